@@ -1,0 +1,153 @@
+//! When the requests of an open load fall due. They never wait for replies.
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+use std::time::Duration;
+
+use rand::Rng;
+use rand_distr::{Exp1, Gamma};
+
+use crate::draw::{Key, Purpose};
+use crate::text::Invalid;
+
+/// How the gaps between requests vary.
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
+pub enum Arrival {
+    #[default]
+    Poisson,
+    Constant,
+    /// Burstier than Poisson below a shape of 1, and more even above it.
+    Gamma(f64),
+}
+
+impl Arrival {
+    /// A gap, as a multiple of the mean gap.
+    fn gap(self, mut rng: impl Rng) -> f64 {
+        match self {
+            Self::Poisson => rng.sample(Exp1),
+            Self::Constant => 1.0,
+            Self::Gamma(shape) => Gamma::new(shape, 1.0 / shape).map_or(1.0, |gamma| rng.sample(gamma)),
+        }
+    }
+}
+
+impl FromStr for Arrival {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let word = text.trim().to_lowercase();
+        let shape = word.strip_prefix("gamma:").and_then(|shape| shape.trim().parse().ok());
+        match (word.as_str(), shape) {
+            ("poisson", _) => Ok(Self::Poisson),
+            ("constant", _) => Ok(Self::Constant),
+            (_, Some(shape @ 0.01..=1000.0)) => Ok(Self::Gamma(shape)),
+            _ => Err(Invalid::value(
+                text,
+                "a kind of arrival",
+                "Use poisson, constant or gamma:SHAPE, with a shape from 0.01 to 1000",
+            )),
+        }
+    }
+}
+
+impl Display for Arrival {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Poisson => f.write_str("poisson"),
+            Self::Constant => f.write_str("constant"),
+            Self::Gamma(shape) => write!(f, "gamma:{shape}"),
+        }
+    }
+}
+
+stored_as_text!(Arrival);
+
+/// The rate of an open load over time.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Pace {
+    Steady {
+        rate: f64,
+        arrival: Arrival,
+    },
+    /// Even intervals, the rate rising smoothly until it reaches `ceiling`.
+    Doubling {
+        from: f64,
+        every: Duration,
+        ceiling: f64,
+    },
+}
+
+impl Pace {
+    pub fn rate_at(self, elapsed: Duration) -> f64 {
+        match self {
+            Self::Steady { rate, .. } => rate,
+            Self::Doubling { from, every, ceiling } => {
+                (from * elapsed.div_duration_f64(every).exp2()).min(ceiling)
+            }
+        }
+    }
+
+    pub fn arrivals(self, key: Key) -> Arrivals {
+        Arrivals { pace: self, key, index: 0, seconds: 0.0 }
+    }
+}
+
+/// The endless times at which requests fall due, from the start of their step. The first is zero.
+#[derive(Debug, Clone)]
+pub struct Arrivals {
+    pace: Pace,
+    key: Key,
+    index: u64,
+    seconds: f64,
+}
+
+impl Iterator for Arrivals {
+    type Item = Duration;
+
+    fn next(&mut self) -> Option<Duration> {
+        let due = Duration::from_secs_f64(self.seconds);
+        let gap = match self.pace {
+            Pace::Steady { arrival, .. } => arrival.gap(self.key.rng(Purpose::Arrival, self.index)),
+            Pace::Doubling { .. } => 1.0,
+        };
+        self.seconds += gap / self.pace.rate_at(due);
+        self.index += 1;
+        Some(due)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use statrs::statistics::Statistics;
+
+    use super::*;
+
+    #[test]
+    fn gaps_have_the_mean_and_the_spread_of_their_kind() {
+        for (arrival, variation) in
+            [("poisson", 1.0), ("constant", 0.0), ("gamma:0.25", 2.0), ("Gamma:4", 0.5)]
+        {
+            let pace = Pace::Steady { rate: 20.0, arrival: arrival.parse().unwrap() };
+            let times: Vec<_> = pace.arrivals(Key::new(1)).take(50_000).collect();
+            let gaps: Vec<f64> = times.windows(2).map(|pair| (pair[1] - pair[0]).as_secs_f64()).collect();
+            let (mean, deviation) = (gaps.iter().mean(), gaps.iter().std_dev());
+            assert!((mean / 0.05 - 1.0).abs() < 0.03, "{arrival}: mean {mean}");
+            assert!((deviation / mean - variation).abs() < 0.06, "{arrival}: deviation {deviation}");
+        }
+    }
+
+    #[test]
+    fn a_ramp_doubles_until_its_ceiling() {
+        let pace = Pace::Doubling { from: 100.0, every: Duration::from_secs(2), ceiling: 500.0 };
+        let due_in =
+            |second| pace.arrivals(Key::new(0)).take(5000).filter(|due| due.as_secs() == second).count();
+        assert!((due_in(3) as f64 / due_in(1) as f64 - 2.0).abs() < 0.02);
+        assert_eq!(due_in(6), 500);
+    }
+
+    #[test]
+    fn an_infinite_rate_sends_everything_at_once() {
+        let pace = Pace::Steady { rate: f64::INFINITY, arrival: Arrival::Poisson };
+        assert!(pace.arrivals(Key::new(0)).take(100).all(|due| due.is_zero()));
+    }
+}

@@ -1,0 +1,265 @@
+//! The one loop of every run, as a state machine: it takes steps from a search, opens and closes
+//! their windows, keeps the load on and drains the server, and enforces the limits.
+//!
+//! A driver, real or virtual, does this:
+//!
+//! ```text
+//! while let Some(traffic) = conductor.next_traffic() {
+//!     conductor.begin(&traffic, now);  start sending
+//!     until conductor.is_drained(), every TICK:
+//!         obey conductor.tick(now, counters, ended records)
+//!         save conductor.take_events() and the records
+//! }
+//! conductor.finish(now, any last records)
+//! ```
+
+mod ledger;
+mod watch;
+
+use std::time::Duration;
+
+use self::ledger::Ledger;
+use self::watch::Watch;
+use crate::event::{Cause, Event};
+use crate::plan::Plan;
+use crate::record::Record;
+use crate::search::{self, Decision, Search, Tick};
+use crate::step::{Load, Step, Traffic, Users, Window};
+use crate::summary::Summary;
+use crate::units::Time;
+
+pub const TICK: Duration = Duration::from_millis(100);
+/// A drain is given this long, or four of the fastest replies. What is left then is a backlog.
+const LEAST_DRAIN: Duration = Duration::from_secs(30);
+/// The time that a server gets to notice cancelled requests before the next step.
+const QUIET: Duration = Duration::from_secs(1);
+
+/// Totals since the start of the run, read after the ended records were collected.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Counters {
+    /// Requests that have fallen due and been admitted.
+    pub started: u64,
+    /// Requests that have been written.
+    pub sent: u64,
+    /// The sum of [`Record::useful_tokens`], with a token for each chunk of a reply under way.
+    pub tokens: i64,
+    /// The earliest `next_due` of any schedule.
+    pub next_due: Option<Time>,
+    /// The limit that has refused a request.
+    pub spent: Option<Cause>,
+}
+
+/// What the driver is to do to the traffic.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    SetUsers {
+        at: Time,
+        users: Users,
+    },
+    /// Nothing falls due from `at` on, and requests that still wait for `max_concurrency` are cancelled.
+    Stop {
+        at: Time,
+    },
+    /// Stop, and cancel everything in flight.
+    Cancel,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// The warm-up and the window.
+    Measuring,
+    /// The window closed at this time, but a late thread may yet start a request that fell due in it.
+    Closed(Time),
+    /// The load stays on until `left` more of the requests numbered below `below` have ended.
+    Finishing {
+        below: u64,
+        left: u64,
+    },
+    Draining {
+        deadline: Time,
+    },
+    Cancelling {
+        quiet_from: Time,
+    },
+    Drained,
+}
+
+/// How the run stands, for a progress line.
+#[derive(Debug, Clone, Copy)]
+pub struct Progress {
+    pub step: Step,
+    /// How long its load has been on.
+    pub elapsed: Duration,
+    pub activity: &'static str,
+    pub in_flight: u64,
+    pub time_left: Option<Duration>,
+}
+
+pub struct Conductor {
+    search: Box<dyn Search>,
+    ledger: Ledger,
+    watch: Watch,
+    phase: Phase,
+    /// Why the run is to end once the traffic has.
+    ending: Option<Cause>,
+}
+
+impl Conductor {
+    /// `trial` is the latency of the trial request, if one was sent.
+    pub fn new(plan: &Plan, trial: Option<Duration>) -> Self {
+        Self {
+            search: search::for_plan(plan, trial),
+            ledger: Ledger::new(plan),
+            watch: Watch::new(&plan.limits),
+            phase: Phase::Drained,
+            ending: None,
+        }
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.phase == Phase::Drained
+    }
+
+    /// What to send now that the server has drained, or `None` if the run is over.
+    pub fn next_traffic(&mut self) -> Option<Traffic> {
+        let summary = self.ledger.summary();
+        let step = self.ending.is_none().then(|| self.search.next_step(summary))??;
+        Some(Traffic { number: summary.steps.len() as u32, step })
+    }
+
+    pub fn begin(&mut self, traffic: &Traffic, at: Time) {
+        self.ledger.begin(traffic.step, at);
+        self.phase = Phase::Measuring;
+    }
+
+    /// Also fills in the `step` and `measured` of each record in `ended`.
+    pub fn tick(&mut self, now: Time, counters: Counters, ended: &mut [Record]) -> Option<Order> {
+        let in_flight = self.ledger.count(now, &counters, ended);
+        self.ending = self.ending.or(counters.spent);
+        let decision = match self.ending {
+            None => {
+                let Counters { started, tokens, .. } = counters;
+                self.search.tick(&Tick { now, began: self.ledger.began(), started, in_flight, tokens, ended })
+            }
+            Some(_) => Decision::GoOn,
+        };
+        self.ledger.note_capacity(self.search.capacity(), decision != Decision::GoOn);
+        let alarm = self.watch.check(now, &counters, in_flight, ended);
+
+        // Windows move before the records are filed, since they say which were measured.
+        let order = match (alarm, decision) {
+            (Some(cause), _) | (None, Decision::Finish(cause)) => self.halt(now, cause),
+            _ if self.phase == Phase::Measuring => self.steer(now, decision),
+            _ => None,
+        };
+        self.ledger.file(ended);
+        order.or_else(|| self.advance(now, &counters, in_flight, ended))
+    }
+
+    /// Ends the run early. The ticks go on until all that was in flight is accounted for.
+    pub fn halt(&mut self, now: Time, cause: Cause) -> Option<Order> {
+        if self.phase == Phase::Measuring {
+            self.ledger.close(now, cause);
+        }
+        if self.ending.is_none_or(|earlier| earlier.status() < cause.status()) {
+            self.ending = Some(cause);
+        }
+        if matches!(self.phase, Phase::Cancelling { .. } | Phase::Drained) {
+            return None;
+        }
+        self.phase = Phase::Cancelling { quiet_from: now };
+        Some(Order::Cancel)
+    }
+
+    /// Files any last records and ends the run.
+    pub fn finish(&mut self, now: Time, ended: &mut [Record]) -> Cause {
+        let cause = self.ending.unwrap_or(Cause::Done);
+        self.ledger.file(ended);
+        self.ledger.note_capacity(self.search.capacity(), true);
+        self.ledger.emit(Event::End { at: now, cause });
+        cause
+    }
+
+    /// The events since the last call. They are to be saved before the records of the same tick.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        self.ledger.take_events()
+    }
+
+    pub fn summary(&self) -> &Summary {
+        self.ledger.summary()
+    }
+
+    pub fn progress(&self, now: Time) -> Option<Progress> {
+        let (activity, in_step) = match self.phase {
+            Phase::Measuring if self.ledger.is_open(now) => ("measuring", self.ledger.time_left(now)),
+            Phase::Measuring => ("warming up", self.ledger.time_left(now)),
+            Phase::Closed(_) | Phase::Finishing { .. } => ("finishing", Some(Duration::ZERO)),
+            _ => ("draining", Some(Duration::ZERO)),
+        };
+        let planned = in_step.zip(self.search.time_left()).map(|(in_step, later)| in_step + later);
+        Some(Progress {
+            step: self.ledger.step()?,
+            elapsed: now.saturating_sub(self.ledger.began()),
+            activity,
+            in_flight: self.ledger.in_flight(),
+            time_left: planned.map(|planned| planned.min(self.watch.time_left(now))),
+        })
+    }
+
+    fn steer(&mut self, now: Time, decision: Decision) -> Option<Order> {
+        let until = match decision {
+            Decision::Measure { from } => {
+                self.ledger.open(from);
+                return None;
+            }
+            Decision::SetLoad { kind, users } => {
+                self.ledger.close(now, Cause::Done);
+                self.ledger.begin(Step { kind, load: Load::Closed(users), window: Window::Steered }, now);
+                return Some(Order::SetUsers { at: now, users });
+            }
+            Decision::EndStep => now,
+            Decision::GoOn | Decision::Finish(_) => {
+                self.ledger.planned_end().filter(|&until| until <= now)?
+            }
+        };
+        self.ledger.close(until, self.ending.unwrap_or(Cause::Done));
+        self.phase = Phase::Closed(until);
+        if self.ledger.step()?.kind.keeps_load_on() { None } else { self.stop(now) }
+    }
+
+    fn advance(&mut self, now: Time, counters: &Counters, in_flight: u64, ended: &[Record]) -> Option<Order> {
+        // Once a limit is spent, the gate refuses whatever else falls due.
+        let is_empty = in_flight == 0 && (counters.next_due.is_none() || counters.spent.is_some());
+        match self.phase {
+            Phase::Measuring if self.ledger.has_its_count() || (is_empty && counters.spent.is_some()) => {
+                self.ledger.close_at_last_end(self.ending.unwrap_or(Cause::Done));
+                return self.stop(now);
+            }
+            Phase::Closed(until) if is_empty || counters.next_due.is_none_or(|due| due >= until) => {
+                self.phase = Phase::Finishing { below: counters.started, left: in_flight };
+                return self.advance(now, counters, in_flight, &[]);
+            }
+            Phase::Finishing { below, left } => {
+                match left.saturating_sub(ended.iter().filter(|record| record.id < below).count() as u64) {
+                    0 => return self.stop(now),
+                    left => self.phase = Phase::Finishing { below, left },
+                }
+            }
+            Phase::Draining { .. } if is_empty => self.phase = Phase::Drained,
+            Phase::Draining { deadline } if now >= deadline => {
+                self.phase = Phase::Cancelling { quiet_from: now + QUIET };
+                return Some(Order::Cancel);
+            }
+            Phase::Cancelling { quiet_from } if is_empty && now >= quiet_from => self.phase = Phase::Drained,
+            _ => {}
+        }
+        None
+    }
+
+    fn stop(&mut self, now: Time) -> Option<Order> {
+        let patience =
+            self.ledger.fastest_reply().map_or(LEAST_DRAIN, |fastest| LEAST_DRAIN.max(fastest * 4));
+        self.phase = Phase::Draining { deadline: now + patience };
+        Some(Order::Stop { at: now })
+    }
+}

@@ -1,0 +1,125 @@
+//! What records cannot say: a line of `events.jsonl`.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::step::StepKind;
+use crate::units::{Time, millis};
+
+keywords! {
+    /// Why a step or a run ended.
+    pub enum Cause: "a cause" {
+        Done = "done",
+        MaxTime = "max_time",
+        MaxRequests = "max_requests",
+        MaxTotalTokens = "max_total_tokens",
+        MaxErrors = "max_errors",
+        Unreachable = "unreachable",
+        NothingSucceeds = "nothing_succeeds",
+        /// The generator fell too far behind to go on.
+        Generator = "generator",
+        /// The run folder could not be written.
+        Disk = "disk",
+        Interrupted = "interrupted",
+    }
+}
+
+keywords! {
+    /// Later variants outrank earlier ones.
+    pub enum Status: "a status" {
+        Complete = "complete",
+        Failed = "failed",
+        Interrupted = "interrupted",
+    }
+}
+
+impl Cause {
+    pub fn status(self) -> Status {
+        match self {
+            Self::Done | Self::MaxTime | Self::MaxRequests | Self::MaxTotalTokens => Status::Complete,
+            Self::MaxErrors | Self::Unreachable | Self::NothingSucceeds | Self::Generator | Self::Disk => {
+                Status::Failed
+            }
+            Self::Interrupted => Status::Interrupted,
+        }
+    }
+}
+
+keywords! {
+    /// Why a capacity is only a lower bound.
+    pub enum Bound: "a bound" {
+        /// The search had not ended.
+        Unfinished = "unfinished",
+        MaxRate = "max_rate",
+        MaxConcurrency = "max_concurrency",
+        Generator = "generator",
+        /// Throughput was still rising when replies had become too slow to go on.
+        Latency = "latency",
+        /// The server took the whole flood of `--peak fixed` without slowing much.
+        FixedConcurrency = "fixed_concurrency",
+    }
+}
+
+/// A search's answer so far.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Capacity {
+    pub rps: f64,
+    pub output_tps: Option<f64>,
+    /// `None` if the server was saturated.
+    pub bound: Option<Bound>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    Start {
+        format: u32,
+        version: String,
+        #[serde(rename = "unix_ms", with = "millis")]
+        since_epoch: Duration,
+        server: Option<String>,
+    },
+    /// The load is set. Steps are numbered from zero, in order.
+    Step {
+        step: u32,
+        #[serde(rename = "at_ms", with = "millis")]
+        at: Time,
+        kind: StepKind,
+        rate: Option<f64>,
+        concurrency: Option<u64>,
+    },
+    /// The step's window opens.
+    Window {
+        step: u32,
+        #[serde(rename = "from_ms", with = "millis")]
+        from: Time,
+    },
+    /// The step's window is final. It is empty if the step ended in its warm-up.
+    StepEnd {
+        step: u32,
+        #[serde(rename = "from_ms", with = "millis")]
+        from: Time,
+        #[serde(rename = "until_ms", with = "millis")]
+        until: Time,
+        cause: Cause,
+    },
+    /// Once a second. The counts are totals since the start; `lag` is the worst since the last tick.
+    Tick {
+        #[serde(rename = "at_ms", with = "millis")]
+        at: Time,
+        sent: u64,
+        ended: u64,
+        in_flight: u64,
+        tokens: i64,
+        #[serde(rename = "lag_ms", with = "millis")]
+        lag: Duration,
+    },
+    /// Replaces any earlier one.
+    Capacity(Capacity),
+    End {
+        #[serde(rename = "at_ms", with = "millis")]
+        at: Time,
+        cause: Cause,
+    },
+}

@@ -1,0 +1,43 @@
+//! The logic of loadline, with no I/O and no clock, so that it runs natively, in WebAssembly
+//! and in virtual time. `docs/architecture.md` shows how the parts fit.
+
+#[macro_use]
+pub mod text;
+
+// What to send, and when.
+pub mod arrival;
+pub mod draw;
+pub mod endpoint;
+pub mod gate;
+pub mod length;
+pub mod plan;
+pub mod schedule;
+pub mod shard;
+pub mod step;
+pub mod units;
+pub mod workload;
+
+// What happened.
+pub mod event;
+pub mod record;
+pub mod stats;
+pub mod summary;
+pub mod timing;
+
+// What to try next.
+pub mod conductor;
+pub mod search;
+
+// What it means.
+pub mod report;
+pub mod slo;
+pub mod slo_load;
+pub mod verdict;
+pub mod warning;
+pub mod words;
+
+// The simulated server. Nothing above may import it.
+pub mod engine;
+
+/// The version of the plan, the run folder and the report.
+pub const FORMAT: u32 = 1;

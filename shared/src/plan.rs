@@ -1,0 +1,267 @@
+//! The plan: all that can be said about a run, from flags or from a TOML file.
+
+mod check;
+mod values;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::check::{MOST_IN_FLIGHT, MOST_STEPS};
+pub use self::values::{Effort, ExtraBody, LoadKind, Peak, Salt, Text};
+use crate::FORMAT;
+use crate::arrival::Arrival;
+use crate::draw::Key;
+use crate::endpoint::{Address, Api, is_secret};
+use crate::length::Length;
+use crate::slo::{Objectives, Slo};
+use crate::step::Traffic;
+use crate::text::{Invalid, List};
+use crate::units::{Count, Rate, Share, Span};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Plan {
+    pub format: u32,
+    pub seed: u64,
+    pub salt: Option<Salt>,
+    pub threads: Option<Count>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, Text>,
+    pub target: Target,
+    pub load: LoadPlan,
+    pub limits: Limits,
+    #[serde(rename = "class")]
+    pub classes: Vec<Class>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Target {
+    pub url: Option<Address>,
+    pub model: Option<String>,
+    pub api: Option<Api>,
+    pub stream: bool,
+    pub ignore_eos: bool,
+    pub probe: bool,
+    pub timeout: Span,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, Text>,
+}
+
+/// One of `kind`, `rate` and `concurrency` says what the load is.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LoadPlan {
+    pub kind: Option<LoadKind>,
+    pub rate: Option<List<Rate>>,
+    pub concurrency: Option<List<Count>>,
+    pub steps: Option<u32>,
+    pub peak: Option<Peak>,
+    pub effort: Option<Effort>,
+    pub doubling: Option<Span>,
+    pub shortfall: Option<Share>,
+    pub arrival: Arrival,
+    pub duration: Option<Span>,
+    pub requests: Option<Count>,
+    pub warmup: Option<Span>,
+}
+
+/// Safety limits on the whole run.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub max_time: Option<Span>,
+    pub max_rate: Option<Rate>,
+    pub max_concurrency: Option<Count>,
+    pub max_requests: Option<Count>,
+    pub max_total_tokens: Option<Count>,
+    pub max_errors: Option<u64>,
+}
+
+/// A kind of conversation, with its own objectives.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Class {
+    pub name: String,
+    pub weight: f64,
+    pub input_tokens: Length,
+    pub output_tokens: Option<Length>,
+    pub turns: Length,
+    pub slo: Option<Slo>,
+    pub extra_body: Option<ExtraBody>,
+}
+
+impl Default for Plan {
+    fn default() -> Self {
+        Self {
+            format: FORMAT,
+            seed: 0,
+            salt: None,
+            threads: None,
+            labels: BTreeMap::new(),
+            target: Target::default(),
+            load: LoadPlan::default(),
+            limits: Limits::default(),
+            classes: vec![Class::default()],
+        }
+    }
+}
+
+impl Default for Target {
+    fn default() -> Self {
+        Self {
+            url: None,
+            model: None,
+            api: None,
+            stream: true,
+            ignore_eos: true,
+            probe: true,
+            timeout: Span(Duration::from_secs(600)),
+            headers: BTreeMap::new(),
+        }
+    }
+}
+
+impl Default for Class {
+    fn default() -> Self {
+        Self {
+            name: "default".into(),
+            weight: 1.0,
+            input_tokens: Length::Fixed(256),
+            output_tokens: None,
+            turns: Length::Fixed(1),
+            slo: None,
+            extra_body: None,
+        }
+    }
+}
+
+impl Plan {
+    /// Reads a plan file. Flags may still complete it, so [`resolve`](Self::resolve) comes later.
+    pub fn from_toml(text: &str) -> Result<Self, Invalid> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: Option<u32>,
+        }
+        let unreadable = |error: toml::de::Error| {
+            // The line itself is left out, since it may hold a secret header.
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            let place = format!("line {}", before.matches('\n').count() + 1);
+            let message = error.message().trim_end_matches(['.', '\n']);
+            match message.split_once(".\n") {
+                Some((cause, remedy)) => Invalid::new(format!("{place}: {cause}"), remedy),
+                None => Invalid::new(
+                    format!("{place}: {message}"),
+                    "A plan is TOML; docs/reference.md lists its keys",
+                ),
+            }
+        };
+        // A newer plan has unknown keys too, and its format is the better thing to say.
+        let Version { format } = toml::from_str(text).map_err(unreadable)?;
+        check_format(format.unwrap_or(FORMAT))?;
+        toml::from_str(text).map_err(unreadable)
+    }
+
+    pub fn to_toml(&self) -> Result<String, toml::ser::Error> {
+        toml::to_string(self)
+    }
+
+    /// Fills in the defaults that depend on other keys, and checks the whole.
+    pub fn resolve(mut self) -> Result<Self, Invalid> {
+        let on_sim = *self.address()? == Address::Sim;
+        self.target.api = Some(self.api());
+        for class in &mut self.classes {
+            // Short replies keep a first look at the simulated server short.
+            let default = if on_sim { Length::Fixed(16) } else { class.output_length() };
+            class.output_tokens.get_or_insert(default);
+        }
+        if self.load.is_sweep() {
+            self.load.steps = Some(self.load.steps());
+            self.load.peak.get_or_insert_default();
+            self.load.effort.get_or_insert(if on_sim { Effort::Quick } else { Effort::default() });
+        }
+        check::check(&self)?;
+        Ok(self)
+    }
+
+    pub fn address(&self) -> Result<&Address, Invalid> {
+        self.target.url.as_ref().ok_or_else(|| {
+            let remedy =
+                "Name a server, such as localhost:8000, or sim; or set url under [target] in the plan";
+            Invalid::new("there is no target", remedy)
+        })
+    }
+
+    pub fn api(&self) -> Api {
+        let named = match &self.target.url {
+            Some(Address::Server(endpoint)) => endpoint.api(),
+            _ => None,
+        };
+        self.target.api.or(named).unwrap_or(Api::Chat)
+    }
+
+    /// What keys every draw of a traffic.
+    pub fn key(&self, traffic: &Traffic) -> Key {
+        Key::new(self.seed).with(traffic.number.into())
+    }
+
+    pub fn objectives(&self) -> Objectives {
+        self.classes.iter().filter_map(|class| Some((class.name.clone(), class.slo.clone()?))).collect()
+    }
+
+    /// The plan as it may be saved and shown, and the credentials that were taken out of it.
+    pub fn without_secrets(&self) -> (Self, Vec<String>) {
+        let mut plan = self.clone();
+        let headers = plan.target.headers.extract_if(.., |name, _| is_secret(name));
+        let mut secrets: Vec<String> = headers.map(|(_, value)| value.0).collect();
+        if let Some(Address::Server(endpoint)) = &mut plan.target.url {
+            secrets.extend(endpoint.take_secrets());
+        }
+        (plan, secrets)
+    }
+}
+
+/// Refuses a plan or run folder of a format that this version does not know.
+pub fn check_format(format: u32) -> Result<(), Invalid> {
+    if format == FORMAT {
+        return Ok(());
+    }
+    let cause = format!("it has format {format}, and this loadline reads format {FORMAT}");
+    Err(Invalid::new(cause, "Use the version of loadline that wrote it, or a later one"))
+}
+
+impl LoadPlan {
+    pub fn is_sweep(&self) -> bool {
+        self.kind == Some(LoadKind::Sweep)
+    }
+
+    pub fn steps(&self) -> u32 {
+        self.steps.unwrap_or(8)
+    }
+
+    pub fn rates(&self) -> impl Iterator<Item = f64> {
+        self.rate.iter().flat_map(|list| &list.0).map(|rate| rate.get())
+    }
+
+    pub fn concurrencies(&self) -> impl Iterator<Item = u64> {
+        self.concurrency.iter().flat_map(|list| &list.0).map(|count| count.get())
+    }
+}
+
+impl Limits {
+    pub fn most_rate(&self) -> f64 {
+        self.max_rate.map_or(f64::INFINITY, Rate::get)
+    }
+
+    pub fn most_concurrency(&self) -> u64 {
+        self.max_concurrency.map_or(u64::MAX, Count::get)
+    }
+}
+
+impl Class {
+    pub fn output_length(&self) -> Length {
+        self.output_tokens.unwrap_or(Length::Fixed(128))
+    }
+}

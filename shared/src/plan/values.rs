@@ -1,0 +1,114 @@
+//! The values of plan keys that have no life outside the plan.
+
+use std::convert::Infallible;
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::{Map, Value};
+
+use crate::text::Invalid;
+
+keywords! {
+    pub enum LoadKind: "a kind of load" {
+        Sweep = "sweep",
+    }
+}
+
+keywords! {
+    /// How a sweep finds capacity.
+    #[derive(Default)]
+    pub enum Peak: "a way to find capacity" {
+        #[default]
+        Hold = "hold",
+        Ramp = "ramp",
+        Fixed = "fixed",
+    }
+}
+
+keywords! {
+    /// How much time a sweep spends on a steadier answer.
+    #[derive(Default)]
+    pub enum Effort: "a level of effort" {
+        Quick = "quick",
+        #[default]
+        Normal = "normal",
+        Thorough = "thorough",
+    }
+}
+
+/// Free text, which a plan may also give as a bare number: `tp = 4`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Text(pub String);
+
+impl FromStr for Text {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(Self(text.into()))
+    }
+}
+
+read_as_text!(Text);
+
+/// A salt that the user chose. Without one, each run draws its own.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Salt {
+    None,
+    Text(String),
+}
+
+impl FromStr for Salt {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text.trim() {
+            "" => Err(Invalid::new("the salt is empty", "Give any text, or none for no salt")),
+            word if word.eq_ignore_ascii_case("none") => Ok(Self::None),
+            word => Ok(Self::Text(word.into())),
+        }
+    }
+}
+
+impl Display for Salt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::None => "none",
+            Self::Text(text) => text,
+        })
+    }
+}
+
+stored_as_text!(Salt);
+
+/// Fields laid over each request's body. A null removes its field.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ExtraBody(pub Map<String, Value>);
+
+impl FromStr for ExtraBody {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        serde_json::from_str(text).map(Self).map_err(|error| {
+            let remedy = r#"Write a JSON object, such as {"temperature": 0}"#;
+            Invalid::new(format!("the extra body cannot be read: {error}"), remedy)
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for ExtraBody {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        match Value::deserialize(input)? {
+            Value::Object(fields) => Ok(Self(fields)),
+            Value::String(json) => json.parse().map_err(de::Error::custom),
+            _ => Err(de::Error::custom("extra_body is a table, or a JSON object in a string")),
+        }
+    }
+}
+
+/// Saved as JSON in a string, since TOML has no null.
+impl Serialize for ExtraBody {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        output.collect_str(&Value::Object(self.0.clone()))
+    }
+}

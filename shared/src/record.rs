@@ -1,0 +1,152 @@
+//! What happened to one request: a line of `requests.jsonl`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::units::{Time, millis};
+
+keywords! {
+    #[derive(Default)]
+    pub enum Outcome: "an outcome" {
+        Ok = "ok",
+        Error = "error",
+        /// Given up by the generator before it ended.
+        #[default]
+        Cancelled = "cancelled",
+    }
+}
+
+keywords! {
+    pub enum ErrorKind: "a kind of error" {
+        Connect = "connect",
+        Timeout = "timeout",
+        Overload = "overload",
+        Http = "http",
+        Stream = "stream",
+        Truncated = "truncated",
+        Empty = "empty",
+        Malformed = "malformed",
+        TooLarge = "too_large",
+        /// The generator's own fault.
+        Client = "client",
+    }
+}
+
+keywords! {
+    pub enum TokenSource: "a source of token counts" {
+        Usage = "usage",
+        Chunks = "chunks",
+    }
+}
+
+keywords! {
+    /// Who noted when a reply's bytes arrived.
+    pub enum Clock: "a clock" {
+        Kernel = "kernel",
+        Process = "process",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: ErrorKind,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+/// `docs/metrics.md` defines each figure. What was not measured is `None`.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+pub struct Record {
+    pub id: u64,
+    pub step: u32,
+    pub class: String,
+    pub conversation: u64,
+    pub turn: u32,
+    pub attempt: u32,
+    pub measured: bool,
+    pub outcome: Outcome,
+    pub error: Option<Failure>,
+    #[serde(rename = "due_ms", with = "millis")]
+    pub due: Time,
+    #[serde(rename = "sent_ms", with = "millis::optional")]
+    pub sent: Option<Time>,
+    /// When it succeeded, failed or was cancelled.
+    #[serde(rename = "ended_ms", with = "millis")]
+    pub ended: Time,
+    #[serde(rename = "lag_ms", with = "millis")]
+    pub lag: Duration,
+    #[serde(rename = "ttft_ms", with = "millis::optional")]
+    pub ttft: Option<Duration>,
+    #[serde(rename = "answer_ms", with = "millis::optional")]
+    pub answer: Option<Duration>,
+    #[serde(rename = "tpot_ms", with = "millis::optional")]
+    pub tpot: Option<Duration>,
+    #[serde(rename = "e2el_ms", with = "millis::optional")]
+    pub e2el: Option<Duration>,
+    #[serde(rename = "gaps_ms", with = "millis::list")]
+    pub gaps: Vec<Duration>,
+    pub chunks: u32,
+    /// The output tokens that were asked for.
+    pub max_tokens: u32,
+    pub input_tokens: Option<u32>,
+    pub output_tokens: Option<u32>,
+    pub reasoning_tokens: Option<u32>,
+    pub cached_tokens: Option<u32>,
+    pub token_source: Option<TokenSource>,
+    pub finish_reason: Option<String>,
+    pub clock: Option<Clock>,
+    pub server_ms: BTreeMap<String, f64>,
+}
+
+impl Record {
+    pub fn is_ok(&self) -> bool {
+        self.outcome == Outcome::Ok
+    }
+
+    pub fn failed_with(&self, kind: ErrorKind) -> bool {
+        self.error.as_ref().is_some_and(|error| error.kind == kind)
+    }
+
+    pub fn delay(&self) -> Option<Duration> {
+        Some(self.sent?.saturating_sub(self.due))
+    }
+
+    pub fn stall(&self) -> Option<Duration> {
+        self.gaps.iter().max().copied()
+    }
+
+    /// The work that this request adds to a search's token counter. A failure adds none, and
+    /// a reply of unknown length is taken to be as long as was asked.
+    pub fn useful_tokens(&self) -> u32 {
+        match self.outcome {
+            Outcome::Ok => self.output_tokens.unwrap_or(self.max_tokens),
+            Outcome::Cancelled => self.chunks,
+            Outcome::Error => 0,
+        }
+    }
+
+    /// When the first token arrived. Unstreamed ones all arrive at the end.
+    pub fn first_token(&self) -> Time {
+        self.sent.zip(self.ttft).map_or(self.ended, |(sent, ttft)| sent + ttft)
+    }
+
+    /// The output tokens that arrived from `from` to `until`, spread evenly over the chunks.
+    pub fn tokens_within(&self, from: Time, until: Time) -> f64 {
+        let first = self.first_token();
+        let later = self.gaps.iter().scan(first, |at, gap| {
+            *at += *gap;
+            Some(*at)
+        });
+        // Rounding each gap to a microsecond must not carry the last chunk past the reply's end.
+        let within =
+            [first].into_iter().chain(later).filter(|&at| (from..=until).contains(&at.min(self.ended)));
+        f64::from(self.output_tokens.unwrap_or(0)) * within.count() as f64 / (self.gaps.len() + 1) as f64
+    }
+}

@@ -1,0 +1,148 @@
+//! The report: a pure function of a summary and objectives, and the shape of `report.json`.
+
+mod step;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, UNIX_EPOCH};
+
+use serde::Serialize;
+
+pub use self::step::{Figures, ObjectiveReport, Requests, StepReport};
+use crate::endpoint::Address;
+use crate::event::{Cause, Status};
+use crate::plan::Text;
+use crate::record::Clock;
+use crate::slo::Objectives;
+use crate::step::StepKind;
+use crate::summary::Summary;
+use crate::verdict::Verdict;
+use crate::warning::{self, Warning};
+use crate::{FORMAT, slo_load};
+
+/// The type of a key that the format reserves and nothing fills: it is null, or an empty list.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum Reserved {}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Report {
+    pub format: u32,
+    pub meta: Meta,
+    pub status: Status,
+    pub warnings: Vec<Warning>,
+    pub capacity: Option<CapacityReport>,
+    pub slo_load: Option<SloLoadReport>,
+    pub steps: Vec<StepReport>,
+    pub sizing: Option<Reserved>,
+    pub batch: Vec<Reserved>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Meta {
+    pub version: String,
+    pub started_at: String,
+    pub target: Option<Address>,
+    pub model: Option<String>,
+    pub server: Option<String>,
+    pub labels: BTreeMap<String, Text>,
+    /// The clock that timed most replies.
+    pub clock: Option<Clock>,
+    pub sweep: bool,
+    pub slo: Objectives,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct CapacityReport {
+    pub rps: f64,
+    pub low: Option<Reserved>,
+    pub high: Option<Reserved>,
+    pub output_tps: Option<f64>,
+    /// If not, `rps` is a lower bound.
+    pub saturated: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct SloLoadReport {
+    pub by: StepKind,
+    pub value: f64,
+    pub low: Option<Reserved>,
+    pub high: Option<Reserved>,
+    pub confident: Option<Reserved>,
+}
+
+/// What a script should make of a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Conclusion {
+    Done,
+    CouldNotMeasure,
+    MissedObjectives,
+}
+
+impl Report {
+    pub fn new(summary: &Summary, objectives: &Objectives) -> Self {
+        let setup = summary.setup.clone();
+        let slo_load = setup.is_sweep.then(|| slo_load::estimate(summary, objectives)).flatten();
+        let mut report = Self {
+            format: FORMAT,
+            meta: Meta {
+                version: setup.version,
+                started_at: date(setup.since_epoch),
+                target: setup.target,
+                model: setup.model,
+                server: setup.server,
+                labels: setup.labels,
+                clock: summary.clocks.iter().max_by_key(|&(_, count)| count).map(|(&clock, _)| clock),
+                sweep: setup.is_sweep,
+                slo: objectives.clone(),
+            },
+            status: summary.ended.map_or(Status::Interrupted, Cause::status),
+            warnings: Vec::new(),
+            capacity: summary.capacity.map(|capacity| CapacityReport {
+                rps: capacity.rps,
+                low: None,
+                high: None,
+                output_tps: capacity.output_tps,
+                saturated: capacity.bound.is_none(),
+            }),
+            slo_load: slo_load.map(|load| SloLoadReport {
+                by: StepKind::Rate,
+                value: load.rate,
+                low: None,
+                high: None,
+                confident: None,
+            }),
+            steps: summary.steps.iter().map(|step| StepReport::new(summary, step, objectives)).collect(),
+            sizing: None,
+            batch: Vec::new(),
+        };
+        report.warnings = warning::all(summary, &report);
+        report
+    }
+
+    /// The steps at a load that the user or the sweep chose to judge.
+    pub fn judged_steps(&self) -> impl Iterator<Item = &StepReport> + Clone {
+        self.steps.iter().filter(|step| matches!(step.kind, StepKind::Rate | StepKind::Concurrency))
+    }
+
+    pub fn conclusion(&self) -> Conclusion {
+        let verdicts = || self.judged_steps().map(|step| step.figures.verdict);
+        let any = |verdict: Option<Verdict>| verdicts().any(|found| found == verdict);
+        if self.status == Status::Failed || self.steps.iter().all(|step| step.figures.requests.ok == 0) {
+            Conclusion::CouldNotMeasure
+        } else if self.meta.slo.is_empty() || self.slo_load.is_some() {
+            Conclusion::Done
+        } else if any(Some(Verdict::Invalid)) || any(None) {
+            Conclusion::CouldNotMeasure
+        } else if any(Some(Verdict::Fail)) {
+            Conclusion::MissedObjectives
+        } else if self.meta.sweep {
+            // It ended before any step could show a load that passes.
+            Conclusion::CouldNotMeasure
+        } else {
+            Conclusion::Done
+        }
+    }
+}
+
+fn date(since_epoch: Duration) -> String {
+    humantime::format_rfc3339_millis(UNIX_EPOCH + since_epoch).to_string()
+}

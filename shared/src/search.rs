@@ -1,0 +1,113 @@
+//! What to try next. A search sees only what a client sees.
+
+mod effort;
+mod fixed;
+mod hold;
+mod meter;
+mod ramp;
+mod refine;
+mod series;
+mod shortfall;
+mod sweep;
+mod sync;
+
+use std::time::Duration;
+
+use crate::event::{Capacity, Cause};
+use crate::plan::{LoadPlan, Plan};
+use crate::record::Record;
+use crate::step::{Step, StepKind, Users, Window};
+use crate::summary::Summary;
+use crate::units::Time;
+
+/// What a search is handed ten times a second.
+#[derive(Debug, Clone, Copy)]
+pub struct Tick<'a> {
+    pub now: Time,
+    /// When the present load was set.
+    pub began: Time,
+    /// Requests that have fallen due since the start of the run.
+    pub started: u64,
+    pub in_flight: u64,
+    /// Output tokens since the start of the run. Those of a failed request are taken back.
+    pub tokens: i64,
+    /// The requests that ended since the last tick.
+    pub ended: &'a [Record],
+}
+
+impl Tick<'_> {
+    fn elapsed(&self) -> Duration {
+        self.now.saturating_sub(self.began)
+    }
+
+    fn successes(&self) -> impl Iterator<Item = &Record> {
+        self.ended.iter().filter(|record| record.is_ok())
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Decision {
+    GoOn,
+    /// Opens a steered window.
+    Measure {
+        from: Time,
+    },
+    /// Ends the step, and begins a steered one at this load without a drain.
+    SetLoad {
+        kind: StepKind,
+        users: Users,
+    },
+    EndStep,
+    /// Gives up the run.
+    Finish(Cause),
+}
+
+pub trait Search {
+    /// The step to run now that the server has drained, or `None` if the search is over.
+    fn next_step(&mut self, summary: &Summary) -> Option<Step>;
+
+    /// Ticks go on while a step finishes and drains, but then only `Finish` is acted on.
+    fn tick(&mut self, _tick: &Tick<'_>) -> Decision {
+        Decision::GoOn
+    }
+
+    /// The answer so far.
+    fn capacity(&self) -> Option<Capacity> {
+        None
+    }
+
+    /// A guess at the time that the search needs beyond any timed or counted step now running.
+    fn time_left(&self) -> Option<Duration>;
+}
+
+/// The search that `plan` asks for. `trial` is the latency of the trial request, if one was sent.
+pub fn for_plan(plan: &Plan, trial: Option<Duration>) -> Box<dyn Search> {
+    if plan.load.is_sweep() {
+        Box::new(sweep::Sweep::new(plan))
+    } else {
+        Box::new(series::Series::new(plan, trial))
+    }
+}
+
+/// The window that the plan asks for, with these defaults for what it does not say.
+fn window(load: &LoadPlan, warmup: Duration, length: Duration) -> Window {
+    let asked = load.warmup.map(|span| span.0);
+    match load.requests {
+        Some(requests) => Window::Counted { warmup: asked.unwrap_or_default(), requests: requests.get() },
+        None => Window::Timed {
+            warmup: asked.unwrap_or(warmup),
+            length: load.duration.map_or(length, |span| span.0),
+        },
+    }
+}
+
+/// About how long a step takes at `rate`, its last replies and the drain included.
+fn expected_time(window: Window, rate: f64, latency: Duration) -> Duration {
+    match window {
+        Window::Timed { warmup, length } => warmup + length + latency * 3,
+        Window::Counted { warmup, requests } => {
+            warmup + Duration::from_secs_f64((requests as f64 / rate).min(1e9)) + latency
+        }
+        Window::Steered => Duration::ZERO,
+    }
+}

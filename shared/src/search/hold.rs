@@ -1,0 +1,202 @@
+//! `--peak hold`: ramp until requests pile up, then keep a fixed number in flight, raise it while
+//! token throughput gains, and stay at the best.
+
+mod level;
+
+use std::time::Duration;
+
+use self::level::{Level, Measured};
+use super::effort::Times;
+use super::meter::{Finder, Throughput};
+use super::ramp::Ramp;
+use super::{Decision, Tick};
+use crate::event::Bound;
+use crate::plan::{Limits, MOST_IN_FLIGHT};
+use crate::record::ErrorKind;
+use crate::step::{Step, StepKind, Users};
+
+/// A doubling that gains less than this has reached the plateau.
+const PLATEAU_GAIN: f64 = 1.05;
+/// A gain this large is plain after one round.
+const PLAIN_GAIN: f64 = 1.15;
+/// A level between the last two that beats the upper by this much shows a peak.
+const PEAK_GAIN: f64 = 1.10;
+/// The factors by which the search closes in on a peak.
+const FACTORS: [f64; 3] = [1.41, 1.19, 1.09];
+/// Levels this close to the best are as good, and the lowest of them has the shortest rounds.
+const AS_GOOD: f64 = 0.995;
+const MOST_PEAK_LEVELS: usize = 12;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Climb,
+    Between { upper: usize },
+    Peak { levels_left: usize },
+    Stay,
+    Done,
+}
+
+#[derive(Debug)]
+pub struct Hold {
+    times: Times,
+    most_users: u64,
+    ramp: Ramp,
+    stage: Stage,
+    /// `None` during the ramp.
+    level: Option<Level>,
+    measured: Vec<Measured>,
+    bound: Option<Bound>,
+}
+
+impl Hold {
+    pub fn new(times: Times, limits: &Limits) -> Self {
+        Self {
+            times,
+            most_users: limits.most_concurrency().min(MOST_IN_FLIGHT / 2),
+            ramp: Ramp::new(times, limits),
+            stage: Stage::Climb,
+            level: None,
+            measured: Vec::new(),
+            bound: None,
+        }
+    }
+
+    fn ramp(&mut self, tick: &Tick<'_>) -> Decision {
+        let is_new = self.ramp.is_new();
+        self.ramp.observe(tick);
+        let refused = tick.ended.iter().any(|record| record.failed_with(ErrorKind::Overload));
+        if is_new {
+            Decision::Measure { from: tick.began }
+        } else if refused || self.ramp.has_piled_up(tick) || self.ramp.limit(tick).is_some() {
+            // The climb meets any limit again, and then knows whether it hid anything.
+            self.begin(tick, Stage::Climb, tick.in_flight.min(self.most_users) / 2)
+        } else {
+            Decision::GoOn
+        }
+    }
+
+    fn begin(&mut self, tick: &Tick<'_>, stage: Stage, count: u64) -> Decision {
+        let count = count.max(1);
+        let last = self.measured.last().map(|level| level.latency);
+        let spread = last.unwrap_or(self.times.latency);
+        // The first level must also outlast what the ramp left in flight.
+        let settle = if last.is_some() { spread } else { spread * 2 };
+        self.level = Some(Level::new(tick, count, settle, self.times.shortest_round));
+        self.stage = stage;
+        Decision::SetLoad { kind: StepKind::Hold, users: Users { count, spread, pause: self.times.latency } }
+    }
+
+    /// Whether the level has been measured for long enough.
+    fn is_enough(&self, level: &Level, so_far: &Measured) -> bool {
+        let stay = &self.times.stay;
+        match self.stage {
+            Stage::Stay => {
+                let is_precise = level.uncertainty().is_some_and(|relative| relative <= stay.precision);
+                level.rounds() >= stay.rounds
+                    && level.length() >= stay.shortest
+                    && (is_precise || level.length() >= stay.longest)
+            }
+            Stage::Climb if self.measured.last().is_none_or(|last| so_far.tps > last.tps * PLAIN_GAIN) => {
+                true
+            }
+            _ => level.rounds() >= self.times.level_rounds,
+        }
+    }
+
+    /// The next level, now that `level` has been measured and added; `None` to stay at the best.
+    fn next_level(&mut self, level: Measured) -> Option<(Stage, u64)> {
+        match self.stage {
+            _ if self.bound.is_some() => None,
+            Stage::Climb => self.climb(level),
+            Stage::Between { upper } if level.tps > self.measured[upper].tps * PEAK_GAIN => {
+                self.close_in(MOST_PEAK_LEVELS)
+            }
+            Stage::Peak { levels_left } => self.close_in(levels_left),
+            Stage::Between { .. } | Stage::Stay | Stage::Done => None,
+        }
+    }
+
+    fn climb(&mut self, level: Measured) -> Option<(Stage, u64)> {
+        let upper = self.measured.len() - 1;
+        // A rise that the cap cut short of a doubling says nothing about a plateau.
+        if let Some(lower) = self.measured[..upper].last()
+            && level.users >= lower.users * 2
+            && level.tps < lower.tps * PLATEAU_GAIN
+        {
+            let between = (lower.users as f64 * FACTORS[0]).round() as u64;
+            return (between > lower.users).then_some((Stage::Between { upper }, between));
+        }
+        if level.users >= self.most_users {
+            self.bound = Some(Bound::MaxConcurrency);
+        } else if level.latency > (self.times.latency * 16).max(Duration::from_secs(2)) {
+            self.bound = Some(Bound::Latency);
+        }
+        self.bound.is_none().then(|| (Stage::Climb, (level.users * 2).min(self.most_users)))
+    }
+
+    /// An untried neighbour of the best level, the farthest first.
+    fn close_in(&self, levels_left: usize) -> Option<(Stage, u64)> {
+        let stage = Stage::Peak { levels_left: levels_left.checked_sub(1)? };
+        let best = self.best()?.users as f64;
+        let is_tried =
+            |users: u64| self.measured.iter().any(|level| level.users.abs_diff(users) * 25 <= users);
+        let neighbours = FACTORS.into_iter().flat_map(|factor| [best / factor, best * factor]);
+        let mut untried = neighbours.map(|users| (users.round() as u64).clamp(1, self.most_users));
+        untried.find(|&users| !is_tried(users)).map(|users| (stage, users))
+    }
+
+    fn best(&self) -> Option<&Measured> {
+        let most = self.measured.iter().map(|level| level.tps).reduce(f64::max)?;
+        self.measured.iter().filter(|level| level.tps >= most * AS_GOOD).min_by_key(|level| level.users)
+    }
+}
+
+impl Finder for Hold {
+    fn first_step(&self) -> Step {
+        self.ramp.step()
+    }
+
+    fn tick(&mut self, tick: &Tick<'_>) -> Decision {
+        let Some(level) = &mut self.level else { return self.ramp(tick) };
+        if self.stage == Stage::Done || !level.ends_round(tick) {
+            return Decision::GoOn;
+        }
+        let Some(measured) = level.measured() else { return Decision::Measure { from: tick.now } };
+        if self.level.as_ref().is_some_and(|level| !self.is_enough(level, &measured)) {
+            return Decision::GoOn;
+        }
+        self.measured.push(measured);
+        if measured.generator_is_behind {
+            self.bound = Some(Bound::Generator);
+        }
+        if self.stage == Stage::Stay {
+            self.stage = Stage::Done;
+            return Decision::EndStep;
+        }
+        let stay = (Stage::Stay, self.best().map_or(measured.users, |best| best.users));
+        let (stage, users) = self.next_level(measured).unwrap_or(stay);
+        self.begin(tick, stage, users)
+    }
+
+    fn finding(&self) -> Option<(Throughput, Option<Bound>)> {
+        let (tps, bound) = match self.stage {
+            Stage::Done => (self.measured.last()?.tps, self.bound),
+            _ => (self.best().map(|best| best.tps).or(self.ramp.best)?, Some(Bound::Unfinished)),
+        };
+        Some((Throughput::Tokens(tps), bound))
+    }
+
+    fn time_left(&self) -> Duration {
+        let latency = self.measured.last().map_or(self.times.latency * 2, |level| level.latency);
+        let round = latency.max(self.times.shortest_round);
+        let level = round * (self.times.level_rounds as u32 + 1);
+        let stay = (round * self.times.stay.rounds as u32).max(self.times.stay.shortest);
+        match (&self.level, self.stage) {
+            (None, _) => self.times.doubling * 2 + level * 3 + stay,
+            (_, Stage::Climb) => level * 2 + stay,
+            (_, Stage::Between { .. } | Stage::Peak { .. }) => level + stay,
+            (Some(level), Stage::Stay) => stay.saturating_sub(level.length()),
+            (_, Stage::Done) => Duration::ZERO,
+        }
+    }
+}

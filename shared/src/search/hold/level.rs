@@ -1,0 +1,95 @@
+//! One level of the hold, measured in rounds.
+
+use std::time::Duration;
+
+use statrs::statistics::Statistics;
+
+use crate::record::Outcome;
+use crate::search::Tick;
+use crate::search::meter::{Mark, Replies};
+use crate::units::Time;
+
+const GROUPS: usize = 5;
+/// Student's 0.99 quantile at four degrees of freedom.
+const STUDENT: f64 = 3.75;
+
+/// A round is as many replies as there are users. The first is skipped, while the load settles.
+#[derive(Debug)]
+pub struct Level {
+    users: u64,
+    shortest_round: Duration,
+    /// The round under way may end from then on.
+    earliest_end: Time,
+    ended_in_round: u64,
+    /// The end of each round.
+    marks: Vec<Mark>,
+    replies: Replies,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Measured {
+    pub users: u64,
+    pub tps: f64,
+    pub latency: Duration,
+    pub generator_is_behind: bool,
+}
+
+impl Level {
+    pub fn new(tick: &Tick<'_>, users: u64, settle: Duration, shortest_round: Duration) -> Self {
+        let earliest_end = tick.now + settle.max(shortest_round);
+        Self {
+            users,
+            shortest_round,
+            earliest_end,
+            ended_in_round: 0,
+            marks: Vec::new(),
+            replies: Replies::default(),
+        }
+    }
+
+    /// Takes in a tick, and says whether it ended a round. A round ends on a success.
+    pub fn ends_round(&mut self, tick: &Tick<'_>) -> bool {
+        self.ended_in_round +=
+            tick.ended.iter().filter(|record| record.outcome != Outcome::Cancelled).count() as u64;
+        if !self.marks.is_empty() {
+            self.replies.add(tick.ended);
+        }
+        let is_over = self.ended_in_round >= self.users
+            && tick.now >= self.earliest_end
+            && tick.successes().next().is_some();
+        if is_over {
+            self.marks.push(Mark::of(tick));
+            (self.ended_in_round, self.earliest_end) = (0, tick.now + self.shortest_round);
+        }
+        is_over
+    }
+
+    /// The rounds measured so far.
+    pub fn rounds(&self) -> usize {
+        self.marks.len().saturating_sub(1)
+    }
+
+    pub fn length(&self) -> Duration {
+        self.marks.first().zip(self.marks.last()).map_or(Duration::ZERO, |(first, last)| last.at - first.at)
+    }
+
+    /// `None` until a round has been measured.
+    pub fn measured(&self) -> Option<Measured> {
+        let [first, .., last] = self.marks[..] else { return None };
+        Some(Measured {
+            users: self.users,
+            tps: first.rate_until(last),
+            latency: self.replies.latency()?,
+            generator_is_behind: self.replies.generator_is_behind(),
+        })
+    }
+
+    /// How far off the throughput may be, as a share of it, from five groups of consecutive rounds.
+    pub fn uncertainty(&self) -> Option<f64> {
+        (self.rounds() >= GROUPS).then(|| {
+            let edge = |group: usize| self.marks[group * self.rounds() / GROUPS];
+            let rates = || (0..GROUPS).map(|group| edge(group).rate_until(edge(group + 1)));
+            STUDENT * rates().std_dev() / (GROUPS as f64).sqrt() / rates().mean()
+        })
+    }
+}

@@ -1,0 +1,76 @@
+//! The ramp: even arrivals at a rate that keeps doubling.
+
+use std::time::Duration;
+
+use super::Tick;
+use super::effort::Times;
+use super::meter::{Mark, Replies};
+use crate::arrival::Pace;
+use crate::event::Bound;
+use crate::plan::Limits;
+use crate::step::{Load, Step, StepKind, Window};
+
+#[derive(Debug)]
+pub struct Ramp {
+    pace: Pace,
+    times: Times,
+    most_rate: f64,
+    most_concurrency: u64,
+    /// The start of the stretch now being measured, and its replies.
+    stretch: Option<(Mark, Replies)>,
+    generator_is_behind: bool,
+    /// The most tokens a second over any stretch.
+    pub best: Option<f64>,
+}
+
+impl Ramp {
+    pub fn new(times: Times, limits: &Limits) -> Self {
+        let most_rate = limits.most_rate();
+        Self {
+            // Poisson bursts would end the ramp early nearly every time.
+            pace: Pace::Doubling { from: times.sync_rate(), every: times.doubling, ceiling: most_rate },
+            times,
+            most_rate,
+            most_concurrency: limits.most_concurrency(),
+            stretch: None,
+            generator_is_behind: false,
+            best: None,
+        }
+    }
+
+    pub fn step(&self) -> Step {
+        Step { kind: StepKind::Ramp, load: Load::Open(self.pace), window: Window::Steered }
+    }
+
+    /// Whether this is yet to see its first tick, at which its window is to open.
+    pub fn is_new(&self) -> bool {
+        self.stretch.is_none()
+    }
+
+    pub fn observe(&mut self, tick: &Tick<'_>) {
+        let (from, replies) = self.stretch.get_or_insert((Mark::of(tick), Replies::default()));
+        replies.add(tick.ended);
+        if tick.now >= from.at + (self.times.latency * 2).max(Duration::from_secs(1)) {
+            self.best = Some(from.rate_until(Mark::of(tick)).max(self.best.unwrap_or(0.0)));
+            self.generator_is_behind = replies.generator_is_behind();
+            self.stretch = Some((Mark::of(tick), Replies::default()));
+        }
+    }
+
+    /// Whether more requests are in flight than a server that keeps up would hold.
+    pub fn has_piled_up(&self, tick: &Tick<'_>) -> bool {
+        let expected = self.pace.rate_at(tick.elapsed()) * self.times.latency.as_secs_f64();
+        tick.in_flight as f64 > 1.25 * expected + 1.0
+    }
+
+    /// What keeps the ramp from going higher, other than the server.
+    pub fn limit(&self, tick: &Tick<'_>) -> Option<Bound> {
+        if self.generator_is_behind {
+            Some(Bound::Generator)
+        } else if tick.in_flight >= self.most_concurrency {
+            Some(Bound::MaxConcurrency)
+        } else {
+            (self.pace.rate_at(tick.elapsed()) >= self.most_rate).then_some(Bound::MaxRate)
+        }
+    }
+}

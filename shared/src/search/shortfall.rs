@@ -1,0 +1,247 @@
+//! `--peak ramp`: ramp until completions fall short of what was sent, and take the highest
+//! completion rate.
+
+use std::time::Duration;
+
+use super::effort::Times;
+use super::meter::{Finder, Throughput};
+use super::ramp::Ramp;
+use super::{Decision, Tick};
+use crate::event::Bound;
+use crate::plan::Limits;
+use crate::record::Outcome;
+use crate::stats::ratio;
+use crate::step::Step;
+use crate::units::{Share, Time, mean};
+
+pub const DEFAULT_SHORTFALL: Share = Share::percent(25);
+/// Fewer requests than this say nothing about a rate.
+const LEAST_SAMPLE: usize = 20;
+const SHORTEST_WINDOW: Duration = Duration::from_secs(1);
+/// A shortfall must also exceed this many times the square root of the expected count, or
+/// replies of uneven length would cause one by chance.
+const NOISE: f64 = 2.5;
+
+/// While a server keeps up, the completions in a window match what was sent one latency earlier.
+#[derive(Debug)]
+struct Rule {
+    shortfall: f64,
+    unloaded: Duration,
+    /// The count of started requests at each tick.
+    started: Vec<(Time, u64)>,
+    /// The due time of each cancelled request. Those are no sign of saturation.
+    cancelled: Vec<Time>,
+    /// The end and the latency of each success, in order.
+    completions: Vec<(Time, Duration)>,
+}
+
+impl Rule {
+    fn new(shortfall: Share, unloaded: Duration) -> Self {
+        let shortfall = shortfall.fraction();
+        Self { shortfall, unloaded, started: Vec::new(), cancelled: Vec::new(), completions: Vec::new() }
+    }
+
+    fn observe(&mut self, tick: &Tick<'_>) {
+        self.started.push((tick.now, tick.started));
+        let cancelled = tick.ended.iter().filter(|record| record.outcome == Outcome::Cancelled);
+        self.cancelled.extend(cancelled.map(|record| record.due));
+        self.completions.extend(tick.successes().filter_map(|record| Some((record.ended, record.e2el?))));
+        self.completions.sort();
+    }
+
+    /// The latency of late. A batching server slows long before it falls behind.
+    fn latency(&self) -> Duration {
+        let latest = self.completions.last().map_or(Time::ZERO, |last| last.0);
+        let recent = self.completions.len() - self.completed_by(latest.saturating_sub(self.unloaded));
+        let latencies =
+            self.completions.iter().rev().take(recent.max(LEAST_SAMPLE)).map(|&(_, latency)| latency);
+        mean(latencies).unwrap_or_default().max(self.unloaded)
+    }
+
+    fn completed_by(&self, at: Time) -> usize {
+        self.completions.partition_point(|&(ended, _)| ended <= at)
+    }
+
+    fn fires(&self, now: Time) -> bool {
+        let latency = self.latency();
+        let sent = &self.started[..self.started.partition_point(|&(at, _)| at + latency <= now)];
+        let Some(&(until, sent_until)) = sent.last() else { return false };
+        // The shortest window that is long enough and holds enough requests.
+        let long_enough =
+            sent.iter().rev().filter(|&&(from, _)| until - from >= latency.max(SHORTEST_WINDOW));
+        let mut windows = long_enough.map(|&(from, sent_from)| {
+            let cancelled = self.cancelled.iter().filter(|&&due| from < due && due <= until).count();
+            (from, ((sent_until - sent_from) as usize).saturating_sub(cancelled))
+        });
+        windows.find(|&(_, expected)| expected >= LEAST_SAMPLE).is_some_and(|(from, expected)| {
+            let completed = self.completed_by(until + latency) - self.completed_by(from + latency);
+            let (missing, expected) = (expected.saturating_sub(completed) as f64, expected as f64);
+            missing > (self.shortfall * expected).max(NOISE * expected.sqrt())
+        })
+    }
+
+    /// The highest rate over any run of completions that spans `window` and is a fair sample.
+    fn highest_rate(&self, window: Duration) -> Option<f64> {
+        let rates = self.completions.iter().enumerate().filter_map(|(first, &(from, _))| {
+            let last = self.completed_by(from + window).max(first + LEAST_SAMPLE);
+            ratio((last - first) as f64, (self.completions.get(last)?.0 - from).as_secs_f64())
+        });
+        rates.reduce(f64::max)
+    }
+}
+
+#[derive(Debug)]
+pub struct Shortfall {
+    times: Times,
+    ramp: Ramp,
+    rule: Rule,
+    /// When the ramp reached `max_rate`.
+    at_ceiling: Option<Time>,
+    stopped: Option<Stopped>,
+    highest: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Stopped {
+    at: Time,
+    latency: Duration,
+    bound: Option<Bound>,
+}
+
+impl Shortfall {
+    pub fn new(times: Times, limits: &Limits, shortfall: Share) -> Self {
+        let (ramp, rule) = (Ramp::new(times, limits), Rule::new(shortfall, times.latency));
+        Self { times, ramp, rule, at_ceiling: None, stopped: None, highest: None }
+    }
+
+    /// At `max_rate` the ramp stays for long enough to measure.
+    fn has_measured_ceiling(&mut self, now: Time) -> bool {
+        let since = *self.at_ceiling.get_or_insert(now);
+        let completed = self.rule.completions.len() - self.rule.completed_by(since + self.times.latency);
+        completed > LEAST_SAMPLE && now >= since + self.times.step
+    }
+
+    fn stop(&mut self, tick: &Tick<'_>) -> Option<Stopped> {
+        let bound = match self.ramp.limit(tick) {
+            Some(bound @ (Bound::Generator | Bound::MaxConcurrency)) => Some(bound),
+            _ if self.rule.fires(tick.now) => None,
+            Some(bound) if self.has_measured_ceiling(tick.now) => Some(bound),
+            _ => return None,
+        };
+        Some(Stopped { at: tick.now, latency: self.rule.latency(), bound })
+    }
+}
+
+impl Finder for Shortfall {
+    fn first_step(&self) -> Step {
+        self.ramp.step()
+    }
+
+    fn tick(&mut self, tick: &Tick<'_>) -> Decision {
+        if let Some(Stopped { at, latency, .. }) = self.stopped {
+            if tick.now <= at + latency * 3 {
+                self.rule.observe(tick);
+                // More than one latency, or a single wave of replies could fill the window.
+                self.highest = self.rule.highest_rate((latency * 3 / 2).max(SHORTEST_WINDOW));
+            }
+            return Decision::EndStep;
+        }
+        let is_new = self.ramp.is_new();
+        self.ramp.observe(tick);
+        self.rule.observe(tick);
+        if is_new {
+            return Decision::Measure { from: tick.began };
+        }
+        self.stopped = self.stop(tick);
+        if self.stopped.is_some() { Decision::EndStep } else { Decision::GoOn }
+    }
+
+    fn finding(&self) -> Option<(Throughput, Option<Bound>)> {
+        let throughput = self.highest.map(Throughput::Requests).or(self.ramp.best.map(Throughput::Tokens))?;
+        Some((throughput, self.stopped.map_or(Some(Bound::Unfinished), |stopped| stopped.bound)))
+    }
+
+    fn time_left(&self) -> Duration {
+        if self.stopped.is_some() { Duration::ZERO } else { self.times.doubling * 3 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use rand::Rng;
+
+    use super::*;
+    use crate::arrival::Pace;
+    use crate::draw::{Key, Purpose};
+    use crate::record::Record;
+
+    /// Plays six doublings to a server that is given each request's number and due time, and says
+    /// how and when it ends. Returns the rate at which the rule fired.
+    fn fired_at(latency: Duration, mut server: impl FnMut(u64, Time) -> (Outcome, Time)) -> Option<f64> {
+        let every = (latency * 4).max(Duration::from_secs(2));
+        let pace = Pace::Doubling { from: 1.0 / latency.as_secs_f64(), every, ceiling: f64::INFINITY };
+        let dues: Vec<Time> = pace.arrivals(Key::new(0)).take_while(|&due| due < every * 6).collect();
+        let record = |(&due, number)| {
+            let (outcome, ended) = server(number, due);
+            Record {
+                due,
+                ended,
+                outcome,
+                e2el: (outcome == Outcome::Ok).then(|| ended - due),
+                ..Record::default()
+            }
+        };
+        let mut records: Vec<Record> = dues.iter().zip(0..).map(record).collect();
+        let mut rule = Rule::new(DEFAULT_SHORTFALL, latency);
+        let mut ticks = (1..).map(|n| Duration::from_millis(100 * n)).take_while(|&now| now < every * 6);
+        let fired = ticks.find(|&now| {
+            let ended: Vec<Record> = records.extract_if(.., |record| record.ended <= now).collect();
+            let started = dues.partition_point(|&due| due <= now) as u64;
+            rule.observe(&Tick { now, began: Time::ZERO, started, in_flight: 0, tokens: 0, ended: &ended });
+            rule.fires(now)
+        });
+        fired.map(|now| pace.rate_at(now))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_rule_never_fires_while_the_server_keeps_up(millis in 100..5000u64, unevenness in 0.0..0.9f64, seed: u64) {
+            let latency = Duration::from_millis(millis);
+            let server = |number, due| {
+                let draw: f64 = Key::new(seed).rng(Purpose::OutputLength, number).random_range(-1.0..1.0);
+                (Outcome::Ok, due + latency.mul_f64(1.0 + unevenness * draw))
+            };
+            prop_assert_eq!(fired_at(latency, server), None);
+        }
+
+        #[test]
+        fn the_rule_fires_past_capacity(millis in 100..5000u64, slots in 1..16usize) {
+            let latency = Duration::from_millis(millis);
+            let mut free_at = vec![Time::ZERO; slots];
+            let server = |number: u64, due: Time| {
+                let slot = &mut free_at[number as usize % slots];
+                *slot = due.max(*slot) + latency;
+                (Outcome::Ok, *slot)
+            };
+            let capacity = slots as f64 / latency.as_secs_f64();
+            let rate = fired_at(latency, server);
+            prop_assert!(rate.is_some_and(|rate| rate > capacity), "{rate:?} against {capacity}");
+        }
+    }
+
+    #[test]
+    fn requests_cancelled_by_a_limit_do_not_read_as_saturation() {
+        let latency = Duration::from_millis(500);
+        let every_other = |outcome| {
+            move |number: u64, due| {
+                if number % 2 == 1 { (outcome, due + latency / 2) } else { (Outcome::Ok, due + latency) }
+            }
+        };
+        assert_eq!(fired_at(latency, every_other(Outcome::Cancelled)), None);
+        assert!(fired_at(latency, every_other(Outcome::Error)).is_some());
+    }
+}

@@ -1,0 +1,194 @@
+//! Objectives, as they are written: `ttft=450ms,tpot=40ms,e2el.p95=10s,errors=0.1%`.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::str::FromStr;
+use std::time::Duration;
+
+use crate::text::Invalid;
+use crate::units::{Share, Span};
+
+/// The SLO of each class that has one, by the class's name.
+pub type Objectives = BTreeMap<String, Slo>;
+
+const DEFAULT_PERCENTILE: Share = Share::percent(99);
+const DEFAULT_ERRORS: Share = Share::percent(1);
+const EXAMPLE: &str = "Write objectives such as ttft=450ms,tpot=40ms,e2el.p95=10s,errors=0.1%";
+const MOST_OBJECTIVES: usize = 32;
+
+keywords! {
+    pub enum Metric: "a metric with objectives" {
+        Ttft = "ttft",
+        Answer = "answer",
+        Tpot = "tpot",
+        Stall = "stall",
+        E2el = "e2el",
+    }
+}
+
+impl Metric {
+    /// Whether it runs from the sending of the request, so that any wait before that adds to it.
+    pub fn starts_at_send(self) -> bool {
+        matches!(self, Self::Ttft | Self::Answer | Self::E2el)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Objective {
+    Latency { metric: Metric, percentile: Share, limit: Duration },
+    Errors(Share),
+}
+
+impl Objective {
+    /// The share of requests that may miss it.
+    pub fn allowed(self) -> Share {
+        match self {
+            Self::Latency { percentile, .. } => percentile.rest(),
+            Self::Errors(share) => share,
+        }
+    }
+
+    /// Its metric and percentile, which an SLO may name only once.
+    fn subject(self) -> Option<(Metric, Share)> {
+        match self {
+            Self::Latency { metric, percentile, .. } => Some((metric, percentile)),
+            Self::Errors(_) => None,
+        }
+    }
+}
+
+impl FromStr for Objective {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let (name, limit) =
+            text.split_once('=').ok_or_else(|| Invalid::value(text, "an objective", EXAMPLE))?;
+        let name = name.trim().to_lowercase();
+        if name == "errors" {
+            return limit.parse().map(Self::Errors);
+        }
+        let (metric, percentile) = match name.split_once('.') {
+            None => (name.as_str(), DEFAULT_PERCENTILE),
+            Some((metric, percentile)) => {
+                let share =
+                    percentile.strip_prefix('p').and_then(Share::from_percent).filter(|&p| p > Share::NONE);
+                let remedy = "Write one above p0 and below p100, such as p95 or p99.9";
+                (metric, share.ok_or_else(|| Invalid::value(percentile, "a percentile", remedy))?)
+            }
+        };
+        let (metric, Span(limit)) = (metric.parse()?, limit.parse()?);
+        if limit.is_zero() {
+            return Err(Invalid::new(
+                format!("no request can meet a {metric} of zero"),
+                "Give a limit above zero",
+            ));
+        }
+        Ok(Self::Latency { metric, percentile, limit })
+    }
+}
+
+impl Display for Objective {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Latency { metric, percentile, limit } => {
+                write!(f, "{metric}.p{}={}", percentile.as_percent(), Span(limit))
+            }
+            Self::Errors(share) => write!(f, "errors={share}"),
+        }
+    }
+}
+
+stored_as_text!(Objective);
+
+/// One or more objectives, always with one for errors.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Slo(Vec<Objective>);
+
+impl Slo {
+    pub fn objectives(&self) -> &[Objective] {
+        &self.0
+    }
+
+    /// The limits that a single request is held to: for each metric, that of its highest percentile.
+    pub fn request_limits(&self) -> Vec<Objective> {
+        let highest = |&objective: &Objective| {
+            let Some((metric, percentile)) = objective.subject() else { return true };
+            !self
+                .0
+                .iter()
+                .filter_map(|other| other.subject())
+                .any(|other| other.0 == metric && other.1 > percentile)
+        };
+        self.0.iter().copied().filter(highest).collect()
+    }
+}
+
+impl FromStr for Slo {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let mut objectives: Vec<Objective> = Vec::new();
+        for part in text.split([',', ';']).filter(|part| !part.trim().is_empty()) {
+            let objective: Objective = part.parse()?;
+            if objectives.iter().any(|other| other.subject() == objective.subject()) {
+                return Err(Invalid::new(
+                    format!("{objective} repeats an earlier objective"),
+                    "Keep one of the two",
+                ));
+            }
+            objectives.push(objective);
+            if objectives.iter().filter_map(|objective| objective.subject()).count() > MOST_OBJECTIVES {
+                return Err(Invalid::new(
+                    "the SLO has too many objectives",
+                    format!("Keep at most {MOST_OBJECTIVES}"),
+                ));
+            }
+        }
+        if objectives.is_empty() {
+            return Err(Invalid::new("the SLO has no objective", EXAMPLE));
+        }
+        if objectives.iter().all(|objective| objective.subject().is_some()) {
+            objectives.push(Objective::Errors(DEFAULT_ERRORS));
+        }
+        Ok(Self(objectives))
+    }
+}
+
+impl Display for Slo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(Objective::to_string).collect::<Vec<_>>().join(","))
+    }
+}
+
+stored_as_text!(Slo);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn p99_and_one_percent_of_errors_are_the_defaults() {
+        let slo: Slo = " TTFT = 450 ms; e2el.P99.9=10s,".parse().unwrap();
+        assert_eq!(slo.to_string(), "ttft.p99=450ms,e2el.p99.9=10s,errors=1%");
+        assert_eq!(slo.to_string().parse(), Ok(slo));
+    }
+
+    #[test]
+    fn each_mistake_is_named() {
+        for (text, says) in [
+            ("", "no objective"),
+            ("ttft", "not an objective"),
+            ("ttft=450", "unit"),
+            ("ttft=0ms", "above zero"),
+            ("ttft=-1ms", "not a duration"),
+            ("ttfb=1s", "ttft, answer"),
+            ("ttft.p100=1s", "percentile"),
+            ("ttft.mean=1s", "percentile"),
+            ("errors=0.1", "percentage"),
+            ("ttft=1s,ttft.p99=2s", "repeats"),
+        ] {
+            let message = text.parse::<Slo>().unwrap_err().to_string();
+            assert!(message.contains(says), "{text}: {message}");
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Percentiles and distributions.
+
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use serde::Serialize;
+
+use crate::units::to_ms;
+
+/// The value at `quantile` of `sorted`, interpolated linearly as NumPy does by default.
+pub fn percentile(sorted: &[f64], quantile: f64) -> Option<f64> {
+    let rank = quantile * sorted.len().checked_sub(1)? as f64;
+    let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+    Some(below + (above - below) * rank.fract())
+}
+
+/// Durations as sorted milliseconds.
+pub fn sorted_ms(values: impl Iterator<Item = Duration>) -> Vec<f64> {
+    let mut sorted: Vec<f64> = values.map(to_ms).collect();
+    sorted.sort_unstable_by(f64::total_cmp);
+    sorted
+}
+
+/// `part / whole`, or `None` if there is no whole.
+pub fn ratio(part: f64, whole: f64) -> Option<f64> {
+    (whole > 0.0).then(|| part / whole)
+}
+
+/// In milliseconds.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct Distribution {
+    pub n: u64,
+    pub mean: f64,
+    pub p50: f64,
+    pub p90: f64,
+    pub p95: f64,
+    pub p99: f64,
+    pub max: f64,
+}
+
+impl Distribution {
+    /// Exact, over every value.
+    pub fn of(values: impl Iterator<Item = Duration>) -> Option<Self> {
+        let sorted = sorted_ms(values);
+        Self::new(sorted.len() as u64, sorted.iter().sum(), |quantile| percentile(&sorted, quantile))
+    }
+
+    fn new(n: u64, sum: f64, at: impl Fn(f64) -> Option<f64>) -> Option<Self> {
+        let mean = ratio(sum, n as f64)?;
+        Some(Self { n, mean, p50: at(0.5)?, p90: at(0.9)?, p95: at(0.95)?, p99: at(0.99)?, max: at(1.0)? })
+    }
+}
+
+/// Chunk gaps, of which there are too many to keep. Percentiles are good to 0.1% or 1 µs.
+#[derive(Debug, Clone)]
+pub struct Gaps {
+    micros: Histogram<u64>,
+    sum: Duration,
+    longest: Duration,
+}
+
+impl Default for Gaps {
+    fn default() -> Self {
+        let micros = Histogram::new(3).expect("three significant figures are allowed");
+        Self { micros, sum: Duration::ZERO, longest: Duration::ZERO }
+    }
+}
+
+impl Gaps {
+    pub fn add(&mut self, gap: Duration) {
+        self.micros += gap.as_micros() as u64;
+        self.sum += gap;
+        self.longest = self.longest.max(gap);
+    }
+
+    pub fn merge(mut self, other: &Self) -> Self {
+        self.micros += &other.micros;
+        Self { sum: self.sum + other.sum, longest: self.longest.max(other.longest), ..self }
+    }
+
+    pub fn distribution(&self) -> Option<Distribution> {
+        let at =
+            |quantile: f64| Duration::from_micros(self.micros.value_at_quantile(quantile)).min(self.longest);
+        Distribution::new(self.micros.len(), to_ms(self.sum), |quantile| Some(to_ms(at(quantile))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn percentiles_interpolate_as_numpy_does() {
+        let found = Distribution::of([40, 10, 100, 20, 30].map(Duration::from_millis).into_iter()).unwrap();
+        // numpy.percentile([10, 20, 30, 40, 100], [50, 90, 95, 99])
+        for (value, numpy) in [(found.p50, 30.0), (found.p90, 76.0), (found.p95, 88.0), (found.p99, 97.6)] {
+            assert!((value - numpy).abs() < 1e-9, "{value} against {numpy}");
+        }
+        assert_eq!((found.n, found.mean, found.max), (5, 40.0, 100.0));
+    }
+
+    #[test]
+    fn no_values_give_no_distribution() {
+        assert_eq!(Distribution::of([].into_iter()), None);
+        assert_eq!(Gaps::default().distribution(), None);
+    }
+
+    #[test]
+    fn pooled_gaps_are_within_a_percent_of_the_exact_figures() {
+        let values = || (1..20_000u64).map(|i| Duration::from_micros(200 + i * i % 90_001));
+        let mut halves = [Gaps::default(), Gaps::default()];
+        values().enumerate().for_each(|(i, gap)| halves[i % 2].add(gap));
+        let pooled = halves.iter().fold(Gaps::default(), Gaps::merge).distribution().unwrap();
+        let exact = Distribution::of(values()).unwrap();
+        assert_eq!((pooled.n, pooled.max), (exact.n, exact.max));
+        for (pooled, exact) in [(pooled.mean, exact.mean), (pooled.p50, exact.p50), (pooled.p99, exact.p99)] {
+            assert!((pooled / exact - 1.0).abs() < 0.01, "{pooled} against {exact}");
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! A step: one load, and the window in which it is measured.
+
+use std::time::Duration;
+
+use crate::arrival::Pace;
+
+keywords! {
+    pub enum StepKind: "a kind of step" {
+        Sync = "sync",
+        Ramp = "ramp",
+        Hold = "hold",
+        Throughput = "throughput",
+        Rate = "rate",
+        Concurrency = "concurrency",
+    }
+}
+
+impl StepKind {
+    /// Whether requests fall due whatever the server does. Then a verdict counts their `delay`.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Ramp | Self::Rate)
+    }
+
+    /// Whether the load stays on after the window, until the measured requests have ended.
+    /// One request at a time has no neighbours to keep, and a ramp or a flood would only pile up.
+    pub fn keeps_load_on(self) -> bool {
+        !matches!(self, Self::Sync | Self::Ramp | Self::Throughput)
+    }
+
+    /// Whether lengths follow an even sequence, so that any stretch has the planned mean.
+    pub fn evens_out_lengths(self) -> bool {
+        !matches!(self, Self::Rate | Self::Concurrency)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Load {
+    Open(Pace),
+    Closed(Users),
+}
+
+impl Load {
+    /// The planned rate, where it is one finite number.
+    pub fn rate(self) -> Option<f64> {
+        match self {
+            Self::Open(Pace::Steady { rate, .. }) if rate.is_finite() => Some(rate),
+            _ => None,
+        }
+    }
+
+    pub fn concurrency(self) -> Option<u64> {
+        match self {
+            Self::Closed(users) => Some(users.count),
+            Self::Open(_) => None,
+        }
+    }
+}
+
+/// A fixed concurrency: each user sends again when its reply has ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Users {
+    pub count: u64,
+    /// New users start evenly over this time, so that they do not move in waves.
+    pub spread: Duration,
+    /// The wait after a failure, so that a refusing server is not hammered.
+    pub pause: Duration,
+}
+
+/// Which of a step's requests are measured.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Window {
+    /// Those that fall due for `length` after the warm-up.
+    Timed { warmup: Duration, length: Duration },
+    /// Exactly `requests` after the warm-up. None follow them.
+    Counted { warmup: Duration, requests: u64 },
+    /// The search opens and closes the window as it sees fit.
+    Steered,
+}
+
+impl Window {
+    /// `None` where the search decides.
+    pub fn warmup(self) -> Option<Duration> {
+        match self {
+            Self::Timed { warmup, .. } | Self::Counted { warmup, .. } => Some(warmup),
+            Self::Steered => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Step {
+    pub kind: StepKind,
+    pub load: Load,
+    pub window: Window,
+}
+
+/// Load that runs without a drain, under one salt and one sequence of indexes: a step, and any
+/// levels that follow it directly.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Traffic {
+    /// The number of its first step, which keys its draws.
+    pub number: u32,
+    pub step: Step,
+}

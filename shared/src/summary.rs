@@ -1,0 +1,207 @@
+//! A run, folded from its events and records. It knows no objective.
+
+mod columns;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+pub use self::columns::{Columns, Fate, Sample};
+use crate::endpoint::Address;
+use crate::event::{Capacity, Cause, Event};
+use crate::plan::{Plan, Text, check_format};
+use crate::record::{Clock, ErrorKind, Record};
+use crate::stats::Gaps;
+use crate::step::StepKind;
+use crate::text::Invalid;
+use crate::units::Time;
+
+#[derive(Debug, Clone, Default)]
+pub struct Summary {
+    pub setup: Setup,
+    pub steps: Vec<StepSummary>,
+    pub capacity: Option<Capacity>,
+    /// `None` while the run goes on, or if it was killed.
+    pub ended: Option<Cause>,
+    /// Every failure, measured or not.
+    pub failures: BTreeMap<ErrorKind, Failures>,
+    /// How many replies each clock timed.
+    pub clocks: BTreeMap<Clock, u64>,
+    /// The latest moment that is known of.
+    pub latest: Time,
+}
+
+/// What was measured, and with what.
+#[derive(Debug, Clone, Default)]
+pub struct Setup {
+    pub version: String,
+    pub since_epoch: Duration,
+    pub target: Option<Address>,
+    pub model: Option<String>,
+    pub server: Option<String>,
+    pub labels: BTreeMap<String, Text>,
+    pub classes: Vec<String>,
+    pub is_sweep: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Failures {
+    pub count: u64,
+    pub first_message: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct StepSummary {
+    pub kind: StepKind,
+    pub rate: Option<f64>,
+    pub concurrency: Option<u64>,
+    pub began: Time,
+    pub from: Option<Time>,
+    /// The end of its window, with the cause.
+    pub end: Option<(Time, Cause)>,
+    pub classes: BTreeMap<String, ClassSummary>,
+}
+
+/// One class in one step.
+#[derive(Debug, Clone, Default)]
+pub struct ClassSummary {
+    /// The requests that fell due in the window.
+    pub requests: Columns,
+    /// The chunk gaps of those that succeeded.
+    pub gaps: Gaps,
+    /// Prompt tokens of the successes whose server said how many were cached, and those cached.
+    pub prompt_tokens: u64,
+    pub cached_tokens: u64,
+    /// Successes that ended in the window, whenever they fell due.
+    pub completions: u64,
+    /// How many of those gave no count of their tokens.
+    pub uncounted: u64,
+    /// Output tokens that arrived in the window.
+    pub tokens: f64,
+}
+
+impl Summary {
+    pub fn new(plan: &Plan) -> Self {
+        let (Plan { target, labels, load, classes, .. }, _) = plan.without_secrets();
+        let classes = classes.into_iter().map(|class| class.name).collect();
+        let (target, model, is_sweep) = (target.url, target.model, load.is_sweep());
+        Self {
+            setup: Setup { target, model, labels, classes, is_sweep, ..Setup::default() },
+            ..Self::default()
+        }
+    }
+
+    pub fn add_event(&mut self, event: &Event) -> Result<(), Invalid> {
+        match *event {
+            Event::Start { format, ref version, since_epoch, ref server } => {
+                check_format(format)?;
+                self.setup.version.clone_from(version);
+                self.setup.server.clone_from(server);
+                self.setup.since_epoch = since_epoch;
+            }
+            Event::Step { step, at, kind, rate, concurrency } => {
+                if step as usize != self.steps.len() {
+                    return Err(out_of_order(step));
+                }
+                let classes =
+                    self.setup.classes.iter().map(|name| (name.clone(), ClassSummary::default())).collect();
+                self.steps.push(StepSummary {
+                    kind,
+                    rate,
+                    concurrency,
+                    began: at,
+                    from: None,
+                    end: None,
+                    classes,
+                });
+            }
+            Event::Window { step, from } => self.step(step)?.from = Some(from),
+            Event::StepEnd { step, from, until, cause } => {
+                let step = self.step(step)?;
+                (step.from, step.end) = (Some(from), Some((until, cause)));
+            }
+            Event::Tick { at, .. } => self.latest = self.latest.max(at),
+            Event::Capacity(capacity) => self.capacity = Some(capacity),
+            Event::End { cause, .. } => self.ended = Some(cause),
+        }
+        Ok(())
+    }
+
+    /// The events up to the record's end must have been added. Later ones may have been.
+    pub fn add_record(&mut self, record: &Record) -> Result<(), Invalid> {
+        let own = self.step(record.step)?.class(&record.class)?;
+        if record.measured {
+            own.add_measured(record);
+        }
+        // Levels follow each other without a drain, so a reply may reach into later windows.
+        for step in
+            self.steps[record.step as usize..].iter_mut().take_while(|step| step.began <= record.ended)
+        {
+            if let Some(from) = step.from {
+                let until = step.end.map_or(Time::MAX, |(until, _)| until);
+                step.class(&record.class)?.add_throughput(record, from, until);
+            }
+        }
+        if let Some(error) = &record.error {
+            let first = || Failures { count: 0, first_message: error.message.clone() };
+            self.failures.entry(error.kind).or_insert_with(first).count += 1;
+        }
+        if let Some(clock) = record.clock {
+            *self.clocks.entry(clock).or_default() += 1;
+        }
+        self.latest = self.latest.max(record.ended);
+        Ok(())
+    }
+
+    /// The length of a step's window. One that was never closed runs to the last sign of life.
+    pub fn window(&self, step: &StepSummary) -> Duration {
+        let until = step.end.map_or(self.latest, |(until, _)| until);
+        step.from.map_or(Duration::ZERO, |from| until.saturating_sub(from))
+    }
+
+    fn step(&mut self, number: u32) -> Result<&mut StepSummary, Invalid> {
+        self.steps.get_mut(number as usize).ok_or_else(|| out_of_order(number))
+    }
+}
+
+const MISMATCH: &str = "The files must come from one run, unedited";
+
+fn out_of_order(step: u32) -> Invalid {
+    Invalid::new(format!("step {step} does not follow from the events so far"), MISMATCH)
+}
+
+impl StepSummary {
+    fn class(&mut self, name: &str) -> Result<&mut ClassSummary, Invalid> {
+        self.classes.get_mut(name).ok_or_else(|| Invalid::value(name, "a class of the plan", MISMATCH))
+    }
+
+    pub fn samples(&self) -> impl Iterator<Item = Sample> {
+        self.classes.values().flat_map(|class| class.requests.iter())
+    }
+
+    /// Whether it ran for its whole window and every measured request was seen to its end.
+    pub fn is_whole(&self) -> bool {
+        matches!(self.end, Some((_, Cause::Done)))
+            && self.samples().all(|sample| sample.fate != Fate::Cancelled)
+    }
+}
+
+impl ClassSummary {
+    fn add_measured(&mut self, record: &Record) {
+        self.requests.push(Sample::from(record));
+        if record.is_ok() {
+            record.gaps.iter().for_each(|&gap| self.gaps.add(gap));
+            if let Some((prompt, cached)) = record.input_tokens.zip(record.cached_tokens) {
+                self.prompt_tokens += u64::from(prompt);
+                self.cached_tokens += u64::from(cached);
+            }
+        }
+    }
+
+    fn add_throughput(&mut self, record: &Record, from: Time, until: Time) {
+        self.tokens += record.tokens_within(from, until);
+        if record.is_ok() && (from..=until).contains(&record.ended) {
+            self.completions += 1;
+            self.uncounted += u64::from(record.output_tokens.is_none());
+        }
+    }
+}

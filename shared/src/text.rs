@@ -1,0 +1,180 @@
+//! Values that people type. Each has one `FromStr`, which flags and plan files both go through.
+
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
+use std::str::FromStr;
+
+use serde::de::{self, Deserializer, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize};
+
+/// Input that cannot be used: what is wrong with it, and what to do.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}.\n{remedy}.")]
+pub struct Invalid {
+    pub cause: String,
+    pub remedy: String,
+}
+
+impl Invalid {
+    pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { cause: cause.into(), remedy: remedy.into() }
+    }
+
+    /// `text` is not the kind of value that was wanted.
+    pub fn value(text: &str, wanted: &str, remedy: impl Into<String>) -> Self {
+        Self::new(format!("\"{}\" is not {wanted}", excerpt(text, 60)), remedy)
+    }
+}
+
+/// Foreign text on one line, cut to `most` characters.
+pub fn excerpt(text: &str, most: usize) -> String {
+    let mut words = text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
+    let mut kept: String = words.by_ref().take(most).collect();
+    if words.next().is_some() {
+        kept.push('…');
+    }
+    kept
+}
+
+/// Hands any scalar to `FromStr`, so that `512` and `"512"` mean the same in a plan.
+pub(crate) struct Scalar<T>(pub PhantomData<T>);
+
+impl<T: FromStr<Err: Display>> Visitor<'_> for Scalar<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string or a number")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
+
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<T, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<T, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<T, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<T, E> {
+        self.visit_str(&value.to_string())
+    }
+}
+
+/// Deserializes through `FromStr`.
+macro_rules! read_as_text {
+    ($name:ty) => {
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                input.deserialize_any($crate::text::Scalar(std::marker::PhantomData))
+            }
+        }
+    };
+}
+
+/// Serializes through `Display` and deserializes through `FromStr`.
+macro_rules! stored_as_text {
+    ($name:ty) => {
+        read_as_text!($name);
+
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+                output.collect_str(self)
+            }
+        }
+    };
+}
+
+/// An enum whose values are words, read in any letter case.
+macro_rules! keywords {
+    ($(#[$meta:meta])* pub enum $name:ident: $what:literal {
+        $($(#[$variant_meta:meta])* $variant:ident = $word:literal,)+
+    }) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum $name {
+            $($(#[$variant_meta])* $variant,)+
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(match self { $(Self::$variant => $word,)+ })
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::text::Invalid;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                $(if text.trim().eq_ignore_ascii_case($word) {
+                    return Ok(Self::$variant);
+                })+
+                let remedy = format!("Use one of: {}", [$($word),+].join(", "));
+                Err($crate::text::Invalid::value(text, $what, remedy))
+            }
+        }
+
+        stored_as_text!($name);
+    };
+}
+
+/// One value or several: `5`, `"5,10"` or `[5, 10]`.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct List<T>(pub Vec<T>);
+
+impl<T: FromStr> FromStr for List<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        text.split(',').map(str::parse).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl<'de, T: FromStr<Err: Display> + Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct OneOrMany<T>(PhantomData<T>);
+
+        impl<'de, T: FromStr<Err: Display> + Deserialize<'de>> Visitor<'de> for OneOrMany<T> {
+            type Value = List<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a number or a list of numbers")
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<List<T>, A::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(items)).map(List)
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<List<T>, E> {
+                Scalar(PhantomData).visit_str(text)
+            }
+
+            fn visit_i64<E: de::Error>(self, value: i64) -> Result<List<T>, E> {
+                Scalar(PhantomData).visit_i64(value)
+            }
+
+            fn visit_f64<E: de::Error>(self, value: f64) -> Result<List<T>, E> {
+                Scalar(PhantomData).visit_f64(value)
+            }
+        }
+
+        input.deserialize_any(OneOrMany(PhantomData))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_excerpt_is_one_line_and_shows_where_it_was_cut() {
+        assert_eq!(excerpt(" a\n\tb  c ", 10), "a b c");
+        assert_eq!(excerpt("語語語語", 3), "語語語…");
+    }
+}

@@ -1,0 +1,178 @@
+//! From the times at which a reply's chunks arrived to its TTFT, TPOT, gaps and E2EL.
+
+use std::time::Duration;
+
+use crate::record::{Failure, Outcome, Record, TokenSource};
+use crate::units::Time;
+
+/// What a chunk with generated output held.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Output {
+    Reasoning,
+    /// Text or a tool call.
+    Answer,
+    Both,
+}
+
+/// The server's own counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Usage {
+    pub input: Option<u32>,
+    pub output: Option<u32>,
+    pub reasoning: Option<u32>,
+    pub cached: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Ending {
+    Completed,
+    Failed(Failure),
+    Cancelled,
+}
+
+/// A reply as far as it has come.
+#[derive(Debug, Clone, Default)]
+pub struct Timing {
+    pub usage: Usage,
+    first: Option<Time>,
+    first_answer: Option<Time>,
+    last: Option<Time>,
+    gaps: Vec<Duration>,
+    reasoning_streamed: bool,
+}
+
+impl Timing {
+    /// A chunk with output arrived at `at`.
+    pub fn chunk(&mut self, at: Time, output: Output) {
+        self.gaps.extend(self.last.map(|last| at.saturating_sub(last)));
+        self.first.get_or_insert(at);
+        self.last = Some(at);
+        if output != Output::Reasoning {
+            self.first_answer.get_or_insert(at);
+        }
+        self.reasoning_streamed |= output != Output::Answer;
+    }
+
+    pub fn chunks(&self) -> u32 {
+        self.first.map_or(0, |_| self.gaps.len() as u32 + 1)
+    }
+
+    /// The server's count, or else the number of chunks. Some servers report zero until the end.
+    pub fn output_tokens(&self) -> Option<(u32, TokenSource)> {
+        let counts =
+            [(self.usage.output.unwrap_or(0), TokenSource::Usage), (self.chunks(), TokenSource::Chunks)];
+        counts.into_iter().find(|&(count, _)| count > 0)
+    }
+
+    /// Mean time between tokens after the first. A reply of one token has none, and neither has
+    /// one that came in a single chunk.
+    fn tpot(&self) -> Option<Duration> {
+        let (tokens, source) = self.output_tokens()?;
+        let hidden = match self.usage.reasoning {
+            Some(billed) if source == TokenSource::Usage && !self.reasoning_streamed => billed,
+            _ => 0,
+        };
+        // A server that counts reasoning beside the output, not within it, has nothing to take off.
+        let streamed = tokens.checked_sub(hidden).filter(|&left| left > 0).unwrap_or(tokens);
+        self.last?.saturating_sub(self.first?).checked_div(streamed - 1).filter(|_| self.chunks() > 1)
+    }
+
+    /// Completes `record`, which says when the request was sent.
+    pub fn finish(self, record: Record, ended: Time, ending: Ending) -> Record {
+        let since_sent = |at: Option<Time>| Some(at?.saturating_sub(record.sent?));
+        let (outcome, error) = match ending {
+            Ending::Completed => (Outcome::Ok, None),
+            Ending::Failed(failure) => (Outcome::Error, Some(failure)),
+            Ending::Cancelled => (Outcome::Cancelled, None),
+        };
+        let whole = outcome == Outcome::Ok;
+        let (output_tokens, token_source) = self.output_tokens().unzip();
+        Record {
+            outcome,
+            error,
+            ended,
+            ttft: since_sent(self.first),
+            answer: since_sent(self.first_answer),
+            tpot: self.tpot().filter(|_| whole),
+            e2el: since_sent(Some(ended)).filter(|_| whole),
+            chunks: self.chunks(),
+            input_tokens: self.usage.input,
+            output_tokens,
+            reasoning_tokens: self.usage.reasoning,
+            cached_tokens: self.usage.cached,
+            token_source,
+            gaps: self.gaps,
+            ..record
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ms(millis: u64) -> Duration {
+        Duration::from_millis(millis)
+    }
+
+    fn reply(chunks: impl IntoIterator<Item = (u64, Output)>, usage: Usage, ended: u64) -> Record {
+        let mut timing = Timing { usage, ..Timing::default() };
+        chunks.into_iter().for_each(|(at, output)| timing.chunk(ms(at), output));
+        timing.finish(Record { sent: Some(ms(0)), ..Record::default() }, ms(ended), Ending::Completed)
+    }
+
+    fn text(count: u64) -> impl Iterator<Item = (u64, Output)> {
+        (0..count).map(|i| (300 + 50 * i, Output::Answer))
+    }
+
+    fn usage(output: u32, reasoning: Option<u32>) -> Usage {
+        Usage { output: Some(output), reasoning, ..Usage::default() }
+    }
+
+    #[test]
+    fn the_worked_example_has_a_ttft_of_300_ms_and_a_tpot_of_50_ms() {
+        let record = reply(text(20), usage(20, None), 1250);
+        assert_eq!((record.ttft, record.tpot, record.e2el), (Some(ms(300)), Some(ms(50)), Some(ms(1250))));
+        assert_eq!(record.gaps, [ms(50); 19]);
+    }
+
+    #[test]
+    fn tpot_ends_at_the_last_token_and_e2el_at_the_end_of_the_reply() {
+        let record = reply(text(3), usage(3, None), 900);
+        assert_eq!((record.tpot, record.e2el), (Some(ms(50)), Some(ms(900))));
+    }
+
+    #[test]
+    fn one_token_or_one_chunk_has_no_tpot() {
+        assert_eq!(reply(text(1), usage(1, None), 300).tpot, None);
+        assert_eq!(reply(text(1), usage(9, None), 300).tpot, None);
+    }
+
+    #[test]
+    fn hidden_reasoning_does_not_shrink_tpot() {
+        assert_eq!(reply(text(5), usage(905, Some(900)), 500).tpot, Some(ms(50)));
+        assert_eq!(reply(text(5), usage(5, Some(900)), 500).tpot, Some(ms(50)));
+    }
+
+    #[test]
+    fn streamed_reasoning_counts_for_ttft_and_tpot_but_not_for_the_answer() {
+        let chunks = [(200, Output::Reasoning), (250, Output::Reasoning)].into_iter().chain(text(2));
+        let record = reply(chunks, usage(4, Some(2)), 350);
+        assert_eq!((record.ttft, record.answer, record.tpot), (Some(ms(200)), Some(ms(300)), Some(ms(50))));
+    }
+
+    #[test]
+    fn without_usage_the_chunks_are_counted_and_the_record_says_so() {
+        let record = reply(text(4), usage(0, None), 450);
+        assert_eq!((record.output_tokens, record.token_source), (Some(4), Some(TokenSource::Chunks)));
+    }
+
+    #[test]
+    fn tokens_are_spread_over_their_chunks_and_unstreamed_ones_arrive_at_the_end() {
+        assert_eq!(reply(text(4), usage(12, None), 450).tokens_within(ms(340), ms(410)), 6.0);
+        let unstreamed = reply([], usage(12, None), 450);
+        assert_eq!(unstreamed.ttft, None);
+        assert_eq!(unstreamed.tokens_within(ms(0), ms(449)), 0.0);
+        assert_eq!(unstreamed.tokens_within(ms(449), ms(450)), 12.0);
+    }
+}

@@ -1,0 +1,158 @@
+//! Judging requests and steps against objectives.
+
+use std::time::Duration;
+
+use crate::slo::{Metric, Objective, Objectives, Slo};
+use crate::step::StepKind;
+use crate::summary::{Fate, Sample, StepSummary};
+use crate::units::Share;
+
+keywords! {
+    pub enum Verdict: "a verdict" {
+        Pass = "pass",
+        Fail = "fail",
+        /// It fails, but only through the generator's own lag or faults.
+        Invalid = "invalid",
+    }
+}
+
+impl Verdict {
+    /// The verdict of several that must all pass. Of none there is none.
+    pub fn of_all(verdicts: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
+        let gravity = |verdict: &Option<Self>| match verdict {
+            Some(Self::Pass) => 0,
+            None => 1,
+            Some(Self::Invalid) => 2,
+            Some(Self::Fail) => 3,
+        };
+        verdicts.into_iter().max_by_key(gravity).flatten()
+    }
+}
+
+/// How one request stands against one limit, or against all of them. Later variants outrank
+/// earlier ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Conformance {
+    Conforms,
+    Violates,
+    Undetermined,
+}
+
+/// How many requests were within, and how many were not. Undetermined ones are in neither.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Tally {
+    pub within: u64,
+    pub missed: u64,
+}
+
+impl Tally {
+    pub fn determined(self) -> u64 {
+        self.within + self.missed
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self { within: self.within + other.within, missed: self.missed + other.missed }
+    }
+
+    /// Whether few enough missed `objective`; `None` if nothing was determined.
+    pub fn meets(self, objective: Objective) -> Option<bool> {
+        (self.determined() > 0).then(|| objective.allowed().covers(self.missed, self.determined()))
+    }
+
+    fn of(requests: impl Iterator<Item = Conformance>) -> Self {
+        requests.fold(Self::default(), |Self { within, missed }, request| Self {
+            within: within + u64::from(request == Conformance::Conforms),
+            missed: missed + u64::from(request == Conformance::Violates),
+        })
+    }
+}
+
+/// The way in which a step's requests are timed for judging.
+#[derive(Debug, Clone, Copy)]
+pub struct Judge {
+    adds_delay: bool,
+    /// Takes off the generator's lag and overlooks its faults.
+    excuses_generator: bool,
+}
+
+impl Judge {
+    pub fn new(kind: StepKind) -> Self {
+        Self { adds_delay: kind.is_open(), excuses_generator: false }
+    }
+
+    /// A request's figure as it is judged. For a cancelled one it is the least it could have become.
+    pub fn value(self, sample: &Sample, metric: Metric) -> Option<Duration> {
+        if !metric.starts_at_send() {
+            return sample.get(metric);
+        }
+        let so_far = (sample.fate == Fate::Cancelled).then(|| sample.served().unwrap_or_default());
+        let delay = if self.adds_delay { sample.delay.unwrap_or(sample.age) } else { Duration::ZERO };
+        let lag = if self.excuses_generator { sample.lag } else { Duration::ZERO };
+        Some((sample.get(metric).or(so_far)? + delay).saturating_sub(lag))
+    }
+
+    fn against(self, sample: &Sample, objective: Objective) -> Conformance {
+        let within = match objective {
+            Objective::Latency { metric, limit, .. } => {
+                self.value(sample, metric).map(|value| value <= limit)
+            }
+            Objective::Errors(_) => Some(true),
+        };
+        match (sample.fate, within) {
+            (Fate::ClientFault, _) if self.excuses_generator => Conformance::Undetermined,
+            (Fate::Failed | Fate::ClientFault, _) | (_, Some(false)) => Conformance::Violates,
+            (Fate::Ok, Some(true)) => Conformance::Conforms,
+            (Fate::Ok, None) | (Fate::Cancelled, _) => Conformance::Undetermined,
+        }
+    }
+
+    /// A request against all of `limits`. One limit without a measurement leaves it undetermined
+    /// even if another is breached; otherwise a workload on which a limit can never be measured
+    /// would keep only its breaches.
+    pub fn conformance(self, sample: &Sample, limits: &[Objective]) -> Conformance {
+        let latencies = limits.iter().filter(|limit| matches!(limit, Objective::Latency { .. }));
+        let gravest = latencies.map(|&limit| self.against(sample, limit)).max();
+        gravest.unwrap_or_else(|| self.against(sample, Objective::Errors(Share::NONE)))
+    }
+
+    /// The tally behind goodput and attainment.
+    pub fn conforming(self, samples: impl Iterator<Item = Sample>, slo: &Slo) -> Tally {
+        let limits = slo.request_limits();
+        Tally::of(samples.map(|sample| self.conformance(&sample, &limits)))
+    }
+
+    /// The tally behind one objective's verdict. It is empty if no success has the measurement:
+    /// a stray failure must not decide an objective that the workload cannot measure.
+    pub fn tally(self, samples: impl Iterator<Item = Sample> + Clone, objective: Objective) -> Tally {
+        let mut successes = samples.clone().filter(|sample| sample.fate == Fate::Ok).peekable();
+        let is_blank = |sample: Sample| self.against(&sample, objective) == Conformance::Undetermined;
+        if successes.peek().is_some() && successes.all(is_blank) {
+            return Tally::default();
+        }
+        Tally::of(samples.map(|sample| self.against(&sample, objective)))
+    }
+
+    /// The verdict on one class's requests.
+    pub fn verdict(self, samples: impl Iterator<Item = Sample> + Clone, slo: &Slo) -> Option<Verdict> {
+        let by = |judge: Self| {
+            let met = slo
+                .objectives()
+                .iter()
+                .map(|&objective| judge.tally(samples.clone(), objective).meets(objective));
+            Verdict::of_all(met.map(|met| Some(if met? { Verdict::Pass } else { Verdict::Fail })))
+        };
+        match by(self) {
+            Some(Verdict::Fail) if by(Self { excuses_generator: true, ..self }) != Some(Verdict::Fail) => {
+                Some(Verdict::Invalid)
+            }
+            verdict => verdict,
+        }
+    }
+}
+
+/// A step passes when every class with an SLO does. Classes are never pooled.
+pub fn step_verdict(step: &StepSummary, objectives: &Objectives) -> Option<Verdict> {
+    let judge = Judge::new(step.kind);
+    let judged = step.classes.iter().filter_map(|(name, class)| Some((class, objectives.get(name)?)));
+    Verdict::of_all(judged.map(|(class, slo)| judge.verdict(class.requests.iter(), slo)))
+}

@@ -1,0 +1,183 @@
+//! Warnings: each gives what was seen, and then its likely cause or its remedy.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use crate::event::{Bound, Cause};
+use crate::record::ErrorKind;
+use crate::report::{Report, StepReport};
+use crate::slo::Objective;
+use crate::step::StepKind;
+use crate::summary::Summary;
+use crate::verdict::Verdict;
+use crate::words::{count, load};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Warning {
+    pub code: &'static str,
+    /// Two lines: the observation, and what to make of it.
+    pub message: String,
+}
+
+fn warning(code: &'static str, seen: &str, remedy: &str) -> Warning {
+    Warning { code, message: format!("{seen}\n{remedy}") }
+}
+
+pub(crate) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
+    let bound = summary.capacity.and_then(|capacity| capacity.bound);
+    let mut warnings: Vec<Warning> =
+        early_end(summary.ended).into_iter().chain(bound.map(lower_bound)).collect();
+    warnings.extend(ramp_on_batching(report));
+    warnings.extend(summary.failures.iter().map(|(&kind, failures)| {
+        let seen = format!(
+            "{} failed ({kind}), such as: {}",
+            count(failures.count, "request"),
+            failures.first_message
+        );
+        warning("failures", &seen, remedy(kind))
+    }));
+    warnings.extend(about_steps(report));
+    warnings.extend(unmeasured(report));
+    warnings
+}
+
+fn early_end(cause: Option<Cause>) -> Option<Warning> {
+    let limit = |flag: &str| {
+        let remedy =
+            "The last step may be cut short, and later ones did not run. Raise the limit to see the rest.";
+        warning("limit_reached", &format!("{flag} ended the run."), remedy)
+    };
+    let failed = |why: &str, remedy: &str| warning("run_failed", &format!("The run failed: {why}."), remedy);
+    Some(match cause {
+        Some(Cause::Done) => return None,
+        Some(Cause::MaxTime) => limit("--max-time"),
+        Some(Cause::MaxRequests) => limit("--max-requests"),
+        Some(Cause::MaxTotalTokens) => limit("--max-total-tokens"),
+        Some(Cause::MaxErrors) => {
+            failed("more requests failed than --max-errors allows", "Mend the failures or raise the limit.")
+        }
+        Some(Cause::Unreachable) => failed("the server could not be reached", remedy(ErrorKind::Connect)),
+        Some(Cause::NothingSucceeds) => failed("request after request failed", "The failures say why."),
+        Some(Cause::Generator) => failed(
+            "the generator fell 10 s behind, or had a million requests in flight",
+            "Lower the rate, or give loadline more cores.",
+        ),
+        Some(Cause::Disk) => {
+            failed("its folder could not be written", "Free some space, or choose another --out.")
+        }
+        Some(Cause::Interrupted) => warning(
+            "interrupted",
+            "The run was interrupted.",
+            "The figures are for what had been measured by then.",
+        ),
+        None => warning(
+            "interrupted",
+            "The run has no end: it was killed, or is still going.",
+            "The last step lacks the requests that were in flight, which tend to be its slowest.",
+        ),
+    })
+}
+
+fn lower_bound(bound: Bound) -> Warning {
+    let (why, remedy) = match bound {
+        Bound::Unfinished => ("the run ended before the search did", "Let the sweep run to its end."),
+        Bound::MaxRate => {
+            ("the server kept up with --max-rate", "Raise the limit to find where it saturates.")
+        }
+        Bound::MaxConcurrency => (
+            "throughput still rose at --max-concurrency",
+            "Raise the limit to find where the server saturates.",
+        ),
+        Bound::Generator => {
+            ("the generator could not keep up", "Give loadline more cores, or a machine of its own.")
+        }
+        Bound::Latency => (
+            "throughput still rose when replies took 16 times as long as unloaded",
+            "The server seems to have no cap on its batch; more load would gain little.",
+        ),
+        Bound::FixedConcurrency => (
+            "the fixed concurrency did not fill the server",
+            "Use --peak hold, or a higher --max-concurrency.",
+        ),
+    };
+    warning("capacity_lower_bound", &format!("Capacity is only a lower bound: {why}."), remedy)
+}
+
+/// A batch speeds up as it empties, which `--peak ramp` reads as a higher completion rate.
+fn ramp_on_batching(report: &Report) -> Option<Warning> {
+    let tpot = |kind: StepKind| report.steps.iter().find(|step| step.kind == kind)?.figures.tpot_ms;
+    let by_ramp = report.capacity?.saturated && report.steps.iter().all(|step| step.kind != StepKind::Hold);
+    (by_ramp && tpot(StepKind::Ramp)?.p90 > 1.5 * tpot(StepKind::Sync)?.p90).then(|| {
+        let seen = "Decoding slowed under load, and on such a server --peak ramp can be 20% off.";
+        warning("ramp_on_batching", seen, "Use --peak hold for a figure to rely on.")
+    })
+}
+
+/// What to do about a failure of this kind.
+pub fn remedy(kind: ErrorKind) -> &'static str {
+    match kind {
+        ErrorKind::Connect => "Check that the server is up, and the URL's scheme, host and port.",
+        ErrorKind::Timeout => {
+            "The server is overloaded or stuck, or --timeout is too short for these replies."
+        }
+        ErrorKind::Overload => "The server refused load; that is expected past its capacity or rate limit.",
+        ErrorKind::Http => {
+            "Check the URL's path, --api, --model, the lengths, and the key in LOADLINE_API_KEY."
+        }
+        ErrorKind::Stream => "The server gave up in mid-reply; its log should say why.",
+        ErrorKind::Truncated => "The reply broke off; look for a crash, or for a proxy's time-out.",
+        ErrorKind::Empty => "The server answered without any output; check the model and its chat template.",
+        ErrorKind::Malformed => "The reply is not what this API sends; check the URL and --api.",
+        ErrorKind::TooLarge => "One event of the reply was over 16 MiB; check the URL and --api.",
+        ErrorKind::Client => {
+            "This machine ran out of descriptors, ports or memory; raise `ulimit -Hn` or lower the load."
+        }
+    }
+}
+
+fn about_steps(report: &Report) -> impl Iterator<Item = Warning> {
+    let at = |code: &'static str, is_so: fn(&StepReport) -> bool, seen: &str, remedy: &str| {
+        let loads: Vec<String> = report.judged_steps().filter(|step| is_so(step)).map(load).collect();
+        (!loads.is_empty()).then(|| warning(code, &format!("At {}, {seen}.", loads.join(", ")), remedy))
+    };
+    let found = [
+        at(
+            "generator_lag",
+            |step| step.figures.verdict == Some(Verdict::Invalid),
+            "the SLO was missed only through the generator's own lag or faults",
+            "That says nothing about the server. Give loadline more cores, or a machine of its own.",
+        ),
+        at(
+            "unsettled",
+            |step| step.settled == Some(false),
+            "latency was still climbing when the step ended",
+            "The queue had not settled, so a longer step would show worse figures.",
+        ),
+        at(
+            "empty_step",
+            |step| step.figures.requests.total() == 0,
+            "no request fell due in the window",
+            "Lengthen the step with --duration, or size it with --requests.",
+        ),
+    ];
+    found.into_iter().flatten()
+}
+
+fn unmeasured(report: &Report) -> impl Iterator<Item = Warning> {
+    let with_successes = report.steps.iter().filter(|step| step.figures.requests.ok > 0);
+    let blank = with_successes.flat_map(|step| &step.figures.objectives).filter(|found| found.met.is_none());
+    let metrics: BTreeSet<_> = blank
+        .filter_map(|found| match found.objective {
+            Objective::Latency { metric, .. } => Some(metric),
+            Objective::Errors(_) => None,
+        })
+        .collect();
+    metrics.into_iter().map(|metric| {
+        warning(
+            "objective_not_measured",
+            &format!("No reply of a step had a {metric}, so that step cannot pass."),
+            "ttft and answer need a streamed reply; tpot and stall need two or more chunks.",
+        )
+    })
+}

@@ -1,0 +1,109 @@
+use std::time::Duration;
+
+use loadline_shared::event::{Cause, Status};
+use loadline_shared::record::{ErrorKind, Outcome};
+use loadline_shared::report::Conclusion;
+
+use crate::driver::{Run, Server, assert_near, batch, ms, plan, play, slots};
+
+fn sweep_small(keys: &str) -> Run {
+    play(
+        &plan(&format!("load.kind = 'sweep'; {keys}"), "input_tokens = 36; output_tokens = 64"),
+        slots(4, 50.0, 10.0),
+    )
+}
+
+#[track_caller]
+fn lower_bound(run: &Run) -> f64 {
+    let capacity = run.report.capacity.unwrap();
+    assert!(!capacity.saturated && run.warns("capacity_lower_bound"), "{capacity:?}");
+    assert_eq!(run.report.status, Status::Complete);
+    capacity.rps
+}
+
+#[test]
+fn max_rate_gives_a_lower_bound_under_every_peak() {
+    for peak in ["hold", "ramp", "fixed"] {
+        let run = sweep_small(&format!("load.peak = '{peak}'; load.steps = 2; limits.max_rate = 3"));
+        assert_near(lower_bound(&run), 3.0, 0.03);
+    }
+}
+
+#[test]
+fn max_rate_also_holds_back_a_closed_load() {
+    // A batching server piles up, and so ends the ramp, far below its capacity of 99 a second.
+    let keys = "load.kind = 'sweep'; load.steps = 0; limits.max_rate = 60";
+    let run = play(&plan(keys, "output_tokens = 64"), batch(256, 8.0, 0.08, 3.0));
+    assert_near(lower_bound(&run), 60.0, 0.02);
+    let sent_in = |second| run.records.iter().filter(|record| record.due.as_secs() == second).count();
+    assert!((0..run.time.as_secs()).all(|second| sent_in(second) <= 61));
+}
+
+#[test]
+fn max_concurrency_gives_a_lower_bound_only_where_it_binds() {
+    let capped = sweep_small("load.steps = 0; limits.max_concurrency = 3");
+    assert_near(lower_bound(&capped), 3.0 / 0.68, 0.02);
+    assert!(sweep_small("load.steps = 0; limits.max_concurrency = 100").report.capacity.unwrap().saturated);
+}
+
+#[test]
+fn max_requests_and_max_total_tokens_are_exact_and_cancel_nothing() {
+    for (limit, requests) in [("max_requests = 30", 30), ("max_total_tokens = 2599", 25)] {
+        let run = sweep_small(&format!("limits.{limit}"));
+        assert_eq!(run.records.len(), requests);
+        assert!(run.records.iter().all(|record| record.is_ok()));
+        assert!(lower_bound(&run) < 5.89 && run.warns("limit_reached"));
+    }
+}
+
+#[test]
+fn max_time_cancels_what_is_in_flight_and_that_is_no_sign_of_saturation() {
+    for peak in ["hold", "ramp", "fixed"] {
+        let run = sweep_small(&format!("load.peak = '{peak}'; limits.max_time = '7s'"));
+        assert!(run.time <= ms(7200.0));
+        assert!(run.records.iter().any(|record| record.outcome == Outcome::Cancelled));
+        assert!(lower_bound(&run) < 6.0);
+        assert_eq!(run.report.steps.last().unwrap().ended, Some(Cause::MaxTime));
+    }
+}
+
+#[test]
+fn a_run_that_ends_during_sync_has_no_capacity() {
+    assert_eq!(sweep_small("limits.max_time = '2s'").report.capacity, None);
+}
+
+#[test]
+fn a_tight_limit_is_not_spent_on_the_default_warm_up() {
+    let server = Server { trial: Some(ms(680.0)), ..slots(100, 50.0, 10.0).into() };
+    let run = play(&plan("load.rate = 50; limits.max_requests = 20", "output_tokens = 64"), server);
+    assert_eq!(run.report.steps[0].figures.requests.ok, 20);
+}
+
+fn breaking(keys: &str, seconds: u64, kind: ErrorKind) -> Run {
+    let server = Server { breaks: Some((Duration::from_secs(seconds), kind)), ..slots(4, 50.0, 10.0).into() };
+    let run = play(&plan(keys, "output_tokens = 16"), server);
+    assert_eq!((run.report.status, run.report.conclusion()), (Status::Failed, Conclusion::CouldNotMeasure));
+    assert!(run.warns("run_failed") && run.warns("failures"));
+    run
+}
+
+#[test]
+fn max_errors_fails_the_run() {
+    let run = breaking("load.rate = 5; load.arrival = 'constant'; limits.max_errors = 3", 2, ErrorKind::Http);
+    assert_eq!(run.records.iter().filter(|record| record.outcome == Outcome::Error).count(), 4);
+}
+
+#[test]
+fn a_server_that_is_not_there_ends_the_run_at_once_and_one_that_dies_soon() {
+    assert!(breaking("load.rate = 5; load.duration = '1h'", 0, ErrorKind::Connect).time.as_secs() < 1);
+    assert!(
+        breaking("load.concurrency = 2; load.duration = '1h'", 5, ErrorKind::Connect).time.as_secs() < 17
+    );
+}
+
+#[test]
+fn a_sweep_on_which_nothing_succeeds_ends_in_whichever_phase() {
+    for seconds in [0, 4, 12, 70] {
+        assert!(breaking("load.kind = 'sweep'", seconds, ErrorKind::Stream).time.as_secs() < seconds + 15);
+    }
+}

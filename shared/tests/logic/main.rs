@@ -1,0 +1,9 @@
+//! Whole runs in virtual time, and the rules that span several modules.
+
+mod driver;
+mod limits;
+mod plans;
+mod schedules;
+mod steps;
+mod sweeps;
+mod verdicts;

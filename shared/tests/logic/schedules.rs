@@ -1,0 +1,63 @@
+use std::sync::Arc;
+
+use loadline_shared::conductor::Conductor;
+use loadline_shared::gate::Gate;
+use loadline_shared::plan::Plan;
+use loadline_shared::schedule::{Schedule, Timetable};
+use loadline_shared::shard::Shard;
+use loadline_shared::units::Time;
+use loadline_shared::workload::{Turn, Workload};
+
+use crate::driver::{ms, plan};
+
+/// What the plan's first step sends when split so, to a server that answers at once.
+fn sent(plan: &Plan, shards: u64, threads: u64) -> Vec<(u64, Time, Turn)> {
+    let traffic = Conductor::new(plan, None).next_traffic().unwrap();
+    let workload = Workload::new(plan, &traffic);
+    let mut sent = Vec::new();
+    for shard in (0..shards).map(|rank| Shard { rank, count: shards }) {
+        let gate = Arc::new(Gate::new(&plan.limits, shard));
+        let timetable = Arc::new(Timetable::new(&traffic.step, plan.key(&traffic), Time::ZERO, gate, shard));
+        let mut source = shard.indexes().map(|index| workload.conversation(index));
+        let mut schedules: Vec<_> =
+            (0..threads).map(|n| Schedule::new(timetable.clone(), shard.thread(n, threads))).collect();
+        while let Some(schedule) =
+            schedules.iter_mut().filter(|s| s.next_due().is_some()).min_by_key(|s| s.next_due())
+        {
+            if let Some(start) = schedule.poll(schedule.next_due().unwrap(), || source.next()) {
+                start.user.inspect(|&user| schedule.release(user, start.due + ms(1.0), true));
+                sent.push((start.conversation.index, start.due, start.conversation.opening));
+            }
+        }
+    }
+    sent.sort_by_key(|request| request.0);
+    sent
+}
+
+const LENGTHS: &str = "input_tokens = '100~30'; output_tokens = '1..99'";
+
+#[test]
+fn the_requests_do_not_depend_on_the_number_of_threads_or_machines() {
+    for load in ["rate = 50", "concurrency = 6"] {
+        let plan = plan(&format!("load.{load}; load.requests = 101"), LENGTHS);
+        let alone = sent(&plan, 1, 1);
+        assert_eq!(alone.len(), 101);
+        for (shards, threads) in [(1, 4), (3, 1), (2, 3)] {
+            assert_eq!(sent(&plan, shards, threads), alone, "{load} on {shards} × {threads}");
+        }
+    }
+}
+
+#[test]
+fn a_limit_is_shared_among_shards_and_threads() {
+    let plan = plan("load.rate = 50; limits.max_requests = 37", LENGTHS);
+    assert_eq!(sent(&plan, 4, 3).len(), 37);
+}
+
+#[test]
+fn the_seed_fixes_arrivals_and_lengths() {
+    let with =
+        |seed| sent(&plan(&format!("seed = {seed}; load.rate = 50; load.requests = 9"), LENGTHS), 1, 1);
+    assert_eq!(with(1), with(1));
+    assert!(with(1).iter().zip(with(2)).skip(1).all(|(a, b)| a.1 != b.1 && a.2 != b.2));
+}

@@ -1,0 +1,182 @@
+use loadline_shared::engine::Model;
+use loadline_shared::report::Conclusion;
+use loadline_shared::step::StepKind;
+use loadline_shared::verdict::Verdict;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::driver::{Run, Server, assert_near, batch, ms, plan, play, slots};
+
+fn sweep(server: impl Into<Server>, keys: &str, class: &str) -> Run {
+    play(&plan(&format!("load.kind = 'sweep'; {keys}"), class), server)
+}
+
+#[track_caller]
+fn assert_capacity(run: &Run, truth: f64, tolerance: f64) {
+    let capacity = run.report.capacity.unwrap();
+    assert_near(capacity.rps, truth, tolerance);
+    assert!(capacity.saturated, "{:?}", run.report.warnings);
+}
+
+#[test]
+fn the_hold_finds_the_capacity_of_servers_that_queue_shed_and_batch() {
+    let sheds = Model { max_queue: Some(8), ..slots(64, 50.0, 10.0) };
+    for (server, tokens, truth, most_seconds) in [
+        (slots(4, 50.0, 10.0), "64", 5.882, 75),
+        (slots(4, 50.0, 10.0), "8..120", 5.882, 75),
+        (slots(1, 2000.0, 500.0), "17", 0.1, 900),
+        (sheds, "32..96", 94.12, 75),
+        (slots(1000, 200.0, 58.0), "32", 500.5, 210),
+        (batch(256, 8.0, 0.08, 3.0), "32..96", 98.8, 150),
+    ] {
+        let run = sweep(server, "load.steps = 0", &format!("output_tokens = '{tokens}'"));
+        assert_capacity(&run, truth, 0.02);
+        assert!(run.time.as_secs() <= most_seconds, "{server:?} took {:?}", run.time);
+        assert!(run.steps(StepKind::Rate).is_empty());
+    }
+}
+
+#[test]
+fn every_peak_works_at_every_effort_and_more_effort_takes_longer() {
+    for (peak, tolerance) in [("hold", 0.02), ("ramp", 0.1), ("fixed", 0.02)] {
+        let times = ["quick", "normal", "thorough"].map(|effort| {
+            let keys = format!("load.steps = 2; load.peak = '{peak}'; load.effort = '{effort}'");
+            let run = sweep(slots(16, 50.0, 10.0), &keys, "output_tokens = 16");
+            assert_capacity(&run, 80.0, tolerance);
+            run.time
+        });
+        assert!(times.is_sorted_by(|a, b| a < b), "{peak}: {times:?}");
+    }
+}
+
+#[test]
+fn the_ramp_peak_is_within_a_tenth_on_slots_and_warns_on_a_batch() {
+    let ramp = |server, tokens| {
+        sweep(server, "load.steps = 0; load.peak = 'ramp'", &format!("output_tokens = {tokens}"))
+    };
+    for (run, truth) in [(ramp(slots(4, 50.0, 10.0), 64), 5.882), (ramp(slots(1000, 200.0, 58.0), 32), 500.5)]
+    {
+        assert_capacity(&run, truth, 0.1);
+        assert!(!run.warns("ramp_on_batching"));
+    }
+    let batching = ramp(Model::DEMO, 16);
+    assert_capacity(&batching, 59.05, 0.2);
+    assert!(batching.warns("ramp_on_batching"));
+}
+
+#[test]
+fn the_fixed_peak_owns_up_to_its_ceiling_on_a_large_server() {
+    let run = sweep(slots(1000, 200.0, 58.0), "load.steps = 0; load.peak = 'fixed'", "output_tokens = 32");
+    let capacity = run.report.capacity.unwrap();
+    assert_near(capacity.rps, 256.26, 0.01);
+    assert!(!capacity.saturated && run.warns("capacity_lower_bound"));
+    assert_eq!(run.steps(StepKind::Throughput)[0].concurrency, Some(512));
+}
+
+#[test]
+fn a_server_that_cuts_replies_short_is_measured_in_the_replies_it_gives() {
+    let server = Server { longest_reply: 16, ..slots(4, 50.0, 10.0).into() };
+    let run = sweep(server, "load.steps = 0", "output_tokens = 64");
+    assert_capacity(&run, 20.0, 0.02);
+    assert_near(run.report.capacity.unwrap().output_tps.unwrap(), 320.0, 0.02);
+}
+
+#[test]
+fn on_a_batch_without_a_cap_the_climb_ends_near_the_asymptote_or_at_a_latency_bound() {
+    let bounded = [0.20, 0.23, 0.26, 0.30, 0.35].map(|per_sequence| {
+        let run = sweep(
+            batch(100_000, 40.0, per_sequence, 0.0),
+            "load.steps = 0; load.effort = 'quick'",
+            "output_tokens = 4",
+        );
+        assert_near(run.report.capacity.unwrap().rps, 1000.0 / (4.0 * per_sequence), 0.08);
+        run.report.warnings.iter().any(|warning| warning.message.contains("no cap on its batch"))
+    });
+    assert!(bounded.contains(&true));
+}
+
+#[test]
+fn a_generator_that_lags_is_not_taken_for_a_saturated_server() {
+    for peak in ["hold", "ramp", "fixed"] {
+        let server = Server { lag: ms(80.0), ..slots(1000, 50.0, 10.0).into() };
+        let run = sweep(server, &format!("load.steps = 0; load.peak = '{peak}'"), "output_tokens = 16");
+        assert!(!run.report.capacity.unwrap().saturated, "{peak}");
+        assert!(
+            run.report.warnings.iter().any(|warning| warning.message.contains("generator could not keep up"))
+        );
+    }
+}
+
+#[test]
+fn steps_are_evenly_spaced_above_the_sync_rate_or_from_zero() {
+    for (slot_count, expected) in [(5, [10.0, 15.0, 20.0, 25.0]), (1, [1.25, 2.5, 3.75, 5.0])] {
+        let run = sweep(slots(slot_count, 50.0, 10.0), "load.steps = 4", "output_tokens = 16");
+        let steps = run.steps(StepKind::Rate);
+        assert_eq!(steps.len(), 4);
+        steps
+            .iter()
+            .zip(expected)
+            .for_each(|(step, rate)| assert_near(step.figures.offered_rps.unwrap(), rate, 0.01));
+    }
+}
+
+#[test]
+fn the_slo_load_is_near_the_truth_of_a_long_run() {
+    for (server, class, truth) in [
+        (slots(16, 50.0, 10.0), "output_tokens = 16; slo = 'ttft.p95=100ms'", 61.9),
+        (batch(256, 8.0, 0.08, 3.0), "output_tokens = '32..96'; slo = 'tpot.p95=25ms'", 76.1),
+    ] {
+        for seed in 0..3 {
+            let run = sweep(server, &format!("seed = {seed}"), class);
+            assert_near(run.report.slo_load.unwrap().value, truth, 0.08);
+            assert_eq!(run.report.conclusion(), Conclusion::Done);
+        }
+    }
+}
+
+#[test]
+fn an_slo_that_nothing_meets_has_no_load_and_one_that_everything_meets_has_capacity() {
+    let with = |slo: &str| {
+        sweep(slots(8, 50.0, 10.0), "load.steps = 0", &format!("output_tokens = 16; slo = '{slo}'"))
+    };
+    let none = with("ttft=49ms");
+    assert_eq!((none.report.slo_load, none.report.conclusion()), (None, Conclusion::MissedObjectives));
+    let all = with("ttft=1m");
+    assert_eq!(all.report.slo_load.unwrap().value, all.report.capacity.unwrap().rps);
+}
+
+#[test]
+fn an_slo_that_cannot_be_measured_is_not_refined() {
+    let run = sweep(slots(8, 50.0, 10.0), "load.steps = 2", "output_tokens = 1; slo = 'tpot=50ms'");
+    assert_eq!(run.steps(StepKind::Rate).len(), 2);
+    assert_eq!(run.report.conclusion(), Conclusion::CouldNotMeasure);
+    assert!(run.warns("objective_not_measured"));
+}
+
+#[test]
+fn the_first_look_at_the_simulated_server_shows_a_knee_in_under_two_minutes() {
+    for seed in 0..8 {
+        let class = "output_tokens = 16; slo = 'ttft=450ms,tpot=40ms'";
+        let run = sweep(Model::DEMO, &format!("seed = {seed}; load.effort = 'quick'"), class);
+        assert_capacity(&run, 1000.0 / (16.0 * (13.0 / 48.0 + 0.6) + 3.0), 0.02);
+        let verdicts: Vec<_> =
+            run.steps(StepKind::Rate).iter().map(|step| step.figures.verdict.unwrap()).collect();
+        assert!(
+            verdicts.len() >= 8 && verdicts.contains(&Verdict::Pass) && verdicts.contains(&Verdict::Fail)
+        );
+        assert!(run.time.as_secs() < 100, "{:?}", run.time);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_slotted_server_is_measured_without_a_hint(count in 1..48usize, ttft in 20.0..500.0, itl in 5.0..60.0, tokens in 4..40u32) {
+        let truth = count as f64 * 1000.0 / (ttft + itl * f64::from(tokens - 1));
+        for (peak, tolerance) in [("hold", 0.02), ("ramp", 0.1)] {
+            let keys = format!("load.steps = 0; load.peak = '{peak}'");
+            assert_capacity(&sweep(slots(count, ttft, itl), &keys, &format!("output_tokens = {tokens}")), truth, tolerance);
+        }
+    }
+}
