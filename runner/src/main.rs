@@ -1,1 +1,26 @@
-fn main() {}
+//! The loadline binary: everything that needs a socket, a file or a clock.
+
+mod cli;
+mod client;
+mod clock;
+mod drive;
+mod dry_run;
+mod exit;
+mod prompt;
+mod run;
+mod signal;
+mod sim;
+mod store;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    let exit = cli::Cli::parse().execute().unwrap_or_else(|error| {
+        terminal::note("error", &error.message);
+        error.exit
+    });
+    ExitCode::from(exit as u8)
+}

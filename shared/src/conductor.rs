@@ -185,8 +185,9 @@ impl Conductor {
         self.ledger.take_events()
     }
 
-    pub fn summary(&self) -> &Summary {
-        self.ledger.summary()
+    /// All that it has seen, for when the run folder cannot be read back.
+    pub fn into_summary(self) -> Summary {
+        self.ledger.into_summary()
     }
 
     pub fn progress(&self, now: Time) -> Option<Progress> {

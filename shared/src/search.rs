@@ -89,6 +89,12 @@ pub fn for_plan(plan: &Plan, trial: Option<Duration>) -> Box<dyn Search> {
     }
 }
 
+/// The steps that do not depend on what the server does: all of a run's, and the first of a sweep's.
+pub fn steps_known_ahead(plan: &Plan) -> Vec<Step> {
+    let (mut search, nothing) = (for_plan(plan, None), Summary::new(plan));
+    std::iter::from_fn(|| search.next_step(&nothing)).collect()
+}
+
 /// The window that the plan asks for, with these defaults for what it does not say.
 fn window(load: &LoadPlan, warmup: Duration, length: Duration) -> Window {
     let asked = load.warmup.map(|span| span.0);

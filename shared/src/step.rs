@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::arrival::Pace;
+use crate::draw::Key;
 
 keywords! {
     pub enum StepKind: "a kind of step" {
@@ -94,6 +95,45 @@ pub struct Step {
     pub window: Window,
 }
 
+impl Step {
+    /// One request at a time, for as long as the search wants.
+    pub const SYNC: Self = Self {
+        kind: StepKind::Sync,
+        load: Load::Closed(Users { count: 1, spread: Duration::ZERO, pause: Duration::from_millis(200) }),
+        window: Window::Steered,
+    };
+
+    /// How many requests may fall due at its very start.
+    pub fn opening_burst(&self) -> u64 {
+        match (self.load, self.window) {
+            (Load::Closed(users), _) => users.count,
+            (Load::Open(pace), Window::Counted { requests, .. })
+                if pace.rate_at(Duration::ZERO).is_infinite() =>
+            {
+                requests
+            }
+            (Load::Open(_), _) => 1,
+        }
+    }
+
+    /// The indexes that it sends up to the end of its window, unless they depend on the server.
+    pub fn requests_known_ahead(&self, key: Key) -> Option<Box<dyn Iterator<Item = u64>>> {
+        let due_within = |pace: Pace, time: Duration| {
+            (0..).zip(pace.arrivals(key)).take_while(move |&(_, due)| due < time).map(|(index, _)| index)
+        };
+        Some(match (self.load, self.window) {
+            (Load::Open(pace), Window::Timed { warmup, length }) => {
+                Box::new(due_within(pace, warmup + length))
+            }
+            (Load::Open(pace), Window::Counted { warmup, requests }) => {
+                Box::new(0..due_within(pace, warmup).count() as u64 + requests)
+            }
+            (Load::Closed(_), Window::Counted { warmup: Duration::ZERO, requests }) => Box::new(0..requests),
+            _ => return None,
+        })
+    }
+}
+
 /// Load that runs without a drain, under one salt and one sequence of indexes: a step, and any
 /// levels that follow it directly.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -101,4 +141,9 @@ pub struct Traffic {
     /// The number of its first step, which keys its draws.
     pub number: u32,
     pub step: Step,
+}
+
+impl Traffic {
+    /// The trial request, whose draws and salt are no step's.
+    pub const TRIAL: Self = Self { number: u32::MAX, step: Step::SYNC };
 }

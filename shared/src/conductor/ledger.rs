@@ -136,6 +136,10 @@ impl Ledger {
         &self.summary
     }
 
+    pub fn into_summary(self) -> Summary {
+        self.summary
+    }
+
     pub fn step(&self) -> Option<Step> {
         self.current
     }

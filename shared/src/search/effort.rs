@@ -9,7 +9,6 @@ pub struct Times {
     /// The unloaded latency, L.
     pub latency: Duration,
     pub doubling: Duration,
-    pub shortest_round: Duration,
     /// The rounds that measure a level of the climb.
     pub level_rounds: usize,
     pub stay: Stay,
@@ -35,7 +34,6 @@ impl Times {
         let normal = Self {
             latency,
             doubling: longer(2, 4),
-            shortest_round: Duration::from_secs(1),
             level_rounds: 3,
             stay: Stay { rounds: 5, shortest: longer(20, 0), longest: longer(30, 30), precision: 0.02 },
             step_warmup: latency * 3,
@@ -47,13 +45,12 @@ impl Times {
         match effort {
             Effort::Normal => normal,
             Effort::Quick => Self {
-                shortest_round: Duration::from_millis(500),
                 level_rounds: 2,
                 stay: Stay { rounds: 2, shortest: longer(5, 0), longest: longer(5, 0), ..normal.stay },
                 step: longer(2, 8),
                 refine_warmup: latency * 3,
                 refine: longer(4, 12),
-                refine_steps: 6,
+                refine_steps: 5,
                 ..normal
             },
             Effort::Thorough => Self {

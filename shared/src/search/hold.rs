@@ -5,7 +5,7 @@ mod level;
 
 use std::time::Duration;
 
-use self::level::{Level, Measured};
+use self::level::{Level, Measured, SHORTEST_ROUND};
 use super::effort::Times;
 use super::meter::{Finder, Throughput};
 use super::ramp::Ramp;
@@ -81,7 +81,7 @@ impl Hold {
         let spread = last.unwrap_or(self.times.latency);
         // The first level must also outlast what the ramp left in flight.
         let settle = if last.is_some() { spread } else { spread * 2 };
-        self.level = Some(Level::new(tick, count, settle, self.times.shortest_round));
+        self.level = Some(Level::new(tick, count, settle));
         self.stage = stage;
         Decision::SetLoad { kind: StepKind::Hold, users: Users { count, spread, pause: self.times.latency } }
     }
@@ -188,7 +188,7 @@ impl Finder for Hold {
 
     fn time_left(&self) -> Duration {
         let latency = self.measured.last().map_or(self.times.latency * 2, |level| level.latency);
-        let round = latency.max(self.times.shortest_round);
+        let round = latency.max(SHORTEST_ROUND);
         let level = round * (self.times.level_rounds as u32 + 1);
         let stay = (round * self.times.stay.rounds as u32).max(self.times.stay.shortest);
         match (&self.level, self.stage) {

@@ -133,7 +133,7 @@ impl Search for Sweep {
         let (rate, window) = match &mut self.phase {
             Phase::Start => {
                 self.phase = Phase::Sync(Sync::default());
-                return Some(Sync::STEP);
+                return Some(Step::SYNC);
             }
             Phase::Sync(sync) => return sync.latency().map(|latency| self.begin_peak(latency)),
             &mut Phase::Peak(times, _) => {

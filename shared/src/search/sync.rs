@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::{Decision, Tick};
-use crate::step::{Load, Step, StepKind, Users, Window};
 use crate::units::{Time, mean};
 
 const LEAST_REQUESTS: usize = 3;
@@ -19,12 +18,6 @@ pub struct Sync {
 }
 
 impl Sync {
-    pub const STEP: Step = Step {
-        kind: StepKind::Sync,
-        load: Load::Closed(Users { count: 1, spread: Duration::ZERO, pause: Duration::from_millis(200) }),
-        window: Window::Steered,
-    };
-
     pub fn tick(&mut self, tick: &Tick<'_>) -> Decision {
         let was_open = self.from.is_some();
         for record in tick.successes() {

@@ -9,6 +9,8 @@ use crate::search::Tick;
 use crate::search::meter::{Mark, Replies};
 use crate::units::Time;
 
+/// The counter is read ten times a second, which would make a shorter round read a false plateau.
+pub const SHORTEST_ROUND: Duration = Duration::from_secs(1);
 const GROUPS: usize = 5;
 /// Student's 0.99 quantile at four degrees of freedom.
 const STUDENT: f64 = 3.75;
@@ -17,7 +19,6 @@ const STUDENT: f64 = 3.75;
 #[derive(Debug)]
 pub struct Level {
     users: u64,
-    shortest_round: Duration,
     /// The round under way may end from then on.
     earliest_end: Time,
     ended_in_round: u64,
@@ -35,16 +36,9 @@ pub struct Measured {
 }
 
 impl Level {
-    pub fn new(tick: &Tick<'_>, users: u64, settle: Duration, shortest_round: Duration) -> Self {
-        let earliest_end = tick.now + settle.max(shortest_round);
-        Self {
-            users,
-            shortest_round,
-            earliest_end,
-            ended_in_round: 0,
-            marks: Vec::new(),
-            replies: Replies::default(),
-        }
+    pub fn new(tick: &Tick<'_>, users: u64, settle: Duration) -> Self {
+        let earliest_end = tick.now + settle.max(SHORTEST_ROUND);
+        Self { users, earliest_end, ended_in_round: 0, marks: Vec::new(), replies: Replies::default() }
     }
 
     /// Takes in a tick, and says whether it ended a round. A round ends on a success.
@@ -59,7 +53,7 @@ impl Level {
             && tick.successes().next().is_some();
         if is_over {
             self.marks.push(Mark::of(tick));
-            (self.ended_in_round, self.earliest_end) = (0, tick.now + self.shortest_round);
+            (self.ended_in_round, self.earliest_end) = (0, tick.now + SHORTEST_ROUND);
         }
         is_over
     }

@@ -1,0 +1,52 @@
+//! The command line: a file a verb.
+
+mod flags;
+mod report;
+mod run;
+mod sim;
+mod sweep;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::exit::{Exit, Result};
+use crate::terminal;
+
+const EXAMPLES: &str = "\
+Examples:
+  loadline sweep sim --slo ttft=450ms,tpot=40ms
+  loadline sweep localhost:8000 --input-tokens 512 --output-tokens 64..256
+  loadline run localhost:8000 --rate 5,10 --slo e2el.p95=10s
+
+Exit status: 0 done, 1 could not measure, 2 bad input, 3 objectives missed, 130 interrupted.";
+
+/// Measures how much load an LLM server takes, and how much of it meets your latency objectives.
+#[derive(Debug, Parser)]
+#[command(version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    verb: Option<Verb>,
+}
+
+#[derive(Debug, Subcommand)]
+enum Verb {
+    Sweep(sweep::Sweep),
+    Run(run::Run),
+    Report(report::Report),
+    Sim(sim::Sim),
+}
+
+impl Cli {
+    pub fn execute(self) -> Result<Exit> {
+        // Every request in flight is a descriptor. If this fails, records will say when they run out.
+        let _ = rlimit::increase_nofile_limit(u64::MAX);
+        match self.verb {
+            Some(Verb::Sweep(sweep)) => sweep.execute(),
+            Some(Verb::Run(run)) => run.execute(),
+            Some(Verb::Report(report)) => report.execute(),
+            Some(Verb::Sim(sim)) => sim.execute(),
+            None => {
+                terminal::print(Self::command().render_help().to_string().trim_end()).map(|()| Exit::Done)
+            }
+        }
+    }
+}

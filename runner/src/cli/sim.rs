@@ -1,0 +1,81 @@
+use std::time::Duration;
+
+use clap::Args;
+use loadline_shared::engine::{Model, Speed};
+use loadline_shared::units::Count;
+
+use crate::exit::{Error, Exit, Result};
+use crate::{sim, terminal};
+
+/// Serve a simulated LLM on loopback; without engine flags, the one that `sweep sim` uses
+#[derive(Debug, Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Sim {
+    /// The port [default: any free one]; the URL is printed first
+    #[arg(long)]
+    port: Option<u16>,
+    #[command(flatten)]
+    engine: Option<Engine>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Engine")]
+struct Engine {
+    /// Time to the first token [default: 50]
+    #[arg(long, value_name = "MS", value_parser = millis, conflicts_with = "batch")]
+    ttft_ms: Option<Duration>,
+    /// Time between tokens, or the fixed cost of a batch's pass [default: 10]
+    #[arg(long, value_name = "MS", value_parser = millis)]
+    itl_ms: Option<Duration>,
+    /// Requests served at once; the rest queue [default: no limit]
+    #[arg(long, value_name = "N", conflicts_with = "batch")]
+    slots: Option<Count>,
+    /// Answer 429 when this many are waiting [default: no limit]
+    #[arg(long, value_name = "N")]
+    max_queue: Option<usize>,
+    /// Batch up to this many requests; each pass gives them all a token
+    #[arg(long, value_name = "N")]
+    batch: Option<Count>,
+    /// What each running request adds to a pass [default: 0]
+    #[arg(long, value_name = "MS", value_parser = millis, requires = "batch")]
+    per_seq_ms: Option<Duration>,
+    /// What each newly admitted request adds to a pass [default: 0]
+    #[arg(long, value_name = "MS", value_parser = millis, requires = "batch")]
+    prefill_ms: Option<Duration>,
+}
+
+fn millis(text: &str) -> std::result::Result<Duration, &'static str> {
+    match text.parse::<f64>() {
+        Ok(ms @ 0.0..=3_600_000.0) => Ok(Duration::from_secs_f64(ms / 1e3)),
+        _ => Err("give milliseconds without a unit, from 0 to 3600000"),
+    }
+}
+
+impl Engine {
+    fn model(self) -> Model {
+        let itl = self.itl_ms.unwrap_or(Duration::from_millis(10));
+        let speed = match self.batch {
+            None => Speed::Independent { ttft: self.ttft_ms.unwrap_or(Duration::from_millis(50)), itl },
+            Some(_) => Speed::Batched {
+                itl,
+                per_sequence: self.per_seq_ms.unwrap_or_default(),
+                prefill: self.prefill_ms.unwrap_or_default(),
+            },
+        };
+        Model {
+            slots: self.batch.or(self.slots).map(|count| count.get() as usize),
+            max_queue: self.max_queue,
+            speed,
+        }
+    }
+}
+
+impl Sim {
+    pub fn execute(self) -> Result<Exit> {
+        let model = self.engine.map_or(Model::DEMO, Engine::model);
+        let server = sim::start(model, self.port.unwrap_or(0))?;
+        terminal::print(&format!("http://{}", server.address))?;
+        let _ = server.thread.join();
+        Err(Error::could_not_measure("the simulated server stopped", "Start it again"))
+    }
+}

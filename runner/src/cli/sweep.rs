@@ -1,0 +1,32 @@
+use clap::Args;
+use loadline_shared::plan::{Effort, LoadKind, Peak};
+
+use super::flags::{Flags, set};
+use crate::exit::{Exit, Result};
+
+/// Find a server's capacity, and the highest rate that meets your objectives
+#[derive(Debug, Args)]
+pub struct Sweep {
+    /// Rates to measure up to capacity; 0 leaves them out [default: 8]
+    #[arg(long, value_name = "N")]
+    steps: Option<u32>,
+    /// How capacity is found: hold, ramp or fixed [default: hold]
+    #[arg(long, value_name = "METHOD")]
+    peak: Option<Peak>,
+    /// quick, normal or thorough [default: normal, or quick on sim]
+    #[arg(long, value_name = "LEVEL")]
+    effort: Option<Effort>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl Sweep {
+    pub fn execute(self) -> Result<Exit> {
+        self.flags.execute(|load| {
+            (load.kind, load.rate, load.concurrency) = (Some(LoadKind::Sweep), None, None);
+            set(&mut load.steps, self.steps);
+            set(&mut load.peak, self.peak);
+            set(&mut load.effort, self.effort);
+        })
+    }
+}

@@ -1,0 +1,54 @@
+//! A thread's idle connections. There is no cap: a request that finds none opens its own.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use hyper::body::Incoming;
+
+use super::connection::Connection;
+
+/// By now, a server that closes after each reply will have done so.
+const SETTLED: Duration = Duration::from_millis(100);
+/// How long the end of a body may follow the end of its reply.
+const LINGER: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Pool {
+    /// The longest idle first.
+    idle: RefCell<VecDeque<(Instant, Connection)>>,
+    /// The last connection that was to be reused turned out closed. llama.cpp closes after each
+    /// stream whatever its headers say, and its close may still be on the way; so until a reuse
+    /// succeeds, a connection must first stay open for a while.
+    is_wary: Cell<bool>,
+}
+
+/// A connection whose reply has been understood, though its last bytes may be yet to come.
+pub struct Used(pub(super) Connection, pub(super) Incoming);
+
+impl Pool {
+    /// An idle connection that the server has not closed.
+    pub(super) fn take(&self) -> Option<Connection> {
+        let mut idle = self.idle.borrow_mut();
+        loop {
+            let (_, connection) = match self.is_wary.get() {
+                true => idle.pop_front_if(|(since, _)| since.elapsed() >= SETTLED)?,
+                false => idle.pop_back()?,
+            };
+            if connection.socket.is_quiet() {
+                return Some(connection);
+            }
+            self.note_reuse(false);
+        }
+    }
+
+    pub(super) fn note_reuse(&self, worked: bool) {
+        self.is_wary.set(!worked);
+    }
+
+    pub async fn give_back(&self, Used(mut connection, body): Used) {
+        if let Ok(Ok(())) = tokio::time::timeout(LINGER, connection.finish(body)).await {
+            self.idle.borrow_mut().push_back((Instant::now(), connection));
+        }
+    }
+}

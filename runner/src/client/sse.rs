@@ -1,0 +1,155 @@
+//! Server-sent events, as the HTML standard defines them, however the bytes are split.
+
+use loadline_shared::record::{ErrorKind, Failure};
+
+/// The most that one event, or one whole reply, may hold.
+pub const LARGEST: usize = 16 << 20;
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+pub fn too_large() -> Failure {
+    Failure::new(ErrorKind::TooLarge, "one event of the reply is over 16 MiB")
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Event<'a> {
+    /// Its type was `error`.
+    pub is_error: bool,
+    pub data: &'a [u8],
+}
+
+/// An event that the stream ends within is never handed on.
+#[derive(Debug, Default)]
+pub struct Decoder {
+    /// The start of a line whose end is yet to come.
+    partial: Vec<u8>,
+    /// The last byte was a carriage return, so a line feed now belongs to it.
+    after_return: bool,
+    past_first_line: bool,
+    /// The event's data lines so far, each with a line feed.
+    data: Vec<u8>,
+    is_error: bool,
+}
+
+impl Decoder {
+    pub fn feed(
+        &mut self,
+        mut bytes: &[u8],
+        mut handle: impl FnMut(Event<'_>) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        while !bytes.is_empty() {
+            if std::mem::take(&mut self.after_return) {
+                bytes = bytes.strip_prefix(b"\n").unwrap_or(bytes);
+            }
+            let end = memchr::memchr2(b'\n', b'\r', bytes);
+            if self.data.len() + self.partial.len() + end.unwrap_or(bytes.len()) > LARGEST {
+                return Err(too_large());
+            }
+            let Some(end) = end else {
+                self.partial.extend_from_slice(bytes);
+                break;
+            };
+            self.after_return = bytes[end] == b'\r';
+            if self.partial.is_empty() {
+                self.line(&bytes[..end], &mut handle)?;
+            } else {
+                let mut line = std::mem::take(&mut self.partial);
+                line.extend_from_slice(&bytes[..end]);
+                self.line(&line, &mut handle)?;
+            }
+            bytes = &bytes[end + 1..];
+        }
+        Ok(())
+    }
+
+    fn line(
+        &mut self,
+        mut line: &[u8],
+        handle: &mut impl FnMut(Event<'_>) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        if !std::mem::replace(&mut self.past_first_line, true) {
+            line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
+        }
+        if line.is_empty() {
+            let is_error = std::mem::take(&mut self.is_error);
+            let handled =
+                self.data.strip_suffix(b"\n").map_or(Ok(()), |data| handle(Event { is_error, data }));
+            self.data.clear();
+            return handled;
+        }
+        let (field, value) =
+            memchr::memchr(b':', line).map_or((line, &[][..]), |at| (&line[..at], &line[at + 1..]));
+        let value = value.strip_prefix(b" ").unwrap_or(value);
+        match field {
+            // Older llama.cpp has a field of its own for errors, which must not pass for a comment.
+            b"data" | b"error" => {
+                self.is_error |= field == b"error";
+                self.data.extend_from_slice(value);
+                self.data.push(b'\n');
+            }
+            b"event" => self.is_error = value == b"error",
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn decode<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<String>, Failure> {
+        let (mut decoder, mut events) = (Decoder::default(), Vec::new());
+        for piece in pieces {
+            decoder.feed(piece, |event| {
+                events.push(format!(
+                    "{}{}",
+                    if event.is_error { "!" } else { "" },
+                    String::from_utf8_lossy(event.data)
+                ));
+                Ok(())
+            })?;
+        }
+        Ok(events)
+    }
+
+    #[test]
+    fn the_rules_of_the_standard_hold_at_every_split() {
+        let cases: [(&str, &[&str]); 8] = [
+            ("data: a\ndata: 語\n\n", &["a\n語"]),
+            ("\u{feff}data:a\r\n\r\ndata:  b\r\r", &["a", " b"]),
+            (": comment\n\nid: 1\nretry: 5\n\n", &[]),
+            ("data\n\ndata\ndata\n\n", &["", "\n"]),
+            ("data: whole\n\ndata: cut off\n", &["whole"]),
+            ("event: error\ndata: a\n\nevent: error\n\ndata: b\n\n", &["!a", "b"]),
+            ("error: a\n\n", &["!a"]),
+            ("Data: a\n\n data: b\n\n\u{feff}data: c\n\n", &[]),
+        ];
+        for (stream, events) in cases {
+            for at in 0..=stream.len() {
+                let (head, tail) = stream.as_bytes().split_at(at);
+                assert_eq!(decode([head, &[], tail]).unwrap(), events, "{stream:?} split at {at}");
+            }
+        }
+    }
+
+    #[test]
+    fn an_event_is_refused_past_the_limit_whether_in_one_line_or_many() {
+        let mebibyte = [b"data: ", &[b'x'; 1 << 20][..], b"\n"].concat();
+        for piece in [&mebibyte[..], &mebibyte[..1 << 20]] {
+            assert!(decode([piece; 15]).is_ok());
+            assert_eq!(decode([piece; 17]), Err(too_large()));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn how_the_bytes_are_split_changes_nothing(stream in "(data|event|error|:| |\r|\n|\n\n|\u{feff}|語|x){0,60}", size in 1..9usize) {
+            prop_assert_eq!(decode(stream.as_bytes().chunks(size)), decode([stream.as_bytes()]));
+        }
+    }
+}

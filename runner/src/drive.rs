@@ -1,0 +1,146 @@
+//! The conductor's real driver. This thread ticks it and writes the run folder; the workers make
+//! the load, and touch neither.
+
+mod feed;
+mod flight;
+mod heartbeat;
+mod worker;
+
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use loadline_shared::conductor::{Conductor, Counters, Order, TICK};
+use loadline_shared::event::Cause;
+use loadline_shared::gate::Gate;
+use loadline_shared::plan::Plan;
+use loadline_shared::record::Record;
+use loadline_shared::schedule::Timetable;
+use loadline_shared::shard::Shard;
+use loadline_shared::step::Traffic;
+use tokio::sync::Semaphore;
+
+use self::feed::Feed;
+use self::worker::{Assignment, Command, Worker};
+use crate::client::Server;
+use crate::clock::RunClock;
+use crate::exit::{Error, Exit, Result};
+use crate::prompt::{Renderer, RunSalt};
+use crate::signal::Interrupts;
+use crate::store::RunWriter;
+use crate::terminal::Progress;
+
+/// The time that the workers get to take up a new traffic before its first request is due.
+const HEAD_START: Duration = Duration::from_millis(2);
+
+/// What all the threads of a run share.
+pub struct Context {
+    pub plan: Plan,
+    pub server: Server,
+    pub gate: Arc<Gate>,
+    pub salt: RunSalt,
+    pub shard: Shard,
+    pub clock: RunClock,
+}
+
+pub struct Driver {
+    context: Arc<Context>,
+    workers: Vec<Worker>,
+    records: mpsc::Receiver<Record>,
+}
+
+impl Driver {
+    pub fn start(context: Context) -> Result<Self> {
+        let context = Arc::new(context);
+        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
+        let threads = context.plan.threads.map_or_else(cores, |threads| threads.get());
+        let (sender, records) = mpsc::channel();
+        let start = |thread: u64| {
+            Worker::start(context.clone(), context.shard.thread(thread, threads), sender.clone())
+        };
+        let workers =
+            (0..threads).map(start).collect::<std::io::Result<_>>().map_err(Error::out_of_resources)?;
+        Ok(Self { context, workers, records })
+    }
+
+    /// Runs to the end. The first interrupt ends the run in good order, and a second gives up on that.
+    pub async fn run(
+        self,
+        conductor: &mut Conductor,
+        folder: &mut RunWriter,
+        interrupts: &mut Interrupts,
+    ) -> Result<()> {
+        let clock = self.context.clock;
+        let mut progress = Progress::new();
+        let mut is_interrupted = false;
+        while let Some(traffic) = conductor.next_traffic() {
+            let assignment = self.begin(conductor, &traffic)?;
+            while !conductor.is_drained() {
+                let order = tokio::select! {
+                    () = tokio::time::sleep(TICK) => {
+                        // Records first, so that the counters and the time are not behind them.
+                        let mut ended: Vec<Record> = self.records.try_iter().collect();
+                        let order = conductor.tick(clock.now(), self.counters(), &mut ended);
+                        order.inspect(|&order| self.obey(order, &assignment));
+                        progress.update(clock.now(), conductor, &ended);
+                        folder.append(&conductor.take_events(), &ended);
+                        folder.has_failed().then(|| conductor.halt(clock.now(), Cause::Disk)).flatten()
+                    }
+                    () = interrupts.next() => {
+                        if std::mem::replace(&mut is_interrupted, true) {
+                            return Err(Error::new(Exit::Interrupted, "interrupted twice", "`loadline report` shows what was saved"));
+                        }
+                        conductor.halt(clock.now(), Cause::Interrupted)
+                    }
+                };
+                order.inspect(|&order| self.obey(order, &assignment));
+            }
+        }
+        self.workers.into_iter().for_each(Worker::stop);
+        let mut ended: Vec<Record> = self.records.try_iter().collect();
+        conductor.finish(clock.now(), &mut ended);
+        folder.append(&conductor.take_events(), &ended);
+        Ok(())
+    }
+
+    fn begin(&self, conductor: &mut Conductor, traffic: &Traffic) -> Result<Arc<Assignment>> {
+        let Context { plan, gate, salt, shard, clock, .. } = &*self.context;
+        let renderer = Renderer::new(plan, *salt, traffic);
+        let feed =
+            Feed::start(renderer, *shard, traffic.step.opening_burst()).map_err(Error::out_of_resources)?;
+        let start = clock.now() + HEAD_START;
+        conductor.begin(traffic, start);
+        let assignment = Arc::new(Assignment {
+            number: traffic.number,
+            timetable: Arc::new(Timetable::new(
+                &traffic.step,
+                plan.key(traffic),
+                start,
+                gate.clone(),
+                *shard,
+            )),
+            feed,
+            cap: plan.limits.max_concurrency.map(|cap| Semaphore::new(shard.share(cap.get()) as usize)),
+        });
+        self.workers.iter().for_each(|worker| worker.tell(Command::Begin(assignment.clone())));
+        Ok(assignment)
+    }
+
+    fn obey(&self, order: Order, assignment: &Assignment) {
+        if let (Order::Stop { .. } | Order::Cancel, Some(cap)) = (order, &assignment.cap) {
+            cap.close();
+        }
+        self.workers.iter().for_each(|worker| worker.tell(Command::Obey(order)));
+    }
+
+    fn counters(&self) -> Counters {
+        let gauges = || self.workers.iter().map(Worker::gauge);
+        Counters {
+            // A worker counts a request as started before it moves its next due time on.
+            next_due: gauges().filter_map(|gauge| gauge.next_due()).min(),
+            started: self.context.gate.started(),
+            sent: gauges().map(|gauge| gauge.sent()).sum(),
+            tokens: gauges().map(|gauge| gauge.tokens()).sum(),
+            spent: self.context.gate.spent(),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! One request, from falling due to its record.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use loadline_shared::record::Record;
+use loadline_shared::schedule::Start;
+use loadline_shared::units::Time;
+
+use super::worker::{Assignment, Local};
+use crate::client::{Exchange, Label, Sign};
+use crate::prompt::Prepared;
+
+/// The end of a user's request, after which the user is free again.
+pub struct Landing {
+    pub user: u64,
+    pub at: Time,
+    pub succeeded: bool,
+}
+
+/// It leaves exactly one record, even if its task is aborted before it has ever run.
+pub struct Flight {
+    local: Rc<Local>,
+    assignment: Arc<Assignment>,
+    user: Option<u64>,
+    label: Label,
+    body: Bytes,
+    exchange: Exchange,
+    lag: Lag,
+    /// `None` once it has been sent to the conductor.
+    record: Option<Record>,
+}
+
+/// The generator's own part in a request's latency.
+#[derive(Debug, Default)]
+struct Lag {
+    to_send: Duration,
+    /// When there was first a connection.
+    connected: Option<Instant>,
+    /// The stall of the thread before it read the first output.
+    to_read: Option<Duration>,
+}
+
+impl Flight {
+    pub fn new(local: Rc<Local>, assignment: Arc<Assignment>, start: Start<Prepared>) -> Self {
+        let Start { id, due, user, conversation: Prepared { conversation, body } } = start;
+        let record = Record {
+            id,
+            due,
+            class: local.context.plan.classes[conversation.class].name.clone(),
+            conversation: conversation.index,
+            max_tokens: conversation.opening.output_tokens,
+            ..Record::default()
+        };
+        let label = Label { traffic: assignment.number, conversation: conversation.index, request: id };
+        let exchange = Exchange::new(local.context.clock);
+        Self { local, assignment, user, label, body, exchange, lag: Lag::default(), record: Some(record) }
+    }
+
+    pub async fn fly(mut self) -> Option<Landing> {
+        let (local, assignment) = (self.local.clone(), self.assignment.clone());
+        let (clock, due) = (local.context.clock, self.record.as_ref()?.due);
+        self.lag.to_send = clock.now().saturating_sub(due);
+        let _permit = match &assignment.cap {
+            Some(cap) => Some(cap.acquire().await.ok()?),
+            None => None,
+        };
+        let lag = &mut self.lag;
+        let tell = |sign: Sign| match sign {
+            Sign::Connected => {
+                // The thread may also have stalled while the request waited for a permit or a connection.
+                lag.to_send = lag.to_send.max(local.heartbeat.stall().min(clock.now().saturating_sub(due)));
+                if lag.connected.replace(Instant::now()).is_none() {
+                    local.gauge.add_sent();
+                }
+            }
+            Sign::Output(chunks, arrived) => {
+                local.gauge.add_tokens(chunks.into());
+                lag.to_read.get_or_insert_with(|| lag_to_read(&local, lag.connected, arrived));
+            }
+        };
+        let body = std::mem::take(&mut self.body);
+        let used = self.exchange.run(&local.context.server, &local.pool, body, self.label, tell).await;
+        let landing = self.land();
+        if let Some(used) = used {
+            tokio::task::spawn_local(async move { local.pool.give_back(used).await });
+        }
+        landing
+    }
+
+    fn land(&mut self) -> Option<Landing> {
+        let mut record = self.exchange.conclude(self.record.take()?);
+        // A whole reply's first output is its end.
+        let to_read =
+            self.lag.to_read.unwrap_or_else(|| lag_to_read(&self.local, self.lag.connected, Instant::now()));
+        record.lag = self.lag.to_send + to_read;
+        self.local.gauge.add_tokens(i64::from(record.useful_tokens()) - i64::from(record.chunks));
+        let landing = self.user.map(|user| Landing { user, at: record.ended, succeeded: record.is_ok() });
+        // The conductor is gone only if the run is being abandoned.
+        let _ = self.local.records.send(record);
+        landing
+    }
+}
+
+/// A read that holds several packets has the last one's stamp, so its age alone would miss a stall.
+fn lag_to_read(local: &Local, connected: Option<Instant>, arrived: Instant) -> Duration {
+    connected.map_or(Duration::ZERO, |connected| {
+        local.heartbeat.stall().max(arrived.elapsed()).min(connected.elapsed())
+    })
+}
+
+impl Drop for Flight {
+    fn drop(&mut self) {
+        self.land();
+    }
+}

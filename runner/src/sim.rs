@@ -1,0 +1,123 @@
+//! The simulated server: the engine model on the real clock, behind an OpenAI-compatible API.
+
+mod http;
+
+use std::collections::HashMap;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::thread::JoinHandle;
+
+use axum::serve::ListenerExt;
+use loadline_shared::engine::{Engine, Model, QueueFull};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::clock::{RunClock, runtime};
+use crate::exit::{Error, Result};
+
+pub const MODEL_NAME: &str = "sim";
+
+/// It serves until the process ends.
+pub struct Running {
+    pub address: SocketAddr,
+    pub thread: JoinHandle<()>,
+}
+
+/// Starts the server that the target `sim` stands for.
+pub fn start_demo() -> Result<Running> {
+    start(Model::DEMO, 0)
+}
+
+pub fn start(model: Model, port: u16) -> Result<Running> {
+    let runtime = runtime().map_err(Error::out_of_resources)?;
+    let (listener, address) = {
+        let _context = runtime.enter();
+        listen(port).map_err(|error| {
+            Error::bad_input(
+                format!("cannot listen on port {port}: {error}"),
+                "Choose another --port, or leave it out",
+            )
+        })?
+    };
+    let serve = async move {
+        let (desk, jobs) = mpsc::unbounded_channel();
+        tokio::spawn(turn(Engine::new(model), jobs));
+        // Otherwise a token would wait for the acknowledgement of the one before it.
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let _ = axum::serve(listener, http::routes(Desk(desk))).await;
+    };
+    let thread = std::thread::Builder::new().name("sim".into()).spawn(move || runtime.block_on(serve));
+    Ok(Running { address, thread: thread.map_err(Error::out_of_resources)? })
+}
+
+fn listen(port: u16) -> io::Result<(TcpListener, SocketAddr)> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
+    let address = socket.local_addr()?;
+    Ok((socket.listen(65_535)?, address))
+}
+
+enum Job {
+    Submit {
+        tokens: u32,
+        stream: mpsc::UnboundedSender<()>,
+        answer: oneshot::Sender<std::result::Result<u64, QueueFull>>,
+    },
+    HangUp(u64),
+}
+
+/// Where requests are handed to the engine.
+#[derive(Clone)]
+struct Desk(mpsc::UnboundedSender<Job>);
+
+/// A request in the engine. Dropping it hangs up.
+struct Generation {
+    id: u64,
+    tokens: mpsc::UnboundedReceiver<()>,
+    desk: Desk,
+}
+
+impl Desk {
+    async fn submit(self, tokens: u32) -> std::result::Result<Generation, QueueFull> {
+        let ((stream, receiver), (answer, id)) = (mpsc::unbounded_channel(), oneshot::channel());
+        let _ = self.0.send(Job::Submit { tokens, stream, answer });
+        Ok(Generation { id: id.await.map_err(|_| QueueFull)??, tokens: receiver, desk: self })
+    }
+}
+
+impl Drop for Generation {
+    fn drop(&mut self) {
+        let _ = self.desk.0.send(Job::HangUp(self.id));
+    }
+}
+
+/// Turns the engine as the clock goes. Its own times are exact, so a late wake-up costs no capacity.
+async fn turn(mut engine: Engine, mut jobs: mpsc::UnboundedReceiver<Job>) {
+    let clock = RunClock::start();
+    let mut streams: HashMap<u64, mpsc::UnboundedSender<()>> = HashMap::new();
+    let mut made = Vec::new();
+    for id in 0.. {
+        let job = tokio::select! {
+            Some(job) = jobs.recv() => Some(job),
+            () = clock.sleep_until(engine.next_at()) => None,
+        };
+        let now = clock.now();
+        engine.advance(now, &mut made);
+        for token in made.drain(..) {
+            let _ = streams.get(&token.request).map(|stream| stream.send(()));
+            if token.last {
+                streams.remove(&token.request);
+            }
+        }
+        match job {
+            Some(Job::Submit { tokens, stream, answer }) => {
+                let admitted = engine.submit(now, id, tokens);
+                streams.extend(admitted.is_ok().then_some((id, stream)));
+                let _ = answer.send(admitted.map(|()| id));
+            }
+            Some(Job::HangUp(id)) if streams.remove(&id).is_some() => engine.cancel(now, id),
+            _ => {}
+        }
+    }
+}

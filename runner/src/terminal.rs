@@ -1,0 +1,82 @@
+//! What a person or a script reads: results on stdout, everything else on stderr.
+
+mod progress;
+mod table;
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use loadline_shared::plan::Plan;
+use loadline_shared::report::Report;
+use loadline_shared::text::excerpt;
+use loadline_shared::words;
+
+pub use self::progress::Progress;
+use crate::exit::{Error, Result};
+
+/// Control characters in a server's or a user's text would act on the terminal, so they are spelled out.
+fn harmless(text: &str) -> String {
+    let spell =
+        |c: char| if c.is_control() && c != '\n' { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(spell).collect()
+}
+
+/// `label: text`, with the further lines of `text` indented under its first.
+fn labelled(label: &str, text: &str) -> String {
+    format!("{label}: {}", text.replace('\n', &format!("\n{}", " ".repeat(label.len() + 2))))
+}
+
+fn say(text: &str) {
+    // There is nowhere left to complain to.
+    let _ = writeln!(io::stderr(), "{}", harmless(text));
+}
+
+pub fn note(label: &str, text: &str) {
+    say(&labelled(label, text));
+}
+
+/// Says what is about to be measured.
+pub fn announce(plan: &Plan) {
+    let (Plan { target, classes, .. }, _) = plan.without_secrets();
+    let lengths = classes
+        .iter()
+        .map(|class| format!("{} tokens in, {} out", class.input_tokens, class.output_length()));
+    say(&format!(
+        "Measuring {} at {}: {}",
+        excerpt(target.model.as_deref().unwrap_or_default(), 200),
+        target.url.map(|url| url.to_string()).unwrap_or_default(),
+        lengths.collect::<Vec<_>>().join("; "),
+    ));
+}
+
+pub fn print(text: &str) -> Result<()> {
+    print_lines([text])
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+pub fn print_lines(lines: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match lines
+        .into_iter()
+        .try_for_each(|line| stdout.write_all(line.as_ref()).and_then(|()| writeln!(stdout)))
+    {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::could_not_measure(
+            format!("cannot write the output: {error}"),
+            "Check where stdout goes",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// The answer in words, the steps and the warnings; or the report as JSON, with the warnings on stderr.
+pub fn show(report: &Report, folder: &Path, as_json: bool) -> Result<()> {
+    let warnings = report.warnings.iter().map(|warning| labelled("warning", &warning.message));
+    if as_json {
+        warnings.for_each(|warning| say(&warning));
+        return print(&serde_json::to_string_pretty(report).expect("a report has only text keys"));
+    }
+    let answer = words::answer(report).into_iter().chain([("Folder", folder.display().to_string())]);
+    let answer: Vec<String> = answer.map(|(label, text)| format!("{label:<11}{text}")).collect();
+    let parts = [answer.join("\n"), table::steps(report), warnings.collect::<Vec<_>>().join("\n")];
+    print(&harmless(parts.join("\n\n").trim_end()))
+}
