@@ -9,7 +9,7 @@ mod sweep;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::exit::{Exit, Result};
-use crate::terminal;
+use crate::{descriptors, terminal};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,8 +37,7 @@ enum Verb {
 
 impl Cli {
     pub fn execute(self) -> Result<Exit> {
-        // Every request in flight is a descriptor. If this fails, records will say when they run out.
-        let _ = rlimit::increase_nofile_limit(u64::MAX);
+        descriptors::make_room();
         match self.verb {
             Some(Verb::Sweep(sweep)) => sweep.execute(),
             Some(Verb::Run(run)) => run.execute(),

@@ -3,6 +3,7 @@
 mod cli;
 mod client;
 mod clock;
+mod descriptors;
 mod drive;
 mod dry_run;
 mod exit;

@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
 use http_body_util::Full;
@@ -33,7 +34,7 @@ struct Driver(Option<Pin<Box<dyn Future<Output = hyper::Result<()>>>>>);
 impl Driver {
     async fn beside<T>(&mut self, wanted: impl Future<Output = T>) -> T {
         let mut wanted = pin!(wanted);
-        poll_fn(|cx| {
+        let mut turn = |cx: &mut Context<'_>| {
             let early = wanted.as_mut().poll(cx);
             if early.is_ready() {
                 return early;
@@ -41,6 +42,18 @@ impl Driver {
             // Its errors reach `wanted`.
             self.0.take_if(|driver| driver.as_mut().poll(cx).is_ready());
             wanted.as_mut().poll(cx)
+        };
+        let mut was_woken = false;
+        poll_fn(|cx| {
+            // Handing a chunk from the one to the other would wake this very task, and send it
+            // round the run queue again for nothing. So the turn that is likely to bring a chunk
+            // is taken with a waker that does nothing.
+            if std::mem::replace(&mut was_woken, true)
+                && let ready @ Poll::Ready(_) = turn(&mut Context::from_waker(Waker::noop()))
+            {
+                return ready;
+            }
+            turn(cx)
         })
         .await
     }

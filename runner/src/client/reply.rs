@@ -107,7 +107,7 @@ impl Reply {
 
     fn event(&mut self, event: Event<'_>, at: Time) -> Result<(), Failure> {
         self.has_events = true;
-        let data = String::from_utf8_lossy(event.data);
+        let (data, _) = encoding_rs::UTF_8.decode_without_bom_handling(event.data);
         match data.trim() {
             _ if self.is_terminated => {}
             text if event.is_error => return Err(api::stream_error(text)),

@@ -107,7 +107,12 @@ impl Worker {
                 pool: Pool::default(),
                 heartbeat: Heartbeat::new(),
             };
-            LocalSet::new().block_on(&runtime, work(Rc::new(local), own, inbox));
+            // As a task it queues behind the replies that are ready, where the main future would
+            // go first and start requests faster than their replies could be read.
+            let tasks = LocalSet::new();
+            tasks
+                .block_on(&runtime, tasks.spawn_local(work(Rc::new(local), own, inbox)))
+                .expect("the work does not panic");
         })?;
         Ok(Self { commands, gauge, thread })
     }
