@@ -124,7 +124,9 @@ impl Report {
     }
 
     pub fn conclusion(&self) -> Conclusion {
-        let verdicts = || self.judged_steps().map(|step| step.figures.verdict);
+        // A sweep may try a rate so low that nothing falls due; that was not a load to pass.
+        let counts = |step: &&StepReport| !self.meta.sweep || step.figures.requests.total() > 0;
+        let verdicts = || self.judged_steps().filter(counts).map(|step| step.figures.verdict);
         let any = |verdict: Option<Verdict>| verdicts().any(|found| found == verdict);
         if self.status == Status::Failed || self.steps.iter().all(|step| step.figures.requests.ok == 0) {
             Conclusion::CouldNotMeasure

@@ -83,7 +83,9 @@ fn with_verdict(report: &Report, verdict: Verdict) -> impl Iterator<Item = &Step
 
 fn slo_load(report: &Report) -> String {
     match (report.slo_load, first_failure(report)) {
-        (Some(found), Some(_)) => format!("up to {} req/s", number(found.value)),
+        (Some(found), Some(_)) => {
+            format!("up to about {} req/s, fitted over the rate steps", number(found.value))
+        }
         (Some(found), None) => {
             format!("up to {} req/s, and no higher rate was seen to fail", number(found.value))
         }
@@ -121,14 +123,14 @@ fn miss(found: &ObjectiveReport) -> String {
         Objective::Latency { metric, percentile, limit } => {
             let (name, limit) = (metric.to_string().to_uppercase(), to_ms(limit));
             match found.observed_ms {
-                Some(observed) if observed > limit => {
+                Some(observed) if observed > limit && number(observed) != number(limit) => {
                     format!(
                         "{name} p{} is {} ms against {limit} ms",
                         percentile.as_percent(),
                         number(observed)
                     )
                 }
-                // Failures miss too, and an interpolated percentile can hide one miss in a small step.
+                // Failures miss too, and interpolation or rounding can hide a miss.
                 _ => format!("{how_many} missed the {name} of {limit} ms, where {} may", percentile.rest()),
             }
         }

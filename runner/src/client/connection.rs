@@ -61,11 +61,7 @@ impl Driver {
 
 impl Connection {
     pub async fn open(server: &Server) -> Result<Self, Failure> {
-        let result = match server.reached.get() {
-            Some(&address) => async { Self::start(server, Socket::connect(address).await?).await }.await,
-            None => Self::first_contact(server).await,
-        };
-        result.map_err(|error| {
+        Self::connect(server).await.map_err(|error| {
             let has_no_ports =
                 error.kind() == io::ErrorKind::AddrNotAvailable && server.reached.get().is_some();
             let is_ours = has_no_ports
@@ -74,6 +70,19 @@ impl Connection {
             let kind = if is_ours { ErrorKind::Client } else { ErrorKind::Connect };
             Failure::new(kind, format!("cannot connect to {}: {error}", server.authority))
         })
+    }
+
+    async fn connect(server: &Server) -> io::Result<Self> {
+        loop {
+            if let Some(&address) = server.reached.get() {
+                return Self::start(server, Socket::connect(address).await?).await;
+            }
+            match Self::first_contact(server).await {
+                // Another request got through meanwhile, so the server is only slow to accept.
+                Err(error) if error.kind() == io::ErrorKind::TimedOut && server.reached.get().is_some() => {}
+                result => return result,
+            }
+        }
     }
 
     /// Tries each address in turn, since `localhost` may be `::1` first. It gives up early, while

@@ -1,6 +1,6 @@
 //! One request and its reply.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use hyper::Response;
@@ -15,6 +15,10 @@ use super::root_cause;
 use super::server::{Label, Server};
 use super::socket::Socket;
 use crate::clock::RunClock;
+
+/// A close that crossed our request shows within a round trip. A later one hit a request that the
+/// server had taken, and is a failure.
+const STALE_WITHIN: Duration = Duration::from_secs(1);
 
 /// What an exchange tells its caller as it goes.
 #[derive(Debug, Clone, Copy)]
@@ -144,7 +148,9 @@ impl Exchange {
             let result = connection.send(server.request(body.clone(), label)).await;
             // The server closed a kept connection as we wrote to it. That is no fault of this
             // request, which starts anew on a fresh one; the time lost shows in its `delay`.
-            let is_stale = is_reused && result.as_ref().is_err_and(|error| !error.is_parse());
+            let is_stale = is_reused
+                && result.as_ref().is_err_and(|error| !error.is_parse())
+                && connection.socket.written().is_none_or(|at| at.elapsed() < STALE_WITHIN);
             if is_reused {
                 pool.note_reuse(!is_stale);
             }

@@ -99,7 +99,8 @@ impl Server {
                     &format!("{:08x}-{}-{}", self.run_tag, label.traffic, label.conversation),
                 )
                 .replace("{request}", &format!("{:08x}-{}", self.run_tag, label.request));
-            request.headers_mut().extend(HeaderValue::try_from(value).map(|value| (name.clone(), value)));
+            let value = HeaderValue::try_from(value).expect("ids keep a valid header valid");
+            request.headers_mut().insert(name, value);
         }
         request
     }

@@ -200,3 +200,41 @@ impl Finder for Hold {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Effort;
+    use crate::record::{Outcome, Record};
+
+    /// The engine model has no peak, so this plays a server that is only a curve: it completes
+    /// `rate(users)` one-token requests a second.
+    fn capacity_of(rate: impl Fn(f64) -> f64, piled_up: u64) -> f64 {
+        let mut hold = Hold::new(Times::new(Effort::Normal, Duration::from_millis(100)), &Limits::default());
+        let (mut users, mut done) = (piled_up, 0.0);
+        for now in (1..10_000).map(|n| Duration::from_millis(100 * n)) {
+            let (rate, before) = (rate(users as f64), done as usize);
+            done += rate / 10.0;
+            let e2el = Some(Duration::from_secs_f64(users as f64 / rate));
+            let ended =
+                vec![Record { outcome: Outcome::Ok, e2el, ..Record::default() }; done as usize - before];
+            let (began, tokens) = (Duration::ZERO, done as i64);
+            match hold.tick(&Tick { now, began, started: 0, in_flight: users, tokens, ended: &ended }) {
+                Decision::SetLoad { users: level, .. } => users = level.count,
+                Decision::EndStep => break,
+                _ => {}
+            }
+        }
+        let Some((Throughput::Tokens(capacity), None)) = hold.finding() else { panic!("no saturation") };
+        capacity
+    }
+
+    #[test]
+    fn where_throughput_falls_past_the_knee_the_peak_is_found_from_any_start() {
+        let peaked = |users: f64| if users <= 100.0 { 10.0 * users } else { 100_000.0 / users };
+        for piled_up in (20..200).step_by(7) {
+            let capacity = capacity_of(peaked, piled_up);
+            assert!((900.0..=1001.0).contains(&capacity), "{capacity} from {piled_up}");
+        }
+    }
+}

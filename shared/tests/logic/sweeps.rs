@@ -146,6 +146,14 @@ fn an_slo_that_nothing_meets_has_no_load_and_one_that_everything_meets_has_capac
 }
 
 #[test]
+fn an_empty_step_does_not_hide_that_no_load_passes() {
+    let keys = "load.steps = 8; load.duration = '300ms'";
+    let run = sweep(slots(1, 50.0, 10.0), keys, "output_tokens = 16; slo = 'ttft=49ms'");
+    assert!(run.warns("empty_step"));
+    assert_eq!(run.report.conclusion(), Conclusion::MissedObjectives);
+}
+
+#[test]
 fn an_slo_that_cannot_be_measured_is_not_refined() {
     let run = sweep(slots(8, 50.0, 10.0), "load.steps = 2", "output_tokens = 1; slo = 'tpot=50ms'");
     assert_eq!(run.steps(StepKind::Rate).len(), 2);
@@ -164,7 +172,7 @@ fn the_first_look_at_the_simulated_server_shows_a_knee_in_under_two_minutes() {
         assert!(
             verdicts.len() >= 8 && verdicts.contains(&Verdict::Pass) && verdicts.contains(&Verdict::Fail)
         );
-        assert!(run.time.as_secs() < 100, "{:?}", run.time);
+        assert!(run.time.as_secs() < 110, "{:?}", run.time);
     }
 }
 

@@ -1,0 +1,110 @@
+//! The run folder, and `loadline report`.
+
+use std::fs;
+use std::process::Stdio;
+
+use crate::support::{Desk, Running, wait_for};
+
+const SHORT_RUN: &str = "run sim --rate 40 --requests 8 --output-tokens 4 --slo ttft=1m";
+
+#[test]
+fn the_report_is_rebuilt_the_same_and_can_be_judged_anew() {
+    let desk = Desk::new();
+    let shown = desk.run(&format!("{SHORT_RUN} --out run")).exits(0).stdout;
+    let saved = desk.read("run/report.json");
+    fs::remove_file(desk.path("run/report.json")).unwrap();
+    assert_eq!(desk.run("report run").exits(0).stdout, shown);
+    assert_eq!(
+        desk.run("report run --slo tpot=0.01ms --json").exits(3).json()["steps"][0]["verdict"],
+        "fail"
+    );
+    assert_eq!(desk.read("run/report.json"), saved);
+}
+
+#[test]
+fn the_saved_plan_repeats_the_run_and_flags_override_it() {
+    let desk = Desk::new();
+    desk.run(&format!("{SHORT_RUN} --seed 5 --out run")).exits(0);
+    desk.run("run --plan run/plan.toml --out again").exits(0);
+    assert_eq!(desk.read("again/plan.toml"), desk.read("run/plan.toml"));
+    assert!(!desk.read("run/plan.toml").contains("salt"));
+    let report = desk.run("run --plan run/plan.toml --concurrency 2 --requests 3 --json").exits(0).json();
+    assert!(report["steps"][0]["kind"] == "concurrency" && report["steps"][0]["requests"]["ok"] == 3);
+}
+
+#[test]
+fn a_plan_reads_the_same_however_an_editor_saved_it() {
+    let text = "salt = 'é'\r\n\r\n[target]\r\nurl = 'SIM'\r\n[load]\r\nrate = '1, 2'\r\nrequests = 1\r\n";
+    let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let bodies =
+        [text.replace('\r', "").into_bytes(), format!("\u{feff}{text}").into_bytes(), utf16].map(|bytes| {
+            let desk = Desk::new();
+            fs::write(desk.path("plan.toml"), bytes).unwrap();
+            desk.run("run --plan plan.toml --dry-run").exits(0).stdout
+        });
+    assert!(bodies[0].lines().count() == 2 && bodies.iter().all(|printed| *printed == bodies[0]));
+}
+
+#[test]
+fn a_folder_that_holds_anything_is_never_overwritten() {
+    let desk = Desk::new();
+    desk.run(SHORT_RUN).exits(0);
+    desk.run(SHORT_RUN).exits(0);
+    assert_eq!(fs::read_dir(desk.path("results")).unwrap().count(), 2);
+    desk.run(&format!("{SHORT_RUN} --out results")).exits(2).says("not empty");
+}
+
+#[test]
+fn a_torn_last_line_is_left_out_and_other_damage_is_named() {
+    let desk = Desk::new();
+    desk.run(&format!("{SHORT_RUN} --out run")).exits(0);
+    let records = desk.read("run/requests.jsonl");
+    let report_on = |text: &str| {
+        fs::write(desk.path("run/requests.jsonl"), text).unwrap();
+        desk.run("report run --json")
+    };
+    assert_eq!(report_on(&records[..records.len() - 40]).exits(0).json()["steps"][0]["requests"]["ok"], 7);
+    for damaged in ["{\n", "\"step\":9,", "\"step\":0,\"ttft_ms\":-1,"] {
+        report_on(&records.replacen("\"step\":0,", damaged, 1)).exits(2).says("requests.jsonl, line 1");
+    }
+    desk.run("report nowhere").exits(2).says("nowhere");
+}
+
+/// A long run that has saved some records.
+fn under_way(desk: &Desk) -> Running {
+    let mut command = desk.command("run sim --concurrency 4 --duration 2m --warmup 0 --out run");
+    let child = Running(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    wait_for(60, || {
+        fs::read_to_string(desk.path("run/requests.jsonl")).is_ok_and(|text| text.lines().count() > 4)
+    });
+    child
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupt_keeps_what_was_measured() {
+    for signal in ["-INT", "-TERM"] {
+        let desk = Desk::new();
+        let mut run = under_way(&desk);
+        assert!(
+            std::process::Command::new("kill")
+                .args([signal, &run.0.id().to_string()])
+                .status()
+                .unwrap()
+                .success()
+        );
+        assert_eq!(run.0.wait().unwrap().code(), Some(130));
+        let report = desk.report();
+        assert!(
+            report["status"] == "interrupted" && report["steps"][0]["requests"]["ok"].as_u64() >= Some(4)
+        );
+    }
+}
+
+#[test]
+fn records_are_saved_as_they_end_so_a_killed_run_still_has_a_report() {
+    let desk = Desk::new();
+    drop(under_way(&desk));
+    let report = desk.run("report run --json").exits(0).says("no end").json();
+    assert!(report["status"] == "interrupted" && report["steps"][0]["requests"]["ok"].as_u64() >= Some(4));
+}

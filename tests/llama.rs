@@ -1,0 +1,70 @@
+//! Against a real server: llama.cpp with a small chat model, which `scripts/llama-server` sets up.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::process::{Command, Stdio};
+
+use crate::support::{Desk, Running, free_port, number, wait_for};
+
+fn llama_server() -> (Running, String) {
+    let port = free_port().to_string();
+    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/llama-server"));
+    command.args(["--port", &port]).args("--parallel 4 --ctx-size 8192 --threads 1 --cache-ram 0".split(' '));
+    let mut server = Running(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    let url = format!("127.0.0.1:{port}");
+    wait_for(600, || {
+        assert_eq!(server.0.try_wait().unwrap(), None, "run scripts/llama-server to see why it ended");
+        is_healthy(&url).unwrap_or(false)
+    });
+    (server, url)
+}
+
+fn is_healthy(url: &str) -> std::io::Result<bool> {
+    let (mut socket, mut reply) = (TcpStream::connect(url)?, [0; 12]);
+    socket.write_all(b"GET /health HTTP/1.1\r\nhost: test\r\n\r\n")?;
+    socket.read_exact(&mut reply)?;
+    Ok(reply.ends_with(b"200"))
+}
+
+#[test]
+#[ignore = "needs llama-server"]
+fn every_request_to_llama_server_gives_a_good_record() {
+    let (_server, url) = llama_server();
+    for flags in ["", "--api completions", "--no-stream"] {
+        let desk = Desk::new();
+        desk.run(&format!(
+            "run {url} --concurrency 2 --requests 20 --input-tokens 48 --output-tokens 8 --out run {flags}"
+        ))
+        .exits(0);
+        let records = desk.records();
+        assert_eq!(records.len(), 20);
+        for record in records {
+            assert!(
+                record["outcome"] == "ok"
+                    && record["output_tokens"] == 8
+                    && record["token_source"] == "usage",
+                "{record}"
+            );
+            // Without a chat template, the prompt is about as long as asked, and no more than its salt is cached.
+            if flags.contains("completions") {
+                assert!((48.0..=50.0).contains(&number(&record["input_tokens"])), "{record}");
+                assert!(number(&record["cached_tokens"]) <= 7.0, "{record}");
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs llama-server"]
+fn a_sweep_of_llama_server_finds_a_capacity_with_no_failure() {
+    let (desk, (_server, url)) = (Desk::new(), llama_server());
+    let flags = "--effort quick --steps 2 --input-tokens 16 --output-tokens 8 --max-time 8m --out run";
+    desk.run(&format!("sweep {url} {flags}")).exits(0);
+    let report = desk.report();
+    assert!(
+        number(&report["capacity"]["rps"]) > 0.0 && report["capacity"]["saturated"] == true,
+        "{}",
+        report["warnings"]
+    );
+    assert!(desk.records().iter().all(|record| record["outcome"] != "error"));
+}

@@ -1,0 +1,116 @@
+//! What is sent, and what must never be shown.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::support::mock::{Mock, stream, whole};
+use crate::support::{Desk, finish, json_lines};
+
+fn dry_run(flags: &str) -> Vec<Value> {
+    let desk = Desk::new();
+    let bodies = json_lines(&desk.run(&format!("{flags} --dry-run")).exits(0).stdout);
+    assert!(!desk.path("results").exists());
+    bodies
+}
+
+fn words(body: &Value) -> Vec<&str> {
+    body["messages"][0]["content"].as_str().unwrap().split(' ').collect()
+}
+
+#[test]
+fn a_body_has_the_asked_lengths_and_no_sampling_setting() {
+    let mut body = dry_run("run sim --rate 1 --requests 1 --input-tokens 40 --output-tokens 9").remove(0);
+    assert_eq!(words(&body).len(), 40);
+    body["messages"].take();
+    let expected = json!({"model": "sim", "messages": null, "max_tokens": 9, "ignore_eos": true,
+        "stream": true, "stream_options": {"include_usage": true}});
+    assert_eq!(body, expected);
+}
+
+#[test]
+fn an_extra_body_adds_and_removes_fields() {
+    let flags = r#"--api completions --no-stream --extra-body {"temperature":0,"ignore_eos":null}"#;
+    let mut body = dry_run(&format!("run sim --rate 1 --requests 1 {flags}")).remove(0);
+    assert!(body["prompt"].take().is_string());
+    assert_eq!(
+        body,
+        json!({"model": "sim", "prompt": null, "max_tokens": 16, "stream": false, "temperature": 0})
+    );
+}
+
+#[test]
+fn the_salt_is_the_same_within_a_step_and_new_for_each_step_and_run() {
+    let run = |flags: &str| dry_run(&format!("run sim --rate 1,2 --requests 3 --input-tokens 32 {flags}"));
+    let (first, second) = (run(""), run(""));
+    let salts = |bodies: &[Value]| {
+        bodies.iter().map(|body| words(body)[..4].join(" ")).collect::<BTreeSet<_>>().len()
+    };
+    assert_eq!(
+        (salts(&first[..3]), salts(&first), salts(&[first.clone(), second.clone()].concat())),
+        (1, 2, 4)
+    );
+    assert!(first.iter().zip(&second).all(|(a, b)| words(a)[4..] == words(b)[4..]));
+    assert_eq!(run("--salt fixed"), run("--salt fixed"));
+    assert_eq!(salts(&run("--salt none")), 6);
+    assert_ne!(run("--salt none"), run("--salt none --seed 1"));
+}
+
+#[test]
+fn a_run_sends_what_its_dry_run_printed_on_any_number_of_threads() {
+    let sorted = |bodies: Vec<Value>| bodies.iter().map(Value::to_string).collect::<BTreeSet<_>>();
+    for load in ["--rate 300,400", "--concurrency 5"] {
+        for threads in [1, 3] {
+            let mock = Mock::start(|_| stream(&[0]));
+            let flags =
+                "--model m --no-probe --requests 20 --salt s --input-tokens 8..30 --output-tokens 20~5";
+            let run = format!("run {} {load} {flags} --threads {threads}", mock.url());
+            let planned = dry_run(&run);
+            assert!(mock.requests().is_empty());
+            Desk::new().run(&run).exits(0);
+            assert_eq!(
+                sorted(mock.requests().into_iter().map(|request| request.body).collect()),
+                sorted(planned)
+            );
+        }
+    }
+}
+
+#[test]
+fn a_dry_run_shows_a_whole_timed_step_and_a_sample_of_a_sweep() {
+    assert_eq!(dry_run("run sim --rate 4 --arrival constant --duration 3s").len(), 12);
+    assert_eq!(dry_run("sweep sim").len(), 10);
+}
+
+#[test]
+fn the_key_and_the_headers_are_sent_with_their_placeholders_filled() {
+    let (desk, mock) = (Desk::new(), Mock::start(|_| stream(&[0])));
+    let flags = "--model m --no-probe --concurrency 1 --requests 3 --api-key-env KEY --header X-Id:{conversation}/{request}";
+    finish(desk.command(&format!("run {} {flags}", mock.url())).env("KEY", "sk-sesame")).exits(0);
+    let requests = mock.requests();
+    assert!(requests.iter().all(|request| request.head.contains("authorization: Bearer sk-sesame\r\n")));
+    let ids: BTreeSet<_> = requests
+        .iter()
+        .filter_map(|request| request.head.lines().find(|line| line.starts_with("x-id")))
+        .collect();
+    assert!(ids.len() == 3 && ids.iter().all(|id| !id.contains('{')));
+}
+
+#[test]
+fn no_credential_or_control_character_gets_out_even_if_the_server_echoes_it() {
+    let mock =
+        Mock::start(|request| whole(401, &json!({"error": format!("\u{1b}[2J bad: {}", request.head)})));
+    for flags in ["", "--model m", "--model m --no-probe"] {
+        let desk = Desk::new();
+        let run = format!(
+            "run {}?key=sesame1 --header Api-Key:sesame2 --rate 1 --requests 1 --out run {flags}",
+            mock.url()
+        );
+        let outcome = finish(desk.command(&run).env("LOADLINE_API_KEY", "sesame3")).exits(1).says("[secret]");
+        let files = std::fs::read_dir(desk.path("run")).into_iter().flatten();
+        let texts = files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
+        for text in texts.chain([outcome.stdout, outcome.stderr]) {
+            assert!(!text.contains("sesame") && !text.contains('\u{1b}'), "{text}");
+        }
+    }
+}

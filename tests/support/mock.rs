@@ -1,0 +1,133 @@
+//! A server that answers with scripted bytes, and remembers what it was asked.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+#[derive(Clone)]
+pub struct Request {
+    /// The connections are numbered as they come.
+    pub connection: usize,
+    pub head: String,
+    pub body: Value,
+}
+
+pub enum Act {
+    Write(String),
+    Wait(u64),
+    Close,
+}
+
+pub fn whole(status: u16, body: &Value) -> Vec<Act> {
+    let body = body.to_string();
+    vec![Act::Write(format!("HTTP/1.1 {status} -\r\ncontent-length: {}\r\n\r\n{body}", body.len()))]
+}
+
+fn chunk(text: &str) -> Act {
+    Act::Write(format!("{:x}\r\n{text}\r\n", text.len()))
+}
+
+/// The head of a stream, and a token after each of `waits`.
+pub fn tokens(waits: &[u64]) -> Vec<Act> {
+    let head = "HTTP/1.1 200 OK\r\nkeep-alive: timeout=5\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
+    let token = format!("data: {}\n\n", json!({"choices": [{"delta": {"content": " a"}}]}));
+    [Act::Write(head.into())]
+        .into_iter()
+        .chain(waits.iter().flat_map(|&wait| [Act::Wait(wait), chunk(&token)]))
+        .collect()
+}
+
+/// A good stream.
+pub fn stream(waits: &[u64]) -> Vec<Act> {
+    then(tokens(waits), [chunk("data: [DONE]\n\n"), chunk("")])
+}
+
+pub fn then(acts: Vec<Act>, more: impl IntoIterator<Item = Act>) -> Vec<Act> {
+    acts.into_iter().chain(more).collect()
+}
+
+pub struct Mock {
+    pub port: u16,
+    requests: Arc<Mutex<Vec<Request>>>,
+}
+
+type Script = dyn Fn(&Request) -> Vec<Act> + Send + Sync;
+
+impl Mock {
+    pub fn start(script: impl Fn(&Request) -> Vec<Act> + Send + Sync + 'static) -> Self {
+        Self::listen(None, Arc::new(script))
+    }
+
+    /// Serves HTTPS as `localhost`, and returns the certificate.
+    pub fn start_secure(script: impl Fn(&Request) -> Vec<Act> + Send + Sync + 'static) -> (Self, String) {
+        let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+        let key = made.signing_key.serialize_der().try_into().unwrap();
+        #[allow(deprecated, reason = "it takes the provider that the binary uses")]
+        let config = rustls::ServerConfig::builder()
+            .with_no_client_auth()
+            .with_single_cert(vec![made.cert.der().clone()], key);
+        (Self::listen(Some(Arc::new(config.unwrap())), Arc::new(script)), made.cert.pem())
+    }
+
+    fn listen(tls: Option<Arc<rustls::ServerConfig>>, script: Arc<Script>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mock = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
+        let requests = mock.requests.clone();
+        thread::spawn(move || {
+            for (connection, socket) in listener.incoming().flatten().enumerate() {
+                let (tls, script, requests) = (tls.clone(), script.clone(), requests.clone());
+                socket.set_nodelay(true).unwrap();
+                thread::spawn(move || match tls {
+                    None => serve(socket, connection, &*script, &requests),
+                    Some(config) => {
+                        let secured =
+                            rustls::StreamOwned::new(rustls::ServerConnection::new(config).unwrap(), socket);
+                        serve(secured, connection, &*script, &requests)
+                    }
+                });
+            }
+        });
+        mock
+    }
+
+    pub fn url(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.requests.lock().unwrap().clone()
+    }
+}
+
+fn serve(
+    socket: impl Read + Write,
+    connection: usize,
+    script: &Script,
+    requests: &Mutex<Vec<Request>>,
+) -> io::Result<()> {
+    let mut socket = BufReader::new(socket);
+    loop {
+        let mut head = String::new();
+        while !head.ends_with("\r\n\r\n") {
+            if socket.read_line(&mut head)? == 0 {
+                return Ok(());
+            }
+        }
+        let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        let mut body = vec![0; length.unwrap_or(0)];
+        socket.read_exact(&mut body)?;
+        let request = Request { connection, head, body: serde_json::from_slice(&body).unwrap_or_default() };
+        requests.lock().unwrap().push(request.clone());
+        for act in script(&request) {
+            match act {
+                Act::Write(text) => socket.get_mut().write_all(text.as_bytes())?,
+                Act::Wait(millis) => thread::sleep(Duration::from_millis(millis)),
+                Act::Close => return Ok(()),
+            }
+        }
+    }
+}
