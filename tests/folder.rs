@@ -1,6 +1,7 @@
 //! The run folder, and `loadline report`.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use crate::support::{Desk, Running, wait_for};
@@ -107,4 +108,17 @@ fn records_are_saved_as_they_end_so_a_killed_run_still_has_a_report() {
     drop(under_way(&desk));
     let report = desk.run("report run --json").exits(0).says("no end").json();
     assert!(report["status"] == "interrupted" && report["steps"][0]["requests"]["ok"].as_u64() >= Some(4));
+}
+
+#[test]
+fn limits_hold_while_the_progress_cannot_be_written() {
+    let (desk, (reader, mut writer)) = (Desk::new(), std::io::pipe().unwrap());
+    let mut command = desk.command("run sim --concurrency 2 --duration 5m --max-time 4s --out run");
+    let _run = Running(command.stdout(Stdio::null()).stderr(writer.try_clone().unwrap()).spawn().unwrap());
+    let mut reader = BufReader::new(reader);
+    reader.read_line(&mut String::new()).unwrap();
+    std::thread::spawn(move || writer.write_all(&[b' '; 4 << 20]));
+    wait_for(60, || {
+        fs::read_to_string(desk.path("run/events.jsonl")).is_ok_and(|text| text.contains("\"end\""))
+    });
 }

@@ -124,6 +124,17 @@ fn broken_replies_are_failures_and_a_run_of_nothing_else_could_not_measure() {
 }
 
 #[test]
+fn a_reply_that_breaks_off_ends_when_it_does_and_not_at_its_last_token() {
+    let (desk, mock) = (Desk::new(), Mock::start(|_| then(tokens(&[0]), [Act::Wait(1500), Act::Close])));
+    desk.run(&format!("run {} --model m --no-probe --concurrency 1 --requests 2 --out run", mock.url()))
+        .exits(1);
+    for record in desk.records() {
+        assert!(number(&record["ended_ms"]) - number(&record["sent_ms"]) >= 1500.0, "{record}");
+        assert!(number(&record["lag_ms"]) < 1000.0, "{record}");
+    }
+}
+
+#[test]
 fn a_shedding_server_shows_as_overload() {
     let (desk, (_sim, url)) = (Desk::new(), sim("--slots 1 --max-queue 1 --ttft-ms 1000"));
     let report = desk

@@ -70,7 +70,7 @@ impl Driver {
         interrupts: &mut Interrupts,
     ) -> Result<()> {
         let clock = self.context.clock;
-        let mut progress = Progress::new();
+        let mut progress = Progress::start().map_err(Error::out_of_resources)?;
         let mut is_interrupted = false;
         while let Some(traffic) = conductor.next_traffic() {
             let assignment = self.begin(conductor, &traffic)?;
@@ -99,6 +99,7 @@ impl Driver {
         let mut ended: Vec<Record> = self.records.try_iter().collect();
         conductor.finish(clock.now(), &mut ended);
         folder.append(&conductor.take_events(), &ended);
+        progress.finish();
         Ok(())
     }
 

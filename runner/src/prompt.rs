@@ -72,6 +72,13 @@ impl Renderer {
         Prepared { conversation, body }
     }
 
+    /// About the most memory that one prepared request takes.
+    pub fn largest_body(&self) -> usize {
+        const A_WORD: usize = 8;
+        let frame = self.shapes.iter().map(|shape| shape.render(String::new(), 0).len()).max().unwrap_or(0);
+        size_of::<Prepared>() + frame + A_WORD * self.workload.longest_input() as usize
+    }
+
     fn prompt(&self, conversation: &Conversation) -> String {
         let length = conversation.opening.input_tokens as usize;
         // The salt takes the place of the first words, and leaves a short prompt half of its own.

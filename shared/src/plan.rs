@@ -241,6 +241,10 @@ impl LoadPlan {
         self.steps.unwrap_or(8)
     }
 
+    pub fn listed_steps(&self) -> usize {
+        self.rates().count() + self.concurrencies().count()
+    }
+
     pub fn rates(&self) -> impl Iterator<Item = f64> {
         self.rate.iter().flat_map(|list| &list.0).map(|rate| rate.get())
     }

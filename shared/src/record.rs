@@ -132,6 +132,11 @@ impl Record {
         }
     }
 
+    /// What to add to that counter at the end, if it has counted a token for each chunk.
+    pub fn uncounted_tokens(&self) -> i64 {
+        i64::from(self.useful_tokens()) - i64::from(self.chunks)
+    }
+
     /// When the first token arrived. Unstreamed ones all arrive at the end.
     pub fn first_token(&self) -> Time {
         self.sent.zip(self.ttft).map_or(self.ended, |(sent, ttft)| sent + ttft)

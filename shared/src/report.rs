@@ -34,6 +34,9 @@ pub struct Report {
     pub steps: Vec<StepReport>,
     pub sizing: Option<Reserved>,
     pub batch: Vec<Reserved>,
+    /// A load that the plan lists was never begun, so it has no verdict.
+    #[serde(skip)]
+    lacks_steps: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -113,6 +116,7 @@ impl Report {
             steps: summary.steps.iter().map(|step| StepReport::new(summary, step, objectives)).collect(),
             sizing: None,
             batch: Vec::new(),
+            lacks_steps: summary.steps.len() < setup.listed_steps,
         };
         report.warnings = warning::all(summary, &report);
         report
@@ -132,7 +136,7 @@ impl Report {
             Conclusion::CouldNotMeasure
         } else if self.meta.slo.is_empty() || self.slo_load.is_some() {
             Conclusion::Done
-        } else if any(Some(Verdict::Invalid)) || any(None) {
+        } else if any(Some(Verdict::Invalid)) || any(None) || self.lacks_steps {
             Conclusion::CouldNotMeasure
         } else if any(Some(Verdict::Fail)) {
             Conclusion::MissedObjectives

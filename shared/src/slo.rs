@@ -21,7 +21,6 @@ keywords! {
         Ttft = "ttft",
         Answer = "answer",
         Tpot = "tpot",
-        Stall = "stall",
         E2el = "e2el",
     }
 }

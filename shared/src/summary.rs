@@ -41,6 +41,8 @@ pub struct Setup {
     pub labels: BTreeMap<String, Text>,
     pub classes: Vec<String>,
     pub is_sweep: bool,
+    /// The loads that the plan lists. A sweep lists none.
+    pub listed_steps: usize,
 }
 
 #[derive(Debug, Clone)]
@@ -85,7 +87,15 @@ impl Summary {
         let classes = classes.into_iter().map(|class| class.name).collect();
         let (target, model, is_sweep) = (target.url, target.model, load.is_sweep());
         Self {
-            setup: Setup { target, model, labels, classes, is_sweep, ..Setup::default() },
+            setup: Setup {
+                target,
+                model,
+                labels,
+                classes,
+                is_sweep,
+                listed_steps: load.listed_steps(),
+                ..Setup::default()
+            },
             ..Self::default()
         }
     }

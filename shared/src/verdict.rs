@@ -86,9 +86,15 @@ impl Judge {
             return sample.get(metric);
         }
         let so_far = (sample.fate == Fate::Cancelled).then(|| sample.served().unwrap_or_default());
-        let delay = if self.adds_delay { sample.delay.unwrap_or(sample.age) } else { Duration::ZERO };
-        let lag = if self.excuses_generator { sample.lag } else { Duration::ZERO };
-        Some((sample.get(metric).or(so_far)? + delay).saturating_sub(lag))
+        let delay = sample.delay.unwrap_or(sample.age);
+        // Lateness in sending is part of the delay, so it is taken off only where that was added.
+        let (added, lag) = if self.adds_delay {
+            (delay, sample.lag)
+        } else {
+            (Duration::ZERO, sample.lag.saturating_sub(delay))
+        };
+        let excused = if self.excuses_generator { lag } else { Duration::ZERO };
+        Some((sample.get(metric).or(so_far)? + added).saturating_sub(excused))
     }
 
     fn against(self, sample: &Sample, objective: Objective) -> Conformance {

@@ -39,6 +39,7 @@ pub(crate) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
     }));
     warnings.extend(about_steps(report));
     warnings.extend(unmeasured(report));
+    warnings.extend(few_samples(report));
     warnings
 }
 
@@ -177,7 +178,21 @@ fn unmeasured(report: &Report) -> impl Iterator<Item = Warning> {
         warning(
             "objective_not_measured",
             &format!("No reply of a step had a {metric}, so that step cannot pass."),
-            "ttft and answer need a streamed reply; tpot and stall need two or more chunks.",
+            "ttft and answer need a streamed reply; tpot needs two or more chunks.",
         )
+    })
+}
+
+/// Below 1 / (1 − q) requests, not even one miss is to be expected at the very limit.
+fn few_samples(report: &Report) -> Option<Warning> {
+    let passing = report.judged_steps().filter(|step| step.figures.verdict == Some(Verdict::Pass));
+    let largest = passing.max_by_key(|step| step.figures.requests.total())?;
+    largest.figures.objectives.iter().find_map(|found| {
+        let Objective::Latency { percentile, .. } = found.objective else { return None };
+        (!percentile.rest().covers(1, found.determined)).then(|| {
+            let (most, percentile) = (count(found.determined, "request"), percentile.as_percent());
+            let seen = format!("No passing step had more than {most}, too few to show a p{percentile}.");
+            warning("few_samples", &seen, "A pass may be luck. Measure more with --duration or --requests.")
+        })
     })
 }

@@ -58,6 +58,10 @@ impl Workload {
         }
     }
 
+    pub fn longest_input(&self) -> u32 {
+        self.input.at(1.0)
+    }
+
     pub fn conversation(&self, index: u64) -> Conversation {
         let quantile = |purpose: Purpose, stride: f64| -> f64 {
             if self.even {

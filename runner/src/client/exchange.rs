@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use hyper::Response;
 use hyper::body::Incoming;
+use hyper::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use loadline_shared::record::{ErrorKind, Failure, Record};
 use loadline_shared::timing::Ending;
 
@@ -61,7 +62,11 @@ impl Exchange {
             ))
         });
         let (at, verdict, used) = match result {
-            Ok((verdict, used)) => (used.0.socket.arrival().map(|arrival| arrival.at), verdict, Some(used)),
+            Ok((verdict, Some(used))) => {
+                (used.0.socket.arrival().map(|arrival| arrival.at), verdict, Some(used))
+            }
+            // A close has no timestamp, and may come long after the last bytes.
+            Ok((verdict, None)) => (None, verdict, None),
             Err(failure) => (None, Err(failure), None),
         };
         let verdict = verdict.map_err(|failure| Failure::new(failure.kind, server.quote(&failure.message)));
@@ -94,7 +99,8 @@ impl Exchange {
         timing.finish(record, self.clock.time_of(ended), ending)
     }
 
-    /// The inner result is that of a reply that was read to its end.
+    /// The inner result is that of a reply that was read to its end. It comes with the connection,
+    /// unless the end was that connection's.
     async fn converse(
         &mut self,
         server: &Server,
@@ -102,7 +108,7 @@ impl Exchange {
         body: Bytes,
         label: Label,
         mut tell: impl FnMut(Sign),
-    ) -> Result<(Result<(), Failure>, Used), Failure> {
+    ) -> Result<(Result<(), Failure>, Option<Used>), Failure> {
         let (mut connection, response) = self.send(server, pool, body, label, &mut tell).await?;
         let (head, mut body) = response.into_parts();
         self.reply.begin(&head);
@@ -124,7 +130,10 @@ impl Exchange {
                 }
             }
         }
-        Ok((self.reply.end(broke), Used(connection, body)))
+        let has_length =
+            [CONTENT_LENGTH, TRANSFER_ENCODING].iter().any(|name| head.headers.contains_key(name));
+        let is_open = self.reply.is_done() || (has_length && broke.is_none());
+        Ok((self.reply.end(broke), is_open.then_some(Used(connection, body))))
     }
 
     async fn send(

@@ -21,8 +21,8 @@ pub struct Feed {
 impl Feed {
     /// Returns once the first `burst` bodies are ready, or as many as fit.
     pub fn start(renderer: Renderer, shard: Shard, burst: u64) -> std::io::Result<Self> {
-        let mut bodies = shard.indexes().map(move |index| renderer.prepare(index)).peekable();
-        let fit = MOST_BYTES / bodies.peek().map_or(1, |first| first.body.len() + size_of::<Prepared>());
+        let fit = MOST_BYTES / renderer.largest_body();
+        let mut bodies = shard.indexes().map(move |index| renderer.prepare(index));
         let queue = Arc::new(ArrayQueue::new((burst as usize).max(USUAL_LENGTH).min(fit).max(2)));
         bodies.by_ref().take(queue.capacity().min(burst as usize)).for_each(|body| drop(queue.push(body)));
 

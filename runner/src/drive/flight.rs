@@ -96,7 +96,7 @@ impl Flight {
         let to_read =
             self.lag.to_read.unwrap_or_else(|| lag_to_read(&self.local, self.lag.connected, Instant::now()));
         record.lag = self.lag.to_send + to_read;
-        self.local.gauge.add_tokens(i64::from(record.useful_tokens()) - i64::from(record.chunks));
+        self.local.gauge.add_tokens(record.uncounted_tokens());
         let landing = self.user.map(|user| Landing { user, at: record.ended, succeeded: record.is_ok() });
         // The conductor is gone only if the run is being abandoned.
         let _ = self.local.records.send(record);

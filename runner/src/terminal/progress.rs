@@ -1,9 +1,11 @@
 //! The progress line: redrawn on a terminal, and printed now and then in a log.
 
 use std::collections::VecDeque;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use loadline_shared::conductor::Conductor;
 use loadline_shared::record::Record;
 use loadline_shared::step::Load;
@@ -14,19 +16,42 @@ const LOG_EVERY: Duration = Duration::from_secs(5);
 /// The completion rate is over this much of the past.
 const RATE_OVER: Duration = Duration::from_secs(3);
 
+/// It is shown by a thread of its own: a terminal that has been paused must not stop the ticks,
+/// which enforce the limits.
 pub struct Progress {
-    bar: ProgressBar,
-    next_log: Time,
+    lines: SyncSender<(Time, String)>,
+    shower: JoinHandle<()>,
     /// The successes so far, at each recent tick.
     successes: VecDeque<(Time, u64)>,
 }
 
+fn show(lines: Receiver<(Time, String)>) {
+    let style = ProgressStyle::with_template("{spinner} {wide_msg}").expect("the template is well formed");
+    let bar = ProgressBar::new_spinner().with_style(style);
+    let mut next_log = Duration::from_secs(1);
+    for (now, line) in lines {
+        if !bar.is_hidden() {
+            bar.set_message(line);
+            bar.tick();
+        } else if now >= next_log {
+            next_log = now + LOG_EVERY;
+            super::say(&format!("[{:>4}s] {line}", now.as_secs()));
+        }
+    }
+    bar.finish_and_clear();
+}
+
 impl Progress {
-    pub fn new() -> Self {
-        let style =
-            ProgressStyle::with_template("{spinner} {wide_msg}").expect("the template is well formed");
-        let bar = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
-        Self { bar, next_log: Duration::from_secs(1), successes: VecDeque::new() }
+    pub fn start() -> std::io::Result<Self> {
+        let (lines, receiver) = sync_channel(1);
+        let shower = thread::Builder::new().name("progress".into()).spawn(|| show(receiver))?;
+        Ok(Self { lines, shower, successes: VecDeque::new() })
+    }
+
+    /// Clears the line.
+    pub fn finish(self) {
+        drop(self.lines);
+        let _ = self.shower.join();
     }
 
     pub fn update(&mut self, now: Time, conductor: &Conductor, ended: &[Record]) {
@@ -45,13 +70,7 @@ impl Progress {
             progress.in_flight,
             left.unwrap_or_default(),
         );
-        if !self.bar.is_hidden() {
-            self.bar.set_message(line);
-            self.bar.tick();
-        } else if now >= self.next_log {
-            self.next_log = now + LOG_EVERY;
-            super::say(&format!("[{:>4}s] {line}", now.as_secs()));
-        }
+        let _ = self.lines.try_send((now, line));
     }
 
     fn rate(&mut self, now: Time, ended: &[Record]) -> f64 {

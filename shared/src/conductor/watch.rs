@@ -15,8 +15,10 @@ pub struct Watch {
     deadline: Time,
     errors_allowed: u64,
     errors: u64,
-    /// The requests written so far, and when a connection first failed after the last of them.
-    sent: u64,
+    /// Requests that were written and got no reply at all.
+    hung_up: u64,
+    /// The requests that the server has taken, and when a connection first failed after the last of them.
+    taken: u64,
     refused_since: Option<Time>,
 }
 
@@ -26,7 +28,8 @@ impl Watch {
             deadline: limits.max_time.map_or(Time::MAX, |time| time.0),
             errors_allowed: limits.max_errors.unwrap_or(u64::MAX),
             errors: 0,
-            sent: 0,
+            hung_up: 0,
+            taken: 0,
             refused_since: None,
         }
     }
@@ -58,10 +61,17 @@ impl Watch {
 
     /// A server that has taken requests before may be restarting; one that never did is not there.
     fn is_unreachable(&mut self, now: Time, sent: u64, ended: &[Record]) -> bool {
-        if sent > self.sent {
-            (self.sent, self.refused_since) = (sent, None);
+        let is_refusal = |record: &&Record| {
+            record.failed_with(ErrorKind::Connect)
+                || (record.failed_with(ErrorKind::Timeout) && record.sent.is_none())
+        };
+        let refusals = || ended.iter().filter(is_refusal);
+        // A tunnel or a proxy in front of a dead server takes the request, and then hangs up.
+        self.hung_up += refusals().filter(|record| record.sent.is_some()).count() as u64;
+        let taken = sent.saturating_sub(self.hung_up);
+        if taken > self.taken {
+            (self.taken, self.refused_since) = (taken, None);
         }
-        ended.iter().any(|record| record.failed_with(ErrorKind::Connect))
-            && (sent == 0 || now >= *self.refused_since.get_or_insert(now) + PATIENCE)
+        refusals().next().is_some() && (sent == 0 || now >= *self.refused_since.get_or_insert(now) + PATIENCE)
     }
 }

@@ -52,7 +52,7 @@ pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
 }
 
 fn check_load(load: &LoadPlan) -> Result<(), Invalid> {
-    let listed = load.rates().count() + load.concurrencies().count();
+    let listed = load.listed_steps();
     let kinds = [load.kind.is_some(), load.rate.is_some(), load.concurrency.is_some()];
     refuse(
         kinds.into_iter().filter(|&set| set).count() > 1,

@@ -138,7 +138,7 @@ impl Figures {
                 .map(|(_, class)| &class.gaps)
                 .fold(Gaps::default(), Gaps::merge)
                 .distribution(),
-            stall_ms: of(Metric::Stall),
+            stall_ms: Distribution::of(successes().filter_map(|sample| sample.stall)),
             e2el_ms: of(Metric::E2el),
             delay_ms: Distribution::of(successes().filter_map(|sample| sample.delay)),
             lag_ms: Distribution::of(successes().map(|sample| sample.lag)),

@@ -19,6 +19,8 @@ pub struct Fixed {
     /// The first and the latest reading in the window.
     marks: Option<(Mark, Mark)>,
     replies: Replies,
+    ended: u64,
+    is_streamed: bool,
 }
 
 impl Fixed {
@@ -28,6 +30,8 @@ impl Fixed {
             users: limits.max_concurrency.map_or(USERS, Count::get),
             marks: None,
             replies: Replies::default(),
+            ended: 0,
+            is_streamed: false,
         }
     }
 
@@ -35,11 +39,16 @@ impl Fixed {
         self.marks.map_or(Duration::ZERO, |(first, last)| last.at - first.at)
     }
 
+    /// Whole replies may come in waves, so for those the window must hold a reply for each user.
+    fn is_done(&self) -> bool {
+        self.time_left().is_zero() && (self.is_streamed || self.ended >= self.users)
+    }
+
     fn bound(&self) -> Option<Bound> {
         // One level cannot show a plateau. Only refusals or much slower replies show a full server.
         let is_full = self.replies.refused
             || self.replies.latency().is_none_or(|latency| latency >= self.times.latency * 2);
-        if !self.time_left().is_zero() {
+        if !self.is_done() {
             Some(Bound::Unfinished)
         } else if self.replies.generator_is_behind() {
             Some(Bound::Generator)
@@ -57,17 +66,19 @@ impl Finder for Fixed {
 
     fn tick(&mut self, tick: &Tick<'_>) -> Decision {
         match self.marks {
-            None if tick.elapsed() >= self.times.step_warmup => {
+            None if tick.elapsed() >= self.times.step_warmup && tick.successes().next().is_some() => {
                 self.marks = Some((Mark::of(tick), Mark::of(tick)));
                 return Decision::Measure { from: tick.now };
             }
-            Some((first, _)) if !self.time_left().is_zero() => {
+            Some((first, _)) if !self.is_done() => {
                 self.marks = Some((first, Mark::of(tick)));
                 self.replies.add(tick.ended);
+                self.ended += tick.ended.len() as u64;
+                self.is_streamed |= tick.successes().any(|record| record.chunks > 1);
             }
             _ => {}
         }
-        if self.time_left().is_zero() { Decision::EndStep } else { Decision::GoOn }
+        if self.is_done() { Decision::EndStep } else { Decision::GoOn }
     }
 
     fn finding(&self) -> Option<(Throughput, Option<Bound>)> {

@@ -77,11 +77,8 @@ impl Hold {
 
     fn begin(&mut self, tick: &Tick<'_>, stage: Stage, count: u64) -> Decision {
         let count = count.max(1);
-        let last = self.measured.last().map(|level| level.latency);
-        let spread = last.unwrap_or(self.times.latency);
-        // The first level must also outlast what the ramp left in flight.
-        let settle = if last.is_some() { spread } else { spread * 2 };
-        self.level = Some(Level::new(tick, count, settle));
+        let spread = self.measured.last().map_or(self.times.latency, |level| level.latency);
+        self.level = Some(Level::new(tick, count, spread));
         self.stage = stage;
         Decision::SetLoad { kind: StepKind::Hold, users: Users { count, spread, pause: self.times.latency } }
     }

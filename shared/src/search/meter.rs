@@ -106,3 +106,24 @@ impl ReplyLength {
         self.planned * ratio(self.sent as f64, self.asked as f64).unwrap_or(1.0)
     }
 }
+
+/// How fast requests have started since the load was last set.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Sends {
+    began: Time,
+    started_before: u64,
+    started: u64,
+    /// Rounded up by one request, since a slow load has only a few.
+    pub rate: f64,
+}
+
+impl Sends {
+    pub fn observe(&mut self, tick: &Tick<'_>) {
+        if tick.began != self.began {
+            (self.began, self.started_before) = (tick.began, self.started);
+        }
+        self.started = tick.started;
+        self.rate = ratio((self.started - self.started_before + 1) as f64, tick.elapsed().as_secs_f64())
+            .unwrap_or(0.0);
+    }
+}

@@ -6,6 +6,8 @@ use crate::summary::Summary;
 use crate::verdict::{Verdict, step_verdict};
 
 const BISECTIONS: usize = 4;
+/// Far below capacity, the bisections leave a bracket wider than this, which small steps cannot cross.
+const WIDE: f64 = 1.25;
 /// Later steps lie this far below and above the estimate, in turn.
 const SIDES: [f64; 2] = [0.96, 1.04];
 
@@ -34,11 +36,16 @@ impl Refine {
     /// `summary` ends with the step at the rate that this last gave.
     pub fn next_rate(&mut self, summary: &Summary, objectives: &Objectives) -> Option<f64> {
         if let Some(&last) = self.tried.last() {
-            // Without a verdict, no further step would get one either.
-            match step_verdict(summary.steps.last()?, objectives)? {
-                Verdict::Pass => self.low = self.low.max(last),
-                Verdict::Fail => self.high = self.high.min(last),
-                Verdict::Invalid => (self.high, self.ceiling) = (self.high.min(last), self.ceiling.min(last)),
+            let step = summary.steps.last()?;
+            match step_verdict(step, objectives) {
+                Some(Verdict::Pass) => self.low = self.low.max(last),
+                Some(Verdict::Fail) => self.high = self.high.min(last),
+                Some(Verdict::Invalid) => {
+                    (self.high, self.ceiling) = (self.high.min(last), self.ceiling.min(last))
+                }
+                None if step.samples().next().is_none() => {}
+                // Its requests could not be judged, and no later step's could be either.
+                None => return None,
             }
         }
         if self.steps_left() == 0 {
@@ -47,6 +54,7 @@ impl Refine {
         let middle = self.low.midpoint(self.high);
         let rate = match self.tried.len().checked_sub(BISECTIONS) {
             None => middle,
+            Some(_) if self.low > 0.0 && self.high > self.low * WIDE => (self.low * self.high).sqrt(),
             Some(nth) => match slo_load::estimate(summary, objectives) {
                 // Nothing has passed yet, so go down in longer strides.
                 None => Some(middle / 2.0).filter(|&rate| rate >= self.floor)?,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::effort::Times;
 use super::fixed::Fixed;
 use super::hold::Hold;
-use super::meter::{Finder, ReplyLength, Throughput};
+use super::meter::{Finder, ReplyLength, Sends, Throughput};
 use super::refine::Refine;
 use super::shortfall::{DEFAULT_SHORTFALL, Shortfall};
 use super::sync::Sync;
@@ -14,7 +14,7 @@ use super::{Decision, Search, Tick, expected_time, window};
 use crate::arrival::Pace;
 use crate::event::{Bound, Capacity, Cause};
 use crate::plan::{Peak, Plan};
-use crate::record::{ErrorKind, Outcome};
+use crate::record::Outcome;
 use crate::slo::Objectives;
 use crate::step::{Load, Step, StepKind, Window};
 use crate::summary::Summary;
@@ -38,6 +38,7 @@ pub struct Sweep {
     objectives: Objectives,
     phase: Phase,
     length: ReplyLength,
+    sends: Sends,
     capacity: Option<Capacity>,
     last_success: Time,
     failures_since: u64,
@@ -50,6 +51,7 @@ impl Sweep {
             objectives: plan.objectives(),
             phase: Phase::Start,
             length: ReplyLength::new(plan.classes[0].output_length().mean()),
+            sends: Sends::default(),
             capacity: None,
             last_success: Time::ZERO,
             failures_since: 0,
@@ -82,7 +84,7 @@ impl Sweep {
         let rps = measured.min(most_rate);
         let bound = match bound {
             Some(Bound::Unfinished) => bound,
-            _ if rps >= most_rate * AT_MAX_RATE => Some(Bound::MaxRate),
+            _ if rps.max(self.sends.rate) >= most_rate * AT_MAX_RATE => Some(Bound::MaxRate),
             _ => bound,
         };
         let output_tps = self.length.is_counted.then(|| rps * self.length.mean());
@@ -114,16 +116,15 @@ impl Sweep {
         for record in tick.ended {
             if record.is_ok() {
                 (self.last_success, self.failures_since) = (record.ended, 0);
-            } else if record.outcome == Outcome::Error && !record.failed_with(ErrorKind::Client) {
+            } else if record.outcome == Outcome::Error {
                 self.failures_since += 1;
             }
         }
-        let patience = match &self.phase {
+        let latency = match &self.phase {
             Phase::Start | Phase::Sync(_) => Duration::ZERO,
-            Phase::Peak(times, _) | Phase::Rates(times, ..) => {
-                (times.latency * 16).max(Duration::from_secs(10))
-            }
+            Phase::Peak(times, _) | Phase::Rates(times, ..) => times.latency,
         };
+        let patience = (latency * 16).max(Duration::from_secs(10));
         self.failures_since >= FAILURES_IN_A_ROW && tick.now >= self.last_success + patience
     }
 }
@@ -157,6 +158,11 @@ impl Search for Sweep {
         match &mut self.phase {
             Phase::Sync(sync) => sync.tick(tick),
             Phase::Peak(_, finder) => {
+                let was_searching =
+                    finder.finding().is_none_or(|(_, bound)| bound == Some(Bound::Unfinished));
+                if was_searching {
+                    self.sends.observe(tick);
+                }
                 let decision = finder.tick(tick);
                 if let Some((throughput, bound)) = finder.finding() {
                     self.note_capacity(throughput, bound);

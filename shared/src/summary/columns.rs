@@ -43,7 +43,6 @@ impl Sample {
             Metric::Ttft => self.ttft,
             Metric::Answer => self.answer,
             Metric::Tpot => self.tpot,
-            Metric::Stall => self.stall,
             Metric::E2el => self.served().filter(|_| self.fate == Fate::Ok),
         }
     }

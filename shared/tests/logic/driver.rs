@@ -54,11 +54,22 @@ pub struct Server {
     /// The generator sends each request this late.
     pub lag: Duration,
     pub trial: Option<Duration>,
+    pub streams: bool,
+    /// Connections are accepted even when it is dead.
+    pub is_behind_proxy: bool,
 }
 
 impl From<Model> for Server {
     fn from(model: Model) -> Self {
-        Self { model, longest_reply: u32::MAX, breaks: None, lag: Duration::ZERO, trial: None }
+        Self {
+            model,
+            longest_reply: u32::MAX,
+            breaks: None,
+            lag: Duration::ZERO,
+            trial: None,
+            streams: true,
+            is_behind_proxy: false,
+        }
     }
 }
 
@@ -165,8 +176,12 @@ impl World {
         loop {
             self.engine.advance(self.now, &mut tokens);
             for token in tokens.drain(..) {
-                self.flights.get_mut(&token.request).unwrap().timing.chunk(token.at, Output::Answer);
-                self.counters.tokens += 1;
+                let timing = &mut self.flights.get_mut(&token.request).unwrap().timing;
+                *timing.usage.output.get_or_insert(0) += 1;
+                if self.server.streams {
+                    timing.chunk(token.at, Output::Answer);
+                    self.counters.tokens += 1;
+                }
                 if token.last {
                     self.end(token.request, Ending::Completed, schedule);
                 }
@@ -192,7 +207,7 @@ impl World {
             due,
             class: "default".into(),
             conversation: conversation.index,
-            sent: (fault != Some(ErrorKind::Connect)).then_some(self.now),
+            sent: (fault != Some(ErrorKind::Connect) || self.server.is_behind_proxy).then_some(self.now),
             lag: self.now - due,
             max_tokens: conversation.opening.output_tokens,
             ..Record::default()
@@ -211,6 +226,7 @@ impl World {
     fn end(&mut self, id: u64, ending: Ending, schedule: &mut Schedule<Conversation>) {
         let Flight { record, timing, user } = self.flights.remove(&id).unwrap();
         let record = timing.finish(record, self.now, ending);
+        self.counters.tokens += record.uncounted_tokens();
         if let Some(user) = user {
             schedule.release(user, self.now, record.is_ok());
         }

@@ -103,7 +103,41 @@ fn a_server_that_is_not_there_ends_the_run_at_once_and_one_that_dies_soon() {
 
 #[test]
 fn a_sweep_on_which_nothing_succeeds_ends_in_whichever_phase() {
-    for seconds in [0, 4, 12, 70] {
-        assert!(breaking("load.kind = 'sweep'", seconds, ErrorKind::Stream).time.as_secs() < seconds + 15);
+    for (seconds, kind) in [
+        (0, ErrorKind::Client),
+        (0, ErrorKind::Http),
+        (4, ErrorKind::Stream),
+        (12, ErrorKind::Timeout),
+        (70, ErrorKind::Stream),
+    ] {
+        assert!(breaking("load.kind = 'sweep'", seconds, kind).time.as_secs() < seconds + 15);
+    }
+}
+
+#[test]
+fn a_dead_server_is_noticed_behind_a_proxy_that_still_accepts() {
+    let breaks = Some((Duration::from_secs(5), ErrorKind::Connect));
+    let server = Server { breaks, is_behind_proxy: true, ..slots(4, 50.0, 10.0).into() };
+    let run = play(&plan("load.rate = 5; load.duration = '1h'", "output_tokens = 16"), server);
+    assert!(run.report.status == Status::Failed && run.time.as_secs() < 20);
+}
+
+#[test]
+fn a_run_whose_later_steps_never_ran_does_not_pass_its_gate() {
+    let cut_short = |class: &str| {
+        play(&plan("load.rate = [1, 500]; limits.max_time = '20s'", class), slots(4, 50.0, 10.0))
+    };
+    assert_eq!(cut_short("slo = 'ttft=1s'").report.conclusion(), Conclusion::CouldNotMeasure);
+    assert_eq!(cut_short("").report.conclusion(), Conclusion::Done);
+}
+
+#[test]
+fn a_few_short_replies_under_max_rate_do_not_read_as_saturation() {
+    for seed in 0..20 {
+        let keys = format!(
+            "seed = {seed}; load.kind = 'sweep'; load.steps = 0; load.effort = 'quick'; limits.max_rate = 1"
+        );
+        let run = play(&plan(&keys, "output_tokens = '16..256'"), slots(100, 5.0, 1.0));
+        assert!(lower_bound(&run) <= 1.0);
     }
 }

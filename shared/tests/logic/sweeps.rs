@@ -135,6 +135,29 @@ fn the_slo_load_is_near_the_truth_of_a_long_run() {
 }
 
 #[test]
+fn an_slo_load_far_below_capacity_is_closed_in_on() {
+    // Each running request adds 0.2 ms to a pass, so 11 ms a token holds for five at once, a ninth of capacity.
+    let class = "output_tokens = 16; slo = 'tpot.p50=11ms'";
+    let run = sweep(batch(160, 10.0, 0.2, 0.0), "load.steps = 0; load.arrival = 'constant'", class);
+    assert_near(run.report.slo_load.unwrap().value, 5.0 / (16.0 * 0.011), 0.12);
+}
+
+#[test]
+fn the_fixed_peak_waits_for_whole_replies_that_come_in_waves() {
+    let server = Server { streams: false, ..batch(512, 10.0, 1.0, 0.0).into() };
+    let run = sweep(server, "load.steps = 0; load.peak = 'fixed'", "output_tokens = 64");
+    assert_capacity(&run, 512.0 / (64.0 * 0.522), 0.05);
+}
+
+#[test]
+fn a_pass_on_too_few_requests_for_its_percentile_says_so() {
+    let with = |slo: &str| {
+        sweep(slots(1, 50.0, 10.0), "load.effort = 'quick'", &format!("output_tokens = 16; slo = '{slo}'"))
+    };
+    assert!(with("ttft=10s").warns("few_samples") && !with("ttft.p50=10s").warns("few_samples"));
+}
+
+#[test]
 fn an_slo_that_nothing_meets_has_no_load_and_one_that_everything_meets_has_capacity() {
     let with = |slo: &str| {
         sweep(slots(8, 50.0, 10.0), "load.steps = 0", &format!("output_tokens = 16; slo = '{slo}'"))

@@ -119,3 +119,10 @@ fn an_objective_without_a_measurement_cannot_pass_and_a_stray_failure_does_not_d
     assert_eq!(at_a_rate(&groups, "ttft=450ms,e2el=1s"), None);
     assert_eq!(at_a_rate(&groups, "ttft=450ms,e2el=100ms"), Some(Fail));
 }
+
+#[test]
+fn at_a_fixed_concurrency_a_late_send_excuses_nothing() {
+    let late = |lag| [(10, Sample { delay: Some(ms(150.0)), lag: ms(lag), ..reply(300.0) })];
+    assert_eq!(verdict(StepKind::Concurrency, &late(150.0), "ttft=200ms"), Some(Fail));
+    assert_eq!(verdict(StepKind::Concurrency, &late(260.0), "ttft=200ms"), Some(Invalid));
+}

@@ -48,7 +48,10 @@ impl Level {
         if !self.marks.is_empty() {
             self.replies.add(tick.ended);
         }
-        let is_over = self.ended_in_round >= self.users
+        // What the ramp or a higher level left in flight would be taken for this level's throughput.
+        let has_settled = !self.marks.is_empty() || tick.in_flight <= self.users + self.users / 10;
+        let is_over = has_settled
+            && self.ended_in_round >= self.users
             && tick.now >= self.earliest_end
             && tick.successes().next().is_some();
         if is_over {
