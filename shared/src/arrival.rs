@@ -137,6 +137,21 @@ mod tests {
     }
 
     #[test]
+    fn poisson_counts_vary_as_they_should_within_a_step_and_between_seeds() {
+        let pace = Pace::Steady { rate: 100.0, arrival: Arrival::Poisson };
+        let mut within = [0.0; 1000];
+        for due in pace.arrivals(Key::new(0).with(0)).take_while(|due| due.as_secs() < 1000) {
+            within[due.as_secs() as usize] += 1.0;
+        }
+        let first_second =
+            |seed| pace.arrivals(Key::new(seed)).take_while(|due| due.as_secs() < 1).count() as f64;
+        for counts in [within.to_vec(), (0..1000).map(first_second).collect()] {
+            let dispersion = counts.iter().variance() / counts.iter().mean();
+            assert!((0.85..1.15).contains(&dispersion), "{dispersion}");
+        }
+    }
+
+    #[test]
     fn a_ramp_doubles_until_its_ceiling() {
         let pace = Pace::Doubling { from: 100.0, every: Duration::from_secs(2), ceiling: 500.0 };
         let due_in =

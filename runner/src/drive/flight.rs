@@ -62,7 +62,9 @@ impl Flight {
     pub async fn fly(mut self) -> Option<Landing> {
         let (local, assignment) = (self.local.clone(), self.assignment.clone());
         let (clock, due) = (local.context.clock, self.record.as_ref()?.due);
-        self.lag.to_send = clock.now().saturating_sub(due);
+        let woke = Instant::now();
+        let late = clock.time_of(woke).saturating_sub(due);
+        self.lag.to_send = late;
         let _permit = match &assignment.cap {
             Some(cap) => Some(cap.acquire().await.ok()?),
             None => None,
@@ -71,7 +73,7 @@ impl Flight {
         let tell = |sign: Sign| match sign {
             Sign::Connected => {
                 // The thread may also have stalled while the request waited for a permit or a connection.
-                lag.to_send = lag.to_send.max(local.heartbeat.stall().min(clock.now().saturating_sub(due)));
+                lag.to_send = late + local.heartbeat.stall().min(woke.elapsed());
                 if lag.connected.replace(Instant::now()).is_none() {
                     local.gauge.add_sent();
                 }
