@@ -17,13 +17,15 @@ use crate::endpoint::{Address, Api, is_secret};
 use crate::length::Length;
 use crate::slo::{Objectives, Slo};
 use crate::step::Traffic;
-use crate::text::{Invalid, List};
+use crate::text::{Invalid, List, number, some_number};
 use crate::units::{Count, Rate, Share, Span};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Plan {
+    #[serde(deserialize_with = "number")]
     pub format: u32,
+    #[serde(deserialize_with = "number")]
     pub seed: u64,
     pub salt: Option<Salt>,
     pub threads: Option<Count>,
@@ -57,6 +59,7 @@ pub struct LoadPlan {
     pub kind: Option<LoadKind>,
     pub rate: Option<List<Rate>>,
     pub concurrency: Option<List<Count>>,
+    #[serde(deserialize_with = "some_number")]
     pub steps: Option<u32>,
     pub peak: Option<Peak>,
     pub effort: Option<Effort>,
@@ -77,6 +80,7 @@ pub struct Limits {
     pub max_concurrency: Option<Count>,
     pub max_requests: Option<Count>,
     pub max_total_tokens: Option<Count>,
+    #[serde(deserialize_with = "some_number")]
     pub max_errors: Option<u64>,
 }
 
@@ -85,6 +89,7 @@ pub struct Limits {
 #[serde(default, deny_unknown_fields)]
 pub struct Class {
     pub name: String,
+    #[serde(deserialize_with = "number")]
     pub weight: f64,
     pub input_tokens: Length,
     pub output_tokens: Option<Length>,
@@ -143,6 +148,7 @@ impl Plan {
     pub fn from_toml(text: &str) -> Result<Self, Invalid> {
         #[derive(Deserialize)]
         struct Version {
+            #[serde(default, deserialize_with = "some_number")]
             format: Option<u32>,
         }
         let unreadable = |error: toml::de::Error| {

@@ -67,6 +67,18 @@ impl<T: FromStr<Err: Display>> Visitor<'_> for Scalar<T> {
     }
 }
 
+/// For `deserialize_with` on a plain number, so that it too may be quoted.
+pub(crate) fn number<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(input: D) -> Result<T, D::Error> {
+    input.deserialize_any(Scalar(PhantomData))
+}
+
+/// The same, for a key that may be left out.
+pub(crate) fn some_number<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+    input: D,
+) -> Result<Option<T>, D::Error> {
+    number(input).map(Some)
+}
+
 /// Deserializes through `FromStr`.
 macro_rules! read_as_text {
     ($name:ty) => {

@@ -26,7 +26,7 @@ pub struct Progress {
 }
 
 fn show(lines: Receiver<(Time, String)>) {
-    let style = ProgressStyle::with_template("{spinner} {wide_msg}").expect("the template is well formed");
+    let style = ProgressStyle::with_template("{spinner} {msg}").expect("the template is well formed");
     let bar = ProgressBar::new_spinner().with_style(style);
     let mut next_log = Duration::from_secs(1);
     for (now, line) in lines {

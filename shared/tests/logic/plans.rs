@@ -44,6 +44,13 @@ fn a_saved_plan_reads_back_the_same() {
 }
 
 #[test]
+fn any_number_may_be_quoted() {
+    let text = "format = '1'\nseed = '7'\ntarget.url = \"sim\"\nload = { kind = \"sweep\", steps = '3' }\n\
+                limits = { max_errors = '0', max_rate = '2.5' }\n[[class]]\nweight = '2'";
+    assert_eq!(read(text).unwrap(), read(&text.replace('\'', "")).unwrap());
+}
+
+#[test]
 fn credentials_are_taken_out_of_a_plan_that_is_to_be_saved() {
     let (plan, secrets) = read(FULL).unwrap().without_secrets();
     let saved = plan.to_toml().unwrap();
