@@ -4,6 +4,7 @@
 mod feed;
 mod flight;
 mod heartbeat;
+mod slow_lane;
 mod worker;
 
 use std::sync::{Arc, mpsc};

@@ -1,5 +1,7 @@
 //! One request, from falling due to its record.
 
+use std::cell::Cell;
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -69,7 +71,7 @@ impl Flight {
             Some(cap) => Some(cap.acquire().await.ok()?),
             None => None,
         };
-        let lag = &mut self.lag;
+        let (lag, has_output) = (&mut self.lag, Cell::new(false));
         let tell = |sign: Sign| match sign {
             Sign::Connected => {
                 // The thread may also have stalled while the request waited for a permit or a connection.
@@ -79,12 +81,17 @@ impl Flight {
                 }
             }
             Sign::Output(chunks, arrived) => {
+                has_output.set(true);
                 local.gauge.add_tokens(chunks.into());
                 lag.to_read.get_or_insert_with(|| lag_to_read(&local, lag.connected, arrived));
             }
         };
         let body = std::mem::take(&mut self.body);
-        let used = self.exchange.run(&local.context.server, &local.pool, body, self.label, tell).await;
+        let used = {
+            let exchange =
+                pin!(self.exchange.run(&local.context.server, &local.pool, body, self.label, tell));
+            local.slow_lane.run(&has_output, exchange).await
+        };
         let landing = self.land();
         if let Some(used) = used {
             tokio::task::spawn_local(async move { local.pool.give_back(used).await });

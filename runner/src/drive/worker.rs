@@ -20,6 +20,7 @@ use super::Context;
 use super::feed::Feed;
 use super::flight::{Flight, Landing};
 use super::heartbeat::Heartbeat;
+use super::slow_lane::SlowLane;
 use crate::client::Pool;
 use crate::clock::runtime;
 use crate::prompt::Prepared;
@@ -86,6 +87,7 @@ pub struct Local {
     pub records: mpsc::Sender<Record>,
     pub pool: Pool,
     pub heartbeat: Heartbeat,
+    pub slow_lane: Arc<SlowLane>,
 }
 
 pub struct Worker {
@@ -106,6 +108,7 @@ impl Worker {
                 records,
                 pool: Pool::default(),
                 heartbeat: Heartbeat::new(),
+                slow_lane: Arc::default(),
             };
             // As a task it queues behind the replies that are ready, where the main future would
             // go first and start requests faster than their replies could be read.
@@ -135,6 +138,8 @@ impl Worker {
 async fn work(local: Rc<Local>, own: Shard, mut inbox: UnboundedReceiver<Command>) {
     let beating = local.clone();
     tokio::task::spawn_local(async move { beating.heartbeat.beat().await });
+    let lane = local.slow_lane.clone();
+    tokio::task::spawn_local(async move { lane.let_in().await });
     let mut next = inbox.recv().await;
     while let Some(Command::Begin(assignment)) = next {
         next = serve(&local, own, &assignment, &mut inbox).await;
@@ -161,7 +166,7 @@ async fn serve(
         local.gauge.set_next_due(next_due);
         let rest = async {
             match started {
-                BURST => tokio::task::yield_now().await,
+                BURST => local.slow_lane.give_way().await,
                 _ => clock.sleep_until(next_due.map(|due| if due > now { due } else { now + RETRY })).await,
             }
         };
