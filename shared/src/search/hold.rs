@@ -19,13 +19,14 @@ use crate::step::{Step, StepKind, Users};
 const PLATEAU_GAIN: f64 = 1.05;
 /// A gain this large is plain after one round.
 const PLAIN_GAIN: f64 = 1.15;
-/// A level between the last two that beats the upper by this much shows a peak.
+/// A level that beats another by this much is really the better one.
 const PEAK_GAIN: f64 = 1.10;
 /// The factors by which the search closes in on a peak.
 const FACTORS: [f64; 3] = [1.41, 1.19, 1.09];
 /// Levels this close to the best are as good, and the lowest of them has the shortest rounds.
 const AS_GOOD: f64 = 0.995;
 const MOST_PEAK_LEVELS: usize = 12;
+const MOST_STAYS: usize = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Stage {
@@ -45,11 +46,17 @@ pub struct Hold {
     /// `None` during the ramp.
     level: Option<Level>,
     measured: Vec<Measured>,
+    /// Sync, as a level of one user. Some servers are at their best there.
+    alone: Measured,
+    /// The throughput of each stay.
+    stays: Vec<f64>,
     bound: Option<Bound>,
 }
 
 impl Hold {
-    pub fn new(times: Times, limits: &Limits) -> Self {
+    /// `reply_length` is the mean, in tokens.
+    pub fn new(times: Times, limits: &Limits, reply_length: f64) -> Self {
+        let tps = reply_length * times.sync_rate();
         Self {
             times,
             most_users: limits.most_concurrency().min(MOST_IN_FLIGHT / 2),
@@ -57,6 +64,8 @@ impl Hold {
             stage: Stage::Climb,
             level: None,
             measured: Vec::new(),
+            alone: Measured { users: 1, tps, latency: times.latency, generator_is_behind: false },
+            stays: Vec::new(),
             bound: None,
         }
     }
@@ -105,7 +114,7 @@ impl Hold {
         match self.stage {
             _ if self.bound.is_some() => None,
             Stage::Climb => self.climb(level),
-            Stage::Between { upper } if level.tps > self.measured[upper].tps * PEAK_GAIN => {
+            Stage::Between { upper } if self.best()?.tps > self.measured[upper].tps * PEAK_GAIN => {
                 self.close_in(MOST_PEAK_LEVELS)
             }
             Stage::Peak { levels_left } => self.close_in(levels_left),
@@ -143,8 +152,10 @@ impl Hold {
     }
 
     fn best(&self) -> Option<&Measured> {
-        let most = self.measured.iter().map(|level| level.tps).reduce(f64::max)?;
-        self.measured.iter().filter(|level| level.tps >= most * AS_GOOD).min_by_key(|level| level.users)
+        let alone = self.measured.iter().all(|level| level.users > 1).then_some(&self.alone);
+        let levels = || self.measured.iter().chain(alone);
+        let most = levels().map(|level| level.tps).reduce(f64::max)?;
+        levels().filter(|level| level.tps >= most * AS_GOOD).min_by_key(|level| level.users)
     }
 }
 
@@ -162,13 +173,20 @@ impl Finder for Hold {
         if self.level.as_ref().is_some_and(|level| !self.is_enough(level, &measured)) {
             return Decision::GoOn;
         }
+        // A stay corrects the brief measurement that chose its level.
+        self.measured.retain(|earlier| earlier.users != measured.users);
         self.measured.push(measured);
         if measured.generator_is_behind {
             self.bound = Some(Bound::Generator);
         }
         if self.stage == Stage::Stay {
-            self.stage = Stage::Done;
-            return Decision::EndStep;
+            self.stays.push(measured.tps);
+            let is_beaten =
+                self.best().is_some_and(|best| self.stays.iter().all(|stay| best.tps > stay * PEAK_GAIN));
+            if !is_beaten || self.bound.is_some() || self.stays.len() == MOST_STAYS {
+                self.stage = Stage::Done;
+                return Decision::EndStep;
+            }
         }
         let stay = (Stage::Stay, self.best().map_or(measured.users, |best| best.users));
         let (stage, users) = self.next_level(measured).unwrap_or(stay);
@@ -177,8 +195,8 @@ impl Finder for Hold {
 
     fn finding(&self) -> Option<(Throughput, Option<Bound>)> {
         let (tps, bound) = match self.stage {
-            Stage::Done => (self.measured.last()?.tps, self.bound),
-            _ => (self.best().map(|best| best.tps).or(self.ramp.best)?, Some(Bound::Unfinished)),
+            Stage::Done => (self.stays.iter().copied().reduce(f64::max)?, self.bound),
+            _ => (self.best()?.tps.max(self.ramp.best.unwrap_or(0.0)), Some(Bound::Unfinished)),
         };
         Some((Throughput::Tokens(tps), bound))
     }
@@ -205,12 +223,13 @@ mod tests {
     use crate::record::{Outcome, Record};
 
     /// The engine model has no peak, so this plays a server that is only a curve: it completes
-    /// `rate(users)` one-token requests a second.
-    fn capacity_of(rate: impl Fn(f64) -> f64, piled_up: u64) -> f64 {
-        let mut hold = Hold::new(Times::new(Effort::Normal, Duration::from_millis(100)), &Limits::default());
+    /// `rate(users, now)` one-token requests a second, and ten a second for one user.
+    fn capacity_of(rate: impl Fn(f64, Duration) -> f64, piled_up: u64) -> f64 {
+        let mut hold =
+            Hold::new(Times::new(Effort::Normal, Duration::from_millis(100)), &Limits::default(), 1.0);
         let (mut users, mut done) = (piled_up, 0.0);
         for now in (1..10_000).map(|n| Duration::from_millis(100 * n)) {
-            let (rate, before) = (rate(users as f64), done as usize);
+            let (rate, before) = (rate(users as f64, now), done as usize);
             done += rate / 10.0;
             let e2el = Some(Duration::from_secs_f64(users as f64 / rate));
             let ended =
@@ -227,9 +246,21 @@ mod tests {
     }
 
     #[test]
+    fn a_server_that_is_fastest_alone_is_not_reported_below_its_sync_rate() {
+        for lucky_start in [7.0, 14.0] {
+            let rate = |users: f64, now: Duration| match users {
+                1.0 => 10.0,
+                _ if now.as_secs() < 3 => lucky_start,
+                _ => 7.0,
+            };
+            assert!((capacity_of(rate, 4) - 10.0).abs() < 0.2);
+        }
+    }
+
+    #[test]
     fn where_throughput_falls_past_the_knee_the_peak_is_found_from_any_start() {
-        let peaked = |users: f64| if users <= 100.0 { 10.0 * users } else { 100_000.0 / users };
-        for piled_up in (20..200).step_by(7) {
+        let peaked = |users: f64, _| if users <= 100.0 { 10.0 * users } else { 100_000.0 / users };
+        for piled_up in (20..600).step_by(17) {
             let capacity = capacity_of(peaked, piled_up);
             assert!((900.0..=1001.0).contains(&capacity), "{capacity} from {piled_up}");
         }

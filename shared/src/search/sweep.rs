@@ -63,7 +63,7 @@ impl Sweep {
         let mut times = Times::new(load.effort.unwrap_or_default(), latency);
         times.doubling = load.doubling.map_or(times.doubling, |span| span.0);
         let finder: Box<dyn Finder> = match load.peak.unwrap_or_default() {
-            Peak::Hold => Box::new(Hold::new(times, limits)),
+            Peak::Hold => Box::new(Hold::new(times, limits, self.length.mean())),
             Peak::Ramp => {
                 Box::new(Shortfall::new(times, limits, load.shortfall.unwrap_or(DEFAULT_SHORTFALL)))
             }
