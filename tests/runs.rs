@@ -103,7 +103,8 @@ fn the_exit_status_says_how_the_objectives_fared() {
 
 #[test]
 fn broken_replies_are_failures_and_a_run_of_nothing_else_could_not_measure() {
-    let scripts: [(fn() -> Vec<Act>, &str); 4] = [
+    type Script = fn() -> Vec<Act>;
+    let scripts: [(Script, &str); 4] = [
         (|| then(tokens(&[0, 0]), [Act::Close]), "truncated"),
         (|| then(tokens(&[0]), [Act::Wait(5000)]), "timeout"),
         (|| whole(429, &json!({"error": {"message": "slow down"}})), "overload"),
