@@ -89,7 +89,6 @@ read_as_text!(Rate);
 pub struct Count(u64);
 
 impl Count {
-    pub const ONE: Self = Self(1);
     pub const MOST: u64 = 1_000_000_000_000_000;
 
     pub fn get(self) -> u64 {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::slo::{Metric, Objective, Objectives, Slo};
 use crate::step::StepKind;
-use crate::summary::{Fate, Sample, StepSummary};
+use crate::summary::{ClassSummary, Fate, Sample, StepSummary};
 use crate::units::Share;
 
 keywords! {
@@ -156,9 +156,16 @@ impl Judge {
     }
 }
 
-/// A step passes when every class with an SLO does. Classes are never pooled.
+/// Some classes of a step pass when each that has an SLO does. They are never pooled.
+pub(crate) fn classes_verdict<'a>(
+    kind: StepKind,
+    classes: impl IntoIterator<Item = (&'a String, &'a ClassSummary)>,
+    objectives: &Objectives,
+) -> Option<Verdict> {
+    let judged = classes.into_iter().filter_map(|(name, class)| Some((class, objectives.get(name)?)));
+    Verdict::of_all(judged.map(|(class, slo)| Judge::new(kind).verdict(class.requests.iter(), slo)))
+}
+
 pub fn step_verdict(step: &StepSummary, objectives: &Objectives) -> Option<Verdict> {
-    let judge = Judge::new(step.kind);
-    let judged = step.classes.iter().filter_map(|(name, class)| Some((class, objectives.get(name)?)));
-    Verdict::of_all(judged.map(|(class, slo)| judge.verdict(class.requests.iter(), slo)))
+    classes_verdict(step.kind, &step.classes, objectives)
 }

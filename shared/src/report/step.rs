@@ -12,7 +12,7 @@ use crate::slo::{Metric, Objective, Objectives, Slo};
 use crate::stats::{Distribution, Gaps, percentile, ratio, sorted_ms};
 use crate::step::StepKind;
 use crate::summary::{ClassSummary, Fate, Sample, StepSummary, Summary};
-use crate::verdict::{Judge, Tally, Verdict};
+use crate::verdict::{Judge, Tally, Verdict, classes_verdict};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct StepReport {
@@ -148,9 +148,7 @@ impl Figures {
             ),
             goodput_rps: attainment.and(ratio(conforming.within as f64, seconds)),
             attainment,
-            verdict: Verdict::of_all(
-                judged().map(|(_, class, slo)| judge.verdict(class.requests.iter(), slo)),
-            ),
+            verdict: classes_verdict(step.kind, classes.iter().copied(), objectives),
             confident: None,
             objectives: judged().flat_map(|(name, class, slo)| against(judge, name, class, slo)).collect(),
             budget: Vec::new(),
