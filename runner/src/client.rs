@@ -3,6 +3,7 @@
 
 pub mod api;
 mod connection;
+mod echo;
 mod exchange;
 pub mod models;
 mod pool;

@@ -1,8 +1,10 @@
 //! The run's clock: `shared` is handed times that count from its start.
 
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use loadline_shared::units::Time;
+
+use crate::exit::{Error, Result};
 
 #[derive(Debug, Clone, Copy)]
 pub struct RunClock(Instant);
@@ -32,4 +34,18 @@ impl RunClock {
 /// Every runtime in loadline has one thread.
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+/// Runs `work` on a runtime of its own, on this thread.
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = runtime().map_err(Error::out_of_resources)?;
+    let result = runtime.block_on(work);
+    // A name lookup that has hung must not hold up the caller.
+    runtime.shutdown_background();
+    result
+}
+
+/// The time of day.
+pub fn since_epoch() -> Duration {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
 }

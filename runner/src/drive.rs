@@ -69,9 +69,10 @@ impl Driver {
         conductor: &mut Conductor,
         folder: &mut RunWriter,
         interrupts: &mut Interrupts,
+        mut progress: Option<Progress>,
     ) -> Result<()> {
         let clock = self.context.clock;
-        let mut progress = Progress::start().map_err(Error::out_of_resources)?;
+
         let mut is_interrupted = false;
         while let Some(traffic) = conductor.next_traffic() {
             let assignment = self.begin(conductor, &traffic)?;
@@ -82,9 +83,11 @@ impl Driver {
                         let mut ended: Vec<Record> = self.records.try_iter().collect();
                         let order = conductor.tick(clock.now(), self.counters(), &mut ended);
                         order.inspect(|&order| self.obey(order, &assignment));
-                        progress.update(clock.now(), conductor, &ended);
+                        if let Some(progress) = &mut progress {
+                            progress.update(clock.now(), conductor, &ended);
+                        }
                         folder.append(&conductor.take_events(), &ended);
-                        folder.has_failed().then(|| conductor.halt(clock.now(), Cause::Disk)).flatten()
+                        folder.cause_to_halt().and_then(|cause| conductor.halt(clock.now(), cause))
                     }
                     () = interrupts.next() => {
                         if std::mem::replace(&mut is_interrupted, true) {
@@ -100,7 +103,7 @@ impl Driver {
         let mut ended: Vec<Record> = self.records.try_iter().collect();
         conductor.finish(clock.now(), &mut ended);
         folder.append(&conductor.take_events(), &ended);
-        progress.finish();
+        progress.into_iter().for_each(Progress::finish);
         Ok(())
     }
 

@@ -28,7 +28,7 @@ impl From<Conclusion> for Exit {
 #[derive(Debug)]
 pub struct Error {
     pub exit: Exit,
-    pub message: String,
+    pub problem: Invalid,
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -36,7 +36,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 impl Error {
     pub fn new(exit: Exit, cause: impl Display, remedy: &str) -> Self {
         let cause = cause.to_string();
-        Self { exit, message: format!("{}.\n{}.", cause.trim_end_matches('.'), remedy.trim_end_matches('.')) }
+        Self { exit, problem: Invalid::new(cause.trim_end_matches('.'), remedy.trim_end_matches('.')) }
     }
 
     pub fn bad_input(cause: impl Display, remedy: &str) -> Self {
@@ -56,8 +56,9 @@ impl Error {
     }
 
     /// Says in which file, or where in it, the fault lies.
-    pub fn at(self, place: impl Display) -> Self {
-        Self { message: format!("{place}: {}", self.message), ..self }
+    pub fn at(mut self, place: impl Display) -> Self {
+        self.problem.cause = format!("{place}: {}", self.problem.cause);
+        self
     }
 }
 

@@ -7,12 +7,14 @@ mod descriptors;
 mod drive;
 mod dry_run;
 mod exit;
+mod page;
 mod prompt;
 mod run;
 mod signal;
 mod sim;
 mod store;
 mod terminal;
+mod web;
 
 use std::process::ExitCode;
 
@@ -20,7 +22,7 @@ use clap::Parser;
 
 fn main() -> ExitCode {
     let exit = cli::Cli::parse().execute().unwrap_or_else(|error| {
-        terminal::note("error", &error.message);
+        terminal::note("error", &error.problem.to_string());
         error.exit
     });
     ExitCode::from(exit as u8)

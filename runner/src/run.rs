@@ -2,92 +2,121 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use loadline_shared::FORMAT;
 use loadline_shared::conductor::Conductor;
 use loadline_shared::endpoint::{Address, Endpoint};
-use loadline_shared::event::{Event, Status};
+use loadline_shared::event::Event;
 use loadline_shared::gate::Gate;
 use loadline_shared::plan::Plan;
 use loadline_shared::report::Report;
 use loadline_shared::shard::Shard;
+use loadline_shared::snapshot::Snapshot;
+use tokio::sync::oneshot;
 
 use crate::client::probe::{Trial, probe};
 use crate::client::{Server, models};
-use crate::clock::{RunClock, runtime};
+use crate::clock::{RunClock, block_on, since_epoch};
 use crate::drive::{Context, Driver};
-use crate::exit::{Error, Exit, Result};
+use crate::exit::{Error, Result};
 use crate::prompt::RunSalt;
 use crate::signal::Interrupts;
-use crate::store::{self, RunWriter};
-use crate::{sim, terminal};
+use crate::sim;
+use crate::store::{self, Place, RunWriter};
+use crate::terminal::{self, Progress};
 
 /// What a run needs that a plan may not say.
 pub struct Options {
     pub api_key: Option<String>,
-    pub out: Option<PathBuf>,
-    pub json: bool,
+    pub place: Place,
+    pub overseer: Overseer,
 }
 
-pub fn execute(plan: Plan, options: &Options) -> Result<Exit> {
-    options.out.as_deref().map(store::check_unused).transpose()?;
-    let endpoint = match plan.address()? {
+/// Who started the run.
+pub enum Overseer {
+    /// It sees the progress, and interrupts with a signal.
+    Terminal,
+    /// It is told the folder as soon as there is one, and follows that.
+    App { interrupts: Interrupts, started: oneshot::Sender<PathBuf> },
+}
+
+pub struct Ended {
+    pub folder: PathBuf,
+    pub report: Report,
+    /// Whether everything reached the folder.
+    pub saved: Result<()>,
+}
+
+/// The API key in an environment variable.
+pub fn key_in(variable: &str) -> Option<String> {
+    std::env::var(variable).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty())
+}
+
+/// Where the plan's server listens. The simulated one is started if need be.
+pub fn endpoint(plan: &Plan) -> Result<Endpoint> {
+    Ok(match plan.address()? {
         Address::Server(endpoint) => endpoint.clone(),
-        Address::Sim => sim::start_demo()?.address.to_string().parse()?,
-    };
-    let runtime = runtime().map_err(Error::out_of_resources)?;
-    let exit = runtime.block_on(measure(plan, &endpoint, options));
-    // A name lookup that has hung must not hold up the exit.
-    runtime.shutdown_background();
-    exit
+        Address::Sim => sim::demo()?.to_string().parse()?,
+    })
 }
 
-async fn measure(plan: Plan, endpoint: &Endpoint, options: &Options) -> Result<Exit> {
-    let mut interrupts = Interrupts::catch().map_err(Error::out_of_resources)?;
-    let (clock, since_epoch) =
-        (RunClock::start(), SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default());
+/// Blocks until the run has ended. `None` if it was interrupted before any load was sent.
+pub fn execute(plan: Plan, options: Options) -> Result<Option<Ended>> {
+    options.place.check_unused()?;
+    let endpoint = endpoint(&plan)?;
+    block_on(measure(plan, &endpoint, options))
+}
+
+async fn measure(plan: Plan, endpoint: &Endpoint, options: Options) -> Result<Option<Ended>> {
+    let (mut interrupts, started) = match options.overseer {
+        Overseer::Terminal => (Interrupts::catch().map_err(Error::out_of_resources)?, None),
+        Overseer::App { interrupts, started } => (interrupts, Some(started)),
+    };
+    let (clock, since_epoch) = (RunClock::start(), since_epoch());
     let deadline = plan.limits.max_time.map(|time| time.0);
     let (context, trial) = tokio::select! {
-        reached = reach(plan, endpoint, options, clock) => reached?,
-        () = interrupts.next() => return Ok(Exit::Interrupted),
+        reached = reach(plan, endpoint, options.api_key.as_deref(), clock) => reached?,
+        () = interrupts.next() => return Ok(None),
         () = clock.sleep_until(deadline) => {
             return Err(Error::could_not_measure("--max-time ran out before the server had answered", "Raise it"));
         }
     };
     let plan = context.plan.clone();
     let driver = Driver::start(context)?;
-    let mut folder = RunWriter::create(options.out.as_deref(), &plan)?;
+    let mut writer = RunWriter::create(&options.place, &plan)?;
     let version = env!("CARGO_PKG_VERSION").into();
     let start = Event::Start { format: FORMAT, version, since_epoch, server: trial.server_name };
-    folder.append(std::slice::from_ref(&start), &[]);
+    // The trial may have been long, and a folder with no recent tick reads as that of a killed run.
+    writer.append(&[start.clone(), Event::first_tick(clock.now())], &[]);
+    let progress = started.is_none().then(Progress::start).transpose().map_err(Error::out_of_resources)?;
+    if let Some(started) = started {
+        let _ = started.send(writer.path().into());
+    }
 
-    let mut conductor = Conductor::new(&plan, trial.latency);
-    driver.run(&mut conductor, &mut folder, &mut interrupts).await?;
+    let mut conductor = Conductor::new(&plan, trial.timing.map(|timing| timing.e2el));
+    driver.run(&mut conductor, &mut writer, &mut interrupts, progress).await?;
 
     // The report comes from the folder, so that `loadline report` gives the very same one.
-    let (path, saved) = folder.close();
+    let (folder, saved) = writer.close();
     let mut summary = conductor.into_summary();
     summary.add_event(&start)?;
     if saved.is_ok() {
         drop(summary);
-        (_, summary) = store::read_run(&path)?;
+        (_, summary) = store::read_run(&folder)?;
     }
     let report = Report::new(&summary, &plan.objectives());
-    let saved = saved.and_then(|()| store::write_report(&path, &report));
-    terminal::show(&report, &path, options.json)?;
-    saved?;
-    Ok(if report.status == Status::Interrupted { Exit::Interrupted } else { report.conclusion().into() })
+    let saved = saved.and_then(|()| store::write_reports(&folder, &report, &Snapshot::new(plan, summary)));
+    Ok(Some(Ended { folder, report, saved }))
 }
 
 /// Finds the server and its model, and tries one request.
 async fn reach(
     mut plan: Plan,
     endpoint: &Endpoint,
-    options: &Options,
+    api_key: Option<&str>,
     clock: RunClock,
 ) -> Result<(Context, Trial)> {
-    let server = Server::new(&plan, endpoint, options.api_key.as_deref()).await?;
+    let server = Server::new(&plan, endpoint, api_key).await?;
     if plan.target.model.is_none() {
         plan.target.model = Some(models::discover(&server).await?);
     }

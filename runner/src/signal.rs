@@ -1,38 +1,39 @@
-//! Ctrl-C and SIGTERM.
+//! Interrupts: Ctrl-C and SIGTERM, or word from the app.
 
 use std::io;
 
-#[cfg(unix)]
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-/// Catches the signals from its creation on, so that none is missed between two waits.
-#[cfg(unix)]
-pub struct Interrupts(Signal, Signal);
+/// They are kept from its creation on, so that none is missed between two waits.
+pub struct Interrupts(UnboundedReceiver<()>);
 
-#[cfg(unix)]
 impl Interrupts {
-    pub fn catch() -> io::Result<Self> {
-        Ok(Self(signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?))
+    /// Interrupts that come from the sender.
+    pub fn channel() -> (UnboundedSender<()>, Self) {
+        let (sender, receiver) = unbounded_channel();
+        (sender, Self(receiver))
     }
 
-    pub async fn next(&mut self) {
-        tokio::select! {
-            _ = self.0.recv() => {}
-            _ = self.1.recv() => {}
+    /// Interrupts that come from the process's signals.
+    pub fn catch() -> io::Result<Self> {
+        #[cfg(unix)]
+        let signals = {
+            use tokio::signal::unix::{SignalKind, signal};
+            [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]
+        };
+        #[cfg(windows)]
+        let signals = [tokio::signal::windows::ctrl_c()?];
+        let (sender, interrupts) = Self::channel();
+        for mut signal in signals {
+            let sender = sender.clone();
+            tokio::spawn(async move { while signal.recv().await.is_some() && sender.send(()).is_ok() {} });
         }
-    }
-}
-
-#[cfg(windows)]
-pub struct Interrupts(tokio::signal::windows::CtrlC);
-
-#[cfg(windows)]
-impl Interrupts {
-    pub fn catch() -> io::Result<Self> {
-        tokio::signal::windows::ctrl_c().map(Self)
+        Ok(interrupts)
     }
 
     pub async fn next(&mut self) {
-        self.0.recv().await;
+        if self.0.recv().await.is_none() {
+            std::future::pending().await
+        }
     }
 }

@@ -5,6 +5,7 @@ mod http;
 use std::collections::HashMap;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::{Mutex, PoisonError};
 use std::thread::JoinHandle;
 
 use axum::serve::ListenerExt;
@@ -23,9 +24,14 @@ pub struct Running {
     pub thread: JoinHandle<()>,
 }
 
-/// Starts the server that the target `sim` stands for.
-pub fn start_demo() -> Result<Running> {
-    start(Model::DEMO, 0)
+/// The server that the target `sim` stands for. It is started on first use.
+pub fn demo() -> Result<SocketAddr> {
+    static ADDRESS: Mutex<Option<SocketAddr>> = Mutex::new(None);
+    let mut address = ADDRESS.lock().unwrap_or_else(PoisonError::into_inner);
+    match *address {
+        Some(address) => Ok(address),
+        None => Ok(*address.insert(start(Model::DEMO, 0)?.address)),
+    }
 }
 
 pub fn start(model: Model, port: u16) -> Result<Running> {

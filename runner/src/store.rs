@@ -1,12 +1,20 @@
-//! The run folder, and plan files.
+//! Run folders, the folder that holds them, and plan files.
 
 mod read;
+mod results;
 mod write;
 
-pub use self::read::{read_plan, read_run};
-pub use self::write::{RunWriter, check_unused, write_report};
+pub use self::read::{RunReader, read_plan, read_run};
+pub use self::results::{Results, RunFolder};
+pub use self::write::{Place, RunWriter, write_reports};
+
+/// Where runs are saved unless the user says otherwise.
+pub const RESULTS: &str = "results";
 
 const PLAN: &str = "plan.toml";
 const REQUESTS: &str = "requests.jsonl";
 const EVENTS: &str = "events.jsonl";
 const REPORT: &str = "report.json";
+pub const PAGE: &str = "report.html";
+/// A run ends in good order once a file of this name is in its folder, whichever process put it there.
+const STOP: &str = "stop";

@@ -8,18 +8,12 @@ use std::path::Path;
 
 use loadline_shared::plan::Plan;
 use loadline_shared::report::Report;
-use loadline_shared::text::excerpt;
+use loadline_shared::text::{excerpt, harmless};
 use loadline_shared::words;
 
 pub use self::progress::Progress;
 use crate::exit::{Error, Result};
-
-/// Control characters in a server's or a user's text would act on the terminal, so they are spelled out.
-fn harmless(text: &str) -> String {
-    let spell =
-        |c: char| if c.is_control() && c != '\n' { c.escape_default().to_string() } else { c.to_string() };
-    text.chars().map(spell).collect()
-}
+use crate::store;
 
 /// `label: text`, with the further lines of `text` indented under its first.
 fn labelled(label: &str, text: &str) -> String {
@@ -69,13 +63,14 @@ pub fn print_lines(lines: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<
 }
 
 /// The answer in words, the steps and the warnings; or the report as JSON, with the warnings on stderr.
-pub fn show(report: &Report, folder: &Path, as_json: bool) -> Result<()> {
+pub fn show(report: &Report, folder: &Path, has_page: bool, as_json: bool) -> Result<()> {
     let warnings = report.warnings.iter().map(|warning| labelled("warning", &warning.message));
     if as_json {
         warnings.for_each(|warning| say(&warning));
         return print(&serde_json::to_string_pretty(report).expect("a report has only text keys"));
     }
-    let answer = words::answer(report).into_iter().chain([("Folder", folder.display().to_string())]);
+    let place = if has_page { ("Page", folder.join(store::PAGE)) } else { ("Folder", folder.into()) };
+    let answer = words::answer(report).into_iter().chain([(place.0, place.1.display().to_string())]);
     let answer: Vec<String> = answer.map(|(label, text)| format!("{label:<11}{text}")).collect();
     let parts = [answer.join("\n"), table::steps(report), warnings.collect::<Vec<_>>().join("\n")];
     print(&harmless(parts.join("\n\n").trim_end()))

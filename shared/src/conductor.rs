@@ -134,7 +134,8 @@ impl Conductor {
 
     /// Also fills in the `step` and `measured` of each record in `ended`.
     pub fn tick(&mut self, now: Time, counters: Counters, ended: &mut [Record]) -> Option<Order> {
-        let in_flight = self.ledger.count(now, &counters, ended);
+        let left = self.progress(now).and_then(|progress| progress.time_left);
+        let in_flight = self.ledger.count(now, &counters, ended, left);
         self.ending = self.ending.or(counters.spent);
         let decision = match self.ending {
             None => {

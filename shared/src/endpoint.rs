@@ -51,17 +51,22 @@ impl Endpoint {
         self.with_route(MODELS)
     }
 
-    /// Takes out the query parameters that look like credentials, and returns their values.
-    pub(crate) fn take_secrets(&mut self) -> Vec<String> {
+    /// `host:port`, or the host alone at its scheme's own port.
+    pub fn authority(&self) -> &str {
+        self.0.authority()
+    }
+
+    /// Takes out the query parameters of some names, and returns them.
+    pub(crate) fn take_query(&mut self, is_taken: impl Fn(&str) -> bool) -> Vec<(String, String)> {
         let pairs = self.0.query_pairs().into_owned();
-        let (secret, open): (Vec<_>, Vec<_>) = pairs.partition(|(name, _)| is_secret(name));
-        if !secret.is_empty() {
+        let (taken, kept): (Vec<_>, Vec<_>) = pairs.partition(|(name, _)| is_taken(name));
+        if !taken.is_empty() {
             self.0.set_query(None);
-            for (name, value) in open {
+            for (name, value) in kept {
                 self.0.query_pairs_mut().append_pair(&name, &value);
             }
         }
-        secret.into_iter().map(|(_, value)| value).collect()
+        taken
     }
 
     fn path(&self) -> &str {
@@ -122,6 +127,16 @@ impl FromStr for Endpoint {
         }
         url.set_fragment(None);
         Ok(Self(url))
+    }
+}
+
+impl Address {
+    /// The scheme, host and port of a real server.
+    pub fn origin(&self) -> Option<String> {
+        match self {
+            Self::Sim => None,
+            Self::Server(Endpoint(url)) => Some(url.origin().ascii_serialization()),
+        }
     }
 }
 

@@ -114,6 +114,9 @@ pub enum Event {
         tokens: i64,
         #[serde(rename = "lag_ms", with = "millis")]
         lag: Duration,
+        /// A guess at how long the run will go on.
+        #[serde(rename = "left_ms", with = "millis::optional", default)]
+        left: Option<Duration>,
     },
     /// Replaces any earlier one.
     Capacity(Capacity),
@@ -122,4 +125,11 @@ pub enum Event {
         at: Time,
         cause: Cause,
     },
+}
+
+impl Event {
+    /// A sign of life from a run that has sent no load yet.
+    pub fn first_tick(at: Time) -> Self {
+        Self::Tick { at, sent: 0, ended: 0, in_flight: 0, tokens: 0, lag: Duration::ZERO, left: None }
+    }
 }

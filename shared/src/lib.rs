@@ -34,6 +34,15 @@ pub mod slo;
 pub mod slo_load;
 pub mod verdict;
 pub mod warning;
+
+// How it is asked for and shown.
+pub mod chart;
+pub mod export;
+pub mod form;
+pub mod live;
+pub mod protocol;
+pub mod snapshot;
+pub mod table;
 pub mod words;
 
 // The simulated server. Nothing above may import it.

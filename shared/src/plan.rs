@@ -20,6 +20,22 @@ use crate::step::Traffic;
 use crate::text::{Invalid, List, number, some_number};
 use crate::units::{Count, Rate, Share, Span};
 
+/// The size of the largest plan file, in bytes.
+pub const LARGEST_FILE: u64 = 1 << 20;
+
+/// Refuses a plan file of this many bytes, if that is too many.
+pub fn check_size(bytes: u64) -> Result<(), Invalid> {
+    if bytes > LARGEST_FILE {
+        Err(Invalid::new("it is over 1 MiB", "A plan is a short TOML file"))
+    } else {
+        Ok(())
+    }
+}
+
+pub fn not_unicode() -> Invalid {
+    Invalid::new("it is not Unicode text", "Save it as UTF-8")
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Plan {
@@ -170,8 +186,10 @@ impl Plan {
         toml::from_str(text).map_err(unreadable)
     }
 
-    pub fn to_toml(&self) -> Result<String, toml::ser::Error> {
-        toml::to_string(self)
+    pub fn to_toml(&self) -> Result<String, Invalid> {
+        toml::to_string(self).map_err(|error| {
+            Invalid::new(format!("the plan cannot be written: {error}"), "Use smaller numbers")
+        })
     }
 
     /// Fills in the defaults that depend on other keys, and checks the whole.
@@ -217,15 +235,42 @@ impl Plan {
         self.classes.iter().filter_map(|class| Some((class.name.clone(), class.slo.clone()?))).collect()
     }
 
+    /// Gives every class this SLO, or none.
+    pub fn set_slo(&mut self, slo: Option<&Slo>) {
+        self.classes.iter_mut().for_each(|class| class.slo = slo.cloned());
+    }
+
+    /// Reads `Name: value`. It replaces any header of that name.
+    pub fn add_header(&mut self, text: &str) -> Result<(), Invalid> {
+        let (name, value) = pair(text, &[':', '='], "a header", "Write it as 'X-Name: value'")?;
+        self.target.headers.retain(|known, _| !known.eq_ignore_ascii_case(&name));
+        self.target.headers.insert(name, value);
+        Ok(())
+    }
+
+    /// Reads `key=value`.
+    pub fn add_label(&mut self, text: &str) -> Result<(), Invalid> {
+        self.labels.extend([pair(text, &['='], "a label", "Write it as tp=4")?]);
+        Ok(())
+    }
+
     /// The plan as it may be saved and shown, and the credentials that were taken out of it.
     pub fn without_secrets(&self) -> (Self, Vec<String>) {
         let mut plan = self.clone();
         let headers = plan.target.headers.extract_if(.., |name, _| is_secret(name));
         let mut secrets: Vec<String> = headers.map(|(_, value)| value.0).collect();
         if let Some(Address::Server(endpoint)) = &mut plan.target.url {
-            secrets.extend(endpoint.take_secrets());
+            secrets.extend(endpoint.take_query(is_secret).into_iter().map(|(_, value)| value));
         }
         (plan, secrets)
+    }
+}
+
+/// The text is never quoted back, since it may be a secret.
+fn pair(text: &str, separators: &[char], what: &str, remedy: &str) -> Result<(String, Text), Invalid> {
+    match text.split_once(separators) {
+        Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().into(), Text(value.trim().into()))),
+        _ => Err(Invalid::new(format!("{what} needs a name and a value"), remedy)),
     }
 }
 

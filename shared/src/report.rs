@@ -1,12 +1,14 @@
 //! The report: a pure function of a summary and objectives, and the shape of `report.json`.
 
+mod standing;
 mod step;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+pub use self::standing::Standing;
 pub use self::step::{Figures, ObjectiveReport, Requests, StepReport};
 use crate::endpoint::Address;
 use crate::event::{Cause, Status};
@@ -14,16 +16,16 @@ use crate::plan::Text;
 use crate::record::Clock;
 use crate::slo::Objectives;
 use crate::step::StepKind;
-use crate::summary::Summary;
+use crate::summary::{StepSummary, Summary};
 use crate::verdict::Verdict;
 use crate::warning::{self, Warning};
 use crate::{FORMAT, slo_load};
 
 /// The type of a key that the format reserves and nothing fills: it is null, or an empty list.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reserved {}
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub format: u32,
     pub meta: Meta,
@@ -39,7 +41,7 @@ pub struct Report {
     lacks_steps: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Meta {
     pub version: String,
     pub started_at: String,
@@ -53,7 +55,7 @@ pub struct Meta {
     pub slo: Objectives,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct CapacityReport {
     pub rps: f64,
     pub low: Option<Reserved>,
@@ -63,7 +65,7 @@ pub struct CapacityReport {
     pub saturated: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct SloLoadReport {
     pub by: StepKind,
     pub value: f64,
@@ -83,7 +85,7 @@ pub enum Conclusion {
 impl Report {
     pub fn new(summary: &Summary, objectives: &Objectives) -> Self {
         let setup = summary.setup.clone();
-        let slo_load = setup.is_sweep.then(|| slo_load::estimate(summary, objectives)).flatten();
+
         let mut report = Self {
             format: FORMAT,
             meta: Meta {
@@ -95,7 +97,7 @@ impl Report {
                 labels: setup.labels,
                 clock: summary.clocks.iter().max_by_key(|&(_, count)| count).map(|(&clock, _)| clock),
                 sweep: setup.is_sweep,
-                slo: objectives.clone(),
+                slo: Objectives::new(),
             },
             status: summary.ended.map_or(Status::Interrupted, Cause::status),
             warnings: Vec::new(),
@@ -106,25 +108,60 @@ impl Report {
                 output_tps: capacity.output_tps,
                 saturated: capacity.bound.is_none(),
             }),
-            slo_load: slo_load.map(|load| SloLoadReport {
-                by: StepKind::Rate,
-                value: load.rate,
-                low: None,
-                high: None,
-                confident: None,
-            }),
-            steps: summary.steps.iter().map(|step| StepReport::new(summary, step, objectives)).collect(),
+            slo_load: None,
+            steps: (0..summary.steps.len()).map(|index| StepReport::new(summary, index)).collect(),
             sizing: None,
             batch: Vec::new(),
             lacks_steps: summary.steps.len() < setup.listed_steps,
         };
-        report.warnings = warning::all(summary, &report);
+        report.judge(summary, objectives);
         report
+    }
+
+    /// The report of a run that goes on. Its last step has no verdict, since requests are still to end.
+    pub fn so_far(summary: &Summary, objectives: &Objectives) -> Self {
+        let mut report = Self::new(summary, &Objectives::new());
+        report.judge_steps(summary.steps.split_last().map_or(&[], |(_, over)| over), objectives);
+        report
+    }
+
+    /// Works out anew all that depends on the objectives, and nothing else. `summary` is the report's own.
+    pub fn judge(&mut self, summary: &Summary, objectives: &Objectives) {
+        self.judge_steps(&summary.steps, objectives);
+        self.warnings = warning::all(summary, self);
+    }
+
+    fn judge_steps(&mut self, steps: &[StepSummary], objectives: &Objectives) {
+        self.meta.slo.clone_from(objectives);
+        self.steps.iter_mut().zip(steps).for_each(|(report, step)| report.judge(step, objectives));
+        let load = self.meta.sweep.then(|| slo_load::estimate(steps, objectives)).flatten();
+        self.slo_load = load.map(|load| SloLoadReport {
+            by: StepKind::Rate,
+            value: load.rate,
+            low: None,
+            high: None,
+            confident: None,
+        });
     }
 
     /// The steps at a load that the user or the sweep chose to judge.
     pub fn judged_steps(&self) -> impl Iterator<Item = &StepReport> + Clone {
-        self.steps.iter().filter(|step| matches!(step.kind, StepKind::Rate | StepKind::Concurrency))
+        self.steps.iter().filter(|step| step.kind.is_judged())
+    }
+
+    /// The steps with their indexes: those that are not judged as they ran, and then the others by
+    /// rising load. Refining jumps about; in this order the steps read as a curve.
+    pub fn steps_by_load(&self) -> Vec<(usize, &StepReport)> {
+        let mut steps: Vec<(usize, &StepReport)> = self.steps.iter().enumerate().collect();
+        let place = |step: &StepReport| if step.kind.is_judged() { step.level() } else { 0.0 };
+        steps.sort_by(|a, b| place(a.1).total_cmp(&place(b.1)));
+        steps
+    }
+
+    /// The output tokens a second at the SLO load, for replies as long as those at capacity.
+    pub fn slo_output_tps(&self) -> Option<f64> {
+        let capacity = self.capacity?;
+        Some(capacity.output_tps? * self.slo_load?.value / capacity.rps)
     }
 
     pub fn conclusion(&self) -> Conclusion {

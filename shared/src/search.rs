@@ -89,6 +89,20 @@ pub fn for_plan(plan: &Plan, trial: Option<Duration>) -> Box<dyn Search> {
     }
 }
 
+/// About how long the whole run takes, on a server whose unloaded replies take `latency`.
+pub fn expected_run_time(plan: &Plan, latency: Duration) -> Option<Duration> {
+    let planned = match plan.load.is_sweep() {
+        true => sweep::Sweep::expected_time(plan, latency),
+        false => for_plan(plan, Some(latency)).time_left(),
+    };
+    Some(planned?.min(plan.limits.max_time.map_or(Duration::MAX, |most| most.0)))
+}
+
+/// The most refining steps that the plan's sweep takes.
+pub fn most_refining_steps(plan: &Plan) -> usize {
+    effort::Times::new(plan.load.effort.unwrap_or_default(), Duration::ZERO).refine_steps
+}
+
 /// The steps that do not depend on what the server does: all of a run's, and the first of a sweep's.
 pub fn steps_known_ahead(plan: &Plan) -> Vec<Step> {
     let (mut search, nothing) = (for_plan(plan, None), Summary::new(plan));

@@ -11,10 +11,61 @@ use crate::units::{Share, Span};
 /// The SLO of each class that has one, by the class's name.
 pub type Objectives = BTreeMap<String, Slo>;
 
-const DEFAULT_PERCENTILE: Share = Share::percent(99);
-const DEFAULT_ERRORS: Share = Share::percent(1);
+pub const DEFAULT_PERCENTILE: Share = Share::percent(99);
+pub const DEFAULT_ERRORS: Share = Share::percent(1);
 const EXAMPLE: &str = "Write objectives such as ttft=450ms,tpot=40ms,e2el.p95=10s,errors=0.1%";
 const MOST_OBJECTIVES: usize = 32;
+
+/// An SLO with a name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Preset {
+    pub name: &'static str,
+    pub title: &'static str,
+    pub objectives: &'static str,
+}
+
+/// The limits that MLPerf Inference sets for its own runs (`loadgen/mlperf.conf`). They are not advice.
+pub const PRESETS: [Preset; 11] = {
+    const fn preset(name: &'static str, title: &'static str, objectives: &'static str) -> Preset {
+        Preset { name, title, objectives }
+    }
+    [
+        preset("mlperf:llama2-70b-interactive", "MLPerf Llama 2 70B, interactive", "ttft=450ms,tpot=40ms"),
+        preset("mlperf:llama2-70b-server", "MLPerf Llama 2 70B, server", "ttft=2000ms,tpot=200ms"),
+        preset("mlperf:llama3.1-8b-interactive", "MLPerf Llama 3.1 8B, interactive", "ttft=500ms,tpot=30ms"),
+        preset("mlperf:llama3.1-8b-server", "MLPerf Llama 3.1 8B, server", "ttft=2000ms,tpot=100ms"),
+        preset(
+            "mlperf:llama3.1-405b-interactive",
+            "MLPerf Llama 3.1 405B, interactive",
+            "ttft=4500ms,tpot=80ms",
+        ),
+        preset("mlperf:llama3.1-405b-server", "MLPerf Llama 3.1 405B, server", "ttft=6000ms,tpot=175ms"),
+        preset("mlperf:mixtral-8x7b-server", "MLPerf Mixtral 8x7B, server", "ttft=2000ms,tpot=200ms"),
+        preset("mlperf:deepseek-r1-interactive", "MLPerf DeepSeek-R1, interactive", "ttft=1500ms,tpot=15ms"),
+        preset("mlperf:deepseek-r1-server", "MLPerf DeepSeek-R1, server", "ttft=2000ms,tpot=80ms"),
+        preset(
+            "mlperf:gpt-oss-120b-interactive",
+            "MLPerf gpt-oss-120b, interactive",
+            "ttft=2000ms,tpot=15ms",
+        ),
+        preset("mlperf:gpt-oss-120b-server", "MLPerf gpt-oss-120b, server", "ttft=3000ms,tpot=80ms"),
+    ]
+};
+
+/// The objectives of the preset that `text` names, or `text` itself if it names none.
+fn spelled_out(text: &str) -> Result<&str, Invalid> {
+    let name = text.trim().to_lowercase();
+    if !name.starts_with("mlperf") {
+        return Ok(text);
+    }
+    PRESETS.iter().find(|preset| preset.name == name).map(|preset| preset.objectives).ok_or_else(|| {
+        Invalid::value(
+            text,
+            "a preset",
+            format!("Use one of: {}", PRESETS.map(|preset| preset.name).join(", ")),
+        )
+    })
+}
 
 keywords! {
     pub enum Metric: "a metric with objectives" {
@@ -26,6 +77,25 @@ keywords! {
 }
 
 impl Metric {
+    /// As it stands in a sentence: `TTFT`.
+    pub fn short_name(self) -> &'static str {
+        match self {
+            Self::Ttft => "TTFT",
+            Self::Answer => "Answer",
+            Self::Tpot => "TPOT",
+            Self::E2el => "E2EL",
+        }
+    }
+
+    pub fn long_name(self) -> &'static str {
+        match self {
+            Self::Ttft => "Time to first token",
+            Self::Answer => "Time to the answer",
+            Self::Tpot => "Time per output token",
+            Self::E2el => "End-to-end latency",
+        }
+    }
+
     /// Whether it runs from the sending of the request, so that any wait before that adds to it.
     pub fn starts_at_send(self) -> bool {
         matches!(self, Self::Ttft | Self::Answer | Self::E2el)
@@ -45,6 +115,10 @@ impl Objective {
             Self::Latency { percentile, .. } => percentile.rest(),
             Self::Errors(share) => share,
         }
+    }
+
+    pub fn metric(self) -> Option<Metric> {
+        self.subject().map(|(metric, _)| metric)
     }
 
     /// Its metric and percentile, which an SLO may name only once.
@@ -108,6 +182,20 @@ impl Slo {
         &self.0
     }
 
+    /// The objectives without the one for errors, where that goes without saying.
+    pub fn stated(&self) -> impl Iterator<Item = Objective> {
+        let implied = matches!(self.0[..], [_, .., Objective::Errors(DEFAULT_ERRORS)]);
+        self.0[..self.0.len() - usize::from(implied)].iter().copied()
+    }
+
+    /// As a person would type it: `ttft=450ms,e2el.p95=10s`.
+    pub fn brief(&self) -> String {
+        self.stated()
+            .map(|objective| objective.to_string().replace(".p99=", "="))
+            .collect::<Vec<_>>()
+            .join(",")
+    }
+
     /// The limits that a single request is held to: for each metric, that of its highest percentile.
     pub fn request_limits(&self) -> Vec<Objective> {
         let highest = |&objective: &Objective| {
@@ -127,7 +215,8 @@ impl FromStr for Slo {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let mut objectives: Vec<Objective> = Vec::new();
-        for part in text.split([',', ';']).filter(|part| !part.trim().is_empty()) {
+        let parts: Vec<&str> = text.split([',', ';']).map(spelled_out).collect::<Result<_, _>>()?;
+        for part in parts.iter().flat_map(|part| part.split(',')).filter(|part| !part.trim().is_empty()) {
             let objective: Objective = part.parse()?;
             if objectives.iter().any(|other| other.subject() == objective.subject()) {
                 return Err(Invalid::new(

@@ -4,7 +4,7 @@
 //! `logit(share) = logit(allowed) + slope × ln(rate / load)`. The least `load` is the answer.
 
 use crate::slo::{Objective, Objectives};
-use crate::summary::{StepSummary, Summary};
+use crate::summary::StepSummary;
 use crate::verdict::{Judge, Tally, Verdict, step_verdict};
 
 /// Only steps within this much of the estimate, in ln(rate), follow the model closely enough.
@@ -26,9 +26,8 @@ pub struct SloLoad {
 
 /// The steps that say something about the server at a known rate, each with its verdict.
 /// One that was cut short can show a failure, but not a pass.
-pub fn evidence<'a>(summary: &'a Summary, objectives: &Objectives) -> Vec<(f64, &'a StepSummary, Verdict)> {
-    let judged =
-        summary.steps.iter().filter_map(|step| Some((step.rate?, step, step_verdict(step, objectives)?)));
+fn evidence<'a>(steps: &'a [StepSummary], objectives: &Objectives) -> Vec<(f64, &'a StepSummary, Verdict)> {
+    let judged = steps.iter().filter_map(|step| Some((step.rate?, step, step_verdict(step, objectives)?)));
     let telling = |&(rate, step, verdict): &(f64, &StepSummary, Verdict)| {
         rate > 0.0 && (verdict == Verdict::Fail || (verdict == Verdict::Pass && step.is_whole()))
     };
@@ -36,8 +35,8 @@ pub fn evidence<'a>(summary: &'a Summary, objectives: &Objectives) -> Vec<(f64, 
 }
 
 /// `None` unless some rate step passed.
-pub fn estimate(summary: &Summary, objectives: &Objectives) -> Option<SloLoad> {
-    let steps = evidence(summary, objectives);
+pub fn estimate(steps: &[StepSummary], objectives: &Objectives) -> Option<SloLoad> {
+    let steps = evidence(steps, objectives);
     let passed = steps.iter().filter(|step| step.2 == Verdict::Pass).map(|step| step.0).reduce(f64::max)?;
     let mut fitted = f64::INFINITY;
     for (name, slo) in objectives {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::units::to_ms;
 
@@ -27,7 +27,7 @@ pub fn ratio(part: f64, whole: f64) -> Option<f64> {
 }
 
 /// In milliseconds.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Distribution {
     pub n: u64,
     pub mean: f64,
@@ -52,11 +52,44 @@ impl Distribution {
 }
 
 /// Chunk gaps, of which there are too many to keep. Percentiles are good to 0.1% or 1 µs.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredGaps", into = "StoredGaps")]
 pub struct Gaps {
     micros: Histogram<u64>,
     sum: Duration,
     longest: Duration,
+}
+
+/// Each bucket is given by its distance from the one before, since those compress to next to nothing.
+#[derive(Serialize, Deserialize)]
+struct StoredGaps {
+    strides: Vec<u64>,
+    counts: Vec<u64>,
+    sum: Duration,
+    longest: Duration,
+}
+
+impl From<Gaps> for StoredGaps {
+    fn from(Gaps { micros, sum, longest }: Gaps) -> Self {
+        let buckets = micros.iter_recorded().scan(0, |before, bucket| {
+            let value = bucket.value_iterated_to();
+            Some((value - std::mem::replace(before, value), bucket.count_at_value()))
+        });
+        let (strides, counts) = buckets.unzip();
+        Self { strides, counts, sum, longest }
+    }
+}
+
+impl From<StoredGaps> for Gaps {
+    fn from(StoredGaps { strides, counts, sum, longest }: StoredGaps) -> Self {
+        let (mut micros, mut value) = (Self::default().micros, 0_u64);
+        for (stride, count) in strides.into_iter().zip(counts) {
+            value = value.saturating_add(stride);
+            // The histogram grows to hold any gap that was ever added to one.
+            let _ = micros.record_n(value, count);
+        }
+        Self { micros, sum, longest }
+    }
 }
 
 impl Default for Gaps {

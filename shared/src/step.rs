@@ -22,6 +22,11 @@ impl StepKind {
         matches!(self, Self::Ramp | Self::Rate)
     }
 
+    /// Whether its load was chosen to be judged, by the user or by the sweep.
+    pub fn is_judged(self) -> bool {
+        matches!(self, Self::Rate | Self::Concurrency)
+    }
+
     /// Whether the load stays on after the window, until the measured requests have ended.
     /// One request at a time has no neighbours to keep, and a ramp or a flood would only pile up.
     pub fn keeps_load_on(self) -> bool {

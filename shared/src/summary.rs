@@ -5,6 +5,8 @@ mod columns;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 pub use self::columns::{Columns, Fate, Sample};
 use crate::endpoint::Address;
 use crate::event::{Capacity, Cause, Event};
@@ -15,13 +17,18 @@ use crate::step::StepKind;
 use crate::text::Invalid;
 use crate::units::Time;
 
-#[derive(Debug, Clone, Default)]
+/// A run ticks every second. One that has been silent for this long was killed.
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Summary {
     pub setup: Setup,
     pub steps: Vec<StepSummary>,
     pub capacity: Option<Capacity>,
     /// `None` while the run goes on, or if it was killed.
     pub ended: Option<Cause>,
+    /// How many requests have ended, measured or not.
+    pub requests: u64,
     /// Every failure, measured or not.
     pub failures: BTreeMap<ErrorKind, Failures>,
     /// How many replies each clock timed.
@@ -31,7 +38,7 @@ pub struct Summary {
 }
 
 /// What was measured, and with what.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Setup {
     pub version: String,
     pub since_epoch: Duration,
@@ -43,15 +50,17 @@ pub struct Setup {
     pub is_sweep: bool,
     /// The loads that the plan lists. A sweep lists none.
     pub listed_steps: usize,
+    /// A sweep's evenly spaced rates. Any further ones refine.
+    pub even_steps: usize,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Failures {
     pub count: u64,
     pub first_message: String,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StepSummary {
     pub kind: StepKind,
     pub rate: Option<f64>,
@@ -64,7 +73,7 @@ pub struct StepSummary {
 }
 
 /// One class in one step.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct ClassSummary {
     /// The requests that fell due in the window.
     pub requests: Columns,
@@ -94,6 +103,7 @@ impl Summary {
                 classes,
                 is_sweep,
                 listed_steps: load.listed_steps(),
+                even_steps: load.steps() as usize,
                 ..Setup::default()
             },
             ..Self::default()
@@ -158,8 +168,30 @@ impl Summary {
         if let Some(clock) = record.clock {
             *self.clocks.entry(clock).or_default() += 1;
         }
+        self.requests += 1;
         self.latest = self.latest.max(record.ended);
         Ok(())
+    }
+
+    /// Whether the run goes on at `now`, which counts from the Unix epoch.
+    pub fn is_running(&self, now: Duration) -> bool {
+        self.ended.is_none() && now.abs_diff(self.setup.since_epoch + self.latest) < LONGEST_SILENCE
+    }
+
+    /// What the step at `index` is called: `Ramp`, `Hold 2`, `Step 5`, `Refine 1`.
+    pub fn step_name(&self, index: usize) -> String {
+        let kind = self.steps[index].kind;
+        let nth = self.steps[..=index].iter().filter(|step| step.kind == kind).count();
+        match kind {
+            StepKind::Sync => "Sync".into(),
+            StepKind::Ramp => "Ramp".into(),
+            StepKind::Throughput => "Throughput".into(),
+            StepKind::Hold => format!("Hold {nth}"),
+            StepKind::Rate if self.setup.is_sweep && nth > self.setup.even_steps => {
+                format!("Refine {}", nth - self.setup.even_steps)
+            }
+            StepKind::Rate | StepKind::Concurrency => format!("Step {nth}"),
+        }
     }
 
     /// The length of a step's window. One that was never closed runs to the last sign of life.

@@ -8,7 +8,7 @@ use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
 /// Input that cannot be used: what is wrong with it, and what to do.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{cause}.\n{remedy}.")]
 pub struct Invalid {
     pub cause: String,
@@ -34,6 +34,13 @@ pub fn excerpt(text: &str, most: usize) -> String {
         kept.push('…');
     }
     kept
+}
+
+/// Foreign text with its control characters spelled out, but for line ends. As they are, they
+/// would act on a terminal, and XML has no place for them or for the two non-characters.
+pub fn harmless(text: &str) -> String {
+    let acts = |c: char| (c.is_control() && c != '\n') || matches!(c, '\u{fffe}' | '\u{ffff}');
+    text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 /// Hands any scalar to `FromStr`, so that `512` and `"512"` mean the same in a plan.
@@ -114,6 +121,10 @@ macro_rules! keywords {
             $($(#[$variant_meta])* $variant,)+
         }
 
+        impl $name {
+            pub const WORDS: &[&str] = &[$($word),+];
+        }
+
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.write_str(match self { $(Self::$variant => $word,)+ })
@@ -127,7 +138,7 @@ macro_rules! keywords {
                 $(if text.trim().eq_ignore_ascii_case($word) {
                     return Ok(Self::$variant);
                 })+
-                let remedy = format!("Use one of: {}", [$($word),+].join(", "));
+                let remedy = format!("Use one of: {}", Self::WORDS.join(", "));
                 Err($crate::text::Invalid::value(text, $what, remedy))
             }
         }
@@ -139,6 +150,12 @@ macro_rules! keywords {
 /// One value or several: `5`, `"5,10"` or `[5, 10]`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct List<T>(pub Vec<T>);
+
+impl<T: Display> Display for List<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(T::to_string).collect::<Vec<_>>().join(","))
+    }
+}
 
 impl<T: FromStr> FromStr for List<T> {
     type Err = T::Err;

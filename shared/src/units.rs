@@ -82,6 +82,12 @@ impl FromStr for Rate {
     }
 }
 
+impl Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 read_as_text!(Rate);
 
 /// A whole number above zero.
@@ -104,6 +110,12 @@ impl FromStr for Count {
             Ok(count @ 1..=Self::MOST) => Ok(Self(count)),
             _ => Err(Invalid::value(text, "a count", "Give a whole number from 1 to 10^15")),
         }
+    }
+}
+
+impl Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 

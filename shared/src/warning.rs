@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::event::{Bound, Cause};
 use crate::record::ErrorKind;
@@ -13,15 +13,22 @@ use crate::summary::Summary;
 use crate::verdict::Verdict;
 use crate::words::{count, load};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Warning {
-    pub code: &'static str,
+    pub code: String,
     /// Two lines: the observation, and what to make of it.
     pub message: String,
 }
 
+impl Warning {
+    /// The observation, and what to make of it.
+    pub fn parts(&self) -> (&str, &str) {
+        self.message.rsplit_once('\n').unwrap_or((&self.message, ""))
+    }
+}
+
 fn warning(code: &'static str, seen: &str, remedy: &str) -> Warning {
-    Warning { code, message: format!("{seen}\n{remedy}") }
+    Warning { code: code.into(), message: format!("{seen}\n{remedy}") }
 }
 
 pub(crate) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
@@ -43,7 +50,8 @@ pub(crate) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
     warnings
 }
 
-fn early_end(cause: Option<Cause>) -> Option<Warning> {
+/// Why the run did not go as planned, if it did not.
+pub fn early_end(cause: Option<Cause>) -> Option<Warning> {
     let limit = |flag: &str| {
         let remedy =
             "The last step may be cut short, and later ones did not run. Raise the limit to see the rest.";
@@ -168,12 +176,7 @@ fn about_steps(report: &Report) -> impl Iterator<Item = Warning> {
 fn unmeasured(report: &Report) -> impl Iterator<Item = Warning> {
     let with_successes = report.steps.iter().filter(|step| step.figures.requests.ok > 0);
     let blank = with_successes.flat_map(|step| &step.figures.objectives).filter(|found| found.met.is_none());
-    let metrics: BTreeSet<_> = blank
-        .filter_map(|found| match found.objective {
-            Objective::Latency { metric, .. } => Some(metric),
-            Objective::Errors(_) => None,
-        })
-        .collect();
+    let metrics: BTreeSet<_> = blank.filter_map(|found| found.objective.metric()).collect();
     metrics.into_iter().map(|metric| {
         warning(
             "objective_not_measured",

@@ -1,10 +1,19 @@
-//! The report in words, for the terminal and for pages alike.
+//! Figures and reports in words, for the terminal and for pages alike.
 
-use crate::report::{ObjectiveReport, Report, StepReport};
+mod answer;
+mod setup;
+
+use std::time::Duration;
+
+pub use self::answer::{Card, Headline, Tone, answer, cards, headline, standing, step_outcome};
+pub use self::setup::{estimate, labels, purpose, run_facts, subtitle, title, when};
+use crate::report::StepReport;
 use crate::slo::Objective;
 use crate::step::StepKind;
-use crate::units::to_ms;
 use crate::verdict::Verdict;
+
+/// Stands for what was not measured.
+pub const DASH: &str = "–";
 
 /// Three significant figures, or the whole number with its thousands set apart.
 pub fn number(value: f64) -> String {
@@ -36,105 +45,67 @@ pub fn load(step: &StepReport) -> String {
         (_, Some(users)) => count(users, "user"),
         (Some(rate), None) => format!("{} req/s", number(rate)),
         (None, None) if step.kind == StepKind::Rate => "all at once".into(),
-        (None, None) => "-".into(),
+        (None, None) => DASH.into(),
     }
 }
 
-/// The answer, as labelled lines.
-pub fn answer(report: &Report) -> Vec<(&'static str, String)> {
-    let mut lines = vec![if report.meta.sweep {
-        ("Capacity", capacity(report))
-    } else {
-        ("Throughput", throughput(report))
-    }];
-    if !report.meta.slo.is_empty() {
-        lines.push(("Meets SLO", if report.meta.sweep { slo_load(report) } else { passes(report) }));
-        lines.extend(first_failure(report).map(|text| ("Fails", text)));
-    }
-    lines
+pub fn figure(value: Option<f64>) -> String {
+    value.map_or(DASH.into(), number)
 }
 
-fn rates(rps: f64, output_tps: Option<f64>) -> String {
-    let tokens = output_tps.map(|tps| format!(", {} output tokens/s", number(tps)));
-    format!("{} req/s{}", number(rps), tokens.unwrap_or_default())
+pub fn milliseconds(value: Option<f64>) -> String {
+    value.map_or(DASH.into(), |value| format!("{} ms", number(value)))
 }
 
-fn capacity(report: &Report) -> String {
-    match report.capacity {
-        None => "not measured".into(),
-        Some(found) if found.saturated => rates(found.rps, found.output_tps),
-        Some(found) => format!("at least {}", rates(found.rps, found.output_tps)),
+/// Rounded down, so that 100% means every request.
+pub fn attainment(share: f64) -> String {
+    format!("{}%", (share * 1e3 + 1e-9).floor() / 10.0)
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{}%", number(share * 100.0))
+}
+
+/// `5:28`, or `1:05:28`.
+pub fn clock(seconds: f64) -> String {
+    match seconds as u64 {
+        seconds @ ..3600 => format!("{}:{:02}", seconds / 60, seconds % 60),
+        seconds => format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),
     }
 }
 
-fn throughput(report: &Report) -> String {
-    let measured = report.steps.iter().filter(|step| step.figures.requests.ok > 0);
-    let best = measured
-        .filter_map(|step| Some((step.figures.achieved_rps?, step)))
-        .max_by(|a, b| a.0.total_cmp(&b.0));
-    best.map_or("not measured".into(), |(rps, step)| {
-        format!("{} (load: {})", rates(rps, step.figures.output_tps), load(step))
-    })
+/// A guess at a time, no finer than it deserves: `about 40 s`, `about 9 min`.
+pub fn about(time: Duration) -> String {
+    match time.as_secs_f64() {
+        seconds @ ..87.5 => format!("about {} s", ((seconds / 5.0).round() * 5.0).max(5.0)),
+        seconds @ ..7200.0 => format!("about {} min", (seconds / 60.0).round().max(2.0)),
+        seconds => format!("about {} h", number((seconds / 3600.0).round())),
+    }
 }
 
-fn with_verdict(report: &Report, verdict: Verdict) -> impl Iterator<Item = &StepReport> {
-    report.judged_steps().filter(move |step| step.figures.verdict == Some(verdict))
-}
-
-fn slo_load(report: &Report) -> String {
-    match (report.slo_load, first_failure(report)) {
-        (Some(found), Some(_)) => {
-            format!("up to about {} req/s, fitted over the rate steps", number(found.value))
+/// What an objective is about: `TTFT p99`, or `Errors`.
+pub fn subject(objective: Objective) -> String {
+    match objective {
+        Objective::Latency { metric, percentile, .. } => {
+            format!("{} p{}", metric.short_name(), percentile.as_percent())
         }
-        (Some(found), None) => {
-            format!("up to {} req/s, and no higher rate was seen to fail", number(found.value))
-        }
-        (None, _) => passes_nowhere(report),
+        Objective::Errors(_) => "Errors".into(),
     }
 }
 
-fn passes(report: &Report) -> String {
-    let loads: Vec<String> = with_verdict(report, Verdict::Pass).map(load).collect();
-    if loads.is_empty() { passes_nowhere(report) } else { format!("at {}", loads.join(", ")) }
-}
-
-fn passes_nowhere(report: &Report) -> String {
-    let failed = with_verdict(report, Verdict::Fail).next().is_some();
-    if failed { "at no load that was tried" } else { "unknown: no step could be judged" }.into()
-}
-
-/// The lowest load that fails, above the SLO load if there is one, and the objectives that it misses.
-fn first_failure(report: &Report) -> Option<String> {
-    let level = |step: &StepReport| {
-        step.figures.offered_rps.or(step.concurrency.map(|n| n as f64)).unwrap_or(f64::MAX)
-    };
-    let floor = report.slo_load.map_or(0.0, |found| found.value);
-    let failing = with_verdict(report, Verdict::Fail).filter(|step| level(step) >= floor);
-    let step = failing.min_by(|a, b| level(a).total_cmp(&level(b)))?;
-    let missed: Vec<String> =
-        step.figures.objectives.iter().filter(|found| found.met == Some(false)).map(miss).collect();
-    Some(format!("at {}: {}", load(step), missed.join("; ")))
-}
-
-fn miss(found: &ObjectiveReport) -> String {
-    let how_many = format!("{} of {}", number(found.missed as f64), count(found.determined, "request"));
-    match found.objective {
-        Objective::Errors(allowed) => format!("{how_many} failed, where {allowed} may"),
-        Objective::Latency { metric, percentile, limit } => {
-            let (name, limit) = (metric.to_string().to_uppercase(), to_ms(limit));
-            match found.observed_ms {
-                Some(observed) if observed > limit && number(observed) != number(limit) => {
-                    format!(
-                        "{name} p{} is {} ms against {limit} ms",
-                        percentile.as_percent(),
-                        number(observed)
-                    )
-                }
-                // Failures miss too, and interpolation or rounding can hide a miss.
-                _ => format!("{how_many} missed the {name} of {limit} ms, where {} may", percentile.rest()),
-            }
-        }
+pub fn verdict(verdict: Option<Verdict>) -> &'static str {
+    match verdict {
+        Some(Verdict::Pass) => "Pass",
+        Some(Verdict::Fail) => "Fail",
+        Some(Verdict::Invalid) => "Invalid",
+        None => "Not judged",
     }
+}
+
+/// `text` with a capital letter and a full stop.
+pub fn sentence(text: &str) -> String {
+    let mut letters = text.trim_end_matches('.').chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
 }
 
 #[cfg(test)]
@@ -145,5 +116,12 @@ mod tests {
     fn numbers_keep_three_figures_and_their_thousands() {
         let shown = [0.0, 0.01234, 5.8823, 40.0, 98.76, 99.96, 100.0, 6310.4, 1_234_567.0].map(number);
         assert_eq!(shown, ["0", "0.0123", "5.88", "40", "98.8", "100", "100", "6,310", "1,234,567"]);
+    }
+
+    #[test]
+    fn times_are_no_finer_than_they_deserve() {
+        let guesses = [0, 42, 88, 540, 9000].map(|seconds| about(Duration::from_secs(seconds)));
+        assert_eq!(guesses, ["about 5 s", "about 40 s", "about 2 min", "about 9 min", "about 3 h"]);
+        assert_eq!([0.9, 328.0, 3928.0].map(clock), ["0:00", "5:28", "1:05:28"]);
     }
 }

@@ -1,4 +1,6 @@
+pub mod browser;
 pub mod mock;
+pub mod ui;
 
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;

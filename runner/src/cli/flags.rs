@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use clap::Args;
 use loadline_shared::arrival::Arrival;
 use loadline_shared::endpoint::Api;
+use loadline_shared::event::Status;
 use loadline_shared::length::Length;
-use loadline_shared::plan::{ExtraBody, LoadPlan, Plan, Salt, Text};
+use loadline_shared::plan::{ExtraBody, LoadPlan, Plan, Salt};
+use loadline_shared::protocol::KEY_VARIABLE;
 use loadline_shared::slo::Slo;
 use loadline_shared::units::{Count, Rate, Span};
 
 use crate::exit::{Error, Exit, Result};
-use crate::run::{self, Options};
-use crate::{dry_run, store};
-
-const DEFAULT_KEY_VARIABLE: &str = "LOADLINE_API_KEY";
+use crate::run::{self, Options, Overseer};
+use crate::store::{self, Place};
+use crate::{dry_run, terminal};
 
 #[derive(Debug, Args)]
 #[command(allow_negative_numbers = true)]
@@ -24,7 +25,8 @@ pub struct Flags {
     /// A TOML plan; flags override it
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
-    /// Latency objectives, such as ttft=450ms,tpot=40ms,e2el.p95=10s; p99 unless named
+    /// Latency objectives, such as ttft=450ms,tpot=40ms,e2el.p95=10s, at p99 unless named; or a preset,
+    /// such as mlperf:llama2-70b-interactive
     #[arg(long, value_name = "OBJECTIVES")]
     slo: Option<Slo>,
 
@@ -40,6 +42,9 @@ pub struct Flags {
     /// Send no trial request first
     #[arg(long, help_heading = "Server")]
     no_probe: bool,
+    /// Leave out ignore_eos, so that replies may end before their length
+    #[arg(long, help_heading = "Server")]
+    no_ignore_eos: bool,
     /// The longest that a whole request may take [default: 10m]
     #[arg(long, value_name = "TIME", help_heading = "Server")]
     timeout: Option<Span>,
@@ -132,7 +137,18 @@ impl Flags {
         if self.dry_run {
             return dry_run::print(&plan);
         }
-        run::execute(plan, &Options { api_key: self.api_key()?, out: self.out, json: self.json })
+        let api_key = self.api_key()?;
+        let place = self.out.map_or_else(|| Place::Under(store::RESULTS.into()), Place::At);
+        let Some(ended) = run::execute(plan, Options { api_key, place, overseer: Overseer::Terminal })?
+        else {
+            return Ok(Exit::Interrupted);
+        };
+        terminal::show(&ended.report, &ended.folder, ended.saved.is_ok(), self.json)?;
+        ended.saved?;
+        Ok(match ended.report.status {
+            Status::Interrupted => Exit::Interrupted,
+            _ => ended.report.conclusion().into(),
+        })
     }
 
     fn apply(&self, plan: &mut Plan) -> Result<()> {
@@ -144,12 +160,7 @@ impl Flags {
         set(&mut target.timeout, self.timeout);
         target.stream &= !self.no_stream;
         target.probe &= !self.no_probe;
-        for header in &self.header {
-            let (name, value) =
-                pair(header, &[':', '='], "--header", "Write it as --header 'X-Name: value'")?;
-            target.headers.retain(|known, _| !known.eq_ignore_ascii_case(&name));
-            target.headers.insert(name, value);
-        }
+        target.ignore_eos &= !self.no_ignore_eos;
 
         set(&mut load.arrival, self.arrival);
         set(&mut load.warmup, self.warmup);
@@ -174,26 +185,18 @@ impl Flags {
         set(&mut plan.seed, self.seed);
         set(&mut plan.salt, self.salt.clone());
         set(&mut plan.threads, self.threads);
-        for label in &self.label {
-            plan.labels.extend([pair(label, &['='], "--label", "Write it as --label tp=4")?]);
-        }
+        self.header.iter().try_for_each(|header| plan.add_header(header))?;
+        self.label.iter().try_for_each(|label| plan.add_label(label))?;
         Ok(())
     }
 
     fn api_key(&self) -> Result<Option<String>> {
-        let variable = self.api_key_env.as_deref().unwrap_or(DEFAULT_KEY_VARIABLE);
-        let key = std::env::var(variable).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
+        let variable = self.api_key_env.as_deref().unwrap_or(KEY_VARIABLE);
+        let key = run::key_in(variable);
         if key.is_none() && self.api_key_env.is_some() {
             let remedy = "Give the name of a variable that holds the key, not the key itself";
             return Err(Error::bad_input("the variable that --api-key-env names is not set", remedy));
         }
         Ok(key)
-    }
-}
-
-fn pair(text: &str, separators: &[char], flag: &str, remedy: &str) -> Result<(String, Text)> {
-    match text.split_once(separators) {
-        Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().into(), Text(value.trim().into()))),
-        _ => Err(Error::bad_input(format!("{flag} needs a name and a value"), remedy)),
     }
 }

@@ -1,5 +1,6 @@
 use clap::Args;
 use loadline_shared::plan::{Effort, LoadKind, Peak};
+use loadline_shared::units::{Share, Span};
 
 use super::flags::{Flags, set};
 use crate::exit::{Exit, Result};
@@ -16,6 +17,12 @@ pub struct Sweep {
     /// quick, normal or thorough [default: normal, or quick on sim]
     #[arg(long, value_name = "LEVEL")]
     effort: Option<Effort>,
+    /// How often the ramp doubles its rate [default: 4 latencies, and at least 2s]
+    #[arg(long, value_name = "TIME")]
+    doubling: Option<Span>,
+    /// How far completions must fall short to end --peak ramp [default: 25%]
+    #[arg(long, value_name = "SHARE")]
+    shortfall: Option<Share>,
     #[command(flatten)]
     flags: Flags,
 }
@@ -27,6 +34,8 @@ impl Sweep {
             set(&mut load.steps, self.steps);
             set(&mut load.peak, self.peak);
             set(&mut load.effort, self.effort);
+            set(&mut load.doubling, self.doubling);
+            set(&mut load.shortfall, self.shortfall);
         })
     }
 }

@@ -10,6 +10,7 @@ use loadline_shared::record::{ErrorKind, Failure, Record};
 use loadline_shared::timing::Ending;
 
 use super::connection::Connection;
+use super::echo::without_echo;
 use super::pool::{Pool, Used};
 use super::reply::Reply;
 use super::root_cause;
@@ -54,7 +55,8 @@ impl Exchange {
         tell: impl FnMut(Sign),
     ) -> Option<Used> {
         let timed =
-            tokio::time::timeout(server.timeout, self.converse(server, pool, body, label, tell)).await;
+            tokio::time::timeout(server.timeout, self.converse(server, pool, body.clone(), label, tell))
+                .await;
         let result = timed.unwrap_or_else(|_| {
             Err(Failure::new(
                 ErrorKind::Timeout,
@@ -69,7 +71,9 @@ impl Exchange {
             Ok((verdict, None)) => (None, verdict, None),
             Err(failure) => (None, Err(failure), None),
         };
-        let verdict = verdict.map_err(|failure| Failure::new(failure.kind, server.quote(&failure.message)));
+        let verdict = verdict.map_err(|failure| {
+            Failure::new(failure.kind, without_echo(&server.quote(&failure.message), &body))
+        });
         self.ending = Some((at.unwrap_or_else(Instant::now), verdict));
         self.reply.finish_reason = self.reply.finish_reason.take().map(|reason| server.quote(&reason));
         self.reply.server = self.reply.server.take().map(|name| server.quote(&name));

@@ -26,8 +26,8 @@ struct Model {
     id: String,
 }
 
-/// The one model that the server lists.
-pub async fn discover(server: &Server) -> Result<String> {
+/// The models that the server lists, of which there is at least one.
+pub async fn list(server: &Server) -> Result<Vec<String>> {
     let place = format!("{}{}", server.authority, server.models_url.path());
     let (status, body) = fetch(server).await.map_err(|error| {
         let why = match error.is_timeout() {
@@ -47,15 +47,22 @@ pub async fn discover(server: &Server) -> Result<String> {
     let List { data } = serde_json::from_str(&text).map_err(|_| {
         Error::could_not_measure(format!("{place} is not a list of models: {}", server.quote(&text)), NAME_IT)
     })?;
-    match &data[..] {
-        [] => Err(Error::could_not_measure(
+    if data.is_empty() {
+        return Err(Error::could_not_measure(
             format!("{place} lists no model"),
             "Load one, or name it with --model",
-        )),
-        [only] => Ok(only.id.clone()),
+        ));
+    }
+    Ok(data.into_iter().map(|model| model.id).collect())
+}
+
+/// The one model that the server lists.
+pub async fn discover(server: &Server) -> Result<String> {
+    match &list(server).await?[..] {
+        [only] => Ok(only.clone()),
         several => {
             let names: Vec<String> =
-                several.iter().take(MOST_SHOWN).map(|model| excerpt(&model.id, 200)).collect();
+                several.iter().take(MOST_SHOWN).map(|model| excerpt(model, 200)).collect();
             let more = if several.len() > MOST_SHOWN { " and more" } else { "" };
             let cause = format!("the server has {} models: {}{more}", several.len(), names.join(", "));
             Err(Error::bad_input(cause, "Choose one with --model"))

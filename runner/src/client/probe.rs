@@ -1,9 +1,8 @@
 //! The trial request: one of the workload's own, so that whatever is wrong shows before the run.
 
-use std::time::Duration;
-
 use loadline_shared::gate::Gate;
 use loadline_shared::plan::Plan;
+use loadline_shared::protocol;
 use loadline_shared::record::{ErrorKind, Record};
 use loadline_shared::step::Traffic;
 use loadline_shared::warning::remedy;
@@ -16,7 +15,7 @@ use crate::terminal;
 
 #[derive(Debug, Default)]
 pub struct Trial {
-    pub latency: Option<Duration>,
+    pub timing: Option<protocol::Trial>,
     pub server_name: Option<String>,
 }
 
@@ -41,7 +40,12 @@ pub async fn probe(
         exchange.run(server, &Pool::default(), prepared.body, label, |_| {}).await;
         let server_name = exchange.server_name();
         let record = exchange.conclude(Record::default());
-        let Some(failure) = record.error else { return Ok(Trial { latency: record.e2el, server_name }) };
+        let Some(failure) = record.error else {
+            let Record { ttft, tpot, .. } = record;
+            let output_tokens = record.output_tokens.unwrap_or(prepared.conversation.opening.output_tokens);
+            let timing = record.e2el.map(|e2el| protocol::Trial { ttft, tpot, e2el, output_tokens });
+            return Ok(Trial { timing, server_name });
+        };
         if failure.kind != ErrorKind::Http
             || !plan.target.ignore_eos
             || !failure.message.contains("ignore_eos")

@@ -1,10 +1,11 @@
 //! Reading a plan file, and folding a run folder into its summary.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use loadline_shared::plan::Plan;
+use loadline_shared::live::Timeline;
+use loadline_shared::plan::{self, Plan};
 use loadline_shared::summary::Summary;
 use loadline_shared::text::Invalid;
 use serde::de::DeserializeOwned;
@@ -12,7 +13,6 @@ use serde::de::DeserializeOwned;
 use super::{EVENTS, PLAN, REQUESTS};
 use crate::exit::{Error, Result};
 
-const LARGEST_PLAN: u64 = 1 << 20;
 /// Room for the gaps of the longest reply that can be asked for.
 const LONGEST_LINE: u64 = 256 << 20;
 const UNDAMAGED: &str = "The file is damaged; restore it, or remove that line";
@@ -21,14 +21,12 @@ pub fn read_plan(path: &Path) -> Result<Plan> {
     let read = || -> Result<Plan> {
         let mut bytes = Vec::new();
         File::open(path)
-            .and_then(|file| file.take(LARGEST_PLAN + 1).read_to_end(&mut bytes))
+            .and_then(|file| file.take(plan::LARGEST_FILE + 1).read_to_end(&mut bytes))
             .map_err(|error| Error::bad_input(error, "Check the path of the plan"))?;
-        if bytes.len() as u64 > LARGEST_PLAN {
-            return Err(Error::bad_input("it is over 1 MiB", "A plan is a short TOML file"));
-        }
+        plan::check_size(bytes.len() as u64)?;
         match encoding_rs::UTF_8.decode(&bytes) {
             (text, _, false) => Ok(Plan::from_toml(&text)?),
-            _ => Err(Error::bad_input("it is not Unicode text", "Save it as UTF-8")),
+            _ => Err(plan::not_unicode().into()),
         }
     };
     read().map_err(|error| error.at(path.display()))
@@ -36,55 +34,134 @@ pub fn read_plan(path: &Path) -> Result<Plan> {
 
 /// The run may have been killed, or may still be going.
 pub fn read_run(folder: &Path) -> Result<(Plan, Summary)> {
-    // The records are taken as far as they go now, so that the events read next cover them.
-    let requests = Lines::open(folder, REQUESTS)?;
-    let events = Lines::open(folder, EVENTS)?;
-    let plan = read_plan(&folder.join(PLAN))?;
-    let mut summary = Summary::new(&plan);
-    events.fold(|event| summary.add_event(&event))?;
-    requests.fold(|record| summary.add_record(&record))?;
-    Ok((plan, summary))
+    let mut reader = RunReader::open(folder)?;
+    reader.read_on(None)?;
+    Ok((reader.plan, reader.summary))
+}
+
+/// Follows a run folder at a cursor of its own, whichever process writes it.
+pub struct RunReader {
+    pub plan: Plan,
+    pub summary: Summary,
+    events: Lines,
+    requests: Lines,
+}
+
+impl RunReader {
+    /// It has read nothing but the plan.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let (requests, events) = (Lines::open(folder, REQUESTS)?, Lines::open(folder, EVENTS)?);
+        let plan = read_plan(&folder.join(PLAN))?;
+        Ok(Self { summary: Summary::new(&plan), plan, events, requests })
+    }
+
+    /// Reads the events alone, which is quick, and enough to tell how the run stands.
+    pub fn read_events(&mut self) -> Result<()> {
+        self.events.fold(self.events.length()?, |event| self.summary.add_event(&event))
+    }
+
+    /// Reads what has been written since the last call.
+    pub fn read_on(&mut self, mut timeline: Option<&mut Timeline>) -> Result<()> {
+        // The records are taken as far as they go now, so that the events read next cover them.
+        let records = self.requests.length()?;
+        self.events.fold(self.events.length()?, |event| {
+            timeline.iter_mut().for_each(|timeline| timeline.add_event(&event));
+            self.summary.add_event(&event)
+        })?;
+        self.requests.fold(records, |record| {
+            timeline.iter_mut().for_each(|timeline| timeline.add_record(&record));
+            self.summary.add_record(&record)
+        })?;
+        timeline.into_iter().for_each(Timeline::catch_up);
+        Ok(())
+    }
 }
 
 struct Lines {
     name: String,
-    reader: BufReader<io::Take<File>>,
+    file: File,
+    /// How many bytes have been folded, and how many lines they end.
+    bytes: u64,
+    lines: u64,
 }
 
 impl Lines {
     fn open(folder: &Path, name: &str) -> Result<Self> {
         let path = folder.join(name);
-        let reader = File::open(&path).and_then(|file| Ok((file.metadata()?.len(), file)));
-        let (length, file) = reader.map_err(|error| {
+        let file = File::open(&path).map_err(|error| {
             let remedy = format!("Name a run's folder, which has {PLAN}, {REQUESTS} and {EVENTS}");
             Error::bad_input(error, &remedy).at(path.display())
         })?;
-        Ok(Self { name: path.display().to_string(), reader: BufReader::new(file.take(length)) })
+        Ok(Self { name: path.display().to_string(), file, bytes: 0, lines: 0 })
     }
 
+    fn unreadable(&self, error: io::Error) -> Error {
+        Error::bad_input(error, "Check the file").at(&self.name)
+    }
+
+    fn length(&self) -> Result<u64> {
+        self.file.metadata().map(|file| file.len()).map_err(|error| self.unreadable(error))
+    }
+
+    /// Folds the lines from the cursor up to byte `until`.
     fn fold<T: DeserializeOwned>(
-        mut self,
+        &mut self,
+        until: u64,
         mut add: impl FnMut(T) -> std::result::Result<(), Invalid>,
     ) -> Result<()> {
+        (&self.file).seek(SeekFrom::Start(self.bytes)).map_err(|error| self.unreadable(error))?;
+        let mut reader = BufReader::new((&self.file).take(until.saturating_sub(self.bytes)));
         let mut line = Vec::new();
-        for number in 1u64.. {
+        loop {
             line.clear();
-            let added = match self.reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line) {
-                Ok(0) => break,
-                Ok(length) if length as u64 == LONGEST_LINE => {
-                    Err(Error::bad_input("it is over 256 MiB", UNDAMAGED))
-                }
-                Ok(_) if line.trim_ascii().is_empty() => Ok(()),
-                Ok(_) => match serde_json::from_slice(&line) {
+            let read = reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line);
+            let (length, is_whole) =
+                (read.map_err(|error| self.unreadable(error))? as u64, line.ends_with(b"\n"));
+            let added = match length {
+                0 => return Ok(()),
+                LONGEST_LINE => Err(Error::bad_input("it is over 256 MiB", UNDAMAGED)),
+                _ if line.trim_ascii().is_empty() => Ok(()),
+                _ => match serde_json::from_slice(&line) {
                     Ok(item) => add(item).map_err(Error::from),
-                    // The writer was cut off in its last line.
-                    Err(error) if error.is_eof() && !line.ends_with(b"\n") => Ok(()),
+                    // The writer is in the middle of its last line, or was cut off there.
+                    Err(error) if error.is_eof() && !is_whole => return Ok(()),
                     Err(error) => Err(Error::bad_input(error, UNDAMAGED)),
                 },
-                Err(error) => Err(Error::bad_input(error, "Check the file")),
             };
-            added.map_err(|error| error.at(format_args!("{}, line {number}", self.name)))?;
+            added.map_err(|error| error.at(format_args!("{}, line {}", self.name, self.lines + 1)))?;
+            (self.bytes, self.lines) = (self.bytes + length, self.lines + u64::from(is_whole));
         }
-        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use loadline_shared::record::Record;
+
+    use super::*;
+
+    #[test]
+    fn a_follower_gets_each_line_once_wherever_the_writer_pauses() {
+        let record = |id| Record {
+            id,
+            class: "é".into(),
+            ttft: Some(std::time::Duration::from_micros(1500)),
+            ..Record::default()
+        };
+        let text: String = (0..2).map(|id| serde_json::to_string(&record(id)).unwrap() + "\n").collect();
+        let folder = tempfile::tempdir().unwrap();
+        let mut file = File::create(folder.path().join(REQUESTS)).unwrap();
+        let (mut lines, mut read) = (Lines::open(folder.path(), REQUESTS).unwrap(), Vec::<Record>::new());
+        for byte in text.bytes() {
+            file.write_all(&[byte]).unwrap();
+            let push = |record| {
+                read.push(record);
+                Ok(())
+            };
+            lines.fold(lines.length().unwrap(), push).unwrap();
+        }
+        assert_eq!((read, lines.lines), (vec![record(0), record(1)], 2));
     }
 }

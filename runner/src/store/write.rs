@@ -4,26 +4,37 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use loadline_shared::event::Event;
+use loadline_shared::event::{Cause, Event};
 use loadline_shared::plan::Plan;
 use loadline_shared::record::Record;
 use loadline_shared::report::Report;
+use loadline_shared::snapshot::Snapshot;
 use serde::Serialize;
 
-use super::{EVENTS, PLAN, REPORT, REQUESTS};
+use super::{EVENTS, PAGE, PLAN, REPORT, REQUESTS, STOP};
 use crate::exit::{Error, Result};
+use crate::page;
 
-const RESULTS: &str = "results";
 const ANOTHER: &str = "Name a new or empty folder with --out";
 
-/// Refuses a folder that holds anything.
-pub fn check_unused(folder: &Path) -> Result<()> {
-    match fs::read_dir(folder).map(|mut entries| entries.next().is_some()) {
-        Ok(true) => Err(Error::bad_input(format!("{} is not empty", folder.display()), ANOTHER)),
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            Err(Error::bad_input(error, ANOTHER).at(folder.display()))
+/// Where a run is saved.
+pub enum Place {
+    At(PathBuf),
+    /// In a new folder, named by the time.
+    Under(PathBuf),
+}
+
+impl Place {
+    /// Refuses a folder that holds anything.
+    pub fn check_unused(&self) -> Result<()> {
+        let Self::At(folder) = self else { return Ok(()) };
+        match fs::read_dir(folder).map(|mut entries| entries.next().is_some()) {
+            Ok(true) => Err(Error::bad_input(format!("{} is not empty", folder.display()), ANOTHER)),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(Error::bad_input(error, ANOTHER).at(folder.display()))
+            }
+            _ => Ok(()),
         }
-        _ => Ok(()),
     }
 }
 
@@ -36,23 +47,22 @@ pub struct RunWriter {
 }
 
 impl RunWriter {
-    /// Uses `out`, or a new folder under `results/`.
-    pub fn create(out: Option<&Path>, plan: &Plan) -> Result<Self> {
+    pub fn create(place: &Place, plan: &Plan) -> Result<Self> {
+        let text = plan.without_secrets().0.to_toml()?;
         let create = || -> io::Result<Self> {
-            let path = match out {
-                Some(out) => fs::create_dir_all(out).map(|()| out.to_owned())?,
-                None => new_folder(if plan.load.is_sweep() { "sweep" } else { "run" })?,
+            let path = match place {
+                Place::At(out) => fs::create_dir_all(out).map(|()| out.clone())?,
+                Place::Under(results) => {
+                    new_folder(results, if plan.load.is_sweep() { "sweep" } else { "run" })?
+                }
             };
-            let text = plan.without_secrets().0.to_toml().map_err(io::Error::other)?;
             let new = |name: &str| File::create_new(path.join(name));
             new(PLAN)?.write_all(text.as_bytes())?;
             Ok(Self { events: new(EVENTS)?, requests: new(REQUESTS)?, path, failure: None })
         };
         create().map_err(|error| {
-            let cause = format!(
-                "cannot make a run folder in {}: {error}",
-                out.unwrap_or(Path::new(RESULTS)).display()
-            );
+            let (Place::At(folder) | Place::Under(folder)) = place;
+            let cause = format!("cannot make a run folder in {}: {error}", folder.display());
             match error.kind() {
                 io::ErrorKind::StorageFull => Error::could_not_measure(cause, ANOTHER),
                 _ => Error::bad_input(cause, ANOTHER),
@@ -68,12 +78,21 @@ impl RunWriter {
         }
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.failure.is_some()
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Why the run cannot go on, if the folder says so.
+    pub fn cause_to_halt(&self) -> Option<Cause> {
+        match self.failure {
+            Some(_) => Some(Cause::Disk),
+            None => self.path.join(STOP).exists().then_some(Cause::Interrupted),
+        }
     }
 
     /// The folder, and whether everything reached it.
     pub fn close(self) -> (PathBuf, Result<()>) {
+        let _ = fs::remove_file(self.path.join(STOP));
         let saved = self.failure.map_or(Ok(()), |error| Err(unwritable(&self.path, &error)));
         (self.path, saved)
     }
@@ -88,10 +107,10 @@ fn append(file: &mut File, lines: &[impl Serialize]) -> io::Result<()> {
     file.write_all(&bytes)
 }
 
-fn new_folder(verb: &str) -> io::Result<PathBuf> {
-    fs::create_dir_all(RESULTS)?;
+fn new_folder(results: &Path, verb: &str) -> io::Result<PathBuf> {
+    fs::create_dir_all(results)?;
     let name = format!("{}-{verb}", jiff::Zoned::now().strftime("%Y-%m-%d-%H%M"));
-    let mut path = Path::new(RESULTS).join(&name);
+    let mut path = results.join(&name);
     for nth in 2u32.. {
         match fs::create_dir(&path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
@@ -103,16 +122,21 @@ fn new_folder(verb: &str) -> io::Result<PathBuf> {
     Err(io::ErrorKind::AlreadyExists.into())
 }
 
-/// A reader sees the old report or the new one, never a part.
-pub fn write_report(folder: &Path, report: &Report) -> Result<()> {
+/// The report as JSON, and the page. `report` is that of `run`.
+pub fn write_reports(folder: &Path, report: &Report, run: &Snapshot) -> Result<()> {
     let write = || -> io::Result<()> {
-        let draft = folder.join(format!(".{REPORT}.{}", std::process::id()));
-        let written = fs::write(&draft, serde_json::to_string_pretty(report)? + "\n");
-        written
-            .and_then(|()| fs::rename(&draft, folder.join(REPORT)))
-            .inspect_err(|_| drop(fs::remove_file(&draft)))
+        replace(folder, REPORT, &(serde_json::to_string_pretty(report)? + "\n"))?;
+        replace(folder, PAGE, &page::saved(run, None))
     };
     write().map_err(|error| unwritable(folder, &error))
+}
+
+/// A reader sees the old file or the new one, never a part.
+fn replace(folder: &Path, name: &str, text: &str) -> io::Result<()> {
+    let draft = folder.join(format!(".{name}.{}", std::process::id()));
+    fs::write(&draft, text)
+        .and_then(|()| fs::rename(&draft, folder.join(name)))
+        .inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
 fn unwritable(folder: &Path, error: &io::Error) -> Error {

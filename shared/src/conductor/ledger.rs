@@ -90,7 +90,7 @@ impl Ledger {
     }
 
     /// Takes in a tick's counters, and returns how many requests are in flight.
-    pub fn count(&mut self, now: Time, counters: &Counters, ended: &[Record]) -> u64 {
+    pub fn count(&mut self, now: Time, counters: &Counters, ended: &[Record], left: Option<Duration>) -> u64 {
         self.started = counters.started;
         self.ended += ended.len() as u64;
         self.worst_lag = ended.iter().map(|record| record.lag).fold(self.worst_lag, Duration::max);
@@ -98,7 +98,9 @@ impl Ledger {
         if now >= self.next_tick_event {
             self.next_tick_event = Duration::from_secs(now.as_secs()) + TICK_EVENT_EVERY;
             let (Counters { sent, tokens, .. }, lag) = (*counters, std::mem::take(&mut self.worst_lag));
-            self.emit(Event::Tick { at: now, sent, ended: self.ended, in_flight, tokens, lag });
+            // A guess may be absurd, and the folder must still be readable.
+            let left = left.filter(|&left| left <= Span::LONGEST);
+            self.emit(Event::Tick { at: now, sent, ended: self.ended, in_flight, tokens, lag, left });
         }
         in_flight
     }

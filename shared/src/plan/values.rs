@@ -106,9 +106,15 @@ impl<'de> Deserialize<'de> for ExtraBody {
     }
 }
 
+impl Display for ExtraBody {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Value::Object(self.0.clone()).fmt(f)
+    }
+}
+
 /// Saved as JSON in a string, since TOML has no null.
 impl Serialize for ExtraBody {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
-        output.collect_str(&Value::Object(self.0.clone()))
+        output.collect_str(self)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use statrs::statistics::Statistics;
 
 use super::{Reserved, date};
@@ -14,8 +14,9 @@ use crate::step::StepKind;
 use crate::summary::{ClassSummary, Fate, Sample, StepSummary, Summary};
 use crate::verdict::{Judge, Tally, Verdict, classes_verdict};
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StepReport {
+    pub name: String,
     pub kind: StepKind,
     pub concurrency: Option<u64>,
     /// When its window opened, and for how long.
@@ -32,7 +33,7 @@ pub struct StepReport {
 }
 
 /// The figures of one class, or of all of a step's.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Figures {
     pub offered_rps: Option<f64>,
     pub achieved_rps: Option<f64>,
@@ -55,7 +56,7 @@ pub struct Figures {
     pub budget: Vec<Reserved>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Requests {
     pub ok: u64,
     pub error: u64,
@@ -69,7 +70,7 @@ impl Requests {
 }
 
 /// How one class stood against one objective.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ObjectiveReport {
     pub class: String,
     pub objective: Objective,
@@ -83,25 +84,101 @@ pub struct ObjectiveReport {
 type NamedClass<'a> = (&'a String, &'a ClassSummary);
 
 impl StepReport {
-    pub(super) fn new(summary: &Summary, step: &StepSummary, objectives: &Objectives) -> Self {
+    /// With no verdict yet.
+    pub(super) fn new(summary: &Summary, index: usize) -> Self {
+        let step = &summary.steps[index];
         let seconds = summary.window(step).as_secs_f64();
-        let figures = |classes: &[NamedClass<'_>]| Figures::new(step, seconds, classes, objectives);
+        let (figures, classes) = whole_and_each(step, |classes| Figures::new(step, seconds, classes));
         Self {
+            name: summary.step_name(index),
             kind: step.kind,
             concurrency: step.concurrency,
             started_at: date(summary.setup.since_epoch + step.from.unwrap_or(step.began)),
             seconds,
             ended: step.end.map(|(_, cause)| cause),
             settled: step.rate.and_then(|_| has_settled(step)),
-            figures: figures(&step.classes.iter().collect::<Vec<_>>()),
-            classes: step.classes.iter().map(|class| (class.0.clone(), figures(&[class]))).collect(),
+            figures,
+            classes,
             recovery_s: None,
+        }
+    }
+
+    pub(super) fn judge(&mut self, step: &StepSummary, objectives: &Objectives) {
+        let (whole, each) = whole_and_each(step, |classes| Judgement::new(step.kind, classes, objectives));
+        self.figures.take(whole, self.seconds);
+        for (figures, judgement) in self.classes.values_mut().zip(each.into_values()) {
+            figures.take(judgement, self.seconds);
+        }
+    }
+
+    /// Its place among the loads of its run: the users, or the rate, which may be infinite.
+    pub fn level(&self) -> f64 {
+        self.concurrency.map(|users| users as f64).or(self.figures.offered_rps).unwrap_or(f64::INFINITY)
+    }
+
+    /// How it stood against `objective`, in the class that did worst.
+    pub fn against(&self, objective: Objective) -> Option<&ObjectiveReport> {
+        let found = self.figures.objectives.iter().filter(|found| found.objective == objective);
+        found.max_by(|a, b| a.missed_share().unwrap_or(0.0).total_cmp(&b.missed_share().unwrap_or(0.0)))
+    }
+}
+
+impl ObjectiveReport {
+    pub fn missed_share(&self) -> Option<f64> {
+        ratio(self.missed as f64, self.determined as f64)
+    }
+}
+
+/// Something of all the classes together, and of each. A class that is alone is worked out once.
+fn whole_and_each<T: Clone>(
+    step: &StepSummary,
+    of: impl Fn(&[NamedClass<'_>]) -> T,
+) -> (T, BTreeMap<String, T>) {
+    let whole = of(&step.classes.iter().collect::<Vec<_>>());
+    let each = |class: NamedClass<'_>| if step.classes.len() == 1 { whole.clone() } else { of(&[class]) };
+    let each = step.classes.iter().map(|class| (class.0.clone(), each(class))).collect();
+    (whole, each)
+}
+
+/// What the objectives make of some classes.
+#[derive(Clone)]
+struct Judgement {
+    conforming: Tally,
+    verdict: Option<Verdict>,
+    objectives: Vec<ObjectiveReport>,
+}
+
+impl Judgement {
+    fn new(kind: StepKind, classes: &[NamedClass<'_>], objectives: &Objectives) -> Self {
+        let judge = Judge::new(kind);
+        let judged =
+            || classes.iter().filter_map(|&(name, class)| Some((name, class, objectives.get(name)?)));
+        let conforming = judged().map(|(_, class, slo)| judge.conforming(class.requests.iter(), slo));
+        Self {
+            conforming: conforming.fold(Tally::default(), Tally::plus),
+            verdict: classes_verdict(kind, classes.iter().copied(), objectives),
+            objectives: judged().flat_map(|(name, class, slo)| against(judge, name, class, slo)).collect(),
         }
     }
 }
 
 impl Figures {
-    fn new(step: &StepSummary, seconds: f64, classes: &[NamedClass<'_>], objectives: &Objectives) -> Self {
+    pub fn of(&self, metric: Metric) -> Option<Distribution> {
+        match metric {
+            Metric::Ttft => self.ttft_ms,
+            Metric::Answer => self.answer_ms,
+            Metric::Tpot => self.tpot_ms,
+            Metric::E2el => self.e2el_ms,
+        }
+    }
+
+    fn take(&mut self, Judgement { conforming, verdict, objectives }: Judgement, seconds: f64) {
+        self.attainment = ratio(conforming.within as f64, conforming.determined() as f64);
+        self.goodput_rps = self.attainment.and(ratio(conforming.within as f64, seconds));
+        (self.verdict, self.objectives) = (verdict, objectives);
+    }
+
+    fn new(step: &StepSummary, seconds: f64, classes: &[NamedClass<'_>]) -> Self {
         let samples = || classes.iter().flat_map(|(_, class)| class.requests.iter());
         let count = |fates: &[Fate]| samples().filter(|sample| fates.contains(&sample.fate)).count() as u64;
         let successes = || samples().filter(|sample| sample.fate == Fate::Ok);
@@ -113,13 +190,6 @@ impl Figures {
             error: count(&[Fate::Failed, Fate::ClientFault]),
             cancelled: count(&[Fate::Cancelled]),
         };
-
-        let judge = Judge::new(step.kind);
-        let judged =
-            || classes.iter().filter_map(|&(name, class)| Some((name, class, objectives.get(name)?)));
-        let conforming = judged().map(|(_, class, slo)| judge.conforming(class.requests.iter(), slo));
-        let conforming = conforming.fold(Tally::default(), Tally::plus);
-        let attainment = ratio(conforming.within as f64, conforming.determined() as f64);
 
         Self {
             offered_rps: match step.kind {
@@ -146,11 +216,11 @@ impl Figures {
                 sum(|class| class.cached_tokens as f64),
                 sum(|class| class.prompt_tokens as f64),
             ),
-            goodput_rps: attainment.and(ratio(conforming.within as f64, seconds)),
-            attainment,
-            verdict: classes_verdict(step.kind, classes.iter().copied(), objectives),
+            goodput_rps: None,
+            attainment: None,
+            verdict: None,
             confident: None,
-            objectives: judged().flat_map(|(name, class, slo)| against(judge, name, class, slo)).collect(),
+            objectives: Vec::new(),
             budget: Vec::new(),
         }
     }

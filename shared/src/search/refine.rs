@@ -55,7 +55,7 @@ impl Refine {
         let rate = match self.tried.len().checked_sub(BISECTIONS) {
             None => middle,
             Some(_) if self.low > 0.0 && self.high > self.low * WIDE => (self.low * self.high).sqrt(),
-            Some(nth) => match slo_load::estimate(summary, objectives) {
+            Some(nth) => match slo_load::estimate(&summary.steps, objectives) {
                 // Nothing has passed yet, so go down in longer strides.
                 None => Some(middle / 2.0).filter(|&rate| rate >= self.floor)?,
                 Some(load) if load.fitted < self.ceiling => (load.fitted * SIDES[nth % 2]).min(self.ceiling),

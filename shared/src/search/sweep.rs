@@ -58,6 +58,13 @@ impl Sweep {
         }
     }
 
+    pub fn expected_time(plan: &Plan, latency: Duration) -> Option<Duration> {
+        let (sync, latency) = Sync::expected(latency);
+        let mut sweep = Self::new(plan);
+        sweep.begin_peak(latency);
+        Some(sync + sweep.time_left()?)
+    }
+
     fn begin_peak(&mut self, latency: Duration) -> Step {
         let Plan { load, limits, .. } = &self.plan;
         let mut times = Times::new(load.effort.unwrap_or_default(), latency);

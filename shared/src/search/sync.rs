@@ -18,6 +18,11 @@ pub struct Sync {
 }
 
 impl Sync {
+    /// How long it takes on a server of this latency, and the latency that it then finds.
+    pub fn expected(latency: Duration) -> (Duration, Duration) {
+        (latency * 2 + LEAST_TIME.max(latency * LEAST_REQUESTS as u32), latency.max(LEAST_LATENCY))
+    }
+
     pub fn tick(&mut self, tick: &Tick<'_>) -> Decision {
         let was_open = self.from.is_some();
         for record in tick.successes() {

@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
 use crate::record::{ErrorKind, Outcome, Record};
 use crate::slo::Metric;
 use crate::units::Time;
 
 /// An outcome, with the generator's own failures set apart.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub enum Fate {
     #[default]
     Ok,
@@ -30,6 +33,8 @@ pub struct Sample {
     pub answer: Option<Duration>,
     pub tpot: Option<Duration>,
     pub stall: Option<Duration>,
+    /// The prompt's length, as the server counted it.
+    pub input_tokens: Option<u32>,
 }
 
 impl Sample {
@@ -56,17 +61,18 @@ impl From<&Record> for Sample {
             Outcome::Error => Fate::Failed,
             Outcome::Cancelled => Fate::Cancelled,
         };
-        let Record { due, lag, ttft, answer, tpot, .. } = *record;
+        let Record { due, lag, ttft, answer, tpot, input_tokens, .. } = *record;
         let delay = record.delay();
         // A success's own E2EL is kept as it is, though the file rounds each time separately.
         let age =
             delay.zip(record.e2el).map_or(record.ended.saturating_sub(due), |(delay, e2el)| delay + e2el);
-        Self { fate, due, age, delay, lag, ttft, answer, tpot, stall: record.stall() }
+        Self { fate, due, age, delay, lag, ttft, answer, tpot, stall: record.stall(), input_tokens }
     }
 }
 
 /// Nanoseconds, in half the room of `Option<Duration>`.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+#[serde(from = "ByteBuf", into = "ByteBuf")]
 struct Column(Vec<u64>);
 
 impl Column {
@@ -81,7 +87,28 @@ impl Column {
     }
 }
 
-#[derive(Debug, Clone, Default)]
+/// Stored to the microsecond, as in the run folder, with zero for a missing value. The lowest byte
+/// of every row comes first, then the next, and so on: the high bytes then compress away.
+impl From<Column> for ByteBuf {
+    fn from(Column(rows): Column) -> Self {
+        let stored = |nanos: u64| if nanos == Column::MISSING { 0 } else { nanos / 1000 + 1 };
+        let plane = |byte: usize| rows.iter().map(move |&nanos| stored(nanos).to_le_bytes()[byte]);
+        Self::from((0..size_of::<u64>()).flat_map(plane).collect::<Vec<u8>>())
+    }
+}
+
+impl From<ByteBuf> for Column {
+    fn from(planes: ByteBuf) -> Self {
+        let rows = planes.len() / size_of::<u64>();
+        let stored = |row: usize| u64::from_le_bytes(std::array::from_fn(|byte| planes[byte * rows + row]));
+        let nanos = |row: usize| {
+            stored(row).checked_sub(1).map_or(Self::MISSING, |micros| micros.saturating_mul(1000))
+        };
+        Self((0..rows).map(nanos).collect())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Columns {
     fate: Vec<Fate>,
     due: Column,
@@ -92,6 +119,7 @@ pub struct Columns {
     answer: Column,
     tpot: Column,
     stall: Column,
+    input_tokens: Vec<Option<u32>>,
 }
 
 impl Columns {
@@ -105,6 +133,7 @@ impl Columns {
         self.answer.push(sample.answer);
         self.tpot.push(sample.tpot);
         self.stall.push(sample.stall);
+        self.input_tokens.push(sample.input_tokens);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Sample> + Clone {
@@ -118,6 +147,7 @@ impl Columns {
             answer: self.answer.get(row),
             tpot: self.tpot.get(row),
             stall: self.stall.get(row),
+            input_tokens: self.input_tokens.get(row).copied().flatten(),
         })
     }
 }

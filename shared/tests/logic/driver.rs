@@ -74,6 +74,7 @@ impl From<Model> for Server {
 }
 
 pub struct Run {
+    pub summary: Summary,
     pub report: Report,
     pub records: Vec<Record>,
     pub events: Vec<Event>,
@@ -162,7 +163,7 @@ pub fn play(plan: &Plan, server: impl Into<Server>) -> Run {
     events.iter().for_each(|event| summary.add_event(event).unwrap());
     records.iter().for_each(|record| summary.add_record(record).unwrap());
     let report = Report::new(&summary, &plan.objectives());
-    Run { report, records, events, time: world.now, most_in_flight: world.most_in_flight }
+    Run { summary, report, records, events, time: world.now, most_in_flight: world.most_in_flight }
 }
 
 impl World {

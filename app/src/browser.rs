@@ -1,0 +1,76 @@
+//! What only a browser can do: downloads, the clipboard, focus, and the saved page's own document.
+
+use gloo_file::{Blob, ObjectUrl};
+use gloo_timers::callback::Timeout;
+use leptos::prelude::{document, window};
+use loadline_shared::protocol::{ChosenSlo, PLAIN_ID, SLO_ATTRIBUTE, SNAPSHOT_ID};
+use wasm_bindgen::JsCast;
+use web_sys::{Element, HtmlElement};
+
+/// A browser reads a download from its URL some time after the click.
+const DOWNLOAD_MS: u32 = 60_000;
+
+pub fn download(name: &str, text: &str) {
+    let url = ObjectUrl::from(Blob::new_with_options(text, Some("application/octet-stream")));
+    if let Ok(link) = document().create_element("a") {
+        let _ = link.set_attribute("href", &url).and(link.set_attribute("download", name));
+        link.unchecked_into::<HtmlElement>().click();
+    }
+    Timeout::new(DOWNLOAD_MS, || drop(url)).forget();
+}
+
+/// Selects an element's text, and copies it if this page may. Over plain HTTP it may not.
+pub fn copy(element: &Element) -> bool {
+    if let Ok(Some(selection)) = window().get_selection() {
+        let _ = selection.select_all_children(element);
+    }
+    let may = window().is_secure_context();
+    if may {
+        let _ = window().navigator().clipboard().write_text(&element.text_content().unwrap_or_default());
+    }
+    may
+}
+
+/// Moves the focus, and with it the view, to the first element that matches.
+pub fn focus(selector: &str) {
+    if let Ok(Some(element)) = document().query_selector(selector) {
+        let _ = element.unchecked_into::<HtmlElement>().focus();
+    }
+}
+
+pub fn set_title(title: &str) {
+    document().set_title(&format!("{title} · loadline"));
+}
+
+/// A `report.html`, as it was before the app drew into it.
+#[derive(Clone)]
+pub struct SavedPage(Element);
+
+impl SavedPage {
+    pub fn find() -> Option<Self> {
+        document().get_element_by_id(SNAPSHOT_ID)?;
+        let copy = document().document_element()?.clone_node_with_deep(true).ok()?;
+        document().get_element_by_id(PLAIN_ID)?.remove();
+        Some(Self(copy.unchecked_into()))
+    }
+
+    fn part(&self, id: &str) -> Option<Element> {
+        self.0.query_selector(&format!("#{id}")).ok()?
+    }
+
+    pub fn snapshot(&self) -> String {
+        self.part(SNAPSHOT_ID).and_then(|element| element.text_content()).unwrap_or_default()
+    }
+
+    /// The SLO that it was saved with, if not the run's own.
+    pub fn slo(&self) -> Option<ChosenSlo> {
+        document().document_element()?.get_attribute(SLO_ATTRIBUTE)?.parse().ok()
+    }
+
+    /// The same file, but that it opens with `slo`, whose answer is `plain`.
+    pub fn with(&self, slo: &ChosenSlo, plain: &str) -> String {
+        let _ = self.0.set_attribute(SLO_ATTRIBUTE, &slo.to_string());
+        self.part(PLAIN_ID).inspect(|element| element.set_text_content(Some(plain)));
+        format!("<!doctype html>\n{}\n", self.0.outer_html())
+    }
+}

@@ -1,0 +1,15 @@
+//! The pieces that several pages have.
+
+mod chart;
+mod command;
+mod marks;
+mod objectives;
+mod select;
+mod table;
+
+pub use self::chart::{Charts, Cursor};
+pub use self::command::Command;
+pub use self::marks::{HeadlineText, Icon, Notice, Problem, VerdictLabel, facts};
+pub use self::objectives::Objectives;
+pub use self::select::Select;
+pub use self::table::Steps;

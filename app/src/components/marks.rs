@@ -1,0 +1,77 @@
+//! Small marks and messages.
+
+use leptos::prelude::*;
+use loadline_shared::text::Invalid;
+use loadline_shared::verdict::Verdict;
+use loadline_shared::words::{self, Headline, Tone, sentence};
+
+/// The outline of a mark about the origin, by its class. Shape tells them apart as well as colour does.
+pub(super) fn outline(class: &str) -> &'static str {
+    match class {
+        "pass" => "M-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0",
+        "fail" => "M0-5.5 5.5 4.5H-5.5z",
+        "invalid" => "M-5-3.5-3.5-5 0-1.5 3.5-5 5-3.5 1.5 0 5 3.5 3.5 5 0 1.5-3.5 5-5 3.5-1.5 0z",
+        "warn" => "M0-7 7 0 0 7-7 0zM-.8-3.5v4.2h1.6v-4.2zM-.8 1.8v1.6h1.6V1.8z",
+        "stop" => "M-5-5H5V5H-5z",
+        _ => "M-3.5 0a3.5 3.5 0 1 0 7 0a3.5 3.5 0 1 0-7 0",
+    }
+}
+
+pub(super) fn class_of(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Pass => "pass",
+        Verdict::Fail => "fail",
+        Verdict::Invalid => "invalid",
+    }
+}
+
+#[component]
+pub fn Icon(kind: &'static str) -> impl IntoView {
+    view! {
+        <svg class=format!("icon {kind}") viewBox="-6 -6 12 12" aria-hidden="true">
+            <path fill-rule="evenodd" d=outline(kind) />
+        </svg>
+    }
+}
+
+#[component]
+pub fn VerdictLabel(verdict: Option<Verdict>) -> impl IntoView {
+    let text = words::verdict(verdict);
+    match verdict.map(class_of) {
+        Some(kind) => view! { <span class=format!("verdict {kind}")><Icon kind />{text}</span> }.into_any(),
+        None => view! { <small>{text}</small> }.into_any(),
+    }
+}
+
+#[component]
+pub fn HeadlineText(headline: Headline) -> impl IntoView {
+    let class = match headline.tone {
+        Tone::Plain => "",
+        Tone::Pass => "pass",
+        Tone::Fail => "fail",
+    };
+    view! { {headline.before}<span class=class>{headline.stress}</span>{headline.after} }
+}
+
+/// A strip with what was seen, and what to make of it.
+#[component]
+pub fn Notice(
+    kind: &'static str,
+    #[prop(into)] seen: String,
+    #[prop(into, optional)] remedy: String,
+) -> impl IntoView {
+    view! { <p class=format!("notice is-{kind}") role="alert"><Icon kind /><span><b>{seen}</b>" "{remedy}</span></p> }
+}
+
+#[component]
+pub fn Problem(#[prop(into)] problem: Signal<Option<Invalid>>) -> impl IntoView {
+    let problem = Memo::new(move |_| problem.get());
+    move || {
+        problem.get().map(|found| view! { <Notice kind="fail" seen=sentence(&found.cause) remedy=sentence(&found.remedy) /> })
+    }
+}
+
+/// The terms and values of a `dl`.
+pub fn facts(facts: impl IntoIterator<Item = (impl Into<String>, String)>) -> impl IntoView {
+    facts.into_iter().map(|(term, value)| view! { <dt>{term.into()}</dt><dd>{value}</dd> }).collect_view()
+}

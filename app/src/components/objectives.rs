@@ -1,0 +1,134 @@
+//! The editor of an SLO.
+
+use leptos::prelude::*;
+use loadline_shared::form::{ERRORS, PERCENTILES, Rule, Rules};
+use loadline_shared::slo::{DEFAULT_ERRORS, Metric, Objective, PRESETS};
+use loadline_shared::text::Invalid;
+use loadline_shared::words::sentence;
+
+use super::Select;
+use crate::browser;
+
+const CUSTOM: &str = "custom";
+const NONE: &str = "none";
+
+/// `remark` says how an objective has fared.
+#[component]
+pub fn Objectives(
+    rules: RwSignal<Rules>,
+    #[prop(optional)] remark: Option<Callback<Objective, AnyView>>,
+) -> impl IntoView {
+    // Presets may have the same limits; the one that was chosen keeps its name.
+    let chosen = RwSignal::new(String::new());
+    let preset = Signal::derive(move || match rules.with(|rules| (rules.0.is_empty(), rules.presets())) {
+        (true, _) => NONE.to_owned(),
+        (_, presets) => {
+            let named = presets.iter().find(|preset| preset.name == chosen.get()).or(presets.first());
+            named.map_or(CUSTOM, |preset| preset.name).to_owned()
+        }
+    });
+    let presets = PRESETS.iter().map(|preset| (preset.name, preset.title));
+    let presets = [(CUSTOM, "My own limits"), (NONE, "No objectives")].into_iter().chain(presets);
+    let presets: Vec<(String, String)> = presets.map(|(name, title)| (name.into(), title.into())).collect();
+    let choose = move |name: String| {
+        match name.as_str() {
+            CUSTOM => rules.update(|rules| {
+                if rules.0.is_empty() {
+                    rules.add()
+                }
+            }),
+            name => rules.set(Rules::of(name.parse().ok().as_ref())),
+        }
+        chosen.set(name);
+    };
+    // What is wrong with a single row stands beside that row.
+    let clash = move || {
+        rules.with(|rules| rules.slo().err().filter(|_| rules.0.iter().all(|rule| rule.objective().is_ok())))
+    };
+    let implies_errors =
+        move || rules.with(|rules| !rules.0.is_empty() && rules.0.iter().all(|rule| rule.subject != ERRORS));
+    view! {
+        <div class="row presets">
+            <Select label="Preset" options=presets value=preset choose />
+            <button type="button" id="add-objective" on:click=move |_| rules.update(Rules::add)>"Add objective"</button>
+        </div>
+        <div class="objectives">
+            <For each=move || 0..rules.with(|rules| rules.0.len()) key=|&nth| nth let:nth>
+                <Row rules nth remark />
+            </For>
+        </div>
+        {move || clash().map(error)}
+        <Show when=implies_errors>
+            <p class="note">{format!("Up to {DEFAULT_ERRORS} of requests may fail.")}</p>
+        </Show>
+    }
+}
+
+fn error(invalid: Invalid) -> impl IntoView {
+    view! { <p class="error" role="alert">{sentence(&invalid.cause)}" "{sentence(&invalid.remedy)}</p> }
+}
+
+#[component]
+fn Row(rules: RwSignal<Rules>, nth: usize, remark: Option<Callback<Objective, AnyView>>) -> impl IntoView {
+    let rule = Memo::new(move |_| rules.with(|rules| rules.0.get(nth).cloned().unwrap_or_default()));
+    let edit = move |part: fn(&mut Rule) -> &mut String, text: String| {
+        rules.update(|rules| *rules.0.get_mut(nth).map_or(&mut String::new(), part) = text);
+    };
+    let metrics = Metric::WORDS.iter().filter_map(|word| word.parse::<Metric>().ok());
+    let subjects = metrics.map(|metric| (metric.to_string(), metric.short_name().to_owned()));
+    let subjects: Vec<(String, String)> = subjects.chain([(ERRORS.into(), "Errors".into())]).collect();
+    let percentiles = Signal::derive(move || {
+        let own = Some(rule.get().percentile).filter(|own| !PERCENTILES.contains(&own.as_str()));
+        PERCENTILES
+            .map(String::from)
+            .into_iter()
+            .chain(own)
+            .map(|each| (each.clone(), each))
+            .collect::<Vec<_>>()
+    });
+    let is_latency = move || rule.get().subject != ERRORS;
+    let name = move || rule.get().subject.to_uppercase();
+    let objective = Memo::new(move |_| rule.get().objective());
+    let remove = move |_| {
+        browser::focus("#add-objective");
+        rules.update(|rules| drop(rules.0.remove(nth)));
+    };
+    view! {
+        <div>
+            <div class="objective" role="group" aria-label=move || format!("{} objective", name())>
+                <Select
+                    label="Metric"
+                    options=subjects
+                    value=Signal::derive(move || rule.get().subject)
+                    choose=move |text: String| edit(|rule| &mut rule.subject, text)
+                />
+                <Show when=is_latency>
+                    <Select
+                        label="Percentile"
+                        options=percentiles
+                        value=Signal::derive(move || rule.get().percentile)
+                        choose=move |text: String| edit(|rule| &mut rule.percentile, text)
+                    />
+                </Show>
+                "≤"
+                <input
+                    class="number"
+                    inputmode="decimal"
+                    autocomplete="off"
+                    aria-label=move || format!("{} limit in {}", name(), if is_latency() { "milliseconds" } else { "percent" })
+                    aria-invalid=move || objective.get().is_err().to_string()
+                    prop:value=move || rule.get().limit
+                    on:input:target=move |event| edit(|rule| &mut rule.limit, event.target().value())
+                />
+                {move || if is_latency() { "ms" } else { "%" }}
+                <button type="button" class="plain" aria-label=move || format!("Remove the {} objective", name()) on:click=remove>
+                    "✕"
+                </button>
+            </div>
+            {move || match objective.get() {
+                Ok(objective) => remark.map(|remark| remark.run(objective)).into_any(),
+                Err(invalid) => error(invalid).into_any(),
+            }}
+        </div>
+    }
+}

@@ -1,0 +1,49 @@
+use leptos::prelude::*;
+use loadline_shared::table::{Cell, Row, Table};
+
+use super::{Icon, VerdictLabel};
+
+/// The table of steps. With `choose`, its rows can be chosen; without, it is compact and `current` is running.
+#[component]
+pub fn Steps(
+    #[prop(into)] table: Signal<Table>,
+    #[prop(into)] current: Signal<Option<usize>>,
+    #[prop(optional)] choose: Option<Callback<usize>>,
+) -> impl IntoView {
+    let is_compact = choose.is_none();
+    let cell = |cell: Cell| {
+        let mark = cell
+            .is_miss
+            .then(|| view! { <Icon kind="fail" /><span class="unseen">"over the limit: "</span> });
+        view! { <td class:fail=cell.is_miss>{mark}{cell.text}</td> }
+    };
+    let row = move |row: Row, has_verdicts: bool| {
+        let Row { step, name, verdict, is_boundary, cells } = row;
+        let is_current = move || current.get() == Some(step);
+        let pick = move |_| choose.into_iter().for_each(|choose| choose.run(step));
+        let label = move || match is_compact && is_current() {
+            true => view! { <small>"Running"</small> }.into_any(),
+            false => view! { <VerdictLabel verdict /> }.into_any(),
+        };
+        view! {
+            <tr class:boundary=is_boundary aria-current=move || (is_current() && !is_compact).then_some("true") on:click=pick>
+                {(!is_compact).then(|| view! { <th scope="row"><button type="button" class="link">{name}</button></th> })}
+                {has_verdicts.then(|| view! { <td class="text">{label}</td> })}
+                {cells.into_iter().map(cell).collect_view()}
+            </tr>
+        }
+    };
+    let whole = move || {
+        let Table { columns, has_verdicts, rows } = table.get();
+        let head = |(name, unit): (String, String)| view! { <th scope="col"><b>{name}</b>{unit}</th> };
+        view! {
+            <thead><tr>
+                {(!is_compact).then(|| view! { <th scope="col" class="text"><b>"Step"</b></th> })}
+                {has_verdicts.then(|| view! { <th scope="col" class="text"><b>"Verdict"</b></th> })}
+                {columns.into_iter().map(head).collect_view()}
+            </tr></thead>
+            <tbody>{rows.into_iter().map(|each| row(each, has_verdicts)).collect_view()}</tbody>
+        }
+    };
+    view! { <table class="steps" class:compact=is_compact>{whole}</table> }
+}

@@ -1,0 +1,158 @@
+//! Talking to the runner.
+
+use futures_util::StreamExt;
+use futures_util::future::{Either, select};
+use gloo_net::http::{Method, RequestBuilder};
+use gloo_net::websocket::Message;
+use gloo_net::websocket::futures::WebSocket;
+use gloo_timers::future::TimeoutFuture;
+use leptos::prelude::*;
+use loadline_shared::protocol::{Access, ChosenSlo, Connection, Entry, Launch, SOCKET_PROTOCOL, Update};
+use loadline_shared::text::{Invalid, excerpt};
+use serde::de::DeserializeOwned;
+
+use crate::address::{self, encoded};
+
+/// The runner says something every few seconds, so a socket this silent is dead.
+const SILENCE_MS: u32 = 15_000;
+const TOKEN: &str = "token";
+/// Kept apart, so that opening a view-only link does not cost other tabs their control.
+const KEPT_TOKENS: [&str; 2] = ["control-token", "view-token"];
+
+#[derive(Clone, Copy)]
+pub struct Runner {
+    token: StoredValue<String>,
+    pub access: Access,
+}
+
+pub fn unreachable() -> Invalid {
+    Invalid::new("the runner does not answer", "Check that loadline is still running, and any tunnel to it")
+}
+
+async fn call<T: DeserializeOwned>(
+    token: &str,
+    method: Method,
+    path: &str,
+    body: Option<&Launch>,
+) -> Result<T, Invalid> {
+    let request = RequestBuilder::new(&format!("/api/{path}")).method(method);
+    let request = request.header("authorization", &format!("Bearer {}", encoded(token)));
+    let sent = match body {
+        Some(body) => request.json(body).map_err(|_| unreachable())?.send().await,
+        None => request.send().await,
+    };
+    let response = sent.map_err(|_| unreachable())?;
+    let text = response.text().await.map_err(|_| unreachable())?;
+    let strange = |_| {
+        let cause = format!("the runner answered {}: {}", response.status(), excerpt(&text, 200));
+        Invalid::new(cause, "Reload the page")
+    };
+    if response.ok() {
+        serde_json::from_str(&text).map_err(strange)
+    } else {
+        Err(serde_json::from_str(&text).map_err(strange)?)
+    }
+}
+
+impl Runner {
+    /// Takes the first token that the runner accepts: the link's, this tab's, or one that another tab had.
+    pub async fn connect(token: StoredValue<String>) -> Result<Self, Invalid> {
+        let (tab, all) = (window().session_storage().ok().flatten(), window().local_storage().ok().flatten());
+        let kept = |storage: &Option<web_sys::Storage>, key: &str| storage.as_ref()?.get_item(key).ok()?;
+        let given = address::get(TOKEN);
+        let candidates = [given, kept(&tab, TOKEN), kept(&all, KEPT_TOKENS[0]), kept(&all, KEPT_TOKENS[1])];
+        let mut refusal = unreachable();
+        for candidate in candidates.into_iter().flatten().chain([String::new()]) {
+            match call::<Access>(&candidate, Method::GET, "access", None).await {
+                Ok(access) => {
+                    let keep = |storage: &Option<web_sys::Storage>, key: &str| {
+                        storage.as_ref().is_some_and(|storage| storage.set_item(key, &candidate).is_ok())
+                    };
+                    keep(&all, KEPT_TOKENS[usize::from(!access.can_control)]);
+                    keep(&tab, TOKEN);
+                    // The address can now be copied without giving the token away.
+                    address::set(TOKEN, None);
+                    token.set_value(candidate);
+                    return Ok(Self { token, access });
+                }
+                Err(invalid) => refusal = invalid,
+            }
+        }
+        Err(refusal)
+    }
+
+    /// Whether the address has been given a token since the page loaded.
+    pub fn has_new_token() -> bool {
+        address::get(TOKEN).is_some()
+    }
+
+    async fn call<T: DeserializeOwned>(
+        self,
+        method: Method,
+        path: &str,
+        body: Option<&Launch>,
+    ) -> Result<T, Invalid> {
+        call(&self.token.get_value(), method, path, body).await
+    }
+
+    async fn about<T: DeserializeOwned>(self, method: Method, name: &str, rest: &str) -> Result<T, Invalid> {
+        self.call(method, &format!("runs/{}{rest}", encoded(name)), None).await
+    }
+
+    pub async fn runs(self) -> Result<Vec<Entry>, Invalid> {
+        self.call(Method::GET, "runs", None).await
+    }
+
+    pub async fn check(self, launch: &Launch) -> Result<Connection, Invalid> {
+        self.call(Method::POST, "check", Some(launch)).await
+    }
+
+    /// The new run's name.
+    pub async fn start(self, launch: &Launch) -> Result<String, Invalid> {
+        self.call(Method::POST, "runs", Some(launch)).await
+    }
+
+    pub async fn cancel_start(self) -> Result<(), Invalid> {
+        self.call(Method::DELETE, "starting", None).await
+    }
+
+    /// Packed; `None` while the run goes on.
+    pub async fn snapshot(self, name: &str) -> Result<Option<String>, Invalid> {
+        self.about(Method::GET, name, "").await
+    }
+
+    pub async fn page(self, name: &str, slo: &ChosenSlo) -> Result<String, Invalid> {
+        self.about(Method::GET, name, &format!("/page?slo={}", encoded(&slo.to_string()))).await
+    }
+
+    pub async fn plan(self, name: &str) -> Result<String, Invalid> {
+        self.about(Method::GET, name, "/plan").await
+    }
+
+    pub async fn stop(self, name: &str) -> Result<(), Invalid> {
+        self.about(Method::POST, name, "/stop").await
+    }
+
+    pub async fn delete(self, name: &str) -> Result<(), Invalid> {
+        self.about(Method::DELETE, name, "").await
+    }
+
+    /// Hands on a run's updates, from its start. It returns when the run is over, or `None` if the socket drops.
+    pub async fn follow(self, name: &str, mut take: impl FnMut(Update)) -> Option<()> {
+        let origin = window().location().origin().ok()?.replacen("http", "ws", 1);
+        let protocols = [SOCKET_PROTOCOL.to_owned(), self.token.get_value()];
+        let mut socket =
+            WebSocket::open_with_protocols(&format!("{origin}/ws/{}", encoded(name)), &protocols).ok()?;
+        loop {
+            let Either::Left((Some(Ok(Message::Text(text))), _)) =
+                select(socket.next(), TimeoutFuture::new(SILENCE_MS)).await
+            else {
+                return None;
+            };
+            match serde_json::from_str(&text).ok()? {
+                Update::Over => return Some(()),
+                update => take(update),
+            }
+        }
+    }
+}

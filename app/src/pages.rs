@@ -1,0 +1,68 @@
+//! The pages: a file for each, and the frame around those that are served.
+
+mod live;
+mod new_run;
+mod result;
+mod run;
+mod runs;
+
+use leptos::prelude::*;
+use leptos::task::spawn_local;
+use loadline_shared::snapshot::Snapshot;
+use loadline_shared::text::Invalid;
+
+use self::new_run::NewRun;
+use self::result::{Origin, ResultPage};
+use self::run::Run;
+use self::runs::Runs;
+use crate::address::Route;
+use crate::browser::SavedPage;
+use crate::components::Problem;
+use crate::connection::Runner;
+
+/// A `report.html`. It has no navigation, and asks nothing of any server.
+#[component]
+pub fn Saved(page: SavedPage) -> impl IntoView {
+    match Snapshot::unpack(&page.snapshot()) {
+        Ok(run) => view! { <ResultPage run origin=Origin::Saved(StoredValue::new_local(page)) /> }.into_any(),
+        Err(problem) => view! { <Problem problem=Some(problem) /> }.into_any(),
+    }
+}
+
+#[component]
+pub fn Served() -> impl IntoView {
+    let (token, runner) = (StoredValue::default(), RwSignal::new(None::<Result<Runner, Invalid>>));
+    spawn_local(async move { runner.set(Some(Runner::connect(token).await)) });
+    // A link that differs only in its fragment loads nothing by itself.
+    window_event_listener(leptos::ev::hashchange, |_| {
+        if Runner::has_new_token() {
+            let _ = window().location().reload();
+        }
+    });
+    let can_control = move || runner.get().map(|runner| runner.is_ok_and(|runner| runner.access.can_control));
+    let is_form = move || matches!(Route::current(), Route::NewRun) && can_control() == Some(true);
+    let page = move |runner: Result<Runner, Invalid>| match (runner, Route::current()) {
+        (Err(problem), _) => view! { <Problem problem=Some(problem) /> }.into_any(),
+        (Ok(runner), Route::NewRun) if runner.access.can_control => view! { <NewRun runner /> }.into_any(),
+        (Ok(runner), Route::NewRun | Route::Runs) => view! { <Runs runner /> }.into_any(),
+        (Ok(runner), Route::Run(name)) => view! { <Run runner name /> }.into_any(),
+    };
+    view! {
+        <header class="top">
+            <nav aria-label="Main">
+                <a class="brand" href="/">
+                    <svg viewBox="0 0 24 18" aria-hidden="true"><circle cx="12" cy="9" r="7" /><path d="M0 9h24" /></svg>
+                    "loadline"
+                </a>
+                <a href="/runs" aria-current=move || (!is_form()).then_some("page")>"Runs"</a>
+                <Show when=move || can_control() == Some(true)>
+                    <a href="/new" aria-current=move || is_form().then_some("page")>"New run"</a>
+                </Show>
+                <Show when=move || runner.get().is_some_and(|runner| runner.is_ok()) && can_control() == Some(false)>
+                    <small>"View only"</small>
+                </Show>
+            </nav>
+        </header>
+        <main>{move || runner.get().map(page)}</main>
+    }
+}

@@ -1,0 +1,94 @@
+//! The form's controls.
+
+use leptos::prelude::*;
+use loadline_shared::form::{Control, FIELDS, Field, Group};
+use loadline_shared::words::sentence;
+
+use super::draft::Draft;
+use crate::components::Select;
+
+/// One of a `fieldset.choices`.
+#[component]
+pub fn Choice(
+    group: &'static str,
+    is_chosen: Signal<bool>,
+    choose: impl Fn() + 'static,
+    children: Children,
+) -> impl IntoView {
+    view! { <label><input type="radio" name=group prop:checked=is_chosen on:change=move |_| choose() />{children()}</label> }
+}
+
+/// Every field of a group.
+#[component]
+pub fn Fields(draft: Draft, group: Group) -> impl IntoView {
+    FIELDS
+        .iter()
+        .filter(|field| field.group == group)
+        .map(|field| view! { <Labelled draft field /> })
+        .collect_view()
+}
+
+#[component]
+pub fn Labelled(draft: Draft, field: &'static Field) -> impl IntoView {
+    let Field { name, label, hint, control, .. } = *field;
+    let value = Memo::new(move |_| draft.form.read().get(name).to_owned());
+    let set = move |text: String| draft.form.update(|form| form.set(name, text));
+    let (is_invalid, error_id) = (move || draft.error(name).is_some().to_string(), format!("{name}-error"));
+    let input = match control {
+        Control::Text => view! {
+            <input
+                id=name
+                placeholder=hint
+                autocomplete="off"
+                spellcheck="false"
+                aria-invalid=is_invalid
+                aria-describedby=error_id
+                prop:value=value
+                on:input:target=move |event| set(event.target().value())
+            />
+        }
+        .into_any(),
+        Control::Lines => view! {
+            <textarea
+                id=name
+                rows="2"
+                placeholder=hint
+                spellcheck="false"
+                aria-invalid=is_invalid
+                aria-describedby=error_id
+                prop:value=value
+                on:input:target=move |event| set(event.target().value())
+            />
+        }
+        .into_any(),
+        Control::Choice(words) => {
+            let words = words.iter().map(|&word| (word.to_owned(), word.to_owned()));
+            let options: Vec<(String, String)> =
+                [(String::new(), hint.to_owned())].into_iter().chain(words).collect();
+            view! { <Select label options value choose=set /> }.into_any()
+        }
+        Control::Switch => view! {
+            <input
+                id=name
+                type="checkbox"
+                prop:checked=move || !value.read().is_empty()
+                on:change:target=move |event| set(if event.target().checked() { "on" } else { "" }.into())
+            />
+        }
+        .into_any(),
+    };
+    view! {
+        <div class:double=control == Control::Lines || name == "extra-body">
+            <label class="field" class:switch=control == Control::Switch><span>{label}</span>{input}</label>
+            <FieldError draft name />
+        </div>
+    }
+}
+
+#[component]
+pub fn FieldError(draft: Draft, name: &'static str) -> impl IntoView {
+    let text = Memo::new(move |_| {
+        draft.error(name).map(|error| format!("{} {}", sentence(&error.cause), sentence(&error.remedy)))
+    });
+    view! { <p class="error" id=format!("{name}-error") aria-live="polite">{text}</p> }
+}

@@ -1,0 +1,165 @@
+//! Which server to measure, and whether it answers.
+
+use leptos::ev::KeyboardEvent;
+use leptos::prelude::*;
+use loadline_shared::form::field;
+use loadline_shared::protocol::{ApiKey, Connection, KEY_VARIABLE};
+use loadline_shared::words::sentence;
+use wasm_bindgen::JsCast;
+
+use super::draft::{Check, Draft};
+use super::fields::{Choice, FieldError, Labelled};
+use crate::browser;
+use crate::components::{Icon, Select};
+
+#[component]
+pub fn Server(draft: Draft) -> impl IntoView {
+    let is_sim = Memo::new(move |_| draft.form.read().is_sim());
+    // What was typed is kept while the simulated server is chosen.
+    let typed = RwSignal::new(String::new());
+    let aim = move |target: String| draft.form.update(|form| form.aim(target));
+    let choose = move |target: String| {
+        aim(target);
+        draft.check();
+    };
+    // A URL is checked once it is whole. Half of one may be another server's.
+    let input = move |event: leptos::ev::Event, text: String| {
+        typed.set(text.clone());
+        aim(text);
+        if event.dyn_ref::<web_sys::InputEvent>().is_some_and(|event| event.input_type() == "insertFromPaste")
+        {
+            draft.check();
+        }
+    };
+    let shown = move || if is_sim.get() { typed.get() } else { draft.form.read().get("target").to_owned() };
+    view! {
+        <div class="row">
+            <fieldset class="choices" aria-label="Kind of server">
+                <Choice group="server" is_chosen=Signal::derive(move || !is_sim.get()) choose=move || choose(typed.get())>"URL"</Choice>
+                <Choice group="server" is_chosen=is_sim.into() choose=move || choose("sim".into())>"Simulated server"</Choice>
+            </fieldset>
+            <input
+                id="target"
+                class="grow mono"
+                class:idle=is_sim
+                inputmode="url"
+                spellcheck="false"
+                autocapitalize="off"
+                aria-label=field("target").label
+                aria-describedby="target-error"
+                aria-invalid=move || draft.error("target").is_some().to_string()
+                placeholder=format!("Paste a URL, such as {}", field("target").hint)
+                prop:value=shown
+                on:input=move |event| input(event.clone(), event_target_value(&event))
+                on:change=move |_| draft.check()
+            />
+        </div>
+        <FieldError draft name="target" />
+        <Show when=move || draft.error("target").is_none()><Strip draft /></Show>
+    }
+}
+
+#[component]
+fn Strip(draft: Draft) -> impl IntoView {
+    // What the last answer asked for stays in place while it is being typed and checked.
+    let last = Memo::new(move |before: Option<&Connection>| match draft.check.get() {
+        Check::Done(found) => found,
+        Check::NotYet | Check::Waiting => before.cloned().unwrap_or_default(),
+    });
+    let state = move || match draft.check.get() {
+        Check::NotYet => view! { <span class="muted">"Not checked yet"</span> }.into_any(),
+        Check::Waiting => view! { <span class="muted">"Checking…"</span> }.into_any(),
+        Check::Done(Connection { problem: Some(problem), wants_key, .. }) => {
+            let remedy = if wants_key { "Give its API key.".into() } else { sentence(&problem.remedy) };
+            view! { <span class="why"><b class="fail"><Icon kind="fail" />{sentence(&problem.cause)}</b>" "{remedy}</span> }.into_any()
+        }
+        Check::Done(_) => {
+            view! { <span class="verdict pass"><Icon kind="pass" />"Connected"</span> }.into_any()
+        }
+    };
+    let trial = move || match draft.check.get() {
+        Check::Done(found) => found
+            .trial
+            .map(|trial| view! { <span><span class="muted">"Trial "</span>{trial.in_words()}</span> }),
+        Check::NotYet | Check::Waiting => None,
+    };
+    let model = Signal::derive(move || {
+        let named = Some(draft.form.read().get("model").to_owned()).filter(|named| !named.is_empty());
+        named
+            .or_else(|| last.read().model.clone().filter(|_| last.read().models.len() == 1))
+            .unwrap_or_default()
+    });
+    let models = Signal::derive(move || {
+        let (listed, model) = (last.read().models.clone(), model.get());
+        let other = (!listed.contains(&model))
+            .then(|| (model.clone(), if model.is_empty() { "Choose one…".into() } else { model }));
+        other.into_iter().chain(listed.into_iter().map(|name| (name.clone(), name))).collect::<Vec<_>>()
+    });
+    let choose = move |name: String| {
+        draft.form.update(|form| form.set("model", name));
+        draft.check();
+    };
+    let is_listed = move || !last.read().models.is_empty();
+    let is_unlisted = move || {
+        !is_listed() && !last.read().wants_key && (last.read().problem.is_some() || !model.read().is_empty())
+    };
+    let is_good = move || matches!(draft.check.get(), Check::Done(Connection { problem: None, .. }));
+    let again = move |_| {
+        browser::focus("#target");
+        draft.check();
+    };
+    view! {
+        <div class="check" class:good=is_good>
+            <span id="connection" role="status">{state}</span>
+            <Show when=is_listed>
+                <label><span class="muted">"Model "</span><Select label="Model" options=models value=model choose /></label>
+            </Show>
+            {trial}
+            <Show when=is_unlisted><Labelled draft field=field("model") /></Show>
+            <Show when=move || last.read().wants_key><KeyField draft /></Show>
+            <Show when=move || !is_good()><button type="button" on:click=again>"Check"</button></Show>
+        </div>
+    }
+}
+
+#[component]
+pub fn KeyField(draft: Draft) -> impl IntoView {
+    let typed = move || match draft.key.get() {
+        ApiKey::Typed(key) => key,
+        ApiKey::None | ApiKey::Environment => String::new(),
+    };
+    let uses_own = move || draft.key.get() == ApiKey::Environment;
+    // Here Enter tries the key, and does not start a run.
+    let press = move |event: KeyboardEvent| {
+        if event.key() == "Enter" {
+            event.prevent_default();
+            draft.check();
+        }
+    };
+    let toggle = move |is_on: bool| {
+        draft.set_key(if is_on { ApiKey::Environment } else { ApiKey::None });
+        draft.check();
+    };
+    view! {
+        <div class="fields key">
+            <label class="field double">
+                <span>"API key; it is never saved"</span>
+                <input
+                    type="password"
+                    autocomplete="off"
+                    disabled=uses_own
+                    prop:value=typed
+                    on:input:target=move |event| draft.set_key(ApiKey::Typed(event.target().value()))
+                    on:change=move |_| draft.check()
+                    on:keydown=press
+                />
+            </label>
+            <Show when=move || draft.runner.access.has_key>
+                <label class="field switch double">
+                    <span>{format!("Use the runner’s {KEY_VARIABLE}")}</span>
+                    <input type="checkbox" prop:checked=uses_own on:change:target=move |event| toggle(event.target().checked()) />
+                </label>
+            </Show>
+        </div>
+    }
+}

@@ -1,0 +1,173 @@
+//! A run that is over. Its report is worked out here, from the snapshot, under whatever SLO is typed.
+
+mod detail;
+mod exports;
+mod judging;
+
+use leptos::prelude::*;
+use loadline_shared::event::Status;
+use loadline_shared::report::Report;
+use loadline_shared::slo::Objective;
+use loadline_shared::snapshot::Snapshot;
+use loadline_shared::table::Table;
+use loadline_shared::warning::{self, Warning};
+use loadline_shared::words::Card;
+use loadline_shared::{chart, words};
+
+use self::detail::Detail;
+use self::exports::Exports;
+use self::judging::Judging;
+use crate::browser::{self, SavedPage};
+use crate::components::{Charts, Command, HeadlineText, Icon, Notice, Objectives, Problem, Steps, facts};
+use crate::connection::Runner;
+
+/// Where the page came from.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    /// With the run's name.
+    Served(Runner, StoredValue<String>),
+    Saved(StoredValue<SavedPage, LocalStorage>),
+}
+
+#[component]
+pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
+    let title = words::title(&run.summary.setup);
+    browser::set_title(&title);
+    let subtitle =
+        format!("{} · {}", words::subtitle(&run.plan, &run.summary), words::when(&run.summary.setup));
+    let early_end = warning::early_end(run.summary.ended);
+    let judging = Judging::new(run, origin);
+    let (report, current) = (judging.report, judging.step);
+    let early_end = early_end.map(|warning| {
+        let kind = if report.read_untracked().status == Status::Failed { "fail" } else { "warn" };
+        let (seen, remedy) = warning.parts();
+        view! { <Notice kind seen=seen.to_owned() remedy=remedy.to_owned() /> }
+    });
+    let choose = Callback::new(move |step: usize| {
+        judging.choose(step);
+        browser::focus("#step");
+    });
+    let load_line = Memo::new(move |_| chart::load_line(&report.read()));
+    let throughput = Memo::new(move |_| chart::throughput(&report.read()));
+    let card = |Card { label, figure, aside, detail }: Card| {
+        view! { <div><dt>{label}</dt><dd class="figure">{figure}" "<small>{aside}</small></dd><dd>{detail}</dd></div> }
+    };
+    let has_boundary = move || report.read().slo_load.is_some();
+    view! {
+        <header class="head">
+            <div><h1>{title}</h1><p class="note">{subtitle}</p></div>
+            <Exports judging origin />
+        </header>
+        <Problem problem=judging.problem />
+        {early_end}
+        <section aria-labelledby="answer">
+            <h2 class="headline" id="answer" aria-live="polite">
+                {move || view! { <HeadlineText headline=words::headline(&report.read()) /> }}
+            </h2>
+            <dl class="answers">{move || words::cards(&report.read()).into_iter().map(card).collect_view()}</dl>
+        </section>
+        <div class="split">
+            <section aria-label="Load line">
+                <Charts charts=load_line choose current />
+                <Show when=move || load_line.read().is_empty()>
+                    <p class="empty">"There is no load line: no step measured a reply at a set rate or concurrency."</p>
+                </Show>
+            </section>
+            <Aside judging />
+        </div>
+        <Show when=move || !throughput.read().is_empty()>
+            <section class="section columns" aria-label="Throughput"><Charts charts=throughput is_tall=true choose current /></section>
+        </Show>
+        <section class="section" aria-labelledby="steps">
+            <header>
+                <h2 id="steps">"Steps"</h2>
+                <p class="note">
+                    "In order of load"{move || has_boundary().then_some("; the heavy rule marks where the SLO ends")}
+                    ". Choose a row to see it in detail."
+                </p>
+            </header>
+            <div class="scroll" tabindex="0" role="group" aria-labelledby="steps">
+                <Steps table=Memo::new(move |_| Table::steps(&report.read())) current choose />
+            </div>
+        </section>
+        <Detail judging />
+        <Warnings report />
+        <SetUp judging />
+    }
+}
+
+#[component]
+fn Aside(judging: Judging) -> impl IntoView {
+    let report = judging.report;
+    let remark = Callback::new(move |objective: Objective| {
+        let report = report.read();
+        let is_first = report
+            .standings()
+            .first()
+            .is_some_and(|first| first.objective == objective && first.missed.is_some());
+        let first = is_first.then(|| view! { " · "<b class="fail">"gives way first"</b> });
+        view! { <p class="note">{words::standing(&report.standing(objective))}{first}</p> }.into_any()
+    });
+    let brief = |warning: &Warning| {
+        let seen = warning.parts().0.to_owned();
+        view! { <li><Icon kind="warn" /><button type="button" class="link" on:click=|_| browser::focus("#warnings")>{seen}</button></li> }
+    };
+    view! {
+        <aside class="stack">
+            <section class="panel stack" aria-labelledby="slo">
+                <div><h2 id="slo">"Objectives (SLO)"</h2><p class="note">"Change a limit and every verdict follows."</p></div>
+                <Objectives rules=judging.rules remark />
+                <Show when=move || judging.is_edited()>
+                    <button
+                        type="button"
+                        on:click=move |_| {
+                            browser::focus("#add-objective");
+                            judging.reset();
+                        }
+                    >
+                        "Reset to the run’s SLO"
+                    </button>
+                </Show>
+            </section>
+            <ul class="warnings brief stack note" aria-label="Warnings in brief">
+                {move || report.read().warnings.iter().map(brief).collect_view()}
+            </ul>
+        </aside>
+    }
+}
+
+#[component]
+fn Warnings(report: RwSignal<Report>) -> impl IntoView {
+    let whole = |warning: &Warning| {
+        let (seen, remedy) = warning.parts();
+        view! { <li><Icon kind="warn" /><h3>{seen.to_owned()}</h3><p>{remedy.to_owned()}</p></li> }
+    };
+    view! {
+        <Show when=move || !report.read().warnings.is_empty()>
+            <section class="section" aria-labelledby="warnings">
+                <header><h2 id="warnings" tabindex="-1">"Warnings"</h2></header>
+                <ul class="warnings columns">{move || report.read().warnings.iter().map(whole).collect_view()}</ul>
+            </section>
+        </Show>
+    }
+}
+
+#[component]
+fn SetUp(judging: Judging) -> impl IntoView {
+    let run = judging.run.read_value();
+    let withheld = (!run.withheld.is_empty()).then(|| {
+        view! { <p class="note">{format!("Left out of this page, and to be added again: {}.", run.withheld.join(", "))}</p> }
+    });
+    view! {
+        <div class="section columns">
+            <section class="stack" aria-labelledby="setup">
+                <h2 id="setup">"Set-up"</h2>
+                <dl class="facts words">{facts(words::run_facts(&run.plan, &run.summary, &judging.report.read_untracked()))}</dl>
+            </section>
+            <section class="stack" aria-label="Reproduce">
+                <Command title="Reproduce" plan=Signal::derive(move || Some(judging.plan())) />
+                {withheld}
+            </section>
+        </div>
+    }
+}

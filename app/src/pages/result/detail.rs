@@ -1,0 +1,49 @@
+//! One step in detail.
+
+use leptos::prelude::*;
+use loadline_shared::report::StepReport;
+use loadline_shared::{chart, words};
+
+use super::judging::Judging;
+use crate::components::{Charts, VerdictLabel};
+
+#[component]
+pub fn Detail(judging: Judging) -> impl IntoView {
+    let Judging { run, report, step, .. } = judging;
+    let charts = Memo::new(move |_| {
+        step.get()
+            .map(|step| chart::step_detail(&run.read_value().summary, &report.read(), step))
+            .unwrap_or_default()
+    });
+    let about = move |of: fn(&StepReport) -> AnyView| {
+        move || step.get().and_then(|step| report.read().steps.get(step).map(of))
+    };
+    let name = about(|step| format!("{} at {}", step.name, words::load(step)).into_any());
+    let outcome = about(|step| {
+        let verdict = step.figures.verdict.filter(|_| step.kind.is_judged());
+        view! { <VerdictLabel verdict />" · "{words::step_outcome(step)} }.into_any()
+    });
+    let neighbour = move |label: &'static str, by: isize| {
+        let next = move || {
+            let order: Vec<usize> =
+                report.read().steps_by_load().into_iter().map(|(index, _)| index).collect();
+            order
+                .get(order.iter().position(|&index| Some(index) == step.get())?.checked_add_signed(by)?)
+                .copied()
+        };
+        // Not `disabled`, which would drop the focus at the end of the row.
+        let is_at_end = move || next().is_none().to_string();
+        view! { <button type="button" aria-disabled=is_at_end on:click=move |_| next().into_iter().for_each(|step| judging.choose(step))>{label}</button> }
+    };
+    view! {
+        <Show when=move || step.get().is_some()>
+            <section class="section" aria-labelledby="step">
+                <header class="row spread">
+                    <div><h2 id="step" tabindex="-1">{name}</h2><p class="note">{outcome}</p></div>
+                    <div class="row">{neighbour("← Lower load", -1)}{neighbour("Higher load →", 1)}</div>
+                </header>
+                <div class="columns"><Charts charts is_tall=true /></div>
+            </section>
+        </Show>
+    }
+}

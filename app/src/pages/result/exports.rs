@@ -1,0 +1,47 @@
+//! Saving the result as it stands on the page, with any change to the SLO.
+
+use leptos::prelude::*;
+use leptos::task::spawn_local;
+use loadline_shared::export::{self, Format};
+
+use super::Origin;
+use super::judging::Judging;
+use crate::{address, browser};
+
+#[component]
+pub fn Exports(judging: Judging, origin: Origin) -> impl IntoView {
+    let save = move |format: Format| {
+        let (run, report, slo) = (judging.run.read_value(), judging.report.read(), judging.slo.get());
+        let stem = match origin {
+            Origin::Served(_, name) => name.read_value().replace('/', "-"),
+            Origin::Saved(_) => "report".into(),
+        };
+        let file = format!("{stem}.{}", format.extension());
+        match (export::text(format, &run, &report), origin) {
+            (Some(text), _) => browser::download(&file, &text),
+            (None, Origin::Saved(page)) => {
+                browser::download(&file, &page.read_value().with(&slo, &export::plain(&run, &report)))
+            }
+            (None, Origin::Served(runner, name)) => spawn_local(async move {
+                let page = runner.page(&name.get_value(), &slo).await;
+                judging.problem.set(page.map(|page| browser::download(&file, &page)).err());
+            }),
+        }
+    };
+    let again = match origin {
+        Origin::Served(runner, name) if runner.access.can_control => {
+            Some(address::to_repeat(&name.read_value()))
+        }
+        _ => None,
+    };
+    let button = move |name: &'static str, format: Format| view! { <button type="button" on:click=move |_| save(format)>{name}</button> };
+    view! {
+        <div class="row">
+            {again.map(|again| view! { <a class="button" href=again>"Run again"</a> })}
+            {button("CSV", Format::Csv)}
+            {button("Markdown", Format::Markdown)}
+            {button("JUnit", Format::Junit)}
+            <button type="button" class="primary" on:click=move |_| save(Format::Html)>"Save page"<span class="wide">" to share"</span></button>
+        </div>
+    }
+}

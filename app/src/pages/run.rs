@@ -1,0 +1,90 @@
+//! A run's address: live while it goes on, and then its result.
+
+use gloo_timers::future::TimeoutFuture;
+use leptos::prelude::*;
+use leptos::task::spawn_local;
+use loadline_shared::live::{Live, MOST_SECONDS, Second};
+use loadline_shared::protocol;
+use loadline_shared::snapshot::Snapshot;
+use loadline_shared::text::Invalid;
+
+use super::live::LivePage;
+use super::result::{Origin, ResultPage};
+use crate::components::Problem;
+use crate::connection::{Runner, unreachable};
+
+const RETRY_MS: u32 = 1000;
+
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    live: RwSignal<Option<Live>>,
+    seconds: RwSignal<Vec<Second>>,
+    result: RwSignal<Option<Snapshot>>,
+    problem: RwSignal<Option<Invalid>>,
+}
+
+#[component]
+pub fn Run(runner: Runner, name: String) -> impl IntoView {
+    let (seen, name) = (Seen::default(), StoredValue::new(name));
+    spawn_local(async move {
+        if let Err(problem) = seen.follow(runner, &name.get_value()).await {
+            seen.live.set(None);
+            seen.problem.set(Some(problem));
+        }
+    });
+    let is_live = Memo::new(move |_| seen.live.with(Option::is_some));
+    let page = move || {
+        seen.result.track();
+        if let Some(run) = seen.result.write_untracked().take() {
+            view! { <ResultPage run origin=Origin::Served(runner, name) /> }.into_any()
+        } else if is_live.get() {
+            let live = Memo::new(move |before: Option<&Live>| {
+                seen.live.get().or_else(|| before.cloned()).unwrap_or_default()
+            });
+            view! { <LivePage runner name live seconds=seen.seconds /> }.into_any()
+        } else {
+            let is_waiting = move || seen.problem.with(Option::is_none);
+            view! { <Show when=is_waiting><p class="head note" role="status">"Reading the run…"</p></Show> }
+                .into_any()
+        }
+    };
+    view! { <Problem problem=seen.problem />{page} }
+}
+
+impl Seen {
+    /// Until the run is over. While the runner cannot be reached, it keeps trying.
+    async fn follow(self, runner: Runner, name: &str) -> Result<(), Invalid> {
+        loop {
+            match runner.snapshot(name).await {
+                Ok(Some(packed)) => {
+                    self.problem.set(None);
+                    self.result.set(Some(Snapshot::unpack(&packed)?));
+                    return Ok(());
+                }
+                Ok(None) => {
+                    if runner.follow(name, |update| self.take(update)).await.is_none() {
+                        self.problem.set(Some(Invalid::new(
+                            "the live figures have stopped",
+                            "Trying again; the run goes on",
+                        )));
+                    }
+                }
+                Err(problem) if problem == unreachable() => self.problem.set(Some(problem)),
+                Err(problem) => return Err(problem),
+            }
+            TimeoutFuture::new(RETRY_MS).await;
+        }
+    }
+
+    fn take(self, update: protocol::Update) {
+        let protocol::Update::Live(live, fresh) = update else { return };
+        self.problem.set(None);
+        self.live.set(Some(*live));
+        self.seconds.update(|seconds| {
+            // A new socket starts from the beginning.
+            seconds.retain(|known| fresh.first().is_none_or(|first| known.nth < first.nth));
+            seconds.extend(fresh);
+            seconds.drain(..seconds.len().saturating_sub(MOST_SECONDS));
+        });
+    }
+}

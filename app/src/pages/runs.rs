@@ -1,0 +1,100 @@
+//! Every run in the results folder.
+
+use gloo_timers::future::TimeoutFuture;
+use leptos::prelude::*;
+use leptos::task::spawn_local;
+use loadline_shared::event::Status;
+use loadline_shared::protocol::{Entry, State};
+use loadline_shared::text::Invalid;
+use loadline_shared::words::sentence;
+
+use crate::components::{HeadlineText, Icon, Problem};
+use crate::connection::Runner;
+use crate::{address, browser};
+
+const REFRESH_MS: u32 = 2000;
+
+#[component]
+pub fn Runs(runner: Runner) -> impl IntoView {
+    browser::set_title("Runs");
+    let entries = RwSignal::new(None::<Vec<Entry>>);
+    let (problem, refusal) = (RwSignal::new(None::<Invalid>), RwSignal::new(None::<Invalid>));
+    let refresh = async move || {
+        problem.set(runner.runs().await.map(|found| entries.set(Some(found))).err());
+    };
+    spawn_local(async move {
+        loop {
+            if !document().hidden() || entries.with_untracked(Option::is_none) {
+                refresh().await;
+            }
+            TimeoutFuture::new(REFRESH_MS).await;
+        }
+    });
+    let delete = Callback::new(move |name: String| {
+        let question =
+            format!("Delete the run {name}, with its records and its report? This cannot be undone.");
+        if window().confirm_with_message(&question) == Ok(true) {
+            spawn_local(async move {
+                refusal.set(runner.delete(&name).await.err());
+                refresh().await;
+                browser::focus("h1");
+            });
+        }
+    });
+    let can_control = runner.access.can_control;
+    view! {
+        <header class="head"><h1 tabindex="-1">"Runs"</h1></header>
+        <Problem problem=Signal::derive(move || problem.get().or(refusal.get())) />
+        <ul class="runs">
+            <For each=move || entries.get().unwrap_or_default() key=|entry| format!("{entry:?}") let:entry>
+                <Row entry delete=can_control.then_some(delete) />
+            </For>
+        </ul>
+        <Show when=move || entries.read().as_ref().is_some_and(Vec::is_empty)>
+            <p class="empty">
+                "There are no runs yet. "
+                {can_control.then(|| view! { <a href="/new">"Start one"</a>", or run " <code>"loadline sweep"</code> " in the same folder." })}
+            </p>
+        </Show>
+    }
+}
+
+#[component]
+fn Row(entry: Entry, delete: Option<Callback<String>>) -> impl IntoView {
+    let Entry { name, title, when, labels, state, .. } = entry;
+    let flag = |kind: &'static str, text: &'static str| view! { <span class=format!("verdict {kind}")><Icon kind />{text}</span>" " };
+    let answer = match state.clone() {
+        State::Running => flag("pass", "Running").into_any(),
+        State::Unreadable(problem) => {
+            view! { {flag("fail", "Unreadable")}{sentence(&problem.cause)} }.into_any()
+        }
+        State::Over(status, headline) => {
+            let flag = match status {
+                Status::Complete => None,
+                Status::Failed => Some(flag("fail", "Failed")),
+                Status::Interrupted => Some(flag("warn", "Interrupted")),
+            };
+            view! { {flag}<HeadlineText headline /> }.into_any()
+        }
+    };
+    let actions = delete.filter(|_| state != State::Running).map(|delete| {
+        let (again, label, name) = (address::to_repeat(&name), format!("Delete {name}"), name.clone());
+        view! {
+            <a class="button" href=again>"Run again"</a>
+            <button type="button" aria-label=label on:click=move |_| delete.run(name.clone())>"Delete"</button>
+        }
+    });
+    view! {
+        <li>
+            <div>
+                <h2><a href=address::of_run(&name)>{title}</a></h2>
+                <p class="note">{when}" · "{name.clone()}</p>
+            </div>
+            <div>
+                <p>{answer}</p>
+                <p class="labels">{labels.into_iter().map(|label| view! { <code>{label}</code> }).collect_view()}</p>
+            </div>
+            <div class="row">{actions}</div>
+        </li>
+    }
+}

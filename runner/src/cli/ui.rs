@@ -1,0 +1,93 @@
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::clock::block_on;
+use crate::exit::{Error, Exit, Result};
+use crate::signal::Interrupts;
+use crate::store::{RESULTS, Results};
+use crate::terminal;
+use crate::web::{self, Guard};
+
+const DEFAULT_PORT: u16 = 7878;
+
+#[derive(Debug, Args)]
+pub struct Ui {
+    /// The app's port [default: 7878, or a free one if that is taken]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// The address to listen on; 0.0.0.0 lets other machines in
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1")]
+    host: String,
+    /// Only print the app's URL
+    #[arg(long)]
+    no_open: bool,
+    /// The folder that holds the runs
+    #[arg(long, value_name = "DIR", default_value = RESULTS)]
+    results: PathBuf,
+}
+
+impl Ui {
+    pub fn execute(self) -> Result<Exit> {
+        if self.results.exists() && !self.results.is_dir() {
+            let cause = format!("{} is not a folder", self.results.display());
+            return Err(Error::bad_input(cause, "Name a folder of runs, or a new one, with --results"));
+        }
+        let (listener, address) = self.listen().map_err(|error| {
+            let port = self.port.map(|port| format!(", port {port}")).unwrap_or_default();
+            let cause = format!("cannot listen on {}{port}: {error}", self.host);
+            Error::bad_input(cause, "Choose another --port or --host, or leave them out")
+        })?;
+        let guard = Guard::new(address.ip());
+        block_on(async {
+            let interrupts = Interrupts::catch().map_err(Error::out_of_resources)?;
+            self.announce(address, &guard)?;
+            web::serve(listener, guard, Results(self.results), interrupts).await
+        })
+    }
+
+    fn listen(&self) -> io::Result<(TcpListener, SocketAddr)> {
+        // One address, or a port that is taken on one of a name's addresses would pass for free.
+        let mut addresses = (self.host.trim_matches(['[', ']']), 0).to_socket_addrs()?;
+        let host = addresses.next().ok_or(io::ErrorKind::AddrNotAvailable)?.ip();
+        let listener = match (TcpListener::bind((host, self.port.unwrap_or(DEFAULT_PORT))), self.port) {
+            (Err(error), None) if error.kind() == io::ErrorKind::AddrInUse => TcpListener::bind((host, 0)),
+            (bound, _) => bound,
+        }?;
+        listener.local_addr().map(|address| (listener, address))
+    }
+
+    fn announce(&self, address: SocketAddr, guard: &Guard) -> Result<()> {
+        let port = address.port();
+        let (own, shared) = match address.ip().is_unspecified() {
+            true => (
+                SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), port).to_string(),
+                format!("{}:{port}", gethostname::gethostname().to_string_lossy()),
+            ),
+            false => (address.to_string(), address.to_string()),
+        };
+        let url = format!("http://{own}/#token={}", guard.control_token());
+        terminal::print(&format!("{url}\nView only: http://{shared}/runs#token={}", guard.view_token()))?;
+        let reach = match address.ip().is_loopback() {
+            true => format!("From another machine, forward the port first: ssh -L {port}:{address} HOST"),
+            false => "Other machines can reach it, and nothing is encrypted: a network can read the tokens and keys.".into(),
+        };
+        terminal::note(
+            "note",
+            &format!(
+                "The first link starts and stops runs; the second only shows them. Ctrl-C ends both.\n{reach}"
+            ),
+        );
+        // Without a desktop, the opener would start a text browser in this terminal.
+        let has_desktop = !cfg!(target_os = "linux")
+            || ["DISPLAY", "WAYLAND_DISPLAY", "WSL_DISTRO_NAME"]
+                .iter()
+                .any(|name| std::env::var_os(name).is_some());
+        if !self.no_open && has_desktop && open::that_detached(&url).is_err() {
+            terminal::note("note", "No browser could be opened; paste the first link into one.");
+        }
+        Ok(())
+    }
+}

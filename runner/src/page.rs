@@ -1,0 +1,107 @@
+//! The app's bundle, and the two pages made of it: the shell that is served, and the file that is saved.
+
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use loadline_shared::protocol::{ChosenSlo, PLAIN_ID, SLO_ATTRIBUTE, SNAPSHOT_ID};
+use loadline_shared::report::Report;
+use loadline_shared::snapshot::Snapshot;
+use loadline_shared::text::harmless;
+use loadline_shared::{export, words};
+use quick_xml::escape::escape;
+use ring::digest::{SHA256, digest};
+
+pub const STYLE: &str = include_str!("../assets/app.css");
+pub const WASM_GZIP: &[u8] = include_bytes!("../assets/app.wasm.gz");
+const GLUE: &str = include_str!("../assets/app.js");
+const STAMP: &str = include_str!("../assets/stamp");
+
+const HEAD: &str = r#"<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 24 24' fill='none' stroke='%23848c99' stroke-width='3'%3E%3Ccircle cx='12' cy='12' r='8'/%3E%3Cpath d='M0 12h24'/%3E%3C/svg%3E">"#;
+
+/// It decompresses the module by itself, since a page on disk may fetch nothing.
+const START_SAVED: &str = r#"
+(async () => {
+  const gzip = Uint8Array.from(atob(document.getElementById("wasm").textContent), (c) => c.charCodeAt(0));
+  const stream = new Blob([gzip]).stream().pipeThrough(new DecompressionStream("gzip"));
+  await wasm_bindgen({ module_or_path: await new Response(stream).arrayBuffer() });
+})();
+"#;
+
+/// The page of every address of the app. It holds no data.
+pub fn shell() -> String {
+    format!(
+        r#"<!doctype html>
+<html lang="en"><head>{HEAD}
+<title>loadline</title>
+<link rel="stylesheet" href="/app.css">
+<script defer src="/app.js"></script>
+</head><body><noscript>loadline needs JavaScript and WebAssembly.</noscript></body></html>
+"#
+    )
+}
+
+/// An entity tag that changes with the bundle.
+pub fn tag() -> &'static str {
+    static TAG: LazyLock<String> = LazyLock::new(|| format!("\"{}\"", hash(&[STAMP, STYLE].concat())));
+    &TAG
+}
+
+fn hash(text: &str) -> String {
+    BASE64.encode(digest(&SHA256, text.as_bytes()))
+}
+
+pub fn served_script() -> String {
+    format!("{GLUE}\nwasm_bindgen({{ module_or_path: \"/app.wasm\" }});\n")
+}
+
+/// One file that holds the run and the app, and opens with `slo` in place of the run's own.
+pub fn saved(run: &Snapshot, slo: Option<&ChosenSlo>) -> String {
+    let mut plan = run.plan.clone();
+    slo.inspect(|chosen| plan.set_slo(chosen.0.as_ref()));
+    let mut plain = export::plain(run, &Report::new(&run.summary, &plan.objectives()));
+    let script = format!("{GLUE}{START_SAVED}");
+    let app = match run.pack() {
+        Ok(snapshot) => format!(
+            r#"<script type="application/octet-stream" id="{SNAPSHOT_ID}">{snapshot}</script>
+<script type="application/octet-stream" id="wasm">{}</script>
+<script>{script}</script>"#,
+            BASE64.encode(WASM_GZIP)
+        ),
+        Err(invalid) => {
+            plain += &format!("\n{}", words::sentence(&invalid.to_string()));
+            String::new()
+        }
+    };
+    let text = |text: &str| escape(harmless(text)).into_owned();
+    format!(
+        r#"<!doctype html>
+<html lang="en"{slo}><head>{HEAD}
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'sha256-{script_hash}' 'wasm-unsafe-eval'; style-src 'sha256-{style_hash}'; img-src data:; base-uri 'none'; form-action 'none'">
+<title>{title} · loadline</title>
+<style>{STYLE}</style>
+</head><body><pre id="{PLAIN_ID}">{plain}</pre>
+{app}
+</body></html>
+"#,
+        slo = slo.map(|slo| format!(r#" {SLO_ATTRIBUTE}="{}""#, text(&slo.to_string()))).unwrap_or_default(),
+        script_hash = hash(&script),
+        style_hash = hash(STYLE),
+        title = text(&words::title(&run.summary.setup)),
+        plain = text(&plain),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_bundle_can_stand_inside_a_page_unchanged() {
+        for text in [GLUE, STYLE].map(str::to_lowercase) {
+            assert!(!["</script", "</style", "<!--", "\r"].iter().any(|part| text.contains(part)));
+        }
+    }
+}

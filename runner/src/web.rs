@@ -1,0 +1,103 @@
+//! The app's server. It can aim load and holds keys, so every request passes the [`Guard`].
+
+mod check;
+mod follow;
+mod guard;
+mod launch;
+mod list;
+mod routes;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::serve::ListenerExt;
+use loadline_shared::text::Invalid;
+
+use self::follow::Followers;
+pub use self::guard::Guard;
+use self::launch::Launcher;
+use self::list::Listing;
+use crate::exit::{Error, Exit, Result};
+use crate::signal::Interrupts;
+use crate::store::Results;
+
+/// What the handlers share.
+struct App {
+    guard: Guard,
+    results: Results,
+    listing: Listing,
+    launcher: Launcher,
+    followers: Followers,
+}
+
+/// Serves until it is interrupted. A run that it started then ends in good order, unless a second
+/// interrupt gives up on that.
+pub async fn serve(
+    listener: std::net::TcpListener,
+    guard: Guard,
+    results: Results,
+    mut interrupts: Interrupts,
+) -> Result<Exit> {
+    let listener = listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(listener));
+    let listener = listener.map_err(Error::out_of_resources)?.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let (listing, launcher, followers) = Default::default();
+    let app = Arc::new(App { guard, results, listing, launcher, followers });
+    tokio::spawn(axum::serve(listener, routes::all(app.clone())).into_future());
+    interrupts.next().await;
+    let was_running = app.launcher.interrupt();
+    tokio::select! {
+        () = app.launcher.close() => {}
+        () = interrupts.next() => {}
+    }
+    Ok(if was_running { Exit::Interrupted } else { Exit::Done })
+}
+
+/// A request that is not served, with the cause and the remedy.
+#[derive(Debug)]
+struct Refusal(StatusCode, Invalid);
+
+type Answer<T> = std::result::Result<T, Refusal>;
+
+impl Refusal {
+    fn new(status: StatusCode, cause: impl Into<String>, remedy: &str) -> Self {
+        Self(status, Invalid::new(cause, remedy))
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, Json(self.1)).into_response()
+    }
+}
+
+impl From<Invalid> for Refusal {
+    fn from(invalid: Invalid) -> Self {
+        Self(StatusCode::UNPROCESSABLE_ENTITY, invalid)
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        error.problem.into()
+    }
+}
+
+/// Does work that reads files or waits on a thread of its own, so that the server goes on answering.
+async fn aside<T: Send + 'static>(work: impl FnOnce() -> Answer<T> + Send + 'static) -> Answer<T> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(own_fault()))
+}
+
+fn own_fault() -> Refusal {
+    Refusal::new(
+        StatusCode::INTERNAL_SERVER_ERROR,
+        "loadline failed",
+        "Its terminal says why; please report it",
+    )
+}
+
+/// What these locks guard stays whole even if a holder panics.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,58 @@
+//! The form's check of a server: its models, and one short request.
+
+use std::time::Duration;
+
+use loadline_shared::gate::Gate;
+use loadline_shared::length::Length;
+use loadline_shared::plan::Plan;
+use loadline_shared::protocol::Connection;
+use loadline_shared::shard::Shard;
+use loadline_shared::units::Span;
+
+use crate::client::probe::probe;
+use crate::client::{Server, models};
+use crate::clock::{RunClock, block_on};
+use crate::exit::Result;
+use crate::prompt::RunSalt;
+use crate::run;
+
+/// Short, since the server may charge by the token.
+const TRIAL_TOKENS: (u32, u32) = (32, 16);
+const PATIENCE: Span = Span(Duration::from_secs(60));
+const MOST_MODELS: usize = 1000;
+
+/// Blocks until the server has answered, or has not.
+pub(super) fn server(mut plan: Plan, api_key: Option<String>, may_try: bool) -> Connection {
+    plan.target.timeout = plan.target.timeout.min(PATIENCE);
+    for class in &mut plan.classes {
+        (class.input_tokens, class.output_tokens) =
+            (Length::Fixed(TRIAL_TOKENS.0), Some(Length::Fixed(TRIAL_TOKENS.1)));
+    }
+    let mut found = Connection::default();
+    found.problem =
+        block_on(look(plan, api_key.as_deref(), may_try, &mut found)).err().map(|error| error.problem);
+    found.wants_key = found.problem.as_ref().is_some_and(|problem| {
+        ["HTTP 401 ", "HTTP 403 "].iter().any(|status| problem.cause.contains(status))
+    });
+    found
+}
+
+async fn look(mut plan: Plan, api_key: Option<&str>, may_try: bool, found: &mut Connection) -> Result<()> {
+    let server = Server::new(&plan, &run::endpoint(&plan)?, api_key).await?;
+    let tries = may_try && plan.target.probe;
+    match models::list(&server).await {
+        Ok(models) => found.models = models.into_iter().take(MOST_MODELS).collect(),
+        // Not every server has a list, and with a model named the trial shows whether it works.
+        Err(_) if tries && plan.target.model.is_some() => {}
+        Err(error) => return Err(error),
+    }
+    if let [only] = &found.models[..] {
+        plan.target.model.get_or_insert_with(|| only.clone());
+    }
+    found.model.clone_from(&plan.target.model);
+    if tries && found.model.is_some() {
+        let (salt, gate) = (RunSalt::new(&plan), Gate::new(&plan.limits, Shard::WHOLE));
+        found.trial = probe(&server, &mut plan, salt, &gate, RunClock::start()).await?.timing;
+    }
+    Ok(())
+}

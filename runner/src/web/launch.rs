@@ -1,0 +1,134 @@
+//! Starting a run from the app. It has a thread of its own, and goes on without any viewer.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use loadline_shared::plan::{self, Plan};
+use loadline_shared::protocol::{ApiKey, KEY_VARIABLE, Launch};
+use loadline_shared::text::Invalid;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+
+use super::{Answer, App, Refusal, aside, list, lock, own_fault};
+use crate::exit::Error;
+use crate::run::{self, Ended, Options, Overseer};
+use crate::signal::Interrupts;
+use crate::store::Place;
+use crate::terminal;
+
+/// A run that has ended on its page may still be writing its report.
+const WINDING_UP: Duration = Duration::from_secs(3);
+
+pub(super) struct Launcher {
+    /// One run at a time: two would measure each other.
+    slot: Arc<Semaphore>,
+    latest: Mutex<Option<Latest>>,
+}
+
+struct Latest {
+    interrupt: UnboundedSender<()>,
+    /// `None` while it reaches for the server.
+    folder: Option<PathBuf>,
+}
+
+impl Default for Launcher {
+    fn default() -> Self {
+        Self { slot: Arc::new(Semaphore::new(1)), latest: Mutex::default() }
+    }
+}
+
+impl Launcher {
+    /// Whether there was a run to interrupt.
+    pub fn interrupt(&self) -> bool {
+        lock(&self.latest).as_ref().is_some_and(|latest| latest.interrupt.send(()).is_ok())
+    }
+
+    /// Gives up a run that is still waiting for its server.
+    pub fn cancel_start(&self) {
+        if let Some(Latest { interrupt, folder: None }) = &*lock(&self.latest) {
+            let _ = interrupt.send(());
+        }
+    }
+
+    /// Waits for the run to end, and lets no other start.
+    pub async fn close(&self) {
+        let _idle = self.slot.acquire().await;
+        self.slot.close();
+    }
+
+    /// Whether nothing more will be written to `folder` from here.
+    pub async fn has_done_with(&self, folder: &Path) -> bool {
+        let is_latest =
+            lock(&self.latest).as_ref().is_some_and(|latest| latest.folder.as_deref() == Some(folder));
+        !is_latest || self.take_slot().await.is_some()
+    }
+
+    async fn take_slot(&self) -> Option<OwnedSemaphorePermit> {
+        tokio::time::timeout(WINDING_UP, self.slot.clone().acquire_owned()).await.ok()?.ok()
+    }
+}
+
+/// The plan, and the key to send. The runner's own key is sent only if the form asks for it.
+pub(super) fn understand(launch: Launch) -> Result<(Plan, Option<String>), Invalid> {
+    plan::check_size(launch.plan.len() as u64)?;
+    let key = match launch.key {
+        ApiKey::None => None,
+        ApiKey::Typed(key) => Some(key.trim().to_owned()).filter(|key| !key.is_empty()),
+        ApiKey::Environment => Some(run::key_in(KEY_VARIABLE).ok_or_else(|| {
+            Invalid::new(
+                format!("the runner has no {KEY_VARIABLE}"),
+                "Type the key, or start loadline with that variable",
+            )
+        })?),
+    };
+    Ok((Plan::from_toml(&launch.plan)?.resolve()?, key))
+}
+
+fn busy(what: &str) -> Refusal {
+    Refusal::new(
+        StatusCode::CONFLICT,
+        format!("{what}, and only one run may go at a time"),
+        "Wait for it, or stop it",
+    )
+}
+
+/// Refuses if any run is going, whichever process started it.
+pub(super) fn check_idle(app: &App) -> Answer<()> {
+    match app.results.runs().find(list::is_running) {
+        Some(run) => Err(busy(&format!("{} is still going", run.name))),
+        None => Ok(()),
+    }
+}
+
+/// The name of the new run, once its server has answered.
+pub(super) async fn start(app: Arc<App>, plan: Plan, api_key: Option<String>) -> Answer<String> {
+    let checked = app.clone();
+    aside(move || check_idle(&checked)).await?;
+    let slot = app.launcher.take_slot().await.ok_or_else(|| busy("another run is starting or ending"))?;
+    let ((interrupt, interrupts), (started, folder)) = (Interrupts::channel(), oneshot::channel());
+    *lock(&app.launcher.latest) = Some(Latest { interrupt, folder: None });
+
+    let place = Place::Under(app.results.0.clone());
+    let options = Options { api_key, place, overseer: Overseer::App { interrupts, started } };
+    let (failed, failure) = oneshot::channel::<Error>();
+    let work = move || {
+        let _slot = slot;
+        let saved =
+            run::execute(plan, options).and_then(|ended| ended.map_or(Ok(()), |Ended { saved, .. }| saved));
+        // Once the run has started, nobody waits for its error.
+        if let Err(Err(error)) = saved.map_err(|error| failed.send(error)) {
+            terminal::note("error", &error.problem.to_string());
+        }
+    };
+    std::thread::Builder::new().name("run".into()).spawn(work).map_err(Error::out_of_resources)?;
+
+    let Ok(folder) = folder.await else {
+        let cancelled = || Refusal::new(StatusCode::CONFLICT, "the start was cancelled", "No load was sent");
+        return Err(failure.await.map_or_else(|_| cancelled(), Refusal::from));
+    };
+    let name = app.results.name_of(&folder).ok_or_else(own_fault);
+    lock(&app.launcher.latest).iter_mut().for_each(|latest| latest.folder = Some(folder.clone()));
+    name
+}

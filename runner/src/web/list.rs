@@ -1,0 +1,85 @@
+//! The list of runs.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
+
+use loadline_shared::protocol::{Entry, State};
+use loadline_shared::report::Report;
+use loadline_shared::snapshot::Snapshot;
+use loadline_shared::words;
+
+use super::lock;
+use crate::clock::since_epoch;
+use crate::exit::Result;
+use crate::store::{Results, RunFolder, RunReader};
+
+/// Files that have not changed for this long are not those of a running run, whatever the clocks.
+const LONG_STILL: Duration = Duration::from_secs(600);
+
+/// Remembers the entries of runs that are over, until their files change.
+#[derive(Default)]
+pub(super) struct Listing(Mutex<HashMap<(String, Option<SystemTime>), Entry>>);
+
+impl Listing {
+    /// The newest first.
+    pub fn entries(&self, results: &Results) -> Vec<Entry> {
+        let mut kept = lock(&self.0);
+        let mut known = std::mem::take(&mut *kept);
+        let mut entries = Vec::new();
+        for folder in results.runs() {
+            let key = (folder.name.clone(), folder.changed());
+            let entry = known.remove(&key).unwrap_or_else(|| entry(&folder));
+            if matches!(entry.state, State::Over(..)) {
+                kept.insert(key, entry.clone());
+            }
+            entries.push(entry);
+        }
+        entries.sort_by(|a, b| (b.since_epoch, &b.name).cmp(&(a.since_epoch, &a.name)));
+        entries
+    }
+}
+
+pub(super) fn is_running(folder: &RunFolder) -> bool {
+    let is_still =
+        folder.changed().and_then(|changed| changed.elapsed().ok()).is_some_and(|age| age > LONG_STILL);
+    !is_still && events(folder).is_ok_and(|reader| reader.summary.is_running(since_epoch()))
+}
+
+fn events(folder: &RunFolder) -> Result<RunReader> {
+    let mut reader = RunReader::open(&folder.path)?;
+    reader.read_events().map(|()| reader)
+}
+
+fn entry(folder: &RunFolder) -> Entry {
+    read_entry(folder).unwrap_or_else(|error| Entry {
+        name: folder.name.clone(),
+        title: folder.name.clone(),
+        when: words::DASH.into(),
+        since_epoch: Duration::ZERO,
+        labels: Vec::new(),
+        state: State::Unreadable(error.problem),
+    })
+}
+
+fn read_entry(folder: &RunFolder) -> Result<Entry> {
+    let mut reader = events(folder)?;
+    let setup = reader.summary.setup.clone();
+    let over = |report: Report| State::Over(report.status, words::headline(&report));
+    let state = if reader.summary.is_running(since_epoch()) {
+        State::Running
+    } else if let Some(report) = folder.saved_report() {
+        over(report)
+    } else {
+        reader.read_on(None)?;
+        over(Snapshot::new(reader.plan, reader.summary).report())
+    };
+    Ok(Entry {
+        name: folder.name.clone(),
+        title: words::title(&setup),
+        when: words::when(&setup),
+        since_epoch: setup.since_epoch,
+        labels: words::labels(&setup.labels),
+        state,
+    })
+}

@@ -1,0 +1,174 @@
+//! Every address of the server, by the right that it needs.
+
+use std::sync::Arc;
+
+use axum::extract::ws::WebSocketUpgrade;
+use axum::extract::{DefaultBodyLimit, FromRequestParts, Path, Query, Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::{Next, from_fn, from_fn_with_state};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::{delete, get, post};
+use axum::{Json, Router};
+use loadline_shared::plan;
+use loadline_shared::protocol::{
+    Access, ChosenSlo, Connection, Entry, KEY_VARIABLE, Launch, SOCKET_PROTOCOL,
+};
+use loadline_shared::snapshot::Snapshot;
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+
+use super::guard::{self, Right};
+use super::{Answer, App, Refusal, aside, check, follow, launch, list, own_fault};
+use crate::store::{self, RunFolder};
+use crate::{page, run};
+
+/// Room for the largest plan, escaped as JSON.
+const LARGEST_BODY: usize = 2 * plan::LARGEST_FILE as usize;
+/// A page sends nothing on its socket but the close.
+const LARGEST_MESSAGE: usize = 1024;
+
+type Shared = State<Arc<App>>;
+
+pub(super) fn all(app: Arc<App>) -> Router {
+    let demand = |right: Right| from_fn_with_state((app.clone(), right), guard::demand);
+    let view = Router::new()
+        .route("/api/access", get(access))
+        .route("/api/runs", get(runs))
+        .route("/api/runs/{name}", get(snapshot))
+        .route("/api/runs/{name}/page", get(saved_page))
+        .route("/ws/{name}", get(socket))
+        .route_layer(demand(Right::View));
+    let control = Router::new()
+        .route("/api/check", post(check_server))
+        .route("/api/runs", post(start))
+        .route("/api/starting", delete(cancel_start))
+        .route("/api/runs/{name}", delete(delete_run))
+        .route("/api/runs/{name}/stop", post(stop))
+        .route("/api/runs/{name}/plan", get(saved_plan))
+        .route_layer(demand(Right::Control));
+    let typed = |kind: &'static str| [(header::CONTENT_TYPE, kind)];
+    let wasm = (typed("application/wasm"), [(header::CONTENT_ENCODING, "gzip")], page::WASM_GZIP);
+    let bundle = Router::new()
+        .route("/app.css", get((typed("text/css; charset=utf-8"), page::STYLE)))
+        .route("/app.js", get((typed("text/javascript; charset=utf-8"), page::served_script())))
+        .route("/app.wasm", get(wasm))
+        .layer(from_fn(unless_cached));
+    let shell = ["/", "/new", "/runs", "/runs/{name}"].into_iter();
+    shell
+        .fold(bundle, |router, path| router.route(path, get(Html(page::shell()))))
+        .merge(view)
+        .merge(control)
+        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .layer(from_fn_with_state(app.clone(), guard::own_pages_only))
+        .with_state(app)
+}
+
+/// Each page of the app loads the bundle, which through a tunnel would be slow.
+async fn unless_cached(request: Request, next: Next) -> Response {
+    let tag = page::tag();
+    let is_cached = request.headers().get(header::IF_NONE_MATCH).is_some_and(|known| known == tag);
+    let response = if is_cached { StatusCode::NOT_MODIFIED.into_response() } else { next.run(request).await };
+    ([(header::ETAG, tag), (header::CACHE_CONTROL, "no-cache")], response).into_response()
+}
+
+impl FromRequestParts<Arc<App>> for RunFolder {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
+        let name = Path::<String>::from_request_parts(parts, app).await.ok();
+        name.and_then(|name| app.results.find(&name)).ok_or_else(|| {
+            let remedy = "It may have been deleted, or lie outside the folder that --results names";
+            Refusal::new(StatusCode::NOT_FOUND, "there is no run of this name", remedy).into_response()
+        })
+    }
+}
+
+async fn access(State(app): Shared, headers: HeaderMap) -> Json<Access> {
+    let can_control = app.guard.right(&headers) == Some(Right::Control);
+    Json(Access { can_control, has_key: can_control && run::key_in(KEY_VARIABLE).is_some() })
+}
+
+async fn runs(State(app): Shared) -> Answer<Json<Vec<Entry>>> {
+    aside(move || Ok(Json(app.listing.entries(&app.results)))).await
+}
+
+/// Reads a whole run, and makes something of it. However many tabs ask, one run is in memory at a time.
+async fn read<T: Send + 'static>(
+    folder: RunFolder,
+    make: impl FnOnce(Snapshot) -> Answer<T> + Send + 'static,
+) -> Answer<T> {
+    static TURN: Semaphore = Semaphore::const_new(1);
+    let turn = TURN.acquire().await;
+    aside(move || {
+        let _turn = turn;
+        let (plan, summary) = store::read_run(&folder.path)?;
+        make(Snapshot::new(plan, summary))
+    })
+    .await
+}
+
+async fn is_running(folder: &RunFolder) -> Answer<bool> {
+    let folder = folder.clone();
+    aside(move || Ok(list::is_running(&folder))).await
+}
+
+/// Null while the run goes on.
+async fn snapshot(folder: RunFolder) -> Answer<Json<Option<String>>> {
+    if is_running(&folder).await? {
+        return Ok(Json(None));
+    }
+    read(folder, |run| Ok(Json(Some(run.pack()?)))).await
+}
+
+#[derive(Deserialize)]
+struct PageQuery {
+    slo: Option<String>,
+}
+
+async fn saved_page(folder: RunFolder, Query(query): Query<PageQuery>) -> Answer<Json<String>> {
+    let slo: Option<ChosenSlo> = query.slo.as_deref().map(str::parse).transpose()?;
+    read(folder, move |run| Ok(Json(page::saved(&run, slo.as_ref())))).await
+}
+
+/// With its headers, which a viewer does not get.
+async fn saved_plan(folder: RunFolder) -> Answer<Json<String>> {
+    aside(move || Ok(Json(folder.plan()?.to_toml()?))).await
+}
+
+async fn socket(State(app): Shared, folder: RunFolder, upgrade: WebSocketUpgrade) -> Answer<Response> {
+    let viewer = app.followers.join(folder)?;
+    let upgrade = upgrade.max_message_size(LARGEST_MESSAGE).max_frame_size(LARGEST_MESSAGE);
+    Ok(upgrade.protocols([SOCKET_PROTOCOL]).on_upgrade(|socket| follow::stream(socket, viewer)))
+}
+
+async fn check_server(State(app): Shared, Json(asked): Json<Launch>) -> Answer<Json<Connection>> {
+    let (plan, key) = launch::understand(asked)?;
+    // A trial request would disturb the run that is going.
+    aside(move || Ok(Json(check::server(plan, key, launch::check_idle(&app).is_ok())))).await
+}
+
+async fn start(State(app): Shared, Json(asked): Json<Launch>) -> Answer<Json<String>> {
+    let (plan, key) = launch::understand(asked)?;
+    // A task of its own, so that the run starts even if its page is closed at once.
+    tokio::spawn(launch::start(app, plan, key)).await.map_err(|_| own_fault())?.map(Json)
+}
+
+async fn cancel_start(State(app): Shared) -> Json<()> {
+    app.launcher.cancel_start();
+    Json(())
+}
+
+async fn stop(folder: RunFolder) -> Answer<Json<()>> {
+    if is_running(&folder).await? {
+        folder.ask_to_stop()?;
+    }
+    Ok(Json(()))
+}
+
+async fn delete_run(State(app): Shared, folder: RunFolder) -> Answer<Json<()>> {
+    if is_running(&folder).await? || !app.launcher.has_done_with(&folder.path).await {
+        return Err(Refusal::new(StatusCode::CONFLICT, "the run is still going", "Stop it first"));
+    }
+    aside(move || Ok(Json(folder.delete()?))).await
+}

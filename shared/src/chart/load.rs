@@ -1,0 +1,310 @@
+//! Charts over the loads of a run: the load line, goodput, and each user's speed.
+
+use super::{Anchor, Axis, Chart, Mark, Plot, greatest, short};
+use crate::report::{Report, StepReport};
+use crate::slo::{Metric, Objective};
+use crate::step::StepKind;
+use crate::units::to_ms;
+use crate::verdict::Verdict;
+use crate::words::{self, figure, load, milliseconds, number, percent, subject};
+
+type Indexed<'a> = (usize, &'a StepReport);
+
+/// The judged steps that have a place on an axis of load, in rising order.
+fn placed(report: &Report) -> Vec<Indexed<'_>> {
+    let has_place = |(_, step): &Indexed<'_>| {
+        step.kind.is_judged() && step.level().is_finite() && step.figures.requests.total() > 0
+    };
+    report.steps_by_load().into_iter().filter(has_place).collect()
+}
+
+/// A figure of each step. An invalid one says nothing of the server, and stays off the line.
+fn curve(steps: &[Indexed<'_>], y: impl Fn(&StepReport) -> Option<f64>) -> Vec<(f64, Option<f64>)> {
+    valid(steps).map(|step| (step.level(), y(step))).collect()
+}
+
+fn valid<'a>(steps: &[Indexed<'a>]) -> impl Iterator<Item = &'a StepReport> {
+    steps.iter().map(|step| step.1).filter(|step| step.figures.verdict != Some(Verdict::Invalid))
+}
+
+/// The measured point that lies `share` of the way along a curve.
+fn along(curve: &[(f64, Option<f64>)], share: f64) -> Option<(f64, f64)> {
+    let measured: Vec<(f64, f64)> = curve.iter().filter_map(|&(x, y)| Some((x, y?))).collect();
+    measured.get((measured.len().checked_sub(1)? as f64 * share) as usize).copied()
+}
+
+fn by_users(steps: &[Indexed<'_>]) -> bool {
+    steps.iter().any(|(_, step)| step.kind == StepKind::Concurrency)
+}
+
+fn load_axis(report: &Report, steps: &[Indexed<'_>], strides: u8) -> (Axis, &'static str) {
+    let levels =
+        steps.iter().map(|(_, step)| step.level()).chain(report.capacity.map(|capacity| capacity.rps));
+    let axis = Axis::between(0.0, greatest(levels) * 1.06, strides);
+    if by_users(steps) { (axis.whole(), "Concurrent users") } else { (axis, "Offered load, req/s") }
+}
+
+fn heading(step: &StepReport) -> String {
+    let verdict = step.figures.verdict.map(|verdict| format!(": {}", words::verdict(Some(verdict))));
+    format!("{} at {}{}", step.name, load(step), verdict.unwrap_or_default())
+}
+
+fn mark(step: &StepReport) -> Mark {
+    step.figures.verdict.map_or(Mark::Plain, Mark::Of)
+}
+
+/// What one panel of the load line shows.
+#[derive(Debug, Clone, Copy)]
+enum Panel {
+    Judged(Objective),
+    /// The p99 of a metric, in a run without objectives.
+    Unjudged(Metric),
+}
+
+impl Panel {
+    fn metric(self) -> Option<Metric> {
+        match self {
+            Self::Judged(objective) => objective.metric(),
+            Self::Unjudged(metric) => Some(metric),
+        }
+    }
+
+    /// In milliseconds, or for errors in percent.
+    fn value(self, step: &StepReport) -> Option<f64> {
+        match self {
+            Self::Judged(objective @ Objective::Errors(_)) => {
+                Some(step.against(objective)?.missed_share()? * 100.0)
+            }
+            Self::Judged(objective) => step.against(objective)?.observed_ms,
+            Self::Unjudged(metric) => Some(step.figures.of(metric)?.p99),
+        }
+    }
+
+    fn median(self, step: &StepReport) -> Option<f64> {
+        Some(step.figures.of(self.metric()?)?.p50).filter(|_| self.percentile() != "p50")
+    }
+
+    fn percentile(self) -> String {
+        match self {
+            Self::Judged(Objective::Latency { percentile, .. }) => format!("p{}", percentile.as_percent()),
+            Self::Judged(Objective::Errors(_)) => String::new(),
+            Self::Unjudged(_) => "p99".into(),
+        }
+    }
+
+    fn limit(self) -> Option<f64> {
+        match self {
+            Self::Judged(Objective::Latency { limit, .. }) => Some(to_ms(limit)),
+            Self::Judged(Objective::Errors(share)) => Some(share.as_percent()),
+            Self::Unjudged(_) => None,
+        }
+    }
+
+    fn with_unit(self, value: f64) -> String {
+        if self.metric().is_some() { milliseconds(Some(value)) } else { percent(value / 100.0) }
+    }
+
+    /// Against its own objective, which may hold in a step that fails another.
+    fn mark(self, step: &StepReport) -> Mark {
+        let Self::Judged(objective) = self else { return Mark::Plain };
+        match (step.against(objective).and_then(|found| found.met), step.figures.verdict) {
+            (_, Some(Verdict::Invalid)) => Mark::Of(Verdict::Invalid),
+            (Some(met), _) => Mark::Of(if met { Verdict::Pass } else { Verdict::Fail }),
+            (None, _) => Mark::Plain,
+        }
+    }
+
+    fn lines(self, step: &StepReport, value: f64) -> Vec<String> {
+        let name = self
+            .metric()
+            .map_or("Failed".into(), |metric| format!("{} {}", metric.short_name(), self.percentile()));
+        let median = self.median(step).map(|median| format!(", p50 {}", milliseconds(Some(median))));
+        let mut lines =
+            vec![heading(step), format!("{name} {}{}", self.with_unit(value), median.unwrap_or_default())];
+        if let Self::Judged(objective) = self
+            && let Some(found) = step.against(objective)
+        {
+            let requests = words::count(found.determined, "request");
+            lines.push(format!(
+                "{} of {requests} missed it; {} may",
+                number(found.missed as f64),
+                objective.allowed()
+            ));
+        }
+        lines
+    }
+}
+
+/// A panel for each objective, with the one that gives way first on top.
+pub fn load_line(report: &Report) -> Vec<Chart> {
+    let steps = placed(report);
+    let has_errors = steps.iter().any(|(_, step)| step.figures.requests.error > 0);
+    let is_measured = |panel: &Panel| steps.iter().any(|(_, step)| panel.value(step).is_some());
+    let judged = report.standings().into_iter().map(|standing| Panel::Judged(standing.objective));
+    let mut panels: Vec<Panel> =
+        judged.filter(|panel| is_measured(panel) && (has_errors || panel.metric().is_some())).collect();
+    if panels.iter().all(|panel| panel.metric().is_none()) {
+        let unjudged = [Metric::Ttft, Metric::Tpot, Metric::E2el].map(Panel::Unjudged);
+        panels.extend(unjudged.into_iter().filter(is_measured).take(2));
+    }
+    let last = panels.len().saturating_sub(1);
+    panels
+        .into_iter()
+        .enumerate()
+        .map(|(nth, each)| panel(report, &steps, each, (nth == 0, nth == last)))
+        .collect()
+}
+
+fn panel(report: &Report, steps: &[Indexed<'_>], panel: Panel, (is_first, is_last): (bool, bool)) -> Chart {
+    let (values, medians) = (curve(steps, |step| panel.value(step)), curve(steps, |step| panel.median(step)));
+    let shown = steps
+        .iter()
+        .flat_map(|(_, step)| [panel.value(step), panel.median(step)])
+        .flatten()
+        .chain(panel.limit());
+    let (title, y, unit) = match panel.metric() {
+        Some(metric) => (metric.long_name(), Axis::holding(shown, 4), format!("{}, ms", metric.short_name())),
+        None => ("Failed requests", Axis::up_to(greatest(shown), 4), "% of requests".into()),
+    };
+    let unit = if y.is_logarithmic() { unit + ", log scale" } else { unit };
+    let (x, x_name) = load_axis(report, steps, 11);
+    let mut plot = Plot::new(title, unit, x, y, if is_first { (34.0, 244.0) } else { (8.0, 148.0) });
+    if let Some(found) = report.slo_load {
+        plot.band(0.0, found.value, "zone");
+    }
+    plot.grid();
+    if is_last {
+        plot.base(x_name, short);
+    }
+    guides(&mut plot, report, is_first);
+    if let Some(limit) = panel.limit() {
+        plot.limit(limit, format!("Limit {limit}{}", if panel.metric().is_some() { " ms" } else { "%" }));
+    }
+    plot.series(medians.iter().copied(), "series quiet");
+    plot.series(values.iter().copied(), "series");
+    plot.name(along(&values, 0.3), -12.0, panel.percentile(), "label halo");
+    plot.name(along(&medians, 0.3), 18.0, "p50", "tick halo");
+    for &(index, step) in steps {
+        if let Some(value) = panel.value(step) {
+            plot.spot((step.level(), value), panel.mark(step), panel.lines(step, value), Some(index));
+        }
+    }
+    if is_first && !report.meta.slo.is_empty() {
+        plot.chart.legend = vec![("pass", "Meets this limit"), ("fail", "Misses it")];
+        let is_invalid = valid(steps).count() < steps.len();
+        plot.chart.legend.extend(is_invalid.then_some(("invalid", "Invalid")));
+    }
+    plot.chart
+}
+
+fn guides(plot: &mut Plot, report: &Report, are_named: bool) {
+    if let Some(found) = report.slo_load {
+        let anchor = if plot.across(found.value) < 45.0 { Anchor::Right } else { Anchor::Left };
+        let name = are_named.then(|| (format!("Meets SLO up to {}", number(found.value)), anchor, 1));
+        plot.guide(found.value, name, "guide pass", "label halo pass");
+    }
+    if let Some(capacity) = report.capacity {
+        let name = format!("Capacity {}{}", if capacity.saturated { "" } else { "≥ " }, number(capacity.rps));
+        plot.guide(capacity.rps, are_named.then_some((name, Anchor::Left, 2)), "guide", "label halo");
+    }
+}
+
+/// Goodput against the load, and each user's speed against the total.
+pub fn throughput(report: &Report) -> Vec<Chart> {
+    let steps = placed(report);
+    if steps.len() < 2 {
+        return Vec::new();
+    }
+    [goodput(report, &steps)].into_iter().chain(user_speed(report, &steps)).collect()
+}
+
+fn goodput(report: &Report, steps: &[Indexed<'_>]) -> Chart {
+    let (achieved, good) =
+        (curve(steps, |step| step.figures.achieved_rps), curve(steps, |step| step.figures.goodput_rps));
+    let peak = |curve: &[(f64, Option<f64>)]| curve.iter().filter_map(|point| point.1).reduce(f64::max);
+    let (title, subtitle) = match (peak(&good), along(&good, 1.0)) {
+        (Some(0.0), _) => ("No request met every limit".into(), "Requests a second"),
+        (Some(peak), last) => {
+            let falls = last.is_some_and(|(_, last)| last < 0.8 * peak);
+            let title = match falls {
+                true => format!("Goodput peaks at {} req/s, then falls", number(peak)),
+                false => format!("Goodput reaches {} req/s", number(peak)),
+            };
+            (title, "Requests a second that meet every limit")
+        }
+        (None, _) => {
+            (format!("Throughput reaches {} req/s", figure(peak(&achieved))), "Requests completed a second")
+        }
+    };
+    let highest = greatest(
+        steps.iter().flat_map(|(_, step)| [step.figures.achieved_rps, step.figures.goodput_rps]).flatten(),
+    );
+    let (x, x_name) = load_axis(report, steps, 6);
+    let mut plot = Plot::new(title, subtitle, x, Axis::up_to(highest, 4), (16.0, 212.0));
+    plot.grid();
+    plot.base(x_name, short);
+    let has_goodput = peak(&good).is_some();
+    plot.series(achieved.iter().copied(), if has_goodput { "series quiet" } else { "series" });
+    plot.series(good.iter().copied(), "series");
+    plot.name(along(&achieved, 1.0), -10.0, "Achieved", "tick halo");
+    plot.name(along(&good, 0.3), 22.0, "Goodput", "label halo");
+    for &(index, step) in steps {
+        let figures = &step.figures;
+        let mut lines = vec![heading(step), format!("Achieved {} req/s", figure(figures.achieved_rps))];
+        lines.extend(figures.goodput_rps.map(|rps| format!("Goodput {} req/s", number(rps))));
+        if let Some(rps) = figures.goodput_rps.or(figures.achieved_rps) {
+            plot.spot((step.level(), rps), mark(step), lines, Some(index));
+        }
+    }
+    plot.chart
+}
+
+fn user_speed(report: &Report, steps: &[Indexed<'_>]) -> Option<Chart> {
+    let speed = |tpot_ms: f64| (tpot_ms > 0.0).then(|| 1e3 / tpot_ms);
+    // The total, the median user's speed, and the slowest.
+    let speeds = |step: &StepReport| {
+        let tpot = step.figures.tpot_ms?;
+        Some((step.figures.output_tps?, speed(tpot.p50)?, speed(tpot.p99)?))
+    };
+    let points: Vec<(f64, f64, f64)> = valid(steps).filter_map(speeds).collect();
+    let (lightest, heaviest) = (points.first()?, points.last()?);
+    let title = match report.slo_output_tps() {
+        Some(tps) => format!("Within the SLO, the server gives about {} tokens/s", number(tps)),
+        None => format!(
+            "A user gets {} tokens/s at the lowest load, {} at the highest",
+            number(lightest.1),
+            number(heaviest.1)
+        ),
+    };
+    let mut objectives = report.meta.slo.values().flat_map(|slo| slo.request_limits());
+    let limit = objectives.find_map(|objective| match objective {
+        Objective::Latency { metric: Metric::Tpot, limit, .. } => {
+            Some((speed(to_ms(limit))?, objective, limit))
+        }
+        _ => None,
+    });
+    let all = || steps.iter().filter_map(|&(index, step)| Some((index, step, speeds(step)?)));
+    let x = Axis::between(0.0, greatest(all().map(|point| point.2.0)) * 1.06, 6);
+    let y = Axis::up_to(greatest(all().map(|point| point.2.1).chain(limit.map(|limit| limit.0))) * 1.04, 4);
+    let mut plot = Plot::new(title, "Tokens/s for each user, against the total", x, y, (16.0, 212.0));
+    plot.grid();
+    plot.base("Total output, tokens/s", short);
+    if let Some((speed, objective, limit)) = limit {
+        plot.limit(
+            speed,
+            format!("{} tokens/s = {} of {} ms", number(speed), subject(objective), to_ms(limit)),
+        );
+    }
+    let medians: Vec<_> = points.iter().map(|point| (point.0, Some(point.1))).collect();
+    let slowest: Vec<_> = points.iter().map(|point| (point.0, Some(point.2))).collect();
+    plot.series(medians.iter().copied(), "series quiet");
+    plot.series(slowest.iter().copied(), "series");
+    plot.name(along(&medians, 0.4), -14.0, "Median user", "tick halo");
+    plot.name(along(&slowest, 0.15), 26.0, "Slowest 1%", "label halo");
+    for (index, step, (total, median, slow)) in all() {
+        let each = format!("Median user {}, slowest 1% {} tokens/s", number(median), number(slow));
+        let lines = vec![heading(step), format!("{} tokens/s in all", number(total)), each];
+        plot.spot((total, slow), mark(step), lines, Some(index));
+    }
+    Some(plot.chart)
+}

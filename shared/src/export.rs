@@ -1,0 +1,52 @@
+//! A report in other tools' formats: a file a format. The page itself is made by the runner.
+
+mod csv;
+mod junit;
+mod markdown;
+
+use crate::report::Report;
+use crate::snapshot::Snapshot;
+use crate::words;
+
+keywords! {
+    pub enum Format: "a format to export" {
+        Html = "html",
+        Csv = "csv",
+        Markdown = "markdown",
+        Junit = "junit",
+    }
+}
+
+impl Format {
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Html => "html",
+            Self::Csv => "csv",
+            Self::Markdown => "md",
+            Self::Junit => "xml",
+        }
+    }
+}
+
+/// The answer as plain text, which a page shows where its script cannot run.
+pub fn plain(run: &Snapshot, report: &Report) -> String {
+    let slos = report.meta.slo.values().map(|slo| ("SLO", slo.brief()));
+    let lines =
+        words::answer(report).into_iter().chain(slos).map(|(label, text)| format!("{label:<11}{text}\n"));
+    format!(
+        "{}\n\n{}\n\n{}",
+        words::title(&run.summary.setup),
+        words::headline(report),
+        lines.collect::<String>()
+    )
+}
+
+/// `report` is of `run`, under any objectives. `None` for HTML, which needs the app's bundle.
+pub fn text(format: Format, run: &Snapshot, report: &Report) -> Option<String> {
+    match format {
+        Format::Html => None,
+        Format::Csv => Some(csv::write(report)),
+        Format::Markdown => Some(markdown::write(run, report)),
+        Format::Junit => Some(junit::write(run, report)),
+    }
+}

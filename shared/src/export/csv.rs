@@ -1,0 +1,77 @@
+//! A row for each step, as they ran, with the report's own keys and every digit.
+
+use csv::{QuoteStyle, WriterBuilder};
+
+use crate::report::{Figures, Report, StepReport};
+use crate::stats::Distribution;
+use crate::text::harmless;
+
+pub fn write(report: &Report) -> String {
+    // Quoted, so that a spreadsheet that splits at semicolons finds no cell inside a text.
+    let mut writer = WriterBuilder::new().quote_style(QuoteStyle::NonNumeric).from_writer(Vec::new());
+    let heads = cells(report, None).into_iter().map(|(name, _)| inert(&name)).collect();
+    let rows =
+        report.steps.iter().map(|step| cells(report, Some(step)).into_iter().map(|cell| cell.1).collect());
+    for row in [heads].into_iter().chain(rows).collect::<Vec<Vec<String>>>() {
+        writer.write_record(row).expect("the rows are of one length");
+    }
+    String::from_utf8(writer.into_inner().unwrap_or_default()).unwrap_or_default()
+}
+
+/// Text that no spreadsheet takes for a formula.
+fn inert(text: &str) -> String {
+    let text = harmless(text).replace('\n', " ");
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    if is_formula { format!("'{text}") } else { text }
+}
+
+fn cell(value: Option<impl ToString>) -> String {
+    value.map(|value| inert(&value.to_string())).unwrap_or_default()
+}
+
+/// Each column's name and value. What was not measured is empty.
+fn cells(report: &Report, step: Option<&StepReport>) -> Vec<(String, String)> {
+    let (meta, figures) = (&report.meta, step.map(|step| &step.figures));
+    let figure = |pick: fn(&Figures) -> Option<f64>| cell(figures.and_then(pick));
+    let single = [
+        ("step", cell(step.map(|step| &step.name))),
+        ("kind", cell(step.map(|step| step.kind))),
+        ("verdict", cell(figures.and_then(|figures| figures.verdict))),
+        ("offered_rps", figure(|figures| figures.offered_rps)),
+        ("concurrency", cell(step.and_then(|step| step.concurrency))),
+        ("achieved_rps", figure(|figures| figures.achieved_rps)),
+        ("output_tps", figure(|figures| figures.output_tps)),
+        ("goodput_rps", figure(|figures| figures.goodput_rps)),
+        ("attainment", figure(|figures| figures.attainment)),
+        ("ok", cell(figures.map(|figures| figures.requests.ok))),
+        ("error", cell(figures.map(|figures| figures.requests.error))),
+        ("cancelled", cell(figures.map(|figures| figures.requests.cancelled))),
+        ("cache_hit_rate", figure(|figures| figures.cache_hit_rate)),
+        ("seconds", cell(step.map(|step| step.seconds))),
+        ("started_at", cell(step.map(|step| &step.started_at))),
+    ];
+    let spread = |pick: fn(&Figures) -> Option<Distribution>| figures.and_then(pick);
+    let spreads = [
+        ("ttft", spread(|figures| figures.ttft_ms)),
+        ("answer", spread(|figures| figures.answer_ms)),
+        ("tpot", spread(|figures| figures.tpot_ms)),
+        ("itl", spread(|figures| figures.itl_ms)),
+        ("stall", spread(|figures| figures.stall_ms)),
+        ("e2el", spread(|figures| figures.e2el_ms)),
+        ("delay", spread(|figures| figures.delay_ms)),
+    ];
+    let spreads = spreads.into_iter().flat_map(|(metric, spread)| {
+        let values =
+            spread.map(|Distribution { mean, p50, p90, p95, p99, max, .. }| [mean, p50, p90, p95, p99, max]);
+        let names = ["mean", "p50", "p90", "p95", "p99", "max"].into_iter().enumerate();
+        names.map(move |(nth, name)| (format!("{metric}_{name}_ms"), cell(values.map(|values| values[nth]))))
+    });
+    let run = [
+        ("model", cell(meta.model.as_ref())),
+        ("target", cell(meta.target.as_ref())),
+        ("slo", cell(meta.slo.values().next())),
+    ];
+    let named = |(name, value): (&str, String)| (name.to_owned(), value);
+    let labels = meta.labels.iter().map(|(key, value)| (format!("label_{key}"), inert(&value.0)));
+    single.into_iter().map(named).chain(spreads).chain(run.into_iter().map(named)).chain(labels).collect()
+}

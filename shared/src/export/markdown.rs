@@ -1,0 +1,51 @@
+//! The answer, the steps, the warnings and the set-up, for a pull request or a CI summary.
+
+use crate::report::Report;
+use crate::snapshot::Snapshot;
+use crate::table::Table;
+use crate::text::harmless;
+use crate::words;
+
+pub fn write(run: &Snapshot, report: &Report) -> String {
+    let list = |lines: Vec<(&str, String)>| {
+        let items = lines.into_iter().map(|(label, text)| format!("- **{label}:** {}", plain(&text)));
+        items.collect::<Vec<_>>().join("\n")
+    };
+    let mut answer = words::answer(report);
+    answer.extend(report.meta.slo.values().map(|slo| ("SLO", slo.to_string())));
+    let mut parts = vec![
+        format!("## {}", plain(&words::title(&run.summary.setup))),
+        format!("**{}**", plain(&words::headline(report).to_string())),
+        list(answer),
+        table(report),
+    ];
+    if !report.warnings.is_empty() {
+        parts
+            .push(list(report.warnings.iter().map(|warning| ("Warning", warning.message.clone())).collect()));
+    }
+    parts.extend(["### Set-up".into(), list(words::run_facts(&run.plan, &run.summary, report))]);
+    parts.join("\n\n") + "\n"
+}
+
+fn table(report: &Report) -> String {
+    let (heads, rows) = Table::steps(report).text();
+    let rule = (0..heads.len()).map(|nth| if nth == 0 { ":--" } else { "--:" }.to_owned()).collect();
+    let heads =
+        heads.into_iter().map(|(name, unit)| format!("{name} {unit}").trim_end().to_owned()).collect();
+    let lines =
+        [heads, rule].into_iter().chain(rows).map(|cells: Vec<String>| format!("| {} |", cells.join(" | ")));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// Text on one line, in which no character is markup.
+fn plain(text: &str) -> String {
+    let escape = |c: char| match c {
+        '\n' => " ".into(),
+        '<' => "&lt;".into(),
+        '>' => "&gt;".into(),
+        '&' => "&amp;".into(),
+        '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '$' | '@' => format!("\\{c}"),
+        c => c.to_string(),
+    };
+    harmless(text).chars().map(escape).collect()
+}

@@ -1,0 +1,52 @@
+//! A plan as a command for a POSIX shell.
+
+use super::{Control, Field, Form, Mode};
+use crate::plan::{Class, Plan};
+use crate::slo::Slo;
+
+/// For a plan that flags cannot say, or only with characters that would act on a terminal.
+const FROM_FILE: &str = "loadline run --plan plan.toml";
+
+/// The command that runs `plan`, a flag a line. Secret headers and parameters are left out.
+pub fn command(plan: &Plan) -> String {
+    let (plan, _) = plan.without_secrets();
+    flags(&plan).map_or(FROM_FILE.into(), |lines| lines.join(" \\\n  "))
+}
+
+fn flags(plan: &Plan) -> Option<Vec<String>> {
+    let plan = plan.clone().resolve().ok()?;
+    let form = Form::of(&plan);
+    let gives_plan = |left_out: Option<&str>| {
+        form.draft(left_out).is_ok_and(|draft| draft.resolve().as_ref() == Ok(&plan))
+    };
+    if !gives_plan(None) || form.class != Class::default() {
+        return None;
+    }
+    let verb = if form.mode == Mode::Sweep { "sweep" } else { "run" };
+    let mut lines = vec![format!("loadline {verb} {}", quoted(form.get("target"))?)];
+    for (field, value) in
+        form.filled().filter(|(field, _)| field.name != "target" && !gives_plan(Some(field.name)))
+    {
+        match field.control {
+            Control::Switch => lines.push(format!("--{}", field.name)),
+            Control::Lines => {
+                lines.extend(value.lines().map(|line| flag(field, line)).collect::<Option<Vec<_>>>()?)
+            }
+            _ if field.name == "slo" => {
+                lines.push(flag(field, &plan.classes[0].slo.as_ref().map(Slo::brief)?)?)
+            }
+            Control::Text | Control::Choice(_) => lines.push(flag(field, value)?),
+        }
+    }
+    Some(lines)
+}
+
+fn flag(field: &Field, value: &str) -> Option<String> {
+    // Apart from its flag, such a value would be read as another flag.
+    let joint = if value.starts_with('-') { '=' } else { ' ' };
+    Some(format!("--{}{joint}{}", field.name, quoted(value)?))
+}
+
+fn quoted(value: &str) -> Option<String> {
+    (!value.contains(char::is_control)).then(|| shlex::try_quote(value).ok().map(String::from))?
+}

@@ -1,0 +1,162 @@
+//! Every key of a plan as a field, under the name of its flag.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use super::Mode;
+use crate::endpoint::Api;
+use crate::plan::{Effort, Peak, Plan};
+use crate::text::Invalid;
+use crate::words;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Field {
+    /// Its flag, without the dashes.
+    pub name: &'static str,
+    pub label: &'static str,
+    /// What a blank means, or an example.
+    pub hint: &'static str,
+    pub group: Group,
+    pub control: Control,
+    pub(super) get: fn(&Plan) -> String,
+    pub(super) set: fn(&mut Plan, &str) -> Result<(), Invalid>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Control {
+    Text,
+    Choice(&'static [&'static str]),
+    /// A flag without a value: on unless blank.
+    Switch,
+    /// A flag that is repeated, once for each line.
+    Lines,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Group {
+    Target,
+    Workload,
+    /// What this kind of load needs.
+    Load(Mode),
+    /// How long each step lasts.
+    Length,
+    Objectives,
+    // The rest are folded away.
+    Server,
+    Requests,
+    Steps,
+    Search,
+    Limits,
+    Notes,
+}
+
+impl Group {
+    pub fn counts_in(self, mode: Mode) -> bool {
+        match self {
+            Self::Load(own) => own == mode,
+            Self::Search => mode == Mode::Sweep,
+            _ => true,
+        }
+    }
+}
+
+/// The field of this name, which must be one of [`FIELDS`].
+pub fn field(name: &str) -> &'static Field {
+    FIELDS.iter().find(|field| field.name == name).expect("fields are named in code, not by users")
+}
+
+fn text(value: Option<impl Display>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+fn whole<T: FromStr>(text: &str) -> Result<T, Invalid> {
+    text.parse().map_err(|_| Invalid::value(text, "a whole number", "Give one from 0 up, in digits alone"))
+}
+
+fn name(text: &str) -> Result<String, Invalid> {
+    Ok(text.into())
+}
+
+fn lines<'a>(text: &'a str, add: impl FnMut(&'a str) -> Result<(), Invalid>) -> Result<(), Invalid> {
+    text.lines().filter(|line| !line.trim().is_empty()).try_for_each(add)
+}
+
+/// A field for a key that is `optional`, `plain`, or `negated` by a switch.
+macro_rules! key {
+    ($name:literal, $label:literal, $hint:literal, $group:expr, $control:expr, $get:expr, $set:expr) => {
+        Field { name: $name, label: $label, hint: $hint, group: $group, control: $control, get: $get, set: $set }
+    };
+    ($name:literal, $label:literal, $hint:literal, $group:expr, optional($($key:tt)+) by $parse:expr) => {
+        key!($name, $label, $hint, $group, Control::Text, |plan| text(plan.$($key)+.as_ref()), |plan, text| {
+            $parse(text).map(|value| plan.$($key)+ = Some(value))
+        })
+    };
+    ($name:literal, $label:literal, $hint:literal, $group:expr, optional($($key:tt)+) of $words:expr) => {
+        Field { control: Control::Choice($words), ..key!($name, $label, $hint, $group, optional($($key)+)) }
+    };
+    ($name:literal, $label:literal, $hint:literal, $group:expr, optional($($key:tt)+)) => {
+        key!($name, $label, $hint, $group, optional($($key)+) by str::parse)
+    };
+    ($name:literal, $label:literal, $hint:literal, $group:expr, plain($($key:tt)+) by $parse:expr) => {
+        key!($name, $label, $hint, $group, Control::Text, |plan| plan.$($key)+.to_string(), |plan, text| {
+            $parse(text).map(|value| plan.$($key)+ = value)
+        })
+    };
+    ($name:literal, $label:literal, $group:expr, negated($($key:tt)+)) => {
+        key!($name, $label, "", $group, Control::Switch, |plan| text((!plan.$($key)+).then_some("on")), |plan, _| {
+            plan.$($key)+ = false;
+            Ok(())
+        })
+    };
+}
+
+/// In the order of the command. They reach the plan's first class.
+#[rustfmt::skip]
+pub static FIELDS: &[Field] = {
+    use Group::{Length, Limits, Load, Notes, Objectives, Requests, Search, Server, Steps, Target, Workload};
+    &[
+        key!("target", "Server URL", "http://localhost:8000", Target, optional(target.url)),
+        key!("model", "Model", "The one that it lists", Target, optional(target.model) by name),
+        key!("input-tokens", "Input tokens", "256", Workload, plain(classes[0].input_tokens) by str::parse),
+        key!("output-tokens", "Output tokens", "128; 16 on sim", Workload, optional(classes[0].output_tokens)),
+        key!("rate", "Requests a second", "5,10", Load(Mode::Rate), optional(load.rate)),
+        key!("concurrency", "Users", "1,8", Load(Mode::Concurrency), optional(load.concurrency)),
+        key!("steps", "Steps", "8", Load(Mode::Sweep), optional(load.steps) by whole),
+        key!("effort", "Effort", "Automatic", Load(Mode::Sweep), optional(load.effort) of Effort::WORDS),
+        key!("duration", "Each step lasts", "Automatic", Length, optional(load.duration)),
+        key!("slo", "Objectives", "", Objectives, optional(classes[0].slo)),
+
+        key!("api", "API", "Automatic", Server, optional(target.api) of Api::WORDS),
+        key!("timeout", "Time-out", "10m", Server, plain(target.timeout) by str::parse),
+        key!("no-stream", "Ask for whole replies", Server, negated(target.stream)),
+        key!("no-probe", "Send no trial request", Server, negated(target.probe)),
+        key!("no-ignore-eos", "Let replies end early", Server, negated(target.ignore_eos)),
+        key!("header", "Headers, one a line", "X-Tenant: acme", Server, Control::Lines,
+            |plan| plan.target.headers.iter().map(|(name, value)| format!("{name}: {}\n", value.0)).collect(),
+            |plan, text| lines(text, |line| plan.add_header(line))),
+
+        key!("extra-body", "Extra body, as JSON", "{\"temperature\": 0}", Requests, optional(classes[0].extra_body)),
+        key!("seed", "Seed", "0", Requests, plain(seed) by whole),
+        key!("salt", "Salt", "New for each run", Requests, optional(salt)),
+
+        key!("arrival", "Arrivals", "poisson", Steps, plain(load.arrival) by str::parse),
+        key!("requests", "Requests in each step", "In place of a time", Steps, optional(load.requests)),
+        key!("warmup", "Warm-up", "A few latencies", Steps, optional(load.warmup)),
+        key!("threads", "Threads", "One a core", Steps, optional(threads)),
+
+        key!("peak", "Find capacity by", "Default (hold)", Search, optional(load.peak) of Peak::WORDS),
+        key!("doubling", "The ramp doubles every", "Automatic", Search, optional(load.doubling)),
+        key!("shortfall", "Shortfall that ends a ramp", "25%", Search, optional(load.shortfall)),
+
+        key!("max-time", "Time", "No limit", Limits, optional(limits.max_time)),
+        key!("max-rate", "Requests a second", "No limit", Limits, optional(limits.max_rate)),
+        key!("max-concurrency", "Requests in flight", "No limit", Limits, optional(limits.max_concurrency)),
+        key!("max-requests", "Requests in all", "No limit", Limits, optional(limits.max_requests)),
+        key!("max-total-tokens", "Tokens in all", "No limit", Limits, optional(limits.max_total_tokens)),
+        key!("max-errors", "Errors", "No limit", Limits, optional(limits.max_errors) by whole),
+
+        key!("label", "Labels, one a line", "tp=4", Notes, Control::Lines,
+            |plan| words::labels(&plan.labels).join("\n"),
+            |plan, text| lines(text, |line| plan.add_label(line))),
+    ]
+};

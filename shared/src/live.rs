@@ -1,0 +1,104 @@
+//! A run that goes on, as its page shows it.
+
+mod phases;
+mod timeline;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::phases::{Phase, PhaseState};
+pub use self::timeline::{MOST_SECONDS, Second, Timeline};
+use crate::plan::Plan;
+use crate::record::Clock;
+use crate::report::Report;
+use crate::slo::{Metric, Objective};
+use crate::step::StepKind;
+use crate::summary::{StepSummary, Summary};
+use crate::table::Table;
+use crate::words::{self, Card, DASH, milliseconds};
+
+const TABLE_ROWS: usize = 8;
+/// The generator is behind if it lagged by more than this in most of the latest seconds.
+const BEHIND_MS: f64 = 20.0;
+const LATEST_SECONDS: usize = 5;
+
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+pub struct Live {
+    pub title: String,
+    pub subtitle: String,
+    pub elapsed: String,
+    pub left: Option<String>,
+    pub phases: Vec<Phase>,
+    /// The answer so far.
+    pub cards: Vec<Card>,
+    pub table: Table,
+    /// The step that is running, which has no verdict yet.
+    pub step: Option<usize>,
+    pub generator: Vec<(String, String)>,
+    /// Says so if the generator is behind.
+    pub lag_warning: Option<String>,
+    /// The name of each stretch of the run, and the second at which it began.
+    pub bands: Vec<(String, f64)>,
+    /// The metrics to chart, and the limits to draw on them.
+    pub metrics: Vec<Metric>,
+    pub limits: Vec<Objective>,
+}
+
+impl Live {
+    pub fn new(plan: &Plan, summary: &Summary, timeline: &Timeline) -> Self {
+        let report = Report::so_far(summary, &plan.objectives());
+        let limits: Vec<Objective> = report.meta.slo.values().flat_map(|slo| slo.request_limits()).collect();
+        let lags: Vec<f64> =
+            timeline.seconds().rev().take(LATEST_SECONDS).map(|second| second.lag_ms).collect();
+        let worst_lag = milliseconds(lags.iter().copied().reduce(f64::max));
+        let is_behind = lags.iter().filter(|&&lag| lag > BEHIND_MS).count() > LATEST_SECONDS / 2;
+        let delay = report.steps.iter().rev().find_map(|step| step.figures.delay_ms).map(|delay| delay.p99);
+        let clock =
+            report.meta.clock.map_or(DASH, |clock| if clock == Clock::Kernel { "Kernel" } else { "Process" });
+        Self {
+            title: words::title(&summary.setup),
+            subtitle: words::subtitle(plan, summary),
+            elapsed: format!("Running for {}", words::clock(summary.latest.as_secs_f64())),
+            left: timeline.time_left().map(|left| format!("{} left", words::about(left))),
+            phases: phases::all(plan, summary, &report),
+            cards: words::cards(&report).into_iter().take(if limits.is_empty() { 1 } else { 2 }).collect(),
+            table: Table::brief(&report, TABLE_ROWS),
+            step: summary.steps.len().checked_sub(1),
+            lag_warning: is_behind.then(|| {
+                format!(
+                    "The generator is up to {worst_lag} behind, which adds to the latencies below. \
+                     Give loadline more cores, or a machine of its own."
+                )
+            }),
+            generator: vec![
+                (format!("Worst lag, last {LATEST_SECONDS} s"), worst_lag),
+                ("Delay before sending, p99".into(), milliseconds(delay)),
+                ("Timestamps".into(), clock.into()),
+            ],
+            bands: bands(summary),
+            metrics: metrics(plan, &limits),
+            limits,
+        }
+    }
+}
+
+/// The levels of the hold are one band.
+fn bands(summary: &Summary) -> Vec<(String, f64)> {
+    let band = |(index, step): (usize, &StepSummary)| {
+        let name = if step.kind == StepKind::Hold { "Hold".into() } else { summary.step_name(index) };
+        (name, step.began.as_secs_f64())
+    };
+    let mut bands: Vec<(String, f64)> = summary.steps.iter().enumerate().map(band).collect();
+    bands.dedup_by(|later, earlier| later.0 == earlier.0);
+    bands
+}
+
+fn metrics(plan: &Plan, limits: &[Objective]) -> Vec<Metric> {
+    if !plan.target.stream {
+        return vec![Metric::E2el];
+    }
+    let mut metrics = vec![Metric::Ttft, Metric::Tpot];
+    metrics.extend(limits.iter().filter_map(|limit| limit.metric()));
+    metrics.sort_unstable();
+    metrics.dedup();
+    metrics
+}

@@ -1,0 +1,120 @@
+//! The phases of a run: which are done, which is under way, and which are to come.
+
+use serde::{Deserialize, Serialize};
+
+use crate::plan::{Peak, Plan};
+use crate::report::{Report, StepReport};
+use crate::search::most_refining_steps;
+use crate::step::StepKind;
+use crate::summary::Summary;
+use crate::words::{count, load, milliseconds, number};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Phase {
+    pub name: String,
+    pub note: String,
+    pub state: PhaseState,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum PhaseState {
+    Done,
+    /// With the share that is done, if that can be known.
+    Now(Option<f64>),
+    Later,
+}
+
+/// A phase, with the steps that it has had so far.
+struct Stretch<'a> {
+    name: &'static str,
+    purpose: &'static str,
+    steps: Vec<&'a StepReport>,
+    planned: Option<usize>,
+}
+
+pub(super) fn all(plan: &Plan, summary: &Summary, report: &Report) -> Vec<Phase> {
+    let stretches = stretches(plan, report);
+    let now = stretches.iter().rposition(|stretch| !stretch.steps.is_empty()).unwrap_or(0);
+    let phase = |(nth, stretch): (usize, &Stretch<'_>)| {
+        let Stretch { name, purpose, ref steps, planned } = *stretch;
+        let (name, note, state) = match (steps.last(), planned) {
+            (Some(step), Some(planned)) if nth == now => (
+                format!("{name}: {} of {planned}", steps.len()),
+                activity(summary, step),
+                PhaseState::Now(Some((steps.len() as f64 - 0.5) / planned as f64)),
+            ),
+            (Some(step), None) if nth == now => (name.into(), activity(summary, step), PhaseState::Now(None)),
+            (Some(step), _) => (name.into(), outcome(report, step, steps.len()), PhaseState::Done),
+            (None, _) if nth < now => (name.into(), "Not needed".into(), PhaseState::Done),
+            (None, _) => (name.into(), purpose.into(), PhaseState::Later),
+        };
+        Phase { name, note, state }
+    };
+    stretches.iter().enumerate().map(phase).collect()
+}
+
+fn stretches<'a>(plan: &Plan, report: &'a Report) -> Vec<Stretch<'a>> {
+    let mut judged: Vec<&StepReport> = report.judged_steps().collect();
+    let counted = |name: &'static str, purpose: &'static str, steps: Vec<&'a StepReport>, planned: usize| {
+        (planned > 0).then_some(Stretch { name, purpose, steps, planned: Some(planned) })
+    };
+    if !plan.load.is_sweep() {
+        return counted("Steps", "Measures each load", judged, plan.load.listed_steps())
+            .into_iter()
+            .collect();
+    }
+    let of = |name: &'static str, purpose: &'static str, kind: StepKind| Stretch {
+        name,
+        purpose,
+        steps: report.steps.iter().filter(|step| step.kind == kind).collect(),
+        planned: None,
+    };
+    let mut stretches = vec![of("Sync", "One request at a time", StepKind::Sync)];
+    let ramp = of("Ramp", "Doubles the rate", StepKind::Ramp);
+    stretches.extend(match plan.load.peak.unwrap_or_default() {
+        Peak::Hold => vec![ramp, of("Hold", "Finds the capacity", StepKind::Hold)],
+        Peak::Ramp => vec![ramp],
+        Peak::Fixed => vec![of("Throughput", "Finds the capacity", StepKind::Throughput)],
+    });
+    let even = plan.load.steps() as usize;
+    let refining = judged.split_off(even.min(judged.len()));
+    let most_refining = if report.meta.slo.is_empty() { 0 } else { most_refining_steps(plan) };
+    stretches.extend(counted("Steps", "Even rates up to capacity", judged, even));
+    stretches.extend(counted("Refine", "Narrows the SLO load", refining, most_refining));
+    stretches
+}
+
+/// What the run's last step is doing.
+fn activity(summary: &Summary, step: &StepReport) -> String {
+    let doing = match summary.steps.last() {
+        Some(last) if last.end.is_some() => "finishing".into(),
+        Some(last) if last.from.is_some_and(|from| from <= summary.latest) => {
+            format!("{:.0} s measured", step.seconds)
+        }
+        _ => "warming up".into(),
+    };
+    if step.kind == StepKind::Ramp {
+        format!("Doubling the rate, {doing}")
+    } else {
+        format!("At {}, {doing}", load(step))
+    }
+}
+
+fn outcome(report: &Report, last: &StepReport, steps: usize) -> String {
+    let has_hold = report.steps.iter().any(|step| step.kind == StepKind::Hold);
+    match (last.kind, report.capacity) {
+        (StepKind::Sync, _) => {
+            format!("Unloaded latency {}", milliseconds(last.figures.e2el_ms.map(|e2el| e2el.mean)))
+        }
+        (StepKind::Rate | StepKind::Concurrency, _) => count(steps as u64, "step"),
+        (StepKind::Ramp, _) if has_hold => format!("Took {:.0} s", last.seconds),
+        (_, Some(capacity)) => {
+            format!(
+                "Capacity {}{} req/s",
+                if capacity.saturated { "" } else { "at least " },
+                number(capacity.rps)
+            )
+        }
+        (_, None) => "No capacity was found".into(),
+    }
+}

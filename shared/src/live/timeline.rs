@@ -1,0 +1,116 @@
+//! A run second by second, folded from its ticks and records.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::Event;
+use crate::record::Record;
+use crate::slo::Metric;
+use crate::stats::{percentile, sorted_ms};
+use crate::summary::{Fate, Sample};
+use crate::units::{Time, to_ms};
+
+/// The latest hour is kept.
+pub const MOST_SECONDS: usize = 3600;
+/// Records are saved up to a tick or two after they end, and so not quite in order.
+const DISORDER: Duration = Duration::from_millis(300);
+
+/// From one tick to the next.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Second {
+    /// Counted from zero, so that a viewer can ask for those that it lacks.
+    pub nth: u64,
+    /// When it ended, in seconds of the run.
+    pub at: f64,
+    /// Requests a second.
+    pub sent: f64,
+    pub completed: f64,
+    pub failed: u64,
+    pub in_flight: u64,
+    pub lag_ms: f64,
+    /// The p50 and p99 of the successes that ended in it, in milliseconds.
+    pub latency: BTreeMap<Metric, [f64; 2]>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Tick {
+    at: Time,
+    sent: u64,
+    in_flight: u64,
+    lag: Duration,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Timeline {
+    seconds: VecDeque<Second>,
+    /// The tick that ended the latest of those.
+    closed: Tick,
+    /// Later ticks, whose records may be yet to come, and the records that have.
+    ticks: VecDeque<Tick>,
+    ended: Vec<(Time, Sample)>,
+    left: Option<Duration>,
+}
+
+impl Timeline {
+    pub fn add_event(&mut self, event: &Event) {
+        if let Event::Tick { at, sent, in_flight, lag, left, .. } = *event {
+            self.ticks.push_back(Tick { at, sent, in_flight, lag });
+            self.left = left;
+        }
+    }
+
+    /// The events up to the record's end must have been added.
+    pub fn add_record(&mut self, record: &Record) {
+        self.close_before(record.ended.saturating_sub(DISORDER));
+        self.ended.push((record.ended, record.into()));
+    }
+
+    /// Says that all there is has been added. Only the last tick's records may then still be on their way.
+    pub fn catch_up(&mut self) {
+        self.close_before(self.ticks.back().map_or(Time::ZERO, |last| last.at));
+    }
+
+    pub fn seconds(&self) -> impl DoubleEndedIterator<Item = &Second> {
+        self.seconds.iter()
+    }
+
+    pub fn time_left(&self) -> Option<Duration> {
+        self.left
+    }
+
+    fn close_before(&mut self, time: Time) {
+        while let Some(tick) = self.ticks.pop_front_if(|tick| tick.at < time) {
+            let ended: Vec<Sample> =
+                self.ended.extract_if(.., |(at, _)| *at <= tick.at).map(|(_, sample)| sample).collect();
+            let successes = || ended.iter().filter(|sample| sample.fate == Fate::Ok);
+            let spread = |metric: Metric| {
+                let sorted = sorted_ms(successes().filter_map(|sample| sample.get(metric)));
+                Some((metric, [percentile(&sorted, 0.5)?, percentile(&sorted, 0.99)?]))
+            };
+            // Two ticks may come close together, after a slow start or a stall.
+            let length = tick.at.saturating_sub(self.closed.at).as_secs_f64().max(0.5);
+            self.seconds.push_back(Second {
+                nth: self.seconds.back().map_or(0, |last| last.nth + 1),
+                at: tick.at.as_secs_f64(),
+                sent: tick.sent.saturating_sub(self.closed.sent) as f64 / length,
+                completed: successes().count() as f64 / length,
+                failed: ended
+                    .iter()
+                    .filter(|sample| matches!(sample.fate, Fate::Failed | Fate::ClientFault))
+                    .count() as u64,
+                in_flight: tick.in_flight,
+                lag_ms: to_ms(tick.lag),
+                latency: [Metric::Ttft, Metric::Answer, Metric::Tpot, Metric::E2el]
+                    .into_iter()
+                    .filter_map(spread)
+                    .collect(),
+            });
+            self.closed = tick;
+            if self.seconds.len() > MOST_SECONDS {
+                self.seconds.pop_front();
+            }
+        }
+    }
+}

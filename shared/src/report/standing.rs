@@ -1,0 +1,74 @@
+//! Where the SLO gives way, and how far each of its objectives holds.
+
+use super::{Report, StepReport};
+use crate::slo::Objective;
+use crate::verdict::Verdict;
+
+/// What the steps showed of one objective.
+#[derive(Debug, Clone, Copy)]
+pub struct Standing<'a> {
+    pub objective: Objective,
+    /// The highest load that met it, below `missed`.
+    pub met: Option<&'a StepReport>,
+    /// The lowest load that missed it, of those that fail at or above the SLO load.
+    pub missed: Option<&'a StepReport>,
+}
+
+impl Report {
+    /// The steps that fail, by rising load. One below the SLO load failed by chance, and is left out.
+    fn failures(&self) -> impl Iterator<Item = &StepReport> {
+        let floor = self.slo_load.map_or(0.0, |load| load.value);
+        self.steps_by_load().into_iter().map(|(_, step)| step).filter(move |step| {
+            step.kind.is_judged() && step.figures.verdict == Some(Verdict::Fail) && step.level() >= floor
+        })
+    }
+
+    pub fn first_failure(&self) -> Option<&StepReport> {
+        self.failures().next()
+    }
+
+    pub fn standing(&self, objective: Objective) -> Standing<'_> {
+        let is = |step: &StepReport, met: bool| {
+            step.against(objective).is_some_and(|found| found.met == Some(met))
+        };
+        let missed = self.failures().find(|step| is(step, false));
+        let below = |step: &StepReport| missed.is_none_or(|missed| step.level() < missed.level());
+        let meeting = self.judged_steps().filter(|step| is(step, true) && below(step));
+        Standing { objective, met: meeting.max_by(|a, b| a.level().total_cmp(&b.level())), missed }
+    }
+
+    /// Every objective, in the order in which they give way.
+    pub fn standings(&self) -> Vec<Standing<'_>> {
+        let mut standings: Vec<Standing<'_>> = Vec::new();
+        for &objective in self.meta.slo.values().flat_map(|slo| slo.objectives()) {
+            if standings.iter().all(|known| known.objective != objective) {
+                standings.push(self.standing(objective));
+            }
+        }
+        standings.sort_by(|a, b| a.order().partial_cmp(&b.order()).unwrap_or(std::cmp::Ordering::Equal));
+        standings
+    }
+
+    /// The step to look at first: where the SLO gives way, or else the highest load with requests.
+    pub fn telling_step(&self) -> Option<usize> {
+        let steps = self.steps_by_load();
+        let failure =
+            self.first_failure().and_then(|failure| steps.iter().find(|step| std::ptr::eq(step.1, failure)));
+        let highest = steps.iter().rfind(|(_, step)| step.figures.requests.total() > 0);
+        failure.or(highest).map(|&(index, _)| index)
+    }
+}
+
+impl Standing<'_> {
+    /// By the load that misses it, and then by how widely. A failed request misses every
+    /// objective, so where there are too many, they come first.
+    fn order(&self) -> (bool, f64, f64) {
+        let Some(step) = self.missed else { return (true, 0.0, 0.0) };
+        let share = step.against(self.objective).and_then(|found| found.missed_share()).unwrap_or(0.0);
+        let excess = match self.objective {
+            Objective::Errors(_) => f64::INFINITY,
+            Objective::Latency { .. } => share / self.objective.allowed().fraction(),
+        };
+        (false, step.level(), -excess)
+    }
+}

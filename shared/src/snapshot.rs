@@ -1,0 +1,129 @@
+//! A run as a page gets it: the summary, and as much of the plan as may be passed on.
+//!
+//! A snapshot is read only by the app that was built with it, so its form is no promise.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::endpoint::{Address, is_secret};
+use crate::plan::Plan;
+use crate::record::ErrorKind;
+use crate::report::Report;
+use crate::summary::Summary;
+use crate::text::Invalid;
+use crate::words::number;
+
+/// About 130 MB of page.
+const MOST_REQUESTS: u64 = 5_000_000;
+
+/// A shorter value would be blanked out wherever it happens to occur.
+const SHORTEST_BLANKED: usize = 4;
+/// A text in the extra body may be a prompt or a key, unless it is one word as short as a setting's.
+const LONGEST_SETTING: usize = 12;
+/// Most of the bytes are the noise of latencies, on which a higher level gains nothing.
+const COMPRESSION: u8 = 4;
+
+/// It holds no key, header value, prompt or reply.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Snapshot {
+    pub plan: Plan,
+    /// What was taken out of the plan, such as `the header X-Tenant`.
+    pub withheld: Vec<String>,
+    pub summary: Summary,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<S> {
+    plan: String,
+    withheld: Vec<String>,
+    summary: S,
+}
+
+impl Snapshot {
+    pub fn new(mut plan: Plan, mut summary: Summary) -> Self {
+        let headers = std::mem::take(&mut plan.target.headers).into_iter();
+        let mut taken: Vec<(String, String)> =
+            headers.map(|(name, value)| (format!("the header {name}"), value.0)).collect();
+        if let Some(Address::Server(endpoint)) = &mut plan.target.url {
+            let query = endpoint.take_query(|name| name != "api-version").into_iter();
+            taken.extend(query.map(|(name, value)| (format!("the URL’s {name}"), value)));
+        }
+        for body in plan.classes.iter_mut().filter_map(|class| class.extra_body.as_mut()) {
+            body.0.retain(|name, value| {
+                let private = private_texts(name, value);
+                taken.extend(
+                    private.iter().map(|&text| (format!("the extra body’s {name}"), text.to_owned())),
+                );
+                private.is_empty()
+            });
+        }
+        summary.setup.target.clone_from(&plan.target.url);
+        for (&kind, failures) in &mut summary.failures {
+            failures.first_message = blanked(kind, &failures.first_message, &taken);
+        }
+        let mut withheld: Vec<String> = taken.into_iter().map(|(what, _)| what).collect();
+        withheld.dedup();
+        Self { plan, withheld, summary }
+    }
+
+    pub fn report(&self) -> Report {
+        Report::new(&self.summary, &self.plan.objectives())
+    }
+
+    /// Compressed, as Base64.
+    pub fn pack(&self) -> Result<String, Invalid> {
+        if self.summary.requests > MOST_REQUESTS {
+            let cause = format!(
+                "the run has more than {} requests, too many for a page",
+                number(MOST_REQUESTS as f64)
+            );
+            return Err(Invalid::new(cause, "Read it with `loadline report RUN`"));
+        }
+        let stored =
+            Stored { plan: self.plan.to_toml()?, withheld: self.withheld.clone(), summary: &self.summary };
+        let mut bytes = Vec::new();
+        ciborium::into_writer(&stored, &mut bytes).expect("memory can be written to");
+        Ok(BASE64.encode(miniz_oxide::deflate::compress_to_vec_zlib(&bytes, COMPRESSION)))
+    }
+
+    pub fn unpack(text: &str) -> Result<Self, Invalid> {
+        let read = || -> Option<Stored<Summary>> {
+            let bytes =
+                miniz_oxide::inflate::decompress_to_vec_zlib(&BASE64.decode(text.trim()).ok()?).ok()?;
+            ciborium::from_reader(bytes.as_slice()).ok()
+        };
+        let Stored { plan, withheld, summary } = read().ok_or_else(|| {
+            Invalid::new("the run's data is damaged", "Make the page anew with `loadline report RUN`")
+        })?;
+        Ok(Self { plan: Plan::from_toml(&plan)?, withheld, summary })
+    }
+}
+
+fn private_texts<'a>(name: &str, value: &'a Value) -> Vec<&'a str> {
+    match value {
+        Value::String(text) => {
+            let is_setting =
+                text.len() <= LONGEST_SETTING && text.bytes().all(|byte| byte.is_ascii_graphic());
+            if is_setting && !is_secret(name) { vec![] } else { vec![text] }
+        }
+        Value::Array(items) => items.iter().flat_map(|item| private_texts(name, item)).collect(),
+        Value::Object(fields) => fields.iter().flat_map(|(name, field)| private_texts(name, field)).collect(),
+        _ => vec![],
+    }
+}
+
+/// A server's message without what it echoed of the withheld values, and without any reply.
+fn blanked(kind: ErrorKind, message: &str, taken: &[(String, String)]) -> String {
+    if kind == ErrorKind::Malformed || message.contains("\"choices\"") {
+        return "its words are left out here, since they may hold a reply; requests.jsonl has them".into();
+    }
+    // What stands around a placeholder is echoed as it is.
+    let pieces = taken
+        .iter()
+        .flat_map(|(_, value)| value.split("{conversation}").flat_map(|part| part.split("{request}")));
+    let pieces = pieces.flat_map(|piece| [Some(piece), piece.split_whitespace().last()]).flatten();
+    let long = pieces.filter(|piece| piece.len() >= SHORTEST_BLANKED);
+    long.fold(message.to_owned(), |message, piece| message.replace(piece, "[withheld]"))
+}

@@ -1,0 +1,184 @@
+//! The table of steps, for the terminal, pages and Markdown alike.
+
+use serde::{Deserialize, Serialize};
+
+use crate::report::{Report, StepReport};
+use crate::slo::{DEFAULT_PERCENTILE, Metric, Objective};
+use crate::stats::Distribution;
+use crate::units::Share;
+use crate::verdict::Verdict;
+use crate::words::{self, DASH, figure, number};
+
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+pub struct Table {
+    /// The name and the unit of each cell of a row.
+    pub columns: Vec<(String, String)>,
+    pub has_verdicts: bool,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    /// The step's index in the report.
+    pub step: usize,
+    pub name: String,
+    pub verdict: Option<Verdict>,
+    /// The last row at or below the SLO load.
+    pub is_boundary: bool,
+    pub cells: Vec<Cell>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cell {
+    pub text: String,
+    /// It is the figure of an objective that the step misses.
+    pub is_miss: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Column {
+    Load,
+    Achieved,
+    Output,
+    Goodput,
+    Attainment,
+    /// A percentile of the successes, as the report's distribution has it.
+    Latency(Metric, Share),
+    /// The figure as the objective judges it: with `delay`, and at its own percentile.
+    Judged(Objective),
+    Requests,
+    Errors,
+}
+
+const MEDIAN: Share = Share::percent(50);
+
+impl Table {
+    /// Every step, by rising load.
+    pub fn steps(report: &Report) -> Self {
+        let mut columns = vec![Column::Load, Column::Achieved, Column::Output];
+        if !report.meta.slo.is_empty() {
+            columns.extend([Column::Goodput, Column::Attainment]);
+        }
+        for metric in [Metric::Ttft, Metric::Answer, Metric::Tpot, Metric::E2el] {
+            let tails = judged_columns(report, metric);
+            if matches!(metric, Metric::Ttft | Metric::Tpot)
+                || (metric == Metric::E2el && !is_streamed(report))
+            {
+                let median = Column::Latency(metric, MEDIAN);
+                columns.extend(tails.iter().all(|tail| tail.head() != median.head()).then_some(median));
+            }
+            if tails.is_empty() && metric != Metric::Answer {
+                columns.push(Column::Latency(metric, DEFAULT_PERCENTILE));
+            }
+            columns.extend(tails);
+        }
+        columns.extend([Column::Requests, Column::Errors]);
+        Self::new(report, &columns, report.steps_by_load())
+    }
+
+    /// The latest `rows` judged steps as they ran, with two figures each.
+    pub fn brief(report: &Report, rows: usize) -> Self {
+        let metrics = if is_streamed(report) { vec![Metric::Ttft, Metric::Tpot] } else { vec![Metric::E2el] };
+        let judged = [Metric::Ttft, Metric::Answer, Metric::Tpot, Metric::E2el]
+            .map(|metric| judged_columns(report, metric));
+        let mut columns: Vec<Column> = judged.concat();
+        if columns.is_empty() {
+            columns.extend(metrics.into_iter().map(|metric| Column::Latency(metric, DEFAULT_PERCENTILE)));
+        }
+        columns.truncate(2);
+        columns.insert(0, Column::Load);
+        let mut steps: Vec<_> =
+            report.steps.iter().enumerate().filter(|(_, step)| step.kind.is_judged()).collect();
+        let mut table = Self::new(report, &columns, steps.split_off(steps.len().saturating_sub(rows)));
+        table.rows.iter_mut().for_each(|row| row.is_boundary = false);
+        table
+    }
+
+    fn new(report: &Report, columns: &[Column], steps: Vec<(usize, &StepReport)>) -> Self {
+        let within = |step: &StepReport| {
+            step.kind.is_judged() && report.slo_load.is_some_and(|load| step.level() <= load.value)
+        };
+        let boundary = steps.iter().rfind(|(_, step)| within(step)).map(|&(index, _)| index);
+        let row = |(index, step): (usize, &StepReport)| Row {
+            step: index,
+            name: step.name.clone(),
+            verdict: step.figures.verdict.filter(|_| step.kind.is_judged()),
+            is_boundary: Some(index) == boundary,
+            cells: columns.iter().map(|column| column.cell(step)).collect(),
+        };
+        Self {
+            columns: columns.iter().map(|column| column.head()).collect(),
+            has_verdicts: !report.meta.slo.is_empty(),
+            rows: steps.into_iter().map(row).collect(),
+        }
+    }
+
+    /// As plain text: the name and unit of each column, the step's and the verdict's too, and the rows.
+    pub fn text(&self) -> (Vec<(String, String)>, Vec<Vec<String>>) {
+        let lead = 1 + usize::from(self.has_verdicts);
+        let heads = ["Step", "Verdict"].into_iter().take(lead).map(|name| (name.into(), String::new()));
+        let row = |row: &Row| {
+            let verdict = row.verdict.map_or(DASH, |verdict| words::verdict(Some(verdict)));
+            let leading = [row.name.clone(), verdict.into()].into_iter().take(lead);
+            leading.chain(row.cells.iter().map(|cell| cell.text.clone())).collect()
+        };
+        (heads.chain(self.columns.iter().cloned()).collect(), self.rows.iter().map(row).collect())
+    }
+}
+
+fn is_streamed(report: &Report) -> bool {
+    report.steps.iter().any(|step| step.figures.ttft_ms.is_some())
+}
+
+fn judged_columns(report: &Report, metric: Metric) -> Vec<Column> {
+    let objectives = report.meta.slo.values().flat_map(|slo| slo.objectives().iter().copied());
+    objectives.filter(|objective| objective.metric() == Some(metric)).map(Column::Judged).collect()
+}
+
+impl Column {
+    fn head(self) -> (String, String) {
+        let (name, unit) = match self {
+            Self::Load => ("Load", "offered"),
+            Self::Achieved => ("Achieved", "req/s"),
+            Self::Output => ("Output", "tokens/s"),
+            Self::Goodput => ("Goodput", "req/s"),
+            Self::Attainment => ("Within", "every limit"),
+            Self::Requests => ("Requests", "measured"),
+            Self::Errors | Self::Judged(Objective::Errors(_)) => ("Errors", "count"),
+            Self::Latency(metric, percentile)
+            | Self::Judged(Objective::Latency { metric, percentile, .. }) => {
+                return (metric.short_name().into(), format!("p{}, ms", percentile.as_percent()));
+            }
+        };
+        (name.into(), unit.into())
+    }
+
+    fn cell(self, step: &StepReport) -> Cell {
+        let (figures, is_judged) = (&step.figures, step.kind.is_judged());
+        let at = |spread: Distribution, percentile: Share| {
+            if percentile == MEDIAN { spread.p50 } else { spread.p99 }
+        };
+        let text = match self {
+            Self::Load => words::load(step),
+            Self::Achieved => figure(figures.achieved_rps),
+            Self::Output => figure(figures.output_tps),
+            Self::Goodput => figure(figures.goodput_rps.filter(|_| is_judged)),
+            Self::Attainment => {
+                figures.attainment.filter(|_| is_judged).map_or(DASH.into(), words::attainment)
+            }
+            Self::Latency(metric, percentile) => {
+                figure(figures.of(metric).map(|spread| at(spread, percentile)))
+            }
+            Self::Judged(objective) => figure(step.against(objective).and_then(|found| found.observed_ms)),
+            Self::Requests => number(figures.requests.total() as f64),
+            Self::Errors => number(figures.requests.error as f64),
+        };
+        let is_about = |objective: Objective| match self {
+            Self::Judged(judged) => judged == objective,
+            _ => self == Self::Errors && objective.metric().is_none(),
+        };
+        let is_miss =
+            figures.objectives.iter().any(|found| found.met == Some(false) && is_about(found.objective));
+        Cell { text, is_miss: is_miss && is_judged }
+    }
+}

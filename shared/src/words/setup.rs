@@ -1,0 +1,159 @@
+//! What a run measures, and with what.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{Card, DASH, about, clock, count, milliseconds, number, subject};
+use crate::endpoint::Address;
+use crate::length::Length;
+use crate::plan::{LoadPlan, Plan, Text};
+use crate::protocol::Trial;
+use crate::record::Clock;
+use crate::report::Report;
+use crate::search::expected_run_time;
+use crate::slo::Objective;
+use crate::summary::{Setup, Summary};
+use crate::text::excerpt;
+use crate::units::to_ms;
+
+/// `example/chat-32b on gpu-07:8000`.
+pub fn title(setup: &Setup) -> String {
+    let model = excerpt(setup.model.as_deref().unwrap_or("A model"), 120);
+    match &setup.target {
+        Some(Address::Server(endpoint)) => format!("{model} on {}", endpoint.authority()),
+        Some(Address::Sim) if model == "sim" => "The simulated server".into(),
+        Some(Address::Sim) => format!("{model} on the simulated server"),
+        None => model,
+    }
+}
+
+/// The kind of run, its workload, and how many requests it has made.
+pub fn subtitle(plan: &Plan, summary: &Summary) -> String {
+    let errors = match summary.failures.values().map(|failures| failures.count).sum() {
+        0 => "no errors".into(),
+        errors => count(errors, "error"),
+    };
+    format!("{} · {} · {}, {errors}", kind(&plan.load), lengths(plan), count(summary.requests, "request"))
+}
+
+/// When the run began: `2026-03-01 14:12 UTC`.
+pub fn when(setup: &Setup) -> String {
+    let date = humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + setup.since_epoch).to_string();
+    date.rsplit_once(':').map_or(String::new(), |(minute, _)| minute.replace('T', " ") + " UTC")
+}
+
+fn kind(load: &LoadPlan) -> &'static str {
+    match load {
+        _ if load.is_sweep() => "Sweep",
+        LoadPlan { concurrency: Some(_), .. } => "Concurrency",
+        _ => "Fixed rate",
+    }
+}
+
+fn lengths(plan: &Plan) -> String {
+    let tokens = |length: u32| number(length.into());
+    let length = |length: Length| match length {
+        Length::Fixed(length) => tokens(length),
+        Length::Uniform { low, high } => format!("{}–{}", tokens(low), tokens(high)),
+        Length::Normal { mean, deviation } => format!("{} ± {}", tokens(mean), tokens(deviation)),
+    };
+    let classes = plan.classes.iter().map(|class| {
+        format!(
+            "prompts of {} tokens, replies of {}",
+            length(class.input_tokens),
+            length(class.output_length())
+        )
+    });
+    classes.collect::<Vec<_>>().join("; ")
+}
+
+fn listed_loads(load: &LoadPlan) -> String {
+    match (&load.rate, &load.concurrency) {
+        (_, Some(users)) => format!("a concurrency of {users}"),
+        (Some(rates), _) => format!("{rates} req/s"),
+        (None, None) => String::new(),
+    }
+    .replace(',', ", ")
+}
+
+/// What a plan will do, in a sentence.
+pub fn purpose(plan: &Plan) -> String {
+    let objectives = plan.objectives();
+    let limits =
+        objectives.values().flat_map(|slo| slo.objectives()).filter_map(|&objective| match objective {
+            Objective::Latency { limit, .. } => {
+                Some(format!("{} within {} ms", subject(objective), to_ms(limit)))
+            }
+            Objective::Errors(_) => None,
+        });
+    let limits = limits.reduce(|all, next| format!("{all} and {next}"));
+    match (plan.load.is_sweep(), limits) {
+        (true, None) => "Finds the server’s capacity, and its latency on the way there.".into(),
+        (true, Some(limits)) => {
+            format!("Finds the server’s capacity, then the highest load that keeps {limits}.")
+        }
+        (false, None) => format!("Measures latency and throughput at {}.", listed_loads(&plan.load)),
+        (false, Some(limits)) => {
+            format!("Tests whether the server keeps {limits} at {}.", listed_loads(&plan.load))
+        }
+    }
+}
+
+/// How long a plan will take, on a server that gave this trial.
+pub fn estimate(plan: &Plan, trial: Option<Trial>) -> Card {
+    let latency = trial.map(|trial| trial.latency_of(plan));
+    let load = &plan.load;
+    let depends = load.is_sweep() || (load.concurrency.is_some() && load.requests.is_some());
+    let time =
+        latency.or((!depends).then_some(Duration::ZERO)).and_then(|latency| expected_run_time(plan, latency));
+    let detail = match latency.map(|latency| milliseconds(Some(to_ms(latency)))) {
+        None if depends => {
+            "It depends on the server’s latency, which the check of the connection measures.".into()
+        }
+        Some(latency) if load.is_sweep() => format!(
+            "If a reply takes {latency} unloaded. A large server or long prompts take longer. \
+             Set a safety limit if you pay by the token."
+        ),
+        _ => "Longer if the server falls behind.".into(),
+    };
+    Card { label: "Time".into(), figure: time.map_or(DASH.into(), about), aside: String::new(), detail }
+}
+
+/// The set-up of a run that has ended, as labelled lines.
+pub fn run_facts(plan: &Plan, summary: &Summary, report: &Report) -> Vec<(&'static str, String)> {
+    let (meta, load) = (&report.meta, &plan.load);
+    let place = meta.target.as_ref().map(Address::to_string).unwrap_or_default();
+    let server = meta.server.as_ref().map(|name| format!("{name} at ")).unwrap_or_default();
+    let streamed = if plan.target.stream { "streamed" } else { "not streamed" };
+    let method = match load {
+        _ if load.is_sweep() => format!(
+            "Sweep by {}, {} effort; {} arrivals",
+            load.peak.unwrap_or_default(),
+            load.effort.unwrap_or_default(),
+            load.arrival
+        ),
+        LoadPlan { concurrency: Some(_), .. } => format!("At {}", listed_loads(load)),
+        _ => format!("At {}; {} arrivals", listed_loads(load), load.arrival),
+    };
+    let lag = report.judged_steps().filter_map(|step| Some(step.figures.lag_ms?.p99)).reduce(f64::max);
+    let generator = [
+        Some(format!("loadline {}", meta.version)),
+        meta.clock
+            .map(|clock| if clock == Clock::Kernel { "kernel timestamps" } else { "its own clock" }.into()),
+        lag.map(|lag| format!("lag p99 at most {} in any step", milliseconds(Some(lag)))),
+    ];
+    let mut facts = vec![
+        ("Server", format!("{server}{place}, {} API, {streamed}", plan.api())),
+        ("Model", meta.model.clone().unwrap_or_default()),
+        ("Workload", format!("Synthetic {}", lengths(plan))),
+        ("Load", method),
+        ("Time", format!("{}, for {}", when(&summary.setup), clock(summary.latest.as_secs_f64()))),
+        ("Generator", generator.into_iter().flatten().collect::<Vec<String>>().join("; ")),
+    ];
+    facts.extend((!meta.labels.is_empty()).then(|| ("Labels", labels(&meta.labels).join(", "))));
+    facts
+}
+
+pub fn labels(labels: &BTreeMap<String, Text>) -> Vec<String> {
+    labels.iter().map(|(key, value)| format!("{key}={}", value.0)).collect()
+}

@@ -1,0 +1,149 @@
+//! The form of a new run, and its editor of objectives.
+
+use loadline_shared::form::{self, FIELDS, Form, Mode, Rules, WORKLOADS};
+use loadline_shared::plan::Plan;
+use loadline_shared::slo::{PRESETS, Slo};
+use loadline_shared::words;
+
+fn form(fields: &[(&'static str, &str)]) -> Form {
+    let mut form = Form::default();
+    fields.iter().for_each(|&(name, value)| form.set(name, value));
+    form
+}
+
+fn blamed(form: &Form) -> Vec<&'static str> {
+    form.plan().unwrap_err().into_keys().collect()
+}
+
+#[test]
+fn the_first_form_is_a_whole_sweep_of_the_simulated_server() {
+    let plan = Form::default().plan().unwrap();
+    assert_eq!(
+        form::command(&plan),
+        "loadline sweep sim \\\n  --input-tokens 128..384 \\\n  --slo 'ttft=450ms,tpot=40ms'"
+    );
+    assert!(words::purpose(&plan).contains("TTFT p99 within 450 ms and TPOT p99 within 40 ms"));
+}
+
+#[test]
+fn each_error_stands_beside_its_field() {
+    assert_eq!(
+        blamed(&form(&[("input-tokens", "9..1"), ("target", " "), ("header", "nothing")])),
+        ["header", "input-tokens", "target"]
+    );
+    assert_eq!(blamed(&form(&[("steps", "1001")])), ["steps"]);
+    assert_eq!(blamed(&form(&[("duration", "5s"), ("requests", "9"), ("seed", "3")])), ["requests"]);
+    assert_eq!(blamed(&form(&[("extra-body", r#"{"stream": false}"#), ("label", "a=b")])), ["extra-body"]);
+    let mut rates = form(&[("rate", "5,50"), ("max-rate", "10"), ("steps", "not used")]);
+    rates.mode = Mode::Rate;
+    assert_eq!(blamed(&rates), ["max-rate"]);
+}
+
+#[test]
+fn no_value_in_any_field_panics() {
+    let huge = "9".repeat(400);
+    let values = [
+        "0",
+        "-1",
+        "NaN",
+        "inf",
+        "1e308",
+        "18446744073709551615",
+        "1000000000000000",
+        "30d",
+        "0.0001",
+        "\u{0}",
+        "é=\n",
+        &huge,
+    ];
+    let mut plans = 0;
+    for (field, value) in FIELDS.iter().flat_map(|field| values.map(|value| (field, value))) {
+        for mode in [Mode::Sweep, Mode::Rate, Mode::Concurrency] {
+            let mut form = form(&[(field.name, value)]);
+            form.mode = mode;
+            if let Ok(plan) = form.plan() {
+                plans += 1;
+                assert!(form::command(&plan).starts_with("loadline "));
+                words::estimate(&plan, Some(Default::default()));
+                assert_eq!(Plan::from_toml(&plan.to_toml().unwrap()).unwrap(), plan);
+            }
+        }
+    }
+    assert!(plans > 100);
+}
+
+#[test]
+fn an_opened_plan_is_the_plan_that_starts() {
+    let text = "seed = 7\nlabels = { tp = 4 }\n[target]\nurl = 'gpu:8000'\nstream = false\nheaders = { X-A = 'b: c' }\n\
+                [load]\nconcurrency = [1, 8]\nrequests = 5\n[[class]]\nname = 'chat'\nslo = 'e2el.p97.5=2s,errors=0%'";
+    let opened = Form::open(text).unwrap();
+    let plan = opened.plan_with(&opened.rules()).unwrap();
+    assert_eq!(plan, Plan::from_toml(text).unwrap().resolve().unwrap());
+    // No flag names a class.
+    assert_eq!(form::command(&plan), "loadline run --plan plan.toml");
+
+    assert_eq!(blamed(&Form::open("seed = 1").unwrap()), ["target"]);
+    for (text, cause) in
+        [("[[class]]\n[[class]]", "2 classes"), ("load = { rate = 1, concurrency = 1 }", "more than one way")]
+    {
+        assert!(Form::open(text).unwrap_err().cause.contains(cause));
+    }
+}
+
+#[test]
+fn a_command_holds_no_secret_and_no_control_character() {
+    let command = |fields| form::command(&form(fields).plan().unwrap());
+    let secret = command(&[("target", "host:1?key=PRIVATE"), ("header", "X-Api-Key: PRIVATE\nX-Team: a")]);
+    assert!(!secret.contains("PRIVATE") && secret.contains("--header 'X-Team: a'"), "{secret}");
+    assert_eq!(command(&[("model", "a\u{1b}[2Jb")]), "loadline run --plan plan.toml");
+}
+
+#[test]
+fn another_server_gets_its_usual_workload_unless_one_was_chosen() {
+    let mut form = form(&[("model", "sim")]);
+    form.aim("gpu:8000".into());
+    assert_eq!((WORKLOADS[form.workload().unwrap()].0, form.get("model")), ("Short chat", ""));
+    form.set("output-tokens", "7");
+    form.aim("sim".into());
+    assert_eq!((form.workload(), form.get("output-tokens")), (None, "7"));
+}
+
+#[test]
+fn the_editors_rows_give_back_the_slo() {
+    for text in
+        ["ttft=450ms", "errors=1%", "errors=1%,tpot.p99.9=12.5ms", "e2el.p50=2m,answer=1500us,errors=0%"]
+    {
+        let slo: Slo = text.parse().unwrap();
+        assert_eq!(Rules::of(Some(&slo)).slo().unwrap().unwrap(), slo);
+        assert_eq!(slo.brief().parse::<Slo>().unwrap(), slo);
+    }
+    let mut rules = Rules::default();
+    assert_eq!(rules.slo(), Ok(None));
+    (0..40).for_each(|_| rules.add());
+    assert_eq!(rules.slo().unwrap().unwrap().objectives().len(), 16);
+    for (limit, is_valid) in [
+        ("1.5s", true),
+        (" 40 ", true),
+        ("", false),
+        ("0", false),
+        ("1,200", false),
+        ("1ms,errors=5%", false),
+    ] {
+        rules.0[0].limit = limit.into();
+        assert_eq!(rules.slo().is_ok(), is_valid, "{limit}");
+    }
+}
+
+#[test]
+fn a_preset_stands_for_its_limits() {
+    assert_eq!(
+        "MLPerf:Llama2-70b-interactive, errors=0%".parse::<Slo>(),
+        "ttft=450ms,tpot=40ms,errors=0%".parse()
+    );
+    assert!("mlperf:gpt5".parse::<Slo>().unwrap_err().remedy.contains("mlperf:deepseek-r1-server"));
+    assert!(
+        PRESETS
+            .iter()
+            .all(|preset| Rules::of(Some(&preset.name.parse().unwrap())).presets().contains(preset))
+    );
+}

@@ -1,0 +1,106 @@
+//! A run as a viewer sees it while it goes on.
+
+use std::time::Duration;
+
+use loadline_shared::chart;
+use loadline_shared::engine::Model;
+use loadline_shared::event::Event;
+use loadline_shared::live::{Live, PhaseState, Second, Timeline};
+use loadline_shared::plan::Plan;
+use loadline_shared::search::expected_run_time;
+use loadline_shared::slo::Metric;
+use loadline_shared::summary::Summary;
+
+use crate::driver::{Run, Server, assert_near, ms, plan, play, slots};
+
+/// Follows a run, looking in at every `stride`th tick.
+fn follow(plan: &Plan, run: &Run, stride: usize, mut look: impl FnMut(&Summary, &Timeline)) -> Vec<Second> {
+    let (mut summary, mut timeline) = (Summary::new(plan), Timeline::default());
+    let (mut records, mut ticks) = (run.records.iter().peekable(), 0);
+    let last_tick = run.events.iter().filter(|event| matches!(event, Event::Tick { .. })).count();
+    for event in &run.events {
+        summary.add_event(event).unwrap();
+        timeline.add_event(event);
+        let Event::Tick { at, .. } = *event else { continue };
+        ticks += 1;
+        if ticks % stride == 0 || ticks == last_tick {
+            while let Some(record) = records.next_if(|record| record.ended <= at) {
+                summary.add_record(record).unwrap();
+                timeline.add_record(record);
+            }
+            timeline.catch_up();
+            look(&summary, &timeline);
+        }
+    }
+    timeline.seconds().cloned().collect()
+}
+
+#[test]
+fn a_late_viewer_gets_the_same_seconds_as_one_who_saw_it_all() {
+    let plan = plan("load.rate = 40; load.arrival = 'constant'; load.duration = '20s'", "output_tokens = 11");
+    let run = play(&plan, slots(64, 50.0, 10.0));
+    let seconds = follow(&plan, &run, 1, |_, _| {});
+    assert_eq!(seconds, follow(&plan, &run, 1000, |_, _| {}));
+    assert!(seconds.len() >= 19);
+    for second in &seconds[2..18] {
+        assert_near(second.sent, 40.0, 0.03);
+        assert_near(second.completed, 40.0, 0.03);
+        assert_eq!([second.latency[&Metric::Ttft], second.latency[&Metric::Tpot]], [[50.0; 2], [10.0; 2]]);
+    }
+}
+
+#[test]
+fn a_sweep_goes_through_its_phases_and_never_judges_the_running_step() {
+    let plan = plan("load.kind = 'sweep'; load.effort = 'quick'", "output_tokens = 16; slo = 'tpot=30ms'");
+    let run = play(&plan, Model::DEMO);
+    let mut seen: Vec<String> = Vec::new();
+    follow(&plan, &run, 1, |summary, timeline| {
+        let live = Live::new(&plan, summary, timeline);
+        let now: Vec<_> =
+            live.phases.iter().filter(|phase| matches!(phase.state, PhaseState::Now(_))).collect();
+        assert_eq!(now.len(), 1);
+        seen.push(now[0].name.split(':').next().unwrap().into());
+        for row in &live.table.rows {
+            let truth = run.report.steps[row.step].figures.verdict;
+            assert_eq!(row.verdict, truth.filter(|_| Some(row.step) != live.step));
+        }
+        let seconds: Vec<Second> = timeline.seconds().cloned().collect();
+        assert!(!format!("{:?}", chart::live(&live, &seconds)).contains("NaN"));
+        assert_eq!(live.lag_warning, None);
+    });
+    seen.dedup();
+    assert_eq!(seen, ["Sync", "Ramp", "Hold", "Steps", "Refine"]);
+}
+
+#[test]
+fn a_generator_that_lags_is_warned_of() {
+    let plan = plan("load.rate = 20; load.duration = '10s'", "output_tokens = 4");
+    let mut warning = None;
+    let run = play(&plan, Server { lag: ms(80.0), ..Model::DEMO.into() });
+    follow(&plan, &run, 1, |summary, timeline| warning = Live::new(&plan, summary, timeline).lag_warning);
+    assert!(warning.unwrap().contains("80 ms behind"));
+}
+
+#[test]
+fn a_run_without_an_end_is_running_until_ten_seconds_after_its_last_tick() {
+    let plan = plan("load.rate = 5; load.requests = 2", "");
+    let (mut summary, seconds) = (Summary::new(&plan), Duration::from_secs);
+    summary.setup.since_epoch = seconds(1000);
+    summary.add_event(&Event::first_tick(seconds(60))).unwrap();
+    assert_eq!([1000, 1069, 1070].map(|now| summary.is_running(seconds(now))), [false, true, false]);
+    summary.add_event(play(&plan, Model::DEMO).events.last().unwrap()).unwrap();
+    assert!(!summary.is_running(seconds(1061)));
+}
+
+#[test]
+fn the_expected_time_is_near_the_time_taken() {
+    for (keys, server, latency) in [
+        ("load.kind = 'sweep'; load.effort = 'quick'", Model::DEMO, 222.0),
+        ("load.kind = 'sweep'", slots(32, 250.0, 50.0), 1000.0),
+        ("load.rate = [1, 2]", slots(32, 250.0, 50.0), 1000.0),
+    ] {
+        let plan = plan(keys, "output_tokens = 16; slo = 'ttft=450ms,tpot=55ms'");
+        let taken = play(&plan, Server { trial: Some(ms(latency)), ..server.into() }).time;
+        assert_near(expected_run_time(&plan, ms(latency)).unwrap().as_secs_f64(), taken.as_secs_f64(), 0.3);
+    }
+}

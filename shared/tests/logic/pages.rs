@@ -1,0 +1,207 @@
+//! What a result page is made of: the snapshot, judging anew, the words and the charts.
+
+use std::time::Duration;
+
+use loadline_shared::chart::{self, Chart, Mark, Shape};
+use loadline_shared::engine::Model;
+use loadline_shared::plan::Plan;
+use loadline_shared::record::{ErrorKind, Failure, Outcome, Record};
+use loadline_shared::report::Report;
+use loadline_shared::snapshot::Snapshot;
+use loadline_shared::summary::Summary;
+use loadline_shared::table::Table;
+use loadline_shared::verdict::Verdict;
+use loadline_shared::words;
+
+use crate::driver::{Run, Server, ms, plan, play, slots};
+
+const SWEEP: &str = "load.kind = 'sweep'; load.effort = 'quick'";
+
+fn sweep(slo: &str) -> (Plan, Run) {
+    let plan = plan(SWEEP, &format!("output_tokens = 16; {slo}"));
+    let run = play(&plan, Model::DEMO);
+    (plan, run)
+}
+
+/// The summary as it is read from a folder, which has times to the microsecond.
+fn as_saved(plan: &Plan, run: &Run) -> Summary {
+    let mut summary = Summary::new(plan);
+    for event in &run.events {
+        summary.add_event(&serde_json::from_str(&serde_json::to_string(event).unwrap()).unwrap()).unwrap();
+    }
+    for record in &run.records {
+        let record = Record { input_tokens: Some(100 + record.id as u32 % 400), ..record.clone() };
+        summary.add_record(&serde_json::from_str(&serde_json::to_string(&record).unwrap()).unwrap()).unwrap();
+    }
+    summary
+}
+
+#[test]
+fn a_packed_run_judged_anew_gives_the_very_report_of_its_folder() {
+    let (mut plan, run) = sweep("slo = 'ttft=450ms,tpot=40ms'");
+    let summary = as_saved(&plan, &run);
+    let page = Snapshot::unpack(&Snapshot::new(plan.clone(), summary.clone()).pack().unwrap()).unwrap();
+    let mut report = page.report();
+    for slo in [Some("tpot.p90=25ms"), None, Some("e2el=1ms,errors=0%"), Some("ttft=450ms,tpot=40ms")] {
+        plan.set_slo(slo.map(|slo| slo.parse().unwrap()).as_ref());
+        report.judge(&page.summary, &plan.objectives());
+        assert_eq!(report, Report::new(&summary, &plan.objectives()), "{slo:?}");
+    }
+    assert_eq!(serde_json::from_str::<Report>(&serde_json::to_string(&report).unwrap()).unwrap(), report);
+}
+
+#[test]
+fn a_damaged_snapshot_is_refused() {
+    let plan = plan("load.rate = 5", "");
+    let packed = Snapshot::new(plan.clone(), Summary::new(&plan)).pack().unwrap();
+    for damaged in ["", "not base64!", &packed[..packed.len() / 8 * 4]] {
+        assert!(Snapshot::unpack(damaged).unwrap_err().cause.contains("damaged"));
+    }
+}
+
+#[test]
+fn a_snapshot_holds_no_header_value_prompt_or_reply() {
+    let mut plan = plan("load.rate = 5; load.requests = 3", "");
+    plan.target.url = Some("https://host/v1?api-version=2025&code=PRIVATE-code".parse().unwrap());
+    plan.add_header("X-Tenant: PRIVATE-tenant-{request}").unwrap();
+    let body = r#"{"temperature": 0, "effort": "low", "system": "Be PRIVATE", "auth": {"key": "PRIVATE1"}}"#;
+    plan.classes[0].extra_body = Some(body.parse().unwrap());
+    let mut summary = play(&plan, Model::DEMO).summary;
+    for (kind, message) in [
+        (ErrorKind::Http, "HTTP 400: no tenant PRIVATE-tenant-7 with PRIVATE-code, told to Be PRIVATE"),
+        (ErrorKind::Malformed, "unreadable reply: PRIVATE words"),
+        (ErrorKind::Stream, r#"{"error":{},"choices":[{"text":"PRIVATE words"}]}"#),
+    ] {
+        let error = Some(Failure::new(kind, message));
+        let record = Record { class: "default".into(), outcome: Outcome::Error, error, ..Record::default() };
+        summary.add_record(&record).unwrap();
+    }
+    let page = Snapshot::unpack(&Snapshot::new(plan, summary).pack().unwrap()).unwrap();
+    let all = format!("{page:?}");
+    assert!(!all.contains("PRIVATE"), "{all}");
+    assert!(
+        ["HTTP 400: no tenant", "api-version=2025", "temperature", "low"]
+            .iter()
+            .all(|kept| all.contains(kept))
+    );
+    assert_eq!(
+        page.withheld,
+        ["the header X-Tenant", "the URL’s code", "the extra body’s system", "the extra body’s auth"]
+    );
+}
+
+#[test]
+fn the_objective_that_gives_way_first_leads_the_page() {
+    let (_, run) = sweep("slo = 'ttft=450ms,tpot=30ms'");
+    let (report, load) = (&run.report, run.report.slo_load.unwrap().value);
+    let capacity = words::number(report.capacity.unwrap().rps);
+    assert_eq!(
+        words::headline(report).to_string(),
+        format!(
+            "This server meets the SLO up to {} req/s and saturates at {capacity} req/s.",
+            words::number(load)
+        )
+    );
+    assert_eq!(words::cards(report)[2].aside, "TPOT p99");
+    let panels = chart::load_line(report);
+    assert_eq!(
+        panels.iter().map(|panel| &*panel.title).collect::<Vec<_>>(),
+        ["Time per output token", "Time to first token"]
+    );
+
+    // A mark is above the dashed line exactly if its step misses that limit.
+    let limit = panels[0].shapes.iter().find_map(|shape| match shape {
+        Shape::Line { y, class: "limit", .. } => Some(y.0),
+        _ => None,
+    });
+    let clear = panels[0].spots.iter().filter(|spot| (spot.y - limit.unwrap()).abs() > 3.0);
+    assert!(clear.clone().count() > 5);
+    clear.for_each(|spot| assert_eq!(spot.y < limit.unwrap(), spot.mark == Mark::Of(Verdict::Fail)));
+
+    let first_failure = &report.steps[report.telling_step().unwrap()];
+    assert!(first_failure.figures.verdict == Some(Verdict::Fail) && first_failure.level() >= load);
+    let rows = Table::steps(report).rows;
+    let boundary = rows.iter().position(|row| row.is_boundary).unwrap();
+    assert!(
+        report.steps[rows[boundary].step].level() <= load
+            && report.steps[rows[boundary + 1].step].level() > load
+    );
+}
+
+#[test]
+fn the_headline_claims_no_more_than_was_seen() {
+    let headline = |keys: &str, class: &str, server: Server| {
+        words::headline(&play(&plan(keys, class), server).report).to_string()
+    };
+    let demo = Server::from(Model::DEMO);
+    let limited = format!("{SWEEP}; limits.max_rate = 10");
+    let short = |slo: &str| format!("output_tokens = 16; slo = '{slo}'");
+    assert_eq!(headline(&limited, "output_tokens = 16", demo), "This server takes at least 10 req/s.");
+    assert!(
+        headline(&limited, &short("ttft=1m"), demo).contains("up to at least 10 req/s and takes at least")
+    );
+    assert!(headline(SWEEP, &short("tpot=1ms"), demo).starts_with("This server misses the SLO even at"));
+    assert_eq!(
+        headline("load.concurrency = [1, 48]; load.duration = '5s'", &short("tpot=20ms"), demo),
+        "This server meets the SLO at 1 user and misses it at 48 users."
+    );
+    let dead = Server { breaks: Some((Duration::ZERO, ErrorKind::Http)), ..demo };
+    assert_eq!(headline("load.rate = 5", "", dead), "Nothing could be measured: the requests failed.");
+}
+
+fn assert_drawable(chart: &Chart) {
+    let within = |x: f64, y: f64| (0.0..=100.5).contains(&x) && (0.0..=chart.height).contains(&y);
+    for shape in &chart.shapes {
+        let is_within = match *shape {
+            Shape::Rect { x, y, width, height, .. } => {
+                width >= 0.0 && height >= 0.0 && within(x, y) && within(x + width, y + height)
+            }
+            Shape::Line { x, y, .. } => within(x.0, y.0) && within(x.1, y.1),
+            Shape::Dot { x, y, .. } | Shape::Text { x, y, .. } => within(x, y),
+            Shape::Path { ref data, .. } => !data.contains(['N', 'i', '-']),
+        };
+        assert!(is_within, "{}: {shape:?}", chart.title);
+    }
+    assert!(chart.spots.iter().all(|spot| within(spot.x, spot.y)), "{}", chart.title);
+    assert!(chart.shapes.len() < 600 && !format!("{chart:?}").contains("NaN"), "{}", chart.title);
+}
+
+#[test]
+fn every_kind_of_run_gives_charts_that_can_be_drawn() {
+    let demo = Server::from(Model::DEMO);
+    let servers = [
+        demo,
+        Server { streams: false, ..demo },
+        Server { lag: ms(500.0), ..demo },
+        Server { longest_reply: 1, ..slots(4, 0.0, 0.0).into() },
+        Server { breaks: Some((Duration::from_secs(3), ErrorKind::Http)), ..demo },
+        Server { breaks: Some((Duration::ZERO, ErrorKind::Connect)), ..demo },
+    ];
+    let loads = [
+        &format!("{SWEEP}; limits.max_requests = 2500"),
+        "load.rate = [0.01, 20, 90]; load.duration = '3s'",
+        "load.concurrency = 1; load.requests = 1",
+        "load.rate = 'inf'; load.requests = 60",
+        "load.rate = 5; limits.max_time = '1ms'",
+    ];
+    let mut drawn = 0;
+    for (server, load) in servers.into_iter().flat_map(|server| loads.map(|load| (server, load))) {
+        let mut plan = plan(load, "output_tokens = '4..24'");
+        let summary = as_saved(&plan, &play(&plan, server));
+        for slo in [None, Some("ttft=450ms,tpot.p50=20ms,e2el=30d"), Some("answer=1ns,errors=0%")] {
+            plan.set_slo(slo.map(|slo| slo.parse().unwrap()).as_ref());
+            let report = Report::new(&summary, &plan.objectives());
+            let details =
+                (0..=report.steps.len()).flat_map(|step| chart::step_detail(&summary, &report, step));
+            drawn += details
+                .chain(chart::load_line(&report))
+                .chain(chart::throughput(&report))
+                .inspect(assert_drawable)
+                .count();
+            let (heads, rows) = Table::steps(&report).text();
+            assert!(rows.iter().all(|row| row.len() == heads.len()));
+            assert!(!format!("{:?}{}", words::cards(&report), words::headline(&report)).contains("NaN"));
+        }
+    }
+    assert!(drawn > 500, "{drawn}");
+}

@@ -1,0 +1,205 @@
+//! What the app's server refuses.
+
+use std::fs;
+use std::io::Write;
+
+use serde_json::json;
+
+use crate::app::{LONG_PLAN, SHORT_RUN};
+use crate::support::mock::{Mock, stream};
+use crate::support::ui::{Ui, bearer, next_message, token};
+use crate::support::{Desk, wait_for};
+
+const VIEWING: [&str; 4] =
+    ["GET /api/access", "GET /api/runs", "GET /api/runs/old", "GET /api/runs/old/page"];
+const CONTROLLING: [&str; 6] = [
+    "POST /api/runs",
+    "POST /api/check",
+    "DELETE /api/starting",
+    "POST /api/runs/old/stop",
+    "DELETE /api/runs/old",
+    "GET /api/runs/old/plan",
+];
+
+fn with_a_run() -> (Desk, Ui) {
+    let desk = Desk::new();
+    desk.run(&format!("{SHORT_RUN} --out results/old")).exits(0);
+    let ui = Ui::start(&desk);
+    (desk, ui)
+}
+
+#[test]
+fn the_shell_needs_no_token_and_data_and_control_do() {
+    let (desk, ui) = with_a_run();
+    for path in ["/", "/new", "/runs", "/runs/old", "/app.js", "/app.css", "/app.wasm"] {
+        let reply = ui.send(&format!("GET {path}"), &[], "");
+        assert!(reply.status == 200 && !reply.body.contains(token(&ui.link)), "{path}");
+        assert!(
+            reply.head.contains(
+                "content-security-policy: default-src 'none'; script-src 'self' 'wasm-unsafe-eval';"
+            )
+        );
+    }
+    let (right, body) = (bearer(&ui.link), json!({"plan": LONG_PLAN}).to_string());
+    let wrong = [
+        "X-None: 1",
+        "Authorization: Bearer ",
+        &right[..right.len() - 1],
+        &format!("{right}0"),
+        &bearer(&Ui::start(&desk).link),
+    ];
+    for (line, header) in
+        VIEWING.iter().chain(&CONTROLLING).flat_map(|line| wrong.map(|header| (line, header)))
+    {
+        assert_eq!(ui.send(line, &[header], &body).status, 401, "{line} with {header}");
+    }
+    assert_eq!([ui.socket("old", "wrong", &[]).0, ui.socket("old", token(&ui.link), &[]).0], [401, 101]);
+    assert_eq!(ui.ask("GET /api/runs").json().as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn the_view_only_token_can_start_stop_and_delete_nothing() {
+    let (desk, ui) = with_a_run();
+    let (view, body) = (bearer(&ui.view_link), json!({"plan": LONG_PLAN}).to_string());
+    assert_eq!(VIEWING.map(|line| ui.send(line, &[&view], "").status), [200; 4]);
+    assert_eq!(CONTROLLING.map(|line| ui.send(line, &[&view], &body).status), [403; 6]);
+    assert_eq!(ui.socket("old", token(&ui.view_link), &[]).0, 101);
+    assert!(
+        desk.path("results/old/requests.jsonl").exists()
+            && fs::read_dir(desk.path("results")).unwrap().count() == 1
+    );
+}
+
+#[test]
+fn a_foreign_host_or_origin_is_refused_even_with_the_token() {
+    let (_desk, ui) = with_a_run();
+    let status =
+        |line: &str, headers: &[&str]| ui.send(line, &[&[&*bearer(&ui.link)], headers].concat(), "").status;
+    for host in
+        ["example.test", "127.0.0.1.example.test:80", "localhost.example.test", "example.test@localhost", ""]
+    {
+        assert_eq!(
+            ["GET /", "GET /api/runs"].map(|line| status(line, &[&format!("Host: {host}")])),
+            [403; 2],
+            "{host}"
+        );
+    }
+    // As through a tunnel.
+    for host in ["localhost:9", "127.0.0.1:9", "[::1]:9", "LOCALHOST"] {
+        assert_eq!(
+            status("GET /api/runs", &[&format!("Host: {host}"), &format!("Origin: http://{host}")]),
+            200
+        );
+    }
+    for origin in ["Origin: http://example.test", "Origin: null", "Origin: http://127.0.0.1:9"] {
+        assert_eq!(
+            [status("DELETE /api/runs/old", &[origin]), ui.socket("old", token(&ui.link), &[origin]).0],
+            [403; 2]
+        );
+    }
+}
+
+#[test]
+fn a_runs_name_cannot_reach_outside_the_results_folder() {
+    let (desk, ui) = with_a_run();
+    desk.run(&format!("{SHORT_RUN} --out outside")).exits(0);
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::symlink;
+        symlink(desk.path("outside"), desk.path("results/link")).unwrap();
+        fs::create_dir(desk.path("results/files")).unwrap();
+        for file in ["plan.toml", "events.jsonl", "requests.jsonl"] {
+            symlink(desk.path("outside").join(file), desk.path("results/files").join(file)).unwrap();
+        }
+    }
+    let absolute = desk.path("outside").display().to_string().replace('/', "%2F");
+    for name in [
+        "..%2Foutside",
+        "old%2F..%2F..%2Foutside",
+        "%2E%2E",
+        ".",
+        "..%5Coutside",
+        "%00",
+        "%FF",
+        "link",
+        "files",
+        &absolute,
+    ] {
+        for (verb, rest) in
+            [("GET", ""), ("GET", "/page"), ("GET", "/plan"), ("POST", "/stop"), ("DELETE", "")]
+        {
+            assert_eq!(ui.ask(&format!("{verb} /api/runs/{name}{rest}")).status, 404, "{verb} {name}{rest}");
+        }
+    }
+    assert!(
+        desk.path("outside/plan.toml").exists()
+            && ui.ask("GET /api/runs").json().as_array().unwrap().len() == 1
+    );
+}
+
+#[test]
+fn messages_are_bounded() {
+    let desk = Desk::new();
+    let ui = Ui::start(&desk);
+    let padded =
+        |bytes: usize| ui.post("/api/runs", &format!("{LONG_PLAN}\n#{}", " ".repeat(bytes)), json!("none"));
+    assert!(padded(1 << 20).body.contains("over 1 MiB"));
+    assert_eq!(padded(2 << 20).status, 413);
+
+    let name = ui.post("/api/runs", LONG_PLAN, json!("none")).json();
+    let (_, mut socket) = ui.socket(name.as_str().unwrap(), token(&ui.view_link), &[]);
+    assert!(next_message(&mut socket).unwrap().get("live").is_some());
+    // The head of a masked text frame of 65,535 bytes.
+    socket.get_mut().write_all(&[0x81, 0xfe, 0xff, 0xff, 0, 0, 0, 0]).unwrap();
+    assert!(std::iter::from_fn(|| next_message(&mut socket)).take(30).count() < 30);
+    assert_eq!(ui.state_of(name.as_str().unwrap()), "running");
+}
+
+#[test]
+fn the_runners_key_is_sent_only_if_the_form_asks_for_it() {
+    let (desk, mock) = (Desk::new(), Mock::start(|_| stream(&[0, 0])));
+    let ui = Ui::of(desk.command("--no-open --port 0").env("LOADLINE_API_KEY", "runner-key"));
+    let plan = format!(
+        "target = {{ url = '{}', model = 'm' }}\nload = {{ concurrency = 1, requests = 1 }}",
+        mock.url()
+    );
+    for (key, header) in [
+        (json!("none"), None),
+        (json!({"typed": "typed-key"}), Some("typed-key")),
+        (json!("environment"), Some("runner-key")),
+    ] {
+        let before = mock.requests().len();
+        assert!(ui.post("/api/check", &plan, key.clone()).json()["trial"].is_object());
+        let name = ui.post("/api/runs", &plan, key).json().as_str().unwrap().to_owned();
+        wait_for(60, || desk.path(&format!("results/{name}/report.html")).exists());
+        for request in &mock.requests()[before..] {
+            assert_eq!(
+                request.head.lines().find_map(|line| line.strip_prefix("authorization: Bearer ")),
+                header
+            );
+        }
+        for file in fs::read_dir(desk.path("results").join(name)).unwrap() {
+            let text = fs::read_to_string(file.unwrap().path()).unwrap();
+            assert!(!text.contains("runner-key") && !text.contains("typed-key"));
+        }
+    }
+    assert_eq!(ui.ask("GET /api/access").json(), json!({"can_control": true, "has_key": true}));
+}
+
+#[test]
+fn only_one_run_goes_at_a_time_and_it_cannot_be_deleted() {
+    let desk = Desk::new();
+    let ui = Ui::start(&desk);
+    let start = || ui.post("/api/runs", LONG_PLAN, json!("none"));
+    let replies =
+        std::thread::scope(|scope| [(); 3].map(|()| scope.spawn(start)).map(|start| start.join().unwrap()));
+    let (started, refused): (Vec<_>, Vec<_>) = replies.iter().partition(|reply| reply.status == 200);
+    assert!(
+        started.len() == 1
+            && refused.iter().all(|reply| reply.status == 409 && reply.body.contains("one run"))
+    );
+    let name = started[0].json().as_str().unwrap().to_owned();
+    assert_eq!(ui.ask(&format!("DELETE /api/runs/{name}")).status, 409);
+    // A check sends no request that would disturb it.
+    assert!(ui.post("/api/check", LONG_PLAN, json!("none")).json()["trial"].is_null());
+}
