@@ -24,7 +24,9 @@ const HEAD: &str = r#"<meta charset="utf-8">
 /// It decompresses the module by itself, since a page on disk may fetch nothing.
 const START_SAVED: &str = r#"
 (async () => {
-  const gzip = Uint8Array.from(atob(document.getElementById("wasm").textContent), (c) => c.charCodeAt(0));
+  const text = atob(document.getElementById("wasm").textContent);
+  const gzip = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) gzip[i] = text.charCodeAt(i);
   const stream = new Blob([gzip]).stream().pipeThrough(new DecompressionStream("gzip"));
   await wasm_bindgen({ module_or_path: await new Response(stream).arrayBuffer() });
 })();

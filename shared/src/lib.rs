@@ -29,6 +29,7 @@ pub mod conductor;
 pub mod search;
 
 // What it means.
+pub mod judgement;
 pub mod report;
 pub mod slo;
 pub mod slo_load;

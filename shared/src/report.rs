@@ -9,9 +9,10 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 
 pub use self::standing::Standing;
-pub use self::step::{Figures, ObjectiveReport, Requests, StepReport};
+pub use self::step::{Figures, Requests, StepReport};
 use crate::endpoint::Address;
 use crate::event::{Cause, Status};
+use crate::judgement::Judgement;
 use crate::plan::Text;
 use crate::record::Clock;
 use crate::slo::Objectives;
@@ -133,8 +134,9 @@ impl Report {
 
     fn judge_steps(&mut self, steps: &[StepSummary], objectives: &Objectives) {
         self.meta.slo.clone_from(objectives);
-        self.steps.iter_mut().zip(steps).for_each(|(report, step)| report.judge(step, objectives));
-        let load = self.meta.sweep.then(|| slo_load::estimate(steps, objectives)).flatten();
+        let judged = self.steps.iter_mut().zip(steps).map(|(report, step)| report.judge(step, objectives));
+        let judgements: Vec<Judgement> = judged.collect();
+        let load = self.meta.sweep.then(|| slo_load::estimate(steps, &judgements)).flatten();
         self.slo_load = load.map(|load| SloLoadReport {
             by: StepKind::Rate,
             value: load.rate,

@@ -3,9 +3,10 @@
 //! For each class and objective, the share of requests that miss is modelled as
 //! `logit(share) = logit(allowed) + slope × ln(rate / load)`. The least `load` is the answer.
 
-use crate::slo::{Objective, Objectives};
+use crate::judgement::Judgement;
+use crate::slo::Objective;
 use crate::summary::StepSummary;
-use crate::verdict::{Judge, Tally, Verdict, step_verdict};
+use crate::verdict::{Tally, Verdict};
 
 /// Only steps within this much of the estimate, in ln(rate), follow the model closely enough.
 const NEAR: f64 = 0.4;
@@ -24,30 +25,30 @@ pub struct SloLoad {
     pub rate: f64,
 }
 
-/// The steps that say something about the server at a known rate, each with its verdict.
-/// One that was cut short can show a failure, but not a pass.
-fn evidence<'a>(steps: &'a [StepSummary], objectives: &Objectives) -> Vec<(f64, &'a StepSummary, Verdict)> {
-    let judged = steps.iter().filter_map(|step| Some((step.rate?, step, step_verdict(step, objectives)?)));
-    let telling = |&(rate, step, verdict): &(f64, &StepSummary, Verdict)| {
+/// A step's rate, if it says something about the server at that rate. One that was cut short can
+/// show a failure, but not a pass.
+fn telling_rate(step: &StepSummary, judgement: &Judgement) -> Option<f64> {
+    let verdict = judgement.verdict?;
+    step.rate.filter(|&rate| {
         rate > 0.0 && (verdict == Verdict::Fail || (verdict == Verdict::Pass && step.is_whole()))
-    };
-    judged.filter(telling).collect()
+    })
 }
 
-/// `None` unless some rate step passed.
-pub fn estimate(steps: &[StepSummary], objectives: &Objectives) -> Option<SloLoad> {
-    let steps = evidence(steps, objectives);
-    let passed = steps.iter().filter(|step| step.2 == Verdict::Pass).map(|step| step.0).reduce(f64::max)?;
+/// From the steps and the judgement of each. `None` unless some rate step passed.
+pub fn estimate(steps: &[StepSummary], judgements: &[Judgement]) -> Option<SloLoad> {
+    let telling =
+        steps.iter().zip(judgements).filter_map(|(step, judged)| Some((telling_rate(step, judged)?, judged)));
+    let steps: Vec<(f64, &Judgement)> = telling.collect();
+    let passes = steps.iter().filter(|step| step.1.verdict == Some(Verdict::Pass));
+    let passed = passes.map(|step| step.0).reduce(f64::max)?;
     let mut fitted = f64::INFINITY;
-    for (name, slo) in objectives {
-        for &objective in slo.objectives() {
-            let point = |&(rate, step, _): &(f64, &StepSummary, Verdict)| {
-                let tally = Judge::new(step.kind).tally(step.classes.get(name)?.requests.iter(), objective);
-                Some(Point { ln_rate: rate.ln(), tally })
-            };
-            let points: Vec<Point> = steps.iter().filter_map(point).collect();
-            fitted = fitted.min(fit(&points, objective, passed.ln()).exp());
-        }
+    for (nth, found) in steps[0].1.objectives.iter().enumerate() {
+        let point = |(rate, judged): &(f64, &Judgement)| Point {
+            ln_rate: rate.ln(),
+            tally: judged.objectives[nth].tally(),
+        };
+        let points: Vec<Point> = steps.iter().map(point).collect();
+        fitted = fitted.min(fit(&points, found.objective, passed.ln()).exp());
     }
     Some(SloLoad { fitted, rate: fitted.min(passed) })
 }

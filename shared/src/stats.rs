@@ -5,20 +5,30 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
-use crate::units::to_ms;
+use crate::units::{nanos_to_ms, to_ms, to_nanos};
 
 /// The value at `quantile` of `sorted`, interpolated linearly as NumPy does by default.
 pub fn percentile(sorted: &[f64], quantile: f64) -> Option<f64> {
-    let rank = quantile * sorted.len().checked_sub(1)? as f64;
-    let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+    interpolate(sorted.len(), quantile, |rank| sorted[rank])
+}
+
+/// The same in milliseconds, of durations in any order. It is quicker than sorting them.
+pub fn one_percentile(values: impl Iterator<Item = Duration>, quantile: f64) -> Option<f64> {
+    let mut nanos: Vec<u64> = values.map(to_nanos).collect();
+    interpolate(nanos.len(), quantile, |rank| nanos_to_ms(*nanos.select_nth_unstable(rank).1))
+}
+
+fn interpolate(n: usize, quantile: f64, mut at_rank: impl FnMut(usize) -> f64) -> Option<f64> {
+    let rank = quantile * n.checked_sub(1)? as f64;
+    let (below, above) = (at_rank(rank.floor() as usize), at_rank(rank.ceil() as usize));
     Some(below + (above - below) * rank.fract())
 }
 
 /// Durations as sorted milliseconds.
 pub fn sorted_ms(values: impl Iterator<Item = Duration>) -> Vec<f64> {
-    let mut sorted: Vec<f64> = values.map(to_ms).collect();
-    sorted.sort_unstable_by(f64::total_cmp);
-    sorted
+    let mut nanos: Vec<u64> = values.map(to_nanos).collect();
+    nanos.sort_unstable();
+    nanos.into_iter().map(nanos_to_ms).collect()
 }
 
 /// `part / whole`, or `None` if there is no whole.
@@ -130,6 +140,8 @@ mod tests {
             assert!((value - numpy).abs() < 1e-9, "{value} against {numpy}");
         }
         assert_eq!((found.n, found.mean, found.max), (5, 40.0, 100.0));
+        let unsorted = [100, 10, 40, 20, 30].map(Duration::from_millis);
+        assert_eq!(one_percentile(unsorted.into_iter(), 0.95), Some(found.p95));
     }
 
     #[test]

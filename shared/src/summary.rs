@@ -90,6 +90,8 @@ pub struct ClassSummary {
     pub tokens: f64,
 }
 
+pub(crate) type NamedClass<'a> = (&'a String, &'a ClassSummary);
+
 impl Summary {
     pub fn new(plan: &Plan) -> Self {
         let (Plan { target, labels, load, classes, .. }, _) = plan.without_secrets();
@@ -223,7 +225,7 @@ impl StepSummary {
     /// Whether it ran for its whole window and every measured request was seen to its end.
     pub fn is_whole(&self) -> bool {
         matches!(self.end, Some((_, Cause::Done)))
-            && self.samples().all(|sample| sample.fate != Fate::Cancelled)
+            && self.classes.values().all(|class| !class.requests.fates().contains(&Fate::Cancelled))
     }
 }
 

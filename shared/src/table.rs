@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use crate::report::{Report, StepReport};
 use crate::slo::{DEFAULT_PERCENTILE, Metric, Objective};
 use crate::stats::Distribution;
-use crate::units::Share;
+use crate::step::StepKind;
+use crate::units::{Share, to_ms};
 use crate::verdict::Verdict;
-use crate::words::{self, DASH, figure, number};
+use crate::words::{self, DASH, column_number, number};
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Table {
@@ -25,6 +26,8 @@ pub struct Row {
     pub verdict: Option<Verdict>,
     /// The last row at or below the SLO load.
     pub is_boundary: bool,
+    /// A level of the hold that only led to the last one.
+    pub is_minor: bool,
     pub cells: Vec<Cell>,
 }
 
@@ -99,11 +102,13 @@ impl Table {
             step.kind.is_judged() && report.slo_load.is_some_and(|load| step.level() <= load.value)
         };
         let boundary = steps.iter().rfind(|(_, step)| within(step)).map(|&(index, _)| index);
+        let is_hold = |index: usize| report.steps.get(index).is_some_and(|step| step.kind == StepKind::Hold);
         let row = |(index, step): (usize, &StepReport)| Row {
             step: index,
             name: step.name.clone(),
             verdict: step.figures.verdict.filter(|_| step.kind.is_judged()),
             is_boundary: Some(index) == boundary,
+            is_minor: is_hold(index) && is_hold(index + 1),
             cells: columns.iter().map(|column| column.cell(step)).collect(),
         };
         Self {
@@ -158,6 +163,7 @@ impl Column {
         let at = |spread: Distribution, percentile: Share| {
             if percentile == MEDIAN { spread.p50 } else { spread.p99 }
         };
+        let figure = |value: Option<f64>| value.map_or(DASH.into(), column_number);
         let text = match self {
             Self::Load => words::load(step),
             Self::Achieved => figure(figures.achieved_rps),
@@ -174,7 +180,11 @@ impl Column {
             Self::Errors => number(figures.requests.error as f64),
         };
         let is_about = |objective: Objective| match self {
-            Self::Judged(judged) => judged == objective,
+            // Failures miss a limit too, but that is no fault of the successes' figure.
+            Self::Judged(judged @ Objective::Latency { limit, .. }) if judged == objective => {
+                let observed = step.against(judged).and_then(|found| found.observed_ms);
+                observed.is_some_and(|observed| observed > to_ms(limit) || figures.requests.error == 0)
+            }
             _ => self == Self::Errors && objective.metric().is_none(),
         };
         let is_miss =

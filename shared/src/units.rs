@@ -12,7 +12,16 @@ use crate::text::Invalid;
 pub type Time = Duration;
 
 pub fn to_ms(duration: Duration) -> f64 {
-    duration.as_nanos() as f64 / 1e6
+    nanos_to_ms(to_nanos(duration))
+}
+
+/// Enough for five centuries, and far quicker than 128 bits, above all in WebAssembly.
+pub(crate) fn to_nanos(duration: Duration) -> u64 {
+    duration.as_secs().min(u64::MAX / 1_000_000_000 - 1) * 1_000_000_000 + u64::from(duration.subsec_nanos())
+}
+
+pub(crate) fn nanos_to_ms(nanos: u64) -> f64 {
+    nanos as f64 / 1e6
 }
 
 /// The mean of some durations, or `None` of none.

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::slo::{Metric, Objective, Objectives, Slo};
+use crate::slo::{Metric, Objective, Slo};
 use crate::step::StepKind;
-use crate::summary::{ClassSummary, Fate, Sample, StepSummary};
+use crate::summary::{Fate, Sample};
 use crate::units::Share;
 
 keywords! {
@@ -122,50 +122,29 @@ impl Judge {
     }
 
     /// The tally behind goodput and attainment.
-    pub fn conforming(self, samples: impl Iterator<Item = Sample>, slo: &Slo) -> Tally {
+    pub fn conforming(self, samples: &[Sample], slo: &Slo) -> Tally {
         let limits = slo.request_limits();
-        Tally::of(samples.map(|sample| self.conformance(&sample, &limits)))
+        Tally::of(samples.iter().map(|sample| self.conformance(sample, &limits)))
     }
 
     /// The tally behind one objective's verdict. It is empty if no success has the measurement:
     /// a stray failure must not decide an objective that the workload cannot measure.
-    pub fn tally(self, samples: impl Iterator<Item = Sample> + Clone, objective: Objective) -> Tally {
-        let mut successes = samples.clone().filter(|sample| sample.fate == Fate::Ok).peekable();
-        let is_blank = |sample: Sample| self.against(&sample, objective) == Conformance::Undetermined;
+    pub fn tally(self, samples: &[Sample], objective: Objective) -> Tally {
+        let mut successes = samples.iter().filter(|sample| sample.fate == Fate::Ok).peekable();
+        let is_blank = |sample: &Sample| self.against(sample, objective) == Conformance::Undetermined;
         if successes.peek().is_some() && successes.all(is_blank) {
             return Tally::default();
         }
-        Tally::of(samples.map(|sample| self.against(&sample, objective)))
+        Tally::of(samples.iter().map(|sample| self.against(sample, objective)))
     }
 
-    /// The verdict on one class's requests.
-    pub fn verdict(self, samples: impl Iterator<Item = Sample> + Clone, slo: &Slo) -> Option<Verdict> {
-        let by = |judge: Self| {
-            let met = slo
-                .objectives()
-                .iter()
-                .map(|&objective| judge.tally(samples.clone(), objective).meets(objective));
-            Verdict::of_all(met.map(|met| Some(if met? { Verdict::Pass } else { Verdict::Fail })))
-        };
-        match by(self) {
-            Some(Verdict::Fail) if by(Self { excuses_generator: true, ..self }) != Some(Verdict::Fail) => {
-                Some(Verdict::Invalid)
-            }
-            verdict => verdict,
-        }
+    /// The verdict on one objective, given its [`tally`](Self::tally).
+    pub fn verdict(self, samples: &[Sample], objective: Objective, tally: Tally) -> Option<Verdict> {
+        let excused = || Self { excuses_generator: true, ..self }.tally(samples, objective);
+        Some(match tally.meets(objective)? {
+            true => Verdict::Pass,
+            false if excused().meets(objective) == Some(false) => Verdict::Fail,
+            false => Verdict::Invalid,
+        })
     }
-}
-
-/// Some classes of a step pass when each that has an SLO does. They are never pooled.
-pub(crate) fn classes_verdict<'a>(
-    kind: StepKind,
-    classes: impl IntoIterator<Item = (&'a String, &'a ClassSummary)>,
-    objectives: &Objectives,
-) -> Option<Verdict> {
-    let judged = classes.into_iter().filter_map(|(name, class)| Some((class, objectives.get(name)?)));
-    Verdict::of_all(judged.map(|(class, slo)| Judge::new(kind).verdict(class.requests.iter(), slo)))
-}
-
-pub fn step_verdict(step: &StepSummary, objectives: &Objectives) -> Option<Verdict> {
-    classes_verdict(step.kind, &step.classes, objectives)
 }

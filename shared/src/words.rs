@@ -17,6 +17,12 @@ pub const DASH: &str = "–";
 
 /// Three significant figures, or the whole number with its thousands set apart.
 pub fn number(value: f64) -> String {
+    let text = column_number(value);
+    if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.').into() } else { text }
+}
+
+/// The same with its trailing zeros, so that the figures of a column line up.
+pub fn column_number(value: f64) -> String {
     let decimals = match value.abs() {
         0.0 | 99.95.. => 0,
         9.995.. => 1,
@@ -25,11 +31,8 @@ pub fn number(value: f64) -> String {
         _ => 4,
     };
     let mut text = format!("{value:.decimals$}");
-    if decimals > 0 {
-        return text.trim_end_matches('0').trim_end_matches('.').into();
-    }
-    for place in (1..text.len()).rev().skip(2).step_by(3) {
-        text.insert(place, ',');
+    if decimals == 0 {
+        (1..text.len()).rev().skip(2).step_by(3).for_each(|place| text.insert(place, ','));
     }
     text
 }

@@ -10,7 +10,7 @@ pub fn Steps(
     #[prop(into)] current: Signal<Option<usize>>,
     #[prop(optional)] choose: Option<Callback<usize>>,
 ) -> impl IntoView {
-    let is_compact = choose.is_none();
+    let (is_compact, shows_all) = (choose.is_none(), RwSignal::new(false));
     let cell = |cell: Cell| {
         let mark = cell
             .is_miss
@@ -18,7 +18,7 @@ pub fn Steps(
         view! { <td class:fail=cell.is_miss>{mark}{cell.text}</td> }
     };
     let row = move |row: Row, has_verdicts: bool| {
-        let Row { step, name, verdict, is_boundary, cells } = row;
+        let Row { step, name, verdict, is_boundary, is_minor, cells } = row;
         let is_current = move || current.get() == Some(step);
         let pick = move |_| choose.into_iter().for_each(|choose| choose.run(step));
         let label = move || match is_compact && is_current() {
@@ -26,7 +26,7 @@ pub fn Steps(
             false => view! { <VerdictLabel verdict /> }.into_any(),
         };
         view! {
-            <tr class:boundary=is_boundary aria-current=move || (is_current() && !is_compact).then_some("true") on:click=pick>
+            <tr class:boundary=is_boundary hidden=move || is_minor && !shows_all.get() && !is_current() aria-current=move || (is_current() && !is_compact).then_some("true") on:click=pick>
                 {(!is_compact).then(|| view! { <th scope="row"><button type="button" class="link">{name}</button></th> })}
                 {has_verdicts.then(|| view! { <td class="text">{label}</td> })}
                 {cells.into_iter().map(cell).collect_view()}
@@ -45,5 +45,12 @@ pub fn Steps(
             <tbody>{rows.into_iter().map(|each| row(each, has_verdicts)).collect_view()}</tbody>
         }
     };
-    view! { <table class="steps" class:compact=is_compact>{whole}</table> }
+    view! {
+        <table class:compact=is_compact>{whole}</table>
+        <Show when=move || table.read().rows.iter().any(|row| row.is_minor)>
+            <button type="button" class="plain" on:click=move |_| shows_all.update(|all| *all = !*all)>
+                {move || if shows_all.get() { "Show only the hold’s last level" } else { "Show every level of the hold" }}
+            </button>
+        </Show>
+    }
 }

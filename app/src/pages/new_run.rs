@@ -109,7 +109,9 @@ fn Workload(draft: Draft) -> impl IntoView {
         <fieldset class="choices" aria-label="Workload presets">{(0..WORKLOADS.len()).map(preset).collect_view()}</fieldset>
         <div class="fields">
             <Fields draft group=Group::Workload />
-            <p class="note double">"Fixed "<code>"512"</code>", uniform "<code>"32..96"</code>", or normal "<code>"512~64"</code></p>
+            <p class="note double">
+                <span>"Fixed "<code>"512"</code>", uniform "<code>"32..96"</code>", or normal "<code>"512~64"</code></span>
+            </p>
         </div>
     }
 }

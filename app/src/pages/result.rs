@@ -70,7 +70,7 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
             <section aria-label="Load line">
                 <Charts charts=load_line choose current />
                 <Show when=move || load_line.read().is_empty()>
-                    <p class="empty">"There is no load line: no step measured a reply at a set rate or concurrency."</p>
+                    <p class="empty">"There is no load line. It needs replies from steps at chosen loads, and this run has none."</p>
                 </Show>
             </section>
             <Aside judging />

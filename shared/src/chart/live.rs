@@ -57,8 +57,12 @@ impl Timeline<'_> {
         let mut plot = self.plot("Sent and completed", "req/s", Axis::up_to(highest, 3), (24.0, 160.0));
         for (name, from, until) in self.bands() {
             let (from, until) = (plot.across(from), plot.across(until));
-            if until - from > 0.85 * name.len() as f64 {
-                let class = if until - from > 3.0 * name.len() as f64 { "tick" } else { "tick wide" };
+            // A narrow step goes by its number.
+            let fits = |name: &str, room: f64| until - from > room * name.len() as f64;
+            if let Some(name) =
+                [Some(name), name.rsplit(' ').next()].into_iter().flatten().find(|name| fits(name, 1.0))
+            {
+                let class = if fits(name, 3.0) { "tick" } else { "tick wide" };
                 plot.text((from.midpoint(until), 16.0), Anchor::Over, name, class);
             }
         }

@@ -131,6 +131,11 @@ impl Panel {
                 objective.allowed()
             ));
         }
+        if let failed @ 1.. = step.figures.requests.error
+            && self.metric().is_some()
+        {
+            lines.push(format!("{} failed, and a failure misses every limit", number(failed as f64)));
+        }
         lines
     }
 }
@@ -266,8 +271,9 @@ fn user_speed(report: &Report, steps: &[Indexed<'_>]) -> Option<Chart> {
         let tpot = step.figures.tpot_ms?;
         Some((step.figures.output_tps?, speed(tpot.p50)?, speed(tpot.p99)?))
     };
-    let points: Vec<(f64, f64, f64)> = valid(steps).filter_map(speeds).collect();
-    let (lightest, heaviest) = (points.first()?, points.last()?);
+    let mut points: Vec<(f64, f64, f64)> = valid(steps).filter_map(speeds).collect();
+    let (lightest, heaviest) = (*points.first()?, *points.last()?);
+    points.sort_by(|a, b| a.0.total_cmp(&b.0));
     let title = match report.slo_output_tps() {
         Some(tps) => format!("Within the SLO, the server gives about {} tokens/s", number(tps)),
         None => format!(

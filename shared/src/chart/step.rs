@@ -174,7 +174,7 @@ impl Detail<'_> {
                 if self.misses(sample) { ["bar fail thin", "bar fail"] } else { ["bar quiet thin", "bar"] };
             for (length, class) in [Some(sample.age), first_token].into_iter().flatten().zip(classes) {
                 let (x, y) = (plot.across(from), plot.down(middle) - height / 2.0);
-                let width = (plot.across(seconds(sample, length)) - x).max(0.3);
+                let width = (plot.across(seconds(sample, length)) - x).max(0.8);
                 plot.add(Shape::Rect { x, y, width, height, class });
             }
             plot.spot((from, middle), Mark::Unseen, self.describe(nth, sample, from), None);

@@ -8,11 +8,12 @@ use statrs::statistics::Statistics;
 
 use super::{Reserved, date};
 use crate::event::Cause;
-use crate::slo::{Metric, Objective, Objectives, Slo};
-use crate::stats::{Distribution, Gaps, percentile, ratio, sorted_ms};
+use crate::judgement::{Judgement, ObjectiveReport};
+use crate::slo::{Metric, Objective, Objectives};
+use crate::stats::{Distribution, Gaps, ratio};
 use crate::step::StepKind;
-use crate::summary::{ClassSummary, Fate, Sample, StepSummary, Summary};
-use crate::verdict::{Judge, Tally, Verdict, classes_verdict};
+use crate::summary::{ClassSummary, Fate, NamedClass, Sample, StepSummary, Summary};
+use crate::verdict::Verdict;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StepReport {
@@ -69,20 +70,6 @@ impl Requests {
     }
 }
 
-/// How one class stood against one objective.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct ObjectiveReport {
-    pub class: String,
-    pub objective: Objective,
-    /// The successes' figure at the objective's percentile, with `delay` where it is judged.
-    pub observed_ms: Option<f64>,
-    pub missed: u64,
-    pub determined: u64,
-    pub met: Option<bool>,
-}
-
-type NamedClass<'a> = (&'a String, &'a ClassSummary);
-
 impl StepReport {
     /// With no verdict yet.
     pub(super) fn new(summary: &Summary, index: usize) -> Self {
@@ -103,12 +90,14 @@ impl StepReport {
         }
     }
 
-    pub(super) fn judge(&mut self, step: &StepSummary, objectives: &Objectives) {
-        let (whole, each) = whole_and_each(step, |classes| Judgement::new(step.kind, classes, objectives));
-        self.figures.take(whole, self.seconds);
+    pub(super) fn judge(&mut self, step: &StepSummary, objectives: &Objectives) -> Judgement {
+        let (whole, each) =
+            whole_and_each(step, |classes| Judgement::of_classes(step.kind, classes, objectives));
+        self.figures.take(whole.clone(), self.seconds);
         for (figures, judgement) in self.classes.values_mut().zip(each.into_values()) {
             figures.take(judgement, self.seconds);
         }
+        whole
     }
 
     /// Its place among the loads of its run: the users, or the rate, which may be infinite.
@@ -123,12 +112,6 @@ impl StepReport {
     }
 }
 
-impl ObjectiveReport {
-    pub fn missed_share(&self) -> Option<f64> {
-        ratio(self.missed as f64, self.determined as f64)
-    }
-}
-
 /// Something of all the classes together, and of each. A class that is alone is worked out once.
 fn whole_and_each<T: Clone>(
     step: &StepSummary,
@@ -138,28 +121,6 @@ fn whole_and_each<T: Clone>(
     let each = |class: NamedClass<'_>| if step.classes.len() == 1 { whole.clone() } else { of(&[class]) };
     let each = step.classes.iter().map(|class| (class.0.clone(), each(class))).collect();
     (whole, each)
-}
-
-/// What the objectives make of some classes.
-#[derive(Clone)]
-struct Judgement {
-    conforming: Tally,
-    verdict: Option<Verdict>,
-    objectives: Vec<ObjectiveReport>,
-}
-
-impl Judgement {
-    fn new(kind: StepKind, classes: &[NamedClass<'_>], objectives: &Objectives) -> Self {
-        let judge = Judge::new(kind);
-        let judged =
-            || classes.iter().filter_map(|&(name, class)| Some((name, class, objectives.get(name)?)));
-        let conforming = judged().map(|(_, class, slo)| judge.conforming(class.requests.iter(), slo));
-        Self {
-            conforming: conforming.fold(Tally::default(), Tally::plus),
-            verdict: classes_verdict(kind, classes.iter().copied(), objectives),
-            objectives: judged().flat_map(|(name, class, slo)| against(judge, name, class, slo)).collect(),
-        }
-    }
 }
 
 impl Figures {
@@ -179,9 +140,10 @@ impl Figures {
     }
 
     fn new(step: &StepSummary, seconds: f64, classes: &[NamedClass<'_>]) -> Self {
-        let samples = || classes.iter().flat_map(|(_, class)| class.requests.iter());
-        let count = |fates: &[Fate]| samples().filter(|sample| fates.contains(&sample.fate)).count() as u64;
-        let successes = || samples().filter(|sample| sample.fate == Fate::Ok);
+        let samples: Vec<Sample> = classes.iter().flat_map(|(_, class)| class.requests.iter()).collect();
+        let count =
+            |fates: &[Fate]| samples.iter().filter(|sample| fates.contains(&sample.fate)).count() as u64;
+        let successes = || samples.iter().filter(|sample| sample.fate == Fate::Ok);
         let of = |metric: Metric| Distribution::of(successes().filter_map(|sample| sample.get(metric)));
         let sum =
             |figure: fn(&ClassSummary) -> f64| classes.iter().map(|(_, class)| figure(class)).sum::<f64>();
@@ -224,25 +186,6 @@ impl Figures {
             budget: Vec::new(),
         }
     }
-}
-
-fn against(judge: Judge, name: &str, class: &ClassSummary, slo: &Slo) -> Vec<ObjectiveReport> {
-    let report = |&objective: &Objective| {
-        let tally = judge.tally(class.requests.iter(), objective);
-        let observed_ms = match objective {
-            Objective::Latency { metric, percentile: at, .. } => {
-                let successes = class.requests.iter().filter(|sample| sample.fate == Fate::Ok);
-                percentile(
-                    &sorted_ms(successes.filter_map(|sample| judge.value(&sample, metric))),
-                    at.fraction(),
-                )
-            }
-            Objective::Errors(_) => None,
-        };
-        let (missed, determined, met) = (tally.missed, tally.determined(), tally.meets(objective));
-        ObjectiveReport { class: name.into(), objective, observed_ms, missed, determined, met }
-    };
-    slo.objectives().iter().map(report).collect()
 }
 
 /// A queue that grows shows as each third of the step being slower than the one before: by a

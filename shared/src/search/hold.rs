@@ -207,7 +207,7 @@ impl Finder for Hold {
         let level = round * (self.times.level_rounds as u32 + 1);
         let stay = (round * self.times.stay.rounds as u32).max(self.times.stay.shortest);
         match (&self.level, self.stage) {
-            (None, _) => self.times.doubling * 2 + level * 3 + stay,
+            (None, _) => self.times.doubling * 3 + level * 7 + stay,
             (_, Stage::Climb) => level * 2 + stay,
             (_, Stage::Between { .. } | Stage::Peak { .. }) => level + stay,
             (Some(level), Stage::Stay) => stay.saturating_sub(level.length()),

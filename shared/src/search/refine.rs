@@ -1,9 +1,10 @@
 //! Refine: the rates to try near the limit of the SLO.
 
+use crate::judgement::Judgement;
 use crate::slo::Objectives;
 use crate::slo_load;
 use crate::summary::Summary;
-use crate::verdict::{Verdict, step_verdict};
+use crate::verdict::Verdict;
 
 const BISECTIONS: usize = 4;
 /// Far below capacity, the bisections leave a bracket wider than this, which small steps cannot cross.
@@ -37,7 +38,7 @@ impl Refine {
     pub fn next_rate(&mut self, summary: &Summary, objectives: &Objectives) -> Option<f64> {
         if let Some(&last) = self.tried.last() {
             let step = summary.steps.last()?;
-            match step_verdict(step, objectives) {
+            match Judgement::of_step(step, objectives).verdict {
                 Some(Verdict::Pass) => self.low = self.low.max(last),
                 Some(Verdict::Fail) => self.high = self.high.min(last),
                 Some(Verdict::Invalid) => {
@@ -51,11 +52,13 @@ impl Refine {
         if self.steps_left() == 0 {
             return None;
         }
+        let judgements =
+            || summary.steps.iter().map(|step| Judgement::of_step(step, objectives)).collect::<Vec<_>>();
         let middle = self.low.midpoint(self.high);
         let rate = match self.tried.len().checked_sub(BISECTIONS) {
             None => middle,
             Some(_) if self.low > 0.0 && self.high > self.low * WIDE => (self.low * self.high).sqrt(),
-            Some(nth) => match slo_load::estimate(&summary.steps, objectives) {
+            Some(nth) => match slo_load::estimate(&summary.steps, &judgements()) {
                 // Nothing has passed yet, so go down in longer strides.
                 None => Some(middle / 2.0).filter(|&rate| rate >= self.floor)?,
                 Some(load) if load.fitted < self.ceiling => (load.fitted * SIDES[nth % 2]).min(self.ceiling),

@@ -13,13 +13,13 @@ use super::sync::Sync;
 use super::{Decision, Search, Tick, expected_time, window};
 use crate::arrival::Pace;
 use crate::event::{Bound, Capacity, Cause};
+use crate::judgement::Judgement;
 use crate::plan::{Peak, Plan};
 use crate::record::Outcome;
 use crate::slo::Objectives;
 use crate::step::{Load, Step, StepKind, Window};
 use crate::summary::Summary;
 use crate::units::Time;
-use crate::verdict::step_verdict;
 
 /// This many failures in a row end a sweep, once they have lasted a while.
 const FAILURES_IN_A_ROW: u64 = 5;
@@ -104,7 +104,11 @@ impl Sweep {
         let steps = self.plan.load.steps();
         let rate = |nth: u32| capacity - (capacity - lowest) * f64::from(steps - nth) / f64::from(steps);
         // An SLO with no verdict at one request at a time cannot be measured on this workload.
-        let is_judged = summary.steps.first().and_then(|sync| step_verdict(sync, &self.objectives)).is_some();
+        let is_judged = summary
+            .steps
+            .first()
+            .and_then(|sync| Judgement::of_step(sync, &self.objectives).verdict)
+            .is_some();
         let floor = times.sync_rate().min(capacity) / 16.0;
         let refine = is_judged.then(|| Refine::new(capacity, floor, times.refine_steps));
         self.phase = Phase::Rates(times, (1..=steps).map(rate).collect(), refine);

@@ -136,6 +136,10 @@ impl Columns {
         self.input_tokens.push(sample.input_tokens);
     }
 
+    pub fn fates(&self) -> &[Fate] {
+        &self.fate
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Sample> + Clone {
         self.fate.iter().enumerate().map(|(row, &fate)| Sample {
             fate,

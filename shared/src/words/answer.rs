@@ -5,7 +5,8 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 
 use super::{DASH, attainment, count, load, milliseconds, number, sentence, subject};
-use crate::report::{ObjectiveReport, Report, Standing, StepReport};
+use crate::judgement::ObjectiveReport;
+use crate::report::{Report, Standing, StepReport};
 use crate::slo::{Metric, Objective};
 use crate::units::to_ms;
 use crate::verdict::Verdict;
@@ -182,7 +183,12 @@ fn weakest_card(report: &Report) -> Card {
     let detail = format!("Missed at {}.{}", load(missed), others.take(2).collect::<String>());
     match first.objective.metric() {
         Some(metric) => card(LABEL, metric.long_name(), subject(first.objective), detail),
-        None => card(LABEL, "Failed requests", "", detail),
+        None => card(
+            LABEL,
+            "Failed requests",
+            "",
+            format!("Too many at {}. Each misses every limit.", load(missed)),
+        ),
     }
 }
 
@@ -201,11 +207,12 @@ pub fn step_outcome(step: &StepReport) -> String {
     let figures = &step.figures;
     let measured =
         format!("{} measured in {} s", count(figures.requests.total(), "request"), number(step.seconds));
-    let failed =
-        (figures.requests.error > 0).then(|| format!("{} failed", number(figures.requests.error as f64)));
+    let others = [(figures.requests.error, "failed"), (figures.requests.cancelled, "cancelled")];
+    let others =
+        others.into_iter().filter(|&(n, _)| n > 0).map(|(n, how)| format!("{} {how}", number(n as f64)));
     let within = figures.attainment.map(|share| format!("{} met every limit", attainment(share)));
     let judged = misses(step).into_iter().chain(within).filter(|_| step.kind.is_judged());
-    judged.chain([measured]).chain(failed).collect::<Vec<_>>().join(" · ")
+    judged.chain([measured]).chain(others).collect::<Vec<_>>().join(" · ")
 }
 
 fn per_second(rps: f64) -> String {

@@ -101,6 +101,6 @@ fn the_expected_time_is_near_the_time_taken() {
     ] {
         let plan = plan(keys, "output_tokens = 16; slo = 'ttft=450ms,tpot=55ms'");
         let taken = play(&plan, Server { trial: Some(ms(latency)), ..server.into() }).time;
-        assert_near(expected_run_time(&plan, ms(latency)).unwrap().as_secs_f64(), taken.as_secs_f64(), 0.3);
+        assert_near(expected_run_time(&plan, ms(latency)).unwrap().as_secs_f64(), taken.as_secs_f64(), 0.2);
     }
 }

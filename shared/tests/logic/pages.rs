@@ -150,7 +150,7 @@ fn the_headline_claims_no_more_than_was_seen() {
 }
 
 fn assert_drawable(chart: &Chart) {
-    let within = |x: f64, y: f64| (0.0..=100.5).contains(&x) && (0.0..=chart.height).contains(&y);
+    let within = |x: f64, y: f64| (0.0..=101.0).contains(&x) && (0.0..=chart.height).contains(&y);
     for shape in &chart.shapes {
         let is_within = match *shape {
             Shape::Rect { x, y, width, height, .. } => {

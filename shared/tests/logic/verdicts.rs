@@ -1,3 +1,4 @@
+use loadline_shared::judgement::Judgement;
 use loadline_shared::slo::Slo;
 use loadline_shared::step::StepKind;
 use loadline_shared::summary::{Fate, Sample};
@@ -26,8 +27,8 @@ fn conformance(sample: Sample, slo: &str) -> Conformance {
 }
 
 fn verdict(kind: StepKind, groups: &[(usize, Sample)], slo: &str) -> Option<Verdict> {
-    let samples = groups.iter().flat_map(|&(count, sample)| std::iter::repeat_n(sample, count));
-    Judge::new(kind).verdict(samples, &slo.parse().unwrap())
+    let samples: Vec<Sample> = groups.iter().flat_map(|&(count, sample)| vec![sample; count]).collect();
+    Judgement::of_class(Judge::new(kind), "default", &samples, &slo.parse().unwrap()).verdict
 }
 
 fn at_a_rate(groups: &[(usize, Sample)], slo: &str) -> Option<Verdict> {

@@ -77,11 +77,13 @@ pub fn Labelled(draft: Draft, field: &'static Field) -> impl IntoView {
         }
         .into_any(),
     };
+    let is_long = control == Control::Lines || name == "extra-body";
     view! {
-        <div class:double=control == Control::Lines || name == "extra-body">
-            <label class="field" class:switch=control == Control::Switch><span>{label}</span>{input}</label>
-            <FieldError draft name />
-        </div>
+        <label class="field" class:double=is_long class:switch=control == Control::Switch>
+            <span>{label}</span>
+            {input}
+        </label>
+        <FieldError draft name />
     }
 }
 

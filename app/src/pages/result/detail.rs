@@ -40,7 +40,7 @@ pub fn Detail(judging: Judging) -> impl IntoView {
             <section class="section" aria-labelledby="step">
                 <header class="row spread">
                     <div><h2 id="step" tabindex="-1">{name}</h2><p class="note">{outcome}</p></div>
-                    <div class="row">{neighbour("← Lower load", -1)}{neighbour("Higher load →", 1)}</div>
+                    <div class="row">{neighbour("← Previous", -1)}{neighbour("Next →", 1)}</div>
                 </header>
                 <div class="columns"><Charts charts is_tall=true /></div>
             </section>
