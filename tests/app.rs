@@ -81,6 +81,16 @@ fn a_killed_or_damaged_run_is_listed_as_such_and_deleting_spares_other_files() {
     assert!(!desk.path("results/killed").exists() && desk.read("results/damaged/notes.txt") == "mine");
 }
 
+#[test]
+fn a_viewer_is_told_why_a_run_cannot_be_followed() {
+    let desk = Desk::new();
+    desk.run(&format!("{SHORT_RUN} --out results/run")).exits(0);
+    fs::write(desk.path("results/run/requests.jsonl"), "nonsense\n").unwrap();
+    let ui = Ui::start(&desk);
+    let update = next_message(&mut ui.socket("run", token(&ui.link), &[]).1).unwrap();
+    assert!(update["unreadable"]["cause"].as_str().unwrap().contains("requests.jsonl, line 1"));
+}
+
 #[cfg(unix)]
 #[test]
 fn ending_the_app_ends_its_run_in_good_order() {

@@ -225,9 +225,13 @@ fn a_key_is_asked_for_and_goes_to_no_other_server() {
     browser.sees(".command", "--model '<i id=hit>b'");
     assert!(browser.texts("#hit").is_empty() && !desk.path("results").exists());
 
+    browser.click("summary", "Advanced");
+    browser.fill("#header", "X-Api-Key: secret\nX-Team: a");
     browser.fill("#target", &format!("{}\t", other.url()));
     browser.sees("#connection", "HTTP 404");
-    assert!(other.requests().iter().all(|request| !request.head.contains("authorization")));
+    browser.sees(".note", "have been cleared");
+    let heads: String = other.requests().into_iter().map(|request| request.head).collect();
+    assert!(heads.contains("x-team") && !heads.contains("authorization") && !heads.contains("x-api-key"));
 }
 
 #[test]
@@ -285,4 +289,27 @@ fn markup_stays_text_on_every_page() {
         browser.sees(".warnings h3", "</pre><b id=hit>bold</b> &");
         assert_inert();
     }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs Chromium and chromedriver"]
+fn the_link_that_is_opened_works_once_and_is_not_the_token() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let desk = Desk::new();
+    fs::write(desk.path("xdg-open"), "#!/bin/sh\nprintf '%s\\n' \"$1\" >opened").unwrap();
+    fs::set_permissions(desk.path("xdg-open"), fs::Permissions::from_mode(0o755)).unwrap();
+    let ui = Ui::of(desk.command("--port 0").env("PATH", desk.path("")).env("DISPLAY", ":0"));
+    wait_for(60, || fs::read_to_string(desk.path("opened")).is_ok_and(|link| link.ends_with('\n')));
+    let link = desk.read("opened").trim().to_owned();
+    let bearer = format!("Authorization: Bearer {}", link.split_once("#ticket=").unwrap().1);
+    assert!(!link.contains(token(&ui.link)) && ui.send("GET /api/runs", &[&bearer], "").status == 401);
+
+    let browser = Browser::start(&desk.path("downloads"));
+    browser.go(&link);
+    browser.sees("#connection", "Connected");
+    browser.reload();
+    browser.sees("#connection", "Connected");
+    assert_eq!(ui.send("POST /api/redeem", &[&bearer], "").status, 401);
 }

@@ -115,6 +115,7 @@ fn the_page_holds_no_key_header_value_prompt_or_reply() {
         snapshot(&page),
         export(&desk, "run", "markdown", 1) + &export(&desk, "run", "junit", 1)
     );
+    assert_eq!(snapshot(&page).withheld, ["the URL’s sig", "the header X-Team"]);
     assert!(all.contains("echo POST") && all.contains("[prompt]") && !all.contains("PRIVATE"));
     assert!(prompt.split(' ').collect::<Vec<_>>().windows(3).all(|words| !all.contains(&words.join(" "))));
 }

@@ -53,6 +53,7 @@ fn the_shell_needs_no_token_and_data_and_control_do() {
     {
         assert_eq!(ui.send(line, &[header], &body).status, 401, "{line} with {header}");
     }
+    assert_eq!(ui.send("POST /api/redeem", &[&bearer(&ui.view_link)], "").status, 401);
     assert_eq!([ui.socket("old", "wrong", &[]).0, ui.socket("old", token(&ui.link), &[]).0], [401, 101]);
     assert_eq!(ui.ask("GET /api/runs").json().as_array().unwrap().len(), 1);
 }

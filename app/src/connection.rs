@@ -7,6 +7,7 @@ use gloo_net::websocket::Message;
 use gloo_net::websocket::futures::WebSocket;
 use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
+use loadline_shared::live::{Live, Second};
 use loadline_shared::protocol::{Access, ChosenSlo, Connection, Entry, Launch, SOCKET_PROTOCOL, Update};
 use loadline_shared::text::{Invalid, excerpt};
 use serde::de::DeserializeOwned;
@@ -16,6 +17,8 @@ use crate::address::{self, encoded};
 /// The runner says something every few seconds, so a socket this silent is dead.
 const SILENCE_MS: u32 = 15_000;
 const TOKEN: &str = "token";
+/// Stands in for the token, once.
+const TICKET: &str = "ticket";
 /// Kept apart, so that opening a view-only link does not cost other tabs their control.
 const KEPT_TOKENS: [&str; 2] = ["control-token", "view-token"];
 
@@ -59,7 +62,11 @@ impl Runner {
     pub async fn connect(token: StoredValue<String>) -> Result<Self, Invalid> {
         let (tab, all) = (window().session_storage().ok().flatten(), window().local_storage().ok().flatten());
         let kept = |storage: &Option<web_sys::Storage>, key: &str| storage.as_ref()?.get_item(key).ok()?;
-        let given = address::get(TOKEN);
+        let given = match address::get(TICKET) {
+            Some(ticket) => call(&ticket, Method::POST, "redeem", None).await.ok(),
+            None => address::get(TOKEN),
+        };
+        address::set(TICKET, None);
         let candidates = [given, kept(&tab, TOKEN), kept(&all, KEPT_TOKENS[0]), kept(&all, KEPT_TOKENS[1])];
         let mut refusal = unreachable();
         for candidate in candidates.into_iter().flatten().chain([String::new()]) {
@@ -83,7 +90,7 @@ impl Runner {
 
     /// Whether the address has been given a token since the page loaded.
     pub fn has_new_token() -> bool {
-        address::get(TOKEN).is_some()
+        address::get(TOKEN).or(address::get(TICKET)).is_some()
     }
 
     async fn call<T: DeserializeOwned>(
@@ -137,8 +144,12 @@ impl Runner {
         self.about(Method::DELETE, name, "").await
     }
 
-    /// Hands on a run's updates, from its start. It returns when the run is over, or `None` if the socket drops.
-    pub async fn follow(self, name: &str, mut take: impl FnMut(Update)) -> Option<()> {
+    /// Hands on a run's updates, from its start, until there are no more. `None` if the socket drops.
+    pub async fn follow(
+        self,
+        name: &str,
+        mut take: impl FnMut(Live, Vec<Second>),
+    ) -> Option<Result<(), Invalid>> {
         let origin = window().location().origin().ok()?.replacen("http", "ws", 1);
         let protocols = [SOCKET_PROTOCOL.to_owned(), self.token.get_value()];
         let mut socket =
@@ -150,8 +161,9 @@ impl Runner {
                 return None;
             };
             match serde_json::from_str(&text).ok()? {
-                Update::Over => return Some(()),
-                update => take(update),
+                Update::Live(live, seconds) => take(*live, seconds),
+                Update::Over => return Some(Ok(())),
+                Update::Unreadable(problem) => return Some(Err(problem)),
             }
         }
     }

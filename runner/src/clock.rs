@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+use loadline_shared::event::Event;
 use loadline_shared::units::Time;
 
 use crate::exit::{Error, Result};
@@ -48,4 +49,32 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 /// The time of day.
 pub fn since_epoch() -> Duration {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+}
+
+/// When the run started, by the time of day. Viewers tell from that whether its last tick is recent.
+pub struct TimeOfDay(pub Duration);
+
+impl TimeOfDay {
+    /// An event if the time of day and the run's clock have drifted apart since the last one.
+    pub fn jump(&mut self, since_epoch: Duration, now: Time) -> Option<Event> {
+        const TOLERANCE: Duration = Duration::from_secs(2);
+        let start = since_epoch.saturating_sub(now);
+        (start.abs_diff(self.0) > TOLERANCE).then(|| {
+            self.0 = start;
+            Event::Clock { since_epoch: start }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_jump_in_the_time_of_day_is_noted_once() {
+        let (seconds, mut day) = (Duration::from_secs, TimeOfDay(Duration::from_secs(1000)));
+        let jumps =
+            [(1006, 5), (1100, 6), (1101, 7)].map(|(time, now)| day.jump(seconds(time), seconds(now)));
+        assert_eq!(jumps, [None, Some(Event::Clock { since_epoch: seconds(1094) }), None]);
+    }
 }

@@ -23,7 +23,7 @@ use tokio::sync::Semaphore;
 use self::feed::Feed;
 use self::worker::{Assignment, Command, Worker};
 use crate::client::Server;
-use crate::clock::RunClock;
+use crate::clock::{RunClock, TimeOfDay, since_epoch};
 use crate::exit::{Error, Exit, Result};
 use crate::prompt::{Renderer, RunSalt};
 use crate::signal::Interrupts;
@@ -70,6 +70,7 @@ impl Driver {
         folder: &mut RunWriter,
         interrupts: &mut Interrupts,
         mut progress: Option<Progress>,
+        mut time_of_day: TimeOfDay,
     ) -> Result<()> {
         let clock = self.context.clock;
 
@@ -86,6 +87,7 @@ impl Driver {
                         if let Some(progress) = &mut progress {
                             progress.update(clock.now(), conductor, &ended);
                         }
+                        folder.append(time_of_day.jump(since_epoch(), clock.now()).as_slice(), &[]);
                         folder.append(&conductor.take_events(), &ended);
                         folder.cause_to_halt().and_then(|cause| conductor.halt(clock.now(), cause))
                     }

@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 
 use crate::client::probe::{Trial, probe};
 use crate::client::{Server, models};
-use crate::clock::{RunClock, block_on, since_epoch};
+use crate::clock::{RunClock, TimeOfDay, block_on, since_epoch};
 use crate::drive::{Context, Driver};
 use crate::exit::{Error, Result};
 use crate::prompt::RunSalt;
@@ -85,7 +85,8 @@ async fn measure(plan: Plan, endpoint: &Endpoint, options: Options) -> Result<Op
     let driver = Driver::start(context)?;
     let mut writer = RunWriter::create(&options.place, &plan)?;
     let version = env!("CARGO_PKG_VERSION").into();
-    let start = Event::Start { format: FORMAT, version, since_epoch, server: trial.server_name };
+    let withheld = plan.without_secrets().1.into_iter().map(|secret| secret.what).collect();
+    let start = Event::Start { format: FORMAT, version, since_epoch, server: trial.server_name, withheld };
     // The trial may have been long, and a folder with no recent tick reads as that of a killed run.
     writer.append(&[start.clone(), Event::first_tick(clock.now())], &[]);
     let progress = started.is_none().then(Progress::start).transpose().map_err(Error::out_of_resources)?;
@@ -94,7 +95,7 @@ async fn measure(plan: Plan, endpoint: &Endpoint, options: Options) -> Result<Op
     }
 
     let mut conductor = Conductor::new(&plan, trial.timing.map(|timing| timing.e2el));
-    driver.run(&mut conductor, &mut writer, &mut interrupts, progress).await?;
+    driver.run(&mut conductor, &mut writer, &mut interrupts, progress, TimeOfDay(since_epoch)).await?;
 
     // The report comes from the folder, so that `loadline report` gives the very same one.
     let (folder, saved) = writer.close();
@@ -105,7 +106,9 @@ async fn measure(plan: Plan, endpoint: &Endpoint, options: Options) -> Result<Op
         (_, summary) = store::read_run(&folder)?;
     }
     let report = Report::new(&summary, &plan.objectives());
-    let saved = saved.and_then(|()| store::write_reports(&folder, &report, &Snapshot::new(plan, summary)));
+    let saved = saved.and_then(|()| {
+        store::write_reports(&folder, &report, &Snapshot::new(plan.without_secrets().0, summary))
+    });
     Ok(Some(Ended { folder, report, saved }))
 }
 

@@ -79,6 +79,14 @@ pub enum Event {
         #[serde(rename = "unix_ms", with = "millis")]
         since_epoch: Duration,
         server: Option<String>,
+        /// The credentials that the saved plan lacks, such as `the header Authorization`.
+        #[serde(default)]
+        withheld: Vec<String>,
+    },
+    /// The time of day has jumped, as it does when a machine sleeps. The run's times now count from this one.
+    Clock {
+        #[serde(rename = "unix_ms", with = "millis")]
+        since_epoch: Duration,
     },
     /// The load is set. Steps are numbered from zero, in order.
     Step {

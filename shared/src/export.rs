@@ -31,8 +31,12 @@ impl Format {
 /// The answer as plain text, which a page shows where its script cannot run.
 pub fn plain(run: &Snapshot, report: &Report) -> String {
     let slos = report.meta.slo.values().map(|slo| ("SLO", slo.brief()));
-    let lines =
-        words::answer(report).into_iter().chain(slos).map(|(label, text)| format!("{label:<11}{text}\n"));
+    let warnings = report.warnings.iter().map(|warning| ("Warning", warning.message.replace('\n', " ")));
+    let lines = words::answer(report)
+        .into_iter()
+        .chain(slos)
+        .chain(warnings)
+        .map(|(label, text)| format!("{label:<11}{text}\n"));
     format!(
         "{}\n\n{}\n\n{}",
         words::title(&run.summary.setup),

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 pub use self::command::command;
 pub use self::fields::{Control, FIELDS, Field, Group, field};
 pub use self::objectives::{ERRORS, PERCENTILES, Rule, Rules};
-use crate::endpoint::Address;
+use crate::endpoint::{Address, is_secret};
 use crate::plan::{Class, LoadKind, Plan};
 use crate::text::Invalid;
 
@@ -115,6 +115,22 @@ impl Form {
 
     pub fn is_sim(&self) -> bool {
         self.get("target").parse() == Ok(Address::Sim)
+    }
+
+    /// The scheme, host and port of the target, if that is a real server.
+    pub fn origin(&self) -> Option<String> {
+        self.get("target").parse::<Address>().ok()?.origin()
+    }
+
+    /// Removes the headers that look like credentials, and says whether there were any.
+    pub fn drop_secret_headers(&mut self) -> bool {
+        let is_open = |line: &&str| !line.split([':', '=']).next().is_some_and(is_secret);
+        let (open, secret): (Vec<&str>, Vec<&str>) = self.get("header").lines().partition(is_open);
+        let (open, had_any) = (open.join("\n"), !secret.is_empty());
+        if had_any {
+            self.set("header", open);
+        }
+        had_any
     }
 
     /// Sets the target. Another server has other models, and a real one deserves more than a quick look.

@@ -255,14 +255,36 @@ impl Plan {
     }
 
     /// The plan as it may be saved and shown, and the credentials that were taken out of it.
-    pub fn without_secrets(&self) -> (Self, Vec<String>) {
+    pub fn without_secrets(&self) -> (Self, Vec<Withheld>) {
         let mut plan = self.clone();
-        let headers = plan.target.headers.extract_if(.., |name, _| is_secret(name));
-        let mut secrets: Vec<String> = headers.map(|(_, value)| value.0).collect();
-        if let Some(Address::Server(endpoint)) = &mut plan.target.url {
-            secrets.extend(endpoint.take_query(is_secret).into_iter().map(|(_, value)| value));
-        }
+        let secrets = plan.target.withhold(is_secret, is_secret);
         (plan, secrets)
+    }
+}
+
+/// A value that was taken out of a plan.
+pub struct Withheld {
+    /// Such as `the header X-Tenant`.
+    pub what: String,
+    pub value: String,
+}
+
+impl Target {
+    /// Takes out the headers and the URL's parameters of some names.
+    pub(crate) fn withhold(
+        &mut self,
+        header: fn(&str) -> bool,
+        parameter: fn(&str) -> bool,
+    ) -> Vec<Withheld> {
+        let headers = self.headers.extract_if(.., |name, _| header(name));
+        let mut taken: Vec<Withheld> = headers
+            .map(|(name, value)| Withheld { what: format!("the header {name}"), value: value.0 })
+            .collect();
+        if let Some(Address::Server(endpoint)) = &mut self.url {
+            let query = endpoint.take_query(parameter).into_iter();
+            taken.extend(query.map(|(name, value)| Withheld { what: format!("the URL’s {name}"), value }));
+        }
+        taken
     }
 }
 

@@ -135,6 +135,7 @@ pub enum State {
 pub enum Update {
     /// With the seconds that this socket has not had yet.
     Live(Box<Live>, Vec<Second>),
-    /// The run has ended, or cannot be followed. Asking for its snapshot tells which.
+    /// Its snapshot can now be had.
     Over,
+    Unreadable(Invalid),
 }

@@ -7,8 +7,8 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::endpoint::{Address, is_secret};
-use crate::plan::Plan;
+use crate::endpoint::is_secret;
+use crate::plan::{Plan, Withheld};
 use crate::record::ErrorKind;
 use crate::report::Report;
 use crate::summary::Summary;
@@ -43,18 +43,15 @@ struct Stored<S> {
 
 impl Snapshot {
     pub fn new(mut plan: Plan, mut summary: Summary) -> Self {
-        let headers = std::mem::take(&mut plan.target.headers).into_iter();
-        let mut taken: Vec<(String, String)> =
-            headers.map(|(name, value)| (format!("the header {name}"), value.0)).collect();
-        if let Some(Address::Server(endpoint)) = &mut plan.target.url {
-            let query = endpoint.take_query(|name| name != "api-version").into_iter();
-            taken.extend(query.map(|(name, value)| (format!("the URL’s {name}"), value)));
-        }
+        let mut taken = plan.target.withhold(|_| true, |name| name != "api-version");
         for body in plan.classes.iter_mut().filter_map(|class| class.extra_body.as_mut()) {
             body.0.retain(|name, value| {
                 let private = private_texts(name, value);
                 taken.extend(
-                    private.iter().map(|&text| (format!("the extra body’s {name}"), text.to_owned())),
+                    private.iter().map(|&text| Withheld {
+                        what: format!("the extra body’s {name}"),
+                        value: text.into(),
+                    }),
                 );
                 private.is_empty()
             });
@@ -63,7 +60,8 @@ impl Snapshot {
         for (&kind, failures) in &mut summary.failures {
             failures.first_message = blanked(kind, &failures.first_message, &taken);
         }
-        let mut withheld: Vec<String> = taken.into_iter().map(|(what, _)| what).collect();
+        let mut withheld = summary.setup.withheld.clone();
+        withheld.extend(taken.into_iter().map(|taken| taken.what));
         withheld.dedup();
         Self { plan, withheld, summary }
     }
@@ -115,14 +113,14 @@ fn private_texts<'a>(name: &str, value: &'a Value) -> Vec<&'a str> {
 }
 
 /// A server's message without what it echoed of the withheld values, and without any reply.
-fn blanked(kind: ErrorKind, message: &str, taken: &[(String, String)]) -> String {
+fn blanked(kind: ErrorKind, message: &str, taken: &[Withheld]) -> String {
     if kind == ErrorKind::Malformed || message.contains("\"choices\"") {
         return "its words are left out here, since they may hold a reply; requests.jsonl has them".into();
     }
     // What stands around a placeholder is echoed as it is.
     let pieces = taken
         .iter()
-        .flat_map(|(_, value)| value.split("{conversation}").flat_map(|part| part.split("{request}")));
+        .flat_map(|taken| taken.value.split("{conversation}").flat_map(|part| part.split("{request}")));
     let pieces = pieces.flat_map(|piece| [Some(piece), piece.split_whitespace().last()]).flatten();
     let long = pieces.filter(|piece| piece.len() >= SHORTEST_BLANKED);
     long.fold(message.to_owned(), |message, piece| message.replace(piece, "[withheld]"))

@@ -35,6 +35,8 @@ pub struct Summary {
     pub clocks: BTreeMap<Clock, u64>,
     /// The latest moment that is known of.
     pub latest: Time,
+    /// The start by the time of day, if that has jumped since.
+    shifted_start: Option<Duration>,
 }
 
 /// What was measured, and with what.
@@ -47,6 +49,7 @@ pub struct Setup {
     pub server: Option<String>,
     pub labels: BTreeMap<String, Text>,
     pub classes: Vec<String>,
+    pub withheld: Vec<String>,
     pub is_sweep: bool,
     /// The loads that the plan lists. A sweep lists none.
     pub listed_steps: usize,
@@ -114,12 +117,14 @@ impl Summary {
 
     pub fn add_event(&mut self, event: &Event) -> Result<(), Invalid> {
         match *event {
-            Event::Start { format, ref version, since_epoch, ref server } => {
+            Event::Start { format, ref version, since_epoch, ref server, ref withheld } => {
                 check_format(format)?;
                 self.setup.version.clone_from(version);
                 self.setup.server.clone_from(server);
+                self.setup.withheld.clone_from(withheld);
                 self.setup.since_epoch = since_epoch;
             }
+            Event::Clock { since_epoch } => self.shifted_start = Some(since_epoch),
             Event::Step { step, at, kind, rate, concurrency } => {
                 if step as usize != self.steps.len() {
                     return Err(out_of_order(step));
@@ -177,7 +182,8 @@ impl Summary {
 
     /// Whether the run goes on at `now`, which counts from the Unix epoch.
     pub fn is_running(&self, now: Duration) -> bool {
-        self.ended.is_none() && now.abs_diff(self.setup.since_epoch + self.latest) < LONGEST_SILENCE
+        let start = self.shifted_start.unwrap_or(self.setup.since_epoch);
+        self.ended.is_none() && now.abs_diff(start + self.latest) < LONGEST_SILENCE
     }
 
     /// What the step at `index` is called: `Ramp`, `Hold 2`, `Step 5`, `Refine 1`.

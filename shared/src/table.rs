@@ -105,7 +105,7 @@ impl Table {
         let is_hold = |index: usize| report.steps.get(index).is_some_and(|step| step.kind == StepKind::Hold);
         let row = |(index, step): (usize, &StepReport)| Row {
             step: index,
-            name: step.name.clone(),
+            name: step.name.clone() + if step.kind.is_judged() && !step.whole { ", cut short" } else { "" },
             verdict: step.figures.verdict.filter(|_| step.kind.is_judged()),
             is_boundary: Some(index) == boundary,
             is_minor: is_hold(index) && is_hold(index + 1),

@@ -52,6 +52,11 @@ pub fn load(step: &StepReport) -> String {
     }
 }
 
+/// A load at which something was met. A step that was cut short lacks its slowest requests, so it says so.
+pub fn load_met(step: &StepReport) -> String {
+    load(step) + if step.whole { "" } else { " (cut short)" }
+}
+
 pub fn figure(value: Option<f64>) -> String {
     value.map_or(DASH.into(), number)
 }

@@ -4,7 +4,6 @@ use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use loadline_shared::live::{Live, MOST_SECONDS, Second};
-use loadline_shared::protocol;
 use loadline_shared::snapshot::Snapshot;
 use loadline_shared::text::Invalid;
 
@@ -61,14 +60,13 @@ impl Seen {
                     self.result.set(Some(Snapshot::unpack(&packed)?));
                     return Ok(());
                 }
-                Ok(None) => {
-                    if runner.follow(name, |update| self.take(update)).await.is_none() {
-                        self.problem.set(Some(Invalid::new(
-                            "the live figures have stopped",
-                            "Trying again; the run goes on",
-                        )));
-                    }
-                }
+                Ok(None) => match runner.follow(name, |live, seconds| self.take(live, seconds)).await {
+                    Some(ending) => ending?,
+                    None => self.problem.set(Some(Invalid::new(
+                        "the live figures have stopped",
+                        "Trying again; the run goes on",
+                    ))),
+                },
                 Err(problem) if problem == unreachable() => self.problem.set(Some(problem)),
                 Err(problem) => return Err(problem),
             }
@@ -76,10 +74,9 @@ impl Seen {
         }
     }
 
-    fn take(self, update: protocol::Update) {
-        let protocol::Update::Live(live, fresh) = update else { return };
+    fn take(self, live: Live, fresh: Vec<Second>) {
         self.problem.set(None);
-        self.live.set(Some(*live));
+        self.live.set(Some(live));
         self.seconds.update(|seconds| {
             // A new socket starts from the beginning.
             seconds.retain(|known| fresh.first().is_none_or(|first| known.nth < first.nth));

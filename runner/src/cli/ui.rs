@@ -85,7 +85,10 @@ impl Ui {
             || ["DISPLAY", "WAYLAND_DISPLAY", "WSL_DISTRO_NAME"]
                 .iter()
                 .any(|name| std::env::var_os(name).is_some());
-        if !self.no_open && has_desktop && open::that_detached(&url).is_err() {
+        if !self.no_open
+            && has_desktop
+            && open::that_detached(format!("http://{own}/#ticket={}", guard.ticket())).is_err()
+        {
             terminal::note("note", "No browser could be opened; paste the first link into one.");
         }
         Ok(())

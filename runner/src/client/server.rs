@@ -116,8 +116,11 @@ impl Server {
 fn secrets(plan: &Plan, api_key: Option<&str>) -> Vec<String> {
     let (_, values) = plan.without_secrets();
     // A server echoes the token of `Bearer token` without its scheme.
-    let tokens =
-        values.iter().map(String::as_str).chain(api_key).filter_map(|value| value.split_whitespace().last());
+    let tokens = values
+        .iter()
+        .map(|secret| secret.value.as_str())
+        .chain(api_key)
+        .filter_map(|value| value.split_whitespace().last());
     tokens.filter(|token| token.len() >= SHORTEST_SECRET).map(str::to_owned).collect()
 }
 

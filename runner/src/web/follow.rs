@@ -85,17 +85,19 @@ pub(super) async fn stream(mut socket: WebSocket, viewer: Viewer) {
     let (mut nth, mut sent) = (0, None::<Instant>);
     loop {
         let follower = viewer.clone();
-        let update = aside(move || Ok(lock(&follower).look(nth)?)).await.unwrap_or(Update::Over);
+        let update = aside(move || Ok(lock(&follower).look(nth)?)).await;
+        let update = update.unwrap_or_else(|refusal| Update::Unreadable(refusal.1));
+        let is_last = !matches!(update, Update::Live(..));
         let latest = match &update {
             Update::Live(_, seconds) => seconds.last(),
-            Update::Over => None,
+            Update::Over | Update::Unreadable(_) => None,
         };
         nth = latest.map_or(nth, |second| second.nth + 1);
         // A page takes a silent socket for a dead one.
-        if latest.is_some() || update == Update::Over || sent.is_none_or(|at| at.elapsed() > EVERY * 4) {
+        if latest.is_some() || is_last || sent.is_none_or(|at| at.elapsed() > EVERY * 4) {
             let text = serde_json::to_string(&update).expect("an update has only text keys");
             let result = tokio::time::timeout(PATIENCE, socket.send(Message::text(text))).await;
-            if update == Update::Over || !matches!(result, Ok(Ok(()))) {
+            if is_last || !matches!(result, Ok(Ok(()))) {
                 return;
             }
             sent = Some(Instant::now());

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -28,6 +29,9 @@ const SAFETY: [(HeaderName, &str); 5] = [
 pub struct Guard {
     control: String,
     view: String,
+    /// For the browser that is opened: other users can read its command line.
+    ticket: String,
+    is_ticket_spent: AtomicBool,
     is_loopback: bool,
 }
 
@@ -42,7 +46,13 @@ impl Guard {
     /// With new tokens, for a server that listens on `address`.
     pub fn new(address: IpAddr) -> Self {
         let token = || format!("{:032x}", rand::random::<u128>());
-        Self { control: token(), view: token(), is_loopback: address.is_loopback() }
+        Self {
+            control: token(),
+            view: token(),
+            ticket: token(),
+            is_ticket_spent: AtomicBool::new(false),
+            is_loopback: address.is_loopback(),
+        }
     }
 
     pub fn control_token(&self) -> &str {
@@ -53,16 +63,19 @@ impl Guard {
         &self.view
     }
 
-    /// The token is a bearer token or, since a browser can set no header on a WebSocket, its last subprotocol.
+    /// It can be exchanged for the control token, once.
+    pub fn ticket(&self) -> &str {
+        &self.ticket
+    }
+
+    pub(super) fn redeem(&self, headers: &HeaderMap) -> Answer<String> {
+        let is_good = presents(headers, &self.ticket) && !self.is_ticket_spent.swap(true, Ordering::Relaxed);
+        is_good.then(|| self.control.clone()).ok_or_else(no_token)
+    }
+
     pub(super) fn right(&self, headers: &HeaderMap) -> Option<Right> {
-        let bearer = text(headers, header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
-        let token =
-            bearer.or_else(|| text(headers, header::SEC_WEBSOCKET_PROTOCOL)?.rsplit(',').next())?.trim();
         let tokens = [(&self.control, Right::Control), (&self.view, Right::View)];
-        tokens
-            .into_iter()
-            .find(|(known, _)| known.as_bytes().ct_eq(token.as_bytes()).into())
-            .map(|(_, right)| right)
+        tokens.into_iter().find(|(token, _)| presents(headers, token)).map(|(_, right)| right)
     }
 
     fn check_source(&self, headers: &HeaderMap) -> Answer<()> {
@@ -88,6 +101,18 @@ impl Guard {
         }
         Ok(())
     }
+}
+
+/// As a bearer token or, since a browser can set no header on a WebSocket, as its last subprotocol.
+fn presents(headers: &HeaderMap, token: &str) -> bool {
+    let bearer = text(headers, header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
+    let given = bearer.or_else(|| text(headers, header::SEC_WEBSOCKET_PROTOCOL)?.rsplit(',').next());
+    given.is_some_and(|given| token.as_bytes().ct_eq(given.trim().as_bytes()).into())
+}
+
+fn no_token() -> Refusal {
+    let remedy = "Open the link that loadline printed in its terminal; each start has a new one";
+    Refusal::new(StatusCode::UNAUTHORIZED, "this page has no valid token", remedy)
 }
 
 fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
@@ -129,10 +154,6 @@ pub(super) async fn demand(
             "this link can only view",
             "Use the first link that loadline printed",
         )),
-        None => Err(Refusal::new(
-            StatusCode::UNAUTHORIZED,
-            "this page has no valid token",
-            "Open the link that loadline printed in its terminal; each start has a new one",
-        )),
+        None => Err(no_token()),
     }
 }

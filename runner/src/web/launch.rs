@@ -1,6 +1,7 @@
 //! Starting a run from the app. It has a thread of its own, and goes on without any viewer.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -25,6 +26,8 @@ pub(super) struct Launcher {
     /// One run at a time: two would measure each other.
     slot: Arc<Semaphore>,
     latest: Mutex<Option<Latest>>,
+    /// How often a start has been cancelled, for one that is still waiting for the slot.
+    cancels: AtomicU64,
 }
 
 struct Latest {
@@ -35,7 +38,7 @@ struct Latest {
 
 impl Default for Launcher {
     fn default() -> Self {
-        Self { slot: Arc::new(Semaphore::new(1)), latest: Mutex::default() }
+        Self { slot: Arc::new(Semaphore::new(1)), latest: Mutex::default(), cancels: AtomicU64::new(0) }
     }
 }
 
@@ -47,6 +50,7 @@ impl Launcher {
 
     /// Gives up a run that is still waiting for its server.
     pub fn cancel_start(&self) {
+        self.cancels.fetch_add(1, Ordering::Relaxed);
         if let Some(Latest { interrupt, folder: None }) = &*lock(&self.latest) {
             let _ = interrupt.send(());
         }
@@ -86,6 +90,10 @@ pub(super) fn understand(launch: Launch) -> Result<(Plan, Option<String>), Inval
     Ok((Plan::from_toml(&launch.plan)?.resolve()?, key))
 }
 
+fn cancelled() -> Refusal {
+    Refusal::new(StatusCode::CONFLICT, "the start was cancelled", "No load was sent")
+}
+
 fn busy(what: &str) -> Refusal {
     Refusal::new(
         StatusCode::CONFLICT,
@@ -104,9 +112,12 @@ pub(super) fn check_idle(app: &App) -> Answer<()> {
 
 /// The name of the new run, once its server has answered.
 pub(super) async fn start(app: Arc<App>, plan: Plan, api_key: Option<String>) -> Answer<String> {
-    let checked = app.clone();
+    let (checked, cancels) = (app.clone(), app.launcher.cancels.load(Ordering::Relaxed));
     aside(move || check_idle(&checked)).await?;
     let slot = app.launcher.take_slot().await.ok_or_else(|| busy("another run is starting or ending"))?;
+    if app.launcher.cancels.load(Ordering::Relaxed) != cancels {
+        return Err(cancelled());
+    }
     let ((interrupt, interrupts), (started, folder)) = (Interrupts::channel(), oneshot::channel());
     *lock(&app.launcher.latest) = Some(Latest { interrupt, folder: None });
 
@@ -125,7 +136,6 @@ pub(super) async fn start(app: Arc<App>, plan: Plan, api_key: Option<String>) ->
     std::thread::Builder::new().name("run".into()).spawn(work).map_err(Error::out_of_resources)?;
 
     let Ok(folder) = folder.await else {
-        let cancelled = || Refusal::new(StatusCode::CONFLICT, "the start was cancelled", "No load was sent");
         return Err(failure.await.map_or_else(|_| cancelled(), Refusal::from));
     };
     let name = app.results.name_of(&folder).ok_or_else(own_fault);

@@ -57,6 +57,7 @@ pub(super) fn all(app: Arc<App>) -> Router {
     let shell = ["/", "/new", "/runs", "/runs/{name}"].into_iter();
     shell
         .fold(bundle, |router, path| router.route(path, get(Html(page::shell()))))
+        .route("/api/redeem", post(redeem))
         .merge(view)
         .merge(control)
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
@@ -82,6 +83,10 @@ impl FromRequestParts<Arc<App>> for RunFolder {
             Refusal::new(StatusCode::NOT_FOUND, "there is no run of this name", remedy).into_response()
         })
     }
+}
+
+async fn redeem(State(app): Shared, headers: HeaderMap) -> Answer<Json<String>> {
+    app.guard.redeem(&headers).map(Json)
 }
 
 async fn access(State(app): Shared, headers: HeaderMap) -> Json<Access> {

@@ -6,7 +6,7 @@ use crate::slo::{Metric, Objective};
 use crate::step::StepKind;
 use crate::units::to_ms;
 use crate::verdict::Verdict;
-use crate::words::{self, figure, load, milliseconds, number, percent, subject};
+use crate::words::{self, figure, load_met, milliseconds, number, percent, subject};
 
 type Indexed<'a> = (usize, &'a StepReport);
 
@@ -46,7 +46,7 @@ fn load_axis(report: &Report, steps: &[Indexed<'_>], strides: u8) -> (Axis, &'st
 
 fn heading(step: &StepReport) -> String {
     let verdict = step.figures.verdict.map(|verdict| format!(": {}", words::verdict(Some(verdict))));
-    format!("{} at {}{}", step.name, load(step), verdict.unwrap_or_default())
+    format!("{} at {}{}", step.name, load_met(step), verdict.unwrap_or_default())
 }
 
 fn mark(step: &StepReport) -> Mark {
@@ -216,7 +216,9 @@ fn guides(plot: &mut Plot, report: &Report, are_named: bool) {
 
 /// Goodput against the load, and each user's speed against the total.
 pub fn throughput(report: &Report) -> Vec<Chart> {
-    let steps = placed(report);
+    let mut steps = placed(report);
+    // The requests that a step lost when it was cut short would read as a fall in throughput.
+    steps.retain(|(_, step)| step.whole);
     if steps.len() < 2 {
         return Vec::new();
     }

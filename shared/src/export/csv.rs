@@ -47,6 +47,8 @@ fn cells(report: &Report, step: Option<&StepReport>) -> Vec<(String, String)> {
         ("error", cell(figures.map(|figures| figures.requests.error))),
         ("cancelled", cell(figures.map(|figures| figures.requests.cancelled))),
         ("cache_hit_rate", figure(|figures| figures.cache_hit_rate)),
+        ("ended", cell(step.and_then(|step| step.ended))),
+        ("whole", cell(step.map(|step| step.whole))),
         ("seconds", cell(step.map(|step| step.seconds))),
         ("started_at", cell(step.map(|step| &step.started_at))),
     ];
@@ -67,6 +69,7 @@ fn cells(report: &Report, step: Option<&StepReport>) -> Vec<(String, String)> {
         names.map(move |(nth, name)| (format!("{metric}_{name}_ms"), cell(values.map(|values| values[nth]))))
     });
     let run = [
+        ("status", cell(Some(report.status))),
         ("model", cell(meta.model.as_ref())),
         ("target", cell(meta.target.as_ref())),
         ("slo", cell(meta.slo.values().next())),

@@ -39,7 +39,7 @@ fn cases(report: &Report) -> Vec<Case> {
         fault: (conclusion == Conclusion::CouldNotMeasure).then_some((ERROR, why)),
     }];
     let step_case = |step: &StepReport| Case {
-        name: format!("{} meets the SLO at {}", step.name, words::load(step)),
+        name: format!("{} meets the SLO at {}", step.name, words::load_met(step)),
         seconds: step.seconds,
         fault: match step.figures.verdict {
             Some(Verdict::Pass) => None,

@@ -15,23 +15,29 @@ pub struct Standing<'a> {
 }
 
 impl Report {
-    /// The steps that fail, by rising load. One below the SLO load failed by chance, and is left out.
-    fn failures(&self) -> impl Iterator<Item = &StepReport> {
+    /// The steps that fail, by rising load: those at or above the SLO load, or those below it.
+    fn failures(&self, are_above: bool) -> impl Iterator<Item = &StepReport> {
         let floor = self.slo_load.map_or(0.0, |load| load.value);
-        self.steps_by_load().into_iter().map(|(_, step)| step).filter(move |step| {
-            step.kind.is_judged() && step.figures.verdict == Some(Verdict::Fail) && step.level() >= floor
-        })
+        let steps = self.steps_by_load().into_iter().map(|(_, step)| step);
+        let failing =
+            steps.filter(|step| step.kind.is_judged() && step.figures.verdict == Some(Verdict::Fail));
+        failing.filter(move |step| (step.level() >= floor) == are_above)
+    }
+
+    /// The steps that fail although higher loads pass. They do not show where the SLO gives way.
+    pub fn stray_failures(&self) -> Vec<&StepReport> {
+        self.failures(false).collect()
     }
 
     pub fn first_failure(&self) -> Option<&StepReport> {
-        self.failures().next()
+        self.failures(true).next()
     }
 
     pub fn standing(&self, objective: Objective) -> Standing<'_> {
         let is = |step: &StepReport, met: bool| {
             step.against(objective).is_some_and(|found| found.met == Some(met))
         };
-        let missed = self.failures().find(|step| is(step, false));
+        let missed = self.failures(true).find(|step| is(step, false));
         let below = |step: &StepReport| missed.is_none_or(|missed| step.level() < missed.level());
         let meeting = self.judged_steps().filter(|step| is(step, true) && below(step));
         Standing { objective, met: meeting.max_by(|a, b| a.level().total_cmp(&b.level())), missed }

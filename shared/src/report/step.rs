@@ -25,6 +25,8 @@ pub struct StepReport {
     pub seconds: f64,
     /// Why it ended, if it did.
     pub ended: Option<Cause>,
+    /// Whether it ran for its whole window, and every measured request was seen to its end.
+    pub whole: bool,
     /// For a rate step with enough requests: false if latency was still climbing at its end.
     pub settled: Option<bool>,
     #[serde(flatten)]
@@ -83,6 +85,7 @@ impl StepReport {
             started_at: date(summary.setup.since_epoch + step.from.unwrap_or(step.began)),
             seconds,
             ended: step.end.map(|(_, cause)| cause),
+            whole: step.is_whole(),
             settled: step.rate.and_then(|_| has_settled(step)),
             figures,
             classes,

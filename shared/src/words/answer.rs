@@ -4,9 +4,9 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use super::{DASH, attainment, count, load, milliseconds, number, sentence, subject};
+use super::{DASH, attainment, count, load, load_met, milliseconds, number, sentence, subject};
 use crate::judgement::ObjectiveReport;
-use crate::report::{Report, Standing, StepReport};
+use crate::report::{Report, Requests, Standing, StepReport};
 use crate::slo::{Metric, Objective};
 use crate::units::to_ms;
 use crate::verdict::Verdict;
@@ -56,7 +56,9 @@ pub fn answer(report: &Report) -> Vec<(&'static str, String)> {
     }];
     if !report.meta.slo.is_empty() {
         lines.push(("Meets SLO", if report.meta.sweep { slo_load(report) } else { passes(report) }));
-        lines.extend(first_failure(report).map(|text| ("Fails", text)));
+        lines.extend(
+            [first_failure(report), stray_failures(report)].into_iter().flatten().map(|text| ("Fails", text)),
+        );
     }
     lines
 }
@@ -74,7 +76,10 @@ pub fn headline(report: &Report) -> Headline {
     let and_capacity =
         capacity.as_ref().map(|(verb, rate)| format!(" and {verb} {rate}")).unwrap_or_default();
     let (passed, failed) = (with_verdict(report, Verdict::Pass), with_verdict(report, Verdict::Fail));
-    if let Some(found) = report.slo_load {
+    let any = |of: fn(Requests) -> u64| report.steps.iter().any(|step| of(step.figures.requests) > 0);
+    if any(|requests| requests.error) && !any(|requests| requests.ok) {
+        say("Nothing could be measured: ", "the requests failed".into(), Tone::Fail, String::new())
+    } else if let Some(found) = report.slo_load {
         let reach = if report.first_failure().is_some() { "up to" } else { "up to at least" };
         say(&format!("This server meets the SLO {reach} "), per_second(found.value), Tone::Pass, and_capacity)
     } else if !report.meta.sweep && !passed.is_empty() {
@@ -93,9 +98,6 @@ pub fn headline(report: &Report) -> Headline {
         say(&format!("This server {verb} "), rate, Tone::Plain, String::new())
     } else if let Some((rps, step)) = busiest(report).filter(|_| !report.meta.sweep) {
         say("This server completed ", per_second(rps), Tone::Plain, format!(" (load: {})", load(step)))
-    } else if report.steps.iter().any(|step| step.figures.requests.error > 0 && step.figures.requests.ok == 0)
-    {
-        say("Nothing could be measured: ", "the requests failed".into(), Tone::Fail, String::new())
     } else {
         say("The run ended before it had an answer", String::new(), Tone::Plain, String::new())
     }
@@ -111,6 +113,7 @@ pub fn cards(report: &Report) -> Vec<Card> {
 
 fn slo_card(report: &Report) -> Card {
     let failure = first_failure(report).map(|text| sentence(&text));
+    let stray = stray_failures(report).map(|text| format!("It fails {text}."));
     let passed = with_verdict(report, Verdict::Pass);
     let (figure, aside, lead) = match report.slo_load {
         Some(found) => {
@@ -132,7 +135,12 @@ fn slo_card(report: &Report) -> Card {
         None => (DASH.into(), "", "no step has shown a load that passes or fails".into()),
     };
     let lead = Some(lead).filter(|lead| !lead.is_empty()).map(|lead| sentence(&lead));
-    card("Meets SLO", figure, aside, lead.into_iter().chain(failure).collect::<Vec<_>>().join(" "))
+    card(
+        "Meets SLO",
+        figure,
+        aside,
+        lead.into_iter().chain(failure).chain(stray).collect::<Vec<_>>().join(" "),
+    )
 }
 
 fn tokens_sentence(output_tps: Option<f64>) -> String {
@@ -171,14 +179,15 @@ fn weakest_card(report: &Report) -> Card {
     const LABEL: &str = "Gives way first";
     let standings = report.standings();
     let Some((first, missed)) = standings.first().and_then(|first| Some((first, first.missed?))) else {
-        return card(LABEL, DASH, "", "No objective was seen to give way.");
+        let place = if report.stray_failures().is_empty() { "" } else { " above the SLO load" };
+        return card(LABEL, DASH, "", format!("No objective was seen to give way{place}."));
     };
     let latencies = standings[1..].iter().filter(|other| other.objective.metric().is_some());
     let others = latencies.filter_map(|other| match (other.missed, other.met) {
         (Some(step), _) if step.level() == missed.level() => {
             Some(format!(" So is {}.", subject(other.objective)))
         }
-        (_, met) => Some(format!(" {} still holds at {}.", subject(other.objective), load(met?))),
+        (_, met) => Some(format!(" {} still holds at {}.", subject(other.objective), load_met(met?))),
     });
     let detail = format!("Missed at {}.{}", load(missed), others.take(2).collect::<String>());
     match first.objective.metric() {
@@ -194,7 +203,7 @@ fn weakest_card(report: &Report) -> Card {
 
 /// How far one objective holds.
 pub fn standing(standing: &Standing<'_>) -> String {
-    match (standing.met.map(load), standing.missed.map(load)) {
+    match (standing.met.map(load_met), standing.missed.map(load)) {
         (Some(met), Some(missed)) => format!("Met at {met}, missed at {missed}"),
         (Some(met), None) => format!("Met up to {met}"),
         (None, Some(missed)) => format!("Missed at {missed}"),
@@ -249,6 +258,9 @@ fn with_verdict(report: &Report, verdict: Verdict) -> Vec<&StepReport> {
 
 /// A few loads by name, or many by their number and the highest.
 fn loads(steps: &[&StepReport]) -> String {
+    let load = |step: &StepReport| {
+        if step.figures.verdict == Some(Verdict::Pass) { load_met(step) } else { load(step) }
+    };
     match steps.iter().max_by(|a, b| a.level().total_cmp(&b.level())) {
         Some(highest) if steps.len() > 3 => format!("{} loads up to {}", steps.len(), load(highest)),
         _ => steps.iter().map(|step| load(step)).collect::<Vec<_>>().join(", "),
@@ -268,7 +280,7 @@ fn slo_load(report: &Report) -> String {
 }
 
 fn passes(report: &Report) -> String {
-    let loads: Vec<String> = with_verdict(report, Verdict::Pass).into_iter().map(load).collect();
+    let loads: Vec<String> = with_verdict(report, Verdict::Pass).into_iter().map(load_met).collect();
     if loads.is_empty() { passes_nowhere(report) } else { format!("at {}", loads.join(", ")) }
 }
 
@@ -281,6 +293,11 @@ fn passes_nowhere(report: &Report) -> String {
 fn first_failure(report: &Report) -> Option<String> {
     let step = report.first_failure()?;
     Some(format!("at {}: {}", load(step), misses(step).join("; ")))
+}
+
+fn stray_failures(report: &Report) -> Option<String> {
+    let stray = report.stray_failures();
+    (!stray.is_empty()).then(|| format!("at {}, though higher loads pass", loads(&stray)))
 }
 
 fn misses(step: &StepReport) -> Vec<String> {

@@ -88,8 +88,11 @@ fn a_run_without_an_end_is_running_until_ten_seconds_after_its_last_tick() {
     summary.setup.since_epoch = seconds(1000);
     summary.add_event(&Event::first_tick(seconds(60))).unwrap();
     assert_eq!([1000, 1069, 1070].map(|now| summary.is_running(seconds(now))), [false, true, false]);
+    // The machine has slept for an hour.
+    summary.add_event(&Event::Clock { since_epoch: seconds(4600) }).unwrap();
+    assert!(summary.is_running(seconds(4661)));
     summary.add_event(play(&plan, Model::DEMO).events.last().unwrap()).unwrap();
-    assert!(!summary.is_running(seconds(1061)));
+    assert!(!summary.is_running(seconds(4661)));
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use loadline_shared::chart::{self, Chart, Mark, Shape};
 use loadline_shared::engine::Model;
+use loadline_shared::export::{self, Format};
 use loadline_shared::plan::Plan;
 use loadline_shared::record::{ErrorKind, Failure, Outcome, Record};
 use loadline_shared::report::Report;
@@ -146,7 +147,51 @@ fn the_headline_claims_no_more_than_was_seen() {
         "This server meets the SLO at 1 user and misses it at 48 users."
     );
     let dead = Server { breaks: Some((Duration::ZERO, ErrorKind::Http)), ..demo };
-    assert_eq!(headline("load.rate = 5", "", dead), "Nothing could be measured: the requests failed.");
+    for class in ["", "slo = 'ttft=1s'"] {
+        assert_eq!(headline("load.rate = 5", class, dead), "Nothing could be measured: the requests failed.");
+    }
+}
+
+#[test]
+fn a_pass_that_was_cut_short_says_so_wherever_it_shows() {
+    let keys = "load.rate = [5, 10, 50]; load.duration = '10s'; limits.max_time = '23s'";
+    let plan = plan(keys, "output_tokens = 16; slo = 'ttft=450ms'");
+    let Run { report, summary, .. } = play(&plan, Model::DEMO);
+    let run = Snapshot::new(plan, summary);
+    let junit = export::text(Format::Junit, &run, &report).unwrap();
+    let standing = words::standing(&report.standings()[0]);
+    for text in [words::headline(&report).to_string(), words::answer(&report).remove(1).1, standing, junit] {
+        assert!(
+            text.contains("50 req/s (cut short)") && text.matches("10 req/s (cut").count() == 0,
+            "{text}"
+        );
+    }
+    assert_eq!(Table::steps(&report).rows[2].name, "Step 3, cut short");
+    assert_eq!(chart::throughput(&report)[0].spots.len(), 2);
+    assert!(export::text(Format::Csv, &run, &report).unwrap().contains(r#""max_time","false""#));
+    assert!(export::plain(&run, &report).contains("--max-time ended the run"));
+}
+
+#[test]
+fn a_failure_below_the_slo_load_is_not_passed_over() {
+    let (plan, mut run) = sweep("slo = 'ttft=10s'");
+    let first = run.report.steps.iter().position(|step| step.name == "Step 1").unwrap();
+    let error = Some(Failure::new(ErrorKind::Http, "cold"));
+    let failed = Record {
+        step: first as u32,
+        class: "default".into(),
+        measured: true,
+        outcome: Outcome::Error,
+        error,
+        ..Record::default()
+    };
+    run.summary.add_record(&failed).unwrap();
+    let report = Report::new(&run.summary, &plan.objectives());
+    let said = format!("at {}, though higher loads pass", words::load(&report.steps[first]));
+    assert!(
+        words::answer(&report).contains(&("Fails", said.clone()))
+            && words::cards(&report)[0].detail.contains(&said)
+    );
 }
 
 fn assert_drawable(chart: &Chart) {

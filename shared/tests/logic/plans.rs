@@ -55,7 +55,10 @@ fn credentials_are_taken_out_of_a_plan_that_is_to_be_saved() {
     let (plan, secrets) = read(FULL).unwrap().without_secrets();
     let saved = plan.to_toml().unwrap();
     assert!(!saved.contains("hunter") && saved.contains("api-version=1") && saved.contains("x-session-id"));
-    assert_eq!(secrets, ["Bearer hunter3", "hunter2"]);
+    assert_eq!(
+        secrets.into_iter().map(|secret| secret.value).collect::<Vec<_>>(),
+        ["Bearer hunter3", "hunter2"]
+    );
 }
 
 #[test]

@@ -24,7 +24,9 @@ pub struct Draft {
     pub refusal: RwSignal<Option<Invalid>>,
     /// The latest check, with what it asked.
     checked: RwSignal<Option<(Launch, Check)>>,
-    /// The server that the key was last sent to.
+    /// Whether credentials were dropped when the server last changed.
+    pub has_dropped_keys: RwSignal<bool>,
+    /// The real server that the form last named, which its credentials are for.
     key_holder: StoredValue<Option<String>>,
 }
 
@@ -52,8 +54,20 @@ impl Draft {
                 .filter(|(asked, _)| Some(asked) == question.as_ref())
                 .map_or(Check::NotYet, |(_, check)| check)
         });
-        let (is_starting, refusal, key_holder) = Default::default();
-        Self { runner, form, rules, key, plan, check, is_starting, refusal, checked, key_holder }
+        let (is_starting, refusal, has_dropped_keys, key_holder) = Default::default();
+        Self {
+            runner,
+            form,
+            rules,
+            key,
+            plan,
+            check,
+            is_starting,
+            refusal,
+            checked,
+            has_dropped_keys,
+            key_holder,
+        }
     }
 
     pub fn error(self, name: &str) -> Option<Invalid> {
@@ -74,40 +88,34 @@ impl Draft {
         self.rules.set(form.rules());
         self.form.set(form);
         self.key.set(ApiKey::None);
+        self.key_holder.set_value(None);
         self.check();
         Ok(())
     }
 
-    /// The key for the plan's server. One that was given for another server is dropped.
-    fn key_for(self, plan: &Plan) -> ApiKey {
-        let Some(server) = plan.address().ok().and_then(|address| address.origin()) else {
-            return ApiKey::None;
-        };
+    /// To be called before anything is sent: drops the credentials that were given for another server.
+    fn guard_keys(self) {
+        let Some(server) = self.form.read_untracked().origin() else { return };
         if self.key_holder.read_value().as_ref().is_some_and(|holder| *holder != server) {
-            self.key.set(ApiKey::None);
+            let had_key = std::mem::take(&mut *self.key.write()) != ApiKey::None;
+            let had_headers = self.form.write().drop_secret_headers();
+            self.has_dropped_keys.set(had_key || had_headers);
         }
-        let key = self.key.get_untracked();
-        self.key_holder.set_value((key != ApiKey::None).then_some(server));
-        key
-    }
-
-    pub fn set_key(self, key: ApiKey) {
-        self.key_holder.set_value(None);
-        self.key.set(key);
+        self.key_holder.set_value(Some(server));
     }
 
     /// Asks the runner to try the server, unless it is doing just that.
     pub fn check(self) {
+        self.guard_keys();
         let Some(plan) = self.form.read_untracked().connection() else { return };
-        let Ok(sent) = launch(&plan, self.key_for(&plan)) else { return };
-        let asked = Launch { key: self.key.get_untracked(), ..sent.clone() };
+        let Ok(asked) = launch(&plan, self.key.get_untracked()) else { return };
         let waiting = Some((asked.clone(), Check::Waiting));
         if *self.checked.read_untracked() == waiting {
             return;
         }
         self.checked.set(waiting.clone());
         spawn_local(async move {
-            let found = self.runner.check(&sent).await;
+            let found = self.runner.check(&asked).await;
             let found = found
                 .unwrap_or_else(|problem| Connection { problem: Some(problem), ..Connection::default() });
             if *self.checked.read_untracked() == waiting {
@@ -117,6 +125,7 @@ impl Draft {
     }
 
     pub fn start(self) {
+        self.guard_keys();
         let Ok(plan) = self.plan.get_untracked() else { return browser::focus("[aria-invalid=true]") };
         if self.is_starting.get_untracked() {
             return;
@@ -124,7 +133,7 @@ impl Draft {
         self.is_starting.set(true);
         self.refusal.set(None);
         spawn_local(async move {
-            let started = async { self.runner.start(&launch(&plan, self.key_for(&plan))?).await };
+            let started = async { self.runner.start(&launch(&plan, self.key.get_untracked())?).await };
             match started.await {
                 Ok(name) => address::go_to(&address::of_run(&name)),
                 Err(problem) => self.refusal.set(Some(problem)),

@@ -56,6 +56,9 @@ pub fn Server(draft: Draft) -> impl IntoView {
         </div>
         <FieldError draft name="target" />
         <Show when=move || draft.error("target").is_none()><Strip draft /></Show>
+        <Show when=move || draft.has_dropped_keys.get() && draft.key.get() == ApiKey::None>
+            <p class="note" role="status">"The key and any secret headers were for another server, and have been cleared."</p>
+        </Show>
     }
 }
 
@@ -137,7 +140,7 @@ pub fn KeyField(draft: Draft) -> impl IntoView {
         }
     };
     let toggle = move |is_on: bool| {
-        draft.set_key(if is_on { ApiKey::Environment } else { ApiKey::None });
+        draft.key.set(if is_on { ApiKey::Environment } else { ApiKey::None });
         draft.check();
     };
     view! {
@@ -149,7 +152,7 @@ pub fn KeyField(draft: Draft) -> impl IntoView {
                     autocomplete="off"
                     disabled=uses_own
                     prop:value=typed
-                    on:input:target=move |event| draft.set_key(ApiKey::Typed(event.target().value()))
+                    on:input:target=move |event| draft.key.set(ApiKey::Typed(event.target().value()))
                     on:change=move |_| draft.check()
                     on:keydown=press
                 />
