@@ -87,7 +87,7 @@ fn a_viewer_is_told_why_a_run_cannot_be_followed() {
     desk.run(&format!("{SHORT_RUN} --out results/run")).exits(0);
     fs::write(desk.path("results/run/requests.jsonl"), "nonsense\n").unwrap();
     let ui = Ui::start(&desk);
-    let update = next_message(&mut ui.socket("run", token(&ui.link), &[]).1).unwrap();
+    let update = next_message(&mut ui.socket("run", token(&ui.view_link), &[]).1).unwrap();
     assert!(update["unreadable"]["cause"].as_str().unwrap().contains("requests.jsonl, line 1"));
 }
 

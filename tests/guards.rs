@@ -10,8 +10,13 @@ use crate::support::mock::{Mock, stream};
 use crate::support::ui::{Ui, bearer, next_message, token};
 use crate::support::{Desk, wait_for};
 
-const VIEWING: [&str; 4] =
-    ["GET /api/access", "GET /api/runs", "GET /api/runs/old", "GET /api/runs/old/page"];
+const VIEWING: [&str; 5] = [
+    "GET /api/access",
+    "GET /api/view-token",
+    "GET /api/runs",
+    "GET /api/runs/old",
+    "GET /api/runs/old/page",
+];
 const CONTROLLING: [&str; 6] = [
     "POST /api/runs",
     "POST /api/check",
@@ -54,7 +59,8 @@ fn the_shell_needs_no_token_and_data_and_control_do() {
         assert_eq!(ui.send(line, &[header], &body).status, 401, "{line} with {header}");
     }
     assert_eq!(ui.send("POST /api/redeem", &[&bearer(&ui.view_link)], "").status, 401);
-    assert_eq!([ui.socket("old", "wrong", &[]).0, ui.socket("old", token(&ui.link), &[]).0], [401, 101]);
+    let tokens = ["", "wrong", token(&ui.link), token(&ui.view_link)];
+    assert_eq!(tokens.map(|token| ui.socket("old", token, &[]).0), [401, 401, 401, 101]);
     assert_eq!(ui.ask("GET /api/runs").json().as_array().unwrap().len(), 1);
 }
 
@@ -62,7 +68,7 @@ fn the_shell_needs_no_token_and_data_and_control_do() {
 fn the_view_only_token_can_start_stop_and_delete_nothing() {
     let (desk, ui) = with_a_run();
     let (view, body) = (bearer(&ui.view_link), json!({"plan": LONG_PLAN}).to_string());
-    assert_eq!(VIEWING.map(|line| ui.send(line, &[&view], "").status), [200; 4]);
+    assert_eq!(VIEWING.map(|line| ui.send(line, &[&view], "").status), [200; 5]);
     assert_eq!(CONTROLLING.map(|line| ui.send(line, &[&view], &body).status), [403; 6]);
     assert_eq!(ui.socket("old", token(&ui.view_link), &[]).0, 101);
     assert!(
@@ -94,7 +100,7 @@ fn a_foreign_host_or_origin_is_refused_even_with_the_token() {
     }
     for origin in ["Origin: http://example.test", "Origin: null", "Origin: http://127.0.0.1:9"] {
         assert_eq!(
-            [status("DELETE /api/runs/old", &[origin]), ui.socket("old", token(&ui.link), &[origin]).0],
+            [status("DELETE /api/runs/old", &[origin]), ui.socket("old", token(&ui.view_link), &[origin]).0],
             [403; 2]
         );
     }

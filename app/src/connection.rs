@@ -8,7 +8,7 @@ use gloo_net::websocket::futures::WebSocket;
 use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
 use loadline_shared::live::{Live, Second};
-use loadline_shared::protocol::{Access, ChosenSlo, Connection, Entry, Launch, SOCKET_PROTOCOL, Update};
+use loadline_shared::protocol::{Access, ChosenSlo, Connection, Entry, Launch, Update};
 use loadline_shared::text::{Invalid, excerpt};
 use serde::de::DeserializeOwned;
 
@@ -151,9 +151,8 @@ impl Runner {
         mut take: impl FnMut(Live, Vec<Second>),
     ) -> Option<Result<(), Invalid>> {
         let origin = window().location().origin().ok()?.replacen("http", "ws", 1);
-        let protocols = [SOCKET_PROTOCOL.to_owned(), self.token.get_value()];
-        let mut socket =
-            WebSocket::open_with_protocols(&format!("{origin}/ws/{}", encoded(name)), &protocols).ok()?;
+        let token: String = self.call(Method::GET, "view-token", None).await.ok()?;
+        let mut socket = WebSocket::open(&format!("{origin}/ws/{}?{token}", encoded(name))).ok()?;
         loop {
             let Either::Left((Some(Ok(Message::Text(text))), _)) =
                 select(socket.next(), TimeoutFuture::new(SILENCE_MS)).await

@@ -15,8 +15,6 @@ use crate::text::Invalid;
 use crate::units::to_ms;
 use crate::words::{Headline, milliseconds};
 
-/// The first subprotocol of a WebSocket. The token is the second, since a browser can set no header there.
-pub const SOCKET_PROTOCOL: &str = "loadline";
 pub const KEY_VARIABLE: &str = "LOADLINE_API_KEY";
 
 /// The ids of a saved page's elements that hold the snapshot and the answer as plain text, and the

@@ -26,7 +26,7 @@ pub struct Row {
     pub verdict: Option<Verdict>,
     /// The last row at or below the SLO load.
     pub is_boundary: bool,
-    /// A level of the hold that only led to the last one.
+    /// A level of the hold other than the one closest to the capacity.
     pub is_minor: bool,
     pub cells: Vec<Cell>,
 }
@@ -102,13 +102,19 @@ impl Table {
             step.kind.is_judged() && report.slo_load.is_some_and(|load| step.level() <= load.value)
         };
         let boundary = steps.iter().rfind(|(_, step)| within(step)).map(|&(index, _)| index);
-        let is_hold = |index: usize| report.steps.get(index).is_some_and(|step| step.kind == StepKind::Hold);
+        // Levels may follow the one that gave the capacity, to check that it is the peak.
+        let distance =
+            |step: &StepReport| Some((step.figures.output_tps? - report.capacity?.output_tps?).abs());
+        let levels = steps.iter().rev().filter(|(_, step)| step.kind == StepKind::Hold);
+        let peak = levels
+            .min_by(|a, b| distance(a.1).unwrap_or(f64::MAX).total_cmp(&distance(b.1).unwrap_or(f64::MAX)));
+        let peak = peak.map(|&(index, _)| index);
         let row = |(index, step): (usize, &StepReport)| Row {
             step: index,
             name: step.name.clone() + if step.kind.is_judged() && !step.whole { ", cut short" } else { "" },
             verdict: step.figures.verdict.filter(|_| step.kind.is_judged()),
             is_boundary: Some(index) == boundary,
-            is_minor: is_hold(index) && is_hold(index + 1),
+            is_minor: step.kind == StepKind::Hold && Some(index) != peak,
             cells: columns.iter().map(|column| column.cell(step)).collect(),
         };
         Self {

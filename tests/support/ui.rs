@@ -110,15 +110,13 @@ impl Ui {
 
     /// Opens a run's WebSocket as a browser does.
     pub fn socket(&self, name: &str, token: &str, more: &[&str]) -> (u16, BufReader<TcpStream>) {
-        let protocols = format!("Sec-WebSocket-Protocol: loadline, {token}");
         let own = [
             "Connection: Upgrade",
             "Upgrade: websocket",
             "Sec-WebSocket-Version: 13",
             "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==",
-            &protocols,
         ];
-        let mut socket = self.open(&format!("GET /ws/{name}"), &[&own, more].concat(), "");
+        let mut socket = self.open(&format!("GET /ws/{name}?{token}"), &[&own, more].concat(), "");
         (read_head(&mut socket).status, socket)
     }
 }

@@ -12,9 +12,7 @@ pub fn Steps(
 ) -> impl IntoView {
     let (is_compact, shows_all) = (choose.is_none(), RwSignal::new(false));
     let cell = |cell: Cell| {
-        let mark = cell
-            .is_miss
-            .then(|| view! { <Icon kind="fail" /><span class="unseen">"over the limit: "</span> });
+        let mark = cell.is_miss.then(|| view! { <Icon kind="fail" /><span class="unseen">"missed: "</span> });
         view! { <td class:fail=cell.is_miss>{mark}{cell.text}</td> }
     };
     let row = move |row: Row, has_verdicts: bool| {
@@ -49,7 +47,7 @@ pub fn Steps(
         <table class:compact=is_compact>{whole}</table>
         <Show when=move || table.read().rows.iter().any(|row| row.is_minor)>
             <button type="button" class="plain" on:click=move |_| shows_all.update(|all| *all = !*all)>
-                {move || if shows_all.get() { "Show only the hold’s last level" } else { "Show every level of the hold" }}
+                {move || if shows_all.get() { "Show only the hold at capacity" } else { "Show every level of the hold" }}
             </button>
         </Show>
     }

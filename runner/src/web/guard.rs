@@ -103,10 +103,11 @@ impl Guard {
     }
 }
 
-/// As a bearer token or, since a browser can set no header on a WebSocket, as its last subprotocol.
 fn presents(headers: &HeaderMap, token: &str) -> bool {
-    let bearer = text(headers, header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
-    let given = bearer.or_else(|| text(headers, header::SEC_WEBSOCKET_PROTOCOL)?.rsplit(',').next());
+    matches(text(headers, header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer ")), token)
+}
+
+fn matches(given: Option<&str>, token: &str) -> bool {
     given.is_some_and(|given| token.as_bytes().ct_eq(given.trim().as_bytes()).into())
 }
 
@@ -155,5 +156,19 @@ pub(super) async fn demand(
             "Use the first link that loadline printed",
         )),
         None => Err(no_token()),
+    }
+}
+
+/// Around the WebSocket, on which a browser can set no header. So the token is its query, and
+/// since a proxy may log that, only the view-only token will do.
+pub(super) async fn demand_in_query(
+    State(app): State<Arc<App>>,
+    request: Request,
+    next: Next,
+) -> Answer<Response> {
+    if matches(request.uri().query(), &app.guard.view) {
+        Ok(next.run(request).await)
+    } else {
+        Err(no_token())
     }
 }

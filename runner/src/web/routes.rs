@@ -11,9 +11,7 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use loadline_shared::plan;
-use loadline_shared::protocol::{
-    Access, ChosenSlo, Connection, Entry, KEY_VARIABLE, Launch, SOCKET_PROTOCOL,
-};
+use loadline_shared::protocol::{Access, ChosenSlo, Connection, Entry, KEY_VARIABLE, Launch};
 use loadline_shared::snapshot::Snapshot;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
@@ -37,7 +35,7 @@ pub(super) fn all(app: Arc<App>) -> Router {
         .route("/api/runs", get(runs))
         .route("/api/runs/{name}", get(snapshot))
         .route("/api/runs/{name}/page", get(saved_page))
-        .route("/ws/{name}", get(socket))
+        .route("/api/view-token", get(Json(app.guard.view_token().to_owned())))
         .route_layer(demand(Right::View));
     let control = Router::new()
         .route("/api/check", post(check_server))
@@ -58,6 +56,7 @@ pub(super) fn all(app: Arc<App>) -> Router {
     shell
         .fold(bundle, |router, path| router.route(path, get(Html(page::shell()))))
         .route("/api/redeem", post(redeem))
+        .route("/ws/{name}", get(socket).route_layer(from_fn_with_state(app.clone(), guard::demand_in_query)))
         .merge(view)
         .merge(control)
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
@@ -144,7 +143,7 @@ async fn saved_plan(folder: RunFolder) -> Answer<Json<String>> {
 async fn socket(State(app): Shared, folder: RunFolder, upgrade: WebSocketUpgrade) -> Answer<Response> {
     let viewer = app.followers.join(folder)?;
     let upgrade = upgrade.max_message_size(LARGEST_MESSAGE).max_frame_size(LARGEST_MESSAGE);
-    Ok(upgrade.protocols([SOCKET_PROTOCOL]).on_upgrade(|socket| follow::stream(socket, viewer)))
+    Ok(upgrade.on_upgrade(|socket| follow::stream(socket, viewer)))
 }
 
 async fn check_server(State(app): Shared, Json(asked): Json<Launch>) -> Answer<Json<Connection>> {

@@ -2,7 +2,7 @@
 
 use super::{Anchor, Axis, Chart, Mark, Plot, greatest, short};
 use crate::report::{Report, StepReport};
-use crate::slo::{Metric, Objective};
+use crate::slo::{DEFAULT_PERCENTILE, Metric, Objective};
 use crate::step::StepKind;
 use crate::units::to_ms;
 use crate::verdict::Verdict;
@@ -27,10 +27,22 @@ fn valid<'a>(steps: &[Indexed<'a>]) -> impl Iterator<Item = &'a StepReport> {
     steps.iter().map(|step| step.1).filter(|step| step.figures.verdict != Some(Verdict::Invalid))
 }
 
+fn measured(curve: &[(f64, Option<f64>)]) -> Vec<(f64, f64)> {
+    curve.iter().filter_map(|&(x, y)| Some((x, y?))).collect()
+}
+
 /// The measured point that lies `share` of the way along a curve.
 fn along(curve: &[(f64, Option<f64>)], share: f64) -> Option<(f64, f64)> {
-    let measured: Vec<(f64, f64)> = curve.iter().filter_map(|&(x, y)| Some((x, y?))).collect();
-    measured.get((measured.len().checked_sub(1)? as f64 * share) as usize).copied()
+    let points = measured(curve);
+    points.get((points.len().checked_sub(1)? as f64 * share) as usize).copied()
+}
+
+/// The inner point that is farthest from its neighbours. Among refining steps, a name would cover marks.
+fn roomiest(curve: &[(f64, Option<f64>)]) -> Option<(f64, f64)> {
+    let points = measured(curve);
+    let room = |three: &[(f64, f64)]| (three[1].0 - three[0].0).min(three[2].0 - three[1].0);
+    let inner = points.windows(3).max_by(|a, b| room(a).total_cmp(&room(b)));
+    inner.map(|three| three[1]).or(points.last().copied())
 }
 
 fn by_users(steps: &[Indexed<'_>]) -> bool {
@@ -187,8 +199,8 @@ fn panel(report: &Report, steps: &[Indexed<'_>], panel: Panel, (is_first, is_las
     }
     plot.series(medians.iter().copied(), "series quiet");
     plot.series(values.iter().copied(), "series");
-    plot.name(along(&values, 0.3), -12.0, panel.percentile(), "label halo");
-    plot.name(along(&medians, 0.3), 18.0, "p50", "tick halo");
+    plot.name(roomiest(&values), -12.0, panel.percentile(), "label halo");
+    plot.name(roomiest(&medians), 18.0, "p50", "tick halo");
     for &(index, step) in steps {
         if let Some(value) = panel.value(step) {
             plot.spot((step.level(), value), panel.mark(step), panel.lines(step, value), Some(index));
@@ -268,10 +280,19 @@ fn goodput(report: &Report, steps: &[Indexed<'_>]) -> Chart {
 
 fn user_speed(report: &Report, steps: &[Indexed<'_>]) -> Option<Chart> {
     let speed = |tpot_ms: f64| (tpot_ms > 0.0).then(|| 1e3 / tpot_ms);
+    let mut objectives = report.meta.slo.values().flat_map(|slo| slo.request_limits());
+    let limit = objectives.find_map(|objective| match objective {
+        Objective::Latency { metric: Metric::Tpot, limit, .. } => {
+            Some((speed(to_ms(limit))?, objective, limit))
+        }
+        _ => None,
+    });
+    // The heavy line is at the limit's own percentile, or a step that passes could lie below it.
+    let tail = limit.map_or(Panel::Unjudged(Metric::Tpot), |(_, objective, _)| Panel::Judged(objective));
+    let slowest_share = limit.map_or(DEFAULT_PERCENTILE.rest(), |(_, objective, _)| objective.allowed());
     // The total, the median user's speed, and the slowest.
     let speeds = |step: &StepReport| {
-        let tpot = step.figures.tpot_ms?;
-        Some((step.figures.output_tps?, speed(tpot.p50)?, speed(tpot.p99)?))
+        Some((step.figures.output_tps?, speed(step.figures.tpot_ms?.p50)?, speed(tail.value(step)?)?))
     };
     let mut points: Vec<(f64, f64, f64)> = valid(steps).filter_map(speeds).collect();
     let (lightest, heaviest) = (*points.first()?, *points.last()?);
@@ -284,16 +305,12 @@ fn user_speed(report: &Report, steps: &[Indexed<'_>]) -> Option<Chart> {
             number(heaviest.1)
         ),
     };
-    let mut objectives = report.meta.slo.values().flat_map(|slo| slo.request_limits());
-    let limit = objectives.find_map(|objective| match objective {
-        Objective::Latency { metric: Metric::Tpot, limit, .. } => {
-            Some((speed(to_ms(limit))?, objective, limit))
-        }
-        _ => None,
-    });
     let all = || steps.iter().filter_map(|&(index, step)| Some((index, step, speeds(step)?)));
     let x = Axis::between(0.0, greatest(all().map(|point| point.2.0)) * 1.06, 6);
-    let y = Axis::up_to(greatest(all().map(|point| point.2.1).chain(limit.map(|limit| limit.0))) * 1.04, 4);
+    let y = Axis::up_to(
+        greatest(all().map(|point| point.2.1.max(point.2.2)).chain(limit.map(|limit| limit.0))) * 1.04,
+        4,
+    );
     let mut plot = Plot::new(title, "Tokens/s for each user, against the total", x, y, (16.0, 212.0));
     plot.grid();
     plot.base("Total output, tokens/s", short);
@@ -308,11 +325,24 @@ fn user_speed(report: &Report, steps: &[Indexed<'_>]) -> Option<Chart> {
     plot.series(medians.iter().copied(), "series quiet");
     plot.series(slowest.iter().copied(), "series");
     plot.name(along(&medians, 0.4), -14.0, "Median user", "tick halo");
-    plot.name(along(&slowest, 0.15), 26.0, "Slowest 1%", "label halo");
+    plot.name(along(&slowest, 0.15), 26.0, format!("Slowest {slowest_share}"), "label halo");
     for (index, step, (total, median, slow)) in all() {
-        let each = format!("Median user {}, slowest 1% {} tokens/s", number(median), number(slow));
+        let each =
+            format!("Median user {}, slowest {slowest_share} {} tokens/s", number(median), number(slow));
         let lines = vec![heading(step), format!("{} tokens/s in all", number(total)), each];
         plot.spot((total, slow), mark(step), lines, Some(index));
     }
     Some(plot.chart)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_curve_is_named_away_from_its_crowded_steps() {
+        let curve = |loads: &[f64]| loads.iter().map(|&load| (load, Some(1.0))).collect::<Vec<_>>();
+        assert_eq!(roomiest(&curve(&[3.0, 9.9, 10.0, 10.1, 14.0, 17.0, 18.0])), Some((14.0, 1.0)));
+        assert_eq!([roomiest(&curve(&[2.0])), roomiest(&[])], [Some((2.0, 1.0)), None]);
+    }
 }

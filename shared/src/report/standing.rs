@@ -55,12 +55,13 @@ impl Report {
         standings
     }
 
-    /// The step to look at first: where the SLO gives way, or else the highest load with requests.
+    /// The step to look at first: where the SLO gives way, or else the highest load at which requests ended.
     pub fn telling_step(&self) -> Option<usize> {
         let steps = self.steps_by_load();
         let failure =
             self.first_failure().and_then(|failure| steps.iter().find(|step| std::ptr::eq(step.1, failure)));
-        let highest = steps.iter().rfind(|(_, step)| step.figures.requests.total() > 0);
+        let highest =
+            steps.iter().rfind(|(_, step)| step.figures.requests.ok + step.figures.requests.error > 0);
         failure.or(highest).map(|&(index, _)| index)
     }
 }

@@ -113,7 +113,7 @@ pub fn cards(report: &Report) -> Vec<Card> {
 
 fn slo_card(report: &Report) -> Card {
     let failure = first_failure(report).map(|text| sentence(&text));
-    let stray = stray_failures(report).map(|text| format!("It fails {text}."));
+    let stray = stray_failures(report).map(|text| format!("It also fails {text}."));
     let passed = with_verdict(report, Verdict::Pass);
     let (figure, aside, lead) = match report.slo_load {
         Some(found) => {
@@ -128,7 +128,7 @@ fn slo_card(report: &Report) -> Card {
             }
         }
         None if !report.meta.sweep && !passed.is_empty() => {
-            let tried = count(report.judged_steps().count() as u64, "load");
+            let tried = count((passed.len() + with_verdict(report, Verdict::Fail).len()) as u64, "load");
             (format!("{} of {tried}", passed.len()), "", format!("passes at {}", loads(&passed)))
         }
         None if failure.is_some() => ("No load that was tried".into(), "", String::new()),
@@ -241,9 +241,12 @@ fn capacity(report: &Report) -> String {
     }
 }
 
+/// A step that was cut short may have a window too brief for a rate, so a whole one goes first.
 fn busiest(report: &Report) -> Option<(f64, &StepReport)> {
     let measured = report.steps.iter().filter(|step| step.figures.requests.ok > 0);
-    measured.filter_map(|step| Some((step.figures.achieved_rps?, step))).max_by(|a, b| a.0.total_cmp(&b.0))
+    measured
+        .filter_map(|step| Some((step.figures.achieved_rps?, step)))
+        .max_by(|a, b| a.1.whole.cmp(&b.1.whole).then(a.0.total_cmp(&b.0)))
 }
 
 fn throughput(report: &Report) -> String {

@@ -14,7 +14,7 @@ use loadline_shared::table::Table;
 use loadline_shared::verdict::Verdict;
 use loadline_shared::words;
 
-use crate::driver::{Run, Server, ms, plan, play, slots};
+use crate::driver::{Run, Server, assert_near, ms, plan, play, slots};
 
 const SWEEP: &str = "load.kind = 'sweep'; load.effort = 'quick'";
 
@@ -122,11 +122,29 @@ fn the_objective_that_gives_way_first_leads_the_page() {
     let first_failure = &report.steps[report.telling_step().unwrap()];
     assert!(first_failure.figures.verdict == Some(Verdict::Fail) && first_failure.level() >= load);
     let rows = Table::steps(report).rows;
+    let holds: Vec<_> = rows.iter().filter(|row| row.name.starts_with("Hold") && !row.is_minor).collect();
+    assert_eq!(holds.len(), 1);
+    assert_near(
+        report.steps[holds[0].step].figures.achieved_rps.unwrap(),
+        report.capacity.unwrap().rps,
+        0.03,
+    );
     let boundary = rows.iter().position(|row| row.is_boundary).unwrap();
     assert!(
         report.steps[rows[boundary].step].level() <= load
             && report.steps[rows[boundary + 1].step].level() > load
     );
+}
+
+#[test]
+fn a_users_speed_is_drawn_at_the_percentile_of_its_limit() {
+    let (_, run) = sweep("slo = 'tpot.p50=30ms'");
+    let speed = chart::throughput(&run.report).pop().unwrap();
+    for spot in &speed.spots {
+        let median = words::number(1e3 / run.report.steps[spot.step.unwrap()].figures.tpot_ms.unwrap().p50);
+        assert_eq!(spot.lines[2], format!("Median user {median}, slowest 50% {median} tokens/s"));
+    }
+    assert!(speed.spots.len() > 8);
 }
 
 #[test]
