@@ -197,7 +197,7 @@ impl Plot {
                 90.0.. => Anchor::Left,
                 _ => Anchor::Over,
             };
-            self.text((x, (y + shift).min(self.bottom - 3.0)), anchor, name, class);
+            self.text((x, (y + shift).clamp(12.0, self.bottom - 3.0)), anchor, name, class);
         }
     }
 

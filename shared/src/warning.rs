@@ -11,7 +11,7 @@ use crate::slo::Objective;
 use crate::step::StepKind;
 use crate::summary::Summary;
 use crate::verdict::Verdict;
-use crate::words::{count, load};
+use crate::words::{count, each_load, load};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Warning {
@@ -147,8 +147,8 @@ pub fn remedy(kind: ErrorKind) -> &'static str {
 
 fn about_steps(report: &Report) -> impl Iterator<Item = Warning> {
     let at = |code: &'static str, is_so: fn(&StepReport) -> bool, seen: &str, remedy: &str| {
-        let loads: Vec<String> = report.judged_steps().filter(|step| is_so(step)).map(load).collect();
-        (!loads.is_empty()).then(|| warning(code, &format!("At {}, {seen}.", loads.join(", ")), remedy))
+        let loads = each_load(report.judged_steps().filter(|step| is_so(step)), load);
+        (!loads.is_empty()).then(|| warning(code, &format!("At {loads}, {seen}."), remedy))
     };
     let found = [
         at(

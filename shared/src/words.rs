@@ -57,6 +57,18 @@ pub fn load_met(step: &StepReport) -> String {
     load(step) + if step.whole { "" } else { " (cut short)" }
 }
 
+/// The steps' loads by `name`, rising. A sweep may try one twice; it is listed once.
+pub fn each_load<'a>(
+    steps: impl IntoIterator<Item = &'a StepReport>,
+    name: fn(&StepReport) -> String,
+) -> String {
+    let mut steps: Vec<&StepReport> = steps.into_iter().collect();
+    steps.sort_by(|a, b| a.level().total_cmp(&b.level()));
+    let mut names: Vec<String> = steps.into_iter().map(name).collect();
+    names.dedup();
+    names.join(", ")
+}
+
 pub fn figure(value: Option<f64>) -> String {
     value.map_or(DASH.into(), number)
 }

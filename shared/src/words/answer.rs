@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use super::{DASH, attainment, count, load, load_met, milliseconds, number, sentence, subject};
+use super::{DASH, attainment, count, each_load, load, load_met, milliseconds, number, sentence, subject};
 use crate::judgement::ObjectiveReport;
 use crate::report::{Report, Requests, Standing, StepReport};
 use crate::slo::{Metric, Objective};
@@ -266,7 +266,7 @@ fn loads(steps: &[&StepReport]) -> String {
     };
     match steps.iter().max_by(|a, b| a.level().total_cmp(&b.level())) {
         Some(highest) if steps.len() > 3 => format!("{} loads up to {}", steps.len(), load(highest)),
-        _ => steps.iter().map(|step| load(step)).collect::<Vec<_>>().join(", "),
+        _ => each_load(steps.iter().copied(), load),
     }
 }
 
@@ -283,8 +283,8 @@ fn slo_load(report: &Report) -> String {
 }
 
 fn passes(report: &Report) -> String {
-    let loads: Vec<String> = with_verdict(report, Verdict::Pass).into_iter().map(load_met).collect();
-    if loads.is_empty() { passes_nowhere(report) } else { format!("at {}", loads.join(", ")) }
+    let loads = each_load(with_verdict(report, Verdict::Pass), load_met);
+    if loads.is_empty() { passes_nowhere(report) } else { format!("at {loads}") }
 }
 
 fn passes_nowhere(report: &Report) -> String {

@@ -268,3 +268,13 @@ fn every_kind_of_run_gives_charts_that_can_be_drawn() {
     }
     assert!(drawn > 500, "{drawn}");
 }
+
+#[test]
+fn a_list_of_loads_rises_and_names_each_once() {
+    let keys = "load.rate = [40, 2, 30, 40, 1, 2]; load.arrival = 'constant'; load.duration = '10s'";
+    let report = play(&plan(keys, "output_tokens = 16; slo = 'ttft=1s'"), slots(4, 50.0, 10.0)).report;
+    assert_eq!(words::answer(&report)[1].1, "at 1 req/s, 2 req/s");
+    assert!(
+        report.warnings.iter().any(|warning| warning.message.starts_with("At 30 req/s, 40 req/s, latency"))
+    );
+}
