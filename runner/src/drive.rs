@@ -73,7 +73,6 @@ impl Driver {
         mut time_of_day: TimeOfDay,
     ) -> Result<()> {
         let clock = self.context.clock;
-
         let mut is_interrupted = false;
         while let Some(traffic) = conductor.next_traffic() {
             let assignment = self.begin(conductor, &traffic)?;

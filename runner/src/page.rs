@@ -61,9 +61,12 @@ pub fn served_script() -> String {
 
 /// One file that holds the run and the app, and opens with `slo` in place of the run's own.
 pub fn saved(run: &Snapshot, slo: Option<&ChosenSlo>) -> String {
-    let mut plan = run.plan.clone();
-    slo.inspect(|chosen| plan.set_slo(chosen.0.as_ref()));
-    let mut plain = export::plain(run, &Report::new(&run.summary, &plan.objectives()));
+    saved_with(run, slo, &run.report_under(slo))
+}
+
+/// The same, for a caller that has the snapshot's report under `slo` already.
+pub fn saved_with(run: &Snapshot, slo: Option<&ChosenSlo>, report: &Report) -> String {
+    let mut plain = export::plain(run, report);
     let script = format!("{GLUE}{START_SAVED}");
     let app = match run.pack() {
         Ok(snapshot) => format!(

@@ -14,6 +14,8 @@ use self::axis::Axis;
 pub use self::live::live;
 pub use self::load::{load_line, throughput};
 pub use self::step::step_detail;
+use crate::slo::{Metric, Objective};
+use crate::units::to_ms;
 use crate::verdict::Verdict;
 use crate::words::number;
 
@@ -220,6 +222,14 @@ fn short(value: f64) -> String {
         1e4.. => number(value / 1e3) + "k",
         _ => number(value),
     }
+}
+
+/// The limit on `metric` among `limits`, in milliseconds.
+fn limit_on(metric: Metric, limits: &[Objective]) -> Option<f64> {
+    limits.iter().find_map(|&objective| match objective {
+        Objective::Latency { metric: limited, limit, .. } if limited == metric => Some(to_ms(limit)),
+        _ => None,
+    })
 }
 
 /// The greatest of some values, or zero.

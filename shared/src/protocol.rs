@@ -27,6 +27,15 @@ pub const SLO_ATTRIBUTE: &str = "data-slo";
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ChosenSlo(pub Option<Slo>);
 
+impl ChosenSlo {
+    /// `plan`, with this in place of its own.
+    pub fn applied_to(&self, plan: &Plan) -> Plan {
+        let mut plan = plan.clone();
+        plan.set_slo(self.0.as_ref());
+        plan
+    }
+}
+
 impl FromStr for ChosenSlo {
     type Err = Invalid;
 

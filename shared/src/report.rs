@@ -86,7 +86,6 @@ pub enum Conclusion {
 impl Report {
     pub fn new(summary: &Summary, objectives: &Objectives) -> Self {
         let setup = summary.setup.clone();
-
         let mut report = Self {
             format: FORMAT,
             meta: Meta {

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::endpoint::is_secret;
 use crate::plan::{Plan, Withheld};
+use crate::protocol::ChosenSlo;
 use crate::record::ErrorKind;
 use crate::report::Report;
 use crate::summary::Summary;
@@ -67,7 +68,13 @@ impl Snapshot {
     }
 
     pub fn report(&self) -> Report {
-        Report::new(&self.summary, &self.plan.objectives())
+        self.report_under(None)
+    }
+
+    /// With `slo`, if given, in place of the run's own.
+    pub fn report_under(&self, slo: Option<&ChosenSlo>) -> Report {
+        let chosen = slo.map(|slo| slo.applied_to(&self.plan));
+        Report::new(&self.summary, &chosen.as_ref().unwrap_or(&self.plan).objectives())
     }
 
     /// Compressed, as Base64.

@@ -62,7 +62,7 @@ impl Table {
         if !report.meta.slo.is_empty() {
             columns.extend([Column::Goodput, Column::Attainment]);
         }
-        for metric in [Metric::Ttft, Metric::Answer, Metric::Tpot, Metric::E2el] {
+        for &metric in Metric::ALL {
             let tails = judged_columns(report, metric);
             if matches!(metric, Metric::Ttft | Metric::Tpot)
                 || (metric == Metric::E2el && !is_streamed(report))
@@ -82,9 +82,8 @@ impl Table {
     /// The latest `rows` judged steps as they ran, with two figures each.
     pub fn brief(report: &Report, rows: usize) -> Self {
         let metrics = if is_streamed(report) { vec![Metric::Ttft, Metric::Tpot] } else { vec![Metric::E2el] };
-        let judged = [Metric::Ttft, Metric::Answer, Metric::Tpot, Metric::E2el]
-            .map(|metric| judged_columns(report, metric));
-        let mut columns: Vec<Column> = judged.concat();
+        let mut columns: Vec<Column> =
+            Metric::ALL.iter().flat_map(|&metric| judged_columns(report, metric)).collect();
         if columns.is_empty() {
             columns.extend(metrics.into_iter().map(|metric| Column::Latency(metric, DEFAULT_PERCENTILE)));
         }

@@ -122,6 +122,7 @@ macro_rules! keywords {
         }
 
         impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
             pub const WORDS: &[&str] = &[$($word),+];
         }
 

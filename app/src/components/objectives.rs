@@ -74,8 +74,7 @@ fn Row(rules: RwSignal<Rules>, nth: usize, remark: Option<Callback<Objective, An
     let edit = move |part: fn(&mut Rule) -> &mut String, text: String| {
         rules.update(|rules| *rules.0.get_mut(nth).map_or(&mut String::new(), part) = text);
     };
-    let metrics = Metric::WORDS.iter().filter_map(|word| word.parse::<Metric>().ok());
-    let subjects = metrics.map(|metric| (metric.to_string(), metric.short_name().to_owned()));
+    let subjects = Metric::ALL.iter().map(|metric| (metric.to_string(), metric.short_name().to_owned()));
     let subjects: Vec<(String, String)> = subjects.chain([(ERRORS.into(), "Errors".into())]).collect();
     let percentiles = Signal::derive(move || {
         let own = Some(rule.get().percentile).filter(|own| !PERCENTILES.contains(&own.as_str()));

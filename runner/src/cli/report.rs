@@ -28,22 +28,22 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self) -> Result<Exit> {
-        let (plan, summary) = store::read_run(&self.run)?;
-        let mut judged = plan.clone();
-        self.slo.as_ref().inspect(|slo| judged.set_slo(Some(slo)));
-        let report = report::Report::new(&summary, &judged.objectives());
-        let run = Snapshot::new(plan, summary);
+        let (mut plan, summary) = store::read_run(&self.run)?;
         if let Some(format) = self.export {
-            // An export is passed on, so its warnings are made from the snapshot too.
-            let shared = report::Report::new(&run.summary, &judged.objectives());
-            let slo = self.slo.map(|slo| ChosenSlo(Some(slo)));
-            let text = export::text(format, &run, &shared).unwrap_or_else(|| page::saved(&run, slo.as_ref()));
-            terminal::print(text.trim_end_matches('\n'))?;
+            // An export is passed on, so its report is made from the snapshot.
+            let (run, slo) = (Snapshot::new(plan, summary), self.slo.map(|slo| ChosenSlo(Some(slo))));
+            let report = run.report_under(slo.as_ref());
+            let page = || page::saved_with(&run, slo.as_ref(), &report);
+            terminal::print(export::text(format, &run, &report).unwrap_or_else(page).trim_end_matches('\n'))?;
             return Ok(report.conclusion().into());
         }
+        if let Some(slo) = &self.slo {
+            plan.set_slo(Some(slo));
+        }
+        let report = report::Report::new(&summary, &plan.objectives());
         // A folder that is only to be read still has a report to show.
         let has_page = self.slo.is_none()
-            && store::write_reports(&self.run, &report, &run)
+            && store::write_reports(&self.run, &report, &Snapshot::new(plan, summary))
                 .inspect_err(|error| terminal::note("warning", &error.problem.to_string()))
                 .is_ok();
         terminal::show(&report, &self.run, has_page, self.json)?;

@@ -1,9 +1,8 @@
 //! The charts of a run that goes on. They share an axis of time, and a spot for each second.
 
-use super::{Anchor, Axis, Chart, Mark, Plot, Shape, greatest};
+use super::{Anchor, Axis, Chart, Mark, Plot, greatest, limit_on};
 use crate::live::{Live, Second};
-use crate::slo::{Metric, Objective};
-use crate::units::to_ms;
+use crate::slo::Metric;
 use crate::words::{clock, figure, milliseconds, number};
 
 /// The axis is at least this many seconds long, so that the first points do not leap about.
@@ -85,10 +84,7 @@ impl Timeline<'_> {
 
     fn latency(&self, metric: Metric) -> Chart {
         let at = |second: &Second, nth: usize| Some(second.latency.get(&metric)?[nth]);
-        let limit = self.live.limits.iter().find_map(|&objective| match objective {
-            Objective::Latency { metric: limited, limit, .. } if limited == metric => Some(to_ms(limit)),
-            _ => None,
-        });
+        let limit = limit_on(metric, &self.live.limits);
         let values = self.seconds.iter().flat_map(|second| [at(second, 0), at(second, 1)]).flatten();
         let y = Axis::holding(values.chain(limit), 3);
         let unit = if y.is_logarithmic() { "ms, log scale" } else { "ms" };
@@ -127,5 +123,5 @@ impl Timeline<'_> {
 
 /// The latest value of a line, in the margin at its right.
 fn latest(plot: &mut Plot, y: f64, text: String, class: &'static str) {
-    plot.add(Shape::Text { x: 100.0, y: y + 4.0, anchor: Anchor::Right, text, class });
+    plot.text((100.0, y + 4.0), Anchor::Right, text, class);
 }

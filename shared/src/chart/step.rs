@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::axis::round_stride;
-use super::{Anchor, Axis, Chart, Mark, Plot, Shape, greatest, short};
+use super::{Anchor, Axis, Chart, Mark, Plot, Shape, greatest, limit_on, short};
 use crate::report::{Report, StepReport};
 use crate::slo::{DEFAULT_PERCENTILE, Metric, Objective};
 use crate::stats::{percentile, sorted_ms};
@@ -227,11 +227,7 @@ impl Detail<'_> {
             None => format!("Longer prompts are not clearly slower in {name}"),
         };
         let highest = greatest(dots.iter().map(|dot| to_ms(dot.1)).chain(groups.iter().map(|group| group.3)));
-        let limit = self.limits.iter().find_map(|&limit| match limit {
-            Objective::Latency { metric: limited, limit, .. } if limited == metric => Some(to_ms(limit)),
-            _ => None,
-        });
-        let limit = limit.filter(|&limit| limit < 3.0 * highest);
+        let limit = limit_on(metric, &self.limits).filter(|&limit| limit < 3.0 * highest);
         let margin = if are_alike { longest / 2.0 } else { (longest - shortest) * 0.03 };
         let x = Axis::between((shortest - margin).max(0.0), longest + margin, 5).whole();
         let y = Axis::up_to(highest.max(limit.unwrap_or(0.0)), 5);

@@ -102,10 +102,7 @@ impl Timeline {
                     .count() as u64,
                 in_flight: tick.in_flight,
                 lag_ms: to_ms(tick.lag),
-                latency: [Metric::Ttft, Metric::Answer, Metric::Tpot, Metric::E2el]
-                    .into_iter()
-                    .filter_map(spread)
-                    .collect(),
+                latency: Metric::ALL.iter().copied().filter_map(spread).collect(),
             });
             self.closed = tick;
             if self.seconds.len() > MOST_SECONDS {

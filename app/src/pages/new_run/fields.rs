@@ -34,33 +34,20 @@ pub fn Labelled(draft: Draft, field: &'static Field) -> impl IntoView {
     let value = Memo::new(move |_| draft.form.read().get(name).to_owned());
     let set = move |text: String| draft.form.update(|form| form.set(name, text));
     let (is_invalid, error_id) = (move || draft.error(name).is_some().to_string(), format!("{name}-error"));
+    let typing = view! {
+        <{..}
+            id=name
+            placeholder=hint
+            spellcheck="false"
+            aria-invalid=is_invalid
+            aria-describedby=error_id
+            prop:value=value
+            on:input=move |event| set(event_target_value(&event))
+        />
+    };
     let input = match control {
-        Control::Text => view! {
-            <input
-                id=name
-                placeholder=hint
-                autocomplete="off"
-                spellcheck="false"
-                aria-invalid=is_invalid
-                aria-describedby=error_id
-                prop:value=value
-                on:input:target=move |event| set(event.target().value())
-            />
-        }
-        .into_any(),
-        Control::Lines => view! {
-            <textarea
-                id=name
-                rows="2"
-                placeholder=hint
-                spellcheck="false"
-                aria-invalid=is_invalid
-                aria-describedby=error_id
-                prop:value=value
-                on:input:target=move |event| set(event.target().value())
-            />
-        }
-        .into_any(),
+        Control::Text => view! { <input autocomplete="off" {..typing} /> }.into_any(),
+        Control::Lines => view! { <textarea rows="2" {..typing} /> }.into_any(),
         Control::Choice(words) => {
             let words = words.iter().map(|&word| (word.to_owned(), word.to_owned()));
             let options: Vec<(String, String)> =

@@ -53,10 +53,8 @@ impl Judging {
             given.ok().flatten().unwrap_or_else(|| usual.get_value())
         };
         let slo = slo_in_address();
-        let mut plan = run.plan.clone();
-        plan.set_slo(slo.0.as_ref());
         let (report, chosen_step) =
-            (RwSignal::new(Report::new(&run.summary, &plan.objectives())), RwSignal::new(step_in_address()));
+            (RwSignal::new(run.report_under(Some(&slo))), RwSignal::new(step_in_address()));
         let judging = Self {
             run: StoredValue::new(run),
             rules: RwSignal::new(Rules::of(slo.0.as_ref())),
@@ -87,9 +85,7 @@ impl Judging {
 
     /// The run's plan, with the SLO of the page.
     pub fn plan(self) -> Plan {
-        let mut plan = self.run.read_value().plan.clone();
-        plan.set_slo(self.slo.read().0.as_ref());
-        plan
+        self.slo.read().applied_to(&self.run.read_value().plan)
     }
 
     pub fn is_edited(self) -> bool {
