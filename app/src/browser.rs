@@ -67,9 +67,10 @@ impl SavedPage {
         document().document_element()?.get_attribute(SLO_ATTRIBUTE)?.parse().ok()
     }
 
-    /// The same file, but that it opens with `slo`, whose answer is `plain`.
-    pub fn with(&self, slo: &ChosenSlo, plain: &str) -> String {
+    /// The same file, but that it holds `snapshot` and opens with `slo`, whose answer is `plain`.
+    pub fn with(&self, snapshot: &str, slo: &ChosenSlo, plain: &str) -> String {
         let _ = self.0.set_attribute(SLO_ATTRIBUTE, &slo.to_string());
+        self.part(SNAPSHOT_ID).inspect(|element| element.set_text_content(Some(snapshot)));
         self.part(PLAIN_ID).inspect(|element| element.set_text_content(Some(plain)));
         format!("<!doctype html>\n{}\n", self.0.outer_html())
     }

@@ -8,6 +8,7 @@ use gloo_net::websocket::futures::WebSocket;
 use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
 use loadline_shared::live::{Live, Second};
+use loadline_shared::plan::Cost;
 use loadline_shared::protocol::{Access, ChosenSlo, Connection, Entry, Launch, Update};
 use loadline_shared::text::{Invalid, excerpt};
 use serde::de::DeserializeOwned;
@@ -128,8 +129,9 @@ impl Runner {
         self.about(Method::GET, name, "").await
     }
 
-    pub async fn page(self, name: &str, slo: &ChosenSlo) -> Result<String, Invalid> {
-        self.about(Method::GET, name, &format!("/page?slo={}", encoded(&slo.to_string()))).await
+    pub async fn page(self, name: &str, slo: &ChosenSlo, cost: Cost) -> Result<String, Invalid> {
+        let cost = encoded(&serde_json::to_string(&cost).unwrap_or_default());
+        self.about(Method::GET, name, &format!("/page?slo={}&cost={cost}", encoded(&slo.to_string()))).await
     }
 
     pub async fn plan(self, name: &str) -> Result<String, Invalid> {

@@ -4,6 +4,7 @@ mod flags;
 mod report;
 mod run;
 mod sim;
+mod sizing;
 mod sweep;
 mod ui;
 

@@ -33,7 +33,7 @@ impl RunSalt {
 }
 
 /// A conversation whose opening request is ready to be written.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Prepared {
     pub conversation: Conversation,
     pub body: Bytes,

@@ -9,7 +9,8 @@ use std::sync::{Mutex, PoisonError};
 use std::thread::JoinHandle;
 
 use axum::serve::ListenerExt;
-use loadline_shared::engine::{Engine, Model, QueueFull};
+use loadline_shared::engine::{Engine, Model, Refusal};
+use loadline_shared::workload::Turn;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::{mpsc, oneshot};
 
@@ -47,7 +48,7 @@ pub fn start(model: Model, port: u16) -> Result<Running> {
     };
     let serve = async move {
         let (desk, jobs) = mpsc::unbounded_channel();
-        tokio::spawn(turn(Engine::new(model), jobs));
+        tokio::spawn(run(Engine::new(model), jobs));
         // Otherwise a token would wait for the acknowledgement of the one before it.
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let _ = axum::serve(listener, http::routes(Desk(desk))).await;
@@ -66,9 +67,9 @@ fn listen(port: u16) -> io::Result<(TcpListener, SocketAddr)> {
 
 enum Job {
     Submit {
-        tokens: u32,
+        turn: Turn,
         stream: mpsc::UnboundedSender<()>,
-        answer: oneshot::Sender<std::result::Result<u64, QueueFull>>,
+        answer: oneshot::Sender<std::result::Result<u64, Refusal>>,
     },
     HangUp(u64),
 }
@@ -85,10 +86,10 @@ struct Generation {
 }
 
 impl Desk {
-    async fn submit(self, tokens: u32) -> std::result::Result<Generation, QueueFull> {
+    async fn submit(self, turn: Turn) -> std::result::Result<Generation, Refusal> {
         let ((stream, receiver), (answer, id)) = (mpsc::unbounded_channel(), oneshot::channel());
-        let _ = self.0.send(Job::Submit { tokens, stream, answer });
-        Ok(Generation { id: id.await.map_err(|_| QueueFull)??, tokens: receiver, desk: self })
+        let _ = self.0.send(Job::Submit { turn, stream, answer });
+        Ok(Generation { id: id.await.map_err(|_| Refusal::QueueFull)??, tokens: receiver, desk: self })
     }
 }
 
@@ -99,7 +100,7 @@ impl Drop for Generation {
 }
 
 /// Turns the engine as the clock goes. Its own times are exact, so a late wake-up costs no capacity.
-async fn turn(mut engine: Engine, mut jobs: mpsc::UnboundedReceiver<Job>) {
+async fn run(mut engine: Engine, mut jobs: mpsc::UnboundedReceiver<Job>) {
     let clock = RunClock::start();
     let mut streams: HashMap<u64, mpsc::UnboundedSender<()>> = HashMap::new();
     let mut made = Vec::new();
@@ -117,8 +118,8 @@ async fn turn(mut engine: Engine, mut jobs: mpsc::UnboundedReceiver<Job>) {
             }
         }
         match job {
-            Some(Job::Submit { tokens, stream, answer }) => {
-                let admitted = engine.submit(now, id, tokens);
+            Some(Job::Submit { turn, stream, answer }) => {
+                let admitted = engine.submit(now, id, turn);
                 streams.extend(admitted.is_ok().then_some((id, stream)));
                 let _ = answer.send(admitted.map(|()| id));
             }

@@ -21,6 +21,15 @@ pub enum Arrival {
 }
 
 impl Arrival {
+    /// The variance of a gap, as a multiple of the mean gap squared.
+    pub fn variance(self) -> f64 {
+        match self {
+            Self::Poisson => 1.0,
+            Self::Constant => 0.0,
+            Self::Gamma(shape) => 1.0 / shape,
+        }
+    }
+
     /// A gap, as a multiple of the mean gap.
     fn gap(self, mut rng: impl Rng) -> f64 {
         match self {

@@ -68,6 +68,14 @@ pub enum Mark {
     Unseen,
     Plain,
     Of(Verdict),
+    /// A pass or a fail that is not confident.
+    Hollow(Verdict),
+}
+
+impl Mark {
+    fn of(verdict: Verdict, confident: Option<bool>) -> Self {
+        if confident == Some(false) { Self::Hollow(verdict) } else { Self::Of(verdict) }
+    }
 }
 
 impl Chart {

@@ -24,7 +24,7 @@ use crate::event::{Cause, Event};
 use crate::plan::Plan;
 use crate::record::Record;
 use crate::search::{self, Decision, Search, Tick};
-use crate::step::{Load, Step, Traffic, Users, Window};
+use crate::step::{Load, Step, Traffic, Users};
 use crate::summary::Summary;
 use crate::units::Time;
 
@@ -151,6 +151,7 @@ impl Conductor {
         let order = match (alarm, decision) {
             (Some(cause), _) | (None, Decision::Finish(cause)) => self.halt(now, cause),
             _ if self.phase == Phase::Measuring => self.steer(now, decision),
+            (None, Decision::StopSending) if matches!(self.phase, Phase::Finishing { .. }) => self.stop(now),
             _ => None,
         };
         self.ledger.file(ended);
@@ -177,6 +178,9 @@ impl Conductor {
         let cause = self.ending.unwrap_or(Cause::Done);
         self.ledger.file(ended);
         self.ledger.note_capacity(self.search.capacity(), true);
+        if self.search.is_hurried() {
+            self.ledger.emit(Event::Hurried);
+        }
         self.ledger.emit(Event::End { at: now, cause });
         cause
     }
@@ -209,22 +213,22 @@ impl Conductor {
     }
 
     fn steer(&mut self, now: Time, decision: Decision) -> Option<Order> {
-        let until = match decision {
+        let (until, cause) = match decision {
             Decision::Measure { from } => {
                 self.ledger.open(from);
                 return None;
             }
             Decision::SetLoad { kind, users } => {
                 self.ledger.close(now, Cause::Done);
-                self.ledger.begin(Step { kind, load: Load::Closed(users), window: Window::Steered }, now);
+                self.ledger.begin(Step::steered(kind, Load::Closed(users)), now);
                 return Some(Order::SetUsers { at: now, users });
             }
-            Decision::EndStep => now,
-            Decision::GoOn | Decision::Finish(_) => {
-                self.ledger.planned_end().filter(|&until| until <= now)?
+            Decision::EndStep(cause) => (now, cause),
+            Decision::GoOn | Decision::StopSending | Decision::Finish(_) => {
+                (self.ledger.planned_end().filter(|&until| until <= now)?, Cause::Done)
             }
         };
-        self.ledger.close(until, self.ending.unwrap_or(Cause::Done));
+        self.ledger.close(until, self.ending.unwrap_or(cause));
         self.phase = Phase::Closed(until);
         if self.ledger.step()?.kind.keeps_load_on() { None } else { self.stop(now) }
     }

@@ -11,6 +11,8 @@ keywords! {
     /// Why a step or a run ended.
     pub enum Cause: "a cause" {
         Done = "done",
+        /// A step of a sweep, so many of whose requests had missed that the rest could not save it.
+        PlainlyFailed = "plainly_failed",
         MaxTime = "max_time",
         MaxRequests = "max_requests",
         MaxTotalTokens = "max_total_tokens",
@@ -37,7 +39,9 @@ keywords! {
 impl Cause {
     pub fn status(self) -> Status {
         match self {
-            Self::Done | Self::MaxTime | Self::MaxRequests | Self::MaxTotalTokens => Status::Complete,
+            Self::Done | Self::PlainlyFailed | Self::MaxTime | Self::MaxRequests | Self::MaxTotalTokens => {
+                Status::Complete
+            }
             Self::MaxErrors | Self::Unreachable | Self::NothingSucceeds | Self::Generator | Self::Disk => {
                 Status::Failed
             }
@@ -51,6 +55,8 @@ keywords! {
     pub enum Bound: "a bound" {
         /// The search had not ended.
         Unfinished = "unfinished",
+        /// The search had used up its share of `max_time`.
+        MaxTime = "max_time",
         MaxRate = "max_rate",
         MaxConcurrency = "max_concurrency",
         Generator = "generator",
@@ -62,10 +68,15 @@ keywords! {
 }
 
 /// A search's answer so far.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
 pub struct Capacity {
     pub rps: f64,
+    /// Its 95% interval. A lower bound has no `high`.
+    pub low: Option<f64>,
+    pub high: Option<f64>,
     pub output_tps: Option<f64>,
+    /// The requests in flight at which it was found.
+    pub users: Option<u64>,
     /// `None` if the server was saturated.
     pub bound: Option<Bound>,
 }
@@ -96,6 +107,9 @@ pub enum Event {
         kind: StepKind,
         rate: Option<f64>,
         concurrency: Option<u64>,
+        /// A sweep chose its load to narrow the SLO load.
+        #[serde(default)]
+        refines: bool,
     },
     /// The step's window opens.
     Window {
@@ -128,6 +142,8 @@ pub enum Event {
     },
     /// Replaces any earlier one.
     Capacity(Capacity),
+    /// A sweep has shortened a phase, so as to end within `max_time`.
+    Hurried,
     End {
         #[serde(rename = "at_ms", with = "millis")]
         at: Time,

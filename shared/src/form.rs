@@ -10,7 +10,7 @@ pub use self::command::command;
 pub use self::fields::{Control, FIELDS, Field, Group, field};
 pub use self::objectives::{ERRORS, PERCENTILES, Rule, Rules};
 use crate::endpoint::{Address, is_secret};
-use crate::plan::{Class, LoadKind, Plan};
+use crate::plan::{Class, Cost, LoadKind, Plan};
 use crate::text::Invalid;
 
 keywords! {
@@ -33,6 +33,17 @@ pub const WORKLOADS: [(&str, &str, &str); 5] = [
 
 /// What is wrong, by the name of the field that it stands beside.
 pub type Errors = BTreeMap<&'static str, Invalid>;
+
+/// The cost that some fields give, as they are typed.
+pub fn cost(typed: impl Iterator<Item = (&'static Field, String)>) -> Result<Cost, Errors> {
+    let mut plan = Plan::default();
+    let errors = fill(&mut plan, typed.filter(|(_, text)| !text.trim().is_empty()));
+    if errors.is_empty() { Ok(plan.cost) } else { Err(errors) }
+}
+
+fn fill(plan: &mut Plan, typed: impl Iterator<Item = (&'static Field, impl AsRef<str>)>) -> Errors {
+    typed.filter_map(|(field, text)| Some((field.name, (field.set)(plan, text.as_ref()).err()?))).collect()
+}
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Form {
@@ -211,9 +222,7 @@ impl Form {
         let mut plan = Plan { classes: vec![self.class.clone()], ..Plan::default() };
         plan.load.kind = (self.mode == Mode::Sweep).then_some(LoadKind::Sweep);
         let filled = self.filled().filter(|(field, _)| Some(field.name) != left_out);
-        let mut errors: Errors = filled
-            .filter_map(|(field, value)| Some((field.name, (field.set)(&mut plan, value).err()?)))
-            .collect();
+        let mut errors = fill(&mut plan, filled);
         let needed = [
             ("target", "there is no server", "Paste its URL, such as localhost:8000"),
             ("rate", "there is no rate", "Give one or several, such as 5,10"),

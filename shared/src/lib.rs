@@ -29,8 +29,10 @@ pub mod conductor;
 pub mod search;
 
 // What it means.
+mod confidence;
 pub mod judgement;
 pub mod report;
+pub mod sizing;
 pub mod slo;
 pub mod slo_load;
 pub mod verdict;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::check::{MOST_IN_FLIGHT, MOST_STEPS};
-pub use self::values::{Effort, ExtraBody, LoadKind, Peak, Salt, Text};
+pub use self::values::{By, Effort, ExtraBody, LoadKind, Peak, Salt, Text};
 use crate::FORMAT;
 use crate::arrival::Arrival;
 use crate::draw::Key;
@@ -18,7 +18,7 @@ use crate::length::Length;
 use crate::slo::{Objectives, Slo};
 use crate::step::Traffic;
 use crate::text::{Invalid, List, number, some_number};
-use crate::units::{Count, Rate, Share, Span};
+use crate::units::{Count, Demand, Price, Rate, Share, Span, Time};
 
 /// The size of the largest plan file, in bytes.
 pub const LARGEST_FILE: u64 = 1 << 20;
@@ -50,6 +50,8 @@ pub struct Plan {
     pub target: Target,
     pub load: LoadPlan,
     pub limits: Limits,
+    #[serde(skip_serializing_if = "Cost::is_empty")]
+    pub cost: Cost,
     #[serde(rename = "class")]
     pub classes: Vec<Class>,
 }
@@ -77,6 +79,7 @@ pub struct LoadPlan {
     pub concurrency: Option<List<Count>>,
     #[serde(deserialize_with = "some_number")]
     pub steps: Option<u32>,
+    pub by: Option<By>,
     pub peak: Option<Peak>,
     pub effort: Option<Effort>,
     pub doubling: Option<Span>,
@@ -98,6 +101,16 @@ pub struct Limits {
     pub max_total_tokens: Option<Count>,
     #[serde(deserialize_with = "some_number")]
     pub max_errors: Option<u64>,
+}
+
+/// What the measured server is and costs, and the load to size for. None of it changes what is sent.
+#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cost {
+    pub gpus: Option<Count>,
+    /// Of the whole server, with all its GPUs.
+    pub cost_per_hour: Option<Price>,
+    pub demand: Option<Demand>,
 }
 
 /// A kind of conversation, with its own objectives.
@@ -125,6 +138,7 @@ impl Default for Plan {
             target: Target::default(),
             load: LoadPlan::default(),
             limits: Limits::default(),
+            cost: Cost::default(),
             classes: vec![Class::default()],
         }
     }
@@ -203,6 +217,7 @@ impl Plan {
         }
         if self.load.is_sweep() {
             self.load.steps = Some(self.load.steps());
+            self.load.by.get_or_insert_default();
             self.load.peak.get_or_insert_default();
             self.load.effort.get_or_insert(if on_sim { Effort::Quick } else { Effort::default() });
         }
@@ -327,7 +342,17 @@ impl LoadPlan {
     }
 }
 
+impl Cost {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 impl Limits {
+    pub fn deadline(&self) -> Time {
+        self.max_time.map_or(Time::MAX, |time| time.0)
+    }
+
     pub fn most_rate(&self) -> f64 {
         self.max_rate.map_or(f64::INFINITY, Rate::get)
     }

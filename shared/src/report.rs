@@ -10,17 +10,18 @@ use serde::{Deserialize, Serialize};
 
 pub use self::standing::Standing;
 pub use self::step::{Figures, Requests, StepReport};
+use crate::FORMAT;
 use crate::endpoint::Address;
 use crate::event::{Cause, Status};
 use crate::judgement::Judgement;
-use crate::plan::Text;
+use crate::plan::{By, Cost, Text};
 use crate::record::Clock;
+use crate::sizing::{Sizing, Supply};
 use crate::slo::Objectives;
-use crate::step::StepKind;
+use crate::slo_load::{self, SloLoad};
 use crate::summary::{StepSummary, Summary};
 use crate::verdict::Verdict;
 use crate::warning::{self, Warning};
-use crate::{FORMAT, slo_load};
 
 /// The type of a key that the format reserves and nothing fills: it is null, or an empty list.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,9 +34,9 @@ pub struct Report {
     pub status: Status,
     pub warnings: Vec<Warning>,
     pub capacity: Option<CapacityReport>,
-    pub slo_load: Option<SloLoadReport>,
+    pub slo_load: Option<SloLoad>,
     pub steps: Vec<StepReport>,
-    pub sizing: Option<Reserved>,
+    pub sizing: Option<Sizing>,
     pub batch: Vec<Reserved>,
     /// A load that the plan lists was never begun, so it has no verdict.
     #[serde(skip)]
@@ -54,25 +55,18 @@ pub struct Meta {
     pub clock: Option<Clock>,
     pub sweep: bool,
     pub slo: Objectives,
+    pub cost: Cost,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct CapacityReport {
     pub rps: f64,
-    pub low: Option<Reserved>,
-    pub high: Option<Reserved>,
+    /// Its 95% interval. A lower bound has no `high`.
+    pub low: Option<f64>,
+    pub high: Option<f64>,
     pub output_tps: Option<f64>,
     /// If not, `rps` is a lower bound.
     pub saturated: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct SloLoadReport {
-    pub by: StepKind,
-    pub value: f64,
-    pub low: Option<Reserved>,
-    pub high: Option<Reserved>,
-    pub confident: Option<Reserved>,
 }
 
 /// What a script should make of a run.
@@ -98,13 +92,14 @@ impl Report {
                 clock: summary.clocks.iter().max_by_key(|&(_, count)| count).map(|(&clock, _)| clock),
                 sweep: setup.is_sweep,
                 slo: Objectives::new(),
+                cost: setup.cost,
             },
             status: summary.ended.map_or(Status::Interrupted, Cause::status),
             warnings: Vec::new(),
             capacity: summary.capacity.map(|capacity| CapacityReport {
                 rps: capacity.rps,
-                low: None,
-                high: None,
+                low: capacity.low,
+                high: capacity.high,
                 output_tps: capacity.output_tps,
                 saturated: capacity.bound.is_none(),
             }),
@@ -121,28 +116,29 @@ impl Report {
     /// The report of a run that goes on. Its last step has no verdict, since requests are still to end.
     pub fn so_far(summary: &Summary, objectives: &Objectives) -> Self {
         let mut report = Self::new(summary, &Objectives::new());
-        report.judge_steps(summary.steps.split_last().map_or(&[], |(_, over)| over), objectives);
+        report.judge_steps(summary, summary.steps.split_last().map_or(&[], |(_, over)| over), objectives);
         report
     }
 
     /// Works out anew all that depends on the objectives, and nothing else. `summary` is the report's own.
     pub fn judge(&mut self, summary: &Summary, objectives: &Objectives) {
-        self.judge_steps(&summary.steps, objectives);
-        self.warnings = warning::all(summary, self);
+        self.judge_steps(summary, &summary.steps, objectives);
+        self.size(summary, self.meta.cost);
     }
 
-    fn judge_steps(&mut self, steps: &[StepSummary], objectives: &Objectives) {
+    fn judge_steps(&mut self, summary: &Summary, steps: &[StepSummary], objectives: &Objectives) {
         self.meta.slo.clone_from(objectives);
         let judged = self.steps.iter_mut().zip(steps).map(|(report, step)| report.judge(step, objectives));
         let judgements: Vec<Judgement> = judged.collect();
-        let load = self.meta.sweep.then(|| slo_load::estimate(steps, &judgements)).flatten();
-        self.slo_load = load.map(|load| SloLoadReport {
-            by: StepKind::Rate,
-            value: load.rate,
-            low: None,
-            high: None,
-            confident: None,
-        });
+        let estimate = || slo_load::estimate(&judgements, objectives, summary);
+        self.slo_load = self.meta.sweep.then(estimate).flatten();
+    }
+
+    /// Works out anew all that depends on the cost. `summary` is the report's own.
+    pub fn size(&mut self, summary: &Summary, cost: Cost) {
+        self.meta.cost = cost;
+        self.sizing = self.supply().filter(|_| !cost.is_empty()).map(|supply| Sizing::new(cost, supply));
+        self.warnings = warning::all(summary, self);
     }
 
     /// The steps at a load that the user or the sweep chose to judge.
@@ -159,10 +155,25 @@ impl Report {
         steps
     }
 
-    /// The output tokens a second at the SLO load, for replies as long as those at capacity.
-    pub fn slo_output_tps(&self) -> Option<f64> {
-        let capacity = self.capacity?;
-        Some(capacity.output_tps? * self.slo_load?.value / capacity.rps)
+    /// The SLO load, in the unit of the steps' own loads.
+    pub fn slo_level(&self) -> Option<f64> {
+        self.slo_load.as_ref().map(|found| found.load.value)
+    }
+
+    /// What the server does at the SLO load, with replies as long as those at capacity.
+    pub fn supply(&self) -> Option<Supply> {
+        let (SloLoad { by, load, .. }, capacity) = (self.slo_load.as_ref()?, self.capacity?);
+        let rps_at = |level: f64| match by {
+            By::Rate => level,
+            By::Concurrency => {
+                let steps = self.judged_steps().filter(|step| step.level() == level && step.whole);
+                let longest = steps.max_by(|a, b| a.seconds.total_cmp(&b.seconds));
+                longest.and_then(|step| step.figures.achieved_rps).unwrap_or(0.0)
+            }
+        };
+        let rps = rps_at(load.value);
+        let output_tps = capacity.output_tps.map(|tps| tps * rps / capacity.rps);
+        Some(Supply { rps, least_rps: rps_at(load.low), output_tps })
     }
 
     pub fn conclusion(&self) -> Conclusion {

@@ -4,13 +4,14 @@
 //! and since an index fixes its due time, it does not matter which thread sends it.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashSet};
+use std::collections::{BinaryHeap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::arrival::Arrivals;
 use crate::draw::Key;
 use crate::gate::{Gate, Permits};
+use crate::record::{ErrorKind, Record};
 use crate::shard::Shard;
 use crate::step::{Load, Step, Users, Window};
 use crate::units::Time;
@@ -24,6 +25,8 @@ pub struct Timetable {
     key: Key,
     gate: Arc<Gate>,
     quota: Option<Quota>,
+    /// A refused user asks the same again, or a limit on tokens would let only short requests through.
+    repeats_refused: bool,
 }
 
 /// The end of a counted step.
@@ -43,7 +46,7 @@ impl Timetable {
             }
             Window::Timed { .. } | Window::Steered => None,
         };
-        Self { start, load: step.load, key, gate, quota }
+        Self { start, load: step.load, key, gate, quota, repeats_refused: step.kind.evens_out_lengths() }
     }
 }
 
@@ -55,6 +58,22 @@ pub struct Start<T> {
     /// In a closed load, the user to [`Schedule::release`] when the request ends.
     pub user: Option<u64>,
     pub conversation: T,
+}
+
+/// The end of a user's request, after which the user is free again.
+#[derive(Debug, Clone, Copy)]
+pub struct Landing {
+    user: u64,
+    at: Time,
+    succeeded: bool,
+    was_refused: bool,
+}
+
+impl Landing {
+    pub fn new(user: u64, record: &Record) -> Self {
+        let was_refused = record.failed_with(ErrorKind::Overload);
+        Self { user, at: record.ended, succeeded: record.is_ok(), was_refused }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -85,12 +104,14 @@ pub struct Schedule<T> {
     /// Users that are free or in flight. One above the count leaves when it next is free.
     present: HashSet<u64>,
     free: BinaryHeap<Reverse<(Time, u64)>>,
+    /// What each user has asked for, while that may have to be asked again.
+    asked: HashMap<u64, T>,
     slot: Option<Slot>,
     claimed: Option<T>,
     until: Time,
 }
 
-impl<T: AsRef<Conversation>> Schedule<T> {
+impl<T: AsRef<Conversation> + Clone> Schedule<T> {
     pub fn new(timetable: Arc<Timetable>, own: Shard) -> Self {
         let Timetable { start, load, key, .. } = *timetable;
         let mut schedule = Self {
@@ -100,6 +121,7 @@ impl<T: AsRef<Conversation>> Schedule<T> {
             users: Users::default(),
             present: HashSet::new(),
             free: BinaryHeap::new(),
+            asked: HashMap::new(),
             slot: None,
             claimed: None,
             until: Time::MAX,
@@ -137,8 +159,10 @@ impl<T: AsRef<Conversation>> Schedule<T> {
         self.drop_late_slot();
     }
 
-    /// A user's request ended at `at`.
-    pub fn release(&mut self, user: u64, at: Time, succeeded: bool) {
+    pub fn release(&mut self, Landing { user, at, succeeded, was_refused }: Landing) {
+        if !was_refused {
+            self.asked.remove(&user);
+        }
         let pause = if succeeded { Duration::ZERO } else { self.users.pause };
         self.free.push(Reverse((at + pause, user)));
     }
@@ -165,8 +189,11 @@ impl<T: AsRef<Conversation>> Schedule<T> {
             self.drop_late_slot();
         }
         let Slot { due, user } = self.slot.filter(|slot| slot.due <= now)?;
-        let conversation = self.claimed.take().or_else(claim)?;
+        let refused = user.and_then(|user| self.asked.remove(&user));
+        let conversation = refused.or_else(|| self.claimed.take()).or_else(claim)?;
         self.slot = None;
+        self.asked
+            .extend(user.filter(|_| self.timetable.repeats_refused).map(|user| (user, conversation.clone())));
         let gate = &self.timetable.gate;
         if gate.admit(conversation.as_ref().opening.tokens()).is_err() {
             self.open = None;

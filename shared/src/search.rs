@@ -1,8 +1,10 @@
 //! What to try next. A search sees only what a client sees.
 
+mod early_stop;
 mod effort;
 mod fixed;
 mod hold;
+mod ladder;
 mod meter;
 mod ramp;
 mod refine;
@@ -57,7 +59,9 @@ pub enum Decision {
         kind: StepKind,
         users: Users,
     },
-    EndStep,
+    EndStep(Cause),
+    /// Takes the load off a step that is finishing, without waiting for its measured requests.
+    StopSending,
     /// Gives up the run.
     Finish(Cause),
 }
@@ -66,7 +70,7 @@ pub trait Search {
     /// The step to run now that the server has drained, or `None` if the search is over.
     fn next_step(&mut self, summary: &Summary) -> Option<Step>;
 
-    /// Ticks go on while a step finishes and drains, but then only `Finish` is acted on.
+    /// Ticks go on while a step finishes and drains, but then only `StopSending` and `Finish` are acted on.
     fn tick(&mut self, _tick: &Tick<'_>) -> Decision {
         Decision::GoOn
     }
@@ -74,6 +78,11 @@ pub trait Search {
     /// The answer so far.
     fn capacity(&self) -> Option<Capacity> {
         None
+    }
+
+    /// Whether it has left something out, so as to end within `max_time`.
+    fn is_hurried(&self) -> bool {
+        false
     }
 
     /// A guess at the time that the search needs beyond any timed or counted step now running.
@@ -95,12 +104,7 @@ pub fn expected_run_time(plan: &Plan, latency: Duration) -> Option<Duration> {
         true => sweep::Sweep::expected_time(plan, latency),
         false => for_plan(plan, Some(latency)).time_left(),
     };
-    Some(planned?.min(plan.limits.max_time.map_or(Duration::MAX, |most| most.0)))
-}
-
-/// The most refining steps that the plan's sweep takes.
-pub fn most_refining_steps(plan: &Plan) -> usize {
-    effort::Times::new(plan.load.effort.unwrap_or_default(), Duration::ZERO).refine_steps
+    Some(planned?.min(plan.limits.deadline()))
 }
 
 /// The steps that do not depend on what the server does: all of a run's, and the first of a sweep's.

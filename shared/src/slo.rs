@@ -188,6 +188,10 @@ impl Slo {
         self.0[..self.0.len() - usize::from(implied)].iter().copied()
     }
 
+    pub fn is_implied(&self, objective: Objective) -> bool {
+        self.stated().all(|stated| stated != objective)
+    }
+
     /// As a person would type it: `ttft=450ms,e2el.p95=10s`.
     pub fn brief(&self) -> String {
         self.stated()

@@ -1,97 +1,120 @@
-//! The highest rate that meets the objectives, fitted to all rate steps together.
+//! The highest load that meets the objectives, from all of a sweep's steps together.
 //!
-//! For each class and objective, the share of requests that miss is modelled as
-//! `logit(share) = logit(allowed) + slope × ln(rate / load)`. The least `load` is the answer.
+//! Each objective of each class gets a load and an interval of its own. The least is the answer.
 
-use crate::judgement::Judgement;
-use crate::slo::Objective;
-use crate::summary::StepSummary;
-use crate::verdict::{Tally, Verdict};
+mod fit;
+mod users;
 
-/// Only steps within this much of the estimate, in ln(rate), follow the model closely enough.
-const NEAR: f64 = 0.4;
-/// The grid of loads, in ln(rate).
-const GRAIN: f64 = 0.005;
-const SLOPES: [f64; 15] =
-    [2.0, 2.6, 3.5, 4.6, 6.0, 8.0, 11.0, 14.0, 19.0, 25.0, 33.0, 43.0, 57.0, 75.0, 100.0];
-/// How often the estimate may move and pick its steps anew.
-const PASSES: usize = 4;
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+use crate::judgement::{Judgement, ObjectiveReport};
+use crate::plan::By;
+use crate::slo::{Objective, Objectives};
+use crate::step::StepKind;
+use crate::summary::{StepSummary, Summary};
+use crate::verdict::Verdict;
+
+/// An interval no wider than this share of its value makes the answer confident.
+const CONFIDENT_WIDTH: f64 = 0.2;
+
+/// A load with its 95% interval. An open side is zero below, and above it is the top of
+/// capacity's interval or, where that sets no bound, `None`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Estimate {
+    pub value: f64,
+    pub low: f64,
+    pub high: Option<f64>,
+}
+
+impl Estimate {
+    /// As a share of the value.
+    pub fn width(self) -> f64 {
+        self.high.map_or(f64::INFINITY, |high| (high - self.low) / self.value)
+    }
+
+    fn least(self, other: Self) -> Self {
+        let high = self.high.into_iter().chain(other.high).reduce(f64::min);
+        Self { value: self.value.min(other.value), low: self.low.min(other.low), high }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SloLoad {
-    /// What the fit says. It may lie above every step that passed, so it only guides the search.
-    pub fitted: f64,
-    /// The answer: the fit, but no more than a rate that was seen to pass.
-    pub rate: f64,
+    pub by: By,
+    #[serde(flatten)]
+    pub load: Estimate,
+    pub confident: bool,
+    /// In the order in which they give way.
+    pub objectives: Vec<ObjectiveLoad>,
 }
 
-/// A step's rate, if it says something about the server at that rate. One that was cut short can
-/// show a failure, but not a pass.
-fn telling_rate(step: &StepSummary, judgement: &Judgement) -> Option<f64> {
-    let verdict = judgement.verdict?;
-    step.rate.filter(|&rate| {
-        rate > 0.0 && (verdict == Verdict::Fail || (verdict == Verdict::Pass && step.is_whole()))
-    })
+/// How far one objective of one class holds.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ObjectiveLoad {
+    pub class: String,
+    pub objective: Objective,
+    #[serde(flatten)]
+    pub load: Estimate,
+    /// If not, it held at the highest load that was tried.
+    pub gives_way: bool,
 }
 
-/// From the steps and the judgement of each. `None` unless some rate step passed.
-pub fn estimate(steps: &[StepSummary], judgements: &[Judgement]) -> Option<SloLoad> {
-    let telling =
-        steps.iter().zip(judgements).filter_map(|(step, judged)| Some((telling_rate(step, judged)?, judged)));
-    let steps: Vec<(f64, &Judgement)> = telling.collect();
-    let passes = steps.iter().filter(|step| step.1.verdict == Some(Verdict::Pass));
-    let passed = passes.map(|step| step.0).reduce(f64::max)?;
-    let mut fitted = f64::INFINITY;
-    for (nth, found) in steps[0].1.objectives.iter().enumerate() {
-        let point = |(rate, judged): &(f64, &Judgement)| Point {
-            ln_rate: rate.ln(),
-            tally: judged.objectives[nth].tally(),
-        };
-        let points: Vec<Point> = steps.iter().map(point).collect();
-        fitted = fitted.min(fit(&points, found.objective, passed.ln()).exp());
+impl SloLoad {
+    /// The objective that gives way first; `None` if the highest load that was tried meets them all.
+    pub fn first_to_give_way(&self) -> Option<&ObjectiveLoad> {
+        self.objectives.first().filter(|first| first.gives_way)
     }
-    Some(SloLoad { fitted, rate: fitted.min(passed) })
 }
 
+/// What one step showed of one objective.
 #[derive(Debug, Clone, Copy)]
-struct Point {
-    ln_rate: f64,
-    tally: Tally,
+struct Point<'a> {
+    /// Its rate or its users.
+    level: f64,
+    step: &'a StepSummary,
+    found: &'a ObjectiveReport,
 }
 
-/// The logarithm of the load at which `objective` is just met, starting from `ln_load`.
-fn fit(points: &[Point], objective: Objective, mut ln_load: f64) -> f64 {
-    if points.iter().all(|point| point.tally.meets(objective) != Some(false)) {
-        return f64::INFINITY;
-    }
-    // An objective that allows no miss has no logit; one in ten thousand stands in for it.
-    let allowed = objective.allowed().fraction().max(1e-4);
-    let offset = (allowed / (1.0 - allowed)).ln();
-    let reach = (NEAR / GRAIN) as i32;
-    for _ in 0..PASSES {
-        let near: Vec<Point> =
-            points.iter().copied().filter(|point| (point.ln_rate - ln_load).abs() < NEAR).collect();
-        if near.iter().all(|point| point.tally.missed == 0) {
-            break;
+/// A step's load, if it says something about the server at that load. One that was cut short can
+/// show a failure, but not a pass.
+pub(crate) fn telling_level(step: &StepSummary, judgement: &Judgement) -> Option<f64> {
+    let verdict = judgement.verdict.filter(|_| step.kind.is_judged())?;
+    let is_telling = verdict == Verdict::Fail || (verdict == Verdict::Pass && step.is_whole());
+    step.level().filter(|&level| level > 0.0 && is_telling)
+}
+
+/// From the judgements of the first steps of `summary`. `None` if no load is seen to pass.
+pub fn estimate(judgements: &[Judgement], objectives: &Objectives, summary: &Summary) -> Option<SloLoad> {
+    let telling = summary.steps.iter().zip(judgements);
+    let steps: Vec<(f64, &StepSummary, &Judgement)> =
+        telling.filter_map(|(step, judged)| Some((telling_level(step, judged)?, step, judged))).collect();
+    let &(_, step, judged) = steps.iter().find(|step| step.2.verdict == Some(Verdict::Pass))?;
+    let by = if step.kind == StepKind::Concurrency { By::Concurrency } else { By::Rate };
+
+    let mut loads: Vec<ObjectiveLoad> = Vec::new();
+    for (nth, ObjectiveReport { class, objective, .. }) in judged.objectives.iter().enumerate() {
+        let points =
+            steps.iter().map(|&(level, step, judged)| Point { level, step, found: &judged.objectives[nth] });
+        let points: Vec<Point<'_>> = points.filter(|point| point.found.determined > 0).collect();
+        if objectives[class].is_implied(*objective) && points.iter().all(|point| point.found.missed == 0) {
+            continue;
         }
-        let best_fit = |ln_load: f64| {
-            let at = |slope: f64| {
-                near.iter().map(|point| point.likelihood(offset + slope * (point.ln_rate - ln_load))).sum()
-            };
-            SLOPES.into_iter().map(at).fold(f64::NEG_INFINITY, f64::max)
+        let found = match by {
+            By::Rate => fit::load(&points, *objective, summary)?,
+            By::Concurrency => users::load(&points)?,
         };
-        let grid =
-            (-reach..=reach).map(|i| ln_load + f64::from(i) * GRAIN).map(|load| (load, best_fit(load)));
-        ln_load = grid
-            .reduce(|best, next| if next.1 > best.1 { next } else { best })
-            .map_or(ln_load, |best| best.0);
+        let value = found.value.min(points.iter().map(|point| point.level).fold(0.0, f64::max));
+        let gives_way = points.iter().any(|point| point.level >= value && point.found.met == Some(false));
+        let load = Estimate { value, low: found.low.min(value), ..found };
+        loads.push(ObjectiveLoad { class: class.clone(), objective: *objective, load, gives_way });
     }
-    ln_load
-}
-
-impl Point {
-    /// The binomial log-likelihood of its tally, if the log-odds of a miss are `logit`.
-    fn likelihood(&self, logit: f64) -> f64 {
-        self.tally.missed as f64 * logit - self.tally.determined() as f64 * logit.exp().ln_1p()
-    }
+    // A failed request misses every objective, so where failures are as bad, they are the cause.
+    let place =
+        |own: &ObjectiveLoad| own.load.value * if own.objective.metric().is_none() { 0.99 } else { 1.0 };
+    loads.sort_by(|a, b| b.gives_way.cmp(&a.gives_way).then(place(a).total_cmp(&place(b))));
+    let load = loads.iter().map(|own| own.load).reduce(Estimate::least)?;
+    // Whole users cannot be told apart more finely than by one.
+    let confident =
+        load.width() <= CONFIDENT_WIDTH || (by == By::Concurrency && load.high == Some(load.low + 1.0));
+    Some(SloLoad { by, load, confident, objectives: loads })
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::endpoint::is_secret;
-use crate::plan::{Plan, Withheld};
+use crate::plan::{Cost, Plan, Withheld};
 use crate::protocol::ChosenSlo;
 use crate::record::ErrorKind;
 use crate::report::Report;
@@ -65,6 +65,10 @@ impl Snapshot {
         withheld.extend(taken.into_iter().map(|taken| taken.what));
         withheld.dedup();
         Self { plan, withheld, summary }
+    }
+
+    pub fn set_cost(&mut self, cost: Cost) {
+        (self.plan.cost, self.summary.setup.cost) = (cost, cost);
     }
 
     pub fn report(&self) -> Report {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
+use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use crate::units::{nanos_to_ms, to_ms, to_nanos};
 
@@ -34,6 +35,11 @@ pub fn sorted_ms(values: impl Iterator<Item = Duration>) -> Vec<f64> {
 /// `part / whole`, or `None` if there is no whole.
 pub fn ratio(part: f64, whole: f64) -> Option<f64> {
     (whole > 0.0).then(|| part / whole)
+}
+
+/// A quantile of Student's distribution.
+pub fn student(quantile: f64, freedom: usize) -> f64 {
+    StudentsT::new(0.0, 1.0, freedom as f64).map_or(f64::INFINITY, |student| student.inverse_cdf(quantile))
 }
 
 /// In milliseconds.

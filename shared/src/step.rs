@@ -98,15 +98,20 @@ pub struct Step {
     pub kind: StepKind,
     pub load: Load,
     pub window: Window,
+    /// A sweep chose its load to narrow the SLO load.
+    pub refines: bool,
 }
 
 impl Step {
     /// One request at a time, for as long as the search wants.
-    pub const SYNC: Self = Self {
-        kind: StepKind::Sync,
-        load: Load::Closed(Users { count: 1, spread: Duration::ZERO, pause: Duration::from_millis(200) }),
-        window: Window::Steered,
-    };
+    pub const SYNC: Self = Self::steered(
+        StepKind::Sync,
+        Load::Closed(Users { count: 1, spread: Duration::ZERO, pause: Duration::from_millis(200) }),
+    );
+
+    pub const fn steered(kind: StepKind, load: Load) -> Self {
+        Self { kind, load, window: Window::Steered, refines: false }
+    }
 
     /// How many requests may fall due at its very start.
     pub fn opening_burst(&self) -> u64 {

@@ -1,4 +1,4 @@
-//! A run, folded from its events and records. It knows no objective.
+//! A run, folded from its events and records. No figure in it depends on an objective.
 
 mod columns;
 
@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::columns::by_due;
 pub use self::columns::{Columns, Fate, Sample};
+use crate::arrival::Arrival;
 use crate::endpoint::Address;
 use crate::event::{Capacity, Cause, Event};
-use crate::plan::{Plan, Text, check_format};
+use crate::plan::{Cost, Plan, Text, check_format};
 use crate::record::{Clock, ErrorKind, Record};
+use crate::slo::Objectives;
 use crate::stats::Gaps;
 use crate::step::StepKind;
 use crate::text::Invalid;
@@ -25,6 +28,8 @@ pub struct Summary {
     pub setup: Setup,
     pub steps: Vec<StepSummary>,
     pub capacity: Option<Capacity>,
+    /// The sweep shortened its phases to end within `max_time`.
+    pub is_hurried: bool,
     /// `None` while the run goes on, or if it was killed.
     pub ended: Option<Cause>,
     /// How many requests have ended, measured or not.
@@ -53,8 +58,10 @@ pub struct Setup {
     pub is_sweep: bool,
     /// The loads that the plan lists. A sweep lists none.
     pub listed_steps: usize,
-    /// A sweep's evenly spaced rates. Any further ones refine.
-    pub even_steps: usize,
+    pub arrival: Arrival,
+    /// The objectives that the run sought, which a report may replace.
+    pub slo: Objectives,
+    pub cost: Cost,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -68,6 +75,7 @@ pub struct StepSummary {
     pub kind: StepKind,
     pub rate: Option<f64>,
     pub concurrency: Option<u64>,
+    pub refines: bool,
     pub began: Time,
     pub from: Option<Time>,
     /// The end of its window, with the cause.
@@ -97,7 +105,7 @@ pub(crate) type NamedClass<'a> = (&'a String, &'a ClassSummary);
 
 impl Summary {
     pub fn new(plan: &Plan) -> Self {
-        let (Plan { target, labels, load, classes, .. }, _) = plan.without_secrets();
+        let (Plan { target, labels, load, classes, cost, .. }, _) = plan.without_secrets();
         let classes = classes.into_iter().map(|class| class.name).collect();
         let (target, model, is_sweep) = (target.url, target.model, load.is_sweep());
         Self {
@@ -108,7 +116,9 @@ impl Summary {
                 classes,
                 is_sweep,
                 listed_steps: load.listed_steps(),
-                even_steps: load.steps() as usize,
+                arrival: load.arrival,
+                slo: plan.objectives(),
+                cost,
                 ..Setup::default()
             },
             ..Self::default()
@@ -125,7 +135,7 @@ impl Summary {
                 self.setup.since_epoch = since_epoch;
             }
             Event::Clock { since_epoch } => self.shifted_start = Some(since_epoch),
-            Event::Step { step, at, kind, rate, concurrency } => {
+            Event::Step { step, at, kind, rate, concurrency, refines } => {
                 if step as usize != self.steps.len() {
                     return Err(out_of_order(step));
                 }
@@ -135,6 +145,7 @@ impl Summary {
                     kind,
                     rate,
                     concurrency,
+                    refines,
                     began: at,
                     from: None,
                     end: None,
@@ -148,6 +159,7 @@ impl Summary {
             }
             Event::Tick { at, .. } => self.latest = self.latest.max(at),
             Event::Capacity(capacity) => self.capacity = Some(capacity),
+            Event::Hurried => self.is_hurried = true,
             Event::End { cause, .. } => self.ended = Some(cause),
         }
         Ok(())
@@ -188,16 +200,15 @@ impl Summary {
 
     /// What the step at `index` is called: `Ramp`, `Hold 2`, `Step 5`, `Refine 1`.
     pub fn step_name(&self, index: usize) -> String {
-        let kind = self.steps[index].kind;
-        let nth = self.steps[..=index].iter().filter(|step| step.kind == kind).count();
+        let StepSummary { kind, refines, .. } = self.steps[index];
+        let nth =
+            self.steps[..=index].iter().filter(|step| (step.kind, step.refines) == (kind, refines)).count();
         match kind {
             StepKind::Sync => "Sync".into(),
             StepKind::Ramp => "Ramp".into(),
             StepKind::Throughput => "Throughput".into(),
             StepKind::Hold => format!("Hold {nth}"),
-            StepKind::Rate if self.setup.is_sweep && nth > self.setup.even_steps => {
-                format!("Refine {}", nth - self.setup.even_steps)
-            }
+            StepKind::Rate | StepKind::Concurrency if refines => format!("Refine {nth}"),
             StepKind::Rate | StepKind::Concurrency => format!("Step {nth}"),
         }
     }
@@ -228,9 +239,29 @@ impl StepSummary {
         self.classes.values().flat_map(|class| class.requests.iter())
     }
 
-    /// Whether it ran for its whole window and every measured request was seen to its end.
+    /// Its users, or its rate if that is one finite number.
+    pub fn level(&self) -> Option<f64> {
+        self.concurrency.map(|users| users as f64).or(self.rate)
+    }
+
+    /// For a rate step, how many requests fell due in its window, and at what rate. By chance that
+    /// is not quite the planned one.
+    pub fn arrivals(&self) -> Option<(f64, f64)> {
+        let dues = || self.classes.values().flat_map(|class| class.requests.dues());
+        // A counted window runs on after its last arrival, so the span ends one mean gap after that.
+        let span = dues().max()?.saturating_sub(self.from?).as_secs_f64() + 1.0 / self.rate?;
+        let requests = dues().count() as f64;
+        Some((requests, requests / span))
+    }
+
+    /// The length of its window, once that has closed.
+    pub fn window(&self) -> Option<Duration> {
+        Some(self.end?.0.saturating_sub(self.from?))
+    }
+
+    /// Whether no limit cut its window short, and every measured request was seen to its end.
     pub fn is_whole(&self) -> bool {
-        matches!(self.end, Some((_, Cause::Done)))
+        matches!(self.end, Some((_, Cause::Done | Cause::PlainlyFailed)))
             && self.classes.values().all(|class| !class.requests.fates().contains(&Fate::Cancelled))
     }
 }

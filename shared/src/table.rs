@@ -24,6 +24,7 @@ pub struct Row {
     pub step: usize,
     pub name: String,
     pub verdict: Option<Verdict>,
+    pub is_doubtful: bool,
     /// The last row at or below the SLO load.
     pub is_boundary: bool,
     /// A level of the hold other than the one closest to the capacity.
@@ -40,6 +41,7 @@ pub struct Cell {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Column {
+    Confidence,
     Load,
     Achieved,
     Output,
@@ -60,6 +62,7 @@ impl Table {
     pub fn steps(report: &Report) -> Self {
         let mut columns = vec![Column::Load, Column::Achieved, Column::Output];
         if !report.meta.slo.is_empty() {
+            columns.insert(0, Column::Confidence);
             columns.extend([Column::Goodput, Column::Attainment]);
         }
         for &metric in Metric::ALL {
@@ -98,7 +101,7 @@ impl Table {
 
     fn new(report: &Report, columns: &[Column], steps: Vec<(usize, &StepReport)>) -> Self {
         let within = |step: &StepReport| {
-            step.kind.is_judged() && report.slo_load.is_some_and(|load| step.level() <= load.value)
+            step.kind.is_judged() && report.slo_level().is_some_and(|level| step.level() <= level)
         };
         let boundary = steps.iter().rfind(|(_, step)| within(step)).map(|&(index, _)| index);
         // Levels may follow the one that gave the capacity, to check that it is the peak.
@@ -112,6 +115,7 @@ impl Table {
             step: index,
             name: step.name.clone() + if step.kind.is_judged() && !step.whole { ", cut short" } else { "" },
             verdict: step.figures.verdict.filter(|_| step.kind.is_judged()),
+            is_doubtful: step.figures.confident == Some(false),
             is_boundary: Some(index) == boundary,
             is_minor: step.kind == StepKind::Hold && Some(index) != peak,
             cells: columns.iter().map(|column| column.cell(step)).collect(),
@@ -148,6 +152,7 @@ fn judged_columns(report: &Report, metric: Metric) -> Vec<Column> {
 impl Column {
     fn head(self) -> (String, String) {
         let (name, unit) = match self {
+            Self::Confidence => ("Confident", "or needs"),
             Self::Load => ("Load", "offered"),
             Self::Achieved => ("Achieved", "req/s"),
             Self::Output => ("Output", "tokens/s"),
@@ -170,6 +175,8 @@ impl Column {
         };
         let figure = |value: Option<f64>| value.map_or(DASH.into(), column_number);
         let text = match self {
+            Self::Confidence if is_judged => words::confidence(step),
+            Self::Confidence => DASH.into(),
             Self::Load => words::load(step),
             Self::Achieved => figure(figures.achieved_rps),
             Self::Output => figure(figures.output_tps),

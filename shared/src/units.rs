@@ -66,38 +66,69 @@ impl Display for Span {
 
 stored_as_text!(Span);
 
-/// Requests a second. `inf` means all at once.
-#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize)]
-pub struct Rate(f64);
+/// A number within a range, which people may write with its unit.
+macro_rules! amount {
+    ($(#[$meta:meta])* $name:ident, $range:expr, $unit:expr, $what:literal, $remedy:literal) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize)]
+        pub struct $name(f64);
 
-impl Rate {
-    pub fn get(self) -> f64 {
-        self.0
-    }
-}
-
-impl FromStr for Rate {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        match text.trim().trim_end_matches("/s").parse::<f64>() {
-            Ok(rate) if (1e-4..=1e6).contains(&rate) || rate == f64::INFINITY => Ok(Self(rate)),
-            _ => Err(Invalid::value(
-                text,
-                "a rate",
-                "Give requests a second, from 0.0001 to 1000000, or inf to send them at once",
-            )),
+        impl $name {
+            pub fn get(self) -> f64 {
+                self.0
+            }
         }
-    }
+
+        impl FromStr for $name {
+            type Err = Invalid;
+
+            fn from_str(text: &str) -> Result<Self, Invalid> {
+                let bare: fn(&str) -> &str = $unit;
+                let amount = bare(text.trim()).trim().parse::<f64>().ok().filter(|amount| $range(*amount));
+                amount.map(|amount| Self(amount.abs())).ok_or_else(|| Invalid::value(text, $what, $remedy))
+            }
+        }
+
+        impl Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        read_as_text!($name);
+    };
 }
 
-impl Display for Rate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
+fn without_per_second(text: &str) -> &str {
+    text.trim_end_matches("/s").trim_end_matches("req")
 }
 
-read_as_text!(Rate);
+amount!(
+    /// Requests a second. `inf` means all at once.
+    Rate,
+    |rate: f64| (1e-4..=1e6).contains(&rate) || rate == f64::INFINITY,
+    without_per_second,
+    "a rate",
+    "Give requests a second, from 0.0001 to 1000000, or inf to send them at once"
+);
+
+amount!(
+    /// The requests a second that a deployment is to serve.
+    Demand,
+    |rate: f64| (1e-4..=1e9).contains(&rate),
+    without_per_second,
+    "a demand",
+    "Give requests a second, from 0.0001 to 1000000000, without separators"
+);
+
+amount!(
+    /// Money, in any currency.
+    Price,
+    |price: f64| (0.0..=1e9).contains(&price),
+    |text| text.trim_matches(['$', '€', '£', '¥']),
+    "a price",
+    "Give a number from 0 to 1000000000, with a point for decimals, such as 12.50"
+);
 
 /// A whole number above zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

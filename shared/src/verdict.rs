@@ -59,6 +59,11 @@ impl Tally {
         (self.determined() > 0).then(|| objective.allowed().covers(self.missed, self.determined()))
     }
 
+    pub fn of_misses(misses: &[bool]) -> Self {
+        let missed = misses.iter().filter(|&&is_miss| is_miss).count() as u64;
+        Self { within: misses.len() as u64 - missed, missed }
+    }
+
     fn of(requests: impl Iterator<Item = Conformance>) -> Self {
         requests.fold(Self::default(), |Self { within, missed }, request| Self {
             within: within + u64::from(request == Conformance::Conforms),
@@ -127,20 +132,32 @@ impl Judge {
         Tally::of(samples.iter().map(|sample| self.conformance(sample, &limits)))
     }
 
-    /// The tally behind one objective's verdict. It is empty if no success has the measurement:
-    /// a stray failure must not decide an objective that the workload cannot measure.
-    pub fn tally(self, samples: &[Sample], objective: Objective) -> Tally {
+    /// The same, but with the generator's lag taken off and its faults overlooked.
+    pub(crate) fn excusing(self) -> Self {
+        Self { excuses_generator: true, ..self }
+    }
+
+    pub(crate) fn tally(self, samples: impl Iterator<Item = Sample>, objective: Objective) -> Tally {
+        Tally::of(samples.map(|sample| self.against(&sample, objective)))
+    }
+
+    /// Whether each determined request misses `objective`. There are none if no success has the
+    /// measurement: a stray failure must not decide an objective that the workload cannot measure.
+    pub fn misses(self, samples: &[Sample], objective: Objective) -> Vec<bool> {
         let mut successes = samples.iter().filter(|sample| sample.fate == Fate::Ok).peekable();
         let is_blank = |sample: &Sample| self.against(sample, objective) == Conformance::Undetermined;
         if successes.peek().is_some() && successes.all(is_blank) {
-            return Tally::default();
+            return Vec::new();
         }
-        Tally::of(samples.iter().map(|sample| self.against(sample, objective)))
+        let each = samples.iter().map(|sample| self.against(sample, objective));
+        each.filter(|&each| each != Conformance::Undetermined)
+            .map(|each| each == Conformance::Violates)
+            .collect()
     }
 
-    /// The verdict on one objective, given its [`tally`](Self::tally).
+    /// The verdict on one objective, given the tally of its [`misses`](Self::misses).
     pub fn verdict(self, samples: &[Sample], objective: Objective, tally: Tally) -> Option<Verdict> {
-        let excused = || Self { excuses_generator: true, ..self }.tally(samples, objective);
+        let excused = || self.excusing().tally(samples.iter().copied(), objective);
         Some(match tally.meets(objective)? {
             true => Verdict::Pass,
             false if excused().meets(objective) == Some(false) => Verdict::Fail,

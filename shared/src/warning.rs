@@ -1,17 +1,19 @@
 //! Warnings: each gives what was seen, and then its likely cause or its remedy.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Bound, Cause};
 use crate::record::ErrorKind;
 use crate::report::{Report, StepReport};
+use crate::sizing::Supply;
 use crate::slo::Objective;
 use crate::step::StepKind;
 use crate::summary::Summary;
 use crate::verdict::Verdict;
-use crate::words::{count, each_load, load};
+use crate::words::{about, count, each_load, interval, load};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Warning {
@@ -35,6 +37,10 @@ pub(crate) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
     let bound = summary.capacity.and_then(|capacity| capacity.bound);
     let mut warnings: Vec<Warning> =
         early_end(summary.ended).into_iter().chain(bound.map(lower_bound)).collect();
+    warnings.extend(summary.is_hurried.then(|| {
+        let seen = "The sweep shortened its phases to end within --max-time.";
+        warning("hurried", seen, "Its intervals are wider for that. Raise the limit to narrow them.")
+    }));
     warnings.extend(ramp_on_batching(report));
     warnings.extend(summary.failures.iter().map(|(&kind, failures)| {
         let seen = format!(
@@ -47,6 +53,8 @@ pub(crate) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
     warnings.extend(about_steps(report));
     warnings.extend(unmeasured(report));
     warnings.extend(few_samples(report));
+    warnings.extend(not_confident(summary, report));
+    warnings.extend(no_sizing(report));
     warnings
 }
 
@@ -59,7 +67,7 @@ pub fn early_end(cause: Option<Cause>) -> Option<Warning> {
     };
     let failed = |why: &str, remedy: &str| warning("run_failed", &format!("The run failed: {why}."), remedy);
     Some(match cause {
-        Some(Cause::Done) => return None,
+        Some(Cause::Done | Cause::PlainlyFailed) => return None,
         Some(Cause::MaxTime) => limit("--max-time"),
         Some(Cause::MaxRequests) => limit("--max-requests"),
         Some(Cause::MaxTotalTokens) => limit("--max-total-tokens"),
@@ -91,6 +99,9 @@ pub fn early_end(cause: Option<Cause>) -> Option<Warning> {
 fn lower_bound(bound: Bound) -> Warning {
     let (why, remedy) = match bound {
         Bound::Unfinished => ("the run ended before the search did", "Let the sweep run to its end."),
+        Bound::MaxTime => {
+            ("throughput still rose when its share of --max-time was spent", "Raise the limit.")
+        }
         Bound::MaxRate => {
             ("the server kept up with --max-rate", "Raise the limit to find where it saturates.")
         }
@@ -198,4 +209,52 @@ fn few_samples(report: &Report) -> Option<Warning> {
             warning("few_samples", &seen, "A pass may be luck. Measure more with --duration or --requests.")
         })
     })
+}
+
+/// A sweep means to run steps at the very limit, so there only the answer has to be confident.
+fn not_confident(summary: &Summary, report: &Report) -> Option<Warning> {
+    if report.meta.sweep {
+        let found = report.slo_load.as_ref().filter(|found| !found.confident)?;
+        let seen = format!("The SLO load is not confident: {}.", interval(found.load.low, found.load.high));
+        let remedy = match (found.first_to_give_way(), found.load.high) {
+            (None, None) => "No load that was tried missed the SLO, so its limit lies somewhere above.",
+            _ if report.meta.slo == summary.setup.slo => {
+                "More requests near the limit narrow it: try --effort thorough, or a longer --duration."
+            }
+            _ => "The steps were not chosen for these objectives. Sweep again with them to narrow it.",
+        };
+        return Some(warning("wide_interval", &seen, remedy));
+    }
+    let doubtful = || report.judged_steps().filter(|step| step.figures.confident == Some(false));
+    let loads = Some(each_load(doubtful(), load)).filter(|loads| !loads.is_empty())?;
+    let needed =
+        doubtful().filter_map(|step| Some(step.more_time()? + Duration::from_secs_f64(step.seconds))).max();
+    let remedy = match needed {
+        Some(time) => {
+            format!("Steps of {} would settle it, if the share of misses stayed the same.", about(time))
+        }
+        None => "The step was cut short, had not settled, or lies at the very limit.".into(),
+    };
+    Some(warning("not_confident", &format!("At {loads}, the verdict is not confident."), &remedy))
+}
+
+fn no_sizing(report: &Report) -> Option<Warning> {
+    let cost = Some(report.meta.cost).filter(|cost| !cost.is_empty())?;
+    let (seen, remedy) = match (report.sizing, report.supply()) {
+        (None, _) => {
+            ("There is no SLO load to size by.", "Sizing needs a sweep, with an --slo that some load meets.")
+        }
+        (Some(sizing), _) if cost.demand.is_some() && sizing.replicas.is_none() => (
+            "The SLO load's interval reaches down to zero, so no number of replicas is safe.",
+            "Sweep with these objectives, for longer if need be.",
+        ),
+        (_, Some(Supply { output_tps: None, .. })) if cost.gpus.is_some() || cost.cost_per_hour.is_some() => {
+            (
+                "The server did not count its output tokens, so there is no figure for each GPU or token.",
+                "Stream the replies, or have the server report usage.",
+            )
+        }
+        _ => return None,
+    };
+    Some(warning("no_sizing", seen, remedy))
 }

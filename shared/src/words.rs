@@ -1,12 +1,16 @@
 //! Figures and reports in words, for the terminal and for pages alike.
 
 mod answer;
+mod limit;
 mod setup;
+mod sizing;
 
 use std::time::Duration;
 
-pub use self::answer::{Card, Headline, Tone, answer, cards, headline, standing, step_outcome};
+pub use self::answer::{Card, Headline, Tone, answer, cards, headline, step_outcome};
+pub use self::limit::standing;
 pub use self::setup::{estimate, labels, purpose, run_facts, subtitle, title, when};
+pub use self::sizing::sizing;
 use crate::report::StepReport;
 use crate::slo::Objective;
 use crate::step::StepKind;
@@ -42,11 +46,23 @@ pub fn count(n: u64, noun: &str) -> String {
     format!("{} {noun}{}", number(n as f64), if n == 1 { "" } else { "s" })
 }
 
+fn per_second(rps: f64) -> String {
+    format!("{} req/s", number(rps))
+}
+
+/// `95% interval 97.1 to 100`. It may be open at either end.
+pub fn interval(low: f64, high: Option<f64>) -> String {
+    match high {
+        Some(high) => format!("95% interval {} to {}", number(low), number(high)),
+        None => format!("95% interval from {}, open above", number(low)),
+    }
+}
+
 /// A step's load: `12.5 req/s` or `8 users`.
 pub fn load(step: &StepReport) -> String {
     match (step.figures.offered_rps, step.concurrency) {
         (_, Some(users)) => count(users, "user"),
-        (Some(rate), None) => format!("{} req/s", number(rate)),
+        (Some(rate), None) => per_second(rate),
         (None, None) if step.kind == StepKind::Rate => "all at once".into(),
         (None, None) => DASH.into(),
     }
@@ -113,6 +129,16 @@ pub fn subject(objective: Objective) -> String {
     }
 }
 
+/// Whether a step's verdict is confident, or how much longer it would have to run.
+pub fn confidence(step: &StepReport) -> String {
+    match (step.figures.confident, step.more_time()) {
+        (None, _) => DASH.into(),
+        (Some(true), _) => "yes".into(),
+        (Some(false), None) => "no".into(),
+        (Some(false), Some(more)) => about(more).replace("about ", "+"),
+    }
+}
+
 pub fn verdict(verdict: Option<Verdict>) -> &'static str {
     match verdict {
         Some(Verdict::Pass) => "Pass",
@@ -124,8 +150,12 @@ pub fn verdict(verdict: Option<Verdict>) -> &'static str {
 
 /// `text` with a capital letter and a full stop.
 pub fn sentence(text: &str) -> String {
-    let mut letters = text.trim_end_matches('.').chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+    capitalised(text.trim_end_matches('.')) + "."
+}
+
+fn capitalised(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
 #[cfg(test)]

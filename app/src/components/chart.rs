@@ -145,11 +145,12 @@ fn mark(spot: &Spot, is_current: bool) -> Option<impl IntoView + use<>> {
     let class = match spot.mark {
         Mark::Unseen => return None,
         Mark::Plain => "plain",
-        Mark::Of(verdict) => class_of(verdict),
+        Mark::Of(verdict) | Mark::Hollow(verdict) => class_of(verdict),
     };
+    let is_hollow = matches!(spot.mark, Mark::Hollow(_));
     let ring = is_current.then(|| view! { <circle class="ring" r="9" /> });
     Some(
-        view! { <svg class=format!("mark {class}") x=percent(spot.x) y=spot.y><path d=outline(class) />{ring}</svg> },
+        view! { <svg class=format!("mark {class}") x=percent(spot.x) y=spot.y><path class:hollow=is_hollow d=outline(class) />{ring}</svg> },
     )
 }
 

@@ -8,11 +8,11 @@ use loadline_shared::words::{self, Headline, Tone, sentence};
 /// The outline of a mark about the origin, by its class. Shape tells them apart as well as colour does.
 pub(super) fn outline(class: &str) -> &'static str {
     match class {
-        "pass" => "M-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0",
+        "pass" | "hollow" => "M-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0",
         "fail" => "M0-5.5 5.5 4.5H-5.5z",
         "invalid" => "M-5-3.5-3.5-5 0-1.5 3.5-5 5-3.5 1.5 0 5 3.5 3.5 5 0 1.5-3.5 5-5 3.5-1.5 0z",
         "warn" => "M0-7 7 0 0 7-7 0zM-.8-3.5v4.2h1.6v-4.2zM-.8 1.8v1.6h1.6V1.8z",
-        "stop" => "M-5-5H5V5H-5z",
+        "stop" | "interval" => "M-5-5H5V5H-5z",
         _ => "M-3.5 0a3.5 3.5 0 1 0 7 0a3.5 3.5 0 1 0-7 0",
     }
 }
@@ -26,19 +26,22 @@ pub(super) fn class_of(verdict: Verdict) -> &'static str {
 }
 
 #[component]
-pub fn Icon(kind: &'static str) -> impl IntoView {
+pub fn Icon(kind: &'static str, #[prop(optional)] is_hollow: bool) -> impl IntoView {
     view! {
         <svg class=format!("icon {kind}") viewBox="-6 -6 12 12" aria-hidden="true">
-            <path fill-rule="evenodd" d=outline(kind) />
+            <path class:hollow=is_hollow || kind == "hollow" fill-rule="evenodd" d=outline(kind) />
         </svg>
     }
 }
 
 #[component]
-pub fn VerdictLabel(verdict: Option<Verdict>) -> impl IntoView {
+pub fn VerdictLabel(verdict: Option<Verdict>, is_doubtful: bool) -> impl IntoView {
     let text = words::verdict(verdict);
     match verdict.map(class_of) {
-        Some(kind) => view! { <span class=format!("verdict {kind}")><Icon kind />{text}</span> }.into_any(),
+        Some(kind) => {
+            view! { <span class=format!("verdict {kind}")><Icon kind is_hollow=is_doubtful />{text}</span> }
+                .into_any()
+        }
         None => view! { <small>{text}</small> }.into_any(),
     }
 }

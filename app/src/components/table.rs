@@ -16,12 +16,12 @@ pub fn Steps(
         view! { <td class:fail=cell.is_miss>{mark}{cell.text}</td> }
     };
     let row = move |row: Row, has_verdicts: bool| {
-        let Row { step, name, verdict, is_boundary, is_minor, cells } = row;
+        let Row { step, name, verdict, is_doubtful, is_boundary, is_minor, cells } = row;
         let is_current = move || current.get() == Some(step);
         let pick = move |_| choose.into_iter().for_each(|choose| choose.run(step));
         let label = move || match is_compact && is_current() {
             true => view! { <small>"Running"</small> }.into_any(),
-            false => view! { <VerdictLabel verdict /> }.into_any(),
+            false => view! { <VerdictLabel verdict is_doubtful /> }.into_any(),
         };
         view! {
             <tr class:boundary=is_boundary hidden=move || is_minor && !shows_all.get() && !is_current() aria-current=move || (is_current() && !is_compact).then_some("true") on:click=pick>

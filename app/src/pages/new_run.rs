@@ -25,12 +25,13 @@ const MODES: [(Mode, &str, &str); 3] = [
     (Mode::Concurrency, "Concurrency", "Keep a set number in flight"),
 ];
 
-const ADVANCED: [(Group, &str, &str); 6] = [
+const ADVANCED: [(Group, &str, &str); 7] = [
     (Group::Server, "Connection", "How to reach it"),
     (Group::Requests, "Requests", "What they hold"),
     (Group::Steps, "Steps", "How each is run"),
-    (Group::Search, "Search", "How capacity is found"),
+    (Group::Search, "Search", "How the loads are found"),
     (Group::Limits, "Safety limits", "For the whole run"),
+    (Group::Sizing, "Sizing", "Replicas and cost"),
     (Group::Notes, "Notes", "What was measured"),
 ];
 

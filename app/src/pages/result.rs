@@ -3,6 +3,7 @@
 mod detail;
 mod exports;
 mod judging;
+mod sizing;
 
 use leptos::prelude::*;
 use loadline_shared::event::Status;
@@ -17,6 +18,7 @@ use loadline_shared::{chart, words};
 use self::detail::Detail;
 use self::exports::Exports;
 use self::judging::Judging;
+use self::sizing::Sizing;
 use crate::browser::{self, SavedPage};
 use crate::components::{Charts, Command, HeadlineText, Icon, Notice, Objectives, Problem, Steps, facts};
 use crate::connection::Runner;
@@ -101,10 +103,8 @@ fn Aside(judging: Judging) -> impl IntoView {
     let report = judging.report;
     let remark = Callback::new(move |objective: Objective| {
         let report = report.read();
-        let is_first = report
-            .standings()
-            .first()
-            .is_some_and(|first| first.objective == objective && first.missed.is_some());
+        let is_first =
+            report.standings().first().is_some_and(|first| first.objective == objective && first.gives_way());
         let first = is_first.then(|| view! { " · "<b class="fail">"gives way first"</b> });
         view! { <p class="note">{words::standing(&report.standing(objective))}{first}</p> }.into_any()
     });
@@ -129,6 +129,7 @@ fn Aside(judging: Judging) -> impl IntoView {
                     </button>
                 </Show>
             </section>
+            {report.read_untracked().meta.sweep.then(|| view! { <Sizing judging /> })}
             <ul class="warnings brief stack note" aria-label="Warnings in brief">
                 {move || report.read().warnings.iter().map(brief).collect_view()}
             </ul>

@@ -12,6 +12,7 @@ use loadline_shared::protocol::KEY_VARIABLE;
 use loadline_shared::slo::Slo;
 use loadline_shared::units::{Count, Rate, Span};
 
+use super::sizing::Sizing;
 use crate::exit::{Error, Exit, Result};
 use crate::run::{self, Options, Overseer};
 use crate::store::{self, Place};
@@ -84,7 +85,7 @@ pub struct Flags {
     #[arg(long, value_name = "TIME", help_heading = "Steps")]
     warmup: Option<Span>,
 
-    /// End the run after this long, and cancel what is in flight
+    /// End the run by then; a sweep shortens its phases to fit
     #[arg(long, value_name = "TIME", help_heading = "Limits")]
     max_time: Option<Span>,
     /// Never offer more requests a second than this
@@ -102,6 +103,9 @@ pub struct Flags {
     /// Fail the run when more requests than this have failed
     #[arg(long, value_name = "N", help_heading = "Limits")]
     max_errors: Option<u64>,
+
+    #[command(flatten)]
+    sizing: Sizing,
 
     /// A new or empty folder for the run [default: a new one under results/]
     #[arg(long, value_name = "DIR", help_heading = "Output")]
@@ -182,6 +186,7 @@ impl Flags {
             set(&mut class.slo, self.slo.clone());
         }
 
+        plan.cost = self.sizing.over(plan.cost);
         set(&mut plan.seed, self.seed);
         set(&mut plan.salt, self.salt.clone());
         set(&mut plan.threads, self.threads);

@@ -7,11 +7,13 @@ use loadline_shared::report;
 use loadline_shared::slo::Slo;
 use loadline_shared::snapshot::Snapshot;
 
+use super::sizing::Sizing;
 use crate::exit::{Exit, Result};
 use crate::{page, store, terminal};
 
 /// Rebuild a run's report and page from its folder, judge it against other objectives, or export it
 #[derive(Debug, Args)]
+#[command(allow_negative_numbers = true)]
 pub struct Report {
     /// The run's folder
     run: PathBuf,
@@ -24,11 +26,16 @@ pub struct Report {
     /// Print it as html, csv, markdown or junit, alone on stdout
     #[arg(long, value_name = "FORMAT", conflicts_with = "json")]
     export: Option<Format>,
+    #[command(flatten)]
+    sizing: Sizing,
 }
 
 impl Report {
     pub fn execute(self) -> Result<Exit> {
-        let (mut plan, summary) = store::read_run(&self.run)?;
+        let (mut plan, mut summary) = store::read_run(&self.run)?;
+        let cost = self.sizing.over(plan.cost);
+        let is_as_run = self.slo.is_none() && cost == plan.cost;
+        (plan.cost, summary.setup.cost) = (cost, cost);
         if let Some(format) = self.export {
             // An export is passed on, so its report is made from the snapshot.
             let (run, slo) = (Snapshot::new(plan, summary), self.slo.map(|slo| ChosenSlo(Some(slo))));
@@ -42,7 +49,7 @@ impl Report {
         }
         let report = report::Report::new(&summary, &plan.objectives());
         // A folder that is only to be read still has a report to show.
-        let has_page = self.slo.is_none()
+        let has_page = is_as_run
             && store::write_reports(&self.run, &report, &Snapshot::new(plan, summary))
                 .inspect_err(|error| terminal::note("warning", &error.problem.to_string()))
                 .is_ok();

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use clap::Args;
-use loadline_shared::engine::{Model, Speed};
+use loadline_shared::engine::{Model, Quirks, Speed};
 use loadline_shared::units::Count;
 
 use crate::exit::{Error, Exit, Result};
@@ -42,6 +42,16 @@ struct Engine {
     /// What each newly admitted request adds to a pass [default: 0]
     #[arg(long, value_name = "MS", value_parser = millis, requires = "batch")]
     prefill_ms: Option<Duration>,
+    /// Each piece of work varies evenly by up to this fraction [default: 0]
+    #[arg(long, value_name = "0..1", value_parser = fraction)]
+    jitter: Option<f64>,
+    /// The very first piece of work takes this much longer [default: 0]
+    #[arg(long, value_name = "MS", value_parser = millis)]
+    cold_ms: Option<Duration>,
+}
+
+fn fraction(text: &str) -> std::result::Result<f64, &'static str> {
+    text.parse().ok().filter(|value| (0.0..=1.0).contains(value)).ok_or("give a fraction from 0 to 1")
 }
 
 fn millis(text: &str) -> std::result::Result<Duration, &'static str> {
@@ -62,10 +72,11 @@ impl Engine {
                 prefill: self.prefill_ms.unwrap_or_default(),
             },
         };
+        let (jitter, cold) = (self.jitter.unwrap_or_default(), self.cold_ms.unwrap_or_default());
         Model {
-            slots: self.batch.or(self.slots).map(|count| count.get() as usize),
             max_queue: self.max_queue,
-            speed,
+            quirks: Quirks { jitter, cold, ..Quirks::NONE },
+            ..Model::new(self.batch.or(self.slots).map(|count| count.get() as usize), speed)
         }
     }
 }

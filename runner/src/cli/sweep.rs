@@ -1,16 +1,19 @@
 use clap::Args;
-use loadline_shared::plan::{Effort, LoadKind, Peak};
+use loadline_shared::plan::{By, Effort, LoadKind, Peak};
 use loadline_shared::units::{Share, Span};
 
 use super::flags::{Flags, set};
 use crate::exit::{Exit, Result};
 
-/// Find a server's capacity, and the highest rate that meets your objectives
+/// Find a server's capacity, and the highest load that meets your objectives
 #[derive(Debug, Args)]
 pub struct Sweep {
-    /// Rates to measure up to capacity; 0 leaves them out [default: 8]
+    /// Loads to measure up to capacity; 0 leaves them out [default: 8]
     #[arg(long, value_name = "N")]
     steps: Option<u32>,
+    /// What the steps vary, and so the unit of the SLO load: rate or concurrency [default: rate]
+    #[arg(long, value_name = "LOAD")]
+    by: Option<By>,
     /// How capacity is found: hold, ramp or fixed [default: hold]
     #[arg(long, value_name = "METHOD")]
     peak: Option<Peak>,
@@ -32,6 +35,7 @@ impl Sweep {
         self.flags.execute(|load| {
             (load.kind, load.rate, load.concurrency) = (Some(LoadKind::Sweep), None, None);
             set(&mut load.steps, self.steps);
+            set(&mut load.by, self.by);
             set(&mut load.peak, self.peak);
             set(&mut load.effort, self.effort);
             set(&mut load.doubling, self.doubling);

@@ -8,19 +8,11 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use loadline_shared::record::Record;
-use loadline_shared::schedule::Start;
-use loadline_shared::units::Time;
+use loadline_shared::schedule::{Landing, Start};
 
 use super::worker::{Assignment, Local};
 use crate::client::{Exchange, Label, Sign};
 use crate::prompt::Prepared;
-
-/// The end of a user's request, after which the user is free again.
-pub struct Landing {
-    pub user: u64,
-    pub at: Time,
-    pub succeeded: bool,
-}
 
 /// It leaves exactly one record, even if its task is aborted before it has ever run.
 pub struct Flight {
@@ -106,7 +98,7 @@ impl Flight {
             self.lag.to_read.unwrap_or_else(|| lag_to_read(&self.local, self.lag.connected, Instant::now()));
         record.lag = self.lag.to_send + to_read;
         self.local.gauge.add_tokens(record.uncounted_tokens());
-        let landing = self.user.map(|user| Landing { user, at: record.ended, succeeded: record.is_ok() });
+        let landing = self.user.map(|user| Landing::new(user, &record));
         // The conductor is gone only if the run is being abandoned.
         let _ = self.local.records.send(record);
         landing

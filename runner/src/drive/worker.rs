@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use loadline_shared::conductor::Order;
 use loadline_shared::record::Record;
-use loadline_shared::schedule::{Schedule, Timetable};
+use loadline_shared::schedule::{Landing, Schedule, Timetable};
 use loadline_shared::shard::Shard;
 use loadline_shared::units::Time;
 use tokio::sync::Semaphore;
@@ -18,7 +18,7 @@ use tokio::task::{JoinSet, LocalSet};
 
 use super::Context;
 use super::feed::Feed;
-use super::flight::{Flight, Landing};
+use super::flight::Flight;
 use super::heartbeat::Heartbeat;
 use super::slow_lane::SlowLane;
 use crate::client::Pool;
@@ -182,8 +182,8 @@ async fn serve(
                 next => return next,
             },
             Some(landing) = flights.join_next() => {
-                if let Ok(Some(Landing { user, at, succeeded })) = landing {
-                    schedule.release(user, at, succeeded);
+                if let Ok(Some(landing)) = landing {
+                    schedule.release(landing);
                 }
             }
             () = rest => {}

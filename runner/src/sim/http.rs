@@ -11,6 +11,7 @@ use axum::{Json, Router};
 use futures_util::{StreamExt, stream};
 use loadline_shared::endpoint::Api;
 use loadline_shared::length::Length;
+use loadline_shared::workload::Turn;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -56,9 +57,9 @@ async fn complete(api: Api, desk: Desk, body: Bytes) -> Response {
     let output = request.max_completion_tokens.or(request.max_tokens).unwrap_or(16).clamp(1, Length::MOST);
     let usage =
         json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output as usize});
-    let mut generation = match desk.submit(output).await {
+    let mut generation = match desk.submit(Turn { input_tokens: input as u32, output_tokens: output }).await {
         Ok(generation) => generation,
-        Err(full) => return refuse(StatusCode::TOO_MANY_REQUESTS, full),
+        Err(refusal) => return refuse(StatusCode::TOO_MANY_REQUESTS, refusal),
     };
     let id = generation.id;
     let reply = move |field: &str, text: &str, usage: Option<&Value>| {

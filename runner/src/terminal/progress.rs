@@ -10,7 +10,7 @@ use loadline_shared::conductor::Conductor;
 use loadline_shared::record::Record;
 use loadline_shared::step::Load;
 use loadline_shared::units::Time;
-use loadline_shared::words::{count, number};
+use loadline_shared::words::{about, count, number};
 
 const LOG_EVERY: Duration = Duration::from_secs(5);
 /// The completion rate is over this much of the past.
@@ -19,17 +19,29 @@ const RATE_OVER: Duration = Duration::from_secs(3);
 /// It is shown by a thread of its own: a terminal that has been paused must not stop the ticks,
 /// which enforce the limits.
 pub struct Progress {
-    lines: SyncSender<(Time, String)>,
+    lines: SyncSender<Line>,
     shower: JoinHandle<()>,
     /// The successes so far, at each recent tick.
     successes: VecDeque<(Time, u64)>,
 }
 
-fn show(lines: Receiver<(Time, String)>) {
+struct Line {
+    now: Time,
+    text: String,
+    /// How long the whole run should take, once that is known.
+    expected: Option<Duration>,
+}
+
+fn show(lines: Receiver<Line>) {
     let style = ProgressStyle::with_template("{spinner} {msg}").expect("the template is well formed");
     let bar = ProgressBar::new_spinner().with_style(style);
     let mut next_log = Duration::from_secs(1);
-    for (now, line) in lines {
+    let mut has_told_time = false;
+    for Line { now, text: line, expected } in lines {
+        if let Some(expected) = expected.filter(|_| !has_told_time) {
+            has_told_time = true;
+            bar.suspend(|| super::say(&format!("Expected time: {} in all", about(expected))));
+        }
         if !bar.is_hidden() {
             bar.set_message(line);
             bar.tick();
@@ -70,7 +82,9 @@ impl Progress {
             progress.in_flight,
             left.unwrap_or_default(),
         );
-        let _ = self.lines.try_send((now, line));
+        // A sweep knows its time only after sync. Any other run's is in its plan.
+        let expected = progress.time_left.filter(|_| !progress.step.kind.is_judged()).map(|left| now + left);
+        let _ = self.lines.try_send(Line { now, text: line, expected });
     }
 
     fn rate(&mut self, now: Time, ended: &[Record]) -> f64 {

@@ -11,8 +11,10 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use loadline_shared::plan;
+use loadline_shared::plan::Cost;
 use loadline_shared::protocol::{Access, ChosenSlo, Connection, Entry, KEY_VARIABLE, Launch};
 use loadline_shared::snapshot::Snapshot;
+use loadline_shared::text::Invalid;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
@@ -128,11 +130,21 @@ async fn snapshot(folder: RunFolder) -> Answer<Json<Option<String>>> {
 #[derive(Deserialize)]
 struct PageQuery {
     slo: Option<String>,
+    /// As JSON.
+    cost: Option<String>,
 }
 
 async fn saved_page(folder: RunFolder, Query(query): Query<PageQuery>) -> Answer<Json<String>> {
     let slo: Option<ChosenSlo> = query.slo.as_deref().map(str::parse).transpose()?;
-    read(folder, move |run| Ok(Json(page::saved(&run, slo.as_ref())))).await
+    let cost: Option<Cost> =
+        query.cost.as_deref().map(serde_json::from_str).transpose().map_err(|error| {
+            Invalid::new(format!("the cost cannot be read: {error}"), "Save the page from the app")
+        })?;
+    read(folder, move |mut run| {
+        run.set_cost(cost.unwrap_or(run.plan.cost));
+        Ok(Json(page::saved(&run, slo.as_ref())))
+    })
+    .await
 }
 
 /// With its headers, which a viewer does not get.

@@ -50,19 +50,20 @@ fn by_users(steps: &[Indexed<'_>]) -> bool {
 }
 
 fn load_axis(report: &Report, steps: &[Indexed<'_>], strides: u8) -> (Axis, &'static str) {
-    let levels =
-        steps.iter().map(|(_, step)| step.level()).chain(report.capacity.map(|capacity| capacity.rps));
+    let capacity = report.capacity.filter(|_| !by_users(steps)).map(|capacity| capacity.rps);
+    let levels = steps.iter().map(|(_, step)| step.level()).chain(capacity);
     let axis = Axis::between(0.0, greatest(levels) * 1.06, strides);
     if by_users(steps) { (axis.whole(), "Concurrent users") } else { (axis, "Offered load, req/s") }
 }
 
 fn heading(step: &StepReport) -> String {
     let verdict = step.figures.verdict.map(|verdict| format!(": {}", words::verdict(Some(verdict))));
-    format!("{} at {}{}", step.name, load_met(step), verdict.unwrap_or_default())
+    let doubt = if step.figures.confident == Some(false) { ", not confident" } else { "" };
+    format!("{} at {}{}{doubt}", step.name, load_met(step), verdict.unwrap_or_default())
 }
 
 fn mark(step: &StepReport) -> Mark {
-    step.figures.verdict.map_or(Mark::Plain, Mark::Of)
+    step.figures.verdict.map_or(Mark::Plain, |verdict| Mark::of(verdict, step.figures.confident))
 }
 
 /// What one panel of the load line shows.
@@ -119,9 +120,14 @@ impl Panel {
     /// Against its own objective, which may hold in a step that fails another.
     fn mark(self, step: &StepReport) -> Mark {
         let Self::Judged(objective) = self else { return Mark::Plain };
-        match (step.against(objective).and_then(|found| found.met), step.figures.verdict) {
+        match (
+            step.against(objective).and_then(|found| Some((found.met?, found.confident))),
+            step.figures.verdict,
+        ) {
             (_, Some(Verdict::Invalid)) => Mark::Of(Verdict::Invalid),
-            (Some(met), _) => Mark::Of(if met { Verdict::Pass } else { Verdict::Fail }),
+            (Some((met, confident)), _) => {
+                Mark::of(if met { Verdict::Pass } else { Verdict::Fail }, confident)
+            }
             (None, _) => Mark::Plain,
         }
     }
@@ -186,14 +192,14 @@ fn panel(report: &Report, steps: &[Indexed<'_>], panel: Panel, (is_first, is_las
     let unit = if y.is_logarithmic() { unit + ", log scale" } else { unit };
     let (x, x_name) = load_axis(report, steps, 11);
     let mut plot = Plot::new(title, unit, x, y, if is_first { (34.0, 244.0) } else { (8.0, 148.0) });
-    if let Some(found) = report.slo_load {
-        plot.band(0.0, found.value, "zone");
+    if let Some(level) = report.slo_level() {
+        plot.band(0.0, level, "zone");
     }
     plot.grid();
     if is_last {
         plot.base(x_name, short);
     }
-    guides(&mut plot, report, is_first);
+    guides(&mut plot, report, by_users(steps), is_first);
     if let Some(limit) = panel.limit() {
         plot.limit(limit, format!("Limit {limit}{}", if panel.metric().is_some() { " ms" } else { "%" }));
     }
@@ -206,21 +212,29 @@ fn panel(report: &Report, steps: &[Indexed<'_>], panel: Panel, (is_first, is_las
             plot.spot((step.level(), value), panel.mark(step), panel.lines(step, value), Some(index));
         }
     }
-    if is_first && !report.meta.slo.is_empty() {
-        plot.chart.legend = vec![("pass", "Meets this limit"), ("fail", "Misses it")];
-        let is_invalid = valid(steps).count() < steps.len();
-        plot.chart.legend.extend(is_invalid.then_some(("invalid", "Invalid")));
+    if is_first {
+        let is_judged = !report.meta.slo.is_empty();
+        let keys = [
+            (is_judged, ("pass", "Meets this limit")),
+            (is_judged, ("fail", "Misses it")),
+            (is_judged, ("hollow", "Not confident")),
+            (valid(steps).count() < steps.len(), ("invalid", "Invalid")),
+            (report.meta.sweep, ("interval", "95% interval")),
+        ];
+        plot.chart.legend = keys.into_iter().filter_map(|(is_shown, key)| is_shown.then_some(key)).collect();
     }
     plot.chart
 }
 
-fn guides(plot: &mut Plot, report: &Report, are_named: bool) {
-    if let Some(found) = report.slo_load {
+fn guides(plot: &mut Plot, report: &Report, by_users: bool, are_named: bool) {
+    if let Some(found) = report.slo_load.as_ref().map(|found| found.load) {
+        plot.band(found.low, found.high.unwrap_or(f64::MAX), "interval pass");
         let anchor = if plot.across(found.value) < 45.0 { Anchor::Right } else { Anchor::Left };
         let name = are_named.then(|| (format!("Meets SLO up to {}", number(found.value)), anchor, 1));
         plot.guide(found.value, name, "guide pass", "label halo pass");
     }
-    if let Some(capacity) = report.capacity {
+    if let Some(capacity) = report.capacity.filter(|_| !by_users) {
+        plot.band(capacity.low.unwrap_or(capacity.rps), capacity.high.unwrap_or(f64::MAX), "interval");
         let name = format!("Capacity {}{}", if capacity.saturated { "" } else { "≥ " }, number(capacity.rps));
         plot.guide(capacity.rps, are_named.then_some((name, Anchor::Left, 2)), "guide", "label halo");
     }
@@ -297,7 +311,7 @@ fn user_speed(report: &Report, steps: &[Indexed<'_>]) -> Option<Chart> {
     let mut points: Vec<(f64, f64, f64)> = valid(steps).filter_map(speeds).collect();
     let (lightest, heaviest) = (*points.first()?, *points.last()?);
     points.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let title = match report.slo_output_tps() {
+    let title = match report.supply().and_then(|supply| supply.output_tps) {
         Some(tps) => format!("Within the SLO, the server gives about {} tokens/s", number(tps)),
         None => format!(
             "A user gets {} tokens/s at the lowest load, {} at the highest",

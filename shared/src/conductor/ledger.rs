@@ -63,6 +63,7 @@ impl Ledger {
             kind: step.kind,
             rate,
             concurrency,
+            refines: step.refines,
         });
         (self.current, self.measured, self.first_sent) = (Some(step), 0, None);
         if let Some(warmup) = step.window.warmup() {

@@ -25,7 +25,7 @@ pub struct Watch {
 impl Watch {
     pub fn new(limits: &Limits) -> Self {
         Self {
-            deadline: limits.max_time.map_or(Time::MAX, |time| time.0),
+            deadline: limits.deadline(),
             errors_allowed: limits.max_errors.unwrap_or(u64::MAX),
             errors: 0,
             hung_up: 0,

@@ -37,6 +37,8 @@ fn cells(report: &Report, step: Option<&StepReport>) -> Vec<(String, String)> {
         ("step", cell(step.map(|step| &step.name))),
         ("kind", cell(step.map(|step| step.kind))),
         ("verdict", cell(figures.and_then(|figures| figures.verdict))),
+        ("confident", cell(figures.and_then(|figures| figures.confident))),
+        ("more_seconds", figure(|figures| figures.more_seconds)),
         ("offered_rps", figure(|figures| figures.offered_rps)),
         ("concurrency", cell(step.and_then(|step| step.concurrency))),
         ("achieved_rps", figure(|figures| figures.achieved_rps)),

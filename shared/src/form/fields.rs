@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use super::Mode;
 use crate::endpoint::Api;
-use crate::plan::{Effort, Peak, Plan};
+use crate::plan::{By, Effort, Peak, Plan};
 use crate::text::Invalid;
 use crate::words;
 
@@ -20,6 +20,12 @@ pub struct Field {
     pub control: Control,
     pub(super) get: fn(&Plan) -> String,
     pub(super) set: fn(&mut Plan, &str) -> Result<(), Invalid>,
+}
+
+impl Field {
+    pub fn text_in(&self, plan: &Plan) -> String {
+        (self.get)(plan)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,6 +53,7 @@ pub enum Group {
     Steps,
     Search,
     Limits,
+    Sizing,
     Notes,
 }
 
@@ -113,7 +120,7 @@ macro_rules! key {
 /// In the order of the command. They reach the plan's first class.
 #[rustfmt::skip]
 pub static FIELDS: &[Field] = {
-    use Group::{Length, Limits, Load, Notes, Objectives, Requests, Search, Server, Steps, Target, Workload};
+    use Group::{Length, Limits, Load, Notes, Objectives, Requests, Search, Server, Sizing, Steps, Target, Workload};
     &[
         key!("target", "Server URL", "http://localhost:8000", Target, optional(target.url)),
         key!("model", "Model", "The one that it lists", Target, optional(target.model) by name),
@@ -144,6 +151,7 @@ pub static FIELDS: &[Field] = {
         key!("warmup", "Warm-up", "A few latencies", Steps, optional(load.warmup)),
         key!("threads", "Threads", "One a core", Steps, optional(threads)),
 
+        key!("by", "Find the SLO load by", "Default (rate)", Search, optional(load.by) of By::WORDS),
         key!("peak", "Find capacity by", "Default (hold)", Search, optional(load.peak) of Peak::WORDS),
         key!("doubling", "The ramp doubles every", "Automatic", Search, optional(load.doubling)),
         key!("shortfall", "Shortfall that ends a ramp", "25%", Search, optional(load.shortfall)),
@@ -154,6 +162,10 @@ pub static FIELDS: &[Field] = {
         key!("max-requests", "Requests in all", "No limit", Limits, optional(limits.max_requests)),
         key!("max-total-tokens", "Tokens in all", "No limit", Limits, optional(limits.max_total_tokens)),
         key!("max-errors", "Errors", "No limit", Limits, optional(limits.max_errors) by whole),
+
+        key!("gpus", "GPUs in the server", "Not given", Sizing, optional(cost.gpus)),
+        key!("cost-per-hour", "Its cost an hour", "Not given", Sizing, optional(cost.cost_per_hour)),
+        key!("demand", "Requests a second to serve", "Not given", Sizing, optional(cost.demand)),
 
         key!("label", "Labels, one a line", "tp=4", Notes, Control::Lines,
             |plan| words::labels(&plan.labels).join("\n"),

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::plan::{Peak, Plan};
 use crate::report::{Report, StepReport};
-use crate::search::most_refining_steps;
 use crate::step::StepKind;
 use crate::summary::Summary;
 use crate::words::{count, load, milliseconds, number};
@@ -54,7 +53,7 @@ pub(super) fn all(plan: &Plan, summary: &Summary, report: &Report) -> Vec<Phase>
 }
 
 fn stretches<'a>(plan: &Plan, report: &'a Report) -> Vec<Stretch<'a>> {
-    let mut judged: Vec<&StepReport> = report.judged_steps().collect();
+    let judged: Vec<&StepReport> = report.judged_steps().collect();
     let counted = |name: &'static str, purpose: &'static str, steps: Vec<&'a StepReport>, planned: usize| {
         (planned > 0).then_some(Stretch { name, purpose, steps, planned: Some(planned) })
     };
@@ -76,11 +75,10 @@ fn stretches<'a>(plan: &Plan, report: &'a Report) -> Vec<Stretch<'a>> {
         Peak::Ramp => vec![ramp],
         Peak::Fixed => vec![of("Throughput", "Finds the capacity", StepKind::Throughput)],
     });
-    let even = plan.load.steps() as usize;
-    let refining = judged.split_off(even.min(judged.len()));
-    let most_refining = if report.meta.slo.is_empty() { 0 } else { most_refining_steps(plan) };
-    stretches.extend(counted("Steps", "Even rates up to capacity", judged, even));
-    stretches.extend(counted("Refine", "Narrows the SLO load", refining, most_refining));
+    let (refining, even) = judged.into_iter().partition(|step| step.refines);
+    stretches.extend(counted("Steps", "Even loads up to capacity", even, plan.load.steps() as usize));
+    let refine = Stretch { name: "Refine", purpose: "Narrows the SLO load", steps: refining, planned: None };
+    stretches.extend((!report.meta.slo.is_empty()).then_some(refine));
     stretches
 }
 

@@ -16,6 +16,16 @@ keywords! {
 }
 
 keywords! {
+    /// What a sweep's steps vary, and so the unit of its SLO load.
+    #[derive(Default)]
+    pub enum By: "a kind of load to sweep" {
+        #[default]
+        Rate = "rate",
+        Concurrency = "concurrency",
+    }
+}
+
+keywords! {
     /// How a sweep finds capacity.
     #[derive(Default)]
     pub enum Peak: "a way to find capacity" {

@@ -1,13 +1,17 @@
 //! Where the SLO gives way, and how far each of its objectives holds.
 
 use super::{Report, StepReport};
+use crate::plan::By;
 use crate::slo::Objective;
+use crate::slo_load::ObjectiveLoad;
 use crate::verdict::Verdict;
 
 /// What the steps showed of one objective.
 #[derive(Debug, Clone, Copy)]
 pub struct Standing<'a> {
     pub objective: Objective,
+    /// How far a sweep finds it to hold, in the class that does worst.
+    pub load: Option<(By, &'a ObjectiveLoad)>,
     /// The highest load that met it, below `missed`.
     pub met: Option<&'a StepReport>,
     /// The lowest load that missed it, of those that fail at or above the SLO load.
@@ -15,32 +19,42 @@ pub struct Standing<'a> {
 }
 
 impl Report {
-    /// The steps that fail, by rising load: those at or above the SLO load, or those below it.
-    fn failures(&self, are_above: bool) -> impl Iterator<Item = &StepReport> {
-        let floor = self.slo_load.map_or(0.0, |load| load.value);
+    /// The steps that fail at or above the SLO load, by rising load.
+    fn failures(&self) -> impl Iterator<Item = &StepReport> {
+        let floor = self.slo_level().unwrap_or(0.0);
+        self.failing_steps().filter(move |step| step.level() >= floor)
+    }
+
+    fn failing_steps(&self) -> impl Iterator<Item = &StepReport> {
         let steps = self.steps_by_load().into_iter().map(|(_, step)| step);
-        let failing =
-            steps.filter(|step| step.kind.is_judged() && step.figures.verdict == Some(Verdict::Fail));
-        failing.filter(move |step| (step.level() >= floor) == are_above)
+        steps.filter(|step| step.kind.is_judged() && step.figures.verdict == Some(Verdict::Fail))
     }
 
-    /// The steps that fail although higher loads pass. They do not show where the SLO gives way.
+    /// The confident failures so far below the SLO load that chance does not explain them.
     pub fn stray_failures(&self) -> Vec<&StepReport> {
-        self.failures(false).collect()
+        let low = self.slo_load.as_ref().map_or(0.0, |found| found.load.low.max(found.load.value * 0.8));
+        self.failing_steps()
+            .filter(|step| step.level() < low && step.figures.confident == Some(true))
+            .collect()
     }
 
+    /// Beside an SLO load, verdicts go either way, so there a confident one goes first.
     pub fn first_failure(&self) -> Option<&StepReport> {
-        self.failures(true).next()
+        let is_plain = |step: &&StepReport| self.slo_load.is_some() && step.figures.confident == Some(true);
+        self.failures().find(is_plain).or_else(|| self.failures().next())
     }
 
     pub fn standing(&self, objective: Objective) -> Standing<'_> {
         let is = |step: &StepReport, met: bool| {
             step.against(objective).is_some_and(|found| found.met == Some(met))
         };
-        let missed = self.failures(true).find(|step| is(step, false));
+        let missed = self.failures().find(|step| is(step, false));
         let below = |step: &StepReport| missed.is_none_or(|missed| step.level() < missed.level());
         let meeting = self.judged_steps().filter(|step| is(step, true) && below(step));
-        Standing { objective, met: meeting.max_by(|a, b| a.level().total_cmp(&b.level())), missed }
+        let load = self.slo_load.as_ref().and_then(|found| {
+            Some((found.by, found.objectives.iter().find(|own| own.objective == objective)?))
+        });
+        Standing { objective, load, met: meeting.max_by(|a, b| a.level().total_cmp(&b.level())), missed }
     }
 
     /// Every objective, in the order in which they give way.
@@ -52,6 +66,11 @@ impl Report {
             }
         }
         standings.sort_by(|a, b| a.order().partial_cmp(&b.order()).unwrap_or(std::cmp::Ordering::Equal));
+        if let Some(found) = &self.slo_load {
+            let place =
+                |objective: Objective| found.objectives.iter().position(|own| own.objective == objective);
+            standings.sort_by_key(|standing| place(standing.objective).unwrap_or(usize::MAX));
+        }
         standings
     }
 
@@ -67,6 +86,10 @@ impl Report {
 }
 
 impl Standing<'_> {
+    pub fn gives_way(&self) -> bool {
+        self.load.map_or(self.missed.is_some(), |(_, own)| own.gives_way)
+    }
+
     /// By the load that misses it, and then by how widely. A failed request misses every
     /// objective, so where there are too many, they come first.
     fn order(&self) -> (bool, f64, f64) {

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use statrs::statistics::Statistics;
 
 use super::{Reserved, date};
+use crate::confidence::has_settled;
 use crate::event::Cause;
 use crate::judgement::{Judgement, ObjectiveReport};
 use crate::slo::{Metric, Objective, Objectives};
 use crate::stats::{Distribution, Gaps, ratio};
 use crate::step::StepKind;
-use crate::summary::{ClassSummary, Fate, NamedClass, Sample, StepSummary, Summary};
+use crate::summary::{ClassSummary, Fate, NamedClass, Sample, StepSummary, Summary, by_due};
+use crate::units::Span;
 use crate::verdict::Verdict;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,12 +21,14 @@ pub struct StepReport {
     pub name: String,
     pub kind: StepKind,
     pub concurrency: Option<u64>,
+    /// A sweep chose its load to narrow the SLO load.
+    pub refines: bool,
     /// When its window opened, and for how long.
     pub started_at: String,
     pub seconds: f64,
     /// Why it ended, if it did.
     pub ended: Option<Cause>,
-    /// Whether it ran for its whole window, and every measured request was seen to its end.
+    /// Whether no limit cut its window short, and every measured request was seen to its end.
     pub whole: bool,
     /// For a rate step with enough requests: false if latency was still climbing at its end.
     pub settled: Option<bool>,
@@ -54,7 +57,10 @@ pub struct Figures {
     pub goodput_rps: Option<f64>,
     pub attainment: Option<f64>,
     pub verdict: Option<Verdict>,
-    pub confident: Option<Reserved>,
+    /// Whether the requests settle a pass or a fail at 95%.
+    pub confident: Option<bool>,
+    /// If not, how much longer the step would have to run, should its share of misses stay as it is.
+    pub more_seconds: Option<f64>,
     pub objectives: Vec<ObjectiveReport>,
     pub budget: Vec<Reserved>,
 }
@@ -82,11 +88,12 @@ impl StepReport {
             name: summary.step_name(index),
             kind: step.kind,
             concurrency: step.concurrency,
+            refines: step.refines,
             started_at: date(summary.setup.since_epoch + step.from.unwrap_or(step.began)),
             seconds,
             ended: step.end.map(|(_, cause)| cause),
             whole: step.is_whole(),
-            settled: step.rate.and_then(|_| has_settled(step)),
+            settled: step.rate.and_then(|_| has_settled(&by_due(step.samples()))),
             figures,
             classes,
             recovery_s: None,
@@ -94,8 +101,7 @@ impl StepReport {
     }
 
     pub(super) fn judge(&mut self, step: &StepSummary, objectives: &Objectives) -> Judgement {
-        let (whole, each) =
-            whole_and_each(step, |classes| Judgement::of_classes(step.kind, classes, objectives));
+        let (whole, each) = whole_and_each(step, |classes| Judgement::of_classes(step, classes, objectives));
         self.figures.take(whole.clone(), self.seconds);
         for (figures, judgement) in self.classes.values_mut().zip(each.into_values()) {
             figures.take(judgement, self.seconds);
@@ -106,6 +112,10 @@ impl StepReport {
     /// Its place among the loads of its run: the users, or the rate, which may be infinite.
     pub fn level(&self) -> f64 {
         self.concurrency.map(|users| users as f64).or(self.figures.offered_rps).unwrap_or(f64::INFINITY)
+    }
+
+    pub fn more_time(&self) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.figures.more_seconds?).ok()
     }
 
     /// How it stood against `objective`, in the class that did worst.
@@ -136,7 +146,11 @@ impl Figures {
         }
     }
 
-    fn take(&mut self, Judgement { conforming, verdict, objectives }: Judgement, seconds: f64) {
+    fn take(&mut self, judgement: Judgement, seconds: f64) {
+        self.confident = judgement.confident();
+        let Judgement { conforming, verdict, doubt, objectives, .. } = judgement;
+        let more = doubt.map(|doubt| (doubt - 1.0) * seconds);
+        self.more_seconds = more.filter(|&more| more > 0.0 && more <= Span::LONGEST.as_secs_f64());
         self.attainment = ratio(conforming.within as f64, conforming.determined() as f64);
         self.goodput_rps = self.attainment.and(ratio(conforming.within as f64, seconds));
         (self.verdict, self.objectives) = (verdict, objectives);
@@ -185,22 +199,9 @@ impl Figures {
             attainment: None,
             verdict: None,
             confident: None,
+            more_seconds: None,
             objectives: Vec::new(),
             budget: Vec::new(),
         }
     }
-}
-
-/// A queue that grows shows as each third of the step being slower than the one before: by a
-/// tenth or more, and over the whole step by more than three standard errors.
-fn has_settled(step: &StepSummary) -> Option<bool> {
-    const LEAST_IN_A_THIRD: usize = 4;
-    let served = |sample: Sample| (sample.fate == Fate::Ok).then_some((sample.due, sample.age));
-    let mut by_due: Vec<(Duration, Duration)> = step.samples().filter_map(served).collect();
-    by_due.sort_unstable();
-    let size = Some(by_due.len() / 3).filter(|&size| size >= LEAST_IN_A_THIRD)?;
-    let third = |nth: usize| by_due[nth * size..][..size].iter().map(|(_, age)| age.as_secs_f64());
-    let [first, middle, last] = [0, 1, 2].map(|nth| third(nth).mean());
-    let error = ((third(0).variance() + third(2).variance()) / size as f64).sqrt();
-    Some(!(middle > 1.1 * first && last > 1.1 * middle && last - first > 3.0 * error))
 }

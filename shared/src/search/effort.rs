@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::plan::Effort;
+use crate::units::Time;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Times {
@@ -12,11 +13,11 @@ pub struct Times {
     /// The rounds that measure a level of the climb.
     pub level_rounds: usize,
     pub stay: Stay,
+    /// When capacity should be known, so that the later phases have their share of `max_time`.
+    pub capacity_due: Time,
     pub step_warmup: Duration,
     pub step: Duration,
-    pub refine_warmup: Duration,
-    pub refine: Duration,
-    pub refine_steps: usize,
+    pub refining: Refining,
 }
 
 /// The stay ends between `shortest` and `longest`, once its throughput is known within `precision`.
@@ -28,6 +29,20 @@ pub struct Stay {
     pub precision: f64,
 }
 
+/// Refining ends once `least_steps` have brought the interval within `width`. Failing that, it
+/// takes `enough_steps`, and then goes on until `enough_time` has passed and the answer is
+/// confident, but not past `last_call` on the run's clock.
+#[derive(Debug, Clone, Copy)]
+pub struct Refining {
+    pub warmup: Duration,
+    pub step: Duration,
+    pub least_steps: usize,
+    pub width: f64,
+    pub enough_steps: usize,
+    pub enough_time: Duration,
+    pub last_call: Time,
+}
+
 impl Times {
     pub fn new(effort: Effort, latency: Duration) -> Self {
         let longer = |seconds: u64, latencies: u32| Duration::from_secs(seconds).max(latency * latencies);
@@ -35,22 +50,35 @@ impl Times {
             latency,
             doubling: longer(2, 4),
             level_rounds: 3,
-            stay: Stay { rounds: 5, shortest: longer(20, 0), longest: longer(30, 30), precision: 0.02 },
+            stay: Stay { rounds: 5, shortest: longer(20, 0), longest: longer(60, 30), precision: 0.02 },
+            capacity_due: Time::MAX,
             step_warmup: latency * 3,
             step: longer(5, 8),
-            refine_warmup: latency * 5,
-            refine: longer(15, 30),
-            refine_steps: 8,
+            refining: Refining {
+                warmup: latency * 5,
+                step: longer(15, 30),
+                least_steps: 8,
+                width: 0.1,
+                enough_steps: 10,
+                enough_time: longer(300, 0),
+                last_call: longer(540, 0),
+            },
         };
         match effort {
             Effort::Normal => normal,
             Effort::Quick => Self {
                 level_rounds: 2,
-                stay: Stay { rounds: 2, shortest: longer(5, 0), longest: longer(5, 0), ..normal.stay },
+                stay: Stay { rounds: 3, shortest: longer(5, 0), longest: longer(5, 0), ..normal.stay },
                 step: longer(2, 8),
-                refine_warmup: latency * 3,
-                refine: longer(4, 12),
-                refine_steps: 5,
+                refining: Refining {
+                    warmup: latency * 3,
+                    step: longer(4, 12),
+                    least_steps: 5,
+                    enough_steps: 5,
+                    enough_time: Duration::ZERO,
+                    last_call: Time::ZERO,
+                    ..normal.refining
+                },
                 ..normal
             },
             Effort::Thorough => Self {
@@ -59,11 +87,25 @@ impl Times {
                 stay: Stay { rounds: 10, shortest: longer(60, 0), longest: longer(120, 90), precision: 0.01 },
                 step_warmup: latency * 5,
                 step: longer(15, 30),
-                refine: longer(45, 90),
-                refine_steps: 12,
+                refining: Refining {
+                    step: longer(45, 90),
+                    width: 0.05,
+                    enough_steps: 20,
+                    enough_time: longer(1200, 0),
+                    last_call: longer(3600, 0),
+                    ..normal.refining
+                },
                 ..normal
             },
         }
+    }
+
+    /// Finding capacity has only from `now` until `due`.
+    pub fn within(self, now: Time, due: Time) -> Self {
+        // Ten doublings, which reach a thousand requests in flight, then take half of it. A ramp that
+        // is faster than this floor would be far past capacity before a pile could show.
+        let doubling = (due.saturating_sub(now) / 20).max(self.latency * 2).max(Duration::from_secs(1));
+        Self { doubling: doubling.min(self.doubling), capacity_due: due, ..self }
     }
 
     /// The rate of one request at a time.

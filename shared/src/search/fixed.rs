@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::effort::Times;
-use super::meter::{Finder, Mark, Replies, Throughput};
+use super::meter::{Finder, Finding, Mark, Replies, Throughput, error_of};
 use super::{Decision, Tick};
-use crate::event::Bound;
+use crate::event::{Bound, Cause};
 use crate::plan::Limits;
-use crate::step::{Load, Step, StepKind, Users, Window};
+use crate::step::{Load, Step, StepKind, Users};
 use crate::units::Count;
 
 const USERS: u64 = 512;
@@ -16,11 +16,12 @@ const USERS: u64 = 512;
 pub struct Fixed {
     times: Times,
     users: u64,
-    /// The first and the latest reading in the window.
-    marks: Option<(Mark, Mark)>,
+    /// A reading at each tick of the window at which a reply succeeded.
+    marks: Vec<Mark>,
     replies: Replies,
     ended: u64,
     is_streamed: bool,
+    is_cut_short: bool,
 }
 
 impl Fixed {
@@ -28,29 +29,28 @@ impl Fixed {
         Self {
             times,
             users: limits.max_concurrency.map_or(USERS, Count::get),
-            marks: None,
+            marks: Vec::new(),
             replies: Replies::default(),
             ended: 0,
             is_streamed: false,
+            is_cut_short: false,
         }
     }
 
     fn measured(&self) -> Duration {
-        self.marks.map_or(Duration::ZERO, |(first, last)| last.at - first.at)
+        self.marks.first().zip(self.marks.last()).map_or(Duration::ZERO, |(first, last)| last.at - first.at)
     }
 
     /// Whole replies may come in waves, so for those the window must hold a reply for each user.
     fn is_done(&self) -> bool {
-        self.time_left().is_zero() && (self.is_streamed || self.ended >= self.users)
+        self.is_cut_short || (self.time_left().is_zero() && (self.is_streamed || self.ended >= self.users))
     }
 
     fn bound(&self) -> Option<Bound> {
         // One level cannot show a plateau. Only refusals or much slower replies show a full server.
         let is_full = self.replies.refused
             || self.replies.latency().is_none_or(|latency| latency >= self.times.latency * 2);
-        if !self.is_done() {
-            Some(Bound::Unfinished)
-        } else if self.replies.generator_is_behind() {
+        if self.replies.generator_is_behind() {
             Some(Bound::Generator)
         } else {
             (!is_full).then_some(Bound::FixedConcurrency)
@@ -61,29 +61,40 @@ impl Fixed {
 impl Finder for Fixed {
     fn first_step(&self) -> Step {
         let users = Users { count: self.users, spread: self.times.latency, pause: self.times.latency };
-        Step { kind: StepKind::Throughput, load: Load::Closed(users), window: Window::Steered }
+        Step::steered(StepKind::Throughput, Load::Closed(users))
     }
 
     fn tick(&mut self, tick: &Tick<'_>) -> Decision {
-        match self.marks {
-            None if tick.elapsed() >= self.times.step_warmup && tick.successes().next().is_some() => {
-                self.marks = Some((Mark::of(tick), Mark::of(tick)));
-                return Decision::Measure { from: tick.now };
-            }
-            Some((first, _)) if !self.is_done() => {
-                self.marks = Some((first, Mark::of(tick)));
-                self.replies.add(tick.ended);
-                self.ended += tick.ended.len() as u64;
-                self.is_streamed |= tick.successes().any(|record| record.chunks > 1);
-            }
-            _ => {}
+        let has_success = tick.successes().next().is_some();
+        if self.marks.is_empty() && tick.elapsed() >= self.times.step_warmup && has_success {
+            self.marks.push(Mark::of(tick));
+            return Decision::Measure { from: tick.now };
         }
-        if self.is_done() { Decision::EndStep } else { Decision::GoOn }
+        if !self.marks.is_empty() && !self.is_done() {
+            self.marks.extend(has_success.then(|| Mark::of(tick)));
+            self.replies.add(tick.ended);
+            self.ended += tick.ended.len() as u64;
+            self.is_streamed |= tick.successes().any(|record| record.chunks > 1);
+        }
+        if self.is_done() { Decision::EndStep(Cause::Done) } else { Decision::GoOn }
     }
 
-    fn finding(&self) -> Option<(Throughput, Option<Bound>)> {
-        let (first, last) = self.marks.filter(|_| self.measured() >= self.times.latency * 2)?;
-        Some((Throughput::Tokens(first.rate_until(last)), self.bound()))
+    fn finding(&self) -> Option<Finding> {
+        let (first, last) = (*self.marks.first()?, *self.marks.last()?);
+        let throughput = Throughput::Tokens(first.rate_until(last));
+        let so_far = Finding::unfinished(throughput, self.users);
+        (self.measured() >= self.times.latency * 2).then(|| match self.is_done() {
+            true => Finding { error: error_of(&self.marks), bound: self.bound(), ..so_far },
+            false => so_far,
+        })
+    }
+
+    fn cut_short(&mut self) {
+        self.is_cut_short = true;
+    }
+
+    fn is_hurried(&self) -> bool {
+        self.is_cut_short
     }
 
     fn time_left(&self) -> Duration {

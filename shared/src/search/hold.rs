@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use self::level::{Level, Measured, SHORTEST_ROUND};
 use super::effort::Times;
-use super::meter::{Finder, Throughput};
+use super::meter::{BRIEF_ERROR, Finder, Finding, Throughput};
 use super::ramp::Ramp;
 use super::{Decision, Tick};
-use crate::event::Bound;
+use crate::event::{Bound, Cause};
 use crate::plan::{Limits, MOST_IN_FLIGHT};
 use crate::record::ErrorKind;
 use crate::step::{Step, StepKind, Users};
+use crate::units::Time;
 
 /// A doubling that gains less than this has reached the plateau.
 const PLATEAU_GAIN: f64 = 1.05;
@@ -25,8 +26,16 @@ const PEAK_GAIN: f64 = 1.10;
 const FACTORS: [f64; 3] = [1.41, 1.19, 1.09];
 /// Levels this close to the best are as good, and the lowest of them has the shortest rounds.
 const AS_GOOD: f64 = 0.995;
+/// A single round may have caught a wave, so it counts for a little less.
+const ONE_ROUND: f64 = 0.98;
 const MOST_PEAK_LEVELS: usize = 12;
 const MOST_STAYS: usize = 3;
+/// Two rounds that agree this well make a third needless.
+const STEADY: f64 = 0.01;
+/// What may lie between the levels that were tried: beside a peak that was closed in on, and
+/// between two doublings where there was no time to look.
+const BESIDE_A_PEAK: f64 = 0.03;
+const BETWEEN_DOUBLINGS: f64 = 0.25;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Stage {
@@ -48,9 +57,11 @@ pub struct Hold {
     measured: Vec<Measured>,
     /// Sync, as a level of one user. Some servers are at their best there.
     alone: Measured,
-    /// The throughput of each stay.
-    stays: Vec<f64>,
+    stays: Vec<Measured>,
+    /// How much more a level that was not tried may give, as a share.
+    headroom: f64,
     bound: Option<Bound>,
+    is_hurried: bool,
 }
 
 impl Hold {
@@ -64,9 +75,19 @@ impl Hold {
             stage: Stage::Climb,
             level: None,
             measured: Vec::new(),
-            alone: Measured { users: 1, tps, latency: times.latency, generator_is_behind: false },
+            alone: Measured {
+                users: 1,
+                rounds: times.level_rounds,
+                tps,
+                error: BRIEF_ERROR,
+                latency: times.latency,
+                refused: false,
+                generator_is_behind: false,
+            },
             stays: Vec::new(),
+            headroom: BETWEEN_DOUBLINGS,
             bound: None,
+            is_hurried: false,
         }
     }
 
@@ -97,16 +118,20 @@ impl Hold {
         let stay = &self.times.stay;
         match self.stage {
             Stage::Stay => {
-                let is_precise = level.uncertainty().is_some_and(|relative| relative <= stay.precision);
                 level.rounds() >= stay.rounds
                     && level.length() >= stay.shortest
-                    && (is_precise || level.length() >= stay.longest)
+                    && (so_far.error <= stay.precision || level.length() >= stay.longest)
             }
             Stage::Climb if self.measured.last().is_none_or(|last| so_far.tps > last.tps * PLAIN_GAIN) => {
                 true
             }
-            _ => level.rounds() >= self.times.level_rounds,
+            _ => level.rounds() >= self.times.level_rounds || level.rounds_agree(STEADY),
         }
+    }
+
+    /// Whether capacity would be overdue after this many more rounds at `latency`, and the drain.
+    fn lacks_time(&self, now: Time, latency: Duration, rounds: u32) -> bool {
+        now + latency.max(SHORTEST_ROUND) * rounds + latency * 2 > self.times.capacity_due
     }
 
     /// The next level, now that `level` has been measured and added; `None` to stay at the best.
@@ -114,23 +139,35 @@ impl Hold {
         match self.stage {
             _ if self.bound.is_some() => None,
             Stage::Climb => self.climb(level),
-            Stage::Between { upper } if self.best()?.tps > self.measured[upper].tps * PEAK_GAIN => {
-                self.close_in(MOST_PEAK_LEVELS)
-            }
+            Stage::Between { upper } => self.look_between(level, self.measured[upper]),
             Stage::Peak { levels_left } => self.close_in(levels_left),
-            Stage::Between { .. } | Stage::Stay | Stage::Done => None,
+            Stage::Stay | Stage::Done => None,
         }
+    }
+
+    fn look_between(&mut self, between: Measured, upper: Measured) -> Option<(Stage, u64)> {
+        if self.best()?.tps > upper.tps * PEAK_GAIN {
+            return self.close_in(MOST_PEAK_LEVELS);
+        }
+        // Throughput that nears a limit gains about as much beyond a doubling as in it, and 2.4
+        // times as much as in its upper half. One that has reached a cap gains nothing there.
+        let lower = self.measured.iter().rfind(|level| level.users < between.users)?;
+        let gain = (upper.tps / lower.tps - 1.0).min((upper.tps / between.tps - 1.0) * 2.4);
+        // One that falls a little may have been as much higher beside the best level.
+        self.headroom = (1.5 * gain).max(between.tps / upper.tps - 1.0).max(0.0);
+        None
     }
 
     fn climb(&mut self, level: Measured) -> Option<(Stage, u64)> {
         let upper = self.measured.len() - 1;
-        // A rise that the cap cut short of a doubling says nothing about a plateau.
+        // A rise that the cap cut short of a doubling says nothing about a plateau. Nor does the
+        // rise to two users, who may take turns in a batch and never share one.
         if let Some(lower) = self.measured[..upper].last()
-            && level.users >= lower.users * 2
+            && level.users >= lower.users.max(2) * 2
             && level.tps < lower.tps * PLATEAU_GAIN
         {
             let between = (lower.users as f64 * FACTORS[0]).round() as u64;
-            return (between > lower.users).then_some((Stage::Between { upper }, between));
+            return Some((Stage::Between { upper }, between));
         }
         if level.users >= self.most_users {
             self.bound = Some(Bound::MaxConcurrency);
@@ -141,21 +178,26 @@ impl Hold {
     }
 
     /// An untried neighbour of the best level, the farthest first.
-    fn close_in(&self, levels_left: usize) -> Option<(Stage, u64)> {
+    fn close_in(&mut self, levels_left: usize) -> Option<(Stage, u64)> {
         let stage = Stage::Peak { levels_left: levels_left.checked_sub(1)? };
         let best = self.best()?.users as f64;
         let is_tried =
             |users: u64| self.measured.iter().any(|level| level.users.abs_diff(users) * 25 <= users);
         let neighbours = FACTORS.into_iter().flat_map(|factor| [best / factor, best * factor]);
         let mut untried = neighbours.map(|users| (users.round() as u64).clamp(1, self.most_users));
-        untried.find(|&users| !is_tried(users)).map(|users| (stage, users))
+        let next = untried.find(|&users| !is_tried(users));
+        if next.is_none() {
+            self.headroom = BESIDE_A_PEAK;
+        }
+        next.map(|users| (stage, users))
     }
 
     fn best(&self) -> Option<&Measured> {
         let alone = self.measured.iter().all(|level| level.users > 1).then_some(&self.alone);
         let levels = || self.measured.iter().chain(alone);
-        let most = levels().map(|level| level.tps).reduce(f64::max)?;
-        levels().filter(|level| level.tps >= most * AS_GOOD).min_by_key(|level| level.users)
+        let merit = |level: &Measured| level.tps * if level.rounds == 1 { ONE_ROUND } else { 1.0 };
+        let most = levels().map(merit).reduce(f64::max)?;
+        levels().filter(|level| merit(level) >= most * AS_GOOD).min_by_key(|level| level.users)
     }
 }
 
@@ -165,13 +207,27 @@ impl Finder for Hold {
     }
 
     fn tick(&mut self, tick: &Tick<'_>) -> Decision {
+        if self.stage == Stage::Done {
+            return Decision::GoOn;
+        }
         let Some(level) = &mut self.level else { return self.ramp(tick) };
-        if self.stage == Stage::Done || !level.ends_round(tick) {
+        if !level.ends_round(tick) {
             return Decision::GoOn;
         }
         let Some(measured) = level.measured() else { return Decision::Measure { from: tick.now } };
         if self.level.as_ref().is_some_and(|level| !self.is_enough(level, &measured)) {
-            return Decision::GoOn;
+            // Short of time, a level leaves some for two more and a stay, and a stay takes what is left.
+            let (least, to_come) = if self.stage == Stage::Stay { (3, 1) } else { (1, 12) };
+            if measured.rounds < least || !self.lacks_time(tick.now, measured.latency, to_come) {
+                return Decision::GoOn;
+            }
+            self.is_hurried = true;
+        }
+        // A load that was served and is now refused has used up the burst of a rate limit.
+        let was_served = |earlier: &Measured| earlier.users >= measured.users && !earlier.refused;
+        if self.stage == Stage::Stay && measured.refused && self.measured.iter().any(was_served) {
+            (self.measured, self.stays) = (vec![measured], Vec::new());
+            return self.begin(tick, Stage::Stay, measured.users);
         }
         // A stay corrects the brief measurement that chose its level.
         self.measured.retain(|earlier| earlier.users != measured.users);
@@ -179,26 +235,61 @@ impl Finder for Hold {
         if measured.generator_is_behind {
             self.bound = Some(Bound::Generator);
         }
+        let is_late = self.lacks_time(tick.now, measured.latency, 7);
         if self.stage == Stage::Stay {
-            self.stays.push(measured.tps);
+            self.stays.push(measured);
             let is_beaten =
-                self.best().is_some_and(|best| self.stays.iter().all(|stay| best.tps > stay * PEAK_GAIN));
-            if !is_beaten || self.bound.is_some() || self.stays.len() == MOST_STAYS {
+                self.best().is_some_and(|best| self.stays.iter().all(|stay| best.tps > stay.tps * PEAK_GAIN));
+            if !is_beaten || is_late || self.bound.is_some() || self.stays.len() == MOST_STAYS {
                 self.stage = Stage::Done;
-                return Decision::EndStep;
+                return Decision::EndStep(Cause::Done);
             }
         }
         let stay = (Stage::Stay, self.best().map_or(measured.users, |best| best.users));
-        let (stage, users) = self.next_level(measured).unwrap_or(stay);
+        let wanted = self.next_level(measured);
+        let next = wanted.filter(|&(stage, _)| stage == Stage::Climb || !is_late);
+        self.is_hurried |= next != wanted;
+        if next.is_none() && self.lacks_time(tick.now, measured.latency, 2) {
+            (self.stage, self.is_hurried) = (Stage::Done, true);
+            return Decision::EndStep(Cause::Done);
+        }
+        let (stage, users) = next.unwrap_or(stay);
         self.begin(tick, stage, users)
     }
 
-    fn finding(&self) -> Option<(Throughput, Option<Bound>)> {
-        let (tps, bound) = match self.stage {
-            Stage::Done => (self.stays.iter().copied().reduce(f64::max)?, self.bound),
-            _ => (self.best()?.tps.max(self.ramp.best.unwrap_or(0.0)), Some(Bound::Unfinished)),
-        };
-        Some((Throughput::Tokens(tps), bound))
+    fn finding(&self) -> Option<Finding> {
+        let best = self.best()?;
+        if self.stage != Stage::Done {
+            let tps = best.tps.max(self.ramp.best.unwrap_or(0.0));
+            return Some(Finding::unfinished(Throughput::Tokens(tps), best.users));
+        }
+        let stay = self.stays.iter().max_by(|a, b| a.tps.total_cmp(&b.tps));
+        let Measured { users, tps, error, .. } = *stay.unwrap_or(best);
+        // The best of several brief levels is partly luck.
+        let error = if stay.is_some() { error } else { error.max(BRIEF_ERROR) };
+        Some(Finding {
+            throughput: Throughput::Tokens(tps),
+            error,
+            headroom: self.headroom,
+            users,
+            bound: self.bound,
+        })
+    }
+
+    fn cut_short(&mut self) {
+        if self.stage == Stage::Climb {
+            self.bound = self.bound.or(Some(Bound::MaxTime));
+            // A ramp that was cut short has no level to show for itself.
+            self.alone.tps =
+                self.alone.tps.max(self.ramp.best.filter(|_| self.measured.is_empty()).unwrap_or(0.0));
+        }
+        let so_far = self.level.as_ref().and_then(Level::measured);
+        if self.stage == Stage::Stay { &mut self.stays } else { &mut self.measured }.extend(so_far);
+        self.stage = Stage::Done;
+    }
+
+    fn is_hurried(&self) -> bool {
+        self.is_hurried
     }
 
     fn time_left(&self) -> Duration {
@@ -207,11 +298,11 @@ impl Finder for Hold {
         let level = round * (self.times.level_rounds as u32 + 1);
         let stay = (round * self.times.stay.rounds as u32).max(self.times.stay.shortest);
         match (&self.level, self.stage) {
+            (_, Stage::Done) => Duration::ZERO,
             (None, _) => self.times.doubling * 3 + level * 7 + stay,
             (_, Stage::Climb) => level * 2 + stay,
             (_, Stage::Between { .. } | Stage::Peak { .. }) => level + stay,
             (Some(level), Stage::Stay) => stay.saturating_sub(level.length()),
-            (_, Stage::Done) => Duration::ZERO,
         }
     }
 }
@@ -222,7 +313,7 @@ mod tests {
     use crate::plan::Effort;
     use crate::record::{Outcome, Record};
 
-    /// The engine model has no peak, so this plays a server that is only a curve: it completes
+    /// This plays a server that is only a curve: it completes
     /// `rate(users, now)` one-token requests a second, and ten a second for one user.
     fn capacity_of(rate: impl Fn(f64, Duration) -> f64, piled_up: u64) -> f64 {
         let mut hold =
@@ -232,16 +323,21 @@ mod tests {
             let (rate, before) = (rate(users as f64, now), done as usize);
             done += rate / 10.0;
             let e2el = Some(Duration::from_secs_f64(users as f64 / rate));
-            let ended =
-                vec![Record { outcome: Outcome::Ok, e2el, ..Record::default() }; done as usize - before];
+            let ended = vec![
+                Record { outcome: Outcome::Ok, e2el, ended: now, ..Record::default() };
+                done as usize - before
+            ];
             let (began, tokens) = (Duration::ZERO, done as i64);
             match hold.tick(&Tick { now, began, started: 0, in_flight: users, tokens, ended: &ended }) {
                 Decision::SetLoad { users: level, .. } => users = level.count,
-                Decision::EndStep => break,
+                Decision::EndStep(_) => break,
                 _ => {}
             }
         }
-        let Some((Throughput::Tokens(capacity), None)) = hold.finding() else { panic!("no saturation") };
+        let Some(Finding { throughput: Throughput::Tokens(capacity), bound: None, .. }) = hold.finding()
+        else {
+            panic!("no saturation")
+        };
         capacity
     }
 

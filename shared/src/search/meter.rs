@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use statrs::statistics::Statistics;
+
 use super::{Decision, Tick};
 use crate::event::Bound;
 use crate::record::{ErrorKind, Record};
-use crate::stats::ratio;
+use crate::stats::{ratio, student};
 use crate::step::Step;
 use crate::units::Time;
 
@@ -14,9 +16,50 @@ pub trait Finder {
     fn first_step(&self) -> Step;
     fn tick(&mut self, tick: &Tick<'_>) -> Decision;
     /// The most that the server has been seen to do, and why that may not be all.
-    fn finding(&self) -> Option<(Throughput, Option<Bound>)>;
+    fn finding(&self) -> Option<Finding>;
+    /// Its time is up. Its finding is final from now on.
+    fn cut_short(&mut self);
+    /// Whether it has left something out, so as to be done when it is due.
+    fn is_hurried(&self) -> bool;
     /// A guess, since nobody knows how far the ramp will go.
     fn time_left(&self) -> Duration;
+}
+
+/// The error of a throughput that was measured too briefly to show its own.
+pub const BRIEF_ERROR: f64 = 0.1;
+const GROUPS: usize = 5;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Finding {
+    pub throughput: Throughput,
+    /// How far off it may be by chance, as a share of it.
+    pub error: f64,
+    /// How much more a load that was not tried may give, as a share of it.
+    pub headroom: f64,
+    /// The requests in flight that gave it.
+    pub users: u64,
+    pub bound: Option<Bound>,
+}
+
+impl Finding {
+    pub fn unfinished(throughput: Throughput, users: u64) -> Self {
+        Self { throughput, error: BRIEF_ERROR, headroom: 0.0, users, bound: Some(Bound::Unfinished) }
+    }
+}
+
+/// How far off the throughput from the first mark to the last may be, as a share of it, from up
+/// to five groups of consecutive stretches. Neighbouring groups are somewhat alike, so it takes
+/// Student's 0.99 quantile to hold 95% of the time.
+pub fn error_of(marks: &[Mark]) -> f64 {
+    let stretches = marks.len().saturating_sub(1);
+    let groups = GROUPS.min(stretches);
+    if groups < 3 {
+        return BRIEF_ERROR;
+    }
+    let edge = |group: usize| marks[group * stretches / groups];
+    let rates = || (0..groups).map(|group| edge(group).rate_until(edge(group + 1)));
+    let spread = ratio(rates().std_dev(), rates().mean()).unwrap_or(1.0);
+    student(0.99, groups - 1) * spread / (groups as f64).sqrt()
 }
 
 /// A second.
@@ -35,7 +78,10 @@ pub struct Mark {
 
 impl Mark {
     pub fn of(tick: &Tick<'_>) -> Self {
-        Self { at: tick.now, tokens: tick.tokens }
+        // Replies that come whole move the counter only as they end, which is known more finely than a tick.
+        let are_whole = tick.successes().all(|record| record.chunks == 0 || record.max_tokens == 1);
+        let last_end = tick.successes().map(|record| record.ended).max().filter(|_| are_whole);
+        Self { at: last_end.unwrap_or(tick.now), tokens: tick.tokens }
     }
 
     /// Tokens a second from this reading to a later one.
@@ -87,23 +133,46 @@ pub struct ReplyLength {
     planned: f64,
     asked: u64,
     sent: u64,
+    /// The sums of asked², asked × sent and sent².
+    squares: [f64; 3],
+    replies: usize,
     /// Every reply's tokens were counted, by the server or as chunks.
     pub is_counted: bool,
 }
 
 impl ReplyLength {
     pub fn new(planned: f64) -> Self {
-        Self { planned, asked: 0, sent: 0, is_counted: true }
+        Self { planned, asked: 0, sent: 0, squares: [0.0; 3], replies: 0, is_counted: true }
     }
 
     pub fn add(&mut self, success: &Record) {
         self.asked += u64::from(success.max_tokens);
         self.sent += u64::from(success.useful_tokens());
+        let (asked, sent) = (f64::from(success.max_tokens), f64::from(success.useful_tokens()));
+        self.squares
+            .iter_mut()
+            .zip([asked * asked, asked * sent, sent * sent])
+            .for_each(|(sum, more)| *sum += more);
+        self.replies += 1;
         self.is_counted &= success.output_tokens.is_some();
     }
 
     pub fn mean(&self) -> f64 {
-        self.planned * ratio(self.sent as f64, self.asked as f64).unwrap_or(1.0)
+        self.planned * self.share_sent()
+    }
+
+    /// How far off the mean may be, as a share of it. It is zero unless the server chooses its lengths.
+    pub fn error(&self) -> f64 {
+        let ([asked, both, sent], share) = (self.squares, self.share_sent());
+        let scatter = (sent - 2.0 * share * both + share * share * asked).max(0.0);
+        if scatter == 0.0 {
+            return 0.0;
+        }
+        student(0.975, self.replies.max(2) - 1) * scatter.sqrt() / self.sent as f64
+    }
+
+    fn share_sent(&self) -> f64 {
+        ratio(self.sent as f64, self.asked as f64).unwrap_or(1.0)
     }
 }
 

@@ -8,7 +8,9 @@ use super::meter::{Mark, Replies};
 use crate::arrival::Pace;
 use crate::event::Bound;
 use crate::plan::Limits;
-use crate::step::{Load, Step, StepKind, Window};
+use crate::step::{Load, Step, StepKind};
+
+const PILE: f64 = 4.0 / 3.0;
 
 #[derive(Debug)]
 pub struct Ramp {
@@ -39,7 +41,7 @@ impl Ramp {
     }
 
     pub fn step(&self) -> Step {
-        Step { kind: StepKind::Ramp, load: Load::Open(self.pace), window: Window::Steered }
+        Step::steered(StepKind::Ramp, Load::Open(self.pace))
     }
 
     /// Whether this is yet to see its first tick, at which its window is to open.
@@ -59,8 +61,9 @@ impl Ramp {
 
     /// Whether more requests are in flight than a server that keeps up would hold.
     pub fn has_piled_up(&self, tick: &Tick<'_>) -> bool {
-        let expected = self.pace.rate_at(tick.elapsed()) * self.times.latency.as_secs_f64();
-        tick.in_flight as f64 > 1.25 * expected + 1.0
+        // It holds what was sent in the last latency, at about the rate of half a latency ago.
+        let rate = self.pace.rate_at(tick.elapsed().saturating_sub(self.times.latency / 2));
+        tick.in_flight as f64 > PILE * rate * self.times.latency.as_secs_f64() + 1.0
     }
 
     /// What keeps the ramp from going higher, other than the server.

@@ -1,71 +1,93 @@
-//! Refine: the rates to try near the limit of the SLO.
+//! Refine: the loads to try near the limit of the SLO.
 
 use crate::judgement::Judgement;
-use crate::slo::Objectives;
-use crate::slo_load;
-use crate::summary::Summary;
+use crate::slo_load::{SloLoad, telling_level};
+use crate::summary::StepSummary;
 use crate::verdict::Verdict;
 
-const BISECTIONS: usize = 4;
-/// Far below capacity, the bisections leave a bracket wider than this, which small steps cannot cross.
+/// Rates that are farther apart than this are bisected, before any fit is trusted.
 const WIDE: f64 = 1.25;
-/// Later steps lie this far below and above the estimate, in turn.
-const SIDES: [f64; 2] = [0.96, 1.04];
+/// The least and the most by which a step lies beside the estimate.
+const SIDES: (f64, f64) = (0.04, 0.15);
+/// Users are bisected down to one, or to this share of them.
+const FINEST_USERS: f64 = 0.01;
 
-#[derive(Debug)]
-pub struct Refine {
-    /// The bracket of the bisection.
-    low: f64,
-    high: f64,
-    /// Capacity, or the lowest rate that the generator could not deliver.
-    ceiling: f64,
-    /// If no rate above this passes, the server is too slow even when idle.
-    floor: f64,
-    most_steps: usize,
-    tried: Vec<f64>,
+/// What the steps so far have shown.
+pub struct Seen<'a> {
+    pub steps: &'a [StepSummary],
+    pub judgements: &'a [Judgement],
+    pub found: Option<&'a SloLoad>,
+    /// The loads of the refining steps among them.
+    pub refined: &'a [f64],
 }
 
-impl Refine {
-    pub fn new(capacity: f64, floor: f64, most_steps: usize) -> Self {
-        Self { low: 0.0, high: capacity, ceiling: capacity, floor, most_steps, tried: Vec::new() }
+impl Seen<'_> {
+    fn levels(&self, verdict: Verdict) -> impl Iterator<Item = f64> {
+        let steps =
+            self.steps.iter().zip(self.judgements).filter(move |step| step.1.verdict == Some(verdict));
+        steps.filter_map(move |(step, judged)| match verdict {
+            Verdict::Invalid => step.level().filter(|_| step.kind.is_judged()),
+            Verdict::Pass | Verdict::Fail => telling_level(step, judged),
+        })
     }
 
-    pub fn steps_left(&self) -> usize {
-        self.most_steps - self.tried.len()
+    /// The lowest load above `level` that did not pass.
+    fn obstacle_above(&self, level: f64) -> Option<f64> {
+        let obstacles = self.levels(Verdict::Fail).chain(self.levels(Verdict::Invalid));
+        obstacles.filter(|&obstacle| obstacle > level).reduce(f64::min)
     }
 
-    /// `summary` ends with the step at the rate that this last gave.
-    pub fn next_rate(&mut self, summary: &Summary, objectives: &Objectives) -> Option<f64> {
-        if let Some(&last) = self.tried.last() {
-            let step = summary.steps.last()?;
-            match Judgement::of_step(step, objectives).verdict {
-                Some(Verdict::Pass) => self.low = self.low.max(last),
-                Some(Verdict::Fail) => self.high = self.high.min(last),
-                Some(Verdict::Invalid) => {
-                    (self.high, self.ceiling) = (self.high.min(last), self.ceiling.min(last))
-                }
-                None if step.samples().next().is_none() => {}
-                // Its requests could not be judged, and no later step's could be either.
-                None => return None,
+    /// The load to try while nothing has passed: ever further down.
+    fn lower(&self, top: f64) -> f64 {
+        let lowest = self.refined.iter().copied().chain(self.obstacle_above(0.0)).fold(top, f64::min);
+        lowest / if self.refined.len() < 3 { 2.0 } else { 4.0 }
+    }
+
+    /// If no rate above `floor` passes, the server is too slow even when idle.
+    pub fn next_rate(&self, floor: f64, capacity: f64) -> Option<f64> {
+        let Some(found) = self.found else { return Some(self.lower(capacity)).filter(|&rate| rate >= floor) };
+        // The generator cannot deliver more than this, or the server cannot take it.
+        let ceiling =
+            self.levels(Verdict::Invalid).map(|rate| rate * (1.0 - SIDES.0)).fold(capacity, f64::min);
+        let passed = self.levels(Verdict::Pass).fold(0.0, f64::max);
+        let above = self.obstacle_above(passed).unwrap_or(ceiling);
+        if found.first_to_give_way().is_none() {
+            return Some(if above > passed * WIDE { passed.midpoint(above) } else { ceiling });
+        }
+        if above > passed * WIDE && found.load.value >= passed {
+            return Some(passed.midpoint(above));
+        }
+        // Steps on both sides show the slope. The vaguer the answer, the farther apart they must be.
+        let side = (found.load.width() / 4.0).clamp(SIDES.0, SIDES.1);
+        let turn = if self.refined.len().is_multiple_of(2) { -side } else { side };
+        Some((found.load.value * turn.exp()).min(ceiling))
+    }
+
+    /// The next number of users while they are bisected. That starts below `top`, and goes on up to
+    /// `most` while the SLO holds.
+    pub fn next_users(&self, top: f64, most: f64) -> Option<f64> {
+        let users = match self.found.map(|found| (found.load.value, self.obstacle_above(found.load.value))) {
+            None => self.lower(top).floor().max(1.0),
+            Some((value, None)) if value < top => top,
+            Some((value, None)) => (value * 2.0).min(most),
+            Some((value, Some(above))) if above - value > (value * FINEST_USERS).max(1.0) => {
+                value.midpoint(above).floor()
             }
-        }
-        if self.steps_left() == 0 {
-            return None;
-        }
-        let judgements =
-            || summary.steps.iter().map(|step| Judgement::of_step(step, objectives)).collect::<Vec<_>>();
-        let middle = self.low.midpoint(self.high);
-        let rate = match self.tried.len().checked_sub(BISECTIONS) {
-            None => middle,
-            Some(_) if self.low > 0.0 && self.high > self.low * WIDE => (self.low * self.high).sqrt(),
-            Some(nth) => match slo_load::estimate(&summary.steps, &judgements()) {
-                // Nothing has passed yet, so go down in longer strides.
-                None => Some(middle / 2.0).filter(|&rate| rate >= self.floor)?,
-                Some(load) if load.fitted < self.ceiling => (load.fitted * SIDES[nth % 2]).min(self.ceiling),
-                Some(_) => Some(self.ceiling).filter(|ceiling| !self.tried.contains(ceiling))?,
-            },
+            Some(_) => return None,
         };
-        self.tried.push(rate);
-        Some(rate)
+        (!self.refined.contains(&users)).then_some(users)
+    }
+
+    /// The verdicts beside a number of users may not be confident. This goes outward from it to
+    /// those that are, until the interval is within `width`.
+    pub fn surer_users(&self, most: f64, width: f64) -> Option<f64> {
+        let load = self.found?.load;
+        let (low, value, high) = (load.low, load.value, load.high.unwrap_or(most + 1.0));
+        let strides = || (0..20).map(|power| (value * width / 4.0).max(1.0) * f64::from(1 << power));
+        let is_new = |users: &f64| low < *users && *users < high && !self.refined.contains(users);
+        let down = [value].into_iter().chain(strides().map(|stride| (value - stride).round())).find(is_new);
+        let up = strides().map(|stride| (value + stride).round()).find(is_new);
+        let next = if value - low >= high - value { down.or(up) } else { up.or(down) };
+        next.filter(|_| (high - low) / value > width)
     }
 }

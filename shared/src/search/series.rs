@@ -23,7 +23,7 @@ impl Series {
         let step = |kind: StepKind, rate: f64, load: &dyn Fn(Duration) -> Load| {
             let window = window(&plan.load, default_warmup(plan, rate, latency), DEFAULT_LENGTH);
             let warmup = window.warmup().unwrap_or_default();
-            (Step { kind, load: load(warmup), window }, expected_time(window, rate, latency))
+            (Step { kind, load: load(warmup), window, refines: false }, expected_time(window, rate, latency))
         };
         let rates = plan.load.rates().map(|rate| {
             step(StepKind::Rate, rate, &|_| Load::Open(Pace::Steady { rate, arrival: plan.load.arrival }))

@@ -4,10 +4,10 @@
 use std::time::Duration;
 
 use super::effort::Times;
-use super::meter::{Finder, Throughput};
+use super::meter::{Finder, Finding, Throughput};
 use super::ramp::Ramp;
 use super::{Decision, Tick};
-use crate::event::Bound;
+use crate::event::{Bound, Cause};
 use crate::plan::Limits;
 use crate::record::Outcome;
 use crate::stats::ratio;
@@ -21,6 +21,9 @@ const SHORTEST_WINDOW: Duration = Duration::from_secs(1);
 /// A shortfall must also exceed this many times the square root of the expected count, or
 /// replies of uneven length would cause one by chance.
 const NOISE: f64 = 2.5;
+/// The best window of a few is partly luck, and a batch speeds up as it empties. One ramp cannot
+/// show by how much, so this is the error that the method has in the accuracy table.
+const ERROR: f64 = 0.2;
 
 /// While a server keeps up, the completions in a window match what was sent one latency earlier.
 #[derive(Debug)]
@@ -144,7 +147,7 @@ impl Finder for Shortfall {
                 // More than one latency, or a single wave of replies could fill the window.
                 self.highest = self.rule.highest_rate((latency * 3 / 2).max(SHORTEST_WINDOW));
             }
-            return Decision::EndStep;
+            return Decision::EndStep(Cause::Done);
         }
         let is_new = self.ramp.is_new();
         self.ramp.observe(tick);
@@ -153,12 +156,25 @@ impl Finder for Shortfall {
             return Decision::Measure { from: tick.began };
         }
         self.stopped = self.stop(tick);
-        if self.stopped.is_some() { Decision::EndStep } else { Decision::GoOn }
+        if self.stopped.is_some() { Decision::EndStep(Cause::Done) } else { Decision::GoOn }
     }
 
-    fn finding(&self) -> Option<(Throughput, Option<Bound>)> {
+    fn finding(&self) -> Option<Finding> {
         let throughput = self.highest.map(Throughput::Requests).or(self.ramp.best.map(Throughput::Tokens))?;
-        Some((throughput, self.stopped.map_or(Some(Bound::Unfinished), |stopped| stopped.bound)))
+        let Some(Stopped { latency, bound, .. }) = self.stopped else {
+            return Some(Finding::unfinished(throughput, 1));
+        };
+        let users = (self.highest.unwrap_or(0.0) * latency.as_secs_f64()).ceil().max(1.0) as u64;
+        Some(Finding { throughput, error: ERROR, headroom: 0.0, users, bound })
+    }
+
+    fn cut_short(&mut self) {
+        let at = self.rule.started.last().map_or(Time::ZERO, |last| last.0);
+        self.stopped = Some(Stopped { at, latency: self.rule.latency(), bound: Some(Bound::MaxTime) });
+    }
+
+    fn is_hurried(&self) -> bool {
+        self.stopped.is_some_and(|stopped| stopped.bound == Some(Bound::MaxTime))
     }
 
     fn time_left(&self) -> Duration {

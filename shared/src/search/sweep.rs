@@ -1,23 +1,20 @@
-//! The sweep: sync, a way to find capacity, evenly spaced steps, and refining. See `docs/sweep.md`.
+//! The sweep: sync, a way to find capacity, and a ladder of judged steps. See `docs/sweep.md`.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::effort::Times;
 use super::fixed::Fixed;
 use super::hold::Hold;
-use super::meter::{Finder, ReplyLength, Sends, Throughput};
-use super::refine::Refine;
+use super::ladder::Ladder;
+use super::meter::{Finder, Finding, ReplyLength, Sends, Throughput};
 use super::shortfall::{DEFAULT_SHORTFALL, Shortfall};
 use super::sync::Sync;
-use super::{Decision, Search, Tick, expected_time, window};
-use crate::arrival::Pace;
+use super::{Decision, Search, Tick};
 use crate::event::{Bound, Capacity, Cause};
 use crate::judgement::Judgement;
 use crate::plan::{Peak, Plan};
 use crate::record::Outcome;
-use crate::slo::Objectives;
-use crate::step::{Load, Step, StepKind, Window};
+use crate::step::Step;
 use crate::summary::Summary;
 use crate::units::Time;
 
@@ -25,21 +22,37 @@ use crate::units::Time;
 const FAILURES_IN_A_ROW: u64 = 5;
 /// Throughput this close to `max_rate` may be the limit's doing.
 const AT_MAX_RATE: f64 = 0.95;
+/// No capacity is surer than this, for what a minute of one server cannot show.
+const LEAST_ERROR: f64 = 0.02;
+/// Short of time, capacity aims to take the first share of what is left after sync. It may take
+/// the second rather than end as a lower bound. The later phases have the rest.
+const SHARES_WITH_SLO: (f64, f64) = (0.4, 0.6);
+const SHARES_WITHOUT: (f64, f64) = (0.7, 1.0);
 
 enum Phase {
     Start,
     Sync(Sync),
-    Peak(Times, Box<dyn Finder>),
-    Rates(Times, VecDeque<f64>, Option<Refine>),
+    Peak(Peaking),
+    Ladder(Box<Ladder>),
+}
+
+struct Peaking {
+    times: Times,
+    finder: Box<dyn Finder>,
+    /// The finder is then made to end with what it has.
+    cutoff: Time,
+    /// The expected time of the phases that follow.
+    later: Duration,
 }
 
 pub struct Sweep {
     plan: Plan,
-    objectives: Objectives,
     phase: Phase,
+    latency: Duration,
     length: ReplyLength,
     sends: Sends,
     capacity: Option<Capacity>,
+    is_hurried: bool,
     last_success: Time,
     failures_since: u64,
 }
@@ -48,11 +61,12 @@ impl Sweep {
     pub fn new(plan: &Plan) -> Self {
         Self {
             plan: plan.clone(),
-            objectives: plan.objectives(),
             phase: Phase::Start,
+            latency: Duration::ZERO,
             length: ReplyLength::new(plan.classes[0].output_length().mean()),
             sends: Sends::default(),
             capacity: None,
+            is_hurried: false,
             last_success: Time::ZERO,
             failures_since: 0,
         }
@@ -61,13 +75,24 @@ impl Sweep {
     pub fn expected_time(plan: &Plan, latency: Duration) -> Option<Duration> {
         let (sync, latency) = Sync::expected(latency);
         let mut sweep = Self::new(plan);
-        sweep.begin_peak(latency);
+        sweep.begin_peak(latency, sync);
         Some(sync + sweep.time_left()?)
     }
 
-    fn begin_peak(&mut self, latency: Duration) -> Step {
+    fn begin_peak(&mut self, latency: Duration, now: Time) -> Step {
         let Plan { load, limits, .. } = &self.plan;
         let mut times = Times::new(load.effort.unwrap_or_default(), latency);
+        // Until more is known, the server is taken to be a few times as fast as one user makes it.
+        let typical = Capacity { rps: times.sync_rate() * 8.0, users: Some(8), ..Capacity::default() };
+        let has_slo = !self.plan.objectives().is_empty();
+        let later = Ladder::new(&self.plan, times, typical, has_slo, None).time_left();
+        let mut cutoff = Time::MAX;
+        if let Some(most) = limits.max_time {
+            let left = most.0.saturating_sub(now + latency);
+            let (aim, most) = if has_slo { SHARES_WITH_SLO } else { SHARES_WITHOUT };
+            let end_with = |share: f64| now + left.mul_f64(share).max(left.saturating_sub(later));
+            (times, cutoff) = (times.within(now, end_with(aim)), end_with(most));
+        }
         times.doubling = load.doubling.map_or(times.doubling, |span| span.0);
         let finder: Box<dyn Finder> = match load.peak.unwrap_or_default() {
             Peak::Hold => Box::new(Hold::new(times, limits, self.length.mean())),
@@ -77,50 +102,51 @@ impl Sweep {
             Peak::Fixed => Box::new(Fixed::new(times, limits)),
         };
         let step = finder.first_step();
-        self.phase = Phase::Peak(times, finder);
-        self.note_capacity(Throughput::Requests(times.sync_rate()), Some(Bound::Unfinished));
+        (self.phase, self.latency) = (Phase::Peak(Peaking { times, finder, cutoff, later }), latency);
+        self.note_capacity(Finding::unfinished(Throughput::Requests(times.sync_rate()), 1));
         step
     }
 
-    fn note_capacity(&mut self, throughput: Throughput, bound: Option<Bound>) {
+    fn seek_peak(&mut self, tick: &Tick<'_>) -> Decision {
+        let Phase::Peak(Peaking { finder, cutoff, .. }) = &mut self.phase else { return Decision::GoOn };
+        let mut decision = finder.tick(tick);
+        if finder.finding().is_none_or(|found| found.bound == Some(Bound::Unfinished)) {
+            self.sends.observe(tick);
+            let drain = self.capacity.map_or(0.0, |so_far| tick.in_flight as f64 / so_far.rps);
+            if tick.now.as_secs_f64() + drain >= cutoff.as_secs_f64() {
+                finder.cut_short();
+                (decision, self.is_hurried) = (Decision::EndStep(Cause::Done), true);
+            }
+        } else if self.is_hurried && decision == Decision::GoOn {
+            decision = Decision::StopSending;
+        }
+        self.is_hurried |= finder.is_hurried();
+        if let Some(found) = finder.finding() {
+            self.note_capacity(found);
+        }
+        decision
+    }
+
+    fn note_capacity(&mut self, found: Finding) {
         let most_rate = self.plan.limits.most_rate();
-        let measured = match throughput {
-            Throughput::Tokens(tps) => tps / self.length.mean(),
-            Throughput::Requests(rps) => rps,
+        let (measured, error) = match found.throughput {
+            Throughput::Tokens(tps) => (tps / self.length.mean(), found.error.hypot(self.length.error())),
+            Throughput::Requests(rps) => (rps, found.error),
         };
-        let rps = measured.min(most_rate);
-        let bound = match bound {
-            Some(Bound::Unfinished) => bound,
+        let (rps, error) = (measured.min(most_rate), error.hypot(LEAST_ERROR));
+        let bound = match found.bound {
+            Some(Bound::Unfinished) => found.bound,
             _ if rps.max(self.sends.rate) >= most_rate * AT_MAX_RATE => Some(Bound::MaxRate),
-            _ => bound,
+            bound => bound,
         };
-        let output_tps = self.length.is_counted.then(|| rps * self.length.mean());
-        self.capacity = (rps > 0.0).then_some(Capacity { rps, output_tps, bound });
-    }
-
-    fn begin_rates(&mut self, times: Times, summary: &Summary) -> Option<()> {
-        let capacity = self.capacity?.rps;
-        let lowest = if capacity < 2.0 * times.sync_rate() { 0.0 } else { times.sync_rate() };
-        let steps = self.plan.load.steps();
-        let rate = |nth: u32| capacity - (capacity - lowest) * f64::from(steps - nth) / f64::from(steps);
-        // An SLO with no verdict at one request at a time cannot be measured on this workload.
-        let is_judged = summary
-            .steps
-            .first()
-            .and_then(|sync| Judgement::of_step(sync, &self.objectives).verdict)
-            .is_some();
-        let floor = times.sync_rate().min(capacity) / 16.0;
-        let refine = is_judged.then(|| Refine::new(capacity, floor, times.refine_steps));
-        self.phase = Phase::Rates(times, (1..=steps).map(rate).collect(), refine);
-        Some(())
-    }
-
-    fn step_window(&self, times: &Times) -> Window {
-        window(&self.plan.load, times.step_warmup, times.step)
-    }
-
-    fn refine_window(&self, times: &Times) -> Window {
-        window(&self.plan.load, times.refine_warmup, times.refine)
+        self.capacity = (rps > 0.0).then(|| Capacity {
+            rps,
+            low: Some(rps * (-error).exp()),
+            high: bound.is_none().then(|| rps * error.hypot(found.headroom).exp()),
+            output_tps: self.length.is_counted.then(|| rps * self.length.mean()),
+            users: Some(found.users),
+            bound,
+        });
     }
 
     fn nothing_succeeds(&mut self, tick: &Tick<'_>) -> bool {
@@ -131,34 +157,33 @@ impl Sweep {
                 self.failures_since += 1;
             }
         }
-        let latency = match &self.phase {
-            Phase::Start | Phase::Sync(_) => Duration::ZERO,
-            Phase::Peak(times, _) | Phase::Rates(times, ..) => times.latency,
-        };
-        let patience = (latency * 16).max(Duration::from_secs(10));
+        let patience = (self.latency * 16).max(Duration::from_secs(10));
         self.failures_since >= FAILURES_IN_A_ROW && tick.now >= self.last_success + patience
     }
 }
 
 impl Search for Sweep {
     fn next_step(&mut self, summary: &Summary) -> Option<Step> {
-        let (rate, window) = match &mut self.phase {
+        match &mut self.phase {
             Phase::Start => {
                 self.phase = Phase::Sync(Sync::default());
-                return Some(Step::SYNC);
+                Some(Step::SYNC)
             }
-            Phase::Sync(sync) => return sync.latency().map(|latency| self.begin_peak(latency)),
-            &mut Phase::Peak(times, _) => {
-                self.begin_rates(times, summary)?;
-                return self.next_step(summary);
+            Phase::Sync(sync) => sync.latency().map(|latency| self.begin_peak(latency, summary.latest)),
+            &mut Phase::Peak(Peaking { times, .. }) => {
+                // An SLO with no verdict at one request at a time cannot be measured on this workload.
+                let refines =
+                    Judgement::of_step(summary.steps.first()?, &self.plan.objectives()).verdict.is_some();
+                let ladder = Ladder::new(&self.plan, times, self.capacity?, refines, Some(summary.latest));
+                self.phase = Phase::Ladder(Box::new(ladder));
+                self.next_step(summary)
             }
-            &mut Phase::Rates(times, ref mut rates, ref mut refine) => match rates.pop_front() {
-                Some(rate) => (rate, self.step_window(&times)),
-                None => (refine.as_mut()?.next_rate(summary, &self.objectives)?, self.refine_window(&times)),
-            },
-        };
-        let load = Load::Open(Pace::Steady { rate, arrival: self.plan.load.arrival });
-        Some(Step { kind: StepKind::Rate, load, window })
+            Phase::Ladder(ladder) => {
+                let step = ladder.next_step(summary);
+                self.is_hurried |= ladder.is_hurried;
+                step
+            }
+        }
     }
 
     fn tick(&mut self, tick: &Tick<'_>) -> Decision {
@@ -167,20 +192,10 @@ impl Search for Sweep {
         }
         tick.successes().for_each(|record| self.length.add(record));
         match &mut self.phase {
+            Phase::Start => Decision::GoOn,
             Phase::Sync(sync) => sync.tick(tick),
-            Phase::Peak(_, finder) => {
-                let was_searching =
-                    finder.finding().is_none_or(|(_, bound)| bound == Some(Bound::Unfinished));
-                if was_searching {
-                    self.sends.observe(tick);
-                }
-                let decision = finder.tick(tick);
-                if let Some((throughput, bound)) = finder.finding() {
-                    self.note_capacity(throughput, bound);
-                }
-                decision
-            }
-            Phase::Start | Phase::Rates(..) => Decision::GoOn,
+            Phase::Peak(_) => self.seek_peak(tick),
+            Phase::Ladder(ladder) => ladder.tick(tick),
         }
     }
 
@@ -188,19 +203,15 @@ impl Search for Sweep {
         self.capacity
     }
 
+    fn is_hurried(&self) -> bool {
+        self.is_hurried
+    }
+
     fn time_left(&self) -> Option<Duration> {
-        let (times, peak, steps, refining) = match &self.phase {
-            Phase::Start | Phase::Sync(_) => return None,
-            Phase::Peak(times, finder) => {
-                let refining = if self.objectives.is_empty() { 0 } else { times.refine_steps };
-                (times, finder.time_left(), self.plan.load.steps(), refining)
-            }
-            Phase::Rates(times, rates, refine) => {
-                (times, Duration::ZERO, rates.len() as u32, refine.as_ref().map_or(0, Refine::steps_left))
-            }
-        };
-        let typical_rate = self.capacity?.rps / 2.0;
-        let each = |window: Window| expected_time(window, typical_rate, times.latency);
-        Some(peak + each(self.step_window(times)) * steps + each(self.refine_window(times)) * refining as u32)
+        match &self.phase {
+            Phase::Start | Phase::Sync(_) => None,
+            Phase::Peak(peaking) => Some(peaking.finder.time_left() + peaking.later),
+            Phase::Ladder(ladder) => Some(ladder.time_left()),
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Decision, Tick};
+use crate::event::Cause;
 use crate::units::{Time, mean};
 
 const LEAST_REQUESTS: usize = 3;
@@ -34,7 +35,7 @@ impl Sync {
         match self.from {
             Some(from) if !was_open => Decision::Measure { from },
             Some(from) if self.latencies.len() >= LEAST_REQUESTS && tick.now >= from + LEAST_TIME => {
-                Decision::EndStep
+                Decision::EndStep(Cause::Done)
             }
             _ => Decision::GoOn,
         }

@@ -7,7 +7,7 @@ use serde_bytes::ByteBuf;
 
 use crate::record::{ErrorKind, Outcome, Record};
 use crate::slo::Metric;
-use crate::units::Time;
+use crate::units::{Time, to_nanos};
 
 /// An outcome, with the generator's own failures set apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
@@ -68,6 +68,13 @@ impl From<&Record> for Sample {
             delay.zip(record.e2el).map_or(record.ended.saturating_sub(due), |(delay, e2el)| delay + e2el);
         Self { fate, due, age, delay, lag, ttft, answer, tpot, stall: record.stall(), input_tokens }
     }
+}
+
+/// In the order in which they fell due, which is not that in which they ended.
+pub(crate) fn by_due(samples: impl Iterator<Item = Sample>) -> Vec<Sample> {
+    let mut samples: Vec<Sample> = samples.collect();
+    samples.sort_by_cached_key(|sample| to_nanos(sample.due));
+    samples
 }
 
 /// Nanoseconds, in half the room of `Option<Duration>`.
@@ -138,6 +145,10 @@ impl Columns {
 
     pub fn fates(&self) -> &[Fate] {
         &self.fate
+    }
+
+    pub fn dues(&self) -> impl Iterator<Item = Time> {
+        self.due.0.iter().copied().map(Time::from_nanos)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Sample> + Clone {

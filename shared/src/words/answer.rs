@@ -4,11 +4,13 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use super::{DASH, attainment, count, each_load, load, load_met, milliseconds, number, sentence, subject};
-use crate::judgement::ObjectiveReport;
-use crate::report::{Report, Requests, Standing, StepReport};
-use crate::slo::{Metric, Objective};
-use crate::units::to_ms;
+use super::limit::{self, first_failure, level, loads, misses, passes, stray_failures, with_verdict};
+use super::{
+    DASH, attainment, count, interval, load, milliseconds, number, per_second, sentence, sizing, subject,
+};
+use crate::plan::By;
+use crate::report::{CapacityReport, Report, Requests, Standing, StepReport};
+use crate::slo::Metric;
 use crate::verdict::Verdict;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
@@ -55,11 +57,13 @@ pub fn answer(report: &Report) -> Vec<(&'static str, String)> {
         ("Throughput", throughput(report))
     }];
     if !report.meta.slo.is_empty() {
-        lines.push(("Meets SLO", if report.meta.sweep { slo_load(report) } else { passes(report) }));
+        lines.push(("Meets SLO", report.slo_load.as_ref().map_or_else(|| passes(report), limit::slo_load)));
+        lines.extend(limit::objective_lines(report));
         lines.extend(
             [first_failure(report), stray_failures(report)].into_iter().flatten().map(|text| ("Fails", text)),
         );
     }
+    lines.extend(sizing(report));
     lines
 }
 
@@ -79,9 +83,15 @@ pub fn headline(report: &Report) -> Headline {
     let any = |of: fn(Requests) -> u64| report.steps.iter().any(|step| of(step.figures.requests) > 0);
     if any(|requests| requests.error) && !any(|requests| requests.ok) {
         say("Nothing could be measured: ", "the requests failed".into(), Tone::Fail, String::new())
-    } else if let Some(found) = report.slo_load {
-        let reach = if report.first_failure().is_some() { "up to" } else { "up to at least" };
-        say(&format!("This server meets the SLO {reach} "), per_second(found.value), Tone::Pass, and_capacity)
+    } else if let Some(found) = &report.slo_load {
+        let reach = match found.first_to_give_way() {
+            Some(_) if found.confident => "up to",
+            Some(_) => "up to roughly",
+            None => "at every load that was tried, up to",
+        };
+        let comma = if found.first_to_give_way().is_none() && capacity.is_some() { "," } else { "" };
+        let before = format!("This server meets the SLO {reach} ");
+        say(&before, level(found.by, found.load.value), Tone::Pass, format!("{comma}{and_capacity}"))
     } else if !report.meta.sweep && !passed.is_empty() {
         let but =
             if failed.is_empty() { String::new() } else { format!(" and misses it at {}", loads(&failed)) };
@@ -89,7 +99,7 @@ pub fn headline(report: &Report) -> Headline {
     } else if !failed.is_empty() {
         let lowest = report.first_failure().map(load).unwrap_or_default();
         let before = if failed.len() > 1 {
-            "This server misses the SLO even at "
+            "No load passes: this server misses the SLO even at "
         } else {
             "This server misses the SLO at "
         };
@@ -115,24 +125,37 @@ fn slo_card(report: &Report) -> Card {
     let failure = first_failure(report).map(|text| sentence(&text));
     let stray = stray_failures(report).map(|text| format!("It also fails {text}."));
     let passed = with_verdict(report, Verdict::Pass);
-    let (figure, aside, lead) = match report.slo_load {
+    let (figure, aside, lead) = match &report.slo_load {
         Some(found) => {
-            let capacity = report.capacity.filter(|capacity| capacity.saturated);
-            let share =
-                capacity.map(|capacity| format!("{:.0}% of capacity", 100.0 * found.value / capacity.rps));
-            let tokens = report.slo_output_tps().map(|tps| format!("about {} output tokens/s", number(tps)));
-            let lead = share.into_iter().chain(tokens).collect::<Vec<_>>().join(", ");
-            match failure {
-                Some(_) => (per_second(found.value), "fitted over the rate steps", lead),
-                None => (format!("at least {}", per_second(found.value)), "", lead),
-            }
+            let supply = report.supply();
+            let rate = supply.filter(|_| found.by == By::Concurrency).map(|supply| per_second(supply.rps));
+            let capacity = report.capacity.filter(|capacity| capacity.saturated).zip(supply);
+            let share = capacity
+                .map(|(capacity, supply)| format!("{:.0}% of capacity", 100.0 * supply.rps / capacity.rps));
+            let tokens = supply
+                .and_then(|supply| supply.output_tps)
+                .map(|tps| format!("{} output tokens/s", number(tps)));
+            let lead = [rate, share, tokens].into_iter().flatten().collect::<Vec<_>>().join(", ");
+            let bound = if found.load.high.is_none() && found.first_to_give_way().is_none() {
+                "at least "
+            } else {
+                ""
+            };
+            (
+                bound.to_owned() + &level(found.by, found.load.value),
+                interval(found.load.low, found.load.high),
+                lead,
+            )
         }
         None if !report.meta.sweep && !passed.is_empty() => {
             let tried = count((passed.len() + with_verdict(report, Verdict::Fail).len()) as u64, "load");
-            (format!("{} of {tried}", passed.len()), "", format!("passes at {}", loads(&passed)))
+            (format!("{} of {tried}", passed.len()), String::new(), format!("passes at {}", loads(&passed)))
         }
-        None if failure.is_some() => ("No load that was tried".into(), "", String::new()),
-        None => (DASH.into(), "", "no step has shown a load that passes or fails".into()),
+        None if !passed.is_empty() => {
+            ("No load to rely on".into(), String::new(), "its few passes look like luck".into())
+        }
+        None if failure.is_some() => ("No load that was tried".into(), String::new(), String::new()),
+        None => (DASH.into(), String::new(), "no step has shown a load that passes or fails".into()),
     };
     let lead = Some(lead).filter(|lead| !lead.is_empty()).map(|lead| sentence(&lead));
     card(
@@ -156,7 +179,7 @@ fn capacity_card(report: &Report) -> Card {
     card(
         "Capacity",
         format!("{bound}{}", per_second(found.rps)),
-        "",
+        capacity_interval(found).unwrap_or_default(),
         tokens_sentence(found.output_tps) + meaning,
     )
 }
@@ -178,36 +201,25 @@ fn latency_card(report: &Report) -> Option<Card> {
 fn weakest_card(report: &Report) -> Card {
     const LABEL: &str = "Gives way first";
     let standings = report.standings();
-    let Some((first, missed)) = standings.first().and_then(|first| Some((first, first.missed?))) else {
-        let place = if report.stray_failures().is_empty() { "" } else { " above the SLO load" };
-        return card(LABEL, DASH, "", format!("No objective was seen to give way{place}."));
+    let Some(first) = standings.first().filter(|first| first.gives_way()) else {
+        return card(LABEL, DASH, "", "No objective was seen to give way.");
     };
-    let latencies = standings[1..].iter().filter(|other| other.objective.metric().is_some());
-    let others = latencies.filter_map(|other| match (other.missed, other.met) {
-        (Some(step), _) if step.level() == missed.level() => {
-            Some(format!(" So is {}.", subject(other.objective)))
-        }
-        (_, met) => Some(format!(" {} still holds at {}.", subject(other.objective), load_met(met?))),
-    });
-    let detail = format!("Missed at {}.{}", load(missed), others.take(2).collect::<String>());
+    let is_latency = |other: &&Standing<'_>| other.objective.metric().is_some();
+    let others = standings[1..].iter().filter(is_latency).take(2);
+    let others: String =
+        others.map(|other| format!(" {}: {}.", subject(other.objective), limit::holds(other))).collect();
+    let own = first.missed.filter(|_| first.load.is_none()).map(|step| format!("Missed at {}.", load(step)));
     match first.objective.metric() {
-        Some(metric) => card(LABEL, metric.long_name(), subject(first.objective), detail),
+        Some(metric) => {
+            let detail = own.unwrap_or_else(|| "It sets the SLO load.".into()) + &others;
+            card(LABEL, metric.long_name(), subject(first.objective), detail)
+        }
         None => card(
             LABEL,
             "Failed requests",
             "",
-            format!("Too many at {}. Each misses every limit.", load(missed)),
+            own.into_iter().chain(["Each misses every limit.".into()]).collect::<Vec<_>>().join(" "),
         ),
-    }
-}
-
-/// How far one objective holds.
-pub fn standing(standing: &Standing<'_>) -> String {
-    match (standing.met.map(load_met), standing.missed.map(load)) {
-        (Some(met), Some(missed)) => format!("Met at {met}, missed at {missed}"),
-        (Some(met), None) => format!("Met up to {met}"),
-        (None, Some(missed)) => format!("Missed at {missed}"),
-        (None, None) => "No step could judge it".into(),
     }
 }
 
@@ -220,24 +232,28 @@ pub fn step_outcome(step: &StepReport) -> String {
     let others =
         others.into_iter().filter(|&(n, _)| n > 0).map(|(n, how)| format!("{} {how}", number(n as f64)));
     let within = figures.attainment.map(|share| format!("{} met every limit", attainment(share)));
-    let judged = misses(step).into_iter().chain(within).filter(|_| step.kind.is_judged());
+    let judged =
+        limit::doubt(step).into_iter().chain(misses(step)).chain(within).filter(|_| step.kind.is_judged());
     judged.chain([measured]).chain(others).collect::<Vec<_>>().join(" · ")
 }
 
-fn per_second(rps: f64) -> String {
-    format!("{} req/s", number(rps))
+fn tokens(output_tps: Option<f64>) -> String {
+    output_tps.map(|tps| format!(", {} output tokens/s", number(tps))).unwrap_or_default()
 }
 
-fn rates(rps: f64, output_tps: Option<f64>) -> String {
-    let tokens = output_tps.map(|tps| format!(", {} output tokens/s", number(tps)));
-    per_second(rps) + &tokens.unwrap_or_default()
+fn capacity_interval(found: CapacityReport) -> Option<String> {
+    Some(interval(found.low?, found.high))
 }
 
 fn capacity(report: &Report) -> String {
     match report.capacity {
         None => "not measured".into(),
-        Some(found) if found.saturated => rates(found.rps, found.output_tps),
-        Some(found) => format!("at least {}", rates(found.rps, found.output_tps)),
+        Some(found) => {
+            let bound = if found.saturated { "" } else { "at least " };
+            let interval =
+                capacity_interval(found).map(|interval| format!(" ({interval})")).unwrap_or_default();
+            format!("{bound}{}{interval}{}", per_second(found.rps), tokens(found.output_tps))
+        }
     }
 }
 
@@ -251,79 +267,6 @@ fn busiest(report: &Report) -> Option<(f64, &StepReport)> {
 
 fn throughput(report: &Report) -> String {
     busiest(report).map_or("not measured".into(), |(rps, step)| {
-        format!("{} (load: {})", rates(rps, step.figures.output_tps), load(step))
+        format!("{}{} (load: {})", per_second(rps), tokens(step.figures.output_tps), load(step))
     })
-}
-
-fn with_verdict(report: &Report, verdict: Verdict) -> Vec<&StepReport> {
-    report.judged_steps().filter(|step| step.figures.verdict == Some(verdict)).collect()
-}
-
-/// A few loads by name, or many by their number and the highest.
-fn loads(steps: &[&StepReport]) -> String {
-    let load = |step: &StepReport| {
-        if step.figures.verdict == Some(Verdict::Pass) { load_met(step) } else { load(step) }
-    };
-    match steps.iter().max_by(|a, b| a.level().total_cmp(&b.level())) {
-        Some(highest) if steps.len() > 3 => format!("{} loads up to {}", steps.len(), load(highest)),
-        _ => each_load(steps.iter().copied(), load),
-    }
-}
-
-fn slo_load(report: &Report) -> String {
-    match (report.slo_load, report.first_failure()) {
-        (Some(found), Some(_)) => {
-            format!("up to about {}, fitted over the rate steps", per_second(found.value))
-        }
-        (Some(found), None) => {
-            format!("up to {}, and no higher rate was seen to fail", per_second(found.value))
-        }
-        (None, _) => passes_nowhere(report),
-    }
-}
-
-fn passes(report: &Report) -> String {
-    let loads = each_load(with_verdict(report, Verdict::Pass), load_met);
-    if loads.is_empty() { passes_nowhere(report) } else { format!("at {loads}") }
-}
-
-fn passes_nowhere(report: &Report) -> String {
-    let failed = report.first_failure().is_some();
-    if failed { "at no load that was tried" } else { "unknown: no step could be judged" }.into()
-}
-
-/// The lowest load that fails, and the objectives that it misses.
-fn first_failure(report: &Report) -> Option<String> {
-    let step = report.first_failure()?;
-    Some(format!("at {}: {}", load(step), misses(step).join("; ")))
-}
-
-fn stray_failures(report: &Report) -> Option<String> {
-    let stray = report.stray_failures();
-    (!stray.is_empty()).then(|| format!("at {}, though higher loads pass", loads(&stray)))
-}
-
-fn misses(step: &StepReport) -> Vec<String> {
-    step.figures.objectives.iter().filter(|found| found.met == Some(false)).map(miss).collect()
-}
-
-fn miss(found: &ObjectiveReport) -> String {
-    let how_many = format!("{} of {}", number(found.missed as f64), count(found.determined, "request"));
-    match found.objective {
-        Objective::Errors(allowed) => format!("{how_many} failed, where {allowed} may"),
-        Objective::Latency { metric, percentile, limit } => {
-            let limit = to_ms(limit);
-            match found.observed_ms {
-                Some(observed) if observed > limit && number(observed) != number(limit) => {
-                    format!("{} is {} ms against {limit} ms", subject(found.objective), number(observed))
-                }
-                // Failures miss too, and interpolation or rounding can hide a miss.
-                _ => format!(
-                    "{how_many} missed the {} of {limit} ms, where {} may",
-                    metric.short_name(),
-                    percentile.rest()
-                ),
-            }
-        }
-    }
 }

@@ -127,7 +127,8 @@ pub fn run_facts(plan: &Plan, summary: &Summary, report: &Report) -> Vec<(&'stat
     let streamed = if plan.target.stream { "streamed" } else { "not streamed" };
     let method = match load {
         _ if load.is_sweep() => format!(
-            "Sweep by {}, {} effort; {} arrivals",
+            "Sweep by {}, capacity by {}, {} effort; {} arrivals",
+            load.by.unwrap_or_default(),
             load.peak.unwrap_or_default(),
             load.effort.unwrap_or_default(),
             load.arrival

@@ -1,10 +1,10 @@
 use std::time::Duration;
 
-use loadline_shared::event::{Cause, Status};
+use loadline_shared::event::Status;
 use loadline_shared::record::{ErrorKind, Outcome};
 use loadline_shared::report::Conclusion;
 
-use crate::driver::{Run, Server, assert_near, batch, ms, plan, play, slots};
+use loadline_rig::{Run, Server, assert_near, batch, ms, plan, play, slots};
 
 fn sweep_small(keys: &str) -> Run {
     play(
@@ -57,14 +57,20 @@ fn max_requests_and_max_total_tokens_are_exact_and_cancel_nothing() {
 }
 
 #[test]
-fn max_time_cancels_what_is_in_flight_and_that_is_no_sign_of_saturation() {
-    for peak in ["hold", "ramp", "fixed"] {
+fn too_little_time_to_saturate_gives_a_lower_bound() {
+    for peak in ["hold", "ramp"] {
         let run = sweep_small(&format!("load.peak = '{peak}'; limits.max_time = '7s'"));
-        assert!(run.time <= ms(7200.0));
-        assert!(run.records.iter().any(|record| record.outcome == Outcome::Cancelled));
+        assert!(run.time <= ms(7200.0) && run.warns("hurried"));
         assert!(lower_bound(&run) < 6.0);
-        assert_eq!(run.report.steps.last().unwrap().ended, Some(Cause::MaxTime));
     }
+}
+
+#[test]
+fn max_time_cancels_what_is_in_flight() {
+    let run = sweep_small("load.peak = 'fixed'; limits.max_time = '7s'");
+    assert!(run.time <= ms(7200.0) && run.warns("limit_reached"));
+    assert!(run.records.iter().any(|record| record.outcome == Outcome::Cancelled));
+    assert!(lower_bound(&run) < 6.0);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use loadline_shared::search::expected_run_time;
 use loadline_shared::slo::Metric;
 use loadline_shared::summary::Summary;
 
-use crate::driver::{Run, Server, assert_near, ms, plan, play, slots};
+use loadline_rig::{Run, Server, assert_near, ms, plan, play, slots};
 
 /// Follows a run, looking in at every `stride`th tick.
 fn follow(plan: &Plan, run: &Run, stride: usize, mut look: impl FnMut(&Summary, &Timeline)) -> Vec<Second> {

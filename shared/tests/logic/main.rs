@@ -1,12 +1,16 @@
 //! Whole runs in virtual time, and the rules that span several modules.
 
-mod driver;
+mod accuracy;
+mod confidence;
 mod forms;
 mod limits;
 mod live;
 mod pages;
 mod plans;
 mod schedules;
+mod sizing;
+mod slo_loads;
 mod steps;
 mod sweeps;
+mod time;
 mod verdicts;

@@ -14,7 +14,7 @@ use loadline_shared::table::Table;
 use loadline_shared::verdict::Verdict;
 use loadline_shared::words;
 
-use crate::driver::{Run, Server, assert_near, ms, plan, play, slots};
+use loadline_rig::{Run, Server, assert_near, ms, plan, play, slots};
 
 const SWEEP: &str = "load.kind = 'sweep'; load.effort = 'quick'";
 
@@ -94,12 +94,12 @@ fn a_snapshot_holds_no_header_value_prompt_or_reply() {
 #[test]
 fn the_objective_that_gives_way_first_leads_the_page() {
     let (_, run) = sweep("slo = 'ttft=450ms,tpot=30ms'");
-    let (report, load) = (&run.report, run.report.slo_load.unwrap().value);
+    let (report, load) = (&run.report, run.report.slo_level().unwrap());
     let capacity = words::number(report.capacity.unwrap().rps);
     assert_eq!(
         words::headline(report).to_string(),
         format!(
-            "This server meets the SLO up to {} req/s and saturates at {capacity} req/s.",
+            "This server meets the SLO up to roughly {} req/s and saturates at {capacity} req/s.",
             words::number(load)
         )
     );
@@ -117,7 +117,12 @@ fn the_objective_that_gives_way_first_leads_the_page() {
     });
     let clear = panels[0].spots.iter().filter(|spot| (spot.y - limit.unwrap()).abs() > 3.0);
     assert!(clear.clone().count() > 5);
-    clear.for_each(|spot| assert_eq!(spot.y < limit.unwrap(), spot.mark == Mark::Of(Verdict::Fail)));
+    clear.for_each(|spot| {
+        assert_eq!(
+            spot.y < limit.unwrap(),
+            matches!(spot.mark, Mark::Of(Verdict::Fail) | Mark::Hollow(Verdict::Fail))
+        )
+    });
 
     let first_failure = &report.steps[report.telling_step().unwrap()];
     assert!(first_failure.figures.verdict == Some(Verdict::Fail) && first_failure.level() >= load);
@@ -157,9 +162,13 @@ fn the_headline_claims_no_more_than_was_seen() {
     let short = |slo: &str| format!("output_tokens = 16; slo = '{slo}'");
     assert_eq!(headline(&limited, "output_tokens = 16", demo), "This server takes at least 10 req/s.");
     assert!(
-        headline(&limited, &short("ttft=1m"), demo).contains("up to at least 10 req/s and takes at least")
+        headline(&limited, &short("ttft=1m"), demo)
+            .contains("at every load that was tried, up to 10 req/s, and takes at least")
     );
-    assert!(headline(SWEEP, &short("tpot=1ms"), demo).starts_with("This server misses the SLO even at"));
+    assert!(
+        headline(SWEEP, &short("tpot=1ms"), demo)
+            .starts_with("No load passes: this server misses the SLO even at")
+    );
     assert_eq!(
         headline("load.concurrency = [1, 48]; load.duration = '5s'", &short("tpot=20ms"), demo),
         "This server meets the SLO at 1 user and misses it at 48 users."
@@ -203,7 +212,7 @@ fn a_failure_below_the_slo_load_is_not_passed_over() {
         error,
         ..Record::default()
     };
-    run.summary.add_record(&failed).unwrap();
+    (0..8).for_each(|_| run.summary.add_record(&failed).unwrap());
     let report = Report::new(&run.summary, &plan.objectives());
     let said = format!("at {}, though higher loads pass", words::load(&report.steps[first]));
     assert!(
@@ -236,7 +245,7 @@ fn every_kind_of_run_gives_charts_that_can_be_drawn() {
         demo,
         Server { streams: false, ..demo },
         Server { lag: ms(500.0), ..demo },
-        Server { longest_reply: 1, ..slots(4, 0.0, 0.0).into() },
+        Server { own_length: Some((1.0, 0.0)), ..slots(4, 0.0, 0.0).into() },
         Server { breaks: Some((Duration::from_secs(3), ErrorKind::Http)), ..demo },
         Server { breaks: Some((Duration::ZERO, ErrorKind::Connect)), ..demo },
     ];

@@ -3,12 +3,13 @@ use std::sync::Arc;
 use loadline_shared::conductor::Conductor;
 use loadline_shared::gate::Gate;
 use loadline_shared::plan::Plan;
-use loadline_shared::schedule::{Schedule, Timetable};
+use loadline_shared::record::{Outcome, Record};
+use loadline_shared::schedule::{Landing, Schedule, Timetable};
 use loadline_shared::shard::Shard;
 use loadline_shared::units::Time;
 use loadline_shared::workload::{Turn, Workload};
 
-use crate::driver::{ms, plan};
+use loadline_rig::{ms, plan};
 
 /// What the plan's first step sends when split so, to a server that answers at once.
 fn sent(plan: &Plan, shards: u64, threads: u64) -> Vec<(u64, Time, Turn)> {
@@ -25,7 +26,8 @@ fn sent(plan: &Plan, shards: u64, threads: u64) -> Vec<(u64, Time, Turn)> {
             schedules.iter_mut().filter(|s| s.next_due().is_some()).min_by_key(|s| s.next_due())
         {
             if let Some(start) = schedule.poll(schedule.next_due().unwrap(), || source.next()) {
-                start.user.inspect(|&user| schedule.release(user, start.due + ms(1.0), true));
+                let record = Record { outcome: Outcome::Ok, ended: start.due + ms(1.0), ..Record::default() };
+                start.user.inspect(|&user| schedule.release(Landing::new(user, &record)));
                 sent.push((start.conversation.index, start.due, start.conversation.opening));
             }
         }

@@ -3,7 +3,7 @@ use loadline_shared::record::Outcome;
 use loadline_shared::report::Conclusion;
 use loadline_shared::verdict::Verdict;
 
-use crate::driver::{Server, assert_near, ms, plan, play, slots};
+use loadline_rig::{Server, assert_near, ms, plan, play, slots};
 
 const REPLY: &str = "output_tokens = 16";
 

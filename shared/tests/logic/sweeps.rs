@@ -1,11 +1,12 @@
-use loadline_shared::engine::Model;
-use loadline_shared::report::Conclusion;
+use std::time::Duration;
+
+use loadline_shared::engine::{Bucket, Model, Quirks};
 use loadline_shared::step::StepKind;
 use loadline_shared::verdict::Verdict;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::driver::{Run, Server, assert_near, batch, ms, plan, play, slots};
+use loadline_rig::{Run, Server, assert_near, batch, ms, plan, play, slots};
 
 fn sweep(server: impl Into<Server>, keys: &str, class: &str) -> Run {
     play(&plan(&format!("load.kind = 'sweep'; {keys}"), class), server)
@@ -16,11 +17,17 @@ fn assert_capacity(run: &Run, truth: f64, tolerance: f64) {
     let capacity = run.report.capacity.unwrap();
     assert_near(capacity.rps, truth, tolerance);
     assert!(capacity.saturated, "{:?}", run.report.warnings);
+    assert!(
+        (capacity.low.unwrap()..=capacity.high.unwrap()).contains(&truth),
+        "{capacity:?} against {truth}"
+    );
 }
 
 #[test]
 fn the_hold_finds_the_capacity_of_servers_that_queue_shed_and_batch() {
     let sheds = Model { max_queue: Some(8), ..slots(64, 50.0, 10.0) };
+    let quirks = Quirks { jitter: 0.5, cold: ms(5000.0), ..Quirks::NONE };
+    let noisy = Model { quirks, ..batch(64, 10.0, 0.2, 5.0) };
     for (server, tokens, truth, most_seconds) in [
         (slots(4, 50.0, 10.0), "64", 5.882, 75),
         (slots(4, 50.0, 10.0), "8..120", 5.882, 75),
@@ -28,9 +35,12 @@ fn the_hold_finds_the_capacity_of_servers_that_queue_shed_and_batch() {
         (sheds, "32..96", 94.12, 75),
         (slots(1000, 200.0, 58.0), "32", 500.5, 210),
         (batch(256, 8.0, 0.08, 3.0), "32..96", 98.8, 150),
+        (noisy, "32..96", 35.97, 210),
     ] {
         let run = sweep(server, "load.steps = 0", &format!("output_tokens = '{tokens}'"));
         assert_capacity(&run, truth, 0.02);
+        let capacity = run.report.capacity.unwrap();
+        assert!(capacity.high.unwrap() - capacity.low.unwrap() <= 0.1 * truth, "{capacity:?}");
         assert!(run.time.as_secs() <= most_seconds, "{server:?} took {:?}", run.time);
         assert!(run.steps(StepKind::Rate).is_empty());
     }
@@ -69,13 +79,13 @@ fn the_fixed_peak_owns_up_to_its_ceiling_on_a_large_server() {
     let run = sweep(slots(1000, 200.0, 58.0), "load.steps = 0; load.peak = 'fixed'", "output_tokens = 32");
     let capacity = run.report.capacity.unwrap();
     assert_near(capacity.rps, 256.26, 0.01);
-    assert!(!capacity.saturated && run.warns("capacity_lower_bound"));
+    assert!(!capacity.saturated && capacity.high.is_none() && run.warns("capacity_lower_bound"));
     assert_eq!(run.steps(StepKind::Throughput)[0].concurrency, Some(512));
 }
 
 #[test]
 fn a_server_that_cuts_replies_short_is_measured_in_the_replies_it_gives() {
-    let server = Server { longest_reply: 16, ..slots(4, 50.0, 10.0).into() };
+    let server = Server { own_length: Some((16.0, 0.0)), ..slots(4, 50.0, 10.0).into() };
     let run = sweep(server, "load.steps = 0", "output_tokens = 64");
     assert_capacity(&run, 20.0, 0.02);
     assert_near(run.report.capacity.unwrap().output_tps.unwrap(), 320.0, 0.02);
@@ -121,28 +131,6 @@ fn steps_are_evenly_spaced_above_the_sync_rate_or_from_zero() {
 }
 
 #[test]
-fn the_slo_load_is_near_the_truth_of_a_long_run() {
-    for (server, class, truth) in [
-        (slots(16, 50.0, 10.0), "output_tokens = 16; slo = 'ttft.p95=100ms'", 61.9),
-        (batch(256, 8.0, 0.08, 3.0), "output_tokens = '32..96'; slo = 'tpot.p95=25ms'", 76.1),
-    ] {
-        for seed in 0..3 {
-            let run = sweep(server, &format!("seed = {seed}"), class);
-            assert_near(run.report.slo_load.unwrap().value, truth, 0.08);
-            assert_eq!(run.report.conclusion(), Conclusion::Done);
-        }
-    }
-}
-
-#[test]
-fn an_slo_load_far_below_capacity_is_closed_in_on() {
-    // Each running request adds 0.2 ms to a pass, so 11 ms a token holds for five at once, a ninth of capacity.
-    let class = "output_tokens = 16; slo = 'tpot.p50=11ms'";
-    let run = sweep(batch(160, 10.0, 0.2, 0.0), "load.steps = 0; load.arrival = 'constant'", class);
-    assert_near(run.report.slo_load.unwrap().value, 5.0 / (16.0 * 0.011), 0.12);
-}
-
-#[test]
 fn the_fixed_peak_waits_for_whole_replies_that_come_in_waves() {
     let server = Server { streams: false, ..batch(512, 10.0, 1.0, 0.0).into() };
     let run = sweep(server, "load.steps = 0; load.peak = 'fixed'", "output_tokens = 64");
@@ -150,38 +138,33 @@ fn the_fixed_peak_waits_for_whole_replies_that_come_in_waves() {
 }
 
 #[test]
-fn a_pass_on_too_few_requests_for_its_percentile_says_so() {
-    let with = |slo: &str| {
-        sweep(slots(1, 50.0, 10.0), "load.effort = 'quick'", &format!("output_tokens = 16; slo = '{slo}'"))
-    };
-    assert!(with("ttft=10s").warns("few_samples") && !with("ttft.p50=10s").warns("few_samples"));
+fn a_batch_whose_two_users_take_turns_is_not_taken_for_full() {
+    let run = sweep(batch(32, 20.0, 0.0, 10.0), "load.steps = 0", "output_tokens = 1");
+    assert_capacity(&run, 32.0 / 0.34, 0.02);
 }
 
 #[test]
-fn an_slo_that_nothing_meets_has_no_load_and_one_that_everything_meets_has_capacity() {
-    let with = |slo: &str| {
-        sweep(slots(8, 50.0, 10.0), "load.steps = 0", &format!("output_tokens = 16; slo = '{slo}'"))
-    };
-    let none = with("ttft=49ms");
-    assert_eq!((none.report.slo_load, none.report.conclusion()), (None, Conclusion::MissedObjectives));
-    let all = with("ttft=1m");
-    assert_eq!(all.report.slo_load.unwrap().value, all.report.capacity.unwrap().rps);
+fn a_limit_on_tokens_is_measured_with_the_planned_lengths_and_not_by_its_burst() {
+    for (engine, burst) in [(slots(1000, 100.0, 20.0), 1), (batch(256, 16.0, 0.2, 2.0), 60)] {
+        let bucket = Some(Bucket { tokens_a_second: 15_000.0, burst: Duration::from_secs(burst) });
+        let metered = Model { quirks: Quirks { bucket, ..Quirks::NONE }, ..engine };
+        let run = sweep(metered, "load.steps = 0", "input_tokens = '16..496'; output_tokens = '8..24'");
+        assert_capacity(&run, 15_000.0 / 272.0, 0.02);
+    }
 }
 
 #[test]
-fn an_empty_step_does_not_hide_that_no_load_passes() {
-    let keys = "load.steps = 8; load.duration = '300ms'";
-    let run = sweep(slots(1, 50.0, 10.0), keys, "output_tokens = 16; slo = 'ttft=49ms'");
-    assert!(run.warns("empty_step"));
-    assert_eq!(run.report.conclusion(), Conclusion::MissedObjectives);
-}
-
-#[test]
-fn an_slo_that_cannot_be_measured_is_not_refined() {
-    let run = sweep(slots(8, 50.0, 10.0), "load.steps = 2", "output_tokens = 1; slo = 'tpot=50ms'");
-    assert_eq!(run.steps(StepKind::Rate).len(), 2);
-    assert_eq!(run.report.conclusion(), Conclusion::CouldNotMeasure);
-    assert!(run.warns("objective_not_measured"));
+fn a_server_that_collapses_under_a_step_is_not_flooded_until_it_has_finished() {
+    let crowded = Model { quirks: Quirks { crowding: 2.0, ..Quirks::NONE }, ..slots(32, 100.0, 25.0) };
+    for seed in 0..4 {
+        let run = sweep(crowded, &format!("seed = {seed}; load.steps = 2"), "output_tokens = 16");
+        assert!(
+            run.most_in_flight < 1500 && run.time.as_secs() < 200,
+            "{} in {:?}",
+            run.most_in_flight,
+            run.time
+        );
+    }
 }
 
 #[test]

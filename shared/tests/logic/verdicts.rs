@@ -1,12 +1,12 @@
 use loadline_shared::judgement::Judgement;
 use loadline_shared::slo::Slo;
 use loadline_shared::step::StepKind;
-use loadline_shared::summary::{Fate, Sample};
+use loadline_shared::summary::{Fate, Sample, StepSummary};
 use loadline_shared::verdict::Conformance::{Conforms, Undetermined, Violates};
 use loadline_shared::verdict::Verdict::{Fail, Invalid, Pass};
 use loadline_shared::verdict::{Conformance, Judge, Verdict};
 
-use crate::driver::{ms, plan, play, slots};
+use loadline_rig::{ms, plan, play, slots};
 
 fn reply(ttft: f64) -> Sample {
     Sample {
@@ -28,7 +28,18 @@ fn conformance(sample: Sample, slo: &str) -> Conformance {
 
 fn verdict(kind: StepKind, groups: &[(usize, Sample)], slo: &str) -> Option<Verdict> {
     let samples: Vec<Sample> = groups.iter().flat_map(|&(count, sample)| vec![sample; count]).collect();
-    Judgement::of_class(Judge::new(kind), "default", &samples, &slo.parse().unwrap()).verdict
+    let (began, classes) = (ms(0.0), Default::default());
+    let step = StepSummary {
+        kind,
+        rate: None,
+        concurrency: None,
+        refines: false,
+        began,
+        from: None,
+        end: None,
+        classes,
+    };
+    Judgement::of_class(&step, "default", &samples, &slo.parse().unwrap()).verdict
 }
 
 fn at_a_rate(groups: &[(usize, Sample)], slo: &str) -> Option<Verdict> {

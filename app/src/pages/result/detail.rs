@@ -21,7 +21,7 @@ pub fn Detail(judging: Judging) -> impl IntoView {
     let name = about(|step| format!("{} at {}", step.name, words::load(step)).into_any());
     let outcome = about(|step| {
         let verdict = step.figures.verdict.filter(|_| step.kind.is_judged());
-        view! { <VerdictLabel verdict />" · "{words::step_outcome(step)} }.into_any()
+        view! { <VerdictLabel verdict is_doubtful=step.figures.confident == Some(false) />" · "{words::step_outcome(step)} }.into_any()
     });
     let neighbour = move |label: &'static str, by: isize| {
         let next = move || {

@@ -1,4 +1,4 @@
-//! Saving the result as it stands on the page, with any change to the SLO.
+//! Saving the result as it stands on the page, with any change to the SLO or the cost.
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
@@ -12,6 +12,7 @@ use crate::{address, browser};
 pub fn Exports(judging: Judging, origin: Origin) -> impl IntoView {
     let save = move |format: Format| {
         let (run, report, slo) = (judging.run.read_value(), judging.report.read(), judging.slo.get());
+        let cost = judging.cost.get();
         let stem = match origin {
             Origin::Served(_, name) => name.read_value().replace('/', "-"),
             Origin::Saved(_) => "report".into(),
@@ -20,10 +21,15 @@ pub fn Exports(judging: Judging, origin: Origin) -> impl IntoView {
         match (export::text(format, &run, &report), origin) {
             (Some(text), _) => browser::download(&file, &text),
             (None, Origin::Saved(page)) => {
-                browser::download(&file, &page.read_value().with(&slo, &export::plain(&run, &report)))
+                let mut sized = run.clone();
+                sized.set_cost(cost);
+                let page = sized
+                    .pack()
+                    .map(|packed| page.read_value().with(&packed, &slo, &export::plain(&run, &report)));
+                judging.problem.set(page.map(|page| browser::download(&file, &page)).err());
             }
             (None, Origin::Served(runner, name)) => spawn_local(async move {
-                let page = runner.page(&name.get_value(), &slo).await;
+                let page = runner.page(&name.get_value(), &slo, cost).await;
                 judging.problem.set(page.map(|page| browser::download(&file, &page)).err());
             }),
         }

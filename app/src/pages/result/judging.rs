@@ -1,8 +1,8 @@
-//! The state of a result page: the SLO and the step that were chosen, which its address keeps.
+//! The state of a result page: the SLO, the cost and the step that were chosen, which its address keeps.
 
 use leptos::prelude::*;
 use loadline_shared::form::Rules;
-use loadline_shared::plan::Plan;
+use loadline_shared::plan::{Cost, Plan};
 use loadline_shared::protocol::ChosenSlo;
 use loadline_shared::report::Report;
 use loadline_shared::snapshot::Snapshot;
@@ -21,6 +21,8 @@ pub struct Judging {
     pub rules: RwSignal<Rules>,
     /// The last SLO that they validly gave.
     pub slo: RwSignal<ChosenSlo>,
+    /// The last cost that was validly typed.
+    pub cost: RwSignal<Cost>,
     pub report: RwSignal<Report>,
     /// The step that shows in detail.
     pub step: Memo<Option<usize>>,
@@ -56,6 +58,7 @@ impl Judging {
         let (report, chosen_step) =
             (RwSignal::new(run.report_under(Some(&slo))), RwSignal::new(step_in_address()));
         let judging = Self {
+            cost: RwSignal::new(run.plan.cost),
             run: StoredValue::new(run),
             rules: RwSignal::new(Rules::of(slo.0.as_ref())),
             slo: RwSignal::new(slo),
@@ -83,9 +86,16 @@ impl Judging {
         judging
     }
 
-    /// The run's plan, with the SLO of the page.
+    /// The run's plan, with the SLO and the cost of the page.
     pub fn plan(self) -> Plan {
-        self.slo.read().applied_to(&self.run.read_value().plan)
+        Plan { cost: self.cost.get(), ..self.slo.read().applied_to(&self.run.read_value().plan) }
+    }
+
+    pub fn size(self, cost: Cost) {
+        if cost != self.cost.get_untracked() {
+            self.cost.set(cost);
+            self.report.update(|report| report.size(&self.run.read_value().summary, cost));
+        }
     }
 
     pub fn is_edited(self) -> bool {

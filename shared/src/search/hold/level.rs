@@ -2,18 +2,13 @@
 
 use std::time::Duration;
 
-use statrs::statistics::Statistics;
-
 use crate::record::Outcome;
 use crate::search::Tick;
-use crate::search::meter::{Mark, Replies};
+use crate::search::meter::{Mark, Replies, error_of};
 use crate::units::Time;
 
 /// The counter is read ten times a second, which would make a shorter round read a false plateau.
 pub const SHORTEST_ROUND: Duration = Duration::from_secs(1);
-const GROUPS: usize = 5;
-/// Student's 0.99 quantile at four degrees of freedom.
-const STUDENT: f64 = 3.75;
 
 /// A round is as many replies as there are users. The first is skipped, while the load settles.
 #[derive(Debug)]
@@ -30,8 +25,12 @@ pub struct Level {
 #[derive(Debug, Clone, Copy)]
 pub struct Measured {
     pub users: u64,
+    pub rounds: usize,
     pub tps: f64,
+    /// How far off `tps` may be, as a share of it.
+    pub error: f64,
     pub latency: Duration,
+    pub refused: bool,
     pub generator_is_behind: bool,
 }
 
@@ -70,23 +69,22 @@ impl Level {
         self.marks.first().zip(self.marks.last()).map_or(Duration::ZERO, |(first, last)| last.at - first.at)
     }
 
+    /// Whether it has two rounds, and they are within `share` of each other.
+    pub fn rounds_agree(&self, share: f64) -> bool {
+        matches!(self.marks[..], [a, b, c] if (b.rate_until(c) - a.rate_until(b)).abs() <= share * a.rate_until(c))
+    }
+
     /// `None` until a round has been measured.
     pub fn measured(&self) -> Option<Measured> {
         let [first, .., last] = self.marks[..] else { return None };
         Some(Measured {
             users: self.users,
+            rounds: self.rounds(),
             tps: first.rate_until(last),
+            error: error_of(&self.marks),
             latency: self.replies.latency()?,
+            refused: self.replies.refused,
             generator_is_behind: self.replies.generator_is_behind(),
-        })
-    }
-
-    /// How far off the throughput may be, as a share of it, from five groups of consecutive rounds.
-    pub fn uncertainty(&self) -> Option<f64> {
-        (self.rounds() >= GROUPS).then(|| {
-            let edge = |group: usize| self.marks[group * self.rounds() / GROUPS];
-            let rates = || (0..GROUPS).map(|group| edge(group).rate_until(edge(group + 1)));
-            STUDENT * rates().std_dev() / (GROUPS as f64).sqrt() / rates().mean()
         })
     }
 }

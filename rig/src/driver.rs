@@ -1,77 +1,26 @@
 //! Drives the conductor and a schedule against the engine model, in virtual time.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
 use loadline_shared::conductor::{Conductor, Counters, Order, TICK};
-use loadline_shared::engine::{Engine, Model, Speed};
+use loadline_shared::engine::{Engine, Token};
 use loadline_shared::event::Event;
 use loadline_shared::gate::Gate;
 use loadline_shared::plan::Plan;
 use loadline_shared::record::{ErrorKind, Failure, Record};
 use loadline_shared::report::{Report, StepReport};
-use loadline_shared::schedule::{Schedule, Start, Timetable};
+use loadline_shared::schedule::{Landing, Schedule, Start, Timetable};
 use loadline_shared::shard::Shard;
 use loadline_shared::step::StepKind;
 use loadline_shared::summary::Summary;
 use loadline_shared::timing::{Ending, Output, Timing};
 use loadline_shared::units::Time;
 use loadline_shared::workload::{Conversation, Workload};
+use rand::SeedableRng;
+use rand_pcg::Pcg64Mcg;
 
-pub fn ms(millis: f64) -> Duration {
-    Duration::from_secs_f64(millis / 1e3)
-}
-
-pub fn slots(slots: usize, ttft: f64, itl: f64) -> Model {
-    Model { slots: Some(slots), max_queue: None, speed: Speed::Independent { ttft: ms(ttft), itl: ms(itl) } }
-}
-
-pub fn batch(size: usize, itl: f64, per_sequence: f64, prefill: f64) -> Model {
-    let speed = Speed::Batched { itl: ms(itl), per_sequence: ms(per_sequence), prefill: ms(prefill) };
-    Model { slots: Some(size), max_queue: None, speed }
-}
-
-/// A plan from dotted TOML keys and the keys of its one class, each list split by `;`.
-pub fn plan(keys: &str, class: &str) -> Plan {
-    let text = format!("target.url = 'test:1'\n{keys}\n[[class]]\n{class}").replace(';', "\n");
-    Plan::from_toml(&text).unwrap().resolve().unwrap()
-}
-
-#[track_caller]
-pub fn assert_near(found: f64, truth: f64, tolerance: f64) {
-    assert!((found / truth - 1.0).abs() <= tolerance, "{found} is not within {tolerance} of {truth}");
-}
-
-/// The engine, and the faults around it.
-#[derive(Clone, Copy)]
-pub struct Server {
-    pub model: Model,
-    /// It ends every reply here, whatever was asked.
-    pub longest_reply: u32,
-    /// From this time on, every request fails so.
-    pub breaks: Option<(Time, ErrorKind)>,
-    /// The generator sends each request this late.
-    pub lag: Duration,
-    pub trial: Option<Duration>,
-    pub streams: bool,
-    /// Connections are accepted even when it is dead.
-    pub is_behind_proxy: bool,
-}
-
-impl From<Model> for Server {
-    fn from(model: Model) -> Self {
-        Self {
-            model,
-            longest_reply: u32::MAX,
-            breaks: None,
-            lag: Duration::ZERO,
-            trial: None,
-            streams: true,
-            is_behind_proxy: false,
-        }
-    }
-}
+use crate::Server;
 
 pub struct Run {
     pub summary: Summary,
@@ -102,26 +51,50 @@ struct World {
     server: Server,
     engine: Engine,
     now: Time,
-    flights: BTreeMap<u64, Flight>,
+    rng: Pcg64Mcg,
+    /// The requests from number `oldest` on, with a gap for each that has ended.
+    flights: VecDeque<Option<Box<Flight>>>,
+    oldest: u64,
+    in_flight: usize,
+    tokens: Vec<Token>,
     ended: Vec<Record>,
     counters: Counters,
     most_in_flight: usize,
 }
 
+/// The plan's seed also fixes the server's own chance.
 pub fn play(plan: &Plan, server: impl Into<Server>) -> Run {
-    let server = server.into();
+    let mut records = Vec::new();
+    let run = drive(plan, server.into(), |ended| records.append(ended));
+    // As `loadline report` does it: all the events, and then the records.
+    let mut summary = Summary::new(plan);
+    run.events.iter().for_each(|event| summary.add_event(event).unwrap());
+    records.iter().for_each(|record| summary.add_record(record).unwrap());
+    Run { report: Report::new(&summary, &plan.objectives()), summary, records, ..run }
+}
+
+/// The same without the records, in half the time.
+pub fn play_lightly(plan: &Plan, server: impl Into<Server>) -> Run {
+    drive(plan, server.into(), Vec::clear)
+}
+
+fn drive(plan: &Plan, mut server: Server, mut take: impl FnMut(&mut Vec<Record>)) -> Run {
+    server.model.quirks.seed = plan.seed;
     let gate = Arc::new(Gate::new(&plan.limits, Shard::WHOLE));
     let mut conductor = Conductor::new(plan, server.trial);
     let mut world = World {
         server,
         engine: Engine::new(server.model),
         now: Time::ZERO,
-        flights: BTreeMap::new(),
+        rng: Pcg64Mcg::seed_from_u64(!plan.seed),
+        flights: VecDeque::new(),
+        oldest: 0,
+        in_flight: 0,
+        tokens: Vec::new(),
         ended: Vec::new(),
         counters: Counters::default(),
         most_in_flight: 0,
     };
-    let mut records = Vec::new();
     while let Some(traffic) = conductor.next_traffic() {
         conductor.begin(&traffic, world.now);
         let timetable =
@@ -130,7 +103,7 @@ pub fn play(plan: &Plan, server: impl Into<Server>) -> Run {
         let workload = Workload::new(plan, &traffic);
         let mut source = Shard::WHOLE.indexes().map(|index| workload.conversation(index));
         while !conductor.is_drained() {
-            assert!(world.now.as_secs() < 20_000, "the run never ends");
+            assert!(world.now.as_secs() < 50_000, "the run never ends");
             world.run_until(world.now + TICK, &mut schedule, &mut source);
             let counters = Counters {
                 started: gate.started(),
@@ -139,13 +112,14 @@ pub fn play(plan: &Plan, server: impl Into<Server>) -> Run {
                 ..world.counters
             };
             let order = conductor.tick(world.now, counters, &mut world.ended);
-            records.append(&mut world.ended);
+            take(&mut world.ended);
             match order {
                 Some(Order::SetUsers { at, users }) => schedule.set_users(at, users),
                 Some(Order::Stop { at }) => schedule.stop(at),
                 Some(Order::Cancel) => {
                     schedule.stop(Time::ZERO);
-                    while let Some(&id) = world.flights.keys().next_back() {
+                    let flights = world.flights.iter().rev().flatten();
+                    for id in flights.map(|flight| flight.record.id).collect::<Vec<u64>>() {
                         world.engine.cancel(world.now, id);
                         world.end(id, Ending::Cancelled, &mut schedule);
                     }
@@ -155,15 +129,17 @@ pub fn play(plan: &Plan, server: impl Into<Server>) -> Run {
         }
     }
     conductor.finish(world.now, &mut []);
-    assert_eq!(records.len() as u64, gate.started(), "every request that fell due has a record");
-
-    // As `loadline report` does it: all the events, and then the records.
-    let events = conductor.take_events();
-    let mut summary = Summary::new(plan);
-    events.iter().for_each(|event| summary.add_event(event).unwrap());
-    records.iter().for_each(|record| summary.add_record(record).unwrap());
+    let (events, summary) = (conductor.take_events(), conductor.into_summary());
+    assert_eq!(summary.requests, gate.started(), "every request that fell due has a record");
     let report = Report::new(&summary, &plan.objectives());
-    Run { summary, report, records, events, time: world.now, most_in_flight: world.most_in_flight }
+    Run {
+        summary,
+        report,
+        records: Vec::new(),
+        events,
+        time: world.now,
+        most_in_flight: world.most_in_flight,
+    }
 }
 
 impl World {
@@ -173,13 +149,14 @@ impl World {
         schedule: &mut Schedule<Conversation>,
         source: &mut impl Iterator<Item = Conversation>,
     ) {
-        let mut tokens = Vec::new();
+        let mut tokens = std::mem::take(&mut self.tokens);
+        let streams = self.server.streams;
         loop {
             self.engine.advance(self.now, &mut tokens);
             for token in tokens.drain(..) {
-                let timing = &mut self.flights.get_mut(&token.request).unwrap().timing;
+                let timing = &mut self.flight(token.request).as_mut().unwrap().timing;
                 *timing.usage.output.get_or_insert(0) += 1;
-                if self.server.streams {
+                if streams {
                     timing.chunk(token.at, Output::Answer);
                     self.counters.tokens += 1;
                 }
@@ -193,11 +170,16 @@ impl World {
                 self.send(start, schedule);
             }
             if self.now == until {
+                self.tokens = tokens;
                 return;
             }
             let next_send = schedule.next_due().map(|due| due + self.server.lag);
             self.now = self.engine.next_at().into_iter().chain(next_send).fold(until, Time::min);
         }
+    }
+
+    fn flight(&mut self, id: u64) -> &mut Option<Box<Flight>> {
+        &mut self.flights[(id - self.oldest) as usize]
     }
 
     fn send(&mut self, start: Start<Conversation>, schedule: &mut Schedule<Conversation>) {
@@ -214,22 +196,27 @@ impl World {
             ..Record::default()
         };
         self.counters.sent += u64::from(record.sent.is_some());
-        let tokens = record.max_tokens.min(self.server.longest_reply);
-        self.flights.insert(id, Flight { record, timing: Timing::default(), user });
-        self.most_in_flight = self.most_in_flight.max(self.flights.len());
+        let turn = self.server.answer(conversation.opening, &mut self.rng);
+        self.flights.push_back(Some(Box::new(Flight { record, timing: Timing::default(), user })));
+        self.in_flight += 1;
+        self.most_in_flight = self.most_in_flight.max(self.in_flight);
         let refusal =
-            fault.or_else(|| self.engine.submit(self.now, id, tokens).err().map(|_| ErrorKind::Overload));
+            fault.or_else(|| self.engine.submit(self.now, id, turn).err().map(|_| ErrorKind::Overload));
         if let Some(kind) = refusal {
             self.end(id, Ending::Failed(Failure::new(kind, "refused")), schedule);
         }
     }
 
     fn end(&mut self, id: u64, ending: Ending, schedule: &mut Schedule<Conversation>) {
-        let Flight { record, timing, user } = self.flights.remove(&id).unwrap();
+        let Flight { record, timing, user } = *self.flight(id).take().unwrap();
+        self.in_flight -= 1;
+        while self.flights.pop_front_if(|flight| flight.is_none()).is_some() {
+            self.oldest += 1;
+        }
         let record = timing.finish(record, self.now, ending);
         self.counters.tokens += record.uncounted_tokens();
         if let Some(user) = user {
-            schedule.release(user, self.now, record.is_ok());
+            schedule.release(Landing::new(user, &record));
         }
         self.ended.push(record);
     }

@@ -1,0 +1,55 @@
+//! The editor of a result's cost, and what follows from it.
+
+use leptos::prelude::*;
+use loadline_shared::form::{self, FIELDS, Field, Group};
+use loadline_shared::words::{self, sentence};
+
+use super::judging::Judging;
+use crate::address;
+use crate::components::facts;
+
+/// The page's address keeps what is typed, under the names of the flags.
+#[component]
+pub fn Sizing(judging: Judging) -> impl IntoView {
+    let own = move |field: &Field| field.text_in(&judging.run.read_value().plan);
+    let in_address = move |field: &Field| address::get(field.name).unwrap_or_else(|| own(field));
+    let fields = FIELDS.iter().filter(|field| field.group == Group::Sizing);
+    let typed: Vec<(&Field, RwSignal<String>)> =
+        fields.map(|field| (field, RwSignal::new(in_address(field)))).collect();
+    let typed = StoredValue::new(typed);
+    let cost =
+        Memo::new(move |_| form::cost(typed.read_value().iter().map(|&(field, text)| (field, text.get()))));
+    Effect::new(move || cost.get().map(|cost| judging.size(cost)).is_ok());
+    window_event_listener(leptos::ev::hashchange, move |_| {
+        typed.read_value().iter().for_each(|&(field, text)| text.set(in_address(field)));
+    });
+    let input = move |(field, text): (&'static Field, RwSignal<String>)| {
+        let error = move || cost.get().err().and_then(|mut errors| errors.remove(field.name));
+        let edit = move |new: String| {
+            address::set(field.name, (new != own(field)).then(|| new.clone()));
+            text.set(new);
+        };
+        view! {
+            <label class="row spread">
+                {field.label}
+                <input
+                    id=field.name
+                    class="number"
+                    inputmode="decimal"
+                    autocomplete="off"
+                    aria-invalid=move || error().is_some().to_string()
+                    prop:value=text
+                    on:input:target=move |event| edit(event.target().value())
+                />
+            </label>
+            <p class="error" role="alert">{move || error().map(|error| format!("{} {}", sentence(&error.cause), sentence(&error.remedy)))}</p>
+        }
+    };
+    view! {
+        <section class="panel stack sizing" aria-labelledby="sizing">
+            <div><h2 id="sizing">"Sizing"</h2><p class="note">"At the SLO load; replicas at its interval’s low end."</p></div>
+            <div>{typed.get_value().into_iter().map(input).collect_view()}</div>
+            <dl class="facts words" aria-live="polite">{move || facts(words::sizing(&judging.report.read()))}</dl>
+        </section>
+    }
+}

@@ -1,0 +1,29 @@
+//! Whole runs in virtual time, for the tests of `loadline-shared` and for the accuracy table.
+
+pub mod accuracy;
+pub mod cases;
+mod driver;
+mod server;
+pub mod truth;
+
+use std::time::Duration;
+
+use loadline_shared::plan::Plan;
+
+pub use self::driver::{Run, play, play_lightly};
+pub use self::server::{Server, batch, slots};
+
+pub fn ms(millis: f64) -> Duration {
+    Duration::from_secs_f64(millis / 1e3)
+}
+
+/// A plan from dotted TOML keys and the keys of its one class, each list split by `;`.
+pub fn plan(keys: &str, class: &str) -> Plan {
+    let text = format!("target.url = 'test:1'\n{keys}\n[[class]]\n{class}").replace(';', "\n");
+    Plan::from_toml(&text).unwrap().resolve().unwrap()
+}
+
+#[track_caller]
+pub fn assert_near(found: f64, truth: f64, tolerance: f64) {
+    assert!((found / truth - 1.0).abs() <= tolerance, "{found} is not within {tolerance} of {truth}");
+}

@@ -1,0 +1,129 @@
+//! The SLO load in words: how far the SLO holds, how sure that is, and what gives way.
+
+use super::{about, count, each_load, interval, load, load_met, number, per_second, subject};
+use crate::judgement::ObjectiveReport;
+use crate::plan::By;
+use crate::report::{Report, Standing, StepReport};
+use crate::slo::Objective;
+use crate::slo_load::{Estimate, SloLoad};
+use crate::units::to_ms;
+use crate::verdict::Verdict;
+
+/// `71 req/s`, or `103 users`.
+pub(super) fn level(by: By, level: f64) -> String {
+    match by {
+        By::Rate => per_second(level),
+        By::Concurrency => count(level as u64, "user"),
+    }
+}
+
+fn with_interval(by: By, load: Estimate) -> String {
+    format!("{} ({})", level(by, load.value), interval(load.low, load.high))
+}
+
+pub(super) fn slo_load(found: &SloLoad) -> String {
+    let doubt = if found.confident || found.load.high.is_none() { "" } else { ", not confident" };
+    let reach = if found.first_to_give_way().is_some() { "" } else { "at every load that was tried, " };
+    format!("{reach}up to {}{doubt}", with_interval(found.by, found.load))
+}
+
+/// The objective that gives way first, and how far the others hold.
+pub(super) fn objective_lines(report: &Report) -> Vec<(&'static str, String)> {
+    let (Some(found), standings) = (&report.slo_load, report.standings()) else { return Vec::new() };
+    let Some(first) = found.first_to_give_way() else { return Vec::new() };
+    let others = standings.iter().filter(|other| other.objective != first.objective && other.load.is_some());
+    let others = others.map(|other| ("Then", format!("{} {}", subject(other.objective), holds(other))));
+    [("Gives way", format!("{} first", subject(first.objective)))].into_iter().chain(others).collect()
+}
+
+/// How far one objective holds.
+pub(super) fn holds(standing: &Standing<'_>) -> String {
+    match (standing.load, standing.met.map(load_met), standing.missed.map(load)) {
+        (Some((by, own)), ..) if own.gives_way => format!("holds up to {}", with_interval(by, own.load)),
+        (Some((by, own)), ..) => {
+            format!("holds at every load that was tried, up to {}", level(by, own.load.value))
+        }
+        (None, Some(met), Some(missed)) => format!("met at {met}, missed at {missed}"),
+        (None, Some(met), None) => format!("met up to {met}"),
+        (None, None, Some(missed)) => format!("missed at {missed}"),
+        (None, None, None) => "no step could judge it".into(),
+    }
+}
+
+pub fn standing(standing: &Standing<'_>) -> String {
+    super::capitalised(&holds(standing))
+}
+
+/// What a verdict that is not confident lacks.
+pub(super) fn doubt(step: &StepReport) -> Option<String> {
+    (step.figures.confident == Some(false)).then(|| match step.more_time() {
+        Some(more) => format!("not confident: it needs {} more", about(more)),
+        None if step.settled == Some(false) => "not confident: its queue had not settled".into(),
+        None if !step.whole => "not confident: it was cut short".into(),
+        None => "not confident, and no longer step would be at this share of misses".into(),
+    })
+}
+
+pub(super) fn with_verdict(report: &Report, verdict: Verdict) -> Vec<&StepReport> {
+    report.judged_steps().filter(|step| step.figures.verdict == Some(verdict)).collect()
+}
+
+/// A few loads by name, or many by their number and the highest.
+pub(super) fn loads(steps: &[&StepReport]) -> String {
+    let load = |step: &StepReport| {
+        if step.figures.verdict == Some(Verdict::Pass) { load_met(step) } else { load(step) }
+    };
+    match steps.iter().max_by(|a, b| a.level().total_cmp(&b.level())) {
+        Some(highest) if steps.len() > 3 => format!("{} loads up to {}", steps.len(), load(highest)),
+        _ => each_load(steps.iter().copied(), load),
+    }
+}
+
+/// Where a run without an SLO load passes.
+pub(super) fn passes(report: &Report) -> String {
+    let loads = each_load(with_verdict(report, Verdict::Pass), load_met);
+    match (loads.is_empty(), report.first_failure()) {
+        (false, _) if report.meta.sweep => {
+            format!("at no load to rely on: the passes at {loads} look like luck")
+        }
+        (false, _) => format!("at {loads}"),
+        (true, Some(_)) => "at no load that was tried".into(),
+        (true, None) => "unknown: no step could be judged".into(),
+    }
+}
+
+/// The lowest load that fails, and the objectives that it misses.
+pub(super) fn first_failure(report: &Report) -> Option<String> {
+    let step = report.first_failure()?;
+    Some(format!("at {}: {}", load(step), misses(step).join("; ")))
+}
+
+pub(super) fn stray_failures(report: &Report) -> Option<String> {
+    let stray = report.stray_failures();
+    (!stray.is_empty()).then(|| format!("at {}, though higher loads pass", loads(&stray)))
+}
+
+pub(super) fn misses(step: &StepReport) -> Vec<String> {
+    step.figures.objectives.iter().filter(|found| found.met == Some(false)).map(miss).collect()
+}
+
+fn miss(found: &ObjectiveReport) -> String {
+    let how_many = format!("{} of {}", number(found.missed as f64), count(found.determined, "request"));
+    match found.objective {
+        Objective::Errors(allowed) => format!("{how_many} failed, where {allowed} may"),
+        Objective::Latency { metric, percentile, limit } => {
+            let limit = to_ms(limit);
+            match found.observed_ms {
+                Some(observed) if observed > limit && number(observed) != number(limit) => {
+                    format!("{} is {} ms against {limit} ms", subject(found.objective), number(observed))
+                }
+                // Failures miss too, and interpolation or rounding can hide a miss.
+                _ => format!(
+                    "{how_many} missed the {} of {limit} ms, where {} may",
+                    metric.short_name(),
+                    percentile.rest()
+                ),
+            }
+        }
+    }
+}
