@@ -90,6 +90,8 @@ fn a_sweep_is_set_up_watched_and_shared_and_its_page_judges_as_the_terminal_does
     let run = format!("results/{}", address.rsplit('/').next().unwrap());
     let own = assert_judged_as(&browser, &desk, &run, "ttft=450ms,tpot=40ms");
     browser.fill(TPOT_LIMIT, "33");
+    browser.fill("#gpus", "2");
+    browser.sees(".sizing dd", "output tokens/s");
     browser.click("button", "Save page");
     let saved = format!("{}.html", &run["results/".len()..]);
     downloaded(&desk, &saved);
@@ -98,6 +100,7 @@ fn a_sweep_is_set_up_watched_and_shared_and_its_page_judges_as_the_terminal_does
 
     browser.go(&file_url(&desk, &format!("downloads/{saved}")));
     assert_judged_as(&browser, &desk, &run, "ttft=450ms,tpot=33ms");
+    browser.sees(".sizing dd", "output tokens/s");
 
     browser.go(&file_url(&desk, &format!("{run}/report.html")));
     assert_judged_as(&browser, &desk, &run, "ttft=450ms,tpot=40ms");
@@ -111,17 +114,25 @@ fn a_sweep_is_set_up_watched_and_shared_and_its_page_judges_as_the_terminal_does
     browser.reload();
     assert_judged_as(&browser, &desk, &run, "ttft=450ms,tpot=29ms");
 
+    browser.fill("#cost-per-hour", "twelve");
+    browser.sees(".sizing .error", "is not a price");
+    browser.fill("#cost-per-hour", "12");
+    browser.reload();
+    browser.sees(".sizing dd", "for a million output tokens");
+    let edits = "--slo ttft=450ms,tpot=29ms --cost-per-hour 12";
     for (button, file, format) in
         [("CSV", "csv", "csv"), ("Markdown", "md", "markdown"), ("JUnit", "xml", "junit")]
     {
         browser.click("button", button);
-        let exported = desk.run(&format!("report {run} --slo ttft=450ms,tpot=29ms --export {format}")).stdout;
+        let exported = desk.run(&format!("report {run} {edits} --export {format}")).stdout;
         assert_eq!(downloaded(&desk, &format!("report.{file}")), exported);
     }
     browser.click("button", "Save page");
     downloaded(&desk, "report.html");
     browser.go(&file_url(&desk, "downloads/report.html"));
     assert_judged_as(&browser, &desk, &run, "ttft=450ms,tpot=29ms");
+    browser.sees(".sizing dd", "for a million output tokens");
+    browser.sees(".answers .figure", "95% interval");
 
     browser.hover(".mark path");
     browser.sees(".tip", "TPOT p99");

@@ -85,7 +85,9 @@ fn exports_have_the_reports_figures_and_follow_another_slo() {
         let junit = export(&desk, "run", &format!("junit --slo {slo}"), status);
         assert_eq!(Document::parse(&junit).unwrap().root_element().attribute("failures"), Some(failures));
     }
-    assert!(export(&desk, "run", "markdown --slo tpot=1us", 3).contains("| Step 1 | Fail | 40 req/s |"));
+    assert!(
+        export(&desk, "run", "markdown --slo tpot=1us", 3).contains("| Step 1 | Fail | yes | 40 req/s |")
+    );
     assert!(export(&desk, "run", "html --slo tpot=1us", 3).contains("data-slo=\"tpot=0.001ms\""));
     assert_eq!(desk.read("run/report.html"), page);
     desk.run("report run --export pdf").exits(2).says("html, csv, markdown, junit");

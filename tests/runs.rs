@@ -74,12 +74,14 @@ fn the_figures_follow_the_replys_own_timing() {
 #[test]
 fn a_sweep_finds_capacity_and_judges_its_steps() {
     let (desk, (_sim, url)) = (Desk::new(), sim("--slots 2 --ttft-ms 100 --itl-ms 20"));
-    let flags =
-        "--output-tokens 6 --effort quick --steps 2 --duration 1s --slo e2el=20s --max-time 100s --out run";
+    let flags = "--output-tokens 6 --effort quick --steps 2 --duration 1s --slo e2el=20s --max-time 100s --gpus 2 --out run";
     desk.run(&format!("sweep {url} {flags}"))
         .exits(0)
         .says("Capacity")
         .says("Meets SLO")
+        .says("95% interval")
+        .says("Each GPU")
+        .says("Expected time")
         .says("in flight")
         .says("left");
     let report = desk.report();
@@ -89,6 +91,11 @@ fn a_sweep_finds_capacity_and_judges_its_steps() {
     kinds.dedup();
     assert_eq!(kinds, ["sync", "ramp", "hold", "rate"]);
     assert!(number(&report["slo_load"]["value"]) > 5.0);
+
+    let sized = desk.run("report run --cost-per-hour 3.6 --json").exits(0).json();
+    let tps = 2.0 * number(&sized["sizing"]["output_tps_per_gpu"]);
+    assert!((number(&sized["sizing"]["cost_per_million_output_tokens"]) * tps - 1000.0).abs() < 1e-6);
+    assert_eq!(desk.report(), report);
 }
 
 #[test]

@@ -104,6 +104,7 @@ fn drive(plan: &Plan, mut server: Server, mut take: impl FnMut(&mut Vec<Record>)
         let mut source = Shard::WHOLE.indexes().map(|index| workload.conversation(index));
         while !conductor.is_drained() {
             assert!(world.now.as_secs() < 50_000, "the run never ends");
+            assert!(gate.started() < 20_000_000, "the run floods the server");
             world.run_until(world.now + TICK, &mut schedule, &mut source);
             let counters = Counters {
                 started: gate.started(),

@@ -53,7 +53,9 @@ pub fn clumping_of_the_slow(values: &[Duration], limit: Duration) -> f64 {
 /// exclude the allowed share. At 1 or less, it does.
 pub fn doubt(tally: Tally, objective: Objective, clumping: f64) -> f64 {
     let (n, allowed) = (tally.determined() as f64, objective.allowed().fraction());
-    let distance = tally.missed as f64 / n - allowed;
+    // On few requests a single miss would be too sure a fail, so an excess counts half a miss less.
+    let excess = tally.missed as f64 / n - allowed;
+    let distance = if excess > 0.0 { (excess - 0.5 / n).max(0.0) } else { excess };
     ratio(STUDENT.powi(2) * allowed * (1.0 - allowed) * clumping, n * distance.powi(2))
         .unwrap_or(f64::INFINITY)
 }
@@ -92,6 +94,12 @@ mod tests {
     fn a_p99_without_a_miss_takes_507_requests() {
         let doubt = |within| doubt(Tally { within, missed: 0 }, "ttft=1s".parse().unwrap(), 1.0);
         assert!(doubt(506) > 1.0 && doubt(507) <= 1.0);
+    }
+
+    #[test]
+    fn one_miss_in_ten_is_no_sure_fail_of_a_p99_but_is_of_no_errors_at_all() {
+        let doubt = |objective: &str| doubt(Tally { within: 9, missed: 1 }, objective.parse().unwrap(), 1.0);
+        assert!(doubt("ttft=1s") > 1.0 && doubt("errors=0%") <= 1.0);
     }
 
     #[test]

@@ -17,6 +17,9 @@ use crate::verdict::Verdict;
 /// An interval no wider than this share of its value makes the answer confident.
 const CONFIDENT_WIDTH: f64 = 0.2;
 
+/// A step that fails above this share of a load may be showing that very limit.
+pub(crate) const BY_CHANCE: f64 = 0.8;
+
 /// A load with its 95% interval. An open side is zero below, and above it is the top of
 /// capacity's interval or, where that sets no bound, `None`.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -55,7 +58,7 @@ pub struct ObjectiveLoad {
     pub objective: Objective,
     #[serde(flatten)]
     pub load: Estimate,
-    /// If not, it held at the highest load that was tried.
+    /// If not, it held at the highest loads that were tried.
     pub gives_way: bool,
 }
 
@@ -104,7 +107,8 @@ pub fn estimate(judgements: &[Judgement], objectives: &Objectives, summary: &Sum
             By::Concurrency => users::load(&points)?,
         };
         let value = found.value.min(points.iter().map(|point| point.level).fold(0.0, f64::max));
-        let gives_way = points.iter().any(|point| point.level >= value && point.found.met == Some(false));
+        let gives_way =
+            points.iter().any(|point| point.level >= value * BY_CHANCE && point.found.met == Some(false));
         let load = Estimate { value, low: found.low.min(value), ..found };
         loads.push(ObjectiveLoad { class: class.clone(), objective: *objective, load, gives_way });
     }

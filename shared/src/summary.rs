@@ -15,7 +15,7 @@ use crate::event::{Capacity, Cause, Event};
 use crate::plan::{Cost, Plan, Text, check_format};
 use crate::record::{Clock, ErrorKind, Record};
 use crate::slo::Objectives;
-use crate::stats::Gaps;
+use crate::stats::{Gaps, ratio};
 use crate::step::StepKind;
 use crate::text::Invalid;
 use crate::units::Time;
@@ -58,6 +58,8 @@ pub struct Setup {
     pub is_sweep: bool,
     /// The loads that the plan lists. A sweep lists none.
     pub listed_steps: usize,
+    /// Steps are sized by their requests, and not by time.
+    pub counts_requests: bool,
     pub arrival: Arrival,
     /// The objectives that the run sought, which a report may replace.
     pub slo: Objectives,
@@ -116,6 +118,7 @@ impl Summary {
                 classes,
                 is_sweep,
                 listed_steps: load.listed_steps(),
+                counts_requests: load.requests.is_some(),
                 arrival: load.arrival,
                 slo: plan.objectives(),
                 cost,
@@ -219,6 +222,19 @@ impl Summary {
         step.from.map_or(Duration::ZERO, |from| until.saturating_sub(from))
     }
 
+    /// For a rate step, how many requests fell due in its window, and at what rate. By chance that
+    /// is not quite the planned one.
+    pub fn arrivals(&self, step: &StepSummary) -> Option<(f64, f64)> {
+        let dues = || step.classes.values().flat_map(|class| class.requests.dues());
+        let seconds = match self.setup.counts_requests {
+            // Its window runs on until the last reply, so take one mean gap past the last arrival.
+            true => dues().max()?.saturating_sub(step.from?).as_secs_f64() + 1.0 / step.rate?,
+            false => self.window(step).as_secs_f64(),
+        };
+        let requests = dues().count() as f64;
+        Some((requests, ratio(requests, seconds)?))
+    }
+
     fn step(&mut self, number: u32) -> Result<&mut StepSummary, Invalid> {
         self.steps.get_mut(number as usize).ok_or_else(|| out_of_order(number))
     }
@@ -242,16 +258,6 @@ impl StepSummary {
     /// Its users, or its rate if that is one finite number.
     pub fn level(&self) -> Option<f64> {
         self.concurrency.map(|users| users as f64).or(self.rate)
-    }
-
-    /// For a rate step, how many requests fell due in its window, and at what rate. By chance that
-    /// is not quite the planned one.
-    pub fn arrivals(&self) -> Option<(f64, f64)> {
-        let dues = || self.classes.values().flat_map(|class| class.requests.dues());
-        // A counted window runs on after its last arrival, so the span ends one mean gap after that.
-        let span = dues().max()?.saturating_sub(self.from?).as_secs_f64() + 1.0 / self.rate?;
-        let requests = dues().count() as f64;
-        Some((requests, requests / span))
     }
 
     /// The length of its window, once that has closed.

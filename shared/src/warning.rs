@@ -12,6 +12,7 @@ use crate::sizing::Supply;
 use crate::slo::Objective;
 use crate::step::StepKind;
 use crate::summary::Summary;
+use crate::units::Share;
 use crate::verdict::Verdict;
 use crate::words::{about, count, each_load, interval, load};
 
@@ -41,7 +42,7 @@ pub(crate) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
         let seen = "The sweep shortened its phases to end within --max-time.";
         warning("hurried", seen, "Its intervals are wider for that. Raise the limit to narrow them.")
     }));
-    warnings.extend(ramp_on_batching(report));
+    warnings.extend(other_peaks(summary, report));
     warnings.extend(summary.failures.iter().map(|(&kind, failures)| {
         let seen = format!(
             "{} failed ({kind}), such as: {}",
@@ -124,14 +125,31 @@ fn lower_bound(bound: Bound) -> Warning {
     warning("capacity_lower_bound", &format!("Capacity is only a lower bound: {why}."), remedy)
 }
 
-/// A batch speeds up as it empties, which `--peak ramp` reads as a higher completion rate.
-fn ramp_on_batching(report: &Report) -> Option<Warning> {
-    let tpot = |kind: StepKind| report.steps.iter().find(|step| step.kind == kind)?.figures.tpot_ms;
-    let by_ramp = report.capacity?.saturated && report.steps.iter().all(|step| step.kind != StepKind::Hold);
-    (by_ramp && tpot(StepKind::Ramp)?.p90 > 1.5 * tpot(StepKind::Sync)?.p90).then(|| {
-        let seen = "Decoding slowed under load, and on such a server --peak ramp can be 20% off.";
-        warning("ramp_on_batching", seen, "Use --peak hold for a figure to rely on.")
-    })
+/// The blind spots of `--peak ramp` and `--peak fixed`, which their intervals do not allow for.
+fn other_peaks(summary: &Summary, report: &Report) -> Option<Warning> {
+    let figures =
+        |kind: StepKind| report.steps.iter().find(|step| step.kind == kind).map(|step| &step.figures);
+    if !report.capacity?.saturated || figures(StepKind::Hold).is_some() {
+        return None;
+    }
+    let tpot = |kind: StepKind| Some(figures(kind)?.tpot_ms?.p90);
+    let (code, seen) = if summary.failures.contains_key(&ErrorKind::Overload) {
+        (
+            "peak_on_refusals",
+            "Requests were refused, and this --peak takes a rate limit's burst for capacity.",
+        )
+    } else if figures(StepKind::Throughput).is_some() {
+        (
+            "peak_under_flood",
+            "--peak fixed flooded the server. One that slows under a flood takes far more than this.",
+        )
+    } else if tpot(StepKind::Ramp)? > 1.5 * tpot(StepKind::Sync)? {
+        // A batch speeds up as it empties, which the ramp reads as a higher completion rate.
+        ("ramp_on_batching", "Decoding slowed under load, and on such a server --peak ramp can be 20% off.")
+    } else {
+        return None;
+    };
+    Some(warning(code, seen, "Use --peak hold for a figure to rely on."))
 }
 
 /// What to do about a failure of this kind.
@@ -217,6 +235,9 @@ fn not_confident(summary: &Summary, report: &Report) -> Option<Warning> {
         let found = report.slo_load.as_ref().filter(|found| !found.confident)?;
         let seen = format!("The SLO load is not confident: {}.", interval(found.load.low, found.load.high));
         let remedy = match (found.first_to_give_way(), found.load.high) {
+            _ if found.objectives.iter().any(|own| own.objective.allowed() == Share::NONE) => {
+                "No number of requests proves that none fails. Allow a share, such as errors=0.1%."
+            }
             (None, None) => "No load that was tried missed the SLO, so its limit lies somewhere above.",
             _ if report.meta.slo == summary.setup.slo => {
                 "More requests near the limit narrow it: try --effort thorough, or a longer --duration."

@@ -17,7 +17,7 @@ use crate::{page, store, terminal};
 pub struct Report {
     /// The run's folder
     run: PathBuf,
-    /// Objectives in place of the run's own; the folder is then left as it is
+    /// Objectives in place of the run's own; with these or any sizing, the folder is left as it is
     #[arg(long, value_name = "OBJECTIVES")]
     slo: Option<Slo>,
     /// Print the report as JSON, alone on stdout

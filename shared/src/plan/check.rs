@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Class, LoadPlan, Plan};
+use super::{By, Class, LoadPlan, Plan};
 use crate::length::Length;
 use crate::text::Invalid;
 use crate::units::{Count, Share, Span};
@@ -102,6 +102,11 @@ fn check_limits(Plan { load, limits, .. }: &Plan) -> Result<(), Invalid> {
         load.concurrencies().any(|users| users > limits.most_concurrency()),
         format!("a concurrency is above max_concurrency, which is {}", limits.most_concurrency()),
         "Lower the concurrency or raise the limit",
+    )?;
+    refuse(
+        load.is_sweep() && load.by == Some(By::Concurrency) && limits.max_rate.is_some(),
+        "max_rate would keep users waiting, so a sweep by concurrency would count more than the server takes",
+        "Limit it with --max-concurrency instead, or sweep by rate",
     )?;
     at_most("max_errors", limits.max_errors, Count::MOST)?;
     at_most("max_concurrency", limits.max_concurrency.map(Count::get), MOST_IN_FLIGHT)

@@ -3,7 +3,7 @@
 use super::{Report, StepReport};
 use crate::plan::By;
 use crate::slo::Objective;
-use crate::slo_load::ObjectiveLoad;
+use crate::slo_load::{BY_CHANCE, ObjectiveLoad};
 use crate::verdict::Verdict;
 
 /// What the steps showed of one objective.
@@ -32,7 +32,8 @@ impl Report {
 
     /// The confident failures so far below the SLO load that chance does not explain them.
     pub fn stray_failures(&self) -> Vec<&StepReport> {
-        let low = self.slo_load.as_ref().map_or(0.0, |found| found.load.low.max(found.load.value * 0.8));
+        let low =
+            self.slo_load.as_ref().map_or(0.0, |found| found.load.low.max(found.load.value * BY_CHANCE));
         self.failing_steps()
             .filter(|step| step.level() < low && step.figures.confident == Some(true))
             .collect()

@@ -82,9 +82,12 @@ impl Finder for Fixed {
     fn finding(&self) -> Option<Finding> {
         let (first, last) = (*self.marks.first()?, *self.marks.last()?);
         let throughput = Throughput::Tokens(first.rate_until(last));
-        let so_far = Finding::unfinished(throughput, self.users);
+        let (so_far, error) = (Finding::unfinished(throughput, self.users), error_of(&self.marks));
         (self.measured() >= self.times.latency * 2).then(|| match self.is_done() {
-            true => Finding { error: error_of(&self.marks), bound: self.bound(), ..so_far },
+            true if self.is_cut_short => {
+                Finding { error: error.max(so_far.error), bound: self.bound(), ..so_far }
+            }
+            true => Finding { error, bound: self.bound(), ..so_far },
             false => so_far,
         })
     }

@@ -302,7 +302,8 @@ impl Finder for Hold {
             (None, _) => self.times.doubling * 3 + level * 7 + stay,
             (_, Stage::Climb) => level * 2 + stay,
             (_, Stage::Between { .. } | Stage::Peak { .. }) => level + stay,
-            (Some(level), Stage::Stay) => stay.saturating_sub(level.length()),
+            (Some(level), Stage::Stay) if level.length() < stay => stay - level.length(),
+            (Some(level), Stage::Stay) => self.times.stay.longest.saturating_sub(level.length()),
         }
     }
 }

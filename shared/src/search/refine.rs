@@ -46,10 +46,10 @@ impl Seen<'_> {
     /// If no rate above `floor` passes, the server is too slow even when idle.
     pub fn next_rate(&self, floor: f64, capacity: f64) -> Option<f64> {
         let Some(found) = self.found else { return Some(self.lower(capacity)).filter(|&rate| rate >= floor) };
-        // The generator cannot deliver more than this, or the server cannot take it.
-        let ceiling =
-            self.levels(Verdict::Invalid).map(|rate| rate * (1.0 - SIDES.0)).fold(capacity, f64::min);
         let passed = self.levels(Verdict::Pass).fold(0.0, f64::max);
+        // The generator cannot deliver more than this, or the server cannot take it.
+        let undelivered = self.levels(Verdict::Invalid).filter(|&rate| rate > passed);
+        let ceiling = undelivered.map(|rate| rate * (1.0 - SIDES.0)).fold(capacity, f64::min);
         let above = self.obstacle_above(passed).unwrap_or(ceiling);
         if found.first_to_give_way().is_none() {
             return Some(if above > passed * WIDE { passed.midpoint(above) } else { ceiling });

@@ -32,7 +32,7 @@ const SHARES_WITHOUT: (f64, f64) = (0.7, 1.0);
 enum Phase {
     Start,
     Sync(Sync),
-    Peak(Peaking),
+    Peak(Box<Peaking>),
     Ladder(Box<Ladder>),
 }
 
@@ -102,17 +102,20 @@ impl Sweep {
             Peak::Fixed => Box::new(Fixed::new(times, limits)),
         };
         let step = finder.first_step();
-        (self.phase, self.latency) = (Phase::Peak(Peaking { times, finder, cutoff, later }), latency);
+        (self.phase, self.latency) =
+            (Phase::Peak(Box::new(Peaking { times, finder, cutoff, later })), latency);
         self.note_capacity(Finding::unfinished(Throughput::Requests(times.sync_rate()), 1));
         step
     }
 
     fn seek_peak(&mut self, tick: &Tick<'_>) -> Decision {
-        let Phase::Peak(Peaking { finder, cutoff, .. }) = &mut self.phase else { return Decision::GoOn };
+        let Phase::Peak(peaking) = &mut self.phase else { return Decision::GoOn };
+        let Peaking { finder, cutoff, .. } = &mut **peaking;
         let mut decision = finder.tick(tick);
         if finder.finding().is_none_or(|found| found.bound == Some(Bound::Unfinished)) {
             self.sends.observe(tick);
-            let drain = self.capacity.map_or(0.0, |so_far| tick.in_flight as f64 / so_far.rps);
+            let so_far = self.capacity.filter(|_| finder.finding().is_some());
+            let drain = so_far.map_or(0.0, |so_far| tick.in_flight as f64 / so_far.rps);
             if tick.now.as_secs_f64() + drain >= cutoff.as_secs_f64() {
                 finder.cut_short();
                 (decision, self.is_hurried) = (Decision::EndStep(Cause::Done), true);
@@ -170,11 +173,12 @@ impl Search for Sweep {
                 Some(Step::SYNC)
             }
             Phase::Sync(sync) => sync.latency().map(|latency| self.begin_peak(latency, summary.latest)),
-            &mut Phase::Peak(Peaking { times, .. }) => {
+            Phase::Peak(peaking) => {
                 // An SLO with no verdict at one request at a time cannot be measured on this workload.
                 let refines =
                     Judgement::of_step(summary.steps.first()?, &self.plan.objectives()).verdict.is_some();
-                let ladder = Ladder::new(&self.plan, times, self.capacity?, refines, Some(summary.latest));
+                let ladder =
+                    Ladder::new(&self.plan, peaking.times, self.capacity?, refines, Some(summary.latest));
                 self.phase = Phase::Ladder(Box::new(ladder));
                 self.next_step(summary)
             }

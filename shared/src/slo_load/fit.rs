@@ -3,7 +3,6 @@
 //! Rates and loads are logarithms here.
 
 use super::{Estimate, Point};
-use crate::arrival::Arrival;
 use crate::confidence::doubt;
 use crate::event::Capacity;
 use crate::slo::Objective;
@@ -39,12 +38,12 @@ struct Trial {
 }
 
 impl Trial {
-    fn new(point: &Point<'_>, arrival: Arrival) -> Option<Self> {
-        let (arrivals, rate) = point.step.arrivals()?;
+    fn new(point: &Point<'_>, summary: &Summary) -> Option<Self> {
+        let (arrivals, rate) = summary.arrivals(point.step)?;
         let is_telling = arrivals >= LEAST_ARRIVALS;
         Some(Self {
             rate: if is_telling { rate } else { point.level }.ln(),
-            spread: if is_telling { arrival.variance() / arrivals } else { 0.0 },
+            spread: if is_telling { summary.setup.arrival.variance() / arrivals } else { 0.0 },
             requests: point.found.determined as f64,
             missed: point.found.missed as f64,
             clumping: point.found.clumping,
@@ -55,12 +54,11 @@ impl Trial {
 
 /// `None` if the steps put the load far below all of them, or show that a lower rate does not help.
 pub(super) fn load(points: &[Point<'_>], objective: Objective, summary: &Summary) -> Option<Estimate> {
-    let trials: Vec<Trial> =
-        points.iter().filter_map(|point| Trial::new(point, summary.setup.arrival)).collect();
+    let trials: Vec<Trial> = points.iter().filter_map(|point| Trial::new(point, summary)).collect();
     let rates = || trials.iter().map(|trial| trial.rate);
     let (lowest, highest) = (rates().reduce(f64::min)?, rates().reduce(f64::max)?);
     // An objective that allows no miss has no logit; one in ten thousand stands in for it.
-    let allowed = objective.allowed().fraction().max(1e-4);
+    let allowed = Some(objective.allowed().fraction()).filter(|&allowed| allowed > 0.0).unwrap_or(1e-4);
     let offset = (allowed / (1.0 - allowed)).ln();
     let range = (lowest - REACHES[0], highest + REACHES[0]);
     let around = |centre: f64, reach: f64| Fit::new(near(&trials, centre.min(highest), reach), offset, range);

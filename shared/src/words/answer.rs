@@ -57,7 +57,10 @@ pub fn answer(report: &Report) -> Vec<(&'static str, String)> {
         ("Throughput", throughput(report))
     }];
     if !report.meta.slo.is_empty() {
-        lines.push(("Meets SLO", report.slo_load.as_ref().map_or_else(|| passes(report), limit::slo_load)));
+        lines.push((
+            "Meets SLO",
+            report.slo_load.as_ref().map_or_else(|| passes(report), |found| limit::slo_load(report, found)),
+        ));
         lines.extend(limit::objective_lines(report));
         lines.extend(
             [first_failure(report), stray_failures(report)].into_iter().flatten().map(|text| ("Fails", text)),
@@ -84,14 +87,12 @@ pub fn headline(report: &Report) -> Headline {
     if any(|requests| requests.error) && !any(|requests| requests.ok) {
         say("Nothing could be measured: ", "the requests failed".into(), Tone::Fail, String::new())
     } else if let Some(found) = &report.slo_load {
-        let reach = match found.first_to_give_way() {
-            Some(_) if found.confident => "up to",
-            Some(_) => "up to roughly",
-            None => "at every load that was tried, up to",
-        };
-        let comma = if found.first_to_give_way().is_none() && capacity.is_some() { "," } else { "" };
+        let reach = limit::reach(report, found);
+        let comma = if reach.contains(',') && capacity.is_some() { "," } else { "" };
         let before = format!("This server meets the SLO {reach} ");
         say(&before, level(found.by, found.load.value), Tone::Pass, format!("{comma}{and_capacity}"))
+    } else if limit::has_only_lucky_passes(report) {
+        say("This server meets the SLO at ", "no load to rely on".into(), Tone::Fail, and_capacity)
     } else if !report.meta.sweep && !passed.is_empty() {
         let but =
             if failed.is_empty() { String::new() } else { format!(" and misses it at {}", loads(&failed)) };
@@ -151,7 +152,7 @@ fn slo_card(report: &Report) -> Card {
             let tried = count((passed.len() + with_verdict(report, Verdict::Fail).len()) as u64, "load");
             (format!("{} of {tried}", passed.len()), String::new(), format!("passes at {}", loads(&passed)))
         }
-        None if !passed.is_empty() => {
+        None if limit::has_only_lucky_passes(report) => {
             ("No load to rely on".into(), String::new(), "its few passes look like luck".into())
         }
         None if failure.is_some() => ("No load that was tried".into(), String::new(), String::new()),

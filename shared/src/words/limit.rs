@@ -21,10 +21,27 @@ fn with_interval(by: By, load: Estimate) -> String {
     format!("{} ({})", level(by, load.value), interval(load.low, load.high))
 }
 
-pub(super) fn slo_load(found: &SloLoad) -> String {
-    let doubt = if found.confident || found.load.high.is_none() { "" } else { ", not confident" };
-    let reach = if found.first_to_give_way().is_some() { "" } else { "at every load that was tried, " };
-    format!("{reach}up to {}{doubt}", with_interval(found.by, found.load))
+/// How the SLO load is led up to: `up to`, or more where nothing was seen to give way.
+pub(super) fn reach(report: &Report, found: &SloLoad) -> &'static str {
+    let is_spotless =
+        [Verdict::Fail, Verdict::Invalid].iter().all(|&verdict| with_verdict(report, verdict).is_empty());
+    match found.first_to_give_way() {
+        Some(_) if found.confident => "up to",
+        Some(_) => "up to roughly",
+        None if is_spotless => "at every load that was tried, up to",
+        None => "up to at least",
+    }
+}
+
+pub(super) fn slo_load(report: &Report, found: &SloLoad) -> String {
+    format!("{} {}", reach(report, found), with_interval(found.by, found.load))
+}
+
+/// Whether a sweep has passes, and yet no SLO load.
+pub(super) fn has_only_lucky_passes(report: &Report) -> bool {
+    report.meta.sweep
+        && report.slo_load.is_none()
+        && with_verdict(report, Verdict::Pass).iter().any(|step| step.whole)
 }
 
 /// The objective that gives way first, and how far the others hold.
@@ -41,7 +58,7 @@ pub(super) fn holds(standing: &Standing<'_>) -> String {
     match (standing.load, standing.met.map(load_met), standing.missed.map(load)) {
         (Some((by, own)), ..) if own.gives_way => format!("holds up to {}", with_interval(by, own.load)),
         (Some((by, own)), ..) => {
-            format!("holds at every load that was tried, up to {}", level(by, own.load.value))
+            format!("still holds at {}", level(by, own.load.value))
         }
         (None, Some(met), Some(missed)) => format!("met at {met}, missed at {missed}"),
         (None, Some(met), None) => format!("met up to {met}"),
@@ -60,7 +77,7 @@ pub(super) fn doubt(step: &StepReport) -> Option<String> {
         Some(more) => format!("not confident: it needs {} more", about(more)),
         None if step.settled == Some(false) => "not confident: its queue had not settled".into(),
         None if !step.whole => "not confident: it was cut short".into(),
-        None => "not confident, and no longer step would be at this share of misses".into(),
+        None => "not confident: it lies at the very limit".into(),
     })
 }
 
@@ -83,7 +100,7 @@ pub(super) fn loads(steps: &[&StepReport]) -> String {
 pub(super) fn passes(report: &Report) -> String {
     let loads = each_load(with_verdict(report, Verdict::Pass), load_met);
     match (loads.is_empty(), report.first_failure()) {
-        (false, _) if report.meta.sweep => {
+        (false, _) if has_only_lucky_passes(report) => {
             format!("at no load to rely on: the passes at {loads} look like luck")
         }
         (false, _) => format!("at {loads}"),

@@ -1,6 +1,7 @@
 //! Sizing in words.
 
 use super::{count, number, per_second};
+use crate::plan::By;
 use crate::report::Report;
 
 /// Two decimals, or three significant figures for a price too small for those.
@@ -15,7 +16,11 @@ pub fn sizing(report: &Report) -> Vec<(&'static str, String)> {
         let gpus = sizing.total_gpus.map(|gpus| format!(", with {} in all", count(gpus, "GPU")));
         let cost = sizing.total_cost_per_hour.map(|cost| format!(", for {} an hour", price(cost)));
         let (demand, each) = (per_second(demand.get()), per_second(supply.least_rps));
-        let totals: String = gpus.into_iter().chain(cost).collect();
+        // Users never queue up as requests at a rate do, so their rate holds only under that cap.
+        let by_users = report.slo_load.as_ref().filter(|found| found.by == By::Concurrency);
+        let cap =
+            by_users.map(|found| format!(", if each is held to {}", count(found.load.low as u64, "user")));
+        let totals: String = gpus.into_iter().chain(cost).chain(cap).collect();
         ("Replicas", format!("{} to serve {demand}, at {each} each{totals}", number(replicas as f64)))
     });
     let per_gpu =

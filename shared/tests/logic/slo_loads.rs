@@ -1,6 +1,6 @@
 use loadline_rig::{Run, Server, assert_near, batch, plan, play, slots};
 use loadline_shared::engine::{Model, Quirks};
-use loadline_shared::plan::By;
+use loadline_shared::plan::{By, Plan};
 use loadline_shared::report::{Conclusion, Report};
 use loadline_shared::slo_load::Estimate;
 use loadline_shared::step::StepKind;
@@ -63,6 +63,12 @@ fn users_are_found_to_the_one_and_past_those_that_fill_the_server() {
             assert!(found.confident && found.by == By::Concurrency && run.steps(StepKind::Rate).is_empty());
         }
     }
+}
+
+#[test]
+fn users_cannot_be_counted_under_max_rate() {
+    let text = "target.url = 'sim'\nload = { kind = 'sweep', by = 'concurrency' }\nlimits.max_rate = 5";
+    assert!(Plan::from_toml(text).unwrap().resolve().unwrap_err().remedy.contains("--max-concurrency"));
 }
 
 #[test]

@@ -154,6 +154,23 @@ fn a_limit_on_tokens_is_measured_with_the_planned_lengths_and_not_by_its_burst()
 }
 
 #[test]
+fn requests_that_a_limit_never_takes_fail_the_sweep_rather_than_skew_it() {
+    let bucket = Some(Bucket { tokens_a_second: 1000.0, burst: Duration::from_secs(1) });
+    let metered = Model { quirks: Quirks { bucket, ..Quirks::NONE }, ..slots(100, 100.0, 10.0) };
+    let run = sweep(metered, "load.steps = 0", "input_tokens = '1..1500'; output_tokens = 8");
+    assert!(run.warns("run_failed") && run.report.capacity.is_none_or(|capacity| !capacity.saturated));
+}
+
+#[test]
+fn the_other_peaks_own_up_to_their_blind_spots() {
+    let sheds = Model { max_queue: Some(8), ..slots(16, 50.0, 10.0) };
+    let run =
+        |server, peak| sweep(server, &format!("load.steps = 0; load.peak = '{peak}'"), "output_tokens = 16");
+    assert!(run(sheds, "ramp").warns("peak_on_refusals") && !run(sheds, "hold").warns("peak_on_refusals"));
+    assert!(run(slots(16, 50.0, 10.0), "fixed").warns("peak_under_flood"));
+}
+
+#[test]
 fn a_server_that_collapses_under_a_step_is_not_flooded_until_it_has_finished() {
     let crowded = Model { quirks: Quirks { crowding: 2.0, ..Quirks::NONE }, ..slots(32, 100.0, 25.0) };
     for seed in 0..4 {

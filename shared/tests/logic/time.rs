@@ -1,6 +1,6 @@
 //! How a sweep spends its time.
 
-use loadline_rig::{Run, batch, plan, play, slots};
+use loadline_rig::{Run, assert_near, batch, plan, play, slots};
 use loadline_shared::event::Cause;
 use loadline_shared::step::StepKind;
 use loadline_shared::verdict::Verdict;
@@ -24,6 +24,22 @@ fn less_time_gives_both_answers_with_wider_intervals() {
         load.width()
     });
     assert!(widths.is_sorted_by(|a, b| a > b), "{widths:?}");
+}
+
+#[test]
+fn counted_steps_a_long_warm_up_and_a_flood_fit_the_time_too() {
+    for keys in ["load.requests = 10000", "load.warmup = '5m'", "load.peak = 'fixed'"] {
+        let run = sweep(&format!("limits.max_time = '2m'; {keys}"));
+        assert_near(run.report.capacity.unwrap().rps, 80.0, 0.02);
+        assert_near(run.report.slo_level().unwrap(), 61.6, 0.2);
+    }
+}
+
+#[test]
+fn a_load_that_passes_at_max_rate_is_not_repeated_for_nothing() {
+    let run = sweep("limits.max_rate = 20");
+    assert!(run.time.as_secs() < 150, "{:?}", run.time);
+    assert_eq!(run.report.slo_load.unwrap().load.high, None);
 }
 
 #[test]

@@ -19,7 +19,7 @@ pub fn Sizing(judging: Judging) -> impl IntoView {
     let typed = StoredValue::new(typed);
     let cost =
         Memo::new(move |_| form::cost(typed.read_value().iter().map(|&(field, text)| (field, text.get()))));
-    Effect::new(move || cost.get().map(|cost| judging.size(cost)).is_ok());
+    Effect::new(move || cost.get().into_iter().for_each(|cost| judging.size(cost)));
     window_event_listener(leptos::ev::hashchange, move |_| {
         typed.read_value().iter().for_each(|&(field, text)| text.set(in_address(field)));
     });
