@@ -69,12 +69,15 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
             <dl class="answers">{move || words::cards(&report.read()).into_iter().map(card).collect_view()}</dl>
         </section>
         <div class="split">
-            <section aria-label="Load line">
-                <Charts charts=load_line choose current />
-                <Show when=move || load_line.read().is_empty()>
-                    <p class="empty">"There is no load line. It needs replies from steps at chosen loads, and this run has none."</p>
-                </Show>
-            </section>
+            <div class="stack">
+                <section aria-label="Load line">
+                    <Charts charts=load_line choose current />
+                    <Show when=move || load_line.read().is_empty()>
+                        <p class="empty">"There is no load line. It needs replies from steps at chosen loads, and this run has none."</p>
+                    </Show>
+                </section>
+                {report.read_untracked().meta.sweep.then(|| view! { <Sizing judging /> })}
+            </div>
             <Aside judging />
         </div>
         <Show when=move || !throughput.read().is_empty()>
@@ -129,7 +132,6 @@ fn Aside(judging: Judging) -> impl IntoView {
                     </button>
                 </Show>
             </section>
-            {report.read_untracked().meta.sweep.then(|| view! { <Sizing judging /> })}
             <ul class="warnings brief stack note" aria-label="Warnings in brief">
                 {move || report.read().warnings.iter().map(brief).collect_view()}
             </ul>

@@ -10,7 +10,8 @@ pub struct Times {
     /// The unloaded latency, L.
     pub latency: Duration,
     pub doubling: Duration,
-    /// The rounds that measure a level of the climb.
+    /// The time and the rounds that measure a level of the climb, unless it plainly gains.
+    pub level: Duration,
     pub level_rounds: usize,
     pub stay: Stay,
     /// When capacity should be known, so that the later phases have their share of `max_time`.
@@ -49,6 +50,7 @@ impl Times {
         let normal = Self {
             latency,
             doubling: longer(2, 4),
+            level: longer(4, 0),
             level_rounds: 3,
             stay: Stay { rounds: 5, shortest: longer(20, 0), longest: longer(60, 30), precision: 0.02 },
             capacity_due: Time::MAX,
@@ -67,6 +69,7 @@ impl Times {
         match effort {
             Effort::Normal => normal,
             Effort::Quick => Self {
+                level: longer(2, 0),
                 level_rounds: 2,
                 stay: Stay { rounds: 3, shortest: longer(5, 0), longest: longer(5, 0), ..normal.stay },
                 step: longer(2, 8),
@@ -83,6 +86,7 @@ impl Times {
             },
             Effort::Thorough => Self {
                 doubling: longer(4, 8),
+                level: longer(10, 0),
                 level_rounds: 5,
                 stay: Stay { rounds: 10, shortest: longer(60, 0), longest: longer(120, 90), precision: 0.01 },
                 step_warmup: latency * 5,

@@ -18,6 +18,8 @@ use crate::units::Time;
 
 /// A doubling that gains less than this has reached the plateau.
 const PLATEAU_GAIN: f64 = 1.05;
+/// But one whose upper half still gains this much is worth another.
+const STILL_RISING: f64 = 1.015;
 /// A gain this large is plain after one round.
 const PLAIN_GAIN: f64 = 1.15;
 /// A level that beats another by this much is really the better one.
@@ -26,10 +28,14 @@ const PEAK_GAIN: f64 = 1.10;
 const FACTORS: [f64; 3] = [1.41, 1.19, 1.09];
 /// Levels this close to the best are as good, and the lowest of them has the shortest rounds.
 const AS_GOOD: f64 = 0.995;
-/// A single round may have caught a wave, so it counts for a little less.
+/// A single short round may have caught a wave, so it counts for a little less.
 const ONE_ROUND: f64 = 0.98;
 const MOST_PEAK_LEVELS: usize = 12;
 const MOST_STAYS: usize = 3;
+/// So many users even each other out, and fewer of their long rounds will do.
+const CROWD: u64 = 200;
+/// The climb ends when replies take this long, and 16 times as long as unloaded.
+const SLOWEST_REPLY: Duration = Duration::from_secs(8);
 /// Two rounds that agree this well make a third needless.
 const STEADY: f64 = 0.01;
 /// What may lie between the levels that were tried: beside a peak that was closed in on, and
@@ -115,17 +121,21 @@ impl Hold {
 
     /// Whether the level has been measured for long enough.
     fn is_enough(&self, level: &Level, so_far: &Measured) -> bool {
-        let stay = &self.times.stay;
+        let (stay, is_crowd) = (&self.times.stay, so_far.users >= CROWD);
         match self.stage {
             Stage::Stay => {
-                level.rounds() >= stay.rounds
+                level.rounds() >= if is_crowd { stay.rounds.div_ceil(2) } else { stay.rounds }
                     && level.length() >= stay.shortest
                     && (so_far.error <= stay.precision || level.length() >= stay.longest)
             }
             Stage::Climb if self.measured.last().is_none_or(|last| so_far.tps > last.tps * PLAIN_GAIN) => {
                 true
             }
-            _ => level.rounds() >= self.times.level_rounds || level.rounds_agree(STEADY),
+            _ if is_crowd && level.length() >= self.times.level * 2 => true,
+            _ => {
+                level.length() >= self.times.level
+                    && (level.rounds() >= self.times.level_rounds || level.rounds_agree(STEADY))
+            }
         }
     }
 
@@ -149,9 +159,14 @@ impl Hold {
         if self.best()?.tps > upper.tps * PEAK_GAIN {
             return self.close_in(MOST_PEAK_LEVELS);
         }
+        let lower = *self.measured.iter().rfind(|level| level.users < between.users)?;
+        let has_room = upper.users * 2 <= self.most_users && upper.latency * 2 <= self.slowest_reply();
+        if has_room && upper.tps > between.tps * STILL_RISING && upper.tps > lower.tps {
+            self.measured.pop();
+            return Some((Stage::Climb, upper.users * 2));
+        }
         // Throughput that nears a limit gains about as much beyond a doubling as in it, and 2.4
         // times as much as in its upper half. One that has reached a cap gains nothing there.
-        let lower = self.measured.iter().rfind(|level| level.users < between.users)?;
         let gain = (upper.tps / lower.tps - 1.0).min((upper.tps / between.tps - 1.0) * 2.4);
         // One that falls a little may have been as much higher beside the best level.
         self.headroom = (1.5 * gain).max(between.tps / upper.tps - 1.0).max(0.0);
@@ -171,10 +186,14 @@ impl Hold {
         }
         if level.users >= self.most_users {
             self.bound = Some(Bound::MaxConcurrency);
-        } else if level.latency > (self.times.latency * 16).max(Duration::from_secs(2)) {
+        } else if level.latency > self.slowest_reply() {
             self.bound = Some(Bound::Latency);
         }
         self.bound.is_none().then(|| (Stage::Climb, (level.users * 2).min(self.most_users)))
+    }
+
+    fn slowest_reply(&self) -> Duration {
+        (self.times.latency * 16).max(SLOWEST_REPLY)
     }
 
     /// An untried neighbour of the best level, the farthest first.
@@ -195,7 +214,10 @@ impl Hold {
     fn best(&self) -> Option<&Measured> {
         let alone = self.measured.iter().all(|level| level.users > 1).then_some(&self.alone);
         let levels = || self.measured.iter().chain(alone);
-        let merit = |level: &Measured| level.tps * if level.rounds == 1 { ONE_ROUND } else { 1.0 };
+        let merit = |level: &Measured| {
+            level.tps
+                * if level.rounds == 1 && level.latency < self.times.level * 2 { ONE_ROUND } else { 1.0 }
+        };
         let most = levels().map(merit).reduce(f64::max)?;
         levels().filter(|level| merit(level) >= most * AS_GOOD).min_by_key(|level| level.users)
     }

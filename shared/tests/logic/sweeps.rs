@@ -95,11 +95,11 @@ fn a_server_that_cuts_replies_short_is_measured_in_the_replies_it_gives() {
 fn on_a_batch_without_a_cap_the_climb_ends_near_the_asymptote_or_at_a_latency_bound() {
     let bounded = [0.20, 0.23, 0.26, 0.30, 0.35].map(|per_sequence| {
         let run = sweep(
-            batch(100_000, 40.0, per_sequence, 0.0),
+            batch(100_000, 160.0, per_sequence * 4.0, 0.0),
             "load.steps = 0; load.effort = 'quick'",
             "output_tokens = 4",
         );
-        assert_near(run.report.capacity.unwrap().rps, 1000.0 / (4.0 * per_sequence), 0.08);
+        assert_near(run.report.capacity.unwrap().rps, 1000.0 / (16.0 * per_sequence), 0.08);
         run.report.warnings.iter().any(|warning| warning.message.contains("no cap on its batch"))
     });
     assert!(bounded.contains(&true));
@@ -135,6 +135,14 @@ fn the_fixed_peak_waits_for_whole_replies_that_come_in_waves() {
     let server = Server { streams: false, ..batch(512, 10.0, 1.0, 0.0).into() };
     let run = sweep(server, "load.steps = 0; load.peak = 'fixed'", "output_tokens = 64");
     assert_capacity(&run, 512.0 / (64.0 * 0.522), 0.05);
+}
+
+#[test]
+fn a_large_batch_of_short_replies_is_climbed_to_its_cap() {
+    for size in [300, 360, 430] {
+        let run = sweep(batch(size, 5.0, 0.1, 3.0), "load.steps = 0", "output_tokens = 16");
+        assert_capacity(&run, 1000.0 / (16.0 * (5.0 / size as f64 + 0.1) + 3.0), 0.02);
+    }
 }
 
 #[test]

@@ -30,11 +30,10 @@ pub fn Sizing(judging: Judging) -> impl IntoView {
             text.set(new);
         };
         view! {
-            <label class="row spread">
-                {field.label}
+            <label class="field">
+                <span>{field.label}</span>
                 <input
                     id=field.name
-                    class="number"
                     inputmode="decimal"
                     autocomplete="off"
                     aria-invalid=move || error().is_some().to_string()
@@ -47,8 +46,8 @@ pub fn Sizing(judging: Judging) -> impl IntoView {
     };
     view! {
         <section class="panel stack sizing" aria-labelledby="sizing">
-            <div><h2 id="sizing">"Sizing"</h2><p class="note">"At the SLO load; replicas at its interval’s low end."</p></div>
-            <div>{typed.get_value().into_iter().map(input).collect_view()}</div>
+            <div><h2 id="sizing">"Sizing"</h2><p class="note">"All at the SLO load. Replicas go by the low end of its interval."</p></div>
+            <div class="fields">{typed.get_value().into_iter().map(input).collect_view()}</div>
             <dl class="facts words" aria-live="polite">{move || facts(words::sizing(&judging.report.read()))}</dl>
         </section>
     }
