@@ -23,6 +23,11 @@ pub fn plan(keys: &str, class: &str) -> Plan {
     Plan::from_toml(&text).unwrap().resolve().unwrap()
 }
 
+/// Plays a sweep of the [`plan`] with these further keys.
+pub fn sweep(server: impl Into<Server>, keys: &str, class: &str) -> Run {
+    play(&plan(&format!("load.kind = 'sweep'; {keys}"), class), server)
+}
+
 #[track_caller]
 pub fn assert_near(found: f64, truth: f64, tolerance: f64) {
     assert!((found / truth - 1.0).abs() <= tolerance, "{found} is not within {tolerance} of {truth}");

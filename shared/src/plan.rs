@@ -357,6 +357,11 @@ impl Limits {
         self.max_rate.map_or(f64::INFINITY, Rate::get)
     }
 
+    /// For a search's closed load. It leaves room for what an earlier load still has in flight.
+    pub fn most_users(&self) -> u64 {
+        self.most_concurrency().min(MOST_IN_FLIGHT / 2)
+    }
+
     pub fn most_concurrency(&self) -> u64 {
         self.max_concurrency.map_or(u64::MAX, Count::get)
     }

@@ -14,6 +14,7 @@ pub use self::sizing::sizing;
 use crate::report::StepReport;
 use crate::slo::Objective;
 use crate::step::StepKind;
+use crate::text::Invalid;
 use crate::verdict::Verdict;
 
 /// Stands for what was not measured.
@@ -151,6 +152,11 @@ pub fn verdict(verdict: Option<Verdict>) -> &'static str {
 /// `text` with a capital letter and a full stop.
 pub fn sentence(text: &str) -> String {
     capitalised(text.trim_end_matches('.')) + "."
+}
+
+/// What is wrong, and what to do, on one line.
+pub fn problem(invalid: &Invalid) -> String {
+    format!("{} {}", sentence(&invalid.cause), sentence(&invalid.remedy))
 }
 
 fn capitalised(text: &str) -> String {

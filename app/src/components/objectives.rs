@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use loadline_shared::form::{ERRORS, PERCENTILES, Rule, Rules};
 use loadline_shared::slo::{DEFAULT_ERRORS, Metric, Objective, PRESETS};
 use loadline_shared::text::Invalid;
-use loadline_shared::words::sentence;
+use loadline_shared::words;
 
 use super::Select;
 use crate::browser;
@@ -65,7 +65,7 @@ pub fn Objectives(
 }
 
 fn error(invalid: Invalid) -> impl IntoView {
-    view! { <p class="error" role="alert">{sentence(&invalid.cause)}" "{sentence(&invalid.remedy)}</p> }
+    view! { <p class="error" role="alert">{words::problem(&invalid)}</p> }
 }
 
 #[component]

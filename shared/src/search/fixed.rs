@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::effort::Times;
-use super::meter::{Finder, Finding, Mark, Replies, Throughput, error_of};
+use super::meter::{Finder, Finding, Mark, Replies, Throughput, error_of, length_of};
 use super::{Decision, Tick};
 use crate::event::{Bound, Cause};
 use crate::plan::Limits;
@@ -35,10 +35,6 @@ impl Fixed {
             is_streamed: false,
             is_cut_short: false,
         }
-    }
-
-    fn measured(&self) -> Duration {
-        self.marks.first().zip(self.marks.last()).map_or(Duration::ZERO, |(first, last)| last.at - first.at)
     }
 
     /// Whole replies may come in waves, so for those the window must hold a reply for each user.
@@ -82,12 +78,10 @@ impl Finder for Fixed {
     fn finding(&self) -> Option<Finding> {
         let (first, last) = (*self.marks.first()?, *self.marks.last()?);
         let throughput = Throughput::Tokens(first.rate_until(last));
-        let (so_far, error) = (Finding::unfinished(throughput, self.users), error_of(&self.marks));
-        (self.measured() >= self.times.latency * 2).then(|| match self.is_done() {
-            true if self.is_cut_short => {
-                Finding { error: error.max(so_far.error), bound: self.bound(), ..so_far }
-            }
-            true => Finding { error, bound: self.bound(), ..so_far },
+        let so_far = Finding::unfinished(throughput, self.users);
+        let least_error = if self.is_cut_short { so_far.error } else { 0.0 };
+        (length_of(&self.marks) >= self.times.latency * 2).then(|| match self.is_done() {
+            true => Finding { error: error_of(&self.marks).max(least_error), bound: self.bound(), ..so_far },
             false => so_far,
         })
     }
@@ -96,11 +90,7 @@ impl Finder for Fixed {
         self.is_cut_short = true;
     }
 
-    fn is_hurried(&self) -> bool {
-        self.is_cut_short
-    }
-
     fn time_left(&self) -> Duration {
-        self.times.stay.shortest.max(self.times.step).saturating_sub(self.measured())
+        self.times.stay.shortest.max(self.times.step).saturating_sub(length_of(&self.marks))
     }
 }

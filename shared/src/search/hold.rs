@@ -11,7 +11,7 @@ use super::meter::{BRIEF_ERROR, Finder, Finding, Throughput};
 use super::ramp::Ramp;
 use super::{Decision, Tick};
 use crate::event::{Bound, Cause};
-use crate::plan::{Limits, MOST_IN_FLIGHT};
+use crate::plan::Limits;
 use crate::record::ErrorKind;
 use crate::step::{Step, StepKind, Users};
 use crate::units::Time;
@@ -76,7 +76,7 @@ impl Hold {
         let tps = reply_length * times.sync_rate();
         Self {
             times,
-            most_users: limits.most_concurrency().min(MOST_IN_FLIGHT / 2),
+            most_users: limits.most_users(),
             ramp: Ramp::new(times, limits),
             stage: Stage::Climb,
             level: None,

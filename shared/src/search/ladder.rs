@@ -13,7 +13,7 @@ use super::refine::Seen;
 use super::{Decision, Tick};
 use crate::event::Capacity;
 use crate::judgement::Judgement;
-use crate::plan::{By, MOST_IN_FLIGHT, Plan};
+use crate::plan::{By, Plan};
 use crate::slo::Objectives;
 use crate::slo_load::{self, SloLoad};
 use crate::step::Step;
@@ -156,9 +156,8 @@ impl Ladder {
         let level = match self.by() {
             By::Rate => seen.next_rate(self.times.sync_rate().min(top) / 16.0, top),
             By::Concurrency => {
-                let most = self.plan.limits.most_concurrency().min(MOST_IN_FLIGHT / 2) as f64;
-                let (most, Refining { width, last_call, .. }) =
-                    (most.min(top * MOST_QUEUEING), self.times.refining);
+                let most = (self.plan.limits.most_users() as f64).min(top * MOST_QUEUEING);
+                let Refining { width, last_call, .. } = self.times.refining;
                 let surer = || seen.surer_users(most, width).filter(|_| summary.latest < last_call);
                 seen.next_users(top, most).or_else(surer)
             }

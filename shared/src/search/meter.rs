@@ -19,8 +19,10 @@ pub trait Finder {
     fn finding(&self) -> Option<Finding>;
     /// Its time is up. Its finding is final from now on.
     fn cut_short(&mut self);
-    /// Whether it has left something out, so as to be done when it is due.
-    fn is_hurried(&self) -> bool;
+    /// Whether it has left something out of its own accord, so as to be done when it is due.
+    fn is_hurried(&self) -> bool {
+        false
+    }
     /// A guess, since nobody knows how far the ramp will go.
     fn time_left(&self) -> Duration;
 }
@@ -45,6 +47,11 @@ impl Finding {
     pub fn unfinished(throughput: Throughput, users: u64) -> Self {
         Self { throughput, error: BRIEF_ERROR, headroom: 0.0, users, bound: Some(Bound::Unfinished) }
     }
+}
+
+/// The time from the first mark to the last.
+pub fn length_of(marks: &[Mark]) -> Duration {
+    marks.first().zip(marks.last()).map_or(Duration::ZERO, |(first, last)| last.at - first.at)
 }
 
 /// How far off the throughput from the first mark to the last may be, as a share of it, from up

@@ -173,10 +173,6 @@ impl Finder for Shortfall {
         self.stopped = Some(Stopped { at, latency: self.rule.latency(), bound: Some(Bound::MaxTime) });
     }
 
-    fn is_hurried(&self) -> bool {
-        self.stopped.is_some_and(|stopped| stopped.bound == Some(Bound::MaxTime))
-    }
-
     fn time_left(&self) -> Duration {
         if self.stopped.is_some() { Duration::ZERO } else { self.times.doubling * 3 }
     }

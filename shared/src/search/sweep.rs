@@ -112,19 +112,21 @@ impl Sweep {
         let Phase::Peak(peaking) = &mut self.phase else { return Decision::GoOn };
         let Peaking { finder, cutoff, .. } = &mut **peaking;
         let mut decision = finder.tick(tick);
-        if finder.finding().is_none_or(|found| found.bound == Some(Bound::Unfinished)) {
+        let mut found = finder.finding();
+        if found.is_none_or(|found| found.bound == Some(Bound::Unfinished)) {
             self.sends.observe(tick);
-            let so_far = self.capacity.filter(|_| finder.finding().is_some());
+            let so_far = self.capacity.filter(|_| found.is_some());
             let drain = so_far.map_or(0.0, |so_far| tick.in_flight as f64 / so_far.rps);
             if tick.now.as_secs_f64() + drain >= cutoff.as_secs_f64() {
                 finder.cut_short();
+                found = finder.finding();
                 (decision, self.is_hurried) = (Decision::EndStep(Cause::Done), true);
             }
         } else if self.is_hurried && decision == Decision::GoOn {
             decision = Decision::StopSending;
         }
         self.is_hurried |= finder.is_hurried();
-        if let Some(found) = finder.finding() {
+        if let Some(found) = found {
             self.note_capacity(found);
         }
         decision

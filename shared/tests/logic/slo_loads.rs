@@ -1,14 +1,10 @@
-use loadline_rig::{Run, Server, assert_near, batch, plan, play, slots};
+use loadline_rig::{assert_near, batch, plan, slots, sweep};
 use loadline_shared::engine::{Model, Quirks};
 use loadline_shared::plan::{By, Plan};
 use loadline_shared::report::{Conclusion, Report};
 use loadline_shared::slo_load::Estimate;
 use loadline_shared::step::StepKind;
 use loadline_shared::words;
-
-fn sweep(server: impl Into<Server>, keys: &str, class: &str) -> Run {
-    play(&plan(&format!("load.kind = 'sweep'; {keys}"), class), server)
-}
 
 fn load(report: &Report) -> Estimate {
     report.slo_load.as_ref().unwrap().load

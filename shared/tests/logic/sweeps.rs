@@ -6,11 +6,7 @@ use loadline_shared::verdict::Verdict;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use loadline_rig::{Run, Server, assert_near, batch, ms, plan, play, slots};
-
-fn sweep(server: impl Into<Server>, keys: &str, class: &str) -> Run {
-    play(&plan(&format!("load.kind = 'sweep'; {keys}"), class), server)
-}
+use loadline_rig::{Run, Server, assert_near, batch, ms, slots, sweep};
 
 #[track_caller]
 fn assert_capacity(run: &Run, truth: f64, tolerance: f64) {

@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use loadline_shared::form::{Control, FIELDS, Field, Group};
-use loadline_shared::words::sentence;
+use loadline_shared::words;
 
 use super::draft::Draft;
 use crate::components::Select;
@@ -76,8 +76,6 @@ pub fn Labelled(draft: Draft, field: &'static Field) -> impl IntoView {
 
 #[component]
 pub fn FieldError(draft: Draft, name: &'static str) -> impl IntoView {
-    let text = Memo::new(move |_| {
-        draft.error(name).map(|error| format!("{} {}", sentence(&error.cause), sentence(&error.remedy)))
-    });
+    let text = Memo::new(move |_| draft.error(name).map(|error| words::problem(&error)));
     view! { <p class="error" id=format!("{name}-error") aria-live="polite">{text}</p> }
 }

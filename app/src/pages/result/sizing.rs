@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use loadline_shared::form::{self, FIELDS, Field, Group};
-use loadline_shared::words::{self, sentence};
+use loadline_shared::words;
 
 use super::judging::Judging;
 use crate::address;
@@ -41,7 +41,7 @@ pub fn Sizing(judging: Judging) -> impl IntoView {
                     on:input:target=move |event| edit(event.target().value())
                 />
             </label>
-            <p class="error" role="alert">{move || error().map(|error| format!("{} {}", sentence(&error.cause), sentence(&error.remedy)))}</p>
+            <p class="error" role="alert">{move || error().map(|error| words::problem(&error))}</p>
         }
     };
     view! {

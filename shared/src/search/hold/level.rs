@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::record::Outcome;
 use crate::search::Tick;
-use crate::search::meter::{Mark, Replies, error_of};
+use crate::search::meter::{Mark, Replies, error_of, length_of};
 use crate::units::Time;
 
 /// The counter is read ten times a second, which would make a shorter round read a false plateau.
@@ -66,7 +66,7 @@ impl Level {
     }
 
     pub fn length(&self) -> Duration {
-        self.marks.first().zip(self.marks.last()).map_or(Duration::ZERO, |(first, last)| last.at - first.at)
+        length_of(&self.marks)
     }
 
     /// Whether it has two rounds, and they are within `share` of each other.
