@@ -12,6 +12,7 @@ use loadline_shared::words::number;
 use serde_json::json;
 
 use crate::app::SHORT_RUN;
+use crate::budgets::{BUDGET, timed_run};
 use crate::exports::{LABEL, hostile_run};
 use crate::support::browser::Browser;
 use crate::support::mock::{Mock, stream, whole};
@@ -359,4 +360,64 @@ fn a_file_is_uploaded_for_a_second_class_which_the_result_names_and_judges_apart
     browser.sees("[aria-label='Class docs'] td.text", "Pass");
     browser.click("a", "Run again");
     browser.sees("#findings", "rows.csv: 2 prompts");
+}
+
+#[test]
+#[ignore = "needs Chromium and chromedriver"]
+fn ceilings_are_edited_on_a_saved_page_and_go_with_its_address_and_its_exports() {
+    const ROUTE: &str = "[aria-label='route ceiling in milliseconds']";
+    const SHEET: &str = "[aria-labelledby=budget] tbody tr";
+    let desk = Desk::new();
+    timed_run(&desk, &format!("{BUDGET} --record-header x-replica"));
+    let browser = Browser::start(&desk.path("downloads"));
+    browser.go(&file_url(&desk, "run/report.html"));
+    browser.sees(&format!("{SHEET} .fail"), "Over");
+    browser.sees(SHEET, "<b>Platform");
+    browser.sees(".sheet th", "<i>a");
+
+    browser.fill(ROUTE, "400");
+    browser.sees(SHEET, "19500");
+    assert!(browser.url().ends_with("budget=auth=100ms,route=400ms"), "{}", browser.url());
+    browser.send(ROUTE, "00");
+    browser.sees("#budget-error", "leaves nothing");
+    browser.sees(SHEET, "15900");
+    browser.reload();
+    browser.sees(SHEET, "15900");
+
+    browser.fill("[aria-label='Stage to add']", "Network");
+    browser.click(".tools button", "Add stage");
+    browser.fill("[aria-label='network ceiling in milliseconds']", "900");
+    browser.sees(SHEET, "15000");
+    browser.click(".tools button", "Take ceilings");
+    browser.sees(".command", "--budget 'auth=24ms,route=36ms'");
+    browser.click("button", "Save page");
+    downloaded(&desk, "report.html");
+    browser.click(".tools button", "Reset");
+    browser.sees(SHEET, "19875");
+    browser.go(&file_url(&desk, "downloads/report.html"));
+    browser.sees(SHEET, "19940");
+}
+
+#[test]
+#[ignore = "needs Chromium and chromedriver"]
+fn a_pattern_with_a_budget_and_retries_is_set_up_in_the_form_and_shows_its_recovery() {
+    let desk = Desk::new();
+    let (ui, browser) = start(&desk);
+    browser.go(&ui.link);
+    browser.sees("#connection", "Connected");
+    browser.click("[aria-label='Kind of load'] label", "Pattern");
+    browser.fill("#pattern", "10:1s,120:2s,10:8s");
+    browser.fill(TPOT_LIMIT, "500");
+    browser.click("summary", "Advanced");
+    browser.fill("#retries", "2");
+    browser.fill("#budget", "queue=450ms");
+    browser.sees("#budget-error", "leaves nothing");
+    browser.fill("[aria-label='TTFT limit in milliseconds']", "600");
+    browser.sees(".command", "--budget 'queue=450ms'");
+    browser.click("button", "Start");
+    browser.sees(".live h3", "Requests in the server");
+    browser.sees("#overload", "after the burst of 120 req/s");
+    browser.sees("[aria-labelledby=budget]", "queue first breaks its ceiling at");
+    browser.sees(".live h3", "Requests in the server");
+    assert!(ui.ask("GET /api/runs").body.contains("burst of 120"));
 }

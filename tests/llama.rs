@@ -14,7 +14,9 @@ const TOKENIZER: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 fn llama_server() -> (Running, String) {
     let port = free_port().to_string();
     let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/llama-server"));
-    command.args(["--port", &port]).args("--parallel 4 --ctx-size 8192 --threads 1 --cache-ram 0".split(' '));
+    command
+        .args(["--port", &port])
+        .args("--parallel 4 --ctx-size 8192 --threads 1 --cache-ram 0 --metrics".split(' '));
     let mut server = Running(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
     let url = format!("127.0.0.1:{port}");
     wait_for(600, || {
@@ -43,6 +45,15 @@ fn every_request_to_llama_server_gives_a_good_record() {
         .exits(0);
         let records = desk.records();
         assert_eq!(records.len(), 20);
+        let step = &desk.report()["steps"][0];
+        assert!(
+            number(&step["budget"][0]["observed_ms"]) > 0.0 && step["budget"][0]["stage"] == "execution",
+            "{step}"
+        );
+        assert!(
+            number(&step["server_tpot_ms"]["p50"]) > 0.0
+                && desk.read("run/events.jsonl").contains("\"running\"")
+        );
         for record in records {
             assert!(
                 record["outcome"] == "ok"

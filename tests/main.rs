@@ -3,6 +3,7 @@
 mod app;
 mod bad_input;
 mod browser;
+mod budgets;
 mod connections;
 mod examples;
 mod exports;
@@ -11,7 +12,9 @@ mod folder;
 mod guards;
 mod lengths;
 mod llama;
+mod metrics;
 mod nginx;
+mod overload;
 mod probe;
 mod requests;
 mod routes;

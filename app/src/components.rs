@@ -5,6 +5,7 @@ mod command;
 mod marks;
 mod objectives;
 mod select;
+mod sheet;
 mod table;
 
 pub use self::chart::{Charts, Cursor};
@@ -12,4 +13,5 @@ pub use self::command::Command;
 pub use self::marks::{HeadlineText, Icon, Notice, Problem, VerdictLabel, facts};
 pub use self::objectives::Objectives;
 pub use self::select::Select;
+pub use self::sheet::SheetTable;
 pub use self::table::Steps;

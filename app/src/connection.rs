@@ -7,6 +7,7 @@ use gloo_net::websocket::Message;
 use gloo_net::websocket::futures::WebSocket;
 use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
+use loadline_shared::budget::ChosenCeilings;
 use loadline_shared::live::{Live, Second};
 use loadline_shared::plan::{self, Cost};
 use loadline_shared::protocol::{Access, Connection, Entry, Inspection, Launch, Update};
@@ -149,9 +150,21 @@ impl Runner {
         self.about(Method::GET, name, "").await
     }
 
-    pub async fn page(self, name: &str, slo: &ChosenSlo, cost: Cost) -> Result<String, Invalid> {
+    pub async fn page(
+        self,
+        name: &str,
+        slo: &ChosenSlo,
+        ceilings: &ChosenCeilings,
+        cost: Cost,
+    ) -> Result<String, Invalid> {
+        let budget = encoded(&ceilings.to_string());
         let cost = encoded(&serde_json::to_string(&cost).unwrap_or_default());
-        self.about(Method::GET, name, &format!("/page?slo={}&cost={cost}", encoded(&slo.to_string()))).await
+        self.about(
+            Method::GET,
+            name,
+            &format!("/page?slo={}&budget={budget}&cost={cost}", encoded(&slo.to_string())),
+        )
+        .await
     }
 
     pub async fn plan(self, name: &str) -> Result<String, Invalid> {

@@ -1,21 +1,25 @@
 //! Drives the conductor and a schedule against the engine model, in virtual time.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use loadline_shared::conductor::{Conductor, Counters, Order, TICK};
 use loadline_shared::engine::{Engine, Refusal, Token};
 use loadline_shared::event::Event;
 use loadline_shared::gate::Gate;
-use loadline_shared::plan::Plan;
+use loadline_shared::metrics::Series;
+use loadline_shared::plan::{Plan, Target};
 use loadline_shared::record::{ErrorKind, Failure, Record};
 use loadline_shared::report::{Report, StepReport};
+use loadline_shared::retry::Retries;
 use loadline_shared::schedule::{Landing, Schedule, Start, Timetable};
 use loadline_shared::shard::Shard;
-use loadline_shared::step::StepKind;
+use loadline_shared::stage::{PREFILL, QUEUE};
+use loadline_shared::step::{StepKind, Traffic};
 use loadline_shared::summary::Summary;
 use loadline_shared::timing::{Ending, Output, Timing};
-use loadline_shared::units::Time;
+use loadline_shared::units::{Time, to_ms};
+use loadline_shared::words;
 use loadline_shared::workload::{Conversation, Script, Workload};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
@@ -32,6 +36,25 @@ pub struct Run {
 }
 
 impl Run {
+    /// The same run, had each record been changed so.
+    pub fn edited(mut self, plan: &Plan, edit: impl FnMut(&mut Record)) -> Self {
+        self.records.iter_mut().for_each(edit);
+        self.read_back(plan)
+    }
+
+    /// As `loadline report` does it: all the events, and then the records.
+    fn read_back(self, plan: &Plan) -> Self {
+        let mut summary = Summary::new(plan);
+        self.events.iter().for_each(|event| summary.add_event(event).unwrap());
+        self.records.iter().for_each(|record| summary.add_record(record).unwrap());
+        Self { report: Report::new(&summary, &plan.objectives()), summary, ..self }
+    }
+
+    /// The terminal's answer.
+    pub fn answer(&self) -> String {
+        words::answer(&self.report).into_iter().map(|(label, text)| format!("{label}: {text}\n")).collect()
+    }
+
     pub fn steps(&self, kind: StepKind) -> Vec<&StepReport> {
         self.report.steps.iter().filter(|step| step.kind == kind).collect()
     }
@@ -62,6 +85,17 @@ struct World {
     ended: Vec<Record>,
     counters: Counters,
     most_in_flight: usize,
+    gate: Arc<Gate>,
+    retries: Retries,
+    /// Only that of a plan which sets one.
+    timeout: Option<Time>,
+    /// When each request is to be retried, and when each attempt runs out of time.
+    waiting: BTreeSet<(Time, u64)>,
+    deadlines: VecDeque<(Time, u64, u32)>,
+    /// For how long the engine's clock has stood still.
+    frozen_for: Time,
+    /// Those that the runner writes, and not the conductor.
+    events: Vec<Event>,
 }
 
 /// The plan's seed also fixes the server's own chance.
@@ -73,11 +107,7 @@ pub fn play(plan: &Plan, server: impl Into<Server>) -> Run {
 pub fn play_with(plan: &Plan, workload: Workload, server: impl Into<Server>) -> Run {
     let mut records = Vec::new();
     let run = drive(plan, workload, server.into(), |ended| records.append(ended));
-    // As `loadline report` does it: all the events, and then the records.
-    let mut summary = Summary::new(plan);
-    run.events.iter().for_each(|event| summary.add_event(event).unwrap());
-    records.iter().for_each(|record| summary.add_record(record).unwrap());
-    Run { report: Report::new(&summary, &plan.objectives()), summary, records, ..run }
+    Run { records, ..run }.read_back(plan)
 }
 
 /// The same without the records, in half the time.
@@ -103,9 +133,20 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
         ended: Vec::new(),
         counters: Counters::default(),
         most_in_flight: 0,
+        gate: gate.clone(),
+        retries: Retries::new(plan, &Traffic::TRIAL),
+        timeout: (plan.target.timeout != Target::default().timeout).then_some(plan.target.timeout.0),
+        waiting: BTreeSet::new(),
+        deadlines: VecDeque::new(),
+        frozen_for: Time::ZERO,
+        events: Vec::new(),
     };
+    let trials = Script::new(&workload, Traffic::TRIAL).conversations(Shard::WHOLE).zip(&plan.classes);
+    let trials = trials.filter(|_| server.is_probed).map(|(own, class)| server.alone(&own, &class.name));
+    world.events.extend(trials.map(|record| Event::Trial(Box::new(record))));
     while let Some(traffic) = conductor.next_traffic() {
         conductor.begin(&traffic, world.now);
+        world.retries = Retries::new(plan, &traffic);
         let script = Script::new(&workload, traffic);
         let timetable = Timetable::new(&script, world.now, gate.clone(), Shard::WHOLE);
         let mut schedule = Schedule::new(Arc::new(timetable), Shard::WHOLE);
@@ -114,6 +155,7 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
             assert!(world.now.as_secs() < 50_000, "the run never ends");
             assert!(gate.started() < 20_000_000, "the run floods the server");
             world.run_until(world.now + TICK, &mut schedule, &mut source);
+            world.scrape();
             let counters = Counters {
                 started: gate.started(),
                 next_due: schedule.next_due(),
@@ -127,9 +169,10 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
                 Some(Order::Stop { at }) => schedule.stop(at),
                 Some(Order::Cancel) => {
                     schedule.stop(Time::ZERO);
+                    world.waiting.clear();
                     let flights = world.flights.iter().rev().flatten();
                     for id in flights.map(|flight| flight.record.id).collect::<Vec<u64>>() {
-                        world.engine.cancel(world.now, id);
+                        world.engine.cancel(world.now - world.frozen_for, id);
                         world.end(id, Ending::Cancelled, &mut schedule);
                     }
                 }
@@ -138,7 +181,7 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
         }
     }
     conductor.finish(world.now, &mut []);
-    let (events, summary) = (conductor.take_events(), conductor.into_summary());
+    let (events, summary) = ([conductor.take_events(), world.events].concat(), conductor.into_summary());
     assert_eq!(summary.requests, gate.started(), "every request that fell due has a record");
     let report = Report::new(&summary, &plan.objectives());
     Run {
@@ -159,22 +202,27 @@ impl World {
         source: &mut impl Iterator<Item = Conversation>,
     ) {
         let mut tokens = std::mem::take(&mut self.tokens);
-        let streams = self.server.streams;
         loop {
-            let is_frozen = self.server.freezes.is_some_and(|from| self.now >= from);
+            let is_frozen =
+                self.server.freezes.is_some_and(|from| (from..self.server.mends).contains(&self.now));
             if !is_frozen {
-                self.engine.advance(self.now, &mut tokens);
+                self.engine.advance(self.now - self.frozen_for, &mut tokens);
             }
             for token in tokens.drain(..) {
-                let timing = &mut self.flight(token.request).as_mut().unwrap().timing;
-                *timing.usage.output.get_or_insert(0) += 1;
-                if streams {
-                    timing.chunk(token.at, Output::Answer);
-                    self.counters.tokens += 1;
+                self.receive(token, schedule);
+            }
+            while let Some((_, id, attempt)) = self.deadlines.pop_front_if(|deadline| deadline.0 <= self.now)
+            {
+                if id >= self.oldest
+                    && self.flight(id).as_ref().is_some_and(|own| own.record.attempt == attempt)
+                {
+                    self.engine.cancel(self.now - self.frozen_for, id);
+                    self.end(id, Ending::Failed(Failure::new(ErrorKind::Timeout, "late")), schedule);
                 }
-                if token.last {
-                    self.end(token.request, Ending::Completed, schedule);
-                }
+            }
+            while let Some(&(at, id)) = self.waiting.first().filter(|retry| retry.0 <= self.now) {
+                self.waiting.remove(&(at, id));
+                self.attempt(id, schedule);
             }
             while let Some(start) =
                 self.now.checked_sub(self.server.lag).and_then(|now| schedule.poll(now, || source.next()))
@@ -186,13 +234,45 @@ impl World {
                 return;
             }
             let next_send = schedule.next_due().map(|due| due + self.server.lag);
-            self.now = self
-                .engine
-                .next_at()
-                .filter(|_| !is_frozen)
-                .into_iter()
-                .chain(next_send)
-                .fold(until, Time::min);
+            let next_token = self.engine.next_at().filter(|_| !is_frozen).map(|at| at + self.frozen_for);
+            let timers = [self.waiting.first().map(|own| own.0), self.deadlines.front().map(|own| own.0)];
+            let next = [next_token, next_send].into_iter().chain(timers).flatten().fold(until, Time::min);
+            self.frozen_for += if is_frozen { next - self.now } else { Time::ZERO };
+            self.now = next;
+        }
+    }
+
+    fn receive(&mut self, token: Token, schedule: &mut Schedule<Conversation>) {
+        let (Server { streams, times_stages, is_buffered, .. }, frozen_for) = (self.server, self.frozen_for);
+        let Flight { record, timing, .. } = &mut **self.flight(token.request).as_mut().unwrap();
+        let made = timing.usage.output.unwrap_or(0) + 1;
+        timing.usage.output = Some(made);
+        if made == 1 && times_stages {
+            let queue = (token.admitted + frozen_for).saturating_sub(record.sent.unwrap());
+            record.server_ms =
+                [(QUEUE.into(), to_ms(queue)), (PREFILL.into(), to_ms(token.at - token.admitted))].into();
+        }
+        let chunks = match (streams, is_buffered) {
+            (true, false) => 1,
+            (true, true) if token.last => made,
+            _ => 0,
+        };
+        (0..chunks).for_each(|_| timing.chunk(token.at + frozen_for, Output::Answer));
+        self.counters.tokens += i64::from(chunks);
+        if token.last {
+            self.end(token.request, Ending::Completed, schedule);
+        }
+    }
+
+    fn scrape(&mut self) {
+        if let Some(room) = self.server.cache_holds.filter(|_| self.now.subsec_millis() / 100 == 5) {
+            let (running, waiting) = (self.engine.running() as f64, self.engine.waiting() as f64);
+            let values = [
+                (Series::Running, running),
+                (Series::Waiting, waiting),
+                (Series::KvUse, running / room as f64),
+            ];
+            self.events.push(Event::Metrics { source: 0, at: self.now, values: values.into() });
         }
     }
 
@@ -202,16 +282,8 @@ impl World {
 
     fn send(&mut self, start: Start<Conversation>, schedule: &mut Schedule<Conversation>) {
         let Start { id, due, user, conversation } = start;
-        let fault = self.server.breaks.filter(|&(from, _)| self.now >= from).map(|(_, kind)| kind);
-        let record = Record {
-            id,
-            due,
-            sent: (fault != Some(ErrorKind::Connect) || self.server.is_behind_proxy).then_some(self.now),
-            lag: self.now - due,
-            ..conversation.record(&self.classes[conversation.class])
-        };
-        self.counters.sent += u64::from(record.sent.is_some());
-        let turn = self.server.answer(conversation.asked, &mut self.rng);
+        let record =
+            Record { id, due, lag: self.now - due, ..conversation.record(&self.classes[conversation.class]) };
         self.flights.push_back(Some(Box::new(Flight {
             record,
             timing: Timing::default(),
@@ -220,8 +292,23 @@ impl World {
         })));
         self.in_flight += 1;
         self.most_in_flight = self.most_in_flight.max(self.in_flight);
-        let refusal = fault.map(|kind| Failure::new(kind, "broken")).or_else(|| {
-            let status = match self.engine.submit(self.now, id, turn).err()? {
+        self.attempt(id, schedule);
+    }
+
+    fn attempt(&mut self, id: u64, schedule: &mut Schedule<Conversation>) {
+        let (server, now) = (self.server, self.now);
+        let fault =
+            server.breaks.filter(|&(from, _)| (from..server.mends).contains(&now)).map(|(_, kind)| kind);
+        let Flight { record, conversation, .. } = &mut **self.flight(id).as_mut().unwrap();
+        record.sent = (fault != Some(ErrorKind::Connect) || server.is_behind_proxy).then_some(now);
+        let (asked, attempt, is_sent) = (conversation.asked, record.attempt, record.sent.is_some());
+        self.counters.sent += u64::from(is_sent);
+        self.deadlines.extend(self.timeout.map(|timeout| (now + timeout, id, attempt)));
+        let turn = server.answer(asked, &mut self.rng);
+        let broken =
+            |kind: ErrorKind| Failure { status: server.status_when_broken, ..Failure::new(kind, "broken") };
+        let refusal = fault.map(broken).or_else(|| {
+            let status = match self.engine.submit(now - self.frozen_for, id, turn).err()? {
                 Refusal::QueueFull => 503,
                 Refusal::RateLimit => 429,
             };
@@ -234,12 +321,18 @@ impl World {
 
     fn end(&mut self, id: u64, ending: Ending, schedule: &mut Schedule<Conversation>) {
         let Flight { record, timing, user, conversation } = *self.flight(id).take().unwrap();
+        let mut record = timing.finish(record, self.now, ending);
+        self.counters.tokens += record.uncounted_tokens();
+        if let Some(next) = self.retries.after(&mut record, &conversation, &self.gate) {
+            self.waiting.insert((self.now + record.retry_in.unwrap(), id));
+            *self.flight(id) =
+                Some(Box::new(Flight { record: next, timing: Timing::default(), user, conversation }));
+            return self.ended.push(record);
+        }
         self.in_flight -= 1;
         while self.flights.pop_front_if(|flight| flight.is_none()).is_some() {
             self.oldest += 1;
         }
-        let record = timing.finish(record, self.now, ending);
-        self.counters.tokens += record.uncounted_tokens();
         let mut landing = Landing::new(user, &conversation, &record);
         landing.next = conversation.after(record.useful_tokens()).filter(|_| landing.goes_on());
         schedule.release(landing);

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use loadline_shared::engine::{Model, Speed};
-use loadline_shared::record::ErrorKind;
+use loadline_shared::engine::{Engine, Model, Speed};
+use loadline_shared::record::{ErrorKind, Record};
+use loadline_shared::timing::{Ending, Output, Timing};
 use loadline_shared::units::Time;
-use loadline_shared::workload::Turn;
+use loadline_shared::workload::{Conversation, Turn};
 use rand::Rng;
 use rand_distr::StandardNormal;
 
@@ -29,14 +30,25 @@ pub struct Server {
     pub own_length: Option<(f64, f64)>,
     /// From this time on, every request fails so.
     pub breaks: Option<(Time, ErrorKind)>,
+    pub status_when_broken: Option<u16>,
     /// From this time on, it takes requests and sends nothing.
     pub freezes: Option<Time>,
     /// The generator sends each request this late.
     pub lag: Duration,
     pub trial: Option<Duration>,
+    /// A trial request of each class comes first, with the server to itself.
+    pub is_probed: bool,
     pub streams: bool,
     /// Connections are accepted even when it is dead.
     pub is_behind_proxy: bool,
+    /// When it stops failing, or being frozen.
+    pub mends: Time,
+    /// Its replies have their queue and prefill times.
+    pub times_stages: bool,
+    /// A proxy holds each reply's chunks back until its end.
+    pub is_buffered: bool,
+    /// It has metrics, which say that its KV cache is full with this many requests running.
+    pub cache_holds: Option<usize>,
 }
 
 impl From<Model> for Server {
@@ -45,16 +57,38 @@ impl From<Model> for Server {
             model,
             own_length: None,
             breaks: None,
+            status_when_broken: None,
             freezes: None,
             lag: Duration::ZERO,
             trial: None,
+            is_probed: false,
             streams: true,
             is_behind_proxy: false,
+            mends: Time::MAX,
+            times_stages: false,
+            is_buffered: false,
+            cache_holds: None,
         }
     }
 }
 
 impl Server {
+    /// The record of a request that has the server to itself.
+    pub(crate) fn alone(&self, conversation: &Conversation, class: &str) -> Record {
+        let (mut engine, mut tokens, mut timing) = (Engine::new(self.model), Vec::new(), Timing::default());
+        engine.submit(Time::ZERO, 0, conversation.asked).unwrap();
+        engine.advance(Time::MAX, &mut tokens);
+        let ended = tokens[tokens.len() - 1].at;
+        for token in tokens.iter().filter(|_| self.streams) {
+            timing.chunk(if self.is_buffered { ended } else { token.at }, Output::Answer);
+        }
+        timing.finish(
+            Record { sent: Some(Time::ZERO), ..conversation.record(class) },
+            ended,
+            Ending::Completed,
+        )
+    }
+
     /// The work that it makes of a request.
     pub(crate) fn answer(&self, asked: Turn, rng: &mut impl Rng) -> Turn {
         let own = |(median, sigma): (f64, f64)| median * (sigma * rng.sample::<f64, _>(StandardNormal)).exp();

@@ -87,7 +87,7 @@ fn missed_share(case: &Case, objective: Objective, rate: f64, requests: usize) -
     for request in 1..requests {
         now += Duration::from_secs_f64(rng.sample::<f64, _>(Exp1) / rate);
         engine.advance(now, &mut made);
-        for Token { request, at, last } in made.drain(..) {
+        for Token { request, at, last, .. } in made.drain(..) {
             let (came, first, tokens) = &mut sent[request as usize];
             let first = *first.get_or_insert(at);
             if last {
@@ -95,6 +95,7 @@ fn missed_share(case: &Case, objective: Objective, rate: f64, requests: usize) -
                     Metric::Ttft | Metric::Answer => first - *came,
                     Metric::Tpot => (at - first) / (*tokens - 1).max(1),
                     Metric::E2el => at - *came,
+                    Metric::Itl | Metric::Stall => unimplemented!("no case has an objective on gaps"),
                 };
                 judge(request as usize, value > limit);
             }

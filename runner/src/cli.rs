@@ -1,7 +1,10 @@
 //! The command line: a file a verb.
 
 mod flags;
+mod insight;
+mod objectives;
 mod report;
+mod retries;
 mod run;
 mod sim;
 mod sizing;

@@ -13,6 +13,7 @@ mod pool;
 pub mod probe;
 mod proxy;
 mod route;
+pub mod scrape;
 mod secrets;
 mod server;
 mod socket;

@@ -16,6 +16,7 @@ use loadline_shared::event::Cause;
 use loadline_shared::gate::Gate;
 use loadline_shared::plan::Plan;
 use loadline_shared::record::Record;
+use loadline_shared::retry::Retries;
 use loadline_shared::schedule::Timetable;
 use loadline_shared::shard::Shard;
 use loadline_shared::step::Traffic;
@@ -26,6 +27,7 @@ use self::feed::Feed;
 use self::sequels::Sequels;
 use self::worker::{Assignment, Command, Worker};
 use crate::client::Server;
+use crate::client::scrape::Scraper;
 use crate::clock::{RunClock, TimeOfDay, since_epoch};
 use crate::exit::{Error, Result};
 use crate::material::Material;
@@ -62,12 +64,13 @@ pub struct Driver {
     context: Arc<Context>,
     workers: Vec<Worker>,
     records: mpsc::Receiver<Ended>,
+    scraper: Scraper,
     /// What the tokenizer has added to the workers' count of tokens.
     recounted: i64,
 }
 
 impl Driver {
-    pub fn start(context: Context) -> Result<Self> {
+    pub fn start(context: Context, scraper: Scraper) -> Result<Self> {
         let context = Arc::new(context);
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
         let threads = context.plan.threads.map_or_else(cores, |threads| threads.get());
@@ -77,7 +80,7 @@ impl Driver {
         };
         let workers =
             (0..threads).map(start).collect::<std::io::Result<_>>().map_err(Error::out_of_resources)?;
-        Ok(Self { context, workers, records, recounted: 0 })
+        Ok(Self { context, workers, records, scraper, recounted: 0 })
     }
 
     /// Runs to the end. An interrupt ends the run in good order.
@@ -103,7 +106,7 @@ impl Driver {
                             progress.update(clock.now(), conductor, &ended);
                         }
                         folder.append(time_of_day.jump(since_epoch(), clock.now()).as_slice(), &[]);
-                        folder.append(&conductor.take_events(), &ended);
+                        folder.append(&[self.scraper.take_events(), conductor.take_events()].concat(), &ended);
                         folder.cause_to_halt().and_then(|cause| conductor.halt(clock.now(), cause))
                     }
                     () = interrupts.next() => conductor.halt(clock.now(), Cause::Interrupted),
@@ -146,6 +149,7 @@ impl Driver {
         let assignment = Arc::new(Assignment {
             number: traffic.number,
             timetable: Arc::new(Timetable::new(&renderer.script, start, gate.clone(), *shard)),
+            retries: Retries::new(plan, traffic),
             feed,
             sequels,
             cap: plan.limits.max_concurrency.map(|cap| Semaphore::new(shard.share(cap.get()) as usize)),

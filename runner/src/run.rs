@@ -7,11 +7,13 @@ use loadline_shared::FORMAT;
 use loadline_shared::conductor::Conductor;
 use loadline_shared::endpoint::{Address, Endpoint};
 use loadline_shared::event::Event;
-use loadline_shared::plan::Plan;
+use loadline_shared::plan::{Class, Plan};
+use loadline_shared::record::Record;
 use loadline_shared::report::Report;
 use loadline_shared::snapshot::Snapshot;
 use tokio::sync::oneshot;
 
+use crate::client::scrape::Scraper;
 use crate::clock::{TimeOfDay, block_on, since_epoch};
 use crate::drive::Driver;
 use crate::exit::{Error, Result};
@@ -86,7 +88,8 @@ async fn measure(
     let ((plan, withheld), clock) = (context.plan.without_secrets_or(api_key), context.clock);
     let since_epoch = since_epoch().saturating_sub(clock.now());
     let workload = Box::new(context.material.briefing.clone());
-    let driver = Driver::start(context)?;
+    let scraper = Scraper::start(&context.plan, endpoint, api_key, clock).map_err(Error::out_of_resources)?;
+    let driver = Driver::start(context, scraper)?;
     let mut writer = RunWriter::create(&options.place, &plan)?;
     let version = env!("CARGO_PKG_VERSION").into();
     let withheld = withheld.into_iter().map(|secret| secret.what).collect();
@@ -94,6 +97,10 @@ async fn measure(
         Event::Start { format: FORMAT, version, since_epoch, server: probed.server_name, withheld, workload };
     // The trial may have been long, and a folder with no recent tick reads as that of a killed run.
     writer.append(&[start.clone(), Event::first_tick(clock.now())], &[]);
+    let trial = |(trial, class): (&Record, &Class)| {
+        Event::Trial(Box::new(Record { class: class.name.clone(), ..trial.clone() }))
+    };
+    writer.append(&probed.trials.iter().zip(&plan.classes).map(trial).collect::<Vec<Event>>(), &[]);
     let progress = started.is_none().then(Progress::start).transpose().map_err(Error::out_of_resources)?;
     if let Some(started) = started {
         let _ = started.send(writer.path().into());

@@ -10,7 +10,8 @@ use std::sync::{Mutex, PoisonError};
 use std::thread::JoinHandle;
 
 use axum::serve::ListenerExt;
-use loadline_shared::engine::{Engine, Model, Refusal};
+use loadline_shared::engine::{Engine, Model, Refusal, Token};
+use loadline_shared::units::Time;
 use loadline_shared::workload::Turn;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::{mpsc, oneshot};
@@ -69,10 +70,12 @@ fn listen(port: u16) -> io::Result<(TcpListener, SocketAddr)> {
 enum Job {
     Submit {
         turn: Turn,
-        stream: mpsc::UnboundedSender<()>,
-        answer: oneshot::Sender<std::result::Result<u64, Refusal>>,
+        stream: mpsc::UnboundedSender<Token>,
+        answer: oneshot::Sender<std::result::Result<(u64, Time), Refusal>>,
     },
     HangUp(u64),
+    /// Asks how many requests run, and how many wait.
+    Count(oneshot::Sender<[usize; 2]>),
 }
 
 /// Where requests are handed to the engine.
@@ -82,7 +85,8 @@ struct Desk(mpsc::UnboundedSender<Job>);
 /// A request in the engine. Dropping it hangs up.
 struct Generation {
     id: u64,
-    tokens: mpsc::UnboundedReceiver<()>,
+    arrived: Time,
+    tokens: mpsc::UnboundedReceiver<Token>,
     desk: Desk,
 }
 
@@ -90,7 +94,14 @@ impl Desk {
     async fn submit(self, turn: Turn) -> std::result::Result<Generation, Refusal> {
         let ((stream, receiver), (answer, id)) = (mpsc::unbounded_channel(), oneshot::channel());
         let _ = self.0.send(Job::Submit { turn, stream, answer });
-        Ok(Generation { id: id.await.map_err(|_| Refusal::QueueFull)??, tokens: receiver, desk: self })
+        let (id, arrived) = id.await.map_err(|_| Refusal::QueueFull)??;
+        Ok(Generation { id, arrived, tokens: receiver, desk: self })
+    }
+
+    async fn count(self) -> [usize; 2] {
+        let (answer, counts) = oneshot::channel();
+        let _ = self.0.send(Job::Count(answer));
+        counts.await.unwrap_or_default()
     }
 }
 
@@ -103,7 +114,7 @@ impl Drop for Generation {
 /// Turns the engine as the clock goes. Its own times are exact, so a late wake-up costs no capacity.
 async fn run(mut engine: Engine, mut jobs: mpsc::UnboundedReceiver<Job>) {
     let clock = RunClock::start();
-    let mut streams: HashMap<u64, mpsc::UnboundedSender<()>> = HashMap::new();
+    let mut streams: HashMap<u64, mpsc::UnboundedSender<Token>> = HashMap::new();
     let mut made = Vec::new();
     for id in 0.. {
         let job = tokio::select! {
@@ -113,7 +124,7 @@ async fn run(mut engine: Engine, mut jobs: mpsc::UnboundedReceiver<Job>) {
         let now = clock.now();
         engine.advance(now, &mut made);
         for token in made.drain(..) {
-            let _ = streams.get(&token.request).map(|stream| stream.send(()));
+            let _ = streams.get(&token.request).map(|stream| stream.send(token));
             if token.last {
                 streams.remove(&token.request);
             }
@@ -122,9 +133,10 @@ async fn run(mut engine: Engine, mut jobs: mpsc::UnboundedReceiver<Job>) {
             Some(Job::Submit { turn, stream, answer }) => {
                 let admitted = engine.submit(now, id, turn);
                 streams.extend(admitted.is_ok().then_some((id, stream)));
-                let _ = answer.send(admitted.map(|()| id));
+                let _ = answer.send(admitted.map(|()| (id, now)));
             }
             Some(Job::HangUp(id)) if streams.remove(&id).is_some() => engine.cancel(now, id),
+            Some(Job::Count(answer)) => drop(answer.send([engine.running(), engine.waiting()])),
             _ => {}
         }
     }

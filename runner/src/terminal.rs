@@ -71,8 +71,15 @@ pub fn print_lines(lines: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<
     }
 }
 
-/// The answer in words, the steps and the warnings; or the report as JSON, with the warnings on stderr.
-pub fn show(report: &Report, folder: &Path, has_page: bool, as_json: bool) -> Result<()> {
+/// The answer in words, the steps, the worksheets of one and the warnings; or the report as JSON, with
+/// the warnings on stderr.
+pub fn show(
+    report: &Report,
+    step: Option<usize>,
+    folder: &Path,
+    has_page: bool,
+    as_json: bool,
+) -> Result<()> {
     let warnings = report.warnings.iter().map(|warning| labelled("warning", &warning.message));
     if as_json {
         warnings.for_each(|warning| say(&warning));
@@ -80,7 +87,8 @@ pub fn show(report: &Report, folder: &Path, has_page: bool, as_json: bool) -> Re
     }
     let place = if has_page { ("Page", folder.join(store::PAGE)) } else { ("Folder", folder.into()) };
     let answer = words::answer(report).into_iter().chain([(place.0, place.1.display().to_string())]);
-    let answer: Vec<String> = answer.map(|(label, text)| format!("{label:<11}{text}")).collect();
-    let parts = [answer.join("\n"), table::steps(report), warnings.collect::<Vec<_>>().join("\n")];
+    let mut parts = vec![table::facts(answer), table::steps(report)];
+    parts.extend(table::worksheets(report, step));
+    parts.push(warnings.collect::<Vec<_>>().join("\n"));
     print(&harmless(parts.join("\n\n").trim_end()))
 }

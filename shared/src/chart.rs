@@ -4,16 +4,16 @@
 //! and its text keeps its size. A `class` is one of the stylesheet's.
 
 mod axis;
-mod live;
 mod load;
 mod step;
+mod timeline;
 
 use std::fmt::Write;
 
 use self::axis::Axis;
-pub use self::live::live;
 pub use self::load::{load_line, throughput};
 pub use self::step::step_detail;
+pub use self::timeline::{history, live};
 use crate::slo::{Metric, Objective};
 use crate::units::to_ms;
 use crate::verdict::Verdict;

@@ -139,8 +139,12 @@ impl Conductor {
         self.phase = Phase::Measuring;
     }
 
-    /// Also fills in the `step` and `measured` of each record in `ended`.
-    pub fn tick(&mut self, now: Time, counters: Counters, ended: &mut [Record]) -> Option<Order> {
+    /// Also fills in the `step` and `measured` of each attempt that has ended.
+    pub fn tick(&mut self, now: Time, counters: Counters, attempts: &mut [Record]) -> Option<Order> {
+        // A request that is to be retried is still in flight.
+        attempts.sort_by_key(Record::is_last);
+        let retried = attempts.partition_point(|record| !record.is_last());
+        let ended = &attempts[retried..];
         let left = self.progress(now).and_then(|progress| progress.time_left);
         let in_flight = self.ledger.count(now, &counters, ended, left);
         self.ending = self.ending.or(counters.spent);
@@ -157,7 +161,7 @@ impl Conductor {
         self.ledger.note_capacity(capacity, decision != Decision::GoOn);
         let is_load_on = !matches!(self.phase, Phase::Draining { .. } | Phase::Cancelling { .. })
             && !self.ledger.has_sent_its_count();
-        let alarm = self.watch.check(now, &counters, Flying { count: in_flight, is_load_on }, ended);
+        let alarm = self.watch.check(now, &counters, Flying { count: in_flight, is_load_on }, attempts);
 
         // Windows move before the records are filed, since they say which were measured.
         let order = match (alarm, decision) {
@@ -166,13 +170,14 @@ impl Conductor {
             (None, Decision::StopSending) if matches!(self.phase, Phase::Finishing { .. }) => self.stop(now),
             _ => None,
         };
-        self.ledger.file(ended);
-        order.or_else(|| self.advance(now, &counters, in_flight, ended))
+        self.ledger.file(attempts);
+        order.or_else(|| self.advance(now, &counters, in_flight, &attempts[retried..]))
     }
 
     /// Ends the run early. The ticks go on until all that was in flight is accounted for.
     pub fn halt(&mut self, now: Time, cause: Cause) -> Option<Order> {
         if self.phase == Phase::Measuring {
+            self.follow_pattern(now);
             self.ledger.close(now, cause);
         }
         if self.ending.is_none_or(|earlier| earlier.status() < cause.status()) {
@@ -248,12 +253,24 @@ impl Conductor {
             }
             Decision::EndStep(cause) => (now, cause),
             Decision::GoOn | Decision::StopSending | Decision::Finish(_) => {
+                self.follow_pattern(now);
                 (self.ledger.planned_end().filter(|&until| until <= now)?, Cause::Done)
             }
         };
         self.ledger.close(until, self.ending.unwrap_or(cause));
         self.phase = Phase::Closed(until);
         if self.ledger.step()?.kind.keeps_load_on() { None } else { self.stop(now) }
+    }
+
+    /// The schedule goes from one segment to the next by itself; only the windows have to follow.
+    fn follow_pattern(&mut self, now: Time) {
+        while let Some(until) =
+            self.ledger.planned_end().filter(|&until| until <= now && self.ending.is_none())
+            && let Some(segment) = self.search.next_segment()
+        {
+            self.ledger.close(until, Cause::Done);
+            self.ledger.begin(segment, until);
+        }
     }
 
     fn advance(&mut self, now: Time, counters: &Counters, in_flight: u64, ended: &[Record]) -> Option<Order> {

@@ -65,18 +65,22 @@ pub fn least_requests(objective: Objective) -> f64 {
     doubt(Tally { within: 1, missed: 0 }, objective, 1.0)
 }
 
-/// A queue that grows shows as each third of the step being slower than the one before: by a
-/// tenth or more, and over the whole step by more than three standard errors. `samples` are in
-/// the order of falling due.
+/// Whether latency had stopped climbing. `samples` are in the order of falling due.
 pub fn has_settled(samples: &[Sample]) -> Option<bool> {
+    is_climbing(samples, |sample| sample.age).map(|is_climbing| !is_climbing)
+}
+
+/// A queue that grows shows as each third of the successes being slower than the one before: by a
+/// tenth or more, and over the whole step by more than three standard errors.
+pub fn is_climbing(samples: &[Sample], time: impl Fn(&Sample) -> Duration) -> Option<bool> {
     const LEAST_IN_A_THIRD: usize = 4;
     let served = samples.iter().filter(|sample| sample.fate == Fate::Ok);
-    let ages: Vec<f64> = served.map(|sample| to_ms(sample.age)).collect();
+    let ages: Vec<f64> = served.map(|sample| to_ms(time(sample))).collect();
     let size = Some(ages.len() / 3).filter(|&size| size >= LEAST_IN_A_THIRD)?;
     let third = |nth: usize| &ages[nth * size..][..size];
     let [first, middle, last] = [0, 1, 2].map(|nth| third(nth).mean());
     let error = || ((third(0).variance() + third(2).variance()) / size as f64).sqrt();
-    Some(!(middle > 1.1 * first && last > 1.1 * middle && last - first > 3.0 * error()))
+    Some(middle > 1.1 * first && last > 1.1 * middle && last - first > 3.0 * error())
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@ pub enum Purpose {
     Think,
     Shuffle,
     Image,
+    Retry,
 }
 
 /// A seed, narrowed by a step, a class and so on.

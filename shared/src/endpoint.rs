@@ -42,8 +42,9 @@ impl Api {
 }
 
 const MODELS: &str = "/models";
+const METRICS: &str = "/metrics";
 /// Other pages of a server, and Ollama's own routes, which lie beside `/v1`.
-const NEIGHBOURS: [&str; 6] = ["/health", "/metrics", "/docs", "/api/chat", "/api/generate", "/api/tags"];
+const NEIGHBOURS: [&str; 6] = ["/health", METRICS, "/docs", "/api/chat", "/api/generate", "/api/tags"];
 /// Not all of `azure.com`, which also names people's own machines.
 const AZURE_SERVICES: [&str; 3] = [".openai.azure.", ".cognitiveservices.azure.", ".services.ai.azure."];
 
@@ -97,6 +98,15 @@ impl Endpoint {
 
     pub fn models_url(&self) -> Url {
         self.with_route(MODELS)
+    }
+
+    /// Beside `/v1`, under any prefix.
+    pub fn metrics_url(&self) -> Url {
+        let mut url = self.with_route("");
+        let base = url.path().trim_end_matches('/');
+        let root = base.strip_suffix("/v1").unwrap_or(base).to_owned();
+        url.set_path(&(root + METRICS));
+        url
     }
 
     /// `host:port`, or the host alone at its scheme's own port.
@@ -232,6 +242,42 @@ impl Display for Address {
 }
 
 stored_as_text!(Address);
+
+/// Where some Prometheus metrics are. A host alone stands for its `/metrics`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct MetricsUrl(pub Endpoint);
+
+impl MetricsUrl {
+    pub fn url(&self) -> Url {
+        without_login(self.0.0.clone())
+    }
+}
+
+impl FromStr for MetricsUrl {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let Endpoint(mut url) = text.parse().map_err(|invalid: Invalid| {
+            let why = invalid.cause.split_once(": ").map_or("", |parts| parts.1);
+            Invalid::new(
+                format!("a metrics URL cannot be read: {why}"),
+                "Write host:9400 or http://host:8000/metrics",
+            )
+        })?;
+        if url.path() == "/" {
+            url.set_path(METRICS);
+        }
+        Ok(Self(Endpoint(url)))
+    }
+}
+
+impl Display for MetricsUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.0.fmt(f)
+    }
+}
+
+stored_as_text!(MetricsUrl);
 
 #[cfg(test)]
 mod tests {

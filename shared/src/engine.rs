@@ -65,6 +65,8 @@ pub enum Refusal {
 pub struct Token {
     pub request: u64,
     pub at: Time,
+    /// When its request left the queue.
+    pub admitted: Time,
     pub last: bool,
 }
 
@@ -73,13 +75,14 @@ pub struct Token {
 struct Running {
     request: u64,
     left: u32,
+    admitted: Time,
 }
 
 impl Running {
     /// Makes a token, and says whether more are to come.
     fn emit(&mut self, at: Time, made: &mut Vec<Token>) -> bool {
         self.left -= 1;
-        made.push(Token { request: self.request, at, last: self.left == 0 });
+        made.push(Token { request: self.request, at, admitted: self.admitted, last: self.left == 0 });
         self.left > 0
     }
 }
@@ -157,7 +160,11 @@ impl Engine {
         }
     }
 
-    fn running(&self) -> usize {
+    pub fn waiting(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub fn running(&self) -> usize {
         self.apart.len() + self.batch.len()
     }
 
@@ -174,7 +181,7 @@ impl Engine {
         while self.running() < self.model.slots.unwrap_or(usize::MAX)
             && let Some((request, turn)) = self.waiting.pop_front()
         {
-            let running = Running { request, left: turn.output_tokens.max(1) };
+            let running = Running { request, left: turn.output_tokens.max(1), admitted: now };
             let prompt = self.model.per_prompt_token * turn.input_tokens;
             match self.model.speed {
                 Speed::Independent { ttft, .. } => {

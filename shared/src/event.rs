@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::metrics::Reading;
+use crate::record::Record;
 use crate::step::StepKind;
 use crate::units::{Time, millis};
 use crate::workload::Briefing;
@@ -156,6 +158,19 @@ pub enum Event {
         /// A guess at how long the run will go on.
         #[serde(rename = "left_ms", with = "millis::optional", default)]
         left: Option<Duration>,
+    },
+    /// A class's trial request, which has no line among the records.
+    Trial(Box<Record>),
+    /// What a source of metrics said. Sources are numbered from zero, as the plan lists them.
+    Metrics {
+        source: u32,
+        #[serde(rename = "at_ms", with = "millis")]
+        at: Time,
+        values: Reading,
+    },
+    NoMetrics {
+        source: u32,
+        why: String,
     },
     /// Replaces any earlier one.
     Capacity(Capacity),

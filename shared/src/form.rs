@@ -1,5 +1,6 @@
 //! A plan as the fields of a form: text as it is typed, and the plan or the errors that it gives.
 
+mod ceilings;
 mod classes;
 mod command;
 mod fields;
@@ -7,6 +8,7 @@ mod objectives;
 
 use std::collections::BTreeMap;
 
+pub use self::ceilings::TypedCeilings;
 use self::classes::ClassForm;
 pub use self::classes::Source;
 pub use self::command::command;
@@ -22,6 +24,7 @@ keywords! {
         Sweep = "sweep",
         Rate = "rate",
         Concurrency = "concurrency",
+        Pattern = "pattern",
         Trace = "trace",
     }
 }
@@ -65,8 +68,13 @@ impl Default for Form {
             classes: vec![ClassForm::default()],
             current: 0,
         };
-        let values =
-            [("target", "sim"), ("rate", "5,10"), ("concurrency", "1,8"), ("slo", "ttft=450ms,tpot=40ms")];
+        let values = [
+            ("target", "sim"),
+            ("rate", "5,10"),
+            ("concurrency", "1,8"),
+            ("pattern", "20:10s,200:5s,20:30s"),
+            ("slo", "ttft=450ms,tpot=40ms"),
+        ];
         values.into_iter().for_each(|(name, value)| form.set(name, value));
         form.set_source(Source::QuickLook);
         form
@@ -110,6 +118,7 @@ impl Form {
             load if load.is_sweep() => Mode::Sweep,
             LoadPlan { rate: Some(_), .. } => Mode::Rate,
             LoadPlan { concurrency: Some(_), .. } => Mode::Concurrency,
+            LoadPlan { pattern: Some(_), .. } => Mode::Pattern,
             LoadPlan { trace: Some(_), .. } => Mode::Trace,
             _ => Mode::Sweep,
         };
@@ -206,11 +215,12 @@ impl Form {
 
     /// The resolved plan, with an editor's objectives in place of the current class's.
     pub fn plan_with(&self, rules: &Rules) -> Result<Plan, Errors> {
-        match (self.plan(), rules.slo()) {
-            (Ok(mut plan), Ok(slo)) => {
-                plan.classes[self.current].slo = slo;
-                Ok(plan)
-            }
+        let (mut form, slo) = (self.clone(), rules.slo());
+        if let Ok(slo) = &slo {
+            form.set("slo", slo.as_ref().map(ToString::to_string).unwrap_or_default());
+        }
+        match (form.plan(), slo) {
+            (Ok(plan), Ok(_)) => Ok(plan),
             (plan, slo) => {
                 Err(plan.err().into_iter().flatten().chain(slo.err().map(|error| ("slo", error))).collect())
             }
@@ -275,6 +285,7 @@ impl Form {
             ("target", "there is no server", "Paste its URL, such as localhost:8000"),
             ("rate", "there is no rate", "Give one or several, such as 5,10"),
             ("concurrency", "there is no concurrency", "Give one or several, such as 1,8"),
+            ("pattern", "there is no pattern", "Give rates and times, such as 20:10s,200:5s,20:30s"),
             ("data", "there is no file", "Upload one"),
         ];
         let trace = (self.mode == Mode::Trace).then_some(("trace", "there is no trace", "Upload one"));

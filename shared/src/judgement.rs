@@ -6,10 +6,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::confidence::{LATENCIES_FOR_A_PASS, clumping, clumping_of_the_slow, doubt, has_settled};
-use crate::slo::{Objective, Objectives, Slo};
+use crate::slo::{Metric, Objective, Objectives, Slo};
 use crate::stats::{one_percentile, ratio};
-use crate::summary::{Fate, NamedClass, Sample, StepSummary, by_due};
-use crate::units::mean;
+use crate::summary::{ClassSummary, Fate, NamedClass, Sample, StepSummary, by_due};
+use crate::units::{Share, mean};
 use crate::verdict::{Judge, Tally, Verdict};
 
 /// How one class stood against one objective.
@@ -19,6 +19,7 @@ pub struct ObjectiveReport {
     pub objective: Objective,
     /// The successes' figure at the objective's percentile, with `delay` where it is judged.
     pub observed_ms: Option<f64>,
+    /// Of requests, or for `itl` of chunk gaps.
     pub missed: u64,
     pub determined: u64,
     pub met: Option<bool>,
@@ -44,6 +45,57 @@ pub struct Judgement {
     pub latency: Duration,
     /// By class and then by objective, so in the same order for every step of a run.
     pub objectives: Vec<ObjectiveReport>,
+}
+
+/// The misses of one objective.
+#[derive(Debug, Clone, Copy)]
+struct Count {
+    tally: Tally,
+    observed_ms: Option<f64>,
+    clumping: f64,
+    verdict: Option<Verdict>,
+}
+
+fn values(judge: Judge, samples: &[Sample], metric: Metric) -> Vec<Duration> {
+    let successes = samples.iter().filter(|sample| sample.fate == Fate::Ok);
+    successes.filter_map(|sample| judge.value(sample, metric)).collect()
+}
+
+impl Count {
+    fn of_requests(judge: Judge, samples: &[Sample], objective: Objective) -> Self {
+        let misses = judge.misses(samples, objective);
+        let (observed_ms, hidden_clumping) = match objective {
+            Objective::Latency { metric, percentile, limit } => {
+                let values = values(judge, samples, metric);
+                let observed = one_percentile(values.iter().copied(), percentile.fraction());
+                (observed, clumping_of_the_slow(&values, limit))
+            }
+            Objective::Errors(_) => (None, 1.0),
+        };
+        let tally = Tally::of_misses(&misses);
+        let verdict = tally.verdict(objective, || judge.excusing().tally(samples.iter().copied(), objective));
+        Self { tally, observed_ms, clumping: clumping(&misses).max(hidden_clumping), verdict }
+    }
+
+    /// A histogram has lost their order, so all the gaps of a reply are taken to tell as much as one.
+    fn of_gaps(
+        judge: Judge,
+        class: &ClassSummary,
+        samples: &[Sample],
+        objective: Objective,
+        percentile: Share,
+        limit: Duration,
+    ) -> Self {
+        let (gaps, excused) = (&class.gaps, class.excused_gaps.as_ref().unwrap_or(&class.gaps));
+        let stalls = values(judge, samples, Metric::Stall);
+        let (tally, each) = (Tally::of_gaps(gaps, limit), ratio(gaps.count() as f64, stalls.len() as f64));
+        Self {
+            tally,
+            observed_ms: gaps.percentile(percentile.fraction()),
+            clumping: each.unwrap_or(1.0) * clumping_of_the_slow(&stalls, limit),
+            verdict: tally.verdict(objective, || Tally::of_gaps(excused, limit)),
+        }
+    }
 }
 
 impl Judgement {
@@ -77,34 +129,25 @@ impl Judgement {
         };
         let each = slo.objectives().iter().map(|&objective| {
             let is_implied = slo.is_implied(objective);
-            Self::of_objective(judge, name, samples, objective, is_implied, least_doubt_of_a_pass)
+            let count = match objective {
+                Objective::Latency { metric: Metric::Itl, percentile, limit } => {
+                    Count::of_gaps(judge, &step.classes[name], samples, objective, percentile, limit)
+                }
+                _ => Count::of_requests(judge, samples, objective),
+            };
+            Self::of_objective(name, objective, count, is_implied, least_doubt_of_a_pass)
         });
         let all = each.reduce(Self::and).unwrap_or_default();
         Self { conforming: judge.conforming(samples, slo), latency, ..all }
     }
 
     fn of_objective(
-        judge: Judge,
         class: &str,
-        samples: &[Sample],
         objective: Objective,
+        Count { tally, observed_ms, clumping, verdict }: Count,
         is_implied: bool,
         least_doubt_of_a_pass: f64,
     ) -> Self {
-        let misses = judge.misses(samples, objective);
-        let tally = Tally::of_misses(&misses);
-        let (observed_ms, hidden_clumping) = match objective {
-            Objective::Latency { metric, percentile, limit } => {
-                let successes = samples.iter().filter(|sample| sample.fate == Fate::Ok);
-                let values: Vec<Duration> =
-                    successes.filter_map(|sample| judge.value(sample, metric)).collect();
-                let observed = one_percentile(values.iter().copied(), percentile.fraction());
-                (observed, clumping_of_the_slow(&values, limit))
-            }
-            Objective::Errors(_) => (None, 1.0),
-        };
-        let clumping = clumping(&misses).max(hidden_clumping);
-        let verdict = judge.verdict(samples, objective, tally);
         let doubt = match verdict {
             // Nobody asked for proof of an objective that goes without saying.
             Some(Verdict::Pass) if is_implied && tally.missed == 0 => Some(least_doubt_of_a_pass),

@@ -10,7 +10,9 @@ pub mod draw;
 pub mod endpoint;
 pub mod gate;
 pub mod length;
+pub mod pattern;
 pub mod plan;
+pub mod retry;
 pub mod schedule;
 pub mod shard;
 pub mod step;
@@ -19,7 +21,9 @@ pub mod workload;
 
 // What happened.
 pub mod event;
+pub mod metrics;
 pub mod record;
+pub mod stage;
 pub mod stats;
 pub mod summary;
 pub mod timing;
@@ -29,8 +33,11 @@ pub mod conductor;
 pub mod search;
 
 // What it means.
+pub mod budget;
 mod confidence;
+pub mod diagnosis;
 pub mod judgement;
+pub mod overload;
 pub mod report;
 pub mod sizing;
 pub mod slo;
@@ -44,6 +51,7 @@ pub mod export;
 pub mod form;
 pub mod live;
 pub mod protocol;
+pub mod sheet;
 pub mod snapshot;
 pub mod table;
 pub mod words;

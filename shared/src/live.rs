@@ -1,18 +1,20 @@
 //! A run that goes on, as its page shows it.
 
+mod history;
 mod phases;
 mod timeline;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::history::history;
 pub use self::phases::{Phase, PhaseState};
 pub use self::timeline::{MOST_SECONDS, Second, Timeline};
-use crate::plan::{Class, Plan};
+use crate::plan::Plan;
 use crate::record::Clock;
 use crate::report::Report;
 use crate::slo::{Metric, Objective, Slo};
 use crate::step::StepKind;
-use crate::summary::{StepSummary, Summary};
+use crate::summary::{ClassSetup, StepSummary, Summary};
 use crate::table::Table;
 use crate::words::{self, Card, DASH, milliseconds};
 
@@ -36,20 +38,52 @@ pub struct Live {
     pub generator: Vec<(String, String)>,
     /// Says so if the generator is behind.
     pub lag_warning: Option<String>,
+    pub backdrop: Backdrop,
+}
+
+/// What a run's timeline shows beside its seconds.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+pub struct Backdrop {
     /// The name of each stretch of the run, and the second at which it began.
     pub bands: Vec<(String, f64)>,
     /// The metrics to chart, and the limits to draw on them.
     pub metrics: Vec<Metric>,
     pub limits: Vec<Objective>,
+    /// In seconds of the run.
+    pub outages: Vec<(f64, f64)>,
+    pub recoveries: Vec<f64>,
+}
+
+impl Backdrop {
+    pub fn new(summary: &Summary, report: &Report) -> Self {
+        let limits_of = |class: &ClassSetup| {
+            report.meta.slo.get(&class.name).map(Slo::request_limits).unwrap_or_default()
+        };
+        // The charts pool the classes, so they show only the limits that all of them have.
+        let classes = &summary.setup.classes;
+        let mut limits = classes.first().map(limits_of).unwrap_or_default();
+        limits.retain(|limit| classes.iter().all(|class| limits_of(class).contains(limit)));
+        let outages: Vec<(f64, f64)> =
+            report.outages.iter().map(|own| (own.at_s, own.at_s + own.seconds)).collect();
+        let of_outages = report.outages.iter().zip(&outages).map(|(own, span)| (span.1, own.recovery));
+        let troubles =
+            report.burst.map(|burst| (burst.ended_s, burst.recovery)).into_iter().chain(of_outages);
+        let recoveries = troubles
+            .filter_map(|(ended, own)| Some(ended + own.recovery_s.filter(|&time| time > 0.0)?))
+            .collect();
+        Self {
+            bands: bands(summary),
+            metrics: metrics(report.meta.streamed, &limits),
+            limits,
+            outages,
+            recoveries,
+        }
+    }
 }
 
 impl Live {
     pub fn new(plan: &Plan, summary: &Summary, timeline: &Timeline) -> Self {
         let report = Report::so_far(summary, &plan.objectives());
-        let limits_of = |class: &Class| class.slo.as_ref().map(Slo::request_limits).unwrap_or_default();
-        // The charts pool the classes, so they show only the limits that all of them have.
-        let mut limits = plan.classes.first().map(limits_of).unwrap_or_default();
-        limits.retain(|limit| plan.classes.iter().all(|class| limits_of(class).contains(limit)));
         let lags: Vec<f64> =
             timeline.seconds().rev().take(LATEST_SECONDS).map(|second| second.lag_ms).collect();
         let worst_lag = milliseconds(lags.iter().copied().reduce(f64::max));
@@ -80,9 +114,7 @@ impl Live {
                 ("Delay before sending, p99".into(), milliseconds(delay)),
                 ("Timestamps".into(), clock.into()),
             ],
-            bands: bands(summary),
-            metrics: metrics(plan, &limits),
-            limits,
+            backdrop: Backdrop::new(summary, &report),
         }
     }
 }
@@ -90,7 +122,11 @@ impl Live {
 /// The levels of the hold are one band.
 fn bands(summary: &Summary) -> Vec<(String, f64)> {
     let band = |(index, step): (usize, &StepSummary)| {
-        let name = if step.kind == StepKind::Hold { "Hold".into() } else { summary.step_name(index) };
+        let name = match (step.kind, step.rate) {
+            (StepKind::Hold, _) => "Hold".into(),
+            (StepKind::Pattern, Some(rate)) => format!("{}/s", words::number(rate)),
+            _ => summary.step_name(index),
+        };
         (name, step.began.as_secs_f64())
     };
     let mut bands: Vec<(String, f64)> = summary.steps.iter().enumerate().map(band).collect();
@@ -98,8 +134,8 @@ fn bands(summary: &Summary) -> Vec<(String, f64)> {
     bands
 }
 
-fn metrics(plan: &Plan, limits: &[Objective]) -> Vec<Metric> {
-    if !plan.target.stream {
+fn metrics(is_streamed: bool, limits: &[Objective]) -> Vec<Metric> {
+    if !is_streamed {
         return vec![Metric::E2el];
     }
     let mut metrics = vec![Metric::Ttft, Metric::Tpot];

@@ -1,6 +1,7 @@
 //! The plan: all that can be said about a run, from flags or from a TOML file.
 
 mod check;
+mod chosen;
 mod class;
 mod preset;
 mod secrets;
@@ -12,14 +13,17 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::check::{MOST_IN_FLIGHT, MOST_STEPS, MOST_TURNS};
+pub use self::chosen::{Chosen, OfAClass};
 pub use self::class::{Class, ImageSize, Think};
 pub use self::preset::Preset;
 pub use self::secrets::Withheld;
 pub(crate) use self::secrets::is_secret;
-pub use self::values::{By, Effort, ExtraBody, LoadKind, Peak, Salt, Text};
+pub use self::values::{By, Effort, ExtraBody, HeaderName, LoadKind, Peak, Salt, Text};
 use crate::FORMAT;
 use crate::arrival::Arrival;
-use crate::endpoint::{Address, Api, Endpoint};
+use crate::budget::Budgets;
+use crate::endpoint::{Address, Api, Endpoint, MetricsUrl};
+use crate::pattern::{Pattern, Segment};
 use crate::slo::Objectives;
 use crate::text::{Invalid, List, number, some_number};
 use crate::units::{Count, Demand, Price, Rate, Share, Span, Speed, Time};
@@ -89,7 +93,21 @@ pub struct Target {
     pub probe: bool,
     /// How long a server that is not ready is waited for.
     pub wait: Option<Span>,
+    /// For each attempt.
     pub timeout: Span,
+    #[serde(deserialize_with = "some_number")]
+    pub retries: Option<u32>,
+    /// The wait before a first retry.
+    pub backoff: Option<Span>,
+    pub jitter: bool,
+    /// Whether `traceparent` and `x-request-id` are sent.
+    pub request_ids: bool,
+    /// The reply headers by which the figures are split.
+    pub record_header: Option<List<HeaderName>>,
+    /// Whether the server's metrics are read.
+    pub metrics: bool,
+    /// Where, in place of the target's `/metrics`.
+    pub metrics_url: Option<List<MetricsUrl>>,
     pub http2: bool,
     /// The path of certificates to trust beside the system's.
     pub ca_cert: Option<String>,
@@ -98,14 +116,15 @@ pub struct Target {
     pub headers: BTreeMap<String, Text>,
 }
 
-/// One of `kind`, `rate`, `concurrency` and `trace` says what the load is. A sweep may have a trace
-/// too, whose requests it sends at its own rates.
+/// One of `kind`, `rate`, `concurrency`, `pattern` and `trace` says what the load is. A sweep may have a
+/// trace too, whose requests it sends at its own rates.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LoadPlan {
     pub kind: Option<LoadKind>,
     pub rate: Option<List<Rate>>,
     pub concurrency: Option<List<Count>>,
+    pub pattern: Option<Pattern>,
     pub trace: Option<String>,
     pub speed: Option<List<Speed>>,
     #[serde(deserialize_with = "some_number")]
@@ -175,6 +194,13 @@ impl Default for Target {
             probe: true,
             wait: None,
             timeout: Span(Duration::from_secs(600)),
+            retries: None,
+            backoff: None,
+            jitter: true,
+            request_ids: true,
+            record_header: None,
+            metrics: true,
+            metrics_url: None,
             http2: false,
             ca_cert: None,
             insecure: false,
@@ -279,6 +305,28 @@ impl Plan {
         self.classes.iter().filter_map(|class| Some((class.name.clone(), class.slo.clone()?))).collect()
     }
 
+    pub fn budgets(&self) -> Budgets {
+        let with_one = self.classes.iter().filter(|class| !class.budget.is_empty());
+        with_one.map(|class| (class.name.clone(), class.budget.clone())).collect()
+    }
+
+    /// Refuses ceilings that leave nothing of their class's TTFT objective.
+    pub fn check_budgets(&self) -> Result<(), Invalid> {
+        self.classes.iter().try_for_each(|class| {
+            let checked = class.budget.ceilings().check(class.slo.as_ref());
+            checked.map_err(
+                |invalid| if self.classes.len() > 1 { invalid.in_class(&class.name) } else { invalid },
+            )
+        })
+    }
+
+    pub fn class(&self, name: &str) -> Result<&Class, Invalid> {
+        self.classes.iter().find(|class| class.name == name).ok_or_else(|| {
+            let names: Vec<&str> = self.classes.iter().map(|class| class.name.as_str()).collect();
+            Invalid::value(name, "a class", format!("Use one of: {}", names.join(", ")))
+        })
+    }
+
     /// Reads `Name: value`. It replaces any header of that name.
     pub fn add_header(&mut self, text: &str) -> Result<(), Invalid> {
         add_header(&mut self.target.headers, text)
@@ -328,6 +376,16 @@ pub fn check_format(format: u32) -> Result<(), Invalid> {
     Err(Invalid::new(cause, "Use the version of loadline that wrote it, or a later one"))
 }
 
+impl Target {
+    pub fn recorded_headers(&self) -> &[HeaderName] {
+        self.record_header.as_ref().map_or(&[], |list| &list.0)
+    }
+
+    pub fn metrics_urls(&self) -> &[MetricsUrl] {
+        self.metrics_url.as_ref().map_or(&[], |list| &list.0)
+    }
+}
+
 impl LoadPlan {
     pub fn is_sweep(&self) -> bool {
         self.kind == Some(LoadKind::Sweep)
@@ -338,7 +396,11 @@ impl LoadPlan {
     }
 
     pub fn listed_steps(&self) -> usize {
-        self.rates().count() + self.concurrencies().count() + self.speeds().len()
+        self.rates().count() + self.segments().len() + self.concurrencies().count() + self.speeds().len()
+    }
+
+    pub fn segments(&self) -> &[Segment] {
+        self.pattern.as_ref().map_or(&[], Pattern::segments)
     }
 
     /// The speeds at which a trace is replayed, a step for each.

@@ -1,4 +1,4 @@
-//! What happened to one request: a line of `requests.jsonl`.
+//! What happened to one attempt at a request: a line of `requests.jsonl`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,6 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::timing::per_token;
 use crate::units::{Time, millis};
+
+/// No model makes tokens this fast, so chunks this close together were held back.
+pub(crate) const AT_ONCE: Duration = Duration::from_micros(200);
+/// Fewer chunks may be one pass of speculative decoding, and a quicker reply had nothing to be held back for.
+const FEWEST_BUFFERED: u32 = 4;
+const QUICKEST_BUFFERED: Duration = Duration::from_millis(10);
 
 keywords! {
     #[derive(Default)]
@@ -58,11 +64,19 @@ pub struct Failure {
     /// The status of a reply that was not a success.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
+    /// How long the server asked to be left alone.
+    #[serde(
+        rename = "retry_after_ms",
+        with = "millis::optional",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub retry_after: Option<Duration>,
 }
 
 impl Failure {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), status: None }
+        Self { kind, message: message.into(), status: None, retry_after: None }
     }
 }
 
@@ -74,7 +88,14 @@ pub struct Record {
     pub class: String,
     pub conversation: u64,
     pub turn: u32,
+    /// From zero. The attempts at one request have one `id` and one `due`.
     pub attempt: u32,
+    /// The wait before the next attempt; `None` if this is the last.
+    #[serde(rename = "retry_in_ms", with = "millis::optional", default)]
+    pub retry_in: Option<Duration>,
+    /// Sent as `x-request-id`, and as the trace's id in `traceparent`.
+    #[serde(default)]
+    pub request_id: Option<String>,
     /// It was written a second time, since the kept connection that it first went on had just been closed.
     #[serde(default)]
     pub resent: bool,
@@ -120,11 +141,19 @@ pub struct Record {
     pub finish_reason: Option<String>,
     pub clock: Option<Clock>,
     pub server_ms: BTreeMap<String, f64>,
+    /// Those of the reply that were to be recorded.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
 }
 
 impl Record {
     pub fn is_ok(&self) -> bool {
         self.outcome == Outcome::Ok
+    }
+
+    /// Whether the request ends with this attempt.
+    pub fn is_last(&self) -> bool {
+        self.retry_in.is_none()
     }
 
     pub fn failed_with(&self, kind: ErrorKind) -> bool {
@@ -137,6 +166,13 @@ impl Record {
 
     pub fn stall(&self) -> Option<Duration> {
         self.gaps.iter().max().copied()
+    }
+
+    /// Whether most of its chunks arrived together; `None` if it cannot show that.
+    pub fn is_buffered(&self) -> Option<bool> {
+        let can_tell =
+            self.read_lag.is_zero() && self.chunks >= FEWEST_BUFFERED && self.e2el >= Some(QUICKEST_BUFFERED);
+        can_tell.then(|| self.gaps.iter().filter(|&&gap| gap < AT_ONCE).count() * 5 >= self.gaps.len() * 4)
     }
 
     /// The work that this request adds to a search's token counter. A failure adds none, and

@@ -1,8 +1,10 @@
 //! The report: a pure function of a summary and objectives, and the shape of `report.json`.
 
 mod slice;
+mod split;
 mod standing;
 mod step;
+mod worksheet;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
@@ -11,18 +13,26 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::slice::cache_hit_rate;
 pub use self::slice::{Cut, Slice};
+pub use self::split::Split;
 pub use self::standing::Standing;
 pub use self::step::{Figures, Requests, StepReport};
+pub use self::worksheet::{BudgetRow, StageStanding, percentile_of};
 use crate::FORMAT;
+use crate::arrival::Arrival;
+use crate::budget::Budgets;
+use crate::diagnosis::{Diagnosis, diagnose};
 use crate::endpoint::Address;
 use crate::event::{Cause, Status};
 use crate::judgement::Judgement;
+use crate::overload::{self, Burst, Outage};
 use crate::plan::{By, Cost, Text};
 use crate::record::Clock;
 use crate::sizing::{Sizing, Supply};
 use crate::slo::Objectives;
 use crate::slo_load::{self, SloLoad};
-use crate::summary::{StepSummary, Summary};
+use crate::step::StepKind;
+use crate::summary::{Attempts, StepSummary, Summary};
+use crate::units::to_ms;
 use crate::verdict::Verdict;
 use crate::warning::{self, Warning};
 use crate::workload::Lengths;
@@ -39,6 +49,13 @@ pub struct Report {
     pub warnings: Vec<Warning>,
     pub capacity: Option<CapacityReport>,
     pub slo_load: Option<SloLoad>,
+    pub diagnosis: Option<Diagnosis>,
+    pub cold_start: Option<ColdStart>,
+    /// Of the whole run, measured or not.
+    pub attempts: Attempts,
+    pub burst: Option<Burst>,
+    pub outages: Vec<Outage>,
+    pub stages: Vec<StageStanding>,
     pub steps: Vec<StepReport>,
     pub sizing: Option<Sizing>,
     pub batch: Vec<Reserved>,
@@ -58,7 +75,10 @@ pub struct Meta {
     /// The clock that timed most replies.
     pub clock: Option<Clock>,
     pub sweep: bool,
+    pub streamed: bool,
+    pub arrival: Arrival,
     pub slo: Objectives,
+    pub budget: Budgets,
     pub cost: Cost,
     pub lengths: Lengths,
     /// Whether prompts began alike on purpose, so that a cache had something to find.
@@ -76,6 +96,15 @@ pub struct CapacityReport {
     pub saturated: bool,
 }
 
+/// The first request that the server answered.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct ColdStart {
+    pub ttft_ms: Option<f64>,
+    pub e2el_ms: Option<f64>,
+    /// Whether it also counts in a step's figures.
+    pub measured: bool,
+}
+
 /// What a script should make of a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Conclusion {
@@ -86,8 +115,19 @@ pub enum Conclusion {
 
 impl Report {
     pub fn new(summary: &Summary, objectives: &Objectives) -> Self {
+        let mut report = Self::unjudged(summary);
+        report.outages = overload::outages(summary);
+        for stretch in summary.stretches() {
+            let pressures = overload::pressures(summary, stretch.clone(), &report.outages);
+            report.steps[stretch].iter_mut().zip(pressures).for_each(|(step, own)| step.pressure = own);
+        }
+        report.judge(summary, objectives);
+        report
+    }
+
+    fn unjudged(summary: &Summary) -> Self {
         let setup = summary.setup.clone();
-        let mut report = Self {
+        Self {
             format: FORMAT,
             meta: Meta {
                 version: setup.version,
@@ -98,7 +138,10 @@ impl Report {
                 labels: setup.labels,
                 clock: summary.clocks.iter().max_by_key(|&(_, count)| count).map(|(&clock, _)| clock),
                 sweep: setup.is_sweep,
+                streamed: setup.streams,
+                arrival: setup.arrival,
                 slo: Objectives::new(),
+                budget: setup.budgets,
                 cost: setup.cost,
                 lengths: setup.briefing.lengths,
                 shares_prompts: summary.replies.shares_prompts,
@@ -113,18 +156,26 @@ impl Report {
                 saturated: capacity.bound.is_none(),
             }),
             slo_load: None,
+            diagnosis: None,
+            cold_start: summary.course.firsts.values().min_by_key(|first| first.id).map(|first| ColdStart {
+                ttft_ms: first.ttft.map(to_ms),
+                e2el_ms: first.e2el.map(to_ms),
+                measured: first.is_measured,
+            }),
+            attempts: summary.course.attempts,
+            burst: None,
+            outages: Vec::new(),
+            stages: Vec::new(),
             steps: (0..summary.steps.len()).map(|index| StepReport::new(summary, index)).collect(),
             sizing: None,
             batch: Vec::new(),
             lacks_steps: summary.steps.len() < setup.listed_steps,
-        };
-        report.judge(summary, objectives);
-        report
+        }
     }
 
     /// The report of a run that goes on. Its last step has no verdict, since requests are still to end.
     pub fn so_far(summary: &Summary, objectives: &Objectives) -> Self {
-        let mut report = Self::new(summary, &Objectives::new());
+        let mut report = Self::unjudged(summary);
         report.judge_steps(summary, summary.steps.split_last().map_or(&[], |(_, over)| over), objectives);
         report
     }
@@ -132,7 +183,21 @@ impl Report {
     /// Works out anew all that depends on the objectives, and nothing else. `summary` is the report's own.
     pub fn judge(&mut self, summary: &Summary, objectives: &Objectives) {
         self.judge_steps(summary, &summary.steps, objectives);
+        self.burst = overload::after_burst(summary, objectives);
+        if let Some((last, burst)) = self.steps.last_mut().zip(self.burst) {
+            last.recovery_s = burst.recovery.recovery_s;
+        }
+        overload::time_recoveries(&mut self.outages, summary, objectives);
+        self.diagnosis = diagnose(summary, self);
+        self.fill_worksheets(summary);
         self.size(summary, self.meta.cost);
+    }
+
+    /// Works out anew all that depends on the budgets. `summary` is the report's own.
+    pub fn allot(&mut self, summary: &Summary, budgets: Budgets) {
+        self.meta.budget = budgets;
+        self.fill_worksheets(summary);
+        self.warnings = warning::all(summary, self);
     }
 
     fn judge_steps(&mut self, summary: &Summary, steps: &[StepSummary], objectives: &Objectives) {
@@ -165,21 +230,30 @@ impl Report {
         meta.slo.retain(|own, _| own == name);
         let steps = self.steps.iter().map(|step| step.of_class(name)).collect();
         let (warnings, batch, slo_load) = (Vec::new(), Vec::new(), self.slo_load.clone());
-        Self { meta, steps, warnings, batch, slo_load, ..*self }
+        let (diagnosis, outages, stages) = (None, Vec::new(), Vec::new());
+        Self { meta, steps, warnings, batch, slo_load, diagnosis, outages, stages, ..*self }
     }
 
     /// The steps at a load that the user or the sweep chose to judge.
     pub fn judged_steps(&self) -> impl Iterator<Item = &StepReport> + Clone {
-        self.steps.iter().filter(|step| step.kind.is_judged())
+        self.steps.iter().filter(|step| step.is_judged())
     }
 
-    /// The steps with their indexes: those that are not judged as they ran, and then the others by
-    /// rising load. Refining jumps about; in this order the steps read as a curve.
+    /// The steps with their indexes: those that are not judged and a pattern's as they ran, and then the
+    /// others by rising load. Refining jumps about; in this order the steps read as a curve.
     pub fn steps_by_load(&self) -> Vec<(usize, &StepReport)> {
         let mut steps: Vec<(usize, &StepReport)> = self.steps.iter().enumerate().collect();
-        let place = |step: &StepReport| if step.kind.is_judged() { step.level() } else { 0.0 };
+        let place = |step: &StepReport| {
+            if step.kind.is_judged() && step.kind != StepKind::Pattern { step.level() } else { 0.0 }
+        };
         steps.sort_by(|a, b| place(a.1).total_cmp(&place(b.1)));
         steps
+    }
+
+    /// The highest load under which the server showed a policy.
+    pub fn overloaded_step(&self) -> Option<&StepReport> {
+        let overloaded = self.judged_steps().filter(|step| step.pressure.policy.is_some());
+        overloaded.max_by(|a, b| a.level().total_cmp(&b.level()))
     }
 
     /// The SLO load, in the unit of the steps' own loads.

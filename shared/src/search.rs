@@ -71,6 +71,11 @@ pub trait Search {
     /// The step to run now that the server has drained, or `None` if the search is over.
     fn next_step(&mut self, summary: &Summary) -> Option<Step>;
 
+    /// The segment that follows a timed window at once, in the same traffic.
+    fn next_segment(&mut self) -> Option<Step> {
+        None
+    }
+
     /// Ticks go on while a step finishes and drains, but then only `StopSending` and `Finish` are acted on.
     fn tick(&mut self, _tick: &Tick<'_>) -> Decision {
         Decision::GoOn
@@ -109,9 +114,15 @@ pub fn expected_run_time(plan: &Plan, mix: &Mix, latency: Duration) -> Option<Du
 }
 
 /// The steps that do not depend on what the server does: all of a run's, and the first of a sweep's.
+/// A pattern's first segment stands for them all.
 pub fn steps_known_ahead(plan: &Plan, mix: &Mix) -> Vec<Step> {
     let (mut search, nothing) = (for_plan(plan, mix, &[]), Summary::new(plan));
-    std::iter::from_fn(|| search.next_step(&nothing)).collect()
+    std::iter::from_fn(|| {
+        let step = search.next_step(&nothing);
+        while search.next_segment().is_some() {}
+        step
+    })
+    .collect()
 }
 
 /// The window that the plan asks for, with these defaults for what it does not say.

@@ -1,18 +1,18 @@
 //! Objectives, as they are written: `ttft=450ms,tpot=40ms,e2el.p95=10s,errors=0.1%`.
 
-mod chosen;
-
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 use std::time::Duration;
 
-pub use self::chosen::ChosenSlo;
+use crate::plan::{Chosen, Class, OfAClass};
 use crate::text::Invalid;
 use crate::units::{Share, Span};
 
 /// The SLO of each class that has one, by the class's name.
 pub type Objectives = BTreeMap<String, Slo>;
+/// Objectives in place of a plan's own, as `--slo` gives them.
+pub type ChosenSlo = Chosen<Slo>;
 
 pub const DEFAULT_PERCENTILE: Share = Share::percent(99);
 pub const DEFAULT_ERRORS: Share = Share::percent(1);
@@ -75,6 +75,9 @@ keywords! {
         Ttft = "ttft",
         Answer = "answer",
         Tpot = "tpot",
+        /// The gaps between chunks. They are pooled over a step, so no single request has one.
+        Itl = "itl",
+        Stall = "stall",
         E2el = "e2el",
     }
 }
@@ -86,6 +89,8 @@ impl Metric {
             Self::Ttft => "TTFT",
             Self::Answer => "Answer",
             Self::Tpot => "TPOT",
+            Self::Itl => "ITL",
+            Self::Stall => "Stall",
             Self::E2el => "E2EL",
         }
     }
@@ -95,6 +100,8 @@ impl Metric {
             Self::Ttft => "Time to first token",
             Self::Answer => "Time to the answer",
             Self::Tpot => "Time per output token",
+            Self::Itl => "Gap between chunks",
+            Self::Stall => "Longest gap in a reply",
             Self::E2el => "End-to-end latency",
         }
     }
@@ -122,6 +129,11 @@ impl Objective {
 
     pub fn metric(self) -> Option<Metric> {
         self.subject().map(|(metric, _)| metric)
+    }
+
+    /// What it counts the misses among.
+    pub fn counts(self) -> &'static str {
+        if self.metric() == Some(Metric::Itl) { "chunk gap" } else { "request" }
     }
 
     /// Its metric and percentile, which an SLO may name only once.
@@ -181,6 +193,11 @@ stored_as_text!(Objective);
 pub struct Slo(Vec<Objective>);
 
 impl Slo {
+    /// No more than that requests succeed.
+    pub(crate) fn lenient() -> Self {
+        Self(vec![Objective::Errors(DEFAULT_ERRORS)])
+    }
+
     pub fn objectives(&self) -> &[Objective] {
         &self.0
     }
@@ -203,17 +220,37 @@ impl Slo {
             .join(",")
     }
 
+    /// The highest percentile at which `metric` has a limit, and that limit.
+    pub fn limit_on(&self, metric: Metric) -> Option<(Share, Duration)> {
+        let limits = self.0.iter().filter_map(|&objective| match objective {
+            Objective::Latency { metric: own, percentile, limit } if own == metric => {
+                Some((percentile, limit))
+            }
+            _ => None,
+        });
+        limits.max()
+    }
+
     /// The limits that a single request is held to: for each metric, that of its highest percentile.
     pub fn request_limits(&self) -> Vec<Objective> {
-        let highest = |&objective: &Objective| {
-            let Some((metric, percentile)) = objective.subject() else { return true };
-            !self
-                .0
-                .iter()
-                .filter_map(|other| other.subject())
-                .any(|other| other.0 == metric && other.1 > percentile)
+        let is_highest = |(metric, percentile): (Metric, Share)| {
+            metric != Metric::Itl && self.limit_on(metric).is_some_and(|limit| limit.0 == percentile)
         };
-        self.0.iter().copied().filter(highest).collect()
+        self.0.iter().copied().filter(|objective| objective.subject().is_none_or(is_highest)).collect()
+    }
+}
+
+impl OfAClass for Slo {
+    fn of(class: &Class) -> Option<Self> {
+        class.slo.clone()
+    }
+
+    fn set(class: &mut Class, slo: Option<Self>) {
+        class.slo = slo;
+    }
+
+    fn typed(&self) -> String {
+        self.brief()
     }
 }
 

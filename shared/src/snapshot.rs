@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::{Deserialize, Serialize};
 
+use crate::budget::ChosenCeilings;
 use crate::plan::{Cost, Plan, Withheld, file_name, is_secret};
 use crate::record::ErrorKind;
 use crate::report::Report;
@@ -27,7 +28,7 @@ const COMPRESSION: u8 = 4;
 const LEFT_OUT: &str =
     "its words are left out here, since they may hold a prompt or a reply; requests.jsonl has them";
 
-/// It holds no key, header value, prompt or reply, and of a file only its name.
+/// It holds no key, value of a request's header, prompt or reply, and of a file only its name.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Snapshot {
     pub plan: Plan,
@@ -71,6 +72,11 @@ impl Snapshot {
 
     pub fn set_cost(&mut self, cost: Cost) {
         (self.plan.cost, self.summary.setup.cost) = (cost, cost);
+    }
+
+    pub fn set_ceilings(&mut self, ceilings: &ChosenCeilings) {
+        self.plan = ceilings.applied_to(&self.plan);
+        self.summary.setup.budgets = self.plan.budgets();
     }
 
     pub fn report(&self) -> Report {

@@ -19,6 +19,16 @@ pub fn one_percentile(values: impl Iterator<Item = Duration>, quantile: f64) -> 
     interpolate(nanos.len(), quantile, |rank| nanos_to_ms(*nanos.select_nth_unstable(rank).1))
 }
 
+/// The same, of numbers in any order, which it changes.
+pub fn select(values: &mut [f64], quantile: f64) -> Option<f64> {
+    interpolate(values.len(), quantile, |rank| *values.select_nth_unstable_by(rank, f64::total_cmp).1)
+}
+
+pub fn average(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let (sum, n) = values.into_iter().fold((0.0, 0.0), |(sum, n), value| (sum + value, n + 1.0));
+    ratio(sum, n)
+}
+
 fn interpolate(n: usize, quantile: f64, mut at_rank: impl FnMut(usize) -> f64) -> Option<f64> {
     let rank = quantile * n.checked_sub(1)? as f64;
     let (below, above) = (at_rank(rank.floor() as usize), at_rank(rank.ceil() as usize));
@@ -42,7 +52,7 @@ pub fn student(quantile: f64, freedom: usize) -> f64 {
     StudentsT::new(0.0, 1.0, freedom as f64).map_or(f64::INFINITY, |student| student.inverse_cdf(quantile))
 }
 
-/// In milliseconds.
+/// In milliseconds, or in tokens.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Distribution {
     pub n: u64,
@@ -57,8 +67,17 @@ pub struct Distribution {
 impl Distribution {
     /// Exact, over every value.
     pub fn of(values: impl Iterator<Item = Duration>) -> Option<Self> {
-        let sorted = sorted_ms(values);
-        Self::new(sorted.len() as u64, sorted.iter().sum(), |quantile| percentile(&sorted, quantile))
+        Self::of_sorted(&sorted_ms(values))
+    }
+
+    pub fn of_counts(values: impl Iterator<Item = u32>) -> Option<Self> {
+        let mut counts: Vec<u32> = values.collect();
+        counts.sort_unstable();
+        Self::of_sorted(&counts.into_iter().map(f64::from).collect::<Vec<_>>())
+    }
+
+    fn of_sorted(sorted: &[f64]) -> Option<Self> {
+        Self::new(sorted.len() as u64, sorted.iter().sum(), |quantile| percentile(sorted, quantile))
     }
 
     fn new(n: u64, sum: f64, at: impl Fn(f64) -> Option<f64>) -> Option<Self> {
@@ -127,10 +146,27 @@ impl Gaps {
         Self { sum: self.sum + other.sum, longest: self.longest.max(other.longest), ..self }
     }
 
+    pub fn count(&self) -> u64 {
+        self.micros.len()
+    }
+
+    /// How many are longer than `limit`.
+    pub fn beyond(&self, limit: Duration) -> u64 {
+        if limit >= self.longest {
+            0
+        } else {
+            self.count() - self.micros.count_between(0, limit.as_micros() as u64)
+        }
+    }
+
+    /// In milliseconds.
+    pub fn percentile(&self, quantile: f64) -> Option<f64> {
+        let at = Duration::from_micros(self.micros.value_at_quantile(quantile)).min(self.longest);
+        (self.count() > 0).then(|| to_ms(at))
+    }
+
     pub fn distribution(&self) -> Option<Distribution> {
-        let at =
-            |quantile: f64| Duration::from_micros(self.micros.value_at_quantile(quantile)).min(self.longest);
-        Distribution::new(self.micros.len(), to_ms(self.sum), |quantile| Some(to_ms(at(quantile))))
+        Distribution::new(self.count(), to_ms(self.sum), |quantile| self.percentile(quantile))
     }
 }
 

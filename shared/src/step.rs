@@ -12,6 +12,8 @@ keywords! {
         Throughput = "throughput",
         Rate = "rate",
         Concurrency = "concurrency",
+        /// A segment of a pattern.
+        Pattern = "pattern",
         Trace = "trace",
     }
 }
@@ -19,17 +21,18 @@ keywords! {
 impl StepKind {
     /// Whether requests fall due whatever the server does. Then a verdict counts their `delay`.
     pub fn is_open(self) -> bool {
-        matches!(self, Self::Ramp | Self::Rate | Self::Trace)
+        matches!(self, Self::Ramp | Self::Rate | Self::Pattern | Self::Trace)
     }
 
-    /// Whether a latency that climbs means a queue that grows. In a trace it may be the traffic that does.
+    /// Whether a latency that climbs means a queue that grows. In a trace it may be the traffic that
+    /// does, and a pattern is not meant to settle.
     pub fn has_steady_arrivals(self) -> bool {
-        self.is_open() && self != Self::Trace
+        matches!(self, Self::Ramp | Self::Rate)
     }
 
     /// Whether its load was chosen to be judged, by the user or by the sweep.
     pub fn is_judged(self) -> bool {
-        matches!(self, Self::Rate | Self::Concurrency | Self::Trace)
+        matches!(self, Self::Rate | Self::Concurrency | Self::Pattern | Self::Trace)
     }
 
     /// Whether the load stays on after the window, until the measured requests have ended.
@@ -137,7 +140,7 @@ impl Step {
 }
 
 /// Load that runs without a drain, under one salt and one sequence of indexes: a step, and any
-/// levels that follow it directly.
+/// levels or segments that follow it directly.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Traffic {
     /// The number of its first step, which keys its draws.

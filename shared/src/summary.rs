@@ -1,19 +1,25 @@
 //! A run, folded from its events and records. No figure in it depends on an objective.
 
 mod columns;
+mod course;
 mod replies;
 mod setup;
+mod slowest;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::columns::by_due;
-pub use self::columns::{Columns, Fate, Sample};
+pub use self::columns::{Columns, Fate, Sample, Trouble};
+pub use self::course::{Attempts, Beat, Course, First};
 pub use self::replies::{Replies, Sums};
 pub use self::setup::{ClassSetup, Setup};
+pub use self::slowest::{SlowRequest, Slowest};
 use crate::event::{Capacity, Cause, Event};
+use crate::metrics::Metrics;
 use crate::plan::{Plan, check_format};
 use crate::record::{Clock, ErrorKind, Failure, Record};
 use crate::stats::{Gaps, ratio};
@@ -35,12 +41,14 @@ pub struct Summary {
     pub ended: Option<Cause>,
     /// How many requests have ended, measured or not.
     pub requests: u64,
-    /// Every failure, measured or not.
+    /// Every request that failed in the end, measured or not.
     pub failures: BTreeMap<ErrorKind, Failures>,
     /// Every success, likewise.
     pub replies: Replies,
     /// How many replies each clock timed.
     pub clocks: BTreeMap<Clock, u64>,
+    pub course: Course,
+    pub metrics: Metrics,
     /// The latest moment that is known of.
     pub latest: Time,
     /// When the latest success fell due.
@@ -73,8 +81,16 @@ pub struct StepSummary {
 pub struct ClassSummary {
     /// The requests that fell due in the window.
     pub requests: Columns,
+    /// Their attempts before the last.
+    pub retried: Columns,
+    pub slowest: Slowest,
     /// The chunk gaps of those that succeeded.
     pub gaps: Gaps,
+    /// The same less the generator's lateness in reading, once there has been any.
+    pub excused_gaps: Option<Gaps>,
+    /// The streams that were long enough to show buffering, and those that did.
+    pub long_streams: u64,
+    pub buffered: u64,
     /// Prompt tokens of the successes, and of those the ones that no cache could have held.
     pub prompts: Sums,
     /// Successes that ended in the window, whenever they fell due.
@@ -129,7 +145,15 @@ impl Summary {
                 let step = self.step(step)?;
                 (step.from, step.end) = (Some(from), Some((until, cause)));
             }
-            Event::Tick { at, .. } => self.latest = self.latest.max(at),
+            Event::Tick { at, sent, in_flight, tokens, .. } => {
+                self.latest = self.latest.max(at);
+                self.course.beats.push(Beat { at, sent, in_flight, tokens });
+            }
+            Event::Trial(ref record) => {
+                self.course.note_first(record, self.setup.place_of(&record.class)?, None)
+            }
+            Event::Metrics { source, at, ref values } => self.metrics.source(source).add(at, values),
+            Event::NoMetrics { source, ref why } => self.metrics.source(source).fail(why),
             Event::Capacity(capacity) => self.capacity = Some(capacity),
             Event::Hurried => self.is_hurried = true,
             Event::End { cause, .. } => self.ended = Some(cause),
@@ -139,10 +163,19 @@ impl Summary {
 
     /// The events up to the record's end must have been added. Later ones may have been.
     pub fn add_record(&mut self, record: &Record) -> Result<(), Invalid> {
-        let class = self.setup.class(&record.class).ok_or_else(|| unknown_class(&record.class))?;
+        let place = self.setup.place_of(&record.class)?;
+        self.course.add(record, place);
+        self.latest = self.latest.max(record.ended);
+        let class = &self.setup.classes[place];
         let template = self.setup.briefing.lengths.template_tokens;
         let (has_known_lengths, prompt) = (!class.has_data, class.new_in_prompt(record, template));
         let own = self.step(record.step)?.class(&record.class)?;
+        if !record.is_last() {
+            if record.measured {
+                own.retried.push(record);
+            }
+            return Ok(());
+        }
         if record.measured {
             own.add_measured(record, prompt);
         }
@@ -167,7 +200,6 @@ impl Summary {
             *self.clocks.entry(clock).or_default() += 1;
         }
         self.requests += 1;
-        self.latest = self.latest.max(record.ended);
         Ok(())
     }
 
@@ -194,8 +226,42 @@ impl Summary {
             StepKind::Throughput => "Throughput".into(),
             StepKind::Hold => format!("Hold {nth}"),
             _ if refines => format!("Refine {nth}"),
-            StepKind::Rate | StepKind::Concurrency | StepKind::Trace => format!("Step {nth}"),
+            StepKind::Rate | StepKind::Concurrency | StepKind::Pattern | StepKind::Trace => {
+                format!("Step {nth}")
+            }
         }
+    }
+
+    /// The index of the step that has this name, in any letter case. `2` stands for `Step 2`.
+    pub fn step_named(&self, text: &str) -> Result<usize, Invalid> {
+        let plain = |name: &str| name.replace([' ', '-', '_'], "").to_lowercase();
+        let is_it = |&index: &usize| {
+            [plain(text), plain(&format!("step{text}"))].contains(&plain(&self.step_name(index)))
+        };
+        (0..self.steps.len()).find(is_it).ok_or_else(|| {
+            Invalid::value(
+                text,
+                "a step of this run",
+                "Name one from the table of steps, such as 2 or 'Refine 1'",
+            )
+        })
+    }
+
+    /// The judged steps, in groups that had no drain between them: a pattern's together, and each other alone.
+    pub fn stretches(&self) -> Vec<Range<usize>> {
+        let mut next = 0;
+        let groups = self.steps.chunk_by(|a, b| (a.kind, b.kind) == (StepKind::Pattern, StepKind::Pattern));
+        let ranges = groups.map(|group| {
+            next += group.len();
+            next - group.len()..next
+        });
+        ranges.filter(|range| self.steps[range.start].kind.is_judged()).collect()
+    }
+
+    /// From when to when a step's window is open.
+    pub fn bounds(&self, step: &StepSummary) -> (Time, Time) {
+        let from = step.from.unwrap_or(step.began);
+        (from, from + self.window(step))
     }
 
     /// The length of a step's window. One that was never closed runs to the last sign of life.
@@ -241,6 +307,11 @@ impl StepSummary {
         self.classes.values().flat_map(|class| class.requests.iter())
     }
 
+    /// Every attempt at its measured requests.
+    pub fn attempts(&self) -> impl Iterator<Item = Sample> {
+        self.classes.values().flat_map(ClassSummary::attempts)
+    }
+
     /// How many of its measured requests did not open a conversation.
     pub fn later_turns(&self) -> usize {
         self.classes.values().map(|class| class.requests.later_turns()).sum()
@@ -264,9 +335,20 @@ impl StepSummary {
 }
 
 impl ClassSummary {
+    pub fn attempts(&self) -> impl Iterator<Item = Sample> {
+        self.retried.iter().chain(self.requests.iter())
+    }
+
     fn add_measured(&mut self, record: &Record, prompt: Option<(u32, u32)>) {
-        self.requests.push(Sample::from(record));
+        self.requests.push(record);
+        self.slowest.add(record);
         if record.is_ok() {
+            if self.excused_gaps.is_some() || !record.read_lag.is_zero() {
+                let excused = self.excused_gaps.get_or_insert_with(|| self.gaps.clone());
+                record.gaps.iter().for_each(|gap| excused.add(gap.saturating_sub(record.read_lag)));
+            }
+            self.long_streams += u64::from(record.is_buffered().is_some());
+            self.buffered += u64::from(record.is_buffered() == Some(true));
             record.gaps.iter().for_each(|&gap| self.gaps.add(gap));
             if let Some((tokens, new)) = prompt {
                 self.prompts.add(tokens, new);

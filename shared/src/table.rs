@@ -57,12 +57,15 @@ enum Column {
     BestCached,
     Requests,
     Errors,
+    Backlog,
+    Retries,
+    Shed,
 }
 
 const MEDIAN: Share = Share::percent(50);
 
 impl Table {
-    /// Every step, by rising load.
+    /// Every step, by rising load; a pattern's as they ran.
     pub fn steps(report: &Report) -> Self {
         let mut columns = vec![Column::Load, Column::Achieved, Column::Output];
         if !report.meta.slo.is_empty() {
@@ -78,7 +81,7 @@ impl Table {
                 let median = Column::Latency(metric, MEDIAN);
                 columns.extend(tails.iter().all(|tail| tail.head() != median.head()).then_some(median));
             }
-            if tails.is_empty() && metric != Metric::Answer {
+            if tails.is_empty() && matches!(metric, Metric::Ttft | Metric::Tpot | Metric::E2el) {
                 columns.push(Column::Latency(metric, DEFAULT_PERCENTILE));
             }
             columns.extend(tails);
@@ -87,7 +90,11 @@ impl Table {
             let is_told = report.steps.iter().any(|step| step.figures.cache_hit_rate.is_some());
             columns.extend(is_told.then_some(Column::Cached).into_iter().chain([Column::BestCached]));
         }
+        columns.extend(report.burst.map(|_| Column::Backlog));
         columns.extend([Column::Requests, Column::Errors]);
+        columns.extend(
+            (report.attempts.retries > 0).then_some([Column::Retries, Column::Shed]).into_iter().flatten(),
+        );
         Self::new(report, &columns, report.steps_by_load())
     }
 
@@ -189,6 +196,9 @@ impl Column {
             Self::Output => ("Output", "tokens/s"),
             Self::Goodput => ("Goodput", "req/s"),
             Self::Attainment => ("Within", "every limit"),
+            Self::Backlog => ("Backlog", "at most"),
+            Self::Retries => ("Retries", "count"),
+            Self::Shed => ("Shed", "attempts"),
             Self::Requests => ("Requests", "measured"),
             Self::Errors | Self::Judged(Objective::Errors(_)) => ("Errors", "count"),
             Self::Latency(metric, percentile)
@@ -228,6 +238,9 @@ impl Column {
             Self::Judged(objective) => {
                 figure(step.figures.against(objective).and_then(|found| found.observed_ms))
             }
+            Self::Backlog => words::figure(step.pressure.backlog.map(|most| most as f64)),
+            Self::Retries => number(figures.attempts.retries as f64),
+            Self::Shed => number(figures.attempts.shed as f64),
             Self::Requests => number(figures.requests.total() as f64),
             Self::Errors => number(figures.requests.error as f64),
         };

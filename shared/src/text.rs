@@ -183,7 +183,7 @@ impl<'de, T: FromStr<Err: Display> + Deserialize<'de>> Deserialize<'de> for List
             type Value = List<T>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a number or a list of numbers")
+                f.write_str("a value or a list of values")
             }
 
             fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<List<T>, A::Error> {

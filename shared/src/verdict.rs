@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::slo::{Metric, Objective, Slo};
+use crate::stats::Gaps;
 use crate::step::StepKind;
 use crate::summary::{Fate, Sample};
 use crate::units::Share;
@@ -59,6 +60,20 @@ impl Tally {
         (self.determined() > 0).then(|| objective.allowed().covers(self.missed, self.determined()))
     }
 
+    /// `excused` is the same tally with the generator's part taken off.
+    pub fn verdict(self, objective: Objective, excused: impl FnOnce() -> Self) -> Option<Verdict> {
+        Some(match self.meets(objective)? {
+            true => Verdict::Pass,
+            false if excused().meets(objective) == Some(false) => Verdict::Fail,
+            false => Verdict::Invalid,
+        })
+    }
+
+    pub fn of_gaps(gaps: &Gaps, limit: Duration) -> Self {
+        let missed = gaps.beyond(limit);
+        Self { within: gaps.count() - missed, missed }
+    }
+
     pub fn of_misses(misses: &[bool]) -> Self {
         let missed = misses.iter().filter(|&&is_miss| is_miss).count() as u64;
         Self { within: misses.len() as u64 - missed, missed }
@@ -85,15 +100,25 @@ impl Judge {
         Self { adds_delay: kind.is_open(), excuses_generator: false }
     }
 
+    /// A request that was retried is judged from when it first fell due, under any load.
+    pub fn adds_delay_of(self, sample: &Sample) -> bool {
+        self.adds_delay || sample.attempt > 0
+    }
+
     /// A request's figure as it is judged. For a cancelled one it is the least it could have become.
     pub fn value(self, sample: &Sample, metric: Metric) -> Option<Duration> {
         if !metric.starts_at_send() {
-            return sample.get(metric);
+            let is_excused = self.excuses_generator && metric == Metric::Stall;
+            return Some(sample.get(metric)?.saturating_sub(if is_excused {
+                sample.read_lag
+            } else {
+                Duration::ZERO
+            }));
         }
         let so_far = (sample.fate == Fate::Cancelled).then(|| sample.served().unwrap_or_default());
         let delay = sample.delay.unwrap_or(sample.age);
         // Lateness in sending is part of the delay, so it is taken off only where that was added.
-        let (added, lag) = if self.adds_delay {
+        let (added, lag) = if self.adds_delay_of(sample) {
             (delay, sample.lag)
         } else {
             (Duration::ZERO, sample.lag.saturating_sub(delay))
@@ -102,8 +127,9 @@ impl Judge {
         Some((sample.get(metric).or(so_far)? + added).saturating_sub(excused))
     }
 
-    fn against(self, sample: &Sample, objective: Objective) -> Conformance {
+    pub(crate) fn against(self, sample: &Sample, objective: Objective) -> Conformance {
         let within = match objective {
+            Objective::Latency { metric: Metric::Itl, .. } => return Conformance::Undetermined,
             Objective::Latency { metric, limit, .. } => {
                 self.value(sample, metric).map(|value| value <= limit)
             }
@@ -126,9 +152,12 @@ impl Judge {
         gravest.unwrap_or_else(|| self.against(sample, Objective::Errors(Share::NONE)))
     }
 
-    /// The tally behind goodput and attainment.
+    /// The tally behind goodput and attainment. A limit on pooled gaps alone says nothing of any one request.
     pub fn conforming(self, samples: &[Sample], slo: &Slo) -> Tally {
         let limits = slo.request_limits();
+        if limits.iter().all(|limit| limit.metric().is_none()) && slo.limit_on(Metric::Itl).is_some() {
+            return Tally::default();
+        }
         Tally::of(samples.iter().map(|sample| self.conformance(sample, &limits)))
     }
 
@@ -153,15 +182,5 @@ impl Judge {
         each.filter(|&each| each != Conformance::Undetermined)
             .map(|each| each == Conformance::Violates)
             .collect()
-    }
-
-    /// The verdict on one objective, given the tally of its [`misses`](Self::misses).
-    pub fn verdict(self, samples: &[Sample], objective: Objective, tally: Tally) -> Option<Verdict> {
-        let excused = || self.excusing().tally(samples.iter().copied(), objective);
-        Some(match tally.meets(objective)? {
-            true => Verdict::Pass,
-            false if excused().meets(objective) == Some(false) => Verdict::Fail,
-            false => Verdict::Invalid,
-        })
     }
 }

@@ -3,6 +3,7 @@
 mod failures;
 mod generator;
 mod replies;
+mod server;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use crate::plan::{Class, Plan};
 use crate::record::ErrorKind;
 use crate::report::{Report, StepReport};
 use crate::sizing::Supply;
-use crate::slo::{DEFAULT_PERCENTILE, Objective};
+use crate::slo::{DEFAULT_PERCENTILE, Metric, Objective};
 use crate::step::StepKind;
 use crate::summary::Summary;
 use crate::units::Share;
@@ -53,6 +54,7 @@ pub(crate) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
     warnings.extend(failures::all(summary));
     warnings.extend(generator::all(summary, report));
     warnings.extend(replies::all(summary));
+    warnings.extend(server::all(summary, report));
     warnings.extend(about_steps(report));
     warnings.extend(other_rate(summary, report));
     warnings.extend(unmeasured(report));
@@ -254,7 +256,7 @@ fn unmeasured(report: &Report) -> impl Iterator<Item = Warning> {
         Warning::new(
             "objective_not_measured",
             &format!("No reply of a step had a {metric}, so that step cannot pass."),
-            "ttft and answer need a streamed reply; tpot needs two or more chunks, read in time.",
+            "ttft and answer need a streamed reply; tpot, itl and stall need two or more chunks, read in time.",
         )
     })
 }
@@ -265,8 +267,8 @@ fn few_samples(report: &Report) -> Option<Warning> {
     let largest =
         report.judged_steps().max_by_key(|step| (has_passed(step), step.figures.requests.total()))?;
     let wanted = largest.figures.objectives.iter().filter_map(|found| match found.objective {
+        Objective::Latency { metric: Metric::Itl, .. } | Objective::Errors(_) => None,
         Objective::Latency { percentile, .. } => Some((percentile, found.determined)),
-        Objective::Errors(_) => None,
     });
     // Without objectives, it is the percentile that the table shows.
     let shown = report.meta.slo.is_empty().then_some((DEFAULT_PERCENTILE, largest.figures.requests.ok));
@@ -301,7 +303,9 @@ fn not_confident(summary: &Summary, report: &Report) -> Option<Warning> {
         };
         return Some(Warning::new("wide_interval", &seen, remedy));
     }
-    let doubtful = || report.judged_steps().filter(|step| step.figures.confident == Some(false));
+    // A segment is as long as the pattern says, and no steady state to be sure of.
+    let steady = || report.judged_steps().filter(|step| step.kind != StepKind::Pattern);
+    let doubtful = || steady().filter(|step| step.figures.confident == Some(false));
     let loads = Some(each_load(doubtful(), load)).filter(|loads| !loads.is_empty())?;
     let needed =
         doubtful().filter_map(|step| Some(step.more_time()? + Duration::from_secs_f64(step.seconds))).max();

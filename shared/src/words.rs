@@ -1,7 +1,9 @@
 //! Figures and reports in words, for the terminal and for pages alike.
 
 mod answer;
+mod budget;
 mod limit;
+mod overload;
 mod setup;
 mod sizing;
 mod workload;
@@ -9,7 +11,9 @@ mod workload;
 use std::time::Duration;
 
 pub use self::answer::{Card, Headline, Tone, answer, cards, headline, step_outcome};
+pub use self::budget::{budget, cold_start, conditions, evidence, level_in, server_figures};
 pub use self::limit::standing;
+pub use self::overload::{outage_seen, overload, shedding};
 pub use self::setup::{estimate, labels, purpose, run_facts, subtitle, title, when};
 pub use self::sizing::sizing;
 pub use self::workload::{caching, lengths, workload};
@@ -36,6 +40,9 @@ pub fn column_number(value: f64) -> String {
         0.09995.. => 3,
         _ => 4,
     };
+    if value < 0.0 {
+        return format!("−{}", column_number(-value));
+    }
     let mut text = format!("{value:.decimals$}");
     if decimals == 0 {
         (1..text.len()).rev().skip(2).step_by(3).for_each(|place| text.insert(place, ','));
@@ -173,7 +180,7 @@ pub fn problem(invalid: &Invalid) -> String {
     format!("{} {}", sentence(&invalid.cause), sentence(&invalid.remedy))
 }
 
-fn capitalised(text: &str) -> String {
+pub fn capitalised(text: &str) -> String {
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }

@@ -17,6 +17,7 @@ use self::source::Source;
 pub use self::source::{Outline, ReplyLength, RowTurn};
 pub use self::trace::{BLOCK_TOKENS, Replay, Trace, TraceEntry};
 use crate::draw::Key;
+use crate::pattern::Pattern;
 use crate::plan::Plan;
 use crate::text::Invalid;
 
@@ -30,6 +31,7 @@ pub struct Workload {
     /// For each class.
     sources: Vec<Source>,
     trace: Option<Trace>,
+    pattern: Option<Pattern>,
     pub mix: Mix,
 }
 
@@ -55,7 +57,13 @@ impl Workload {
             .map(|(class, nth)| Source::new(class, datasets.next().flatten(), key.with(nth)))
             .collect();
         let classes = sources.iter().zip(shares(plan)).map(|(source, share)| source.mix(share)).collect();
-        Self { key, sources, trace: None, mix: Mix { classes, replays: Vec::new() } }
+        Self {
+            key,
+            sources,
+            trace: None,
+            pattern: plan.load.pattern.clone(),
+            mix: Mix { classes, replays: Vec::new() },
+        }
     }
 
     pub fn trace(&self) -> Option<&Trace> {

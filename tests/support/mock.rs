@@ -85,13 +85,26 @@ pub struct Mock {
 
 type Script = dyn Fn(&Request) -> Vec<Act> + Send + Sync;
 
+fn is_scrape(request: &Request) -> bool {
+    request.head.starts_with("GET ") && request.head.lines().next().unwrap().contains("/metrics")
+}
+
+fn without_metrics(script: impl Fn(&Request) -> Vec<Act> + Send + Sync + 'static) -> Arc<Script> {
+    Arc::new(move |request| if is_scrape(request) { whole(404, &json!({})) } else { script(request) })
+}
+
 impl Mock {
     pub fn start(script: impl Fn(&Request) -> Vec<Act> + Send + Sync + 'static) -> Self {
         Self::start_at("127.0.0.1:0", script)
     }
 
     pub fn start_at(address: &str, script: impl Fn(&Request) -> Vec<Act> + Send + Sync + 'static) -> Self {
-        Self::listen(address, None, Arc::new(script))
+        Self::listen(address, None, without_metrics(script))
+    }
+
+    /// Its script also sees the requests for metrics, which any other mock answers with a 404.
+    pub fn start_with_metrics(script: impl Fn(&Request) -> Vec<Act> + Send + Sync + 'static) -> Self {
+        Self::listen("127.0.0.1:0", None, Arc::new(script))
     }
 
     /// Serves HTTPS as `localhost`, and returns the certificate.
@@ -101,7 +114,10 @@ impl Mock {
         let config = rustls::ServerConfig::builder()
             .with_no_client_auth()
             .with_single_cert(vec![certificate.der().clone()], key.serialize_der().try_into().unwrap());
-        (Self::listen("127.0.0.1:0", Some(Arc::new(config.unwrap())), Arc::new(script)), certificate.pem())
+        (
+            Self::listen("127.0.0.1:0", Some(Arc::new(config.unwrap())), without_metrics(script)),
+            certificate.pem(),
+        )
     }
 
     fn listen(address: &str, tls: Option<Arc<rustls::ServerConfig>>, script: Arc<Script>) -> Self {
@@ -137,8 +153,13 @@ impl Mock {
         self.requests().into_iter().filter(|request| request.head.starts_with("POST ")).collect()
     }
 
+    /// All but those for metrics.
     pub fn requests(&self) -> Vec<Request> {
-        self.requests.lock().unwrap().clone()
+        self.requests.lock().unwrap().iter().filter(|request| !is_scrape(request)).cloned().collect()
+    }
+
+    pub fn scrapes(&self) -> Vec<Request> {
+        self.requests.lock().unwrap().iter().filter(|request| is_scrape(request)).cloned().collect()
     }
 }
 

@@ -14,6 +14,7 @@ use loadline_shared::timing::{Output, Usage};
 use serde_json::Value;
 
 use crate::counts::Counts;
+use crate::json::Any;
 use crate::transcript::Spoken;
 
 /// A name and a value in a request's body.
@@ -66,6 +67,8 @@ pub struct Message<'a> {
     pub counts: Counts,
     /// The server's name for its own build.
     pub fingerprint: Option<&'a str>,
+    /// Where its own stage times may be.
+    pub times: Any<'a>,
     /// It is the stream's terminator.
     pub is_last: bool,
 }

@@ -1,9 +1,12 @@
 //! A server's errors, in all the shapes that servers give them.
 
-use http::StatusCode;
-use http::header::LOCATION;
+use std::time::Duration;
+
+use http::header::{DATE, LOCATION, RETRY_AFTER};
 use http::response::Parts;
+use http::{HeaderMap, StatusCode};
 use loadline_shared::record::{ErrorKind, Failure};
+use loadline_shared::units::Span;
 use serde_json::Value;
 
 const OVERLOAD_STATUSES: [u16; 3] = [429, 503, 529];
@@ -22,12 +25,17 @@ pub struct Refusal {
     status: StatusCode,
     /// Where a redirect leads, without its query, which may hold a credential.
     target: Option<String>,
+    retry_after: Option<Duration>,
 }
 
 impl Refusal {
     pub fn new(head: &Parts) -> Self {
         let target = head.headers.get(LOCATION).and_then(|url| url.to_str().ok()?.split('?').next());
-        Self { status: head.status, target: target.filter(|_| head.status.is_redirection()).map(Into::into) }
+        Self {
+            status: head.status,
+            target: target.filter(|_| head.status.is_redirection()).map(Into::into),
+            retry_after: retry_after(&head.headers),
+        }
     }
 
     pub fn explained_by(&self, body: &str) -> Failure {
@@ -40,8 +48,26 @@ impl Refusal {
             None => format!("{head}: {explanation}"),
         };
         let kind = if OVERLOAD_STATUSES.contains(&status) { ErrorKind::Overload } else { ErrorKind::Http };
-        Failure { kind, message, status: Some(status) }
+        Failure { kind, message, status: Some(status), retry_after: self.retry_after }
     }
+}
+
+/// A date counts from the reply's own, so that two machines' clocks are never compared.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
+    let number = |name: &str| text(name)?.parse::<f64>().ok().filter(|number| *number >= 0.0);
+    let date = |name: &str| httpdate::parse_http_date(text(name)?).ok();
+    let by_date = || {
+        Some(
+            date(RETRY_AFTER.as_str())?
+                .duration_since(date(DATE.as_str())?)
+                .unwrap_or_default()
+                .as_secs_f64(),
+        )
+    };
+    let seconds =
+        number("retry-after-ms").map(|ms| ms / 1e3).or(number(RETRY_AFTER.as_str())).or_else(by_date)?;
+    Some(Duration::from_secs_f64(seconds.min(Span::LONGEST.as_secs_f64())))
 }
 
 /// An error inside a reply whose status was a success.

@@ -34,6 +34,10 @@ impl<'a> Any<'a> {
         }
     }
 
+    pub fn or(self, other: Self) -> Self {
+        Self(self.0.or(other.0))
+    }
+
     /// A string, with any escapes left as they are.
     pub fn word(self) -> Option<&'a str> {
         self.json().strip_prefix('"')?.strip_suffix('"')

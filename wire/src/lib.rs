@@ -6,9 +6,11 @@ mod counts;
 mod dialect;
 mod error;
 mod json;
+pub mod metrics;
 pub mod prompt;
 mod reply;
 pub mod sse;
+mod stages;
 mod transcript;
 
 pub use self::body::BodyShape;

@@ -12,6 +12,7 @@ use crate::dialect::{self, Dialect, Message};
 use crate::error::{self, Refusal};
 use crate::json;
 use crate::sse::{self, Decoder, Event};
+use crate::stages::{self, Stages};
 use crate::transcript::Transcript;
 
 /// The most that is kept of a body that only serves to explain a failure.
@@ -37,6 +38,7 @@ pub struct Reply {
     pub finish_reason: Option<String>,
     /// The server's name for its own build.
     pub fingerprint: Option<String>,
+    pub stages: Stages,
     /// Its text is kept only if the caller puts one here.
     pub transcript: Option<Transcript>,
     dialect: &'static dyn Dialect,
@@ -58,6 +60,7 @@ impl Reply {
             timing: Timing::default(),
             finish_reason: None,
             fingerprint: None,
+            stages: Stages::new(),
             transcript: None,
             dialect: dialect::of(api),
             counts: Counts::default(),
@@ -74,6 +77,7 @@ impl Reply {
     pub fn begin(&mut self, head: &Parts) -> Result<(), Failure> {
         let header = |name: HeaderName| head.headers.get(name).and_then(|value| value.to_str().ok());
         self.is_labelled_as_events = header(CONTENT_TYPE).is_some_and(|kind| kind.contains("event-stream"));
+        self.stages = stages::in_headers(&head.headers);
         if !head.status.is_success() {
             self.body = Body::Refusal(Refusal::new(head));
         } else if let Some(coding @ ("gzip" | "br" | "deflate" | "zstd")) = header(CONTENT_ENCODING) {
@@ -203,6 +207,7 @@ impl Reply {
         if self.fingerprint.is_none() {
             self.fingerprint = message.fingerprint.map(Into::into);
         }
+        stages::add_told(&mut self.stages, message.times);
         let chunks = self.timing.chunks();
         if message.counts.usage.output > Some(0) {
             self.counted_at = chunks;

@@ -22,15 +22,19 @@ use crate::components::{Objectives, Problem};
 use crate::connection::Runner;
 use crate::{address, browser};
 
-const MODES: [(Mode, &str, &str); 4] = [
+const MODES: [(Mode, &str, &str); 5] = [
     (Mode::Sweep, "Sweep", "Find capacity and the SLO load"),
     (Mode::Rate, "Fixed rate", "Test the rates that you name"),
     (Mode::Concurrency, "Concurrency", "Keep a set number in flight"),
+    (Mode::Pattern, "Pattern", "Burst, then time the recovery"),
     (Mode::Trace, "Trace", "Replay recorded traffic"),
 ];
 
-const ADVANCED: [(Group, &str, &str); 9] = [
+const ADVANCED: [(Group, &str, &str); 12] = [
     (Group::Server, "Connection", "How to reach it"),
+    (Group::Budget, "Latency budget", "Execution gets the rest"),
+    (Group::Insight, "Metrics and tracing", "Where the time goes"),
+    (Group::Retries, "Retries", "After a refusal"),
     (Group::Requests, "Requests", "What they hold"),
     (Group::Text, "Text", "How it is made"),
     (Group::Trace, "Trace", "Sweep its requests"),
@@ -117,6 +121,7 @@ fn Load(draft: Draft) -> impl IntoView {
     let note = move || match mode.get() {
         Mode::Sweep => "A sweep overloads the server on purpose.",
         Mode::Rate | Mode::Concurrency => "A list, such as 5,10, runs a step for each.",
+        Mode::Pattern => "The rates follow each other without a break. A rate of 0 is a pause.",
         Mode::Trace => "A list of speeds, such as 1,2,4, runs a step for each.",
     };
     view! {
@@ -124,7 +129,7 @@ fn Load(draft: Draft) -> impl IntoView {
         <div class="fields">
             <Show when=move || mode.get() == Mode::Trace><Fields draft group=Group::Trace /></Show>
             {move || view! { <Fields draft group=Group::Load(mode.get()) /> }}
-            <Fields draft group=Group::Length />
+            <Show when=move || mode.get() != Mode::Pattern><Fields draft group=Group::Length /></Show>
             <p class="note" class:double=move || mode.get() != Mode::Sweep>{note}</p>
         </div>
     }
@@ -152,7 +157,7 @@ fn Advanced(draft: Draft) -> impl IntoView {
     };
     view! {
         <details class="ask" node_ref=details>
-            <summary>"Advanced"<small>"API key, headers, images, tokenizer, arrivals, safety limits, time-out, labels"</small></summary>
+            <summary>"Advanced"<small>"API key, headers, latency budget, metrics, retries, tokenizer, arrivals, safety limits, labels"</small></summary>
             {ADVANCED.map(part)}
         </details>
     }

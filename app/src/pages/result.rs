@@ -1,10 +1,12 @@
 //! A run that is over. Its report is worked out here, from the snapshot, under whatever SLO is typed.
 
+mod budget;
 mod classes;
 mod detail;
 mod exports;
 mod judging;
 mod sizing;
+mod timeline;
 
 use leptos::prelude::*;
 use loadline_shared::event::Status;
@@ -21,6 +23,7 @@ use self::detail::Detail;
 use self::exports::Exports;
 use self::judging::Judging;
 use self::sizing::Sizing;
+use self::timeline::Timeline;
 use crate::browser::{self, SavedPage};
 use crate::components::{Charts, Command, HeadlineText, Icon, Notice, Objectives, Problem, Steps, facts};
 use crate::connection::Runner;
@@ -56,6 +59,8 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
     let card = |Card { label, figure, aside, detail }: Card| {
         view! { <div><dt>{label}</dt><dd class="figure">{figure}" "<small>{aside}</small></dd><dd>{detail}</dd></div> }
     };
+    // A pattern is a story in time, and has no load line.
+    let is_pattern = report.read_untracked().burst.is_some();
     let has_boundary = move || report.read().slo_load.is_some();
     view! {
         <header class="head">
@@ -72,7 +77,8 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
         </section>
         <div class="split">
             <div class="stack">
-                <section aria-label="Load line">
+                {is_pattern.then(|| view! { <section aria-label="The run over time"><Timeline judging /></section> })}
+                <section aria-label="Load line" hidden=is_pattern>
                     <Charts charts=load_line choose current />
                     <Show when=move || load_line.read().is_empty()>
                         <p class="empty">"There is no load line. It needs replies from steps at chosen loads, and this run has none."</p>
@@ -89,7 +95,7 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
             <header>
                 <h2 id="steps">"Steps"</h2>
                 <p class="note">
-                    "In order of load"{move || has_boundary().then_some("; the heavy rule marks where the SLO ends")}
+                    {if is_pattern { "As they ran" } else { "In order of load" }}{move || has_boundary().then_some("; the heavy rule marks where the SLO ends")}
                     ". Choose a row to see it in detail."
                 </p>
             </header>
@@ -99,6 +105,12 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
             <ClassTables judging />
         </section>
         <Detail judging />
+        {(!is_pattern).then(|| view! {
+            <section class="section" aria-labelledby="timeline">
+                <header><h2 id="timeline">"The run over time"</h2></header>
+                <Timeline judging />
+            </section>
+        })}
         <Warnings report />
         <SetUp judging />
     }

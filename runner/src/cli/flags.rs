@@ -8,9 +8,11 @@ use loadline_shared::endpoint::Api;
 use loadline_shared::event::Status;
 use loadline_shared::plan::{LoadPlan, Plan};
 use loadline_shared::protocol::KEY_VARIABLE;
-use loadline_shared::slo::ChosenSlo;
 use loadline_shared::units::{Count, Rate, Span};
 
+use super::insight::Insight;
+use super::objectives::Objectives;
+use super::retries::Retries;
 use super::sizing::Sizing;
 use super::workload::Workload;
 use crate::exit::{Error, Exit, Result};
@@ -26,10 +28,8 @@ pub struct Flags {
     /// A TOML plan; flags override it
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
-    /// Latency objectives, such as ttft=450ms,tpot=40ms,e2el.p95=10s, at p99 unless named; or a preset,
-    /// such as mlperf:llama2-70b-interactive. After CLASS: they are that class's alone; may be repeated
-    #[arg(long, value_name = "OBJECTIVES")]
-    slo: Vec<ChosenSlo>,
+    #[command(flatten)]
+    objectives: Objectives,
 
     /// The model [default: the one that the server lists]
     #[arg(long, help_heading = "Server")]
@@ -55,7 +55,7 @@ pub struct Flags {
     /// Wait this long for a server that is still starting, such as 15m
     #[arg(long, value_name = "TIME", help_heading = "Server")]
     wait: Option<Span>,
-    /// The longest that a whole request may take [default: 10m]
+    /// The longest that a whole request may take, in each attempt [default: 10m]
     #[arg(long, value_name = "TIME", help_heading = "Server")]
     timeout: Option<Span>,
     /// An extra header, in which {conversation} and {request} are filled in; may be repeated
@@ -110,6 +110,10 @@ pub struct Flags {
     max_errors: Option<u64>,
 
     #[command(flatten)]
+    retries: Retries,
+    #[command(flatten)]
+    insight: Insight,
+    #[command(flatten)]
     sizing: Sizing,
 
     /// A new or empty folder for the run [default: a new one under results/]
@@ -156,7 +160,7 @@ impl Flags {
         else {
             return Ok(Exit::Interrupted);
         };
-        terminal::show(&ended.report, &ended.folder, ended.saved.is_ok(), self.json)?;
+        terminal::show(&ended.report, None, &ended.folder, ended.saved.is_ok(), self.json)?;
         ended.saved?;
         Ok(match ended.report.status {
             Status::Interrupted => Exit::Interrupted,
@@ -180,6 +184,8 @@ impl Flags {
         target.insecure |= self.insecure;
         set(&mut target.wait, self.wait);
         set(&mut target.ca_cert, self.ca_cert.clone());
+        self.retries.apply(target);
+        self.insight.apply(target)?;
 
         set(&mut load.arrival, self.arrival);
         set(&mut load.warmup, self.warmup);
@@ -195,10 +201,7 @@ impl Flags {
         set(&mut limits.max_errors, self.max_errors);
 
         self.workload.apply(plan)?;
-        if let Some(slo) = ChosenSlo::together(&self.slo) {
-            slo.check(plan)?;
-            *plan = slo.applied_to(plan);
-        }
+        *plan = self.objectives.over(plan)?;
         plan.cost = self.sizing.over(plan.cost);
         set(&mut plan.threads, self.threads);
         self.header.iter().try_for_each(|header| plan.add_header(header))?;

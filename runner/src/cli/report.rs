@@ -1,24 +1,36 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use loadline_shared::budget::{Ceilings, ChosenCeilings};
 use loadline_shared::export::{self, Format};
+use loadline_shared::plan::{OfAClass, Plan};
 use loadline_shared::report;
-use loadline_shared::slo::ChosenSlo;
 use loadline_shared::snapshot::Snapshot;
+use loadline_shared::summary::Summary;
+use loadline_shared::text::Invalid;
+use loadline_shared::units::Share;
 
+use super::objectives::Objectives;
 use super::sizing::Sizing;
 use crate::exit::{Exit, Result};
 use crate::{page, store, terminal};
 
 /// Rebuild a run's report and page from its folder, judge it against other objectives, or export it
+///
+/// With objectives, ceilings or sizing other than the run's own, the folder is left as it is.
 #[derive(Debug, Args)]
 #[command(allow_negative_numbers = true)]
 pub struct Report {
     /// The run's folder
     run: PathBuf,
-    /// Objectives in place of the run's own, or after CLASS: of that class's; with these or any sizing, the folder is left as it is
-    #[arg(long, value_name = "OBJECTIVES")]
-    slo: Vec<ChosenSlo>,
+    #[command(flatten)]
+    objectives: Objectives,
+    /// Print every worksheet of this step, such as 2 or 'Refine 1'
+    #[arg(long, value_name = "STEP")]
+    step: Option<String>,
+    /// Make ceilings of the stage times in --step, plus this margin, such as 20%
+    #[arg(long, value_name = "SHARE", requires = "step", conflicts_with = "budget")]
+    budget_margin: Option<Share>,
     /// Print the report as JSON, alone on stdout
     #[arg(long)]
     json: bool,
@@ -31,30 +43,48 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self) -> Result<Exit> {
-        let (mut plan, mut summary) = store::read_run(&self.run)?;
-        let slo = ChosenSlo::together(&self.slo);
-        slo.iter().try_for_each(|slo| slo.check(&plan))?;
-        let cost = self.sizing.over(plan.cost);
-        let is_as_run = slo.is_none() && cost == plan.cost;
-        (plan.cost, summary.setup.cost) = (cost, cost);
+        let (own, mut summary) = store::read_run(&self.run)?;
+        let step = self.step.as_deref().map(|name| summary.step_named(name)).transpose()?;
+        let mut plan = Plan { cost: self.sizing.over(own.cost), ..self.objectives.over(&own)? };
+        if let Some((step, margin)) = step.zip(self.budget_margin) {
+            take_ceilings(&mut plan, &summary, step, margin)?;
+        }
+        (summary.setup.cost, summary.setup.budgets) = (plan.cost, plan.budgets());
+        let slo = self.objectives.slo();
         if let Some(format) = self.export {
-            // An export is passed on, so its report is made from the snapshot.
+            // An export is passed on, so its report is made from the snapshot. That keeps the run's own SLO.
+            plan.classes.iter_mut().zip(own.classes).for_each(|(class, own)| class.slo = own.slo);
             let run = Snapshot::new(plan, summary);
             let report = run.report_under(slo.as_ref());
             let page = || page::saved_with(&run, slo.as_ref(), &report);
             terminal::print(export::text(format, &run, &report).unwrap_or_else(page).trim_end_matches('\n'))?;
             return Ok(report.conclusion().into());
         }
-        if let Some(slo) = &slo {
-            plan = slo.applied_to(&plan);
-        }
         let report = report::Report::new(&summary, &plan.objectives());
         // A folder that is only to be read still has a report to show.
-        let has_page = is_as_run
+        let has_page = slo.is_none()
+            && plan == own
             && store::write_reports(&self.run, &report, &Snapshot::new(plan, summary))
                 .inspect_err(|error| terminal::note("warning", &error.problem.to_string()))
                 .is_ok();
-        terminal::show(&report, &self.run, has_page, self.json)?;
+        terminal::show(&report, step, &self.run, has_page, self.json)?;
         Ok(report.conclusion().into())
     }
+}
+
+/// Gives ceilings to each class that has a TTFT objective, and says what they are.
+fn take_ceilings(
+    plan: &mut Plan,
+    summary: &Summary,
+    step: usize,
+    margin: Share,
+) -> std::result::Result<(), Invalid> {
+    let report = report::Report::new(summary, &plan.objectives());
+    let suits_none = !plan.classes.iter().any(Ceilings::suits);
+    for class in plan.classes.iter_mut().filter(|class| suits_none || Ceilings::suits(class)) {
+        class.budget.set_ceilings(report.steps[step].classes[&class.name].ceilings_with(margin)?);
+    }
+    plan.check_budgets()?;
+    terminal::note("note", &format!("To keep these ceilings, give --budget '{}'", ChosenCeilings::of(plan)));
+    Ok(())
 }

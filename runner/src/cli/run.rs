@@ -1,19 +1,23 @@
 use clap::Args;
+use loadline_shared::pattern::Pattern;
 use loadline_shared::text::List;
 use loadline_shared::units::{Count, Rate, Speed};
 
 use super::flags::{Flags, set};
 use crate::exit::{Exit, Result};
 
-/// Measure at rates or concurrencies that you choose, replay a trace, or repeat a plan
+/// Measure at rates or concurrencies that you choose, play a burst, replay a trace, or repeat a plan
 #[derive(Debug, Args)]
 pub struct Run {
     /// Requests a second, a step for each: 5,10; inf sends --requests at once
-    #[arg(long, value_name = "RATES", conflicts_with_all = ["concurrency", "trace"])]
+    #[arg(long, value_name = "RATES", conflicts_with_all = ["concurrency", "pattern", "trace"])]
     rate: Option<List<Rate>>,
     /// Users who each send again when their reply ends, a step for each: 1,8
-    #[arg(long, value_name = "COUNTS", conflicts_with = "trace")]
+    #[arg(long, value_name = "COUNTS", conflicts_with_all = ["pattern", "trace"])]
     concurrency: Option<List<Count>>,
+    /// Rates that follow each other without a drain, to time the recovery from a burst: 20:10s,200:5s,20:30s
+    #[arg(long, value_name = "RATE:TIME,...", conflicts_with = "trace")]
+    pattern: Option<Pattern>,
     /// How many times faster than recorded --trace is replayed, a step for each: 1,2,4 [default: 1]
     #[arg(long, value_name = "FACTORS")]
     speed: Option<List<Speed>>,
@@ -25,12 +29,16 @@ impl Run {
     pub fn execute(self) -> Result<Exit> {
         let has_trace = self.flags.has_trace();
         self.flags.execute(|load| {
-            let is_listed = self.rate.is_some() || self.concurrency.is_some();
+            let is_listed = self.rate.is_some() || self.concurrency.is_some() || self.pattern.is_some();
+            if self.pattern.is_some() {
+                (load.duration, load.requests) = (None, None);
+            }
             if is_listed {
                 (load.trace, load.speed) = (None, None);
             }
             if is_listed || has_trace || self.speed.is_some() {
                 (load.kind, load.rate, load.concurrency) = (None, self.rate, self.concurrency);
+                load.pattern = self.pattern;
             }
             set(&mut load.speed, self.speed);
         })

@@ -34,6 +34,7 @@ impl Sweep {
     pub fn execute(self) -> Result<Exit> {
         self.flags.execute(|load| {
             (load.kind, load.rate, load.concurrency, load.speed) = (Some(LoadKind::Sweep), None, None, None);
+            load.pattern = None;
             set(&mut load.steps, self.steps);
             set(&mut load.by, self.by);
             set(&mut load.peak, self.peak);

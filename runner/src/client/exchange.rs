@@ -1,5 +1,6 @@
 //! One request and its reply.
 
+use std::collections::BTreeMap;
 use std::pin::pin;
 use std::time::Instant;
 
@@ -14,6 +15,7 @@ use tokio::time::sleep;
 
 use super::connection::{Body, Connection, How};
 use super::echo::without_echo;
+use super::headers::RequestId;
 use super::pool::{Pool, Used};
 use super::socket::{Arrival, Socket};
 use super::{Label, Server};
@@ -38,6 +40,8 @@ pub struct Exchange {
     clock: RunClock,
     socket: Option<Socket>,
     reply: Reply,
+    id: Option<RequestId>,
+    recorded: BTreeMap<String, String>,
     was_resent: bool,
     /// The connection, once the reply has been read to an end that was not the connection's own.
     used: Option<Used>,
@@ -51,6 +55,8 @@ impl Exchange {
             clock,
             socket: None,
             reply: Reply::new(server.api),
+            id: server.sends_ids.then(RequestId::new),
+            recorded: BTreeMap::new(),
             was_resent: false,
             used: None,
             ending: None,
@@ -112,8 +118,12 @@ impl Exchange {
             None => (Instant::now(), Ending::Cancelled, None),
         };
         let socket = self.socket.take();
+        let sent = socket.as_ref().and_then(Socket::written).map(|at| self.clock.time_of(at));
         let record = Record {
-            sent: socket.as_ref().and_then(Socket::written).map(|at| self.clock.time_of(at)),
+            sent,
+            request_id: sent.and(self.id).map(|id| id.to_string()),
+            server_ms: std::mem::take(&mut self.reply.stages),
+            headers: std::mem::take(&mut self.recorded),
             clock: socket.as_ref().and_then(Socket::arrival).map(|arrival| arrival.clock),
             finish_reason,
             resent: self.was_resent,
@@ -133,6 +143,7 @@ impl Exchange {
         let (mut connection, response) = self.send(server, pool, body, label, &mut tell).await?;
         let (head, mut body) = response.into_parts();
         tell(Sign::Head(&head.headers));
+        self.recorded = server.recorded(&head.headers);
         self.reply.begin(&head)?;
         drop(head);
         while !self.reply.is_done() {
@@ -174,7 +185,9 @@ impl Exchange {
             tell(Sign::Connected);
             let race = pool.race_of(&connection);
             let (result, is_soon) = {
-                let mut sending = pin!(connection.send(server.request(body.clone(), label)));
+                let mut request = server.request(body.clone(), label);
+                self.id.inspect(|id| id.add_to(request.headers_mut()));
+                let mut sending = pin!(connection.send(request));
                 tokio::select! {
                     biased;
                     result = &mut sending => (result, true),

@@ -1,5 +1,7 @@
 //! The headers of every request.
 
+use std::fmt::{self, Display};
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use hyper::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING};
@@ -79,6 +81,35 @@ impl Headers {
             headers.insert(name, HeaderValue::try_from(value).expect("ids keep a valid header valid"));
         }
         headers
+    }
+}
+
+/// What an attempt goes by in a server's logs and traces.
+#[derive(Debug, Clone, Copy)]
+pub struct RequestId(u128);
+
+impl RequestId {
+    /// At random, since samplers decide by its digits. A trace's id may not be zero.
+    pub fn new() -> Self {
+        Self(rand::random::<u128>().max(1))
+    }
+
+    /// The user's own headers of these names stay.
+    pub fn add_to(self, headers: &mut HeaderMap) {
+        let span = (self.0 as u64).rotate_left(32) | 1;
+        for (name, value) in
+            [("traceparent", format!("00-{self}-{span:016x}-01")), ("x-request-id", self.to_string())]
+        {
+            let value = HeaderValue::try_from(value).expect("digits and hyphens are a valid header");
+            // A map that the user has filled to the brim goes without.
+            let _ = headers.try_entry(name).map(|entry| entry.or_try_insert(value).map(drop));
+        }
+    }
+}
+
+impl Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
     }
 }
 

@@ -2,17 +2,14 @@
 
 use std::time::Duration;
 
-use hyper::http::response::Parts;
 use loadline_shared::record::{ErrorKind, Failure};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::connection::{Broken, Connection};
-use super::{Clues, Label, Obstacle, Server};
+use super::{Clues, Obstacle, Server};
 use crate::exit::Error;
 
 const PATIENCE: Duration = Duration::from_secs(10);
-const LARGEST_LIST: usize = 16 << 20;
 const MOST_SHOWN: usize = 20;
 const NAME_IT: &str = "Check the URL, or name the model with --model";
 
@@ -52,7 +49,9 @@ impl Model {
 pub async fn list(server: &Server, clues: &mut Clues) -> Result<Vec<String>, Obstacle> {
     clues.was_asked = true;
     let silence = || Failure::new(ErrorKind::Connect, format!("{} does not answer", server.route));
-    let fetched = tokio::time::timeout(PATIENCE, fetch(server)).await.unwrap_or_else(|_| Err(silence()));
+    let fetched = tokio::time::timeout(PATIENCE, server.get(&server.models_uri))
+        .await
+        .unwrap_or_else(|_| Err(silence()));
     let (head, body) = fetched.map_err(|failure| Obstacle::new(server.quote(&failure.message), &failure))?;
     let place = format!("{} on {}", server.quote(server.models_uri.path()), server.route);
     let text = String::from_utf8_lossy(&body);
@@ -100,18 +99,4 @@ pub fn the_only(server: &Server, models: &[String]) -> Result<String, Error> {
     let more = if models.len() > MOST_SHOWN { " and more" } else { "" };
     let cause = format!("the server has {} models: {}{more}", models.len(), names.join(", "));
     Err(Error::bad_input(cause, "Choose one with --model"))
-}
-
-async fn fetch(server: &Server) -> Result<(Parts, Vec<u8>), Failure> {
-    let mut connection = Connection::open(&server.route).await?;
-    let read = async {
-        let (head, mut body) =
-            connection.send(server.models_request(Label::BEFORE_THE_RUN)).await?.into_parts();
-        let mut all = Vec::new();
-        while let Some(bytes) = connection.next(&mut body).await?.filter(|_| all.len() < LARGEST_LIST) {
-            all.extend_from_slice(&bytes);
-        }
-        Ok((head, all))
-    };
-    read.await.map_err(|broken: Broken| broken.unanswered(&server.route))
 }

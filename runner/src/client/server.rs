@@ -1,24 +1,30 @@
 //! The server under test: where it is, and what every request to it carries.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
 use hyper::header::{CONTENT_TYPE, HOST, PROXY_AUTHORIZATION};
-use hyper::{Method, Request, Uri};
+use hyper::http::response::Parts;
+use hyper::{HeaderMap, Method, Request, Uri};
 use loadline_shared::endpoint::{Api, Endpoint};
 use loadline_shared::plan::Plan;
+use loadline_shared::record::Failure;
 use loadline_shared::text::excerpt;
 use url::{Position, Url};
 
 use super::Obstacle;
+use super::connection::{Broken, Connection};
 use super::headers::{self, Headers, Label};
 use super::route::Route;
 use super::secrets::Secrets;
 use crate::exit::Error;
 
 const LONGEST_MESSAGE: usize = 400;
+const LONGEST_RECORDED: usize = 100;
+pub(super) const LARGEST_PAGE: usize = 16 << 20;
 
 #[derive(Debug)]
 pub struct Server {
@@ -26,7 +32,11 @@ pub struct Server {
     pub(super) api: Api,
     pub(super) timeout: Duration,
     pub(super) models_uri: Uri,
+    pub(super) sends_ids: bool,
+    /// What stands before the path in a request's first line.
+    origin: String,
     requests_uri: Uri,
+    recorded_headers: Vec<String>,
     /// For each class.
     headers: Vec<Headers>,
     secrets: Secrets,
@@ -59,7 +69,6 @@ impl Server {
         let host = hosts.first().and_then(|host| host.to_str().ok()).unwrap_or(endpoint.authority());
         let is_absolute = route.http2 || route.relay().is_some();
         let origin = if is_absolute { format!("{}://{host}", url.scheme()) } else { String::new() };
-        let target = |url: &Url| uri(&format!("{origin}{}", &url[Position::BeforePath..]));
 
         let (_, withheld) = plan.without_secrets();
         let proxy = route.proxy_credentials().and_then(|value| value.to_str().ok());
@@ -71,8 +80,19 @@ impl Server {
             .collect();
         let logins: Vec<String> = values.iter().filter_map(|value| login_in(value)).collect();
         let secrets = Secrets::new(values.into_iter().chain(logins.iter().map(String::as_str)));
-        let (requests_uri, models_uri) = (target(&url)?, target(&endpoint.models_url())?);
-        Ok(Self { route, api, timeout: plan.target.timeout.0, models_uri, requests_uri, headers, secrets })
+        let (requests_uri, models_uri) = (within(&origin, &url)?, within(&origin, &endpoint.models_url())?);
+        Ok(Self {
+            route,
+            api,
+            timeout: plan.target.timeout.0,
+            sends_ids: plan.target.request_ids,
+            origin,
+            recorded_headers: plan.target.recorded_headers().iter().map(ToString::to_string).collect(),
+            models_uri,
+            requests_uri,
+            headers,
+            secrets,
+        })
     }
 
     /// What a user should know of the way to it.
@@ -88,12 +108,36 @@ impl Server {
         request
     }
 
-    pub(super) fn models_request(&self, label: Label) -> Request<Bytes> {
-        let mut request = self.request(Bytes::new(), label);
+    /// `url` must be on this server.
+    pub(super) fn uri_of(&self, url: &Url) -> Result<Uri, Error> {
+        within(&self.origin, url)
+    }
+
+    /// A page, on a connection of its own. It is cut off past about `LARGEST_PAGE`.
+    pub(super) async fn get(&self, uri: &Uri) -> Result<(Parts, Vec<u8>), Failure> {
+        let mut request = self.request(Bytes::new(), Label::BEFORE_THE_RUN);
         *request.method_mut() = Method::GET;
-        *request.uri_mut() = self.models_uri.clone();
+        *request.uri_mut() = uri.clone();
         request.headers_mut().remove(CONTENT_TYPE);
-        request
+        let mut connection = Connection::open(&self.route).await?;
+        let read = async {
+            let (head, mut body) = connection.send(request).await?.into_parts();
+            let mut all = Vec::new();
+            while let Some(bytes) = connection.next(&mut body).await?.filter(|_| all.len() < LARGEST_PAGE) {
+                all.extend_from_slice(&bytes);
+            }
+            Ok((head, all))
+        };
+        read.await.map_err(|broken: Broken| broken.unanswered(&self.route))
+    }
+
+    /// Those of a reply's headers that the plan asks for.
+    pub(super) fn recorded(&self, headers: &HeaderMap) -> BTreeMap<String, String> {
+        let value = |name: &String| {
+            let value = self.quote(&String::from_utf8_lossy(headers.get(name)?.as_bytes()));
+            Some((name.clone(), excerpt(&value, LONGEST_RECORDED)))
+        };
+        self.recorded_headers.iter().filter_map(value).collect()
     }
 
     /// The server's own words, fit to be kept: short, on one line, and without a credential that it echoed.
@@ -101,6 +145,10 @@ impl Server {
         // The margin lets a secret be known for one where the cut falls within it.
         excerpt(&self.secrets.blank(&excerpt(text, LONGEST_MESSAGE * 8)), LONGEST_MESSAGE)
     }
+}
+
+fn within(origin: &str, url: &Url) -> Result<Uri, Error> {
+    uri(&format!("{origin}{}", &url[Position::BeforePath..]))
 }
 
 fn uri(text: &str) -> Result<Uri, Error> {

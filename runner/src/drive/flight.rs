@@ -1,4 +1,4 @@
-//! One request, from falling due to its record.
+//! One request, from falling due to the record of its last attempt.
 
 use std::cell::Cell;
 use std::pin::pin;
@@ -10,14 +10,15 @@ use loadline_shared::event::Cause;
 use loadline_shared::record::{Clock, ErrorKind, Failure, Record, TokenSource};
 use loadline_shared::schedule::{Landing, Start};
 use loadline_shared::timing::LateReads;
+use loadline_shared::units::Time;
 use tokio::sync::oneshot;
 
-use super::Ended;
 use super::worker::{Assignment, Local};
+use super::{Context, Ended};
 use crate::client::{Exchange, Label, Sign, is_metered};
 use crate::prompt::Prepared;
 
-/// It leaves exactly one record, even if its task is aborted before it has ever run.
+/// It leaves exactly one record for each attempt, even if its task is aborted before it has ever run.
 pub struct Flight {
     local: Rc<Local>,
     assignment: Arc<Assignment>,
@@ -32,6 +33,12 @@ pub struct Flight {
 
 /// The next turn of a conversation, which is still being made.
 type Sequel = oneshot::Receiver<Option<Prepared>>;
+
+/// What follows an attempt.
+enum Next {
+    Retry(Time),
+    Land(Box<Landing<Prepared>>, Option<Sequel>),
+}
 
 /// The generator's own part in a request's latency.
 #[derive(Debug, Default)]
@@ -56,16 +63,29 @@ impl Flight {
             conversation: conversation.index,
             request: id,
         };
-        let mut exchange = Exchange::new(&context.server, context.clock);
-        if conversation.turns_left() > 0 || context.counter.is_some() {
-            exchange.keep_text(&context.server);
-        }
+        let exchange = exchange_for(context, &turn);
         Self { local, assignment, user, label, turn, exchange, lag: Lag::default(), record: Some(record) }
     }
 
     pub async fn fly(mut self) -> Option<Landing<Prepared>> {
+        let mut due = self.record.as_ref()?.due;
+        loop {
+            match self.attempt(due).await? {
+                Next::Retry(at) => due = at,
+                Next::Land(mut landing, sequel) => {
+                    if let Some(sequel) = sequel {
+                        landing.next = sequel.await.ok().flatten();
+                    }
+                    return Some(*landing);
+                }
+            }
+            self.local.context.clock.sleep_until(Some(due)).await;
+        }
+    }
+
+    async fn attempt(&mut self, due: Time) -> Option<Next> {
         let (local, assignment) = (self.local.clone(), self.assignment.clone());
-        let (clock, due) = (local.context.clock, self.record.as_ref()?.due);
+        let clock = local.context.clock;
         let woke = Instant::now();
         let late = clock.time_of(woke).saturating_sub(due);
         self.lag.to_send = late;
@@ -95,7 +115,10 @@ impl Flight {
                 lag.reads.note(chunks, clock.time_of(arrival.at), arrival.clock, lateness);
             }
         };
-        let body = std::mem::take(&mut self.turn.body);
+        let body = match assignment.retries.may_follow() {
+            true => self.turn.body.clone(),
+            false => std::mem::take(&mut self.turn.body),
+        };
         let used = {
             let exchange =
                 pin!(self.exchange.run(&local.context.server, &local.pool, body, self.label, tell));
@@ -106,14 +129,10 @@ impl Flight {
         if let Some(used) = used {
             tokio::task::spawn_local(async move { local.pool.give_back(used).await });
         }
-        let (mut landing, sequel) = landed?;
-        if let Some(sequel) = sequel {
-            landing.next = sequel.await.ok().flatten();
-        }
-        Some(landing)
+        landed
     }
 
-    fn land(&mut self) -> Option<(Landing<Prepared>, Option<Sequel>)> {
+    fn land(&mut self) -> Option<Next> {
         let is_end_stamped = self.exchange.end().is_some_and(|end| end.clock == Clock::Kernel);
         let mut record = self.exchange.conclude(self.record.take()?);
         // A whole reply's first output is its end, and an end that has no stamp is timed as it is read.
@@ -128,6 +147,15 @@ impl Flight {
             record.error = Some(Failure::new(ErrorKind::Client, message));
         }
         self.local.gauge.add_tokens(record.uncounted_tokens());
+        let context = &self.local.context;
+        if let Some(next) = self.assignment.retries.after(&mut record, &self.turn.conversation, &context.gate)
+        {
+            let at = record.ended + record.retry_in.unwrap_or_default();
+            (self.record, self.exchange, self.lag) =
+                (Some(next), exchange_for(context, &self.turn), Lag::default());
+            let _ = self.local.records.send(Ended { record, uncounted: None });
+            return Some(Next::Retry(at));
+        }
         let (landing, transcript) =
             (Landing::new(self.user, &self.turn.conversation, &record), self.exchange.transcript());
         let carried = transcript.as_ref().filter(|_| landing.goes_on()).cloned();
@@ -137,8 +165,16 @@ impl Flight {
             transcript.filter(|_| record.is_ok() && record.token_source != Some(TokenSource::Usage));
         // The conductor is gone only if the run is being abandoned.
         let _ = self.local.records.send(Ended { record, uncounted });
-        Some((landing, sequel))
+        Some(Next::Land(Box::new(landing), sequel))
     }
+}
+
+fn exchange_for(context: &Context, turn: &Prepared) -> Exchange {
+    let mut exchange = Exchange::new(&context.server, context.clock);
+    if turn.conversation.turns_left() > 0 || context.counter.is_some() {
+        exchange.keep_text(&context.server);
+    }
+    exchange
 }
 
 /// A read that holds several packets has the last one's stamp, so its age alone would miss a stall.

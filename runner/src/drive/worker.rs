@@ -8,6 +8,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use loadline_shared::conductor::Order;
+use loadline_shared::retry::Retries;
 use loadline_shared::schedule::{Landing, Schedule, Timetable};
 use loadline_shared::shard::Shard;
 use loadline_shared::units::Time;
@@ -34,6 +35,7 @@ const RETRY: Duration = Duration::from_millis(1);
 pub struct Assignment {
     pub number: u32,
     pub timetable: Arc<Timetable>,
+    pub retries: Retries,
     pub feed: Feed,
     pub sequels: Sequels,
     /// The permits of `max_concurrency`.

@@ -11,6 +11,7 @@ use axum::{Json, Router};
 use futures_util::{StreamExt, stream};
 use loadline_shared::endpoint::Api;
 use loadline_shared::length::Length;
+use loadline_shared::units::to_ms;
 use loadline_shared::workload::Turn;
 use loadline_wire::prompt;
 use serde::Deserialize;
@@ -25,11 +26,18 @@ pub fn routes(desk: Desk) -> Router {
     let models = json!({"object": "list", "data": [{"id": MODEL_NAME, "object": "model"}]});
     let router = Router::new()
         .route("/health", get(|| async { StatusCode::OK }))
+        .route("/metrics", get(metrics))
         .route("/v1/models", get(|| async { Json(models) }));
     let add = |router: Router<Desk>, &api: &Api| {
         router.route(&format!("/v1{}", api.route()), post(move |State(desk), body| complete(api, desk, body)))
     };
     Api::ALL.iter().fold(router, add).layer(DefaultBodyLimit::max(LARGEST_REQUEST)).with_state(desk)
+}
+
+/// Under vLLM's names.
+async fn metrics(State(desk): State<Desk>) -> String {
+    let [running, waiting] = desk.count().await;
+    format!("vllm:num_requests_running {running}\nvllm:num_requests_waiting {waiting}\n")
 }
 
 #[derive(Deserialize)]
@@ -67,14 +75,23 @@ async fn complete(api: Api, desk: Desk, body: Bytes) -> Response {
         Err(refusal) => return refuse(StatusCode::TOO_MANY_REQUESTS, refusal),
     };
     let reply = Reply { api, id: generation.id, turn };
+    // The head waits for the first token, so as to say how long that took.
+    let timing = generation.tokens.recv().await.map(|first| {
+        let [queue, prefill] = [first.admitted - generation.arrived, first.at - first.admitted].map(to_ms);
+        [("server-timing", format!("queue;dur={queue:.3}, prefill;dur={prefill:.3}"))]
+    });
     if request.stream != Some(true) || !api.generates() {
         while generation.tokens.recv().await.is_some() {}
-        return Json(reply.whole()).into_response();
+        return (timing, Json(reply.whole())).into_response();
     }
     let [token, ending] = reply.events().map(Bytes::from);
     let tokens = stream::unfold(generation, async |mut generation| {
-        Some((generation.tokens.recv().await?, generation))
+        generation.tokens.recv().await.map(|_| ((), generation))
     });
-    let events = tokens.map(move |()| token.clone()).chain(stream::iter([ending])).map(Ok::<_, Infallible>);
-    ([(header::CONTENT_TYPE, "text/event-stream")], Body::from_stream(events)).into_response()
+    let events = stream::iter([()])
+        .chain(tokens)
+        .map(move |()| token.clone())
+        .chain(stream::iter([ending]))
+        .map(Ok::<_, Infallible>);
+    ([(header::CONTENT_TYPE, "text/event-stream")], timing, Body::from_stream(events)).into_response()
 }

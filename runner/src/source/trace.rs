@@ -105,6 +105,10 @@ impl Rows {
             ));
         }
         self.is_ours = name == "due_ms";
+        // Of the attempts at one request, the last stands for them all.
+        if self.is_ours && row.take(&["retry_in_ms"])?.is_some() {
+            return Ok(());
+        }
         // What a failed request of ours received is not what it was for.
         if self.is_ours && row.take(&["outcome"])?.is_some_and(|(_, outcome)| outcome != "ok") {
             row.take(&["output_tokens"])?;

@@ -1,25 +1,69 @@
-//! The tables of steps, in aligned columns.
+//! Labelled lines, and tables in aligned columns.
 
 use std::io::Write;
 
 use loadline_shared::report::Report;
+use loadline_shared::sheet::{self, Sheet};
+use loadline_shared::slo::Metric;
 use loadline_shared::table::Table;
+use loadline_shared::words;
 use tabwriter::{Alignment, TabWriter};
+
+pub fn facts(lines: impl IntoIterator<Item = (&'static str, String)>) -> String {
+    lines.into_iter().map(|(label, text)| format!("{label:<11}{text}")).collect::<Vec<_>>().join("\n")
+}
 
 /// That of all requests, and one for each class if there are several.
 pub fn steps(report: &Report) -> String {
+    let right = |table: &Table| aligned(table.text(), Alignment::Right, 1);
     let classes =
-        Table::of_classes(report).map(|(name, table)| format!("\n\nClass {name}\n{}", aligned(&table)));
-    aligned(&Table::steps(report)) + &classes.collect::<String>()
+        Table::of_classes(report).map(|(name, table)| format!("\n\nClass {name}\n{}", right(&table)));
+    right(&Table::steps(report)) + &classes.collect::<String>()
 }
 
-fn aligned(table: &Table) -> String {
-    let (heads, rows) = table.text();
+/// All those of a `chosen` step; or else, of the telling one, those that the plan or the server gives cause for.
+pub fn worksheets(report: &Report, chosen: Option<usize>) -> Vec<String> {
+    let Some(index) = chosen.or(report.telling_step()) else { return Vec::new() };
+    let (step, mut parts) = (&report.steps[index], Vec::new());
+    for class in report.class_names() {
+        let (figures, slo) = (&step.classes[class], report.meta.slo.get(class));
+        let limits_streaming = [Metric::Itl, Metric::Stall, Metric::Answer]
+            .iter()
+            .any(|&metric| slo.is_some_and(|slo| slo.limit_on(metric).is_some()));
+        let sheets = match chosen {
+            Some(_) => sheet::all(report, index, class),
+            None => {
+                let budget =
+                    (!figures.budget.is_empty()).then(|| sheet::first_token(report, step, class, &[]));
+                let streaming = (limits_streaming || figures.server_tpot_ms.is_some())
+                    .then(|| sheet::streaming(report, step, class));
+                budget.into_iter().chain(streaming).chain(sheet::splits(report, step, class)).collect()
+            }
+        };
+        parts.push(facts(words::conditions(report, step, class)));
+        parts.extend(sheets.iter().filter(|sheet| !sheet.rows.is_empty()).map(text));
+    }
+    parts.push(facts(words::server_figures(step.server)));
+    parts.retain(|part| !part.is_empty());
+    parts
+}
+
+fn text(sheet: &Sheet) -> String {
+    format!("{}\n{}\n{}", sheet.title, aligned(sheet.text(), Alignment::Left, 2), sheet.note)
+        .trim_end()
+        .into()
+}
+
+fn aligned(
+    (heads, rows): (Vec<(String, String)>, Vec<Vec<String>>),
+    alignment: Alignment,
+    padding: usize,
+) -> String {
     let (names, units): (Vec<String>, Vec<String>) = heads.into_iter().unzip();
     let lines: String =
         [names, units].into_iter().chain(rows).map(|cells| cells.join("\t") + "\t\n").collect();
 
-    let mut table = TabWriter::new(Vec::new()).alignment(Alignment::Right).minwidth(0).padding(1);
+    let mut table = TabWriter::new(Vec::new()).alignment(alignment).minwidth(0).padding(padding);
     let written = table.write_all(lines.as_bytes()).ok().and_then(|()| table.into_inner().ok());
     let text = String::from_utf8(written.unwrap_or_default()).unwrap_or_default();
     text.lines().map(str::trim_end).collect::<Vec<_>>().join("\n")

@@ -75,7 +75,7 @@ impl Follower {
                 self.live.insert((live, began + (began.elapsed() * THRIFT).max(EVERY)))
             }
         };
-        let seconds = self.timeline.seconds().filter(|second| second.nth >= nth).cloned().collect();
+        let seconds = self.timeline.seconds_from(nth, &reader.summary.metrics);
         Ok(Update::Live(Box::new(live.clone()), seconds))
     }
 }

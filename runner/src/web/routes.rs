@@ -11,6 +11,7 @@ use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
+use loadline_shared::budget::ChosenCeilings;
 use loadline_shared::plan;
 use loadline_shared::plan::Cost;
 use loadline_shared::protocol::{Access, Connection, Entry, Inspection, KEY_VARIABLE, Launch};
@@ -134,18 +135,21 @@ async fn snapshot(folder: RunFolder) -> Answer<Json<Option<String>>> {
 #[derive(Deserialize)]
 struct PageQuery {
     slo: Option<String>,
+    budget: Option<String>,
     /// As JSON.
     cost: Option<String>,
 }
 
 async fn saved_page(folder: RunFolder, Query(query): Query<PageQuery>) -> Answer<Json<String>> {
     let slo: Option<ChosenSlo> = query.slo.as_deref().map(str::parse).transpose()?;
+    let ceilings: Option<ChosenCeilings> = query.budget.as_deref().map(str::parse).transpose()?;
     let cost: Option<Cost> =
         query.cost.as_deref().map(serde_json::from_str).transpose().map_err(|error| {
             Invalid::new(format!("the cost cannot be read: {error}"), "Save the page from the app")
         })?;
     read(folder, move |mut run| {
         run.set_cost(cost.unwrap_or(run.plan.cost));
+        run.set_ceilings(&ceilings.unwrap_or_default());
         Ok(Json(page::saved(&run, slo.as_ref())))
     })
     .await

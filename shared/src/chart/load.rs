@@ -18,7 +18,11 @@ type Indexed<'a> = (usize, &'a StepReport);
 /// The judged steps that have a place on an axis of load, in rising order.
 fn placed(report: &Report) -> Vec<Indexed<'_>> {
     let has_place = |(_, step): &Indexed<'_>| {
-        step.kind.is_judged() && step.level().is_finite() && step.figures.requests.total() > 0
+        // A segment inherits the backlog of those before it, so it is no point of a curve.
+        step.kind.is_judged()
+            && step.kind != StepKind::Pattern
+            && step.level().is_finite()
+            && step.figures.requests.total() > 0
     };
     report.steps_by_load().into_iter().filter(has_place).collect()
 }

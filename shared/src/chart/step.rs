@@ -57,10 +57,10 @@ impl Detail<'_> {
     /// The metric, percentile and limit of the objective that is closest to its limit, or furthest past it.
     fn tightest(&self) -> (Metric, Share, Option<f64>) {
         let tightness = self.figures.objectives.iter().filter_map(|found| match found.objective {
+            Objective::Latency { metric: Metric::Itl, .. } | Objective::Errors(_) => None,
             Objective::Latency { metric, percentile, limit } => {
                 Some((found.observed_ms? / to_ms(limit), (metric, percentile, Some(to_ms(limit)))))
             }
-            Objective::Errors(_) => None,
         });
         tightness
             .max_by(|a, b| a.0.total_cmp(&b.0))

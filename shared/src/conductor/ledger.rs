@@ -126,7 +126,7 @@ impl Ledger {
             record.measured = from.is_some_and(|from| from <= record.due)
                 && end.is_none_or(|(until, _)| record.due < until);
             if record.measured && record.step == self.number() {
-                self.measured += 1;
+                self.measured += u64::from(record.is_last());
                 self.first_sent = self.first_sent.into_iter().chain(record.sent).min();
             }
             self.last_ended = self.last_ended.max(record.ended);

@@ -39,6 +39,8 @@ pub struct Pulse {
     streams: u64,
     tokens: i64,
     last_tick: Time,
+    /// Until then, some request in flight is only waiting to be retried.
+    last_retry: Time,
     pub streak: Streak,
     lull: Lull,
 }
@@ -92,8 +94,10 @@ impl Pulse {
 
     fn observe(&mut self, now: Time, tokens: i64, flying: Flying, ended: &[Record]) {
         let tick = now.saturating_sub(std::mem::replace(&mut self.last_tick, now)).min(LONGEST_TICK);
+        let retries = ended.iter().filter_map(|record| Some(record.ended + record.retry_in?));
+        self.last_retry = retries.fold(self.last_retry, Time::max);
         let lull = &mut self.lull;
-        lull.silence = if flying.is_load_on && flying.count > 1 && ended.is_empty() {
+        lull.silence = if flying.is_load_on && flying.count > 1 && ended.is_empty() && now > self.last_retry {
             lull.silence + tick
         } else {
             Duration::ZERO

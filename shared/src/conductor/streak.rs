@@ -20,7 +20,7 @@ pub struct Streak {
 
 impl Streak {
     pub fn add(&mut self, ended: &[Record]) {
-        for record in ended {
+        for record in ended.iter().filter(|record| record.is_last()) {
             match record.error.as_ref().map(|failure| (failure.kind, failure.status)) {
                 None if record.is_ok() => {
                     self.successes += 1;

@@ -40,7 +40,8 @@ impl Watch {
         flying: Flying,
         ended: &[Record],
     ) -> Option<Cause> {
-        self.errors += ended.iter().filter(|record| record.outcome == Outcome::Error).count() as u64;
+        self.errors +=
+            ended.iter().filter(|record| record.outcome == Outcome::Error && record.is_last()).count() as u64;
         let is_behind =
             counters.next_due.is_some_and(|due| due + PATIENCE < now) || flying.count > MOST_IN_FLIGHT;
         if let Some(cause) = self.pulse.check(now, counters, flying, ended) {

@@ -82,6 +82,12 @@ fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Vec
         ("slo", cell(slo.map(|(_, slo)| slo))),
         ("class", cell(class)),
         ("best_cache_hit_rate", figure(|figures| figures.best_cache_hit_rate)),
+        ("retries", cell(figures.map(|figures| figures.attempts.retries))),
+        ("shed", cell(figures.map(|figures| figures.attempts.shed))),
+        ("timed_out", cell(figures.map(|figures| figures.attempts.timed_out))),
+        ("backlog", cell(step.and_then(|step| step.pressure.backlog))),
+        ("policy", cell(step.and_then(|step| step.pressure.policy))),
+        ("recovery_s", cell(step.and_then(|step| step.recovery_s))),
     ];
     let named = |(name, value): (&str, String)| (name.to_owned(), value);
     let labels = meta.labels.iter().map(|(key, value)| (format!("label_{key}"), inert(&value.0)));

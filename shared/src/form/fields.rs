@@ -7,7 +7,7 @@ use std::str::FromStr;
 use super::Mode;
 use crate::endpoint::Api;
 use crate::plan::{self, By, Effort, Peak, Plan};
-use crate::text::Invalid;
+use crate::text::{Invalid, List};
 use crate::words;
 
 #[derive(Debug, Clone, Copy)]
@@ -59,6 +59,9 @@ pub enum Group {
     Objectives,
     // The rest are folded away.
     Server,
+    Retries,
+    Insight,
+    Budget,
     Conversations,
     Requests,
     Text,
@@ -74,6 +77,7 @@ impl Group {
         match self {
             Self::Load(own) => own == mode,
             Self::Search => mode == Mode::Sweep,
+            Self::Length => mode != Mode::Pattern,
             Self::Trace => matches!(mode, Mode::Sweep | Mode::Trace),
             _ => true,
         }
@@ -81,8 +85,8 @@ impl Group {
 
     /// Whether each class has its own values of these fields.
     pub fn is_of_a_class(self) -> bool {
-        use Group::{Class, Conversations, Data, Lengths, Objectives, Requests, Workload};
-        matches!(self, Class | Lengths | Data | Workload | Objectives | Conversations | Requests)
+        use Group::{Budget, Class, Conversations, Data, Lengths, Objectives, Requests, Workload};
+        matches!(self, Class | Lengths | Data | Workload | Objectives | Conversations | Requests | Budget)
     }
 }
 
@@ -109,6 +113,15 @@ fn weight(text: &str) -> Result<f64, Invalid> {
 
 fn headers(headers: &BTreeMap<String, plan::Text>) -> String {
     headers.iter().map(|(name, value)| format!("{name}: {}\n", value.0)).collect()
+}
+
+fn each(values: &[impl Display]) -> String {
+    values.iter().map(|value| format!("{value}\n")).collect()
+}
+
+/// A value on each line.
+fn list<T: FromStr<Err = Invalid>>(text: &str) -> Result<List<T>, Invalid> {
+    text.lines().filter(|line| !line.trim().is_empty()).map(str::parse).collect::<Result<_, _>>().map(List)
 }
 
 const fn file(field: Field) -> Field {
@@ -174,10 +187,17 @@ pub static FIELDS: &[Field] = {
         key!("speed", "Speed", "1", Load(Mode::Trace), optional(load.speed)),
         key!("rate", "Requests a second", "5,10", Load(Mode::Rate), optional(load.rate)),
         key!("concurrency", "Users", "1,8", Load(Mode::Concurrency), optional(load.concurrency)),
+        key!("pattern", "Requests a second, and for how long", "20:10s,200:5s,20:30s", Load(Mode::Pattern), optional(load.pattern)),
         key!("steps", "Steps", "8", Load(Mode::Sweep), optional(load.steps) by whole),
         key!("effort", "Effort", "Automatic", Load(Mode::Sweep), optional(load.effort) of Effort::WORDS),
         key!("duration", "Each step lasts", "Automatic", Length, optional(load.duration)),
         key!("slo", "Objectives", "", Objectives, optional(classes[0].slo)),
+        key!("budget", "Ceilings within the TTFT objective", "auth=100ms,route=100ms,queue=200ms", Budget, Control::Text,
+            |plan| plan.classes[0].budget.ceilings().to_string(),
+            |plan, text| text.parse().map(|ceilings| plan.classes[0].budget.set_ceilings(ceilings))),
+        key!("budget-note", "Owners and actions, one a line", "queue=Serving|Shed load with 429", Budget, Control::Lines,
+            |plan| plan.classes[0].budget.notes().collect::<Vec<_>>().join("\n"),
+            |plan, text| lines(text, |line| plan.classes[0].budget.add_note(line))),
 
         key!("api", "API", "Automatic", Server, optional(target.api) of Api::WORDS),
         key!("timeout", "Time-out", "10m", Server, plain(target.timeout) by str::parse),
@@ -193,6 +213,16 @@ pub static FIELDS: &[Field] = {
         key!("header", "Headers, one a line", "X-Tenant: acme", Server, Control::Lines,
             |plan| headers(&plan.target.headers),
             |plan, text| lines(text, |line| plan.add_header(line))),
+
+        key!("retries", "Retries of a request", "None", Retries, optional(target.retries) by whole),
+        key!("backoff", "First back-off", "500ms", Retries, optional(target.backoff)),
+        key!("no-jitter", "Retry without jitter", Retries, turns(target.jitter) false),
+        key!("metrics-url", "Metrics URLs, one a line", "The target’s /metrics", Insight, Control::Lines,
+            |plan| each(plan.target.metrics_urls()),
+            |plan, text| list(text).map(|urls| plan.target.metrics_url = Some(urls))),
+        key!("record-header", "Reply headers to split by", "x-replica", Insight, optional(target.record_header)),
+        key!("no-metrics", "Read no metrics", Insight, turns(target.metrics) false),
+        key!("no-request-ids", "Send no trace headers", Insight, turns(target.request_ids) false),
 
         key!("extra-body", "Extra body, as JSON", "{\"temperature\": 0}", Requests, optional(classes[0].extra_body)),
         key!("images", "Images in each", "None", Requests, optional(classes[0].images) by whole),

@@ -53,7 +53,7 @@ pub(super) fn all(plan: &Plan, summary: &Summary, report: &Report) -> Vec<Phase>
 }
 
 fn stretches<'a>(plan: &Plan, report: &'a Report) -> Vec<Stretch<'a>> {
-    let judged: Vec<&StepReport> = report.judged_steps().collect();
+    let judged: Vec<&StepReport> = report.steps.iter().filter(|step| step.kind.is_judged()).collect();
     let counted = |name: &'static str, purpose: &'static str, steps: Vec<&'a StepReport>, planned: usize| {
         (planned > 0).then_some(Stretch { name, purpose, steps, planned: Some(planned) })
     };
@@ -104,7 +104,7 @@ fn outcome(report: &Report, last: &StepReport, steps: usize) -> String {
         (StepKind::Sync, _) => {
             format!("Unloaded latency {}", milliseconds(last.figures.e2el_ms.map(|e2el| e2el.mean)))
         }
-        (StepKind::Rate | StepKind::Concurrency, _) => count(steps as u64, "step"),
+        (StepKind::Rate | StepKind::Concurrency | StepKind::Pattern, _) => count(steps as u64, "step"),
         (StepKind::Ramp, _) if has_hold => format!("Took {:.0} s", last.seconds),
         (_, Some(capacity)) => {
             format!(

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
+use crate::metrics::{Metrics, ServerFigures};
 use crate::record::Record;
 use crate::slo::Metric;
 use crate::stats::{percentile, sorted_ms};
@@ -32,6 +33,20 @@ pub struct Second {
     pub lag_ms: f64,
     /// The p50 and p99 of the successes that ended in it, in milliseconds.
     pub latency: BTreeMap<Metric, [f64; 2]>,
+    pub server: ServerFigures,
+}
+
+/// The p50 and p99 of each metric that the successes among `samples` have, by `value`.
+pub(crate) fn latencies(
+    samples: &[Sample],
+    value: impl Fn(&Sample, Metric) -> Option<Duration>,
+) -> BTreeMap<Metric, [f64; 2]> {
+    let spread = |metric: Metric| {
+        let successes = samples.iter().filter(|sample| sample.fate == Fate::Ok);
+        let sorted = sorted_ms(successes.filter_map(|sample| value(sample, metric)));
+        Some((metric, [percentile(&sorted, 0.5)?, percentile(&sorted, 0.99)?]))
+    };
+    Metric::ALL.iter().copied().filter_map(spread).collect()
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -76,6 +91,18 @@ impl Timeline {
         self.seconds.iter()
     }
 
+    /// Those from the `nth` on, with what the server said in each.
+    pub fn seconds_from(&self, nth: u64, metrics: &Metrics) -> Vec<Second> {
+        let with_server = |second: &Second| {
+            let until = Time::from_secs_f64(second.at);
+            Second {
+                server: metrics.over(until.saturating_sub(Duration::from_secs(1)), until),
+                ..second.clone()
+            }
+        };
+        self.seconds().filter(|second| second.nth >= nth).map(with_server).collect()
+    }
+
     pub fn time_left(&self) -> Option<Duration> {
         self.left
     }
@@ -85,10 +112,6 @@ impl Timeline {
             let ended: Vec<Sample> =
                 self.ended.extract_if(.., |(at, _)| *at <= tick.at).map(|(_, sample)| sample).collect();
             let successes = || ended.iter().filter(|sample| sample.fate == Fate::Ok);
-            let spread = |metric: Metric| {
-                let sorted = sorted_ms(successes().filter_map(|sample| sample.get(metric)));
-                Some((metric, [percentile(&sorted, 0.5)?, percentile(&sorted, 0.99)?]))
-            };
             // Two ticks may come close together, after a slow start or a stall.
             let length = tick.at.saturating_sub(self.closed.at).as_secs_f64().max(0.5);
             self.seconds.push_back(Second {
@@ -102,7 +125,8 @@ impl Timeline {
                     .count() as u64,
                 in_flight: tick.in_flight,
                 lag_ms: to_ms(tick.lag),
-                latency: Metric::ALL.iter().copied().filter_map(spread).collect(),
+                latency: latencies(&ended, Sample::get),
+                server: ServerFigures::default(),
             });
             self.closed = tick;
             if self.seconds.len() > MOST_SECONDS {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{By, Class, LoadPlan, Plan};
+use super::{By, Class, LoadPlan, Plan, Target};
 use crate::endpoint::Api;
 use crate::length::Length;
 use crate::text::Invalid;
@@ -16,6 +16,10 @@ const MOST_CLASSES: u64 = 64;
 const MOST_PREFIXES: u64 = 1_000_000;
 const MOST_IMAGES: u64 = 64;
 const LONGEST_NAME: usize = 64;
+const MOST_RETRIES: u64 = 100;
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+const MOST_RECORDED_HEADERS: u64 = 8;
+const MOST_METRICS_URLS: u64 = 64;
 const MOST_THREADS: u64 = 1024;
 /// TOML's largest integer, so that the saved plan can hold it.
 const MOST_SEED: u64 = i64::MAX as u64;
@@ -36,6 +40,8 @@ pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
     check_load(&plan.load)?;
     check_limits(plan)?;
     check_classes(plan)?;
+    check_target(&plan.target)?;
+    plan.check_budgets()?;
     at_most("seed", Some(plan.seed), MOST_SEED)?;
     at_most("threads", plan.threads.map(Count::get), MOST_THREADS)?;
     refuse(
@@ -66,14 +72,45 @@ pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
     })
 }
 
+fn check_target(target: &Target) -> Result<(), Invalid> {
+    at_most("retries", target.retries.map(u64::from), MOST_RETRIES)?;
+    refuse(target.backoff > Some(Span(LONGEST_BACKOFF)), "backoff is too long", "Give at most 1m")?;
+    refuse(
+        target.retries.is_none() && (target.backoff.is_some() || !target.jitter),
+        "backoff and jitter do nothing without retries",
+        "Add --retries, or leave them out",
+    )?;
+    let urls = target.metrics_urls();
+    refuse(
+        !target.metrics && !urls.is_empty(),
+        "metrics are both turned off and given a URL",
+        "Keep one of the two",
+    )?;
+    at_most("the number of metrics URLs", Some(urls.len() as u64), MOST_METRICS_URLS)?;
+    refuse(
+        (1..urls.len()).any(|nth| urls[..nth].iter().any(|earlier| earlier.url() == urls[nth].url())),
+        "a metrics URL is given twice, which would double its counts",
+        "Keep one of the two",
+    )?;
+    at_most(
+        "the number of recorded headers",
+        Some(target.recorded_headers().len() as u64),
+        MOST_RECORDED_HEADERS,
+    )
+}
+
 fn check_load(load: &LoadPlan) -> Result<(), Invalid> {
     let listed = load.listed_steps();
-    let kinds =
-        [load.kind.is_some() || load.trace.is_some(), load.rate.is_some(), load.concurrency.is_some()];
+    let kinds = [
+        load.kind.is_some() || load.trace.is_some(),
+        load.rate.is_some(),
+        load.concurrency.is_some(),
+        load.pattern.is_some(),
+    ];
     refuse(
         kinds.into_iter().filter(|&set| set).count() > 1,
         "the load is given in more than one way",
-        "Keep one of kind, rate, concurrency and trace",
+        "Keep one of kind, rate, concurrency, pattern and trace",
     )?;
     refuse(
         load.speed.is_some() && load.speeds().is_empty(),
@@ -83,12 +120,17 @@ fn check_load(load: &LoadPlan) -> Result<(), Invalid> {
     refuse(
         !load.is_sweep() && listed == 0,
         "there is no load to run",
-        "Give --rate 5,10, --concurrency 1,8 or --trace FILE, or let `loadline sweep` find the loads",
+        "Give --rate 5,10, --concurrency 1,8, --pattern 20:10s,200:5s,20:30s or --trace FILE, or let `loadline sweep` find the loads",
     )?;
     refuse(
         load.duration.is_some() && load.requests.is_some(),
         "both duration and requests size the steps",
         "Keep one; --max-time and --max-requests limit the whole run",
+    )?;
+    refuse(
+        load.pattern.is_some() && (load.duration.is_some() || load.requests.is_some()),
+        "a pattern says how long each of its steps lasts",
+        "Leave out --duration and --requests",
     )?;
     if load.rates().any(f64::is_infinite) {
         refuse(
@@ -115,7 +157,9 @@ fn check_load(load: &LoadPlan) -> Result<(), Invalid> {
 
 fn check_limits(Plan { load, limits, .. }: &Plan) -> Result<(), Invalid> {
     refuse(
-        load.rates().any(|rate| rate > limits.most_rate()),
+        load.rates()
+            .chain(load.segments().iter().map(|segment| segment.rate))
+            .any(|rate| rate > limits.most_rate()),
         format!("a rate is above max_rate, which is {}", limits.most_rate()),
         "Lower the rate or raise the limit",
     )?;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{ExtraBody, Preset, Text};
+use crate::budget::Budget;
 use crate::length::Length;
 use crate::slo::Slo;
 use crate::text::{Invalid, number, some_number};
@@ -45,6 +46,8 @@ pub struct Class {
     pub extra_body: Option<ExtraBody>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, Text>,
+    #[serde(skip_serializing_if = "Budget::is_empty")]
+    pub budget: Budget,
 }
 
 impl Default for Class {
@@ -68,6 +71,7 @@ impl Default for Class {
             slo: None,
             extra_body: None,
             headers: BTreeMap::new(),
+            budget: Budget::default(),
         }
     }
 }

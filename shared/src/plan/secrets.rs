@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Plan;
-use crate::endpoint::Address;
+use crate::endpoint::{Address, Endpoint};
 
 /// A shorter key may be a plain word, such as `ollama`, that a plan holds for another reason.
 const SHORTEST_SOUGHT: usize = 10;
@@ -85,10 +85,10 @@ impl Plan {
                 plan.classes.iter_mut().flat_map(|class| &mut class.model).chain(&mut plan.target.model);
             let texts = labels.chain(models).chain(taken.iter_mut().map(|taken| &mut taken.what));
             texts.for_each(|text| *text = text.replace(key, "KEY"));
-            if let Some(Address::Server(endpoint)) = &mut plan.target.url
-                && endpoint.replace_in_path(key, "KEY")
-            {
-                taken.push(Withheld { what: "the key in the URL’s path".into(), value: key.into() });
+            for (url, endpoint) in plan.endpoints_mut() {
+                if endpoint.replace_in_path(key, "KEY") {
+                    taken.push(Withheld { what: format!("the key in {url}’s path"), value: key.into() });
+                }
             }
         }
         (plan, taken)
@@ -107,7 +107,7 @@ impl Plan {
         taken
     }
 
-    /// Takes out the URL's login, and some headers and parameters by their names and values.
+    /// Takes out the URLs' logins, and some headers and parameters by their names and values.
     pub(crate) fn withhold(
         &mut self,
         header: impl Fn(&str, &str) -> bool,
@@ -119,11 +119,21 @@ impl Plan {
         let mut taken: Vec<Withheld> = headers
             .map(|(name, value)| Withheld { what: format!("the header {name}"), value: value.0 })
             .collect();
-        if let Some(Address::Server(endpoint)) = &mut self.target.url {
+        for (url, endpoint) in self.endpoints_mut() {
             let login = endpoint.take_login().map(|login| ("user and password".into(), login));
-            let parts = login.into_iter().chain(endpoint.take_query(parameter));
-            taken.extend(parts.map(|(name, value)| Withheld { what: format!("the URL’s {name}"), value }));
+            let parts = login.into_iter().chain(endpoint.take_query(&parameter));
+            taken.extend(parts.map(|(name, value)| Withheld { what: format!("{url}’s {name}"), value }));
         }
         taken
+    }
+
+    /// Each with what it is called.
+    fn endpoints_mut(&mut self) -> impl Iterator<Item = (&'static str, &mut Endpoint)> {
+        let own = match &mut self.target.url {
+            Some(Address::Server(endpoint)) => Some(("the URL", endpoint)),
+            _ => None,
+        };
+        let of_metrics = self.target.metrics_url.iter_mut().flat_map(|list| &mut list.0);
+        own.into_iter().chain(of_metrics.map(|url| ("a metrics URL", &mut url.0)))
     }
 }

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Map, Value};
 
+use crate::stage;
 use crate::text::Invalid;
 
 keywords! {
@@ -60,6 +61,44 @@ impl FromStr for Text {
 }
 
 read_as_text!(Text);
+
+/// The name of a reply header to record, in lower case.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct HeaderName(String);
+
+impl HeaderName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for HeaderName {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        // What follows a colon may be a secret.
+        let (name, value) = text.split_once(':').unwrap_or((text, ""));
+        match stage::name(name).filter(|_| value.trim().is_empty()) {
+            Some(name) if name.contains("cookie") || name.contains("authorization") => Err(Invalid::new(
+                format!("{name} may hold a credential, and recorded values go into the page"),
+                "Record another header",
+            )),
+            Some(name) => Ok(Self(name)),
+            None => Err(Invalid::new(
+                "that is not the name of a header",
+                "Give the name alone, such as x-replica",
+            )),
+        }
+    }
+}
+
+impl Display for HeaderName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+stored_as_text!(HeaderName);
 
 /// A salt that the user chose. Without one, each run draws its own.
 #[derive(Debug, Clone, PartialEq, Eq)]

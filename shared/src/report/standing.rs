@@ -95,14 +95,15 @@ impl Report {
         self.standings().first().filter(|first| first.gives_way()).map(|first| first.class)
     }
 
-    /// The step to look at first: where the SLO gives way, or else the highest load at which requests ended.
+    /// The step to look at first: where the SLO gives way, or a burst, or else the highest load at which requests ended.
     pub fn telling_step(&self) -> Option<usize> {
         let steps = self.steps_by_load();
         let failure =
             self.first_failure().and_then(|failure| steps.iter().find(|step| std::ptr::eq(step.1, failure)));
         let highest =
             steps.iter().rfind(|(_, step)| step.figures.requests.ok + step.figures.requests.error > 0);
-        failure.or(highest).map(|&(index, _)| index)
+        let burst = self.burst.map(|burst| burst.step);
+        failure.map(|step| step.0).or(burst).or(highest.map(|step| step.0))
     }
 }
 

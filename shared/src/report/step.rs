@@ -1,19 +1,27 @@
 //! One step of the report.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::slice::{Cut, Slice, cache_hit_rate};
-use super::{Reserved, date};
+use super::split::{Split, by_header};
+use super::{BudgetRow, date};
 use crate::confidence::has_settled;
 use crate::event::Cause;
 use crate::judgement::{Judgement, ObjectiveReport};
+use crate::metrics::ServerFigures;
+use crate::overload::Pressure;
 use crate::slo::{Metric, Objective, Objectives};
+use crate::stage::DECODE;
 use crate::stats::{Distribution, Gaps, ratio};
 use crate::step::StepKind;
-use crate::summary::{ClassSummary, Fate, NamedClass, Sample, Setup, StepSummary, Summary, by_due};
+use crate::summary::{
+    Attempts, ClassSummary, Columns, Fate, NamedClass, Sample, Setup, SlowRequest, Slowest, StepSummary,
+    Summary, by_due,
+};
+use crate::timing::per_token;
 use crate::units::Span;
 use crate::verdict::Verdict;
 
@@ -38,7 +46,12 @@ pub struct StepReport {
     #[serde(flatten)]
     pub figures: Figures,
     pub classes: BTreeMap<String, Figures>,
-    pub recovery_s: Option<Reserved>,
+    #[serde(flatten)]
+    pub pressure: Pressure,
+    /// On a pattern's last step: from the end of its highest segment until requests conformed again.
+    pub recovery_s: Option<f64>,
+    /// From the server's metrics.
+    pub server: ServerFigures,
 }
 
 /// The figures of one class, or of all of a step's.
@@ -48,6 +61,9 @@ pub struct Figures {
     pub achieved_rps: Option<f64>,
     pub output_tps: Option<f64>,
     pub requests: Requests,
+    pub attempts: Attempts,
+    /// How long the server took to refuse an attempt.
+    pub shed_ms: Option<Distribution>,
     pub ttft_ms: Option<Distribution>,
     pub answer_ms: Option<Distribution>,
     pub tpot_ms: Option<Distribution>,
@@ -56,6 +72,14 @@ pub struct Figures {
     pub e2el_ms: Option<Distribution>,
     pub delay_ms: Option<Distribution>,
     pub lag_ms: Option<Distribution>,
+    /// The times that the server gave. Its `prefill` is `execution`.
+    pub server_ms: BTreeMap<String, Distribution>,
+    /// The server's own cadence, from its `decode`.
+    pub server_tpot_ms: Option<Distribution>,
+    /// The share of streams whose chunks arrived together.
+    pub buffered: Option<f64>,
+    pub input_tokens: Option<Distribution>,
+    pub output_tokens: Option<Distribution>,
     pub cache_hit_rate: Option<f64>,
     /// What a cache that forgets nothing would give.
     pub best_cache_hit_rate: Option<f64>,
@@ -67,11 +91,13 @@ pub struct Figures {
     /// If not, how much longer the step would have to run, should its share of misses stay as it is.
     pub more_seconds: Option<f64>,
     pub objectives: Vec<ObjectiveReport>,
-    pub budget: Vec<Reserved>,
+    pub budget: Vec<BudgetRow>,
     /// Empty unless some success was a later turn.
     pub by_turn: Vec<Slice>,
     pub by_input_tokens: Vec<Slice>,
     pub by_output_tokens: Vec<Slice>,
+    pub by_header: BTreeMap<String, Vec<Split>>,
+    pub slowest: Vec<SlowRequest>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +108,16 @@ pub struct Requests {
 }
 
 impl Requests {
+    pub(super) fn of(samples: &[Sample]) -> Self {
+        let count =
+            |fates: &[Fate]| samples.iter().filter(|sample| fates.contains(&sample.fate)).count() as u64;
+        Self {
+            ok: count(&[Fate::Ok]),
+            error: count(&[Fate::Failed, Fate::ClientFault]),
+            cancelled: count(&[Fate::Cancelled]),
+        }
+    }
+
     pub fn total(self) -> u64 {
         self.ok + self.error + self.cancelled
     }
@@ -92,6 +128,7 @@ impl StepReport {
     pub(super) fn new(summary: &Summary, index: usize) -> Self {
         let step = &summary.steps[index];
         let seconds = summary.window(step).as_secs_f64();
+        let (from, until) = summary.bounds(step);
         let (figures, classes) =
             whole_and_each(step, |classes| Figures::new(&summary.setup, step, seconds, classes));
         Self {
@@ -99,7 +136,7 @@ impl StepReport {
             kind: step.kind,
             concurrency: step.concurrency,
             refines: step.refines,
-            started_at: date(summary.setup.since_epoch + step.from.unwrap_or(step.began)),
+            started_at: date(summary.setup.since_epoch + from),
             seconds,
             ended: step.end.map(|(_, cause)| cause),
             whole: step.is_whole(),
@@ -110,7 +147,9 @@ impl StepReport {
                 .and_then(|_| has_settled(&by_due(step.samples()))),
             figures,
             classes,
+            pressure: Pressure::default(),
             recovery_s: None,
+            server: if seconds > 0.0 { summary.metrics.over(from, until) } else { ServerFigures::default() },
         }
     }
 
@@ -121,6 +160,11 @@ impl StepReport {
             figures.take(judgement, self.seconds);
         }
         whole
+    }
+
+    /// Whether it has a load that was chosen to be judged. A pattern's pause has none.
+    pub fn is_judged(&self) -> bool {
+        self.kind.is_judged() && self.figures.offered_rps != Some(0.0)
     }
 
     /// Its place among the loads of its run: the users, or the rate, which may be infinite.
@@ -166,6 +210,8 @@ impl Figures {
             Metric::Ttft => self.ttft_ms,
             Metric::Answer => self.answer_ms,
             Metric::Tpot => self.tpot_ms,
+            Metric::Itl => self.itl_ms,
+            Metric::Stall => self.stall_ms,
             Metric::E2el => self.e2el_ms,
         }
     }
@@ -187,18 +233,26 @@ impl Figures {
 
     fn new(setup: &Setup, step: &StepSummary, seconds: f64, classes: &[NamedClass<'_>]) -> Self {
         let samples: Vec<Sample> = classes.iter().flat_map(|(_, class)| class.requests.iter()).collect();
-        let count =
-            |fates: &[Fate]| samples.iter().filter(|sample| fates.contains(&sample.fate)).count() as u64;
         let served: Vec<&Sample> = samples.iter().filter(|sample| sample.fate == Fate::Ok).collect();
         let successes = || served.iter();
         let of = |metric: Metric| Distribution::of(successes().filter_map(|sample| sample.get(metric)));
         let sum =
             |figure: fn(&ClassSummary) -> f64| classes.iter().map(|(_, class)| figure(class)).sum::<f64>();
-        let requests = Requests {
-            ok: count(&[Fate::Ok]),
-            error: count(&[Fate::Failed, Fate::ClientFault]),
-            cancelled: count(&[Fate::Cancelled]),
+        let requests = Requests::of(&samples);
+        let retried: Vec<Sample> = classes.iter().flat_map(|(_, class)| class.retried.iter()).collect();
+        let mut attempts = Attempts::default();
+        retried.iter().chain(&samples).for_each(|sample| attempts.add(sample));
+        let columns = || classes.iter().map(|(_, class)| &class.requests);
+        let stage = |name: &str| {
+            Some((
+                name.to_owned(),
+                Distribution::of(columns().flat_map(|own| own.of_successes(own.stage(name))))?,
+            ))
         };
+        let cadences = columns().filter(|own| own.stages().any(|name| name == DECODE)).flat_map(|own| {
+            let each = own.stage(DECODE).zip(own.iter());
+            own.of_successes(each.map(|(decode, sample)| per_token(decode?, sample.output_tokens?)))
+        });
 
         Self {
             offered_rps: match step.kind {
@@ -215,6 +269,26 @@ impl Figures {
             output_tps: ratio(sum(|class| class.tokens), seconds)
                 .filter(|_| sum(|class| class.uncounted as f64) == 0.0),
             requests,
+            attempts,
+            shed_ms: Distribution::of(
+                retried.iter().chain(&samples).filter(|own| own.is_shed()).filter_map(Sample::served),
+            ),
+            server_ms: columns()
+                .flat_map(Columns::stages)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .filter_map(stage)
+                .collect(),
+            server_tpot_ms: Distribution::of(cadences),
+            buffered: ratio(sum(|class| class.buffered as f64), sum(|class| class.long_streams as f64)),
+            input_tokens: Distribution::of_counts(successes().filter_map(|sample| sample.input_tokens)),
+            output_tokens: Distribution::of_counts(successes().filter_map(|sample| sample.output_tokens)),
+            by_header: setup
+                .recorded_headers
+                .iter()
+                .map(|name| (name.clone(), by_header(classes, name)))
+                .collect(),
+            slowest: Slowest::of_all(classes.iter().map(|(_, class)| &class.slowest)),
             ttft_ms: of(Metric::Ttft),
             answer_ms: of(Metric::Answer),
             tpot_ms: of(Metric::Tpot),
@@ -223,7 +297,7 @@ impl Figures {
                 .map(|(_, class)| &class.gaps)
                 .fold(Gaps::default(), Gaps::merge)
                 .distribution(),
-            stall_ms: Distribution::of(successes().filter_map(|sample| sample.stall)),
+            stall_ms: of(Metric::Stall),
             e2el_ms: of(Metric::E2el),
             delay_ms: Distribution::of(successes().filter_map(|sample| sample.delay)),
             lag_ms: Distribution::of(successes().map(|sample| sample.lag)),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::{Search, expected_time, window};
 use crate::arrival::Pace;
+use crate::pattern::Segment;
 use crate::plan::Plan;
 use crate::step::{Load, Step, StepKind, Users, Window};
 use crate::summary::Summary;
@@ -47,7 +48,14 @@ impl Series {
             let pace = Pace::Replay { speed: replay.speed, rate: replay.rate() };
             timed(StepKind::Trace, Load::Open(pace), replay.window(), replay.rate())
         });
-        Self { steps: rates.chain(concurrencies).chain(replays).collect() }
+        let segments = plan.load.segments().iter().enumerate().map(|(nth, &Segment { rate, length })| {
+            let warmup =
+                window(rate, lead_in).warmup().filter(|_| nth == 0 && rate > 0.0).unwrap_or_default();
+            let load = Load::Open(Pace::Steady { rate, arrival: plan.load.arrival });
+            let window = Window::Timed { warmup, length };
+            (Step { kind: StepKind::Pattern, load, window, refines: false }, warmup + length)
+        });
+        Self { steps: rates.chain(concurrencies).chain(segments).chain(replays).collect() }
     }
 }
 
@@ -68,6 +76,10 @@ fn affordable(warmup: Duration, Plan { limits, .. }: &Plan, mix: &Mix, rate: f64
 impl Search for Series {
     fn next_step(&mut self, _: &Summary) -> Option<Step> {
         self.steps.pop_front().map(|(step, _)| step)
+    }
+
+    fn next_segment(&mut self) -> Option<Step> {
+        self.steps.pop_front_if(|(step, _)| step.kind == StepKind::Pattern).map(|(step, _)| step)
     }
 
     fn time_left(&self) -> Option<Duration> {

@@ -1,5 +1,6 @@
 //! The per-request figures of a step, a column each.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -7,7 +8,12 @@ use serde_bytes::ByteBuf;
 
 use crate::record::{ErrorKind, Outcome, Record};
 use crate::slo::Metric;
-use crate::units::{Time, to_nanos};
+use crate::stage;
+use crate::units::{Span, Time, to_ms, to_nanos};
+
+/// Of one header, in one class and step. Later ones are counted together.
+const MOST_VALUES: usize = 64;
+const OTHER_VALUES: &str = "(others)";
 
 /// An outcome, with the generator's own failures set apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
@@ -19,16 +25,49 @@ pub enum Fate {
     Cancelled,
 }
 
+/// How a server failed an attempt, as far as overload goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Trouble {
+    /// It refused the load, as only a server that is up does.
+    Refused,
+    /// A 503, which may mean that it is full or that it is down.
+    Unavailable,
+    TimedOut,
+    Broken,
+}
+
+impl Trouble {
+    const ALL: [Self; 4] = [Self::Refused, Self::Unavailable, Self::TimedOut, Self::Broken];
+
+    pub fn of(record: &Record) -> Option<Self> {
+        let failure = record.error.as_ref()?;
+        Some(match (failure.kind, failure.status) {
+            (ErrorKind::Client, _) => return None,
+            (ErrorKind::Overload, Some(503)) => Self::Unavailable,
+            (ErrorKind::Overload, _) => Self::Refused,
+            (ErrorKind::Timeout, _) | (_, Some(408 | 504)) => Self::TimedOut,
+            _ => Self::Broken,
+        })
+    }
+
+    pub fn is_shed(self) -> bool {
+        matches!(self, Self::Refused | Self::Unavailable)
+    }
+}
+
 /// One row: what judging a request needs of its record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct Sample {
     pub fate: Fate,
+    pub trouble: Option<Trouble>,
+    pub attempt: u32,
     pub due: Time,
     /// From falling due to the end, whatever that was.
     pub age: Duration,
     /// `None` if it was never written.
     pub delay: Option<Duration>,
     pub lag: Duration,
+    pub read_lag: Duration,
     pub ttft: Option<Duration>,
     pub answer: Option<Duration>,
     pub tpot: Option<Duration>,
@@ -46,11 +85,31 @@ impl Sample {
         Some(self.age.saturating_sub(self.delay?))
     }
 
+    pub fn ended(&self) -> Time {
+        self.due + self.age
+    }
+
+    /// When it was written, or else given up.
+    pub fn tried(&self) -> Time {
+        self.due + self.delay.unwrap_or(self.age)
+    }
+
+    /// From falling due to its first output, or without one to its end.
+    pub fn wait(&self) -> Duration {
+        self.delay.zip(self.ttft).map_or(self.age, |(delay, ttft)| delay + ttft)
+    }
+
+    pub fn is_shed(&self) -> bool {
+        self.trouble.is_some_and(Trouble::is_shed)
+    }
+
     pub fn get(&self, metric: Metric) -> Option<Duration> {
         match metric {
             Metric::Ttft => self.ttft,
             Metric::Answer => self.answer,
             Metric::Tpot => self.tpot,
+            Metric::Itl => None,
+            Metric::Stall => self.stall,
             Metric::E2el => self.served().filter(|_| self.fate == Fate::Ok),
         }
     }
@@ -64,7 +123,7 @@ impl From<&Record> for Sample {
             Outcome::Error => Fate::Failed,
             Outcome::Cancelled => Fate::Cancelled,
         };
-        let Record { due, lag, ttft, answer, tpot, turn, output_tokens, .. } = *record;
+        let Record { attempt, due, lag, read_lag, ttft, answer, tpot, turn, output_tokens, .. } = *record;
         let cached_tokens = record.input_tokens.and(record.cached_tokens);
         let input_tokens =
             record.input_tokens.or(Some(record.planned_input_tokens).filter(|&planned| planned > 0));
@@ -74,6 +133,9 @@ impl From<&Record> for Sample {
             delay.zip(record.e2el).map_or(record.ended.saturating_sub(due), |(delay, e2el)| delay + e2el);
         Self {
             fate,
+            trouble: Trouble::of(record),
+            attempt,
+            read_lag,
             due,
             age,
             delay,
@@ -152,10 +214,13 @@ impl Counts {
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Columns {
     fate: Vec<Fate>,
+    trouble: Counts,
+    attempt: Counts,
     due: Column,
     age: Column,
     delay: Column,
     lag: Column,
+    read_lag: Column,
     ttft: Column,
     answer: Column,
     tpot: Column,
@@ -164,11 +229,21 @@ pub struct Columns {
     input_tokens: Counts,
     cached_tokens: Counts,
     output_tokens: Counts,
+    /// By the names that budgets have for them. These and the headers may end before the last row.
+    stages: BTreeMap<String, Column>,
+    /// The values that each has had, and each row's place among them.
+    headers: BTreeMap<String, (Vec<String>, Counts)>,
 }
 
 impl Columns {
-    pub fn push(&mut self, sample: Sample) {
+    pub fn push(&mut self, record: &Record) {
+        self.push_stages(record);
+        self.push_headers(record);
+        let sample = Sample::from(record);
         self.fate.push(sample.fate);
+        self.trouble.push(sample.trouble.map(|trouble| trouble as u32));
+        self.attempt.push(sample.attempt);
+        self.read_lag.push(sample.read_lag);
         self.due.push(sample.due);
         self.age.push(sample.age);
         self.delay.push(sample.delay);
@@ -181,6 +256,69 @@ impl Columns {
         self.input_tokens.push(sample.input_tokens);
         self.cached_tokens.push(sample.cached_tokens);
         self.output_tokens.push(sample.output_tokens);
+    }
+
+    fn push_stages(&mut self, record: &Record) {
+        let row = self.fate.len();
+        for (name, &ms) in &record.server_ms {
+            let name = stage::in_budget(name);
+            if !self.stages.contains_key(name) && self.stages.len() < stage::MOST {
+                self.stages.insert(name.into(), Column::default());
+            }
+            if let Some(column) =
+                self.stages.get_mut(name).filter(|_| (0.0..=to_ms(Span::LONGEST)).contains(&ms))
+            {
+                column.0.resize(row, Column::MISSING);
+                column.push(Duration::from_micros((ms * 1e3).round() as u64));
+            }
+        }
+    }
+
+    fn push_headers(&mut self, record: &Record) {
+        for (name, value) in &record.headers {
+            let (values, places) = self.headers.entry(name.clone()).or_default();
+            let place =
+                values.iter().position(|known| known == value).unwrap_or(values.len().min(MOST_VALUES));
+            if place == values.len() {
+                values.push(if place == MOST_VALUES { OTHER_VALUES } else { value }.into());
+            }
+            places.0.resize(self.fate.len(), 0);
+            places.push(place as u32);
+        }
+    }
+
+    /// The names of the times that the server gave.
+    pub fn stages(&self) -> impl Iterator<Item = &str> {
+        self.stages.keys().map(String::as_str)
+    }
+
+    /// A stage's time in each row.
+    pub fn stage(&self, name: &str) -> impl Iterator<Item = Option<Duration>> + use<'_> {
+        let column = self.stages.get(name);
+        (0..self.fate.len()).map(move |row| column?.get(row))
+    }
+
+    /// Each row's TTFT less its known stages, in milliseconds. It is negative where those overlap.
+    pub fn unexplained(&self) -> impl Iterator<Item = Option<f64>> {
+        let known = self.stages.iter().filter(|(name, _)| stage::precedes_first_token(name));
+        let known: Vec<&Column> = known.map(|(_, column)| column).collect();
+        (0..self.fate.len()).map(move |row| {
+            Some(to_ms(self.ttft.get(row)?) - to_ms(known.iter().filter_map(|column| column.get(row)).sum()))
+        })
+    }
+
+    /// A recorded header's value in each row.
+    pub fn header(&self, name: &str) -> impl Iterator<Item = Option<&str>> + use<'_> {
+        let column = self.headers.get(name);
+        (0..self.fate.len()).map(move |row| {
+            let (values, places) = column?;
+            values.get(places.get(row)? as usize).map(String::as_str)
+        })
+    }
+
+    /// The values of `column` in the rows that succeeded.
+    pub fn of_successes<T>(&self, column: impl Iterator<Item = Option<T>>) -> impl Iterator<Item = T> {
+        column.zip(&self.fate).filter_map(|(value, &fate)| value.filter(|_| fate == Fate::Ok))
     }
 
     pub fn fates(&self) -> &[Fate] {
@@ -198,6 +336,9 @@ impl Columns {
     pub fn iter(&self) -> impl Iterator<Item = Sample> + Clone {
         self.fate.iter().enumerate().map(|(row, &fate)| Sample {
             fate,
+            trouble: self.trouble.get(row).and_then(|nth| Trouble::ALL.get(nth as usize).copied()),
+            attempt: self.attempt.get(row).unwrap_or_default(),
+            read_lag: self.read_lag.get(row).unwrap_or_default(),
             due: self.due.get(row).unwrap_or_default(),
             age: self.age.get(row).unwrap_or_default(),
             delay: self.delay.get(row),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Record, TokenSource};
+use crate::record::{AT_ONCE, Record, TokenSource};
 use crate::stats::ratio;
 use crate::workload::SALT_WORDS;
 
@@ -12,11 +12,6 @@ use crate::workload::SALT_WORDS;
 const AT_A_LIMIT: [&str; 4] = ["length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"];
 /// The most tokens that are put down to a chat template, which every prompt shares.
 pub(super) const LONGEST_TEMPLATE: u32 = 128;
-/// No model makes tokens this fast, so chunks this close together were held back.
-const AT_ONCE: Duration = Duration::from_micros(200);
-/// Fewer chunks may be one pass of speculative decoding, and a quicker reply had nothing to be held back for.
-const FEWEST_BUFFERED: u32 = 4;
-const QUICKEST_BUFFERED: Duration = Duration::from_millis(10);
 
 /// Some replies, with the tokens that they were expected to have and those that they had.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
@@ -147,10 +142,9 @@ impl Replies {
         if !record.read_lag.is_zero() {
             self.read_late += 1;
             self.longest_read_lag = self.longest_read_lag.max(record.read_lag);
-        } else if record.chunks >= FEWEST_BUFFERED && record.e2el >= Some(QUICKEST_BUFFERED) {
-            let at_once = record.gaps.iter().filter(|&&gap| gap < AT_ONCE).count();
+        } else if let Some(is_buffered) = record.is_buffered() {
             self.long_streams += 1;
-            self.buffered += u64::from(at_once * 5 >= record.gaps.len() * 4);
+            self.buffered += u64::from(is_buffered);
         }
     }
 }

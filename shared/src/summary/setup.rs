@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::replies::LONGEST_TEMPLATE;
 use crate::arrival::Arrival;
+use crate::budget::Budgets;
 use crate::endpoint::Address;
 use crate::plan::{Cost, Plan, Text};
 use crate::record::Record;
 use crate::slo::Objectives;
+use crate::text::Invalid;
 use crate::workload::{Briefing, shares};
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
@@ -36,9 +38,15 @@ pub struct Setup {
     /// Steps are sized by their requests, and not by time.
     pub counts_requests: bool,
     pub arrival: Arrival,
-    /// The objectives that the run sought, which a report may replace.
+    /// The objectives and budgets that the run had, which a report may replace.
     pub slo: Objectives,
+    pub budgets: Budgets,
     pub cost: Cost,
+    /// Requests may be held back by `max_concurrency`.
+    pub has_cap: bool,
+    pub recorded_headers: Vec<String>,
+    /// The host and port of each source of metrics that the plan names.
+    pub metrics_hosts: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -61,6 +69,10 @@ impl Setup {
             has_images: class.image_count() > 0,
         });
         Self {
+            budgets: plan.budgets(),
+            has_cap: plan.limits.max_concurrency.is_some(),
+            recorded_headers: target.recorded_headers().iter().map(ToString::to_string).collect(),
+            metrics_hosts: target.metrics_urls().iter().map(|url| url.0.authority().into()).collect(),
             target: target.url,
             model: target.model,
             labels,
@@ -77,6 +89,10 @@ impl Setup {
             cost,
             ..Self::default()
         }
+    }
+
+    pub fn place_of(&self, class: &str) -> Result<usize, Invalid> {
+        self.classes.iter().position(|own| own.name == class).ok_or_else(|| super::unknown_class(class))
     }
 
     pub fn class(&self, name: &str) -> Option<&ClassSetup> {

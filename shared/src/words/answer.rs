@@ -5,14 +5,19 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 
 use super::limit::{self, first_failure, level, loads, misses, passes, stray_failures, with_verdict};
+use super::overload::seconds;
 use super::{
-    DASH, attainment, caching, count, in_class, interval, load, milliseconds, number, per_second, sentence,
-    sizing,
+    DASH, attainment, budget, caching, cold_start, count, evidence, interval, load, milliseconds, number,
+    overload, per_second, sentence, sizing,
 };
+use crate::diagnosis::Culprit;
+use crate::overload::{Burst, Recovery};
 use crate::plan::By;
-use crate::report::{CapacityReport, Report, Requests, Standing, StepReport};
+use crate::report::{CapacityReport, Report, Requests, StepReport};
 use crate::slo::Metric;
 use crate::verdict::Verdict;
+
+const GIVES_WAY: &str = "Gives way first";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub enum Tone {
@@ -67,6 +72,10 @@ pub fn answer(report: &Report) -> Vec<(&'static str, String)> {
             [first_failure(report), stray_failures(report)].into_iter().flatten().map(|text| ("Fails", text)),
         );
     }
+    lines.extend(
+        report.diagnosis.as_ref().map(|found| ("Limit", format!("{}. {}", found.title, evidence(found)))),
+    );
+    lines.extend(overload(report).into_iter().chain(budget(report)).chain(cold_start(report)));
     if let Some(step) = report.telling_step().map(|index| &report.steps[index]) {
         let at_load =
             |(label, text): (&'static str, String)| (label, format!("{text} (load: {})", load(step)));
@@ -93,6 +102,22 @@ pub fn headline(report: &Report) -> Headline {
     let any = |of: fn(Requests) -> u64| report.steps.iter().any(|step| of(step.figures.requests) > 0);
     if any(|requests| requests.error) && !any(|requests| requests.ok) {
         say("Nothing could be measured: ", "the requests failed".into(), Tone::Fail, String::new())
+    } else if let Some(Burst { step, recovery: Recovery { recovered: Some(_), recovery_s }, .. }) =
+        report.burst.filter(|_| !failed.is_empty())
+    {
+        let burst = format!("a burst of {}{blame}", load(&report.steps[step]));
+        match recovery_s {
+            Some(0.0) => say(
+                "This server meets the SLO again ",
+                "at once".into(),
+                Tone::Pass,
+                format!(" after {burst}"),
+            ),
+            Some(time) => {
+                say("This server meets the SLO again ", seconds(time), Tone::Plain, format!(" after {burst}"))
+            }
+            None => say("This server ", "never recovered".into(), Tone::Fail, format!(" from {burst}")),
+        }
     } else if let Some(found) = &report.slo_load {
         let reach = limit::reach(report, found);
         let comma = if reach.contains(',') && capacity.is_some() { "," } else { "" };
@@ -128,7 +153,8 @@ pub fn headline(report: &Report) -> Headline {
 pub fn cards(report: &Report) -> Vec<Card> {
     let load = if report.meta.sweep { capacity_card(report) } else { throughput_card(report) };
     if report.meta.slo.is_empty() {
-        return [load].into_iter().chain(latency_card(report)).collect();
+        let cause = report.diagnosis.as_ref().map(|found| card(GIVES_WAY, &found.title, "", evidence(found)));
+        return [load].into_iter().chain(latency_card(report)).chain(cause).collect();
     }
     vec![slo_card(report), load, weakest_card(report)]
 }
@@ -211,27 +237,23 @@ fn latency_card(report: &Report) -> Option<Card> {
 }
 
 fn weakest_card(report: &Report) -> Card {
-    const LABEL: &str = "Gives way first";
-    let standings = report.standings();
-    let Some(first) = standings.first().filter(|first| first.gives_way()) else {
-        return card(LABEL, DASH, "", "No objective was seen to give way.");
-    };
-    let is_latency = |other: &&Standing<'_>| other.objective.metric().is_some();
-    let others = standings[1..].iter().filter(is_latency).take(2);
-    let others: String =
-        others.map(|other| format!(" {}: {}.", limit::whose(report, other), limit::holds(other))).collect();
-    let own = first.missed.filter(|_| first.load.is_none()).map(|step| format!("Missed at {}.", load(step)));
-    match first.objective.metric() {
-        Some(metric) => {
-            let detail = own.unwrap_or_else(|| "It sets the SLO load.".into()) + &others;
-            card(LABEL, metric.long_name(), limit::whose(report, first), detail)
+    let (standings, diagnosis) = (report.standings(), report.diagnosis.as_ref());
+    let first = standings.first().filter(|first| first.gives_way());
+    let aside = first.map(|first| limit::whose(report, first)).unwrap_or_default();
+    let others =
+        standings.iter().skip(1).filter(|other| other.objective.metric().is_some() && other.load.is_some());
+    let others: String = others
+        .take(1)
+        .map(|other| format!(" {} {}.", limit::whose(report, other), limit::holds(other)))
+        .collect();
+    match (diagnosis, first.and_then(|first| first.objective.metric())) {
+        (Some(found), Some(metric)) if found.cause == Culprit::Undecided => {
+            card(GIVES_WAY, metric.long_name(), aside, evidence(found))
         }
-        None => card(
-            LABEL,
-            "Failed requests",
-            in_class(String::new(), first.class, report.is_mixed()).trim_start(),
-            own.into_iter().chain(["Each misses every limit.".into()]).collect::<Vec<_>>().join(" "),
-        ),
+        (Some(found), _) => {
+            card(GIVES_WAY, &found.title, aside, evidence(found) + if first.is_some() { &others } else { "" })
+        }
+        (None, _) => card(GIVES_WAY, DASH, "", "No objective was seen to give way."),
     }
 }
 

@@ -150,7 +150,8 @@ pub(super) fn misses(step: &StepReport) -> Vec<String> {
 }
 
 fn miss(found: &ObjectiveReport) -> String {
-    let how_many = format!("{} of {}", number(found.missed as f64), count(found.determined, "request"));
+    let how_many =
+        format!("{} of {}", number(found.missed as f64), count(found.determined, found.objective.counts()));
     match found.objective {
         Objective::Errors(allowed) => format!("{how_many} failed, where {allowed} may"),
         Objective::Latency { metric, percentile, limit } => {

@@ -13,7 +13,7 @@ use crate::search::expected_run_time;
 use crate::slo::Objective;
 use crate::summary::{Setup, Summary};
 use crate::text::excerpt;
-use crate::units::to_ms;
+use crate::units::{Span, to_ms};
 use crate::workload::Mix;
 
 /// `example/chat-32b on gpu-07:8000`.
@@ -50,13 +50,16 @@ fn kind(load: &LoadPlan) -> &'static str {
     match load {
         _ if load.is_sweep() => "Sweep",
         LoadPlan { concurrency: Some(_), .. } => "Concurrency",
+        LoadPlan { pattern: Some(_), .. } => "Pattern",
         LoadPlan { trace: Some(_), .. } => "Trace",
         _ => "Fixed rate",
     }
 }
 
 fn listed_loads(load: &LoadPlan) -> String {
+    let segments = load.segments().iter().map(|own| format!("{} req/s for {}", own.rate, Span(own.length)));
     match (&load.rate, &load.concurrency) {
+        _ if load.pattern.is_some() => segments.collect::<Vec<_>>().join(",then "),
         (_, Some(users)) => format!("a concurrency of {users}"),
         (Some(rates), _) => format!("{rates} req/s"),
         (None, None) => match &load.speed {
@@ -129,9 +132,16 @@ pub fn run_facts(plan: &Plan, summary: &Summary, report: &Report) -> Vec<(&'stat
             load.effort.unwrap_or_default(),
             load.arrival
         ),
-        LoadPlan { rate: None, .. } => format!("At {}", listed_loads(load)),
+        LoadPlan { rate: None, pattern: None, .. } => format!("At {}", listed_loads(load)),
         _ => format!("At {}; {} arrivals", listed_loads(load), load.arrival),
     };
+    let retries = plan.target.retries.filter(|&most| most > 0).map(|most| {
+        format!(
+            "; each request retried up to {}, {} jitter",
+            count(most.into(), "time"),
+            if plan.target.jitter { "with" } else { "without" }
+        )
+    });
     let lag = report.judged_steps().filter_map(|step| Some(step.figures.lag_ms?.p99)).reduce(f64::max);
     let generator = [
         Some(format!("loadline {}", meta.version)),
@@ -158,12 +168,24 @@ pub fn run_facts(plan: &Plan, summary: &Summary, report: &Report) -> Vec<(&'stat
     facts.extend(briefing.files.iter().map(|file| ("File", file.clone())));
     facts.extend(plan.makes_text().then(|| ("Lengths", lengths(&briefing.lengths))));
     facts.extend([
-        ("Load", method),
+        ("Load", method + &retries.unwrap_or_default()),
+        ("Metrics", metrics(plan, summary)),
         ("Time", format!("{}, for {}", when(&summary.setup), clock(summary.latest.as_secs_f64()))),
         ("Generator", generator.into_iter().flatten().collect::<Vec<String>>().join("; ")),
     ]);
     facts.extend((!meta.labels.is_empty()).then(|| ("Labels", labels(&meta.labels).join(", "))));
     facts
+}
+
+fn metrics(plan: &Plan, summary: &Summary) -> String {
+    let answering = summary.metrics.sources().filter(|(_, source)| source.scrapes > 0);
+    let host = |number: usize| summary.setup.metrics_hosts.get(number).map_or("the target", String::as_str);
+    let failure = summary.metrics.sources().find_map(|(_, source)| source.first_failure.as_ref());
+    match (answering.map(|(number, _)| host(number)).collect::<Vec<_>>().join(", "), failure) {
+        _ if !plan.target.metrics => "Not read".into(),
+        (hosts, _) if !hosts.is_empty() => format!("Read each second from {hosts}"),
+        (_, failure) => failure.map_or("None".into(), |why| format!("None: {why}")),
+    }
 }
 
 pub fn labels(labels: &BTreeMap<String, Text>) -> Vec<String> {

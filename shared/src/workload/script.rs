@@ -10,6 +10,7 @@ use rand::Rng;
 use super::{Conversation, Origin, Part, Prefix, Turn, Workload};
 use crate::arrival::{Arrivals, Pace};
 use crate::draw::{Key, Purpose};
+use crate::pattern::{Cursor, Pattern};
 use crate::plan::MOST_TURNS;
 use crate::shard::Shard;
 use crate::step::{Load, StepKind, Traffic, Window};
@@ -79,11 +80,20 @@ impl Script {
     pub(crate) fn starts(&self) -> Option<Starts> {
         let (step, mix) = (self.traffic.step, &self.workload.mix);
         let Load::Open(pace) = step.load else { return None };
+        let pattern = self.pattern().map(|pattern| pattern.cursor(step.window.warmup().unwrap_or_default()));
+        let pace = match pace {
+            Pace::Steady { arrival, .. } if pattern.is_some() => Pace::Steady { rate: 1.0, arrival },
+            pace => pace,
+        };
         let mut arrivals = pace.divided(mix.turns()).arrivals(self.key);
-        if let (Window::Timed { length, .. }, true) = (step.window, mix.has_conversations()) {
+        if let (Window::Timed { length, .. }, true, None) = (step.window, mix.has_conversations(), &pattern) {
             arrivals = arrivals.repeating_about_every(length);
         }
-        Some(Starts { pace, arrivals, picks: self.picks() })
+        Some(Starts { pace, arrivals, pattern, picks: self.picks() })
+    }
+
+    fn pattern(&self) -> Option<&Pattern> {
+        self.workload.pattern.as_ref().filter(|_| self.traffic.step.kind == StepKind::Pattern)
     }
 
     /// How many requests it sends up to the end of its window if all succeed at once; `None` if
@@ -96,7 +106,9 @@ impl Script {
         match self.traffic.step.window {
             Window::Counted { warmup: Duration::ZERO, requests } => Some(requests),
             Window::Counted { warmup, requests } => Some(within(warmup)? + requests),
-            Window::Timed { warmup, length } => within(warmup + length),
+            Window::Timed { warmup, length } => {
+                within(warmup + self.pattern().map_or(length, Pattern::length))
+            }
             Window::Steered => None,
         }
     }
@@ -216,6 +228,7 @@ impl Iterator for Picks {
 pub(crate) struct Starts {
     pace: Pace,
     arrivals: Arrivals,
+    pattern: Option<Cursor>,
     picks: Picks,
 }
 
@@ -228,6 +241,9 @@ impl Iterator for Starts {
             Pace::Replay { speed, .. } => self.picks.script.workload.trace()?.due(pick.index as usize, speed),
             _ => self.arrivals.next(),
         };
-        Some((due?, pick.turns))
+        match &mut self.pattern {
+            Some(pattern) => Some((pattern.time_of(due?.as_secs_f64())?, pick.turns)),
+            None => Some((due?, pick.turns)),
+        }
     }
 }

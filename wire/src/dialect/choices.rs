@@ -21,6 +21,8 @@ struct Envelope<'a> {
     object: Any<'a>,
     system_fingerprint: Any<'a>,
     x_groq: Any<'a>,
+    timings: Any<'a>,
+    metrics: Any<'a>,
 }
 
 #[derive(Deserialize)]
@@ -77,6 +79,7 @@ pub fn read<'a>(text: &'a str, output: fn(&Choice<'_>) -> Option<Output>) -> Res
         finish_reason: choices.iter().find_map(|choice| choice.finish_reason.word()),
         counts: usages.map(Counts::of).fold(Counts::default(), Counts::then),
         fingerprint: envelope.system_fingerprint.word(),
+        times: envelope.timings.or(envelope.metrics),
         is_last: false,
     })
 }

@@ -22,6 +22,7 @@ struct Event<'a> {
     delta: Any<'a>,
     item: Any<'a>,
     response: Any<'a>,
+    timings: Any<'a>,
     error: Any<'a>,
 }
 
@@ -32,6 +33,7 @@ struct Response<'a> {
     incomplete_details: Option<Incomplete<'a>>,
     output: Option<Vec<Item<'a>>>,
     usage: Any<'a>,
+    metrics: Any<'a>,
     error: Any<'a>,
 }
 
@@ -123,7 +125,13 @@ impl Dialect for Responses {
             "" => return Err(error::untyped(data)),
             // The response repeats all the output, which has been counted.
             "response.completed" | "response.incomplete" => {
-                return Ok(Message { output: None, is_last: true, ..read(event.response.json())? });
+                let whole = read(event.response.json())?;
+                return Ok(Message {
+                    output: None,
+                    is_last: true,
+                    times: event.timings.or(whole.times),
+                    ..whole
+                });
             }
             // Azure may give the reason in an event that follows, so this is not the last.
             "response.failed" => {
@@ -164,6 +172,7 @@ fn read(text: &str) -> Result<Message<'_>, Failure> {
             .and_then(|details| details.reason.word())
             .or(status),
         counts: Counts::of(response.usage),
+        times: response.metrics,
         ..Message::default()
     })
 }

@@ -13,6 +13,11 @@ fn ok(input: u32, output: u32, chunks: u32) -> Value {
     json!({"input_tokens": input, "output_tokens": output, "chunks": chunks, "token_source": "usage"})
 }
 
+fn timed(mut expected: Value, stages: Value) -> Value {
+    expected["server_ms"] = stages;
+    expected
+}
+
 fn failed(kind: &str, says: &str) -> Value {
     json!({"error": kind, "says": says})
 }
@@ -20,7 +25,11 @@ fn failed(kind: &str, says: &str) -> Value {
 fn captures() -> Vec<(&'static str, Api, Value)> {
     vec![
         ("llama-server/chat-stream-unicode", Chat, ok(51, 24, 9)),
-        ("llama-server/chat-stream", Chat, ok(42, 4, 4)),
+        (
+            "llama-server/chat-stream",
+            Chat,
+            timed(ok(42, 4, 4), json!({"decode": 64.901, "prefill": 288.792})),
+        ),
         ("llama-server/chat", Chat, ok(42, 4, 0)),
         ("llama-server/completions-stream", Completions, ok(5, 4, 4)),
         ("llama-server/context-full-midstream", Completions, ok(241, 15, 15)),
@@ -44,7 +53,14 @@ fn captures() -> Vec<(&'static str, Api, Value)> {
         ("vllm/chat-stream-unicode", Chat, ok(61, 24, 9)),
         ("vllm/chat-stream", Chat, ok(37, 4, 4)),
         ("vllm/chat", Chat, ok(37, 4, 0)),
-        ("vllm/completions-stream-metrics", Completions, ok(5, 4, 4)),
+        (
+            "vllm/completions-stream-metrics",
+            Completions,
+            timed(
+                ok(5, 4, 4),
+                json!({"decode": 271.05649600002835, "prefill": 118.6702789998435, "queue": 2284.546988000102}),
+            ),
+        ),
         ("vllm/completions-stream", Completions, ok(5, 4, 4)),
         ("vllm/context-full-midstream", Completions, ok(1020, 4, 4)),
         ("vllm/error-midstream", Completions, failed("stream", "EngineCore encountered an issue.")),

@@ -2,6 +2,7 @@
 
 mod captures;
 mod chat;
+mod metrics;
 mod other_apis;
 mod transcripts;
 
@@ -44,8 +45,12 @@ impl Case {
         let result = parts
             .try_for_each(|(at, part)| reply.feed(part, Duration::from_millis(at)))
             .and_then(|()| reply.end(self.breaks.then_some("reset")));
-        let record =
-            Record { sent: Some(Duration::ZERO), finish_reason: reply.finish_reason, ..Record::default() };
+        let record = Record {
+            sent: Some(Duration::ZERO),
+            finish_reason: reply.finish_reason,
+            server_ms: reply.stages,
+            ..Record::default()
+        };
         reply.timing.finish(
             record,
             Duration::ZERO,

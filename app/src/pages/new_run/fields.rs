@@ -85,7 +85,8 @@ pub fn Labelled(draft: Draft, field: &'static Field) -> impl IntoView {
         }
         .into_any(),
     };
-    let is_long = matches!(control, Control::Lines | Control::File) || name == "extra-body";
+    let is_long = matches!(control, Control::Lines | Control::File)
+        || ["extra-body", "pattern", "budget"].contains(&name);
     view! {
         <label class="field" class:double=is_long class:switch=control == Control::Switch>
             <span>{label}</span>

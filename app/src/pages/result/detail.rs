@@ -2,11 +2,13 @@
 
 use leptos::prelude::*;
 use loadline_shared::report::StepReport;
+use loadline_shared::sheet::{self, Sheet};
 use loadline_shared::{chart, words};
 
+use super::budget::Budget;
 use super::classes::ClassChoice;
 use super::judging::Judging;
-use crate::components::{Charts, VerdictLabel, facts};
+use crate::components::{Charts, SheetTable, VerdictLabel, facts};
 
 #[component]
 pub fn Detail(judging: Judging) -> impl IntoView {
@@ -24,7 +26,21 @@ pub fn Detail(judging: Judging) -> impl IntoView {
     };
     let caching = move || {
         let report = report.read();
-        Some(facts(words::caching(&report, report.steps.get(step.get()?)?.classes.get(&*class.read())?)))
+        let step = report.steps.get(step.get()?)?;
+        let cache = words::caching(&report, step.classes.get(&*class.read())?);
+        Some(facts(cache.into_iter().chain(words::server_figures(step.server))))
+    };
+    let sheets = Memo::new(move |_| {
+        step.get().map(|step| sheet::later(&report.read(), step, &class.read())).unwrap_or_default()
+    });
+    let section = move |nth: usize| {
+        let sheet: Memo<Sheet> = Memo::new(move |_| sheets.read().get(nth).cloned().unwrap_or_default());
+        view! {
+            <section class="section" aria-label=move || sheet.read().title.clone()>
+                <header><h2>{move || sheet.read().title.clone()}</h2><p class="note">{move || sheet.read().note.clone()}</p></header>
+                <SheetTable sheet />
+            </section>
+        }
     };
     let name = about(|step| format!("{} at {}", step.name, words::load(step)).into_any());
     let outcome = about(|step| {
@@ -53,6 +69,8 @@ pub fn Detail(judging: Judging) -> impl IntoView {
                 <dl class="facts words caching">{caching}</dl>
                 <div class="columns"><Charts charts is_tall=true /></div>
             </section>
+            <Budget judging />
+            <For each=move || 0..sheets.read().len() key=|&nth| nth children=section />
         </Show>
     }
 }

@@ -1,4 +1,4 @@
-//! Saving the result as it stands on the page, with any change to the SLO or the cost.
+//! Saving the result as it stands on the page, with any change to the SLO, the ceilings or the cost.
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
@@ -12,7 +12,7 @@ use crate::{address, browser};
 pub fn Exports(judging: Judging, origin: Origin) -> impl IntoView {
     let save = move |format: Format| {
         let (run, report, slo) = (judging.run.read_value(), judging.report.read(), judging.slo.get());
-        let cost = judging.cost.get();
+        let (cost, ceilings) = (judging.cost.get(), judging.ceilings.get());
         let stem = match origin {
             Origin::Served(_, name) => name.read_value().replace('/', "-"),
             Origin::Saved(_) => "report".into(),
@@ -23,13 +23,14 @@ pub fn Exports(judging: Judging, origin: Origin) -> impl IntoView {
             (None, Origin::Saved(page)) => {
                 let mut sized = run.clone();
                 sized.set_cost(cost);
+                sized.set_ceilings(&ceilings);
                 let page = sized
                     .pack()
                     .map(|packed| page.read_value().with(&packed, &slo, &export::plain(&run, &report)));
                 judging.problem.set(page.map(|page| browser::download(&file, &page)).err());
             }
             (None, Origin::Served(runner, name)) => spawn_local(async move {
-                let page = runner.page(&name.get_value(), &slo, cost).await;
+                let page = runner.page(&name.get_value(), &slo, &ceilings, cost).await;
                 judging.problem.set(page.map(|page| browser::download(&file, &page)).err());
             }),
         }

@@ -1,6 +1,7 @@
-//! The state of a result page: the SLO, the cost, the class and the step that were chosen, which its address keeps.
+//! The state of a result page: the SLO, ceilings, cost, class and step that were chosen, which its address keeps.
 
 use leptos::prelude::*;
+use loadline_shared::budget::{Ceilings, ChosenCeilings};
 use loadline_shared::form::Rules;
 use loadline_shared::plan::{Cost, Plan};
 use loadline_shared::report::Report;
@@ -12,6 +13,7 @@ use super::Origin;
 use crate::address;
 
 const SLO: &str = "slo";
+const BUDGET: &str = "budget";
 const CLASS: &str = "class";
 const STEP: &str = "step";
 
@@ -24,6 +26,8 @@ pub struct Judging {
     pub rules: RwSignal<Rules>,
     /// The last SLO of each class that was validly typed.
     pub slo: RwSignal<ChosenSlo>,
+    /// Likewise its ceilings.
+    pub ceilings: RwSignal<ChosenCeilings>,
     /// The last cost that was validly typed.
     pub cost: RwSignal<Cost>,
     pub report: RwSignal<Report>,
@@ -71,6 +75,7 @@ impl Judging {
         let class = class.or(plan.classes.first().map(|class| class.name.clone())).unwrap_or_default();
         let (report, chosen_step) = (RwSignal::new(report), RwSignal::new(step_in_address()));
         let judging = Self {
+            ceilings: RwSignal::new(ChosenCeilings::of(&plan)),
             cost: RwSignal::new(plan.cost),
             run,
             rules: RwSignal::new(rules_of(&plan, &class)),
@@ -85,6 +90,7 @@ impl Judging {
             chosen_step,
             usual,
         };
+        judging.take_ceilings_in_address();
         Effect::new(move || {
             let Ok(typed) = judging.rules.read().slo() else { return };
             let (mut plan, name) = untrack(|| (judging.plan(), judging.class.get()));
@@ -96,6 +102,7 @@ impl Judging {
         });
         window_event_listener(leptos::ev::hashchange, move |_| {
             judging.judge_by(slo_in_address());
+            judging.take_ceilings_in_address();
             judging.show(class_in_address(&plan).unwrap_or_else(|| judging.class.get_untracked()));
             chosen_step.set(step_in_address());
         });
@@ -111,6 +118,43 @@ impl Judging {
         }
     }
 
+    fn take_ceilings_in_address(self) {
+        let own = self.run.read_value().plan.clone();
+        let read =
+            |text: String| text.parse().and_then(|given: ChosenCeilings| given.check(&own).map(|()| given));
+        match address::get(BUDGET).map(read).transpose() {
+            Ok(given) => self.allot(&given.unwrap_or_default().applied_to(&own)),
+            Err(bad) => self.problem.set(Some(bad.at("the address’s budget is not used"))),
+        }
+    }
+
+    /// Takes the ceilings of `plan`.
+    fn allot(self, plan: &Plan) {
+        let (ceilings, run) = (ChosenCeilings::of(plan), self.run.read_value());
+        if ceilings != *self.ceilings.read_untracked() {
+            address::set(BUDGET, (ceilings != ChosenCeilings::of(&run.plan)).then(|| ceilings.to_string()));
+            self.ceilings.set(ceilings);
+            self.report.update(|report| report.allot(&run.summary, plan.budgets()));
+        }
+    }
+
+    /// Those of the class that shows.
+    pub fn set_ceilings(self, ceilings: Ceilings) {
+        let (mut plan, name) = untrack(|| (self.plan(), self.class.get()));
+        if let Some(class) = plan.classes.iter_mut().find(|class| class.name == name) {
+            class.budget.set_ceilings(ceilings);
+        }
+        self.allot(&plan);
+    }
+
+    pub fn has_other_ceilings(self) -> bool {
+        *self.ceilings.read() != ChosenCeilings::of(&self.run.read_value().plan)
+    }
+
+    pub fn reset_ceilings(self) {
+        self.allot(&self.run.read_value().plan);
+    }
+
     fn show(self, class: String) {
         self.rules.set(rules_of(&untrack(|| self.plan()), &class));
         self.class.set(class);
@@ -121,9 +165,10 @@ impl Judging {
         self.show(class);
     }
 
-    /// The run's plan, with the SLO and the cost of the page.
+    /// The run's plan, with the SLO, the ceilings and the cost of the page.
     pub fn plan(self) -> Plan {
-        Plan { cost: self.cost.get(), ..self.slo.read().applied_to(&self.run.read_value().plan) }
+        let plan = self.slo.read().applied_to(&self.run.read_value().plan);
+        Plan { cost: self.cost.get(), ..self.ceilings.read().applied_to(&plan) }
     }
 
     pub fn size(self, cost: Cost) {

@@ -1,0 +1,69 @@
+use leptos::prelude::*;
+use loadline_shared::sheet::{Entry, Head, Line, Sheet, Standing};
+
+use super::Icon;
+
+/// A table about one step. `ceiling` draws the editor of a stage's ceiling, which keeps its focus as the figures change.
+#[component]
+pub fn SheetTable(
+    sheet: Memo<Sheet>,
+    #[prop(optional)] ceiling: Option<Callback<String, AnyView>>,
+) -> impl IntoView {
+    let head = |Head { name, unit, is_text }: Head| view! { <th scope="col" class:text=is_text><b>{name}</b>{unit}</th> };
+    let row = move |name: String| {
+        let (title, name) = (name.clone(), StoredValue::new(name));
+        let line = Memo::new(move |_| {
+            sheet.read().rows.iter().find(|row| row.name == *name.read_value()).cloned().unwrap_or_default()
+        });
+        let cell = move |column: Head| {
+            let entry = Memo::new(move |_| {
+                let nth = sheet.read().columns.iter().skip(1).position(|own| *own == column)?;
+                line.read().cells.get(nth).cloned()
+            });
+            let editor =
+                Memo::new(move |_| ceiling.is_some() && matches!(*entry.read(), Some(Entry::Ceiling(_))));
+            move || match ceiling.filter(|_| editor.get()) {
+                Some(ceiling) => view! { <td>{ceiling.run(name.get_value())}</td> }.into_any(),
+                None => entry.get().map(shown).into_any(),
+            }
+        };
+        view! {
+            <tr class:total=move || line.read().is_total>
+                <th scope="row">{title}</th>
+                <For each=move || sheet.get().columns.into_iter().skip(1) key=|head| (head.name.clone(), head.unit.clone()) children=cell />
+            </tr>
+        }
+    };
+    let names = move || sheet.get().rows.into_iter().map(|Line { name, .. }| name);
+    view! {
+        <div class="scroll" tabindex="0" role="group" aria-label=move || sheet.read().title.clone()>
+            <table class="sheet">
+                <thead><tr>{move || sheet.get().columns.into_iter().map(head).collect_view()}</tr></thead>
+                <tbody><For each=names key=String::clone children=row /></tbody>
+            </table>
+        </div>
+    }
+}
+
+fn shown(entry: Entry) -> AnyView {
+    match entry {
+        Entry::Words(text) => view! { <td class="text">{text}</td> }.into_any(),
+        Entry::Aside(text) => view! { <td class="text muted">{text}</td> }.into_any(),
+        Entry::Figure(text) | Entry::Ceiling(text) => view! { <td>{text}</td> }.into_any(),
+        Entry::Miss(text) => view! { <td class="fail">{text}</td> }.into_any(),
+        Entry::Use(share, standing) => {
+            let kind = match standing {
+                Standing::Within => "pass",
+                Standing::Widening => "warn",
+                Standing::Over => "fail",
+            };
+            view! {
+                <td class="text">
+                    <span class=format!("meter {kind}") style=("--used", format!("{:.0}%", share * 100.0)) aria-hidden="true" />
+                    <span class=format!("verdict {kind}")><Icon kind />{standing.word()}</span>
+                </td>
+            }
+            .into_any()
+        }
+    }
+}

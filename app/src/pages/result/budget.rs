@@ -1,0 +1,127 @@
+//! The first-token worksheet, with the editor of its ceilings.
+
+use leptos::prelude::*;
+use loadline_shared::budget::Ceilings;
+use loadline_shared::form::TypedCeilings;
+use loadline_shared::report::Report;
+use loadline_shared::text::Invalid;
+use loadline_shared::units::Share;
+use loadline_shared::{sheet, words};
+
+use super::judging::Judging;
+use crate::components::{SheetTable, facts};
+
+#[component]
+pub fn Budget(judging: Judging) -> impl IntoView {
+    let Judging { report, step, class, .. } = judging;
+    let own = Memo::new(move |_| {
+        report.read().meta.budget.get(&*class.read()).map(|budget| budget.ceilings()).unwrap_or_default()
+    });
+    let slo = Memo::new(move |_| report.read().meta.slo.get(&*class.read()).cloned());
+    let (typed, refusal) =
+        (RwSignal::new(TypedCeilings::of(&own.get_untracked())), RwSignal::new(None::<Invalid>));
+    let parsed = Memo::new(move |_| typed.read().ceilings(&own.read(), slo.read().as_ref()));
+    // What is typed gives way to another class, or to ceilings that came from elsewhere.
+    // And ceilings that were refused are taken once the objective has room for them.
+    Effect::new(move |shown: Option<(String, Ceilings)>| {
+        let (now, _) = ((class.get(), own.get()), slo.get());
+        match (shown, parsed.get_untracked()) {
+            (Some(shown), Ok(ceilings)) if shown == now => judging.set_ceilings(ceilings),
+            (Some(shown), parsed) if shown.0 != now.0 || (shown != now && parsed.as_ref() != Ok(&now.1)) => {
+                typed.set(TypedCeilings::of(&now.1));
+            }
+            _ => {}
+        }
+        now
+    });
+    let sheet = Memo::new(move |_| {
+        let (report, also) = (report.read(), typed.read().0.keys().cloned().collect::<Vec<String>>());
+        step.get()
+            .map(|step| sheet::first_token(&report, &report.steps[step], &class.read(), &also))
+            .unwrap_or_default()
+    });
+    let ceiling = Callback::new(move |stage: String| {
+        let stage = StoredValue::new(stage);
+        let edit = move |text: String| {
+            typed.write().0.insert(stage.get_value(), text);
+            refusal.set(None);
+            parsed.get_untracked().into_iter().for_each(|ceilings| judging.set_ceilings(ceilings));
+        };
+        view! {
+            <input
+                class="number"
+                inputmode="decimal"
+                autocomplete="off"
+                aria-label=format!("{} ceiling in milliseconds", stage.get_value())
+                aria-describedby="budget-error"
+                prop:value=move || typed.read().0.get(&*stage.read_value()).cloned().unwrap_or_default()
+                on:input:target=move |event| edit(event.target().value())
+            />
+        }
+        .into_any()
+    });
+    let error = move || refusal.get().or_else(|| parsed.get().err()).map(|invalid| words::problem(&invalid));
+    let lines = move |report: &Report| {
+        let conditions = step.get().map(|step| words::conditions(report, &report.steps[step], &class.read()));
+        words::budget(report)
+            .into_iter()
+            .chain(conditions.unwrap_or_default())
+            .chain(words::cold_start(report))
+    };
+    view! {
+        <section class="section" aria-labelledby="budget">
+            <header><h2 id="budget">{move || sheet.read().title.clone()}</h2><p class="note">{move || sheet.read().note.clone()}</p></header>
+            <Show when=move || !sheet.read().rows.is_empty()><SheetTable sheet ceiling /></Show>
+            <p class="error" id="budget-error" role="alert">{error}</p>
+            <Tools judging typed refusal />
+            <dl class="facts words">{move || facts(lines(&report.read()).collect::<Vec<_>>())}</dl>
+        </section>
+    }
+}
+
+/// Adding a stage, taking ceilings from the step that shows, and going back to the run's own.
+#[component]
+fn Tools(
+    judging: Judging,
+    typed: RwSignal<TypedCeilings>,
+    refusal: RwSignal<Option<Invalid>>,
+) -> impl IntoView {
+    let (name, margin) = (RwSignal::new(String::new()), RwSignal::new("20".to_owned()));
+    let add = move |event: leptos::ev::SubmitEvent| {
+        event.prevent_default();
+        let added = typed.write().add(&name.get());
+        refusal.set(added.map(|_| name.set(String::new())).err());
+    };
+    let measured = move || -> Result<Ceilings, Invalid> {
+        let margin: Share = format!("{}%", margin.get().trim().trim_end_matches('%')).parse()?;
+        let (report, class) = (judging.report.read(), judging.class.read());
+        let figures = judging.step.get().map(|step| &report.steps[step].classes[&*class]);
+        let ceilings = figures.map(|figures| figures.ceilings_with(margin)).transpose()?.unwrap_or_default();
+        ceilings.check(report.meta.slo.get(&*class)).map(|()| ceilings)
+    };
+    let take = move |event: leptos::ev::SubmitEvent| {
+        event.prevent_default();
+        let taken = measured().map(|ceilings| {
+            typed.set(TypedCeilings::of(&ceilings));
+            judging.set_ceilings(ceilings);
+        });
+        refusal.set(taken.err());
+    };
+    view! {
+        <div class="row tools">
+            <form class="row" on:submit=add>
+                <input aria-label="Stage to add" placeholder="A stage, such as network" autocomplete="off" bind:value=name />
+                <button>"Add stage"</button>
+            </form>
+            <form class="row" on:submit=take>
+                <button>"Take ceilings from this step"</button>
+                "plus"
+                <input class="number" inputmode="decimal" autocomplete="off" aria-label="Margin in percent" bind:value=margin />
+                "%"
+            </form>
+            <Show when=move || judging.has_other_ceilings()>
+                <button type="button" class="plain" on:click=move |_| judging.reset_ceilings()>"Reset to the run’s ceilings"</button>
+            </Show>
+        </div>
+    }
+}

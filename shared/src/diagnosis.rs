@@ -1,0 +1,244 @@
+//! What gives way first, from rules over one step: the lowest load that fails or, where none does, that strains.
+
+mod decode;
+mod first_token;
+mod strain;
+mod unloaded;
+
+use serde::{Deserialize, Serialize};
+
+use self::strain::Strain;
+use crate::event::Bound;
+use crate::overload::Outage;
+use crate::report::{Report, StepReport};
+use crate::slo::{Metric, Objective};
+use crate::step::StepKind;
+use crate::summary::{Fate, Sample, Summary, Trouble};
+use crate::verdict::Verdict;
+use crate::words::{self, count, in_class, load, milliseconds, percent};
+
+/// A saturated server that never strained is judged at its worst step, if that has this much strain.
+const LEAST_STRAIN: f64 = 0.2;
+
+keywords! {
+    pub enum Culprit: "a cause" {
+        Queueing = "queueing",
+        Prefill = "prefill",
+        Decode = "decode",
+        KvPressure = "kv_pressure",
+        Shedding = "shedding",
+        Buffering = "buffering",
+        Generator = "generator",
+        /// Another that the server times, such as `auth`.
+        Stage = "stage",
+        Outage = "outage",
+        Errors = "errors",
+        Undecided = "undecided",
+        Nothing = "nothing",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Diagnosis {
+    pub cause: Culprit,
+    /// The cause in a word or two.
+    pub title: String,
+    /// The index of the step that shows it.
+    pub step: usize,
+    pub class: Option<String>,
+    /// The figures that show it, in sentences.
+    pub evidence: String,
+    /// Where those do not decide, what would.
+    pub to_decide: Option<String>,
+}
+
+/// What a rule found.
+struct Finding {
+    cause: Culprit,
+    title: String,
+    evidence: String,
+    to_decide: Option<&'static str>,
+}
+
+impl Finding {
+    fn new(cause: Culprit, evidence: String) -> Self {
+        let title = match cause {
+            Culprit::Queueing => "Queueing",
+            Culprit::Prefill => "Prefill",
+            Culprit::Decode => "Slowing decode",
+            Culprit::KvPressure => "KV pressure",
+            Culprit::Shedding => "Shedding",
+            Culprit::Buffering => "Buffering",
+            Culprit::Generator => "The generator",
+            Culprit::Stage => "A stage",
+            Culprit::Outage => "An outage",
+            Culprit::Errors => "Failed requests",
+            Culprit::Undecided => "Undecided",
+            Culprit::Nothing => "Nothing",
+        };
+        Self { cause, title: title.into(), evidence, to_decide: None }
+    }
+
+    fn undecided(evidence: String, to_decide: &'static str) -> Self {
+        Self { to_decide: Some(to_decide), ..Self::new(Culprit::Undecided, evidence) }
+    }
+
+    fn at(self, report: &Report, step: usize, class: Option<&str>) -> Diagnosis {
+        let place = format!("At {}", load(&report.steps[step]));
+        let place = in_class(place, class.unwrap_or_default(), report.is_mixed() && class.is_some());
+        Diagnosis {
+            cause: self.cause,
+            title: self.title,
+            step,
+            class: class.map(Into::into),
+            evidence: format!("{place}, {}.", self.evidence),
+            to_decide: self.to_decide.map(Into::into),
+        }
+    }
+}
+
+/// `None` if no step has anything to go by.
+pub(crate) fn diagnose(summary: &Summary, report: &Report) -> Option<Diagnosis> {
+    let index = |step: &StepReport| report.steps.iter().position(|own| std::ptr::eq(own, step));
+    let standings = report.standings();
+    if let Some((first, step)) =
+        standings.iter().filter(|own| own.gives_way()).find_map(|own| Some((own, own.missed?)))
+    {
+        // Beside an SLO load a miss may be chance, so a plain failure of the same objective says more.
+        let misses = |step: &&StepReport| {
+            step.classes[first.class].against(first.objective).is_some_and(|own| own.met == Some(false))
+        };
+        let step = index(report.first_failure().filter(misses).unwrap_or(step))?;
+        return Some(explain(&Strain::new(summary, report, step, first.class), Some(first.objective)));
+    }
+    if let Some(step) = report.judged_steps().find(|step| step.figures.verdict == Some(Verdict::Invalid)) {
+        let lag = milliseconds(step.figures.lag_ms.map(|lag| lag.p99));
+        let evidence =
+            format!("the SLO is missed only through loadline’s own faults, or its lag of {lag} at p99");
+        return Some(Finding::new(Culprit::Generator, evidence).at(report, index(step)?, None));
+    }
+    by_strain(summary, report)
+}
+
+fn by_strain(summary: &Summary, report: &Report) -> Option<Diagnosis> {
+    let steps = || report.steps_by_load().into_iter().filter(|(_, step)| step.figures.requests.total() > 0);
+    let at_capacity =
+        || steps().filter(|(_, step)| matches!(step.kind, StepKind::Hold | StepKind::Throughput));
+    let order: Vec<(usize, &StepReport)> =
+        steps().filter(|(_, step)| step.is_judged()).chain(at_capacity()).collect();
+    let judged = order.iter().filter(|(_, step)| step.is_judged());
+    let &(highest, top) = judged.max_by(|a, b| a.1.level().total_cmp(&b.1.level())).or(order.last())?;
+    let nothing =
+        |evidence: &str| Some(Finding::new(Culprit::Nothing, evidence.into()).at(report, highest, None));
+    let passes = order.iter().all(|(_, step)| step.figures.verdict == Some(Verdict::Pass));
+    if passes && !report.meta.sweep {
+        return nothing("the highest load that was tried, every objective is met");
+    }
+
+    let mut worst: Option<(f64, Strain<'_>)> = None;
+    for &(index, _) in &order {
+        for class in report.class_names() {
+            let strain = Strain::new(summary, report, index, class);
+            let degree = strain.degree();
+            worst.take_if(|worst| worst.0 < degree);
+            worst.get_or_insert((degree, strain));
+        }
+        worst = match worst {
+            Some((1.0.., strain)) => return Some(explain(&strain, None)),
+            worst => worst,
+        };
+    }
+    let (degree, strain) = worst?;
+    match summary.capacity.map(|capacity| capacity.bound) {
+        Some(Some(Bound::Generator)) => {
+            let evidence = "the server showed no strain, and loadline could make no more load";
+            Some(Finding::new(Culprit::Generator, evidence.into()).at(report, highest, None))
+        }
+        Some(None) if degree >= LEAST_STRAIN => Some(explain(&strain, None)),
+        Some(None) => {
+            let evidence =
+                "throughput stopped rising, though replies were hardly slower and none failed".into();
+            Some(
+                Finding::undecided(evidence, "A run at a rate above capacity would show what gives way.")
+                    .at(report, highest, None),
+            )
+        }
+        _ if top.figures.requests.ok < strain::FEWEST as u64 => None,
+        _ => match strain.buffering() {
+            Some(finding) => Some(finding.at(report, strain.index, Some(strain.class))),
+            None if !strain.is_anchored => None,
+            None => nothing(
+                "the highest load that was tried, replies took less than half as long again as unloaded",
+            ),
+        },
+    }
+}
+
+fn explain(strain: &Strain<'_>, missed: Option<Objective>) -> Diagnosis {
+    let limit = match missed {
+        Some(Objective::Latency { metric, limit, .. }) => Some((metric, limit)),
+        _ => None,
+    };
+    let slow = strain.slow(limit);
+    let finding = failures(strain, missed, slow.len()).unwrap_or_else(|| {
+        let in_decode = match limit {
+            Some((Metric::Tpot | Metric::Itl | Metric::Stall, _)) => true,
+            Some((Metric::Ttft, _)) => false,
+            _ => strain.added_in_decode(&slow) > strain.added_before_decode(&slow).max(0.0),
+        };
+        if in_decode {
+            decode::explain(strain, &slow, limit)
+        } else {
+            first_token::explain(strain, &slow, limit)
+        }
+    });
+    finding.at(strain.report, strain.index, Some(strain.class))
+}
+
+/// `None` if the trouble is rather that `slow` replies are.
+fn failures(strain: &Strain<'_>, missed: Option<Objective>, slow: usize) -> Option<Finding> {
+    let figures = strain.figures;
+    let touches = |outage: &&Outage| strain.measured.requests.iter().any(|sample| outage.touches(&sample));
+    if let Some(outage) = strain.report.outages.iter().find(touches) {
+        return Some(Finding::new(Culprit::Outage, words::outage_seen(outage)));
+    }
+    let failed = figures.requests.error;
+    let matters = match missed {
+        Some(objective @ Objective::Latency { .. }) => {
+            figures.against(objective).is_some_and(|own| failed * 2 >= own.missed)
+                && objective.metric() != Some(Metric::Itl)
+        }
+        Some(Objective::Errors(_)) => true,
+        None => strain.degree_of_failure() >= strain.degree(),
+    };
+    if !matters && slow > 0 {
+        return None;
+    }
+    let how_many = |is_so: &dyn Fn(&Sample) -> bool| strain.measured.attempts().filter(is_so).count() as u64;
+    let of = |trouble: Trouble| how_many(&|sample| sample.trouble == Some(trouble));
+    let (broken, timed_out, own) =
+        (of(Trouble::Broken), of(Trouble::TimedOut), how_many(&|sample| sample.fate == Fate::ClientFault));
+    let share = |some: u64| {
+        format!("{} of {}", percent(figures.attempts.share(some)), count(figures.attempts.total(), "attempt"))
+    };
+    Some(match figures.attempts.shed.max(broken).max(timed_out).max(own) {
+        0 if slow > 0 => return None,
+        0 => Finding::undecided(
+            "no request ended before the step was cut short".into(),
+            "Let the step run to its end.",
+        ),
+        most if most == figures.attempts.shed => Finding::new(Culprit::Shedding, words::shedding(figures)),
+        most if most == broken => {
+            Finding::new(Culprit::Errors, format!("{} failed, and not by being refused", share(most)))
+        }
+        most if most == own => {
+            Finding::new(Culprit::Generator, format!("{} failed on this machine", share(most)))
+        }
+        // Time-outs cut off the slowest requests. The others still show what slows them.
+        _ if slow >= strain::FEWEST => return None,
+        most => Finding::undecided(
+            format!("{} timed out", share(most)),
+            "A longer --timeout or a lower load would leave replies to go by.",
+        ),
+    })
+}

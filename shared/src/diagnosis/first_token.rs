@@ -1,0 +1,259 @@
+//! Why first tokens are late. Means over the same requests do add up, so the rules go by those.
+
+use std::time::Duration;
+
+use super::strain::{Reply, Strain, mean};
+use super::{Culprit, Finding, decode};
+use crate::overload::Policy;
+use crate::slo::Metric;
+use crate::stage::{self, DECODE, EXECUTION, QUEUE};
+use crate::stats::{ratio, select};
+use crate::summary::Fate;
+use crate::units::to_ms;
+use crate::words::{self, milliseconds, number};
+
+/// A cause accounts for at least this share of the time in question.
+const MOST: f64 = 0.5;
+/// In a batch, a request waits out one pass and gets its first token from the next.
+const PASSES: f64 = 2.0;
+/// A server is full when this share of the most that it was seen to serve at once is at work.
+const FULL: f64 = 0.93;
+/// Long prompts are the cause if they take this many times as long as the shortest.
+const LONGER: f64 = 1.5;
+
+const STAGE_TIMES: &str = "Stage times would: a Server-Timing header, vLLM’s --enable-per-request-metrics, or the engine’s metrics through --metrics-url.";
+
+fn ms(value: f64) -> String {
+    milliseconds(Some(value))
+}
+
+pub fn explain(strain: &Strain<'_>, slow: &[Reply], limit: Option<(Metric, Duration)>) -> Finding {
+    let (delay, first, idle) =
+        (mean(slow, |own| own.delay), mean(slow, |own| own.first), mean(slow, |own| own.idle));
+    let is_streamed = strain.figures.ttft_ms.is_some();
+    let name = if is_streamed { "TTFT" } else { "E2EL" };
+    // What a limit on the whole reply leaves for the first token.
+    let room = |(metric, limit): (Metric, Duration)| {
+        to_ms(limit) - mean(slow, |own| own.sample.get(metric).map_or(0.0, |whole| to_ms(whole) - own.first))
+    };
+    let is_piling_up = strain.step.pressure.policy == Some(Policy::Queues);
+    let is_slow_anyway = !is_piling_up && limit.is_some_and(|limit| idle > room(limit));
+    if !is_slow_anyway && delay > first - idle {
+        return held_back(strain, slow, delay);
+    } else if let Some(finding) = strain.buffering() {
+        return finding;
+    } else if is_slow_anyway
+        && limit.is_some_and(|limit| {
+            room(limit) < 0.0 || (limit.0 != Metric::Ttft && to_ms(limit.1) - room(limit) > idle)
+        })
+    {
+        return decode::explain(strain, slow, limit);
+    } else if is_slow_anyway {
+        return unloaded(
+            strain,
+            slow,
+            format!(
+                "{name} is {} {}, and {} even {}",
+                ms(first),
+                strain.whose(slow),
+                ms(idle),
+                strain.baseline()
+            ),
+        );
+    }
+
+    let (added, seen) = (
+        first - idle,
+        format!("{name} is {} {}, against {} {}", ms(first), strain.whose(slow), ms(idle), strain.baseline()),
+    );
+    let slower_pass =
+        strain.figures.tpot_ms.zip(strain.idle_tpot).map_or(0.0, |(tpot, idle)| tpot.mean - idle);
+    if slower_pass * PASSES >= added * MOST {
+        return decode::explain(strain, slow, None);
+    }
+    let queueing =
+        |why: String| strain.or_kv_pressure(Finding::new(Culprit::Queueing, format!("{seen}; {why}")));
+    match stages(strain, slow).into_iter().max_by(|a, b| a.added.total_cmp(&b.added)) {
+        Some(own) if own.added >= added * MOST && own.name == QUEUE => return queueing(own.told()),
+        Some(own) if own.added >= added * MOST => return own.finding(&seen),
+        _ => {}
+    }
+
+    // The server's metrics are means over all requests.
+    let (server, added_to_all) =
+        (strain.step.server, mean(&strain.replies, |own| own.first - own.idle).max(0.0));
+    let by_little = || ratio(server.waiting? * 1e3, strain.step.figures.achieved_rps?);
+    let wait = server.queue_ms.or_else(by_little).filter(|&wait| wait > 0.0 && wait >= added_to_all * MOST);
+    let prefills = server.prefill_ms.zip(strain.lighter.and_then(|lighter| lighter.server.prefill_ms));
+    if wait.is_some() {
+        queueing(match server.queue_ms {
+            Some(wait) => format!("the server’s metrics give a mean of {} in its queue", ms(wait)),
+            None => {
+                format!("the server’s metrics show {} waiting, on average", words::figure(server.waiting))
+            }
+        })
+    } else if let Some((now, before)) =
+        prefills.filter(|(now, before)| now > before && now - before >= added_to_all * MOST)
+    {
+        Finding::new(
+            Culprit::Prefill,
+            format!("{seen}; by the server’s metrics, prefill went from {} to {}", ms(before), ms(now)),
+        )
+    } else if !is_streamed {
+        Finding::undecided(
+            format!("{seen}, which may be queueing, prefill or decode"),
+            "Streamed replies or stage times would tell them apart.",
+        )
+    } else if let Some(slots) = slots(strain, slow) {
+        queueing(format!(
+            "those that waited found {} at work, the most that the server ever took at once",
+            number(slots)
+        ))
+    } else if is_piling_up {
+        queueing(format!(
+            "the wait kept growing, to a backlog of {}",
+            number(strain.step.pressure.backlog.unwrap_or(0) as f64)
+        ))
+    } else if let Some(why) = decode::interrupted_by_prefill(strain, &strain.replies) {
+        Finding::new(Culprit::Prefill, format!("{seen}; {why}"))
+    } else {
+        Finding::undecided(
+            format!("{seen}, which may be a queue, prefill, or something in front of the engine"),
+            STAGE_TIMES,
+        )
+    }
+}
+
+/// The requests waited on this side.
+fn held_back(strain: &Strain<'_>, slow: &[Reply], delay: f64) -> Finding {
+    let (seen, figures) = (
+        format!("requests were sent {} after they fell due, {}", ms(delay), strain.whose(slow)),
+        strain.figures,
+    );
+    if mean(slow, |own| if own.sample.attempt > 0 { own.delay } else { 0.0 }) >= delay * MOST {
+        match figures.attempts.shed * 2 >= figures.attempts.retries {
+            true => Finding::new(
+                Culprit::Shedding,
+                format!("{}. With the retries, {seen}", words::shedding(figures)),
+            ),
+            false => Finding::new(
+                Culprit::Errors,
+                format!("attempts failed or timed out, and with the retries, {seen}"),
+            ),
+        }
+    } else if mean(slow, |own| to_ms(own.sample.lag)) >= delay * MOST {
+        Finding::new(Culprit::Generator, format!("{seen}: loadline was short of CPU"))
+    } else if strain.summary.setup.has_cap {
+        Finding::new(Culprit::Generator, format!("{seen}: --max-concurrency held them back"))
+    } else {
+        Finding::undecided(
+            format!("{seen}: connecting was slow, through the network or a server that is late to accept"),
+            "A run from beside the server would tell which.",
+        )
+    }
+}
+
+/// The limit is missed at any load.
+fn unloaded(strain: &Strain<'_>, slow: &[Reply], seen: String) -> Finding {
+    let (idle, quickest) =
+        (mean(slow, |own| own.idle), strain.replies.iter().map(|own| own.idle).fold(f64::MAX, f64::min));
+    let longest =
+        stages(strain, slow).into_iter().max_by(|a, b| (a.mean - a.added).total_cmp(&(b.mean - b.added)));
+    let by_metrics = strain.step.server.prefill_ms.filter(|&prefill| prefill >= idle * MOST);
+    if let Some(own) = longest.filter(|own| own.mean - own.added >= idle * MOST) {
+        own.finding(&seen)
+    } else if let Some(prefill) = by_metrics {
+        Finding::new(
+            Culprit::Prefill,
+            format!("{seen}; the server’s metrics give a mean of {} for prefill", ms(prefill)),
+        )
+    } else if idle >= quickest * LONGER {
+        let tokens = number(mean(slow, |own| own.sample.input_tokens.unwrap_or(0).into()).round());
+        Finding::new(
+            Culprit::Prefill,
+            format!("{seen}; those prompts have {tokens} tokens, and the shortest take {}", ms(quickest)),
+        )
+    } else {
+        Finding::undecided(
+            format!("{seen}, which may be prefill, the network, or something in front of the engine"),
+            STAGE_TIMES,
+        )
+    }
+}
+
+/// A stage as the server timed it in some replies, and how much of that the load has added.
+struct Stage<'a> {
+    name: &'a str,
+    mean: f64,
+    added: f64,
+}
+
+impl Stage<'_> {
+    fn told(&self) -> String {
+        let name = if self.name == EXECUTION { stage::PREFILL } else { self.name };
+        format!("the server puts {} of that in its {name} stage", ms(self.mean))
+    }
+
+    fn finding(&self, seen: &str) -> Finding {
+        let evidence = format!("{seen}; {}", self.told());
+        match self.name {
+            QUEUE => Finding::new(Culprit::Queueing, evidence),
+            EXECUTION => Finding::new(Culprit::Prefill, evidence),
+            DECODE => Finding::new(Culprit::Decode, evidence),
+            name => Finding { title: format!("The {name} stage"), ..Finding::new(Culprit::Stage, evidence) },
+        }
+    }
+}
+
+fn stages<'a>(strain: &Strain<'a>, slow: &[Reply]) -> Vec<Stage<'a>> {
+    let (requests, is_whole) = (&strain.measured.requests, strain.figures.ttft_ms.is_none());
+    let names =
+        requests.stages().filter(|&name| stage::precedes_first_token(name) || (is_whole && name == DECODE));
+    let stage = |name: &'a str| {
+        let times: Vec<f64> = requests.stage(name).map(|time| time.map_or(0.0, to_ms)).collect();
+        let lighter = strain.lighter.and_then(|lighter| lighter.classes[strain.class].server_ms.get(name));
+        let quickest =
+            || select(&mut strain.replies.iter().map(|own| times[own.row]).collect::<Vec<_>>(), 0.1);
+        let usual =
+            lighter.map(|spread| spread.p50).or_else(quickest).filter(|_| name != QUEUE).unwrap_or(0.0);
+        let (own, added) = (mean(slow, |own| times[own.row]), mean(slow, |own| own.first - own.idle));
+        // A longer prompt's prefill is no doing of the load.
+        Stage { name, mean: own, added: (own - usual).min(added) }
+    };
+    names.map(stage).collect()
+}
+
+/// How many requests the server takes at once, if the slow ones came when it had that many.
+fn slots(strain: &Strain<'_>, slow: &[Reply]) -> Option<f64> {
+    let steps = &strain.summary.steps[..=strain.index];
+    let (mut starts, mut ends, mut firsts) = (Vec::new(), Vec::new(), Vec::new());
+    let (from, prefill) =
+        (strain.summary.bounds(&steps[strain.index]).0, mean(&strain.replies, |own| own.idle));
+    // Earlier levels or segments may still have requests at work.
+    for sample in steps
+        .iter()
+        .rev()
+        .take(2)
+        .flat_map(|step| step.samples())
+        .filter(|own| own.fate == Fate::Ok && own.ended() >= from)
+    {
+        let first = to_ms(sample.due + sample.wait());
+        starts.push((first - prefill).max(to_ms(sample.tried())));
+        firsts.push(first);
+        ends.push(to_ms(sample.ended()));
+    }
+    starts.sort_unstable_by(f64::total_cmp);
+    ends.sort_unstable_by(f64::total_cmp);
+    let at_work = |at: f64| {
+        starts.partition_point(|&start| start < at).saturating_sub(ends.partition_point(|&end| end < at))
+            as f64
+    };
+    let most = select(&mut firsts.into_iter().map(at_work).collect::<Vec<_>>(), 0.95)?;
+    let added = mean(slow, |own| own.first - own.idle);
+    let waited = slow.iter().filter(|own| own.first - own.idle >= added * MOST);
+    // Halfway through its wait, since a user sends just as a reply of its own has ended.
+    let found = waited.map(|own| at_work(to_ms(own.sample.tried()) + (own.first - own.idle) / 2.0));
+    select(&mut found.collect::<Vec<_>>(), 0.5)
+        .filter(|&found| found > 0.0 && found >= most * FULL)
+        .map(f64::round)
+}

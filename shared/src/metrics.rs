@@ -1,0 +1,149 @@
+//! What a server says of itself in its Prometheus metrics, over any stretch of a run.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::stats::ratio;
+use crate::units::Time;
+
+/// A counter that falls this often is not being reset: its URL leads to one replica after another.
+const MOST_RESETS: usize = 2;
+
+keywords! {
+    pub enum Series: "a series of metrics" {
+        Running = "running",
+        Waiting = "waiting",
+        /// From 0 to 1, of the fullest engine.
+        KvUse = "kv_use",
+        /// From 0 to 1, summed over `gpus`.
+        GpuUse = "gpu_use",
+        Gpus = "gpus",
+        GpuWatts = "gpu_watts",
+        // The rest are totals since the server started.
+        CacheHits = "cache_hits",
+        CacheQueries = "cache_queries",
+        Preemptions = "preemptions",
+        QueueSeconds = "queue_seconds",
+        Queued = "queued",
+        PrefillSeconds = "prefill_seconds",
+        Prefilled = "prefilled",
+    }
+}
+
+impl Series {
+    fn is_total(self) -> bool {
+        self >= Self::CacheHits
+    }
+}
+
+/// One scrape.
+pub type Reading = BTreeMap<Series, f64>;
+
+/// One URL.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+pub struct Source {
+    /// In order of time. A total is kept as its rise since the scrape before.
+    series: BTreeMap<Series, Vec<(Time, f64)>>,
+    last: Reading,
+    pub scrapes: u64,
+    resets: usize,
+    pub failures: u64,
+    pub first_failure: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+pub struct Metrics(BTreeMap<u32, Source>);
+
+/// Over all sources, and for all the server's clients. Each is a mean unless it says otherwise.
+#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
+pub struct ServerFigures {
+    pub running: Option<f64>,
+    pub waiting: Option<f64>,
+    /// Of the fullest engine.
+    pub kv_use: Option<f64>,
+    pub cache_hit_rate: Option<f64>,
+    /// How many there were.
+    pub preemptions: Option<f64>,
+    pub queue_ms: Option<f64>,
+    pub prefill_ms: Option<f64>,
+    pub gpu_use: Option<f64>,
+    /// Of all GPUs together.
+    pub gpu_watts: Option<f64>,
+}
+
+impl Source {
+    pub fn add(&mut self, at: Time, reading: &Reading) {
+        let has_fallen =
+            |(series, value): (&Series, &f64)| series.is_total() && self.last.get(series) > Some(value);
+        let is_reset = reading.iter().any(has_fallen);
+        for (&series, &value) in reading {
+            // Only some of the engines behind a total may have started anew, so the rise across a reset is unknown.
+            let rise = self.last.get(&series).filter(|_| !is_reset).map(|last| value - last);
+            let kept = if series.is_total() { rise } else { Some(value) };
+            self.series.entry(series).or_default().extend(kept.map(|value| (at, value)));
+        }
+        self.last.clone_from(reading);
+        self.scrapes += 1;
+        self.resets += usize::from(is_reset);
+    }
+
+    pub fn fail(&mut self, why: &str) {
+        self.failures += 1;
+        self.first_failure.get_or_insert_with(|| why.into());
+    }
+
+    /// Whether its totals come from several servers in turn, and so mean nothing.
+    pub fn is_erratic(&self) -> bool {
+        self.resets > MOST_RESETS
+    }
+
+    /// The mean of a level, or the rise of a total. The outer `None` is for a series that it does not have.
+    fn over(&self, series: Series, from: Time, until: Time) -> Option<Option<f64>> {
+        let points = self.series.get(&series)?;
+        let first_after = |time: Time| points.partition_point(|point| point.0 <= time);
+        let within = &points[first_after(from)..first_after(until).max(first_after(from))];
+        let sum: f64 = within.iter().map(|point| point.1).sum();
+        Some(match series.is_total() {
+            true => Some(sum).filter(|_| !within.is_empty() && !self.is_erratic()),
+            false => ratio(sum, within.len() as f64),
+        })
+    }
+}
+
+impl Metrics {
+    pub fn source(&mut self, number: u32) -> &mut Source {
+        self.0.entry(number).or_default()
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = (usize, &Source)> {
+        self.0.iter().map(|(&number, source)| (number as usize, source))
+    }
+
+    /// A figure is missing if any source that has it gave no scrape in that time.
+    pub fn over(&self, from: Time, until: Time) -> ServerFigures {
+        let joined = |series: Series, join: fn(f64, f64) -> f64| {
+            let each = self.0.values().filter_map(|source| source.over(series, from, until));
+            each.reduce(|a, b| Some(join(a?, b?))).flatten()
+        };
+        let sum = |series: Series| joined(series, |a, b| a + b);
+        let per = |part: Series, whole: Series| ratio(sum(part)?, sum(whole)?);
+        ServerFigures {
+            running: sum(Series::Running),
+            waiting: sum(Series::Waiting),
+            kv_use: joined(Series::KvUse, f64::max),
+            cache_hit_rate: per(Series::CacheHits, Series::CacheQueries),
+            preemptions: sum(Series::Preemptions),
+            queue_ms: per(Series::QueueSeconds, Series::Queued).map(|seconds| seconds * 1e3),
+            prefill_ms: per(Series::PrefillSeconds, Series::Prefilled).map(|seconds| seconds * 1e3),
+            gpu_use: per(Series::GpuUse, Series::Gpus),
+            gpu_watts: sum(Series::GpuWatts),
+        }
+    }
+}
+
+impl ServerFigures {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}

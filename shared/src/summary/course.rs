@@ -1,0 +1,100 @@
+//! What a summary keeps of the whole run, measured or not: its seconds, its attempts and its first requests.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Fate, Sample, Trouble};
+use crate::record::{Outcome, Record};
+use crate::stats::ratio;
+use crate::units::Time;
+
+/// The counters at a tick.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
+pub struct Beat {
+    pub at: Time,
+    pub sent: u64,
+    pub in_flight: u64,
+    pub tokens: i64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
+pub struct Endings {
+    pub ok: u64,
+    pub failed: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
+pub struct Attempts {
+    pub first: u64,
+    pub retries: u64,
+    /// Attempts for each request.
+    pub amplification: Option<f64>,
+    /// Attempts that the server refused for its load.
+    pub shed: u64,
+    pub timed_out: u64,
+}
+
+/// The first request of a class that the server answered.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct First {
+    /// `None` for a trial request.
+    pub id: Option<u64>,
+    pub is_measured: bool,
+    pub input_tokens: u32,
+    pub ttft: Option<Duration>,
+    pub tpot: Option<Duration>,
+    pub e2el: Option<Duration>,
+}
+
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+pub struct Course {
+    pub beats: Vec<Beat>,
+    /// The attempts that ended in each second of the run.
+    pub endings: BTreeMap<u64, Endings>,
+    pub attempts: Attempts,
+    /// By the class's place in the plan.
+    pub firsts: BTreeMap<usize, First>,
+}
+
+impl Attempts {
+    pub fn add(&mut self, sample: &Sample) {
+        let Sample { attempt, trouble, .. } = *sample;
+        // A retry that was cancelled while it waited was never made.
+        let was_made = sample.delay.is_some() || sample.fate != Fate::Cancelled;
+        self.first += u64::from(attempt == 0);
+        self.retries += u64::from(attempt > 0 && was_made);
+        self.amplification = ratio(self.total() as f64, self.first as f64);
+        self.shed += u64::from(trouble.is_some_and(Trouble::is_shed));
+        self.timed_out += u64::from(trouble == Some(Trouble::TimedOut));
+    }
+
+    pub fn total(self) -> u64 {
+        self.first + self.retries
+    }
+
+    pub fn share(self, some: u64) -> f64 {
+        ratio(some as f64, self.total() as f64).unwrap_or(0.0)
+    }
+}
+
+impl Course {
+    pub(super) fn add(&mut self, record: &Record, class: usize) {
+        self.attempts.add(&Sample::from(record));
+        let endings = self.endings.entry(record.ended.as_secs()).or_default();
+        endings.ok += u64::from(record.is_ok());
+        endings.failed += u64::from(record.outcome == Outcome::Error);
+        if record.is_ok() {
+            self.note_first(record, class, Some(record.id));
+        }
+    }
+
+    pub(super) fn note_first(&mut self, success: &Record, class: usize, id: Option<u64>) {
+        if self.firsts.get(&class).is_none_or(|first| id < first.id) {
+            let Record { measured, ttft, tpot, e2el, .. } = *success;
+            let input_tokens = success.input_tokens.unwrap_or(success.planned_input_tokens);
+            self.firsts.insert(class, First { id, is_measured: measured, input_tokens, ttft, tpot, e2el });
+        }
+    }
+}

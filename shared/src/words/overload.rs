@@ -1,0 +1,119 @@
+//! Overload, outages and retries in words.
+
+use super::{clock, count, load, milliseconds, number, percent};
+use crate::overload::{Burst, Outage, OutageKind, Policy, Recovery};
+use crate::report::{Figures, Report, StepReport};
+
+/// A flapping server has more outages than an answer has room for.
+const MOST_OUTAGES: usize = 3;
+
+pub(super) fn seconds(value: f64) -> String {
+    format!("{} s", number((value * 100.0).round() / 100.0))
+}
+
+/// A labelled line for each thing that the run showed.
+pub fn overload(report: &Report) -> Vec<(&'static str, String)> {
+    let mut lines: Vec<(&'static str, String)> = Vec::new();
+    lines.extend(report.burst.map(|burst| ("Recovery", recovery(report, burst))));
+    if let Some(step) = report.overloaded_step() {
+        lines.push(("Overload", format!("at {}, {}", load(step), policy(step))));
+        let starved = &step.pressure.starved;
+        let unfair = format!(
+            "{} got less than half the share of its requests served that another class got",
+            starved.join(", ")
+        );
+        lines.extend((!starved.is_empty()).then_some(("Starved", unfair)));
+    }
+    lines.extend(report.outages.iter().take(MOST_OUTAGES).map(|own| ("Outage", outage(report, own))));
+    if let more @ 1.. = report.outages.len().saturating_sub(MOST_OUTAGES) {
+        lines.push(("Outage", format!("{more} more, which the report lists")));
+    }
+    let attempts = report.attempts;
+    lines.extend(attempts.amplification.filter(|_| attempts.retries > 0).map(|each| {
+        let worst =
+            report.judged_steps().filter_map(|step| Some((step.figures.attempts.amplification?, step)));
+        let worst = worst
+            .max_by(|a, b| a.0.total_cmp(&b.0))
+            .filter(|worst| number(worst.0) != number(each) && worst.0 > each);
+        let worst =
+            worst.map(|(most, step)| format!(", and {} at {}", number(most), load(step))).unwrap_or_default();
+        let (retries, first) = (number(attempts.retries as f64), count(attempts.first, "first attempt"));
+        ("Retries", format!("{retries} on top of {first}: {} attempts a request{worst}", number(each)))
+    }));
+    lines
+}
+
+fn recovery(report: &Report, burst: Burst) -> String {
+    let after = format!("the burst of {}", load(&report.steps[burst.step]));
+    let backlog = report.steps.iter().filter_map(|step| step.pressure.backlog).max();
+    let backlog = backlog
+        .map(|most| format!("; at most {} waited at once", count(most, "request")))
+        .unwrap_or_default();
+    let text = match burst.recovery {
+        Recovery { recovery_s: Some(0.0), .. } => {
+            format!("none needed: the SLO is met as soon as {after} ends")
+        }
+        Recovery { recovery_s: Some(time), .. } => format!("{} after {after}", seconds(time)),
+        Recovery { recovered: Some(false), .. } => {
+            format!(
+                "never recovered: the SLO was still missed when the run ended, {} after {after}",
+                seconds(burst.watched_s)
+            )
+        }
+        _ if report.meta.slo.is_empty() => "not measured, since it goes by an SLO".into(),
+        _ => format!("not measured, since no request that could be judged followed {after}"),
+    };
+    text + &backlog
+}
+
+pub(super) fn policy(step: &StepReport) -> String {
+    let (figures, backlog) = (&step.figures, number(step.pressure.backlog.unwrap_or(0) as f64));
+    match step.pressure.policy {
+        None => "the server kept up".into(),
+        Some(Policy::Queues) => {
+            format!("the server queues without bound: it refused nothing, and the backlog grew to {backlog}")
+        }
+        Some(Policy::Sheds) => format!("{}; the backlog reached {backlog}", shedding(figures)),
+        Some(Policy::TimesOut) => format!(
+            "requests time out: {} of {} did, and the backlog reached {backlog}",
+            percent(figures.attempts.share(figures.attempts.timed_out)),
+            count(figures.attempts.total(), "attempt"),
+        ),
+    }
+}
+
+pub fn shedding(figures: &Figures) -> String {
+    let (attempts, quickly) = (figures.attempts, milliseconds(figures.shed_ms.map(|spread| spread.p50)));
+    format!(
+        "the server sheds load: it refused {} of {} ({}), half of them within {quickly}",
+        number(attempts.shed as f64),
+        count(attempts.total(), "attempt"),
+        percent(attempts.share(attempts.shed)),
+    )
+}
+
+pub fn outage_seen(outage: &Outage) -> String {
+    let how = match outage.kind {
+        OutageKind::Failing => "failed every request",
+        OutageKind::Silent => "sent nothing",
+    };
+    let failed = if outage.failed > 0 {
+        format!(" ({} failed)", count(outage.failed, "attempt"))
+    } else {
+        String::new()
+    };
+    format!("the server {how} for {} from {} of the run{failed}", seconds(outage.seconds), clock(outage.at_s))
+}
+
+fn outage(report: &Report, outage: &Outage) -> String {
+    let what = if report.meta.slo.is_empty() { "requests succeeded again" } else { "the SLO was met again" };
+    let after = match outage.recovery {
+        _ if !outage.ended => "; it was not back when the step ended".into(),
+        Recovery { recovery_s: Some(time), .. } => format!("; recovery took {}: then {what}", seconds(time)),
+        Recovery { recovered: Some(false), .. } => {
+            "; it came back, but did not recover within the step".into()
+        }
+        _ => "; then it came back".into(),
+    };
+    format!("at {}, {}{after}", load(&report.steps[outage.step]), outage_seen(outage))
+}

@@ -1,0 +1,209 @@
+use loadline_rig::{Run, Server, ms, plan, play, slots};
+use loadline_shared::budget::ChosenCeilings;
+use loadline_shared::form::{Form, TypedCeilings, command};
+use loadline_shared::plan::Plan;
+use loadline_shared::report::BudgetRow;
+use loadline_shared::sheet;
+use loadline_shared::snapshot::Snapshot;
+use loadline_shared::stage::Side;
+
+const CLASS: &str = "output_tokens = 16; slo = 'ttft=1200ms'; budget = 'auth=100ms,route=100ms,queue=200ms'";
+
+/// A server of 80 requests a second, behind a gateway that takes these times for the `nth` request.
+fn behind_gateway(plan: &Plan, times: fn(u64) -> [f64; 2]) -> Run {
+    play(plan, Server { times_stages: true, ..slots(16, 50.0, 10.0).into() }).edited(plan, |record| {
+        let [auth, route] = times(record.id);
+        record.server_ms.extend([("auth".into(), auth), ("route".into(), route)]);
+        record.ttft = record.ttft.map(|ttft| ttft + ms(auth + route + 2.0));
+    })
+}
+
+fn row<'a>(rows: &'a [BudgetRow], stage: &str) -> &'a BudgetRow {
+    rows.iter().find(|row| row.stage == stage).unwrap()
+}
+
+fn figures(rows: &[BudgetRow]) -> Vec<(&str, [Option<f64>; 3])> {
+    let round = |value: Option<f64>| value.map(f64::round);
+    rows.iter()
+        .map(|row| (row.stage.as_str(), [row.ceiling_ms, row.observed_ms, row.headroom_ms].map(round)))
+        .collect()
+}
+
+#[test]
+fn execution_gets_what_the_other_ceilings_leave() {
+    let run = behind_gateway(&plan("load.rate = 10", CLASS), |_| [20.0, 30.0]);
+    let rows = &run.report.steps[0].figures.budget;
+    let expected = [
+        ("auth", [100.0, 20.0, 80.0].map(Some)),
+        ("route", [100.0, 30.0, 70.0].map(Some)),
+        ("queue", [200.0, 0.0, 200.0].map(Some)),
+        ("execution", [800.0, 50.0, 750.0].map(Some)),
+        ("unexplained", [None, Some(2.0), None]),
+    ];
+    assert_eq!(figures(rows), expected);
+    assert_eq!([row(rows, "auth").side, row(rows, "unexplained").side], [Side::Server, Side::Client]);
+}
+
+#[test]
+fn unexplained_is_worked_out_for_each_request_since_percentiles_do_not_add() {
+    let run =
+        behind_gateway(
+            &plan("load.rate = 10", CLASS),
+            |nth| if nth % 2 == 0 { [90.0, 1.0] } else { [1.0, 90.0] },
+        );
+    let observed = |stage| row(&run.report.steps[0].figures.budget, stage).observed_ms.map(f64::round);
+    assert_eq!(["auth", "route", "unexplained"].map(observed), [90.0, 90.0, 2.0].map(Some));
+}
+
+#[test]
+fn what_the_server_does_not_time_is_null_and_lies_in_unexplained() {
+    let run = play(
+        &plan("load.rate = 10", "slo = 'ttft.p90=1s'; budget = 'network=50ms,queue=200ms'"),
+        slots(99, 50.0, 1.0),
+    );
+    let expected = [("network", 50.0), ("queue", 200.0), ("execution", 750.0)]
+        .map(|(stage, ceiling)| (stage, [Some(ceiling), None, None]));
+    assert_eq!(
+        figures(&run.report.steps[0].figures.budget),
+        [&expected[..], &[("unexplained", [None, Some(50.0), None])]].concat()
+    );
+    assert!(
+        run.report
+            .warnings
+            .iter()
+            .any(|own| own.message.starts_with("No reply gave a time for execution, queue,"))
+    );
+}
+
+#[test]
+fn there_is_no_default_split_but_a_measured_step_gives_one() {
+    let run =
+        behind_gateway(&plan("load.rate = 10", "output_tokens = 16; slo = 'ttft=1200ms'"), |_| [20.0, 30.5]);
+    let own = &run.report.steps[0].figures;
+    assert!(own.budget.len() == 5 && own.budget.iter().all(|row| row.ceiling_ms.is_none()));
+    assert_eq!(
+        own.ceilings_with("20%".parse().unwrap()).unwrap().to_string(),
+        "auth=24ms,route=37ms,queue=1ms"
+    );
+    assert!(
+        play(&plan("load.rate = 10", ""), slots(99, 50.0, 1.0)).report.steps[0].figures.budget.is_empty()
+    );
+}
+
+#[test]
+fn a_queue_widens_inside_its_ceiling_before_it_breaks_it() {
+    let run = behind_gateway(&plan("load.rate = '90,10,65,100'", CLASS), |_| [20.0, 30.0]);
+    let standings: Vec<_> =
+        run.report.stages.iter().map(|own| (own.stage.as_str(), own.widens_at, own.breaks_at)).collect();
+    assert_eq!(
+        standings,
+        [
+            ("auth", None, None),
+            ("route", None, None),
+            ("queue", Some(65.0), Some(90.0)),
+            ("execution", None, None)
+        ]
+    );
+    assert!(run.answer().contains(
+        "Budget: queue first breaks its ceiling at 90 req/s, and has a widening tail from 65 req/s"
+    ));
+    let (_, rows) = sheet::first_token(&run.report, &run.report.steps[2], "default", &[]).text();
+    assert!(rows[2].iter().any(|cell| cell.starts_with("Widening")), "{rows:?}");
+}
+
+#[test]
+fn classes_have_their_own_worksheets_and_are_never_pooled() {
+    let plan = plan(
+        "load.rate = 20",
+        "name = 'chat'; slo = 'ttft=500ms'; [[class]]; name = 'batch'; slo = 'e2el=9s'",
+    );
+    let plan = "auth=100ms".parse::<ChosenCeilings>().unwrap().applied_to(&plan).resolve().unwrap();
+    let step = &behind_gateway(&plan, |_| [20.0, 30.0]).report.steps[0];
+    let ceiling = |class: &str| row(&step.classes[class].budget, "execution").ceiling_ms;
+    assert_eq!((ceiling("chat"), ceiling("batch"), step.figures.budget.len()), (Some(400.0), None, 0));
+}
+
+#[test]
+fn a_page_changes_ceilings_and_objectives_as_a_new_report_would() {
+    let plan = plan("load.rate = '10,70'", CLASS);
+    let Run { summary, mut report, .. } = behind_gateway(&plan, |_| [20.0, 30.0]);
+    let mut run = Snapshot::unpack(&Snapshot::new(plan, summary).pack().unwrap()).unwrap();
+    run.set_ceilings(&"route=25ms".parse().unwrap());
+    report.allot(&run.summary, run.plan.budgets());
+    assert_eq!(figures(&report.steps[0].figures.budget), figures(&run.report().steps[0].figures.budget));
+    assert_eq!(row(&report.steps[0].figures.budget, "route").headroom_ms, Some(-5.0));
+
+    let spent = run.report_under(Some(&"ttft=25ms".parse().unwrap()));
+    assert_eq!(row(&spent.steps[0].figures.budget, "execution").ceiling_ms, None);
+    assert!(spent.warnings.iter().any(|own| own.code == "budget_spent"));
+}
+
+#[test]
+fn stages_that_overlap_are_told_of_and_totals_are_no_stages() {
+    let plan = plan("load.rate = 10", CLASS);
+    let with = |name: &'static str| {
+        behind_gateway(&plan, |_| [20.0, 30.0])
+            .edited(&plan, |record| record.server_ms.extend([(name.into(), 100.0)]))
+    };
+    assert_eq!(
+        ["upstream", "total", "decode"].map(|name| with(name).warns("stages_overlap")),
+        [true, false, false]
+    );
+}
+
+#[test]
+fn a_budget_that_cannot_be_kept_is_refused_with_its_cause() {
+    for (class, cause) in [
+        (
+            "slo = 'ttft=400ms'; budget = 'auth=200ms,queue=200ms'",
+            "leaves nothing of the TTFT objective of 400 ms",
+        ),
+        ("slo = 'tpot=40ms'; budget = 'auth=200ms'", "there is none"),
+        ("slo = 'ttft=1s'; budget = 'Prefill=1ms'", "takes no ceiling"),
+        ("slo = 'ttft=1s'; budget = 'decode=1ms'", "not a stage before the first token"),
+        ("slo = 'ttft=1s'; budget = 'a=1ms,A=2ms'", "twice"),
+        ("slo = 'ttft=1s'; budget = 'a=0ms'", "zero"),
+        ("slo = 'ttft=1s'; budget = 'a b=1ms'", "not a stage"),
+        ("slo = 'ttft=1s'; budget = 'auth=100'", "not a duration"),
+        ("slo = 'ttft=1s'; [[class.budget]]; stage = 'a'; limit = '1ms'", "unknown field"),
+    ] {
+        let text = format!("target.url = 'sim'; load.rate = 1; [[class]]; {class}").replace(';', "\n");
+        let invalid = Plan::from_toml(&text).and_then(Plan::resolve).unwrap_err();
+        assert!(invalid.cause.contains(cause), "{invalid}");
+    }
+}
+
+#[test]
+fn owners_and_actions_survive_the_plan_the_form_and_new_ceilings() {
+    let tables = "[[class.budget]]; stage = 'tpot'; owner = 'GPU'; [[class.budget]]; stage = 'Queue'; ceiling = '200ms'; owner = 'Serving'; action = 'Shed load'";
+    let plan = plan(
+        "load.pattern = '1:1s,5:1s'; target.retries = 2; target.metrics_url = 'gpu:9400'; target.record_header = 'X-Replica'",
+        &format!("slo = 'ttft=1s'; {tables}"),
+    );
+    let saved = plan.to_toml().unwrap();
+    assert_eq!(
+        (Plan::from_toml(&saved).unwrap(), Form::open(&saved).unwrap().plan().unwrap()),
+        (plan.clone(), plan.clone())
+    );
+    for flag in [
+        "--budget 'queue=200ms'",
+        "--budget-note 'queue=Serving|Shed load'",
+        "--pattern",
+        "--metrics-url",
+        "--record-header x-replica",
+    ] {
+        assert!(command(&plan).contains(flag), "{}", command(&plan));
+    }
+    let other = "auth=5ms".parse::<ChosenCeilings>().unwrap().applied_to(&plan);
+    assert_eq!(other.classes[0].budget.notes().collect::<Vec<_>>(), ["queue=Serving|Shed load", "tpot=GPU"]);
+}
+
+#[test]
+fn typed_ceilings_are_milliseconds_and_keep_their_order() {
+    let (earlier, slo) = ("route=5ms,auth=1s".parse().unwrap(), "ttft=2s".parse().unwrap());
+    let mut typed = TypedCeilings::of(&earlier);
+    assert!(typed.add("Network").is_ok() && typed.add("execution").is_err());
+    assert_eq!(typed.ceilings(&earlier, Some(&slo)).unwrap(), earlier);
+    typed.0.insert("network".into(), "995".into());
+    assert!(typed.ceilings(&earlier, Some(&slo)).unwrap_err().cause.contains("leaves nothing"));
+}

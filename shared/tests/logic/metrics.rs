@@ -1,0 +1,71 @@
+use loadline_rig::{Server, assert_near, ms, plan, play, slots};
+use loadline_shared::chart;
+use loadline_shared::live::{Backdrop, history};
+use loadline_shared::metrics::Series::{self, *};
+use loadline_shared::metrics::{Metrics, ServerFigures};
+use loadline_shared::slo::Metric;
+
+/// A scrape each second, from each source.
+fn scraped(sources: &[&[(Series, &[f64])]]) -> Metrics {
+    let mut metrics = Metrics::default();
+    for (series, source) in sources.iter().zip(0..) {
+        for nth in 0..series[0].1.len() {
+            metrics
+                .source(source)
+                .add(ms(1e3 * (nth + 1) as f64), &series.iter().map(|own| (own.0, own.1[nth])).collect());
+        }
+    }
+    metrics
+}
+
+fn whole(metrics: &Metrics) -> ServerFigures {
+    metrics.over(ms(0.0), ms(60e3))
+}
+
+#[test]
+fn a_total_counts_by_its_rises_and_a_reset_costs_one_interval() {
+    let figures = whole(&scraped(&[&[
+        (Preemptions, &[100.0, 103.0, 1.0, 5.0]),
+        (QueueSeconds, &[50.0, 51.0, 9.0, 12.0]),
+        (Queued, &[900.0, 910.0, 2.0, 12.0]),
+    ]]));
+    assert_eq!((figures.preemptions, figures.queue_ms, figures.running), (Some(7.0), Some(200.0), None));
+}
+
+#[test]
+fn totals_that_keep_falling_come_from_several_replicas_and_are_left_out() {
+    let metrics = scraped(&[&[(Preemptions, &[900.0, 5.0, 901.0, 6.0, 902.0, 7.0]), (Running, &[2.0; 6])]]);
+    assert_eq!((whole(&metrics).preemptions, whole(&metrics).running), (None, Some(2.0)));
+}
+
+#[test]
+fn replicas_add_up_and_a_missing_one_leaves_a_gap_and_no_dip() {
+    let gpus: &[(Series, &[f64])] = &[(GpuUse, &[1.5, 1.5]), (Gpus, &[2.0, 2.0])];
+    let metrics = scraped(&[
+        &[(Running, &[3.0, 3.0]), (KvUse, &[0.2, 0.2])],
+        &[(Running, &[4.0]), (KvUse, &[0.9])],
+        gpus,
+    ]);
+    let [first, second] = [0.0, 1e3].map(|from| metrics.over(ms(from), ms(from + 1e3)));
+    assert_eq!((first.running, first.kv_use, first.gpu_use), (Some(7.0), Some(0.9), Some(0.75)));
+    assert_eq!((second.running, second.gpu_use), (None, Some(0.75)));
+}
+
+#[test]
+fn the_timeline_of_a_burst_shows_the_servers_queue_and_the_recovery() {
+    let plan = plan(
+        "load.pattern = '40:5s,160:3s,40:15s'; load.arrival = 'constant'",
+        "output_tokens = 16; slo = 'ttft=100ms'",
+    );
+    let run = play(&plan, Server { cache_holds: Some(64), ..slots(16, 50.0, 10.0).into() });
+    let (seconds, backdrop) = (history(&run.summary), Backdrop::new(&run.summary, &run.report));
+    let at = |second: f64| seconds.iter().find(|own| own.at.round() == second).unwrap();
+    assert_near(at(7.0).sent, 160.0, 0.02);
+    assert_near(at(7.0).completed, 80.0, 0.02);
+    assert_near(at(8.0).server.waiting.unwrap(), 200.0, 0.05);
+    assert!(at(13.0).latency[&Metric::Ttft][1] > 500.0 && at(16.0).latency[&Metric::Ttft][1] < 51.0);
+    assert_near(backdrop.recoveries[0], 14.0, 0.02);
+    let titles: Vec<String> =
+        chart::history(&backdrop, &seconds).into_iter().map(|chart| chart.title).collect();
+    assert_eq!(titles[3..], ["In flight", "Requests in the server", "Cache"]);
+}

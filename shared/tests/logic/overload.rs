@@ -1,0 +1,208 @@
+use loadline_rig::{Run, Server, assert_near, ms, plan, play, slots};
+use loadline_shared::engine::Model;
+use loadline_shared::overload::{OutageKind, Policy};
+use loadline_shared::pattern::Pattern;
+use loadline_shared::record::{ErrorKind, Failure, Outcome};
+use loadline_shared::report::Conclusion;
+use loadline_shared::step::StepKind;
+use loadline_shared::words::headline;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+const CLASS: &str = "output_tokens = 16; slo = 'ttft=100ms'";
+const BURST: &str = "load.pattern = '40:5s,160:3s,40:15s'; load.arrival = 'constant'";
+
+/// It takes 80 requests a second.
+fn sixteen() -> Model {
+    slots(16, 50.0, 10.0)
+}
+
+fn recovery(run: &Run) -> Option<f64> {
+    run.report.steps.last().unwrap().recovery_s
+}
+
+#[test]
+fn a_backlog_of_240_drains_in_six_seconds_at_40_a_second() {
+    let run = play(&plan(BURST, CLASS), sixteen());
+    let steps = run.steps(StepKind::Pattern);
+    assert_eq!(steps.iter().map(|step| step.figures.requests.ok).collect::<Vec<_>>(), [200, 480, 600]);
+    assert_eq!(
+        steps.iter().map(|step| step.pressure.policy).collect::<Vec<_>>(),
+        [None, Some(Policy::Queues), None]
+    );
+    assert_near(recovery(&run).unwrap(), 6.0, 0.05);
+    assert_near(steps[1].pressure.backlog.unwrap() as f64, 240.0, 0.03);
+    assert_eq!((steps[0].recovery_s, steps[1].recovery_s), (None, None));
+    assert!(headline(&run.report).to_string().ends_with(" s after a burst of 160 req/s."));
+    assert!(run.answer().contains("queues without bound"), "{}", run.answer());
+}
+
+#[test]
+fn a_server_that_stays_overloaded_never_recovers() {
+    for model in [sixteen(), Model { max_queue: Some(4), ..sixteen() }] {
+        for seed in 0..20 {
+            let run =
+                play(&plan(&format!("seed = {seed}; load.pattern = '40:2s,160:3s,95:10s'"), CLASS), model);
+            assert_eq!(
+                (run.report.burst.unwrap().recovery.recovered, recovery(&run)),
+                (Some(false), None),
+                "seed {seed}"
+            );
+            assert!(run.answer().contains("never recovered"));
+        }
+    }
+}
+
+#[test]
+fn a_stray_miss_does_not_put_a_recovery_off_but_a_relapse_does() {
+    let plan = plan(BURST, CLASS);
+    let with_slow = |seconds: std::ops::Range<f64>| {
+        let run = play(&plan, sixteen()).edited(&plan, |record| {
+            if seconds.contains(&record.due.as_secs_f64()) {
+                record.ttft = Some(ms(150.0));
+            }
+        });
+        recovery(&run).unwrap()
+    };
+    assert_near(with_slow(19.99..20.01), 6.0, 0.05);
+    assert_near(with_slow(19.0..20.0), 12.0, 0.01);
+}
+
+#[test]
+fn there_is_no_recovery_without_an_slo_or_without_anything_after_the_burst() {
+    for (load, class) in [(BURST, "output_tokens = 16"), ("load.pattern = '40:2s,160:3s'", CLASS)] {
+        let run = play(&plan(load, class), sixteen());
+        assert_eq!((run.report.burst.unwrap().recovery.recovered, recovery(&run)), (None, None));
+        assert!(run.answer().contains("Recovery: not measured"));
+    }
+}
+
+#[test]
+fn a_pause_sends_nothing_and_is_no_step_to_pass() {
+    let run = play(
+        &plan("load.pattern = '0:1s,20:2s,0:40s,20:2s,0:1s'; load.arrival = 'constant'", CLASS),
+        sixteen(),
+    );
+    assert_eq!(
+        run.report.steps.iter().map(|step| step.figures.requests.total()).collect::<Vec<_>>(),
+        [0, 40, 0, 40, 0]
+    );
+    assert!(run.report.conclusion() == Conclusion::Done && !run.warns("empty_step"));
+}
+
+#[test]
+fn a_server_that_sheds_and_one_that_lets_requests_time_out_are_told_apart() {
+    let shed = play(&plan(BURST, CLASS), Model { max_queue: Some(8), ..sixteen() });
+    let burst = &shed.report.steps[1];
+    assert_eq!(burst.pressure.policy, Some(Policy::Sheds));
+    assert_near(burst.figures.attempts.shed as f64, 232.0, 0.03);
+    assert!(recovery(&shed).unwrap() < 0.5 && shed.report.outages.is_empty());
+
+    let late = play(&plan(&format!("{BURST}; target.timeout = '1s'"), CLASS), sixteen());
+    assert_eq!(
+        (late.report.steps[1].pressure.policy, late.report.outages.len()),
+        (Some(Policy::TimesOut), 0)
+    );
+}
+
+#[test]
+fn a_class_starves_only_if_it_is_served_far_less_than_another() {
+    let plan =
+        plan(BURST, "name = 'chat'; output_tokens = 16; [[class]]; name = 'batch'; output_tokens = 16");
+    let fair = play(&plan, sixteen());
+    assert!(fair.report.steps[1].pressure.starved.is_empty());
+    let unfair = fair.edited(&plan, |record| {
+        if record.class == "batch" && record.step == 1 && record.id % 10 > 0 {
+            (record.outcome, record.error) =
+                (Outcome::Error, Some(Failure::new(ErrorKind::Overload, "later")));
+        }
+    });
+    assert_eq!(unfair.report.steps[1].pressure.starved, ["batch"]);
+    assert!(unfair.answer().contains("Starved: batch"));
+}
+
+#[test]
+fn five_seconds_of_failures_are_an_outage_however_they_fail_and_retries_do_not_hide_it() {
+    let faults = [(ErrorKind::Http, Some(500)), (ErrorKind::Connect, None), (ErrorKind::Overload, Some(503))];
+    for ((kind, status_when_broken), retries) in faults.into_iter().flat_map(|fault| [(fault, 0), (fault, 5)])
+    {
+        let server = Server {
+            breaks: Some((ms(10e3), kind)),
+            status_when_broken,
+            mends: ms(15e3),
+            ..sixteen().into()
+        };
+        let run = play(
+            &plan(
+                &format!("load.rate = 20; target.retries = {retries}"),
+                "output_tokens = 16; slo = 'ttft=400ms'",
+            ),
+            server,
+        );
+        let [outage] = run.report.outages[..] else { panic!("{kind}: {:?}", run.report.outages) };
+        assert_eq!(
+            (outage.kind, outage.ended, run.report.steps[0].pressure.policy),
+            (OutageKind::Failing, true, None)
+        );
+        assert!((outage.at_s - 10.0).abs() < 0.3 && (outage.seconds - 5.0).abs() < 0.4, "{outage:?}");
+        assert!(outage.recovery.recovery_s.unwrap() < 0.5, "{outage:?}");
+        assert!(run.answer().contains("Limit: An outage"), "{}", run.answer());
+    }
+}
+
+#[test]
+fn five_seconds_of_silence_are_an_outage_whose_backlog_takes_time_to_drain() {
+    let server = Server { freezes: Some(ms(10e3)), mends: ms(15e3), ..sixteen().into() };
+    let run = play(&plan("load.rate = 40; load.arrival = 'constant'", CLASS), server);
+    let [outage] = run.report.outages[..] else { panic!("{:?}", run.report.outages) };
+    assert_eq!((outage.kind, outage.failed), (OutageKind::Silent, 0));
+    assert_near(outage.seconds, 5.0, 0.03);
+    assert_near(outage.recovery.recovery_s.unwrap(), 5.0, 0.1);
+}
+
+#[test]
+fn a_full_or_slow_server_is_no_outage() {
+    let full = Model { max_queue: Some(0), ..slots(2, 2000.0, 300.0) };
+    for (model, load) in [
+        (full, "rate = 10"),
+        (slots(4, 6000.0, 10.0), "concurrency = 4"),
+        (slots(1, 3000.0, 5.0), "rate = 0.4"),
+    ] {
+        let run = play(&plan(&format!("load.{load}; load.duration = '90s'"), CLASS), model);
+        assert_eq!(run.report.outages, [], "{load}");
+    }
+}
+
+#[test]
+fn patterns_are_read_as_people_write_them() {
+    let read = |text: &str| {
+        text.parse::<Pattern>().map(|pattern| pattern.to_string()).map_err(|invalid| invalid.cause)
+    };
+    assert_eq!(read(" 20/s : 10S; 0.5:1m, 0:500ms,").unwrap(), "20:10s,0.5:1m,0:500ms");
+    for (text, cause) in [
+        ("20", "not a segment"),
+        ("10s:20", "not a rate"),
+        ("20:10", "not a duration"),
+        ("inf:1s", "not a segment"),
+        ("5:0s", "not a segment"),
+        ("0:1s", "sends nothing"),
+        ("1:30d,1:1s", "too long"),
+    ] {
+        assert!(read(text).unwrap_err().contains(cause), "{text}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn each_segment_measures_what_fell_due_in_it(segments in prop::collection::vec((0..60_u64, 1..20_u64), 1..6), warmup in 0..2_u64) {
+        let text: String = segments.iter().map(|(rate, tenths)| format!("{}:{}ms,", rate * 10, tenths * 100)).collect();
+        let keys = format!("load.pattern = '{text}10:1s'; load.arrival = 'constant'; load.warmup = '{warmup}s'");
+        let run = play(&plan(&keys, "output_tokens = 2"), slots(1000, 50.0, 10.0));
+        prop_assert_eq!(run.report.steps.len(), segments.len() + 1);
+        for (step, (rate, tenths)) in run.report.steps.iter().zip(segments) {
+            prop_assert!(step.figures.requests.ok.abs_diff(rate * tenths) <= 1, "{} for {rate} x {tenths}", step.figures.requests.ok);
+        }
+    }
+}

@@ -1,0 +1,154 @@
+use std::collections::BTreeMap;
+
+use loadline_rig::{Run, Server, ms, plan, play, slots};
+use loadline_shared::engine::Model;
+use loadline_shared::event::Status;
+use loadline_shared::gate::Gate;
+use loadline_shared::record::{ErrorKind, Failure, Outcome, Record};
+use loadline_shared::retry::Retries;
+use loadline_shared::search::steps_known_ahead;
+use loadline_shared::shard::Shard;
+use loadline_shared::step::Traffic;
+use loadline_shared::verdict::Verdict;
+use loadline_shared::workload::{Script, Workload};
+
+fn shedding() -> Model {
+    Model { max_queue: Some(8), ..slots(16, 50.0, 10.0) }
+}
+
+fn burst(keys: &str) -> Run {
+    play(
+        &plan(
+            &format!("load.pattern = '40:2s,160:3s,40:10s'; {keys}"),
+            "output_tokens = 16; slo = 'ttft=200ms'",
+        ),
+        shedding(),
+    )
+}
+
+/// The wait in milliseconds that follows such an attempt.
+fn wait(keys: &str, attempt: u32, failure: Failure, chunks: u32) -> Option<u128> {
+    let plan = plan(&format!("load.rate = 1; target.retries = 8; {keys}"), "");
+    let workload = std::sync::Arc::new(Workload::synthetic(&plan));
+    let traffic = Traffic { number: 0, step: steps_known_ahead(&plan, &workload.mix)[0] };
+    let conversation = Script::new(&workload, traffic).conversations(Shard::WHOLE).next().unwrap();
+    let mut record =
+        Record { attempt, chunks, outcome: Outcome::Error, error: Some(failure), ..Record::default() };
+    Retries::new(&plan, &traffic).after(&mut record, &conversation, &Gate::new(&plan.limits, Shard::WHOLE));
+    record.retry_in.map(|wait| wait.as_millis())
+}
+
+#[test]
+fn the_wait_doubles_and_is_never_shorter_than_the_server_asked() {
+    let refusal = |seconds: Option<f64>| Failure {
+        retry_after: seconds.map(|s| ms(s * 1e3)),
+        ..Failure::new(ErrorKind::Overload, "")
+    };
+    let exact = |attempt, seconds| wait("target.jitter = false", attempt, refusal(seconds), 0);
+    assert_eq!(
+        [0, 1, 2, 7, 8].map(|attempt| exact(attempt, None)),
+        [Some(500), Some(1000), Some(2000), Some(8000), None]
+    );
+    assert_eq!(
+        [exact(0, Some(3.0)), exact(3, Some(3.0)), exact(0, Some(121.0))],
+        [Some(3000), Some(4000), None]
+    );
+    let spread: Vec<u128> =
+        (0..50).map(|seed| wait(&format!("seed = {seed}"), 0, refusal(Some(1.0)), 0).unwrap()).collect();
+    let (least, most) = (*spread.iter().min().unwrap(), *spread.iter().max().unwrap());
+    assert!((1000..1200).contains(&least) && (1800..2000).contains(&most), "{least} to {most}");
+}
+
+#[test]
+fn only_what_may_pass_is_retried_and_never_after_output() {
+    let http = |status| Failure { status: Some(status), ..Failure::new(ErrorKind::Http, "") };
+    assert_eq!(
+        [400, 401, 404, 408, 500, 502].map(|status| wait("", 0, http(status), 0).is_some()),
+        [false, false, false, true, true, true]
+    );
+    let kinds =
+        [(ErrorKind::Connect, 0), (ErrorKind::Timeout, 0), (ErrorKind::Timeout, 3), (ErrorKind::Client, 0)];
+    assert_eq!(
+        kinds.map(|(kind, chunks)| wait("", 0, Failure::new(kind, ""), chunks).is_some()),
+        [true, true, false, false]
+    );
+}
+
+#[test]
+fn attempts_are_counted_apart_and_each_request_is_judged_once() {
+    let (plain, run) = (burst(""), burst("target.retries = 2"));
+    let mut requests: BTreeMap<u64, Vec<&Record>> = BTreeMap::new();
+    run.records.iter().for_each(|record| requests.entry(record.id).or_default().push(record));
+    for attempts in requests.values() {
+        assert!(
+            attempts.len() <= 3
+                && attempts
+                    .iter()
+                    .zip(0..)
+                    .all(|(own, nth)| own.attempt == nth && own.due == attempts[0].due)
+        );
+        assert_eq!(attempts.iter().position(|own| own.is_last()), Some(attempts.len() - 1));
+    }
+    let (attempts, refused) =
+        (run.report.attempts, run.records.iter().filter(|own| own.failed_with(ErrorKind::Overload)));
+    assert_eq!(
+        (attempts.first, attempts.total(), attempts.shed),
+        (requests.len() as u64, run.records.len() as u64, refused.count() as u64)
+    );
+    let (before, after) = (&plain.report.steps[1].figures, &run.report.steps[1].figures);
+    assert!(before.requests.total() == after.requests.total() && after.requests.ok > before.requests.ok);
+    assert!(after.attempts.amplification > Some(1.5) && before.attempts.amplification == Some(1.0));
+}
+
+#[test]
+fn a_retried_request_is_judged_from_when_it_first_fell_due_even_at_a_fixed_concurrency() {
+    let server = Server {
+        breaks: Some((ms(1e3), ErrorKind::Overload)),
+        mends: ms(1200.0),
+        ..slots(4, 50.0, 10.0).into()
+    };
+    let run = play(
+        &plan(
+            "load.concurrency = 4; load.requests = 100; target.retries = 1",
+            "output_tokens = 8; slo = 'ttft=100ms'",
+        ),
+        server,
+    );
+    let figures = &run.report.steps[0].figures;
+    assert_eq!((figures.requests.ok, figures.attempts.retries, figures.objectives[0].missed), (100, 4, 4));
+    assert_eq!((figures.verdict, figures.ttft_ms.unwrap().max), (Some(Verdict::Fail), 50.0));
+}
+
+#[test]
+fn retries_count_against_the_limits_and_only_last_attempts_as_errors() {
+    assert_eq!(burst("target.retries = 5; limits.max_requests = 600").records.len(), 600);
+    assert_eq!(burst("target.retries = 20; limits.max_errors = 0").report.status, Status::Complete);
+}
+
+#[test]
+fn a_request_that_waits_for_its_retry_when_the_run_ends_is_cancelled() {
+    let run = burst("target.retries = 2; target.backoff = '30s'; limits.max_time = '6s'");
+    let waiting = run.records.iter().filter(|record| record.attempt == 1);
+    assert!(
+        waiting.clone().count() > 100
+            && waiting.clone().all(|own| own.outcome == Outcome::Cancelled && own.sent.is_none())
+    );
+    assert_eq!(run.report.attempts.retries, 0);
+}
+
+#[test]
+fn a_long_wait_for_retries_is_no_silence_of_the_server() {
+    let server = Server {
+        breaks: Some((ms(5e3), ErrorKind::Overload)),
+        mends: ms(6e3),
+        ..slots(4, 50.0, 10.0).into()
+    };
+    let run = play(
+        &plan(
+            "load.concurrency = 4; load.duration = '150s'; target.retries = 1; target.backoff = '1m'",
+            "output_tokens = 8",
+        ),
+        server,
+    );
+    assert_eq!((run.report.status, run.report.outages.len()), (Status::Complete, 0));
+}

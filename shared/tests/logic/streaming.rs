@@ -1,0 +1,134 @@
+use loadline_rig::{Run, batch, ms, plan, play, slots, sweep};
+use loadline_shared::record::Record;
+use loadline_shared::sheet;
+use loadline_shared::verdict::Verdict::{Fail, Invalid, Pass};
+use loadline_shared::words::conditions;
+
+/// 100 replies of 100 gaps of 10 ms, changed so.
+fn judged(slo: &str, edit: impl FnMut(&mut Record)) -> Run {
+    let plan = plan(
+        "load.rate = 10; load.requests = 100; target.record_header = 'x-replica'",
+        &format!("output_tokens = 101; slo = '{slo}'"),
+    );
+    play(&plan, slots(99, 50.0, 10.0)).edited(&plan, edit)
+}
+
+#[test]
+fn itl_is_judged_over_the_pooled_gaps_and_stall_over_requests() {
+    let verdict = |slo: &str, long: usize| {
+        judged(slo, |record| record.gaps[..long].fill(ms(80.0))).report.steps[0].figures.verdict
+    };
+    assert_eq!(
+        [verdict("itl=50ms", 1), verdict("itl=50ms", 2), verdict("itl=80ms", 2)],
+        [Pass, Fail, Pass].map(Some)
+    );
+    assert_eq!(
+        [verdict("stall=50ms", 0), verdict("stall=50ms", 1), verdict("stall=80ms", 1)],
+        [Pass, Fail, Pass].map(Some)
+    );
+}
+
+#[test]
+fn a_limit_on_pooled_gaps_says_nothing_of_goodput() {
+    let attainment =
+        |slo: &str| judged(slo, |record| record.gaps.fill(ms(80.0))).report.steps[0].figures.attainment;
+    assert_eq!(
+        [attainment("itl=50ms"), attainment("itl=50ms,ttft=1s"), attainment("stall=50ms")],
+        [None, Some(1.0), Some(0.0)]
+    );
+}
+
+#[test]
+fn gaps_that_a_late_read_made_are_no_failure_of_the_server() {
+    for slo in ["itl=50ms", "stall=50ms"] {
+        let verdict = |lag: f64| {
+            let run = judged(slo, |record| {
+                record.gaps[..5].fill(ms(80.0));
+                record.read_lag = ms(lag);
+            });
+            run.report.steps[0].figures.verdict
+        };
+        assert_eq!([verdict(70.0), verdict(5.0)], [Some(Invalid), Some(Fail)]);
+    }
+}
+
+#[test]
+fn a_sweep_finds_the_load_at_which_gaps_give_way() {
+    let load = |slo: &str| {
+        let run = sweep(
+            batch(64, 10.0, 0.5, 0.0),
+            "load.effort = 'quick'",
+            &format!("output_tokens = 32; slo = '{slo}'"),
+        );
+        run.report.slo_load.unwrap().load.value
+    };
+    // A pass of 20 ms has 20 requests, which at a steady 31 a second is the mean.
+    let (median, tail, stall) = (load("itl.p50=20ms"), load("itl=20ms"), load("stall=20ms"));
+    assert!(
+        (27.0..35.0).contains(&median) && tail < median * 0.9 && stall < median * 0.9,
+        "{median} {tail} {stall}"
+    );
+}
+
+#[test]
+fn the_servers_cadence_stands_beside_the_one_that_arrived() {
+    let run =
+        judged("ttft=100ms,tpot=20ms,e2el=2s", |record| record.server_ms.extend([("decode".into(), 800.0)]));
+    let sheet = sheet::streaming(&run.report, &run.report.steps[0], "default");
+    let rows: Vec<String> =
+        sheet.text().1.iter().map(|row| format!("{} {} {}", row[0], row[2], row[3])).collect();
+    assert_eq!(rows[..2], ["Cadence Server 8.00", "TPOT Client 10.0"]);
+    assert!(
+        sheet.note.contains("such a reply takes 2,100 ms, and the E2EL limit is 2,000 ms"),
+        "{}",
+        sheet.note
+    );
+    let said: String =
+        conditions(&run.report, &run.report.steps[0], "default").into_iter().map(|line| line.1).collect();
+    for part in [
+        "TPOT p99 within 20 ms",
+        "poisson",
+        "256 tokens",
+        "101 tokens",
+        "streamed",
+        "falls due",
+        "rendering is not included",
+    ] {
+        assert!(said.contains(part), "{said}");
+    }
+}
+
+#[test]
+fn the_first_request_stands_apart_and_the_slowest_are_listed_with_their_ids() {
+    let run = judged("ttft=1s", |record| {
+        record.request_id = Some(format!("id-{}", record.id));
+        record.ttft = Some(ms([(0, 900.0), (40, 950.0), (7, 300.0)]
+            .iter()
+            .find(|own| own.0 == record.id)
+            .map_or(50.0, |own| own.1)));
+    });
+    assert_eq!(run.report.cold_start.map(|first| (first.ttft_ms, first.measured)), Some((Some(900.0), true)));
+    let ids: Vec<_> =
+        run.report.steps[0].figures.slowest.iter().map(|slow| slow.request_id.as_deref().unwrap()).collect();
+    assert_eq!(ids[..3], ["id-40", "id-0", "id-7"]);
+}
+
+#[test]
+fn a_header_splits_the_figures_into_a_bounded_number_of_parts() {
+    let run = judged("ttft=1s", |record| {
+        let (name, ttft) =
+            [("a", 50.0), ("b", 70.0), ("", 90.0)][(record.id % 10).saturating_sub(7) as usize];
+        record.headers.extend((!name.is_empty()).then(|| ("x-replica".into(), name.into())));
+        record.ttft = Some(ms(ttft));
+    });
+    let splits = run.report.steps[0].figures.by_header["x-replica"].iter();
+    let splits: Vec<_> =
+        splits.map(|own| (own.value.as_deref(), own.requests.ok, own.ttft_ms.unwrap().p50)).collect();
+    assert_eq!(splits, [(None, 10, 90.0), (Some("a"), 80, 50.0), (Some("b"), 10, 70.0)]);
+
+    let each =
+        judged("ttft=1s", |record| drop(record.headers.insert("x-replica".into(), record.id.to_string())));
+    let splits = &each.report.steps[0].figures.by_header["x-replica"];
+    assert_eq!((splits.len(), splits.iter().map(|own| own.requests.ok).sum::<u64>()), (65, 100));
+    assert!(judged("ttft=1s", |_| {}).warns("header_not_seen") && !each.warns("header_not_seen"));
+}

@@ -1,0 +1,97 @@
+use loadline_wire::metrics::read;
+use loadline_wire::refusal;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+fn values(text: &str) -> Value {
+    json!(read(text))
+}
+
+#[test]
+fn the_metrics_of_vllm_and_llama_server_are_read() {
+    let vllm = values(include_str!("../captures/vllm/metrics.http"));
+    let keys = [
+        "running",
+        "waiting",
+        "kv_use",
+        "cache_hits",
+        "cache_queries",
+        "preemptions",
+        "queued",
+        "prefill_seconds",
+    ];
+    assert_eq!(
+        keys.map(|key| vllm[key].as_f64().unwrap().round()),
+        [0.0, 0.0, 0.0, 256.0, 3729.0, 0.0, 29.0, 16.0]
+    );
+    assert_eq!(
+        values(include_str!("../captures/llama-server/metrics.http")),
+        json!({"running": 0.0, "waiting": 0.0})
+    );
+}
+
+#[test]
+fn engines_add_up_but_old_names_ranks_and_priorities_do_not() {
+    let vllm = r#"
+        vllm:num_requests_running{engine="0",model_name="a} 9,\"b"} 3.0 1700000000
+        vllm_num_requests_running {engine="1",model_name="m"} 4e0
+        vllm:kv_cache_usage_perc{engine="0"} 0.25
+        vllm:kv_cache_usage_perc{engine="1"} 0.5
+        vllm:prefix_cache_hits_total 10
+        vllm:gpu_prefix_cache_hits_total 10
+        vllm:num_requests_waiting NaN
+        vllm:num_preemptions_total{engine="0 5"#;
+    assert_eq!(values(vllm), json!({"running": 7.0, "kv_use": 0.5, "cache_hits": 10.0}));
+    let sglang = r#"
+        sglang:num_running_reqs{dp_rank="0",tp_rank="0",priority=""} 5
+        sglang:num_running_reqs{dp_rank="0",tp_rank="1",priority=""} 5
+        sglang:num_running_reqs{dp_rank="0",tp_rank="0",priority="1"} 2
+        sglang:num_running_reqs{dp_rank="1",tp_rank="2",priority=""} 1
+        sglang:prompt_tokens_total{is_streaming="true"} 80"#;
+    assert_eq!(values(sglang), json!({"running": 6.0, "cache_hits": 0.0, "cache_queries": 80.0}));
+    let tgi = "tgi_queue_size 2\r\ntgi_batch_current_size 8\r\ntgi_request_queue_duration_sum 1.5\r\ntgi_request_queue_duration_count 3";
+    assert_eq!(values(tgi), json!({"running": 8.0, "waiting": 2.0, "queue_seconds": 1.5, "queued": 3.0}));
+}
+
+#[test]
+fn a_gpu_counts_once_however_many_instances_it_has() {
+    let dcgm = r#"
+        DCGM_FI_DEV_GPU_UTIL{gpu="0",UUID="GPU-a"} 100
+        DCGM_FI_DEV_GPU_UTIL{gpu="1",UUID="GPU-b"} 50
+        DCGM_FI_DEV_POWER_USAGE{gpu="0",UUID="GPU-a",GPU_I_ID="1"} 300.5
+        DCGM_FI_DEV_POWER_USAGE{gpu="0",UUID="GPU-a",GPU_I_ID="2"} 300.5
+        DCGM_FI_DEV_POWER_USAGE{gpu="1",UUID="GPU-b"} 100"#;
+    assert_eq!(values(dcgm), json!({"gpu_use": 1.5, "gpus": 2.0, "gpu_watts": 400.5}));
+}
+
+#[test]
+fn retry_after_is_seconds_milliseconds_or_a_date_by_the_servers_own_clock() {
+    let wait = |headers: &[(&str, &str)]| {
+        let reply = headers
+            .iter()
+            .fold(http::Response::builder().status(429), |reply, header| reply.header(header.0, header.1));
+        refusal(&reply.body(()).unwrap().into_parts().0, "").retry_after.map(|wait| wait.as_millis())
+    };
+    let (then, later) = ("Sun, 06 Nov 1994 08:49:37 GMT", "Sun, 06 Nov 1994 08:49:42 GMT");
+    assert_eq!(
+        [wait(&[("retry-after", "1.5")]), wait(&[("retry-after", "9"), ("retry-after-ms", "20")])],
+        [Some(1500), Some(20)]
+    );
+    assert_eq!(
+        [wait(&[("retry-after", later), ("date", then)]), wait(&[("retry-after", then), ("date", later)])],
+        [Some(5000), Some(0)]
+    );
+    assert_eq!([later, "-1", "NaN", "soon"].map(|text| wait(&[("retry-after", text)])), [None; 4]);
+    assert!(wait(&[("retry-after", "inf")]).is_some());
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_line_gives_only_finite_figures(rest in r#"[{}", =\\a-cé0-9e.+-]{0,30}"#) {
+        let reading = read(&format!("tgi_queue_size{rest}"));
+        prop_assert!(reading.values().all(|value| value.is_finite() && *value >= 0.0));
+    }
+}
