@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use self::strain::Strain;
 use crate::event::Bound;
-use crate::overload::Outage;
+use crate::overload::{Outage, touching};
 use crate::report::{Report, StepReport};
 use crate::slo::{Metric, Objective};
 use crate::step::StepKind;
 use crate::summary::{Fate, Sample, Summary, Trouble};
-use crate::verdict::Verdict;
+use crate::verdict::{Conformance, Judge, Verdict};
 use crate::words::{self, count, in_class, load, milliseconds, percent};
 
 /// A saturated server that never strained is judged at its worst step, if that has this much strain.
@@ -81,6 +81,10 @@ impl Finding {
 
     fn undecided(evidence: String, to_decide: &'static str) -> Self {
         Self { to_decide: Some(to_decide), ..Self::new(Culprit::Undecided, evidence) }
+    }
+
+    fn after(self, seen: &str) -> Self {
+        Self { evidence: format!("{seen}; {}", self.evidence), ..self }
     }
 
     fn at(self, report: &Report, step: usize, class: Option<&str>) -> Diagnosis {
@@ -195,11 +199,28 @@ fn explain(strain: &Strain<'_>, missed: Option<Objective>) -> Diagnosis {
     finding.at(strain.report, strain.index, Some(strain.class))
 }
 
+/// The first outage in the step, if outages and what they left behind have most of its misses.
+fn outage<'a>(strain: &Strain<'a>, missed: Option<Objective>) -> Option<&'a Outage> {
+    let (outages, judge) = (&strain.report.outages, Judge::new(strain.step.kind));
+    let samples = || strain.measured.requests.iter().take(if outages.is_empty() { 0 } else { usize::MAX });
+    let first = &outages[samples().filter_map(|sample| touching(outages, &sample)).min()?];
+    let is_caught = |sample: &Sample| {
+        let before =
+            outages[..outages.partition_point(|own| own.at_s <= sample.ended().as_secs_f64())].last();
+        before.is_some_and(|own| {
+            sample.due.as_secs_f64() <= own.at_s + own.seconds + own.recovery.recovery_s.unwrap_or(f64::MAX)
+        })
+    };
+    let is_miss =
+        |sample: &Sample| missed.is_some_and(|missed| judge.against(sample, missed) == Conformance::Violates);
+    let (caught, others): (Vec<Sample>, Vec<Sample>) = samples().filter(is_miss).partition(is_caught);
+    (caught.len() >= others.len()).then_some(first)
+}
+
 /// `None` if the trouble is rather that `slow` replies are.
 fn failures(strain: &Strain<'_>, missed: Option<Objective>, slow: usize) -> Option<Finding> {
     let figures = strain.figures;
-    let touches = |outage: &&Outage| strain.measured.requests.iter().any(|sample| outage.touches(&sample));
-    if let Some(outage) = strain.report.outages.iter().find(touches) {
+    if let Some(outage) = outage(strain, missed) {
         return Some(Finding::new(Culprit::Outage, words::outage_seen(outage)));
     }
     let failed = figures.requests.error;

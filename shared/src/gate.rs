@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::event::Cause;
 use crate::plan::Limits;
 use crate::shard::Shard;
-use crate::units::{Count, Time};
+use crate::units::{Count, Time, to_nanos};
 
 /// A number of permits that threads share.
 #[derive(Debug)]
@@ -30,6 +30,7 @@ pub struct Gate {
     spent: OnceLock<Cause>,
     /// The least time between two sends of a closed load, under `max_rate`.
     spacing: Option<Duration>,
+    most_rate: f64,
     next_slot_ns: AtomicU64,
     started: AtomicU64,
 }
@@ -42,6 +43,7 @@ impl Gate {
             tokens: share(limits.max_total_tokens),
             spent: OnceLock::new(),
             spacing: limits.max_rate.map(|rate| Duration::from_secs_f64(shard.count as f64 / rate.get())),
+            most_rate: limits.most_rate(),
             next_slot_ns: AtomicU64::new(0),
             started: AtomicU64::new(0),
         }
@@ -78,6 +80,18 @@ impl Gate {
         let slot = |next_ns: u64| ready.max(Duration::from_nanos(next_ns));
         let advance = |next_ns: u64| Some((slot(next_ns) + spacing).as_nanos() as u64);
         self.next_slot_ns.fetch_update(Relaxed, Relaxed, advance).map_or(ready, slot)
+    }
+
+    /// When a retry that is called for at `now` has room under `max_rate`, beside first attempts at
+    /// `rate`; `None` if not by `latest`. Users leave it room by themselves, since it takes one of their slots.
+    pub(crate) fn pace_retry(&self, now: Time, latest: Time, rate: f64) -> Option<Time> {
+        let Some(spacing) = self.spacing else { return Some(now) };
+        let spacing =
+            Duration::try_from_secs_f64(spacing.as_secs_f64() / (1.0 - rate / self.most_rate)).ok()?;
+        let slot = |next_ns: u64| now.max(Duration::from_nanos(next_ns));
+        let advance =
+            |next_ns: u64| (slot(next_ns) <= latest).then(|| to_nanos(slot(next_ns).saturating_add(spacing)));
+        self.next_slot_ns.fetch_update(Relaxed, Relaxed, advance).ok().map(slot)
     }
 
     /// Numbers a request as it starts.

@@ -1,6 +1,7 @@
 //! What a server says of itself in its Prometheus metrics, over any stretch of a run.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +10,8 @@ use crate::units::Time;
 
 /// A counter that falls this often is not being reset: its URL leads to one replica after another.
 const MOST_RESETS: usize = 2;
+/// A rise over a longer time may belong to an earlier step.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(5);
 
 keywords! {
     pub enum Series: "a series of metrics" {
@@ -46,6 +49,7 @@ pub struct Source {
     /// In order of time. A total is kept as its rise since the scrape before.
     series: BTreeMap<Series, Vec<(Time, f64)>>,
     last: Reading,
+    last_at: Time,
     pub scrapes: u64,
     resets: usize,
     pub failures: u64,
@@ -79,11 +83,16 @@ impl Source {
         let is_reset = reading.iter().any(has_fallen);
         for (&series, &value) in reading {
             // Only some of the engines behind a total may have started anew, so the rise across a reset is unknown.
-            let rise = self.last.get(&series).filter(|_| !is_reset).map(|last| value - last);
+            let rise = self
+                .last
+                .get(&series)
+                .filter(|_| !is_reset && at <= self.last_at + LONGEST_INTERVAL)
+                .map(|last| value - last);
             let kept = if series.is_total() { rise } else { Some(value) };
             self.series.entry(series).or_default().extend(kept.map(|value| (at, value)));
         }
         self.last.clone_from(reading);
+        self.last_at = at;
         self.scrapes += 1;
         self.resets += usize::from(is_reset);
     }

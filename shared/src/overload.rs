@@ -2,6 +2,7 @@
 
 mod outage;
 mod recovery;
+mod silence;
 
 use std::ops::Range;
 use std::time::Duration;
@@ -9,16 +10,19 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::outage::{Outage, OutageKind};
-pub(crate) use self::outage::{outages, time_recoveries};
+pub(crate) use self::outage::{outages, time_recoveries, touching};
 pub(crate) use self::recovery::after_burst;
 pub use self::recovery::{Burst, Recovery};
 use crate::confidence::is_climbing;
 use crate::stats::ratio;
-use crate::summary::{Fate, Sample, StepSummary, Summary, Trouble, by_due};
+use crate::summary::{Attempts, Fate, Sample, StepSummary, Summary, by_due};
 use crate::units::{Time, to_nanos};
 
 /// A queue that grows by less than this share of the time that passes may be chance.
 const LEAST_GROWTH: f64 = 0.03;
+const DEVIATIONS: f64 = 2.0;
+/// Refusals or time-outs are a policy from this share of the attempts.
+const LEAST_SHARE: f64 = 0.01;
 /// A class starves if it gets less than this much of the share that the best served one gets.
 const STARVED: f64 = 0.5;
 /// If even that one gets less than this, all of them starve alike.
@@ -29,7 +33,7 @@ const LEAST_WAITS: u32 = 4;
 
 keywords! {
     pub enum Policy: "a policy" {
-        /// The wait keeps growing, and nothing is refused.
+        /// The wait keeps growing, and hardly anything is refused.
         Queues = "queues",
         Sheds = "sheds",
         TimesOut = "times_out",
@@ -57,6 +61,13 @@ pub(crate) fn pressures(summary: &Summary, stretch: Range<usize>, outages: &[Out
         times
     };
     let (dues, reliefs) = (sorted(|sample| sample.due), sorted(|sample| sample.due + sample.wait()));
+    let served: Vec<Served<'_>> = summary
+        .setup
+        .classes
+        .iter()
+        .filter(|_| summary.setup.classes.len() > 1)
+        .map(|class| Served::new(steps, &class.name))
+        .collect();
     let mut before = 0;
     let each = steps.iter().map(|step| {
         let own =
@@ -64,29 +75,34 @@ pub(crate) fn pressures(summary: &Summary, stretch: Range<usize>, outages: &[Out
         before = own.end;
         let waiting =
             |nth: usize| (nth + 1).saturating_sub(reliefs.partition_point(|&at| at <= dues[nth])) as u64;
-        let policy = policy(step, outages);
-        let starved = policy.map(|_| starved(steps, step, summary.bounds(step))).unwrap_or_default();
-        Pressure { backlog: own.map(waiting).max(), policy, starved }
+        // Even below capacity, a queue wanders by about the root of the number of arrivals.
+        let by_chance = (own.len() as f64 * summary.setup.arrival.variance()).sqrt() * DEVIATIONS;
+        let is_below_capacity =
+            step.rate.zip(summary.capacity).is_some_and(|(rate, found)| Some(rate) < found.low);
+        let backlog = own.map(waiting).max();
+        let is_beyond_chance = !is_below_capacity && backlog.is_some_and(|most| most as f64 >= by_chance);
+        let policy = policy(step, outages).filter(|&policy| policy != Policy::Queues || is_beyond_chance);
+        let starved = policy.map(|_| starved(&served, step, summary.bounds(step))).unwrap_or_default();
+        Pressure { backlog, policy, starved }
     });
     each.collect()
 }
 
 /// What fails or waits in an outage says nothing of a policy.
 fn policy(step: &StepSummary, outages: &[Outage]) -> Option<Policy> {
-    let is_apart = |sample: &Sample| !outages.iter().any(|outage| outage.touches(sample));
-    let troubles: Vec<Trouble> =
-        step.attempts().filter(is_apart).filter_map(|sample| sample.trouble).collect();
-    let shed = troubles.iter().filter(|trouble| trouble.is_shed()).count();
-    match troubles.iter().filter(|&&trouble| trouble == Trouble::TimedOut).count() {
-        0 if shed == 0 => (step.kind.is_open() && queue_grows(&by_due(step.samples().filter(is_apart))))
-            .then_some(Policy::Queues),
-        timed_out if timed_out > shed => Some(Policy::TimesOut),
-        _ => Some(Policy::Sheds),
+    let is_apart = |sample: &Sample| touching(outages, sample).is_none();
+    let mut attempts = Attempts::default();
+    step.attempts().filter(is_apart).for_each(|sample| attempts.add(&sample));
+    if attempts.share(attempts.shed.max(attempts.timed_out)) >= LEAST_SHARE {
+        Some(if attempts.timed_out > attempts.shed { Policy::TimesOut } else { Policy::Sheds })
+    } else {
+        (step.kind.is_open() && queue_grows(&by_due(step.samples().filter(is_apart))))
+            .then_some(Policy::Queues)
     }
 }
 
 /// `samples` are in the order of falling due.
-pub(crate) fn queue_grows(samples: &[Sample]) -> bool {
+fn queue_grows(samples: &[Sample]) -> bool {
     let third = samples.len() / 3;
     let mean = |part: &[Sample], time: fn(&Sample) -> Time| {
         part.iter().map(|sample| time(sample).as_secs_f64()).sum::<f64>() / part.len() as f64
@@ -96,21 +112,45 @@ pub(crate) fn queue_grows(samples: &[Sample]) -> bool {
         && rise(Sample::wait) > LEAST_GROWTH * rise(|sample| sample.due)
 }
 
+/// When the successes of one class got their first output, in order.
+struct Served<'a> {
+    name: &'a String,
+    times: Vec<Time>,
+    /// The shortest wait, if none was streamed.
+    quickest_whole: Option<Duration>,
+}
+
+impl<'a> Served<'a> {
+    fn new(steps: &[StepSummary], name: &'a String) -> Self {
+        let successes = || {
+            steps
+                .iter()
+                .flat_map(|step| step.classes[name].requests.iter())
+                .filter(|sample| sample.fate == Fate::Ok)
+        };
+        let mut times: Vec<Time> = successes().map(|sample| sample.due + sample.wait()).collect();
+        times.sort_unstable();
+        let is_whole = successes().all(|sample| sample.ttft.is_none());
+        Self {
+            name,
+            times,
+            quickest_whole: is_whole.then(|| successes().map(|sample| sample.wait()).min()).flatten(),
+        }
+    }
+}
+
 /// By the share of each class's requests that got their first output within the window.
-fn starved(stretch: &[StepSummary], step: &StepSummary, (from, until): (Time, Time)) -> Vec<String> {
-    let share = |name: &String| {
-        let requests = Some(step.classes[name].requests.fates().len()).filter(|&n| n >= LEAST_REQUESTS)?;
-        let samples = stretch.iter().flat_map(|step| step.classes[name].requests.iter());
-        let successes: Vec<Sample> = samples.filter(|sample| sample.fate == Fate::Ok).collect();
-        let quickest = successes.iter().map(Sample::wait).min().unwrap_or(Duration::ZERO);
-        let served = successes.iter().filter(|sample| (from..until).contains(&(sample.due + sample.wait())));
+fn starved(classes: &[Served<'_>], step: &StepSummary, (from, until): (Time, Time)) -> Vec<String> {
+    let share = |class: &Served<'_>| {
+        let requests =
+            Some(step.classes[class.name].requests.fates().len()).filter(|&n| n >= LEAST_REQUESTS)?;
+        let [before, by_its_end] = [from, until].map(|time| class.times.partition_point(|&at| at < time));
         // Without a stream, a class may only be one of long replies.
-        let is_slow =
-            quickest * LEAST_WAITS > until - from && successes.iter().all(|sample| sample.ttft.is_none());
-        ratio(served.count() as f64, requests as f64).filter(|_| !is_slow)
+        let is_slow = class.quickest_whole.is_some_and(|quickest| quickest * LEAST_WAITS > until - from);
+        ratio((by_its_end - before) as f64, requests as f64).filter(|_| !is_slow)
     };
     let shares: Vec<(&String, f64)> =
-        step.classes.keys().filter_map(|name| Some((name, share(name)?))).collect();
+        classes.iter().filter_map(|class| Some((class.name, share(class)?))).collect();
     let best = shares.iter().map(|own| own.1).fold(0.0, f64::max).min(1.0);
     let is_starved = |share: f64| best >= LEAST_SERVED && share < best * STARVED;
     shares.into_iter().filter(|own| is_starved(own.1)).map(|own| own.0.clone()).collect()

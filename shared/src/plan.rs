@@ -5,10 +5,10 @@ mod chosen;
 mod class;
 mod preset;
 mod secrets;
+mod target;
 mod values;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,11 +18,12 @@ pub use self::class::{Class, ImageSize, Think};
 pub use self::preset::Preset;
 pub use self::secrets::Withheld;
 pub(crate) use self::secrets::is_secret;
+pub use self::target::Target;
 pub use self::values::{By, Effort, ExtraBody, HeaderName, LoadKind, Peak, Salt, Text};
 use crate::FORMAT;
 use crate::arrival::Arrival;
 use crate::budget::Budgets;
-use crate::endpoint::{Address, Api, Endpoint, MetricsUrl};
+use crate::endpoint::{Address, Api, Endpoint};
 use crate::pattern::{Pattern, Segment};
 use crate::slo::Objectives;
 use crate::text::{Invalid, List, number, some_number};
@@ -74,46 +75,6 @@ pub struct Plan {
     pub cost: Cost,
     #[serde(rename = "class")]
     pub classes: Vec<Class>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Target {
-    pub url: Option<Address>,
-    pub model: Option<String>,
-    /// The model's tokenizer: a file, a folder, or a name on the Hugging Face hub.
-    pub tokenizer: Option<String>,
-    pub api: Option<Api>,
-    pub stream: bool,
-    pub ignore_eos: bool,
-    /// Whether a stream is asked for its usage.
-    pub stream_options: bool,
-    /// Whether a chat reply's length is sent under this name, and not as `max_tokens`.
-    pub max_completion_tokens: bool,
-    pub probe: bool,
-    /// How long a server that is not ready is waited for.
-    pub wait: Option<Span>,
-    /// For each attempt.
-    pub timeout: Span,
-    #[serde(deserialize_with = "some_number")]
-    pub retries: Option<u32>,
-    /// The wait before a first retry.
-    pub backoff: Option<Span>,
-    pub jitter: bool,
-    /// Whether `traceparent` and `x-request-id` are sent.
-    pub request_ids: bool,
-    /// The reply headers by which the figures are split.
-    pub record_header: Option<List<HeaderName>>,
-    /// Whether the server's metrics are read.
-    pub metrics: bool,
-    /// Where, in place of the target's `/metrics`.
-    pub metrics_url: Option<List<MetricsUrl>>,
-    pub http2: bool,
-    /// The path of certificates to trust beside the system's.
-    pub ca_cert: Option<String>,
-    pub insecure: bool,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub headers: BTreeMap<String, Text>,
 }
 
 /// One of `kind`, `rate`, `concurrency`, `pattern` and `trace` says what the load is. A sweep may have a
@@ -176,35 +137,6 @@ impl Default for Plan {
             limits: Limits::default(),
             cost: Cost::default(),
             classes: vec![Class::default()],
-        }
-    }
-}
-
-impl Default for Target {
-    fn default() -> Self {
-        Self {
-            url: None,
-            model: None,
-            tokenizer: None,
-            api: None,
-            stream: true,
-            ignore_eos: true,
-            stream_options: true,
-            max_completion_tokens: false,
-            probe: true,
-            wait: None,
-            timeout: Span(Duration::from_secs(600)),
-            retries: None,
-            backoff: None,
-            jitter: true,
-            request_ids: true,
-            record_header: None,
-            metrics: true,
-            metrics_url: None,
-            http2: false,
-            ca_cert: None,
-            insecure: false,
-            headers: BTreeMap::new(),
         }
     }
 }
@@ -374,16 +306,6 @@ pub fn check_format(format: u32) -> Result<(), Invalid> {
     }
     let cause = format!("it has format {format}, and this loadline reads format {FORMAT}");
     Err(Invalid::new(cause, "Use the version of loadline that wrote it, or a later one"))
-}
-
-impl Target {
-    pub fn recorded_headers(&self) -> &[HeaderName] {
-        self.record_header.as_ref().map_or(&[], |list| &list.0)
-    }
-
-    pub fn metrics_urls(&self) -> &[MetricsUrl] {
-        self.metrics_url.as_ref().map_or(&[], |list| &list.0)
-    }
 }
 
 impl LoadPlan {

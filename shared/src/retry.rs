@@ -21,6 +21,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(120);
 pub struct Retries {
     most: u32,
     backoff: Duration,
+    /// The highest rate of first attempts; zero for users.
+    rate: f64,
     /// `None` without jitter.
     key: Option<Key>,
 }
@@ -32,6 +34,13 @@ impl Retries {
         Self {
             most: target.retries.filter(|_| traffic.step.kind.is_judged()).unwrap_or(0),
             backoff: target.backoff.map_or(USUAL_BACKOFF, |span| span.0),
+            rate: plan
+                .load
+                .segments()
+                .iter()
+                .map(|segment| segment.rate)
+                .chain(traffic.step.load.rate())
+                .fold(0.0, f64::max),
             key: target.jitter.then(|| Key::new(plan.seed).with(traffic.number.into())),
         }
     }
@@ -44,8 +53,9 @@ impl Retries {
     /// record as far as it is known. A retry counts against the limits like any request.
     pub fn after(&self, ended: &mut Record, conversation: &Conversation, gate: &Gate) -> Option<Record> {
         let wait = self.wait(ended)?;
+        let slot = gate.pace_retry(ended.ended, ended.ended + LONGEST_WAIT, self.rate)?;
         gate.admit(conversation.asked.tokens()).ok()?;
-        ended.retry_in = Some(wait);
+        ended.retry_in = Some(wait.max(slot - ended.ended));
         let Record { id, due, attempt, .. } = *ended;
         Some(Record { id, due, attempt: attempt + 1, ..conversation.record(&ended.class) })
     }

@@ -3,6 +3,7 @@
 mod columns;
 mod course;
 mod replies;
+mod sample;
 mod setup;
 mod slowest;
 
@@ -12,10 +13,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::columns::by_due;
-pub use self::columns::{Columns, Fate, Sample, Trouble};
+pub use self::columns::Columns;
 pub use self::course::{Attempts, Beat, Course, First};
 pub use self::replies::{Replies, Sums};
+pub(crate) use self::sample::by_due;
+pub use self::sample::{Fate, Sample, Trouble};
 pub use self::setup::{ClassSetup, Setup};
 pub use self::slowest::{SlowRequest, Slowest};
 use crate::event::{Capacity, Cause, Event};

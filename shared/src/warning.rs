@@ -23,6 +23,9 @@ use crate::units::Share;
 use crate::verdict::Verdict;
 use crate::words::{about, count, each_load, interval, load, number, sentence};
 
+/// The share by which a rate of conversations may miss its plan.
+const TOLERANCE: f64 = 0.1;
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Warning {
     pub code: String,
@@ -57,6 +60,7 @@ pub(crate) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
     warnings.extend(server::all(summary, report));
     warnings.extend(about_steps(report));
     warnings.extend(other_rate(summary, report));
+    warnings.extend(spread_burst(summary, report));
     warnings.extend(unmeasured(report));
     warnings.extend(few_samples(report));
     warnings.extend(not_confident(summary, report));
@@ -229,7 +233,6 @@ fn about_steps(report: &Report) -> impl Iterator<Item = Warning> {
 
 /// A rate of conversations is reached only once the first of them have come to their last turn.
 fn other_rate(summary: &Summary, report: &Report) -> Option<Warning> {
-    const TOLERANCE: f64 = 0.1;
     let steps = report.steps.iter().zip(&summary.steps).filter(|(step, measured)| {
         // On an overloaded server later turns come late, and that is no fault of the step.
         let is_overloaded = step.figures.verdict == Some(Verdict::Fail) || step.settled == Some(false);
@@ -245,6 +248,17 @@ fn other_rate(summary: &Summary, report: &Report) -> Option<Warning> {
         "the conversations made over a tenth more or fewer requests a second than planned",
         "The figures are for the rate that was achieved. Use --duration, with a warm-up as long as a conversation, and --shuffle for a file.",
     )
+}
+
+/// Later turns come after their think time, so a burst of conversations is a lower and longer one of requests.
+fn spread_burst(summary: &Summary, report: &Report) -> Option<Warning> {
+    let step = &summary.steps[report.burst?.step];
+    let ((_, real), planned) = summary.arrivals(step).zip(step.rate)?;
+    let has_turns = summary.steps.iter().any(|step| step.later_turns() > 0);
+    (has_turns && real < planned * (1.0 - TOLERANCE)).then(|| {
+        let seen = format!("In the burst of {} req/s, only {} fell due each second.", number(planned), number(real));
+        Warning::new("other_rate", &seen, "The rate sets how often conversations start, and their later turns came after it. Lengthen it, or use one turn.")
+    })
 }
 
 fn unmeasured(report: &Report) -> impl Iterator<Item = Warning> {

@@ -21,6 +21,9 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const PAST_THE_SECOND: Duration = Duration::from_millis(500);
 /// How often a target that has never given its metrics is tried, if it gives no answer at all.
 const MOST_TRIES: usize = 3;
+/// The same, if it gives Prometheus text with none of our series.
+const MOST_BLANK_TRIES: usize = 60;
+const NO_SERIES: &str = "it has no series of vLLM, SGLang, llama.cpp, TGI or DCGM";
 
 /// Its thread ends when it is dropped.
 pub struct Scraper {
@@ -42,6 +45,8 @@ enum Fault {
     /// Trying again would give the same.
     Lasting(String),
     Passing(String),
+    /// An engine may have no row until its first request has ended.
+    NoSeriesYet,
 }
 
 impl Scraper {
@@ -91,13 +96,15 @@ impl Source {
             let scraped =
                 tokio::time::timeout(PATIENCE, self.scrape(&mut server)).await.unwrap_or_else(|_| silence());
             has_answered |= scraped.is_ok();
-            let is_hopeless = !has_answered
-                && !self.is_named
-                && (tries == MOST_TRIES || matches!(scraped, Err(Fault::Lasting(_))));
-            let event = match scraped {
-                Ok(values) => Event::Metrics { source, at: clock.now(), values },
-                Err(Fault::Lasting(why) | Fault::Passing(why)) => Event::NoMetrics { source, why },
+            let (event, most_tries) = match scraped {
+                Ok(values) => (Event::Metrics { source, at: clock.now(), values }, 0),
+                Err(Fault::Lasting(why)) => (Event::NoMetrics { source, why }, 1),
+                Err(Fault::Passing(why)) => (Event::NoMetrics { source, why }, MOST_TRIES),
+                Err(Fault::NoSeriesYet) => {
+                    (Event::NoMetrics { source, why: NO_SERIES.into() }, MOST_BLANK_TRIES)
+                }
             };
+            let is_hopeless = !has_answered && !self.is_named && tries >= most_tries;
             if events.send(event).is_err() || is_hopeless {
                 return;
             }
@@ -124,11 +131,9 @@ impl Source {
             501 => Err(Fault::Lasting("HTTP 501; llama.cpp and others need a flag such as --metrics".into())),
             status @ 300.. => Err(Fault::Lasting(format!("HTTP {status}"))),
             _ if body.len() >= LARGEST_PAGE => Err(Fault::Lasting("the page is over 16 MiB".into())),
-            // An engine may have no row until its first request has ended.
-            _ if reading.is_empty() => {
-                Err(Fault::Passing("it has no series of vLLM, SGLang, llama.cpp, TGI or DCGM".into()))
-            }
-            _ => Ok(reading),
+            _ if !reading.is_empty() => Ok(reading),
+            _ if body.trim_ascii().first().is_none_or(|first| *first == b'#') => Err(Fault::NoSeriesYet),
+            _ => Err(Fault::Lasting(NO_SERIES.into())),
         }
     }
 }

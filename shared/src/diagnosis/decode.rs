@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use super::strain::{Reply, Strain, mean};
+use super::strain::{Reply, Strain, mean, ms};
 use super::{Culprit, Finding};
 use crate::slo::Metric;
 use crate::stats::average;
 use crate::units::to_ms;
-use crate::words::milliseconds;
 
-/// Below this many times its unloaded TPOT, decode has not slowed.
+/// Below this many times its unloaded TPOT, a pass has not slowed.
 const SLOWED: f64 = 1.1;
 /// Tokens that arrive this many times slower than the server made them were held up on the way.
 const HELD_UP: f64 = 1.5;
@@ -18,18 +17,28 @@ const PAUSE: f64 = 3.0;
 /// Pauses are put down to prefill if they last from half of one to this many.
 const MOST_PREFILLS: f64 = 6.0;
 
-fn ms(value: f64) -> String {
-    milliseconds(Some(value))
-}
-
 fn tpot(replies: &[Reply]) -> f64 {
     average(replies.iter().filter_map(|own| own.sample.tpot.map(to_ms))).unwrap_or(0.0)
 }
 
 pub fn explain(strain: &Strain<'_>, slow: &[Reply], limit: Option<(Metric, Duration)>) -> Finding {
     let (tpot, idle) = (tpot(slow), strain.idle_tpot.unwrap_or(0.0));
-    let seen =
-        format!("TPOT is {} {}, against {} {}", ms(tpot), strain.whose(slow), ms(idle), strain.baseline());
+    let seen = format!(
+        "TPOT averages {}{}, against {} {}",
+        ms(tpot),
+        strain.whose(slow),
+        ms(idle),
+        strain.baseline()
+    );
+    let is_slow_anyway = limit.is_some_and(|(metric, limit)| match metric {
+        Metric::Tpot | Metric::Itl | Metric::Stall => idle > to_ms(limit),
+        _ => {
+            mean(slow, |own| own.sample.get(metric).map_or(0.0, to_ms))
+                - strain.added_in_decode(slow)
+                - strain.added_before_decode(slow)
+                > to_ms(limit)
+        }
+    });
     let is_of_gaps = matches!(limit, Some((Metric::Itl | Metric::Stall, _)));
     let cadences =
         strain.figures.server_tpot_ms.zip(strain.figures.tpot_ms).map(|(made, came)| (made.mean, came.mean));
@@ -44,10 +53,10 @@ pub fn explain(strain: &Strain<'_>, slow: &[Reply], limit: Option<(Metric, Durat
         strain.or_kv_pressure(Finding::new(Culprit::Prefill, format!("{seen}; {why}")))
     } else if let Some((stall, gap)) = pauses(strain, slow) {
         strain.or_kv_pressure(Finding::undecided(
-            format!("streams pause for {} {}, while the usual gap stays at {}", ms(stall), strain.whose(slow), ms(gap)),
+            format!("streams pause for {}{}, while the usual gap stays at {}", ms(stall), strain.whose(slow), ms(gap)),
             "The engine’s metrics, through --metrics-url, would show preemptions; a run from beside it would rule out the network.",
         ))
-    } else if tpot < idle * SLOWED {
+    } else if is_slow_anyway {
         let evidence = if strain.is_anchored {
             format!("{seen}: decode is too slow for the limit at any load")
         } else {

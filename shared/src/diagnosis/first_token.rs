@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use super::strain::{Reply, Strain, mean};
+use super::strain::{Reply, Strain, mean, ms};
 use super::{Culprit, Finding, decode};
-use crate::overload::Policy;
 use crate::slo::Metric;
 use crate::stage::{self, DECODE, EXECUTION, QUEUE};
 use crate::stats::{ratio, select};
 use crate::summary::Fate;
 use crate::units::to_ms;
-use crate::words::{self, milliseconds, number};
+use crate::words::{self, number};
 
 /// A cause accounts for at least this share of the time in question.
 const MOST: f64 = 0.5;
@@ -21,113 +20,103 @@ const FULL: f64 = 0.93;
 /// Long prompts are the cause if they take this many times as long as the shortest.
 const LONGER: f64 = 1.5;
 
-const STAGE_TIMES: &str = "Stage times would: a Server-Timing header, vLLM’s --enable-per-request-metrics, or the engine’s metrics through --metrics-url.";
-
-fn ms(value: f64) -> String {
-    milliseconds(Some(value))
-}
+const STAGE_TIMES: &str = "Stage times would decide: a Server-Timing header, vLLM’s --enable-per-request-metrics, \
+                           or the engine’s metrics through --metrics-url.";
 
 pub fn explain(strain: &Strain<'_>, slow: &[Reply], limit: Option<(Metric, Duration)>) -> Finding {
     let (delay, first, idle) =
         (mean(slow, |own| own.delay), mean(slow, |own| own.first), mean(slow, |own| own.idle));
-    let is_streamed = strain.figures.ttft_ms.is_some();
-    let name = if is_streamed { "TTFT" } else { "E2EL" };
-    // What a limit on the whole reply leaves for the first token.
-    let room = |(metric, limit): (Metric, Duration)| {
-        to_ms(limit) - mean(slow, |own| own.sample.get(metric).map_or(0.0, |whole| to_ms(whole) - own.first))
+    // What the limited metric has beyond the first output.
+    let rest = limit.map_or(0.0, |(metric, _)| {
+        mean(slow, |own| own.sample.get(metric).map_or(0.0, |whole| to_ms(whole) - own.first))
+    });
+    let is_slow_anyway = !strain.is_piling_up() && limit.is_some_and(|(_, limit)| idle + rest > to_ms(limit));
+    let name = if strain.is_streamed() { "TTFT" } else { "E2EL" };
+    let seen = |link: &str| {
+        format!(
+            "{name} averages {}{}, {link}{} {}",
+            ms(first),
+            strain.whose(slow),
+            ms(idle),
+            strain.baseline()
+        )
     };
-    let is_piling_up = strain.step.pressure.policy == Some(Policy::Queues);
-    let is_slow_anyway = !is_piling_up && limit.is_some_and(|limit| idle > room(limit));
     if !is_slow_anyway && delay > first - idle {
-        return held_back(strain, slow, delay);
+        held_back(strain, slow, delay)
     } else if let Some(finding) = strain.buffering() {
-        return finding;
-    } else if is_slow_anyway
-        && limit.is_some_and(|limit| {
-            room(limit) < 0.0 || (limit.0 != Metric::Ttft && to_ms(limit.1) - room(limit) > idle)
-        })
-    {
-        return decode::explain(strain, slow, limit);
-    } else if is_slow_anyway {
-        return unloaded(
-            strain,
-            slow,
-            format!(
-                "{name} is {} {}, and {} even {}",
-                ms(first),
-                strain.whose(slow),
-                ms(idle),
-                strain.baseline()
-            ),
-        );
+        finding
+    } else if !is_slow_anyway {
+        loaded(strain, slow, &seen("against "))
+    } else if rest > idle {
+        decode::explain(strain, slow, limit)
+    } else {
+        unloaded(strain, slow, seen("and is still "))
     }
+}
 
-    let (added, seen) = (
-        first - idle,
-        format!("{name} is {} {}, against {} {}", ms(first), strain.whose(slow), ms(idle), strain.baseline()),
-    );
+/// The load has added to the time at the server. Its own word goes before what can be told from outside.
+fn loaded(strain: &Strain<'_>, slow: &[Reply], seen: &str) -> Finding {
+    let added = mean(slow, |own| own.first - own.idle);
     let slower_pass =
         strain.figures.tpot_ms.zip(strain.idle_tpot).map_or(0.0, |(tpot, idle)| tpot.mean - idle);
     if slower_pass * PASSES >= added * MOST {
         return decode::explain(strain, slow, None);
     }
-    let queueing =
-        |why: String| strain.or_kv_pressure(Finding::new(Culprit::Queueing, format!("{seen}; {why}")));
-    match stages(strain, slow).into_iter().max_by(|a, b| a.added.total_cmp(&b.added)) {
-        Some(own) if own.added >= added * MOST && own.name == QUEUE => return queueing(own.told()),
-        Some(own) if own.added >= added * MOST => return own.finding(&seen),
-        _ => {}
-    }
-
-    // The server's metrics are means over all requests.
-    let (server, added_to_all) =
-        (strain.step.server, mean(&strain.replies, |own| own.first - own.idle).max(0.0));
-    let by_little = || ratio(server.waiting? * 1e3, strain.step.figures.achieved_rps?);
-    let wait = server.queue_ms.or_else(by_little).filter(|&wait| wait > 0.0 && wait >= added_to_all * MOST);
-    let prefills = server.prefill_ms.zip(strain.lighter.and_then(|lighter| lighter.server.prefill_ms));
-    if wait.is_some() {
-        queueing(match server.queue_ms {
-            Some(wait) => format!("the server’s metrics give a mean of {} in its queue", ms(wait)),
-            None => {
-                format!("the server’s metrics show {} waiting, on average", words::figure(server.waiting))
-            }
-        })
-    } else if let Some((now, before)) =
-        prefills.filter(|(now, before)| now > before && now - before >= added_to_all * MOST)
-    {
-        Finding::new(
-            Culprit::Prefill,
-            format!("{seen}; by the server’s metrics, prefill went from {} to {}", ms(before), ms(now)),
-        )
-    } else if !is_streamed {
-        Finding::undecided(
-            format!("{seen}, which may be queueing, prefill or decode"),
-            "Streamed replies or stage times would tell them apart.",
-        )
-    } else if let Some(slots) = slots(strain, slow) {
-        queueing(format!(
-            "those that waited found {} at work, the most that the server ever took at once",
-            number(slots)
-        ))
-    } else if is_piling_up {
-        queueing(format!(
-            "the wait kept growing, to a backlog of {}",
-            number(strain.step.pressure.backlog.unwrap_or(0) as f64)
-        ))
-    } else if let Some(why) = decode::interrupted_by_prefill(strain, &strain.replies) {
-        Finding::new(Culprit::Prefill, format!("{seen}; {why}"))
-    } else {
-        Finding::undecided(
+    let grown = stages(strain, slow).into_iter().max_by(|a, b| a.added.total_cmp(&b.added));
+    let by_stage = grown.filter(|own| own.added >= added * MOST).map(|own| own.finding());
+    match by_stage.or_else(|| by_metrics(strain)).or_else(|| from_outside(strain, slow)) {
+        Some(found) if found.cause == Culprit::Queueing => strain.or_kv_pressure(found.after(seen)),
+        Some(found) => found.after(seen),
+        None if strain.is_streamed() => Finding::undecided(
             format!("{seen}, which may be a queue, prefill, or something in front of the engine"),
             STAGE_TIMES,
-        )
+        ),
+        None => Finding::undecided(
+            format!("{seen}, which may be queueing, prefill or decode"),
+            "Streamed replies or stage times would tell them apart.",
+        ),
+    }
+}
+
+/// They are means over all requests, and so are set against the mean that was added.
+fn by_metrics(strain: &Strain<'_>) -> Option<Finding> {
+    let (server, added) = (strain.step.server, mean(&strain.replies, |own| own.first - own.idle));
+    let is_most = |time: f64| time > 0.0 && time >= added * MOST;
+    // By Little's law, the mean wait is the number waiting over the rate.
+    let wait = server.queue_ms.or_else(|| ratio(server.waiting? * 1e3, strain.step.figures.achieved_rps?));
+    if wait.is_some_and(is_most) {
+        let told = match server.queue_ms {
+            Some(wait) => format!("give a mean of {} in its queue", ms(wait)),
+            None => format!("show {} waiting, on average", words::figure(server.waiting)),
+        };
+        return Some(Finding::new(Culprit::Queueing, format!("the server’s metrics {told}")));
+    }
+    let (now, before) = (server.prefill_ms?, strain.lighter?.server.prefill_ms?);
+    let why = format!("by the server’s metrics, prefill went from {} to {}", ms(before), ms(now));
+    is_most(now - before).then(|| Finding::new(Culprit::Prefill, why))
+}
+
+fn from_outside(strain: &Strain<'_>, slow: &[Reply]) -> Option<Finding> {
+    if !strain.is_streamed() {
+        None
+    } else if let Some(slots) = slots(strain, slow) {
+        let why = format!(
+            "those that waited found {} at work, the most that the server took at once",
+            number(slots)
+        );
+        Some(Finding::new(Culprit::Queueing, why))
+    } else if strain.is_piling_up() {
+        let backlog = number(strain.step.pressure.backlog.unwrap_or(0) as f64);
+        Some(Finding::new(Culprit::Queueing, format!("the wait kept growing, to a backlog of {backlog}")))
+    } else {
+        decode::interrupted_by_prefill(strain, &strain.replies).map(|why| Finding::new(Culprit::Prefill, why))
     }
 }
 
 /// The requests waited on this side.
 fn held_back(strain: &Strain<'_>, slow: &[Reply], delay: f64) -> Finding {
     let (seen, figures) = (
-        format!("requests were sent {} after they fell due, {}", ms(delay), strain.whose(slow)),
+        format!("requests were sent {} after they fell due, on average{}", ms(delay), strain.whose(slow)),
         strain.figures,
     );
     if mean(slow, |own| if own.sample.attempt > 0 { own.delay } else { 0.0 }) >= delay * MOST {
@@ -161,7 +150,7 @@ fn unloaded(strain: &Strain<'_>, slow: &[Reply], seen: String) -> Finding {
         stages(strain, slow).into_iter().max_by(|a, b| (a.mean - a.added).total_cmp(&(b.mean - b.added)));
     let by_metrics = strain.step.server.prefill_ms.filter(|&prefill| prefill >= idle * MOST);
     if let Some(own) = longest.filter(|own| own.mean - own.added >= idle * MOST) {
-        own.finding(&seen)
+        own.finding().after(&seen)
     } else if let Some(prefill) = by_metrics {
         Finding::new(
             Culprit::Prefill,
@@ -189,13 +178,9 @@ struct Stage<'a> {
 }
 
 impl Stage<'_> {
-    fn told(&self) -> String {
+    fn finding(&self) -> Finding {
         let name = if self.name == EXECUTION { stage::PREFILL } else { self.name };
-        format!("the server puts {} of that in its {name} stage", ms(self.mean))
-    }
-
-    fn finding(&self, seen: &str) -> Finding {
-        let evidence = format!("{seen}; {}", self.told());
+        let evidence = format!("the server puts {} in its {name} stage", ms(self.mean));
         match self.name {
             QUEUE => Finding::new(Culprit::Queueing, evidence),
             EXECUTION => Finding::new(Culprit::Prefill, evidence),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::unloaded::{Unloaded, first_output};
 use super::{Culprit, Finding};
+use crate::overload::Policy;
 use crate::report::{Figures, Report, StepReport};
 use crate::slo::Metric;
 use crate::stage::EXECUTION;
@@ -52,6 +53,10 @@ pub struct Strain<'a> {
     pub idle_tpot: Option<f64>,
 }
 
+pub fn ms(value: f64) -> String {
+    milliseconds(Some(value))
+}
+
 pub fn mean(replies: &[Reply], of: impl Fn(&Reply) -> f64) -> f64 {
     average(replies.iter().map(of)).unwrap_or(0.0)
 }
@@ -92,6 +97,14 @@ impl<'a> Strain<'a> {
         }
     }
 
+    pub fn is_streamed(&self) -> bool {
+        self.figures.ttft_ms.is_some()
+    }
+
+    pub fn is_piling_up(&self) -> bool {
+        self.step.pressure.policy == Some(Policy::Queues)
+    }
+
     /// How the figures that the step is set against are called.
     pub fn baseline(&self) -> &'static str {
         if self.is_anchored { "unloaded" } else { "at best" }
@@ -109,11 +122,11 @@ impl<'a> Strain<'a> {
         if over.is_empty() { self.replies.clone() } else { over }
     }
 
-    /// How the replies that a finding is about are called.
+    /// Says which replies a finding is about, unless it is all of them.
     pub fn whose(&self, replies: &[Reply]) -> String {
         match replies.len() == self.replies.len() {
-            true => "on average".into(),
-            false => format!("in the {} over the limit", count(replies.len() as u64, "request")),
+            true => String::new(),
+            false => format!(" in the {} over the limit", count(replies.len() as u64, "request")),
         }
     }
 

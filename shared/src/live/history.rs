@@ -1,15 +1,15 @@
 //! A run that is over, second by second, from its summary.
 
-use std::time::Duration;
-
 use super::Second;
 use super::timeline::latencies;
-use crate::step::StepKind;
-use crate::summary::{Beat, Sample, Summary};
+use crate::summary::{Beat, Fate, Sample, Summary};
 use crate::verdict::Judge;
 
 /// A longer run has several seconds in each point.
 const MOST_POINTS: usize = 300;
+
+/// Successes, each with the judge of its step.
+type Judged = Vec<(Judge, Sample)>;
 
 /// Latencies are as they are judged, and stand where their requests fell due. So they show a
 /// recovery, and have gaps where nothing was measured.
@@ -22,35 +22,31 @@ pub fn history(summary: &Summary) -> Vec<Second> {
     let spans: Vec<&[Beat]> =
         (1..beats.len()).step_by(stride).map(|nth| &beats[nth - 1..beats.len().min(nth + stride)]).collect();
 
-    let mut due_in: Vec<Vec<Sample>> = vec![Vec::new(); spans.len()];
+    let mut due_in: Vec<Judged> = vec![Vec::new(); spans.len()];
     for step in &summary.steps {
-        let judge = Judge::new(step.kind);
-        for sample in step.samples() {
+        for sample in step.samples().filter(|sample| sample.fate == Fate::Ok) {
             let nth = spans.partition_point(|span| span[span.len() - 1].at < sample.due);
-            let delay = sample.delay.filter(|_| judge.adds_delay_of(&sample));
-            // What is not added is taken off the whole, so that one judge serves for every step.
-            let age = if delay.is_some() { sample.age } else { sample.served().unwrap_or_default() };
-            due_in
-                .get_mut(nth)
-                .into_iter()
-                .for_each(|own| own.push(Sample { delay: delay.or(Some(Duration::ZERO)), age, ..sample }));
+            if let Some(own) = due_in.get_mut(nth) {
+                own.push((Judge::new(step.kind), sample));
+            }
         }
     }
-    let judge = Judge::new(StepKind::Rate);
-    let second = |(nth, (span, samples)): (usize, (&[Beat], Vec<Sample>))| {
+    let second = |(nth, (span, samples)): (usize, (&[Beat], Judged))| {
         let (first, last) = (span[0], span[span.len() - 1]);
         let whole = first.at.as_secs()..last.at.as_secs().max(first.at.as_secs() + 1);
         let endings = || summary.course.endings.range(whole.clone()).map(|(_, endings)| endings);
         Second {
             nth: nth as u64,
-            at: last.at.as_secs_f64(),
+            at: (first.at + last.at).as_secs_f64() / 2.0,
             sent: last.sent.saturating_sub(first.sent) as f64
                 / last.at.saturating_sub(first.at).as_secs_f64().max(0.5),
             completed: endings().map(|own| own.ok).sum::<u64>() as f64 / (whole.end - whole.start) as f64,
             failed: endings().map(|own| own.failed).sum(),
             in_flight: span[1..].iter().map(|beat| beat.in_flight).max().unwrap_or(0),
             lag_ms: 0.0,
-            latency: latencies(&samples, |sample, metric| judge.value(sample, metric)),
+            latency: latencies(|metric| {
+                samples.iter().filter_map(move |(judge, sample)| judge.value(sample, metric))
+            }),
             server: summary.metrics.over(first.at, last.at),
         }
     };

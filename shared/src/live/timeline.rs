@@ -23,7 +23,7 @@ const DISORDER: Duration = Duration::from_millis(300);
 pub struct Second {
     /// Counted from zero, so that a viewer can ask for those that it lacks.
     pub nth: u64,
-    /// When it ended, in seconds of the run.
+    /// In seconds of the run: when it ended or, in a run that is over, its middle.
     pub at: f64,
     /// Requests a second.
     pub sent: f64,
@@ -36,14 +36,12 @@ pub struct Second {
     pub server: ServerFigures,
 }
 
-/// The p50 and p99 of each metric that the successes among `samples` have, by `value`.
-pub(crate) fn latencies(
-    samples: &[Sample],
-    value: impl Fn(&Sample, Metric) -> Option<Duration>,
+/// The p50 and p99 of each metric that has `values`.
+pub(super) fn latencies<I: Iterator<Item = Duration>>(
+    values: impl Fn(Metric) -> I,
 ) -> BTreeMap<Metric, [f64; 2]> {
     let spread = |metric: Metric| {
-        let successes = samples.iter().filter(|sample| sample.fate == Fate::Ok);
-        let sorted = sorted_ms(successes.filter_map(|sample| value(sample, metric)));
+        let sorted = sorted_ms(values(metric));
         Some((metric, [percentile(&sorted, 0.5)?, percentile(&sorted, 0.99)?]))
     };
     Metric::ALL.iter().copied().filter_map(spread).collect()
@@ -125,7 +123,7 @@ impl Timeline {
                     .count() as u64,
                 in_flight: tick.in_flight,
                 lag_ms: to_ms(tick.lag),
-                latency: latencies(&ended, Sample::get),
+                latency: latencies(|metric| successes().filter_map(move |sample| sample.get(metric))),
                 server: ServerFigures::default(),
             });
             self.closed = tick;

@@ -4,18 +4,20 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::slo::{Metric, Objective, Objectives};
+use crate::slo::{Metric, Objective, Objectives, Slo};
 use crate::step::StepKind;
 use crate::summary::{Sample, StepSummary, Summary, by_due};
 use crate::units::Time;
-use crate::verdict::{Conformance, Judge};
+use crate::verdict::{Conformance, Judge, Tally};
 
-/// A recovery must last for this long and for so many requests, and for enough of them that the
-/// share of misses among the latest before it would leave them this unlikely.
+/// A recovery must last for this long and for so many requests. Unless it is the longer part of what
+/// followed the trouble, the share of misses among the latest before it must leave it this unlikely.
 const SHORTEST: Duration = Duration::from_secs(1);
 const FEWEST_AFTER: usize = 3;
 const LATEST: usize = 100;
 const BY_CHANCE: f64 = 0.01;
+/// The requests by which a run ends well or badly.
+const LAST: usize = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
 pub struct Recovery {
@@ -45,38 +47,61 @@ pub fn after_burst(summary: &Summary, objectives: &Objectives) -> Option<Burst> 
         step,
         ended_s: ended.as_secs_f64(),
         watched_s: last.saturating_sub(ended).as_secs_f64(),
-        recovery: Recovery::new(&summary.steps[step..], objectives, [began, ended, Time::MAX]),
+        recovery: Aftermath::new(&summary.steps[step..], objectives).recovery([began, ended, Time::MAX]),
     })
 }
 
-impl Recovery {
-    /// From a trouble that `began` and `ended`, by the requests of `steps` that fell due before `until`.
-    pub(super) fn new(
-        steps: &[StepSummary],
-        objectives: &Objectives,
-        [began, ended, until]: [Time; 3],
-    ) -> Self {
-        let (mut each, judge) = (Vec::new(), Judge::new(steps[0].kind));
-        for (class, slo) in objectives {
-            let all =
-                steps.iter().filter_map(|step| step.classes.get(class)).flat_map(|own| own.requests.iter());
-            let samples = by_due(all.filter(|sample| (began..until).contains(&sample.due)));
-            if samples.last().is_some_and(|last| last.due >= ended) {
-                let of_requests =
-                    slo.objectives().iter().filter(|objective| objective.metric() != Some(Metric::Itl));
-                each.extend(of_requests.map(|&objective| met_from(judge, &samples, objective)));
-            }
+/// The requests of some steps that had no drain between them, by class and in the order of falling due.
+pub(super) struct Aftermath<'a> {
+    last: &'a StepSummary,
+    classes: Vec<(&'a String, &'a Slo, Vec<Sample>)>,
+}
+
+impl<'a> Aftermath<'a> {
+    pub fn new(steps: &'a [StepSummary], objectives: &'a Objectives) -> Self {
+        let of = |class: &String| {
+            by_due(
+                steps.iter().filter_map(|step| step.classes.get(class)).flat_map(|own| own.requests.iter()),
+            )
+        };
+        Self {
+            last: &steps[steps.len() - 1],
+            classes: objectives.iter().map(|(class, slo)| (class, slo, of(class))).collect(),
+        }
+    }
+
+    /// From a trouble that `began` and `ended`, by the requests that fell due before `until`.
+    pub fn recovery(&self, [began, ended, until]: [Time; 3]) -> Recovery {
+        let (mut each, judge) = (Vec::new(), Judge::new(self.last.kind));
+        for (class, slo, samples) in &self.classes {
+            let [first, next, end] =
+                [began, ended, until.max(ended)].map(|at| samples.partition_point(|sample| sample.due < at));
+            let has_others = slo.request_limits().iter().any(|limit| limit.metric().is_some());
+            let met = |&objective: &Objective| match objective {
+                // Pooled gaps have no times, so they can only cast doubt on what the other limits show.
+                Objective::Latency { metric: Metric::Itl, limit, .. } => {
+                    let is_met =
+                        Tally::of_gaps(&self.last.classes[*class].gaps, limit).meets(objective) == Some(true);
+                    if is_met && has_others { Met::From(Time::ZERO) } else { Met::Unknown }
+                }
+                _ => met_from(judge, &samples[first.min(next)..next], &samples[next..end], objective),
+            };
+            each.extend(slo.objectives().iter().filter(|_| next < end).map(met));
         }
         if each.contains(&Met::Never) {
-            return Self { recovered: Some(false), recovery_s: None };
+            return Recovery::NEVER;
         }
         let times = each.into_iter().map(|met| if let Met::From(time) = met { Some(time) } else { None });
         let latest = times.collect::<Option<Vec<Time>>>().and_then(|times| times.into_iter().max());
-        Self {
+        Recovery {
             recovered: latest.map(|_| true),
             recovery_s: latest.map(|at| at.saturating_sub(ended).as_secs_f64()),
         }
     }
+}
+
+impl Recovery {
+    pub(super) const NEVER: Self = Self { recovered: Some(false), recovery_s: None };
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -86,14 +111,15 @@ enum Met {
     Unknown,
 }
 
-/// The earliest request from which `objective` is met over every stretch that starts there. So the
-/// stray misses that it allows do not put a recovery off, and a relapse does.
-fn met_from(judge: Judge, samples: &[Sample], objective: Objective) -> Met {
+/// The earliest request `after` a trouble from which `objective` is met over every stretch that starts
+/// there. So the stray misses that it allows do not put a recovery off, and a relapse does.
+fn met_from(judge: Judge, during: &[Sample], after: &[Sample], objective: Objective) -> Met {
     let mark = |sample: &Sample| match judge.against(sample, objective) {
         Conformance::Undetermined => None,
         found => Some((sample.due, found == Conformance::Violates)),
     };
-    let marks: Vec<(Time, bool)> = samples.iter().filter_map(mark).collect();
+    let marks: Vec<(Time, bool)> = after.iter().filter_map(mark).collect();
+    let Some(&(last, _)) = marks.last() else { return Met::Unknown };
     let (mut from, mut missed) = (0, 0);
     for (nth, &(_, is_miss)) in marks.iter().enumerate() {
         missed += u64::from(is_miss);
@@ -101,13 +127,18 @@ fn met_from(judge: Judge, samples: &[Sample], objective: Objective) -> Met {
             (from, missed) = (nth + 1, 0);
         }
     }
-    let (before, after) = (&marks[from.saturating_sub(LATEST)..from], marks.len() - from);
-    let share = before.iter().filter(|mark| mark.1).count() as f64 / before.len() as f64;
-    let has_lasted = after >= FEWEST_AFTER && marks[marks.len() - 1].0 >= marks[from].0 + SHORTEST;
+    let share = |some: &[(Time, bool)]| some.iter().filter(|mark| mark.1).count() as f64 / some.len() as f64;
+    let (before, since) = (&marks[from.saturating_sub(LATEST)..from], &marks[from..]);
+    // A long good stretch leaves room for many misses at its end.
+    let ends_badly =
+        share(&since[since.len().saturating_sub(LAST)..]) > objective.allowed().fraction().midpoint(1.0);
+    let has_lasted = since.len() >= FEWEST_AFTER && last >= since[0].0 + SHORTEST;
+    let is_no_chance = since.len() >= from || (1.0 - share(before)).powf(since.len() as f64) < BY_CHANCE;
     match from {
-        _ if marks.is_empty() => Met::Unknown,
-        0 => Met::From(Duration::ZERO),
-        _ if has_lasted && (1.0 - share).powf(after as f64) < BY_CHANCE => Met::From(marks[from].0),
+        _ if ends_badly => Met::Never,
+        0 if during.iter().rev().find_map(mark).is_none_or(|last| !last.1) => Met::From(Time::ZERO),
+        0 => Met::From(since[0].0),
+        _ if has_lasted && is_no_chance => Met::From(since[0].0),
         _ => Met::Never,
     }
 }

@@ -162,9 +162,9 @@ impl StepReport {
         whole
     }
 
-    /// Whether it has a load that was chosen to be judged. A pattern's pause has none.
+    /// Whether it has a load that was chosen to be judged. A segment in which nothing fell due has none.
     pub fn is_judged(&self) -> bool {
-        self.kind.is_judged() && self.figures.offered_rps != Some(0.0)
+        self.kind.is_judged() && (self.kind != StepKind::Pattern || self.figures.requests.total() > 0)
     }
 
     /// Its place among the loads of its run: the users, or the rate, which may be infinite.

@@ -11,6 +11,7 @@ use crate::metrics::ServerFigures;
 use crate::slo::{DEFAULT_PERCENTILE, Metric, Slo};
 use crate::stage::{self, DELAY, EXECUTION, QUEUE, Side, UNEXPLAINED};
 use crate::stats::{one_percentile, select};
+use crate::step::StepKind;
 use crate::summary::{Columns, Sample, Summary};
 use crate::text::Invalid;
 use crate::units::{Share, Span, to_ms};
@@ -147,6 +148,12 @@ impl Report {
     pub(super) fn fill_worksheets(&mut self, summary: &Summary) {
         let mut order: Vec<usize> =
             (0..self.steps.len()).filter(|&index| self.steps[index].is_judged()).collect();
+        // A segment after a higher one carries that one's backlog, which is no doing of its own load.
+        let mut highest = 0.0;
+        order.retain(|&index| {
+            highest = self.steps[index].level().max(highest);
+            self.steps[index].kind != StepKind::Pattern || self.steps[index].level() == highest
+        });
         order.sort_by(|&a, &b| self.steps[a].level().total_cmp(&self.steps[b].level()));
         self.stages.clear();
         for class in &summary.setup.classes {

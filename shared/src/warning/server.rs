@@ -29,11 +29,13 @@ fn metrics(summary: &Summary) -> Vec<Warning> {
         if let Some(why) = source.first_failure.as_ref().filter(|_| named.is_some() || source.scrapes > 0) {
             let all = count(source.failures + source.scrapes, "scrape");
             let seen = format!("{} of {all} of the metrics of {host} failed: {why}.", source.failures);
-            warnings.push(Warning::new(
-                "metrics_failed",
-                &seen,
-                "The server’s figures lack those times. The others do not depend on them.",
-            ));
+            let remedy = match source.scrapes {
+                0 => {
+                    "The server’s figures leave it out, so any sum over replicas is too low. Latencies do not depend on it."
+                }
+                _ => "The server’s figures lack those times. Latencies do not depend on them.",
+            };
+            warnings.push(Warning::new("metrics_failed", &seen, remedy));
         }
         warnings.extend(source.is_erratic().then(|| {
             let seen = format!("The counters in the metrics of {host} kept falling, so they are left out.");

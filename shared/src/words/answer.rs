@@ -186,8 +186,13 @@ fn slo_card(report: &Report) -> Card {
             )
         }
         None if !report.meta.sweep && !passed.is_empty() => {
-            let tried = count((passed.len() + with_verdict(report, Verdict::Fail).len()) as u64, "load");
-            (format!("{} of {tried}", passed.len()), String::new(), format!("passes at {}", loads(&passed)))
+            let tried = count(
+                (passed.len() + with_verdict(report, Verdict::Fail).len()) as u64,
+                if report.burst.is_some() { "step" } else { "load" },
+            );
+            let place =
+                if report.burst.is_some() { passes(report) } else { format!("at {}", loads(&passed)) };
+            (format!("{} of {tried}", passed.len()), String::new(), format!("passes {place}"))
         }
         None if limit::has_only_lucky_passes(report) => {
             ("No load to rely on".into(), String::new(), "its few passes look like luck".into())
@@ -240,19 +245,11 @@ fn weakest_card(report: &Report) -> Card {
     let (standings, diagnosis) = (report.standings(), report.diagnosis.as_ref());
     let first = standings.first().filter(|first| first.gives_way());
     let aside = first.map(|first| limit::whose(report, first)).unwrap_or_default();
-    let others =
-        standings.iter().skip(1).filter(|other| other.objective.metric().is_some() && other.load.is_some());
-    let others: String = others
-        .take(1)
-        .map(|other| format!(" {} {}.", limit::whose(report, other), limit::holds(other)))
-        .collect();
     match (diagnosis, first.and_then(|first| first.objective.metric())) {
         (Some(found), Some(metric)) if found.cause == Culprit::Undecided => {
             card(GIVES_WAY, metric.long_name(), aside, evidence(found))
         }
-        (Some(found), _) => {
-            card(GIVES_WAY, &found.title, aside, evidence(found) + if first.is_some() { &others } else { "" })
-        }
+        (Some(found), _) => card(GIVES_WAY, &found.title, aside, evidence(found)),
         (None, _) => card(GIVES_WAY, DASH, "", "No objective was seen to give way."),
     }
 }

@@ -122,7 +122,19 @@ pub(super) fn loads(steps: &[&StepReport]) -> String {
 
 /// Where a run without an SLO load passes.
 pub(super) fn passes(report: &Report) -> String {
-    let loads = each_load(with_verdict(report, Verdict::Pass), load_met);
+    let passed = with_verdict(report, Verdict::Pass);
+    // A pattern may pass and fail at one rate.
+    if report.burst.is_some() && !passed.is_empty() {
+        let each: Vec<String> =
+            passed.iter().map(|step| format!("{} ({})", step.name, load_met(step))).collect();
+        let all = count(report.judged_steps().count() as u64, "step");
+        return if each.len() > 3 {
+            format!("in {} of {all}", each.len())
+        } else {
+            format!("in {}", each.join(", "))
+        };
+    }
+    let loads = each_load(passed, load_met);
     match (loads.is_empty(), report.first_failure()) {
         (false, _) if has_only_lucky_passes(report) => {
             format!("at no load to rely on: the passes at {loads} look like luck")

@@ -3,6 +3,7 @@
 use super::{clock, count, load, milliseconds, number, percent};
 use crate::overload::{Burst, Outage, OutageKind, Policy, Recovery};
 use crate::report::{Figures, Report, StepReport};
+use crate::slo::Metric;
 
 /// A flapping server has more outages than an answer has room for.
 const MOST_OUTAGES: usize = 3;
@@ -61,6 +62,9 @@ fn recovery(report: &Report, burst: Burst) -> String {
             )
         }
         _ if report.meta.slo.is_empty() => "not measured, since it goes by an SLO".into(),
+        _ if report.meta.slo.values().any(|slo| slo.limit_on(Metric::Itl).is_some()) => {
+            "not measured, since ITL is judged over a whole step; stall and TPOT can show one".into()
+        }
         _ => format!("not measured, since no request that could be judged followed {after}"),
     };
     text + &backlog
@@ -71,7 +75,7 @@ pub(super) fn policy(step: &StepReport) -> String {
     match step.pressure.policy {
         None => "the server kept up".into(),
         Some(Policy::Queues) => {
-            format!("the server queues without bound: it refused nothing, and the backlog grew to {backlog}")
+            format!("the server queues without bound: the backlog grew to {backlog}")
         }
         Some(Policy::Sheds) => format!("{}; the backlog reached {backlog}", shedding(figures)),
         Some(Policy::TimesOut) => format!(

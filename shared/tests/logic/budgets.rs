@@ -207,3 +207,9 @@ fn typed_ceilings_are_milliseconds_and_keep_their_order() {
     typed.0.insert("network".into(), "995".into());
     assert!(typed.ceilings(&earlier, Some(&slo)).unwrap_err().cause.contains("leaves nothing"));
 }
+
+#[test]
+fn a_burst_breaks_a_ceiling_at_its_own_rate_and_not_at_that_of_its_aftermath() {
+    let run = behind_gateway(&plan("load.pattern = '40:5s,160:3s,40:15s'", CLASS), |_| [20.0, 30.0]);
+    assert_eq!(run.report.stages[2].breaks_at, Some(160.0));
+}

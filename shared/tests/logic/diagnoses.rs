@@ -195,3 +195,15 @@ fn a_step_is_never_called_unstrained_for_want_of_an_unloaded_reply() {
         "two",
     );
 }
+
+#[test]
+fn decode_is_too_slow_at_any_load_only_if_it_is_so_unloaded() {
+    for (slo, is_said) in [("tpot=37ms", true), ("tpot=40ms", false), ("e2el=1s", true)] {
+        let run = play(
+            &plan("load.concurrency = '1,8'", &format!("output_tokens = 32; slo = '{slo}'")),
+            both(batch(64, 38.0, 0.4, 0.0))[0],
+        );
+        assert_blames(&run, Decode, slo);
+        assert_eq!(run.answer().contains("at any load"), is_said, "{}", run.answer());
+    }
+}

@@ -59,7 +59,7 @@ fn the_timeline_of_a_burst_shows_the_servers_queue_and_the_recovery() {
     );
     let run = play(&plan, Server { cache_holds: Some(64), ..slots(16, 50.0, 10.0).into() });
     let (seconds, backdrop) = (history(&run.summary), Backdrop::new(&run.summary, &run.report));
-    let at = |second: f64| seconds.iter().find(|own| own.at.round() == second).unwrap();
+    let at = |second: f64| seconds.iter().find(|own| own.at.ceil() == second).unwrap();
     assert_near(at(7.0).sent, 160.0, 0.02);
     assert_near(at(7.0).completed, 80.0, 0.02);
     assert_near(at(8.0).server.waiting.unwrap(), 200.0, 0.05);

@@ -1,4 +1,4 @@
-use loadline_rig::{Run, Server, assert_near, ms, plan, play, slots};
+use loadline_rig::{Run, Server, assert_near, batch, ms, plan, play, slots};
 use loadline_shared::engine::Model;
 use loadline_shared::overload::{OutageKind, Policy};
 use loadline_shared::pattern::Pattern;
@@ -205,4 +205,104 @@ proptest! {
             prop_assert!(step.figures.requests.ok.abs_diff(rate * tenths) <= 1, "{} for {rate} x {tenths}", step.figures.requests.ok);
         }
     }
+}
+
+#[test]
+fn a_mild_burst_recovers_and_a_slow_pile_up_does_not() {
+    let mild = plan("load.pattern = '2:10s,10:5s,2:30s'; load.arrival = 'constant'", CLASS);
+    let run = play(&mild, sixteen()).edited(&mild, |record| {
+        if (14.9..15.9).contains(&record.due.as_secs_f64()) {
+            record.ttft = Some(ms(150.0));
+        }
+    });
+    assert!(recovery(&run).is_some_and(|time| (0.9..1.6).contains(&time)), "{:?}", run.report.burst);
+    for pattern in ["85:30s,84:5s", "86:1s,85:35s"] {
+        let run = play(
+            &plan(
+                &format!("load.pattern = '{pattern}'; load.arrival = 'constant'"),
+                "output_tokens = 16; slo = 'ttft.p50=1500ms'",
+            ),
+            sixteen(),
+        );
+        assert_eq!(run.report.burst.unwrap().recovery.recovered, Some(false), "{pattern}");
+    }
+}
+
+#[test]
+fn a_limit_on_pooled_gaps_cannot_time_a_recovery() {
+    for (slo, is_timed) in [("itl=20ms", false), ("itl=5ms,ttft=100ms", false), ("itl=20ms,ttft=100ms", true)]
+    {
+        let run = play(&plan(BURST, &format!("output_tokens = 16; slo = '{slo}'")), sixteen());
+        assert_eq!(
+            (recovery(&run).is_some(), run.answer().contains("ITL is judged")),
+            (is_timed, !is_timed),
+            "{slo}"
+        );
+    }
+}
+
+#[test]
+fn one_stray_refusal_is_no_policy() {
+    let plan = plan(BURST, CLASS);
+    let run = play(&plan, sixteen()).edited(&plan, |record| {
+        if [100, 400].contains(&record.id) {
+            (record.outcome, record.error) =
+                (Outcome::Error, Some(Failure::new(ErrorKind::Overload, "later")));
+        }
+    });
+    assert_eq!([0, 1].map(|step| run.report.steps[step].pressure.policy), [None, Some(Policy::Queues)]);
+}
+
+#[test]
+fn streams_that_time_out_long_prefills_and_a_full_server_that_fails_newcomers_are_no_outage() {
+    let slowing =
+        plan("load.rate = 50; load.arrival = 'constant'; target.timeout = '3s'", "output_tokens = 200");
+    assert_eq!(play(&slowing, batch(1000, 5.0, 0.5, 0.0)).report.outages, []);
+
+    let mixed = plan(
+        "load.rate = 10; load.duration = '60s'",
+        "name = 'chat'; weight = 100; input_tokens = 16; output_tokens = 16; [[class]]; name = 'book'; input_tokens = 50000; output_tokens = 16",
+    );
+    let run = play(&mixed, Model { per_prompt_token: ms(0.1), ..batch(256, 10.0, 0.01, 0.0) });
+    assert!(
+        run.report.steps[0].figures.ttft_ms.unwrap().max > 5000.0 && run.report.outages.is_empty(),
+        "{:?}",
+        run.report.outages
+    );
+
+    let full = plan("load.rate = 10; load.warmup = '10s'", "output_tokens = 16");
+    for (kind, status) in [(ErrorKind::Overload, 503), (ErrorKind::Http, 502)] {
+        let run =
+            play(&full, Model { max_queue: Some(0), ..slots(2, 2000.0, 300.0) }).edited(&full, |record| {
+                record.error = record
+                    .error
+                    .take()
+                    .map(|_| Failure { status: Some(status), ..Failure::new(kind, "full") });
+            });
+        assert_eq!(run.report.outages, [], "{status}");
+    }
+}
+
+#[test]
+fn a_burst_of_conversations_says_what_rate_it_had() {
+    let talk = "output_tokens = 2; turns = 5; think = '10s'";
+    assert!(
+        play(&plan("load.pattern = '20:10s,200:5s,20:30s'", talk), slots(1000, 50.0, 10.0))
+            .warns("other_rate")
+    );
+}
+
+#[test]
+fn a_queue_that_wanders_below_capacity_is_not_said_to_grow_without_bound() {
+    let said = |rate: f64| {
+        let runs = (0..40).map(|seed| {
+            play(
+                &plan(&format!("seed = {seed}; load.rate = {rate}"), "output_tokens = 4"),
+                slots(4, 380.0, 100.0),
+            )
+        });
+        runs.filter(|run| run.report.overloaded_step().is_some()).count()
+    };
+    // It takes 5.88 a second.
+    assert!(said(5.3) <= 1 && said(9.0) == 40, "{} and {}", said(5.3), said(9.0));
 }

@@ -152,3 +152,18 @@ fn a_long_wait_for_retries_is_no_silence_of_the_server() {
     );
     assert_eq!((run.report.status, run.report.outages.len()), (Status::Complete, 0));
 }
+
+#[test]
+fn retries_keep_under_max_rate() {
+    for (load, least_retries) in [("rate = 100", 500), ("rate = 120", 0), ("concurrency = 200", 500)] {
+        let keys = format!("load.{load}; target.retries = 5; limits.max_rate = 120");
+        let run = play(&plan(&keys, "output_tokens = 16"), shedding());
+        let sent =
+            run.records.iter().filter(|record| record.sent.is_some_and(|sent| sent < ms(30e3))).count();
+        assert!(
+            sent < 3750 && run.report.attempts.retries >= least_retries,
+            "{load}: {sent}, {:?}",
+            run.report.attempts
+        );
+    }
+}

@@ -22,7 +22,6 @@ struct Event<'a> {
     delta: Any<'a>,
     item: Any<'a>,
     response: Any<'a>,
-    timings: Any<'a>,
     error: Any<'a>,
 }
 
@@ -125,13 +124,7 @@ impl Dialect for Responses {
             "" => return Err(error::untyped(data)),
             // The response repeats all the output, which has been counted.
             "response.completed" | "response.incomplete" => {
-                let whole = read(event.response.json())?;
-                return Ok(Message {
-                    output: None,
-                    is_last: true,
-                    times: event.timings.or(whole.times),
-                    ..whole
-                });
+                return Ok(Message { output: None, is_last: true, ..read(event.response.json())? });
             }
             // Azure may give the reason in an event that follows, so this is not the last.
             "response.failed" => {

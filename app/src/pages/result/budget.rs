@@ -110,7 +110,7 @@ fn Tools(
     view! {
         <div class="row tools">
             <form class="row" on:submit=add>
-                <input aria-label="Stage to add" placeholder="A stage, such as network" autocomplete="off" bind:value=name />
+                <input aria-label="Stage to add" placeholder="Such as network" autocomplete="off" bind:value=name />
                 <button>"Add stage"</button>
             </form>
             <form class="row" on:submit=take>

@@ -1,0 +1,153 @@
+//! One request, as far as judging it goes.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::record::{ErrorKind, Outcome, Record};
+use crate::slo::Metric;
+use crate::units::{Time, to_nanos};
+
+/// An outcome, with the generator's own failures set apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
+pub enum Fate {
+    #[default]
+    Ok,
+    Failed,
+    ClientFault,
+    Cancelled,
+}
+
+/// How a server failed an attempt, as far as overload goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Trouble {
+    /// It refused the load, as only a server that is up does.
+    Refused,
+    /// A 503, which may mean that it is full or that it is down.
+    Unavailable,
+    TimedOut,
+    Broken,
+}
+
+impl Trouble {
+    pub(super) const ALL: [Self; 4] = [Self::Refused, Self::Unavailable, Self::TimedOut, Self::Broken];
+
+    pub fn of(record: &Record) -> Option<Self> {
+        let failure = record.error.as_ref()?;
+        Some(match (failure.kind, failure.status) {
+            (ErrorKind::Client, _) => return None,
+            (ErrorKind::Overload, Some(503)) => Self::Unavailable,
+            (ErrorKind::Overload, _) => Self::Refused,
+            (ErrorKind::Timeout, _) | (_, Some(408 | 504)) => Self::TimedOut,
+            _ => Self::Broken,
+        })
+    }
+
+    pub fn is_shed(self) -> bool {
+        matches!(self, Self::Refused | Self::Unavailable)
+    }
+}
+
+/// One row: what judging a request needs of its record.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Sample {
+    pub fate: Fate,
+    pub trouble: Option<Trouble>,
+    pub attempt: u32,
+    pub due: Time,
+    /// From falling due to the end, whatever that was.
+    pub age: Duration,
+    /// `None` if it was never written.
+    pub delay: Option<Duration>,
+    pub lag: Duration,
+    pub read_lag: Duration,
+    pub ttft: Option<Duration>,
+    pub answer: Option<Duration>,
+    pub tpot: Option<Duration>,
+    pub stall: Option<Duration>,
+    pub turn: u32,
+    /// The prompt's length as the server counted it, or else as it was planned.
+    pub input_tokens: Option<u32>,
+    pub cached_tokens: Option<u32>,
+    pub output_tokens: Option<u32>,
+}
+
+impl Sample {
+    /// How long it was at the server.
+    pub fn served(&self) -> Option<Duration> {
+        Some(self.age.saturating_sub(self.delay?))
+    }
+
+    pub fn ended(&self) -> Time {
+        self.due + self.age
+    }
+
+    /// When it was written, or else given up.
+    pub fn tried(&self) -> Time {
+        self.due + self.delay.unwrap_or(self.age)
+    }
+
+    /// From falling due to its first output, or without one to its end.
+    pub fn wait(&self) -> Duration {
+        self.delay.zip(self.ttft).map_or(self.age, |(delay, ttft)| delay + ttft)
+    }
+
+    pub fn is_shed(&self) -> bool {
+        self.trouble.is_some_and(Trouble::is_shed)
+    }
+
+    pub fn get(&self, metric: Metric) -> Option<Duration> {
+        match metric {
+            Metric::Ttft => self.ttft,
+            Metric::Answer => self.answer,
+            Metric::Tpot => self.tpot,
+            Metric::Itl => None,
+            Metric::Stall => self.stall,
+            Metric::E2el => self.served().filter(|_| self.fate == Fate::Ok),
+        }
+    }
+}
+
+impl From<&Record> for Sample {
+    fn from(record: &Record) -> Self {
+        let fate = match record.outcome {
+            Outcome::Ok => Fate::Ok,
+            Outcome::Error if record.failed_with(ErrorKind::Client) => Fate::ClientFault,
+            Outcome::Error => Fate::Failed,
+            Outcome::Cancelled => Fate::Cancelled,
+        };
+        let Record { attempt, due, lag, read_lag, ttft, answer, tpot, turn, output_tokens, .. } = *record;
+        let cached_tokens = record.input_tokens.and(record.cached_tokens);
+        let input_tokens =
+            record.input_tokens.or(Some(record.planned_input_tokens).filter(|&planned| planned > 0));
+        let delay = record.delay();
+        // A success's own E2EL is kept as it is, though the file rounds each time separately.
+        let age =
+            delay.zip(record.e2el).map_or(record.ended.saturating_sub(due), |(delay, e2el)| delay + e2el);
+        Self {
+            fate,
+            trouble: Trouble::of(record),
+            attempt,
+            read_lag,
+            due,
+            age,
+            delay,
+            lag,
+            ttft,
+            answer,
+            tpot,
+            stall: record.stall(),
+            turn,
+            input_tokens,
+            cached_tokens,
+            output_tokens,
+        }
+    }
+}
+
+/// In the order in which they fell due, which is not that in which they ended.
+pub(crate) fn by_due(samples: impl Iterator<Item = Sample>) -> Vec<Sample> {
+    let mut samples: Vec<Sample> = samples.collect();
+    samples.sort_by_cached_key(|sample| to_nanos(sample.due));
+    samples
+}
