@@ -24,7 +24,8 @@ pub fn SheetTable(
                 Memo::new(move |_| ceiling.is_some() && matches!(*entry.read(), Some(Entry::Ceiling(_))));
             move || match ceiling.filter(|_| editor.get()) {
                 Some(ceiling) => view! { <td>{ceiling.run(name.get_value())}</td> }.into_any(),
-                None => entry.get().map(shown).into_any(),
+                // A view of its own: one that read both memos would miss a change that only `entry` has.
+                None => (move || entry.get().map(shown)).into_any(),
             }
         };
         view! {
