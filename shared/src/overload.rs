@@ -54,13 +54,13 @@ pub struct Pressure {
 /// For each of these steps, which had no drain between them.
 pub(crate) fn pressures(summary: &Summary, stretch: Range<usize>, outages: &[Outage]) -> Vec<Pressure> {
     let steps = &summary.steps[stretch];
-    let sorted = |time: fn(&Sample) -> Time| {
-        let mut times: Vec<u64> =
-            steps.iter().flat_map(StepSummary::samples).map(|sample| to_nanos(time(&sample))).collect();
-        times.sort_unstable();
-        times
-    };
-    let (dues, reliefs) = (sorted(|sample| sample.due), sorted(|sample| sample.due + sample.wait()));
+    let times = steps
+        .iter()
+        .flat_map(StepSummary::samples)
+        .map(|own| (to_nanos(own.due), to_nanos(own.due + own.wait())));
+    let (mut dues, mut reliefs): (Vec<u64>, Vec<u64>) = times.unzip();
+    dues.sort_unstable();
+    reliefs.sort_unstable();
     let served: Vec<Served<'_>> = summary
         .setup
         .classes
@@ -81,7 +81,7 @@ pub(crate) fn pressures(summary: &Summary, stretch: Range<usize>, outages: &[Out
             step.rate.zip(summary.capacity).is_some_and(|(rate, found)| Some(rate) < found.low);
         let backlog = own.map(waiting).max();
         let is_beyond_chance = !is_below_capacity && backlog.is_some_and(|most| most as f64 >= by_chance);
-        let policy = policy(step, outages).filter(|&policy| policy != Policy::Queues || is_beyond_chance);
+        let policy = policy(step, outages, is_beyond_chance);
         let starved = policy.map(|_| starved(&served, step, summary.bounds(step))).unwrap_or_default();
         Pressure { backlog, policy, starved }
     });
@@ -89,14 +89,16 @@ pub(crate) fn pressures(summary: &Summary, stretch: Range<usize>, outages: &[Out
 }
 
 /// What fails or waits in an outage says nothing of a policy.
-fn policy(step: &StepSummary, outages: &[Outage]) -> Option<Policy> {
+fn policy(step: &StepSummary, outages: &[Outage], has_backlog: bool) -> Option<Policy> {
     let is_apart = |sample: &Sample| touching(outages, sample).is_none();
     let mut attempts = Attempts::default();
-    step.attempts().filter(is_apart).for_each(|sample| attempts.add(&sample));
+    if step.has_trouble() {
+        step.attempts().filter(is_apart).for_each(|sample| attempts.add(&sample));
+    }
     if attempts.share(attempts.shed.max(attempts.timed_out)) >= LEAST_SHARE {
         Some(if attempts.timed_out > attempts.shed { Policy::TimesOut } else { Policy::Sheds })
     } else {
-        (step.kind.is_open() && queue_grows(&by_due(step.samples().filter(is_apart))))
+        (step.kind.is_open() && has_backlog && queue_grows(&by_due(step.samples().filter(is_apart))))
             .then_some(Policy::Queues)
     }
 }

@@ -309,6 +309,12 @@ impl StepSummary {
         self.classes.values().flat_map(|class| class.requests.iter())
     }
 
+    /// Whether any attempt failed.
+    pub fn has_trouble(&self) -> bool {
+        let all = self.classes.values().flat_map(|class| [&class.requests, &class.retried]);
+        all.flat_map(Columns::fates).any(|&fate| fate == Fate::Failed)
+    }
+
     /// Every attempt at its measured requests.
     pub fn attempts(&self) -> impl Iterator<Item = Sample> {
         self.classes.values().flat_map(ClassSummary::attempts)

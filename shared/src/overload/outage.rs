@@ -64,7 +64,7 @@ pub fn outages(summary: &Summary) -> Vec<Outage> {
     for stretch in summary.stretches() {
         let steps = &summary.steps[stretch.clone()];
         let attempts = || steps.iter().flat_map(StepSummary::attempts);
-        let failing = if attempts().any(|sample| is_down(&sample)) {
+        let failing = if steps.iter().any(StepSummary::has_trouble) {
             failing(attempts().collect())
         } else {
             Vec::new()

@@ -32,30 +32,50 @@ impl Column {
     }
 }
 
-/// Stored to the microsecond, as in the run folder, with zero for a missing value. The lowest byte
-/// of every row comes first, then the next, and so on: the high bytes then compress away.
+/// The lowest byte of every row comes first, then the next, and so on: the high bytes then compress away.
+fn to_planes<const WIDTH: usize>(rows: impl Iterator<Item = [u8; WIDTH]> + Clone) -> ByteBuf {
+    ByteBuf::from((0..WIDTH).flat_map(|byte| rows.clone().map(move |row| row[byte])).collect::<Vec<u8>>())
+}
+
+fn from_planes<const WIDTH: usize>(planes: &[u8]) -> impl Iterator<Item = [u8; WIDTH]> {
+    let rows = planes.len() / WIDTH;
+    (0..rows).map(move |row| std::array::from_fn(|byte| planes[byte * rows + row]))
+}
+
+/// Stored to the microsecond, as in the run folder, with zero for a missing value.
 impl From<Column> for ByteBuf {
     fn from(Column(rows): Column) -> Self {
-        let stored = |nanos: u64| if nanos == Column::MISSING { 0 } else { nanos / 1000 + 1 };
-        let plane = |byte: usize| rows.iter().map(move |&nanos| stored(nanos).to_le_bytes()[byte]);
-        Self::from((0..size_of::<u64>()).flat_map(plane).collect::<Vec<u8>>())
+        to_planes(
+            rows.iter()
+                .map(|&nanos| if nanos == Column::MISSING { 0 } else { nanos / 1000 + 1 }.to_le_bytes()),
+        )
     }
 }
 
 impl From<ByteBuf> for Column {
     fn from(planes: ByteBuf) -> Self {
-        let rows = planes.len() / size_of::<u64>();
-        let stored = |row: usize| u64::from_le_bytes(std::array::from_fn(|byte| planes[byte * rows + row]));
-        let nanos = |row: usize| {
-            stored(row).checked_sub(1).map_or(Self::MISSING, |micros| micros.saturating_mul(1000))
-        };
-        Self((0..rows).map(nanos).collect())
+        let nanos =
+            |stored: u64| stored.checked_sub(1).map_or(Self::MISSING, |micros| micros.saturating_mul(1000));
+        Self(from_planes(&planes).map(u64::from_le_bytes).map(nanos).collect())
     }
 }
 
 /// Each is kept as one more than it is, with zero for a missing one.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+#[serde(from = "ByteBuf", into = "ByteBuf")]
 struct Counts(Vec<u32>);
+
+impl From<Counts> for ByteBuf {
+    fn from(Counts(rows): Counts) -> Self {
+        to_planes(rows.iter().map(|count| count.to_le_bytes()))
+    }
+}
+
+impl From<ByteBuf> for Counts {
+    fn from(planes: ByteBuf) -> Self {
+        Self(from_planes(&planes).map(u32::from_le_bytes).collect())
+    }
+}
 
 impl Counts {
     fn push(&mut self, count: impl Into<Option<u32>>) {

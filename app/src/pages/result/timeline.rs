@@ -1,7 +1,9 @@
 //! The whole run over time, and what it showed of overload.
 
+use std::time::Duration;
+
 use leptos::prelude::*;
-use loadline_shared::live::{self, Backdrop};
+use loadline_shared::live::{self, Backdrop, Second};
 use loadline_shared::{chart, words};
 
 use super::judging::Judging;
@@ -10,14 +12,19 @@ use crate::components::{Charts, Cursor, facts};
 #[component]
 pub fn Timeline(judging: Judging) -> impl IntoView {
     let Judging { run, report, .. } = judging;
-    let seconds = StoredValue::new(live::history(&run.read_value().summary));
+    // Every request goes into it, so the answer is drawn first.
+    let seconds = RwSignal::new(None::<Vec<Second>>);
+    request_animation_frame(move || {
+        set_timeout(move || seconds.set(Some(live::history(&run.read_value().summary))), Duration::ZERO)
+    });
     let backdrop = Memo::new(move |_| Backdrop::new(&run.read_value().summary, &report.read()));
-    let charts = Memo::new(move |_| chart::history(&backdrop.read(), &seconds.read_value()));
+    let charts =
+        Memo::new(move |_| chart::history(&backdrop.read(), seconds.read().as_deref().unwrap_or_default()));
     view! {
         <dl class="facts words caching" id="overload">{move || facts(words::overload(&report.read()))}</dl>
         <div class="live over"><Charts charts cursor=Cursor::default() /></div>
         <p class="note">
-            {move || match charts.read().is_empty() {
+            {move || match charts.read().is_empty() && seconds.read().is_some() {
                 true => "The run was too short for a timeline.",
                 false => "Latencies are those of measured requests, as they are judged, and stand where those fell due.",
             }}
