@@ -376,26 +376,26 @@ fn ceilings_are_edited_on_a_saved_page_and_go_with_its_address_and_its_exports()
     browser.sees(".sheet th", "<i>a");
 
     browser.fill(ROUTE, "400");
-    browser.sees(SHEET, "19500");
+    browser.sees(SHEET, "19,500");
     assert!(browser.url().ends_with("budget=auth=100ms,route=400ms"), "{}", browser.url());
     browser.send(ROUTE, "00");
     browser.sees("#budget-error", "leaves nothing");
-    browser.sees(SHEET, "15900");
+    browser.sees(SHEET, "15,900");
     browser.reload();
-    browser.sees(SHEET, "15900");
+    browser.sees(SHEET, "15,900");
 
     browser.fill("[aria-label='Stage to add']", "Network");
     browser.click(".tools button", "Add stage");
     browser.fill("[aria-label='network ceiling in milliseconds']", "900");
-    browser.sees(SHEET, "15000");
+    browser.sees(SHEET, "15,000");
     browser.click(".tools button", "Take ceilings");
     browser.sees(".command", "--budget 'auth=24ms,route=36ms'");
     browser.click("button", "Save page");
     downloaded(&desk, "report.html");
     browser.click(".tools button", "Reset");
-    browser.sees(SHEET, "19875");
+    browser.sees(SHEET, "19,875");
     browser.go(&file_url(&desk, "downloads/report.html"));
-    browser.sees(SHEET, "19940");
+    browser.sees(SHEET, "19,940");
 }
 
 #[test]

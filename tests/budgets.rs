@@ -53,6 +53,7 @@ fn server_timing_fills_the_worksheet_and_report_changes_its_ceilings() {
         .exits(0)
         .says("--budget 'auth=22ms,route=33ms'")
         .says("Slowest requests");
+    desk.run("report run --step 1 --budget-margin 100%").exits(0).says("auth=40ms,route=60ms");
     desk.run("report run --budget route=20s").exits(2).says("leaves nothing");
     desk.run("report run --step 7").exits(2).says("not a step of this run");
     assert!(warning_codes(&desk.run("report run --slo ttft=125ms --json").json()).contains(&"budget_spent"));

@@ -65,6 +65,7 @@ fn no_source_fails_the_run_or_gets_a_key_that_is_not_its_own() {
         .says(&format!("of the metrics of {} failed", urls[3]));
 
     let report = desk.report();
+    assert!(report["warnings"].to_string().contains(&format!("metrics of {}", hung.url())));
     assert_eq!(
         [
             number(&report["steps"][0]["server"]["waiting"]),

@@ -70,6 +70,8 @@ fn flags_that_contradict_each_other_or_would_keep_a_secret_are_refused() {
         ("--rate 1 --no-jitter", "nothing without retries"),
         ("--rate 1 --retries 101", "retries is too large"),
         ("--rate 1 --record-header Set-Cookie", "may hold a credential"),
+        ("--rate 1 --record-header x-api-key", "may hold a credential"),
+        ("--rate 5 --max-rate 5 --retries 1", "no room for retries"),
         ("--rate 1 --metrics-url ftp://x", "a metrics URL cannot be read"),
         ("--rate 1 --metrics-url x:1 --metrics-url x:1/metrics", "twice"),
         ("--rate 1 --slo ttft=1s --budget other:auth=1ms", "not a class"),

@@ -134,7 +134,7 @@ fn by_strain(summary: &Summary, report: &Report) -> Option<Diagnosis> {
     let &(highest, top) = judged.max_by(|a, b| a.1.level().total_cmp(&b.1.level())).or(order.last())?;
     let nothing =
         |evidence: &str| Some(Finding::new(Culprit::Nothing, evidence.into()).at(report, highest, None));
-    let passes = order.iter().all(|(_, step)| step.figures.verdict == Some(Verdict::Pass));
+    let passes = order.iter().all(|(_, step)| step.whole && step.figures.verdict == Some(Verdict::Pass));
     if passes && !report.meta.sweep {
         return nothing("the highest load that was tried, every objective is met");
     }
@@ -167,7 +167,8 @@ fn by_strain(summary: &Summary, report: &Report) -> Option<Diagnosis> {
                     .at(report, highest, None),
             )
         }
-        _ if top.figures.requests.ok < strain::FEWEST as u64 => None,
+        // A step that was cut short lacks its slowest requests.
+        _ if !top.whole || top.figures.requests.ok < strain::FEWEST as u64 => None,
         _ => match strain.buffering() {
             Some(finding) => Some(finding.at(report, strain.index, Some(strain.class))),
             None if !strain.is_anchored => None,
@@ -196,7 +197,8 @@ fn explain(strain: &Strain<'_>, missed: Option<Objective>) -> Diagnosis {
             first_token::explain(strain, &slow, limit)
         }
     });
-    finding.at(strain.report, strain.index, Some(strain.class))
+    let evidence = finding.evidence + &strain.common_header(&slow).unwrap_or_default();
+    Finding { evidence, ..finding }.at(strain.report, strain.index, Some(strain.class))
 }
 
 /// The first outage in the step, if outages and what they left behind have most of its misses.
@@ -223,11 +225,15 @@ fn failures(strain: &Strain<'_>, missed: Option<Objective>, slow: usize) -> Opti
     if let Some(outage) = outage(strain, missed) {
         return Some(Finding::new(Culprit::Outage, words::outage_seen(outage)));
     }
-    let failed = figures.requests.error;
     let matters = match missed {
         Some(objective @ Objective::Latency { .. }) => {
-            figures.against(objective).is_some_and(|own| failed * 2 >= own.missed)
-                && objective.metric() != Some(Metric::Itl)
+            let judge = Judge::new(strain.step.kind);
+            let has_failed = |sample: &Sample| {
+                matches!(sample.fate, Fate::Failed | Fate::ClientFault) || sample.attempt > 0
+            };
+            let failed = strain.measured.requests.iter().filter(has_failed);
+            let failed = judge.tally(failed, objective).missed;
+            figures.against(objective).is_some_and(|own| failed > 0 && failed * 2 >= own.missed)
         }
         Some(Objective::Errors(_)) => true,
         None => strain.degree_of_failure() >= strain.degree(),

@@ -137,15 +137,17 @@ impl Metrics {
         };
         let sum = |series: Series| joined(series, |a, b| a + b);
         let per = |part: Series, whole: Series| ratio(sum(part)?, sum(whole)?);
+        // A server that imitates another's names may have other units.
+        let is_a_share = |share: &f64| *share <= 1.0 + 1e-9;
         ServerFigures {
             running: sum(Series::Running),
             waiting: sum(Series::Waiting),
-            kv_use: joined(Series::KvUse, f64::max),
-            cache_hit_rate: per(Series::CacheHits, Series::CacheQueries),
+            kv_use: joined(Series::KvUse, f64::max).filter(is_a_share),
+            cache_hit_rate: per(Series::CacheHits, Series::CacheQueries).filter(is_a_share),
             preemptions: sum(Series::Preemptions),
             queue_ms: per(Series::QueueSeconds, Series::Queued).map(|seconds| seconds * 1e3),
             prefill_ms: per(Series::PrefillSeconds, Series::Prefilled).map(|seconds| seconds * 1e3),
-            gpu_use: per(Series::GpuUse, Series::Gpus),
+            gpu_use: per(Series::GpuUse, Series::Gpus).filter(is_a_share),
             gpu_watts: sum(Series::GpuWatts),
         }
     }

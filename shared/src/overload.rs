@@ -110,8 +110,10 @@ fn queue_grows(samples: &[Sample]) -> bool {
         part.iter().map(|sample| time(sample).as_secs_f64()).sum::<f64>() / part.len() as f64
     };
     let rise = |time: fn(&Sample) -> Time| mean(&samples[2 * third..], time) - mean(&samples[..third], time);
-    is_climbing(samples, Sample::wait) == Some(true)
-        && rise(Sample::wait) > LEAST_GROWTH * rise(|sample| sample.due)
+    // What `max_concurrency` holds back is not in the server's queue.
+    let at_server = |sample: &Sample| sample.ttft.or(sample.served()).unwrap_or_default();
+    is_climbing(samples, at_server) == Some(true)
+        && rise(at_server) > LEAST_GROWTH * rise(|sample| sample.due)
 }
 
 /// When the successes of one class got their first output, in order.

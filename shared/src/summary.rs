@@ -217,6 +217,15 @@ impl Summary {
             && step.samples().any(|sample| sample.fate != Fate::Ok && sample.due > self.last_served)
     }
 
+    /// Whether a segment of a run with no end had requests in flight at its last sign of life. It is
+    /// taken to, until a later one's have been served.
+    pub fn may_lack_requests(&self, index: usize) -> bool {
+        let (step, has_no_end) = (&self.steps[index], self.ended.is_none());
+        has_no_end
+            && step.kind == StepKind::Pattern
+            && step.end.is_none_or(|(until, _)| self.last_served < until)
+    }
+
     /// What the step at `index` is called: `Ramp`, `Hold 2`, `Step 5`, `Refine 1`.
     pub fn step_name(&self, index: usize) -> String {
         let StepSummary { kind, refines, .. } = self.steps[index];

@@ -93,7 +93,11 @@ impl Table {
         columns.extend(report.burst.map(|_| Column::Backlog));
         columns.extend([Column::Requests, Column::Errors]);
         columns.extend(
-            (report.attempts.retries > 0).then_some([Column::Retries, Column::Shed]).into_iter().flatten(),
+            (report.attempts.retries > 0
+                || report.steps.iter().any(|step| step.figures.attempts.shed > step.figures.requests.error))
+            .then_some([Column::Retries, Column::Shed])
+            .into_iter()
+            .flatten(),
         );
         Self::new(report, &columns, report.steps_by_load())
     }

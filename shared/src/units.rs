@@ -139,6 +139,15 @@ amount!(
     "Give a factor from 0.001 to 1000000, such as 2 for twice as fast"
 );
 
+amount!(
+    /// What is added to a measured time, in percent.
+    Margin,
+    |percent: f64| (0.0..=1000.0).contains(&percent),
+    |text| text.strip_suffix('%').unwrap_or_default(),
+    "a margin",
+    "Give a percentage up to 1000 with its sign, such as 20%"
+);
+
 /// A whole number above zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Count(u64);

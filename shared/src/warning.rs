@@ -60,6 +60,7 @@ pub(crate) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
     warnings.extend(server::all(summary, report));
     warnings.extend(about_steps(report));
     warnings.extend(other_rate(summary, report));
+    warnings.extend(passed_outage(report));
     warnings.extend(spread_burst(summary, report));
     warnings.extend(unmeasured(report));
     warnings.extend(few_samples(report));
@@ -250,6 +251,16 @@ fn other_rate(summary: &Summary, report: &Report) -> Option<Warning> {
     )
 }
 
+fn passed_outage(report: &Report) -> Option<Warning> {
+    let steps = report.outages.iter().map(|outage| &report.steps[outage.step]);
+    at_steps(
+        steps.filter(|step| step.figures.verdict == Some(Verdict::Pass)),
+        "passed_outage",
+        "the step passes though the server had an outage",
+        "Users who wait send nothing new, and retries hide failures. Test at a rate, with limits on e2el or stall.",
+    )
+}
+
 /// Later turns come after their think time, so a burst of conversations is a lower and longer one of requests.
 fn spread_burst(summary: &Summary, report: &Report) -> Option<Warning> {
     let step = &summary.steps[report.burst?.step];
@@ -269,7 +280,7 @@ fn unmeasured(report: &Report) -> impl Iterator<Item = Warning> {
     metrics.into_iter().map(|metric| {
         Warning::new(
             "objective_not_measured",
-            &format!("No reply of a step had a {metric}, so that step cannot pass."),
+            &format!("No reply of a step had any {metric}, so that step cannot pass."),
             "ttft and answer need a streamed reply; tpot, itl and stall need two or more chunks, read in time.",
         )
     })

@@ -8,7 +8,7 @@ use loadline_shared::report;
 use loadline_shared::snapshot::Snapshot;
 use loadline_shared::summary::Summary;
 use loadline_shared::text::Invalid;
-use loadline_shared::units::Share;
+use loadline_shared::units::Margin;
 
 use super::objectives::Objectives;
 use super::sizing::Sizing;
@@ -29,8 +29,8 @@ pub struct Report {
     #[arg(long, value_name = "STEP")]
     step: Option<String>,
     /// Make ceilings of the stage times in --step, plus this margin, such as 20%
-    #[arg(long, value_name = "SHARE", requires = "step", conflicts_with = "budget")]
-    budget_margin: Option<Share>,
+    #[arg(long, value_name = "PERCENT", requires = "step", conflicts_with = "budget")]
+    budget_margin: Option<Margin>,
     /// Print the report as JSON, alone on stdout
     #[arg(long)]
     json: bool,
@@ -77,14 +77,19 @@ fn take_ceilings(
     plan: &mut Plan,
     summary: &Summary,
     step: usize,
-    margin: Share,
+    margin: Margin,
 ) -> std::result::Result<(), Invalid> {
     let report = report::Report::new(summary, &plan.objectives());
     let suits_none = !plan.classes.iter().any(Ceilings::suits);
     for class in plan.classes.iter_mut().filter(|class| suits_none || Ceilings::suits(class)) {
         class.budget.set_ceilings(report.steps[step].classes[&class.name].ceilings_with(margin)?);
     }
-    plan.check_budgets()?;
+    plan.check_budgets().map_err(|invalid| {
+        Invalid::new(
+            invalid.cause,
+            "Take a lighter --step or a smaller margin, or give a longer TTFT objective",
+        )
+    })?;
     terminal::note("note", &format!("To keep these ceilings, give --budget '{}'", ChosenCeilings::of(plan)));
     Ok(())
 }

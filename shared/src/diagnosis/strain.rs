@@ -20,6 +20,9 @@ pub const FEWEST: usize = 5;
 const SLOWER: f64 = 0.5;
 const FAILING: f64 = 0.01;
 const MOSTLY: f64 = 0.5;
+/// A header marks the slow replies if this share of them have it, and it is this much rarer among all.
+const NEARLY_ALL: f64 = 0.9;
+const RARER: f64 = 0.67;
 /// The cache is under pressure from this mean use, or this many preemptions for each request.
 const FULL_CACHE: f64 = 0.9;
 const PREEMPTED: f64 = 0.01;
@@ -128,6 +131,24 @@ impl<'a> Strain<'a> {
             true => String::new(),
             false => format!(" in the {} over the limit", count(replies.len() as u64, "request")),
         }
+    }
+
+    /// Says so if nearly all of `slow` have one value of a recorded header, which most other replies lack.
+    pub fn common_header(&self, slow: &[Reply]) -> Option<String> {
+        self.figures.by_header.iter().filter(|_| slow.len() >= FEWEST).find_map(|(name, splits)| {
+            let values: Vec<Option<&str>> = self.measured.requests.header(name).collect();
+            let value = values[slow[slow.len() / 2].row]?;
+            let theirs = mean(slow, |reply| f64::from(u8::from(values[reply.row] == Some(value))));
+            let all = splits.iter().find(|split| split.value.as_deref() == Some(value))?.requests.ok as f64
+                / self.replies.len() as f64;
+            (theirs >= NEARLY_ALL && all <= theirs * RARER).then(|| {
+                format!(
+                    ". Of those, {} have {name}: {value}, against {} of all replies",
+                    percent(theirs),
+                    percent(all)
+                )
+            })
+        })
     }
 
     pub fn added_before_decode(&self, replies: &[Reply]) -> f64 {

@@ -21,7 +21,7 @@ const LAST: usize = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
 pub struct Recovery {
-    /// `None` if there is no SLO to go by, or no request followed.
+    /// `None` if there is no SLO to go by, nothing followed, or the run was cut short too soon to tell.
     pub recovered: Option<bool>,
     pub recovery_s: Option<f64>,
 }
@@ -89,7 +89,8 @@ impl<'a> Aftermath<'a> {
             each.extend(slo.objectives().iter().filter(|_| next < end).map(met));
         }
         if each.contains(&Met::Never) {
-            return Recovery::NEVER;
+            // What was cut short might have recovered in the time that it was to have.
+            return if self.last.is_whole() { Recovery::NEVER } else { Recovery::default() };
         }
         let times = each.into_iter().map(|met| if let Met::From(time) = met { Some(time) } else { None });
         let latest = times.collect::<Option<Vec<Time>>>().and_then(|times| times.into_iter().max());

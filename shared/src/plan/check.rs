@@ -155,11 +155,15 @@ fn check_load(load: &LoadPlan) -> Result<(), Invalid> {
     at_most("the number of steps", Some((listed as u64).max(load.steps().into())), MOST_STEPS.into())
 }
 
-fn check_limits(Plan { load, limits, .. }: &Plan) -> Result<(), Invalid> {
+fn check_limits(Plan { target, load, limits, .. }: &Plan) -> Result<(), Invalid> {
+    let highest = load.rates().chain(load.segments().iter().map(|segment| segment.rate)).fold(0.0, f64::max);
     refuse(
-        load.rates()
-            .chain(load.segments().iter().map(|segment| segment.rate))
-            .any(|rate| rate > limits.most_rate()),
+        target.retries > Some(0) && limits.max_rate.is_some_and(|most| most.get() == highest),
+        "a rate is at max_rate, which leaves no room for retries",
+        "Raise the limit, or leave out --retries",
+    )?;
+    refuse(
+        highest > limits.most_rate(),
         format!("a rate is above max_rate, which is {}", limits.most_rate()),
         "Lower the rate or raise the limit",
     )?;

@@ -62,6 +62,10 @@ impl FromStr for Text {
 
 read_as_text!(Text);
 
+/// Not "token" or "key" alone, which rate-limit and cache headers have.
+const PRIVATE_HEADERS: [&str; 7] =
+    ["cookie", "authorization", "apikey", "secret", "password", "authtoken", "accesstoken"];
+
 /// The name of a reply header to record, in lower case.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HeaderName(String);
@@ -79,10 +83,12 @@ impl FromStr for HeaderName {
         // What follows a colon may be a secret.
         let (name, value) = text.split_once(':').unwrap_or((text, ""));
         match stage::name(name).filter(|_| value.trim().is_empty()) {
-            Some(name) if name.contains("cookie") || name.contains("authorization") => Err(Invalid::new(
-                format!("{name} may hold a credential, and recorded values go into the page"),
-                "Record another header",
-            )),
+            Some(name) if PRIVATE_HEADERS.iter().any(|word| name.replace(['-', '_'], "").contains(word)) => {
+                Err(Invalid::new(
+                    format!("{name} may hold a credential, and recorded values go into the page"),
+                    "Record another header",
+                ))
+            }
             Some(name) => Ok(Self(name)),
             None => Err(Invalid::new(
                 "that is not the name of a header",

@@ -139,7 +139,7 @@ impl StepReport {
             started_at: date(summary.setup.since_epoch + from),
             seconds,
             ended: step.end.map(|(_, cause)| cause),
-            whole: step.is_whole(),
+            whole: step.is_whole() && !summary.may_lack_requests(index),
             server_died: summary.died_in(step),
             settled: step
                 .rate

@@ -14,7 +14,7 @@ use crate::stats::{one_percentile, select};
 use crate::step::StepKind;
 use crate::summary::{Columns, Sample, Summary};
 use crate::text::Invalid;
-use crate::units::{Share, Span, to_ms};
+use crate::units::{Margin, Share, Span, to_ms};
 use crate::verdict::Judge;
 
 /// The wait before sending has a row from this length, if it is also this share of TTFT.
@@ -111,9 +111,13 @@ fn rows(
     );
 
     let row = |name: &str| {
-        let blank = BudgetRow::blank(name, budget);
+        let mut blank = BudgetRow::blank(name, budget);
+        // A server may have a stage of the same name as our own wait.
+        if name == DELAY && requests.stages().any(|told| told == DELAY) {
+            (blank.side, blank.covers) = (Side::Server, budget.of(name).and_then(|own| own.covers.clone()));
+        }
         let observed_ms = match name {
-            DELAY if requests.stages().all(|told| told != DELAY) => delay,
+            DELAY if blank.side == Side::Client => delay,
             UNEXPLAINED => {
                 select(&mut requests.of_successes(requests.unexplained()).collect::<Vec<_>>(), quantile)
             }
@@ -203,10 +207,10 @@ impl Report {
 
 impl Figures {
     /// Ceilings for the stages before execution: as they were observed here, with a margin, in whole milliseconds.
-    pub fn ceilings_with(&self, margin: Share) -> Result<Ceilings, Invalid> {
+    pub fn ceilings_with(&self, margin: Margin) -> Result<Ceilings, Invalid> {
         let told = self.budget.iter().filter(|row| row.side == Side::Server && row.stage != EXECUTION);
         let ceilings = Ceilings::new(told.filter_map(|row| {
-            let ms = (row.observed_ms? * (1.0 + margin.fraction()) - 1e-6).ceil().max(1.0);
+            let ms = (row.observed_ms? * (1.0 + margin.get() / 100.0) - 1e-6).ceil().max(1.0);
             Some((&row.stage, Span(Duration::from_millis(ms as u64))))
         }))?;
         if ceilings.is_empty() {

@@ -6,7 +6,7 @@ use crate::report::{BudgetRow, Report, StepReport, percentile_of};
 use crate::slo::{Metric, Objective};
 use crate::stage::{self, EXECUTION, Side, UNEXPLAINED};
 use crate::units::to_ms;
-use crate::words::{DASH, capitalised, level_in};
+use crate::words::{DASH, capitalised, level_in, number};
 
 /// The stages in `also` have rows even if they have neither a time nor a ceiling.
 pub fn first_token(report: &Report, step: &StepReport, class: &str, also: &[String]) -> Sheet {
@@ -19,7 +19,9 @@ pub fn first_token(report: &Report, step: &StepReport, class: &str, also: &[Stri
     stages.sort_by(|a, b| (stage::place(&a.stage), &a.stage).cmp(&(stage::place(&b.stage), &b.stage)));
 
     let line = |row: BudgetRow, name: String, is_total: bool| {
-        let ceiling = row.ceiling_ms.map_or(DASH.into(), |ms| ms.to_string());
+        let ceiling = row
+            .ceiling_ms
+            .map_or(DASH.into(), |ms| if ms.fract() == 0.0 { number(ms) } else { ms.to_string() });
         let is_its_own = !is_total && ![EXECUTION, UNEXPLAINED].contains(&row.stage.as_str());
         let within = if row.widens { Standing::Widening } else { Standing::Within };
         let [headroom, used] = Entry::against(row.observed_ms, row.ceiling_ms, within);

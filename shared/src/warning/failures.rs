@@ -23,7 +23,7 @@ pub fn remedy(failure: &Failure) -> &'static str {
             "The server is overloaded or stuck, or --timeout is too short for these replies."
         }
         ErrorKind::Overload => {
-            "The server is past its capacity or a rate limit, or is still loading, which --wait allows for."
+            "The server is past its capacity or a rate limit, is down behind a proxy, or is still loading, which --wait allows for."
         }
         ErrorKind::Http => for_status(failure.status.unwrap_or_default()),
         ErrorKind::Stream => "The server gave up in mid-reply; its log should say why.",

@@ -8,6 +8,8 @@ use crate::words::{count, in_class, milliseconds, problem};
 
 /// Stages overlap if their means add up to more than this many times TTFT's, and a millisecond.
 const OVERLAP: f64 = 1.05;
+const LEFT_OUT: &str =
+    "The server’s figures leave it out, so any sum over replicas is too low. Latencies do not depend on it.";
 
 pub(super) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
     let mut warnings = metrics(summary);
@@ -22,7 +24,17 @@ pub(super) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
 
 /// A target need not have metrics, so there only their loss is told of.
 fn metrics(summary: &Summary) -> Vec<Warning> {
-    let mut warnings = Vec::new();
+    let hosts = summary.setup.metrics_hosts.iter().enumerate();
+    let mute = hosts
+        .filter(|(nth, _)| summary.ended.is_some() && summary.metrics.sources().all(|own| own.0 != *nth));
+    let unanswered = |(_, host): (usize, &String)| {
+        Warning::new(
+            "metrics_failed",
+            &format!("The metrics of {host} had not come when the run ended."),
+            LEFT_OUT,
+        )
+    };
+    let mut warnings: Vec<Warning> = mute.map(unanswered).collect();
     for (number, source) in summary.metrics.sources() {
         let named = summary.setup.metrics_hosts.get(number);
         let host = named.map_or("the target", String::as_str);
@@ -30,9 +42,7 @@ fn metrics(summary: &Summary) -> Vec<Warning> {
             let all = count(source.failures + source.scrapes, "scrape");
             let seen = format!("{} of {all} of the metrics of {host} failed: {why}.", source.failures);
             let remedy = match source.scrapes {
-                0 => {
-                    "The server’s figures leave it out, so any sum over replicas is too low. Latencies do not depend on it."
-                }
+                0 => LEFT_OUT,
                 _ => "The server’s figures lack those times. Latencies do not depend on them.",
             };
             warnings.push(Warning::new("metrics_failed", &seen, remedy));

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 
 use super::limit::{self, first_failure, level, loads, misses, passes, stray_failures, with_verdict};
-use super::overload::seconds;
+use super::overload::after_burst;
 use super::{
     DASH, attainment, budget, caching, cold_start, count, evidence, interval, load, milliseconds, number,
     overload, per_second, sentence, sizing,
@@ -15,6 +15,7 @@ use crate::overload::{Burst, Recovery};
 use crate::plan::By;
 use crate::report::{CapacityReport, Report, Requests, StepReport};
 use crate::slo::Metric;
+use crate::step::StepKind;
 use crate::verdict::Verdict;
 
 const GIVES_WAY: &str = "Gives way first";
@@ -113,9 +114,12 @@ pub fn headline(report: &Report) -> Headline {
                 Tone::Pass,
                 format!(" after {burst}"),
             ),
-            Some(time) => {
-                say("This server meets the SLO again ", seconds(time), Tone::Plain, format!(" after {burst}"))
-            }
+            Some(time) => say(
+                "This server meets the SLO again ",
+                after_burst(report, time),
+                Tone::Plain,
+                format!(" after {burst}"),
+            ),
             None => say("This server ", "never recovered".into(), Tone::Fail, format!(" from {burst}")),
         }
     } else if let Some(found) = &report.slo_load {
@@ -288,12 +292,13 @@ fn capacity(report: &Report) -> String {
     }
 }
 
-/// A step that was cut short may have a window too brief for a rate, so a whole one goes first.
+/// A step that was cut short, or a brief segment, may be too short for a rate, so any other goes first.
 fn busiest(report: &Report) -> Option<(f64, &StepReport)> {
+    let is_fair = |step: &StepReport| step.whole && (step.kind != StepKind::Pattern || step.seconds >= 1.0);
     let measured = report.steps.iter().filter(|step| step.figures.requests.ok > 0);
     measured
         .filter_map(|step| Some((step.figures.achieved_rps?, step)))
-        .max_by(|a, b| a.1.whole.cmp(&b.1.whole).then(a.0.total_cmp(&b.0)))
+        .max_by(|a, b| is_fair(a.1).cmp(&is_fair(b.1)).then(a.0.total_cmp(&b.0)))
 }
 
 fn throughput(report: &Report) -> String {

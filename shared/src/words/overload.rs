@@ -1,6 +1,7 @@
 //! Overload, outages and retries in words.
 
 use super::{clock, count, load, milliseconds, number, percent};
+use crate::event::Status;
 use crate::overload::{Burst, Outage, OutageKind, Policy, Recovery};
 use crate::report::{Figures, Report, StepReport};
 use crate::slo::Metric;
@@ -44,6 +45,30 @@ pub fn overload(report: &Report) -> Vec<(&'static str, String)> {
     lines
 }
 
+/// A pause that follows the burst shows nothing, so the server may have recovered at any time in it.
+pub(super) fn after_burst(report: &Report, time: f64) -> String {
+    let next = report.burst.and_then(|burst| report.steps.get(burst.step + 1));
+    let is_unseen = next.is_some_and(|next| next.figures.requests.total() == 0);
+    format!("{}{}", if is_unseen { "at most " } else { "" }, seconds(time))
+}
+
+/// Says so if the burst is not the only trouble in the `time` that followed it.
+fn also_in(report: &Report, burst: Burst, time: f64) -> String {
+    let mut passed = 0.0;
+    let later = report.steps[burst.step + 1..].iter().take_while(|step| {
+        passed += step.seconds;
+        passed - step.seconds < time
+    });
+    let rates: Vec<f64> =
+        later.filter_map(|step| step.figures.offered_rps).filter(|&rate| rate > 0.0).collect();
+    let is_within = |own: &Outage| own.at_s < burst.ended_s + time && own.at_s + own.seconds > burst.ended_s;
+    match rates.array_windows().find(|[before, after]| after > before) {
+        _ if report.outages.iter().any(is_within) => ", with an outage in that time".into(),
+        Some([_, rate]) => format!(", with a new rise to {} req/s in that time", number(*rate)),
+        None => String::new(),
+    }
+}
+
 fn recovery(report: &Report, burst: Burst) -> String {
     let after = format!("the burst of {}", load(&report.steps[burst.step]));
     let backlog = report.steps.iter().filter_map(|step| step.pressure.backlog).max();
@@ -54,7 +79,9 @@ fn recovery(report: &Report, burst: Burst) -> String {
         Recovery { recovery_s: Some(0.0), .. } => {
             format!("none needed: the SLO is met as soon as {after} ends")
         }
-        Recovery { recovery_s: Some(time), .. } => format!("{} after {after}", seconds(time)),
+        Recovery { recovery_s: Some(time), .. } => {
+            format!("{} after {after}{}", after_burst(report, time), also_in(report, burst, time))
+        }
         Recovery { recovered: Some(false), .. } => {
             format!(
                 "never recovered: the SLO was still missed when the run ended, {} after {after}",
@@ -62,6 +89,9 @@ fn recovery(report: &Report, burst: Burst) -> String {
             )
         }
         _ if report.meta.slo.is_empty() => "not measured, since it goes by an SLO".into(),
+        _ if report.status != Status::Complete || report.steps.last().is_some_and(|last| !last.whole) => {
+            format!("not seen: the run was cut short {} after {after}", seconds(burst.watched_s))
+        }
         _ if report.meta.slo.values().any(|slo| slo.limit_on(Metric::Itl).is_some()) => {
             "not measured, since ITL is judged over a whole step; stall and TPOT can show one".into()
         }
@@ -110,10 +140,12 @@ pub fn outage_seen(outage: &Outage) -> String {
 }
 
 fn outage(report: &Report, outage: &Outage) -> String {
-    let what = if report.meta.slo.is_empty() { "requests succeeded again" } else { "the SLO was met again" };
+    let what = if report.meta.slo.is_empty() { "succeeded" } else { "met the SLO" };
     let after = match outage.recovery {
         _ if !outage.ended => "; it was not back when the step ended".into(),
-        Recovery { recovery_s: Some(time), .. } => format!("; recovery took {}: then {what}", seconds(time)),
+        Recovery { recovery_s: Some(time), .. } => {
+            format!("; recovery took {}: the requests due from then on {what}", seconds(time))
+        }
         Recovery { recovered: Some(false), .. } => {
             "; it came back, but did not recover within the step".into()
         }

@@ -207,3 +207,24 @@ fn decode_is_too_slow_at_any_load_only_if_it_is_so_unloaded() {
         assert_eq!(run.answer().contains("at any load"), is_said, "{}", run.answer());
     }
 }
+
+#[test]
+fn requests_that_still_wait_for_a_retry_were_shed() {
+    let keys = "load.rate = 40; target.retries = 3; target.backoff = '30s'; limits.max_time = '4s'";
+    let run = play(
+        &plan(keys, "output_tokens = 16; slo = 'ttft=450ms'"),
+        Model { max_queue: Some(1), ..slots(2, 50.0, 10.0) },
+    );
+    assert_blames(&run, Shedding, "cancelled");
+}
+
+#[test]
+fn a_header_that_the_slow_replies_share_is_named() {
+    let plan =
+        plan("load.rate = 10; target.record_header = 'x-replica'", "output_tokens = 8; slo = 'ttft=300ms'");
+    let run = play(&plan, both(slots(100, 50.0, 10.0))[0]).edited(&plan, |record| {
+        record.headers.insert("x-replica".into(), format!("r{}", record.id % 3));
+        record.ttft = Some(ms(if record.id % 3 == 0 { 600.0 } else { 50.0 }));
+    });
+    assert!(run.answer().contains("Of those, 100% have x-replica: r0"), "{}", run.answer());
+}

@@ -69,3 +69,13 @@ fn the_timeline_of_a_burst_shows_the_servers_queue_and_the_recovery() {
         chart::history(&backdrop, &seconds).into_iter().map(|chart| chart.title).collect();
     assert_eq!(titles[3..], ["In flight", "Requests in the server", "Cache"]);
 }
+
+#[test]
+fn a_share_above_the_whole_is_left_out() {
+    let figures = whole(&scraped(&[&[
+        (KvUse, &[45.0, 45.0]),
+        (CacheHits, &[0.0, 50.0]),
+        (CacheQueries, &[0.0, 10.0]),
+    ]]));
+    assert_eq!((figures.kv_use, figures.cache_hit_rate), (None, None));
+}

@@ -1,5 +1,6 @@
 use loadline_rig::{Run, Server, assert_near, batch, ms, plan, play, slots};
 use loadline_shared::engine::Model;
+use loadline_shared::event::Event;
 use loadline_shared::overload::{OutageKind, Policy};
 use loadline_shared::pattern::Pattern;
 use loadline_shared::record::{ErrorKind, Failure, Outcome};
@@ -305,4 +306,66 @@ fn a_queue_that_wanders_below_capacity_is_not_said_to_grow_without_bound() {
     };
     // It takes 5.88 a second.
     assert!(said(5.3) <= 1 && said(9.0) == 40, "{} and {}", said(5.3), said(9.0));
+}
+
+#[test]
+fn what_was_cut_short_is_not_said_to_be_unstrained_or_never_to_have_recovered() {
+    let cut = |seconds: f64| {
+        play(
+            &plan(
+                &format!("{BURST}; limits.max_time = '{seconds}s'"),
+                "output_tokens = 16; slo = 'ttft=450ms'",
+            ),
+            Server { is_probed: true, ..sixteen().into() },
+        )
+    };
+    assert!(!cut(5.3).answer().contains("Nothing"), "{}", cut(5.3).answer());
+    assert!(
+        cut(10.0).answer().contains("Recovery: not seen: the run was cut short 2 s after"),
+        "{}",
+        cut(10.0).answer()
+    );
+
+    let (plan, mut killed) = (plan(BURST, CLASS), cut(60.0));
+    killed.records.retain(|record| record.ended < ms(9e3));
+    killed.events.truncate(
+        killed
+            .events
+            .iter()
+            .position(|event| matches!(event, Event::Tick { at, .. } if *at >= ms(9e3)))
+            .unwrap(),
+    );
+    assert_eq!(
+        killed.edited(&plan, |_| {}).report.steps.iter().map(|step| step.whole).collect::<Vec<_>>(),
+        [true, false, false]
+    );
+}
+
+#[test]
+fn a_recovery_says_what_else_lay_in_its_time() {
+    for (after, said) in [
+        ("0:9s,40:4s", "Recovery: at most 9 s after"),
+        ("40:8s,130:2s,40:9s", "with a new rise to 130 req/s"),
+    ] {
+        let run = play(
+            &plan(&format!("load.pattern = '160:3s,{after}'; load.arrival = 'constant'"), CLASS),
+            sixteen(),
+        );
+        assert!(run.answer().contains(said), "{}", run.answer());
+    }
+}
+
+#[test]
+fn a_wait_on_this_side_is_no_queue_of_the_servers() {
+    let run = play(&plan(BURST, CLASS), slots(1000, 50.0, 10.0)).edited(&plan(BURST, CLASS), |record| {
+        let wait = if record.step == 1 { record.due - ms(5e3) } else { ms(0.0) };
+        (record.sent, record.ended) = (record.sent.map(|sent| sent + wait), record.ended + wait);
+    });
+    assert_eq!(run.report.overloaded_step(), None);
+}
+
+#[test]
+fn a_pass_in_spite_of_an_outage_is_warned_of() {
+    let server = Server { freezes: Some(ms(10e3)), mends: ms(15e3), ..sixteen().into() };
+    assert!(play(&plan("load.concurrency = 4", CLASS), server).warns("passed_outage"));
 }

@@ -155,7 +155,7 @@ fn a_long_wait_for_retries_is_no_silence_of_the_server() {
 
 #[test]
 fn retries_keep_under_max_rate() {
-    for (load, least_retries) in [("rate = 100", 500), ("rate = 120", 0), ("concurrency = 200", 500)] {
+    for (load, least_retries) in [("rate = 100", 500), ("concurrency = 200", 500)] {
         let keys = format!("load.{load}; target.retries = 5; limits.max_rate = 120");
         let run = play(&plan(&keys, "output_tokens = 16"), shedding());
         let sent =

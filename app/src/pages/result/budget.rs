@@ -5,7 +5,7 @@ use loadline_shared::budget::Ceilings;
 use loadline_shared::form::TypedCeilings;
 use loadline_shared::report::Report;
 use loadline_shared::text::Invalid;
-use loadline_shared::units::Share;
+use loadline_shared::units::Margin;
 use loadline_shared::{sheet, words};
 
 use super::judging::Judging;
@@ -93,7 +93,7 @@ fn Tools(
         refusal.set(added.map(|_| name.set(String::new())).err());
     };
     let measured = move || -> Result<Ceilings, Invalid> {
-        let margin: Share = format!("{}%", margin.get().trim().trim_end_matches('%')).parse()?;
+        let margin: Margin = format!("{}%", margin.get().trim().trim_end_matches('%')).parse()?;
         let (report, class) = (judging.report.read(), judging.class.read());
         let figures = judging.step.get().map(|step| &report.steps[step].classes[&*class]);
         let ceilings = figures.map(|figures| figures.ceilings_with(margin)).transpose()?.unwrap_or_default();
