@@ -14,7 +14,7 @@ pub(crate) use self::outage::{outages, time_recoveries, touching};
 pub(crate) use self::recovery::after_burst;
 pub use self::recovery::{Burst, Recovery};
 use crate::confidence::is_climbing;
-use crate::stats::ratio;
+use crate::stats::{average, ratio};
 use crate::summary::{Attempts, Fate, Sample, StepSummary, Summary, by_due};
 use crate::units::{Time, to_nanos};
 
@@ -107,11 +107,11 @@ fn policy(step: &StepSummary, outages: &[Outage], has_backlog: bool) -> Option<P
 fn queue_grows(samples: &[Sample]) -> bool {
     let third = samples.len() / 3;
     let mean = |part: &[Sample], time: fn(&Sample) -> Time| {
-        part.iter().map(|sample| time(sample).as_secs_f64()).sum::<f64>() / part.len() as f64
+        average(part.iter().map(|sample| time(sample).as_secs_f64())).unwrap_or(0.0)
     };
     let rise = |time: fn(&Sample) -> Time| mean(&samples[2 * third..], time) - mean(&samples[..third], time);
     // What `max_concurrency` holds back is not in the server's queue.
-    let at_server = |sample: &Sample| sample.ttft.or(sample.served()).unwrap_or_default();
+    let at_server = |sample: &Sample| sample.first_output().unwrap_or_default();
     is_climbing(samples, at_server) == Some(true)
         && rise(at_server) > LEAST_GROWTH * rise(|sample| sample.due)
 }

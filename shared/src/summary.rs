@@ -166,7 +166,8 @@ impl Summary {
     /// The events up to the record's end must have been added. Later ones may have been.
     pub fn add_record(&mut self, record: &Record) -> Result<(), Invalid> {
         let place = self.setup.place_of(&record.class)?;
-        self.course.add(record, place);
+        let sample = Sample::from(record);
+        self.course.add(record, &sample, place);
         self.latest = self.latest.max(record.ended);
         let class = &self.setup.classes[place];
         let template = self.setup.briefing.lengths.template_tokens;
@@ -174,12 +175,12 @@ impl Summary {
         let own = self.step(record.step)?.class(&record.class)?;
         if !record.is_last() {
             if record.measured {
-                own.retried.push(record);
+                own.retried.push(record, &sample);
             }
             return Ok(());
         }
         if record.measured {
-            own.add_measured(record, prompt);
+            own.add_measured(record, &sample, prompt);
         }
         // Levels follow each other without a drain, so a reply may reach into later windows.
         for step in
@@ -356,16 +357,18 @@ impl ClassSummary {
         self.retried.iter().chain(self.requests.iter())
     }
 
-    fn add_measured(&mut self, record: &Record, prompt: Option<(u32, u32)>) {
-        self.requests.push(record);
-        self.slowest.add(record);
+    fn add_measured(&mut self, record: &Record, sample: &Sample, prompt: Option<(u32, u32)>) {
+        self.requests.push(record, sample);
+        self.slowest.add(record, sample);
         if record.is_ok() {
             if self.excused_gaps.is_some() || !record.read_lag.is_zero() {
                 let excused = self.excused_gaps.get_or_insert_with(|| self.gaps.clone());
                 record.gaps.iter().for_each(|gap| excused.add(gap.saturating_sub(record.read_lag)));
             }
-            self.long_streams += u64::from(record.is_buffered().is_some());
-            self.buffered += u64::from(record.is_buffered() == Some(true));
+            if let Some(is_buffered) = record.is_buffered() {
+                self.long_streams += 1;
+                self.buffered += u64::from(is_buffered);
+            }
             record.gaps.iter().for_each(|&gap| self.gaps.add(gap));
             if let Some((tokens, new)) = prompt {
                 self.prompts.add(tokens, new);

@@ -101,8 +101,13 @@ impl Judge {
     }
 
     /// A request that was retried is judged from when it first fell due, under any load.
-    pub fn adds_delay_of(self, sample: &Sample) -> bool {
+    fn adds_delay_of(self, sample: &Sample) -> bool {
         self.adds_delay || sample.attempt > 0
+    }
+
+    /// The wait before a request was written, where that is judged.
+    pub fn added_delay(self, sample: &Sample) -> Duration {
+        sample.delay.filter(|_| self.adds_delay_of(sample)).unwrap_or_default()
     }
 
     /// A request's figure as it is judged. For a cancelled one it is the least it could have become.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::unloaded::{Unloaded, first_output};
+use super::unloaded::Unloaded;
 use super::{Culprit, Finding};
 use crate::overload::Policy;
 use crate::report::{Figures, Report, StepReport};
@@ -70,8 +70,8 @@ impl<'a> Strain<'a> {
         let (figures, judge) = (&step.classes[class], Judge::new(step.kind));
         let rows = measured.requests.iter().enumerate().filter(|(_, sample)| sample.fate == Fate::Ok);
         let reply = |(row, sample): (usize, Sample)| {
-            let delay = sample.delay.filter(|_| judge.adds_delay_of(&sample)).map_or(0.0, to_ms);
-            Some(Reply { row, sample, delay, first: first_output(&sample)?, idle: 0.0 })
+            let delay = to_ms(judge.added_delay(&sample));
+            Some(Reply { row, sample, delay, first: to_ms(sample.first_output()?), idle: 0.0 })
         };
         let mut replies: Vec<Reply> = rows.filter_map(reply).collect();
         let unloaded = Unloaded::new(summary, report, index, class);

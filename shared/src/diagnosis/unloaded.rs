@@ -22,11 +22,6 @@ pub struct Unloaded {
     first: Option<First>,
 }
 
-/// In milliseconds. Without a stream it is the end.
-pub fn first_output(sample: &Sample) -> Option<f64> {
-    sample.ttft.or(sample.served()).map(to_ms)
-}
-
 impl Unloaded {
     /// To set against the step at `index`.
     pub fn new(summary: &Summary, report: &Report, index: usize, class: &str) -> Self {
@@ -67,7 +62,7 @@ impl Unloaded {
         let all = || {
             self.samples
                 .iter()
-                .filter_map(|sample| Some((sample.input_tokens.unwrap_or(0), first_output(sample)?)))
+                .filter_map(|sample| Some((sample.input_tokens.unwrap_or(0), to_ms(sample.first_output()?))))
         };
         let alike = all().filter(|own| lengths.contains(&own.0)).map(|own| own.1).collect();
         let first =

@@ -25,7 +25,7 @@ struct Class {
 impl Class {
     fn new(attempts: Vec<Sample>) -> Self {
         let successes = || attempts.iter().filter(|sample| sample.fate == Fate::Ok);
-        let pauses = successes().filter_map(|sample| sample.ttft.or(sample.served()).max(sample.stall));
+        let pauses = successes().filter_map(|sample| sample.first_output().max(sample.stall));
         let mut prompts: Vec<f64> =
             successes().filter_map(|sample| sample.input_tokens.map(f64::from)).collect();
         Self { pause_ms: one_percentile(pauses, 0.1), prompt: select(&mut prompts, 0.5), attempts }

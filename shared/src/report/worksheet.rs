@@ -101,8 +101,7 @@ fn rows(
     let of_samples = |time: &dyn Fn(Sample) -> Option<Duration>| {
         one_percentile(requests.of_successes(requests.iter().map(time)), quantile)
     };
-    let delay =
-        of_samples(&|sample| Some(sample.delay.filter(|_| judge.adds_delay_of(&sample)).unwrap_or_default()));
+    let delay = of_samples(&|sample| Some(judge.added_delay(&sample)));
     let is_felt = |delay: f64| {
         delay >= LEAST_DELAY.0 && Some(delay / LEAST_DELAY.1) >= of_samples(&|sample| sample.ttft)
     };

@@ -112,10 +112,10 @@ pub struct Columns {
 }
 
 impl Columns {
-    pub fn push(&mut self, record: &Record) {
+    /// `sample` is that of `record`.
+    pub(super) fn push(&mut self, record: &Record, sample: &Sample) {
         self.push_stages(record);
         self.push_headers(record);
-        let sample = Sample::from(record);
         self.fate.push(sample.fate);
         self.trouble.push(sample.trouble.map(|trouble| trouble as u32));
         self.attempt.push(sample.attempt);

@@ -66,7 +66,7 @@ impl Attempts {
         self.first += u64::from(attempt == 0);
         self.retries += u64::from(attempt > 0 && was_made);
         self.amplification = ratio(self.total() as f64, self.first as f64);
-        self.shed += u64::from(trouble.is_some_and(Trouble::is_shed));
+        self.shed += u64::from(sample.is_shed());
         self.timed_out += u64::from(trouble == Some(Trouble::TimedOut));
     }
 
@@ -80,8 +80,8 @@ impl Attempts {
 }
 
 impl Course {
-    pub(super) fn add(&mut self, record: &Record, class: usize) {
-        self.attempts.add(&Sample::from(record));
+    pub(super) fn add(&mut self, record: &Record, sample: &Sample, class: usize) {
+        self.attempts.add(sample);
         let endings = self.endings.entry(record.ended.as_secs()).or_default();
         endings.ok += u64::from(record.is_ok());
         endings.failed += u64::from(record.outcome == Outcome::Error);

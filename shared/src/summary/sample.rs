@@ -42,10 +42,6 @@ impl Trouble {
             _ => Self::Broken,
         })
     }
-
-    pub fn is_shed(self) -> bool {
-        matches!(self, Self::Refused | Self::Unavailable)
-    }
 }
 
 /// One row: what judging a request needs of its record.
@@ -78,6 +74,11 @@ impl Sample {
         Some(self.age.saturating_sub(self.delay?))
     }
 
+    /// From being written to its first token, or without a stream to its end.
+    pub fn first_output(&self) -> Option<Duration> {
+        self.ttft.or(self.served())
+    }
+
     pub fn ended(&self) -> Time {
         self.due + self.age
     }
@@ -93,7 +94,7 @@ impl Sample {
     }
 
     pub fn is_shed(&self) -> bool {
-        self.trouble.is_some_and(Trouble::is_shed)
+        matches!(self.trouble, Some(Trouble::Refused | Trouble::Unavailable))
     }
 
     pub fn get(&self, metric: Metric) -> Option<Duration> {

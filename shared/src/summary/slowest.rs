@@ -34,14 +34,13 @@ pub struct SlowRequest {
 pub struct Slowest([Vec<(Duration, SlowRequest)>; 3]);
 
 impl Slowest {
-    pub(super) fn add(&mut self, record: &Record) {
-        let sample = Sample::from(record);
+    pub(super) fn add(&mut self, record: &Record, sample: &Sample) {
         let times = [Some(sample.wait()), Some(sample.age), sample.stall];
         // A server knows nothing of a request that was never written.
         for (list, time) in self.0.iter_mut().zip(times).filter(|_| record.sent.is_some()) {
             let place = list.partition_point(|slower| Some(slower.0) >= time);
             if let Some(time) = time.filter(|_| place < KEPT) {
-                list.insert(place, (time, SlowRequest::new(record, &sample)));
+                list.insert(place, (time, SlowRequest::new(record, sample)));
                 list.truncate(KEPT);
             }
         }
