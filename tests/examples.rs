@@ -4,7 +4,8 @@ use crate::support::{Desk, finish, sim};
 
 #[test]
 fn every_example_plan_runs_and_meets_its_objectives() {
-    let (_server, url) = sim("--ttft-ms 1 --itl-ms 0.1");
+    // A reply of a few milliseconds may be read in one piece on a busy machine, and then has no TPOT to judge.
+    let (_server, url) = sim("--ttft-ms 1 --itl-ms 10");
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../examples")).unwrap();
     let plans: Vec<_> =
         files.map(|file| file.unwrap().path()).filter(|path| path.extension().unwrap() == "toml").collect();

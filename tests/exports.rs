@@ -81,14 +81,14 @@ fn exports_have_the_reports_figures_and_follow_another_slo() {
     assert_eq!(row["ttft_p99_ms"].parse::<f64>().unwrap(), desk.report()["steps"][0]["ttft_ms"]["p99"]);
     assert_eq!([&row["verdict"], &row["ok"], &row["concurrency"]], ["pass", "8", ""]);
 
-    for (slo, status, failures) in [("ttft=1m", 0, "0"), ("tpot=1us", 3, "1")] {
+    for (slo, status, failures) in [("ttft=1m", 0, "0"), ("e2el=1us", 3, "1")] {
         let junit = export(&desk, "run", &format!("junit --slo {slo}"), status);
         assert_eq!(Document::parse(&junit).unwrap().root_element().attribute("failures"), Some(failures));
     }
     assert!(
-        export(&desk, "run", "markdown --slo tpot=1us", 3).contains("| Step 1 | Fail | yes | 40 req/s |")
+        export(&desk, "run", "markdown --slo e2el=1us", 3).contains("| Step 1 | Fail | yes | 40 req/s |")
     );
-    assert!(export(&desk, "run", "html --slo tpot=1us", 3).contains("data-slo=\"tpot=0.001ms\""));
+    assert!(export(&desk, "run", "html --slo e2el=1us", 3).contains("data-slo=\"e2el=0.001ms\""));
     assert_eq!(desk.read("run/report.html"), page);
     desk.run("report run --export pdf").exits(2).says("html, csv, markdown, junit");
 }

@@ -16,7 +16,7 @@ fn the_report_is_rebuilt_the_same_and_can_be_judged_anew() {
     fs::remove_file(desk.path("run/report.json")).unwrap();
     assert_eq!(desk.run("report run").exits(0).stdout, shown);
     assert_eq!(
-        desk.run("report run --slo tpot=0.01ms --json").exits(3).json()["steps"][0]["verdict"],
+        desk.run("report run --slo e2el=0.01ms --json").exits(3).json()["steps"][0]["verdict"],
         "fail"
     );
     assert_eq!(desk.read("run/report.json"), saved);
