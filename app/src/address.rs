@@ -7,6 +7,7 @@ use wasm_bindgen::JsValue;
 pub enum Route {
     NewRun,
     Runs,
+    Compare,
     Run(String),
 }
 
@@ -14,6 +15,7 @@ impl Route {
     pub fn current() -> Self {
         let path = window().location().pathname().unwrap_or_default();
         match path.strip_prefix("/runs") {
+            None if path == "/compare" => Self::Compare,
             None => Self::NewRun,
             Some("" | "/") => Self::Runs,
             Some(name) => {

@@ -3,7 +3,7 @@
 use gloo_file::{Blob, ObjectUrl};
 use gloo_timers::callback::Timeout;
 use leptos::prelude::{document, window};
-use loadline_shared::protocol::{PLAIN_ID, SLO_ATTRIBUTE, SNAPSHOT_ID};
+use loadline_shared::protocol::{COMPARISON_ID, PLAIN_ID, SLO_ATTRIBUTE, SNAPSHOT_ID};
 use loadline_shared::slo::ChosenSlo;
 use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlElement};
@@ -56,7 +56,7 @@ pub struct SavedPage(Element);
 
 impl SavedPage {
     pub fn find() -> Option<Self> {
-        document().get_element_by_id(SNAPSHOT_ID)?;
+        [SNAPSHOT_ID, COMPARISON_ID].iter().find_map(|id| document().get_element_by_id(id))?;
         let copy = document().document_element()?.clone_node_with_deep(true).ok()?;
         document().get_element_by_id(PLAIN_ID)?.remove();
         Some(Self(copy.unchecked_into()))
@@ -68,6 +68,10 @@ impl SavedPage {
 
     pub fn snapshot(&self) -> String {
         self.part(SNAPSHOT_ID).and_then(|element| element.text_content()).unwrap_or_default()
+    }
+
+    pub fn comparison(&self) -> Option<String> {
+        self.part(COMPARISON_ID)?.text_content()
     }
 
     /// The SLO that it was saved with, if not the run's own.

@@ -10,8 +10,8 @@ mod table;
 
 pub use self::chart::{Charts, Cursor};
 pub use self::command::Command;
-pub use self::marks::{HeadlineText, Icon, Notice, Problem, VerdictLabel, facts};
+pub use self::marks::{HeadlineText, Icon, Notice, Problem, VerdictLabel, Warnings, facts};
 pub use self::objectives::Objectives;
 pub use self::select::Select;
-pub use self::sheet::SheetTable;
+pub use self::sheet::{FixedSheet, SheetTable};
 pub use self::table::Steps;

@@ -8,11 +8,13 @@ use gloo_net::websocket::futures::WebSocket;
 use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
 use loadline_shared::budget::ChosenCeilings;
+use loadline_shared::compare::Comparison;
 use loadline_shared::live::{Live, Second};
 use loadline_shared::plan::{self, Cost};
-use loadline_shared::protocol::{Access, Connection, Entry, Inspection, Launch, Update};
+use loadline_shared::protocol::{Access, Connection, Entry, Inspection, Launch, Pairing, Update};
 use loadline_shared::slo::ChosenSlo;
 use loadline_shared::text::{Invalid, excerpt};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::address::{self, encoded};
@@ -35,18 +37,8 @@ pub fn unreachable() -> Invalid {
     Invalid::new("the runner does not answer", "Check that loadline is still running, and any tunnel to it")
 }
 
-async fn call<T: DeserializeOwned>(
-    token: &str,
-    method: Method,
-    path: &str,
-    body: Option<&Launch>,
-) -> Result<T, Invalid> {
-    let request = request(token, method, path);
-    send(match body {
-        Some(body) => request.json(body),
-        None => request.build(),
-    })
-    .await
+async fn call<T: DeserializeOwned>(token: &str, method: Method, path: &str) -> Result<T, Invalid> {
+    send(request(token, method, path).build()).await
 }
 
 fn request(token: &str, method: Method, path: &str) -> RequestBuilder {
@@ -74,14 +66,14 @@ impl Runner {
         let (tab, all) = (window().session_storage().ok().flatten(), window().local_storage().ok().flatten());
         let kept = |storage: &Option<web_sys::Storage>, key: &str| storage.as_ref()?.get_item(key).ok()?;
         let given = match address::get(TICKET) {
-            Some(ticket) => call(&ticket, Method::POST, "redeem", None).await.ok(),
+            Some(ticket) => call(&ticket, Method::POST, "redeem").await.ok(),
             None => address::get(TOKEN),
         };
         address::set(TICKET, None);
         let candidates = [given, kept(&tab, TOKEN), kept(&all, KEPT_TOKENS[0]), kept(&all, KEPT_TOKENS[1])];
         let mut refusal = unreachable();
         for candidate in candidates.into_iter().flatten().chain([String::new()]) {
-            match call::<Access>(&candidate, Method::GET, "access", None).await {
+            match call::<Access>(&candidate, Method::GET, "access").await {
                 Ok(access) => {
                     let keep = |storage: &Option<web_sys::Storage>, key: &str| {
                         storage.as_ref().is_some_and(|storage| storage.set_item(key, &candidate).is_ok())
@@ -104,29 +96,28 @@ impl Runner {
         address::get(TOKEN).or(address::get(TICKET)).is_some()
     }
 
-    async fn call<T: DeserializeOwned>(
-        self,
-        method: Method,
-        path: &str,
-        body: Option<&Launch>,
-    ) -> Result<T, Invalid> {
-        call(&self.token.get_value(), method, path, body).await
+    async fn call<T: DeserializeOwned>(self, method: Method, path: &str) -> Result<T, Invalid> {
+        call(&self.token.get_value(), method, path).await
+    }
+
+    async fn post<T: DeserializeOwned>(self, path: &str, body: &impl Serialize) -> Result<T, Invalid> {
+        send(request(&self.token.get_value(), Method::POST, path).json(body)).await
     }
 
     async fn about<T: DeserializeOwned>(self, method: Method, name: &str, rest: &str) -> Result<T, Invalid> {
-        self.call(method, &format!("runs/{}{rest}", encoded(name)), None).await
+        self.call(method, &format!("runs/{}{rest}", encoded(name))).await
     }
 
     pub async fn runs(self) -> Result<Vec<Entry>, Invalid> {
-        self.call(Method::GET, "runs", None).await
+        self.call(Method::GET, "runs").await
     }
 
     pub async fn check(self, launch: &Launch) -> Result<Connection, Invalid> {
-        self.call(Method::POST, "check", Some(launch)).await
+        self.post("check", launch).await
     }
 
     pub async fn inspect(self, launch: &Launch) -> Result<Inspection, Invalid> {
-        self.call(Method::POST, "inspect", Some(launch)).await
+        self.post("inspect", launch).await
     }
 
     /// Its path on the runner's machine.
@@ -138,11 +129,11 @@ impl Runner {
 
     /// The new run's name.
     pub async fn start(self, launch: &Launch) -> Result<String, Invalid> {
-        self.call(Method::POST, "runs", Some(launch)).await
+        self.post("runs", launch).await
     }
 
     pub async fn cancel_start(self) -> Result<(), Invalid> {
-        self.call(Method::DELETE, "starting", None).await
+        self.call(Method::DELETE, "starting").await
     }
 
     /// Packed; `None` while the run goes on.
@@ -167,6 +158,16 @@ impl Runner {
         .await
     }
 
+    pub async fn compare(self, asked: &Pairing) -> Result<Comparison, Invalid> {
+        let packed: String = self.post("compare", asked).await?;
+        Comparison::unpack(&packed)
+            .ok_or_else(|| Invalid::new("the comparison cannot be read", "Reload the page"))
+    }
+
+    pub async fn comparison_page(self, asked: &Pairing) -> Result<String, Invalid> {
+        self.post("compare/page", asked).await
+    }
+
     pub async fn plan(self, name: &str) -> Result<String, Invalid> {
         self.about(Method::GET, name, "/plan").await
     }
@@ -186,7 +187,7 @@ impl Runner {
         mut take: impl FnMut(Live, Vec<Second>),
     ) -> Option<Result<(), Invalid>> {
         let origin = window().location().origin().ok()?.replacen("http", "ws", 1);
-        let token: String = self.call(Method::GET, "view-token", None).await.ok()?;
+        let token: String = self.call(Method::GET, "view-token").await.ok()?;
         let mut socket = WebSocket::open(&format!("{origin}/ws/{}?{token}", encoded(name))).ok()?;
         loop {
             let Either::Left((Some(Ok(Message::Text(text))), _)) =

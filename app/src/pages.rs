@@ -1,5 +1,7 @@
 //! The pages: a file for each, and the frame around those that are served.
 
+mod compare;
+mod comparison;
 mod live;
 mod new_run;
 mod result;
@@ -8,9 +10,12 @@ mod runs;
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
+use loadline_shared::compare::Comparison;
 use loadline_shared::snapshot::Snapshot;
 use loadline_shared::text::Invalid;
 
+use self::compare::Compare;
+use self::comparison::ComparisonView;
 use self::new_run::NewRun;
 use self::result::{Origin, ResultPage};
 use self::run::Run;
@@ -20,9 +25,12 @@ use crate::browser::SavedPage;
 use crate::components::Problem;
 use crate::connection::Runner;
 
-/// A `report.html`. It has no navigation, and asks nothing of any server.
+/// A `report.html`, or a saved comparison. It has no navigation, and asks nothing of any server.
 #[component]
 pub fn Saved(page: SavedPage) -> impl IntoView {
+    if let Some(comparison) = page.comparison().as_deref().and_then(Comparison::unpack) {
+        return view! { <ComparisonView comparison /> }.into_any();
+    }
     match Snapshot::unpack(&page.snapshot()) {
         Ok(run) => view! { <ResultPage run origin=Origin::Saved(StoredValue::new_local(page)) /> }.into_any(),
         Err(problem) => view! { <Problem problem=Some(problem) /> }.into_any(),
@@ -41,10 +49,12 @@ pub fn Served() -> impl IntoView {
     });
     let can_control = move || runner.get().map(|runner| runner.is_ok_and(|runner| runner.access.can_control));
     let is_form = move || matches!(Route::current(), Route::NewRun) && can_control() == Some(true);
+    let is_compare = matches!(Route::current(), Route::Compare);
     let page = move |runner: Result<Runner, Invalid>| match (runner, Route::current()) {
         (Err(problem), _) => view! { <Problem problem=Some(problem) /> }.into_any(),
         (Ok(runner), Route::NewRun) if runner.access.can_control => view! { <NewRun runner /> }.into_any(),
         (Ok(runner), Route::NewRun | Route::Runs) => view! { <Runs runner /> }.into_any(),
+        (Ok(runner), Route::Compare) => view! { <Compare runner /> }.into_any(),
         (Ok(runner), Route::Run(name)) => view! { <Run runner name /> }.into_any(),
     };
     view! {
@@ -54,7 +64,8 @@ pub fn Served() -> impl IntoView {
                     <svg viewBox="0 0 24 18" aria-hidden="true"><circle cx="12" cy="9" r="7" /><path d="M0 9h24" /></svg>
                     "loadline"
                 </a>
-                <a href="/runs" aria-current=move || (!is_form()).then_some("page")>"Runs"</a>
+                <a href="/runs" aria-current=move || (!is_form() && !is_compare).then_some("page")>"Runs"</a>
+                <a href="/compare" aria-current=is_compare.then_some("page")>"Compare"</a>
                 <Show when=move || can_control() == Some(true)>
                     <a href="/new" aria-current=move || is_form().then_some("page")>"New run"</a>
                 </Show>

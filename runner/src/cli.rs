@@ -1,6 +1,9 @@
 //! The command line: a file a verb.
 
+mod batch;
+mod compare;
 mod flags;
+mod import;
 mod insight;
 mod objectives;
 mod report;
@@ -25,8 +28,10 @@ Examples:
   loadline sweep localhost:8000 --input-tokens 512 --output-tokens 64..256
   loadline run localhost:8000 --rate 5,10 --slo e2el.p95=10s
   loadline sweep localhost:8000 --data prompts.jsonl --turns 4 --think 2s
+  loadline batch a=localhost:8000 b=vllm:Qwen/Qwen3-0.6B --batch-size 1,4,16
+  loadline compare results/OLD results/NEW --max-regression 5%
 
-Exit status: 0 done, 1 could not measure, 2 bad input, 3 objectives missed, 130 interrupted.";
+Exit status: 0 done, 1 could not measure, 2 bad input, 3 objectives missed or a regression, 130 interrupted.";
 
 /// Measures how much load an LLM server takes, and how much of it meets your latency objectives.
 #[derive(Debug, Parser)]
@@ -44,7 +49,10 @@ enum Verb {
     Ui(ui::Ui),
     Sweep(sweep::Sweep),
     Run(run::Run),
+    Batch(batch::Batch),
     Report(report::Report),
+    Compare(compare::Compare),
+    Import(import::Import),
     Sim(sim::Sim),
 }
 
@@ -70,7 +78,10 @@ impl Cli {
         match self.verb {
             Some(Verb::Sweep(sweep)) => sweep.execute(),
             Some(Verb::Run(run)) => run.execute(),
+            Some(Verb::Batch(batch)) => batch.execute(),
             Some(Verb::Report(report)) => report.execute(),
+            Some(Verb::Compare(compare)) => compare.execute(),
+            Some(Verb::Import(import)) => import.execute(),
             Some(Verb::Sim(sim)) => sim.execute(),
             Some(Verb::Ui(ui)) => ui.execute(),
             None => self.ui.execute(),

@@ -1,18 +1,19 @@
-//! The conductor's real driver. This thread ticks it and writes the run folder; the workers make
-//! the load, and touch neither.
+//! The conductor's real driver. The ticker's thread ticks it and writes the run folder; the workers
+//! make the load, and touch neither.
 
 mod feed;
 mod flight;
 mod heartbeat;
 mod sequels;
 mod slow_lane;
+mod ticker;
 mod worker;
 
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use loadline_shared::conductor::{Conductor, Counters, Order, TICK};
-use loadline_shared::event::Cause;
+use loadline_shared::conductor::{Conductor, Counters, Order};
+use loadline_shared::event::Event;
 use loadline_shared::gate::Gate;
 use loadline_shared::plan::Plan;
 use loadline_shared::record::Record;
@@ -25,16 +26,14 @@ use tokio::sync::Semaphore;
 
 use self::feed::Feed;
 use self::sequels::Sequels;
+pub use self::ticker::{Sender, Ticker};
 use self::worker::{Assignment, Command, Worker};
 use crate::client::Server;
 use crate::client::scrape::Scraper;
-use crate::clock::{RunClock, TimeOfDay, since_epoch};
+use crate::clock::RunClock;
 use crate::exit::{Error, Result};
 use crate::material::Material;
 use crate::prompt::{Renderer, RunSalt};
-use crate::signal::Interrupts;
-use crate::store::RunWriter;
-use crate::terminal::Progress;
 use crate::tokenizer::Tokenizer;
 
 /// The time that the workers get to take up a new traffic before its first request is due.
@@ -64,13 +63,14 @@ pub struct Driver {
     context: Arc<Context>,
     workers: Vec<Worker>,
     records: mpsc::Receiver<Ended>,
-    scraper: Scraper,
+    scraper: Option<Scraper>,
+    assignment: Option<Arc<Assignment>>,
     /// What the tokenizer has added to the workers' count of tokens.
     recounted: i64,
 }
 
 impl Driver {
-    pub fn start(context: Context, scraper: Scraper) -> Result<Self> {
+    pub fn start(context: Context, scraper: Option<Scraper>) -> Result<Self> {
         let context = Arc::new(context);
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
         let threads = context.plan.threads.map_or_else(cores, |threads| threads.get());
@@ -80,65 +80,10 @@ impl Driver {
         };
         let workers =
             (0..threads).map(start).collect::<std::io::Result<_>>().map_err(Error::out_of_resources)?;
-        Ok(Self { context, workers, records, scraper, recounted: 0 })
+        Ok(Self { context, workers, records, scraper, assignment: None, recounted: 0 })
     }
 
-    /// Runs to the end. An interrupt ends the run in good order.
-    pub async fn run(
-        mut self,
-        conductor: &mut Conductor,
-        folder: &mut RunWriter,
-        interrupts: &mut Interrupts,
-        mut progress: Option<Progress>,
-        mut time_of_day: TimeOfDay,
-    ) -> Result<()> {
-        let clock = self.context.clock;
-        while let Some(traffic) = conductor.next_traffic() {
-            let assignment = self.begin(conductor, &traffic)?;
-            while !conductor.is_drained() {
-                let order = tokio::select! {
-                    () = tokio::time::sleep(TICK) => {
-                        // Records first, so that the counters and the time are not behind them.
-                        let mut ended = self.take_records();
-                        let order = conductor.tick(clock.now(), self.counters(), &mut ended);
-                        order.inspect(|&order| self.obey(order, &assignment));
-                        if let Some(progress) = &mut progress {
-                            progress.update(clock.now(), conductor, &ended);
-                        }
-                        folder.append(time_of_day.jump(since_epoch(), clock.now()).as_slice(), &[]);
-                        folder.append(&[self.scraper.take_events(), conductor.take_events()].concat(), &ended);
-                        folder.cause_to_halt().and_then(|cause| conductor.halt(clock.now(), cause))
-                    }
-                    () = interrupts.next() => conductor.halt(clock.now(), Cause::Interrupted),
-                };
-                order.inspect(|&order| self.obey(order, &assignment));
-            }
-        }
-        self.workers.drain(..).for_each(Worker::stop);
-        let mut ended = self.take_records();
-        conductor.finish(clock.now(), &mut ended);
-        folder.append(&conductor.take_events(), &ended);
-        progress.into_iter().for_each(Progress::finish);
-        Ok(())
-    }
-
-    fn take_records(&mut self) -> Vec<Record> {
-        // Taken first, or counting could go on for as long as replies keep coming.
-        let ended: Vec<Ended> = self.records.try_iter().collect();
-        let counted = |Ended { mut record, uncounted }: Ended| {
-            if let Some((tokenizer, spoken)) =
-                self.context.counter.as_ref().zip(uncounted).map(|(tokenizer, text)| (tokenizer, text.read()))
-                && let tokens @ 1.. = tokenizer.count(&spoken.reasoning) + tokenizer.count(&spoken.answer)
-            {
-                self.recounted += i64::from(tokens) - i64::from(record.useful_tokens());
-                record.recount(tokens);
-            }
-            record
-        };
-        ended.into_iter().map(counted).collect()
-    }
-
-    fn begin(&self, conductor: &mut Conductor, traffic: &Traffic) -> Result<Arc<Assignment>> {
+    pub fn begin(&mut self, conductor: &mut Conductor, traffic: &Traffic) -> Result<()> {
         let Context { plan, gate, material, salt, shard, clock, .. } = &*self.context;
         let renderer = Renderer::new(plan, material, *salt, *traffic);
         let feed = Feed::start(renderer.openings(*shard), traffic.step.opening_burst())
@@ -155,11 +100,41 @@ impl Driver {
             cap: plan.limits.max_concurrency.map(|cap| Semaphore::new(shard.share(cap.get()) as usize)),
         });
         self.workers.iter().for_each(|worker| worker.tell(Command::Begin(assignment.clone())));
-        Ok(assignment)
+        self.assignment = Some(assignment);
+        Ok(())
     }
 
-    fn obey(&self, order: Order, assignment: &Assignment) {
-        if let (Order::Stop { .. } | Order::Cancel, Some(cap)) = (order, &assignment.cap) {
+    /// Ends the threads, and returns the records of anything still in flight.
+    pub fn stop(mut self) -> Vec<Record> {
+        self.workers.drain(..).for_each(Worker::stop);
+        self.take_records()
+    }
+}
+
+impl Sender for Driver {
+    fn take_records(&mut self) -> Vec<Record> {
+        // Taken first, or counting could go on for as long as replies keep coming.
+        let ended: Vec<Ended> = self.records.try_iter().collect();
+        let counted = |Ended { mut record, uncounted }: Ended| {
+            if let Some((tokenizer, spoken)) =
+                self.context.counter.as_ref().zip(uncounted).map(|(tokenizer, text)| (tokenizer, text.read()))
+                && let tokens @ 1.. = tokenizer.count(&spoken.reasoning) + tokenizer.count(&spoken.answer)
+            {
+                self.recounted += i64::from(tokens) - i64::from(record.useful_tokens());
+                record.recount(tokens);
+            }
+            record
+        };
+        ended.into_iter().map(counted).collect()
+    }
+
+    fn take_events(&mut self) -> Vec<Event> {
+        self.scraper.as_ref().map(Scraper::take_events).unwrap_or_default()
+    }
+
+    fn obey(&mut self, order: Order) {
+        let cap = self.assignment.as_ref().and_then(|assignment| assignment.cap.as_ref());
+        if let (Order::Stop { .. } | Order::Cancel, Some(cap)) = (order, cap) {
             cap.close();
         }
         self.workers.iter().for_each(|worker| worker.tell(Command::Obey(order)));

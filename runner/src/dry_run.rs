@@ -18,10 +18,11 @@ use crate::{sim, terminal};
 const SAMPLE: u64 = 10;
 
 pub fn print(plan: &Plan) -> Result<Exit> {
-    let mut plan = plan.clone();
+    // Every engine of a batch is sent what the first is.
+    let mut plan = plan.variants().first().map_or(plan.clone(), |first| plan.aimed_at(first));
     plan.target.model = plan.named_model().map(Into::into);
     if plan.target.model.is_none() {
-        let is_sim = *plan.address()? == Address::Sim;
+        let is_sim = plan.target.url == Some(Address::Sim);
         plan.target.model = Some(if is_sim { sim::MODEL_NAME } else { "MODEL" }.into());
         if !is_sim {
             terminal::note("note", "MODEL stands for the model that the server lists; --model names it.");
@@ -32,7 +33,8 @@ pub fn print(plan: &Plan) -> Result<Exit> {
     let mix = &material.workload.mix;
     let mut is_sampled = false;
     let mut bodies = Vec::new();
-    for (step, number) in search::steps_known_ahead(&plan, mix).into_iter().zip(0..) {
+    let steps = search::steps_known_ahead(&plan, mix).into_iter();
+    for (step, number) in steps.filter(|step| step.round.is_none_or(|round| round.engine == 0)).zip(0..) {
         let renderer = Renderer::new(&plan, &material, salt, Traffic { number, step });
         let known = renderer.script.requests_known_ahead();
         is_sampled |= known.is_none();

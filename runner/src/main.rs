@@ -1,13 +1,17 @@
 //! The loadline binary: everything that needs a socket, a file or a clock.
 
+mod batch;
 mod cli;
 mod client;
 mod clock;
+mod compare;
 mod descriptors;
 mod drive;
 mod dry_run;
 mod exit;
+mod import;
 mod material;
+mod means;
 mod page;
 mod prompt;
 mod reach;

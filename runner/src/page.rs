@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use loadline_shared::protocol::{PLAIN_ID, SLO_ATTRIBUTE, SNAPSHOT_ID};
+use loadline_shared::compare::Comparison;
+use loadline_shared::protocol::{COMPARISON_ID, PLAIN_ID, SLO_ATTRIBUTE, SNAPSHOT_ID};
 use loadline_shared::report::Report;
 use loadline_shared::slo::ChosenSlo;
 use loadline_shared::snapshot::Snapshot;
@@ -12,6 +13,8 @@ use loadline_shared::text::harmless;
 use loadline_shared::{export, words};
 use quick_xml::escape::escape;
 use ring::digest::{SHA256, digest};
+
+use crate::terminal;
 
 pub const STYLE: &str = include_str!("../assets/app.css");
 pub const WASM_GZIP: &[u8] = include_bytes!("../assets/app.wasm.gz");
@@ -67,20 +70,30 @@ pub fn saved(run: &Snapshot, slo: Option<&ChosenSlo>) -> String {
 
 /// The same, for a caller that has the snapshot's report under `slo` already.
 pub fn saved_with(run: &Snapshot, slo: Option<&ChosenSlo>, report: &Report) -> String {
-    let mut plain = export::plain(run, report);
+    let (mut plain, packed) = (export::plain(run, report), run.pack());
+    if let Err(invalid) = &packed {
+        plain += &format!("\n{}", words::sentence(&invalid.to_string()));
+    }
+    whole(&words::title(&run.summary.setup), &plain, packed.ok().map(|data| (SNAPSHOT_ID, data)), slo)
+}
+
+/// One file that holds a comparison and the app.
+pub fn comparison(comparison: &Comparison) -> String {
+    let (title, data) = (words::compare::title(comparison), (COMPARISON_ID, comparison.pack()));
+    whole(&title, &format!("{title}\n\n{}", terminal::comparison(comparison)), Some(data), None)
+}
+
+/// `plain` shows where the script cannot run, or has no `data` to draw, which comes with the id of its element.
+fn whole(title: &str, plain: &str, data: Option<(&str, String)>, slo: Option<&ChosenSlo>) -> String {
     let script = format!("{GLUE}{START_SAVED}");
-    let app = match run.pack() {
-        Ok(snapshot) => format!(
-            r#"<script type="application/octet-stream" id="{SNAPSHOT_ID}">{snapshot}</script>
+    let app = data.map_or(String::new(), |(id, data)| {
+        format!(
+            r#"<script type="application/octet-stream" id="{id}">{data}</script>
 <script type="application/octet-stream" id="wasm">{}</script>
 <script>{script}</script>"#,
             BASE64.encode(WASM_GZIP)
-        ),
-        Err(invalid) => {
-            plain += &format!("\n{}", words::sentence(&invalid.to_string()));
-            String::new()
-        }
-    };
+        )
+    });
     let text = |text: &str| escape(harmless(text)).into_owned();
     format!(
         r#"<!doctype html>
@@ -95,8 +108,8 @@ pub fn saved_with(run: &Snapshot, slo: Option<&ChosenSlo>, report: &Report) -> S
         slo = slo.map(|slo| format!(r#" {SLO_ATTRIBUTE}="{}""#, text(&slo.to_string()))).unwrap_or_default(),
         script_hash = hash(&script),
         style_hash = hash(STYLE),
-        title = text(&words::title(&run.summary.setup)),
-        plain = text(&plain),
+        title = text(title),
+        plain = text(plain),
     )
 }
 

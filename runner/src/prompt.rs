@@ -34,6 +34,11 @@ impl RunSalt {
             Some(Salt::None) => None,
         })
     }
+
+    /// Another, for the `nth` of several who must not send the same.
+    pub fn with(self, nth: u64) -> Self {
+        Self(self.0.map(|key| key.with(nth)))
+    }
 }
 
 /// A conversation whose next request is ready to be written.
@@ -106,7 +111,7 @@ impl Renderer {
         Arc::new(Self {
             script: Script::new(&material.workload, traffic),
             material: material.clone(),
-            salt: salt.0.map(|key| key.with(traffic.number.into())),
+            salt: salt.0.map(|key| traffic.salt(key)),
             blocks: Key::new(plan.seed).with(traffic.number.into()),
             classes: plan.classes.iter().map(|class| (class.clone(), BodyShape::new(plan, class))).collect(),
         })

@@ -76,7 +76,9 @@ impl Visit<'_> {
         let foreseen = misfits(&plan, &material, &clues);
         if !std::mem::replace(&mut self.is_announced, true) {
             terminal::announce(&plan.without_secrets_or(self.api_key).0);
-            terminal::brief(&material.briefing);
+            if !plan.is_batch() {
+                terminal::brief(&material.briefing);
+            }
             foreseen.iter().for_each(|warning| terminal::note("warning", &warning.message));
             server.notes().iter().for_each(|note| terminal::note("note", note));
         }
@@ -86,7 +88,10 @@ impl Visit<'_> {
             true => {
                 let mut probe = Probe { server: &server, gate: &gate, salt, clues: &mut clues };
                 let probed = probe.run(&mut plan, &material).await?;
-                probe.calibrate(&plan, &mut material, &probed.trials).await;
+                // A batch's engines all get the same words, however each counts them.
+                if !plan.is_batch() {
+                    probe.calibrate(&plan, &mut material, &probed.trials).await;
+                }
                 probed
             }
             false => Probed::default(),

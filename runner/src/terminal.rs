@@ -6,11 +6,12 @@ mod table;
 use std::io::{self, Write};
 use std::path::Path;
 
+use loadline_shared::compare::Comparison;
 use loadline_shared::plan::Plan;
 use loadline_shared::report::Report;
 use loadline_shared::text::{excerpt, harmless};
-use loadline_shared::words;
 use loadline_shared::workload::Briefing;
+use loadline_shared::{sheet, words};
 
 pub use self::progress::Progress;
 use crate::exit::{Error, Result};
@@ -87,8 +88,31 @@ pub fn show(
     }
     let place = if has_page { ("Page", folder.join(store::PAGE)) } else { ("Folder", folder.into()) };
     let answer = words::answer(report).into_iter().chain([(place.0, place.1.display().to_string())]);
-    let mut parts = vec![table::facts(answer), table::steps(report)];
-    parts.extend(table::worksheets(report, step));
+    let mut parts = vec![table::facts(answer)];
+    match report.is_batch() {
+        true => parts.extend(sheet::batch(report).iter().map(table::text)),
+        false => parts.push(table::steps(report)),
+    }
+    if step.is_some() || !report.is_batch() {
+        parts.extend(table::worksheets(report, step));
+    }
     parts.push(warnings.collect::<Vec<_>>().join("\n"));
     print(&harmless(parts.join("\n\n").trim_end()))
+}
+
+/// Its answer, its tables and its warnings.
+pub fn comparison(comparison: &Comparison) -> String {
+    let mut parts = vec![words::compare::headline(comparison).to_string()];
+    parts.push(table::facts(words::compare::members(comparison)));
+    parts.extend(sheet::compare::all(comparison).iter().map(table::text));
+    parts.push(words::compare::method(comparison));
+    parts.push(
+        comparison
+            .warnings
+            .iter()
+            .map(|own| labelled("warning", &own.message))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    );
+    harmless(&parts.join("\n\n"))
 }

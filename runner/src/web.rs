@@ -1,6 +1,7 @@
 //! The app's server. It can aim load and holds keys, so every request passes the [`Guard`].
 
 mod check;
+mod compare;
 mod files;
 mod follow;
 mod guard;
@@ -8,6 +9,7 @@ mod launch;
 mod list;
 mod routes;
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::Json;
@@ -28,6 +30,8 @@ use crate::store::Results;
 struct App {
     guard: Guard,
     results: Results,
+    /// Without one, no page may have a model loaded here.
+    python: Option<PathBuf>,
     listing: Listing,
     launcher: Launcher,
     followers: Followers,
@@ -39,12 +43,13 @@ pub async fn serve(
     listener: std::net::TcpListener,
     guard: Guard,
     results: Results,
+    python: Option<PathBuf>,
     mut interrupts: Interrupts,
 ) -> Result<Exit> {
     let listener = listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(listener));
     let listener = listener.map_err(Error::out_of_resources)?.tap_io(|stream| drop(stream.set_nodelay(true)));
     let (listing, launcher, followers) = Default::default();
-    let app = Arc::new(App { guard, results, listing, launcher, followers });
+    let app = Arc::new(App { guard, results, python, listing, launcher, followers });
     tokio::spawn(axum::serve(listener, routes::all(app.clone())).into_future());
     interrupts.next().await;
     let was_running = app.launcher.interrupt();

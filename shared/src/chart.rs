@@ -4,6 +4,8 @@
 //! and its text keeps its size. A `class` is one of the stylesheet's.
 
 mod axis;
+mod batch;
+mod compare;
 mod load;
 mod step;
 mod timeline;
@@ -11,6 +13,8 @@ mod timeline;
 use std::fmt::Write;
 
 use self::axis::Axis;
+pub use self::batch::bars;
+pub use self::compare::{overlays, trends};
 pub use self::load::{load_line, throughput};
 pub use self::step::step_detail;
 pub use self::timeline::{history, live};
@@ -18,6 +22,22 @@ use crate::slo::{Metric, Objective};
 use crate::units::to_ms;
 use crate::verdict::Verdict;
 use crate::words::number;
+
+/// The classes of one engine or run among several. Lines differ in their dashes as well as their colour.
+pub struct Look {
+    pub line: &'static str,
+    bar: &'static str,
+    dot: &'static str,
+    guide: &'static str,
+}
+
+macro_rules! looks {
+    ($($tint:literal),+) => {
+        &[$(Look { line: concat!("series ", $tint), bar: concat!("bar ", $tint), dot: concat!("knot ", $tint), guide: concat!("guide ", $tint) }),+]
+    };
+}
+
+pub const SERIES: &[Look] = looks!("tint0", "tint1", "tint2", "tint3", "tint4", "tint5");
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Chart {

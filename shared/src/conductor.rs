@@ -23,6 +23,7 @@ use std::time::Duration;
 use self::ledger::Ledger;
 use self::pulse::Flying;
 use self::watch::Watch;
+use crate::batch::EngineState;
 use crate::event::{Bound, Capacity, Cause, Event};
 use crate::plan::Plan;
 use crate::record::Record;
@@ -116,7 +117,7 @@ impl Conductor {
         Self {
             search: search::for_plan(plan, mix, trials),
             ledger: Ledger::new(plan),
-            watch: Watch::new(&plan.limits, trials.iter().max().copied()),
+            watch: Watch::new(plan, trials.iter().max().copied()),
             phase: Phase::Drained,
             ending: None,
             saturated_at: None,
@@ -132,6 +133,16 @@ impl Conductor {
         let summary = self.ledger.summary();
         let step = self.ending.is_none().then(|| self.search.next_step(summary))??;
         Some(Traffic { number: summary.steps.len() as u32, step })
+    }
+
+    /// Whether a limit, a failure or an interrupt is ending the run.
+    pub fn is_ending(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    /// An engine that has a problem is sent no more batches.
+    pub fn note_engine(&mut self, engine: usize, state: EngineState) {
+        self.ledger.emit(Event::Engine { engine, state });
     }
 
     pub fn begin(&mut self, traffic: &Traffic, at: Time) {
@@ -221,6 +232,11 @@ impl Conductor {
     /// All that it has seen, for when the run folder cannot be read back.
     pub fn into_summary(self) -> Summary {
         self.ledger.into_summary()
+    }
+
+    /// The name of the present step, if that is a batch.
+    pub fn batch_name(&self) -> Option<String> {
+        Some(self.ledger.summary().setup.round_name(self.ledger.step()?.round?))
     }
 
     pub fn progress(&self, now: Time) -> Option<Progress> {

@@ -116,7 +116,7 @@ pub(crate) fn diagnose(summary: &Summary, report: &Report) -> Option<Diagnosis> 
         return Some(explain(&Strain::new(summary, report, step, first.class), Some(first.objective)));
     }
     if let Some(step) = report.judged_steps().find(|step| step.figures.verdict == Some(Verdict::Invalid)) {
-        let lag = milliseconds(step.figures.lag_ms.map(|lag| lag.p99));
+        let lag = milliseconds(step.figures.lag_ms.and_then(|lag| lag.p99));
         let evidence =
             format!("the SLO is missed only through loadline’s own faults, or its lag of {lag} at p99");
         return Some(Finding::new(Culprit::Generator, evidence).at(report, index(step)?, None));

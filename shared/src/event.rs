@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::batch::{EngineState, Round};
+use crate::import::{Given, Source};
 use crate::metrics::Reading;
 use crate::record::Record;
 use crate::step::StepKind;
@@ -129,6 +131,14 @@ pub enum Event {
         /// A sweep chose its load to narrow the SLO load.
         #[serde(default)]
         refines: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        round: Option<Round>,
+    },
+    /// An engine of a batch has been started, or has failed. It replaces any earlier one of that engine.
+    Engine {
+        engine: usize,
+        #[serde(flatten)]
+        state: EngineState,
     },
     /// The step's window opens.
     Window {
@@ -171,6 +181,13 @@ pub enum Event {
     NoMetrics {
         source: u32,
         why: String,
+    },
+    /// Another tool made the run.
+    Imported(Source),
+    /// The figures of an imported step that has no records.
+    Given {
+        step: u32,
+        figures: Box<Given>,
     },
     /// Replaces any earlier one.
     Capacity(Capacity),

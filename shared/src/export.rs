@@ -3,7 +3,9 @@
 mod csv;
 mod junit;
 mod markdown;
+pub mod vllm;
 
+pub use self::markdown::comparison as comparison_markdown;
 use crate::report::Report;
 use crate::slo::Slo;
 use crate::snapshot::Snapshot;
@@ -15,6 +17,7 @@ keywords! {
         Csv = "csv",
         Markdown = "markdown",
         Junit = "junit",
+        Vllm = "vllm",
     }
 }
 
@@ -25,6 +28,7 @@ impl Format {
             Self::Csv => "csv",
             Self::Markdown => "md",
             Self::Junit => "xml",
+            Self::Vllm => "json",
         }
     }
 }
@@ -53,5 +57,6 @@ pub fn text(format: Format, run: &Snapshot, report: &Report) -> Option<String> {
         Format::Csv => Some(csv::write(report)),
         Format::Markdown => Some(markdown::write(run, report)),
         Format::Junit => Some(junit::write(run, report)),
+        Format::Vllm => Some(vllm::write(run, report, None)),
     }
 }

@@ -15,7 +15,7 @@ pub use self::command::command;
 pub use self::fields::{Control, FIELDS, Field, Group, field};
 pub use self::objectives::{ERRORS, PERCENTILES, Rule, Rules};
 use crate::endpoint::Address;
-use crate::plan::{Cost, LoadKind, LoadPlan, Plan, Preset, is_secret};
+use crate::plan::{Cost, Engine, EngineTarget, LoadKind, LoadPlan, Plan, Preset, is_secret};
 use crate::text::Invalid;
 
 keywords! {
@@ -26,6 +26,7 @@ keywords! {
         Concurrency = "concurrency",
         Pattern = "pattern",
         Trace = "trace",
+        Batch = "batch",
     }
 }
 
@@ -70,6 +71,7 @@ impl Default for Form {
         };
         let values = [
             ("target", "sim"),
+            ("engine", "a=sim"),
             ("rate", "5,10"),
             ("concurrency", "1,8"),
             ("pattern", "20:10s,200:5s,20:30s"),
@@ -95,9 +97,12 @@ impl Form {
     pub fn open(text: &str) -> Result<Self, Invalid> {
         let plan = Plan::from_toml(text)?;
         let mut whole = plan.clone();
-        whole.target.url.get_or_insert(Address::Sim);
-        if whole.load.listed_steps() == 0 {
-            whole.load.kind = Some(LoadKind::Sweep);
+        if whole.load.is_of_a_batch() && !whole.is_batch() {
+            whole.engines.push("sim".parse()?);
+        }
+        if !whole.is_batch() {
+            whole.target.url.get_or_insert(Address::Sim);
+            whole.load.kind = whole.load.kind.or((whole.load.listed_steps() == 0).then_some(LoadKind::Sweep));
         }
         whole.resolve()?;
         let mut form = Self::of(&plan);
@@ -115,6 +120,7 @@ impl Form {
 
     fn of(plan: &Plan) -> Self {
         let mode = match &plan.load {
+            load if plan.is_batch() || load.is_of_a_batch() => Mode::Batch,
             load if load.is_sweep() => Mode::Sweep,
             LoadPlan { rate: Some(_), .. } => Mode::Rate,
             LoadPlan { concurrency: Some(_), .. } => Mode::Concurrency,
@@ -154,8 +160,15 @@ impl Form {
         self.get("target").parse() == Ok(Address::Sim)
     }
 
-    /// The scheme, host and port of the target, if that is a real server.
+    /// The scheme, host and port of the target, if that is a real server. A batch has all its servers'.
     pub fn origin(&self) -> Option<String> {
+        if self.mode == Mode::Batch {
+            let origin = |line: &str| match line.parse::<Engine>().ok()?.target {
+                EngineTarget::Server(address) => address.origin(),
+                EngineTarget::InProcess(..) => None,
+            };
+            return self.get("engine").lines().filter_map(origin).reduce(|all, next| format!("{all} {next}"));
+        }
         self.get("target").parse::<Address>().ok()?.origin()
     }
 
@@ -216,6 +229,7 @@ impl Form {
     /// The resolved plan, with an editor's objectives in place of the current class's.
     pub fn plan_with(&self, rules: &Rules) -> Result<Plan, Errors> {
         let (mut form, slo) = (self.clone(), rules.slo());
+        let slo = if self.shows(Group::Objectives) { slo } else { Ok(None) };
         if let Ok(slo) = &slo {
             form.set("slo", slo.as_ref().map(ToString::to_string).unwrap_or_default());
         }
@@ -236,15 +250,19 @@ impl Form {
                     .is_ok_and(|plan| plan.resolve().err().is_none_or(|other| other != invalid))
             };
             let blamed = self.filled(self.current).rev().map(|(field, _)| field).find(mends);
-            let elsewhere = if self.classes.len() > 1 { ANOTHER_CLASS } else { "target" };
+            let subject = if self.mode == Mode::Batch { "engine" } else { "target" };
+            let elsewhere = if self.classes.len() > 1 { ANOTHER_CLASS } else { subject };
             Errors::from([(blamed.map_or(elsewhere, |field| field.name), invalid)])
         })
     }
 
     /// A plan that says only how to reach the server, whatever is wrong with the other fields.
     pub fn connection(&self) -> Option<Plan> {
+        if self.mode == Mode::Batch {
+            return None;
+        }
         let (mut values, mut class) = (self.values.clone(), self.classes[0].values.clone());
-        values.retain(|&name, _| matches!(field(name).group, Group::Target | Group::Server));
+        values.retain(|&name, _| matches!(field(name).group, Group::Target | Group::Model | Group::Server));
         class.retain(|name, _| ["extra-body", "class-model", "class-header"].contains(name));
         let classes = vec![ClassForm { values: class, has_data: false }];
         Self { mode: Mode::Sweep, values, classes, current: 0 }.plan().ok()
@@ -283,6 +301,7 @@ impl Form {
             fill(&mut plan, self.filled(class).filter(|(field, _)| Some(field.name) != left_out));
         let needed = [
             ("target", "there is no server", "Paste its URL, such as localhost:8000"),
+            ("engine", "there is no engine", "Give one a line, such as a=localhost:8000"),
             ("rate", "there is no rate", "Give one or several, such as 5,10"),
             ("concurrency", "there is no concurrency", "Give one or several, such as 1,8"),
             ("pattern", "there is no pattern", "Give rates and times, such as 20:10s,200:5s,20:30s"),

@@ -95,7 +95,7 @@ impl Gate {
     }
 
     /// Numbers a request as it starts.
-    pub(crate) fn next_id(&self) -> u64 {
+    pub fn next_id(&self) -> u64 {
         self.started.fetch_add(1, Relaxed)
     }
 

@@ -21,6 +21,7 @@ pub mod workload;
 
 // What happened.
 pub mod event;
+pub mod import;
 pub mod metrics;
 pub mod record;
 pub mod stage;
@@ -33,7 +34,9 @@ pub mod conductor;
 pub mod search;
 
 // What it means.
+pub mod batch;
 pub mod budget;
+pub mod compare;
 mod confidence;
 pub mod diagnosis;
 pub mod judgement;

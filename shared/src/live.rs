@@ -88,7 +88,8 @@ impl Live {
             timeline.seconds().rev().take(LATEST_SECONDS).map(|second| second.lag_ms).collect();
         let worst_lag = milliseconds(lags.iter().copied().reduce(f64::max));
         let is_behind = lags.iter().filter(|&&lag| lag > BEHIND_MS).count() > LATEST_SECONDS / 2;
-        let delay = report.steps.iter().rev().find_map(|step| step.figures.delay_ms).map(|delay| delay.p99);
+        let delay =
+            report.steps.iter().rev().find_map(|step| step.figures.delay_ms).and_then(|delay| delay.p99);
         let clock =
             report.meta.clock.map_or(DASH, |clock| if clock == Clock::Kernel { "Kernel" } else { "Process" });
         Self {
@@ -119,11 +120,15 @@ impl Live {
     }
 }
 
-/// The levels of the hold are one band.
+/// The levels of the hold are one band, and so are an engine's batches.
 fn bands(summary: &Summary) -> Vec<(String, f64)> {
     let band = |(index, step): (usize, &StepSummary)| {
         let name = match (step.kind, step.rate) {
             (StepKind::Hold, _) => "Hold".into(),
+            (StepKind::Batch, _) => {
+                let engine = step.round.and_then(|round| summary.setup.engines.get(round.engine));
+                engine.map(|engine| engine.label.clone()).unwrap_or_default()
+            }
             (StepKind::Pattern, Some(rate)) => format!("{}/s", words::number(rate)),
             _ => summary.step_name(index),
         };

@@ -3,6 +3,7 @@
 mod check;
 mod chosen;
 mod class;
+mod engines;
 mod preset;
 mod secrets;
 mod target;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use self::check::{MOST_IN_FLIGHT, MOST_STEPS, MOST_TURNS};
 pub use self::chosen::{Chosen, OfAClass};
 pub use self::class::{Class, ImageSize, Think};
+pub use self::engines::{Engine, EngineTarget, Library, OptionValues, Variant, named};
 pub use self::preset::Preset;
 pub use self::secrets::Withheld;
 pub(crate) use self::secrets::is_secret;
@@ -24,6 +26,7 @@ use crate::FORMAT;
 use crate::arrival::Arrival;
 use crate::budget::Budgets;
 use crate::endpoint::{Address, Api, Endpoint};
+use crate::length::Length;
 use crate::pattern::{Pattern, Segment};
 use crate::slo::Objectives;
 use crate::text::{Invalid, List, number, some_number};
@@ -75,6 +78,9 @@ pub struct Plan {
     pub cost: Cost,
     #[serde(rename = "class")]
     pub classes: Vec<Class>,
+    /// With any, the run is a batch, and has no other target.
+    #[serde(rename = "engine", skip_serializing_if = "Vec::is_empty")]
+    pub engines: Vec<Engine>,
 }
 
 /// One of `kind`, `rate`, `concurrency`, `pattern` and `trace` says what the load is. A sweep may have a
@@ -99,6 +105,8 @@ pub struct LoadPlan {
     pub duration: Option<Span>,
     pub requests: Option<Count>,
     pub warmup: Option<Span>,
+    pub batch_size: Option<List<Count>>,
+    pub repeats: Option<Count>,
 }
 
 /// Safety limits on the whole run.
@@ -137,6 +145,7 @@ impl Default for Plan {
             limits: Limits::default(),
             cost: Cost::default(),
             classes: vec![Class::default()],
+            engines: Vec::new(),
         }
     }
 }
@@ -176,8 +185,18 @@ impl Plan {
 
     /// Fills in the defaults that depend on other keys, and checks the whole.
     pub fn resolve(mut self) -> Result<Self, Invalid> {
-        let on_sim = *self.address()? == Address::Sim;
-        self.target.api = Some(self.api());
+        let is_batch = self.is_batch() || self.load.is_of_a_batch();
+        let on_sim = !is_batch && *self.address()? == Address::Sim;
+        if is_batch {
+            // Each server's URL may name an API of its own. A row of a file is sent by its first turn.
+            let with_data = self.classes.iter_mut().filter(|class| class.data.is_some());
+            with_data.for_each(|class| class.turns = class.turns.or(Some(Length::Fixed(1))));
+            self.load.batch_size =
+                Some(List(self.load.batch_sizes().into_iter().filter_map(Count::new).collect()));
+            self.load.repeats = Count::new(self.load.repeats());
+        } else {
+            self.target.api = Some(self.api());
+        }
         let generates = self.api().generates();
         self.target.stream &= generates;
         let is_traced = self.load.trace.is_some();
@@ -190,6 +209,15 @@ impl Plan {
         }
         check::check(&self)?;
         Ok(self)
+    }
+
+    /// The command that makes such a plan.
+    pub fn verb(&self) -> &'static str {
+        match self.load.is_sweep() {
+            _ if self.is_batch() => "batch",
+            true => "sweep",
+            false => "run",
+        }
     }
 
     pub fn address(&self) -> Result<&Address, Invalid> {
@@ -315,6 +343,18 @@ impl LoadPlan {
 
     pub fn steps(&self) -> u32 {
         self.steps.unwrap_or(8)
+    }
+
+    pub fn is_of_a_batch(&self) -> bool {
+        self.batch_size.is_some() || self.repeats.is_some()
+    }
+
+    pub fn batch_sizes(&self) -> Vec<u64> {
+        self.batch_size.as_ref().map_or(vec![1, 4, 16], |list| list.0.iter().map(|size| size.get()).collect())
+    }
+
+    pub fn repeats(&self) -> u64 {
+        self.repeats.map_or(3, Count::get)
     }
 
     pub fn listed_steps(&self) -> usize {

@@ -15,9 +15,10 @@ use crate::workload::Mix;
 
 pub const KEY_VARIABLE: &str = "LOADLINE_API_KEY";
 
-/// The ids of a saved page's elements that hold the snapshot and the answer as plain text, and the
+/// The ids of a saved page's elements that hold the snapshot or the comparison, and the answer as plain text, and the
 /// attribute of its root that holds an SLO other than the run's own.
 pub const SNAPSHOT_ID: &str = "snapshot";
+pub const COMPARISON_ID: &str = "comparison";
 pub const PLAIN_ID: &str = "plain";
 pub const SLO_ATTRIBUTE: &str = "data-slo";
 
@@ -45,6 +46,18 @@ pub struct Launch {
     pub plan: String,
     #[serde(default)]
     pub key: ApiKey,
+}
+
+/// Asks for a comparison of runs, by their names.
+#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pairing {
+    pub base: Vec<String>,
+    pub runs: Vec<String>,
+    /// As they are typed, or blank.
+    pub max_regression: String,
+    pub gate: String,
+    pub slo: String,
 }
 
 /// What a check of the server found.

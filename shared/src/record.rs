@@ -201,6 +201,17 @@ impl Record {
         self.sent.zip(self.ttft).map_or(self.ended, |(sent, ttft)| sent + ttft)
     }
 
+    /// When the last token arrived. That is after the last chunk if the reply ends in tokens without text.
+    pub fn last_token(&self) -> Time {
+        let by_cadence = self.first_token() + self.decoding().unwrap_or_default();
+        self.chunk_times().fold(by_cadence, Time::max).min(self.ended)
+    }
+
+    /// From the first token to the last, going by the TPOT.
+    fn decoding(&self) -> Option<Duration> {
+        self.tpot?.checked_mul(self.output_tokens?.checked_sub(1)?)
+    }
+
     /// When each chunk arrived. A whole reply is one.
     pub fn chunk_times(&self) -> impl Iterator<Item = Time> {
         let first = self.first_token();
@@ -211,8 +222,23 @@ impl Record {
         [first].into_iter().chain(later)
     }
 
-    /// The output tokens that arrived from `from` to `until`, spread evenly over the chunks.
+    /// The output tokens that arrived from `from` to `until`, spread evenly over the chunks. Where
+    /// only the first and the last were timed, they are spread evenly over the time between.
     pub fn tokens_within(&self, from: Time, until: Time) -> f64 {
+        if self.gaps.is_empty()
+            && let (first, last) = (self.first_token(), self.last_token())
+            && last > first
+        {
+            let tokens = f64::from(self.output_tokens.unwrap_or(0));
+            let nth = |at: Time| {
+                at.clamp(first, last).abs_diff(first).div_duration_f64(last - first) * (tokens - 1.0)
+            };
+            return if from > last || until < first {
+                0.0
+            } else {
+                nth(until).floor() - nth(from).ceil() + 1.0
+            };
+        }
         // Rounding each gap to a microsecond must not carry the last chunk past the reply's end.
         let within = self.chunk_times().filter(|&at| (from..=until).contains(&at.min(self.ended)));
         f64::from(self.output_tokens.unwrap_or(0)) * within.count() as f64 / (self.gaps.len() + 1) as f64

@@ -19,13 +19,15 @@ pub use self::step::{Figures, Requests, StepReport};
 pub use self::worksheet::{BudgetRow, StageStanding, percentile_of};
 use crate::FORMAT;
 use crate::arrival::Arrival;
+use crate::batch::{self, BatchRow, EngineState};
 use crate::budget::Budgets;
 use crate::diagnosis::{Diagnosis, diagnose};
 use crate::endpoint::Address;
 use crate::event::{Cause, Status};
+use crate::import::Source;
 use crate::judgement::Judgement;
 use crate::overload::{self, Burst, Outage};
-use crate::plan::{By, Cost, Text};
+use crate::plan::{By, Cost, Text, Variant};
 use crate::record::Clock;
 use crate::sizing::{Sizing, Supply};
 use crate::slo::Objectives;
@@ -36,10 +38,6 @@ use crate::units::to_ms;
 use crate::verdict::Verdict;
 use crate::warning::{self, Warning};
 use crate::workload::Lengths;
-
-/// The type of a key that the format reserves and nothing fills: it is null, or an empty list.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Reserved {}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Report {
@@ -58,7 +56,7 @@ pub struct Report {
     pub stages: Vec<StageStanding>,
     pub steps: Vec<StepReport>,
     pub sizing: Option<Sizing>,
-    pub batch: Vec<Reserved>,
+    pub batch: Vec<BatchRow>,
     /// A load that the plan lists was never begun, so it has no verdict.
     #[serde(skip)]
     lacks_steps: bool,
@@ -83,6 +81,17 @@ pub struct Meta {
     pub lengths: Lengths,
     /// Whether prompts began alike on purpose, so that a cache had something to find.
     pub shares_prompts: bool,
+    /// Of a batch.
+    pub engines: Vec<EngineReport>,
+    pub imported: Option<Source>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct EngineReport {
+    #[serde(flatten)]
+    pub variant: Variant,
+    #[serde(flatten)]
+    pub state: EngineState,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -127,6 +136,10 @@ impl Report {
 
     fn unjudged(summary: &Summary) -> Self {
         let setup = summary.setup.clone();
+        let engine = |(nth, variant): (usize, Variant)| EngineReport {
+            variant,
+            state: summary.engines.get(&nth).cloned().unwrap_or_default(),
+        };
         Self {
             format: FORMAT,
             meta: Meta {
@@ -145,6 +158,8 @@ impl Report {
                 cost: setup.cost,
                 lengths: setup.briefing.lengths,
                 shares_prompts: summary.replies.shares_prompts,
+                engines: setup.engines.into_iter().enumerate().map(engine).collect(),
+                imported: setup.imported,
             },
             status: summary.ended.map_or(Status::Interrupted, Cause::status),
             warnings: Vec::new(),
@@ -157,18 +172,24 @@ impl Report {
             }),
             slo_load: None,
             diagnosis: None,
-            cold_start: summary.course.firsts.values().min_by_key(|first| first.id).map(|first| ColdStart {
-                ttft_ms: first.ttft.map(to_ms),
-                e2el_ms: first.e2el.map(to_ms),
-                measured: first.is_measured,
-            }),
+            cold_start: summary
+                .course
+                .firsts
+                .values()
+                .min_by_key(|first| first.id)
+                .filter(|_| !summary.setup.is_batch() && summary.setup.imported.is_none())
+                .map(|first| ColdStart {
+                    ttft_ms: first.ttft.map(to_ms),
+                    e2el_ms: first.e2el.map(to_ms),
+                    measured: first.is_measured,
+                }),
             attempts: summary.course.attempts,
             burst: None,
             outages: Vec::new(),
             stages: Vec::new(),
             steps: (0..summary.steps.len()).map(|index| StepReport::new(summary, index)).collect(),
             sizing: None,
-            batch: Vec::new(),
+            batch: batch::rows(summary),
             lacks_steps: summary.steps.len() < setup.listed_steps,
         }
     }
@@ -217,6 +238,10 @@ impl Report {
 
     pub fn class_names(&self) -> impl Iterator<Item = &str> {
         self.steps.iter().take(1).flat_map(|step| step.classes.keys().map(String::as_str))
+    }
+
+    pub fn is_batch(&self) -> bool {
+        !self.meta.engines.is_empty()
     }
 
     /// Whether it has several classes.
@@ -282,7 +307,12 @@ impl Report {
         let counts = |step: &&StepReport| !self.meta.sweep || step.figures.requests.total() > 0;
         let verdicts = || self.judged_steps().filter(counts).map(|step| step.figures.verdict);
         let any = |verdict: Option<Verdict>| verdicts().any(|found| found == verdict);
-        if self.status == Status::Failed || self.steps.iter().all(|step| step.figures.requests.ok == 0) {
+        let lacks_a_batch = self.batch.iter().any(|row| row.errors > 0 && row.tps.is_none())
+            || self.meta.engines.iter().any(|engine| engine.state.problem.is_some());
+        if self.status == Status::Failed
+            || lacks_a_batch
+            || self.steps.iter().all(|step| step.figures.requests.ok == 0)
+        {
             Conclusion::CouldNotMeasure
         } else if self.meta.slo.is_empty() || self.slo_load.is_some() {
             Conclusion::Done

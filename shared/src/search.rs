@@ -8,6 +8,7 @@ mod ladder;
 mod meter;
 mod ramp;
 mod refine;
+mod rounds;
 mod series;
 mod shortfall;
 mod sweep;
@@ -97,7 +98,9 @@ pub trait Search {
 
 /// The search that `plan` asks for. `trials` are the latencies of each class's trial request, if those were sent.
 pub fn for_plan(plan: &Plan, mix: &Mix, trials: &[Duration]) -> Box<dyn Search> {
-    if plan.load.is_sweep() {
+    if plan.is_batch() {
+        Box::new(rounds::Rounds::new(plan))
+    } else if plan.load.is_sweep() {
         Box::new(sweep::Sweep::new(plan, mix))
     } else {
         Box::new(series::Series::new(plan, mix, trials))
@@ -107,6 +110,7 @@ pub fn for_plan(plan: &Plan, mix: &Mix, trials: &[Duration]) -> Box<dyn Search> 
 /// About how long the whole run takes, on a server whose unloaded replies take `latency`.
 pub fn expected_run_time(plan: &Plan, mix: &Mix, latency: Duration) -> Option<Duration> {
     let planned = match plan.load.is_sweep() {
+        _ if plan.is_batch() => None,
         true => sweep::Sweep::expected_time(plan, mix, latency),
         false => for_plan(plan, mix, &vec![latency; mix.classes.len()]).time_left(),
     };

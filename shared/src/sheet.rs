@@ -1,9 +1,12 @@
-//! The tables about one step, for the terminal, pages and Markdown alike.
+//! The tables of a step, a batch or a comparison, for the terminal, pages and Markdown alike.
 
+mod batch;
+pub mod compare;
 mod first_token;
 mod requests;
 mod streaming;
 
+pub use self::batch::batch;
 pub use self::first_token::first_token;
 pub use self::requests::{slowest, splits};
 pub use self::streaming::streaming;
@@ -29,7 +32,7 @@ pub struct Head {
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Line {
-    /// No two rows have the same.
+    /// In a step's sheets, no two rows have the same.
     pub name: String,
     /// It stands for a whole, and not for one of its parts.
     pub is_total: bool,
@@ -47,6 +50,8 @@ pub enum Entry {
     Ceiling(String),
     /// The share of a limit that is used, and how that stands.
     Use(f64, Standing),
+    /// A word, in the colour and with the sign of a standing.
+    Mark(String, Standing),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -100,6 +105,7 @@ impl Entry {
             | Self::Aside(text)
             | Self::Figure(text)
             | Self::Miss(text)
+            | Self::Mark(text, _)
             | Self::Ceiling(text) => text.clone(),
             Self::Use(share, standing) => format!("{}, {:.0}%", standing.word(), share * 100.0),
         }

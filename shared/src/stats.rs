@@ -52,16 +52,16 @@ pub fn student(quantile: f64, freedom: usize) -> f64 {
     StudentsT::new(0.0, 1.0, freedom as f64).map_or(f64::INFINITY, |student| student.inverse_cdf(quantile))
 }
 
-/// In milliseconds, or in tokens.
+/// In milliseconds, or in tokens. Only one that another tool worked out can lack a figure.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Distribution {
-    pub n: u64,
+    pub n: Option<u64>,
     pub mean: f64,
     pub p50: f64,
-    pub p90: f64,
-    pub p95: f64,
-    pub p99: f64,
-    pub max: f64,
+    pub p90: Option<f64>,
+    pub p95: Option<f64>,
+    pub p99: Option<f64>,
+    pub max: Option<f64>,
 }
 
 impl Distribution {
@@ -76,13 +76,21 @@ impl Distribution {
         Self::of_sorted(&counts.into_iter().map(f64::from).collect::<Vec<_>>())
     }
 
-    fn of_sorted(sorted: &[f64]) -> Option<Self> {
+    pub(crate) fn of_sorted(sorted: &[f64]) -> Option<Self> {
         Self::new(sorted.len() as u64, sorted.iter().sum(), |quantile| percentile(sorted, quantile))
     }
 
     fn new(n: u64, sum: f64, at: impl Fn(f64) -> Option<f64>) -> Option<Self> {
         let mean = ratio(sum, n as f64)?;
-        Some(Self { n, mean, p50: at(0.5)?, p90: at(0.9)?, p95: at(0.95)?, p99: at(0.99)?, max: at(1.0)? })
+        Some(Self {
+            n: Some(n),
+            mean,
+            p50: at(0.5)?,
+            p90: at(0.9),
+            p95: at(0.95),
+            p99: at(0.99),
+            max: at(1.0),
+        })
     }
 }
 
@@ -165,6 +173,11 @@ impl Gaps {
         (self.count() > 0).then(|| to_ms(at))
     }
 
+    /// In milliseconds.
+    pub fn deviation(&self) -> f64 {
+        self.micros.stdev() / 1e3
+    }
+
     pub fn distribution(&self) -> Option<Distribution> {
         Distribution::new(self.count(), to_ms(self.sum), |quantile| self.percentile(quantile))
     }
@@ -178,12 +191,14 @@ mod tests {
     fn percentiles_interpolate_as_numpy_does() {
         let found = Distribution::of([40, 10, 100, 20, 30].map(Duration::from_millis).into_iter()).unwrap();
         // numpy.percentile([10, 20, 30, 40, 100], [50, 90, 95, 99])
-        for (value, numpy) in [(found.p50, 30.0), (found.p90, 76.0), (found.p95, 88.0), (found.p99, 97.6)] {
-            assert!((value - numpy).abs() < 1e-9, "{value} against {numpy}");
+        for (value, numpy) in
+            [(Some(found.p50), 30.0), (found.p90, 76.0), (found.p95, 88.0), (found.p99, 97.6)]
+        {
+            assert!((value.unwrap() - numpy).abs() < 1e-9, "{value:?} against {numpy}");
         }
-        assert_eq!((found.n, found.mean, found.max), (5, 40.0, 100.0));
+        assert_eq!((found.n, found.mean, found.max), (Some(5), 40.0, Some(100.0)));
         let unsorted = [100, 10, 40, 20, 30].map(Duration::from_millis);
-        assert_eq!(one_percentile(unsorted.into_iter(), 0.95), Some(found.p95));
+        assert_eq!(one_percentile(unsorted.into_iter(), 0.95), found.p95);
     }
 
     #[test]
@@ -200,7 +215,9 @@ mod tests {
         let pooled = halves.iter().fold(Gaps::default(), Gaps::merge).distribution().unwrap();
         let exact = Distribution::of(values()).unwrap();
         assert_eq!((pooled.n, pooled.max), (exact.n, exact.max));
-        for (pooled, exact) in [(pooled.mean, exact.mean), (pooled.p50, exact.p50), (pooled.p99, exact.p99)] {
+        for (pooled, exact) in
+            [(pooled.mean, exact.mean), (pooled.p50, exact.p50), (pooled.p99.unwrap(), exact.p99.unwrap())]
+        {
             assert!((pooled / exact - 1.0).abs() < 0.01, "{pooled} against {exact}");
         }
     }

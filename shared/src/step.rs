@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use crate::arrival::Pace;
+use crate::batch::Round;
+use crate::draw::Key;
 
 keywords! {
     pub enum StepKind: "a kind of step" {
@@ -15,6 +17,7 @@ keywords! {
         /// A segment of a pattern.
         Pattern = "pattern",
         Trace = "trace",
+        Batch = "batch",
     }
 }
 
@@ -110,6 +113,8 @@ pub struct Step {
     pub window: Window,
     /// A sweep chose its load to narrow the SLO load.
     pub refines: bool,
+    /// Which batch it is, if it is one.
+    pub round: Option<Round>,
 }
 
 impl Step {
@@ -120,7 +125,7 @@ impl Step {
     );
 
     pub const fn steered(kind: StepKind, load: Load) -> Self {
-        Self { kind, load, window: Window::Steered, refines: false }
+        Self { kind, load, window: Window::Steered, refines: false, round: None }
     }
 
     /// How many requests may fall due at its very start.
@@ -151,4 +156,14 @@ pub struct Traffic {
 impl Traffic {
     /// The trial request, whose draws and salt are no step's.
     pub const TRIAL: Self = Self { number: u32::MAX, step: Step::SYNC };
+
+    /// Keys its lengths, its arrivals and its text.
+    pub fn work(&self, key: Key) -> Key {
+        self.step.round.map_or(key.with(self.number.into()), |round| round.work(key))
+    }
+
+    /// Keys the words that open its prompts.
+    pub fn salt(&self, key: Key) -> Key {
+        self.step.round.map_or(key.with(self.number.into()), |round| round.salt(key))
+    }
 }

@@ -20,7 +20,9 @@ pub(crate) use self::sample::by_due;
 pub use self::sample::{Fate, Sample, Trouble};
 pub use self::setup::{ClassSetup, Setup};
 pub use self::slowest::{SlowRequest, Slowest};
+use crate::batch::{EngineState, Round, Tally};
 use crate::event::{Capacity, Cause, Event};
+use crate::import::Given;
 use crate::metrics::Metrics;
 use crate::plan::{Plan, check_format};
 use crate::record::{Clock, ErrorKind, Failure, Record};
@@ -51,6 +53,8 @@ pub struct Summary {
     pub clocks: BTreeMap<Clock, u64>,
     pub course: Course,
     pub metrics: Metrics,
+    /// Of a batch, by their places in the set-up.
+    pub engines: BTreeMap<usize, EngineState>,
     /// The latest moment that is known of.
     pub latest: Time,
     /// When the latest success fell due.
@@ -76,6 +80,10 @@ pub struct StepSummary {
     /// The end of its window, with the cause.
     pub end: Option<(Time, Cause)>,
     pub classes: BTreeMap<String, ClassSummary>,
+    pub round: Option<Round>,
+    /// Empty unless it is a batch.
+    pub tally: Tally,
+    pub given: Option<Box<Given>>,
 }
 
 /// One class in one step.
@@ -121,7 +129,7 @@ impl Summary {
                 self.setup.since_epoch = since_epoch;
             }
             Event::Clock { since_epoch } => self.shifted_start = Some(since_epoch),
-            Event::Step { step, at, kind, rate, concurrency, refines } => {
+            Event::Step { step, at, kind, rate, concurrency, refines, round } => {
                 if step as usize != self.steps.len() {
                     return Err(out_of_order(step));
                 }
@@ -140,8 +148,12 @@ impl Summary {
                     from: None,
                     end: None,
                     classes,
+                    round,
+                    tally: Tally::default(),
+                    given: None,
                 });
             }
+            Event::Engine { engine, ref state } => drop(self.engines.insert(engine, state.clone())),
             Event::Window { step, from } => self.step(step)?.from = Some(from),
             Event::StepEnd { step, from, until, cause } => {
                 let step = self.step(step)?;
@@ -156,6 +168,8 @@ impl Summary {
             }
             Event::Metrics { source, at, ref values } => self.metrics.source(source).add(at, values),
             Event::NoMetrics { source, ref why } => self.metrics.source(source).fail(why),
+            Event::Imported(ref source) => self.setup.imported = Some(source.clone()),
+            Event::Given { step, ref figures } => self.step(step)?.given = Some(figures.clone()),
             Event::Capacity(capacity) => self.capacity = Some(capacity),
             Event::Hurried => self.is_hurried = true,
             Event::End { cause, .. } => self.ended = Some(cause),
@@ -172,7 +186,11 @@ impl Summary {
         let class = &self.setup.classes[place];
         let template = self.setup.briefing.lengths.template_tokens;
         let (has_known_lengths, prompt) = (!class.has_data, class.new_in_prompt(record, template));
-        let own = self.step(record.step)?.class(&record.class)?;
+        let step = self.step(record.step)?;
+        if step.round.is_some() {
+            step.tally.add(record);
+        }
+        let own = step.class(&record.class)?;
         if !record.is_last() {
             if record.measured {
                 own.retried.push(record, &sample);
@@ -229,7 +247,7 @@ impl Summary {
 
     /// What the step at `index` is called: `Ramp`, `Hold 2`, `Step 5`, `Refine 1`.
     pub fn step_name(&self, index: usize) -> String {
-        let StepSummary { kind, refines, .. } = self.steps[index];
+        let StepSummary { kind, refines, round, .. } = self.steps[index];
         let nth =
             self.steps[..=index].iter().filter(|step| (step.kind, step.refines) == (kind, refines)).count();
         match kind {
@@ -237,6 +255,7 @@ impl Summary {
             StepKind::Ramp => "Ramp".into(),
             StepKind::Throughput => "Throughput".into(),
             StepKind::Hold => format!("Hold {nth}"),
+            StepKind::Batch => round.map_or(format!("Batch {nth}"), |round| self.setup.round_name(round)),
             _ if refines => format!("Refine {nth}"),
             StepKind::Rate | StepKind::Concurrency | StepKind::Pattern | StepKind::Trace => {
                 format!("Step {nth}")

@@ -216,7 +216,7 @@ impl Column {
     fn cell(self, step: &StepReport) -> Cell {
         let (figures, is_judged) = (&step.figures, step.kind.is_judged());
         let at = |spread: Distribution, percentile: Share| {
-            if percentile == MEDIAN { spread.p50 } else { spread.p99 }
+            if percentile == MEDIAN { Some(spread.p50) } else { spread.p99 }
         };
         let figure = |value: Option<f64>| value.map_or(DASH.into(), column_number);
         let text = match self {
@@ -237,7 +237,7 @@ impl Column {
                 figures.attainment.filter(|_| is_judged).map_or(DASH.into(), words::attainment)
             }
             Self::Latency(metric, percentile) => {
-                figure(figures.of(metric).map(|spread| at(spread, percentile)))
+                figure(figures.of(metric).and_then(|spread| at(spread, percentile)))
             }
             Self::Judged(objective) => {
                 figure(step.figures.against(objective).and_then(|found| found.observed_ms))

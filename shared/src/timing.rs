@@ -135,6 +135,22 @@ impl Timing {
     }
 }
 
+impl Record {
+    /// Completes the record of a reply whose chunks another tool has timed.
+    pub fn with_chunks(self, ttft: Duration, gaps: Vec<Duration>, tokens: u32) -> Self {
+        let first = self.sent.unwrap_or_default() + ttft;
+        let record = self.with_tokens_between(first, first + gaps.iter().sum(), tokens);
+        Self { chunks: gaps.len() as u32 + 1, gaps, ..record }
+    }
+
+    /// Completes the record of a reply of which only the `first` and the `last` token were timed. So it has no chunks.
+    pub fn with_tokens_between(self, first: Time, last: Time, tokens: u32) -> Self {
+        let ttft = self.sent.map(|sent| first.saturating_sub(sent));
+        let tpot = per_token(last.saturating_sub(first), tokens).filter(|_| last > first);
+        Self { ttft, answer: ttft, tpot, output_tokens: Some(tokens), gaps: Vec::new(), chunks: 0, ..self }
+    }
+}
+
 /// The TPOT of so many tokens, from the first of which to the last there is `span`. One has none.
 pub(crate) fn per_token(span: Duration, tokens: u32) -> Option<Duration> {
     span.checked_div(tokens.saturating_sub(1))

@@ -1,5 +1,6 @@
 //! Warnings: each gives what was seen, and then its likely cause or its remedy.
 
+mod batch;
 mod failures;
 mod generator;
 mod replies;
@@ -53,11 +54,15 @@ pub(crate) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
         Warning::new("hurried", seen, "Its intervals are wider for that. Raise the limit to narrow them.")
     }));
     warnings.extend(summary.setup.briefing.warnings.iter().cloned());
+    warnings.extend(batch::all(summary, report));
     warnings.extend(other_peaks(summary, report));
     warnings.extend(failures::all(summary));
-    warnings.extend(generator::all(summary, report));
-    warnings.extend(replies::all(summary));
-    warnings.extend(server::all(summary, report));
+    // These go by what was asked for and by the generator's own clock, which another tool's file lacks.
+    if summary.setup.imported.is_none() {
+        warnings.extend(generator::all(summary, report));
+        warnings.extend(replies::all(summary));
+        warnings.extend(server::all(summary, report));
+    }
     warnings.extend(about_steps(report));
     warnings.extend(other_rate(summary, report));
     warnings.extend(passed_outage(report));
@@ -173,7 +178,7 @@ fn other_peaks(summary: &Summary, report: &Report) -> Option<Warning> {
     if !report.capacity?.saturated || figures(StepKind::Hold).is_some() {
         return None;
     }
-    let tpot = |kind: StepKind| Some(figures(kind)?.tpot_ms?.p90);
+    let tpot = |kind: StepKind| figures(kind)?.tpot_ms?.p90;
     let (code, seen) = if summary.failures.contains_key(&ErrorKind::Overload) {
         (
             "peak_on_refusals",

@@ -1,7 +1,9 @@
 //! Figures and reports in words, for the terminal and for pages alike.
 
 mod answer;
+pub mod batch;
 mod budget;
+pub mod compare;
 mod limit;
 mod overload;
 mod setup;
@@ -19,6 +21,7 @@ pub use self::sizing::sizing;
 pub use self::workload::{caching, lengths, workload};
 use crate::report::{Report, StepReport};
 use crate::slo::{Objective, Slo};
+use crate::step::StepKind;
 use crate::text::Invalid;
 use crate::verdict::Verdict;
 
@@ -72,6 +75,7 @@ pub fn load(step: &StepReport) -> String {
     match (step.figures.offered_rps, step.concurrency) {
         (_, Some(users)) => count(users, "user"),
         (Some(rate), None) => per_second(rate),
+        (None, None) if step.kind == StepKind::Trace => "an unknown load".into(),
         (None, None) if step.kind.is_judged() => "all at once".into(),
         (None, None) => DASH.into(),
     }

@@ -3,6 +3,7 @@
 use leptos::prelude::*;
 use loadline_shared::text::Invalid;
 use loadline_shared::verdict::Verdict;
+use loadline_shared::warning::Warning;
 use loadline_shared::words::{self, Headline, Tone, sentence};
 
 /// The outline of a mark about the origin, by its class. Shape tells them apart as well as colour does.
@@ -71,6 +72,22 @@ pub fn Problem(#[prop(into)] problem: Signal<Option<Invalid>>) -> impl IntoView 
     let problem = Memo::new(move |_| problem.get());
     move || {
         problem.get().map(|found| view! { <Notice kind="fail" seen=sentence(&found.cause) remedy=sentence(&found.remedy) /> })
+    }
+}
+
+#[component]
+pub fn Warnings(warnings: Signal<Vec<Warning>>) -> impl IntoView {
+    let whole = |warning: &Warning| {
+        let (seen, remedy) = warning.parts();
+        view! { <li><Icon kind="warn" /><h3>{seen.to_owned()}</h3><p>{remedy.to_owned()}</p></li> }
+    };
+    view! {
+        <Show when=move || !warnings.read().is_empty()>
+            <section class="section" aria-labelledby="warnings">
+                <header><h2 id="warnings" tabindex="-1">"Warnings"</h2></header>
+                <ul class="warnings columns">{move || warnings.read().iter().map(whole).collect_view()}</ul>
+            </section>
+        </Show>
     }
 }
 

@@ -9,7 +9,6 @@ pub fn SheetTable(
     sheet: Memo<Sheet>,
     #[prop(optional)] ceiling: Option<Callback<String, AnyView>>,
 ) -> impl IntoView {
-    let head = |Head { name, unit, is_text }: Head| view! { <th scope="col" class:text=is_text><b>{name}</b>{unit}</th> };
     let row = move |name: String| {
         let (title, name) = (name.clone(), StoredValue::new(name));
         let line = Memo::new(move |_| {
@@ -46,18 +45,51 @@ pub fn SheetTable(
     }
 }
 
+/// A table whose figures never change, under its title.
+#[component]
+pub fn FixedSheet(sheet: Sheet) -> impl IntoView {
+    let Sheet { title, note, columns, rows } = sheet;
+    let row = |Line { name, is_total, cells }: Line| {
+        view! { <tr class:total=is_total><th scope="row">{name}</th>{cells.into_iter().map(shown).collect_view()}</tr> }
+    };
+    view! {
+        <section class="section">
+            <header><h2>{title.clone()}</h2><p class="note">{note}</p></header>
+            <div class="scroll" tabindex="0" role="group" aria-label=title>
+                <table class="sheet fixed">
+                    <thead><tr>{columns.into_iter().map(head).collect_view()}</tr></thead>
+                    <tbody>{rows.into_iter().map(row).collect_view()}</tbody>
+                </table>
+            </div>
+        </section>
+    }
+}
+
+fn head(Head { name, unit, is_text }: Head) -> impl IntoView {
+    view! { <th scope="col" class:text=is_text><b>{name}</b>{unit}</th> }
+}
+
+fn class_of(standing: Standing) -> &'static str {
+    match standing {
+        Standing::Within => "pass",
+        Standing::Widening => "warn",
+        Standing::Over => "fail",
+    }
+}
+
 fn shown(entry: Entry) -> AnyView {
     match entry {
         Entry::Words(text) => view! { <td class="text">{text}</td> }.into_any(),
         Entry::Aside(text) => view! { <td class="text muted">{text}</td> }.into_any(),
         Entry::Figure(text) | Entry::Ceiling(text) => view! { <td>{text}</td> }.into_any(),
         Entry::Miss(text) => view! { <td class="fail">{text}</td> }.into_any(),
+        Entry::Mark(word, standing) => {
+            let kind = class_of(standing);
+            view! { <td class="text"><span class=format!("verdict {kind}")><Icon kind />{word}</span></td> }
+                .into_any()
+        }
         Entry::Use(share, standing) => {
-            let kind = match standing {
-                Standing::Within => "pass",
-                Standing::Widening => "warn",
-                Standing::Over => "fail",
-            };
+            let kind = class_of(standing);
             view! {
                 <td class="text">
                     <span class=format!("meter {kind}") style=("--used", format!("{:.0}%", share * 100.0)) aria-hidden="true" />

@@ -22,12 +22,13 @@ use crate::components::{Objectives, Problem};
 use crate::connection::Runner;
 use crate::{address, browser};
 
-const MODES: [(Mode, &str, &str); 5] = [
+const MODES: [(Mode, &str, &str); 6] = [
     (Mode::Sweep, "Sweep", "Find capacity and the SLO load"),
     (Mode::Rate, "Fixed rate", "Test the rates that you name"),
     (Mode::Concurrency, "Concurrency", "Keep a set number in flight"),
     (Mode::Pattern, "Pattern", "Burst, then time the recovery"),
     (Mode::Trace, "Trace", "Replay recorded traffic"),
+    (Mode::Batch, "Batch", "Compare engines by throughput"),
 ];
 
 const ADVANCED: [(Group, &str, &str); 12] = [
@@ -78,10 +79,14 @@ pub fn NewRun(runner: Runner) -> impl IntoView {
         <Problem problem />
         <form class="split" novalidate on:submit=submit>
             <div>
-                <Ask title="Server" note="What to measure"><Server draft /></Ask>
+                <Show when=move || draft.form.read().shows(Group::Target) fallback=move || view! { <Engines draft /> }>
+                    <Ask title="Server" note="What to measure"><Server draft /></Ask>
+                </Show>
                 <Ask title="Workload" note="What to send"><Workload draft /></Ask>
                 <Ask title="Load" note="How hard to push"><Load draft /></Ask>
-                <Ask title="Objectives" note="You can change them after the run"><OfClass draft /><Objectives rules=draft.rules /></Ask>
+                <Show when=move || draft.form.read().shows(Group::Objectives)>
+                    <Ask title="Objectives" note="You can change them after the run"><OfClass draft /><Objectives rules=draft.rules /></Ask>
+                </Show>
                 <Advanced draft />
             </div>
             <LaunchPanel draft />
@@ -109,6 +114,16 @@ fn Ask(title: &'static str, note: &'static str, children: Children) -> impl Into
 }
 
 #[component]
+fn Engines(draft: Draft) -> impl IntoView {
+    view! {
+        <Ask title="Engines" note="What to compare">
+            <div class="fields"><Fields draft group=Group::Engines /><Fields draft group=Group::Model /></div>
+            <p class="note">"Each is NAME=URL, or NAME= and transformers:MODEL, vllm:MODEL or minivllm:MODEL. Ratios are to the first."</p>
+        </Ask>
+    }
+}
+
+#[component]
 fn Load(draft: Draft) -> impl IntoView {
     let mode = Memo::new(move |_| draft.form.read().mode);
     let choice = move |(own, name, note): (Mode, &'static str, &'static str)| {
@@ -123,13 +138,14 @@ fn Load(draft: Draft) -> impl IntoView {
         Mode::Rate | Mode::Concurrency => "A list, such as 5,10, runs a step for each.",
         Mode::Pattern => "The rates follow each other without a break. A rate of 0 is a pause.",
         Mode::Trace => "A list of speeds, such as 1,2,4, runs a step for each.",
+        Mode::Batch => "Each engine gets the same prompts, all at once.",
     };
     view! {
         <fieldset class="choices cards" aria-label="Kind of load">{MODES.map(choice)}</fieldset>
         <div class="fields">
             <Show when=move || mode.get() == Mode::Trace><Fields draft group=Group::Trace /></Show>
             {move || view! { <Fields draft group=Group::Load(mode.get()) /> }}
-            <Show when=move || mode.get() != Mode::Pattern><Fields draft group=Group::Length /></Show>
+            <Show when=move || draft.form.read().shows(Group::Length)><Fields draft group=Group::Length /></Show>
             <p class="note" class:double=move || mode.get() != Mode::Sweep>{note}</p>
         </div>
     }

@@ -1,5 +1,6 @@
 //! A run that is over. Its report is worked out here, from the snapshot, under whatever SLO is typed.
 
+mod batch;
 mod budget;
 mod classes;
 mod detail;
@@ -10,7 +11,6 @@ mod timeline;
 
 use leptos::prelude::*;
 use loadline_shared::event::Status;
-use loadline_shared::report::Report;
 use loadline_shared::slo::Objective;
 use loadline_shared::snapshot::Snapshot;
 use loadline_shared::table::Table;
@@ -18,6 +18,7 @@ use loadline_shared::warning::{self, Warning};
 use loadline_shared::words::Card;
 use loadline_shared::{chart, words};
 
+use self::batch::Batch;
 use self::classes::{ClassChoice, ClassTables};
 use self::detail::Detail;
 use self::exports::Exports;
@@ -25,7 +26,9 @@ use self::judging::Judging;
 use self::sizing::Sizing;
 use self::timeline::Timeline;
 use crate::browser::{self, SavedPage};
-use crate::components::{Charts, Command, HeadlineText, Icon, Notice, Objectives, Problem, Steps, facts};
+use crate::components::{
+    Charts, Command, HeadlineText, Icon, Notice, Objectives, Problem, Steps, Warnings, facts,
+};
 use crate::connection::Runner;
 
 /// Where the page came from.
@@ -44,12 +47,42 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
         format!("{} · {}", words::subtitle(&run.plan, &run.summary), words::when(&run.summary.setup));
     let early_end = warning::early_end(run.summary.ended);
     let judging = Judging::new(run, origin);
-    let (report, current) = (judging.report, judging.step);
+    let report = judging.report;
     let early_end = early_end.map(|warning| {
         let kind = if report.read_untracked().status == Status::Failed { "fail" } else { "warn" };
-        let (seen, remedy) = warning.parts();
-        view! { <Notice kind seen=seen.to_owned() remedy=remedy.to_owned() /> }
+        notice(kind, &warning)
     });
+    let imported = report
+        .read_untracked()
+        .warnings
+        .iter()
+        .find(|warning| warning.code == "imported")
+        .map(|warning| notice("warn", warning));
+    let is_batch = report.read_untracked().is_batch();
+    view! {
+        <header class="head">
+            <div><h1>{title}</h1><p class="note">{subtitle}</p></div>
+            <Exports judging origin />
+        </header>
+        <Problem problem=judging.problem />
+        {early_end}
+        {imported}
+        {if is_batch { view! { <Batch report=report.get_untracked() /> }.into_any() } else { view! { <Loads judging /> }.into_any() }}
+        <Warnings warnings=Signal::derive(move || report.read().warnings.clone()) />
+        <SetUp judging />
+    }
+}
+
+fn notice(kind: &'static str, warning: &Warning) -> impl IntoView + use<> {
+    let (seen, remedy) = warning.parts();
+    view! { <Notice kind seen=seen.to_owned() remedy=remedy.to_owned() /> }
+}
+
+/// The answer and the steps of any run but a batch.
+#[component]
+fn Loads(judging: Judging) -> impl IntoView {
+    let (report, current) = (judging.report, judging.step);
+    let has_timeline = report.read_untracked().meta.imported.is_none();
     let choose = Callback::new(move |step: usize| {
         judging.choose(step);
         browser::focus("#step");
@@ -63,12 +96,6 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
     let is_pattern = report.read_untracked().burst.is_some();
     let has_boundary = move || report.read().slo_load.is_some();
     view! {
-        <header class="head">
-            <div><h1>{title}</h1><p class="note">{subtitle}</p></div>
-            <Exports judging origin />
-        </header>
-        <Problem problem=judging.problem />
-        {early_end}
         <section aria-labelledby="answer">
             <h2 class="headline" id="answer" aria-live="polite">
                 {move || view! { <HeadlineText headline=words::headline(&report.read()) /> }}
@@ -105,14 +132,12 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
             <ClassTables judging />
         </section>
         <Detail judging />
-        {(!is_pattern).then(|| view! {
+        {(!is_pattern && has_timeline).then(|| view! {
             <section class="section" aria-labelledby="timeline">
                 <header><h2 id="timeline">"The run over time"</h2></header>
                 <Timeline judging />
             </section>
         })}
-        <Warnings report />
-        <SetUp judging />
     }
 }
 
@@ -158,22 +183,6 @@ fn Aside(judging: Judging) -> impl IntoView {
 }
 
 #[component]
-fn Warnings(report: RwSignal<Report>) -> impl IntoView {
-    let whole = |warning: &Warning| {
-        let (seen, remedy) = warning.parts();
-        view! { <li><Icon kind="warn" /><h3>{seen.to_owned()}</h3><p>{remedy.to_owned()}</p></li> }
-    };
-    view! {
-        <Show when=move || !report.read().warnings.is_empty()>
-            <section class="section" aria-labelledby="warnings">
-                <header><h2 id="warnings" tabindex="-1">"Warnings"</h2></header>
-                <ul class="warnings columns">{move || report.read().warnings.iter().map(whole).collect_view()}</ul>
-            </section>
-        </Show>
-    }
-}
-
-#[component]
 fn SetUp(judging: Judging) -> impl IntoView {
     let run = judging.run.read_value();
     let withheld = (!run.withheld.is_empty()).then(|| {
@@ -185,7 +194,7 @@ fn SetUp(judging: Judging) -> impl IntoView {
                 <h2 id="setup">"Set-up"</h2>
                 <dl class="facts words">{facts(words::run_facts(&run.plan, &run.summary, &judging.report.read_untracked()))}</dl>
             </section>
-            <section class="stack" aria-label="Reproduce">
+            <section class="stack" aria-label="Reproduce" hidden=run.summary.setup.imported.is_some()>
                 <Command title="Reproduce" plan=Signal::derive(move || Some(judging.plan())) />
                 {withheld}
             </section>

@@ -1,4 +1,4 @@
-//! The flags that `sweep` and `run` share. Each sets one key of the plan.
+//! The flags that `sweep`, `run` and `batch` share. Each sets one key of the plan.
 
 use std::path::PathBuf;
 
@@ -6,8 +6,9 @@ use clap::Args;
 use loadline_shared::arrival::Arrival;
 use loadline_shared::endpoint::Api;
 use loadline_shared::event::Status;
-use loadline_shared::plan::{LoadPlan, Plan};
+use loadline_shared::plan::Plan;
 use loadline_shared::protocol::KEY_VARIABLE;
+use loadline_shared::text::Invalid;
 use loadline_shared::units::{Count, Rate, Span};
 
 use super::insight::Insight;
@@ -15,16 +16,29 @@ use super::objectives::Objectives;
 use super::retries::Retries;
 use super::sizing::Sizing;
 use super::workload::Workload;
-use crate::exit::{Error, Exit, Result};
+use crate::exit::{Exit, Result};
+use crate::means::{ByEngine, Means};
 use crate::run::{self, Options, Overseer};
 use crate::store::{self, Place};
 use crate::{dry_run, terminal};
 
 #[derive(Debug, Args)]
-#[command(allow_negative_numbers = true)]
-pub struct Flags {
+pub struct Target {
     /// The server's URL, such as localhost:8000; or sim, for a simulated server
     target: Option<String>,
+}
+
+impl Target {
+    /// It is parsed here, as headers are, since clap would repeat a secret in its error.
+    pub fn apply(&self, plan: &mut Plan) -> Result<()> {
+        set(&mut plan.target.url, self.target.as_deref().map(str::parse).transpose()?.map(Some));
+        Ok(())
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Flags {
     /// A TOML plan; flags override it
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
@@ -61,9 +75,9 @@ pub struct Flags {
     /// An extra header, in which {conversation} and {request} are filled in; may be repeated
     #[arg(long, value_name = "NAME: VALUE", help_heading = "Server")]
     header: Vec<String>,
-    /// The environment variable that holds the API key [default: LOADLINE_API_KEY]
+    /// The environment variable that holds the API key; in a batch, NAME=VARIABLE is one engine's [default: LOADLINE_API_KEY]
     #[arg(long, value_name = "VARIABLE", help_heading = "Server")]
-    api_key_env: Option<String>,
+    api_key_env: Vec<String>,
     /// Speak HTTP/2, with one request at a time on each connection
     #[arg(long, help_heading = "Server")]
     http2: bool,
@@ -131,6 +145,9 @@ pub struct Flags {
     /// Threads that make load [default: one a core]
     #[arg(long, value_name = "N", help_heading = "Generator")]
     threads: Option<Count>,
+    /// The Python that runs a batch's in-process engines; NAME=PATH is one engine's [default: python3]
+    #[arg(long, value_name = "PATH", help_heading = "Generator")]
+    python: Vec<String>,
 }
 
 /// Lets a flag that was given override the plan's key.
@@ -145,19 +162,19 @@ impl Flags {
         self.workload.has_trace()
     }
 
-    /// Runs the plan that these flags describe, once the verb has set its `load`.
-    pub fn execute(self, load: impl FnOnce(&mut LoadPlan)) -> Result<Exit> {
+    /// Runs the plan that these flags describe, once the verb has set what it is aimed at and its load.
+    pub fn execute(self, aim: impl FnOnce(&mut Plan) -> Result<()>) -> Result<Exit> {
         let mut plan = self.plan.as_deref().map(store::read_plan).transpose()?.unwrap_or_default();
-        load(&mut plan.load);
+        aim(&mut plan)?;
         self.apply(&mut plan)?;
         let plan = plan.resolve()?;
         if self.dry_run {
             return dry_run::print(&plan);
         }
-        let api_key = self.api_key()?;
+        let python = ByEngine::read(&self.python, &plan, |path| Ok(path.into()))?;
+        let means = Means { api_key: self.api_keys(&plan)?, python };
         let place = self.out.map_or_else(|| Place::Under(store::RESULTS.into()), Place::At);
-        let Some(ended) = run::execute(plan, Options { api_key, place, overseer: Overseer::Terminal })?
-        else {
+        let Some(ended) = run::execute(plan, Options { means, place, overseer: Overseer::Terminal })? else {
             return Ok(Exit::Interrupted);
         };
         terminal::show(&ended.report, None, &ended.folder, ended.saved.is_ok(), self.json)?;
@@ -170,8 +187,6 @@ impl Flags {
 
     fn apply(&self, plan: &mut Plan) -> Result<()> {
         let Plan { target, load, limits, .. } = plan;
-        // The target and the headers are parsed here, since clap would repeat a secret in its error.
-        set(&mut target.url, self.target.as_deref().map(str::parse).transpose()?.map(Some));
         set(&mut target.model, self.model.clone());
         set(&mut target.api, self.api);
         set(&mut target.timeout, self.timeout);
@@ -209,13 +224,14 @@ impl Flags {
         Ok(())
     }
 
-    fn api_key(&self) -> Result<Option<String>> {
-        let variable = self.api_key_env.as_deref().unwrap_or(KEY_VARIABLE);
-        let key = run::key_in(variable);
-        if key.is_none() && self.api_key_env.is_some() {
-            let remedy = "Give the name of a variable that holds the key, not the key itself";
-            return Err(Error::bad_input("the variable that --api-key-env names is not set", remedy));
+    fn api_keys(&self, plan: &Plan) -> Result<ByEngine<String>> {
+        if self.api_key_env.is_empty() {
+            return Ok(ByEngine::for_all(run::key_in(KEY_VARIABLE)));
         }
-        Ok(key)
+        let unset = || {
+            let remedy = "Give the name of a variable that holds the key, not the key itself";
+            Invalid::new("the variable that --api-key-env names is not set", remedy)
+        };
+        Ok(ByEngine::read(&self.api_key_env, plan, |variable| run::key_in(variable).ok_or_else(unset))?)
     }
 }

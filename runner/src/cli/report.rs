@@ -9,6 +9,7 @@ use loadline_shared::snapshot::Snapshot;
 use loadline_shared::summary::Summary;
 use loadline_shared::text::Invalid;
 use loadline_shared::units::Margin;
+use loadline_shared::words;
 
 use super::objectives::Objectives;
 use super::sizing::Sizing;
@@ -34,7 +35,7 @@ pub struct Report {
     /// Print the report as JSON, alone on stdout
     #[arg(long)]
     json: bool,
-    /// Print it as html, csv, markdown or junit, alone on stdout
+    /// Print it as html, csv, markdown, junit or vllm, alone on stdout. vllm is of one step, which --step may name
     #[arg(long, value_name = "FORMAT", conflicts_with = "json")]
     export: Option<Format>,
     #[command(flatten)]
@@ -57,7 +58,11 @@ impl Report {
             let run = Snapshot::new(plan, summary);
             let report = run.report_under(slo.as_ref());
             let page = || page::saved_with(&run, slo.as_ref(), &report);
-            terminal::print(export::text(format, &run, &report).unwrap_or_else(page).trim_end_matches('\n'))?;
+            let text = match format {
+                Format::Vllm => flat_file(&run, &report, step),
+                _ => export::text(format, &run, &report).unwrap_or_else(page),
+            };
+            terminal::print(text.trim_end_matches('\n'))?;
             return Ok(report.conclusion().into());
         }
         let report = report::Report::new(&summary, &plan.objectives());
@@ -70,6 +75,17 @@ impl Report {
         terminal::show(&report, step, &self.run, has_page, self.json)?;
         Ok(report.conclusion().into())
     }
+}
+
+fn flat_file(run: &Snapshot, report: &report::Report, step: Option<usize>) -> String {
+    if let (None, Some(chosen), 2..) = (step, export::vllm::chosen_step(report), report.steps.len()) {
+        let (name, load) = (&report.steps[chosen].name, words::load(&report.steps[chosen]));
+        terminal::note(
+            "note",
+            &format!("vLLM’s file holds one load. This is {name}, at {load}; --step names another."),
+        );
+    }
+    export::vllm::write(run, report, step)
 }
 
 /// Gives ceilings to each class that has a TTFT objective, and says what they are.

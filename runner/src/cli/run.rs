@@ -3,12 +3,14 @@ use loadline_shared::pattern::Pattern;
 use loadline_shared::text::List;
 use loadline_shared::units::{Count, Rate, Speed};
 
-use super::flags::{Flags, set};
+use super::flags::{Flags, Target, set};
 use crate::exit::{Exit, Result};
 
 /// Measure at rates or concurrencies that you choose, play a burst, replay a trace, or repeat a plan
 #[derive(Debug, Args)]
 pub struct Run {
+    #[command(flatten)]
+    target: Target,
     /// Requests a second, a step for each: 5,10; inf sends --requests at once
     #[arg(long, value_name = "RATES", conflicts_with_all = ["concurrency", "pattern", "trace"])]
     rate: Option<List<Rate>>,
@@ -28,8 +30,12 @@ pub struct Run {
 impl Run {
     pub fn execute(self) -> Result<Exit> {
         let has_trace = self.flags.has_trace();
-        self.flags.execute(|load| {
+        self.flags.execute(|plan| {
             let is_listed = self.rate.is_some() || self.concurrency.is_some() || self.pattern.is_some();
+            if is_listed || has_trace {
+                plan.forget_batch();
+            }
+            let load = &mut plan.load;
             if self.pattern.is_some() {
                 (load.duration, load.requests) = (None, None);
             }
@@ -41,6 +47,7 @@ impl Run {
                 load.pattern = self.pattern;
             }
             set(&mut load.speed, self.speed);
+            self.target.apply(plan)
         })
     }
 }

@@ -2,12 +2,15 @@ use clap::Args;
 use loadline_shared::plan::{By, Effort, LoadKind, Peak};
 use loadline_shared::units::{Share, Span};
 
-use super::flags::{Flags, set};
+use super::flags::{Flags, Target, set};
 use crate::exit::{Exit, Result};
 
 /// Find a server's capacity, and the highest load that meets your objectives
 #[derive(Debug, Args)]
+#[command(mut_arg("python", |flag| flag.hide(true)))]
 pub struct Sweep {
+    #[command(flatten)]
+    target: Target,
     /// Loads to measure up to capacity; 0 leaves them out [default: 8]
     #[arg(long, value_name = "N")]
     steps: Option<u32>,
@@ -32,7 +35,9 @@ pub struct Sweep {
 
 impl Sweep {
     pub fn execute(self) -> Result<Exit> {
-        self.flags.execute(|load| {
+        self.flags.execute(|plan| {
+            plan.forget_batch();
+            let load = &mut plan.load;
             (load.kind, load.rate, load.concurrency, load.speed) = (Some(LoadKind::Sweep), None, None, None);
             load.pattern = None;
             set(&mut load.steps, self.steps);
@@ -41,6 +46,7 @@ impl Sweep {
             set(&mut load.effort, self.effort);
             set(&mut load.doubling, self.doubling);
             set(&mut load.shortfall, self.shortfall);
+            self.target.apply(plan)
         })
     }
 }

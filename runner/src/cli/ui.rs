@@ -27,6 +27,9 @@ pub struct Ui {
     /// The folder that holds the runs
     #[arg(long, value_name = "DIR", default_value = RESULTS)]
     results: PathBuf,
+    /// Let the app start batches with in-process engines, in this Python
+    #[arg(long, value_name = "PATH")]
+    python: Option<PathBuf>,
 }
 
 impl Ui {
@@ -44,7 +47,7 @@ impl Ui {
         block_on(async {
             let interrupts = Interrupts::catch().map_err(Error::out_of_resources)?;
             self.announce(address, &guard)?;
-            web::serve(listener, guard, Results(self.results), interrupts).await
+            web::serve(listener, guard, Results(self.results), self.python, interrupts).await
         })
     }
 

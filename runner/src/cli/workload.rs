@@ -3,6 +3,7 @@
 use clap::Args;
 use loadline_shared::length::Length;
 use loadline_shared::plan::{Class, ExtraBody, ImageSize, Plan, Preset, Salt, Think};
+use loadline_shared::text::List;
 use loadline_shared::units::Count;
 
 use super::flags::set;
@@ -37,9 +38,9 @@ struct Source {
     /// Typical lengths: chat, code, rag, summary or agent
     #[arg(long, value_name = "NAME", conflicts_with = "data")]
     workload: Option<Preset>,
-    /// New tokens in each prompt: 512, uniform 32..96 or normal 512~64 [default: 256]
+    /// New tokens in each prompt: 512, uniform 32..96 or normal 512~64; a batch takes several, 128,1024 [default: 256]
     #[arg(long, value_name = "LENGTH", conflicts_with = "data")]
-    input_tokens: Option<Length>,
+    input_tokens: Option<List<Length>>,
     /// Reply length, likewise [default: 128, or 16 on sim]
     #[arg(long, value_name = "LENGTH")]
     output_tokens: Option<Length>,
@@ -86,6 +87,9 @@ impl Workload {
             self.source.apply(class);
             set(&mut class.extra_body, self.extra_body.clone());
         }
+        if let Some(List(lengths)) = &self.source.input_tokens {
+            plan.set_input_lengths(lengths)?;
+        }
         set(&mut plan.load.trace, self.trace.clone());
         set(&mut plan.target.tokenizer, self.tokenizer.clone());
         set(&mut plan.seed, self.seed);
@@ -111,7 +115,6 @@ impl Source {
             (class.data, class.prompt_field, class.shuffle) = (None, None, false);
         }
         set(&mut class.workload, self.workload);
-        set(&mut class.input_tokens, self.input_tokens);
         set(&mut class.output_tokens, self.output_tokens);
         set(&mut class.data, self.data.clone());
         set(&mut class.prompt_field, self.prompt_field.clone());

@@ -35,7 +35,8 @@ pub fn anchor(plan: &mut Plan, folder: &Path) {
         *path = std::path::absolute(&whole).unwrap_or(whole).display().to_string();
     };
     plan.files_mut().for_each(anchored);
-    // A tokenizer that is not there is a name on the hub.
+    // A model or a tokenizer that is not there is a name on the hub.
+    plan.models_mut().filter(|name| folder.join(name).exists()).for_each(anchored);
     let tokenizer = plan.target.tokenizer.as_mut().filter(|name| folder.join(name).exists());
     plan.target.ca_cert.iter_mut().chain(tokenizer).for_each(anchored);
 }

@@ -9,7 +9,7 @@ use loadline_shared::plan::Plan;
 use loadline_shared::report::Report;
 use walkdir::WalkDir;
 
-use super::{EVENTS, PAGE, PLAN, REPORT, REQUESTS, STOP, UPLOADS, read_plan};
+use super::{ENGINE_LOG, EVENTS, PAGE, PLAN, REPORT, REQUESTS, STOP, UPLOADS, read_plan};
 use crate::exit::{Error, Result};
 
 /// How many folders deep a run may lie.
@@ -83,7 +83,7 @@ impl RunFolder {
 
     /// Only the run's own files go. The folder stays if someone has put anything else in it.
     pub fn delete(&self) -> Result<()> {
-        for file in [REPORT, PAGE, STOP, PLAN, REQUESTS, EVENTS] {
+        for file in [REPORT, PAGE, ENGINE_LOG, STOP, PLAN, REQUESTS, EVENTS] {
             match fs::remove_file(self.path.join(file)) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
                     return Err(self.unchangeable(&error));

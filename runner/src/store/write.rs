@@ -47,15 +47,13 @@ pub struct RunWriter {
 }
 
 impl RunWriter {
-    /// `plan` is without its secrets.
-    pub fn create(place: &Place, plan: &Plan) -> Result<Self> {
+    /// `plan` is without its secrets. `verb` ends a new folder's name.
+    pub fn create(place: &Place, plan: &Plan, verb: &str) -> Result<Self> {
         let text = plan.to_toml()?;
         let create = || -> io::Result<Self> {
             let path = match place {
                 Place::At(out) => fs::create_dir_all(out).map(|()| out.clone())?,
-                Place::Under(results) => {
-                    new_folder(results, if plan.load.is_sweep() { "sweep" } else { "run" })?
-                }
+                Place::Under(results) => new_folder(results, verb)?,
             };
             let new = |name: &str| File::create_new(path.join(name));
             new(PLAN)?.write_all(text.as_bytes())?;

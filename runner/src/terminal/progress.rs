@@ -23,6 +23,8 @@ pub struct Progress {
     shower: JoinHandle<()>,
     /// The successes so far, at each recent tick.
     successes: VecDeque<(Time, u64)>,
+    /// What is said in place of a step's progress.
+    waiting: Option<String>,
 }
 
 struct Line {
@@ -57,7 +59,7 @@ impl Progress {
     pub fn start() -> std::io::Result<Self> {
         let (lines, receiver) = sync_channel(1);
         let shower = thread::Builder::new().name("progress".into()).spawn(|| show(receiver))?;
-        Ok(Self { lines, shower, successes: VecDeque::new() })
+        Ok(Self { lines, shower, successes: VecDeque::new(), waiting: None })
     }
 
     /// Clears the line.
@@ -66,8 +68,16 @@ impl Progress {
         let _ = self.shower.join();
     }
 
+    pub fn wait_for(&mut self, what: Option<String>) {
+        self.waiting = what;
+    }
+
     pub fn update(&mut self, now: Time, conductor: &Conductor, ended: &[Record]) {
         let rate = self.rate(now, ended);
+        if let Some(text) = self.waiting.clone().or_else(|| conductor.batch_name()) {
+            let _ = self.lines.try_send(Line { now, text, expected: None });
+            return;
+        }
         let Some(progress) = conductor.progress(now) else { return };
         let load = match progress.step.load {
             Load::Closed(users) => count(users.count, "user"),

@@ -48,7 +48,7 @@ pub fn worksheets(report: &Report, chosen: Option<usize>) -> Vec<String> {
     parts
 }
 
-fn text(sheet: &Sheet) -> String {
+pub fn text(sheet: &Sheet) -> String {
     format!("{}\n{}\n{}", sheet.title, aligned(sheet.text(), Alignment::Left, 2), sheet.note)
         .trim_end()
         .into()

@@ -14,6 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::{Answer, App, Refusal, aside, files, list, lock, own_fault};
 use crate::exit::Error;
+use crate::means::{ByEngine, Means};
 use crate::run::{self, Ended, Options, Overseer};
 use crate::signal::Interrupts;
 use crate::store::Place;
@@ -112,6 +113,14 @@ pub(super) fn check_idle(app: &App) -> Answer<()> {
 
 /// The name of the new run, once its server has answered.
 pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>) -> Answer<String> {
+    if app.python.is_none() && plan.models_mut().next().is_some() {
+        let cause = "an in-process engine runs a model’s code on the runner’s machine, which this app was not started to allow";
+        return Err(Invalid::new(
+            cause,
+            "Start it with `loadline ui --python python3`, or run the command in a terminal",
+        )
+        .into());
+    }
     let (checked, cancels) = (app.clone(), app.launcher.cancels.load(Ordering::Relaxed));
     let plan = aside(move || {
         check_idle(&checked)?;
@@ -126,7 +135,8 @@ pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>
     *lock(&app.launcher.latest) = Some(Latest { interrupt, folder: None });
 
     let place = Place::Under(app.results.0.clone());
-    let options = Options { api_key, place, overseer: Overseer::App { interrupts, started } };
+    let means = Means { api_key: ByEngine::for_all(api_key), python: ByEngine::for_all(app.python.clone()) };
+    let options = Options { means, place, overseer: Overseer::App { interrupts, started } };
     let (failed, failure) = oneshot::channel::<Error>();
     let work = move || {
         let _slot = slot;

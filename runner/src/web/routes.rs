@@ -14,7 +14,7 @@ use axum::{Json, Router};
 use loadline_shared::budget::ChosenCeilings;
 use loadline_shared::plan;
 use loadline_shared::plan::Cost;
-use loadline_shared::protocol::{Access, Connection, Entry, Inspection, KEY_VARIABLE, Launch};
+use loadline_shared::protocol::{Access, Connection, Entry, Inspection, KEY_VARIABLE, Launch, Pairing};
 use loadline_shared::slo::ChosenSlo;
 use loadline_shared::snapshot::Snapshot;
 use loadline_shared::text::Invalid;
@@ -22,7 +22,7 @@ use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use super::guard::{self, Right};
-use super::{Answer, App, Refusal, aside, check, files, follow, launch, list, own_fault};
+use super::{Answer, App, Refusal, aside, check, compare, files, follow, launch, list, own_fault};
 use crate::store::{self, RunFolder};
 use crate::{page, run};
 
@@ -40,6 +40,8 @@ pub(super) fn all(app: Arc<App>) -> Router {
         .route("/api/runs", get(runs))
         .route("/api/runs/{name}", get(snapshot))
         .route("/api/runs/{name}/page", get(saved_page))
+        .route("/api/compare", post(comparison))
+        .route("/api/compare/page", post(comparison_page))
         .route("/api/view-token", get(Json(app.guard.view_token().to_owned())))
         .route_layer(demand(Right::View));
     let control = Router::new()
@@ -59,7 +61,7 @@ pub(super) fn all(app: Arc<App>) -> Router {
         .route("/app.js", get((typed("text/javascript; charset=utf-8"), page::served_script())))
         .route("/app.wasm", get(wasm))
         .layer(from_fn(unless_cached));
-    let shell = ["/", "/new", "/runs", "/runs/{name}"].into_iter();
+    let shell = ["/", "/new", "/runs", "/runs/{name}", "/compare"].into_iter();
     shell
         .fold(bundle, |router, path| router.route(path, get(Html(page::shell()))))
         .route("/api/redeem", post(redeem))
@@ -104,19 +106,36 @@ async fn runs(State(app): Shared) -> Answer<Json<Vec<Entry>>> {
     aside(move || Ok(Json(app.listing.entries(&app.results)))).await
 }
 
-/// Reads a whole run, and makes something of it. However many tabs ask, one run is in memory at a time.
-async fn read<T: Send + 'static>(
-    folder: RunFolder,
-    make: impl FnOnce(Snapshot) -> Answer<T> + Send + 'static,
-) -> Answer<T> {
+/// For work that reads whole runs. However many tabs ask, one run is in memory at a time.
+async fn in_turn<T: Send + 'static>(work: impl FnOnce() -> Answer<T> + Send + 'static) -> Answer<T> {
     static TURN: Semaphore = Semaphore::const_new(1);
     let turn = TURN.acquire().await;
     aside(move || {
         let _turn = turn;
+        work()
+    })
+    .await
+}
+
+/// Reads a whole run, and makes something of it.
+async fn read<T: Send + 'static>(
+    folder: RunFolder,
+    make: impl FnOnce(Snapshot) -> Answer<T> + Send + 'static,
+) -> Answer<T> {
+    in_turn(move || {
         let (plan, summary) = store::read_run(&folder.path)?;
         make(Snapshot::new(plan, summary))
     })
     .await
+}
+
+/// Packed, as a saved page has it.
+async fn comparison(State(app): Shared, Json(asked): Json<Pairing>) -> Answer<Json<String>> {
+    in_turn(move || Ok(Json(compare::of(&app.results, &asked)?.pack()))).await
+}
+
+async fn comparison_page(State(app): Shared, Json(asked): Json<Pairing>) -> Answer<Json<String>> {
+    in_turn(move || Ok(Json(page::comparison(&compare::of(&app.results, &asked)?)))).await
 }
 
 async fn is_running(folder: &RunFolder) -> Answer<bool> {

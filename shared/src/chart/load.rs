@@ -98,7 +98,7 @@ impl Panel {
                 Some(step.figures.against(objective)?.missed_share()? * 100.0)
             }
             Self::Judged(objective) => step.figures.against(objective)?.observed_ms,
-            Self::Unjudged(metric) => Some(step.figures.of(metric)?.p99),
+            Self::Unjudged(metric) => step.figures.of(metric)?.p99,
         }
     }
 

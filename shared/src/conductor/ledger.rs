@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use super::Counters;
+use crate::batch::Round;
 use crate::event::{Capacity, Cause, Event};
 use crate::plan::Plan;
 use crate::record::Record;
@@ -64,6 +65,7 @@ impl Ledger {
             rate,
             concurrency,
             refines: step.refines,
+            round: step.round,
         });
         (self.current, self.measured, self.first_sent) = (Some(step), 0, None);
         if let Some(warmup) = step.window.warmup() {
@@ -121,11 +123,12 @@ impl Ledger {
         for record in ended {
             let steps = &self.summary.steps;
             let number = steps.iter().rposition(|step| step.began <= record.due).unwrap_or(0);
-            let StepSummary { from, end, .. } = steps[number];
+            let StepSummary { from, end, round, .. } = steps[number];
             record.step = number as u32;
-            record.measured = from.is_some_and(|from| from <= record.due)
+            let is_within = from.is_some_and(|from| from <= record.due)
                 && end.is_none_or(|(until, _)| record.due < until);
-            if record.measured && record.step == self.number() {
+            record.measured = is_within && !round.is_some_and(Round::is_warm_up);
+            if is_within && record.step == self.number() {
                 self.measured += u64::from(record.is_last());
                 self.first_sent = self.first_sent.into_iter().chain(record.sent).min();
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Counters;
 use super::pulse::{Flying, Pulse};
 use crate::event::Cause;
-use crate::plan::{Limits, MOST_IN_FLIGHT};
+use crate::plan::{MOST_IN_FLIGHT, Plan};
 use crate::record::{Outcome, Record};
 use crate::units::Time;
 
@@ -17,15 +17,19 @@ pub struct Watch {
     errors_allowed: u64,
     errors: u64,
     pub pulse: Pulse,
+    /// A batch goes on to its other engines when one has died.
+    takes_pulse: bool,
 }
 
 impl Watch {
-    pub fn new(limits: &Limits, trial: Option<Duration>) -> Self {
+    pub fn new(plan: &Plan, trial: Option<Duration>) -> Self {
+        let limits = &plan.limits;
         Self {
             deadline: limits.deadline(),
             errors_allowed: limits.max_errors.unwrap_or(u64::MAX),
             errors: 0,
             pulse: Pulse::new(trial),
+            takes_pulse: !plan.is_batch(),
         }
     }
 
@@ -44,7 +48,9 @@ impl Watch {
             ended.iter().filter(|record| record.outcome == Outcome::Error && record.is_last()).count() as u64;
         let is_behind =
             counters.next_due.is_some_and(|due| due + PATIENCE < now) || flying.count > MOST_IN_FLIGHT;
-        if let Some(cause) = self.pulse.check(now, counters, flying, ended) {
+        if self.takes_pulse
+            && let Some(cause) = self.pulse.check(now, counters, flying, ended)
+        {
             Some(cause)
         } else if self.errors > self.errors_allowed {
             Some(Cause::MaxErrors)

@@ -1,24 +1,56 @@
 //! A row for each step, as they ran, with the report's own keys and every digit. Where there are
-//! several classes, a row for each follows it.
+//! several classes, a row for each follows it. A batch has the rows of its own table.
 
 use csv::{QuoteStyle, WriterBuilder};
 
+use crate::batch::BatchRow;
 use crate::report::{Figures, Report, StepReport};
 use crate::stats::Distribution;
 use crate::text::harmless;
 
 pub fn write(report: &Report) -> String {
-    // Quoted, so that a spreadsheet that splits at semicolons finds no cell inside a text.
-    let mut writer = WriterBuilder::new().quote_style(QuoteStyle::NonNumeric).from_writer(Vec::new());
-    let heads = cells(report, None, None).into_iter().map(|(name, _)| inert(&name)).collect();
+    if report.is_batch() {
+        let rows: Vec<Cells> = report.batch.iter().map(batch_cells).collect();
+        return table(&rows.first().cloned().unwrap_or_default(), rows.into_iter());
+    }
     let rows = report.steps.iter().flat_map(|step| {
         let classes = [None].into_iter().chain(report.class_names().filter(|_| report.is_mixed()).map(Some));
-        classes.map(move |class| cells(report, Some(step), class).into_iter().map(|cell| cell.1).collect())
+        classes.map(move |class| cells(report, Some(step), class))
     });
-    for row in [heads].into_iter().chain(rows).collect::<Vec<Vec<String>>>() {
+    table(&cells(report, None, None), rows)
+}
+
+/// Each column's name and value.
+type Cells = Vec<(String, String)>;
+
+fn table(heads: &Cells, rows: impl Iterator<Item = Cells>) -> String {
+    // Quoted, so that a spreadsheet that splits at semicolons finds no cell inside a text.
+    let mut writer = WriterBuilder::new().quote_style(QuoteStyle::NonNumeric).from_writer(Vec::new());
+    let heads: Vec<String> = heads.iter().map(|(name, _)| inert(name)).collect();
+    for row in [heads].into_iter().chain(rows.map(|cells| cells.into_iter().map(|cell| cell.1).collect())) {
         writer.write_record(row).expect("the rows are of one length");
     }
     String::from_utf8(writer.into_inner().unwrap_or_default()).unwrap_or_default()
+}
+
+fn batch_cells(row: &BatchRow) -> Cells {
+    let cells = [
+        ("engine", inert(&row.engine)),
+        ("class", inert(&row.class)),
+        ("batch_size", row.batch_size.to_string()),
+        ("tps", cell(row.tps)),
+        ("ratio", cell(row.ratio)),
+        ("spread", cell(row.spread)),
+        ("prefill_tps", cell(row.prefill_tps)),
+        ("decode_tps", cell(row.decode_tps)),
+        ("input_tokens", cell(row.input_tokens)),
+        ("tokens", cell(row.tokens)),
+        ("seconds", cell(row.seconds)),
+        ("repeats", row.repeats.to_string()),
+        ("errors", row.errors.to_string()),
+        ("options", cell(serde_json::to_string(&row.options).ok())),
+    ];
+    cells.map(|(name, value)| (name.into(), value)).into()
 }
 
 /// Text that no spreadsheet takes for a formula.
@@ -32,8 +64,8 @@ fn cell(value: Option<impl ToString>) -> String {
     value.map(|value| inert(&value.to_string())).unwrap_or_default()
 }
 
-/// Each column's name and value. What was not measured is empty.
-fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Vec<(String, String)> {
+/// What was not measured is empty.
+fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cells {
     let figures = step.and_then(|step| class.map_or(Some(&step.figures), |name| step.classes.get(name)));
     let meta = &report.meta;
     let slo = meta.slo.iter().find(|(name, _)| !report.is_mixed() || class == Some(name));
@@ -70,10 +102,13 @@ fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Vec
         ("delay", spread(|figures| figures.delay_ms)),
     ];
     let spreads = spreads.into_iter().flat_map(|(metric, spread)| {
-        let values =
-            spread.map(|Distribution { mean, p50, p90, p95, p99, max, .. }| [mean, p50, p90, p95, p99, max]);
+        let values = spread.map(|Distribution { mean, p50, p90, p95, p99, max, .. }| {
+            [Some(mean), Some(p50), p90, p95, p99, max]
+        });
         let names = ["mean", "p50", "p90", "p95", "p99", "max"].into_iter().enumerate();
-        names.map(move |(nth, name)| (format!("{metric}_{name}_ms"), cell(values.map(|values| values[nth]))))
+        names.map(move |(nth, name)| {
+            (format!("{metric}_{name}_ms"), cell(values.and_then(|values| values[nth])))
+        })
     });
     let run = [
         ("status", cell(Some(report.status))),

@@ -1,26 +1,69 @@
 //! The answer, the steps, the worksheets, the warnings and the set-up, for a pull request or a CI summary.
 
+use crate::compare::Comparison;
 use crate::report::Report;
-use crate::sheet;
+use crate::sheet::{self, Entry, Sheet, Standing};
 use crate::slo::Slo;
 use crate::snapshot::Snapshot;
 use crate::table::Table;
 use crate::text::harmless;
-use crate::words;
+use crate::warning::Warning;
+use crate::words::{self, Headline};
+
+/// GitHub takes a comment of 65,536 characters. The tables may have this many.
+const LONGEST_COMMENT: usize = 50_000;
+const OPEN_SHEETS: usize = 2;
 
 pub fn write(run: &Snapshot, report: &Report) -> String {
-    let list = |lines: Vec<(&str, String)>| {
-        let items = lines.into_iter().map(|(label, text)| format!("- **{label}:** {}", plain(&text)));
-        items.collect::<Vec<_>>().join("\n")
+    let mut parts = heading(&words::title(&run.summary.setup), &words::headline(report));
+    match report.is_batch() {
+        true => parts.extend(sheet::batch(report).iter().map(titled)),
+        false => parts.extend(steps(report)),
+    }
+    parts.extend(warnings(&report.warnings));
+    parts.extend(["### Set-up".into(), list(words::run_facts(&run.plan, &run.summary, report))]);
+    parts.join("\n\n") + "\n"
+}
+
+/// What has regressed stands open, and the rest is folded away, so that it fits a pull request.
+pub fn comparison(comparison: &Comparison) -> String {
+    let mut parts = heading(&words::compare::title(comparison), &words::compare::headline(comparison));
+    let (mut room, mut left_out) = (LONGEST_COMMENT, 0);
+    let sheets = sheet::compare::all(comparison);
+    let is_alarming = |sheet: &Sheet| {
+        sheet
+            .rows
+            .iter()
+            .flat_map(|row| &row.cells)
+            .any(|cell| matches!(cell, Entry::Mark(_, Standing::Over)))
     };
+    let (open, folded): (Vec<_>, Vec<_>) =
+        sheets.iter().enumerate().partition(|&(nth, sheet)| nth < OPEN_SHEETS || is_alarming(sheet));
+    let mut fitting = |sheets: Vec<(usize, &Sheet)>| {
+        let fits = |text: &String| {
+            room.checked_sub(text.len()).map(|left| room = left).ok_or_else(|| left_out += 1).is_ok()
+        };
+        sheets.into_iter().map(|(_, sheet)| titled(sheet)).filter(fits).collect::<Vec<String>>()
+    };
+    parts.extend(fitting(open));
+    if let folded @ [_, ..] = &fitting(folded)[..] {
+        parts.push(format!(
+            "<details><summary>More figures</summary>\n\n{}\n\n</details>",
+            folded.join("\n\n")
+        ));
+    }
+    parts.extend((left_out > 0).then(|| {
+        format!("There is no room here for {}; the page has all.", words::count(left_out, "more table"))
+    }));
+    parts.extend(warnings(&comparison.warnings));
+    parts.extend([list(words::compare::members(comparison)), plain(&words::compare::method(comparison))]);
+    parts.join("\n\n") + "\n"
+}
+
+fn steps(report: &Report) -> Vec<String> {
     let mut answer = words::answer(report);
     answer.extend(words::slos(report, Slo::to_string).map(|slo| ("SLO", slo)));
-    let mut parts = vec![
-        format!("## {}", plain(&words::title(&run.summary.setup))),
-        format!("**{}**", plain(&words::headline(report).to_string())),
-        list(answer),
-        table(Table::steps(report).text()),
-    ];
+    let mut parts = vec![list(answer), table(Table::steps(report).text())];
     parts.extend(
         Table::of_classes(report)
             .flat_map(|(name, own)| [format!("### Class {}", plain(name)), table(own.text())]),
@@ -31,19 +74,29 @@ pub fn write(run: &Snapshot, report: &Report) -> String {
                 Some(list(words::conditions(report, &report.steps[index], class)))
                     .filter(|text| !text.is_empty()),
             );
-            for sheet in sheet::all(report, index, class) {
-                parts
-                    .push(format!("### {}\n\n{}", plain(&sheet.title), plain(&sheet.note)).trim_end().into());
-                parts.push(table(sheet.text()));
-            }
+            parts.extend(sheet::all(report, index, class).iter().map(titled));
         }
     }
-    if !report.warnings.is_empty() {
-        parts
-            .push(list(report.warnings.iter().map(|warning| ("Warning", warning.message.clone())).collect()));
-    }
-    parts.extend(["### Set-up".into(), list(words::run_facts(&run.plan, &run.summary, report))]);
-    parts.join("\n\n") + "\n"
+    parts
+}
+
+fn heading(title: &str, headline: &Headline) -> Vec<String> {
+    vec![format!("## {}", plain(title)), format!("**{}**", plain(&headline.to_string()))]
+}
+
+fn list(lines: Vec<(&str, String)>) -> String {
+    let items = lines.into_iter().map(|(label, text)| format!("- **{label}:** {}", plain(&text)));
+    items.collect::<Vec<_>>().join("\n")
+}
+
+fn warnings(warnings: &[Warning]) -> Option<String> {
+    (!warnings.is_empty())
+        .then(|| list(warnings.iter().map(|own| ("Warning", own.message.clone())).collect()))
+}
+
+fn titled(sheet: &Sheet) -> String {
+    let head = format!("### {}\n\n{}", plain(&sheet.title), plain(&sheet.note));
+    format!("{}\n\n{}", head.trim_end(), table(sheet.text()))
 }
 
 fn table((heads, rows): (Vec<(String, String)>, Vec<Vec<String>>)) -> String {

@@ -1,6 +1,6 @@
 //! A plan as a command for a POSIX shell.
 
-use super::{Control, Field, Form, Group, Mode};
+use super::{Control, Field, Form, Group};
 use crate::plan::Plan;
 use crate::slo::Slo;
 
@@ -22,10 +22,11 @@ fn flags(plan: &Plan) -> Option<Vec<String>> {
     if !gives_plan(None) || form.sets_any(Group::Class) || plan.classes.len() > 1 {
         return None;
     }
-    let verb = if form.mode == Mode::Sweep { "sweep" } else { "run" };
-    let mut lines = vec![format!("loadline {verb} {}", quoted(form.get("target"))?)];
+    let (verb, subject) = (plan.verb(), if plan.is_batch() { "engine" } else { "target" });
+    let subjects = form.get(subject).lines().map(|line| quoted(line).filter(|_| !line.starts_with('-')));
+    let mut lines = vec![format!("loadline {verb} {}", subjects.collect::<Option<Vec<_>>>()?.join(" "))];
     for (field, value) in
-        form.filled(0).filter(|(field, _)| field.name != "target" && !gives_plan(Some(field.name)))
+        form.filled(0).filter(|(field, _)| field.name != subject && !gives_plan(Some(field.name)))
     {
         match field.control {
             Control::Switch => lines.push(format!("--{}", field.name)),

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use super::Mode;
 use crate::endpoint::Api;
-use crate::plan::{self, By, Effort, Peak, Plan};
+use crate::plan::{self, By, Effort, Engine, Peak, Plan};
 use crate::text::{Invalid, List};
 use crate::words;
 
@@ -44,6 +44,9 @@ pub enum Control {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Group {
     Target,
+    Model,
+    /// What a batch has in place of a target.
+    Engines,
     /// What sets a class apart from others. No flag does.
     Class,
     /// Where a class's prompts come from: its lengths, or a file.
@@ -77,7 +80,11 @@ impl Group {
         match self {
             Self::Load(own) => own == mode,
             Self::Search => mode == Mode::Sweep,
-            Self::Length => mode != Mode::Pattern,
+            Self::Length => !matches!(mode, Mode::Pattern | Mode::Batch),
+            Self::Engines => mode == Mode::Batch,
+            Self::Target | Self::Objectives | Self::Retries | Self::Budget | Self::Sizing => {
+                mode != Mode::Batch
+            }
             Self::Trace => matches!(mode, Mode::Sweep | Mode::Trace),
             _ => true,
         }
@@ -167,7 +174,13 @@ pub static FIELDS: &[Field] = {
     use Group::*;
     &[
         key!("target", "Server URL", "http://localhost:8000", Target, optional(target.url)),
-        key!("model", "Model", "The one that it lists", Target, optional(target.model) by name),
+        key!("model", "Model", "The one that it lists", Model, optional(target.model) by name),
+        key!("engine", "Engines, one a line", "a=localhost:8000", Engines, Control::Lines,
+            |plan| each(&plan.engines),
+            |plan, text| list(text).map(|engines| plan.engines = engines.0)),
+        key!("engine-option", "Their options, one a line", "vllm.max_num_seqs=16,64", Engines, Control::Lines,
+            |plan| each(&plan.engines.iter().flat_map(Engine::typed_options).collect::<Vec<_>>()),
+            |plan, text| lines(text, |line| plan.add_engine_option(line))),
         key!("class-name", "Name", "default", Class, plain(classes[0].name) by name),
         key!("class-weight", "Weight", "1", Class, plain(classes[0].weight) by weight),
         key!("class-model", "Model or adapter", "The server’s", Class, optional(classes[0].model) by name),
@@ -188,6 +201,8 @@ pub static FIELDS: &[Field] = {
         key!("rate", "Requests a second", "5,10", Load(Mode::Rate), optional(load.rate)),
         key!("concurrency", "Users", "1,8", Load(Mode::Concurrency), optional(load.concurrency)),
         key!("pattern", "Requests a second, and for how long", "20:10s,200:5s,20:30s", Load(Mode::Pattern), optional(load.pattern)),
+        key!("batch-size", "Batch sizes", "1,4,16", Load(Mode::Batch), optional(load.batch_size)),
+        key!("repeats", "Repeats", "3", Load(Mode::Batch), optional(load.repeats)),
         key!("steps", "Steps", "8", Load(Mode::Sweep), optional(load.steps) by whole),
         key!("effort", "Effort", "Automatic", Load(Mode::Sweep), optional(load.effort) of Effort::WORDS),
         key!("duration", "Each step lasts", "Automatic", Length, optional(load.duration)),

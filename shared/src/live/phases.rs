@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::{Peak, Plan};
+use crate::batch::{self, Round};
+use crate::plan::{Peak, Plan, Variant};
 use crate::report::{Report, StepReport};
 use crate::step::StepKind;
 use crate::summary::Summary;
@@ -32,6 +33,9 @@ struct Stretch<'a> {
 }
 
 pub(super) fn all(plan: &Plan, summary: &Summary, report: &Report) -> Vec<Phase> {
+    if plan.is_batch() {
+        return engines(plan, summary);
+    }
     let stretches = stretches(plan, report);
     let now = stretches.iter().rposition(|stretch| !stretch.steps.is_empty()).unwrap_or(0);
     let phase = |(nth, stretch): (usize, &Stretch<'_>)| {
@@ -50,6 +54,30 @@ pub(super) fn all(plan: &Plan, summary: &Summary, report: &Report) -> Vec<Phase>
         Phase { name, note, state }
     };
     stretches.iter().enumerate().map(phase).collect()
+}
+
+/// A phase for each engine of a batch.
+fn engines(plan: &Plan, summary: &Summary) -> Vec<Phase> {
+    let planned = batch::rounds(plan).filter(|round| round.engine == 0).count();
+    let now = summary.engines.keys().last().copied().unwrap_or(0);
+    let phase = |(nth, variant): (usize, &Variant)| {
+        let own: Vec<Round> =
+            summary.steps.iter().filter_map(|step| step.round).filter(|round| round.engine == nth).collect();
+        let (note, state) = match own.last() {
+            _ if summary.engines.get(&nth).is_some_and(|state| state.problem.is_some()) => {
+                ("Failed".into(), PhaseState::Done)
+            }
+            _ if nth < now => ("Measured".into(), PhaseState::Done),
+            _ if nth > now => ("Waits its turn".into(), PhaseState::Later),
+            None => ("Loading".into(), PhaseState::Now(None)),
+            Some(round) => (
+                format!("Batch of {}", round.size),
+                PhaseState::Now(Some((own.len() as f64 - 0.5) / planned as f64)),
+            ),
+        };
+        Phase { name: variant.label.clone(), note, state }
+    };
+    summary.setup.engines.iter().enumerate().map(phase).collect()
 }
 
 fn stretches<'a>(plan: &Plan, report: &'a Report) -> Vec<Stretch<'a>> {

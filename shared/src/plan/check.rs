@@ -1,5 +1,7 @@
 //! What no single value's parser can see: keys that contradict each other, and sizes.
 
+mod batch;
+
 use std::time::Duration;
 
 use super::{By, Class, LoadPlan, Plan, Target};
@@ -37,7 +39,10 @@ fn at_most(key: &str, value: Option<u64>, most: u64) -> Result<(), Invalid> {
 }
 
 pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
-    check_load(&plan.load)?;
+    match plan.load.is_of_a_batch() {
+        true => batch::check(plan)?,
+        false => check_load(&plan.load)?,
+    }
     check_limits(plan)?;
     check_classes(plan)?;
     check_target(&plan.target)?;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Plan;
+use super::{EngineTarget, OptionValues, Plan};
 use crate::endpoint::{Address, Endpoint};
 
 /// A shorter key may be a plain word, such as `ollama`, that a plan holds for another reason.
@@ -53,6 +53,12 @@ fn is_secret_field(name: &str, text: &str) -> bool {
         || (is_secret(name, text) && text.len() >= SHORTEST_SOUGHT && !text.starts_with('<'))
 }
 
+/// A tokenizer's name is no token.
+pub(super) fn is_secret_option(key: &str, values: &OptionValues) -> bool {
+    let is_taken = |name: &str, text: &str| is_secret_field(&name.replace("tokenizer", ""), text);
+    values.0.iter().any(|value| !texts_in(key, value, &is_taken).is_empty())
+}
+
 /// The texts within `value` that `is_taken`, each under the name of its innermost field.
 fn texts_in<'a>(name: &str, value: &'a Value, is_taken: &impl Fn(&str, &str) -> bool) -> Vec<&'a str> {
     match value {
@@ -79,6 +85,15 @@ impl Plan {
         let mut taken =
             plan.withhold(is_taken, |name, value| is_taken(name, value) || is_opaque(name, value));
         taken.extend(plan.withhold_fields(|name, text| is_secret_field(name, text) || has_key(text)));
+        for engine in &mut plan.engines {
+            let secret = engine.options.extract_if(.., |name, values| {
+                is_secret_option(name, values) || (values.0.len() == 1 && has_key(&values.to_string()))
+            });
+            taken.extend(secret.map(|(name, values)| Withheld {
+                what: format!("the option {name}"),
+                value: values.to_string(),
+            }));
+        }
         if let Some(key) = key {
             let labels = plan.labels.values_mut().map(|label| &mut label.0);
             let models =
@@ -134,6 +149,10 @@ impl Plan {
             _ => None,
         };
         let of_metrics = self.target.metrics_url.iter_mut().flat_map(|list| &mut list.0);
-        own.into_iter().chain(of_metrics.map(|url| ("a metrics URL", &mut url.0)))
+        let of_engines = self.engines.iter_mut().filter_map(|engine| match &mut engine.target {
+            EngineTarget::Server(Address::Server(endpoint)) => Some(("an engine’s URL", endpoint)),
+            _ => None,
+        });
+        own.into_iter().chain(of_engines).chain(of_metrics.map(|url| ("a metrics URL", &mut url.0)))
     }
 }

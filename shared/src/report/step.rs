@@ -100,7 +100,7 @@ pub struct Figures {
     pub slowest: Vec<SlowRequest>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub struct Requests {
     pub ok: u64,
     pub error: u64,
@@ -119,7 +119,7 @@ impl Requests {
     }
 
     pub fn total(self) -> u64 {
-        self.ok + self.error + self.cancelled
+        self.ok.saturating_add(self.error).saturating_add(self.cancelled)
     }
 }
 
@@ -129,8 +129,13 @@ impl StepReport {
         let step = &summary.steps[index];
         let seconds = summary.window(step).as_secs_f64();
         let (from, until) = summary.bounds(step);
-        let (figures, classes) =
-            whole_and_each(step, |classes| Figures::new(&summary.setup, step, seconds, classes));
+        let (figures, classes) = whole_and_each(step, |classes| {
+            let figures = Figures::new(&summary.setup, step, seconds, classes);
+            match &summary.setup.imported {
+                Some(source) => source.amend(figures, step.given.as_deref()),
+                None => figures,
+            }
+        });
         Self {
             name: summary.step_name(index),
             kind: step.kind,

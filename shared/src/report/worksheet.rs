@@ -142,8 +142,8 @@ fn tail(figures: &Figures, stage: &str) -> Option<f64> {
     figures
         .server_ms
         .get(stage)
-        .filter(|spread| spread.n >= LEAST_REQUESTS)
-        .map(|spread| spread.p99 - spread.p50)
+        .filter(|spread| spread.n >= Some(LEAST_REQUESTS))
+        .and_then(|spread| Some(spread.p99? - spread.p50))
 }
 
 impl Report {

@@ -24,7 +24,7 @@ impl Series {
         let latency = trials.iter().max().copied().unwrap_or_default();
         let lead_in = mix.lead_in(|class| trials.get(class).copied().unwrap_or_default());
         let timed = |kind: StepKind, load: Load, window: Window, rate: f64| {
-            (Step { kind, load, window, refines: false }, expected_time(window, rate, latency))
+            (Step { kind, load, window, refines: false, round: None }, expected_time(window, rate, latency))
         };
         // Two latencies fill the server, so that throughput does not count an empty start.
         let window = |rate: f64, lead_in: Duration| {
@@ -53,7 +53,7 @@ impl Series {
                 window(rate, lead_in).warmup().filter(|_| nth == 0 && rate > 0.0).unwrap_or_default();
             let load = Load::Open(Pace::Steady { rate, arrival: plan.load.arrival });
             let window = Window::Timed { warmup, length };
-            (Step { kind: StepKind::Pattern, load, window, refines: false }, warmup + length)
+            (Step { kind: StepKind::Pattern, load, window, refines: false, round: None }, warmup + length)
         });
         Self { steps: rates.chain(concurrencies).chain(segments).chain(replays).collect() }
     }

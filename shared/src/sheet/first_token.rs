@@ -52,7 +52,7 @@ pub fn first_token(report: &Report, step: &StepReport, class: &str, also: &[Stri
             Some((percentile, limit)) => {
                 figures.against(Objective::Latency { metric, percentile, limit })?.observed_ms
             }
-            None => Some(figures.ttft_ms.filter(|_| metric == Metric::Ttft)?.p99),
+            None => figures.ttft_ms.filter(|_| metric == Metric::Ttft)?.p99,
         };
         let row = BudgetRow::blank(&metric.to_string(), budget);
         let covers = row.covers.or(Some(covers.into()));

@@ -58,7 +58,7 @@ pub fn splits(report: &Report, step: &StepReport, class: &str) -> Vec<Sheet> {
         cells.extend(
             spreads
                 .iter()
-                .flat_map(|own| [own.map(|own| own.p50), own.map(|own| own.p99)])
+                .flat_map(|own| [own.map(|own| own.p50), own.and_then(|own| own.p99)])
                 .map(Entry::figure),
         );
         cells.push(Entry::Figure(split.cache_hit_rate.map_or(DASH.into(), percent)));

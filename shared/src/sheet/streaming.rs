@@ -22,7 +22,7 @@ pub fn streaming(report: &Report, step: &StepReport, class: &str) -> Sheet {
         });
         let side = if metric.is_some() { "Client" } else { "Server" };
         let mut cells = vec![Entry::Aside(covers.into()), Entry::Aside(side.into())];
-        cells.extend([spread.p50, spread.p99, spread.max].map(|value| Entry::figure(Some(value))));
+        cells.extend([Some(spread.p50), spread.p99, spread.max].map(Entry::figure));
         cells.extend([Entry::Figure(limit), headroom, used]);
         Some(Line { name: name.into(), is_total: metric == Some(Metric::E2el), cells })
     };

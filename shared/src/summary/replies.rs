@@ -132,7 +132,7 @@ impl Replies {
             record.output_tokens.map(|tokens| tokens.saturating_sub(record.reasoning_tokens.unwrap_or(0)));
         if record.chunks == 0 {
             // A stream may have nothing to show: hidden reasoning, or an end-of-text token alone.
-            self.whole += u64::from(shown.is_none_or(|tokens| tokens > 1));
+            self.whole += u64::from(record.ttft.is_none() && shown.is_none_or(|tokens| tokens > 1));
         } else if let Some(shown) = shown.filter(|_| record.token_source == Some(TokenSource::Usage)) {
             // Reasoning may be hidden or summed up, so where it is counted only the answer's chunks tell.
             let chunks =

@@ -136,7 +136,7 @@ impl From<&Record> for Sample {
             lag,
             ttft,
             answer,
-            tpot,
+            tpot: tpot.filter(|_| record.is_ok()),
             stall: record.stall(),
             turn,
             input_tokens,

@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::replies::LONGEST_TEMPLATE;
 use crate::arrival::Arrival;
+use crate::batch::Round;
 use crate::budget::Budgets;
 use crate::endpoint::Address;
-use crate::plan::{Cost, Plan, Text};
+use crate::import::Source;
+use crate::plan::{Cost, Plan, Text, Variant};
 use crate::record::Record;
 use crate::slo::Objectives;
 use crate::text::Invalid;
@@ -47,6 +49,10 @@ pub struct Setup {
     pub recorded_headers: Vec<String>,
     /// The host and port of each source of metrics that the plan names.
     pub metrics_hosts: Vec<String>,
+    /// Both are empty unless it is a batch.
+    pub engines: Vec<Variant>,
+    pub batch_sizes: Vec<u64>,
+    pub imported: Option<Source>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -61,14 +67,18 @@ pub struct ClassSetup {
 
 impl Setup {
     pub(super) fn new(plan: &Plan) -> Self {
-        let (Plan { target, labels, load, cost, .. }, _) = plan.without_secrets();
+        let (open, _) = plan.without_secrets();
+        let engines = open.variants();
+        let Plan { target, labels, load, cost, .. } = open;
         let classes = plan.classes.iter().zip(shares(plan)).map(|(class, share)| ClassSetup {
             name: class.name.clone(),
-            share: (load.trace.is_none() || plan.classes.len() == 1).then_some(share),
+            share: ((load.trace.is_none() && !plan.is_batch()) || plan.classes.len() == 1).then_some(share),
             has_data: class.data.is_some(),
             has_images: class.image_count() > 0,
         });
         Self {
+            engines,
+            batch_sizes: if plan.is_batch() { load.batch_sizes() } else { Vec::new() },
             budgets: plan.budgets(),
             has_cap: plan.limits.max_concurrency.is_some(),
             recorded_headers: target.recorded_headers().iter().map(ToString::to_string).collect(),
@@ -89,6 +99,19 @@ impl Setup {
             cost,
             ..Self::default()
         }
+    }
+
+    pub fn is_batch(&self) -> bool {
+        !self.engines.is_empty()
+    }
+
+    /// `vllm, batch of 4, repeat 2`, with the class if there are several.
+    pub fn round_name(&self, round: Round) -> String {
+        let engine = self.engines.get(round.engine).map_or("", |engine| &engine.label);
+        let class = self.classes.get(round.class).filter(|_| self.classes.len() > 1);
+        let class = class.map(|class| format!("{}, ", class.name)).unwrap_or_default();
+        let repeat = if round.is_warm_up() { "warm-up".into() } else { format!("repeat {}", round.repeat) };
+        format!("{engine}, {class}batch of {}, {repeat}", round.size)
     }
 
     pub fn place_of(&self, class: &str) -> Result<usize, Invalid> {

@@ -34,7 +34,7 @@ fn late(report: &Report) -> Option<Warning> {
         let (lag, latency) = (step.figures.lag_ms?, step.figures.e2el_ms?);
         // Users who start late together only start late. It matters if they are kept waiting throughout.
         let matters = step.kind.is_open() || lag.mean > latency.mean * LEAST_SHARE;
-        Some(lag.p99).filter(|&lag| matters && lag > LEAST_LAG_MS.max(wait * LEAST_LAG_SHARE))
+        lag.p99.filter(|&lag| matters && lag > LEAST_LAG_MS.max(wait * LEAST_LAG_SHARE))
     };
     let worst = milliseconds(report.judged_steps().filter_map(lag).reduce(f64::max));
     at_steps(

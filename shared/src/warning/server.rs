@@ -88,7 +88,7 @@ fn overlap(report: &Report) -> Option<Warning> {
     report.judged_steps().find_map(|step| {
         let (ttft, stages) = (step.figures.ttft_ms?, step.figures.server_ms.iter());
         let stages = stages.filter(|(name, _)| stage::precedes_first_token(name));
-        let sum = stages.map(|(_, own)| own.mean * own.n as f64).sum::<f64>() / ttft.n as f64;
+        let sum = stages.filter_map(|(_, own)| Some(own.mean * own.n? as f64)).sum::<f64>() / ttft.n? as f64;
         (sum > ttft.mean * OVERLAP + 1.0).then(|| {
             let seen = format!("The server’s stages add up to {} on average, more than the TTFT of {}.", milliseconds(Some(sum)), milliseconds(Some(ttft.mean)));
             Warning::new("stages_overlap", &seen, "Some run side by side or hold others, so unexplained is negative. Each is still right by itself.")

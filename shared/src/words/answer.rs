@@ -58,6 +58,9 @@ fn card(label: &str, figure: impl Into<String>, aside: impl Into<String>, detail
 
 /// The answer, as labelled lines.
 pub fn answer(report: &Report) -> Vec<(&'static str, String)> {
+    if report.is_batch() {
+        return vec![("Throughput", headline(report).to_string())];
+    }
     let mut lines = vec![if report.meta.sweep {
         ("Capacity", capacity(report))
     } else {
@@ -87,6 +90,9 @@ pub fn answer(report: &Report) -> Vec<(&'static str, String)> {
 }
 
 pub fn headline(report: &Report) -> Headline {
+    if report.is_batch() {
+        return super::batch::headline(report);
+    }
     let say = |before: &str, stress: String, tone: Tone, after: String| Headline {
         before: before.into(),
         stress,
@@ -155,6 +161,9 @@ pub fn headline(report: &Report) -> Headline {
 }
 
 pub fn cards(report: &Report) -> Vec<Card> {
+    if report.is_batch() {
+        return vec![super::batch::card(report)];
+    }
     let load = if report.meta.sweep { capacity_card(report) } else { throughput_card(report) };
     if report.meta.slo.is_empty() {
         let cause = report.diagnosis.as_ref().map(|found| card(GIVES_WAY, &found.title, "", evidence(found)));

@@ -58,10 +58,14 @@ pub fn conditions(report: &Report, step: &StepReport, class: &str) -> Vec<(&'sta
         Objective::Errors(share) => format!("at most {share} of errors"),
     });
     let lengths = |spread: Option<Distribution>| match spread {
-        Some(spread) if spread.p50 != spread.max || spread.mean != spread.max => {
-            format!("{} tokens at p50 and {} at p99", number(spread.p50.round()), number(spread.p99.round()))
+        Some(spread) if Some(spread.p50) != spread.max || spread.mean != spread.p50 => {
+            format!(
+                "{} tokens at p50 and {} at p99",
+                number(spread.p50.round()),
+                super::figure(spread.p99.map(f64::round))
+            )
         }
-        spread => spread.map_or("unknown length".into(), |spread| count(spread.max as u64, "token")),
+        spread => spread.map_or("unknown length".into(), |spread| count(spread.p50 as u64, "token")),
     };
     let arrivals = match step.kind {
         StepKind::Rate | StepKind::Pattern => {

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Card, DASH, about, clock, count, lengths, milliseconds, subject, workload};
+use super::{Card, DASH, about, batch, clock, count, lengths, milliseconds, subject, workload};
 use crate::endpoint::Address;
 use crate::plan::{LoadPlan, Plan, Text};
 use crate::protocol::Trial;
 use crate::record::Clock;
-use crate::report::Report;
+use crate::report::{Report, Requests};
 use crate::search::expected_run_time;
 use crate::slo::Objective;
 use crate::summary::{Setup, Summary};
@@ -18,6 +18,11 @@ use crate::workload::Mix;
 
 /// `example/chat-32b on gpu-07:8000`.
 pub fn title(setup: &Setup) -> String {
+    if setup.is_batch() {
+        let mut names: Vec<&str> = setup.engines.iter().map(|engine| engine.name.as_str()).collect();
+        names.dedup();
+        return excerpt(&format!("Batch throughput of {}", names.join(", ")), 200);
+    }
     let model = excerpt(setup.model.as_deref().unwrap_or("A model"), 120);
     match &setup.target {
         Some(Address::Server(endpoint)) => format!("{model} on {}", endpoint.authority()),
@@ -29,15 +34,21 @@ pub fn title(setup: &Setup) -> String {
 
 /// The kind of run, its workload, and how many requests it has made.
 pub fn subtitle(plan: &Plan, summary: &Summary) -> String {
-    let errors = match summary.failures.values().map(|failures| failures.count).sum() {
+    let given = || summary.steps.iter().filter_map(|step| Some(step.given.as_ref()?.requests));
+    let requests = count(given().map(Requests::total).fold(summary.requests, u64::saturating_add), "request");
+    let failed = summary.failures.values().map(|failures| failures.count).chain(given().map(|own| own.error));
+    let errors = match failed.fold(0, u64::saturating_add) {
         0 => "no errors".into(),
         errors => count(errors, "error"),
     };
+    if let Some(source) = &summary.setup.imported {
+        return format!("Imported from {} · {requests}, {errors}", source.tool);
+    }
     let sent = match plan.classes.len() {
         1 => workload(plan).concat(),
         classes => format!("{classes} classes"),
     };
-    format!("{} · {sent} · {}, {errors}", kind(&plan.load), count(summary.requests, "request"))
+    format!("{} · {sent} · {requests}, {errors}", kind(&plan.load))
 }
 
 /// When the run began: `2026-03-01 14:12 UTC`.
@@ -49,6 +60,7 @@ pub fn when(setup: &Setup) -> String {
 fn kind(load: &LoadPlan) -> &'static str {
     match load {
         _ if load.is_sweep() => "Sweep",
+        LoadPlan { batch_size: Some(_), .. } => "Batch",
         LoadPlan { concurrency: Some(_), .. } => "Concurrency",
         LoadPlan { pattern: Some(_), .. } => "Pattern",
         LoadPlan { trace: Some(_), .. } => "Trace",
@@ -84,6 +96,7 @@ pub fn purpose(plan: &Plan) -> String {
     let limits = limits
         .map(|own| if plan.classes.len() > 1 { "each class within its objectives".into() } else { own });
     match (plan.load.is_sweep(), limits) {
+        _ if plan.is_batch() => format!("Measures each engine’s throughput on {}.", batch::method(plan)),
         (true, None) => "Finds the server’s capacity, and its latency on the way there.".into(),
         (true, Some(limits)) => {
             format!("Finds the server’s capacity, then the highest load that keeps {limits}.")
@@ -105,6 +118,7 @@ pub fn estimate(plan: &Plan, mix: &Mix, trial: Option<Trial>) -> Card {
         .and_then(|latency| expected_run_time(plan, mix, latency));
     let time = time.filter(|_| mix.replays.len() == load.speeds().len());
     let detail = match latency.map(|latency| milliseconds(Some(to_ms(latency)))) {
+        _ if plan.is_batch() => "It depends on the engines’ speed, and on how long they take to load.".into(),
         None if depends => {
             "It depends on the server’s latency, which the check of the connection measures.".into()
         }
@@ -121,10 +135,22 @@ pub fn estimate(plan: &Plan, mix: &Mix, trial: Option<Trial>) -> Card {
 pub fn run_facts(plan: &Plan, summary: &Summary, report: &Report) -> Vec<(&'static str, String)> {
     let (meta, load) = (&report.meta, &plan.load);
     let place = meta.target.as_ref().map(Address::to_string).unwrap_or_default();
+    if let Some(source) = &meta.imported {
+        let facts = [
+            ("Measured by", source.tool.clone()),
+            ("From", source.files.join(", ")),
+            ("Server", place),
+            ("Model", meta.model.clone().unwrap_or_default()),
+            ("Time", when(&summary.setup)),
+            ("Labels", labels(&meta.labels).join(", ")),
+        ];
+        return facts.into_iter().filter(|fact| !fact.1.is_empty()).collect();
+    }
     let server = meta.server.as_ref().map(|name| format!("{name} at ")).unwrap_or_default();
     let streamed = if plan.target.stream { "streamed" } else { "not streamed" };
     let version = if plan.target.http2 { " over HTTP/2" } else { "" };
     let method = match load {
+        _ if plan.is_batch() => super::capitalised(&batch::method(plan)),
         _ if load.is_sweep() => format!(
             "Sweep by {}, capacity by {}, {} effort; {} arrivals",
             load.by.unwrap_or_default(),
@@ -142,7 +168,7 @@ pub fn run_facts(plan: &Plan, summary: &Summary, report: &Report) -> Vec<(&'stat
             if plan.target.jitter { "with" } else { "without" }
         )
     });
-    let lag = report.judged_steps().filter_map(|step| Some(step.figures.lag_ms?.p99)).reduce(f64::max);
+    let lag = report.judged_steps().filter_map(|step| step.figures.lag_ms?.p99).reduce(f64::max);
     let generator = [
         Some(format!("loadline {}", meta.version)),
         meta.clock
@@ -160,6 +186,9 @@ pub fn run_facts(plan: &Plan, summary: &Summary, report: &Report) -> Vec<(&'stat
         ),
         ("Model", meta.model.clone().unwrap_or_default()),
     ];
+    if plan.is_batch() {
+        facts = meta.engines.iter().map(|engine| ("Engine", batch::engine(engine))).collect();
+    }
     let briefing = &summary.setup.briefing;
     facts.extend(workload(plan).iter().map(|class| match plan.classes.len() {
         1 => ("Workload", super::capitalised(class)),
@@ -182,7 +211,7 @@ fn metrics(plan: &Plan, summary: &Summary) -> String {
     let host = |number: usize| summary.setup.metrics_hosts.get(number).map_or("the target", String::as_str);
     let failure = summary.metrics.sources().find_map(|(_, source)| source.first_failure.as_ref());
     match (answering.map(|(number, _)| host(number)).collect::<Vec<_>>().join(", "), failure) {
-        _ if !plan.target.metrics => "Not read".into(),
+        _ if !plan.target.metrics || plan.is_batch() => "Not read".into(),
         (hosts, _) if !hosts.is_empty() => format!("Read each second from {hosts}"),
         (_, failure) => failure.map_or("None".into(), |why| format!("None: {why}")),
     }

@@ -20,7 +20,9 @@ fn length(length: Length) -> String {
 pub fn workload(plan: &Plan) -> Vec<String> {
     let each = plan.classes.iter().zip(shares(plan)).map(|(class, share)| match plan.classes.len() {
         1 => of_class(plan, class),
-        _ if plan.load.trace.is_some() => format!("{}: {}", class.name, of_class(plan, class)),
+        _ if plan.load.trace.is_some() || plan.is_batch() => {
+            format!("{}: {}", class.name, of_class(plan, class))
+        }
         _ => format!("{}, {} of requests: {}", class.name, percent(share), of_class(plan, class)),
     });
     each.collect()

@@ -60,7 +60,7 @@ fn quantile(key: Key, purpose: Purpose, nth: u64, is_even: bool) -> f64 {
 
 impl Script {
     pub fn new(workload: &Arc<Workload>, traffic: Traffic) -> Self {
-        let key = workload.key.with(traffic.number.into());
+        let key = traffic.work(workload.key);
         let keys = (0..workload.sources.len() as u64).map(|class| key.with(class)).collect();
         Self { workload: workload.clone(), traffic, key, keys }
     }
@@ -118,6 +118,9 @@ impl Script {
     }
 
     fn class_of(&self, index: u64) -> usize {
+        if let Some(round) = self.traffic.step.round {
+            return round.class;
+        }
         let (kind, mix) = (self.traffic.step.kind, &self.workload.mix);
         let named = self.workload.trace().and_then(|trace| trace.entries()[self.entry(index).0].class);
         // Each class has a trial of its own.

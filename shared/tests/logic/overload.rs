@@ -266,7 +266,7 @@ fn streams_that_time_out_long_prefills_and_a_full_server_that_fails_newcomers_ar
     );
     let run = play(&mixed, Model { per_prompt_token: ms(0.1), ..batch(256, 10.0, 0.01, 0.0) });
     assert!(
-        run.report.steps[0].figures.ttft_ms.unwrap().max > 5000.0 && run.report.outages.is_empty(),
+        run.report.steps[0].figures.ttft_ms.unwrap().max > Some(5000.0) && run.report.outages.is_empty(),
         "{:?}",
         run.report.outages
     );

@@ -18,7 +18,11 @@ pub fn Exports(judging: Judging, origin: Origin) -> impl IntoView {
             Origin::Saved(_) => "report".into(),
         };
         let file = format!("{stem}.{}", format.extension());
-        match (export::text(format, &run, &report), origin) {
+        let text = match format {
+            Format::Vllm => Some(export::vllm::write(&run, &report, judging.step.get())),
+            _ => export::text(format, &run, &report),
+        };
+        match (text, origin) {
             (Some(text), _) => browser::download(&file, &text),
             (None, Origin::Saved(page)) => {
                 let mut sized = run.clone();
@@ -48,6 +52,7 @@ pub fn Exports(judging: Judging, origin: Origin) -> impl IntoView {
             {button("CSV", Format::Csv)}
             {button("Markdown", Format::Markdown)}
             {button("JUnit", Format::Junit)}
+            {(!judging.report.read_untracked().is_batch()).then(|| button("vLLM JSON", Format::Vllm))}
             <button type="button" class="primary" on:click=move |_| save(Format::Html)>"Save page"<span class="wide">" to share"</span></button>
         </div>
     }

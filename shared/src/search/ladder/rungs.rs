@@ -58,7 +58,7 @@ impl Rungs {
                 (StepKind::Concurrency, Load::Closed(Users { count, spread, pause: latency }), window)
             }
         };
-        Step { kind, load, window, refines }
+        Step { kind, load, window, refines, round: None }
     }
 
     /// `length`, or longer if few conversations or few requests of a class would fall due in it at `rate`.

@@ -1,0 +1,72 @@
+//! A comparison, as the Compare screen and a saved page both show it.
+
+use leptos::prelude::*;
+use loadline_shared::chart::{self, Chart, SERIES};
+use loadline_shared::compare::{Comparison, Finding, Member};
+use loadline_shared::export;
+use loadline_shared::plan::By;
+use loadline_shared::sheet::{self, Sheet};
+use loadline_shared::words::compare as words;
+
+use crate::browser;
+use crate::components::{Charts, FixedSheet, HeadlineText, Warnings};
+
+/// `children` stand among its buttons.
+#[component]
+pub fn ComparisonView(comparison: Comparison, #[prop(optional)] children: Option<Children>) -> impl IntoView {
+    let (title, markdown) = (words::title(&comparison), export::comparison_markdown(&comparison));
+    browser::set_title(&title);
+    let member = |(nth, own): (usize, &Member)| {
+        let role = if nth > 0 {
+            ""
+        } else if comparison.base.len() > 1 {
+            " (the latest of the base)"
+        } else {
+            " (base)"
+        };
+        view! {
+            <li>
+                <svg class="key" viewBox="0 0 26 10" aria-hidden="true"><path class=SERIES[nth % SERIES.len()].line d="M0 5H26" /></svg>
+                <b>{own.name.clone()}</b>{role}
+                <p class="note">{format!("{} · {}", own.title, own.when)}</p>
+            </li>
+        }
+    };
+    let table = |sheet: Sheet| view! { <FixedSheet sheet /> };
+    let mut figures = sheet::compare::figures(&comparison).into_iter();
+    let mut settings = sheet::compare::settings(&comparison);
+    let flagged = settings.take_if(|_| comparison.finding == Finding::DifferentWorkloads);
+    let has_capacity = comparison.members().any(|own| own.capacity_rps.is_some() && own.by == By::Rate);
+    let note = if has_capacity { "An upright line marks each capacity." } else { "" };
+    view! {
+        <header class="head">
+            <h1>{title}</h1>
+            <div class="row">
+                <button type="button" on:click=move |_| browser::download("comparison.md", &markdown)>"Markdown"</button>
+                {children.map(|children| children())}
+            </div>
+        </header>
+        <section aria-labelledby="answer">
+            <h2 class="headline" id="answer" aria-live="polite"><HeadlineText headline=words::headline(&comparison) /></h2>
+            <ul class="members">{comparison.members().enumerate().map(member).collect_view()}</ul>
+        </section>
+        {flagged.map(table)}
+        {figures.next().map(table)}
+        {charts("Load lines", note, chart::overlays(&comparison))}
+        {charts("From run to run", "", chart::trends(&comparison))}
+        {figures.chain(settings).chain(sheet::compare::history(&comparison)).map(table).collect_view()}
+        <Warnings warnings=Signal::stored(comparison.warnings.clone()) />
+        <p class="section note">{words::method(&comparison)}</p>
+    }
+}
+
+fn charts(title: &'static str, note: &'static str, charts: Vec<Chart>) -> Option<impl IntoView> {
+    (!charts.is_empty()).then(|| {
+        view! {
+            <section class="section">
+                <header><h2>{title}</h2><p class="note">{note}</p></header>
+                <div class="columns pairs"><Charts charts=Memo::new(move |_| charts.clone()) /></div>
+            </section>
+        }
+    })
+}

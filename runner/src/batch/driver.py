@@ -1,0 +1,361 @@
+"""Runs one engine in this process for `loadline batch`, and times its tokens.
+
+With a library's name as its argument, it prints the packages that are missing. Without, it reads
+one JSON value a line and answers each: first what to load, then lists of request bodies. It gives
+only counts and times; loadline does the arithmetic.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import queue
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Protocol, TextIO
+
+Json = dict[str, Any]
+
+PACKAGES = {
+    "transformers": ["transformers", "torch"],
+    "vllm": ["vllm"],
+    "minivllm": ["myvllm", "transformers", "torch"],
+}
+SAMPLING = {"temperature", "top_p", "top_k"}
+OTHER_FIELDS = {
+    *("model", "stream", "stream_options", "max_tokens", "max_completion_tokens", "ignore_eos"),
+    *("prompt", "messages", "tools", "chat_template_kwargs"),
+}
+# How long an idle engine gets to clean up after itself.
+GRACE_S = 5.0
+
+
+@dataclass
+class Load:
+    library: str
+    model: str
+    options: Json
+    # A prompt with its reply, in tokens. It is an estimate, without the chat template.
+    longest: int
+    largest_batch: int
+
+
+@dataclass
+class Request:
+    ids: list[int]
+    max_tokens: int
+    ignore_eos: bool
+    sampling: Json
+
+
+@dataclass
+class Reply:
+    input_tokens: int
+    output_tokens: int = 0
+    cached_tokens: int | None = None
+    # From the submission to each token, or else to the first and the last.
+    times: list[float] = field(default_factory=list)
+
+    def add_token(self, at: float) -> None:
+        self.output_tokens += 1
+        self.times.append(at)
+
+
+class Clock:
+    """Seconds since its start. It is `time.monotonic`, which vLLM's stamps are too."""
+
+    def __init__(self) -> None:
+        self.cuda = import_module("torch").cuda
+        self.zero = 0.0
+
+    def start(self) -> None:
+        self.zero += self.read()
+
+    def read(self) -> float:
+        # A kernel's launch returns before its work is done.
+        if self.cuda.is_initialized():
+            self.cuda.synchronize()
+        return time.monotonic() - self.zero
+
+
+class Engine(Protocol):
+    tokenizer: Any
+    description: str
+    settings: Json
+
+    def generate(self, requests: list[Request], clock: Clock) -> list[Reply]:
+        """Starts the clock when all is ready to be submitted."""
+
+
+def describe(device: str, *packages: str) -> str:
+    versions = [f"{name} {import_module(name).__version__}" for name in (*packages, "torch")]
+    return f"{', '.join(versions)}, on {device}"
+
+
+class Transformers:
+    """One padded `generate`. Options go to `from_pretrained`, but for `device`."""
+
+    def __init__(self, load: Load) -> None:
+        self.torch, self.library = import_module("torch"), import_module("transformers")
+        options = dict(load.options)
+        device = options.pop("device", "cuda" if self.torch.cuda.is_available() else "cpu")
+        self.tokenizer = self.library.AutoTokenizer.from_pretrained(
+            load.model, **{key: options[key] for key in {"revision", "token"} & options.keys()}
+        )
+        self.model = self.library.AutoModelForCausalLM.from_pretrained(load.model, **options)
+        if "device_map" not in options:
+            self.model.to(device)
+        # Replies are ended below, where each one's own length and `ignore_eos` are known.
+        ends = self.model.generation_config.eos_token_id
+        self.ends = set(ends if isinstance(ends, list) else [ends])
+        self.model.generation_config.eos_token_id = None
+        self.description = describe(str(self.model.device), "transformers")
+        self.settings: Json = {"dtype": str(self.model.dtype).removeprefix("torch.")}
+
+    def generate(self, requests: list[Request], clock: Clock) -> list[Reply]:
+        width = max(len(request.ids) for request in requests)
+        replies = [Reply(len(request.ids)) for request in requests]
+        done = [False] * len(requests)
+
+        def padded(rows: list[list[int]]) -> Any:
+            rows = [[0] * (width - len(row)) + row for row in rows]
+            return self.torch.tensor(rows, device=self.model.device)
+
+        # A row that has ended goes on with the batch. What it makes then is padding, and not counted.
+        def after_each_token(ids: Any, *_: Any, **__: Any) -> Any:
+            at = clock.read()
+            for nth, (token, request) in enumerate(zip(ids[:, -1].tolist(), requests, strict=True)):
+                if not done[nth]:
+                    replies[nth].add_token(at)
+                    has_ended = token in self.ends and not request.ignore_eos
+                    done[nth] = has_ended or replies[nth].output_tokens >= request.max_tokens
+            return self.torch.tensor(done, device=ids.device)
+
+        sampling = requests[0].sampling
+        if sampling:
+            is_greedy = sampling.get("temperature") == 0
+            sampling = {"do_sample": False} if is_greedy else {"do_sample": True, **sampling}
+        arguments = {
+            "input_ids": padded([request.ids for request in requests]),
+            "attention_mask": padded([[1] * len(request.ids) for request in requests]),
+            "max_new_tokens": max(request.max_tokens for request in requests),
+            "stopping_criteria": self.library.StoppingCriteriaList([after_each_token]),
+        }
+        clock.start()
+        self.model.generate(**arguments, **sampling)
+        return replies
+
+
+class Vllm:
+    """The offline `LLM`, which takes the options."""
+
+    def __init__(self, load: Load) -> None:
+        # Without its statistics, a reply has no times.
+        options = {**load.options, "disable_log_stats": False}
+        self.llm = import_module("vllm").LLM(load.model, **options)
+        self.tokenizer = self.llm.get_tokenizer()
+        config = self.llm.llm_engine.vllm_config
+        self.description = describe(str(config.device_config.device_type), "vllm")
+        self.settings: Json = {
+            "dtype": str(config.model_config.dtype).removeprefix("torch."),
+            "enforce_eager": config.model_config.enforce_eager,
+            "max_model_len": config.model_config.max_model_len,
+            "max_num_seqs": config.scheduler_config.max_num_seqs,
+            "max_num_batched_tokens": config.scheduler_config.max_num_batched_tokens,
+            "block_size": config.cache_config.block_size,
+            "gpu_memory_utilization": config.cache_config.gpu_memory_utilization,
+        }
+
+    def generate(self, requests: list[Request], clock: Clock) -> list[Reply]:
+        def parameters(request: Request) -> Any:
+            given = self.llm.llm_engine.model_config.get_diff_sampling_param() | request.sampling
+            given |= {"max_tokens": request.max_tokens, "ignore_eos": request.ignore_eos}
+            # The other engines make no text of their tokens either.
+            return import_module("vllm").SamplingParams(**given, detokenize=False)
+
+        prompts = [{"prompt_token_ids": request.ids} for request in requests]
+        each = [parameters(request) for request in requests]
+        clock.start()
+        outputs = self.llm.generate(prompts, each, use_tqdm=False)
+        end = clock.read()
+        replies = []
+        for output in outputs:
+            stamps = (output.metrics.first_token_ts, output.metrics.last_token_ts)
+            times = [stamp - clock.zero for stamp in stamps]
+            if not 0 <= times[0] <= times[1] <= end:
+                raise RuntimeError("vLLM's times are not by this machine's monotonic clock")
+            counts = len(output.prompt_token_ids), len(output.outputs[0].token_ids)
+            replies.append(Reply(*counts, output.num_cached_tokens, times))
+        return replies
+
+
+class MiniVllm:
+    """Its `LLMEngine`, a step at a time. The options are keys of its configuration."""
+
+    def __init__(self, load: Load) -> None:
+        torch = import_module("torch")
+        if not torch.cuda.is_available():
+            raise RuntimeError("miniVLLM needs CUDA, and this PyTorch finds no GPU")
+        # An earlier version runs on random weights, and never ends a reply at its length.
+        if find_spec("myvllm.models.llama") is None:
+            raise RuntimeError("this miniVLLM is too old; install its commit 72dd681")
+        # It ends a reply at this length without a word, and cannot split a longer prefill.
+        length = load.options.get("max_model_length", 2 * load.longest + 256)
+        self.settings: Json = {
+            "dtype": "bfloat16",
+            "enforce_eager": True,
+            "max_model_length": length,
+            "max_num_sequences": load.largest_batch,
+            "max_num_batched_tokens": max(length, 4096),
+            "block_size": 256,
+            "gpu_memory_utilization": 0.9,
+            "world_size": 1,
+        }
+        self.settings |= {key: load.options[key] for key in self.settings if key in load.options}
+        config = {**self.architecture(load.model), **self.settings, **load.options}
+        self.engine = import_module("myvllm.engine.llm_engine").LLMEngine(config)
+        self.tokenizer = self.engine.tokenizer
+        self.description = "miniVLLM, " + describe(torch.cuda.get_device_name())
+
+    @staticmethod
+    def architecture(model: str) -> Json:
+        """It reads none of this from the checkpoint. Its Qwen and its Llama have their own keys."""
+        if Path(model).name not in ("Qwen3-0.6B", "Llama-3.2-1B-Instruct"):
+            raise ValueError("miniVLLM runs only Qwen3-0.6B and Llama-3.2-1B-Instruct")
+        own = import_module("transformers").AutoConfig.from_pretrained(model).to_dict()
+        rope = own.get("rope_theta") or own["rope_parameters"]["rope_theta"]
+        alike = ("vocab_size", "hidden_size", "head_dim", "intermediate_size", "tie_word_embeddings")
+        return {
+            **{key: own[key] for key in alike},
+            **dict.fromkeys(("num_heads", "num_qo_heads"), own["num_attention_heads"]),
+            **dict.fromkeys(("qkv_bias", "has_attn_bias"), own["attention_bias"]),
+            **dict.fromkeys(("base", "rope_base"), rope),
+            **dict.fromkeys(
+                ("max_position", "max_position_embeddings"), own["max_position_embeddings"]
+            ),
+            "model_name_or_path": model,
+            "num_kv_heads": own["num_key_value_heads"],
+            "num_layers": own["num_hidden_layers"],
+            "rms_norm_epsilon": own["rms_norm_eps"],
+            "ffn_bias": own.get("mlp_bias", False),
+            "scale": 1,
+        }
+
+    def generate(self, requests: list[Request], clock: Clock) -> list[Reply]:
+        def sequence(request: Request) -> Any:
+            if request.sampling.keys() - {"temperature"}:
+                raise ValueError("miniVLLM samples by temperature alone")
+            parameters = import_module("myvllm.sampling_parameters").SamplingParams(
+                max_tokens=request.max_tokens, ignore_eos=request.ignore_eos, **request.sampling
+            )
+            return import_module("myvllm.engine.sequence").Sequence(
+                request.ids, self.settings["block_size"], parameters
+            )
+
+        sequences = [sequence(request) for request in requests]
+        replies = [Reply(len(request.ids)) for request in requests]
+        clock.start()
+        for each in sequences:
+            self.engine.scheduler.add_sequence(each)
+        idle_steps = 0
+        while not self.engine.scheduler.is_finished():
+            _, tokens, _ = self.engine.step()
+            at = clock.read()
+            # One idle step may follow a preemption.
+            idle_steps = 0 if tokens else idle_steps + 1
+            if idle_steps > len(sequences) + 1:
+                raise RuntimeError("miniVLLM schedules nothing: its KV cache is too small")
+            for each, reply in zip(sequences, replies, strict=True):
+                if each.num_completion_tokens > reply.output_tokens:
+                    reply.add_token(at)
+        return replies
+
+
+def read_request(text: str, tokenizer: Any) -> Request:
+    body: Json = json.loads(text)
+    if unknown := body.keys() - SAMPLING - OTHER_FIELDS:
+        raise ValueError(f"an in-process engine takes no field {min(unknown)}")
+    if "prompt" in body:
+        ids = tokenizer.encode(body["prompt"])
+    elif tokenizer.chat_template is None:
+        raise ValueError("the model has no chat template; use --api completions")
+    else:
+        prompt = tokenizer.apply_chat_template(
+            [{**message, "content": as_text(message.get("content"))} for message in body["messages"]],
+            tools=body.get("tools"),
+            tokenize=False,
+            add_generation_prompt=True,
+            **body.get("chat_template_kwargs", {}),
+        )
+        ids = tokenizer.encode(prompt, add_special_tokens=False)
+    length = body.get("max_tokens") or body["max_completion_tokens"]
+    sampling = {key: body[key] for key in SAMPLING & body.keys()}
+    return Request(ids, length, body.get("ignore_eos", False), sampling)
+
+
+def as_text(content: str | list[Json] | None) -> str:
+    if isinstance(content, list):
+        if any("text" not in part for part in content):
+            raise ValueError("an in-process engine takes text alone")
+        return "".join(part["text"] for part in content)
+    return content or ""
+
+
+def listen(source: TextIO, questions: queue.Queue[str | None], is_busy: threading.Event) -> None:
+    """When loadline closes the pipe, or dies, this process ends with all that it has started."""
+    for line in source:
+        questions.put(line)
+    questions.put(None)
+    time.sleep(0 if is_busy.is_set() else GRACE_S)
+    if os.name == "posix" and os.getpgrp() == os.getpid():
+        os.killpg(0, signal.SIGKILL)
+    os._exit(1)
+
+
+def serve() -> None:
+    # Engines print, and so do their workers. Only the answers may reach the pipe.
+    answers, source = os.fdopen(os.dup(1), "w"), os.fdopen(os.dup(0), encoding="utf-8")
+    os.dup2(2, 1)
+    questions: queue.Queue[str | None] = queue.Queue()
+    is_busy = threading.Event()
+    threading.Thread(target=listen, args=(source, questions, is_busy), daemon=True).start()
+    engine: Engine | None = None
+    while (line := questions.get()) is not None:
+        is_busy.set()
+        answer: Json
+        try:
+            if engine is None:
+                load = Load(**json.loads(line))
+                engine = ENGINES[load.library](load)
+                answer = {"loaded": {"description": engine.description, "settings": engine.settings}}
+            else:
+                requests = [read_request(body, engine.tokenizer) for body in json.loads(line)]
+                clock = Clock()
+                replies = [asdict(reply) for reply in engine.generate(requests, clock)]
+                answer = {"done": {"replies": replies, "seconds": clock.read()}}
+        except Exception as error:
+            traceback.print_exc()
+            answer = {"error": f"{type(error).__name__}: {error}"}
+        is_busy.clear()
+        print(json.dumps(answer), file=answers, flush=True)
+
+
+ENGINES: dict[str, Callable[[Load], Engine]] = {
+    "transformers": Transformers,
+    "vllm": Vllm,
+    "minivllm": MiniVllm,
+}
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        print(json.dumps([name for name in PACKAGES[sys.argv[1]] if find_spec(name) is None]))
+    else:
+        serve()

@@ -1,0 +1,57 @@
+use clap::{Arg, Args};
+use loadline_shared::plan::{LoadPlan, Plan};
+use loadline_shared::text::List;
+use loadline_shared::units::Count;
+
+use super::flags::{Flags, set};
+use crate::exit::{Exit, Result};
+
+/// The shared flags that a batch refuses.
+const UNUSED: &str = "slo budget budget_note trace turns think arrival duration requests warmup max_rate retries \
+    backoff no_jitter metrics_url no_metrics gpus cost_per_hour demand";
+
+/// Compare engines by throughput: the same prompts at once, to each in turn
+#[derive(Debug, Args)]
+#[command(mut_args(hide_unused))]
+pub struct Batch {
+    /// Each engine: a URL, transformers:MODEL, vllm:MODEL or minivllm:MODEL. Ratios are to the first
+    #[arg(value_name = "NAME=TARGET")]
+    engines: Vec<String>,
+    /// Prompts that are sent at once [default: 1,4,16]
+    #[arg(long, value_name = "SIZES")]
+    batch_size: Option<List<Count>>,
+    /// How often each batch is measured, after one warm-up [default: 3]
+    #[arg(long, value_name = "N")]
+    repeats: Option<Count>,
+    /// An engine's own setting, measured at each value: vllm.max_num_seqs=16,64; may be repeated
+    #[arg(long, value_name = "NAME.KEY=VALUES")]
+    engine_option: Vec<String>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+fn hide_unused(flag: Arg) -> Arg {
+    let is_unused = UNUSED.split_whitespace().any(|id| flag.get_id() == id);
+    flag.hide(is_unused)
+}
+
+impl Batch {
+    pub fn execute(self) -> Result<Exit> {
+        self.flags.execute(|plan: &mut Plan| {
+            if !self.engines.is_empty() {
+                plan.engines = self
+                    .engines
+                    .iter()
+                    .map(|engine| engine.parse())
+                    .collect::<std::result::Result<_, _>>()?;
+                plan.target.url = None;
+            }
+            let LoadPlan { batch_size, repeats, .. } = std::mem::take(&mut plan.load);
+            (plan.load.batch_size, plan.load.repeats) = (self.batch_size.or(batch_size), repeats);
+            set(&mut plan.load.repeats, self.repeats);
+            // With that set, a plan without engines is told that it lacks them.
+            plan.load.repeats = Count::new(plan.load.repeats());
+            Ok(self.engine_option.iter().try_for_each(|option| plan.add_engine_option(option))?)
+        })
+    }
+}

@@ -1,0 +1,66 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use loadline_shared::compare::{Figure, Finding, Rules};
+use loadline_shared::export;
+use loadline_shared::slo::ChosenSlo;
+use loadline_shared::units::Margin;
+
+use crate::compare::{self, Base};
+use crate::exit::{Error, Exit, Result};
+use crate::{page, terminal};
+
+/// Set runs beside a base, with the interval of each difference, and gate on a regression
+#[derive(Debug, Args)]
+pub struct Compare {
+    /// A run's folder, or a folder of earlier runs, whose spread then counts as noise
+    base: PathBuf,
+    /// The runs to set beside it
+    #[arg(value_name = "RUN", required = true)]
+    runs: Vec<PathBuf>,
+    /// Exit 3 if a figure is worse by more than both this and the noise, such as 5%, or if errors rise
+    #[arg(long, value_name = "PERCENT")]
+    max_regression: Option<Margin>,
+    /// Gate on these alone, and on errors: capacity, slo_load, cost, throughput, ttft, tpot, e2el, or one statistic such as ttft.p95
+    #[arg(long, value_name = "METRIC", value_delimiter = ',', requires = "max_regression")]
+    gate: Vec<Figure>,
+    /// The objectives under which sweeps' SLO loads are compared [default: the base's]
+    #[arg(long, value_name = "OBJECTIVES")]
+    slo: Vec<ChosenSlo>,
+    /// Print it as html or markdown, alone on stdout
+    #[arg(long, value_name = "FORMAT", value_parser = ["html", "markdown"], ignore_case = true, conflicts_with = "json")]
+    export: Option<String>,
+    /// Print it as JSON, alone on stdout
+    #[arg(long)]
+    json: bool,
+}
+
+impl Compare {
+    pub fn execute(self) -> Result<Exit> {
+        let rules = Rules { max_regression: self.max_regression, gates: self.gate };
+        let comparison =
+            compare::compare(Base::at(self.base), &self.runs, ChosenSlo::together(&self.slo), &rules)?;
+        let text = match self.export.map(|format| format.to_lowercase()).as_deref() {
+            Some("html") => page::comparison(&comparison),
+            Some(_) => export::comparison_markdown(&comparison),
+            None if self.json => {
+                serde_json::to_string_pretty(&comparison).expect("a comparison has only text keys")
+            }
+            None => terminal::comparison(&comparison),
+        };
+        terminal::print(text.trim_end())?;
+        match comparison.finding {
+            _ if !comparison.is_gate => Ok(Exit::Done),
+            Finding::NoRegression => Ok(Exit::Done),
+            Finding::Regression => Ok(Exit::MissedObjectives),
+            Finding::CouldNotJudge => Err(Error::could_not_measure(
+                format!("the gate cannot judge: {}", comparison.obstacle.unwrap_or_default()),
+                "It needs complete runs with ten or more requests in each step, and a base that has each figure of --gate",
+            )),
+            Finding::DifferentWorkloads => Err(Error::bad_input(
+                "the workloads differ, so they cannot be gated",
+                "Repeat the base’s with `loadline run --plan BASE/plan.toml`, or leave out --max-regression",
+            )),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use loadline_shared::report::Report;
+use loadline_shared::slo::ChosenSlo;
+use loadline_shared::snapshot::Snapshot;
+
+use crate::exit::{Exit, Result};
+use crate::store::{self, Place, RunWriter};
+use crate::{import, terminal};
+
+/// Turn a result of vLLM's bench, GuideLLM or AIPerf into a run folder
+#[derive(Debug, Args)]
+pub struct Import {
+    /// The tool's JSON. Several become the steps of one run; give both of AIPerf's files
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// A new or empty folder for the run [default: a new one under results/]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Latency objectives to save with it, such as ttft=450ms,tpot=40ms
+    #[arg(long, value_name = "OBJECTIVES")]
+    slo: Option<ChosenSlo>,
+    /// Note what was measured, such as tp=4; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    label: Vec<String>,
+    /// Print the report as JSON, alone on stdout
+    #[arg(long)]
+    json: bool,
+}
+
+impl Import {
+    /// It is done once the folder is written, whatever the verdicts.
+    pub fn execute(self) -> Result<Exit> {
+        let place = self.out.map_or_else(|| Place::Under(store::RESULTS.into()), Place::At);
+        place.check_unused()?;
+        let import::Imported { plan, events, records } = import::read(&self.files)?;
+        let slo = self.slo.unwrap_or_default();
+        slo.check(&plan)?;
+        let mut plan = slo.applied_to(&plan);
+        self.label.iter().try_for_each(|label| plan.add_label(label))?;
+        let mut writer = RunWriter::create(&place, &plan, "import")?;
+        writer.append(&events, &records);
+        let (folder, saved) = writer.close();
+        saved?;
+        let (plan, summary) = store::read_run(&folder)?;
+        let report = Report::new(&summary, &plan.objectives());
+        store::write_reports(&folder, &report, &Snapshot::new(plan, summary))?;
+        terminal::show(&report, None, &folder, true, self.json)?;
+        Ok(Exit::Done)
+    }
+}

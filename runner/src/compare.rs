@@ -1,0 +1,124 @@
+//! Reading the runs of a comparison, one at a time.
+
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+
+use loadline_shared::compare::{Comparison, LONGEST_HISTORY, Profile, Rules, check_counts};
+use loadline_shared::event::Status;
+use loadline_shared::slo::ChosenSlo;
+use loadline_shared::snapshot::Snapshot;
+use loadline_shared::warning::Warning;
+use loadline_shared::words::count;
+
+use crate::exit::{Error, Result};
+use crate::store::{self, Results, RunReader};
+
+/// How far back a history is searched for runs of the same workload.
+const MOST_READ: usize = 200;
+
+pub enum Base {
+    Runs(Vec<PathBuf>),
+    /// A folder of earlier runs.
+    History(PathBuf),
+}
+
+impl Base {
+    pub fn at(path: PathBuf) -> Self {
+        if path.is_dir() && !store::is_run(&path) { Self::History(path) } else { Self::Runs(vec![path]) }
+    }
+}
+
+/// Without `slo`, all are judged under the first objectives that a run has, the base's latest first.
+pub fn compare(base: Base, runs: &[PathBuf], slo: Option<ChosenSlo>, rules: &Rules) -> Result<Comparison> {
+    let (earlier, is_chosen) = match base {
+        Base::Runs(paths) => (paths, true),
+        Base::History(folder) => (newest_first(&folder, runs)?, false),
+    };
+    check_counts(if is_chosen { earlier.len() } else { 1 }, runs.len())?;
+    let all: Vec<&PathBuf> = runs.iter().chain(&earlier).collect();
+    // A history's newest run may be of another workload, so there the new run's objectives hold.
+    let by_rank = earlier.iter().filter(|_| is_chosen).chain(runs);
+    let mut plans = by_rank.filter_map(|path| Some(RunReader::open(path).ok()?.plan));
+    let slo =
+        slo.or_else(|| plans.find(|plan| !plan.objectives().is_empty()).map(|plan| ChosenSlo::of(&plan)));
+    let mut profiles = all.iter().zip(names(&all)).map(|(path, name)| {
+        let (plan, summary) = store::read_run(path)?;
+        Ok(Profile::new(name, &Snapshot::new(plan, summary), slo.as_ref()))
+    });
+    let runs: Vec<Profile> = profiles.by_ref().take(runs.len()).collect::<Result<_>>()?;
+    let (mut base, left_out) =
+        if is_chosen { (profiles.collect::<Result<_>>()?, None) } else { history(profiles, &runs[0])? };
+    base.sort_by_key(|profile| profile.since_epoch);
+    let mut comparison = Comparison::new(&base, &runs, rules)?;
+    comparison.warnings.extend(left_out);
+    Ok(comparison)
+}
+
+/// The runs in `folder`, but for those that are being compared with it and any that came after them.
+fn newest_first(folder: &Path, runs: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let began = |path: &Path| {
+        let mut reader = RunReader::open(path)?;
+        reader.read_events().map(|()| reader.summary.setup.since_epoch)
+    };
+    let own = runs.iter().map(|run| began(run)).collect::<Result<Vec<_>>>()?;
+    let found = Results(folder.into())
+        .runs()
+        .map(|run| (began(&run.path).unwrap_or_default(), run.path))
+        .collect::<Vec<_>>();
+    let mut found: Vec<_> =
+        found.into_iter().filter(|(began, _)| own.iter().all(|own| began < own)).collect();
+    found.sort_by_key(|(began, _)| Reverse(*began));
+    if found.is_empty() {
+        let remedy = "Name a run’s folder, or a folder of runs that began before the ones to compare";
+        return Err(Error::bad_input(format!("{} holds no earlier run", folder.display()), remedy));
+    }
+    Ok(found.into_iter().take(MOST_READ).map(|(_, path)| path).collect())
+}
+
+/// The latest complete runs of the same workload. With none, the latest of any shows what is wrong.
+fn history(
+    newest_first: impl Iterator<Item = Result<Profile>>,
+    like: &Profile,
+) -> Result<(Vec<Profile>, Option<Warning>)> {
+    let (mut kept, mut others) = (Vec::new(), Vec::new());
+    for profile in newest_first {
+        match profile {
+            Ok(own) if own.status == Status::Complete && own.has_the_workload_of(like) => kept.push(own),
+            other => others.push(other),
+        }
+        if kept.len() == LONGEST_HISTORY {
+            break;
+        }
+    }
+    if kept.is_empty() {
+        kept.push(others.remove(others.iter().position(Result::is_ok).unwrap_or(0))?);
+    }
+    let left_out = (!others.is_empty()).then(|| {
+        let seen = format!("The history leaves out {}.", count(others.len() as u64, "run"));
+        Warning::new(
+            "left_out",
+            &seen,
+            "Only those count that can be read, are complete and have the same workload.",
+        )
+    });
+    Ok((kept, left_out))
+}
+
+/// A page is passed on, so each gets no more of its path than tells it from the others.
+fn names(paths: &[&PathBuf]) -> Vec<String> {
+    let whole: Vec<PathBuf> =
+        paths.iter().map(|path| path.canonicalize().unwrap_or(path.to_path_buf())).collect();
+    let tail = |path: &PathBuf, parts: usize| {
+        let all: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
+        all[all.len().saturating_sub(parts)..].join("/")
+    };
+    let name = |(nth, path): (usize, &PathBuf)| {
+        let is_own = |&parts: &usize| {
+            whole.iter().filter(|other| tail(other, parts) == tail(path, parts)).count() == 1
+        };
+        (1..=2)
+            .find(is_own)
+            .map_or_else(|| format!("{} ({})", tail(path, 1), nth + 1), |parts| tail(path, parts))
+    };
+    whole.iter().enumerate().map(name).collect()
+}

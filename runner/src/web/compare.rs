@@ -1,0 +1,34 @@
+//! A comparison of runs in the results folder.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use loadline_shared::compare::{Comparison, Rules};
+use loadline_shared::protocol::Pairing;
+use loadline_shared::text::{Invalid, List};
+
+use super::Answer;
+use crate::compare::{self, Base};
+use crate::store::Results;
+
+fn unless_blank<T: FromStr<Err = Invalid>>(text: &str) -> Result<Option<T>, Invalid> {
+    Some(text).filter(|text| !text.trim().is_empty()).map(str::parse).transpose()
+}
+
+pub(super) fn of(results: &Results, asked: &Pairing) -> Answer<Comparison> {
+    let find = |name: &String| {
+        let found = results.find(name).map(|run| run.path);
+        found.ok_or_else(|| {
+            Invalid::value(name, "a run in the results folder", "It may have been deleted; choose another")
+        })
+    };
+    let paths = |names: &[String]| names.iter().map(find).collect::<Result<Vec<PathBuf>, Invalid>>();
+    let gates = unless_blank(&asked.gate)?.map_or(Vec::new(), |List(gates)| gates);
+    let rules = Rules { max_regression: unless_blank(&asked.max_regression)?, gates };
+    Ok(compare::compare(
+        Base::Runs(paths(&asked.base)?),
+        &paths(&asked.runs)?,
+        unless_blank(&asked.slo)?,
+        &rules,
+    )?)
+}

@@ -1,0 +1,331 @@
+//! All that a comparison needs of one run, so that many fit in memory.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::noise::{BLOCKS, Estimate};
+use super::settings::{self, Own};
+use super::{CURVE_SHARES, Figure, Statistic, Subject};
+use crate::confidence::clumping;
+use crate::event::Status;
+use crate::plan::By;
+use crate::report::{Conclusion, Figures, Report, StepReport};
+use crate::slo::ChosenSlo;
+use crate::snapshot::Snapshot;
+use crate::stats::{Distribution, ratio};
+use crate::step::StepKind;
+use crate::summary::{Fate, Sample, StepSummary, by_due};
+use crate::warning::Warning;
+use crate::words::{self, in_class};
+
+/// A block needs so many requests to say anything.
+const FEWEST_IN_A_BLOCK: usize = 2;
+const LATENCIES: [Subject; 3] = [Subject::Ttft, Subject::Tpot, Subject::E2el];
+/// A run's own warnings that bear on whether its figures are the server's.
+const PASSED_ON: [&str; 6] =
+    ["generator_lag", "busy_reader", "cache_hits", "limit_reached", "no_requests", "capacity_lower_bound"];
+
+/// A run as a comparison shows it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    pub title: String,
+    pub when: String,
+    pub labels: Vec<String>,
+    /// What its loads are in.
+    pub by: By,
+    pub capacity_rps: Option<f64>,
+    pub curve: Vec<CurvePoint>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct CurvePoint {
+    pub load: f64,
+    pub output_tps: Option<f64>,
+    pub ttft_p99_ms: Option<f64>,
+    pub tpot_p99_ms: Option<f64>,
+    pub e2el_p99_ms: Option<f64>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Entry {
+    pub at: String,
+    pub figure: Figure,
+    pub unit: &'static str,
+    pub estimate: Estimate,
+    /// Whether it is firm enough to be gated without being asked for.
+    pub is_steady: bool,
+}
+
+/// One class in one step of a sweep.
+#[derive(Debug, Clone)]
+struct Knot {
+    level: f64,
+    latencies: Vec<(Figure, Estimate)>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Profile {
+    pub member: Member,
+    pub since_epoch: Duration,
+    pub status: Status,
+    pub(super) is_sweep: bool,
+    pub(super) own: Own,
+    pub(super) warnings: Vec<Warning>,
+    entries: Vec<Entry>,
+    /// Of a sweep: for each class, by rising load.
+    knots: BTreeMap<String, Vec<Knot>>,
+}
+
+impl Profile {
+    /// `slo` takes the place of the run's own.
+    pub fn new(name: String, run: &Snapshot, slo: Option<&ChosenSlo>) -> Self {
+        let (report, setup) = (run.report_under(slo), &run.summary.setup);
+        // A step that was cut short lacks its slowest requests. Another tool may know no other kind.
+        let is_fair = |step: &StepReport| {
+            step.is_judged() && !step.server_died && (step.whole || setup.imported.is_some())
+        };
+        let steps = report.steps_by_load().into_iter().filter(|(_, step)| is_fair(step));
+        let steps: Vec<(&StepReport, &StepSummary)> =
+            steps.map(|(index, step)| (step, &run.summary.steps[index])).collect();
+        let has_users = steps.iter().any(|(step, _)| step.kind == StepKind::Concurrency);
+        let member = Member {
+            title: words::title(setup),
+            when: words::when(setup),
+            labels: words::labels(&setup.labels),
+            by: if has_users { By::Concurrency } else { By::Rate },
+            capacity_rps: report.capacity.map(|capacity| capacity.rps),
+            curve: steps.iter().filter_map(|(step, _)| point(step)).collect(),
+            name,
+        };
+        let passed_on = report.warnings.iter().filter(|warning| PASSED_ON.contains(&warning.code.as_str()));
+        let mut profile = Self {
+            since_epoch: setup.since_epoch,
+            status: report.status,
+            is_sweep: report.meta.sweep,
+            own: settings::of(run, &report),
+            warnings: passed_on
+                .map(|own| Warning { message: format!("{}: {}", member.name, own.message), ..own.clone() })
+                .collect(),
+            entries: [answers(&report), batches(&report)].concat(),
+            knots: BTreeMap::new(),
+            member,
+        };
+        match profile.is_sweep {
+            true => profile.add_curve(&steps),
+            false => profile.add_steps(&steps, report.is_mixed()),
+        }
+        profile
+    }
+
+    pub fn has_the_workload_of(&self, other: &Self) -> bool {
+        settings::differences(std::slice::from_ref(self), std::slice::from_ref(other))
+            .iter()
+            .all(|own| !own.is_workload)
+    }
+
+    pub(super) fn top_level(&self) -> Option<f64> {
+        self.member.curve.last().map(|point| point.load)
+    }
+
+    fn add_steps(&mut self, steps: &[(&StepReport, &StepSummary)], is_mixed: bool) {
+        let mut seen: BTreeMap<String, u32> = BTreeMap::new();
+        for (step, measured) in steps {
+            let load = words::load(step);
+            let load = match *seen.entry(load.clone()).and_modify(|times| *times += 1).or_insert(1) {
+                1 => load,
+                nth => format!("{load} ({nth})"),
+            };
+            for (class, figures) in &step.classes {
+                let (at, samples) = (
+                    in_class(load.clone(), class, is_mixed),
+                    by_due(measured.classes[class].requests.iter()),
+                );
+                let entry = |figure: Figure, unit: &'static str, estimate: Estimate| Entry {
+                    at: at.clone(),
+                    figure,
+                    unit,
+                    estimate,
+                    is_steady: true,
+                };
+                // At a rate, throughput is what was offered, until latency has long since shown the trouble.
+                let throughput = throughput(figures, &samples).filter(|_| step.figures.offered_rps.is_none());
+                self.entries.extend(throughput.map(|own| entry(Subject::Throughput.into(), "tokens/s", own)));
+                self.entries.extend(
+                    latencies(figures, &samples).into_iter().map(|(figure, own)| entry(figure, "ms", own)),
+                );
+                let requests = figures.requests;
+                let errors = errors(requests.error, requests.ok.saturating_add(requests.error), &samples);
+                self.entries.extend(errors.map(|own| entry(Subject::Errors.into(), "%", own)));
+            }
+        }
+    }
+
+    fn add_curve(&mut self, steps: &[(&StepReport, &StepSummary)]) {
+        for (step, measured) in steps {
+            for (class, figures) in &step.classes {
+                let mut latencies = latencies(figures, &by_due(measured.classes[class].requests.iter()));
+                latencies.retain(|(figure, _)| figure.is_usual());
+                self.knots.entry(class.clone()).or_default().push(Knot { level: step.level(), latencies });
+            }
+        }
+        // Near its capacity a server is meant to refuse requests.
+        let light = self.top_level().unwrap_or(0.0) * CURVE_SHARES[CURVE_SHARES.len() - 1];
+        let samples =
+            by_due(steps.iter().filter(|(step, _)| step.level() <= light).flat_map(|(_, own)| own.samples()));
+        let ended =
+            |fates: &[Fate]| samples.iter().filter(|sample| fates.contains(&sample.fate)).count() as u64;
+        let errors = errors(ended(&[Fate::Failed]), ended(&[Fate::Failed, Fate::Ok]), &samples);
+        let entry = |estimate: Estimate| Entry {
+            at: String::new(),
+            figure: Subject::Errors.into(),
+            unit: "%",
+            estimate,
+            is_steady: true,
+        };
+        self.entries.extend(errors.map(entry));
+    }
+
+    /// With those of a sweep's curve at each of `levels` that it has steps on both sides of.
+    pub(super) fn figures(&self, levels: &[f64]) -> Vec<Entry> {
+        let mut entries = self.entries.clone();
+        for (&level, (class, knots)) in
+            levels.iter().flat_map(|level| self.knots.iter().map(move |class| (level, class)))
+        {
+            let Some([from, to]) =
+                knots.array_windows().find(|[from, to]| from.level <= level && level <= to.level)
+            else {
+                continue;
+            };
+            let share = ratio(level - from.level, to.level - from.level).unwrap_or(0.0);
+            let at = in_class(words::compare::level(self.member.by, level), class, self.knots.len() > 1);
+            entries.extend(from.latencies.iter().filter_map(|&(figure, lighter)| {
+                let &(_, heavier) = to.latencies.iter().find(|own| own.0 == figure)?;
+                Some(Entry {
+                    at: at.clone(),
+                    figure,
+                    unit: "ms",
+                    estimate: lighter.towards(heavier, share)?,
+                    is_steady: false,
+                })
+            }));
+        }
+        entries
+    }
+}
+
+/// A segment inherits the backlog of those before it, so it is no point of a curve.
+fn point(step: &StepReport) -> Option<CurvePoint> {
+    let Figures { output_tps, ttft_ms, tpot_ms, e2el_ms, .. } = step.figures;
+    let [ttft_p99_ms, tpot_p99_ms, e2el_p99_ms] = [ttft_ms, tpot_ms, e2el_ms].map(|own| own?.p99);
+    let load = Some(step.level()).filter(|load| load.is_finite() && step.kind != StepKind::Pattern)?;
+    Some(CurvePoint { load, output_tps, ttft_p99_ms, tpot_p99_ms, e2el_p99_ms })
+}
+
+/// The same figure of each block; nothing if there are too few for that.
+fn in_blocks<T, F>(values: &[T], of: impl Fn(&[T]) -> Option<F>) -> Vec<F> {
+    let block = |nth: usize| of(&values[nth * values.len() / BLOCKS..(nth + 1) * values.len() / BLOCKS]);
+    let blocks = (values.len() >= BLOCKS * FEWEST_IN_A_BLOCK).then(|| (0..BLOCKS).map(block).collect());
+    blocks.flatten().unwrap_or_default()
+}
+
+fn served(samples: &[Sample]) -> impl Iterator<Item = &Sample> {
+    samples.iter().filter(|sample| sample.fate == Fate::Ok)
+}
+
+fn latencies(figures: &Figures, samples: &[Sample]) -> Vec<(Figure, Estimate)> {
+    let mut found = Vec::new();
+    for (subject, metric) in LATENCIES.into_iter().filter_map(|subject| Some((subject, subject.metric()?))) {
+        let values: Vec<Duration> = served(samples).filter_map(|sample| sample.get(metric)).collect();
+        let blocks = in_blocks(&values, |block| Distribution::of(block.iter().copied()));
+        found.extend(Statistic::ALL.iter().filter_map(|&statistic| {
+            let value = statistic.of(figures.of(metric)?).filter(|&ms| ms > 0.0)?;
+            let parts: Vec<f64> = blocks.iter().filter_map(|&block| statistic.of(block)).collect();
+            Some((Figure { subject, statistic: Some(statistic) }, Estimate::of_parts(value, value, &parts)))
+        }));
+    }
+    found
+}
+
+/// With a fixed number in flight, throughput goes as each request's own speed. Blocks of that are
+/// not thrown by replies that end in waves.
+fn throughput(figures: &Figures, samples: &[Sample]) -> Option<Estimate> {
+    let speed = |samples: &[Sample]| {
+        let tokens = served(samples).filter_map(|sample| sample.output_tokens).map(f64::from).sum();
+        ratio(tokens, samples.iter().map(|sample| sample.age.as_secs_f64()).sum())
+    };
+    let value = figures.output_tps.filter(|&tps| tps > 0.0)?;
+    Some(Estimate::of_parts(value, speed(samples).unwrap_or(value), &in_blocks(samples, speed)))
+}
+
+fn errors(failed: u64, total: u64, samples: &[Sample]) -> Option<Estimate> {
+    let series: Vec<bool> = samples.iter().map(|sample| sample.fate == Fate::Failed).collect();
+    (total > 0).then(|| Estimate::Errors {
+        failed: failed as f64,
+        total: total as f64,
+        clumping: clumping(&series),
+    })
+}
+
+/// A sweep's capacity, its SLO load, and what follows from that.
+fn answers(report: &Report) -> Vec<Entry> {
+    let entry = |subject: Subject, unit: &'static str, estimate: Estimate| {
+        let is_steady = matches!(subject, Subject::Capacity | Subject::SloLoad);
+        Entry { at: String::new(), figure: subject.into(), unit, estimate, is_steady }
+    };
+    let capacity = report.capacity.filter(|own| own.rps > 0.0);
+    let mut entries = Vec::from_iter(
+        capacity.map(|own| entry(Subject::Capacity, "req/s", Estimate::within(own.rps, own.low, own.high))),
+    );
+    let Some(found) = &report.slo_load else {
+        // That no load passes is an answer too, and the worst.
+        let none = Estimate::Level { value: 0.0, below: 0.0, above: 0.0, freedom: 1 };
+        let is_missed = report.meta.sweep && report.conclusion() == Conclusion::MissedObjectives;
+        entries.extend(is_missed.then(|| entry(Subject::SloLoad, "req/s", none)));
+        return entries;
+    };
+    let (load, sizing) = (found.load, report.sizing);
+    let (low, high) = (Some(load.low / load.value), load.high.map(|high| high / load.value));
+    let alike =
+        |value: f64| Estimate::within(value, low.map(|low| value * low), high.map(|high| value * high));
+    let inverse = |value: f64| {
+        Estimate::within(value, high.map(|high| value / high), low.and_then(|low| ratio(value, low)))
+    };
+    let cost = sizing.and_then(|own| own.cost_per_million_output_tokens).filter(|&cost| cost > 0.0);
+    entries.push(entry(
+        Subject::SloLoad,
+        if found.by == By::Rate { "req/s" } else { "users" },
+        alike(load.value),
+    ));
+    entries.extend(cost.map(|cost| entry(Subject::Cost, "a million output tokens", inverse(cost))));
+    entries.extend(
+        sizing
+            .and_then(|own| own.output_tps_per_gpu)
+            .map(|tps| entry(Subject::PerGpu, "tokens/s", alike(tps))),
+    );
+    entries
+}
+
+fn batches(report: &Report) -> Vec<Entry> {
+    let each = report.batch.iter().flat_map(|row| {
+        let at = in_class(
+            format!("a batch of {} on {}", row.batch_size, row.engine),
+            &row.class,
+            report.is_mixed(),
+        );
+        let entry = |subject: Subject, unit: &'static str, estimate: Estimate| Entry {
+            at: at.clone(),
+            figure: subject.into(),
+            unit,
+            estimate,
+            is_steady: true,
+        };
+        let tps = row
+            .tps
+            .map(|tps| entry(Subject::Throughput, "tokens/s", Estimate::of_parts(tps, tps, &row.each_tps)));
+        [tps, errors(row.errors, row.requests, &[]).map(|own| entry(Subject::Errors, "%", own))]
+    });
+    each.flatten().collect()
+}

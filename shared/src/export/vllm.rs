@@ -1,0 +1,98 @@
+//! One step as the flat file of `vllm bench serve --save-result`, which existing dashboards read.
+
+use serde_json::{Map, Value, json};
+use statrs::statistics::Statistics;
+
+use crate::arrival::Arrival;
+use crate::endpoint::Api;
+use crate::report::Report;
+use crate::slo::Metric;
+use crate::snapshot::Snapshot;
+use crate::stats::Gaps;
+use crate::summary::{Fate, StepSummary};
+use crate::units::{Count, to_ms};
+use crate::verdict::Verdict;
+
+/// The step that stands for a run: of those that pass, or else of all, the one that completed the most.
+pub fn chosen_step(report: &Report) -> Option<usize> {
+    let rank = |index: &usize| {
+        let step = &report.steps[*index];
+        let is_fair = step.whole && step.figures.requests.ok > 0;
+        let has_passed = step.kind.is_judged() && step.figures.verdict == Some(Verdict::Pass);
+        ((has_passed, is_fair, step.kind.is_judged()), step.figures.achieved_rps.unwrap_or(0.0))
+    };
+    (0..report.steps.len()).max_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal))
+}
+
+pub fn write(run: &Snapshot, report: &Report, index: Option<usize>) -> String {
+    let Some(index) = index.or_else(|| chosen_step(report)) else { return "{}\n".into() };
+    let (step, measured) = (&report.steps[index], &run.summary.steps[index]);
+    let (figures, meta) = (&step.figures, &report.meta);
+    let served = figures.requests.ok as f64;
+    let [input, output] =
+        [figures.input_tokens, figures.output_tokens].map(|own| Some((own?.mean * served).round() as u64));
+    let input_tps = figures.input_tokens.zip(figures.achieved_rps).map(|(tokens, rps)| tokens.mean * rps);
+    let backend = if run.plan.api() == Api::Completions { "openai" } else { "openai-chat" };
+    let digits: String = step.started_at.chars().filter(char::is_ascii_digit).collect();
+    let flat = json!({
+        "date": digits.get(..8).zip(digits.get(8..14)).map(|(day, time)| format!("{day}-{time}")),
+        "endpoint_type": backend,
+        "backend": backend,
+        "label": meta.labels.get("label"),
+        "model_id": meta.model,
+        "tokenizer_id": meta.lengths.tokenizer.as_ref().or(meta.model.as_ref()),
+        "num_prompts": figures.requests.total(),
+        "request_rate": figures.offered_rps.map_or(json!("inf"), Value::from),
+        "burstiness": match meta.arrival {
+            Arrival::Poisson => json!(1.0),
+            Arrival::Gamma(shape) => json!(shape),
+            Arrival::Constant => json!("inf"),
+        },
+        "max_concurrency": step.concurrency.or(run.plan.limits.max_concurrency.map(Count::get)),
+        "duration": step.seconds,
+        "completed": figures.requests.ok,
+        "failed": figures.requests.error,
+        "total_input_tokens": input,
+        "total_output_tokens": output,
+        "request_throughput": figures.achieved_rps,
+        "request_goodput": figures.goodput_rps,
+        "output_throughput": figures.output_tps,
+        "total_token_throughput": input_tps.zip(figures.output_tps).map(|(input, output)| input + output),
+    });
+    let mut flat: Map<String, Value> = flat.as_object().cloned().unwrap_or_default();
+    for metric in [Metric::Ttft, Metric::Tpot, Metric::Itl, Metric::E2el] {
+        // Dashboards divide by every key with `tpot` in it, so what was not measured is left out.
+        let Some(own) = figures.of(metric).filter(|own| own.p50 > 0.0) else { continue };
+        let deviation = deviation(measured, metric).filter(|&ms| ms > 0.0);
+        let values = [
+            ("mean", Some(own.mean)),
+            ("median", Some(own.p50)),
+            ("std", deviation),
+            ("p90", own.p90),
+            ("p95", own.p95),
+            ("p99", own.p99),
+        ];
+        flat.extend(
+            values
+                .into_iter()
+                .filter_map(|(name, value)| Some((format!("{name}_{metric}_ms"), value?.into()))),
+        );
+    }
+    // Labels stand where its --metadata would.
+    for (key, value) in meta.labels.iter().filter(|(key, _)| !key.contains("tpot") && !key.ends_with("_ms")) {
+        flat.entry(key).or_insert(value.0.clone().into());
+    }
+    Value::Object(flat).to_string() + "\n"
+}
+
+/// Of the population, as NumPy takes it.
+fn deviation(step: &StepSummary, metric: Metric) -> Option<f64> {
+    if metric == Metric::Itl {
+        return Some(
+            step.classes.values().map(|class| &class.gaps).fold(Gaps::default(), Gaps::merge).deviation(),
+        );
+    }
+    let values =
+        step.samples().filter(|sample| sample.fate == Fate::Ok).filter_map(|sample| sample.get(metric));
+    Some(values.map(to_ms).population_std_dev()).filter(|ms| ms.is_finite())
+}

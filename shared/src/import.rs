@@ -1,0 +1,66 @@
+//! What a run that another tool made has beside its records, or in place of them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::report::{Figures, Requests};
+use crate::stats::Distribution;
+
+/// Where an imported run came from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    /// Such as `GuideLLM 0.8.1`.
+    pub tool: String,
+    /// Their names alone.
+    pub files: Vec<String>,
+    /// Whether they say when each request fell due.
+    pub has_delays: bool,
+}
+
+/// A step's figures as the tool worked them out, where its file lacks the requests.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+pub struct Given {
+    pub requests: Requests,
+    pub achieved_rps: Option<f64>,
+    pub output_tps: Option<f64>,
+    pub ttft_ms: Option<Distribution>,
+    pub answer_ms: Option<Distribution>,
+    pub tpot_ms: Option<Distribution>,
+    pub itl_ms: Option<Distribution>,
+    pub e2el_ms: Option<Distribution>,
+    pub input_tokens: Option<Distribution>,
+    pub output_tokens: Option<Distribution>,
+}
+
+impl Source {
+    /// A record must have a lag and a due time, which here were never measured.
+    pub(crate) fn amend(&self, figures: Figures, given: Option<&Given>) -> Figures {
+        let figures =
+            Figures { lag_ms: None, delay_ms: figures.delay_ms.filter(|_| self.has_delays), ..figures };
+        let Some(given) = given else { return figures };
+        let Given {
+            requests,
+            achieved_rps,
+            output_tps,
+            ttft_ms,
+            answer_ms,
+            tpot_ms,
+            itl_ms,
+            e2el_ms,
+            input_tokens,
+            output_tokens,
+        } = *given;
+        Figures {
+            requests,
+            achieved_rps,
+            output_tps,
+            ttft_ms,
+            answer_ms,
+            tpot_ms,
+            itl_ms,
+            e2el_ms,
+            input_tokens,
+            output_tokens,
+            ..figures
+        }
+    }
+}

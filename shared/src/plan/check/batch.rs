@@ -1,0 +1,139 @@
+//! What a batch needs, and what has no place in one.
+
+use std::collections::BTreeSet;
+
+use super::{MOST_IN_FLIGHT, MOST_STEPS, at_most, refuse};
+use crate::batch;
+use crate::endpoint::{Address, Api};
+use crate::plan::engines::{MODEL_OPTION, MOST_VARIANTS};
+use crate::plan::secrets::is_secret_option;
+use crate::plan::{Class, Engine, EngineTarget, LoadPlan, Plan};
+use crate::text::{Invalid, excerpt};
+use crate::units::Count;
+
+const MOST_REPEATS: u64 = 100;
+const LONGEST_NAME: usize = 64;
+
+pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
+    let Plan { load, limits, engines, .. } = plan;
+    refuse(
+        engines.is_empty(),
+        "there is no engine to measure",
+        "Name some, as in `loadline batch a=localhost:8000`",
+    )?;
+    refuse(
+        plan.target.url.is_some(),
+        "there is both a target and engines",
+        "Give each server as an engine, with `loadline batch NAME=URL`",
+    )?;
+    if let Some(key) = unused_key(plan) {
+        let cause =
+            format!("{key} has no use in a batch, which sends its prompts at once and measures throughput");
+        return Err(Invalid::new(cause, "Leave it out, or use `loadline run` or `loadline sweep`"));
+    }
+    at_most("repeats", load.repeats.map(Count::get), MOST_REPEATS)?;
+    let sizes = load.batch_sizes();
+    at_most("batch_size", sizes.iter().copied().max(), MOST_IN_FLIGHT)?;
+    refuse(
+        sizes.is_empty() || has_twins(&sizes),
+        "batch_size is empty or has a size twice",
+        "List each size once",
+    )?;
+    refuse(
+        sizes.iter().any(|&size| size > limits.most_concurrency()),
+        "a batch size is above max_concurrency",
+        "Lower the size or raise the limit",
+    )?;
+    refuse(
+        has_twins(&engines.iter().map(|engine| &engine.name).collect::<Vec<_>>()),
+        "two engines have one name",
+        "Give each its own, as NAME=TARGET",
+    )?;
+    engines.iter().try_for_each(|engine| {
+        check_engine(plan, engine).map_err(|invalid| invalid.at(excerpt(&engine.name, LONGEST_NAME)))
+    })?;
+    let variants = engines.iter().map(Engine::variant_count).fold(0, usize::saturating_add);
+    at_most(
+        "the number of engines, with each value of their options,",
+        Some(variants as u64),
+        MOST_VARIANTS as u64,
+    )?;
+    let rounds = batch::rounds(plan).take(MOST_STEPS as usize + 1).count();
+    at_most("the number of batches, with their warm-ups and repeats,", Some(rounds as u64), MOST_STEPS.into())
+}
+
+fn has_twins(values: &[impl Ord]) -> bool {
+    values.iter().collect::<BTreeSet<_>>().len() < values.len()
+}
+
+fn unused_key(plan: &Plan) -> Option<&'static str> {
+    let Plan { target, load, limits, cost, classes, .. } = plan;
+    let any = |is_set: fn(&Class) -> bool| classes.iter().any(is_set);
+    let keys = [
+        ("duration", load.duration.is_some()),
+        ("requests", load.requests.is_some()),
+        ("warmup", load.warmup.is_some()),
+        ("arrival", load.arrival != LoadPlan::default().arrival),
+        (
+            "another load",
+            *load
+                != LoadPlan {
+                    batch_size: load.batch_size.clone(),
+                    repeats: load.repeats,
+                    ..LoadPlan::default()
+                },
+        ),
+        ("max_rate", limits.max_rate.is_some()),
+        ("retries", target.retries.is_some()),
+        ("metrics_url", target.metrics_url.is_some()),
+        ("the embeddings API", !plan.api().generates()),
+        ("sizing", !cost.is_empty()),
+        ("an SLO", any(|class| class.slo.is_some())),
+        ("a budget", any(|class| !class.budget.is_empty())),
+        ("turns", any(|class| class.turns.is_some_and(|turns| turns.longest() > 1))),
+        ("think", any(|class| class.think.is_some())),
+    ];
+    keys.into_iter().find(|key| key.1).map(|key| key.0)
+}
+
+fn check_engine(plan: &Plan, Engine { name, target, options }: &Engine) -> Result<(), Invalid> {
+    refuse(
+        !(1..=LONGEST_NAME).contains(&name.chars().count())
+            || name.trim() != name
+            || name.contains(|c: char| c.is_control() || ":=/\\?".contains(c)),
+        "that is not a name for an engine",
+        format!("Give it 1 to {LONGEST_NAME} characters, without : = / \\ or ?"),
+    )?;
+    for (key, values) in options {
+        if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+            return Err(Invalid::value(
+                key,
+                "the key of an option",
+                "Use the engine’s own, such as max_num_seqs",
+            ));
+        }
+        let texts: Vec<String> = values.0.iter().map(ToString::to_string).collect();
+        refuse(has_twins(&texts), format!("{key} has a value twice"), "List each value once")?;
+        refuse(
+            texts.len() > 1 && is_secret_option(key, values),
+            format!("{key} looks like a credential, and a swept value is shown"),
+            "Give it one value",
+        )?;
+    }
+    match target {
+        EngineTarget::Server(Address::Server(endpoint)) if endpoint.api() == Some(Api::Embeddings) => {
+            Err(Invalid::new("the embeddings API has no output tokens", "Measure it with `loadline sweep`"))
+        }
+        EngineTarget::Server(_) => refuse(
+            options.keys().any(|key| key != MODEL_OPTION),
+            "a server takes no option but model",
+            "Give it its settings where it is started, and name each such server as an engine",
+        ),
+        EngineTarget::InProcess(..) => refuse(
+            !matches!(plan.api(), Api::Chat | Api::Completions)
+                || plan.classes.iter().any(|class| class.image_count() > 0),
+            "an in-process engine takes text alone, as for the chat or the completions API",
+            "Leave out --api and --images",
+        ),
+    }
+}

@@ -1,0 +1,302 @@
+//! The engines that a batch compares, and their own settings.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Class, Plan};
+use crate::endpoint::Address;
+use crate::length::Length;
+use crate::text::{Invalid, excerpt};
+
+/// Of all the engines together, with each combination of their options.
+pub const MOST_VARIANTS: usize = 64;
+/// The one option of a server, whose other settings are given where it is started.
+pub const MODEL_OPTION: &str = "model";
+
+keywords! {
+    /// A Python package that runs a model in its own process.
+    pub enum Library: "an in-process engine" {
+        Transformers = "transformers",
+        Vllm = "vllm",
+        Minivllm = "minivllm",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum EngineTarget {
+    Server(Address),
+    /// With a model's name on the hub, or its folder.
+    InProcess(Library, String),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Engine {
+    pub name: String,
+    pub target: EngineTarget,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub options: BTreeMap<String, OptionValues>,
+}
+
+/// The values of one option, each of which is measured.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct OptionValues(pub Vec<Value>);
+
+/// An engine with one value for each of its options.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Variant {
+    /// The engine's name, with the options that set it apart: `vllm max_num_seqs=4`.
+    pub label: String,
+    pub name: String,
+    pub target: EngineTarget,
+    pub options: BTreeMap<String, Value>,
+}
+
+impl FromStr for EngineTarget {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let (head, model) = text.trim().split_once(':').unwrap_or((text, "0"));
+        // A host may be called vllm too, and then a port follows.
+        let is_port = model.split(['/', '?']).next().is_some_and(|port| port.parse::<u16>().is_ok());
+        match head.parse::<Library>() {
+            Ok(library) if model.trim().is_empty() => Err(Invalid::new(
+                format!("{library}: names no model"),
+                format!("Write {library}:Qwen/Qwen3-0.6B, or give a model’s folder"),
+            )),
+            Ok(library) if !is_port => Ok(Self::InProcess(library, model.trim().into())),
+            _ => text.parse().map(Self::Server).map_err(|invalid| {
+                let remedy =
+                    "Give a URL such as localhost:8000, or transformers:MODEL, vllm:MODEL or minivllm:MODEL";
+                Invalid::new(invalid.cause, remedy)
+            }),
+        }
+    }
+}
+
+impl Display for EngineTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Server(address) => address.fmt(f),
+            Self::InProcess(library, model) => write!(f, "{library}:{model}"),
+        }
+    }
+}
+
+stored_as_text!(EngineTarget);
+
+/// Splits `NAME=VALUE`. An equals sign later in a URL or a path follows no name.
+pub fn named(text: &str) -> (Option<&str>, &str) {
+    match text.split_once('=') {
+        Some((name, value)) if !name.contains([':', '/', '\\', '?']) => (Some(name.trim()), value),
+        _ => (None, text),
+    }
+}
+
+/// `NAME=TARGET`. A target alone is named by its library, or by its host and port.
+impl FromStr for Engine {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let (name, target) = named(text);
+        let target: EngineTarget = target.parse()?;
+        let name = name.map(Into::into).unwrap_or_else(|| match &target {
+            EngineTarget::InProcess(library, _) => library.to_string(),
+            EngineTarget::Server(Address::Sim) => "sim".into(),
+            EngineTarget::Server(Address::Server(endpoint)) => endpoint.authority().replace(':', "-"),
+        });
+        Ok(Self { name, target, options: BTreeMap::new() })
+    }
+}
+
+impl Display for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}", self.name, self.target)
+    }
+}
+
+impl Engine {
+    /// As `--engine-option` takes them.
+    pub fn typed_options(&self) -> impl Iterator<Item = String> {
+        self.options.iter().map(|(key, values)| format!("{}.{key}={values}", self.name))
+    }
+
+    pub(super) fn variant_count(&self) -> usize {
+        self.options.values().fold(1, |count, values| count.saturating_mul(values.0.len()))
+    }
+
+    fn variants(&self) -> Vec<Variant> {
+        let (name, target) = (self.name.clone(), self.target.clone());
+        let plain = Variant { label: name.clone(), name, target, options: BTreeMap::new() };
+        self.options.iter().fold(vec![plain], |so_far, (key, OptionValues(values))| {
+            let with = |mut variant: Variant, value: &Value| {
+                if values.len() > 1 {
+                    variant.label += &format!(" {key}={}", excerpt(&typed(value), 80));
+                }
+                variant.options.insert(key.clone(), value.clone());
+                variant
+            };
+            let each = so_far.iter().flat_map(|own| values.iter().map(|value| with(own.clone(), value)));
+            each.take(MOST_VARIANTS).collect()
+        })
+    }
+}
+
+/// A word stands for itself, unless it is one that JSON or Python has a meaning for.
+fn value(word: &str) -> Value {
+    let word = word.trim();
+    match word.to_lowercase().as_str() {
+        "true" => true.into(),
+        "false" => false.into(),
+        _ if word == "None" => Value::Null,
+        _ => serde_json::from_str(word).unwrap_or_else(|_| word.into()),
+    }
+}
+
+fn typed(own: &Value) -> String {
+    own.as_str()
+        .filter(|word| !word.contains(',') && value(word) == *own)
+        .map_or_else(|| own.to_string(), Into::into)
+}
+
+impl FromStr for OptionValues {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let values = match serde_json::from_str::<Vec<Value>>(&format!("[{text}]")) {
+            Ok(values) => values,
+            Err(error) if text.contains(['{', '[', '"']) => {
+                let cause = format!("an option’s value is not JSON: {error}");
+                return Err(Invalid::new(cause, r#"Write it as {"level": 3}, within single quotes"#));
+            }
+            Err(_) => text.split(',').map(value).collect(),
+        };
+        if values.is_empty() || values.contains(&"".into()) {
+            return Err(Invalid::new("an option has an empty value", "Give one or several, such as 16,64"));
+        }
+        Ok(Self(values))
+    }
+}
+
+impl Display for OptionValues {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let join = |write: fn(&Value) -> String| self.0.iter().map(write).collect::<Vec<_>>().join(",");
+        let brief = join(typed);
+        f.write_str(&if brief.parse().as_ref() == Ok(self) { brief } else { join(Value::to_string) })
+    }
+}
+
+/// A list is swept, and a text is read as the flag reads it.
+impl<'de> Deserialize<'de> for OptionValues {
+    fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        match Value::deserialize(input)? {
+            Value::String(text) => text.parse(),
+            Value::Array(values) if values.is_empty() => "".parse(),
+            Value::Array(values) => Ok(Self(values)),
+            one => Ok(Self(vec![one])),
+        }
+        .map_err(serde::de::Error::custom)
+    }
+}
+
+/// Saved as text, since TOML has no null.
+impl Serialize for OptionValues {
+    fn serialize<S: serde::Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        output.collect_str(self)
+    }
+}
+
+impl Variant {
+    /// `key=value` for each option.
+    pub fn typed_options(&self) -> impl Iterator<Item = String> {
+        self.options.iter().map(|(key, value)| format!("{key}={}", typed(value)))
+    }
+
+    /// A server's, if an option names it.
+    pub fn model(&self) -> Option<String> {
+        self.options
+            .get(MODEL_OPTION)
+            .map(|model| model.as_str().map_or_else(|| model.to_string(), Into::into))
+    }
+}
+
+impl Plan {
+    pub fn is_batch(&self) -> bool {
+        !self.engines.is_empty()
+    }
+
+    /// In the order in which they are measured.
+    pub fn variants(&self) -> Vec<Variant> {
+        self.engines.iter().flat_map(Engine::variants).take(MOST_VARIANTS).collect()
+    }
+
+    /// The plan by which one engine's requests are made.
+    pub fn aimed_at(&self, variant: &Variant) -> Self {
+        let mut plan = self.clone();
+        if let EngineTarget::Server(address) = &variant.target {
+            plan.target.url = Some(address.clone());
+            plan.target.model = variant.model().or(plan.target.model);
+        }
+        plan.target.api = Some(plan.api());
+        plan
+    }
+
+    pub fn engine(&self, name: &str) -> Result<usize, Invalid> {
+        self.engines.iter().position(|engine| engine.name == name).ok_or_else(|| {
+            let names: Vec<&str> = self.engines.iter().map(|engine| engine.name.as_str()).collect();
+            Invalid::value(name, "an engine", format!("Use one of: {}", names.join(", ")))
+        })
+    }
+
+    /// Reads `NAME.KEY=V1,V2`. It replaces any values of that key.
+    pub fn add_engine_option(&mut self, text: &str) -> Result<(), Invalid> {
+        let parts = text.split_once('=').and_then(|(head, values)| Some((head.rsplit_once('.')?, values)));
+        let ((name, key), values) = parts.ok_or_else(|| {
+            Invalid::new(
+                "an option needs an engine, a key and a value",
+                "Write it as vllm.max_num_seqs=16,64",
+            )
+        })?;
+        let nth = self.engine(name.trim())?;
+        self.engines[nth].options.insert(key.trim().replace('-', "_"), values.parse()?);
+        Ok(())
+    }
+
+    /// The models of the in-process engines, each of which may be a path.
+    pub fn models_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        self.engines.iter_mut().filter_map(|engine| match &mut engine.target {
+            EngineTarget::InProcess(_, model) => Some(model),
+            EngineTarget::Server(_) => None,
+        })
+    }
+
+    /// Sets the length of the first class's prompts. A batch may have several, and gets a class for each.
+    pub fn set_input_lengths(&mut self, lengths: &[Length]) -> Result<(), Invalid> {
+        let Some(first) = self.classes.first_mut() else { return Ok(()) };
+        if let [length] = lengths {
+            first.input_tokens = Some(*length);
+            return Ok(());
+        }
+        let class = |&length: &Length| Class {
+            name: format!("{length} in"),
+            input_tokens: Some(length),
+            ..first.clone()
+        };
+        let classes = lengths.iter().map(class).collect();
+        if !self.is_batch() && !self.load.is_of_a_batch() {
+            let remedy = "Give one without separators, such as 1024, or a range such as 128..1024";
+            return Err(Invalid::new("only a batch takes several lengths of prompts", remedy));
+        }
+        self.classes = classes;
+        Ok(())
+    }
+
+    /// Takes out all that makes it a batch, for another load to take its place.
+    pub fn forget_batch(&mut self) {
+        (self.engines, self.load.batch_size, self.load.repeats) = (Vec::new(), None, None);
+    }
+}

@@ -1,0 +1,117 @@
+//! The tables of a comparison.
+
+use super::{Entry, Head, Line, Sheet, Standing};
+use crate::compare::{Change, Comparison, Member, Reading, Row, Setting, Subject};
+use crate::words::DASH;
+use crate::words::compare::{self as words, base_name};
+
+/// What differs in the plans, the labels and the servers.
+pub fn settings(comparison: &Comparison) -> Option<Sheet> {
+    let line = |setting: &Setting| {
+        let cell =
+            |value: &String| Entry::Words(if value.is_empty() { "not set".into() } else { value.clone() });
+        let flag = if setting.is_workload {
+            Entry::Mark("Workload".into(), Standing::Over)
+        } else {
+            Entry::Words(String::new())
+        };
+        Line {
+            name: setting.key.clone(),
+            is_total: false,
+            cells: setting.values.iter().map(cell).chain([flag]).collect(),
+        }
+    };
+    let names = comparison.members().map(|member| Head::words(&member.name));
+    let columns = [Head::words("Setting")].into_iter().chain(names).chain([Head::words("Changes")]).collect();
+    let rows: Vec<Line> = comparison.settings.iter().map(line).collect();
+    (!rows.is_empty()).then(|| Sheet::new("What differs".into(), "", columns, rows))
+}
+
+/// The medians and the p99s, and any other figure whose regression those do not show.
+fn is_shown(row: &Row, all: &[Row]) -> bool {
+    let shows_it = |other: &Row| {
+        (&other.at, other.figure.subject) == (&row.at, row.figure.subject)
+            && other.figure.is_usual()
+            && other.is_regression()
+    };
+    let has_errors = || {
+        row.base.into_iter().chain(row.runs.iter().flatten().map(|own| own.value)).any(|share| share > 0.0)
+    };
+    match row.figure.subject {
+        Subject::Errors => has_errors(),
+        _ => row.figure.is_usual() || (row.is_regression() && !all.iter().any(shows_it)),
+    }
+}
+
+/// One for a sweep's answer, and one for each load.
+pub fn figures(comparison: &Comparison) -> Vec<Sheet> {
+    let shown = || comparison.figures.iter().filter(|row| is_shown(row, &comparison.figures));
+    let mut places: Vec<&str> = Vec::new();
+    shown().for_each(|row| places.extend((!places.contains(&&*row.at)).then_some(&*row.at)));
+    let has_answer = places.contains(&"");
+    let sheet = |at: &str| {
+        let mut columns = vec![Head::words("Figure"), Head::figures(&base_name(comparison), "base")];
+        for run in &comparison.runs {
+            columns.extend([
+                Head::figures(&run.name, ""),
+                Head::figures("Change", ""),
+                Head::figures("Interval", ""),
+                Head::words(""),
+            ]);
+        }
+        let (title, note) = match (at, has_answer) {
+            ("", _) => ("The sweeps’ answers".into(), ""),
+            (_, true) => (format!("At {at}"), "Read off a sweep’s curve, between its steps."),
+            (_, false) => (format!("At {at}"), ""),
+        };
+        Sheet::new(title, note, columns, shown().filter(|row| row.at == at).map(line).collect())
+    };
+    places.into_iter().map(sheet).collect()
+}
+
+fn line(row: &Row) -> Line {
+    let cells = |reading: &Option<Reading>| match *reading {
+        None => [DASH, DASH, DASH, ""].map(|text| Entry::Figure(text.into())),
+        Some(own) => {
+            let (difference, word) = (words::difference(row, own), words::change(row, own).to_owned());
+            let (difference, mark) = match own.change {
+                Change::Worse => (Entry::Miss(difference), Entry::Mark(word, Standing::Over)),
+                Change::Unsettled => (Entry::Figure(difference), Entry::Mark(word, Standing::Widening)),
+                Change::Better => (Entry::Figure(difference), Entry::Mark(word, Standing::Within)),
+                Change::Within | Change::Unknown => (Entry::Figure(difference), Entry::Words(word)),
+            };
+            [
+                Entry::Figure(words::value(row, Some(own.value))),
+                difference,
+                Entry::Figure(words::interval(own)),
+                mark,
+            ]
+        }
+    };
+    let cells =
+        [Entry::Figure(words::value(row, row.base))].into_iter().chain(row.runs.iter().flat_map(cells));
+    Line { name: format!("{}, {}", row.figure.name(), row.unit), is_total: false, cells: cells.collect() }
+}
+
+/// Each earlier run and each new one, with the figures that tell the most.
+pub fn history(comparison: &Comparison) -> Option<Sheet> {
+    let trends = comparison.trends();
+    let heads = trends.iter().map(|row| Head::figures(&words::row_name(row), &row.unit));
+    let columns =
+        [Head::words("Run"), Head::words("Time"), Head::words("Labels")].into_iter().chain(heads).collect();
+    let line = |(nth, member): (usize, &Member)| {
+        let values =
+            trends.iter().map(|row| Entry::Figure(words::value(row, row.course().nth(nth).flatten())));
+        let cells = [Entry::Aside(member.when.clone()), Entry::Aside(member.labels.join(", "))]
+            .into_iter()
+            .chain(values);
+        Line { name: member.name.clone(), is_total: nth >= comparison.base.len(), cells: cells.collect() }
+    };
+    let rows = comparison.base.iter().chain(&comparison.runs).enumerate().map(line).collect();
+    (!trends.is_empty()).then(|| Sheet::new("History".into(), "", columns, rows))
+}
+
+/// In reading order. A difference in the workload comes before any figure.
+pub fn all(comparison: &Comparison) -> Vec<Sheet> {
+    settings(comparison).into_iter().chain(figures(comparison)).chain(history(comparison)).collect()
+}

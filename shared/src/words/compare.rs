@@ -1,0 +1,166 @@
+//! A comparison in words.
+
+use super::{DASH, Headline, Tone, column_number, count, number, per_second, percent};
+use crate::compare::{Change, Comparison, Finding, Reading, Row, Subject};
+use crate::plan::By;
+
+const METHOD: &str = "Each interval allows for the noise within the runs, and is made wide enough for all the figures together to hold false alarms to 5%.";
+
+pub fn base_name(comparison: &Comparison) -> String {
+    match &comparison.base[..] {
+        [only] => only.name.clone(),
+        history => count(history.len() as u64, "earlier run"),
+    }
+}
+
+pub fn title(comparison: &Comparison) -> String {
+    let names: Vec<&str> = comparison.runs.iter().map(|run| run.name.as_str()).collect();
+    format!("{} against {}", names.join(", "), base_name(comparison))
+}
+
+/// As a step's load is written.
+pub(crate) fn level(by: By, level: f64) -> String {
+    match by {
+        By::Rate => per_second(level),
+        By::Concurrency => format!("{} user{}", number(level), if level == 1.0 { "" } else { "s" }),
+    }
+}
+
+/// `TPOT p50 at 16 users`.
+pub fn row_name(row: &Row) -> String {
+    if row.at.is_empty() { row.figure.name() } else { format!("{} at {}", row.figure.name(), row.at) }
+}
+
+/// A share of errors is shown in percent.
+pub(crate) fn scale(row: &Row) -> f64 {
+    if row.figure.subject == Subject::Errors { 100.0 } else { 1.0 }
+}
+
+/// A figure in its row's unit.
+pub fn value(row: &Row, value: Option<f64>) -> String {
+    value.map_or(DASH.into(), |value| column_number(value * scale(row)))
+}
+
+fn signed(share: f64) -> String {
+    match (share * 1e3).round() / 10.0 {
+        0.0 => "0.0".into(),
+        percent @ (..-999.0 | 999.0..) => {
+            format!("{}{}", if percent > 0.0 { "+" } else { "" }, number(percent))
+        }
+        percent => format!("{percent:+.1}").replace('-', "−"),
+    }
+}
+
+/// `+19.8%`, or for errors `+2.0 points`.
+pub fn difference(row: &Row, reading: Reading) -> String {
+    let unit = if row.figure.subject == Subject::Errors { " points" } else { "%" };
+    reading.difference.map_or(DASH.into(), |share| signed(share) + unit)
+}
+
+pub fn interval(reading: Reading) -> String {
+    match (reading.low.map(signed), reading.high.map(signed)) {
+        (Some(low), Some(high)) => format!("{low} to {high}"),
+        (Some(low), None) => format!("{low} or more"),
+        (None, Some(high)) => format!("{high} or less"),
+        (None, None) => DASH.into(),
+    }
+}
+
+pub fn change(row: &Row, reading: Reading) -> &'static str {
+    match reading.change {
+        Change::Worse if row.gated => "Regression",
+        Change::Worse => "Worse",
+        Change::Better => "Better",
+        Change::Unsettled => "Unsettled",
+        Change::Within | Change::Unknown => "",
+    }
+}
+
+/// The gated reading that shows a change most surely, with its run's place, and how many others show it.
+fn surest(comparison: &Comparison, change: Change) -> Option<(&Row, usize, Reading, usize)> {
+    let gated = comparison.figures.iter().filter(|row| row.gated);
+    let all = gated
+        .flat_map(|row| row.runs.iter().enumerate().filter_map(move |(nth, own)| Some((row, nth, (*own)?))));
+    let all: Vec<_> = all.filter(|own| own.2.change == change).collect();
+    let rank = |&&(row, _, own): &&(&Row, usize, Reading)| {
+        let nearest = [own.low, own.high].into_iter().flatten().map(f64::abs).fold(f64::INFINITY, f64::min);
+        (row.figure.subject == Subject::Errors, row.figure.is_usual(), (nearest * 1e6) as u64)
+    };
+    all.iter().max_by_key(rank).map(|&(row, nth, own)| (row, nth, own, all.len() - 1))
+}
+
+fn evidence(comparison: &Comparison, change: Change) -> Option<String> {
+    let (row, nth, reading, others) = surest(comparison, change)?;
+    let run = Some(format!("in {}, ", comparison.runs[nth].name))
+        .filter(|_| comparison.runs.len() > 1)
+        .unwrap_or_default();
+    let others = (others > 0).then(|| {
+        format!(
+            ", and {} {} {change} too",
+            count(others as u64, "other figure"),
+            if others == 1 { "is" } else { "are" }
+        )
+    });
+    Some(format!(
+        "{run}{} changed by {} ({}){}",
+        row_name(row),
+        difference(row, reading),
+        interval(reading),
+        others.unwrap_or_default()
+    ))
+}
+
+pub fn headline(comparison: &Comparison) -> Headline {
+    let threshold = percent(comparison.threshold);
+    let (stress, tone, after) = match comparison.finding {
+        Finding::DifferentWorkloads => {
+            let keys = comparison.settings.iter().filter(|own| own.is_workload).map(|own| own.key.as_str());
+            let keys = keys.take(4).collect::<Vec<_>>().join("; ");
+            (
+                "The workloads differ",
+                Tone::Fail,
+                format!(" ({keys}), so the figures say little about the servers"),
+            )
+        }
+        Finding::CouldNotJudge => (
+            "There is no verdict",
+            Tone::Plain,
+            format!(": {}", comparison.obstacle.as_deref().unwrap_or_default()),
+        ),
+        Finding::Regression => {
+            let stress = if comparison.is_gate { "A regression" } else { "Worse" };
+            (stress, Tone::Fail, format!(": {}", evidence(comparison, Change::Worse).unwrap_or_default()))
+        }
+        Finding::NoRegression => {
+            let gain = evidence(comparison, Change::Better).map(|gain| format!(". Better: {gain}"));
+            (
+                "No regression",
+                Tone::Pass,
+                format!(" beyond {threshold} and the noise{}", gain.unwrap_or_default()),
+            )
+        }
+    };
+    Headline { before: String::new(), stress: stress.into(), tone, after: after + "." }
+}
+
+/// What each run is.
+pub fn members(comparison: &Comparison) -> Vec<(&'static str, String)> {
+    let role = |nth: usize| match (nth, comparison.base.len()) {
+        (0, 1) => "Base",
+        (0, _) => "Last base",
+        _ => "Run",
+    };
+    let each = comparison.members().enumerate();
+    each.map(|(nth, own)| (role(nth), format!("{}: {}, {}", own.name, own.title, own.when))).collect()
+}
+
+/// How far the intervals can be trusted.
+pub fn method(comparison: &Comparison) -> String {
+    let between = match comparison.base.len() {
+        1 => {
+            "One base run cannot show how much a server varies from run to run; a folder of earlier runs can."
+        }
+        _ => "It also allows for the spread of the earlier runs, whose geometric mean is the base.",
+    };
+    format!("{METHOD} {between}")
+}
