@@ -152,12 +152,15 @@ fn a_check_lists_the_models_and_says_what_is_wrong() {
 #[test]
 fn every_flag_about_a_run_has_a_field() {
     let desk = Desk::new();
-    let help = desk.run("sweep --help").stdout + &desk.run("run --help").stdout;
+    let help =
+        desk.run("sweep --help").stdout + &desk.run("run --help").stdout + &desk.run("batch --help").stdout;
     let mut flags: Vec<&str> =
         help.lines().filter_map(|line| line.strip_prefix("      --")?.split(' ').next()).collect();
     // The form fills a preset's lengths in.
-    flags.retain(|flag| !["plan", "api-key-env", "out", "json", "dry-run", "workload"].contains(flag));
-    flags.push("target");
+    flags.retain(|flag| {
+        !["plan", "api-key-env", "out", "json", "dry-run", "workload", "python"].contains(flag)
+    });
+    flags.extend(["target", "engine"]);
     let sorted =
         |names: Vec<&str>| names.into_iter().map(String::from).collect::<std::collections::BTreeSet<_>>();
     let fields = FIELDS.iter().filter(|field| field.group != Group::Class);

@@ -13,6 +13,7 @@ use serde_json::json;
 
 use crate::app::SHORT_RUN;
 use crate::budgets::{BUDGET, timed_run};
+use crate::comparisons::nights;
 use crate::exports::{LABEL, hostile_run};
 use crate::support::browser::Browser;
 use crate::support::mock::{Mock, stream, whole};
@@ -420,4 +421,68 @@ fn a_pattern_with_a_budget_and_retries_is_set_up_in_the_form_and_shows_its_recov
     browser.sees("[aria-labelledby=budget]", "queue first breaks its ceiling at");
     browser.sees(".live h3", "Requests in the server");
     assert!(ui.ask("GET /api/runs").body.contains("burst of 120"));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_batch_is_set_up_in_the_form_and_its_page_has_the_table_and_the_bars() {
+    let desk = Desk::new();
+    let (ui, browser) = start(&desk);
+    browser.go(&ui.link);
+    browser.click(".cards label", "Batch");
+    browser.fill("#engine", "one=sim\none=sim");
+    browser.sees("#engine-error", "one name");
+    browser.fill("#engine", "one=sim\n<i id=hit>two=sim");
+    browser.fill("#batch-size", "1,3");
+    browser.fill("#output-tokens", "4");
+    browser.sees(".command", "loadline batch 'one=sim'");
+    browser.click("button", "Start");
+    browser.sees("#answer", "At a batch of 3");
+    browser.sees("main", "TPS is throughput, not latency");
+    assert_eq!(browser.texts("tbody th"), ["one", "<i id=hit>two"].repeat(2));
+    assert!(browser.texts("rect.bar").len() == 4 && browser.texts("#hit").is_empty());
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn runs_are_compared_on_a_screen_that_saves_as_one_page() {
+    let desk = Desk::new();
+    nights(&desk, &[("results/a", 10.0), ("results/b", 10.0), ("results/c", 12.0)]);
+    let (ui, browser) = start(&desk);
+    browser.go(&ui.view_link);
+    browser.click("nav a", "Compare");
+    for choice in ["a as base", "b as base", "c as run"] {
+        browser.click(&format!("[aria-label='{choice}']"), "");
+    }
+    browser.sees("h1", "c against 2 earlier runs");
+    browser.fill("#max-regression", "30%\t");
+    browser.sees("#answer", "No regression beyond 30%");
+    browser.fill("#max-regression", "5%\t");
+    browser.sees("#answer", "A regression: TPOT");
+    browser.reload();
+    browser.sees("#answer", "A regression: TPOT");
+    browser.click("button", "Save page");
+    downloaded(&desk, "comparison.html");
+    drop(ui);
+
+    browser.go(&file_url(&desk, "downloads/comparison.html"));
+    browser.sees("#answer", "+20.0%");
+    ["Load lines", "History", "What differs"].into_iter().for_each(|title| browser.sees("h2", title));
+    assert!(browser.texts(".chart .series.tint1").len() == 4 && browser.texts("#hit").is_empty());
+    assert_eq!(browser.eval("performance.getEntriesByType('resource').length"), 0);
+    browser.click("button", "Markdown");
+    assert!(downloaded(&desk, "comparison.md").contains("| TPOT p50, ms | 10.0 | 12.0 | +20.0% |"));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn an_imported_page_says_what_it_lacks() {
+    let desk = Desk::new();
+    desk.write("vllm.json", &crate::imports::vllm().to_string());
+    desk.run("import vllm.json --out run").exits(0);
+    let browser = Browser::start(&desk.path("downloads"));
+    browser.go(&file_url(&desk, "run/report.html"));
+    browser.sees(".notice", "What its file lacks is null");
+    browser.click("button", "vLLM JSON");
+    assert_eq!(downloaded(&desk, "report.json"), desk.run("report run --export vllm").stdout);
 }

@@ -12,6 +12,17 @@ fn every_example_plan_runs_and_meets_its_objectives() {
     assert!(plans.len() >= 4);
     for plan in plans {
         let desk = Desk::new();
+        if plan.ends_with("three-engines.toml") {
+            // Its own engines need a GPU.
+            assert_eq!(
+                finish(desk.command("batch --dry-run --plan").arg(&plan)).exits(0).stdout.lines().count(),
+                12
+            );
+            finish(desk.command(&format!("batch a={url} --output-tokens 4 --out run --plan")).arg(&plan))
+                .exits(0);
+            assert_eq!(desk.report()["batch"][0]["tokens"], 12.0);
+            continue;
+        }
         finish(desk.command("run sim --dry-run --plan").arg(&plan)).exits(0);
         let load = if plan.ends_with("replay.toml") { "--speed 10" } else { "--concurrency 8 --requests 24" };
         finish(desk.command(&format!("run {url} {load} --out run --plan")).arg(&plan)).exits(0);

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use crate::support::{Desk, Running, free_port, number, wait_for};
+use crate::support::{Desk, Running, finish, free_port, number, wait_for};
 
 /// The model that `scripts/llama-server` serves.
 const TOKENIZER: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -131,4 +131,37 @@ fn llama_server_takes_later_turns_in_each_api() {
         let turns = alone(&url, &format!("--api {api} --turns 2 --input-tokens 40 --requests 2"));
         assert!(turns[1]["outcome"] == "ok" && number(&turns[1]["cached_tokens"]) >= 40.0, "{}", turns[1]);
     }
+}
+
+#[test]
+#[ignore = "needs llama-server, and a Python with Transformers"]
+fn transformers_and_llama_server_do_the_same_work_in_one_table() {
+    let (desk, (_server, url)) = (Desk::new(), llama_server());
+    let batch = |rest: &str| {
+        let mut command = desk.command(&format!(
+            "batch hf=transformers:{TOKENIZER} --engine-option hf.dtype=float32 --repeats 1 --json {rest}"
+        ));
+        finish(
+            command
+                .args(["--python", concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/transformers-python")]),
+        )
+    };
+    // Uneven lengths are padded, and the padding must not count.
+    let report = batch(&format!("llama={url} --batch-size 1,3 --input-tokens 8..40 --output-tokens 2..12"))
+        .exits(0)
+        .json();
+    for pair in report["batch"].as_array().unwrap().chunks(2) {
+        assert!(["tokens", "input_tokens"].iter().all(|key| pair[0][key] == pair[1][key]), "{pair:?}");
+        assert!(pair.iter().all(|row| {
+            ["tps", "prefill_tps", "decode_tps", "ratio"].iter().all(|key| number(&row[key]) > 0.0)
+        }));
+    }
+    assert!(report["meta"]["engines"][0]["description"].as_str().unwrap().starts_with("transformers "));
+
+    desk.write("one.txt", "Say only the word yes.");
+    let own_end = batch("--data one.txt --salt none --batch-size 1 --output-tokens 200 --no-ignore-eos")
+        .exits(0)
+        .json();
+    assert!(number(&own_end["batch"][0]["tokens"]) < 200.0, "{own_end}");
+    batch("--engine-option hf.no_such_option=1").exits(1).says("no_such_option");
 }

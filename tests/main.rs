@@ -2,14 +2,17 @@
 
 mod app;
 mod bad_input;
+mod batches;
 mod browser;
 mod budgets;
+mod comparisons;
 mod connections;
 mod examples;
 mod exports;
 mod faults;
 mod folder;
 mod guards;
+mod imports;
 mod lengths;
 mod llama;
 mod metrics;

@@ -7,6 +7,7 @@ only counts and times; loadline does the arithmetic.
 
 from __future__ import annotations
 
+import inspect
 import json
 import os
 import queue
@@ -204,11 +205,14 @@ class MiniVllm:
         torch = import_module("torch")
         if not torch.cuda.is_available():
             raise RuntimeError("miniVLLM needs CUDA, and this PyTorch finds no GPU")
-        # An earlier version runs on random weights, and never ends a reply at its length.
-        if find_spec("myvllm.models.llama") is None:
-            raise RuntimeError("this miniVLLM is too old; install its commit 72dd681")
+        # Earlier versions have other keys, and some run on random weights.
+        scheduler = import_module("myvllm.engine.scheduler").Scheduler
+        if "max_model_length" not in inspect.signature(scheduler).parameters:
+            raise RuntimeError("this miniVLLM is not a known version; install its commit 72dd681")
+        architecture = self.architecture(load.model)
         # It ends a reply at this length without a word, and cannot split a longer prefill.
-        length = load.options.get("max_model_length", 2 * load.longest + 256)
+        ample = min(2 * load.longest + 256, architecture["max_position"])
+        length = load.options.get("max_model_length", ample)
         self.settings: Json = {
             "dtype": "bfloat16",
             "enforce_eager": True,
@@ -220,7 +224,7 @@ class MiniVllm:
             "world_size": 1,
         }
         self.settings |= {key: load.options[key] for key in self.settings if key in load.options}
-        config = {**self.architecture(load.model), **self.settings, **load.options}
+        config = {**architecture, **self.settings, **load.options}
         self.engine = import_module("myvllm.engine.llm_engine").LLMEngine(config)
         self.tokenizer = self.engine.tokenizer
         self.description = "miniVLLM, " + describe(torch.cuda.get_device_name())
@@ -265,16 +269,14 @@ class MiniVllm:
         clock.start()
         for each in sequences:
             self.engine.scheduler.add_sequence(each)
-        idle_steps = 0
         while not self.engine.scheduler.is_finished():
-            _, tokens, _ = self.engine.step()
+            self.engine.step()
             at = clock.read()
-            # One idle step may follow a preemption.
-            idle_steps = 0 if tokens else idle_steps + 1
-            if idle_steps > len(sequences) + 1:
-                raise RuntimeError("miniVLLM schedules nothing: its KV cache is too small")
             for each, reply in zip(sequences, replies, strict=True):
                 if each.num_completion_tokens > reply.output_tokens:
+                    # It forgets its count of cached tokens when a sequence ends.
+                    if not reply.times and not each.is_finished:
+                        reply.cached_tokens = each.num_cached_tokens
                     reply.add_token(at)
         return replies
 

@@ -65,7 +65,8 @@ impl Python {
             Library::Transformers => "Install it with `pip install transformers torch`",
             Library::Vllm => "Install it with `pip install vllm`",
             Library::Minivllm => {
-                "Clone github.com/Wenyueh/MinivLLM, and install it with `pip install -e .` in Python 3.11"
+                "Check out commit 72dd681 of github.com/Wenyueh/MinivLLM, and install it in Python 3.11 with \
+                 `pip install -e . --ignore-requires-python`"
             }
         };
         let remedy = format!("{install}, or name a Python that has it with --python");

@@ -1,6 +1,6 @@
 //! AIPerf's two files: a line for each request, and the summary, which alone says what the load was.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use loadline_shared::import::Given;
@@ -12,7 +12,7 @@ use loadline_shared::warning::Warning;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::foreign::{Foreign, Measured, Tool, civil_date, date, failed, request, seconds};
+use super::foreign::{Foreign, Measured, Tool, civil_date, date, failed, gamma, request, seconds};
 use super::json;
 
 const MEASURED_PHASE: &str = "profiling";
@@ -27,6 +27,7 @@ struct Line {
 #[derive(Deserialize)]
 struct Metadata {
     benchmark_phase: String,
+    phase_index: Option<u32>,
     credit_issued_ns: Option<u64>,
     request_start_ns: u64,
     request_end_ns: u64,
@@ -115,7 +116,18 @@ pub fn read_records(text: &str) -> Result<Vec<Foreign>, Invalid> {
             line.as_ref().ok().is_none_or(|line| line.metadata.benchmark_phase == MEASURED_PHASE)
         })
     };
-    let origin_ns = lines().try_fold(u64::MAX, |least, line| Ok::<_, Invalid>(least.min(line?.due_ns())))?;
+    let (mut origin_ns, mut phases) = (u64::MAX, BTreeSet::new());
+    for line in lines() {
+        let line = line?;
+        origin_ns = origin_ns.min(line.due_ns());
+        phases.insert(line.metadata.phase_index);
+    }
+    if phases.len() > 1 {
+        return Err(Invalid::new(
+            "it has several profiling phases, whose loads may differ",
+            "Split its lines by phase_index, into a file for each",
+        ));
+    }
     let records = lines().map(|line| line?.record(origin_ns)).collect::<Result<Vec<Record>, Invalid>>()?;
     if records.is_empty() {
         return Err(Invalid::new(
@@ -130,6 +142,11 @@ pub fn read_records(text: &str) -> Result<Vec<Foreign>, Invalid> {
             "converted",
             "Throughput runs from the first send to the last end, and tokens are the server’s count, so both may differ from AIPerf’s own.",
             "It takes the whole phase, and counts with its own tokenizer. Its E2EL, kept here, ends at the last token.",
+        ),
+        Warning::new(
+            "cut_short",
+            "AIPerf keeps no record of a request that it cancels when its grace period ends.",
+            "If the server was overloaded, the slowest requests may be missing.",
         ),
         Warning::new(
             "no_load",
@@ -186,10 +203,14 @@ fn from_summary(summary: &Value) -> Result<Foreign, Invalid> {
     own.was_cancelled = summary["was_cancelled"] == true;
     let phases = config["phases"].as_array().into_iter().flatten();
     if let [phase] = phases.filter(|phase| phase["kind"] == MEASURED_PHASE).collect::<Vec<_>>()[..]
+        && phase["type"] != "user_centric"
         && let load @ ((Some(_), _) | (_, Some(_))) = (phase["rate"].as_f64(), phase["concurrency"].as_u64())
     {
         own.set_load(load.0, load.1);
-        own.arrival = phase["type"].as_str().and_then(|arrival| arrival.parse().ok());
+        own.arrival = match phase["type"].as_str() {
+            Some("gamma") => phase["smoothness"].as_f64().and_then(gamma),
+            kind => kind.and_then(|kind| kind.parse().ok()),
+        };
     }
     own.lacks_requests(
         "Import profile_export.jsonl together with it. Its throughput is over the whole phase.",

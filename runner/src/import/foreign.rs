@@ -87,7 +87,7 @@ impl Foreign {
     /// Without a rate, a limit on the requests in flight is a fixed concurrency. With neither, all are sent at once.
     pub fn set_load(&mut self, rate: Option<f64>, in_flight: Option<u64>) {
         (self.kind, self.rate, self.concurrency, self.cap) =
-            match (rate.filter(|rate| rate.is_normal() && *rate > 0.0), in_flight) {
+            match (rate.filter(|rate| (1e-6..=1e9).contains(rate)), in_flight) {
                 (None, Some(users @ 1..)) => (StepKind::Concurrency, None, Some(users), None),
                 (rate, cap) => (StepKind::Rate, rate, None, cap),
             };
@@ -132,6 +132,15 @@ impl Foreign {
     pub fn lacks_requests(&mut self, remedy: &str) {
         let seen = "The file has the tool’s own figures and not every request, so they stand unconverted, and there is no verdict, goodput or interval.";
         self.warnings.push(Warning::new("no_requests", seen, remedy));
+    }
+}
+
+/// Gaps of a gamma distribution, which are even at an infinite `shape`.
+pub fn gamma(shape: f64) -> Option<Arrival> {
+    match shape {
+        1.0 => Some(Arrival::Poisson),
+        1000.0.. => Some(Arrival::Constant),
+        _ => format!("gamma:{shape}").parse().ok(),
     }
 }
 

@@ -42,6 +42,8 @@ struct Benchmark {
 struct Config {
     strategy: Strategy,
     backend: Backend,
+    /// The most requests that a list keeps.
+    sample_size: Option<usize>,
 }
 
 #[derive(Deserialize)]
@@ -131,8 +133,13 @@ pub fn read(text: &str) -> Result<Vec<Foreign>, Invalid> {
 }
 
 fn convert(benchmark: &Benchmark, is_sweep: bool) -> Result<Foreign, Invalid> {
-    let Benchmark { config: Config { strategy, backend }, metrics, requests, start_time, end_time } =
-        benchmark;
+    let Benchmark {
+        config: Config { strategy, backend, sample_size },
+        metrics,
+        requests,
+        start_time,
+        end_time,
+    } = benchmark;
     let lists = [
         (Outcome::Ok, &requests.successful),
         (Outcome::Error, &requests.errored),
@@ -147,15 +154,24 @@ fn convert(benchmark: &Benchmark, is_sweep: bool) -> Result<Foreign, Invalid> {
     let origin = each().filter_map(|(_, request)| due(&request.info.timings)).fold(*start_time, f64::min);
     let window = (seconds(start_time - origin)?, seconds(end_time - origin)?);
     let totals = &metrics.request_totals;
-    let is_whole = requests.successful.len() >= totals.successful as usize
-        && requests.errored.len() >= totals.errored as usize;
+    // The totals are of the window alone, so a sample of a run with a warm-up may be as long.
+    let is_sampled = |list: &[Request], total: u32| {
+        list.len() < total as usize || sample_size.is_some_and(|most| (1..=list.len()).contains(&most))
+    };
+    let is_whole = !is_sampled(&requests.successful, totals.successful)
+        && !is_sampled(&requests.errored, totals.errored);
     let measured = match is_whole {
         true => {
             let sent =
                 each().filter_map(|(outcome, request)| Some((outcome, request, due(&request.info.timings)?)));
             Measured::Requests(
-                sent.map(|(outcome, request, due)| record(request, outcome, due, origin))
-                    .collect::<Result<_, _>>()?,
+                sent.map(|(outcome, request, due)| {
+                    // Its warm-up and its cool-down lie outside the window.
+                    let measured =
+                        (start_time..end_time).contains(&&request.info.timings.request_start.unwrap_or(due));
+                    Ok::<_, Invalid>(Record { measured, ..record(request, outcome, due, origin)? })
+                })
+                .collect::<Result<_, _>>()?,
             )
         }
         false => Measured::Figures(Box::new(given(metrics)), seconds(end_time - start_time)?),

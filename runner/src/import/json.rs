@@ -9,10 +9,10 @@ use serde_json::error::Category;
 
 /// Python's `json` writes these, though JSON has no such numbers.
 pub fn without_python_numbers(text: String) -> String {
-    [": NaN", ": Infinity"].into_iter().fold(text, |text, number| match text.contains(number) {
-        true => text.replace(number, ": null"),
-        false => text,
-    })
+    let numbers = [(": NaN", ": null"), (": Infinity", ": 1e308")];
+    numbers
+        .into_iter()
+        .fold(text, |text, (own, plain)| if text.contains(own) { text.replace(own, plain) } else { text })
 }
 
 /// Those of the file's first object.

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use loadline_shared::arrival::Arrival;
 use loadline_shared::endpoint::Api;
 use loadline_shared::import::Given;
 use loadline_shared::record::Record;
@@ -15,7 +14,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::foreign::{Foreign, Measured, Tool, civil_date, failed, request, seconds};
+use super::foreign::{Foreign, Measured, Tool, civil_date, failed, gamma, request, seconds};
 use super::json;
 
 #[derive(Deserialize)]
@@ -27,7 +26,8 @@ struct Saved {
     num_prompts: Option<u32>,
     #[serde(default)]
     request_rate: Value,
-    burstiness: Option<f64>,
+    #[serde(default)]
+    burstiness: Value,
     max_concurrency: Option<u64>,
     ramp_up_strategy: Option<String>,
     duration: f64,
@@ -59,7 +59,7 @@ fn convert(saved: &Saved, keys: &BTreeMap<String, Box<RawValue>>) -> Result<Fore
         .date
         .as_ref()
         .and_then(|date| civil_date(jiff::civil::DateTime::strptime("%Y%m%d-%H%M%S", date)));
-    let rate = saved.request_rate.as_f64();
+    let rate = saved.request_rate.as_f64().filter(|&rate| rate < 1e9);
     let records = requests(saved, rate.is_some())?;
     let has_requests = records.is_some();
     let measured =
@@ -70,10 +70,8 @@ fn convert(saved: &Saved, keys: &BTreeMap<String, Box<RawValue>>) -> Result<Fore
         .backend
         .as_ref()
         .map(|backend| if backend.contains("chat") { Api::Chat } else { Api::Completions });
-    own.arrival = match saved.burstiness {
-        Some(1.0) => Some(Arrival::Poisson),
-        shape => shape.and_then(|shape| format!("gamma:{shape}").parse().ok()),
-    };
+    own.arrival =
+        saved.burstiness.as_f64().or((saved.burstiness == "inf").then_some(f64::INFINITY)).and_then(gamma);
     if saved.ramp_up_strategy.is_none() {
         own.set_load(rate, saved.max_concurrency);
     }

@@ -1,8 +1,10 @@
 //! Whole runs in virtual time, and the rules that span several modules.
 
 mod accuracy;
+mod batches;
 mod budgets;
 mod classes;
+mod comparisons;
 mod confidence;
 mod conversations;
 mod deaths;

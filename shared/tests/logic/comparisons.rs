@@ -1,0 +1,207 @@
+//! Comparisons of runs in virtual time. `docs/compare.md` quotes what the first tests print.
+
+use loadline_rig::{Server, batch, ms, plan, play_lightly, slots};
+use loadline_shared::compare::{Change, Comparison, Finding, Profile, Row, Rules};
+use loadline_shared::engine::Model;
+use loadline_shared::record::ErrorKind;
+use loadline_shared::snapshot::Snapshot;
+use loadline_shared::{chart, export, sheet, words};
+use rand::{Rng, SeedableRng};
+use rand_distr::StandardNormal;
+
+fn profile(server: impl Into<Server>, keys: &str, class: &str) -> Profile {
+    let plan = plan(keys, class);
+    Profile::new("run".into(), &Snapshot::new(plan.clone(), play_lightly(&plan, server).summary), None)
+}
+
+fn gated(base: &[Profile], run: Profile, gates: &[&str]) -> Comparison {
+    let gates = gates.iter().map(|gate| gate.parse().unwrap()).collect();
+    Comparison::new(base, &[run], &Rules { max_regression: "5%".parse().ok(), gates }).unwrap()
+}
+
+fn row<'a>(comparison: &'a Comparison, figure: &str) -> &'a Row {
+    comparison.figures.iter().find(|row| row.figure.to_string() == figure).unwrap()
+}
+
+/// Every stage is so many times slower.
+fn batching(slower: f64, drift: f64) -> Model {
+    let mut model = batch(32, 10.0 * slower, 0.5 * slower, 2.0 * slower);
+    (model.quirks.jitter, model.quirks.drift) = (0.2, drift);
+    model
+}
+
+fn jittery(slower: f64) -> Model {
+    let mut model = slots(16, 50.0 * slower, 10.0 * slower);
+    model.quirks.jitter = 0.2;
+    model
+}
+
+/// Of so many comparisons, each run with a seed of its own, those that find a regression.
+fn alarms(times: u64, load: &str, server: impl Fn(f64) -> Model, slower: f64) -> u64 {
+    let run = |seed: u64, slower: f64| {
+        profile(server(slower), &format!("seed = {seed}; {load}"), "output_tokens = '8..24'")
+    };
+    (0..times)
+        .filter(|nth| {
+            gated(&[run(2 * nth, 1.0)], run(2 * nth + 1, slower), &[]).finding == Finding::Regression
+        })
+        .count() as u64
+}
+
+#[test]
+fn identical_engines_raise_a_false_alarm_in_at_most_one_comparison_of_twenty() {
+    let shedding = |slower| Model { max_queue: Some(1), ..jittery(slower) };
+    let cases: [(&str, &str, &dyn Fn(f64) -> Model); 5] = [
+        ("16 slots at 70%", "load.rate = 56", &jittery),
+        ("16 slots that shed, at 70%", "load.rate = 56", &shedding),
+        ("batching at 70%", "load.rate = 47", &|slower| batching(slower, 0.0)),
+        ("batching with drift, at 70%", "load.rate = 47", &|slower| batching(slower, 0.05)),
+        ("batching, 16 users", "load.concurrency = 16; load.requests = 400", &|slower| batching(slower, 0.0)),
+    ];
+    for (name, load, server) in cases {
+        let [same, slow, slower] =
+            [(200, 1.0), (20, 1.1), (20, 1.2)].map(|(times, slower)| alarms(times, load, server, slower));
+        println!("{name}: {same} of 200 unchanged, {slow} of 20 at 10% slower, {slower} of 20 at 20% slower");
+        assert!(same <= 10 && slower >= 16, "{name}");
+    }
+}
+
+#[test]
+fn a_history_takes_the_spread_between_nights_for_noise() {
+    let mut rng = rand_pcg::Pcg64Mcg::seed_from_u64(1);
+    let mut night = |slower: f64| {
+        let speed = slower * (0.04 * rng.sample::<f64, _>(StandardNormal)).exp();
+        let keys = format!("seed = {}; load.concurrency = 8; load.requests = 200", rng.random::<u32>());
+        profile(batching(speed, 0.0), &keys, "output_tokens = 8")
+    };
+    let (mut alone, mut with_history, mut caught) = (0, 0, 0);
+    for _ in 0..200 {
+        let history: Vec<Profile> = (0..10).map(|_| night(1.0)).collect();
+        let is_flagged = |base: &[Profile], run: &Profile| {
+            u32::from(gated(base, run.clone(), &[]).finding == Finding::Regression)
+        };
+        let (same, slow) = (night(1.0), night(1.25));
+        alone += is_flagged(&history[9..], &same);
+        with_history += is_flagged(&history, &same);
+        caught += is_flagged(&history, &slow);
+    }
+    println!(
+        "of 200: {alone} false alarms against one run, {with_history} against ten; {caught} caught at 25% slower"
+    );
+    assert!(alone > 10 && with_history <= 10 && caught >= 170);
+}
+
+const USERS: &str = "load.concurrency = 16; load.requests = 400";
+
+fn steady(itl: f64) -> Profile {
+    profile(slots(16, 50.0, itl), USERS, "output_tokens = 16")
+}
+
+#[test]
+fn only_a_change_beyond_the_threshold_in_a_gated_figure_is_a_regression() {
+    let finding = |itl, gates| gated(&[steady(10.0)], steady(itl), gates).finding;
+    assert_eq!([10.0, 10.4, 8.0].map(|itl| finding(itl, &[])), [Finding::NoRegression; 3]);
+    assert_eq!(
+        [finding(12.0, &[]), finding(12.0, &["TPOT_ms.p95"]), finding(12.0, &["tps"])],
+        [Finding::Regression; 3]
+    );
+    assert_eq!(finding(12.0, &["ttft"]), Finding::NoRegression);
+    assert_eq!(finding(10.0, &["capacity"]), Finding::CouldNotJudge);
+    let comparison = gated(&[steady(10.0)], steady(12.0), &[]);
+    assert!((row(&comparison, "tpot.p50").runs[0].unwrap().difference.unwrap() - 0.2).abs() < 1e-6);
+    assert!(words::compare::headline(&comparison).to_string().contains("+20.0%"));
+    assert_eq!(Comparison::unpack(&comparison.pack()), Some(comparison));
+}
+
+#[test]
+fn a_rise_in_errors_is_a_regression_whatever_is_gated() {
+    let run = |server: Server| profile(server, "load.rate = 40", "output_tokens = 16");
+    let sound = Server::from(slots(16, 50.0, 10.0));
+    let sheds = Server::from(Model { max_queue: Some(0), ..slots(12, 50.0, 10.0) });
+    let breaks = Server { breaks: Some((ms(9000.0), ErrorKind::Http)), mends: ms(12_000.0), ..sound };
+    for worse in [sheds, breaks] {
+        let comparison = gated(&[run(sound)], run(worse), &["tpot"]);
+        assert!(comparison.finding == Finding::Regression && row(&comparison, "errors").is_regression());
+    }
+    assert_eq!(gated(&[run(sheds)], run(sound), &[]).finding, Finding::NoRegression);
+}
+
+#[test]
+fn other_work_is_flagged_first_and_other_settings_are_listed() {
+    let other =
+        |keys: &str, class: &str| gated(&[steady(10.0)], profile(slots(16, 50.0, 10.0), keys, class), &[]);
+    let keys = |comparison: &Comparison| {
+        comparison.settings.iter().map(|own| (own.key.clone(), own.is_workload)).collect::<Vec<_>>()
+    };
+    let longer = other(&format!("{USERS}; labels.tp = 8"), "output_tokens = 17");
+    assert_eq!(
+        (longer.finding, keys(&longer)),
+        (Finding::DifferentWorkloads, vec![("output-tokens".into(), true), ("label tp".into(), false)])
+    );
+    assert_eq!(sheet::compare::all(&longer)[0].title, "What differs");
+    assert_eq!(
+        other("load.concurrency = 8; load.requests = 400", "output_tokens = 16").finding,
+        Finding::DifferentWorkloads
+    );
+    let renamed = other(&format!("{USERS}; seed = 9; target.model = 'fp8'"), "output_tokens = 16");
+    assert_eq!((renamed.finding, renamed.settings.len()), (Finding::NoRegression, 2));
+
+    let stops_early = Server { own_length: Some((8.0, 0.2)), ..slots(16, 50.0, 10.0).into() };
+    let shorter = gated(&[steady(10.0)], profile(stops_early, USERS, "output_tokens = 16"), &[]);
+    assert_eq!(keys(&shorter), [("mean reply, tokens".into(), true)]);
+}
+
+#[test]
+fn a_run_that_died_was_cut_short_or_is_tiny_passes_no_gate() {
+    let dies = Server { breaks: Some((ms(2000.0), ErrorKind::Connect)), ..slots(16, 50.0, 10.0).into() };
+    let cut =
+        profile(slots(16, 50.0, 10.0), &format!("{USERS}; limits.max_time = '2s'"), "output_tokens = 16");
+    for run in [profile(dies, USERS, "output_tokens = 16"), cut] {
+        assert_eq!(gated(&[steady(10.0)], run.clone(), &[]).finding, Finding::CouldNotJudge);
+        assert_eq!(gated(&[run], steady(10.0), &[]).finding, Finding::CouldNotJudge);
+    }
+    let tiny = |itl| profile(slots(16, 50.0, itl), "load.concurrency = 1; load.requests = 9", "");
+    assert_eq!(gated(&[tiny(10.0)], tiny(20.0), &[]).finding, Finding::CouldNotJudge);
+}
+
+fn swept(slower: f64, seed: u64, slo: &str) -> Profile {
+    let keys = format!("seed = {seed}; load.kind = 'sweep'; cost.gpus = 2; cost.cost_per_hour = 4");
+    profile(batching(slower, 0.0), &keys, &format!("output_tokens = '8..24'; slo = '{slo}'"))
+}
+
+#[test]
+fn sweeps_are_compared_by_their_answers_and_along_their_curves() {
+    let base = [swept(1.0, 1, "tpot.p90=30ms")];
+    assert_eq!(gated(&base, swept(1.0, 2, "tpot.p90=30ms"), &[]).finding, Finding::NoRegression);
+    let slower = gated(&base, swept(1.25, 2, "tpot.p90=30ms"), &[]);
+    let capacity = row(&slower, "capacity").runs[0].unwrap();
+    assert!(capacity.change == Change::Worse && capacity.low < Some(-0.2) && Some(-0.2) < capacity.high);
+    assert!(row(&slower, "slo_load").is_regression() && row(&slower, "cost").has(Change::Worse));
+    assert!(!row(&slower, "tpot.p50").gated && row(&slower, "tpot.p50").has(Change::Worse));
+    assert_eq!((chart::overlays(&slower).len(), sheet::compare::figures(&slower).len()), (4, 3));
+
+    let hopeless = gated(&base, swept(4.0, 2, "tpot.p90=30ms"), &["slo_load"]);
+    assert_eq!(
+        (hopeless.finding, row(&hopeless, "slo_load").runs[0].unwrap().difference),
+        (Finding::Regression, Some(-1.0))
+    );
+}
+
+#[test]
+fn markdown_fits_a_pull_request_and_opens_with_what_regressed() {
+    let loads = format!("load.concurrency = {:?}; load.requests = 20", (1..=200).collect::<Vec<_>>());
+    let run = |itl| profile(slots(256, 5.0, itl), &loads, "output_tokens = 3");
+    let history = [run(1.0), run(1.0)];
+    let (same, slower) = (gated(&history, run(1.0), &[]), gated(&history, run(2.0), &[]));
+    let text = export::comparison_markdown(&slower);
+    assert!(
+        text.chars().count() < 65_536
+            && text.contains("more tables")
+            && text.contains("**A regression: TPOT p")
+    );
+    assert_eq!(
+        export::comparison_markdown(&same).split("<details>").next().unwrap().matches("### ").count(),
+        2
+    );
+    assert_eq!((chart::trends(&slower).len(), sheet::compare::history(&slower).unwrap().rows.len()), (4, 3));
+}
