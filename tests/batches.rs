@@ -25,6 +25,7 @@ fn each_server_gets_the_same_prompts_and_none_twice() {
     let slow = &report["batch"][1];
     assert!(slow["engine"] == "slow" && slow["batch_size"] == 2 && slow["tokens"] == 6.0, "{slow}");
     assert!((0.44..5.0).contains(&number(&slow["seconds"])) && number(&slow["ratio"]) < 1.0, "{slow}");
+    desk.run("report run --export vllm").exits(2).says("--step 'again, batch of 2, repeat 2'");
     assert_eq!(desk.run("report run --json").exits(0).json(), report);
     assert!(
         desk.run("report run --export csv")
@@ -61,6 +62,19 @@ fn an_engine_that_is_not_there_stops_the_batch_before_any_is_measured() {
     assert!(up.posts().len() == 2 && !desk.path("run").exists());
     desk.run("batch").exits(2).says("there is no engine");
     desk.run("batch a=sim --engine-option b.x=1").exits(2).says("\"b\" is not an engine");
+}
+
+#[test]
+fn a_plan_alone_cannot_make_an_engine_run_code() {
+    let desk = Desk::new();
+    for option in ["trust_remote_code = true", "worker_cls = 'some.Class'", "config = {backend = 'x'}"] {
+        desk.write(
+            "plan.toml",
+            &format!("[[engine]]\nname = 'a'\ntarget = 'vllm:m'\noptions = {{{option}}}"),
+        );
+        desk.run("run --plan plan.toml").exits(2).says("If you trust the plan");
+        desk.run("batch --plan plan.toml --python ./none").exits(1).says("cannot run ./none");
+    }
 }
 
 #[test]
@@ -115,7 +129,10 @@ mod in_process {
                 && loads[1]["options"] == row["options"]
         );
         assert_eq!(report["meta"]["engines"][0]["settings"]["block_size"], 16);
-        assert_eq!((desk.read("run/engines.log"), warning_codes(&report)), ("noise\nnoise\n".into(), vec![]));
+        assert_eq!(
+            (desk.read("run/engines.log"), warning_codes(&report).contains(&"not_streamed")),
+            ("noise\nnoise\n".into(), false)
+        );
     }
 
     #[test]

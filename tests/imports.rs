@@ -9,7 +9,7 @@ pub fn vllm() -> Value {
     json!({
         "date": "20260301-141210", "backend": "openai-chat", "model_id": "m", "num_prompts": 3, "request_rate": 2.0,
         "burstiness": 1.0, "max_concurrency": 2, "duration": 10.0, "completed": 2, "failed": 1, "request_throughput": 0.2,
-        "output_throughput": 0.6, "mean_ttft_ms": 200.0, "median_ttft_ms": 200.0, "p99_ttft_ms": 298.0, "mean_tpot_ms": 0.0,
+        "total_output_tokens": 6, "output_throughput": 0.6, "mean_ttft_ms": 200.0, "median_ttft_ms": 200.0, "p99_ttft_ms": 298.0, "mean_tpot_ms": 0.0,
         "median_tpot_ms": 0.0, "start_times": [5000.0, 5001.5, 0.0], "ttfts": [0.1, 0.3, 0.0], "queue_times": [0.0, 0.25, 0.0],
         "itls": [[0.02, 0.04, 0.001], [0.1, 0.099, 0.001], []], "input_lens": [8, 8, 8], "output_lens": [3, 3, 0],
         "errors": ["", "", "Too Many Requests"],
@@ -123,7 +123,11 @@ fn a_file_without_requests_gives_its_own_figures_and_no_verdict() {
     );
     assert!(warning_codes(&report).contains(&"no_requests"));
     desk.run("report run --slo ttft=1s").exits(1);
-    desk.run("compare run run --max-regression 5%").exits(1).says("has an interval");
+    assert_eq!(desk.run("report run --export vllm").exits(0).json()["total_output_tokens"], 6);
+    desk.write("long.json", &appended.replace("\"total_output_tokens\":6", "\"total_output_tokens\":60"));
+    desk.run("import long.json --out long").exits(0);
+    desk.run("compare run long").exits(0).says("The workloads differ (mean reply");
+    desk.run("compare run run --max-regression 5%").exits(1).says("has no interval");
 }
 
 #[test]

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use loadline_shared::compare::{Comparison, LONGEST_HISTORY, Profile, Rules, check_counts};
-use loadline_shared::event::Status;
 use loadline_shared::slo::ChosenSlo;
 use loadline_shared::snapshot::Snapshot;
 use loadline_shared::warning::Warning;
@@ -83,7 +82,7 @@ fn history(
     let (mut kept, mut others) = (Vec::new(), Vec::new());
     for profile in newest_first {
         match profile {
-            Ok(own) if own.status == Status::Complete && own.has_the_workload_of(like) => kept.push(own),
+            Ok(own) if own.fault.is_none() && own.has_the_workload_of(like) => kept.push(own),
             other => others.push(other),
         }
         if kept.len() == LONGEST_HISTORY {

@@ -3,13 +3,27 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use loadline_shared::plan::{Plan, named};
+use loadline_shared::plan::{Engine, Plan, named};
 use loadline_shared::text::Invalid;
 
 #[derive(Default)]
 pub struct Means {
     pub api_key: ByEngine<String>,
     pub python: ByEngine<PathBuf>,
+}
+
+/// An option that came `in_file` and could run code is taken only from a user who has named the Python.
+pub fn check_consent(in_file: &[Engine], plan: &Plan, python: &ByEngine<PathBuf>) -> Result<(), Invalid> {
+    let unnamed = plan.engines.iter().filter(|engine| python.of(&engine.name).is_none());
+    let mut options = unnamed.flat_map(Engine::options_with_code);
+    match options.find(|option| in_file.iter().flat_map(Engine::options_with_code).any(|own| own == *option))
+    {
+        None => Ok(()),
+        Some((key, _)) => Err(Invalid::new(
+            format!("the plan sets {key}, which could make an engine run code of the plan’s choosing"),
+            "If you trust the plan, say so by naming the Python, as in --python python3",
+        )),
+    }
 }
 
 /// A value for all, and some for single engines of a batch.

@@ -1,7 +1,9 @@
 //! Runs side by side, and whether a later one is worse than its base. `docs/compare.md` has the method.
 
 mod figure;
+mod history;
 mod noise;
+mod obstacle;
 mod profile;
 mod settings;
 
@@ -16,7 +18,6 @@ use self::profile::Entry;
 pub use self::profile::{CurvePoint, Member, Profile};
 pub use self::settings::Setting;
 use crate::FORMAT;
-use crate::event::Status;
 use crate::snapshot;
 use crate::text::Invalid;
 use crate::units::Margin;
@@ -35,7 +36,7 @@ const CURVE_SHARES: [f64; 2] = [0.5, 0.75];
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Rules {
     pub max_regression: Option<Margin>,
-    /// With none, all that a steady step or a sweep's answer gives. Errors always count.
+    /// With none, all but the cost and the tails of a sweep's curve. Errors always count.
     pub gates: Vec<Figure>,
 }
 
@@ -76,7 +77,7 @@ pub struct Row {
     pub figure: Figure,
     pub unit: String,
     pub gated: bool,
-    /// Of a history, the geometric mean.
+    /// Of a history, the geometric mean without any outliers.
     pub base: Option<f64>,
     /// In each run of the base.
     pub history: Vec<Option<f64>>,
@@ -118,7 +119,7 @@ impl Comparison {
         let threshold = rules.max_regression.map_or(USUAL_THRESHOLD, |margin| margin.get() / 100.0);
         let figures = rows(base, runs, rules, threshold);
         let settings = settings::differences(base, runs);
-        let obstacle = obstacle(base, runs, &figures, rules);
+        let obstacle = obstacle::find(base, runs, &figures, rules);
         let finding = if settings.iter().any(|setting| setting.is_workload) {
             Finding::DifferentWorkloads
         } else if obstacle.is_some() {
@@ -153,11 +154,11 @@ impl Comparison {
         };
         let mut rows: Vec<&Row> = self.figures.iter().filter(has_history).collect();
         let last = rows.last().map(|row| row.at.clone()).unwrap_or_default();
-        let is_central = |row: &Row| matches!(row.figure.statistic, None | Some(Statistic::P50));
+        let is_middle = |row: &Row| matches!(row.figure.statistic, None | Some(Statistic::P50));
         rows.sort_by_key(|row| {
             (
                 !(row.is_regression() && row.figure.is_usual()),
-                !is_central(row),
+                !is_middle(row),
                 !row.at.is_empty(),
                 row.at != last,
             )
@@ -219,7 +220,7 @@ fn rows(base: &[Profile], runs: &[Profile], rules: &Rules, threshold: f64) -> Ve
         let each: Vec<Option<Estimate>> =
             tables.iter().map(|table| table.get(&(&entry.at, entry.figure)).copied()).collect();
         let (earlier, later) = each.split_at(base.len());
-        let pooled = noise::pool(&earlier.iter().flatten().copied().collect::<Vec<_>>());
+        let pooled = history::pool(&earlier.iter().flatten().copied().collect::<Vec<_>>());
         Row {
             at: entry.at.clone(),
             figure: entry.figure,
@@ -227,38 +228,10 @@ fn rows(base: &[Profile], runs: &[Profile], rules: &Rules, threshold: f64) -> Ve
             gated: is_gated(entry),
             base: pooled.map(|pooled| pooled.estimate.value()),
             history: earlier.iter().map(|own| own.map(Estimate::value)).collect(),
-            runs: later.iter().map(|&own| Some(family.read(pooled, own?, entry.figure.subject))).collect(),
+            runs: later.iter().map(|&own| Some(family.read(pooled, own?, entry.figure))).collect(),
         }
     };
     keys.iter().map(row).collect()
-}
-
-/// Why a gate cannot pass or fail these runs.
-fn obstacle(base: &[Profile], runs: &[Profile], rows: &[Row], rules: &Rules) -> Option<String> {
-    if let Some(broken) = base.iter().chain(runs).find(|profile| profile.status != Status::Complete) {
-        return Some(format!(
-            "{} {}",
-            broken.member.name,
-            if broken.status == Status::Failed { "failed" } else { "was interrupted" }
-        ));
-    }
-    let gated = || rows.iter().filter(|row| row.gated && row.base.is_some());
-    if let Some(gate) = rules.gates.iter().find(|gate| !gated().any(|row| gate.covers(row.figure))) {
-        return Some(format!("the base has no {}", gate.name()));
-    }
-    let wants_errors_alone =
-        !rules.gates.is_empty() && rules.gates.iter().all(|gate| gate.subject == Subject::Errors);
-    runs.iter().enumerate().find_map(|(nth, run)| {
-        let (name, telling) =
-            (&run.member.name, |row: &&Row| wants_errors_alone || row.figure.subject != Subject::Errors);
-        if let Some(lacking) = gated().find(|row| row.runs[nth].is_none()) {
-            return Some(format!("{name} has no {}", words::compare::row_name(lacking)));
-        }
-        let can_tell = gated()
-            .filter(telling)
-            .any(|row| row.runs[nth].is_some_and(|own| own.can_show_a_regression(row.figure.subject)));
-        (!can_tell).then(|| format!("no figure of {name} has an interval to judge it by"))
-    })
 }
 
 fn unsettled(rows: &[Row], threshold: f64) -> Option<Warning> {

@@ -29,6 +29,15 @@ pub struct Given {
     pub e2el_ms: Option<Distribution>,
     pub input_tokens: Option<Distribution>,
     pub output_tokens: Option<Distribution>,
+    /// Of prompts and of replies, which a file may give without their distributions.
+    pub mean_tokens: [Option<f64>; 2],
+}
+
+impl Given {
+    pub fn mean_lengths(&self) -> [Option<f64>; 2] {
+        let of = |spread: Option<Distribution>| Some(spread?.mean);
+        [of(self.input_tokens).or(self.mean_tokens[0]), of(self.output_tokens).or(self.mean_tokens[1])]
+    }
 }
 
 impl Source {
@@ -48,6 +57,7 @@ impl Source {
             e2el_ms,
             input_tokens,
             output_tokens,
+            ..
         } = *given;
         Figures {
             requests,

@@ -2,11 +2,12 @@
 //!
 //! A snapshot is read only by the app that was built with it, so its form is no promise.
 
+mod engines;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::budget::ChosenCeilings;
 use crate::plan::{Cost, Plan, Withheld, file_name, is_secret};
@@ -53,20 +54,7 @@ impl Snapshot {
         let path = plan.target.ca_cert.take();
         taken.extend(path.map(|value| Withheld { what: "the path of --ca-cert".into(), value }));
         plan.files_mut().for_each(|path| *path = file_name(path).into());
-        let options =
-            plan.engines.iter_mut().flat_map(|engine| engine.options.values_mut().flat_map(|own| &mut own.0));
-        let settings = summary.engines.values_mut().flat_map(|state| state.settings.values_mut());
-        for value in options.chain(settings) {
-            if let Value::String(text) = value {
-                hide_folder(text);
-            }
-        }
-        plan.models_mut()
-            .chain(summary.engines.values_mut().flat_map(|state| &mut state.model))
-            .for_each(hide_folder);
-        for (own, open) in summary.setup.engines.iter_mut().zip(plan.without_secrets().0.variants()) {
-            *own = open;
-        }
+        engines::hide_folders(&mut plan, &mut summary);
         plan.target.tokenizer.clone_from(&summary.setup.briefing.lengths.tokenizer);
         summary.setup.target.clone_from(&plan.target.url);
         let has_data = plan.classes.iter().any(|class| class.data.is_some());
@@ -136,13 +124,6 @@ pub(crate) fn packed(value: &impl Serialize) -> String {
 pub(crate) fn unpacked<T: DeserializeOwned>(text: &str) -> Option<T> {
     let bytes = miniz_oxide::inflate::decompress_to_vec_zlib(&BASE64.decode(text.trim()).ok()?).ok()?;
     ciborium::from_reader(bytes.as_slice()).ok()
-}
-
-/// A model's name on the hub has one slash, and stays whole.
-fn hide_folder(text: &mut String) {
-    if text.starts_with(['/', '.', '~']) || text.contains('\\') || text.matches('/').count() > 1 {
-        *text = file_name(text).into();
-    }
 }
 
 fn is_private(name: &str, text: &str) -> bool {

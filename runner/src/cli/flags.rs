@@ -17,7 +17,7 @@ use super::retries::Retries;
 use super::sizing::Sizing;
 use super::workload::Workload;
 use crate::exit::{Exit, Result};
-use crate::means::{ByEngine, Means};
+use crate::means::{self, ByEngine, Means};
 use crate::run::{self, Options, Overseer};
 use crate::store::{self, Place};
 use crate::{dry_run, terminal};
@@ -165,6 +165,7 @@ impl Flags {
     /// Runs the plan that these flags describe, once the verb has set what it is aimed at and its load.
     pub fn execute(self, aim: impl FnOnce(&mut Plan) -> Result<()>) -> Result<Exit> {
         let mut plan = self.plan.as_deref().map(store::read_plan).transpose()?.unwrap_or_default();
+        let in_file = plan.engines.clone();
         aim(&mut plan)?;
         self.apply(&mut plan)?;
         let plan = plan.resolve()?;
@@ -172,6 +173,7 @@ impl Flags {
             return dry_run::print(&plan);
         }
         let python = ByEngine::read(&self.python, &plan, |path| Ok(path.into()))?;
+        means::check_consent(&in_file, &plan, &python)?;
         let means = Means { api_key: self.api_keys(&plan)?, python };
         let place = self.out.map_or_else(|| Place::Under(store::RESULTS.into()), Place::At);
         let Some(ended) = run::execute(plan, Options { means, place, overseer: Overseer::Terminal })? else {

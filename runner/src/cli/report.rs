@@ -13,7 +13,7 @@ use loadline_shared::words;
 
 use super::objectives::Objectives;
 use super::sizing::Sizing;
-use crate::exit::{Exit, Result};
+use crate::exit::{Error, Exit, Result};
 use crate::{page, store, terminal};
 
 /// Rebuild a run's report and page from its folder, judge it against other objectives, or export it
@@ -59,7 +59,7 @@ impl Report {
             let report = run.report_under(slo.as_ref());
             let page = || page::saved_with(&run, slo.as_ref(), &report);
             let text = match format {
-                Format::Vllm => flat_file(&run, &report, step),
+                Format::Vllm => flat_file(&run, &report, step)?,
                 _ => export::text(format, &run, &report).unwrap_or_else(page),
             };
             terminal::print(text.trim_end_matches('\n'))?;
@@ -77,7 +77,17 @@ impl Report {
     }
 }
 
-fn flat_file(run: &Snapshot, report: &report::Report, step: Option<usize>) -> String {
+fn flat_file(run: &Snapshot, report: &report::Report, step: Option<usize>) -> Result<String> {
+    if step.is_none() && report.is_batch() {
+        let remedy = format!(
+            "Use --export csv, or name one batch, as in --step '{}'",
+            report.steps.last().map_or("", |step| &step.name)
+        );
+        return Err(Error::bad_input(
+            "vLLM’s file holds one load of one server, and this run is a batch",
+            &remedy,
+        ));
+    }
     if let (None, Some(chosen), 2..) = (step, export::vllm::chosen_step(report), report.steps.len()) {
         let (name, load) = (&report.steps[chosen].name, words::load(&report.steps[chosen]));
         terminal::note(
@@ -85,7 +95,7 @@ fn flat_file(run: &Snapshot, report: &report::Report, step: Option<usize>) -> St
             &format!("vLLM’s file holds one load. This is {name}, at {load}; --step names another."),
         );
     }
-    export::vllm::write(run, report, step)
+    Ok(export::vllm::write(run, report, step))
 }
 
 /// Gives ceilings to each class that has a TTFT objective, and says what they are.

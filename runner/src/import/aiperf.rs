@@ -189,6 +189,7 @@ fn from_summary(summary: &Value) -> Result<Foreign, Invalid> {
         e2el_ms: latency("request_latency"),
         input_tokens: spread("usage_prompt_tokens", 1.0).or(spread("input_sequence_length", 1.0)),
         output_tokens: spread("usage_completion_tokens", 1.0).or(spread("output_sequence_length", 1.0)),
+        ..Given::default()
     };
     let length =
         ok.zip(given.achieved_rps).and_then(|(ok, rps)| ratio(ok, rps)).or(mean("benchmark_duration"));

@@ -114,9 +114,7 @@ impl Foreign {
     /// Of prompts, without a chat template where that is known, and of replies.
     pub fn mean_lengths(&self) -> [Option<f64>; 2] {
         let records = match &self.measured {
-            Measured::Figures(given, _) => {
-                return [given.input_tokens, given.output_tokens].map(|own| Some(own?.mean));
-            }
+            Measured::Figures(given, _) => return given.mean_lengths(),
             Measured::Requests(records) => records,
         };
         let mean = |of: fn(&Record) -> Option<u32>| {

@@ -7,7 +7,7 @@ use loadline_shared::endpoint::Api;
 use loadline_shared::import::Given;
 use loadline_shared::record::Record;
 use loadline_shared::report::Requests;
-use loadline_shared::stats::Distribution;
+use loadline_shared::stats::{Distribution, ratio};
 use loadline_shared::text::Invalid;
 use loadline_shared::warning::Warning;
 use serde::Deserialize;
@@ -33,6 +33,8 @@ struct Saved {
     duration: f64,
     completed: u32,
     failed: Option<u32>,
+    total_input_tokens: Option<f64>,
+    total_output_tokens: Option<f64>,
     request_throughput: f64,
     output_throughput: Option<f64>,
     // A value for each request, with `--save-detailed`. Times are in seconds.
@@ -187,6 +189,8 @@ fn given(saved: &Saved, keys: &BTreeMap<String, Box<RawValue>>) -> Given {
         tpot_ms: spread("tpot", None),
         itl_ms: spread("itl", None),
         e2el_ms: spread("e2el", Some(saved.completed)),
+        mean_tokens: [saved.total_input_tokens, saved.total_output_tokens]
+            .map(|total| ratio(total?, saved.completed.into())),
         ..Given::default()
     }
 }

@@ -76,6 +76,12 @@ impl Figure {
         self.subject == other.subject && self.statistic.is_none_or(|own| Some(own) == other.statistic)
     }
 
+    /// Whether a few slow requests cannot move it much.
+    pub(super) fn is_central(self) -> bool {
+        self.subject == Subject::Throughput
+            || matches!(self.statistic, Some(Statistic::Mean | Statistic::P50 | Statistic::P90))
+    }
+
     /// Whether it is among those that a table always shows.
     pub fn is_usual(self) -> bool {
         matches!(self.statistic, None | Some(Statistic::P50 | Statistic::P99))

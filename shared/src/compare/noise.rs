@@ -1,18 +1,19 @@
 //! How far a figure could be off by chance, and so the interval of a change in it.
 
 use serde::{Deserialize, Serialize};
-use statrs::statistics::Statistics;
 
-use super::Subject;
-use crate::stats::{average, ratio, student};
+use super::history::Pooled;
+use super::{Figure, Subject};
+use crate::stats::{ratio, student};
 
 /// A step is cut into so many consecutive blocks, whose scatter shows its noise.
 pub const BLOCKS: usize = 5;
 /// The chance of a false alarm, shared among all the figures of a gate; and that among its rates of errors.
 const RISK: f64 = 0.05;
 const RISK_OF_ERRORS: f64 = 0.025;
-/// A night's drift moves all its figures together, so they need not share its risk.
-const DRIFT_QUANTILE: f64 = 0.975;
+/// A server that slows in the middle of a step would pass for a noisy one. So the standard error of
+/// a run's central figures counts up to so many times the base's, or else up to this much.
+const MOST_NOISE: (f64, f64) = (3.0, 0.1);
 /// With so many degrees of freedom, Student's distribution is the normal one.
 const NORMAL: usize = 1000;
 
@@ -63,6 +64,14 @@ impl Estimate {
         Some(Self::Level { value: from * (to / from).powf(share), below: error, above: error, freedom })
     }
 
+    fn no_noisier_than(self, base_error: f64) -> Self {
+        let Self::Level { value, below, above, freedom } = self else { return self };
+        let most = (MOST_NOISE.0 * base_error).max(MOST_NOISE.1);
+        let [below, above] =
+            [below, above].map(|error| if error.is_finite() { error.min(most) } else { error });
+        Self::Level { value, below, above, freedom }
+    }
+
     /// A rate of errors is a share.
     pub fn value(self) -> f64 {
         match self {
@@ -70,57 +79,6 @@ impl Estimate {
             Self::Errors { failed, total, .. } => ratio(failed, total).unwrap_or(0.0),
         }
     }
-}
-
-/// The runs of a base together.
-#[derive(Debug, Clone, Copy)]
-pub struct Pooled {
-    pub estimate: Estimate,
-    /// What differs from run to run beyond the noise within one: the reach of a logarithm, or the clumping of errors.
-    drift: f64,
-}
-
-pub fn pool(runs: &[Estimate]) -> Option<Pooled> {
-    let (mut levels, mut errors) = (Vec::new(), Vec::new());
-    for &run in runs {
-        match run {
-            Estimate::Level { value, below, above, freedom } if value > 0.0 => {
-                levels.push((value.ln(), below, above, freedom))
-            }
-            Estimate::Level { .. } => {}
-            Estimate::Errors { failed, total, clumping } => errors.push((failed, total, clumping)),
-        }
-    }
-    if let Some(clumping) = average(errors.iter().map(|own| own.2)) {
-        let (failed, total) = errors.iter().fold((0.0, 0.0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
-        let share = ratio(failed, total)?;
-        let excess = |&(failed, total, _): &(f64, f64, f64)| {
-            ratio((failed - share * total).powi(2), total * share * (1.0 - share))
-        };
-        let drift = ratio(errors.iter().filter_map(excess).sum(), errors.len() as f64 - 1.0).unwrap_or(1.0);
-        return Some(Pooled {
-            estimate: Estimate::Errors { failed, total, clumping: clumping.max(drift) },
-            drift,
-        });
-    }
-    let (k, logs) = (levels.len() as f64, || levels.iter().map(|own| own.0));
-    let (below, above) =
-        (average(levels.iter().map(|own| own.1.powi(2)))?, average(levels.iter().map(|own| own.2.powi(2)))?);
-    let freedom = levels.iter().map(|own| own.3).min()?;
-    let estimate = Estimate::Level {
-        value: logs().mean().exp(),
-        below: (below / k).sqrt(),
-        above: (above / k).sqrt(),
-        freedom,
-    };
-    let drift = match levels.len() {
-        1 => 0.0,
-        runs => {
-            student(DRIFT_QUANTILE, runs - 1)
-                * ((logs().variance() - below.min(above)).max(0.0) * (1.0 + 1.0 / k)).sqrt()
-        }
-    };
-    Some(Pooled { estimate, drift })
 }
 
 keywords! {
@@ -162,8 +120,10 @@ pub struct Family {
 }
 
 impl Family {
-    pub fn read(self, base: Option<Pooled>, own: Estimate, subject: Subject) -> Reading {
-        let value = own.value();
+    pub fn read(self, base: Option<Pooled>, own: Estimate, figure: Figure) -> Reading {
+        let (value, subject) = (own.value(), figure.subject);
+        let own =
+            base.filter(|_| figure.is_central()).map_or(own, |base| own.no_noisier_than(base.typical_error));
         let Some(([low, difference, high], allowed)) = base.and_then(|base| self.interval(base, own)) else {
             return Reading { value, difference: None, low: None, high: None, change: Change::Unknown };
         };
@@ -181,7 +141,7 @@ impl Family {
     }
 
     /// The difference between the ends of its interval, and how much of one the threshold allows.
-    fn interval(self, Pooled { estimate, drift }: Pooled, own: Estimate) -> Option<([f64; 3], f64)> {
+    fn interval(self, Pooled { estimate, drift, .. }: Pooled, own: Estimate) -> Option<([f64; 3], f64)> {
         match (estimate, own) {
             (
                 Estimate::Level { value: old, below: old_below, above: old_above, freedom: old_freedom },
@@ -231,6 +191,7 @@ fn wilson(share: f64, n: f64, z: f64) -> (f64, f64) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::compare::history::pool;
 
     const ALONE: Family = Family { figures: 1, error_rates: 1, threshold: 0.05 };
 
@@ -238,7 +199,7 @@ mod tests {
     fn a_difference_in_errors_has_newcombes_published_interval() {
         // Statistics in Medicine 17 (1998), table II: 56 of 70 against 48 of 80.
         let errors = |failed, total| Estimate::Errors { failed, total, clumping: 1.0 };
-        let found = ALONE.read(pool(&[errors(48.0, 80.0)]), errors(56.0, 70.0), Subject::Errors);
+        let found = ALONE.read(pool(&[errors(48.0, 80.0)]), errors(56.0, 70.0), Subject::Errors.into());
         assert!(
             (found.low.unwrap() - 0.0524).abs() < 5e-4 && (found.high.unwrap() - 0.3339).abs() < 5e-4,
             "{found:?}"
@@ -251,7 +212,7 @@ mod tests {
             |value| Estimate::within(value, Some(value * 0.98), None),
             |value| Estimate::within(value, Some(value * 0.98), Some(value * 1.02)),
         );
-        let change = |old, new| ALONE.read(pool(&[old]), new, Subject::Capacity).change;
+        let change = |old, new| ALONE.read(pool(&[old]), new, Subject::Capacity.into()).change;
         assert_eq!(change(bound(100.0), found(80.0)), Change::Worse);
         assert_eq!(change(found(100.0), bound(80.0)), Change::Unsettled);
         assert_eq!(change(found(100.0), found(97.0)), Change::Within);

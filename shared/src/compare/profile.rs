@@ -70,7 +70,8 @@ struct Knot {
 pub struct Profile {
     pub member: Member,
     pub since_epoch: Duration,
-    pub status: Status,
+    /// Why it cannot be gated, such as `failed`.
+    pub fault: Option<&'static str>,
     pub(super) is_sweep: bool,
     pub(super) own: Own,
     pub(super) warnings: Vec<Warning>,
@@ -103,7 +104,7 @@ impl Profile {
         let passed_on = report.warnings.iter().filter(|warning| PASSED_ON.contains(&warning.code.as_str()));
         let mut profile = Self {
             since_epoch: setup.since_epoch,
-            status: report.status,
+            fault: fault(&report),
             is_sweep: report.meta.sweep,
             own: settings::of(run, &report),
             warnings: passed_on
@@ -208,11 +209,24 @@ impl Profile {
                     figure,
                     unit: "ms",
                     estimate: lighter.towards(heavier, share)?,
-                    is_steady: false,
+                    is_steady: figure.is_central(),
                 })
             }));
         }
         entries
+    }
+}
+
+fn fault(report: &Report) -> Option<&'static str> {
+    let has_lost_an_engine = report.is_batch() && report.conclusion() == Conclusion::CouldNotMeasure;
+    match report.status {
+        Status::Failed => Some("failed"),
+        Status::Interrupted => Some("was interrupted"),
+        Status::Complete if has_lost_an_engine => Some("has an engine that could not be measured"),
+        // A sweep that a limit ends has its answer so far, with a wider interval.
+        Status::Complete => (!report.meta.sweep
+            && report.warnings.iter().any(|own| own.code == "limit_reached"))
+        .then_some("was cut short by a limit"),
     }
 }
 

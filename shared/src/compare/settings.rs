@@ -10,6 +10,7 @@ use crate::form::{FIELDS, Field, Group};
 use crate::plan::Plan;
 use crate::report::Report;
 use crate::snapshot::Snapshot;
+use crate::stats::average;
 use crate::summary::{Fate, Sample};
 use crate::text::excerpt;
 use crate::words::number;
@@ -89,12 +90,16 @@ pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
             values.push((key, is_workload(field, plan), value.unwrap_or_default()));
         }
     }
+    let given = |nth: usize| {
+        let means = run.summary.steps.iter().filter_map(|step| step.given.as_ref()?.mean_lengths()[nth]);
+        average(means).map(|mean| (mean, 0.0))
+    };
     // A chat template lengthens a prompt that is the same work, so prompts count only where no plan gives their length.
     let lengths = vec![
-        ("mean reply, tokens", length(run, |sample| sample.output_tokens)),
+        ("mean reply, tokens", length(run, |sample| sample.output_tokens).or(given(1))),
         (
             "mean prompt, tokens",
-            length(run, |sample| sample.input_tokens).filter(|_| meta.imported.is_some()),
+            length(run, |sample| sample.input_tokens).or(given(0)).filter(|_| meta.imported.is_some()),
         ),
     ];
     Own { values, lengths }

@@ -29,16 +29,17 @@ pub fn write(run: &Snapshot, report: &Report, index: Option<usize>) -> String {
     let (step, measured) = (&report.steps[index], &run.summary.steps[index]);
     let (figures, meta) = (&step.figures, &report.meta);
     let served = figures.requests.ok as f64;
-    let [input, output] =
-        [figures.input_tokens, figures.output_tokens].map(|own| Some((own?.mean * served).round() as u64));
-    let input_tps = figures.input_tokens.zip(figures.achieved_rps).map(|(tokens, rps)| tokens.mean * rps);
+    let own = || [figures.input_tokens, figures.output_tokens].map(|own| Some(own?.mean));
+    let means = measured.given.as_ref().map_or_else(own, |given| given.mean_lengths());
+    let [input, output] = means.map(|mean| Some((mean? * served).round() as u64));
+    let input_tps = means[0].zip(figures.achieved_rps).map(|(tokens, rps)| tokens * rps);
     let backend = if run.plan.api() == Api::Completions { "openai" } else { "openai-chat" };
     let digits: String = step.started_at.chars().filter(char::is_ascii_digit).collect();
     let flat = json!({
         "date": digits.get(..8).zip(digits.get(8..14)).map(|(day, time)| format!("{day}-{time}")),
         "endpoint_type": backend,
         "backend": backend,
-        "label": meta.labels.get("label"),
+        "label": meta.labels.get("label").map(|label| &label.0).or(report.is_batch().then_some(&step.name)),
         "model_id": meta.model,
         "tokenizer_id": meta.lengths.tokenizer.as_ref().or(meta.model.as_ref()),
         "num_prompts": figures.requests.total(),

@@ -125,6 +125,16 @@ impl Engine {
         self.options.iter().map(|(key, values)| format!("{}.{key}={values}", self.name))
     }
 
+    /// The options that could name code to run: all but numbers, switches and plain words, and `trust_remote_code`.
+    pub fn options_with_code(&self) -> impl Iterator<Item = (&String, &OptionValues)> {
+        let is_plain = |value: &Value| match value {
+            Value::String(word) => word.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)),
+            other => !other.is_array() && !other.is_object(),
+        };
+        let options = self.options.iter().filter(|_| matches!(self.target, EngineTarget::InProcess(..)));
+        options.filter(move |(key, values)| key.contains("remote_code") || !values.0.iter().all(is_plain))
+    }
+
     pub(super) fn variant_count(&self) -> usize {
         self.options.values().fold(1, |count, values| count.saturating_mul(values.0.len()))
     }
@@ -231,7 +241,16 @@ impl Plan {
 
     /// In the order in which they are measured.
     pub fn variants(&self) -> Vec<Variant> {
-        self.engines.iter().flat_map(Engine::variants).take(MOST_VARIANTS).collect()
+        let mut all: Vec<Variant> =
+            self.engines.iter().flat_map(Engine::variants).take(MOST_VARIANTS).collect();
+        // Values that were cut, or whose folders are hidden, may read alike.
+        let labels: Vec<String> = all.iter().map(|own| own.label.clone()).collect();
+        for (nth, own) in all.iter_mut().enumerate() {
+            if let earlier @ 1.. = labels[..nth].iter().filter(|label| **label == own.label).count() {
+                own.label += &format!(" ({})", earlier + 1);
+            }
+        }
+        all
     }
 
     /// The plan by which one engine's requests are made.

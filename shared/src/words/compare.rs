@@ -76,9 +76,11 @@ pub fn change(row: &Row, reading: Reading) -> &'static str {
     }
 }
 
-/// The gated reading that shows a change most surely, with its run's place, and how many others show it.
+/// The reading that shows a change most surely, with its run's place, and how many others show it. Those
+/// that are gated go first, and then stand alone.
 fn surest(comparison: &Comparison, change: Change) -> Option<(&Row, usize, Reading, usize)> {
-    let gated = comparison.figures.iter().filter(|row| row.gated);
+    let is_in_gate = comparison.figures.iter().any(|row| row.gated && row.has(change));
+    let gated = comparison.figures.iter().filter(|row| row.gated == is_in_gate);
     let all = gated
         .flat_map(|row| row.runs.iter().enumerate().filter_map(move |(nth, own)| Some((row, nth, (*own)?))));
     let all: Vec<_> = all.filter(|own| own.2.change == change).collect();
@@ -132,12 +134,11 @@ pub fn headline(comparison: &Comparison) -> Headline {
             (stress, Tone::Fail, format!(": {}", evidence(comparison, Change::Worse).unwrap_or_default()))
         }
         Finding::NoRegression => {
-            let gain = evidence(comparison, Change::Better).map(|gain| format!(". Better: {gain}"));
-            (
-                "No regression",
-                Tone::Pass,
-                format!(" beyond {threshold} and the noise{}", gain.unwrap_or_default()),
-            )
+            let others = [(Change::Worse, "Outside the gate"), (Change::Better, "Better")];
+            let others =
+                others.map(|(change, lead)| Some(format!(". {lead}: {}", evidence(comparison, change)?)));
+            let other = others.into_iter().flatten().next().unwrap_or_default();
+            ("No regression", Tone::Pass, format!(" beyond {threshold} and the noise{other}"))
         }
     };
     Headline { before: String::new(), stress: stress.into(), tone, after: after + "." }
@@ -160,7 +161,9 @@ pub fn method(comparison: &Comparison) -> String {
         1 => {
             "One base run cannot show how much a server varies from run to run; a folder of earlier runs can."
         }
-        _ => "It also allows for the spread of the earlier runs, whose geometric mean is the base.",
+        _ => {
+            "It also allows for the spread of the earlier runs, whose geometric mean is the base; a figure far from all the others is left out of both."
+        }
     };
     format!("{METHOD} {between}")
 }

@@ -1,7 +1,7 @@
 //! Batches in virtual time, and the plans that ask for them.
 
 use loadline_rig::{Run, Server, assert_near, batch, ms, play, slots};
-use loadline_shared::batch::Timed;
+use loadline_shared::batch::{EngineState, Timed};
 use loadline_shared::form::{self, Form};
 use loadline_shared::plan::{Engine, EngineTarget, Library, OptionValues, Plan};
 use loadline_shared::record::{ErrorKind, Record};
@@ -233,14 +233,17 @@ fn what_has_no_place_in_a_batch_is_refused_by_name() {
 #[test]
 fn a_page_has_no_engines_credentials_or_folders() {
     let engines = "engine = [{name = 'a', target = 'http://me:hunter22@a:1/v1?key=hunter23'}, {name = 'b', target = 'vllm:/home/me/models/m', \
-        options = {hf_token = 'hf_hunter24hunter', tokenizer = 'org/tokenizer', download_dir = '/home/me/cache'}}]";
+        options = {hf_token = 'hf_hunter24hunter', tokenizer = 'org/tokenizer', download_dir = ['/home/me/a/cache', '/home/me/b/cache'], draft = {model = '/home/me/draft'}}}]";
     let plan = resolved(&format!("{engines}; load.batch_size = 1"), "output_tokens = 2").unwrap();
-    let run = play(&plan, slots(1, 1.0, 1.0));
+    let mut run = play(&plan, slots(1, 1.0, 1.0));
+    let problem = Some("no file in '/home/me/models/m', or /home/me/.cache/x".into());
+    run.summary.engines.insert(1, EngineState { problem, ..EngineState::default() });
     assert!(
         !(plan.without_secrets().0.to_toml().unwrap() + &json!(run.report).to_string()).contains("hunter")
     );
     let page = Snapshot::unpack(&Snapshot::new(plan, run.summary).pack().unwrap()).unwrap();
     let all = format!("{page:?}");
     assert!(!all.contains("hunter") && !all.contains("/home") && all.contains("org/tokenizer"), "{all}");
-    assert_eq!(page.report().batch.len(), 2);
+    let labels: Vec<String> = page.report().batch.into_iter().map(|row| row.engine).collect();
+    assert_eq!(labels, ["a", "b download_dir=cache", "b download_dir=cache (2)"]);
 }

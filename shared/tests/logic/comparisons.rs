@@ -1,6 +1,6 @@
 //! Comparisons of runs in virtual time. `docs/compare.md` quotes what the first tests print.
 
-use loadline_rig::{Server, batch, ms, plan, play_lightly, slots};
+use loadline_rig::{Server, batch, ms, plan, play, play_lightly, slots};
 use loadline_shared::compare::{Change, Comparison, Finding, Profile, Row, Rules};
 use loadline_shared::engine::Model;
 use loadline_shared::record::ErrorKind;
@@ -172,12 +172,15 @@ fn swept(slower: f64, seed: u64, slo: &str) -> Profile {
 #[test]
 fn sweeps_are_compared_by_their_answers_and_along_their_curves() {
     let base = [swept(1.0, 1, "tpot.p90=30ms")];
-    assert_eq!(gated(&base, swept(1.0, 2, "tpot.p90=30ms"), &[]).finding, Finding::NoRegression);
+    let same: Vec<Profile> = (2..12).map(|seed| swept(1.0, seed, "tpot.p90=30ms")).collect();
+    assert!(
+        same.windows(2).all(|pair| gated(&pair[..1], pair[1].clone(), &[]).finding == Finding::NoRegression)
+    );
     let slower = gated(&base, swept(1.25, 2, "tpot.p90=30ms"), &[]);
     let capacity = row(&slower, "capacity").runs[0].unwrap();
     assert!(capacity.change == Change::Worse && capacity.low < Some(-0.2) && Some(-0.2) < capacity.high);
     assert!(row(&slower, "slo_load").is_regression() && row(&slower, "cost").has(Change::Worse));
-    assert!(!row(&slower, "tpot.p50").gated && row(&slower, "tpot.p50").has(Change::Worse));
+    assert!(row(&slower, "tpot.p50").is_regression() && !row(&slower, "tpot.p99").gated);
     assert_eq!((chart::overlays(&slower).len(), sheet::compare::figures(&slower).len()), (4, 3));
 
     let hopeless = gated(&base, swept(4.0, 2, "tpot.p90=30ms"), &["slo_load"]);
@@ -204,4 +207,63 @@ fn markdown_fits_a_pull_request_and_opens_with_what_regressed() {
         2
     );
     assert_eq!((chart::trends(&slower).len(), sheet::compare::history(&slower).unwrap().rows.len()), (4, 3));
+}
+
+#[test]
+fn a_server_that_slows_in_the_middle_of_a_step_is_not_taken_for_a_noisy_one() {
+    let plan = plan(USERS, "output_tokens = 16");
+    let slowed = |requests: std::ops::Range<u64>| {
+        let run = play(&plan, slots(16, 50.0, 10.0)).edited(&plan, |record| {
+            record.tpot = record.tpot.map(|tpot| tpot * if requests.contains(&record.id) { 10 } else { 1 });
+        });
+        gated(
+            &[steady(10.0)],
+            Profile::new("run".into(), &Snapshot::new(plan.clone(), run.summary), None),
+            &[],
+        )
+        .finding
+    };
+    assert_eq!(
+        [170..400, 300..400, 200..216].map(slowed),
+        [Finding::Regression, Finding::Regression, Finding::NoRegression]
+    );
+}
+
+#[test]
+fn a_bad_night_or_a_tiny_run_in_the_history_does_not_blind_the_gate() {
+    let tiny =
+        profile(slots(16, 50.0, 10.0), "load.concurrency = 16; load.requests = 8", "output_tokens = 16");
+    let history = [steady(10.0), steady(20.0), steady(10.1), tiny, steady(9.9), steady(10.0)];
+    assert_eq!(
+        [18.0, 11.5, 10.1].map(|itl| gated(&history, steady(itl), &[]).finding),
+        [Finding::Regression, Finding::Regression, Finding::NoRegression]
+    );
+
+    let shedding = |slots: usize| {
+        profile(
+            Model { max_queue: Some(0), ..loadline_rig::slots(slots, 50.0, 10.0) },
+            "load.rate = 40",
+            "output_tokens = 16",
+        )
+    };
+    let history = [64, 64, 4, 64, 64].map(shedding);
+    assert!(row(&gated(&history, shedding(7), &[]), "errors").is_regression());
+}
+
+#[test]
+fn a_sweep_whose_latency_rises_at_the_same_capacity_has_regressed() {
+    let sweep = |slots: usize, ttft: f64| {
+        profile(loadline_rig::slots(slots, ttft, 0.0), "load.kind = 'sweep'", "output_tokens = 1")
+    };
+    let comparison = gated(&[sweep(16, 100.0)], sweep(32, 200.0), &[]);
+    assert!(comparison.finding == Finding::Regression && !row(&comparison, "capacity").is_regression());
+    let outside = gated(&[sweep(16, 100.0)], sweep(32, 200.0), &["capacity"]);
+    assert!(words::compare::headline(&outside).to_string().contains("Outside the gate: "));
+}
+
+#[test]
+fn a_load_with_too_few_requests_does_not_pass_on_the_strength_of_another() {
+    let run = |itl| profile(slots(16, 50.0, itl), "load.rate = [0.1, 20]", "output_tokens = 16");
+    let comparison = gated(&[run(10.0)], run(10.0), &[]);
+    assert!(comparison.obstacle.unwrap().contains("at 0.1 req/s has no interval"));
 }
