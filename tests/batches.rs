@@ -25,6 +25,7 @@ fn each_server_gets_the_same_prompts_and_none_twice() {
     let slow = &report["batch"][1];
     assert!(slow["engine"] == "slow" && slow["batch_size"] == 2 && slow["tokens"] == 6.0, "{slow}");
     assert!((0.44..5.0).contains(&number(&slow["seconds"])) && number(&slow["ratio"]) < 1.0, "{slow}");
+    desk.run("report run --slo ttft=1s").exits(2).says("no verdicts");
     desk.run("report run --export vllm").exits(2).says("--step 'again, batch of 2, repeat 2'");
     assert_eq!(desk.run("report run --json").exits(0).json(), report);
     assert!(
@@ -48,7 +49,10 @@ fn a_server_has_its_own_key_and_model_and_each_length_its_own_rows() {
     let report = desk.report();
     let rows: Vec<_> =
         report["batch"].as_array().unwrap().iter().map(|row| json!([row["engine"], row["class"]])).collect();
-    assert_eq!((rows.len(), &rows[2], &rows[3]), (6, &json!(["b model=y", "8 in"]), &json!(["a", "16 in"])));
+    assert_eq!(
+        (rows.len(), &rows[2], &rows[3]),
+        (6, &json!(["b model=y", "prompt-8"]), &json!(["a", "prompt-16"]))
+    );
     desk.run("run sim --rate 1 --input-tokens 1,024").exits(2).says("only a batch takes several");
 }
 

@@ -432,15 +432,15 @@ fn a_batch_is_set_up_in_the_form_and_its_page_has_the_table_and_the_bars() {
     browser.click(".cards label", "Batch");
     browser.fill("#engine", "one=sim\none=sim");
     browser.sees("#engine-error", "one name");
-    browser.fill("#engine", "one=sim\n<i id=hit>two=sim");
+    browser.fill("#engine", "one=sim\n<i>two=sim");
     browser.fill("#batch-size", "1,3");
     browser.fill("#output-tokens", "4");
     browser.sees(".command", "loadline batch 'one=sim'");
     browser.click("button", "Start");
     browser.sees("#answer", "At a batch of 3");
     browser.sees("main", "TPS is throughput, not latency");
-    assert_eq!(browser.texts("tbody th"), ["one", "<i id=hit>two"].repeat(2));
-    assert!(browser.texts("rect.bar").len() == 4 && browser.texts("#hit").is_empty());
+    assert_eq!(browser.texts("tbody th"), ["one", "<i>two"].repeat(2));
+    assert!(browser.texts("rect.bar").len() == 4 && browser.texts("main i").is_empty());
 }
 
 #[test]

@@ -90,14 +90,18 @@ fn vllms_requests_take_our_definitions_and_can_be_judged() {
             ("/output_tps", Some(3.0)),
             ("/delay_ms/max", Some(250.0)),
             ("/lag_ms", None),
+            ("/shed_ms", None),
             ("/attempts/shed", Some(1.0)),
         ],
     );
     assert!(report["meta"]["started_at"] == "2026-03-01T14:12:00.000Z" && report["capacity"].is_null());
     assert_eq!(desk.run("report run --json").exits(0).json(), report);
+    assert!(!desk.run("report run").says("1 request failed (overload)").stdout.contains("half of them"));
     assert!(desk.read("run/report.html").contains("What its file lacks is null"));
     desk.run("report run --slo ttft=1s,errors=50%").exits(3);
     desk.run("report run --slo ttft.p50=1s,errors=50%").exits(0);
+    let unknown = vllm().to_string().replace("\"request_rate\":2.0", "\"request_rate\":null");
+    assert_eq!(import(&[&unknown]).1.exits(0).json()["steps"][0]["kind"], "trace");
 }
 
 #[test]
@@ -122,7 +126,8 @@ fn a_file_without_requests_gives_its_own_figures_and_no_verdict() {
         ],
     );
     assert!(warning_codes(&report).contains(&"no_requests"));
-    desk.run("report run --slo ttft=1s").exits(1);
+    assert!(!desk.run("report run --slo ttft=1s").exits(1).stdout.contains("need a streamed reply"));
+    desk.run("compare 0.json run").exits(2).says("loadline import");
     assert_eq!(desk.run("report run --export vllm").exits(0).json()["total_output_tokens"], 6);
     desk.write("long.json", &appended.replace("\"total_output_tokens\":6", "\"total_output_tokens\":60"));
     desk.run("import long.json --out long").exits(0);
@@ -204,6 +209,8 @@ fn a_cut_foreign_or_absurd_file_is_refused_and_leaves_no_folder() {
             vec![&format!("{{\"completed\":1,\"duration\":1,\"request_rate\":{}", "[".repeat(100_000))],
             "0.json",
         ),
+        (vec![&lines.replacen("profiling", "Profiling", 1)], "unknown variant"),
+        (vec![&vllm, &vllm.replace("openai-chat", "openai")], "different APIs"),
         (vec![&vllm, &guidellm], "different tools"),
     ] {
         let (desk, outcome) = import(&files);

@@ -29,6 +29,14 @@ impl Base {
 
 /// Without `slo`, all are judged under the first objectives that a run has, the base's latest first.
 pub fn compare(base: Base, runs: &[PathBuf], slo: Option<ChosenSlo>, rules: &Rules) -> Result<Comparison> {
+    let named = match &base {
+        Base::Runs(paths) => &paths[..],
+        Base::History(_) => &[],
+    };
+    if let Some(file) = named.iter().chain(runs).find(|path| path.is_file()) {
+        let remedy = "Name a run’s folder. `loadline import` makes one of another tool’s result";
+        return Err(Error::bad_input(format!("{} is a file", file.display()), remedy));
+    }
     let (earlier, is_chosen) = match base {
         Base::Runs(paths) => (paths, true),
         Base::History(folder) => (newest_first(&folder, runs)?, false),

@@ -49,6 +49,9 @@ pub fn read(paths: &[PathBuf]) -> Result<Imported, Invalid> {
 }
 
 fn read_file(path: &Path) -> Result<Vec<Foreign>, Invalid> {
+    if path.is_dir() {
+        return Err(Invalid::new("it is a folder", WANTED));
+    }
     let text = json::without_python_numbers(text_file::read(path, LARGEST_DATA >> 20, WANTED)?);
     let keys = json::keys(&text, WANTED)?;
     let has = |wanted: &[&str]| wanted.iter().all(|key| keys.contains_key(*key));
@@ -77,6 +80,10 @@ fn check_alike(all: &[Foreign]) -> Result<(), Invalid> {
     let faults = [
         (differ(|a, b| a.tool != b.tool), "the results are of different tools"),
         (differ(|a, b| a.model != b.model), "the results are of different models"),
+        (
+            differ(|a, b| a.api != b.api || a.target != b.target),
+            "the results are of different APIs or servers",
+        ),
         (
             has(StepKind::Rate) && has(StepKind::Concurrency),
             "some results are at a rate, and some at a concurrency",
@@ -152,7 +159,7 @@ fn plan(all: &[Foreign]) -> Plan {
 /// What the files lack, and what was converted.
 fn lacks(all: &[Foreign]) -> Vec<Warning> {
     let tool: Tool = all[0].tool;
-    let seen = format!("This run was measured by {}, and converted to loadline’s definitions.", tool.name());
+    let seen = format!("This run was measured by {}, and not by loadline.", tool.name());
     let unknown = "What its file lacks is null: the generator’s own lag, stage times, server metrics, the timeline and any capacity.";
     let mut warnings = vec![Warning::new("imported", &seen, unknown)];
     for warning in all.iter().flat_map(|own| &own.warnings) {

@@ -55,7 +55,7 @@ pub struct Comparison {
     pub format: u32,
     pub finding: Finding,
     /// Why it could not judge.
-    pub obstacle: Option<String>,
+    pub obstacle: Option<Invalid>,
     /// Whether the finding decides the exit status.
     pub is_gate: bool,
     /// As a share.
@@ -117,10 +117,11 @@ impl Comparison {
     pub fn new(base: &[Profile], runs: &[Profile], rules: &Rules) -> Result<Self, Invalid> {
         check_counts(base.len(), runs.len())?;
         let threshold = rules.max_regression.map_or(USUAL_THRESHOLD, |margin| margin.get() / 100.0);
-        let figures = rows(base, runs, rules, threshold);
+        let mut figures = rows(base, runs, rules, threshold);
         let settings = settings::differences(base, runs);
         let obstacle = obstacle::find(base, runs, &figures, rules);
         let finding = if settings.iter().any(|setting| setting.is_workload) {
+            figures.iter_mut().for_each(|row| row.gated = false);
             Finding::DifferentWorkloads
         } else if obstacle.is_some() {
             Finding::CouldNotJudge
@@ -184,10 +185,17 @@ impl Comparison {
 
 /// Where a sweep's curve is read: at the loads of a run that chose its own, or else within reach of all.
 fn levels(all: &[&Profile]) -> Vec<f64> {
-    if let Some(listed) = all.iter().find(|profile| !profile.is_sweep) {
+    if let Some(listed) = all
+        .iter()
+        .find(|profile| !profile.is_sweep && all.iter().all(|other| other.member.by == profile.member.by))
+    {
         return listed.member.curve.iter().map(|point| point.load).collect();
     }
-    let top = all.iter().filter_map(|profile| profile.top_level()).fold(f64::INFINITY, f64::min);
+    let top = all
+        .iter()
+        .filter(|profile| profile.is_sweep)
+        .filter_map(|profile| profile.top_level())
+        .fold(f64::INFINITY, f64::min);
     CURVE_SHARES.iter().map(|share| share * top).filter(|level| level.is_finite()).collect()
 }
 
@@ -226,7 +234,11 @@ fn rows(base: &[Profile], runs: &[Profile], rules: &Rules, threshold: f64) -> Ve
             figure: entry.figure,
             unit: entry.unit.into(),
             gated: is_gated(entry),
-            base: pooled.map(|pooled| pooled.estimate.value()),
+            // An SLO load of zero has no logarithm to pool.
+            base: pooled
+                .map(|pooled| pooled.estimate)
+                .or(earlier.iter().flatten().next().copied())
+                .map(Estimate::value),
             history: earlier.iter().map(|own| own.map(Estimate::value)).collect(),
             runs: later.iter().map(|&own| Some(family.read(pooled, own?, entry.figure))).collect(),
         }

@@ -307,7 +307,7 @@ impl Report {
         let counts = |step: &&StepReport| !self.meta.sweep || step.figures.requests.total() > 0;
         let verdicts = || self.judged_steps().filter(counts).map(|step| step.figures.verdict);
         let any = |verdict: Option<Verdict>| verdicts().any(|found| found == verdict);
-        let lacks_a_batch = self.batch.iter().any(|row| row.errors > 0 && row.tps.is_none())
+        let lacks_a_batch = self.batch.iter().any(|row| row.tps.is_none())
             || self.meta.engines.iter().any(|engine| engine.state.problem.is_some());
         if self.status == Status::Failed
             || lacks_a_batch

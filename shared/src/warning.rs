@@ -67,7 +67,7 @@ pub(crate) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
     warnings.extend(other_rate(summary, report));
     warnings.extend(passed_outage(report));
     warnings.extend(spread_burst(summary, report));
-    warnings.extend(unmeasured(report));
+    warnings.extend(unmeasured(report).filter(|_| summary.steps.iter().all(|step| step.given.is_none())));
     warnings.extend(few_samples(report));
     warnings.extend(not_confident(summary, report));
     warnings.extend(no_sizing(report));

@@ -118,7 +118,7 @@ fn Engines(draft: Draft) -> impl IntoView {
     view! {
         <Ask title="Engines" note="What to compare">
             <div class="fields"><Fields draft group=Group::Engines /><Fields draft group=Group::Model /></div>
-            <p class="note">"Each is NAME=URL, or NAME= and transformers:MODEL, vllm:MODEL or minivllm:MODEL. Ratios are to the first."</p>
+            <p class="note">"After NAME= comes a URL, transformers:MODEL, vllm:MODEL or minivllm:MODEL."</p>
         </Ask>
     }
 }

@@ -236,7 +236,13 @@ class MiniVllm:
             raise ValueError("miniVLLM runs only Qwen3-0.6B and Llama-3.2-1B-Instruct")
         own = import_module("transformers").AutoConfig.from_pretrained(model).to_dict()
         rope = own.get("rope_theta") or own["rope_parameters"]["rope_theta"]
-        alike = ("vocab_size", "hidden_size", "head_dim", "intermediate_size", "tie_word_embeddings")
+        alike = (
+            "vocab_size",
+            "hidden_size",
+            "head_dim",
+            "intermediate_size",
+            "tie_word_embeddings",
+        )
         return {
             **{key: own[key] for key in alike},
             **dict.fromkeys(("num_heads", "num_qo_heads"), own["num_attention_heads"]),
@@ -291,7 +297,10 @@ def read_request(text: str, tokenizer: Any) -> Request:
         raise ValueError("the model has no chat template; use --api completions")
     else:
         prompt = tokenizer.apply_chat_template(
-            [{**message, "content": as_text(message.get("content"))} for message in body["messages"]],
+            [
+                {**message, "content": as_text(message.get("content"))}
+                for message in body["messages"]
+            ],
             tools=body.get("tools"),
             tokenize=False,
             add_generation_prompt=True,
@@ -337,7 +346,9 @@ def serve() -> None:
             if engine is None:
                 load = Load(**json.loads(line))
                 engine = ENGINES[load.library](load)
-                answer = {"loaded": {"description": engine.description, "settings": engine.settings}}
+                answer = {
+                    "loaded": {"description": engine.description, "settings": engine.settings}
+                }
             else:
                 requests = [read_request(body, engine.tokenizer) for body in json.loads(line)]
                 clock = Clock()

@@ -53,10 +53,10 @@ impl Compare {
             _ if !comparison.is_gate => Ok(Exit::Done),
             Finding::NoRegression => Ok(Exit::Done),
             Finding::Regression => Ok(Exit::MissedObjectives),
-            Finding::CouldNotJudge => Err(Error::could_not_measure(
-                format!("the gate cannot judge: {}", comparison.obstacle.unwrap_or_default()),
-                "It needs complete runs with ten or more requests in each step, and a base that has each figure of --gate",
-            )),
+            Finding::CouldNotJudge => {
+                let problem = comparison.obstacle.expect("such a finding has its obstacle");
+                Err(Error { exit: Exit::CouldNotMeasure, problem }.at("the gate cannot judge"))
+            }
             Finding::DifferentWorkloads => Err(Error::bad_input(
                 "the workloads differ, so they cannot be gated",
                 "Repeat the base’s with `loadline run --plan BASE/plan.toml`, or leave out --max-regression",

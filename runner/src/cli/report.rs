@@ -45,6 +45,12 @@ pub struct Report {
 impl Report {
     pub fn execute(self) -> Result<Exit> {
         let (own, mut summary) = store::read_run(&self.run)?;
+        if own.is_batch() && self.objectives.slo().is_some() {
+            return Err(Error::bad_input(
+                "a batch has no verdicts",
+                "Leave out --slo, or test one with `loadline run` or `loadline sweep`",
+            ));
+        }
         let step = self.step.as_deref().map(|name| summary.step_named(name)).transpose()?;
         let mut plan = Plan { cost: self.sizing.over(own.cost), ..self.objectives.over(&own)? };
         if let Some((step, margin)) = step.zip(self.budget_margin) {

@@ -15,7 +15,13 @@ use serde_json::Value;
 use super::foreign::{Foreign, Measured, Tool, civil_date, date, failed, gamma, request, seconds};
 use super::json;
 
-const MEASURED_PHASE: &str = "profiling";
+/// A line of any other is refused, and not passed over.
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Phase {
+    Warmup,
+    Profiling,
+}
 
 #[derive(Deserialize)]
 struct Line {
@@ -26,7 +32,7 @@ struct Line {
 
 #[derive(Deserialize)]
 struct Metadata {
-    benchmark_phase: String,
+    benchmark_phase: Phase,
     phase_index: Option<u32>,
     credit_issued_ns: Option<u64>,
     request_start_ns: u64,
@@ -113,7 +119,7 @@ pub fn read_records(text: &str) -> Result<Vec<Foreign>, Invalid> {
     // The lines are not in order of time, and there may be millions, so each is made a record as it is read.
     let lines = || {
         json::values::<Line>(text, Tool::Aiperf.name()).filter(|line| {
-            line.as_ref().ok().is_none_or(|line| line.metadata.benchmark_phase == MEASURED_PHASE)
+            line.as_ref().ok().is_none_or(|line| line.metadata.benchmark_phase == Phase::Profiling)
         })
     };
     let (mut origin_ns, mut phases) = (u64::MAX, BTreeSet::new());
@@ -203,7 +209,7 @@ fn from_summary(summary: &Value) -> Result<Foreign, Invalid> {
     own.api = config["endpoint"]["type"].as_str().and_then(|api| api.parse().ok());
     own.was_cancelled = summary["was_cancelled"] == true;
     let phases = config["phases"].as_array().into_iter().flatten();
-    if let [phase] = phases.filter(|phase| phase["kind"] == MEASURED_PHASE).collect::<Vec<_>>()[..]
+    if let [phase] = phases.filter(|phase| phase["kind"] == "profiling").collect::<Vec<_>>()[..]
         && phase["type"] != "user_centric"
         && let load @ ((Some(_), _) | (_, Some(_))) = (phase["rate"].as_f64(), phase["concurrency"].as_u64())
     {

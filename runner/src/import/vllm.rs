@@ -61,7 +61,8 @@ fn convert(saved: &Saved, keys: &BTreeMap<String, Box<RawValue>>) -> Result<Fore
         .date
         .as_ref()
         .and_then(|date| civil_date(jiff::civil::DateTime::strptime("%Y%m%d-%H%M%S", date)));
-    let rate = saved.request_rate.as_f64().filter(|&rate| rate < 1e9);
+    let asked = number(&saved.request_rate);
+    let rate = asked.filter(|&rate| rate < 1e9);
     let records = requests(saved, rate.is_some())?;
     let has_requests = records.is_some();
     let measured =
@@ -72,9 +73,8 @@ fn convert(saved: &Saved, keys: &BTreeMap<String, Box<RawValue>>) -> Result<Fore
         .backend
         .as_ref()
         .map(|backend| if backend.contains("chat") { Api::Chat } else { Api::Completions });
-    own.arrival =
-        saved.burstiness.as_f64().or((saved.burstiness == "inf").then_some(f64::INFINITY)).and_then(gamma);
-    if saved.ramp_up_strategy.is_none() {
+    own.arrival = number(&saved.burstiness).and_then(gamma);
+    if asked.is_some() && saved.ramp_up_strategy.is_none() {
         own.set_load(rate, saved.max_concurrency);
     }
     if has_requests {
@@ -88,6 +88,11 @@ fn convert(saved: &Saved, keys: &BTreeMap<String, Box<RawValue>>) -> Result<Fore
         own.lacks_requests("Run it with --save-detailed. Its TPOT may end at the last chunk, and its throughput is over the whole run.");
     }
     Ok(own)
+}
+
+/// An infinite one is written as `"inf"`.
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok())
 }
 
 /// `None` without `--save-detailed`, and from versions that did not save when each request began.

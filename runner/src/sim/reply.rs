@@ -74,6 +74,32 @@ impl Reply {
             Api::Chat => choice[field] = json!({"role": "assistant", "content": text}),
             _ => choice["text"] = text.into(),
         }
-        json!({"id": format!("sim-{}", self.id), "model": MODEL_NAME, "choices": [choice], "usage": usage})
+        // AIPerf reads no reply without it.
+        let object = match (self.api, field) {
+            (Api::Chat, "delta") => "chat.completion.chunk",
+            (Api::Chat, _) => "chat.completion",
+            _ => "text_completion",
+        };
+        json!({"object": object, "id": format!("sim-{}", self.id), "model": MODEL_NAME, "choices": [choice], "usage": usage})
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_says_what_kind_of_object_it_is() {
+        let reply = |api| Reply { api, id: 0, turn: Turn { input_tokens: 1, output_tokens: 1 } };
+        assert!(
+            reply(Api::Chat)
+                .events()
+                .iter()
+                .all(|event| event.contains(r#""object":"chat.completion.chunk""#))
+        );
+        assert_eq!(
+            [Api::Chat, Api::Completions].map(|api| reply(api).whole()["object"].clone()),
+            ["chat.completion", "text_completion"]
+        );
     }
 }

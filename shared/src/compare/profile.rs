@@ -24,8 +24,15 @@ use crate::words::{self, in_class};
 const FEWEST_IN_A_BLOCK: usize = 2;
 const LATENCIES: [Subject; 3] = [Subject::Ttft, Subject::Tpot, Subject::E2el];
 /// A run's own warnings that bear on whether its figures are the server's.
-const PASSED_ON: [&str; 6] =
-    ["generator_lag", "busy_reader", "cache_hits", "limit_reached", "no_requests", "capacity_lower_bound"];
+const PASSED_ON: [&str; 7] = [
+    "cut_short",
+    "generator_lag",
+    "busy_reader",
+    "cache_hits",
+    "limit_reached",
+    "no_requests",
+    "capacity_lower_bound",
+];
 
 /// A run as a comparison shows it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -324,11 +331,10 @@ fn answers(report: &Report) -> Vec<Entry> {
 
 fn batches(report: &Report) -> Vec<Entry> {
     let each = report.batch.iter().flat_map(|row| {
-        let at = in_class(
-            format!("a batch of {} on {}", row.batch_size, row.engine),
-            &row.class,
-            report.is_mixed(),
-        );
+        // An engine that is alone is compared with the other run's, whatever their names.
+        let engine =
+            Some(format!(" on {}", row.engine)).filter(|_| report.meta.engines.len() > 1).unwrap_or_default();
+        let at = in_class(format!("a batch of {}{engine}", row.batch_size), &row.class, report.is_mixed());
         let entry = |subject: Subject, unit: &'static str, estimate: Estimate| Entry {
             at: at.clone(),
             figure: subject.into(),

@@ -35,6 +35,7 @@ pub(super) struct Own {
     /// Each with whether it is part of the workload.
     values: Vec<(String, bool, String)>,
     lengths: Vec<(&'static str, Option<Length>)>,
+    is_imported: bool,
 }
 
 /// A mean that was measured, with its standard error.
@@ -63,7 +64,11 @@ fn is_workload(field: &Field, plan: &Plan) -> bool {
 pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
     let (plan, meta) = (&run.plan, &report.meta);
     // A tool's own prompts and its own clock are part of what it measures.
-    let tool = meta.imported.as_ref().and_then(|source| source.tool.split(' ').next()).unwrap_or("loadline");
+    let tool = meta.imported.as_ref().map_or("loadline", |source| &source.tool);
+    let tool = tool
+        .rsplit_once(' ')
+        .filter(|(_, version)| version.starts_with(char::is_numeric))
+        .map_or(tool, |(name, _)| name);
     let mut values = vec![
         ("measured by".into(), true, tool.into()),
         ("kind of run".into(), true, plan.verb().into()),
@@ -75,11 +80,7 @@ pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
     values.extend(meta.engines.iter().map(|own| {
         (format!("engine {}", own.variant.label), false, own.state.description.clone().unwrap_or_default())
     }));
-    // An import's plan has only its mean lengths, which are compared as they were measured.
-    let counts = |field: &&Field| {
-        !["label", "class-name"].contains(&field.name)
-            && (meta.imported.is_none() || !field.name.ends_with("put-tokens"))
-    };
+    let counts = |field: &&Field| !["label", "class-name"].contains(&field.name);
     let default = Plan::default();
     for (nth, class) in plan.classes.iter().enumerate() {
         let alone = Plan { classes: vec![class.clone()], ..plan.clone() };
@@ -102,7 +103,7 @@ pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
             length(run, |sample| sample.input_tokens).or(given(0)).filter(|_| meta.imported.is_some()),
         ),
     ];
-    Own { values, lengths }
+    Own { values, lengths, is_imported: meta.imported.is_some() }
 }
 
 fn length(run: &Snapshot, of: fn(&Sample) -> Option<u32>) -> Option<Length> {
@@ -120,6 +121,9 @@ pub(super) fn differences(base: &[Profile], runs: &[Profile]) -> Vec<Setting> {
         own.values.iter().find(|own| own.0 == key).map(|own| own.2.clone()).unwrap_or_default()
     };
     let (mut settings, mut seen) = (Vec::new(), BTreeSet::new());
+    // An import's plan has only its mean lengths, which are compared below, as they were measured.
+    let planned_lengths = ["input-tokens", "output-tokens"].map(String::from);
+    seen.extend(planned_lengths.iter().filter(|_| shown.iter().any(|own| own.is_imported)));
     for (key, is_workload, _) in shown.iter().flat_map(|own| &own.values).filter(|own| seen.insert(&own.0)) {
         let mut values: Vec<String> = shown.iter().map(|own| value(own, key)).collect();
         let mut earlier = base.iter().filter(|_| *is_workload).map(|profile| value(&profile.own, key));
@@ -132,7 +136,7 @@ pub(super) fn differences(base: &[Profile], runs: &[Profile]) -> Vec<Setting> {
         }
     }
     // If the plans already differ, so do the lengths, and that says nothing new.
-    if settings.iter().all(|setting| !setting.is_workload) {
+    if settings.iter().all(|setting| !setting.is_workload) || shown.iter().any(|own| own.is_imported) {
         settings.extend((0..shown[0].lengths.len()).filter_map(|nth| other_length(&shown, nth)));
     }
     settings.sort_by_key(|setting| !setting.is_workload);

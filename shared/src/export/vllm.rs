@@ -9,6 +9,7 @@ use crate::report::Report;
 use crate::slo::Metric;
 use crate::snapshot::Snapshot;
 use crate::stats::Gaps;
+use crate::step::StepKind;
 use crate::summary::{Fate, StepSummary};
 use crate::units::{Count, to_ms};
 use crate::verdict::Verdict;
@@ -18,7 +19,9 @@ pub fn chosen_step(report: &Report) -> Option<usize> {
     let rank = |index: &usize| {
         let step = &report.steps[*index];
         let is_fair = step.whole && step.figures.requests.ok > 0;
-        let has_passed = step.kind.is_judged() && step.figures.verdict == Some(Verdict::Pass);
+        // Above a sweep's SLO load, a pass was luck.
+        let is_within = report.slo_level().is_none_or(|level| step.level() <= level);
+        let has_passed = step.kind.is_judged() && step.figures.verdict == Some(Verdict::Pass) && is_within;
         ((has_passed, is_fair, step.kind.is_judged()), step.figures.achieved_rps.unwrap_or(0.0))
     };
     (0..report.steps.len()).max_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal))
@@ -43,7 +46,7 @@ pub fn write(run: &Snapshot, report: &Report, index: Option<usize>) -> String {
         "model_id": meta.model,
         "tokenizer_id": meta.lengths.tokenizer.as_ref().or(meta.model.as_ref()),
         "num_prompts": figures.requests.total(),
-        "request_rate": figures.offered_rps.map_or(json!("inf"), Value::from),
+        "request_rate": figures.offered_rps.map(Value::from).or((step.kind != StepKind::Trace).then(|| "inf".into())),
         "burstiness": match meta.arrival {
             Arrival::Poisson => json!(1.0),
             Arrival::Gamma(shape) => json!(shape),
@@ -56,7 +59,8 @@ pub fn write(run: &Snapshot, report: &Report, index: Option<usize>) -> String {
         "total_input_tokens": input,
         "total_output_tokens": output,
         "request_throughput": figures.achieved_rps,
-        "request_goodput": figures.goodput_rps,
+        // There it is a part of the throughput.
+        "request_goodput": figures.attainment.zip(figures.achieved_rps).map(|(share, rps)| share * rps),
         "output_throughput": figures.output_tps,
         "total_token_throughput": input_tps.zip(figures.output_tps).map(|(input, output)| input + output),
     });

@@ -104,7 +104,7 @@ impl FromStr for Engine {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let (name, target) = named(text);
         let target: EngineTarget = target.parse()?;
-        let name = name.map(Into::into).unwrap_or_else(|| match &target {
+        let name = name.filter(|name| !name.is_empty()).map(Into::into).unwrap_or_else(|| match &target {
             EngineTarget::InProcess(library, _) => library.to_string(),
             EngineTarget::Server(Address::Sim) => "sim".into(),
             EngineTarget::Server(Address::Server(endpoint)) => endpoint.authority().replace(':', "-"),
@@ -301,7 +301,7 @@ impl Plan {
             return Ok(());
         }
         let class = |&length: &Length| Class {
-            name: format!("{length} in"),
+            name: format!("prompt-{length}"),
             input_tokens: Some(length),
             ..first.clone()
         };

@@ -61,7 +61,7 @@ pub fn figures(comparison: &Comparison) -> Vec<Sheet> {
         }
         let (title, note) = match (at, has_answer) {
             ("", _) => ("The sweeps’ answers".into(), ""),
-            (_, true) => (format!("At {at}"), "Read off a sweep’s curve, between its steps."),
+            (_, true) => (format!("At {at}"), "A sweep’s figures are read off its curve, between its steps."),
             (_, false) => (format!("At {at}"), ""),
         };
         Sheet::new(title, note, columns, shown().filter(|row| row.at == at).map(line).collect())

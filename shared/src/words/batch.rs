@@ -50,6 +50,9 @@ pub(super) fn headline(report: &Report) -> Headline {
     let is_clear =
         |next: &BatchRow| best.range().zip(next.range()).is_some_and(|(best, next)| best.0 > next.1 * 1.01);
     let against = match ranked.get(1) {
+        Some(&(other, next)) if best.repeats.min(next.repeats) < 2 => {
+            format!(" and {} {}, with no repeat to tell that from chance", next.engine, number(other))
+        }
         Some(&(other, next)) if is_clear(next) => {
             format!(", {} times as many as {}", number(tps / other), next.engine)
         }
@@ -60,11 +63,13 @@ pub(super) fn headline(report: &Report) -> Headline {
     };
     let size =
         in_class(format!("At a batch of {}", number(best.batch_size as f64)), &best.class, report.is_mixed());
+    let lacking = report.batch.iter().find(|row| row.tps.is_none());
+    let lacking = lacking.map(|row| format!(" There is no figure for {}.", row_name(report, row)));
     Headline {
         before: format!("{size}, {} gives ", best.engine),
         stress: format!("{} tokens/s", number(tps)),
         tone: Tone::Pass,
-        after: against + ".",
+        after: format!("{against}.{}", lacking.unwrap_or_default()),
     }
 }
 

@@ -127,12 +127,13 @@ pub fn headline(comparison: &Comparison) -> Headline {
         Finding::CouldNotJudge => (
             "There is no verdict",
             Tone::Plain,
-            format!(": {}", comparison.obstacle.as_deref().unwrap_or_default()),
+            format!(": {}", comparison.obstacle.as_ref().map_or("", |obstacle| &obstacle.cause)),
         ),
-        Finding::Regression => {
-            let stress = if comparison.is_gate { "A regression" } else { "Worse" };
-            (stress, Tone::Fail, format!(": {}", evidence(comparison, Change::Worse).unwrap_or_default()))
-        }
+        Finding::Regression => (
+            "A regression",
+            Tone::Fail,
+            format!(": {}", evidence(comparison, Change::Worse).unwrap_or_default()),
+        ),
         Finding::NoRegression => {
             let others = [(Change::Worse, "Outside the gate"), (Change::Better, "Better")];
             let others =

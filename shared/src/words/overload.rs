@@ -117,12 +117,15 @@ pub(super) fn policy(step: &StepReport) -> String {
 }
 
 pub fn shedding(figures: &Figures) -> String {
-    let (attempts, quickly) = (figures.attempts, milliseconds(figures.shed_ms.map(|spread| spread.p50)));
+    let attempts = figures.attempts;
+    let quickly =
+        figures.shed_ms.map(|spread| format!(", half of them within {}", milliseconds(Some(spread.p50))));
     format!(
-        "the server sheds load: it refused {} of {} ({}), half of them within {quickly}",
+        "the server sheds load: it refused {} of {} ({}){}",
         number(attempts.shed as f64),
         count(attempts.total(), "attempt"),
         percent(attempts.share(attempts.shed)),
+        quickly.unwrap_or_default(),
     )
 }
 

@@ -139,6 +139,10 @@ fn a_batch_that_a_limit_cuts_short_gives_no_figure() {
         (1, None, None)
     );
     assert!(run.warns("limit_reached") && run.records.len() == 10);
+    assert!(
+        run.answer().contains("no figure for b at a batch of 4")
+            && run.report.conclusion() == Conclusion::CouldNotMeasure
+    );
 }
 
 #[test]
@@ -246,4 +250,10 @@ fn a_page_has_no_engines_credentials_or_folders() {
     assert!(!all.contains("hunter") && !all.contains("/home") && all.contains("org/tokenizer"), "{all}");
     let labels: Vec<String> = page.report().batch.into_iter().map(|row| row.engine).collect();
     assert_eq!(labels, ["a", "b download_dir=cache", "b download_dir=cache (2)"]);
+}
+
+#[test]
+fn a_single_repeat_names_no_winner() {
+    let run = play(&two("load.repeats = 1", "output_tokens = 2"), slots(16, 50.0, 10.0));
+    assert!(run.answer().contains("with no repeat to tell that from chance"), "{}", run.answer());
 }

@@ -1,8 +1,10 @@
 //! Comparisons of runs in virtual time. `docs/compare.md` quotes what the first tests print.
+#![expect(clippy::disallowed_macros, reason = "the figures are printed for the manual")]
 
 use loadline_rig::{Server, batch, ms, plan, play, play_lightly, slots};
 use loadline_shared::compare::{Change, Comparison, Finding, Profile, Row, Rules};
 use loadline_shared::engine::Model;
+use loadline_shared::plan::Plan;
 use loadline_shared::record::ErrorKind;
 use loadline_shared::snapshot::Snapshot;
 use loadline_shared::{chart, export, sheet, words};
@@ -51,7 +53,8 @@ fn alarms(times: u64, load: &str, server: impl Fn(f64) -> Model, slower: f64) ->
 #[test]
 fn identical_engines_raise_a_false_alarm_in_at_most_one_comparison_of_twenty() {
     let shedding = |slower| Model { max_queue: Some(1), ..jittery(slower) };
-    let cases: [(&str, &str, &dyn Fn(f64) -> Model); 5] = [
+    type Slowed<'a> = &'a dyn Fn(f64) -> Model;
+    let cases: [(&str, &str, Slowed<'_>); 5] = [
         ("16 slots at 70%", "load.rate = 56", &jittery),
         ("16 slots that shed, at 70%", "load.rate = 56", &shedding),
         ("batching at 70%", "load.rate = 47", &|slower| batching(slower, 0.0)),
@@ -138,6 +141,7 @@ fn other_work_is_flagged_first_and_other_settings_are_listed() {
         (longer.finding, keys(&longer)),
         (Finding::DifferentWorkloads, vec![("output-tokens".into(), true), ("label tp".into(), false)])
     );
+    assert!(!longer.figures.iter().any(Row::is_regression));
     assert_eq!(sheet::compare::all(&longer)[0].title, "What differs");
     assert_eq!(
         other("load.concurrency = 8; load.requests = 400", "output_tokens = 16").finding,
@@ -170,12 +174,17 @@ fn swept(slower: f64, seed: u64, slo: &str) -> Profile {
 }
 
 #[test]
+fn identical_engines_swept_raise_a_false_alarm_in_at_most_one_comparison_of_twenty() {
+    let sweeps: Vec<Profile> = (0..=200).map(|seed| swept(1.0, seed, "tpot.p90=30ms")).collect();
+    let findings = sweeps.windows(2).map(|pair| gated(&pair[..1], pair[1].clone(), &[]).finding);
+    let alarms = findings.filter(|&finding| finding != Finding::NoRegression).count();
+    println!("sweeps: {alarms} of 200 unchanged");
+    assert!(alarms <= 10);
+}
+
+#[test]
 fn sweeps_are_compared_by_their_answers_and_along_their_curves() {
     let base = [swept(1.0, 1, "tpot.p90=30ms")];
-    let same: Vec<Profile> = (2..12).map(|seed| swept(1.0, seed, "tpot.p90=30ms")).collect();
-    assert!(
-        same.windows(2).all(|pair| gated(&pair[..1], pair[1].clone(), &[]).finding == Finding::NoRegression)
-    );
     let slower = gated(&base, swept(1.25, 2, "tpot.p90=30ms"), &[]);
     let capacity = row(&slower, "capacity").runs[0].unwrap();
     assert!(capacity.change == Change::Worse && capacity.low < Some(-0.2) && Some(-0.2) < capacity.high);
@@ -183,6 +192,9 @@ fn sweeps_are_compared_by_their_answers_and_along_their_curves() {
     assert!(row(&slower, "tpot.p50").is_regression() && !row(&slower, "tpot.p99").gated);
     assert_eq!((chart::overlays(&slower).len(), sheet::compare::figures(&slower).len()), (4, 3));
 
+    let never = [swept(4.0, 1, "tpot.p90=30ms")];
+    let still = gated(&never, swept(4.0, 2, "tpot.p90=30ms"), &["slo_load"]);
+    assert_eq!((still.finding, row(&still, "slo_load").base), (Finding::NoRegression, Some(0.0)));
     let hopeless = gated(&base, swept(4.0, 2, "tpot.p90=30ms"), &["slo_load"]);
     assert_eq!(
         (hopeless.finding, row(&hopeless, "slo_load").runs[0].unwrap().difference),
@@ -265,5 +277,29 @@ fn a_sweep_whose_latency_rises_at_the_same_capacity_has_regressed() {
 fn a_load_with_too_few_requests_does_not_pass_on_the_strength_of_another() {
     let run = |itl| profile(slots(16, 50.0, itl), "load.rate = [0.1, 20]", "output_tokens = 16");
     let comparison = gated(&[run(10.0)], run(10.0), &[]);
-    assert!(comparison.obstacle.unwrap().contains("at 0.1 req/s has no interval"));
+    assert!(comparison.obstacle.unwrap().cause.contains("at 0.1 req/s has no interval"));
+}
+
+#[test]
+fn two_batches_of_one_engine_each_are_compared_whatever_their_names() {
+    let run = |name: &str, slower| {
+        let plan = Plan::from_toml(&format!("engine = [{{name = '{name}', target = 'h:1'}}]"))
+            .unwrap()
+            .resolve()
+            .unwrap();
+        Profile::new(name.into(), &Snapshot::new(plan.clone(), play(&plan, jittery(slower)).summary), None)
+    };
+    let findings = [1.0, 1.2].map(|slower| gated(&[run("old", 1.0)], run("new", slower), &[]).finding);
+    assert_eq!(findings, [Finding::NoRegression, Finding::Regression]);
+}
+
+#[test]
+fn the_flat_export_of_a_sweep_is_of_a_load_within_its_slo_load() {
+    for seed in 0..10 {
+        let keys = format!("seed = {seed}; load.kind = 'sweep'; load.effort = 'quick'");
+        let report =
+            play_lightly(&plan(&keys, "output_tokens = 16; slo = 'ttft=100ms'"), jittery(1.0)).report;
+        let step = &report.steps[export::vllm::chosen_step(&report).unwrap()];
+        assert!(step.level() <= report.slo_level().unwrap());
+    }
 }

@@ -18,7 +18,7 @@ pub fn Batch(report: Report) -> impl IntoView {
         </section>
         {sheet::batch(&report).into_iter().map(|sheet| view! { <FixedSheet sheet=Sheet { note: String::new(), ..sheet } /> }).collect_view()}
         <section class="section columns pairs bars" aria-label="Throughput as bars" hidden=is_empty>
-            <Charts charts=Memo::new(move |_| bars.clone()) />
+            <Charts charts=Memo::new(move |_| bars.clone()) is_tall=true />
         </section>
     }
 }
