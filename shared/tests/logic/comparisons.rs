@@ -5,7 +5,7 @@ use loadline_rig::{Server, batch, ms, plan, play, play_lightly, slots};
 use loadline_shared::compare::{Change, Comparison, Finding, Profile, Row, Rules};
 use loadline_shared::engine::Model;
 use loadline_shared::plan::Plan;
-use loadline_shared::record::ErrorKind;
+use loadline_shared::record::{ErrorKind, Failure, Outcome};
 use loadline_shared::snapshot::Snapshot;
 use loadline_shared::{chart, export, sheet, words};
 use rand::{Rng, SeedableRng};
@@ -127,6 +127,22 @@ fn a_rise_in_errors_is_a_regression_whatever_is_gated() {
         assert!(comparison.finding == Finding::Regression && row(&comparison, "errors").is_regression());
     }
     assert_eq!(gated(&[run(sheds)], run(sound), &[]).finding, Finding::NoRegression);
+}
+
+#[test]
+fn a_few_scattered_failures_are_chance_and_more_are_a_regression() {
+    let plan = plan(USERS, "output_tokens = 16");
+    let failing = |failures: u64| {
+        let run = play(&plan, slots(16, 50.0, 10.0)).edited(&plan, |record| {
+            if (0..failures).any(|nth| record.id == (2 * nth + 1) * 200 / failures) {
+                (record.outcome, record.error) =
+                    (Outcome::Error, Some(Failure::new(ErrorKind::Stream, "cut")));
+            }
+        });
+        let run = Profile::new("run".into(), &Snapshot::new(plan.clone(), run.summary), None);
+        row(&gated(&[steady(10.0)], run, &[]), "errors").is_regression()
+    };
+    assert_eq!((0..=12).find(|&failures| failing(failures)), Some(5));
 }
 
 #[test]

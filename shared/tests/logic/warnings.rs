@@ -95,8 +95,12 @@ fn uneven_streams_are_told_apart() {
     };
     warns("", reasons, "multi_token_chunks", &["4 tokens"]);
     warns("", |record| record.resent = record.id % 10 == 0, "resent_requests", &["10% of"]);
-    warns("", |record| with_chunks(record, 0), "not_streamed", &["100% of"]);
-    assert_eq!(warnings("target.stream = false", |record| with_chunks(record, 0)), []);
+    let whole = |record: &mut Record| {
+        with_chunks(record, 0);
+        record.ttft = None;
+    };
+    warns("", whole, "not_streamed", &["100% of"]);
+    assert_eq!(warnings("target.stream = false", whole), []);
     warns("", bursts, "buffered_stream", &["proxy_buffering"]);
     let read_late = |record: &mut Record| {
         bursts(record);
