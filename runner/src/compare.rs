@@ -68,12 +68,11 @@ fn newest_first(folder: &Path, runs: &[PathBuf]) -> Result<Vec<PathBuf>> {
         reader.read_events().map(|()| reader.summary.setup.since_epoch)
     };
     let own = runs.iter().map(|run| began(run)).collect::<Result<Vec<_>>>()?;
-    let found = Results(folder.into())
+    let mut found: Vec<_> = Results(folder.into())
         .runs()
         .map(|run| (began(&run.path).unwrap_or_default(), run.path))
-        .collect::<Vec<_>>();
-    let mut found: Vec<_> =
-        found.into_iter().filter(|(began, _)| own.iter().all(|own| began < own)).collect();
+        .filter(|(began, _)| own.iter().all(|own| began < own))
+        .collect();
     found.sort_by_key(|(began, _)| Reverse(*began));
     if found.is_empty() {
         let remedy = "Name a run’s folder, or a folder of runs that began before the ones to compare";

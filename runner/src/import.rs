@@ -18,11 +18,11 @@ use loadline_shared::record::Record;
 use loadline_shared::stats::average;
 use loadline_shared::step::StepKind;
 use loadline_shared::text::{Invalid, List};
-use loadline_shared::units::Time;
+use loadline_shared::units::{Count, Time};
 use loadline_shared::warning::Warning;
 use loadline_shared::workload::Briefing;
 
-use self::foreign::{Foreign, Measured, Tool};
+use self::foreign::{Foreign, Measured};
 use crate::text_file;
 
 const WANTED: &str = "Name the JSON file of `vllm bench serve --save-result` or of GuideLLM, or AIPerf’s \
@@ -145,11 +145,11 @@ fn plan(all: &[Foreign]) -> Plan {
     let of = |kind: StepKind| all.iter().filter(move |own| own.kind == kind);
     let rates =
         of(StepKind::Rate).filter_map(|own| own.rate.unwrap_or(f64::INFINITY).to_string().parse().ok());
-    let users = of(StepKind::Concurrency).filter_map(|own| own.concurrency?.to_string().parse().ok());
+    let users = of(StepKind::Concurrency).filter_map(|own| Count::new(own.concurrency?));
     plan.load.rate = Some(List(rates.collect())).filter(|list| !list.0.is_empty());
     plan.load.concurrency = Some(List(users.collect())).filter(|list| !list.0.is_empty());
     plan.load.arrival = all.iter().find_map(|own| own.arrival).unwrap_or_default();
-    plan.limits.max_concurrency = first.cap.and_then(|cap| cap.to_string().parse().ok());
+    plan.limits.max_concurrency = first.cap.and_then(Count::new);
     let mean = |pick: usize| average(all.iter().filter_map(|own| own.mean_lengths()[pick]));
     let length = |mean: Option<f64>| Some(Length::Fixed((mean?.round() as u32).clamp(1, Length::MOST)));
     (plan.classes[0].input_tokens, plan.classes[0].output_tokens) = (length(mean(0)), length(mean(1)));
@@ -158,8 +158,7 @@ fn plan(all: &[Foreign]) -> Plan {
 
 /// What the files lack, and what was converted.
 fn lacks(all: &[Foreign]) -> Vec<Warning> {
-    let tool: Tool = all[0].tool;
-    let seen = format!("This run was measured by {}, and not by loadline.", tool.name());
+    let seen = format!("This run was measured by {}, and not by loadline.", all[0].tool.name());
     let unknown = "What its file lacks is null: the generator’s own lag, stage times, server metrics, the timeline and any capacity.";
     let mut warnings = vec![Warning::new("imported", &seen, unknown)];
     for warning in all.iter().flat_map(|own| &own.warnings) {

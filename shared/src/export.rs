@@ -51,12 +51,13 @@ pub fn plain(run: &Snapshot, report: &Report) -> String {
 }
 
 /// `report` is of `run`, under any objectives. `None` for HTML, which needs the app's bundle.
-pub fn text(format: Format, run: &Snapshot, report: &Report) -> Option<String> {
+/// A format that holds one step alone has `step`, if one is named.
+pub fn text(format: Format, run: &Snapshot, report: &Report, step: Option<usize>) -> Option<String> {
     match format {
         Format::Html => None,
         Format::Csv => Some(csv::write(report)),
         Format::Markdown => Some(markdown::write(run, report)),
         Format::Junit => Some(junit::write(run, report)),
-        Format::Vllm => Some(vllm::write(run, report, None)),
+        Format::Vllm => Some(vllm::write(run, report, step)),
     }
 }

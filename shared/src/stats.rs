@@ -76,7 +76,7 @@ impl Distribution {
         Self::of_sorted(&counts.into_iter().map(f64::from).collect::<Vec<_>>())
     }
 
-    pub(crate) fn of_sorted(sorted: &[f64]) -> Option<Self> {
+    fn of_sorted(sorted: &[f64]) -> Option<Self> {
         Self::new(sorted.len() as u64, sorted.iter().sum(), |quantile| percentile(sorted, quantile))
     }
 

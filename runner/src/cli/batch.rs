@@ -3,7 +3,7 @@ use loadline_shared::plan::{LoadPlan, Plan};
 use loadline_shared::text::List;
 use loadline_shared::units::Count;
 
-use super::flags::{Flags, set};
+use super::flags::Flags;
 use crate::exit::{Exit, Result};
 
 /// The shared flags that a batch refuses.
@@ -47,8 +47,8 @@ impl Batch {
                 plan.target.url = None;
             }
             let LoadPlan { batch_size, repeats, .. } = std::mem::take(&mut plan.load);
-            (plan.load.batch_size, plan.load.repeats) = (self.batch_size.or(batch_size), repeats);
-            set(&mut plan.load.repeats, self.repeats);
+            (plan.load.batch_size, plan.load.repeats) =
+                (self.batch_size.or(batch_size), self.repeats.or(repeats));
             // With that set, a plan without engines is told that it lacks them.
             plan.load.repeats = Count::new(plan.load.repeats());
             Ok(self.engine_option.iter().try_for_each(|option| plan.add_engine_option(option))?)

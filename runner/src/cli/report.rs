@@ -64,10 +64,10 @@ impl Report {
             let run = Snapshot::new(plan, summary);
             let report = run.report_under(slo.as_ref());
             let page = || page::saved_with(&run, slo.as_ref(), &report);
-            let text = match format {
-                Format::Vllm => flat_file(&run, &report, step)?,
-                _ => export::text(format, &run, &report).unwrap_or_else(page),
-            };
+            if format == Format::Vllm && step.is_none() {
+                say_which_step(&report)?;
+            }
+            let text = export::text(format, &run, &report, step).unwrap_or_else(page);
             terminal::print(text.trim_end_matches('\n'))?;
             return Ok(report.conclusion().into());
         }
@@ -83,8 +83,9 @@ impl Report {
     }
 }
 
-fn flat_file(run: &Snapshot, report: &report::Report, step: Option<usize>) -> Result<String> {
-    if step.is_none() && report.is_batch() {
+/// For vLLM's file, where the user has named none. No step stands for a whole batch.
+fn say_which_step(report: &report::Report) -> Result<()> {
+    if report.is_batch() {
         let remedy = format!(
             "Use --export csv, or name one batch, as in --step '{}'",
             report.steps.last().map_or("", |step| &step.name)
@@ -94,14 +95,14 @@ fn flat_file(run: &Snapshot, report: &report::Report, step: Option<usize>) -> Re
             &remedy,
         ));
     }
-    if let (None, Some(chosen), 2..) = (step, export::vllm::chosen_step(report), report.steps.len()) {
+    if let (Some(chosen), 2..) = (export::vllm::chosen_step(report), report.steps.len()) {
         let (name, load) = (&report.steps[chosen].name, words::load(&report.steps[chosen]));
         terminal::note(
             "note",
             &format!("vLLM’s file holds one load. This is {name}, at {load}; --step names another."),
         );
     }
-    Ok(export::vllm::write(run, report, step))
+    Ok(())
 }
 
 /// Gives ceilings to each class that has a TTFT objective, and says what they are.

@@ -27,7 +27,7 @@ pub fn chosen_step(report: &Report) -> Option<usize> {
     (0..report.steps.len()).max_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal))
 }
 
-pub fn write(run: &Snapshot, report: &Report, index: Option<usize>) -> String {
+pub(super) fn write(run: &Snapshot, report: &Report, index: Option<usize>) -> String {
     let Some(index) = index.or_else(|| chosen_step(report)) else { return "{}\n".into() };
     let (step, measured) = (&report.steps[index], &run.summary.steps[index]);
     let (figures, meta) = (&step.figures, &report.meta);

@@ -39,7 +39,7 @@ fn a_small_class_that_misses_fails_the_step_and_is_named() {
     assert!(words::answer(&run.report).iter().any(|(_, line)| line.contains("long")));
     let snapshot = Snapshot::new(plan.clone(), run.summary.clone());
     for format in [Format::Csv, Format::Markdown, Format::Junit] {
-        assert!(export::text(format, &snapshot, &run.report).unwrap().contains("long"), "{format}");
+        assert!(export::text(format, &snapshot, &run.report, None).unwrap().contains("long"), "{format}");
     }
 
     let eased = "long:e2el=1s".parse::<ChosenSlo>().unwrap().applied_to(&plan);

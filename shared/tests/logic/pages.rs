@@ -185,7 +185,7 @@ fn a_pass_that_was_cut_short_says_so_wherever_it_shows() {
     let plan = plan(keys, "output_tokens = 16; slo = 'ttft=450ms'");
     let Run { report, summary, .. } = play(&plan, Model::DEMO);
     let run = Snapshot::new(plan, summary);
-    let junit = export::text(Format::Junit, &run, &report).unwrap();
+    let junit = export::text(Format::Junit, &run, &report, None).unwrap();
     let standing = words::standing(&report.standings()[0]);
     for text in [words::headline(&report).to_string(), words::answer(&report).remove(1).1, standing, junit] {
         assert!(
@@ -195,7 +195,7 @@ fn a_pass_that_was_cut_short_says_so_wherever_it_shows() {
     }
     assert_eq!(Table::steps(&report).rows[2].name, "Step 3, cut short");
     assert_eq!(chart::throughput(&report)[0].spots.len(), 2);
-    assert!(export::text(Format::Csv, &run, &report).unwrap().contains(r#""max_time","false""#));
+    assert!(export::text(Format::Csv, &run, &report, None).unwrap().contains(r#""max_time","false""#));
     assert!(export::plain(&run, &report).contains("--max-time ended the run"));
 }
 

@@ -18,11 +18,7 @@ pub fn Exports(judging: Judging, origin: Origin) -> impl IntoView {
             Origin::Saved(_) => "report".into(),
         };
         let file = format!("{stem}.{}", format.extension());
-        let text = match format {
-            Format::Vllm => Some(export::vllm::write(&run, &report, judging.step.get())),
-            _ => export::text(format, &run, &report),
-        };
-        match (text, origin) {
+        match (export::text(format, &run, &report, judging.step.get()), origin) {
             (Some(text), _) => browser::download(&file, &text),
             (None, Origin::Saved(page)) => {
                 let mut sized = run.clone();
