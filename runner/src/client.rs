@@ -12,6 +12,7 @@ mod obstacle;
 mod pool;
 pub mod probe;
 mod proxy;
+mod reading;
 mod route;
 pub mod scrape;
 mod secrets;
@@ -20,11 +21,13 @@ mod socket;
 mod tls;
 
 pub use self::clues::{Clues, is_metered};
-pub use self::exchange::{Exchange, Sign};
+pub use self::exchange::Exchange;
 pub use self::headers::Label;
 pub use self::obstacle::{Nature, Obstacle};
 pub use self::pool::Pool;
+pub use self::reading::{Listener, Sign};
 pub use self::server::Server;
+pub use self::socket::Arrival;
 pub use self::tls::provider as crypto_provider;
 
 /// The innermost cause of an error, which is the one that says something.

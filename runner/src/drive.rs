@@ -1,9 +1,13 @@
 //! The conductor's real driver. The ticker's thread ticks it and writes the run folder; the workers
 //! make the load, and touch neither.
 
+mod alarm;
 mod feed;
 mod flight;
+mod gauge;
 mod heartbeat;
+mod lag;
+mod nap;
 mod sequels;
 mod slow_lane;
 mod ticker;

@@ -70,7 +70,7 @@ pub fn saved(run: &Snapshot, slo: Option<&ChosenSlo>) -> String {
 
 /// The same, for a caller that has the snapshot's report under `slo` already.
 pub fn saved_with(run: &Snapshot, slo: Option<&ChosenSlo>, report: &Report) -> String {
-    let (mut plain, packed) = (export::plain(run, report), run.pack());
+    let (mut plain, packed) = (export::plain(run, report), run.pack_with(|| report.clone()));
     if let Err(invalid) = &packed {
         plain += &format!("\n{}", words::sentence(&invalid.to_string()));
     }

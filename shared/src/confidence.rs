@@ -7,7 +7,7 @@ use statrs::statistics::Statistics;
 
 use crate::slo::Objective;
 use crate::stats::{one_percentile, ratio};
-use crate::summary::{Fate, Sample};
+use crate::summary::{Fate, Sample, Samples};
 use crate::units::to_ms;
 use crate::verdict::Tally;
 
@@ -66,16 +66,16 @@ pub fn least_requests(objective: Objective) -> f64 {
 }
 
 /// Whether latency had stopped climbing. `samples` are in the order of falling due.
-pub fn has_settled(samples: &[Sample]) -> Option<bool> {
+pub fn has_settled(samples: impl Samples) -> Option<bool> {
     is_climbing(samples, |sample| sample.age).map(|is_climbing| !is_climbing)
 }
 
 /// A queue that grows shows as each third of the successes being slower than the one before: by a
 /// tenth or more, and over the whole step by more than three standard errors.
-pub fn is_climbing(samples: &[Sample], time: impl Fn(&Sample) -> Duration) -> Option<bool> {
+pub fn is_climbing(samples: impl Samples, time: impl Fn(&Sample) -> Duration) -> Option<bool> {
     const LEAST_IN_A_THIRD: usize = 4;
-    let served = samples.iter().filter(|sample| sample.fate == Fate::Ok);
-    let ages: Vec<f64> = served.map(|sample| to_ms(time(sample))).collect();
+    let served = samples.filter(|sample| sample.fate == Fate::Ok);
+    let ages: Vec<f64> = served.map(|sample| to_ms(time(&sample))).collect();
     let size = Some(ages.len() / 3).filter(|&size| size >= LEAST_IN_A_THIRD)?;
     let third = |nth: usize| &ages[nth * size..][..size];
     let [first, middle, last] = [0, 1, 2].map(|nth| third(nth).mean());

@@ -13,7 +13,7 @@ use crate::overload::{Outage, touching};
 use crate::report::{Report, StepReport};
 use crate::slo::{Metric, Objective};
 use crate::step::StepKind;
-use crate::summary::{Fate, Sample, Summary, Trouble};
+use crate::summary::{Fate, Row, Sample, Summary, Trouble};
 use crate::verdict::{Conformance, Judge, Verdict};
 use crate::words::{self, count, in_class, load, milliseconds, percent};
 
@@ -215,8 +215,8 @@ fn outage<'a>(strain: &Strain<'a>, missed: Option<Objective>) -> Option<&'a Outa
     };
     let is_miss =
         |sample: &Sample| missed.is_some_and(|missed| judge.against(sample, missed) == Conformance::Violates);
-    let (caught, others): (Vec<Sample>, Vec<Sample>) = samples().filter(is_miss).partition(is_caught);
-    (caught.len() >= others.len()).then_some(first)
+    let misses = || samples().filter(is_miss);
+    (misses().filter(is_caught).count() * 2 >= misses().count()).then_some(first)
 }
 
 /// `None` if the trouble is rather that `slow` replies are.
@@ -241,7 +241,9 @@ fn failures(strain: &Strain<'_>, missed: Option<Objective>, slow: usize) -> Opti
     if !matters && slow > 0 {
         return None;
     }
-    let how_many = |is_so: &dyn Fn(&Sample) -> bool| strain.measured.attempts().filter(is_so).count() as u64;
+    let how_many = |is_so: &dyn Fn(&Sample) -> bool| {
+        strain.measured.attempts().map(Row::sample).filter(is_so).count() as u64
+    };
     let of = |trouble: Trouble| how_many(&|sample| sample.trouble == Some(trouble));
     let (broken, timed_out, own) =
         (of(Trouble::Broken), of(Trouble::TimedOut), how_many(&|sample| sample.fate == Fate::ClientFault));

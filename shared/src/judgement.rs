@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::confidence::{LATENCIES_FOR_A_PASS, clumping, clumping_of_the_slow, doubt, has_settled};
 use crate::slo::{Metric, Objective, Objectives, Slo};
 use crate::stats::{one_percentile, ratio};
-use crate::summary::{ClassSummary, Fate, NamedClass, Sample, StepSummary, by_due};
+use crate::summary::{ClassSummary, Fate, NamedClass, Samples, StepSummary, by_due, samples};
 use crate::units::{Share, mean};
 use crate::verdict::{Judge, Tally, Verdict};
 
@@ -56,24 +56,24 @@ struct Count {
     verdict: Option<Verdict>,
 }
 
-fn values(judge: Judge, samples: &[Sample], metric: Metric) -> Vec<Duration> {
-    let successes = samples.iter().filter(|sample| sample.fate == Fate::Ok);
-    successes.filter_map(|sample| judge.value(sample, metric)).collect()
+fn values(judge: Judge, samples: impl Samples, metric: Metric) -> Vec<Duration> {
+    let successes = samples.filter(|sample| sample.fate == Fate::Ok);
+    successes.filter_map(|sample| judge.value(&sample, metric)).collect()
 }
 
 impl Count {
-    fn of_requests(judge: Judge, samples: &[Sample], objective: Objective) -> Self {
-        let misses = judge.misses(samples, objective);
+    fn of_requests(judge: Judge, samples: impl Samples, objective: Objective) -> Self {
+        let misses = judge.misses(samples.clone(), objective);
         let (observed_ms, hidden_clumping) = match objective {
             Objective::Latency { metric, percentile, limit } => {
-                let values = values(judge, samples, metric);
+                let values = values(judge, samples.clone(), metric);
                 let observed = one_percentile(values.iter().copied(), percentile.fraction());
                 (observed, clumping_of_the_slow(&values, limit))
             }
             Objective::Errors(_) => (None, 1.0),
         };
         let tally = Tally::of_misses(&misses);
-        let verdict = tally.verdict(objective, || judge.excusing().tally(samples.iter().copied(), objective));
+        let verdict = tally.verdict(objective, || judge.excusing().tally(samples, objective));
         Self { tally, observed_ms, clumping: clumping(&misses).max(hidden_clumping), verdict }
     }
 
@@ -81,7 +81,7 @@ impl Count {
     fn of_gaps(
         judge: Judge,
         class: &ClassSummary,
-        samples: &[Sample],
+        samples: impl Samples,
         objective: Objective,
         percentile: Share,
         limit: Duration,
@@ -111,18 +111,20 @@ impl Judgement {
     ) -> Self {
         let each = classes.iter().filter_map(|&(name, class)| {
             let slo = objectives.get(name)?;
-            Some(Self::of_class(step, name, &by_due(class.requests.iter()), slo))
+            Some(Self::of_class(step, name, samples(&by_due(class.requests.rows())), slo))
         });
         each.reduce(Self::and).unwrap_or_default()
     }
 
     /// `samples` are in the order of falling due.
-    pub fn of_class(step: &StepSummary, name: &str, samples: &[Sample], slo: &Slo) -> Self {
+    pub fn of_class(step: &StepSummary, name: &str, samples: impl Samples, slo: &Slo) -> Self {
         let judge = Judge::new(step.kind);
-        let latency = mean(samples.iter().map(|sample| sample.age)).unwrap_or_default();
+        let latency = mean(samples.clone().map(|sample| sample.age)).unwrap_or_default();
         let least_doubt_of_a_pass = match step.window().filter(|window| step.is_whole() && !window.is_zero())
         {
-            Some(window) if !step.kind.has_steady_arrivals() || has_settled(samples) != Some(false) => {
+            Some(window)
+                if !step.kind.has_steady_arrivals() || has_settled(samples.clone()) != Some(false) =>
+            {
                 (latency * LATENCIES_FOR_A_PASS).div_duration_f64(window)
             }
             _ => f64::INFINITY,
@@ -131,9 +133,9 @@ impl Judgement {
             let is_implied = slo.is_implied(objective);
             let count = match objective {
                 Objective::Latency { metric: Metric::Itl, percentile, limit } => {
-                    Count::of_gaps(judge, &step.classes[name], samples, objective, percentile, limit)
+                    Count::of_gaps(judge, &step.classes[name], samples.clone(), objective, percentile, limit)
                 }
-                _ => Count::of_requests(judge, samples, objective),
+                _ => Count::of_requests(judge, samples.clone(), objective),
             };
             Self::of_objective(name, objective, count, is_implied, least_doubt_of_a_pass)
         });

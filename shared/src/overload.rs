@@ -15,7 +15,7 @@ pub(crate) use self::recovery::after_burst;
 pub use self::recovery::{Burst, Recovery};
 use crate::confidence::is_climbing;
 use crate::stats::{average, ratio};
-use crate::summary::{Attempts, Fate, Sample, StepSummary, Summary, by_due};
+use crate::summary::{Attempts, Fate, Row, Sample, StepSummary, Summary, by_due, samples};
 use crate::units::{Time, to_nanos};
 
 /// A queue that grows by less than this share of the time that passes may be chance.
@@ -90,29 +90,29 @@ pub(crate) fn pressures(summary: &Summary, stretch: Range<usize>, outages: &[Out
 
 /// What fails or waits in an outage says nothing of a policy.
 fn policy(step: &StepSummary, outages: &[Outage], has_backlog: bool) -> Option<Policy> {
-    let is_apart = |sample: &Sample| touching(outages, sample).is_none();
+    let is_apart = |row: &Row<'_>| touching(outages, &row.sample()).is_none();
     let mut attempts = Attempts::default();
     if step.has_trouble() {
-        step.attempts().filter(is_apart).for_each(|sample| attempts.add(&sample));
+        step.attempts().filter(is_apart).for_each(|row| attempts.add(&row.sample()));
     }
     if attempts.share(attempts.shed.max(attempts.timed_out)) >= LEAST_SHARE {
         Some(if attempts.timed_out > attempts.shed { Policy::TimesOut } else { Policy::Sheds })
     } else {
-        (step.kind.is_open() && has_backlog && queue_grows(&by_due(step.samples().filter(is_apart))))
+        (step.kind.is_open() && has_backlog && queue_grows(&by_due(step.rows().filter(is_apart))))
             .then_some(Policy::Queues)
     }
 }
 
-/// `samples` are in the order of falling due.
-fn queue_grows(samples: &[Sample]) -> bool {
-    let third = samples.len() / 3;
-    let mean = |part: &[Sample], time: fn(&Sample) -> Time| {
-        average(part.iter().map(|sample| time(sample).as_secs_f64())).unwrap_or(0.0)
+/// `rows` are in the order of falling due.
+fn queue_grows(rows: &[Row<'_>]) -> bool {
+    let third = rows.len() / 3;
+    let mean = |part: &[Row<'_>], time: fn(&Sample) -> Time| {
+        average(samples(part).map(|sample| time(&sample).as_secs_f64())).unwrap_or(0.0)
     };
-    let rise = |time: fn(&Sample) -> Time| mean(&samples[2 * third..], time) - mean(&samples[..third], time);
+    let rise = |time: fn(&Sample) -> Time| mean(&rows[2 * third..], time) - mean(&rows[..third], time);
     // What `max_concurrency` holds back is not in the server's queue.
     let at_server = |sample: &Sample| sample.first_output().unwrap_or_default();
-    is_climbing(samples, at_server) == Some(true)
+    is_climbing(samples(rows), at_server) == Some(true)
         && rise(at_server) > LEAST_GROWTH * rise(|sample| sample.due)
 }
 

@@ -190,7 +190,7 @@ impl Report {
             steps: (0..summary.steps.len()).map(|index| StepReport::new(summary, index)).collect(),
             sizing: None,
             batch: batch::rows(summary),
-            lacks_steps: summary.steps.len() < setup.listed_steps,
+            lacks_steps: summary.lacks_steps(),
         }
     }
 
@@ -211,7 +211,8 @@ impl Report {
         overload::time_recoveries(&mut self.outages, summary, objectives);
         self.diagnosis = diagnose(summary, self);
         self.fill_worksheets(summary);
-        self.size(summary, self.meta.cost);
+        self.size(self.meta.cost);
+        self.warnings = warning::all(summary, self);
     }
 
     /// Works out anew all that depends on the budgets. `summary` is the report's own.
@@ -229,11 +230,17 @@ impl Report {
         self.slo_load = self.meta.sweep.then(estimate).flatten();
     }
 
-    /// Works out anew all that depends on the cost. `summary` is the report's own.
-    pub fn size(&mut self, summary: &Summary, cost: Cost) {
+    /// Works out anew all that depends on the cost.
+    pub fn size(&mut self, cost: Cost) {
         self.meta.cost = cost;
         self.sizing = self.supply().filter(|_| !cost.is_empty()).map(|supply| Sizing::new(cost, supply));
-        self.warnings = warning::all(summary, self);
+        self.warnings.retain(|warning| warning.code != warning::NO_SIZING);
+        self.warnings.extend(warning::no_sizing(self));
+    }
+
+    /// With what was not stored. `summary` is the report's own.
+    pub(crate) fn restored(self, summary: &Summary) -> Self {
+        Self { lacks_steps: summary.lacks_steps(), ..self }
     }
 
     pub fn class_names(&self) -> impl Iterator<Item = &str> {

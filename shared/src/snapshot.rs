@@ -16,10 +16,10 @@ use crate::report::Report;
 use crate::slo::ChosenSlo;
 use crate::summary::{Failures, Summary};
 use crate::text::Invalid;
-use crate::words::number;
 
-/// About 130 MB of page.
-const MOST_REQUESTS: u64 = 5_000_000;
+/// A page of so many takes about 13 MB. One of more has a sample.
+const MOST_ROWS: usize = 500_000;
+const SAMPLE: usize = 100_000;
 
 /// A shorter value would be blanked out wherever it happens to occur.
 const SHORTEST_BLANKED: usize = 4;
@@ -38,6 +38,8 @@ pub struct Snapshot {
     /// What was taken out of the plan, such as `the header X-Tenant`.
     pub withheld: Vec<String>,
     pub summary: Summary,
+    /// The report of all the requests, if the summary has only a sample of them.
+    whole: Option<Box<Report>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,6 +47,7 @@ struct Stored<S> {
     plan: String,
     withheld: Vec<String>,
     summary: S,
+    whole: Option<Report>,
 }
 
 impl Snapshot {
@@ -71,7 +74,7 @@ impl Snapshot {
         let mut withheld = summary.setup.withheld.clone();
         withheld.extend(taken.into_iter().map(|taken| taken.what));
         withheld.dedup();
-        Self { plan, withheld, summary }
+        Self { plan, withheld, summary, whole: None }
     }
 
     pub fn set_cost(&mut self, cost: Cost) {
@@ -87,31 +90,49 @@ impl Snapshot {
         self.report_under(None)
     }
 
-    /// With `slo`, if given, in place of the run's own.
+    /// With `slo`, if given, in place of the run's own. A sample has only the report that came with it.
     pub fn report_under(&self, slo: Option<&ChosenSlo>) -> Report {
+        if let Some(whole) = &self.whole {
+            return Report::clone(whole);
+        }
         let chosen = slo.map(|slo| slo.applied_to(&self.plan));
         Report::new(&self.summary, &chosen.as_ref().unwrap_or(&self.plan).objectives())
     }
 
+    /// Whether its summary lacks requests, so that it cannot be judged anew.
+    pub fn is_sample(&self) -> bool {
+        self.whole.is_some()
+    }
+
+    /// With at most so many of its requests, and the `report` of them all.
+    pub fn sample(&self, requests: usize, report: Report) -> Self {
+        let (plan, withheld) = (self.plan.clone(), self.withheld.clone());
+        Self { plan, withheld, summary: self.summary.thinned(requests), whole: Some(Box::new(report)) }
+    }
+
     /// Compressed, as Base64.
     pub fn pack(&self) -> Result<String, Invalid> {
-        if self.summary.requests > MOST_REQUESTS {
-            let cause = format!(
-                "the run has more than {} requests, too many for a page",
-                number(MOST_REQUESTS as f64)
-            );
-            return Err(Invalid::new(cause, "Read it with `loadline report RUN`"));
-        }
-        let stored =
-            Stored { plan: self.plan.to_toml()?, withheld: self.withheld.clone(), summary: &self.summary };
-        Ok(packed(&stored))
+        self.pack_with(|| self.report())
+    }
+
+    /// The same. `report` is the one to show if only a sample is packed.
+    pub fn pack_with(&self, report: impl FnOnce() -> Report) -> Result<String, Invalid> {
+        let is_too_large = self.summary.rows() > MOST_ROWS;
+        let thinned = is_too_large.then(|| self.summary.thinned(SAMPLE));
+        Ok(packed(&Stored {
+            plan: self.plan.to_toml()?,
+            withheld: self.withheld.clone(),
+            summary: thinned.as_ref().unwrap_or(&self.summary),
+            whole: (is_too_large || self.is_sample()).then(report),
+        }))
     }
 
     pub fn unpack(text: &str) -> Result<Self, Invalid> {
-        let Stored::<Summary> { plan, withheld, summary } = unpacked(text).ok_or_else(|| {
+        let Stored::<Summary> { plan, withheld, summary, whole } = unpacked(text).ok_or_else(|| {
             Invalid::new("the run's data is damaged", "Make the page anew with `loadline report RUN`")
         })?;
-        Ok(Self { plan: Plan::from_toml(&plan)?, withheld, summary })
+        let whole = whole.map(|report| Box::new(report.restored(&summary)));
+        Ok(Self { plan: Plan::from_toml(&plan)?, withheld, summary, whole })
     }
 }
 

@@ -1,11 +1,13 @@
 //! A run, folded from its events and records. No figure in it depends on an objective.
 
+mod cells;
 mod columns;
 mod course;
 mod replies;
 mod sample;
 mod setup;
 mod slowest;
+mod thinning;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,11 +15,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::columns::Columns;
+pub use self::columns::{Columns, Row};
+pub(crate) use self::columns::{by_due, samples};
 pub use self::course::{Attempts, Beat, Course, First};
 pub use self::replies::{Replies, Sums};
-pub(crate) use self::sample::by_due;
-pub use self::sample::{Fate, Sample, Trouble};
+pub use self::sample::{Fate, Sample, Samples, Trouble};
 pub use self::setup::{ClassSetup, Setup};
 pub use self::slowest::{SlowRequest, Slowest};
 use crate::batch::{EngineState, Round, Tally};
@@ -245,6 +247,11 @@ impl Summary {
             && step.end.is_none_or(|(until, _)| self.last_served < until)
     }
 
+    /// Whether a load that the plan lists was never begun.
+    pub fn lacks_steps(&self) -> bool {
+        self.steps.len() < self.setup.listed_steps
+    }
+
     /// What the step at `index` is called: `Ramp`, `Hold 2`, `Step 5`, `Refine 1`.
     pub fn step_name(&self, index: usize) -> String {
         let StepSummary { kind, refines, round, .. } = self.steps[index];
@@ -334,8 +341,12 @@ impl StepSummary {
         self.classes.get_mut(name).ok_or_else(|| unknown_class(name))
     }
 
-    pub fn samples(&self) -> impl Iterator<Item = Sample> {
-        self.classes.values().flat_map(|class| class.requests.iter())
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
+        self.classes.values().flat_map(|class| class.requests.rows())
+    }
+
+    pub fn samples(&self) -> impl Samples {
+        self.rows().map(Row::sample)
     }
 
     /// Whether any attempt failed.
@@ -345,7 +356,7 @@ impl StepSummary {
     }
 
     /// Every attempt at its measured requests.
-    pub fn attempts(&self) -> impl Iterator<Item = Sample> {
+    pub fn attempts(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         self.classes.values().flat_map(ClassSummary::attempts)
     }
 
@@ -372,8 +383,8 @@ impl StepSummary {
 }
 
 impl ClassSummary {
-    pub fn attempts(&self) -> impl Iterator<Item = Sample> {
-        self.retried.iter().chain(self.requests.iter())
+    pub fn attempts(&self) -> impl Iterator<Item = Row<'_>> + Clone {
+        self.retried.rows().chain(self.requests.rows())
     }
 
     fn add_measured(&mut self, record: &Record, sample: &Sample, prompt: Option<(u32, u32)>) {

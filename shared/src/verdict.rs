@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::slo::{Metric, Objective, Slo};
 use crate::stats::Gaps;
 use crate::step::StepKind;
-use crate::summary::{Fate, Sample};
+use crate::summary::{Fate, Sample, Samples};
 use crate::units::Share;
 
 keywords! {
@@ -158,12 +158,12 @@ impl Judge {
     }
 
     /// The tally behind goodput and attainment. A limit on pooled gaps alone says nothing of any one request.
-    pub fn conforming(self, samples: &[Sample], slo: &Slo) -> Tally {
+    pub fn conforming(self, samples: impl Samples, slo: &Slo) -> Tally {
         let limits = slo.request_limits();
         if limits.iter().all(|limit| limit.metric().is_none()) && slo.limit_on(Metric::Itl).is_some() {
             return Tally::default();
         }
-        Tally::of(samples.iter().map(|sample| self.conformance(sample, &limits)))
+        Tally::of(samples.map(|sample| self.conformance(&sample, &limits)))
     }
 
     /// The same, but with the generator's lag taken off and its faults overlooked.
@@ -177,13 +177,13 @@ impl Judge {
 
     /// Whether each determined request misses `objective`. There are none if no success has the
     /// measurement: a stray failure must not decide an objective that the workload cannot measure.
-    pub fn misses(self, samples: &[Sample], objective: Objective) -> Vec<bool> {
-        let mut successes = samples.iter().filter(|sample| sample.fate == Fate::Ok).peekable();
-        let is_blank = |sample: &Sample| self.against(sample, objective) == Conformance::Undetermined;
+    pub fn misses(self, samples: impl Samples, objective: Objective) -> Vec<bool> {
+        let mut successes = samples.clone().filter(|sample| sample.fate == Fate::Ok).peekable();
+        let is_blank = |sample: Sample| self.against(&sample, objective) == Conformance::Undetermined;
         if successes.peek().is_some() && successes.all(is_blank) {
             return Vec::new();
         }
-        let each = samples.iter().map(|sample| self.against(sample, objective));
+        let each = samples.map(|sample| self.against(&sample, objective));
         each.filter(|&each| each != Conformance::Undetermined)
             .map(|each| each == Conformance::Violates)
             .collect()

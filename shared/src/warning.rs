@@ -348,7 +348,9 @@ fn not_confident(summary: &Summary, report: &Report) -> Option<Warning> {
     Some(Warning::new("not_confident", &format!("At {loads}, the verdict is not confident."), &remedy))
 }
 
-fn no_sizing(report: &Report) -> Option<Warning> {
+pub(crate) const NO_SIZING: &str = "no_sizing";
+
+pub(crate) fn no_sizing(report: &Report) -> Option<Warning> {
     let cost = Some(report.meta.cost).filter(|cost| !cost.is_empty())?;
     let (seen, remedy) = match (report.sizing, report.supply()) {
         (None, _) => {
@@ -366,5 +368,5 @@ fn no_sizing(report: &Report) -> Option<Warning> {
         }
         _ => return None,
     };
-    Some(Warning::new("no_sizing", seen, remedy))
+    Some(Warning::new(NO_SIZING, seen, remedy))
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use crate::json::Any;
 
 /// As the server said them. APIs differ in what each includes.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Counts {
     pub usage: Usage,
     pub written_to_cache: Option<u32>,

@@ -61,6 +61,8 @@ pub fn of(api: Api) -> &'static dyn Dialect {
 #[derive(Debug, Default)]
 pub struct Message<'a> {
     pub output: Option<Output>,
+    /// A string in it that could be any other but the empty one, and leave all the rest of this the same.
+    pub text: Option<Any<'a>>,
     /// It stands where a token would, and its text is empty.
     pub is_blank: bool,
     pub finish_reason: Option<&'a str>,

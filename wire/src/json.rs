@@ -34,6 +34,11 @@ impl<'a> Any<'a> {
         }
     }
 
+    /// Whether it is a string that is not empty.
+    pub fn is_text(self) -> bool {
+        self.word().is_some_and(|word| !word.is_empty())
+    }
+
     pub fn or(self, other: Self) -> Self {
         Self(self.0.or(other.0))
     }

@@ -7,6 +7,7 @@ mod dialect;
 mod error;
 mod json;
 pub mod metrics;
+mod mould;
 pub mod prompt;
 mod reply;
 pub mod sse;

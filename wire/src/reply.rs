@@ -11,6 +11,7 @@ use crate::counts::Counts;
 use crate::dialect::{self, Dialect, Message};
 use crate::error::{self, Refusal};
 use crate::json;
+use crate::mould::Mould;
 use crate::sse::{self, Decoder, Event};
 use crate::stages::{self, Stages};
 use crate::transcript::Transcript;
@@ -46,6 +47,7 @@ pub struct Reply {
     /// How many chunks had come when the server last counted the output.
     counted_at: u32,
     body: Body,
+    mould: Mould,
     /// A whole reply, a refusal, or the start of a stream that has had no event yet.
     kept: Vec<u8>,
     latest: Time,
@@ -66,6 +68,7 @@ impl Reply {
             counts: Counts::default(),
             counted_at: 0,
             body: Body::Unknown,
+            mould: Mould::default(),
             kept: Vec::new(),
             latest: Time::ZERO,
             is_labelled_as_events: false,
@@ -173,6 +176,12 @@ impl Reply {
     }
 
     fn event(&mut self, Event { name, data }: Event<'_>) -> Result<(), Failure> {
+        if let Some(output) = self.mould.output_of(data).filter(|_| name.is_empty()) {
+            self.timing.chunk(self.latest, output);
+            self.transcript.iter_mut().for_each(|transcript| transcript.keep(data));
+            return Ok(());
+        }
+        self.mould.discard();
         if !std::mem::replace(&mut self.has_events, true) {
             self.kept = Vec::new();
         }
@@ -190,6 +199,12 @@ impl Reply {
                 }
                 self.is_terminated = message.is_last;
                 self.note(&message, data);
+                // Once the server has given a count, each later chunk bears on whether that still holds.
+                if let Some((text, output)) = message.text.zip(message.output)
+                    && self.counts == Counts::default()
+                {
+                    self.mould.take(data, text, output);
+                }
             }
         }
         Ok(())
@@ -197,7 +212,7 @@ impl Reply {
 
     fn note(&mut self, message: &Message<'_>, text: &str) {
         if let (Some(transcript), Some(_)) = (&mut self.transcript, message.output) {
-            transcript.keep(text);
+            transcript.keep(text.as_bytes());
         }
         if let Some(reason) =
             message.finish_reason.filter(|reason| !reason.is_empty() && self.abort().is_none())

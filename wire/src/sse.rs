@@ -47,6 +47,17 @@ impl Decoder {
                 self.partial.extend_from_slice(bytes);
                 break;
             };
+            // The usual event is one line, which has come whole, and need not be copied.
+            if let Some((data, rest)) =
+                bytes[..end].strip_prefix(b"data: ").zip(bytes[end..].strip_prefix(b"\n\n"))
+                && self.partial.is_empty()
+                && self.data.is_empty()
+            {
+                handle(Event { name: &self.name, data })?;
+                self.name.clear();
+                (self.past_first_line, bytes) = (true, rest);
+                continue;
+            }
             self.after_return = bytes[end] == b'\r';
             if self.partial.is_empty() {
                 self.line(&bytes[..end], &mut handle)?;
@@ -157,7 +168,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
-        fn how_the_bytes_are_split_changes_nothing(stream in "(data|event|error|:| |\r|\n|\n\n|\u{feff}|語|x){0,60}", size in 1..9usize) {
+        fn how_the_bytes_are_split_changes_nothing(stream in "(data|data: |event|error|:| |\r|\n|\n\n|\u{feff}|語|x){0,60}", size in 1..9usize) {
             prop_assert_eq!(decode(stream.as_bytes().chunks(size)), decode([stream.as_bytes()]));
         }
     }

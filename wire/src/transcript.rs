@@ -12,7 +12,7 @@ const MOST_BYTES: usize = 256 << 20;
 pub struct Transcript {
     api: Api,
     /// Those that had output. Each is JSON, so a NUL can end it.
-    events: String,
+    events: Vec<u8>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -24,18 +24,22 @@ pub struct Spoken {
 
 impl Transcript {
     pub fn new(api: Api) -> Self {
-        Self { api, events: String::new() }
+        Self { api, events: Vec::new() }
     }
 
-    pub(crate) fn keep(&mut self, event: &str) {
+    pub(crate) fn keep(&mut self, event: &[u8]) {
         if self.events.len() < MOST_BYTES {
-            self.events.extend([event, "\0"]);
+            self.events.extend_from_slice(event);
+            self.events.push(0);
         }
     }
 
     pub fn read(&self) -> Spoken {
         let mut spoken = Spoken::default();
-        let events = self.events.split('\0').filter_map(|event| serde_json::from_str::<Value>(event).ok());
+        let events = self
+            .events
+            .split(|&byte| byte == 0)
+            .filter_map(|event| serde_json::from_slice::<Value>(event).ok());
         events.for_each(|event| dialect::of(self.api).transcribe(&event, &mut spoken));
         spoken
     }

@@ -22,7 +22,7 @@ use self::batch::Batch;
 use self::classes::{ClassChoice, ClassTables};
 use self::detail::Detail;
 use self::exports::Exports;
-use self::judging::Judging;
+use self::judging::{JUDGE_ALL, Judging};
 use self::sizing::Sizing;
 use self::timeline::Timeline;
 use crate::browser::{self, SavedPage};
@@ -58,6 +58,11 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
         .iter()
         .find(|warning| warning.code == "imported")
         .map(|warning| notice("warn", warning));
+    let sample = judging.is_fixed().then(|| {
+        let seen = "The run is too large for a page, so this one carries a random sample of its requests. Every figure \
+                    and verdict is of them all; the latency charts of a step and of the run over time are of the sample.";
+        view! { <Notice kind="warn" seen=seen.to_owned() remedy=format!("{JUDGE_ALL}.") /> }
+    });
     let is_batch = report.read_untracked().is_batch();
     view! {
         <header class="head">
@@ -67,6 +72,7 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
         <Problem problem=judging.problem />
         {early_end}
         {imported}
+        {sample}
         {if is_batch { view! { <Batch report=report.get_untracked() /> }.into_any() } else { view! { <Loads judging /> }.into_any() }}
         <Warnings warnings=Signal::derive(move || report.read().warnings.clone()) />
         <SetUp judging />
@@ -160,9 +166,9 @@ fn Aside(judging: Judging) -> impl IntoView {
     view! {
         <aside class="stack">
             <section class="panel stack" aria-labelledby="slo">
-                <div><h2 id="slo">"Objectives (SLO)"</h2><p class="note">"Change a limit and every verdict follows."</p></div>
+                <div><h2 id="slo">"Objectives (SLO)"</h2><p class="note" hidden=judging.is_fixed()>"Change a limit and every verdict follows."</p></div>
                 <ClassChoice judging />
-                <Objectives rules=judging.rules remark />
+                <fieldset disabled=judging.is_fixed()><Objectives rules=judging.rules remark /></fieldset>
                 <Show when=move || judging.is_edited()>
                     <button
                         type="button"

@@ -3,51 +3,36 @@
 //! That holds for HTTP/2 too. Streams that shared a socket would share its timestamps, and would
 //! queue unseen behind the server's limit on streams.
 
+mod http1;
+mod http2;
+
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
-use std::task::{Context, Poll, Waker};
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use futures_util::FutureExt;
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
-use hyper::client::conn::http1;
-use hyper::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
+use hyper::header::CONTENT_LENGTH;
 use hyper::{Request, Response};
-use hyper_util::rt::TokioIo;
 use loadline_shared::record::{ErrorKind, Failure};
 
-use super::root_cause;
-use super::route::{Route, Stream};
-use super::socket::Socket;
+use self::http1::Http1;
+use self::http2::Http2;
+use super::route::Route;
+use super::socket::{Arrival, Socket};
 
-/// Large enough that HTTP/2's flow control never holds a reply back.
-const WINDOW: u32 = 32 << 20;
-const LARGEST_HEAD: u32 = 64 << 10;
+const LARGEST_HEAD: u32 = 256 << 10;
 
 pub struct Connection {
     pub socket: Socket,
     /// At least a round trip to the server.
     pub took_to_open: Duration,
-    sender: Sender,
-    driver: Driver,
+    protocol: Protocol,
 }
 
-enum Sender {
-    Http1(http1::SendRequest<Full<Bytes>>),
-    Http2(h2::client::SendRequest<Bytes>),
-}
-
-pub enum Body {
-    Http1 { stream: Incoming, ends_with_connection: bool },
-    Http2(h2::RecvStream),
-}
-
-impl Body {
-    pub fn ends_with_connection(&self) -> bool {
-        matches!(self, Self::Http1 { ends_with_connection: true, .. })
-    }
+#[expect(clippy::large_enum_variant, reason = "a box would cost each chunk a miss of the cache")]
+enum Protocol {
+    Http1(Http1),
+    Http2(Http2),
 }
 
 /// Why a connection is of no more use.
@@ -65,23 +50,6 @@ pub enum How {
     Reset,
     /// Its bytes were not this version of HTTP.
     Garbled,
-}
-
-impl From<hyper::Error> for Broken {
-    fn from(error: hyper::Error) -> Self {
-        Self { why: root_cause(&error), how: if error.is_parse() { How::Garbled } else { How::Closed } }
-    }
-}
-
-impl From<h2::Error> for Broken {
-    fn from(error: h2::Error) -> Self {
-        let how = match error.reason() {
-            None | Some(h2::Reason::NO_ERROR | h2::Reason::REFUSED_STREAM) => How::Closed,
-            Some(_) if error.is_library() => How::Garbled,
-            Some(_) => How::Reset,
-        };
-        Self { why: root_cause(&error), how }
-    }
 }
 
 impl Broken {
@@ -105,104 +73,59 @@ impl Broken {
     }
 }
 
-/// The protocol's side of a connection. It runs in the request's own task, and only while that has
-/// nothing to take, so the socket's latest arrival is always that of the bytes in hand.
-struct Driver(Option<Pin<Box<dyn Future<Output = ()>>>>);
-
-impl Driver {
-    async fn beside<T>(&mut self, wanted: impl Future<Output = T>) -> T {
-        let mut wanted = pin!(wanted);
-        let mut turn = |cx: &mut Context<'_>| {
-            let early = wanted.as_mut().poll(cx);
-            if early.is_ready() {
-                return early;
-            }
-            // Its errors reach `wanted`.
-            self.0.take_if(|driver| driver.as_mut().poll(cx).is_ready());
-            wanted.as_mut().poll(cx)
-        };
-        let mut was_woken = false;
-        poll_fn(|cx| {
-            // Handing a chunk from the one to the other would wake this very task, and send it
-            // round the run queue again for nothing. So the turn that is likely to bring a chunk
-            // is taken with a waker that does nothing.
-            if std::mem::replace(&mut was_woken, true)
-                && let ready @ Poll::Ready(_) = turn(&mut Context::from_waker(Waker::noop()))
-            {
-                return ready;
-            }
-            turn(cx)
-        })
-        .await
-    }
-}
-
 impl Connection {
     pub async fn open(route: &Route) -> Result<Self, Failure> {
         let began = Instant::now();
         let (socket, stream) = route.open().await.map_err(|unreached| unreached.failure)?;
-        let (sender, driver) =
-            Self::greet(stream, route.http2).await.map_err(|broken| broken.unanswered(route))?;
-        Ok(Self { socket, took_to_open: began.elapsed(), sender, driver })
-    }
-
-    async fn greet(stream: Stream, http2: bool) -> Result<(Sender, Driver), Broken> {
-        let (sender, driver) = if http2 {
-            let mut settings = h2::client::Builder::new();
-            settings.initial_window_size(WINDOW).initial_connection_window_size(WINDOW).enable_push(false);
-            let (sender, driver) = settings.max_header_list_size(LARGEST_HEAD).handshake(stream).await?;
-            (Sender::Http2(sender), driver.map(drop).boxed_local())
-        } else {
-            let (sender, driver) = http1::handshake(TokioIo::new(stream)).await?;
-            (Sender::Http1(sender), driver.map(drop).boxed_local())
+        let protocol = match route.http2 {
+            true => Protocol::Http2(Http2::greet(stream).await.map_err(|broken| broken.unanswered(route))?),
+            false => Protocol::Http1(Http1::new(stream)),
         };
-        Ok((sender, Driver(Some(driver))))
+        Ok(Self { socket, took_to_open: began.elapsed(), protocol })
     }
 
     /// Sends a request, and waits for the head of the reply.
-    pub async fn send(&mut self, request: Request<Bytes>) -> Result<Response<Body>, Broken> {
+    pub async fn send(&mut self, request: Request<Bytes>) -> Result<Response<()>, Broken> {
         self.socket.reset();
-        match &mut self.sender {
-            Sender::Http1(sender) => {
-                let response = self.driver.beside(sender.send_request(request.map(Full::new))).await?;
-                let has = |name| response.headers().contains_key(name);
-                let ends_with_connection = !has(CONTENT_LENGTH) && !has(TRANSFER_ENCODING);
-                Ok(response.map(|stream| Body::Http1 { stream, ends_with_connection }))
+        let (mut head, body) = request.into_parts();
+        if !body.is_empty() {
+            head.headers.insert(CONTENT_LENGTH, body.len().into());
+        }
+        let head = Request::from_parts(head, ());
+        match &mut self.protocol {
+            Protocol::Http1(protocol) => {
+                let mut awaited = Some(protocol.send(head, body)?);
+                poll_fn(|cx| protocol.poll_head(cx, &mut awaited)).await
             }
-            Sender::Http2(sender) => {
-                let (mut head, body) = request.into_parts();
-                head.headers.insert(CONTENT_LENGTH, body.len().into());
-                let (response, mut stream) =
-                    sender.send_request(Request::from_parts(head, ()), body.is_empty())?;
-                if !body.is_empty() {
-                    stream.send_data(body, true)?;
-                }
-                Ok(self.driver.beside(response).await?.map(Body::Http2))
-            }
+            Protocol::Http2(protocol) => protocol.send(head, body).await,
         }
     }
 
-    /// The next bytes of `body`, or `None` at its end.
-    pub async fn next(&mut self, body: &mut Body) -> Result<Option<Bytes>, Broken> {
-        match body {
-            Body::Http1 { stream, .. } => {
-                let frame = self.driver.beside(stream.frame()).await.transpose()?;
-                Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
-            }
-            Body::Http2(stream) => {
-                let bytes = self.driver.beside(stream.data()).await.transpose()?;
-                stream.flow_control().release_capacity(bytes.as_ref().map_or(0, Bytes::len))?;
-                Ok(bytes)
-            }
+    /// Hands the reply's body to `take`, piece by piece, until that breaks off or the body ends.
+    pub async fn read<B>(
+        &mut self,
+        mut take: impl FnMut(&[u8], Arrival) -> ControlFlow<B>,
+    ) -> Result<ControlFlow<B>, Broken> {
+        let Self { socket, protocol, .. } = self;
+        // The socket is read only when nothing is left to hand on, so its latest arrival is that of these bytes.
+        let mut take = |bytes: &[u8]| take(bytes, socket.arrival().unwrap_or_else(Arrival::now));
+        match protocol {
+            Protocol::Http1(protocol) => poll_fn(|cx| protocol.poll_body(cx, &mut take)).await,
+            Protocol::Http2(protocol) => protocol.read(take).await,
         }
     }
 
-    /// Reads what is left of `body`. It fails if the connection cannot take another request.
-    pub async fn finish(&mut self, mut body: Body) -> Result<(), Broken> {
-        while self.next(&mut body).await?.is_some() {}
-        match &mut self.sender {
-            Sender::Http1(sender) => Ok(self.driver.beside(sender.ready()).await?),
-            Sender::Http2(sender) => Ok(self.driver.beside(poll_fn(|cx| sender.poll_ready(cx))).await?),
-        }
+    /// Whether only the server's close can end the reply's body.
+    pub fn ends_with_close(&self) -> bool {
+        matches!(&self.protocol, Protocol::Http1(protocol) if protocol.ends_with_close())
+    }
+
+    /// Reads what is left of the reply, and says whether the connection can take another request.
+    pub async fn finish(&mut self) -> bool {
+        self.read(|_, _| ControlFlow::<()>::Continue(())).await.is_ok()
+            && match &mut self.protocol {
+                Protocol::Http1(protocol) => protocol.finish(),
+                Protocol::Http2(protocol) => protocol.finish().await,
+            }
     }
 }

@@ -1,45 +1,34 @@
 //! One request and its reply.
 
+use std::cell::{RefCell, RefMut};
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::pin::pin;
+use std::rc::Rc;
 use std::time::Instant;
 
 use bytes::Bytes;
-use hyper::{HeaderMap, Response, StatusCode};
+use hyper::{Response, StatusCode};
 use loadline_shared::record::{ErrorKind, Failure, Record};
 use loadline_shared::timing::Ending;
 use loadline_shared::units::Span;
 use loadline_wire::{Reply, Transcript};
-use tokio::task::yield_now;
+use tokio::task::{LocalSet, yield_now};
 use tokio::time::sleep;
 
-use super::connection::{Body, Connection, How};
+use super::connection::{Connection, How};
 use super::echo::without_echo;
 use super::headers::RequestId;
 use super::pool::{Pool, Used};
+use super::reading::{Listener, Reading, Sign};
 use super::socket::{Arrival, Socket};
 use super::{Label, Server};
 use crate::clock::RunClock;
 
-/// What an exchange tells its caller as it goes.
-#[derive(Debug, Clone, Copy)]
-pub enum Sign<'a> {
-    /// There is a connection, and the request is about to be written.
-    Connected,
-    Head(&'a HeaderMap),
-    /// Chunks with output were read. `is_first` if the first output or the first answer was among them.
-    Output {
-        chunks: u32,
-        arrival: Arrival,
-        is_first: bool,
-    },
-}
-
 /// Its state outlives [`run`](Self::run), so that a cancelled request keeps what it had measured.
-pub struct Exchange {
-    clock: RunClock,
+pub struct Exchange<L> {
     socket: Option<Socket>,
-    reply: Reply,
+    reading: Rc<RefCell<Reading<L>>>,
     id: Option<RequestId>,
     recorded: BTreeMap<String, String>,
     was_resent: bool,
@@ -49,12 +38,11 @@ pub struct Exchange {
     ending: Option<(Arrival, Result<(), Failure>)>,
 }
 
-impl Exchange {
-    pub fn new(server: &Server, clock: RunClock) -> Self {
+impl<L: Listener> Exchange<L> {
+    pub fn new(server: &Server, clock: RunClock, listener: L) -> Self {
         Self {
-            clock,
             socket: None,
-            reply: Reply::new(server.api),
+            reading: Rc::new(RefCell::new(Reading { reply: Reply::new(server.api), listener, clock })),
             id: server.sends_ids.then(RequestId::new),
             recorded: BTreeMap::new(),
             was_resent: false,
@@ -63,13 +51,21 @@ impl Exchange {
         }
     }
 
+    pub fn listener(&self) -> RefMut<'_, L> {
+        RefMut::map(self.reading.borrow_mut(), |reading| &mut reading.listener)
+    }
+
+    fn reply(&self) -> RefMut<'_, Reply> {
+        RefMut::map(self.reading.borrow_mut(), |reading| &mut reading.reply)
+    }
+
     /// Has the reply's text kept, for [`transcript`](Self::transcript).
     pub fn keep_text(&mut self, server: &Server) {
-        self.reply.transcript = Some(Transcript::new(server.api));
+        self.reply().transcript = Some(Transcript::new(server.api));
     }
 
     pub fn transcript(&mut self) -> Option<Transcript> {
-        self.reply.transcript.take()
+        self.reply().transcript.take()
     }
 
     /// Returns the connection if it may be fit for another request.
@@ -79,9 +75,9 @@ impl Exchange {
         pool: &Pool,
         body: Bytes,
         label: Label,
-        tell: impl FnMut(Sign<'_>),
+        slow_lane: Option<&LocalSet>,
     ) -> Option<Used> {
-        let conversing = self.converse(server, pool, body.clone(), label, tell);
+        let conversing = self.converse(server, pool, body.clone(), label, slow_lane);
         let verdict = tokio::time::timeout(server.timeout, conversing).await.unwrap_or_else(|_| {
             let message = format!("the reply had not ended within the time-out of {}", Span(server.timeout));
             Err(Failure::new(ErrorKind::Timeout, message))
@@ -93,13 +89,13 @@ impl Exchange {
         // A close has no timestamp, and may come long after the last bytes.
         let end = self.used.as_ref().and_then(|used| used.0.socket.arrival()).unwrap_or_else(Arrival::now);
         self.ending = Some((end, verdict));
-        self.reply.finish_reason = self.reply.finish_reason.take().map(|reason| server.quote(&reason));
+        self.reply().finish_reason.iter_mut().for_each(|reason| *reason = server.quote(reason));
         self.used.take()
     }
 
     /// The server's own words.
     pub(super) fn fingerprint(&self) -> Option<String> {
-        self.reply.fingerprint.clone()
+        self.reply().fingerprint.clone()
     }
 
     /// When it ended by itself, and by which clock.
@@ -109,27 +105,28 @@ impl Exchange {
 
     /// Completes `record`. If the exchange has not ended, it is cancelled.
     pub fn conclude(&mut self, record: Record) -> Record {
+        let Reading { reply, clock, .. } = &mut *self.reading.borrow_mut();
         let (ended, ending, finish_reason) = match self.ending.take() {
             Some((end, verdict)) => (
                 end.at,
                 verdict.map_or_else(Ending::Failed, |()| Ending::Completed),
-                self.reply.finish_reason.take(),
+                reply.finish_reason.take(),
             ),
             None => (Instant::now(), Ending::Cancelled, None),
         };
         let socket = self.socket.take();
-        let sent = socket.as_ref().and_then(Socket::written).map(|at| self.clock.time_of(at));
+        let sent = socket.as_ref().and_then(Socket::written).map(|at| clock.time_of(at));
         let record = Record {
             sent,
             request_id: sent.and(self.id).map(|id| id.to_string()),
-            server_ms: std::mem::take(&mut self.reply.stages),
+            server_ms: std::mem::take(&mut reply.stages),
             headers: std::mem::take(&mut self.recorded),
             clock: socket.as_ref().and_then(Socket::arrival).map(|arrival| arrival.clock),
             finish_reason,
             resent: self.was_resent,
             ..record
         };
-        std::mem::take(&mut self.reply.timing).finish(record, self.clock.time_of(ended), ending)
+        std::mem::take(&mut reply.timing).finish(record, clock.time_of(ended), ending)
     }
 
     async fn converse(
@@ -138,31 +135,23 @@ impl Exchange {
         pool: &Pool,
         body: Bytes,
         label: Label,
-        mut tell: impl FnMut(Sign<'_>),
+        slow_lane: Option<&LocalSet>,
     ) -> Result<(), Failure> {
-        let (mut connection, response) = self.send(server, pool, body, label, &mut tell).await?;
-        let (head, mut body) = response.into_parts();
-        tell(Sign::Head(&head.headers));
+        let (connection, response) = self.send(server, pool, body, label).await?;
+        let (head, ()) = response.into_parts();
+        self.listener().hear(Sign::Head(&head.headers));
         self.recorded = server.recorded(&head.headers);
-        self.reply.begin(&head)?;
+        self.reply().begin(&head)?;
         drop(head);
-        while !self.reply.is_done() {
-            let bytes = match connection.next(&mut body).await {
-                Ok(Some(bytes)) => bytes,
-                Ok(None) if body.ends_with_connection() => return self.reply.end(None),
-                Ok(None) => break,
-                Err(broken) => return self.reply.end(Some(&broken.why)),
-            };
-            let arrival = connection.socket.arrival().unwrap_or_else(Arrival::now);
-            let (before, firsts) = (self.reply.timing.chunks(), self.reply.timing.firsts());
-            let fed = self.reply.feed(&bytes, self.clock.time_of(arrival.at));
-            if let chunks @ 1.. = self.reply.timing.chunks() - before {
-                tell(Sign::Output { chunks, arrival, is_first: self.reply.timing.firsts() > firsts });
-            }
-            fed?;
+        let (connection, read) = Reading::to_its_end(&self.reading, connection, slow_lane).await;
+        match read {
+            Ok(ControlFlow::Break(fed)) => fed?,
+            Ok(_) if connection.ends_with_close() => return self.reply().end(None),
+            Ok(_) => {}
+            Err(broken) => return self.reply().end(Some(&broken.why)),
         }
-        self.used = Some(Used(connection, body));
-        self.reply.end(None)
+        self.used = Some(Used(connection));
+        self.reply().end(None)
     }
 
     async fn send(
@@ -171,8 +160,7 @@ impl Exchange {
         pool: &Pool,
         body: Bytes,
         label: Label,
-        tell: &mut impl FnMut(Sign<'_>),
-    ) -> Result<(Connection, Response<Body>), Failure> {
+    ) -> Result<(Connection, Response<()>), Failure> {
         let mut idle = pool.take();
         loop {
             let is_reused = idle.is_some();
@@ -182,7 +170,7 @@ impl Exchange {
                 None => Box::pin(Connection::open(&server.route)).await?,
             };
             self.socket = Some(connection.socket.clone());
-            tell(Sign::Connected);
+            self.listener().hear(Sign::Connected);
             let race = pool.race_of(&connection);
             let (result, is_soon) = {
                 let mut request = server.request(body.clone(), label);

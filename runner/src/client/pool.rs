@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::connection::{Body, Connection};
+use super::connection::Connection;
 
 /// By now, a server that closes after each reply will have done so.
 const SETTLED: Duration = Duration::from_millis(100);
@@ -29,7 +29,7 @@ pub struct Pool {
 }
 
 /// A connection whose reply has been understood, though its last bytes may be yet to come.
-pub struct Used(pub(super) Connection, pub(super) Body);
+pub struct Used(pub(super) Connection);
 
 impl Pool {
     /// An idle connection that the server has not closed.
@@ -60,8 +60,8 @@ impl Pool {
             + if self.keeps_alive.get() { QUICK_CLOSE } else { SLOW_CLOSE }
     }
 
-    pub async fn give_back(&self, Used(mut connection, body): Used) {
-        if let Ok(Ok(())) = tokio::time::timeout(LINGER, connection.finish(body)).await {
+    pub async fn give_back(&self, Used(mut connection): Used) {
+        if tokio::time::timeout(LINGER, connection.finish()).await == Ok(true) {
             self.idle.borrow_mut().push_back((Instant::now(), connection));
         }
     }

@@ -4,6 +4,7 @@ mod calibration;
 mod concession;
 
 use bytes::Bytes;
+use hyper::HeaderMap;
 use loadline_shared::event::Cause;
 use loadline_shared::gate::Gate;
 use loadline_shared::plan::Plan;
@@ -13,7 +14,7 @@ use loadline_shared::step::Traffic;
 use loadline_shared::workload::Turn;
 
 use self::concession::{Concession, with};
-use super::{Clues, Exchange, Label, Obstacle, Pool, Server, Sign, models};
+use super::{Clues, Exchange, Label, Obstacle, Pool, Server, models};
 use crate::clock::RunClock;
 use crate::exit::Error;
 use crate::material::Material;
@@ -114,14 +115,10 @@ impl Probe<'_> {
         asked: Turn,
     ) -> Result<Result<Record, Failure>, Cause> {
         self.gate.admit(asked.tokens())?;
-        let mut exchange = Exchange::new(self.server, RunClock::start());
-        let note_head = |sign: Sign<'_>| {
-            if let Sign::Head(headers) = sign {
-                self.clues.headers.extend(headers.clone());
-            }
-        };
+        let mut exchange = Exchange::new(self.server, RunClock::start(), HeaderMap::new());
         let label = Label { class, conversation: class as u64, ..Label::BEFORE_THE_RUN };
-        exchange.run(self.server, &Pool::default(), body, label, note_head).await;
+        exchange.run(self.server, &Pool::default(), body, label, None).await;
+        self.clues.headers.extend(exchange.listener().drain());
         self.clues.fingerprint = exchange.fingerprint().or(self.clues.fingerprint.take());
         let planned = Record {
             planned_input_tokens: asked.input_tokens,

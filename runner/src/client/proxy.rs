@@ -76,7 +76,7 @@ impl Proxy {
         }
         // An HTTP/2 server speaks first, and its bytes may have come with the proxy's.
         let (reader, writer) = split(io.into_inner());
-        Ok(Box::new(join(Cursor::new(read_buf).chain(reader), writer)))
+        Ok(Stream::Right(Box::new(join(Cursor::new(read_buf).chain(reader), writer))))
     }
 }
 

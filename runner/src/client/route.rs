@@ -11,6 +11,7 @@ use loadline_shared::endpoint::Address;
 use loadline_shared::plan::Target;
 use loadline_shared::record::{ErrorKind, Failure};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::either::Either;
 
 use super::Obstacle;
 use super::addresses::{Addresses, FIRST_CONTACT};
@@ -25,8 +26,8 @@ const SHORTAGES: [i32; 4] = [libc::ENFILE, libc::EMFILE, libc::ENOBUFS, libc::EN
 pub trait Duplex: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Duplex for T {}
 
-/// A socket, under whatever has been laid over it.
-pub type Stream = Box<dyn Duplex>;
+/// A bare socket, or one under whatever has been laid over it.
+pub type Stream = Either<Socket, Box<dyn Duplex>>;
 
 #[derive(Debug)]
 pub struct Place {
@@ -158,7 +159,7 @@ impl Route {
 
     async fn dial(&self) -> Result<(Socket, Stream), Unreached> {
         let socket = self.addresses.connect().await.map_err(|error| self.explain(&error))?;
-        let mut stream: Stream = Box::new(socket.clone());
+        let mut stream = Stream::Left(socket.clone());
         if let Some((proxy, tls)) = &self.proxy {
             if let Some(tls) = tls {
                 stream = tls.secure(stream).await?;

@@ -1,6 +1,7 @@
 //! The server under test: where it is, and what every request to it carries.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use base64::Engine;
@@ -121,11 +122,12 @@ impl Server {
         request.headers_mut().remove(CONTENT_TYPE);
         let mut connection = Connection::open(&self.route).await?;
         let read = async {
-            let (head, mut body) = connection.send(request).await?.into_parts();
-            let mut all = Vec::new();
-            while let Some(bytes) = connection.next(&mut body).await?.filter(|_| all.len() < LARGEST_PAGE) {
-                all.extend_from_slice(&bytes);
-            }
+            let ((head, ()), mut all) = (connection.send(request).await?.into_parts(), Vec::new());
+            let keep = |bytes: &[u8], _| {
+                all.extend_from_slice(bytes);
+                if all.len() < LARGEST_PAGE { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            };
+            let _ = connection.read(keep).await?;
             Ok((head, all))
         };
         read.await.map_err(|broken: Broken| broken.unanswered(&self.route))

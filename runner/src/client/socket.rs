@@ -31,7 +31,7 @@ impl Arrival {
     }
 }
 
-/// Clones share the socket: hyper reads and writes through one, and the request reads the times.
+/// Clones share the socket: the protocol reads and writes through one, and the request reads the times.
 #[derive(Debug, Clone)]
 pub struct Socket(Rc<Shared>);
 

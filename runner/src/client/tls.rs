@@ -48,7 +48,7 @@ impl Tls {
         if self.wants_http2() && secured.get_ref().1.alpn_protocol() != Some(HTTP2) {
             return Err(Unreached::new("it did not agree to HTTP/2", Some(NO_HTTP2)));
         }
-        Ok(Box::new(secured))
+        Ok(Stream::Right(Box::new(secured)))
     }
 
     fn wants_http2(&self) -> bool {

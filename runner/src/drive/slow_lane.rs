@@ -2,140 +2,58 @@
 //!
 //! A read that comes after the second token has arrived gets that token's timestamp, and so a
 //! wrong TTFT. A stream that has had its first token loses much less by waiting: the time of its
-//! last token stays exact. So its wake-ups queue here, and are let in a few at a time.
+//! last token stays exact. So the rest of it is read in a second set of tasks. Each set runs a few
+//! dozen at a time, and between their turns the runtime looks at its sockets.
 
-use std::cell::Cell;
-use std::collections::VecDeque;
-use std::future::poll_fn;
-use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll, Wake, Waker};
+use tokio::runtime::Runtime;
+use tokio::task::{LocalSet, yield_now};
 
-use tokio::sync::Notify;
-
-/// After this many, the runtime looks at its sockets again.
-const AT_A_TIME: usize = 48;
-
-/// It belongs to one thread. The lock is there only because a `Waker` must be `Sync`.
 #[derive(Default)]
 pub struct SlowLane {
-    waiting: Mutex<VecDeque<Waker>>,
-    is_needed: Notify,
-}
-
-/// A waker that sends its task through the lane.
-struct Detour {
-    lane: Arc<SlowLane>,
-    task: Waker,
-}
-
-impl Wake for Detour {
-    fn wake(self: Arc<Self>) {
-        self.lane.join(self.task.clone());
-    }
+    pub tasks: LocalSet,
 }
 
 impl SlowLane {
-    /// Must run for as long as the lane is used.
-    pub async fn let_in(&self) {
-        loop {
-            self.is_needed.notified().await;
-            while self.wake_some() {
-                tokio::task::yield_now().await;
-            }
-        }
-    }
-
-    /// Runs `work`, in this lane from when `is_patient` is set.
-    pub async fn run<T>(
-        self: &Arc<Self>,
-        is_patient: &Cell<bool>,
-        mut work: Pin<&mut impl Future<Output = T>>,
-    ) -> T {
-        let mut detour: Option<Waker> = None;
-        poll_fn(|cx| {
-            if !is_patient.get() {
-                return work.as_mut().poll(cx);
-            }
-            let new = || Arc::new(Detour { lane: self.clone(), task: cx.waker().clone() }).into();
-            work.as_mut().poll(&mut Context::from_waker(detour.get_or_insert_with(new)))
-        })
-        .await
+    /// Runs `work` and the tasks that it spawns, with the lane's beside them.
+    pub fn block_on(&self, runtime: &Runtime, work: impl Future<Output = ()> + 'static) {
+        let urgent = LocalSet::new();
+        // As a task it queues behind the replies that are ready, where the main future would
+        // go first and start requests faster than their replies could be read.
+        let work = urgent.run_until(urgent.spawn_local(work));
+        runtime.block_on(self.tasks.run_until(work)).expect("the work does not panic");
     }
 
     /// Goes to the back of the lane.
     pub async fn give_way(&self) {
-        let mut has_joined = false;
-        poll_fn(|cx| {
-            if std::mem::replace(&mut has_joined, true) {
-                return Poll::Ready(());
-            }
-            self.join(cx.waker().clone());
-            Poll::Pending
-        })
-        .await;
+        let _ = self.tasks.spawn_local(async {}).await;
         // An empty lane is no wait at all, and the sockets must still be looked at.
-        tokio::task::yield_now().await;
-    }
-
-    fn join(&self, task: Waker) {
-        let mut waiting = self.waiting();
-        if waiting.is_empty() {
-            self.is_needed.notify_one();
-        }
-        waiting.push_back(task);
-    }
-
-    /// Says whether more are waiting.
-    fn wake_some(&self) -> bool {
-        let mut waiting = self.waiting();
-        let some = waiting.len().min(AT_A_TIME);
-        waiting.drain(..some).for_each(Waker::wake);
-        !waiting.is_empty()
-    }
-
-    fn waiting(&self) -> MutexGuard<'_, VecDeque<Waker>> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+        yield_now().await;
     }
 }
 
 #[cfg(test)]
 mod tests {
     use std::cell::RefCell;
-    use std::pin::pin;
     use std::rc::Rc;
 
-    use tokio::sync::oneshot;
-    use tokio::task::{JoinSet, LocalSet, spawn_local};
+    use tokio::task::spawn_local;
 
     use super::*;
+    use crate::clock::runtime;
 
-    #[tokio::test]
-    async fn an_urgent_task_overtakes_a_thousand_patient_ones_which_keep_their_order() {
+    #[test]
+    fn an_urgent_task_overtakes_a_thousand_patient_ones_which_keep_their_order() {
         const URGENT: usize = 1000;
-        let order = Rc::new(RefCell::new(Vec::new()));
-        let play = async {
-            let (lane, waiting) = (Arc::<SlowLane>::default(), Rc::new(Cell::new(0)));
-            let usher = lane.clone();
-            spawn_local(async move { usher.let_in().await });
-            let (mut tasks, mut bells) = (JoinSet::new(), Vec::new());
+        let (lane, order) = (Rc::<SlowLane>::default(), Rc::new(RefCell::new(Vec::new())));
+        let (own_lane, own_order) = (lane.clone(), order.clone());
+        lane.block_on(&runtime().unwrap(), async move {
             for number in 0..=URGENT {
-                let ((bell, rung), lane, order, waiting) =
-                    (oneshot::channel(), lane.clone(), order.clone(), waiting.clone());
-                bells.push(bell);
-                tasks.spawn_local(async move {
-                    waiting.set(waiting.get() + 1);
-                    lane.run(&Cell::new(number != URGENT), pin!(rung)).await.unwrap();
-                    order.borrow_mut().push(number);
-                });
+                let order = own_order.clone();
+                let task = async move { order.borrow_mut().push(number) };
+                drop(if number == URGENT { spawn_local(task) } else { own_lane.tasks.spawn_local(task) });
             }
-            while waiting.get() <= URGENT {
-                tokio::task::yield_now().await;
-            }
-            bells.into_iter().for_each(|bell| bell.send(()).unwrap());
-            tasks.join_all().await;
-        };
-        LocalSet::new().run_until(play).await;
+            own_lane.give_way().await;
+        });
         assert_eq!(*order.borrow(), [URGENT].into_iter().chain(0..URGENT).collect::<Vec<_>>());
     }
 }

@@ -1,8 +1,6 @@
 //! A thread that makes load: one runtime, one schedule, and a task for each request.
 
 use std::rc::Rc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -12,18 +10,22 @@ use loadline_shared::retry::Retries;
 use loadline_shared::schedule::{Landing, Schedule, Timetable};
 use loadline_shared::shard::Shard;
 use loadline_shared::units::Time;
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::task::{JoinSet, LocalSet};
+use tokio::task::JoinSet;
 
+use super::alarm::Alarm;
 use super::feed::Feed;
 use super::flight::Flight;
+use super::gauge::Gauge;
 use super::heartbeat::Heartbeat;
+use super::nap::Nap;
 use super::sequels::Sequels;
 use super::slow_lane::SlowLane;
 use super::{Context, Ended};
 use crate::client::Pool;
-use crate::clock::runtime;
+use crate::clock::RunClock;
 use crate::prompt::Prepared;
 
 /// After starting this many requests in a row, the thread sees to its sockets.
@@ -47,42 +49,6 @@ pub enum Command {
     Obey(Order),
 }
 
-/// A worker's counters, on a cache line of their own.
-#[derive(Debug, Default)]
-#[repr(align(128))]
-pub struct Gauge {
-    sent: AtomicU64,
-    tokens: AtomicI64,
-    /// One more than the next due time in nanoseconds, or zero if there is none.
-    next_due: AtomicU64,
-}
-
-impl Gauge {
-    pub fn add_sent(&self) {
-        self.sent.fetch_add(1, Relaxed);
-    }
-
-    pub fn add_tokens(&self, tokens: i64) {
-        self.tokens.fetch_add(tokens, Relaxed);
-    }
-
-    fn set_next_due(&self, due: Option<Time>) {
-        self.next_due.store(due.map_or(0, |due| due.as_nanos() as u64 + 1), Release);
-    }
-
-    pub fn sent(&self) -> u64 {
-        self.sent.load(Relaxed)
-    }
-
-    pub fn tokens(&self) -> i64 {
-        self.tokens.load(Relaxed)
-    }
-
-    pub fn next_due(&self) -> Option<Time> {
-        self.next_due.load(Acquire).checked_sub(1).map(Duration::from_nanos)
-    }
-}
-
 /// What the requests of one thread share.
 pub struct Local {
     pub context: Arc<Context>,
@@ -90,7 +56,7 @@ pub struct Local {
     pub records: mpsc::Sender<Ended>,
     pub pool: Pool,
     pub heartbeat: Heartbeat,
-    pub slow_lane: Arc<SlowLane>,
+    pub nap: Arc<Nap>,
 }
 
 pub struct Worker {
@@ -102,8 +68,14 @@ pub struct Worker {
 impl Worker {
     /// `own` says which users it looks after.
     pub fn start(context: Arc<Context>, own: Shard, records: mpsc::Sender<Ended>) -> std::io::Result<Self> {
-        let (runtime, (commands, inbox), gauge) = (runtime()?, unbounded_channel(), Arc::<Gauge>::default());
-        let its_gauge = gauge.clone();
+        let ((commands, inbox), gauge, nap) =
+            (unbounded_channel(), Arc::<Gauge>::default(), Arc::<Nap>::default());
+        let (runtime, its_gauge) =
+            (napping_runtime(context.clock, gauge.clone(), nap.clone())?, gauge.clone());
+        let alarm = {
+            let _within = runtime.enter();
+            Alarm::new(context.clock)?
+        };
         let thread = thread::Builder::new().name("load".into()).spawn(move || {
             let local = Local {
                 context,
@@ -111,14 +83,11 @@ impl Worker {
                 records,
                 pool: Pool::default(),
                 heartbeat: Heartbeat::new(),
-                slow_lane: Arc::default(),
+                nap,
             };
-            // As a task it queues behind the replies that are ready, where the main future would
-            // go first and start requests faster than their replies could be read.
-            let tasks = LocalSet::new();
-            tasks
-                .block_on(&runtime, tasks.spawn_local(work(Rc::new(local), own, inbox)))
-                .expect("the work does not panic");
+            // Apart from `local`, which the lane's own tasks hold, so that both are dropped in the end.
+            let slow_lane = Rc::<SlowLane>::default();
+            slow_lane.block_on(&runtime, work(Rc::new(local), slow_lane.clone(), own, alarm, inbox));
         })?;
         Ok(Self { commands, gauge, thread })
     }
@@ -138,22 +107,34 @@ impl Worker {
     }
 }
 
-async fn work(local: Rc<Local>, own: Shard, mut inbox: UnboundedReceiver<Command>) {
+fn napping_runtime(clock: RunClock, gauge: Arc<Gauge>, nap: Arc<Nap>) -> std::io::Result<Runtime> {
+    let before_parking =
+        move || nap.length(clock.now(), gauge.next_due()).into_iter().for_each(thread::sleep);
+    Builder::new_current_thread().enable_all().on_thread_park(before_parking).build()
+}
+
+async fn work(
+    local: Rc<Local>,
+    slow_lane: Rc<SlowLane>,
+    own: Shard,
+    mut alarm: Alarm,
+    mut inbox: UnboundedReceiver<Command>,
+) {
     let beating = local.clone();
     tokio::task::spawn_local(async move { beating.heartbeat.beat().await });
-    let lane = local.slow_lane.clone();
-    tokio::task::spawn_local(async move { lane.let_in().await });
     let mut next = inbox.recv().await;
     while let Some(Command::Begin(assignment)) = next {
-        next = serve(&local, own, &assignment, &mut inbox).await;
+        next = serve(&local, &slow_lane, own, &assignment, &mut alarm, &mut inbox).await;
     }
 }
 
 /// Sends one traffic, until told to begin the next.
 async fn serve(
     local: &Rc<Local>,
+    slow_lane: &Rc<SlowLane>,
     own: Shard,
     assignment: &Arc<Assignment>,
+    alarm: &mut Alarm,
     inbox: &mut UnboundedReceiver<Command>,
 ) -> Option<Command> {
     let clock = local.context.clock;
@@ -163,14 +144,19 @@ async fn serve(
         let now = clock.now();
         let due = std::iter::from_fn(|| schedule.poll(now, || assignment.feed.claim())).take(BURST);
         let started = due
-            .map(|start| flights.spawn_local(Flight::new(local.clone(), assignment.clone(), start).fly()))
+            .map(|start| {
+                flights.spawn_local(
+                    Flight::new(local.clone(), slow_lane.clone(), assignment.clone(), start).fly(),
+                )
+            })
             .count();
         let next_due = schedule.next_due();
         local.gauge.set_next_due(next_due);
+        local.nap.set_streams(flights.len());
         let rest = async {
             match started {
-                BURST => local.slow_lane.give_way().await,
-                _ => clock.sleep_until(next_due.map(|due| if due > now { due } else { now + RETRY })).await,
+                BURST => slow_lane.give_way().await,
+                _ => alarm.sleep_until(next_due.map(|due| if due > now { due } else { now + RETRY })).await,
             }
         };
         tokio::select! {

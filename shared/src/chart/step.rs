@@ -9,7 +9,7 @@ use super::{Anchor, Axis, Chart, Mark, Plot, Shape, greatest, short};
 use crate::report::{Cut, Figures, Report};
 use crate::slo::{DEFAULT_PERCENTILE, Metric, Objective, Slo};
 use crate::stats::{percentile, sorted_ms};
-use crate::summary::{Fate, Sample, Summary, by_due};
+use crate::summary::{Fate, Row, Sample, Summary, by_due, samples};
 use crate::units::{Share, to_ms};
 use crate::verdict::{Conformance, Judge};
 use crate::words::{count, milliseconds, number, percent};
@@ -22,7 +22,7 @@ struct Detail<'a> {
     figures: &'a Figures,
     judge: Judge,
     /// In the order in which they fell due.
-    samples: Vec<Sample>,
+    rows: Vec<Row<'a>>,
     /// The limits that a single request is held to.
     limits: Vec<Objective>,
 }
@@ -37,16 +37,16 @@ pub fn step_detail(summary: &Summary, report: &Report, index: usize, class: &str
     };
     let limits = report.meta.slo.get(class).map(Slo::request_limits).unwrap_or_default();
     let detail =
-        Detail { figures, judge: Judge::new(step.kind), samples: by_due(measured.requests.iter()), limits };
+        Detail { figures, judge: Judge::new(step.kind), rows: by_due(measured.requests.rows()), limits };
     let cuts = [Cut::InputTokens, Cut::OutputTokens, Cut::Turn].map(|cut| detail.by(cut));
     [detail.distribution(), detail.waterfall()].into_iter().chain(cuts).flatten().collect()
 }
 
 impl Detail<'_> {
     /// The successes, each with its figure as it is judged.
-    fn values(&self, metric: Metric) -> impl Iterator<Item = (&Sample, Duration)> {
-        let successes = self.samples.iter().filter(|sample| sample.fate == Fate::Ok);
-        successes.filter_map(move |sample| Some((sample, self.judge.value(sample, metric)?)))
+    fn values(&self, metric: Metric) -> impl Iterator<Item = (Sample, Duration)> {
+        let successes = samples(&self.rows).filter(|sample| sample.fate == Fate::Ok);
+        successes.filter_map(move |sample| Some((sample, self.judge.value(&sample, metric)?)))
     }
 
     /// TTFT, or E2EL where nothing was streamed.
@@ -139,11 +139,11 @@ impl Detail<'_> {
     }
 
     fn waterfall(&self) -> Option<Chart> {
-        let (start, total) = (self.samples.first()?.due, self.samples.len());
+        let (start, total) = (self.rows.first()?.due(), self.rows.len());
         let stride = total.div_ceil(MOST_BARS);
-        let shown = || self.samples.iter().enumerate().step_by(stride);
+        let shown = || samples(&self.rows).enumerate().step_by(stride);
         let seconds = |sample: &Sample, after: Duration| (sample.due + after - start).as_secs_f64();
-        let missing = self.samples.iter().filter(|sample| self.misses(sample)).count();
+        let missing = samples(&self.rows).filter(|sample| self.misses(sample)).count();
         let title = match (missing, self.limits.is_empty()) {
             (0, _) => format!("{} in time, from due to done", count(total as u64, "request")),
             (_, true) => format!("{} of {} failed", number(missing as f64), count(total as u64, "request")),
@@ -159,7 +159,7 @@ impl Detail<'_> {
             format!("One request in {}", number(stride as f64))
         };
         let tip = if self.first_sign() == Metric::Ttft { "; the tip of each bar is its TTFT" } else { "" };
-        let x = Axis::between(0.0, greatest(shown().map(|(_, sample)| seconds(sample, sample.age))), 5);
+        let x = Axis::between(0.0, greatest(shown().map(|(_, sample)| seconds(&sample, sample.age))), 5);
         let rows = shown().count() as f64;
         let mut plot = Plot::new(title, which + tip, x, Axis::between(0.0, rows, 1), (16.0, FRAME.1));
         for tick in x.ticks() {
@@ -172,6 +172,7 @@ impl Detail<'_> {
         }
         let height = ((plot.bottom - plot.top) / rows * 0.7).min(10.0);
         for (row, (nth, sample)) in shown().enumerate() {
+            let sample = &sample;
             let (from, middle) = (seconds(sample, Duration::ZERO), rows - row as f64 - 0.5);
             let first_token = sample.ttft.map(|ttft| sample.delay.unwrap_or_default() + ttft);
             let classes =

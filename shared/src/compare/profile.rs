@@ -16,7 +16,7 @@ use crate::slo::ChosenSlo;
 use crate::snapshot::Snapshot;
 use crate::stats::{Distribution, ratio};
 use crate::step::StepKind;
-use crate::summary::{Fate, Sample, StepSummary, by_due};
+use crate::summary::{Fate, Row, Sample, StepSummary, by_due, samples};
 use crate::warning::Warning;
 use crate::words::{self, in_class};
 
@@ -147,9 +147,9 @@ impl Profile {
                 nth => format!("{load} ({nth})"),
             };
             for (class, figures) in &step.classes {
-                let (at, samples) = (
+                let (at, rows) = (
                     in_class(load.clone(), class, is_mixed),
-                    by_due(measured.classes[class].requests.iter()),
+                    by_due(measured.classes[class].requests.rows()),
                 );
                 let entry = |figure: Figure, unit: &'static str, estimate: Estimate| Entry {
                     at: at.clone(),
@@ -159,13 +159,13 @@ impl Profile {
                     is_steady: true,
                 };
                 // At a rate, throughput is what was offered, until latency has long since shown the trouble.
-                let throughput = throughput(figures, &samples).filter(|_| step.figures.offered_rps.is_none());
+                let throughput = throughput(figures, &rows).filter(|_| step.figures.offered_rps.is_none());
                 self.entries.extend(throughput.map(|own| entry(Subject::Throughput.into(), "tokens/s", own)));
                 self.entries.extend(
-                    latencies(figures, &samples).into_iter().map(|(figure, own)| entry(figure, "ms", own)),
+                    latencies(figures, &rows).into_iter().map(|(figure, own)| entry(figure, "ms", own)),
                 );
                 let requests = figures.requests;
-                let errors = errors(requests.error, requests.ok.saturating_add(requests.error), &samples);
+                let errors = errors(requests.error, requests.ok.saturating_add(requests.error), &rows);
                 self.entries.extend(errors.map(|own| entry(Subject::Errors.into(), "%", own)));
             }
         }
@@ -174,18 +174,17 @@ impl Profile {
     fn add_curve(&mut self, steps: &[(&StepReport, &StepSummary)]) {
         for (step, measured) in steps {
             for (class, figures) in &step.classes {
-                let mut latencies = latencies(figures, &by_due(measured.classes[class].requests.iter()));
+                let mut latencies = latencies(figures, &by_due(measured.classes[class].requests.rows()));
                 latencies.retain(|(figure, _)| figure.is_usual());
                 self.knots.entry(class.clone()).or_default().push(Knot { level: step.level(), latencies });
             }
         }
         // Near its capacity a server is meant to refuse requests.
         let light = self.top_level().unwrap_or(0.0) * CURVE_SHARES[CURVE_SHARES.len() - 1];
-        let samples =
-            by_due(steps.iter().filter(|(step, _)| step.level() <= light).flat_map(|(_, own)| own.samples()));
-        let ended =
-            |fates: &[Fate]| samples.iter().filter(|sample| fates.contains(&sample.fate)).count() as u64;
-        let errors = errors(ended(&[Fate::Failed]), ended(&[Fate::Failed, Fate::Ok]), &samples);
+        let rows =
+            by_due(steps.iter().filter(|(step, _)| step.level() <= light).flat_map(|(_, own)| own.rows()));
+        let ended = |fates: &[Fate]| rows.iter().filter(|row| fates.contains(&row.fate())).count() as u64;
+        let errors = errors(ended(&[Fate::Failed]), ended(&[Fate::Failed, Fate::Ok]), &rows);
         let entry = |estimate: Estimate| Entry {
             at: String::new(),
             figure: Subject::Errors.into(),
@@ -252,14 +251,14 @@ fn in_blocks<T, F>(values: &[T], of: impl Fn(&[T]) -> Option<F>) -> Vec<F> {
     blocks.flatten().unwrap_or_default()
 }
 
-fn served(samples: &[Sample]) -> impl Iterator<Item = &Sample> {
-    samples.iter().filter(|sample| sample.fate == Fate::Ok)
+fn served(rows: &[Row<'_>]) -> impl Iterator<Item = Sample> {
+    samples(rows).filter(|sample| sample.fate == Fate::Ok)
 }
 
-fn latencies(figures: &Figures, samples: &[Sample]) -> Vec<(Figure, Estimate)> {
+fn latencies(figures: &Figures, rows: &[Row<'_>]) -> Vec<(Figure, Estimate)> {
     let mut found = Vec::new();
     for (subject, metric) in LATENCIES.into_iter().filter_map(|subject| Some((subject, subject.metric()?))) {
-        let values: Vec<Duration> = served(samples).filter_map(|sample| sample.get(metric)).collect();
+        let values: Vec<Duration> = served(rows).filter_map(|sample| sample.get(metric)).collect();
         let blocks = in_blocks(&values, |block| Distribution::of(block.iter().copied()));
         found.extend(Statistic::ALL.iter().filter_map(|&statistic| {
             let value = statistic.of(figures.of(metric)?).filter(|&ms| ms > 0.0)?;
@@ -272,17 +271,17 @@ fn latencies(figures: &Figures, samples: &[Sample]) -> Vec<(Figure, Estimate)> {
 
 /// With a fixed number in flight, throughput goes as each request's own speed. Blocks of that are
 /// not thrown by replies that end in waves.
-fn throughput(figures: &Figures, samples: &[Sample]) -> Option<Estimate> {
-    let speed = |samples: &[Sample]| {
-        let tokens = served(samples).filter_map(|sample| sample.output_tokens).map(f64::from).sum();
-        ratio(tokens, samples.iter().map(|sample| sample.age.as_secs_f64()).sum())
+fn throughput(figures: &Figures, rows: &[Row<'_>]) -> Option<Estimate> {
+    let speed = |rows: &[Row<'_>]| {
+        let tokens = served(rows).filter_map(|sample| sample.output_tokens).map(f64::from).sum();
+        ratio(tokens, samples(rows).map(|sample| sample.age.as_secs_f64()).sum())
     };
     let value = figures.output_tps.filter(|&tps| tps > 0.0)?;
-    Some(Estimate::of_parts(value, speed(samples).unwrap_or(value), &in_blocks(samples, speed)))
+    Some(Estimate::of_parts(value, speed(rows).unwrap_or(value), &in_blocks(rows, speed)))
 }
 
-fn errors(failed: u64, total: u64, samples: &[Sample]) -> Option<Estimate> {
-    let series: Vec<bool> = samples.iter().map(|sample| sample.fate == Fate::Failed).collect();
+fn errors(failed: u64, total: u64, rows: &[Row<'_>]) -> Option<Estimate> {
+    let series: Vec<bool> = samples(rows).map(|sample| sample.fate == Fate::Failed).collect();
     (total > 0).then(|| Estimate::Errors {
         failed: failed as f64,
         total: total as f64,

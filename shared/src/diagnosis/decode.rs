@@ -17,11 +17,11 @@ const PAUSE: f64 = 3.0;
 /// Pauses are put down to prefill if they last from half of one to this many.
 const MOST_PREFILLS: f64 = 6.0;
 
-fn tpot(replies: &[Reply]) -> f64 {
-    average(replies.iter().filter_map(|own| own.sample.tpot.map(to_ms))).unwrap_or(0.0)
+fn tpot(replies: &[Reply<'_>]) -> f64 {
+    average(replies.iter().filter_map(|own| own.row.sample().tpot.map(to_ms))).unwrap_or(0.0)
 }
 
-pub fn explain(strain: &Strain<'_>, slow: &[Reply], limit: Option<(Metric, Duration)>) -> Finding {
+pub fn explain(strain: &Strain<'_>, slow: &[Reply<'_>], limit: Option<(Metric, Duration)>) -> Finding {
     let (tpot, idle) = (tpot(slow), strain.idle_tpot.unwrap_or(0.0));
     let seen = format!(
         "TPOT averages {}{}, against {} {}",
@@ -33,7 +33,7 @@ pub fn explain(strain: &Strain<'_>, slow: &[Reply], limit: Option<(Metric, Durat
     let is_slow_anyway = limit.is_some_and(|(metric, limit)| match metric {
         Metric::Tpot | Metric::Itl | Metric::Stall => idle > to_ms(limit),
         _ => {
-            mean(slow, |own| own.sample.get(metric).map_or(0.0, to_ms))
+            mean(slow, |own| own.row.sample().get(metric).map_or(0.0, to_ms))
                 - strain.added_in_decode(slow)
                 - strain.added_before_decode(slow)
                 > to_ms(limit)
@@ -73,9 +73,9 @@ pub fn explain(strain: &Strain<'_>, slow: &[Reply], limit: Option<(Metric, Durat
 }
 
 /// The replies' longest gap and the usual one, if the time goes in pauses and not in slower passes.
-fn pauses(strain: &Strain<'_>, replies: &[Reply]) -> Option<(f64, f64)> {
+fn pauses(strain: &Strain<'_>, replies: &[Reply<'_>]) -> Option<(f64, f64)> {
     let (gaps, idle) = (strain.figures.itl_ms?, strain.idle_tpot?);
-    let stall = mean(replies, |own| own.sample.stall.map_or(0.0, to_ms));
+    let stall = mean(replies, |own| own.row.sample().stall.map_or(0.0, to_ms));
     // A chunk may hold several tokens.
     let usual_tpot = gaps.p50 * strain.figures.tpot_ms?.mean / gaps.mean;
     let is_as_fast = usual_tpot <= (idle * SLOWED).max(idle + (tpot(replies) - idle) / 3.0);
@@ -83,7 +83,7 @@ fn pauses(strain: &Strain<'_>, replies: &[Reply]) -> Option<(f64, f64)> {
 }
 
 /// Says so if streams pause for about as long as the prefill of some class takes.
-pub fn interrupted_by_prefill(strain: &Strain<'_>, replies: &[Reply]) -> Option<String> {
+pub fn interrupted_by_prefill(strain: &Strain<'_>, replies: &[Reply<'_>]) -> Option<String> {
     let (stall, gap) = pauses(strain, replies)?;
     let own = mean(&strain.replies, |own| own.idle);
     let of_classes = strain

@@ -23,12 +23,12 @@ const LONGER: f64 = 1.5;
 const STAGE_TIMES: &str = "Stage times would decide: a Server-Timing header, vLLM’s --enable-per-request-metrics, \
                            or the engine’s metrics through --metrics-url.";
 
-pub fn explain(strain: &Strain<'_>, slow: &[Reply], limit: Option<(Metric, Duration)>) -> Finding {
+pub fn explain(strain: &Strain<'_>, slow: &[Reply<'_>], limit: Option<(Metric, Duration)>) -> Finding {
     let (delay, first, idle) =
         (mean(slow, |own| own.delay), mean(slow, |own| own.first), mean(slow, |own| own.idle));
     // What the limited metric has beyond the first output.
     let rest = limit.map_or(0.0, |(metric, _)| {
-        mean(slow, |own| own.sample.get(metric).map_or(0.0, |whole| to_ms(whole) - own.first))
+        mean(slow, |own| own.row.sample().get(metric).map_or(0.0, |whole| to_ms(whole) - own.first))
     });
     let is_slow_anyway = !strain.is_piling_up() && limit.is_some_and(|(_, limit)| idle + rest > to_ms(limit));
     let name = if strain.is_streamed() { "TTFT" } else { "E2EL" };
@@ -55,7 +55,7 @@ pub fn explain(strain: &Strain<'_>, slow: &[Reply], limit: Option<(Metric, Durat
 }
 
 /// The load has added to the time at the server. Its own word goes before what can be told from outside.
-fn loaded(strain: &Strain<'_>, slow: &[Reply], seen: &str) -> Finding {
+fn loaded(strain: &Strain<'_>, slow: &[Reply<'_>], seen: &str) -> Finding {
     let added = mean(slow, |own| own.first - own.idle);
     let slower_pass =
         strain.figures.tpot_ms.zip(strain.idle_tpot).map_or(0.0, |(tpot, idle)| tpot.mean - idle);
@@ -96,7 +96,7 @@ fn by_metrics(strain: &Strain<'_>) -> Option<Finding> {
     is_most(now - before).then(|| Finding::new(Culprit::Prefill, why))
 }
 
-fn from_outside(strain: &Strain<'_>, slow: &[Reply]) -> Option<Finding> {
+fn from_outside(strain: &Strain<'_>, slow: &[Reply<'_>]) -> Option<Finding> {
     if !strain.is_streamed() {
         None
     } else if let Some(slots) = slots(strain, slow) {
@@ -114,12 +114,12 @@ fn from_outside(strain: &Strain<'_>, slow: &[Reply]) -> Option<Finding> {
 }
 
 /// The requests waited on this side.
-fn held_back(strain: &Strain<'_>, slow: &[Reply], delay: f64) -> Finding {
+fn held_back(strain: &Strain<'_>, slow: &[Reply<'_>], delay: f64) -> Finding {
     let (seen, figures) = (
         format!("requests were sent {} after they fell due, on average{}", ms(delay), strain.whose(slow)),
         strain.figures,
     );
-    if mean(slow, |own| if own.sample.attempt > 0 { own.delay } else { 0.0 }) >= delay * MOST {
+    if mean(slow, |own| if own.row.sample().attempt > 0 { own.delay } else { 0.0 }) >= delay * MOST {
         match figures.attempts.shed * 2 >= figures.attempts.retries {
             true => Finding::new(
                 Culprit::Shedding,
@@ -130,7 +130,7 @@ fn held_back(strain: &Strain<'_>, slow: &[Reply], delay: f64) -> Finding {
                 format!("attempts failed or timed out, and with the retries, {seen}"),
             ),
         }
-    } else if mean(slow, |own| to_ms(own.sample.lag)) >= delay * MOST {
+    } else if mean(slow, |own| to_ms(own.row.sample().lag)) >= delay * MOST {
         Finding::new(Culprit::Generator, format!("{seen}: loadline was short of CPU"))
     } else if strain.summary.setup.has_cap {
         Finding::new(Culprit::Generator, format!("{seen}: --max-concurrency held them back"))
@@ -143,7 +143,7 @@ fn held_back(strain: &Strain<'_>, slow: &[Reply], delay: f64) -> Finding {
 }
 
 /// The limit is missed at any load.
-fn unloaded(strain: &Strain<'_>, slow: &[Reply], seen: String) -> Finding {
+fn unloaded(strain: &Strain<'_>, slow: &[Reply<'_>], seen: String) -> Finding {
     let (idle, quickest) =
         (mean(slow, |own| own.idle), strain.replies.iter().map(|own| own.idle).fold(f64::MAX, f64::min));
     let longest =
@@ -157,7 +157,7 @@ fn unloaded(strain: &Strain<'_>, slow: &[Reply], seen: String) -> Finding {
             format!("{seen}; the server’s metrics give a mean of {} for prefill", ms(prefill)),
         )
     } else if idle >= quickest * LONGER {
-        let tokens = number(mean(slow, |own| own.sample.input_tokens.unwrap_or(0).into()).round());
+        let tokens = number(mean(slow, |own| own.row.sample().input_tokens.unwrap_or(0).into()).round());
         Finding::new(
             Culprit::Prefill,
             format!("{seen}; those prompts have {tokens} tokens, and the shortest take {}", ms(quickest)),
@@ -190,7 +190,7 @@ impl Stage<'_> {
     }
 }
 
-fn stages<'a>(strain: &Strain<'a>, slow: &[Reply]) -> Vec<Stage<'a>> {
+fn stages<'a>(strain: &Strain<'a>, slow: &[Reply<'_>]) -> Vec<Stage<'a>> {
     let (requests, is_whole) = (&strain.measured.requests, strain.figures.ttft_ms.is_none());
     let names =
         requests.stages().filter(|&name| stage::precedes_first_token(name) || (is_whole && name == DECODE));
@@ -198,10 +198,10 @@ fn stages<'a>(strain: &Strain<'a>, slow: &[Reply]) -> Vec<Stage<'a>> {
         let times: Vec<f64> = requests.stage(name).map(|time| time.map_or(0.0, to_ms)).collect();
         let lighter = strain.lighter.and_then(|lighter| lighter.classes[strain.class].server_ms.get(name));
         let quickest =
-            || select(&mut strain.replies.iter().map(|own| times[own.row]).collect::<Vec<_>>(), 0.1);
+            || select(&mut strain.replies.iter().map(|own| times[own.row.nth]).collect::<Vec<_>>(), 0.1);
         let usual =
             lighter.map(|spread| spread.p50).or_else(quickest).filter(|_| name != QUEUE).unwrap_or(0.0);
-        let (own, added) = (mean(slow, |own| times[own.row]), mean(slow, |own| own.first - own.idle));
+        let (own, added) = (mean(slow, |own| times[own.row.nth]), mean(slow, |own| own.first - own.idle));
         // A longer prompt's prefill is no doing of the load.
         Stage { name, mean: own, added: (own - usual).min(added) }
     };
@@ -209,7 +209,7 @@ fn stages<'a>(strain: &Strain<'a>, slow: &[Reply]) -> Vec<Stage<'a>> {
 }
 
 /// How many requests the server takes at once, if the slow ones came when it had that many.
-fn slots(strain: &Strain<'_>, slow: &[Reply]) -> Option<f64> {
+fn slots(strain: &Strain<'_>, slow: &[Reply<'_>]) -> Option<f64> {
     let steps = &strain.summary.steps[..=strain.index];
     let (mut starts, mut ends, mut firsts) = (Vec::new(), Vec::new(), Vec::new());
     let (from, prefill) =
@@ -237,7 +237,7 @@ fn slots(strain: &Strain<'_>, slow: &[Reply]) -> Option<f64> {
     let added = mean(slow, |own| own.first - own.idle);
     let waited = slow.iter().filter(|own| own.first - own.idle >= added * MOST);
     // Halfway through its wait, since a user sends just as a reply of its own has ended.
-    let found = waited.map(|own| at_work(to_ms(own.sample.tried()) + (own.first - own.idle) / 2.0));
+    let found = waited.map(|own| at_work(to_ms(own.row.sample().tried()) + (own.first - own.idle) / 2.0));
     select(&mut found.collect::<Vec<_>>(), 0.5)
         .filter(|&found| found > 0.0 && found >= most * FULL)
         .map(f64::round)

@@ -1,5 +1,6 @@
 //! One class in one step, set against the same server unloaded.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use super::unloaded::Unloaded;
@@ -9,7 +10,7 @@ use crate::report::{Figures, Report, StepReport};
 use crate::slo::Metric;
 use crate::stage::EXECUTION;
 use crate::stats::average;
-use crate::summary::{ClassSummary, Fate, Sample, Summary};
+use crate::summary::{ClassSummary, Fate, Row, Summary};
 use crate::units::to_ms;
 use crate::verdict::Judge;
 use crate::words::{count, milliseconds, percent};
@@ -29,10 +30,8 @@ const PREEMPTED: f64 = 0.01;
 
 /// A success. Times are in milliseconds.
 #[derive(Debug, Clone, Copy)]
-pub struct Reply {
-    /// Its place in the class's columns.
-    pub row: usize,
-    pub sample: Sample,
+pub struct Reply<'a> {
+    pub row: Row<'a>,
     /// The wait before sending, where that is judged.
     pub delay: f64,
     /// To its first output, or without a stream to its end; and what that takes unloaded, for such a prompt.
@@ -52,7 +51,7 @@ pub struct Strain<'a> {
     pub lighter: Option<&'a StepReport>,
     /// Some request was seen alone on the server. If not, what is called idle may be under load too.
     pub is_anchored: bool,
-    pub replies: Vec<Reply>,
+    pub replies: Vec<Reply<'a>>,
     pub idle_tpot: Option<f64>,
 }
 
@@ -60,7 +59,7 @@ pub fn ms(value: f64) -> String {
     milliseconds(Some(value))
 }
 
-pub fn mean(replies: &[Reply], of: impl Fn(&Reply) -> f64) -> f64 {
+pub fn mean(replies: &[Reply<'_>], of: impl Fn(&Reply<'_>) -> f64) -> f64 {
     average(replies.iter().map(of)).unwrap_or(0.0)
 }
 
@@ -68,22 +67,23 @@ impl<'a> Strain<'a> {
     pub fn new(summary: &'a Summary, report: &'a Report, index: usize, class: &'a str) -> Self {
         let (step, measured) = (&report.steps[index], &summary.steps[index].classes[class]);
         let (figures, judge) = (&step.classes[class], Judge::new(step.kind));
-        let rows = measured.requests.iter().enumerate().filter(|(_, sample)| sample.fate == Fate::Ok);
-        let reply = |(row, sample): (usize, Sample)| {
+        let rows = measured.requests.rows().filter(|row| row.fate() == Fate::Ok);
+        let reply = |row: Row<'a>| {
+            let sample = row.sample();
             let delay = to_ms(judge.added_delay(&sample));
-            Some(Reply { row, sample, delay, first: to_ms(sample.first_output()?), idle: 0.0 })
+            Some(Reply { row, delay, first: to_ms(sample.first_output()?), idle: 0.0 })
         };
-        let mut replies: Vec<Reply> = rows.filter_map(reply).collect();
+        let mut replies: Vec<Reply<'_>> = rows.filter_map(reply).collect();
         let unloaded = Unloaded::new(summary, report, index, class);
         let slices = figures.by_input_tokens.iter().map(|slice| slice.low..=slice.high);
         for lengths in slices.chain(figures.by_input_tokens.is_empty().then_some(0..=u32::MAX)) {
-            let is_its = |reply: &Reply| lengths.contains(&reply.sample.input_tokens.unwrap_or(0));
+            let is_its = |reply: &Reply<'_>| lengths.contains(&reply.row.sample().input_tokens.unwrap_or(0));
             let own = || replies.iter().filter(|reply| is_its(reply)).map(|reply| reply.first).collect();
             let idle = unloaded.first_output(&lengths, own).unwrap_or(0.0);
             replies.iter_mut().filter(|reply| is_its(reply)).for_each(|reply| reply.idle = idle);
         }
         let idle_tpot =
-            unloaded.tpot(|| replies.iter().filter_map(|reply| reply.sample.tpot.map(to_ms)).collect());
+            unloaded.tpot(|| replies.iter().filter_map(|reply| reply.row.sample().tpot.map(to_ms)).collect());
         let (lighter, is_anchored) = (unloaded.step.map(|nth| &report.steps[nth]), unloaded.is_anchored());
         Self {
             summary,
@@ -114,19 +114,19 @@ impl<'a> Strain<'a> {
     }
 
     /// The replies that are over `limit`, or else all.
-    pub fn slow(&self, limit: Option<(Metric, Duration)>) -> Vec<Reply> {
-        let is_over = |reply: &&Reply| {
+    pub fn slow(&self, limit: Option<(Metric, Duration)>) -> Cow<'_, [Reply<'a>]> {
+        let is_over = |reply: &&Reply<'_>| {
             limit.is_some_and(|(metric, limit)| {
                 let metric = if metric == Metric::Itl { Metric::Stall } else { metric };
-                Judge::new(self.step.kind).value(&reply.sample, metric) > Some(limit)
+                Judge::new(self.step.kind).value(&reply.row.sample(), metric) > Some(limit)
             })
         };
-        let over: Vec<Reply> = self.replies.iter().filter(is_over).copied().collect();
-        if over.is_empty() { self.replies.clone() } else { over }
+        let over: Vec<Reply<'_>> = self.replies.iter().filter(is_over).copied().collect();
+        if over.is_empty() { Cow::from(&self.replies) } else { over.into() }
     }
 
     /// Says which replies a finding is about, unless it is all of them.
-    pub fn whose(&self, replies: &[Reply]) -> String {
+    pub fn whose(&self, replies: &[Reply<'_>]) -> String {
         match replies.len() == self.replies.len() {
             true => String::new(),
             false => format!(" in the {} over the limit", count(replies.len() as u64, "request")),
@@ -134,11 +134,11 @@ impl<'a> Strain<'a> {
     }
 
     /// Says so if nearly all of `slow` have one value of a recorded header, which most other replies lack.
-    pub fn common_header(&self, slow: &[Reply]) -> Option<String> {
+    pub fn common_header(&self, slow: &[Reply<'_>]) -> Option<String> {
         self.figures.by_header.iter().filter(|_| slow.len() >= FEWEST).find_map(|(name, splits)| {
             let values: Vec<Option<&str>> = self.measured.requests.header(name).collect();
-            let value = values[slow[slow.len() / 2].row]?;
-            let theirs = mean(slow, |reply| f64::from(u8::from(values[reply.row] == Some(value))));
+            let value = values[slow[slow.len() / 2].row.nth]?;
+            let theirs = mean(slow, |reply| f64::from(u8::from(values[reply.row.nth] == Some(value))));
             let all = splits.iter().find(|split| split.value.as_deref() == Some(value))?.requests.ok as f64
                 / self.replies.len() as f64;
             (theirs >= NEARLY_ALL && all <= theirs * RARER).then(|| {
@@ -151,14 +151,15 @@ impl<'a> Strain<'a> {
         })
     }
 
-    pub fn added_before_decode(&self, replies: &[Reply]) -> f64 {
+    pub fn added_before_decode(&self, replies: &[Reply<'_>]) -> f64 {
         mean(replies, |reply| reply.delay + reply.first - reply.idle)
     }
 
-    pub fn added_in_decode(&self, replies: &[Reply]) -> f64 {
+    pub fn added_in_decode(&self, replies: &[Reply<'_>]) -> f64 {
         mean(replies, |reply| {
             reply
-                .sample
+                .row
+                .sample()
                 .tpot
                 .zip(self.idle_tpot)
                 .map_or(0.0, |(own, idle)| (to_ms(own) - idle) * later_tokens(reply))
@@ -212,6 +213,11 @@ impl<'a> Strain<'a> {
     }
 }
 
-fn later_tokens(reply: &Reply) -> f64 {
-    reply.sample.tpot.and(reply.sample.output_tokens).map_or(0.0, |tokens| f64::from(tokens) - 1.0)
+fn later_tokens(reply: &Reply<'_>) -> f64 {
+    reply
+        .row
+        .sample()
+        .tpot
+        .and(reply.row.sample().output_tokens)
+        .map_or(0.0, |tokens| f64::from(tokens) - 1.0)
 }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use crate::report::{Report, StepReport};
 use crate::stats::select;
 use crate::step::StepKind;
-use crate::summary::{Fate, First, Sample, Summary};
+use crate::summary::{Columns, Fate, First, Sample, Summary};
 use crate::units::to_ms;
 
 /// Without so many lighter replies like it, a reply is set against the quickest tenth in its own step too.
@@ -14,17 +14,17 @@ const QUICKEST: f64 = 0.1;
 /// A prompt's cost grows no faster than this power of its length.
 const STEEPEST: f64 = 1.5;
 
-pub struct Unloaded {
-    /// The index of the lightest step, and its successes.
+pub struct Unloaded<'a> {
+    /// The index of the lightest step, and its requests.
     pub step: Option<usize>,
-    samples: Vec<Sample>,
+    requests: Option<&'a Columns>,
     is_sync: bool,
     first: Option<First>,
 }
 
-impl Unloaded {
+impl<'a> Unloaded<'a> {
     /// To set against the step at `index`.
-    pub fn new(summary: &Summary, report: &Report, index: usize, class: &str) -> Self {
+    pub fn new(summary: &'a Summary, report: &Report, index: usize, class: &str) -> Self {
         let rank = |step: &StepReport| if step.kind == StepKind::Sync { 0.0 } else { step.level() };
         let is_lighter = |&(nth, step): &(usize, &StepReport)| {
             // A light segment after a burst still carries its backlog.
@@ -34,11 +34,9 @@ impl Unloaded {
         };
         let lightest =
             report.steps.iter().enumerate().filter(is_lighter).min_by(|a, b| rank(a.1).total_cmp(&rank(b.1)));
-        let samples =
-            lightest.into_iter().flat_map(|(nth, _)| summary.steps[nth].classes[class].requests.iter());
         Self {
             step: lightest.map(|own| own.0),
-            samples: samples.filter(|sample| sample.fate == Fate::Ok).collect(),
+            requests: lightest.map(|(nth, _)| &summary.steps[nth].classes[class].requests),
             is_sync: lightest.is_some_and(|own| own.1.kind == StepKind::Sync || own.1.concurrency == Some(1)),
             first: summary
                 .setup
@@ -47,6 +45,10 @@ impl Unloaded {
                 .and_then(|place| summary.course.firsts.get(&place))
                 .copied(),
         }
+    }
+
+    fn successes(&self) -> impl Iterator<Item = Sample> {
+        self.requests.into_iter().flat_map(Columns::iter).filter(|sample| sample.fate == Fate::Ok)
     }
 
     /// Whether some request had the server to itself.
@@ -60,8 +62,7 @@ impl Unloaded {
             time * (f64::from(*lengths.end()) / f64::from(tokens.max(1))).max(1.0).powf(STEEPEST)
         };
         let all = || {
-            self.samples
-                .iter()
+            self.successes()
                 .filter_map(|sample| Some((sample.input_tokens.unwrap_or(0), to_ms(sample.first_output()?))))
         };
         let alike = all().filter(|own| lengths.contains(&own.0)).map(|own| own.1).collect();
@@ -73,7 +74,7 @@ impl Unloaded {
     }
 
     pub fn tpot(&self, own: impl FnOnce() -> Vec<f64>) -> Option<f64> {
-        let alike = self.samples.iter().filter_map(|sample| sample.tpot.map(to_ms)).collect();
+        let alike = self.successes().filter_map(|sample| sample.tpot.map(to_ms)).collect();
         self.least(alike, self.first.and_then(|first| first.tpot.map(to_ms)), || {
             [None, select(&mut own(), QUICKEST)]
         })

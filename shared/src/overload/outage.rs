@@ -8,7 +8,7 @@ use super::Recovery;
 use super::recovery::Aftermath;
 use super::silence::silences;
 use crate::slo::{Objectives, Slo};
-use crate::summary::{Fate, Sample, StepSummary, Summary, Trouble};
+use crate::summary::{Fate, Row, Sample, StepSummary, Summary, Trouble, samples};
 use crate::units::{Time, to_nanos};
 
 const SHORTEST: Duration = Duration::from_secs(1);
@@ -86,7 +86,7 @@ pub fn outages(summary: &Summary) -> Vec<Outage> {
         let mut own: Vec<Outage> =
             silent.chain(failing.iter().map(|&span| (OutageKind::Failing, span))).map(outage).collect();
         own.sort_by(|a, b| a.at_s.total_cmp(&b.at_s));
-        for sample in attempts().take(if own.is_empty() { 0 } else { usize::MAX }) {
+        for sample in attempts().map(Row::sample).take(if own.is_empty() { 0 } else { usize::MAX }) {
             if let Some(nth) = touching(&own, &sample) {
                 own[nth].failed += u64::from(sample.trouble.is_some());
                 own[nth].first_due = own[nth].first_due.min(sample.due);
@@ -127,33 +127,34 @@ pub fn time_recoveries(outages: &mut [Outage], summary: &Summary, objectives: &O
 /// From when to when, and whether service followed.
 pub(super) type Span = (Time, Time, bool);
 
-fn is_down(sample: &Sample) -> bool {
-    matches!(sample.trouble, Some(Trouble::Broken | Trouble::Unavailable))
+fn is_down(row: &Row<'_>) -> bool {
+    matches!(row.sample().trouble, Some(Trouble::Broken | Trouble::Unavailable))
 }
 
-fn failing(mut attempts: Vec<Sample>) -> Vec<Span> {
-    attempts.retain(|sample| sample.fate == Fate::Ok || is_down(sample));
-    attempts.sort_by_cached_key(|sample| to_nanos(sample.tried()));
-    let runs: Vec<&[Sample]> = attempts.chunk_by(|a, b| is_down(a) == is_down(b)).collect();
-    let is_long = |run: &[Sample]| {
-        run.len() >= FEWEST_FAILURES && run[run.len() - 1].tried() >= run[0].tried() + SHORTEST
+fn failing(mut attempts: Vec<Row<'_>>) -> Vec<Span> {
+    attempts.retain(|row| row.fate() == Fate::Ok || is_down(row));
+    let tried = |row: &Row<'_>| row.sample().tried();
+    attempts.sort_by_cached_key(|row| to_nanos(tried(row)));
+    let runs: Vec<&[Row<'_>]> = attempts.chunk_by(|a, b| is_down(a) == is_down(b)).collect();
+    let is_long = |run: &[Row<'_>]| {
+        run.len() >= FEWEST_FAILURES && tried(&run[run.len() - 1]) >= tried(&run[0]) + SHORTEST
     };
-    let successes = attempts.iter().filter(|sample| !is_down(sample)).count();
+    let successes = attempts.iter().filter(|row| !is_down(row)).count();
     let strays: usize =
         runs.iter().filter(|run| is_down(&run[0]) && !is_long(run)).map(|run| run.len()).sum();
     let usual = (strays + 1) as f64 / (strays + successes + 2) as f64;
     // What the server was at work on as the window opened is not among the measured.
     let (mut idle, mut busy, mut busy_until) = (Vec::new(), Vec::new(), None::<Time>);
     for (nth, run) in runs.iter().enumerate() {
-        let last = run[run.len() - 1];
-        if !is_down(&last) {
-            busy_until = busy_until.max(run.iter().map(Sample::ended).max());
+        let (last, ends) = (run[run.len() - 1].sample(), samples(run).map(|sample| sample.ended()));
+        if !is_down(&run[0]) {
+            busy_until = busy_until.max(ends.max());
         } else if is_long(run) && successes > 0 && usual.powf(run.len() as f64) < BY_CHANCE {
-            let (from, next) = (run.iter().map(Sample::ended).fold(Time::MAX, Time::min), runs.get(nth + 1));
-            let span = (from, next.map_or(last.ended(), |next| next[0].tried()).max(from), next.is_some());
+            let (from, next) = (ends.fold(Time::MAX, Time::min), runs.get(nth + 1));
+            let span = (from, next.map_or(last.ended(), |next| tried(&next[0])).max(from), next.is_some());
             if busy_until.is_some_and(|until| until + SHORTEST <= last.tried()) {
                 idle.push(span);
-            } else if !run.iter().all(Sample::is_shed) {
+            } else if !samples(run).all(|sample| sample.is_shed()) {
                 busy.push(span);
             }
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::slo::{Metric, Objective, Objectives, Slo};
 use crate::step::StepKind;
-use crate::summary::{Sample, StepSummary, Summary, by_due};
+use crate::summary::{Row, StepSummary, Summary, by_due};
 use crate::units::Time;
 use crate::verdict::{Conformance, Judge, Tally};
 
@@ -54,14 +54,14 @@ pub fn after_burst(summary: &Summary, objectives: &Objectives) -> Option<Burst> 
 /// The requests of some steps that had no drain between them, by class and in the order of falling due.
 pub(super) struct Aftermath<'a> {
     last: &'a StepSummary,
-    classes: Vec<(&'a String, &'a Slo, Vec<Sample>)>,
+    classes: Vec<(&'a String, &'a Slo, Vec<Row<'a>>)>,
 }
 
 impl<'a> Aftermath<'a> {
     pub fn new(steps: &'a [StepSummary], objectives: &'a Objectives) -> Self {
         let of = |class: &String| {
             by_due(
-                steps.iter().filter_map(|step| step.classes.get(class)).flat_map(|own| own.requests.iter()),
+                steps.iter().filter_map(|step| step.classes.get(class)).flat_map(|own| own.requests.rows()),
             )
         };
         Self {
@@ -73,9 +73,9 @@ impl<'a> Aftermath<'a> {
     /// From a trouble that `began` and `ended`, by the requests that fell due before `until`.
     pub fn recovery(&self, [began, ended, until]: [Time; 3]) -> Recovery {
         let (mut each, judge) = (Vec::new(), Judge::new(self.last.kind));
-        for (class, slo, samples) in &self.classes {
+        for (class, slo, rows) in &self.classes {
             let [first, next, end] =
-                [began, ended, until.max(ended)].map(|at| samples.partition_point(|sample| sample.due < at));
+                [began, ended, until.max(ended)].map(|at| rows.partition_point(|row| row.due() < at));
             let has_others = slo.request_limits().iter().any(|limit| limit.metric().is_some());
             let met = |&objective: &Objective| match objective {
                 // Pooled gaps have no times, so they can only cast doubt on what the other limits show.
@@ -84,7 +84,7 @@ impl<'a> Aftermath<'a> {
                         Tally::of_gaps(&self.last.classes[*class].gaps, limit).meets(objective) == Some(true);
                     if is_met && has_others { Met::From(Time::ZERO) } else { Met::Unknown }
                 }
-                _ => met_from(judge, &samples[first.min(next)..next], &samples[next..end], objective),
+                _ => met_from(judge, &rows[first.min(next)..next], &rows[next..end], objective),
             };
             each.extend(slo.objectives().iter().filter(|_| next < end).map(met));
         }
@@ -114,10 +114,10 @@ enum Met {
 
 /// The earliest request `after` a trouble from which `objective` is met over every stretch that starts
 /// there. So the stray misses that it allows do not put a recovery off, and a relapse does.
-fn met_from(judge: Judge, during: &[Sample], after: &[Sample], objective: Objective) -> Met {
-    let mark = |sample: &Sample| match judge.against(sample, objective) {
+fn met_from(judge: Judge, during: &[Row<'_>], after: &[Row<'_>], objective: Objective) -> Met {
+    let mark = |row: &Row<'_>| match judge.against(&row.sample(), objective) {
         Conformance::Undetermined => None,
-        found => Some((sample.due, found == Conformance::Violates)),
+        found => Some((row.due(), found == Conformance::Violates)),
     };
     let marks: Vec<(Time, bool)> = after.iter().filter_map(mark).collect();
     let Some(&(last, _)) = marks.last() else { return Met::Unknown };

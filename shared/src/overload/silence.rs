@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::outage::Span;
 use crate::stats::{one_percentile, select};
-use crate::summary::{Beat, Fate, Sample, StepSummary, Summary};
+use crate::summary::{Beat, Fate, Row, Sample, StepSummary, Summary, samples};
 use crate::units::{Time, to_ms};
 
 /// Two ticks' time, and this many times the pauses that the quicker replies have anyway.
@@ -16,15 +16,15 @@ const LONGEST_BEAT: Duration = Duration::from_millis(1500);
 const LONG_PROMPT: f64 = 4.0;
 
 /// One class's attempts, with the pause that its quicker replies have and the usual length of its prompts.
-struct Class {
-    attempts: Vec<Sample>,
+struct Class<'a> {
+    attempts: Vec<Row<'a>>,
     pause_ms: Option<f64>,
     prompt: Option<f64>,
 }
 
-impl Class {
-    fn new(attempts: Vec<Sample>) -> Self {
-        let successes = || attempts.iter().filter(|sample| sample.fate == Fate::Ok);
+impl<'a> Class<'a> {
+    fn new(attempts: Vec<Row<'a>>) -> Self {
+        let successes = || samples(&attempts).filter(|sample| sample.fate == Fate::Ok);
         let pauses = successes().filter_map(|sample| sample.first_output().max(sample.stall));
         let mut prompts: Vec<f64> =
             successes().filter_map(|sample| sample.input_tokens.map(f64::from)).collect();
@@ -40,11 +40,9 @@ impl Class {
                 .zip(self.prompt)
                 .is_some_and(|(own, usual)| f64::from(own) >= usual * LONG_PROMPT)
         };
-        let mut waiting = self
-            .attempts
-            .iter()
+        let mut waiting = samples(&self.attempts)
             .filter(|sample| sample.tried() <= from && sample.due + sample.wait() >= until);
-        waiting.any(|sample| sample.fate == Fate::Ok && (is_slow || is_long(sample)))
+        waiting.any(|sample| sample.fate == Fate::Ok && (is_slow || is_long(&sample)))
     }
 }
 
@@ -62,14 +60,14 @@ pub fn silences(summary: &Summary, steps: &[StepSummary]) -> Vec<Span> {
     let stills: Vec<(Time, Time)> =
         runs.map(|run| (run[0].at, run[run.len() - 1].at)).filter(|run| run.1 >= run.0 + SHORTEST).collect();
     let names = summary.setup.classes.iter().filter(|_| !stills.is_empty()).map(|class| &class.name);
-    let classes: Vec<Class> = names
+    let classes: Vec<Class<'_>> = names
         .map(|name| Class::new(steps.iter().flat_map(|step| step.classes[name].attempts()).collect()))
         .collect();
     let Some(usual) = classes.iter().filter_map(|class| class.pause_ms).reduce(f64::min) else {
         return Vec::new();
     };
 
-    let attempts = || classes.iter().flat_map(|class| &class.attempts);
+    let attempts = || classes.iter().flat_map(|class| samples(&class.attempts));
     let outputs = attempts().flat_map(|own| {
         [own.ttft.map(|_| own.due + own.wait()), (own.fate == Fate::Ok).then(|| own.ended())]
     });

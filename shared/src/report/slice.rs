@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::slo::Metric;
 use crate::stats::{Distribution, ratio};
-use crate::summary::Sample;
+use crate::summary::{Row, Sample, Samples, samples};
 
 /// Deeper turns are one slice.
 const DEEPEST_TURN: u32 = 15;
@@ -40,9 +40,9 @@ impl Cut {
         }
     }
 
-    /// The samples in groups that are not empty, from the lowest up, each with its least and greatest value.
-    pub fn groups<'a>(self, samples: &[&'a Sample]) -> Vec<((u32, u32), Vec<&'a Sample>)> {
-        let valued = || samples.iter().filter_map(|&sample| Some((self.of(sample)?, sample)));
+    /// The rows in groups that are not empty, from the lowest up, each with its least and greatest value.
+    pub fn groups<'a>(self, rows: impl Iterator<Item = Row<'a>> + Clone) -> Vec<((u32, u32), Vec<Row<'a>>)> {
+        let valued = || rows.clone().filter_map(|row| Some((self.of(&row.sample())?, row)));
         let (least, most) =
             valued().fold((u32::MAX, 0), |(least, most), (value, _)| (least.min(value), most.max(value)));
         let group_of = |value: u32| match self {
@@ -52,19 +52,19 @@ impl Cut {
             _ => (u64::from(value - least) * u64::from(EVEN_SLICES) / (u64::from(most - least) + 1)) as u32,
         };
         let mut groups = vec![((u32::MAX, 0), Vec::new()); u32::BITS as usize];
-        for (value, sample) in valued() {
+        for (value, row) in valued() {
             let ((low, high), members) = &mut groups[group_of(value) as usize];
             (*low, *high) = (value.min(*low), value.max(*high));
-            members.push(sample);
+            members.push(row);
         }
         groups.retain(|group| !group.1.is_empty());
         groups
     }
 
-    pub(super) fn slices(self, successes: &[&Sample]) -> Vec<Slice> {
-        let slice = |((low, high), members): ((u32, u32), Vec<&Sample>)| {
+    pub(super) fn slices<'a>(self, successes: impl Iterator<Item = Row<'a>> + Clone) -> Vec<Slice> {
+        let slice = |((low, high), members): ((u32, u32), Vec<Row<'_>>)| {
             let of =
-                |metric: Metric| Distribution::of(members.iter().filter_map(|sample| sample.get(metric)));
+                |metric: Metric| Distribution::of(samples(&members).filter_map(|sample| sample.get(metric)));
             Slice {
                 low,
                 high,
@@ -72,7 +72,7 @@ impl Cut {
                 ttft_ms: of(Metric::Ttft),
                 tpot_ms: of(Metric::Tpot),
                 e2el_ms: of(Metric::E2el),
-                cache_hit_rate: cache_hit_rate(&members),
+                cache_hit_rate: cache_hit_rate(samples(&members)),
             }
         };
         self.groups(successes).into_iter().map(slice).collect()
@@ -84,8 +84,8 @@ fn are_alike(least: u32, most: u32) -> bool {
 }
 
 /// Of the successes whose server said how many of their prompt tokens were cached.
-pub fn cache_hit_rate(successes: &[&Sample]) -> Option<f64> {
-    let counts = successes.iter().filter_map(|sample| sample.cached_tokens.zip(sample.input_tokens));
+pub fn cache_hit_rate(successes: impl Samples) -> Option<f64> {
+    let counts = successes.filter_map(|sample| sample.cached_tokens.zip(sample.input_tokens));
     let (cached, all) =
         counts.fold((0.0, 0.0), |sums, (cached, all)| (sums.0 + f64::from(cached), sums.1 + f64::from(all)));
     ratio(cached, all)

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Requests, cache_hit_rate};
 use crate::slo::Metric;
 use crate::stats::Distribution;
-use crate::summary::{Fate, NamedClass, Sample};
+use crate::summary::{Fate, NamedClass, Row, samples};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Split {
@@ -21,22 +21,22 @@ pub struct Split {
 }
 
 pub(super) fn by_header(classes: &[NamedClass<'_>], header: &str) -> Vec<Split> {
-    let mut groups: BTreeMap<Option<&str>, Vec<Sample>> = BTreeMap::new();
+    let mut groups: BTreeMap<Option<&str>, Vec<Row<'_>>> = BTreeMap::new();
     for (_, class) in classes {
-        for (value, sample) in class.requests.header(header).zip(class.requests.iter()) {
-            groups.entry(value).or_default().push(sample);
+        for (value, row) in class.requests.header(header).zip(class.requests.rows()) {
+            groups.entry(value).or_default().push(row);
         }
     }
-    let split = |(value, samples): (Option<&str>, Vec<Sample>)| {
-        let successes: Vec<&Sample> = samples.iter().filter(|sample| sample.fate == Fate::Ok).collect();
-        let of = |metric: Metric| Distribution::of(successes.iter().filter_map(|sample| sample.get(metric)));
+    let split = |(value, rows): (Option<&str>, Vec<Row<'_>>)| {
+        let successes = || samples(&rows).filter(|sample| sample.fate == Fate::Ok);
+        let of = |metric: Metric| Distribution::of(successes().filter_map(|sample| sample.get(metric)));
         Split {
             value: value.map(Into::into),
-            requests: Requests::of(&samples),
+            requests: Requests::of(rows.iter().copied()),
             ttft_ms: of(Metric::Ttft),
             tpot_ms: of(Metric::Tpot),
             e2el_ms: of(Metric::E2el),
-            cache_hit_rate: cache_hit_rate(&successes),
+            cache_hit_rate: cache_hit_rate(successes()),
         }
     };
     groups.into_iter().map(split).collect()

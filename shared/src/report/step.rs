@@ -18,8 +18,8 @@ use crate::stage::DECODE;
 use crate::stats::{Distribution, Gaps, ratio};
 use crate::step::StepKind;
 use crate::summary::{
-    Attempts, ClassSummary, Columns, Fate, NamedClass, Sample, Setup, SlowRequest, Slowest, StepSummary,
-    Summary, by_due,
+    Attempts, ClassSummary, Columns, Fate, NamedClass, Row, Setup, SlowRequest, Slowest, StepSummary,
+    Summary, by_due, samples,
 };
 use crate::timing::per_token;
 use crate::units::Span;
@@ -108,9 +108,8 @@ pub struct Requests {
 }
 
 impl Requests {
-    pub(super) fn of(samples: &[Sample]) -> Self {
-        let count =
-            |fates: &[Fate]| samples.iter().filter(|sample| fates.contains(&sample.fate)).count() as u64;
+    pub(super) fn of<'a>(rows: impl Iterator<Item = Row<'a>> + Clone) -> Self {
+        let count = |fates: &[Fate]| rows.clone().filter(|row| fates.contains(&row.fate())).count() as u64;
         Self {
             ok: count(&[Fate::Ok]),
             error: count(&[Fate::Failed, Fate::ClientFault]),
@@ -149,7 +148,7 @@ impl StepReport {
             settled: step
                 .rate
                 .filter(|_| step.kind.has_steady_arrivals())
-                .and_then(|_| has_settled(&by_due(step.samples()))),
+                .and_then(|_| has_settled(samples(&by_due(step.rows())))),
             figures,
             classes,
             pressure: Pressure::default(),
@@ -237,16 +236,16 @@ impl Figures {
     }
 
     fn new(setup: &Setup, step: &StepSummary, seconds: f64, classes: &[NamedClass<'_>]) -> Self {
-        let samples: Vec<Sample> = classes.iter().flat_map(|(_, class)| class.requests.iter()).collect();
-        let served: Vec<&Sample> = samples.iter().filter(|sample| sample.fate == Fate::Ok).collect();
-        let successes = || served.iter();
+        let rows = || classes.iter().flat_map(|(_, class)| class.requests.rows());
+        let served = || rows().filter(|row| row.fate() == Fate::Ok);
+        let successes = || served().map(Row::sample);
         let of = |metric: Metric| Distribution::of(successes().filter_map(|sample| sample.get(metric)));
         let sum =
             |figure: fn(&ClassSummary) -> f64| classes.iter().map(|(_, class)| figure(class)).sum::<f64>();
-        let requests = Requests::of(&samples);
-        let retried: Vec<Sample> = classes.iter().flat_map(|(_, class)| class.retried.iter()).collect();
+        let requests = Requests::of(rows());
+        let tried = || classes.iter().flat_map(|(_, class)| class.attempts()).map(Row::sample);
         let mut attempts = Attempts::default();
-        retried.iter().chain(&samples).for_each(|sample| attempts.add(sample));
+        tried().for_each(|sample| attempts.add(&sample));
         let columns = || classes.iter().map(|(_, class)| &class.requests);
         let stage = |name: &str| {
             Some((
@@ -266,7 +265,7 @@ impl Figures {
                 _ => {
                     let planned =
                         classes.iter().map(|(name, _)| setup.class(name)?.share).sum::<Option<f64>>();
-                    let sent = || ratio(requests.total() as f64, step.samples().count() as f64);
+                    let sent = || ratio(requests.total() as f64, step.rows().count() as f64);
                     step.rate.zip(planned.or_else(sent)).map(|(rate, share)| rate * share)
                 }
             },
@@ -275,9 +274,7 @@ impl Figures {
                 .filter(|_| sum(|class| class.uncounted as f64) == 0.0),
             requests,
             attempts,
-            shed_ms: Distribution::of(
-                retried.iter().chain(&samples).filter(|own| own.is_shed()).filter_map(Sample::served),
-            ),
+            shed_ms: Distribution::of(tried().filter(|own| own.is_shed()).filter_map(|own| own.served())),
             server_ms: columns()
                 .flat_map(Columns::stages)
                 .collect::<BTreeSet<_>>()
@@ -306,12 +303,12 @@ impl Figures {
             e2el_ms: of(Metric::E2el),
             delay_ms: Distribution::of(successes().filter_map(|sample| sample.delay)),
             lag_ms: Distribution::of(successes().map(|sample| sample.lag)),
-            cache_hit_rate: cache_hit_rate(&served),
+            cache_hit_rate: cache_hit_rate(successes()),
             best_cache_hit_rate: ratio(
                 sum(|class| class.prompts.found as f64),
                 sum(|class| class.prompts.expected as f64),
             )
-            .filter(|_| sum(|class| class.prompts.replies as f64) == served.len() as f64)
+            .filter(|_| sum(|class| class.prompts.replies as f64) == requests.ok as f64)
             .map(|new| 1.0 - new),
             goodput_rps: None,
             attainment: None,
@@ -321,12 +318,12 @@ impl Figures {
             objectives: Vec::new(),
             budget: Vec::new(),
             by_turn: if successes().any(|sample| sample.turn > 0) {
-                Cut::Turn.slices(&served)
+                Cut::Turn.slices(served())
             } else {
                 Vec::new()
             },
-            by_input_tokens: Cut::InputTokens.slices(&served),
-            by_output_tokens: Cut::OutputTokens.slices(&served),
+            by_input_tokens: Cut::InputTokens.slices(served()),
+            by_output_tokens: Cut::OutputTokens.slices(served()),
         }
     }
 }

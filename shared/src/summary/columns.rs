@@ -4,109 +4,37 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
-use super::{Fate, Sample, Trouble};
+use super::cells::{Counts, Times};
+use super::{Fate, Sample, Samples, Trouble};
 use crate::record::Record;
 use crate::stage;
-use crate::units::{Span, Time, to_ms};
+use crate::units::{Span, Time, to_ms, to_nanos};
 
 /// Of one header, in one class and step. Later ones are counted together.
 const MOST_VALUES: usize = 64;
 const OTHER_VALUES: &str = "(others)";
-
-/// Nanoseconds, in half the room of `Option<Duration>`.
-#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
-#[serde(from = "ByteBuf", into = "ByteBuf")]
-struct Column(Vec<u64>);
-
-impl Column {
-    const MISSING: u64 = u64::MAX;
-
-    fn push(&mut self, value: impl Into<Option<Duration>>) {
-        self.0.push(value.into().map_or(Self::MISSING, |value| value.as_nanos() as u64));
-    }
-
-    fn get(&self, row: usize) -> Option<Duration> {
-        self.0.get(row).filter(|&&nanos| nanos != Self::MISSING).map(|&nanos| Duration::from_nanos(nanos))
-    }
-}
-
-/// The lowest byte of every row comes first, then the next, and so on: the high bytes then compress away.
-fn to_planes<const WIDTH: usize>(rows: impl Iterator<Item = [u8; WIDTH]> + Clone) -> ByteBuf {
-    ByteBuf::from((0..WIDTH).flat_map(|byte| rows.clone().map(move |row| row[byte])).collect::<Vec<u8>>())
-}
-
-fn from_planes<const WIDTH: usize>(planes: &[u8]) -> impl Iterator<Item = [u8; WIDTH]> {
-    let rows = planes.len() / WIDTH;
-    (0..rows).map(move |row| std::array::from_fn(|byte| planes[byte * rows + row]))
-}
-
-/// Stored to the microsecond, as in the run folder, with zero for a missing value.
-impl From<Column> for ByteBuf {
-    fn from(Column(rows): Column) -> Self {
-        to_planes(
-            rows.iter()
-                .map(|&nanos| if nanos == Column::MISSING { 0 } else { nanos / 1000 + 1 }.to_le_bytes()),
-        )
-    }
-}
-
-impl From<ByteBuf> for Column {
-    fn from(planes: ByteBuf) -> Self {
-        let nanos =
-            |stored: u64| stored.checked_sub(1).map_or(Self::MISSING, |micros| micros.saturating_mul(1000));
-        Self(from_planes(&planes).map(u64::from_le_bytes).map(nanos).collect())
-    }
-}
-
-/// Each is kept as one more than it is, with zero for a missing one.
-#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
-#[serde(from = "ByteBuf", into = "ByteBuf")]
-struct Counts(Vec<u32>);
-
-impl From<Counts> for ByteBuf {
-    fn from(Counts(rows): Counts) -> Self {
-        to_planes(rows.iter().map(|count| count.to_le_bytes()))
-    }
-}
-
-impl From<ByteBuf> for Counts {
-    fn from(planes: ByteBuf) -> Self {
-        Self(from_planes(&planes).map(u32::from_le_bytes).collect())
-    }
-}
-
-impl Counts {
-    fn push(&mut self, count: impl Into<Option<u32>>) {
-        self.0.push(count.into().map_or(0, |count| count.saturating_add(1)));
-    }
-
-    fn get(&self, row: usize) -> Option<u32> {
-        self.0.get(row)?.checked_sub(1)
-    }
-}
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Columns {
     fate: Vec<Fate>,
     trouble: Counts,
     attempt: Counts,
-    due: Column,
-    age: Column,
-    delay: Column,
-    lag: Column,
-    read_lag: Column,
-    ttft: Column,
-    answer: Column,
-    tpot: Column,
-    stall: Column,
+    due: Times,
+    age: Times,
+    delay: Times,
+    lag: Times,
+    read_lag: Times,
+    ttft: Times,
+    answer: Times,
+    tpot: Times,
+    stall: Times,
     turn: Counts,
     input_tokens: Counts,
     cached_tokens: Counts,
     output_tokens: Counts,
     /// By the names that budgets have for them. These and the headers may end before the last row.
-    stages: BTreeMap<String, Column>,
+    stages: BTreeMap<String, Times>,
     /// The values that each has had, and each row's place among them.
     headers: BTreeMap<String, (Vec<String>, Counts)>,
 }
@@ -139,12 +67,12 @@ impl Columns {
         for (name, &ms) in &record.server_ms {
             let name = stage::in_budget(name);
             if !self.stages.contains_key(name) && self.stages.len() < stage::MOST {
-                self.stages.insert(name.into(), Column::default());
+                self.stages.insert(name.into(), Times::default());
             }
             if let Some(column) =
                 self.stages.get_mut(name).filter(|_| (0.0..=to_ms(Span::LONGEST)).contains(&ms))
             {
-                column.0.resize(row, Column::MISSING);
+                column.skip_to(row);
                 column.push(Duration::from_micros((ms * 1e3).round() as u64));
             }
         }
@@ -158,7 +86,7 @@ impl Columns {
             if place == values.len() {
                 values.push(if place == MOST_VALUES { OTHER_VALUES } else { value }.into());
             }
-            places.0.resize(self.fate.len(), 0);
+            places.skip_to(self.fate.len());
             places.push(place as u32);
         }
     }
@@ -177,7 +105,7 @@ impl Columns {
     /// Each row's TTFT less its known stages, in milliseconds. It is negative where those overlap.
     pub fn unexplained(&self) -> impl Iterator<Item = Option<f64>> {
         let known = self.stages.iter().filter(|(name, _)| stage::precedes_first_token(name));
-        let known: Vec<&Column> = known.map(|(_, column)| column).collect();
+        let known: Vec<&Times> = known.map(|(_, column)| column).collect();
         (0..self.fate.len()).map(move |row| {
             Some(to_ms(self.ttft.get(row)?) - to_ms(known.iter().filter_map(|column| column.get(row)).sum()))
         })
@@ -206,27 +134,95 @@ impl Columns {
     }
 
     pub fn dues(&self) -> impl Iterator<Item = Time> {
-        self.due.0.iter().copied().map(Time::from_nanos)
+        self.rows().map(Row::due)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Sample> + Clone {
-        self.fate.iter().enumerate().map(|(row, &fate)| Sample {
-            fate,
-            trouble: self.trouble.get(row).and_then(|nth| Trouble::ALL.get(nth as usize).copied()),
-            attempt: self.attempt.get(row).unwrap_or_default(),
-            read_lag: self.read_lag.get(row).unwrap_or_default(),
-            due: self.due.get(row).unwrap_or_default(),
-            age: self.age.get(row).unwrap_or_default(),
-            delay: self.delay.get(row),
-            lag: self.lag.get(row).unwrap_or_default(),
-            ttft: self.ttft.get(row),
-            answer: self.answer.get(row),
-            tpot: self.tpot.get(row),
-            stall: self.stall.get(row),
-            turn: self.turn.get(row).unwrap_or_default(),
-            input_tokens: self.input_tokens.get(row),
-            cached_tokens: self.cached_tokens.get(row),
-            output_tokens: self.output_tokens.get(row),
-        })
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
+        (0..self.fate.len()).map(|nth| Row { columns: self, nth })
     }
+
+    pub fn iter(&self) -> impl Samples {
+        self.rows().map(Row::sample)
+    }
+
+    /// With only these rows, which are in order.
+    pub(super) fn only(&self, rows: &[usize]) -> Self {
+        let header = |(name, (values, places)): (&String, &(Vec<String>, Counts))| {
+            (name.clone(), (values.clone(), places.only(rows)))
+        };
+        Self {
+            fate: rows.iter().map(|&row| self.fate[row]).collect(),
+            trouble: self.trouble.only(rows),
+            attempt: self.attempt.only(rows),
+            due: self.due.only(rows),
+            age: self.age.only(rows),
+            delay: self.delay.only(rows),
+            lag: self.lag.only(rows),
+            read_lag: self.read_lag.only(rows),
+            ttft: self.ttft.only(rows),
+            answer: self.answer.only(rows),
+            tpot: self.tpot.only(rows),
+            stall: self.stall.only(rows),
+            turn: self.turn.only(rows),
+            input_tokens: self.input_tokens.only(rows),
+            cached_tokens: self.cached_tokens.only(rows),
+            output_tokens: self.output_tokens.only(rows),
+            stages: self.stages.iter().map(|(name, times)| (name.clone(), times.only(rows))).collect(),
+            headers: self.headers.iter().map(header).collect(),
+        }
+    }
+}
+
+/// Where a sample is. It takes a tenth of a sample's room, so long lists are of these.
+#[derive(Debug, Clone, Copy)]
+pub struct Row<'a> {
+    columns: &'a Columns,
+    pub nth: usize,
+}
+
+impl Row<'_> {
+    #[inline]
+    pub fn fate(self) -> Fate {
+        self.columns.fate[self.nth]
+    }
+
+    #[inline]
+    pub fn due(self) -> Time {
+        self.columns.due.get(self.nth).unwrap_or_default()
+    }
+
+    /// Inlined, it reads only the columns that its caller uses.
+    #[inline(always)]
+    pub fn sample(self) -> Sample {
+        let Self { columns, nth: row } = self;
+        Sample {
+            fate: self.fate(),
+            trouble: columns.trouble.get(row).and_then(|nth| Trouble::ALL.get(nth as usize).copied()),
+            attempt: columns.attempt.get(row).unwrap_or_default(),
+            read_lag: columns.read_lag.get(row).unwrap_or_default(),
+            due: self.due(),
+            age: columns.age.get(row).unwrap_or_default(),
+            delay: columns.delay.get(row),
+            lag: columns.lag.get(row).unwrap_or_default(),
+            ttft: columns.ttft.get(row),
+            answer: columns.answer.get(row),
+            tpot: columns.tpot.get(row),
+            stall: columns.stall.get(row),
+            turn: columns.turn.get(row).unwrap_or_default(),
+            input_tokens: columns.input_tokens.get(row),
+            cached_tokens: columns.cached_tokens.get(row),
+            output_tokens: columns.output_tokens.get(row),
+        }
+    }
+}
+
+pub(crate) fn samples<'a>(rows: &'a [Row<'_>]) -> impl Samples + DoubleEndedIterator + 'a {
+    rows.iter().map(|row| row.sample())
+}
+
+/// In the order in which they fell due, which is not that in which they ended.
+pub(crate) fn by_due<'a>(rows: impl Iterator<Item = Row<'a>>) -> Vec<Row<'a>> {
+    let mut rows: Vec<Row<'a>> = rows.collect();
+    rows.sort_by_cached_key(|row| to_nanos(row.due()));
+    rows
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::{ErrorKind, Outcome, Record};
 use crate::slo::Metric;
-use crate::units::{Time, to_nanos};
+use crate::units::Time;
 
 /// An outcome, with the generator's own failures set apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
@@ -68,6 +68,10 @@ pub struct Sample {
     pub output_tokens: Option<u32>,
 }
 
+/// Samples that can be gone through more than once.
+pub trait Samples: Iterator<Item = Sample> + Clone {}
+impl<T: Iterator<Item = Sample> + Clone> Samples for T {}
+
 impl Sample {
     /// How long it was at the server.
     pub fn served(&self) -> Option<Duration> {
@@ -97,6 +101,7 @@ impl Sample {
         matches!(self.trouble, Some(Trouble::Refused | Trouble::Unavailable))
     }
 
+    #[inline]
     pub fn get(&self, metric: Metric) -> Option<Duration> {
         match metric {
             Metric::Ttft => self.ttft,
@@ -144,11 +149,4 @@ impl From<&Record> for Sample {
             output_tokens,
         }
     }
-}
-
-/// In the order in which they fell due, which is not that in which they ended.
-pub(crate) fn by_due(samples: impl Iterator<Item = Sample>) -> Vec<Sample> {
-    let mut samples: Vec<Sample> = samples.collect();
-    samples.sort_by_cached_key(|sample| to_nanos(sample.due));
-    samples
 }

@@ -28,14 +28,14 @@ fn users_are_sized_by_the_rate_that_they_achieved() {
 
 #[test]
 fn another_cost_needs_no_other_run() {
-    let Run { mut report, summary, .. } = run("load.kind = 'sweep'; load.steps = 0", "slo = 'ttft=1m'");
+    let Run { mut report, .. } = run("load.kind = 'sweep'; load.steps = 0", "slo = 'ttft=1m'");
     let replicas = (1000.0 / report.slo_load.as_ref().unwrap().load.low).ceil() as u64;
-    report.size(&summary, Cost { demand: "1000".parse().ok(), ..Cost::default() });
+    report.size(Cost { demand: "1000".parse().ok(), ..Cost::default() });
     assert_eq!(
         report.sizing.map(|sizing| (sizing.replicas, sizing.output_tps_per_gpu)),
         Some((Some(replicas), None))
     );
-    report.size(&summary, Cost::default());
+    report.size(Cost::default());
     assert_eq!(report.sizing, None);
 }
 

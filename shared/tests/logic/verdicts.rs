@@ -42,7 +42,7 @@ fn verdict(kind: StepKind, groups: &[(usize, Sample)], slo: &str) -> Option<Verd
         end: None,
         classes,
     };
-    Judgement::of_class(&step, "default", &samples, &slo.parse().unwrap()).verdict
+    Judgement::of_class(&step, "default", samples.into_iter(), &slo.parse().unwrap()).verdict
 }
 
 fn at_a_rate(groups: &[(usize, Sample)], slo: &str) -> Option<Verdict> {

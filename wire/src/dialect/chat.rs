@@ -61,7 +61,12 @@ impl Call<'_> {
     }
 }
 
-impl Said<'_> {
+impl<'a> Said<'a> {
+    /// The fields of which only one tends to change from chunk to chunk.
+    pub fn texts(&self) -> [Any<'a>; 3] {
+        [self.content, self.reasoning_content, self.reasoning]
+    }
+
     fn output(&self) -> Option<Output> {
         let pieces: Option<Vec<Piece<'_>>> = self.content.read();
         let details: Vec<Piece<'_>> = self.reasoning_details.read().unwrap_or_default();

@@ -36,7 +36,11 @@ pub struct Choice<'a> {
     error: Any<'a>,
 }
 
-impl Choice<'_> {
+impl<'a> Choice<'a> {
+    fn text(&self) -> Option<Any<'a>> {
+        self.delta.iter().flat_map(Said::texts).chain([self.text]).find(|text| text.is_text())
+    }
+
     fn is_blank(&self) -> bool {
         let text = self.delta.as_ref().map_or(self.text, |delta| delta.content);
         let is_opening = self.delta.as_ref().is_some_and(|delta| delta.role.is_filled());
@@ -75,6 +79,7 @@ pub fn read<'a>(text: &'a str, output: fn(&Choice<'_>) -> Option<Output>) -> Res
     let usages = choices.iter().map(|choice| choice.usage).chain([usage, envelope.usage]);
     Ok(Message {
         output: together(choices.iter().map(output)),
+        text: choices.first().and_then(Choice::text),
         is_blank: choices.iter().any(Choice::is_blank),
         finish_reason: choices.iter().find_map(|choice| choice.finish_reason.word()),
         counts: usages.map(Counts::of).fold(Counts::default(), Counts::then),

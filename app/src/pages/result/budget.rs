@@ -54,6 +54,7 @@ pub fn Budget(judging: Judging) -> impl IntoView {
                 autocomplete="off"
                 aria-label=format!("{} ceiling in milliseconds", stage.get_value())
                 aria-describedby="budget-error"
+                disabled=judging.is_fixed()
                 prop:value=move || typed.read().0.get(&*stage.read_value()).cloned().unwrap_or_default()
                 on:input:target=move |event| edit(event.target().value())
             />
@@ -73,7 +74,7 @@ pub fn Budget(judging: Judging) -> impl IntoView {
             <header><h2 id="budget">{move || sheet.read().title.clone()}</h2><p class="note">{move || sheet.read().note.clone()}</p></header>
             <Show when=move || !sheet.read().rows.is_empty()><SheetTable sheet ceiling /></Show>
             <p class="error" id="budget-error" role="alert">{error}</p>
-            <Tools judging typed refusal />
+            {(!judging.is_fixed()).then(|| view! { <Tools judging typed refusal /> })}
             <dl class="facts words">{move || facts(lines(&report.read()).collect::<Vec<_>>())}</dl>
         </section>
     }

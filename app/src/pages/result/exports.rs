@@ -25,7 +25,7 @@ pub fn Exports(judging: Judging, origin: Origin) -> impl IntoView {
                 sized.set_cost(cost);
                 sized.set_ceilings(&ceilings);
                 let page = sized
-                    .pack()
+                    .pack_with(|| report.clone())
                     .map(|packed| page.read_value().with(&packed, &slo, &export::plain(&run, &report)));
                 judging.problem.set(page.map(|page| browser::download(&file, &page)).err());
             }
@@ -48,7 +48,7 @@ pub fn Exports(judging: Judging, origin: Origin) -> impl IntoView {
             {button("CSV", Format::Csv)}
             {button("Markdown", Format::Markdown)}
             {button("JUnit", Format::Junit)}
-            {(!judging.report.read_untracked().is_batch()).then(|| button("vLLM JSON", Format::Vllm))}
+            {(!judging.report.read_untracked().is_batch() && !judging.is_fixed()).then(|| button("vLLM JSON", Format::Vllm))}
             <button type="button" class="primary" on:click=move |_| save(Format::Html)>"Save page"<span class="wide">" to share"</span></button>
         </div>
     }

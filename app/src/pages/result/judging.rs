@@ -12,6 +12,9 @@ use loadline_shared::text::Invalid;
 use super::Origin;
 use crate::address;
 
+pub const JUDGE_ALL: &str =
+    "For other objectives or ceilings, give --slo or --budget to “loadline report RUN --export html”";
+
 const SLO: &str = "slo";
 const BUDGET: &str = "budget";
 const CLASS: &str = "class";
@@ -47,6 +50,13 @@ fn rules_of(plan: &Plan, class: &str) -> Rules {
     Rules::of(plan.objectives().get(class))
 }
 
+fn can_change(run: &Snapshot) -> Result<(), Invalid> {
+    match run.is_sample() {
+        true => Err(Invalid::new("this page has only a sample of the requests", JUDGE_ALL)),
+        false => Ok(()),
+    }
+}
+
 fn step_in_address() -> Option<usize> {
     address::get(STEP)?.parse().ok()
 }
@@ -62,6 +72,7 @@ impl Judging {
         let usual = StoredValue::new(whole(saved_with.unwrap_or_default()));
         let slo_in_address = move || {
             let read = |text: String| {
+                can_change(&run.read_value())?;
                 text.parse().and_then(|slo: ChosenSlo| slo.check(&run.read_value().plan).map(|()| slo))
             };
             let given = address::get(SLO).map(read).transpose();
@@ -109,8 +120,13 @@ impl Judging {
         judging
     }
 
+    /// Whether the objectives and the ceilings must stay as they are.
+    pub fn is_fixed(self) -> bool {
+        self.run.read_value().is_sample()
+    }
+
     fn judge_by(self, slo: ChosenSlo) {
-        if slo != *self.slo.read_untracked() {
+        if slo != *self.slo.read_untracked() && !self.is_fixed() {
             address::set(SLO, (slo != *self.usual.read_value()).then(|| slo.to_string()));
             self.slo.set(slo);
             let objectives = untrack(|| self.plan()).objectives();
@@ -120,8 +136,10 @@ impl Judging {
 
     fn take_ceilings_in_address(self) {
         let own = self.run.read_value().plan.clone();
-        let read =
-            |text: String| text.parse().and_then(|given: ChosenCeilings| given.check(&own).map(|()| given));
+        let read = |text: String| {
+            can_change(&self.run.read_value())?;
+            text.parse().and_then(|given: ChosenCeilings| given.check(&own).map(|()| given))
+        };
         match address::get(BUDGET).map(read).transpose() {
             Ok(given) => self.allot(&given.unwrap_or_default().applied_to(&own)),
             Err(bad) => self.problem.set(Some(bad.at("the address’s budget is not used"))),
@@ -131,7 +149,7 @@ impl Judging {
     /// Takes the ceilings of `plan`.
     fn allot(self, plan: &Plan) {
         let (ceilings, run) = (ChosenCeilings::of(plan), self.run.read_value());
-        if ceilings != *self.ceilings.read_untracked() {
+        if ceilings != *self.ceilings.read_untracked() && !self.is_fixed() {
             address::set(BUDGET, (ceilings != ChosenCeilings::of(&run.plan)).then(|| ceilings.to_string()));
             self.ceilings.set(ceilings);
             self.report.update(|report| report.allot(&run.summary, plan.budgets()));
@@ -174,12 +192,14 @@ impl Judging {
     pub fn size(self, cost: Cost) {
         if cost != self.cost.get_untracked() {
             self.cost.set(cost);
-            self.report.update(|report| report.size(&self.run.read_value().summary, cost));
+            self.report.update(|report| report.size(cost));
         }
     }
 
     pub fn is_edited(self) -> bool {
-        self.rules.read().slo().is_err() || *self.slo.read() != ChosenSlo::of(&self.run.read_value().plan)
+        !self.is_fixed()
+            && (self.rules.read().slo().is_err()
+                || *self.slo.read() != ChosenSlo::of(&self.run.read_value().plan))
     }
 
     pub fn reset(self) {

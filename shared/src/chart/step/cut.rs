@@ -7,7 +7,7 @@ use crate::chart::{Axis, Chart, Mark, Plot, Shape, greatest, limit_on, short};
 use crate::report::{Cut, cache_hit_rate};
 use crate::slo::Metric;
 use crate::stats::{percentile, sorted_ms};
-use crate::summary::Sample;
+use crate::summary::{Fate, Row, samples};
 use crate::units::to_ms;
 use crate::words::{count, milliseconds, number, percent};
 
@@ -58,7 +58,7 @@ impl Detail<'_> {
         }
         let points: Vec<(f64, Duration)> = self
             .values(metric)
-            .filter_map(|(sample, value)| Some((shown(cut, cut.of(sample)?), value)))
+            .filter_map(|(sample, value)| Some((shown(cut, cut.of(&sample)?), value)))
             .collect();
         let dots = || points.iter().step_by(points.len().div_ceil(MOST_DOTS).max(1));
         let slowest = greatest(dots().map(|dot| to_ms(dot.1)).chain(groups.iter().map(|group| group.p99)));
@@ -92,19 +92,20 @@ impl Detail<'_> {
     }
 
     fn groups(&self, cut: Cut, metric: Metric) -> Vec<Group> {
-        let successes: Vec<&Sample> = self.values(metric).map(|(sample, _)| sample).collect();
-        let group = |((low, high), members): ((u32, u32), Vec<&Sample>)| {
-            let sorted = sorted_ms(members.iter().filter_map(|sample| self.judge.value(sample, metric)));
+        let has_figure =
+            |row: &Row<'_>| row.fate() == Fate::Ok && self.judge.value(&row.sample(), metric).is_some();
+        let group = |((low, high), members): ((u32, u32), Vec<Row<'_>>)| {
+            let sorted = sorted_ms(samples(&members).filter_map(|sample| self.judge.value(&sample, metric)));
             Some(Group {
                 low: shown(cut, low),
                 high: shown(cut, high),
                 replies: members.len(),
                 p50: percentile(&sorted, 0.5)?,
                 p99: percentile(&sorted, 0.99)?,
-                cached: cache_hit_rate(&members),
+                cached: cache_hit_rate(samples(&members)),
             })
         };
-        cut.groups(&successes).into_iter().filter_map(group).collect()
+        cut.groups(self.rows.iter().copied().filter(has_figure)).into_iter().filter_map(group).collect()
     }
 }
 

@@ -1,0 +1,214 @@
+//! A chat server that does no work, and records when each request arrived and its first token left.
+//! It shares no code with loadline, so that a fault in the one shows against the other. Linux only.
+
+use std::cell::{Cell, RefCell};
+use std::error::Error;
+use std::io::{self, IoSliceMut};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, UNIX_EPOCH};
+
+use clap::Parser;
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
+use tokio::net::TcpSocket;
+use tokio::net::tcp::OwnedReadHalf;
+use tokio::task::{LocalSet, spawn_local};
+use tokio::time::{Instant, sleep_until};
+use tokio_rustls::TlsAcceptor;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// Prints its URL, on loopback. `GET /truth` returns, and forgets, the requests that have ended.
+#[derive(Parser)]
+struct Flags {
+    #[arg(long, default_value_t = 50)]
+    ttft_ms: u64,
+    #[arg(long, default_value_t = 10)]
+    itl_ms: u64,
+    /// Speak HTTPS, with a new certificate, which is written here
+    #[arg(long, value_name = "FILE")]
+    tls: Option<PathBuf>,
+}
+
+struct Witness {
+    flags: Flags,
+    tls: Option<TlsAcceptor>,
+    ended: RefCell<Vec<Truth>>,
+}
+
+#[derive(Serialize)]
+struct Truth {
+    arrived_ms: f64,
+    ttft_ms: f64,
+    tokens: u32,
+}
+
+#[derive(Deserialize)]
+struct Asked {
+    #[serde(alias = "max_completion_tokens")]
+    max_tokens: u32,
+}
+
+/// Notes the kernel's time, since the epoch, of the latest bytes that were read.
+struct Stamped {
+    socket: OwnedReadHalf,
+    arrived: Rc<Cell<Duration>>,
+}
+
+impl AsyncRead for Stamped {
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, into: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let (socket, mut control) = (self.socket.as_ref(), vec![0; 64]);
+        let mut receive = || {
+            let mut slices = [IoSliceMut::new(into.initialize_unfilled())];
+            let message =
+                recvmsg::<()>(socket.as_raw_fd(), &mut slices, Some(&mut control), MsgFlags::empty())?;
+            self.arrived.set(match message.cmsgs()?.next() {
+                Some(ControlMessageOwned::ScmTimestampns(stamp)) => stamp.into(),
+                _ => now(),
+            });
+            Ok(message.bytes)
+        };
+        loop {
+            ready!(socket.poll_read_ready(cx))?;
+            match socket.try_io(Interest::READABLE, &mut receive) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                read => return Poll::Ready(read.map(|length| into.advance(length))),
+            }
+        }
+    }
+}
+
+fn now() -> Duration {
+    UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// The path and the body of the next request.
+async fn request(stream: &mut (impl AsyncRead + Unpin)) -> Result<(String, Vec<u8>)> {
+    let mut bytes = Vec::with_capacity(2048);
+    while stream.read_buf(&mut bytes).await? > 0 {
+        let mut headers = [httparse::EMPTY_HEADER; 32];
+        let mut head = httparse::Request::new(&mut headers);
+        let httparse::Status::Complete(start) = head.parse(&bytes)? else { continue };
+        let length = head.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
+        if bytes.len() - start >= str::from_utf8(length.map_or(b"0", |header| header.value))?.parse()? {
+            return Ok((head.path.unwrap_or_default().into(), bytes.split_off(start)));
+        }
+    }
+    Err("the client has left".into())
+}
+
+fn chunk(data: &str) -> String {
+    format!("{:x}\r\ndata: {data}\n\n\r\n", data.len() + "data: \n\n".len())
+}
+
+fn event(fields: &str) -> String {
+    let id = r#""id":"chatcmpl-0123456789abcdef0123456789abcdef","object":"chat.completion.chunk""#;
+    chunk(&format!(r#"{{{id},"created":1700000000,"model":"witness",{fields}}}"#))
+}
+
+fn token(finish_reason: &str) -> String {
+    event(&format!(
+        r#""choices":[{{"index":0,"delta":{{"content":" the"}},"logprobs":null,"finish_reason":{finish_reason}}}]"#
+    ))
+}
+
+impl Witness {
+    async fn serve(
+        &self,
+        mut stream: impl AsyncRead + AsyncWrite + Unpin,
+        arrived: &Cell<Duration>,
+    ) -> Result<()> {
+        loop {
+            let (path, body) = request(&mut stream).await?;
+            let (status, page) = match path.as_str() {
+                "/v1/chat/completions" => {
+                    self.stream(&mut stream, &body, arrived.get()).await?;
+                    continue;
+                }
+                "/v1/models" => (200, json!({"data": [{"id": "witness"}]})),
+                "/truth" => (200, json!({"requests": self.ended.take()})),
+                _ => (404, json!({})),
+            };
+            let page = page.to_string();
+            let reply = format!("HTTP/1.1 {status} \r\ncontent-length: {}\r\n\r\n{page}", page.len());
+            stream.write_all(reply.as_bytes()).await?;
+            stream.flush().await?;
+        }
+    }
+
+    async fn stream(
+        &self,
+        stream: &mut (impl AsyncWrite + Unpin),
+        body: &[u8],
+        arrived: Duration,
+    ) -> Result<()> {
+        let (tokens, words) =
+            (serde_json::from_slice::<Asked>(body)?.max_tokens, body.split(|&byte| byte == b' '));
+        let usage = json!({"prompt_tokens": words.count(), "completion_tokens": tokens});
+        let (mut due, mut first) = (Instant::now() + Duration::from_millis(self.flags.ttft_ms), None);
+        let mut bytes =
+            "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+                .to_owned();
+        let usual = token("null");
+        for nth in 1..=tokens {
+            sleep_until(due).await;
+            due += Duration::from_millis(self.flags.itl_ms);
+            if nth < tokens {
+                bytes += &usual;
+            } else {
+                let usage = event(&format!(r#""choices":[],"usage":{usage}"#));
+                bytes.extend([token(r#""length""#), usage, chunk("[DONE]"), "0\r\n\r\n".into()]);
+            }
+            first.get_or_insert_with(now);
+            stream.write_all(bytes.as_bytes()).await?;
+            bytes.clear();
+        }
+        let ms = |time: Duration| time.as_secs_f64() * 1e3;
+        let ttft_ms = ms(first.ok_or("no tokens were asked for")?.saturating_sub(arrived));
+        self.ended.borrow_mut().push(Truth { arrived_ms: ms(arrived), ttft_ms, tokens });
+        Ok(())
+    }
+}
+
+#[expect(deprecated, reason = "it takes the provider that loadline uses")]
+fn acceptor(certificate: &Path) -> Result<TlsAcceptor> {
+    let own = rcgen::generate_simple_self_signed(["127.0.0.1".into()])?;
+    std::fs::write(certificate, own.cert.pem())?;
+    let settings = rustls::ServerConfig::builder().with_no_client_auth();
+    Ok(Arc::new(settings.with_single_cert(vec![own.cert.der().clone()], own.signing_key.into())?).into())
+}
+
+async fn listen(flags: Flags) -> Result<()> {
+    let tls = flags.tls.as_deref().map(acceptor).transpose()?;
+    let witness = Rc::new(Witness { flags, tls, ended: RefCell::default() });
+    let door = TcpSocket::new_v4()?;
+    // The connections inherit it.
+    setsockopt(&door, sockopt::ReceiveTimestampns, &true)?;
+    door.bind(([127, 0, 0, 1], 0).into())?;
+    let door = door.listen(65_535)?;
+    println!("{}://{}", if witness.tls.is_some() { "https" } else { "http" }, door.local_addr()?);
+    loop {
+        let ((socket, _), witness, arrived) = (door.accept().await?, witness.clone(), Rc::default());
+        socket.set_nodelay(true)?;
+        let (socket, writer) = socket.into_split();
+        let stream = tokio::io::join(Stamped { socket, arrived: Rc::clone(&arrived) }, writer);
+        spawn_local(async move {
+            match &witness.tls {
+                Some(tls) => witness.serve(tls.accept(stream).await?, &arrived).await,
+                None => witness.serve(stream, &arrived).await,
+            }
+        });
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    LocalSet::new().run_until(listen(Flags::parse())).await
+}

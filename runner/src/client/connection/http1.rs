@@ -1,0 +1,213 @@
+//! HTTP/1.1, as `ureq-proto` writes and reads it.
+//!
+//! Among thousands of streams, the one that is read next has left the processor's cache, and a chunk costs
+//! about as much as the objects that it passes through. So this protocol has no task, channel or buffer of its
+//! own, as hyper's has: a body's bytes pass through the thread's.
+
+use std::cell::RefCell;
+use std::io::{self, IoSlice};
+use std::ops::ControlFlow;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::buf::Chain;
+use bytes::{Buf, Bytes};
+use hyper::{Request, Response};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use ureq_proto::BodyMode;
+use ureq_proto::client::state::{RecvBody, RecvResponse, SendBody};
+use ureq_proto::client::{Await100Result, Call, RecvBodyResult, RecvResponseResult, SendRequestResult};
+
+use super::{Broken, How, LARGEST_HEAD};
+use crate::client::root_cause;
+use crate::client::route::Stream;
+
+const BUFFER: usize = 64 << 10;
+const IN_ORDER: &str = "the call has come this far";
+
+thread_local! {
+    /// What was read, and the same without its framing.
+    static BUFFERS: RefCell<[Box<[u8]>; 2]> = RefCell::new([(); 2].map(|()| vec![0; BUFFER].into()));
+}
+
+pub struct Http1 {
+    stream: Stream,
+    /// What is left to write of the request. A server may answer before it has read all of that.
+    unsent: Option<Box<Chain<Bytes, Bytes>>>,
+    /// What was read and not yet used.
+    unread: Vec<u8>,
+    body: Option<Call<RecvBody>>,
+    must_close: bool,
+}
+
+impl From<ureq_proto::Error> for Broken {
+    fn from(error: ureq_proto::Error) -> Self {
+        Self { why: error.to_string(), how: How::Garbled }
+    }
+}
+
+impl From<io::Error> for Broken {
+    fn from(error: io::Error) -> Self {
+        Self { why: root_cause(&error), how: How::Closed }
+    }
+}
+
+fn closed() -> Broken {
+    Broken { why: "the connection closed too soon".into(), how: How::Closed }
+}
+
+impl Http1 {
+    pub fn new(stream: Stream) -> Self {
+        Self { stream, unsent: None, unread: Vec::new(), body: None, must_close: false }
+    }
+
+    /// The request is written while its reply is waited for. A URI with a host is one for a proxy.
+    pub fn send(&mut self, head: Request<()>, body: Bytes) -> Result<Call<RecvResponse>, Broken> {
+        let is_absolute = head.uri().host().is_some();
+        let mut call = Call::new(head)?;
+        call.absolute_form(is_absolute);
+        let (mut call, mut head) = (call.proceed(), Vec::new());
+        while !call.can_proceed() {
+            BUFFERS.with_borrow_mut(|[buffer, _]| {
+                call.write(buffer).map(|length| head.extend_from_slice(&buffer[..length]))
+            })?;
+        }
+        let sent = |mut call: Call<SendBody>| {
+            call.consume_direct_write(body.len()).map(|()| call.proceed().expect(IN_ORDER))
+        };
+        let awaited = match call.proceed()?.expect(IN_ORDER) {
+            SendRequestResult::RecvResponse(call) => call,
+            SendRequestResult::SendBody(call) => sent(call)?,
+            SendRequestResult::Await100(call) => match call.proceed()? {
+                Await100Result::SendBody(call) => sent(call)?,
+                Await100Result::RecvResponse(call) => call,
+            },
+        };
+        self.unsent = Some(Box::new(Bytes::from(head).chain(body)));
+        Ok(awaited)
+    }
+
+    /// `awaited` is what `send` returned, and is taken once the head has come.
+    pub fn poll_head(
+        &mut self,
+        cx: &mut Context<'_>,
+        awaited: &mut Option<Call<RecvResponse>>,
+    ) -> Poll<Result<Response<()>, Broken>> {
+        loop {
+            let (used, head) = awaited.as_mut().expect(IN_ORDER).try_response(&self.unread, false)?;
+            self.unread.drain(..used);
+            if let Some(head) = head {
+                match awaited.take().and_then(Call::<RecvResponse>::proceed).expect(IN_ORDER) {
+                    RecvResponseResult::RecvBody(mut body) => {
+                        // Or one bad chunk would lose the good ones that were read with it.
+                        body.stop_on_chunk_boundary(true);
+                        self.body = Some(body);
+                    }
+                    RecvResponseResult::Cleanup(call) => self.must_close |= call.must_close_connection(),
+                    RecvResponseResult::Redirect(call) => self.must_close |= call.must_close_connection(),
+                }
+                return Poll::Ready(Ok(head));
+            }
+            if used == 0 {
+                ready!(BUFFERS.with_borrow_mut(|[buffer, _]| {
+                    let read = ready!(self.poll_read(cx, buffer))?.ok_or_else(closed);
+                    Poll::Ready(read.map(|read| self.unread.extend_from_slice(read)))
+                }))?;
+            }
+        }
+    }
+
+    pub fn poll_body<B>(
+        &mut self,
+        cx: &mut Context<'_>,
+        take: &mut impl FnMut(&[u8]) -> ControlFlow<B>,
+    ) -> Poll<Result<ControlFlow<B>, Broken>> {
+        BUFFERS.with_borrow_mut(|[buffer, piece]| {
+            let mut flow = self.unframe(&[], piece, take)?;
+            while flow.is_continue() && self.expects_more() {
+                match ready!(self.poll_read(cx, buffer))? {
+                    Some(read) => flow = self.unframe(read, piece, take)?,
+                    None if self.ends_with_close() => break,
+                    None => return Poll::Ready(Err(closed())),
+                }
+            }
+            Poll::Ready(Ok(flow))
+        })
+    }
+
+    pub fn ends_with_close(&self) -> bool {
+        self.body.as_ref().is_some_and(|body| body.body_mode() == BodyMode::CloseDelimited)
+    }
+
+    /// Whether it can take another request, now that the body has been read.
+    pub fn finish(&mut self) -> bool {
+        self.must_close |= match self.body.take().and_then(Call::<RecvBody>::proceed) {
+            Some(RecvBodyResult::Cleanup(call)) => call.must_close_connection(),
+            Some(RecvBodyResult::Redirect(call)) => call.must_close_connection(),
+            None => false,
+        };
+        !self.must_close && self.unsent.is_none() && self.unread.is_empty()
+    }
+
+    fn expects_more(&self) -> bool {
+        self.ends_with_close() || self.body.as_ref().is_some_and(|body| !body.can_proceed())
+    }
+
+    /// Hands on the body that is in the unread bytes and in those just `read`, by way of `piece`.
+    fn unframe<B>(
+        &mut self,
+        read: &[u8],
+        piece: &mut [u8],
+        take: &mut impl FnMut(&[u8]) -> ControlFlow<B>,
+    ) -> Result<ControlFlow<B>, Broken> {
+        let mut earlier = std::mem::take(&mut self.unread);
+        let mut rest = read;
+        if !earlier.is_empty() {
+            earlier.extend_from_slice(read);
+            rest = &earlier;
+        }
+        let mut flow = ControlFlow::Continue(());
+        while let Some(body) = self.body.as_mut().filter(|_| flow.is_continue() && !rest.is_empty())
+            && let (used @ 1.., length) = body.read(rest, piece)?
+        {
+            rest = &rest[used..];
+            if length > 0 {
+                flow = take(&piece[..length]);
+            }
+        }
+        self.unread = rest.into();
+        Ok(flow)
+    }
+
+    /// `None` once the server has closed.
+    fn poll_read<'a>(
+        &mut self,
+        cx: &mut Context<'_>,
+        buffer: &'a mut [u8],
+    ) -> Poll<Result<Option<&'a [u8]>, Broken>> {
+        if let Poll::Ready(written) = self.poll_write(cx) {
+            // If the server has stopped reading, its reply may yet say why.
+            self.must_close |= written.is_err();
+            self.unsent = None;
+        }
+        if self.unread.len() > LARGEST_HEAD as usize {
+            return Poll::Ready(Err(Broken { why: "its head is over 256 KiB".into(), how: How::Garbled }));
+        }
+        let mut filling = ReadBuf::new(buffer);
+        ready!(Pin::new(&mut self.stream).poll_read(cx, &mut filling))?;
+        let length = filling.filled().len();
+        Poll::Ready(Ok((length > 0).then(|| &buffer[..length])))
+    }
+
+    fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Some(unsent) = &mut self.unsent else { return Poll::Ready(Ok(())) };
+        while unsent.has_remaining() {
+            let parts = [unsent.first_ref(), unsent.last_ref()].map(|part| IoSlice::new(part));
+            match ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, &parts))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                length => unsent.advance(length),
+            }
+        }
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+}

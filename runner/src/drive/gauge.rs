@@ -1,0 +1,43 @@
+//! A load thread's counters, which others may read.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::time::Duration;
+
+use loadline_shared::units::Time;
+
+/// They have a cache line of their own.
+#[derive(Debug, Default)]
+#[repr(align(128))]
+pub struct Gauge {
+    sent: AtomicU64,
+    tokens: AtomicI64,
+    /// One more than the next due time in nanoseconds, or zero if there is none.
+    next_due: AtomicU64,
+}
+
+impl Gauge {
+    pub fn add_sent(&self) {
+        self.sent.fetch_add(1, Relaxed);
+    }
+
+    pub fn add_tokens(&self, tokens: i64) {
+        self.tokens.fetch_add(tokens, Relaxed);
+    }
+
+    pub fn set_next_due(&self, due: Option<Time>) {
+        self.next_due.store(due.map_or(0, |due| due.as_nanos() as u64 + 1), Release);
+    }
+
+    pub fn sent(&self) -> u64 {
+        self.sent.load(Relaxed)
+    }
+
+    pub fn tokens(&self) -> i64 {
+        self.tokens.load(Relaxed)
+    }
+
+    pub fn next_due(&self) -> Option<Time> {
+        self.next_due.load(Acquire).checked_sub(1).map(Duration::from_nanos)
+    }
+}

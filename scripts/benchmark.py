@@ -1,0 +1,296 @@
+#!/usr/bin/env python3
+"""Measures what loadline costs and how exact it is, against a server that records the truth.
+
+Each figure is the median of the rounds, with their range. It needs Linux, two idle cores, GNU time,
+and `cargo build --release -p loadline -p loadline-benches`. docs/performance.md has the results.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+import threading
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pinned import CLIENT_CORE, Command, Cost, Server, cost_of, first_line, running, serving
+
+BUILT = Path(__file__).resolve().parent.parent / "target/release"
+STREAMS, REQUESTS, TOKENS = 1000, 4000, 128
+USUAL_SERVER = "--ttft-ms 50 --itl-ms 20"
+USUAL_LOAD = (
+    f"--concurrency {STREAMS} --requests {REQUESTS} "
+    f"--input-tokens {TOKENS} --output-tokens {TOKENS}"
+)
+CPU, MEMORY, ERROR = "CPU a token, µs", "peak memory, MB", "p99 TTFT error, ms"
+
+Figures = dict[str, float]
+Round = dict[str, Figures]
+
+
+@dataclass
+class Bench:
+    loadline: Path
+    server: Path
+    peer: Path | None
+    tokenizer: Path | None
+    scratch: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.scratch / "results/run"
+
+    def command(self, server: Server, load: str) -> Command:
+        """Of a run into an empty folder."""
+        shutil.rmtree(self.folder, ignore_errors=True)
+        trust: Command = ["--ca-cert", server.certificate] if server.certificate else []
+        return [self.loadline, "run", server.url, "--out", self.folder, *load.split(), *trust]
+
+    def step(self) -> Any:
+        return json.loads((self.folder / "report.json").read_text())["steps"][0]
+
+    def run(self, server: Server, load: str, *more: str | Path) -> Figures:
+        """With --requests and no trial, the server's requests are just those that were measured."""
+        cost = cost_of([*self.command(server, load), "--no-probe", *more])
+        step, truth = self.step(), server.truth()
+        if step["requests"]["ok"] != len(truth):
+            raise SystemExit(f"loadline counts {step['requests']}, and the server {len(truth)}")
+        arrivals = [request["arrived_ms"] / 1e3 for request in truth]
+        return against(truth, cost, step["ttft_ms"]["p99"]) | {
+            "failed": step["requests"]["error"] + step["requests"]["cancelled"],
+            "share of the core": cost.cpu_s / cost.seconds,
+            "arrivals a second": (len(truth) - 1) / (max(arrivals) - min(arrivals)),
+            "tokens a second": step["output_tps"],
+            "p99 chunk gap, ms": step["itl_ms"]["p99"],
+            "p99 delay, ms": step["delay_ms"]["p99"],
+            "longest delay, ms": step["delay_ms"]["max"],
+        }
+
+
+def against(truth: list[dict[str, Any]], cost: Cost, p99_ttft_ms: float | None) -> Figures:
+    tokens = sum(request["tokens"] for request in truth)
+    figures = {CPU: cost.cpu_s * 1e6 / tokens, MEMORY: cost.megabytes}
+    if p99_ttft_ms is not None:
+        ttfts = [request["ttft_ms"] for request in truth]
+        figures[ERROR] = abs(
+            p99_ttft_ms - statistics.quantiles(ttfts, n=100, method="inclusive")[98]
+        )
+    return figures
+
+
+def vllm_rs(bench: Bench, server: Server) -> Figures:
+    assert bench.peer and bench.tokenizer
+    result = bench.scratch / "peer.json"
+    flags = (
+        f"bench serve --backend openai-chat --endpoint /v1/chat/completions --base-url {server.url} "
+        f"--model any --dataset-name random --random-input-len {TOKENS} --random-output-len {TOKENS} "
+        f"--num-prompts {REQUESTS} --max-concurrency {STREAMS} --save-result --save-detailed"
+    )
+    files: Command = ["--tokenizer", bench.tokenizer, "--result-filename", result]
+    cost = cost_of([bench.peer, *flags.split(), *files])
+    return against(server.truth(), cost, json.loads(result.read_text())["p99_ttft_ms"])
+
+
+def streams(bench: Bench) -> Round:
+    with serving(bench.server, USUAL_SERVER) as server:
+        found = {"loadline": bench.run(server, USUAL_LOAD)}
+        if bench.tokenizer:
+            found["--tokenizer"] = bench.run(server, USUAL_LOAD, "--tokenizer", bench.tokenizer)
+        if bench.peer:
+            found["vllm-rs"] = vllm_rs(bench, server)
+        cost = cost_of([BUILT / "floor", server.address, *map(str, [STREAMS, REQUESTS, TOKENS])])
+        found["floor"] = {CPU: against(server.truth(), cost, None)[CPU]}
+    for ours, other in [("loadline", "vllm-rs"), ("--tokenizer", "vllm-rs"), ("loadline", "floor")]:
+        if ours in found and other in found:
+            found[f"{ours} / {other}"] = {
+                name.split(",")[0]: found[ours][name] / found[other][name]
+                for name in (CPU, MEMORY)
+                if name in found[other]
+            }
+    return found
+
+
+def many(bench: Bench) -> Round:
+    with serving(bench.server, "--ttft-ms 50 --itl-ms 200") as server:
+        load = "--concurrency 10000 --requests 20000 --input-tokens 128 --output-tokens 32"
+        return {"10,000 streams": bench.run(server, load)}
+
+
+def poisson(bench: Bench) -> Round:
+    with serving(bench.server, USUAL_SERVER) as server:
+        load = "--rate 2000 --requests 60000 --output-tokens 4"
+        return {"2,000 req/s": bench.run(server, load)}
+
+
+def tls(bench: Bench) -> Round:
+    found = {}
+    for name, certificate in [("plain", None), ("TLS", bench.scratch / "certificate.pem")]:
+        with serving(BUILT / "witness", USUAL_SERVER, certificate) as server:
+            found[name] = bench.run(server, USUAL_LOAD)
+    return found
+
+
+def when(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + 30
+    while not condition():
+        if time.monotonic() > deadline:
+            raise SystemExit(f"{what} took too long")
+        time.sleep(0.05)
+
+
+@contextmanager
+def chromium(scratch: Path) -> Iterator[Callable[[str, str], Any]]:
+    """Gives a way to call its DevTools. It may use either core."""
+    profile = Path(tempfile.mkdtemp(dir=scratch))
+    flags = (
+        "chromium --headless --disable-gpu --no-first-run --disable-background-networking "
+        "--disable-component-update --log-level=3 --remote-debugging-port=0 about:blank"
+    )
+    as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
+    quiet = ["sh", "-c", 'exec "$@" 2>/dev/null', "sh"]
+    with running([*quiet, *flags.split(), f"--user-data-dir={profile}", *as_root], None):
+        ports = profile / "DevToolsActivePort"
+        when(lambda: ports.exists() and ports.read_text(), "starting Chromium")
+        tools = f"http://127.0.0.1:{ports.read_text().split()[0]}/json"
+        yield lambda method, path: json.load(
+            urllib.request.urlopen(urllib.request.Request(f"{tools}/{path}", method=method))
+        )
+
+
+def browser(bench: Bench) -> Round:
+    app: Command = [bench.loadline, "ui", "--no-open", "--results", bench.folder.parent]
+    with (
+        serving(bench.server, USUAL_SERVER) as server,
+        running([*app, "--port", "0"], CLIENT_CORE) as ui,
+        chromium(bench.scratch) as devtools,
+    ):
+        origin, fragment = first_line(ui).split("/#")
+        shown_live = []
+
+        def watch() -> None:
+            when((bench.folder / "events.jsonl").exists, "starting the run")
+            devtools("PUT", f"new?{origin}/runs/{bench.folder.name}%23{fragment}")
+            when(lambda: any(" · " in tab["title"] for tab in devtools("GET", "list")), "the page")
+            shown_live.append(not (bench.folder / "report.json").exists())
+
+        shutil.rmtree(bench.folder, ignore_errors=True)
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        figures = bench.run(server, USUAL_LOAD)
+        watcher.join()
+    if shown_live != [True]:
+        raise SystemExit("the page did not show the run while it went on")
+    return {"watched": figures}
+
+
+def prompts(bench: Bench) -> Round:
+    with serving(bench.server, USUAL_SERVER) as server:
+        load = "--rate 50 --input-tokens 32000 --output-tokens 16 --requests"
+        return {f"{count} requests": bench.run(server, f"{load} {count}") for count in (500, 2000)}
+
+
+def start(bench: Bench) -> Round:
+    """A request of our own, sent just before the process is started, marks the server's clock."""
+    loads = {
+        "the trial": "--concurrency 1 --requests 1",
+        "--no-probe": "--concurrency 1 --requests 1 --no-probe",
+        "--no-probe, 1,000 streams": "--concurrency 1000 --requests 1000 --no-probe",
+    }
+    found = {}
+    with serving(bench.server, USUAL_SERVER) as server:
+        for name, load in loads.items():
+            command, marker = bench.command(server, f"{load} --output-tokens 2"), server.connect()
+            marker.request("POST", "/v1/chat/completions", '{"stream":true,"max_tokens":1}')
+            cost_of(command)
+            mark, first, *_ = sorted(request["arrived_ms"] for request in server.truth())
+            found[name] = {"to the first request, ms": first - mark}
+    return found
+
+
+def size(bench: Bench) -> Round:
+    found, counts = {}, (100_000, 1_000_000)
+    load = "--concurrency 64 --input-tokens 32..96 --output-tokens 4..12 --slo ttft=1s,tpot=50ms"
+    for count in counts:
+        with serving(bench.server, "--ttft-ms 1 --itl-ms 0") as server:
+            run = cost_of([*bench.command(server, load), "--no-probe", "--requests", str(count)])
+        report = cost_of([bench.loadline, "report", bench.folder])
+        found[f"{count:,}"] = {
+            "run, s": run.seconds,
+            "CPU a request, µs": run.cpu_s * 1e6 / count,
+            MEMORY: run.megabytes,
+            "report, s": report.seconds,
+            "report's memory, MB": report.megabytes,
+            "page, MB": (bench.folder / "report.html").stat().st_size / 1e6,
+        }
+    fewer, more = (figures[MEMORY] for figures in found.values())
+    return found | {
+        "each further request": {"bytes": (more - fewer) * 1e6 / (counts[1] - counts[0])}
+    }
+
+
+def saturation(bench: Bench) -> Round:
+    found = {}
+    with serving(bench.server, USUAL_SERVER) as server:
+        for count in (500, 1500, 2000, 3000, 4000):
+            load = f"--concurrency {count} --requests {count * 2} --output-tokens {TOKENS}"
+            found[f"{count:,} streams"] = bench.run(server, load)
+        for rate in (5000, 10000, 15000):
+            load = f"--rate {rate} --requests {rate * 10} --output-tokens 4"
+            found[f"{rate:,} req/s"] = bench.run(server, load)
+    return found
+
+
+CASES = {
+    case.__name__: case
+    for case in (streams, many, poisson, tls, browser, prompts, start, size, saturation)
+}
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
+
+
+def show(rounds: list[Round]) -> None:
+    for subject, figures in rounds[0].items():
+        print(f"  {subject}")
+        for name in figures:
+            values = [each[subject][name] for each in rounds]
+            median, spread = statistics.median(values), map(number, (min(values), max(values)))
+            print(f"    {name:<26}{number(median):>9}   {' to '.join(spread)}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; all by default")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--loadline", type=Path, default=BUILT / "loadline")
+    parser.add_argument("--server", type=Path, default=BUILT / "witness", help="or one like it")
+    parser.add_argument("--peer", type=Path, help="the vllm-rs binary")
+    parser.add_argument("--tokenizer", type=Path, help="a folder that has a tokenizer.json")
+    flags = parser.parse_args()
+    if unknown := set(flags.cases) - set(CASES):
+        parser.error(f"no such case: {', '.join(unknown)}; choose from {', '.join(CASES)}")
+    if flags.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    if flags.peer and not flags.tokenizer:
+        parser.error("the peer needs --tokenizer")
+    for program in (flags.loadline, flags.server, flags.peer, BUILT / "floor", "time"):
+        if program and not shutil.which(program):
+            sys.exit(f"{program} is missing; see --help for what is needed")
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(flags.loadline, flags.server, flags.peer, flags.tokenizer, Path(scratch))
+        for name in flags.cases or CASES:
+            print(name, flush=True)
+            show([CASES[name](bench) for _ in range(flags.rounds)])
+
+
+if __name__ == "__main__":
+    main()

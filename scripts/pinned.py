@@ -1,0 +1,104 @@
+"""The processes of scripts/benchmark.py: a server on one core, and a client on another."""
+
+import http.client
+import json
+import os
+import resource
+import signal
+import ssl
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+CLIENT_CORE, SERVER_CORE = sorted(os.sched_getaffinity(0))[:2]
+LONGEST_RUN_S = 900
+MOST_MEMORY = 16 << 30
+
+Command = Sequence[str | Path]
+
+
+@dataclass
+class Cost:
+    """Of a whole process."""
+
+    seconds: float
+    cpu_s: float
+    megabytes: float
+
+
+@dataclass
+class Server:
+    url: str
+    certificate: Path | None
+
+    @property
+    def address(self) -> str:
+        return self.url.split("://")[1]
+
+    def connect(self) -> http.client.HTTPConnection:
+        connection = http.client.HTTPConnection(self.address, timeout=60)
+        if self.certificate:
+            trust = ssl.create_default_context(cafile=self.certificate)
+            connection = http.client.HTTPSConnection(self.address, timeout=60, context=trust)
+        connection.connect()
+        return connection
+
+    def truth(self) -> list[dict[str, Any]]:
+        """The requests that have ended since the last call."""
+        connection = self.connect()
+        connection.request("GET", "/truth")
+        requests: list[dict[str, Any]] = json.load(connection.getresponse())["requests"]
+        connection.close()
+        return requests
+
+
+@contextmanager
+def running(command: Command, core: int | None) -> Iterator[subprocess.Popen[str]]:
+    """It is ended on the way out, with its children."""
+
+    def confine() -> None:
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+        if core is not None:
+            resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
+            os.sched_setaffinity(0, {core})
+
+    process = subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, preexec_fn=confine, start_new_session=True
+    )
+    try:
+        yield process
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def first_line(process: subprocess.Popen[str]) -> str:
+    assert process.stdout
+    return process.stdout.readline().strip()
+
+
+@contextmanager
+def serving(program: Path, flags: str, certificate: Path | None = None) -> Iterator[Server]:
+    tls: Command = ["--tls", certificate] if certificate else []
+    with running([program, *flags.split(), *tls], SERVER_CORE) as process:
+        yield Server(first_line(process), certificate)
+
+
+def cost_of(command: Command) -> Cost:
+    """GNU time stands between, since a child's peak memory starts at its parent's."""
+    with tempfile.NamedTemporaryFile("r") as figures, tempfile.NamedTemporaryFile("r") as log:
+        timed = ["time", "--format", "%U %S %M", "--output", figures.name]
+        logged = ["sh", "-c", 'exec "$@" >"$0" 2>&1', log.name]
+        began = time.monotonic()
+        with running([*timed, *logged, *command], CLIENT_CORE) as process:
+            if process.wait(LONGEST_RUN_S) != 0:
+                raise SystemExit(f"{' '.join(map(str, command))} failed:\n{log.read()}")
+        user, system, kibibytes = map(float, figures.read().split())
+    return Cost(time.monotonic() - began, user + system, kibibytes * 1024 / 1e6)

@@ -1,0 +1,162 @@
+//! One figure of each request, in little room.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+/// Many figures never vary in a run, and are then kept once.
+#[derive(Debug, Clone, PartialEq, Default)]
+struct Cells<T> {
+    rows: usize,
+    /// One for each row, or one for all.
+    values: Vec<T>,
+}
+
+/// The number of rows, and the values. The lowest byte of each comes first, then the next, and so on:
+/// the high bytes then compress away.
+type Stored = (usize, ByteBuf);
+
+impl<T: Copy + PartialEq> Cells<T> {
+    fn get(&self, row: usize) -> Option<T> {
+        self.values.get(row).or(self.values.first().filter(|_| row < self.rows)).copied()
+    }
+
+    fn push(&mut self, value: T) {
+        if self.values != [value] {
+            self.values.resize(self.rows, self.values.first().copied().unwrap_or(value));
+            self.values.push(value);
+        }
+        self.rows += 1;
+    }
+
+    /// Gives the rows before `row` that have no value yet this one.
+    fn fill(&mut self, row: usize, value: T) {
+        (self.rows..row).for_each(|_| self.push(value));
+    }
+
+    fn only(&self, rows: &[usize]) -> Self {
+        let mut some = Self { rows: 0, values: Vec::new() };
+        rows.iter().filter_map(|&row| self.get(row)).for_each(|value| some.push(value));
+        some
+    }
+
+    fn stored<const WIDTH: usize>(&self, bytes: impl Fn(T) -> [u8; WIDTH] + Copy) -> Stored {
+        let planes = (0..WIDTH).flat_map(|nth| self.values.iter().map(move |&value| bytes(value)[nth]));
+        (self.rows, planes.collect::<Vec<u8>>().into())
+    }
+
+    fn restored<const WIDTH: usize>((rows, planes): Stored, value: impl Fn([u8; WIDTH]) -> T) -> Self {
+        let count = planes.len() / WIDTH;
+        let values = (0..count).map(|row| value(std::array::from_fn(|nth| planes[nth * count + row])));
+        Self { rows, values: values.collect() }
+    }
+}
+
+/// Nanoseconds, in half the room of `Option<Duration>`.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+#[serde(from = "Stored", into = "Stored")]
+pub struct Times(Cells<u64>);
+
+impl Times {
+    const MISSING: u64 = u64::MAX;
+
+    pub fn push(&mut self, value: impl Into<Option<Duration>>) {
+        self.0.push(value.into().map_or(Self::MISSING, |value| value.as_nanos() as u64));
+    }
+
+    /// Leaves the rows before `row` that have no value yet without one.
+    pub fn skip_to(&mut self, row: usize) {
+        self.0.fill(row, Self::MISSING);
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize) -> Option<Duration> {
+        self.0.get(row).filter(|&nanos| nanos != Self::MISSING).map(Duration::from_nanos)
+    }
+
+    /// `rows` are in order.
+    pub fn only(&self, rows: &[usize]) -> Self {
+        Self(self.0.only(rows))
+    }
+}
+
+/// Stored to the microsecond, as in the run folder, with zero for a missing value.
+impl From<Times> for Stored {
+    fn from(Times(cells): Times) -> Self {
+        cells.stored(|nanos| if nanos == Times::MISSING { 0 } else { nanos / 1000 + 1 }.to_le_bytes())
+    }
+}
+
+impl From<Stored> for Times {
+    fn from(stored: Stored) -> Self {
+        Self(Cells::restored(stored, |bytes| {
+            u64::from_le_bytes(bytes)
+                .checked_sub(1)
+                .map_or(Self::MISSING, |micros| micros.saturating_mul(1000))
+        }))
+    }
+}
+
+/// Each is kept as one more than it is, with zero for a missing one.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+#[serde(from = "Stored", into = "Stored")]
+pub struct Counts(Cells<u32>);
+
+impl Counts {
+    pub fn push(&mut self, count: impl Into<Option<u32>>) {
+        self.0.push(count.into().map_or(0, |count| count.saturating_add(1)));
+    }
+
+    /// Leaves the rows before `row` that have no value yet without one.
+    pub fn skip_to(&mut self, row: usize) {
+        self.0.fill(row, 0);
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize) -> Option<u32> {
+        self.0.get(row)?.checked_sub(1)
+    }
+
+    /// `rows` are in order.
+    pub fn only(&self, rows: &[usize]) -> Self {
+        Self(self.0.only(rows))
+    }
+}
+
+impl From<Counts> for Stored {
+    fn from(Counts(cells): Counts) -> Self {
+        cells.stored(u32::to_le_bytes)
+    }
+}
+
+impl From<Stored> for Counts {
+    fn from(stored: Stored) -> Self {
+        Self(Cells::restored(stored, u32::from_le_bytes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn rows_read_back_as_they_were_written_wherever_they_begin_to_vary(
+            runs in prop::collection::vec((prop::option::of(0..3u32), 0..4usize), 0..4),
+        ) {
+            let rows: Vec<Option<u32>> = runs.into_iter().flat_map(|(value, times)| vec![value; times]).collect();
+            let mut counts = Counts::default();
+            rows.iter().for_each(|&row| counts.push(row));
+            let counts = Counts::from(Stored::from(counts));
+            let read: Vec<Option<u32>> = (0..rows.len()).map(|row| counts.get(row)).collect();
+            prop_assert_eq!((&read, counts.get(rows.len())), (&rows, None));
+            prop_assert_eq!(counts.0.values.len() <= 1, rows.iter().all(|&row| row == rows[0]));
+        }
+    }
+}

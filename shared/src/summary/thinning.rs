@@ -1,0 +1,50 @@
+//! A summary with only a sample of its requests, which is fit for charts and for no figure.
+
+use super::{ClassSummary, StepSummary, Summary};
+use crate::draw::{Key, Purpose};
+
+impl Summary {
+    /// How many attempts its columns hold.
+    pub(crate) fn rows(&self) -> usize {
+        self.steps.iter().flat_map(StepSummary::attempts).count()
+    }
+
+    /// Each class in each step keeps an equal share of `most` requests, or all that it has.
+    pub(crate) fn thinned(&self, most: usize) -> Self {
+        let each = most / (self.steps.len() * self.setup.classes.len()).max(1);
+        let step = |step: &StepSummary| StepSummary {
+            classes: step.classes.iter().map(|(name, class)| (name.clone(), class.thinned(each))).collect(),
+            tally: step.tally.clone(),
+            given: step.given.clone(),
+            ..*step
+        };
+        Self {
+            setup: self.setup.clone(),
+            steps: self.steps.iter().map(step).collect(),
+            failures: self.failures.clone(),
+            replies: self.replies.clone(),
+            clocks: self.clocks.clone(),
+            course: self.course.clone(),
+            metrics: self.metrics.clone(),
+            engines: self.engines.clone(),
+            ..*self
+        }
+    }
+}
+
+impl ClassSummary {
+    /// At random, since every nth request might be the same turn, or the same row of a file.
+    fn thinned(&self, most: usize) -> Self {
+        let (all, mut rng) = (self.requests.fates().len(), Key::new(0).rng(Purpose::Shuffle, 0));
+        let mut rows = rand::seq::index::sample(&mut rng, all, most.min(all)).into_vec();
+        rows.sort_unstable();
+        Self {
+            requests: self.requests.only(&rows),
+            retried: self.retried.only(&[]),
+            slowest: self.slowest.clone(),
+            gaps: self.gaps.clone(),
+            excused_gaps: self.excused_gaps.clone(),
+            ..*self
+        }
+    }
+}
