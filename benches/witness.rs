@@ -14,6 +14,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use clap::Parser;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
+use rustls::crypto::{CryptoProvider, ring};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
@@ -179,10 +180,14 @@ impl Witness {
 
 #[expect(deprecated, reason = "it takes the provider that loadline uses")]
 fn acceptor(certificate: &Path) -> Result<TlsAcceptor> {
-    let own = rcgen::generate_simple_self_signed(["127.0.0.1".into()])?;
-    std::fs::write(certificate, own.cert.pem())?;
-    let settings = rustls::ServerConfig::builder().with_no_client_auth();
-    Ok(Arc::new(settings.with_single_cert(vec![own.cert.der().clone()], own.signing_key.into())?).into())
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+    let own = rcgen::CertificateParams::new(["127.0.0.1".into()])?.self_signed(&key)?;
+    std::fs::write(certificate, own.pem())?;
+    // As nginx would choose.
+    let provider = CryptoProvider { kx_groups: vec![ring::kx_group::X25519], ..ring::default_provider() };
+    let settings = rustls::ServerConfig::builder_with_provider(provider.into());
+    let settings = settings.with_safe_default_protocol_versions()?.with_no_client_auth();
+    Ok(Arc::new(settings.with_single_cert(vec![own.der().clone()], key.into())?).into())
 }
 
 async fn listen(flags: Flags) -> Result<()> {

@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pinned import CLIENT_CORE, Command, Cost, Server, cost_of, first_line, running, serving
+from pinned import CLIENT_CORE, SERVER_CORE, Command, Cost, Server, cost_of, first_line, running, serving
 
 BUILT = Path(__file__).resolve().parent.parent / "target/release"
 STREAMS, REQUESTS, TOKENS = 1000, 4000, 128
@@ -30,7 +30,7 @@ USUAL_LOAD = (
     f"--concurrency {STREAMS} --requests {REQUESTS} "
     f"--input-tokens {TOKENS} --output-tokens {TOKENS}"
 )
-CPU, MEMORY, ERROR = "CPU a token, µs", "peak memory, MB", "p99 TTFT error, ms"
+CPU, MEMORY = "CPU a token, µs", "peak memory, MB"
 
 Figures = dict[str, float]
 Round = dict[str, Figures]
@@ -57,6 +57,11 @@ class Bench:
     def step(self) -> Any:
         return json.loads((self.folder / "report.json").read_text())["steps"][0]
 
+    def delays(self) -> Iterator[float]:
+        with (self.folder / "requests.jsonl").open() as lines:
+            records = (json.loads(line) for line in lines)
+            yield from (each["sent_ms"] - each["due_ms"] for each in records if each["sent_ms"])
+
     def run(self, server: Server, load: str, *more: str | Path) -> Figures:
         """With --requests and no trial, the server's requests are just those that were measured."""
         cost = cost_of([*self.command(server, load), "--no-probe", *more])
@@ -64,26 +69,33 @@ class Bench:
         if step["requests"]["ok"] != len(truth):
             raise SystemExit(f"loadline counts {step['requests']}, and the server {len(truth)}")
         arrivals = [request["arrived_ms"] / 1e3 for request in truth]
-        return against(truth, cost, step["ttft_ms"]["p99"]) | {
+        return against(truth, cost, step["ttft_ms"]) | {
             "failed": step["requests"]["error"] + step["requests"]["cancelled"],
             "share of the core": cost.cpu_s / cost.seconds,
             "arrivals a second": (len(truth) - 1) / (max(arrivals) - min(arrivals)),
             "tokens a second": step["output_tps"],
             "p99 chunk gap, ms": step["itl_ms"]["p99"],
             "p99 delay, ms": step["delay_ms"]["p99"],
+            "sent over 1 ms late": sum(delay > 1 for delay in self.delays()),
             "longest delay, ms": step["delay_ms"]["max"],
         }
 
 
-def against(truth: list[dict[str, Any]], cost: Cost, p99_ttft_ms: float | None) -> Figures:
-    tokens = sum(request["tokens"] for request in truth)
-    figures = {CPU: cost.cpu_s * 1e6 / tokens, MEMORY: cost.megabytes}
-    if p99_ttft_ms is not None:
-        ttfts = [request["ttft_ms"] for request in truth]
-        figures[ERROR] = abs(
-            p99_ttft_ms - statistics.quantiles(ttfts, n=100, method="inclusive")[98]
-        )
-    return figures
+def against(truth: list[dict[str, Any]], cost: Cost, ttft_ms: dict[str, float]) -> Figures:
+    """The mean shows a few spoilt times, which a percentile may not."""
+    ttfts = [request["ttft_ms"] for request in truth]
+    p99 = statistics.quantiles(ttfts, n=100, method="inclusive")[98]
+    return {
+        CPU: cpu_a_token(truth, cost),
+        MEMORY: cost.megabytes,
+        "p99 TTFT error, ms": abs(ttft_ms["p99"] - p99),
+        "mean TTFT error, ms": abs(ttft_ms["mean"] - statistics.mean(ttfts)),
+    }
+
+
+def cpu_a_token(truth: list[dict[str, Any]], cost: Cost) -> float:
+    tokens: int = sum(request["tokens"] for request in truth)
+    return cost.cpu_s * 1e6 / tokens
 
 
 def vllm_rs(bench: Bench, server: Server) -> Figures:
@@ -96,7 +108,8 @@ def vllm_rs(bench: Bench, server: Server) -> Figures:
     )
     files: Command = ["--tokenizer", bench.tokenizer, "--result-filename", result]
     cost = cost_of([bench.peer, *flags.split(), *files])
-    return against(server.truth(), cost, json.loads(result.read_text())["p99_ttft_ms"])
+    saved = json.loads(result.read_text())
+    return against(server.truth(), cost, {of: saved[f"{of}_ttft_ms"] for of in ("p99", "mean")})
 
 
 def streams(bench: Bench) -> Round:
@@ -107,7 +120,7 @@ def streams(bench: Bench) -> Round:
         if bench.peer:
             found["vllm-rs"] = vllm_rs(bench, server)
         cost = cost_of([BUILT / "floor", server.address, *map(str, [STREAMS, REQUESTS, TOKENS])])
-        found["floor"] = {CPU: against(server.truth(), cost, None)[CPU]}
+        found["floor"] = {CPU: cpu_a_token(server.truth(), cost)}
     for ours, other in [("loadline", "vllm-rs"), ("--tokenizer", "vllm-rs"), ("loadline", "floor")]:
         if ours in found and other in found:
             found[f"{ours} / {other}"] = {
@@ -147,16 +160,15 @@ def when(condition: Callable[[], object], what: str) -> None:
 
 
 @contextmanager
-def chromium(scratch: Path) -> Iterator[Callable[[str, str], Any]]:
-    """Gives a way to call its DevTools. It may use either core."""
+def chromium(scratch: Path, core: int) -> Iterator[Callable[[str, str], Any]]:
+    """Gives a way to call its DevTools."""
     profile = Path(tempfile.mkdtemp(dir=scratch))
     flags = (
         "chromium --headless --disable-gpu --no-first-run --disable-background-networking "
         "--disable-component-update --log-level=3 --remote-debugging-port=0 about:blank"
     )
     as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
-    quiet = ["sh", "-c", 'exec "$@" 2>/dev/null', "sh"]
-    with running([*quiet, *flags.split(), f"--user-data-dir={profile}", *as_root], None):
+    with running([*flags.split(), f"--user-data-dir={profile}", *as_root], core):
         ports = profile / "DevToolsActivePort"
         when(lambda: ports.exists() and ports.read_text(), "starting Chromium")
         tools = f"http://127.0.0.1:{ports.read_text().split()[0]}/json"
@@ -166,11 +178,17 @@ def chromium(scratch: Path) -> Iterator[Callable[[str, str], Any]]:
 
 
 def browser(bench: Bench) -> Round:
+    cores = {"the server's": SERVER_CORE, "the load's own": CLIENT_CORE}
+    return {f"Chromium on {whose} core": watched(bench, core) for whose, core in cores.items()}
+
+
+def watched(bench: Bench, core: int) -> Figures:
+    """The app's server is on the load's core."""
     app: Command = [bench.loadline, "ui", "--no-open", "--results", bench.folder.parent]
     with (
         serving(bench.server, USUAL_SERVER) as server,
         running([*app, "--port", "0"], CLIENT_CORE) as ui,
-        chromium(bench.scratch) as devtools,
+        chromium(bench.scratch, core) as devtools,
     ):
         origin, fragment = first_line(ui).split("/#")
         shown_live = []
@@ -188,7 +206,7 @@ def browser(bench: Bench) -> Round:
         watcher.join()
     if shown_live != [True]:
         raise SystemExit("the page did not show the run while it went on")
-    return {"watched": figures}
+    return figures
 
 
 def prompts(bench: Bench) -> Round:

@@ -17,7 +17,7 @@ from typing import Any
 
 CLIENT_CORE, SERVER_CORE = sorted(os.sched_getaffinity(0))[:2]
 LONGEST_RUN_S = 900
-MOST_MEMORY = 16 << 30
+MOST_KIBIBYTES = 8 << 20
 
 Command = Sequence[str | Path]
 
@@ -58,18 +58,16 @@ class Server:
 
 
 @contextmanager
-def running(command: Command, core: int | None) -> Iterator[subprocess.Popen[str]]:
+def running(command: Command, core: int) -> Iterator[subprocess.Popen[str]]:
     """It is ended on the way out, with its children."""
 
     def confine() -> None:
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-        if core is not None:
-            resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
-            os.sched_setaffinity(0, {core})
+        os.sched_setaffinity(0, {core})
 
     process = subprocess.Popen(
-        command, stdout=subprocess.PIPE, text=True, preexec_fn=confine, start_new_session=True
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, preexec_fn=confine, start_new_session=True
     )
     try:
         yield process
@@ -81,7 +79,10 @@ def running(command: Command, core: int | None) -> Iterator[subprocess.Popen[str
 
 def first_line(process: subprocess.Popen[str]) -> str:
     assert process.stdout
-    return process.stdout.readline().strip()
+    line = process.stdout.readline().strip()
+    if not line:
+        raise SystemExit(f"{process.args!r} did not start; run it by hand to see why")
+    return line
 
 
 @contextmanager
@@ -95,7 +96,7 @@ def cost_of(command: Command) -> Cost:
     """GNU time stands between, since a child's peak memory starts at its parent's."""
     with tempfile.NamedTemporaryFile("r") as figures, tempfile.NamedTemporaryFile("r") as log:
         timed = ["time", "--format", "%U %S %M", "--output", figures.name]
-        logged = ["sh", "-c", 'exec "$@" >"$0" 2>&1', log.name]
+        logged = ["sh", "-c", f'ulimit -d {MOST_KIBIBYTES}; exec "$@" >"$0" 2>&1', log.name]
         began = time.monotonic()
         with running([*timed, *logged, *command], CLIENT_CORE) as process:
             if process.wait(LONGEST_RUN_S) != 0:

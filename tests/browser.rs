@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use fantoccini::key::Key;
+use loadline_shared::snapshot::Snapshot;
 use loadline_shared::words::number;
 use serde_json::json;
 
@@ -485,4 +486,25 @@ fn an_imported_page_says_what_it_lacks() {
     browser.sees(".notice", "What its file lacks is null");
     browser.click("button", "vLLM JSON");
     assert_eq!(downloaded(&desk, "report.json"), desk.run("report run --export vllm").stdout);
+}
+
+#[test]
+#[ignore = "needs Chromium and chromedriver"]
+fn a_page_with_a_sample_says_so_shows_the_figures_of_all_requests_and_judges_nothing_anew() {
+    let desk = Desk::new();
+    let run = "run sim --concurrency 8 --requests 80 --output-tokens 4 --slo ttft=1m,tpot=1m --out run";
+    desk.run(run).exits(0);
+    let page = desk.read("run/report.html");
+    let packed = page.split_once("id=\"snapshot\">").unwrap().1.split_once('<').unwrap().0;
+    let whole = Snapshot::unpack(packed).unwrap();
+    desk.write("sample.html", &page.replace(packed, &whole.sample(10, whole.report()).pack().unwrap()));
+
+    let browser = Browser::start(&desk.path("downloads"));
+    browser.go(&format!("{}#slo=ttft%3D1ms", file_url(&desk, "sample.html")));
+    browser.sees("body", "carries a random sample");
+    browser.sees("body", "SLO is not used");
+    browser.sees("body", "a sample: 10 of 80 requests");
+    browser.sees(&format!("{RESULT_ROWS} td"), "80");
+    browser.sees(&format!("{RESULT_ROWS} td.text"), "Pass");
+    assert_eq!(browser.eval(&format!("document.querySelector(\"{TPOT_LIMIT}\").matches(':disabled')")), true);
 }

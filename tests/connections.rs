@@ -1,13 +1,16 @@
 //! Keeping or replacing connections to a server.
 
 use std::collections::BTreeSet;
+use std::io::{self, Read, Write};
+use std::net::TcpListener;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::support::mock::{Act, Mock, stream, then, whole};
+use crate::support::mock::{Act, Mock, stream, then, tokens, whole};
 use crate::support::{Desk, free_port};
 
 fn twenty_in_turn(mock: &Mock) -> usize {
@@ -71,4 +74,26 @@ fn a_parting_408_on_a_kept_connection_is_no_failure() {
     let flags = "--model m --no-probe --rate 4 --arrival constant --requests 4 --threads 1 --json";
     let report = Desk::new().run(&format!("run {} {flags}", mock.url())).exits(0).json();
     assert!(report["steps"][0]["requests"]["ok"] == 4 && mock.requests().len() > 4);
+}
+
+#[test]
+fn a_stream_that_is_given_up_is_hung_up_on_at_once() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let flags = "--model m --no-probe --no-metrics --concurrency 1 --requests 2 --timeout 3s --json";
+    let command = format!("run {} {flags}", listener.local_addr().unwrap());
+    // It serves the second request only once the first one's connection has closed.
+    thread::spawn(move || {
+        for (reply, socket) in [tokens(&[0]), stream(&[0])].into_iter().zip(listener.incoming()) {
+            let mut socket = socket.unwrap();
+            assert!(socket.read(&mut [0; 64]).unwrap() > 0);
+            for act in reply {
+                if let Act::Write(text) = act {
+                    socket.write_all(text.as_bytes()).unwrap();
+                }
+            }
+            let _ = io::copy(&mut socket, &mut io::sink());
+        }
+    });
+    let report = Desk::new().run(&command).json();
+    assert_eq!(report["steps"][0]["requests"], json!({"ok": 1, "error": 1, "cancelled": 0}));
 }

@@ -19,6 +19,7 @@ mod secrets;
 mod server;
 mod socket;
 mod tls;
+mod turnstile;
 
 pub use self::clues::{Clues, is_metered};
 pub use self::exchange::Exchange;

@@ -226,7 +226,9 @@ impl Renderer {
             }
         }
         let kept = (conversation.turns_left() > 0).then(|| Arc::new(said.clone()));
-        let body = shape.render(said, conversation.asked.output_tokens).into();
+        // Boxed, it gives back the room that it did not grow into.
+        let body =
+            shape.render(said, conversation.asked.output_tokens).into_bytes().into_boxed_slice().into();
         Prepared { conversation, body, said: kept }
     }
 }

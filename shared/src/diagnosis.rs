@@ -13,7 +13,7 @@ use crate::overload::{Outage, touching};
 use crate::report::{Report, StepReport};
 use crate::slo::{Metric, Objective};
 use crate::step::StepKind;
-use crate::summary::{Fate, Row, Sample, Summary, Trouble};
+use crate::summary::{Fate, Sample, Summary, Trouble, samples_of};
 use crate::verdict::{Conformance, Judge, Verdict};
 use crate::words::{self, count, in_class, load, milliseconds, percent};
 
@@ -241,9 +241,8 @@ fn failures(strain: &Strain<'_>, missed: Option<Objective>, slow: usize) -> Opti
     if !matters && slow > 0 {
         return None;
     }
-    let how_many = |is_so: &dyn Fn(&Sample) -> bool| {
-        strain.measured.attempts().map(Row::sample).filter(is_so).count() as u64
-    };
+    let how_many =
+        |is_so: &dyn Fn(&Sample) -> bool| samples_of(strain.measured.attempts()).filter(is_so).count() as u64;
     let of = |trouble: Trouble| how_many(&|sample| sample.trouble == Some(trouble));
     let (broken, timed_out, own) =
         (of(Trouble::Broken), of(Trouble::TimedOut), how_many(&|sample| sample.fate == Fate::ClientFault));

@@ -4,6 +4,8 @@
 
 mod engines;
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::de::DeserializeOwned;
@@ -40,6 +42,8 @@ pub struct Snapshot {
     pub summary: Summary,
     /// The report of all the requests, if the summary has only a sample of them.
     whole: Option<Box<Report>>,
+    /// Nothing was taken out of the summary.
+    is_verbatim: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,6 +56,9 @@ struct Stored<S> {
 
 impl Snapshot {
     pub fn new(mut plan: Plan, mut summary: Summary) -> Self {
+        // All of it that may be changed here.
+        let words = |all: &Summary| (all.setup.clone(), all.failures.clone(), all.engines.clone());
+        let before = words(&summary);
         let mut taken = plan.withhold(|_, _| true, |name, _| name != "api-version");
         taken.extend(plan.withhold_fields(is_private));
         let path = plan.target.ca_cert.take();
@@ -74,7 +81,7 @@ impl Snapshot {
         let mut withheld = summary.setup.withheld.clone();
         withheld.extend(taken.into_iter().map(|taken| taken.what));
         withheld.dedup();
-        Self { plan, withheld, summary, whole: None }
+        Self { plan, withheld, is_verbatim: words(&summary) == before, summary, whole: None }
     }
 
     pub fn set_cost(&mut self, cost: Cost) {
@@ -88,6 +95,11 @@ impl Snapshot {
 
     pub fn report(&self) -> Report {
         self.report_under(None)
+    }
+
+    /// The same, for a caller that has the `report` of the summary as it was given.
+    pub fn report_like<'a>(&self, report: &'a Report) -> Cow<'a, Report> {
+        if self.is_verbatim { Cow::Borrowed(report) } else { Cow::Owned(self.report()) }
     }
 
     /// With `slo`, if given, in place of the run's own. A sample has only the report that came with it.
@@ -107,7 +119,13 @@ impl Snapshot {
     /// With at most so many of its requests, and the `report` of them all.
     pub fn sample(&self, requests: usize, report: Report) -> Self {
         let (plan, withheld) = (self.plan.clone(), self.withheld.clone());
-        Self { plan, withheld, summary: self.summary.thinned(requests), whole: Some(Box::new(report)) }
+        Self {
+            plan,
+            withheld,
+            summary: self.summary.thinned(requests),
+            whole: Some(Box::new(report)),
+            ..*self
+        }
     }
 
     /// Compressed, as Base64.
@@ -132,7 +150,7 @@ impl Snapshot {
             Invalid::new("the run's data is damaged", "Make the page anew with `loadline report RUN`")
         })?;
         let whole = whole.map(|report| Box::new(report.restored(&summary)));
-        Ok(Self { plan: Plan::from_toml(&plan)?, withheld, summary, whole })
+        Ok(Self { plan: Plan::from_toml(&plan)?, withheld, summary, whole, is_verbatim: false })
     }
 }
 

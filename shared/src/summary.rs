@@ -16,7 +16,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::columns::{Columns, Row};
-pub(crate) use self::columns::{by_due, samples};
+pub(crate) use self::columns::{by_due, samples, samples_of};
 pub use self::course::{Attempts, Beat, Course, First};
 pub use self::replies::{Replies, Sums};
 pub use self::sample::{Fate, Sample, Samples, Trouble};
@@ -346,7 +346,7 @@ impl StepSummary {
     }
 
     pub fn samples(&self) -> impl Samples {
-        self.rows().map(Row::sample)
+        samples_of(self.rows())
     }
 
     /// Whether any attempt failed.

@@ -169,7 +169,7 @@ pub struct LateReads {
 
 impl LateReads {
     /// Any read is about this late.
-    const TOLERANCE: Duration = Duration::from_millis(2);
+    pub(crate) const TOLERANCE: Duration = Duration::from_millis(2);
     /// A TPOT that may be off by more than one part in this many is not given.
     const PRECISION: u32 = 20;
 

@@ -111,6 +111,7 @@ impl Judge {
     }
 
     /// A request's figure as it is judged. For a cancelled one it is the least it could have become.
+    #[inline]
     pub fn value(self, sample: &Sample, metric: Metric) -> Option<Duration> {
         if !metric.starts_at_send() {
             let is_excused = self.excuses_generator && metric == Metric::Stall;
@@ -132,6 +133,7 @@ impl Judge {
         Some((sample.get(metric).or(so_far)? + added).saturating_sub(excused))
     }
 
+    #[inline]
     pub(crate) fn against(self, sample: &Sample, objective: Objective) -> Conformance {
         let within = match objective {
             Objective::Latency { metric: Metric::Itl, .. } => return Conformance::Undetermined,

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use loadline_shared::plan::Target;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -15,6 +15,7 @@ use rustls::{AlertDescription, CertificateError, ClientConfig, DigitallySignedSt
 use tokio_rustls::TlsConnector;
 
 use super::route::{Stream, Unreached};
+use super::turnstile::in_turns;
 use crate::exit::{Error, Result};
 use crate::text_file;
 
@@ -44,7 +45,7 @@ impl Tls {
 
     pub async fn secure(&self, stream: Stream) -> std::result::Result<Stream, Unreached> {
         let handshake = TlsConnector::from(self.config.clone()).connect(self.name.clone(), stream);
-        let secured = handshake.await.map_err(|error| self.explain(&error))?;
+        let secured = in_turns(handshake).await.map_err(|error| self.explain(&error))?;
         if self.wants_http2() && secured.get_ref().1.alpn_protocol() != Some(HTTP2) {
             return Err(Unreached::new("it did not agree to HTTP/2", Some(NO_HTTP2)));
         }
@@ -92,18 +93,17 @@ fn configure(
     own: Vec<CertificateDer<'static>>,
     insecure: bool,
 ) -> std::result::Result<ClientConfig, rustls::Error> {
-    let provider = provider();
-    let roots = (!insecure)
-        .then(|| rustls_platform_verifier::Verifier::new_with_extra_roots(own.clone(), provider.clone()));
-    let trust =
-        Trust { roots: roots.transpose()?, own, algorithms: provider.signature_verification_algorithms };
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let trust = Trust::new(own, insecure)?;
+    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(trust)).with_no_client_auth())
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere and in seconds")]
 pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
+    // The first is the one that is offered. By default that is P-384, which takes either side a millisecond.
+    let kx_groups = vec![X25519, SECP256R1, SECP384R1];
+    Arc::new(rustls::crypto::CryptoProvider { kx_groups, ..rustls::crypto::ring::default_provider() })
 }
 
 #[derive(Debug)]
@@ -112,6 +112,9 @@ struct Trust {
     roots: Option<rustls_platform_verifier::Verifier>,
     own: Vec<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
+    /// The first certificate that was found good, and for which name. Checking a chain takes up to 4 ms, so that
+    /// is done once a run. Each handshake still proves that the server has the key.
+    verified: OnceLock<(CertificateDer<'static>, ServerName<'static>)>,
 }
 
 type Verified<T> = std::result::Result<T, rustls::Error>;
@@ -126,7 +129,14 @@ impl ServerCertVerifier for Trust {
         now: UnixTime,
     ) -> Verified<ServerCertVerified> {
         use CertificateError::{Other, UnknownIssuer};
-        match self.roots.as_ref().map(|roots| roots.verify_server_cert(certificate, chain, name, ocsp, now)) {
+        if self.verified.get().is_some_and(|known| (&known.0, &known.1) == (certificate, name)) {
+            return Ok(ServerCertVerified::assertion());
+        }
+        let verified = match self
+            .roots
+            .as_ref()
+            .map(|roots| roots.verify_server_cert(certificate, chain, name, ocsp, now))
+        {
             // `openssl req -x509` marks its certificate as an authority, which a server's may not be.
             // The user has named this very one, and its dates were checked before that.
             Some(Err(rustls::Error::InvalidCertificate(Other(_) | UnknownIssuer)))
@@ -137,7 +147,9 @@ impl ServerCertVerifier for Trust {
             }
             Some(verified) => verified,
             None => Ok(ServerCertVerified::assertion()),
-        }
+        }?;
+        self.verified.get_or_init(|| (certificate.clone().into_owned(), name.to_owned()));
+        Ok(verified)
     }
 
     fn verify_tls12_signature(
@@ -164,11 +176,38 @@ impl ServerCertVerifier for Trust {
 }
 
 impl Trust {
+    fn new(own: Vec<CertificateDer<'static>>, insecure: bool) -> Verified<Self> {
+        let roots = (!insecure)
+            .then(|| rustls_platform_verifier::Verifier::new_with_extra_roots(own.clone(), provider()));
+        let algorithms = provider().signature_verification_algorithms;
+        Ok(Self { roots: roots.transpose()?, own, algorithms, verified: OnceLock::new() })
+    }
+
     /// A signature by an unchecked key proves nothing, and checking it would refuse old kinds of certificate.
     fn signed(
         &self,
         verify: impl FnOnce() -> Verified<HandshakeSignatureValid>,
     ) -> Verified<HandshakeSignatureValid> {
         if self.roots.is_some() { verify() } else { Ok(HandshakeSignatureValid::assertion()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_certificate_that_was_found_good_vouches_for_no_other_and_for_no_other_name() {
+        let [good, other] =
+            [(); 2].map(|()| rcgen::generate_simple_self_signed(["a.test".into()]).unwrap().cert);
+        let trust = Trust::new(vec![good.der().clone()], false).unwrap();
+        let is_good = |certificate: &rcgen::Certificate, name: &'static str| {
+            trust
+                .verify_server_cert(certificate.der(), &[], &name.try_into().unwrap(), &[], UnixTime::now())
+                .is_ok()
+        };
+        for _ in 0..2 {
+            assert!(!is_good(&other, "a.test") && !is_good(&good, "b.test") && is_good(&good, "a.test"));
+        }
     }
 }

@@ -33,6 +33,10 @@ impl Stock {
         !self.queue.is_full() && (self.bytes.load(Relaxed) < MOST_BYTES || self.queue.len() < 2)
     }
 
+    fn is_ample(&self) -> bool {
+        self.queue.len() * 2 > self.queue.capacity() || self.bytes.load(Relaxed) * 2 > MOST_BYTES
+    }
+
     fn add(&self, body: Prepared) {
         self.bytes.fetch_add(body.size(), Relaxed);
         self.queue.push(body).expect("only one thread adds, and it has seen room");
@@ -56,6 +60,10 @@ impl Feed {
         let keep_full = move || {
             while let Some(stock) = weak.upgrade() {
                 if stock.has_room() {
+                    // On a core that it shares with a load thread, that goes first.
+                    if stock.is_ample() {
+                        thread::yield_now();
+                    }
                     bodies.next().into_iter().for_each(|body| stock.add(body));
                 } else {
                     drop(stock);

@@ -127,7 +127,7 @@ fn new_folder(results: &Path, verb: &str) -> io::Result<PathBuf> {
 pub fn write_reports(folder: &Path, report: &Report, run: &Snapshot) -> Result<()> {
     let write = || -> io::Result<()> {
         replace(folder, REPORT, &(serde_json::to_string_pretty(report)? + "\n"))?;
-        replace(folder, PAGE, &page::saved(run, None))
+        replace(folder, PAGE, &page::saved_with(run, None, &run.report_like(report)))
     };
     write().map_err(|error| unwritable(folder, &error))
 }

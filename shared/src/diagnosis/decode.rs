@@ -17,11 +17,11 @@ const PAUSE: f64 = 3.0;
 /// Pauses are put down to prefill if they last from half of one to this many.
 const MOST_PREFILLS: f64 = 6.0;
 
-fn tpot(replies: &[Reply<'_>]) -> f64 {
+fn tpot(replies: &[&Reply<'_>]) -> f64 {
     average(replies.iter().filter_map(|own| own.row.sample().tpot.map(to_ms))).unwrap_or(0.0)
 }
 
-pub fn explain(strain: &Strain<'_>, slow: &[Reply<'_>], limit: Option<(Metric, Duration)>) -> Finding {
+pub fn explain(strain: &Strain<'_>, slow: &[&Reply<'_>], limit: Option<(Metric, Duration)>) -> Finding {
     let (tpot, idle) = (tpot(slow), strain.idle_tpot.unwrap_or(0.0));
     let seen = format!(
         "TPOT averages {}{}, against {} {}",
@@ -73,7 +73,7 @@ pub fn explain(strain: &Strain<'_>, slow: &[Reply<'_>], limit: Option<(Metric, D
 }
 
 /// The replies' longest gap and the usual one, if the time goes in pauses and not in slower passes.
-fn pauses(strain: &Strain<'_>, replies: &[Reply<'_>]) -> Option<(f64, f64)> {
+fn pauses(strain: &Strain<'_>, replies: &[&Reply<'_>]) -> Option<(f64, f64)> {
     let (gaps, idle) = (strain.figures.itl_ms?, strain.idle_tpot?);
     let stall = mean(replies, |own| own.row.sample().stall.map_or(0.0, to_ms));
     // A chunk may hold several tokens.
@@ -83,9 +83,9 @@ fn pauses(strain: &Strain<'_>, replies: &[Reply<'_>]) -> Option<(f64, f64)> {
 }
 
 /// Says so if streams pause for about as long as the prefill of some class takes.
-pub fn interrupted_by_prefill(strain: &Strain<'_>, replies: &[Reply<'_>]) -> Option<String> {
+pub fn interrupted_by_prefill(strain: &Strain<'_>, replies: &[&Reply<'_>]) -> Option<String> {
     let (stall, gap) = pauses(strain, replies)?;
-    let own = mean(&strain.replies, |own| own.idle);
+    let own = mean(&strain.all(), |own| own.idle);
     let of_classes = strain
         .summary
         .course

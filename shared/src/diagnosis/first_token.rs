@@ -23,7 +23,7 @@ const LONGER: f64 = 1.5;
 const STAGE_TIMES: &str = "Stage times would decide: a Server-Timing header, vLLM’s --enable-per-request-metrics, \
                            or the engine’s metrics through --metrics-url.";
 
-pub fn explain(strain: &Strain<'_>, slow: &[Reply<'_>], limit: Option<(Metric, Duration)>) -> Finding {
+pub fn explain(strain: &Strain<'_>, slow: &[&Reply<'_>], limit: Option<(Metric, Duration)>) -> Finding {
     let (delay, first, idle) =
         (mean(slow, |own| own.delay), mean(slow, |own| own.first), mean(slow, |own| own.idle));
     // What the limited metric has beyond the first output.
@@ -55,7 +55,7 @@ pub fn explain(strain: &Strain<'_>, slow: &[Reply<'_>], limit: Option<(Metric, D
 }
 
 /// The load has added to the time at the server. Its own word goes before what can be told from outside.
-fn loaded(strain: &Strain<'_>, slow: &[Reply<'_>], seen: &str) -> Finding {
+fn loaded(strain: &Strain<'_>, slow: &[&Reply<'_>], seen: &str) -> Finding {
     let added = mean(slow, |own| own.first - own.idle);
     let slower_pass =
         strain.figures.tpot_ms.zip(strain.idle_tpot).map_or(0.0, |(tpot, idle)| tpot.mean - idle);
@@ -80,7 +80,7 @@ fn loaded(strain: &Strain<'_>, slow: &[Reply<'_>], seen: &str) -> Finding {
 
 /// They are means over all requests, and so are set against the mean that was added.
 fn by_metrics(strain: &Strain<'_>) -> Option<Finding> {
-    let (server, added) = (strain.step.server, mean(&strain.replies, |own| own.first - own.idle));
+    let (server, added) = (strain.step.server, mean(&strain.all(), |own| own.first - own.idle));
     let is_most = |time: f64| time > 0.0 && time >= added * MOST;
     // By Little's law, the mean wait is the number waiting over the rate.
     let wait = server.queue_ms.or_else(|| ratio(server.waiting? * 1e3, strain.step.figures.achieved_rps?));
@@ -96,7 +96,7 @@ fn by_metrics(strain: &Strain<'_>) -> Option<Finding> {
     is_most(now - before).then(|| Finding::new(Culprit::Prefill, why))
 }
 
-fn from_outside(strain: &Strain<'_>, slow: &[Reply<'_>]) -> Option<Finding> {
+fn from_outside(strain: &Strain<'_>, slow: &[&Reply<'_>]) -> Option<Finding> {
     if !strain.is_streamed() {
         None
     } else if let Some(slots) = slots(strain, slow) {
@@ -109,12 +109,12 @@ fn from_outside(strain: &Strain<'_>, slow: &[Reply<'_>]) -> Option<Finding> {
         let backlog = number(strain.step.pressure.backlog.unwrap_or(0) as f64);
         Some(Finding::new(Culprit::Queueing, format!("the wait kept growing, to a backlog of {backlog}")))
     } else {
-        decode::interrupted_by_prefill(strain, &strain.replies).map(|why| Finding::new(Culprit::Prefill, why))
+        decode::interrupted_by_prefill(strain, &strain.all()).map(|why| Finding::new(Culprit::Prefill, why))
     }
 }
 
 /// The requests waited on this side.
-fn held_back(strain: &Strain<'_>, slow: &[Reply<'_>], delay: f64) -> Finding {
+fn held_back(strain: &Strain<'_>, slow: &[&Reply<'_>], delay: f64) -> Finding {
     let (seen, figures) = (
         format!("requests were sent {} after they fell due, on average{}", ms(delay), strain.whose(slow)),
         strain.figures,
@@ -143,7 +143,7 @@ fn held_back(strain: &Strain<'_>, slow: &[Reply<'_>], delay: f64) -> Finding {
 }
 
 /// The limit is missed at any load.
-fn unloaded(strain: &Strain<'_>, slow: &[Reply<'_>], seen: String) -> Finding {
+fn unloaded(strain: &Strain<'_>, slow: &[&Reply<'_>], seen: String) -> Finding {
     let (idle, quickest) =
         (mean(slow, |own| own.idle), strain.replies.iter().map(|own| own.idle).fold(f64::MAX, f64::min));
     let longest =
@@ -190,7 +190,7 @@ impl Stage<'_> {
     }
 }
 
-fn stages<'a>(strain: &Strain<'a>, slow: &[Reply<'_>]) -> Vec<Stage<'a>> {
+fn stages<'a>(strain: &Strain<'a>, slow: &[&Reply<'_>]) -> Vec<Stage<'a>> {
     let (requests, is_whole) = (&strain.measured.requests, strain.figures.ttft_ms.is_none());
     let names =
         requests.stages().filter(|&name| stage::precedes_first_token(name) || (is_whole && name == DECODE));
@@ -209,11 +209,11 @@ fn stages<'a>(strain: &Strain<'a>, slow: &[Reply<'_>]) -> Vec<Stage<'a>> {
 }
 
 /// How many requests the server takes at once, if the slow ones came when it had that many.
-fn slots(strain: &Strain<'_>, slow: &[Reply<'_>]) -> Option<f64> {
+fn slots(strain: &Strain<'_>, slow: &[&Reply<'_>]) -> Option<f64> {
     let steps = &strain.summary.steps[..=strain.index];
     let (mut starts, mut ends, mut firsts) = (Vec::new(), Vec::new(), Vec::new());
     let (from, prefill) =
-        (strain.summary.bounds(&steps[strain.index]).0, mean(&strain.replies, |own| own.idle));
+        (strain.summary.bounds(&steps[strain.index]).0, mean(&strain.all(), |own| own.idle));
     // Earlier levels or segments may still have requests at work.
     for sample in steps
         .iter()

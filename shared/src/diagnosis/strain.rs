@@ -1,6 +1,5 @@
 //! One class in one step, set against the same server unloaded.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 use super::unloaded::Unloaded;
@@ -59,8 +58,8 @@ pub fn ms(value: f64) -> String {
     milliseconds(Some(value))
 }
 
-pub fn mean(replies: &[Reply<'_>], of: impl Fn(&Reply<'_>) -> f64) -> f64 {
-    average(replies.iter().map(of)).unwrap_or(0.0)
+pub fn mean(replies: &[&Reply<'_>], of: impl Fn(&Reply<'_>) -> f64) -> f64 {
+    average(replies.iter().copied().map(of)).unwrap_or(0.0)
 }
 
 impl<'a> Strain<'a> {
@@ -113,20 +112,24 @@ impl<'a> Strain<'a> {
         if self.is_anchored { "unloaded" } else { "at best" }
     }
 
+    pub fn all(&self) -> Vec<&Reply<'a>> {
+        self.replies.iter().collect()
+    }
+
     /// The replies that are over `limit`, or else all.
-    pub fn slow(&self, limit: Option<(Metric, Duration)>) -> Cow<'_, [Reply<'a>]> {
+    pub fn slow(&self, limit: Option<(Metric, Duration)>) -> Vec<&Reply<'a>> {
         let is_over = |reply: &&Reply<'_>| {
             limit.is_some_and(|(metric, limit)| {
                 let metric = if metric == Metric::Itl { Metric::Stall } else { metric };
                 Judge::new(self.step.kind).value(&reply.row.sample(), metric) > Some(limit)
             })
         };
-        let over: Vec<Reply<'_>> = self.replies.iter().filter(is_over).copied().collect();
-        if over.is_empty() { Cow::from(&self.replies) } else { over.into() }
+        let over: Vec<&Reply<'_>> = self.replies.iter().filter(is_over).collect();
+        if over.is_empty() { self.all() } else { over }
     }
 
     /// Says which replies a finding is about, unless it is all of them.
-    pub fn whose(&self, replies: &[Reply<'_>]) -> String {
+    pub fn whose(&self, replies: &[&Reply<'_>]) -> String {
         match replies.len() == self.replies.len() {
             true => String::new(),
             false => format!(" in the {} over the limit", count(replies.len() as u64, "request")),
@@ -134,7 +137,7 @@ impl<'a> Strain<'a> {
     }
 
     /// Says so if nearly all of `slow` have one value of a recorded header, which most other replies lack.
-    pub fn common_header(&self, slow: &[Reply<'_>]) -> Option<String> {
+    pub fn common_header(&self, slow: &[&Reply<'_>]) -> Option<String> {
         self.figures.by_header.iter().filter(|_| slow.len() >= FEWEST).find_map(|(name, splits)| {
             let values: Vec<Option<&str>> = self.measured.requests.header(name).collect();
             let value = values[slow[slow.len() / 2].row.nth]?;
@@ -151,11 +154,11 @@ impl<'a> Strain<'a> {
         })
     }
 
-    pub fn added_before_decode(&self, replies: &[Reply<'_>]) -> f64 {
+    pub fn added_before_decode(&self, replies: &[&Reply<'_>]) -> f64 {
         mean(replies, |reply| reply.delay + reply.first - reply.idle)
     }
 
-    pub fn added_in_decode(&self, replies: &[Reply<'_>]) -> f64 {
+    pub fn added_in_decode(&self, replies: &[&Reply<'_>]) -> f64 {
         mean(replies, |reply| {
             reply
                 .row
@@ -168,7 +171,7 @@ impl<'a> Strain<'a> {
 
     /// From 1 on, the step is strained.
     pub fn degree(&self) -> f64 {
-        let all = &self.replies;
+        let all = &self.all();
         let idle = mean(all, |reply| reply.idle + self.idle_tpot.unwrap_or(0.0) * later_tokens(reply));
         let added = self.added_before_decode(all) + self.added_in_decode(all);
         let slowness = if all.len() >= FEWEST && idle > 0.0 { added / idle / SLOWER } else { 0.0 };

@@ -8,7 +8,7 @@ use super::Recovery;
 use super::recovery::Aftermath;
 use super::silence::silences;
 use crate::slo::{Objectives, Slo};
-use crate::summary::{Fate, Row, Sample, StepSummary, Summary, Trouble, samples};
+use crate::summary::{Fate, Row, Sample, StepSummary, Summary, Trouble, samples, samples_of};
 use crate::units::{Time, to_nanos};
 
 const SHORTEST: Duration = Duration::from_secs(1);
@@ -86,7 +86,7 @@ pub fn outages(summary: &Summary) -> Vec<Outage> {
         let mut own: Vec<Outage> =
             silent.chain(failing.iter().map(|&span| (OutageKind::Failing, span))).map(outage).collect();
         own.sort_by(|a, b| a.at_s.total_cmp(&b.at_s));
-        for sample in attempts().map(Row::sample).take(if own.is_empty() { 0 } else { usize::MAX }) {
+        for sample in samples_of(attempts()).take(if own.is_empty() { 0 } else { usize::MAX }) {
             if let Some(nth) = touching(&own, &sample) {
                 own[nth].failed += u64::from(sample.trouble.is_some());
                 own[nth].first_due = own[nth].first_due.min(sample.due);

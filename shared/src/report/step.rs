@@ -19,7 +19,7 @@ use crate::stats::{Distribution, Gaps, ratio};
 use crate::step::StepKind;
 use crate::summary::{
     Attempts, ClassSummary, Columns, Fate, NamedClass, Row, Setup, SlowRequest, Slowest, StepSummary,
-    Summary, by_due, samples,
+    Summary, by_due, samples, samples_of,
 };
 use crate::timing::per_token;
 use crate::units::Span;
@@ -238,12 +238,12 @@ impl Figures {
     fn new(setup: &Setup, step: &StepSummary, seconds: f64, classes: &[NamedClass<'_>]) -> Self {
         let rows = || classes.iter().flat_map(|(_, class)| class.requests.rows());
         let served = || rows().filter(|row| row.fate() == Fate::Ok);
-        let successes = || served().map(Row::sample);
+        let successes = || samples_of(served());
         let of = |metric: Metric| Distribution::of(successes().filter_map(|sample| sample.get(metric)));
         let sum =
             |figure: fn(&ClassSummary) -> f64| classes.iter().map(|(_, class)| figure(class)).sum::<f64>();
         let requests = Requests::of(rows());
-        let tried = || classes.iter().flat_map(|(_, class)| class.attempts()).map(Row::sample);
+        let tried = || samples_of(classes.iter().flat_map(|(_, class)| class.attempts()));
         let mut attempts = Attempts::default();
         tried().for_each(|sample| attempts.add(&sample));
         let columns = || classes.iter().map(|(_, class)| &class.requests);

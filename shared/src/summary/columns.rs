@@ -26,7 +26,8 @@ pub struct Columns {
     lag: Times,
     read_lag: Times,
     ttft: Times,
-    answer: Times,
+    /// From the first output to the answer, which is the same for all where none reasons.
+    reasoning: Times,
     tpot: Times,
     stall: Times,
     turn: Counts,
@@ -53,7 +54,8 @@ impl Columns {
         self.delay.push(sample.delay);
         self.lag.push(sample.lag);
         self.ttft.push(sample.ttft);
-        self.answer.push(sample.answer);
+        self.reasoning
+            .push(sample.answer.map(|answer| answer.saturating_sub(sample.ttft.unwrap_or_default())));
         self.tpot.push(sample.tpot);
         self.stall.push(sample.stall);
         self.turn.push(sample.turn);
@@ -142,7 +144,7 @@ impl Columns {
     }
 
     pub fn iter(&self) -> impl Samples {
-        self.rows().map(Row::sample)
+        samples_of(self.rows())
     }
 
     /// With only these rows, which are in order.
@@ -160,7 +162,7 @@ impl Columns {
             lag: self.lag.only(rows),
             read_lag: self.read_lag.only(rows),
             ttft: self.ttft.only(rows),
-            answer: self.answer.only(rows),
+            reasoning: self.reasoning.only(rows),
             tpot: self.tpot.only(rows),
             stall: self.stall.only(rows),
             turn: self.turn.only(rows),
@@ -205,7 +207,10 @@ impl Row<'_> {
             delay: columns.delay.get(row),
             lag: columns.lag.get(row).unwrap_or_default(),
             ttft: columns.ttft.get(row),
-            answer: columns.answer.get(row),
+            answer: columns
+                .reasoning
+                .get(row)
+                .map(|after| after.saturating_add(columns.ttft.get(row).unwrap_or_default())),
             tpot: columns.tpot.get(row),
             stall: columns.stall.get(row),
             turn: columns.turn.get(row).unwrap_or_default(),
@@ -216,8 +221,29 @@ impl Row<'_> {
     }
 }
 
-pub(crate) fn samples<'a>(rows: &'a [Row<'_>]) -> impl Samples + DoubleEndedIterator + 'a {
-    rows.iter().map(|row| row.sample())
+pub(crate) fn samples<'a>(rows: &[Row<'a>]) -> impl Samples {
+    samples_of(rows.iter().copied())
+}
+
+pub(crate) fn samples_of<'a>(rows: impl Iterator<Item = Row<'a>> + Clone) -> impl Samples {
+    SamplesOf(rows)
+}
+
+/// A `map` would do the same, but its closure is too large to be inlined, and so reads every column.
+#[derive(Clone)]
+struct SamplesOf<I>(I);
+
+impl<'a, I: Iterator<Item = Row<'a>>> Iterator for SamplesOf<I> {
+    type Item = Sample;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Sample> {
+        Some(self.0.next()?.sample())
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
 }
 
 /// In the order in which they fell due, which is not that in which they ended.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::{AT_ONCE, Record, TokenSource};
 use crate::stats::ratio;
+use crate::timing::LateReads;
 use crate::workload::SALT_WORDS;
 
 /// The finish reasons, in each API, of a reply that the server cut at a limit.
@@ -70,6 +71,8 @@ pub struct Replies {
     /// Those of which the generator read some chunks too late to time them, and the latest that it was.
     pub read_late: u64,
     pub longest_read_lag: Duration,
+    /// Those of them whose first chunk was given the second's time.
+    pub first_read_late: u64,
 }
 
 impl Replies {
@@ -141,6 +144,9 @@ impl Replies {
         }
         if !record.read_lag.is_zero() {
             self.read_late += 1;
+            self.first_read_late += u64::from(
+                record.gaps.first().is_some_and(Duration::is_zero) && record.lag > LateReads::TOLERANCE,
+            );
             self.longest_read_lag = self.longest_read_lag.max(record.read_lag);
         } else if let Some(is_buffered) = record.is_buffered() {
             self.long_streams += 1;

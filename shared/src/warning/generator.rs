@@ -14,6 +14,8 @@ const LEAST_LAG_MS: f64 = 10.0;
 const LEAST_LAG_SHARE: f64 = 0.1;
 /// Of the users' time that lag takes, and of the replies that are read late.
 const LEAST_SHARE: f64 = 0.05;
+/// So many late first tokens move a p99.
+const LEAST_SHARE_OF_FIRSTS: f64 = 0.005;
 
 pub(super) fn all(summary: &Summary, report: &Report) -> impl Iterator<Item = Warning> {
     [invalid(report).or_else(|| late(report)), busy_reader(summary)].into_iter().flatten()
@@ -48,15 +50,19 @@ fn late(report: &Report) -> Option<Warning> {
 }
 
 fn busy_reader(Summary { replies, .. }: &Summary) -> Option<Warning> {
-    let share = replies.share(replies.read_late).filter(|&share| share >= LEAST_SHARE)?;
+    let firsts = replies.share(replies.first_read_late).filter(|&share| share >= LEAST_SHARE_OF_FIRSTS);
+    let share = replies.share(replies.read_late).filter(|&share| share >= LEAST_SHARE || firsts.is_some())?;
     let longest = Some(to_ms(replies.longest_read_lag)).filter(|&lag| lag > LEAST_LAG_MS)?;
     let seen = format!(
         "In {} of replies, the generator read some chunks too late to time them, by up to {}.",
         percent(share),
         milliseconds(Some(longest))
     );
+    let ttft = firsts
+        .map(|share| format!(", as does the TTFT of {} of replies", percent(share)))
+        .unwrap_or_default();
     let remedy = format!(
-        "It was busy, so chunk gaps and stalls read high, and a TPOT that it spoiled is left out. {REMEDY}"
+        "It was busy, so chunk gaps and stalls read high{ttft}, and a TPOT that it spoiled is left out. {REMEDY}"
     );
     Some(Warning::new("busy_reader", &seen, &remedy))
 }

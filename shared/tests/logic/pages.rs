@@ -5,7 +5,7 @@ use std::time::Duration;
 use loadline_shared::chart::{self, Chart, Mark, Shape};
 use loadline_shared::engine::Model;
 use loadline_shared::export::{self, Format};
-use loadline_shared::plan::Plan;
+use loadline_shared::plan::{Cost, Plan};
 use loadline_shared::record::{ErrorKind, Failure, Outcome, Record};
 use loadline_shared::report::Report;
 use loadline_shared::snapshot::Snapshot;
@@ -49,6 +49,34 @@ fn a_packed_run_judged_anew_gives_the_very_report_of_its_folder() {
         assert_eq!(report, Report::new(&summary, &plan.objectives()), "{slo:?}");
     }
     assert_eq!(serde_json::from_str::<Report>(&serde_json::to_string(&report).unwrap()).unwrap(), report);
+}
+
+#[test]
+fn a_run_too_large_for_a_page_is_packed_as_its_exact_report_and_a_sample() {
+    let plan =
+        plan("load.rate = [5, 20, 30]; load.duration = '10s'; limits.max_requests = 200", "slo = 'ttft=1s'");
+    let run = play(&plan, slots(64, 50.0, 1.0));
+    let mut summary = as_saved(&plan, &run);
+    let mut record = run.records.iter().rfind(|record| record.measured).unwrap().clone();
+    for nth in 0..500_000 {
+        // One slow request, which a sample is likely to miss.
+        (record.ttft, record.gaps) =
+            (Some(ms(if nth == 7 { 9000.0 } else { f64::from(nth % 99) })), Vec::new());
+        summary.add_record(&record).unwrap();
+    }
+    let (whole, cost) = (Snapshot::new(plan, summary), Cost { demand: "9".parse().ok(), ..Cost::default() });
+    let mut exact = whole.report();
+    let page = Snapshot::unpack(&whole.pack_with(|| exact.clone()).unwrap()).unwrap();
+    assert!(page.is_sample() && !whole.is_sample());
+    assert_eq!((page.report(), exact.steps[1].figures.ttft_ms.unwrap().max), (exact.clone(), Some(9000.0)));
+    let kept: Vec<usize> = page.summary.steps.iter().map(|step| step.samples().count()).collect();
+    assert_eq!(kept, [whole.summary.steps[0].samples().count(), 50_000]);
+    assert!(!chart::step_detail(&page.summary, &exact, 1, "default").is_empty());
+
+    // Saved again from the page, with a cost.
+    exact.size(cost);
+    let again = Snapshot::unpack(&page.pack_with(|| exact.clone()).unwrap()).unwrap();
+    assert_eq!((again.report(), again.summary), (exact, page.summary));
 }
 
 #[test]

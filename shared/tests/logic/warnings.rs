@@ -107,6 +107,12 @@ fn uneven_streams_are_told_apart() {
         record.read_lag = ms(140.0);
     };
     warns("", read_late, "busy_reader", &["140 ms"]);
+    let two_first_tokens_late = |record: &mut Record| {
+        if record.id < 2 {
+            (record.read_lag, record.lag, record.gaps[0]) = (ms(14.0), ms(14.0), Duration::ZERO);
+        }
+    };
+    warns("", two_first_tokens_late, "busy_reader", &["the TTFT of 1"]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod captures;
 mod chat;
 mod metrics;
+mod moulds;
 mod other_apis;
 mod transcripts;
 

@@ -211,3 +211,90 @@ impl Http1 {
         Pin::new(&mut self.stream).poll_flush(cx)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::future::poll_fn;
+
+    use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
+
+    use super::*;
+
+    const CHUNKED: &str = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n";
+
+    /// The status, the body and how it ended, from a server that reads so much of a request of 5,000 bytes and
+    /// more, and then writes `reply`. At most `size` bytes pass at a time.
+    async fn outcome(reply: &str, reads: usize, size: usize) -> String {
+        let (ours, mut theirs) = duplex(size);
+        let server = async move {
+            theirs.read_exact(&mut vec![0; reads]).await.unwrap();
+            let _ = theirs.write_all(reply.as_bytes()).await;
+            theirs.shutdown().await.unwrap();
+            std::future::pending().await
+        };
+        let client = async {
+            let mut protocol = Http1::new(Stream::Right(Box::new(ours)));
+            let head =
+                Request::post("/").header("host", "h").header("content-length", 5000).body(()).unwrap();
+            let mut awaited = Some(protocol.send(head, vec![0; 5000].into()).unwrap());
+            let status = match poll_fn(|cx| protocol.poll_head(cx, &mut awaited)).await {
+                Ok(head) => head.status().as_u16(),
+                Err(broken) => return format!("{:?}", broken.how),
+            };
+            let mut body = Vec::new();
+            let mut keep = |bytes: &[u8]| {
+                body.extend_from_slice(bytes);
+                ControlFlow::<()>::Continue(())
+            };
+            let end = match poll_fn(|cx| protocol.poll_body(cx, &mut keep)).await {
+                Ok(_) => if protocol.finish() { "reusable" } else { "spent" }.into(),
+                Err(broken) => format!("{:?}", broken.how),
+            };
+            format!("{status} {} {end}", String::from_utf8(body).unwrap())
+        };
+        tokio::select! { outcome = client => outcome, never = server => never }
+    }
+
+    const WHOLE: usize = "POST / HTTP/1.1\r\nhost: h\r\ncontent-length: 5000\r\n\r\n".len() + 5000;
+
+    #[tokio::test]
+    async fn each_way_to_frame_a_reply_reads_the_same_however_its_bytes_are_split() {
+        let cases = [
+            (format!("{CHUNKED}2\r\nab\r\nA;x=y\r\n0123456789\r\n0\r\n\r\n"), "200 ab0123456789 reusable"),
+            (format!("{CHUNKED}2 \r\nab\r\n000\r\ntrailer: t\r\n\r\n"), "200 ab reusable"),
+            (format!("HTTP/1.1 103 Early\r\nlink: l\r\n\r\n{CHUNKED}1\r\na\r\n0\r\n\r\n"), "200 a reusable"),
+            (format!("{CHUNKED}2\r\nab\r\n5\r\ncd"), "200 abcd Closed"),
+            (format!("{CHUNKED}2\r\nab\r\nno size\r\n"), "200 ab Garbled"),
+            ("HTTP/1.1 429 -\r\ncontent-length: 2\r\n\r\nab".into(), "429 ab reusable"),
+            ("HTTP/1.1 200 -\r\ncontent-length: 3\r\n\r\nab".into(), "200 ab Closed"),
+            ("HTTP/1.1 200 -\r\nconnection: close\r\ncontent-length: 2\r\n\r\nab".into(), "200 ab spent"),
+            ("HTTP/1.0 200 OK\r\n\r\nab".into(), "200 ab spent"),
+            ("HTTP/1.1 204 -\r\n\r\n".into(), "204  reusable"),
+            ("HTTP/1.1 307 -\r\nlocation: /\r\ncontent-length: 0\r\n\r\n".into(), "307  reusable"),
+            ("HTTP/1.1 101 -\r\n\r\n".into(), "101  spent"),
+            ("HTTP/1.1 200 OK\r\n".into(), "Closed"),
+            ("SSH-2.0\r\n".into(), "Garbled"),
+        ];
+        for (reply, expected) in cases {
+            for size in [1, 2, 7, 1 << 20] {
+                assert_eq!(outcome(&reply, WHOLE, size).await, expected, "{reply:?} in parts of {size}");
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn a_reply_is_read_though_the_server_has_not_read_the_request_and_its_connection_is_spent() {
+        assert_eq!(outcome("HTTP/1.1 413 -\r\ncontent-length: 2\r\n\r\nno", 10, 64).await, "413 no spent");
+    }
+
+    #[tokio::test]
+    async fn a_chunk_may_be_larger_than_the_buffers_and_a_head_may_not_be_endless() {
+        let long = "x".repeat(LARGEST_HEAD as usize * 2);
+        let chunk = format!("{CHUNKED}{:x}\r\n{long}\r\n0\r\n\r\n", long.len());
+        assert!(outcome(&chunk, WHOLE, 1 << 20).await == format!("200 {long} reusable"));
+        assert_eq!(
+            outcome(&format!("HTTP/1.1 200 OK\r\nx: {long}\r\n\r\n"), WHOLE, 1 << 20).await,
+            "Garbled"
+        );
+    }
+}
