@@ -33,6 +33,9 @@ struct Flags {
     ttft_ms: u64,
     #[arg(long, default_value_t = 10)]
     itl_ms: u64,
+    /// Give each chunk a field of its own, as OpenAI's `obfuscation` is
+    #[arg(long)]
+    varied: bool,
     /// Speak HTTPS, with a new certificate, which is written here
     #[arg(long, value_name = "FILE")]
     tls: Option<PathBuf>,
@@ -114,9 +117,9 @@ fn event(fields: &str) -> String {
     chunk(&format!(r#"{{{id},"created":1700000000,"model":"witness",{fields}}}"#))
 }
 
-fn token(finish_reason: &str) -> String {
+fn token(finish_reason: &str, more: &str) -> String {
     event(&format!(
-        r#""choices":[{{"index":0,"delta":{{"content":" the"}},"logprobs":null,"finish_reason":{finish_reason}}}]"#
+        r#""choices":[{{"index":0,"delta":{{"content":" the"}},"logprobs":null,"finish_reason":{finish_reason}}}]{more}"#
     ))
 }
 
@@ -157,15 +160,17 @@ impl Witness {
         let mut bytes =
             "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
                 .to_owned();
-        let usual = token("null");
+        let usual = token("null", "");
         for nth in 1..=tokens {
             sleep_until(due).await;
             due += Duration::from_millis(self.flags.itl_ms);
-            if nth < tokens {
+            if nth < tokens && self.flags.varied {
+                bytes += &token("null", &format!(r#","obfuscation":"{nth}""#));
+            } else if nth < tokens {
                 bytes += &usual;
             } else {
                 let usage = event(&format!(r#""choices":[],"usage":{usage}"#));
-                bytes.extend([token(r#""length""#), usage, chunk("[DONE]"), "0\r\n\r\n".into()]);
+                bytes.extend([token(r#""length""#, ""), usage, chunk("[DONE]"), "0\r\n\r\n".into()]);
             }
             first.get_or_insert_with(now);
             stream.write_all(bytes.as_bytes()).await?;

@@ -21,15 +21,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pinned import CLIENT_CORE, SERVER_CORE, Command, Cost, Server, cost_of, first_line, running, serving
+from pinned import (
+    CLIENT_CORE,
+    SERVER_CORE,
+    Command,
+    Cost,
+    Server,
+    cost_of,
+    first_line,
+    running,
+    serving,
+)
 
 BUILT = Path(__file__).resolve().parent.parent / "target/release"
-STREAMS, REQUESTS, TOKENS = 1000, 4000, 128
+STREAMS, WAVES, TOKENS = 1000, 4, 128
 USUAL_SERVER = "--ttft-ms 50 --itl-ms 20"
-USUAL_LOAD = (
-    f"--concurrency {STREAMS} --requests {REQUESTS} "
-    f"--input-tokens {TOKENS} --output-tokens {TOKENS}"
-)
 CPU, MEMORY = "CPU a token, µs", "peak memory, MB"
 
 Figures = dict[str, float]
@@ -98,28 +104,47 @@ def cpu_a_token(truth: list[dict[str, Any]], cost: Cost) -> float:
     return cost.cpu_s * 1e6 / tokens
 
 
-def vllm_rs(bench: Bench, server: Server) -> Figures:
+def closed(count: int) -> str:
+    lengths = f"--input-tokens {TOKENS} --output-tokens {TOKENS}"
+    return f"--concurrency {count} --requests {count * WAVES} {lengths}"
+
+
+def vllm_rs(bench: Bench, server: Server, count: int) -> Figures:
     assert bench.peer and bench.tokenizer
     result = bench.scratch / "peer.json"
     flags = (
         f"bench serve --backend openai-chat --endpoint /v1/chat/completions --base-url {server.url} "
         f"--model any --dataset-name random --random-input-len {TOKENS} --random-output-len {TOKENS} "
-        f"--num-prompts {REQUESTS} --max-concurrency {STREAMS} --save-result --save-detailed"
+        f"--num-prompts {count * WAVES} --max-concurrency {count} --save-result --save-detailed"
     )
     files: Command = ["--tokenizer", bench.tokenizer, "--result-filename", result]
     cost = cost_of([bench.peer, *flags.split(), *files])
-    saved = json.loads(result.read_text())
-    return against(server.truth(), cost, {of: saved[f"{of}_ttft_ms"] for of in ("p99", "mean")})
+    saved, truth = json.loads(result.read_text()), server.truth()
+    if saved["completed"] != len(truth):
+        raise SystemExit(f"the peer counts {saved['completed']}, and the server {len(truth)}")
+    return against(truth, cost, {of: saved[f"{of}_ttft_ms"] for of in ("p99", "mean")})
 
 
 def streams(bench: Bench) -> Round:
-    with serving(bench.server, USUAL_SERVER) as server:
-        found = {"loadline": bench.run(server, USUAL_LOAD)}
+    return side_by_side(bench, bench.server, USUAL_SERVER, STREAMS)
+
+
+def few(bench: Bench) -> Round:
+    return side_by_side(bench, bench.server, USUAL_SERVER, 100)
+
+
+def varied(bench: Bench) -> Round:
+    return side_by_side(bench, BUILT / "witness", f"{USUAL_SERVER} --varied", STREAMS)
+
+
+def side_by_side(bench: Bench, program: Path, flags: str, count: int) -> Round:
+    with serving(program, flags) as server:
+        found = {"loadline": bench.run(server, closed(count))}
         if bench.tokenizer:
-            found["--tokenizer"] = bench.run(server, USUAL_LOAD, "--tokenizer", bench.tokenizer)
+            found["--tokenizer"] = bench.run(server, closed(count), "--tokenizer", bench.tokenizer)
         if bench.peer:
-            found["vllm-rs"] = vllm_rs(bench, server)
-        cost = cost_of([BUILT / "floor", server.address, *map(str, [STREAMS, REQUESTS, TOKENS])])
+            found["vllm-rs"] = vllm_rs(bench, server, count)
+        cost = cost_of([BUILT / "floor", server.address, *map(str, [count, count * WAVES, TOKENS])])
         found["floor"] = {CPU: cpu_a_token(server.truth(), cost)}
     for ours, other in [("loadline", "vllm-rs"), ("--tokenizer", "vllm-rs"), ("loadline", "floor")]:
         if ours in found and other in found:
@@ -147,7 +172,7 @@ def tls(bench: Bench) -> Round:
     found = {}
     for name, certificate in [("plain", None), ("TLS", bench.scratch / "certificate.pem")]:
         with serving(BUILT / "witness", USUAL_SERVER, certificate) as server:
-            found[name] = bench.run(server, USUAL_LOAD)
+            found[name] = bench.run(server, closed(STREAMS))
     return found
 
 
@@ -202,7 +227,7 @@ def watched(bench: Bench, core: int) -> Figures:
         shutil.rmtree(bench.folder, ignore_errors=True)
         watcher = threading.Thread(target=watch)
         watcher.start()
-        figures = bench.run(server, USUAL_LOAD)
+        figures = bench.run(server, closed(STREAMS))
         watcher.join()
     if shown_live != [True]:
         raise SystemExit("the page did not show the run while it went on")
@@ -268,7 +293,19 @@ def saturation(bench: Bench) -> Round:
 
 CASES = {
     case.__name__: case
-    for case in (streams, many, poisson, tls, browser, prompts, start, size, saturation)
+    for case in (
+        streams,
+        few,
+        varied,
+        many,
+        poisson,
+        tls,
+        browser,
+        prompts,
+        start,
+        size,
+        saturation,
+    )
 }
 
 

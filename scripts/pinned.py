@@ -67,7 +67,12 @@ def running(command: Command, core: int) -> Iterator[subprocess.Popen[str]]:
         os.sched_setaffinity(0, {core})
 
     process = subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, preexec_fn=confine, start_new_session=True
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        preexec_fn=confine,
+        start_new_session=True,
     )
     try:
         yield process

@@ -25,6 +25,7 @@ fn each_mistake_gets_one_message_with_its_cause_or_remedy() {
         ("sweep sim --seed 18446744073709551615", "at most"),
         ("sweep sim --max-total-tokens 5", "trial request"),
         ("sweep sim --header nonsense", "X-Name: value"),
+        ("sweep sim --header authorization:sk…", "not ASCII"),
         ("sweep sim --header a(b):c", "header's name"),
         ("sweep sim --label =x", "tp=4"),
         ("sweep sim --extra-body [1]", "JSON object"),

@@ -503,7 +503,7 @@ fn a_page_with_a_sample_says_so_shows_the_figures_of_all_requests_and_judges_not
     browser.go(&format!("{}#slo=ttft%3D1ms", file_url(&desk, "sample.html")));
     browser.sees("body", "carries a random sample");
     browser.sees("body", "SLO is not used");
-    browser.sees("body", "a sample: 10 of 80 requests");
+    browser.sees("body", "In a sample of 10 requests");
     browser.sees(&format!("{RESULT_ROWS} td"), "80");
     browser.sees(&format!("{RESULT_ROWS} td.text"), "Pass");
     assert_eq!(browser.eval(&format!("document.querySelector(\"{TPOT_LIMIT}\").matches(':disabled')")), true);

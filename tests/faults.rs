@@ -137,6 +137,21 @@ fn a_time_out_that_the_generator_slept_through_is_not_the_servers() {
 }
 
 #[test]
+fn a_reply_that_ended_in_time_while_the_generator_slept_is_a_success() {
+    let (desk, mock) = (Desk::new(), Mock::start(|_| stream(&[0, 1500])));
+    let flags = "--model m --no-probe --concurrency 1 --requests 1 --timeout 4s --out run";
+    let command = desk.command(&format!("run {} {flags}", mock.url())).stderr(Stdio::null()).spawn();
+    let mut run = Running(command.unwrap());
+    wait_for(60, || !mock.requests().is_empty());
+    sleep(Duration::from_millis(500));
+    run.signal("-STOP");
+    sleep(Duration::from_secs(5));
+    run.signal("-CONT");
+    run.status_within(60);
+    assert_eq!(desk.records()[0]["outcome"], "ok");
+}
+
+#[test]
 fn running_out_of_descriptors_is_the_clients_fault_and_bounds_capacity() {
     let (desk, (_sim, url)) = (Desk::new(), sim("--ttft-ms 100"));
     let run =

@@ -17,6 +17,7 @@ mod route;
 pub mod scrape;
 mod secrets;
 mod server;
+mod slow_lane;
 mod socket;
 mod tls;
 mod turnstile;
@@ -28,6 +29,7 @@ pub use self::obstacle::{Nature, Obstacle};
 pub use self::pool::Pool;
 pub use self::reading::{Listener, Sign};
 pub use self::server::Server;
+pub use self::slow_lane::SlowLane;
 pub use self::socket::Arrival;
 pub use self::tls::provider as crypto_provider;
 

@@ -9,7 +9,6 @@ mod heartbeat;
 mod lag;
 mod nap;
 mod sequels;
-mod slow_lane;
 mod ticker;
 mod worker;
 

@@ -81,7 +81,7 @@ impl Connection {
             true => Protocol::Http2(Http2::greet(stream).await.map_err(|broken| broken.unanswered(route))?),
             false => Protocol::Http1(Http1::new(stream)),
         };
-        Ok(Self { socket, took_to_open: began.elapsed(), protocol })
+        Ok(Self { took_to_open: began.elapsed().saturating_sub(socket.held_up().get()), socket, protocol })
     }
 
     /// Sends a request, and waits for the head of the reply.

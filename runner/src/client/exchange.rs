@@ -8,19 +8,21 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use hyper::{Response, StatusCode};
 use loadline_shared::record::{ErrorKind, Failure, Record};
 use loadline_shared::timing::Ending;
 use loadline_shared::units::Span;
 use loadline_wire::{Reply, Transcript};
-use tokio::task::{LocalSet, yield_now};
-use tokio::time::sleep;
+use tokio::task::yield_now;
+use tokio::time::{sleep, timeout};
 
 use super::connection::{Connection, How};
 use super::echo::without_echo;
 use super::headers::RequestId;
 use super::pool::{Pool, Used};
 use super::reading::{Listener, Reading, Sign};
+use super::slow_lane::SlowLane;
 use super::socket::{Arrival, Socket};
 use super::{Label, Server};
 use crate::clock::RunClock;
@@ -75,10 +77,20 @@ impl<L: Listener> Exchange<L> {
         pool: &Pool,
         body: Bytes,
         label: Label,
-        slow_lane: Option<&LocalSet>,
+        slow_lane: Option<&SlowLane>,
     ) -> Option<Used> {
-        let conversing = self.converse(server, pool, body.clone(), label, slow_lane);
-        let verdict = tokio::time::timeout(server.timeout, conversing).await.unwrap_or_else(|_| {
+        let in_time = {
+            let mut conversing = pin!(self.converse(server, pool, body.clone(), label, slow_lane));
+            match (timeout(server.timeout, &mut conversing).await, slow_lane) {
+                // The reply's end may have come, and be waiting to be read.
+                (Err(_), Some(lane)) => {
+                    lane.give_way().await;
+                    conversing.now_or_never()
+                }
+                (ended, _) => ended.ok(),
+            }
+        };
+        let verdict = in_time.unwrap_or_else(|| {
             let message = format!("the reply had not ended within the time-out of {}", Span(server.timeout));
             Err(Failure::new(ErrorKind::Timeout, message))
         });
@@ -135,7 +147,7 @@ impl<L: Listener> Exchange<L> {
         pool: &Pool,
         body: Bytes,
         label: Label,
-        slow_lane: Option<&LocalSet>,
+        slow_lane: Option<&SlowLane>,
     ) -> Result<(), Failure> {
         let (connection, response) = self.send(server, pool, body, label).await?;
         let (head, ()) = response.into_parts();
@@ -170,7 +182,7 @@ impl<L: Listener> Exchange<L> {
                 None => Box::pin(Connection::open(&server.route)).await?,
             };
             self.socket = Some(connection.socket.clone());
-            self.listener().hear(Sign::Connected);
+            self.listener().hear(Sign::Connected { held_up: connection.socket.held_up().take() });
             let race = pool.race_of(&connection);
             let (result, is_soon) = {
                 let mut request = server.request(body.clone(), label);

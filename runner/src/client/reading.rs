@@ -6,22 +6,24 @@ use std::ops::ControlFlow;
 use std::pin::pin;
 use std::rc::Rc;
 use std::task::Poll;
+use std::time::Duration;
 
 use hyper::HeaderMap;
 use loadline_shared::record::Failure;
 use loadline_wire::Reply;
-use tokio::task::LocalSet;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::{Broken, Connection};
+use super::slow_lane::SlowLane;
 use super::socket::Arrival;
 use crate::clock::RunClock;
 
 /// What an exchange tells its listener as it goes.
 #[derive(Debug, Clone, Copy)]
 pub enum Sign<'a> {
-    /// There is a connection, and the request is about to be written.
-    Connected,
+    /// There is a connection, and the request is about to be written. Opening it had to wait so long for this thread.
+    Connected {
+        held_up: Duration,
+    },
     Head(&'a HeaderMap),
     /// Chunks with output were read. `is_first` if the first output or the first answer was among them.
     Output {
@@ -60,7 +62,7 @@ impl<L: Listener> Reading<L> {
     pub async fn to_its_end(
         this: &Rc<RefCell<Self>>,
         mut connection: Connection,
-        slow_lane: Option<&LocalSet>,
+        slow_lane: Option<&SlowLane>,
     ) -> (Connection, Result<Flow, Broken>) {
         let paused = {
             let mut read = pin!(connection.read(|bytes, arrival| this.borrow_mut().take(bytes, arrival)));
@@ -80,7 +82,7 @@ impl<L: Listener> Reading<L> {
             let ended = connection.read(|bytes, arrival| this.borrow_mut().take(bytes, arrival)).await;
             (connection, ended)
         };
-        AbortOnDropHandle::new(lane.spawn_local(rest)).await.expect("reading does not panic")
+        lane.run(rest).await
     }
 
     fn take(&mut self, bytes: &[u8], arrival: Arrival) -> Flow {

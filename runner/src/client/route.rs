@@ -18,6 +18,7 @@ use super::addresses::{Addresses, FIRST_CONTACT};
 use super::proxy::{self, Proxy};
 use super::socket::Socket;
 use super::tls::Tls;
+use super::turnstile::in_turns;
 use crate::exit::Error;
 
 /// What this machine can run out of, beside ports.
@@ -162,14 +163,14 @@ impl Route {
         let mut stream = Stream::Left(socket.clone());
         if let Some((proxy, tls)) = &self.proxy {
             if let Some(tls) = tls {
-                stream = tls.secure(stream).await?;
+                stream = in_turns(tls.secure(stream), socket.held_up()).await?;
             }
             if self.relay().is_none() {
                 stream = proxy.tunnel(stream, &self.server).await?;
             }
         }
         if let Some(tls) = &self.tls {
-            stream = tls.secure(stream).await?;
+            stream = in_turns(tls.secure(stream), socket.held_up()).await?;
         }
         Ok((socket, stream))
     }

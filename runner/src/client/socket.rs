@@ -40,6 +40,7 @@ struct Shared {
     stream: TcpStream,
     written: Cell<Option<Instant>>,
     arrival: Cell<Option<Arrival>>,
+    held_up: Cell<Duration>,
 }
 
 impl Socket {
@@ -47,7 +48,17 @@ impl Socket {
         let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
         kernel::ask_for_timestamps(&stream);
-        Ok(Self(Rc::new(Shared { stream, written: Cell::new(None), arrival: Cell::new(None) })))
+        Ok(Self(Rc::new(Shared {
+            stream,
+            written: Cell::new(None),
+            arrival: Cell::new(None),
+            held_up: Cell::default(),
+        })))
+    }
+
+    /// For how long its handshakes waited for this thread, and not for the server.
+    pub fn held_up(&self) -> &Cell<Duration> {
+        &self.0.held_up
     }
 
     /// Forgets the times, ahead of a new request.

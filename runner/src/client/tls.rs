@@ -15,7 +15,6 @@ use rustls::{AlertDescription, CertificateError, ClientConfig, DigitallySignedSt
 use tokio_rustls::TlsConnector;
 
 use super::route::{Stream, Unreached};
-use super::turnstile::in_turns;
 use crate::exit::{Error, Result};
 use crate::text_file;
 
@@ -45,7 +44,7 @@ impl Tls {
 
     pub async fn secure(&self, stream: Stream) -> std::result::Result<Stream, Unreached> {
         let handshake = TlsConnector::from(self.config.clone()).connect(self.name.clone(), stream);
-        let secured = in_turns(handshake).await.map_err(|error| self.explain(&error))?;
+        let secured = handshake.await.map_err(|error| self.explain(&error))?;
         if self.wants_http2() && secured.get_ref().1.alpn_protocol() != Some(HTTP2) {
             return Err(Unreached::new("it did not agree to HTTP/2", Some(NO_HTTP2)));
         }

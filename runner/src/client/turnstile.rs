@@ -1,8 +1,10 @@
 //! A step of a TLS handshake may take milliseconds, and a thousand at once would keep a thread from its first
 //! tokens for seconds. So a thread takes one step between two looks at its sockets.
 
+use std::cell::Cell;
 use std::pin::pin;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use futures_util::future::poll_immediate;
 use tokio::sync::Semaphore;
@@ -12,12 +14,13 @@ thread_local! {
     static TURN: Rc<Semaphore> = Rc::new(Semaphore::new(1));
 }
 
-/// Each poll of `work` waits for its turn.
-pub async fn in_turns<T>(work: impl Future<Output = T>) -> T {
+/// Each poll of `work` waits for its turn, and adds that time to `waited`.
+pub async fn in_turns<T>(work: impl Future<Output = T>, waited: &Cell<Duration>) -> T {
     let (mut work, turns) = (pin!(work), TURN.with(Rc::clone));
     loop {
-        let turn = turns.acquire().await;
+        let (came, turn) = (Instant::now(), turns.acquire().await);
         yield_now().await;
+        waited.set(waited.get() + came.elapsed());
         if let Some(done) = poll_immediate(work.as_mut()).await {
             return done;
         }
@@ -35,23 +38,30 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn other_work_goes_on_between_any_two_steps_and_all_of_them_end() {
+    async fn other_work_goes_on_between_any_two_steps_and_the_wait_is_told() {
+        const STEP: Duration = Duration::from_millis(1);
         let log = Rc::new(RefCell::new(String::new()));
         let play = async {
             let mut tasks = JoinSet::new();
             for _ in 0..20 {
                 let log = log.clone();
-                tasks.spawn_local(in_turns(async move {
+                let steps = async move {
                     log.borrow_mut().push('s');
+                    std::thread::sleep(STEP);
                     yield_now().await;
                     log.borrow_mut().push('s');
-                }));
+                };
+                tasks.spawn_local(async {
+                    let waited = Cell::default();
+                    in_turns(steps, &waited).await;
+                    waited.get()
+                });
             }
             while log.borrow().matches('s').count() < 40 {
                 log.borrow_mut().push('.');
                 yield_now().await;
             }
-            tasks.join_all().await;
+            assert!(tasks.join_all().await.into_iter().max() >= Some(STEP * 10));
         };
         LocalSet::new().run_until(play).await;
         assert!(!log.borrow().contains("ss"), "{}", log.borrow());

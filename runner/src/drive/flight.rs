@@ -10,9 +10,8 @@ use tokio::sync::oneshot;
 
 use super::Ended;
 use super::lag::Lag;
-use super::slow_lane::SlowLane;
 use super::worker::{Assignment, Local};
-use crate::client::{Exchange, Label};
+use crate::client::{Exchange, Label, SlowLane};
 use crate::prompt::Prepared;
 
 /// It leaves exactly one record for each attempt, even if its task is aborted before it has ever run.
@@ -85,7 +84,7 @@ impl Flight {
             true => self.turn.body.clone(),
             false => std::mem::take(&mut self.turn.body),
         };
-        let slow_lane = Some(&self.slow_lane.tasks);
+        let slow_lane = Some(&*self.slow_lane);
         let used = self.exchange.run(&local.context.server, &local.pool, body, self.label, slow_lane).await;
         let landed = self.land();
         drop(permit);

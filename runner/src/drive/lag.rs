@@ -61,9 +61,11 @@ impl Listener for Lag {
     fn hear(&mut self, sign: Sign<'_>) {
         let Local { context, gauge, heartbeat, nap, .. } = &*self.local;
         match sign {
-            Sign::Connected => {
+            Sign::Connected { held_up } => {
                 // The thread may also have stalled while the request waited for a permit or a connection.
-                let since = |(woke, late): (Instant, Duration)| late + heartbeat.stall().min(woke.elapsed());
+                let since = |(woke, late): (Instant, Duration)| {
+                    late + (held_up + heartbeat.stall()).min(woke.elapsed())
+                };
                 self.to_send = self.woke.map(since).unwrap_or_default();
                 if self.connected.replace(Instant::now()).is_none() {
                     gauge.add_sent();

@@ -22,9 +22,8 @@ use super::gauge::Gauge;
 use super::heartbeat::Heartbeat;
 use super::nap::Nap;
 use super::sequels::Sequels;
-use super::slow_lane::SlowLane;
 use super::{Context, Ended};
-use crate::client::Pool;
+use crate::client::{Pool, SlowLane};
 use crate::clock::RunClock;
 use crate::prompt::Prepared;
 

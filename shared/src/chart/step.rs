@@ -39,7 +39,13 @@ pub fn step_detail(summary: &Summary, report: &Report, index: usize, class: &str
     let detail =
         Detail { figures, judge: Judge::new(step.kind), rows: by_due(measured.requests.rows()), limits };
     let cuts = [Cut::InputTokens, Cut::OutputTokens, Cut::Turn].map(|cut| detail.by(cut));
-    [detail.distribution(), detail.waterfall()].into_iter().chain(cuts).flatten().collect()
+    let mut charts: Vec<Chart> =
+        [detail.distribution(), detail.waterfall()].into_iter().chain(cuts).flatten().collect();
+    if (detail.rows.len() as u64) < figures.requests.total() {
+        let sample = format!("In a sample of {}: ", count(detail.rows.len() as u64, "request"));
+        charts.iter_mut().for_each(|chart| chart.title.insert_str(0, &sample));
+    }
+    charts
 }
 
 impl Detail<'_> {

@@ -66,13 +66,16 @@ impl Columns {
 
     fn push_stages(&mut self, record: &Record) {
         let row = self.fate.len();
-        for (name, &ms) in &record.server_ms {
-            let name = stage::in_budget(name);
+        for name in record.server_ms.keys().map(|name| stage::in_budget(name)) {
             if !self.stages.contains_key(name) && self.stages.len() < stage::MOST {
                 self.stages.insert(name.into(), Times::default());
             }
-            if let Some(column) =
-                self.stages.get_mut(name).filter(|_| (0.0..=to_ms(Span::LONGEST)).contains(&ms))
+        }
+        // Of two names for one stage, the last counts: the engine's `prefill`, and not a gateway's `execution`.
+        for (name, &ms) in record.server_ms.iter().rev() {
+            if let Some(column) = self.stages.get_mut(stage::in_budget(name))
+                && column.get(row).is_none()
+                && (0.0..=to_ms(Span::LONGEST)).contains(&ms)
             {
                 column.skip_to(row);
                 column.push(Duration::from_micros((ms * 1e3).round() as u64));

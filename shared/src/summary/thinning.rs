@@ -2,6 +2,7 @@
 
 use super::{ClassSummary, StepSummary, Summary};
 use crate::draw::{Key, Purpose};
+use crate::stats::ratio;
 
 impl Summary {
     /// How many attempts its columns hold.
@@ -9,11 +10,15 @@ impl Summary {
         self.steps.iter().flat_map(StepSummary::attempts).count()
     }
 
-    /// Each class in each step keeps an equal share of `most` requests, or all that it has.
+    /// Each step keeps an equal share of `most` requests, or all that it has. Its classes keep their proportions.
     pub(crate) fn thinned(&self, most: usize) -> Self {
-        let each = most / (self.steps.len() * self.setup.classes.len()).max(1);
+        let each = most / self.steps.len().max(1);
+        let classes = |step: &StepSummary| {
+            let share = ratio(each as f64, step.rows().count() as f64).map_or(1.0, |share| share.min(1.0));
+            step.classes.iter().map(|(name, class)| (name.clone(), class.thinned(share))).collect()
+        };
         let step = |step: &StepSummary| StepSummary {
-            classes: step.classes.iter().map(|(name, class)| (name.clone(), class.thinned(each))).collect(),
+            classes: classes(step),
             tally: step.tally.clone(),
             given: step.given.clone(),
             ..*step
@@ -34,9 +39,10 @@ impl Summary {
 
 impl ClassSummary {
     /// At random, since every nth request might be the same turn, or the same row of a file.
-    fn thinned(&self, most: usize) -> Self {
+    fn thinned(&self, share: f64) -> Self {
         let (all, mut rng) = (self.requests.fates().len(), Key::new(0).rng(Purpose::Shuffle, 0));
-        let mut rows = rand::seq::index::sample(&mut rng, all, most.min(all)).into_vec();
+        let mut rows =
+            rand::seq::index::sample(&mut rng, all, (all as f64 * share).round() as usize).into_vec();
         rows.sort_unstable();
         Self {
             requests: self.requests.only(&rows),

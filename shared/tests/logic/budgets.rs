@@ -30,6 +30,17 @@ fn figures(rows: &[BudgetRow]) -> Vec<(&str, [Option<f64>; 3])> {
 }
 
 #[test]
+fn a_stage_that_is_timed_under_two_names_counts_once_as_the_engine_gave_it() {
+    let plan = plan("load.rate = 10", CLASS);
+    let run = behind_gateway(&plan, |_| [20.0, 30.0]).edited(&plan, |record| {
+        record.server_ms.insert("execution".into(), 700.0);
+    });
+    let rows = &run.report.steps[0].figures.budget;
+    let observed = |stage| row(rows, stage).observed_ms.map(f64::round);
+    assert_eq!([observed("execution"), observed("unexplained")], [Some(50.0), Some(2.0)]);
+}
+
+#[test]
 fn execution_gets_what_the_other_ceilings_leave() {
     let run = behind_gateway(&plan("load.rate = 10", CLASS), |_| [20.0, 30.0]);
     let rows = &run.report.steps[0].figures.budget;

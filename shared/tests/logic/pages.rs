@@ -71,12 +71,24 @@ fn a_run_too_large_for_a_page_is_packed_as_its_exact_report_and_a_sample() {
     assert_eq!((page.report(), exact.steps[1].figures.ttft_ms.unwrap().max), (exact.clone(), Some(9000.0)));
     let kept: Vec<usize> = page.summary.steps.iter().map(|step| step.samples().count()).collect();
     assert_eq!(kept, [whole.summary.steps[0].samples().count(), 50_000]);
-    assert!(!chart::step_detail(&page.summary, &exact, 1, "default").is_empty());
+    let title = |step: usize| chart::step_detail(&page.summary, &exact, step, "default").remove(0).title;
+    assert!(title(1).starts_with("In a sample of 50,000 requests: ") && !title(0).contains("sample"));
 
     // Saved again from the page, with a cost.
     exact.size(cost);
     let again = Snapshot::unpack(&page.pack_with(|| exact.clone()).unwrap()).unwrap();
     assert_eq!((again.report(), again.summary), (exact, page.summary));
+}
+
+#[test]
+fn a_sample_keeps_the_mix_of_the_classes() {
+    let plan = plan("load.rate = 50; load.requests = 1000", "name = 'a'; weight = 9; [[class]]; name = 'b'");
+    let run = play(&plan, slots(64, 50.0, 1.0));
+    let sample = Snapshot::new(plan, run.summary).sample(100, run.report.clone());
+    for (name, class) in &sample.summary.steps[0].classes {
+        let all = run.report.steps[0].classes[name].requests.total();
+        assert_eq!(class.requests.fates().len() as f64, (all as f64 / 10.0).round());
+    }
 }
 
 #[test]

@@ -30,18 +30,6 @@ pub fn Detail(judging: Judging) -> impl IntoView {
         let cache = words::caching(&report, step.classes.get(&*class.read())?);
         Some(facts(cache.into_iter().chain(words::server_figures(step.server))))
     };
-    let sample = move || {
-        let (step, class) = (step.get()?, class.read());
-        let kept =
-            run.read_value().summary.steps.get(step)?.classes.get(&*class)?.requests.fates().len() as u64;
-        let all = report.read().steps.get(step)?.classes.get(&*class)?.requests.total();
-        let note = format!(
-            "These charts are of a sample: {} of {}.",
-            words::number(kept as f64),
-            words::count(all, "request")
-        );
-        (judging.is_fixed() && kept < all).then(|| view! { <p class="note">{note}</p> })
-    };
     let sheets = Memo::new(move |_| {
         step.get().map(|step| sheet::later(&report.read(), step, &class.read())).unwrap_or_default()
     });
@@ -79,7 +67,6 @@ pub fn Detail(judging: Judging) -> impl IntoView {
                     <div class="row"><ClassChoice judging />{neighbour("← Previous", -1)}{neighbour("Next →", 1)}</div>
                 </header>
                 <dl class="facts words caching">{caching}</dl>
-                {sample}
                 <div class="columns"><Charts charts is_tall=true /></div>
             </section>
             <Budget judging />

@@ -7,10 +7,11 @@
 
 use tokio::runtime::Runtime;
 use tokio::task::{LocalSet, yield_now};
+use tokio_util::task::AbortOnDropHandle;
 
 #[derive(Default)]
 pub struct SlowLane {
-    pub tasks: LocalSet,
+    tasks: LocalSet,
 }
 
 impl SlowLane {
@@ -23,11 +24,15 @@ impl SlowLane {
         runtime.block_on(self.tasks.run_until(work)).expect("the work does not panic");
     }
 
-    /// Goes to the back of the lane.
+    /// Runs `work` in the lane. It is dropped if nobody waits for it any more.
+    pub async fn run<T: 'static>(&self, work: impl Future<Output = T> + 'static) -> T {
+        AbortOnDropHandle::new(self.tasks.spawn_local(work)).await.expect("the work does not panic")
+    }
+
+    /// Has the sockets looked at, and waits until what they had for the lane has been read.
     pub async fn give_way(&self) {
-        let _ = self.tasks.spawn_local(async {}).await;
-        // An empty lane is no wait at all, and the sockets must still be looked at.
         yield_now().await;
+        self.run(async {}).await;
     }
 }
 
