@@ -140,7 +140,11 @@ fn a_time_out_that_the_generator_slept_through_is_not_the_servers() {
 fn a_reply_that_ended_in_time_while_the_generator_slept_is_a_success() {
     let (desk, mock) = (Desk::new(), Mock::start(|_| stream(&[0, 1500])));
     let flags = "--model m --no-probe --concurrency 1 --requests 1 --timeout 4s --out run";
-    let command = desk.command(&format!("run {} {flags}", mock.url())).stderr(Stdio::null()).spawn();
+    let command = desk
+        .command(&format!("run {} {flags}", mock.url()))
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn();
     let mut run = Running(command.unwrap());
     wait_for(60, || !mock.requests().is_empty());
     sleep(Duration::from_millis(500));

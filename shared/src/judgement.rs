@@ -111,7 +111,12 @@ impl Judgement {
     ) -> Self {
         let each = classes.iter().filter_map(|&(name, class)| {
             let slo = objectives.get(name)?;
-            Some(Self::of_class(step, name, samples(&by_due(class.requests.rows())), slo))
+            let rows = by_due(class.requests.rows());
+            // Copies are quicker to go through, and a page never has so many that they would not fit.
+            Some(match cfg!(target_arch = "wasm32") {
+                true => Self::of_class(step, name, samples(&rows).collect::<Vec<_>>().iter().copied(), slo),
+                false => Self::of_class(step, name, samples(&rows), slo),
+            })
         });
         each.reduce(Self::and).unwrap_or_default()
     }

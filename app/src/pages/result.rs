@@ -168,7 +168,7 @@ fn Aside(judging: Judging) -> impl IntoView {
             <section class="panel stack" aria-labelledby="slo">
                 <div><h2 id="slo">"Objectives (SLO)"</h2><p class="note" hidden=judging.is_fixed()>"Change a limit and every verdict follows."</p></div>
                 <ClassChoice judging />
-                <fieldset disabled=judging.is_fixed()><Objectives rules=judging.rules remark /></fieldset>
+                <fieldset class="stack" disabled=judging.is_fixed()><Objectives rules=judging.rules remark /></fieldset>
                 <Show when=move || judging.is_edited()>
                     <button
                         type="button"

@@ -4,9 +4,7 @@ use std::fmt::{self, Display};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use hyper::header::{
-    AUTHORIZATION, CONTENT_LENGTH, HOST, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING,
-};
+use hyper::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING};
 use loadline_shared::endpoint::{Api, Endpoint, Vendor};
 use loadline_shared::plan::{Class, Plan};
 use loadline_shared::step::Traffic;
@@ -154,12 +152,11 @@ fn parse(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
         return Err(Error::bad_input(format!("the {name} header is set for each request"), "Leave it out"));
     }
     let value = HeaderValue::try_from(value).map_err(|_| {
-        Error::bad_input(format!("the {name} header has a control character"), "Keep its value on one line")
+        Error::bad_input(
+            format!("the {name} header has a control character, or one that is not ASCII"),
+            "Keep its value on one line, and copy it as plain text",
+        )
     })?;
-    if [AUTHORIZATION, HOST].contains(&name) && value.to_str().is_err() {
-        let remedy = "Copy the key or the value again; an editor may have changed a dash or a quote";
-        return Err(Error::bad_input(format!("the {name} header has a character that is not ASCII"), remedy));
-    }
     Ok((name, value))
 }
 
