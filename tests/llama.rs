@@ -73,16 +73,24 @@ fn every_request_to_llama_server_gives_a_good_record() {
 #[test]
 #[ignore = "needs llama-server"]
 fn a_sweep_of_llama_server_finds_a_capacity_with_no_failure() {
-    let (desk, (_server, url)) = (Desk::new(), llama_server());
+    let (_server, url) = llama_server();
     let flags = "--effort quick --steps 2 --input-tokens 16 --output-tokens 8 --max-time 8m --out run";
-    desk.run(&format!("sweep {url} {flags}")).exits(0);
-    let report = desk.report();
+    let sweep = || {
+        let desk = Desk::new();
+        desk.run(&format!("sweep {url} {flags}")).exits(0);
+        assert!(desk.records().iter().all(|record| record["outcome"] != "error"));
+        desk.report()
+    };
+    let mut report = sweep();
+    // On a shared CPU its speed wanders, and may happen to rise through every level of one sweep.
+    if report["warnings"].to_string().contains("throughput still rose") {
+        report = sweep();
+    }
     assert!(
         number(&report["capacity"]["rps"]) > 0.0 && report["capacity"]["saturated"] == true,
         "{}",
         report["warnings"]
     );
-    assert!(desk.records().iter().all(|record| record["outcome"] != "error"));
 }
 
 /// The records of a run of one user.
