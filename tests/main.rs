@@ -13,6 +13,8 @@ mod faults;
 mod folder;
 mod guards;
 mod imports;
+mod jobs;
+mod kubernetes;
 mod lengths;
 mod llama;
 mod metrics;

@@ -117,7 +117,7 @@ pub fn play_lightly(plan: &Plan, server: impl Into<Server>) -> Run {
 
 fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnMut(&mut Vec<Record>)) -> Run {
     server.model.quirks.seed = plan.seed;
-    let gate = Arc::new(Gate::new(&plan.limits, Shard::WHOLE));
+    let gate = Arc::new(Gate::new(&plan.limits));
     let trials: Vec<Time> = plan.classes.iter().filter_map(|_| server.trial).collect();
     let (mut conductor, workload) = (Conductor::new(plan, &workload.mix, &trials), Arc::new(workload));
     let mut world = World {
@@ -148,7 +148,7 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
         conductor.begin(&traffic, world.now);
         world.retries = Retries::new(plan, &traffic);
         let script = Script::new(&workload, traffic);
-        let timetable = Timetable::new(&script, world.now, gate.clone(), Shard::WHOLE);
+        let timetable = Timetable::new(&script, gate.clone(), Shard::WHOLE).later_by(world.now);
         let mut schedule = Schedule::new(Arc::new(timetable), Shard::WHOLE);
         let mut source = script.conversations(Shard::WHOLE);
         while !conductor.is_drained() {

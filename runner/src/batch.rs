@@ -9,7 +9,6 @@ use std::sync::Arc;
 use loadline_shared::batch::EngineState;
 use loadline_shared::gate::Gate;
 use loadline_shared::plan::{EngineTarget, Plan, Variant, Withheld};
-use loadline_shared::shard::Shard;
 use loadline_shared::step::Traffic;
 use loadline_shared::workload::Turn;
 
@@ -53,7 +52,7 @@ pub async fn measure(
         engines = check_all(&plan, &variants, &material, means) => engines?,
         () = pending.interrupts.next() => return Ok(None),
     };
-    let gate = Arc::new(Gate::new(&plan.limits, Shard::WHOLE));
+    let gate = Arc::new(Gate::new(&plan.limits));
     let mut common = Common { material, gate, salt: RunSalt::new(&plan), clock: RunClock::start() };
     for engine in &engines {
         let Ready::Server(context, probed) = engine else { continue };

@@ -5,6 +5,7 @@ mod compare;
 mod flags;
 mod import;
 mod insight;
+mod kubernetes;
 mod objectives;
 mod report;
 mod retries;
@@ -30,6 +31,7 @@ Examples:
   loadline sweep localhost:8000 --data prompts.jsonl --turns 4 --think 2s
   loadline batch a=localhost:8000 b=vllm:Qwen/Qwen3-0.6B --batch-size 1,4,16
   loadline compare results/OLD results/NEW --max-regression 5%
+  srun -N8 loadline sweep gpu-07:8000 --distributed
 
 Exit status: 0 done, 1 could not measure, 2 bad input, 3 objectives missed or a regression, 130 interrupted.";
 
@@ -54,6 +56,7 @@ enum Verb {
     Compare(compare::Compare),
     Import(import::Import),
     Sim(sim::Sim),
+    Kubernetes(kubernetes::Kubernetes),
 }
 
 impl Cli {
@@ -83,6 +86,7 @@ impl Cli {
             Some(Verb::Compare(compare)) => compare.execute(),
             Some(Verb::Import(import)) => import.execute(),
             Some(Verb::Sim(sim)) => sim.execute(),
+            Some(Verb::Kubernetes(kubernetes)) => kubernetes.execute(),
             Some(Verb::Ui(ui)) => ui.execute(),
             None => self.ui.execute(),
         }

@@ -23,6 +23,11 @@ impl RunClock {
         instant.saturating_duration_since(self.0)
     }
 
+    /// The time of day at which it read zero.
+    pub fn since_epoch(self) -> Duration {
+        since_epoch().saturating_sub(self.now())
+    }
+
     /// Sleeps until `time`, or for ever if there is none.
     pub async fn sleep_until(self, time: Option<Time>) {
         match time {

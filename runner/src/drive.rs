@@ -16,14 +16,16 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use loadline_shared::conductor::{Conductor, Counters, Order};
-use loadline_shared::event::Event;
+use loadline_shared::event::{Cause, Event};
 use loadline_shared::gate::Gate;
+use loadline_shared::job::Account;
 use loadline_shared::plan::Plan;
 use loadline_shared::record::Record;
 use loadline_shared::retry::Retries;
 use loadline_shared::schedule::Timetable;
 use loadline_shared::shard::Shard;
 use loadline_shared::step::Traffic;
+use loadline_shared::units::Time;
 use loadline_wire::Transcript;
 use tokio::sync::Semaphore;
 
@@ -62,6 +64,14 @@ pub struct Ended {
     uncounted: Option<Transcript>,
 }
 
+/// A traffic that lacks only the time of its start.
+pub struct Readied {
+    traffic: Traffic,
+    timetable: Timetable,
+    feed: Feed,
+    sequels: Sequels,
+}
+
 pub struct Driver {
     context: Arc<Context>,
     workers: Vec<Worker>,
@@ -86,25 +96,55 @@ impl Driver {
         Ok(Self { context, workers, records, scraper, assignment: None, recounted: 0 })
     }
 
+    pub fn threads(&self) -> u64 {
+        self.workers.len() as u64
+    }
+
+    pub fn gate(&self) -> &Gate {
+        &self.context.gate
+    }
+
     pub fn begin(&mut self, conductor: &mut Conductor, traffic: &Traffic) -> Result<()> {
-        let Context { plan, gate, material, salt, shard, clock, .. } = &*self.context;
-        let renderer = Renderer::new(plan, material, *salt, *traffic);
-        let feed = Feed::start(renderer.openings(*shard), traffic.step.opening_burst())
-            .map_err(Error::out_of_resources)?;
-        let sequels = Sequels::start(renderer.clone()).map_err(Error::out_of_resources)?;
-        let start = clock.now() + HEAD_START;
+        let readied = self.prepare(traffic)?;
+        let start = self.context.clock.now() + HEAD_START;
         conductor.begin(traffic, start);
+        self.launch(readied, start);
+        Ok(())
+    }
+
+    /// Does all that takes time before a traffic can start.
+    pub fn prepare(&self, traffic: &Traffic) -> Result<Readied> {
+        let Context { plan, gate, material, salt, shard, .. } = &*self.context;
+        let (renderer, load) = (Renderer::new(plan, material, *salt, *traffic), traffic.step.load);
+        let burst = shard.part(traffic.step.opening_burst(), load).max(1);
+        Ok(Readied {
+            traffic: *traffic,
+            feed: Feed::start(renderer.openings(shard.in_load(load)), burst)
+                .map_err(Error::out_of_resources)?,
+            sequels: Sequels::start(renderer.clone()).map_err(Error::out_of_resources)?,
+            timetable: Timetable::new(&renderer.script, gate.clone(), *shard),
+        })
+    }
+
+    pub fn launch(&mut self, Readied { traffic, timetable, feed, sequels }: Readied, start: Time) {
+        let Context { plan, shard, .. } = &*self.context;
         let assignment = Arc::new(Assignment {
             number: traffic.number,
-            timetable: Arc::new(Timetable::new(&renderer.script, start, gate.clone(), *shard)),
-            retries: Retries::new(plan, traffic),
+            timetable: Arc::new(timetable.later_by(start)),
+            retries: Retries::new(plan, &traffic),
             feed,
             sequels,
             cap: plan.limits.max_concurrency.map(|cap| Semaphore::new(shard.share(cap.get()) as usize)),
         });
         self.workers.iter().for_each(|worker| worker.tell(Command::Begin(assignment.clone())));
         self.assignment = Some(assignment);
-        Ok(())
+    }
+
+    /// How it stands as a task of a job, with the ended records. `spent` is a limit that the job has reached.
+    pub fn account(&mut self, spent: Option<Cause>) -> (Account, Vec<Record>) {
+        spent.into_iter().for_each(|cause| self.gate().close(cause));
+        let (records, counters) = (self.take_records(), self.counters());
+        (Account { at: self.context.clock.now(), counters, left: self.gate().left() }, records)
     }
 
     /// Ends the threads, and returns the records of anything still in flight.
@@ -152,6 +192,7 @@ impl Sender for Driver {
             sent: gauges().map(|gauge| gauge.sent()).sum(),
             tokens: gauges().map(|gauge| gauge.tokens()).sum::<i64>() + self.recounted,
             spent: self.context.gate.spent(),
+            read_at: None,
         }
     }
 }

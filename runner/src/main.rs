@@ -4,6 +4,7 @@ mod batch;
 mod cli;
 mod client;
 mod clock;
+mod cluster;
 mod compare;
 mod descriptors;
 mod drive;

@@ -16,6 +16,7 @@ use loadline_shared::step::Traffic;
 use loadline_shared::workload::{BLOCK_TOKENS, Conversation, Origin, SALT_WORDS, Script};
 use loadline_wire::prompt::{self, Prompt};
 use loadline_wire::{BodyShape, Spoken};
+use serde::{Deserialize, Serialize};
 
 pub use self::lexicon::Lexicon;
 use self::lexicon::draws;
@@ -23,7 +24,7 @@ use self::overlap::Overlap;
 use crate::material::Material;
 
 /// The salt of one run; `None` if the user wants none.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct RunSalt(Option<Key>);
 
 impl RunSalt {

@@ -16,7 +16,8 @@ use tokio::sync::oneshot;
 use crate::batch;
 use crate::client::probe::Probed;
 use crate::client::scrape::Scraper;
-use crate::clock::{RunClock, TimeOfDay, block_on, since_epoch};
+use crate::clock::{RunClock, TimeOfDay, block_on};
+use crate::cluster::{Crew, Fleet};
 use crate::drive::{Driver, Ticker};
 use crate::exit::{Error, Result};
 use crate::material::Material;
@@ -32,6 +33,8 @@ pub struct Options {
     pub means: Means,
     pub place: Place,
     pub overseer: Overseer,
+    /// The other tasks, if this is rank 0 of a job.
+    pub crew: Option<Crew>,
 }
 
 /// Who started the run.
@@ -64,7 +67,7 @@ pub fn endpoint(plan: &Plan) -> Result<Endpoint> {
 
 /// Blocks until the run has ended. `None` if it was interrupted before any load was sent.
 pub fn execute(mut plan: Plan, options: Options) -> Result<Option<Ended>> {
-    let Options { means, place, overseer } = options;
+    let Options { means, place, overseer, crew } = options;
     place.check_unused()?;
     let material = Material::load(&plan)?;
     // The saved plan lies in another folder, and must still find its files.
@@ -78,7 +81,7 @@ pub fn execute(mut plan: Plan, options: Options) -> Result<Option<Ended>> {
         return block_on(batch::measure(plan, material, &means, pending));
     }
     let endpoint = endpoint(&plan)?;
-    block_on(measure(plan, &material, &endpoint, means.api_key.all.as_deref(), pending))
+    block_on(measure(plan, &material, &endpoint, means.api_key.all.as_deref(), pending, crew))
 }
 
 async fn measure(
@@ -87,9 +90,16 @@ async fn measure(
     endpoint: &Endpoint,
     api_key: Option<&str>,
     mut pending: Pending,
+    mut crew: Option<Crew>,
 ) -> Result<Option<Ended>> {
+    let reached = async {
+        match &mut crew {
+            None => reach(&plan, material, endpoint, api_key).await,
+            Some(crew) => crew.reach(&plan, material, endpoint, api_key).await,
+        }
+    };
     let (context, probed) = tokio::select! {
-        reached = reach(&plan, material, endpoint, api_key) => reached?,
+        reached = reached => reached?,
         () = pending.interrupts.next() => return Ok(None),
     };
     // Only the load's threads keep the plan with its secrets.
@@ -98,11 +108,17 @@ async fn measure(
     let scraper = Scraper::start(&context.plan, endpoint, api_key, clock).map_err(Error::out_of_resources)?;
     let mut driver = Driver::start(context, Some(scraper))?;
     let mut run = pending.begin((plan, withheld), &material, probed, clock)?;
-    while let Some(traffic) = run.ticker.conductor.next_traffic() {
-        driver.begin(&mut run.ticker.conductor, &traffic)?;
-        run.ticker.play(&mut driver).await;
-    }
-    run.end(driver.stop()).map(Some)
+    let last = match crew {
+        None => {
+            while let Some(traffic) = run.ticker.conductor.next_traffic() {
+                driver.begin(&mut run.ticker.conductor, &traffic)?;
+                run.ticker.play(&mut driver).await;
+            }
+            driver.stop()
+        }
+        Some(crew) => Fleet::new(crew, driver, clock).play(&mut run.ticker).await?,
+    };
+    run.end(last).map(Some)
 }
 
 /// A run that has no folder yet.
@@ -127,7 +143,7 @@ impl Pending {
         probed: Probed,
         clock: RunClock,
     ) -> Result<Running> {
-        let since_epoch = since_epoch().saturating_sub(clock.now());
+        let since_epoch = clock.since_epoch();
         let mut folder = RunWriter::create(&self.place, &plan, plan.verb())?;
         let start = Event::Start {
             format: FORMAT,

@@ -96,6 +96,7 @@ pub fn show(
     if step.is_some() || !report.is_batch() {
         parts.extend(table::worksheets(report, step));
     }
+    parts.extend(sheet::tasks(report).as_ref().map(table::text));
     parts.push(warnings.collect::<Vec<_>>().join("\n"));
     print(&harmless(parts.join("\n\n").trim_end()))
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rand::Rng;
 use rand_distr::{Exp1, Gamma};
+use serde::{Deserialize, Serialize};
 
 use crate::draw::{Key, Purpose};
 use crate::text::Invalid;
@@ -72,7 +73,7 @@ impl Display for Arrival {
 stored_as_text!(Arrival);
 
 /// The rate of an open load over time.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Pace {
     Steady {
         rate: f64,

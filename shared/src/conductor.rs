@@ -20,11 +20,14 @@ mod watch;
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use self::ledger::Ledger;
 use self::pulse::Flying;
 use self::watch::Watch;
 use crate::batch::EngineState;
 use crate::event::{Bound, Capacity, Cause, Event};
+use crate::job::Loss;
 use crate::plan::Plan;
 use crate::record::Record;
 use crate::search::{self, Decision, Search, Tick};
@@ -40,7 +43,7 @@ const LEAST_DRAIN: Duration = Duration::from_secs(30);
 const QUIET: Duration = Duration::from_secs(1);
 
 /// Totals since the start of the run, read after the ended records were collected.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Counters {
     /// Requests that have fallen due and been admitted.
     pub started: u64,
@@ -52,10 +55,12 @@ pub struct Counters {
     pub next_due: Option<Time>,
     /// The limit that has refused a request.
     pub spent: Option<Cause>,
+    /// When they were read, on average, if that was before the tick.
+    pub read_at: Option<Time>,
 }
 
 /// What the driver is to do to the traffic.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Order {
     SetUsers {
         at: Time,
@@ -109,6 +114,7 @@ pub struct Conductor {
     ending: Option<Cause>,
     /// When the search took the server to be saturated.
     saturated_at: Option<Time>,
+    last_tick: Time,
 }
 
 impl Conductor {
@@ -121,6 +127,7 @@ impl Conductor {
             phase: Phase::Drained,
             ending: None,
             saturated_at: None,
+            last_tick: Time::ZERO,
         }
     }
 
@@ -152,6 +159,7 @@ impl Conductor {
 
     /// Also fills in the `step` and `measured` of each attempt that has ended.
     pub fn tick(&mut self, now: Time, counters: Counters, attempts: &mut [Record]) -> Option<Order> {
+        self.last_tick = now;
         // A request that is to be retried is still in flight.
         attempts.sort_by_key(Record::is_last);
         let retried = attempts.partition_point(|record| !record.is_last());
@@ -161,8 +169,9 @@ impl Conductor {
         self.ending = self.ending.or(counters.spent);
         let decision = match self.ending {
             None => {
-                let Counters { started, tokens, .. } = counters;
-                self.search.tick(&Tick { now, began: self.ledger.began(), started, in_flight, tokens, ended })
+                let Counters { started, tokens, read_at, .. } = counters;
+                let (began, counted) = (self.ledger.began(), read_at.unwrap_or(now));
+                self.search.tick(&Tick { now, began, started, in_flight, tokens, counted, ended })
             }
             Some(_) => Decision::GoOn,
         };
@@ -199,6 +208,13 @@ impl Conductor {
         }
         self.phase = Phase::Cancelling { quiet_from: now };
         Some(Order::Cancel)
+    }
+
+    /// Ends the run at the last tick, which was the last to see the whole load.
+    pub fn lose(&mut self, loss: Loss) -> Option<Order> {
+        let order = self.halt(self.last_tick.max(self.ledger.began()), Cause::TaskLost);
+        self.ledger.emit(Event::TaskLost(loss));
+        order
     }
 
     /// Files any last records and ends the run.

@@ -115,7 +115,7 @@ pub(crate) fn diagnose(summary: &Summary, report: &Report) -> Option<Diagnosis> 
         let step = index(report.first_failure().filter(misses).unwrap_or(step))?;
         return Some(explain(&Strain::new(summary, report, step, first.class), Some(first.objective)));
     }
-    if let Some(step) = report.judged_steps().find(|step| step.figures.verdict == Some(Verdict::Invalid)) {
+    if let Some(step) = report.judged_steps().find(|step| step.fails_by_lag()) {
         let lag = milliseconds(step.figures.lag_ms.and_then(|lag| lag.p99));
         let evidence =
             format!("the SLO is missed only through loadline’s own faults, or its lag of {lag} at p99");
@@ -125,7 +125,8 @@ pub(crate) fn diagnose(summary: &Summary, report: &Report) -> Option<Diagnosis> 
 }
 
 fn by_strain(summary: &Summary, report: &Report) -> Option<Diagnosis> {
-    let steps = || report.steps_by_load().into_iter().filter(|(_, step)| step.figures.requests.total() > 0);
+    let is_telling = |step: &StepReport| step.figures.requests.total() > 0 && !step.lost_task;
+    let steps = || report.steps_by_load().into_iter().filter(|(_, step)| is_telling(step));
     let at_capacity =
         || steps().filter(|(_, step)| matches!(step.kind, StepKind::Hold | StepKind::Throughput));
     let order: Vec<(usize, &StepReport)> =

@@ -2,6 +2,7 @@
 
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
+use serde::{Deserialize, Serialize};
 
 /// What a draw is for, so that no two uses share a stream.
 #[derive(Debug, Clone, Copy)]
@@ -21,7 +22,7 @@ pub enum Purpose {
 }
 
 /// A seed, narrowed by a step, a class and so on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Key(u64);
 
 impl Key {

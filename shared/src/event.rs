@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::batch::{EngineState, Round};
 use crate::import::{Given, Source};
+use crate::job::{Loss, Task};
 use crate::metrics::Reading;
 use crate::record::Record;
 use crate::step::StepKind;
@@ -29,6 +30,8 @@ keywords! {
         Generator = "generator",
         /// A sweep with no limit met a rate-limit header, which no trial request had shown.
         PaidApi = "paid_api",
+        /// A task of the job died, or was cut off.
+        TaskLost = "task_lost",
         /// The run folder could not be written.
         Disk = "disk",
         Interrupted = "interrupted",
@@ -61,6 +64,7 @@ impl Cause {
             | Self::NothingSucceeds
             | Self::Generator
             | Self::PaidApi
+            | Self::TaskLost
             | Self::Disk => Status::Failed,
             Self::Interrupted => Status::Interrupted,
         }
@@ -182,6 +186,10 @@ pub enum Event {
         source: u32,
         why: String,
     },
+    /// A task of the job that makes the load. It replaces any earlier one of that rank.
+    Task(Task),
+    /// The step under way lacks its requests.
+    TaskLost(Loss),
     /// Another tool made the run.
     Imported(Source),
     /// The figures of an imported step that has no records.

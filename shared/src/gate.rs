@@ -4,10 +4,13 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::event::Cause;
 use crate::plan::Limits;
 use crate::shard::Shard;
-use crate::units::{Count, Time, to_nanos};
+use crate::step::Load;
+use crate::units::{Count, Span, Time, to_nanos};
 
 /// A number of permits that threads share.
 #[derive(Debug)]
@@ -23,30 +26,78 @@ impl Permits {
     }
 }
 
+/// What may still be sent under `max_requests` and `max_total_tokens`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
+pub struct Allowance {
+    requests: u64,
+    tokens: u64,
+}
+
+impl Allowance {
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            requests: self.requests.saturating_add(other.requests),
+            tokens: self.tokens.saturating_add(other.tokens),
+        }
+    }
+
+    pub fn part(self, shard: Shard, load: Load) -> Self {
+        Self { requests: shard.part(self.requests, load), tokens: shard.part(self.tokens, load) }
+    }
+}
+
 #[derive(Debug)]
 pub struct Gate {
     requests: Permits,
     tokens: Permits,
     spent: OnceLock<Cause>,
-    /// The least time between two sends of a closed load, under `max_rate`.
-    spacing: Option<Duration>,
     most_rate: f64,
+    /// The least time between two of the shard's sends, under `max_rate`.
+    spacing_ns: AtomicU64,
     next_slot_ns: AtomicU64,
     started: AtomicU64,
 }
 
+/// The time of so many sends at `rate`.
+fn slots(count: f64, rate: f64) -> Duration {
+    Duration::try_from_secs_f64(count / rate).unwrap_or(Span::LONGEST)
+}
+
 impl Gate {
-    pub fn new(limits: &Limits, shard: Shard) -> Self {
-        let share = |limit: Option<Count>| Permits::new(limit.map_or(u64::MAX, |n| shard.share(n.get())));
+    /// It allows the whole of each limit.
+    pub fn new(limits: &Limits) -> Self {
+        let permits = |limit: Option<Count>| Permits::new(limit.map_or(u64::MAX, Count::get));
         Self {
-            requests: share(limits.max_requests),
-            tokens: share(limits.max_total_tokens),
+            requests: permits(limits.max_requests),
+            tokens: permits(limits.max_total_tokens),
             spent: OnceLock::new(),
-            spacing: limits.max_rate.map(|rate| Duration::from_secs_f64(shard.count as f64 / rate.get())),
             most_rate: limits.most_rate(),
+            spacing_ns: AtomicU64::new(to_nanos(slots(1.0, limits.most_rate()))),
             next_slot_ns: AtomicU64::new(0),
             started: AtomicU64::new(0),
         }
+    }
+
+    pub fn left(&self) -> Allowance {
+        Allowance { requests: self.requests.0.load(Relaxed), tokens: self.tokens.0.load(Relaxed) }
+    }
+
+    /// In place of what was left. Nothing may be sending.
+    pub fn allow(&self, allowance: Allowance) {
+        self.requests.0.store(allowance.requests, Relaxed);
+        self.tokens.0.store(allowance.tokens, Relaxed);
+    }
+
+    /// From `at` on, `shard` has the part of `max_rate` that it has of `load`. Shards begin in turn.
+    pub(crate) fn share_rate(&self, at: Time, shard: Shard, load: Load) {
+        let whole = load.concurrency().unwrap_or(shard.count);
+        let spacing = slots(whole as f64 / shard.share(whole).max(1) as f64, self.most_rate);
+        self.spacing_ns.store(to_nanos(spacing), Relaxed);
+        self.next_slot_ns.fetch_max(to_nanos(at + slots(shard.rank as f64, self.most_rate)), Relaxed);
+    }
+
+    fn spacing(&self) -> Option<Duration> {
+        self.most_rate.is_finite().then(|| Duration::from_nanos(self.spacing_ns.load(Relaxed)))
     }
 
     /// Reserves one request and its tokens. After one refusal all are refused, or only the short
@@ -76,7 +127,7 @@ impl Gate {
 
     /// When a user who is ready at `ready` may send.
     pub(crate) fn pace(&self, ready: Time) -> Time {
-        let Some(spacing) = self.spacing else { return ready };
+        let Some(spacing) = self.spacing() else { return ready };
         let slot = |next_ns: u64| ready.max(Duration::from_nanos(next_ns));
         let advance = |next_ns: u64| Some((slot(next_ns) + spacing).as_nanos() as u64);
         self.next_slot_ns.fetch_update(Relaxed, Relaxed, advance).map_or(ready, slot)
@@ -85,7 +136,7 @@ impl Gate {
     /// When a retry that is called for at `now` has room under `max_rate`, beside first attempts at
     /// `rate`; `None` if not by `latest`. Users leave it room by themselves, since it takes one of their slots.
     pub(crate) fn pace_retry(&self, now: Time, latest: Time, rate: f64) -> Option<Time> {
-        let Some(spacing) = self.spacing else { return Some(now) };
+        let Some(spacing) = self.spacing() else { return Some(now) };
         let spacing =
             Duration::try_from_secs_f64(spacing.as_secs_f64() / (1.0 - rate / self.most_rate)).ok()?;
         let slot = |next_ns: u64| now.max(Duration::from_nanos(next_ns));

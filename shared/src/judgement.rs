@@ -109,6 +109,9 @@ impl Judgement {
         classes: &[NamedClass<'_>],
         objectives: &Objectives,
     ) -> Self {
+        if step.lost_task {
+            return Self { verdict: Some(Verdict::Invalid), ..Self::default() };
+        }
         let each = classes.iter().filter_map(|&(name, class)| {
             let slo = objectives.get(name)?;
             let rows = by_due(class.requests.rows());

@@ -31,6 +31,7 @@ pub mod timing;
 
 // What to try next.
 pub mod conductor;
+pub mod job;
 pub mod search;
 
 // What it means.

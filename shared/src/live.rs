@@ -11,7 +11,7 @@ pub use self::phases::{Phase, PhaseState};
 pub use self::timeline::{MOST_SECONDS, Second, Timeline};
 use crate::plan::Plan;
 use crate::record::Clock;
-use crate::report::Report;
+use crate::report::{Report, TaskReport};
 use crate::slo::{Metric, Objective, Slo};
 use crate::step::StepKind;
 use crate::summary::{ClassSetup, StepSummary, Summary};
@@ -19,6 +19,7 @@ use crate::table::Table;
 use crate::words::{self, Card, DASH, milliseconds};
 
 const TABLE_ROWS: usize = 8;
+const TASK_ROWS: usize = 16;
 /// The generator is behind if it lagged by more than this in most of the latest seconds.
 const BEHIND_MS: f64 = 20.0;
 const LATEST_SECONDS: usize = 5;
@@ -110,14 +111,22 @@ impl Live {
                      Give loadline more cores, or a machine of its own."
                 )
             }),
-            generator: vec![
+            generator: [
                 (format!("Worst lag, last {LATEST_SECONDS} s"), worst_lag),
                 ("Delay before sending, p99".into(), milliseconds(delay)),
                 ("Timestamps".into(), clock.into()),
-            ],
+            ]
+            .into_iter()
+            .chain(report.notable_tasks(TASK_ROWS).into_iter().map(task))
+            .collect(),
             backdrop: Backdrop::new(summary, &report),
         }
     }
+}
+
+fn task(own: &TaskReport) -> (String, String) {
+    let state = if own.lost.is_some() { "Lost".into() } else { milliseconds(own.lag_p99()) };
+    (format!("Task {} on {}: lag, p99", own.task.rank, own.task.host), state)
 }
 
 /// The levels of the hold are one band, and so are an engine's batches.

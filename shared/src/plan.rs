@@ -69,6 +69,11 @@ pub struct Plan {
     pub seed: u64,
     pub salt: Option<Salt>,
     pub threads: Option<Count>,
+    /// The tasks of a Slurm or Kubernetes job make the load together.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub distributed: bool,
+    /// How long they wait for each other.
+    pub join_timeout: Option<Span>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, Text>,
     pub target: Target,
@@ -139,6 +144,8 @@ impl Default for Plan {
             seed: 0,
             salt: None,
             threads: None,
+            distributed: false,
+            join_timeout: None,
             labels: BTreeMap::new(),
             target: Target::default(),
             load: LoadPlan::default(),
@@ -209,6 +216,11 @@ impl Plan {
         }
         check::check(&self)?;
         Ok(self)
+    }
+
+    /// Refuses a job of so many tasks, if that cannot run it.
+    pub fn check_tasks(&self, tasks: u64) -> Result<(), Invalid> {
+        check::check_tasks(self, tasks)
     }
 
     /// The command that makes such a plan.

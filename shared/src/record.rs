@@ -84,6 +84,9 @@ impl Failure {
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Record {
     pub id: u64,
+    /// The rank of the task that sent it, in a distributed run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<u32>,
     pub step: u32,
     pub class: String,
     pub conversation: u64,

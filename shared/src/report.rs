@@ -4,6 +4,7 @@ mod slice;
 mod split;
 mod standing;
 mod step;
+mod task;
 mod worksheet;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ pub use self::slice::{Cut, Slice};
 pub use self::split::Split;
 pub use self::standing::Standing;
 pub use self::step::{Figures, Requests, StepReport};
+pub use self::task::{Health, TaskReport};
 pub use self::worksheet::{BudgetRow, StageStanding, percentile_of};
 use crate::FORMAT;
 use crate::arrival::Arrival;
@@ -57,6 +59,8 @@ pub struct Report {
     pub steps: Vec<StepReport>,
     pub sizing: Option<Sizing>,
     pub batch: Vec<BatchRow>,
+    /// Of a distributed run.
+    pub tasks: Vec<TaskReport>,
     /// A load that the plan lists was never begun, so it has no verdict.
     #[serde(skip)]
     lacks_steps: bool,
@@ -190,6 +194,7 @@ impl Report {
             steps: (0..summary.steps.len()).map(|index| StepReport::new(summary, index)).collect(),
             sizing: None,
             batch: batch::rows(summary),
+            tasks: summary.tasks.values().map(TaskReport::new).collect(),
             lacks_steps: summary.lacks_steps(),
         }
     }
@@ -262,8 +267,8 @@ impl Report {
         meta.slo.retain(|own, _| own == name);
         let steps = self.steps.iter().map(|step| step.of_class(name)).collect();
         let (warnings, batch, slo_load) = (Vec::new(), Vec::new(), self.slo_load.clone());
-        let (diagnosis, outages, stages) = (None, Vec::new(), Vec::new());
-        Self { meta, steps, warnings, batch, slo_load, diagnosis, outages, stages, ..*self }
+        let (diagnosis, outages, stages, tasks) = (None, Vec::new(), Vec::new(), Vec::new());
+        Self { meta, steps, warnings, batch, slo_load, diagnosis, outages, stages, tasks, ..*self }
     }
 
     /// The steps at a load that the user or the sweep chose to judge.

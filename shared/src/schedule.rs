@@ -71,7 +71,7 @@ pub struct Schedule<T> {
 
 impl<T: AsRef<Conversation> + Clone> Schedule<T> {
     pub fn new(timetable: Arc<Timetable>, own: Shard) -> Self {
-        let Timetable { start, load, .. } = *timetable;
+        let Timetable { start, load, shard, .. } = *timetable;
         let open = timetable.starts.clone().map(|starts| Open {
             starts,
             next_index: 0,
@@ -93,14 +93,16 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
             claimed: None,
             until: Time::MAX,
         };
-        if let Load::Closed(users) = load {
-            schedule.set_users(start, users);
+        match load {
+            Load::Closed(users) => schedule.set_users(start, users),
+            Load::Open(_) => schedule.timetable.gate.share_rate(start, shard, load),
         }
         schedule
     }
 
     /// From `at` on, the load is these users. Requests in flight are left alone.
     pub fn set_users(&mut self, at: Time, users: Users) {
+        self.timetable.gate.share_rate(at, self.timetable.shard, Load::Closed(users));
         let before = self.users.count;
         for user in before..users.count {
             if self.own.owns(user) && self.present.insert(user) {

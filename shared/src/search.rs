@@ -35,6 +35,8 @@ pub struct Tick<'a> {
     pub in_flight: u64,
     /// Output tokens since the start of the run. Those of a failed request are taken back.
     pub tokens: i64,
+    /// When those were counted.
+    pub counted: Time,
     /// The requests that ended since the last tick.
     pub ended: &'a [Record],
 }

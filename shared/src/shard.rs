@@ -1,5 +1,7 @@
 //! A part of the load that can be worked out without asking anyone.
 
+use crate::step::Load;
+
 /// Shard `rank` of `count` owns the users and indexes equal to `rank` modulo `count`,
 /// and that share of each limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,6 +25,20 @@ impl Shard {
     /// How many of the first `total` numbers are this shard's.
     pub fn share(self, total: u64) -> u64 {
         total.saturating_sub(self.rank).div_ceil(self.count)
+    }
+
+    /// Its part of `total` requests or tokens of `load`. In a closed one that goes by its users, of whom it may have none.
+    pub fn part(self, total: u64, load: Load) -> u64 {
+        match load.concurrency().filter(|&users| users > 0) {
+            Some(users) => total / users * self.share(users) + self.share(total % users),
+            None => self.share(total),
+        }
+    }
+
+    /// The indexes that it sends of `load`. Shards without a user leave theirs to the others.
+    pub fn in_load(self, load: Load) -> Self {
+        let users = load.concurrency().filter(|&users| users > self.rank);
+        Self { count: users.map_or(self.count, |users| users.min(self.count)), ..self }
     }
 
     /// The users that thread `thread` of this shard's `threads` looks after.

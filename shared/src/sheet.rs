@@ -5,11 +5,13 @@ pub mod compare;
 mod first_token;
 mod requests;
 mod streaming;
+mod tasks;
 
 pub use self::batch::batch;
 pub use self::first_token::first_token;
 pub use self::requests::{slowest, splits};
 pub use self::streaming::streaming;
+pub use self::tasks::tasks;
 use crate::report::{Report, StepReport};
 use crate::words::{self, DASH, column_number, in_class};
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::arrival::Pace;
 use crate::batch::Round;
 use crate::draw::Key;
@@ -50,7 +52,7 @@ impl StepKind {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Load {
     Open(Pace),
     Closed(Users),
@@ -76,7 +78,7 @@ impl Load {
 }
 
 /// A fixed concurrency: each user sends again when its reply has ended and it has thought.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub struct Users {
     pub count: u64,
     /// New users start evenly over this time, so that they do not move in waves.
@@ -86,7 +88,7 @@ pub struct Users {
 }
 
 /// Which of a step's requests are measured.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Window {
     /// Those that fall due for `length` after the warm-up.
     Timed { warmup: Duration, length: Duration },
@@ -106,7 +108,7 @@ impl Window {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     pub kind: StepKind,
     pub load: Load,
@@ -146,7 +148,7 @@ impl Step {
 
 /// Load that runs without a drain, under one salt and one sequence of indexes: a step, and any
 /// levels or segments that follow it directly.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Traffic {
     /// The number of its first step, which keys its draws.
     pub number: u32,

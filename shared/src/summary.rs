@@ -7,6 +7,7 @@ mod replies;
 mod sample;
 mod setup;
 mod slowest;
+mod tasks;
 mod thinning;
 
 use std::collections::BTreeMap;
@@ -22,9 +23,11 @@ pub use self::replies::{Replies, Sums};
 pub use self::sample::{Fate, Sample, Samples, Trouble};
 pub use self::setup::{ClassSetup, Setup};
 pub use self::slowest::{SlowRequest, Slowest};
+pub use self::tasks::TaskSummary;
 use crate::batch::{EngineState, Round, Tally};
 use crate::event::{Capacity, Cause, Event};
 use crate::import::Given;
+use crate::job::{MOST_TASKS, Task};
 use crate::metrics::Metrics;
 use crate::plan::{Plan, check_format};
 use crate::record::{Clock, ErrorKind, Failure, Record};
@@ -57,6 +60,8 @@ pub struct Summary {
     pub metrics: Metrics,
     /// Of a batch, by their places in the set-up.
     pub engines: BTreeMap<usize, EngineState>,
+    /// Of a distributed run, by their ranks.
+    pub tasks: BTreeMap<u32, TaskSummary>,
     /// The latest moment that is known of.
     pub latest: Time,
     /// When the latest success fell due.
@@ -81,6 +86,8 @@ pub struct StepSummary {
     pub from: Option<Time>,
     /// The end of its window, with the cause.
     pub end: Option<(Time, Cause)>,
+    /// A task was lost, and with it a part of the load and of the records.
+    pub lost_task: bool,
     pub classes: BTreeMap<String, ClassSummary>,
     pub round: Option<Round>,
     /// Empty unless it is a batch.
@@ -149,6 +156,7 @@ impl Summary {
                     began: at,
                     from: None,
                     end: None,
+                    lost_task: false,
                     classes,
                     round,
                     tally: Tally::default(),
@@ -170,6 +178,15 @@ impl Summary {
             }
             Event::Metrics { source, at, ref values } => self.metrics.source(source).add(at, values),
             Event::NoMetrics { source, ref why } => self.metrics.source(source).fail(why),
+            Event::Task(ref task) => self.task(task.rank)?.task.clone_from(task),
+            Event::TaskLost(ref loss) => {
+                self.task(loss.rank)?.loss = Some(loss.clone());
+                // Levels and segments follow each other without a drain, so earlier ones may lack records too.
+                let last = self.steps.len().saturating_sub(1);
+                for (nth, step) in self.steps.iter_mut().enumerate() {
+                    step.lost_task |= nth == last || step.end.is_none_or(|(until, _)| until > loss.since);
+                }
+            }
             Event::Imported(ref source) => self.setup.imported = Some(source.clone()),
             Event::Given { step, ref figures } => self.step(step)?.given = Some(figures.clone()),
             Event::Capacity(capacity) => self.capacity = Some(capacity),
@@ -221,6 +238,9 @@ impl Summary {
         }
         if let Some(clock) = record.clock {
             *self.clocks.entry(clock).or_default() += 1;
+        }
+        if let Some(rank) = record.task {
+            self.task(rank)?.add(record);
         }
         self.requests += 1;
         Ok(())
@@ -321,6 +341,14 @@ impl Summary {
         Some((requests, ratio(requests, seconds)?))
     }
 
+    fn task(&mut self, rank: u32) -> Result<&mut TaskSummary, Invalid> {
+        if u64::from(rank) >= MOST_TASKS {
+            return Err(Invalid::new(format!("no job has a task {rank}"), MISMATCH));
+        }
+        let new = || TaskSummary { task: Task { rank, ..Task::default() }, ..TaskSummary::default() };
+        Ok(self.tasks.entry(rank).or_insert_with(new))
+    }
+
     fn step(&mut self, number: u32) -> Result<&mut StepSummary, Invalid> {
         self.steps.get_mut(number as usize).ok_or_else(|| out_of_order(number))
     }
@@ -378,6 +406,7 @@ impl StepSummary {
     /// Whether no limit cut its window short, and every measured request was seen to its end.
     pub fn is_whole(&self) -> bool {
         matches!(self.end, Some((_, Cause::Done | Cause::PlainlyFailed)))
+            && !self.lost_task
             && self.classes.values().all(|class| !class.requests.fates().contains(&Fate::Cancelled))
     }
 }

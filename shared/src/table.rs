@@ -146,7 +146,12 @@ impl Table {
         let peak = peak.map(|&(index, _)| index);
         let row = |(index, step): (usize, &StepReport)| Row {
             step: index,
-            name: step.name.clone() + if step.kind.is_judged() && !step.whole { ", cut short" } else { "" },
+            name: step.name.clone()
+                + match step.kind.is_judged() && !step.whole {
+                    _ if step.lost_task => ", lost a task",
+                    true => ", cut short",
+                    false => "",
+                },
             verdict: step.figures.verdict.filter(|_| step.kind.is_judged()),
             is_doubtful: step.figures.confident == Some(false),
             is_boundary: Some(index) == boundary,

@@ -12,7 +12,7 @@ keywords! {
     pub enum Verdict: "a verdict" {
         Pass = "pass",
         Fail = "fail",
-        /// It fails, but only through the generator's own lag or faults.
+        /// It fails only through the generator's own lag or faults, or the generator lost a task.
         Invalid = "invalid",
     }
 }

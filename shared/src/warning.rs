@@ -12,6 +12,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::failures::remedy;
+pub(crate) use self::generator::LEAST_LAG_MS;
 use crate::event::{Bound, Cause};
 use crate::plan::{Class, Plan};
 use crate::record::ErrorKind;
@@ -118,6 +119,9 @@ pub fn early_end(cause: Option<Cause>) -> Option<Warning> {
             "Lower the rate, or give loadline more cores.",
         ),
         Some(Cause::PaidApi) => paid_api(),
+        Some(Cause::TaskLost) => {
+            failed("a task of the job died or was cut off", "Look at that task’s output, and at its machine.")
+        }
         Some(Cause::Disk) => {
             failed("its folder could not be written", "Free some space, or choose another --out.")
         }
@@ -139,6 +143,14 @@ pub fn paid_api() -> Warning {
         "paid_api",
         "The server sends rate-limit headers, so it is probably paid for, and a sweep has no bound on what it spends.",
         "A sweep of it needs a limit, such as --max-total-tokens, --max-requests or --max-rate.",
+    )
+}
+
+pub fn own_servers() -> Warning {
+    Warning::new(
+        "own_servers",
+        "The target is on loopback and the tasks are on several hosts, so each measures the server on its own.",
+        "The figures are of them all together. For one server, name it as the other machines know it.",
     )
 }
 
@@ -222,7 +234,7 @@ fn about_steps(report: &Report) -> impl Iterator<Item = Warning> {
             "The queue had not settled, so a longer step would show worse figures.",
         ),
         at_steps(
-            report.judged_steps().filter(|step| step.figures.requests.total() == 0),
+            report.judged_steps().filter(|step| step.figures.requests.total() == 0 && !step.lost_task),
             "empty_step",
             "no request fell due in the window",
             "Lengthen the step with --duration, or size it with --requests.",

@@ -1,4 +1,5 @@
 pub mod browser;
+pub mod job;
 pub mod mock;
 pub mod ui;
 
@@ -43,13 +44,8 @@ impl Desk {
 
     /// The same, under a shell's `ulimit`.
     pub fn run_within(&self, limit: &str, arguments: &str) -> Outcome {
-        let inner = self.command(arguments);
-        let mut command = Command::new("sh");
-        command
-            .args(["-c", &format!("ulimit {limit} && exec \"$@\""), "sh"])
-            .arg(inner.get_program())
-            .args(inner.get_args());
-        finish(command.current_dir(self.0.path()).env("NO_PROXY", "*"))
+        let shell = ["sh", "-c", &format!("ulimit {limit} && exec \"$@\""), "sh"];
+        finish(&mut wrapped(&shell, &self.command(arguments)))
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -74,6 +70,20 @@ impl Desk {
     pub fn report(&self) -> Value {
         serde_json::from_str(&self.read("run/report.json")).unwrap()
     }
+}
+
+/// `inner`, as the last arguments of another command.
+pub fn wrapped(outer: &[&str], inner: &Command) -> Command {
+    let mut command = Command::new(outer[0]);
+    command.args(&outer[1..]).arg(inner.get_program()).args(inner.get_args());
+    for (name, value) in inner.get_envs() {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    command.current_dir(inner.get_current_dir().unwrap());
+    command
 }
 
 pub fn finish(command: &mut Command) -> Outcome {

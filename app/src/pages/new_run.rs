@@ -31,7 +31,7 @@ const MODES: [(Mode, &str, &str); 6] = [
     (Mode::Batch, "Batch", "Compare engines by throughput"),
 ];
 
-const ADVANCED: [(Group, &str, &str); 12] = [
+const ADVANCED: [(Group, &str, &str); 13] = [
     (Group::Server, "Connection", "How to reach it"),
     (Group::Budget, "Latency budget", "Execution gets the rest"),
     (Group::Insight, "Metrics and tracing", "Where the time goes"),
@@ -42,6 +42,7 @@ const ADVANCED: [(Group, &str, &str); 12] = [
     (Group::Steps, "Steps", "How each is run"),
     (Group::Search, "Search", "How the loads are found"),
     (Group::Limits, "Safety limits", "For the whole run"),
+    (Group::Job, "Many machines", "Under Slurm or Kubernetes"),
     (Group::Sizing, "Sizing", "Replicas and cost"),
     (Group::Notes, "Notes", "What was measured"),
 ];

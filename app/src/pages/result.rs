@@ -16,7 +16,7 @@ use loadline_shared::snapshot::Snapshot;
 use loadline_shared::table::Table;
 use loadline_shared::warning::{self, Warning};
 use loadline_shared::words::Card;
-use loadline_shared::{chart, words};
+use loadline_shared::{chart, sheet, words};
 
 use self::batch::Batch;
 use self::classes::{ClassChoice, ClassTables};
@@ -27,7 +27,7 @@ use self::sizing::Sizing;
 use self::timeline::Timeline;
 use crate::browser::{self, SavedPage};
 use crate::components::{
-    Charts, Command, HeadlineText, Icon, Notice, Objectives, Problem, Steps, Warnings, facts,
+    Charts, Command, FixedSheet, HeadlineText, Icon, Notice, Objectives, Problem, Steps, Warnings, facts,
 };
 use crate::connection::Runner;
 
@@ -74,6 +74,7 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
         {imported}
         {sample}
         {if is_batch { view! { <Batch report=report.get_untracked() /> }.into_any() } else { view! { <Loads judging /> }.into_any() }}
+        {sheet::tasks(&report.read_untracked()).map(|sheet| view! { <FixedSheet sheet /> })}
         <Warnings warnings=Signal::derive(move || report.read().warnings.clone()) />
         <SetUp judging />
     }

@@ -16,6 +16,7 @@ use super::objectives::Objectives;
 use super::retries::Retries;
 use super::sizing::Sizing;
 use super::workload::Workload;
+use crate::cluster::{self, Crew, Seat};
 use crate::exit::{Exit, Result};
 use crate::means::{self, ByEngine, Means};
 use crate::run::{self, Options, Overseer};
@@ -145,6 +146,12 @@ pub struct Flags {
     /// Threads that make load [default: one a core]
     #[arg(long, value_name = "N", help_heading = "Generator")]
     threads: Option<Count>,
+    /// Make the load together with the other tasks of a Slurm or Kubernetes job; all need LOADLINE_CLUSTER_SECRET
+    #[arg(long, help_heading = "Generator")]
+    distributed: bool,
+    /// How long those tasks wait for each other [default: 1m]
+    #[arg(long, value_name = "TIME", help_heading = "Generator")]
+    join_timeout: Option<Span>,
     /// The Python that runs a batch's in-process engines; NAME=PATH is one engine's [default: python3]
     #[arg(long, value_name = "PATH", help_heading = "Generator")]
     python: Vec<String>,
@@ -170,13 +177,23 @@ impl Flags {
         self.apply(&mut plan)?;
         let plan = plan.resolve()?;
         if self.dry_run {
-            return dry_run::print(&plan);
+            return if plan.distributed && !Seat::is_first() {
+                Ok(Exit::Done)
+            } else {
+                dry_run::print(&plan)
+            };
         }
         let python = ByEngine::read(&self.python, &plan, |path| Ok(path.into()))?;
         means::check_consent(&in_file, &plan, &python)?;
         let means = Means { api_key: self.api_keys(&plan)?, python };
+        let api_key = means.api_key.all.as_deref();
+        let crew = match plan.distributed.then(|| Seat::find(&plan)).transpose()? {
+            Some(seat) if seat.shard.rank > 0 => return cluster::serve(seat, plan, api_key),
+            seat => seat.map(|seat| Crew::gather(seat, &plan, api_key)).transpose()?,
+        };
         let place = self.out.map_or_else(|| Place::Under(store::RESULTS.into()), Place::At);
-        let Some(ended) = run::execute(plan, Options { means, place, overseer: Overseer::Terminal })? else {
+        let Some(ended) = run::execute(plan, Options { means, place, overseer: Overseer::Terminal, crew })?
+        else {
             return Ok(Exit::Interrupted);
         };
         terminal::show(&ended.report, None, &ended.folder, ended.saved.is_ok(), self.json)?;
@@ -221,6 +238,8 @@ impl Flags {
         *plan = self.objectives.over(plan)?;
         plan.cost = self.sizing.over(plan.cost);
         set(&mut plan.threads, self.threads);
+        plan.distributed |= self.distributed;
+        set(&mut plan.join_timeout, self.join_timeout);
         self.header.iter().try_for_each(|header| plan.add_header(header))?;
         self.label.iter().try_for_each(|label| plan.add_label(label))?;
         Ok(())

@@ -13,6 +13,9 @@ use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 
+/// A stamp this long before an earlier event shows a step of the wall clock, and nothing of the read.
+const CLOCK_STEP: Duration = Duration::from_millis(100);
+
 thread_local! {
     /// Reads land here first, so that the unused part of a caller's buffer is never initialised.
     static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; 64 << 10].into());
@@ -89,9 +92,10 @@ impl Socket {
         let (length, age) = kernel::receive(&self.0.stream, into)?;
         if length > 0 {
             let now = Instant::now();
-            let stamped = age.and_then(|age| now.checked_sub(age));
             // The wall clock can be stepped, so a stamp may not put a read before an earlier event.
             let earliest = self.arrival().map(|arrival| arrival.at).max(self.written());
+            let is_credible = |at: &Instant| earliest.is_none_or(|earliest| *at + CLOCK_STEP > earliest);
+            let stamped = age.and_then(|age| now.checked_sub(age)).filter(is_credible);
             self.0.arrival.set(Some(match stamped {
                 Some(at) => {
                     Arrival { at: earliest.map_or(at, |earliest| at.max(earliest)), clock: Clock::Kernel }

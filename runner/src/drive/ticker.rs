@@ -2,6 +2,7 @@
 
 use loadline_shared::conductor::{Conductor, Counters, Order, TICK};
 use loadline_shared::event::{Cause, Event};
+use loadline_shared::job::Loss;
 use loadline_shared::record::Record;
 
 use crate::clock::{RunClock, TimeOfDay, since_epoch};
@@ -9,8 +10,15 @@ use crate::signal::Interrupts;
 use crate::store::RunWriter;
 use crate::terminal::Progress;
 
-/// Load threads, or an engine in a Python process.
+/// Load threads, an engine in a Python process, or the tasks of a job.
 pub trait Sender {
+    /// Fetches from elsewhere what the other methods will hand over. It may be given up halfway.
+    async fn gather(&mut self) {}
+
+    fn take_losses(&mut self) -> Vec<Loss> {
+        Vec::new()
+    }
+
     /// The attempts that have ended since the last call.
     fn take_records(&mut self) -> Vec<Record>;
 
@@ -44,8 +52,12 @@ impl Ticker {
     }
 
     pub async fn tick(&mut self, sender: &mut impl Sender) {
+        let gathered = async {
+            tokio::time::sleep(TICK).await;
+            sender.gather().await;
+        };
         let halt = tokio::select! {
-            () = tokio::time::sleep(TICK) => {
+            () = gathered => {
                 self.take_from(sender);
                 self.folder.cause_to_halt()
             }
@@ -57,6 +69,9 @@ impl Ticker {
     }
 
     fn take_from(&mut self, sender: &mut impl Sender) {
+        for loss in sender.take_losses() {
+            self.conductor.lose(loss).into_iter().for_each(|order| sender.obey(order));
+        }
         // Records first, so that the counters and the time are not behind them.
         let mut ended = sender.take_records();
         if let Some(order) = self.conductor.tick(self.clock.now(), self.totals(sender), &mut ended) {

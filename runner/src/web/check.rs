@@ -6,7 +6,6 @@ use loadline_shared::gate::Gate;
 use loadline_shared::length::Length;
 use loadline_shared::plan::Plan;
 use loadline_shared::protocol::{Connection, Trial};
-use loadline_shared::shard::Shard;
 use loadline_shared::units::Span;
 use loadline_shared::warning::paid_api;
 
@@ -61,7 +60,7 @@ async fn look(
     found.model.clone_from(&plan.target.model);
     found.notes = server.notes();
     if tries && found.model.is_some() {
-        let (salt, gate) = (RunSalt::new(&plan), Gate::new(&plan.limits, Shard::WHOLE));
+        let (salt, gate) = (RunSalt::new(&plan), Gate::new(&plan.limits));
         let material = Material::load(&plan)?;
         let probed =
             Probe { server: &server, gate: &gate, salt, clues: &mut clues }.run(&mut plan, &material).await?;

@@ -121,6 +121,14 @@ pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>
         )
         .into());
     }
+    if plan.distributed {
+        let remedy = "Start its command with srun, or give its plan to `loadline kubernetes`; the app can watch its folder";
+        return Err(Invalid::new(
+            "a job’s tasks are started by Slurm or Kubernetes, and not by the app",
+            remedy,
+        )
+        .into());
+    }
     let (checked, cancels) = (app.clone(), app.launcher.cancels.load(Ordering::Relaxed));
     let plan = aside(move || {
         check_idle(&checked)?;
@@ -136,7 +144,7 @@ pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>
 
     let place = Place::Under(app.results.0.clone());
     let means = Means { api_key: ByEngine::for_all(api_key), python: ByEngine::for_all(app.python.clone()) };
-    let options = Options { means, place, overseer: Overseer::App { interrupts, started } };
+    let options = Options { means, place, overseer: Overseer::App { interrupts, started }, crew: None };
     let (failed, failure) = oneshot::channel::<Error>();
     let work = move || {
         let _slot = slot;

@@ -20,6 +20,7 @@ pub fn write(run: &Snapshot, report: &Report) -> String {
         true => parts.extend(sheet::batch(report).iter().map(titled)),
         false => parts.extend(steps(report)),
     }
+    parts.extend(sheet::tasks(report).as_ref().map(titled));
     parts.extend(warnings(&report.warnings));
     parts.extend(["### Set-up".into(), list(words::run_facts(&run.plan, &run.summary, report))]);
     parts.join("\n\n") + "\n"

@@ -71,6 +71,7 @@ pub enum Group {
     Steps,
     Search,
     Limits,
+    Job,
     Sizing,
     Notes,
 }
@@ -82,7 +83,7 @@ impl Group {
             Self::Search => mode == Mode::Sweep,
             Self::Length => !matches!(mode, Mode::Pattern | Mode::Batch),
             Self::Engines => mode == Mode::Batch,
-            Self::Target | Self::Objectives | Self::Retries | Self::Budget | Self::Sizing => {
+            Self::Target | Self::Objectives | Self::Retries | Self::Budget | Self::Job | Self::Sizing => {
                 mode != Mode::Batch
             }
             Self::Trace => matches!(mode, Mode::Sweep | Mode::Trace),
@@ -262,6 +263,9 @@ pub static FIELDS: &[Field] = {
         key!("max-requests", "Requests in all", "No limit", Limits, optional(limits.max_requests)),
         key!("max-total-tokens", "Tokens in all", "No limit", Limits, optional(limits.max_total_tokens)),
         key!("max-errors", "Errors", "No limit", Limits, optional(limits.max_errors) by whole),
+
+        key!("distributed", "Run as the tasks of a job", Job, turns(distributed) true),
+        key!("join-timeout", "They wait for each other", "1m", Job, optional(join_timeout)),
 
         key!("gpus", "GPUs in the server", "Not given", Sizing, optional(cost.gpus)),
         key!("cost-per-hour", "Its cost an hour", "Not given", Sizing, optional(cost.cost_per_hour)),

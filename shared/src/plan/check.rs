@@ -5,7 +5,8 @@ mod batch;
 use std::time::Duration;
 
 use super::{By, Class, LoadPlan, Plan, Target};
-use crate::endpoint::Api;
+use crate::endpoint::{Address, Api};
+use crate::job::MOST_TASKS;
 use crate::length::Length;
 use crate::text::Invalid;
 use crate::units::{Count, Share, Span};
@@ -44,6 +45,7 @@ pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
         false => check_load(&plan.load)?,
     }
     check_limits(plan)?;
+    check_job(plan)?;
     check_classes(plan)?;
     check_target(&plan.target)?;
     plan.check_budgets()?;
@@ -67,6 +69,7 @@ pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
         ("timeout", Some(plan.target.timeout)),
         ("duration", plan.load.duration),
         ("max_time", plan.limits.max_time),
+        ("join_timeout", plan.join_timeout),
     ];
     spans.into_iter().try_for_each(|(key, span)| {
         refuse(
@@ -75,6 +78,28 @@ pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
             "Give a time above zero, such as 30s",
         )
     })
+}
+
+fn check_job(plan: &Plan) -> Result<(), Invalid> {
+    refuse(
+        plan.join_timeout.is_some() && !plan.distributed,
+        "join_timeout does nothing without distributed",
+        "Add --distributed, or leave it out",
+    )?;
+    refuse(
+        plan.distributed && plan.target.url == Some(Address::Sim),
+        "each task of a job would start a simulated server of its own",
+        "Start one with `loadline sim`, and name its URL",
+    )
+}
+
+pub(super) fn check_tasks(plan: &Plan, tasks: u64) -> Result<(), Invalid> {
+    at_most("the number of tasks", Some(tasks), MOST_TASKS)?;
+    refuse(
+        plan.limits.most_concurrency() < tasks,
+        format!("max_concurrency is below the job’s {tasks} tasks, so some could send nothing"),
+        "Raise the limit, or start fewer tasks",
+    )
 }
 
 fn check_target(target: &Target) -> Result<(), Invalid> {

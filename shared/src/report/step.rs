@@ -41,6 +41,8 @@ pub struct StepReport {
     pub whole: bool,
     /// The server died before it was over, so its failures say nothing of its load.
     pub server_died: bool,
+    /// A task of the job was lost, so it is invalid.
+    pub lost_task: bool,
     /// For a rate step with enough requests: false if latency was still climbing at its end.
     pub settled: Option<bool>,
     #[serde(flatten)]
@@ -145,6 +147,7 @@ impl StepReport {
             ended: step.end.map(|(_, cause)| cause),
             whole: step.is_whole() && !summary.may_lack_requests(index),
             server_died: summary.died_in(step),
+            lost_task: step.lost_task,
             settled: step
                 .rate
                 .filter(|_| step.kind.has_steady_arrivals())
@@ -169,6 +172,11 @@ impl StepReport {
     /// Whether it has a load that was chosen to be judged. A segment in which nothing fell due has none.
     pub fn is_judged(&self) -> bool {
         self.kind.is_judged() && (self.kind != StepKind::Pattern || self.figures.requests.total() > 0)
+    }
+
+    /// Whether it would pass but for the generator's lag or faults.
+    pub(crate) fn fails_by_lag(&self) -> bool {
+        self.figures.verdict == Some(Verdict::Invalid) && !self.lost_task
     }
 
     /// Its place among the loads of its run: the users, or the rate, which may be infinite.

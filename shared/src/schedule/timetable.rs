@@ -24,24 +24,33 @@ pub struct Timetable {
 #[derive(Debug)]
 pub(super) struct Quota {
     pub from: Time,
-    /// The shard's share.
+    /// The shard's part.
     pub requests: u64,
     /// Users and later turns have no fixed order of due times, so threads take permits.
     permits: Permits,
 }
 
 impl Timetable {
-    pub fn new(script: &Script, start: Time, gate: Arc<Gate>, shard: Shard) -> Self {
+    /// It starts at the run's own start, unless it is moved.
+    pub fn new(script: &Script, gate: Arc<Gate>, shard: Shard) -> Self {
         let step = script.traffic.step;
         let quota = match step.window {
             Window::Counted { warmup, requests } => {
-                let requests = shard.share(requests);
-                Some(Quota { from: start + warmup, requests, permits: Permits::new(requests) })
+                // A trace has no arrival to spare, so a shard's part is just those of the window that it owns.
+                let starts = script.starts().filter(|_| shard != Shard::WHOLE).into_iter().flatten();
+                let before = starts.take_while(|&(due, _)| due < warmup).count() as u64;
+                let requests = shard.part(before + requests, step.load) - shard.part(before, step.load);
+                Some(Quota { from: warmup, requests, permits: Permits::new(requests) })
             }
             Window::Timed { .. } | Window::Steered => None,
         };
-        let repeats_refused = step.kind.evens_out_lengths();
+        let (start, repeats_refused) = (Time::ZERO, step.kind.evens_out_lengths());
         Self { start, load: step.load, starts: script.starts(), shard, gate, quota, repeats_refused }
+    }
+
+    pub fn later_by(self, time: Time) -> Self {
+        let quota = self.quota.map(|quota| Quota { from: quota.from + time, ..quota });
+        Self { start: self.start + time, quota, ..self }
     }
 
     /// Whether a request may fall due then. If so, it is counted.

@@ -355,7 +355,15 @@ mod tests {
                 done as usize - before
             ];
             let (began, tokens) = (Duration::ZERO, done as i64);
-            match hold.tick(&Tick { now, began, started: 0, in_flight: users, tokens, ended: &ended }) {
+            match hold.tick(&Tick {
+                now,
+                began,
+                started: 0,
+                in_flight: users,
+                tokens,
+                counted: now,
+                ended: &ended,
+            }) {
                 Decision::SetLoad { users: level, .. } => users = level.count,
                 Decision::EndStep(_) => break,
                 _ => {}

@@ -51,7 +51,7 @@ impl Finding {
 
 /// The time from the first mark to the last.
 pub fn length_of(marks: &[Mark]) -> Duration {
-    marks.first().zip(marks.last()).map_or(Duration::ZERO, |(first, last)| last.at - first.at)
+    marks.first().zip(marks.last()).map_or(Duration::ZERO, |(first, last)| last.at.saturating_sub(first.at))
 }
 
 /// How far off the throughput from the first mark to the last may be, as a share of it, from up
@@ -88,7 +88,7 @@ impl Mark {
         // Replies that come whole move the counter only as they end, which is known more finely than a tick.
         let are_whole = tick.successes().all(|record| record.chunks == 0 || record.max_tokens == 1);
         let last_end = tick.successes().map(|record| record.ended).max().filter(|_| are_whole);
-        Self { at: last_end.unwrap_or(tick.now), tokens: tick.tokens }
+        Self { at: last_end.unwrap_or(tick.counted), tokens: tick.tokens }
     }
 
     /// Tokens a second from this reading to a later one.

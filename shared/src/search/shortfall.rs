@@ -211,7 +211,15 @@ mod tests {
         let fired = ticks.find(|&now| {
             let ended: Vec<Record> = records.extract_if(.., |record| record.ended <= now).collect();
             let started = dues.partition_point(|&due| due <= now) as u64;
-            rule.observe(&Tick { now, began: Time::ZERO, started, in_flight: 0, tokens: 0, ended: &ended });
+            rule.observe(&Tick {
+                now,
+                began: Time::ZERO,
+                started,
+                in_flight: 0,
+                tokens: 0,
+                counted: now,
+                ended: &ended,
+            });
             rule.fires(now)
         });
         fired.map(|now| pace.rate_at(now))

@@ -32,6 +32,7 @@ impl Summary {
             course: self.course.clone(),
             metrics: self.metrics.clone(),
             engines: self.engines.clone(),
+            tasks: self.tasks.clone(),
             ..*self
         }
     }

@@ -4,13 +4,12 @@ use super::{Warning, at_steps};
 use crate::report::{Report, StepReport};
 use crate::summary::Summary;
 use crate::units::to_ms;
-use crate::verdict::Verdict;
-use crate::words::{milliseconds, percent};
+use crate::words::{count, milliseconds, number, percent};
 
 pub(super) const REMEDY: &str =
     "Give loadline more cores or a machine of its own, and mend any client failures.";
 /// Lag is told of from this length, if it is also this share of the wait for the first output.
-const LEAST_LAG_MS: f64 = 10.0;
+pub(crate) const LEAST_LAG_MS: f64 = 10.0;
 const LEAST_LAG_SHARE: f64 = 0.1;
 /// Of the users' time that lag takes, and of the replies that are read late.
 const LEAST_SHARE: f64 = 0.05;
@@ -18,12 +17,28 @@ const LEAST_SHARE: f64 = 0.05;
 const LEAST_SHARE_OF_FIRSTS: f64 = 0.005;
 
 pub(super) fn all(summary: &Summary, report: &Report) -> impl Iterator<Item = Warning> {
-    [invalid(report).or_else(|| late(report)), busy_reader(summary)].into_iter().flatten()
+    [lost(report), invalid(report).or_else(|| late(report)), busy_reader(summary)].into_iter().flatten()
+}
+
+/// Of several, it tells of the first to go.
+fn lost(report: &Report) -> Option<Warning> {
+    let all = || report.tasks.iter().filter_map(|own| Some((&own.task, own.lost.as_ref()?)));
+    let (task, loss) = all().min_by_key(|(_, loss)| loss.since)?;
+    let others = match all().count() as u64 - 1 {
+        0 => String::new(),
+        more => format!(" So went {} more.", number(more as f64)),
+    };
+    let seen = format!("Task {} on {} was lost: {}.{others}", task.rank, task.host, loss.why);
+    let remedy = format!(
+        "The step under way is invalid, and lacks {} or more that were in flight. Earlier steps stand.",
+        count(all().map(|(_, loss)| loss.unrecorded).fold(0, u64::saturating_add), "request")
+    );
+    Some(Warning::new("task_lost", &seen, &remedy))
 }
 
 fn invalid(report: &Report) -> Option<Warning> {
     at_steps(
-        report.judged_steps().filter(|step| step.figures.verdict == Some(Verdict::Invalid)),
+        report.judged_steps().filter(|step| step.fails_by_lag()),
         "generator_lag",
         "the SLO was missed only through the generator's own lag or faults",
         &format!("That says nothing about the server. {REMEDY}"),

@@ -304,7 +304,7 @@ fn capacity(report: &Report) -> String {
 /// A step that was cut short, or a brief segment, may be too short for a rate, so any other goes first.
 fn busiest(report: &Report) -> Option<(f64, &StepReport)> {
     let is_fair = |step: &StepReport| step.whole && (step.kind != StepKind::Pattern || step.seconds >= 1.0);
-    let measured = report.steps.iter().filter(|step| step.figures.requests.ok > 0);
+    let measured = report.steps.iter().filter(|step| step.figures.requests.ok > 0 && !step.lost_task);
     measured
         .filter_map(|step| Some((step.figures.achieved_rps?, step)))
         .max_by(|a, b| is_fair(a.1).cmp(&is_fair(b.1)).then(a.0.total_cmp(&b.0)))

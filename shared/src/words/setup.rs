@@ -171,6 +171,7 @@ pub fn run_facts(plan: &Plan, summary: &Summary, report: &Report) -> Vec<(&'stat
     let lag = report.judged_steps().filter_map(|step| step.figures.lag_ms?.p99).reduce(f64::max);
     let generator = [
         Some(format!("loadline {}", meta.version)),
+        plan.distributed.then(|| count(report.tasks.len() as u64, "task")),
         meta.clock
             .map(|clock| if clock == Clock::Kernel { "kernel timestamps" } else { "its own clock" }.into()),
         lag.map(|lag| format!("lag p99 at most {} in any step", milliseconds(Some(lag)))),

@@ -10,6 +10,7 @@ mod conversations;
 mod deaths;
 mod diagnoses;
 mod forms;
+mod jobs;
 mod limits;
 mod live;
 mod metrics;

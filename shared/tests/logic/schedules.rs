@@ -15,11 +15,12 @@ use loadline_rig::{ms, plan};
 fn sent(plan: &Plan, shards: u64, threads: u64) -> Vec<(u64, Time, Turn, usize)> {
     let workload = Arc::new(Workload::synthetic(plan));
     let script = Script::new(&workload, Conductor::new(plan, &workload.mix, &[]).next_traffic().unwrap());
-    let mut sent = Vec::new();
+    let (mut sent, load) = (Vec::new(), script.traffic.step.load);
     for shard in (0..shards).map(|rank| Shard { rank, count: shards }) {
-        let gate = Arc::new(Gate::new(&plan.limits, shard));
-        let timetable = Arc::new(Timetable::new(&script, Time::ZERO, gate, shard));
-        let mut source = script.conversations(shard);
+        let gate = Arc::new(Gate::new(&plan.limits));
+        gate.allow(gate.left().part(shard, load));
+        let timetable = Arc::new(Timetable::new(&script, gate, shard));
+        let mut source = script.conversations(shard.in_load(load));
         let mut schedules: Vec<_> =
             (0..threads).map(|n| Schedule::new(timetable.clone(), shard.thread(n, threads))).collect();
         while let Some(schedule) =
@@ -66,6 +67,20 @@ fn classes_and_later_turns_do_not_depend_on_the_number_of_threads() {
 fn a_limit_is_shared_among_shards_and_threads() {
     let plan = plan("load.rate = 50; limits.max_requests = 37", LENGTHS);
     assert_eq!(sent(&plan, 4, 3).len(), 37);
+}
+
+#[test]
+fn fewer_users_than_shards_or_a_warm_up_change_no_request() {
+    for load in ["concurrency = 2", "rate = 50; load.warmup = '1s'", "concurrency = 2; limits.max_rate = 10"]
+    {
+        let plan = plan(&format!("load.{load}; load.requests = 102"), LENGTHS);
+        let alone = sent(&plan, 1, 1);
+        for shards in [4, 7] {
+            let split = sent(&plan, shards, 1);
+            assert!(split.iter().map(|own| own.2).eq(alone.iter().map(|own| own.2)), "{load} on {shards}");
+            assert_eq!(split.iter().map(|own| own.1).max(), alone.iter().map(|own| own.1).max(), "{load}");
+        }
+    }
 }
 
 #[test]

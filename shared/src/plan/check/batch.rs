@@ -83,6 +83,7 @@ fn unused_key(plan: &Plan) -> Option<&'static str> {
                     ..LoadPlan::default()
                 },
         ),
+        ("distributed", plan.distributed),
         ("max_rate", limits.max_rate.is_some()),
         ("retries", target.retries.is_some()),
         ("metrics_url", target.metrics_url.is_some()),

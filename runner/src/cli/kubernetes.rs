@@ -1,0 +1,50 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use loadline_shared::units::Count;
+
+use crate::cluster::kubernetes::Job;
+use crate::exit::{Exit, Result};
+use crate::{store, terminal};
+
+const USUAL_CPUS: u64 = 2;
+
+/// Print the manifests that run a plan on several pods: an Indexed Job, its Service and a ConfigMap
+#[derive(Debug, Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Kubernetes {
+    /// A TOML plan, with its target. Its `threads` is the cores that each pod asks for [default: 2]
+    plan: PathBuf,
+    /// How many pods make the load
+    #[arg(long, value_name = "N")]
+    workers: Count,
+    /// An image that was built from loadline's Dockerfile
+    #[arg(long)]
+    image: String,
+    /// The name of the Job, the Service and the ConfigMap
+    #[arg(long, default_value = "loadline")]
+    name: String,
+    /// [default: kubectl's]
+    #[arg(long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// The Secret with LOADLINE_CLUSTER_SECRET, and any LOADLINE_API_KEY and HF_TOKEN
+    #[arg(long, value_name = "NAME", default_value = "loadline")]
+    secret: String,
+    /// Save the run on this ReadWriteMany claim [default: the first pod keeps it until it is fetched]
+    #[arg(long, value_name = "NAME")]
+    results_claim: Option<String>,
+    /// A claim that has the plan's files at its top [default: up to 1 MB go in the ConfigMap]
+    #[arg(long, value_name = "NAME")]
+    files_claim: Option<String>,
+}
+
+impl Kubernetes {
+    pub fn execute(self) -> Result<Exit> {
+        let Self { plan, workers, image, name, namespace, secret, results_claim, files_claim } = self;
+        let plan = store::read_plan(&plan)?;
+        let (workers, cpus) = (workers.get(), plan.threads.map_or(USUAL_CPUS, Count::get));
+        let job = Job { name, namespace, workers, image, cpus, secret, results_claim, files_claim };
+        terminal::print(job.manifests(plan)?.trim_end())?;
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,130 @@
+//! A task other than rank 0: it sends its share when told to, and answers with its records.
+
+use std::time::Duration;
+
+use loadline_shared::conductor::Order;
+use loadline_shared::event::Cause;
+use loadline_shared::plan::Plan;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+use super::fleet::PATIENCE;
+use super::greeting::Card;
+use super::link::{self, Heard, Link};
+use super::message::{Answer, Call};
+use super::seat::Seat;
+use super::{fingerprint, join};
+use crate::clock::{RunClock, block_on};
+use crate::drive::{Driver, Sender};
+use crate::exit::{Error, Exit, Result};
+use crate::material::Material;
+use crate::run;
+use crate::signal::Interrupts;
+
+/// A signal is mostly for the whole job. Rank 0 gets this long to end the run in good order.
+const GRACE: Duration = Duration::from_secs(2);
+/// A rank 0 that is alive and hangs enforces no limit, and a ramp would go on doubling.
+const UNWATCHED: Duration = PATIENCE.saturating_add(Duration::from_secs(2));
+const RECORDS_IN_A_MESSAGE: usize = 64;
+
+struct Hand {
+    link: Link<Answer>,
+    inbox: UnboundedReceiver<Heard<Call>>,
+    clock: RunClock,
+}
+
+/// Blocks until the run has ended. A task that has done its part exits with 0, so the job's status is rank 0's.
+pub fn serve(seat: Seat, plan: Plan, api_key: Option<&str>) -> Result<Exit> {
+    let (shard, card) = (seat.shard, Card::new(&seat, fingerprint::of(&plan, api_key)));
+    let (name, (sender, inbox)) = (card.name(), unbounded_channel());
+    let knocking = link::thread().map_err(Error::out_of_resources)?.spawn(join::knock(seat, card, sender));
+    block_on(async {
+        let link = knocking.await.expect("joining does not panic")?;
+        let mut hand = Hand { link, inbox, clock: RunClock::start() };
+        let work = async {
+            let material = Material::load(&plan)?;
+            let Call::Brief(findings) = hand.hear().await? else { return Err(out_of_turn()) };
+            let endpoint = run::endpoint(&plan)?;
+            let context = findings.context(plan, material, &endpoint, api_key, shard, hand.clock).await?;
+            hand.work(Driver::start(context, None)?).await
+        };
+        let worked = work.await;
+        if let Err(error) = &worked {
+            hand.link.send(Answer::Leaving(error.problem.cause.clone()));
+        }
+        hand.link.close().await;
+        worked.map(|()| Exit::Done).map_err(|error| error.at(name))
+    })
+}
+
+impl Hand {
+    async fn hear(&mut self) -> Result<Call> {
+        self.inbox.recv().await.map_or(Err(String::new()), |heard| heard.said).map_err(|why| {
+            Error::could_not_measure(
+                format!("rank 0 has gone: {why}"),
+                "Its output says why, and its folder has what was measured",
+            )
+        })
+    }
+
+    async fn work(&mut self, mut driver: Driver) -> Result<()> {
+        let obeyed = self.obey(&mut driver).await;
+        driver.stop();
+        obeyed
+    }
+
+    async fn obey(&mut self, driver: &mut Driver) -> Result<()> {
+        let mut interrupts = Interrupts::catch().map_err(Error::out_of_resources)?;
+        self.link.send(Answer::Ready { threads: driver.threads(), since_epoch: self.clock.since_epoch() });
+        let (clock, mut readied, mut leaves_at, mut is_sending) = (self.clock, None, None, false);
+        loop {
+            let call = tokio::select! {
+                call = self.hear() => call?,
+                () = tokio::time::sleep(UNWATCHED), if is_sending => {
+                    let cause = format!("rank 0 has not ticked for {} s", UNWATCHED.as_secs());
+                    return Err(Error::could_not_measure(cause, "Look at its disk, and at its machine"));
+                }
+                () = interrupts.next() => {
+                    leaves_at = Some(clock.now() + GRACE);
+                    continue;
+                }
+            };
+            is_sending = match call {
+                Call::Begin { .. } => true,
+                Call::Obey(Order::Stop { .. } | Order::Cancel) => false,
+                _ => is_sending,
+            };
+            match call {
+                Call::Ask { spent } if leaves_at.is_some_and(|at| clock.now() >= at) => {
+                    self.answer(driver, spent);
+                    return Err(Error::new(
+                        Exit::Interrupted,
+                        "it was stopped by a signal",
+                        "Rank 0 ends the run",
+                    ));
+                }
+                Call::Ask { spent } => self.answer(driver, spent),
+                Call::Prepare { traffic, allowance } => {
+                    driver.gate().allow(allowance);
+                    readied = Some(driver.prepare(&traffic)?);
+                }
+                Call::Begin { start } => driver.launch(readied.take().ok_or_else(out_of_turn)?, start),
+                Call::Obey(order) => driver.obey(order),
+                Call::End => return Ok(()),
+                Call::Brief(_) => return Err(out_of_turn()),
+            }
+        }
+    }
+
+    fn answer(&self, driver: &mut Driver, spent: Option<Cause>) {
+        let (account, records) = driver.account(spent);
+        self.link.send(Answer::Account { account, records: records.len() });
+        let mut records = records.into_iter().map(|record| (record.due, record));
+        while records.len() > 0 {
+            self.link.send(Answer::Records(records.by_ref().take(RECORDS_IN_A_MESSAGE).collect()));
+        }
+    }
+}
+
+fn out_of_turn() -> Error {
+    Error::could_not_measure("rank 0 spoke out of turn", "Run one build of loadline on every machine")
+}

@@ -1,0 +1,149 @@
+//! What rank 0 makes of the tasks' clocks, accounts and losses.
+
+use loadline_rig::{Run, ms, plan, play, slots};
+use loadline_shared::conductor::{Conductor, Counters, Order, TICK};
+use loadline_shared::event::{Cause, Event};
+use loadline_shared::gate::Gate;
+use loadline_shared::job::{Account, Loss, Offset, Roll};
+use loadline_shared::record::Record;
+use loadline_shared::report::{Conclusion, Health};
+use loadline_shared::shard::Shard;
+use loadline_shared::step::{Load, Step, Users};
+use loadline_shared::units::Time;
+use loadline_shared::verdict::Verdict;
+use loadline_shared::workload::Workload;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_clock_5_s_off_is_found_within_the_stated_uncertainty_whatever_the_delays(
+        ahead in prop_oneof![Just(5000.0), Just(-5000.0)],
+        drift in -9e-5..9e-5,
+        delays in prop::collection::vec((0.01..40.0, 0.01..40.0), 10..200),
+    ) {
+        let (mut offset, theirs) = (Offset::default(), |at: f64| ms(at * (1.0 + drift) + ahead));
+        for (nth, &(out, back)) in delays.iter().enumerate() {
+            let at = 10_000.0 + 1000.0 * nth as f64;
+            offset.add(ms(at), theirs(at + out), ms(at + out + back));
+            if nth == 3 {
+                offset.adopt();
+                let quickest = delays[..4].iter().map(|(out, back)| out + back).fold(f64::MAX, f64::min);
+                prop_assert!(offset.uncertainty() <= ms(quickest / 2.0 + 0.31));
+            }
+            if nth >= 3 {
+                prop_assert!(offset.here(theirs(at + out)).abs_diff(ms(at + out)) <= offset.uncertainty() + ms(0.005));
+                prop_assert_eq!(offset.here(offset.there(ms(at))), ms(at));
+            }
+        }
+    }
+}
+
+fn account(at: f64, started: u64) -> Account {
+    Account { at: ms(at), counters: Counters { started, ..Counters::default() }, ..Account::default() }
+}
+
+/// Task 1's clock is 5 s ahead.
+fn roll() -> Roll {
+    let mut roll = Roll::new(2);
+    roll.offset(1).add(ms(0.0), ms(5001.0), ms(2.0));
+    roll.offset(1).adopt();
+    roll
+}
+
+#[test]
+fn records_get_the_runs_times_and_ids_and_keep_their_latencies() {
+    let mut roll = roll();
+    assert_eq!(roll.order_for(1, Order::Stop { at: ms(7.0) }), Order::Stop { at: ms(5007.0) });
+    for (rank, at, started) in [(0, 100.0, 2), (1, 5120.0, 2), (0, 200.0, 3), (1, 5220.0, 3)] {
+        roll.add_account(rank, account(at, started));
+    }
+    assert_eq!((roll.counters().started, roll.counters().read_at), (6, Some(ms(210.0))));
+    let (ttft, sent) = (Some(ms(30.0)), Some(ms(5011.0)));
+    let own = Record { id: 1, due: ms(5010.0), sent, ended: ms(5090.0), ttft, ..Record::default() };
+    let retried = roll.add_record(1, Record { retry_in: ttft, ..own.clone() }).unwrap();
+    let moved =
+        Record { id: 3, task: Some(1), due: ms(10.0), sent: Some(ms(11.0)), ended: ms(90.0), ..own.clone() };
+    assert_eq!((retried.id, roll.add_record(1, own)), (3, Some(moved)));
+    let ids = [(1, 2), (0, 2), (0, 0), (1, 3), (1, 2)]
+        .map(|(rank, id)| roll.add_record(rank, Record { id, ..Record::default() }).map(|record| record.id));
+    assert_eq!(ids, [Some(5), Some(4), Some(0), None, None]);
+}
+
+#[test]
+fn a_lost_task_is_not_waited_for_and_its_oldest_request_says_what_is_spoilt() {
+    let mut roll = roll();
+    [(5100.0, 1), (5200.0, 3), (5300.0, 4)]
+        .into_iter()
+        .for_each(|(at, started)| roll.add_account(1, account(at, started)));
+    roll.add_record(1, Record::default()).unwrap();
+    let Loss { since, unrecorded, .. } = roll.lose(1, String::new());
+    assert_eq!((since, unrecorded, roll.counters().started), (ms(100.0), 3, 1));
+}
+
+#[test]
+fn what_is_left_of_a_limit_goes_to_the_tasks_that_will_send() {
+    let (mut roll, limited) = (Roll::new(3), |most: u64| {
+        Gate::new(
+            &plan(
+                &format!("load.rate = 1; limits.max_requests = {most}; limits.max_total_tokens = {most}"),
+                "",
+            )
+            .limits,
+        )
+        .left()
+    });
+    for (rank, left) in [(0, 2), (2, 10)] {
+        roll.add_account(rank, Account { left: limited(left), ..Account::default() });
+    }
+    assert_eq!(roll.allowances(Step::SYNC.load).next(), Some(limited(12)));
+    let four = Load::Closed(Users { count: 4, ..Users::default() });
+    assert!(roll.allowances(four).eq([6, 3, 3].map(limited)));
+    assert_eq!(Shard { rank: 1, count: 8 }.in_load(four), Shard { rank: 1, count: 4 });
+}
+
+fn loss(since: Time) -> Loss {
+    Loss { rank: 1, why: "it went".into(), since, unrecorded: 2 }
+}
+
+#[test]
+fn a_loss_closes_the_window_at_the_last_tick_that_saw_the_whole_load() {
+    let plan = plan("load.rate = 10", "");
+    let mut conductor = Conductor::new(&plan, &Workload::synthetic(&plan).mix, &[]);
+    let traffic = conductor.next_traffic().unwrap();
+    conductor.begin(&traffic, Time::ZERO);
+    conductor.tick(TICK, Counters { next_due: Some(TICK), ..Counters::default() }, &mut []);
+    assert_eq!(conductor.lose(loss(TICK)), Some(Order::Cancel));
+    conductor.tick(TICK * 51, Counters::default(), &mut []);
+    assert!(conductor.is_drained() && conductor.next_traffic().is_none());
+    assert_eq!(conductor.into_summary().steps[0].end, Some((TICK, Cause::TaskLost)));
+}
+
+#[test]
+fn every_step_that_may_lack_a_lost_tasks_records_is_invalid_and_blames_no_server() {
+    for slo in ["", "slo = 'ttft=1s'"] {
+        let plan = plan(
+            "load.pattern = '20:5s,20:5s,20:5s'; load.warmup = '0s'",
+            &format!("output_tokens = 8; {slo}"),
+        );
+        let mut run: Run = play(&plan, slots(64, 50.0, 10.0));
+        run.events
+            .extend([Event::TaskLost(loss(ms(9900.0))), Event::End { at: run.time, cause: Cause::TaskLost }]);
+        let run = run.edited(&plan, |record| {
+            record.task = Some(record.id as u32 % 3);
+            record.lag = ms(if record.task == Some(2) { 11.0 } else { 0.1 });
+        });
+        let verdicts: Vec<_> =
+            run.report.steps.iter().map(|step| step.figures.verdict == Some(Verdict::Invalid)).collect();
+        assert_eq!(verdicts, [false, true, true]);
+        assert!(run.report.tasks.iter().map(|task| task.health).eq([
+            Health::KeptUp,
+            Health::Lost,
+            Health::Behind
+        ]));
+        assert_eq!(run.report.conclusion(), Conclusion::CouldNotMeasure);
+        assert!(run.warns("task_lost") && !run.answer().contains("own faults"), "{}", run.answer());
+    }
+}
