@@ -61,7 +61,9 @@ struct ControlPlane<'a> {
 impl<'a> ControlPlane<'a> {
     fn start(desk: &'a Desk) -> Self {
         let [etcd, peer, port] = [(); 3].map(|()| free_port());
-        desk.write("accounts.key", &rcgen::KeyPair::generate().unwrap().serialize_pem());
+        let key = rcgen::KeyPair::generate().unwrap();
+        desk.write("accounts.key", &key.serialize_pem());
+        desk.write("accounts.pub", &key.public_key_pem());
         desk.write("tokens.csv", "token,admin,1,system:masters\n");
         desk.write(
             "kubeconfig",
@@ -84,7 +86,7 @@ impl<'a> ControlPlane<'a> {
             serve(format!(
                 "kube-apiserver --etcd-servers {etcd} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 \
                  --secure-port {port} --endpoint-reconciler-type none --cert-dir certs --token-auth-file tokens.csv \
-                 --service-account-issuer test --service-account-key-file accounts.key \
+                 --service-account-issuer test --service-account-key-file accounts.pub \
                  --service-account-signing-key-file accounts.key --service-cluster-ip-range 10.0.0.0/24"
             )),
         ];
