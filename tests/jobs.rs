@@ -12,7 +12,7 @@ use tokio_tungstenite::tungstenite::protocol::Role;
 
 use crate::support::job::{Job, SECRET};
 use crate::support::mock::{Mock, listing, stream, whole};
-use crate::support::{Desk, Running, finish, number, sim, wait_for, warning_codes, wrapped};
+use crate::support::{Desk, Running, finish, free_port, number, sim, wait_for, warning_codes, wrapped};
 
 fn quick() -> Mock {
     Mock::start(listing(|_| stream(&[5, 5])))
@@ -112,6 +112,70 @@ fn a_task_that_is_killed_cut_off_or_evicted_makes_its_step_invalid_and_ends_the_
         );
         assert!(warning_codes(&report).contains(&"task_lost"));
     }
+}
+
+#[test]
+fn the_time_limit_holds_while_a_task_is_silent() {
+    let (desk, mock) = (Desk::new(), quick());
+    let job =
+        Job::new(&desk, 2, &format!("run {} --rate 40 --duration 1m --max-time 3s --no-probe", mock.url()));
+    let mut tasks = job.start();
+    wait_for(60, || mock.posts().len() > 20);
+    tasks[1].signal("-STOP");
+    job.outcome(0, &mut tasks[0]);
+    let last = desk.records().iter().map(|record| number(&record["due_ms"])).fold(0.0, f64::max);
+    assert!((2000.0..5000.0).contains(&last), "{last}");
+}
+
+#[test]
+fn a_sweep_sets_the_users_of_every_task() {
+    let (desk, (_sim, url)) = (Desk::new(), sim("--slots 8 --ttft-ms 20 --itl-ms 10"));
+    let job = Job::new(&desk, 3, &format!("sweep {url} --output-tokens 8 --effort quick --max-time 15s"));
+    job.finish(job.start());
+    let (report, records) = (desk.report(), desk.records());
+    let steps = report["steps"].as_array().unwrap().iter().enumerate();
+    let crowded = steps.filter(|(_, step)| step["kind"] == "hold" && number(&step["concurrency"]) >= 3.0);
+    let tasks = |(index, _)| {
+        values(&records.iter().filter(|own| own["step"] == index).cloned().collect::<Vec<_>>(), "task").len()
+    };
+    assert_eq!(crowded.map(tasks).max(), Some(3), "{report}");
+    assert!((40.0..110.0).contains(&number(&report["capacity"]["rps"])), "{report}");
+}
+
+#[test]
+fn a_task_that_cannot_reach_the_server_or_get_ready_fails_the_job_before_any_load() {
+    let (desk, elsewhere) = (Desk::new(), Desk::new());
+    let flags = format!("run 127.0.0.1:{} --rate 5 --model m --no-probe", free_port());
+    let job = Job::new(&desk, 2, &flags);
+    job.outcome(0, &mut job.start()[0]).exits(1).says("task 1 on node left before the run: cannot connect");
+
+    // Nothing is ever written to task 1's pipe.
+    for desk in [&desk, &elsewhere] {
+        finish(Command::new("mkfifo").arg(desk.path("prompts.txt"))).exits(0);
+    }
+    let job = Job::new(&desk, 2, &format!("{flags} --data prompts.txt --join-timeout 5s"));
+    let mut tasks = job.start_with(|rank, command| {
+        command.current_dir([&desk, &elsewhere][rank].path(""));
+    });
+    desk.write("prompts.txt", "one\n");
+    job.outcome(0, &mut tasks[0]).exits(1).says("task 1 on node joined, but was not ready within 5s");
+    assert!(!desk.path("run").exists());
+}
+
+#[test]
+fn a_signal_is_caught_while_the_tasks_are_joining() {
+    let desk = Desk::new();
+    let job = Job::new(&desk, 3, "run localhost:1 --rate 5 --join-timeout 10m");
+    let mut first = job.spawn(0, &mut job.command(0));
+    wait_for(60, || desk.read("0.err").contains("is waiting"));
+    first.signal("-TERM");
+    job.outcome(0, &mut first).exits(130);
+
+    let door = TcpListener::bind(("127.0.0.1", job.port)).unwrap();
+    let mut other = job.spawn(1, &mut job.command(1));
+    let _knock = door.accept().unwrap();
+    other.signal("-TERM");
+    job.outcome(1, &mut other).exits(1).says("stopped by a signal");
 }
 
 #[test]

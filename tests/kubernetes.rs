@@ -35,6 +35,22 @@ fn the_manifests_hold_no_secret_and_no_path_of_this_machine() {
 }
 
 #[test]
+fn another_plan_or_file_gets_another_config_map() {
+    let desk = Desk::new();
+    let name = || {
+        let text = desk.run(PRINT).exits(0).stdout;
+        text.lines().find(|line| line.starts_with("  name: loadline-")).unwrap().to_owned()
+    };
+    write_plan(&desk, "gpu:8000", "");
+    let first = name();
+    write_plan(&desk, "gpu:8001", "");
+    let second = name();
+    assert_eq!(name(), second);
+    desk.write("data/prompts.txt", "four\n");
+    assert!(first != second && second != name());
+}
+
+#[test]
 fn what_could_not_run_in_pods_is_refused_with_its_cause() {
     let desk = Desk::new();
     for (url, more, flags, cause) in [
@@ -238,6 +254,16 @@ fn a_control_plane_takes_the_manifests_and_its_pods_complete_a_run() {
         format!("127.0.0.1 {}.{}\n", text(&pod["spec"]["hostname"]), text(&pod["spec"]["subdomain"]))
     };
     desk.write("hosts", &items(&pods["items"]).map(name_in_dns).collect::<String>());
+    // The printed command waits for rank 0's pod to run.
+    let manifests = desk.read("job.yaml");
+    let wait = manifests.lines().find_map(|line| line.strip_prefix("#   until ")).unwrap();
+    let mut shell = ControlPlane::command(&desk, "sh -c");
+    let mut waiting = Running(shell.arg(format!("until {wait}; echo $pod >pod")).spawn().unwrap());
+    let first = text(&pods["items"][0]["metadata"]["name"]);
+    plane
+        .kubectl(&format!(r#"patch pod {first} --subresource status -p {{"status":{{"phase":"Running"}}}}"#));
+    assert_eq!((waiting.status_within(60), desk.read("pod").trim()), (Some(0), first));
+
     let containers =
         items(&pods["items"]).flat_map(|pod| items(&pod["spec"]["containers"]).map(move |own| (pod, own)));
     let mut running: Vec<Running> = containers.map(|(pod, own)| plane.start_container(pod, own)).collect();

@@ -192,7 +192,7 @@ impl Sender for Driver {
             sent: gauges().map(|gauge| gauge.sent()).sum(),
             tokens: gauges().map(|gauge| gauge.tokens()).sum::<i64>() + self.recounted,
             spent: self.context.gate.spent(),
-            read_at: None,
+            read: None,
         }
     }
 }

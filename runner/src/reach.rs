@@ -94,6 +94,8 @@ impl Findings {
         clock: RunClock,
     ) -> Result<Context> {
         let server = Server::new(&plan, endpoint, api_key).await.map_err(|obstacle| obstacle.error)?;
+        // Or a machine with no way to the server would fail its share, and the server get the blame.
+        server.touch().await.map_err(|obstacle| obstacle.error)?;
         plan.target.model = plan.named_model().map(Into::into).or(self.model);
         plan.target.ignore_eos = self.ignore_eos;
         plan.target.stream_options = self.stream_options;

@@ -39,8 +39,8 @@ pub struct Options {
 
 /// Who started the run.
 pub enum Overseer {
-    /// It sees the progress, and interrupts with a signal.
-    Terminal,
+    /// It sees the progress, and interrupts with a signal. Those may be caught already.
+    Terminal(Option<Interrupts>),
     /// It is told the folder as soon as there is one, and follows that.
     App { interrupts: Interrupts, started: oneshot::Sender<PathBuf> },
 }
@@ -73,7 +73,9 @@ pub fn execute(mut plan: Plan, options: Options) -> Result<Option<Ended>> {
     // The saved plan lies in another folder, and must still find its files.
     store::anchor(&mut plan, Path::new(""));
     let (interrupts, started) = match overseer {
-        Overseer::Terminal => (Interrupts::catch().map_err(Error::out_of_resources)?, None),
+        Overseer::Terminal(caught) => {
+            (caught.map_or_else(Interrupts::catch, Ok).map_err(Error::out_of_resources)?, None)
+        }
         Overseer::App { interrupts, started } => (interrupts, Some(started)),
     };
     let pending = Pending { place, interrupts, started };

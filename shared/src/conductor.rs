@@ -55,8 +55,29 @@ pub struct Counters {
     pub next_due: Option<Time>,
     /// The limit that has refused a request.
     pub spent: Option<Cause>,
-    /// When they were read, on average, if that was before the tick.
-    pub read_at: Option<Time>,
+    /// `None` if they were read at the tick.
+    pub read: Option<Reading>,
+}
+
+/// When the tasks of a job were read, one after another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reading {
+    /// A request that ended later may be missing.
+    pub first: Time,
+    /// The time that their sums stand for.
+    pub mean: Time,
+}
+
+impl Counters {
+    fn read_by(&self, now: Time) -> Reading {
+        self.read.unwrap_or(Reading::at(now))
+    }
+}
+
+impl Reading {
+    pub fn at(now: Time) -> Self {
+        Self { first: now, mean: now }
+    }
 }
 
 /// What the driver is to do to the traffic.
@@ -147,6 +168,12 @@ impl Conductor {
         self.ending.is_some()
     }
 
+    /// When to [`halt`](Self::halt) for `max_time`, if a tick has not done so.
+    pub fn overdue(&self) -> Option<Time> {
+        let is_sending = !matches!(self.phase, Phase::Cancelling { .. } | Phase::Drained);
+        self.watch.deadline.checked_add(TICK * 2).filter(|_| is_sending)
+    }
+
     /// An engine that has a problem is sent no more batches.
     pub fn note_engine(&mut self, engine: usize, state: EngineState) {
         self.ledger.emit(Event::Engine { engine, state });
@@ -169,9 +196,9 @@ impl Conductor {
         self.ending = self.ending.or(counters.spent);
         let decision = match self.ending {
             None => {
-                let Counters { started, tokens, read_at, .. } = counters;
-                let (began, counted) = (self.ledger.began(), read_at.unwrap_or(now));
-                self.search.tick(&Tick { now, began, started, in_flight, tokens, counted, ended })
+                let Counters { started, tokens, .. } = counters;
+                let (began, read) = (self.ledger.began(), counters.read_by(now));
+                self.search.tick(&Tick { now, began, started, in_flight, tokens, read, ended })
             }
             Some(_) => Decision::GoOn,
         };

@@ -19,6 +19,7 @@ pub enum Purpose {
     Shuffle,
     Image,
     Retry,
+    Deal,
 }
 
 /// A seed, narrowed by a step, a class and so on.

@@ -81,7 +81,7 @@ pub(crate) fn pressures(summary: &Summary, stretch: Range<usize>, outages: &[Out
             step.rate.zip(summary.capacity).is_some_and(|(rate, found)| Some(rate) < found.low);
         let backlog = own.map(waiting).max();
         let is_beyond_chance = !is_below_capacity && backlog.is_some_and(|most| most as f64 >= by_chance);
-        let policy = policy(step, outages, is_beyond_chance);
+        let policy = policy(step, outages, is_beyond_chance).filter(|_| !step.lost_task);
         let starved = policy.map(|_| starved(&served, step, summary.bounds(step))).unwrap_or_default();
         Pressure { backlog, policy, starved }
     });

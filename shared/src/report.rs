@@ -276,6 +276,11 @@ impl Report {
         self.steps.iter().filter(|step| step.is_judged())
     }
 
+    /// Those of them that say something of the server, which one that lost a task does not.
+    pub fn sound_steps(&self) -> impl Iterator<Item = &StepReport> + Clone {
+        self.judged_steps().filter(|step| !step.lost_task)
+    }
+
     /// The steps with their indexes: those that are not judged and a pattern's as they ran, and then the
     /// others by rising load. Refining jumps about; in this order the steps read as a curve.
     pub fn steps_by_load(&self) -> Vec<(usize, &StepReport)> {

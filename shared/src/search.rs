@@ -16,6 +16,7 @@ mod sync;
 
 use std::time::Duration;
 
+use crate::conductor::Reading;
 use crate::event::{Capacity, Cause};
 use crate::plan::{LoadPlan, Plan};
 use crate::record::Record;
@@ -35,15 +36,15 @@ pub struct Tick<'a> {
     pub in_flight: u64,
     /// Output tokens since the start of the run. Those of a failed request are taken back.
     pub tokens: i64,
-    /// When those were counted.
-    pub counted: Time,
+    /// When those counts were taken.
+    pub read: Reading,
     /// The requests that ended since the last tick.
     pub ended: &'a [Record],
 }
 
 impl Tick<'_> {
     fn elapsed(&self) -> Duration {
-        self.now.saturating_sub(self.began)
+        self.read.mean.saturating_sub(self.began)
     }
 
     fn successes(&self) -> impl Iterator<Item = &Record> {

@@ -3,6 +3,7 @@
 mod batch;
 mod failures;
 mod generator;
+mod job;
 mod replies;
 mod server;
 
@@ -60,6 +61,7 @@ pub(crate) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
     warnings.extend(failures::all(summary));
     // These go by what was asked for and by the generator's own clock, which another tool's file lacks.
     if summary.setup.imported.is_none() {
+        warnings.extend(job::all(summary, report));
         warnings.extend(generator::all(summary, report));
         warnings.extend(replies::all(summary));
         warnings.extend(server::all(summary, report));
@@ -228,19 +230,19 @@ fn about_steps(report: &Report) -> impl Iterator<Item = Warning> {
     };
     let found = [
         at_steps(
-            report.judged_steps().filter(|step| step.settled == Some(false)),
+            report.sound_steps().filter(|step| step.settled == Some(false)),
             "unsettled",
             "latency was still climbing when the step ended",
             "The queue had not settled, so a longer step would show worse figures.",
         ),
         at_steps(
-            report.judged_steps().filter(|step| step.figures.requests.total() == 0 && !step.lost_task),
+            report.sound_steps().filter(|step| step.figures.requests.total() == 0),
             "empty_step",
             "no request fell due in the window",
             "Lengthen the step with --duration, or size it with --requests.",
         ),
         at_steps(
-            report.judged_steps().filter(|step| lacks_a_class(step)),
+            report.sound_steps().filter(|step| lacks_a_class(step)),
             "empty_class",
             "a class had no request in the window, so the step cannot pass",
             "Lengthen the step with --duration or --requests, or raise that class's weight.",
@@ -307,7 +309,7 @@ fn unmeasured(report: &Report) -> impl Iterator<Item = Warning> {
 fn few_samples(report: &Report) -> Option<Warning> {
     let has_passed = |step: &StepReport| step.figures.verdict == Some(Verdict::Pass);
     let largest =
-        report.judged_steps().max_by_key(|step| (has_passed(step), step.figures.requests.total()))?;
+        report.sound_steps().max_by_key(|step| (has_passed(step), step.figures.requests.total()))?;
     let wanted = largest.figures.objectives.iter().filter_map(|found| match found.objective {
         Objective::Latency { metric: Metric::Itl, .. } | Objective::Errors(_) => None,
         Objective::Latency { percentile, .. } => Some((percentile, found.determined)),
@@ -346,7 +348,7 @@ fn not_confident(summary: &Summary, report: &Report) -> Option<Warning> {
         return Some(Warning::new("wide_interval", &seen, remedy));
     }
     // A segment is as long as the pattern says, and no steady state to be sure of.
-    let steady = || report.judged_steps().filter(|step| step.kind != StepKind::Pattern);
+    let steady = || report.sound_steps().filter(|step| step.kind != StepKind::Pattern);
     let doubtful = || steady().filter(|step| step.figures.confident == Some(false));
     let loads = Some(each_load(doubtful(), load)).filter(|loads| !loads.is_empty())?;
     let needed =

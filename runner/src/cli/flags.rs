@@ -17,9 +17,10 @@ use super::retries::Retries;
 use super::sizing::Sizing;
 use super::workload::Workload;
 use crate::cluster::{self, Crew, Seat};
-use crate::exit::{Exit, Result};
+use crate::exit::{Error, Exit, Result};
 use crate::means::{self, ByEngine, Means};
 use crate::run::{self, Options, Overseer};
+use crate::signal::Interrupts;
 use crate::store::{self, Place};
 use crate::{dry_run, terminal};
 
@@ -187,12 +188,22 @@ impl Flags {
         means::check_consent(&in_file, &plan, &python)?;
         let means = Means { api_key: self.api_keys(&plan)?, python };
         let api_key = means.api_key.all.as_deref();
-        let crew = match plan.distributed.then(|| Seat::find(&plan)).transpose()? {
-            Some(seat) if seat.shard.rank > 0 => return cluster::serve(seat, plan, api_key),
-            seat => seat.map(|seat| Crew::gather(seat, &plan, api_key)).transpose()?,
-        };
+        let (mut crew, mut caught) = (None, None);
+        if plan.distributed {
+            // At once: the first process of a container is deaf to a signal that it does not catch.
+            let mut interrupts = Interrupts::catch().map_err(Error::out_of_resources)?;
+            let seat = Seat::find(&plan)?;
+            if seat.shard.rank > 0 {
+                return cluster::serve(seat, plan, api_key, interrupts);
+            }
+            let Some(gathered) = Crew::gather(seat, &plan, api_key, &mut interrupts)? else {
+                return Ok(Exit::Interrupted);
+            };
+            (crew, caught) = (Some(gathered), Some(interrupts));
+        }
         let place = self.out.map_or_else(|| Place::Under(store::RESULTS.into()), Place::At);
-        let Some(ended) = run::execute(plan, Options { means, place, overseer: Overseer::Terminal, crew })?
+        let Some(ended) =
+            run::execute(plan, Options { means, place, overseer: Overseer::Terminal(caught), crew })?
         else {
             return Ok(Exit::Interrupted);
         };

@@ -21,7 +21,7 @@ pub struct Kubernetes {
     /// An image that was built from loadline's Dockerfile
     #[arg(long)]
     image: String,
-    /// The name of the Job, the Service and the ConfigMap
+    /// The name of the Job and the Service, with which that of the ConfigMap begins
     #[arg(long, default_value = "loadline")]
     name: String,
     /// [default: kubectl's]

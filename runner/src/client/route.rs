@@ -104,6 +104,10 @@ impl Route {
         if self.tls.is_none() && self.proxy.is_none() {
             return Ok(());
         }
+        self.touch().await
+    }
+
+    pub async fn touch(&self) -> Result<(), Obstacle> {
         self.open().await.map(drop).map_err(|Unreached { failure, remedy }| match remedy {
             Some(remedy) => Error::could_not_measure(failure.message, remedy).into(),
             None if self.proxy.is_some() => Obstacle::not_ready(failure.message, proxy::REMEDY),

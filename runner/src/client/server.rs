@@ -101,6 +101,11 @@ impl Server {
         self.route.notes()
     }
 
+    /// Makes one connection, and sends no request.
+    pub async fn touch(&self) -> Result<(), Obstacle> {
+        self.route.touch().await
+    }
+
     pub(super) fn request(&self, body: Bytes, label: Label) -> Request<Bytes> {
         let mut request = Request::new(body);
         *request.method_mut() = Method::POST;

@@ -7,9 +7,11 @@ use loadline_shared::job::Task;
 use loadline_shared::plan::Plan;
 use loadline_shared::shard::Shard;
 use loadline_shared::text::excerpt;
+use loadline_shared::units::Span;
 use loadline_shared::warning::own_servers;
 use loadline_shared::words::count;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::time::{Instant, timeout_at};
 
 use super::greeting::{Card, SHORTEST_SAFE};
 use super::link::{self, Heard, Link};
@@ -22,6 +24,7 @@ use crate::drive::Context;
 use crate::exit::{Error, Result};
 use crate::material::Material;
 use crate::reach::{Findings, reach};
+use crate::signal::Interrupts;
 use crate::terminal;
 
 pub struct Crew {
@@ -29,6 +32,8 @@ pub struct Crew {
     /// By rank. Rank 0 has no link, and nor has a task that was lost.
     pub(super) members: Vec<Member>,
     inbox: UnboundedReceiver<Heard<Answer>>,
+    /// For a task to get ready.
+    pub(super) wait: Duration,
 }
 
 pub(super) struct Member {
@@ -39,9 +44,14 @@ pub(super) struct Member {
 }
 
 impl Crew {
-    /// Blocks until all have joined.
-    pub fn gather(seat: Seat, plan: &Plan, api_key: Option<&str>) -> Result<Self> {
-        let (shard, own) = (seat.shard, Card::new(&seat, fingerprint::of(plan, api_key)));
+    /// Blocks until all have joined. `None` if it was interrupted.
+    pub fn gather(
+        seat: Seat,
+        plan: &Plan,
+        api_key: Option<&str>,
+        interrupts: &mut Interrupts,
+    ) -> Result<Option<Self>> {
+        let (shard, wait, own) = (seat.shard, seat.wait, Card::new(&seat, fingerprint::of(plan, api_key)));
         if seat.secret.is_short {
             let remedy = "Whoever overhears the tasks’ greeting could guess it.";
             terminal::note("warning", &format!("{SECRET} has under {SHORTEST_SAFE} characters.\n{remedy}"));
@@ -51,14 +61,20 @@ impl Crew {
         let (sender, inbox) = unbounded_channel();
         let admitting =
             link::thread().map_err(Error::out_of_resources)?.spawn(join::admit(seat, own.clone(), sender));
-        let others = block_on(async { admitting.await.expect("joining does not panic") })?;
+        let admitted = block_on(async {
+            tokio::select! {
+                admitted = admitting => admitted.expect("joining does not panic").map(Some),
+                () = interrupts.next() => Ok(None),
+            }
+        });
+        let Some(others) = admitted? else { return Ok(None) };
         let member = |(card, link): (Card, Option<Link<Call>>)| Member {
             link,
             task: Task { rank: card.rank as u32, host: excerpt(&card.host, 80), ..Task::default() },
             since_epoch: Duration::ZERO,
         };
         let all = [(own, None)].into_iter().chain(others.into_iter().map(|(card, link)| (card, Some(link))));
-        Ok(Self { shard, members: all.map(member).collect(), inbox })
+        Ok(Some(Self { shard, members: all.map(member).collect(), inbox, wait }))
     }
 
     /// Rank 0 alone waits for the server and probes it, and tells the others what it has found.
@@ -87,8 +103,16 @@ impl Crew {
     /// Waits until each can reach the server.
     async fn brief(&mut self, findings: &Findings) -> Result<()> {
         self.tell_each(|_| Call::Brief(findings.clone()));
-        for _ in 1..self.members.len() {
-            match self.hear().await {
+        let deadline = Instant::now() + self.wait;
+        while let Some(late) = self.members.iter().skip(1).find(|member| member.task.threads == 0) {
+            let Task { rank, host, .. } = late.task.clone();
+            let Ok(heard) = timeout_at(deadline, self.hear()).await else {
+                let cause =
+                    format!("task {rank} on {host} joined, but was not ready within {}", Span(self.wait));
+                let remedy = "Look at its output. If it is slow to read its files, raise --join-timeout";
+                return Err(Error::could_not_measure(cause, remedy));
+            };
+            match heard {
                 Heard { rank, said: Ok(Answer::Ready { threads, since_epoch }), .. } => {
                     let member = &mut self.members[rank];
                     (member.task.threads, member.since_epoch) = (threads, since_epoch);

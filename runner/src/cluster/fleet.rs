@@ -14,14 +14,14 @@ use loadline_shared::step::Traffic;
 use loadline_shared::units::{Time, to_ms};
 
 use super::crew::{Crew, why_gone};
-use super::link::Heard;
+use super::link::{Heard, SILENCE};
 use super::message::{Answer, Call};
 use crate::clock::RunClock;
 use crate::drive::{Driver, Sender, Ticker};
 use crate::exit::Result;
 
-/// How long a task whose link is alive may take to answer.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a task whose link is alive may take to answer under load, which goes unsteered meanwhile.
+pub const PATIENCE: Duration = SILENCE.saturating_add(Duration::from_secs(1));
 /// The clocks are read so many times before each traffic, while all is quiet.
 const SOUNDINGS: usize = 4;
 /// The time that tasks get to take up a traffic, beside two round trips.
@@ -84,15 +84,18 @@ impl Fleet {
         let mut round_trip = Duration::MAX;
         for _ in 0..SOUNDINGS {
             let asked = self.clock.now();
-            self.gather().await;
+            self.hear_all(self.crew.wait.max(PATIENCE)).await;
             round_trip = round_trip.min(self.clock.now() - asked);
         }
         (0..self.owed.len()).for_each(|rank| self.roll.offset(rank).adopt());
         self.note_clocks();
         let start = self.clock.now() + HEAD_START + round_trip * 2;
-        self.crew.tell_each(|rank| Call::Begin { start: self.roll.offset(rank).there(start) });
         conductor.begin(traffic, start);
-        self.driver.launch(readied, start);
+        // After a loss nothing is sent, and the first tick ends the run.
+        if self.losses.is_empty() {
+            self.crew.tell_each(|rank| Call::Begin { start: self.roll.offset(rank).there(start) });
+            self.driver.launch(readied, start);
+        }
         self.clock.sleep_until(Some(start)).await;
         Ok(())
     }
@@ -106,6 +109,26 @@ impl Fleet {
             member.task.clock_uncertainty_ms = to_micros(to_ms(offset.uncertainty()));
             self.events.push(Event::Task(member.task.clone()));
         }
+    }
+
+    /// If this is given up halfway, the next call finishes the same round.
+    async fn hear_all(&mut self, patience: Duration) {
+        let asked = self.asked.unwrap_or_else(|| self.call_roll());
+        self.asked = Some(asked);
+        while self.owing > 0 {
+            tokio::select! {
+                biased;
+                heard = self.crew.hear() => self.take(asked, heard),
+                () = self.clock.sleep_until(Some(asked + patience)) => {
+                    for rank in 0..self.owed.len() {
+                        if self.owed[rank] != NOTHING {
+                            self.lose(rank, format!("it did not answer for {} s", patience.as_secs()));
+                        }
+                    }
+                }
+            }
+        }
+        self.asked = None;
     }
 
     fn call_roll(&mut self) -> Time {
@@ -159,24 +182,8 @@ impl Fleet {
 }
 
 impl Sender for Fleet {
-    /// If this is given up halfway, the next call finishes the same round.
     async fn gather(&mut self) {
-        let asked = self.asked.unwrap_or_else(|| self.call_roll());
-        self.asked = Some(asked);
-        while self.owing > 0 {
-            tokio::select! {
-                biased;
-                heard = self.crew.hear() => self.take(asked, heard),
-                () = self.clock.sleep_until(Some(asked + PATIENCE)) => {
-                    for rank in 0..self.owed.len() {
-                        if self.owed[rank] != NOTHING {
-                            self.lose(rank, format!("it did not answer for {} s", PATIENCE.as_secs()));
-                        }
-                    }
-                }
-            }
-        }
-        self.asked = None;
+        self.hear_all(PATIENCE).await;
     }
 
     fn take_losses(&mut self) -> Vec<Loss> {

@@ -23,26 +23,32 @@ use crate::signal::Interrupts;
 /// A signal is mostly for the whole job. Rank 0 gets this long to end the run in good order.
 const GRACE: Duration = Duration::from_secs(2);
 /// A rank 0 that is alive and hangs enforces no limit, and a ramp would go on doubling.
-const UNWATCHED: Duration = PATIENCE.saturating_add(Duration::from_secs(2));
+const UNWATCHED: Duration = PATIENCE.saturating_mul(2);
 const RECORDS_IN_A_MESSAGE: usize = 64;
 
 struct Hand {
     link: Link<Answer>,
     inbox: UnboundedReceiver<Heard<Call>>,
+    interrupts: Interrupts,
     clock: RunClock,
 }
 
 /// Blocks until the run has ended. A task that has done its part exits with 0, so the job's status is rank 0's.
-pub fn serve(seat: Seat, plan: Plan, api_key: Option<&str>) -> Result<Exit> {
+pub fn serve(seat: Seat, plan: Plan, api_key: Option<&str>, mut interrupts: Interrupts) -> Result<Exit> {
     let (shard, card) = (seat.shard, Card::new(&seat, fingerprint::of(&plan, api_key)));
     let (name, (sender, inbox)) = (card.name(), unbounded_channel());
     let knocking = link::thread().map_err(Error::out_of_resources)?.spawn(join::knock(seat, card, sender));
     block_on(async {
-        let link = knocking.await.expect("joining does not panic")?;
-        let mut hand = Hand { link, inbox, clock: RunClock::start() };
+        let link = tokio::select! {
+            knocked = knocking => knocked.expect("joining does not panic")?,
+            () = interrupts.next() => return Err(signalled().at(name)),
+        };
+        let mut hand = Hand { link, inbox, interrupts, clock: RunClock::start() };
         let work = async {
             let material = Material::load(&plan)?;
-            let Call::Brief(findings) = hand.hear().await? else { return Err(out_of_turn()) };
+            let Call::Brief(findings) = hand.hear().await?.ok_or_else(signalled)? else {
+                return Err(out_of_turn());
+            };
             let endpoint = run::endpoint(&plan)?;
             let context = findings.context(plan, material, &endpoint, api_key, shard, hand.clock).await?;
             hand.work(Driver::start(context, None)?).await
@@ -57,8 +63,13 @@ pub fn serve(seat: Seat, plan: Plan, api_key: Option<&str>) -> Result<Exit> {
 }
 
 impl Hand {
-    async fn hear(&mut self) -> Result<Call> {
-        self.inbox.recv().await.map_or(Err(String::new()), |heard| heard.said).map_err(|why| {
+    /// `None` is a signal.
+    async fn hear(&mut self) -> Result<Option<Call>> {
+        let heard = tokio::select! {
+            heard = self.inbox.recv() => heard,
+            () = self.interrupts.next() => return Ok(None),
+        };
+        heard.map_or(Err(String::new()), |heard| heard.said).map(Some).map_err(|why| {
             Error::could_not_measure(
                 format!("rank 0 has gone: {why}"),
                 "Its output says why, and its folder has what was measured",
@@ -73,7 +84,6 @@ impl Hand {
     }
 
     async fn obey(&mut self, driver: &mut Driver) -> Result<()> {
-        let mut interrupts = Interrupts::catch().map_err(Error::out_of_resources)?;
         self.link.send(Answer::Ready { threads: driver.threads(), since_epoch: self.clock.since_epoch() });
         let (clock, mut readied, mut leaves_at, mut is_sending) = (self.clock, None, None, false);
         loop {
@@ -83,10 +93,10 @@ impl Hand {
                     let cause = format!("rank 0 has not ticked for {} s", UNWATCHED.as_secs());
                     return Err(Error::could_not_measure(cause, "Look at its disk, and at its machine"));
                 }
-                () = interrupts.next() => {
-                    leaves_at = Some(clock.now() + GRACE);
-                    continue;
-                }
+            };
+            let Some(call) = call else {
+                leaves_at = Some(clock.now() + GRACE);
+                continue;
             };
             is_sending = match call {
                 Call::Begin { .. } => true,
@@ -96,11 +106,7 @@ impl Hand {
             match call {
                 Call::Ask { spent } if leaves_at.is_some_and(|at| clock.now() >= at) => {
                     self.answer(driver, spent);
-                    return Err(Error::new(
-                        Exit::Interrupted,
-                        "it was stopped by a signal",
-                        "Rank 0 ends the run",
-                    ));
+                    return Err(signalled());
                 }
                 Call::Ask { spent } => self.answer(driver, spent),
                 Call::Prepare { traffic, allowance } => {
@@ -123,6 +129,11 @@ impl Hand {
             self.link.send(Answer::Records(records.by_ref().take(RECORDS_IN_A_MESSAGE).collect()));
         }
     }
+}
+
+/// It is no interrupt: `srun` exits with the highest status of its tasks, and that is to be rank 0's.
+fn signalled() -> Error {
+    Error::could_not_measure("it was stopped by a signal", "Rank 0 ends the run")
 }
 
 fn out_of_turn() -> Error {

@@ -108,11 +108,13 @@ impl Job {
     }
 
     fn config_map(&self, cargo: &Cargo) -> Value {
-        let mut body = json!({"data": {cargo::PLAN: cargo.plan}});
+        let mut body = json!({"immutable": true, "data": {cargo::PLAN: cargo.plan}});
         if !cargo.files.is_empty() {
             body["binaryData"] = json!(cargo.files);
         }
-        self.object("v1", "ConfigMap", body)
+        let mut map = self.object("v1", "ConfigMap", body);
+        map["metadata"]["name"] = json!(cargo.name(&self.name));
+        map
     }
 
     /// It gives the pods their names, even before they are ready.
@@ -161,9 +163,12 @@ impl Job {
              {kubectl} create secret generic {secret} --from-literal={SECRET}=$(openssl rand -hex 16){headers}\n\
              Start the run, and follow it:\n  \
              {kubectl} create -f THIS_FILE\n  \
-             pod=$({kubectl} get pod -l job-name={name},batch.kubernetes.io/job-completion-index=0 -o jsonpath='{{.items[0].metadata.name}}')\n  \
-             {kubectl} logs -f $pod -c loadline --pod-running-timeout=10m\n\
-             {results}"
+             until pod=$({kubectl} get pod -l job-name={name},batch.kubernetes.io/job-completion-index=0 \
+             --field-selector 'status.phase!=Pending' -o jsonpath='{{.items[0].metadata.name}}' 2>/dev/null); do sleep 2; done\n  \
+             {kubectl} logs -f $pod -c loadline\n\
+             {results}\n\
+             Then make room for the next run:\n  \
+             {kubectl} delete -f THIS_FILE"
         )
     }
 }

@@ -57,11 +57,13 @@ impl Ticker {
             sender.gather().await;
         };
         let halt = tokio::select! {
+            biased;
+            () = self.interrupts.next() => Some(Cause::Interrupted),
             () = gathered => {
                 self.take_from(sender);
                 self.folder.cause_to_halt()
             }
-            () = self.interrupts.next() => Some(Cause::Interrupted),
+            () = self.clock.sleep_until(self.conductor.overdue()) => Some(Cause::MaxTime),
         };
         if let Some(order) = halt.and_then(|cause| self.conductor.halt(self.clock.now(), cause)) {
             sender.obey(order);

@@ -13,7 +13,7 @@ use crate::units::Time;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Watch {
-    deadline: Time,
+    pub deadline: Time,
     errors_allowed: u64,
     errors: u64,
     pub pulse: Pulse,
@@ -46,8 +46,8 @@ impl Watch {
     ) -> Option<Cause> {
         self.errors +=
             ended.iter().filter(|record| record.outcome == Outcome::Error && record.is_last()).count() as u64;
-        let is_behind =
-            counters.next_due.is_some_and(|due| due + PATIENCE < now) || flying.count > MOST_IN_FLIGHT;
+        let is_behind = counters.next_due.is_some_and(|due| due + PATIENCE < counters.read_by(now).first)
+            || flying.count > MOST_IN_FLIGHT;
         if self.takes_pulse
             && let Some(cause) = self.pulse.check(now, counters, flying, ended)
         {

@@ -22,7 +22,10 @@ pub fn chosen_step(report: &Report) -> Option<usize> {
         // Above a sweep's SLO load, a pass was luck.
         let is_within = report.slo_level().is_none_or(|level| step.level() <= level);
         let has_passed = step.kind.is_judged() && step.figures.verdict == Some(Verdict::Pass) && is_within;
-        ((has_passed, is_fair, step.kind.is_judged()), step.figures.achieved_rps.unwrap_or(0.0))
+        (
+            (has_passed, is_fair, !step.lost_task, step.kind.is_judged()),
+            step.figures.achieved_rps.unwrap_or(0.0),
+        )
     };
     (0..report.steps.len()).max_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal))
 }

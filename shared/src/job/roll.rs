@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Account, Loss, Offset};
-use crate::conductor::{Counters, Order};
+use crate::conductor::{Counters, Order, Reading};
 use crate::event::Cause;
 use crate::gate::Allowance;
 use crate::record::Record;
@@ -128,13 +128,14 @@ impl Roll {
     pub fn counters(&self) -> Counters {
         let each = || self.members.iter().map(|member| member.account.counters);
         let present = || self.members.iter().filter(|member| !member.is_lost);
+        let times = || present().map(|own| own.offset.here(own.account.at));
         Counters {
             started: each().map(|own| own.started).sum(),
             sent: each().map(|own| own.sent).sum(),
             tokens: each().map(|own| own.tokens).sum(),
             next_due: present().filter_map(|own| Some(own.offset.here(own.account.counters.next_due?))).min(),
             spent: self.spent(),
-            read_at: mean(present().map(|own| own.offset.here(own.account.at))),
+            read: times().min().zip(mean(times())).map(|(first, mean)| Reading { first, mean }),
         }
     }
 }

@@ -72,6 +72,9 @@ impl<'a> Aftermath<'a> {
 
     /// From a trouble that `began` and `ended`, by the requests that fell due before `until`.
     pub fn recovery(&self, [began, ended, until]: [Time; 3]) -> Recovery {
+        if self.last.lost_task && self.last.end.is_none_or(|(end, _)| end <= until) {
+            return Recovery::default();
+        }
         let (mut each, judge) = (Vec::new(), Judge::new(self.last.kind));
         for (class, slo, rows) in &self.classes {
             let [first, next, end] =

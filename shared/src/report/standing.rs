@@ -100,9 +100,10 @@ impl Report {
         let steps = self.steps_by_load();
         let failure =
             self.first_failure().and_then(|failure| steps.iter().find(|step| std::ptr::eq(step.1, failure)));
-        let highest =
-            steps.iter().rfind(|(_, step)| step.figures.requests.ok + step.figures.requests.error > 0);
-        let burst = self.burst.map(|burst| burst.step);
+        let tells =
+            |step: &StepReport| step.figures.requests.ok + step.figures.requests.error > 0 && !step.lost_task;
+        let highest = steps.iter().rfind(|(_, step)| tells(step));
+        let burst = self.burst.map(|burst| burst.step).filter(|&index| !self.steps[index].lost_task);
         failure.map(|step| step.0).or(burst).or(highest.map(|step| step.0))
     }
 }

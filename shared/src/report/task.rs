@@ -32,7 +32,7 @@ keywords! {
 
 impl TaskReport {
     pub(super) fn new(summary: &TaskSummary) -> Self {
-        let TaskSummary { ref task, ref loss, requests, errors, client_errors, read_late, ref lags } =
+        let TaskSummary { ref task, ref loss, requests, errors, client_errors, read_late, ref lags, .. } =
             *summary;
         let lag_ms = lags.distribution();
         let health = if loss.is_some() {

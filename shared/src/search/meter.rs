@@ -88,7 +88,7 @@ impl Mark {
         // Replies that come whole move the counter only as they end, which is known more finely than a tick.
         let are_whole = tick.successes().all(|record| record.chunks == 0 || record.max_tokens == 1);
         let last_end = tick.successes().map(|record| record.ended).max().filter(|_| are_whole);
-        Self { at: last_end.unwrap_or(tick.counted), tokens: tick.tokens }
+        Self { at: last_end.unwrap_or(tick.read.mean), tokens: tick.tokens }
     }
 
     /// Tokens a second from this reading to a later one.

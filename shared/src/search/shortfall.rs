@@ -45,7 +45,7 @@ impl Rule {
     }
 
     fn observe(&mut self, tick: &Tick<'_>) {
-        self.started.push((tick.now, tick.started));
+        self.started.push((tick.read.mean, tick.started));
         let cancelled = tick.ended.iter().filter(|record| record.outcome == Outcome::Cancelled);
         self.cancelled.extend(cancelled.map(|record| record.due));
         self.completions.extend(tick.successes().filter_map(|record| Some((record.ended, record.e2el?))));
@@ -65,6 +65,7 @@ impl Rule {
         self.completions.partition_point(|&(ended, _)| ended <= at)
     }
 
+    /// All that had completed by `now` must have been observed.
     fn fires(&self, now: Time) -> bool {
         let latency = self.latency();
         let sent = &self.started[..self.started.partition_point(|&(at, _)| at + latency <= now)];
@@ -127,7 +128,7 @@ impl Shortfall {
     fn stop(&mut self, tick: &Tick<'_>) -> Option<Stopped> {
         let bound = match self.ramp.limit(tick) {
             Some(bound @ (Bound::Generator | Bound::MaxConcurrency)) => Some(bound),
-            _ if self.rule.fires(tick.now) => None,
+            _ if self.rule.fires(tick.read.first) => None,
             Some(bound) if self.has_measured_ceiling(tick.now) => Some(bound),
             _ => return None,
         };
@@ -186,7 +187,9 @@ mod tests {
 
     use super::*;
     use crate::arrival::Pace;
+    use crate::conductor::Reading;
     use crate::draw::{Key, Purpose};
+    use crate::plan::Effort;
     use crate::record::Record;
 
     /// Plays six doublings to a server that is given each request's number and due time, and says
@@ -217,7 +220,7 @@ mod tests {
                 started,
                 in_flight: 0,
                 tokens: 0,
-                counted: now,
+                read: Reading::at(now),
                 ended: &ended,
             });
             rule.fires(now)
@@ -251,6 +254,33 @@ mod tests {
             let rate = fired_at(latency, server);
             prop_assert!(rate.is_some_and(|rate| rate > capacity), "{rate:?} against {capacity}");
         }
+    }
+
+    #[test]
+    fn a_task_that_is_slow_to_answer_does_not_read_as_saturation() {
+        let (latency, ms) = (Duration::from_millis(200), Duration::from_millis);
+        let times = Times::new(Effort::Normal, latency);
+        let mut finder = Shortfall::new(times, &Limits::default(), DEFAULT_SHORTFALL);
+        // 100 req/s. The tick after 5 s comes 3 s late, with accounts that are as old.
+        let ticks = (1..=50).map(|n| (100 * n, 100 * n)).chain([(8100, 5100), (8200, 8200)]);
+        let mut told = 0;
+        for (now, read) in ticks {
+            let reply =
+                |nth| Record { ended: ms(10 * nth) + latency, e2el: Some(latency), ..Record::default() };
+            let ended: Vec<Record> = (told..(read / 10u64).saturating_sub(20)).map(reply).collect();
+            told += ended.len() as u64;
+            let (now, started, read) = (ms(now), read / 10, Reading::at(ms(read)));
+            finder.tick(&Tick {
+                now,
+                began: Time::ZERO,
+                started,
+                in_flight: 20,
+                tokens: 0,
+                read,
+                ended: &ended,
+            });
+        }
+        assert!(finder.stopped.is_none() && finder.rule.completions.len() == 800);
     }
 
     #[test]

@@ -1,10 +1,13 @@
 //! What a summary keeps of each task of a job, over the whole run.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::job::{Loss, Task};
 use crate::record::{ErrorKind, Outcome, Record};
 use crate::stats::Gaps;
+use crate::units::Time;
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct TaskSummary {
@@ -18,6 +21,8 @@ pub struct TaskSummary {
     pub read_late: u64,
     /// Of the measured ones.
     pub lags: Gaps,
+    /// By step, when the last of those ended.
+    pub last_ends: BTreeMap<u32, Time>,
 }
 
 impl TaskSummary {
@@ -28,6 +33,15 @@ impl TaskSummary {
         self.read_late += u64::from(!record.read_lag.is_zero());
         if record.measured {
             self.lags.add(record.lag);
+            let last = self.last_ends.entry(record.step).or_default();
+            *last = record.ended.max(*last);
         }
+    }
+}
+
+impl super::Summary {
+    /// Whether more than one task made the load.
+    pub fn is_job(&self) -> bool {
+        self.tasks.len() > 1
     }
 }

@@ -4,7 +4,7 @@ use super::{Warning, at_steps};
 use crate::report::{Report, StepReport};
 use crate::summary::Summary;
 use crate::units::to_ms;
-use crate::words::{count, milliseconds, number, percent};
+use crate::words::{milliseconds, percent};
 
 pub(super) const REMEDY: &str =
     "Give loadline more cores or a machine of its own, and mend any client failures.";
@@ -17,23 +17,7 @@ const LEAST_SHARE: f64 = 0.05;
 const LEAST_SHARE_OF_FIRSTS: f64 = 0.005;
 
 pub(super) fn all(summary: &Summary, report: &Report) -> impl Iterator<Item = Warning> {
-    [lost(report), invalid(report).or_else(|| late(report)), busy_reader(summary)].into_iter().flatten()
-}
-
-/// Of several, it tells of the first to go.
-fn lost(report: &Report) -> Option<Warning> {
-    let all = || report.tasks.iter().filter_map(|own| Some((&own.task, own.lost.as_ref()?)));
-    let (task, loss) = all().min_by_key(|(_, loss)| loss.since)?;
-    let others = match all().count() as u64 - 1 {
-        0 => String::new(),
-        more => format!(" So went {} more.", number(more as f64)),
-    };
-    let seen = format!("Task {} on {} was lost: {}.{others}", task.rank, task.host, loss.why);
-    let remedy = format!(
-        "The step under way is invalid, and lacks {} or more that were in flight. Earlier steps stand.",
-        count(all().map(|(_, loss)| loss.unrecorded).fold(0, u64::saturating_add), "request")
-    );
-    Some(Warning::new("task_lost", &seen, &remedy))
+    [invalid(report).or_else(|| late(report)), busy_reader(summary)].into_iter().flatten()
 }
 
 fn invalid(report: &Report) -> Option<Warning> {

@@ -85,7 +85,7 @@ fn untold_stages(report: &Report) -> Option<Warning> {
 }
 
 fn overlap(report: &Report) -> Option<Warning> {
-    report.judged_steps().find_map(|step| {
+    report.sound_steps().find_map(|step| {
         let (ttft, stages) = (step.figures.ttft_ms?, step.figures.server_ms.iter());
         let stages = stages.filter(|(name, _)| stage::precedes_first_token(name));
         let sum = stages.filter_map(|(_, own)| Some(own.mean * own.n? as f64)).sum::<f64>() / ttft.n? as f64;

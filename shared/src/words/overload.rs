@@ -33,7 +33,7 @@ pub fn overload(report: &Report) -> Vec<(&'static str, String)> {
     let attempts = report.attempts;
     lines.extend(attempts.amplification.filter(|_| attempts.retries > 0).map(|each| {
         let worst =
-            report.judged_steps().filter_map(|step| Some((step.figures.attempts.amplification?, step)));
+            report.sound_steps().filter_map(|step| Some((step.figures.attempts.amplification?, step)));
         let worst = worst
             .max_by(|a, b| a.0.total_cmp(&b.0))
             .filter(|worst| number(worst.0) != number(each) && worst.0 > each);

@@ -72,8 +72,17 @@ impl Script {
             let prefix = script.prefix(pick);
             let known = prefix.filter(|prefix| !seen.insert((pick.class, prefix.number)));
             let reusable = known.map_or(0, |prefix| prefix.tokens);
-            shard.owns(pick.index).then(|| script.conversation(pick, prefix, reusable))
+            script.deals(shard, pick.index).then(|| script.conversation(pick, prefix, reusable))
         })
+    }
+
+    /// Users take conversations as fast as they are served, so a shard that had every nth row of a file, and
+    /// those the short ones, would tilt the mix. For them, each round of the deal begins at a random shard.
+    fn deals(&self, shard: Shard, index: u64) -> bool {
+        let step = self.traffic.step;
+        let has_users = matches!(step.load, Load::Closed(_)) || step.window == Window::Steered;
+        let first = || self.key.rng(Purpose::Deal, index / shard.count).random_range(0..shard.count);
+        shard.owns(if has_users && shard.count > 1 { index + first() } else { index })
     }
 
     /// When each conversation of an open load starts.

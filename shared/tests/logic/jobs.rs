@@ -1,17 +1,19 @@
 //! What rank 0 makes of the tasks' clocks, accounts and losses.
 
+use std::sync::Arc;
+
 use loadline_rig::{Run, ms, plan, play, slots};
-use loadline_shared::conductor::{Conductor, Counters, Order, TICK};
+use loadline_shared::conductor::{Conductor, Counters, Order, Reading, TICK};
 use loadline_shared::event::{Cause, Event};
 use loadline_shared::gate::Gate;
 use loadline_shared::job::{Account, Loss, Offset, Roll};
-use loadline_shared::record::Record;
+use loadline_shared::record::{ErrorKind, Failure, Outcome, Record};
 use loadline_shared::report::{Conclusion, Health};
 use loadline_shared::shard::Shard;
-use loadline_shared::step::{Load, Step, Users};
+use loadline_shared::step::{Load, Step, StepKind, Traffic, Users};
 use loadline_shared::units::Time;
 use loadline_shared::verdict::Verdict;
-use loadline_shared::workload::Workload;
+use loadline_shared::workload::{Script, Workload};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -60,7 +62,8 @@ fn records_get_the_runs_times_and_ids_and_keep_their_latencies() {
     for (rank, at, started) in [(0, 100.0, 2), (1, 5120.0, 2), (0, 200.0, 3), (1, 5220.0, 3)] {
         roll.add_account(rank, account(at, started));
     }
-    assert_eq!((roll.counters().started, roll.counters().read_at), (6, Some(ms(210.0))));
+    let read = Some(Reading { first: ms(200.0), mean: ms(210.0) });
+    assert_eq!((roll.counters().started, roll.counters().read), (6, read));
     let (ttft, sent) = (Some(ms(30.0)), Some(ms(5011.0)));
     let own = Record { id: 1, due: ms(5010.0), sent, ended: ms(5090.0), ttft, ..Record::default() };
     let retried = roll.add_record(1, Record { retry_in: ttft, ..own.clone() }).unwrap();
@@ -102,6 +105,63 @@ fn what_is_left_of_a_limit_goes_to_the_tasks_that_will_send() {
     let four = Load::Closed(Users { count: 4, ..Users::default() });
     assert!(roll.allowances(four).eq([6, 3, 3].map(limited)));
     assert_eq!(Shard { rank: 1, count: 8 }.in_load(four), Shard { rank: 1, count: 4 });
+}
+
+#[test]
+fn the_users_of_each_task_get_every_row_of_a_file_and_no_conversation_twice() {
+    let workload = Arc::new(Workload::synthetic(&plan("load.concurrency = 8", "")));
+    let step = Step::steered(StepKind::Hold, Load::Closed(Users { count: 8, ..Users::default() }));
+    let script = Script::new(&workload, Traffic { number: 1, step });
+    let mut all = Vec::new();
+    for rank in 0..4 {
+        let own: Vec<u64> =
+            script.conversations(Shard { rank, count: 4 }).take(400).map(|own| own.index).collect();
+        assert!((0..4).all(|row| (70..130).contains(&own.iter().filter(|&index| index % 4 == row).count())));
+        all.extend(own);
+    }
+    all.sort();
+    assert!(all.into_iter().eq(0..1600));
+}
+
+#[test]
+fn a_task_that_fails_alone_or_runs_dry_early_is_told_of() {
+    let plan = plan("load.concurrency = 4; load.requests = 400", "output_tokens = 8");
+    let run = || play(&plan, slots(64, 50.0, 10.0));
+    let fail = |record: &mut Record| {
+        (record.outcome, record.error) = (Outcome::Error, Some(Failure::new(ErrorKind::Connect, "no")));
+    };
+    let even = run().edited(&plan, |record| {
+        record.task = Some(record.id as u32 % 2);
+        if record.id % 7 == 0 {
+            fail(record);
+        }
+    });
+    assert!(!even.warns("task_errors") && !even.warns("idle_tasks"));
+    let uneven = run().edited(&plan, |record| {
+        record.task = Some(if record.id < 360 { record.id as u32 % 2 } else { 0 });
+        if record.id % 6 == 1 && record.id < 360 {
+            fail(record);
+        }
+    });
+    assert!(uneven.warns("task_errors") && uneven.warns("idle_tasks"));
+}
+
+#[test]
+fn an_overloaded_step_that_lost_a_task_is_no_evidence() {
+    let plan = plan("load.rate = [5, 100]; load.duration = '20s'", "output_tokens = 8; slo = 'ttft=1s'");
+    let mut run = play(&plan, slots(4, 50.0, 10.0));
+    assert!(
+        run.report.telling_step() == Some(1)
+            && run.report.overloaded_step().is_some()
+            && run.warns("unsettled")
+    );
+    run.events.push(Event::TaskLost(loss(run.time)));
+    let run = run.edited(&plan, |_| {});
+    assert!(
+        run.report.telling_step() == Some(0)
+            && run.report.overloaded_step().is_none()
+            && !run.warns("unsettled")
+    );
 }
 
 fn loss(since: Time) -> Loss {

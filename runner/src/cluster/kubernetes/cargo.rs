@@ -33,6 +33,13 @@ pub struct SecretHeader {
 }
 
 impl Cargo {
+    /// That of its ConfigMap. It follows from the contents, so that no Job finds the plan of an earlier one.
+    pub fn name(&self, job: &str) -> String {
+        let contents = serde_json::json!([self.plan, self.files]).to_string();
+        let digest = ring::digest::digest(&ring::digest::SHA256, contents.as_bytes());
+        format!("{job}-{:08x}", u32::from_be_bytes(*digest.as_ref().first_chunk().expect("it has 32 bytes")))
+    }
+
     pub fn pack(plan: Plan, files_are_claimed: bool) -> Result<Self> {
         let (mut open, withheld) =
             plan.without_secrets_or(crate::run::key_in(loadline_shared::protocol::KEY_VARIABLE).as_deref());

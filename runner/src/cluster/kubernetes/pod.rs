@@ -18,20 +18,20 @@ pub const APP_PORT: u16 = 7878;
 const GRACE_SECONDS: u64 = 120;
 
 pub fn spec(job: &Job, cargo: &Cargo) -> Value {
-    let claim = |name: &String| json!({"claimName": name});
     let mut volumes = vec![
-        json!({"name": "plan", "configMap": {"name": job.name}}),
+        json!({"name": "plan", "configMap": {"name": cargo.name(&job.name)}}),
         json!({"name": "work", "emptyDir": {}}),
     ];
     let mut mounts = vec![json!({"name": "plan", "mountPath": PLAN_FOLDER, "readOnly": true}), work_mount()];
     if let Some(name) = &job.results_claim {
-        volumes.push(json!({"name": "results", "persistentVolumeClaim": claim(name)}));
+        volumes.push(json!({"name": "results", "persistentVolumeClaim": {"claimName": name}}));
         mounts.push(json!({"name": "results", "mountPath": RESULTS, "subPath": "loadline"}));
     }
     if let Some(name) = &job.files_claim {
         // A pod that names one claim in two volumes never starts.
         let is_both = job.results_claim.as_ref() == Some(name);
-        volumes.extend((!is_both).then(|| json!({"name": "files", "persistentVolumeClaim": claim(name)})));
+        let files = json!({"name": "files", "persistentVolumeClaim": {"claimName": name, "readOnly": true}});
+        volumes.extend((!is_both).then_some(files));
         mounts.push(json!({"name": if is_both { "results" } else { "files" }, "mountPath": FILES_FOLDER, "readOnly": true}));
     }
     let keeper = job.results_claim.is_none().then(|| keeper(job));
