@@ -262,7 +262,7 @@ mod tests {
         let times = Times::new(Effort::Normal, latency);
         let mut finder = Shortfall::new(times, &Limits::default(), DEFAULT_SHORTFALL);
         // 100 req/s. The tick after 5 s comes 3 s late, with accounts that are as old.
-        let ticks = (1..=50).map(|n| (100 * n, 100 * n)).chain([(8100, 5100), (8200, 8200)]);
+        let ticks = (1..=51).chain(82..=100).map(|n| (if n == 51 { 8100 } else { 100 * n }, 100 * n));
         let mut told = 0;
         for (now, read) in ticks {
             let reply =
@@ -280,7 +280,7 @@ mod tests {
                 ended: &ended,
             });
         }
-        assert!(finder.stopped.is_none() && finder.rule.completions.len() == 800);
+        assert!(finder.stopped.is_none() && finder.rule.completions.len() == 980);
     }
 
     #[test]

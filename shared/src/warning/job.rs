@@ -57,7 +57,7 @@ fn idle(summary: &Summary, report: &Report) -> Option<Warning> {
     let share = |index: usize, step: &StepSummary| {
         let last_due = step.samples().map(|sample| sample.due).max()?;
         let ends: Vec<_> =
-            summary.tasks.iter().filter_map(|own| own.last_ends.get(&(index as u32))).collect();
+            summary.tasks.values().filter_map(|own| own.last_ends.get(&(index as u32))).collect();
         let idle: f64 = ends.iter().map(|&&end| last_due.saturating_sub(end).as_secs_f64()).sum();
         ratio(idle, ends.len() as f64 * step.window()?.as_secs_f64())
     };
