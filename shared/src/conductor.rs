@@ -56,12 +56,12 @@ pub struct Counters {
     /// The limit that has refused a request.
     pub spent: Option<Cause>,
     /// `None` if they were read at the tick.
-    pub read: Option<Reading>,
+    pub read: Option<ReadAt>,
 }
 
 /// When the tasks of a job were read, one after another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reading {
+pub struct ReadAt {
     /// A request that ended later may be missing.
     pub first: Time,
     /// The time that their sums stand for.
@@ -69,13 +69,13 @@ pub struct Reading {
 }
 
 impl Counters {
-    fn read_by(&self, now: Time) -> Reading {
-        self.read.unwrap_or(Reading::at(now))
+    fn read_by(&self, now: Time) -> ReadAt {
+        self.read.unwrap_or(ReadAt::once(now))
     }
 }
 
-impl Reading {
-    pub fn at(now: Time) -> Self {
+impl ReadAt {
+    pub fn once(now: Time) -> Self {
         Self { first: now, mean: now }
     }
 }

@@ -137,7 +137,7 @@ fn by_strain(summary: &Summary, report: &Report) -> Option<Diagnosis> {
         |evidence: &str| Some(Finding::new(Culprit::Nothing, evidence.into()).at(report, highest, None));
     let passes = order.iter().all(|(_, step)| step.whole && step.figures.verdict == Some(Verdict::Pass));
     if passes && !report.meta.sweep {
-        return nothing("the highest load that was tried, every objective is met");
+        return nothing("the highest load that was measured, every objective is met");
     }
 
     let mut worst: Option<(f64, Strain<'_>)> = None;
@@ -174,7 +174,7 @@ fn by_strain(summary: &Summary, report: &Report) -> Option<Diagnosis> {
             Some(finding) => Some(finding.at(report, strain.index, Some(strain.class))),
             None if !strain.is_anchored => None,
             None => nothing(
-                "the highest load that was tried, replies took less than half as long again as unloaded",
+                "the highest load that was measured, replies took less than half as long again as unloaded",
             ),
         },
     }

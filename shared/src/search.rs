@@ -16,7 +16,7 @@ mod sync;
 
 use std::time::Duration;
 
-use crate::conductor::Reading;
+use crate::conductor::ReadAt;
 use crate::event::{Capacity, Cause};
 use crate::plan::{LoadPlan, Plan};
 use crate::record::Record;
@@ -37,7 +37,7 @@ pub struct Tick<'a> {
     /// Output tokens since the start of the run. Those of a failed request are taken back.
     pub tokens: i64,
     /// When those counts were taken.
-    pub read: Reading,
+    pub read: ReadAt,
     /// The requests that ended since the last tick.
     pub ended: &'a [Record],
 }

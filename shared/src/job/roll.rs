@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Account, Loss, Offset};
-use crate::conductor::{Counters, Order, Reading};
+use crate::conductor::{Counters, Order, ReadAt};
 use crate::event::Cause;
 use crate::gate::Allowance;
 use crate::record::Record;
@@ -135,7 +135,7 @@ impl Roll {
             tokens: each().map(|own| own.tokens).sum(),
             next_due: present().filter_map(|own| Some(own.offset.here(own.account.counters.next_due?))).min(),
             spent: self.spent(),
-            read: times().min().zip(mean(times())).map(|(first, mean)| Reading { first, mean }),
+            read: times().min().zip(mean(times())).map(|(first, mean)| ReadAt { first, mean }),
         }
     }
 }

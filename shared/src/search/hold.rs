@@ -361,7 +361,7 @@ mod tests {
                 started: 0,
                 in_flight: users,
                 tokens,
-                read: crate::conductor::Reading::at(now),
+                read: crate::conductor::ReadAt::once(now),
                 ended: &ended,
             }) {
                 Decision::SetLoad { users: level, .. } => users = level.count,

@@ -187,7 +187,7 @@ mod tests {
 
     use super::*;
     use crate::arrival::Pace;
-    use crate::conductor::Reading;
+    use crate::conductor::ReadAt;
     use crate::draw::{Key, Purpose};
     use crate::plan::Effort;
     use crate::record::Record;
@@ -220,7 +220,7 @@ mod tests {
                 started,
                 in_flight: 0,
                 tokens: 0,
-                read: Reading::at(now),
+                read: ReadAt::once(now),
                 ended: &ended,
             });
             rule.fires(now)
@@ -265,11 +265,15 @@ mod tests {
         let ticks = (1..=51).chain(82..=100).map(|n| (if n == 51 { 8100 } else { 100 * n }, 100 * n));
         let mut told = 0;
         for (now, read) in ticks {
-            let reply =
-                |nth| Record { ended: ms(10 * nth) + latency, e2el: Some(latency), ..Record::default() };
+            let reply = |nth| Record {
+                ended: ms(10 * nth) + latency,
+                e2el: Some(latency),
+                outcome: Outcome::Ok,
+                ..Record::default()
+            };
             let ended: Vec<Record> = (told..(read / 10u64).saturating_sub(20)).map(reply).collect();
             told += ended.len() as u64;
-            let (now, started, read) = (ms(now), read / 10, Reading::at(ms(read)));
+            let (now, started, read) = (ms(now), read / 10, ReadAt::once(ms(read)));
             finder.tick(&Tick {
                 now,
                 began: Time::ZERO,

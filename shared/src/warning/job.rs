@@ -58,8 +58,11 @@ fn idle(summary: &Summary, report: &Report) -> Option<Warning> {
         let last_due = step.samples().map(|sample| sample.due).max()?;
         let ends: Vec<_> =
             summary.tasks.values().filter_map(|own| own.last_ends.get(&(index as u32))).collect();
-        let idle: f64 = ends.iter().map(|&&end| last_due.saturating_sub(end).as_secs_f64()).sum();
-        ratio(idle, ends.len() as f64 * step.window()?.as_secs_f64())
+        let in_all = ends.len() as f64 * step.window()?.as_secs_f64();
+        // Users who think, or wait for `max_rate`, leave a gap between any two of a task's requests.
+        let gap = in_all / step.samples().count() as f64;
+        let idle = ends.iter().map(|&&end| (last_due.saturating_sub(end).as_secs_f64() - gap).max(0.0));
+        ratio(idle.sum(), in_all)
     };
     let each = report.steps.iter().zip(&summary.steps).enumerate();
     let uneven: Vec<(&StepReport, f64)> = each

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use loadline_rig::{Run, ms, plan, play, slots};
-use loadline_shared::conductor::{Conductor, Counters, Order, Reading, TICK};
+use loadline_shared::conductor::{Conductor, Counters, Order, ReadAt, TICK};
 use loadline_shared::event::{Cause, Event};
 use loadline_shared::gate::Gate;
 use loadline_shared::job::{Account, Loss, Offset, Roll};
@@ -62,7 +62,7 @@ fn records_get_the_runs_times_and_ids_and_keep_their_latencies() {
     for (rank, at, started) in [(0, 100.0, 2), (1, 5120.0, 2), (0, 200.0, 3), (1, 5220.0, 3)] {
         roll.add_account(rank, account(at, started));
     }
-    let read = Some(Reading { first: ms(200.0), mean: ms(210.0) });
+    let read = Some(ReadAt { first: ms(200.0), mean: ms(210.0) });
     assert_eq!((roll.counters().started, roll.counters().read), (6, read));
     let (ttft, sent) = (Some(ms(30.0)), Some(ms(5011.0)));
     let own = Record { id: 1, due: ms(5010.0), sent, ended: ms(5090.0), ttft, ..Record::default() };
@@ -144,6 +144,14 @@ fn a_task_that_fails_alone_or_runs_dry_early_is_told_of() {
         }
     });
     assert!(uneven.warns("task_errors") && uneven.warns("idle_tasks"));
+}
+
+#[test]
+fn a_task_whose_user_is_thinking_is_not_idle() {
+    let plan = plan("load.concurrency = 1; load.requests = 8", "output_tokens = 8; think = '2s'");
+    let run =
+        play(&plan, slots(64, 50.0, 10.0)).edited(&plan, |record| record.task = Some(record.id as u32 % 2));
+    assert!(run.report.tasks.len() == 2 && !run.warns("idle_tasks"));
 }
 
 #[test]
