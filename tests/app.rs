@@ -214,6 +214,7 @@ fn the_forms_command_runs_the_forms_plan_in_a_real_shell() {
         ("max-requests", "2"),
         ("max-total-tokens", "9999"),
         ("max-errors", "0"),
+        ("join-timeout", "9s"),
         ("label", "-a=b=c\nd=é >x"),
     ];
     let mut form = Form::default();
@@ -226,9 +227,13 @@ fn the_forms_command_runs_the_forms_plan_in_a_real_shell() {
         form.mode = mode;
         let (desk, plan) = (Desk::new(), form.plan().unwrap());
         let command = form::command(&plan).replacen("loadline", "\"$0\"", 1) + " --out run";
+        let job = format!(
+            "RANK=0 WORLD_SIZE=1 MASTER_ADDR=127.0.0.1 MASTER_PORT={} LOADLINE_CLUSTER_SECRET=s",
+            free_port()
+        );
         let outcome = finish(Command::new("sh").current_dir(desk.path("")).args([
             "-c",
-            &command,
+            &format!("{job} {command}"),
             env!("CARGO_BIN_EXE_loadline"),
         ]));
         assert!(outcome.status != 2 && !desk.path("x").exists(), "{command}\n{}", outcome.stderr);
