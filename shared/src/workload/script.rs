@@ -81,8 +81,12 @@ impl Script {
     fn deals(&self, shard: Shard, index: u64) -> bool {
         let step = self.traffic.step;
         let has_users = matches!(step.load, Load::Closed(_)) || step.window == Window::Steered;
-        let first = || self.key.rng(Purpose::Deal, index / shard.count).random_range(0..shard.count);
-        shard.owns(if has_users && shard.count > 1 { index + first() } else { index })
+        let round = index / shard.count;
+        // The remainder of a count is sent by the lowest shards, so it is dealt to them.
+        let is_last =
+            matches!(step.window, Window::Counted { requests, .. } if round == requests / shard.count);
+        let first = || self.key.rng(Purpose::Deal, round).random_range(0..shard.count);
+        shard.owns(if has_users && shard.count > 1 && !is_last { index + first() } else { index })
     }
 
     /// When each conversation of an open load starts.
