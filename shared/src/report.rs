@@ -276,9 +276,8 @@ impl Report {
         self.steps.iter().filter(|step| step.is_judged())
     }
 
-    /// Those of them that say something of the server, which one that lost a task does not.
     pub fn sound_steps(&self) -> impl Iterator<Item = &StepReport> + Clone {
-        self.judged_steps().filter(|step| !step.lost_task)
+        self.steps.iter().filter(|step| step.is_sound())
     }
 
     /// The steps with their indexes: those that are not judged and a pattern's as they ran, and then the

@@ -2,8 +2,8 @@
 
 use crate::step::Load;
 
-/// Shard `rank` of `count` owns the users and indexes equal to `rank` modulo `count`,
-/// and that share of each limit.
+/// Shard `rank` of `count` owns the users equal to `rank` modulo `count`, one of every `count`
+/// conversations, and that share of each limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Shard {
     pub rank: u64,

@@ -174,6 +174,11 @@ impl StepReport {
         self.kind.is_judged() && (self.kind != StepKind::Pattern || self.figures.requests.total() > 0)
     }
 
+    /// Whether it is judged and says something of the server, which one that lost a task does not.
+    pub fn is_sound(&self) -> bool {
+        self.is_judged() && !self.lost_task
+    }
+
     /// Whether it would pass but for the generator's lag or faults.
     pub(crate) fn fails_by_lag(&self) -> bool {
         self.figures.verdict == Some(Verdict::Invalid) && !self.lost_task

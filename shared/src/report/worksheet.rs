@@ -149,8 +149,8 @@ fn tail(figures: &Figures, stage: &str) -> Option<f64> {
 impl Report {
     /// Classes are never pooled, so where there are several the step as a whole has no worksheet.
     pub(super) fn fill_worksheets(&mut self, summary: &Summary) {
-        let is_sound = |&index: &usize| self.steps[index].is_judged() && !self.steps[index].lost_task;
-        let mut order: Vec<usize> = (0..self.steps.len()).filter(is_sound).collect();
+        let mut order: Vec<usize> =
+            (0..self.steps.len()).filter(|&index| self.steps[index].is_sound()).collect();
         // A segment after a higher one carries that one's backlog, which is no doing of its own load.
         let mut highest = 0.0;
         order.retain(|&index| {

@@ -13,7 +13,8 @@ const DEVIATIONS: f64 = 5.0;
 const LEAST_IDLE_SHARE: f64 = 0.01;
 
 pub(super) fn all(summary: &Summary, report: &Report) -> impl Iterator<Item = Warning> {
-    [lost(report), failing(report), idle(summary, report), spent_share(summary)].into_iter().flatten()
+    let found = || [lost(report), failing(report), idle(summary, report), spent_share(summary)];
+    summary.is_job().then(found).into_iter().flatten().flatten()
 }
 
 /// Of several, it tells of the first to go.
@@ -83,10 +84,8 @@ fn idle(summary: &Summary, report: &Report) -> Option<Warning> {
 }
 
 fn spent_share(summary: &Summary) -> Option<Warning> {
-    (summary.is_job() && matches!(summary.ended, Some(Cause::MaxRequests | Cause::MaxTotalTokens))).then(
-        || {
-            let remedy = "The first to use up its own ends the run, so the others may have had some left.";
-            Warning::new("shared_limit", "Each task had a part of the limit.", remedy)
-        },
-    )
+    matches!(summary.ended, Some(Cause::MaxRequests | Cause::MaxTotalTokens)).then(|| {
+        let remedy = "The first to use up its own ends the run, so the others may have had some left.";
+        Warning::new("shared_limit", "Each task had a part of the limit.", remedy)
+    })
 }
