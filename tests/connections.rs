@@ -28,7 +28,7 @@ fn an_open_connection_is_used_again() {
 }
 
 #[test]
-fn a_server_that_closes_after_each_stream_causes_no_failure_however_late_it_closes() {
+fn a_server_that_closes_after_each_stream_causes_no_failure_even_if_it_closes_150_ms_late() {
     for wait in [0, 5, 150] {
         assert_eq!(
             twenty_in_turn(&Mock::start(move |_| then(stream(&[5]), [Act::Wait(wait), Act::Close]))),
