@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use crate::support::{Desk, Running, budget_row, finish, free_port, number, wait_for};
+use crate::support::{Desk, Running, finish, free_port, number, wait_for};
 
 /// The model that `scripts/llama-server` serves.
 const TOKENIZER: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -46,7 +46,10 @@ fn every_request_to_llama_server_gives_a_good_record() {
         let records = desk.records();
         assert_eq!(records.len(), 20);
         let step = &desk.report()["steps"][0];
-        assert!(number(&budget_row(step, "execution")["observed_ms"]) > 0.0, "{step}");
+        assert!(
+            number(&step["budget"][0]["observed_ms"]) > 0.0 && step["budget"][0]["stage"] == "execution",
+            "{step}"
+        );
         assert!(
             number(&step["server_tpot_ms"]["p50"]) > 0.0
                 && desk.read("run/events.jsonl").contains("\"running\"")

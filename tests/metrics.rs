@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use serde_json::json;
 
 use crate::support::mock::{Act, Mock, stream, whole};
-use crate::support::{Desk, budget_row, finish, free_port, number, warning_codes};
+use crate::support::{Desk, finish, free_port, number, warning_codes};
 
 const RUN: &str = "--model m --rate 10 --duration 4s --output-tokens 2 --out run";
 
@@ -30,9 +30,13 @@ fn the_targets_metrics_are_found_from_its_url_alone_and_fill_the_worksheet() {
     });
     let desk = Desk::new();
     desk.run(&format!("run {}/team/v1 {RUN}", mock.url())).exits(0).says("3 waiting, 250 ms in the queue");
-    let report = desk.report();
-    let row = budget_row(&report["steps"][0], "queue");
-    assert_eq!(json!([row["observed_ms"], row["metrics_mean_ms"]]), json!([null, 250.0]));
+    let rows = desk.report()["steps"][0]["budget"].take();
+    // At a rate, a stall of the machine puts a row for the delay ahead of the server's stages.
+    let row = rows.as_array().unwrap().iter().find(|row| row["stage"] != "delay").unwrap();
+    assert_eq!(
+        json!([row["stage"], row["observed_ms"], row["metrics_mean_ms"]]),
+        json!(["queue", null, 250.0])
+    );
     assert!(mock.scrapes().iter().all(|request| request.head.starts_with("GET /team/metrics ")));
 }
 

@@ -155,13 +155,6 @@ pub fn warning_codes(report: &Value) -> Vec<&str> {
     report["warnings"].as_array().unwrap().iter().map(|warning| warning["code"].as_str().unwrap()).collect()
 }
 
-/// A step's worksheet row, by name: a stall of the machine adds one for `delay`, and moves the others.
-#[track_caller]
-pub fn budget_row<'a>(step: &'a Value, stage: &str) -> &'a Value {
-    let mut rows = step["budget"].as_array().unwrap().iter();
-    rows.find(|row| row["stage"] == stage).unwrap_or_else(|| panic!("no {stage} in {}", step["budget"]))
-}
-
 /// Starts `loadline sim`, and returns its URL.
 pub fn sim(flags: &str) -> (Running, String) {
     let mut child = Command::new(env!("CARGO_BIN_EXE_loadline"));
