@@ -9,13 +9,13 @@ use std::time::Duration;
 use loadline_shared::endpoint::Api;
 use loadline_shared::record::Record;
 use loadline_shared::timing::Ending;
-use loadline_wire::{Reply, Spoken, Transcript};
+use loadline_wire::{Reply, ReplyText, Transcript};
 
 static API: LazyLock<Api> =
     LazyLock::new(|| std::env::var("API").map_or(Ok(Api::Chat), |api| api.parse()).expect("API names one"));
 
 /// Each line arrives a millisecond after the one before. The length picks the status and the ending.
-fn record(bytes: &[u8], size: usize) -> (Record, Option<Spoken>) {
+fn record(bytes: &[u8], size: usize) -> (Record, Option<ReplyText>) {
     let status = if bytes.len().is_multiple_of(16) { 400 } else { 200 };
     let response = http::Response::builder().status(status).body(()).expect("the status is valid");
     let mut reply = Reply::new(*API);

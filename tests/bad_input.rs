@@ -8,6 +8,8 @@ fn each_mistake_gets_one_message_with_its_cause_or_remedy() {
     std::fs::write(desk.path("typo.toml"), "[load]\nrates = [1]").unwrap();
     std::fs::write(desk.path("huge.toml"), "#".repeat(2 << 20)).unwrap();
     std::fs::write(desk.path("binary.toml"), [0xC3, 0x28]).unwrap();
+    desk.write("nan.toml", "[[class]]\nextra_body = { a = { top_p = nan } }");
+    desk.write("seed.toml", "seed = -1");
     for (arguments, says) in [
         ("sweep", "no target"),
         ("sweep ftp://host", "only http and https"),
@@ -32,6 +34,14 @@ fn each_mistake_gets_one_message_with_its_cause_or_remedy() {
         ("sweep sim --api-key-env LOADLINE_TEST_UNSET", "not set"),
         ("sweep sim --out typo.toml", "--out"),
         ("run sim", "--rate 5,10"),
+        ("run sim --max-concurrency 4", "give --concurrency"),
+        ("run sim --ignore-eos", "sent by default"),
+        ("run sim --request-rate=5", "use --rate"),
+        ("run sim --rate 1 --seed nan", "a whole number"),
+        ("run sim --rate 1 --images 2 --image-size 8192x8192", "too many pixels"),
+        (&format!("run sim --rate 1 --header x:{}", "a".repeat(40_000)), "over 32 KiB"),
+        ("run sim --rate 1 --plan nan.toml", "nan or inf"),
+        ("run sim --rate 1 --plan seed.toml", "a number from 0 up"),
         ("run sim --rate -1", "not a rate"),
         ("run sim --rate nan", "not a rate"),
         ("run sim --rate inf", "--requests"),
@@ -49,4 +59,12 @@ fn each_mistake_gets_one_message_with_its_cause_or_remedy() {
         assert!(outcome.stdout.is_empty() && outcome.stderr.matches("error: ").count() == 1, "{arguments}");
     }
     assert!(!desk.path("results").exists());
+}
+
+#[test]
+fn a_long_value_is_not_echoed_whole_and_too_many_threads_are_refused_at_once() {
+    let desk = Desk::new();
+    assert!(desk.run(&format!("run sim --rate {}", "x".repeat(10_000))).exits(2).stderr.len() < 1000);
+    let threads = 32 * std::thread::available_parallelism().unwrap().get() + 1;
+    desk.run(&format!("run sim --rate 1 --threads {threads}")).exits(2).says("at most");
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use crate::support::mock::{Mock, Request, stream};
+use crate::support::mock::{Mock, Request, listing, stream};
 use crate::support::ui::Ui;
 use crate::support::{Desk, finish, free_port, number, warning_codes};
 
@@ -88,6 +88,17 @@ fn the_app_loads_no_model_unless_it_was_started_with_a_python() {
         Ui::start(&desk).post("/api/runs", "engine = [{name = 'a', target = 'vllm:m'}]", json!("none"));
     assert!(reply.status == 400 || reply.status == 422, "{}", reply.status);
     assert!(reply.body.contains("ui --python"), "{}", reply.body);
+}
+
+#[test]
+fn the_trials_of_all_engines_share_the_limits() {
+    let mock = Mock::start(listing(|_| stream(&[0])));
+    let engines = ["a", "b", "c"].map(|name| format!("{name}={}", mock.url())).join(" ");
+    Desk::new()
+        .run(&format!("batch {engines} --max-requests 2"))
+        .exits(2)
+        .says("--max-requests leaves no room");
+    assert_eq!(mock.posts().len(), 2);
 }
 
 #[cfg(unix)]

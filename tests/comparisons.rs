@@ -4,8 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::formats::{desk_with, in_project};
 use crate::support::ui::{Ui, bearer};
-use crate::support::{Desk, json_lines};
+use crate::support::{Desk, json_lines, number};
 
 /// A run for each name, a day after the one before, whose replies take so many milliseconds a token.
 pub fn nights(desk: &Desk, runs: &[(&str, f64)]) {
@@ -107,4 +108,26 @@ fn a_viewer_may_compare_runs_in_the_results_folder_and_no_others() {
                 .contains("is not a run in the results folder")
         );
     }
+}
+
+#[test]
+fn sweeps_are_sized_side_by_side_at_prices_that_are_given_afterwards() {
+    let desk = desk_with(&in_project("tests/formats/1/runs/sweep"));
+    let own = desk.run("report run --json").json();
+    let replicas = (1000.0 / number(&own["slo_load"]["low"])).ceil();
+    let priced = "compare run run --demand 1000 --gpus 2 --cost-per-hour 6 --cost-per-hour 9";
+    let found = desk.run(&format!("{priced} --json")).exits(0).json();
+    let totals = ["base", "runs"].map(|side| number(&found[side][0]["sizing"]["total_cost_per_hour"]));
+    assert_eq!(totals, [6.0 * replicas, 9.0 * replicas]);
+    assert_eq!(number(&found["runs"][0]["sizing"]["total_gpus"]), 2.0 * replicas);
+    let likely = (1000.0 / number(&own["slo_load"]["value"])).ceil();
+    assert!(likely < replicas && number(&found["runs"][0]["likely_sizing"]["replicas"]) == likely);
+    for export in ["", "--export markdown", "--export html"] {
+        desk.run(&format!("{priced} {export}"))
+            .says("Cost an hour in all")
+            .says("Replicas, with no margin")
+            .says("+50.0%")
+            .says("ttft.p50=200ms");
+    }
+    desk.run(&format!("{priced} --cost-per-hour 1")).exits(2).says("3 prices for 2 servers");
 }

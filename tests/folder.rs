@@ -84,3 +84,31 @@ fn limits_hold_while_the_progress_cannot_be_written() {
         fs::read_to_string(desk.path("run/events.jsonl")).is_ok_and(|text| text.contains("\"end\""))
     });
 }
+
+#[test]
+fn a_folder_that_has_lost_or_gained_lines_never_passes() {
+    let desk = Desk::new();
+    desk.run(&format!("{SHORT_RUN} --out run")).exits(0);
+    let damaged = |file: &str, damage: &dyn Fn(&str) -> String| {
+        let (path, whole) = (format!("run/{file}"), desk.read(&format!("run/{file}")));
+        desk.write(&path, &damage(&whole));
+        let outcome = desk.run("report run");
+        desk.write(&path, &whole);
+        outcome
+    };
+    let first_three = |text: &str| text.split_inclusive('\n').take(3).collect();
+    damaged("requests.jsonl", &first_three).exits(1).says("has 3 records, and the run wrote 8");
+    damaged("requests.jsonl", &|text| text.repeat(2)).exits(1).says("has 16 records");
+    damaged("requests.jsonl", &|text| text.split_once('\n').unwrap().1.into()).exits(1).says("has 7 records");
+    damaged("plan.toml", &first_three).exits(2).says("cut short");
+    for event in [
+        r#"{"event":"capacity","rps":-1}"#,
+        r#"{"event":"capacity","rps":1e308}"#,
+        r#"{"event":"capacity","rps":5,"low":6,"high":4}"#,
+        r#"{"event":"step_end","step":0,"from_ms":9,"until_ms":1,"cause":"done"}"#,
+    ] {
+        damaged("events.jsonl", &|text| format!("{text}{event}\n")).exits(2).says("impossible figure");
+    }
+    desk.run("report run --step=-1").exits(2).says("not a step");
+    desk.run("report run").exits(0);
+}

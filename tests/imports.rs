@@ -157,9 +157,14 @@ fn guidellms_window_leaves_out_its_warm_up_and_a_sample_is_not_taken_for_the_who
             .iter()
             .all(|file| !desk.read(&format!("run/{file}")).contains("hunter22"))
     );
+    assert_eq!(desk.bodies("--trace run/requests.jsonl").len(), 3);
     let mut long_sample = guidellm(3);
     long_sample["benchmarks"][0]["config"]["sample_size"] = json!(3);
     assert!(warning_codes(&import(&[&long_sample.to_string()]).1.exits(0).json()).contains(&"no_requests"));
+    let mut backwards = guidellm(1);
+    backwards["benchmarks"][0]["end_time"] = json!(1.0);
+    let (desk, outcome) = import(&[&backwards.to_string()]);
+    assert!(outcome.status == 2 && !desk.path("run").exists(), "{}", outcome.stderr);
     let sampled = import(&[&guidellm(1).to_string()]).1.exits(0).json();
     has(
         &sampled["steps"][0],
@@ -241,6 +246,9 @@ fn the_flat_export_is_one_step_reads_back_and_leaves_out_what_was_not_measured()
     );
     assert!(flat.as_object().unwrap().iter().all(|(key, value)| !key.contains("tpot") && !value.is_object()));
     desk.run("report run --export vllm").exits(0).says("--step names another");
+    desk.run("run sim --api embeddings --concurrency 1 --requests 2 --out vectors").exits(0);
+    let backend = desk.run("report vectors --export vllm").exits(0).json()["backend"].clone();
+    assert!(flat["backend"] == "openai-chat" && backend == "openai-embeddings");
     assert_eq!(
         import(&[&flat.to_string()]).1.exits(0).json()["steps"][0]["ttft_ms"]["p99"],
         step["ttft_ms"]["p99"]

@@ -1,6 +1,7 @@
 //! Reading a server's metrics beside the load.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::json;
 

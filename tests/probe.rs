@@ -1,6 +1,8 @@
 //! Before the run: waiting for the server, and learning its model and what it takes.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -65,7 +67,7 @@ fn what_the_server_refuses_is_left_out_and_the_saved_plan_needs_no_second_probe(
         let desk = Desk::new();
         desk.run(&format!("run {} --concurrency 1 --requests 2 --output-tokens 9 --out run", mock.url()))
             .exits(0);
-        for (key, value) in ["ignore_eos", "stream_options", "max_completion_tokens"].iter().zip(learnt) {
+        for (key, value) in ["ignore_eos", "stream_options", "use_max_completion_tokens"].iter().zip(learnt) {
             assert!(desk.read("run/plan.toml").contains(&format!("{key} = {value}")), "{key}");
         }
         desk.run("run --plan run/plan.toml --no-probe").exits(0);
@@ -151,4 +153,37 @@ fn wait_ends_in_time_and_at_once_on_what_will_not_mend() {
     let mock = Mock::start(|_| whole(401, &json!({"error": "who are you"})));
     desk.run(&format!("sweep {} --wait 10m", mock.url())).exits(1).says("LOADLINE_API_KEY");
     assert!(start.elapsed() < Duration::from_secs(60));
+}
+
+#[test]
+fn a_token_allowance_holds_as_the_server_counts_and_refusals_are_free() {
+    let (billed, asked) = (Arc::new(AtomicU32::new(0)), AtomicU32::new(0));
+    let bill = billed.clone();
+    let mock = Mock::start(listing(move |request| {
+        if request.body.get("ignore_eos").is_some() {
+            return whole(400, &json!({"error": "unknown field ignore_eos"}));
+        } else if asked.fetch_add(1, Relaxed) % 5 == 4 {
+            return whole(429, &json!({"error": "slow down"}));
+        }
+        // A hidden system prompt is four times as long as what is sent.
+        let input =
+            request.body["messages"][0]["content"].as_str().unwrap().split_whitespace().count() as u32 + 200;
+        let output = request.body["max_tokens"].as_u64().unwrap() as u32;
+        bill.fetch_add(input + output, Relaxed);
+        let usage = json!({"prompt_tokens": input, "completion_tokens": output});
+        let reply =
+            json!({"choices": [{"message": {"content": "a"}, "finish_reason": "length"}], "usage": usage});
+        with_header("x-ratelimit-limit-tokens: 32400", whole(200, &reply))
+    }));
+    let desk = Desk::new();
+    let run =
+        "--no-stream --concurrency 4 --input-tokens 50 --output-tokens 20 --max-total-tokens 10k --out run";
+    desk.run(&format!("run {} {run}", mock.url()))
+        .exits(0)
+        .says("of the 10,000 allowed")
+        .says("at most 2 req/s");
+    let (billed, report) = (billed.load(Relaxed), desk.report());
+    assert!((10_000 - 5 * 270..=10_000).contains(&billed), "{billed}");
+    assert!(report["total_tokens"] == billed && report["ended_by"] == "max_total_tokens", "{report}");
+    assert_eq!(desk.bodies("--rate 9 --input-tokens 50 --output-tokens 20 --max-total-tokens 209").len(), 2);
 }

@@ -32,9 +32,12 @@ pub fn copy(element: &Element) -> bool {
     may
 }
 
-/// Moves the focus, and with it the view, to the first element that matches.
+/// Moves the focus, and with it the view, to the first element that matches. It is unfolded if need be.
 pub fn focus(selector: &str) {
     if let Ok(Some(element)) = document().query_selector(selector) {
+        if let Ok(Some(fold)) = element.closest("details") {
+            let _ = fold.set_attribute("open", "");
+        }
         let _ = element.unchecked_into::<HtmlElement>().focus();
     }
 }

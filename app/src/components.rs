@@ -7,6 +7,7 @@ mod objectives;
 mod select;
 mod sheet;
 mod table;
+mod view_link;
 
 pub use self::chart::{Charts, Cursor};
 pub use self::command::Command;
@@ -15,3 +16,4 @@ pub use self::objectives::Objectives;
 pub use self::select::Select;
 pub use self::sheet::{FixedSheet, SheetTable};
 pub use self::table::Steps;
+pub use self::view_link::ViewLink;

@@ -108,6 +108,16 @@ impl Runner {
         self.call(method, &format!("runs/{}{rest}", encoded(name))).await
     }
 
+    async fn view_token(self) -> Result<String, Invalid> {
+        self.call(Method::GET, "view-token").await
+    }
+
+    /// This page's address, as this browser reaches it, with the token that can only view.
+    pub async fn view_link(self) -> Option<String> {
+        let (place, token) = (window().location(), self.view_token().await.ok()?);
+        Some(format!("{}{}#{TOKEN}={token}", place.origin().ok()?, place.pathname().ok()?))
+    }
+
     pub async fn runs(self) -> Result<Vec<Entry>, Invalid> {
         self.call(Method::GET, "runs").await
     }
@@ -187,7 +197,7 @@ impl Runner {
         mut take: impl FnMut(Live, Vec<Second>),
     ) -> Option<Result<(), Invalid>> {
         let origin = window().location().origin().ok()?.replacen("http", "ws", 1);
-        let token: String = self.call(Method::GET, "view-token").await.ok()?;
+        let token = self.view_token().await.ok()?;
         let mut socket = WebSocket::open(&format!("{origin}/ws/{}?{token}", encoded(name))).ok()?;
         loop {
             let Either::Left((Some(Ok(Message::Text(text))), _)) =

@@ -6,9 +6,10 @@ use std::process::ExitCode;
 
 use loadline_rig::accuracy::{self, Answers, Sweeps, quantile};
 use loadline_rig::cases::{self, Case};
+use loadline_shared::format::{clock, number};
 use loadline_shared::plan::Peak;
 use loadline_shared::slo::Objective;
-use loadline_shared::words::{clock, number, subject};
+use loadline_shared::words::subject;
 
 const SEEDS: Range<u64> = 0..100;
 /// In a hundred runs: the least that an interval holds on each server and on all together, and

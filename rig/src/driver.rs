@@ -323,6 +323,7 @@ impl World {
         let Flight { record, timing, user, conversation } = *self.flight(id).take().unwrap();
         let mut record = timing.finish(record, self.now, ending);
         self.counters.tokens += record.uncounted_tokens();
+        self.gate.settle(&record);
         if let Some(next) = self.retries.after(&mut record, &conversation, &self.gate) {
             self.waiting.insert((self.now + record.retry_in.unwrap(), id));
             *self.flight(id) =

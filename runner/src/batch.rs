@@ -10,7 +10,6 @@ use loadline_shared::batch::EngineState;
 use loadline_shared::gate::Gate;
 use loadline_shared::plan::{EngineTarget, Plan, Variant, Withheld};
 use loadline_shared::step::Traffic;
-use loadline_shared::workload::Turn;
 
 use self::in_process::InProcess;
 use self::python::Python;
@@ -18,11 +17,11 @@ use crate::client::probe::Probed;
 use crate::clock::RunClock;
 use crate::drive::{Context, Driver, Ticker};
 use crate::exit::Result;
-use crate::material::Material;
-use crate::means::Means;
-use crate::prompt::RunSalt;
-use crate::reach::reach;
-use crate::run::{self, Ended, Pending};
+use crate::prompt::{Material, RunSalt};
+use crate::run::grants::Grants;
+use crate::run::lifecycle::{Finished, Pending};
+use crate::run::reach;
+use crate::run::reach::reach;
 use crate::terminal;
 
 /// What all the engines have in common.
@@ -43,30 +42,25 @@ enum Ready {
 pub async fn measure(
     plan: Plan,
     material: Material,
-    means: &Means,
+    grants: &Grants,
     mut pending: Pending,
-) -> Result<Option<Ended>> {
+) -> Result<Option<Finished>> {
     terminal::brief(&material.briefing);
     let variants = plan.variants();
+    let gate = Arc::new(Gate::new(&plan.limits));
     let engines = tokio::select! {
-        engines = check_all(&plan, &variants, &material, means) => engines?,
+        engines = check_all(&plan, &variants, &material, grants, &gate) => engines?,
         () = pending.interrupts.next() => return Ok(None),
     };
-    let gate = Arc::new(Gate::new(&plan.limits));
     let mut common = Common { material, gate, salt: RunSalt::new(&plan), clock: RunClock::start() };
     for engine in &engines {
-        let Ready::Server(context, probed) = engine else { continue };
+        let Ready::Server(context, _) = engine else { continue };
         let (known, warnings) = (&mut common.material.briefing.warnings, &context.material.briefing.warnings);
         known.extend(warnings.iter().filter(|warning| !known.contains(warning)).cloned().collect::<Vec<_>>());
-        // Trials count against the limits. One that is spent ends the run at its first batch.
-        for trial in &probed.trials {
-            let _ = common.gate.admit(
-                Turn { input_tokens: trial.planned_input_tokens, output_tokens: trial.max_tokens }.tokens(),
-            );
-        }
+        common.material.briefing.probe_tokens += context.material.briefing.probe_tokens;
     }
     let mut run =
-        pending.begin(without_secrets(&plan, means), &common.material, Probed::default(), common.clock)?;
+        pending.begin(without_secrets(&plan, grants), &common.material, Probed::default(), common.clock)?;
     let (ticker, mut visits) = (&mut run.ticker, HashMap::new());
     let mut next = ticker.conductor.next_traffic();
     for (nth, (engine, variant)) in engines.into_iter().zip(&variants).enumerate() {
@@ -131,24 +125,27 @@ async fn serve(
     Ok(())
 }
 
-/// So that a missing engine shows before another has been measured for an hour.
+/// So that a missing engine shows before another has been measured for an hour. The trials count against `gate`.
 async fn check_all(
     plan: &Plan,
     variants: &[Variant],
     material: &Material,
-    means: &Means,
+    grants: &Grants,
+    gate: &Gate,
 ) -> Result<Vec<Ready>> {
     let mut engines = Vec::new();
     for variant in variants {
         let check = async || match &variant.target {
             EngineTarget::Server(_) => {
                 let (plan, key) =
-                    (plan.aimed_at(variant), means.api_key.of(&variant.name).map(String::as_str));
-                let (context, probed) = reach(&plan, material, &run::endpoint(&plan)?, key).await?;
+                    (plan.aimed_at(variant), grants.api_key.of(&variant.name).map(String::as_str));
+                let (context, probed) =
+                    reach(&plan, material, &reach::endpoint(&plan)?, key, gate.left()).await?;
+                gate.allow(context.gate.left());
                 Ok(Ready::Server(Box::new(context), probed))
             }
             EngineTarget::InProcess(library, _) => {
-                Python::with(*library, means.python.of(&variant.name)).map(Ready::InProcess)
+                Python::with(*library, grants.python.of(&variant.name)).map(Ready::InProcess)
             }
         };
         engines.push(check().await.map_err(|error| error.at(&variant.label))?);
@@ -156,8 +153,8 @@ async fn check_all(
     Ok(engines)
 }
 
-fn without_secrets(plan: &Plan, means: &Means) -> (Plan, Vec<Withheld>) {
-    means.api_key.values().fold(plan.without_secrets(), |(plan, mut withheld), key| {
+fn without_secrets(plan: &Plan, grants: &Grants) -> (Plan, Vec<Withheld>) {
+    grants.api_key.values().fold(plan.without_secrets(), |(plan, mut withheld), key| {
         let (plan, more) = plan.without_secrets_or(Some(key));
         withheld.extend(more);
         (plan, withheld)

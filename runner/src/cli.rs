@@ -2,25 +2,27 @@
 
 mod batch;
 mod compare;
+mod completions;
 mod flags;
 mod import;
 mod insight;
 mod kubernetes;
+mod mistakes;
 mod objectives;
 mod report;
 mod retries;
 mod run;
+mod schema;
 mod sim;
 mod sizing;
 mod sweep;
 mod ui;
 mod workload;
 
-use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
 use crate::exit::{Exit, Result};
-use crate::{descriptors, signal};
+use crate::{kernel, signal};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -48,6 +50,7 @@ pub struct Cli {
 #[derive(Debug, Subcommand)]
 enum Verb {
     /// Open the app in a browser: set up runs, watch them and share them (the default)
+    #[command(after_help = ui::EXAMPLES)]
     Ui(ui::Ui),
     Sweep(sweep::Sweep),
     Run(run::Run),
@@ -57,26 +60,18 @@ enum Verb {
     Import(import::Import),
     Sim(sim::Sim),
     Kubernetes(kubernetes::Kubernetes),
+    Schema(schema::Schema),
+    Completions(completions::Completions),
 }
 
 impl Cli {
     /// Exits with clap's message if the command line is wrong.
     pub fn read() -> Self {
-        Self::try_parse().unwrap_or_else(|mut error| {
-            // A stray word is most often the key of `--header Authorization: Bearer KEY`, without its quotes.
-            let is_word =
-                error.get(ContextKind::InvalidArg).is_some_and(|stray| !stray.to_string().starts_with('-'));
-            if error.kind() == ErrorKind::UnknownArgument && is_word {
-                error.insert(ContextKind::InvalidArg, ContextValue::String("…".into()));
-                let tip = "a value with a space in it needs quotes";
-                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
-            }
-            error.exit()
-        })
+        Self::try_parse().unwrap_or_else(|error| mistakes::explained(error).exit())
     }
 
     pub fn execute(self) -> Result<Exit> {
-        descriptors::make_room();
+        kernel::make_room_for_sockets();
         signal::survive_size_limit();
         match self.verb {
             Some(Verb::Sweep(sweep)) => sweep.execute(),
@@ -87,6 +82,8 @@ impl Cli {
             Some(Verb::Import(import)) => import.execute(),
             Some(Verb::Sim(sim)) => sim.execute(),
             Some(Verb::Kubernetes(kubernetes)) => kubernetes.execute(),
+            Some(Verb::Schema(schema)) => schema.execute(),
+            Some(Verb::Completions(completions)) => completions.execute(),
             Some(Verb::Ui(ui)) => ui.execute(),
             None => self.ui.execute(),
         }

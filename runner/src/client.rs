@@ -22,16 +22,25 @@ mod socket;
 mod tls;
 mod turnstile;
 
+use std::net::IpAddr;
+
 pub use self::clues::{Clues, is_metered};
 pub use self::exchange::Exchange;
 pub use self::headers::Label;
 pub use self::obstacle::{Nature, Obstacle};
 pub use self::pool::Pool;
-pub use self::reading::{Listener, Sign};
+pub use self::reading::{Listener, Milestone};
 pub use self::server::Server;
 pub use self::slow_lane::SlowLane;
 pub use self::socket::Arrival;
 pub use self::tls::provider as crypto_provider;
+
+/// The address, if `host` is loopback to every machine.
+pub fn loopback(host: &str) -> Option<IpAddr> {
+    let address =
+        if host.eq_ignore_ascii_case("localhost") { "127.0.0.1" } else { host.trim_matches(['[', ']']) };
+    address.parse().ok().filter(IpAddr::is_loopback)
+}
 
 /// The innermost cause of an error, which is the one that says something.
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {

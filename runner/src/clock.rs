@@ -5,8 +5,6 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use loadline_shared::event::Event;
 use loadline_shared::units::Time;
 
-use crate::exit::{Error, Result};
-
 #[derive(Debug, Clone, Copy)]
 pub struct RunClock(Instant);
 
@@ -35,20 +33,6 @@ impl RunClock {
             None => std::future::pending().await,
         }
     }
-}
-
-/// Every runtime in loadline has one thread.
-pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
-}
-
-/// Runs `work` on a runtime of its own, on this thread.
-pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = runtime().map_err(Error::out_of_resources)?;
-    let result = runtime.block_on(work);
-    // A name lookup that has hung must not hold up the caller.
-    runtime.shutdown_background();
-    result
 }
 
 /// The time of day.

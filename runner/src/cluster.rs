@@ -3,19 +3,20 @@
 //! Rank 0 conducts, and writes the folder. Every task makes its own shard's load from its own plan, files
 //! and key, so none of those crosses a link. `docs/distributed.md` is the manual.
 
-mod crew;
+mod findings;
 mod fingerprint;
-mod fleet;
+mod follower;
+mod followers;
 mod greeting;
-mod hand;
 mod join;
 pub mod kubernetes;
 mod link;
 mod message;
-mod seat;
+mod placement;
+mod sender;
 mod slurm;
 
-pub use self::crew::Crew;
-pub use self::fleet::Fleet;
-pub use self::hand::serve;
-pub use self::seat::Seat;
+pub use self::follower::serve;
+pub use self::followers::Followers;
+pub use self::placement::Placement;
+pub use self::sender::JobSender;

@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use loadline_shared::compare::{Comparison, LONGEST_HISTORY, Profile, Rules, check_counts};
+use loadline_shared::compare::{Comparison, Costs, LONGEST_HISTORY, Profile, Rules, check_counts};
+use loadline_shared::format::count;
 use loadline_shared::slo::ChosenSlo;
 use loadline_shared::snapshot::Snapshot;
 use loadline_shared::warning::Warning;
-use loadline_shared::words::count;
 
 use crate::exit::{Error, Result};
 use crate::store::{self, Results, RunReader};
@@ -28,7 +28,13 @@ impl Base {
 }
 
 /// Without `slo`, all are judged under the first objectives that a run has, the base's latest first.
-pub fn compare(base: Base, runs: &[PathBuf], slo: Option<ChosenSlo>, rules: &Rules) -> Result<Comparison> {
+pub fn compare(
+    base: Base,
+    runs: &[PathBuf],
+    slo: Option<ChosenSlo>,
+    costs: &Costs,
+    rules: &Rules,
+) -> Result<Comparison> {
     let named = match &base {
         Base::Runs(paths) => &paths[..],
         Base::History(_) => &[],
@@ -42,15 +48,19 @@ pub fn compare(base: Base, runs: &[PathBuf], slo: Option<ChosenSlo>, rules: &Rul
         Base::History(folder) => (newest_first(&folder, runs)?, false),
     };
     check_counts(if is_chosen { earlier.len() } else { 1 }, runs.len())?;
+    costs.check(runs.len())?;
     let all: Vec<&PathBuf> = runs.iter().chain(&earlier).collect();
     // A history's newest run may be of another workload, so there the new run's objectives hold.
     let by_rank = earlier.iter().filter(|_| is_chosen).chain(runs);
     let mut plans = by_rank.filter_map(|path| Some(RunReader::open(path).ok()?.plan));
     let slo =
         slo.or_else(|| plans.find(|plan| !plan.objectives().is_empty()).map(|plan| ChosenSlo::of(&plan)));
-    let mut profiles = all.iter().zip(names(&all)).map(|(path, name)| {
+    let servers = (1..=runs.len()).chain(std::iter::repeat(0));
+    let mut profiles = all.iter().zip(names(&all)).zip(servers).map(|((path, name), nth)| {
         let (plan, summary) = store::read_run(path)?;
-        Ok(Profile::new(name, &Snapshot::new(plan, summary), slo.as_ref()))
+        let mut run = Snapshot::new(plan, summary);
+        run.set_cost(costs.over(nth, run.plan.cost));
+        Ok(Profile::new(name, &run, slo.as_ref()))
     });
     let runs: Vec<Profile> = profiles.by_ref().take(runs.len()).collect::<Result<_>>()?;
     let (mut base, left_out) =

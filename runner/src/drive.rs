@@ -1,14 +1,13 @@
 //! The conductor's real driver. The ticker's thread ticks it and writes the run folder; the workers
 //! make the load, and touch neither.
 
-mod alarm;
 mod feed;
 mod flight;
 mod gauge;
 mod heartbeat;
-mod lag;
+mod listener;
 mod nap;
-mod sequels;
+mod next_turns;
 mod ticker;
 mod worker;
 
@@ -17,6 +16,7 @@ use std::time::Duration;
 
 use loadline_shared::conductor::{Conductor, Counters, Order};
 use loadline_shared::event::{Cause, Event};
+use loadline_shared::format::count;
 use loadline_shared::gate::Gate;
 use loadline_shared::job::Account;
 use loadline_shared::plan::Plan;
@@ -30,19 +30,20 @@ use loadline_wire::Transcript;
 use tokio::sync::Semaphore;
 
 use self::feed::Feed;
-use self::sequels::Sequels;
+use self::next_turns::NextTurns;
 pub use self::ticker::{Sender, Ticker};
 use self::worker::{Assignment, Command, Worker};
 use crate::client::Server;
 use crate::client::scrape::Scraper;
 use crate::clock::RunClock;
 use crate::exit::{Error, Result};
-use crate::material::Material;
-use crate::prompt::{Renderer, RunSalt};
+use crate::prompt::{Material, Renderer, RunSalt};
 use crate::tokenizer::Tokenizer;
 
 /// The time that the workers get to take up a new traffic before its first request is due.
 const HEAD_START: Duration = Duration::from_millis(2);
+/// Even an idle thread wakes for its heartbeat.
+const MOST_THREADS_A_CORE: u64 = 32;
 
 /// What all the threads of a run share.
 pub struct Context {
@@ -69,7 +70,7 @@ pub struct Readied {
     traffic: Traffic,
     timetable: Timetable,
     feed: Feed,
-    sequels: Sequels,
+    next_turns: NextTurns,
 }
 
 pub struct Driver {
@@ -85,8 +86,14 @@ pub struct Driver {
 impl Driver {
     pub fn start(context: Context, scraper: Option<Scraper>) -> Result<Self> {
         let context = Arc::new(context);
-        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
-        let threads = context.plan.threads.map_or_else(cores, |threads| threads.get());
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
+        let threads = context.plan.threads.map_or(cores, |threads| threads.get());
+        if threads > cores * MOST_THREADS_A_CORE {
+            let cause = format!("{threads} threads would starve each other on {}", count(cores, "core"));
+            let remedy =
+                format!("Leave out --threads for one a core, or give at most {MOST_THREADS_A_CORE} a core");
+            return Err(Error::bad_input(cause, &remedy));
+        }
         let (sender, records) = mpsc::channel();
         let start = |thread: u64| {
             Worker::start(context.clone(), context.shard.thread(thread, threads), sender.clone())
@@ -121,19 +128,19 @@ impl Driver {
             traffic: *traffic,
             feed: Feed::start(renderer.openings(shard.in_load(load)), burst)
                 .map_err(Error::out_of_resources)?,
-            sequels: Sequels::start(renderer.clone()).map_err(Error::out_of_resources)?,
+            next_turns: NextTurns::start(renderer.clone()).map_err(Error::out_of_resources)?,
             timetable: Timetable::new(&renderer.script, gate.clone(), *shard),
         })
     }
 
-    pub fn launch(&mut self, Readied { traffic, timetable, feed, sequels }: Readied, start: Time) {
+    pub fn launch(&mut self, Readied { traffic, timetable, feed, next_turns }: Readied, start: Time) {
         let Context { plan, shard, .. } = &*self.context;
         let assignment = Arc::new(Assignment {
             number: traffic.number,
             timetable: Arc::new(timetable.later_by(start)),
             retries: Retries::new(plan, &traffic),
             feed,
-            sequels,
+            next_turns,
             cap: plan.limits.max_concurrency.map(|cap| Semaphore::new(shard.share(cap.get()) as usize)),
         });
         self.workers.iter().for_each(|worker| worker.tell(Command::Begin(assignment.clone())));

@@ -45,7 +45,11 @@ pub fn read(paths: &[PathBuf]) -> Result<Imported, Invalid> {
     all.sort_by_key(|own| own.began);
     check_alike(&all)?;
     let files = paths.iter().map(|path| file_name(&path.to_string_lossy()).into()).collect();
-    Ok(assemble(all, files))
+    let imported = assemble(all, files);
+    let impossible =
+        |_| Invalid::new("a figure or a time in the results is impossible", "Use the file as it was written");
+    imported.events.iter().try_for_each(Event::check).map_err(impossible)?;
+    Ok(imported)
 }
 
 fn read_file(path: &Path) -> Result<Vec<Foreign>, Invalid> {
@@ -132,7 +136,8 @@ fn assemble(all: Vec<Foreign>, files: Vec<String>) -> Imported {
             }
         }
     }
-    events.push(Event::End { at: end, cause: if was_cancelled { Cause::Interrupted } else { Cause::Done } });
+    let cause = if was_cancelled { Cause::Interrupted } else { Cause::Done };
+    events.push(Event::End { at: end, cause, records: Some(records.len() as u64) });
     Imported { plan, events, records }
 }
 

@@ -2,6 +2,7 @@
 
 mod image;
 mod lexicon;
+mod material;
 mod overlap;
 
 use std::collections::HashMap;
@@ -15,13 +16,13 @@ use loadline_shared::shard::Shard;
 use loadline_shared::step::Traffic;
 use loadline_shared::workload::{BLOCK_TOKENS, Conversation, Origin, SALT_WORDS, Script};
 use loadline_wire::prompt::{self, Prompt};
-use loadline_wire::{BodyShape, Spoken};
+use loadline_wire::{BodyShape, ReplyText};
 use serde::{Deserialize, Serialize};
 
 pub use self::lexicon::Lexicon;
 use self::lexicon::draws;
+pub use self::material::Material;
 use self::overlap::Overlap;
-use crate::material::Material;
 
 /// The salt of one run; `None` if the user wants none.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -74,7 +75,7 @@ pub struct Carried {
 
 impl Carried {
     /// Its answer, as a chat client would send it. One that was cut off while it reasoned has only that.
-    pub fn new(Spoken { answer, reasoning }: Spoken, record: &Record) -> Self {
+    pub fn new(ReplyText { answer, reasoning }: ReplyText, record: &Record) -> Self {
         let tokens = record.useful_tokens();
         if answer.trim().is_empty() {
             // Some servers refuse a message without text.
@@ -158,7 +159,7 @@ impl Renderer {
             .collect();
         let said = if let Origin::Row { row, turn } = conversation.part().origin {
             // A row is sent as it is, so its salt is added. That is new for each pass, and a prefix's is not.
-            self.season(&mut words, 0);
+            self.add_salt(&mut words, 0);
             let salt: Vec<u32> = self.salt_words(pass).collect();
             let mut said = self.material.prompt(class, row, turn);
             let known = earlier.share(&conversation, if self.salt.is_some() { pass } else { 0 }, &said)
@@ -174,7 +175,7 @@ impl Renderer {
             said
         } else {
             words.extend(self.own_words(&conversation));
-            let salted = self.season(&mut words, pass);
+            let salted = self.add_salt(&mut words, pass);
             conversation.reusable = conversation.reusable.max(if index > 0 { salted as u32 } else { 0 });
             if self.salt.is_none() && pass > 0 {
                 let named = self.blocks(&conversation).len() as u32 * BLOCK_TOKENS;
@@ -198,7 +199,7 @@ impl Renderer {
     }
 
     /// The salt takes the place of the first words, and leaves a short text half of its own. Says how many it took.
-    fn season(&self, words: &mut [u32], pass: u64) -> usize {
+    fn add_salt(&self, words: &mut [u32], pass: u64) -> usize {
         let half = words.len() / 2;
         words[..half].iter_mut().zip(self.salt_words(pass)).map(|(word, salt)| *word = salt).count()
     }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use futures_util::future::select_all;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use crate::clock::runtime;
 use crate::exit::Exit;
+use crate::runtime;
 
 /// `timeout` and others signal a process and then its whole group, which is one interrupt.
 const ECHO: Duration = Duration::from_millis(50);
@@ -24,7 +24,7 @@ impl Interrupts {
 
     /// The first signal is an interrupt. A second ends the process, whatever its other threads are stuck in.
     pub fn catch() -> io::Result<Self> {
-        let runtime = runtime()?;
+        let runtime = runtime::one_thread()?;
         let mut signals = {
             let _within = runtime.enter();
             listen()?

@@ -16,8 +16,9 @@ use loadline_shared::workload::Turn;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::clock::{RunClock, runtime};
+use crate::clock::RunClock;
 use crate::exit::{Error, Result};
+use crate::runtime;
 
 pub const MODEL_NAME: &str = "sim";
 
@@ -38,7 +39,7 @@ pub fn demo() -> Result<SocketAddr> {
 }
 
 pub fn start(model: Model, port: u16) -> Result<Running> {
-    let runtime = runtime().map_err(Error::out_of_resources)?;
+    let runtime = runtime::one_thread().map_err(Error::out_of_resources)?;
     let (listener, address) = {
         let _context = runtime.enter();
         listen(port).map_err(|error| {
@@ -49,11 +50,11 @@ pub fn start(model: Model, port: u16) -> Result<Running> {
         })?
     };
     let serve = async move {
-        let (desk, jobs) = mpsc::unbounded_channel();
+        let (engine_handle, jobs) = mpsc::unbounded_channel();
         tokio::spawn(run(Engine::new(model), jobs));
         // Otherwise a token would wait for the acknowledgement of the one before it.
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let _ = axum::serve(listener, http::routes(Desk(desk))).await;
+        let _ = axum::serve(listener, http::routes(EngineHandle(engine_handle))).await;
     };
     let thread = std::thread::Builder::new().name("sim".into()).spawn(move || runtime.block_on(serve));
     Ok(Running { address, thread: thread.map_err(Error::out_of_resources)? })
@@ -80,22 +81,22 @@ enum Job {
 
 /// Where requests are handed to the engine.
 #[derive(Clone)]
-struct Desk(mpsc::UnboundedSender<Job>);
+struct EngineHandle(mpsc::UnboundedSender<Job>);
 
 /// A request in the engine. Dropping it hangs up.
 struct Generation {
     id: u64,
     arrived: Time,
     tokens: mpsc::UnboundedReceiver<Token>,
-    desk: Desk,
+    engine_handle: EngineHandle,
 }
 
-impl Desk {
+impl EngineHandle {
     async fn submit(self, turn: Turn) -> std::result::Result<Generation, Refusal> {
         let ((stream, receiver), (answer, id)) = (mpsc::unbounded_channel(), oneshot::channel());
         let _ = self.0.send(Job::Submit { turn, stream, answer });
         let (id, arrived) = id.await.map_err(|_| Refusal::QueueFull)??;
-        Ok(Generation { id, arrived, tokens: receiver, desk: self })
+        Ok(Generation { id, arrived, tokens: receiver, engine_handle: self })
     }
 
     async fn count(self) -> [usize; 2] {
@@ -107,7 +108,7 @@ impl Desk {
 
 impl Drop for Generation {
     fn drop(&mut self) {
-        let _ = self.desk.0.send(Job::HangUp(self.id));
+        let _ = self.engine_handle.0.send(Job::HangUp(self.id));
     }
 }
 

@@ -15,14 +15,14 @@ mod trace;
 
 use std::path::Path;
 
+use loadline_shared::format::number;
 use loadline_shared::plan::{LARGEST_DATA, file_name};
 use loadline_shared::text::{Invalid, excerpt};
 use loadline_shared::warning::Warning;
-use loadline_shared::words::number;
 use loadline_shared::workload::Briefing;
 
 pub use self::dataset::{Dataset, read as read_dataset};
-use self::row::{Place, Row};
+use self::row::{Position, Row};
 use self::table::{Header, Table};
 pub use self::trace::read as read_trace;
 use crate::text_file::{self, Lines};
@@ -38,16 +38,16 @@ type Take<'a> = &'a mut dyn FnMut(Row, &mut Notes) -> Result<()>;
 #[derive(Debug, Default)]
 struct Notes {
     /// Each with the first place where it was done, and how often.
-    done: Vec<(&'static str, Place, u64)>,
+    done: Vec<(&'static str, Position, u64)>,
     /// The line of a table's header, if anything stands above it.
     header_below: Option<u64>,
 }
 
 impl Notes {
-    fn add(&mut self, what: &'static str, place: Place) {
+    fn add(&mut self, what: &'static str, position: Position) {
         match self.done.iter_mut().find(|note| note.0 == what) {
             Some(note) => note.2 += 1,
-            None => self.done.push((what, place, 1)),
+            None => self.done.push((what, position, 1)),
         }
     }
 
@@ -67,9 +67,9 @@ impl Notes {
     }
 }
 
-fn check_size(row: &str, place: Place) -> Result<()> {
+fn check_size(row: &str, position: Position) -> Result<()> {
     if row.len() > LARGEST_ROW {
-        return Err(Invalid::new("the row is over 32 MiB", "Shorten it, or remove it").at(place));
+        return Err(Invalid::new("the row is over 32 MiB", "Shorten it, or remove it").at(position));
     }
     Ok(())
 }
@@ -81,8 +81,8 @@ fn each_row(path: &str, header: &Header<'_>, take: Take<'_>) -> Result<Notes> {
     let extension = Path::new(path).extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let mut notes = Notes::default();
     let mut take = |row: Row, notes: &mut Notes| {
-        let place = row.place;
-        take(row, notes).map_err(|invalid| invalid.at(place))
+        let position = row.position;
+        take(row, notes).map_err(|invalid| invalid.at(position))
     };
     if text.trim().is_empty() {
         return Err(Invalid::new("it is empty", "Check that it is the right file"));
@@ -93,9 +93,9 @@ fn each_row(path: &str, header: &Header<'_>, take: Take<'_>) -> Result<Notes> {
     } else {
         let mut lines = Lines::new(&text);
         for line in text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()) {
-            let place = Place::line(lines.of(line));
-            check_size(line, place)?;
-            take(Row::of(place, line.into())?, &mut notes)?;
+            let position = Position::line(lines.of(line));
+            check_size(line, position)?;
+            take(Row::of(position, line.into())?, &mut notes)?;
         }
     }
     Ok(notes)

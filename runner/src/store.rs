@@ -1,12 +1,14 @@
 //! Run folders, the folder that holds them, and plan files.
 
+mod plan;
 mod read;
 mod results;
 mod write;
 
 use std::path::Path;
 
-pub use self::read::{RunReader, anchor, read_plan, read_run};
+pub use self::plan::{anchor, read_plan};
+pub use self::read::{RunReader, read_run};
 pub use self::results::{Results, RunFolder};
 pub use self::write::{Place, RunWriter, write_reports};
 

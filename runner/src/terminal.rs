@@ -104,7 +104,9 @@ pub fn show(
 /// Its answer, its tables and its warnings.
 pub fn comparison(comparison: &Comparison) -> String {
     let mut parts = vec![words::compare::headline(comparison).to_string()];
-    parts.push(table::facts(words::compare::members(comparison)));
+    parts.push(table::facts(
+        [words::compare::members(comparison), words::compare::conditions(comparison)].concat(),
+    ));
     parts.extend(sheet::compare::all(comparison).iter().map(table::text));
     parts.push(words::compare::method(comparison));
     parts.push(

@@ -88,7 +88,7 @@ impl From<Error> for Refusal {
 }
 
 /// Does work that reads files or waits on a thread of its own, so that the server goes on answering.
-async fn aside<T: Send + 'static>(work: impl FnOnce() -> Answer<T> + Send + 'static) -> Answer<T> {
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Answer<T> + Send + 'static) -> Answer<T> {
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(own_fault()))
 }
 

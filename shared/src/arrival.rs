@@ -131,19 +131,22 @@ pub struct Arrivals {
 }
 
 impl Arrivals {
-    /// The same gaps again and again, stretched so that each round has exactly the planned rate.
-    ///
-    /// A window holds few conversations, so chance alone would move its rate, and the share of each
-    /// turn, by tens of percent. In a window as long as a round, every turn comes equally often.
-    pub fn repeating_about_every(self, length: Duration) -> Self {
+    /// The same gaps again and again, stretched so that each round of `cycle` has exactly the planned rate.
+    /// Among a hundred, chance alone would move it by a tenth.
+    pub fn repeating_after(self, cycle: u64) -> Self {
         /// Among more than this, chance is at most 1%.
-        const LONGEST_CYCLE: f64 = 10_000.0;
-        let cycle = (self.pace.rate_at(Duration::ZERO) * length.as_secs_f64()).round().max(1.0);
+        const LONGEST_CYCLE: u64 = 10_000;
         if cycle > LONGEST_CYCLE {
             return self;
         }
-        let whole: f64 = (0..cycle as u64).map(|index| self.gap(index)).sum();
-        if whole.is_normal() { Self { cycle: cycle as u64, stretch: cycle / whole, ..self } } else { self }
+        let whole: f64 = (0..cycle).map(|index| self.gap(index)).sum();
+        if whole.is_normal() { Self { cycle, stretch: cycle as f64 / whole, ..self } } else { self }
+    }
+
+    /// In a window as long as a round, every turn of a conversation comes equally often.
+    pub fn repeating_about_every(self, length: Duration) -> Self {
+        let cycle = (self.pace.rate_at(Duration::ZERO) * length.as_secs_f64()).round().max(1.0);
+        self.repeating_after(cycle as u64)
     }
 
     /// As a multiple of the mean gap.
@@ -214,5 +217,11 @@ mod tests {
     fn an_infinite_rate_sends_everything_at_once() {
         let pace = Pace::Steady { rate: f64::INFINITY, arrival: Arrival::Poisson };
         assert!(pace.arrivals(Key::new(0)).take(100).all(|due| due.is_zero()));
+    }
+
+    #[test]
+    fn a_ramp_of_conversations_keeps_their_requests_under_its_ceiling() {
+        let pace = Pace::Doubling { from: 8.0, every: Duration::from_secs(2), ceiling: 100.0 }.divided(4.0);
+        assert_eq!([0, 2, 60].map(|second| pace.rate_at(Duration::from_secs(second))), [2.0, 4.0, 25.0]);
     }
 }

@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -24,9 +25,9 @@ pub type Budgets = BTreeMap<String, Budget>;
 pub type ChosenCeilings = Chosen<Ceilings>;
 
 /// One `[[class.budget]]`. Without a ceiling it only says who answers for the stage.
-#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Allowance {
+pub struct StageBudget {
     pub stage: String,
     pub ceiling: Option<Span>,
     pub owner: Option<String>,
@@ -37,14 +38,14 @@ pub struct Allowance {
 }
 
 /// Those with ceilings come first. No stage is there twice.
-#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize)]
-pub struct Budget(Vec<Allowance>);
+#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, JsonSchema)]
+pub struct Budget(Vec<StageBudget>);
 
 /// A budget's ceilings alone: `auth=100ms,queue=200ms`.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
 pub struct Ceilings(Vec<(String, Span)>);
 
-impl Allowance {
+impl StageBudget {
     fn notes(&self) -> [Option<&str>; 3] {
         [&self.owner, &self.action, &self.covers].map(Option::as_deref)
     }
@@ -85,13 +86,13 @@ impl Allowance {
 }
 
 impl Budget {
-    fn new(allowances: impl IntoIterator<Item = Allowance>) -> Result<Self, Invalid> {
-        let mut all: Vec<Allowance> = Vec::new();
-        for allowance in allowances {
-            let allowance = allowance.checked()?;
-            if all.iter().any(|earlier| earlier.stage == allowance.stage) {
+    fn new(stage_budgets: impl IntoIterator<Item = StageBudget>) -> Result<Self, Invalid> {
+        let mut all: Vec<StageBudget> = Vec::new();
+        for stage_budget in stage_budgets {
+            let stage_budget = stage_budget.checked()?;
+            if all.iter().any(|earlier| earlier.stage == stage_budget.stage) {
                 return Err(Invalid::new(
-                    format!("the budget has {} twice", allowance.stage),
+                    format!("the budget has {} twice", stage_budget.stage),
                     "Keep one of the two",
                 ));
             } else if all.len() == stage::MOST {
@@ -100,14 +101,14 @@ impl Budget {
                     format!("Keep at most {}", stage::MOST),
                 ));
             }
-            all.push(allowance);
+            all.push(stage_budget);
         }
         Ok(Self::tidy(all))
     }
 
-    fn tidy(mut all: Vec<Allowance>) -> Self {
-        all.retain(|allowance| allowance.ceiling.is_some() || allowance.notes() != [None; 3]);
-        all.sort_by_key(|allowance| allowance.ceiling.is_none());
+    fn tidy(mut all: Vec<StageBudget>) -> Self {
+        all.retain(|stage_budget| stage_budget.ceiling.is_some() || stage_budget.notes() != [None; 3]);
+        all.sort_by_key(|stage_budget| stage_budget.ceiling.is_none());
         Self(all)
     }
 
@@ -115,8 +116,8 @@ impl Budget {
         self.0.is_empty()
     }
 
-    pub fn of(&self, stage: &str) -> Option<&Allowance> {
-        self.0.iter().find(|allowance| allowance.stage == stage)
+    pub fn of(&self, stage: &str) -> Option<&StageBudget> {
+        self.0.iter().find(|stage_budget| stage_budget.stage == stage)
     }
 
     pub fn ceilings(&self) -> Ceilings {
@@ -128,10 +129,10 @@ impl Budget {
         let mut earlier = std::mem::take(&mut self.0);
         let with = |(stage, ceiling): (String, Span)| {
             let own = earlier.extract_if(.., |own| own.stage == stage).next().unwrap_or_default();
-            Allowance { stage, ceiling: Some(ceiling), ..own }
+            StageBudget { stage, ceiling: Some(ceiling), ..own }
         };
-        let mut all: Vec<Allowance> = ceilings.0.into_iter().map(with).collect();
-        all.extend(earlier.into_iter().map(|own| Allowance { ceiling: None, ..own }));
+        let mut all: Vec<StageBudget> = ceilings.0.into_iter().map(with).collect();
+        all.extend(earlier.into_iter().map(|own| StageBudget { ceiling: None, ..own }));
         *self = Self::tidy(all);
     }
 
@@ -141,10 +142,10 @@ impl Budget {
             text.split_once('=').ok_or_else(|| Invalid::value(text, "a note", NOTE_EXAMPLE))?;
         let mut notes = notes.splitn(3, '|').map(String::from);
         let [owner, action, covers] = std::array::from_fn(|_| notes.next());
-        let note = Allowance { stage: stage.into(), ceiling: None, owner, action, covers }.checked()?;
+        let note = StageBudget { stage: stage.into(), ceiling: None, owner, action, covers }.checked()?;
         let mut all = self.0.clone();
         match all.iter_mut().find(|own| own.stage == note.stage) {
-            Some(own) => *own = Allowance { ceiling: own.ceiling, ..note },
+            Some(own) => *own = StageBudget { ceiling: own.ceiling, ..note },
             None => all.push(note),
         }
         Self::new(all).map(|budget| *self = budget)
@@ -161,12 +162,12 @@ impl Budget {
 
 impl Ceilings {
     pub fn new(each: impl IntoIterator<Item = (impl Into<String>, Span)>) -> Result<Self, Invalid> {
-        let allowances = each.into_iter().map(|(stage, ceiling)| Allowance {
+        let stage_budgets = each.into_iter().map(|(stage, ceiling)| StageBudget {
             stage: stage.into(),
             ceiling: Some(ceiling),
-            ..Allowance::default()
+            ..StageBudget::default()
         });
-        Budget::new(allowances).map(|budget| budget.ceilings())
+        Budget::new(stage_budgets).map(|budget| budget.ceilings())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -258,9 +259,9 @@ impl<'de> Deserialize<'de> for Budget {
             }
 
             fn visit_seq<A: SeqAccess<'de>>(self, tables: A) -> Result<Budget, A::Error> {
-                let allowances =
-                    Vec::<Allowance>::deserialize(de::value::SeqAccessDeserializer::new(tables))?;
-                Budget::new(allowances).map_err(de::Error::custom)
+                let stage_budgets =
+                    Vec::<StageBudget>::deserialize(de::value::SeqAccessDeserializer::new(tables))?;
+                Budget::new(stage_budgets).map_err(de::Error::custom)
             }
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Budget, E> {

@@ -18,10 +18,10 @@ pub use self::compare::{overlays, trends};
 pub use self::load::{load_line, throughput};
 pub use self::step::step_detail;
 pub use self::timeline::{history, live};
+use crate::format::number;
 use crate::slo::{Metric, Objective};
 use crate::units::to_ms;
 use crate::verdict::Verdict;
-use crate::words::number;
 
 /// The classes of one engine or run among several. Lines differ in their dashes as well as their colour.
 pub struct Look {

@@ -1,5 +1,6 @@
 //! Runs side by side, and whether a later one is worse than its base. `docs/compare.md` has the method.
 
+mod costs;
 mod figure;
 mod history;
 mod noise;
@@ -11,21 +12,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::costs::Costs;
 pub use self::figure::{Figure, Statistic, Subject};
 pub use self::noise::{Change, Reading};
 use self::noise::{Estimate, Family};
 use self::profile::Entry;
 pub use self::profile::{CurvePoint, Member, Profile};
 pub use self::settings::Setting;
-use crate::FORMAT;
-use crate::snapshot;
+use crate::format::{count, percent};
 use crate::text::Invalid;
 use crate::units::Margin;
 use crate::warning::Warning;
-use crate::words::{self, count, percent};
+use crate::{FORMAT, snapshot, words};
 
 /// Of the runs that are set beside a base, and of the earlier ones that make up a base.
-pub const MOST_RUNS: usize = 11;
+const MOST_RUNS: usize = 11;
 pub const LONGEST_HISTORY: usize = 30;
 const MOST_TRENDS: usize = 4;
 /// Without a gate, a smaller change is not called better or worse.
@@ -147,7 +148,8 @@ impl Comparison {
         })
     }
 
-    /// The figures to follow through a history: any that regressed, a sweep's answers, and the medians at the highest load.
+    /// The figures to follow through a history: any that regressed, a sweep's answers, and the medians at the
+    /// highest load.
     pub fn trends(&self) -> Vec<&Row> {
         let has_history = |row: &&Row| {
             row.history.iter().flatten().count() > 1
@@ -254,7 +256,12 @@ fn unsettled(rows: &[Row], threshold: f64) -> Option<Warning> {
         words::compare::row_name(rows.first()?),
         percent(threshold)
     );
-    Some(Warning::new("unsettled_change", &seen, "Longer steps narrow the intervals, and would settle it."))
+    let has_none = |row: &&Row| row.runs.iter().flatten().any(|own| own.low.or(own.high).is_none());
+    let remedy = match rows.iter().any(has_none) {
+        true => "Without an interval, a change of any size counts as noise. Longer steps would give one.",
+        false => "Longer steps narrow the intervals, and would settle it.",
+    };
+    Some(Warning::new("unsettled_change", &seen, remedy))
 }
 
 fn other_slo(settings: &[Setting], rows: &[Row]) -> Option<Warning> {

@@ -263,7 +263,7 @@ impl Conductor {
         if self.search.is_hurried() {
             self.ledger.emit(Event::Hurried);
         }
-        self.ledger.emit(Event::End { at: now, cause });
+        self.ledger.emit(Event::End { at: now, cause, records: Some(self.ledger.summary().records) });
         cause
     }
 

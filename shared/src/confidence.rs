@@ -112,4 +112,24 @@ mod tests {
         assert!(clumping_of_the_slow(&rising, Duration::from_millis(250)) > 10.0);
         assert_eq!(clumping_of_the_slow(&rising, Duration::from_millis(300)), 1.0);
     }
+
+    #[test]
+    fn a_slow_stretch_that_outlasts_a_block_is_measured_in_longer_ones() {
+        // The slow 20 of 100 fill one block of five: (16² + 4 × 4²) / (100 × 0.2 × 0.8 × 0.8).
+        let rising: Vec<Duration> = (100..200).map(Duration::from_millis).collect();
+        assert!((clumping_of_the_slow(&rising, Duration::from_millis(250)) - 25.0).abs() < 1e-9);
+    }
+
+    #[test]
+    fn a_rise_that_is_within_the_scatter_of_the_latencies_is_no_growing_queue() {
+        let settled = |scatter: u64| {
+            let ages =
+                [1000, 1200, 1400].map(|mean: u64| [mean - scatter, mean + scatter].repeat(2)).concat();
+            has_settled(
+                ages.into_iter().map(|age| Sample { age: Duration::from_millis(age), ..Sample::default() }),
+            )
+        };
+        // Three standard errors are √6 times the scatter, against a rise of 400 ms.
+        assert_eq!([settled(160), settled(170)], [Some(false), Some(true)]);
+    }
 }

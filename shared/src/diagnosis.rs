@@ -5,17 +5,19 @@ mod first_token;
 mod strain;
 mod unloaded;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::strain::Strain;
 use crate::event::Bound;
+use crate::format::{count, milliseconds, percent};
 use crate::overload::{Outage, touching};
 use crate::report::{Report, StepReport};
 use crate::slo::{Metric, Objective};
 use crate::step::StepKind;
 use crate::summary::{Fate, Sample, Summary, Trouble, samples_of};
 use crate::verdict::{Conformance, Judge, Verdict};
-use crate::words::{self, count, in_class, load, milliseconds, percent};
+use crate::words::{self, in_class, load};
 
 /// A saturated server that never strained is judged at its worst step, if that has this much strain.
 const LEAST_STRAIN: f64 = 0.2;
@@ -38,7 +40,7 @@ keywords! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Diagnosis {
     pub cause: Culprit,
     /// The cause in a word or two.

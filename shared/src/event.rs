@@ -10,6 +10,7 @@ use crate::job::{Loss, Task};
 use crate::metrics::Reading;
 use crate::record::Record;
 use crate::step::StepKind;
+use crate::text::Invalid;
 use crate::units::{Time, millis};
 use crate::workload::Briefing;
 
@@ -205,10 +206,40 @@ pub enum Event {
         #[serde(rename = "at_ms", with = "millis")]
         at: Time,
         cause: Cause,
+        /// How many were written, all of them before this.
+        #[serde(default)]
+        records: Option<u64>,
     },
 }
 
 impl Event {
+    /// Refuses figures that no run can have written.
+    pub fn check(&self) -> Result<(), Invalid> {
+        let are_sizes =
+            |figures: &[Option<f64>]| figures.iter().flatten().all(|own| (0.0..1e15).contains(own));
+        let is_possible = match *self {
+            Self::Step { rate, .. } => are_sizes(&[rate]),
+            Self::StepEnd { from, until, .. } => from <= until,
+            Self::Capacity(Capacity { rps, low, high, output_tps, .. }) => {
+                are_sizes(&[Some(rps), low, output_tps])
+                    && low.zip(high).is_none_or(|(low, high)| low <= high)
+            }
+            Self::Given { ref figures, .. } => {
+                let spreads =
+                    [figures.ttft_ms, figures.answer_ms, figures.tpot_ms, figures.itl_ms, figures.e2el_ms];
+                are_sizes(&[figures.achieved_rps, figures.output_tps])
+                    && spreads
+                        .iter()
+                        .flatten()
+                        .all(|own| are_sizes(&[Some(own.mean), Some(own.p50), own.p90, own.p95, own.p99]))
+            }
+            _ => true,
+        };
+        is_possible.then_some(()).ok_or_else(|| {
+            Invalid::new("the event has an impossible figure", "The file is damaged; restore it")
+        })
+    }
+
     /// A sign of life from a run that has sent no load yet.
     pub fn first_tick(at: Time) -> Self {
         Self::Tick { at, sent: 0, ended: 0, in_flight: 0, tokens: 0, lag: Duration::ZERO, left: None }

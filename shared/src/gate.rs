@@ -1,16 +1,22 @@
 //! The limits that hold for each single request. Threads take their permits from atomics.
 
+mod purse;
+
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use self::purse::Purse;
 use crate::event::Cause;
 use crate::plan::Limits;
+use crate::record::Record;
 use crate::shard::Shard;
 use crate::step::Load;
 use crate::units::{Count, Span, Time, to_nanos};
+use crate::workload::Turn;
 
 /// A number of permits that threads share.
 #[derive(Debug)]
@@ -31,25 +37,32 @@ impl Permits {
 pub struct Allowance {
     requests: u64,
     tokens: u64,
+    /// What the server has been seen to add to a turn.
+    surcharge: u64,
 }
 
 impl Allowance {
+    pub fn whole(limits: &Limits) -> Self {
+        Gate::new(limits).left()
+    }
+
     pub(crate) fn plus(self, other: Self) -> Self {
         Self {
             requests: self.requests.saturating_add(other.requests),
             tokens: self.tokens.saturating_add(other.tokens),
+            surcharge: self.surcharge.max(other.surcharge),
         }
     }
 
     pub fn part(self, shard: Shard, load: Load) -> Self {
-        Self { requests: shard.part(self.requests, load), tokens: shard.part(self.tokens, load) }
+        Self { requests: shard.part(self.requests, load), tokens: shard.part(self.tokens, load), ..self }
     }
 }
 
 #[derive(Debug)]
 pub struct Gate {
     requests: Permits,
-    tokens: Permits,
+    tokens: Purse,
     spent: OnceLock<Cause>,
     most_rate: f64,
     /// The least time between two of the shard's sends, under `max_rate`.
@@ -66,10 +79,11 @@ fn slots(count: f64, rate: f64) -> Duration {
 impl Gate {
     /// It allows the whole of each limit.
     pub fn new(limits: &Limits) -> Self {
-        let permits = |limit: Option<Count>| Permits::new(limit.map_or(u64::MAX, Count::get));
+        let (most, tokens) = (|limit: Option<Count>| limit.map_or(u64::MAX, Count::get), Purse::default());
+        tokens.fill(most(limits.max_total_tokens), 0);
         Self {
-            requests: permits(limits.max_requests),
-            tokens: permits(limits.max_total_tokens),
+            requests: Permits::new(most(limits.max_requests)),
+            tokens,
             spent: OnceLock::new(),
             most_rate: limits.most_rate(),
             spacing_ns: AtomicU64::new(to_nanos(slots(1.0, limits.most_rate()))),
@@ -79,13 +93,17 @@ impl Gate {
     }
 
     pub fn left(&self) -> Allowance {
-        Allowance { requests: self.requests.0.load(Relaxed), tokens: self.tokens.0.load(Relaxed) }
+        Allowance {
+            requests: self.requests.0.load(Relaxed),
+            tokens: self.tokens.left(),
+            surcharge: self.tokens.surcharge(),
+        }
     }
 
     /// In place of what was left. Nothing may be sending.
     pub fn allow(&self, allowance: Allowance) {
         self.requests.0.store(allowance.requests, Relaxed);
-        self.tokens.0.store(allowance.tokens, Relaxed);
+        self.tokens.fill(allowance.tokens, allowance.surcharge);
     }
 
     /// From `at` on, `shard` has the part of `max_rate` that it has of `load`. Shards begin in turn.
@@ -100,19 +118,24 @@ impl Gate {
         self.most_rate.is_finite().then(|| Duration::from_nanos(self.spacing_ns.load(Relaxed)))
     }
 
-    /// Reserves one request and its tokens. After one refusal all are refused, or only the short
-    /// requests would get through.
-    pub fn admit(&self, tokens: u64) -> Result<(), Cause> {
+    /// Reserves one request and its tokens, until it is [settled](Self::settle). After one refusal all are
+    /// refused, or only the short requests would get through.
+    pub fn admit(&self, asked: Turn, turn: u32) -> Result<(), Cause> {
         let cause = if let Some(cause) = self.spent() {
             cause
         } else if !self.requests.take(1) {
             Cause::MaxRequests
-        } else if !self.tokens.take(tokens) {
+        } else if !self.tokens.reserve(asked.tokens(), turn) {
             Cause::MaxTotalTokens
         } else {
             return Ok(());
         };
         Err(*self.spent.get_or_init(|| cause))
+    }
+
+    /// Puts what an attempt used in place of what it reserved.
+    pub fn settle(&self, ended: &Record) {
+        self.tokens.settle(ended);
     }
 
     /// Refuses every request from now on.

@@ -1,12 +1,13 @@
 //! What a run that another tool made has beside its records, or in place of them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::report::{Figures, Requests};
 use crate::stats::Distribution;
+use crate::summary::Requests;
 
 /// Where an imported run came from.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Source {
     /// Such as `GuideLLM 0.8.1`.
     pub tool: String,
@@ -37,22 +38,5 @@ impl Given {
     pub fn mean_lengths(&self) -> [Option<f64>; 2] {
         let of = |spread: Option<Distribution>| Some(spread?.mean);
         [of(self.input_tokens).or(self.mean_tokens[0]), of(self.output_tokens).or(self.mean_tokens[1])]
-    }
-}
-
-impl Source {
-    /// A record must have a lag and a due time, which here were never measured.
-    pub(crate) fn amend(&self, mut own: Figures, given: Option<&Given>) -> Figures {
-        (own.lag_ms, own.delay_ms) = (None, own.delay_ms.filter(|_| self.has_delays));
-        // A tool that does not time a failure saves it as ending when it began.
-        own.shed_ms.take_if(|shed| shed.p50 == 0.0);
-        if let Some(given) = given {
-            (own.requests, own.achieved_rps, own.output_tps) =
-                (given.requests, given.achieved_rps, given.output_tps);
-            (own.ttft_ms, own.answer_ms, own.e2el_ms) = (given.ttft_ms, given.answer_ms, given.e2el_ms);
-            (own.tpot_ms, own.itl_ms) = (given.tpot_ms, given.itl_ms);
-            (own.input_tokens, own.output_tokens) = (given.input_tokens, given.output_tokens);
-        }
-        own
     }
 }

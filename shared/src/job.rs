@@ -4,6 +4,7 @@
 mod offset;
 mod roll;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::offset::Offset;
@@ -23,7 +24,7 @@ pub struct Account {
 }
 
 /// Who a task is, and how its clock lies to rank 0's.
-#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Task {
     pub rank: u32,
     pub host: String,
@@ -35,12 +36,13 @@ pub struct Task {
 }
 
 /// A task has died, or was cut off.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Loss {
     pub rank: u32,
     pub why: String,
     /// Whatever it sent and left no record of fell due from then on.
     #[serde(rename = "since_ms", with = "millis")]
+    #[schemars(with = "f64")]
     pub since: Time,
     /// The requests that it had in flight at its last word.
     pub unrecorded: u64,

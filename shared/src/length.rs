@@ -98,7 +98,7 @@ impl Display for Length {
     }
 }
 
-stored_as_text!(Length);
+stored_as_text!(Length, {"type": ["integer", "string"], "examples": [512, "32..96", "512~64"]});
 
 #[cfg(test)]
 mod tests {

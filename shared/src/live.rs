@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub use self::history::history;
 pub use self::phases::{Phase, PhaseState};
 pub use self::timeline::{MOST_SECONDS, Second, Timeline};
+use crate::format;
+use crate::format::{DASH, milliseconds};
 use crate::plan::Plan;
 use crate::record::Clock;
 use crate::report::{Report, TaskReport};
@@ -16,7 +18,7 @@ use crate::slo::{Metric, Objective, Slo};
 use crate::step::StepKind;
 use crate::summary::{ClassSetup, StepSummary, Summary};
 use crate::table::Table;
-use crate::words::{self, Card, DASH, milliseconds};
+use crate::words::{self, Card};
 
 const TABLE_ROWS: usize = 8;
 const TASK_ROWS: usize = 16;
@@ -96,8 +98,8 @@ impl Live {
         Self {
             title: words::title(&summary.setup),
             subtitle: words::subtitle(plan, summary),
-            elapsed: format!("Running for {}", words::clock(summary.latest.as_secs_f64())),
-            left: timeline.time_left().map(|left| format!("{} left", words::about(left))),
+            elapsed: format!("Running for {}", format::clock(summary.latest.as_secs_f64())),
+            left: timeline.time_left().map(|left| format!("{} left", format::about(left))),
             phases: phases::all(plan, summary, &report),
             cards: words::cards(&report)
                 .into_iter()
@@ -138,7 +140,7 @@ fn bands(summary: &Summary) -> Vec<(String, f64)> {
                 let engine = step.round.and_then(|round| summary.setup.engines.get(round.engine));
                 engine.map(|engine| engine.label.clone()).unwrap_or_default()
             }
-            (StepKind::Pattern, Some(rate)) => format!("{}/s", words::number(rate)),
+            (StepKind::Pattern, Some(rate)) => format!("{}/s", format::number(rate)),
             _ => summary.step_name(index),
         };
         (name, step.began.as_secs_f64())

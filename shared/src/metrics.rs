@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::stats::ratio;
@@ -60,7 +61,7 @@ pub struct Source {
 pub struct Metrics(BTreeMap<u32, Source>);
 
 /// Over all sources, and for all the server's clients. Each is a mean unless it says otherwise.
-#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ServerFigures {
     pub running: Option<f64>,
     pub waiting: Option<f64>,
@@ -150,11 +151,5 @@ impl Metrics {
             gpu_use: per(Series::GpuUse, Series::Gpus).filter(is_a_share),
             gpu_watts: sum(Series::GpuWatts),
         }
-    }
-}
-
-impl ServerFigures {
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
     }
 }

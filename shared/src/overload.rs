@@ -7,6 +7,7 @@ mod silence;
 use std::ops::Range;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::outage::{Outage, OutageKind};
@@ -41,7 +42,7 @@ keywords! {
 }
 
 /// One judged step under its load.
-#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Pressure {
     /// The most requests that at one time had fallen due and had no output yet.
     pub backlog: Option<u64>,

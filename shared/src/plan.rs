@@ -3,7 +3,10 @@
 mod check;
 mod chosen;
 mod class;
+mod cost;
 mod engines;
+mod limits;
+mod load;
 mod preset;
 mod secrets;
 mod target;
@@ -11,26 +14,28 @@ mod values;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::check::{MOST_IN_FLIGHT, MOST_STEPS, MOST_TURNS};
 pub use self::chosen::{Chosen, OfAClass};
 pub use self::class::{Class, ImageSize, Think};
+pub use self::cost::Cost;
 pub use self::engines::{Engine, EngineTarget, Library, OptionValues, Variant, named};
+pub use self::limits::Limits;
+pub use self::load::LoadPlan;
 pub use self::preset::Preset;
 pub use self::secrets::Withheld;
 pub(crate) use self::secrets::is_secret;
 pub use self::target::Target;
 pub use self::values::{By, Effort, ExtraBody, HeaderName, LoadKind, Peak, Salt, Text};
 use crate::FORMAT;
-use crate::arrival::Arrival;
 use crate::budget::Budgets;
 use crate::endpoint::{Address, Api, Endpoint};
 use crate::length::Length;
-use crate::pattern::{Pattern, Segment};
 use crate::slo::Objectives;
 use crate::text::{Invalid, List, number, some_number};
-use crate::units::{Count, Demand, Price, Rate, Share, Span, Speed, Time};
+use crate::units::{Count, Span};
 
 /// The size of the largest plan file, in bytes.
 pub const LARGEST_FILE: u64 = 1 << 20;
@@ -60,20 +65,26 @@ pub fn not_unicode() -> Invalid {
     Invalid::new("it is not Unicode text", "Save it as UTF-8")
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// All that can be said about a run. Flags override it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Plan {
+    /// The version of this file’s format.
     #[serde(deserialize_with = "number")]
     pub format: u32,
+    /// Fixes arrivals, lengths and text.
     #[serde(deserialize_with = "number")]
     pub seed: u64,
+    /// Fixes the words that open each prompt and keep it out of caches. `none` leaves them out.
     pub salt: Option<Salt>,
+    /// Threads that make load; by default one a core.
     pub threads: Option<Count>,
     /// The tasks of a Slurm or Kubernetes job make the load together.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub distributed: bool,
-    /// How long they wait for each other.
+    /// How long the tasks of a job wait for each other.
     pub join_timeout: Option<Span>,
+    /// Notes on what was measured, such as `tp = 4`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, Text>,
     pub target: Target,
@@ -86,55 +97,6 @@ pub struct Plan {
     /// With any, the run is a batch, and has no other target.
     #[serde(rename = "engine", skip_serializing_if = "Vec::is_empty")]
     pub engines: Vec<Engine>,
-}
-
-/// One of `kind`, `rate`, `concurrency`, `pattern` and `trace` says what the load is. A sweep may have a
-/// trace too, whose requests it sends at its own rates.
-#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct LoadPlan {
-    pub kind: Option<LoadKind>,
-    pub rate: Option<List<Rate>>,
-    pub concurrency: Option<List<Count>>,
-    pub pattern: Option<Pattern>,
-    pub trace: Option<String>,
-    pub speed: Option<List<Speed>>,
-    #[serde(deserialize_with = "some_number")]
-    pub steps: Option<u32>,
-    pub by: Option<By>,
-    pub peak: Option<Peak>,
-    pub effort: Option<Effort>,
-    pub doubling: Option<Span>,
-    pub shortfall: Option<Share>,
-    pub arrival: Arrival,
-    pub duration: Option<Span>,
-    pub requests: Option<Count>,
-    pub warmup: Option<Span>,
-    pub batch_size: Option<List<Count>>,
-    pub repeats: Option<Count>,
-}
-
-/// Safety limits on the whole run.
-#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    pub max_time: Option<Span>,
-    pub max_rate: Option<Rate>,
-    pub max_concurrency: Option<Count>,
-    pub max_requests: Option<Count>,
-    pub max_total_tokens: Option<Count>,
-    #[serde(deserialize_with = "some_number")]
-    pub max_errors: Option<u64>,
-}
-
-/// What the measured server is and costs, and the load to size for. None of it changes what is sent.
-#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Cost {
-    pub gpus: Option<Count>,
-    /// Of the whole server, with all its GPUs.
-    pub cost_per_hour: Option<Price>,
-    pub demand: Option<Demand>,
 }
 
 impl Default for Plan {
@@ -246,7 +208,8 @@ impl Plan {
 
     /// Whether nothing bounds what it sends.
     pub fn is_unbounded(&self) -> bool {
-        self.load.is_sweep() && self.limits == Limits::default()
+        let max_rate = self.limits.max_rate.filter(|rate| rate.get().is_finite());
+        self.load.is_sweep() && Limits { max_errors: None, max_rate, ..self.limits } == Limits::default()
     }
 
     /// The model, unless the server has to be asked for it.
@@ -346,76 +309,4 @@ pub fn check_format(format: u32) -> Result<(), Invalid> {
     }
     let cause = format!("it has format {format}, and this loadline reads format {FORMAT}");
     Err(Invalid::new(cause, "Use the version of loadline that wrote it, or a later one"))
-}
-
-impl LoadPlan {
-    pub fn is_sweep(&self) -> bool {
-        self.kind == Some(LoadKind::Sweep)
-    }
-
-    pub fn steps(&self) -> u32 {
-        self.steps.unwrap_or(8)
-    }
-
-    pub fn is_of_a_batch(&self) -> bool {
-        self.batch_size.is_some() || self.repeats.is_some()
-    }
-
-    pub fn batch_sizes(&self) -> Vec<u64> {
-        self.batch_size.as_ref().map_or(vec![1, 4, 16], |list| list.0.iter().map(|size| size.get()).collect())
-    }
-
-    pub fn repeats(&self) -> u64 {
-        self.repeats.map_or(3, Count::get)
-    }
-
-    pub fn listed_steps(&self) -> usize {
-        self.rates().count() + self.segments().len() + self.concurrencies().count() + self.speeds().len()
-    }
-
-    pub fn segments(&self) -> &[Segment] {
-        self.pattern.as_ref().map_or(&[], Pattern::segments)
-    }
-
-    /// The speeds at which a trace is replayed, a step for each.
-    pub fn speeds(&self) -> Vec<f64> {
-        match &self.speed {
-            _ if self.trace.is_none() || self.is_sweep() => Vec::new(),
-            Some(list) => list.0.iter().map(|speed| speed.get()).collect(),
-            None => vec![1.0],
-        }
-    }
-
-    pub fn rates(&self) -> impl Iterator<Item = f64> {
-        self.rate.iter().flat_map(|list| &list.0).map(|rate| rate.get())
-    }
-
-    pub fn concurrencies(&self) -> impl Iterator<Item = u64> {
-        self.concurrency.iter().flat_map(|list| &list.0).map(|count| count.get())
-    }
-}
-
-impl Cost {
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-}
-
-impl Limits {
-    pub fn deadline(&self) -> Time {
-        self.max_time.map_or(Time::MAX, |time| time.0)
-    }
-
-    pub fn most_rate(&self) -> f64 {
-        self.max_rate.map_or(f64::INFINITY, Rate::get)
-    }
-
-    /// For a search's closed load. It leaves room for what an earlier load still has in flight.
-    pub fn most_users(&self) -> u64 {
-        self.most_concurrency().min(MOST_IN_FLIGHT / 2)
-    }
-
-    pub fn most_concurrency(&self) -> u64 {
-        self.max_concurrency.map_or(u64::MAX, Count::get)
-    }
 }

@@ -6,11 +6,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::event::Status;
+use crate::format::milliseconds;
 use crate::live::{Live, Second};
 use crate::record::Record;
 use crate::text::Invalid;
 use crate::units::to_ms;
-use crate::words::{Headline, milliseconds};
+use crate::words::Headline;
 use crate::workload::Mix;
 
 pub const KEY_VARIABLE: &str = "LOADLINE_API_KEY";
@@ -58,6 +59,10 @@ pub struct Pairing {
     pub max_regression: String,
     pub gate: String,
     pub slo: String,
+    pub demand: String,
+    /// Several are set apart by spaces, since a comma may be a decimal one.
+    pub gpus: String,
+    pub cost_per_hour: String,
 }
 
 /// What a check of the server found.
@@ -74,6 +79,8 @@ pub struct Connection {
     pub problem: Option<Invalid>,
     /// The server wants a key, or another one.
     pub wants_key: bool,
+    /// It sends rate-limit headers, so a sweep of it needs a limit.
+    pub is_metered: bool,
 }
 
 /// What the runner read in a plan's files.

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::timing::per_token;
 use crate::units::{Time, millis};
+use crate::workload::Turn;
 
 /// No model makes tokens this fast, so chunks this close together were held back.
 pub(crate) const AT_ONCE: Duration = Duration::from_micros(200);
@@ -149,6 +149,11 @@ pub struct Record {
     pub headers: BTreeMap<String, String>,
 }
 
+/// The TPOT of so many tokens, from the first of which to the last there is `span`. One has none.
+pub(crate) fn per_token(span: Duration, tokens: u32) -> Option<Duration> {
+    span.checked_div(tokens.saturating_sub(1))
+}
+
 impl Record {
     pub fn is_ok(&self) -> bool {
         self.outcome == Outcome::Ok
@@ -161,6 +166,26 @@ impl Record {
 
     pub fn failed_with(&self, kind: ErrorKind) -> bool {
         self.error.as_ref().is_some_and(|error| error.kind == kind)
+    }
+
+    pub fn asked(&self) -> Turn {
+        Turn { input_tokens: self.planned_input_tokens, output_tokens: self.max_tokens }
+    }
+
+    /// What it may be billed for: the server's count, or else all that was asked. A request that was never
+    /// sent, or was turned away, is free.
+    pub fn used_tokens(&self) -> u64 {
+        let status = self.error.as_ref().and_then(|failure| failure.status);
+        let is_refused = status.is_some_and(|status| {
+            self.failed_with(ErrorKind::Overload) || ((400..500).contains(&status) && status != 408)
+        });
+        if self.sent.is_none() || is_refused {
+            return 0;
+        }
+        let counted =
+            self.output_tokens.filter(|_| self.is_ok() && self.token_source == Some(TokenSource::Usage));
+        let input = self.input_tokens.unwrap_or(self.planned_input_tokens);
+        u64::from(input) + u64::from(counted.unwrap_or(self.max_tokens))
     }
 
     pub fn delay(&self) -> Option<Duration> {

@@ -1,5 +1,7 @@
 //! The report: a pure function of a summary and objectives, and the shape of `report.json`.
 
+mod batch;
+mod imported;
 mod slice;
 mod split;
 mod standing;
@@ -8,24 +10,27 @@ mod task;
 mod worksheet;
 
 use std::collections::BTreeMap;
-use std::time::{Duration, UNIX_EPOCH};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::batch::BatchRow;
+pub(crate) use self::batch::steps_like;
 pub(crate) use self::slice::cache_hit_rate;
-pub use self::slice::{Cut, Slice};
+pub use self::slice::{Cut, Latencies, Slice};
 pub use self::split::Split;
 pub use self::standing::Standing;
-pub use self::step::{Figures, Requests, StepReport};
+pub use self::step::{Figures, StepReport};
 pub use self::task::{Health, TaskReport};
 pub use self::worksheet::{BudgetRow, StageStanding, percentile_of};
 use crate::FORMAT;
 use crate::arrival::Arrival;
-use crate::batch::{self, BatchRow, EngineState};
+use crate::batch::EngineState;
 use crate::budget::Budgets;
 use crate::diagnosis::{Diagnosis, diagnose};
 use crate::endpoint::Address;
 use crate::event::{Cause, Status};
+use crate::format::date;
 use crate::import::Source;
 use crate::judgement::Judgement;
 use crate::overload::{self, Burst, Outage};
@@ -36,28 +41,40 @@ use crate::slo::Objectives;
 use crate::slo_load::{self, SloLoad};
 use crate::step::StepKind;
 use crate::summary::{Attempts, StepSummary, Summary};
-use crate::units::to_ms;
+use crate::units::{Count, to_ms};
 use crate::verdict::Verdict;
 use crate::warning::{self, Warning};
 use crate::workload::Lengths;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// What a run measured, and what that means. What was not measured is `None`, never zero.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     pub format: u32,
     pub meta: Meta,
     pub status: Status,
+    /// `done`, or the limit or the fault that ended it. `None` if it was killed, or is still going.
+    pub ended_by: Option<Cause>,
     pub warnings: Vec<Warning>,
+    /// The most that the server completes, from a sweep.
     pub capacity: Option<CapacityReport>,
+    /// The highest load that meets the objectives, from a sweep.
     pub slo_load: Option<SloLoad>,
+    /// What gives way first.
     pub diagnosis: Option<Diagnosis>,
     pub cold_start: Option<ColdStart>,
     /// Of the whole run, measured or not.
     pub attempts: Attempts,
+    /// Of all its prompts and replies, the probe's too: the server's count, or else all that was asked. Refusals are
+    /// left out. `None` for an import.
+    pub total_tokens: Option<u64>,
     pub burst: Option<Burst>,
     pub outages: Vec<Outage>,
+    /// Where each stage of the latency budget runs out.
     pub stages: Vec<StageStanding>,
     pub steps: Vec<StepReport>,
+    /// At the SLO load.
     pub sizing: Option<Sizing>,
+    /// Of a batch.
     pub batch: Vec<BatchRow>,
     /// Of a distributed run.
     pub tasks: Vec<TaskReport>,
@@ -66,12 +83,14 @@ pub struct Report {
     lacks_steps: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Meta {
+    /// Of the loadline that made the run.
     pub version: String,
     pub started_at: String,
     pub target: Option<Address>,
     pub model: Option<String>,
+    /// What the server says it is.
     pub server: Option<String>,
     pub labels: BTreeMap<String, Text>,
     /// The clock that timed most replies.
@@ -79,9 +98,11 @@ pub struct Meta {
     pub sweep: bool,
     pub streamed: bool,
     pub arrival: Arrival,
+    /// The objectives of each class that has any.
     pub slo: Objectives,
     pub budget: Budgets,
     pub cost: Cost,
+    pub max_total_tokens: Option<Count>,
     pub lengths: Lengths,
     /// Whether prompts began alike on purpose, so that a cache had something to find.
     pub shares_prompts: bool,
@@ -90,7 +111,7 @@ pub struct Meta {
     pub imported: Option<Source>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct EngineReport {
     #[serde(flatten)]
     pub variant: Variant,
@@ -98,19 +119,21 @@ pub struct EngineReport {
     pub state: EngineState,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CapacityReport {
+    /// Requests a second.
     pub rps: f64,
     /// Its 95% interval. A lower bound has no `high`.
     pub low: Option<f64>,
     pub high: Option<f64>,
+    /// Output tokens a second.
     pub output_tps: Option<f64>,
     /// If not, `rps` is a lower bound.
     pub saturated: bool,
 }
 
 /// The first request that the server answered.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ColdStart {
     pub ttft_ms: Option<f64>,
     pub e2el_ms: Option<f64>,
@@ -160,12 +183,17 @@ impl Report {
                 slo: Objectives::new(),
                 budget: setup.budgets,
                 cost: setup.cost,
+                max_total_tokens: setup.max_total_tokens,
                 lengths: setup.briefing.lengths,
                 shares_prompts: summary.replies.shares_prompts,
                 engines: setup.engines.into_iter().enumerate().map(engine).collect(),
                 imported: setup.imported,
             },
-            status: summary.ended.map_or(Status::Interrupted, Cause::status),
+            status: match summary.is_damaged() {
+                true => Status::Failed,
+                false => summary.ended.map_or(Status::Interrupted, Cause::status),
+            },
+            ended_by: summary.ended,
             warnings: Vec::new(),
             capacity: summary.capacity.map(|capacity| CapacityReport {
                 rps: capacity.rps,
@@ -188,6 +216,11 @@ impl Report {
                     measured: first.is_measured,
                 }),
             attempts: summary.course.attempts,
+            total_tokens: summary
+                .setup
+                .imported
+                .is_none()
+                .then(|| summary.course.used_tokens.saturating_add(summary.setup.briefing.probe_tokens)),
             burst: None,
             outages: Vec::new(),
             stages: Vec::new(),
@@ -216,7 +249,7 @@ impl Report {
         overload::time_recoveries(&mut self.outages, summary, objectives);
         self.diagnosis = diagnose(summary, self);
         self.fill_worksheets(summary);
-        self.size(self.meta.cost);
+        self.sizing = self.sized();
         self.warnings = warning::all(summary, self);
     }
 
@@ -238,9 +271,14 @@ impl Report {
     /// Works out anew all that depends on the cost.
     pub fn size(&mut self, cost: Cost) {
         self.meta.cost = cost;
-        self.sizing = self.supply().filter(|_| !cost.is_empty()).map(|supply| Sizing::new(cost, supply));
+        self.sizing = self.sized();
         self.warnings.retain(|warning| warning.code != warning::NO_SIZING);
         self.warnings.extend(warning::no_sizing(self));
+    }
+
+    fn sized(&self) -> Option<Sizing> {
+        let cost = Some(self.meta.cost).filter(|cost| !cost.is_empty())?;
+        Some(Sizing::new(cost, self.supply()?))
     }
 
     /// With what was not stored. `summary` is the report's own.
@@ -306,16 +344,16 @@ impl Report {
     pub fn supply(&self) -> Option<Supply> {
         let (SloLoad { by, load, .. }, capacity) = (self.slo_load.as_ref()?, self.capacity?);
         let rps_at = |level: f64| match by {
-            By::Rate => level,
+            By::Rate => Some(level),
             By::Concurrency => {
                 let steps = self.judged_steps().filter(|step| step.level() == level && step.whole);
                 let longest = steps.max_by(|a, b| a.seconds.total_cmp(&b.seconds));
-                longest.and_then(|step| step.figures.achieved_rps).unwrap_or(0.0)
+                longest?.figures.achieved_rps
             }
         };
-        let rps = rps_at(load.value);
+        let rps = rps_at(load.value).filter(|_| capacity.rps > 0.0)?;
         let output_tps = capacity.output_tps.map(|tps| tps * rps / capacity.rps);
-        Some(Supply { rps, least_rps: rps_at(load.low), output_tps })
+        Some(Supply { rps, least_rps: rps_at(load.low).unwrap_or(0.0), output_tps })
     }
 
     pub fn conclusion(&self) -> Conclusion {
@@ -343,8 +381,4 @@ impl Report {
             Conclusion::Done
         }
     }
-}
-
-fn date(since_epoch: Duration) -> String {
-    humantime::format_rfc3339_millis(UNIX_EPOCH + since_epoch).to_string()
 }

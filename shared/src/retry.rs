@@ -41,12 +41,8 @@ impl Retries {
                 .map(|segment| segment.rate)
                 .chain(traffic.step.load.rate())
                 .fold(0.0, f64::max),
-            key: target.jitter.then(|| Key::new(plan.seed).with(traffic.number.into())),
+            key: target.retry_jitter.then(|| Key::new(plan.seed).with(traffic.number.into())),
         }
-    }
-
-    pub fn may_follow(&self) -> bool {
-        self.most > 0
     }
 
     /// If the attempt that has `ended` gets another, notes the wait in it, and returns the next one's
@@ -54,7 +50,7 @@ impl Retries {
     pub fn after(&self, ended: &mut Record, conversation: &Conversation, gate: &Gate) -> Option<Record> {
         let wait = self.wait(ended)?;
         let slot = gate.pace_retry(ended.ended, ended.ended + LONGEST_WAIT, self.rate)?;
-        gate.admit(conversation.asked.tokens()).ok()?;
+        gate.admit(conversation.asked, conversation.turn).ok()?;
         ended.retry_in = Some(wait.max(slot - ended.ended));
         let Record { id, due, attempt, .. } = *ended;
         Some(Record { id, due, attempt: attempt + 1, ..conversation.record(&ended.class) })

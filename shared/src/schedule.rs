@@ -181,7 +181,8 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
         let gate = &self.timetable.gate;
         // A user has had its permit with its slot.
         let has_permit = user.is_some() || self.timetable.permits(due);
-        if !has_permit || gate.admit(conversation.as_ref().asked.tokens()).is_err() {
+        let Conversation { asked, turn, .. } = *conversation.as_ref();
+        if !has_permit || gate.admit(asked, turn).is_err() {
             self.open = None;
             self.stop(Time::ZERO);
             return None;

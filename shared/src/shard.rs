@@ -18,16 +18,13 @@ impl Shard {
         number % self.count == self.rank
     }
 
-    pub fn indexes(self) -> impl Iterator<Item = u64> + Send + use<> {
-        (0..).map(move |nth: u64| self.rank + nth * self.count)
-    }
-
     /// How many of the first `total` numbers are this shard's.
     pub fn share(self, total: u64) -> u64 {
         total.saturating_sub(self.rank).div_ceil(self.count)
     }
 
-    /// Its part of `total` requests or tokens of `load`. In a closed one that goes by its users, of whom it may have none.
+    /// Its part of `total` requests or tokens of `load`. In a closed one that goes by its users, of whom it
+    /// may have none.
     pub fn part(self, total: u64, load: Load) -> u64 {
         match load.concurrency().filter(|&users| users > 0) {
             Some(users) => total / users * self.share(users) + self.share(total % users),
@@ -59,6 +56,6 @@ mod tests {
             assert_eq!(threads.filter(|thread| thread.owns(n)).count(), 1);
             assert_eq!(shards.iter().map(|shard| shard.share(n)).sum::<u64>(), n);
         }
-        assert_eq!(shards[1].indexes().take(3).collect::<Vec<_>>(), [1, 4, 7]);
+        assert_eq!((0..8).filter(|&n| shards[1].owns(n)).collect::<Vec<_>>(), [1, 4, 7]);
     }
 }

@@ -12,8 +12,9 @@ pub use self::first_token::first_token;
 pub use self::requests::{slowest, splits};
 pub use self::streaming::streaming;
 pub use self::tasks::tasks;
+use crate::format::{DASH, column_number};
 use crate::report::{Report, StepReport};
-use crate::words::{self, DASH, column_number, in_class};
+use crate::words::{self, in_class};
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Sheet {

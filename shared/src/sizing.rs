@@ -1,5 +1,6 @@
 //! What it takes to serve a demand, and what the tokens cost, at the SLO load.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Cost;
@@ -14,8 +15,14 @@ pub struct Supply {
     pub output_tps: Option<f64>,
 }
 
-/// Each figure is `None` without the part of the [`Cost`] that it needs.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+impl Supply {
+    pub(crate) fn without_margin(self) -> Self {
+        Self { least_rps: self.rps, ..self }
+    }
+}
+
+/// Each figure is `None` without the part of the plan’s `[cost]` that it needs.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sizing {
     /// Also `None` if the interval is open below.
     pub replicas: Option<u64>,
@@ -67,5 +74,12 @@ mod tests {
     fn what_was_not_measured_sizes_nothing() {
         let sizing = Sizing::new(cost(), Supply { rps: 71.0, least_rps: 0.0, output_tps: None });
         assert_eq!((sizing.replicas, sizing.cost_per_million_output_tokens), (None, None));
+    }
+
+    #[test]
+    fn a_demand_that_whole_replicas_just_meet_needs_none_to_spare() {
+        let replicas =
+            |least_rps| Sizing::new(cost(), Supply { rps: 130.0, least_rps, output_tps: None }).replicas;
+        assert_eq!([replicas(125.0), replicas(124.0)], [Some(4), Some(5)]);
     }
 }

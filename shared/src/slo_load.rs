@@ -5,6 +5,7 @@
 mod fit;
 mod users;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::judgement::{Judgement, ObjectiveReport};
@@ -22,7 +23,7 @@ pub(crate) const BY_CHANCE: f64 = 0.8;
 
 /// A load with its 95% interval. An open side is zero below, and above it is the top of
 /// capacity's interval or, where that sets no bound, `None`.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Estimate {
     pub value: f64,
     pub low: f64,
@@ -41,7 +42,7 @@ impl Estimate {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SloLoad {
     pub by: By,
     #[serde(flatten)]
@@ -52,7 +53,7 @@ pub struct SloLoad {
 }
 
 /// How far one objective of one class holds.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ObjectiveLoad {
     pub class: String,
     pub objective: Objective,
@@ -121,4 +122,16 @@ pub fn estimate(judgements: &[Judgement], objectives: &Objectives, summary: &Sum
     let confident =
         load.width() <= CONFIDENT_WIDTH || (by == By::Concurrency && load.high == Some(load.low + 1.0));
     Some(SloLoad { by, load, confident, objectives: loads })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_least_of_two_loads_takes_each_end_from_whichever_is_lower_there() {
+        let sharp = Estimate { value: 50.0, low: 48.0, high: Some(52.0) };
+        let vague = Estimate { value: 60.0, low: 30.0, high: None };
+        assert_eq!([sharp.least(vague), vague.least(sharp)], [Estimate { low: 30.0, ..sharp }; 2]);
+    }
 }

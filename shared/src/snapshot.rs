@@ -135,13 +135,14 @@ impl Snapshot {
 
     /// The same. `report` is the one to show if only a sample is packed.
     pub fn pack_with(&self, report: impl FnOnce() -> Report) -> Result<String, Invalid> {
-        let is_too_large = self.summary.rows() > MOST_ROWS;
-        let thinned = is_too_large.then(|| self.summary.thinned(SAMPLE));
+        if self.summary.rows() > MOST_ROWS {
+            return self.sample(SAMPLE, report()).pack();
+        }
         Ok(packed(&Stored {
             plan: self.plan.to_toml()?,
             withheld: self.withheld.clone(),
-            summary: thinned.as_ref().unwrap_or(&self.summary),
-            whole: (is_too_large || self.is_sample()).then(report),
+            summary: &self.summary,
+            whole: self.is_sample().then(report),
         }))
     }
 

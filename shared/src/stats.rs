@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
@@ -52,8 +53,14 @@ pub fn student(quantile: f64, freedom: usize) -> f64 {
     StudentsT::new(0.0, 1.0, freedom as f64).map_or(f64::INFINITY, |student| student.inverse_cdf(quantile))
 }
 
+/// Whether so many failures in a row are too unlikely to be chance, beside the other attempts' outcomes.
+pub(crate) fn is_no_chance(in_a_row: usize, failures: u64, successes: u64) -> bool {
+    const BY_CHANCE: f64 = 1e-4;
+    ((failures + 1) as f64 / (failures + successes + 2) as f64).powf(in_a_row as f64) < BY_CHANCE
+}
+
 /// In milliseconds, or in tokens. Only one that another tool worked out can lack a figure.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Distribution {
     pub n: Option<u64>,
     pub mean: f64,

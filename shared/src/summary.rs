@@ -1,12 +1,15 @@
 //! A run, folded from its events and records. No figure in it depends on an objective.
 
+mod batch;
 mod cells;
 mod columns;
 mod course;
 mod replies;
+mod requests;
 mod sample;
 mod setup;
 mod slowest;
+mod step;
 mod tasks;
 mod thinning;
 
@@ -16,22 +19,25 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::batch::BatchTotals;
 pub use self::columns::{Columns, Row};
 pub(crate) use self::columns::{by_due, samples, samples_of};
 pub use self::course::{Attempts, Beat, Course, First};
 pub use self::replies::{Replies, Sums};
+pub use self::requests::Requests;
 pub use self::sample::{Fate, Sample, Samples, Trouble};
 pub use self::setup::{ClassSetup, Setup};
 pub use self::slowest::{SlowRequest, Slowest};
+pub(crate) use self::step::NamedClass;
+pub use self::step::{ClassSummary, StepSummary};
 pub use self::tasks::TaskSummary;
-use crate::batch::{EngineState, Round, Tally};
+use crate::batch::EngineState;
 use crate::event::{Capacity, Cause, Event};
-use crate::import::Given;
 use crate::job::{MOST_TASKS, Task};
 use crate::metrics::Metrics;
 use crate::plan::{Plan, check_format};
 use crate::record::{Clock, ErrorKind, Failure, Record};
-use crate::stats::{Gaps, ratio};
+use crate::stats::ratio;
 use crate::step::StepKind;
 use crate::text::Invalid;
 use crate::units::Time;
@@ -48,6 +54,11 @@ pub struct Summary {
     pub is_hurried: bool,
     /// `None` while the run goes on, or if it was killed.
     pub ended: Option<Cause>,
+    /// How many records have been folded, and how many the run wrote, if its end says.
+    pub records: u64,
+    pub records_written: Option<u64>,
+    /// The records end in the middle of a line.
+    pub is_torn: bool,
     /// How many requests have ended, measured or not.
     pub requests: u64,
     /// Every request that failed in the end, measured or not.
@@ -75,52 +86,6 @@ pub struct Failures {
     pub count: u64,
     pub first: Failure,
 }
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct StepSummary {
-    pub kind: StepKind,
-    pub rate: Option<f64>,
-    pub concurrency: Option<u64>,
-    pub refines: bool,
-    pub began: Time,
-    pub from: Option<Time>,
-    /// The end of its window, with the cause.
-    pub end: Option<(Time, Cause)>,
-    /// A task was lost, and with it a part of the load and of the records.
-    pub lost_task: bool,
-    pub classes: BTreeMap<String, ClassSummary>,
-    pub round: Option<Round>,
-    /// Empty unless it is a batch.
-    pub tally: Tally,
-    pub given: Option<Box<Given>>,
-}
-
-/// One class in one step.
-#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
-pub struct ClassSummary {
-    /// The requests that fell due in the window.
-    pub requests: Columns,
-    /// Their attempts before the last.
-    pub retried: Columns,
-    pub slowest: Slowest,
-    /// The chunk gaps of those that succeeded.
-    pub gaps: Gaps,
-    /// The same less the generator's lateness in reading, once there has been any.
-    pub excused_gaps: Option<Gaps>,
-    /// The streams that were long enough to show buffering, and those that did.
-    pub long_streams: u64,
-    pub buffered: u64,
-    /// Prompt tokens of the successes, and of those the ones that no cache could have held.
-    pub prompts: Sums,
-    /// Successes that ended in the window, whenever they fell due.
-    pub completions: u64,
-    /// How many of those gave no count of their tokens.
-    pub uncounted: u64,
-    /// Output tokens that arrived in the window.
-    pub tokens: f64,
-}
-
-pub(crate) type NamedClass<'a> = (&'a String, &'a ClassSummary);
 
 impl Summary {
     pub fn new(plan: &Plan) -> Self {
@@ -159,7 +124,7 @@ impl Summary {
                     lost_task: false,
                     classes,
                     round,
-                    tally: Tally::default(),
+                    totals: BatchTotals::default(),
                     given: None,
                 });
             }
@@ -191,7 +156,7 @@ impl Summary {
             Event::Given { step, ref figures } => self.step(step)?.given = Some(figures.clone()),
             Event::Capacity(capacity) => self.capacity = Some(capacity),
             Event::Hurried => self.is_hurried = true,
-            Event::End { cause, .. } => self.ended = Some(cause),
+            Event::End { cause, records, .. } => (self.ended, self.records_written) = (Some(cause), records),
         }
         Ok(())
     }
@@ -200,6 +165,7 @@ impl Summary {
     pub fn add_record(&mut self, record: &Record) -> Result<(), Invalid> {
         let place = self.setup.place_of(&record.class)?;
         let sample = Sample::from(record);
+        self.records += 1;
         self.course.add(record, &sample, place);
         self.latest = self.latest.max(record.ended);
         let class = &self.setup.classes[place];
@@ -207,7 +173,7 @@ impl Summary {
         let (has_known_lengths, prompt) = (!class.has_data, class.new_in_prompt(record, template));
         let step = self.step(record.step)?;
         if step.round.is_some() {
-            step.tally.add(record);
+            step.totals.add(record);
         }
         let own = step.class(&record.class)?;
         if !record.is_last() {
@@ -244,6 +210,12 @@ impl Summary {
         }
         self.requests += 1;
         Ok(())
+    }
+
+    /// Whether records have been lost or repeated since the run wrote them. A torn last line is let pass.
+    pub fn is_damaged(&self) -> bool {
+        self.records_written
+            .is_some_and(|written| written != self.records && !(self.is_torn && written == self.records + 1))
     }
 
     /// Whether the run goes on at `now`, which counts from the Unix epoch.
@@ -296,7 +268,7 @@ impl Summary {
         let is_it = |&index: &usize| {
             [plain(text), plain(&format!("step{text}"))].contains(&plain(&self.step_name(index)))
         };
-        (0..self.steps.len()).find(is_it).ok_or_else(|| {
+        (0..self.steps.len()).find(is_it).filter(|_| !text.starts_with('-')).ok_or_else(|| {
             Invalid::value(
                 text,
                 "a step of this run",
@@ -362,84 +334,4 @@ fn out_of_order(step: u32) -> Invalid {
 
 fn unknown_class(name: &str) -> Invalid {
     Invalid::value(name, "a class of the plan", MISMATCH)
-}
-
-impl StepSummary {
-    fn class(&mut self, name: &str) -> Result<&mut ClassSummary, Invalid> {
-        self.classes.get_mut(name).ok_or_else(|| unknown_class(name))
-    }
-
-    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
-        self.classes.values().flat_map(|class| class.requests.rows())
-    }
-
-    pub fn samples(&self) -> impl Samples {
-        samples_of(self.rows())
-    }
-
-    /// Whether any attempt failed.
-    pub fn has_trouble(&self) -> bool {
-        let all = self.classes.values().flat_map(|class| [&class.requests, &class.retried]);
-        all.flat_map(Columns::fates).any(|&fate| fate == Fate::Failed)
-    }
-
-    /// Every attempt at its measured requests.
-    pub fn attempts(&self) -> impl Iterator<Item = Row<'_>> + Clone {
-        self.classes.values().flat_map(ClassSummary::attempts)
-    }
-
-    /// How many of its measured requests did not open a conversation.
-    pub fn later_turns(&self) -> usize {
-        self.classes.values().map(|class| class.requests.later_turns()).sum()
-    }
-
-    /// Its users, or its rate if that is one finite number.
-    pub fn level(&self) -> Option<f64> {
-        self.concurrency.map(|users| users as f64).or(self.rate)
-    }
-
-    /// The length of its window, once that has closed.
-    pub fn window(&self) -> Option<Duration> {
-        Some(self.end?.0.saturating_sub(self.from?))
-    }
-
-    /// Whether no limit cut its window short, and every measured request was seen to its end.
-    pub fn is_whole(&self) -> bool {
-        matches!(self.end, Some((_, Cause::Done | Cause::PlainlyFailed)))
-            && !self.lost_task
-            && self.classes.values().all(|class| !class.requests.fates().contains(&Fate::Cancelled))
-    }
-}
-
-impl ClassSummary {
-    pub fn attempts(&self) -> impl Iterator<Item = Row<'_>> + Clone {
-        self.retried.rows().chain(self.requests.rows())
-    }
-
-    fn add_measured(&mut self, record: &Record, sample: &Sample, prompt: Option<(u32, u32)>) {
-        self.requests.push(record, sample);
-        self.slowest.add(record, sample);
-        if record.is_ok() {
-            if self.excused_gaps.is_some() || !record.read_lag.is_zero() {
-                let excused = self.excused_gaps.get_or_insert_with(|| self.gaps.clone());
-                record.gaps.iter().for_each(|gap| excused.add(gap.saturating_sub(record.read_lag)));
-            }
-            if let Some(is_buffered) = record.is_buffered() {
-                self.long_streams += 1;
-                self.buffered += u64::from(is_buffered);
-            }
-            record.gaps.iter().for_each(|&gap| self.gaps.add(gap));
-            if let Some((tokens, new)) = prompt {
-                self.prompts.add(tokens, new);
-            }
-        }
-    }
-
-    fn add_throughput(&mut self, record: &Record, from: Time, until: Time) {
-        self.tokens += record.tokens_within(from, until);
-        if record.is_ok() && (from..=until).contains(&record.ended) {
-            self.completions += 1;
-            self.uncounted += u64::from(record.output_tokens.is_none());
-        }
-    }
 }

@@ -2,13 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::format::{DASH, column_number, number};
 use crate::report::{Report, StepReport};
 use crate::slo::{DEFAULT_PERCENTILE, Metric, Objective};
 use crate::stats::Distribution;
 use crate::step::StepKind;
 use crate::units::{Share, to_ms};
 use crate::verdict::Verdict;
-use crate::words::{self, DASH, column_number, number};
+use crate::{format, words};
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Table {
@@ -62,6 +63,9 @@ enum Column {
     Shed,
 }
 
+/// A shorter delay, in milliseconds or as a share of the median, does not show beside a figure.
+const LEAST_DELAY_MS: f64 = 10.0;
+const LEAST_DELAY_SHARE: f64 = 0.1;
 const MEDIAN: Share = Share::percent(50);
 
 impl Table {
@@ -159,7 +163,7 @@ impl Table {
             cells: columns.iter().map(|column| column.cell(step)).collect(),
         };
         Self {
-            columns: columns.iter().map(|column| column.head()).collect(),
+            columns: columns.iter().map(|column| column.head_in(report)).collect(),
             has_verdicts: !report.meta.slo.is_empty(),
             rows: steps.into_iter().map(row).collect(),
         }
@@ -194,6 +198,20 @@ fn judged_columns(report: &Report, metric: Metric) -> Vec<Column> {
 }
 
 impl Column {
+    /// A judged figure may have a wait in it that its neighbours lack. Where that shows, its name says so.
+    fn head_in(self, report: &Report) -> (String, String) {
+        let (name, unit) = self.head();
+        let Self::Judged(Objective::Latency { metric, .. }) = self else { return (name, unit) };
+        let has_waited = |step: &StepReport| {
+            let (delay, own) = (step.figures.delay_ms?.p99?, step.figures.of(metric)?.p50);
+            let is_added = step.kind.is_open() || step.figures.attempts.retries > 0;
+            Some(is_added && delay >= LEAST_DELAY_MS.max(own * LEAST_DELAY_SHARE))
+        };
+        let shows =
+            metric.starts_at_send() && report.judged_steps().any(|step| has_waited(step) == Some(true));
+        (if shows { name + " + delay" } else { name }, unit)
+    }
+
     fn head(self) -> (String, String) {
         let (name, unit) = match self {
             Self::Confidence => ("Confident", "or needs"),
@@ -232,14 +250,14 @@ impl Column {
                 [only] => only.into(),
                 [first, ref others @ ..] => format!("{first} +{}", others.len()),
             },
-            Self::Cached => figures.cache_hit_rate.map_or(DASH.into(), words::percent),
-            Self::BestCached => figures.best_cache_hit_rate.map_or(DASH.into(), words::percent),
+            Self::Cached => figures.cache_hit_rate.map_or(DASH.into(), format::percent),
+            Self::BestCached => figures.best_cache_hit_rate.map_or(DASH.into(), format::percent),
             Self::Load => words::load(step),
             Self::Achieved => figure(figures.achieved_rps),
             Self::Output => figure(figures.output_tps),
             Self::Goodput => figure(figures.goodput_rps.filter(|_| is_judged)),
             Self::Attainment => {
-                figures.attainment.filter(|_| is_judged).map_or(DASH.into(), words::attainment)
+                figures.attainment.filter(|_| is_judged).map_or(DASH.into(), format::attainment)
             }
             Self::Latency(metric, percentile) => {
                 figure(figures.of(metric).and_then(|spread| at(spread, percentile)))
@@ -247,7 +265,7 @@ impl Column {
             Self::Judged(objective) => {
                 figure(step.figures.against(objective).and_then(|found| found.observed_ms))
             }
-            Self::Backlog => words::figure(step.pressure.backlog.map(|most| most as f64)),
+            Self::Backlog => format::figure(step.pressure.backlog.map(|most| most as f64)),
             Self::Retries => number(figures.attempts.retries as f64),
             Self::Shed => number(figures.attempts.shed as f64),
             Self::Requests => number(figures.requests.total() as f64),

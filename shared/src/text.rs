@@ -1,9 +1,11 @@
 //! Values that people type. Each has one `FromStr`, which flags and plan files both go through.
 
+use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
 use std::str::FromStr;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
@@ -83,9 +85,20 @@ impl<T: FromStr<Err: Display>> Visitor<'_> for Scalar<T> {
     }
 }
 
+/// An integer that may be zero. Its own parser's errors have no remedy.
+pub fn whole<T: FromStr>(text: &str) -> Result<T, Invalid> {
+    let remedy = "Give one from 0 up, in digits alone, and no larger than docs/reference.md allows";
+    text.trim().parse().map_err(|_| Invalid::value(text, "a whole number in range", remedy))
+}
+
 /// For `deserialize_with` on a plain number, so that it too may be quoted.
 pub(crate) fn number<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(input: D) -> Result<T, D::Error> {
-    input.deserialize_any(Scalar(PhantomData))
+    let text: String = input.deserialize_any(Scalar(PhantomData))?;
+    let remedy =
+        "Give a number from 0 up, whole unless it is a weight, and no larger than docs/reference.md allows";
+    text.trim()
+        .parse()
+        .map_err(|_| de::Error::custom(Invalid::value(&text, "a number that fits here", remedy)))
 }
 
 /// The same, for a key that may be left out.
@@ -95,9 +108,30 @@ pub(crate) fn some_number<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
     number(input).map(Some)
 }
 
-/// Deserializes through `FromStr`.
+/// Gives a JSON Schema to a type that is not read by a derived `Deserialize`.
+macro_rules! schema {
+    ($name:ty, $($schema:tt)+) => {
+        impl schemars::JsonSchema for $name {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!($($schema)+)
+            }
+        }
+    };
+}
+
+/// Deserializes through `FromStr`. `$schema` is the JSON Schema of the forms that it is written in.
 macro_rules! read_as_text {
-    ($name:ty) => {
+    ($name:ty, $($schema:tt)+) => {
+        schema!($name, $($schema)+);
+
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
                 input.deserialize_any($crate::text::Scalar(std::marker::PhantomData))
@@ -109,7 +143,10 @@ macro_rules! read_as_text {
 /// Serializes through `Display` and deserializes through `FromStr`.
 macro_rules! stored_as_text {
     ($name:ty) => {
-        read_as_text!($name);
+        stored_as_text!($name, {"type": "string"});
+    };
+    ($name:ty, $($schema:tt)+) => {
+        read_as_text!($name, $($schema)+);
 
         impl serde::Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
@@ -153,7 +190,7 @@ macro_rules! keywords {
             }
         }
 
-        stored_as_text!($name);
+        stored_as_text!($name, {"type": "string", "enum": Self::WORDS});
     };
 }
 
@@ -172,6 +209,21 @@ impl<T: FromStr> FromStr for List<T> {
 
     fn from_str(text: &str) -> Result<Self, T::Err> {
         text.split(',').map(str::parse).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for List<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        format!("List of {}", T::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let one = generator.subschema_for::<T>();
+        json_schema!({"anyOf": [{"type": "array", "items": one}, one, {"type": "string"}]})
     }
 }
 

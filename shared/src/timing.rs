@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::record::{Clock, Failure, Outcome, Record, TokenSource};
+use crate::record::{Clock, Failure, Outcome, Record, TokenSource, per_token};
 use crate::units::Time;
 
 /// What a chunk with generated output held.
@@ -151,11 +151,6 @@ impl Record {
     }
 }
 
-/// The TPOT of so many tokens, from the first of which to the last there is `span`. One has none.
-pub(crate) fn per_token(span: Duration, tokens: u32) -> Option<Duration> {
-    span.checked_div(tokens.saturating_sub(1))
-}
-
 /// Notices the reads that came so late that the times of their chunks were lost. The kernel keeps
 /// only the time of the last packet in a read, and the process's own clock keeps none.
 #[derive(Debug, Clone, Copy, Default)]
@@ -286,5 +281,38 @@ mod tests {
         assert_eq!(unstreamed.ttft, None);
         assert_eq!(unstreamed.tokens_within(ms(0), ms(449)), 0.0);
         assert_eq!(unstreamed.tokens_within(ms(449), ms(450)), 12.0);
+    }
+
+    #[test]
+    fn empty_chunks_count_for_tpot_only_where_the_usage_shows_that_they_were_tokens() {
+        // Two empty chunks, text at 300, 350 and 400 ms, and two more empty ones.
+        let tpot = |tokens: u32| {
+            let mut timing = Timing { usage: usage(tokens, None), ..Timing::default() };
+            [200, 250].into_iter().for_each(|at| timing.blank(ms(at)));
+            text(3).for_each(|(at, output)| timing.chunk(ms(at), output));
+            [460, 540].into_iter().for_each(|at| timing.blank(ms(at)));
+            timing.tpot()
+        };
+        assert_eq!(tpot(7), Some(ms(240) / 4));
+        assert_eq!([tpot(3), tpot(21)], [Some(ms(100) / 2), Some(ms(100) / 20)]);
+    }
+
+    #[test]
+    fn a_first_and_a_last_token_at_the_same_time_give_no_tpot() {
+        let tpot = |last| Record::default().with_tokens_between(ms(300), ms(last), 20).tpot;
+        assert_eq!([tpot(1250), tpot(300)], [Some(ms(50)), None]);
+    }
+
+    #[test]
+    fn a_tokenizers_count_replaces_that_of_the_chunks_in_tpot() {
+        let mut record = reply(text(5), Usage::default(), 500);
+        record.recount(11);
+        assert_eq!((record.tpot, record.output_tokens), (Some(ms(20)), Some(11)));
+    }
+
+    #[test]
+    fn the_tokens_of_a_stream_that_broke_are_taken_back_from_the_search() {
+        let record = Record { outcome: Outcome::Error, ..reply(text(4), Usage::default(), 450) };
+        assert_eq!((record.useful_tokens(), record.uncounted_tokens()), (0, -4));
     }
 }

@@ -64,7 +64,7 @@ impl Display for Span {
     }
 }
 
-stored_as_text!(Span);
+stored_as_text!(Span, {"type": "string", "examples": ["450ms", "1.5s", "10m"]});
 
 /// A number within a range, which people may write with its unit.
 macro_rules! amount {
@@ -95,7 +95,7 @@ macro_rules! amount {
             }
         }
 
-        read_as_text!($name);
+        read_as_text!($name, {"type": "number", "minimum": 0});
     };
 }
 
@@ -168,8 +168,17 @@ impl FromStr for Count {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let count = text.trim().replace('_', "").parse().ok().and_then(Self::new);
-        count.ok_or_else(|| Invalid::value(text, "a count", "Give a whole number from 1 to 10^15"))
+        let typed = text.trim().replace('_', "");
+        let (digits, scale) = [("k", 1_000), ("K", 1_000), ("M", 1_000_000)]
+            .into_iter()
+            .find_map(|(suffix, scale)| Some((typed.strip_suffix(suffix)?, scale)))
+            .unwrap_or((&typed, 1));
+        // Any other comma may be that of a list.
+        let digits = digits.replace(",000", "000");
+        let count = digits.parse::<u64>().ok().and_then(|count| Self::new(count.checked_mul(scale)?));
+        count.ok_or_else(|| {
+            Invalid::value(text, "a count", "Give a whole number from 1 to 10^15, such as 20000 or 20k")
+        })
     }
 }
 
@@ -179,7 +188,7 @@ impl Display for Count {
     }
 }
 
-read_as_text!(Count);
+read_as_text!(Count, {"type": "integer", "minimum": 1, "maximum": Self::MOST});
 
 /// A part of a whole, in millionths, so that "exactly 1% missed" is no matter of rounding.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -299,6 +308,18 @@ mod tests {
         ] {
             assert_eq!(text.parse(), Ok(Span(Duration::from_micros(micros))), "{text}");
         }
+    }
+
+    #[test]
+    fn counts_are_read_as_people_type_them() {
+        for text in ["2000000", "2_000_000", "2,000,000", "2000k", " 2M "] {
+            assert_eq!(text.parse(), Ok(Count(2_000_000)), "{text}");
+        }
+        assert!(
+            ["1,5", "64,128", "2m", "1.5k", "k", "99999999999999M"]
+                .iter()
+                .all(|text| text.parse::<Count>().is_err())
+        );
     }
 
     #[test]

@@ -10,8 +10,6 @@ mod setup;
 mod sizing;
 mod workload;
 
-use std::time::Duration;
-
 pub use self::answer::{Card, Headline, Tone, answer, cards, headline, step_outcome};
 pub use self::budget::{budget, cold_start, conditions, evidence, level_in, server_figures};
 pub use self::limit::standing;
@@ -19,54 +17,19 @@ pub use self::overload::{outage_seen, overload, shedding};
 pub use self::setup::{estimate, labels, purpose, run_facts, subtitle, title, when};
 pub use self::sizing::sizing;
 pub use self::workload::{caching, lengths, workload};
+use crate::format::{DASH, about, count, number, per_second};
+use crate::plan::By;
 use crate::report::{Report, StepReport};
 use crate::slo::{Objective, Slo};
 use crate::step::StepKind;
 use crate::text::Invalid;
 use crate::verdict::Verdict;
 
-/// Stands for what was not measured.
-pub const DASH: &str = "–";
-
-/// Three significant figures, or the whole number with its thousands set apart.
-pub fn number(value: f64) -> String {
-    let text = column_number(value);
-    if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.').into() } else { text }
-}
-
-/// The same with its trailing zeros, so that the figures of a column line up.
-pub fn column_number(value: f64) -> String {
-    let decimals = match value.abs() {
-        0.0 | 99.95.. => 0,
-        9.995.. => 1,
-        0.9995.. => 2,
-        0.09995.. => 3,
-        _ => 4,
-    };
-    if value < 0.0 {
-        return format!("−{}", column_number(-value));
-    }
-    let mut text = format!("{value:.decimals$}");
-    if decimals == 0 {
-        (1..text.len()).rev().skip(2).step_by(3).for_each(|place| text.insert(place, ','));
-    }
-    text
-}
-
-/// `1 request`, `2 requests`.
-pub fn count(n: u64, noun: &str) -> String {
-    format!("{} {noun}{}", number(n as f64), if n == 1 { "" } else { "s" })
-}
-
-fn per_second(rps: f64) -> String {
-    format!("{} req/s", number(rps))
-}
-
-/// `95% interval 97.1 to 100`. It may be open at either end.
-pub fn interval(low: f64, high: Option<f64>) -> String {
-    match high {
-        Some(high) => format!("95% interval {} to {}", number(low), number(high)),
-        None => format!("95% interval from {}, open above", number(low)),
+/// `71 req/s`, or `103 users`.
+pub(crate) fn load_by(by: By, load: f64) -> String {
+    match by {
+        By::Rate => per_second(load),
+        By::Concurrency => format!("{} user{}", number(load), if load == 1.0 { "" } else { "s" }),
     }
 }
 
@@ -98,40 +61,6 @@ pub fn each_load<'a>(
     names.join(", ")
 }
 
-pub fn figure(value: Option<f64>) -> String {
-    value.map_or(DASH.into(), number)
-}
-
-pub fn milliseconds(value: Option<f64>) -> String {
-    value.map_or(DASH.into(), |value| format!("{} ms", number(value)))
-}
-
-/// Rounded down, so that 100% means every request.
-pub fn attainment(share: f64) -> String {
-    format!("{}%", (share * 1e3 + 1e-9).floor() / 10.0)
-}
-
-pub fn percent(share: f64) -> String {
-    format!("{}%", number(share * 100.0))
-}
-
-/// `5:28`, or `1:05:28`.
-pub fn clock(seconds: f64) -> String {
-    match seconds as u64 {
-        seconds @ ..3600 => format!("{}:{:02}", seconds / 60, seconds % 60),
-        seconds => format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),
-    }
-}
-
-/// A guess at a time, no finer than it deserves: `about 40 s`, `about 9 min`.
-pub fn about(time: Duration) -> String {
-    match time.as_secs_f64() {
-        seconds @ ..87.5 => format!("about {} s", ((seconds / 5.0).round() * 5.0).max(5.0)),
-        seconds @ ..7200.0 => format!("about {} min", (seconds / 60.0).round().max(2.0)),
-        seconds => format!("about {} h", number((seconds / 3600.0).round())),
-    }
-}
-
 /// What an objective is about: `TTFT p99`, or `Errors`.
 pub fn subject(objective: Objective) -> String {
     match objective {
@@ -153,6 +82,13 @@ pub fn slos(report: &Report, write: fn(&Slo) -> String) -> impl Iterator<Item = 
     each.map(
         move |(class, slo)| if report.is_mixed() { format!("{class}:{}", write(slo)) } else { write(slo) },
     )
+}
+
+/// What a run may be billed for.
+fn used_tokens(report: &Report) -> Option<(&'static str, String)> {
+    let limit =
+        report.meta.max_total_tokens.map(|most| format!(", of the {} allowed", number(most.get() as f64)));
+    Some(("Tokens", format!("{} in all{}", number(report.total_tokens? as f64), limit.unwrap_or_default())))
 }
 
 /// Whether a step's verdict is confident, or how much longer it would have to run.
@@ -187,22 +123,4 @@ pub fn problem(invalid: &Invalid) -> String {
 pub fn capitalised(text: &str) -> String {
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn numbers_keep_three_figures_and_their_thousands() {
-        let shown = [0.0, 0.01234, 5.8823, 40.0, 98.76, 99.96, 100.0, 6310.4, 1_234_567.0].map(number);
-        assert_eq!(shown, ["0", "0.0123", "5.88", "40", "98.8", "100", "100", "6,310", "1,234,567"]);
-    }
-
-    #[test]
-    fn times_are_no_finer_than_they_deserve() {
-        let guesses = [0, 42, 88, 540, 9000].map(|seconds| about(Duration::from_secs(seconds)));
-        assert_eq!(guesses, ["about 5 s", "about 40 s", "about 2 min", "about 9 min", "about 3 h"]);
-        assert_eq!([0.9, 328.0, 3928.0].map(clock), ["0:00", "5:28", "1:05:28"]);
-    }
 }

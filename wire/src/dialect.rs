@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use crate::counts::Counts;
 use crate::json::Any;
-use crate::transcript::Spoken;
+use crate::transcript::ReplyText;
 
 /// A name and a value in a request's body.
 pub type Field = (&'static str, Value);
@@ -39,7 +39,7 @@ pub trait Dialect: Sync {
     fn whole<'a>(&self, text: &'a str) -> Result<Message<'a>, Failure>;
 
     /// Adds the text of an event or a whole reply that had output.
-    fn transcribe(&self, said: &Value, spoken: &mut Spoken);
+    fn transcribe(&self, said: &Value, spoken: &mut ReplyText);
 
     /// The counts in our terms: cached tokens are part of the input, and reasoning part of the output.
     fn usage(&self, counts: Counts) -> Usage {

@@ -9,6 +9,8 @@ use loadline_shared::record::{ErrorKind, Failure};
 use loadline_shared::units::Span;
 use serde_json::Value;
 
+use crate::json::Any;
+
 const OVERLOAD_STATUSES: [u16; 3] = [429, 503, 529];
 const OVERLOAD_CODES: [&str; 5] =
     ["overloaded", "rate_limit", "too_many_requests", "resource_exhausted", "service_unavailable"];
@@ -68,6 +70,11 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let seconds =
         number("retry-after-ms").map(|ms| ms / 1e3).or(number(RETRY_AFTER.as_str())).or_else(by_date)?;
     Some(Duration::from_secs_f64(seconds.min(Span::LONGEST.as_secs_f64())))
+}
+
+/// Fails if a message has an `error` field, or if its `type` or its `object` says that it is one.
+pub fn check(text: &str, error: Any<'_>, kinds: [Option<&str>; 2]) -> Result<(), Failure> {
+    if error.is_filled() || kinds.contains(&Some("error")) { Err(inside(text)) } else { Ok(()) }
 }
 
 /// An error inside a reply whose status was a success.

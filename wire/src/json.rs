@@ -36,7 +36,7 @@ impl<'a> Any<'a> {
 
     /// Whether it is a string that is not empty.
     pub fn is_text(self) -> bool {
-        self.word().is_some_and(|word| !word.is_empty())
+        self.as_str().is_some_and(|word| !word.is_empty())
     }
 
     pub fn or(self, other: Self) -> Self {
@@ -44,13 +44,13 @@ impl<'a> Any<'a> {
     }
 
     /// A string, with any escapes left as they are.
-    pub fn word(self) -> Option<&'a str> {
+    pub fn as_str(self) -> Option<&'a str> {
         self.json().strip_prefix('"')?.strip_suffix('"')
     }
 
     /// A count, which gateways may write as `5.0` or `"5"`.
     pub fn count(self) -> Option<u32> {
-        let count: f64 = self.word().unwrap_or(self.json()).parse().ok()?;
+        let count: f64 = self.as_str().unwrap_or(self.json()).parse().ok()?;
         (0.0..=u32::MAX.into()).contains(&count).then_some(count as u32)
     }
 

@@ -1,5 +1,7 @@
 //! What is sent in each API, and how its replies are read. Bytes go in with the times at which they
 //! arrived, so the same code reads a socket, a capture and a fuzzer's input.
+//!
+//! What is public here is public to the runner. It is no API for other programs, and any release may change it.
 
 mod body;
 mod counts;
@@ -7,14 +9,14 @@ mod dialect;
 mod error;
 mod json;
 pub mod metrics;
-mod mould;
 pub mod prompt;
 mod reply;
 pub mod sse;
 mod stages;
+mod template;
 mod transcript;
 
 pub use self::body::BodyShape;
 pub use self::error::refusal;
 pub use self::reply::Reply;
-pub use self::transcript::{Spoken, Transcript};
+pub use self::transcript::{ReplyText, Transcript};

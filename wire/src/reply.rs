@@ -11,9 +11,9 @@ use crate::counts::Counts;
 use crate::dialect::{self, Dialect, Message};
 use crate::error::{self, Refusal};
 use crate::json;
-use crate::mould::Mould;
 use crate::sse::{self, Decoder, Event};
 use crate::stages::{self, Stages};
+use crate::template::Template;
 use crate::transcript::Transcript;
 
 /// The most that is kept of a body that only serves to explain a failure.
@@ -47,7 +47,7 @@ pub struct Reply {
     /// How many chunks had come when the server last counted the output.
     counted_at: u32,
     body: Body,
-    mould: Mould,
+    template: Template,
     /// A whole reply, a refusal, or the start of a stream that has had no event yet.
     kept: Vec<u8>,
     latest: Time,
@@ -68,7 +68,7 @@ impl Reply {
             counts: Counts::default(),
             counted_at: 0,
             body: Body::Unknown,
-            mould: Mould::default(),
+            template: Template::default(),
             kept: Vec::new(),
             latest: Time::ZERO,
             is_labelled_as_events: false,
@@ -176,12 +176,12 @@ impl Reply {
     }
 
     fn event(&mut self, Event { name, data }: Event<'_>) -> Result<(), Failure> {
-        if let Some(output) = self.mould.output_of(data).filter(|_| name.is_empty()) {
+        if let Some(output) = self.template.output_of(data).filter(|_| name.is_empty()) {
             self.timing.chunk(self.latest, output);
             self.transcript.iter_mut().for_each(|transcript| transcript.keep(data));
             return Ok(());
         }
-        self.mould.discard();
+        self.template.discard();
         if !std::mem::replace(&mut self.has_events, true) {
             self.kept = Vec::new();
         }
@@ -203,7 +203,7 @@ impl Reply {
                 if let Some((text, output)) = message.text.zip(message.output)
                     && self.counts == Counts::default()
                 {
-                    self.mould.take(data, text, output);
+                    self.template.take(data, text, output);
                 }
             }
         }

@@ -23,7 +23,7 @@ pub type Stages = BTreeMap<String, f64>;
 /// llama.cpp's `timings`, or vLLM's `metrics`.
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
-struct Told<'a> {
+struct ServerTimes<'a> {
     prompt_ms: Any<'a>,
     predicted_ms: Any<'a>,
     queue_time_ms: Any<'a>,
@@ -73,7 +73,7 @@ pub(crate) fn in_headers(headers: &HeaderMap) -> Stages {
 
 /// They are running totals, so each replaces any before it, and is the engine's word over a header's.
 pub(crate) fn add_told(stages: &mut Stages, told: Any<'_>) {
-    let Some(told) = told.read::<Told<'_>>() else { return };
+    let Some(told) = told.read::<ServerTimes<'_>>() else { return };
     let times = [
         (QUEUE, told.queue_time_ms),
         (PREFILL, told.prompt_ms),

@@ -16,7 +16,7 @@ pub struct Transcript {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Spoken {
+pub struct ReplyText {
     /// With the name and the arguments of any tool call.
     pub answer: String,
     pub reasoning: String,
@@ -34,8 +34,8 @@ impl Transcript {
         }
     }
 
-    pub fn read(&self) -> Spoken {
-        let mut spoken = Spoken::default();
+    pub fn read(&self) -> ReplyText {
+        let mut spoken = ReplyText::default();
         let events = self
             .events
             .split(|&byte| byte == 0)

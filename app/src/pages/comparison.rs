@@ -4,12 +4,13 @@ use leptos::prelude::*;
 use loadline_shared::chart::{self, Chart, SERIES};
 use loadline_shared::compare::{Comparison, Finding, Member};
 use loadline_shared::export;
+use loadline_shared::format::minute;
 use loadline_shared::plan::By;
 use loadline_shared::sheet::{self, Sheet};
 use loadline_shared::words::compare as words;
 
 use crate::browser;
-use crate::components::{Charts, FixedSheet, HeadlineText, Warnings};
+use crate::components::{Charts, FixedSheet, HeadlineText, Warnings, facts};
 
 /// `children` stand among its buttons.
 #[component]
@@ -28,7 +29,7 @@ pub fn ComparisonView(comparison: Comparison, #[prop(optional)] children: Option
             <li>
                 <svg class="key" viewBox="0 0 26 10" aria-hidden="true"><path class=SERIES[nth % SERIES.len()].line d="M0 5H26" /></svg>
                 <b>{own.name.clone()}</b>{role}
-                <p class="note">{format!("{} · {}", own.title, own.when)}</p>
+                <p class="note">{format!("{} · {}", own.title, minute(&own.started_at))}</p>
             </li>
         }
     };
@@ -49,8 +50,10 @@ pub fn ComparisonView(comparison: Comparison, #[prop(optional)] children: Option
         <section aria-labelledby="answer">
             <h2 class="headline" id="answer" aria-live="polite"><HeadlineText headline=words::headline(&comparison) /></h2>
             <ul class="members">{comparison.members().enumerate().map(member).collect_view()}</ul>
+            <dl class="facts words">{facts(words::conditions(&comparison))}</dl>
         </section>
         {flagged.map(table)}
+        {sheet::compare::sizing(&comparison).map(table)}
         {figures.next().map(table)}
         {charts("Load lines", note, chart::overlays(&comparison))}
         {charts("From run to run", "", chart::trends(&comparison))}

@@ -8,7 +8,7 @@ use loadline_shared::text::Invalid;
 use loadline_shared::words::Card;
 
 use crate::browser;
-use crate::components::{Charts, Cursor, Icon, Notice, Problem, Steps, facts};
+use crate::components::{Charts, Cursor, Icon, Notice, Problem, Steps, ViewLink, facts};
 use crate::connection::Runner;
 
 #[component]
@@ -52,6 +52,7 @@ pub fn LivePage(
             </div>
         </header>
         <Problem problem />
+        <ViewLink runner />
         <ol class="phases" aria-label="Phases">{move || live.read().phases.iter().cloned().map(phase).collect_view()}</ol>
         {move || lag_warning.get().map(|seen| view! { <Notice kind="warn" seen /> })}
         <div class="split">

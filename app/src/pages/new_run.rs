@@ -11,6 +11,7 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 use loadline_shared::form::{Group, Mode};
 use loadline_shared::plan;
+use loadline_shared::protocol::{Entry, State};
 use loadline_shared::text::Invalid;
 
 use self::draft::Draft;
@@ -60,6 +61,11 @@ pub fn NewRun(runner: Runner) -> impl IntoView {
         Some(name) => spawn_local(async move { open(name.clone(), runner.plan(&name).await) }),
         None => draft.check(),
     }
+    let running = RwSignal::new(None::<Entry>);
+    spawn_local(async move {
+        running
+            .set(runner.runs().await.unwrap_or_default().into_iter().find(|run| run.state == State::Running));
+    });
     let open_file = move |input: web_sys::HtmlInputElement| {
         if let Some(file) = browser::chosen_file(&input).map(gloo_file::File::from) {
             spawn_local(async move { open(file.name(), read(&file).await) });
@@ -78,6 +84,9 @@ pub fn NewRun(runner: Runner) -> impl IntoView {
             </label>
         </header>
         <Problem problem />
+        {move || running.get().map(|Entry { name, title, .. }| view! {
+            <p class="note" id="running" role="status">"A run is going, and another can start when it ends: "<a href=address::of_run(&name)>{title}</a></p>
+        })}
         <form class="split" novalidate on:submit=submit>
             <div>
                 <Show when=move || draft.form.read().shows(Group::Target) fallback=move || view! { <Engines draft /> }>
@@ -174,7 +183,7 @@ fn Advanced(draft: Draft) -> impl IntoView {
     };
     view! {
         <details class="ask" node_ref=details>
-            <summary>"Advanced"<small>"API key, headers, latency budget, metrics, retries, tokenizer, arrivals, safety limits, labels"</small></summary>
+            <summary>"Advanced"<small>"API key, headers, latency budget, metrics, retries, tokenizer, arrivals, safety limits, sizing, labels"</small></summary>
             {ADVANCED.map(part)}
         </details>
     }

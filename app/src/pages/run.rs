@@ -64,7 +64,7 @@ impl Seen {
                     Some(ending) => ending?,
                     None => self.problem.set(Some(Invalid::new(
                         "the live figures have stopped",
-                        "Trying again; the run goes on",
+                        "The run goes on, and this page tries again. The connection broke, or 200 pages are watching already",
                     ))),
                 },
                 Err(problem) if problem == unreachable() => self.problem.set(Some(problem)),

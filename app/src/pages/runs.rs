@@ -8,7 +8,7 @@ use loadline_shared::protocol::{Entry, State};
 use loadline_shared::text::Invalid;
 use loadline_shared::words::sentence;
 
-use crate::components::{HeadlineText, Icon, Problem};
+use crate::components::{HeadlineText, Icon, Problem, ViewLink};
 use crate::connection::Runner;
 use crate::{address, browser};
 
@@ -45,6 +45,7 @@ pub fn Runs(runner: Runner) -> impl IntoView {
     view! {
         <header class="head"><h1 tabindex="-1">"Runs"</h1></header>
         <Problem problem=Signal::derive(move || problem.get().or(refusal.get())) />
+        <ViewLink runner />
         <ul class="runs">
             <For each=move || entries.get().unwrap_or_default() key=|entry| format!("{entry:?}") let:entry>
                 <Row entry delete=can_control.then_some(delete) />

@@ -115,7 +115,7 @@ impl<'a> InProcess<'a> {
             renderer.openings(Shard::WHOLE).take(traffic.step.opening_burst() as usize).collect();
         let due = clock.now();
         ticker.conductor.begin(traffic, due);
-        if prepared.iter().any(|own| gate.admit(own.conversation.asked.tokens()).is_err()) {
+        if prepared.iter().any(|own| gate.admit(own.conversation.asked, 0).is_err()) {
             return;
         }
         let bodies: Vec<_> = prepared.iter().map(|own| String::from_utf8_lossy(&own.body)).collect();
@@ -187,6 +187,7 @@ impl Sender for InProcess<'_> {
             ),
             None => {}
         }
+        self.ended.iter().for_each(|record| self.common.gate.settle(record));
         std::mem::take(&mut self.ended)
     }
 

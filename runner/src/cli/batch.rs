@@ -8,23 +8,28 @@ use crate::exit::{Exit, Result};
 
 /// The shared flags that a batch refuses.
 const UNUSED: &str = "slo budget budget_note trace turns think arrival duration requests warmup max_rate retries \
-    backoff no_jitter metrics_url no_metrics gpus cost_per_hour demand";
+    backoff no_retry_jitter metrics_url no_metrics gpus cost_per_hour demand";
+
+const EXAMPLES: &str = "\
+Examples:
+  loadline batch old=localhost:8000 new=localhost:8001 --batch-size 1,4,16
+  loadline batch vllm:Qwen/Qwen3-0.6B --engine-option vllm.max_num_seqs=16,64";
 
 /// Compare engines by throughput: the same prompts at once, to each in turn
 #[derive(Debug, Args)]
-#[command(mut_args(hide_unused))]
+#[command(after_help = EXAMPLES, mut_args(hide_unused))]
 pub struct Batch {
     /// Each engine: a URL, transformers:MODEL, vllm:MODEL or minivllm:MODEL. Ratios are to the first
     #[arg(value_name = "NAME=TARGET")]
     engines: Vec<String>,
     /// Prompts that are sent at once [default: 1,4,16]
-    #[arg(long, value_name = "SIZES")]
+    #[arg(long, value_name = "SIZES", help_heading = "Batches")]
     batch_size: Option<List<Count>>,
     /// How often each batch is measured, after one warm-up [default: 3]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", help_heading = "Batches")]
     repeats: Option<Count>,
     /// An engine's own setting, measured at each value: vllm.max_num_seqs=16,64; may be repeated
-    #[arg(long, value_name = "NAME.KEY=VALUES")]
+    #[arg(long, value_name = "NAME.KEY=VALUES", help_heading = "Batches")]
     engine_option: Vec<String>,
     #[command(flatten)]
     flags: Flags,

@@ -1,17 +1,23 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use loadline_shared::compare::{Figure, Finding, Rules};
+use loadline_shared::compare::{Costs, Figure, Finding, Rules};
 use loadline_shared::export;
 use loadline_shared::slo::ChosenSlo;
-use loadline_shared::units::Margin;
+use loadline_shared::units::{Count, Demand, Margin, Price};
 
 use crate::compare::{self, Base};
 use crate::exit::{Error, Exit, Result};
 use crate::{page, terminal};
 
+const EXAMPLES: &str = "\
+Examples:
+  loadline compare results/A results/B --demand 300 --cost-per-hour 12 --export html > comparison.html
+  loadline compare history results/NEW --max-regression 5% --gate ttft.p95";
+
 /// Set runs beside a base, with the interval of each difference, and gate on a regression
 #[derive(Debug, Args)]
+#[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 pub struct Compare {
     /// A run's folder, or a folder of earlier runs, whose spread then counts as noise
     base: PathBuf,
@@ -27,6 +33,15 @@ pub struct Compare {
     /// The objectives under which sweeps' SLO loads are compared [default: the base's]
     #[arg(long, value_name = "OBJECTIVES")]
     slo: Vec<ChosenSlo>,
+    /// Requests a second to serve within the SLO, for each sweep's replicas [default: each run's own]
+    #[arg(long, value_name = "RATE", help_heading = "Sizing")]
+    demand: Option<Demand>,
+    /// The GPUs of a server: once for all, or once for each, the base's first
+    #[arg(long, value_name = "N", help_heading = "Sizing")]
+    gpus: Vec<Count>,
+    /// What a whole server costs an hour, likewise
+    #[arg(long, value_name = "PRICE", help_heading = "Sizing")]
+    cost_per_hour: Vec<Price>,
     /// Print it as html or markdown, alone on stdout
     #[arg(long, value_name = "FORMAT", value_parser = ["html", "markdown"], ignore_case = true, conflicts_with = "json")]
     export: Option<String>,
@@ -38,8 +53,14 @@ pub struct Compare {
 impl Compare {
     pub fn execute(self) -> Result<Exit> {
         let rules = Rules { max_regression: self.max_regression, gates: self.gate };
-        let comparison =
-            compare::compare(Base::at(self.base), &self.runs, ChosenSlo::together(&self.slo), &rules)?;
+        let costs = Costs { gpus: self.gpus, cost_per_hour: self.cost_per_hour, demand: self.demand };
+        let comparison = compare::compare(
+            Base::at(self.base),
+            &self.runs,
+            ChosenSlo::together(&self.slo),
+            &costs,
+            &rules,
+        )?;
         let text = match self.export.map(|format| format.to_lowercase()).as_deref() {
             Some("html") => page::comparison(&comparison),
             Some(_) => export::comparison_markdown(&comparison),

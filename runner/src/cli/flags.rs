@@ -1,14 +1,14 @@
 //! The flags that `sweep`, `run` and `batch` share. Each sets one key of the plan.
 
+mod measure;
+
 use std::path::PathBuf;
 
 use clap::Args;
 use loadline_shared::arrival::Arrival;
 use loadline_shared::endpoint::Api;
-use loadline_shared::event::Status;
 use loadline_shared::plan::Plan;
-use loadline_shared::protocol::KEY_VARIABLE;
-use loadline_shared::text::Invalid;
+use loadline_shared::text::whole;
 use loadline_shared::units::{Count, Rate, Span};
 
 use super::insight::Insight;
@@ -16,13 +16,7 @@ use super::objectives::Objectives;
 use super::retries::Retries;
 use super::sizing::Sizing;
 use super::workload::Workload;
-use crate::cluster::{self, Crew, Seat};
-use crate::exit::{Error, Exit, Result};
-use crate::means::{self, ByEngine, Means};
-use crate::run::{self, Options, Overseer};
-use crate::signal::Interrupts;
-use crate::store::{self, Place};
-use crate::{dry_run, terminal};
+use crate::exit::Result;
 
 #[derive(Debug, Args)]
 pub struct Target {
@@ -67,7 +61,7 @@ pub struct Flags {
     no_stream_options: bool,
     /// Send a chat reply's length as max_completion_tokens, in place of max_tokens
     #[arg(long, help_heading = "Server")]
-    max_completion_tokens: bool,
+    use_max_completion_tokens: bool,
     /// Wait this long for a server that is still starting, such as 15m
     #[arg(long, value_name = "TIME", help_heading = "Server")]
     wait: Option<Span>,
@@ -106,7 +100,7 @@ pub struct Flags {
     #[arg(long, value_name = "TIME", help_heading = "Steps")]
     warmup: Option<Span>,
 
-    /// End the run by then; a sweep shortens its phases to fit
+    /// End the run by then, not counting --wait; a sweep shortens its phases to fit
     #[arg(long, value_name = "TIME", help_heading = "Limits")]
     max_time: Option<Span>,
     /// Never offer more requests a second than this
@@ -118,11 +112,11 @@ pub struct Flags {
     /// Send no more requests than this in all
     #[arg(long, value_name = "N", help_heading = "Limits")]
     max_requests: Option<Count>,
-    /// Ask for no more prompt and reply tokens than this in all
+    /// Use no more prompt and reply tokens than this in all, as the server counts them
     #[arg(long, value_name = "N", help_heading = "Limits")]
     max_total_tokens: Option<Count>,
     /// Fail the run when more requests than this have failed
-    #[arg(long, value_name = "N", help_heading = "Limits")]
+    #[arg(long, value_name = "N", help_heading = "Limits", value_parser = whole::<u64>)]
     max_errors: Option<u64>,
 
     #[command(flatten)]
@@ -170,51 +164,6 @@ impl Flags {
         self.workload.has_trace()
     }
 
-    /// Runs the plan that these flags describe, once the verb has set what it is aimed at and its load.
-    pub fn execute(self, aim: impl FnOnce(&mut Plan) -> Result<()>) -> Result<Exit> {
-        let mut plan = self.plan.as_deref().map(store::read_plan).transpose()?.unwrap_or_default();
-        let in_file = plan.engines.clone();
-        aim(&mut plan)?;
-        self.apply(&mut plan)?;
-        let plan = plan.resolve()?;
-        if self.dry_run {
-            return if plan.distributed && !Seat::is_first() {
-                Ok(Exit::Done)
-            } else {
-                dry_run::print(&plan)
-            };
-        }
-        let python = ByEngine::read(&self.python, &plan, |path| Ok(path.into()))?;
-        means::check_consent(&in_file, &plan, &python)?;
-        let means = Means { api_key: self.api_keys(&plan)?, python };
-        let api_key = means.api_key.all.as_deref();
-        let (mut crew, mut caught) = (None, None);
-        if plan.distributed {
-            // At once: the first process of a container is deaf to a signal that it does not catch.
-            let mut interrupts = Interrupts::catch().map_err(Error::out_of_resources)?;
-            let seat = Seat::find(&plan)?;
-            if seat.shard.rank > 0 {
-                return cluster::serve(seat, plan, api_key, interrupts);
-            }
-            let Some(gathered) = Crew::gather(seat, &plan, api_key, &mut interrupts)? else {
-                return Ok(Exit::Interrupted);
-            };
-            (crew, caught) = (Some(gathered), Some(interrupts));
-        }
-        let place = self.out.map_or_else(|| Place::Under(store::RESULTS.into()), Place::At);
-        let Some(ended) =
-            run::execute(plan, Options { means, place, overseer: Overseer::Terminal(caught), crew })?
-        else {
-            return Ok(Exit::Interrupted);
-        };
-        terminal::show(&ended.report, None, &ended.folder, ended.saved.is_ok(), self.json)?;
-        ended.saved?;
-        Ok(match ended.report.status {
-            Status::Interrupted => Exit::Interrupted,
-            _ => ended.report.conclusion().into(),
-        })
-    }
-
     fn apply(&self, plan: &mut Plan) -> Result<()> {
         let Plan { target, load, limits, .. } = plan;
         set(&mut target.model, self.model.clone());
@@ -224,7 +173,7 @@ impl Flags {
         target.probe &= !self.no_probe;
         target.ignore_eos &= !self.no_ignore_eos;
         target.stream_options &= !self.no_stream_options;
-        target.max_completion_tokens |= self.max_completion_tokens;
+        target.use_max_completion_tokens |= self.use_max_completion_tokens;
         target.http2 |= self.http2;
         target.insecure |= self.insecure;
         set(&mut target.wait, self.wait);
@@ -254,16 +203,5 @@ impl Flags {
         self.header.iter().try_for_each(|header| plan.add_header(header))?;
         self.label.iter().try_for_each(|label| plan.add_label(label))?;
         Ok(())
-    }
-
-    fn api_keys(&self, plan: &Plan) -> Result<ByEngine<String>> {
-        if self.api_key_env.is_empty() {
-            return Ok(ByEngine::for_all(run::key_in(KEY_VARIABLE)));
-        }
-        let unset = || {
-            let remedy = "Give the name of a variable that holds the key, not the key itself";
-            Invalid::new("the variable that --api-key-env names is not set", remedy)
-        };
-        Ok(ByEngine::read(&self.api_key_env, plan, |variable| run::key_in(variable).ok_or_else(unset))?)
     }
 }

@@ -9,8 +9,14 @@ use crate::exit::{Exit, Result};
 use crate::store::{self, Place, RunWriter};
 use crate::{import, terminal};
 
+const EXAMPLES: &str = "\
+Examples:
+  loadline import result.json --out old
+  loadline import profile_export.jsonl profile_export_aiperf.json --slo ttft=450ms";
+
 /// Turn a result of vLLM's bench, GuideLLM or AIPerf into a run folder
 #[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Import {
     /// The tool's JSON. Several become the steps of one run; give both of AIPerf's files
     #[arg(value_name = "FILE", required = true)]

@@ -9,9 +9,14 @@ use crate::{store, terminal};
 
 const USUAL_CPUS: u64 = 2;
 
+const EXAMPLES: &str = "\
+Examples:
+  loadline kubernetes plan.toml --workers 8 --image IMAGE > job.yaml
+  loadline kubernetes plan.toml --workers 8 --image IMAGE --results-claim results > job.yaml";
+
 /// Print the manifests that run a plan on several pods: an Indexed Job, its Service and a ConfigMap
 #[derive(Debug, Args)]
-#[command(allow_negative_numbers = true)]
+#[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 pub struct Kubernetes {
     /// A TOML plan, with its target. Its `threads` is the cores that each pod asks for [default: 2]
     plan: PathBuf,
@@ -24,7 +29,7 @@ pub struct Kubernetes {
     /// The name of the Job and the Service, with which that of the ConfigMap begins
     #[arg(long, default_value = "loadline")]
     name: String,
-    /// [default: kubectl's]
+    /// The namespace of all three [default: kubectl's]
     #[arg(long, value_name = "NAME")]
     namespace: Option<String>,
     /// The Secret with LOADLINE_CLUSTER_SECRET, and any LOADLINE_API_KEY and HF_TOKEN

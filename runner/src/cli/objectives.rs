@@ -8,14 +8,14 @@ use loadline_shared::text::Invalid;
 pub struct Objectives {
     /// Latency objectives, such as ttft=450ms,tpot=40ms,e2el.p95=10s, at p99 unless named; or a preset,
     /// such as mlperf:llama2-70b-interactive. After CLASS: they are that class's alone; may be repeated
-    #[arg(long, value_name = "OBJECTIVES")]
+    #[arg(long, value_name = "OBJECTIVES", help_heading = "Objectives")]
     slo: Vec<ChosenSlo>,
     /// Ceilings within the TTFT objective, such as auth=100ms,route=100ms,queue=200ms; execution gets the
     /// rest. After CLASS: they are that class's alone; may be repeated
-    #[arg(long, value_name = "CEILINGS")]
+    #[arg(long, value_name = "CEILINGS", help_heading = "Objectives")]
     budget: Vec<ChosenCeilings>,
     /// Who answers for a stage, and what to do if it runs out: 'queue=Serving|Shed load with 429'; may be repeated
-    #[arg(long, value_name = "STAGE=OWNER|ACTION")]
+    #[arg(long, value_name = "STAGE=OWNER|ACTION", help_heading = "Objectives")]
     budget_note: Vec<String>,
 }
 

@@ -4,23 +4,28 @@ use clap::Args;
 use loadline_shared::budget::{Ceilings, ChosenCeilings};
 use loadline_shared::export::{self, Format};
 use loadline_shared::plan::{OfAClass, Plan};
-use loadline_shared::report;
 use loadline_shared::snapshot::Snapshot;
 use loadline_shared::summary::Summary;
 use loadline_shared::text::Invalid;
 use loadline_shared::units::Margin;
-use loadline_shared::words;
+use loadline_shared::{report, words};
 
 use super::objectives::Objectives;
 use super::sizing::Sizing;
 use crate::exit::{Error, Exit, Result};
 use crate::{page, store, terminal};
 
+const EXAMPLES: &str = "\
+Examples:
+  loadline report results/RUN --slo ttft=1s
+  loadline report results/RUN --demand 300 --gpus 4 --cost-per-hour 12 --export html > sizing.html
+  loadline report results/RUN --export junit > junit.xml";
+
 /// Rebuild a run's report and page from its folder, judge it against other objectives, or export it
 ///
 /// With objectives, ceilings or sizing other than the run's own, the folder is left as it is.
 #[derive(Debug, Args)]
-#[command(allow_negative_numbers = true)]
+#[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 pub struct Report {
     /// The run's folder
     run: PathBuf,

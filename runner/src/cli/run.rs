@@ -6,22 +6,30 @@ use loadline_shared::units::{Count, Rate, Speed};
 use super::flags::{Flags, Target, set};
 use crate::exit::{Exit, Result};
 
+const EXAMPLES: &str = "\
+Examples:
+  loadline run localhost:8000 --rate 5,10 --slo e2el.p95=10s
+  loadline run localhost:8000 --concurrency 1,8 --requests 200
+  loadline run localhost:8000 --pattern 20:10s,200:5s,20:30s --slo ttft=1s
+  loadline run --plan results/RUN/plan.toml";
+
 /// Measure at rates or concurrencies that you choose, play a burst, replay a trace, or repeat a plan
 #[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Run {
     #[command(flatten)]
     target: Target,
     /// Requests a second, a step for each: 5,10; inf sends --requests at once
-    #[arg(long, value_name = "RATES", conflicts_with_all = ["concurrency", "pattern", "trace"])]
+    #[arg(long, value_name = "RATES", help_heading = "Load", conflicts_with_all = ["concurrency", "pattern", "trace"])]
     rate: Option<List<Rate>>,
     /// Users who each send again when their reply ends, a step for each: 1,8
-    #[arg(long, value_name = "COUNTS", conflicts_with_all = ["pattern", "trace"])]
+    #[arg(long, value_name = "COUNTS", help_heading = "Load", conflicts_with_all = ["pattern", "trace"])]
     concurrency: Option<List<Count>>,
     /// Rates that follow each other without a drain, to time the recovery from a burst: 20:10s,200:5s,20:30s
-    #[arg(long, value_name = "RATE:TIME,...", conflicts_with = "trace")]
+    #[arg(long, value_name = "RATE:TIME,...", help_heading = "Load", conflicts_with = "trace")]
     pattern: Option<Pattern>,
     /// How many times faster than recorded --trace is replayed, a step for each: 1,2,4 [default: 1]
-    #[arg(long, value_name = "FACTORS")]
+    #[arg(long, value_name = "FACTORS", help_heading = "Load")]
     speed: Option<List<Speed>>,
     #[command(flatten)]
     flags: Flags,

@@ -2,17 +2,23 @@ use std::time::Duration;
 
 use clap::Args;
 use loadline_shared::engine::{Model, Quirks, Speed};
+use loadline_shared::text::whole;
 use loadline_shared::units::Count;
 
 use crate::exit::{Error, Exit, Result};
 use crate::{sim, terminal};
 
+const EXAMPLES: &str = "\
+Examples:
+  loadline sim --port 8000 --slots 8 --ttft-ms 100 --itl-ms 20
+  loadline sim --batch 64 --itl-ms 10 --per-seq-ms 0.5 --max-queue 32";
+
 /// Serve a simulated LLM on loopback; without engine flags, the one that `sweep sim` uses
 #[derive(Debug, Args)]
-#[command(allow_negative_numbers = true)]
+#[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 pub struct Sim {
     /// The port [default: any free one]; the URL is printed first
-    #[arg(long)]
+    #[arg(long, value_parser = whole::<u16>)]
     port: Option<u16>,
     #[command(flatten)]
     engine: Option<Engine>,
@@ -31,7 +37,7 @@ struct Engine {
     #[arg(long, value_name = "N", conflicts_with = "batch")]
     slots: Option<Count>,
     /// Answer 429 when this many are waiting [default: no limit]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = whole::<usize>)]
     max_queue: Option<usize>,
     /// Batch up to this many requests; each pass gives them all a token
     #[arg(long, value_name = "N")]

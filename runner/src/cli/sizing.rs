@@ -20,10 +20,6 @@ pub struct Sizing {
 impl Sizing {
     /// `cost`, with what these flags say in place of its own.
     pub fn over(&self, cost: Cost) -> Cost {
-        Cost {
-            gpus: self.gpus.or(cost.gpus),
-            cost_per_hour: self.cost_per_hour.or(cost.cost_per_hour),
-            demand: self.demand.or(cost.demand),
-        }
+        Cost { gpus: self.gpus, cost_per_hour: self.cost_per_hour, demand: self.demand }.or(cost)
     }
 }

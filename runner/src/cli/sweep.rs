@@ -1,33 +1,41 @@
 use clap::Args;
 use loadline_shared::plan::{By, Effort, LoadKind, Peak};
+use loadline_shared::text::whole;
 use loadline_shared::units::{Share, Span};
 
 use super::flags::{Flags, Target, set};
 use crate::exit::{Exit, Result};
 
+const EXAMPLES: &str = "\
+Examples:
+  loadline sweep sim --slo ttft=450ms,tpot=40ms
+  loadline sweep localhost:8000 --input-tokens 512 --output-tokens 64..256 --max-time 10m
+  loadline sweep localhost:8000 --slo ttft=450ms,tpot=40ms --demand 300 --gpus 4 --cost-per-hour 12
+  loadline sweep localhost:8000 --data prompts.jsonl --turns 4 --think 2s";
+
 /// Find a server's capacity, and the highest load that meets your objectives
 #[derive(Debug, Args)]
-#[command(mut_arg("python", |flag| flag.hide(true)))]
+#[command(after_help = EXAMPLES, mut_arg("python", |flag| flag.hide(true)))]
 pub struct Sweep {
     #[command(flatten)]
     target: Target,
     /// Loads to measure up to capacity; 0 leaves them out [default: 8]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", help_heading = "Search", value_parser = whole::<u32>)]
     steps: Option<u32>,
     /// What the steps vary, and so the unit of the SLO load: rate or concurrency [default: rate]
-    #[arg(long, value_name = "LOAD")]
+    #[arg(long, value_name = "LOAD", help_heading = "Search")]
     by: Option<By>,
     /// How capacity is found: hold, ramp or fixed [default: hold]
-    #[arg(long, value_name = "METHOD")]
+    #[arg(long, value_name = "METHOD", help_heading = "Search")]
     peak: Option<Peak>,
     /// quick, normal or thorough [default: normal, or quick on sim]
-    #[arg(long, value_name = "LEVEL")]
+    #[arg(long, value_name = "LEVEL", help_heading = "Search")]
     effort: Option<Effort>,
     /// How often the ramp doubles its rate [default: 4 latencies, and at least 2s]
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", help_heading = "Search")]
     doubling: Option<Span>,
     /// How far completions must fall short to end --peak ramp [default: 25%]
-    #[arg(long, value_name = "SHARE")]
+    #[arg(long, value_name = "PERCENT", help_heading = "Search")]
     shortfall: Option<Share>,
     #[command(flatten)]
     flags: Flags,

@@ -3,9 +3,10 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
 
 use clap::Args;
+use loadline_shared::text::whole;
 
-use crate::clock::block_on;
 use crate::exit::{Error, Exit, Result};
+use crate::runtime::block_on;
 use crate::signal::Interrupts;
 use crate::store::{RESULTS, Results};
 use crate::terminal;
@@ -13,10 +14,15 @@ use crate::web::{self, Guard};
 
 const DEFAULT_PORT: u16 = 7878;
 
+pub const EXAMPLES: &str = "\
+Examples:
+  loadline ui --results nightly/history
+  loadline ui --no-open --port 7878    on a remote host; then ssh -L 7878:127.0.0.1:7878 HOST";
+
 #[derive(Debug, Args)]
 pub struct Ui {
     /// The app's port [default: 7878, or a free one if that is taken]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = whole::<u16>)]
     port: Option<u16>,
     /// The address to listen on; 0.0.0.0 lets other machines in
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1")]

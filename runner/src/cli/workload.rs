@@ -3,7 +3,7 @@
 use clap::Args;
 use loadline_shared::length::Length;
 use loadline_shared::plan::{Class, ExtraBody, ImageSize, Plan, Preset, Salt, Think};
-use loadline_shared::text::List;
+use loadline_shared::text::{List, whole};
 use loadline_shared::units::Count;
 
 use super::flags::set;
@@ -25,7 +25,7 @@ pub struct Workload {
     #[arg(long, value_name = "JSON")]
     extra_body: Option<ExtraBody>,
     /// Fixes arrivals, lengths and text [default: 0]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = whole::<u64>)]
     seed: Option<u64>,
     /// Fixes the words that open each prompt, which keep it out of caches [default: new for each run]
     #[arg(long, value_name = "TEXT|none")]
@@ -60,13 +60,13 @@ struct Source {
     #[arg(long, value_name = "TIME")]
     think: Option<Think>,
     /// The length of a text that opens many conversations, as a system prompt does
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = whole::<u32>)]
     prefix_tokens: Option<u32>,
     /// How many such texts there are [default: 1]
     #[arg(long, value_name = "N")]
     prefixes: Option<Count>,
     /// Synthetic images in each turn
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = whole::<u32>)]
     images: Option<u32>,
     /// Their size in pixels [default: 512x512]
     #[arg(long, value_name = "WxH")]

@@ -2,7 +2,8 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -23,7 +24,7 @@ pub struct Addresses {
     used: Vec<SocketAddr>,
     /// Those that did not answer at the start, though another did.
     pub left_out: Vec<SocketAddr>,
-    turn: AtomicUsize,
+    next: AtomicUsize,
 }
 
 impl Addresses {
@@ -43,7 +44,7 @@ impl Addresses {
         let answering = if all.len() > 1 { answering(&all).await } else { Vec::new() };
         let (used, left_out) =
             all.iter().partition(|address| answering.is_empty() || answering.contains(address));
-        Self { used, left_out, turn: AtomicUsize::new(0) }
+        Self { used, left_out, next: AtomicUsize::new(0) }
     }
 
     pub fn count(&self) -> usize {
@@ -52,7 +53,7 @@ impl Addresses {
 
     /// As any client would, it goes on to the next address if one refuses.
     pub async fn connect(&self) -> io::Result<Socket> {
-        let first = self.turn.fetch_add(1, Relaxed);
+        let first = self.next.fetch_add(1, Relaxed);
         let mut result = Err(io::ErrorKind::NotFound.into());
         for nth in first..first + self.used.len() {
             result = Socket::connect(self.used[nth % self.used.len()]).await;

@@ -1,6 +1,7 @@
 //! What a server's replies give away about it.
 
-use hyper::HeaderMap;
+use http::HeaderMap;
+use loadline_shared::warning::RateLimits;
 
 /// The starts of headers that only one server sends. A gateway comes before what it may stand in front of.
 const OWN_HEADERS: [(&str, &str); 5] = [
@@ -41,6 +42,15 @@ pub fn is_metered(headers: &HeaderMap) -> bool {
 impl Clues {
     pub fn is_metered(&self) -> bool {
         is_metered(&self.headers)
+    }
+
+    /// As OpenAI, Anthropic and the gateways that follow them state theirs.
+    pub fn rate_limits(&self) -> RateLimits {
+        let stated = |unit: &str| {
+            let names = [format!("x-ratelimit-limit-{unit}"), format!("anthropic-ratelimit-{unit}-limit")];
+            names.iter().find_map(|name| self.headers.get(name)?.to_str().ok()?.parse().ok())
+        };
+        RateLimits { requests: stated("requests"), tokens: stated("tokens") }
     }
 
     /// An adapter has the context of the model that it adapts, and a server of one model may take any name for it.
@@ -87,7 +97,7 @@ impl Clues {
 
 #[cfg(test)]
 mod tests {
-    use hyper::header::{HeaderName, HeaderValue};
+    use http::header::{HeaderName, HeaderValue};
 
     use super::*;
 

@@ -11,11 +11,11 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use hyper::header::CONTENT_LENGTH;
-use hyper::{Request, Response};
+use http::header::CONTENT_LENGTH;
+use http::{Request, Response};
 use loadline_shared::record::{ErrorKind, Failure};
 
-use self::http1::Http1;
+pub(super) use self::http1::Http1;
 use self::http2::Http2;
 use super::route::Route;
 use super::socket::{Arrival, Socket};

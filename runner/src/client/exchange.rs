@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use hyper::{Response, StatusCode};
+use http::{Response, StatusCode};
 use loadline_shared::record::{ErrorKind, Failure, Record};
 use loadline_shared::timing::Ending;
 use loadline_shared::units::Span;
@@ -21,7 +21,7 @@ use super::connection::{Connection, How};
 use super::echo::without_echo;
 use super::headers::RequestId;
 use super::pool::{Pool, Used};
-use super::reading::{Listener, Reading, Sign};
+use super::reading::{Listener, Milestone, Reading};
 use super::slow_lane::SlowLane;
 use super::socket::{Arrival, Socket};
 use super::{Label, Server};
@@ -90,17 +90,17 @@ impl<L: Listener> Exchange<L> {
                 (ended, _) => ended.ok(),
             }
         };
-        let verdict = in_time.unwrap_or_else(|| {
+        let result = in_time.unwrap_or_else(|| {
             let message = format!("the reply had not ended within the time-out of {}", Span(server.timeout));
             Err(Failure::new(ErrorKind::Timeout, message))
         });
-        let verdict = verdict.map_err(|failure| Failure {
+        let result = result.map_err(|failure| Failure {
             message: without_echo(&server.quote(&failure.message), &body),
             ..failure
         });
         // A close has no timestamp, and may come long after the last bytes.
         let end = self.used.as_ref().and_then(|used| used.0.socket.arrival()).unwrap_or_else(Arrival::now);
-        self.ending = Some((end, verdict));
+        self.ending = Some((end, result));
         self.reply().finish_reason.iter_mut().for_each(|reason| *reason = server.quote(reason));
         self.used.take()
     }
@@ -119,9 +119,9 @@ impl<L: Listener> Exchange<L> {
     pub fn conclude(&mut self, record: Record) -> Record {
         let Reading { reply, clock, .. } = &mut *self.reading.borrow_mut();
         let (ended, ending, finish_reason) = match self.ending.take() {
-            Some((end, verdict)) => (
+            Some((end, result)) => (
                 end.at,
-                verdict.map_or_else(Ending::Failed, |()| Ending::Completed),
+                result.map_or_else(Ending::Failed, |()| Ending::Completed),
                 reply.finish_reason.take(),
             ),
             None => (Instant::now(), Ending::Cancelled, None),
@@ -151,7 +151,7 @@ impl<L: Listener> Exchange<L> {
     ) -> Result<(), Failure> {
         let (connection, response) = self.send(server, pool, body, label).await?;
         let (head, ()) = response.into_parts();
-        self.listener().hear(Sign::Head(&head.headers));
+        self.listener().reached(Milestone::Head(&head.headers));
         self.recorded = server.recorded(&head.headers);
         self.reply().begin(&head)?;
         drop(head);
@@ -182,7 +182,7 @@ impl<L: Listener> Exchange<L> {
                 None => Box::pin(Connection::open(&server.route)).await?,
             };
             self.socket = Some(connection.socket.clone());
-            self.listener().hear(Sign::Connected { held_up: connection.socket.held_up().take() });
+            self.listener().reached(Milestone::Connected { held_up: connection.socket.held_up().take() });
             let race = pool.race_of(&connection);
             let (result, is_soon) = {
                 let mut request = server.request(body.clone(), label);

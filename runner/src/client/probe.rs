@@ -4,7 +4,7 @@ mod calibration;
 mod concession;
 
 use bytes::Bytes;
-use hyper::HeaderMap;
+use http::HeaderMap;
 use loadline_shared::event::Cause;
 use loadline_shared::gate::Gate;
 use loadline_shared::plan::Plan;
@@ -17,8 +17,7 @@ use self::concession::{Concession, with};
 use super::{Clues, Exchange, Label, Obstacle, Pool, Server, models};
 use crate::clock::RunClock;
 use crate::exit::Error;
-use crate::material::Material;
-use crate::prompt::{Renderer, RunSalt};
+use crate::prompt::{Material, Renderer, RunSalt};
 
 #[derive(Debug, Default)]
 pub struct Probed {
@@ -43,6 +42,8 @@ pub struct Probe<'a> {
     pub gate: &'a Gate,
     pub salt: RunSalt,
     pub clues: &'a mut Clues,
+    /// By all its tries so far.
+    pub used_tokens: u64,
 }
 
 impl Probe<'_> {
@@ -80,7 +81,7 @@ impl Probe<'_> {
         };
         let mut result = attempt(plan).await.map_err(|limit| {
             Error::bad_input(
-                format!("{limit} leaves no room for the trial request"),
+                format!("--{} leaves no room for the trial request", limit.to_string().replace('_', "-")),
                 "Raise it, or use --no-probe",
             )
         })?;
@@ -114,7 +115,7 @@ impl Probe<'_> {
         class: usize,
         asked: Turn,
     ) -> Result<Result<Record, Failure>, Cause> {
-        self.gate.admit(asked.tokens())?;
+        self.gate.admit(asked, 0)?;
         let mut exchange = Exchange::new(self.server, RunClock::start(), HeaderMap::new());
         let label = Label { class, conversation: class as u64, ..Label::BEFORE_THE_RUN };
         exchange.run(self.server, &Pool::default(), body, label, None).await;
@@ -126,6 +127,8 @@ impl Probe<'_> {
             ..Record::default()
         };
         let record = exchange.conclude(planned);
+        self.gate.settle(&record);
+        self.used_tokens += record.used_tokens();
         Ok(record.error.clone().map_or(Ok(record), Err))
     }
 }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
-use hyper::HeaderMap;
+use http::HeaderMap;
 use loadline_shared::record::Failure;
 use loadline_wire::Reply;
 
@@ -19,7 +19,7 @@ use crate::clock::RunClock;
 
 /// What an exchange tells its listener as it goes.
 #[derive(Debug, Clone, Copy)]
-pub enum Sign<'a> {
+pub enum Milestone<'a> {
     /// There is a connection, and the request is about to be written. Opening it had to wait so long for this thread.
     Connected {
         held_up: Duration,
@@ -34,13 +34,13 @@ pub enum Sign<'a> {
 }
 
 pub trait Listener: 'static {
-    fn hear(&mut self, sign: Sign<'_>);
+    fn reached(&mut self, milestone: Milestone<'_>);
 }
 
 /// Collects the headers of the reply.
 impl Listener for HeaderMap {
-    fn hear(&mut self, sign: Sign<'_>) {
-        if let Sign::Head(headers) = sign {
+    fn reached(&mut self, milestone: Milestone<'_>) {
+        if let Milestone::Head(headers) = milestone {
             self.extend(headers.clone());
         }
     }
@@ -90,7 +90,7 @@ impl<L: Listener> Reading<L> {
         let (before, firsts) = (reply.timing.chunks(), reply.timing.firsts());
         let fed = reply.feed(bytes, clock.time_of(arrival.at));
         if let chunks @ 1.. = reply.timing.chunks() - before {
-            listener.hear(Sign::Output { chunks, arrival, is_first: reply.timing.firsts() > firsts });
+            listener.reached(Milestone::Output { chunks, arrival, is_first: reply.timing.firsts() > firsts });
         }
         if fed.is_err() || reply.is_done() { Flow::Break(fed) } else { Flow::Continue(()) }
     }

@@ -3,10 +3,11 @@
 use std::fmt::{self, Display};
 use std::io;
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use hyper::Uri;
-use hyper::header::HeaderValue;
+use http::Uri;
+use http::header::HeaderValue;
 use loadline_shared::endpoint::Address;
 use loadline_shared::plan::Target;
 use loadline_shared::record::{ErrorKind, Failure};
@@ -18,11 +19,15 @@ use super::addresses::{Addresses, FIRST_CONTACT};
 use super::proxy::{self, Proxy};
 use super::socket::Socket;
 use super::tls::Tls;
-use super::turnstile::in_turns;
+use super::turnstile::step_by_step;
 use crate::exit::Error;
 
 /// What this machine can run out of, beside ports.
+#[cfg(unix)]
 const SHORTAGES: [i32; 4] = [libc::ENFILE, libc::EMFILE, libc::ENOBUFS, libc::ENOMEM];
+/// `WSAEMFILE` and `WSAENOBUFS`.
+#[cfg(windows)]
+const SHORTAGES: [i32; 2] = [10024, 10055];
 
 pub trait Duplex: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Duplex for T {}
@@ -31,14 +36,14 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Duplex for T {}
 pub type Stream = Either<Socket, Box<dyn Duplex>>;
 
 #[derive(Debug)]
-pub struct Place {
+pub struct HostPort {
     /// An IPv6 address is without its brackets.
     pub host: String,
     port: u16,
     is_secure: bool,
 }
 
-impl Place {
+impl HostPort {
     pub fn of(url: &Uri) -> Self {
         let is_secure = url.scheme_str() == Some("https");
         let port = url.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
@@ -46,7 +51,7 @@ impl Place {
     }
 }
 
-impl Display for Place {
+impl Display for HostPort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { host, port, .. } = self;
         if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
@@ -69,7 +74,7 @@ impl Unreached {
 
 #[derive(Debug)]
 pub struct Route {
-    server: Place,
+    server: HostPort,
     tls: Option<Tls>,
     proxy: Option<(Proxy, Option<Tls>)>,
     /// The proxy's, if there is one.
@@ -81,12 +86,12 @@ pub struct Route {
 impl Route {
     pub async fn new(target: &Target, url: &Uri) -> Result<Self, Obstacle> {
         // The system's roots are loaded only for HTTPS: that takes time, and a container may have none.
-        let tls = |place: &Place, http2: bool| {
+        let tls = |place: &HostPort, http2: bool| {
             place.is_secure.then(|| Tls::new(target, &place.host, http2)).transpose()
         };
-        let server = Place::of(url);
+        let server = HostPort::of(url);
         let proxy = if target.url == Some(Address::Sim) { None } else { Proxy::for_server(url)? };
-        let first = proxy.as_ref().map_or(&server, |proxy| &proxy.place);
+        let first = proxy.as_ref().map_or(&server, |proxy| &proxy.address);
         let (own_tls, proxy_tls) =
             (tls(&server, target.http2)?, proxy.as_ref().map(|_| tls(first, false)).transpose()?);
         let addresses = Addresses::resolve(&first.host, first.port).await.map_err(|mut obstacle| {
@@ -137,7 +142,7 @@ impl Route {
             self.proxy.as_ref().map(|(proxy, _)| {
                 format!(
                     "The load goes through the proxy {}, whose time counts. NO_PROXY goes around it.",
-                    proxy.place
+                    proxy.address
                 )
             }),
             (self.addresses.count() > 1)
@@ -167,14 +172,14 @@ impl Route {
         let mut stream = Stream::Left(socket.clone());
         if let Some((proxy, tls)) = &self.proxy {
             if let Some(tls) = tls {
-                stream = in_turns(tls.secure(stream), socket.held_up()).await?;
+                stream = step_by_step(tls.secure(stream), socket.held_up()).await?;
             }
             if self.relay().is_none() {
                 stream = proxy.tunnel(stream, &self.server).await?;
             }
         }
         if let Some(tls) = &self.tls {
-            stream = in_turns(tls.secure(stream), socket.held_up()).await?;
+            stream = step_by_step(tls.secure(stream), socket.held_up()).await?;
         }
         Ok((socket, stream))
     }
@@ -192,7 +197,7 @@ impl Route {
 impl Display for Route {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.proxy {
-            Some((proxy, _)) => write!(f, "{} through the proxy {}", self.server, proxy.place),
+            Some((proxy, _)) => write!(f, "{} through the proxy {}", self.server, proxy.address),
             None => self.server.fmt(f),
         }
     }

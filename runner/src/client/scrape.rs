@@ -13,7 +13,8 @@ use url::Url;
 
 use super::Server;
 use super::server::LARGEST_PAGE;
-use crate::clock::{RunClock, runtime};
+use crate::clock::RunClock;
+use crate::runtime;
 
 /// llama.cpp answers only between two passes, which on a CPU may be seconds apart.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -74,7 +75,8 @@ impl Scraper {
         if sources.is_empty() && plan.target.metrics {
             sources.push(own(target.metrics_url(), false));
         }
-        let ((sender, events), (stop, stopped), runtime) = (mpsc::channel(), oneshot::channel(), runtime()?);
+        let ((sender, events), (stop, stopped), runtime) =
+            (mpsc::channel(), oneshot::channel(), runtime::one_thread()?);
         std::thread::Builder::new().name("metrics".into()).spawn(move || {
             let all = join_all(sources.iter().map(|source| source.follow(clock, &sender)));
             runtime.block_on(futures_util::future::select(all, stopped));

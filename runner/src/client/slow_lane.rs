@@ -44,14 +44,14 @@ mod tests {
     use tokio::task::spawn_local;
 
     use super::*;
-    use crate::clock::runtime;
+    use crate::runtime;
 
     #[test]
     fn an_urgent_task_overtakes_a_thousand_patient_ones_which_keep_their_order() {
         const URGENT: usize = 1000;
         let (lane, order) = (Rc::<SlowLane>::default(), Rc::new(RefCell::new(Vec::new())));
         let (own_lane, own_order) = (lane.clone(), order.clone());
-        lane.block_on(&runtime().unwrap(), async move {
+        lane.block_on(&runtime::one_thread().unwrap(), async move {
             for number in 0..=URGENT {
                 let order = own_order.clone();
                 let task = async move { order.borrow_mut().push(number) };

@@ -13,6 +13,8 @@ use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 
+use crate::kernel;
+
 /// A stamp this long before an earlier event shows a step of the wall clock, and nothing of the read.
 const CLOCK_STEP: Duration = Duration::from_millis(100);
 
@@ -169,50 +171,6 @@ impl AsyncWrite for Socket {
     }
 }
 
-#[cfg(target_os = "linux")]
-mod kernel {
-    use std::os::fd::AsRawFd;
-    use std::time::{SystemTime, UNIX_EPOCH};
-
-    use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
-
-    use super::{Duration, TcpStream, io};
-
-    /// Room for one timestamp, aligned as a control message must be.
-    #[repr(align(8))]
-    struct Control([u8; 64]);
-
-    /// If the kernel declines, reads come without stamps, and the records say so.
-    pub fn ask_for_timestamps(stream: &TcpStream) {
-        let _ = setsockopt(stream, sockopt::ReceiveTimestampns, &true);
-    }
-
-    /// Reads, and says how long ago the bytes arrived. The kernel's stamp is wall-clock time.
-    pub fn receive(stream: &TcpStream, into: &mut [u8]) -> io::Result<(usize, Option<Duration>)> {
-        let (mut slices, mut control) = ([io::IoSliceMut::new(into)], Control([0; 64]));
-        let message =
-            recvmsg::<()>(stream.as_raw_fd(), &mut slices, Some(&mut control.0), MsgFlags::empty())?;
-        let age = message.cmsgs()?.find_map(|control| match control {
-            ControlMessageOwned::ScmTimestampns(stamp) => {
-                SystemTime::now().duration_since(UNIX_EPOCH + std::time::Duration::from(stamp)).ok()
-            }
-            _ => None,
-        });
-        Ok((message.bytes, age))
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-mod kernel {
-    use super::{Duration, Read, SockRef, TcpStream, io};
-
-    pub fn ask_for_timestamps(_: &TcpStream) {}
-
-    pub fn receive(stream: &TcpStream, into: &mut [u8]) -> io::Result<(usize, Option<Duration>)> {
-        Ok(((&*SockRef::from(stream)).read(into)?, None))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::io::Write;
@@ -229,18 +187,22 @@ mod tests {
         (socket, listener.accept().unwrap().0)
     }
 
-    #[cfg(target_os = "linux")]
     #[tokio::test]
-    async fn a_late_read_still_knows_when_the_bytes_arrived() {
+    async fn a_late_read_has_the_kernels_time_or_says_that_it_has_its_own() {
         let (mut socket, mut server) = pair().await;
         // The kernel takes a moment to begin stamping packets.
         sleep(Duration::from_millis(200));
         server.write_all(b"token").unwrap();
         sleep(Duration::from_millis(400));
+        let read_from = Instant::now();
         assert_eq!(socket.read(&mut [0; 16]).await.unwrap(), 5);
         let arrival = socket.arrival().unwrap();
-        assert_eq!(arrival.clock, Clock::Kernel);
-        assert!(arrival.at.elapsed() > Duration::from_millis(300));
+        if cfg!(all(target_os = "linux", feature = "linux-timing")) {
+            assert_eq!(arrival.clock, Clock::Kernel);
+            assert!(arrival.at.elapsed() > Duration::from_millis(300));
+        } else {
+            assert!(arrival.clock == Clock::Process && arrival.at >= read_from);
+        }
     }
 
     #[tokio::test]

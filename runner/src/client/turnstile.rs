@@ -11,20 +11,20 @@ use tokio::sync::Semaphore;
 use tokio::task::yield_now;
 
 thread_local! {
-    static TURN: Rc<Semaphore> = Rc::new(Semaphore::new(1));
+    static TURNSTILE: Rc<Semaphore> = Rc::new(Semaphore::new(1));
 }
 
 /// Each poll of `work` waits for its turn, and adds that time to `waited`.
-pub async fn in_turns<T>(work: impl Future<Output = T>, waited: &Cell<Duration>) -> T {
-    let (mut work, turns) = (pin!(work), TURN.with(Rc::clone));
+pub async fn step_by_step<T>(work: impl Future<Output = T>, waited: &Cell<Duration>) -> T {
+    let (mut work, turnstile) = (pin!(work), TURNSTILE.with(Rc::clone));
     loop {
-        let (came, turn) = (Instant::now(), turns.acquire().await);
+        let (came, permit) = (Instant::now(), turnstile.acquire().await);
         yield_now().await;
         waited.set(waited.get() + came.elapsed());
         if let Some(done) = poll_immediate(work.as_mut()).await {
             return done;
         }
-        drop(turn);
+        drop(permit);
         futures_util::pending!();
     }
 }
@@ -53,7 +53,7 @@ mod tests {
                 };
                 tasks.spawn_local(async {
                     let waited = Cell::default();
-                    in_turns(steps, &waited).await;
+                    step_by_step(steps, &waited).await;
                     waited.get()
                 });
             }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio_tungstenite::tungstenite::Message;
 
 use super::link::Socket;
-use super::seat::{SECRET, Seat};
+use super::placement::{Placement, SECRET};
 
 /// A shorter secret could be guessed from a greeting that was overheard.
 pub const SHORTEST_SAFE: usize = 16;
@@ -41,7 +41,7 @@ impl Secret {
 /// Who a task says it is.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Card {
+pub struct Identity {
     pub version: String,
     pub job: String,
     pub rank: u64,
@@ -50,10 +50,11 @@ pub struct Card {
     pub fingerprint: Vec<(String, String)>,
 }
 
-impl Card {
-    pub fn new(seat: &Seat, fingerprint: Vec<(String, String)>) -> Self {
-        let (job, host, version) = (seat.job.clone(), seat.host.clone(), env!("CARGO_PKG_VERSION").into());
-        Self { version, job, rank: seat.shard.rank, count: seat.shard.count, host, fingerprint }
+impl Identity {
+    pub fn new(placement: &Placement, fingerprint: Vec<(String, String)>) -> Self {
+        let (job, host, version) =
+            (placement.job.clone(), placement.host.clone(), env!("CARGO_PKG_VERSION").into());
+        Self { version, job, rank: placement.shard.rank, count: placement.shard.count, host, fingerprint }
     }
 
     /// `task 3 on n2`.
@@ -61,7 +62,7 @@ impl Card {
         format!("task {} on {}", self.rank, excerpt(&self.host, 80))
     }
 
-    /// Why a task cannot work with rank 0, whose card is `own`.
+    /// Why a task cannot work with rank 0, whose identity is `own`.
     fn misfit(&self, own: &Self) -> Option<Invalid> {
         let other = own.fingerprint.iter().find(|&part| !self.fingerprint.contains(part));
         let (cause, remedy) = if self.version != own.version {
@@ -85,16 +86,16 @@ impl Card {
 #[serde(rename_all = "snake_case")]
 enum Word {
     Challenge(String),
-    Hello { challenge: String, card: String, proof: String },
+    Hello { challenge: String, identity: String, proof: String },
     Welcome { proof: String },
     Refusal(Invalid),
 }
 
 /// How a greeting ends for rank 0.
 pub enum Visitor {
-    Task(Card),
+    Task(Identity),
     /// It has proved the secret, and will never do.
-    Misfit(Card, Invalid),
+    Misfit(Identity, Invalid),
     /// Anyone may be one, so it decides nothing.
     Stranger(Invalid),
 }
@@ -116,21 +117,23 @@ async fn hear(socket: &mut Socket) -> Option<Word> {
 }
 
 /// Rank 0's side. `None` if the other end is no loadline.
-pub async fn receive(socket: &mut Socket, secret: &Secret, own: &Card) -> Option<Visitor> {
+pub async fn receive(socket: &mut Socket, secret: &Secret, own: &Identity) -> Option<Visitor> {
     let ours = challenge();
     say(socket, &Word::Challenge(ours.clone())).await?;
-    let Word::Hello { challenge: theirs, card: text, proof } = hear(socket).await? else { return None };
-    let card: Card = serde_json::from_str(&text).ok()?;
+    let Word::Hello { challenge: theirs, identity: text, proof } = hear(socket).await? else {
+        return None;
+    };
+    let identity: Identity = serde_json::from_str(&text).ok()?;
     let visitor = if !secret.verifies(&["task", &ours, &theirs, &text], &proof) {
-        let cause = format!("{} has another {SECRET} than rank 0", card.name());
+        let cause = format!("{} has another {SECRET} than rank 0", identity.name());
         Visitor::Stranger(Invalid::new(cause, "Give every task the same"))
-    } else if card.job != own.job {
-        let cause = format!("{} is of another job than the rank 0 at this port", card.name());
+    } else if identity.job != own.job {
+        let cause = format!("{} is of another job than the rank 0 at this port", identity.name());
         Visitor::Stranger(Invalid::new(cause, "Give each job a MASTER_PORT of its own"))
     } else {
-        match card.misfit(own) {
-            Some(misfit) => Visitor::Misfit(card, misfit),
-            None => Visitor::Task(card),
+        match identity.misfit(own) {
+            Some(misfit) => Visitor::Misfit(identity, misfit),
+            None => Visitor::Task(identity),
         }
     };
     let word = match &visitor {
@@ -141,11 +144,15 @@ pub async fn receive(socket: &mut Socket, secret: &Secret, own: &Card) -> Option
 }
 
 /// A task's side. `None` if the other end is no loadline, or hung up.
-pub async fn present(socket: &mut Socket, secret: &Secret, card: &Card) -> Option<Result<(), Invalid>> {
+pub async fn present(
+    socket: &mut Socket,
+    secret: &Secret,
+    identity: &Identity,
+) -> Option<Result<(), Invalid>> {
     let Word::Challenge(theirs) = hear(socket).await? else { return None };
-    let (ours, card) = (challenge(), json(card));
-    let proof = secret.prove(&["task", &theirs, &ours, &card]);
-    say(socket, &Word::Hello { challenge: ours.clone(), card, proof }).await?;
+    let (ours, identity) = (challenge(), json(identity));
+    let proof = secret.prove(&["task", &theirs, &ours, &identity]);
+    say(socket, &Word::Hello { challenge: ours.clone(), identity, proof }).await?;
     Some(match hear(socket).await? {
         Word::Welcome { proof } if secret.verifies(&["rank 0", &theirs, &ours], &proof) => Ok(()),
         Word::Refusal(Invalid { cause, remedy }) => {
@@ -173,17 +180,17 @@ mod tests {
         (lead, task.unwrap())
     }
 
-    fn card(rank: u64) -> Card {
-        Card { version: "1.0".into(), rank, count: 2, host: "n".into(), ..Card::default() }
+    fn identity(rank: u64) -> Identity {
+        Identity { version: "1.0".into(), rank, count: 2, host: "n".into(), ..Identity::default() }
     }
 
     #[tokio::test]
     async fn a_task_of_another_version_job_or_size_is_refused_and_told_why() {
-        let (secret, own) = (Secret::new("s"), card(0));
+        let (secret, own) = (Secret::new("s"), identity(0));
         for (task, cause, ends_the_job) in [
-            (Card { version: "1.1".into(), ..card(1) }, "has loadline 1.1, and rank 0 has 1.0", true),
-            (Card { count: 3, ..card(1) }, "counts 3 tasks", true),
-            (Card { job: "7.0".into(), ..card(1) }, "of another job", false),
+            (Identity { version: "1.1".into(), ..identity(1) }, "has loadline 1.1, and rank 0 has 1.0", true),
+            (Identity { count: 3, ..identity(1) }, "counts 3 tasks", true),
+            (Identity { job: "7.0".into(), ..identity(1) }, "of another job", false),
         ] {
             let (mut a, mut b) = pair().await;
             let (visitor, told) =
@@ -195,7 +202,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_proof_is_good_once_and_only_one_way() {
-        let (secret, own, task) = (Secret::new("s"), card(0), card(1));
+        let (secret, own, task) = (Secret::new("s"), identity(0), identity(1));
         let (mut impostor, mut b) = pair().await;
         let reflect = async {
             say(&mut impostor, &Word::Challenge(challenge())).await;

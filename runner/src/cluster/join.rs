@@ -14,10 +14,11 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::greeting::{self, Card, Visitor};
+use super::greeting::{self, Identity, Visitor};
 use super::link::{self, Heard, Link, SILENCE};
 use super::message::{Answer, Call};
-use super::seat::{ADDRESS, PORT, Seat, loopback};
+use super::placement::{ADDRESS, PORT, Placement};
+use crate::client::loopback;
 use crate::exit::{Error, Result};
 use crate::terminal;
 
@@ -26,19 +27,19 @@ const MOST_GREETINGS: usize = 2 * MOST_TASKS as usize;
 
 /// The other tasks, in order of rank.
 pub async fn admit(
-    seat: Seat,
-    own: Card,
+    placement: Placement,
+    own: Identity,
     inbox: UnboundedSender<Heard<Answer>>,
-) -> Result<Vec<(Card, Link<Call>)>> {
-    let listener = listen(&seat).map_err(|error| {
+) -> Result<Vec<(Identity, Link<Call>)>> {
+    let listener = listen(&placement).map_err(|error| {
         let remedy = format!("Set {PORT} to a free port, and give only one task rank 0");
-        Error::could_not_measure(format!("rank 0 cannot listen on port {}: {error}", seat.port), &remedy)
+        Error::could_not_measure(format!("rank 0 cannot listen on port {}: {error}", placement.port), &remedy)
     })?;
     let greet = async |stream: TcpStream| {
         let mut socket = link::accept(stream).await.ok()?;
-        Some((greeting::receive(&mut socket, &seat.secret, &own).await?, socket))
+        Some((greeting::receive(&mut socket, &placement.secret, &own).await?, socket))
     };
-    let (deadline, mut greetings) = (Instant::now() + seat.wait, FuturesUnordered::new());
+    let (deadline, mut greetings) = (Instant::now() + placement.wait, FuturesUnordered::new());
     // After a misfit the rest are still heard, so that they all end with rank 0, and not at their time-outs.
     let (mut come, mut misfit, mut stranger) = (BTreeMap::new(), None::<Invalid>, None::<Invalid>);
     let missing =
@@ -56,18 +57,18 @@ pub async fn admit(
             () = sleep_until(deadline) => break,
         };
         match greeted.ok().flatten() {
-            Some((Visitor::Task(card), _)) if come.contains_key(&card.rank) => {
+            Some((Visitor::Task(identity), _)) if come.contains_key(&identity.rank) => {
                 misfit.get_or_insert(Invalid::new(
-                    format!("{} has the rank of another", card.name()),
+                    format!("{} has the rank of another", identity.name()),
                     "Give each its own",
                 ));
             }
-            Some((Visitor::Task(card), socket)) => {
-                let link = Link::open(socket, card.rank as usize, inbox.clone());
-                come.insert(card.rank, (card, Some(link)));
+            Some((Visitor::Task(identity), socket)) => {
+                let link = Link::open(socket, identity.rank as usize, inbox.clone());
+                come.insert(identity.rank, (identity, Some(link)));
             }
-            Some((Visitor::Misfit(card, why), _)) => {
-                come.insert(card.rank, (card, None));
+            Some((Visitor::Misfit(identity, why), _)) => {
+                come.insert(identity.rank, (identity, None));
                 misfit.get_or_insert(why);
             }
             Some((Visitor::Stranger(why), _)) if stranger.is_none() => {
@@ -81,48 +82,54 @@ pub async fn admit(
         return Err(misfit.into());
     }
     if let ranks @ [_, ..] = &missing(&come)[..] {
-        let hosts: Vec<&str> = come.values().map(|(card, _)| card.host.as_str()).collect();
-        let cause = format!("{} never joined within {}", seat.name_missing(ranks, &hosts), Span(seat.wait));
+        let hosts: Vec<&str> = come.values().map(|(identity, _)| identity.host.as_str()).collect();
+        let cause =
+            format!("{} never joined within {}", placement.name_missing(ranks, &hosts), Span(placement.wait));
         return Err(match stranger {
             Some(why) => Error::could_not_measure(format!("{cause}; {}", why.cause), &why.remedy),
             None => Error::could_not_measure(
                 cause,
                 &format!(
                     "Look at its output, and check that it was started and can reach {} at port {}. If it is slow to start, raise --join-timeout",
-                    seat.address, seat.port
+                    placement.address, placement.port
                 ),
             ),
         });
     }
-    Ok(come.into_values().filter_map(|(card, link)| Some((card, link?))).collect())
+    Ok(come.into_values().filter_map(|(identity, link)| Some((identity, link?))).collect())
 }
 
 /// On every interface, unless the address is plainly loopback: a machine often takes its own name for
 /// loopback, and a pod's is not known until it runs.
-fn listen(seat: &Seat) -> io::Result<TcpListener> {
+fn listen(placement: &Placement) -> io::Result<TcpListener> {
     let at = |address: IpAddr| {
         let socket = if address.is_ipv6() { TcpSocket::new_v6() } else { TcpSocket::new_v4() }?;
         if address.is_ipv6() {
             socket2::SockRef::from(&socket).set_only_v6(false)?;
         }
         socket.set_reuseaddr(cfg!(unix))?;
-        socket.bind(SocketAddr::new(address, seat.port))?;
+        socket.bind(SocketAddr::new(address, placement.port))?;
         socket.listen(MOST_GREETINGS as u32)
     };
-    match loopback(&seat.address) {
+    match loopback(&placement.address) {
         Some(loopback) => at(loopback),
         None => at(Ipv6Addr::UNSPECIFIED.into()).or_else(|_| at(Ipv4Addr::UNSPECIFIED.into())),
     }
 }
 
 /// The link to rank 0.
-pub async fn knock(seat: Seat, card: Card, inbox: UnboundedSender<Heard<Call>>) -> Result<Link<Answer>> {
+pub async fn knock(
+    placement: Placement,
+    identity: Identity,
+    inbox: UnboundedSender<Heard<Call>>,
+) -> Result<Link<Answer>> {
     let attempt = async || {
-        let mut socket = link::connect(&seat.address, seat.port).await.map_err(|error| error.to_string())?;
-        let greeted = greeting::present(&mut socket, &seat.secret, &card).await;
+        let mut socket =
+            link::connect(&placement.address, placement.port).await.map_err(|error| error.to_string())?;
+        let greeted = greeting::present(&mut socket, &placement.secret, &identity).await;
         greeted.map(|greeted| greeted.map(|()| socket)).ok_or_else(|| "it did not greet".to_owned())
     };
-    let deadline = Instant::now() + seat.wait;
+    let deadline = Instant::now() + placement.wait;
     loop {
         let why = match timeout(SILENCE, attempt()).await {
             Ok(Ok(greeted)) => return Ok(Link::open(greeted?, 0, inbox)),
@@ -130,10 +137,10 @@ pub async fn knock(seat: Seat, card: Card, inbox: UnboundedSender<Heard<Call>>) 
             Err(_) => "no answer".into(),
         };
         if Instant::now() >= deadline {
-            let (name, wait) = (card.name(), Span(seat.wait));
+            let (name, wait) = (identity.name(), Span(placement.wait));
             let cause = format!(
                 "{name} found no rank 0 at {}, port {}, within {wait}: {why}",
-                seat.address, seat.port
+                placement.address, placement.port
             );
             let remedy =
                 format!("Look at rank 0’s output, check {ADDRESS} and any firewall, or raise --join-timeout");

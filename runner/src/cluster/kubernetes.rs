@@ -1,6 +1,6 @@
 //! The manifests that run a plan as an Indexed Job.
 
-mod cargo;
+mod payload;
 mod pod;
 
 use std::fmt::Write;
@@ -10,8 +10,8 @@ use loadline_shared::text::Invalid;
 use loadline_shared::units::Span;
 use serde_json::{Value, json};
 
-use self::cargo::Cargo;
-use super::seat::{SECRET, USUAL_PORT};
+use self::payload::Payload;
+use super::placement::{SECRET, USUAL_PORT};
 use crate::exit::Result;
 
 /// Pods may wait for nodes to start and for the image.
@@ -41,12 +41,12 @@ impl Job {
         plan.join_timeout.get_or_insert(JOIN_TIMEOUT);
         let plan = plan.resolve()?;
         plan.check_tasks(self.workers)?;
-        let cargo = Cargo::pack(plan, self.files_claim.is_some())?;
-        let mut text = self.instructions(&cargo).lines().fold(String::new(), |mut text, line| {
+        let payload = Payload::pack(plan, self.files_claim.is_some())?;
+        let mut text = self.instructions(&payload).lines().fold(String::new(), |mut text, line| {
             let _ = writeln!(text, "{}", format!("# {line}").trim_end());
             text
         });
-        for document in [self.config_map(&cargo), self.service(), self.job(&cargo)] {
+        for document in [self.config_map(&payload), self.service(), self.job(&payload)] {
             text += "---\n";
             text += &serde_saphyr::to_string(&document).expect("a manifest is plain data");
         }
@@ -107,13 +107,13 @@ impl Job {
         object
     }
 
-    fn config_map(&self, cargo: &Cargo) -> Value {
-        let mut body = json!({"immutable": true, "data": {cargo::PLAN: cargo.plan}});
-        if !cargo.files.is_empty() {
-            body["binaryData"] = json!(cargo.files);
+    fn config_map(&self, payload: &Payload) -> Value {
+        let mut body = json!({"immutable": true, "data": {payload::PLAN: payload.plan}});
+        if !payload.files.is_empty() {
+            body["binaryData"] = json!(payload.files);
         }
         let mut map = self.object("v1", "ConfigMap", body);
-        map["metadata"]["name"] = json!(cargo.name(&self.name));
+        map["metadata"]["name"] = json!(payload.name(&self.name));
         map
     }
 
@@ -128,7 +128,7 @@ impl Job {
         self.object("v1", "Service", json!({"spec": spec}))
     }
 
-    fn job(&self, cargo: &Cargo) -> Value {
+    fn job(&self, payload: &Payload) -> Value {
         let spec = json!({
             "completionMode": "Indexed",
             "completions": self.workers,
@@ -136,16 +136,16 @@ impl Job {
             // A task cannot rejoin. And with one limit for the whole Job, its failure would kill rank 0 and the results.
             "backoffLimitPerIndex": 0,
             "ttlSecondsAfterFinished": KEPT_SECONDS,
-            "template": {"metadata": {"labels": self.labels()}, "spec": pod::spec(self, cargo)},
+            "template": {"metadata": {"labels": self.labels()}, "spec": pod::spec(self, payload)},
         });
         self.object("batch/v1", "Job", json!({"spec": spec}))
     }
 
-    fn instructions(&self, cargo: &Cargo) -> String {
+    fn instructions(&self, payload: &Payload) -> String {
         let Self { name, secret, .. } = self;
         let kubectl = self.namespace.as_ref().map_or("kubectl".into(), |own| format!("kubectl -n {own}"));
         let headers: String =
-            cargo.headers.iter().map(|own| format!(" --from-literal={}=…", own.variable)).collect();
+            payload.headers.iter().map(|own| format!(" --from-literal={}=…", own.variable)).collect();
         let results = match &self.results_claim {
             Some(claim) => format!("The run folder is saved under loadline/ on the claim {claim}."),
             None => format!(

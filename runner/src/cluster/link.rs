@@ -32,7 +32,7 @@ pub type Socket = WebSocketStream<Stream>;
 
 /// Starts the thread, which lasts as long as the process.
 pub fn thread() -> std::io::Result<Handle> {
-    let runtime = crate::clock::runtime()?;
+    let runtime = crate::runtime::one_thread()?;
     let handle = runtime.handle().clone();
     std::thread::Builder::new()
         .name("links".into())

@@ -11,7 +11,7 @@ use loadline_shared::step::Traffic;
 use loadline_shared::units::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::reach::Findings;
+use crate::cluster::findings::Findings;
 
 /// From rank 0.
 #[derive(Debug, Clone, Serialize, Deserialize)]

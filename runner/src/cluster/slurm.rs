@@ -6,7 +6,7 @@ use loadline_shared::draw::{Key, Purpose};
 use loadline_shared::text::Invalid;
 use rand::Rng;
 
-use super::seat::Environment;
+use super::placement::Environment;
 
 /// Below the ports that Linux hands to outgoing connections, and PyTorch's.
 const PORTS: std::ops::Range<u16> = 20_000..29_000;

@@ -9,7 +9,7 @@ use loadline_shared::units::Time;
 use tokio::sync::oneshot;
 
 use super::Ended;
-use super::lag::Lag;
+use super::listener::AttemptListener;
 use super::worker::{Assignment, Local};
 use crate::client::{Exchange, Label, SlowLane};
 use crate::prompt::Prepared;
@@ -22,18 +22,18 @@ pub struct Flight {
     user: Option<u64>,
     label: Label,
     turn: Prepared,
-    exchange: Exchange<Lag>,
+    exchange: Exchange<AttemptListener>,
     /// `None` once it has been sent to the conductor.
     record: Option<Record>,
 }
 
 /// The next turn of a conversation, which is still being made.
-type Sequel = oneshot::Receiver<Option<Prepared>>;
+type NextTurn = oneshot::Receiver<Option<Prepared>>;
 
 /// What follows an attempt.
 enum Next {
     Retry(Time),
-    Land(Box<Landing<Prepared>>, Option<Sequel>),
+    Land(Box<Landing<Prepared>>, Option<NextTurn>),
 }
 
 impl Flight {
@@ -62,9 +62,9 @@ impl Flight {
         loop {
             match self.attempt(due).await? {
                 Next::Retry(at) => due = at,
-                Next::Land(mut landing, sequel) => {
-                    if let Some(sequel) = sequel {
-                        landing.next = sequel.await.ok().flatten();
+                Next::Land(mut landing, next_turn) => {
+                    if let Some(next_turn) = next_turn {
+                        landing.next = next_turn.await.ok().flatten();
                     }
                     return Some(*landing);
                 }
@@ -80,11 +80,7 @@ impl Flight {
             Some(cap) => Some(cap.acquire().await.ok()?),
             None => None,
         };
-        let body = match assignment.retries.may_follow() {
-            true => self.turn.body.clone(),
-            false => std::mem::take(&mut self.turn.body),
-        };
-        let slow_lane = Some(&*self.slow_lane);
+        let (body, slow_lane) = (self.turn.body.clone(), Some(&*self.slow_lane));
         let used = self.exchange.run(&local.context.server, &local.pool, body, self.label, slow_lane).await;
         let landed = self.land();
         drop(permit);
@@ -100,6 +96,7 @@ impl Flight {
         self.exchange.listener().mark(&mut record, end);
         self.local.gauge.add_tokens(record.uncounted_tokens());
         let context = &self.local.context;
+        context.gate.settle(&record);
         if let Some(next) = self.assignment.retries.after(&mut record, &self.turn.conversation, &context.gate)
         {
             let at = record.ended + record.retry_in.unwrap_or_default();
@@ -110,19 +107,19 @@ impl Flight {
         let (landing, transcript) =
             (Landing::new(self.user, &self.turn.conversation, &record), self.exchange.transcript());
         let carried = transcript.as_ref().filter(|_| landing.goes_on()).cloned();
-        let sequel =
-            carried.map(|reply| self.assignment.sequels.order(self.turn.clone(), reply, record.clone()));
+        let next_turn =
+            carried.map(|reply| self.assignment.next_turns.order(self.turn.clone(), reply, record.clone()));
         let uncounted =
             transcript.filter(|_| record.is_ok() && record.token_source != Some(TokenSource::Usage));
         // The conductor is gone only if the run is being abandoned.
         let _ = self.local.records.send(Ended { record, uncounted });
-        Some(Next::Land(Box::new(landing), sequel))
+        Some(Next::Land(Box::new(landing), next_turn))
     }
 }
 
-fn exchange_for(local: &Rc<Local>, turn: &Prepared) -> Exchange<Lag> {
+fn exchange_for(local: &Rc<Local>, turn: &Prepared) -> Exchange<AttemptListener> {
     let context = &local.context;
-    let mut exchange = Exchange::new(&context.server, context.clock, Lag::new(local.clone()));
+    let mut exchange = Exchange::new(&context.server, context.clock, AttemptListener::new(local.clone()));
     if turn.conversation.turns_left() > 0 || context.counter.is_some() {
         exchange.keep_text(&context.server);
     }

@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 const BEAT: Duration = Duration::from_millis(5);
-/// The runtime's timers are this late by themselves.
-const TOLERANCE: Duration = Duration::from_millis(2);
+/// The runtime's timers are this late by themselves. Windows ticks every 15.6 ms.
+const TOLERANCE: Duration = Duration::from_millis(if cfg!(windows) { 17 } else { 2 });
 
 #[derive(Debug)]
 pub struct Heartbeat {

@@ -15,16 +15,16 @@ use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 
-use super::alarm::Alarm;
 use super::feed::Feed;
 use super::flight::Flight;
 use super::gauge::Gauge;
 use super::heartbeat::Heartbeat;
 use super::nap::Nap;
-use super::sequels::Sequels;
+use super::next_turns::NextTurns;
 use super::{Context, Ended};
 use crate::client::{Pool, SlowLane};
 use crate::clock::RunClock;
+use crate::kernel::Alarm;
 use crate::prompt::Prepared;
 
 /// After starting this many requests in a row, the thread sees to its sockets.
@@ -38,7 +38,7 @@ pub struct Assignment {
     pub timetable: Arc<Timetable>,
     pub retries: Retries,
     pub feed: Feed,
-    pub sequels: Sequels,
+    pub next_turns: NextTurns,
     /// The permits of `max_concurrency`.
     pub cap: Option<Semaphore>,
 }
@@ -169,11 +169,12 @@ async fn serve(
                 }
                 next => return next,
             },
-            Some(landing) = flights.join_next() => {
-                if let Ok(Some(landing)) = landing {
-                    schedule.release(landing);
-                }
-            }
+            Some(landing) = flights.join_next() => match landing {
+                Ok(Some(landing)) => schedule.release(landing),
+                // Its user would never send again, and the step would run below the load that it states.
+                Err(fault) if fault.is_panic() => std::panic::resume_unwind(fault.into_panic()),
+                Ok(None) | Err(_) => {}
+            },
             () = rest => {}
         }
     }

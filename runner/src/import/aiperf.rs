@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use loadline_shared::import::Given;
 use loadline_shared::record::{Outcome, Record};
-use loadline_shared::report::Requests;
 use loadline_shared::stats::{Distribution, ratio};
+use loadline_shared::summary::Requests;
 use loadline_shared::text::Invalid;
 use loadline_shared::warning::Warning;
 use serde::Deserialize;

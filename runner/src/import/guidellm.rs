@@ -6,9 +6,9 @@ use loadline_shared::arrival::Arrival;
 use loadline_shared::endpoint::Endpoint;
 use loadline_shared::import::Given;
 use loadline_shared::record::{Outcome, Record};
-use loadline_shared::report::Requests;
 use loadline_shared::stats::Distribution;
 use loadline_shared::step::StepKind;
+use loadline_shared::summary::Requests;
 use loadline_shared::text::Invalid;
 use loadline_shared::warning::Warning;
 use serde::Deserialize;
@@ -223,6 +223,7 @@ fn record(own: &Request, outcome: Outcome, due: f64, origin: f64) -> Result<Reco
     let ended = timings.request_end.or(timings.resolve_end).map_or(Ok(sent), at)?;
     let mut record = Record {
         turn: own.info.turn_index.unwrap_or(0),
+        planned_input_tokens: own.prompt_tokens.unwrap_or(0),
         input_tokens: own.prompt_tokens,
         output_tokens: own.output_tokens,
         cached_tokens: own.cached_tokens,

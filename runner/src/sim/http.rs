@@ -18,25 +18,28 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::reply::Reply;
-use super::{Desk, MODEL_NAME};
+use super::{EngineHandle, MODEL_NAME};
 
 const LARGEST_REQUEST: usize = 256 << 20;
 
-pub fn routes(desk: Desk) -> Router {
+pub fn routes(engine_handle: EngineHandle) -> Router {
     let models = json!({"object": "list", "data": [{"id": MODEL_NAME, "object": "model"}]});
     let router = Router::new()
         .route("/health", get(|| async { StatusCode::OK }))
         .route("/metrics", get(metrics))
         .route("/v1/models", get(|| async { Json(models) }));
-    let add = |router: Router<Desk>, &api: &Api| {
-        router.route(&format!("/v1{}", api.route()), post(move |State(desk), body| complete(api, desk, body)))
+    let add = |router: Router<EngineHandle>, &api: &Api| {
+        router.route(
+            &format!("/v1{}", api.route()),
+            post(move |State(engine_handle), body| complete(api, engine_handle, body)),
+        )
     };
-    Api::ALL.iter().fold(router, add).layer(DefaultBodyLimit::max(LARGEST_REQUEST)).with_state(desk)
+    Api::ALL.iter().fold(router, add).layer(DefaultBodyLimit::max(LARGEST_REQUEST)).with_state(engine_handle)
 }
 
 /// Under vLLM's names.
-async fn metrics(State(desk): State<Desk>) -> String {
-    let [running, waiting] = desk.count().await;
+async fn metrics(State(engine_handle): State<EngineHandle>) -> String {
+    let [running, waiting] = engine_handle.count().await;
     format!("vllm:num_requests_running {running}\nvllm:num_requests_waiting {waiting}\n")
 }
 
@@ -59,7 +62,7 @@ fn refuse(status: StatusCode, message: impl ToString) -> Response {
         .into_response()
 }
 
-async fn complete(api: Api, desk: Desk, body: Bytes) -> Response {
+async fn complete(api: Api, engine_handle: EngineHandle, body: Bytes) -> Response {
     let request: Request = match serde_json::from_slice(&body) {
         Ok(request) => request,
         Err(error) => return refuse(StatusCode::BAD_REQUEST, error),
@@ -70,7 +73,7 @@ async fn complete(api: Api, desk: Desk, body: Bytes) -> Response {
     let input: usize = contents.flat_map(prompt::texts).map(|text| text.split_whitespace().count()).sum();
     let output = request.max_completion_tokens.or(request.max_tokens).unwrap_or(16).clamp(1, Length::MOST);
     let turn = Turn { input_tokens: input as u32, output_tokens: if api.generates() { output } else { 1 } };
-    let mut generation = match desk.submit(turn).await {
+    let mut generation = match engine_handle.submit(turn).await {
         Ok(generation) => generation,
         Err(refusal) => return refuse(StatusCode::TOO_MANY_REQUESTS, refusal),
     };

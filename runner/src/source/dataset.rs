@@ -1,14 +1,14 @@
 //! A dataset in memory: each row's turns, ready to be sent, and their lengths.
 
+use loadline_shared::format::{count, number};
 use loadline_shared::plan::{Class, MOST_TURNS, Plan, file_name};
 use loadline_shared::text::{Invalid, excerpt};
 use loadline_shared::warning::Warning;
-use loadline_shared::words::{count, number};
 use loadline_shared::workload::{Briefing, Outline, ReplyLength, RowTurn};
 use loadline_wire::prompt::{self, Prompt};
 use serde_json::Value;
 
-use super::dialogue::Exchange;
+use super::dialogue::DatasetTurn;
 use super::shape::{self, PROMPTS, Shaped};
 use super::{Header, Notes, Result, Row, each_row};
 use crate::tokenizer::Estimator;
@@ -46,23 +46,23 @@ pub fn read(
 ) -> Result<(Dataset, Outline)> {
     let (mut dataset, mut outline, mut first_model) = (Dataset::default(), Outline::new(), None);
     let mut take = |row: Row, notes: &mut Notes| {
-        let place = row.place;
+        let position = row.position;
         let mut shaped = shape::shape(row, class, notes)?;
-        if shaped.exchanges.is_empty() {
-            notes.add("a row without a prompt is left out", place);
+        if shaped.dataset_turns.is_empty() {
+            notes.add("a row without a prompt is left out", position);
             return Ok(());
         }
         check(plan, &shaped)?;
         if let Some(model) = shaped.model.take() {
             let sent = class.model.as_deref().or(plan.named_model()).map(Value::from);
             if model != *first_model.get_or_insert(sent.unwrap_or(model.clone())) {
-                notes.add("the model that a row names is replaced by the run’s", place);
+                notes.add("the model that a row names is replaced by the run’s", position);
             }
         }
         outline.push(lengths(&shaped, plan.api().generates(), estimator));
-        let json = |exchange: Exchange| Value::from(exchange.messages).to_string().into();
+        let json = |turn: DatasetTurn| Value::from(turn.messages).to_string().into();
         let fields = (!shaped.fields.is_empty()).then(|| Value::from(shaped.fields).to_string().into());
-        dataset.rows.push(Stored { turns: shaped.exchanges.into_iter().map(json).collect(), fields });
+        dataset.rows.push(Stored { turns: shaped.dataset_turns.into_iter().map(json).collect(), fields });
         Ok(())
     };
     let chosen: Vec<&str> = class.prompt_field.as_deref().into_iter().collect();
@@ -78,18 +78,18 @@ pub fn read(
 }
 
 fn check(plan: &Plan, shaped: &Shaped) -> Result<()> {
-    let (api, mut messages) = (plan.api(), shaped.exchanges.iter().flat_map(|exchange| &exchange.messages));
+    let (api, mut messages) = (plan.api(), shaped.dataset_turns.iter().flat_map(|turn| &turn.messages));
     if !api.has_messages() && (shaped.fields.contains_key("tools") || !messages.all(prompt::is_plain)) {
         Err(Invalid::new(
             format!("the row has images or tools, which the {api} API does not take"),
             "Use --api chat",
         ))
-    } else if shaped.exchanges.len() > 1 && !api.generates() {
+    } else if shaped.dataset_turns.len() > 1 && !api.generates() {
         Err(Invalid::new(
             "the row is a conversation, and an embedding has no reply",
             "Give one text in each row",
         ))
-    } else if shaped.exchanges.len() > MOST_TURNS as usize {
+    } else if shaped.dataset_turns.len() > MOST_TURNS as usize {
         Err(Invalid::new(format!("the row has over {MOST_TURNS} turns"), "Shorten it, or remove it"))
     } else {
         Ok(())
@@ -105,16 +105,16 @@ fn lengths(shaped: &Shaped, generates: bool, estimator: &mut Estimator<'_>) -> V
             .map(|text| estimator.tokens(text))
             .sum::<u32>()
     };
-    let turn = |exchange: &Exchange| RowTurn {
-        input_tokens: exchange.messages.iter().map(&mut tokens).sum::<u32>().max(1),
-        output: match (shaped.output_tokens, exchange.reply.as_ref().map(&mut tokens)) {
+    let turn = |turn: &DatasetTurn| RowTurn {
+        input_tokens: turn.messages.iter().map(&mut tokens).sum::<u32>().max(1),
+        output: match (shaped.output_tokens, turn.reply.as_ref().map(&mut tokens)) {
             _ if !generates => ReplyLength::Unknown,
             (Some(given), _) => ReplyLength::Given(given),
             (None, Some(recorded @ 1..)) => ReplyLength::Recorded(recorded),
             (None, _) => ReplyLength::Unknown,
         },
     };
-    let mut turns: Vec<RowTurn> = shaped.exchanges.iter().map(turn).collect();
+    let mut turns: Vec<RowTurn> = shaped.dataset_turns.iter().map(turn).collect();
     turns[0].input_tokens += tools;
     turns
 }

@@ -4,7 +4,7 @@ use loadline_shared::text::Invalid;
 use loadline_wire::prompt::{self, is_system};
 use serde_json::{Map, Value};
 
-use super::row::{Place, is_any, is_blank, shown};
+use super::row::{Position, is_any, is_blank, shown};
 use super::{Notes, Result};
 
 const ROLES: [(&str, &[&str]); 6] = [
@@ -31,31 +31,36 @@ const PASSED: [&str; 9] = [
 
 /// What one request adds to its conversation, and the reply that the file has to it.
 #[derive(Debug, Default)]
-pub struct Exchange {
+pub struct DatasetTurn {
     pub messages: Vec<Value>,
     pub reply: Option<Value>,
 }
 
-impl Exchange {
+impl DatasetTurn {
     pub fn of(text: String) -> Self {
         Self { messages: vec![prompt::message("user", text)], reply: None }
     }
 }
 
 /// A list in ShareGPT's words is always `divided` into turns. Empty if nothing is asked.
-pub fn exchanges(list: Vec<Value>, divided: bool, place: Place, notes: &mut Notes) -> Result<Vec<Exchange>> {
+pub fn dataset_turns(
+    list: Vec<Value>,
+    divided: bool,
+    position: Position,
+    notes: &mut Notes,
+) -> Result<Vec<DatasetTurn>> {
     let has_from = |message: &Map<String, Value>| message.keys().any(|name| is_any(name, &["from"]));
     let divided = divided || list.first().and_then(Value::as_object).is_some_and(has_from);
     let mut messages: Vec<Value> = list.into_iter().map(message).collect::<Result<_>>()?;
     if divided {
-        return Ok(turns(messages, place, notes));
+        return Ok(turns(messages, position, notes));
     }
     let mut reply = None;
     while let Some(last) = messages.pop_if(|last| last["role"] == "assistant") {
         reply = Some(last);
     }
     let asks = messages.iter().any(|message| !is_system(message) && !is_silent(message));
-    Ok(asks.then_some(Exchange { messages, reply }).into_iter().collect())
+    Ok(asks.then_some(DatasetTurn { messages, reply }).into_iter().collect())
 }
 
 /// As the chat API has it. What is not of that API, such as a training weight, a server might refuse.
@@ -109,31 +114,31 @@ fn is_silent(message: &Value) -> bool {
 
 /// A turn ends with each reply, in whose place the server's own is sent. A tool's call and its
 /// result belong together, so they stay as they are.
-fn turns(messages: Vec<Value>, place: Place, notes: &mut Notes) -> Vec<Exchange> {
-    let (mut turns, mut open) = (Vec::<Exchange>::new(), Vec::<Value>::new());
+fn turns(messages: Vec<Value>, position: Position, notes: &mut Notes) -> Vec<DatasetTurn> {
+    let (mut turns, mut open) = (Vec::<DatasetTurn>::new(), Vec::<Value>::new());
     let mut messages = messages.into_iter().peekable();
     while let Some(message) = messages.next() {
         let has_result =
             messages.peek().is_some_and(|next| next["role"] == "tool" || next["role"] == "function");
         if message["role"] == "assistant" && !has_result {
             if open.iter().all(is_system) {
-                notes.add("a reply that follows no prompt is left out", place);
+                notes.add("a reply that follows no prompt is left out", position);
             } else {
-                turns.push(Exchange { messages: std::mem::take(&mut open), reply: Some(message) });
+                turns.push(DatasetTurn { messages: std::mem::take(&mut open), reply: Some(message) });
             }
         } else if message["role"] == "user" && is_silent(&message) {
-            notes.add("an empty message is left out", place);
+            notes.add("an empty message is left out", position);
         } else if let Some(last) =
             open.last_mut().filter(|last| last["role"] == "user" && message["role"] == "user")
             && let (Value::String(earlier), Some(text)) = (&mut last["content"], message["content"].as_str())
         {
             // Many chat templates refuse two in a row.
-            notes.add("two prompts in a row are sent as one", place);
+            notes.add("two prompts in a row are sent as one", position);
             earlier.extend(["\n\n", text]);
         } else {
             open.push(message);
         }
     }
-    turns.extend((!open.iter().all(is_system)).then_some(Exchange { messages: open, reply: None }));
+    turns.extend((!open.iter().all(is_system)).then_some(DatasetTurn { messages: open, reply: None }));
     turns
 }

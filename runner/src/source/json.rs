@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
-use super::row::{Place, Row, is_any};
+use super::row::{Position, Row, is_any};
 use super::{Notes, Result, Take, check_size};
 use crate::text_file::Lines;
 
@@ -32,10 +32,10 @@ pub fn opens(text: &str) -> bool {
 pub fn each_row(text: &str, notes: &mut Notes, take: Take<'_>) -> Result<()> {
     let (mut lines, mut values) = (Lines::new(text), Deserializer::from_str(text).into_iter::<&RawValue>());
     let mut read = |json: &str, item: Option<usize>| {
-        let place = Place { line: lines.of(json), item };
-        check_size(json, place)?;
-        let value = serde_json::from_str(json).map_err(|error| unreadable(&error, "").at(place))?;
-        take(Row::of(place, value).map_err(|invalid| invalid.at(place))?, notes)
+        let position = Position { line: lines.of(json), item };
+        check_size(json, position)?;
+        let value = serde_json::from_str(json).map_err(|error| unreadable(&error, "").at(position))?;
+        take(Row::of(position, value).map_err(|invalid| invalid.at(position))?, notes)
     };
     loop {
         let rest = text[values.byte_offset()..].trim_start();
@@ -46,7 +46,7 @@ pub fn each_row(text: &str, notes: &mut Notes, take: Take<'_>) -> Result<()> {
                 // A line that lacks its end is found out only on the next.
                 let line =
                     if rest.starts_with('[') { error.line() as u64 } else { Lines::new(text).of(rest) };
-                return Err(unreadable(&error, rest).at(Place::line(line)));
+                return Err(unreadable(&error, rest).at(Position::line(line)));
             }
         };
         match rows_in(json, json.len() == text.trim().len()) {

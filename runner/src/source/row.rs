@@ -11,19 +11,19 @@ use super::{Result, number};
 const MOST_LISTED: usize = 12;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Place {
+pub struct Position {
     pub line: u64,
     /// Its number in a JSON list, all of which may be on one line.
     pub item: Option<usize>,
 }
 
-impl Place {
+impl Position {
     pub fn line(line: u64) -> Self {
         Self { line, item: None }
     }
 }
 
-impl Display for Place {
+impl Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "line {}", self.line)?;
         self.item.map_or(Ok(()), |item| write!(f, ", item {item}"))
@@ -32,7 +32,7 @@ impl Display for Place {
 
 #[derive(Debug)]
 pub struct Row {
-    pub place: Place,
+    pub position: Position,
     pub fields: Vec<(Rc<str>, Value)>,
 }
 
@@ -64,14 +64,14 @@ pub fn is_blank(value: &Value) -> bool {
 
 impl Row {
     /// A bare text is a prompt, and a bare list is of messages.
-    pub fn of(place: Place, value: Value) -> Result<Self> {
+    pub fn of(position: Position, value: Value) -> Result<Self> {
         let fields = match value {
             Value::Object(fields) => fields.into_iter().map(|(name, value)| (name.into(), value)).collect(),
             Value::String(_) => vec![("prompt".into(), value)],
             Value::Array(_) => vec![("messages".into(), value)],
             _ => return Err(Invalid::value(&shown(&value), "a row", "Write each as a JSON object")),
         };
-        Ok(Self { place, fields })
+        Ok(Self { position, fields })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

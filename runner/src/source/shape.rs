@@ -5,7 +5,7 @@ use loadline_shared::text::Invalid;
 use loadline_wire::prompt::{self, is_system};
 use serde_json::{Map, Value};
 
-use super::dialogue::{self, Exchange};
+use super::dialogue::{self, DatasetTurn};
 use super::row::{Row, is_any, is_blank, is_named, listed, shown};
 use super::{Notes, Result};
 
@@ -43,7 +43,7 @@ const OURS: [&str; 5] = ["model", "stream", "stream_options", "ignore_eos", "n"]
 #[derive(Debug, Default)]
 pub struct Shaped {
     /// Empty if the row asks nothing.
-    pub exchanges: Vec<Exchange>,
+    pub dataset_turns: Vec<DatasetTurn>,
     pub fields: Map<String, Value>,
     pub output_tokens: Option<u32>,
     /// The model that a batch file names.
@@ -68,10 +68,10 @@ pub fn lacking(class: &Class, names: &[&str]) -> Invalid {
 }
 
 pub fn shape(mut row: Row, class: &Class, notes: &mut Notes) -> Result<Shaped> {
-    let (place, chosen) = (row.place, class.prompt_field.as_deref());
+    let (position, chosen) = (row.position, class.prompt_field.as_deref());
     let body = row.fields.iter_mut().find(|(name, value)| is_named(name, "body") && value.is_object());
     let (is_request, mut row) = match body.filter(|_| chosen.is_none()) {
-        Some((_, body)) => (true, Row::of(place, body.take())?),
+        Some((_, body)) => (true, Row::of(position, body.take())?),
         None => (false, row),
     };
     // Under such a name, what is no list is an id or a count.
@@ -91,21 +91,21 @@ pub fn shape(mut row: Row, class: &Class, notes: &mut Notes) -> Result<Shaped> {
     let Some((name, value)) = row.take(wanted)?.filter(|(_, value)| !is_fence(value)) else {
         return Ok(Shaped::default());
     };
-    let mut exchanges = match if is_any(name, &LISTS) { unquoted(name, value)? } else { value } {
+    let mut dataset_turns = match if is_any(name, &LISTS) { unquoted(name, value)? } else { value } {
         Value::String(mut text) => {
             if let Some((_, more)) =
                 row.take(&["input", "context"])?.filter(|_| chosen.is_none() && name == "instruction")
             {
                 text.extend(["\n\n", &shown(&more)]);
             }
-            vec![Exchange::of(text)]
+            vec![DatasetTurn::of(text)]
         }
         Value::Array(list) if list.iter().all(Value::is_string) && (!is_request || list.len() == 1) => {
-            list.iter().map(|text| Exchange::of(shown(text))).collect()
+            list.iter().map(|text| DatasetTurn::of(shown(text))).collect()
         }
         Value::Array(list) if list.iter().any(Value::is_object) => {
             let divided = class.turns.is_some() || name.starts_with("conversation");
-            dialogue::exchanges(list, divided, place, notes)?
+            dialogue::dataset_turns(list, divided, position, notes)?
         }
         other => {
             return Err(
@@ -113,7 +113,7 @@ pub fn shape(mut row: Row, class: &Class, notes: &mut Notes) -> Result<Shaped> {
             );
         }
     };
-    if let Some(first) = exchanges.first_mut() {
+    if let Some(first) = dataset_turns.first_mut() {
         if let Some((_, system)) =
             row.take(&["system", "system_prompt"])?.filter(|_| !first.messages.iter().any(is_system))
         {
@@ -128,10 +128,10 @@ pub fn shape(mut row: Row, class: &Class, notes: &mut Notes) -> Result<Shaped> {
     }
     let unsent = row.take(&["image", "images", "history"])?;
     if unsent.is_some_and(|(_, value)| value.as_array().is_none_or(|list| !list.is_empty())) {
-        notes.add("an image or a history beside the messages is not sent", place);
+        notes.add("an image or a history beside the messages is not sent", position);
     }
     let model = row.take(&["model"])?.filter(|_| is_request).map(|(_, model)| model);
-    Ok(Shaped { exchanges, fields: own_fields(row, is_request, notes)?, output_tokens, model })
+    Ok(Shaped { dataset_turns, fields: own_fields(row, is_request, notes)?, output_tokens, model })
 }
 
 fn may_be_a_list(value: &Value) -> bool {
@@ -149,7 +149,7 @@ fn is_fence(value: &Value) -> bool {
 /// What is sent of the rest of a row.
 fn own_fields(mut row: Row, is_request: bool, notes: &mut Notes) -> Result<Map<String, Value>> {
     if row.take(&["n"])?.is_some_and(|(_, replies)| is_request && replies != 1) {
-        notes.add("one reply is asked for in place of several", row.place);
+        notes.add("one reply is asked for in place of several", row.position);
     }
     let mut fields = Map::new();
     for name in PASSED {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use csv::{ReaderBuilder, StringRecord};
 use loadline_shared::text::Invalid;
 
-use super::row::{Place, Row, is_any, is_named, listed};
+use super::row::{Position, Row, is_any, is_named, listed};
 use super::{Notes, Result, Take, check_size};
 use crate::text_file::Lines;
 
@@ -93,7 +93,7 @@ impl<'a> Table<'a> {
         }
         let (line, names) = widest.unwrap_or((text, StringRecord::new()));
         let lacking = || (header.lacking)(&names.iter().map(str::trim).collect::<Vec<_>>());
-        if named { Err(lacking().at(Place::line(Lines::new(text).of(line)))) } else { Ok(None) }
+        if named { Err(lacking().at(Position::line(Lines::new(text).of(line)))) } else { Ok(None) }
     }
 
     pub fn each_row(&self, notes: &mut Notes, take: Take<'_>) -> Result<()> {
@@ -109,21 +109,21 @@ impl<'a> Table<'a> {
             }
             let (raw, rest) = text[start..].split_at(records.position().byte() as usize - start);
             let raw = raw.trim_matches(LINE_ENDS);
-            let place = Place::line(self.line - 1 + lines.of(raw));
-            self.check_quotes(raw, &mut record).map_err(|invalid| invalid.at(place))?;
-            check_size(raw, place)?;
+            let position = Position::line(self.line - 1 + lines.of(raw));
+            self.check_quotes(raw, &mut record).map_err(|invalid| invalid.at(position))?;
+            check_size(raw, position)?;
             let cells: Vec<&str> = record.iter().map(str::trim).collect();
             if names.is_empty() {
                 names = cells.into_iter().map(Into::into).collect();
             } else if cells.len() == names.len()
                 && cells.iter().zip(&names).all(|(cell, name)| is_named(cell, name))
             {
-                notes.add("a repeat of the header is left out", place);
+                notes.add("a repeat of the header is left out", position);
             } else if !cells.iter().all(|cell| is_empty(cell)) {
-                check_cells(&cells, &names, is_empty(rest)).map_err(|invalid| invalid.at(place))?;
+                check_cells(&cells, &names, is_empty(rest)).map_err(|invalid| invalid.at(position))?;
                 let values = cells.iter().map(|cell| cell.replace("\r\n", "\n").replace('\r', "\n").into());
                 let values = values.chain(std::iter::repeat(serde_json::Value::Null));
-                take(Row { place, fields: names.iter().cloned().zip(values).collect() }, notes)?;
+                take(Row { position, fields: names.iter().cloned().zip(values).collect() }, notes)?;
             }
         }
     }

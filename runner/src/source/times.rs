@@ -5,7 +5,7 @@ use loadline_shared::text::Invalid;
 
 use super::Result;
 use super::number::with_mark;
-use super::row::Place;
+use super::row::Position;
 
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
@@ -20,7 +20,7 @@ enum Spelling {
 }
 
 /// Each time in seconds after the earliest. `unit` is that of a number, in seconds, if it is known.
-pub fn seconds(times: &[(Place, String)], unit: Option<f64>) -> Result<Vec<f64>> {
+pub fn seconds(times: &[(Position, String)], unit: Option<f64>) -> Result<Vec<f64>> {
     let dates = [[0, 1, 2], [2, 1, 0], [2, 0, 1]]
         .into_iter()
         .flat_map(|order| [false, true].map(|zoned| Spelling::Date(order, zoned)));
@@ -39,20 +39,20 @@ pub fn seconds(times: &[(Place, String)], unit: Option<f64>) -> Result<Vec<f64>>
         readings.retain(|(_, read)| read.is_sorted());
     }
     let Some(((spelling, first), others)) = readings.split_first() else {
-        let (place, text) = &times[furthest];
-        return Err(unreadable(text, unit).at(place));
+        let (position, text) = &times[furthest];
+        return Err(unreadable(text, unit).at(position));
     };
     let differs = |&nth: &usize| others.iter().any(|(_, other)| (other[nth] - first[nth]).abs() > 1e-5);
     let is_plain = *spelling == Spelling::Number('.') && !times.iter().any(|(_, text)| text.contains(','));
     match (0..times.len()).find(differs).filter(|_| !is_plain).map(|nth| &times[nth]) {
-        Some((place, text)) => {
+        Some((position, text)) => {
             let (doubt, remedy) = match spelling {
                 Spelling::Number(_) => {
                     ("has a decimal comma, or one between thousands", "Write numbers as 1234.5")
                 }
                 Spelling::Date(..) => ("has the day first, or the month", "Write dates as 2024-01-31"),
             };
-            Err(Invalid::new(format!("\"{text}\" is ambiguous: it {doubt}"), remedy).at(place))
+            Err(Invalid::new(format!("\"{text}\" is ambiguous: it {doubt}"), remedy).at(position))
         }
         None => Ok(readings.swap_remove(0).1),
     }

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use loadline_shared::draw::{Key, Purpose};
+use loadline_shared::format::{clock, count, number};
 use loadline_shared::plan::Plan;
 use loadline_shared::text::Invalid;
-use loadline_shared::words::{clock, count, number};
 use loadline_shared::workload::{BLOCK_TOKENS, Briefing, Trace, TraceEntry, Turn};
 use rand::Rng;
 use serde_json::Value;
 
-use super::row::{Place, listed, shown};
+use super::row::{Position, listed, shown};
 use super::{Header, Notes, Result, Row, each_row, times};
 
 const TIMES: [&str; 5] = ["due_ms", "timestamp_ms", "timestamp_s", "timestamp", "time"];
@@ -47,11 +47,11 @@ pub fn read(path: &str, plan: &Plan, briefing: &mut Briefing) -> Result<Trace> {
         let mut notes = each_row(path, &header, &mut |row, notes| rows.add(row, plan, notes))?;
         let (mut entries, mut latest) = (std::mem::take(&mut rows.entries), 0.0);
         let seconds = times::seconds(&rows.times, rows.unit.flatten())?;
-        for ((entry, &(place, _)), seconds) in entries.iter_mut().zip(&rows.times).zip(seconds) {
+        for ((entry, &(position, _)), seconds) in entries.iter_mut().zip(&rows.times).zip(seconds) {
             entry.at = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
             // Our own log is in the order in which requests ended.
             if seconds < latest && !rows.is_ours {
-                notes.add("a row that is out of order is sent at its own time", place);
+                notes.add("a row that is out of order is sent at its own time", position);
             }
             latest = seconds;
         }
@@ -67,7 +67,7 @@ pub fn read(path: &str, plan: &Plan, briefing: &mut Briefing) -> Result<Trace> {
 #[derive(Default)]
 struct Rows {
     entries: Vec<TraceEntry>,
-    times: Vec<(Place, String)>,
+    times: Vec<(Position, String)>,
     /// That of a time which is a number, in seconds, as the first row has it.
     unit: Option<Option<f64>>,
     is_ours: bool,
@@ -95,7 +95,7 @@ impl Rows {
         {
             notes.add(
                 "a time is taken for milliseconds, as in Mooncake; if it is seconds, name it timestamp_s",
-                row.place,
+                row.position,
             );
         }
         if *self.unit.get_or_insert(unit) != unit {
@@ -117,7 +117,7 @@ impl Rows {
         let output_tokens = row.take_tokens(&OUTPUTS)?.ok_or_else(|| blank("output length"))?;
         let output_tokens = if plan.api().generates() { output_tokens } else { 1 };
         if input_tokens == 0 || output_tokens == 0 {
-            notes.add("a failed request, with no input or no output, is left out", row.place);
+            notes.add("a failed request, with no input or no output, is left out", row.position);
             return Ok(());
         }
         let length = input_tokens.div_ceil(BLOCK_TOKENS) as usize;
@@ -125,7 +125,7 @@ impl Rows {
             if self.is_ours { blocks_of_conversation(&mut row, length)? } else { blocks(&mut row, length)? };
         let asked = Turn { input_tokens, output_tokens };
         self.entries.push(TraceEntry { at: Duration::ZERO, asked, class: class(&mut row, plan)?, blocks });
-        self.times.push((row.place, shown(&time).trim().into()));
+        self.times.push((row.position, shown(&time).trim().into()));
         Ok(())
     }
 }

@@ -1,50 +1,32 @@
-//! Reading a plan file, and folding a run folder into its summary.
+//! Folding a run folder into its summary.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
+use loadline_shared::event::Event;
 use loadline_shared::live::Timeline;
-use loadline_shared::plan::{self, Plan};
+use loadline_shared::plan::Plan;
 use loadline_shared::summary::Summary;
 use loadline_shared::text::Invalid;
 use serde::de::DeserializeOwned;
 
+use super::plan::read_saved_plan;
 use super::{EVENTS, PLAN, REQUESTS};
 use crate::exit::{Error, Result};
-use crate::text_file;
 
 /// Room for the gaps of the longest reply that can be asked for.
 const LONGEST_LINE: u64 = 256 << 20;
 const UNDAMAGED: &str = "The file is damaged; restore it, or remove that line";
 
-/// A path in it is relative to the file.
-pub fn read_plan(path: &Path) -> Result<Plan> {
-    let text =
-        text_file::read(path, plan::LARGEST_FILE >> 20, "Name a plan: a short TOML file, saved as UTF-8");
-    let mut plan =
-        text.and_then(|text| Plan::from_toml(&text)).map_err(|invalid| invalid.at(path.display()))?;
-    anchor(&mut plan, path.parent().unwrap_or(path));
-    Ok(plan)
-}
-
-/// Makes the paths in `plan`, which are relative to `folder`, hold wherever it is saved.
-pub fn anchor(plan: &mut Plan, folder: &Path) {
-    let anchored = |path: &mut String| {
-        let whole = folder.join(&*path);
-        *path = std::path::absolute(&whole).unwrap_or(whole).display().to_string();
-    };
-    plan.files_mut().for_each(anchored);
-    // A model or a tokenizer that is not there is a name on the hub.
-    plan.models_mut().filter(|name| folder.join(name).exists()).for_each(anchored);
-    let tokenizer = plan.target.tokenizer.as_mut().filter(|name| folder.join(name).exists());
-    plan.target.ca_cert.iter_mut().chain(tokenizer).for_each(anchored);
-}
-
 /// The run may have been killed, or may still be going.
 pub fn read_run(folder: &Path) -> Result<(Plan, Summary)> {
     let mut reader = RunReader::open(folder)?;
     reader.read_on(None)?;
+    if reader.summary.ended.is_some() {
+        // It may have ended while it was being read.
+        reader.read_on(None)?;
+    }
     Ok((reader.plan, reader.summary))
 }
 
@@ -52,28 +34,31 @@ pub fn read_run(folder: &Path) -> Result<(Plan, Summary)> {
 pub struct RunReader {
     pub plan: Plan,
     pub summary: Summary,
-    events: Lines,
-    requests: Lines,
+    events: JsonLines,
+    requests: JsonLines,
 }
 
 impl RunReader {
     /// It has read nothing but the plan.
     pub fn open(folder: &Path) -> Result<Self> {
-        let (requests, events) = (Lines::open(folder, REQUESTS)?, Lines::open(folder, EVENTS)?);
-        let plan = read_plan(&folder.join(PLAN))?;
+        let (requests, events) = (JsonLines::open(folder, REQUESTS)?, JsonLines::open(folder, EVENTS)?);
+        let plan = read_saved_plan(&folder.join(PLAN))?;
         Ok(Self { summary: Summary::new(&plan), plan, events, requests })
     }
 
     /// Reads the events alone, which is quick, and enough to tell how the run stands.
     pub fn read_events(&mut self) -> Result<()> {
-        self.events.fold(self.events.length()?, |event| self.summary.add_event(&event))
+        self.events.fold(self.events.length()?, |event: Event| {
+            event.check().and_then(|()| self.summary.add_event(&event))
+        })
     }
 
     /// Reads what has been written since the last call.
     pub fn read_on(&mut self, mut timeline: Option<&mut Timeline>) -> Result<()> {
         // The records are taken as far as they go now, so that the events read next cover them.
         let records = self.requests.length()?;
-        self.events.fold(self.events.length()?, |event| {
+        self.events.fold(self.events.length()?, |event: Event| {
+            event.check()?;
             timeline.iter_mut().for_each(|timeline| timeline.add_event(&event));
             self.summary.add_event(&event)
         })?;
@@ -81,12 +66,13 @@ impl RunReader {
             timeline.iter_mut().for_each(|timeline| timeline.add_record(&record));
             self.summary.add_record(&record)
         })?;
+        self.summary.is_torn = self.requests.bytes < records;
         timeline.into_iter().for_each(Timeline::catch_up);
         Ok(())
     }
 }
 
-struct Lines {
+struct JsonLines {
     name: String,
     file: File,
     /// How many bytes have been folded, and how many lines they end.
@@ -94,7 +80,7 @@ struct Lines {
     lines: u64,
 }
 
-impl Lines {
+impl JsonLines {
     fn open(folder: &Path, name: &str) -> Result<Self> {
         let path = folder.join(name);
         let file = File::open(&path).map_err(|error| {
@@ -162,7 +148,7 @@ mod tests {
         let text: String = (0..2).map(|id| serde_json::to_string(&record(id)).unwrap() + "\n").collect();
         let folder = tempfile::tempdir().unwrap();
         let mut file = File::create(folder.path().join(REQUESTS)).unwrap();
-        let (mut lines, mut read) = (Lines::open(folder.path(), REQUESTS).unwrap(), Vec::<Record>::new());
+        let (mut lines, mut read) = (JsonLines::open(folder.path(), REQUESTS).unwrap(), Vec::<Record>::new());
         for byte in text.bytes() {
             file.write_all(&[byte]).unwrap();
             let push = |record| {

@@ -1,9 +1,8 @@
 //! The folder that holds the runs. A run's name is its path in there, and never leads outside.
 
-use std::fs;
-use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
+use std::{fs, io};
 
 use loadline_shared::plan::Plan;
 use loadline_shared::report::Report;

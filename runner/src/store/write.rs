@@ -71,11 +71,14 @@ impl RunWriter {
         })
     }
 
-    /// Events go first, so that a reader never meets a record of an unknown step.
+    /// Events go first, so that a reader never meets a record of an unknown step. The end goes last, so that a
+    /// reader who has seen it finds every record.
     pub fn append(&mut self, events: &[Event], records: &[Record]) {
+        let has_end = matches!(events.last(), Some(Event::End { .. }));
+        let (events, end) = events.split_at(events.len() - usize::from(has_end));
         if self.failure.is_none() {
-            self.failure =
-                append(&mut self.events, events).and_then(|()| append(&mut self.requests, records)).err();
+            let written = append(&mut self.events, events).and_then(|()| append(&mut self.requests, records));
+            self.failure = written.and_then(|()| append(&mut self.events, end)).err();
         }
     }
 

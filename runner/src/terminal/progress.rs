@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use loadline_shared::conductor::Conductor;
+use loadline_shared::format::{about, count, number};
 use loadline_shared::record::Record;
 use loadline_shared::step::Load;
 use loadline_shared::units::Time;
-use loadline_shared::words::{about, count, number};
 
 const LOG_EVERY: Duration = Duration::from_secs(5);
 /// The completion rate is over this much of the past.

@@ -6,14 +6,11 @@ use std::time::Duration;
 use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::client::crypto_provider;
+use crate::env;
 use crate::exit::{Error, Result};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 const CONNECTING: Duration = Duration::from_secs(15);
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
 
 /// `gpt2` or `Qwen/Qwen3-0.6B`, and not what is plainly a path.
 pub fn is_name(text: &str) -> bool {
@@ -27,26 +24,26 @@ pub fn is_name(text: &str) -> bool {
 /// The copy that a server on this machine has downloaded.
 pub fn cached(model: &str, file: &str) -> Option<PathBuf> {
     let home = || {
-        variable("HF_HOME")
+        env::var("HF_HOME")
             .map(PathBuf::from)
             .or(std::env::home_dir().map(|home| home.join(".cache/huggingface")))
     };
-    let cache = variable("HF_HUB_CACHE").map(PathBuf::from).or_else(|| Some(home()?.join("hub")))?;
+    let cache = env::var("HF_HUB_CACHE").map(PathBuf::from).or_else(|| Some(home()?.join("hub")))?;
     let folder = cache.join(format!("models--{}", model.replace('/', "--")));
     let commit = std::fs::read_to_string(folder.join("refs/main")).ok()?;
     Some(folder.join("snapshots").join(commit.trim()).join(file)).filter(|file| file.is_file())
 }
 
 pub fn download(model: &str, file: &str, most_bytes: u64) -> Result<String> {
-    let hub = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
+    let hub = env::var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
         .unversioned_rustls_crypto_provider(crypto_provider());
     let config = ureq::Agent::config_builder().tls_config(tls.build()).timeout_connect(Some(CONNECTING));
     let agent = config.timeout_global(Some(PATIENCE)).build().new_agent();
     let mut request = agent.get(format!("{}/{model}/resolve/main/{file}", hub.trim_end_matches('/')));
-    if let Some(token) = variable("HF_TOKEN") {
-        request = request.header("authorization", format!("Bearer {}", token.trim()));
+    if let Some(token) = env::var("HF_TOKEN") {
+        request = request.header("authorization", format!("Bearer {token}"));
     }
     let text = request
         .call()

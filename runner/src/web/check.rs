@@ -7,14 +7,12 @@ use loadline_shared::length::Length;
 use loadline_shared::plan::Plan;
 use loadline_shared::protocol::{Connection, Trial};
 use loadline_shared::units::Span;
-use loadline_shared::warning::paid_api;
 
 use crate::client::probe::Probe;
 use crate::client::{Clues, Nature, Obstacle, Server, models};
-use crate::clock::block_on;
-use crate::material::Material;
-use crate::prompt::RunSalt;
-use crate::run;
+use crate::prompt::{Material, RunSalt};
+use crate::run::reach;
+use crate::runtime::block_on;
 
 /// Short, since the server may charge by the token.
 const TRIAL_TOKENS: (u32, u32) = (32, 16);
@@ -45,7 +43,7 @@ async fn look(
     may_try: bool,
     found: &mut Connection,
 ) -> Result<(), Obstacle> {
-    let server = Server::new(&plan, &run::endpoint(&plan)?, api_key).await?;
+    let server = Server::new(&plan, &reach::endpoint(&plan)?, api_key).await?;
     let (tries, mut clues) = (may_try && plan.target.probe, Clues::default());
     plan.target.model = plan.named_model().map(Into::into);
     match models::list(&server, &mut clues).await {
@@ -62,11 +60,12 @@ async fn look(
     if tries && found.model.is_some() {
         let (salt, gate) = (RunSalt::new(&plan), Gate::new(&plan.limits));
         let material = Material::load(&plan)?;
-        let probed =
-            Probe { server: &server, gate: &gate, salt, clues: &mut clues }.run(&mut plan, &material).await?;
+        let probed = Probe { server: &server, gate: &gate, salt, clues: &mut clues, used_tokens: 0 }
+            .run(&mut plan, &material)
+            .await?;
         (found.trial, found.server) = (probed.trials.first().map(Trial::of), probed.server_name);
         found.notes.extend(probed.notes.into_iter().map(Into::into));
     }
-    found.notes.extend(clues.is_metered().then(|| paid_api().message));
+    found.is_metered = clues.is_metered();
     Ok(())
 }

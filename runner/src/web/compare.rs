@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use loadline_shared::compare::{Comparison, Rules};
+use loadline_shared::compare::{Comparison, Costs, Rules};
 use loadline_shared::protocol::Pairing;
 use loadline_shared::text::{Invalid, List};
 
@@ -25,10 +25,16 @@ pub(super) fn of(results: &Results, asked: &Pairing) -> Answer<Comparison> {
     let paths = |names: &[String]| names.iter().map(find).collect::<Result<Vec<PathBuf>, Invalid>>();
     let gates = unless_blank(&asked.gate)?.map_or(Vec::new(), |List(gates)| gates);
     let rules = Rules { max_regression: unless_blank(&asked.max_regression)?, gates };
+    let costs = Costs {
+        gpus: asked.gpus.split_whitespace().map(str::parse).collect::<Result<_, _>>()?,
+        cost_per_hour: asked.cost_per_hour.split_whitespace().map(str::parse).collect::<Result<_, _>>()?,
+        demand: unless_blank(&asked.demand)?,
+    };
     Ok(compare::compare(
         Base::Runs(paths(&asked.base)?),
         &paths(&asked.runs)?,
         unless_blank(&asked.slo)?,
+        &costs,
         &rules,
     )?)
 }

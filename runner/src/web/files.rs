@@ -1,9 +1,8 @@
 //! Datasets, traces and tokenizers for the app: taking one in, saying what it holds, and keeping a
 //! page from sending the machine's other files to a server of its choice.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use axum::body::Body;
 use axum::http::StatusCode;
@@ -16,7 +15,7 @@ use ring::digest::{Context, SHA256};
 use tokio::io::AsyncWriteExt;
 
 use super::{Answer, Refusal};
-use crate::material::Material;
+use crate::prompt::Material;
 use crate::store::{Results, UPLOADS};
 
 const LONGEST_NAME: usize = 200;

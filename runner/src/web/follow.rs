@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use loadline_shared::live::{Live, Timeline};
 use loadline_shared::protocol::Update;
 
-use super::{Answer, Refusal, aside, lock};
+use super::{Answer, Refusal, blocking, lock};
 use crate::clock::since_epoch;
 use crate::exit::Result;
 use crate::store::{RunFolder, RunReader};
@@ -85,7 +85,7 @@ pub(super) async fn stream(mut socket: WebSocket, viewer: Viewer) {
     let (mut nth, mut sent) = (0, None::<Instant>);
     loop {
         let follower = viewer.clone();
-        let update = aside(move || Ok(lock(&follower).look(nth)?)).await;
+        let update = blocking(move || Ok(lock(&follower).look(nth)?)).await;
         let update = update.unwrap_or_else(|refusal| Update::Unreadable(refusal.1));
         let is_last = !matches!(update, Update::Live(..));
         let latest = match &update {

@@ -13,6 +13,7 @@ use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
 use super::{Answer, App, Refusal};
+use crate::client::loopback;
 
 const SAFETY: [(HeaderName, &str); 5] = [
     (
@@ -122,12 +123,8 @@ fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
 
 /// At any port, since a tunnel's own may differ from the server's.
 fn names_loopback(host: &str) -> bool {
-    host.parse::<Authority>().is_ok_and(|authority| {
-        let name = authority.host().trim_matches(['[', ']']);
-        let is_local =
-            name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-        is_local && !host.contains('@')
-    })
+    !host.contains('@')
+        && host.parse::<Authority>().is_ok_and(|authority| loopback(authority.host()).is_some())
 }
 
 /// Around every route.

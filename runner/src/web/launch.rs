@@ -12,13 +12,14 @@ use loadline_shared::text::Invalid;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use super::{Answer, App, Refusal, aside, files, list, lock, own_fault};
+use super::{Answer, App, Refusal, blocking, files, list, lock, own_fault};
 use crate::exit::Error;
-use crate::means::{ByEngine, Means};
-use crate::run::{self, Ended, Options, Overseer};
+use crate::run::grants::{ByEngine, Grants};
+use crate::run::lifecycle::Finished;
+use crate::run::{self, Options, StartedBy};
 use crate::signal::Interrupts;
 use crate::store::Place;
-use crate::terminal;
+use crate::{env, terminal};
 
 /// A run that has ended on its page may still be writing its report.
 const WINDING_UP: Duration = Duration::from_secs(3);
@@ -76,12 +77,12 @@ impl Launcher {
 }
 
 /// The plan, and the key to send. The runner's own key is sent only if the form asks for it.
-pub(super) fn understand(launch: Launch) -> Result<(Plan, Option<String>), Invalid> {
+pub(super) fn read_launch(launch: Launch) -> Result<(Plan, Option<String>), Invalid> {
     plan::check_size(launch.plan.len() as u64)?;
     let key = match launch.key {
         ApiKey::None => None,
         ApiKey::Typed(key) => Some(key.trim().to_owned()).filter(|key| !key.is_empty()),
-        ApiKey::Environment => Some(run::key_in(KEY_VARIABLE).ok_or_else(|| {
+        ApiKey::Environment => Some(env::api_key().ok_or_else(|| {
             Invalid::new(
                 format!("the runner has no {KEY_VARIABLE}"),
                 "Type the key, or start loadline with that variable",
@@ -130,7 +131,7 @@ pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>
         .into());
     }
     let (checked, cancels) = (app.clone(), app.launcher.cancels.load(Ordering::Relaxed));
-    let plan = aside(move || {
+    let plan = blocking(move || {
         check_idle(&checked)?;
         files::admit(&checked.results, &mut plan).map(|()| plan)
     })
@@ -143,13 +144,15 @@ pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>
     *lock(&app.launcher.latest) = Some(Latest { interrupt, folder: None });
 
     let place = Place::Under(app.results.0.clone());
-    let means = Means { api_key: ByEngine::for_all(api_key), python: ByEngine::for_all(app.python.clone()) };
-    let options = Options { means, place, overseer: Overseer::App { interrupts, started }, crew: None };
+    let grants =
+        Grants { api_key: ByEngine::for_all(api_key), python: ByEngine::for_all(app.python.clone()) };
+    let options =
+        Options { grants, place, started_by: StartedBy::App { interrupts, started }, followers: None };
     let (failed, failure) = oneshot::channel::<Error>();
     let work = move || {
         let _slot = slot;
-        let saved =
-            run::execute(plan, options).and_then(|ended| ended.map_or(Ok(()), |Ended { saved, .. }| saved));
+        let saved = run::execute(plan, options)
+            .and_then(|ended| ended.map_or(Ok(()), |Finished { saved, .. }| saved));
         // Once the run has started, nobody waits for its error.
         if let Err(Err(error)) = saved.map_err(|error| failed.send(error)) {
             terminal::note("error", &error.problem.to_string());

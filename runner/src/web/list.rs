@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use loadline_shared::protocol::{Entry, State};
 use loadline_shared::report::Report;
 use loadline_shared::snapshot::Snapshot;
-use loadline_shared::words;
+use loadline_shared::{format, words};
 
 use super::lock;
 use crate::clock::since_epoch;
@@ -55,7 +55,7 @@ fn entry(folder: &RunFolder) -> Entry {
     read_entry(folder).unwrap_or_else(|error| Entry {
         name: folder.name.clone(),
         title: folder.name.clone(),
-        when: words::DASH.into(),
+        when: format::DASH.into(),
         since_epoch: Duration::ZERO,
         labels: Vec::new(),
         state: State::Unreadable(error.problem),

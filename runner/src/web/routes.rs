@@ -14,7 +14,7 @@ use axum::{Json, Router};
 use loadline_shared::budget::ChosenCeilings;
 use loadline_shared::plan;
 use loadline_shared::plan::Cost;
-use loadline_shared::protocol::{Access, Connection, Entry, Inspection, KEY_VARIABLE, Launch, Pairing};
+use loadline_shared::protocol::{Access, Connection, Entry, Inspection, Launch, Pairing};
 use loadline_shared::slo::ChosenSlo;
 use loadline_shared::snapshot::Snapshot;
 use loadline_shared::text::Invalid;
@@ -22,9 +22,9 @@ use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use super::guard::{self, Right};
-use super::{Answer, App, Refusal, aside, check, compare, files, follow, launch, list, own_fault};
+use super::{Answer, App, Refusal, blocking, check, compare, files, follow, launch, list, own_fault};
 use crate::store::{self, RunFolder};
-use crate::{page, run};
+use crate::{env, page};
 
 /// Room for the largest plan, escaped as JSON.
 const LARGEST_BODY: usize = 2 * plan::LARGEST_FILE as usize;
@@ -99,19 +99,24 @@ async fn redeem(State(app): Shared, headers: HeaderMap) -> Answer<Json<String>> 
 
 async fn access(State(app): Shared, headers: HeaderMap) -> Json<Access> {
     let can_control = app.guard.right(&headers) == Some(Right::Control);
-    Json(Access { can_control, has_key: can_control && run::key_in(KEY_VARIABLE).is_some() })
+    Json(Access { can_control, has_key: can_control && env::api_key().is_some() })
 }
 
 async fn runs(State(app): Shared) -> Answer<Json<Vec<Entry>>> {
-    aside(move || Ok(Json(app.listing.entries(&app.results)))).await
+    blocking(move || Ok(Json(app.listing.entries(&app.results)))).await
 }
 
-/// For work that reads whole runs. However many tabs ask, one run is in memory at a time.
-async fn in_turn<T: Send + 'static>(work: impl FnOnce() -> Answer<T> + Send + 'static) -> Answer<T> {
-    static TURN: Semaphore = Semaphore::const_new(1);
-    let turn = TURN.acquire().await;
-    aside(move || {
-        let _turn = turn;
+/// However many tabs ask, one run is in memory at a time, and one plan's files.
+static READING: Semaphore = Semaphore::const_new(1);
+static INSPECTING: Semaphore = Semaphore::const_new(1);
+
+async fn one_at_a_time<T: Send + 'static>(
+    kind: &'static Semaphore,
+    work: impl FnOnce() -> Answer<T> + Send + 'static,
+) -> Answer<T> {
+    let permit = kind.acquire().await;
+    blocking(move || {
+        let _permit = permit;
         work()
     })
     .await
@@ -122,7 +127,7 @@ async fn read<T: Send + 'static>(
     folder: RunFolder,
     make: impl FnOnce(Snapshot) -> Answer<T> + Send + 'static,
 ) -> Answer<T> {
-    in_turn(move || {
+    one_at_a_time(&READING, move || {
         let (plan, summary) = store::read_run(&folder.path)?;
         make(Snapshot::new(plan, summary))
     })
@@ -131,16 +136,16 @@ async fn read<T: Send + 'static>(
 
 /// Packed, as a saved page has it.
 async fn comparison(State(app): Shared, Json(asked): Json<Pairing>) -> Answer<Json<String>> {
-    in_turn(move || Ok(Json(compare::of(&app.results, &asked)?.pack()))).await
+    one_at_a_time(&READING, move || Ok(Json(compare::of(&app.results, &asked)?.pack()))).await
 }
 
 async fn comparison_page(State(app): Shared, Json(asked): Json<Pairing>) -> Answer<Json<String>> {
-    in_turn(move || Ok(Json(page::comparison(&compare::of(&app.results, &asked)?)))).await
+    one_at_a_time(&READING, move || Ok(Json(page::comparison(&compare::of(&app.results, &asked)?)))).await
 }
 
 async fn is_running(folder: &RunFolder) -> Answer<bool> {
     let folder = folder.clone();
-    aside(move || Ok(list::is_running(&folder))).await
+    blocking(move || Ok(list::is_running(&folder))).await
 }
 
 /// Null while the run goes on.
@@ -176,7 +181,7 @@ async fn saved_page(folder: RunFolder, Query(query): Query<PageQuery>) -> Answer
 
 /// With its headers, which a viewer does not get.
 async fn saved_plan(folder: RunFolder) -> Answer<Json<String>> {
-    aside(move || Ok(Json(folder.plan()?.to_toml()?))).await
+    blocking(move || Ok(Json(folder.plan()?.to_toml()?))).await
 }
 
 async fn socket(State(app): Shared, folder: RunFolder, upgrade: WebSocketUpgrade) -> Answer<Response> {
@@ -186,9 +191,9 @@ async fn socket(State(app): Shared, folder: RunFolder, upgrade: WebSocketUpgrade
 }
 
 async fn check_server(State(app): Shared, Json(asked): Json<Launch>) -> Answer<Json<Connection>> {
-    let (plan, key) = launch::understand(asked)?;
+    let (plan, key) = launch::read_launch(asked)?;
     // A trial request would disturb the run that is going.
-    aside(move || Ok(Json(check::server(plan, key, launch::check_idle(&app).is_ok())))).await
+    blocking(move || Ok(Json(check::server(plan, key, launch::check_idle(&app).is_ok())))).await
 }
 
 async fn upload(State(app): Shared, Path(name): Path<String>, body: Body) -> Answer<Json<String>> {
@@ -196,19 +201,12 @@ async fn upload(State(app): Shared, Path(name): Path<String>, body: Body) -> Ans
 }
 
 async fn inspect(State(app): Shared, Json(asked): Json<Launch>) -> Answer<Json<Inspection>> {
-    let (plan, _) = launch::understand(asked)?;
-    // However many tabs ask, one plan's files are in memory at a time.
-    static TURN: Semaphore = Semaphore::const_new(1);
-    let turn = TURN.acquire().await;
-    aside(move || {
-        let _turn = turn;
-        files::inspect(&app.results, plan).map(Json)
-    })
-    .await
+    let (plan, _) = launch::read_launch(asked)?;
+    one_at_a_time(&INSPECTING, move || files::inspect(&app.results, plan).map(Json)).await
 }
 
 async fn start(State(app): Shared, Json(asked): Json<Launch>) -> Answer<Json<String>> {
-    let (plan, key) = launch::understand(asked)?;
+    let (plan, key) = launch::read_launch(asked)?;
     // A task of its own, so that the run starts even if its page is closed at once.
     tokio::spawn(launch::start(app, plan, key)).await.map_err(|_| own_fault())?.map(Json)
 }
@@ -229,5 +227,5 @@ async fn delete_run(State(app): Shared, folder: RunFolder) -> Answer<Json<()>> {
     if is_running(&folder).await? || !app.launcher.has_done_with(&folder.path).await {
         return Err(Refusal::new(StatusCode::CONFLICT, "the run is still going", "Stop it first"));
     }
-    aside(move || Ok(Json(folder.delete()?))).await
+    blocking(move || Ok(Json(folder.delete()?))).await
 }

@@ -1,10 +1,10 @@
 //! A batch's throughput as bars: a group for each size, and in it a bar for each engine.
 
 use super::{Anchor, Axis, Chart, Mark, Plot, SERIES, Shape, Spot, greatest};
-use crate::batch::BatchRow;
-use crate::report::Report;
+use crate::format::{figure, number};
+use crate::report::{BatchRow, Report};
 use crate::text::excerpt;
-use crate::words::{self, figure, in_class, number};
+use crate::words::{self, in_class};
 
 /// In pixels: a group's heading, and a bar with the name above it.
 const HEADING: f64 = 30.0;

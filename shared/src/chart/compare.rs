@@ -2,11 +2,11 @@
 
 use super::{Anchor, Axis, Chart, Mark, Plot, SERIES, Shape, greatest, short};
 use crate::compare::{Change, Comparison, CurvePoint, Member, Row};
+use crate::format::{minute, number};
 use crate::plan::By;
 use crate::slo::Metric;
 use crate::verdict::Verdict;
 use crate::words::compare as words;
-use crate::words::number;
 
 type Pick = fn(&CurvePoint) -> Option<f64>;
 
@@ -43,7 +43,7 @@ fn overlay(members: &[(usize, &Member)], by: By, (title, unit, pick): (&str, &st
         for (load, value) in member.curve.iter().filter_map(|point| Some((point.load, pick(point)?))) {
             plot.add(Shape::Dot { x: plot.across(load), y: plot.down(value), class: look.dot });
             let lines = vec![
-                format!("{} at {}", member.name, words::level(by, load)),
+                format!("{} at {}", member.name, crate::words::load_by(by, load)),
                 format!("{unit}: {}", number(value)),
             ];
             plot.spot((load, value), Mark::Unseen, lines, None);
@@ -78,8 +78,10 @@ fn trend(comparison: &Comparison, row: &Row) -> Chart {
         let mark = reading.map_or(Mark::Plain, |own| {
             Mark::Of(if own.change == Change::Worse { Verdict::Fail } else { Verdict::Pass })
         });
-        let lines =
-            vec![member.name.clone(), format!("{} {}, {}", words::value(row, value), row.unit, member.when)];
+        let lines = vec![
+            member.name.clone(),
+            format!("{} {}, {}", words::value(row, value), row.unit, minute(&member.started_at)),
+        ];
         value
             .into_iter()
             .for_each(|value| plot.spot((nth as f64 + 1.0, scaled(value)), mark, lines.clone(), None));

@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 
 use super::{Anchor, Axis, Chart, Mark, Plot, greatest, short};
+use crate::format;
+use crate::format::{figure, milliseconds, number, percent};
 use crate::report::{Report, Standing, StepReport};
 use crate::slo::{DEFAULT_PERCENTILE, Metric, Objective};
 use crate::step::StepKind;
 use crate::units::to_ms;
 use crate::verdict::Verdict;
-use crate::words::{self, figure, in_class, load_met, milliseconds, number, percent, subject};
+use crate::words::{self, in_class, load_met, subject};
 
 /// Many classes have more objectives than a page has room for.
 const MOST_PANELS: usize = 6;
@@ -151,7 +153,7 @@ impl Panel {
         if let Self::Judged(objective) = self
             && let Some(found) = step.figures.against(objective)
         {
-            let requests = words::count(found.determined, "request");
+            let requests = format::count(found.determined, objective.counts());
             lines.push(format!(
                 "{} of {requests} missed it; {} may",
                 number(found.missed as f64),

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use super::axis::round_stride;
 use super::{Anchor, Axis, Chart, Mark, Plot, Shape, greatest, short};
+use crate::format::{count, milliseconds, number, percent};
 use crate::report::{Cut, Figures, Report};
 use crate::slo::{DEFAULT_PERCENTILE, Metric, Objective, Slo};
 use crate::stats::{percentile, sorted_ms};
 use crate::summary::{Fate, Row, Sample, Summary, by_due, samples};
 use crate::units::{Share, to_ms};
 use crate::verdict::{Conformance, Judge};
-use crate::words::{count, milliseconds, number, percent};
 
 const FRAME: (f64, f64) = (32.0, 212.0);
 const MOST_BINS: f64 = 40.0;

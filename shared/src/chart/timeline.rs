@@ -1,10 +1,10 @@
 //! The charts of a run over time. They share an axis of time, and a spot for each second.
 
 use super::{Anchor, Axis, Chart, Mark, Plot, greatest, limit_on};
+use crate::format::{clock, figure, milliseconds, number};
 use crate::live::{Backdrop, Live, Second};
 use crate::metrics::ServerFigures;
 use crate::slo::Metric;
-use crate::words::{clock, figure, milliseconds, number};
 
 /// The axis is at least this many seconds long, so that the first points do not leap about.
 const SHORTEST: f64 = 20.0;

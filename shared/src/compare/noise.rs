@@ -94,7 +94,8 @@ keywords! {
     }
 }
 
-/// A run's figure against the base's. A difference is a share of the base's figure, but for errors, where it is one of the requests.
+/// A run's figure against the base's. A difference is a share of the base's figure, but for errors, where it
+/// is one of the requests.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
     pub value: f64,
@@ -217,5 +218,53 @@ mod tests {
         assert_eq!(change(found(100.0), bound(80.0)), Change::Unsettled);
         assert_eq!(change(found(100.0), found(97.0)), Change::Within);
         assert_eq!(change(found(100.0), found(120.0)), Change::Better);
+    }
+
+    #[test]
+    fn a_change_has_students_interval_at_eight_degrees_of_freedom_with_the_risk_shared_among_the_figures() {
+        // Each variance is 0.001 / 20, so the standard error of the change is 0.01. The quantiles are from a table.
+        let parts = [-0.02, -0.01, 0.0, 0.01, 0.02].map(f64::exp);
+        let [old, new] = [100.0, 120.0].map(|value| Estimate::of_parts(value, 1.0, &parts));
+        for (figures, t) in [(1, 1.860), (10, 3.355)] {
+            let found = Family { figures, ..ALONE }.read(pool(&[old]), new, Subject::Ttft.into());
+            let [low, high] = [-t, t].map(|t: f64| 1.2 * (t * 0.01).exp() - 1.0);
+            assert!(
+                (found.low.unwrap() - low).abs() < 2e-5 && (found.high.unwrap() - high).abs() < 2e-5,
+                "{found:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_point_on_a_curve_is_interpolated_in_logarithms_with_up_to_an_eighth_of_the_distance_for_noise() {
+        let exact = |value| Estimate::of_parts(value, 1.0, &[1.0; BLOCKS]);
+        let at = |share| exact(10.0).towards(exact(160.0), share).unwrap();
+        assert!((at(0.25).value() - 20.0).abs() < 1e-9);
+        let Estimate::Level { below, above, .. } = at(0.5) else { panic!("no level") };
+        assert!((below - 16_f64.ln() / 8.0).abs() < 1e-9 && above == below, "{below} and {above}");
+    }
+
+    #[test]
+    fn less_is_worse_for_what_a_server_delivers_and_better_for_what_it_takes() {
+        let exact = |value| Estimate::of_parts(value, 1.0, &[1.0; BLOCKS]);
+        let halved = |subject: Subject| ALONE.read(pool(&[exact(100.0)]), exact(50.0), subject.into()).change;
+        assert_eq!(
+            [Subject::Capacity, Subject::SloLoad, Subject::PerGpu, Subject::Throughput].map(halved),
+            [Change::Worse; 4]
+        );
+        assert_eq!(
+            [Subject::Cost, Subject::Ttft, Subject::Tpot, Subject::E2el].map(halved),
+            [Change::Better; 4]
+        );
+    }
+
+    #[test]
+    fn the_spread_of_a_history_is_that_of_one_more_night_about_its_mean() {
+        let nights =
+            [-0.1, 0.0, 0.1].map(|log: f64| Estimate::of_parts(100.0 * log.exp(), 1.0, &[1.0; BLOCKS]));
+        let pooled = pool(&nights).unwrap();
+        assert!((pooled.estimate.value() - 100.0).abs() < 1e-9);
+        // Student's 4.303 at two degrees of freedom, times a deviation of 0.1, times √(1 + 1/3).
+        assert!((pooled.drift - 0.4968).abs() < 1e-4, "{pooled:?}");
     }
 }

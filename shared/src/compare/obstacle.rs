@@ -16,12 +16,12 @@ pub(super) fn find(base: &[Profile], runs: &[Profile], rows: &[Row], rules: &Rul
         return Some(lacks("the base", &gate.name()));
     }
     if let Some(row) = needed.iter().find(|row| row.base.is_none()) {
-        return Some(lacks("the base", &row_name(row)));
+        return Some(lacks_row("the base", row));
     }
     runs.iter().enumerate().find_map(|(nth, run)| {
         let name = &run.member.name;
         if let Some(row) = needed.iter().find(|row| row.runs[nth].is_none()) {
-            return Some(lacks(name, &row_name(row)));
+            return Some(lacks_row(name, row));
         }
         let levels = || needed.iter().filter(|row| row.figure.subject != Subject::Errors);
         // Nothing can be worse than a base at which no load passed.
@@ -33,12 +33,20 @@ pub(super) fn find(base: &[Profile], runs: &[Profile], rows: &[Row], rules: &Rul
         let wants_more = rules.gates.is_empty() && levels().next().is_none();
         match blind {
             Some(row) => Some(Invalid::new(
-                format!("{} has no interval to judge {name} by", row_name(row)),
-                "That takes ten successes at each load, two repeats of a batch, a sweep that saturates, or an import with its requests",
+                format!("{} has no interval, in the base or in {name}", row_name(row)),
+                "Both need ten successes at each load, two repeats of a batch, a sweep that saturates, or an import with its requests",
             )),
             None => wants_more.then(|| lacks(name, "figure to judge")),
         }
     })
+}
+
+fn lacks_row(run: &str, row: &Row) -> Invalid {
+    if row.figure.subject == Subject::Errors && row.at.is_empty() {
+        let cause = format!("{run} has no step light enough to judge its errors by");
+        return Invalid::new(cause, "Sweep it again with more --steps, or more time");
+    }
+    lacks(run, &row_name(row))
 }
 
 fn lacks(run: &str, figure: &str) -> Invalid {

@@ -10,26 +10,29 @@ use super::settings::{self, Own};
 use super::{CURVE_SHARES, Figure, Statistic, Subject};
 use crate::confidence::clumping;
 use crate::event::Status;
-use crate::plan::By;
+use crate::plan::{By, Cost, Text};
+use crate::record::ErrorKind;
 use crate::report::{Conclusion, Figures, Report, StepReport};
-use crate::slo::ChosenSlo;
+use crate::sizing::Sizing;
+use crate::slo::{ChosenSlo, Slo};
 use crate::snapshot::Snapshot;
 use crate::stats::{Distribution, ratio};
 use crate::step::StepKind;
-use crate::summary::{Fate, Row, Sample, StepSummary, by_due, samples};
-use crate::warning::Warning;
+use crate::summary::{Fate, Row, Sample, StepSummary, Summary, by_due, samples};
+use crate::warning::{LIMIT_REACHED, Warning};
 use crate::words::{self, in_class};
 
 /// A block needs so many requests to say anything.
 const FEWEST_IN_A_BLOCK: usize = 2;
 const LATENCIES: [Subject; 3] = [Subject::Ttft, Subject::Tpot, Subject::E2el];
 /// A run's own warnings that bear on whether its figures are the server's.
-const PASSED_ON: [&str; 7] = [
+const PASSED_ON: [&str; 8] = [
+    "damaged",
     "cut_short",
     "generator_lag",
     "busy_reader",
     "cache_hits",
-    "limit_reached",
+    LIMIT_REACHED,
     "no_requests",
     "capacity_lower_bound",
 ];
@@ -39,11 +42,21 @@ const PASSED_ON: [&str; 7] = [
 pub struct Member {
     pub name: String,
     pub title: String,
-    pub when: String,
-    pub labels: Vec<String>,
+    pub started_at: String,
+    pub labels: BTreeMap<String, Text>,
     /// What its loads are in.
     pub by: By,
+    /// In words, a line for each class.
+    pub workload: Vec<String>,
+    /// The objectives under which it was judged here.
+    pub slo: Vec<String>,
     pub capacity_rps: Option<f64>,
+    pub cost: Cost,
+    /// The rate that its sizing counts on from each replica.
+    pub replica_rps: Option<f64>,
+    pub sizing: Option<Sizing>,
+    /// The same by the SLO load itself. Two sweeps' sizings may differ only by the widths of their intervals.
+    pub likely_sizing: Option<Sizing>,
     pub curve: Vec<CurvePoint>,
 }
 
@@ -101,9 +114,18 @@ impl Profile {
         let has_users = steps.iter().any(|(step, _)| step.kind == StepKind::Concurrency);
         let member = Member {
             title: words::title(setup),
-            when: words::when(setup),
-            labels: words::labels(&setup.labels),
+            started_at: report.meta.started_at.clone(),
+            labels: setup.labels.clone(),
             by: if has_users { By::Concurrency } else { By::Rate },
+            workload: words::workload(&run.plan),
+            slo: words::slos(&report, Slo::brief).collect(),
+            cost: report.meta.cost,
+            replica_rps: report.supply().map(|supply| supply.least_rps).filter(|&rps| rps > 0.0),
+            sizing: report.sizing,
+            likely_sizing: report
+                .sizing
+                .and(report.supply())
+                .map(|supply| Sizing::new(report.meta.cost, supply.without_margin())),
             capacity_rps: report.capacity.map(|capacity| capacity.rps),
             curve: steps.iter().filter_map(|(step, _)| point(step)).collect(),
             name,
@@ -111,13 +133,13 @@ impl Profile {
         let passed_on = report.warnings.iter().filter(|warning| PASSED_ON.contains(&warning.code.as_str()));
         let mut profile = Self {
             since_epoch: setup.since_epoch,
-            fault: fault(&report),
+            fault: fault(&report, &run.summary),
             is_sweep: report.meta.sweep,
             own: settings::of(run, &report),
             warnings: passed_on
                 .map(|own| Warning { message: format!("{}: {}", member.name, own.message), ..own.clone() })
                 .collect(),
-            entries: [answers(&report), batches(&report)].concat(),
+            entries: [answers(&report, member.by), batches(&report)].concat(),
             knots: BTreeMap::new(),
             member,
         };
@@ -164,8 +186,10 @@ impl Profile {
                 self.entries.extend(
                     latencies(figures, &rows).into_iter().map(|(figure, own)| entry(figure, "ms", own)),
                 );
-                let requests = figures.requests;
-                let errors = errors(requests.error, requests.ok.saturating_add(requests.error), &rows);
+                // An import may have counts and no rows.
+                let own_faults = rows.iter().filter(|row| row.fate() == Fate::ClientFault).count() as u64;
+                let failed = figures.requests.error.saturating_sub(own_faults);
+                let errors = errors(failed, figures.requests.ok.saturating_add(failed), &rows);
                 self.entries.extend(errors.map(|own| entry(Subject::Errors.into(), "%", own)));
             }
         }
@@ -207,7 +231,7 @@ impl Profile {
                 continue;
             };
             let share = ratio(level - from.level, to.level - from.level).unwrap_or(0.0);
-            let at = in_class(words::compare::level(self.member.by, level), class, self.knots.len() > 1);
+            let at = in_class(words::load_by(self.member.by, level), class, self.knots.len() > 1);
             entries.extend(from.latencies.iter().filter_map(|&(figure, lighter)| {
                 let &(_, heavier) = to.latencies.iter().find(|own| own.0 == figure)?;
                 Some(Entry {
@@ -223,15 +247,19 @@ impl Profile {
     }
 }
 
-fn fault(report: &Report) -> Option<&'static str> {
+fn fault(report: &Report, summary: &Summary) -> Option<&'static str> {
     let has_lost_an_engine = report.is_batch() && report.conclusion() == Conclusion::CouldNotMeasure;
     match report.status {
         Status::Failed => Some("failed"),
         Status::Interrupted => Some("was interrupted"),
         Status::Complete if has_lost_an_engine => Some("has an engine that could not be measured"),
+        // Its load was then lighter than it says. A sweep makes up for that by itself.
+        Status::Complete if !report.meta.sweep && summary.failures.contains_key(&ErrorKind::Client) => {
+            Some("had failures that were the generator’s own")
+        }
         // A sweep that a limit ends has its answer so far, with a wider interval.
         Status::Complete => (!report.meta.sweep
-            && report.warnings.iter().any(|own| own.code == "limit_reached"))
+            && report.warnings.iter().any(|own| own.code == LIMIT_REACHED))
         .then_some("was cut short by a limit"),
     }
 }
@@ -290,7 +318,7 @@ fn errors(failed: u64, total: u64, rows: &[Row<'_>]) -> Option<Estimate> {
 }
 
 /// A sweep's capacity, its SLO load, and what follows from that.
-fn answers(report: &Report) -> Vec<Entry> {
+fn answers(report: &Report, by: By) -> Vec<Entry> {
     let entry = |subject: Subject, unit: &'static str, estimate: Estimate| {
         let is_steady = matches!(subject, Subject::Capacity | Subject::SloLoad);
         Entry { at: String::new(), figure: subject.into(), unit, estimate, is_steady }
@@ -299,11 +327,12 @@ fn answers(report: &Report) -> Vec<Entry> {
     let mut entries = Vec::from_iter(
         capacity.map(|own| entry(Subject::Capacity, "req/s", Estimate::within(own.rps, own.low, own.high))),
     );
+    let unit = if by == By::Rate { "req/s" } else { "users" };
     let Some(found) = &report.slo_load else {
         // That no load passes is an answer too, and the worst.
         let none = Estimate::Level { value: 0.0, below: 0.0, above: 0.0, freedom: 1 };
         let is_missed = report.meta.sweep && report.conclusion() == Conclusion::MissedObjectives;
-        entries.extend(is_missed.then(|| entry(Subject::SloLoad, "req/s", none)));
+        entries.extend(is_missed.then(|| entry(Subject::SloLoad, unit, none)));
         return entries;
     };
     let (load, sizing) = (found.load, report.sizing);
@@ -314,11 +343,7 @@ fn answers(report: &Report) -> Vec<Entry> {
         Estimate::within(value, high.map(|high| value / high), low.and_then(|low| ratio(value, low)))
     };
     let cost = sizing.and_then(|own| own.cost_per_million_output_tokens).filter(|&cost| cost > 0.0);
-    entries.push(entry(
-        Subject::SloLoad,
-        if found.by == By::Rate { "req/s" } else { "users" },
-        alike(load.value),
-    ));
+    entries.push(entry(Subject::SloLoad, unit, alike(load.value)));
     entries.extend(cost.map(|cost| entry(Subject::Cost, "a million output tokens", inverse(cost))));
     entries.extend(
         sizing

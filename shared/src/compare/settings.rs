@@ -7,13 +7,13 @@ use statrs::statistics::Statistics;
 
 use super::Profile;
 use crate::form::{FIELDS, Field, Group};
+use crate::format::{number, percent};
 use crate::plan::Plan;
 use crate::report::Report;
 use crate::snapshot::Snapshot;
 use crate::stats::average;
 use crate::summary::{Fate, Sample};
 use crate::text::excerpt;
-use crate::words::number;
 
 /// Mean lengths are other work if they differ by more than this share, and by so many standard errors.
 const LENGTH_TOLERANCE: f64 = 0.1;
@@ -76,6 +76,9 @@ pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
         ("server".into(), false, meta.server.clone().unwrap_or_default()),
         ("loadline".into(), false, meta.version.clone()),
     ];
+    let cached = report.telling_step().and_then(|step| report.steps[step].figures.cache_hit_rate);
+    let cached = cached.filter(|_| meta.shares_prompts).map(percent);
+    values.extend(cached.map(|share| ("prompt tokens cached".into(), false, share)));
     values.extend(meta.labels.iter().map(|(key, value)| (format!("label {key}"), false, value.0.clone())));
     values.extend(meta.engines.iter().map(|own| {
         (format!("engine {}", own.variant.label), false, own.state.description.clone().unwrap_or_default())

@@ -6,6 +6,7 @@ use super::streak::Streak;
 use super::{Counters, TICK};
 use crate::event::Cause;
 use crate::record::{ErrorKind, Record};
+use crate::summary::Trouble;
 use crate::units::Time;
 
 /// How long a server may refuse every connection, or fail every request.
@@ -102,15 +103,14 @@ impl Pulse {
         } else {
             Duration::ZERO
         };
-        let failures = ended.iter().filter_map(|record| record.error.as_ref());
-        for failure in failures.filter(|failure| failure.kind != ErrorKind::Client) {
+        for trouble in ended.iter().filter_map(Trouble::of) {
             lull.first_failure.get_or_insert(now);
             lull.failures += 1;
-            match (failure.kind, failure.status) {
-                (ErrorKind::Timeout, _) => lull.timeouts += 1,
-                (ErrorKind::Overload, Some(503)) => lull.unavailable += 1,
-                (ErrorKind::Overload, _) => lull.limited += 1,
-                _ => {}
+            match trouble {
+                Trouble::TimedOut => lull.timeouts += 1,
+                Trouble::Unavailable => lull.unavailable += 1,
+                Trouble::Refused => lull.limited += 1,
+                Trouble::Broken => {}
             }
         }
         lull.was_empty |= lull.first_failure.is_some() && flying.count == 0;

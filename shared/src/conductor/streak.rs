@@ -1,11 +1,11 @@
 //! The failures with which a run ends. A server may die too late for its pulse to be missed.
 
 use crate::record::{ErrorKind, Record};
+use crate::stats::is_no_chance;
+use crate::summary::Trouble;
 use crate::units::Time;
 
 const SHORTEST: usize = 5;
-/// A streak that the earlier failures make less likely than this is no chance.
-const BY_CHANCE: f64 = 1e-4;
 
 /// It leaves out the failures that load causes, and the generator's own.
 #[derive(Debug, Default)]
@@ -21,16 +21,13 @@ pub struct Streak {
 impl Streak {
     pub fn add(&mut self, ended: &[Record]) {
         for record in ended.iter().filter(|record| record.is_last()) {
-            match record.error.as_ref().map(|failure| (failure.kind, failure.status)) {
-                None if record.is_ok() => {
-                    self.successes += 1;
-                    self.last_served = self.last_served.max(record.due);
-                }
-                None | Some((ErrorKind::Timeout | ErrorKind::Overload | ErrorKind::Client, _)) => {}
-                Some((kind, status)) => {
-                    self.failures += 1;
-                    self.since.push((record.due, kind == ErrorKind::Connect || status == Some(502)));
-                }
+            if record.is_ok() {
+                self.successes += 1;
+                self.last_served = self.last_served.max(record.due);
+            } else if let (Some(Trouble::Broken), Some(failure)) = (Trouble::of(record), &record.error) {
+                self.failures += 1;
+                self.since
+                    .push((record.due, failure.kind == ErrorKind::Connect || failure.status == Some(502)));
             }
         }
         self.since.retain(|&(due, _)| due > self.last_served);
@@ -52,7 +49,6 @@ impl Streak {
 
     fn is_telling(&self, length: usize) -> bool {
         let earlier = self.failures - self.since.len() as u64;
-        let share = (earlier + 1) as f64 / (earlier + self.successes + 2) as f64;
-        length >= SHORTEST && share.powf(length as f64) < BY_CHANCE
+        length >= SHORTEST && is_no_chance(length, earlier, self.successes)
     }
 }

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use super::strain::{Reply, Strain, mean, ms};
 use super::{Culprit, Finding, decode};
+use crate::format::number;
 use crate::slo::Metric;
 use crate::stage::{self, DECODE, EXECUTION, QUEUE};
 use crate::stats::{ratio, select};
 use crate::summary::Fate;
 use crate::units::to_ms;
-use crate::words::{self, number};
+use crate::{format, words};
 
 /// A cause accounts for at least this share of the time in question.
 const MOST: f64 = 0.5;
@@ -87,7 +88,7 @@ fn by_metrics(strain: &Strain<'_>) -> Option<Finding> {
     if wait.is_some_and(is_most) {
         let told = match server.queue_ms {
             Some(wait) => format!("give a mean of {} in its queue", ms(wait)),
-            None => format!("show {} waiting, on average", words::figure(server.waiting)),
+            None => format!("show {} waiting, on average", format::figure(server.waiting)),
         };
         return Some(Finding::new(Culprit::Queueing, format!("the server’s metrics {told}")));
     }
@@ -133,7 +134,11 @@ fn held_back(strain: &Strain<'_>, slow: &[&Reply<'_>], delay: f64) -> Finding {
     } else if mean(slow, |own| to_ms(own.row.sample().lag)) >= delay * MOST {
         Finding::new(Culprit::Generator, format!("{seen}: loadline was short of CPU"))
     } else if strain.summary.setup.has_cap {
-        Finding::new(Culprit::Generator, format!("{seen}: --max-concurrency held them back"))
+        let evidence = format!("{seen}: --max-concurrency held them back");
+        Finding {
+            title: "The cap on requests in flight".into(),
+            ..Finding::new(Culprit::Generator, evidence)
+        }
     } else {
         Finding::undecided(
             format!("{seen}: connecting was slow, through the network or a server that is late to accept"),

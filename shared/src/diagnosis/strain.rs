@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::unloaded::Unloaded;
 use super::{Culprit, Finding};
+use crate::format::{count, milliseconds, percent};
 use crate::overload::Policy;
 use crate::report::{Figures, Report, StepReport};
 use crate::slo::Metric;
@@ -12,7 +13,6 @@ use crate::stats::average;
 use crate::summary::{ClassSummary, Fate, Row, Summary};
 use crate::units::to_ms;
 use crate::verdict::Judge;
-use crate::words::{count, milliseconds, percent};
 
 /// Fewer replies than this show no strain.
 pub const FEWEST: usize = 5;
@@ -187,7 +187,7 @@ impl<'a> Strain<'a> {
     /// Where the server times its prefill, that must leave most of TTFT unexplained.
     pub fn buffering(&self) -> Option<Finding> {
         let (figures, requests) = (self.figures, &self.measured.requests);
-        let (share, ttft) = (figures.buffered.filter(|&share| share >= MOSTLY)?, figures.ttft_ms?.mean);
+        let (share, ttft) = (figures.buffered_share.filter(|&share| share >= MOSTLY)?, figures.ttft_ms?.mean);
         let unexplained = average(requests.of_successes(requests.unexplained()))?;
         (!figures.server_ms.contains_key(EXECUTION) || unexplained >= ttft * MOSTLY).then(|| {
             let evidence = format!(

@@ -3,8 +3,7 @@
 
 use csv::{QuoteStyle, WriterBuilder};
 
-use crate::batch::BatchRow;
-use crate::report::{Figures, Report, StepReport};
+use crate::report::{BatchRow, Figures, Report, StepReport};
 use crate::stats::Distribution;
 use crate::text::harmless;
 
@@ -86,7 +85,7 @@ fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cel
         ("error", cell(figures.map(|figures| figures.requests.error))),
         ("cancelled", cell(figures.map(|figures| figures.requests.cancelled))),
         ("cache_hit_rate", figure(|figures| figures.cache_hit_rate)),
-        ("ended", cell(step.and_then(|step| step.ended))),
+        ("ended_by", cell(step.and_then(|step| step.ended_by))),
         ("whole", cell(step.map(|step| step.whole))),
         ("seconds", cell(step.map(|step| step.seconds))),
         ("started_at", cell(step.map(|step| &step.started_at))),

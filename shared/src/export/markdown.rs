@@ -1,6 +1,7 @@
 //! The answer, the steps, the worksheets, the warnings and the set-up, for a pull request or a CI summary.
 
 use crate::compare::Comparison;
+use crate::format;
 use crate::report::Report;
 use crate::sheet::{self, Entry, Sheet, Standing};
 use crate::slo::Slo;
@@ -29,6 +30,7 @@ pub fn write(run: &Snapshot, report: &Report) -> String {
 /// What has regressed stands open, and the rest is folded away, so that it fits a pull request.
 pub fn comparison(comparison: &Comparison) -> String {
     let mut parts = heading(&words::compare::title(comparison), &words::compare::headline(comparison));
+    parts.push(list(words::compare::conditions(comparison)));
     let (mut room, mut left_out) = (LONGEST_COMMENT, 0);
     let sheets = sheet::compare::all(comparison);
     let is_alarming = |sheet: &Sheet| {
@@ -54,7 +56,7 @@ pub fn comparison(comparison: &Comparison) -> String {
         ));
     }
     parts.extend((left_out > 0).then(|| {
-        format!("There is no room here for {}; the page has all.", words::count(left_out, "more table"))
+        format!("There is no room here for {}; the page has all.", format::count(left_out, "more table"))
     }));
     parts.extend(warnings(&comparison.warnings));
     parts.extend([list(words::compare::members(comparison)), plain(&words::compare::method(comparison))]);

@@ -39,7 +39,11 @@ pub(super) fn write(run: &Snapshot, report: &Report, index: Option<usize>) -> St
     let means = measured.given.as_ref().map_or_else(own, |given| given.mean_lengths());
     let [input, output] = means.map(|mean| Some((mean? * served).round() as u64));
     let input_tps = means[0].zip(figures.achieved_rps).map(|(tokens, rps)| tokens * rps);
-    let backend = if run.plan.api() == Api::Completions { "openai" } else { "openai-chat" };
+    let backend = match run.plan.api() {
+        Api::Completions => "openai".into(),
+        Api::Messages => "anthropic-messages".into(),
+        api => format!("openai-{api}"),
+    };
     let digits: String = step.started_at.chars().filter(char::is_ascii_digit).collect();
     let flat = json!({
         "date": digits.get(..8).zip(digits.get(8..14)).map(|(day, time)| format!("{day}-{time}")),

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use super::Mode;
 use crate::endpoint::Api;
 use crate::plan::{self, By, Effort, Engine, Peak, Plan};
-use crate::text::{Invalid, List};
+use crate::text::{Invalid, List, whole};
 use crate::words;
 
 #[derive(Debug, Clone, Copy)]
@@ -105,10 +105,6 @@ pub fn field(name: &str) -> &'static Field {
 
 fn text(value: Option<impl Display>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
-}
-
-fn whole<T: FromStr>(text: &str) -> Result<T, Invalid> {
-    text.parse().map_err(|_| Invalid::value(text, "a whole number", "Give one from 0 up, in digits alone"))
 }
 
 fn name(text: &str) -> Result<String, Invalid> {
@@ -225,14 +221,14 @@ pub static FIELDS: &[Field] = {
         key!("insecure", "Trust any certificate", Server, turns(target.insecure) true),
         key!("no-ignore-eos", "Let replies end early", Server, turns(target.ignore_eos) false),
         key!("no-stream-options", "Send no stream_options", Server, turns(target.stream_options) false),
-        key!("max-completion-tokens", "Send max_completion_tokens", Server, turns(target.max_completion_tokens) true),
+        key!("use-max-completion-tokens", "Send max_completion_tokens", Server, turns(target.use_max_completion_tokens) true),
         key!("header", "Headers, one a line", "X-Tenant: acme", Server, Control::Lines,
             |plan| headers(&plan.target.headers),
             |plan, text| lines(text, |line| plan.add_header(line))),
 
         key!("retries", "Retries of a request", "None", Retries, optional(target.retries) by whole),
         key!("backoff", "First back-off", "500ms", Retries, optional(target.backoff)),
-        key!("no-jitter", "Retry without jitter", Retries, turns(target.jitter) false),
+        key!("no-retry-jitter", "Retry without jitter", Retries, turns(target.retry_jitter) false),
         key!("metrics-url", "Metrics URLs, one a line", "The target’s /metrics", Insight, Control::Lines,
             |plan| each(plan.target.metrics_urls()),
             |plan, text| list(text).map(|urls| plan.target.metrics_url = Some(urls))),

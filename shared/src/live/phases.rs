@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use crate::batch::{self, Round};
+use crate::format::{count, milliseconds, number};
 use crate::plan::{Peak, Plan, Variant};
 use crate::report::{Report, StepReport};
 use crate::step::StepKind;
 use crate::summary::Summary;
-use crate::words::{count, load, milliseconds, number};
+use crate::words::load;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Phase {

@@ -12,6 +12,7 @@ use crate::slo::Metric;
 use crate::stats::{percentile, sorted_ms};
 use crate::summary::{Fate, Sample};
 use crate::units::{Time, to_ms};
+use crate::verdict::Judge;
 
 /// The latest hour is kept.
 pub const MOST_SECONDS: usize = 3600;
@@ -62,22 +63,29 @@ pub struct Timeline {
     closed: Tick,
     /// Later ticks, whose records may be yet to come, and the records that have.
     ticks: VecDeque<Tick>,
-    ended: Vec<(Time, Sample)>,
+    ended: Vec<(Time, Judge, Sample)>,
+    /// For each step. Latencies are drawn against their limits, so they are taken as they are judged.
+    judges: Vec<Judge>,
     left: Option<Duration>,
 }
 
 impl Timeline {
     pub fn add_event(&mut self, event: &Event) {
-        if let Event::Tick { at, sent, in_flight, lag, left, .. } = *event {
-            self.ticks.push_back(Tick { at, sent, in_flight, lag });
-            self.left = left;
+        match *event {
+            Event::Tick { at, sent, in_flight, lag, left, .. } => {
+                self.ticks.push_back(Tick { at, sent, in_flight, lag });
+                self.left = left;
+            }
+            Event::Step { kind, .. } => self.judges.push(Judge::new(kind)),
+            _ => {}
         }
     }
 
     /// The events up to the record's end must have been added.
     pub fn add_record(&mut self, record: &Record) {
         self.close_before(record.ended.saturating_sub(DISORDER));
-        self.ended.push((record.ended, record.into()));
+        let judge = self.judges.get(record.step as usize);
+        self.ended.extend(judge.map(|&judge| (record.ended, judge, record.into())));
     }
 
     /// Says that all there is has been added. Only the last tick's records may then still be on their way.
@@ -107,9 +115,8 @@ impl Timeline {
 
     fn close_before(&mut self, time: Time) {
         while let Some(tick) = self.ticks.pop_front_if(|tick| tick.at < time) {
-            let ended: Vec<Sample> =
-                self.ended.extract_if(.., |(at, _)| *at <= tick.at).map(|(_, sample)| sample).collect();
-            let successes = || ended.iter().filter(|sample| sample.fate == Fate::Ok);
+            let ended: Vec<_> = self.ended.extract_if(.., |(at, ..)| *at <= tick.at).collect();
+            let successes = || ended.iter().filter(|(.., sample)| sample.fate == Fate::Ok);
             // Two ticks may come close together, after a slow start or a stall.
             let length = tick.at.saturating_sub(self.closed.at).as_secs_f64().max(0.5);
             self.seconds.push_back(Second {
@@ -119,11 +126,13 @@ impl Timeline {
                 completed: successes().count() as f64 / length,
                 failed: ended
                     .iter()
-                    .filter(|sample| matches!(sample.fate, Fate::Failed | Fate::ClientFault))
+                    .filter(|(.., sample)| matches!(sample.fate, Fate::Failed | Fate::ClientFault))
                     .count() as u64,
                 in_flight: tick.in_flight,
                 lag_ms: to_ms(tick.lag),
-                latency: latencies(|metric| successes().filter_map(move |sample| sample.get(metric))),
+                latency: latencies(|metric| {
+                    successes().filter_map(move |(_, judge, sample)| judge.value(sample, metric))
+                }),
                 server: ServerFigures::default(),
             });
             self.closed = tick;

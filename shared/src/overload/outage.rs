@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Recovery;
 use super::recovery::Aftermath;
 use super::silence::silences;
 use crate::slo::{Objectives, Slo};
+use crate::stats::is_no_chance;
 use crate::summary::{Fate, Row, Sample, StepSummary, Summary, Trouble, samples, samples_of};
 use crate::units::{Time, to_nanos};
 
 const SHORTEST: Duration = Duration::from_secs(1);
 const FEWEST_FAILURES: usize = 4;
-/// A run of failures that the step's other ones make less likely than this is no chance.
-const BY_CHANCE: f64 = 1e-4;
 /// A server that fails newcomers more often than this while it serves others is only full.
 const MOST_WHILE_BUSY: usize = 2;
 
@@ -25,7 +25,7 @@ keywords! {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Outage {
     /// The index of the step in which it began.
     pub step: usize,
@@ -142,14 +142,13 @@ fn failing(mut attempts: Vec<Row<'_>>) -> Vec<Span> {
     let successes = attempts.iter().filter(|row| !is_down(row)).count();
     let strays: usize =
         runs.iter().filter(|run| is_down(&run[0]) && !is_long(run)).map(|run| run.len()).sum();
-    let usual = (strays + 1) as f64 / (strays + successes + 2) as f64;
     // What the server was at work on as the window opened is not among the measured.
     let (mut idle, mut busy, mut busy_until) = (Vec::new(), Vec::new(), None::<Time>);
     for (nth, run) in runs.iter().enumerate() {
         let (last, ends) = (run[run.len() - 1].sample(), samples(run).map(|sample| sample.ended()));
         if !is_down(&run[0]) {
             busy_until = busy_until.max(ends.max());
-        } else if is_long(run) && successes > 0 && usual.powf(run.len() as f64) < BY_CHANCE {
+        } else if is_long(run) && successes > 0 && is_no_chance(run.len(), strays as u64, successes as u64) {
             let (from, next) = (ends.fold(Time::MAX, Time::min), runs.get(nth + 1));
             let span = (from, next.map_or(last.ended(), |next| tried(&next[0])).max(from), next.is_some());
             if busy_until.is_some_and(|until| until + SHORTEST <= last.tried()) {

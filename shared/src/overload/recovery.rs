@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::slo::{Metric, Objective, Objectives, Slo};
@@ -19,7 +20,7 @@ const BY_CHANCE: f64 = 0.01;
 /// The requests by which a run ends well or badly.
 const LAST: usize = 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Recovery {
     /// `None` if there is no SLO to go by, nothing followed, or the run was cut short too soon to tell.
     pub recovered: Option<bool>,
@@ -27,7 +28,7 @@ pub struct Recovery {
 }
 
 /// A pattern's highest segment, or the last of several.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Burst {
     /// Its index among the steps.
     pub step: usize,

@@ -4,7 +4,7 @@ mod batch;
 
 use std::time::Duration;
 
-use super::{By, Class, LoadPlan, Plan, Target};
+use super::{By, Class, Plan, Target};
 use crate::endpoint::{Address, Api};
 use crate::job::MOST_TASKS;
 use crate::length::Length;
@@ -18,6 +18,9 @@ pub const MOST_TURNS: u32 = 1000;
 const MOST_CLASSES: u64 = 64;
 const MOST_PREFIXES: u64 = 1_000_000;
 const MOST_IMAGES: u64 = 64;
+/// A body cannot be interrupted while it is made, and this many take a few tenths of a second.
+const MOST_PIXELS: u64 = 1 << 26;
+const LONGEST_HEADER: usize = 32 << 10;
 const LONGEST_NAME: usize = 64;
 const MOST_RETRIES: u64 = 100;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
@@ -42,13 +45,19 @@ fn at_most(key: &str, value: Option<u64>, most: u64) -> Result<(), Invalid> {
 pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
     match plan.load.is_of_a_batch() {
         true => batch::check(plan)?,
-        false => check_load(&plan.load)?,
+        false => check_load(plan)?,
     }
     check_limits(plan)?;
     check_job(plan)?;
     check_classes(plan)?;
     check_target(&plan.target)?;
     plan.check_budgets()?;
+    let mut headers = plan.classes.iter().flat_map(|class| &class.headers).chain(&plan.target.headers);
+    refuse(
+        headers.any(|(name, value)| name.len() + value.0.len() > LONGEST_HEADER),
+        "a header is over 32 KiB",
+        "Shorten it, or send it in the body with --extra-body",
+    )?;
     at_most("seed", Some(plan.seed), MOST_SEED)?;
     at_most("threads", plan.threads.map(Count::get), MOST_THREADS)?;
     refuse(
@@ -61,7 +70,7 @@ pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
         "Name the model, or leave it out to use the one that the server lists",
     )?;
     refuse(
-        plan.target.max_completion_tokens && plan.api() != Api::Chat,
+        plan.target.use_max_completion_tokens && plan.api() != Api::Chat,
         format!("max_completion_tokens is for the chat API, and this is {}", plan.api()),
         "Leave it out",
     )?;
@@ -106,7 +115,7 @@ fn check_target(target: &Target) -> Result<(), Invalid> {
     at_most("retries", target.retries.map(u64::from), MOST_RETRIES)?;
     refuse(target.backoff > Some(Span(LONGEST_BACKOFF)), "backoff is too long", "Give at most 1m")?;
     refuse(
-        target.retries.is_none() && (target.backoff.is_some() || !target.jitter),
+        target.retries.is_none() && (target.backoff.is_some() || !target.retry_jitter),
         "backoff and jitter do nothing without retries",
         "Add --retries, or leave them out",
     )?;
@@ -129,7 +138,7 @@ fn check_target(target: &Target) -> Result<(), Invalid> {
     )
 }
 
-fn check_load(load: &LoadPlan) -> Result<(), Invalid> {
+fn check_load(Plan { load, limits, .. }: &Plan) -> Result<(), Invalid> {
     let listed = load.listed_steps();
     let kinds = [
         load.kind.is_some() || load.trace.is_some(),
@@ -150,7 +159,12 @@ fn check_load(load: &LoadPlan) -> Result<(), Invalid> {
     refuse(
         !load.is_sweep() && listed == 0,
         "there is no load to run",
-        "Give --rate 5,10, --concurrency 1,8, --pattern 20:10s,200:5s,20:30s or --trace FILE, or let `loadline sweep` find the loads",
+        match limits.max_concurrency {
+            Some(_) => "--max-concurrency is only a cap here. For so many users, give --concurrency",
+            None => {
+                "Give --rate 5,10, --concurrency 1,8, --pattern 20:10s,200:5s,20:30s or --trace FILE, or let `loadline sweep` find the loads"
+            }
+        },
     )?;
     refuse(
         load.duration.is_some() && load.requests.is_some(),
@@ -244,7 +258,7 @@ fn check_source(plan: &Plan, class: &Class) -> Result<(), Invalid> {
     refuse(
         !(1e-6..=1e9).contains(&class.weight),
         "its weight is out of range",
-        "Give one above zero, such as 1",
+        "Give one from 0.000001 to 1000000000, such as 1",
     )?;
     let (has_data, most_turns) = (class.data.is_some(), class.turns.map_or(1, Length::longest));
     let lengths = [("workload", class.workload.is_some()), ("input_tokens", class.input_tokens.is_some())];
@@ -276,6 +290,12 @@ fn check_source(plan: &Plan, class: &Class) -> Result<(), Invalid> {
     at_most("prefix_tokens", class.prefix_tokens.map(u64::from), Length::MOST.into())?;
     at_most("prefixes", Some(class.prefix_count()), MOST_PREFIXES)?;
     at_most("images", class.images.map(u64::from), MOST_IMAGES)?;
+    let size = class.image_size.unwrap_or_default();
+    refuse(
+        u64::from(class.image_count()) * u64::from(size.width) * u64::from(size.height) > MOST_PIXELS,
+        "the images of a turn have too many pixels",
+        "Keep them to those of one image of 8192x8192, or 64 of 1024x1024",
+    )?;
     let api = plan.api();
     refuse(
         most_turns > 1 && !api.generates(),
@@ -297,7 +317,7 @@ fn check_extra_body(class: &Class) -> Result<(), Invalid> {
             // A limit may be removed, for a server that wants it under yet another name.
             _ if value.is_null() => return Ok(()),
             "max_tokens" | "max_output_tokens" => "Use --output-tokens instead",
-            "max_completion_tokens" => "Use --output-tokens with --max-completion-tokens instead",
+            "max_completion_tokens" => "Use --output-tokens with --use-max-completion-tokens instead",
             "n" if *value != 1 => "Ask for one reply a request: the tokens of several cannot be timed as one",
             _ => return Ok(()),
         };

@@ -6,6 +6,7 @@ use std::ops::Not;
 use std::str::FromStr;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ExtraBody, Preset, Text};
@@ -15,37 +16,52 @@ use crate::slo::Slo;
 use crate::text::{Invalid, number, some_number};
 use crate::units::{Count, Span};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// A kind of conversation, with its own source, model and objectives.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Class {
+    /// What the report calls it.
     pub name: String,
     /// Its share of the requests, against the other classes' weights.
     #[serde(deserialize_with = "number")]
     pub weight: f64,
     /// A shorthand for lengths. A resolved plan has those in its place.
     pub workload: Option<Preset>,
+    /// A file of prompts or conversations, in place of synthetic ones.
     pub data: Option<String>,
+    /// The field or column of `data` that holds the prompt.
     pub prompt_field: Option<String>,
+    /// Whether the rows of `data` are sent in random order.
     #[serde(skip_serializing_if = "Not::not")]
     pub shuffle: bool,
-    /// New in each turn.
+    /// The new tokens in each turn’s prompt.
     pub input_tokens: Option<Length>,
+    /// The length of each reply.
     pub output_tokens: Option<Length>,
-    /// Sent once, at the start of a conversation.
+    /// The length of a text that opens many conversations, as a system prompt does.
     #[serde(deserialize_with = "some_number")]
     pub prefix_tokens: Option<u32>,
+    /// How many such texts there are.
     pub prefixes: Option<Count>,
+    /// The requests in a conversation.
     pub turns: Option<Length>,
+    /// The wait after each reply: `2s` or `1s..5s`.
     pub think: Option<Think>,
-    /// New in each turn.
+    /// The synthetic images in each turn.
     #[serde(deserialize_with = "some_number")]
     pub images: Option<u32>,
+    /// In pixels: `512x512`.
     pub image_size: Option<ImageSize>,
+    /// In place of the target’s.
     pub model: Option<String>,
+    /// Objectives, at p99 unless named: `ttft=450ms,tpot=40ms,e2el.p95=10s`.
     pub slo: Option<Slo>,
+    /// Fields laid over each request’s body. A null removes its field.
     pub extra_body: Option<ExtraBody>,
+    /// Sent beside the target’s.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, Text>,
+    /// Ceilings for the stages before the first token.
     #[serde(skip_serializing_if = "Budget::is_empty")]
     pub budget: Budget,
 }

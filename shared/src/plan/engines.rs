@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -33,11 +34,14 @@ pub enum EngineTarget {
     InProcess(Library, String),
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// One of the engines that a batch compares.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Engine {
     pub name: String,
+    /// A URL, `transformers:MODEL`, `vllm:MODEL` or `minivllm:MODEL`.
     pub target: EngineTarget,
+    /// The engine’s own settings.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub options: BTreeMap<String, OptionValues>,
 }
@@ -47,7 +51,7 @@ pub struct Engine {
 pub struct OptionValues(pub Vec<Value>);
 
 /// An engine with one value for each of its options.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Variant {
     /// The engine's name, with the options that set it apart: `vllm max_num_seqs=4`.
     pub label: String,
@@ -199,6 +203,8 @@ impl Display for OptionValues {
         f.write_str(&if brief.parse().as_ref() == Ok(self) { brief } else { join(Value::to_string) })
     }
 }
+
+schema!(OptionValues, {"description": "A value, or a list of values, each of which is measured."});
 
 /// A list is swept, and a text is read as the flag reads it.
 impl<'de> Deserialize<'de> for OptionValues {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{HeaderName, Text};
@@ -10,42 +11,54 @@ use crate::endpoint::{Address, Api, MetricsUrl};
 use crate::text::{List, some_number};
 use crate::units::Span;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// The server to measure, and how it is spoken to.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Target {
+    /// Such as `localhost:8000`; or `sim`, for the simulated server.
     pub url: Option<Address>,
+    /// By default the one that the server lists.
     pub model: Option<String>,
     /// The model's tokenizer: a file, a folder, or a name on the Hugging Face hub.
     pub tokenizer: Option<String>,
+    /// By default the one that the URL names, or `chat`.
     pub api: Option<Api>,
+    /// Whole replies have no TTFT or TPOT.
     pub stream: bool,
+    /// Whether the server is asked to go on to the full length.
     pub ignore_eos: bool,
     /// Whether a stream is asked for its usage.
     pub stream_options: bool,
-    /// Whether a chat reply's length is sent under this name, and not as `max_tokens`.
-    pub max_completion_tokens: bool,
+    /// Whether a chat reply's length is sent as `max_completion_tokens`, and not as `max_tokens`.
+    pub use_max_completion_tokens: bool,
+    /// Whether a trial request is sent first.
     pub probe: bool,
     /// How long a server that is not ready is waited for.
     pub wait: Option<Span>,
-    /// For each attempt.
+    /// The longest that a whole request may take, in each attempt.
     pub timeout: Span,
+    /// How often a refused or failed request is sent again.
     #[serde(deserialize_with = "some_number")]
     pub retries: Option<u32>,
     /// The wait before a first retry.
     pub backoff: Option<Span>,
-    pub jitter: bool,
+    /// Whether retries are spread out.
+    pub retry_jitter: bool,
     /// Whether `traceparent` and `x-request-id` are sent.
     pub request_ids: bool,
     /// The reply headers by which the figures are split.
     pub record_header: Option<List<HeaderName>>,
     /// Whether the server's metrics are read.
     pub metrics: bool,
-    /// Where, in place of the target's `/metrics`.
+    /// Where they are read, in place of the target’s `/metrics`.
     pub metrics_url: Option<List<MetricsUrl>>,
+    /// Whether to speak HTTP/2.
     pub http2: bool,
     /// The path of certificates to trust beside the system's.
     pub ca_cert: Option<String>,
+    /// Whether any certificate is taken.
     pub insecure: bool,
+    /// Sent with each request. `{conversation}` and `{request}` become unique ids.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, Text>,
 }
@@ -60,13 +73,13 @@ impl Default for Target {
             stream: true,
             ignore_eos: true,
             stream_options: true,
-            max_completion_tokens: false,
+            use_max_completion_tokens: false,
             probe: true,
             wait: None,
             timeout: Span(Duration::from_secs(600)),
             retries: None,
             backoff: None,
-            jitter: true,
+            retry_jitter: true,
             request_ids: true,
             record_header: None,
             metrics: true,

@@ -60,7 +60,7 @@ impl FromStr for Text {
     }
 }
 
-read_as_text!(Text);
+read_as_text!(Text, {"type": ["string", "number", "boolean"]});
 
 /// Not "token" or "key" alone, which rate-limit and cache headers have.
 const PRIVATE_HEADERS: [&str; 7] =
@@ -134,7 +134,7 @@ impl Display for Salt {
     }
 }
 
-stored_as_text!(Salt);
+stored_as_text!(Salt, {"type": ["string", "number"]});
 
 /// Fields laid over each request's body. A null removes its field.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -151,13 +151,27 @@ impl FromStr for ExtraBody {
     }
 }
 
+schema!(ExtraBody, {"type": ["object", "string"]});
+
 impl<'de> Deserialize<'de> for ExtraBody {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         match Value::deserialize(input)? {
+            // TOML has no null, so it stands for a number that JSON lacks. It would remove its field.
+            table if has_null(&table) => {
+                Err(de::Error::custom("extra_body has nan or inf, which JSON cannot hold"))
+            }
             Value::Object(fields) => Ok(Self(fields)),
             Value::String(json) => json.parse().map_err(de::Error::custom),
             _ => Err(de::Error::custom("extra_body is a table, or a JSON object in a string")),
         }
+    }
+}
+
+fn has_null(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_null),
+        Value::Object(fields) => fields.values().any(has_null),
+        other => other.is_null(),
     }
 }
 

@@ -1,5 +1,6 @@
 //! A step's successes, cut by turn or by length.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::slo::Metric;
@@ -20,15 +21,34 @@ pub enum Cut {
 }
 
 /// The successes whose turn or length lies from `low` to `high`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Slice {
     pub low: u32,
     pub high: u32,
     pub requests: u64,
+    #[serde(flatten)]
+    pub latencies: Latencies,
+}
+
+/// Those of some of a step's successes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Latencies {
     pub ttft_ms: Option<Distribution>,
     pub tpot_ms: Option<Distribution>,
     pub e2el_ms: Option<Distribution>,
     pub cache_hit_rate: Option<f64>,
+}
+
+impl Latencies {
+    pub(super) fn of(successes: impl Samples) -> Self {
+        let of = |metric: Metric| Distribution::of(successes.clone().filter_map(|sample| sample.get(metric)));
+        Self {
+            ttft_ms: of(Metric::Ttft),
+            tpot_ms: of(Metric::Tpot),
+            e2el_ms: of(Metric::E2el),
+            cache_hit_rate: cache_hit_rate(successes),
+        }
+    }
 }
 
 impl Cut {
@@ -62,18 +82,11 @@ impl Cut {
     }
 
     pub(super) fn slices<'a>(self, successes: impl Iterator<Item = Row<'a>> + Clone) -> Vec<Slice> {
-        let slice = |((low, high), members): ((u32, u32), Vec<Row<'_>>)| {
-            let of =
-                |metric: Metric| Distribution::of(samples(&members).filter_map(|sample| sample.get(metric)));
-            Slice {
-                low,
-                high,
-                requests: members.len() as u64,
-                ttft_ms: of(Metric::Ttft),
-                tpot_ms: of(Metric::Tpot),
-                e2el_ms: of(Metric::E2el),
-                cache_hit_rate: cache_hit_rate(samples(&members)),
-            }
+        let slice = |((low, high), members): ((u32, u32), Vec<Row<'_>>)| Slice {
+            low,
+            high,
+            requests: members.len() as u64,
+            latencies: Latencies::of(samples(&members)),
         };
         self.groups(successes).into_iter().map(slice).collect()
     }

@@ -2,22 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Requests, cache_hit_rate};
-use crate::slo::Metric;
-use crate::stats::Distribution;
-use crate::summary::{Fate, NamedClass, Row, samples};
+use super::Latencies;
+use crate::summary::{Fate, NamedClass, Requests, Row, samples};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Split {
     /// `None` for the replies without the header, and the requests without a reply.
     pub value: Option<String>,
     pub requests: Requests,
-    pub ttft_ms: Option<Distribution>,
-    pub tpot_ms: Option<Distribution>,
-    pub e2el_ms: Option<Distribution>,
-    pub cache_hit_rate: Option<f64>,
+    #[serde(flatten)]
+    pub latencies: Latencies,
 }
 
 pub(super) fn by_header(classes: &[NamedClass<'_>], header: &str) -> Vec<Split> {
@@ -27,17 +24,10 @@ pub(super) fn by_header(classes: &[NamedClass<'_>], header: &str) -> Vec<Split> 
             groups.entry(value).or_default().push(row);
         }
     }
-    let split = |(value, rows): (Option<&str>, Vec<Row<'_>>)| {
-        let successes = || samples(&rows).filter(|sample| sample.fate == Fate::Ok);
-        let of = |metric: Metric| Distribution::of(successes().filter_map(|sample| sample.get(metric)));
-        Split {
-            value: value.map(Into::into),
-            requests: Requests::of(rows.iter().copied()),
-            ttft_ms: of(Metric::Ttft),
-            tpot_ms: of(Metric::Tpot),
-            e2el_ms: of(Metric::E2el),
-            cache_hit_rate: cache_hit_rate(successes()),
-        }
+    let split = |(value, rows): (Option<&str>, Vec<Row<'_>>)| Split {
+        value: value.map(Into::into),
+        requests: Requests::of(rows.iter().copied()),
+        latencies: Latencies::of(samples(&rows).filter(|sample| sample.fate == Fate::Ok)),
     };
     groups.into_iter().map(split).collect()
 }

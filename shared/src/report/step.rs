@@ -3,29 +3,31 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::BudgetRow;
 use super::slice::{Cut, Slice, cache_hit_rate};
 use super::split::{Split, by_header};
-use super::{BudgetRow, date};
 use crate::confidence::has_settled;
 use crate::event::Cause;
+use crate::format::date;
 use crate::judgement::{Judgement, ObjectiveReport};
 use crate::metrics::ServerFigures;
 use crate::overload::Pressure;
+use crate::record::per_token;
 use crate::slo::{Metric, Objective, Objectives};
 use crate::stage::DECODE;
 use crate::stats::{Distribution, Gaps, ratio};
 use crate::step::StepKind;
 use crate::summary::{
-    Attempts, ClassSummary, Columns, Fate, NamedClass, Row, Setup, SlowRequest, Slowest, StepSummary,
+    Attempts, ClassSummary, Columns, Fate, NamedClass, Requests, Setup, SlowRequest, Slowest, StepSummary,
     Summary, by_due, samples, samples_of,
 };
-use crate::timing::per_token;
 use crate::units::Span;
 use crate::verdict::Verdict;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StepReport {
     pub name: String,
     pub kind: StepKind,
@@ -36,7 +38,7 @@ pub struct StepReport {
     pub started_at: String,
     pub seconds: f64,
     /// Why it ended, if it did.
-    pub ended: Option<Cause>,
+    pub ended_by: Option<Cause>,
     /// Whether no limit cut its window short, and every measured request was seen to its end.
     pub whole: bool,
     /// The server died before it was over, so its failures say nothing of its load.
@@ -57,35 +59,49 @@ pub struct StepReport {
 }
 
 /// The figures of one class, or of all of a step's.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Figures {
+    /// The rate at which requests were to fall due.
     pub offered_rps: Option<f64>,
+    /// Successes a second.
     pub achieved_rps: Option<f64>,
+    /// Output tokens that arrived in the window, a second.
     pub output_tps: Option<f64>,
     pub requests: Requests,
     pub attempts: Attempts,
     /// How long the server took to refuse an attempt.
     pub shed_ms: Option<Distribution>,
+    /// From writing a request to its first output.
     pub ttft_ms: Option<Distribution>,
+    /// The same, to the first output that is not reasoning.
     pub answer_ms: Option<Distribution>,
+    /// (last token − first token) / (output tokens − 1).
     pub tpot_ms: Option<Distribution>,
+    /// The gaps between chunks with output.
     pub itl_ms: Option<Distribution>,
+    /// Each request’s longest gap.
     pub stall_ms: Option<Distribution>,
+    /// From writing a request to the end of its reply.
     pub e2el_ms: Option<Distribution>,
+    /// From when a request was due to when it was written.
     pub delay_ms: Option<Distribution>,
+    /// The generator’s own lateness.
     pub lag_ms: Option<Distribution>,
     /// The times that the server gave. Its `prefill` is `execution`.
     pub server_ms: BTreeMap<String, Distribution>,
     /// The server's own cadence, from its `decode`.
     pub server_tpot_ms: Option<Distribution>,
     /// The share of streams whose chunks arrived together.
-    pub buffered: Option<f64>,
+    pub buffered_share: Option<f64>,
     pub input_tokens: Option<Distribution>,
     pub output_tokens: Option<Distribution>,
+    /// The share of prompt tokens that the server says it had cached.
     pub cache_hit_rate: Option<f64>,
     /// What a cache that forgets nothing would give.
     pub best_cache_hit_rate: Option<f64>,
+    /// Requests a second that met every limit.
     pub goodput_rps: Option<f64>,
+    /// The share of determined requests that did.
     pub attainment: Option<f64>,
     pub verdict: Option<Verdict>,
     /// Whether the requests settle a pass or a fail at 95%.
@@ -100,28 +116,6 @@ pub struct Figures {
     pub by_output_tokens: Vec<Slice>,
     pub by_header: BTreeMap<String, Vec<Split>>,
     pub slowest: Vec<SlowRequest>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
-pub struct Requests {
-    pub ok: u64,
-    pub error: u64,
-    pub cancelled: u64,
-}
-
-impl Requests {
-    pub(super) fn of<'a>(rows: impl Iterator<Item = Row<'a>> + Clone) -> Self {
-        let count = |fates: &[Fate]| rows.clone().filter(|row| fates.contains(&row.fate())).count() as u64;
-        Self {
-            ok: count(&[Fate::Ok]),
-            error: count(&[Fate::Failed, Fate::ClientFault]),
-            cancelled: count(&[Fate::Cancelled]),
-        }
-    }
-
-    pub fn total(self) -> u64 {
-        self.ok.saturating_add(self.error).saturating_add(self.cancelled)
-    }
 }
 
 impl StepReport {
@@ -144,7 +138,7 @@ impl StepReport {
             refines: step.refines,
             started_at: date(summary.setup.since_epoch + from),
             seconds,
-            ended: step.end.map(|(_, cause)| cause),
+            ended_by: step.end.map(|(_, cause)| cause),
             whole: step.is_whole() && !summary.may_lack_requests(index),
             server_died: summary.died_in(step),
             lost_task: step.lost_task,
@@ -295,7 +289,7 @@ impl Figures {
                 .filter_map(stage)
                 .collect(),
             server_tpot_ms: Distribution::of(cadences),
-            buffered: ratio(sum(|class| class.buffered as f64), sum(|class| class.long_streams as f64)),
+            buffered_share: ratio(sum(|class| class.buffered as f64), sum(|class| class.long_streams as f64)),
             input_tokens: Distribution::of_counts(successes().filter_map(|sample| sample.input_tokens)),
             output_tokens: Distribution::of_counts(successes().filter_map(|sample| sample.output_tokens)),
             by_header: setup

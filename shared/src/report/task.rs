@@ -1,5 +1,6 @@
 //! The health of one task of a job.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::job::{Loss, Task};
@@ -7,7 +8,7 @@ use crate::stats::Distribution;
 use crate::summary::TaskSummary;
 use crate::warning::LEAST_LAG_MS;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TaskReport {
     #[serde(flatten)]
     pub task: Task,

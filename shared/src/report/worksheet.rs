@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Figures, Report};
@@ -24,7 +25,7 @@ const LEAST_DELAY: (f64, f64) = (5.0, 0.05);
 const WIDER: (f64, f64) = (2.0, 0.1);
 const LEAST_REQUESTS: u64 = 10;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BudgetRow {
     pub stage: String,
     pub side: Side,
@@ -43,7 +44,7 @@ pub struct BudgetRow {
 }
 
 /// A stage that has a ceiling, over all the judged steps.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StageStanding {
     pub class: String,
     pub stage: String,

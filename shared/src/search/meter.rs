@@ -205,3 +205,17 @@ impl Sends {
             .unwrap_or(0.0);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_error_of_a_stay_is_that_of_five_stretches_at_students_099_quantile() {
+        // 98 to 102 a second have a standard error of √0.5, and the quantile is 3.747.
+        let marks = [0, 98, 197, 297, 398, 500].into_iter().zip(0..);
+        let marks: Vec<Mark> =
+            marks.map(|(tokens, second)| Mark { at: Time::from_secs(second), tokens }).collect();
+        assert!((error_of(&marks) - 0.026_495).abs() < 1e-5, "{}", error_of(&marks));
+    }
+}

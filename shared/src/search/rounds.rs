@@ -24,7 +24,7 @@ fn is_hopeless(round: Round, summary: &Summary) -> bool {
         let is_like = |earlier: Round| {
             (earlier.engine, earlier.class) == (round.engine, round.class) && earlier.size <= round.size
         };
-        step.round.is_some_and(is_like) && step.tally.served == 0 && step.tally.failed > 0
+        step.round.is_some_and(is_like) && step.totals.served == 0 && step.totals.failed > 0
     };
     summary.engines.get(&round.engine).is_some_and(|state| state.problem.is_some())
         || summary.steps.iter().any(has_failed)

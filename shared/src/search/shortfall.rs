@@ -298,4 +298,13 @@ mod tests {
         assert_eq!(fired_at(latency, every_other(Outcome::Cancelled)), None);
         assert!(fired_at(latency, every_other(Outcome::Error)).is_some());
     }
+
+    #[test]
+    fn the_peak_is_the_highest_rate_of_completions_and_not_the_latest() {
+        // 100 a second for 2 s, and then 40 a second.
+        let ends = (0..200).map(|nth| 10 * nth).chain((0..100).map(|nth| 2000 + 25 * nth));
+        let mut rule = Rule::new(DEFAULT_SHORTFALL, Duration::ZERO);
+        rule.completions = ends.map(|end| (Duration::from_millis(end), Duration::ZERO)).collect();
+        assert!((rule.highest_rate(SHORTEST_WINDOW).unwrap() - 100.0).abs() < 1e-9);
+    }
 }

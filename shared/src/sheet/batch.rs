@@ -1,9 +1,9 @@
 //! The table of a batch.
 
 use super::{Entry, Head, Line, Sheet};
-use crate::batch::BatchRow;
-use crate::report::Report;
-use crate::words::{self, DASH, in_class, number, percent};
+use crate::format::{DASH, number, percent};
+use crate::report::{BatchRow, Report};
+use crate::words::{self, in_class};
 
 /// One for each class.
 pub fn batch(report: &Report) -> Vec<Sheet> {

@@ -2,7 +2,7 @@
 
 use super::{Entry, Head, Line, Sheet, Standing};
 use crate::compare::{Change, Comparison, Member, Reading, Row, Setting, Subject};
-use crate::words::DASH;
+use crate::format::{DASH, minute, number, price};
 use crate::words::compare::{self as words, base_name};
 
 /// What differs in the plans, the labels and the servers.
@@ -25,6 +25,36 @@ pub fn settings(comparison: &Comparison) -> Option<Sheet> {
     let columns = [Head::words("Setting")].into_iter().chain(names).chain([Head::words("Changes")]).collect();
     let rows: Vec<Line> = comparison.settings.iter().map(line).collect();
     (!rows.is_empty()).then(|| Sheet::new("What differs".into(), "", columns, rows))
+}
+
+/// What each server takes to serve the demand, if any sweep has one.
+pub fn sizing(comparison: &Comparison) -> Option<Sheet> {
+    let line = |name: &str, text: &dyn Fn(&Member) -> Option<String>| {
+        let cell = |member: &Member| Entry::Figure(text(member).unwrap_or(DASH.into()));
+        let is_known = comparison.members().any(|member| text(member).is_some());
+        is_known.then(|| Line {
+            name: name.into(),
+            is_total: false,
+            cells: comparison.members().map(cell).collect(),
+        })
+    };
+    let whole = |count: u64| number(count as f64);
+    let rows = [
+        line("Demand, req/s", &|own| Some(number(own.cost.demand?.get()))),
+        line("Each replica serves, req/s", &|own| own.replica_rps.map(number)),
+        line("Each replica’s GPUs", &|own| Some(whole(own.cost.gpus?.get()))),
+        line("Each replica’s cost an hour", &|own| Some(price(own.cost.cost_per_hour?.get()))),
+        line("Replicas", &|own| own.sizing?.replicas.map(whole)),
+        line("GPUs in all", &|own| own.sizing?.total_gpus.map(whole)),
+        line("Cost an hour in all", &|own| own.sizing?.total_cost_per_hour.map(price)),
+        line("Replicas, with no margin", &|own| own.likely_sizing?.replicas.map(whole)),
+        line("Cost an hour, with no margin", &|own| own.likely_sizing?.total_cost_per_hour.map(price)),
+    ];
+    let names = comparison.members().map(|member| Head::figures(&member.name, ""));
+    let columns = [Head::words("Figure")].into_iter().chain(names).collect();
+    let note = "Replicas go by the low end of the SLO load’s interval, so a short sweep needs more. The rows with no margin, and the cost of tokens, go by the SLO load itself; if they favour another server, sweep for longer before you choose. A dash means that no load is sure to meet the SLO, or that a price is not given.";
+    let is_asked = comparison.members().any(|own| own.cost.demand.is_some() && own.capacity_rps.is_some());
+    is_asked.then(|| Sheet::new("Sizing".into(), note, columns, rows.into_iter().flatten().collect()))
 }
 
 /// The medians and the p99s, and any other figure whose regression those do not show.
@@ -102,9 +132,12 @@ pub fn history(comparison: &Comparison) -> Option<Sheet> {
     let line = |(nth, member): (usize, &Member)| {
         let values =
             trends.iter().map(|row| Entry::Figure(words::value(row, row.course().nth(nth).flatten())));
-        let cells = [Entry::Aside(member.when.clone()), Entry::Aside(member.labels.join(", "))]
-            .into_iter()
-            .chain(values);
+        let cells = [
+            Entry::Aside(minute(&member.started_at)),
+            Entry::Aside(crate::words::labels(&member.labels).join(", ")),
+        ]
+        .into_iter()
+        .chain(values);
         Line { name: member.name.clone(), is_total: nth >= comparison.base.len(), cells: cells.collect() }
     };
     let rows = comparison.base.iter().chain(&comparison.runs).enumerate().map(line).collect();
@@ -113,5 +146,6 @@ pub fn history(comparison: &Comparison) -> Option<Sheet> {
 
 /// In reading order. A difference in the workload comes before any figure.
 pub fn all(comparison: &Comparison) -> Vec<Sheet> {
-    settings(comparison).into_iter().chain(figures(comparison)).chain(history(comparison)).collect()
+    let first = settings(comparison).into_iter().chain(sizing(comparison));
+    first.chain(figures(comparison)).chain(history(comparison)).collect()
 }

@@ -2,11 +2,12 @@
 
 use super::{Entry, Head, Line, Sheet, Standing, title};
 use crate::budget::Budget;
+use crate::format::{DASH, number};
 use crate::report::{BudgetRow, Report, StepReport, percentile_of};
 use crate::slo::{Metric, Objective};
 use crate::stage::{self, EXECUTION, Side, UNEXPLAINED};
 use crate::units::to_ms;
-use crate::words::{DASH, capitalised, level_in, number};
+use crate::words::{capitalised, level_in};
 
 /// The stages in `also` have rows even if they have neither a time nor a ceiling.
 pub fn first_token(report: &Report, step: &StepReport, class: &str, also: &[String]) -> Sheet {

@@ -1,10 +1,10 @@
 //! A step's requests: the slowest ones, and all by a reply header.
 
 use super::{Entry, Head, Line, Sheet, title};
+use crate::format::{DASH, milliseconds, number, percent};
 use crate::report::{Report, Split, StepReport};
 use crate::stage;
 use crate::summary::SlowRequest;
-use crate::words::{DASH, milliseconds, number, percent};
 
 pub fn slowest(report: &Report, step: &StepReport, class: &str) -> Sheet {
     let line = |slow: &SlowRequest| {
@@ -54,14 +54,14 @@ pub fn splits(report: &Report, step: &StepReport, class: &str) -> Vec<Sheet> {
             Entry::Figure(percent(all / figures.requests.total() as f64)),
             Entry::Figure(number(split.requests.error as f64)),
         ];
-        let spreads = [split.ttft_ms, split.tpot_ms, split.e2el_ms];
+        let spreads = [split.latencies.ttft_ms, split.latencies.tpot_ms, split.latencies.e2el_ms];
         cells.extend(
             spreads
                 .iter()
                 .flat_map(|own| [own.map(|own| own.p50), own.and_then(|own| own.p99)])
                 .map(Entry::figure),
         );
-        cells.push(Entry::Figure(split.cache_hit_rate.map_or(DASH.into(), percent)));
+        cells.push(Entry::Figure(split.latencies.cache_hit_rate.map_or(DASH.into(), percent)));
         Line { name: split.value.clone().unwrap_or("(no header)".into()), is_total: false, cells }
     };
     let sheet = |(name, splits): (&String, &Vec<Split>)| {

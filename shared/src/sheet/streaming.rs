@@ -1,12 +1,13 @@
 //! The streaming worksheet: from the first token to the last.
 
 use super::{Entry, Head, Line, Sheet, Standing, title};
+use crate::format::{DASH, milliseconds, number, percent};
 use crate::report::{Figures, Report, StepReport};
 use crate::slo::{Metric, Objective, Slo};
 use crate::stage::{DECODE, INFERENCE};
 use crate::stats::Distribution;
 use crate::units::to_ms;
-use crate::words::{DASH, milliseconds, number, percent, sentence};
+use crate::words::sentence;
 
 /// It has no rows unless there were replies.
 pub fn streaming(report: &Report, step: &StepReport, class: &str) -> Sheet {
@@ -66,7 +67,7 @@ fn note(figures: &Figures, slo: Option<&Slo>) -> String {
         });
         format!("a reply’s mean length in tokens is {}{}", number(tokens.mean), allowed.unwrap_or_default())
     });
-    let buffering = figures.buffered.map(|share| match share {
+    let buffering = figures.buffered_share.map(|share| match share {
         0.0 => "no stream was buffered".into(),
         share => format!("{} of streams were buffered", percent(share)),
     });

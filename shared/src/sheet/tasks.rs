@@ -1,8 +1,8 @@
 //! The generator's health, for each task of a job.
 
 use super::{Entry, Head, Line, Sheet, Standing};
+use crate::format::{count, number};
 use crate::report::{Health, Report, TaskReport};
-use crate::words::{count, number};
 
 const MOST_ROWS: usize = 64;
 

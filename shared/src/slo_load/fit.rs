@@ -196,3 +196,25 @@ fn summit((mut low, mut high): (f64, f64), of: impl Fn(f64) -> f64) -> (f64, f64
     }
     if left.1 > right.1 { left } else { right }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_load_is_lowered_by_what_swings_in_the_rate_cost() {
+        // The odds of a miss go as the ninth power of the rate, and are 1 to 19 at 60 a second.
+        let load = |spread: f64| {
+            let trial = |rate: f64| {
+                let odds = (rate / 60.0).powi(9) / 19.0;
+                let missed = 1e4 * odds / (1.0 + odds);
+                Trial { rate: rate.ln(), spread, requests: 1e4, missed, clumping: 1.0, is_met: rate <= 60.0 }
+            };
+            Fit::new([50.0, 56.0, 64.0, 70.0].map(trial).into(), -19_f64.ln(), (3.8, 4.4)).load.exp()
+        };
+        assert!((load(0.0) - 60.0).abs() < 0.1, "{}", load(0.0));
+        // Lognormal swings of variance v bring exp(10 × 9 v / 2) times the misses, as a rate exp(10 v / 2) times
+        // as high would.
+        assert!((load(0.004) - 60.0 * (-0.02_f64).exp()).abs() < 0.1, "{}", load(0.004));
+    }
+}

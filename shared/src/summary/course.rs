@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Fate, Sample, Trouble};
@@ -25,7 +26,7 @@ pub struct Endings {
     pub failed: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Attempts {
     pub first: u64,
     pub retries: u64,
@@ -54,6 +55,7 @@ pub struct Course {
     /// The attempts that ended in each second of the run.
     pub endings: BTreeMap<u64, Endings>,
     pub attempts: Attempts,
+    pub used_tokens: u64,
     /// By the class's place in the plan.
     pub firsts: BTreeMap<usize, First>,
 }
@@ -82,6 +84,7 @@ impl Attempts {
 impl Course {
     pub(super) fn add(&mut self, record: &Record, sample: &Sample, class: usize) {
         self.attempts.add(sample);
+        self.used_tokens += record.used_tokens();
         let endings = self.endings.entry(record.ended.as_secs()).or_default();
         endings.ok += u64::from(record.is_ok());
         endings.failed += u64::from(record.outcome == Outcome::Error);

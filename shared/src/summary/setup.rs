@@ -15,6 +15,7 @@ use crate::plan::{Cost, Plan, Text, Variant};
 use crate::record::Record;
 use crate::slo::Objectives;
 use crate::text::Invalid;
+use crate::units::Count;
 use crate::workload::{Briefing, shares};
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
@@ -46,6 +47,7 @@ pub struct Setup {
     pub cost: Cost,
     /// Requests may be held back by `max_concurrency`.
     pub has_cap: bool,
+    pub max_total_tokens: Option<Count>,
     pub recorded_headers: Vec<String>,
     /// The host and port of each source of metrics that the plan names.
     pub metrics_hosts: Vec<String>,
@@ -81,6 +83,7 @@ impl Setup {
             batch_sizes: if plan.is_batch() { load.batch_sizes() } else { Vec::new() },
             budgets: plan.budgets(),
             has_cap: plan.limits.max_concurrency.is_some(),
+            max_total_tokens: plan.limits.max_total_tokens,
             recorded_headers: target.recorded_headers().iter().map(ToString::to_string).collect(),
             metrics_hosts: target.metrics_urls().iter().map(|url| url.0.authority().into()).collect(),
             target: target.url,

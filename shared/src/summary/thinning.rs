@@ -19,7 +19,7 @@ impl Summary {
         };
         let step = |step: &StepSummary| StepSummary {
             classes: classes(step),
-            tally: step.tally.clone(),
+            totals: step.totals.clone(),
             given: step.given.clone(),
             ..*step
         };

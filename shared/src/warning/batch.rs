@@ -1,11 +1,12 @@
 //! What keeps a batch's engines from being compared fairly.
 
 use super::Warning;
-use crate::batch::{BatchRow, Round, steps_like};
-use crate::report::Report;
+use crate::batch::Round;
+use crate::format::{count, number, percent};
+use crate::report::{BatchRow, Report, steps_like};
 use crate::stats::{average, ratio};
 use crate::summary::Summary;
-use crate::words::{self, count, number, percent};
+use crate::words;
 
 /// Engines are told of whose replies, or whose prompts, differ in length by more than this share.
 const LENGTH_TOLERANCE: f64 = 0.05;
@@ -85,9 +86,9 @@ fn wide_spread(report: &Report) -> Option<Warning> {
 fn slow_submission(summary: &Summary) -> Option<Warning> {
     let warm_ups = summary.steps.iter().filter_map(|step| step.round.filter(|round| round.is_warm_up()));
     let share_of = |like: Round| {
-        let tallies =
-            steps_like(summary, like).filter(|(round, _)| !round.is_warm_up()).map(|(_, step)| &step.tally);
-        average(tallies.filter_map(|tally| ratio(tally.submission().as_secs_f64(), tally.whole()?.1)))
+        let repeats =
+            steps_like(summary, like).filter(|(round, _)| !round.is_warm_up()).map(|(_, step)| &step.totals);
+        average(repeats.filter_map(|totals| ratio(totals.submission().as_secs_f64(), totals.whole()?.1)))
     };
     let share = warm_ups.filter_map(share_of).reduce(f64::max).filter(|&share| share > LONGEST_SUBMISSION)?;
     let seen =

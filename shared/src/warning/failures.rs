@@ -1,9 +1,9 @@
 //! Failed requests, by kind.
 
 use super::Warning;
+use crate::format::count;
 use crate::record::{ErrorKind, Failure};
 use crate::summary::{Failures, Summary};
-use crate::words::count;
 
 pub(super) const CONNECT: &str = "Check that the server is up, and the URL's scheme, host and port.";
 
@@ -45,7 +45,9 @@ fn for_status(status: u16) -> &'static str {
         300..=399 => {
             "A redirect is never followed, since it could carry off the key. Give the URL that it leads to."
         }
-        401 | 403 => "Put the server's key in LOADLINE_API_KEY, or name its variable with --api-key-env.",
+        401 | 403 => {
+            "The key is missing or wrong. Put the server's in LOADLINE_API_KEY, or name its variable with --api-key-env."
+        }
         404 | 405 | 501 => "Check the URL's path, --api and --model.",
         407 => "The proxy wants a login: write it as http://user:password@host:port in HTTP_PROXY.",
         502 | 504 => "A proxy could not reach the server, or gave up waiting for it.",

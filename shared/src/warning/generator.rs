@@ -1,10 +1,11 @@
 //! The generator's own health.
 
-use super::{Warning, at_steps};
+use super::Warning;
+use super::steps::at_steps;
+use crate::format::{milliseconds, percent};
 use crate::report::{Report, StepReport};
 use crate::summary::Summary;
 use crate::units::to_ms;
-use crate::words::{milliseconds, percent};
 
 pub(super) const REMEDY: &str =
     "Give loadline more cores or a machine of its own, and mend any client failures.";

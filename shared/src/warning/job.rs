@@ -1,11 +1,12 @@
 //! What can go wrong only where several tasks make the load.
 
-use super::{Warning, at_steps};
+use super::Warning;
+use super::steps::at_steps;
 use crate::event::Cause;
+use crate::format::{count, number, percent};
 use crate::report::{Report, StepReport, TaskReport};
 use crate::stats::ratio;
 use crate::summary::{StepSummary, Summary};
-use crate::words::{count, number, percent};
 
 /// A task stands out if it fails twice as often as the others, and by so many deviations.
 const DEVIATIONS: f64 = 5.0;

@@ -1,9 +1,9 @@
 //! Successful replies that were not what was asked for, so that the figures are of something else.
 
 use super::Warning;
+use crate::format::{number, percent};
 use crate::stats::ratio;
 use crate::summary::{Replies, Setup, Summary, Sums};
-use crate::words::{number, percent};
 
 /// Tokens that are missing or extra are told of from this share of all that were asked for.
 const LEAST_LENGTH_ERROR: f64 = 0.01;
@@ -52,7 +52,7 @@ fn short(replies: &Replies, setup: &Setup) -> Option<Warning> {
 }
 
 fn long(replies: &Replies, _: &Setup) -> Option<Warning> {
-    let remedy = "The server ignores the limit, or leaves reasoning out of it. Try with or without --max-completion-tokens.";
+    let remedy = "The server ignores the limit, or leaves reasoning out of it. Try with or without --use-max-completion-tokens.";
     Some(Warning::new("long_replies", &of_wrong_length(replies, replies.long, "longer")?, remedy))
 }
 

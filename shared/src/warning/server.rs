@@ -1,10 +1,11 @@
 //! What the server says of itself, where that is missing or does not add up.
 
 use super::Warning;
+use crate::format::{count, milliseconds};
 use crate::report::Report;
 use crate::stage::{self, EXECUTION};
 use crate::summary::Summary;
-use crate::words::{count, in_class, milliseconds, problem};
+use crate::words::{in_class, problem};
 
 /// Stages overlap if their means add up to more than this many times TTFT's, and a millisecond.
 const OVERLAP: f64 = 1.05;

@@ -4,18 +4,17 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use super::limit::{self, first_failure, level, loads, misses, passes, stray_failures, with_verdict};
+use super::limit::{self, first_failure, loads, misses, passes, stray_failures, with_verdict};
 use super::overload::after_burst;
-use super::{
-    DASH, attainment, budget, caching, cold_start, count, evidence, interval, load, milliseconds, number,
-    overload, per_second, sentence, sizing,
-};
+use super::{budget, caching, cold_start, evidence, load, load_by, overload, sentence, sizing, used_tokens};
 use crate::diagnosis::Culprit;
+use crate::format::{DASH, attainment, count, interval, milliseconds, number, per_second};
 use crate::overload::{Burst, Recovery};
 use crate::plan::By;
-use crate::report::{CapacityReport, Report, Requests, StepReport};
+use crate::report::{CapacityReport, Report, StepReport};
 use crate::slo::Metric;
 use crate::step::StepKind;
+use crate::summary::Requests;
 use crate::verdict::Verdict;
 
 const GIVES_WAY: &str = "Gives way first";
@@ -86,6 +85,7 @@ pub fn answer(report: &Report) -> Vec<(&'static str, String)> {
         lines.extend(caching(report, &step.figures).into_iter().map(at_load));
     }
     lines.extend(sizing(report));
+    lines.extend(used_tokens(report).filter(|_| report.meta.max_total_tokens.is_some()));
     lines
 }
 
@@ -132,7 +132,7 @@ pub fn headline(report: &Report) -> Headline {
         let reach = limit::reach(report, found);
         let comma = if reach.contains(',') && capacity.is_some() { "," } else { "" };
         let before = format!("This server meets the SLO {reach} ");
-        say(&before, level(found.by, found.load.value), Tone::Pass, format!("{comma}{and_capacity}{blame}"))
+        say(&before, load_by(found.by, found.load.value), Tone::Pass, format!("{comma}{and_capacity}{blame}"))
     } else if limit::has_only_lucky_passes(report) {
         say("This server meets the SLO at ", "no load to rely on".into(), Tone::Fail, and_capacity)
     } else if !report.meta.sweep && !passed.is_empty() {
@@ -193,7 +193,7 @@ fn slo_card(report: &Report) -> Card {
                 ""
             };
             (
-                bound.to_owned() + &level(found.by, found.load.value),
+                bound.to_owned() + &load_by(found.by, found.load.value),
                 interval(found.load.low, found.load.high),
                 lead,
             )
@@ -248,7 +248,8 @@ fn throughput_card(report: &Report) -> Card {
 }
 
 fn latency_card(report: &Report) -> Option<Card> {
-    let (_, lightest) = report.steps_by_load().into_iter().find(|(_, step)| step.figures.requests.ok > 0)?;
+    let tells = |step: &StepReport| !step.lost_task && step.figures.requests.ok > 0;
+    let (_, lightest) = report.steps_by_load().into_iter().find(|(_, step)| tells(step))?;
     let median = |metric: Metric| milliseconds(lightest.figures.of(metric).map(|spread| spread.p50));
     let detail = format!("TTFT {} and TPOT {}, each at p50.", median(Metric::Ttft), median(Metric::Tpot));
     Some(card("Latency at the lightest load", median(Metric::E2el), load(lightest), detail))

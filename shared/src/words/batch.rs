@@ -1,9 +1,9 @@
 //! A batch in words.
 
-use super::{Card, Headline, Tone, count, in_class, number};
-use crate::batch::BatchRow;
+use super::{Card, Headline, Tone, in_class};
+use crate::format::{column_number, count, number};
 use crate::plan::{EngineTarget, Plan};
-use crate::report::{EngineReport, Report};
+use crate::report::{BatchRow, EngineReport, Report};
 use crate::text::excerpt;
 
 pub const NOT_LATENCY: &str = "TPS is throughput, not latency: the output tokens of a whole batch over the time from its submission \
@@ -19,7 +19,7 @@ pub fn row_name(report: &Report, row: &BatchRow) -> String {
 }
 
 pub fn times(ratio: f64) -> String {
-    format!("{}×", super::column_number(ratio))
+    format!("{}×", column_number(ratio))
 }
 
 /// The rows of each class and size.

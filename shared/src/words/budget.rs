@@ -1,8 +1,8 @@
 //! Where the time goes, in words: the diagnosis, the stages, and the conditions under which an SLO is judged.
 
-use super::limit::level;
-use super::{count, figure, in_class, load, milliseconds, number, percent, subject};
+use super::{in_class, load, load_by, subject};
 use crate::diagnosis::Diagnosis;
+use crate::format::{count, figure, milliseconds, number, percent};
 use crate::metrics::ServerFigures;
 use crate::plan::By;
 use crate::report::{Report, StageStanding, StepReport};
@@ -21,7 +21,7 @@ pub fn evidence(diagnosis: &Diagnosis) -> String {
 pub fn level_in(report: &Report, value: f64) -> String {
     let by =
         if report.judged_steps().any(|step| step.concurrency.is_some()) { By::Concurrency } else { By::Rate };
-    if value.is_finite() { level(by, value) } else { "all at once".into() }
+    if value.is_finite() { load_by(by, value) } else { "all at once".into() }
 }
 
 /// A labelled line for each stage that breaks its ceiling or widens, from the lowest load up.
@@ -62,7 +62,7 @@ pub fn conditions(report: &Report, step: &StepReport, class: &str) -> Vec<(&'sta
             format!(
                 "{} tokens at p50 and {} at p99",
                 number(spread.p50.round()),
-                super::figure(spread.p99.map(f64::round))
+                figure(spread.p99.map(f64::round))
             )
         }
         spread => spread.map_or("unknown length".into(), |spread| count(spread.p50 as u64, "token")),

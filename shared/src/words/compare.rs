@@ -1,8 +1,8 @@
 //! A comparison in words.
 
-use super::{DASH, Headline, Tone, column_number, count, number, per_second, percent};
-use crate::compare::{Change, Comparison, Finding, Reading, Row, Subject};
-use crate::plan::By;
+use super::{Headline, Tone};
+use crate::compare::{Change, Comparison, Finding, Member, Reading, Row, Subject};
+use crate::format::{DASH, column_number, count, minute, number, percent};
 
 const METHOD: &str = "Each interval allows for the noise within the runs, and is made wide enough for all the figures together to hold false alarms to 5%.";
 
@@ -16,14 +16,6 @@ pub fn base_name(comparison: &Comparison) -> String {
 pub fn title(comparison: &Comparison) -> String {
     let names: Vec<&str> = comparison.runs.iter().map(|run| run.name.as_str()).collect();
     format!("{} against {}", names.join(", "), base_name(comparison))
-}
-
-/// As a step's load is written.
-pub(crate) fn level(by: By, level: f64) -> String {
-    match by {
-        By::Rate => per_second(level),
-        By::Concurrency => format!("{} user{}", number(level), if level == 1.0 { "" } else { "s" }),
-    }
 }
 
 /// `TPOT p50 at 16 users`.
@@ -134,6 +126,18 @@ pub fn headline(comparison: &Comparison) -> Headline {
             Tone::Fail,
             format!(": {}", evidence(comparison, Change::Worse).unwrap_or_default()),
         ),
+        // Whoever chooses between settings wants to know which is better.
+        Finding::NoRegression if !comparison.is_gate => {
+            let worse = evidence(comparison, Change::Worse);
+            match (evidence(comparison, Change::Better), worse) {
+                (Some(better), Some(worse)) => ("A trade", Tone::Plain, format!(": {better}; but {worse}")),
+                (Some(better), None) => ("Better", Tone::Pass, format!(": {better}")),
+                (None, Some(worse)) => ("Worse", Tone::Fail, format!(": {worse}")),
+                (None, None) => {
+                    ("No clear difference", Tone::Plain, format!(" beyond {threshold} and the noise"))
+                }
+            }
+        }
         Finding::NoRegression => {
             let others = [(Change::Worse, "Outside the gate"), (Change::Better, "Better")];
             let others =
@@ -153,7 +157,17 @@ pub fn members(comparison: &Comparison) -> Vec<(&'static str, String)> {
         _ => "Run",
     };
     let each = comparison.members().enumerate();
-    each.map(|(nth, own)| (role(nth), format!("{}: {}, {}", own.name, own.title, own.when))).collect()
+    each.map(|(nth, own)| (role(nth), format!("{}: {}, {}", own.name, own.title, minute(&own.started_at))))
+        .collect()
+}
+
+/// The workload and the objectives, where they are the same for all. A reader may have nothing but the page.
+pub fn conditions(comparison: &Comparison) -> Vec<(&'static str, String)> {
+    let shared = |label: &'static str, of: fn(&Member) -> &Vec<String>| {
+        let first = comparison.members().next().map(of).filter(|first| !first.is_empty())?;
+        comparison.members().all(|own| of(own) == first).then(|| (label, first.join("; ")))
+    };
+    [shared("Workload", |own| &own.workload), shared("SLO", |own| &own.slo)].into_iter().flatten().collect()
 }
 
 /// How far the intervals can be trusted.

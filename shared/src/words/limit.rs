@@ -1,6 +1,7 @@
 //! The SLO load in words: how far the SLO holds, how sure that is, and what gives way.
 
-use super::{about, count, each_load, in_class, interval, load, load_met, number, per_second, subject};
+use super::{each_load, in_class, load, load_by, load_met, subject};
+use crate::format::{about, count, interval, number};
 use crate::judgement::ObjectiveReport;
 use crate::plan::By;
 use crate::report::{Report, Standing, StepReport};
@@ -9,16 +10,8 @@ use crate::slo_load::{Estimate, SloLoad};
 use crate::units::to_ms;
 use crate::verdict::Verdict;
 
-/// `71 req/s`, or `103 users`.
-pub(super) fn level(by: By, level: f64) -> String {
-    match by {
-        By::Rate => per_second(level),
-        By::Concurrency => count(level as u64, "user"),
-    }
-}
-
 fn with_interval(by: By, load: Estimate) -> String {
-    format!("{} ({})", level(by, load.value), interval(load.low, load.high))
+    format!("{} ({})", load_by(by, load.value), interval(load.low, load.high))
 }
 
 /// How the SLO load is led up to: `up to`, or more where nothing was seen to give way.
@@ -82,7 +75,7 @@ pub(super) fn holds(standing: &Standing<'_>) -> String {
     match (standing.load, standing.met.map(load_met), standing.missed.map(load)) {
         (Some((by, own)), ..) if own.gives_way => format!("holds up to {}", with_interval(by, own.load)),
         (Some((by, own)), ..) => {
-            format!("still holds at {}", level(by, own.load.value))
+            format!("still holds at {}", load_by(by, own.load.value))
         }
         (None, Some(met), Some(missed)) => format!("met at {met}, missed at {missed}"),
         (None, Some(met), None) => format!("met up to {met}"),

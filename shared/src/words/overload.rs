@@ -1,7 +1,8 @@
 //! Overload, outages and retries in words.
 
-use super::{clock, count, load, milliseconds, number, percent};
+use super::load;
 use crate::event::Status;
+use crate::format::{clock, count, milliseconds, number, percent};
 use crate::overload::{Burst, Outage, OutageKind, Policy, Recovery};
 use crate::report::{Figures, Report, StepReport};
 use crate::slo::Metric;

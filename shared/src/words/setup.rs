@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Card, DASH, about, batch, clock, count, lengths, milliseconds, subject, workload};
+use super::{Card, batch, lengths, subject, workload};
 use crate::endpoint::Address;
+use crate::format::{DASH, about, clock, count, date, milliseconds, minute};
 use crate::plan::{LoadPlan, Plan, Text};
 use crate::protocol::Trial;
 use crate::record::Clock;
-use crate::report::{Report, Requests};
+use crate::report::Report;
 use crate::search::expected_run_time;
 use crate::slo::Objective;
-use crate::summary::{Setup, Summary};
+use crate::summary::{Requests, Setup, Summary};
 use crate::text::excerpt;
 use crate::units::{Span, to_ms};
 use crate::workload::Mix;
@@ -53,8 +54,7 @@ pub fn subtitle(plan: &Plan, summary: &Summary) -> String {
 
 /// When the run began: `2026-03-01 14:12 UTC`.
 pub fn when(setup: &Setup) -> String {
-    let date = humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + setup.since_epoch).to_string();
-    date.rsplit_once(':').map_or(String::new(), |(minute, _)| minute.replace('T', " ") + " UTC")
+    minute(&date(setup.since_epoch))
 }
 
 fn kind(load: &LoadPlan) -> &'static str {
@@ -165,7 +165,7 @@ pub fn run_facts(plan: &Plan, summary: &Summary, report: &Report) -> Vec<(&'stat
         format!(
             "; each request retried up to {}, {} jitter",
             count(most.into(), "time"),
-            if plan.target.jitter { "with" } else { "without" }
+            if plan.target.retry_jitter { "with" } else { "without" }
         )
     });
     let lag = report.judged_steps().filter_map(|step| step.figures.lag_ms?.p99).reduce(f64::max);
@@ -203,6 +203,7 @@ pub fn run_facts(plan: &Plan, summary: &Summary, report: &Report) -> Vec<(&'stat
         ("Time", format!("{}, for {}", when(&summary.setup), clock(summary.latest.as_secs_f64()))),
         ("Generator", generator.into_iter().flatten().collect::<Vec<String>>().join("; ")),
     ]);
+    facts.extend(super::used_tokens(report));
     facts.extend((!meta.labels.is_empty()).then(|| ("Labels", labels(&meta.labels).join(", "))));
     facts
 }

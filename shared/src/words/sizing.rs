@@ -1,13 +1,8 @@
 //! Sizing in words.
 
-use super::{count, number, per_second};
+use crate::format::{count, number, per_second, price};
 use crate::plan::By;
 use crate::report::Report;
-
-/// Two decimals, or three significant figures for a price too small for those.
-fn price(amount: f64) -> String {
-    if (0.995..99.95).contains(&amount) { format!("{amount:.2}") } else { number(amount) }
-}
 
 /// A labelled line for each figure that the cost asks for and the run can give.
 pub fn sizing(report: &Report) -> Vec<(&'static str, String)> {
@@ -23,6 +18,8 @@ pub fn sizing(report: &Report) -> Vec<(&'static str, String)> {
         let totals: String = gpus.into_iter().chain(cost).chain(cap).collect();
         ("Replicas", format!("{} to serve {demand}, at {each} each{totals}", number(replicas as f64)))
     });
+    let unknown = || ("Replicas", "no number is safe: the SLO load’s interval reaches down to zero".into());
+    let replicas = replicas.or(report.meta.cost.demand.map(|_| unknown()));
     let per_gpu =
         sizing.output_tps_per_gpu.map(|tps| ("Each GPU", format!("{} output tokens/s", number(tps))));
     let cost = sizing.cost_per_million_output_tokens;

@@ -1,6 +1,6 @@
 //! A workload in words: what is sent, how its lengths are counted, and what a cache made of it.
 
-use super::{count, figure, number, percent};
+use crate::format::{count, figure, number, percent};
 use crate::length::Length;
 use crate::plan::{Class, Plan, file_name};
 use crate::report::{Figures, Report};
@@ -88,7 +88,7 @@ pub fn caching(report: &Report, figures: &Figures) -> Vec<(&'static str, String)
     let is_telling =
         report.meta.shares_prompts && figures.cache_hit_rate.or(figures.best_cache_hit_rate).is_some();
     let medians: Vec<String> =
-        figures.by_turn.iter().map(|turn| figure(turn.ttft_ms.map(|ttft| ttft.p50))).collect();
+        figures.by_turn.iter().map(|turn| figure(turn.latencies.ttft_ms.map(|ttft| ttft.p50))).collect();
     let lines = [
         is_telling.then(|| ("Cache", observed + &best.unwrap_or_default())),
         (!medians.is_empty() && figures.ttft_ms.is_some())

@@ -1,5 +1,6 @@
 //! What is learnt of a workload before the run: from its files, its tokenizer and the probe.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::warning::Warning;
@@ -11,6 +12,8 @@ pub struct Briefing {
     /// What each file holds, in words.
     pub files: Vec<String>,
     pub warnings: Vec<Warning>,
+    /// What the requests before the run used.
+    pub probe_tokens: u64,
 }
 
 keywords! {
@@ -27,7 +30,7 @@ keywords! {
 }
 
 /// An asked length never counts the chat template or special tokens.
-#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Lengths {
     pub basis: Basis,

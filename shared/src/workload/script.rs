@@ -98,10 +98,12 @@ impl Script {
             Pace::Steady { arrival, .. } if pattern.is_some() => Pace::Steady { rate: 1.0, arrival },
             pace => pace,
         };
-        let mut arrivals = pace.divided(mix.turns()).arrivals(self.key);
-        if let (Window::Timed { length, .. }, true, None) = (step.window, mix.has_conversations(), &pattern) {
-            arrivals = arrivals.repeating_about_every(length);
-        }
+        let arrivals = pace.divided(mix.turns()).arrivals(self.key);
+        let arrivals = match (step.window, mix.has_conversations(), &pattern) {
+            (Window::Timed { length, .. }, true, None) => arrivals.repeating_about_every(length),
+            (Window::Counted { requests, .. }, false, None) => arrivals.repeating_after(requests),
+            _ => arrivals,
+        };
         Some(Starts { pace, arrivals, pattern, picks: self.picks() })
     }
 

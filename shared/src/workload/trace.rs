@@ -6,12 +6,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Mix, Turn};
+use crate::format::number;
 use crate::plan::Plan;
 use crate::stats::ratio;
 use crate::step::Window;
 use crate::text::Invalid;
 use crate::units::Span;
-use crate::words::number;
 
 pub const BLOCK_TOKENS: u32 = 512;
 

@@ -224,3 +224,26 @@ fn a_burst_breaks_a_ceiling_at_its_own_rate_and_not_at_that_of_its_aftermath() {
     let run = behind_gateway(&plan("load.pattern = '40:5s,160:3s,40:15s'", CLASS), |_| [20.0, 30.0]);
     assert_eq!(run.report.stages[2].breaks_at, Some(160.0));
 }
+
+#[test]
+fn a_stage_is_observed_at_the_percentile_of_the_objective_and_may_equal_its_ceiling() {
+    let plan = plan(
+        "load.rate = 10; load.requests = 101",
+        "output_tokens = 16; slo = 'ttft.p75=1s'; budget = 'auth=75ms'",
+    );
+    let run = behind_gateway(&plan, |nth| [nth as f64, 1.0]);
+    let auth = row(&run.report.steps[0].figures.budget, "auth");
+    assert_eq!((auth.observed_ms, auth.headroom_ms, auth.is_over()), (Some(75.0), Some(0.0), false));
+}
+
+#[test]
+fn times_that_follow_the_first_token_are_not_taken_off_unexplained() {
+    let plan = plan("load.rate = 10; load.requests = 20", CLASS);
+    let run = behind_gateway(&plan, |_| [20.0, 30.0]).edited(&plan, |record| {
+        record.server_ms.extend([("decode".into(), 150.0), ("total".into(), 250.0)]);
+    });
+    assert_eq!(
+        row(&run.report.steps[0].figures.budget, "unexplained").observed_ms.map(f64::round),
+        Some(2.0)
+    );
+}

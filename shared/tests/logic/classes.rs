@@ -1,13 +1,13 @@
 //! A weighted mix, judged class by class.
 
+use loadline_rig::{assert_near, plan, play, slots, sweep};
 use loadline_shared::export::{self, Format};
 use loadline_shared::report::Report;
 use loadline_shared::slo::ChosenSlo;
 use loadline_shared::snapshot::Snapshot;
+use loadline_shared::step::StepKind;
 use loadline_shared::verdict::Verdict;
 use loadline_shared::words;
-
-use loadline_rig::{assert_near, plan, play, slots, sweep};
 
 /// A long reply takes 680 ms, and a short one 80.
 fn mix(long_limit: &str) -> String {
@@ -65,4 +65,26 @@ fn chosen_objectives_read_back_and_refuse_an_unknown_class() {
     );
     let preset: ChosenSlo = "mlperf:llama2-70b-interactive".parse().unwrap();
     assert_eq!(preset.applied_to(&plan).objectives().len(), 2);
+}
+
+#[test]
+fn each_class_is_offered_its_share_and_the_goodput_is_that_of_them_all() {
+    // Every short reply conforms, and no long one.
+    let run = play(&plan("load.rate = 20; load.requests = 100", &mix("500ms")), slots(64, 50.0, 10.0));
+    let step = &run.report.steps[0];
+    assert_near(step.classes["short"].offered_rps.unwrap(), 18.0, 1e-9);
+    assert_near(step.classes["long"].offered_rps.unwrap(), 2.0, 1e-9);
+    let short = step.classes["short"].requests.ok as f64;
+    assert_near(step.figures.attainment.unwrap(), short / 100.0, 1e-9);
+    assert_near(step.figures.goodput_rps.unwrap(), short / step.seconds, 1e-9);
+}
+
+#[test]
+fn the_unloaded_latency_of_a_mix_goes_by_its_weights() {
+    // The first of two steps lies halfway from the sync rate to capacity.
+    let classes =
+        "name = 'short'; weight = 9; output_tokens = 4; [[class]]; name = 'long'; output_tokens = 64";
+    let run = sweep(slots(4, 50.0, 10.0), "load.steps = 2; load.effort = 'quick'", classes);
+    let rate = |nth: usize| run.steps(StepKind::Rate)[nth].figures.offered_rps.unwrap();
+    assert_near(2.0 * rate(0) - rate(1), 1.0 / (0.9 * 0.08 + 0.1 * 0.68), 1e-6);
 }

@@ -181,7 +181,9 @@ fn a_run_that_died_was_cut_short_or_is_tiny_passes_no_gate() {
         assert_eq!(gated(&[run], steady(10.0), &[]).finding, Finding::CouldNotJudge);
     }
     let tiny = |itl| profile(slots(16, 50.0, itl), "load.concurrency = 1; load.requests = 9", "");
-    assert_eq!(gated(&[tiny(10.0)], tiny(20.0), &[]).finding, Finding::CouldNotJudge);
+    let comparison = gated(&[tiny(10.0)], tiny(20.0), &[]);
+    assert_eq!(comparison.finding, Finding::CouldNotJudge);
+    assert!(comparison.warnings[0].message.contains("Without an interval"));
 }
 
 fn swept(slower: f64, seed: u64, slo: &str) -> Profile {
@@ -290,6 +292,15 @@ fn a_sweep_whose_latency_rises_at_the_same_capacity_has_regressed() {
 }
 
 #[test]
+fn without_a_gate_the_headline_says_which_is_better() {
+    let headline = |itl: f64| {
+        let comparison = Comparison::new(&[steady(10.0)], &[steady(itl)], &Rules::default()).unwrap();
+        words::compare::headline(&comparison).stress
+    };
+    assert_eq!([5.0, 10.1, 20.0].map(headline), ["Better", "No clear difference", "A regression"]);
+}
+
+#[test]
 fn a_load_with_too_few_requests_does_not_pass_on_the_strength_of_another() {
     let run = |itl| profile(slots(16, 50.0, itl), "load.rate = [0.1, 20]", "output_tokens = 16");
     let comparison = gated(&[run(10.0)], run(10.0), &[]);
@@ -318,4 +329,32 @@ fn the_flat_export_of_a_sweep_is_of_a_load_within_its_slo_load() {
         let step = &report.steps[export::vllm::chosen_step(&report).unwrap()];
         assert!(step.level() <= report.slo_level().unwrap());
     }
+}
+
+#[test]
+fn the_generators_own_failures_are_no_regression_of_the_server() {
+    let plan = plan(USERS, "output_tokens = 16");
+    let failing = |kind: ErrorKind| {
+        let run = play(&plan, slots(16, 50.0, 10.0)).edited(&plan, |record| {
+            if record.id % 10 == 0 {
+                (record.outcome, record.error) = (Outcome::Error, Some(Failure::new(kind, "no")));
+            }
+        });
+        let run = Profile::new("run".into(), &Snapshot::new(plan.clone(), run.summary), None);
+        let comparison = gated(&[steady(10.0)], run, &[]);
+        (comparison.finding, row(&comparison, "errors").is_regression())
+    };
+    assert_eq!(failing(ErrorKind::Http), (Finding::Regression, true));
+    assert_eq!(failing(ErrorKind::Client), (Finding::CouldNotJudge, false));
+}
+
+#[test]
+fn the_slo_load_of_sweeps_by_users_is_in_users_even_where_none_passes() {
+    let keys = "load.kind = 'sweep'; load.effort = 'quick'; load.by = 'concurrency'";
+    let sweep = |ttft: f64| profile(slots(4, ttft, 10.0), keys, "output_tokens = 8; slo = 'ttft=100ms'");
+    let comparison = gated(&[sweep(200.0)], sweep(50.0), &[]);
+    assert_eq!(
+        (row(&comparison, "slo_load").base, &*row(&comparison, "slo_load").unit),
+        (Some(0.0), "users")
+    );
 }

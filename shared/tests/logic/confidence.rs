@@ -1,4 +1,5 @@
-use loadline_rig::{Run, plan, play, slots};
+use loadline_rig::{Run, ms, plan, play, slots};
+use loadline_shared::record::{Outcome, Record};
 use loadline_shared::report::Figures;
 use loadline_shared::verdict::Verdict;
 
@@ -58,4 +59,43 @@ fn a_pass_that_was_cut_short_or_whose_queue_grows_is_never_confident() {
 #[test]
 fn without_a_verdict_there_is_nothing_to_be_confident_of() {
     assert_eq!(figures(&play(&plan("load.rate = 10", ""), slots(16, 50.0, 10.0))).confident, None);
+}
+
+/// So many replies with a TTFT of 50 ms and 15 gaps of 10 ms, changed so.
+fn edited(requests: u64, slo: &str, edit: impl FnMut(&mut Record)) -> Run {
+    let keys = format!("load.rate = 10; load.arrival = 'constant'; load.requests = {requests}");
+    let plan = plan(&keys, &format!("output_tokens = 16; slo = '{slo}'"));
+    play(&plan, slots(16, 50.0, 10.0)).edited(&plan, edit)
+}
+
+#[test]
+fn a_fail_is_as_sure_as_its_plainest_miss_and_no_surer_for_what_passed() {
+    // Two misses in a hundred leave a p99 in doubt.
+    let judged = |slo: &str| {
+        let run = edited(100, slo, |record| {
+            if record.id % 50 == 0 {
+                record.ttft = Some(ms(150.0));
+            }
+        });
+        (figures(&run).verdict, figures(&run).confident)
+    };
+    assert_eq!(judged("ttft=100ms,tpot.p50=1s"), (Some(Verdict::Fail), Some(false)));
+    assert_eq!(judged("ttft=100ms,tpot=5ms"), (Some(Verdict::Fail), Some(true)));
+}
+
+#[test]
+fn all_the_gaps_of_a_reply_tell_as_much_as_one() {
+    // A p99 takes 507.
+    let confident = |requests| figures(&edited(requests, "itl=1s", |_| {})).confident;
+    assert_eq!([confident(500), confident(510)], [Some(false), Some(true)]);
+}
+
+#[test]
+fn the_errors_that_go_without_saying_need_proof_once_a_request_has_failed() {
+    let run = edited(200, "ttft.p50=1s", |record| {
+        if record.id == 100 {
+            record.outcome = Outcome::Error;
+        }
+    });
+    assert_eq!((figures(&run).verdict, figures(&run).confident), (Some(Verdict::Pass), Some(false)));
 }

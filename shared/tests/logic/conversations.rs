@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use loadline_rig::{Run, Server, assert_near, ms, plan, play, slots, sweep};
 use loadline_shared::record::Record;
 use loadline_shared::shard::Shard;
 use loadline_shared::step::{StepKind, Traffic};
 use loadline_shared::workload::{Origin, ReplyLength, RowTurn, Script, Workload};
-
-use loadline_rig::{Run, Server, assert_near, ms, plan, play, slots, sweep};
 
 fn conversations(run: &Run) -> BTreeMap<(u32, u64), Vec<&Record>> {
     let mut all = BTreeMap::<_, Vec<&Record>>::new();

@@ -131,3 +131,14 @@ fn a_death_in_the_last_seconds_still_fails_the_run() {
     assert_eq!((report.status, report.conclusion()), (Status::Failed, Conclusion::CouldNotMeasure));
     assert!(!report.steps[0].server_died && report.steps[1].server_died && report.first_failure().is_none());
 }
+
+#[test]
+fn a_gateways_time_outs_get_the_patience_of_our_own() {
+    let lasts = |status: u16| {
+        let (at, alive) = (Duration::from_secs(5), Server::from(slots(4, 50.0, 10.0)));
+        let server =
+            Server { breaks: Some((at, ErrorKind::Http)), status_when_broken: Some(status), ..alive };
+        (play(&plan("load.rate = 5; load.duration = '1h'", "output_tokens = 16"), server).time - at).as_secs()
+    };
+    assert!(lasts(500) <= 12 && [408, 504].into_iter().all(|status| (88..=92).contains(&lasts(status))));
+}

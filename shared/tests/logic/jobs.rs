@@ -197,8 +197,10 @@ fn every_step_that_may_lack_a_lost_tasks_records_is_invalid_and_blames_no_server
             &format!("output_tokens = 8; {slo}"),
         );
         let mut run: Run = play(&plan, slots(64, 50.0, 10.0));
-        run.events
-            .extend([Event::TaskLost(loss(ms(9900.0))), Event::End { at: run.time, cause: Cause::TaskLost }]);
+        run.events.extend([
+            Event::TaskLost(loss(ms(9900.0))),
+            Event::End { at: run.time, cause: Cause::TaskLost, records: None },
+        ]);
         let run = run.edited(&plan, |record| {
             record.task = Some(record.id as u32 % 3);
             record.lag = ms(if record.task == Some(2) { 11.0 } else { 0.1 });

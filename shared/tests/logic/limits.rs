@@ -1,8 +1,9 @@
-use loadline_shared::event::Status;
+use loadline_rig::{Run, Server, assert_near, batch, ms, plan, play, slots};
+use loadline_shared::event::{Cause, Status};
+use loadline_shared::gate::Gate;
 use loadline_shared::record::Outcome;
 use loadline_shared::report::Conclusion;
-
-use loadline_rig::{Run, Server, assert_near, batch, ms, plan, play, slots};
+use loadline_shared::workload::Turn;
 
 fn sweep_small(keys: &str) -> Run {
     play(
@@ -101,4 +102,21 @@ fn a_few_short_replies_under_max_rate_do_not_read_as_saturation() {
         let run = play(&plan(&keys, "output_tokens = '16..256'"), slots(100, 5.0, 1.0));
         assert!(lower_bound(&run) <= 1.0);
     }
+}
+
+#[test]
+fn only_a_limit_that_bounds_what_is_sent_counts_as_one() {
+    let is_unbounded = |limit: &str| plan(&format!("load.kind = 'sweep'; limits.{limit}"), "").is_unbounded();
+    assert!(["max_rate = inf", "max_errors = 10"].into_iter().all(is_unbounded));
+    assert!(!["max_rate = 5", "max_total_tokens = 9000", "max_time = '1m'"].into_iter().any(is_unbounded));
+}
+
+#[test]
+fn once_a_request_is_refused_for_its_tokens_a_shorter_one_is_too() {
+    let gate = Gate::new(&plan("load.rate = 1; limits.max_total_tokens = 1000", "").limits);
+    let refused = Err(Cause::MaxTotalTokens);
+    assert_eq!(
+        [600, 600, 10].map(|tokens| gate.admit(Turn { input_tokens: tokens - 1, output_tokens: 1 }, 0)),
+        [Ok(()), refused, refused]
+    );
 }

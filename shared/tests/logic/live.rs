@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use loadline_rig::{Run, Server, assert_near, ms, plan, play, slots};
 use loadline_shared::chart;
 use loadline_shared::engine::Model;
 use loadline_shared::event::Event;
@@ -11,8 +12,6 @@ use loadline_shared::search::expected_run_time;
 use loadline_shared::slo::Metric;
 use loadline_shared::summary::Summary;
 use loadline_shared::workload::Workload;
-
-use loadline_rig::{Run, Server, assert_near, ms, plan, play, slots};
 
 /// Follows a run, looking in at every `stride`th tick.
 fn follow(plan: &Plan, run: &Run, stride: usize, mut look: impl FnMut(&Summary, &Timeline)) -> Vec<Second> {
@@ -111,4 +110,14 @@ fn the_expected_time_is_near_the_time_taken() {
             0.2,
         );
     }
+}
+
+#[test]
+fn the_live_latency_has_the_wait_that_the_verdict_counts() {
+    let ttft = |load: &str| {
+        let plan = plan(&format!("{load}; load.duration = '5s'"), "output_tokens = 11");
+        let late = Server { lag: ms(300.0), ..slots(64, 50.0, 10.0).into() };
+        follow(&plan, &play(&plan, late), 1, |_, _| {})[3].latency[&Metric::Ttft][0]
+    };
+    assert_eq!(["load.rate = 40", "load.concurrency = 8"].map(ttft), [350.0, 50.0]);
 }

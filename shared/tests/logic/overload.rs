@@ -369,3 +369,15 @@ fn a_pass_in_spite_of_an_outage_is_warned_of() {
     let server = Server { freezes: Some(ms(10e3)), mends: ms(15e3), ..sixteen().into() };
     assert!(play(&plan("load.concurrency = 4", CLASS), server).warns("passed_outage"));
 }
+
+#[test]
+fn a_reply_counts_towards_the_throughput_of_the_segment_in_which_it_arrives() {
+    // Four requests fall due in the first second, and all their tokens come in the next two.
+    let plan = plan("load.pattern = '4:1s,0:2s'; load.arrival = 'constant'", CLASS);
+    let run = play(&plan, slots(16, 1100.0, 10.0));
+    let throughput = |nth: usize| {
+        let figures = &run.report.steps[nth].figures;
+        (figures.achieved_rps, figures.output_tps)
+    };
+    assert_eq!([0, 1].map(throughput), [(Some(0.0), Some(0.0)), (Some(2.0), Some(32.0))]);
+}

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use loadline_rig::{Run, Server, assert_near, ms, plan, play, slots};
 use loadline_shared::chart::{self, Chart, Mark, Shape};
 use loadline_shared::engine::Model;
 use loadline_shared::export::{self, Format};
@@ -12,9 +13,7 @@ use loadline_shared::snapshot::Snapshot;
 use loadline_shared::summary::Summary;
 use loadline_shared::table::Table;
 use loadline_shared::verdict::Verdict;
-use loadline_shared::words;
-
-use loadline_rig::{Run, Server, assert_near, ms, plan, play, slots};
+use loadline_shared::{format, words};
 
 const SWEEP: &str = "load.kind = 'sweep'; load.effort = 'quick'";
 
@@ -135,12 +134,12 @@ fn a_snapshot_holds_no_header_value_prompt_or_reply() {
 fn the_objective_that_gives_way_first_leads_the_page() {
     let (_, run) = sweep("slo = 'ttft=450ms,tpot=30ms'");
     let (report, load) = (&run.report, run.report.slo_level().unwrap());
-    let capacity = words::number(report.capacity.unwrap().rps);
+    let capacity = format::number(report.capacity.unwrap().rps);
     assert_eq!(
         words::headline(report).to_string(),
         format!(
             "This server meets the SLO up to roughly {} req/s and saturates at {capacity} req/s.",
-            words::number(load)
+            format::number(load)
         )
     );
     assert_eq!(words::cards(report)[2].aside, "TPOT p99");
@@ -186,7 +185,7 @@ fn a_users_speed_is_drawn_at_the_percentile_of_its_limit() {
     let (_, run) = sweep("slo = 'tpot.p50=30ms'");
     let speed = chart::throughput(&run.report).pop().unwrap();
     for spot in &speed.spots {
-        let median = words::number(1e3 / run.report.steps[spot.step.unwrap()].figures.tpot_ms.unwrap().p50);
+        let median = format::number(1e3 / run.report.steps[spot.step.unwrap()].figures.tpot_ms.unwrap().p50);
         assert_eq!(spot.lines[2], format!("Median user {median}, slowest 50% {median} tokens/s"));
     }
     assert!(speed.spots.len() > 8);

@@ -44,7 +44,7 @@ fn the_wait_doubles_and_is_never_shorter_than_the_server_asked() {
         retry_after: seconds.map(|s| ms(s * 1e3)),
         ..Failure::new(ErrorKind::Overload, "")
     };
-    let exact = |attempt, seconds| wait("target.jitter = false", attempt, refusal(seconds), 0);
+    let exact = |attempt, seconds| wait("target.retry_jitter = false", attempt, refusal(seconds), 0);
     assert_eq!(
         [0, 1, 2, 7, 8].map(|attempt| exact(attempt, None)),
         [Some(500), Some(1000), Some(2000), Some(8000), None]

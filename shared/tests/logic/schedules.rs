@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use loadline_rig::{ms, plan};
 use loadline_shared::conductor::Conductor;
 use loadline_shared::gate::Gate;
 use loadline_shared::plan::Plan;
@@ -8,8 +9,6 @@ use loadline_shared::schedule::{Landing, Schedule, Start, Timetable};
 use loadline_shared::shard::Shard;
 use loadline_shared::units::Time;
 use loadline_shared::workload::{Script, Turn, Workload};
-
-use loadline_rig::{ms, plan};
 
 /// What the plan's first step sends when split so, to a server that answers at once.
 fn sent(plan: &Plan, shards: u64, threads: u64) -> Vec<(u64, Time, Turn, usize)> {

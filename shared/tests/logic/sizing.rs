@@ -1,5 +1,6 @@
 use loadline_rig::{Run, assert_near, plan, play, slots};
 use loadline_shared::plan::Cost;
+use loadline_shared::slo_load::Estimate;
 use loadline_shared::words;
 
 const COST: &str = "cost.gpus = 2; cost.cost_per_hour = '$9'; cost.demand = 500";
@@ -45,4 +46,13 @@ fn without_an_slo_load_there_is_no_sizing_and_a_warning_says_why() {
         let run = run(keys, slo);
         assert!(run.report.sizing.is_none() && run.warns("no_sizing"));
     }
+}
+
+#[test]
+fn a_wide_interval_takes_more_replicas_than_the_slo_load_itself_would() {
+    let Run { mut report, .. } =
+        run("load.kind = 'sweep'; load.steps = 0; load.effort = 'quick'", "slo = 'ttft=1m'");
+    report.slo_load.as_mut().unwrap().load = Estimate { value: 70.0, low: 45.0, high: Some(80.0) };
+    report.size(report.meta.cost);
+    assert_eq!(report.sizing.unwrap().replicas, Some(12));
 }

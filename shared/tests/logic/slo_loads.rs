@@ -1,5 +1,6 @@
-use loadline_rig::{assert_near, batch, plan, slots, sweep};
+use loadline_rig::{assert_near, batch, ms, plan, play, slots, sweep};
 use loadline_shared::engine::{Model, Quirks};
+use loadline_shared::event::Cause;
 use loadline_shared::plan::{By, Plan};
 use loadline_shared::report::{Conclusion, Report};
 use loadline_shared::slo_load::Estimate;
@@ -169,4 +170,57 @@ fn an_slo_that_cannot_be_measured_is_not_refined() {
     assert_eq!(run.steps(StepKind::Rate).len(), 2);
     assert_eq!(run.report.conclusion(), Conclusion::CouldNotMeasure);
     assert!(run.warns("objective_not_measured"));
+}
+
+#[test]
+fn refining_steps_end_up_on_both_sides_of_the_slo_load() {
+    let run = sweep(slots(16, 50.0, 10.0), "", "output_tokens = 16; slo = 'ttft.p95=100ms'");
+    let steps = run.steps(StepKind::Rate);
+    let last = || steps.iter().rev().take(4).map(|step| step.level() / load(&run.report).value);
+    assert!(
+        last().any(|share| share < 0.98) && last().any(|share| share > 1.02),
+        "{:?}",
+        last().collect::<Vec<_>>()
+    );
+}
+
+#[test]
+fn a_pass_that_a_limit_cut_short_does_not_raise_the_slo_load() {
+    let (keys, class) =
+        ("load.concurrency = [2, 4]; load.duration = '5s'", "output_tokens = 16; slo = 'ttft=1s'");
+    let plan = plan(keys, class);
+    let mut summary = play(&plan, slots(4, 50.0, 10.0)).summary;
+    summary.setup.is_sweep = true;
+    assert_eq!(load(&Report::new(&summary, &plan.objectives())).value, 4.0);
+    summary.steps[1].end.as_mut().unwrap().1 = Cause::MaxTime;
+    assert_eq!(load(&Report::new(&summary, &plan.objectives())).value, 2.0);
+}
+
+#[test]
+fn the_slo_load_is_no_surer_than_capacity_at_its_low_end() {
+    let class = "output_tokens = 16; slo = 'ttft.p95=100ms'";
+    let mut run = sweep(slots(16, 50.0, 10.0), "load.effort = 'quick'", class);
+    assert!(load(&run.report).low > 10.0);
+    run.summary.capacity.as_mut().unwrap().low = Some(10.0);
+    run.report.judge(&run.summary, &plan("load.kind = 'sweep'", class).objectives());
+    assert_eq!(load(&run.report).low, 10.0);
+}
+
+#[test]
+fn a_confident_pass_outweighs_a_doubtful_fail_at_fewer_users() {
+    let plan = plan(
+        "load.concurrency = [4, 8, 16]; load.duration = '10s'",
+        "output_tokens = 16; slo = 'ttft=100ms'",
+    );
+    // About 200, 400 and 800 requests. Five of the second step's miss.
+    let mut run = play(&plan, slots(16, 50.0, 10.0)).edited(&plan, |record| {
+        if record.step == 1 && record.id % 80 == 40 {
+            record.ttft = Some(ms(150.0));
+        }
+    });
+    run.summary.setup.is_sweep = true;
+    let report = Report::new(&run.summary, &plan.objectives());
+    let doubtful = &report.steps[1].figures;
+    assert_eq!((doubtful.objectives[0].missed, doubtful.confident), (5, Some(false)));
+    assert_eq!(load(&report).value, 16.0);
 }

@@ -1,9 +1,9 @@
+use loadline_rig::{Server, assert_near, ms, plan, play, slots};
 use loadline_shared::event::Event;
 use loadline_shared::record::Outcome;
 use loadline_shared::report::Conclusion;
+use loadline_shared::table::Table;
 use loadline_shared::verdict::Verdict;
-
-use loadline_rig::{Server, assert_near, ms, plan, play, slots};
 
 const REPLY: &str = "output_tokens = 16";
 
@@ -103,4 +103,91 @@ fn there_is_a_tick_each_second_and_events_and_records_survive_their_files() {
         serde_json::from_str::<(Vec<_>, Vec<_>)>(&json).unwrap(),
         (run.events, run.records[..3].to_vec())
     );
+}
+
+#[test]
+fn a_column_that_has_a_wait_in_it_says_so() {
+    let heads = |late_ms: f64| {
+        let plan = plan("load.rate = 20; load.requests = 60", "output_tokens = 11; slo = 'ttft=1s'");
+        let table =
+            Table::steps(&play(&plan, Server { lag: ms(late_ms), ..slots(64, 50.0, 10.0).into() }).report);
+        table
+            .columns
+            .into_iter()
+            .map(|(name, _)| name)
+            .filter(|name| name.starts_with("TTFT"))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(heads(1.0), ["TTFT", "TTFT"]);
+    assert_eq!(heads(300.0), ["TTFT", "TTFT + delay"]);
+}
+
+#[test]
+fn failures_are_neither_completions_nor_part_of_a_distribution() {
+    let plan = plan("load.concurrency = 1; load.requests = 20", REPLY);
+    let run = play(&plan, slots(4, 50.0, 10.0)).edited(&plan, |record| {
+        if record.id % 4 == 0 {
+            (record.outcome, record.ttft) = (Outcome::Error, Some(ms(1.0)));
+        }
+    });
+    let figures = &run.report.steps[0].figures;
+    assert_eq!(figures.ttft_ms.map(|ttft| (ttft.n, ttft.mean)), Some((Some(15), 50.0)));
+    assert_near(figures.achieved_rps.unwrap(), 15.0 / 4.0, 1e-6);
+}
+
+#[test]
+fn one_reply_without_a_count_leaves_the_token_throughput_unmeasured() {
+    let plan = plan("load.concurrency = 1; load.requests = 20", REPLY);
+    let run = play(&plan, slots(4, 50.0, 10.0)).edited(&plan, |record| {
+        if record.id == 7 {
+            record.output_tokens = None;
+        }
+    });
+    assert_eq!(run.report.steps[0].figures.output_tps, None);
+}
+
+#[test]
+fn a_count_of_even_arrivals_falls_due_at_the_planned_rate() {
+    let run = play(
+        &plan("load.rate = 4; load.arrival = 'constant'; load.requests = 10", REPLY),
+        slots(4, 50.0, 10.0),
+    );
+    assert_eq!(run.summary.arrivals(&run.summary.steps[0]), Some((10.0, 4.0)));
+}
+
+#[test]
+fn the_wait_for_a_late_first_send_is_no_part_of_a_counted_window() {
+    let server = Server { lag: ms(300.0), ..slots(4, 50.0, 10.0).into() };
+    let run = play(&plan("load.rate = inf; load.requests = 4", REPLY), server);
+    assert_near(run.report.steps[0].seconds, 0.2, 1e-6);
+}
+
+#[test]
+fn a_run_with_an_invalid_step_could_not_measure_even_if_another_fails() {
+    let plan = plan("load.rate = [1, 2]; load.requests = 5", "output_tokens = 16; slo = 'ttft=40ms'");
+    let run = play(&plan, slots(16, 50.0, 10.0)).edited(&plan, |record| {
+        if record.step == 0 {
+            record.lag = ms(20.0);
+        }
+    });
+    let verdicts = [0, 1].map(|nth| run.report.steps[nth].figures.verdict);
+    assert_eq!(verdicts, [Some(Verdict::Invalid), Some(Verdict::Fail)]);
+    assert_eq!(run.report.conclusion(), Conclusion::CouldNotMeasure);
+}
+
+#[test]
+fn a_count_of_requests_falls_due_at_its_very_rate_and_still_in_bursts() {
+    for seed in 0..8 {
+        let keys = format!("seed = {seed}; load.rate = 10; load.requests = 100");
+        let mut due: Vec<f64> = play(&plan(&keys, REPLY), slots(100, 50.0, 10.0))
+            .records
+            .iter()
+            .map(|record| record.due.as_secs_f64())
+            .collect();
+        due.sort_by(f64::total_cmp);
+        // The last of the hundred gaps follows the last request.
+        assert!((9.4..=10.0).contains(&(due[99] - due[0])), "seed {seed}: {}", due[99] - due[0]);
+        let short = due.windows(2).filter(|pair| pair[1] - pair[0] < 0.05).count();
+        assert!((25..=55).contains(&short), "seed {seed}: {short} gaps under half the mean");
+    }
 }

@@ -122,8 +122,9 @@ fn a_header_splits_the_figures_into_a_bounded_number_of_parts() {
         record.ttft = Some(ms(ttft));
     });
     let splits = run.report.steps[0].figures.by_header["x-replica"].iter();
-    let splits: Vec<_> =
-        splits.map(|own| (own.value.as_deref(), own.requests.ok, own.ttft_ms.unwrap().p50)).collect();
+    let splits: Vec<_> = splits
+        .map(|own| (own.value.as_deref(), own.requests.ok, own.latencies.ttft_ms.unwrap().p50))
+        .collect();
     assert_eq!(splits, [(None, 10, 90.0), (Some("a"), 80, 50.0), (Some("b"), 10, 70.0)]);
 
     let each =

@@ -1,12 +1,11 @@
 use std::time::Duration;
 
+use loadline_rig::{Run, Server, assert_near, batch, ms, slots, sweep};
 use loadline_shared::engine::{Bucket, Model, Quirks};
 use loadline_shared::step::StepKind;
 use loadline_shared::verdict::Verdict;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-
-use loadline_rig::{Run, Server, assert_near, batch, ms, slots, sweep};
 
 #[track_caller]
 fn assert_capacity(run: &Run, truth: f64, tolerance: f64) {
@@ -214,4 +213,36 @@ proptest! {
             assert_capacity(&sweep(slots(count, ttft, itl), &keys, &format!("output_tokens = {tokens}")), truth, tolerance);
         }
     }
+}
+
+#[test]
+fn where_throughput_still_creeps_up_the_interval_reaches_further_above_than_below() {
+    let run = sweep(batch(512, 1.0, 1.0, 0.0), "load.steps = 0; load.effort = 'quick'", "output_tokens = 8");
+    let capacity = run.report.capacity.unwrap();
+    assert!(
+        capacity.high.unwrap() / capacity.rps > 1.002 * capacity.rps / capacity.low.unwrap(),
+        "{capacity:?}"
+    );
+}
+
+#[test]
+fn the_interval_of_capacity_holds_that_of_a_mean_length_which_the_server_chooses() {
+    // One slot that makes tokens at a steady pace, so that only the lengths are in doubt.
+    let server = Server { own_length: Some((20.0, 0.8)), ..slots(1, 10.0, 10.0).into() };
+    let run = sweep(server, "load.steps = 0; load.effort = 'quick'", "output_tokens = 1000");
+    let lengths: Vec<f64> =
+        run.records.iter().filter_map(|record| record.output_tokens.map(f64::from)).collect();
+    let (sum, n) = (lengths.iter().sum::<f64>(), lengths.len() as f64);
+    let squares: f64 = lengths.iter().map(|length| (length - sum / n).powi(2)).sum();
+    let capacity = run.report.capacity.unwrap();
+    assert!((capacity.rps / capacity.low.unwrap()).ln() >= 1.96 * squares.sqrt() / sum, "{capacity:?}");
+}
+
+#[test]
+fn a_ramp_that_allows_a_larger_shortfall_goes_further() {
+    let sent = |shortfall: &str| {
+        let keys = format!("load.steps = 0; load.peak = 'ramp'; load.shortfall = '{shortfall}'");
+        sweep(slots(16, 50.0, 10.0), &keys, "output_tokens = 16").records.len()
+    };
+    assert!(sent("50%") > sent("25%"));
 }

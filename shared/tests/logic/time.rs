@@ -54,7 +54,7 @@ fn a_step_that_has_plainly_failed_is_stopped_and_still_counts() {
     let run = sweep("load.steps = 4; load.duration = '60s'");
     let steps = run.steps(StepKind::Rate);
     let (stopped, full): (Vec<_>, Vec<_>) =
-        steps.into_iter().partition(|step| step.ended == Some(Cause::PlainlyFailed));
+        steps.into_iter().partition(|step| step.ended_by == Some(Cause::PlainlyFailed));
     assert!(!stopped.is_empty() && full.iter().all(|step| step.seconds == 60.0));
     for step in stopped {
         assert!(step.whole && (5.0..60.0).contains(&step.seconds));
@@ -65,7 +65,7 @@ fn a_step_that_has_plainly_failed_is_stopped_and_still_counts() {
 #[test]
 fn a_listed_step_runs_to_its_end_however_it_fails() {
     let run = play(&plan("load.rate = 5", "slo = 'ttft=1ms'"), slots(16, 50.0, 10.0));
-    assert_eq!((run.report.steps[0].ended, run.report.steps[0].seconds), (Some(Cause::Done), 30.0));
+    assert_eq!((run.report.steps[0].ended_by, run.report.steps[0].seconds), (Some(Cause::Done), 30.0));
 }
 
 #[test]

@@ -1,3 +1,4 @@
+use loadline_rig::{ms, plan, play, slots};
 use loadline_shared::judgement::Judgement;
 use loadline_shared::slo::Slo;
 use loadline_shared::step::StepKind;
@@ -5,8 +6,6 @@ use loadline_shared::summary::{Fate, Sample, StepSummary};
 use loadline_shared::verdict::Conformance::{Conforms, Undetermined, Violates};
 use loadline_shared::verdict::Verdict::{Fail, Invalid, Pass};
 use loadline_shared::verdict::{Conformance, Judge, Verdict};
-
-use loadline_rig::{ms, plan, play, slots};
 
 fn reply(ttft: f64) -> Sample {
     Sample {
@@ -36,7 +35,7 @@ fn verdict(kind: StepKind, groups: &[(usize, Sample)], slo: &str) -> Option<Verd
         concurrency: None,
         refines: false,
         round: None,
-        tally: Default::default(),
+        totals: Default::default(),
         given: None,
         began,
         from: None,
@@ -141,4 +140,17 @@ fn at_a_fixed_concurrency_a_late_send_excuses_nothing() {
     let late = |lag| [(10, Sample { delay: Some(ms(150.0)), lag: ms(lag), ..reply(300.0) })];
     assert_eq!(verdict(StepKind::Concurrency, &late(150.0), "ttft=200ms"), Some(Fail));
     assert_eq!(verdict(StepKind::Concurrency, &late(260.0), "ttft=200ms"), Some(Invalid));
+}
+
+#[test]
+fn a_step_that_misses_one_objective_by_lag_still_fails_if_the_server_misses_another() {
+    let lagged = [(10, Sample { lag: ms(100.0), ..reply(500.0) })];
+    assert_eq!(at_a_rate(&lagged, "ttft=450ms,tpot=5ms"), Some(Fail));
+    assert_eq!(at_a_rate(&lagged, "ttft=450ms,tpot=10ms"), Some(Invalid));
+}
+
+#[test]
+fn a_late_read_does_not_excuse_a_slow_tpot() {
+    let late = Sample { read_lag: ms(8.0), ..reply(100.0) };
+    assert_eq!(at_a_rate(&[(10, late)], "tpot=5ms"), Some(Fail));
 }

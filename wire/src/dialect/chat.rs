@@ -6,12 +6,11 @@ use loadline_shared::timing::{Output, Usage};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::choices;
-use super::{Dialect, Field, Message, strings, together};
+use super::{Dialect, Field, Message, choices, strings, together};
 use crate::counts::Counts;
 use crate::json::Any;
 use crate::prompt::{items, texts};
-use crate::transcript::Spoken;
+use crate::transcript::ReplyText;
 
 pub struct Chat;
 
@@ -93,7 +92,7 @@ impl Dialect for Chat {
     }
 
     fn length_field(&self, target: &Target) -> Option<&'static str> {
-        Some(if target.max_completion_tokens { "max_completion_tokens" } else { "max_tokens" })
+        Some(if target.use_max_completion_tokens { "max_completion_tokens" } else { "max_tokens" })
     }
 
     fn option(&self, target: &Target) -> Option<Field> {
@@ -109,7 +108,7 @@ impl Dialect for Chat {
         choices::read(text, |choice| choice.message.as_ref().or(choice.delta.as_ref())?.output())
     }
 
-    fn transcribe(&self, said: &Value, spoken: &mut Spoken) {
+    fn transcribe(&self, said: &Value, spoken: &mut ReplyText) {
         let choice = &said["choices"][0];
         let said = if choice["delta"].is_object() { &choice["delta"] } else { &choice["message"] };
         let calls = items(&said["tool_calls"]).map(|call| &call["function"]).chain([&said["function_call"]]);

@@ -18,6 +18,7 @@ struct Envelope<'a> {
     choices: Option<Vec<Choice<'a>>>,
     usage: Any<'a>,
     error: Any<'a>,
+    r#type: Any<'a>,
     object: Any<'a>,
     system_fingerprint: Any<'a>,
     x_groq: Any<'a>,
@@ -44,7 +45,7 @@ impl<'a> Choice<'a> {
     fn is_blank(&self) -> bool {
         let text = self.delta.as_ref().map_or(self.text, |delta| delta.content);
         let is_opening = self.delta.as_ref().is_some_and(|delta| delta.role.is_filled());
-        text.word() == Some("") && !is_opening && !self.finish_reason.is_filled()
+        text.as_str() == Some("") && !is_opening && !self.finish_reason.is_filled()
     }
 }
 
@@ -65,8 +66,8 @@ pub fn read<'a>(text: &'a str, output: fn(&Choice<'_>) -> Option<Output>) -> Res
         return Ok(Message { is_last: true, ..Message::default() });
     }
     let envelope: Envelope<'a> = json::parse(text)?;
-    let is_flat_error = envelope.choices.is_none() && !envelope.usage.is_filled() && error::is_error(text);
-    if is_flat_error || envelope.error.is_filled() || envelope.object.word() == Some("error") {
+    error::check(text, envelope.error, [envelope.r#type.as_str(), envelope.object.as_str()])?;
+    if envelope.choices.is_none() && !envelope.usage.is_filled() && error::is_error(text) {
         return Err(error::inside(text));
     }
     let (choices, groq) = (envelope.choices.unwrap_or_default(), envelope.x_groq.read().unwrap_or_default());
@@ -74,16 +75,16 @@ pub fn read<'a>(text: &'a str, output: fn(&Choice<'_>) -> Option<Output>) -> Res
     if let Some(error) =
         choices.iter().map(|choice| choice.error).chain([error]).find(|error| error.is_filled())
     {
-        return Err(error::inside(error.word().unwrap_or(error.json())));
+        return Err(error::inside(error.as_str().unwrap_or(error.json())));
     }
     let usages = choices.iter().map(|choice| choice.usage).chain([usage, envelope.usage]);
     Ok(Message {
         output: together(choices.iter().map(output)),
         text: choices.first().and_then(Choice::text),
         is_blank: choices.iter().any(Choice::is_blank),
-        finish_reason: choices.iter().find_map(|choice| choice.finish_reason.word()),
+        finish_reason: choices.iter().find_map(|choice| choice.finish_reason.as_str()),
         counts: usages.map(Counts::of).fold(Counts::default(), Counts::then),
-        fingerprint: envelope.system_fingerprint.word(),
+        fingerprint: envelope.system_fingerprint.as_str(),
         times: envelope.timings.or(envelope.metrics),
         is_last: false,
     })

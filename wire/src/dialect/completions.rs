@@ -5,11 +5,10 @@ use loadline_shared::record::Failure;
 use loadline_shared::timing::{Output, Usage};
 use serde_json::Value;
 
-use super::choices;
-use super::{Dialect, Field, Message};
+use super::{Dialect, Field, Message, choices};
 use crate::counts::Counts;
 use crate::prompt::flattened;
-use crate::transcript::Spoken;
+use crate::transcript::ReplyText;
 
 pub struct Completions;
 
@@ -34,7 +33,7 @@ impl Dialect for Completions {
         choices::read(text, |choice| choice.text.is_filled().then_some(Output::Answer))
     }
 
-    fn transcribe(&self, said: &Value, spoken: &mut Spoken) {
+    fn transcribe(&self, said: &Value, spoken: &mut ReplyText) {
         spoken.answer.extend(said["choices"][0]["text"].as_str());
     }
 

@@ -11,7 +11,7 @@ use crate::counts::Counts;
 use crate::error;
 use crate::json::{self, Any};
 use crate::prompt::flattened;
-use crate::transcript::Spoken;
+use crate::transcript::ReplyText;
 
 pub struct Embeddings;
 
@@ -20,6 +20,7 @@ pub struct Embeddings;
 struct List<'a> {
     data: Option<Vec<Entry<'a>>>,
     usage: Any<'a>,
+    r#type: Any<'a>,
     object: Any<'a>,
     error: Any<'a>,
 }
@@ -47,9 +48,7 @@ impl Dialect for Embeddings {
 
     fn whole<'a>(&self, text: &'a str) -> Result<Message<'a>, Failure> {
         let list: List<'a> = json::parse(text)?;
-        if list.error.is_filled() || list.object.word() == Some("error") {
-            return Err(error::inside(text));
-        }
+        error::check(text, list.error, [list.r#type.as_str(), list.object.as_str()])?;
         // JSON has no NaN, so that is how one is written.
         if list
             .data
@@ -67,7 +66,7 @@ impl Dialect for Embeddings {
         })
     }
 
-    fn transcribe(&self, _: &Value, _: &mut Spoken) {}
+    fn transcribe(&self, _: &Value, _: &mut ReplyText) {}
 
     fn usage(&self, Counts { usage, total, .. }: Counts) -> Usage {
         Usage { input: usage.input.or(total), cached: usage.cached, ..Usage::default() }

@@ -11,7 +11,7 @@ use crate::counts::Counts;
 use crate::error;
 use crate::json::{self, Any};
 use crate::prompt::{flattened, image_url, is_system, items, parts_mut};
-use crate::transcript::Spoken;
+use crate::transcript::ReplyText;
 
 pub struct Messages;
 
@@ -20,6 +20,7 @@ pub struct Messages;
 #[serde(bound(deserialize = "'de: 'a"))]
 struct Wire<'a> {
     r#type: Any<'a>,
+    object: Any<'a>,
     message: Any<'a>,
     content_block: Option<Block<'a>>,
     delta: Option<Block<'a>>,
@@ -43,7 +44,7 @@ struct Block<'a> {
 impl Block<'_> {
     fn output(&self) -> Option<Output> {
         // A tool's name is generated before its input, and has no delta.
-        let is_call = self.r#type.word().is_some_and(|kind| kind.ends_with("tool_use"));
+        let is_call = self.r#type.as_str().is_some_and(|kind| kind.ends_with("tool_use"));
         let answers = is_call || self.text.is_filled() || self.partial_json.is_filled();
         // Claude streams a summary of its thinking, and bills all of it.
         answers.then_some(Output::Answer).or(self.thinking.is_filled().then_some(Output::Summary))
@@ -52,11 +53,7 @@ impl Block<'_> {
 
 fn parse(text: &str) -> Result<Wire<'_>, Failure> {
     let wire: Wire<'_> = json::parse(text)?;
-    if wire.error.is_filled() || wire.r#type.word() == Some("error") {
-        Err(error::inside(text))
-    } else {
-        Ok(wire)
-    }
+    error::check(text, wire.error, [wire.r#type.as_str(), wire.object.as_str()]).map(|()| wire)
 }
 
 fn image(url: &str) -> Value {
@@ -89,7 +86,7 @@ impl Dialect for Messages {
             return Ok(nothing);
         }
         let event = parse(data)?;
-        Ok(match event.r#type.word().unwrap_or(name) {
+        Ok(match event.r#type.as_str().unwrap_or(name) {
             "message_start" => {
                 let mut counts =
                     event.message.read().map_or(nothing.counts, |start: Wire<'_>| Counts::of(start.usage));
@@ -98,12 +95,12 @@ impl Dialect for Messages {
                 Message { counts, ..nothing }
             }
             "content_block_start" | "content_block_delta" => Message {
-                is_blank: event.delta.as_ref().is_some_and(|delta| delta.text.word() == Some("")),
+                is_blank: event.delta.as_ref().is_some_and(|delta| delta.text.as_str() == Some("")),
                 output: event.content_block.or(event.delta).and_then(|block| block.output()),
                 ..nothing
             },
             "message_delta" => Message {
-                finish_reason: event.delta.and_then(|delta| delta.stop_reason.word()),
+                finish_reason: event.delta.and_then(|delta| delta.stop_reason.as_str()),
                 counts: Counts::of(event.usage),
                 ..nothing
             },
@@ -116,13 +113,13 @@ impl Dialect for Messages {
         let message = parse(text)?;
         Ok(Message {
             output: together(message.content.iter().flatten().map(Block::output)),
-            finish_reason: message.stop_reason.word(),
+            finish_reason: message.stop_reason.as_str(),
             counts: Counts::of(message.usage),
             ..Message::default()
         })
     }
 
-    fn transcribe(&self, said: &Value, spoken: &mut Spoken) {
+    fn transcribe(&self, said: &Value, spoken: &mut ReplyText) {
         for block in items(&said["content"]).chain([&said["content_block"], &said["delta"]]) {
             spoken.answer.extend(strings(block, &["text", "name", "partial_json"]));
             let input = block.get("input").filter(|&input| *input != json!({}));

@@ -11,7 +11,7 @@ use crate::counts::Counts;
 use crate::error;
 use crate::json::{self, Any};
 use crate::prompt::{image_url, items, parts_mut, texts};
-use crate::transcript::Spoken;
+use crate::transcript::ReplyText;
 
 pub struct Responses;
 
@@ -19,6 +19,7 @@ pub struct Responses;
 #[serde(bound(deserialize = "'de: 'a"))]
 struct Event<'a> {
     r#type: Any<'a>,
+    object: Any<'a>,
     delta: Any<'a>,
     item: Any<'a>,
     response: Any<'a>,
@@ -28,6 +29,8 @@ struct Event<'a> {
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
 struct Response<'a> {
+    r#type: Any<'a>,
+    object: Any<'a>,
     status: Any<'a>,
     incomplete_details: Option<Incomplete<'a>>,
     output: Option<Vec<Item<'a>>>,
@@ -55,13 +58,13 @@ struct Item<'a> {
 
 impl Item<'_> {
     fn is_call(&self) -> bool {
-        self.r#type.word().is_some_and(|kind| kind.ends_with("_call"))
+        self.r#type.as_str().is_some_and(|kind| kind.ends_with("_call"))
     }
 
     fn output(&self) -> Option<Output> {
         let lists = [self.content, self.summary].into_iter().filter_map(Any::read::<Vec<Item<'_>>>);
         let has_text = lists.flatten().any(|part| part.text.is_filled() || part.refusal.is_filled());
-        match self.r#type.word() {
+        match self.r#type.as_str() {
             Some("reasoning") => has_text.then_some(Output::Reasoning),
             _ => (has_text || self.is_call()).then_some(Output::Answer),
         }
@@ -101,7 +104,7 @@ impl Dialect for Responses {
         vec![("input", messages.into())]
     }
 
-    fn transcribe(&self, said: &Value, spoken: &mut Spoken) {
+    fn transcribe(&self, said: &Value, spoken: &mut ReplyText) {
         for item in items(&said["output"]).chain([&said["item"], said]) {
             let is_reasoning = item["type"].as_str().is_some_and(|kind| kind.contains("reasoning"));
             let text = if is_reasoning { &mut spoken.reasoning } else { &mut spoken.answer };
@@ -118,9 +121,9 @@ impl Dialect for Responses {
             return Ok(Message::default());
         }
         let event: Event<'a> = json::parse(data)?;
-        let kind = event.r#type.word().unwrap_or(name);
+        let kind = event.r#type.as_str().unwrap_or(name);
+        error::check(data, event.error, [Some(kind), event.object.as_str()])?;
         let output = match kind {
-            _ if kind == "error" || event.error.is_filled() => return Err(error::inside(data)),
             "" => return Err(error::untyped(data)),
             // The response repeats all the output, which has been counted.
             "response.completed" | "response.incomplete" => {
@@ -135,11 +138,11 @@ impl Dialect for Responses {
             "response.output_item.added" => event.item.read().filter(Item::is_call).map(|_| Output::Answer),
             // A delta that is not a string is a tool's own output.
             _ if kind.ends_with(".delta") => {
-                event.delta.word().filter(|text| !text.is_empty()).map(|_| output_of(kind))
+                event.delta.as_str().filter(|text| !text.is_empty()).map(|_| output_of(kind))
             }
             _ => None,
         };
-        Ok(Message { output, is_blank: event.delta.word() == Some(""), ..Message::default() })
+        Ok(Message { output, is_blank: event.delta.as_str() == Some(""), ..Message::default() })
     }
 
     fn whole<'a>(&self, text: &'a str) -> Result<Message<'a>, Failure> {
@@ -154,15 +157,13 @@ impl Dialect for Responses {
 
 fn read(text: &str) -> Result<Message<'_>, Failure> {
     let response: Response<'_> = json::parse(text)?;
-    if response.error.is_filled() {
-        return Err(error::inside(text));
-    }
-    let (status, details) = (response.status.word(), response.incomplete_details);
+    error::check(text, response.error, [response.r#type.as_str(), response.object.as_str()])?;
+    let (status, details) = (response.status.as_str(), response.incomplete_details);
     Ok(Message {
         output: together(response.output.iter().flatten().map(Item::output)),
         finish_reason: details
             .filter(|_| status != Some("failed"))
-            .and_then(|details| details.reason.word())
+            .and_then(|details| details.reason.as_str())
             .or(status),
         counts: Counts::of(response.usage),
         times: response.metrics,

@@ -3,8 +3,8 @@
 mod captures;
 mod chat;
 mod metrics;
-mod moulds;
 mod other_apis;
+mod templates;
 mod transcripts;
 
 use std::time::Duration;

@@ -1,4 +1,4 @@
-use loadline_shared::endpoint::Api::{Completions, Embeddings, Messages, Responses};
+use loadline_shared::endpoint::Api::{self, Completions, Embeddings, Messages, Responses};
 use serde_json::{Value, json};
 
 use crate::{data, reply};
@@ -175,4 +175,18 @@ fn an_embedding_needs_a_vector_and_has_no_output_tokens() {
     list(json!([])).fails("empty", "no output");
     reply(Embeddings, &[r#"{"message":"too long","code":413}"#]).fails("stream", "too long");
     reply(Embeddings, &[&data(json!({"choices": []}))]).fails("malformed", "stream");
+}
+
+#[test]
+fn each_shape_of_an_error_is_one_in_every_api() {
+    for error in [
+        json!({"object": "error", "type": "ServiceUnavailableError", "code": 503, "message": "full"}),
+        json!({"type": "error", "code": 503, "message": "full"}),
+        json!({"error": {"code": 503, "message": "full"}}),
+    ] {
+        for &api in Api::ALL {
+            reply(api, &[&data(error.clone())]).fails("overload", "full");
+            reply(api, &[&error.to_string()]).fails("overload", "full");
+        }
+    }
 }

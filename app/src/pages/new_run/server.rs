@@ -3,6 +3,7 @@
 use leptos::ev::KeyboardEvent;
 use leptos::prelude::*;
 use loadline_shared::form::field;
+use loadline_shared::plan::Plan;
 use loadline_shared::protocol::{ApiKey, Connection, KEY_VARIABLE};
 use loadline_shared::words::sentence;
 use wasm_bindgen::JsCast;
@@ -130,6 +131,12 @@ fn Strip(draft: Draft) -> impl IntoView {
             <Show when=move || !is_good()><button type="button" on:click=again>"Check"</button></Show>
         </div>
         {notes}
+        <Show when=move || last.read().is_metered && draft.plan.read().as_ref().is_ok_and(Plan::is_unbounded)>
+            <p class="note" id="metered">
+                "The server sends rate-limit headers, so it is probably paid for, and a sweep of it needs a limit. "
+                <button type="button" class="plain" on:click=|_| browser::focus("#max-total-tokens")>"Limit its tokens"</button>
+            </p>
+        </Show>
     }
 }
 

@@ -5,15 +5,15 @@
 //! own, as hyper's has: a body's bytes pass through the thread's.
 
 use std::cell::RefCell;
-use std::io::{self, IoSlice};
+use std::io::{self, Cursor, IoSlice};
 use std::ops::ControlFlow;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::buf::Chain;
 use bytes::{Buf, Bytes};
-use hyper::{Request, Response};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use http::{Request, Response};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf, join, split};
 use ureq_proto::BodyMode;
 use ureq_proto::client::state::{RecvBody, RecvResponse, SendBody};
 use ureq_proto::client::{Await100Result, Call, RecvBodyResult, RecvResponseResult, SendRequestResult};
@@ -83,7 +83,7 @@ impl Http1 {
                 Await100Result::RecvResponse(call) => call,
             },
         };
-        self.unsent = Some(Box::new(Bytes::from(head).chain(body)));
+        self.unsent = Some(Box::new(Buf::chain(Bytes::from(head), body)));
         Ok(awaited)
     }
 
@@ -133,6 +133,12 @@ impl Http1 {
             }
             Poll::Ready(Ok(flow))
         })
+    }
+
+    /// After a proxy has agreed to CONNECT. An HTTP/2 server speaks first, and its bytes may have come with the proxy's.
+    pub fn into_tunnel(self) -> Stream {
+        let (reader, writer) = split(self.stream);
+        Stream::Right(Box::new(join(AsyncReadExt::chain(Cursor::new(self.unread), reader), writer)))
     }
 
     pub fn ends_with_close(&self) -> bool {
@@ -216,7 +222,7 @@ impl Http1 {
 mod tests {
     use std::future::poll_fn;
 
-    use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
+    use tokio::io::{AsyncWriteExt, duplex};
 
     use super::*;
 

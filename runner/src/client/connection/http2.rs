@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use hyper::{Request, Response};
+use http::{Request, Response};
 
 use super::{Broken, How, LARGEST_HEAD};
 use crate::client::root_cause;
@@ -19,11 +19,11 @@ const WINDOW: u32 = 32 << 20;
 pub struct Http2 {
     sender: h2::client::SendRequest<Bytes>,
     body: Option<h2::RecvStream>,
-    driver: Driver,
+    driver: H2Connection,
 }
 
 /// The protocol's side of a connection. It runs in the request's own task, and only while that has nothing to take.
-struct Driver(Option<Pin<Box<dyn Future<Output = ()>>>>);
+struct H2Connection(Option<Pin<Box<dyn Future<Output = ()>>>>);
 
 impl From<h2::Error> for Broken {
     fn from(error: h2::Error) -> Self {
@@ -36,7 +36,7 @@ impl From<h2::Error> for Broken {
     }
 }
 
-impl Driver {
+impl H2Connection {
     async fn beside<T>(&mut self, wanted: impl Future<Output = T>) -> T {
         let mut wanted = pin!(wanted);
         let mut turn = |cx: &mut Context<'_>| {
@@ -69,7 +69,7 @@ impl Http2 {
         let mut settings = h2::client::Builder::new();
         settings.initial_window_size(WINDOW).initial_connection_window_size(WINDOW).enable_push(false);
         let (sender, driver) = settings.max_header_list_size(LARGEST_HEAD).handshake(stream).await?;
-        Ok(Self { sender, body: None, driver: Driver(Some(driver.map(drop).boxed_local())) })
+        Ok(Self { sender, body: None, driver: H2Connection(Some(driver.map(drop).boxed_local())) })
     }
 
     pub async fn send(&mut self, head: Request<()>, body: Bytes) -> Result<Response<()>, Broken> {

@@ -10,7 +10,7 @@ use loadline_wire::BodyShape;
 use loadline_wire::prompt::Prompt;
 
 use super::Probe;
-use crate::material::Material;
+use crate::prompt::Material;
 
 /// A count that is over by no more than this has only special tokens in it.
 const SPECIAL_TOKENS: u32 = 2;

@@ -17,7 +17,7 @@ pub struct Concession {
 const NEW_LIMIT: Concession = Concession {
     field: "max_tokens",
     words: &["max_completion_tokens"],
-    make: |target| target.max_completion_tokens = true,
+    make: |target| target.use_max_completion_tokens = true,
     note: "The server wants max_completion_tokens in place of max_tokens.",
 };
 

@@ -4,8 +4,8 @@ use loadline_shared::protocol::KEY_VARIABLE;
 use serde_json::{Value, json};
 
 use super::Job;
-use super::cargo::{Cargo, FILES_FOLDER, PLAN, PLAN_FOLDER};
-use crate::cluster::seat::{ADDRESS, COUNT, PORT, SECRET, USUAL_PORT};
+use super::payload::{FILES_FOLDER, PLAN, PLAN_FOLDER, Payload};
+use crate::cluster::placement::{ADDRESS, COUNT, PORT, SECRET, USUAL_PORT};
 
 /// That of the Dockerfile.
 const USER: u32 = 65532;
@@ -17,9 +17,9 @@ pub const APP_PORT: u16 = 7878;
 /// Time for rank 0 to write the report of a large run.
 const GRACE_SECONDS: u64 = 120;
 
-pub fn spec(job: &Job, cargo: &Cargo) -> Value {
+pub fn spec(job: &Job, payload: &Payload) -> Value {
     let mut volumes = vec![
-        json!({"name": "plan", "configMap": {"name": cargo.name(&job.name)}}),
+        json!({"name": "plan", "configMap": {"name": payload.name(&job.name)}}),
         json!({"name": "work", "emptyDir": {}}),
     ];
     let mut mounts = vec![json!({"name": "plan", "mountPath": PLAN_FOLDER, "readOnly": true}), work_mount()];
@@ -55,7 +55,7 @@ pub fn spec(job: &Job, cargo: &Cargo) -> Value {
             "whenUnsatisfiable": "ScheduleAnyway",
             "labelSelector": {"matchLabels": job.labels()},
         }],
-        "containers": ([task(job, cargo, mounts)].into_iter().chain(keeper).collect::<Vec<_>>()),
+        "containers": ([task(job, payload, mounts)].into_iter().chain(keeper).collect::<Vec<_>>()),
         "volumes": volumes,
     })
 }
@@ -68,7 +68,7 @@ fn confinement() -> Value {
     json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}})
 }
 
-fn task(job: &Job, cargo: &Cargo, mounts: Vec<Value>) -> Value {
+fn task(job: &Job, payload: &Payload, mounts: Vec<Value>) -> Value {
     let plain = |name: &str, value: String| json!({"name": name, "value": value});
     let secret = |name: &str, is_optional: bool| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": job.secret, "key": name, "optional": is_optional}}});
     let mut env = vec![
@@ -79,7 +79,7 @@ fn task(job: &Job, cargo: &Cargo, mounts: Vec<Value>) -> Value {
         secret(KEY_VARIABLE, true),
         secret("HF_TOKEN", true),
     ];
-    env.extend(cargo.headers.iter().map(|header| secret(&header.variable, false)));
+    env.extend(payload.headers.iter().map(|header| secret(&header.variable, false)));
     let mut args = vec![
         "run".into(),
         format!("--plan={PLAN_FOLDER}/{PLAN}"),
@@ -87,7 +87,7 @@ fn task(job: &Job, cargo: &Cargo, mounts: Vec<Value>) -> Value {
         format!("--threads={}", job.cpus),
     ];
     args.extend(
-        cargo
+        payload
             .headers
             .iter()
             .map(|own| format!("--header={}: $({})", own.name.replace('$', "$$"), own.variable)),

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use super::{Detail, FRAME};
 use crate::chart::{Axis, Chart, Mark, Plot, Shape, greatest, limit_on, short};
+use crate::format::{count, milliseconds, number, percent};
 use crate::report::{Cut, cache_hit_rate};
 use crate::slo::Metric;
 use crate::stats::{percentile, sorted_ms};
 use crate::summary::{Fate, Row, samples};
 use crate::units::to_ms;
-use crate::words::{count, milliseconds, number, percent};
 
 const MOST_DOTS: usize = 300;
 

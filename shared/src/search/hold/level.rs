@@ -91,3 +91,32 @@ impl Level {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::conductor::ReadAt;
+    use crate::record::Record;
+
+    #[test]
+    fn a_level_is_not_measured_until_what_an_earlier_one_left_in_flight_has_ended() {
+        let ended = vec![Record { outcome: Outcome::Ok, ..Record::default() }; 10];
+        let tick = |second: u64, in_flight: u64| {
+            let now = Duration::from_secs(second);
+            Tick {
+                now,
+                began: Time::ZERO,
+                started: 0,
+                in_flight,
+                tokens: 0,
+                read: ReadAt::once(now),
+                ended: &ended,
+            }
+        };
+        let mut level = Level::new(&tick(0, 40), 10, 1.0, Duration::ZERO);
+        assert_eq!(
+            [tick(1, 30), tick(2, 20), tick(3, 10)].map(|tick| level.ends_round(&tick)),
+            [false, false, true]
+        );
+    }
+}

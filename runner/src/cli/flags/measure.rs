@@ -1,0 +1,74 @@
+//! What `sweep`, `run` and `batch` do once their flags are read.
+
+use loadline_shared::event::Status;
+use loadline_shared::plan::Plan;
+use loadline_shared::text::Invalid;
+
+use super::Flags;
+use crate::cluster::{self, Followers, Placement};
+use crate::exit::{Error, Exit, Result};
+use crate::run::grants::{self, ByEngine, Grants};
+use crate::run::{self, Options, StartedBy, dry_run};
+use crate::signal::Interrupts;
+use crate::store::{self, Place};
+use crate::{env, terminal};
+
+impl Flags {
+    /// Runs the plan that these flags describe, once the verb has set what it is aimed at and its load.
+    pub fn execute(self, aim: impl FnOnce(&mut Plan) -> Result<()>) -> Result<Exit> {
+        let mut plan = self.plan.as_deref().map(store::read_plan).transpose()?.unwrap_or_default();
+        let in_file = plan.engines.clone();
+        aim(&mut plan)?;
+        self.apply(&mut plan)?;
+        let plan = plan.resolve()?;
+        if self.dry_run {
+            return if plan.distributed && !Placement::is_first() {
+                Ok(Exit::Done)
+            } else {
+                dry_run::print(&plan)
+            };
+        }
+        let python = ByEngine::read(&self.python, &plan, |path| Ok(path.into()))?;
+        grants::check_consent(&in_file, &plan, &python)?;
+        let grants = Grants { api_key: self.api_keys(&plan)?, python };
+        let api_key = grants.api_key.all.as_deref();
+        let (mut followers, mut caught) = (None, None);
+        if plan.distributed {
+            // At once: the first process of a container is deaf to a signal that it does not catch.
+            let mut interrupts = Interrupts::catch().map_err(Error::out_of_resources)?;
+            let placement = Placement::find(&plan)?;
+            if placement.shard.rank > 0 {
+                return cluster::serve(placement, plan, api_key, interrupts);
+            }
+            let Some(gathered) = Followers::gather(placement, &plan, api_key, &mut interrupts)? else {
+                return Ok(Exit::Interrupted);
+            };
+            (followers, caught) = (Some(gathered), Some(interrupts));
+        }
+        let place = self.out.map_or_else(|| Place::Under(store::RESULTS.into()), Place::At);
+        let Some(ended) = run::execute(
+            plan,
+            Options { grants, place, started_by: StartedBy::Terminal(caught), followers },
+        )?
+        else {
+            return Ok(Exit::Interrupted);
+        };
+        terminal::show(&ended.report, None, &ended.folder, ended.saved.is_ok(), self.json)?;
+        ended.saved?;
+        Ok(match ended.report.status {
+            Status::Interrupted => Exit::Interrupted,
+            _ => ended.report.conclusion().into(),
+        })
+    }
+
+    fn api_keys(&self, plan: &Plan) -> Result<ByEngine<String>> {
+        if self.api_key_env.is_empty() {
+            return Ok(ByEngine::for_all(env::api_key()));
+        }
+        let unset = || {
+            let remedy = "Give the name of a variable that holds the key, not the key itself";
+            Invalid::new("the variable that --api-key-env names is not set", remedy)
+        };
+        Ok(ByEngine::read(&self.api_key_env, plan, |variable| env::var(variable).ok_or_else(unset))?)
+    }
+}

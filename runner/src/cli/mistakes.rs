@@ -1,0 +1,52 @@
+//! Better tips than clap's, which go by spelling: to `--ignore-eos` it would suggest `--no-ignore-eos`.
+
+use clap::Error;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use loadline_shared::text::excerpt;
+
+/// Flags of `vllm bench serve`, and what stands for them here.
+const OF_VLLM: [(&str, &str); 13] = [
+    ("--base-url --host --port", "give the URL after the command, as in `loadline run localhost:8000`"),
+    ("--backend --endpoint", "use --api chat or --api completions"),
+    ("--ignore-eos", "leave it out, since ignore_eos is sent by default"),
+    ("--request-rate", "use --rate, with `loadline run`"),
+    ("--num-prompts", "use --requests"),
+    ("--burstiness", "use --arrival gamma:SHAPE"),
+    (
+        "--random-input-len --random-output-len --random-range-ratio",
+        "use --input-tokens and --output-tokens, as in 256..768",
+    ),
+    ("--random-prefix-len", "use --prefix-tokens"),
+    ("--dataset-name --dataset-path", "leave it out for random prompts, or use --data FILE"),
+    ("--goodput", "use --slo, as in ttft=450ms,tpot=40ms"),
+    ("--temperature --top-p --top-k", "use --extra-body, as in '{\"temperature\":0}'"),
+    (
+        "--percentile-metrics --metric-percentiles",
+        "leave it out, since the report has every metric at p50, p90, p95 and p99",
+    ),
+    (
+        "--save-result --save-detailed --result-dir --result-filename",
+        "every run is saved; --out names its folder",
+    ),
+];
+
+pub fn explained(mut error: Error) -> Error {
+    if let Some(value) = error.get(ContextKind::InvalidValue).map(|value| excerpt(&value.to_string(), 60)) {
+        error.insert(ContextKind::InvalidValue, ContextValue::String(value));
+    }
+    let stray = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
+    let Some(stray) = stray.map(ToString::to_string) else { return error };
+    let tip = match OF_VLLM.iter().find(|(flags, _)| flags.split(' ').any(|flag| flag == stray)) {
+        Some((_, ours)) => format!("for that flag of vLLM's bench, {ours}. docs/migrating.md has the rest"),
+        None if stray.starts_with('-') => return error,
+        // A stray word is most often the key of `--header Authorization: Bearer KEY`, without its quotes.
+        None => {
+            error.insert(ContextKind::InvalidArg, ContextValue::String("…".into()));
+            "a value with a space in it needs quotes".into()
+        }
+    };
+    error.remove(ContextKind::SuggestedArg);
+    error.remove(ContextKind::Usage);
+    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    error
+}

@@ -1,0 +1,11 @@
+//! Environment variables. One that is blank counts as unset, as it is in a CI job that lacks a secret.
+
+use loadline_shared::protocol::KEY_VARIABLE;
+
+pub fn var(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+pub fn api_key() -> Option<String> {
+    var(KEY_VARIABLE)
+}

@@ -1,0 +1,73 @@
+//! What no plan may choose, since plans are passed around: the keys to send, and the programs to run.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use loadline_shared::plan::{Engine, Plan, named};
+use loadline_shared::text::Invalid;
+
+#[derive(Default)]
+pub struct Grants {
+    pub api_key: ByEngine<String>,
+    pub python: ByEngine<PathBuf>,
+}
+
+/// An option that came `in_file` and could run code is taken only from a user who has named the Python.
+pub fn check_consent(in_file: &[Engine], plan: &Plan, python: &ByEngine<PathBuf>) -> Result<(), Invalid> {
+    let unnamed = plan.engines.iter().filter(|engine| python.of(&engine.name).is_none());
+    let mut options = unnamed.flat_map(Engine::options_with_code);
+    match options.find(|option| in_file.iter().flat_map(Engine::options_with_code).any(|own| own == *option))
+    {
+        None => Ok(()),
+        Some((key, _)) => Err(Invalid::new(
+            format!("the plan sets {key}, which could make an engine run code of the plan’s choosing"),
+            "If you trust the plan, say so by naming the Python, as in --python python3",
+        )),
+    }
+}
+
+/// A value for all, and some for single engines of a batch.
+pub struct ByEngine<T> {
+    pub all: Option<T>,
+    own: BTreeMap<String, T>,
+}
+
+impl<T> Default for ByEngine<T> {
+    fn default() -> Self {
+        Self::for_all(None)
+    }
+}
+
+impl<T> ByEngine<T> {
+    pub fn for_all(all: Option<T>) -> Self {
+        Self { all, own: BTreeMap::new() }
+    }
+
+    /// From the values of a repeated flag, each of which may begin with `NAME=`.
+    pub fn read(
+        flags: &[String],
+        plan: &Plan,
+        value: impl Fn(&str) -> Result<T, Invalid>,
+    ) -> Result<Self, Invalid> {
+        let mut read = Self::default();
+        for flag in flags {
+            match named(flag) {
+                (Some(name), own) if plan.is_batch() => {
+                    let own = value(own)?;
+                    plan.engine(name)?;
+                    read.own.insert(name.into(), own);
+                }
+                _ => read.all = Some(value(flag)?),
+            }
+        }
+        Ok(read)
+    }
+
+    pub fn of(&self, engine: &str) -> Option<&T> {
+        self.own.get(engine).or(self.all.as_ref())
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.all.iter().chain(self.own.values())
+    }
+}

@@ -1,0 +1,149 @@
+//! The promises about files: what a release saved still opens, and the schemas say what is so.
+//!
+//! The runs under `formats/1` were written by the first release, and are never made anew. Their `report.json`
+//! changes only where a figure in it was wrong.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::support::{Desk, finish};
+
+pub const RUN_FILES: [&str; 3] = ["plan.toml", "events.jsonl", "requests.jsonl"];
+/// Sentences, which any release may improve.
+const PROSE: [&str; 5] = ["message", "title", "evidence", "to_decide", "covers"];
+
+pub fn in_project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+fn listed(folder: &str) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(in_project(folder)).unwrap().map(|entry| entry.unwrap().path())
+}
+
+fn plans_in(folder: &str) -> impl Iterator<Item = PathBuf> {
+    listed(folder).filter(|path| path.extension().is_some_and(|ending| ending == "toml"))
+}
+
+fn toml_at(path: &Path) -> Value {
+    toml::from_str(&fs::read_to_string(path).unwrap()).unwrap()
+}
+
+/// A copy of the three files that make a run, in `run`.
+pub fn desk_with(run: &Path) -> Desk {
+    let desk = Desk::new();
+    for file in RUN_FILES {
+        desk.write(&format!("run/{file}"), &fs::read_to_string(run.join(file)).unwrap());
+    }
+    desk
+}
+
+/// `now` has every key and value that `then` had. It may have more keys.
+fn assert_keeps(then: &Value, now: &Value, place: &str) {
+    match (then, now) {
+        (Value::Object(then), Value::Object(now)) => then.iter().for_each(|(key, value)| {
+            let own = now.get(key).unwrap_or_else(|| panic!("{place}.{key} is gone"));
+            if !PROSE.contains(&key.as_str()) {
+                assert_keeps(value, own, &format!("{place}.{key}"));
+            }
+        }),
+        (Value::Array(then), Value::Array(now)) => {
+            assert_eq!(then.len(), now.len(), "{place}");
+            then.iter().zip(now).for_each(|(then, now)| assert_keeps(then, now, &format!("{place}[]")));
+        }
+        (Value::Number(then), Value::Number(now)) => {
+            let (then, now) = (then.as_f64().unwrap(), now.as_f64().unwrap());
+            assert!((then - now).abs() <= 1e-6 * then.abs(), "{place} was {then}, and is {now}");
+        }
+        _ => assert_eq!(then, now, "{place}"),
+    }
+}
+
+fn schema(name: &str) -> Value {
+    Desk::new().run(&format!("schema {name}")).exits(0).json()
+}
+
+fn validator(name: &str) -> impl Fn(&Value) -> Result<(), String> {
+    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+    compiler.add_resource("urn:schema", schema(name)).unwrap();
+    let index = compiler.compile("urn:schema", &mut schemas).unwrap();
+    move |value| schemas.validate(value, index).map_err(|error| format!("{error:#}"))
+}
+
+#[test]
+fn runs_of_format_1_give_the_report_that_they_gave_then() {
+    let (runs, validate) = (listed("tests/formats/1/runs").collect::<Vec<_>>(), validator("report"));
+    assert_eq!(runs.len(), 5);
+    for run in runs {
+        let desk = desk_with(&run);
+        let now = desk.run("report run --json").json();
+        let then = serde_json::from_str(&fs::read_to_string(run.join("report.json")).unwrap()).unwrap();
+        assert_keeps(&then, &now, &run.file_name().unwrap().to_string_lossy());
+        validate(&now).unwrap();
+        assert!(desk.path("run/report.html").exists());
+    }
+}
+
+#[test]
+fn plans_of_format_1_send_what_they_sent_then() {
+    let plans: Vec<_> = plans_in("tests/formats/1/plans").collect();
+    assert_eq!(plans.len(), 5);
+    for plan in plans {
+        let bodies = finish(Desk::new().command("run --dry-run --plan").arg(&plan)).exits(0).stdout;
+        assert_eq!(bodies, fs::read_to_string(plan.with_extension("bodies.jsonl")).unwrap(), "{plan:?}");
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused_by_its_number_whatever_else_it_holds() {
+    let desk = desk_with(&in_project("tests/formats/1/runs/sweep"));
+    desk.write("run/plan.toml", "format = 2\n[future]\nkey = true");
+    desk.write("run/events.jsonl", "{\"event\":\"future\"}\n");
+    for arguments in ["report run", "compare run run", "run --plan run/plan.toml"] {
+        desk.run(arguments)
+            .exits(2)
+            .says("it has format 2, and this loadline reads format 1")
+            .says("a later one");
+    }
+}
+
+#[test]
+fn the_schemas_are_current() {
+    for name in ["plan", "report"] {
+        let file = format!("schemas/{name}.schema.json");
+        let saved: Value = serde_json::from_str(&fs::read_to_string(in_project(&file)).unwrap()).unwrap();
+        assert!(saved == schema(name), "run: cargo run -- schema {name} > {file}");
+    }
+}
+
+#[test]
+fn the_plans_schema_takes_typed_and_saved_plans_and_refuses_mistakes() {
+    let validate = validator("plan");
+    let saved = listed("tests/formats/1/runs").map(|run| run.join("plan.toml"));
+    for plan in plans_in("examples").chain(plans_in("tests/formats/1/plans")).chain(saved) {
+        validate(&toml_at(&plan)).unwrap_or_else(|error| panic!("{plan:?}: {error}"));
+    }
+    for mistake in [
+        json!({"load": {"rates": [1]}}),
+        json!({"load": {"effort": "most"}}),
+        json!({"load": {"duration": 30}}),
+        json!({"cost": {"gpus": 0}}),
+        json!({"class": {"name": "one"}}),
+    ] {
+        assert!(validate(&mistake).is_err(), "{mistake}");
+    }
+}
+
+#[test]
+fn every_key_of_a_plan_is_in_the_reference() {
+    let reference = fs::read_to_string(in_project("docs/reference.md")).unwrap();
+    let documented: Vec<&str> = reference.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
+    let schema = schema("plan");
+    let tables = schema["definitions"].as_object().unwrap().values().chain([&schema]);
+    let keys: Vec<_> =
+        tables.filter_map(|table| table["properties"].as_object()).flat_map(|all| all.keys()).collect();
+    assert!(keys.len() > 80, "{keys:?}");
+    let missing: Vec<_> = keys.iter().filter(|key| !documented.contains(&key.as_str())).collect();
+    assert!(missing.is_empty(), "{missing:?}");
+}
