@@ -1,8 +1,5 @@
 //! The logic of loadline, with no I/O and no clock, so that it runs natively, in WebAssembly
 //! and in virtual time. `docs/architecture.md` shows how the parts fit.
-//!
-//! What is public here is public to the runner and the app. It is no API for other programs, and any
-//! release may change it.
 
 #[macro_use]
 pub mod text;

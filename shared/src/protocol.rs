@@ -1,5 +1,4 @@
 //! What the app and the runner say to each other, as JSON. A refusal is an [`Invalid`].
-//! The two are built together, so none of this is a promise.
 
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! A run as a page gets it: the summary, and as much of the plan as may be passed on.
 //!
-//! A snapshot is read only by the app that was built with it, so its form is no promise.
+//! A snapshot is read only by the app that was built with it.
 
 mod engines;
 

@@ -1,7 +1,5 @@
 //! What is sent in each API, and how its replies are read. Bytes go in with the times at which they
 //! arrived, so the same code reads a socket, a capture and a fuzzer's input.
-//!
-//! What is public here is public to the runner. It is no API for other programs, and any release may change it.
 
 mod body;
 mod counts;
