@@ -100,7 +100,7 @@ impl Live {
             subtitle: words::subtitle(plan, summary),
             elapsed: format!("Running for {}", format::clock(summary.latest.as_secs_f64())),
             left: timeline.time_left().map(|left| format!("{} left", format::about(left))),
-            phases: phases::all(plan, summary, &report),
+            phases: phases::all(plan, summary, &report, timeline.time_left()),
             cards: words::cards(&report)
                 .into_iter()
                 .take(if report.meta.slo.is_empty() { 1 } else { 2 })

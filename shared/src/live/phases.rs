@@ -1,5 +1,7 @@
 //! The phases of a run: which are done, which is under way, and which are to come.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::batch::{self, Round};
@@ -33,19 +35,26 @@ struct Stretch<'a> {
     planned: Option<usize>,
 }
 
-pub(super) fn all(plan: &Plan, summary: &Summary, report: &Report) -> Vec<Phase> {
+pub(super) fn all(plan: &Plan, summary: &Summary, report: &Report, left: Option<Duration>) -> Vec<Phase> {
     if plan.is_batch() {
         return engines(plan, summary);
     }
     let stretches = stretches(plan, report);
     let now = stretches.iter().rposition(|stretch| !stretch.steps.is_empty()).unwrap_or(0);
+    // The steps of a `run` are its only phase, so they are as far along as its time is.
+    let share = |begun: usize, planned: usize| match plan.load.is_sweep() {
+        true => Some(share_of_steps(begun, planned)),
+        false => left
+            .map(|left| summary.latest.div_duration_f64(summary.latest + left))
+            .filter(|share| share.is_finite()),
+    };
     let phase = |(nth, stretch): (usize, &Stretch<'_>)| {
         let Stretch { name, purpose, ref steps, planned } = *stretch;
         let (name, note, state) = match (steps.last(), planned) {
             (Some(step), Some(planned)) if nth == now => (
                 format!("{name}: {} of {planned}", steps.len()),
                 activity(summary, step),
-                PhaseState::Now(Some((steps.len() as f64 - 0.5) / planned as f64)),
+                PhaseState::Now(share(steps.len(), planned)),
             ),
             (Some(step), None) if nth == now => (name.into(), activity(summary, step), PhaseState::Now(None)),
             (Some(step), _) => (name.into(), outcome(report, step, steps.len()), PhaseState::Done),
@@ -55,6 +64,11 @@ pub(super) fn all(plan: &Plan, summary: &Summary, report: &Report) -> Vec<Phase>
         Phase { name, note, state }
     };
     stretches.iter().enumerate().map(phase).collect()
+}
+
+/// The latest step counts as half done.
+fn share_of_steps(begun: usize, planned: usize) -> f64 {
+    (begun as f64 - 0.5) / planned as f64
 }
 
 /// A phase for each engine of a batch.
@@ -73,7 +87,7 @@ fn engines(plan: &Plan, summary: &Summary) -> Vec<Phase> {
             None => ("Loading".into(), PhaseState::Now(None)),
             Some(round) => (
                 format!("Batch of {}", round.size),
-                PhaseState::Now(Some((own.len() as f64 - 0.5) / planned as f64)),
+                PhaseState::Now(Some(share_of_steps(own.len(), planned))),
             ),
         };
         Phase { name: variant.label.clone(), note, state }

@@ -121,3 +121,18 @@ fn the_live_latency_has_the_wait_that_the_verdict_counts() {
     };
     assert_eq!(["load.rate = 40", "load.concurrency = 8"].map(ttft), [350.0, 50.0]);
 }
+
+#[test]
+fn the_bar_of_a_run_fills_with_its_time() {
+    for rates in ["20", "[10, 20, 30]"] {
+        let plan = plan(&format!("load.rate = {rates}; load.duration = '20s'"), "output_tokens = 11");
+        let (run, mut shares) = (play(&plan, slots(64, 50.0, 10.0)), Vec::new());
+        follow(&plan, &run, 1, |summary, timeline| {
+            if let PhaseState::Now(Some(share)) = Live::new(&plan, summary, timeline).phases[0].state {
+                shares.push((share, summary.latest.div_duration_f64(run.time)));
+            }
+        });
+        assert!(shares.len() >= 18, "{shares:?}");
+        assert!(shares.iter().all(|(share, truth)| (share - truth).abs() < 0.05), "{shares:?}");
+    }
+}
