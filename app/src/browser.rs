@@ -21,15 +21,16 @@ pub fn download(name: &str, text: &str) {
 }
 
 /// Selects an element's text, and copies it if this page may. Over plain HTTP it may not.
-pub fn copy(element: &Element) -> bool {
+/// Gives the word for what was done.
+pub fn copy(element: &Element) -> &'static str {
     if let Ok(Some(selection)) = window().get_selection() {
         let _ = selection.select_all_children(element);
     }
-    let may = window().is_secure_context();
-    if may {
-        let _ = window().navigator().clipboard().write_text(&element.text_content().unwrap_or_default());
+    if !window().is_secure_context() {
+        return "Selected";
     }
-    may
+    let _ = window().navigator().clipboard().write_text(&element.text_content().unwrap_or_default());
+    "Copied"
 }
 
 /// Moves the focus, and with it the view, to the first element that matches. It is unfolded if need be.

@@ -8,16 +8,15 @@ use crate::browser;
 /// A plan as a command and as a file. Neither holds a secret.
 #[component]
 pub fn Command(title: &'static str, #[prop(into)] plan: Signal<Option<Plan>>) -> impl IntoView {
-    let (shows_file, copied) = (RwSignal::new(false), RwSignal::new(None::<(String, bool)>));
+    let (shows_file, copied) = (RwSignal::new(false), RwSignal::new(None::<(String, &str)>));
     let file = move || plan.get().and_then(|plan| plan.without_secrets().0.to_toml().ok());
     let text =
         Memo::new(move |_| if shows_file.get() { file() } else { plan.get().as_ref().map(form::command) });
     let block = NodeRef::<Pre>::new();
     let copy = move |_| copied.set(text.get().zip(block.get().map(|block| browser::copy(&block))));
-    let copy_label = move || match copied.get().filter(|copied| Some(&copied.0) == text.get().as_ref()) {
-        None => "Copy",
-        Some((_, true)) => "Copied",
-        Some((_, false)) => "Selected",
+    let copy_label = move || match copied.get() {
+        Some((copied, label)) if Some(&copied) == text.get().as_ref() => label,
+        _ => "Copy",
     };
     let save = move |_| file().into_iter().for_each(|file| browser::download("plan.toml", &file));
     let tab = move |name: &'static str, is_file: bool| {

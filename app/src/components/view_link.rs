@@ -10,9 +10,7 @@ use crate::connection::Runner;
 pub fn ViewLink(runner: Runner) -> impl IntoView {
     let (link, label, text) = (RwSignal::new(None::<String>), RwSignal::new("Copy"), NodeRef::<Code>::new());
     let fetch = move |_| spawn_local(async move { drop(link.try_set(runner.view_link().await)) });
-    let copy = move |_| {
-        label.set(if text.get().is_some_and(|text| browser::copy(&text)) { "Copied" } else { "Selected" })
-    };
+    let copy = move |_| label.set(text.get().map_or("Copy", |text| browser::copy(&text)));
     view! {
         <details class="more view-link" on:toggle=fetch>
             <summary>"View-only link"</summary>

@@ -23,8 +23,8 @@ pub struct Purse {
 }
 
 /// Those that a request holds, with the earlier ones of its conversation.
-fn turns(record: &Record) -> u64 {
-    u64::from(record.turn) + 1
+fn turns_through(turn: u32) -> u64 {
+    u64::from(turn) + 1
 }
 
 impl Purse {
@@ -44,7 +44,7 @@ impl Purse {
 
     /// `turn` counts from zero. A request that gets its reservation must be [settled](Self::settle).
     pub fn reserve(&self, tokens: u64, turn: u32) -> bool {
-        let turns = u64::from(turn) + 1;
+        let turns = turns_through(turn);
         let open = self.open_turns.fetch_add(turns, Relaxed) + turns;
         let kept_free = open.saturating_mul(self.surcharge()).min(ENDLESS) as i64;
         let take = |left: i64| Some(left - tokens as i64).filter(|&left| left >= kept_free);
@@ -56,16 +56,16 @@ impl Purse {
     }
 
     pub fn settle(&self, record: &Record) {
-        let (asked, used) = (record.asked().tokens(), record.used_tokens());
+        let (asked, used, turns) =
+            (record.asked().tokens(), record.used_tokens(), turns_through(record.turn));
         // A short reply must not hide a long template.
         let added = |counted: Option<u32>, asked: u32| u64::from(counted.unwrap_or(0).saturating_sub(asked));
         let added = added(record.input_tokens, record.planned_input_tokens)
             + added(record.output_tokens, record.max_tokens);
-        self.surcharge.fetch_max(added.div_ceil(turns(record)), Relaxed);
-        let unseen =
-            if used > 0 && record.input_tokens.is_none() { self.surcharge() * turns(record) } else { 0 };
+        self.surcharge.fetch_max(added.div_ceil(turns), Relaxed);
+        let unseen = if used > 0 && record.input_tokens.is_none() { self.surcharge() * turns } else { 0 };
         self.left.fetch_add(asked as i64 - (used + unseen) as i64, Relaxed);
-        self.open_turns.fetch_sub(turns(record), Relaxed);
+        self.open_turns.fetch_sub(turns, Relaxed);
     }
 }
 
