@@ -23,7 +23,7 @@ pub enum Arrival {
 
 impl Arrival {
     /// The variance of a gap, as a multiple of the mean gap squared.
-    pub fn variance(self) -> f64 {
+    pub(crate) fn variance(self) -> f64 {
         match self {
             Self::Poisson => 1.0,
             Self::Constant => 0.0,
@@ -103,7 +103,7 @@ impl Pace {
     }
 
     /// The pace of conversations that have so many `turns`, if this is that of their requests.
-    pub fn divided(self, turns: f64) -> Self {
+    pub(crate) fn divided(self, turns: f64) -> Self {
         match self {
             Self::Steady { rate, arrival } => Self::Steady { rate: rate / turns, arrival },
             Self::Doubling { from, every, ceiling } => {
@@ -113,7 +113,7 @@ impl Pace {
         }
     }
 
-    pub fn arrivals(self, key: Key) -> Arrivals {
+    pub(crate) fn arrivals(self, key: Key) -> Arrivals {
         Arrivals { pace: self, key, index: 0, seconds: 0.0, cycle: u64::MAX, stretch: 1.0 }
     }
 }
@@ -133,7 +133,7 @@ pub struct Arrivals {
 impl Arrivals {
     /// The same gaps again and again, stretched so that each round of `cycle` has exactly the planned rate.
     /// Among a hundred, chance alone would move it by a tenth.
-    pub fn repeating_after(self, cycle: u64) -> Self {
+    pub(crate) fn repeating_after(self, cycle: u64) -> Self {
         /// Among more than this, chance is at most 1%.
         const LONGEST_CYCLE: u64 = 10_000;
         if cycle > LONGEST_CYCLE {
@@ -144,7 +144,7 @@ impl Arrivals {
     }
 
     /// In a window as long as a round, every turn of a conversation comes equally often.
-    pub fn repeating_about_every(self, length: Duration) -> Self {
+    pub(crate) fn repeating_about_every(self, length: Duration) -> Self {
         let cycle = (self.pace.rate_at(Duration::ZERO) * length.as_secs_f64()).round().max(1.0);
         self.repeating_after(cycle as u64)
     }

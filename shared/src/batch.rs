@@ -24,23 +24,23 @@ pub struct Round {
 }
 
 impl Round {
-    pub fn is_warm_up(self) -> bool {
+    pub(crate) fn is_warm_up(self) -> bool {
         self.repeat == 0
     }
 
     /// Keys its lengths and its text, which are the same for every engine and every repeat.
-    pub fn work(self, key: Key) -> Key {
+    pub(crate) fn work(self, key: Key) -> Key {
         key.with(self.class as u64).with(self.size)
     }
 
     /// Keys its salt, which keeps a repeat out of the cache that the one before has filled.
-    pub fn salt(self, key: Key) -> Key {
+    pub(crate) fn salt(self, key: Key) -> Key {
         self.work(key).with(self.repeat)
     }
 }
 
 /// An engine's come together, since two that are in-process may not fit on one GPU.
-pub fn rounds(plan: &Plan) -> impl Iterator<Item = Round> + use<> {
+pub(crate) fn rounds(plan: &Plan) -> impl Iterator<Item = Round> + use<> {
     let (classes, sizes, repeats) = (plan.classes.len(), plan.load.batch_sizes(), plan.load.repeats());
     let workloads =
         (0..plan.variants().len()).flat_map(move |engine| (0..classes).map(move |class| (engine, class)));

@@ -112,11 +112,11 @@ impl Budget {
         Self(all)
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn of(&self, stage: &str) -> Option<&StageBudget> {
+    pub(crate) fn of(&self, stage: &str) -> Option<&StageBudget> {
         self.0.iter().find(|stage_budget| stage_budget.stage == stage)
     }
 
@@ -161,7 +161,7 @@ impl Budget {
 }
 
 impl Ceilings {
-    pub fn new(each: impl IntoIterator<Item = (impl Into<String>, Span)>) -> Result<Self, Invalid> {
+    pub(crate) fn new(each: impl IntoIterator<Item = (impl Into<String>, Span)>) -> Result<Self, Invalid> {
         let stage_budgets = each.into_iter().map(|(stage, ceiling)| StageBudget {
             stage: stage.into(),
             ceiling: Some(ceiling),
@@ -170,16 +170,16 @@ impl Ceilings {
         Budget::new(stage_budgets).map(|budget| budget.ceilings())
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, Duration)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, Duration)> {
         self.0.iter().map(|(stage, ceiling)| (stage.as_str(), ceiling.0))
     }
 
     /// Execution's ceiling: what these leave of the TTFT objective.
-    pub fn left_of(&self, slo: Option<&Slo>) -> Result<Duration, Invalid> {
+    pub(crate) fn left_of(&self, slo: Option<&Slo>) -> Result<Duration, Invalid> {
         let (_, limit) = slo.and_then(|slo| slo.limit_on(Metric::Ttft)).ok_or_else(|| {
             Invalid::new(
                 "ceilings divide a TTFT objective, and there is none",

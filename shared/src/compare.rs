@@ -91,7 +91,7 @@ impl Row {
     }
 
     /// Its value in each run of the base, and then in each other.
-    pub fn course(&self) -> impl Iterator<Item = Option<f64>> {
+    pub(crate) fn course(&self) -> impl Iterator<Item = Option<f64>> {
         self.history.iter().copied().chain(self.runs.iter().map(|own| Some(own.as_ref()?.value)))
     }
 
@@ -150,7 +150,7 @@ impl Comparison {
 
     /// The figures to follow through a history: any that regressed, a sweep's answers, and the medians at the
     /// highest load.
-    pub fn trends(&self) -> Vec<&Row> {
+    pub(crate) fn trends(&self) -> Vec<&Row> {
         let has_history = |row: &&Row| {
             row.history.iter().flatten().count() > 1
                 && (row.figure.subject != Subject::Errors || row.is_regression())

@@ -75,7 +75,7 @@ impl Counters {
 }
 
 impl ReadAt {
-    pub fn once(now: Time) -> Self {
+    pub(crate) fn once(now: Time) -> Self {
         Self { first: now, mean: now }
     }
 }

@@ -88,7 +88,7 @@ impl Endpoint {
     }
 
     /// The Azure deployment in the path. It stands for a model, and has no list of them.
-    pub fn deployment(&self) -> Option<&str> {
+    pub(crate) fn deployment(&self) -> Option<&str> {
         self.path().split_once("/openai/deployments/")?.1.split('/').next()
     }
 

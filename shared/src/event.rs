@@ -50,11 +50,11 @@ keywords! {
 
 impl Cause {
     /// Whether the server stopped serving.
-    pub fn is_death(self) -> bool {
+    pub(crate) fn is_death(self) -> bool {
         matches!(self, Self::Unreachable | Self::Silent | Self::NothingSucceeds)
     }
 
-    pub fn status(self) -> Status {
+    pub(crate) fn status(self) -> Status {
         match self {
             Self::Done | Self::PlainlyFailed | Self::MaxTime | Self::MaxRequests | Self::MaxTotalTokens => {
                 Status::Complete

@@ -12,7 +12,7 @@ pub fn number(value: f64) -> String {
 }
 
 /// The same with its trailing zeros, so that the figures of a column line up.
-pub fn column_number(value: f64) -> String {
+pub(crate) fn column_number(value: f64) -> String {
     let decimals = match value.abs() {
         0.0 | 99.95.. => 0,
         9.995.. => 1,
@@ -45,27 +45,27 @@ pub(crate) fn per_second(rps: f64) -> String {
 }
 
 /// `95% interval 97.1 to 100`. It may be open at either end.
-pub fn interval(low: f64, high: Option<f64>) -> String {
+pub(crate) fn interval(low: f64, high: Option<f64>) -> String {
     match high {
         Some(high) => format!("95% interval {} to {}", number(low), number(high)),
         None => format!("95% interval from {}, open above", number(low)),
     }
 }
 
-pub fn figure(value: Option<f64>) -> String {
+pub(crate) fn figure(value: Option<f64>) -> String {
     value.map_or(DASH.into(), number)
 }
 
-pub fn milliseconds(value: Option<f64>) -> String {
+pub(crate) fn milliseconds(value: Option<f64>) -> String {
     value.map_or(DASH.into(), |value| format!("{} ms", number(value)))
 }
 
 /// Rounded down, so that 100% means every request.
-pub fn attainment(share: f64) -> String {
+pub(crate) fn attainment(share: f64) -> String {
     format!("{}%", (share * 1e3 + 1e-9).floor() / 10.0)
 }
 
-pub fn percent(share: f64) -> String {
+pub(crate) fn percent(share: f64) -> String {
     format!("{}%", number(share * 100.0))
 }
 

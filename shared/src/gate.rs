@@ -23,11 +23,11 @@ use crate::workload::Turn;
 pub struct Permits(AtomicU64);
 
 impl Permits {
-    pub fn new(count: u64) -> Self {
+    pub(crate) fn new(count: u64) -> Self {
         Self(AtomicU64::new(count))
     }
 
-    pub fn take(&self, count: u64) -> bool {
+    pub(crate) fn take(&self, count: u64) -> bool {
         self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(count)).is_ok()
     }
 }

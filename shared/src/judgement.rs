@@ -30,7 +30,7 @@ pub struct ObjectiveReport {
 }
 
 impl ObjectiveReport {
-    pub fn missed_share(&self) -> Option<f64> {
+    pub(crate) fn missed_share(&self) -> Option<f64> {
         ratio(self.missed as f64, self.determined as f64)
     }
 }
@@ -100,7 +100,7 @@ impl Count {
 }
 
 impl Judgement {
-    pub fn of_step(step: &StepSummary, objectives: &Objectives) -> Self {
+    pub(crate) fn of_step(step: &StepSummary, objectives: &Objectives) -> Self {
         Self::of_classes(step, &step.classes.iter().collect::<Vec<_>>(), objectives)
     }
 
@@ -188,7 +188,7 @@ impl Judgement {
         self.verdict.is_none() && self.objectives.iter().any(is_unmeasured)
     }
 
-    pub fn confident(&self) -> Option<bool> {
+    pub(crate) fn confident(&self) -> Option<bool> {
         self.doubt.map(|doubt| doubt <= 1.0)
     }
 

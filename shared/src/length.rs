@@ -50,12 +50,12 @@ impl Length {
     }
 
     /// The share of all draws that lie above `length`.
-    pub fn share_above(self, length: u32) -> f64 {
+    pub(crate) fn share_above(self, length: u32) -> f64 {
         self.slices().filter(|&slice| slice > length).count() as f64 / f64::from(SLICES)
     }
 
     /// The longest, but for the last thousandth of a normal length.
-    pub fn longest(self) -> u32 {
+    pub(crate) fn longest(self) -> u32 {
         self.at(if matches!(self, Self::Normal { .. }) { 0.999 } else { 1.0 })
     }
 

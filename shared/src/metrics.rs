@@ -98,13 +98,13 @@ impl Source {
         self.resets += usize::from(is_reset);
     }
 
-    pub fn fail(&mut self, why: &str) {
+    pub(crate) fn fail(&mut self, why: &str) {
         self.failures += 1;
         self.first_failure.get_or_insert_with(|| why.into());
     }
 
     /// Whether its totals come from several servers in turn, and so mean nothing.
-    pub fn is_erratic(&self) -> bool {
+    pub(crate) fn is_erratic(&self) -> bool {
         self.resets > MOST_RESETS
     }
 
@@ -126,7 +126,7 @@ impl Metrics {
         self.0.entry(number).or_default()
     }
 
-    pub fn sources(&self) -> impl Iterator<Item = (usize, &Source)> {
+    pub(crate) fn sources(&self) -> impl Iterator<Item = (usize, &Source)> {
         self.0.iter().map(|(&number, source)| (number as usize, source))
     }
 

@@ -24,11 +24,11 @@ pub struct Segment {
 pub struct Pattern(Arc<[Segment]>);
 
 impl Pattern {
-    pub fn segments(&self) -> &[Segment] {
+    pub(crate) fn segments(&self) -> &[Segment] {
         &self.0
     }
 
-    pub fn length(&self) -> Duration {
+    pub(crate) fn length(&self) -> Duration {
         self.0.iter().map(|segment| segment.length).sum()
     }
 

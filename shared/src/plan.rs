@@ -255,7 +255,7 @@ impl Plan {
         })
     }
 
-    pub fn class(&self, name: &str) -> Result<&Class, Invalid> {
+    pub(crate) fn class(&self, name: &str) -> Result<&Class, Invalid> {
         self.classes.iter().find(|class| class.name == name).ok_or_else(|| {
             let names: Vec<&str> = self.classes.iter().map(|class| class.name.as_str()).collect();
             Invalid::value(name, "a class", format!("Use one of: {}", names.join(", ")))
@@ -303,7 +303,7 @@ fn pair(text: &str, separators: &[char], what: &str, remedy: &str) -> Result<(St
 }
 
 /// Refuses a plan or run folder of a format that this version does not know.
-pub fn check_format(format: u32) -> Result<(), Invalid> {
+pub(crate) fn check_format(format: u32) -> Result<(), Invalid> {
     if format == FORMAT {
         return Ok(());
     }

@@ -106,7 +106,7 @@ impl Trial {
     }
 
     /// A guess at the unloaded latency of a mix's requests. It does not know the cost of a longer prompt.
-    pub fn latency_of(self, mix: &Mix) -> Duration {
+    pub(crate) fn latency_of(self, mix: &Mix) -> Duration {
         let tokens = mix.output_tokens();
         match self.ttft.zip(self.tpot) {
             Some((ttft, tpot)) => ttft + tpot.mul_f64((tokens - 1.0).max(0.0)),

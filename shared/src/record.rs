@@ -168,7 +168,7 @@ impl Record {
         self.error.as_ref().is_some_and(|error| error.kind == kind)
     }
 
-    pub fn asked(&self) -> Turn {
+    pub(crate) fn asked(&self) -> Turn {
         Turn { input_tokens: self.planned_input_tokens, output_tokens: self.max_tokens }
     }
 
@@ -188,7 +188,7 @@ impl Record {
         u64::from(input) + u64::from(counted.unwrap_or(self.max_tokens))
     }
 
-    pub fn delay(&self) -> Option<Duration> {
+    pub(crate) fn delay(&self) -> Option<Duration> {
         Some(self.sent?.saturating_sub(self.due))
     }
 
@@ -197,7 +197,7 @@ impl Record {
     }
 
     /// Whether most of its chunks arrived together; `None` if it cannot show that.
-    pub fn is_buffered(&self) -> Option<bool> {
+    pub(crate) fn is_buffered(&self) -> Option<bool> {
         let can_tell =
             self.read_lag.is_zero() && self.chunks >= FEWEST_BUFFERED && self.e2el >= Some(QUICKEST_BUFFERED);
         can_tell.then(|| self.gaps.iter().filter(|&&gap| gap < AT_ONCE).count() * 5 >= self.gaps.len() * 4)
@@ -225,12 +225,12 @@ impl Record {
     }
 
     /// When the first token arrived. Unstreamed ones all arrive at the end.
-    pub fn first_token(&self) -> Time {
+    pub(crate) fn first_token(&self) -> Time {
         self.sent.zip(self.ttft).map_or(self.ended, |(sent, ttft)| sent + ttft)
     }
 
     /// When the last token arrived. That is after the last chunk if the reply ends in tokens without text.
-    pub fn last_token(&self) -> Time {
+    pub(crate) fn last_token(&self) -> Time {
         let by_cadence = self.first_token() + self.decoding().unwrap_or_default();
         self.chunk_times().fold(by_cadence, Time::max).min(self.ended)
     }
@@ -241,7 +241,7 @@ impl Record {
     }
 
     /// When each chunk arrived. A whole reply is one.
-    pub fn chunk_times(&self) -> impl Iterator<Item = Time> {
+    pub(crate) fn chunk_times(&self) -> impl Iterator<Item = Time> {
         let first = self.first_token();
         let later = self.gaps.iter().scan(first, |at, gap| {
             *at += *gap;

@@ -233,7 +233,7 @@ impl Report {
     }
 
     /// The report of a run that goes on. Its last step has no verdict, since requests are still to end.
-    pub fn so_far(summary: &Summary, objectives: &Objectives) -> Self {
+    pub(crate) fn so_far(summary: &Summary, objectives: &Objectives) -> Self {
         let mut report = Self::unjudged(summary);
         report.judge_steps(summary, summary.steps.split_last().map_or(&[], |(_, over)| over), objectives);
         report
@@ -295,12 +295,12 @@ impl Report {
     }
 
     /// Whether it has several classes.
-    pub fn is_mixed(&self) -> bool {
+    pub(crate) fn is_mixed(&self) -> bool {
         self.class_names().count() > 1
     }
 
     /// The report with one class's figures, objectives and verdicts in place of the whole's.
-    pub fn of_class(&self, name: &str) -> Self {
+    pub(crate) fn of_class(&self, name: &str) -> Self {
         let mut meta = self.meta.clone();
         meta.slo.retain(|own, _| own == name);
         let steps = self.steps.iter().map(|step| step.of_class(name)).collect();
@@ -314,7 +314,7 @@ impl Report {
         self.steps.iter().filter(|step| step.is_judged())
     }
 
-    pub fn sound_steps(&self) -> impl Iterator<Item = &StepReport> + Clone {
+    pub(crate) fn sound_steps(&self) -> impl Iterator<Item = &StepReport> + Clone {
         self.steps.iter().filter(|step| step.is_sound())
     }
 
@@ -341,7 +341,7 @@ impl Report {
     }
 
     /// What the server does at the SLO load, with replies as long as those at capacity.
-    pub fn supply(&self) -> Option<Supply> {
+    pub(crate) fn supply(&self) -> Option<Supply> {
         let (SloLoad { by, load, .. }, capacity) = (self.slo_load.as_ref()?, self.capacity?);
         let rps_at = |level: f64| match by {
             By::Rate => Some(level),

@@ -100,7 +100,7 @@ pub trait Search {
 }
 
 /// The search that `plan` asks for. `trials` are the latencies of each class's trial request, if those were sent.
-pub fn for_plan(plan: &Plan, mix: &Mix, trials: &[Duration]) -> Box<dyn Search> {
+pub(crate) fn for_plan(plan: &Plan, mix: &Mix, trials: &[Duration]) -> Box<dyn Search> {
     if plan.is_batch() {
         Box::new(rounds::Rounds::new(plan))
     } else if plan.load.is_sweep() {

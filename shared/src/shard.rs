@@ -14,7 +14,7 @@ impl Shard {
     /// A local run.
     pub const WHOLE: Self = Self { rank: 0, count: 1 };
 
-    pub fn owns(self, number: u64) -> bool {
+    pub(crate) fn owns(self, number: u64) -> bool {
         number % self.count == self.rank
     }
 

@@ -102,7 +102,7 @@ impl Entry {
         }
     }
 
-    pub fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         match self {
             Self::Words(text)
             | Self::Aside(text)

@@ -34,7 +34,7 @@ pub struct Sizing {
 }
 
 impl Sizing {
-    pub fn new(Cost { gpus, cost_per_hour, demand }: Cost, supply: Supply) -> Self {
+    pub(crate) fn new(Cost { gpus, cost_per_hour, demand }: Cost, supply: Supply) -> Self {
         let replicas =
             demand.and_then(|demand| ratio(demand.get(), supply.least_rps)).map(|n| n.ceil() as u64);
         let (gpus, price) = (gpus.map(|gpus| gpus.get()), cost_per_hour.map(|price| price.get()));

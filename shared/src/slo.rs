@@ -14,7 +14,7 @@ pub type Objectives = BTreeMap<String, Slo>;
 /// Objectives in place of a plan's own, as `--slo` gives them.
 pub type ChosenSlo = Chosen<Slo>;
 
-pub const DEFAULT_PERCENTILE: Share = Share::percent(99);
+pub(crate) const DEFAULT_PERCENTILE: Share = Share::percent(99);
 pub const DEFAULT_ERRORS: Share = Share::percent(1);
 const EXAMPLE: &str = "Write objectives such as ttft=450ms,tpot=40ms,e2el.p95=10s,errors=0.1%";
 const MOST_OBJECTIVES: usize = 32;
@@ -95,7 +95,7 @@ impl Metric {
         }
     }
 
-    pub fn long_name(self) -> &'static str {
+    pub(crate) fn long_name(self) -> &'static str {
         match self {
             Self::Ttft => "Time to first token",
             Self::Answer => "Time to the answer",
@@ -107,7 +107,7 @@ impl Metric {
     }
 
     /// Whether it runs from the sending of the request, so that any wait before that adds to it.
-    pub fn starts_at_send(self) -> bool {
+    pub(crate) fn starts_at_send(self) -> bool {
         matches!(self, Self::Ttft | Self::Answer | Self::E2el)
     }
 }
@@ -127,12 +127,12 @@ impl Objective {
         }
     }
 
-    pub fn metric(self) -> Option<Metric> {
+    pub(crate) fn metric(self) -> Option<Metric> {
         self.subject().map(|(metric, _)| metric)
     }
 
     /// What it counts the misses among.
-    pub fn counts(self) -> &'static str {
+    pub(crate) fn counts(self) -> &'static str {
         if self.metric() == Some(Metric::Itl) { "chunk gap" } else { "request" }
     }
 
@@ -203,12 +203,12 @@ impl Slo {
     }
 
     /// The objectives without the one for errors, where that goes without saying.
-    pub fn stated(&self) -> impl Iterator<Item = Objective> {
+    pub(crate) fn stated(&self) -> impl Iterator<Item = Objective> {
         let implied = matches!(self.0[..], [_, .., Objective::Errors(DEFAULT_ERRORS)]);
         self.0[..self.0.len() - usize::from(implied)].iter().copied()
     }
 
-    pub fn is_implied(&self, objective: Objective) -> bool {
+    pub(crate) fn is_implied(&self, objective: Objective) -> bool {
         self.stated().all(|stated| stated != objective)
     }
 

@@ -88,7 +88,11 @@ pub(crate) fn telling_level(step: &StepSummary, judgement: &Judgement) -> Option
 }
 
 /// From the judgements of the first steps of `summary`. `None` if no load is seen to pass.
-pub fn estimate(judgements: &[Judgement], objectives: &Objectives, summary: &Summary) -> Option<SloLoad> {
+pub(crate) fn estimate(
+    judgements: &[Judgement],
+    objectives: &Objectives,
+    summary: &Summary,
+) -> Option<SloLoad> {
     let telling = summary.steps.iter().zip(judgements).filter(|(step, _)| !summary.died_in(step));
     let steps: Vec<(f64, &StepSummary, &Judgement)> =
         telling.filter_map(|(step, judged)| Some((telling_level(step, judged)?, step, judged))).collect();

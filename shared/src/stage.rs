@@ -1,7 +1,7 @@
 //! The stages of a request, by the names that servers and budgets give them.
 
 /// Servers call it [`PREFILL`].
-pub const EXECUTION: &str = "execution";
+pub(crate) const EXECUTION: &str = "execution";
 pub const PREFILL: &str = "prefill";
 pub const DECODE: &str = "decode";
 pub const QUEUE: &str = "queue";
@@ -9,12 +9,12 @@ pub const QUEUE: &str = "queue";
 pub const INFERENCE: &str = "inference";
 pub const GATEWAY: &str = "gateway";
 pub const VALIDATION: &str = "validation";
-pub const UNEXPLAINED: &str = "unexplained";
-pub const DELAY: &str = "delay";
+pub(crate) const UNEXPLAINED: &str = "unexplained";
+pub(crate) const DELAY: &str = "delay";
 
 /// Of one reply, of one class in one step, and of a budget.
 pub const MOST: usize = 32;
-pub const LONGEST_NAME: usize = 64;
+pub(crate) const LONGEST_NAME: usize = 64;
 
 /// Times that follow the first token, or that hold other stages. Cloudflare adds the last two.
 const NOT_STAGES: [&str; 11] = [
@@ -62,20 +62,20 @@ pub fn name(text: &str) -> Option<String> {
 }
 
 /// The name under which a budget knows a server's stage.
-pub fn in_budget(name: &str) -> &str {
+pub(crate) fn in_budget(name: &str) -> &str {
     if name == PREFILL { EXECUTION } else { name }
 }
 
 /// Whether it is a part of the time to the first token that no other stage holds.
-pub fn precedes_first_token(name: &str) -> bool {
+pub(crate) fn precedes_first_token(name: &str) -> bool {
     !NOT_STAGES.contains(&name)
 }
 
-pub fn place(name: &str) -> usize {
+pub(crate) fn place(name: &str) -> usize {
     let of = |name: &str| KNOWN.iter().position(|known| known.0 == name);
     of(name).or(of("")).unwrap_or_default()
 }
 
-pub fn boundary(name: &str) -> &'static str {
+pub(crate) fn boundary(name: &str) -> &'static str {
     KNOWN[place(name)].1
 }

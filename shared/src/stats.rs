@@ -15,13 +15,13 @@ pub fn percentile(sorted: &[f64], quantile: f64) -> Option<f64> {
 }
 
 /// The same in milliseconds, of durations in any order. It is quicker than sorting them.
-pub fn one_percentile(values: impl Iterator<Item = Duration>, quantile: f64) -> Option<f64> {
+pub(crate) fn one_percentile(values: impl Iterator<Item = Duration>, quantile: f64) -> Option<f64> {
     let mut nanos: Vec<u64> = values.map(to_nanos).collect();
     interpolate(nanos.len(), quantile, |rank| nanos_to_ms(*nanos.select_nth_unstable(rank).1))
 }
 
 /// The same, of numbers in any order, which it changes.
-pub fn select(values: &mut [f64], quantile: f64) -> Option<f64> {
+pub(crate) fn select(values: &mut [f64], quantile: f64) -> Option<f64> {
     interpolate(values.len(), quantile, |rank| *values.select_nth_unstable_by(rank, f64::total_cmp).1)
 }
 
@@ -37,7 +37,7 @@ fn interpolate(n: usize, quantile: f64, mut at_rank: impl FnMut(usize) -> f64) -
 }
 
 /// Durations as sorted milliseconds.
-pub fn sorted_ms(values: impl Iterator<Item = Duration>) -> Vec<f64> {
+pub(crate) fn sorted_ms(values: impl Iterator<Item = Duration>) -> Vec<f64> {
     let mut nanos: Vec<u64> = values.map(to_nanos).collect();
     nanos.sort_unstable();
     nanos.into_iter().map(nanos_to_ms).collect()
@@ -49,7 +49,7 @@ pub fn ratio(part: f64, whole: f64) -> Option<f64> {
 }
 
 /// A quantile of Student's distribution.
-pub fn student(quantile: f64, freedom: usize) -> f64 {
+pub(crate) fn student(quantile: f64, freedom: usize) -> f64 {
     StudentsT::new(0.0, 1.0, freedom as f64).map_or(f64::INFINITY, |student| student.inverse_cdf(quantile))
 }
 
@@ -77,7 +77,7 @@ impl Distribution {
         Self::of_sorted(&sorted_ms(values))
     }
 
-    pub fn of_counts(values: impl Iterator<Item = u32>) -> Option<Self> {
+    pub(crate) fn of_counts(values: impl Iterator<Item = u32>) -> Option<Self> {
         let mut counts: Vec<u32> = values.collect();
         counts.sort_unstable();
         Self::of_sorted(&counts.into_iter().map(f64::from).collect::<Vec<_>>())
@@ -150,23 +150,23 @@ impl Default for Gaps {
 }
 
 impl Gaps {
-    pub fn add(&mut self, gap: Duration) {
+    pub(crate) fn add(&mut self, gap: Duration) {
         self.micros += gap.as_micros() as u64;
         self.sum += gap;
         self.longest = self.longest.max(gap);
     }
 
-    pub fn merge(mut self, other: &Self) -> Self {
+    pub(crate) fn merge(mut self, other: &Self) -> Self {
         self.micros += &other.micros;
         Self { sum: self.sum + other.sum, longest: self.longest.max(other.longest), ..self }
     }
 
-    pub fn count(&self) -> u64 {
+    pub(crate) fn count(&self) -> u64 {
         self.micros.len()
     }
 
     /// How many are longer than `limit`.
-    pub fn beyond(&self, limit: Duration) -> u64 {
+    pub(crate) fn beyond(&self, limit: Duration) -> u64 {
         if limit >= self.longest {
             0
         } else {
@@ -175,17 +175,17 @@ impl Gaps {
     }
 
     /// In milliseconds.
-    pub fn percentile(&self, quantile: f64) -> Option<f64> {
+    pub(crate) fn percentile(&self, quantile: f64) -> Option<f64> {
         let at = Duration::from_micros(self.micros.value_at_quantile(quantile)).min(self.longest);
         (self.count() > 0).then(|| to_ms(at))
     }
 
     /// In milliseconds.
-    pub fn deviation(&self) -> f64 {
+    pub(crate) fn deviation(&self) -> f64 {
         self.micros.stdev() / 1e3
     }
 
-    pub fn distribution(&self) -> Option<Distribution> {
+    pub(crate) fn distribution(&self) -> Option<Distribution> {
         Distribution::new(self.count(), to_ms(self.sum), |quantile| self.percentile(quantile))
     }
 }

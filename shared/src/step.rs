@@ -25,13 +25,13 @@ keywords! {
 
 impl StepKind {
     /// Whether requests fall due whatever the server does. Then a verdict counts their `delay`.
-    pub fn is_open(self) -> bool {
+    pub(crate) fn is_open(self) -> bool {
         matches!(self, Self::Ramp | Self::Rate | Self::Pattern | Self::Trace)
     }
 
     /// Whether a latency that climbs means a queue that grows. In a trace it may be the traffic that
     /// does, and a pattern is not meant to settle.
-    pub fn has_steady_arrivals(self) -> bool {
+    pub(crate) fn has_steady_arrivals(self) -> bool {
         matches!(self, Self::Ramp | Self::Rate)
     }
 
@@ -42,12 +42,12 @@ impl StepKind {
 
     /// Whether the load stays on after the window, until the measured requests have ended.
     /// One request at a time has no neighbours to keep, and a ramp or a flood would only pile up.
-    pub fn keeps_load_on(self) -> bool {
+    pub(crate) fn keeps_load_on(self) -> bool {
         !matches!(self, Self::Sync | Self::Ramp | Self::Throughput)
     }
 
     /// Whether lengths follow an even sequence, so that any stretch has the planned mean.
-    pub fn evens_out_lengths(self) -> bool {
+    pub(crate) fn evens_out_lengths(self) -> bool {
         !self.is_judged()
     }
 }
@@ -60,7 +60,7 @@ pub enum Load {
 
 impl Load {
     /// The planned rate, where it is one finite number.
-    pub fn rate(self) -> Option<f64> {
+    pub(crate) fn rate(self) -> Option<f64> {
         match self {
             Self::Open(Pace::Steady { rate, .. } | Pace::Replay { rate, .. }) if rate.is_finite() => {
                 Some(rate)
@@ -69,7 +69,7 @@ impl Load {
         }
     }
 
-    pub fn concurrency(self) -> Option<u64> {
+    pub(crate) fn concurrency(self) -> Option<u64> {
         match self {
             Self::Closed(users) => Some(users.count),
             Self::Open(_) => None,
@@ -100,7 +100,7 @@ pub enum Window {
 
 impl Window {
     /// `None` where the search decides.
-    pub fn warmup(self) -> Option<Duration> {
+    pub(crate) fn warmup(self) -> Option<Duration> {
         match self {
             Self::Timed { warmup, .. } | Self::Counted { warmup, .. } => Some(warmup),
             Self::Steered => None,
@@ -160,7 +160,7 @@ impl Traffic {
     pub const TRIAL: Self = Self { number: u32::MAX, step: Step::SYNC };
 
     /// Keys its lengths, its arrivals and its text.
-    pub fn work(&self, key: Key) -> Key {
+    pub(crate) fn work(&self, key: Key) -> Key {
         self.step.round.map_or(key.with(self.number.into()), |round| round.work(key))
     }
 

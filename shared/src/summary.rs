@@ -213,7 +213,7 @@ impl Summary {
     }
 
     /// Whether records have been lost or repeated since the run wrote them. A torn last line is let pass.
-    pub fn is_damaged(&self) -> bool {
+    pub(crate) fn is_damaged(&self) -> bool {
         self.records_written
             .is_some_and(|written| written != self.records && !(self.is_torn && written == self.records + 1))
     }
@@ -225,14 +225,14 @@ impl Summary {
     }
 
     /// Whether the server died before `step` was over, so that its failures say nothing of its load.
-    pub fn died_in(&self, step: &StepSummary) -> bool {
+    pub(crate) fn died_in(&self, step: &StepSummary) -> bool {
         self.ended.is_some_and(Cause::is_death)
             && step.samples().any(|sample| sample.fate != Fate::Ok && sample.due > self.last_served)
     }
 
     /// Whether a segment of a run with no end had requests in flight at its last sign of life. It is
     /// taken to, until a later one's have been served.
-    pub fn may_lack_requests(&self, index: usize) -> bool {
+    pub(crate) fn may_lack_requests(&self, index: usize) -> bool {
         let (step, has_no_end) = (&self.steps[index], self.ended.is_none());
         has_no_end
             && step.kind == StepKind::Pattern
@@ -240,12 +240,12 @@ impl Summary {
     }
 
     /// Whether a load that the plan lists was never begun.
-    pub fn lacks_steps(&self) -> bool {
+    pub(crate) fn lacks_steps(&self) -> bool {
         self.steps.len() < self.setup.listed_steps
     }
 
     /// What the step at `index` is called: `Ramp`, `Hold 2`, `Step 5`, `Refine 1`.
-    pub fn step_name(&self, index: usize) -> String {
+    pub(crate) fn step_name(&self, index: usize) -> String {
         let StepSummary { kind, refines, round, .. } = self.steps[index];
         let nth =
             self.steps[..=index].iter().filter(|step| (step.kind, step.refines) == (kind, refines)).count();
@@ -278,7 +278,7 @@ impl Summary {
     }
 
     /// The judged steps, in groups that had no drain between them: a pattern's together, and each other alone.
-    pub fn stretches(&self) -> Vec<Range<usize>> {
+    pub(crate) fn stretches(&self) -> Vec<Range<usize>> {
         let mut next = 0;
         let groups = self.steps.chunk_by(|a, b| (a.kind, b.kind) == (StepKind::Pattern, StepKind::Pattern));
         let ranges = groups.map(|group| {
@@ -289,13 +289,13 @@ impl Summary {
     }
 
     /// From when to when a step's window is open.
-    pub fn bounds(&self, step: &StepSummary) -> (Time, Time) {
+    pub(crate) fn bounds(&self, step: &StepSummary) -> (Time, Time) {
         let from = step.from.unwrap_or(step.began);
         (from, from + self.window(step))
     }
 
     /// The length of a step's window. One that was never closed runs to the last sign of life.
-    pub fn window(&self, step: &StepSummary) -> Duration {
+    pub(crate) fn window(&self, step: &StepSummary) -> Duration {
         let until = step.end.map_or(self.latest, |(until, _)| until);
         step.from.map_or(Duration::ZERO, |from| until.saturating_sub(from))
     }

@@ -120,7 +120,7 @@ impl Table {
     }
 
     /// The latest `rows` judged steps as they ran, with two figures each.
-    pub fn brief(report: &Report, rows: usize) -> Self {
+    pub(crate) fn brief(report: &Report, rows: usize) -> Self {
         let metrics = if is_streamed(report) { vec![Metric::Ttft, Metric::Tpot] } else { vec![Metric::E2el] };
         let mut columns: Vec<Column> =
             Metric::ALL.iter().flat_map(|&metric| judged_columns(report, metric)).collect();

@@ -27,7 +27,7 @@ impl Invalid {
         Self { cause: format!("{place}: {}", self.cause), ..self }
     }
 
-    pub fn in_class(self, name: &str) -> Self {
+    pub(crate) fn in_class(self, name: &str) -> Self {
         self.at(format_args!("class {}", excerpt(name, 64)))
     }
 
@@ -169,7 +169,7 @@ macro_rules! keywords {
 
         impl $name {
             pub const ALL: &[Self] = &[$(Self::$variant),+];
-            pub const WORDS: &[&str] = &[$($word),+];
+            pub(crate) const WORDS: &[&str] = &[$($word),+];
         }
 
         impl std::fmt::Display for $name {

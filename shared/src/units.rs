@@ -25,7 +25,7 @@ pub(crate) fn nanos_to_ms(nanos: u64) -> f64 {
 }
 
 /// The mean of some durations, or `None` of none.
-pub fn mean(durations: impl IntoIterator<Item = Duration>) -> Option<Duration> {
+pub(crate) fn mean(durations: impl IntoIterator<Item = Duration>) -> Option<Duration> {
     let (sum, n) = durations.into_iter().fold((Duration::ZERO, 0), |(sum, n), d| (sum + d, n + 1));
     sum.checked_div(n)
 }
@@ -74,7 +74,7 @@ macro_rules! amount {
         pub struct $name(f64);
 
         impl $name {
-            pub fn get(self) -> f64 {
+            pub(crate) fn get(self) -> f64 {
                 self.0
             }
         }
@@ -153,7 +153,7 @@ amount!(
 pub struct Count(u64);
 
 impl Count {
-    pub const MOST: u64 = 1_000_000_000_000_000;
+    pub(crate) const MOST: u64 = 1_000_000_000_000_000;
 
     pub fn new(count: u64) -> Option<Self> {
         (1..=Self::MOST).contains(&count).then_some(Self(count))
@@ -196,9 +196,9 @@ pub struct Share(u32);
 
 impl Share {
     const WHOLE: u32 = 1_000_000;
-    pub const NONE: Self = Self(0);
+    pub(crate) const NONE: Self = Self(0);
 
-    pub const fn percent(percent: u32) -> Self {
+    pub(crate) const fn percent(percent: u32) -> Self {
         Self(percent * (Self::WHOLE / 100))
     }
 
@@ -208,7 +208,7 @@ impl Share {
         (0.0..f64::from(Self::WHOLE)).contains(&millionths).then_some(Self(millionths as u32))
     }
 
-    pub fn as_percent(self) -> f64 {
+    pub(crate) fn as_percent(self) -> f64 {
         f64::from(self.0) / 1e4
     }
 
@@ -216,12 +216,12 @@ impl Share {
         f64::from(self.0) / f64::from(Self::WHOLE)
     }
 
-    pub fn rest(self) -> Self {
+    pub(crate) fn rest(self) -> Self {
         Self(Self::WHOLE - self.0)
     }
 
     /// Whether `part` of `whole` is at most this share.
-    pub fn covers(self, part: u64, whole: u64) -> bool {
+    pub(crate) fn covers(self, part: u64, whole: u64) -> bool {
         part * u64::from(Self::WHOLE) <= whole * u64::from(self.0)
     }
 }

@@ -19,7 +19,7 @@ keywords! {
 
 impl Verdict {
     /// The verdict of several that must all pass. Of none there is none.
-    pub fn of_all(verdicts: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
+    pub(crate) fn of_all(verdicts: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
         let gravity = |verdict: &Option<Self>| match verdict {
             Some(Self::Pass) => 0,
             None => 1,
@@ -47,21 +47,21 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn determined(self) -> u64 {
+    pub(crate) fn determined(self) -> u64 {
         self.within + self.missed
     }
 
-    pub fn plus(self, other: Self) -> Self {
+    pub(crate) fn plus(self, other: Self) -> Self {
         Self { within: self.within + other.within, missed: self.missed + other.missed }
     }
 
     /// Whether few enough missed `objective`; `None` if nothing was determined.
-    pub fn meets(self, objective: Objective) -> Option<bool> {
+    pub(crate) fn meets(self, objective: Objective) -> Option<bool> {
         (self.determined() > 0).then(|| objective.allowed().covers(self.missed, self.determined()))
     }
 
     /// `excused` is the same tally with the generator's part taken off.
-    pub fn verdict(self, objective: Objective, excused: impl FnOnce() -> Self) -> Option<Verdict> {
+    pub(crate) fn verdict(self, objective: Objective, excused: impl FnOnce() -> Self) -> Option<Verdict> {
         Some(match self.meets(objective)? {
             true => Verdict::Pass,
             false if excused().meets(objective) == Some(false) => Verdict::Fail,
@@ -69,12 +69,12 @@ impl Tally {
         })
     }
 
-    pub fn of_gaps(gaps: &Gaps, limit: Duration) -> Self {
+    pub(crate) fn of_gaps(gaps: &Gaps, limit: Duration) -> Self {
         let missed = gaps.beyond(limit);
         Self { within: gaps.count() - missed, missed }
     }
 
-    pub fn of_misses(misses: &[bool]) -> Self {
+    pub(crate) fn of_misses(misses: &[bool]) -> Self {
         let missed = misses.iter().filter(|&&is_miss| is_miss).count() as u64;
         Self { within: misses.len() as u64 - missed, missed }
     }
@@ -106,13 +106,13 @@ impl Judge {
     }
 
     /// The wait before a request was written, where that is judged.
-    pub fn added_delay(self, sample: &Sample) -> Duration {
+    pub(crate) fn added_delay(self, sample: &Sample) -> Duration {
         sample.delay.filter(|_| self.adds_delay_of(sample)).unwrap_or_default()
     }
 
     /// A request's figure as it is judged. For a cancelled one it is the least it could have become.
     #[inline]
-    pub fn value(self, sample: &Sample, metric: Metric) -> Option<Duration> {
+    pub(crate) fn value(self, sample: &Sample, metric: Metric) -> Option<Duration> {
         if !metric.starts_at_send() {
             let is_excused = self.excuses_generator && metric == Metric::Stall;
             return Some(sample.get(metric)?.saturating_sub(if is_excused {
@@ -160,7 +160,7 @@ impl Judge {
     }
 
     /// The tally behind goodput and attainment. A limit on pooled gaps alone says nothing of any one request.
-    pub fn conforming(self, samples: impl Samples, slo: &Slo) -> Tally {
+    pub(crate) fn conforming(self, samples: impl Samples, slo: &Slo) -> Tally {
         let limits = slo.request_limits();
         if limits.iter().all(|limit| limit.metric().is_none()) && slo.limit_on(Metric::Itl).is_some() {
             return Tally::default();
@@ -179,7 +179,7 @@ impl Judge {
 
     /// Whether each determined request misses `objective`. There are none if no success has the
     /// measurement: a stray failure must not decide an objective that the workload cannot measure.
-    pub fn misses(self, samples: impl Samples, objective: Objective) -> Vec<bool> {
+    pub(crate) fn misses(self, samples: impl Samples, objective: Objective) -> Vec<bool> {
         let mut successes = samples.clone().filter(|sample| sample.fate == Fate::Ok).peekable();
         let is_blank = |sample: Sample| self.against(&sample, objective) == Conformance::Undetermined;
         if successes.peek().is_some() && successes.all(is_blank) {

@@ -45,12 +45,12 @@ pub fn load(step: &StepReport) -> String {
 }
 
 /// A load at which something was met. A step that was cut short lacks its slowest requests, so it says so.
-pub fn load_met(step: &StepReport) -> String {
+pub(crate) fn load_met(step: &StepReport) -> String {
     load(step) + if step.whole { "" } else { " (cut short)" }
 }
 
 /// The steps' loads by `name`, rising. A sweep may try one twice; it is listed once.
-pub fn each_load<'a>(
+pub(crate) fn each_load<'a>(
     steps: impl IntoIterator<Item = &'a StepReport>,
     name: fn(&StepReport) -> String,
 ) -> String {
@@ -72,12 +72,12 @@ pub fn subject(objective: Objective) -> String {
 }
 
 /// `text`, and where a run has several classes, which one it is about.
-pub fn in_class(text: String, class: &str, is_mixed: bool) -> String {
+pub(crate) fn in_class(text: String, class: &str, is_mixed: bool) -> String {
     if is_mixed { format!("{text} in the class {class}") } else { text }
 }
 
 /// Each class's SLO as `--slo` takes it, written by `write`.
-pub fn slos(report: &Report, write: fn(&Slo) -> String) -> impl Iterator<Item = String> {
+pub(crate) fn slos(report: &Report, write: fn(&Slo) -> String) -> impl Iterator<Item = String> {
     let each = report.meta.slo.iter();
     each.map(
         move |(class, slo)| if report.is_mixed() { format!("{class}:{}", write(slo)) } else { write(slo) },
@@ -92,7 +92,7 @@ fn used_tokens(report: &Report) -> Option<(&'static str, String)> {
 }
 
 /// Whether a step's verdict is confident, or how much longer it would have to run.
-pub fn confidence(step: &StepReport) -> String {
+pub(crate) fn confidence(step: &StepReport) -> String {
     match (step.figures.confident, step.more_time()) {
         (None, _) => DASH.into(),
         (Some(true), _) => "yes".into(),
@@ -120,7 +120,7 @@ pub fn problem(invalid: &Invalid) -> String {
     format!("{} {}", sentence(&invalid.cause), sentence(&invalid.remedy))
 }
 
-pub fn capitalised(text: &str) -> String {
+pub(crate) fn capitalised(text: &str) -> String {
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }

@@ -72,7 +72,7 @@ impl Workload {
 }
 
 /// Each class's share of the requests.
-pub fn shares(plan: &Plan) -> impl Iterator<Item = f64> {
+pub(crate) fn shares(plan: &Plan) -> impl Iterator<Item = f64> {
     let total: f64 = plan.classes.iter().map(|class| class.weight).sum();
     plan.classes.iter().map(move |class| class.weight / total)
 }

@@ -39,7 +39,7 @@ pub struct Figure {
 }
 
 impl Subject {
-    pub fn metric(self) -> Option<Metric> {
+    pub(crate) fn metric(self) -> Option<Metric> {
         match self {
             Self::Ttft => Some(Metric::Ttft),
             Self::Tpot => Some(Metric::Tpot),
@@ -48,7 +48,7 @@ impl Subject {
         }
     }
 
-    pub fn is_better_high(self) -> bool {
+    pub(crate) fn is_better_high(self) -> bool {
         matches!(self, Self::Capacity | Self::SloLoad | Self::PerGpu | Self::Throughput)
     }
 }
@@ -72,7 +72,7 @@ impl From<Subject> for Figure {
 }
 
 impl Figure {
-    pub fn covers(self, other: Self) -> bool {
+    pub(crate) fn covers(self, other: Self) -> bool {
         self.subject == other.subject && self.statistic.is_none_or(|own| Some(own) == other.statistic)
     }
 
@@ -83,11 +83,11 @@ impl Figure {
     }
 
     /// Whether it is among those that a table always shows.
-    pub fn is_usual(self) -> bool {
+    pub(crate) fn is_usual(self) -> bool {
         matches!(self.statistic, None | Some(Statistic::P50 | Statistic::P99))
     }
 
-    pub fn name(self) -> String {
+    pub(crate) fn name(self) -> String {
         let subject = match self.subject {
             Subject::Capacity => "Capacity",
             Subject::SloLoad => "SLO load",

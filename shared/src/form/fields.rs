@@ -77,7 +77,7 @@ pub enum Group {
 }
 
 impl Group {
-    pub fn counts_in(self, mode: Mode) -> bool {
+    pub(crate) fn counts_in(self, mode: Mode) -> bool {
         match self {
             Self::Load(own) => own == mode,
             Self::Search => mode == Mode::Sweep,

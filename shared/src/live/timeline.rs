@@ -109,7 +109,7 @@ impl Timeline {
         self.seconds().filter(|second| second.nth >= nth).map(with_server).collect()
     }
 
-    pub fn time_left(&self) -> Option<Duration> {
+    pub(crate) fn time_left(&self) -> Option<Duration> {
         self.left
     }
 

@@ -45,7 +45,7 @@ pub struct Outage {
 }
 
 impl Outage {
-    pub fn bounds(&self) -> (Time, Time) {
+    pub(crate) fn bounds(&self) -> (Time, Time) {
         (Time::from_secs_f64(self.at_s), Time::from_secs_f64(self.at_s + self.seconds))
     }
 }

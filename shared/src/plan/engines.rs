@@ -125,7 +125,7 @@ impl Display for Engine {
 
 impl Engine {
     /// As `--engine-option` takes them.
-    pub fn typed_options(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn typed_options(&self) -> impl Iterator<Item = String> {
         self.options.iter().map(|(key, values)| format!("{}.{key}={values}", self.name))
     }
 
@@ -228,12 +228,12 @@ impl Serialize for OptionValues {
 
 impl Variant {
     /// `key=value` for each option.
-    pub fn typed_options(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn typed_options(&self) -> impl Iterator<Item = String> {
         self.options.iter().map(|(key, value)| format!("{key}={}", typed(value)))
     }
 
     /// A server's, if an option names it.
-    pub fn model(&self) -> Option<String> {
+    pub(crate) fn model(&self) -> Option<String> {
         self.options
             .get(MODEL_OPTION)
             .map(|model| model.as_str().map_or_else(|| model.to_string(), Into::into))

@@ -27,20 +27,20 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn deadline(&self) -> Time {
+    pub(crate) fn deadline(&self) -> Time {
         self.max_time.map_or(Time::MAX, |time| time.0)
     }
 
-    pub fn most_rate(&self) -> f64 {
+    pub(crate) fn most_rate(&self) -> f64 {
         self.max_rate.map_or(f64::INFINITY, Rate::get)
     }
 
     /// For a search's closed load. It leaves room for what an earlier load still has in flight.
-    pub fn most_users(&self) -> u64 {
+    pub(crate) fn most_users(&self) -> u64 {
         self.most_concurrency().min(MOST_IN_FLIGHT / 2)
     }
 
-    pub fn most_concurrency(&self) -> u64 {
+    pub(crate) fn most_concurrency(&self) -> u64 {
         self.max_concurrency.map_or(u64::MAX, Count::get)
     }
 }

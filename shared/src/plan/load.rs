@@ -54,15 +54,15 @@ pub struct LoadPlan {
 }
 
 impl LoadPlan {
-    pub fn is_sweep(&self) -> bool {
+    pub(crate) fn is_sweep(&self) -> bool {
         self.kind == Some(LoadKind::Sweep)
     }
 
-    pub fn steps(&self) -> u32 {
+    pub(crate) fn steps(&self) -> u32 {
         self.steps.unwrap_or(8)
     }
 
-    pub fn is_of_a_batch(&self) -> bool {
+    pub(crate) fn is_of_a_batch(&self) -> bool {
         self.batch_size.is_some() || self.repeats.is_some()
     }
 
@@ -74,16 +74,16 @@ impl LoadPlan {
         self.repeats.map_or(3, Count::get)
     }
 
-    pub fn listed_steps(&self) -> usize {
+    pub(crate) fn listed_steps(&self) -> usize {
         self.rates().count() + self.segments().len() + self.concurrencies().count() + self.speeds().len()
     }
 
-    pub fn segments(&self) -> &[Segment] {
+    pub(crate) fn segments(&self) -> &[Segment] {
         self.pattern.as_ref().map_or(&[], Pattern::segments)
     }
 
     /// The speeds at which a trace is replayed, a step for each.
-    pub fn speeds(&self) -> Vec<f64> {
+    pub(crate) fn speeds(&self) -> Vec<f64> {
         match &self.speed {
             _ if self.trace.is_none() || self.is_sweep() => Vec::new(),
             Some(list) => list.0.iter().map(|speed| speed.get()).collect(),
@@ -91,11 +91,11 @@ impl LoadPlan {
         }
     }
 
-    pub fn rates(&self) -> impl Iterator<Item = f64> {
+    pub(crate) fn rates(&self) -> impl Iterator<Item = f64> {
         self.rate.iter().flat_map(|list| &list.0).map(|rate| rate.get())
     }
 
-    pub fn concurrencies(&self) -> impl Iterator<Item = u64> {
+    pub(crate) fn concurrencies(&self) -> impl Iterator<Item = u64> {
         self.concurrency.iter().flat_map(|list| &list.0).map(|count| count.get())
     }
 }

@@ -20,7 +20,7 @@ fn around(tokens: u32) -> Option<Length> {
 }
 
 impl Preset {
-    pub fn title(self) -> &'static str {
+    pub(crate) fn title(self) -> &'static str {
         match self {
             Self::Chat => "Chat",
             Self::Code => "Code",
@@ -30,7 +30,7 @@ impl Preset {
         }
     }
 
-    pub fn class(self) -> Class {
+    pub(crate) fn class(self) -> Class {
         let (prefix_tokens, input, output) = match self {
             Self::Chat => (None, 1020, 129),
             Self::Code => (None, 1469, 13),

@@ -70,12 +70,6 @@ const PRIVATE_HEADERS: [&str; 7] =
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HeaderName(String);
 
-impl HeaderName {
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
 impl FromStr for HeaderName {
     type Err = Invalid;
 

@@ -37,7 +37,7 @@ pub struct BatchRow {
 
 impl BatchRow {
     /// The lowest and the highest TPS of its repeats.
-    pub fn range(&self) -> Option<(f64, f64)> {
+    pub(crate) fn range(&self) -> Option<(f64, f64)> {
         let each = || self.each_tps.iter().copied();
         each().reduce(f64::min).zip(each().reduce(f64::max))
     }

@@ -52,7 +52,7 @@ impl Latencies {
 }
 
 impl Cut {
-    pub fn of(self, sample: &Sample) -> Option<u32> {
+    pub(crate) fn of(self, sample: &Sample) -> Option<u32> {
         match self {
             Self::Turn => Some(sample.turn),
             Self::InputTokens => sample.input_tokens,
@@ -61,7 +61,10 @@ impl Cut {
     }
 
     /// The rows in groups that are not empty, from the lowest up, each with its least and greatest value.
-    pub fn groups<'a>(self, rows: impl Iterator<Item = Row<'a>> + Clone) -> Vec<((u32, u32), Vec<Row<'a>>)> {
+    pub(crate) fn groups<'a>(
+        self,
+        rows: impl Iterator<Item = Row<'a>> + Clone,
+    ) -> Vec<((u32, u32), Vec<Row<'a>>)> {
         let valued = || rows.clone().filter_map(|row| Some((self.of(&row.sample())?, row)));
         let (least, most) =
             valued().fold((u32::MAX, 0), |(least, most), (value, _)| (least.min(value), most.max(value)));

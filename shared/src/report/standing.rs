@@ -34,7 +34,7 @@ impl Report {
     }
 
     /// The confident failures so far below the SLO load that chance does not explain them.
-    pub fn stray_failures(&self) -> Vec<&StepReport> {
+    pub(crate) fn stray_failures(&self) -> Vec<&StepReport> {
         let low =
             self.slo_load.as_ref().map_or(0.0, |found| found.load.low.max(found.load.value * BY_CHANCE));
         self.failing_steps()

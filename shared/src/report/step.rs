@@ -164,12 +164,12 @@ impl StepReport {
     }
 
     /// Whether it has a load that was chosen to be judged. A segment in which nothing fell due has none.
-    pub fn is_judged(&self) -> bool {
+    pub(crate) fn is_judged(&self) -> bool {
         self.kind.is_judged() && (self.kind != StepKind::Pattern || self.figures.requests.total() > 0)
     }
 
     /// Whether it is judged and says something of the server, which one that lost a task does not.
-    pub fn is_sound(&self) -> bool {
+    pub(crate) fn is_sound(&self) -> bool {
         self.is_judged() && !self.lost_task
     }
 
@@ -183,12 +183,12 @@ impl StepReport {
         self.concurrency.map(|users| users as f64).or(self.figures.offered_rps).unwrap_or(f64::INFINITY)
     }
 
-    pub fn more_time(&self) -> Option<Duration> {
+    pub(crate) fn more_time(&self) -> Option<Duration> {
         Duration::try_from_secs_f64(self.figures.more_seconds?).ok()
     }
 
     /// The classes that miss their objectives.
-    pub fn failing_classes(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn failing_classes(&self) -> impl Iterator<Item = &str> {
         let failing = self.classes.iter().filter(|(_, own)| own.verdict == Some(Verdict::Fail));
         failing.map(|(name, _)| name.as_str())
     }
@@ -216,7 +216,7 @@ fn whole_and_each<T: Clone>(
 }
 
 impl Figures {
-    pub fn of(&self, metric: Metric) -> Option<Distribution> {
+    pub(crate) fn of(&self, metric: Metric) -> Option<Distribution> {
         match metric {
             Metric::Ttft => self.ttft_ms,
             Metric::Answer => self.answer_ms,
@@ -228,7 +228,7 @@ impl Figures {
     }
 
     /// How a single class stood against one of its objectives.
-    pub fn against(&self, objective: Objective) -> Option<&ObjectiveReport> {
+    pub(crate) fn against(&self, objective: Objective) -> Option<&ObjectiveReport> {
         self.objectives.iter().find(|found| found.objective == objective)
     }
 

@@ -47,14 +47,14 @@ impl TaskReport {
         Self { task, health, requests, errors, client_errors, read_late, lag_ms, lost }
     }
 
-    pub fn lag_p99(&self) -> Option<f64> {
+    pub(crate) fn lag_p99(&self) -> Option<f64> {
         self.lag_ms?.p99
     }
 }
 
 impl super::Report {
     /// At most so many of its tasks, the least healthy ones, in order of rank.
-    pub fn notable_tasks(&self, most: usize) -> Vec<&TaskReport> {
+    pub(crate) fn notable_tasks(&self, most: usize) -> Vec<&TaskReport> {
         let mut tasks: Vec<&TaskReport> = self.tasks.iter().collect();
         let lag = |task: &TaskReport| task.lag_p99().unwrap_or(0.0);
         tasks.sort_by(|a, b| b.health.cmp(&a.health).then(lag(b).total_cmp(&lag(a))));

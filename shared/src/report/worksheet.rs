@@ -60,7 +60,7 @@ impl BudgetRow {
     }
 
     /// One that has nothing to show yet.
-    pub fn blank(stage: &str, budget: &Budget) -> Self {
+    pub(crate) fn blank(stage: &str, budget: &Budget) -> Self {
         let own = budget.of(stage).cloned().unwrap_or_default();
         Self {
             stage: stage.into(),

@@ -61,22 +61,22 @@ pub struct Times(Cells<u64>);
 impl Times {
     const MISSING: u64 = u64::MAX;
 
-    pub fn push(&mut self, value: impl Into<Option<Duration>>) {
+    pub(crate) fn push(&mut self, value: impl Into<Option<Duration>>) {
         self.0.push(value.into().map_or(Self::MISSING, |value| value.as_nanos() as u64));
     }
 
     /// Leaves the rows before `row` that have no value yet without one.
-    pub fn skip_to(&mut self, row: usize) {
+    pub(crate) fn skip_to(&mut self, row: usize) {
         self.0.fill(row, Self::MISSING);
     }
 
     #[inline]
-    pub fn get(&self, row: usize) -> Option<Duration> {
+    pub(crate) fn get(&self, row: usize) -> Option<Duration> {
         self.0.get(row).filter(|&nanos| nanos != Self::MISSING).map(Duration::from_nanos)
     }
 
     /// `rows` are in order.
-    pub fn only(&self, rows: &[usize]) -> Self {
+    pub(crate) fn only(&self, rows: &[usize]) -> Self {
         Self(self.0.only(rows))
     }
 }
@@ -104,22 +104,22 @@ impl From<Stored> for Times {
 pub struct Counts(Cells<u32>);
 
 impl Counts {
-    pub fn push(&mut self, count: impl Into<Option<u32>>) {
+    pub(crate) fn push(&mut self, count: impl Into<Option<u32>>) {
         self.0.push(count.into().map_or(0, |count| count.saturating_add(1)));
     }
 
     /// Leaves the rows before `row` that have no value yet without one.
-    pub fn skip_to(&mut self, row: usize) {
+    pub(crate) fn skip_to(&mut self, row: usize) {
         self.0.fill(row, 0);
     }
 
     #[inline]
-    pub fn get(&self, row: usize) -> Option<u32> {
+    pub(crate) fn get(&self, row: usize) -> Option<u32> {
         self.0.get(row)?.checked_sub(1)
     }
 
     /// `rows` are in order.
-    pub fn only(&self, rows: &[usize]) -> Self {
+    pub(crate) fn only(&self, rows: &[usize]) -> Self {
         Self(self.0.only(rows))
     }
 }

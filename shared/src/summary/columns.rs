@@ -97,18 +97,18 @@ impl Columns {
     }
 
     /// The names of the times that the server gave.
-    pub fn stages(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn stages(&self) -> impl Iterator<Item = &str> {
         self.stages.keys().map(String::as_str)
     }
 
     /// A stage's time in each row.
-    pub fn stage(&self, name: &str) -> impl Iterator<Item = Option<Duration>> + use<'_> {
+    pub(crate) fn stage(&self, name: &str) -> impl Iterator<Item = Option<Duration>> + use<'_> {
         let column = self.stages.get(name);
         (0..self.fate.len()).map(move |row| column?.get(row))
     }
 
     /// Each row's TTFT less its known stages, in milliseconds. It is negative where those overlap.
-    pub fn unexplained(&self) -> impl Iterator<Item = Option<f64>> {
+    pub(crate) fn unexplained(&self) -> impl Iterator<Item = Option<f64>> {
         let known = self.stages.iter().filter(|(name, _)| stage::precedes_first_token(name));
         let known: Vec<&Times> = known.map(|(_, column)| column).collect();
         (0..self.fate.len()).map(move |row| {
@@ -117,7 +117,7 @@ impl Columns {
     }
 
     /// A recorded header's value in each row.
-    pub fn header(&self, name: &str) -> impl Iterator<Item = Option<&str>> + use<'_> {
+    pub(crate) fn header(&self, name: &str) -> impl Iterator<Item = Option<&str>> + use<'_> {
         let column = self.headers.get(name);
         (0..self.fate.len()).map(move |row| {
             let (values, places) = column?;
@@ -126,7 +126,7 @@ impl Columns {
     }
 
     /// The values of `column` in the rows that succeeded.
-    pub fn of_successes<T>(&self, column: impl Iterator<Item = Option<T>>) -> impl Iterator<Item = T> {
+    pub(crate) fn of_successes<T>(&self, column: impl Iterator<Item = Option<T>>) -> impl Iterator<Item = T> {
         column.zip(&self.fate).filter_map(|(value, &fate)| value.filter(|_| fate == Fate::Ok))
     }
 
@@ -134,19 +134,19 @@ impl Columns {
         &self.fate
     }
 
-    pub fn later_turns(&self) -> usize {
+    pub(crate) fn later_turns(&self) -> usize {
         (0..self.fate.len()).filter(|&row| self.turn.get(row) > Some(0)).count()
     }
 
-    pub fn dues(&self) -> impl Iterator<Item = Time> {
+    pub(crate) fn dues(&self) -> impl Iterator<Item = Time> {
         self.rows().map(Row::due)
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
+    pub(crate) fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         (0..self.fate.len()).map(|nth| Row { columns: self, nth })
     }
 
-    pub fn iter(&self) -> impl Samples {
+    pub(crate) fn iter(&self) -> impl Samples {
         samples_of(self.rows())
     }
 
@@ -187,18 +187,18 @@ pub struct Row<'a> {
 
 impl Row<'_> {
     #[inline]
-    pub fn fate(self) -> Fate {
+    pub(crate) fn fate(self) -> Fate {
         self.columns.fate[self.nth]
     }
 
     #[inline]
-    pub fn due(self) -> Time {
+    pub(crate) fn due(self) -> Time {
         self.columns.due.get(self.nth).unwrap_or_default()
     }
 
     /// Inlined, it reads only the columns that its caller uses.
     #[inline(always)]
-    pub fn sample(self) -> Sample {
+    pub(crate) fn sample(self) -> Sample {
         let Self { columns, nth: row } = self;
         Sample {
             fate: self.fate(),

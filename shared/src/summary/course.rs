@@ -61,7 +61,7 @@ pub struct Course {
 }
 
 impl Attempts {
-    pub fn add(&mut self, sample: &Sample) {
+    pub(crate) fn add(&mut self, sample: &Sample) {
         let Sample { attempt, trouble, .. } = *sample;
         // A retry that was cancelled while it waited was never made.
         let was_made = sample.delay.is_some() || sample.fate != Fate::Cancelled;
@@ -76,7 +76,7 @@ impl Attempts {
         self.first + self.retries
     }
 
-    pub fn share(self, some: u64) -> f64 {
+    pub(crate) fn share(self, some: u64) -> f64 {
         ratio(some as f64, self.total() as f64).unwrap_or(0.0)
     }
 }

@@ -24,12 +24,12 @@ pub struct Sums {
 
 impl Sums {
     /// The tokens found for each one expected.
-    pub fn ratio(self) -> Option<f64> {
+    pub(crate) fn ratio(self) -> Option<f64> {
         ratio(self.found as f64, self.expected as f64)
     }
 
     /// Of a reply: the tokens expected, and those found.
-    pub fn means(self) -> [f64; 2] {
+    pub(crate) fn means(self) -> [f64; 2] {
         [self.expected, self.found].map(|sum| sum as f64 / self.replies as f64)
     }
 
@@ -77,7 +77,7 @@ pub struct Replies {
 
 impl Replies {
     /// What share of all the successes `some` are.
-    pub fn share(&self, some: u64) -> Option<f64> {
+    pub(crate) fn share(&self, some: u64) -> Option<f64> {
         ratio(some as f64, self.count as f64)
     }
 

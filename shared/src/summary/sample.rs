@@ -32,7 +32,7 @@ pub enum Trouble {
 impl Trouble {
     pub(super) const ALL: [Self; 4] = [Self::Refused, Self::Unavailable, Self::TimedOut, Self::Broken];
 
-    pub fn of(record: &Record) -> Option<Self> {
+    pub(crate) fn of(record: &Record) -> Option<Self> {
         let failure = record.error.as_ref()?;
         Some(match (failure.kind, failure.status) {
             (ErrorKind::Client, _) => return None,
@@ -74,35 +74,35 @@ impl<T: Iterator<Item = Sample> + Clone> Samples for T {}
 
 impl Sample {
     /// How long it was at the server.
-    pub fn served(&self) -> Option<Duration> {
+    pub(crate) fn served(&self) -> Option<Duration> {
         Some(self.age.saturating_sub(self.delay?))
     }
 
     /// From being written to its first token, or without a stream to its end.
-    pub fn first_output(&self) -> Option<Duration> {
+    pub(crate) fn first_output(&self) -> Option<Duration> {
         self.ttft.or(self.served())
     }
 
-    pub fn ended(&self) -> Time {
+    pub(crate) fn ended(&self) -> Time {
         self.due + self.age
     }
 
     /// When it was written, or else given up.
-    pub fn tried(&self) -> Time {
+    pub(crate) fn tried(&self) -> Time {
         self.due + self.delay.unwrap_or(self.age)
     }
 
     /// From falling due to its first output, or without one to its end.
-    pub fn wait(&self) -> Duration {
+    pub(crate) fn wait(&self) -> Duration {
         self.delay.zip(self.ttft).map_or(self.age, |(delay, ttft)| delay + ttft)
     }
 
-    pub fn is_shed(&self) -> bool {
+    pub(crate) fn is_shed(&self) -> bool {
         matches!(self.trouble, Some(Trouble::Refused | Trouble::Unavailable))
     }
 
     #[inline]
-    pub fn get(&self, metric: Metric) -> Option<Duration> {
+    pub(crate) fn get(&self, metric: Metric) -> Option<Duration> {
         match metric {
             Metric::Ttft => self.ttft,
             Metric::Answer => self.answer,

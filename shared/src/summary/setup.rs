@@ -104,12 +104,12 @@ impl Setup {
         }
     }
 
-    pub fn is_batch(&self) -> bool {
+    pub(crate) fn is_batch(&self) -> bool {
         !self.engines.is_empty()
     }
 
     /// `vllm, batch of 4, repeat 2`, with the class if there are several.
-    pub fn round_name(&self, round: Round) -> String {
+    pub(crate) fn round_name(&self, round: Round) -> String {
         let engine = self.engines.get(round.engine).map_or("", |engine| &engine.label);
         let class = self.classes.get(round.class).filter(|_| self.classes.len() > 1);
         let class = class.map(|class| format!("{}, ", class.name)).unwrap_or_default();
@@ -117,11 +117,11 @@ impl Setup {
         format!("{engine}, {class}batch of {}, {repeat}", round.size)
     }
 
-    pub fn place_of(&self, class: &str) -> Result<usize, Invalid> {
+    pub(crate) fn place_of(&self, class: &str) -> Result<usize, Invalid> {
         self.classes.iter().position(|own| own.name == class).ok_or_else(|| super::unknown_class(class))
     }
 
-    pub fn class(&self, name: &str) -> Option<&ClassSetup> {
+    pub(crate) fn class(&self, name: &str) -> Option<&ClassSetup> {
         self.classes.iter().find(|class| class.name == name)
     }
 }

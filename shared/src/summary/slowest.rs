@@ -48,7 +48,7 @@ impl Slowest {
     }
 
     /// Those of several classes together, with no request twice.
-    pub fn of_all<'a>(classes: impl Iterator<Item = &'a Self> + Clone) -> Vec<SlowRequest> {
+    pub(crate) fn of_all<'a>(classes: impl Iterator<Item = &'a Self> + Clone) -> Vec<SlowRequest> {
         let mut all: Vec<SlowRequest> = Vec::new();
         for way in 0..3 {
             let mut list: Vec<_> = classes.clone().flat_map(|class| &class.0[way]).collect();

@@ -66,7 +66,7 @@ impl StepSummary {
         self.classes.get_mut(name).ok_or_else(|| unknown_class(name))
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
+    pub(crate) fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         self.classes.values().flat_map(|class| class.requests.rows())
     }
 
@@ -75,33 +75,33 @@ impl StepSummary {
     }
 
     /// Whether any attempt failed.
-    pub fn has_trouble(&self) -> bool {
+    pub(crate) fn has_trouble(&self) -> bool {
         let all = self.classes.values().flat_map(|class| [&class.requests, &class.retried]);
         all.flat_map(Columns::fates).any(|&fate| fate == Fate::Failed)
     }
 
     /// Every attempt at its measured requests.
-    pub fn attempts(&self) -> impl Iterator<Item = Row<'_>> + Clone {
+    pub(crate) fn attempts(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         self.classes.values().flat_map(ClassSummary::attempts)
     }
 
     /// How many of its measured requests did not open a conversation.
-    pub fn later_turns(&self) -> usize {
+    pub(crate) fn later_turns(&self) -> usize {
         self.classes.values().map(|class| class.requests.later_turns()).sum()
     }
 
     /// Its users, or its rate if that is one finite number.
-    pub fn level(&self) -> Option<f64> {
+    pub(crate) fn level(&self) -> Option<f64> {
         self.concurrency.map(|users| users as f64).or(self.rate)
     }
 
     /// The length of its window, once that has closed.
-    pub fn window(&self) -> Option<Duration> {
+    pub(crate) fn window(&self) -> Option<Duration> {
         Some(self.end?.0.saturating_sub(self.from?))
     }
 
     /// Whether no limit cut its window short, and every measured request was seen to its end.
-    pub fn is_whole(&self) -> bool {
+    pub(crate) fn is_whole(&self) -> bool {
         matches!(self.end, Some((_, Cause::Done | Cause::PlainlyFailed)))
             && !self.lost_task
             && self.classes.values().all(|class| !class.requests.fates().contains(&Fate::Cancelled))
@@ -109,7 +109,7 @@ impl StepSummary {
 }
 
 impl ClassSummary {
-    pub fn attempts(&self) -> impl Iterator<Item = Row<'_>> + Clone {
+    pub(crate) fn attempts(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         self.retried.rows().chain(self.requests.rows())
     }
 

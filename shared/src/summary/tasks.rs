@@ -41,7 +41,7 @@ impl TaskSummary {
 
 impl super::Summary {
     /// Whether more than one task made the load.
-    pub fn is_job(&self) -> bool {
+    pub(crate) fn is_job(&self) -> bool {
         self.tasks.len() > 1
     }
 }

@@ -10,7 +10,7 @@ pub const NOT_LATENCY: &str = "TPS is throughput, not latency: the output tokens
      to its last token, prefill included. It does not say how long one user waits.";
 
 /// `vllm at a batch of 4`, with the class if there are several.
-pub fn row_name(report: &Report, row: &BatchRow) -> String {
+pub(crate) fn row_name(report: &Report, row: &BatchRow) -> String {
     in_class(
         format!("{} at a batch of {}", row.engine, number(row.batch_size as f64)),
         &row.class,
@@ -18,12 +18,12 @@ pub fn row_name(report: &Report, row: &BatchRow) -> String {
     )
 }
 
-pub fn times(ratio: f64) -> String {
+pub(crate) fn times(ratio: f64) -> String {
     format!("{}×", column_number(ratio))
 }
 
 /// The rows of each class and size.
-pub fn groups(report: &Report) -> impl Iterator<Item = &[BatchRow]> {
+pub(crate) fn groups(report: &Report) -> impl Iterator<Item = &[BatchRow]> {
     report.batch.chunks(report.meta.engines.len().max(1))
 }
 

@@ -6,7 +6,7 @@ use crate::format::{DASH, column_number, count, minute, number, percent};
 
 const METHOD: &str = "Each interval allows for the noise within the runs, and is made wide enough for all the figures together to hold false alarms to 5%.";
 
-pub fn base_name(comparison: &Comparison) -> String {
+pub(crate) fn base_name(comparison: &Comparison) -> String {
     match &comparison.base[..] {
         [only] => only.name.clone(),
         history => count(history.len() as u64, "earlier run"),
@@ -19,7 +19,7 @@ pub fn title(comparison: &Comparison) -> String {
 }
 
 /// `TPOT p50 at 16 users`.
-pub fn row_name(row: &Row) -> String {
+pub(crate) fn row_name(row: &Row) -> String {
     if row.at.is_empty() { row.figure.name() } else { format!("{} at {}", row.figure.name(), row.at) }
 }
 
@@ -29,7 +29,7 @@ pub(crate) fn scale(row: &Row) -> f64 {
 }
 
 /// A figure in its row's unit.
-pub fn value(row: &Row, value: Option<f64>) -> String {
+pub(crate) fn value(row: &Row, value: Option<f64>) -> String {
     value.map_or(DASH.into(), |value| column_number(value * scale(row)))
 }
 
@@ -44,12 +44,12 @@ fn signed(share: f64) -> String {
 }
 
 /// `+19.8%`, or for errors `+2.0 points`.
-pub fn difference(row: &Row, reading: Reading) -> String {
+pub(crate) fn difference(row: &Row, reading: Reading) -> String {
     let unit = if row.figure.subject == Subject::Errors { " points" } else { "%" };
     reading.difference.map_or(DASH.into(), |share| signed(share) + unit)
 }
 
-pub fn interval(reading: Reading) -> String {
+pub(crate) fn interval(reading: Reading) -> String {
     match (reading.low.map(signed), reading.high.map(signed)) {
         (Some(low), Some(high)) => format!("{low} to {high}"),
         (Some(low), None) => format!("{low} or more"),
@@ -58,7 +58,7 @@ pub fn interval(reading: Reading) -> String {
     }
 }
 
-pub fn change(row: &Row, reading: Reading) -> &'static str {
+pub(crate) fn change(row: &Row, reading: Reading) -> &'static str {
     match reading.change {
         Change::Worse if row.gated => "Regression",
         Change::Worse => "Worse",

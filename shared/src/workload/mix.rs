@@ -32,7 +32,7 @@ pub struct ClassMix {
 
 impl ClassMix {
     /// Conversations for each request of the whole mix.
-    pub fn starts(&self) -> f64 {
+    pub(crate) fn starts(&self) -> f64 {
         self.share / self.turns
     }
 }
@@ -48,7 +48,7 @@ impl Mix {
     }
 
     /// The mean of a conversation.
-    pub fn turns(&self) -> f64 {
+    pub(crate) fn turns(&self) -> f64 {
         if self.has_conversations() {
             1.0 / self.classes.iter().map(ClassMix::starts).sum::<f64>()
         } else {
@@ -56,26 +56,26 @@ impl Mix {
         }
     }
 
-    pub fn depth(&self) -> u32 {
+    pub(crate) fn depth(&self) -> u32 {
         self.classes.iter().map(|class| class.depth).max().unwrap_or(1)
     }
 
-    pub fn input_tokens(&self) -> f64 {
+    pub(crate) fn input_tokens(&self) -> f64 {
         self.mean(|class| class.input_tokens)
     }
 
-    pub fn output_tokens(&self) -> f64 {
+    pub(crate) fn output_tokens(&self) -> f64 {
         self.mean(|class| class.output_tokens)
     }
 
     /// The mean wait of a user after a reply.
-    pub fn think(&self) -> Duration {
+    pub(crate) fn think(&self) -> Duration {
         Duration::from_secs_f64(self.mean(|class| class.think.at(0.5).as_secs_f64()))
     }
 
     /// How long after its start the longest conversation sends its last turn, if a class's replies
     /// take twice their unloaded `latency`. Until then a step lacks its share of later turns.
-    pub fn lead_in(&self, latency: impl Fn(usize) -> Duration) -> Duration {
+    pub(crate) fn lead_in(&self, latency: impl Fn(usize) -> Duration) -> Duration {
         let each = self.classes.iter().enumerate();
         each.map(|(nth, class)| (class.think.high + latency(nth) * 2) * (class.depth - 1))
             .max()

@@ -46,11 +46,11 @@ pub struct Replay {
 
 impl Replay {
     /// Infinite if all come at once.
-    pub fn rate(self) -> f64 {
+    pub(crate) fn rate(self) -> f64 {
         ratio(self.requests as f64, self.length.as_secs_f64()).unwrap_or(f64::INFINITY)
     }
 
-    pub fn window(self) -> Window {
+    pub(crate) fn window(self) -> Window {
         Window::Counted { warmup: self.warmup, requests: self.requests }
     }
 }
