@@ -8,7 +8,7 @@ mod script;
 mod source;
 mod trace;
 
-pub use self::briefing::{Basis, Briefing, Lengths};
+pub use self::briefing::{Basis, Briefing, Lengths, StatedLimit};
 pub use self::conversation::{Conversation, Origin, Part, Prefix, Turn};
 pub use self::mix::{ClassMix, Mix};
 pub use self::script::Script;

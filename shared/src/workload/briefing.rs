@@ -14,6 +14,25 @@ pub struct Briefing {
     pub warnings: Vec<Warning>,
     /// What the requests before the run used.
     pub probe_tokens: u64,
+    /// The rate limits that the server's headers state, each converted to requests of this workload.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rate_limits: Vec<StatedLimit>,
+}
+
+/// A rate limit, in requests of the run's workload. A full period's allowance may be used in one burst.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct StatedLimit {
+    /// The number of requests that one period allows.
+    pub requests: f64,
+    /// The length of the period, in seconds.
+    pub period_s: f64,
+}
+
+impl StatedLimit {
+    /// The requests a second that the limit allows once its burst is spent.
+    pub fn sustained_rps(self) -> f64 {
+        self.requests / self.period_s
+    }
 }
 
 keywords! {
