@@ -7,8 +7,6 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
-use tokio_tungstenite::tungstenite::WebSocket;
-use tokio_tungstenite::tungstenite::protocol::Role;
 
 use crate::support::job::{Job, SECRET};
 use crate::support::mock::{Mock, listing, stream, whole};
@@ -215,7 +213,7 @@ fn a_task_with_a_wrong_secret_is_refused_and_the_run_fails_by_name_before_any_lo
     job.outcome(2, &mut wrong).exits(2).says("task 2 on node has another LOADLINE_CLUSTER_SECRET");
     job.outcome(0, &mut first)
         .exits(1)
-        .says("task 2 and task 3 never joined within 8s; task 2 on node has another");
+        .says("task 2 and task 3 never joined within 8s; a process at 127.0.0.1 has another");
     job.outcome(1, &mut right).exits(1).says("rank 0 has gone");
     assert!(mock.requests().is_empty() && !desk.path("run").exists());
     finish(job.command(0).env_remove("LOADLINE_CLUSTER_SECRET"))
@@ -242,23 +240,22 @@ fn a_task_that_would_send_something_else_fails_the_job_before_any_load() {
     assert!(mock.requests().is_empty());
 }
 
-/// Passes bytes to and from `port`, and keeps them. A client's frames are masked, so they are kept unmasked too.
-fn tap(port: u16) -> (u16, Arc<Mutex<Vec<u8>>>) {
+/// Passes bytes to and from `port`, and keeps them. On the way to `port`, it changes the byte at the offset `changed`.
+fn relay(port: u16, changed: Option<usize>) -> (u16, Arc<Mutex<Vec<u8>>>) {
     let (listener, heard) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<u8>>>::default());
     let (own, kept) = (listener.local_addr().unwrap().port(), heard.clone());
     let pass = move |mut from: TcpStream, mut to: TcpStream| {
-        let (mut all, mut bytes) = (Vec::new(), [0; 4096]);
+        let changed = changed.filter(|_| to.peer_addr().is_ok_and(|peer| peer.port() == port));
+        let (mut passed, mut bytes) = (0, [0; 4096]);
         while let Ok(length @ 1..) = from.read(&mut bytes) {
-            all.extend(&bytes[..length]);
+            if let Some(at) = changed.filter(|at| (passed..passed + length).contains(at)) {
+                bytes[at - passed] ^= 1;
+            }
+            passed += length;
+            kept.lock().unwrap().extend(&bytes[..length]);
             let _ = to.write_all(&bytes[..length]);
         }
         let _ = to.shutdown(std::net::Shutdown::Write);
-        let head = all.windows(4).position(|end| end == b"\r\n\r\n").map_or(all.len(), |at| at + 4);
-        let nowhere = std::io::empty();
-        let mut frames = WebSocket::from_partially_read(nowhere, all[head..].to_vec(), Role::Server, None);
-        let clear: Vec<u8> =
-            std::iter::from_fn(|| frames.read().ok()).flat_map(|own| own.into_data()).collect();
-        kept.lock().unwrap().extend([all, clear].concat());
     };
     std::thread::spawn(move || {
         for task in listener.incoming().flatten() {
@@ -273,22 +270,38 @@ fn tap(port: u16) -> (u16, Arc<Mutex<Vec<u8>>>) {
 }
 
 #[test]
-fn neither_the_secret_nor_a_key_nor_a_prompt_crosses_a_link() {
+fn a_relay_between_tasks_sees_no_plain_text() {
     let desk = Desk::new();
     desk.write("prompts.txt", "sesame is what this prompt says\n");
     let mock = Mock::start(listing(|request| whole(500, &json!({"error": request.head}))));
     let flags = "--rate 50 --requests 4 --no-probe --data prompts.txt --header x-token:sesame-in-a-header";
     let job = Job::new(&desk, 2, &format!("run {} {flags}", mock.url()));
-    let (port, heard) = tap(job.port);
+    let (port, heard) = relay(job.port, None);
     let tasks = job.start_with(|rank, command| {
         command.env("LOADLINE_API_KEY", format!("sesame-key-of-{rank}"));
         command.env("MASTER_PORT", [job.port, port][rank].to_string());
     });
     job.finish(tasks).exits(1);
     assert_eq!(mock.posts().iter().filter(|post| post.head.contains("Bearer sesame-key-of-1")).count(), 2);
-    let text = || String::from_utf8_lossy(&heard.lock().unwrap()).into_owned();
-    wait_for(20, || text().contains("Prepare") && text().contains("HTTP 500"));
-    assert!(SECRET.contains("sesame") && !text().contains("sesame"), "{}", text());
+    assert!(desk.records().iter().any(|record| record["task"] == 1 && record["error"]["status"] == 500));
+    let text = String::from_utf8_lossy(&heard.lock().unwrap()).into_owned();
+    assert!(text.len() > 1000 && SECRET.contains("sesame"));
+    for word in ["sesame", "Prepare", "HTTP 500", "fingerprint", "Records", "version"] {
+        assert!(!text.contains(word), "{word}");
+    }
+}
+
+#[test]
+fn a_byte_that_is_changed_on_a_link_loses_the_task() {
+    let (desk, mock) = (Desk::new(), quick());
+    let job =
+        Job::new(&desk, 2, &format!("run {} --rate 50 --duration 1m --warmup 0 --no-probe", mock.url()));
+    let (port, _) = relay(job.port, Some(20_000));
+    let mut tasks = job.start_with(|rank, command| {
+        command.env("MASTER_PORT", [job.port, port][rank].to_string());
+    });
+    job.outcome(0, &mut tasks[0]).exits(1).says("Task 1 on node was lost");
+    assert_eq!(desk.report()["steps"][0]["lost_task"], true);
 }
 
 #[test]

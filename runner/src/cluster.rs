@@ -3,11 +3,13 @@
 //! Rank 0 conducts, and writes the folder. Every task makes its own shard's load from its own plan, files
 //! and key, so none of those crosses a link. `docs/distributed.md` is the manual.
 
+mod channel;
 mod findings;
 mod fingerprint;
 mod follower;
 mod followers;
 mod greeting;
+mod hostlist;
 mod join;
 pub mod kubernetes;
 mod link;

@@ -14,7 +14,8 @@ use loadline_shared::warning::own_servers;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{Instant, timeout_at};
 
-use super::greeting::{Identity, SHORTEST_SAFE};
+use super::channel::SHORTEST_SAFE;
+use super::greeting::Identity;
 use super::link::{self, Heard, Link};
 use super::message::{Answer, Call};
 use super::placement::{Placement, SECRET};

@@ -14,10 +14,11 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::channel::{Channel, Fault};
 use super::greeting::{self, Identity, Visitor};
-use super::link::{self, Heard, Link, SILENCE};
+use super::link::{Heard, Link, SILENCE};
 use super::message::{Answer, Call};
-use super::placement::{ADDRESS, PORT, Placement};
+use super::placement::{ADDRESS, PORT, Placement, SECRET};
 use crate::client::loopback;
 use crate::exit::{Error, Result};
 use crate::terminal;
@@ -35,9 +36,19 @@ pub async fn admit(
         let remedy = format!("Set {PORT} to a free port, and give only one task rank 0");
         Error::could_not_measure(format!("rank 0 cannot listen on port {}: {error}", placement.port), &remedy)
     })?;
-    let greet = async |stream: TcpStream| {
-        let mut socket = link::accept(stream).await.ok()?;
-        Some((greeting::receive(&mut socket, &placement.secret, &own).await?, socket))
+    let greet = async |stream: TcpStream, peer: SocketAddr| {
+        let greeted = async {
+            let mut channel = Channel::respond(stream, &placement.secret).await?;
+            Ok((greeting::receive(&mut channel, &own).await?, Some(channel)))
+        };
+        match greeted.await {
+            Ok(greeted) => Some(greeted),
+            Err(Fault::Closed) => None,
+            Err(Fault::Unauthentic) => {
+                let name = format!("a process at {}", peer.ip().to_canonical());
+                Some((Visitor::Stranger(other_secret(&name)), None))
+            }
+        }
     };
     let (deadline, mut greetings) = (Instant::now() + placement.wait, FuturesUnordered::new());
     // After a misfit the rest are still heard, so that they all end with rank 0, and not at their time-outs.
@@ -48,7 +59,7 @@ pub async fn admit(
         let greeted = tokio::select! {
             accepted = listener.accept(), if greetings.len() < MOST_GREETINGS => {
                 match accepted {
-                    Ok((stream, _)) => greetings.push(timeout(SILENCE, greet(stream))),
+                    Ok((stream, peer)) => greetings.push(timeout(SILENCE, greet(stream, peer))),
                     Err(_) => sleep(KNOCK).await,
                 }
                 continue;
@@ -63,9 +74,9 @@ pub async fn admit(
                     "Give each its own",
                 ));
             }
-            Some((Visitor::Task(identity), socket)) => {
-                let link = Link::open(socket, identity.rank as usize, inbox.clone());
-                come.insert(identity.rank, (identity, Some(link)));
+            Some((Visitor::Task(identity), channel)) => {
+                let link = channel.map(|channel| Link::open(channel, identity.rank as usize, inbox.clone()));
+                come.insert(identity.rank, (identity, link));
             }
             Some((Visitor::Misfit(identity, why), _)) => {
                 come.insert(identity.rank, (identity, None));
@@ -99,6 +110,11 @@ pub async fn admit(
     Ok(come.into_values().filter_map(|(identity, link)| Some((identity, link?))).collect())
 }
 
+fn other_secret(name: &str) -> Invalid {
+    let cause = format!("{name} has another {SECRET} than rank 0, or their greeting was changed on the way");
+    Invalid::new(cause, "Give every task the same")
+}
+
 /// On every interface, unless the address is plainly loopback: a machine often takes its own name for
 /// loopback, and a pod's is not known until it runs.
 fn listen(placement: &Placement) -> io::Result<TcpListener> {
@@ -124,10 +140,18 @@ pub async fn knock(
     inbox: UnboundedSender<Heard<Call>>,
 ) -> Result<Link<Answer>> {
     let attempt = async || {
-        let mut socket =
-            link::connect(&placement.address, placement.port).await.map_err(|error| error.to_string())?;
-        let greeted = greeting::present(&mut socket, &placement.secret, &identity).await;
-        greeted.map(|greeted| greeted.map(|()| socket)).ok_or_else(|| "it did not greet".to_owned())
+        let stream = TcpStream::connect((&*placement.address, placement.port))
+            .await
+            .map_err(|error| error.to_string())?;
+        let greeted = async {
+            let mut channel = Channel::initiate(stream, &placement.secret).await?;
+            Ok(greeting::present(&mut channel, &identity).await?.map_or(Ok(channel), Err))
+        };
+        match greeted.await {
+            Ok(greeted) => Ok(greeted),
+            Err(Fault::Unauthentic) => Ok(Err(other_secret(&identity.name()))),
+            Err(Fault::Closed) => Err("it hung up, or is not this version of loadline".to_owned()),
+        }
     };
     let deadline = Instant::now() + placement.wait;
     loop {

@@ -1,34 +1,20 @@
-//! A WebSocket between rank 0 and a task. Links have a thread of their own, so that they stay alive,
+//! The messages between rank 0 and a task. Links have a thread of their own, so that they stay alive,
 //! and notice a silence, whatever the main thread is doing.
 
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use futures_util::{SinkExt, StreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncReadExt, Join, Take};
-use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
-use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
-use tokio_tungstenite::tungstenite::{self, Message};
-use tokio_tungstenite::{WebSocketStream, accept_async_with_config, client_async_with_config};
 
-/// Each end pings this often, and gives the other up after that long a silence.
+use super::channel::{Channel, Fault};
+
+/// Each end sends an empty message this often, and gives the other up after that long a silence.
 const PING: Duration = Duration::from_secs(1);
 pub const SILENCE: Duration = Duration::from_secs(5);
-/// The bytes that are read from a peer that has not proved the secret.
-const FROM_A_STRANGER: u64 = 64 << 10;
-const LARGEST_MESSAGE: usize = 256 << 20;
-/// tungstenite clears its whole buffer before each read, and most reads are small.
-const READ_BUFFER: usize = 16 << 10;
-
-type Stream = Join<Take<OwnedReadHalf>, OwnedWriteHalf>;
-pub type Socket = WebSocketStream<Stream>;
 
 /// Starts the thread, which lasts as long as the process.
 pub fn thread() -> std::io::Result<Handle> {
@@ -38,24 +24,6 @@ pub fn thread() -> std::io::Result<Handle> {
         .name("links".into())
         .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
     Ok(handle)
-}
-
-fn wrapped(stream: TcpStream) -> (Stream, Option<WebSocketConfig>) {
-    let _ = stream.set_nodelay(true);
-    let (from, to) = stream.into_split();
-    let config = WebSocketConfig::default().read_buffer_size(READ_BUFFER);
-    let config = config.max_message_size(Some(LARGEST_MESSAGE)).max_frame_size(Some(LARGEST_MESSAGE));
-    (tokio::io::join(from.take(FROM_A_STRANGER), to), Some(config))
-}
-
-pub async fn accept(stream: TcpStream) -> tungstenite::Result<Socket> {
-    let (stream, config) = wrapped(stream);
-    accept_async_with_config(stream, config).await
-}
-
-pub async fn connect(host: &str, port: u16) -> tungstenite::Result<Socket> {
-    let (stream, config) = wrapped(TcpStream::connect((host, port)).await?);
-    Ok(client_async_with_config("ws://loadline/task", stream, config).await?.0)
 }
 
 /// A message, or why no more will come.
@@ -72,38 +40,40 @@ pub struct Link<Out> {
 }
 
 impl<Out: Serialize + Send + 'static> Link<Out> {
-    /// To be called on the links' thread, once the other end has proved the secret.
+    /// To be called on the links' thread, after the greeting.
     pub fn open<In: DeserializeOwned + Send + 'static>(
-        mut socket: Socket,
+        Channel { mut sender, mut receiver }: Channel,
         rank: usize,
         inbox: UnboundedSender<Heard<In>>,
     ) -> Self {
-        socket.get_mut().reader_mut().set_limit(u64::MAX);
-        let ((mut sink, mut source), (outbox, mut pending)) = (socket.split(), unbounded_channel::<Out>());
+        let (outbox, mut pending) = unbounded_channel::<Out>();
         let write = async move {
             let mut pings = tokio::time::interval(PING);
             pings.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
             loop {
                 let message = tokio::select! {
-                    next = pending.recv() => next.map_or(Message::Close(None), |own| Message::Binary(encoded(&own))),
-                    _ = pings.tick() => Message::Ping(Bytes::new()),
+                    next = pending.recv() => next.map(|message| encoded(&message)),
+                    _ = pings.tick() => Some(Vec::new()),
                 };
-                let is_last = message.is_close();
-                if sink.send(message).await.is_err() || is_last {
-                    // The other end's last words may still be there to read.
-                    std::future::pending::<()>().await;
+                let Some(message) = message else { break };
+                if sender.send(&message).await.is_err() {
+                    break;
                 }
             }
+            // That closes this direction. The other end's last words may still be there to read.
+            drop(sender);
+            std::future::pending::<()>().await;
         };
         let read = async move {
             loop {
-                let (next, at) = (timeout(SILENCE, source.next()).await, Instant::now());
+                let (next, at) = (timeout(SILENCE, receiver.receive()).await, Instant::now());
                 let said = match next {
-                    Ok(Some(Ok(Message::Binary(bytes)))) => ciborium::from_reader(&*bytes).map_err(|_| {
+                    Ok(Ok(ping)) if ping.is_empty() => continue,
+                    Ok(Ok(bytes)) => ciborium::from_reader(&*bytes).map_err(|_| {
                         "its message cannot be read, so it may be another build of loadline".into()
                     }),
-                    Ok(Some(Ok(Message::Close(_)) | Err(_)) | None) => Err("its connection closed".into()),
-                    Ok(Some(Ok(_))) => continue,
+                    Ok(Err(Fault::Closed)) => Err("its connection closed".into()),
+                    Ok(Err(Fault::Unauthentic)) => Err("a message from it was changed on the way".into()),
                     Err(_) => Err(format!("nothing came from it for {} s", SILENCE.as_secs())),
                 };
                 let is_last = said.is_err();
@@ -114,7 +84,7 @@ impl<Out: Serialize + Send + 'static> Link<Out> {
         };
         let carry = async {
             tokio::select! {
-                _ = write => {}
+                () = write => {}
                 () = read => {}
             }
         };
@@ -133,8 +103,8 @@ impl<Out: Serialize + Send + 'static> Link<Out> {
     }
 }
 
-fn encoded(message: &impl Serialize) -> Bytes {
+fn encoded(message: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     ciborium::into_writer(message, &mut bytes).expect("memory can be written to");
-    bytes.into()
+    bytes
 }

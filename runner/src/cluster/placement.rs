@@ -7,7 +7,7 @@ use loadline_shared::plan::Plan;
 use loadline_shared::shard::Shard;
 use loadline_shared::text::{Invalid, excerpt};
 
-use super::greeting::Secret;
+use super::channel::Secret;
 use super::slurm;
 use crate::env;
 

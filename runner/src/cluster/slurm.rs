@@ -6,6 +6,7 @@ use loadline_shared::draw::{Key, Purpose};
 use loadline_shared::text::Invalid;
 use rand::Rng;
 
+use super::hostlist;
 use super::placement::Environment;
 
 /// Below the ports that Linux hands to outgoing connections, and PyTorch's.
@@ -25,8 +26,8 @@ pub fn port(step: &str) -> u16 {
 pub fn nodes(variable: Environment<'_>) -> Result<Vec<String>, Invalid> {
     let lists = ["SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST"];
     let Some(list) = lists.into_iter().find_map(variable) else { return Ok(Vec::new()) };
-    hostlist_parser::parse(&list)
-        .map_err(|_| Invalid::value(&list, "a list of nodes", "Set MASTER_ADDR to the address of rank 0"))
+    hostlist::expand(&list)
+        .ok_or_else(|| Invalid::value(&list, "a list of nodes", "Set MASTER_ADDR to the address of rank 0"))
 }
 
 /// A node's name need not be that of a host. A container has no `scontrol`, and then the name must do.
