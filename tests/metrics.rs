@@ -42,12 +42,25 @@ fn the_targets_metrics_are_found_from_its_url_alone_and_fill_the_worksheet() {
 }
 
 #[test]
-fn a_target_without_metrics_is_asked_once_and_with_no_metrics_never() {
-    for (flag, asked) in [("", 1), ("--no-metrics", 0)] {
+fn a_target_without_metrics_is_asked_once_at_each_path_and_with_no_metrics_never() {
+    for (flag, asked) in [("", 2), ("--no-metrics", 0)] {
         let (mock, desk) = (serving(|_| whole(404, &json!({}))), Desk::new());
         desk.run(&format!("run {} {RUN} {flag}", mock.url())).exits(0);
         assert!(mock.scrapes().len() == asked && !warning_codes(&desk.report()).contains(&"metrics_failed"));
     }
+}
+
+#[test]
+fn tensorrt_llms_metrics_are_found_at_their_own_path() {
+    let mock = Mock::start_with_metrics(|request| match request.head.split(' ').nth(1).unwrap() {
+        "/prometheus/metrics" => page("trtllm_num_requests_waiting 3\n"),
+        "/metrics" | "/v1/models" => whole(200, &json!([])),
+        _ => stream(&[5, 5]),
+    });
+    let desk = Desk::new();
+    desk.run(&format!("run {} {RUN}", mock.url())).exits(0);
+    assert_eq!(desk.report()["steps"][0]["server"]["waiting"], 3.0);
+    assert!(!warning_codes(&desk.report()).contains(&"metrics_failed"));
 }
 
 #[test]

@@ -24,6 +24,9 @@ keywords! {
         GpuUse = "gpu_use",
         Gpus = "gpus",
         GpuWatts = "gpu_watts",
+        /// The requests in a frontend such as Dynamo's that have had their first token, and those that have not.
+        FrontendRunning = "frontend_running",
+        FrontendWaiting = "frontend_waiting",
         // The rest are totals since the server started.
         CacheHits = "cache_hits",
         CacheQueries = "cache_queries",
@@ -32,6 +35,8 @@ keywords! {
         Queued = "queued",
         PrefillSeconds = "prefill_seconds",
         Prefilled = "prefilled",
+        FrontendCacheHits = "frontend_cache_hits",
+        FrontendCacheQueries = "frontend_cache_queries",
     }
 }
 
@@ -138,13 +143,20 @@ impl Metrics {
         };
         let sum = |series: Series| joined(series, |a, b| a + b);
         let per = |part: Series, whole: Series| ratio(sum(part)?, sum(whole)?);
+        // A frontend counts the same requests as the engines behind it, so its series stand in only for missing ones.
+        let is_told = |series: Series| self.0.values().any(|source| source.series.contains_key(&series));
+        let of_engines_or = |own: Series, frontends: Series| sum(if is_told(own) { own } else { frontends });
+        let cache_hit_rate = match is_told(Series::CacheHits) {
+            true => per(Series::CacheHits, Series::CacheQueries),
+            false => per(Series::FrontendCacheHits, Series::FrontendCacheQueries),
+        };
         // A server that imitates another's names may have other units.
         let is_a_share = |share: &f64| *share <= 1.0 + 1e-9;
         ServerFigures {
-            running: sum(Series::Running),
-            waiting: sum(Series::Waiting),
+            running: of_engines_or(Series::Running, Series::FrontendRunning),
+            waiting: of_engines_or(Series::Waiting, Series::FrontendWaiting),
             kv_use: joined(Series::KvUse, f64::max).filter(is_a_share),
-            cache_hit_rate: per(Series::CacheHits, Series::CacheQueries).filter(is_a_share),
+            cache_hit_rate: cache_hit_rate.filter(is_a_share),
             preemptions: sum(Series::Preemptions),
             queue_ms: per(Series::QueueSeconds, Series::Queued).map(|seconds| seconds * 1e3),
             prefill_ms: per(Series::PrefillSeconds, Series::Prefilled).map(|seconds| seconds * 1e3),

@@ -24,7 +24,7 @@ const PAST_THE_SECOND: Duration = Duration::from_millis(500);
 const MOST_TRIES: usize = 3;
 /// The same, if it gives Prometheus text with none of our series.
 const MOST_BLANK_TRIES: usize = 60;
-const NO_SERIES: &str = "it has no series of vLLM, SGLang, llama.cpp, TGI or DCGM";
+const NO_SERIES: &str = "it has no series of vLLM, SGLang, llama.cpp, TGI, TensorRT-LLM, Dynamo or DCGM";
 
 /// Its thread ends when it is dropped.
 pub struct Scraper {
@@ -93,10 +93,17 @@ impl Scraper {
 impl Source {
     async fn follow(&self, clock: RunClock, events: &mpsc::Sender<Event>) {
         let (mut server, mut has_answered, source) = (None, false, self.number);
+        let mut url = self.url.clone();
         for tries in 1.. {
-            let silence = || Err(Fault::Passing(format!("no answer within {} s", PATIENCE.as_secs())));
-            let scraped =
-                tokio::time::timeout(PATIENCE, self.scrape(&mut server)).await.unwrap_or_else(|_| silence());
+            let mut scraped = self.scrape_in_time(&mut server, &url).await;
+            if !has_answered
+                && matches!(scraped, Err(Fault::Lasting(_)))
+                && let Some(other) = tensorrt_url(&url)
+                && let found @ (Ok(_) | Err(Fault::NoSeriesYet)) =
+                    self.scrape_in_time(&mut server, &other).await
+            {
+                (url, scraped) = (other, found);
+            }
             has_answered |= scraped.is_ok();
             let (event, most_tries) = match scraped {
                 Ok(values) => (Event::Metrics { source, at: clock.now(), values }, 0),
@@ -115,8 +122,13 @@ impl Source {
         }
     }
 
+    async fn scrape_in_time(&self, server: &mut Option<Server>, url: &Url) -> Result<Reading, Fault> {
+        let silence = |_| Err(Fault::Passing(format!("no answer within {} s", PATIENCE.as_secs())));
+        tokio::time::timeout(PATIENCE, self.scrape(server, url)).await.unwrap_or_else(silence)
+    }
+
     /// No fault quotes the reply, which may be any page at all.
-    async fn scrape(&self, server: &mut Option<Server>) -> Result<Reading, Fault> {
+    async fn scrape(&self, server: &mut Option<Server>, url: &Url) -> Result<Reading, Fault> {
         let server = match server {
             Some(server) => server,
             None => {
@@ -124,7 +136,7 @@ impl Source {
                 server.insert(reached.map_err(|obstacle| Fault::Passing(obstacle.error.problem.cause))?)
             }
         };
-        let uri = server.uri_of(&self.url).map_err(|error| Fault::Lasting(error.problem.cause))?;
+        let uri = server.uri_of(url).map_err(|error| Fault::Lasting(error.problem.cause))?;
         let (head, body) =
             server.get(&uri).await.map_err(|failure| Fault::Passing(server.quote(&failure.message)))?;
         let reading = loadline_wire::metrics::read(&String::from_utf8_lossy(&body));
@@ -138,4 +150,12 @@ impl Source {
             _ => Err(Fault::Lasting(NO_SERIES.into())),
         }
     }
+}
+
+/// TensorRT-LLM has JSON at `/metrics`, and its Prometheus text at `/prometheus/metrics`.
+fn tensorrt_url(usual: &Url) -> Option<Url> {
+    let root = usual.path().strip_suffix("/metrics").filter(|root| !root.ends_with("/prometheus"))?;
+    let mut url = usual.clone();
+    url.set_path(&format!("{root}/prometheus/metrics"));
+    Some(url)
 }

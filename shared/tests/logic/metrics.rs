@@ -33,6 +33,19 @@ fn a_total_counts_by_its_rises_and_a_reset_costs_one_interval() {
 }
 
 #[test]
+fn a_frontends_figures_stand_in_for_the_engines_and_are_never_added_to_them() {
+    let frontend: &[(Series, &[f64])] = &[
+        (FrontendWaiting, &[9.0, 9.0]),
+        (FrontendCacheHits, &[0.0, 20.0]),
+        (FrontendCacheQueries, &[0.0, 80.0]),
+    ];
+    let (alone, with_engine) =
+        (whole(&scraped(&[frontend])), whole(&scraped(&[frontend, &[(Waiting, &[7.0])]])));
+    assert_eq!((alone.waiting, alone.cache_hit_rate), (Some(9.0), Some(0.25)));
+    assert_eq!((with_engine.waiting, with_engine.cache_hit_rate), (Some(7.0), Some(0.25)));
+}
+
+#[test]
 fn totals_that_keep_falling_come_from_several_replicas_and_are_left_out() {
     let metrics = scraped(&[&[(Preemptions, &[900.0, 5.0, 901.0, 6.0, 902.0, 7.0]), (Running, &[2.0; 6])]]);
     assert_eq!((whole(&metrics).preemptions, whole(&metrics).running), (None, Some(2.0)));

@@ -55,6 +55,44 @@ fn engines_add_up_but_old_names_ranks_and_priorities_do_not() {
 }
 
 #[test]
+fn tensorrt_llms_metrics_are_read() {
+    let text = r#"
+        trtllm_num_requests_running{engine_type="pytorch",model_name="m"} 8.0
+        trtllm_num_requests_waiting{engine_type="pytorch",model_name="m"} 2.0
+        trtllm_kv_cache_utilization{dp_rank="0"} 0.25
+        trtllm_kv_cache_utilization{dp_rank="1"} 0.5
+        trtllm_prompt_tokens_total 900.0
+        trtllm_prompt_cached_tokens_per_request_sum 0.0
+        trtllm_request_queue_time_seconds_sum 1.5
+        trtllm_request_queue_time_seconds_count 3.0
+        trtllm_request_prefill_time_seconds_sum 0.5
+        trtllm_request_prefill_time_seconds_count 3.0"#;
+    let read = json!({
+        "running": 8.0, "waiting": 2.0, "kv_use": 0.5, "cache_hits": 0.0, "cache_queries": 900.0,
+        "queue_seconds": 1.5, "queued": 3.0, "prefill_seconds": 0.5, "prefilled": 3.0,
+    });
+    assert_eq!(values(text), read);
+}
+
+#[test]
+fn dynamos_waiting_requests_are_not_also_running() {
+    let text = r#"
+        dynamo_frontend_active_requests{model="m"} 5
+        dynamo_frontend_inflight_requests{model="m"} 5
+        dynamo_frontend_queued_requests{model="m"} 3"#;
+    assert_eq!(values(text), json!({"frontend_running": 2.0, "frontend_waiting": 3.0}));
+}
+
+#[test]
+fn dynamo_has_cache_hits_only_once_an_engine_has_counted_them() {
+    let hits = |replies: u32| {
+        let name = "dynamo_frontend_cached_tokens";
+        values(&format!("{name}_sum 0\n{name}_count {replies}"))["frontend_cache_hits"].as_f64()
+    };
+    assert_eq!([hits(0), hits(6)], [None, Some(0.0)]);
+}
+
+#[test]
 fn a_gpu_counts_once_however_many_instances_it_has() {
     let dcgm = r#"
         DCGM_FI_DEV_GPU_UTIL{gpu="0",UUID="GPU-a"} 100
