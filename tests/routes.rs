@@ -95,6 +95,37 @@ fn plain_http_is_relayed_by_a_proxy_but_the_simulator_is_not() {
 }
 
 #[test]
+fn a_proxy_variable_in_lower_case_comes_first_and_a_blank_one_is_unset() {
+    let (server, proxy) = (Mock::start(|_| stream(&[0])), Mock::start(|_| stream(&[0])));
+    let is_proxied = |variables: &[(&str, &str)]| {
+        let before = proxy.posts().len();
+        let desk = Desk::new();
+        let mut command = desk.command(&format!("run {} {LOAD} --model m --no-probe", server.url()));
+        finish(command.envs(variables.iter().copied())).exits(0);
+        proxy.posts().len() > before
+    };
+    let url = &*proxy.url();
+    assert!(is_proxied(&[("http_proxy", url), ("HTTP_PROXY", "")]));
+    assert!(is_proxied(&[("http_proxy", " "), ("HTTP_PROXY", url)]));
+    assert!(is_proxied(&[("all_proxy", url), ("no_proxy", "other"), ("NO_PROXY", "*")]));
+    assert!(!is_proxied(&[("http_proxy", url), ("no_proxy", "other 127.0.0.1"), ("NO_PROXY", "other")]));
+    assert!(!is_proxied(&[("http_proxy", url), ("no_proxy", ""), ("NO_PROXY", "other,*")]));
+    assert!(!is_proxied(&[("http_proxy", "not a proxy"), ("no_proxy", "127.0.0.0/8")]));
+}
+
+#[test]
+fn a_proxy_variable_that_cannot_be_read_is_refused_without_being_quoted() {
+    let (desk, server) = (Desk::new(), Mock::start(listing(|_| stream(&[0]))));
+    for value in
+        ["http://127.0.0.1:80 80", "127.0.0.1:99999", "ftp://127.0.0.1", "http://me:sesame/x@127.0.0.1"]
+    {
+        let outcome = finish(desk.command(&format!("run {} {LOAD}", server.url())).env("ALL_PROXY", value));
+        assert!(!outcome.exits(2).says("ALL_PROXY").stderr.contains("sesame"));
+    }
+    assert!(server.requests().is_empty());
+}
+
+#[test]
 fn http2_carries_long_prompts_and_many_requests_at_once() {
     let (desk, (_sim, url)) = (Desk::new(), sim(""));
     let flags =

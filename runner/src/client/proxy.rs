@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
 use http::{Request, Uri};
 use hyper_util::client::proxy::matcher::Matcher;
+use url::Url;
 
 use super::connection::{Broken, Http1};
 use super::route::{HostPort, Stream, Unreached};
@@ -24,11 +25,27 @@ pub struct Proxy {
 impl Proxy {
     /// As curl chooses it, but that a proxy on another machine is never asked for this one's own ports.
     pub fn for_server(url: &Uri) -> Result<Option<Self>> {
-        // The matcher takes this to mean every name, and no address.
-        let is_off = ["NO_PROXY", "no_proxy"]
-            .iter()
-            .any(|name| std::env::var(name).is_ok_and(|hosts| hosts.trim() == "*"));
-        let Some(found) = Matcher::from_env().intercept(url).filter(|_| !is_off) else { return Ok(None) };
+        let exceptions = variable("no_proxy")
+            .map(|(_, hosts)| hosts.replace(char::is_whitespace, ","))
+            .unwrap_or_default();
+        let own = format!("{}_proxy", url.scheme_str().unwrap_or("http"));
+        let Some((name, value)) = variable(&own).or_else(|| variable("all_proxy")) else { return Ok(None) };
+        // The matcher takes `*` to mean every name, and no address.
+        if exceptions.split(',').any(|host| host == "*") {
+            return Ok(None);
+        }
+        let through = |proxy: &str| Matcher::builder().all(proxy).no(&exceptions).build().intercept(url);
+        // The matcher gives no proxy both for an exception and for a value that it cannot read.
+        if through("http://any").is_none() {
+            return Ok(None);
+        }
+        let with_scheme = if value.contains("://") { value } else { format!("http://{value}") };
+        let Some(found) = Url::parse(&with_scheme).ok().and_then(|proxy| through(proxy.as_str())) else {
+            // The value is not quoted, since it may hold a password.
+            let remedy = "Write it as http://host:port or http://user:password@host:port, with any special \
+                character of the password percent-encoded; or add the server's host to NO_PROXY";
+            return Err(Error::bad_input(format!("{name} is not the URL of a proxy"), remedy));
+        };
         let proxy = Self { address: HostPort::of(found.uri()), credentials: found.basic_auth().cloned() };
         if is_loopback(&HostPort::of(url).host) && !is_loopback(&proxy.address.host) {
             return Ok(None);
@@ -60,6 +77,14 @@ impl Proxy {
         }
         Ok(protocol.into_tunnel())
     }
+}
+
+/// The name and the value of a variable, in lower case or else in upper case. A blank one counts as unset.
+fn variable(lower_case: &str) -> Option<(String, String)> {
+    [lower_case.to_owned(), lower_case.to_uppercase()].into_iter().find_map(|name| {
+        let value = std::env::var_os(&name)?.to_string_lossy().trim().to_owned();
+        (!value.is_empty()).then_some((name, value))
+    })
 }
 
 fn is_loopback(host: &str) -> bool {
