@@ -54,6 +54,35 @@ fn a_kept_connection_that_dies_well_after_the_request_is_a_failure_and_is_not_re
 }
 
 #[test]
+fn a_request_that_the_server_read_and_dropped_is_a_failure_and_is_not_sent_again() {
+    for wait in [0, 40] {
+        let served = AtomicUsize::new(0);
+        let mock = Mock::start(move |_| match served.fetch_add(1, Relaxed) % 5 {
+            4 => vec![Act::Wait(wait), Act::Close],
+            _ => stream(&[0]),
+        });
+        let flags = "--model m --no-probe --rate 10 --arrival constant --requests 15 --threads 1 --json";
+        let report = Desk::new().run(&format!("run {} {flags}", mock.url())).json();
+        assert_eq!(report["steps"][0]["requests"], json!({"ok": 12, "error": 3, "cancelled": 0}));
+        assert_eq!(mock.requests().len(), 15);
+    }
+}
+
+#[test]
+fn a_server_that_drops_every_request_on_a_kept_connection_is_excused_only_once() {
+    let served = Mutex::new(BTreeSet::new());
+    let mock = Mock::start(move |request| match served.lock().unwrap().insert(request.connection) {
+        true => stream(&[0]),
+        false => vec![Act::Close],
+    });
+    let (desk, flags) =
+        (Desk::new(), "--model m --no-probe --rate 4 --arrival constant --requests 8 --threads 1");
+    desk.run(&format!("run {} {flags} --out run", mock.url()));
+    let count = |key: &str, value| desk.records().iter().filter(|record| record[key] == value).count();
+    assert!(count("resent", json!(true)) <= 1 && count("outcome", json!("error")) >= 1);
+}
+
+#[test]
 fn an_unreachable_server_ends_any_run_within_seconds() {
     let url = format!("127.0.0.1:{}", free_port());
     for command in

@@ -254,3 +254,35 @@ fn the_flat_export_is_one_step_reads_back_and_leaves_out_what_was_not_measured()
         step["ttft_ms"]["p99"]
     );
 }
+
+#[test]
+fn vllms_backend_names_the_api_and_its_input_lens_count_the_prompts() {
+    for (backend, api) in
+        [("vllm", "completions"), ("openai-responses", "responses"), ("openai-embeddings-chat", "embeddings")]
+    {
+        let mut saved = vllm();
+        saved["backend"] = backend.into();
+        let (desk, outcome) = import(&[&saved.to_string()]);
+        outcome.exits(0);
+        assert!(desk.read("run/plan.toml").contains(&format!("api = \"{api}\"")), "{backend}");
+        assert_eq!(desk.records()[0]["input_tokens"], 8);
+    }
+}
+
+#[test]
+fn an_imported_count_that_cannot_be_true_gives_no_figure() {
+    for count in [u32::MAX, 1_000_000] {
+        let mut saved = vllm();
+        (saved["output_lens"], saved["input_lens"]) = (json!([count, 3, 0]), json!([u32::MAX, 8, 8]));
+        let report = import(&[&saved.to_string()]).1.exits(0).json();
+        let figures = [("/tpot_ms/n", 1.0), ("/output_tokens/max", 3.0), ("/input_tokens/max", 8.0)];
+        has(&report["steps"][0], &figures.map(|(path, figure)| (path, Some(figure))));
+    }
+}
+
+#[test]
+fn an_imported_total_that_cannot_be_true_gives_no_throughput() {
+    let mut saved = vllm();
+    (saved["start_times"], saved["total_output_tokens"]) = (Value::Null, u32::MAX.into());
+    has(&import(&[&saved.to_string()]).1.exits(0).json()["steps"][0], &[("/output_tps", None)]);
+}

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::support::mock::{Mock, listing, stream, whole, with_header};
-use crate::support::{Desk, free_port};
+use crate::support::{Desk, free_port, warning_codes};
 
 #[test]
 fn the_model_is_discovered_unless_there_are_several() {
@@ -113,18 +113,47 @@ fn the_server_is_named_even_when_the_model_is_given() {
 }
 
 #[test]
-fn a_sweep_of_an_api_with_rate_limits_needs_a_limit_and_a_run_does_not() {
-    let mock = Mock::start(listing(|_| with_header("x-ratelimit-remaining-tokens: 9", stream(&[0]))));
-    let (desk, url) = (Desk::new(), mock.url());
-    desk.run(&format!("sweep {url} --out run"))
-        .exits(2)
-        .says("rate-limit headers")
-        .says("--max-total-tokens");
-    assert!(mock.posts().len() == 1 && !desk.path("run").exists());
-    desk.run(&format!("sweep {url} --no-probe")).exits(1).says("rate-limit headers");
-    assert_eq!(mock.posts().len(), 2);
-    desk.run(&format!("sweep {url} --max-requests 6")).says("--max-requests ended the run");
-    desk.run(&format!("run {url} --rate 20 --requests 2")).exits(0);
+fn a_first_row_that_is_too_long_for_the_context_is_one_error_of_the_run() {
+    let mock = Mock::start(listing(|request| match request.body["messages"].to_string().len() {
+        1000.. => whole(400, &json!({"error": "input exceeds what this model takes"})),
+        _ => stream(&[0]),
+    }));
+    let desk = Desk::new();
+    desk.write("prompts.txt", &format!("{0}\n{0}\nshort one\nshort two\n", "word ".repeat(500)));
+    desk.run(&format!("run {} --data prompts.txt --concurrency 1 --requests 4 --out run", mock.url()))
+        .exits(0);
+    assert_eq!(desk.report()["steps"][0]["requests"], json!({"ok": 2, "error": 2, "cancelled": 0}));
+    assert_eq!(mock.posts().last().unwrap().body["ignore_eos"], true);
+}
+
+#[test]
+fn a_models_max_input_tokens_is_its_context() {
+    let mock = Mock::start(|request| match request.head.starts_with("GET ") {
+        true => whole(200, &json!({"data": [{"id": "m", "max_input_tokens": 1000}]})),
+        false => stream(&[0]),
+    });
+    let run = format!("run {} --concurrency 1 --requests 1 --input-tokens 2000 --json", mock.url());
+    assert!(warning_codes(&Desk::new().run(&run).json()).contains(&"beyond_context"));
+}
+
+#[test]
+fn an_impossible_usage_neither_calibrates_lengths_nor_spends_the_allowance() {
+    let usage = json!({"prompt_tokens": u32::MAX, "completion_tokens": u32::MAX});
+    let mock = Mock::start(listing(move |_| {
+        whole(200, &json!({"choices": [{"message": {"content": "a"}}], "usage": usage}))
+    }));
+    let flags =
+        "--no-stream --concurrency 1 --requests 3 --input-tokens 50 --output-tokens 20 --max-total-tokens 1k";
+    let report = Desk::new().run(&format!("run {} {flags} --json", mock.url())).exits(0).json();
+    assert_eq!((mock.posts().len(), report["total_tokens"].as_u64()), (4, Some(4 * 70)));
+}
+
+#[test]
+fn a_reply_that_runs_far_past_its_limit_is_cut_off() {
+    let (desk, mock) = (Desk::new(), Mock::start(listing(|_| stream(&[0; 5000]))));
+    let flags = "--no-probe --concurrency 1 --requests 1 --output-tokens 4 --out run";
+    desk.run(&format!("run {} {flags}", mock.url())).exits(1);
+    assert_eq!(desk.records()[0]["error"]["kind"], "too_large");
 }
 
 #[test]

@@ -4,6 +4,7 @@
 mod addresses;
 mod clues;
 mod connection;
+mod crossing;
 mod echo;
 mod exchange;
 mod headers;

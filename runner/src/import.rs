@@ -1,6 +1,7 @@
 //! Other tools' results, as run folders: a file a tool.
 
 mod aiperf;
+mod credible;
 mod foreign;
 mod guidellm;
 mod json;
@@ -42,6 +43,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Imported, Invalid> {
         all.extend(read_file(path).map_err(|invalid| invalid.at(path.display()))?);
     }
     let mut all = aiperf::paired(all)?;
+    all.iter_mut().for_each(|own| credible::keep_credible(&mut own.measured));
     all.sort_by_key(|own| own.began);
     check_alike(&all)?;
     let files = paths.iter().map(|path| file_name(&path.to_string_lossy()).into()).collect();

@@ -160,7 +160,12 @@ impl Endpoint {
         let is_version = |part: &str| {
             part.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
         };
+        // Azure AI Inference has its routes below `/models`. Elsewhere that is the list of models, beside them.
+        let is_below_models = |base: &str| {
+            self.is_like_azure() && !base.split('/').any(|part| is_version(part) || part == "openai")
+        };
         let base = match path.strip_suffix(self.named_api().map_or(MODELS, Api::route)) {
+            Some(base) if self.named_api().is_none() && is_below_models(base) => path.to_owned(),
             Some(base) => base.to_owned(),
             None if root.split('/').any(is_version) || self.deployment().is_some() => root.to_owned(),
             None if root.is_empty() && self.vendor() == Some(Vendor::Azure) => "/openai/v1".into(),
@@ -302,6 +307,11 @@ mod tests {
             ("host:8000/v1/messages", "http://host:8000/v1/chat/completions"),
             ("me:p%40ss@api.example.com", "https://api.example.com/v1/chat/completions"),
             ("x.openai.azure.com", "https://x.openai.azure.com/openai/v1/chat/completions"),
+            ("x.services.ai.azure.com/models", "https://x.services.ai.azure.com/models/chat/completions"),
+            ("h/models/?api-version=1", "http://h/models/chat/completions?api-version=1"),
+            ("h/models/chat/completions?api-version=1", "http://h/models/chat/completions?api-version=1"),
+            ("h/openai/v1/models?api-version=1", "http://h/openai/v1/chat/completions?api-version=1"),
+            ("h/models", "http://h/chat/completions"),
             ("vm.cloudapp.azure.com:8000", "http://vm.cloudapp.azure.com:8000/v1/chat/completions"),
             (
                 "h/openai/deployments/d?api-version=1",

@@ -1,18 +1,15 @@
 //! What happened to one attempt at a request: a line of `requests.jsonl`.
 
+mod buffering;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::buffering::AT_ONCE;
 use crate::units::{Time, millis};
 use crate::workload::Turn;
-
-/// No model makes tokens this fast, so chunks this close together were held back.
-pub(crate) const AT_ONCE: Duration = Duration::from_micros(200);
-/// Fewer chunks may be one pass of speculative decoding, and a quicker reply had nothing to be held back for.
-const FEWEST_BUFFERED: u32 = 4;
-const QUICKEST_BUFFERED: Duration = Duration::from_millis(10);
 
 keywords! {
     #[derive(Default)]
@@ -172,8 +169,8 @@ impl Record {
         Turn { input_tokens: self.planned_input_tokens, output_tokens: self.max_tokens }
     }
 
-    /// What it may be billed for: the server's count, or else all that was asked. A request that was never
-    /// sent, or was turned away, is free.
+    /// What it may be billed for: the server's count, or else all that was asked or that came. A request
+    /// that was never sent, or was turned away, is free.
     pub fn used_tokens(&self) -> u64 {
         let status = self.error.as_ref().and_then(|failure| failure.status);
         let is_refused = status.is_some_and(|status| {
@@ -185,7 +182,7 @@ impl Record {
         let counted =
             self.output_tokens.filter(|_| self.is_ok() && self.token_source == Some(TokenSource::Usage));
         let input = self.input_tokens.unwrap_or(self.planned_input_tokens);
-        u64::from(input) + u64::from(counted.unwrap_or(self.max_tokens))
+        u64::from(input) + u64::from(counted.unwrap_or(self.max_tokens.max(self.chunks)))
     }
 
     pub(crate) fn delay(&self) -> Option<Duration> {
@@ -193,14 +190,7 @@ impl Record {
     }
 
     pub fn stall(&self) -> Option<Duration> {
-        self.gaps.iter().max().copied()
-    }
-
-    /// Whether most of its chunks arrived together; `None` if it cannot show that.
-    pub(crate) fn is_buffered(&self) -> Option<bool> {
-        let can_tell =
-            self.read_lag.is_zero() && self.chunks >= FEWEST_BUFFERED && self.e2el >= Some(QUICKEST_BUFFERED);
-        can_tell.then(|| self.gaps.iter().filter(|&&gap| gap < AT_ONCE).count() * 5 >= self.gaps.len() * 4)
+        self.token_gaps().max()
     }
 
     /// The work that this request adds to a search's token counter. A failure adds none, and

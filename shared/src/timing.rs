@@ -5,6 +5,12 @@ use std::time::Duration;
 use crate::record::{Clock, Failure, Outcome, Record, TokenSource, per_token};
 use crate::units::Time;
 
+/// More tokens than this for each chunk are a sign that some of them were never streamed.
+pub const MOST_TOKENS_A_CHUNK: u32 = 8;
+
+/// An answer may have this many chunks beyond its tokens, such as those that open a tool call.
+const SPARE_CHUNKS: u32 = 3;
+
 /// What a chunk with generated output held.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Output {
@@ -41,7 +47,8 @@ pub struct Timing {
     last: Option<Time>,
     gaps: Vec<Duration>,
     answer_chunks: u32,
-    reasoning_streamed: bool,
+    /// The chunks with reasoning that was not a summary.
+    reasoning_chunks: u32,
     /// The chunks whose text was empty: how many came before the first output, how many after, and the last.
     early_blanks: u32,
     later_blanks: u32,
@@ -58,7 +65,7 @@ impl Timing {
             self.first_answer.get_or_insert(at);
             self.answer_chunks += 1;
         }
-        self.reasoning_streamed |= matches!(output, Output::Reasoning | Output::Both);
+        self.reasoning_chunks += u32::from(matches!(output, Output::Reasoning | Output::Both));
     }
 
     /// A chunk whose text was empty arrived at `at`.
@@ -74,6 +81,10 @@ impl Timing {
 
     pub fn chunks(&self) -> u32 {
         self.first.map_or(0, |_| self.gaps.len() as u32 + 1)
+    }
+
+    pub fn answer_chunks(&self) -> u32 {
+        self.answer_chunks
     }
 
     /// The server's count, or else the number of chunks. Some servers report zero until the end.
@@ -94,15 +105,28 @@ impl Timing {
             let span = self.last?.max(self.last_blank).saturating_sub(self.first?);
             return per_token(span, self.chunks() + self.later_blanks);
         }
-        let hidden = match self.usage.reasoning {
-            Some(billed) if source == TokenSource::Usage && !self.reasoning_streamed => billed,
-            _ => 0,
-        };
+        let hidden = if source == TokenSource::Usage { self.hidden_reasoning(tokens) } else { 0 };
         let (first, chunks) =
             if hidden > 0 { (self.first_answer, self.answer_chunks) } else { (self.first, self.chunks()) };
         // A server that counts reasoning beside the output, not within it, has nothing to take off.
         let streamed = tokens.checked_sub(hidden).filter(|&left| left > 0).unwrap_or(tokens);
         per_token(self.last?.saturating_sub(first?), streamed).filter(|_| chunks > 1)
+    }
+
+    /// How many of the output's `tokens` were reasoning that did not come token by token.
+    fn hidden_reasoning(&self, tokens: u32) -> u32 {
+        let reasoning = self.usage.reasoning.unwrap_or(0);
+        let answer = tokens.saturating_sub(reasoning);
+        let fits_in = |tokens: u32, chunks: u32| tokens <= chunks.saturating_mul(MOST_TOKENS_A_CHUNK);
+        let was_streamed = if self.reasoning_chunks > 0 {
+            // A gateway may pass on a summary as if it were the reasoning, in far fewer chunks than the answer has.
+            fits_in(reasoning, self.reasoning_chunks) || answer == 0 || !fits_in(answer, self.answer_chunks)
+        } else {
+            // SGLang can stream reasoning as the answer's text, which then has more chunks than tokens.
+            let surplus_chunks = self.answer_chunks.saturating_sub(answer);
+            surplus_chunks >= reasoning.min(SPARE_CHUNKS + answer / 10) && fits_in(tokens, self.answer_chunks)
+        };
+        if was_streamed { 0 } else { reasoning }
     }
 
     /// Completes `record`, which says when the request was sent.
@@ -132,6 +156,7 @@ impl Timing {
             gaps: self.gaps,
             ..record
         }
+        .without_buffered_tpot()
     }
 }
 
@@ -233,6 +258,19 @@ mod tests {
     fn hidden_reasoning_does_not_shrink_tpot() {
         assert_eq!(reply(text(5), usage(905, Some(900)), 500).tpot, Some(ms(50)));
         assert_eq!(reply(text(5), usage(5, Some(900)), 500).tpot, Some(ms(50)));
+    }
+
+    #[test]
+    fn reasoning_that_is_streamed_as_the_answer_is_not_taken_for_hidden() {
+        assert_eq!(reply(text(50), usage(50, Some(40)), 3000).tpot, Some(ms(50)));
+        assert_eq!(reply(text(50), usage(50, Some(50)), 3000).tpot, Some(ms(50)));
+        assert_eq!(reply(text(26), usage(51, Some(40)), 3000).tpot, Some(ms(25)));
+    }
+
+    #[test]
+    fn a_summary_that_is_sent_as_the_reasoning_does_not_shrink_tpot() {
+        let chunks = [(100, Output::Reasoning), (200, Output::Reasoning)].into_iter().chain(text(3));
+        assert_eq!(reply(chunks, usage(903, Some(900)), 400).tpot, Some(ms(50)));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! The server's counts of tokens, under all the names that servers give them.
 
+use loadline_shared::length::Length;
 use loadline_shared::timing::Usage;
 use serde::Deserialize;
 
@@ -66,24 +67,53 @@ impl Counts {
     }
 
     /// Counts are running totals, so each replaces the one before. A zero is a placeholder, which
-    /// replaces nothing, unless the input has just moved to the cache's count.
+    /// replaces nothing, unless the prompt's tokens have only moved between the input's and the cache's counts.
     pub fn then(self, later: Self) -> Self {
         let next = |earlier: Option<u32>, later: Option<u32>| later.filter(|&n| n > 0).or(earlier).or(later);
-        let (old, new) = (self.usage, later.usage);
-        let usage = Usage {
-            input: if new.cached > old.cached.or(Some(0)) {
-                new.input.or(old.input)
-            } else {
-                next(old.input, new.input)
-            },
-            output: next(old.output, new.output),
-            reasoning: next(old.reasoning, new.reasoning),
-            cached: next(old.cached, new.cached),
+        let (old, new) = (self.prompt_parts(), later.prompt_parts());
+        let stated = [0, 1, 2].map(|part| new[part].or(old[part]));
+        let sum = |parts: [Option<u32>; 3]| parts.into_iter().flatten().map(u64::from).sum::<u64>();
+        let has_cache_grown = [1, 2].into_iter().any(|part| new[part] > old[part].or(Some(0)));
+        let [input, cached, written_to_cache] = match has_cache_grown || sum(stated) >= sum(old) {
+            true => stated,
+            false => [0, 1, 2].map(|part| next(old[part], new[part])),
         };
-        Self {
-            usage,
-            written_to_cache: next(self.written_to_cache, later.written_to_cache),
-            total: next(self.total, later.total),
+        let usage = Usage {
+            input,
+            output: next(self.usage.output, later.usage.output),
+            reasoning: next(self.usage.reasoning, later.usage.reasoning),
+            cached,
+        };
+        Self { usage, written_to_cache, total: next(self.total, later.total) }
+    }
+
+    /// The input's count, the tokens read from the cache, and those written to it.
+    fn prompt_parts(self) -> [Option<u32>; 3] {
+        [self.usage.input, self.usage.cached, self.written_to_cache]
+    }
+
+    /// The usage with all reasoning in the output. xAI counts reasoning beside the output, and Gemini only
+    /// in the total: in both, reasoning = total − input − output.
+    pub fn with_all_reasoning(self) -> Usage {
+        let Self { usage, total, written_to_cache } = self;
+        let input = usage.input.filter(|&input| input > 0);
+        let Some(generated) = total.zip(input).and_then(|(total, input)| total.checked_sub(input)) else {
+            return usage;
+        };
+        let surplus = generated.saturating_sub(usage.output.unwrap_or(0));
+        let is_reasoning = match usage.reasoning {
+            Some(reasoning @ 1..) => surplus == reasoning,
+            // A gateway before the Messages API may count cached tokens beside the input.
+            _ => {
+                surplus > 0
+                    && surplus != usage.cached.unwrap_or(0).saturating_add(written_to_cache.unwrap_or(0))
+            }
+        };
+        if !is_reasoning || generated > Length::MOST {
+            return usage;
         }
+        // Without a count of the output, the total does not say how much of it was reasoning.
+        let reasoning = usage.output.map(|_| surplus).or(usage.reasoning);
+        Usage { output: Some(generated), reasoning, ..usage }
     }
 }

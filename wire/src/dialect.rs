@@ -41,9 +41,14 @@ pub trait Dialect: Sync {
     /// Adds the text of an event or a whole reply that had output.
     fn transcribe(&self, said: &Value, spoken: &mut ReplyText);
 
+    /// Whether a reply that ends without a finish reason was aborted.
+    fn needs_finish_reason(&self) -> bool {
+        false
+    }
+
     /// The counts in our terms: cached tokens are part of the input, and reasoning part of the output.
     fn usage(&self, counts: Counts) -> Usage {
-        counts.usage
+        counts.with_all_reasoning()
     }
 }
 

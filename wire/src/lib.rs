@@ -2,6 +2,7 @@
 //! arrived, so the same code reads a socket, a capture and a fuzzer's input.
 
 mod body;
+mod bounds;
 mod counts;
 mod dialect;
 mod error;
@@ -15,6 +16,7 @@ mod template;
 mod transcript;
 
 pub use self::body::BodyShape;
+pub use self::bounds::Bounds;
 pub use self::error::refusal;
 pub use self::reply::Reply;
 pub use self::transcript::{ReplyText, Transcript};

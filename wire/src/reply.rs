@@ -7,6 +7,7 @@ use loadline_shared::record::{ErrorKind, Failure};
 use loadline_shared::timing::{Timing, Usage};
 use loadline_shared::units::Time;
 
+use crate::bounds::{Bounds, Received};
 use crate::counts::Counts;
 use crate::dialect::{self, Dialect, Message};
 use crate::error::{self, Refusal};
@@ -21,6 +22,8 @@ const LONGEST_EXPLANATION: usize = 64 << 10;
 /// Finish reasons with which a server gives up.
 const ABORTS: [&str; 7] =
     ["abort", "aborted", "error", "failed", "cancelled", "timeout", "insufficient_system_resource"];
+/// A gateway that streams single characters sends fewer chunks than this for each token.
+const MOST_CHUNKS_A_TOKEN: u32 = 8;
 /// Events whose data need not be JSON.
 const PINGS: [&str; 4] = ["ping", "keepalive", "keep-alive", "heartbeat"];
 
@@ -42,6 +45,8 @@ pub struct Reply {
     pub stages: Stages,
     /// Its text is kept only if the caller puts one here.
     pub transcript: Option<Transcript>,
+    /// The caller puts the request's here. Otherwise only those of any request apply.
+    pub bounds: Bounds,
     dialect: &'static dyn Dialect,
     counts: Counts,
     /// How many chunks had come when the server last counted the output.
@@ -50,6 +55,9 @@ pub struct Reply {
     template: Template,
     /// A whole reply, a refusal, or the start of a stream that has had no event yet.
     kept: Vec<u8>,
+    received: Received,
+    /// When the first and the latest bytes arrived.
+    first: Option<Time>,
     latest: Time,
     is_labelled_as_events: bool,
     has_events: bool,
@@ -64,12 +72,15 @@ impl Reply {
             fingerprint: None,
             stages: Stages::new(),
             transcript: None,
+            bounds: Bounds::default(),
             dialect: dialect::of(api),
             counts: Counts::default(),
             counted_at: 0,
             body: Body::Unknown,
             template: Template::default(),
             kept: Vec::new(),
+            received: Received::default(),
+            first: None,
             latest: Time::ZERO,
             is_labelled_as_events: false,
             has_events: false,
@@ -101,6 +112,8 @@ impl Reply {
     /// Takes bytes that arrived at `at`.
     pub fn feed(&mut self, bytes: &[u8], at: Time) -> Result<(), Failure> {
         self.latest = at;
+        self.received.bytes += bytes.len() as u64;
+        self.received.elapsed = at.saturating_sub(*self.first.get_or_insert(at));
         let bytes = if matches!(self.body, Body::Unknown) { bytes.trim_ascii_start() } else { bytes };
         let mut body = match (std::mem::take(&mut self.body), bytes.first()) {
             (Body::Unknown, Some(b'{' | b'[')) => Body::Whole,
@@ -118,11 +131,14 @@ impl Reply {
                 if !self.has_events && self.kept.len() < LONGEST_EXPLANATION {
                     self.kept.extend_from_slice(bytes);
                 }
-                decoder.feed(bytes, |event| self.event(event))
+                let fed = decoder.feed(bytes, |event| self.event(event));
+                self.received.fillers += decoder.take_comment_count();
+                fed
             }
         };
         self.body = body;
-        result
+        result?;
+        self.bounds.check(&self.timing, self.received)
     }
 
     /// Judges the reply, now that it has ended. `broke` is why the connection failed, if it did.
@@ -147,6 +163,11 @@ impl Reply {
             Err(broke_off(broke.unwrap_or("it had neither a finish reason nor a terminator")))
         } else if self.timing.output_tokens().is_none() && !has_whole_output {
             Err(Failure::new(ErrorKind::Empty, "the reply had no output"))
+        } else if self.finish_reason.is_none() && self.dialect.needs_finish_reason() {
+            Err(Failure::new(
+                ErrorKind::Stream,
+                "the server aborted the reply: it ended without a stop reason",
+            ))
         } else {
             Ok(())
         }
@@ -160,7 +181,8 @@ impl Reply {
             }
             Err(_) if json::is_cut_off(text) => Err(broke_off("its JSON has no end")),
             message => message.map(|message| {
-                self.note(&message, text);
+                // A token takes at least one byte of the reply.
+                self.note(&message, text, u32::try_from(text.len()).unwrap_or(u32::MAX));
                 message.output.is_some()
             }),
         }
@@ -189,7 +211,7 @@ impl Reply {
         match (str::from_utf8(name).unwrap_or_default(), data.trim()) {
             _ if self.is_terminated => {}
             ("error", data) => return Err(error::inside(data)),
-            (name, data) if data.is_empty() || PINGS.contains(&name) => {}
+            (name, data) if data.is_empty() || PINGS.contains(&name) => self.received.fillers += 1,
             (name, data) => {
                 let message = self.dialect.event(name, data)?;
                 match message.output {
@@ -197,8 +219,9 @@ impl Reply {
                     None if message.is_blank => self.timing.blank(self.latest),
                     None => {}
                 }
+                self.received.fillers += u64::from(message.output.is_none());
                 self.is_terminated = message.is_last;
-                self.note(&message, data);
+                self.note(&message, data, Bounds::most_in_chunks(self.timing.chunks()));
                 // Once the server has given a count, each later chunk bears on whether that still holds.
                 if let Some((text, output)) = message.text.zip(message.output)
                     && self.counts == Counts::default()
@@ -210,7 +233,8 @@ impl Reply {
         Ok(())
     }
 
-    fn note(&mut self, message: &Message<'_>, text: &str) {
+    /// `most_shown` is the most output tokens that the reply so far can hold.
+    fn note(&mut self, message: &Message<'_>, text: &str, most_shown: u32) {
         if let (Some(transcript), Some(_)) = (&mut self.transcript, message.output) {
             transcript.keep(text.as_bytes());
         }
@@ -228,11 +252,16 @@ impl Reply {
             self.counted_at = chunks;
         }
         self.counts = self.counts.then(message.counts);
-        let usage = self.dialect.usage(self.counts);
+        let usage = self.bounds.credible(self.dialect.usage(self.counts), most_shown);
+        // A running count that the stream has left behind is not the reply's. A last one may be below the
+        // number of chunks, since a gateway may split tokens.
+        let is_of_the_whole_reply = |&tokens: &u32| {
+            tokens >= chunks
+                || (self.counted_at == chunks && tokens.saturating_mul(MOST_CHUNKS_A_TOKEN) >= chunks)
+        };
         self.timing.usage = Usage {
             input: usage.input.filter(|&tokens| tokens > 0),
-            // A running count that the stream has left behind is not the reply's.
-            output: usage.output.filter(|&tokens| self.counted_at == chunks || tokens >= chunks),
+            output: usage.output.filter(is_of_the_whole_reply),
             ..usage
         };
     }

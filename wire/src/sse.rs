@@ -4,6 +4,8 @@ use loadline_shared::record::{ErrorKind, Failure};
 
 /// The most that one event, or one whole reply, may hold.
 pub(crate) const LARGEST: usize = 16 << 20;
+/// The most that is kept of an event's comment.
+const LONGEST_COMMENT: usize = 4 << 10;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 pub(crate) fn too_large() -> Failure {
@@ -27,9 +29,17 @@ pub struct Decoder {
     /// The event's data lines so far, each with a line feed.
     data: Vec<u8>,
     name: Vec<u8>,
+    /// The event's latest comment, which is all that an older Dynamo says of an error.
+    comment: Vec<u8>,
+    comment_count: u64,
 }
 
 impl Decoder {
+    /// The number of comment lines since the last call.
+    pub(crate) fn take_comment_count(&mut self) -> u64 {
+        std::mem::take(&mut self.comment_count)
+    }
+
     pub fn feed(
         &mut self,
         mut bytes: &[u8],
@@ -52,6 +62,7 @@ impl Decoder {
                 bytes[..end].strip_prefix(b"data: ").zip(bytes[end..].strip_prefix(b"\n\n"))
                 && self.partial.is_empty()
                 && self.data.is_empty()
+                && self.comment.is_empty()
             {
                 handle(Event { name: &self.name, data })?;
                 self.name.clear();
@@ -86,9 +97,14 @@ impl Decoder {
             line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
         }
         if line.is_empty() {
-            let data = self.data.strip_suffix(b"\n");
+            let is_bare_error = self.name == b"error" && self.data.trim_ascii().is_empty();
+            let data = match is_bare_error && !self.comment.is_empty() {
+                true => Some(&self.comment[..]),
+                false => self.data.strip_suffix(b"\n").or(is_bare_error.then_some(b"")),
+            };
             let handled = data.map_or(Ok(()), |data| handle(Event { name: &self.name, data }));
             self.data.clear();
+            self.comment.clear();
             self.name.clear();
             return handled;
         }
@@ -107,6 +123,10 @@ impl Decoder {
             // Nor must an error that a server writes into its stream as it would a whole reply.
             b"{\"error\"" => return handle(Event { name: b"error", data: line }),
             b"event" => value.clone_into(&mut self.name),
+            b"" => {
+                self.comment_count += 1;
+                value[..value.len().min(LONGEST_COMMENT)].clone_into(&mut self.comment);
+            }
             _ => {}
         }
         Ok(())
@@ -137,13 +157,14 @@ mod tests {
 
     #[test]
     fn the_rules_of_the_standard_hold_at_every_split() {
-        let cases: [(&str, &[&str]); 8] = [
+        let cases: [(&str, &[&str]); 9] = [
             ("data: a\ndata: 語\n\n", &["a\n語"]),
             ("\u{feff}data:a\r\n\r\ndata:  b\r\r", &["a", " b"]),
             (": comment\n\nid: 1\nretry: 5\n\n", &[]),
             ("data\n\ndata\ndata\n\n", &["", "\n"]),
             ("data: whole\n\ndata: cut off\n", &["whole"]),
-            ("event: error\ndata: a\n\nevent: error\n\ndata: b\n\n", &["!a", "b"]),
+            ("event: error\ndata: a\n\nevent: error\n\ndata: b\n\n", &["!a", "!", "b"]),
+            (": a\n\nevent: error\n: b\n\n: c\nevent: error\ndata: \n\n", &["!b", "!c"]),
             ("error: a\n\n", &["!a"]),
             ("Data: a\n\n data: b\n\n\u{feff}data: c\n\n", &[]),
         ];

@@ -26,6 +26,8 @@ pub struct Connection {
     pub socket: Socket,
     /// At least a round trip to the server.
     pub took_to_open: Duration,
+    /// Whether its latest reply had the status of a success.
+    pub has_served: bool,
     protocol: Protocol,
 }
 
@@ -46,6 +48,8 @@ pub struct Broken {
 pub enum How {
     /// The server may never have seen the request.
     Closed,
+    /// It said, in HTTP/2, that it had not taken the request.
+    Declined,
     /// It took the request, and gave it up.
     Reset,
     /// Its bytes were not this version of HTTP.
@@ -81,7 +85,12 @@ impl Connection {
             true => Protocol::Http2(Http2::greet(stream).await.map_err(|broken| broken.unanswered(route))?),
             false => Protocol::Http1(Http1::new(stream)),
         };
-        Ok(Self { took_to_open: began.elapsed().saturating_sub(socket.held_up().get()), socket, protocol })
+        Ok(Self {
+            took_to_open: began.elapsed().saturating_sub(socket.held_up().get()),
+            socket,
+            has_served: false,
+            protocol,
+        })
     }
 
     /// Sends a request, and waits for the head of the reply.

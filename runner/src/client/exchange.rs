@@ -9,15 +9,15 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::{Response, StatusCode};
+use http::{Request, Response, StatusCode};
 use loadline_shared::record::{ErrorKind, Failure, Record};
 use loadline_shared::timing::Ending;
 use loadline_shared::units::Span;
-use loadline_wire::{Reply, Transcript};
-use tokio::task::yield_now;
-use tokio::time::{sleep, timeout};
+use loadline_wire::{Bounds, Reply, Transcript};
+use tokio::time::timeout;
 
-use super::connection::{Connection, How};
+use super::connection::{Broken, Connection, How};
+use super::crossing::{Crossing, Promptness};
 use super::echo::without_echo;
 use super::headers::RequestId;
 use super::pool::{Pool, Used};
@@ -79,6 +79,7 @@ impl<L: Listener> Exchange<L> {
         label: Label,
         slow_lane: Option<&SlowLane>,
     ) -> Option<Used> {
+        self.reply().bounds = Bounds::of_request(body.clone());
         let in_time = {
             let mut conversing = pin!(self.converse(server, pool, body.clone(), label, slow_lane));
             match (timeout(server.timeout, &mut conversing).await, slow_lane) {
@@ -175,40 +176,46 @@ impl<L: Listener> Exchange<L> {
     ) -> Result<(Connection, Response<()>), Failure> {
         let mut idle = pool.take();
         loop {
-            let is_reused = idle.is_some();
-            let mut connection = match idle.take() {
-                Some(connection) => connection,
+            let (mut connection, crossing) = match idle.take() {
+                Some((connection, crossing)) => (connection, Some(crossing)),
                 // Boxed, or every request would carry room for a TLS handshake.
-                None => Box::pin(Connection::open(&server.route)).await?,
+                None => (Box::pin(Connection::open(&server.route)).await?, None),
             };
             self.socket = Some(connection.socket.clone());
             self.listener().reached(Milestone::Connected { held_up: connection.socket.held_up().take() });
-            let race = pool.race_of(&connection);
-            let (result, is_soon) = {
-                let mut request = server.request(body.clone(), label);
-                self.id.inspect(|id| id.add_to(request.headers_mut()));
-                let mut sending = pin!(connection.send(request));
-                tokio::select! {
-                    biased;
-                    result = &mut sending => (result, true),
-                    // After a stall, the sockets are looked at once more before the time is up.
-                    () = async { sleep(race).await; yield_now().await }, if is_reused => (sending.await, false),
-                }
+            let mut request = server.request(body.clone(), label);
+            self.id.inspect(|id| id.add_to(request.headers_mut()));
+            let (result, has_crossed) = match crossing {
+                Some(crossing) => send_on_kept(pool, &mut connection, crossing, request).await,
+                None => (connection.send(request).await, false),
             };
-            // The server closed a kept connection as we wrote to it, perhaps with a parting 408. That is
-            // no fault of this request, which starts anew on a fresh one; the time lost shows in its `delay`.
-            let was_closed = match &result {
-                Ok(response) => response.status() == StatusCode::REQUEST_TIMEOUT,
-                Err(broken) => broken.how == How::Closed,
-            };
-            if is_reused {
-                pool.note_reuse(!was_closed);
+            if !has_crossed {
+                let response = result.map_err(|broken| broken.unanswered(&server.route))?;
+                connection.has_served = response.status().is_success();
+                return Ok((connection, response));
             }
-            if !(is_reused && was_closed && is_soon) {
-                return Ok((connection, result.map_err(|broken| broken.unanswered(&server.route))?));
-            }
+            // That is no fault of this request, which starts anew on a fresh connection. The time lost shows in its `delay`.
             self.was_resent = true;
             self.socket = None;
         }
     }
+}
+
+/// Also says whether the server closed the connection as the request went out, and so never took the request.
+async fn send_on_kept(
+    pool: &Pool,
+    connection: &mut Connection,
+    crossing: Crossing,
+    request: Request<Bytes>,
+) -> (Result<Response<()>, Broken>, bool) {
+    let (result, promptness) = crossing.time(connection.send(request)).await;
+    let is_parting = |response: &Response<()>| response.status() == StatusCode::REQUEST_TIMEOUT;
+    let has_crossed = match &result {
+        Ok(response) => is_parting(response) && promptness != Promptness::Late,
+        Err(Broken { how: How::Declined, .. }) => promptness != Promptness::Late,
+        Err(Broken { how: How::Closed, .. }) => crossing.explains(promptness, &connection.socket).await,
+        Err(_) => false,
+    };
+    pool.note_reuse(connection, result.as_ref().is_ok_and(|response| !is_parting(response)));
+    (result, has_crossed)
 }

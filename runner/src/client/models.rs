@@ -34,9 +34,11 @@ struct Model {
 }
 
 impl Model {
-    /// As vLLM and SGLang, OpenRouter and Together, Groq, and Mistral call it; or as llama.cpp does.
+    /// As vLLM and SGLang, OpenRouter and Together, Groq and Dynamo, Mistral, and Anthropic and LiteLLM call it;
+    /// or as llama.cpp does.
     fn context(&self) -> Option<u64> {
-        let names = ["max_model_len", "context_length", "context_window", "max_context_length"];
+        let names =
+            ["max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens"];
         let said = names
             .iter()
             .filter_map(|&name| self.rest.get(name))

@@ -5,14 +5,12 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::connection::Connection;
+use super::crossing::{Crossing, Habit};
 
 /// By now, a server that closes after each reply will have done so.
 const SETTLED: Duration = Duration::from_millis(100);
 /// How long the end of a body may follow the end of its reply.
 const LINGER: Duration = Duration::from_secs(1);
-/// How long a server may take to close an idle connection, and to close one after each reply.
-const QUICK_CLOSE: Duration = Duration::from_millis(100);
-const SLOW_CLOSE: Duration = Duration::from_millis(500);
 /// A firewall may forget a connection without a word, and a request on that would hang.
 const LONGEST_IDLE: Duration = Duration::from_secs(50);
 
@@ -32,32 +30,34 @@ pub struct Pool {
 pub struct Used(pub(super) Connection);
 
 impl Pool {
-    /// An idle connection that the server has not closed.
-    pub(super) fn take(&self) -> Option<Connection> {
+    /// An idle connection that the server has not closed, and how a close may yet cross a request on it.
+    pub(super) fn take(&self) -> Option<(Connection, Crossing)> {
         let mut idle = self.idle.borrow_mut();
         while idle.pop_front_if(|(since, _)| since.elapsed() > LONGEST_IDLE).is_some() {}
         loop {
-            let (_, connection) = match self.is_wary.get() {
+            let (since, connection) = match self.is_wary.get() {
                 true => idle.pop_front_if(|(since, _)| since.elapsed() >= SETTLED)?,
                 false => idle.pop_back()?,
             };
             if connection.socket.is_quiet() {
-                return Some(connection);
+                let habit = match (self.keeps_alive.get(), self.is_wary.get()) {
+                    (true, _) => Habit::KeepsAlive,
+                    (false, true) => Habit::Closes,
+                    (false, false) => Habit::Unknown,
+                };
+                let crossing = Crossing::new(habit, since.elapsed(), connection.took_to_open);
+                return Some((connection, crossing));
             }
-            self.note_reuse(false);
+            self.note_reuse(&connection, false);
         }
     }
 
-    pub(super) fn note_reuse(&self, worked: bool) {
-        self.is_wary.set(!worked);
-        self.keeps_alive.set(self.keeps_alive.get() || worked);
-    }
-
-    /// How soon after a request the close of its kept connection shows, if the two only crossed.
-    /// A later close hit a request that the server had taken, and is a failure.
-    pub(super) fn race_of(&self, connection: &Connection) -> Duration {
-        (connection.took_to_open * 2).min(SLOW_CLOSE)
-            + if self.keeps_alive.get() { QUICK_CLOSE } else { SLOW_CLOSE }
+    /// llama.cpp keeps a connection after a refusal, so only a reuse after a success shows a server's habit.
+    pub(super) fn note_reuse(&self, connection: &Connection, worked: bool) {
+        if connection.has_served || !worked {
+            self.is_wary.set(!worked);
+            self.keeps_alive.set(self.keeps_alive.get() || worked);
+        }
     }
 
     pub async fn give_back(&self, Used(mut connection): Used) {

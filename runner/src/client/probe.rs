@@ -8,7 +8,7 @@ use http::HeaderMap;
 use loadline_shared::event::Cause;
 use loadline_shared::gate::Gate;
 use loadline_shared::plan::Plan;
-use loadline_shared::record::{Failure, Record, TokenSource};
+use loadline_shared::record::{ErrorKind, Failure, Record, TokenSource};
 use loadline_shared::shard::Shard;
 use loadline_shared::step::Traffic;
 use loadline_shared::workload::Turn;
@@ -18,6 +18,10 @@ use super::{Clues, Exchange, Label, Obstacle, Pool, Server, models};
 use crate::clock::RunClock;
 use crate::exit::Error;
 use crate::prompt::{Material, Renderer, RunSalt};
+
+/// If the server refuses a class's first request, the shortest of this many is tried.
+const CANDIDATES: usize = 256;
+const TOOK_A_SHORTER: &str = "The server refused the first request and took a shorter one. Requests that do not fit its context will count as errors.";
 
 #[derive(Debug, Default)]
 pub struct Probed {
@@ -74,17 +78,51 @@ impl Probe<'_> {
         class: usize,
         notes: &mut Vec<&'static str>,
     ) -> Result<Record, Obstacle> {
-        let mut attempt = async |plan: &Plan| {
-            let renderer = Renderer::new(plan, material, self.salt, Traffic::TRIAL);
-            let prepared = renderer.openings(Shard::WHOLE).nth(class).expect("conversations never run out");
-            self.send(prepared.body, prepared.conversation.class, prepared.conversation.asked).await
-        };
-        let mut result = attempt(plan).await.map_err(|limit| {
+        let no_room = |limit: Cause| {
             Error::bad_input(
                 format!("--{} leaves no room for the trial request", limit.to_string().replace('_', "-")),
                 "Raise it, or use --no-probe",
             )
-        })?;
+        };
+        // The trial's first conversations are one of each class.
+        let refusal =
+            match self.try_conversation(plan, material, class, class, notes).await.map_err(no_room)? {
+                Ok(record) => return Ok(record),
+                Err(refusal) => refusal,
+            };
+        let renderer = Renderer::new(plan, material, self.salt, Traffic::TRIAL);
+        let conversations = renderer.script.conversations(Shard::WHOLE).enumerate();
+        let candidates =
+            conversations.filter(|(_, conversation)| conversation.class == class).take(CANDIDATES);
+        let shortest =
+            candidates.min_by_key(|(_, conversation)| conversation.asked.tokens()).map(|(nth, _)| nth);
+        let Some(nth) = shortest.filter(|&nth| nth != class && may_be_too_long(&refusal)) else {
+            return Err(failed(&refusal));
+        };
+        let tried = self.try_conversation(plan, material, class, nth, notes).await;
+        let record = tried.unwrap_or(Err(refusal)).map_err(|refusal| failed(&refusal))?;
+        if !notes.contains(&TOOK_A_SHORTER) {
+            notes.push(TOOK_A_SHORTER);
+        }
+        Ok(record)
+    }
+
+    /// Sends the trial's `nth` conversation, and leaves out of `plan` what the server refuses.
+    /// The outer error is the limit that leaves no room for it.
+    async fn try_conversation(
+        &mut self,
+        plan: &mut Plan,
+        material: &Material,
+        class: usize,
+        nth: usize,
+        notes: &mut Vec<&'static str>,
+    ) -> Result<Result<Record, Failure>, Cause> {
+        let mut attempt = async |plan: &Plan| {
+            let renderer = Renderer::new(plan, material, self.salt, Traffic::TRIAL);
+            let prepared = renderer.openings(Shard::WHOLE).nth(nth).expect("conversations never run out");
+            self.send(prepared.body, prepared.conversation.class, prepared.conversation.asked).await
+        };
+        let mut result = attempt(plan).await?;
         let (asked, mut made) = (plan.clone(), Vec::<&Concession>::new());
         let mut is_guessed = false;
         let record = loop {
@@ -93,11 +131,12 @@ impl Probe<'_> {
                 Err(refusal) => refusal,
             };
             let next = Concession::answering(&refusal, &with(&asked, &made), class)
-                .filter(|next| made.iter().all(|earlier| earlier.field != next.field))
-                .ok_or_else(|| failed(&refusal))?;
+                .filter(|next| made.iter().all(|earlier| earlier.field != next.field));
+            let Some(next) = next else { return Ok(Err(refusal)) };
             is_guessed |= made.is_empty() && !next.is_named_in(&refusal);
             made.push(next);
-            result = attempt(&with(&asked, &made)).await.map_err(|_| failed(&refusal))?;
+            let Ok(tried) = attempt(&with(&asked, &made)).await else { return Ok(Err(refusal)) };
+            result = tried;
         };
         // A guess may have been needless: a later one mended it, or the refusal has passed.
         if is_guessed && let Ok(Ok(_)) = attempt(&with(&asked, &made[1..])).await {
@@ -105,7 +144,7 @@ impl Probe<'_> {
         }
         *plan = with(&asked, &made);
         notes.extend(made.iter().map(|concession| concession.note));
-        Ok(record)
+        Ok(Ok(record))
     }
 
     /// The outer error is the limit that leaves no room for it.
@@ -131,6 +170,12 @@ impl Probe<'_> {
         self.used_tokens += record.used_tokens();
         Ok(record.error.clone().map_or(Ok(record), Err))
     }
+}
+
+/// Servers word this in many ways, so only the kind of the refusal is looked at.
+fn may_be_too_long(refusal: &Failure) -> bool {
+    matches!(refusal.status, Some(400 | 413 | 422 | 500))
+        || matches!(refusal.kind, ErrorKind::Stream | ErrorKind::Empty)
 }
 
 fn failed(failure: &Failure) -> Obstacle {

@@ -90,6 +90,13 @@ impl Socket {
             .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
+    /// Whether the peer has reset the connection. A kernel does so when bytes come for a socket that has been
+    /// closed, and when a socket is closed with bytes unread.
+    pub fn was_reset(&self) -> bool {
+        let stream = &self.0.stream;
+        stream.peer_addr().is_err() || stream.take_error().is_ok_and(|error| error.is_some())
+    }
+
     fn receive(&self, into: &mut [u8]) -> io::Result<usize> {
         let (length, age) = kernel::receive(&self.0.stream, into)?;
         if length > 0 {

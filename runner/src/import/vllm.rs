@@ -69,10 +69,7 @@ fn convert(saved: &Saved, keys: &BTreeMap<String, Box<RawValue>>) -> Result<Fore
         records.map_or_else(|| Measured::Figures(Box::new(given(saved, keys)), length), Measured::Requests);
     let mut own = Foreign::new(Tool::Vllm, ended.unwrap_or_default().saturating_sub(length), measured);
     own.model.clone_from(&saved.model_id);
-    own.api = saved
-        .backend
-        .as_ref()
-        .map(|backend| if backend.contains("chat") { Api::Chat } else { Api::Completions });
+    own.api = saved.backend.as_deref().map(api_of);
     own.arrival = number(&saved.burstiness).and_then(gamma);
     if asked.is_some() && saved.ramp_up_strategy.is_none() {
         own.set_load(rate, saved.max_concurrency);
@@ -88,6 +85,12 @@ fn convert(saved: &Saved, keys: &BTreeMap<String, Box<RawValue>>) -> Result<Fore
         own.lacks_requests("Run it with --save-detailed. Its TPOT may end at the last chunk, and its throughput is over the whole run.");
     }
     Ok(own)
+}
+
+/// Backends have names such as `vllm`, `openai-chat`, `openai-responses` and `openai-embeddings-chat`.
+fn api_of(backend: &str) -> Api {
+    let named = [Api::Embeddings, Api::Responses, Api::Messages, Api::Chat];
+    named.into_iter().find(|api| backend.contains(&api.to_string())).unwrap_or(Api::Completions)
 }
 
 /// An infinite one is written as `"inf"`.
@@ -143,6 +146,8 @@ fn requests(saved: &Saved, is_open: bool) -> Result<Option<Vec<Record>>, Invalid
             ));
         }
         let gaps = itls[nth].iter().map(|&gap| seconds(gap)).collect::<Result<Vec<Duration>, Invalid>>()?;
+        // vLLM replaces its own count of a prompt with the server's, where the reply has one.
+        let record = Record { input_tokens: Some(inputs[nth]).filter(|&tokens| tokens > 0), ..record };
         Ok(record.with_chunks(seconds(ttfts[nth])?, of_tokens(&gaps, outputs[nth]).into(), outputs[nth]))
     };
     let records = (0..starts.len()).map(record).collect::<Result<Vec<Record>, Invalid>>()?;

@@ -65,6 +65,8 @@ pub struct Replies {
     pub buffered: u64,
     /// Those that had output, and no chunk.
     pub whole: u64,
+    /// The replies that were all reasoning, streamed or hidden.
+    pub unanswered: u64,
     /// Those whose tokens neither the server nor a tokenizer counted.
     pub uncounted: u64,
     pub resent: u64,
@@ -133,6 +135,8 @@ impl Replies {
     fn add_stream(&mut self, record: &Record) {
         let shown =
             record.output_tokens.map(|tokens| tokens.saturating_sub(record.reasoning_tokens.unwrap_or(0)));
+        let was_all_hidden = record.reasoning_tokens > Some(0) && shown.is_some_and(|tokens| tokens <= 1);
+        self.unanswered += u64::from(record.answer.is_none() && (record.chunks > 0 || was_all_hidden));
         if record.chunks == 0 {
             // A stream may have nothing to show: hidden reasoning, or an end-of-text token alone.
             self.whole += u64::from(record.ttft.is_none() && shown.is_none_or(|tokens| tokens > 1));

@@ -122,8 +122,8 @@ impl From<&Record> for Sample {
             Outcome::Error => Fate::Failed,
             Outcome::Cancelled => Fate::Cancelled,
         };
-        let Record { attempt, due, lag, read_lag, ttft, answer, tpot, turn, output_tokens, .. } = *record;
-        let cached_tokens = record.input_tokens.and(record.cached_tokens);
+        let Record { attempt, due, lag, read_lag, ttft, answer, turn, output_tokens, .. } = *record;
+        let cached_tokens = record.cached_tokens.filter(|&cached| Some(cached) <= record.input_tokens);
         let input_tokens =
             record.input_tokens.or(Some(record.planned_input_tokens).filter(|&planned| planned > 0));
         let delay = record.delay();
@@ -141,7 +141,7 @@ impl From<&Record> for Sample {
             lag,
             ttft,
             answer,
-            tpot: tpot.filter(|_| record.is_ok()),
+            tpot: record.token_tpot().filter(|_| record.is_ok()),
             stall: record.stall(),
             turn,
             input_tokens,

@@ -29,10 +29,14 @@ pub fn remedy(failure: &Failure) -> &'static str {
         ErrorKind::Stream => "The server gave up in mid-reply; its log should say why.",
         ErrorKind::Truncated => "The reply broke off; look for a crash, or for a proxy's time-out.",
         ErrorKind::Empty => {
-            "The server answered without any output; check --api, the model and its chat template."
+            "The server answered without any output; check --api, the model and its chat template. \
+             If hidden reasoning took the whole limit, raise --output-tokens."
         }
         ErrorKind::Malformed => "The reply is not what this API sends; check the URL and --api.",
-        ErrorKind::TooLarge => "One event of the reply was over 16 MiB; check the URL and --api.",
+        ErrorKind::TooLarge => {
+            "The server ignores the limit on a reply's length, or this is not its API. Check the URL and --api, \
+             and try with or without --use-max-completion-tokens."
+        }
         ErrorKind::Client => {
             "This machine ran out of descriptors, ports, memory or CPU, which says nothing about the server. \
              Raise `ulimit -Hn` or net.ipv4.ip_local_port_range, or lower the load."

@@ -14,7 +14,7 @@ const LEAST_RESENT: (u64, f64) = (5, 0.01);
 const LEAST_BUFFERED: f64 = 0.25;
 
 pub(super) fn all(Summary { replies, setup, .. }: &Summary) -> impl Iterator<Item = Warning> {
-    let of_tokens = [short, long, unstreamed, buffered, large_chunks, estimated];
+    let of_tokens = [short, long, unanswered, unstreamed, buffered, large_chunks, estimated];
     let of_tokens = of_tokens.into_iter().filter(|_| setup.generates);
     [resent, cut_prompts, cache_hits]
         .into_iter()
@@ -64,7 +64,7 @@ fn resent(replies: &Replies, _: &Setup) -> Option<Warning> {
         "{} of requests were sent twice, since the server closed a kept connection as they went out.",
         percent(share)
     );
-    let remedy = "They count as successes. If it drops requests that way, they are failures: --header 'Connection: close' shows which.";
+    let remedy = "It had not taken them, so they count as successes. --header 'Connection: close' avoids the second try.";
     Some(Warning::new("resent_requests", &seen, remedy))
 }
 
@@ -96,12 +96,21 @@ fn cache_hits(replies: &Replies, setup: &Setup) -> Option<Warning> {
     Some(Warning::new("cache_hits", &seen, remedy))
 }
 
+fn unanswered(replies: &Replies, _: &Setup) -> Option<Warning> {
+    let share = share_of(replies, replies.unanswered)?;
+    let seen = format!(
+        "In {share} of replies, reasoning took all the output tokens and left no room for an answer."
+    );
+    let remedy = "They have no time to the answer, and no TTFT or TPOT if the reasoning is hidden. Raise --output-tokens, or lower the model's reasoning effort with --extra-body.";
+    Some(Warning::new("no_answer", &seen, remedy))
+}
+
 fn unstreamed(replies: &Replies, setup: &Setup) -> Option<Warning> {
     let share = share_of(replies, replies.whole).filter(|_| setup.streams)?;
     let seen = format!(
         "{share} of replies streamed no output, though a stream was asked for, and so have no TTFT or TPOT."
     );
-    let remedy = "The server or a gateway ignores \"stream\", or hides the output. Turn streaming on there, or judge by e2el.";
+    let remedy = "The server or a gateway ignores \"stream\", or hides the output. Turn streaming on there, or judge by e2el. If hidden reasoning took the whole limit, raise --output-tokens.";
     Some(Warning::new("not_streamed", &seen, remedy))
 }
 
@@ -109,7 +118,7 @@ fn buffered(replies: &Replies, _: &Setup) -> Option<Warning> {
     let share = ratio(replies.buffered as f64, replies.long_streams as f64)
         .filter(|&share| share >= LEAST_BUFFERED)?;
     let seen = format!("In {} of streams, most chunks arrived together, in bursts.", percent(share));
-    let remedy = "A proxy is probably buffering them, so TTFT reads high and TPOT low. Turn that off: in nginx, with proxy_buffering off.";
+    let remedy = "A proxy is probably buffering them, so TTFT reads high, and the time between tokens cannot be measured. Turn that off: in nginx, with proxy_buffering off.";
     Some(Warning::new("buffered_stream", &seen, remedy))
 }
 
@@ -126,7 +135,7 @@ fn large_chunks(replies: &Replies, _: &Setup) -> Option<Warning> {
 fn estimated(replies: &Replies, _: &Setup) -> Option<Warning> {
     let share = share_of(replies, replies.uncounted)?;
     let seen = format!(
-        "{share} of replies had no usage, so their token counts are estimates from their chunks, or missing."
+        "{share} of replies had no usage, or one that cannot be true, so their token counts are estimates from their chunks, or missing."
     );
     let remedy = "If a chunk holds several tokens, throughput reads low and TPOT high. Have the server, and any gateway, report usage, or give --tokenizer.";
     Some(Warning::new("estimated_tokens", &seen, remedy))

@@ -133,3 +133,32 @@ fn a_header_splits_the_figures_into_a_bounded_number_of_parts() {
     assert_eq!((splits.len(), splits.iter().map(|own| own.requests.ok).sum::<u64>()), (65, 100));
     assert!(judged("ttft=1s", |_| {}).warns("header_not_seen") && !each.warns("header_not_seen"));
 }
+
+#[test]
+fn a_buffered_stream_passes_no_objective_on_tpot_or_stalls() {
+    for slo in ["tpot=20ms", "stall=20ms"] {
+        let run = judged(slo, |record| {
+            (record.ttft, record.tpot) = (record.e2el, Some(ms(0.05)));
+            record.gaps.fill(ms(0.05));
+        });
+        assert_eq!(run.report.steps[0].figures.verdict, None, "{slo}");
+    }
+}
+
+#[test]
+fn a_saved_count_of_more_cached_tokens_than_the_prompt_has_gives_no_hit_rate() {
+    let run =
+        judged("ttft=1s", |record| (record.input_tokens, record.cached_tokens) = (Some(256), Some(1024)));
+    assert_eq!(run.report.steps[0].figures.cache_hit_rate, None);
+}
+
+#[test]
+fn reasoning_that_leaves_no_room_for_an_answer_is_warned_of() {
+    let streamed = |record: &mut Record| record.answer = None;
+    let hidden = |record: &mut Record| {
+        (record.ttft, record.answer, record.tpot, record.chunks) = (None, None, None, 0);
+        (record.reasoning_tokens, record.gaps) = (record.output_tokens, Vec::new());
+    };
+    assert!(judged("e2el=9s", streamed).warns("no_answer") && judged("e2el=9s", hidden).warns("no_answer"));
+    assert!(!judged("e2el=9s", |_| {}).warns("no_answer"));
+}

@@ -2,12 +2,11 @@
 
 use loadline_shared::plan::Target;
 use loadline_shared::record::Failure;
-use loadline_shared::timing::{Output, Usage};
+use loadline_shared::timing::Output;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Dialect, Field, Message, choices, strings, together};
-use crate::counts::Counts;
 use crate::json::Any;
 use crate::prompt::{items, texts};
 use crate::transcript::ReplyText;
@@ -119,9 +118,5 @@ impl Dialect for Chat {
             .reasoning
             .extend(strings(said, &["reasoning_content", "reasoning"]).find(|text| !text.is_empty()));
         spoken.reasoning.extend(items(&said["content"]).flat_map(|piece| texts(&piece["thinking"])));
-    }
-
-    fn usage(&self, counts: Counts) -> Usage {
-        choices::usage(counts)
     }
 }

@@ -2,7 +2,7 @@
 
 use loadline_shared::plan::Target;
 use loadline_shared::record::Failure;
-use loadline_shared::timing::{Output, Usage};
+use loadline_shared::timing::Output;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -88,13 +88,4 @@ pub fn read<'a>(text: &'a str, output: fn(&Choice<'_>) -> Option<Output>) -> Res
         times: envelope.timings.or(envelope.metrics),
         is_last: false,
     })
-}
-
-/// xAI counts reasoning beside the output, which shows in its total.
-pub fn usage(Counts { usage, total, .. }: Counts) -> Usage {
-    let with_reasoning =
-        usage.output.zip(usage.reasoning).and_then(|(output, more)| output.checked_add(more));
-    let is_beside = with_reasoning.is_some()
-        && total.zip(usage.input).and_then(|(total, input)| total.checked_sub(input)) == with_reasoning;
-    Usage { output: if is_beside { with_reasoning } else { usage.output }, ..usage }
 }

@@ -2,11 +2,10 @@
 
 use loadline_shared::plan::Target;
 use loadline_shared::record::Failure;
-use loadline_shared::timing::{Output, Usage};
+use loadline_shared::timing::Output;
 use serde_json::Value;
 
 use super::{Dialect, Field, Message, choices};
-use crate::counts::Counts;
 use crate::prompt::flattened;
 use crate::transcript::ReplyText;
 
@@ -35,9 +34,5 @@ impl Dialect for Completions {
 
     fn transcribe(&self, said: &Value, spoken: &mut ReplyText) {
         spoken.answer.extend(said["choices"][0]["text"].as_str());
-    }
-
-    fn usage(&self, counts: Counts) -> Usage {
-        choices::usage(counts)
     }
 }

@@ -128,6 +128,11 @@ impl Dialect for Messages {
         }
     }
 
+    /// vLLM ends an aborted reply like any other, but with no stop reason.
+    fn needs_finish_reason(&self) -> bool {
+        true
+    }
+
     /// `input_tokens` leaves out what was read from the cache, and what was written to it.
     fn usage(&self, Counts { usage, written_to_cache, .. }: Counts) -> Usage {
         let parts = [usage.input, usage.cached, written_to_cache];

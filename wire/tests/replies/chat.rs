@@ -119,6 +119,7 @@ fn hidden_reasoning_is_output_but_does_not_shrink_tpot() {
         json!({"completion_tokens": 5, "completion_tokens_details": details}),
         json!({"completion_tokens": 5, "reasoning_tokens": 2}),
         json!({"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 12, "completion_tokens_details": details}),
+        json!({"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 12}),
     ] {
         for first in [": thinking\n\n", &summary] {
             chat(&[first, TOKEN, TOKEN, TOKEN, &usage(counts.clone()), DONE])
@@ -127,6 +128,18 @@ fn hidden_reasoning_is_output_but_does_not_shrink_tpot() {
     }
     chat(&[FINISH, &usage(json!({"completion_tokens": 2, "reasoning_tokens": 2})), DONE])
         .gives(json!({"output_tokens": 2, "ttft_ms": null, "tpot_ms": null}));
+}
+
+#[test]
+fn a_total_that_holds_cached_tokens_or_stands_alone_shows_no_reasoning() {
+    for counts in [
+        json!({"prompt_tokens": 7, "completion_tokens": 3, "cache_read_input_tokens": 5, "total_tokens": 15}),
+        json!({"prompt_tokens": 7, "total_tokens": 10}),
+        json!({"prompt_tokens": 0, "completion_tokens": 3, "total_tokens": 10}),
+    ] {
+        chat(&[TOKEN, TOKEN, TOKEN, &usage(counts), DONE])
+            .gives(json!({"output_tokens": 3, "reasoning_tokens": null}));
+    }
 }
 
 #[test]
@@ -185,6 +198,7 @@ fn an_error_inside_a_200_is_a_failure_even_after_the_finish() {
         &data(json!({"code": 500, "message": "died"})),
         "{\"error\": \"died\"}\n",
         "event: error\ndata: died\n\n",
+        "event: error\n: died\n\n",
         "error: {\"message\":\"died\"}\n\n",
     ] {
         chat(&[TOKEN, FINISH, error, DONE]).fails("stream", "died");

@@ -1,5 +1,6 @@
 //! Replies as servers and proxies send them, and the records that they must give.
 
+mod bounds;
 mod captures;
 mod chat;
 mod metrics;
@@ -12,7 +13,7 @@ use std::time::Duration;
 use loadline_shared::endpoint::Api;
 use loadline_shared::record::Record;
 use loadline_shared::timing::Ending;
-use loadline_wire::Reply;
+use loadline_wire::{Bounds, Reply};
 use serde_json::{Value, json};
 
 /// Pieces of a body, each with the millisecond at which it arrives.
@@ -25,12 +26,14 @@ struct Case {
     script: Script,
     /// The connection fails at the end.
     breaks: bool,
+    /// The body of the request, if that matters.
+    request: Option<Value>,
 }
 
 /// A piece every 10 ms.
 fn reply(api: Api, pieces: &[&str]) -> Case {
     let script = pieces.iter().zip(1..).map(|(piece, n)| (10 * n, piece.as_bytes().into())).collect();
-    Case { api, status: 200, script, breaks: false }
+    Case { api, status: 200, script, breaks: false, request: None }
 }
 
 fn data(value: Value) -> String {
@@ -41,6 +44,9 @@ impl Case {
     /// With each piece cut into parts of `size` bytes.
     fn record(&self, size: usize) -> Record {
         let mut reply = Reply::new(self.api);
+        if let Some(request) = &self.request {
+            reply.bounds = Bounds::of_request(request.to_string());
+        }
         reply.begin(&http::Response::builder().status(self.status).body(()).unwrap().into_parts().0).unwrap();
         let mut parts = self.script.iter().flat_map(|(at, piece)| piece.chunks(size).map(|part| (*at, part)));
         let result = parts
@@ -82,6 +88,10 @@ impl Case {
     #[track_caller]
     fn fails(&self, kind: &str, says: &str) {
         self.gives(json!({"error": kind, "says": says}));
+    }
+
+    fn answering(self, request: Value) -> Self {
+        Self { request: Some(request), ..self }
     }
 
     fn broken(self) -> Self {

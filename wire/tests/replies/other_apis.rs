@@ -118,6 +118,16 @@ fn a_messages_input_includes_the_cache_and_its_counts_are_replaced_and_never_add
         (split.clone(), json!({"input_tokens": 0}), 256),
         (json!({"input_tokens": 330, "output_tokens": 5}), split, 256),
         (json!({"input_tokens": 330}), json!({"input_tokens": 0, "cache_read_input_tokens": 330}), 330),
+        (
+            json!({"input_tokens": 330}),
+            json!({"input_tokens": 0, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 330}),
+            0,
+        ),
+        (
+            json!({"input_tokens": 0, "cache_creation_input_tokens": 330}),
+            json!({"cache_read_input_tokens": 330, "cache_creation_input_tokens": 0}),
+            330,
+        ),
     ] {
         message(&text, at_start, at_end)
             .gives(json!({"input_tokens": 330, "cached_tokens": cached, "output_tokens": 2}));
@@ -135,6 +145,14 @@ fn a_message_that_fails_or_has_no_end_is_a_failure() {
 }
 
 #[test]
+fn a_message_that_ends_without_a_stop_reason_was_aborted() {
+    let end = event("message_delta", json!({"delta": {"stop_reason": null}, "usage": {"output_tokens": 1}}));
+    reply(Messages, &[&block_delta(json!({"text": "a"})), &end, &event("message_stop", json!({}))])
+        .fails("stream", "stop reason");
+    reply(Messages, &[&json!({"content": [{"text": "a"}]}).to_string()]).fails("stream", "stop reason");
+}
+
+#[test]
 fn whole_replies_are_read_in_each_api() {
     let usage = json!({"input_tokens": 7, "output_tokens": 2});
     for (api, mut whole) in [
@@ -144,7 +162,7 @@ fn whole_replies_are_read_in_each_api() {
             json!({"status": "completed", "output": [{"type": "message", "content": [{"text": "a"}]}]}),
         ),
         (Responses, json!({"status": "completed", "output": [{"type": "function_call"}]})),
-        (Messages, json!({"type": "message", "content": [{"type": "text", "text": "a"}]})),
+        (Messages, json!({"content": [{"type": "text", "text": "a"}], "stop_reason": "end_turn"})),
     ] {
         reply(api, &[&whole.to_string()]).gives(json!({"ttft_ms": null, "output_tokens": null}));
         whole["usage"] = usage.clone();

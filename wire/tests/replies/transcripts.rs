@@ -45,9 +45,9 @@ fn each_api_gives_its_reasoning_and_its_answer_once_streamed_or_whole() {
                 block(json!({"text": "é\n\"a\""})),
                 json!({"type": "content_block_start", "content_block": {"type": "tool_use", "name": "f", "input": {}}}),
                 block(json!({"partial_json": "[1]"})),
-                json!({"type": "message_stop"}),
+                json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}}),
             ],
-            json!({"content": [{"thinking": "hm"}, {"text": "é\n\"a\""}, {"type": "tool_use", "name": "f", "input": [1]}]}),
+            json!({"content": [{"thinking": "hm"}, {"text": "é\n\"a\""}, {"type": "tool_use", "name": "f", "input": [1]}], "stop_reason": "tool_use"}),
         ),
         (
             Api::Responses,

@@ -28,7 +28,9 @@ struct H2Connection(Option<Pin<Box<dyn Future<Output = ()>>>>);
 impl From<h2::Error> for Broken {
     fn from(error: h2::Error) -> Self {
         let how = match error.reason() {
-            None | Some(h2::Reason::NO_ERROR | h2::Reason::REFUSED_STREAM) => How::Closed,
+            Some(h2::Reason::REFUSED_STREAM) => How::Declined,
+            Some(h2::Reason::NO_ERROR) if error.is_go_away() => How::Declined,
+            None | Some(h2::Reason::NO_ERROR) => How::Closed,
             Some(_) if error.is_library() => How::Garbled,
             Some(_) => How::Reset,
         };

@@ -1,0 +1,137 @@
+//! What a request allows of its reply: how long the reply may run, and which token counts can be true.
+
+use std::cell::OnceCell;
+use std::time::Duration;
+
+use loadline_shared::length::Length;
+use loadline_shared::record::{ErrorKind, Failure};
+use loadline_shared::timing::{MOST_TOKENS_A_CHUNK, Timing, Usage};
+use serde::Deserialize;
+
+use crate::json::Any;
+
+/// Some servers ignore the output limit, so a stream is cut off only past this many times the limit, plus `SPARE_CHUNKS`.
+const OVERRUN: u32 = 4;
+const SPARE_CHUNKS: u32 = 1024;
+/// The most reasoning tokens beyond the output limit, for servers that leave reasoning out of it.
+const MOST_REASONING: u32 = 1 << 17;
+/// Speculative decoding and an end-of-text token may take a count this far past the output limit.
+const OVERSHOOT: u32 = 16;
+/// The most tokens that a chat template and a gateway's own prompt add to a request.
+const MOST_ADDED_TOKENS: u32 = 1 << 15;
+/// Keep-alive messages may come at this rate for as long as the time-out allows.
+const KEEP_ALIVES_A_SECOND: u64 = 10;
+/// A stream may have this many bytes, plus `BYTES_A_CHUNK` for each chunk with output.
+const SPARE_BYTES: u64 = 32 << 20;
+const BYTES_A_CHUNK: u64 = 16 << 10;
+/// A request with one of these may make the server read more than the request holds.
+const OUTSIDE_INPUT: [&str; 6] =
+    ["url\"", "\"tools\"", "\"file_id\"", "\"web_search", "\"previous_response_id\"", "\"image\""];
+
+/// The fields of a request that set the length of its reply.
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct LengthFields<'a> {
+    max_tokens: Any<'a>,
+    max_completion_tokens: Any<'a>,
+    max_output_tokens: Any<'a>,
+    n: Any<'a>,
+    best_of: Any<'a>,
+}
+
+/// How much of a reply has come, beside its chunks.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Received {
+    pub bytes: u64,
+    /// Events without output, and comments.
+    pub fillers: u64,
+    /// The time since its first byte.
+    pub elapsed: Duration,
+}
+
+/// The bounds come from the body as it was sent, since `--extra-body` and a dataset's rows may change or remove
+/// the limit. The body is parsed only for a reply that is long enough to be in doubt.
+#[derive(Default)]
+pub struct Bounds {
+    request: Option<Box<dyn AsRef<[u8]>>>,
+    output_limit: OnceCell<u32>,
+    has_outside_input: OnceCell<bool>,
+}
+
+impl Bounds {
+    pub fn of_request(body: impl AsRef<[u8]> + 'static) -> Self {
+        Self { request: Some(Box::new(body)), ..Self::default() }
+    }
+
+    fn body(&self) -> Option<&[u8]> {
+        self.request.as_deref().map(AsRef::as_ref)
+    }
+
+    /// The output tokens that were asked for, over all choices. Without a limit, it is the largest that can be asked for.
+    fn output_limit(&self) -> u32 {
+        *self.output_limit.get_or_init(|| {
+            let fields: LengthFields<'_> =
+                self.body().and_then(|body| serde_json::from_slice(body).ok()).unwrap_or_default();
+            let largest = |fields: &[Any<'_>]| fields.iter().filter_map(|field| field.count()).max();
+            let limit = largest(&[fields.max_tokens, fields.max_completion_tokens, fields.max_output_tokens]);
+            let choices = largest(&[fields.n, fields.best_of]).unwrap_or(1).max(1);
+            limit.map_or(Length::MOST, |limit| limit.saturating_mul(choices).min(Length::MOST))
+        })
+    }
+
+    /// Fails a reply that has run far past its limit.
+    pub(crate) fn check(&self, timing: &Timing, received: Received) -> Result<(), Failure> {
+        let (chunks, answer_chunks) = (timing.chunks(), timing.answer_chunks());
+        // A stream may have a comment or an empty event beside each chunk.
+        let usual_fillers = 2 * u64::from(chunks) + KEEP_ALIVES_A_SECOND * received.elapsed.as_secs();
+        let fillers = received.fillers.saturating_sub(usual_fillers);
+        let most_chunks = || self.output_limit() * OVERRUN + SPARE_CHUNKS;
+        let excess = if received.bytes > SPARE_BYTES + BYTES_A_CHUNK * u64::from(chunks) {
+            format!("{} MiB", received.bytes >> 20)
+        } else if fillers > SPARE_CHUNKS.into() && fillers > most_chunks().into() {
+            format!("{} comments or events without output", received.fillers)
+        } else if chunks > SPARE_CHUNKS
+            && (answer_chunks > most_chunks() || chunks > most_chunks() + MOST_REASONING)
+        {
+            format!("{chunks} chunks")
+        } else {
+            return Ok(());
+        };
+        let message = format!("the reply ran far past its limit, and was cut off after {excess}");
+        Err(Failure::new(ErrorKind::TooLarge, message))
+    }
+
+    /// `usage` without the counts that cannot be true. `most_shown` is the most output tokens that the reply
+    /// as it arrived can hold.
+    pub fn credible(&self, usage: Usage, most_shown: u32) -> Usage {
+        let reasoning = usage.reasoning.filter(|&reasoning| {
+            usage.output.is_none_or(|output| reasoning <= output)
+                && (reasoning <= MOST_REASONING || reasoning <= self.output_limit() + MOST_REASONING)
+        });
+        // A count beyond the limit is believed only as far as the reply bears it out.
+        let output = usage.output.filter(|&output| {
+            let visible = output.saturating_sub(reasoning.unwrap_or(0));
+            visible <= most_shown.min(Length::MOST) || visible <= self.output_limit() + OVERSHOOT
+        });
+        let input = usage.input.filter(|&input| self.can_be_input(input));
+        let cached = usage
+            .cached
+            .filter(|&cached| self.can_be_input(cached) && input.is_none_or(|input| cached <= input));
+        Usage { input, output, reasoning: reasoning.filter(|_| output == usage.output), cached }
+    }
+
+    /// The most tokens that are believed of a stream's `chunks` when they exceed the limit.
+    pub fn most_in_chunks(chunks: u32) -> u32 {
+        chunks.saturating_mul(MOST_TOKENS_A_CHUNK)
+    }
+
+    /// A token of text takes at least one byte of the request.
+    fn can_be_input(&self, tokens: u32) -> bool {
+        let fits = |body: &[u8]| {
+            let has = |marker: &&str| memchr::memmem::find(body, marker.as_bytes()).is_some();
+            tokens.saturating_sub(MOST_ADDED_TOKENS) as usize <= body.len()
+                || *self.has_outside_input.get_or_init(|| OUTSIDE_INPUT.iter().any(has))
+        };
+        tokens <= Length::MOST && self.body().is_none_or(fits)
+    }
+}
