@@ -1,5 +1,7 @@
 //! What every command owes a terminal or a script: help, completions, no colour and no panic.
 
+mod billing;
+
 use std::process::{Command, Stdio};
 
 use crate::support::{Desk, finish};

@@ -79,3 +79,20 @@ fn a_credential_in_the_wrong_place_is_not_repeated_by_the_error() {
         assert_clean(&desk, desk.run(&format!("run --rate 1 {arguments}")).exits(2));
     }
 }
+
+#[test]
+fn a_mistyped_extra_body_is_not_repeated_by_the_error() {
+    let desk = Desk::new();
+    desk.write("plan.toml", "[[class]]\nextra_body = '\"sesame\"'");
+    for flags in [r#"--extra-body {"api_key":"sesame""#, r#"--extra-body "sesame""#, "--plan plan.toml"] {
+        assert_clean(&desk, desk.run(&format!("run sim --rate 1 {flags}")).exits(2));
+    }
+}
+
+#[test]
+fn a_value_that_looks_like_a_key_is_not_saved_under_any_header() {
+    let desk = Desk::new();
+    let headers = "--header X-Tenant:q7sesame29mKpL --header X-Model:llama-3-70b";
+    assert_clean(&desk, desk.run(&format!("run sim --rate inf --requests 1 {headers} --out run")).exits(0));
+    assert!(desk.read("run/plan.toml").contains("llama-3-70b"));
+}

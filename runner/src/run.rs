@@ -1,5 +1,6 @@
 //! A run from end to end: reach the server, drive the load, and report from the folder.
 
+pub mod billing;
 pub mod dry_run;
 pub mod grants;
 pub mod lifecycle;
@@ -7,7 +8,9 @@ pub mod reach;
 
 use std::path::{Path, PathBuf};
 
+use loadline_shared::billing::{Reason, Spending};
 use loadline_shared::endpoint::Endpoint;
+use loadline_shared::event::Cause;
 use loadline_shared::gate::Allowance;
 use loadline_shared::plan::Plan;
 use tokio::sync::oneshot;
@@ -84,6 +87,7 @@ async fn measure(
     // Only the load's threads keep the plan with its secrets.
     let ((plan, withheld), clock) = (context.plan.without_secrets_or(api_key), context.clock);
     let material = context.material.clone();
+    let spending = Spending::new(&plan, &material.workload.mix, &material.briefing, None);
     let scraper = Scraper::start(&context.plan, endpoint, api_key, clock).map_err(Error::out_of_resources)?;
     let mut driver = Driver::start(context, Some(scraper))?;
     let mut run = pending.begin((plan, withheld), &material, probed, clock)?;
@@ -97,5 +101,9 @@ async fn measure(
         }
         Some(followers) => JobSender::new(followers, driver, clock).play(&mut run.ticker).await?,
     };
-    run.end(last).map(Some)
+    let finished = run.end(last)?;
+    if finished.report.ended_by == Some(Cause::PaidApi) {
+        return Err(spending.refusal(Reason::Reply).into());
+    }
+    Ok(Some(finished))
 }

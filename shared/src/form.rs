@@ -15,7 +15,7 @@ pub use self::command::command;
 pub use self::fields::{Control, FIELDS, Field, Group, field};
 pub use self::objectives::{ERRORS, PERCENTILES, Rule, Rules};
 use crate::endpoint::Address;
-use crate::plan::{Cost, Engine, EngineTarget, LoadKind, LoadPlan, Plan, Preset, is_secret};
+use crate::plan::{Cost, Engine, EngineTarget, LoadKind, LoadPlan, Plan, Preset, is_secret_header};
 use crate::text::Invalid;
 
 keywords! {
@@ -176,7 +176,7 @@ impl Form {
     pub fn drop_secret_headers(&mut self) -> bool {
         let is_open = |line: &&str| {
             let (name, value) = line.split_once([':', '=']).unwrap_or((line, ""));
-            !is_secret(name, value)
+            !is_secret_header(name, value)
         };
         let own = self.classes.iter_mut().filter_map(|class| class.values.get_mut("class-header"));
         let mut had_any = false;

@@ -14,6 +14,7 @@ pub mod gate;
 pub mod length;
 pub mod pattern;
 pub mod plan;
+pub mod rate_limit;
 pub mod retry;
 pub mod schedule;
 pub mod shard;
@@ -38,6 +39,7 @@ pub mod search;
 
 // What it means.
 pub mod batch;
+pub mod billing;
 pub mod budget;
 pub mod compare;
 mod confidence;

@@ -5,6 +5,7 @@ mod chosen;
 mod class;
 mod cost;
 mod engines;
+mod extra_body;
 mod limits;
 mod load;
 mod preset;
@@ -22,13 +23,14 @@ pub use self::chosen::{Chosen, OfAClass};
 pub use self::class::{Class, ImageSize, Think};
 pub use self::cost::Cost;
 pub use self::engines::{Engine, EngineTarget, Library, OptionValues, Variant, named};
-pub use self::limits::Limits;
+pub use self::extra_body::{ExtraBody, merge_fields};
+pub use self::limits::{Limits, TokenLimit};
 pub use self::load::LoadPlan;
 pub use self::preset::Preset;
 pub use self::secrets::Withheld;
-pub(crate) use self::secrets::is_secret;
+pub(crate) use self::secrets::{is_secret, is_secret_header};
 pub use self::target::Target;
-pub use self::values::{By, Effort, ExtraBody, HeaderName, LoadKind, Peak, Salt, Text};
+pub use self::values::{By, Effort, HeaderName, LoadKind, Peak, Salt, Text};
 use crate::FORMAT;
 use crate::budget::Budgets;
 use crate::endpoint::{Address, Api, Endpoint};
@@ -89,6 +91,7 @@ pub struct Plan {
     pub labels: BTreeMap<String, Text>,
     pub target: Target,
     pub load: LoadPlan,
+    #[schemars(with = "limits::WrittenLimits")]
     pub limits: Limits,
     #[serde(skip_serializing_if = "Cost::is_empty")]
     pub cost: Cost,
@@ -206,7 +209,7 @@ impl Plan {
         self.target.api.or_else(|| self.endpoint()?.api()).unwrap_or(Api::Chat)
     }
 
-    /// Whether nothing bounds what it sends.
+    /// Whether it is a sweep with no limit on what it sends, and without the user's leave to have none.
     pub fn is_unbounded(&self) -> bool {
         let max_rate = self.limits.max_rate.filter(|rate| rate.get().is_finite());
         self.load.is_sweep() && Limits { max_errors: None, max_rate, ..self.limits } == Limits::default()

@@ -78,8 +78,10 @@ pub struct Connection {
     pub problem: Option<Invalid>,
     /// The server wants a key, or another one.
     pub wants_key: bool,
-    /// It sends rate-limit headers, so a sweep of it needs a limit.
+    /// The server may bill, so a sweep of it needs a limit.
     pub is_metered: bool,
+    /// Why it may bill, as a sentence.
+    pub billing: Option<String>,
 }
 
 /// What the runner read in a plan's files.

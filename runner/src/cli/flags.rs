@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::Args;
 use loadline_shared::arrival::Arrival;
 use loadline_shared::endpoint::Api;
-use loadline_shared::plan::Plan;
+use loadline_shared::plan::{Plan, TokenLimit};
 use loadline_shared::text::whole;
 use loadline_shared::units::{Count, Rate, Span};
 
@@ -112,9 +112,10 @@ pub struct Flags {
     /// Send no more requests than this in all
     #[arg(long, value_name = "N", help_heading = "Limits")]
     max_requests: Option<Count>,
-    /// Use no more prompt and reply tokens than this in all, as the server counts them
-    #[arg(long, value_name = "N", help_heading = "Limits")]
-    max_total_tokens: Option<Count>,
+    /// Use no more prompt and reply tokens than this in all, as the server counts them; none allows a
+    /// sweep with no limit of a server that may bill
+    #[arg(long, value_name = "N|none", help_heading = "Limits")]
+    max_total_tokens: Option<TokenLimit>,
     /// Fail the run when more requests than this have failed
     #[arg(long, value_name = "N", help_heading = "Limits", value_parser = whole::<u64>)]
     max_errors: Option<u64>,
@@ -191,7 +192,7 @@ impl Flags {
         set(&mut limits.max_rate, self.max_rate);
         set(&mut limits.max_concurrency, self.max_concurrency);
         set(&mut limits.max_requests, self.max_requests);
-        set(&mut limits.max_total_tokens, self.max_total_tokens);
+        limits.set_token_limit(self.max_total_tokens.or(limits.token_limit()));
         set(&mut limits.max_errors, self.max_errors);
 
         self.workload.apply(plan)?;

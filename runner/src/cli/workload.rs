@@ -21,9 +21,9 @@ pub struct Workload {
     /// Makes lengths exact: a tokenizer.json, its folder, or a name on the Hugging Face hub
     #[arg(long, value_name = "NAME|PATH")]
     tokenizer: Option<String>,
-    /// Fields to add to each request, such as {"temperature":0}; null removes one
+    /// Fields to merge into each request and into the plan's, such as {"temperature":0}; null removes one
     #[arg(long, value_name = "JSON")]
-    extra_body: Option<ExtraBody>,
+    extra_body: Option<String>,
     /// Fixes arrivals, lengths and text [default: 0]
     #[arg(long, value_name = "N", value_parser = whole::<u64>)]
     seed: Option<u64>,
@@ -79,13 +79,17 @@ impl Workload {
             let cause = "a flag gives lengths, data or turns, and the plan has several classes";
             return Err(Error::bad_input(cause, "Set its key in the plan, under the class that it is for"));
         }
+        // The text is parsed here, since clap would repeat a key in it in its error.
+        let extra_body: Option<ExtraBody> = self.extra_body.as_deref().map(str::parse).transpose()?;
         for class in &mut plan.classes {
             if self.trace.is_some() {
                 class.forget_source();
                 class.turns = None;
             }
             self.source.apply(class);
-            set(&mut class.extra_body, self.extra_body.clone());
+            if let Some(extra_body) = &extra_body {
+                class.extra_body.get_or_insert_default().merge(extra_body);
+            }
         }
         if let Some(List(lengths)) = &self.source.input_tokens {
             plan.set_input_lengths(lengths)?;

@@ -1,16 +1,32 @@
 //! What a server's replies give away about it.
 
 use http::HeaderMap;
-use loadline_shared::warning::RateLimits;
+use loadline_shared::billing::{AZURE, GROQ};
+use loadline_shared::rate_limit::{RateLimits, is_rate_limit_header};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// It passes requests on to other servers, which may be paid ones.
+    Gateway,
+    Provider,
+    Engine,
+}
 
 /// The starts of headers that only one server sends. A gateway comes before what it may stand in front of.
-const OWN_HEADERS: [(&str, &str); 5] = [
-    ("x-litellm-", "LiteLLM"),
-    ("x-compute-type", "TGI"),
-    ("x-ms-region", "Azure OpenAI"),
-    ("anthropic-organization", "Anthropic"),
-    ("openai-processing-ms", "OpenAI"),
+const OWN_HEADERS: [(&str, &str, Kind); 10] = [
+    ("x-litellm-", "LiteLLM", Kind::Gateway),
+    ("x-portkey-", "Portkey", Kind::Gateway),
+    ("helicone-", "Helicone", Kind::Gateway),
+    ("x-ms-region", AZURE, Kind::Provider),
+    ("anthropic-organization", "Anthropic", Kind::Provider),
+    ("anthropic-ratelimit-", "Anthropic", Kind::Provider),
+    ("openai-processing-ms", "OpenAI", Kind::Provider),
+    ("openai-organization", "OpenAI", Kind::Provider),
+    ("x-groq-", GROQ, Kind::Provider),
+    ("x-compute-type", "TGI", Kind::Engine),
 ];
+/// LiteLLM passes on the headers of the server behind it under this prefix.
+const FORWARDED: &str = "llm_provider-";
 /// What engines give as a model's `owned_by`.
 const OWNERS: [(&str, &str); 5] = [
     ("vllm", "vLLM"),
@@ -34,23 +50,47 @@ pub struct Clues {
     pub(super) contexts: Vec<(String, Option<u64>)>,
 }
 
-/// Whether a reply tells of a rate limit, as those of paid APIs do.
+/// Whether a reply's headers show that its server may bill: they state a rate limit, or are a provider's.
 pub fn is_metered(headers: &HeaderMap) -> bool {
-    headers.keys().any(|name| ["ratelimit", "rate-limit"].iter().any(|word| name.as_str().contains(word)))
+    sends_rate_limits(headers) || provider(headers).is_some()
+}
+
+fn sends_rate_limits(headers: &HeaderMap) -> bool {
+    headers.keys().any(|name| is_rate_limit_header(name.as_str()))
+}
+
+fn provider(headers: &HeaderMap) -> Option<&'static str> {
+    senders(headers).find(|(_, kind)| *kind == Kind::Provider).map(|(name, _)| name)
+}
+
+/// The servers whose own headers a reply has, the outermost first.
+fn senders(headers: &HeaderMap) -> impl Iterator<Item = (&'static str, Kind)> {
+    let has = |start: &str| {
+        headers.keys().any(|name| name.as_str().trim_start_matches(FORWARDED).starts_with(start))
+    };
+    OWN_HEADERS.into_iter().filter(move |(start, ..)| has(start)).map(|(_, name, kind)| (name, kind))
 }
 
 impl Clues {
-    pub fn is_metered(&self) -> bool {
-        is_metered(&self.headers)
+    pub fn sends_rate_limits(&self) -> bool {
+        sends_rate_limits(&self.headers)
     }
 
-    /// As OpenAI, Anthropic and the gateways that follow them state theirs.
-    pub fn rate_limits(&self) -> RateLimits {
-        let stated = |unit: &str| {
-            let names = [format!("x-ratelimit-limit-{unit}"), format!("anthropic-ratelimit-{unit}-limit")];
-            names.iter().find_map(|name| self.headers.get(name)?.to_str().ok()?.parse().ok())
-        };
-        RateLimits { requests: stated("requests"), tokens: stated("tokens") }
+    /// The provider of a hosted API whose headers the replies have, even through a gateway.
+    pub fn provider(&self) -> Option<&'static str> {
+        provider(&self.headers)
+    }
+
+    /// Whether the server is a recognised inference engine, and no gateway or provider.
+    pub fn is_engine(&self) -> bool {
+        self.engine().is_some() && senders(&self.headers).all(|(_, kind)| kind == Kind::Engine)
+    }
+
+    /// `provider` is the one that the URL or the headers name.
+    pub fn rate_limits(&self, provider: Option<&str>) -> RateLimits {
+        let readable =
+            self.headers.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+        RateLimits::from_headers(&readable.collect(), provider == Some(GROQ))
     }
 
     /// An adapter has the context of the model that it adapts, and a server of one model may take any name for it.
@@ -73,11 +113,11 @@ impl Clues {
 
     pub(super) fn engine(&self) -> Option<&'static str> {
         let (model, owner) = self.listed.as_ref().map_or(("", ""), |(model, owner)| (model, owner));
-        let by_header =
-            OWN_HEADERS.iter().find(|(start, _)| self.header_names().any(|name| name.starts_with(start)));
+        let by_header = senders(&self.headers).next().map(|(name, _)| name);
+        let by_owner = OWNERS.iter().find(|known| known.0 == owner).map(|known| known.1);
         let is_makers = model.split_once('/').is_some_and(|(maker, _)| maker == owner);
-        match (by_header.or(OWNERS.iter().find(|known| known.0 == owner)), self.fingerprint.as_deref()) {
-            (Some((_, name)), _) => Some(name),
+        match (by_header.or(by_owner), self.fingerprint.as_deref()) {
+            (Some(name), _) => Some(name),
             (_, Some(build)) if build.starts_with("vllm-") => Some("vLLM"),
             (_, Some("fp_ollama")) => Some("Ollama"),
             (_, build) => {
@@ -88,10 +128,6 @@ impl Clues {
 
     fn front(&self) -> Option<&str> {
         self.headers.get("server")?.to_str().ok()
-    }
-
-    fn header_names(&self) -> impl Iterator<Item = &str> {
-        self.headers.keys().map(|name| name.as_str())
     }
 }
 
@@ -137,8 +173,8 @@ mod tests {
             "ratelimit",
             "x-rate-limit-reset",
         ] {
-            assert!(with_header(name, "1").is_metered(), "{name}");
+            assert!(with_header(name, "1").sends_rate_limits(), "{name}");
         }
-        assert!(!with_header("x-request-id", "1").is_metered());
+        assert!(!with_header("x-request-id", "1").sends_rate_limits());
     }
 }

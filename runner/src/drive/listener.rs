@@ -72,7 +72,8 @@ impl Listener for AttemptListener {
                 }
             }
             Milestone::Head(headers) => {
-                if context.plan.is_unbounded() && is_metered(headers) {
+                let is_exempt = context.material.briefing.is_private_engine;
+                if !is_exempt && context.plan.is_unbounded() && is_metered(headers) {
                     context.gate.close(Cause::PaidApi);
                 }
             }

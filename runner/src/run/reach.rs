@@ -3,12 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use loadline_shared::billing::Spending;
 use loadline_shared::endpoint::{Address, Endpoint};
 use loadline_shared::gate::{Allowance, Gate};
 use loadline_shared::plan::Plan;
+use loadline_shared::rate_limit::RequestSize;
 use loadline_shared::shard::Shard;
-use loadline_shared::warning::{Warning, beyond_context, paid_api, rate_limit};
+use loadline_shared::warning::{Warning, beyond_context, rate_limit};
 
+use super::billing;
 use crate::client::probe::{Probe, Probed};
 use crate::client::{Clues, Nature, Obstacle, Server, models};
 use crate::clock::RunClock;
@@ -115,19 +118,42 @@ impl Visit<'_> {
             found.iter().for_each(|warning| terminal::note("warning", &warning.message));
         }
         material.briefing.warnings.extend(found);
-        if plan.is_unbounded() && clues.is_metered() {
-            let warning = paid_api();
-            let (seen, remedy) = warning.parts();
-            return Err(Error::bad_input(seen.replacen("The", "the", 1), remedy).into());
-        }
-        if let Some(warning) =
-            rate_limit(&plan, &material.workload.mix, &material.briefing, clues.rate_limits())
-        {
-            terminal::note("warning", &warning.message);
-            material.briefing.warnings.push(warning);
-        }
+        self.weigh_costs(&plan, &mut material, &server, &mut clues, &probed).await?;
         let counter = material.tokenizer.clone().filter(|_| plan.api().generates() && !probed.has_usage());
         Ok((Context { plan, server, gate, material, salt, counter, shard, clock }, probed))
+    }
+
+    /// Notes the server's rate limits, and refuses a sweep that has no limit if the server may bill.
+    async fn weigh_costs(
+        &self,
+        plan: &Plan,
+        material: &mut Material,
+        server: &Server,
+        clues: &mut Clues,
+        probed: &Probed,
+    ) -> Result<()> {
+        if plan.load.is_sweep() {
+            // Without a probe, only the list of models can show an engine. It costs no tokens.
+            models::consult(server, clues).await;
+        }
+        let evidence = billing::evidence(plan, self.endpoint, self.api_key, clues).await;
+        let (mix, briefing) = (&material.workload.mix, &mut material.briefing);
+        let (size, rate_limits) = (RequestSize::mean(mix, briefing), clues.rate_limits(evidence.provider));
+        briefing.rate_limits = rate_limits.in_requests(size);
+        briefing.is_private_engine = evidence.is_private_engine;
+        if let Some(reason) = evidence.may_bill().filter(|_| plan.load.is_sweep()) {
+            let latency = probed.trials.iter().filter_map(|trial| trial.e2el).min();
+            let spending = Spending::new(plan, mix, briefing, latency);
+            if plan.is_unbounded() {
+                return Err(spending.refusal(reason).into());
+            }
+            spending.notice(reason).iter().for_each(|notice| terminal::note("note", notice));
+        }
+        if let Some(warning) = rate_limit(plan, size, &rate_limits) {
+            terminal::note("warning", &warning.message);
+            briefing.warnings.push(warning);
+        }
+        Ok(())
     }
 
     async fn model(&self, server: &Server, clues: &mut Clues) -> std::result::Result<String, Obstacle> {

@@ -7,11 +7,12 @@ use loadline_shared::length::Length;
 use loadline_shared::plan::Plan;
 use loadline_shared::protocol::{Connection, Trial};
 use loadline_shared::units::Span;
+use loadline_shared::words;
 
 use crate::client::probe::Probe;
 use crate::client::{Clues, Nature, Obstacle, Server, models};
 use crate::prompt::{Material, RunSalt};
-use crate::run::reach;
+use crate::run::{billing, reach};
 use crate::runtime::block_on;
 
 /// Short, since the server may charge by the token.
@@ -43,7 +44,8 @@ async fn look(
     may_try: bool,
     found: &mut Connection,
 ) -> Result<(), Obstacle> {
-    let server = Server::new(&plan, &reach::endpoint(&plan)?, api_key).await?;
+    let endpoint = reach::endpoint(&plan)?;
+    let server = Server::new(&plan, &endpoint, api_key).await?;
     let (tries, mut clues) = (may_try && plan.target.probe, Clues::default());
     plan.target.model = plan.named_model().map(Into::into);
     match models::list(&server, &mut clues).await {
@@ -66,6 +68,8 @@ async fn look(
         (found.trial, found.server) = (probed.trials.first().map(Trial::of), probed.server_name);
         found.notes.extend(probed.notes.into_iter().map(Into::into));
     }
-    found.is_metered = clues.is_metered();
+    let evidence = billing::evidence(&plan, &endpoint, api_key, &clues).await;
+    found.billing = evidence.may_bill().map(|reason| words::sentence(&reason.to_string()));
+    found.is_metered = found.billing.is_some();
     Ok(())
 }

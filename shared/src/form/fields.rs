@@ -257,7 +257,9 @@ pub static FIELDS: &[Field] = {
         key!("max-rate", "Requests a second", "No limit", Limits, optional(limits.max_rate)),
         key!("max-concurrency", "Requests in flight", "No limit", Limits, optional(limits.max_concurrency)),
         key!("max-requests", "Requests in all", "No limit", Limits, optional(limits.max_requests)),
-        key!("max-total-tokens", "Tokens in all", "No limit", Limits, optional(limits.max_total_tokens)),
+        key!("max-total-tokens", "Tokens in all", "Such as 2M, or none", Limits, Control::Text,
+            |plan| text(plan.limits.token_limit()),
+            |plan, text| text.parse().map(|limit| plan.limits.set_token_limit(Some(limit)))),
         key!("max-errors", "Errors", "No limit", Limits, optional(limits.max_errors) by whole),
 
         key!("distributed", "Run as the tasks of a job", Job, turns(distributed) true),

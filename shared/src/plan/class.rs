@@ -56,7 +56,7 @@ pub struct Class {
     pub model: Option<String>,
     /// Objectives, at p99 unless named: `ttft=450ms,tpot=40ms,e2el.p95=10s`.
     pub slo: Option<Slo>,
-    /// Fields laid over each request’s body. A null removes its field.
+    /// Fields merged into each request’s body, nested objects too. A null removes its field.
     pub extra_body: Option<ExtraBody>,
     /// Sent beside the target’s.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]

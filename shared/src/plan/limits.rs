@@ -1,16 +1,33 @@
 //! The safety limits of a run.
 
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::MOST_IN_FLIGHT;
-use crate::text::some_number;
+use crate::text::{Invalid, some_number};
 use crate::units::{Count, Rate, Span, Time};
 
-/// Safety limits on the whole run.
-#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+/// Safety limits on the whole run. `WrittenLimits` describes each.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+#[serde(from = "WrittenLimits", into = "WrittenLimits")]
 pub struct Limits {
+    pub max_time: Option<Span>,
+    pub max_rate: Option<Rate>,
+    pub max_concurrency: Option<Count>,
+    pub max_requests: Option<Count>,
+    pub max_total_tokens: Option<Count>,
+    /// The user gave `max_total_tokens = "none"`.
+    pub allows_unlimited_tokens: bool,
+    pub max_errors: Option<u64>,
+}
+
+/// Safety limits on the whole run.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename = "Limits")]
+pub(super) struct WrittenLimits {
     /// The run ends by then. A sweep shortens its phases to fit.
     pub max_time: Option<Span>,
     /// No step offers more requests a second.
@@ -19,14 +36,85 @@ pub struct Limits {
     pub max_concurrency: Option<Count>,
     /// No more are sent in all.
     pub max_requests: Option<Count>,
-    /// No more prompt and reply tokens are used in all, as the server counts them.
-    pub max_total_tokens: Option<Count>,
+    /// No more prompt and reply tokens are used in all, as the server counts them. `none` allows a sweep
+    /// with no limit of a server that may bill.
+    pub max_total_tokens: Option<TokenLimit>,
     /// The run fails once more requests than this have failed.
     #[serde(deserialize_with = "some_number")]
     pub max_errors: Option<u64>,
 }
 
+impl From<WrittenLimits> for Limits {
+    fn from(written: WrittenLimits) -> Self {
+        let WrittenLimits { max_time, max_rate, max_concurrency, max_requests, max_errors, .. } = written;
+        let mut limits =
+            Self { max_time, max_rate, max_concurrency, max_requests, max_errors, ..Self::default() };
+        limits.set_token_limit(written.max_total_tokens);
+        limits
+    }
+}
+
+impl From<Limits> for WrittenLimits {
+    fn from(limits: Limits) -> Self {
+        let Limits { max_time, max_rate, max_concurrency, max_requests, max_errors, .. } = limits;
+        let max_total_tokens = limits.token_limit();
+        Self { max_time, max_rate, max_concurrency, max_requests, max_total_tokens, max_errors }
+    }
+}
+
+/// The value of `max_total_tokens`: a count, or `none`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TokenLimit {
+    AtMost(Count),
+    Unlimited,
+}
+
+impl FromStr for TokenLimit {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        if text.trim().eq_ignore_ascii_case("none") {
+            return Ok(Self::Unlimited);
+        }
+        let with_none = |invalid: Invalid| Invalid::new(invalid.cause, invalid.remedy + ", or none");
+        text.parse().map(Self::AtMost).map_err(with_none)
+    }
+}
+
+impl Display for TokenLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::AtMost(tokens) => tokens.fmt(f),
+            Self::Unlimited => f.write_str("none"),
+        }
+    }
+}
+
+read_as_text!(TokenLimit, {"anyOf": [{"type": "integer", "minimum": 1, "maximum": Count::MOST}, {"const": "none"}]});
+
+impl Serialize for TokenLimit {
+    fn serialize<S: serde::Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::AtMost(tokens) => tokens.serialize(output),
+            Self::Unlimited => output.collect_str(self),
+        }
+    }
+}
+
 impl Limits {
+    pub fn token_limit(&self) -> Option<TokenLimit> {
+        let unlimited = self.allows_unlimited_tokens.then_some(TokenLimit::Unlimited);
+        self.max_total_tokens.map(TokenLimit::AtMost).or(unlimited)
+    }
+
+    pub fn set_token_limit(&mut self, limit: Option<TokenLimit>) {
+        self.allows_unlimited_tokens = limit == Some(TokenLimit::Unlimited);
+        self.max_total_tokens = match limit {
+            Some(TokenLimit::AtMost(tokens)) => Some(tokens),
+            Some(TokenLimit::Unlimited) | None => None,
+        };
+    }
+
     pub(crate) fn deadline(&self) -> Time {
         self.max_time.map_or(Time::MAX, |time| time.0)
     }

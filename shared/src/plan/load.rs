@@ -54,7 +54,7 @@ pub struct LoadPlan {
 }
 
 impl LoadPlan {
-    pub(crate) fn is_sweep(&self) -> bool {
+    pub fn is_sweep(&self) -> bool {
         self.kind == Some(LoadKind::Sweep)
     }
 

@@ -7,6 +7,15 @@ use crate::endpoint::{Address, Endpoint};
 
 /// A shorter key may be a plain word, such as `ollama`, that a plan holds for another reason.
 const SHORTEST_SOUGHT: usize = 10;
+/// A written value has words and numbers up to these lengths. A date may be written as `20240731`.
+const LONGEST_WORD: usize = 15;
+const LONGEST_NUMBER: usize = 8;
+/// A written word has at most this many capitals after small letters.
+const MOST_HUMPS: usize = 2;
+/// A written value has only a few short tags of both letters and digits, such as `8x22b` or `fp8`.
+const LONGEST_TAG: usize = 5;
+const MOST_TAGS: usize = 3;
+const KEY_PREFIXES: [&str; 3] = ["sk-", "hf_", "gsk_"];
 
 /// A value that was taken out of a plan.
 pub struct Withheld {
@@ -34,7 +43,7 @@ pub(crate) fn is_secret(name: &str, value: &str) -> bool {
     ];
     words.iter().any(|word| name.contains(word))
         || name == "code"
-        || ["bearer ", "basic ", "sk-", "hf_"].iter().any(|start| value.starts_with(start))
+        || ["bearer ", "basic "].iter().chain(&KEY_PREFIXES).any(|start| value.starts_with(start))
 }
 
 /// A long parameter of letters and digits may be a credential under any name.
@@ -46,11 +55,41 @@ fn is_opaque(name: &str, value: &str) -> bool {
         && has(char::is_ascii_alphabetic)
 }
 
+/// Whether a header is likely to hold a credential, by its name or by the look of its value.
+pub(crate) fn is_secret_header(name: &str, value: &str) -> bool {
+    is_secret(name, value) || looks_random(value.trim())
+}
+
+/// Whether a text looks generated, as a key does, and not written, as `llama-3-70b` or `2024-07-31` do.
+fn looks_random(text: &str) -> bool {
+    let words = || text.split(|c: char| !c.is_ascii_alphanumeric());
+    let is_mixed = |word: &str| word.contains(char::is_numeric) && word.contains(char::is_alphabetic);
+    let is_random = |word: &str| {
+        let is_hump = |[a, b]: &[u8; 2]| a.is_ascii_lowercase() && b.is_ascii_uppercase();
+        match word.contains(char::is_alphabetic) {
+            true if is_mixed(word) => word.len() > LONGEST_TAG,
+            true => {
+                word.len() > LONGEST_WORD
+                    || word.as_bytes().array_windows().filter(|pair| is_hump(pair)).count() > MOST_HUMPS
+            }
+            false => word.len() > LONGEST_NUMBER,
+        }
+    };
+    text.len() >= SHORTEST_SOUGHT
+        && (words().any(is_random) || words().filter(|word| is_mixed(word)).count() > MOST_TAGS)
+}
+
 /// In a body, a short "token" or "key" is mostly something else.
 fn is_secret_field(name: &str, text: &str) -> bool {
     let plain = name.to_lowercase().replace(['_', '-'], "");
     ["apikey", "authorization", "secret", "password"].iter().any(|word| plain.contains(word))
         || (is_secret(name, text) && text.len() >= SHORTEST_SOUGHT && !text.starts_with('<'))
+}
+
+/// The parts of a URL's path that begin as providers' keys do.
+fn keys_in_path(endpoint: &Endpoint) -> Vec<String> {
+    let is_key = |part: &&str| KEY_PREFIXES.iter().any(|start| part.starts_with(start)) && looks_random(part);
+    endpoint.models_url().path().split('/').filter(is_key).map(Into::into).collect()
 }
 
 /// A tokenizer's name is no token.
@@ -82,8 +121,10 @@ impl Plan {
         let (mut plan, key) = (self.clone(), key.filter(|key| key.len() >= SHORTEST_SOUGHT));
         let has_key = |text: &str| key.is_some_and(|key| text.contains(key));
         let is_taken = |name: &str, value: &str| is_secret(name, value) || has_key(name) || has_key(value);
-        let mut taken =
-            plan.withhold(is_taken, |name, value| is_taken(name, value) || is_opaque(name, value));
+        let mut taken = plan.withhold(
+            |name, value| is_taken(name, value) || is_secret_header(name, value),
+            |name, value| is_taken(name, value) || is_opaque(name, value) || looks_random(value),
+        );
         taken.extend(plan.withhold_fields(|name, text| is_secret_field(name, text) || has_key(text)));
         for engine in &mut plan.engines {
             let secret = engine.options.extract_if(.., |name, values| {
@@ -106,7 +147,25 @@ impl Plan {
                 }
             }
         }
+        for (url, endpoint) in plan.endpoints_mut() {
+            for key in keys_in_path(endpoint) {
+                endpoint.replace_in_path(&key, "KEY");
+                taken.push(Withheld { what: format!("the key in {url}’s path"), value: key });
+            }
+        }
         (plan, taken)
+    }
+
+    /// Whether a request to the target carries a credential of the plan's: in its URL, a header or its body.
+    pub fn sends_a_credential(&self) -> bool {
+        let mut plan = self.clone();
+        plan.target.metrics_url = None;
+        // A value that changes with each request or conversation is an id, whatever its header is called.
+        let class_headers = plan.classes.iter_mut().map(|class| &mut class.headers);
+        for headers in class_headers.chain([&mut plan.target.headers]) {
+            headers.retain(|_, value| !["{conversation}", "{request}"].contains(&value.0.as_str()));
+        }
+        !plan.without_secrets().1.is_empty()
     }
 
     /// Takes out each field of an extra body that holds a text which `is_taken`.
@@ -154,5 +213,37 @@ impl Plan {
             _ => None,
         });
         own.into_iter().chain(of_engines).chain(of_metrics.map(|url| ("a metrics URL", &mut url.0)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_generated_value_is_secret_under_any_header() {
+        for value in [
+            "q7Zt29mKpL04xWv8",
+            "qZtwmKpLaxWvbNcd",
+            "Token 0a1b2c3d4e",
+            "3f2b8c1e-9d4a-4c6b-8e2f-1a7d5c9b3e0f",
+            "ab12-cd34-ef56-gh78",
+            "918273645546372819",
+        ] {
+            assert!(is_secret_header("X-Tenant", value), "{value}");
+        }
+    }
+
+    #[test]
+    fn a_written_value_is_not_secret() {
+        for value in [
+            "acme",
+            "llama-3-70b-instruct",
+            "prompt-caching-2024-07-31",
+            "gpu-07.example.com:8000",
+            "{conversation}",
+        ] {
+            assert!(!is_secret_header("X-Tenant", value), "{value}");
+        }
     }
 }

@@ -4,8 +4,7 @@ use std::convert::Infallible;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use serde_json::{Map, Value};
+use serde::Serialize;
 
 use crate::stage;
 use crate::text::Invalid;
@@ -129,55 +128,3 @@ impl Display for Salt {
 }
 
 stored_as_text!(Salt, {"type": ["string", "number"]});
-
-/// Fields laid over each request's body. A null removes its field.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ExtraBody(pub Map<String, Value>);
-
-impl FromStr for ExtraBody {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        serde_json::from_str(text).map(Self).map_err(|error| {
-            let remedy = r#"Write a JSON object, such as {"temperature": 0}"#;
-            Invalid::new(format!("the extra body cannot be read: {error}"), remedy)
-        })
-    }
-}
-
-schema!(ExtraBody, {"type": ["object", "string"]});
-
-impl<'de> Deserialize<'de> for ExtraBody {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        match Value::deserialize(input)? {
-            // TOML has no null, so it stands for a number that JSON lacks. It would remove its field.
-            table if has_null(&table) => {
-                Err(de::Error::custom("extra_body has nan or inf, which JSON cannot hold"))
-            }
-            Value::Object(fields) => Ok(Self(fields)),
-            Value::String(json) => json.parse().map_err(de::Error::custom),
-            _ => Err(de::Error::custom("extra_body is a table, or a JSON object in a string")),
-        }
-    }
-}
-
-fn has_null(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => items.iter().any(has_null),
-        Value::Object(fields) => fields.values().any(has_null),
-        other => other.is_null(),
-    }
-}
-
-impl Display for ExtraBody {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Value::Object(self.0.clone()).fmt(f)
-    }
-}
-
-/// Saved as JSON in a string, since TOML has no null.
-impl Serialize for ExtraBody {
-    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
-        output.collect_str(self)
-    }
-}

@@ -122,10 +122,9 @@ pub fn estimate(plan: &Plan, mix: &Mix, trial: Option<Trial>) -> Card {
         None if depends => {
             "It depends on the server’s latency, which the check of the connection measures.".into()
         }
-        Some(latency) if load.is_sweep() => format!(
-            "If a reply takes {latency} unloaded. A large server or long prompts take longer. \
-             Set a safety limit if you pay by the token."
-        ),
+        Some(latency) if load.is_sweep() => {
+            format!("If a reply takes {latency} unloaded. A large server or long prompts take longer.")
+        }
         _ => "Longer if the server falls behind.".into(),
     };
     Card { label: "Time".into(), figure: time.map_or(DASH.into(), about), aside: String::new(), detail }

@@ -1,5 +1,7 @@
 //! What is learnt of a workload before the run: from its files, its tokenizer and the probe.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -11,12 +13,21 @@ pub struct Briefing {
     pub lengths: Lengths,
     /// What each file holds, in words.
     pub files: Vec<String>,
+    /// The digest of the rows that were read from each class's dataset, by the class's name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub data_digests: BTreeMap<String, String>,
+    /// The digest of the requests that were read from the trace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_digest: Option<String>,
     pub warnings: Vec<Warning>,
     /// What the requests before the run used.
     pub probe_tokens: u64,
     /// The rate limits that the server's headers state, each converted to requests of this workload.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rate_limits: Vec<StatedLimit>,
+    /// The server is a recognised engine at a private address, so a sweep of it needs no limit.
+    #[serde(skip)]
+    pub is_private_engine: bool,
 }
 
 /// A rate limit, in requests of the run's workload. A full period's allowance may be used in one burst.

@@ -133,7 +133,8 @@ fn Strip(draft: Draft) -> impl IntoView {
         {notes}
         <Show when=move || last.read().is_metered && draft.plan.read().as_ref().is_ok_and(Plan::is_unbounded)>
             <p class="note" id="metered">
-                "The server sends rate-limit headers, so it is probably paid for, and a sweep of it needs a limit. "
+                {move || last.read().billing.clone()}
+                " A sweep of it needs a limit, or “none” for its tokens. "
                 <button type="button" class="plain" on:click=|_| browser::focus("#max-total-tokens")>"Limit its tokens"</button>
             </p>
         </Show>
