@@ -1,6 +1,7 @@
 //! What every command owes a terminal or a script: help, completions, no colour and no panic.
 
 mod billing;
+mod settings;
 
 use std::process::{Command, Stdio};
 

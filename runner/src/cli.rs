@@ -16,6 +16,7 @@ mod schema;
 mod sim;
 mod sizing;
 mod sweep;
+mod typed;
 mod ui;
 mod workload;
 

@@ -95,7 +95,13 @@ fn values_of(plan: &Plan, is_of_a_class: bool) -> Values {
 impl Form {
     /// Reads a plan file. It may lack the target or the load, as one for `--plan` may.
     pub fn open(text: &str) -> Result<Self, Invalid> {
-        let plan = Plan::from_toml(text)?;
+        let mut plan = Plan::from_toml(text)?;
+        plan.forget_inferred();
+        // The form may be aimed at another server, and the probe learns these again.
+        if plan.target.probe {
+            plan.forget_learnt();
+        }
+        plan.drop_unused();
         let mut whole = plan.clone();
         if whole.load.is_of_a_batch() && !whole.is_batch() {
             whole.engines.push("sim".parse()?);
@@ -243,7 +249,15 @@ impl Form {
 
     /// The resolved plan.
     pub fn plan(&self) -> Result<Plan, Errors> {
-        self.draft(None)?.resolve().map_err(|invalid| {
+        let draft = self.draft(None)?;
+        if let Some(unused) = draft.clone().drop_unused().iter().find(|unused| unused.key.is_some()) {
+            let is_shown = self.filled(self.current).any(|(field, _)| field.name == unused.flag);
+            return Err(Errors::from([(
+                if is_shown { unused.flag } else { ANOTHER_CLASS },
+                unused.refusal(),
+            )]));
+        }
+        draft.resolve().map_err(|invalid| {
             // Keys contradict each other. The error stands beside the last field without which it goes away.
             let mends = |field: &&Field| {
                 self.draft(Some(field.name))

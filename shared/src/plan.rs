@@ -6,11 +6,13 @@ mod class;
 mod cost;
 mod engines;
 mod extra_body;
+mod inferred;
 mod limits;
 mod load;
 mod preset;
 mod secrets;
 mod target;
+mod unused;
 mod values;
 
 use std::collections::BTreeMap;
@@ -24,12 +26,14 @@ pub use self::class::{Class, ImageSize, Think};
 pub use self::cost::Cost;
 pub use self::engines::{Engine, EngineTarget, Library, OptionValues, Variant, named};
 pub use self::extra_body::{ExtraBody, merge_fields};
+pub use self::inferred::Inferred;
 pub use self::limits::{Limits, TokenLimit};
 pub use self::load::LoadPlan;
 pub use self::preset::Preset;
 pub use self::secrets::Withheld;
 pub(crate) use self::secrets::{is_secret, is_secret_header};
 pub use self::target::Target;
+pub use self::unused::{Unused, no_effect};
 pub use self::values::{By, Effort, HeaderName, LoadKind, Peak, Salt, Text};
 use crate::FORMAT;
 use crate::budget::Budgets;
@@ -100,6 +104,9 @@ pub struct Plan {
     /// With any, the run is a batch, and has no other target.
     #[serde(rename = "engine", skip_serializing_if = "Vec::is_empty")]
     pub engines: Vec<Engine>,
+    /// Written by loadline, in a saved plan.
+    #[serde(skip_serializing_if = "Inferred::is_empty")]
+    pub inferred: Inferred,
 }
 
 impl Default for Plan {
@@ -118,6 +125,7 @@ impl Default for Plan {
             cost: Cost::default(),
             classes: vec![Class::default()],
             engines: Vec::new(),
+            inferred: Inferred::default(),
         }
     }
 }
@@ -157,6 +165,7 @@ impl Plan {
 
     /// Fills in the defaults that depend on other keys, and checks the whole.
     pub fn resolve(mut self) -> Result<Self, Invalid> {
+        let asked = self.clone();
         let is_batch = self.is_batch() || self.load.is_of_a_batch();
         let on_sim = !is_batch && *self.address()? == Address::Sim;
         if is_batch {
@@ -180,6 +189,7 @@ impl Plan {
             self.load.effort.get_or_insert(if on_sim { Effort::Quick } else { Effort::default() });
         }
         check::check(&self)?;
+        self.note_defaults(&asked);
         Ok(self)
     }
 

@@ -1,14 +1,15 @@
 use clap::{Arg, Args};
-use loadline_shared::plan::{LoadPlan, Plan};
+use loadline_shared::plan::Plan;
 use loadline_shared::text::List;
 use loadline_shared::units::Count;
 
-use super::flags::Flags;
+use super::flags::{Flags, set};
+use super::typed::Typed;
 use crate::exit::{Exit, Result};
 
 /// The shared flags that a batch refuses.
 const UNUSED: &str = "slo budget budget_note trace turns think arrival duration requests warmup max_rate retries \
-    backoff no_retry_jitter metrics_url no_metrics gpus cost_per_hour demand";
+    backoff no_retry_jitter metrics_url no_metrics gpus cost_per_hour demand distributed join_timeout";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -19,6 +20,8 @@ Examples:
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES, mut_args(hide_unused))]
 pub struct Batch {
+    #[command(flatten)]
+    typed: Typed,
     /// Each engine: a URL, transformers:MODEL, vllm:MODEL or minivllm:MODEL. Ratios are to the first
     #[arg(value_name = "NAME=TARGET")]
     engines: Vec<String>,
@@ -42,7 +45,7 @@ fn hide_unused(flag: Arg) -> Arg {
 
 impl Batch {
     pub fn execute(self) -> Result<Exit> {
-        self.flags.execute(|plan: &mut Plan| {
+        self.flags.execute(&self.typed, |plan: &mut Plan| {
             if !self.engines.is_empty() {
                 plan.engines = self
                     .engines
@@ -51,9 +54,10 @@ impl Batch {
                     .collect::<std::result::Result<_, _>>()?;
                 plan.target.url = None;
             }
-            let LoadPlan { batch_size, repeats, .. } = std::mem::take(&mut plan.load);
-            (plan.load.batch_size, plan.load.repeats) =
-                (self.batch_size.or(batch_size), self.repeats.or(repeats));
+            let load = &mut plan.load;
+            (load.kind, load.rate, load.concurrency, load.pattern, load.trace) = Default::default();
+            set(&mut load.batch_size, self.batch_size);
+            set(&mut load.repeats, self.repeats);
             // With that set, a plan without engines is told that it lacks them.
             plan.load.repeats = Count::new(plan.load.repeats());
             Ok(self.engine_option.iter().try_for_each(|option| plan.add_engine_option(option))?)

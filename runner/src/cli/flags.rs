@@ -166,7 +166,12 @@ impl Flags {
     }
 
     fn apply(&self, plan: &mut Plan) -> Result<()> {
-        let Plan { target, load, limits, .. } = plan;
+        let Plan { target, load, limits, inferred, .. } = plan;
+        // A typed value is a choice, even where an earlier run had learnt the same from the server.
+        inferred.model.take_if(|_| self.model.is_some());
+        inferred.ignore_eos.take_if(|_| self.no_ignore_eos);
+        inferred.stream_options.take_if(|_| self.no_stream_options);
+        inferred.use_max_completion_tokens.take_if(|_| self.use_max_completion_tokens);
         set(&mut target.model, self.model.clone());
         set(&mut target.api, self.api);
         set(&mut target.timeout, self.timeout);

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use loadline_shared::plan::{Unused, no_effect};
 use loadline_shared::units::Count;
 
 use crate::cluster::kubernetes::Job;
@@ -46,7 +47,16 @@ pub struct Kubernetes {
 impl Kubernetes {
     pub fn execute(self) -> Result<Exit> {
         let Self { plan, workers, image, name, namespace, secret, results_claim, files_claim } = self;
-        let plan = store::read_plan(&plan)?;
+        let mut plan = store::read_plan(&plan)?;
+        plan.forget_inferred();
+        plan.distributed = true;
+        Unused::notes(&plan.drop_unused()).iter().for_each(|note| terminal::note("note", note));
+        let names_files = plan.files_mut().next().is_some()
+            || plan.target.tokenizer.is_some()
+            || plan.target.ca_cert.is_some();
+        if files_claim.is_some() && !names_files {
+            return Err(no_effect("files-claim", "for a plan that names no file").into());
+        }
         let (workers, cpus) = (workers.get(), plan.threads.map_or(USUAL_CPUS, Count::get));
         let job = Job { name, namespace, workers, image, cpus, secret, results_claim, files_claim };
         terminal::print(job.manifests(plan)?.trim_end())?;

@@ -12,6 +12,7 @@ use loadline_shared::{report, words};
 
 use super::objectives::Objectives;
 use super::sizing::Sizing;
+use super::typed::Typed;
 use crate::exit::{Error, Exit, Result};
 use crate::{page, store, terminal};
 
@@ -27,6 +28,8 @@ Examples:
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 pub struct Report {
+    #[command(flatten)]
+    typed: Typed,
     /// The run's folder
     run: PathBuf,
     #[command(flatten)]
@@ -47,7 +50,24 @@ pub struct Report {
     sizing: Sizing,
 }
 
+const SIZING: [&str; 3] = ["gpus", "cost-per-hour", "demand"];
+const BUDGETS: [&str; 3] = ["budget", "budget-note", "budget-margin"];
+
 impl Report {
+    /// `own` is the run's plan.
+    fn refuse_unused_flags(&self, own: &Plan) -> std::result::Result<(), Invalid> {
+        let (typed, has_slo) = (&self.typed, !self.objectives.over(own)?.objectives().is_empty());
+        typed.refuse_if(!own.load.is_sweep(), &SIZING, "outside a sweep")?;
+        typed.refuse_if(!has_slo, &SIZING, "without an SLO, since sizing goes by the SLO load")?;
+        typed.refuse_if(own.is_batch(), &BUDGETS, "in a batch")?;
+        let has_only_steps = matches!(self.export, Some(Format::Csv | Format::Vllm));
+        typed.refuse_if(has_only_steps, &SIZING, "in this export, which has no sizing")?;
+        typed.refuse_if(has_only_steps, &BUDGETS, "in this export, which has no worksheets")?;
+        let shows_a_step = !self.json && self.export.is_none_or(|format| format == Format::Vllm);
+        let why = "in this format, which is of the whole run";
+        typed.refuse_if(!shows_a_step && self.budget_margin.is_none(), &["step"], why)
+    }
+
     pub fn execute(self) -> Result<Exit> {
         let (own, mut summary) = store::read_run(&self.run)?;
         if own.is_batch() && self.objectives.slo().is_some() {
@@ -56,6 +76,7 @@ impl Report {
                 "Leave out --slo, or test one with `loadline run` or `loadline sweep`",
             ));
         }
+        self.refuse_unused_flags(&own)?;
         let step = self.step.as_deref().map(|name| summary.step_named(name)).transpose()?;
         let mut plan = Plan { cost: self.sizing.over(own.cost), ..self.objectives.over(&own)? };
         if let Some((step, margin)) = step.zip(self.budget_margin) {

@@ -4,6 +4,7 @@ use loadline_shared::text::List;
 use loadline_shared::units::{Count, Rate, Speed};
 
 use super::flags::{Flags, Target, set};
+use super::typed::Typed;
 use crate::exit::{Exit, Result};
 
 const EXAMPLES: &str = "\
@@ -17,6 +18,8 @@ Examples:
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Run {
+    #[command(flatten)]
+    typed: Typed,
     #[command(flatten)]
     target: Target,
     /// Requests a second, a step for each: 5,10; inf sends --requests at once
@@ -38,7 +41,7 @@ pub struct Run {
 impl Run {
     pub fn execute(self) -> Result<Exit> {
         let has_trace = self.flags.has_trace();
-        self.flags.execute(|plan| {
+        self.flags.execute(&self.typed, |plan| {
             let is_listed = self.rate.is_some() || self.concurrency.is_some() || self.pattern.is_some();
             if is_listed || has_trace {
                 plan.forget_batch();

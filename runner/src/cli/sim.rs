@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use clap::Args;
 use loadline_shared::engine::{Model, Quirks, Speed};
+use loadline_shared::plan::no_effect;
 use loadline_shared::text::whole;
 use loadline_shared::units::Count;
 
@@ -90,6 +91,9 @@ impl Engine {
 impl Sim {
     pub fn execute(self) -> Result<Exit> {
         let model = self.engine.map_or(Model::DEMO, Engine::model);
+        if model.max_queue.is_some() && model.slots.is_none() {
+            return Err(no_effect("max-queue", "without --slots or --batch, since nothing waits").into());
+        }
         let server = sim::start(model, self.port.unwrap_or(0))?;
         terminal::print(&format!("http://{}", server.address))?;
         let _ = server.thread.join();

@@ -4,6 +4,7 @@ use loadline_shared::text::whole;
 use loadline_shared::units::{Share, Span};
 
 use super::flags::{Flags, Target, set};
+use super::typed::Typed;
 use crate::exit::{Exit, Result};
 
 const EXAMPLES: &str = "\
@@ -17,6 +18,8 @@ Examples:
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES, mut_arg("python", |flag| flag.hide(true)))]
 pub struct Sweep {
+    #[command(flatten)]
+    typed: Typed,
     #[command(flatten)]
     target: Target,
     /// Loads to measure up to capacity; 0 leaves them out [default: 8]
@@ -43,7 +46,7 @@ pub struct Sweep {
 
 impl Sweep {
     pub fn execute(self) -> Result<Exit> {
-        self.flags.execute(|plan| {
+        self.flags.execute(&self.typed, |plan| {
             plan.forget_batch();
             let load = &mut plan.load;
             (load.kind, load.rate, load.concurrency, load.speed) = (Some(LoadKind::Sweep), None, None, None);
@@ -52,6 +55,7 @@ impl Sweep {
             set(&mut load.by, self.by);
             set(&mut load.peak, self.peak);
             set(&mut load.effort, self.effort);
+            plan.inferred.effort.take_if(|_| self.effort.is_some());
             set(&mut load.doubling, self.doubling);
             set(&mut load.shortfall, self.shortfall);
             self.target.apply(plan)

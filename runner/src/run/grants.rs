@@ -51,13 +51,20 @@ impl<T> ByEngine<T> {
     ) -> Result<Self, Invalid> {
         let mut read = Self::default();
         for flag in flags {
-            match named(flag) {
+            let earlier = match named(flag) {
                 (Some(name), own) if plan.is_batch() => {
                     let own = value(own)?;
                     plan.engine(name)?;
-                    read.own.insert(name.into(), own);
+                    read.own.insert(name.into(), own)
                 }
-                _ => read.all = Some(value(flag)?),
+                _ => read.all.replace(value(flag)?),
+            };
+            if earlier.is_some() {
+                let cause = "--api-key-env or --python is given twice for the same server or engine";
+                return Err(Invalid::new(
+                    cause,
+                    "Keep one; in a batch, NAME= before the value makes it one engine’s",
+                ));
             }
         }
         Ok(read)

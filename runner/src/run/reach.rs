@@ -119,6 +119,7 @@ impl Visit<'_> {
         }
         material.briefing.warnings.extend(found);
         self.weigh_costs(&plan, &mut material, &server, &mut clues, &probed).await?;
+        plan.note_learnt(self.plan);
         let counter = material.tokenizer.clone().filter(|_| plan.api().generates() && !probed.has_usage());
         Ok((Context { plan, server, gate, material, salt, counter, shard, clock }, probed))
     }

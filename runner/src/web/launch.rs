@@ -89,7 +89,10 @@ pub(super) fn read_launch(launch: Launch) -> Result<(Plan, Option<String>), Inva
             )
         })?),
     };
-    Ok((Plan::from_toml(&launch.plan)?.resolve()?, key))
+    let mut plan = Plan::from_toml(&launch.plan)?;
+    plan.forget_inferred();
+    plan.drop_unused();
+    Ok((plan.resolve()?, key))
 }
 
 fn cancelled() -> Refusal {

@@ -80,12 +80,10 @@ impl Group {
     pub(crate) fn counts_in(self, mode: Mode) -> bool {
         match self {
             Self::Load(own) => own == mode,
-            Self::Search => mode == Mode::Sweep,
+            Self::Search | Self::Sizing => mode == Mode::Sweep,
             Self::Length => !matches!(mode, Mode::Pattern | Mode::Batch),
             Self::Engines => mode == Mode::Batch,
-            Self::Target | Self::Objectives | Self::Retries | Self::Budget | Self::Job | Self::Sizing => {
-                mode != Mode::Batch
-            }
+            Self::Target | Self::Objectives | Self::Retries | Self::Budget | Self::Job => mode != Mode::Batch,
             Self::Trace => matches!(mode, Mode::Sweep | Mode::Trace),
             _ => true,
         }

@@ -5,7 +5,7 @@ mod batch;
 use std::time::Duration;
 
 use super::{By, Class, Plan, Target};
-use crate::endpoint::{Address, Api};
+use crate::endpoint::Address;
 use crate::job::MOST_TASKS;
 use crate::length::Length;
 use crate::text::Invalid;
@@ -69,11 +69,6 @@ pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
         "the model's name is empty",
         "Name the model, or leave it out to use the one that the server lists",
     )?;
-    refuse(
-        plan.target.use_max_completion_tokens && plan.api() != Api::Chat,
-        format!("max_completion_tokens is for the chat API, and this is {}", plan.api()),
-        "Leave it out",
-    )?;
     let spans = [
         ("timeout", Some(plan.target.timeout)),
         ("duration", plan.load.duration),
@@ -90,11 +85,6 @@ pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
 }
 
 fn check_job(plan: &Plan) -> Result<(), Invalid> {
-    refuse(
-        plan.join_timeout.is_some() && !plan.distributed,
-        "join_timeout does nothing without distributed",
-        "Add --distributed, or leave it out",
-    )?;
     refuse(
         plan.distributed && plan.target.url == Some(Address::Sim),
         "each task of a job would start a simulated server of its own",
@@ -114,11 +104,6 @@ pub(super) fn check_tasks(plan: &Plan, tasks: u64) -> Result<(), Invalid> {
 fn check_target(target: &Target) -> Result<(), Invalid> {
     at_most("retries", target.retries.map(u64::from), MOST_RETRIES)?;
     refuse(target.backoff > Some(Span(LONGEST_BACKOFF)), "backoff is too long", "Give at most 1m")?;
-    refuse(
-        target.retries.is_none() && (target.backoff.is_some() || !target.retry_jitter),
-        "backoff and jitter do nothing without retries",
-        "Add --retries, or leave them out",
-    )?;
     let urls = target.metrics_urls();
     refuse(
         !target.metrics && !urls.is_empty(),
@@ -152,11 +137,6 @@ fn check_load(Plan { load, limits, .. }: &Plan) -> Result<(), Invalid> {
         "Keep one of kind, rate, concurrency, pattern and trace",
     )?;
     refuse(
-        load.speed.is_some() && load.speeds().is_empty(),
-        "speed is for the replay of a trace",
-        "Leave it out, or use it with `loadline run --trace`",
-    )?;
-    refuse(
         !load.is_sweep() && listed == 0,
         "there is no load to run",
         match limits.max_concurrency {
@@ -170,11 +150,6 @@ fn check_load(Plan { load, limits, .. }: &Plan) -> Result<(), Invalid> {
         load.duration.is_some() && load.requests.is_some(),
         "both duration and requests size the steps",
         "Keep one; --max-time and --max-requests limit the whole run",
-    )?;
-    refuse(
-        load.pattern.is_some() && (load.duration.is_some() || load.requests.is_some()),
-        "a pattern says how long each of its steps lasts",
-        "Leave out --duration and --requests",
     )?;
     if load.rates().any(f64::is_infinite) {
         refuse(
@@ -277,15 +252,6 @@ fn check_source(plan: &Plan, class: &Class) -> Result<(), Invalid> {
         let cause = format!("{key} cannot go with data, whose prompts are sent as they are");
         return Err(Invalid::new(cause, "Leave one of them out"));
     }
-    let needs = [
-        ("prompt_field", class.prompt_field.is_some(), "data", has_data),
-        ("shuffle", class.shuffle, "data", has_data),
-        ("prefixes", class.prefixes.is_some(), "prefix_tokens", class.prefix_tokens.is_some()),
-        ("image_size", class.image_size.is_some(), "images", class.images.is_some()),
-    ];
-    needs.into_iter().try_for_each(|(key, is_set, other, has_other)| {
-        refuse(is_set && !has_other, format!("{key} does nothing without {other}"), "Give both, or neither")
-    })?;
     at_most("turns", Some(most_turns.into()), MOST_TURNS.into())?;
     at_most("prefix_tokens", class.prefix_tokens.map(u64::from), Length::MOST.into())?;
     at_most("prefixes", Some(class.prefix_count()), MOST_PREFIXES)?;

@@ -137,8 +137,12 @@ impl Plan {
         }
         if let Some(key) = key {
             let labels = plan.labels.values_mut().map(|label| &mut label.0);
-            let models =
-                plan.classes.iter_mut().flat_map(|class| &mut class.model).chain(&mut plan.target.model);
+            let models = plan
+                .classes
+                .iter_mut()
+                .flat_map(|class| &mut class.model)
+                .chain(&mut plan.target.model)
+                .chain(&mut plan.inferred.model);
             let texts = labels.chain(models).chain(taken.iter_mut().map(|taken| &mut taken.what));
             texts.for_each(|text| *text = text.replace(key, "KEY"));
             for (url, endpoint) in plan.endpoints_mut() {

@@ -19,6 +19,9 @@ pub struct Briefing {
     /// The digest of the requests that were read from the trace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace_digest: Option<String>,
+    /// Some of the trace's rows give their own text, which is as private as a dataset's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub trace_has_text: bool,
     pub warnings: Vec<Warning>,
     /// What the requests before the run used.
     pub probe_tokens: u64,

@@ -211,8 +211,7 @@ fn what_has_no_place_in_a_batch_is_refused_by_name() {
         |options: &str| format!("engine = [{{name = 'a', target = 'vllm:m', options = {{{options}}}}}]");
     let many = format!("{:?}", (0..9).collect::<Vec<_>>());
     for (keys, class, cause) in [
-        (format!("{TWO}; load.duration = '5s'"), "", "duration has no use"),
-        (format!("{TWO}; load.rate = 5"), "", "another load has no use"),
+        (format!("{TWO}; load.rate = 5"), "", "another load has no place"),
         (format!("{TWO}; target.url = 'h:1'"), "", "both a target and engines"),
         (format!("{TWO}; load.batch_size = [2, 2]"), "", "a size twice"),
         (
@@ -220,8 +219,6 @@ fn what_has_no_place_in_a_batch_is_refused_by_name() {
             "",
             "number of batches",
         ),
-        (TWO.into(), "slo = 'ttft=1s'", "an SLO has no use"),
-        (TWO.into(), "turns = 2", "turns has no use"),
         (TWO.replace("'b',", "'a',"), "", "one name"),
         ("load.repeats = 2".into(), "", "no engine"),
         (one("x = 1").replace("vllm:m", "h:1"), "", "no option but model"),

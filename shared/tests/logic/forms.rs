@@ -179,3 +179,15 @@ fn a_trace_takes_the_place_of_the_lengths() {
         "{command}"
     );
 }
+
+#[test]
+fn a_field_without_effect_is_an_error_beside_it() {
+    assert_eq!(blamed(&form(&[("shortfall", "10%"), ("seed", "3")])), ["shortfall"]);
+}
+
+#[test]
+fn a_sweep_needs_no_other_limit_once_its_tokens_are_none() {
+    let plan = form(&[("max-total-tokens", "None")]).plan().unwrap();
+    assert!(!plan.is_unbounded() && plan.limits.max_total_tokens.is_none());
+    assert!(form::command(&plan).contains("--max-total-tokens none"));
+}

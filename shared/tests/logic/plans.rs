@@ -91,9 +91,7 @@ fn each_mistake_in_a_plan_is_named() {
         ("load.rate = 1\n[[class]]\nname = 'a:b'", "a name for a class"),
         ("load.rate = 1\n[[class]]\n[[class]]\nname = 'b'\nweight = 0", "class b: its weight"),
         ("load.rate = 1\n[[class]]\ndata = 'a'\ninput_tokens = 9", "cannot go with data"),
-        ("load.rate = 1\n[[class]]\nprefixes = 2", "without prefix_tokens"),
         ("load.rate = 1\ntarget.api = 'completions'\n[[class]]\nimages = 1", "takes no images"),
-        ("load.rate = 1\nload.speed = 2", "replay of a trace"),
         ("load.trace = 'a'\n[[class]]\nturns = 2", "cannot go with a trace"),
         ("load.rate = 1\n[[class]]\nextra_body.stream = false", "--no-stream"),
         ("format = 2\nnovelty = true", "format 2"),
@@ -103,4 +101,65 @@ fn each_mistake_in_a_plan_is_named() {
         assert!(message.contains(says), "{message}");
     }
     assert!(read("load.rate = 1").unwrap_err().contains("no target"));
+}
+
+/// The keys of a plan that have no effect, after checking that the plan resolves without them.
+fn unused_keys(text: &str) -> Vec<&'static str> {
+    let mut plan = Plan::from_toml(text).unwrap();
+    let keys = plan.drop_unused().iter().filter_map(|unused| unused.key).collect();
+    plan.resolve().unwrap();
+    keys
+}
+
+#[test]
+fn a_key_without_effect_is_named_and_dropped() {
+    for (keys, unused) in [
+        ("load = { rate = 1, speed = 2, steps = 3 }", vec!["load.steps", "load.speed"]),
+        ("load = { concurrency = 1, arrival = 'constant' }", vec!["load.arrival"]),
+        ("load = { kind = 'sweep', peak = 'fixed', doubling = '9s' }", vec!["load.doubling"]),
+        ("load.rate = 1\ncost.gpus = 2\ntarget.backoff = '1s'", vec!["cost.gpus", "target.backoff"]),
+        ("load.rate = 1\n[[class]]\nprefixes = 2\nthink = '1s'", vec!["class.think", "class.prefixes"]),
+        ("load.concurrency = 1\n[[class]]\nworkload = 'agent'\nprefixes = 2\nthink = '1s'", vec![]),
+    ] {
+        assert_eq!(unused_keys(&format!("target.url = 'h:1'\n{keys}")), unused, "{keys}");
+    }
+}
+
+#[test]
+fn a_batch_drops_the_keys_of_a_timed_run() {
+    let text = "engine = [{name = 'a', target = 'h:1'}]\nload.duration = '5s'\n[[class]]\nslo = 'ttft=1s'\nturns = 2";
+    assert_eq!(unused_keys(text), ["load.duration", "class.slo", "class.turns"]);
+}
+
+/// A plan as it is saved, edited and read again for a repeat.
+fn repeated(plan: &Plan, edit: impl Fn(String) -> String) -> Plan {
+    let mut again = Plan::from_toml(&edit(plan.to_toml().unwrap())).unwrap();
+    again.forget_inferred();
+    again.resolve().unwrap()
+}
+
+#[test]
+fn the_simulated_servers_defaults_do_not_follow_a_saved_plan_to_a_real_server() {
+    let plan = read("target.url = 'sim'\nload.kind = 'sweep'").unwrap();
+    let real = repeated(&plan, |text| text.replace("url = \"sim\"", "url = 'h:1'"));
+    assert_eq!((real.load.effort, real.classes[0].output_length().mean()), (Some(Effort::Normal), 128.0));
+    assert_eq!(repeated(&plan, |text| text), plan);
+}
+
+#[test]
+fn an_inferred_value_that_is_edited_becomes_a_choice() {
+    let plan = read("target.url = 'h:1'\nload.rate = 1").unwrap();
+    let edited = repeated(&plan, |text| text.replacen("output_tokens = \"128\"", "output_tokens = 7", 1));
+    assert_eq!(edited.classes[0].output_length().mean(), 7.0);
+}
+
+#[test]
+fn what_was_learnt_from_a_server_holds_for_that_server_only() {
+    let asked = read("target.url = 'h:1'\nload.rate = 1").unwrap();
+    let mut plan = asked.clone();
+    (plan.target.model, plan.target.ignore_eos) = (Some("listed".into()), false);
+    plan.note_learnt(&asked);
+    assert_eq!(repeated(&plan, |text| text), plan);
+    let other = repeated(&plan, |text| text.replacen("h:1", "h:2", 1));
+    assert_eq!((other.target.model, other.target.ignore_eos), (None, true));
 }

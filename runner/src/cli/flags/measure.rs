@@ -1,10 +1,11 @@
 //! What `sweep`, `run` and `batch` do once their flags are read.
 
 use loadline_shared::event::Status;
-use loadline_shared::plan::Plan;
+use loadline_shared::plan::{Plan, Unused};
 use loadline_shared::text::Invalid;
 
 use super::Flags;
+use crate::cli::typed::Typed;
 use crate::cluster::{self, Followers, Placement};
 use crate::exit::{Error, Exit, Result};
 use crate::run::grants::{self, ByEngine, Grants};
@@ -13,14 +14,25 @@ use crate::signal::Interrupts;
 use crate::store::{self, Place};
 use crate::{env, terminal};
 
+/// The variables that may name the proxy of a plain HTTP server.
+const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
+
 impl Flags {
     /// Runs the plan that these flags describe, once the verb has set what it is aimed at and its load.
-    pub fn execute(self, aim: impl FnOnce(&mut Plan) -> Result<()>) -> Result<Exit> {
+    pub fn execute(self, typed: &Typed, aim: impl FnOnce(&mut Plan) -> Result<()>) -> Result<Exit> {
         let mut plan = self.plan.as_deref().map(store::read_plan).transpose()?.unwrap_or_default();
         let in_file = plan.engines.clone();
         aim(&mut plan)?;
+        plan.forget_inferred();
         self.apply(&mut plan)?;
+        let unused = plan.drop_unused();
+        if let Some(unused) = unused.iter().find(|unused| typed.has(unused.flag)) {
+            return Err(unused.refusal().into());
+        }
         let plan = plan.resolve()?;
+        typed.refuse_if(!may_use_tls(&plan), &["insecure", "ca-cert"], "without HTTPS")?;
+        typed.refuse_if(plan.target.insecure, &["ca-cert"], "with --insecure")?;
+        Unused::notes(&unused).iter().for_each(|note| terminal::note("note", note));
         if self.dry_run {
             return if plan.distributed && !Placement::is_first() {
                 Ok(Exit::Done)
@@ -71,4 +83,14 @@ impl Flags {
         };
         Ok(ByEngine::read(&self.api_key_env, plan, |variable| env::var(variable).ok_or_else(unset))?)
     }
+}
+
+/// Whether any server of the plan, or a proxy that the environment names, is reached over HTTPS.
+fn may_use_tls(plan: &Plan) -> bool {
+    let engines = plan.engines.iter().map(|engine| engine.target.to_string());
+    let metrics = plan.target.metrics_urls().iter().map(ToString::to_string);
+    let proxies = PROXY_VARIABLES.into_iter().filter_map(env::var);
+    let mut urls =
+        plan.target.url.iter().map(ToString::to_string).chain(engines).chain(metrics).chain(proxies);
+    urls.any(|url| url.to_lowercase().starts_with("https:"))
 }

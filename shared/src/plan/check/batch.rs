@@ -7,7 +7,7 @@ use crate::batch;
 use crate::endpoint::{Address, Api};
 use crate::plan::engines::{MODEL_OPTION, MOST_VARIANTS};
 use crate::plan::secrets::is_secret_option;
-use crate::plan::{Class, Engine, EngineTarget, LoadPlan, Plan};
+use crate::plan::{Engine, EngineTarget, LoadPlan, Plan};
 use crate::text::{Invalid, excerpt};
 use crate::units::Count;
 
@@ -26,9 +26,9 @@ pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
         "there is both a target and engines",
         "Give each server as an engine, with `loadline batch NAME=URL`",
     )?;
-    if let Some(key) = unused_key(plan) {
+    if let Some(key) = contradicting_key(plan) {
         let cause =
-            format!("{key} has no use in a batch, which sends its prompts at once and measures throughput");
+            format!("{key} has no place in a batch, which sends its prompts at once and measures throughput");
         return Err(Invalid::new(cause, "Leave it out, or use `loadline run` or `loadline sweep`"));
     }
     at_most("repeats", load.repeats.map(Count::get), MOST_REPEATS)?;
@@ -66,33 +66,15 @@ fn has_twins(values: &[impl Ord]) -> bool {
     values.iter().collect::<BTreeSet<_>>().len() < values.len()
 }
 
-fn unused_key(plan: &Plan) -> Option<&'static str> {
-    let Plan { target, load, limits, cost, classes, .. } = plan;
-    let any = |is_set: fn(&Class) -> bool| classes.iter().any(is_set);
+/// A key that asks for what a batch cannot do. Keys that merely have no effect are in `plan/unused.rs`.
+fn contradicting_key(plan: &Plan) -> Option<&'static str> {
+    let LoadPlan { kind, rate, concurrency, pattern, trace, .. } = &plan.load;
     let keys = [
-        ("duration", load.duration.is_some()),
-        ("requests", load.requests.is_some()),
-        ("warmup", load.warmup.is_some()),
-        ("arrival", load.arrival != LoadPlan::default().arrival),
-        (
-            "another load",
-            *load
-                != LoadPlan {
-                    batch_size: load.batch_size.clone(),
-                    repeats: load.repeats,
-                    ..LoadPlan::default()
-                },
-        ),
+        ("a trace", trace.is_some()),
+        ("another load", kind.is_some() || rate.is_some() || concurrency.is_some() || pattern.is_some()),
         ("distributed", plan.distributed),
-        ("max_rate", limits.max_rate.is_some()),
-        ("retries", target.retries.is_some()),
-        ("metrics_url", target.metrics_url.is_some()),
+        ("max_rate", plan.limits.max_rate.is_some()),
         ("the embeddings API", !plan.api().generates()),
-        ("sizing", !cost.is_empty()),
-        ("an SLO", any(|class| class.slo.is_some())),
-        ("a budget", any(|class| !class.budget.is_empty())),
-        ("turns", any(|class| class.turns.is_some_and(|turns| turns.longest() > 1))),
-        ("think", any(|class| class.think.is_some())),
     ];
     keys.into_iter().find(|key| key.1).map(|key| key.0)
 }

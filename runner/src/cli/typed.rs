@@ -1,0 +1,47 @@
+//! Which flags the user typed, so that one without effect can be refused even if it has its default value.
+
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args, Command, FromArgMatches};
+use loadline_shared::plan::no_effect;
+use loadline_shared::text::Invalid;
+
+/// The names of the typed flags, without their dashes. It adds no flag, and must be the first field of its
+/// command, since clap takes each value out of the matches as it reads it.
+#[derive(Debug, Default)]
+pub struct Typed(Vec<String>);
+
+impl Typed {
+    pub fn has(&self, flag: &str) -> bool {
+        self.0.iter().any(|typed| typed == flag)
+    }
+
+    /// Refuses the first of `flags` that was typed, if they are unused. `why` follows the words "has no effect".
+    pub fn refuse_if(&self, are_unused: bool, flags: &[&str], why: &str) -> Result<(), Invalid> {
+        match flags.iter().find(|flag| are_unused && self.has(flag)) {
+            Some(flag) => Err(no_effect(flag, why)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl FromArgMatches for Typed {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let ids = matches.ids().map(|id| id.as_str());
+        let typed = ids.filter(|id| matches.value_source(id) == Some(ValueSource::CommandLine));
+        Ok(Self(typed.map(|id| id.replace('_', "-")).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|typed| *self = typed)
+    }
+}
+
+impl Args for Typed {
+    fn augment_args(command: Command) -> Command {
+        command
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        command
+    }
+}
