@@ -85,7 +85,11 @@ fn a_folder_of_runs_is_a_history_of_the_earlier_ones_with_the_same_work() {
     let found = desk.run("compare h h/new --max-regression 5% --json").exits(0).json();
     let names: Vec<&Value> = found["base"].as_array().unwrap().iter().map(|run| &run["name"]).collect();
     assert_eq!(json!(names), json!(["1", "2", "3", "4"]));
-    desk.run("compare h h/new").says("History").says("The history leaves out 2 runs");
+    desk.run("compare h h/new")
+        .says("History")
+        .says("The history leaves out 2 runs")
+        .says("other has another workload (output-tokens)")
+        .says("torn cannot be read");
     fs::create_dir(desk.path("empty")).unwrap();
     desk.run("compare empty h/new").exits(2).says("holds no earlier run");
 }
@@ -130,4 +134,31 @@ fn sweeps_are_sized_side_by_side_at_prices_that_are_given_afterwards() {
             .says("ttft.p50=200ms");
     }
     desk.run(&format!("{priced} --cost-per-hour 1")).exits(2).says("3 prices for 2 servers");
+}
+
+#[test]
+fn sizing_flags_are_refused_where_nothing_can_be_sized() {
+    let desk = Desk::new();
+    nights(&desk, &[("old", 10.0), ("new", 10.0)]);
+    for flag in ["--demand", "--gpus", "--cost-per-hour"] {
+        desk.run(&format!("compare old new {flag} 2")).exits(2).says(&format!("{flag} has no effect"));
+    }
+}
+
+#[test]
+fn a_dataset_is_the_same_work_under_another_name_and_not_with_other_prompts() {
+    let desk = Desk::new();
+    let files = [
+        ("a", "one.txt", "red\nblue\n"),
+        ("b", "two.txt", "red\r\nblue\r\n"),
+        ("c", "one.txt", "red\ngrey\n"),
+    ];
+    for (run, file, prompts) in files {
+        desk.write(file, prompts);
+        desk.run(&format!("run sim --data {file} --rate inf --requests 2 --output-tokens 2 --out {run}"))
+            .exits(0);
+    }
+    let differs =
+        |run: &str| desk.run(&format!("compare a {run} --json")).json()["finding"] == "different_workloads";
+    assert_eq!(["b", "c"].map(differs), [false, true]);
 }

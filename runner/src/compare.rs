@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use loadline_shared::compare::{Comparison, Costs, LONGEST_HISTORY, Profile, Rules, check_counts};
 use loadline_shared::format::count;
+use loadline_shared::plan::no_effect;
 use loadline_shared::slo::ChosenSlo;
 use loadline_shared::snapshot::Snapshot;
+use loadline_shared::text::Invalid;
 use loadline_shared::warning::Warning;
 
 use crate::exit::{Error, Result};
@@ -14,6 +16,8 @@ use crate::store::{self, Results, RunReader};
 
 /// How far back a history is searched for runs of the same workload.
 const MOST_READ: usize = 200;
+/// Of the runs that a history leaves out, a warning names this many.
+const MOST_NAMED: usize = 5;
 
 pub enum Base {
     Runs(Vec<PathBuf>),
@@ -53,22 +57,53 @@ pub fn compare(
     // A history's newest run may be of another workload, so there the new run's objectives hold.
     let by_rank = earlier.iter().filter(|_| is_chosen).chain(runs);
     let mut plans = by_rank.filter_map(|path| Some(RunReader::open(path).ok()?.plan));
+    let is_slo_given = slo.is_some();
+    if let Some(slo) = &slo {
+        slo.check(&RunReader::open(&runs[0])?.plan)?;
+    }
     let slo =
         slo.or_else(|| plans.find(|plan| !plan.objectives().is_empty()).map(|plan| ChosenSlo::of(&plan)));
     let servers = (1..=runs.len()).chain(std::iter::repeat(0));
-    let mut profiles = all.iter().zip(names(&all)).zip(servers).map(|((path, name), nth)| {
+    let names = names(&all);
+    let mut profiles = all.iter().zip(names.clone()).zip(servers).map(|((path, name), nth)| {
         let (plan, summary) = store::read_run(path)?;
         let mut run = Snapshot::new(plan, summary);
         run.set_cost(costs.over(nth, run.plan.cost));
         Ok(Profile::new(name, &run, slo.as_ref()))
     });
     let runs: Vec<Profile> = profiles.by_ref().take(runs.len()).collect::<Result<_>>()?;
-    let (mut base, left_out) =
-        if is_chosen { (profiles.collect::<Result<_>>()?, None) } else { history(profiles, &runs[0])? };
+    let (mut base, left_out) = if is_chosen {
+        (profiles.collect::<Result<_>>()?, None)
+    } else {
+        history(profiles.zip(&names[runs.len()..]), &runs[0])?
+    };
     base.sort_by_key(|profile| profile.since_epoch);
+    refuse_unused_flags(&base.iter().chain(&runs).collect::<Vec<_>>(), is_slo_given, costs)?;
     let mut comparison = Comparison::new(&base, &runs, rules)?;
     comparison.warnings.extend(left_out);
     Ok(comparison)
+}
+
+fn refuse_unused_flags(
+    all: &[&Profile],
+    is_slo_given: bool,
+    costs: &Costs,
+) -> std::result::Result<(), Invalid> {
+    if is_slo_given && all.iter().all(|profile| profile.is_batch()) {
+        return Err(no_effect("slo", "on batches, which have no verdicts"));
+    }
+    let sizing = [
+        ("demand", costs.demand.is_some()),
+        ("gpus", !costs.gpus.is_empty()),
+        ("cost-per-hour", !costs.cost_per_hour.is_empty()),
+    ];
+    let can_size = all.iter().any(|profile| profile.is_sweep() && !profile.member.slo.is_empty());
+    match sizing.into_iter().find(|&(_, is_given)| is_given && !can_size) {
+        Some((flag, _)) => {
+            Err(no_effect(flag, "unless sweeps are compared under an SLO, since sizing goes by the SLO load"))
+        }
+        None => Ok(()),
+    }
 }
 
 /// The runs in `folder`, but for those that are being compared with it and any that came after them.
@@ -92,25 +127,36 @@ fn newest_first(folder: &Path, runs: &[PathBuf]) -> Result<Vec<PathBuf>> {
 }
 
 /// The latest complete runs of the same workload. With none, the latest of any shows what is wrong.
-fn history(
-    newest_first: impl Iterator<Item = Result<Profile>>,
+fn history<'a>(
+    newest_first: impl Iterator<Item = (Result<Profile>, &'a String)>,
     like: &Profile,
 ) -> Result<(Vec<Profile>, Option<Warning>)> {
     let (mut kept, mut others) = (Vec::new(), Vec::new());
-    for profile in newest_first {
-        match profile {
-            Ok(own) if own.fault.is_none() && own.has_the_workload_of(like) => kept.push(own),
-            other => others.push(other),
+    for (profile, name) in newest_first {
+        let reason = match &profile {
+            Err(_) => Some("cannot be read".into()),
+            Ok(Profile { fault: Some(fault), .. }) => Some(fault.to_string()),
+            Ok(own) => own.workload_difference(like).map(|key| format!("has another workload ({key})")),
+        };
+        match reason {
+            Some(reason) => others.push((profile, format!("{name} {reason}"))),
+            None => kept.push(profile?),
         }
         if kept.len() == LONGEST_HISTORY {
             break;
         }
     }
     if kept.is_empty() {
-        kept.push(others.remove(others.iter().position(Result::is_ok).unwrap_or(0))?);
+        kept.push(others.remove(others.iter().position(|(profile, _)| profile.is_ok()).unwrap_or(0)).0?);
     }
     let left_out = (!others.is_empty()).then(|| {
-        let seen = format!("The history leaves out {}.", count(others.len() as u64, "run"));
+        let named: Vec<&str> = others.iter().take(MOST_NAMED).map(|(_, reason)| reason.as_str()).collect();
+        let more = if others.len() > MOST_NAMED { "; and more" } else { "" };
+        let seen = format!(
+            "The history leaves out {}: {}{more}.",
+            count(others.len() as u64, "run"),
+            named.join("; ")
+        );
         Warning::new(
             "left_out",
             &seen,

@@ -5,6 +5,7 @@ mod figure;
 mod history;
 mod noise;
 mod obstacle;
+mod outcome;
 mod profile;
 mod settings;
 
@@ -16,8 +17,10 @@ pub use self::costs::Costs;
 pub use self::figure::{Figure, Statistic, Subject};
 pub use self::noise::{Change, Reading};
 use self::noise::{Estimate, Family};
+pub(crate) use self::outcome::Cell;
+pub use self::outcome::Outcome;
 use self::profile::Entry;
-pub use self::profile::{CurvePoint, Member, Profile};
+pub use self::profile::{ClassObjective, CurvePoint, Member, Profile};
 pub use self::settings::Setting;
 use crate::format::{count, percent};
 use crate::text::Invalid;
@@ -55,6 +58,8 @@ keywords! {
 pub struct Comparison {
     pub format: u32,
     pub finding: Finding,
+    /// What the headline says.
+    pub outcome: Outcome,
     /// Why it could not judge.
     pub obstacle: Option<Invalid>,
     /// Whether the finding decides the exit status.
@@ -82,6 +87,8 @@ pub struct Row {
     pub base: Option<f64>,
     /// In each run of the base.
     pub history: Vec<Option<f64>>,
+    /// The places in `history` of the runs that are far from the others, and are left out of `base`.
+    pub outliers: Vec<usize>,
     pub runs: Vec<Option<Reading>>,
 }
 
@@ -133,11 +140,14 @@ impl Comparison {
         };
         let members = |profiles: &[Profile]| profiles.iter().map(|profile| profile.member.clone()).collect();
         let warnings = [unsettled(&figures, threshold), other_slo(&settings, &figures)].into_iter().flatten();
+        let warnings = warnings.chain(odd_runs(base, &figures));
         let own = base.last().into_iter().chain(runs).flat_map(|profile| profile.warnings.iter().cloned());
-        Ok(Self {
+        let lacks_intervals = obstacle.as_ref().is_some_and(|obstacle| obstacle.lacks_intervals);
+        let comparison = Self {
             format: FORMAT,
             finding,
-            obstacle,
+            outcome: Outcome::NoVerdict,
+            obstacle: obstacle.map(|obstacle| obstacle.problem),
             is_gate: rules.max_regression.is_some(),
             threshold,
             base: members(base),
@@ -145,7 +155,8 @@ impl Comparison {
             warnings: warnings.chain(own).collect(),
             settings,
             figures,
-        })
+        };
+        Ok(Self { outcome: comparison.decide(lacks_intervals), ..comparison })
     }
 
     /// The figures to follow through a history: any that regressed, a sweep's answers, and the medians at the
@@ -177,6 +188,11 @@ impl Comparison {
 
     pub fn unpack(text: &str) -> Option<Self> {
         snapshot::unpacked(text)
+    }
+
+    /// Whether an objective limits this very statistic of a latency.
+    pub(crate) fn has_objective_on(&self, figure: Figure) -> bool {
+        self.members().flat_map(|member| &member.objectives).any(|own| figure.is_limited_by(own.objective))
     }
 
     /// The latest run of the base, and then the others.
@@ -231,6 +247,17 @@ fn rows(base: &[Profile], runs: &[Profile], rules: &Rules, threshold: f64) -> Ve
             tables.iter().map(|table| table.get(&(&entry.at, entry.figure)).copied()).collect();
         let (earlier, later) = each.split_at(base.len());
         let pooled = history::pool(&earlier.iter().flatten().copied().collect::<Vec<_>>());
+        let read = |(estimate, run): (&Option<Estimate>, &Profile)| {
+            let base_is_zero = earlier.iter().all(|own| own.is_some_and(|own| own.value() == 0.0));
+            let reading = family.read(pooled, (*estimate)?, entry.figure);
+            let change = match entry.figure.subject {
+                // A run that did not end well is neither better nor worse, nor as good.
+                _ if run.fault.is_some() || base.iter().any(|own| own.fault.is_some()) => Change::Unknown,
+                Subject::SloLoad if base_is_zero && reading.value > 0.0 => Change::Better,
+                _ => reading.change,
+            };
+            Some(Reading { change, ..reading })
+        };
         Row {
             at: entry.at.clone(),
             figure: entry.figure,
@@ -242,7 +269,8 @@ fn rows(base: &[Profile], runs: &[Profile], rules: &Rules, threshold: f64) -> Ve
                 .or(earlier.iter().flatten().next().copied())
                 .map(Estimate::value),
             history: earlier.iter().map(|own| own.map(Estimate::value)).collect(),
-            runs: later.iter().map(|&own| Some(family.read(pooled, own?, entry.figure))).collect(),
+            outliers: history::outliers(earlier),
+            runs: later.iter().zip(runs).map(read).collect(),
         }
     };
     keys.iter().map(row).collect()
@@ -250,11 +278,13 @@ fn rows(base: &[Profile], runs: &[Profile], rules: &Rules, threshold: f64) -> Ve
 
 fn unsettled(rows: &[Row], threshold: f64) -> Option<Warning> {
     let rows: Vec<&Row> = rows.iter().filter(|row| row.gated && row.has(Change::Unsettled)).collect();
+    let others =
+        (rows.len() > 1).then(|| format!(", and so may {}", count(rows.len() as u64 - 1, "other figure")));
     let seen = format!(
-        "In {}, such as {}, a change for the worse of over {} is within the noise.",
-        count(rows.len() as u64, "figure"),
+        "{} may be over {} worse{}; these runs are too short to tell.",
         words::compare::row_name(rows.first()?),
-        percent(threshold)
+        percent(threshold),
+        others.unwrap_or_default(),
     );
     let has_none = |row: &&Row| row.runs.iter().flatten().any(|own| own.low.or(own.high).is_none());
     let remedy = match rows.iter().any(has_none) {
@@ -262,6 +292,26 @@ fn unsettled(rows: &[Row], threshold: f64) -> Option<Warning> {
         false => "Longer steps narrow the intervals, and would settle it.",
     };
     Some(Warning::new("unsettled_change", &seen, remedy))
+}
+
+/// Names each run of a history that is left out of the base for being far from the others.
+fn odd_runs(base: &[Profile], rows: &[Row]) -> Vec<Warning> {
+    let warning = |(nth, run): (usize, &Profile)| {
+        // A tail is often far from the others by chance, and says little about the run.
+        let is_telling = |row: &&Row| row.figure.statistic.is_none() || row.figure.is_central();
+        let odd_rows = rows.iter().filter(is_telling).filter(|row| row.outliers.contains(&nth));
+        let row = odd_rows.min_by_key(|row| !row.figure.is_usual())?;
+        let seen = format!(
+            "{} is the odd one in the history: its {} is {} {}, and the others’ is {}.",
+            run.member.name,
+            words::compare::row_name(row),
+            words::compare::value(row, row.history[nth]),
+            row.unit,
+            words::compare::value(row, row.base),
+        );
+        Some(Warning::new("odd_run", &seen, "A figure so far from the others is left out of the base."))
+    };
+    base.iter().enumerate().filter_map(warning).collect()
 }
 
 fn other_slo(settings: &[Setting], rows: &[Row]) -> Option<Warning> {

@@ -131,7 +131,7 @@ fn Picker(entries: RwSignal<Vec<Entry>>, asked: RwSignal<Pairing>) -> impl IntoV
             <div class="fields">
                 {field("max-regression", "Largest regression to allow", "5%", |asked| &mut asked.max_regression)}
                 {field("gate", "Figures to gate on", "All; or such as capacity,ttft.p95", |asked| &mut asked.gate)}
-                {field("slo", "Objectives, for sweeps", "The base’s", |asked| &mut asked.slo)}
+                {field("slo", "Objectives", "The base’s", |asked| &mut asked.slo)}
                 {field("demand", "Demand, req/s", "Each run’s own", |asked| &mut asked.demand)}
                 {field("gpus", "GPUs of each server", "For all; or such as 2 4, the base’s first", |asked| &mut asked.gpus)}
                 {field("cost-per-hour", "Cost an hour of each", "For all; or such as 6 12.50", |asked| &mut asked.cost_per_hour)}

@@ -30,7 +30,7 @@ pub struct Compare {
     /// Gate on these alone, and on errors: capacity, slo_load, cost, throughput, ttft, tpot, e2el, or one statistic such as ttft.p95
     #[arg(long, value_name = "METRIC", value_delimiter = ',', requires = "max_regression")]
     gate: Vec<Figure>,
-    /// The objectives under which sweeps' SLO loads are compared [default: the base's]
+    /// The objectives under which all the runs are judged [default: the base's]
     #[arg(long, value_name = "OBJECTIVES")]
     slo: Vec<ChosenSlo>,
     /// Requests a second to serve within the SLO, for each sweep's replicas [default: each run's own]

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use crate::slo::Metric;
+use crate::slo::{Metric, Objective};
 use crate::stats::Distribution;
 use crate::text::Invalid;
 
@@ -74,6 +74,13 @@ impl From<Subject> for Figure {
 impl Figure {
     pub(crate) fn covers(self, other: Self) -> bool {
         self.subject == other.subject && self.statistic.is_none_or(|own| Some(own) == other.statistic)
+    }
+
+    /// Whether the objective is on this metric, at this percentile.
+    pub(super) fn is_limited_by(self, objective: Objective) -> bool {
+        let Objective::Latency { metric, percentile, .. } = objective else { return false };
+        let statistic = format!("p{}", percentile.as_percent()).parse().ok();
+        self.subject.metric() == Some(metric) && statistic.is_some() && self.statistic == statistic
     }
 
     /// Whether a few slow requests cannot move it much.

@@ -39,33 +39,63 @@ struct Errors {
 }
 
 pub fn pool(runs: &[Estimate]) -> Option<Pooled> {
-    let (mut levels, mut errors) = (Vec::new(), Vec::new());
-    for &run in runs {
-        match run {
-            Estimate::Level { value, below, above, freedom } if value > 0.0 => {
-                levels.push(Level { log: value.ln(), below, above, freedom })
-            }
-            Estimate::Level { .. } => {}
-            Estimate::Errors { failed, total, clumping } => errors.push(Errors { failed, total, clumping }),
-        }
+    let outliers = outliers(&runs.iter().copied().map(Some).collect::<Vec<_>>());
+    let kept =
+        || runs.iter().enumerate().filter(|(nth, _)| !outliers.contains(nth)).map(|(_, &run)| Some(run));
+    let errors = errors_in(kept()).into_iter().map(|(_, errors)| errors).collect();
+    pool_errors(errors)
+        .or_else(|| pool_levels(levels_in(kept()).into_iter().map(|(_, level)| level).collect()))
+}
+
+/// The places of the runs whose figure is far from the others'.
+pub fn outliers(runs: &[Option<Estimate>]) -> Vec<usize> {
+    let (levels, errors) = (levels_in(runs.iter().copied()), errors_in(runs.iter().copied()));
+    let mut found = Vec::new();
+    if let Some(middle) = median(levels.iter().map(|(_, level)| level.log)) {
+        let distance = |level: &Level| (level.log - middle).abs();
+        let typical = median(levels.iter().map(|(_, level)| distance(level))).unwrap_or(0.0);
+        let reach = (OUTLYING.0 * typical).max(OUTLYING.1);
+        found.extend(levels.iter().filter(|(_, level)| distance(level) > reach).map(|(nth, _)| nth));
     }
-    pool_errors(errors).or_else(|| pool_levels(levels))
+    let share = |errors: &Errors| errors.failed / errors.total;
+    if let Some(middle) = median(errors.iter().map(|(_, errors)| share(errors))) {
+        let most = OUTLYING_ERRORS.0 * middle + OUTLYING_ERRORS.1;
+        found.extend(errors.iter().filter(|(_, errors)| share(errors) > most).map(|(nth, _)| nth));
+    }
+    found
+}
+
+/// The positive figures that can be pooled, each with its run's place.
+fn levels_in(runs: impl Iterator<Item = Option<Estimate>>) -> Vec<(usize, Level)> {
+    let level = |(nth, run)| match run {
+        Some(Estimate::Level { value, below, above, freedom }) if value > 0.0 => {
+            Some((nth, Level { log: value.ln(), below, above, freedom }))
+        }
+        _ => None,
+    };
+    let mut levels: Vec<(usize, Level)> = runs.enumerate().filter_map(level).collect();
+    // A run too short to show its noise, or with only a bound, would leave the whole base without an interval.
+    let is_bounded = |(_, level): &(usize, Level)| level.below.is_finite() && level.above.is_finite();
+    if levels.iter().any(is_bounded) {
+        levels.retain(is_bounded);
+    }
+    levels
+}
+
+/// The counts of errors, each with its run's place.
+fn errors_in(runs: impl Iterator<Item = Option<Estimate>>) -> Vec<(usize, Errors)> {
+    let errors = |(nth, run)| match run {
+        Some(Estimate::Errors { failed, total, clumping }) => Some((nth, Errors { failed, total, clumping })),
+        _ => None,
+    };
+    runs.enumerate().filter_map(errors).collect()
 }
 
 fn median(values: impl ExactSizeIterator<Item = f64>) -> Option<f64> {
     (values.len() >= FEWEST_FOR_A_MEDIAN).then(|| select(&mut values.collect::<Vec<f64>>(), 0.5))?
 }
 
-fn pool_levels(mut levels: Vec<Level>) -> Option<Pooled> {
-    // A run too short to show its noise, or with only a bound, would leave the whole base without an interval.
-    let is_bounded = |own: &Level| own.below.is_finite() && own.above.is_finite();
-    if levels.iter().any(is_bounded) {
-        levels.retain(is_bounded);
-    }
-    if let Some(middle) = median(levels.iter().map(|own| own.log)) {
-        let reach = OUTLYING.0 * median(levels.iter().map(|own| (own.log - middle).abs()))?;
-        levels.retain(|own| (own.log - middle).abs() <= reach.max(OUTLYING.1));
-    }
+fn pool_levels(levels: Vec<Level>) -> Option<Pooled> {
     let (k, logs) = (levels.len() as f64, || levels.iter().map(|own| own.log));
     let variance = |of: fn(&Level) -> f64| average(levels.iter().map(|own| of(own).powi(2)));
     let (below, above) = (variance(|own| own.below)?, variance(|own| own.above)?);
@@ -86,10 +116,7 @@ fn pool_levels(mut levels: Vec<Level>) -> Option<Pooled> {
     Some(Pooled { estimate, drift, typical_error: below.max(above).sqrt() })
 }
 
-fn pool_errors(mut runs: Vec<Errors>) -> Option<Pooled> {
-    if let Some(middle) = median(runs.iter().map(|own| own.failed / own.total)) {
-        runs.retain(|own| own.failed / own.total <= OUTLYING_ERRORS.0 * middle + OUTLYING_ERRORS.1);
-    }
+fn pool_errors(runs: Vec<Errors>) -> Option<Pooled> {
     let (failed, total) = runs.iter().fold((0.0, 0.0), |sum, own| (sum.0 + own.failed, sum.1 + own.total));
     let share = ratio(failed, total)?;
     // Pearson's statistic for each degree of freedom is how many times the binomial variance there is.

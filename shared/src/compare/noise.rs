@@ -88,8 +88,10 @@ keywords! {
         Better = "better",
         /// It reads worse by more than the threshold, but that may be noise.
         Unsettled = "unsettled",
+        /// It reads better by more than the threshold, but that may be noise.
+        UnsettledGain = "unsettled_gain",
         Within = "within",
-        /// The base lacks the figure.
+        /// The base lacks the figure, or one of the runs did not end well.
         Unknown = "unknown",
     }
 }
@@ -135,6 +137,7 @@ impl Family {
             () if least > allowed => Change::Worse,
             () if most < -allowed => Change::Better,
             () if likely > allowed => Change::Unsettled,
+            () if likely < -allowed => Change::UnsettledGain,
             () => Change::Within,
         };
         let bounded = |edge: f64| Some(edge).filter(|edge| edge.is_finite());

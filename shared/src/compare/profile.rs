@@ -14,11 +14,12 @@ use crate::plan::{By, Cost, Text};
 use crate::record::ErrorKind;
 use crate::report::{Conclusion, Figures, Report, StepReport};
 use crate::sizing::Sizing;
-use crate::slo::{ChosenSlo, Slo};
+use crate::slo::{ChosenSlo, Objective, Slo};
 use crate::snapshot::Snapshot;
 use crate::stats::{Distribution, ratio};
 use crate::step::StepKind;
 use crate::summary::{Fate, Row, Sample, StepSummary, Summary, by_due, samples};
+use crate::verdict::Verdict;
 use crate::warning::{LIMIT_REACHED, Warning};
 use crate::words::{self, in_class};
 
@@ -50,6 +51,12 @@ pub struct Member {
     pub workload: Vec<String>,
     /// The objectives under which it was judged here.
     pub slo: Vec<String>,
+    /// Those of them that limit a latency.
+    pub objectives: Vec<ClassObjective>,
+    /// The listed loads, in words, by their verdicts. A sweep lists none.
+    pub meets_slo_at: Vec<String>,
+    pub misses_slo_at: Vec<String>,
+    pub no_verdict_at: Vec<String>,
     pub capacity_rps: Option<f64>,
     pub cost: Cost,
     /// The rate that its sizing counts on from each replica.
@@ -60,13 +67,21 @@ pub struct Member {
     pub curve: Vec<CurvePoint>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ClassObjective {
+    pub class: String,
+    pub objective: Objective,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CurvePoint {
     pub load: f64,
     pub output_tps: Option<f64>,
     pub ttft_p99_ms: Option<f64>,
     pub tpot_p99_ms: Option<f64>,
     pub e2el_p99_ms: Option<f64>,
+    /// For each of the run's `objectives`, the latency at its percentile, as it is judged.
+    pub objectives_ms: Vec<Option<f64>>,
 }
 
 #[derive(Debug, Clone)]
@@ -93,6 +108,7 @@ pub struct Profile {
     /// Why it cannot be gated, such as `failed`.
     pub fault: Option<&'static str>,
     pub(super) is_sweep: bool,
+    is_batch: bool,
     pub(super) own: Own,
     pub(super) warnings: Vec<Warning>,
     entries: Vec<Entry>,
@@ -106,13 +122,23 @@ impl Profile {
         let (report, setup) = (run.report_under(slo), &run.summary.setup);
         // A step that was cut short lacks its slowest requests. Another tool may know no other kind.
         let is_fair = |step: &StepReport| {
-            step.is_judged() && !step.server_died && (step.whole || setup.imported.is_some())
+            let is_the_servers = !step.server_died && !is_invalid(step);
+            step.is_judged() && is_the_servers && (step.whole || setup.imported.is_some())
         };
         let steps = report.steps_by_load().into_iter().filter(|(_, step)| is_fair(step));
         let steps: Vec<(&StepReport, &StepSummary)> =
             steps.map(|(index, step)| (step, &run.summary.steps[index])).collect();
         let has_users = steps.iter().any(|(step, _)| step.kind == StepKind::Concurrency);
+        let objectives = latency_objectives(&report);
+        let loads_with = |verdict: Option<Verdict>| {
+            let is_judged_by_load = !report.meta.sweep && !report.meta.slo.is_empty();
+            let listed = report.steps.iter().filter(|step| is_judged_by_load && step.is_judged());
+            listed.filter(|step| step.figures.verdict == verdict).map(words::load).collect()
+        };
         let member = Member {
+            meets_slo_at: loads_with(Some(Verdict::Pass)),
+            misses_slo_at: loads_with(Some(Verdict::Fail)),
+            no_verdict_at: loads_with(None),
             title: words::title(setup),
             started_at: report.meta.started_at.clone(),
             labels: setup.labels.clone(),
@@ -127,7 +153,8 @@ impl Profile {
                 .and(report.supply())
                 .map(|supply| Sizing::new(report.meta.cost, supply.without_margin())),
             capacity_rps: report.capacity.map(|capacity| capacity.rps),
-            curve: steps.iter().filter_map(|(step, _)| point(step)).collect(),
+            curve: steps.iter().filter_map(|(step, _)| point(step, &objectives)).collect(),
+            objectives,
             name,
         };
         let passed_on = report.warnings.iter().filter(|warning| PASSED_ON.contains(&warning.code.as_str()));
@@ -135,6 +162,7 @@ impl Profile {
             since_epoch: setup.since_epoch,
             fault: fault(&report, &run.summary),
             is_sweep: report.meta.sweep,
+            is_batch: report.is_batch(),
             own: settings::of(run, &report),
             warnings: passed_on
                 .map(|own| Warning { message: format!("{}: {}", member.name, own.message), ..own.clone() })
@@ -150,10 +178,22 @@ impl Profile {
         profile
     }
 
-    pub fn has_the_workload_of(&self, other: &Self) -> bool {
-        settings::differences(std::slice::from_ref(self), std::slice::from_ref(other))
-            .iter()
-            .all(|own| !own.is_workload)
+    /// The key of the first setting in which its workload is not the other's.
+    pub fn workload_difference(&self, other: &Self) -> Option<String> {
+        let settings = settings::differences(std::slice::from_ref(self), std::slice::from_ref(other));
+        settings.into_iter().find(|setting| setting.is_workload).map(|setting| setting.key)
+    }
+
+    pub fn is_sweep(&self) -> bool {
+        self.is_sweep
+    }
+
+    pub fn is_batch(&self) -> bool {
+        self.is_batch
+    }
+
+    pub(super) fn is_imported(&self) -> bool {
+        self.own.is_imported
     }
 
     pub(super) fn top_level(&self) -> Option<f64> {
@@ -199,7 +239,10 @@ impl Profile {
         for (step, measured) in steps {
             for (class, figures) in &step.classes {
                 let mut latencies = latencies(figures, &by_due(measured.classes[class].requests.rows()));
-                latencies.retain(|(figure, _)| figure.is_usual());
+                let is_limited = |figure: Figure| {
+                    self.member.objectives.iter().any(|own| figure.is_limited_by(own.objective))
+                };
+                latencies.retain(|&(figure, _)| figure.is_usual() || is_limited(figure));
                 self.knots.entry(class.clone()).or_default().push(Knot { level: step.level(), latencies });
             }
         }
@@ -239,7 +282,7 @@ impl Profile {
                     figure,
                     unit: "ms",
                     estimate: lighter.towards(heavier, share)?,
-                    is_steady: figure.is_central(),
+                    is_steady: figure.is_central() && figure.is_usual(),
                 })
             }));
         }
@@ -257,6 +300,9 @@ fn fault(report: &Report, summary: &Summary) -> Option<&'static str> {
         Status::Complete if !report.meta.sweep && summary.failures.contains_key(&ErrorKind::Client) => {
             Some("had failures that were the generator’s own")
         }
+        Status::Complete if !report.meta.sweep && report.judged_steps().any(is_invalid) => {
+            Some("has a step in which the generator fell behind")
+        }
         // A sweep that a limit ends has its answer so far, with a wider interval.
         Status::Complete => (!report.meta.sweep
             && report.warnings.iter().any(|own| own.code == LIMIT_REACHED))
@@ -264,12 +310,29 @@ fn fault(report: &Report, summary: &Summary) -> Option<&'static str> {
     }
 }
 
+/// Whether the generator, and not the server, set the step's load.
+fn is_invalid(step: &StepReport) -> bool {
+    step.figures.verdict == Some(Verdict::Invalid)
+}
+
+fn latency_objectives(report: &Report) -> Vec<ClassObjective> {
+    let each = report.meta.slo.iter().flat_map(|(class, slo)| {
+        slo.objectives().iter().map(|&objective| ClassObjective { class: class.clone(), objective })
+    });
+    each.filter(|own| own.objective.metric().is_some()).collect()
+}
+
 /// A segment inherits the backlog of those before it, so it is no point of a curve.
-fn point(step: &StepReport) -> Option<CurvePoint> {
+fn point(step: &StepReport, objectives: &[ClassObjective]) -> Option<CurvePoint> {
     let Figures { output_tps, ttft_ms, tpot_ms, e2el_ms, .. } = step.figures;
     let [ttft_p99_ms, tpot_p99_ms, e2el_p99_ms] = [ttft_ms, tpot_ms, e2el_ms].map(|own| own?.p99);
     let load = Some(step.level()).filter(|load| load.is_finite() && step.kind != StepKind::Pattern)?;
-    Some(CurvePoint { load, output_tps, ttft_p99_ms, tpot_p99_ms, e2el_p99_ms })
+    let observed = |wanted: &ClassObjective| {
+        let mut found = step.classes.get(&wanted.class)?.objectives.iter();
+        found.find(|own| own.objective == wanted.objective)?.observed_ms
+    };
+    let objectives_ms = objectives.iter().map(observed).collect();
+    Some(CurvePoint { load, output_tps, ttft_p99_ms, tpot_p99_ms, e2el_p99_ms, objectives_ms })
 }
 
 /// The same figure of each block; nothing if there are too few for that.

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use statrs::statistics::Statistics;
 
 use super::Profile;
 use crate::form::{FIELDS, Field, Group};
 use crate::format::{number, percent};
-use crate::plan::Plan;
+use crate::plan::{Class, Plan};
 use crate::report::Report;
 use crate::snapshot::Snapshot;
 use crate::stats::average;
@@ -19,6 +20,22 @@ use crate::text::excerpt;
 const LENGTH_TOLERANCE: f64 = 0.1;
 const LENGTH_ERRORS: f64 = 4.0;
 const LONGEST_VALUE: usize = 200;
+/// The settings that say which files were sent. The files' contents decide, where both runs have their digests.
+const FILE_KEYS: [&str; 4] = ["files", "data", "prompt-field", "trace"];
+const CONTENTS_KEY: &str = "contents of the files";
+/// A digest is shown by this many of its first characters.
+const SHOWN_DIGEST: usize = 12;
+/// Values that ask for the same work as leaving the setting out.
+const SAME_AS_UNSET: [(&str, &str); 8] = [
+    ("retries", "0"),
+    ("prefix-tokens", "0"),
+    ("prefixes", "1"),
+    ("images", "0"),
+    ("image-size", "512x512"),
+    ("think", "0s"),
+    ("speed", "1"),
+    ("extra-body", "{}"),
+];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Setting {
@@ -35,7 +52,26 @@ pub(super) struct Own {
     /// Each with whether it is part of the workload.
     values: Vec<(String, bool, String)>,
     lengths: Vec<(&'static str, Option<Length>)>,
-    is_imported: bool,
+    pub is_imported: bool,
+    /// The digests of its files. It is empty if it has none, or was saved without them.
+    contents: String,
+}
+
+impl Own {
+    /// A run whose files have the contents of the `reference`'s takes its names for them too.
+    fn value(&self, key: &str, reference: &Self) -> String {
+        let are_both_known = !self.contents.is_empty() && !reference.contents.is_empty();
+        if key == CONTENTS_KEY {
+            return if are_both_known { &self.contents } else { &reference.contents }.clone();
+        }
+        let is_of_a_file = key.rsplit(": ").next().is_some_and(|name| FILE_KEYS.contains(&name));
+        let source = if is_of_a_file && are_both_known && self.contents == reference.contents {
+            reference
+        } else {
+            self
+        };
+        source.values.iter().find(|own| own.0 == key).map(|own| own.2.clone()).unwrap_or_default()
+    }
 }
 
 /// A mean that was measured, with its standard error.
@@ -62,7 +98,7 @@ fn is_workload(field: &Field, plan: &Plan) -> bool {
 }
 
 pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
-    let (plan, meta) = (&run.plan, &report.meta);
+    let (plan, meta, briefing) = (&normalised(&run.plan), &report.meta, &run.summary.setup.briefing);
     // A tool's own prompts and its own clock are part of what it measures.
     let tool = meta.imported.as_ref().map_or("loadline", |source| &source.tool);
     let tool = tool
@@ -72,7 +108,8 @@ pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
     let mut values = vec![
         ("measured by".into(), true, tool.into()),
         ("kind of run".into(), true, plan.verb().into()),
-        ("files".into(), true, run.summary.setup.briefing.files.join(" ")),
+        ("files".into(), true, briefing.files.join(" ")),
+        (CONTENTS_KEY.into(), true, String::new()),
         ("server".into(), false, meta.server.clone().unwrap_or_default()),
         ("loadline".into(), false, meta.version.clone()),
     ];
@@ -91,6 +128,7 @@ pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
             let is_named = plan.classes.len() > 1 && field.group.is_of_a_class();
             let key = if is_named { format!("{}: {}", class.name, field.name) } else { field.name.into() };
             let value = Some(field.text_in(&alone)).filter(|text| *text != field.text_in(&default));
+            let value = value.filter(|text| !SAME_AS_UNSET.contains(&(field.name, text)));
             values.push((key, is_workload(field, plan), value.unwrap_or_default()));
         }
     }
@@ -106,7 +144,32 @@ pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
             length(run, |sample| sample.input_tokens).or(given(0)).filter(|_| meta.imported.is_some()),
         ),
     ];
-    Own { values, lengths, is_imported: meta.imported.is_some() }
+    let digests = plan.classes.iter().filter_map(|class| briefing.data_digests.get(&class.name));
+    let digests =
+        digests.chain(&briefing.trace_digest).map(|digest| digest.get(..SHOWN_DIGEST).unwrap_or(digest));
+    Own {
+        values,
+        lengths,
+        is_imported: meta.imported.is_some(),
+        contents: digests.collect::<Vec<_>>().join(" "),
+    }
+}
+
+/// The plan without what makes no difference to the work.
+fn normalised(plan: &Plan) -> Plan {
+    let mut plan = plan.clone();
+    plan.drop_unused();
+    let is_alone = plan.classes.len() == 1;
+    for class in &mut plan.classes {
+        // With a dataset, one turn cuts its conversations short.
+        class.turns.take_if(|turns| class.data.is_none() && turns.longest() == 1);
+        class.weight = if is_alone { Class::default().weight } else { class.weight };
+        if let Some(extra_body) = &mut class.extra_body {
+            extra_body.0.sort_keys();
+            extra_body.0.values_mut().for_each(Value::sort_all_objects);
+        }
+    }
+    plan
 }
 
 fn length(run: &Snapshot, of: fn(&Sample) -> Option<u32>) -> Option<Length> {
@@ -117,21 +180,19 @@ fn length(run: &Snapshot, of: fn(&Sample) -> Option<u32>) -> Option<Length> {
         .then(|| (lengths.iter().mean(), (lengths.iter().variance() / lengths.len() as f64).sqrt()))
 }
 
-/// The base is shown by its latest run, or by an earlier one whose workload was not that.
+/// The base is shown by its latest run, or where its runs' workloads differ, by all of them.
 pub(super) fn differences(base: &[Profile], runs: &[Profile]) -> Vec<Setting> {
     let shown: Vec<&Own> = base.last().into_iter().chain(runs).map(|profile| &profile.own).collect();
-    let value = |own: &Own, key: &str| {
-        own.values.iter().find(|own| own.0 == key).map(|own| own.2.clone()).unwrap_or_default()
-    };
+    let value = |own: &Own, key: &str| own.value(key, &runs[0].own);
     let (mut settings, mut seen) = (Vec::new(), BTreeSet::new());
     // An import's plan has only its mean lengths, which are compared below, as they were measured.
     let planned_lengths = ["input-tokens", "output-tokens"].map(String::from);
     seen.extend(planned_lengths.iter().filter(|_| shown.iter().any(|own| own.is_imported)));
     for (key, is_workload, _) in shown.iter().flat_map(|own| &own.values).filter(|own| seen.insert(&own.0)) {
         let mut values: Vec<String> = shown.iter().map(|own| value(own, key)).collect();
-        let mut earlier = base.iter().filter(|_| *is_workload).map(|profile| value(&profile.own, key));
-        if let Some(other) = earlier.find(|other| *other != values[0]) {
-            values[0] = format!("{} or {other}", values[0]);
+        let earlier = base.iter().map(|profile| (value(&profile.own, key), profile.member.name.as_str()));
+        if let Some(mixed) = mixed_values(&earlier.collect::<Vec<_>>()).filter(|_| *is_workload) {
+            values[0] = mixed;
         }
         if values.iter().any(|own| *own != values[0]) {
             let values = values.iter().map(|own| excerpt(own, LONGEST_VALUE)).collect();
@@ -144,6 +205,17 @@ pub(super) fn differences(base: &[Profile], runs: &[Profile]) -> Vec<Setting> {
     }
     settings.sort_by_key(|setting| !setting.is_workload);
     settings
+}
+
+/// The most common value of a history's runs, and each other value with its run's name. `None` if all agree.
+fn mixed_values(values: &[(String, &str)]) -> Option<String> {
+    let times = |value: &String| values.iter().filter(|(other, _)| other == value).count();
+    let (usual, _) = values.iter().max_by_key(|(value, _)| times(value))?;
+    let shown =
+        |value: &str| if value.is_empty() { "not set".into() } else { excerpt(value, LONGEST_VALUE / 4) };
+    let odd = values.iter().filter(|(value, _)| value != usual);
+    let odd: Vec<String> = odd.map(|(value, name)| format!("{} in {name}", shown(value))).collect();
+    (!odd.is_empty()).then(|| format!("{}, but {}", shown(usual), odd.join(", ")))
 }
 
 fn other_length(all: &[&Own], nth: usize) -> Option<Setting> {

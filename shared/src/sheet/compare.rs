@@ -57,8 +57,8 @@ pub fn sizing(comparison: &Comparison) -> Option<Sheet> {
     is_asked.then(|| Sheet::new("Sizing".into(), note, columns, rows.into_iter().flatten().collect()))
 }
 
-/// The medians and the p99s, and any other figure whose regression those do not show.
-fn is_shown(row: &Row, all: &[Row]) -> bool {
+/// The medians, the p99s and the objectives' own percentiles, and any other figure whose regression those do not show.
+fn is_shown(row: &Row, comparison: &Comparison) -> bool {
     let shows_it = |other: &Row| {
         (&other.at, other.figure.subject) == (&row.at, row.figure.subject)
             && other.figure.is_usual()
@@ -69,13 +69,14 @@ fn is_shown(row: &Row, all: &[Row]) -> bool {
     };
     match row.figure.subject {
         Subject::Errors => has_errors(),
-        _ => row.figure.is_usual() || (row.is_regression() && !all.iter().any(shows_it)),
+        _ if row.figure.is_usual() || comparison.has_objective_on(row.figure) => true,
+        _ => row.is_regression() && !comparison.figures.iter().any(shows_it),
     }
 }
 
 /// One for a sweep's answer, and one for each load.
 pub fn figures(comparison: &Comparison) -> Vec<Sheet> {
-    let shown = || comparison.figures.iter().filter(|row| is_shown(row, &comparison.figures));
+    let shown = || comparison.figures.iter().filter(|row| is_shown(row, comparison));
     let mut places: Vec<&str> = Vec::new();
     shown().for_each(|row| places.extend((!places.contains(&&*row.at)).then_some(&*row.at)));
     let has_answer = places.contains(&"");
@@ -106,7 +107,9 @@ fn line(row: &Row) -> Line {
             let (difference, word) = (words::difference(row, own), words::change(row, own).to_owned());
             let (difference, mark) = match own.change {
                 Change::Worse => (Entry::Miss(difference), Entry::Mark(word, Standing::Over)),
-                Change::Unsettled => (Entry::Figure(difference), Entry::Mark(word, Standing::Widening)),
+                Change::Unsettled | Change::UnsettledGain => {
+                    (Entry::Figure(difference), Entry::Mark(word, Standing::Widening))
+                }
                 Change::Better => (Entry::Figure(difference), Entry::Mark(word, Standing::Within)),
                 Change::Within | Change::Unknown => (Entry::Figure(difference), Entry::Words(word)),
             };
@@ -130,8 +133,10 @@ pub fn history(comparison: &Comparison) -> Option<Sheet> {
     let columns =
         [Head::words("Run"), Head::words("Time"), Head::words("Labels")].into_iter().chain(heads).collect();
     let line = |(nth, member): (usize, &Member)| {
-        let values =
-            trends.iter().map(|row| Entry::Figure(words::value(row, row.course().nth(nth).flatten())));
+        let values = trends.iter().map(|row| {
+            let value = words::value(row, row.course().nth(nth).flatten());
+            Entry::Figure(if row.outliers.contains(&nth) { format!("{value} (left out)") } else { value })
+        });
         let cells = [
             Entry::Aside(minute(&member.started_at)),
             Entry::Aside(crate::words::labels(&member.labels).join(", ")),

@@ -1,8 +1,10 @@
 //! A comparison in words.
 
-use super::{Headline, Tone};
-use crate::compare::{Change, Comparison, Finding, Member, Reading, Row, Subject};
-use crate::format::{DASH, column_number, count, minute, number, percent};
+mod headline;
+
+pub use self::headline::headline;
+use crate::compare::{Change, Comparison, Member, Reading, Row, Subject};
+use crate::format::{DASH, column_number, count, minute, number};
 
 const METHOD: &str = "Each interval allows for the noise within the runs, and is made wide enough for all the figures together to hold false alarms to 5%.";
 
@@ -63,90 +65,9 @@ pub(crate) fn change(row: &Row, reading: Reading) -> &'static str {
         Change::Worse if row.gated => "Regression",
         Change::Worse => "Worse",
         Change::Better => "Better",
-        Change::Unsettled => "Unsettled",
+        Change::Unsettled | Change::UnsettledGain => "Unsettled",
         Change::Within | Change::Unknown => "",
     }
-}
-
-/// The reading that shows a change most surely, with its run's place, and how many others show it. Those
-/// that are gated go first, and then stand alone.
-fn surest(comparison: &Comparison, change: Change) -> Option<(&Row, usize, Reading, usize)> {
-    let is_in_gate = comparison.figures.iter().any(|row| row.gated && row.has(change));
-    let gated = comparison.figures.iter().filter(|row| row.gated == is_in_gate);
-    let all = gated
-        .flat_map(|row| row.runs.iter().enumerate().filter_map(move |(nth, own)| Some((row, nth, (*own)?))));
-    let all: Vec<_> = all.filter(|own| own.2.change == change).collect();
-    let rank = |&&(row, _, own): &&(&Row, usize, Reading)| {
-        let nearest = [own.low, own.high].into_iter().flatten().map(f64::abs).fold(f64::INFINITY, f64::min);
-        (row.figure.subject == Subject::Errors, row.figure.is_usual(), (nearest * 1e6) as u64)
-    };
-    all.iter().max_by_key(rank).map(|&(row, nth, own)| (row, nth, own, all.len() - 1))
-}
-
-fn evidence(comparison: &Comparison, change: Change) -> Option<String> {
-    let (row, nth, reading, others) = surest(comparison, change)?;
-    let run = Some(format!("in {}, ", comparison.runs[nth].name))
-        .filter(|_| comparison.runs.len() > 1)
-        .unwrap_or_default();
-    let others = (others > 0).then(|| {
-        format!(
-            ", and {} {} {change} too",
-            count(others as u64, "other figure"),
-            if others == 1 { "is" } else { "are" }
-        )
-    });
-    Some(format!(
-        "{run}{} changed by {} ({}){}",
-        row_name(row),
-        difference(row, reading),
-        interval(reading),
-        others.unwrap_or_default()
-    ))
-}
-
-pub fn headline(comparison: &Comparison) -> Headline {
-    let threshold = percent(comparison.threshold);
-    let (stress, tone, after) = match comparison.finding {
-        Finding::DifferentWorkloads => {
-            let keys = comparison.settings.iter().filter(|own| own.is_workload).map(|own| own.key.as_str());
-            let keys = keys.take(4).collect::<Vec<_>>().join("; ");
-            (
-                "The workloads differ",
-                Tone::Fail,
-                format!(" ({keys}), so the figures say little about the servers"),
-            )
-        }
-        Finding::CouldNotJudge => (
-            "There is no verdict",
-            Tone::Plain,
-            format!(": {}", comparison.obstacle.as_ref().map_or("", |obstacle| &obstacle.cause)),
-        ),
-        Finding::Regression => (
-            "A regression",
-            Tone::Fail,
-            format!(": {}", evidence(comparison, Change::Worse).unwrap_or_default()),
-        ),
-        // Whoever chooses between settings wants to know which is better.
-        Finding::NoRegression if !comparison.is_gate => {
-            let worse = evidence(comparison, Change::Worse);
-            match (evidence(comparison, Change::Better), worse) {
-                (Some(better), Some(worse)) => ("A trade", Tone::Plain, format!(": {better}; but {worse}")),
-                (Some(better), None) => ("Better", Tone::Pass, format!(": {better}")),
-                (None, Some(worse)) => ("Worse", Tone::Fail, format!(": {worse}")),
-                (None, None) => {
-                    ("No clear difference", Tone::Plain, format!(" beyond {threshold} and the noise"))
-                }
-            }
-        }
-        Finding::NoRegression => {
-            let others = [(Change::Worse, "Outside the gate"), (Change::Better, "Better")];
-            let others =
-                others.map(|(change, lead)| Some(format!(". {lead}: {}", evidence(comparison, change)?)));
-            let other = others.into_iter().flatten().next().unwrap_or_default();
-            ("No regression", Tone::Pass, format!(" beyond {threshold} and the noise{other}"))
-        }
-    };
-    Headline { before: String::new(), stress: stress.into(), tone, after: after + "." }
 }
 
 /// What each run is.

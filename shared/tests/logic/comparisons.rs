@@ -1,6 +1,8 @@
 //! Comparisons of runs in virtual time. `docs/compare.md` quotes what the first tests print.
 #![expect(clippy::disallowed_macros, reason = "the figures are printed for the manual")]
 
+mod outcomes;
+
 use loadline_rig::{Server, batch, ms, plan, play, play_lightly, slots};
 use loadline_shared::compare::{Change, Comparison, Finding, Profile, Row, Rules};
 use loadline_shared::engine::Model;
@@ -297,7 +299,7 @@ fn without_a_gate_the_headline_says_which_is_better() {
         let comparison = Comparison::new(&[steady(10.0)], &[steady(itl)], &Rules::default()).unwrap();
         words::compare::headline(&comparison).stress
     };
-    assert_eq!([5.0, 10.1, 20.0].map(headline), ["Better", "No clear difference", "A regression"]);
+    assert_eq!([5.0, 10.1, 20.0].map(headline), ["Better", "Tied", "A regression"]);
 }
 
 #[test]
