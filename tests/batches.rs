@@ -8,7 +8,7 @@ use crate::support::mock::{Mock, Request, listing, stream};
 use crate::support::ui::Ui;
 use crate::support::{Desk, finish, free_port, number, warning_codes};
 
-const SMALL: &str = "--batch-size 2 --repeats 2 --input-tokens 20 --output-tokens 3 --model m --out run";
+const SMALL: &str = "--batch-size 2 --repeats 2 --input-tokens 20 --output-tokens 3 --out run";
 
 fn prompts(posts: &[Request]) -> BTreeSet<String> {
     posts.iter().map(|post| post.body["messages"].to_string()).collect()
@@ -18,7 +18,9 @@ fn prompts(posts: &[Request]) -> BTreeSet<String> {
 fn each_server_gets_the_same_prompts_and_none_twice() {
     let (desk, [quick, slow]) = (Desk::new(), [1, 150].map(|wait| Mock::start(move |_| stream(&[wait; 3]))));
     let engines = format!("quick={} slow={} again={}", quick.url(), slow.url(), quick.url());
-    desk.run(&format!("batch {engines} {SMALL} --no-probe")).exits(0).says("throughput, not latency");
+    desk.run(&format!("batch {engines} {SMALL} --model m --no-probe"))
+        .exits(0)
+        .says("throughput, not latency");
     assert_eq!(prompts(&quick.posts()[..6]), prompts(&slow.posts()));
     assert_eq!((quick.posts().len(), prompts(&quick.posts()).len()), (12, 12));
     let report = desk.report();
@@ -59,8 +61,10 @@ fn a_server_has_its_own_key_and_model_and_each_length_its_own_rows() {
 #[test]
 fn an_engine_that_is_not_there_stops_the_batch_before_any_is_measured() {
     let (desk, up) = (Desk::new(), Mock::start(|_| stream(&[1])));
-    desk.run(&format!("batch a={} gone=127.0.0.1:{} {SMALL}", up.url(), free_port())).exits(1).says("gone: ");
-    desk.run(&format!("batch a={} hf=transformers:m --python ./none {SMALL}", up.url()))
+    desk.run(&format!("batch a={} gone=127.0.0.1:{} {SMALL} --model m", up.url(), free_port()))
+        .exits(1)
+        .says("gone: ");
+    desk.run(&format!("batch a={} hf=transformers:m --python ./none {SMALL} --model m", up.url()))
         .exits(1)
         .says("hf: cannot run ./none");
     assert!(up.posts().len() == 2 && !desk.path("run").exists());

@@ -105,7 +105,8 @@ fn each_api_gets_its_own_body_route_and_headers() {
         ("embeddings", json!({"input": "TEXT"})),
     ] {
         let mock = Mock::start(|_| whole(500, &json!({})));
-        let flags = "--model m --no-probe --rate 1 --requests 1 --output-tokens 9";
+        let length = if api == "embeddings" { "" } else { "--output-tokens 9" };
+        let flags = format!("--model m --no-probe --rate 1 --requests 1 {length}");
         Desk::new().run(&format!("run {} --api {api} {flags}", mock.url())).exits(1);
         let mut request = mock.requests().remove(0);
         let place = if api == "messages" { "/messages/0/content" } else { "/input" };

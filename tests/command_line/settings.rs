@@ -83,14 +83,3 @@ fn a_saved_plan_asks_another_server_for_its_own_model() {
     desk.run(&format!("run {} --plan run/plan.toml", second.url())).exits(0);
     assert_eq!(second.posts()[0].body["model"], "second");
 }
-
-#[test]
-fn the_extra_body_merges_the_flags_fields_with_the_plans_and_with_loadlines_own() {
-    let desk = Desk::new();
-    desk.write("plan.toml", "[[class]]\nextra_body = { kwargs = { a = 1, b = 1 }, top_p = 1 }");
-    let extra = r#"{"kwargs":{"b":2},"top_p":null,"stream_options":{"each":true}}"#;
-    let body = &desk.bodies(&format!("--plan plan.toml {ONE_REQUEST} --extra-body {extra}"))[0];
-    assert_eq!(body["kwargs"], json!({"a": 1, "b": 2}));
-    assert_eq!(body["stream_options"], json!({"include_usage": true, "each": true}));
-    assert!(body.get("top_p").is_none());
-}

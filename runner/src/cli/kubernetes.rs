@@ -59,7 +59,7 @@ impl Kubernetes {
         }
         let (workers, cpus) = (workers.get(), plan.threads.map_or(USUAL_CPUS, Count::get));
         let job = Job { name, namespace, workers, image, cpus, secret, results_claim, files_claim };
-        terminal::print(job.manifests(plan)?.trim_end())?;
+        terminal::print_lines([job.manifests(plan)?.trim_end()])?;
         Ok(Exit::Done)
     }
 }

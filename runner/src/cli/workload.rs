@@ -15,7 +15,7 @@ pub struct Workload {
     #[command(flatten)]
     source: Source,
     /// A trace, whose requests `run` replays and `sweep` sends at its own rates: Azure's, Mooncake's,
-    /// BurstGPT's or a run's requests.jsonl
+    /// BurstGPT's, Bailian's or a run's requests.jsonl
     #[arg(long, value_name = "FILE", conflicts_with_all = ["workload", "data", "input_tokens", "output_tokens"])]
     trace: Option<String>,
     /// Makes lengths exact: a tokenizer.json, its folder, or a name on the Hugging Face hub
@@ -44,7 +44,7 @@ struct Source {
     /// Reply length, likewise [default: 128, or 16 on sim]
     #[arg(long, value_name = "LENGTH")]
     output_tokens: Option<Length>,
-    /// Your own prompts or conversations: JSON Lines, JSON, CSV, TSV or plain text
+    /// Your own prompts or conversations: JSON Lines, JSON, CSV, TSV, Parquet or plain text; may be gzipped
     #[arg(long, value_name = "FILE")]
     data: Option<String>,
     /// The field or column of --data that holds the prompt [default: prompt, text, messages and the like]

@@ -122,8 +122,10 @@ impl Profile {
         let (report, setup) = (run.report_under(slo), &run.summary.setup);
         // A step that was cut short lacks its slowest requests. Another tool may know no other kind.
         let is_fair = |step: &StepReport| {
-            let is_the_servers = !step.server_died && !is_invalid(step);
-            step.is_judged() && is_the_servers && (step.whole || setup.imported.is_some())
+            step.is_judged()
+                && !is_spoiled(step)
+                && !step.server_died
+                && (step.whole || setup.imported.is_some())
         };
         let steps = report.steps_by_load().into_iter().filter(|(_, step)| is_fair(step));
         let steps: Vec<(&StepReport, &StepSummary)> =
@@ -300,8 +302,8 @@ fn fault(report: &Report, summary: &Summary) -> Option<&'static str> {
         Status::Complete if !report.meta.sweep && summary.failures.contains_key(&ErrorKind::Client) => {
             Some("had failures that were the generator’s own")
         }
-        Status::Complete if !report.meta.sweep && report.judged_steps().any(is_invalid) => {
-            Some("has a step in which the generator fell behind")
+        Status::Complete if !report.meta.sweep && report.steps.iter().any(is_spoiled) => {
+            Some("has a step in which the generator was paused or fell behind")
         }
         // A sweep that a limit ends has its answer so far, with a wider interval.
         Status::Complete => (!report.meta.sweep
@@ -310,9 +312,9 @@ fn fault(report: &Report, summary: &Summary) -> Option<&'static str> {
     }
 }
 
-/// Whether the generator, and not the server, set the step's load.
-fn is_invalid(step: &StepReport) -> bool {
-    step.figures.verdict == Some(Verdict::Invalid)
+/// Whether a judged step's figures may be the generator's doing, and not the server's.
+fn is_spoiled(step: &StepReport) -> bool {
+    step.is_judged() && (!step.is_sound() || step.figures.verdict == Some(Verdict::Invalid))
 }
 
 fn latency_objectives(report: &Report) -> Vec<ClassObjective> {

@@ -183,7 +183,7 @@ pub static FIELDS: &[Field] = {
             |plan| headers(&plan.classes[0].headers),
             |plan, text| lines(text, |line| plan.classes[0].add_header(line))),
         key!("input-tokens", "Input tokens", "256", Lengths, optional(classes[0].input_tokens)),
-        file(key!("data", "Dataset", "JSON Lines, JSON, CSV, TSV or text", Data, optional(classes[0].data) by name)),
+        file(key!("data", "Dataset", "JSON Lines, JSON, CSV, Parquet or text", Data, optional(classes[0].data) by name)),
         key!("prompt-field", "Field with the prompt", "Automatic", Data, optional(classes[0].prompt_field) by name),
         key!("shuffle", "Shuffle the rows", Data, turns(classes[0].shuffle) true),
         key!("output-tokens", "Output tokens", "Automatic", Workload, optional(classes[0].output_tokens)),
