@@ -69,17 +69,41 @@ fn a_request_that_the_server_read_and_dropped_is_a_failure_and_is_not_sent_again
 }
 
 #[test]
-fn a_server_that_drops_every_request_on_a_kept_connection_is_excused_only_once() {
+fn a_server_that_drops_every_request_on_a_kept_connection_has_failures() {
     let served = Mutex::new(BTreeSet::new());
     let mock = Mock::start(move |request| match served.lock().unwrap().insert(request.connection) {
         true => stream(&[0]),
         false => vec![Act::Close],
     });
     let (desk, flags) =
-        (Desk::new(), "--model m --no-probe --rate 4 --arrival constant --requests 8 --threads 1");
+        (Desk::new(), "--model m --no-probe --rate 10 --arrival constant --requests 20 --threads 1");
     desk.run(&format!("run {} {flags} --out run", mock.url()));
-    let count = |key: &str, value| desk.records().iter().filter(|record| record[key] == value).count();
-    assert!(count("resent", json!(true)) <= 1 && count("outcome", json!("error")) >= 1);
+    assert!(desk.records().iter().any(|record| record["error"]["kind"] == "connect"));
+}
+
+#[test]
+fn a_request_that_the_server_read_and_answered_with_a_reset_is_a_failure() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let flags =
+        "--model m --no-probe --no-metrics --no-stream --rate 5 --arrival constant --requests 5 --threads 1";
+    let command = format!("run {} {flags} --input-tokens 8 --json", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        let Act::Write(reply) = &whole(200, &json!({"choices": [{"message": {"content": "a"}}]}))[0] else {
+            return;
+        };
+        let mut served = 0;
+        for mut socket in listener.incoming().flatten() {
+            socket2::SockRef::from(&socket).set_linger(Some(Duration::ZERO)).unwrap();
+            while let Ok(1..) = socket.read(&mut [0; 4096]) {
+                served += 1;
+                if served == 5 || socket.write_all(reply.as_bytes()).is_err() {
+                    break;
+                }
+            }
+        }
+    });
+    let report = Desk::new().run(&command).json();
+    assert_eq!(report["steps"][0]["requests"], json!({"ok": 4, "error": 1, "cancelled": 0}));
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod http1;
 mod http2;
 
 use std::future::poll_fn;
+use std::io;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
@@ -48,12 +49,20 @@ pub struct Broken {
 pub enum How {
     /// The server may never have seen the request.
     Closed,
+    /// A TCP reset came with no close before it. The server may or may not have read the request.
+    Aborted,
     /// It said, in HTTP/2, that it had not taken the request.
     Declined,
     /// It took the request, and gave it up.
     Reset,
     /// Its bytes were not this version of HTTP.
     Garbled,
+}
+
+impl From<&io::Error> for How {
+    fn from(error: &io::Error) -> Self {
+        if error.kind() == io::ErrorKind::ConnectionReset { Self::Aborted } else { Self::Closed }
+    }
 }
 
 impl Broken {

@@ -2,7 +2,7 @@
 //!
 //! A request that crossed a close never reached the server, and is sent again. A dropped one is a failure.
 //! There are two signs: how soon the close came, and whether the server had read the request. If it had not,
-//! its kernel resets the connection.
+//! its kernel follows the close with a reset. A reset without a close before it may mean either.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -12,10 +12,9 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::socket::Socket;
 
-/// How long a server may take to close a connection after each reply, when it is idle, and at any other time.
-const CLOSE_AFTER_A_REPLY: Duration = Duration::from_millis(500);
-const CLOSE_WHEN_IDLE: Duration = Duration::from_millis(100);
-const CLOSE_AT_ANY_TIME: Duration = Duration::from_millis(10);
+/// How long a server may take to close a connection after each reply, and to close one at any other time.
+pub const CLOSE_AFTER_A_REPLY: Duration = Duration::from_millis(500);
+const CLOSE_AT_ANY_TIME: Duration = Duration::from_millis(100);
 /// No server's keep-alive time-out is shorter.
 const SHORTEST_KEEP_ALIVE: Duration = Duration::from_millis(900);
 /// How long a reset may follow a close, beyond the round trips, and how often it is looked for.
@@ -37,6 +36,8 @@ pub struct Crossing {
     if_read: Option<Duration>,
     if_unread: Duration,
     round_trips: Duration,
+    /// Whether the server has a known reason to close now, which a bare reset is then put down to.
+    is_close_due: bool,
 }
 
 /// When a reply's head or a close came, against the times of a [`Crossing`].
@@ -55,7 +56,6 @@ impl Crossing {
         let if_unread = round_trips
             + match habit {
                 Habit::Unknown | Habit::Closes => CLOSE_AFTER_A_REPLY,
-                Habit::KeepsAlive if may_time_out => CLOSE_WHEN_IDLE,
                 Habit::KeepsAlive => CLOSE_AT_ANY_TIME,
             };
         let if_read = match habit {
@@ -63,7 +63,8 @@ impl Crossing {
             Habit::Unknown => Some(if_unread),
             Habit::Closes | Habit::KeepsAlive => None,
         };
-        Self { if_read, if_unread, round_trips }
+        let is_close_due = may_time_out || !matches!(habit, Habit::KeepsAlive);
+        Self { if_read, if_unread, round_trips, is_close_due }
     }
 
     /// Runs `sending`, and says how soon it ended.
@@ -83,8 +84,13 @@ impl Crossing {
         (sending.await, Promptness::Late)
     }
 
+    /// Whether a reset that no close came before only crossed the request.
+    pub fn explains_reset(self, promptness: Promptness) -> bool {
+        self.is_close_due && promptness != Promptness::Late
+    }
+
     /// Whether the close of `socket` only crossed the request.
-    pub async fn explains(self, promptness: Promptness, socket: &Socket) -> bool {
+    pub async fn explains_close(self, promptness: Promptness, socket: &Socket) -> bool {
         if promptness != Promptness::CrossedIfUnread {
             return promptness == Promptness::Crossed;
         }

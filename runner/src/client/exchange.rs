@@ -213,7 +213,8 @@ async fn send_on_kept(
     let has_crossed = match &result {
         Ok(response) => is_parting(response) && promptness != Promptness::Late,
         Err(Broken { how: How::Declined, .. }) => promptness != Promptness::Late,
-        Err(Broken { how: How::Closed, .. }) => crossing.explains(promptness, &connection.socket).await,
+        Err(Broken { how: How::Closed, .. }) => crossing.explains_close(promptness, &connection.socket).await,
+        Err(Broken { how: How::Aborted, .. }) => crossing.explains_reset(promptness),
         Err(_) => false,
     };
     pool.note_reuse(connection, result.as_ref().is_ok_and(|response| !is_parting(response)));

@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::connection::Connection;
-use super::crossing::{Crossing, Habit};
+use super::crossing::{CLOSE_AFTER_A_REPLY, Crossing, Habit};
 
-/// By now, a server that closes after each reply will have done so.
+/// How long a connection must stay open after a close was seen, if the server has kept others alive.
 const SETTLED: Duration = Duration::from_millis(100);
 /// How long the end of a body may follow the end of its reply.
 const LINGER: Duration = Duration::from_secs(1);
@@ -34,9 +34,10 @@ impl Pool {
     pub(super) fn take(&self) -> Option<(Connection, Crossing)> {
         let mut idle = self.idle.borrow_mut();
         while idle.pop_front_if(|(since, _)| since.elapsed() > LONGEST_IDLE).is_some() {}
+        let settled = if self.keeps_alive.get() { SETTLED } else { CLOSE_AFTER_A_REPLY };
         loop {
             let (since, connection) = match self.is_wary.get() {
-                true => idle.pop_front_if(|(since, _)| since.elapsed() >= SETTLED)?,
+                true => idle.pop_front_if(|(since, _)| since.elapsed() >= settled)?,
                 false => idle.pop_back()?,
             };
             if connection.socket.is_quiet() {

@@ -48,7 +48,7 @@ impl From<ureq_proto::Error> for Broken {
 
 impl From<io::Error> for Broken {
     fn from(error: io::Error) -> Self {
-        Self { why: root_cause(&error), how: How::Closed }
+        Self { why: root_cause(&error), how: How::from(&error) }
     }
 }
 

@@ -30,7 +30,8 @@ impl From<h2::Error> for Broken {
         let how = match error.reason() {
             Some(h2::Reason::REFUSED_STREAM) => How::Declined,
             Some(h2::Reason::NO_ERROR) if error.is_go_away() => How::Declined,
-            None | Some(h2::Reason::NO_ERROR) => How::Closed,
+            Some(h2::Reason::NO_ERROR) => How::Reset,
+            None => error.get_io().map_or(How::Closed, How::from),
             Some(_) if error.is_library() => How::Garbled,
             Some(_) => How::Reset,
         };
