@@ -1,6 +1,6 @@
 //! The body of a request.
 
-use loadline_shared::plan::{Class, Plan};
+use loadline_shared::plan::{Class, Plan, merge_fields};
 use serde_json::{Map, Value, json};
 
 use crate::dialect::{self, Dialect};
@@ -9,10 +9,11 @@ use crate::prompt::Prompt;
 /// All of a class's bodies but the prompt and the length.
 pub struct BodyShape {
     dialect: &'static dyn Dialect,
+    /// The fields that loadline sets.
     fields: Map<String, Value>,
     length_field: Option<&'static str>,
-    /// The user has set or removed these, so a row's own give way.
-    settled: Vec<String>,
+    /// The user's extra body. It is merged last, so a row's own settings give way to it.
+    extra: Map<String, Value>,
 }
 
 impl BodyShape {
@@ -28,14 +29,13 @@ impl BodyShape {
             fields.insert("ignore_eos".into(), json!(target.ignore_eos.then_some(true)));
         }
         fields.extend(dialect.option(target).map(|(name, value)| (name.into(), value)));
-        fields.extend(class.extra_body.iter().flat_map(|extra| extra.0.clone()));
         fields.retain(|_, value| !value.is_null());
-        let settled = class.extra_body.iter().flat_map(|extra| extra.0.keys().cloned()).collect();
-        Self { dialect, fields, length_field, settled }
+        let extra = class.extra_body.clone().map(|extra| extra.0).unwrap_or_default();
+        Self { dialect, fields, length_field, extra }
     }
 
     pub fn has(&self, field: &str) -> bool {
-        self.fields.contains_key(field)
+        self.extra.get(field).map_or(self.fields.contains_key(field), |value| !value.is_null())
     }
 
     pub fn render(&self, prompt: Prompt, output_tokens: u32) -> String {
@@ -43,7 +43,8 @@ impl BodyShape {
         if let Some(length) = self.length_field.and_then(|name| fields.get_mut(name)) {
             *length = output_tokens.into();
         }
-        fields.extend(prompt.fields.into_iter().filter(|(name, _)| !self.settled.contains(name)));
+        merge_fields(&mut fields, &prompt.fields);
+        merge_fields(&mut fields, &self.extra);
         fields.extend(
             self.dialect.prompt(prompt.messages).into_iter().map(|(name, value)| (name.into(), value)),
         );
