@@ -23,6 +23,7 @@ pub struct Findings {
     use_max_completion_tokens: bool,
     tokens_per_word: f64,
     counts_tokens: bool,
+    is_private_engine: bool,
     salt: RunSalt,
 }
 
@@ -37,6 +38,7 @@ impl Findings {
             use_max_completion_tokens: plan.target.use_max_completion_tokens,
             tokens_per_word: material.lexicon.tokens_per_word,
             counts_tokens: counter.is_some(),
+            is_private_engine: material.briefing.is_private_engine,
             salt: *salt,
         }
     }
@@ -59,6 +61,7 @@ impl Findings {
         plan.target.stream_options = self.stream_options;
         plan.target.use_max_completion_tokens = self.use_max_completion_tokens;
         material.lexicon.tokens_per_word = self.tokens_per_word;
+        material.briefing.is_private_engine = self.is_private_engine;
         let (gate, counter) =
             (Arc::new(Gate::new(&plan.limits)), material.tokenizer.clone().filter(|_| self.counts_tokens));
         gate.allow(Allowance::default());

@@ -20,8 +20,11 @@ const PLAUSIBLE: RangeInclusive<f64> = 0.25..=8.0;
 impl Probe<'_> {
     /// `trials` are by class. A server that gives no count leaves `material` as it is.
     pub async fn calibrate(&mut self, plan: &Plan, material: &mut Material, trials: &[Record]) -> Option<()> {
-        let is_plain =
-            |class: &usize| plan.classes[*class].data.is_none() && plan.classes[*class].image_count() == 0;
+        let is_plain = |class: &usize| {
+            plan.classes[*class].data.is_none()
+                && plan.classes[*class].image_count() == 0
+                && !material.briefing.trace_has_text
+        };
         let plain = (0..trials.len()).find(is_plain);
         let (class, counted) = (plain.unwrap_or(0), trials[plain.unwrap_or(0)].input_tokens?);
         let added = plain.and_then(|class| counted.checked_sub(trials[class].planned_input_tokens));
