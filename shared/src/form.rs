@@ -313,6 +313,10 @@ impl Form {
         plan.load.kind = (self.mode == Mode::Sweep).then_some(LoadKind::Sweep);
         let mut errors =
             fill(&mut plan, self.filled(class).filter(|(field, _)| Some(field.name) != left_out));
+        // The lengths of a preset were not typed, and an embedding has no reply.
+        if !plan.api().generates() && (class != self.current || self.source().is_some()) {
+            plan.classes[0].output_tokens = None;
+        }
         let needed = [
             ("target", "there is no server", "Paste its URL, such as localhost:8000"),
             ("engine", "there is no engine", "Give one a line, such as a=localhost:8000"),

@@ -4,6 +4,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 
+use crate::support::job::Job;
 use crate::support::mock::{Mock, stream, whole, with_header};
 use crate::support::{Desk, Running, finish, wait_for, warning_codes};
 
@@ -112,4 +113,13 @@ fn a_run_needs_no_limit_and_is_warned_of_groqs_daily_requests() {
     let run = Desk::new().run(&format!("run {} --rate 20 --requests 2 --json", mock.url())).exits(0);
     assert!(warning_codes(&run.json()).contains(&"rate_limit"));
     run.says("43,200 requests a day, or at most 0.5 req/s");
+}
+
+#[test]
+fn a_job_is_refused_too() {
+    let (desk, mock) = (Desk::new(), server("team", RATE_LIMIT));
+    let job = Job::new(&desk, 2, &format!("sweep {}", mock.url()));
+    let mut tasks = job.start();
+    job.outcome(0, &mut tasks[0]).exits(2).says("tokens a minute");
+    assert!(job.outcome(1, &mut tasks[1]).status != 0 && mock.posts().len() == 1);
 }

@@ -83,3 +83,13 @@ fn a_saved_plan_asks_another_server_for_its_own_model() {
     desk.run(&format!("run {} --plan run/plan.toml", second.url())).exits(0);
     assert_eq!(second.posts()[0].body["model"], "second");
 }
+
+#[test]
+fn a_repeat_is_warned_of_a_withheld_header_until_it_is_given_again() {
+    let (desk, header) = (Desk::new(), "--header X-Tenant:q7Zt29mKpL04xWv8");
+    desk.run(&format!("run sim {ONE_REQUEST} {header} --out run")).exits(0);
+    let is_warned = |flags: &str| {
+        desk.run(&format!("run --plan run/plan.toml --dry-run {flags}")).exits(0).stderr.contains("X-Tenant")
+    };
+    assert_eq!(["", header].map(is_warned), [true, false]);
+}

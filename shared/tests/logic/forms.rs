@@ -191,3 +191,9 @@ fn a_sweep_needs_no_other_limit_once_its_tokens_are_none() {
     assert!(!plan.is_unbounded() && plan.limits.max_total_tokens.is_none());
     assert!(form::command(&plan).contains("--max-total-tokens none"));
 }
+
+#[test]
+fn a_presets_reply_length_is_no_error_with_the_embeddings_api() {
+    assert!(form(&[("api", "embeddings")]).plan().is_ok());
+    assert_eq!(blamed(&form(&[("api", "embeddings"), ("output-tokens", "7")])), ["output-tokens"]);
+}

@@ -1,8 +1,10 @@
 //! What `sweep`, `run` and `batch` do once their flags are read.
 
+use std::path::Path;
+
 use loadline_shared::event::Status;
 use loadline_shared::plan::{Plan, Unused};
-use loadline_shared::text::Invalid;
+use loadline_shared::text::{Invalid, excerpt};
 
 use super::Flags;
 use crate::cli::typed::Typed;
@@ -11,11 +13,13 @@ use crate::exit::{Error, Exit, Result};
 use crate::run::grants::{self, ByEngine, Grants};
 use crate::run::{self, Options, StartedBy, dry_run};
 use crate::signal::Interrupts;
-use crate::store::{self, Place};
+use crate::store::{self, Place, RunReader};
 use crate::{env, terminal};
 
 /// The variables that may name the proxy of a plain HTTP server.
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
+
+const LONGEST_LIST: usize = 400;
 
 impl Flags {
     /// Runs the plan that these flags describe, once the verb has set what it is aimed at and its load.
@@ -33,6 +37,14 @@ impl Flags {
         typed.refuse_if(!may_use_tls(&plan), &["insecure", "ca-cert"], "without HTTPS")?;
         typed.refuse_if(plan.target.insecure, &["ca-cert"], "with --insecure")?;
         Unused::notes(&unused).iter().for_each(|note| terminal::note("note", note));
+        if let Some(missing) = self.plan.as_deref().and_then(|path| missing_credentials(path, &plan)) {
+            terminal::note(
+                "warning",
+                &format!(
+                    "The saved plan leaves out {missing}.\nGive that again to repeat the run as it was."
+                ),
+            );
+        }
         if self.dry_run {
             return if plan.distributed && !Placement::is_first() {
                 Ok(Exit::Done)
@@ -93,4 +105,15 @@ fn may_use_tls(plan: &Plan) -> bool {
     let mut urls =
         plan.target.url.iter().map(ToString::to_string).chain(engines).chain(metrics).chain(proxies);
     urls.any(|url| url.to_lowercase().starts_with("https:"))
+}
+
+/// If `path` is the plan of a run's folder, names what was kept out of that file and `plan` has not been given again.
+fn missing_credentials(path: &Path, plan: &Plan) -> Option<String> {
+    let mut run = RunReader::open(path.parent().filter(|_| path.ends_with("plan.toml"))?).ok()?;
+    run.read_events().ok()?;
+    let (_, given) = plan.without_secrets();
+    let mut missing = run.summary.setup.withheld;
+    missing.retain(|what| given.iter().all(|secret| !secret.what.eq_ignore_ascii_case(what)));
+    missing.dedup();
+    (!missing.is_empty()).then(|| excerpt(&missing.join(", "), LONGEST_LIST))
 }

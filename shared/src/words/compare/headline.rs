@@ -51,9 +51,10 @@ fn of_a_gate(comparison: &Comparison) -> Wording {
     let leading = comparison.leading_cells();
     let (rest, mut further) = match (comparison.outcome, comparison.most_doubtful()) {
         (Outcome::Regression, _) => (colon(surest(comparison, Change::Worse)), Vec::new()),
-        (Outcome::TooShort, Some(doubtful)) => {
-            (colon([in_run(comparison, doubtful)]), vec![format!("No regression{beyond} is proven")])
-        }
+        (Outcome::TooShort, Some(doubtful)) => (
+            colon([in_run(comparison, doubtful)]),
+            vec![format!("No regression{beyond} was found, so the gate passes")],
+        ),
         _ if leading.is_empty() => {
             let better = surest(comparison, Change::Better).map(|better| format!("Better: {better}"));
             let has_doubt = comparison.miss().is_some() || comparison.unjudged().is_some();
@@ -147,7 +148,10 @@ fn change(comparison: &Comparison, cell: Cell<'_>) -> String {
             format!("{name} fell from {base} {} to none, since no load meets the SLO", row.unit)
         }
         _ if cell.is_tied(comparison.threshold) => format!("{name} is tied, at {difference} ({interval})"),
-        _ if cell.is_unsettled() || cell.is(Change::Within) => {
+        _ if cell.is(Change::Within) => {
+            format!("{name} reads {difference}, but its interval is wide ({interval})")
+        }
+        _ if cell.is_unsettled() => {
             format!("{name} may have changed by {difference} ({interval})")
         }
         _ => format!("{name} changed by {difference} ({interval})"),
