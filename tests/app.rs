@@ -189,7 +189,6 @@ fn the_forms_command_runs_the_forms_plan_in_a_real_shell() {
         ("record-header", "x-a,x-b"),
         ("api", "chat"),
         ("wait", "5s"),
-        ("ca-cert", "/no such.pem"),
         ("timeout", "90s"),
         ("header", "X-A: {request} $HOME\nX-B: c"),
         ("turns", "1..3"),
@@ -201,7 +200,6 @@ fn the_forms_command_runs_the_forms_plan_in_a_real_shell() {
         ("seed", "4"),
         ("salt", "~/#!"),
         ("extra-body", r#"{"stop": ["\n", "it's"], "ignore_eos": null}"#),
-        ("arrival", "gamma:2"),
         ("requests", "1"),
         ("warmup", "0s"),
         ("threads", "1"),
@@ -221,10 +219,14 @@ fn the_forms_command_runs_the_forms_plan_in_a_real_shell() {
     values.into_iter().for_each(|(name, value)| form.set(name, value));
     FIELDS
         .iter()
-        .filter(|field| field.control == Control::Switch && field.name != "http2")
+        .filter(|field| {
+            field.control == Control::Switch
+                && !["http2", "insecure", "no-stream-options"].contains(&field.name)
+        })
         .for_each(|field| form.set(field.name, "on"));
     for mode in [Mode::Sweep, Mode::Rate, Mode::Concurrency] {
         form.mode = mode;
+        form.set("arrival", if mode == Mode::Concurrency { "" } else { "gamma:2" });
         let (desk, plan) = (Desk::new(), form.plan().unwrap());
         let command = form::command(&plan).replacen("loadline", "\"$0\"", 1) + " --out run";
         let job = format!(

@@ -134,7 +134,7 @@ static RULES: &[Rule] = &[
         ],
     },
     Rule {
-        why: "with a pattern, which says how long each of its steps lasts",
+        why: "where a pattern says how long each of its steps lasts",
         holds: |plan| plan.load.pattern.is_some(),
         settings: &[setting!("duration", load.duration), setting!("requests", load.requests)],
     },
