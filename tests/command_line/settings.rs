@@ -93,3 +93,14 @@ fn a_repeat_is_warned_of_a_withheld_header_until_it_is_given_again() {
     };
     assert_eq!(["", header].map(is_warned), [true, false]);
 }
+
+#[test]
+fn the_extra_body_merges_the_flags_fields_with_the_plans_and_with_loadlines_own() {
+    let desk = Desk::new();
+    desk.write("plan.toml", "[[class]]\nextra_body = { kwargs = { a = 1, b = 1 }, top_p = 1 }");
+    let extra = r#"{"kwargs":{"b":2},"top_p":null,"stream_options":{"each":true}}"#;
+    let body = &desk.bodies(&format!("--plan plan.toml {ONE_REQUEST} --extra-body {extra}"))[0];
+    assert_eq!(body["kwargs"], json!({"a": 1, "b": 2}));
+    assert_eq!(body["stream_options"], json!({"include_usage": true, "each": true}));
+    assert!(body.get("top_p").is_none());
+}

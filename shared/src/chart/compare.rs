@@ -12,12 +12,14 @@ use crate::words::{compare as words, in_class, subject};
 /// The objectives that get a chart of their own.
 const MOST_OBJECTIVES: usize = 8;
 
+type Pick<'a> = Box<dyn Fn(&Member, &CurvePoint) -> Option<f64> + 'a>;
+
 /// One figure of the curves.
 struct Panel<'a> {
     title: &'static str,
     unit: String,
     limit_ms: Option<f64>,
-    pick: Box<dyn Fn(&Member, &CurvePoint) -> Option<f64> + 'a>,
+    pick: Pick<'a>,
 }
 
 impl<'a> Panel<'a> {
