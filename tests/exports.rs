@@ -68,6 +68,30 @@ fn markup_stays_text_in_the_terminal_and_in_every_export() {
     );
 }
 
+/// A run in `results/bidi` whose model, class, label and server error each hold a right-to-left override.
+pub fn bidi_run(desk: &Desk) -> Outcome {
+    let mock = Mock::start(|_| whole(400, &json!({"error": "error\u{202e}"})));
+    desk.write("plan.toml", "[[class]]\nname = 'class\u{202e}'\n[[class]]\nname = 'other'");
+    let flags = "--plan plan.toml --no-probe --model model\u{202e} --label k=label\u{202e} --slo ttft=1m";
+    desk.run(&format!("run {} {flags} --concurrency 1 --requests 4 --out results/bidi", mock.url()))
+}
+
+#[test]
+fn bidirectional_controls_are_spelled_out_in_the_terminal_and_in_every_export() {
+    let desk = Desk::new();
+    let shown = bidi_run(&desk);
+    let reports = ["--json", "--export html", "--export csv", "--export markdown", "--export junit"];
+    let reports = reports.map(|flags| desk.run(&format!("report results/bidi {flags}")).stdout);
+    let dry_run = desk.run("run sim --model model\u{202e} --concurrency 1 --dry-run").stdout;
+    for text in [shown.stdout, shown.stderr, dry_run].iter().chain(&reports) {
+        assert!(
+            text.contains("\\u202e") && !text.contains('\u{202e}'),
+            "{}",
+            &text[..text.floor_char_boundary(3000)]
+        );
+    }
+}
+
 #[test]
 fn exports_have_the_reports_figures_and_follow_another_slo() {
     let desk = Desk::new();

@@ -201,3 +201,40 @@ fn max_time_cancels_what_is_in_flight_and_accounts_for_it() {
     assert_eq!(desk.report()["steps"][0]["requests"], json!({"ok": 0, "error": 0, "cancelled": 3}));
     assert!(desk.records().iter().all(|record| record["ttft_ms"].is_number()));
 }
+
+/// A run that has saved a few records, under the `outer` command.
+#[cfg(target_os = "linux")]
+fn under_way(
+    desk: &Desk,
+    outer: &[&str],
+    load: &str,
+    stdout: std::process::Stdio,
+) -> crate::support::Running {
+    use crate::support::{Running, wait_for, wrapped};
+    let mut command = wrapped(outer, &desk.command(&format!("run sim {load} --output-tokens 1 --out run")));
+    let run = Running(command.stdout(stdout).stderr(std::process::Stdio::null()).spawn().unwrap());
+    wait_for(60, || std::fs::metadata(desk.path("run/requests.jsonl")).is_ok_and(|file| file.len() > 0));
+    run
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_hangup_is_an_interrupt_even_if_nothing_can_be_printed() {
+    // Writes to this device fail, as they do to a terminal that is gone.
+    let (desk, stdout) = (Desk::new(), std::fs::File::create("/dev/full").unwrap());
+    let mut run =
+        under_way(&desk, &["env", "--default-signal=HUP"], "--rate 20 --duration 10m", stdout.into());
+    run.signal("-HUP");
+    assert_eq!(run.status_within(60), Some(130));
+    assert_eq!(desk.report()["status"], "interrupted");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_run_under_nohup_outlives_a_hangup() {
+    let desk = Desk::new();
+    let mut run = under_way(&desk, &["nohup"], "--rate 20 --requests 60", std::process::Stdio::null());
+    run.signal("-HUP");
+    run.status_within(60);
+    assert_eq!(desk.report()["steps"][0]["requests"]["ok"], 60);
+}

@@ -9,7 +9,7 @@ use loadline_shared::protocol::{COMPARISON_ID, PLAIN_ID, SLO_ATTRIBUTE, SNAPSHOT
 use loadline_shared::report::Report;
 use loadline_shared::slo::ChosenSlo;
 use loadline_shared::snapshot::Snapshot;
-use loadline_shared::text::harmless;
+use loadline_shared::text::{BIDI_CONTROLS, escape_bidi, harmless};
 use loadline_shared::{export, words};
 use quick_xml::escape::escape;
 use ring::digest::{SHA256, digest};
@@ -36,6 +36,37 @@ const START_SAVED: &str = r#"
 })();
 "#;
 
+/// A script that spells out bidirectional controls in all the text that the app draws, as `escape_bidi` does.
+/// The data itself keeps them, so that a form still sends a model's name as the server has it.
+fn bidi_guard() -> String {
+    let controls = String::from_iter(BIDI_CONTROLS);
+    format!(
+        r#"
+(() => {{
+  const controls = /[{}]/g;
+  const spell = (control) => "\\u" + control.charCodeAt(0).toString(16).padStart(4, "0");
+  const escape = (node) => {{
+    const text = node.nodeValue;
+    if (text && text.search(controls) >= 0) node.nodeValue = text.replace(controls, spell);
+    const tooltip = node.getAttributeNode?.("title");
+    if (tooltip) escape(tooltip);
+  }};
+  const escapeAll = (node) => {{
+    escape(node);
+    if (node.nodeName !== "TEXTAREA") node.childNodes.forEach(escapeAll);
+  }};
+  new MutationObserver((changes) => {{
+    for (const change of changes) {{
+      if (change.type !== "childList") escape(change.target);
+      else if (change.target.nodeName !== "TEXTAREA") change.addedNodes.forEach(escapeAll);
+    }}
+  }}).observe(document, {{ subtree: true, childList: true, characterData: true, attributeFilter: ["title"] }});
+}})();
+"#,
+        escape_bidi(&controls)
+    )
+}
+
 /// The page of every address of the app. It holds no data.
 pub fn shell() -> String {
     format!(
@@ -51,7 +82,8 @@ pub fn shell() -> String {
 
 /// An entity tag that changes with the bundle.
 pub fn tag() -> &'static str {
-    static TAG: LazyLock<String> = LazyLock::new(|| format!("\"{}\"", hash(&[STAMP, STYLE].concat())));
+    static TAG: LazyLock<String> =
+        LazyLock::new(|| format!("\"{}\"", hash(&[STAMP, STYLE, &bidi_guard()].concat())));
     &TAG
 }
 
@@ -60,7 +92,7 @@ fn hash(text: &str) -> String {
 }
 
 pub fn served_script() -> String {
-    format!("{GLUE}\nwasm_bindgen({{ module_or_path: \"/app.wasm\" }});\n")
+    format!("{}{GLUE}\nwasm_bindgen({{ module_or_path: \"/app.wasm\" }});\n", bidi_guard())
 }
 
 /// One file that holds the run and the app, and opens with `slo` in place of the run's own.
@@ -85,7 +117,7 @@ pub fn comparison(comparison: &Comparison) -> String {
 
 /// `plain` shows where the script cannot run, or has no `data` to draw, which comes with the id of its element.
 fn whole(title: &str, plain: &str, data: Option<(&str, String)>, slo: Option<&ChosenSlo>) -> String {
-    let script = format!("{GLUE}{START_SAVED}");
+    let script = format!("{}{GLUE}{START_SAVED}", bidi_guard());
     let app = data.map_or(String::new(), |(id, data)| {
         format!(
             r#"<script type="application/octet-stream" id="{id}">{data}</script>

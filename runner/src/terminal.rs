@@ -9,13 +9,13 @@ use std::path::Path;
 use loadline_shared::compare::Comparison;
 use loadline_shared::plan::Plan;
 use loadline_shared::report::Report;
-use loadline_shared::text::{excerpt, harmless};
+use loadline_shared::text::{escape_bidi, excerpt, harmless};
 use loadline_shared::workload::Briefing;
 use loadline_shared::{sheet, words};
 
 pub use self::progress::Progress;
 use crate::exit::{Error, Result};
-use crate::store;
+use crate::{signal, store};
 
 /// `label: text`, with the further lines of `text` indented under its first.
 fn labelled(label: &str, text: &str) -> String {
@@ -53,21 +53,21 @@ pub fn brief(briefing: &Briefing) {
     briefing.warnings.iter().for_each(|warning| note("warning", &warning.message));
 }
 
+/// Prints text or JSON, in which nothing can reorder what a terminal shows.
 pub fn print(text: &str) -> Result<()> {
-    print_lines([text])
+    print_lines([escape_bidi(text).as_bytes()])
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
+/// A reader that has seen enough, such as `head`, is no error. Nor is a terminal that has hung up.
 pub fn print_lines(lines: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match lines
         .into_iter()
         .try_for_each(|line| stdout.write_all(line.as_ref()).and_then(|()| writeln!(stdout)))
     {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::could_not_measure(
-            format!("cannot write the output: {error}"),
-            "Check where stdout goes",
-        )),
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe && !signal::has_hung_up() => Err(
+            Error::could_not_measure(format!("cannot write the output: {error}"), "Check where stdout goes"),
+        ),
         _ => Ok(()),
     }
 }

@@ -37,21 +37,40 @@ impl Invalid {
     }
 }
 
-/// Foreign text on one line, cut to `most` characters.
+/// Foreign text on one line, cut to `most` characters, with its bidirectional controls spelled out.
 pub fn excerpt(text: &str, most: usize) -> String {
     let mut words = text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
     let mut kept: String = words.by_ref().take(most).collect();
     if words.next().is_some() {
         kept.push('…');
     }
-    kept
+    escape_bidi(&kept).into_owned()
 }
 
-/// Foreign text with its control characters spelled out, but for line ends. As they are, they
-/// would act on a terminal, and XML has no place for them or for the two non-characters.
+/// The characters of Unicode's property Bidi_Control. They are invisible, and reorder the text around them,
+/// so that a name or a figure beside foreign text could read as another.
+pub const BIDI_CONTROLS: [char; 12] = [
+    '\u{61c}', '\u{200e}', '\u{200f}', '\u{202a}', '\u{202b}', '\u{202c}', '\u{202d}', '\u{202e}',
+    '\u{2066}', '\u{2067}', '\u{2068}', '\u{2069}',
+];
+
+/// Spells out bidirectional controls as JSON's escapes, so that a JSON text keeps its meaning.
+pub fn escape_bidi(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() || !text.contains(BIDI_CONTROLS) {
+        return text.into();
+    }
+    let spell = |c: char| if BIDI_CONTROLS.contains(&c) { format!("\\u{:04x}", c as u32) } else { c.into() };
+    text.chars().map(spell).collect::<String>().into()
+}
+
+/// Foreign text with its control characters spelled out, bidirectional ones too, but not line ends.
+/// As they are, they would act on a terminal, and XML has no place for them or for the two non-characters.
 pub fn harmless(text: &str) -> String {
     let acts = |c: char| (c.is_control() && c != '\n') || matches!(c, '\u{fffe}' | '\u{ffff}');
-    text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    escape_bidi(text)
+        .chars()
+        .map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
 }
 
 /// Hands any scalar to `FromStr`, so that `512` and `"512"` mean the same in a plan.
@@ -267,5 +286,21 @@ mod tests {
     fn an_excerpt_is_one_line_and_shows_where_it_was_cut() {
         assert_eq!(excerpt(" a\n\tb  c ", 10), "a b c");
         assert_eq!(excerpt("語語語語", 3), "語語語…");
+    }
+
+    #[test]
+    fn bidirectional_controls_are_spelled_out_and_right_to_left_letters_are_kept() {
+        let text = "a\u{202e}b\u{2066}\u{61c} שלום";
+        for shown in [harmless(text), excerpt(text, 60)] {
+            assert_eq!(shown, "a\\u202eb\\u2066\\u061c שלום");
+        }
+    }
+
+    #[test]
+    fn json_keeps_its_meaning_when_its_bidirectional_controls_are_escaped() {
+        let text: String = BIDI_CONTROLS.iter().flat_map(|&control| ['\\', control]).collect();
+        let json = serde_json::to_string(&text).unwrap();
+        assert!(escape_bidi(&json).is_ascii());
+        assert_eq!(serde_json::from_str::<String>(&escape_bidi(&json)).unwrap(), text);
     }
 }

@@ -7,7 +7,7 @@ use loadline_shared::snapshot::Snapshot;
 use super::{RESULT_ROWS, TPOT_LIMIT, downloaded, file_url, live_points, start};
 use crate::app::SHORT_RUN;
 use crate::budgets::{BUDGET, timed_run};
-use crate::exports::{LABEL, hostile_run};
+use crate::exports::{LABEL, bidi_run, hostile_run};
 use crate::support::browser::Browser;
 use crate::support::{Desk, wait_for};
 
@@ -136,6 +136,24 @@ fn markup_stays_text_on_every_page() {
         browser.sees(".facts", LABEL);
         browser.sees(".warnings h3", "</pre><b id=hit>bold</b> &");
         assert_inert();
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium and chromedriver"]
+fn bidirectional_controls_are_spelled_out_on_every_page() {
+    let desk = Desk::new();
+    bidi_run(&desk);
+    let (ui, browser) = start(&desk);
+    let pages = [
+        (ui.link.replace("/#", "/runs#"), ".runs"),
+        (ui.url("/runs/bidi"), "h1"),
+        (file_url(&desk, "results/bidi/report.html"), "h1"),
+    ];
+    for (url, place) in pages {
+        browser.go(&url);
+        browser.sees(place, "model\\u202e");
+        assert_eq!(browser.eval("(document.title + document.body.innerText).includes('\\u202e')"), false);
     }
 }
 

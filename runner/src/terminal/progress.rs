@@ -10,6 +10,7 @@ use loadline_shared::conductor::Conductor;
 use loadline_shared::format::{about, count, number};
 use loadline_shared::record::Record;
 use loadline_shared::step::Load;
+use loadline_shared::text::harmless;
 use loadline_shared::units::Time;
 
 const LOG_EVERY: Duration = Duration::from_secs(5);
@@ -45,7 +46,7 @@ fn show(lines: Receiver<Line>) {
             bar.suspend(|| super::say(&format!("Expected time: {} in all", about(expected))));
         }
         if !bar.is_hidden() {
-            bar.set_message(line);
+            bar.set_message(harmless(&line));
             bar.tick();
         } else if now >= next_log {
             next_log = now + LOG_EVERY;
