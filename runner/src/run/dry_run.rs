@@ -8,13 +8,14 @@ use loadline_shared::plan::Plan;
 use loadline_shared::search;
 use loadline_shared::shard::Shard;
 use loadline_shared::step::Traffic;
+use loadline_shared::text::escape_bidi;
 
 use crate::exit::{Exit, Result};
 use crate::prompt::{Material, Prepared, Renderer, RunSalt};
 use crate::{sim, terminal};
 
 /// How many are shown of a step whose length depends on the server.
-const SAMPLE: u64 = 10;
+const SAMPLE: usize = 10;
 
 pub fn print(plan: &Plan) -> Result<Exit> {
     // Every engine of a batch is sent what the first is.
@@ -37,7 +38,9 @@ pub fn print(plan: &Plan) -> Result<Exit> {
         let renderer = Renderer::new(&plan, &material, salt, Traffic { number, step });
         let known = renderer.script.requests_known_ahead();
         is_sampled |= known.is_none();
-        bodies.push(requests(renderer).take(known.unwrap_or(SAMPLE) as usize));
+        let sample = std::iter::repeat_n((), if known.is_some() { 0 } else { SAMPLE });
+        let places = known.into_iter().flatten().chain(sample);
+        bodies.push(places.zip(requests(renderer)).map(|((), request)| request));
     }
     if is_sampled {
         let text = format!(
@@ -53,7 +56,8 @@ pub fn print(plan: &Plan) -> Result<Exit> {
     }
     let gate = Gate::new(&plan.limits);
     let is_admitted = |own: &Prepared| gate.admit(own.conversation.asked, own.conversation.turn).is_ok();
-    terminal::print_lines(bodies.into_iter().flatten().take_while(is_admitted).map(|own| own.body))?;
+    let line = |request: Prepared| escape_bidi(&String::from_utf8_lossy(&request.body)).into_owned();
+    terminal::print_lines(bodies.into_iter().flatten().take_while(is_admitted).map(line))?;
     Ok(Exit::Done)
 }
 

@@ -111,21 +111,17 @@ impl Script {
         self.workload.pattern.as_ref().filter(|_| self.traffic.step.kind == StepKind::Pattern)
     }
 
-    /// How many requests it sends up to the end of its window if all succeed at once; `None` if
-    /// that depends on the server.
-    pub fn requests_known_ahead(&self) -> Option<u64> {
-        let within = |time: Duration| {
-            let starts = self.starts()?.take_while(|&(due, _)| due < time);
-            Some(starts.map(|(_, turns)| u64::from(turns)).sum::<u64>())
+    /// One item for each request that it sends up to the end of its window if all succeed at once; `None`
+    /// if their number depends on the server. They are counted only as they are taken, since a month has billions.
+    pub fn requests_known_ahead(&self) -> Option<impl Iterator<Item = ()> + use<>> {
+        let (timed, counted) = match self.traffic.step.window {
+            Window::Counted { warmup, requests } => (warmup, requests),
+            Window::Timed { warmup, length } => (warmup + self.pattern().map_or(length, Pattern::length), 0),
+            Window::Steered => return None,
         };
-        match self.traffic.step.window {
-            Window::Counted { warmup: Duration::ZERO, requests } => Some(requests),
-            Window::Counted { warmup, requests } => Some(within(warmup)? + requests),
-            Window::Timed { warmup, length } => {
-                within(warmup + self.pattern().map_or(length, Pattern::length))
-            }
-            Window::Steered => None,
-        }
+        let starts = if timed.is_zero() { None } else { Some(self.starts()?) };
+        let in_time = starts.into_iter().flatten().take_while(move |&(due, _)| due < timed);
+        Some(in_time.flat_map(|(_, turns)| 0..u64::from(turns)).chain(0..counted).map(drop))
     }
 
     fn picks(&self) -> Picks {
