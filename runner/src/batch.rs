@@ -1,6 +1,7 @@
 //! A batch from end to end: every engine is checked, and then each has its turn.
 
 mod in_process;
+mod keys;
 mod python;
 
 use std::collections::HashMap;
@@ -45,6 +46,7 @@ pub async fn measure(
     grants: &Grants,
     mut pending: Pending,
 ) -> Result<Option<Finished>> {
+    keys::check_sharing(&plan, &grants.api_key)?;
     terminal::brief(&material.briefing);
     let variants = plan.variants();
     let gate = Arc::new(Gate::new(&plan.limits));
