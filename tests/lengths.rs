@@ -1,5 +1,7 @@
 //! How prompts come by their lengths: from a tokenizer, or from the server's count.
 
+mod hub;
+
 use serde_json::{Value, json};
 
 use crate::support::mock::{Mock, listing, stream, whole};
@@ -76,6 +78,17 @@ fn a_name_is_fetched_from_the_hub_and_counts_replies_that_have_no_usage() {
     desk.write("cache/models--org--other/snapshots/abc/tokenizer.json", "{}");
     std::fs::remove_dir_all(desk.path("run")).unwrap();
     run("org/other").exits(2).says("it is no tokenizer");
+}
+
+#[test]
+fn a_model_without_a_tokenizer_json_is_told_to_go_without() {
+    let desk = Desk::new();
+    desk.write("model/tiktoken.model", "YQ== 0\n");
+    for tokenizer in ["model", "model/tiktoken.model"] {
+        desk.run(&format!("run sim --rate 1 --dry-run --tokenizer {tokenizer}"))
+            .exits(2)
+            .says("leave out --tokenizer");
+    }
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Datasets, conversations, classes, images and traces, as a server receives them.
 
+mod bounds;
+
 use std::collections::HashSet;
 
 use base64::Engine;
@@ -212,4 +214,36 @@ fn each_class_has_a_trial_even_if_a_trace_opens_with_another() {
         server.posts().iter().map(|post| post.body["model"].clone()).collect::<Vec<_>>(),
         ["m", "lora", "m", "m"]
     );
+}
+
+#[test]
+fn a_traces_own_text_is_sent_in_order_of_time() {
+    let desk = Desk::new();
+    desk.write("trace.csv", "timestamp_s,prompt,input_tokens,output_tokens\n2,Last.,,9\n1,,3,2\n0,First.,,4");
+    let bodies = desk.bodies("--trace trace.csv --salt none");
+    assert_eq!(
+        (text(&bodies[0]), text(&bodies[1]).split(' ').count(), text(&bodies[2])),
+        ("First.", 3, "Last.")
+    );
+    assert_eq!(bodies.iter().map(|body| number(&body["max_tokens"])).collect::<Vec<_>>(), [4.0, 2.0, 9.0]);
+}
+
+#[test]
+fn the_page_quotes_no_error_about_a_traces_own_text() {
+    let (desk, server) = (Desk::new(), Mock::start(|_| whole(400, &json!({"error": "no PRIVATE here"}))));
+    desk.write("trace.csv", "timestamp_s,prompt,output_tokens\n0,Keep this private.,4");
+    desk.run(&format!("run {} --model m --no-probe --trace trace.csv --out run", server.url())).exits(1);
+    assert!(
+        desk.read("run/requests.jsonl").contains("PRIVATE")
+            && !desk.read("run/report.html").contains("PRIVATE")
+    );
+}
+
+#[test]
+fn a_bailian_trace_shares_text_in_blocks_of_16_tokens() {
+    let desk = Desk::new();
+    let row = |length: u32, ids: &[u32]| json!({"chat_id": length, "parent_chat_id": -1, "timestamp": 0, "input_length": length, "output_length": 1, "hash_ids": ids});
+    desk.write("trace.jsonl", &format!("{}\n{}", row(40, &[1, 2, 3]), row(60, &[1, 2, 4, 5])));
+    let bodies = desk.bodies("--trace trace.jsonl --salt none");
+    assert_eq!(common_words(&bodies[0], &bodies[1]), 32);
 }

@@ -7,8 +7,9 @@ mod gauge;
 mod heartbeat;
 mod listener;
 mod nap;
-mod next_turns;
+mod render_thread;
 mod ticker;
+mod waiting;
 mod worker;
 
 use std::sync::{Arc, mpsc};
@@ -27,11 +28,11 @@ use loadline_shared::shard::Shard;
 use loadline_shared::step::Traffic;
 use loadline_shared::units::Time;
 use loadline_wire::Transcript;
-use tokio::sync::Semaphore;
 
 use self::feed::Feed;
-use self::next_turns::NextTurns;
+use self::render_thread::RenderThread;
 pub use self::ticker::{Sender, Ticker};
+use self::waiting::WaitingRoom;
 use self::worker::{Assignment, Command, Worker};
 use crate::client::Server;
 use crate::client::scrape::Scraper;
@@ -70,7 +71,7 @@ pub struct Readied {
     traffic: Traffic,
     timetable: Timetable,
     feed: Feed,
-    next_turns: NextTurns,
+    waiting: WaitingRoom,
 }
 
 pub struct Driver {
@@ -124,24 +125,26 @@ impl Driver {
         let Context { plan, gate, material, salt, shard, .. } = &*self.context;
         let (renderer, load) = (Renderer::new(plan, material, *salt, *traffic), traffic.step.load);
         let burst = shard.part(traffic.step.opening_burst(), load).max(1);
+        let cap = plan.limits.max_concurrency.map(|cap| shard.share(cap.get()) as usize);
+        let waiting =
+            WaitingRoom::new(cap, RenderThread::start(renderer.clone()).map_err(Error::out_of_resources)?);
+        let feed = Feed::start(renderer.clone(), shard.in_load(load), burst as usize, &waiting);
         Ok(Readied {
             traffic: *traffic,
-            feed: Feed::start(renderer.openings(shard.in_load(load)), burst)
-                .map_err(Error::out_of_resources)?,
-            next_turns: NextTurns::start(renderer.clone()).map_err(Error::out_of_resources)?,
+            feed: feed.map_err(Error::out_of_resources)?,
+            waiting,
             timetable: Timetable::new(&renderer.script, gate.clone(), *shard),
         })
     }
 
-    pub fn launch(&mut self, Readied { traffic, timetable, feed, next_turns }: Readied, start: Time) {
-        let Context { plan, shard, .. } = &*self.context;
+    pub fn launch(&mut self, Readied { traffic, timetable, feed, waiting }: Readied, start: Time) {
+        let plan = &self.context.plan;
         let assignment = Arc::new(Assignment {
             number: traffic.number,
             timetable: Arc::new(timetable.later_by(start)),
             retries: Retries::new(plan, &traffic),
             feed,
-            next_turns,
-            cap: plan.limits.max_concurrency.map(|cap| Semaphore::new(shard.share(cap.get()) as usize)),
+            waiting,
         });
         self.workers.iter().for_each(|worker| worker.tell(Command::Begin(assignment.clone())));
         self.assignment = Some(assignment);
@@ -183,9 +186,8 @@ impl Sender for Driver {
     }
 
     fn obey(&mut self, order: Order) {
-        let cap = self.assignment.as_ref().and_then(|assignment| assignment.cap.as_ref());
-        if let (Order::Stop { .. } | Order::Cancel, Some(cap)) = (order, cap) {
-            cap.close();
+        if let (Order::Stop { .. } | Order::Cancel, Some(assignment)) = (order, &self.assignment) {
+            assignment.waiting.close();
         }
         self.workers.iter().for_each(|worker| worker.tell(Command::Obey(order)));
     }

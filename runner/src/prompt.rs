@@ -14,7 +14,7 @@ use loadline_shared::plan::{Class, Plan, Salt};
 use loadline_shared::record::Record;
 use loadline_shared::shard::Shard;
 use loadline_shared::step::Traffic;
-use loadline_shared::workload::{BLOCK_TOKENS, Conversation, Origin, SALT_WORDS, Script};
+use loadline_shared::workload::{Conversation, Origin, SALT_WORDS, Script, Trace};
 use loadline_wire::prompt::{self, Prompt};
 use loadline_wire::{BodyShape, ReplyText};
 use serde::{Deserialize, Serialize};
@@ -43,27 +43,32 @@ impl RunSalt {
     }
 }
 
+/// A request without its text: all that [`Renderer::render`] needs to make its body.
+#[derive(Debug, Clone)]
+pub struct Draft {
+    pub conversation: Conversation,
+    /// The server's replies to the earlier turns, which no seed can give again.
+    replies: Vec<Arc<str>>,
+}
+
 /// A conversation whose next request is ready to be written.
 #[derive(Debug, Clone)]
 pub struct Prepared {
     pub conversation: Conversation,
     pub body: Bytes,
+    replies: Vec<Arc<str>>,
     /// What the body says, if a later turn will say it again.
     said: Option<Arc<Prompt>>,
 }
 
-impl AsRef<Conversation> for Prepared {
-    fn as_ref(&self) -> &Conversation {
-        &self.conversation
-    }
-}
-
 impl Prepared {
-    /// About the memory that it takes.
-    pub fn size(&self) -> usize {
-        size_of::<Self>()
-            + size_of_val(&*self.conversation.parts)
-            + self.body.len() * (1 + usize::from(self.said.is_some()))
+    /// About the memory that its [`Draft`] would not take.
+    pub fn text_size(&self) -> usize {
+        self.body.len() * (1 + usize::from(self.said.is_some()))
+    }
+
+    pub fn draft(&self) -> Draft {
+        Draft { conversation: self.conversation.clone(), replies: self.replies.clone() }
     }
 }
 
@@ -119,25 +124,51 @@ impl Renderer {
         })
     }
 
-    /// The first turn of each of the endless conversations that `shard` owns.
-    pub fn openings(self: &Arc<Self>, shard: Shard) -> impl Iterator<Item = Prepared> + Send + use<> {
+    /// The first turn of each of the endless conversations that `shard` owns, without its text.
+    pub fn drafts(self: &Arc<Self>, shard: Shard) -> impl Iterator<Item = Draft> + Send + use<> {
         let (renderer, mut earlier) = (self.clone(), Earlier::default());
-        self.script.conversations(shard).map(move |conversation| renderer.opening(conversation, &mut earlier))
+        self.script.conversations(shard).map(move |mut conversation| {
+            renderer.count_opening(&mut conversation, &mut earlier);
+            Draft { conversation, replies: Vec::new() }
+        })
+    }
+
+    /// The same as [`drafts`](Self::drafts), with their text.
+    pub fn openings(self: &Arc<Self>, shard: Shard) -> impl Iterator<Item = Prepared> + Send + use<> {
+        let renderer = self.clone();
+        self.drafts(shard).map(move |draft| renderer.render(draft))
+    }
+
+    /// Makes the body of any turn. A draft gives the same body each time.
+    pub fn render(&self, draft: Draft) -> Prepared {
+        let mut conversation = Conversation { turn: 0, ..draft.conversation.clone() };
+        let mut said = self.opening(&conversation);
+        for reply in &draft.replies {
+            conversation.turn += 1;
+            self.add_turn(&mut said, reply, &conversation);
+        }
+        self.prepared(draft, said)
     }
 
     /// The turn that follows `reply`, unless that was to the last.
     pub fn next_turn(&self, last: &Prepared, reply: Carried) -> Option<Prepared> {
-        let (conversation, mut said) =
-            (last.conversation.after(reply.tokens)?, last.said.as_deref()?.clone());
-        said.messages.push(prompt::message("assistant", reply.text));
-        let new = match conversation.part().origin {
-            Origin::Row { row, turn } => self.material.prompt(conversation.class, row, turn),
-            _ => Prompt::of(self.material.lexicon.spell(self.own_words(&conversation))),
-        };
+        let conversation = last.conversation.after(reply.tokens)?;
+        let mut said = last.said.as_deref()?.clone();
+        self.add_turn(&mut said, &reply.text, &conversation);
+        let replies = last.replies.iter().cloned().chain([reply.text.into()]).collect();
+        Some(self.prepared(Draft { conversation, replies }, said))
+    }
+
+    /// Adds the `reply` to the turn before, and then the present turn of `conversation`.
+    fn add_turn(&self, said: &mut Prompt, reply: &str, conversation: &Conversation) {
+        said.messages.push(prompt::message("assistant", reply.into()));
+        let new = self.material.prompt(conversation);
+        let new =
+            new.unwrap_or_else(|| Prompt::of(self.material.lexicon.spell(self.own_words(conversation))));
         // Where a conversation is made of several rows, each may have a system prompt. It is sent once.
         said.messages.extend(new.messages.into_iter().skip_while(prompt::is_system));
         said.fields.extend(new.fields);
-        Some(self.prepared(conversation, said))
+        self.add_images(said, conversation);
     }
 
     /// What stands for a reply that is not really asked for.
@@ -148,42 +179,58 @@ impl Renderer {
         Carried { text: format!(" {}", lexicon.spell(words)), tokens }
     }
 
-    fn opening(&self, mut conversation: Conversation, earlier: &mut Earlier) -> Prepared {
-        let (lexicon, Conversation { class, key, pass, prefix, index, .. }) =
-            (&self.material.lexicon, conversation.clone());
+    /// Adds to the lengths of a first turn what its salt adds, and what earlier prompts began with.
+    fn count_opening(&self, conversation: &mut Conversation, earlier: &mut Earlier) {
+        let Conversation { pass, prefix, index, .. } = *conversation;
+        let (lexicon, new_tokens) = (&self.material.lexicon, conversation.part().new.input_tokens);
+        if let Some(said) = self.material.prompt(conversation) {
+            let salt = self.salt_words(pass).count() as u32;
+            let known = earlier.share(conversation, if self.salt.is_some() { pass } else { 0 }, &said)
+                * f64::from(new_tokens);
+            conversation.asked.input_tokens += salt;
+            if index > 0 && (prefix.is_none() || conversation.reusable > 0) {
+                conversation.reusable += salt + known.round() as u32;
+            }
+        } else {
+            let words =
+                prefix.map_or(0, |prefix| lexicon.words_in(prefix.tokens)) + lexicon.words_in(new_tokens);
+            let salted = self.salt_within(words, pass).count() as u32;
+            conversation.reusable = conversation.reusable.max(if index > 0 { salted } else { 0 });
+            if self.salt.is_none() && pass > 0 {
+                let named = self.blocks(conversation).len() as u32 * self.block_tokens();
+                conversation.reusable = conversation.asked.input_tokens.min(named);
+            }
+        }
+    }
+
+    /// What the first turn of a conversation says.
+    fn opening(&self, conversation: &Conversation) -> Prompt {
+        let (lexicon, Conversation { key, pass, prefix, .. }) = (&self.material.lexicon, conversation);
         let mut words: Vec<u32> = prefix
-            .into_iter()
+            .iter()
             .flat_map(|prefix| {
-                draws(key, Purpose::Prefix, !prefix.number).take(lexicon.words_in(prefix.tokens))
+                draws(*key, Purpose::Prefix, !prefix.number).take(lexicon.words_in(prefix.tokens))
             })
             .collect();
-        let said = if let Origin::Row { row, turn } = conversation.part().origin {
+        let mut said = if let Some(mut said) = self.material.prompt(conversation) {
             // A row is sent as it is, so its salt is added. That is new for each pass, and a prefix's is not.
             self.add_salt(&mut words, 0);
-            let salt: Vec<u32> = self.salt_words(pass).collect();
-            let mut said = self.material.prompt(class, row, turn);
-            let known = earlier.share(&conversation, if self.salt.is_some() { pass } else { 0 }, &said)
-                * f64::from(conversation.part().new.input_tokens);
-            conversation.asked.input_tokens += salt.len() as u32;
-            if index > 0 && (prefix.is_none() || conversation.reusable > 0) {
-                conversation.reusable += salt.len() as u32 + known.round() as u32;
-            }
-            words.extend(salt);
+            words.extend(self.salt_words(*pass));
             if !words.is_empty() {
                 prompt::prepend(&mut said.messages[0], &(lexicon.spell(words.into_iter()) + "\n\n"));
             }
             said
         } else {
-            words.extend(self.own_words(&conversation));
-            let salted = self.add_salt(&mut words, pass);
-            conversation.reusable = conversation.reusable.max(if index > 0 { salted as u32 } else { 0 });
-            if self.salt.is_none() && pass > 0 {
-                let named = self.blocks(&conversation).len() as u32 * BLOCK_TOKENS;
-                conversation.reusable = conversation.asked.input_tokens.min(named);
-            }
+            words.extend(self.own_words(conversation));
+            self.add_salt(&mut words, *pass);
             Prompt::of(lexicon.spell(words.into_iter()))
         };
-        self.prepared(conversation, said)
+        self.add_images(&mut said, conversation);
+        said
+    }
+
+    fn block_tokens(&self) -> u32 {
+        self.material.workload.trace().map_or(0, Trace::block_tokens)
     }
 
     /// Those that a trace names.
@@ -198,10 +245,15 @@ impl Renderer {
         self.salt.into_iter().flat_map(move |key| draws(key, Purpose::Salt, pass).take(SALT_WORDS as usize))
     }
 
-    /// The salt takes the place of the first words, and leaves a short text half of its own. Says how many it took.
-    fn add_salt(&self, words: &mut [u32], pass: u64) -> usize {
-        let half = words.len() / 2;
-        words[..half].iter_mut().zip(self.salt_words(pass)).map(|(word, salt)| *word = salt).count()
+    /// The salt of a text of so many `words`, which keeps at least half of its own.
+    fn salt_within(&self, words: usize, pass: u64) -> impl Iterator<Item = u32> {
+        self.salt_words(pass).take(words / 2)
+    }
+
+    /// Puts the salt in place of the first words.
+    fn add_salt(&self, words: &mut [u32], pass: u64) {
+        let salt = self.salt_within(words.len(), pass);
+        words.iter_mut().zip(salt).for_each(|(word, salt)| *word = salt);
     }
 
     /// What a synthetic turn adds: the blocks that a trace names, and then words of its own.
@@ -209,15 +261,15 @@ impl Renderer {
         let (lexicon, part) = (&self.material.lexicon, conversation.part());
         let blocks = self.blocks(conversation);
         let shared = blocks.iter().flat_map(|&block| {
-            draws(self.blocks, Purpose::Prefix, block).take(lexicon.words_in(BLOCK_TOKENS))
+            draws(self.blocks, Purpose::Prefix, block).take(lexicon.words_in(self.block_tokens()))
         });
         let own = draws(conversation.key.with(conversation.turn.into()), Purpose::Text, conversation.index);
         shared.chain(own).take(lexicon.words_in(part.new.input_tokens))
     }
 
-    /// `said` lacks only the images of its last turn.
-    fn prepared(&self, conversation: Conversation, mut said: Prompt) -> Prepared {
-        let (class, shape) = &self.classes[conversation.class];
+    /// Adds the images of the present turn of `conversation`, which is the last of `said`.
+    fn add_images(&self, said: &mut Prompt, conversation: &Conversation) {
+        let (class, _) = &self.classes[conversation.class];
         // Servers keep images in a cache of their own, which the salt in the text would not get past.
         let key =
             self.salt.unwrap_or(conversation.key).with(conversation.index).with(conversation.turn.into());
@@ -227,11 +279,15 @@ impl Renderer {
                 prompt::attach(last, image::image(class.image_size.unwrap_or_default(), rng));
             }
         }
+    }
+
+    fn prepared(&self, Draft { conversation, replies }: Draft, said: Prompt) -> Prepared {
+        let (_, shape) = &self.classes[conversation.class];
         let kept = (conversation.turns_left() > 0).then(|| Arc::new(said.clone()));
         // Boxed, it gives back the room that it did not grow into.
         let body =
             shape.render(said, conversation.asked.output_tokens).into_bytes().into_boxed_slice().into();
-        Prepared { conversation, body, said: kept }
+        Prepared { conversation, body, replies, said: kept }
     }
 }
 

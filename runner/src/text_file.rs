@@ -13,7 +13,7 @@ pub fn read(path: &Path, mebibytes: u64, remedy: &str) -> Result<String, Invalid
     decoded(&bytes(path, mebibytes, remedy)?, remedy).map(Cow::into_owned)
 }
 
-pub fn bytes(path: &Path, mebibytes: u64, remedy: &str) -> Result<Vec<u8>, Invalid> {
+fn bytes(path: &Path, mebibytes: u64, remedy: &str) -> Result<Vec<u8>, Invalid> {
     let largest = mebibytes << 20;
     let read = || -> io::Result<Option<Vec<u8>>> {
         let (file, mut bytes) = (File::open(path)?, Vec::new());
@@ -27,6 +27,15 @@ pub fn bytes(path: &Path, mebibytes: u64, remedy: &str) -> Result<Vec<u8>, Inval
     };
     let bytes = read().map_err(|error| Invalid::new(error.to_string(), "Check the path"))?;
     bytes.ok_or_else(|| Invalid::new(format!("it is over {mebibytes} MiB"), remedy))
+}
+
+/// A repository that was cloned without Git LFS has a short text in place of each large file.
+pub fn refuse_lfs_pointer(text: &str) -> Result<(), Invalid> {
+    if text.starts_with("version https://git-lfs.github.com/spec/") {
+        let remedy = "Run `git lfs pull` in its repository, or download the file itself";
+        return Err(Invalid::new("it is a Git LFS pointer, and not the file that it stands for", remedy));
+    }
+    Ok(())
 }
 
 /// UTF-8 is not copied.

@@ -7,13 +7,15 @@ use std::path::Path;
 use loadline_shared::plan::file_name;
 use loadline_shared::text::{Invalid, excerpt};
 
+use self::hub::HubFile;
 use crate::exit::{Error, Result};
 use crate::text_file;
 
 const FILE: &str = "tokenizer.json";
 /// In mebibytes.
 const LARGEST_FILE: u64 = 256;
-const REMEDY: &str = "Name the model’s tokenizer.json, its folder, or its name on the Hugging Face hub";
+const REMEDY: &str = "Name the model’s tokenizer.json, its folder, or its name on the Hugging Face hub. \
+    If the model has no such file, leave out --tokenizer, and the server’s own count is used";
 
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
@@ -27,18 +29,34 @@ impl Tokenizer {
         let read = |file: &Path| {
             text_file::read(file, LARGEST_FILE, REMEDY).map_err(|invalid| invalid.at(file.display()))
         };
-        let (json, name) = match Path::new(source) {
-            folder if folder.is_dir() => (read(&folder.join(FILE))?, file_name(source)),
-            file if file.exists() || !hub::is_name(source) => (read(file)?, file_name(source)),
-            _ => match hub::cached(source, FILE) {
-                Some(file) => (read(&file)?, source),
-                None => (hub::download(source, FILE, LARGEST_FILE << 20)?, source),
-            },
+        let parse = |json: &str, name: &str| {
+            Self::parse(json, name).map_err(|invalid| Error::from(invalid).at(source))
         };
-        Self::parse(&json, name).map_err(|invalid| Error::from(invalid).at(source))
+        let path = Path::new(source);
+        if path.is_dir() {
+            if !path.join(FILE).exists() {
+                let cause =
+                    format!("the folder has no {FILE}, and SentencePiece and tiktoken files are not read");
+                return Err(Invalid::new(cause, REMEDY).at(source).into());
+            }
+            return parse(&read(&path.join(FILE))?, file_name(source));
+        }
+        if path.exists() || !hub::is_name(source) {
+            return parse(&read(path)?, file_name(source));
+        }
+        let on_hub = HubFile { model: source, name: FILE };
+        if let Some(file) = on_hub.cached() {
+            return parse(&read(&file)?, source);
+        }
+        let download = on_hub.download(LARGEST_FILE << 20)?;
+        let tokenizer = parse(&download.text, source)?;
+        // A cache that cannot be written costs only another download.
+        let _ = on_hub.save(&download);
+        Ok(tokenizer)
     }
 
     pub fn parse(json: &str, name: &str) -> std::result::Result<Self, Invalid> {
+        text_file::refuse_lfs_pointer(json)?;
         let unreadable = |error: tokenizers::Error| {
             Invalid::new(format!("it is no tokenizer: {}", excerpt(&error.to_string(), 120)), REMEDY)
         };

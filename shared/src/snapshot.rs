@@ -67,7 +67,8 @@ impl Snapshot {
         engines::hide_folders(&mut plan, &mut summary);
         plan.target.tokenizer.clone_from(&summary.setup.briefing.lengths.tokenizer);
         summary.setup.target.clone_from(&plan.target.url);
-        let has_data = plan.classes.iter().any(|class| class.data.is_some());
+        let has_data =
+            plan.classes.iter().any(|class| class.data.is_some()) || summary.setup.briefing.trace_has_text;
         for (&kind, Failures { first, .. }) in &mut summary.failures {
             first.message = match first.status {
                 // A server may quote a prompt in ways that are not recognised, and these are the user's own.

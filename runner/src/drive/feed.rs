@@ -7,8 +7,10 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use crossbeam_queue::ArrayQueue;
+use loadline_shared::shard::Shard;
 
-use crate::prompt::Prepared;
+use super::waiting::{Request, WaitingRoom};
+use crate::prompt::Renderer;
 
 const MOST_BYTES: usize = 32 << 20;
 /// Enough for a tenth of a second at thousands of requests a second.
@@ -23,7 +25,7 @@ pub struct Feed {
 }
 
 struct Stock {
-    queue: ArrayQueue<Prepared>,
+    queue: ArrayQueue<Request>,
     bytes: AtomicUsize,
 }
 
@@ -37,22 +39,32 @@ impl Stock {
         self.queue.len() * 2 > self.queue.capacity() || self.bytes.load(Relaxed) * 2 > MOST_BYTES
     }
 
-    fn add(&self, body: Prepared) {
+    fn add(&self, body: Request) {
         self.bytes.fetch_add(body.size(), Relaxed);
         self.queue.push(body).expect("only one thread adds, and it has seen room");
     }
 }
 
 impl Feed {
-    /// Returns once the first `burst` of the endless `bodies` are ready, or as many as fit.
+    /// Returns once the first `burst` of the shard's endless requests are ready, or as many as fit.
+    /// A request that will have to wait far back in `waiting` comes without its body.
     pub fn start(
-        mut bodies: impl Iterator<Item = Prepared> + Send + 'static,
-        burst: u64,
+        renderer: Arc<Renderer>,
+        shard: Shard,
+        burst: usize,
+        waiting: &WaitingRoom,
     ) -> std::io::Result<Self> {
-        let length = (burst as usize).clamp(USUAL_LENGTH, MOST_BYTES / (2 * size_of::<Prepared>()));
+        let length = burst.clamp(USUAL_LENGTH, MOST_BYTES / (2 * size_of::<Request>()));
         let stock = Arc::new(Stock { queue: ArrayQueue::new(length), bytes: AtomicUsize::new(0) });
+        // A short burst may be a guess, as a trace's is, so all its requests get their bodies.
+        let queued_in_burst = if burst > USUAL_LENGTH { waiting.places_with_bodies()..burst } else { 0..0 };
+        let backlog = waiting.backlog();
+        let mut bodies = renderer.drafts(shard).enumerate().map(move |(nth, draft)| {
+            let will_wait = queued_in_burst.contains(&nth) || backlog.load(Relaxed) > USUAL_LENGTH;
+            if will_wait { Request::Draft(draft) } else { Request::Ready(renderer.render(draft)) }
+        });
         let began = Instant::now();
-        while stock.has_room() && stock.queue.len() < burst as usize && began.elapsed() < LONGEST_WAIT {
+        while stock.has_room() && stock.queue.len() < burst && began.elapsed() < LONGEST_WAIT {
             bodies.next().into_iter().for_each(|body| stock.add(body));
         }
 
@@ -77,10 +89,10 @@ impl Feed {
     }
 
     /// `None` if the maker has fallen behind.
-    pub fn claim(&self) -> Option<Prepared> {
+    pub fn claim(&self) -> Option<Request> {
         let Stock { queue, bytes } = &*self.stock;
         let claimed = queue.pop();
-        bytes.fetch_sub(claimed.as_ref().map_or(0, Prepared::size), Relaxed);
+        bytes.fetch_sub(claimed.as_ref().map_or(0, Request::size), Relaxed);
         if queue.len() * 4 < queue.capacity() * 3 {
             self.maker.unpark();
         }

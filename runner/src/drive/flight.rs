@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use loadline_shared::record::{Record, TokenSource};
 use loadline_shared::schedule::{Landing, Start};
@@ -10,6 +11,7 @@ use tokio::sync::oneshot;
 
 use super::Ended;
 use super::listener::AttemptListener;
+use super::waiting::{Admission, Request};
 use super::worker::{Assignment, Local};
 use crate::client::{Exchange, Label, SlowLane};
 use crate::prompt::Prepared;
@@ -21,7 +23,9 @@ pub struct Flight {
     assignment: Arc<Assignment>,
     user: Option<u64>,
     label: Label,
-    turn: Prepared,
+    turn: Request,
+    /// How long the present attempt was held up by the rendering of its body.
+    waited_for_body: Duration,
     exchange: Exchange<AttemptListener>,
     /// `None` once it has been sent to the conductor.
     record: Option<Record>,
@@ -33,7 +37,8 @@ type NextTurn = oneshot::Receiver<Option<Prepared>>;
 /// What follows an attempt.
 enum Next {
     Retry(Time),
-    Land(Box<Landing<Prepared>>, Option<NextTurn>),
+    /// With the conversation's next turn and the time at which it is due, if it goes on.
+    Land(Box<Landing<Request>>, Option<(NextTurn, Time)>),
 }
 
 impl Flight {
@@ -41,10 +46,10 @@ impl Flight {
         local: Rc<Local>,
         slow_lane: Rc<SlowLane>,
         assignment: Arc<Assignment>,
-        start: Start<Prepared>,
+        start: Start<Request>,
     ) -> Self {
         let (Start { id, due, user, conversation: turn }, context) = (start, &local.context);
-        let Prepared { conversation, .. } = &turn;
+        let conversation = turn.as_ref();
         let record =
             Record { id, due, ..conversation.record(&context.plan.classes[conversation.class].name) };
         let label = Label {
@@ -54,34 +59,55 @@ impl Flight {
             request: id,
         };
         let exchange = exchange_for(&local, &turn);
-        Self { local, slow_lane, assignment, user, label, turn, exchange, record: Some(record) }
+        Self {
+            local,
+            slow_lane,
+            assignment,
+            user,
+            label,
+            turn,
+            waited_for_body: Duration::ZERO,
+            exchange,
+            record: Some(record),
+        }
     }
 
-    pub async fn fly(mut self) -> Option<Landing<Prepared>> {
-        let mut due = self.record.as_ref()?.due;
+    /// Boxed, or the future would have room for the flight twice, in each of many waiting requests.
+    pub async fn fly(mut self: Box<Self>) -> Option<Landing<Request>> {
+        let (mut due, clock) = (self.record.as_ref()?.due, self.local.context.clock);
         loop {
-            match self.attempt(due).await? {
+            let next = self.attempt(due).await?;
+            match next {
                 Next::Retry(at) => due = at,
                 Next::Land(mut landing, next_turn) => {
-                    if let Some(next_turn) = next_turn {
-                        landing.next = next_turn.await.ok().flatten();
+                    // The flight still has the last turn's body, which must not wait with the next turn.
+                    let assignment = self.assignment.clone();
+                    drop(self);
+                    if let Some((next_turn, due)) = next_turn
+                        && let Ok(Some(next)) = next_turn.await
+                    {
+                        let next = landing.next.insert(Request::Ready(next));
+                        assignment.waiting.hold(next, due, clock).await;
                     }
                     return Some(*landing);
                 }
             }
-            self.local.context.clock.sleep_until(Some(due)).await;
+            self.assignment.waiting.hold(&mut self.turn, due, clock).await;
+            clock.sleep_until(Some(due)).await;
         }
     }
 
     async fn attempt(&mut self, due: Time) -> Option<Next> {
         let (local, assignment) = (self.local.clone(), self.assignment.clone());
         self.exchange.listener().begin(due);
-        let permit = match &assignment.cap {
-            Some(cap) => Some(cap.acquire().await.ok()?),
-            None => None,
-        };
-        let (body, slow_lane) = (self.turn.body.clone(), Some(&*self.slow_lane));
-        let used = self.exchange.run(&local.context.server, &local.pool, body, self.label, slow_lane).await;
+        let Admission { permit, waited_for_body } = assignment.waiting.admit(&mut self.turn).await?;
+        self.waited_for_body = waited_for_body;
+        let (body, slow_lane) = (self.turn.ready()?.body.clone(), Some(&*self.slow_lane));
+        let _stream = local.streams.clone();
+        // Boxed, or every waiting request would carry room for a whole exchange.
+        let used =
+            Box::pin(self.exchange.run(&local.context.server, &local.pool, body, self.label, slow_lane))
+                .await;
         let landed = self.land();
         drop(permit);
         if let Some(used) = used {
@@ -94,21 +120,23 @@ impl Flight {
         let end = self.exchange.end();
         let mut record = self.exchange.conclude(self.record.take()?);
         self.exchange.listener().mark(&mut record, end);
+        record.lag += std::mem::take(&mut self.waited_for_body);
         self.local.gauge.add_tokens(record.uncounted_tokens());
         let context = &self.local.context;
         context.gate.settle(&record);
-        if let Some(next) = self.assignment.retries.after(&mut record, &self.turn.conversation, &context.gate)
-        {
+        if let Some(next) = self.assignment.retries.after(&mut record, self.turn.as_ref(), &context.gate) {
             let at = record.ended + record.retry_in.unwrap_or_default();
             (self.record, self.exchange) = (Some(next), exchange_for(&self.local, &self.turn));
             let _ = self.local.records.send(Ended { record, uncounted: None });
             return Some(Next::Retry(at));
         }
         let (landing, transcript) =
-            (Landing::new(self.user, &self.turn.conversation, &record), self.exchange.transcript());
+            (Landing::new(self.user, self.turn.as_ref(), &record), self.exchange.transcript());
         let carried = transcript.as_ref().filter(|_| landing.goes_on()).cloned();
-        let next_turn =
-            carried.map(|reply| self.assignment.next_turns.order(self.turn.clone(), reply, record.clone()));
+        let next_turn = carried.zip(self.turn.ready()).map(|(reply, last)| {
+            let due = record.ended + last.conversation.part().think;
+            (self.assignment.waiting.renderer.next_turn(last.clone(), reply, record.clone()), due)
+        });
         let uncounted =
             transcript.filter(|_| record.is_ok() && record.token_source != Some(TokenSource::Usage));
         // The conductor is gone only if the run is being abandoned.
@@ -117,10 +145,10 @@ impl Flight {
     }
 }
 
-fn exchange_for(local: &Rc<Local>, turn: &Prepared) -> Exchange<AttemptListener> {
+fn exchange_for(local: &Rc<Local>, turn: &Request) -> Exchange<AttemptListener> {
     let context = &local.context;
     let mut exchange = Exchange::new(&context.server, context.clock, AttemptListener::new(local.clone()));
-    if turn.conversation.turns_left() > 0 || context.counter.is_some() {
+    if turn.as_ref().turns_left() > 0 || context.counter.is_some() {
         exchange.keep_text(&context.server);
     }
     exchange

@@ -11,7 +11,6 @@ use loadline_shared::schedule::{Landing, Schedule, Timetable};
 use loadline_shared::shard::Shard;
 use loadline_shared::units::Time;
 use tokio::runtime::{Builder, Runtime};
-use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 
@@ -20,12 +19,11 @@ use super::flight::Flight;
 use super::gauge::Gauge;
 use super::heartbeat::Heartbeat;
 use super::nap::Nap;
-use super::next_turns::NextTurns;
+use super::waiting::{Request, WaitingRoom};
 use super::{Context, Ended};
 use crate::client::{Pool, SlowLane};
 use crate::clock::RunClock;
 use crate::kernel::Alarm;
-use crate::prompt::Prepared;
 
 /// After starting this many requests in a row, the thread sees to its sockets.
 const BURST: usize = 32;
@@ -38,9 +36,7 @@ pub struct Assignment {
     pub timetable: Arc<Timetable>,
     pub retries: Retries,
     pub feed: Feed,
-    pub next_turns: NextTurns,
-    /// The permits of `max_concurrency`.
-    pub cap: Option<Semaphore>,
+    pub waiting: WaitingRoom,
 }
 
 pub enum Command {
@@ -56,6 +52,8 @@ pub struct Local {
     pub pool: Pool,
     pub heartbeat: Heartbeat,
     pub nap: Arc<Nap>,
+    /// Each request that is being sent or read holds a clone, so that those are counted apart from waiting ones.
+    pub streams: Rc<()>,
 }
 
 pub struct Worker {
@@ -83,6 +81,7 @@ impl Worker {
                 pool: Pool::default(),
                 heartbeat: Heartbeat::new(),
                 nap,
+                streams: Rc::default(),
             };
             // Apart from `local`, which the lane's own tasks hold, so that both are dropped in the end.
             let slow_lane = Rc::<SlowLane>::default();
@@ -137,21 +136,20 @@ async fn serve(
     inbox: &mut UnboundedReceiver<Command>,
 ) -> Option<Command> {
     let clock = local.context.clock;
-    let mut schedule: Schedule<Prepared> = Schedule::new(assignment.timetable.clone(), own);
-    let mut flights: JoinSet<Option<Landing<Prepared>>> = JoinSet::new();
+    let mut schedule: Schedule<Request> = Schedule::new(assignment.timetable.clone(), own);
+    let mut flights: JoinSet<Option<Landing<Request>>> = JoinSet::new();
     loop {
         let now = clock.now();
         let due = std::iter::from_fn(|| schedule.poll(now, || assignment.feed.claim())).take(BURST);
         let started = due
             .map(|start| {
-                flights.spawn_local(
-                    Flight::new(local.clone(), slow_lane.clone(), assignment.clone(), start).fly(),
-                )
+                let flight = Flight::new(local.clone(), slow_lane.clone(), assignment.clone(), start);
+                flights.spawn_local(Box::new(flight).fly())
             })
             .count();
         let next_due = schedule.next_due();
         local.gauge.set_next_due(next_due);
-        local.nap.set_streams(flights.len());
+        local.nap.set_streams(Rc::strong_count(&local.streams) - 1);
         let rest = async {
             match started {
                 BURST => slow_lane.give_way().await,

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use loadline_shared::plan::Plan;
-use loadline_shared::workload::{Basis, Briefing, Workload};
+use loadline_shared::workload::{Basis, Briefing, Conversation, Origin, Workload};
 use loadline_wire::prompt::Prompt;
 
 use crate::exit::Result;
 use crate::prompt::Lexicon;
-use crate::source::{self, Dataset};
+use crate::source::{self, Dataset, TraceTexts};
 use crate::tokenizer::{Estimator, Tokenizer};
 
 #[derive(Clone)]
@@ -16,6 +16,7 @@ pub struct Material {
     pub workload: Arc<Workload>,
     /// For each class. That of a synthetic one is empty.
     datasets: Arc<[Dataset]>,
+    trace_texts: Arc<TraceTexts>,
     pub lexicon: Lexicon,
     pub tokenizer: Option<Arc<Tokenizer>>,
     pub briefing: Briefing,
@@ -33,12 +34,9 @@ impl Material {
             datasets.push(dataset.unwrap_or_default());
             outlines.push(outline);
         }
-        let trace = plan
-            .load
-            .trace
-            .as_deref()
-            .map(|path| source::read_trace(path, plan, &mut briefing))
-            .transpose()?;
+        let mut estimator = Estimator::new(tokenizer.as_ref());
+        let read = |path: &str| source::read_trace(path, plan, &mut estimator, &mut briefing);
+        let (trace, trace_texts) = plan.load.trace.as_deref().map(read).transpose()?.unzip();
         if let Some(tokenizer) = &tokenizer {
             (briefing.lengths.basis, briefing.lengths.tokenizer) =
                 (Basis::Tokenizer, Some(tokenizer.name.clone()));
@@ -46,14 +44,19 @@ impl Material {
         Ok(Self {
             workload: Arc::new(Workload::new(plan, outlines, trace)?),
             datasets: datasets.into(),
+            trace_texts: Arc::new(trace_texts.unwrap_or_default()),
             lexicon: tokenizer.as_ref().map(Lexicon::exact).transpose()?.unwrap_or_default(),
             tokenizer: tokenizer.map(Arc::new),
             briefing,
         })
     }
 
-    /// What one turn of a row of a class's dataset adds.
-    pub fn prompt(&self, class: usize, row: usize, turn: usize) -> Prompt {
-        self.datasets[class].prompt(row, turn)
+    /// What the present turn of a conversation adds, if a file gives its text.
+    pub fn prompt(&self, conversation: &Conversation) -> Option<Prompt> {
+        match conversation.part().origin {
+            Origin::Words => None,
+            Origin::Row { row, turn } => Some(self.datasets[conversation.class].prompt(row, turn)),
+            Origin::Entry(entry) => self.trace_texts.prompt(entry),
+        }
     }
 }

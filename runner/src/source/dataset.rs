@@ -9,31 +9,56 @@ use loadline_wire::prompt::{self, Prompt};
 use serde_json::Value;
 
 use super::dialogue::DatasetTurn;
-use super::shape::{self, PROMPTS, Shaped};
+use super::digest::Digest;
+use super::shape::{Shaped, Shaper};
 use super::{Header, Notes, Result, Row, each_row};
 use crate::tokenizer::Estimator;
 
 #[derive(Debug, Default)]
 pub struct Dataset {
-    rows: Vec<Stored>,
+    rows: Vec<StoredRow>,
 }
 
-/// As JSON, which takes a fraction of the memory of its parsed form.
+/// A row as JSON, which takes a fraction of the memory of its parsed form.
 #[derive(Debug)]
-struct Stored {
+pub(super) struct StoredRow {
     turns: Box<[Box<str>]>,
     fields: Option<Box<str>>,
+}
+
+impl StoredRow {
+    pub fn new(shaped: Shaped) -> Self {
+        let json = |turn: DatasetTurn| Value::from(turn.messages).to_string().into();
+        let fields = (!shaped.fields.is_empty()).then(|| Value::from(shaped.fields).to_string().into());
+        Self { turns: shaped.dataset_turns.into_iter().map(json).collect(), fields }
+    }
+
+    /// What one turn adds.
+    pub fn prompt(&self, turn: usize) -> Prompt {
+        const OURS: &str = "it was written from a value that had been read";
+        Prompt {
+            messages: serde_json::from_str(&self.turns[turn]).expect(OURS),
+            fields: self
+                .fields
+                .as_deref()
+                .map(serde_json::from_str)
+                .transpose()
+                .expect(OURS)
+                .unwrap_or_default(),
+        }
+    }
+
+    pub fn add_to(&self, digest: &mut Digest) {
+        digest.add_number(self.turns.len() as u64);
+        self.turns.iter().for_each(|turn| digest.add_text(turn));
+        digest.add_text(self.fields.as_deref().unwrap_or_default());
+    }
 }
 
 impl Dataset {
     /// What one turn of a row adds.
     pub fn prompt(&self, row: usize, turn: usize) -> Prompt {
-        const OURS: &str = "it was written from a value that had been read";
-        let Stored { turns, fields } = &self.rows[row];
-        Prompt {
-            messages: serde_json::from_str(&turns[turn]).expect(OURS),
-            fields: fields.as_deref().map(serde_json::from_str).transpose().expect(OURS).unwrap_or_default(),
-        }
+        self.rows[row].prompt(turn)
     }
 }
 
@@ -45,9 +70,12 @@ pub fn read(
     briefing: &mut Briefing,
 ) -> Result<(Dataset, Outline)> {
     let (mut dataset, mut outline, mut first_model) = (Dataset::default(), Outline::new(), None);
+    let prompt_field = class.prompt_field.as_deref();
+    let shaper = Shaper { api: plan.api(), prompt_field, divides_messages: class.turns.is_some() };
+    let mut digest = Digest::default();
     let mut take = |row: Row, notes: &mut Notes| {
         let position = row.position;
-        let mut shaped = shape::shape(row, class, notes)?;
+        let mut shaped = shaper.shape(row, notes)?;
         if shaped.dataset_turns.is_empty() {
             notes.add("a row without a prompt is left out", position);
             return Ok(());
@@ -60,24 +88,32 @@ pub fn read(
             }
         }
         outline.push(lengths(&shaped, plan.api().generates(), estimator));
-        let json = |turn: DatasetTurn| Value::from(turn.messages).to_string().into();
-        let fields = (!shaped.fields.is_empty()).then(|| Value::from(shaped.fields).to_string().into());
-        dataset.rows.push(Stored { turns: shaped.dataset_turns.into_iter().map(json).collect(), fields });
+        for turn in &shaped.dataset_turns {
+            digest.add_number(turn.output_tokens.unwrap_or(0).into());
+            digest.add_text(&turn.reply.as_ref().map(Value::to_string).unwrap_or_default());
+        }
+        let stored = StoredRow::new(shaped);
+        stored.add_to(&mut digest);
+        dataset.rows.push(stored);
         Ok(())
     };
-    let chosen: Vec<&str> = class.prompt_field.as_deref().into_iter().collect();
-    let needs = [if chosen.is_empty() { &PROMPTS[..] } else { &chosen }];
-    let header = Header { needs: &needs, lacking: &|names| shape::lacking(class, names) };
+    let header = Header {
+        fits: &|names| shaper.finds_prompt(names),
+        lacking: &|names| shaper.lacking(names),
+        allows_plain_text: true,
+    };
     let notes = each_row(path, &header, &mut take).map_err(|invalid| invalid.at(path))?;
     if outline.is_empty() {
         return Err(Invalid::new("it has no row with a prompt", "Check that it is the right file").at(path));
     }
     notes.tell(path, &described(&outline), briefing);
+    briefing.data_digests.insert(class.name.clone(), digest.into_hex());
     briefing.warnings.extend(sorted(path, &outline).filter(|_| !class.shuffle));
     Ok((dataset, outline))
 }
 
-fn check(plan: &Plan, shaped: &Shaped) -> Result<()> {
+/// Refuses a row that the plan's API cannot send.
+pub(super) fn check(plan: &Plan, shaped: &Shaped) -> Result<()> {
     let (api, mut messages) = (plan.api(), shaped.dataset_turns.iter().flat_map(|turn| &turn.messages));
     if !api.has_messages() && (shaped.fields.contains_key("tools") || !messages.all(prompt::is_plain)) {
         Err(Invalid::new(
@@ -96,7 +132,8 @@ fn check(plan: &Plan, shaped: &Shaped) -> Result<()> {
     }
 }
 
-fn lengths(shaped: &Shaped, generates: bool, estimator: &mut Estimator<'_>) -> Vec<RowTurn> {
+/// The lengths of each turn of a row, which has at least one.
+pub(super) fn lengths(shaped: &Shaped, generates: bool, estimator: &mut Estimator<'_>) -> Vec<RowTurn> {
     let tools = shaped.fields.get("tools").map_or(0, |tools| estimator.tokens(&tools.to_string()));
     let mut tokens = |message: &Value| {
         let calls = message.get("tool_calls").map(Value::to_string);
@@ -107,7 +144,7 @@ fn lengths(shaped: &Shaped, generates: bool, estimator: &mut Estimator<'_>) -> V
     };
     let turn = |turn: &DatasetTurn| RowTurn {
         input_tokens: turn.messages.iter().map(&mut tokens).sum::<u32>().max(1),
-        output: match (shaped.output_tokens, turn.reply.as_ref().map(&mut tokens)) {
+        output: match (turn.output_tokens, turn.reply.as_ref().map(&mut tokens)) {
             _ if !generates => ReplyLength::Unknown,
             (Some(given), _) => ReplyLength::Given(given),
             (None, Some(recorded @ 1..)) => ReplyLength::Recorded(recorded),

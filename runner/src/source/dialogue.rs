@@ -34,11 +34,13 @@ const PASSED: [&str; 9] = [
 pub struct DatasetTurn {
     pub messages: Vec<Value>,
     pub reply: Option<Value>,
+    /// The length that the file asks of the reply.
+    pub output_tokens: Option<u32>,
 }
 
 impl DatasetTurn {
     pub fn of(text: String) -> Self {
-        Self { messages: vec![prompt::message("user", text)], reply: None }
+        Self { messages: vec![prompt::message("user", text)], ..Self::default() }
     }
 }
 
@@ -51,7 +53,8 @@ pub fn dataset_turns(
 ) -> Result<Vec<DatasetTurn>> {
     let has_from = |message: &Map<String, Value>| message.keys().any(|name| is_any(name, &["from"]));
     let divided = divided || list.first().and_then(Value::as_object).is_some_and(has_from);
-    let mut messages: Vec<Value> = list.into_iter().map(message).collect::<Result<_>>()?;
+    let mut messages: Vec<Value> =
+        list.into_iter().map(|value| message(value, notes)).collect::<Result<_>>()?;
     if divided {
         return Ok(turns(messages, position, notes));
     }
@@ -60,11 +63,11 @@ pub fn dataset_turns(
         reply = Some(last);
     }
     let asks = messages.iter().any(|message| !is_system(message) && !is_silent(message));
-    Ok(asks.then_some(DatasetTurn { messages, reply }).into_iter().collect())
+    Ok(asks.then_some(DatasetTurn { messages, reply, output_tokens: None }).into_iter().collect())
 }
 
 /// As the chat API has it. What is not of that API, such as a training weight, a server might refuse.
-fn message(value: Value) -> Result<Value> {
+fn message(value: Value, notes: &mut Notes) -> Result<Value> {
     let Value::Object(fields) = value else {
         return Err(Invalid::value(
             &shown(&value),
@@ -79,21 +82,17 @@ fn message(value: Value) -> Result<Value> {
         } else if is_any(&name, &["content", "value"]) {
             content = Some(value);
         } else if is_any(&name, &PASSED) {
+            // Parquet's writers give an empty list for calls that are not there, and servers refuse that.
+            let value = if value.as_array().is_some_and(Vec::is_empty) { Value::Null } else { value };
             rest.extend((!value.is_null()).then_some((name, value)));
+        } else if !is_blank(&value) {
+            notes.add_unused("a message", &name);
         }
     }
-    let known = ROLES.iter().find(|(_, words)| role.as_str().is_some_and(|role| is_any(role, words)));
-    let role = match known.map(|known| known.0) {
+    let role = match self::role(&role)? {
         // Without the id of a call, a server would refuse a tool's result.
-        Some("tool" | "function") if is_sharegpt => "user",
-        Some(role) => role,
-        None => {
-            return Err(Invalid::value(
-                &shown(&role),
-                "a role",
-                "Give each message a role: system, user, assistant or tool",
-            ));
-        }
+        "tool" | "function" if is_sharegpt => "user",
+        role => role,
     };
     let content = match content {
         Some(content @ (Value::String(_) | Value::Array(_) | Value::Null)) => content,
@@ -106,6 +105,14 @@ fn message(value: Value) -> Result<Value> {
         }
     };
     Ok([("role".into(), role.into()), ("content".into(), content)].into_iter().chain(rest).collect())
+}
+
+/// The chat API's word for a role.
+pub fn role(word: &Value) -> Result<&'static str> {
+    let known = ROLES.iter().find(|(_, words)| word.as_str().is_some_and(|word| is_any(word, words)));
+    known.map(|&(role, _)| role).ok_or_else(|| {
+        Invalid::value(&shown(word), "a role", "Give each message a role: system, user, assistant or tool")
+    })
 }
 
 fn is_silent(message: &Value) -> bool {
@@ -124,7 +131,11 @@ fn turns(messages: Vec<Value>, position: Position, notes: &mut Notes) -> Vec<Dat
             if open.iter().all(is_system) {
                 notes.add("a reply that follows no prompt is left out", position);
             } else {
-                turns.push(DatasetTurn { messages: std::mem::take(&mut open), reply: Some(message) });
+                turns.push(DatasetTurn {
+                    messages: std::mem::take(&mut open),
+                    reply: Some(message),
+                    output_tokens: None,
+                });
             }
         } else if message["role"] == "user" && is_silent(&message) {
             notes.add("an empty message is left out", position);
@@ -139,6 +150,8 @@ fn turns(messages: Vec<Value>, position: Position, notes: &mut Notes) -> Vec<Dat
             open.push(message);
         }
     }
-    turns.extend((!open.iter().all(is_system)).then_some(DatasetTurn { messages: open, reply: None }));
+    turns.extend(
+        (!open.iter().all(is_system)).then_some(DatasetTurn { messages: open, ..DatasetTurn::default() }),
+    );
     turns
 }

@@ -31,9 +31,10 @@ pub fn opens(text: &str) -> bool {
 
 pub fn each_row(text: &str, notes: &mut Notes, take: Take<'_>) -> Result<()> {
     let (mut lines, mut values) = (Lines::new(text), Deserializer::from_str(text).into_iter::<&RawValue>());
-    let mut read = |json: &str, item: Option<usize>| {
-        let position = Position { line: lines.of(json), item };
-        check_size(json, position)?;
+    let mut read = |json: &str, item: Option<u32>, notes: &mut Notes| {
+        let line = lines.of(json);
+        let position = item.map_or(Position::Line(line), |item| Position::Item { line, item });
+        check_size(json.len(), position)?;
         let value = serde_json::from_str(json).map_err(|error| unreadable(&error, "").at(position))?;
         take(Row::of(position, value).map_err(|invalid| invalid.at(position))?, notes)
     };
@@ -46,24 +47,40 @@ pub fn each_row(text: &str, notes: &mut Notes, take: Take<'_>) -> Result<()> {
                 // A line that lacks its end is found out only on the next.
                 let line =
                     if rest.starts_with('[') { error.line() as u64 } else { Lines::new(text).of(rest) };
-                return Err(unreadable(&error, rest).at(Position::line(line)));
+                return Err(unreadable(&error, rest).at(Position::Line(line)));
             }
         };
-        match rows_in(json, json.len() == text.trim().len()) {
-            Some(rows) => rows.iter().zip(1..).try_for_each(|(row, item)| read(row.get(), Some(item)))?,
-            None => read(json, None)?,
+        let wrapper = (json.len() == text.trim().len()).then(|| unwrapped(json)).flatten();
+        let list = wrapper.as_ref().map_or(json, |(list, _)| list);
+        match rows_in(list) {
+            Some(rows) => {
+                rows.iter().zip(1..).try_for_each(|(row, item)| read(row.get(), Some(item), notes))?;
+                let beside = wrapper.iter().flat_map(|(_, others)| others);
+                beside.for_each(|name| notes.add_unused("the outer object", name));
+            }
+            None => read(json, None, notes)?,
         }
     }
 }
 
-/// `None` if `json` is itself a row, as a list of messages is.
-fn rows_in(json: &str, is_all: bool) -> Option<Vec<&RawValue>> {
-    let fields = |json| serde_json::from_str::<BTreeMap<String, &RawValue>>(json).unwrap_or_default();
-    if json.starts_with('{') {
-        let fields = is_all.then(|| fields(json))?;
-        let mut lists =
-            fields.iter().filter(|(name, list)| is_any(name, &WRAPPERS) && list.get().starts_with('['));
-        return rows_in(lists.next().filter(|_| lists.next().is_none())?.1.get(), false);
+/// Empty unless `json` is an object.
+fn fields(json: &str) -> BTreeMap<String, &RawValue> {
+    serde_json::from_str(json).unwrap_or_default()
+}
+
+/// If `json` is an object that holds the list of rows, that list and the names of the other fields.
+fn unwrapped(json: &str) -> Option<(&str, Vec<String>)> {
+    let (lists, others): (Vec<_>, Vec<_>) = fields(json)
+        .into_iter()
+        .partition(|(name, list)| is_any(name, &WRAPPERS) && list.get().starts_with('['));
+    let [(_, list)] = lists[..] else { return None };
+    Some((list.get(), others.into_iter().map(|(name, _)| name).collect()))
+}
+
+/// `None` if `json` is itself a row, as an object or a list of messages is.
+fn rows_in(json: &str) -> Option<Vec<&RawValue>> {
+    if !json.starts_with('[') {
+        return None;
     }
     let rows: Vec<&RawValue> = serde_json::from_str(json).ok()?;
     let first = rows.first().map(|first| fields(first.get())).unwrap_or_default();
@@ -84,6 +101,6 @@ fn unreadable(error: &serde_json::Error, rest: &str) -> Invalid {
     };
     Invalid::new(
         cause,
-        "Write a whole JSON object on each line, or one list of them, without comments, fences or spare commas",
+        "Write a whole JSON object on each line, or one list of them, without comments or spare commas",
     )
 }

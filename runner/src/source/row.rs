@@ -11,22 +11,24 @@ use super::{Result, number};
 const MOST_LISTED: usize = 12;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Position {
-    pub line: u64,
-    /// Its number in a JSON list, all of which may be on one line.
-    pub item: Option<usize>,
-}
-
-impl Position {
-    pub fn line(line: u64) -> Self {
-        Self { line, item: None }
-    }
+pub enum Position {
+    Line(u64),
+    /// An item of a JSON list, all of which may be on one line.
+    Item {
+        line: u64,
+        item: u32,
+    },
+    /// A record of a file that has no lines, counted from 1.
+    Record(u64),
 }
 
 impl Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "line {}", self.line)?;
-        self.item.map_or(Ok(()), |item| write!(f, ", item {item}"))
+        match self {
+            Self::Line(line) => write!(f, "line {line}"),
+            Self::Item { line, item } => write!(f, "line {line}, item {item}"),
+            Self::Record(number) => write!(f, "row {number}"),
+        }
     }
 }
 
@@ -36,10 +38,19 @@ pub struct Row {
     pub fields: Vec<(Rc<str>, Value)>,
 }
 
+/// The letters and digits of a name, in lower case.
+pub fn letters(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
+}
+
 /// Whether two names are the same but for letter case, spaces and signs.
 pub fn is_named(name: &str, wanted: &str) -> bool {
-    let letters = |name| str::chars(name).filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase);
-    letters(name).eq(letters(wanted))
+    // Each field of each row is held against dozens of names, and most differ in their first letter.
+    let first = |name: &str| {
+        name.bytes().next().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase())
+    };
+    first(name).zip(first(wanted)).is_none_or(|(own, other)| own == other)
+        && letters(name).eq(letters(wanted))
 }
 
 pub fn is_any(name: &str, wanted: &[&str]) -> bool {
@@ -96,7 +107,15 @@ impl Row {
         Ok(None)
     }
 
-    /// The same, for one that holds a number of tokens.
+    /// Takes out the first of the `wanted` fields whose value `fits`.
+    pub fn take_if(&mut self, wanted: &[&str], fits: impl Fn(&Value) -> bool) -> Result<Option<Value>> {
+        let holds =
+            |wanted: &&str| self.fields.iter().any(|(name, value)| is_named(name, wanted) && fits(value));
+        let fitting: Vec<&str> = wanted.iter().copied().filter(holds).collect();
+        Ok(self.take(&fitting)?.map(|(_, value)| value))
+    }
+
+    /// Takes out the first of the `wanted` fields that is not blank, as a number of tokens.
     pub fn take_tokens(&mut self, wanted: &[&str]) -> Result<Option<u32>> {
         let tokens =
             |(name, value): (&str, Value)| number::tokens(&value).map_err(|invalid| invalid.at(name));

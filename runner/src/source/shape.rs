@@ -1,16 +1,17 @@
-//! The shapes that a dataset's row may have, and what each asks of a server.
+//! The shapes that a row with a prompt may have, and what each asks of a server.
 
-use loadline_shared::plan::Class;
+use loadline_shared::endpoint::Api;
 use loadline_shared::text::Invalid;
 use loadline_wire::prompt::{self, is_system};
 use serde_json::{Map, Value};
 
 use super::dialogue::{self, DatasetTurn};
-use super::row::{Row, is_any, is_blank, is_named, listed, shown};
-use super::{Notes, Result};
+use super::row::{Position, Row, is_any, is_blank, is_named, listed, shown};
+use super::settings::{self, unquoted};
+use super::{Notes, Result, fence};
 
 /// The fields that may hold the prompt. The first that a row fills in is taken.
-pub const PROMPTS: [&str; 9] = [
+const PROMPTS: [&str; 9] = [
     "messages",
     "conversations",
     "conversation",
@@ -21,13 +22,22 @@ pub const PROMPTS: [&str; 9] = [
     "turns",
     "text_input",
 ];
-/// Those of them that may hold a list in a table's cell.
+/// The fields of `PROMPTS` that may hold a list in a table's cell.
 const LISTS: [&str; 4] = ["messages", "conversations", "conversation", "turns"];
-const LENGTHS: [&str; 9] = [
+/// The fields that hold the prompt of a row only if it also has one of `CONTEXTS`.
+const QUESTIONS: [&str; 3] = ["question", "input", "query"];
+const CONTEXTS: [&str; 2] = ["context", "contexts"];
+/// The fields that may hold a whole request: that of OpenAI's batch files, and AIPerf's.
+const BODIES: [&str; 2] = ["body", "payload"];
+/// The fields that may hold further fields of the request: that of OpenAI's client, and AIPerf's.
+const EXTRAS: [&str; 2] = ["extra_body", "extra"];
+const SYSTEMS: [&str; 3] = ["system", "system_prompt", "prefix"];
+pub const LENGTHS: [&str; 10] = [
     "output_tokens",
     "output_length",
     "output_len",
     "output_tokens_count",
+    "completion_tokens_count",
     "expected_output_len",
     "max_completion_tokens",
     "max_output_tokens",
@@ -35,141 +45,210 @@ const LENGTHS: [&str; 9] = [
     "max_new_tokens",
 ];
 const REPLIES: [&str; 4] = ["output", "response", "completion", "answer"];
-/// What is passed through of a row that is not a whole request.
-const PASSED: [&str; 4] = ["tools", "tool_choice", "parallel_tool_calls", "response_format"];
-/// What the measurement itself decides, of a row that is one.
-const OURS: [&str; 5] = ["model", "stream", "stream_options", "ignore_eos", "n"];
+
+/// How the rows of one file are read.
+#[derive(Clone, Copy)]
+pub struct Shaper<'a> {
+    pub api: Api,
+    /// The field that `--prompt-field` names.
+    pub prompt_field: Option<&'a str>,
+    /// Whether a list of chat messages is divided into turns.
+    pub divides_messages: bool,
+}
 
 #[derive(Debug, Default)]
 pub struct Shaped {
     /// Empty if the row asks nothing.
     pub dataset_turns: Vec<DatasetTurn>,
     pub fields: Map<String, Value>,
-    pub output_tokens: Option<u32>,
     /// The model that a batch file names.
     pub model: Option<Value>,
 }
 
-/// The error for a row or a header with only these names.
-pub fn lacking(class: &Class, names: &[&str]) -> Invalid {
-    let has = listed(names.iter().copied());
-    if let Some(field) = &class.prompt_field {
-        let cause = format!("there is no field {}", listed([field.as_str()].into_iter()));
-        return Invalid::new(cause, format!("The line has {has}. Name one of those with --prompt-field"));
-    }
-    let likely = names
-        .iter()
-        .find(|name| is_any(name, &["question", "input", "query", "content", "problem", "article", "body"]));
-    let remedy = format!(
-        r#"Expected "prompt", "text", "messages", "conversations" or "instruction"; the line has {has}. Try --prompt-field {}"#,
-        likely.unwrap_or(&"NAME")
-    );
-    Invalid::new("no prompt found", remedy)
+/// Whether a row has a whole request in one of its fields.
+pub fn has_body(row: &Row) -> bool {
+    row.fields.iter().any(|(name, value)| is_any(name, &BODIES) && value.is_object())
 }
 
-pub fn shape(mut row: Row, class: &Class, notes: &mut Notes) -> Result<Shaped> {
-    let (position, chosen) = (row.position, class.prompt_field.as_deref());
-    let body = row.fields.iter_mut().find(|(name, value)| is_named(name, "body") && value.is_object());
-    let (is_request, mut row) = match body.filter(|_| chosen.is_none()) {
-        Some((_, body)) => (true, Row::of(position, body.take())?),
-        None => (false, row),
-    };
-    // Under such a name, what is no list is an id or a count.
-    let is_other = |name: &str| {
-        is_any(name, &LISTS)
-            && row.fields.iter().any(|(own, value)| is_named(own, name) && !may_be_a_list(value))
-    };
-    let known: Vec<&str> = PROMPTS.into_iter().filter(|name| !is_other(name)).collect();
-    let wanted = match &chosen {
-        Some(name) => std::slice::from_ref(name),
-        None if is_request => &["messages", "prompt", "input"],
-        None => &known[..],
-    };
-    if !row.has(wanted) {
-        return Err(lacking(class, &row.names().collect::<Vec<_>>()));
+impl Shaper<'_> {
+    /// Whether a row or a header with these names has a field for a prompt.
+    pub fn finds_prompt(self, names: &[&str]) -> bool {
+        let has = |wanted: &[&str]| names.iter().any(|name| is_any(name, wanted));
+        match self.prompt_field {
+            Some(field) => has(&[field]),
+            None => has(&PROMPTS) || (has(&QUESTIONS) && has(&CONTEXTS)),
+        }
     }
-    let Some((name, value)) = row.take(wanted)?.filter(|(_, value)| !is_fence(value)) else {
-        return Ok(Shaped::default());
-    };
-    let mut dataset_turns = match if is_any(name, &LISTS) { unquoted(name, value)? } else { value } {
-        Value::String(mut text) => {
-            if let Some((_, more)) =
-                row.take(&["input", "context"])?.filter(|_| chosen.is_none() && name == "instruction")
-            {
-                text.extend(["\n\n", &shown(&more)]);
-            }
-            vec![DatasetTurn::of(text)]
+
+    /// The error for a row or a header with only these names.
+    pub fn lacking(self, names: &[&str]) -> Invalid {
+        let has = listed(names.iter().copied());
+        if let Some(field) = self.prompt_field {
+            let cause = format!("there is no field {}", listed([field].into_iter()));
+            return Invalid::new(cause, format!("The line has {has}. Name one of those with --prompt-field"));
         }
-        Value::Array(list) if list.iter().all(Value::is_string) && (!is_request || list.len() == 1) => {
-            list.iter().map(|text| DatasetTurn::of(shown(text))).collect()
+        let likely = names.iter().find(|name| {
+            is_any(name, &["question", "input", "query", "content", "problem", "article", "body"])
+        });
+        let remedy = format!(
+            r#"Expected "prompt", "text", "messages", "conversations" or "instruction"; the line has {has}. Try --prompt-field {}"#,
+            likely.unwrap_or(&"NAME")
+        );
+        Invalid::new("no prompt found", remedy)
+    }
+
+    /// Reads a row, and notes the fields of it that are not used.
+    pub fn shape(self, mut row: Row, notes: &mut Notes) -> Result<Shaped> {
+        let body = if self.prompt_field.is_none() { take_object(&mut row, &BODIES)? } else { None };
+        let is_request = body.is_some();
+        if let Some(body) = body {
+            notes.add_rest("", &std::mem::replace(&mut row, body));
         }
-        Value::Array(list) if list.iter().any(Value::is_object) => {
-            let divided = class.turns.is_some() || name.starts_with("conversation");
-            dialogue::dataset_turns(list, divided, position, notes)?
-        }
-        other => {
-            return Err(
-                Invalid::value(&shown(&other), "a prompt", "Give a text, or a list of messages").at(name)
-            );
-        }
-    };
-    if let Some(first) = dataset_turns.first_mut() {
-        if let Some((_, system)) =
-            row.take(&["system", "system_prompt"])?.filter(|_| !first.messages.iter().any(is_system))
+        let mut dataset_turns = self.take_turns(&mut row, is_request, notes)?;
+        let Some(first) = dataset_turns.first_mut() else { return Ok(Shaped::default()) };
+        if !first.messages.iter().any(is_system)
+            && let Some(system) = row.take_if(&SYSTEMS, |value| prompt::texts(value).next().is_some())?
         {
             first.messages.insert(0, prompt::message("system", prompt::texts(&system).collect()));
         }
-        let reply = row.take(&REPLIES)?.map(|(_, reply)| prompt::message("assistant", shown(&reply)));
-        first.reply = first.reply.take().or(reply);
+        if first.reply.is_none() {
+            first.reply = row.take(&REPLIES)?.map(|(_, reply)| prompt::message("assistant", shown(&reply)));
+        }
+
+        let mut output_tokens = take_length(&mut row)?;
+        let (mut fields, mut model) = (Map::new(), None);
+        let extra = if is_request || self.api.generates() { take_object(&mut row, &EXTRAS)? } else { None };
+        if is_request {
+            model = row.take(&["model"])?.map(|(_, model)| model);
+            fields = settings::take_all(&mut row, self.api, &LENGTHS, notes)?;
+        } else if self.api.generates() {
+            fields = settings::take_known(&mut row, self.api, notes)?;
+        }
+        if let Some(mut extra) = extra {
+            if output_tokens.is_none() {
+                output_tokens = take_length(&mut extra)?;
+            }
+            fields.extend(settings::take_all(&mut extra, self.api, &LENGTHS, notes)?);
+            notes.add_rest("the extra fields", &extra);
+        }
+        dataset_turns.iter_mut().for_each(|turn| turn.output_tokens = turn.output_tokens.or(output_tokens));
+        notes.add_rest(if is_request { "the body" } else { "" }, &row);
+        Ok(Shaped { dataset_turns, fields, model })
     }
-    let output_tokens = row.take_tokens(&LENGTHS)?;
-    if output_tokens == Some(0) {
-        return Err(Invalid::new("the output length is 0", "Give one from 1 up, or leave it blank"));
+
+    fn take_turns(self, row: &mut Row, is_request: bool, notes: &mut Notes) -> Result<Vec<DatasetTurn>> {
+        // Under the name of a list, what is no list is an id or a count.
+        let is_other = |name: &str| {
+            is_any(name, &LISTS)
+                && row.fields.iter().any(|(own, value)| is_named(own, name) && !may_be_a_list(value))
+        };
+        let has_context = self.prompt_field.is_none() && !is_request && row.has(&CONTEXTS);
+        let questions = QUESTIONS.into_iter().filter(|_| has_context);
+        let wanted: Vec<&str> = match self.prompt_field {
+            Some(name) => vec![name],
+            None if is_request => vec!["messages", "prompt", "input"],
+            None => PROMPTS.into_iter().filter(|name| !is_other(name)).chain(questions).collect(),
+        };
+        if !row.has(&wanted) {
+            return Err(self.lacking(&row.names().collect::<Vec<_>>()));
+        }
+        let is_fence = |value: &Value| value.as_str().and_then(fence::language).is_some();
+        let Some((name, value)) = row.take(&wanted)?.filter(|(_, value)| !is_fence(value)) else {
+            // LongBench's summaries have a context and a blank question.
+            let context = if has_context && row.has(&QUESTIONS) { take_context(row)? } else { None };
+            return Ok(context.map(DatasetTurn::of).into_iter().collect());
+        };
+        Ok(match if is_any(name, &LISTS) { unquoted(name, value)? } else { value } {
+            Value::String(text) if self.prompt_field.is_some() || is_request => vec![DatasetTurn::of(text)],
+            Value::String(text) => vec![DatasetTurn::of(with_context(name, text, row)?)],
+            Value::Array(list) if list.iter().all(Value::is_string) && (!is_request || list.len() == 1) => {
+                list.iter().map(|text| DatasetTurn::of(shown(text))).collect()
+            }
+            Value::Array(list) if list.iter().all(is_turn) => listed_turns(list, row.position, notes)?,
+            Value::Array(list) if list.iter().any(Value::is_object) => {
+                let divided = self.divides_messages || name.starts_with("conversation");
+                dialogue::dataset_turns(list, divided, row.position, notes)?
+            }
+            other => {
+                return Err(
+                    Invalid::value(&shown(&other), "a prompt", "Give a text, or a list of messages").at(name)
+                );
+            }
+        })
     }
-    let unsent = row.take(&["image", "images", "history"])?;
-    if unsent.is_some_and(|(_, value)| value.as_array().is_none_or(|list| !list.is_empty())) {
-        notes.add("an image or a history beside the messages is not sent", position);
-    }
-    let model = row.take(&["model"])?.filter(|_| is_request).map(|(_, model)| model);
-    Ok(Shaped { dataset_turns, fields: own_fields(row, is_request, notes)?, output_tokens, model })
 }
 
 fn may_be_a_list(value: &Value) -> bool {
     value.is_array() || is_blank(value) || value.as_str().is_some_and(|text| text.starts_with('['))
 }
 
-/// What stands around a file that was copied from a chat or a README.
-fn is_fence(value: &Value) -> bool {
-    value
-        .as_str()
-        .and_then(|text| text.strip_prefix("```"))
-        .is_some_and(|kind| kind.chars().all(char::is_alphabetic))
+/// Takes out a field that holds an object, as a row of its own.
+fn take_object(row: &mut Row, wanted: &[&str]) -> Result<Option<Row>> {
+    row.take_if(wanted, Value::is_object)?.map(|object| Row::of(row.position, object)).transpose()
 }
 
-/// What is sent of the rest of a row.
-fn own_fields(mut row: Row, is_request: bool, notes: &mut Notes) -> Result<Map<String, Value>> {
-    if row.take(&["n"])?.is_some_and(|(_, replies)| is_request && replies != 1) {
-        notes.add("one reply is asked for in place of several", row.position);
+fn take_length(row: &mut Row) -> Result<Option<u32>> {
+    match row.take_tokens(&LENGTHS)? {
+        Some(0) => Err(Invalid::new("the output length is 0", "Give one from 1 up, or leave it blank")),
+        length => Ok(length),
     }
-    let mut fields = Map::new();
-    for name in PASSED {
-        let value = row.take(&[name])?.map(|(_, value)| unquoted(name, value)).transpose()?;
-        let value = value.filter(|value| value.as_array().is_none_or(|list| !list.is_empty()));
-        fields.extend(value.map(|value| (name.into(), value)));
-    }
-    let rest = row.fields.into_iter().filter(|(name, value)| {
-        is_request && !value.is_null() && !is_any(name, &OURS) && !is_any(name, &LENGTHS)
-    });
-    fields.extend(rest.map(|(name, value)| (name.to_string(), value)));
-    Ok(fields)
 }
 
-/// A table's cell holds a list or an object as JSON.
-fn unquoted(name: &str, value: Value) -> Result<Value> {
-    match value.as_str().filter(|text| text.starts_with(['[', '{'])) {
-        Some(json) => serde_json::from_str(json).map_err(|error| {
-            Invalid::new(format!("{name} is not valid JSON: {error}"), "Write it as JSON, with double quotes")
-        }),
-        None => Ok(value),
+/// A context may be a list of passages.
+fn take_context(row: &mut Row) -> Result<Option<String>> {
+    Ok(row.take(&CONTEXTS)?.map(|(_, context)| match context {
+        Value::Array(passages) => passages.iter().map(shown).collect::<Vec<_>>().join("\n\n"),
+        context => shown(&context),
+    }))
+}
+
+/// The whole prompt of a row whose field `name` holds `text`. An instruction stands before what it is about,
+/// as in Alpaca. A question stands after its context, as in LongBench.
+fn with_context(name: &str, text: String, row: &mut Row) -> Result<String> {
+    // Some files keep the context beside a prompt that already has it.
+    let context = take_context(row)?.filter(|context| !text.contains(context));
+    let parts = match name {
+        "instruction" => [Some(text), row.take(&["input"])?.map(|(_, input)| shown(&input)), context],
+        _ => [context, Some(text), None],
+    };
+    Ok(parts.into_iter().flatten().reduce(|all, part| all + "\n\n" + &part).unwrap_or_default())
+}
+
+/// The fields that hold the text of a turn that is an object.
+const TURN_TEXTS: [&str; 3] = ["text", "prompt", "text_input"];
+
+/// Whether an item of a list is a turn as AIPerf lists them, and no chat message.
+fn is_turn(item: &Value) -> bool {
+    let has =
+        |wanted: &[&str]| item.as_object().is_some_and(|item| item.keys().any(|name| is_any(name, wanted)));
+    has(&TURN_TEXTS) && !has(&["content", "value"])
+}
+
+/// Turns that are objects, each with its text, and perhaps a role and an output length.
+fn listed_turns(list: Vec<Value>, position: Position, notes: &mut Notes) -> Result<Vec<DatasetTurn>> {
+    let (mut turns, mut open) = (Vec::<DatasetTurn>::new(), Vec::new());
+    for item in list {
+        let mut turn = Row::of(position, item)?;
+        let role = turn.take(&["role", "from"])?.map_or(Ok("user"), |(_, role)| dialogue::role(&role))?;
+        let Some((_, text)) = turn.take(&TURN_TEXTS)? else {
+            notes.add("an empty message is left out", position);
+            continue;
+        };
+        let message = prompt::message(role, shown(&text));
+        match (role, turns.last_mut()) {
+            ("system" | "developer", _) => open.push(message),
+            ("assistant", Some(last)) if last.reply.is_none() => last.reply = Some(message),
+            ("assistant", _) => notes.add("a reply that follows no prompt is left out", position),
+            _ => {
+                open.push(prompt::message("user", shown(&text)));
+                let output_tokens = take_length(&mut turn)?;
+                turns.push(DatasetTurn { messages: std::mem::take(&mut open), reply: None, output_tokens });
+            }
+        }
+        notes.add_rest("a turn", &turn);
     }
+    if !open.is_empty() {
+        notes.add("a system prompt that no prompt follows is left out", position);
+    }
+    Ok(turns)
 }

@@ -7,7 +7,7 @@ use csv::{ReaderBuilder, StringRecord};
 use loadline_shared::text::Invalid;
 
 use super::row::{Position, Row, is_any, is_named, listed};
-use super::{Notes, Result, Take, check_size};
+use super::{Notes, Result, Take, check_size, time_unit};
 use crate::text_file::Lines;
 
 const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
@@ -18,11 +18,14 @@ const LINE_ENDS: [char; 2] = ['\n', '\r'];
 const MOST_ABOVE: usize = 30;
 const LONGEST_HEADER: usize = 1 << 20;
 const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
+const COUNT_UNITS: [&str; 5] = ["tokens", "token", "tok", "toks", "count"];
 
 /// What a reader looks for in a table.
 pub struct Header<'a> {
-    /// A header has a name out of each of these.
-    pub needs: &'a [&'a [&'a str]],
+    /// Whether a line with these names is the header.
+    pub fits: &'a dyn Fn(&[&str]) -> bool,
+    /// Whether a file without a header may be read as a prompt on each line.
+    pub allows_plain_text: bool,
     /// The error for a table whose likeliest header has these names.
     pub lacking: &'a dyn Fn(&[&str]) -> Invalid,
 }
@@ -78,7 +81,7 @@ impl<'a> Table<'a> {
                 !line.starts_with("```")
                     && (is_widest || names.iter().all(could_be_a_name))
                     && (named || (*separator == '\t' && names.len() > 1) || (nth == 0 && is_terse()))
-                    && header.needs.iter().all(|wanted| names.iter().any(|name| is_any(name, wanted)))
+                    && (header.fits)(&names.iter().collect::<Vec<_>>())
             };
             if let Some((separator, names)) = readings.iter().find(fits) {
                 let start = line.as_ptr().addr() - text.as_ptr().addr();
@@ -93,7 +96,7 @@ impl<'a> Table<'a> {
         }
         let (line, names) = widest.unwrap_or((text, StringRecord::new()));
         let lacking = || (header.lacking)(&names.iter().map(str::trim).collect::<Vec<_>>());
-        if named { Err(lacking().at(Position::line(Lines::new(text).of(line)))) } else { Ok(None) }
+        if named { Err(lacking().at(Position::Line(Lines::new(text).of(line)))) } else { Ok(None) }
     }
 
     pub fn each_row(&self, notes: &mut Notes, take: Take<'_>) -> Result<()> {
@@ -102,6 +105,7 @@ impl<'a> Table<'a> {
         let (mut lines, mut record) = (Lines::new(&text), StringRecord::new());
         let (mut records, mut names) =
             (reader(self.separator).from_reader(text.as_bytes()), Vec::<Rc<str>>::new());
+        let mut is_under_header = true;
         loop {
             let start = records.position().byte() as usize;
             if !records.read_record(&mut record).expect("text in memory can be read") {
@@ -109,9 +113,9 @@ impl<'a> Table<'a> {
             }
             let (raw, rest) = text[start..].split_at(records.position().byte() as usize - start);
             let raw = raw.trim_matches(LINE_ENDS);
-            let position = Position::line(self.line - 1 + lines.of(raw));
+            let position = Position::Line(self.line - 1 + lines.of(raw));
             self.check_quotes(raw, &mut record).map_err(|invalid| invalid.at(position))?;
-            check_size(raw, position)?;
+            check_size(raw.len(), position)?;
             let cells: Vec<&str> = record.iter().map(str::trim).collect();
             if names.is_empty() {
                 names = cells.into_iter().map(Into::into).collect();
@@ -119,7 +123,12 @@ impl<'a> Table<'a> {
                 && cells.iter().zip(&names).all(|(cell, name)| is_named(cell, name))
             {
                 notes.add("a repeat of the header is left out", position);
-            } else if !cells.iter().all(|cell| is_empty(cell)) {
+            } else if cells.iter().all(|cell| is_empty(cell)) || (is_under_header && is_rule(&cells)) {
+                continue;
+            } else if std::mem::take(&mut is_under_header) && are_units(&cells) {
+                notes.add("the row of units under the header is not a request", position);
+                notes.units = names.iter().cloned().zip(cells.into_iter().map(Into::into)).collect();
+            } else {
                 check_cells(&cells, &names, is_empty(rest)).map_err(|invalid| invalid.at(position))?;
                 let values = cells.iter().map(|cell| cell.replace("\r\n", "\n").replace('\r', "\n").into());
                 let values = values.chain(std::iter::repeat(serde_json::Value::Null));
@@ -150,6 +159,18 @@ impl<'a> Table<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether a row is the line of dashes under the header of a Markdown table.
+fn is_rule(cells: &[&str]) -> bool {
+    cells.len() > 1 && cells.iter().all(|cell| cell.chars().all(|c| matches!(c, '-' | ':')))
+}
+
+/// Whether a row gives the units of its columns: it has no number and no sentence, and at least one unit.
+fn are_units(cells: &[&str]) -> bool {
+    let is_unit = |cell: &&str| time_unit::of_word(cell).is_some() || is_any(cell, &COUNT_UNITS);
+    let is_word = |cell: &&str| could_be_a_name(cell) && !cell.contains(|c: char| c.is_ascii_digit());
+    cells.len() > 1 && cells.iter().all(is_word) && cells.iter().any(is_unit)
 }
 
 fn check_cells(cells: &[&str], names: &[Rc<str>], is_last: bool) -> Result<()> {

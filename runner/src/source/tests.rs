@@ -1,6 +1,8 @@
 //! Files as people save them: each gives the same as the clean one, or says what is wrong and where.
 
 mod datasets;
+mod fields;
+mod formats;
 mod traces;
 
 use loadline_shared::plan::Plan;

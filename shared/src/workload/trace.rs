@@ -13,6 +13,7 @@ use crate::step::Window;
 use crate::text::Invalid;
 use crate::units::Span;
 
+/// The size of a block in Mooncake's traces, and in any other unless it is known to differ.
 pub const BLOCK_TOKENS: u32 = 512;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -32,6 +33,7 @@ pub struct Trace {
     entries: Vec<TraceEntry>,
     /// For each entry, the tokens at its start that an earlier one had.
     reusable: Vec<u32>,
+    block_tokens: u32,
 }
 
 /// A step that replays a trace.
@@ -57,13 +59,23 @@ impl Replay {
 
 impl Trace {
     /// `None` if there are no entries.
-    pub fn new(mut entries: Vec<TraceEntry>) -> Option<Self> {
+    pub fn new(entries: Vec<TraceEntry>) -> Option<Self> {
+        Self::with_block_size(entries, BLOCK_TOKENS)
+    }
+
+    /// Entries that are already in order of time keep their places.
+    pub fn with_block_size(mut entries: Vec<TraceEntry>, block_tokens: u32) -> Option<Self> {
         entries.sort_by_key(|entry| entry.at);
         let first = entries.first()?.at;
         entries.iter_mut().for_each(|entry| entry.at -= first);
         let mut seen = HashMap::new();
-        let reusable = entries.iter().map(|entry| reusable(entry, &mut seen)).collect();
-        Some(Self { entries, reusable })
+        let reusable = entries.iter().map(|entry| reusable(entry, block_tokens, &mut seen)).collect();
+        Some(Self { entries, reusable, block_tokens })
+    }
+
+    /// The number of tokens that each of an entry's blocks stands for.
+    pub fn block_tokens(&self) -> u32 {
+        self.block_tokens
     }
 
     pub fn entries(&self) -> &[TraceEntry] {
@@ -128,10 +140,10 @@ impl Trace {
 }
 
 /// `seen` has the longest that each block has been, by its number and the number of the one before.
-fn reusable(entry: &TraceEntry, seen: &mut HashMap<(Option<u64>, u64), u32>) -> u32 {
+fn reusable(entry: &TraceEntry, block_tokens: u32, seen: &mut HashMap<(Option<u64>, u64), u32>) -> u32 {
     let (mut start, mut reusable, mut before) = (0, 0, None);
     for &block in &entry.blocks {
-        let tokens = entry.asked.input_tokens.saturating_sub(start).min(BLOCK_TOKENS);
+        let tokens = entry.asked.input_tokens.saturating_sub(start).min(block_tokens);
         let longest = seen.entry((before.replace(block), block)).or_default();
         if reusable == start {
             reusable += tokens.min(*longest);

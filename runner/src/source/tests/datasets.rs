@@ -9,7 +9,7 @@ use crate::tokenizer::Estimator;
 
 type Turns = Vec<(Prompt, ReplyLength)>;
 
-fn read(name: &str, bytes: impl AsRef<[u8]>, keys: &str) -> Result<(Vec<Turns>, String), String> {
+pub fn read(name: &str, bytes: impl AsRef<[u8]>, keys: &str) -> Result<(Vec<Turns>, String), String> {
     reading(name, bytes.as_ref(), keys, |path, plan, briefing| {
         let (dataset, outline) =
             read_dataset(path, plan, &plan.classes[0], &mut Estimator::new(None), briefing)?;
@@ -24,8 +24,16 @@ fn read(name: &str, bytes: impl AsRef<[u8]>, keys: &str) -> Result<(Vec<Turns>, 
     })
 }
 
+pub fn digest(name: &str, bytes: &[u8]) -> String {
+    let digest = reading(name, bytes, "", |path, plan, briefing| {
+        read_dataset(path, plan, &plan.classes[0], &mut Estimator::new(None), briefing)?;
+        Ok(briefing.data_digests[&plan.classes[0].name].clone())
+    });
+    digest.unwrap().0
+}
+
 /// Each turn of each row as one text.
-fn texts(name: &str, text: &str, keys: &str) -> Vec<Vec<String>> {
+pub fn texts(name: &str, text: &str, keys: &str) -> Vec<Vec<String>> {
     let rows = read(name, text, keys).unwrap().0;
     rows.iter().map(|turns| turns.iter().map(|turn| prompt::flattened(&turn.0.messages)).collect()).collect()
 }
@@ -40,7 +48,7 @@ fn every_way_to_save_a_table_gives_the_same_prompts_and_lengths() {
         ("a.csv", "prompt,output_tokens\n\"Hé, \"\"you\"\"\",1200\n\"two\nlines\",\n"),
         (
             "a.CSV",
-            "Our prompts;;\n\n ID ;Output Tokens; PROMPT\n1;1 200;\"Hé, \"\"you\"\"\"\n;;\n2;;\"two\nlines\"",
+            "Our prompts;;\n\n ID ;Output Tokens; PROMPT\n;1 200;\"Hé, \"\"you\"\"\"\n;;\n;;\"two\nlines\"",
         ),
         ("a.csv", "sep=,\nmax_tokens, text\n\"1,200\", \"Hé, \"\"you\"\"\" \n \n, \"two\nlines\"\n"),
         ("a.txt", "prompt\toutput_len\nHé, \"you\"\t1.2e3\n\"two\nlines\"\n"),
@@ -119,8 +127,7 @@ fn what_is_left_out_or_changed_is_said() {
             r#"[{"conversations": [{"from": "gpt", "value": "r"}, {"from": "human", "value": "a"}]}]"#,
             "follows no prompt is left out (at line 1, item 1)",
         ),
-        ("a.jsonl", r#"{"prompt": "a", "image": "cat.png"}"#, "is not sent"),
-        ("a.txt", "```text\na\n```", "is left out (2 times, first at line 1)"),
+        ("a.csv", "```\nprompt\na\n```\nEnjoy!", "text outside the Markdown fence is not read (at line 5)"),
         ("a.txt", &sorted, "--shuffle"),
     ] {
         let warnings = read(name, text, "").unwrap().1;
@@ -139,6 +146,7 @@ fn each_mistake_is_named_with_its_line() {
         ("a.jsonl", b"{\"prompt\": \"a\"\n{\"prompt\": \"b\"}", "line 1: it is not valid JSON"),
         ("a.txt", b"{\"prompt\": \"a\",}\n{\"prompt\": \"b\"}", "line 1: it is not valid JSON"),
         ("a.jsonl", b"```json\n{}", "line 1: \"```json\" is not JSON"),
+        ("a.jsonl", b"\n```json\n\"a\"\n{\n```", "line 4: it is not valid JSON"),
         ("a.csv", b"prompt,id\na,1\nb, c,2", "line 3: the row has 3 cells"),
         ("a.csv", b"prompt,id\n\"a,1\nb,2\n", "line 2: a quote opens a cell"),
         ("a.csv", b"prompt,id\n\"a\" b,1\n", "line 2: a quote opens a cell"),

@@ -3,11 +3,23 @@ use loadline_shared::workload::TraceEntry;
 
 use super::{reading, saved};
 use crate::source::read_trace;
+use crate::tokenizer::Estimator;
 
-fn read(name: &str, bytes: impl AsRef<[u8]>, keys: &str) -> Result<(Vec<TraceEntry>, String), String> {
+pub fn read(name: &str, bytes: impl AsRef<[u8]>, keys: &str) -> Result<(Vec<TraceEntry>, String), String> {
     reading(name, bytes.as_ref(), keys, |path, plan, briefing| {
-        Ok(read_trace(path, plan, briefing)?.entries().to_vec())
+        Ok(read_trace(path, plan, &mut Estimator::new(None), briefing)?.0.entries().to_vec())
     })
+}
+
+pub fn milliseconds(entries: &[TraceEntry]) -> Vec<f64> {
+    entries.iter().map(|entry| to_ms(entry.at).round()).collect()
+}
+
+fn mooncake_at(times: &[&str]) -> String {
+    let row = |time| {
+        format!("{{\"timestamp\": {time}, \"input_length\": 9, \"output_length\": 1, \"hash_ids\": [1]}}\n")
+    };
+    times.iter().map(row).collect()
 }
 
 fn azure(times: &[&str]) -> String {
@@ -28,10 +40,12 @@ fn every_format_and_spelling_gives_the_same_requests() {
         ["01/02/2024 10:00:00", "01/02/2024 10:00:01.25"],
     ];
     let others = [
-        (
-            "a.csv",
-            "Trace\nTimestamp,Model,Request tokens,Response tokens,Total tokens,Log Type\n5,GPT-4,100,7,107,API log\n,,,,,\n6.25,GPT-4,100,7,107,API log",
-        ),
+        ("a.csv", "Trace\nTimestamp,Request tokens,Response tokens\n5,100,7\n,,\n6.25,100,7"),
+        ("a.csv", "```csv\ntimestamp_s,input_tokens,output_tokens\n0,100,7\n1.25,100,7\n```"),
+        ("a.csv", "time [ms],input_tokens,output_tokens\n0,100,7\n1250,100,7"),
+        ("a.csv", "timestamp,input_length,output_length\n1700000000,100,7\n1700000001.25,100,7"),
+        ("a.csv", "timestamp,input_tokens,output_tokens\n1700000000000,100,7\n1700000001250,100,7"),
+        ("a.csv", "chat_id,parent_chat_id,timestamp,input_length,output_length\n,,0.5,100,7\n,,1.75,100,7"),
         ("a.csv", "timestamp (s);input tokens;output tokens\n999,5;100;7\n1.000,75;100;7"),
         (
             "a.jsonl",
@@ -75,7 +89,11 @@ fn what_is_ambiguous_or_wrong_is_named_with_its_line() {
         (azure(&[]), "no request"),
         ("timestamp_s;input_tokens;output_tokens\n5;1;1\n6,250;1;1".into(), "line 3: \"6,250\" is ambiguous"),
         ("time,tokens\n1,2".into(), "The line has \"time\", \"tokens\""),
-        (mooncake("[1, 2, 3]"), "3 hash_ids for a prompt of 2 blocks"),
+        (mooncake("[1, 2, 3, 4, 5, 6, 7]"), "7 hash_ids for a prompt of 600 tokens"),
+        (mooncake_at(&["0.0", "0.75", "2.25"]), "line 2: the time 0.75 may be in seconds or in milliseconds"),
+        (mooncake_at(&["0.0", "1.0", "3.0"]), "may be in seconds or in milliseconds"),
+        ("timestamp_s,input_tokens,output_tokens\nms,,\n0,1,1".into(), "states another unit"),
+        ("timestamp_s,prompt,output_tokens\n0,,1".into(), "line 2: the row has a blank prompt"),
         (mooncake("[1.5]"), "not a list of hash_ids"),
     ] {
         let error = read("a.csv", &text, "").unwrap_err();
@@ -104,6 +122,32 @@ fn failed_and_unordered_rows_are_said_and_classes_are_kept() {
 
 #[test]
 fn a_unit_that_is_only_a_guess_is_said() {
-    let (_, warnings) = read("a.csv", "timestamp,input_length,output_length\n0,1,1\n30.5,1,1", "").unwrap();
-    assert!(warnings.contains("name it timestamp_s"), "{warnings}");
+    let (_, warnings) = read("a.csv", "timestamp,input_length,output_length\n0,1,1\n30,1,1", "").unwrap();
+    assert!(warnings.contains("name the field timestamp_s"), "{warnings}");
+}
+
+#[test]
+fn a_row_of_units_gives_the_unit_of_the_times() {
+    for (units, last) in [("s,tokens,tokens", 2000.0), ("(ms),-,", 2.0)] {
+        let text = format!("timestamp,input_length,output_length\n{units}\n0,9,1\n2,9,1");
+        assert_eq!(milliseconds(&read("a.csv", text, "").unwrap().0), [0.0, last]);
+    }
+}
+
+#[test]
+fn the_size_of_a_block_follows_from_the_number_of_ids() {
+    for (ids, block_tokens) in [(1, 512), (2, 512), (8, 512), (63, 64), (62, 64), (250, 16)] {
+        let row = serde_json::json!({"timestamp": 0, "input_length": 4000, "output_length": 1, "hash_ids": Vec::from_iter(0..ids)});
+        let size = reading("a.jsonl", row.to_string().as_bytes(), "", |path, plan, briefing| {
+            Ok(read_trace(path, plan, &mut Estimator::new(None), briefing)?.0.block_tokens())
+        });
+        assert_eq!(size.unwrap().0, block_tokens, "{ids} ids");
+    }
+}
+
+#[test]
+fn the_unused_fields_of_a_trace_are_named() {
+    let text = "Timestamp,Model,Request tokens,Response tokens,class,hash_ids\n5,GPT-4,9,1,a,[1]";
+    let warnings = read("a.csv", text, "").unwrap().1;
+    assert!(warnings.contains("these fields are not used: \"Model\", \"class\"."), "{warnings}");
 }

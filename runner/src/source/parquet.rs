@@ -1,0 +1,154 @@
+//! Parquet, as the datasets on the hubs come: each record is a row, with its nested columns as JSON.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::rc::Rc;
+use std::sync::Once;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use loadline_shared::format::number;
+use loadline_shared::plan::LARGEST_DATA;
+use loadline_shared::text::{Invalid, excerpt};
+use parquet::basic::{LogicalType, TimeUnit};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::record::Field;
+use parquet::schema::types::TypePtr;
+use serde_json::{Value, json};
+
+use super::row::{Position, Row, shown};
+use super::{MOST_LINES, Notes, Result, Take, check_size};
+
+const DEEPEST_COLUMN: usize = 127;
+
+pub fn each_row(bytes: Vec<u8>, notes: &mut Notes, take: Take<'_>) -> Result<()> {
+    let reader = guarded(|| SerializedFileReader::new(Bytes::from(bytes)))?;
+    check_limits(reader.metadata())?;
+    let columns = reader.metadata().file_metadata().schema().get_fields();
+    let names: Vec<Rc<str>> = columns.iter().map(|column| column.name().into()).collect();
+    let (mut records, mut total_bytes) = (guarded(|| reader.get_row_iter(None))?, 0);
+    for position in (1..=MOST_LINES).map(Position::Record) {
+        let next = guarded(|| records.next().transpose()).map_err(|invalid| invalid.at(position))?;
+        let Some(record) = next else { break };
+        // A dictionary holds a repeated text once, so the sizes that the file states are not enough.
+        let bytes: usize = record.get_column_iter().map(|(_, field)| text_bytes(field)).sum();
+        check_size(bytes, position)?;
+        total_bytes += bytes as u64;
+        check_total(total_bytes)?;
+        let values = record.get_column_iter().zip(columns).map(|((_, field), column)| match field {
+            Field::Long(nanoseconds) if holds_nanoseconds(column) => time(i128::from(*nanoseconds)),
+            _ => value(field),
+        });
+        take(Row { position, fields: names.iter().cloned().zip(values).collect() }, notes)?;
+    }
+    Ok(())
+}
+
+fn check_limits(metadata: &ParquetMetaData) -> Result<()> {
+    let sum =
+        |numbers: &mut dyn Iterator<Item = i64>| numbers.map(i64::unsigned_abs).fold(0, u64::saturating_add);
+    let groups = || metadata.row_groups().iter();
+    if sum(&mut groups().map(|group| group.num_rows())) > MOST_LINES {
+        return Err(Invalid::new(
+            format!("it has over {} rows", number(MOST_LINES as f64)),
+            "Use a part of it",
+        ));
+    }
+    let columns = metadata.file_metadata().schema_descr().columns();
+    if columns.iter().any(|column| column.path().parts().len() > DEEPEST_COLUMN) {
+        return Err(Invalid::new("a column is nested over 127 levels deep", "Flatten it, or remove it"));
+    }
+    check_total(sum(&mut groups().flat_map(|group| group.columns()).map(|column| column.uncompressed_size())))
+}
+
+fn check_total(bytes: u64) -> Result<()> {
+    if bytes > LARGEST_DATA {
+        return Err(Invalid::new("it is over 2 GiB once decompressed", "Use a part of it"));
+    }
+    Ok(())
+}
+
+/// Calls the `parquet` crate, which panics on some damaged files. Such a panic becomes an error, and prints nothing.
+fn guarded<T>(call: impl FnOnce() -> std::result::Result<T, ParquetError>) -> Result<T> {
+    thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !IS_GUARDED.get() {
+                report(info);
+            }
+        }));
+    });
+    IS_GUARDED.set(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(call));
+    IS_GUARDED.set(false);
+    let why = match result {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(error)) => {
+            error.to_string().replace("Disabled feature at compile time:", "it is compressed with")
+        }
+        Err(_) => "it is damaged, or a column is of an unusual type".into(),
+    };
+    // The crate lists the bytes of a text that it cannot read, and those are the user's own.
+    let why = why.trim_start_matches("Parquet error: ").split(" Bytes: ").next().unwrap_or_default();
+    Err(Invalid::new(
+        format!("it cannot be read as Parquet: {}", excerpt(why, 120)),
+        "Download it again if it was cut short, or save it with Snappy, Zstandard, gzip or no compression",
+    ))
+}
+
+/// The crate gives such a time, which pandas writes, as a plain number.
+fn holds_nanoseconds(column: &TypePtr) -> bool {
+    matches!(column.get_basic_info().logical_type_ref(), Some(LogicalType::Timestamp(time)) if time.unit == TimeUnit::NANOS)
+}
+
+fn time(nanoseconds: i128) -> Value {
+    Timestamp::from_nanosecond(nanoseconds)
+        .map_or_else(|_| "a time out of range".into(), |time| time.to_string().into())
+}
+
+/// About the size of a field as text.
+fn text_bytes(field: &Field) -> usize {
+    match field {
+        Field::Str(text) => text.len(),
+        Field::Bytes(bytes) => bytes.len(),
+        Field::Group(group) => group.get_column_iter().map(|(_, field)| text_bytes(field)).sum(),
+        Field::ListInternal(list) => list.elements().iter().map(text_bytes).sum(),
+        Field::MapInternal(map) => {
+            map.entries().iter().map(|(key, field)| text_bytes(key) + text_bytes(field)).sum()
+        }
+        _ => size_of::<u32>(),
+    }
+}
+
+fn value(field: &Field) -> Value {
+    match field {
+        Field::Null => Value::Null,
+        Field::Bool(flag) => (*flag).into(),
+        Field::Str(text) => text.as_str().into(),
+        Field::Bytes(bytes) => {
+            bytes.as_utf8().map_or_else(|_| json!({"binary_bytes": bytes.len()}), Value::from)
+        }
+        Field::TimestampMillis(milliseconds) => time(i128::from(*milliseconds) * 1_000_000),
+        Field::TimestampMicros(microseconds) => time(i128::from(*microseconds) * 1_000),
+        // The structs of a column all have the same keys, so each has nulls for those that only others use.
+        Field::Group(group) => {
+            let filled = group.get_column_iter().filter(|(_, field)| **field != Field::Null);
+            filled.map(|(name, field)| (name.clone(), value(field))).collect()
+        }
+        Field::ListInternal(list) => list.elements().iter().map(value).collect(),
+        Field::MapInternal(map) => {
+            map.entries().iter().map(|(key, field)| (shown(&value(key)), value(field))).collect()
+        }
+        // Through its shortest digits, or 0.7 would become 0.699999988.
+        Field::Float(float) => float.to_string().parse::<f64>().ok().into(),
+        Field::Double(float) => (*float).into(),
+        number_or_date => {
+            let text = number_or_date.to_string();
+            text.parse().map_or(Value::String(text), Value::Number)
+        }
+    }
+}
