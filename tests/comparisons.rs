@@ -144,3 +144,21 @@ fn sizing_flags_are_refused_where_nothing_can_be_sized() {
         desk.run(&format!("compare old new {flag} 2")).exits(2).says(&format!("{flag} has no effect"));
     }
 }
+
+#[test]
+fn a_dataset_is_the_same_work_under_another_name_and_not_with_other_prompts() {
+    let desk = Desk::new();
+    let files = [
+        ("a", "one.txt", "red\nblue\n"),
+        ("b", "two.txt", "red\r\nblue\r\n"),
+        ("c", "one.txt", "red\ngrey\n"),
+    ];
+    for (run, file, prompts) in files {
+        desk.write(file, prompts);
+        desk.run(&format!("run sim --data {file} --rate inf --requests 2 --output-tokens 2 --out {run}"))
+            .exits(0);
+    }
+    let differs =
+        |run: &str| desk.run(&format!("compare a {run} --json")).json()["finding"] == "different_workloads";
+    assert_eq!(["b", "c"].map(differs), [false, true]);
+}
