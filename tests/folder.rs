@@ -112,3 +112,21 @@ fn a_folder_that_has_lost_or_gained_lines_never_passes() {
     desk.run("report run --step=-1").exits(2).says("not a step");
     desk.run("report run").exits(0);
 }
+
+#[test]
+fn a_run_whose_folder_is_removed_fails_and_still_prints_what_it_measured() {
+    let desk = Desk::new();
+    let folder = desk.path("run");
+    let remover = std::thread::spawn(move || {
+        wait_for(30, || {
+            fs::read_to_string(folder.join("requests.jsonl")).is_ok_and(|text| text.lines().count() > 8)
+        });
+        fs::remove_dir_all(folder).unwrap();
+    });
+    let outcome = desk
+        .run("run sim --concurrency 2 --duration 1m --warmup 0s --output-tokens 4 --out run --json")
+        .exits(1);
+    remover.join().unwrap();
+    assert_eq!(outcome.json()["ended_by"], "disk");
+    assert!(outcome.json()["steps"][0]["requests"]["ok"].as_u64() > Some(8));
+}

@@ -67,7 +67,7 @@ fn flags_that_contradict_each_other_or_would_keep_a_secret_are_refused() {
     for (flags, cause) in [
         ("--pattern 5:1s --duration 3s", "a pattern says how long"),
         ("--pattern 5:1s,50:1s --max-rate 10", "above max_rate"),
-        ("--rate 1 --no-retry-jitter", "nothing without retries"),
+        ("--rate 1 --no-retry-jitter", "no effect without --retries"),
         ("--rate 1 --retries 101", "retries is too large"),
         ("--rate 1 --record-header Set-Cookie", "may hold a credential"),
         ("--rate 1 --record-header x-api-key", "may hold a credential"),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use loadline_shared::FORMAT;
 use loadline_shared::conductor::{Conductor, Counters, Order, TICK};
 use loadline_shared::engine::{Engine, Refusal, Token};
 use loadline_shared::event::Event;
@@ -20,11 +21,11 @@ use loadline_shared::summary::Summary;
 use loadline_shared::timing::{Ending, Output, Timing};
 use loadline_shared::units::{Time, to_ms};
 use loadline_shared::words;
-use loadline_shared::workload::{Conversation, Script, Workload};
+use loadline_shared::workload::{Briefing, Conversation, Script, Workload};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 
-use crate::Server;
+use crate::{Server, Spells};
 
 pub struct Run {
     pub summary: Summary,
@@ -119,7 +120,9 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
     server.model.quirks.seed = plan.seed;
     let gate = Arc::new(Gate::new(&plan.limits));
     let trials: Vec<Time> = plan.classes.iter().filter_map(|_| server.trial).collect();
-    let (mut conductor, workload) = (Conductor::new(plan, &workload.mix, &trials), Arc::new(workload));
+    let briefing = Briefing { rate_limits: server.stated_limit.into_iter().collect(), ..Briefing::default() };
+    let (mut conductor, workload) =
+        (Conductor::new(plan, &workload.mix, &trials, &briefing), Arc::new(workload));
     let mut world = World {
         server,
         classes: plan.classes.iter().map(|class| class.name.clone()).collect(),
@@ -141,10 +144,19 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
         frozen_for: Time::ZERO,
         events: Vec::new(),
     };
+    world.events.extend(server.stated_limit.map(|_| Event::Start {
+        format: FORMAT,
+        version: String::new(),
+        since_epoch: Time::ZERO,
+        server: None,
+        withheld: Vec::new(),
+        workload: Box::new(briefing),
+    }));
     let trials = Script::new(&workload, Traffic::TRIAL).conversations(Shard::WHOLE).zip(&plan.classes);
     let trials = trials.filter(|_| server.is_probed).map(|(own, class)| server.alone(&own, &class.name));
     world.events.extend(trials.map(|record| Event::Trial(Box::new(record))));
-    while let Some(traffic) = conductor.next_traffic() {
+    let (mut stop, mut is_killed) = (server.stop, false);
+    while !is_killed && let Some(traffic) = conductor.next_traffic() {
         conductor.begin(&traffic, world.now);
         world.retries = Retries::new(plan, &traffic);
         let script = Script::new(&workload, traffic);
@@ -155,6 +167,9 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
             assert!(world.now.as_secs() < 50_000, "the run never ends");
             assert!(gate.started() < 20_000_000, "the run floods the server");
             world.run_until(world.now + TICK, &mut schedule, &mut source);
+            if Spells::contain(server.generator_pauses, world.now) {
+                continue;
+            }
             world.scrape();
             let counters = Counters {
                 started: gate.started(),
@@ -162,27 +177,34 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
                 spent: gate.spent(),
                 ..world.counters
             };
-            let order = conductor.tick(world.now, counters, &mut world.ended);
-            take(&mut world.ended);
+            let order = match stop.take_if(|&mut (at, _)| at <= world.now) {
+                Some((_, Some(cause))) => conductor.halt(world.now, cause),
+                Some((_, None)) => {
+                    is_killed = true;
+                    break;
+                }
+                None => {
+                    let order = conductor.tick(world.now, counters, &mut world.ended);
+                    take(&mut world.ended);
+                    order
+                }
+            };
             match order {
                 Some(Order::SetUsers { at, users }) => schedule.set_users(at, users),
                 Some(Order::Stop { at }) => schedule.stop(at),
                 Some(Order::Cancel) => {
                     schedule.stop(Time::ZERO);
-                    world.waiting.clear();
-                    let flights = world.flights.iter().rev().flatten();
-                    for id in flights.map(|flight| flight.record.id).collect::<Vec<u64>>() {
-                        world.engine.cancel(world.now - world.frozen_for, id);
-                        world.end(id, Ending::Cancelled, &mut schedule);
-                    }
+                    world.end_all(&Ending::Cancelled, &mut schedule);
                 }
                 None => {}
             }
         }
     }
-    conductor.finish(world.now, &mut []);
+    if !is_killed {
+        conductor.finish(world.now, &mut []);
+    }
     let (events, summary) = ([conductor.take_events(), world.events].concat(), conductor.into_summary());
-    assert_eq!(summary.requests, gate.started(), "every request that fell due has a record");
+    assert!(is_killed || summary.requests == gate.started(), "every request that fell due has a record");
     let report = Report::new(&summary, &plan.objectives());
     Run {
         summary,
@@ -203,8 +225,11 @@ impl World {
     ) {
         let mut tokens = std::mem::take(&mut self.tokens);
         loop {
-            let is_frozen =
-                self.server.freezes.is_some_and(|from| (from..self.server.mends).contains(&self.now));
+            let is_frozen = self.server.is_frozen(self.now);
+            let is_suspended = Spells::contain(self.server.generator_pauses, self.now);
+            if Spells::contain(self.server.restarts, self.now) {
+                self.end_all(&Ending::Failed(Failure::new(ErrorKind::Truncated, "gone")), schedule);
+            }
             if !is_frozen {
                 self.engine.advance(self.now - self.frozen_for, &mut tokens);
             }
@@ -224,8 +249,9 @@ impl World {
                 self.waiting.remove(&(at, id));
                 self.attempt(id, schedule);
             }
-            while let Some(start) =
-                self.now.checked_sub(self.server.lag).and_then(|now| schedule.poll(now, || source.next()))
+            while !is_suspended
+                && let Some(start) =
+                    self.now.checked_sub(self.server.lag).and_then(|now| schedule.poll(now, || source.next()))
             {
                 self.send(start, schedule);
             }
@@ -233,7 +259,7 @@ impl World {
                 self.tokens = tokens;
                 return;
             }
-            let next_send = schedule.next_due().map(|due| due + self.server.lag);
+            let next_send = schedule.next_due().filter(|_| !is_suspended).map(|due| due + self.server.lag);
             let next_token = self.engine.next_at().filter(|_| !is_frozen).map(|at| at + self.frozen_for);
             let timers = [self.waiting.first().map(|own| own.0), self.deadlines.front().map(|own| own.0)];
             let next = [next_token, next_send].into_iter().chain(timers).flatten().fold(until, Time::min);
@@ -297,8 +323,7 @@ impl World {
 
     fn attempt(&mut self, id: u64, schedule: &mut Schedule<Conversation>) {
         let (server, now) = (self.server, self.now);
-        let fault =
-            server.breaks.filter(|&(from, _)| (from..server.mends).contains(&now)).map(|(_, kind)| kind);
+        let fault = server.fault(now);
         let Flight { record, conversation, .. } = &mut **self.flight(id).as_mut().unwrap();
         record.sent = (fault != Some(ErrorKind::Connect) || server.is_behind_proxy).then_some(now);
         let (asked, attempt, is_sent) = (conversation.asked, record.attempt, record.sent.is_some());
@@ -316,6 +341,14 @@ impl World {
         });
         if let Some(failure) = refusal {
             self.end(id, Ending::Failed(failure), schedule);
+        }
+    }
+
+    fn end_all(&mut self, ending: &Ending, schedule: &mut Schedule<Conversation>) {
+        self.waiting.clear();
+        for id in self.flights.iter().rev().flatten().map(|flight| flight.record.id).collect::<Vec<u64>>() {
+            self.engine.cancel(self.now - self.frozen_for, id);
+            self.end(id, ending.clone(), schedule);
         }
     }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use loadline_shared::plan::Plan;
 
 pub use self::driver::{Run, play, play_lightly, play_with};
-pub use self::server::{Server, batch, slots};
+pub use self::server::{Server, Spells, batch, slots};
 
 pub fn ms(millis: f64) -> Duration {
     Duration::from_secs_f64(millis / 1e3)

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use loadline_shared::engine::{Engine, Model, Speed};
+use loadline_shared::event::Cause;
 use loadline_shared::record::{ErrorKind, Record};
 use loadline_shared::timing::{Ending, Output, Timing};
 use loadline_shared::units::Time;
-use loadline_shared::workload::{Conversation, Turn};
+use loadline_shared::workload::{Conversation, StatedLimit, Turn};
 use rand::Rng;
 use rand_distr::StandardNormal;
 
@@ -49,6 +50,39 @@ pub struct Server {
     pub is_buffered: bool,
     /// It has metrics, which say that its KV cache is full with this many requests running.
     pub cache_holds: Option<usize>,
+    /// It takes requests and sends nothing in these spells, and then goes on.
+    pub pauses: Option<Spells>,
+    /// It drops what is in flight at the start of these spells, and refuses connections in them.
+    pub restarts: Option<Spells>,
+    /// It works at a tenth of its speed in these spells.
+    pub slowdowns: Option<Spells>,
+    /// The generator is suspended in these spells.
+    pub generator_pauses: Option<Spells>,
+    /// The run is ended from outside at this time: by this cause, or without one by a kill.
+    pub stop: Option<(Time, Option<Cause>)>,
+    /// The rate limit that its headers state.
+    pub stated_limit: Option<StatedLimit>,
+}
+
+/// Stretches of time of one length, at even intervals.
+#[derive(Debug, Clone, Copy)]
+pub struct Spells {
+    pub first: Time,
+    pub length: Duration,
+    pub every: Duration,
+}
+
+impl Spells {
+    pub fn once(first: Time, length: Duration) -> Self {
+        Self { first, length, every: Duration::MAX }
+    }
+
+    pub(crate) fn contain(spells: Option<Self>, now: Time) -> bool {
+        spells.is_some_and(|Self { first, length, every }| {
+            now.checked_sub(first)
+                .is_some_and(|since| since.as_nanos() % every.as_nanos() < length.as_nanos())
+        })
+    }
 }
 
 impl From<Model> for Server {
@@ -68,11 +102,32 @@ impl From<Model> for Server {
             times_stages: false,
             is_buffered: false,
             cache_holds: None,
+            pauses: None,
+            restarts: None,
+            slowdowns: None,
+            generator_pauses: None,
+            stop: None,
+            stated_limit: None,
         }
     }
 }
 
 impl Server {
+    /// Whether its engine stands still at `now`.
+    pub(crate) fn is_frozen(&self, now: Time) -> bool {
+        // A slow engine works in one tick of every ten.
+        let is_slow = Spells::contain(self.slowdowns, now) && now.subsec_millis() >= 100;
+        is_slow
+            || Spells::contain(self.pauses, now)
+            || self.freezes.is_some_and(|from| (from..self.mends).contains(&now))
+    }
+
+    /// How a request fails that is sent at `now`.
+    pub(crate) fn fault(&self, now: Time) -> Option<ErrorKind> {
+        let broken = self.breaks.filter(|&(from, _)| (from..self.mends).contains(&now)).map(|(_, kind)| kind);
+        broken.or(Spells::contain(self.restarts, now).then_some(ErrorKind::Connect))
+    }
+
     /// The record of a request that has the server to itself.
     pub(crate) fn alone(&self, conversation: &Conversation, class: &str) -> Record {
         let (mut engine, mut tokens, mut timing) = (Engine::new(self.model), Vec::new(), Timing::default());

@@ -13,6 +13,7 @@
 //! conductor.finish(now, any last records)
 //! ```
 
+mod generator_pause;
 mod ledger;
 mod pulse;
 mod streak;
@@ -22,6 +23,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use self::generator_pause::GeneratorPauses;
 use self::ledger::Ledger;
 use self::pulse::Flying;
 use self::watch::Watch;
@@ -34,7 +36,7 @@ use crate::search::{self, Decision, Search, Tick};
 use crate::step::{Load, Step, Traffic, Users};
 use crate::summary::Summary;
 use crate::units::Time;
-use crate::workload::Mix;
+use crate::workload::{Briefing, Mix};
 
 pub const TICK: Duration = Duration::from_millis(100);
 /// A drain is given this long, or four of the fastest replies. What is left then is a backlog.
@@ -136,19 +138,21 @@ pub struct Conductor {
     /// When the search took the server to be saturated.
     saturated_at: Option<Time>,
     last_tick: Time,
+    generator_pauses: GeneratorPauses,
 }
 
 impl Conductor {
     /// `trials` are the latencies of each class's trial request, if those were sent.
-    pub fn new(plan: &Plan, mix: &Mix, trials: &[Duration]) -> Self {
+    pub fn new(plan: &Plan, mix: &Mix, trials: &[Duration], briefing: &Briefing) -> Self {
         Self {
-            search: search::for_plan(plan, mix, trials),
+            search: search::for_plan(plan, mix, trials, briefing),
             ledger: Ledger::new(plan),
             watch: Watch::new(plan, trials.iter().max().copied()),
             phase: Phase::Drained,
             ending: None,
             saturated_at: None,
             last_tick: Time::ZERO,
+            generator_pauses: GeneratorPauses::default(),
         }
     }
 
@@ -160,7 +164,8 @@ impl Conductor {
     pub fn next_traffic(&mut self) -> Option<Traffic> {
         let summary = self.ledger.summary();
         let step = self.ending.is_none().then(|| self.search.next_step(summary))??;
-        Some(Traffic { number: summary.steps.len() as u32, step })
+        let number = summary.steps.len() as u32;
+        Some(Traffic { number, draws: self.search.draws().unwrap_or(number), step })
     }
 
     /// Whether a limit, a failure or an interrupt is ending the run.
@@ -181,12 +186,14 @@ impl Conductor {
 
     pub fn begin(&mut self, traffic: &Traffic, at: Time) {
         self.ledger.begin(traffic.step, at);
-        self.phase = Phase::Measuring;
+        (self.phase, self.last_tick) = (Phase::Measuring, at);
+        self.generator_pauses.clear();
     }
 
     /// Also fills in the `step` and `measured` of each attempt that has ended.
     pub fn tick(&mut self, now: Time, counters: Counters, attempts: &mut [Record]) -> Option<Order> {
-        self.last_tick = now;
+        let previous = std::mem::replace(&mut self.last_tick, now);
+        let is_late = self.generator_pauses.note_ticks(previous, now);
         // A request that is to be retried is still in flight.
         attempts.sort_by_key(Record::is_last);
         let retried = attempts.partition_point(|record| !record.is_last());
@@ -198,7 +205,7 @@ impl Conductor {
             None => {
                 let Counters { started, tokens, .. } = counters;
                 let (began, read) = (self.ledger.began(), counters.read_by(now));
-                self.search.tick(&Tick { now, began, started, in_flight, tokens, read, ended })
+                self.search.tick(&Tick { now, is_late, began, started, in_flight, tokens, read, ended })
             }
             Some(_) => Decision::GoOn,
         };
@@ -217,7 +224,7 @@ impl Conductor {
             (None, Decision::StopSending) if matches!(self.phase, Phase::Finishing { .. }) => self.stop(now),
             _ => None,
         };
-        self.ledger.file(attempts);
+        self.file(attempts);
         order.or_else(|| self.advance(now, &counters, in_flight, &attempts[retried..]))
     }
 
@@ -246,7 +253,7 @@ impl Conductor {
 
     /// Files any last records and ends the run.
     pub fn finish(&mut self, now: Time, ended: &mut [Record]) -> Cause {
-        self.ledger.file(ended);
+        self.file(ended);
         if self.watch.pulse.streak.is_gone() {
             self.halt(now, Cause::Unreachable);
         }
@@ -297,6 +304,15 @@ impl Conductor {
             in_flight: self.ledger.in_flight(),
             time_left: planned.map(|planned| planned.min(self.watch.time_left(now))),
         })
+    }
+
+    /// Files the records, and the pauses that have come to light.
+    fn file(&mut self, attempts: &mut [Record]) {
+        self.ledger.file(attempts);
+        let of_generator =
+            self.generator_pauses.confirmed_by(attempts).into_iter().map(Event::GeneratorPause);
+        let of_server = self.search.take_server_pauses().into_iter().map(Event::ServerPause);
+        of_generator.chain(of_server).for_each(|event| self.ledger.emit(event));
     }
 
     fn steer(&mut self, now: Time, decision: Decision) -> Option<Order> {

@@ -9,15 +9,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::strain::Strain;
-use crate::event::Bound;
-use crate::format::{count, milliseconds, percent};
+use crate::event::{Bound, Status};
+use crate::format::{count, milliseconds, number, percent};
 use crate::overload::{Outage, touching};
 use crate::report::{Report, StepReport};
 use crate::slo::{Metric, Objective};
 use crate::step::StepKind;
 use crate::summary::{Fate, Sample, Summary, Trouble, samples_of};
 use crate::verdict::{Conformance, Judge, Verdict};
-use crate::words::{self, in_class, load};
+use crate::words::{self, load};
 
 /// A saturated server that never strained is judged at its worst step, if that has this much strain.
 const LEAST_STRAIN: f64 = 0.2;
@@ -29,6 +29,7 @@ keywords! {
         Decode = "decode",
         KvPressure = "kv_pressure",
         Shedding = "shedding",
+        RateLimit = "rate_limit",
         Buffering = "buffering",
         Generator = "generator",
         /// Another that the server times, such as `auth`.
@@ -70,6 +71,7 @@ impl Finding {
             Culprit::Decode => "Slowing decode",
             Culprit::KvPressure => "KV pressure",
             Culprit::Shedding => "Shedding",
+            Culprit::RateLimit => "A rate limit",
             Culprit::Buffering => "Buffering",
             Culprit::Generator => "The generator",
             Culprit::Stage => "A stage",
@@ -90,8 +92,8 @@ impl Finding {
     }
 
     fn at(self, report: &Report, step: usize, class: Option<&str>) -> Diagnosis {
-        let place = format!("At {}", load(&report.steps[step]));
-        let place = in_class(place, class.unwrap_or_default(), report.is_mixed() && class.is_some());
+        let at = &report.steps[step];
+        let place = format!("At {}", class.map_or_else(|| load(at), |class| words::load_of_class(at, class)));
         Diagnosis {
             cause: self.cause,
             title: self.title,
@@ -127,7 +129,7 @@ pub(crate) fn diagnose(summary: &Summary, report: &Report) -> Option<Diagnosis> 
 }
 
 fn by_strain(summary: &Summary, report: &Report) -> Option<Diagnosis> {
-    let is_telling = |step: &StepReport| step.figures.requests.total() > 0 && !step.lost_task;
+    let is_telling = |step: &StepReport| step.figures.requests.total() > 0 && step.shows_its_load();
     let steps = || report.steps_by_load().into_iter().filter(|(_, step)| is_telling(step));
     let at_capacity =
         || steps().filter(|(_, step)| matches!(step.kind, StepKind::Hold | StepKind::Throughput));
@@ -135,9 +137,8 @@ fn by_strain(summary: &Summary, report: &Report) -> Option<Diagnosis> {
         steps().filter(|(_, step)| step.is_judged()).chain(at_capacity()).collect();
     let judged = order.iter().filter(|(_, step)| step.is_judged());
     let &(highest, top) = judged.max_by(|a, b| a.1.level().total_cmp(&b.1.level())).or(order.last())?;
-    let nothing =
-        |evidence: &str| Some(Finding::new(Culprit::Nothing, evidence.into()).at(report, highest, None));
-    let passes = order.iter().all(|(_, step)| step.whole && step.figures.verdict == Some(Verdict::Pass));
+    let nothing = |evidence: &str| Some(without_strain(summary, evidence)?.at(report, highest, None));
+    let passes = order.iter().all(|(_, step)| step.has(Verdict::Pass));
     if passes && !report.meta.sweep {
         return nothing("the highest load that was measured, every objective is met");
     }
@@ -180,6 +181,24 @@ fn by_strain(summary: &Summary, report: &Report) -> Option<Diagnosis> {
             ),
         },
     }
+}
+
+/// The finding of a run in which no measured step was strained. A run that did not end well shows too little for one.
+fn without_strain(summary: &Summary, evidence: &str) -> Option<Finding> {
+    summary.ended.filter(|cause| cause.status() == Status::Complete)?;
+    let failed: u64 = summary.failures.values().map(|failures| failures.count).sum();
+    if failed == 0 {
+        return Some(Finding::new(Culprit::Nothing, evidence.into()));
+    }
+    let share = failed as f64 / summary.requests as f64;
+    let failures =
+        format!("{} of the run’s {} failed", number(failed as f64), count(summary.requests, "request"));
+    Some(match share >= strain::FAILING {
+        true => Finding::new(Culprit::Errors, format!("{evidence}, but {failures} ({})", percent(share))),
+        false => {
+            Finding::new(Culprit::Nothing, format!("{evidence}, though {failures} ({})", percent(share)))
+        }
+    })
 }
 
 fn explain(strain: &Strain<'_>, missed: Option<Objective>) -> Diagnosis {
@@ -258,6 +277,9 @@ fn failures(strain: &Strain<'_>, missed: Option<Objective>, slow: usize) -> Opti
             "no request ended before the step was cut short".into(),
             "Let the step run to its end.",
         ),
+        most if most == figures.attempts.shed && strain.summary.is_rate_limited() => {
+            Finding::new(Culprit::RateLimit, words::rate_limiting(figures))
+        }
         most if most == figures.attempts.shed => Finding::new(Culprit::Shedding, words::shedding(figures)),
         most if most == broken => {
             Finding::new(Culprit::Errors, format!("{} failed, and not by being refused", share(most)))
@@ -265,11 +287,11 @@ fn failures(strain: &Strain<'_>, missed: Option<Objective>, slow: usize) -> Opti
         most if most == own => {
             Finding::new(Culprit::Generator, format!("{} failed on this machine", share(most)))
         }
-        // Time-outs cut off the slowest requests. The others still show what slows them.
-        _ if slow >= strain::FEWEST => return None,
-        most => Finding::undecided(
-            format!("{} timed out", share(most)),
-            "A longer --timeout or a lower load would leave replies to go by.",
-        ),
+        // Time-outs cut off the slowest requests. If the others are slow too, they show why.
+        _ if slow >= strain::FEWEST && strain.degree_of_slowness() >= 1.0 => return None,
+        most => Finding {
+            to_decide: Some("A longer --timeout would show how long those replies take."),
+            ..Finding::new(Culprit::Errors, format!("{} timed out", share(most)))
+        },
     })
 }

@@ -79,15 +79,48 @@ keywords! {
         Unfinished = "unfinished",
         /// The search had used up its share of `max_time`.
         MaxTime = "max_time",
+        /// The search had used up its share of `max_requests` or `max_total_tokens`.
+        Allowance = "allowance",
+        /// The server took more than its stated rate limit allows for long, and the limit's burst was not spent.
+        RateLimit = "rate_limit",
         MaxRate = "max_rate",
         MaxConcurrency = "max_concurrency",
         Generator = "generator",
         /// The server stopped serving before the search had ended.
         Died = "died",
-        /// Throughput was still rising when replies had become too slow to go on.
+        /// Replies had become too slow to go on before the search had found the peak.
         Latency = "latency",
         /// The server took the whole flood of `--peak fixed` without slowing much.
         FixedConcurrency = "fixed_concurrency",
+    }
+}
+
+/// A stretch of the run's time in which the server or the generator did no work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pause {
+    #[serde(rename = "from_ms", with = "millis")]
+    pub from: Time,
+    #[serde(rename = "until_ms", with = "millis")]
+    pub until: Time,
+}
+
+impl Pause {
+    /// The backlog of a pause is taken to last this many times as long as the pause. That is how long a server
+    /// at 90% of its capacity takes to catch up.
+    const CATCH_UP: u32 = 9;
+
+    pub fn length(self) -> Duration {
+        self.until.saturating_sub(self.from)
+    }
+
+    /// Whether any of the pause lies between `from` and `until`.
+    pub(crate) fn overlaps(self, from: Time, until: Time) -> bool {
+        self.from <= until && from <= self.until
+    }
+
+    /// The pause together with the time that its backlog may last.
+    pub(crate) fn with_backlog(self) -> Self {
+        Self { until: self.until.saturating_add(self.length().saturating_mul(Self::CATCH_UP)), ..self }
     }
 }
 
@@ -200,7 +233,11 @@ pub enum Event {
     },
     /// Replaces any earlier one.
     Capacity(Capacity),
-    /// A sweep has shortened a phase, so as to end within `max_time`.
+    /// loadline did not run for a while, as when it is suspended, and sent or read requests late.
+    GeneratorPause(Pause),
+    /// In a sweep, the server served nothing for far longer than its replies explain, or dropped its connections.
+    ServerPause(Pause),
+    /// A sweep has shortened a phase, so as to stay within a limit on time, requests or tokens.
     Hurried,
     End {
         #[serde(rename = "at_ms", with = "millis")]
@@ -219,7 +256,9 @@ impl Event {
             |figures: &[Option<f64>]| figures.iter().flatten().all(|own| (0.0..1e15).contains(own));
         let is_possible = match *self {
             Self::Step { rate, .. } => are_sizes(&[rate]),
-            Self::StepEnd { from, until, .. } => from <= until,
+            Self::StepEnd { from, until, .. }
+            | Self::GeneratorPause(Pause { from, until })
+            | Self::ServerPause(Pause { from, until }) => from <= until,
             Self::Capacity(Capacity { rps, low, high, output_tps, .. }) => {
                 are_sizes(&[Some(rps), low, output_tps])
                     && low.zip(high).is_none_or(|(low, high)| low <= high)

@@ -37,6 +37,8 @@ keywords! {
         /// The wait keeps growing, and hardly anything is refused.
         Queues = "queues",
         Sheds = "sheds",
+        /// It refuses what is beyond a rate limit, however idle it is.
+        RateLimits = "rate_limits",
         TimesOut = "times_out",
     }
 }
@@ -71,8 +73,7 @@ pub(crate) fn pressures(summary: &Summary, stretch: Range<usize>, outages: &[Out
         .collect();
     let mut before = 0;
     let each = steps.iter().map(|step| {
-        let own =
-            before..before + step.classes.values().map(|class| class.requests.fates().len()).sum::<usize>();
+        let own = before..before + step.requests();
         before = own.end;
         let waiting =
             |nth: usize| (nth + 1).saturating_sub(reliefs.partition_point(|&at| at <= dues[nth])) as u64;
@@ -82,7 +83,7 @@ pub(crate) fn pressures(summary: &Summary, stretch: Range<usize>, outages: &[Out
             step.rate.zip(summary.capacity).is_some_and(|(rate, found)| Some(rate) < found.low);
         let backlog = own.map(waiting).max();
         let is_beyond_chance = !is_below_capacity && backlog.is_some_and(|most| most as f64 >= by_chance);
-        let policy = policy(step, outages, is_beyond_chance).filter(|_| !step.lost_task);
+        let policy = policy(summary, step, outages, is_beyond_chance).filter(|_| !step.lost_task);
         let starved = policy.map(|_| starved(&served, step, summary.bounds(step))).unwrap_or_default();
         Pressure { backlog, policy, starved }
     });
@@ -90,14 +91,15 @@ pub(crate) fn pressures(summary: &Summary, stretch: Range<usize>, outages: &[Out
 }
 
 /// What fails or waits in an outage says nothing of a policy.
-fn policy(step: &StepSummary, outages: &[Outage], has_backlog: bool) -> Option<Policy> {
+fn policy(summary: &Summary, step: &StepSummary, outages: &[Outage], has_backlog: bool) -> Option<Policy> {
     let is_apart = |row: &Row<'_>| touching(outages, &row.sample()).is_none();
     let mut attempts = Attempts::default();
     if step.has_trouble() {
         step.attempts().filter(is_apart).for_each(|row| attempts.add(&row.sample()));
     }
     if attempts.share(attempts.shed.max(attempts.timed_out)) >= LEAST_SHARE {
-        Some(if attempts.timed_out > attempts.shed { Policy::TimesOut } else { Policy::Sheds })
+        let refusals = if summary.is_rate_limited() { Policy::RateLimits } else { Policy::Sheds };
+        Some(if attempts.timed_out > attempts.shed { Policy::TimesOut } else { refusals })
     } else {
         (step.kind.is_open() && has_backlog && queue_grows(&by_due(step.rows().filter(is_apart))))
             .then_some(Policy::Queues)

@@ -2,6 +2,7 @@
 
 mod batch;
 mod imported;
+mod outcome;
 mod slice;
 mod split;
 mod standing;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::batch::BatchRow;
 pub(crate) use self::batch::steps_like;
+pub use self::outcome::{Conclusion, NoVerdict, Outcome};
 pub(crate) use self::slice::cache_hit_rate;
 pub use self::slice::{Cut, Latencies, Slice};
 pub use self::split::Split;
@@ -37,12 +39,11 @@ use crate::overload::{self, Burst, Outage};
 use crate::plan::{By, Cost, Text, Variant};
 use crate::record::Clock;
 use crate::sizing::{Sizing, Supply};
-use crate::slo::Objectives;
-use crate::slo_load::{self, SloLoad};
+use crate::slo::{self, Objectives};
+use crate::slo_load::{Disturbance, Review, SloLoad};
 use crate::step::StepKind;
-use crate::summary::{Attempts, StepSummary, Summary};
+use crate::summary::{Attempts, Summary};
 use crate::units::{Count, to_ms};
-use crate::verdict::Verdict;
 use crate::warning::{self, Warning};
 use crate::workload::Lengths;
 
@@ -69,6 +70,8 @@ pub struct Report {
     pub total_tokens: Option<u64>,
     pub burst: Option<Burst>,
     pub outages: Vec<Outage>,
+    /// Pauses of loadline, and in a sweep the events that made a step fail whatever its load.
+    pub disturbances: Vec<Disturbance>,
     /// Where each stage of the latency budget runs out.
     pub stages: Vec<StageStanding>,
     pub steps: Vec<StepReport>,
@@ -78,9 +81,8 @@ pub struct Report {
     pub batch: Vec<BatchRow>,
     /// Of a distributed run.
     pub tasks: Vec<TaskReport>,
-    /// A load that the plan lists was never begun, so it has no verdict.
-    #[serde(skip)]
-    lacks_steps: bool,
+    /// How many of the loads that the plan lists were never begun, and so have no verdict.
+    pub steps_not_run: usize,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -139,14 +141,6 @@ pub struct ColdStart {
     pub e2el_ms: Option<f64>,
     /// Whether it also counts in a step's figures.
     pub measured: bool,
-}
-
-/// What a script should make of a run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Conclusion {
-    Done,
-    CouldNotMeasure,
-    MissedObjectives,
 }
 
 impl Report {
@@ -223,30 +217,32 @@ impl Report {
                 .then(|| summary.course.used_tokens.saturating_add(summary.setup.briefing.probe_tokens)),
             burst: None,
             outages: Vec::new(),
+            disturbances: Vec::new(),
             stages: Vec::new(),
             steps: (0..summary.steps.len()).map(|index| StepReport::new(summary, index)).collect(),
             sizing: None,
             batch: batch::rows(summary),
             tasks: summary.tasks.values().map(TaskReport::new).collect(),
-            lacks_steps: summary.lacks_steps(),
+            steps_not_run: summary.steps_not_run(),
         }
     }
 
     /// The report of a run that goes on. Its last step has no verdict, since requests are still to end.
     pub(crate) fn so_far(summary: &Summary, objectives: &Objectives) -> Self {
         let mut report = Self::unjudged(summary);
-        report.judge_steps(summary, summary.steps.split_last().map_or(&[], |(_, over)| over), objectives);
+        report.judge_steps(summary, summary.steps.len().saturating_sub(1), objectives);
         report
     }
 
     /// Works out anew all that depends on the objectives, and nothing else. `summary` is the report's own.
     pub fn judge(&mut self, summary: &Summary, objectives: &Objectives) {
-        self.judge_steps(summary, &summary.steps, objectives);
-        self.burst = overload::after_burst(summary, objectives);
+        self.judge_steps(summary, summary.steps.len(), objectives);
+        let in_effect = self.objectives_in_effect();
+        self.burst = overload::after_burst(summary, &in_effect, &self.outages);
         if let Some((last, burst)) = self.steps.last_mut().zip(self.burst) {
             last.recovery_s = burst.recovery.recovery_s;
         }
-        overload::time_recoveries(&mut self.outages, summary, objectives);
+        overload::time_recoveries(&mut self.outages, summary, &in_effect);
         self.diagnosis = diagnose(summary, self);
         self.fill_worksheets(summary);
         self.sizing = self.sized();
@@ -260,12 +256,34 @@ impl Report {
         self.warnings = warning::all(summary, self);
     }
 
-    fn judge_steps(&mut self, summary: &Summary, steps: &[StepSummary], objectives: &Objectives) {
+    /// Judges the first `count` steps.
+    fn judge_steps(&mut self, summary: &Summary, count: usize, objectives: &Objectives) {
         self.meta.slo.clone_from(objectives);
-        let judged = self.steps.iter_mut().zip(steps).map(|(report, step)| report.judge(step, objectives));
-        let judgements: Vec<Judgement> = judged.collect();
-        let estimate = || slo_load::estimate(&judgements, objectives, summary);
+        let steps = self.steps.iter_mut().take(count).enumerate();
+        let judgements: Vec<Judgement> =
+            steps.map(|(index, step)| step.judge(summary, index, objectives)).collect();
+        let review = Review::new(summary, &judgements);
+        for (index, step) in self.steps.iter_mut().enumerate() {
+            step.replaced = review.replaced.contains(&index);
+        }
+        let estimate = || review.slo_load(&judgements, objectives, summary);
         self.slo_load = self.meta.sweep.then(estimate).flatten();
+        self.disturbances = review.disturbances;
+    }
+
+    /// The objectives that each class is held to.
+    pub(crate) fn objectives_in_effect(&self) -> Objectives {
+        slo::in_effect(&self.meta.slo, self.class_names())
+    }
+
+    /// The classes that have no objectives, in a run in which another class has some.
+    pub(crate) fn classes_without_slo(&self) -> impl Iterator<Item = &str> {
+        self.class_names().filter(|name| !self.meta.slo.is_empty() && !self.meta.slo.contains_key(*name))
+    }
+
+    /// Whether its steps are the segments of a pattern.
+    pub fn is_pattern(&self) -> bool {
+        self.steps.iter().any(|step| step.kind == StepKind::Pattern)
     }
 
     /// Works out anew all that depends on the cost.
@@ -279,11 +297,6 @@ impl Report {
     fn sized(&self) -> Option<Sizing> {
         let cost = Some(self.meta.cost).filter(|cost| !cost.is_empty())?;
         Some(Sizing::new(cost, self.supply()?))
-    }
-
-    /// With what was not stored. `summary` is the report's own.
-    pub(crate) fn restored(self, summary: &Summary) -> Self {
-        Self { lacks_steps: summary.lacks_steps(), ..self }
     }
 
     pub fn class_names(&self) -> impl Iterator<Item = &str> {
@@ -306,7 +319,20 @@ impl Report {
         let steps = self.steps.iter().map(|step| step.of_class(name)).collect();
         let (warnings, batch, slo_load) = (Vec::new(), Vec::new(), self.slo_load.clone());
         let (diagnosis, outages, stages, tasks) = (None, Vec::new(), Vec::new(), Vec::new());
-        Self { meta, steps, warnings, batch, slo_load, diagnosis, outages, stages, tasks, ..*self }
+        let disturbances = self.disturbances.clone();
+        Self {
+            meta,
+            steps,
+            warnings,
+            batch,
+            slo_load,
+            diagnosis,
+            outages,
+            disturbances,
+            stages,
+            tasks,
+            ..*self
+        }
     }
 
     /// The steps at a load that the user or the sweep chose to judge.
@@ -331,7 +357,7 @@ impl Report {
 
     /// The highest load under which the server showed a policy.
     pub fn overloaded_step(&self) -> Option<&StepReport> {
-        let overloaded = self.judged_steps().filter(|step| step.pressure.policy.is_some());
+        let overloaded = self.sound_steps().filter(|step| step.pressure.policy.is_some());
         overloaded.max_by(|a, b| a.level().total_cmp(&b.level()))
     }
 
@@ -346,7 +372,7 @@ impl Report {
         let rps_at = |level: f64| match by {
             By::Rate => Some(level),
             By::Concurrency => {
-                let steps = self.judged_steps().filter(|step| step.level() == level && step.whole);
+                let steps = self.sound_steps().filter(|step| step.level() == level);
                 let longest = steps.max_by(|a, b| a.seconds.total_cmp(&b.seconds));
                 longest?.figures.achieved_rps
             }
@@ -354,31 +380,5 @@ impl Report {
         let rps = rps_at(load.value).filter(|_| capacity.rps > 0.0)?;
         let output_tps = capacity.output_tps.map(|tps| tps * rps / capacity.rps);
         Some(Supply { rps, least_rps: rps_at(load.low).unwrap_or(0.0), output_tps })
-    }
-
-    pub fn conclusion(&self) -> Conclusion {
-        // A sweep may try a rate so low that nothing falls due; that was not a load to pass.
-        let counts = |step: &&StepReport| !self.meta.sweep || step.figures.requests.total() > 0;
-        let verdicts = || self.judged_steps().filter(counts).map(|step| step.figures.verdict);
-        let any = |verdict: Option<Verdict>| verdicts().any(|found| found == verdict);
-        let lacks_a_batch = self.batch.iter().any(|row| row.tps.is_none())
-            || self.meta.engines.iter().any(|engine| engine.state.problem.is_some());
-        if self.status == Status::Failed
-            || lacks_a_batch
-            || self.steps.iter().all(|step| step.figures.requests.ok == 0)
-        {
-            Conclusion::CouldNotMeasure
-        } else if self.meta.slo.is_empty() || self.slo_load.is_some() {
-            Conclusion::Done
-        } else if any(Some(Verdict::Invalid)) || any(None) || self.lacks_steps {
-            Conclusion::CouldNotMeasure
-        } else if any(Some(Verdict::Fail)) {
-            Conclusion::MissedObjectives
-        } else if self.meta.sweep {
-            // It ended before any step could show a load that passes.
-            Conclusion::CouldNotMeasure
-        } else {
-            Conclusion::Done
-        }
     }
 }

@@ -6,29 +6,35 @@ mod fixed;
 mod hold;
 mod ladder;
 mod meter;
+mod peak;
 mod ramp;
+mod rate_limit;
 mod refine;
 mod rounds;
 mod series;
+mod server_pause;
 mod shortfall;
+mod spending;
 mod sweep;
 mod sync;
 
 use std::time::Duration;
 
 use crate::conductor::ReadAt;
-use crate::event::{Capacity, Cause};
+use crate::event::{Capacity, Cause, Pause};
 use crate::plan::{LoadPlan, Plan};
 use crate::record::Record;
 use crate::step::{Step, StepKind, Users, Window};
 use crate::summary::Summary;
 use crate::units::Time;
-use crate::workload::Mix;
+use crate::workload::{Briefing, Mix};
 
 /// What a search is handed ten times a second.
 #[derive(Debug, Clone, Copy)]
 pub struct Tick<'a> {
     pub now: Time,
+    /// Whether this tick comes so long after the last that the generator may have paused.
+    pub is_late: bool,
     /// When the present load was set.
     pub began: Time,
     /// Requests that have fallen due since the start of the run.
@@ -75,6 +81,11 @@ pub trait Search {
     /// The step to run now that the server has drained, or `None` if the search is over.
     fn next_step(&mut self, summary: &Summary) -> Option<Step>;
 
+    /// What keys the draws of the step that it has just given, if not the step's number.
+    fn draws(&self) -> Option<u32> {
+        None
+    }
+
     /// The segment that follows a timed window at once, in the same traffic.
     fn next_segment(&mut self) -> Option<Step> {
         None
@@ -90,7 +101,12 @@ pub trait Search {
         None
     }
 
-    /// Whether it has left something out, so as to end within `max_time`.
+    /// The pauses of the server that it has noticed since the last call.
+    fn take_server_pauses(&mut self) -> Vec<Pause> {
+        Vec::new()
+    }
+
+    /// Whether it has left something out, so as to stay within a limit on time, requests or tokens.
     fn is_hurried(&self) -> bool {
         false
     }
@@ -100,11 +116,11 @@ pub trait Search {
 }
 
 /// The search that `plan` asks for. `trials` are the latencies of each class's trial request, if those were sent.
-pub(crate) fn for_plan(plan: &Plan, mix: &Mix, trials: &[Duration]) -> Box<dyn Search> {
+pub(crate) fn for_plan(plan: &Plan, mix: &Mix, trials: &[Duration], briefing: &Briefing) -> Box<dyn Search> {
     if plan.is_batch() {
         Box::new(rounds::Rounds::new(plan))
     } else if plan.load.is_sweep() {
-        Box::new(sweep::Sweep::new(plan, mix))
+        Box::new(sweep::Sweep::new(plan, mix, briefing))
     } else {
         Box::new(series::Series::new(plan, mix, trials))
     }
@@ -115,7 +131,7 @@ pub fn expected_run_time(plan: &Plan, mix: &Mix, latency: Duration) -> Option<Du
     let planned = match plan.load.is_sweep() {
         _ if plan.is_batch() => None,
         true => sweep::Sweep::expected_time(plan, mix, latency),
-        false => for_plan(plan, mix, &vec![latency; mix.classes.len()]).time_left(),
+        false => for_plan(plan, mix, &vec![latency; mix.classes.len()], &Briefing::default()).time_left(),
     };
     Some(planned?.min(plan.limits.deadline()))
 }
@@ -123,7 +139,7 @@ pub fn expected_run_time(plan: &Plan, mix: &Mix, latency: Duration) -> Option<Du
 /// The steps that do not depend on what the server does: all of a run's, and the first of a sweep's.
 /// A pattern's first segment stands for them all.
 pub fn steps_known_ahead(plan: &Plan, mix: &Mix) -> Vec<Step> {
-    let (mut search, nothing) = (for_plan(plan, mix, &[]), Summary::new(plan));
+    let (mut search, nothing) = (for_plan(plan, mix, &[], &Briefing::default()), Summary::new(plan));
     std::iter::from_fn(|| {
         let step = search.next_step(&nothing);
         while search.next_segment().is_some() {}

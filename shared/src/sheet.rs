@@ -14,7 +14,7 @@ pub use self::streaming::streaming;
 pub use self::tasks::tasks;
 use crate::format::{DASH, column_number};
 use crate::report::{Report, StepReport};
-use crate::words::{self, in_class};
+use crate::words;
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Sheet {
@@ -141,7 +141,8 @@ impl Sheet {
 }
 
 fn title(what: &str, report: &Report, step: &StepReport, class: &str) -> String {
-    in_class(format!("{what} at {}", words::load(step)), class, report.is_mixed())
+    let load = if report.is_mixed() { words::load_of_class(step, class) } else { words::load(step) };
+    format!("{what} at {load}")
 }
 
 /// Those that have something to show of one class in the step at `index`.

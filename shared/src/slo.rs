@@ -19,6 +19,12 @@ pub const DEFAULT_ERRORS: Share = Share::percent(1);
 const EXAMPLE: &str = "Write objectives such as ttft=450ms,tpot=40ms,e2el.p95=10s,errors=0.1%";
 const MOST_OBJECTIVES: usize = 32;
 
+/// The objectives that `classes` are held to. If any has an SLO, one without is held to the limit on errors.
+pub(crate) fn in_effect<'a>(objectives: &Objectives, classes: impl Iterator<Item = &'a str>) -> Objectives {
+    let classes = classes.filter(|_| !objectives.is_empty());
+    classes.map(|name| (name.into(), objectives.get(name).cloned().unwrap_or_else(Slo::lenient))).collect()
+}
+
 /// An SLO with a name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Preset {

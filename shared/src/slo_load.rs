@@ -2,12 +2,18 @@
 //!
 //! Each objective of each class gets a load and an interval of its own. The least is the answer.
 
+mod contradiction;
+mod disturbance;
+mod filling;
 mod fit;
+mod recurrence;
 mod users;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::disturbance::Review;
+pub use self::disturbance::{Disturbance, DisturbanceKind};
 use crate::judgement::{Judgement, ObjectiveReport};
 use crate::plan::By;
 use crate::slo::{Objective, Objectives};
@@ -59,7 +65,7 @@ pub struct ObjectiveLoad {
     pub objective: Objective,
     #[serde(flatten)]
     pub load: Estimate,
-    /// If not, it held at the highest loads that were tried.
+    /// If not, it held at the highest loads that were tried, and `value` is as far as those steps can vouch for.
     pub gives_way: bool,
 }
 
@@ -79,32 +85,37 @@ struct Point<'a> {
     found: &'a ObjectiveReport,
 }
 
-/// A step's load, if it says something about the server at that load. One that was cut short can
-/// show a failure, but not a pass.
+/// A step's load, if it says something about the server at that load.
 pub(crate) fn telling_level(step: &StepSummary, judgement: &Judgement) -> Option<f64> {
-    let verdict = judgement.verdict.filter(|_| step.kind.is_judged())?;
-    let is_telling = verdict == Verdict::Fail || (verdict == Verdict::Pass && step.is_whole());
+    let is_telling =
+        step.kind.is_judged() && matches!(judgement.verdict, Some(Verdict::Pass | Verdict::Fail));
     step.level().filter(|&level| level > 0.0 && is_telling)
 }
 
+/// The highest load at which a step met an objective, and had run for long enough to show that.
+fn highest_vouched(points: &[Point<'_>], by: By, summary: &Summary) -> f64 {
+    let vouched = |point: &Point<'_>| match by {
+        By::Rate => point.level.min(filling::highest_steady_rate(summary, point.step)),
+        By::Concurrency => point.level,
+    };
+    points.iter().filter(|point| point.found.met == Some(true)).map(vouched).fold(0.0, f64::max)
+}
+
 /// From the judgements of the first steps of `summary`. `None` if no load is seen to pass.
-pub(crate) fn estimate(
-    judgements: &[Judgement],
-    objectives: &Objectives,
-    summary: &Summary,
-) -> Option<SloLoad> {
+fn estimate(judgements: &[Judgement], objectives: &Objectives, summary: &Summary) -> Option<SloLoad> {
     let telling = summary.steps.iter().zip(judgements).filter(|(step, _)| !summary.died_in(step));
     let steps: Vec<(f64, &StepSummary, &Judgement)> =
         telling.filter_map(|(step, judged)| Some((telling_level(step, judged)?, step, judged))).collect();
     let &(_, step, judged) = steps.iter().find(|step| step.2.verdict == Some(Verdict::Pass))?;
     let by = if step.kind == StepKind::Concurrency { By::Concurrency } else { By::Rate };
 
-    let mut loads: Vec<ObjectiveLoad> = Vec::new();
+    let mut loads: Vec<(ObjectiveLoad, f64)> = Vec::new();
     for (nth, ObjectiveReport { class, objective, .. }) in judged.objectives.iter().enumerate() {
         let points =
             steps.iter().map(|&(level, step, judged)| Point { level, step, found: &judged.objectives[nth] });
-        let points: Vec<Point<'_>> = points.filter(|point| point.found.determined > 0).collect();
-        if objectives[class].is_implied(*objective) && points.iter().all(|point| point.found.missed == 0) {
+        let points: Vec<Point<'_>> = points.filter(|point| point.found.met.is_some()).collect();
+        let is_implied = objectives.get(class).is_none_or(|slo| slo.is_implied(*objective));
+        if is_implied && points.iter().all(|point| point.found.missed == 0) {
             continue;
         }
         let found = match by {
@@ -114,9 +125,20 @@ pub(crate) fn estimate(
         let value = found.value.min(points.iter().map(|point| point.level).fold(0.0, f64::max));
         let gives_way =
             points.iter().any(|point| point.level >= value * BY_CHANCE && point.found.met == Some(false));
-        let load = Estimate { value, low: found.low.min(value), ..found };
-        loads.push(ObjectiveLoad { class: class.clone(), objective: *objective, load, gives_way });
+        let vouched = highest_vouched(&points, by, summary);
+        let load = Estimate { value, low: found.low.min(value).min(vouched), ..found };
+        loads.push((ObjectiveLoad { class: class.clone(), objective: *objective, load, gives_way }, vouched));
     }
+    // An objective that was never missed is claimed only as far as steps vouch for it, or up to the first that gives way.
+    let giving_way = loads.iter().filter(|(own, _)| own.gives_way);
+    let first_limit = giving_way.map(|(own, _)| own.load.value).reduce(f64::min).unwrap_or(0.0);
+    let claimed = |(mut own, vouched): (ObjectiveLoad, f64)| {
+        if !own.gives_way {
+            own.load.value = own.load.value.min(vouched.max(first_limit));
+        }
+        own
+    };
+    let mut loads: Vec<ObjectiveLoad> = loads.into_iter().map(claimed).collect();
     // A failed request misses every objective, so where failures are as bad, they are the cause.
     let place =
         |own: &ObjectiveLoad| own.load.value * if own.objective.metric().is_none() { 0.99 } else { 1.0 };

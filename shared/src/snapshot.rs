@@ -151,7 +151,7 @@ impl Snapshot {
         let Stored::<Summary> { plan, withheld, summary, whole } = unpacked(text).ok_or_else(|| {
             Invalid::new("the run's data is damaged", "Make the page anew with `loadline report RUN`")
         })?;
-        let whole = whole.map(|report| Box::new(report.restored(&summary)));
+        let whole = whole.map(Box::new);
         Ok(Self { plan: Plan::from_toml(&plan)?, withheld, summary, whole, is_verbatim: false })
     }
 }

@@ -150,18 +150,24 @@ impl Step {
 /// levels or segments that follow it directly.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Traffic {
-    /// The number of its first step, which keys its draws.
+    /// The number of its first step, which keys its salt.
     pub number: u32,
+    /// Keys its lengths, its arrivals and its text. It is `number`, unless a search chooses another.
+    pub draws: u32,
     pub step: Step,
 }
 
 impl Traffic {
     /// The trial request, whose draws and salt are no step's.
-    pub const TRIAL: Self = Self { number: u32::MAX, step: Step::SYNC };
+    pub const TRIAL: Self = Self::new(u32::MAX, Step::SYNC);
+
+    pub const fn new(number: u32, step: Step) -> Self {
+        Self { number, draws: number, step }
+    }
 
     /// Keys its lengths, its arrivals and its text.
     pub(crate) fn work(&self, key: Key) -> Key {
-        self.step.round.map_or(key.with(self.number.into()), |round| round.work(key))
+        self.step.round.map_or(key.with(self.draws.into()), |round| round.work(key))
     }
 
     /// Keys the words that open its prompts.

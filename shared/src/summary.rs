@@ -4,6 +4,8 @@ mod batch;
 mod cells;
 mod columns;
 mod course;
+mod coverage;
+mod extremes;
 mod replies;
 mod requests;
 mod sample;
@@ -23,6 +25,9 @@ pub use self::batch::BatchTotals;
 pub use self::columns::{Columns, Row};
 pub(crate) use self::columns::{by_due, samples, samples_of};
 pub use self::course::{Attempts, Beat, Course, First};
+pub use self::coverage::Coverage;
+pub(crate) use self::coverage::{spoils, tightest_rate_limit};
+pub use self::extremes::Extremes;
 pub use self::replies::{Replies, Sums};
 pub use self::requests::Requests;
 pub use self::sample::{Fate, Sample, Samples, Trouble};
@@ -32,7 +37,7 @@ pub(crate) use self::step::NamedClass;
 pub use self::step::{ClassSummary, StepSummary};
 pub use self::tasks::TaskSummary;
 use crate::batch::EngineState;
-use crate::event::{Capacity, Cause, Event};
+use crate::event::{Capacity, Cause, Event, Pause};
 use crate::job::{MOST_TASKS, Task};
 use crate::metrics::Metrics;
 use crate::plan::{Plan, check_format};
@@ -40,7 +45,7 @@ use crate::record::{Clock, ErrorKind, Failure, Record};
 use crate::stats::ratio;
 use crate::step::StepKind;
 use crate::text::Invalid;
-use crate::units::Time;
+use crate::units::{Time, mean};
 
 /// A run ticks every second. One that has been silent for this long was killed.
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
@@ -50,7 +55,7 @@ pub struct Summary {
     pub setup: Setup,
     pub steps: Vec<StepSummary>,
     pub capacity: Option<Capacity>,
-    /// The sweep shortened its phases to end within `max_time`.
+    /// The sweep shortened its phases to stay within a limit on time, requests or tokens.
     pub is_hurried: bool,
     /// `None` while the run goes on, or if it was killed.
     pub ended: Option<Cause>,
@@ -69,12 +74,17 @@ pub struct Summary {
     pub clocks: BTreeMap<Clock, u64>,
     pub course: Course,
     pub metrics: Metrics,
+    pub generator_pauses: Vec<Pause>,
+    /// Only a sweep looks for these.
+    pub server_pauses: Vec<Pause>,
     /// Of a batch, by their places in the set-up.
     pub engines: BTreeMap<usize, EngineState>,
     /// Of a distributed run, by their ranks.
     pub tasks: BTreeMap<u32, TaskSummary>,
     /// The latest moment that is known of.
     pub latest: Time,
+    /// How many requests are known to have fallen due.
+    started: u64,
     /// When the latest success fell due.
     last_served: Time,
     /// The start by the time of day, if that has jumped since.
@@ -122,6 +132,7 @@ impl Summary {
                     from: None,
                     end: None,
                     lost_task: false,
+                    extremes: Extremes::default(),
                     classes,
                     round,
                     totals: BatchTotals::default(),
@@ -134,7 +145,8 @@ impl Summary {
                 let step = self.step(step)?;
                 (step.from, step.end) = (Some(from), Some((until, cause)));
             }
-            Event::Tick { at, sent, in_flight, tokens, .. } => {
+            Event::Tick { at, sent, ended, in_flight, tokens, .. } => {
+                self.started = self.started.max(ended.saturating_add(in_flight));
                 self.latest = self.latest.max(at);
                 self.course.beats.push(Beat { at, sent, in_flight, tokens });
             }
@@ -155,6 +167,8 @@ impl Summary {
             Event::Imported(ref source) => self.setup.imported = Some(source.clone()),
             Event::Given { step, ref figures } => self.step(step)?.given = Some(figures.clone()),
             Event::Capacity(capacity) => self.capacity = Some(capacity),
+            Event::GeneratorPause(pause) => self.generator_pauses.push(pause),
+            Event::ServerPause(pause) => self.server_pauses.push(pause),
             Event::Hurried => self.is_hurried = true,
             Event::End { cause, records, .. } => (self.ended, self.records_written) = (Some(cause), records),
         }
@@ -166,12 +180,14 @@ impl Summary {
         let place = self.setup.place_of(&record.class)?;
         let sample = Sample::from(record);
         self.records += 1;
+        self.started = self.started.max(record.id.saturating_add(1));
         self.course.add(record, &sample, place);
         self.latest = self.latest.max(record.ended);
         let class = &self.setup.classes[place];
         let template = self.setup.briefing.lengths.template_tokens;
         let (has_known_lengths, prompt) = (!class.has_data, class.new_in_prompt(record, template));
         let step = self.step(record.step)?;
+        step.extremes.add(&sample);
         if step.round.is_some() {
             step.totals.add(record);
         }
@@ -230,18 +246,21 @@ impl Summary {
             && step.samples().any(|sample| sample.fate != Fate::Ok && sample.due > self.last_served)
     }
 
-    /// Whether a segment of a run with no end had requests in flight at its last sign of life. It is
-    /// taken to, until a later one's have been served.
-    pub(crate) fn may_lack_requests(&self, index: usize) -> bool {
-        let (step, has_no_end) = (&self.steps[index], self.ended.is_none());
-        has_no_end
-            && step.kind == StepKind::Pattern
-            && step.end.is_none_or(|(until, _)| self.last_served < until)
+    /// The mean latency of a sweep's requests while each had the server to itself.
+    pub(crate) fn unloaded_latency(&self) -> Option<Duration> {
+        let sync = self.steps.iter().find(|step| step.kind == StepKind::Sync)?;
+        mean(sync.samples().filter(|sample| sample.fate == Fate::Ok).filter_map(|sample| sample.served()))
     }
 
-    /// Whether a load that the plan lists was never begun.
-    pub(crate) fn lacks_steps(&self) -> bool {
-        self.steps.len() < self.setup.listed_steps
+    /// How many of the loads that the plan lists were never begun.
+    pub(crate) fn steps_not_run(&self) -> usize {
+        self.setup.listed_steps.saturating_sub(self.steps.len())
+    }
+
+    /// Whether the server's refusals come from a rate limit, and not from being full.
+    pub(crate) fn is_rate_limited(&self) -> bool {
+        let Course { refused_with_429, refusal_names_a_limit, .. } = self.course;
+        refusal_names_a_limit || (refused_with_429 && !self.setup.briefing.rate_limits.is_empty())
     }
 
     /// What the step at `index` is called: `Ramp`, `Hold 2`, `Step 5`, `Refine 1`.
@@ -297,7 +316,14 @@ impl Summary {
     /// The length of a step's window. One that was never closed runs to the last sign of life.
     pub(crate) fn window(&self, step: &StepSummary) -> Duration {
         let until = step.end.map_or(self.latest, |(until, _)| until);
-        step.from.map_or(Duration::ZERO, |from| until.saturating_sub(from))
+        let seen = step.from.map_or(Duration::ZERO, |from| until.saturating_sub(from));
+        // A trace's window may begin or end in a lull, which no request marks.
+        let planned = || Duration::try_from_secs_f64(step.requests() as f64 / step.rate?).ok();
+        let is_replayed = step.kind == StepKind::Trace && self.setup.imported.is_none();
+        match step.end {
+            Some((_, Cause::Done)) if is_replayed => seen.max(planned().unwrap_or_default()),
+            _ => seen,
+        }
     }
 
     /// For a rate step, how many requests fell due in its window, and at what rate. By chance that

@@ -94,7 +94,7 @@ impl Table {
             let is_told = report.steps.iter().any(|step| step.figures.cache_hit_rate.is_some());
             columns.extend(is_told.then_some(Column::Cached).into_iter().chain([Column::BestCached]));
         }
-        columns.extend(report.burst.map(|_| Column::Backlog));
+        columns.extend(report.is_pattern().then_some(Column::Backlog));
         columns.extend([Column::Requests, Column::Errors]);
         columns.extend(
             (report.attempts.retries > 0
@@ -138,7 +138,9 @@ impl Table {
 
     fn new(report: &Report, columns: &[Column], steps: Vec<(usize, &StepReport)>) -> Self {
         let within = |step: &StepReport| {
-            step.kind.is_judged() && report.slo_level().is_some_and(|level| step.level() <= level)
+            step.kind.is_judged()
+                && !step.replaced
+                && report.slo_level().is_some_and(|level| step.level() <= level)
         };
         let boundary = steps.iter().rfind(|(_, step)| within(step)).map(|&(index, _)| index);
         // Levels may follow the one that gave the capacity, to check that it is the peak.
@@ -153,6 +155,8 @@ impl Table {
             name: step.name.clone()
                 + match step.kind.is_judged() && !step.whole {
                     _ if step.lost_task => ", lost a task",
+                    _ if step.replaced => ", left out",
+                    _ if step.is_spoiled() => ", loadline paused",
                     true => ", cut short",
                     false => "",
                 },

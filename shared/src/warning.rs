@@ -51,8 +51,11 @@ pub(crate) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
     let mut warnings: Vec<Warning> =
         damaged(summary).into_iter().chain(early_end(summary.ended)).chain(bound.map(lower_bound)).collect();
     warnings.extend(summary.is_hurried.then(|| {
-        let seen = "The sweep shortened its phases to end within --max-time.";
-        Warning::new("hurried", seen, "Its intervals are wider for that. Raise the limit to narrow them.")
+        let seen = format!(
+            "The sweep shortened its phases to stay within {}.",
+            summary.setup.spending_limits.join(" and ")
+        );
+        Warning::new("hurried", &seen, "Its intervals are wider for that. Raise the limit to narrow them.")
     }));
     warnings.extend(summary.setup.briefing.warnings.iter().cloned());
     warnings.extend(batch::all(summary, report));

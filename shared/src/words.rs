@@ -4,16 +4,19 @@ mod answer;
 pub mod batch;
 mod budget;
 pub mod compare;
+mod disturbance;
+mod headline;
 mod limit;
 mod overload;
 mod setup;
 mod sizing;
 mod workload;
 
-pub use self::answer::{Card, Headline, Tone, answer, cards, headline, step_outcome};
+pub use self::answer::{Card, answer, cards, step_outcome};
 pub use self::budget::{budget, cold_start, conditions, evidence, level_in, server_figures};
+pub use self::headline::{Headline, Tone, headline};
 pub use self::limit::standing;
-pub use self::overload::{outage_seen, overload, shedding};
+pub use self::overload::{outage_seen, overload, rate_limiting, shedding};
 pub use self::setup::{estimate, labels, purpose, run_facts, subtitle, title, when};
 pub use self::sizing::sizing;
 pub use self::workload::{caching, lengths, workload};
@@ -44,7 +47,18 @@ pub fn load(step: &StepReport) -> String {
     }
 }
 
-/// A load at which something was met. A step that was cut short lacks its slowest requests, so it says so.
+/// The load of one class in a step: `5 req/s of the class chat (20 req/s in all)`. In a run of one class it is
+/// the step's load.
+pub(crate) fn load_of_class(step: &StepReport, class: &str) -> String {
+    let own = step.classes.get(class).and_then(|own| own.offered_rps).filter(|_| step.concurrency.is_none());
+    match own {
+        _ if step.classes.len() == 1 => load(step),
+        Some(own) => format!("{} of the class {class} ({} in all)", per_second(own), load(step)),
+        None => in_class(load(step), class, true),
+    }
+}
+
+/// A step's load, which says so if the step was cut short.
 pub(crate) fn load_met(step: &StepReport) -> String {
     load(step) + if step.whole { "" } else { " (cut short)" }
 }

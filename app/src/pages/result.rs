@@ -100,7 +100,7 @@ fn Loads(judging: Judging) -> impl IntoView {
         view! { <div><dt>{label}</dt><dd class="figure">{figure}" "<small>{aside}</small></dd><dd>{detail}</dd></div> }
     };
     // A pattern is a story in time, and has no load line.
-    let is_pattern = report.read_untracked().burst.is_some();
+    let is_pattern = report.read_untracked().is_pattern();
     let has_boundary = move || report.read().slo_load.is_some();
     view! {
         <section aria-labelledby="answer">

@@ -35,7 +35,7 @@ pub fn print(plan: &Plan) -> Result<Exit> {
     let mut bodies = Vec::new();
     let steps = search::steps_known_ahead(&plan, mix).into_iter();
     for (step, number) in steps.filter(|step| step.round.is_none_or(|round| round.engine == 0)).zip(0..) {
-        let renderer = Renderer::new(&plan, &material, salt, Traffic { number, step });
+        let renderer = Renderer::new(&plan, &material, salt, Traffic::new(number, step));
         let known = renderer.script.requests_known_ahead();
         is_sampled |= known.is_none();
         let sample = std::iter::repeat_n((), if known.is_some() { 0 } else { SAMPLE });

@@ -73,7 +73,7 @@ impl Pending {
         }
         let latencies: Vec<Duration> = probed.trials.iter().filter_map(|trial| trial.e2el).collect();
         let ticker = Ticker {
-            conductor: Conductor::new(&plan, &material.workload.mix, &latencies),
+            conductor: Conductor::new(&plan, &material.workload.mix, &latencies, &material.briefing),
             folder,
             clock,
             time_of_day: TimeOfDay(since_epoch),

@@ -78,8 +78,14 @@ impl RunWriter {
         let (events, end) = events.split_at(events.len() - usize::from(has_end));
         if self.failure.is_none() {
             let written = append(&mut self.events, events).and_then(|()| append(&mut self.requests, records));
-            self.failure = written.and_then(|()| append(&mut self.events, end)).err();
+            let written = written.and_then(|()| append(&mut self.events, end));
+            self.failure = written.and_then(|()| self.check_in_place()).err();
         }
+    }
+
+    /// Writes to a file that has been deleted or moved still succeed, though nobody can read them from the folder.
+    fn check_in_place(&self) -> io::Result<()> {
+        [PLAN, EVENTS, REQUESTS].into_iter().try_for_each(|name| fs::metadata(self.path.join(name)).map(drop))
     }
 
     pub fn path(&self) -> &Path {
@@ -146,6 +152,6 @@ fn replace(folder: &Path, name: &str, text: &str) -> io::Result<()> {
 }
 
 fn unwritable(folder: &Path, error: &io::Error) -> Error {
-    let remedy = "Check the free space and the permissions; `loadline report` reads what was saved";
+    let remedy = "Check that the folder is still there, its free space and its permissions; `loadline report` reads what was saved";
     Error::could_not_measure(format!("cannot write to {}: {error}", folder.display()), remedy)
 }

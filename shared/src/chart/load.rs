@@ -29,13 +29,13 @@ fn placed(report: &Report) -> Vec<Indexed<'_>> {
     report.steps_by_load().into_iter().filter(has_place).collect()
 }
 
-/// A figure of each step. An invalid one says nothing of the server, and stays off the line.
+/// A figure of each step. One that is invalid or was run again says nothing of its load, and stays off the line.
 fn curve(steps: &[Indexed<'_>], y: impl Fn(&StepReport) -> Option<f64>) -> Vec<(f64, Option<f64>)> {
     valid(steps).map(|step| (step.level(), y(step))).collect()
 }
 
 fn valid<'a>(steps: &[Indexed<'a>]) -> impl Iterator<Item = &'a StepReport> {
-    steps.iter().map(|step| step.1).filter(|step| step.figures.verdict != Some(Verdict::Invalid))
+    steps.iter().map(|step| step.1).filter(|step| !step.has(Verdict::Invalid) && !step.replaced)
 }
 
 fn measured(curve: &[(f64, Option<f64>)]) -> Vec<(f64, f64)> {
@@ -64,7 +64,11 @@ fn load_axis(report: &Report, steps: &[Indexed<'_>], strides: u8) -> (Axis, &'st
     let capacity = report.capacity.filter(|_| !by_users(steps)).map(|capacity| capacity.rps);
     let levels = steps.iter().map(|(_, step)| step.level()).chain(capacity);
     let axis = Axis::between(0.0, greatest(levels) * 1.06, strides);
-    if by_users(steps) { (axis.whole(), "Concurrent users") } else { (axis, "Offered load, req/s") }
+    match steps.iter().any(|(_, step)| step.rate_of_mix.is_some()) {
+        _ if by_users(steps) => (axis.whole(), "Concurrent users"),
+        true => (axis, "Offered load of all classes, req/s"),
+        false => (axis, "Offered load, req/s"),
+    }
 }
 
 fn heading(step: &StepReport) -> String {
@@ -135,7 +139,7 @@ impl Panel {
             step.figures.against(objective).and_then(|found| Some((found.met?, found.confident))),
             step.figures.verdict,
         ) {
-            (_, Some(Verdict::Invalid)) => Mark::Of(Verdict::Invalid),
+            (_, verdict) if verdict == Some(Verdict::Invalid) || step.replaced => Mark::Of(Verdict::Invalid),
             (Some((met, confident)), _) => {
                 Mark::of(if met { Verdict::Pass } else { Verdict::Fail }, confident)
             }
@@ -235,7 +239,7 @@ fn panel(report: &Report, steps: &[Indexed<'_>], panel: Panel, (is_first, is_las
             (is_judged, ("pass", "Meets this limit")),
             (is_judged, ("fail", "Misses it")),
             (is_judged, ("hollow", "Not confident")),
-            (valid(steps).count() < steps.len(), ("invalid", "Invalid")),
+            (valid(steps).count() < steps.len(), ("invalid", "Invalid or left out")),
             (report.meta.sweep, ("interval", "95% interval")),
         ];
         plot.chart.legend = keys.into_iter().filter_map(|(is_shown, key)| is_shown.then_some(key)).collect();
@@ -261,7 +265,7 @@ fn guides(plot: &mut Plot, report: &Report, by_users: bool, are_named: bool) {
 pub fn throughput(report: &Report) -> Vec<Chart> {
     let mut steps = placed(report);
     // The requests that a step lost when it was cut short would read as a fall in throughput.
-    steps.retain(|(_, step)| step.whole);
+    steps.retain(|(_, step)| step.whole && !step.replaced);
     if steps.len() < 2 {
         return Vec::new();
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::strain::{Reply, Strain, mean, ms};
 use super::{Culprit, Finding, decode};
 use crate::format::number;
+use crate::report::StepReport;
 use crate::slo::Metric;
 use crate::stage::{self, DECODE, EXECUTION, QUEUE};
 use crate::stats::{ratio, select};
@@ -84,7 +85,10 @@ fn by_metrics(strain: &Strain<'_>) -> Option<Finding> {
     let (server, added) = (strain.step.server, mean(&strain.all(), |own| own.first - own.idle));
     let is_most = |time: f64| time > 0.0 && time >= added * MOST;
     // By Little's law, the mean wait is the number waiting over the rate.
-    let wait = server.queue_ms.or_else(|| ratio(server.waiting? * 1e3, strain.step.figures.achieved_rps?));
+    let wait_in = |step: &StepReport| ratio(step.server.waiting? * 1e3, step.figures.achieved_rps?);
+    // Some servers count a request as waiting until its first token, so the wait at a light load is no queue.
+    let unloaded_wait = strain.lighter.and_then(wait_in).unwrap_or(0.0);
+    let wait = server.queue_ms.or_else(|| Some(wait_in(strain.step)? - unloaded_wait));
     if wait.is_some_and(is_most) {
         let told = match server.queue_ms {
             Some(wait) => format!("give a mean of {} in its queue", ms(wait)),

@@ -18,7 +18,7 @@ use crate::verdict::Judge;
 pub const FEWEST: usize = 5;
 /// A step is strained when replies take this much longer than unloaded, or this share of attempts fails.
 const SLOWER: f64 = 0.5;
-const FAILING: f64 = 0.01;
+pub const FAILING: f64 = 0.01;
 const MOSTLY: f64 = 0.5;
 /// A header marks the slow replies if this share of them have it, and it is this much rarer among all.
 const NEARLY_ALL: f64 = 0.9;
@@ -171,12 +171,16 @@ impl<'a> Strain<'a> {
 
     /// From 1 on, the step is strained.
     pub fn degree(&self) -> f64 {
+        let has_outage = self.report.outages.iter().any(|outage| outage.step == self.index);
+        self.degree_of_slowness().max(self.degree_of_failure()).max(f64::from(u8::from(has_outage)))
+    }
+
+    /// From 1 on, the successes are slow enough to be a strain by themselves.
+    pub fn degree_of_slowness(&self) -> f64 {
         let all = &self.all();
         let idle = mean(all, |reply| reply.idle + self.idle_tpot.unwrap_or(0.0) * later_tokens(reply));
         let added = self.added_before_decode(all) + self.added_in_decode(all);
-        let slowness = if all.len() >= FEWEST && idle > 0.0 { added / idle / SLOWER } else { 0.0 };
-        let has_outage = self.report.outages.iter().any(|outage| outage.step == self.index);
-        slowness.max(self.degree_of_failure()).max(f64::from(u8::from(has_outage)))
+        if all.len() >= FEWEST && idle > 0.0 { added / idle / SLOWER } else { 0.0 }
     }
 
     pub fn degree_of_failure(&self) -> f64 {

@@ -94,7 +94,8 @@ fn suite(writer: &mut Writer<Vec<u8>>, run: &Snapshot, report: &Report) -> io::R
 
 fn case(writer: &mut Writer<Vec<u8>>, title: &str, case: &Case) -> io::Result<()> {
     let seconds = format!("{:.3}", case.seconds);
-    let attributes = [("classname", title), ("name", &case.name), ("time", &seconds)];
+    let name = harmless(&case.name);
+    let attributes = [("classname", title), ("name", &name), ("time", &seconds)];
     let element = writer.create_element("testcase").with_attributes(attributes);
     match &case.fault {
         None => element.write_empty().map(drop),

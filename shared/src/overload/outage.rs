@@ -41,7 +41,7 @@ pub struct Outage {
     pub recovery: Recovery,
     /// When the first request that it caught fell due.
     #[serde(skip)]
-    first_due: Time,
+    pub(super) first_due: Time,
 }
 
 impl Outage {
@@ -107,10 +107,8 @@ pub fn time_recoveries(outages: &mut [Outage], summary: &Summary, objectives: &O
         if own.is_empty() {
             continue;
         }
-        let aftermath = Aftermath::new(
-            &summary.steps[stretch],
-            if objectives.is_empty() { &successes } else { objectives },
-        );
+        let aftermath =
+            Aftermath::new(summary, stretch, if objectives.is_empty() { &successes } else { objectives });
         let mut next = Time::MAX;
         for outage in own.into_iter().rev() {
             let (from, until) = outage.bounds();

@@ -1,13 +1,15 @@
 //! How long after a burst or an outage the requests that fall due conform again, for good.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Outage;
 use crate::slo::{Metric, Objective, Objectives, Slo};
 use crate::step::StepKind;
-use crate::summary::{Row, StepSummary, Summary, by_due};
+use crate::summary::{Fate, Row, Sample, StepSummary, Summary, Trouble, by_due, samples};
 use crate::units::Time;
 use crate::verdict::{Conformance, Judge, Tally};
 
@@ -19,15 +21,18 @@ const LATEST: usize = 100;
 const BY_CHANCE: f64 = 0.01;
 /// The requests by which a run ends well or badly.
 const LAST: usize = 20;
+/// The requests by which a run that opens with its burst begins well or badly.
+const FIRST: usize = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Recovery {
-    /// `None` if there is no SLO to go by, nothing followed, or the run was cut short too soon to tell.
+    /// `None` if there is no SLO to go by, it was not met before, nothing followed, or the run was cut short too
+    /// soon to tell.
     pub recovered: Option<bool>,
     pub recovery_s: Option<f64>,
 }
 
-/// A pattern's highest segment, or the last of several.
+/// A pattern's highest segment, or the last of several that ran.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Burst {
     /// Its index among the steps.
@@ -39,27 +44,49 @@ pub struct Burst {
     pub recovery: Recovery,
 }
 
-pub fn after_burst(summary: &Summary, objectives: &Objectives) -> Option<Burst> {
-    let segments = summary.steps.iter().enumerate().filter(|(_, step)| step.kind == StepKind::Pattern);
-    let (step, highest) =
-        segments.max_by(|a, b| a.1.rate.unwrap_or(0.0).total_cmp(&b.1.rate.unwrap_or(0.0)))?;
-    let ((began, ended), (_, last)) = (summary.bounds(highest), summary.bounds(summary.steps.last()?));
+/// `None` if the pattern has no burst, or the run ended before it.
+pub fn after_burst(summary: &Summary, objectives: &Objectives, outages: &[Outage]) -> Option<Burst> {
+    let is_burst = |step: &StepSummary| {
+        step.kind == StepKind::Pattern && step.rate == summary.setup.burst_rate && step.requests() > 0
+    };
+    let step = summary.steps.iter().rposition(is_burst)?;
+    let ((began, ended), (_, last)) =
+        (summary.bounds(&summary.steps[step]), summary.bounds(summary.steps.last()?));
+    let aftermath = Aftermath::new(summary, 0..summary.steps.len(), objectives);
+    let mut recovery = aftermath.recovery([began, ended, Time::MAX]);
+    // What a later outage did is not the burst's doing.
+    let later_outage = outages.iter().find(|outage| outage.bounds().1 > ended);
+    if let Some(outage) = later_outage.filter(|_| recovery == Recovery::NEVER) {
+        recovery = aftermath.recovery([began, ended, outage.first_due]).or_unknown();
+    }
     Some(Burst {
         step,
         ended_s: ended.as_secs_f64(),
         watched_s: last.saturating_sub(ended).as_secs_f64(),
-        recovery: Aftermath::new(&summary.steps[step..], objectives).recovery([began, ended, Time::MAX]),
+        recovery,
     })
 }
 
 /// The requests of some steps that had no drain between them, by class and in the order of falling due.
 pub(super) struct Aftermath<'a> {
     last: &'a StepSummary,
+    /// Whether the last step ran to its end, on a server that was alive and a generator that did not pause.
+    is_complete: bool,
+    /// From then on, every request that fell due found the server broken.
+    broken_from: Time,
     classes: Vec<(&'a String, &'a Slo, Vec<Row<'a>>)>,
 }
 
 impl<'a> Aftermath<'a> {
-    pub fn new(steps: &'a [StepSummary], objectives: &'a Objectives) -> Self {
+    pub fn new(summary: &'a Summary, stretch: Range<usize>, objectives: &'a Objectives) -> Self {
+        let (coverage, steps) = (summary.coverage(stretch.end - 1), &summary.steps[stretch]);
+        let all = || steps.iter().flat_map(StepSummary::samples);
+        let successes = || all().filter(|own| own.fate == Fate::Ok);
+        let (last_due, last_end) =
+            (successes().map(|own| own.due).max(), successes().map(|own| own.ended()).max());
+        let is_final = |own: &Sample| {
+            own.trouble == Some(Trouble::Broken) && (Some(own.due) > last_due || Some(own.ended()) > last_end)
+        };
         let of = |class: &String| {
             by_due(
                 steps.iter().filter_map(|step| step.classes.get(class)).flat_map(|own| own.requests.rows()),
@@ -67,6 +94,8 @@ impl<'a> Aftermath<'a> {
         };
         Self {
             last: &steps[steps.len() - 1],
+            is_complete: coverage.is_whole && !coverage.server_died && !coverage.is_spoiled(),
+            broken_from: all().filter(is_final).map(|own| own.due).min().unwrap_or(Time::MAX),
             classes: objectives.iter().map(|(class, slo)| (class, slo, of(class))).collect(),
         }
     }
@@ -76,6 +105,8 @@ impl<'a> Aftermath<'a> {
         if self.last.lost_task && self.last.end.is_none_or(|(end, _)| end <= until) {
             return Recovery::default();
         }
+        let saw_it_out = self.is_complete && until <= self.broken_from;
+        let until = until.min(self.broken_from);
         let (mut each, judge) = (Vec::new(), Judge::new(self.last.kind));
         for (class, slo, rows) in &self.classes {
             let [first, next, end] =
@@ -88,13 +119,17 @@ impl<'a> Aftermath<'a> {
                         Tally::of_gaps(&self.last.classes[*class].gaps, limit).meets(objective) == Some(true);
                     if is_met && has_others { Met::From(Time::ZERO) } else { Met::Unknown }
                 }
-                _ => met_from(judge, &rows[first.min(next)..next], &rows[next..end], objective),
+                _ => match met_from(judge, &rows[first.min(next)..next], &rows[next..end], objective) {
+                    // There is no recovering to an objective that was not met before.
+                    Met::Never if !was_met(judge, &rows[..next], began, objective) => Met::Unknown,
+                    met => met,
+                },
             };
             each.extend(slo.objectives().iter().filter(|_| next < end).map(met));
         }
         if each.contains(&Met::Never) {
             // What was cut short might have recovered in the time that it was to have.
-            return if self.last.is_whole() { Recovery::NEVER } else { Recovery::default() };
+            return if saw_it_out { Recovery::NEVER } else { Recovery::default() };
         }
         let times = each.into_iter().map(|met| if let Met::From(time) = met { Some(time) } else { None });
         let latest = times.collect::<Option<Vec<Time>>>().and_then(|times| times.into_iter().max());
@@ -107,6 +142,17 @@ impl<'a> Aftermath<'a> {
 
 impl Recovery {
     pub(super) const NEVER: Self = Self { recovered: Some(false), recovery_s: None };
+
+    /// The recovery, for a time of watching that was too short to show that there is none.
+    fn or_unknown(self) -> Self {
+        if self == Self::NEVER { Self::default() } else { self }
+    }
+}
+
+/// Whether those of `rows` that had ended by `at` met `objective`. If there are none, the first few stand in for them.
+fn was_met(judge: Judge, rows: &[Row<'_>], at: Time, objective: Objective) -> bool {
+    let before = judge.tally(samples(rows).filter(|sample| sample.ended() <= at), objective).meets(objective);
+    before.or_else(|| judge.tally(samples(rows).take(FIRST), objective).meets(objective)) == Some(true)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -10,7 +10,8 @@ use crate::batch::Round;
 use crate::stats::{average, ratio};
 use crate::summary::{BatchTotals, StepSummary, Summary};
 
-/// One engine at one batch size. Tokens and seconds are the means of the repeats in which every request succeeded.
+/// One engine at one batch size. Tokens and seconds are the means of the repeats in which every request succeeded
+/// and loadline did not pause.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BatchRow {
     pub engine: String,
@@ -70,7 +71,9 @@ pub(super) fn rows(summary: &Summary) -> Vec<BatchRow> {
 
 fn row(summary: &Summary, like: Round) -> BatchRow {
     let steps = || steps_like(summary, like);
-    let whole = steps().filter(|(round, step)| !round.is_warm_up() && step.totals.served == like.size);
+    let was_timed = |step: &StepSummary| summary.pauses_in(step, &summary.generator_pauses).is_empty();
+    let whole = steps()
+        .filter(|(round, step)| !round.is_warm_up() && step.totals.served == like.size && was_timed(step));
     let repeats: Vec<&BatchTotals> = whole.map(|(_, step)| &step.totals).collect();
     // A figure that one repeat lacks would be of other repeats than the rest.
     let mean = |of: &dyn Fn(&BatchTotals) -> Option<f64>| {

@@ -2,8 +2,9 @@
 
 use super::{Report, StepReport};
 use crate::plan::By;
-use crate::slo::Objective;
+use crate::slo::{DEFAULT_ERRORS, Objective};
 use crate::slo_load::{BY_CHANCE, ObjectiveLoad};
+use crate::step::StepKind;
 use crate::verdict::Verdict;
 
 /// What the steps showed of one objective of one class.
@@ -28,9 +29,7 @@ impl Report {
 
     fn failing_steps(&self) -> impl Iterator<Item = &StepReport> {
         let steps = self.steps_by_load().into_iter().map(|(_, step)| step);
-        steps.filter(|step| {
-            step.kind.is_judged() && !step.server_died && step.figures.verdict == Some(Verdict::Fail)
-        })
+        steps.filter(|step| step.verdict_counts() && step.has(Verdict::Fail))
     }
 
     /// The confident failures so far below the SLO load that chance does not explain them.
@@ -57,7 +56,8 @@ impl Report {
         };
         let missed = self.failures().find(|step| is(step, false));
         let below = |step: &StepReport| missed.is_none_or(|missed| step.level() < missed.level());
-        let meeting = self.judged_steps().filter(|step| is(step, true) && below(step));
+        let meeting =
+            self.judged_steps().filter(|step| step.verdict_counts() && is(step, true) && below(step));
         let load = self.slo_load.as_ref().and_then(|found| {
             Some((
                 found.by,
@@ -79,6 +79,10 @@ impl Report {
         for (class, slo) in &self.meta.slo {
             standings.extend(slo.objectives().iter().map(|&objective| self.standing(class, objective)));
         }
+        // The limit on errors of a class without objectives is shown only if it is missed.
+        let implied =
+            self.classes_without_slo().map(|class| self.standing(class, Objective::Errors(DEFAULT_ERRORS)));
+        standings.extend(implied.filter(Standing::gives_way));
         standings.sort_by(|a, b| a.order().partial_cmp(&b.order()).unwrap_or(std::cmp::Ordering::Equal));
         if let Some(found) = &self.slo_load {
             let place =
@@ -95,13 +99,26 @@ impl Report {
         self.standings().first().filter(|first| first.gives_way()).map(|first| first.class)
     }
 
+    /// The step that completed the most requests a second, with that rate. A step that was cut short or disturbed,
+    /// or a brief segment, may not show a rate, so any other goes first.
+    pub(crate) fn busiest_step(&self) -> Option<(f64, &StepReport)> {
+        let is_fair = |step: &StepReport| {
+            step.whole && step.shows_its_load() && (step.kind != StepKind::Pattern || step.seconds >= 1.0)
+        };
+        let measured = self.steps.iter().filter(|step| step.figures.requests.ok > 0 && !step.lost_task);
+        measured
+            .filter_map(|step| Some((step.figures.achieved_rps?, step)))
+            .max_by(|a, b| is_fair(a.1).cmp(&is_fair(b.1)).then(a.0.total_cmp(&b.0)))
+    }
+
     /// The step to look at first: where the SLO gives way, or a burst, or else the highest load at which requests ended.
     pub fn telling_step(&self) -> Option<usize> {
         let steps = self.steps_by_load();
         let failure =
             self.first_failure().and_then(|failure| steps.iter().find(|step| std::ptr::eq(step.1, failure)));
-        let tells =
-            |step: &StepReport| step.figures.requests.ok + step.figures.requests.error > 0 && !step.lost_task;
+        let tells = |step: &StepReport| {
+            step.figures.requests.ok + step.figures.requests.error > 0 && step.shows_its_load()
+        };
         let highest = steps.iter().rfind(|(_, step)| tells(step));
         let burst = self.burst.map(|burst| burst.step).filter(|&index| !self.steps[index].lost_task);
         failure.map(|step| step.0).or(burst).or(highest.map(|step| step.0))

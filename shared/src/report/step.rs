@@ -22,7 +22,7 @@ use crate::stats::{Distribution, Gaps, ratio};
 use crate::step::StepKind;
 use crate::summary::{
     Attempts, ClassSummary, Columns, Fate, NamedClass, Requests, Setup, SlowRequest, Slowest, StepSummary,
-    Summary, by_due, samples, samples_of,
+    Summary, by_due, samples, samples_of, spoils,
 };
 use crate::units::Span;
 use crate::verdict::Verdict;
@@ -39,12 +39,16 @@ pub struct StepReport {
     pub seconds: f64,
     /// Why it ended, if it did.
     pub ended_by: Option<Cause>,
-    /// Whether no limit cut its window short, and every measured request was seen to its end.
+    /// Whether nothing cut its window short, and every measured request was seen to its end.
     pub whole: bool,
     /// The server died before it was over, so its failures say nothing of its load.
     pub server_died: bool,
     /// A task of the job was lost, so it is invalid.
     pub lost_task: bool,
+    /// For how long loadline itself did not run while the step went on.
+    pub paused_s: f64,
+    /// It was disturbed, or passed on the burst of a rate limit, and later steps of the sweep stand in for it.
+    pub replaced: bool,
     /// For a rate step with enough requests: false if latency was still climbing at its end.
     pub settled: Option<bool>,
     #[serde(flatten)]
@@ -56,6 +60,9 @@ pub struct StepReport {
     pub recovery_s: Option<f64>,
     /// From the server's metrics.
     pub server: ServerFigures,
+    /// The rate of all classes together, if the figures are those of one class among several.
+    #[serde(skip)]
+    pub(crate) rate_of_mix: Option<f64>,
 }
 
 /// The figures of one class, or of all of a step's.
@@ -122,10 +129,12 @@ impl StepReport {
     /// With no verdict yet.
     pub(super) fn new(summary: &Summary, index: usize) -> Self {
         let step = &summary.steps[index];
-        let seconds = summary.window(step).as_secs_f64();
+        let coverage = summary.coverage(index);
+        let (seconds, loaded_s) =
+            (coverage.window.as_secs_f64(), summary.loaded_time(step, &coverage).as_secs_f64());
         let (from, until) = summary.bounds(step);
         let (figures, classes) = whole_and_each(step, |classes| {
-            let figures = Figures::new(&summary.setup, step, seconds, classes);
+            let figures = Figures::new(&summary.setup, step, loaded_s, classes);
             match &summary.setup.imported {
                 Some(source) => source.amend(figures, step.given.as_deref()),
                 None => figures,
@@ -139,9 +148,12 @@ impl StepReport {
             started_at: date(summary.setup.since_epoch + from),
             seconds,
             ended_by: step.end.map(|(_, cause)| cause),
-            whole: step.is_whole() && !summary.may_lack_requests(index),
-            server_died: summary.died_in(step),
+            whole: coverage.is_whole,
+            server_died: coverage.server_died,
             lost_task: step.lost_task,
+            paused_s: coverage.paused().as_secs_f64(),
+            replaced: false,
+            rate_of_mix: None,
             settled: step
                 .rate
                 .filter(|_| step.kind.has_steady_arrivals())
@@ -154,13 +166,35 @@ impl StepReport {
         }
     }
 
-    pub(super) fn judge(&mut self, step: &StepSummary, objectives: &Objectives) -> Judgement {
-        let (whole, each) = whole_and_each(step, |classes| Judgement::of_classes(step, classes, objectives));
-        self.figures.take(whole.clone(), self.seconds);
+    pub(super) fn judge(&mut self, summary: &Summary, index: usize, objectives: &Objectives) -> Judgement {
+        let (step, coverage) = (&summary.steps[index], summary.coverage(index));
+        let (whole, each) =
+            whole_and_each(step, |classes| Judgement::of_classes(step, &coverage, classes, objectives));
+        let loaded_s = summary.loaded_time(step, &coverage).as_secs_f64();
+        self.figures.take(whole.clone(), loaded_s, self.whole);
         for (figures, judgement) in self.classes.values_mut().zip(each.into_values()) {
-            figures.take(judgement, self.seconds);
+            figures.take(judgement, loaded_s, self.whole);
         }
         whole
+    }
+
+    pub(crate) fn has(&self, verdict: Verdict) -> bool {
+        self.figures.verdict == Some(verdict)
+    }
+
+    /// Whether the generator paused for so long that its figures are not the server's own.
+    pub(crate) fn is_spoiled(&self) -> bool {
+        spoils(self.paused_s, self.seconds)
+    }
+
+    /// Whether its figures show what its load does to the server, and not a disturbance or a fault of the generator.
+    pub(crate) fn shows_its_load(&self) -> bool {
+        !self.lost_task && !self.replaced && !self.is_spoiled()
+    }
+
+    /// Whether its verdict is one of its load, and not of the server's death or an excused disturbance.
+    pub(crate) fn verdict_counts(&self) -> bool {
+        self.is_judged() && !self.server_died && !self.replaced
     }
 
     /// Whether it has a load that was chosen to be judged. A segment in which nothing fell due has none.
@@ -168,19 +202,20 @@ impl StepReport {
         self.kind.is_judged() && (self.kind != StepKind::Pattern || self.figures.requests.total() > 0)
     }
 
-    /// Whether it is judged and says something of the server, which one that lost a task does not.
+    /// Whether it is judged, and its figures show what its load does to the server.
     pub(crate) fn is_sound(&self) -> bool {
-        self.is_judged() && !self.lost_task
+        self.is_judged() && self.shows_its_load()
     }
 
     /// Whether it would pass but for the generator's lag or faults.
     pub(crate) fn fails_by_lag(&self) -> bool {
-        self.figures.verdict == Some(Verdict::Invalid) && !self.lost_task
+        self.figures.verdict == Some(Verdict::Invalid) && !self.lost_task && !self.replaced
     }
 
     /// Its place among the loads of its run: the users, or the rate, which may be infinite.
     pub fn level(&self) -> f64 {
-        self.concurrency.map(|users| users as f64).or(self.figures.offered_rps).unwrap_or(f64::INFINITY)
+        let rate = self.rate_of_mix.or(self.figures.offered_rps);
+        self.concurrency.map(|users| users as f64).or(rate).unwrap_or(f64::INFINITY)
     }
 
     pub(crate) fn more_time(&self) -> Option<Duration> {
@@ -193,12 +228,13 @@ impl StepReport {
         failing.map(|(name, _)| name.as_str())
     }
 
-    /// The step as if it had no class but this one. Its load stays that of them all.
+    /// The step as if it had no class but this one. It keeps its [`level`](Self::level) among the run's loads.
     pub fn of_class(&self, name: &str) -> Self {
         let mut step = self.clone();
         step.classes.retain(|own, _| own == name);
         if let Some(own) = step.classes.get(name) {
-            step.figures = Figures { offered_rps: self.figures.offered_rps, ..own.clone() };
+            step.rate_of_mix = self.figures.offered_rps.filter(|_| self.classes.len() > 1);
+            step.figures = own.clone();
         }
         step
     }
@@ -232,12 +268,14 @@ impl Figures {
         self.objectives.iter().find(|found| found.objective == objective)
     }
 
-    fn take(&mut self, judgement: Judgement, seconds: f64) {
+    fn take(&mut self, judgement: Judgement, seconds: f64, is_whole: bool) {
         self.confident = judgement.confident();
         let Judgement { conforming, verdict, doubt, objectives, .. } = judgement;
         let more = doubt.map(|doubt| (doubt - 1.0) * seconds);
         self.more_seconds = more.filter(|&more| more > 0.0 && more <= Span::LONGEST.as_secs_f64());
-        self.attainment = ratio(conforming.within as f64, conforming.determined() as f64);
+        // The requests that a step lost by being cut short tend to be those that would have missed.
+        let is_fair = is_whole || verdict.is_some();
+        self.attainment = ratio(conforming.within as f64, conforming.determined() as f64).filter(|_| is_fair);
         self.goodput_rps = self.attainment.and(ratio(conforming.within as f64, seconds));
         (self.verdict, self.objectives) = (verdict, objectives);
     }

@@ -89,7 +89,7 @@ impl Finder for Fixed {
         })
     }
 
-    fn cut_short(&mut self) {
+    fn cut_short(&mut self, _: Bound) {
         self.is_cut_short = true;
     }
 

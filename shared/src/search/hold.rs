@@ -119,6 +119,13 @@ impl Hold {
         Decision::SetLoad { kind: StepKind::Hold, users: Users { count, spread, pause: self.times.latency } }
     }
 
+    /// Forgets every level but the `last` one, since they may have lived on a rate limit's burst, and stays there anew.
+    fn restart_stay(&mut self, tick: &Tick<'_>, last: Measured) -> Decision {
+        (self.measured, self.stays) = (vec![last], Vec::new());
+        self.alone.tps = 0.0;
+        self.begin(tick, Stage::Stay, last.users)
+    }
+
     /// Whether the level has been measured for long enough.
     fn is_enough(&self, level: &Level, so_far: &Measured) -> bool {
         let (stay, is_crowd) = (&self.times.stay, so_far.users >= CROWD);
@@ -252,8 +259,9 @@ impl Finder for Hold {
         // A load that was served and is now refused has used up the burst of a rate limit.
         let was_served = |earlier: &Measured| earlier.users >= measured.users && !earlier.refused;
         if self.stage == Stage::Stay && measured.refused && self.measured.iter().any(was_served) {
-            (self.measured, self.stays) = (vec![measured], Vec::new());
-            return self.begin(tick, Stage::Stay, measured.users);
+            // Refusals show that the server is full, whatever held the climb back.
+            self.bound = self.bound.filter(|&bound| bound == Bound::Generator);
+            return self.restart_stay(tick, measured);
         }
         // A stay corrects the brief measurement that chose its level.
         self.measured.retain(|earlier| earlier.users != measured.users);
@@ -302,9 +310,9 @@ impl Finder for Hold {
         })
     }
 
-    fn cut_short(&mut self) {
+    fn cut_short(&mut self, bound: Bound) {
         if self.stage == Stage::Climb {
-            self.bound = self.bound.or(Some(Bound::MaxTime));
+            self.bound = self.bound.or(Some(bound));
             // A ramp that was cut short has no level to show for itself.
             self.alone.tps =
                 self.alone.tps.max(self.ramp.best.filter(|_| self.measured.is_empty()).unwrap_or(0.0));
@@ -312,6 +320,21 @@ impl Finder for Hold {
         let so_far = self.level.as_ref().and_then(Level::measured);
         if self.stage == Stage::Stay { &mut self.stays } else { &mut self.measured }.extend(so_far);
         self.stage = Stage::Done;
+    }
+
+    fn set_due(&mut self, due: Time) {
+        self.times.capacity_due = due;
+    }
+
+    fn measure_again(&mut self, tick: &Tick<'_>) -> Option<Decision> {
+        // A pause in the ramp only ends it early, and the climb makes up for that.
+        let users = self.level.as_ref().filter(|_| self.stage != Stage::Done)?.users;
+        Some(self.begin(tick, self.stage, users))
+    }
+
+    fn stay_again(&mut self, tick: &Tick<'_>) -> Option<Decision> {
+        let last = *self.stays.last()?;
+        Some(self.restart_stay(tick, last))
     }
 
     fn is_hurried(&self) -> bool {
@@ -357,6 +380,7 @@ mod tests {
             let (began, tokens) = (Duration::ZERO, done as i64);
             match hold.tick(&Tick {
                 now,
+                is_late: false,
                 began,
                 started: 0,
                 in_flight: users,

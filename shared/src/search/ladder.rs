@@ -1,11 +1,13 @@
 //! The judged steps of a sweep: evenly spaced loads up to capacity, and then those that refine the
-//! SLO load, each with a window that fits the time left.
+//! SLO load, each with a window that fits what is left of the limits.
 
+mod room;
 mod rungs;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+pub use self::room::Room;
 use self::rungs::Rungs;
 use super::early_stop::EarlyStop;
 use super::effort::{Refining, Times};
@@ -15,25 +17,36 @@ use crate::event::Capacity;
 use crate::judgement::Judgement;
 use crate::plan::{By, MOST_IN_FLIGHT, Plan};
 use crate::slo::Objectives;
-use crate::slo_load::{self, SloLoad};
+use crate::slo_load::{Review, SloLoad};
 use crate::step::Step;
 use crate::summary::Summary;
 use crate::units::Time;
 
-/// Short of time, the even steps of a sweep with an SLO get one part in this many.
+/// Under a tight limit, the even steps of a sweep with an SLO get one part in this many.
 const EVEN_PART: u32 = 4;
-/// Short of time, refining shortens its steps so as to have this many.
+/// Under a tight limit, refining shortens its steps so as to have this many.
 const FEWEST_REFINING: usize = 5;
+/// Short of requests, no load is tried at which fewer steps than this would fit, with an SLO and without one.
+const FEWEST_AT_THE_TOP: (f64, f64) = (3.0, 1.5);
+/// Refining steps are expected at this share of the top load.
+const USUAL_SLO_LOAD: f64 = 0.7;
+/// If no rate above one part in this many of the sync rate passes, the server is too slow even when idle.
+const LOWEST_PART: f64 = 16.0;
 /// Whatever `--duration` makes of their length.
 const MOST_REFINING: usize = 60;
 /// More users than fill the server only queue. The search follows them up to this many times as many.
 const MOST_QUEUEING: f64 = 8.0;
+
+/// The draws of the ladder's steps are keyed from here on, clear of the numbers of the steps before it.
+const FIRST_DRAWS: u32 = 1 << 20;
 
 pub struct Ladder {
     plan: Plan,
     objectives: Objectives,
     times: Times,
     capacity: Capacity,
+    /// The highest rate that the limits on requests and tokens leave room to measure.
+    affordable_rate: f64,
     rungs: Rungs,
     /// The even steps to come.
     even: VecDeque<Step>,
@@ -43,57 +56,80 @@ pub struct Ladder {
     refining_time: Duration,
     /// Of each step that is over.
     judgements: Vec<Judgement>,
+    /// The key of each step's draws, by the step's number. It goes by the step's place in the ladder, so that a
+    /// disturbance does not change the later steps' requests, and a step that is run again has the same ones.
+    draws: BTreeMap<usize, u32>,
     early_stop: Option<EarlyStop>,
-    /// `max_time` has cost it a step, or part of one.
+    /// A limit has cost it a step, or part of one.
     pub is_hurried: bool,
 }
 
 impl Ladder {
-    /// With `refines`, it seeks the SLO load. It has the time from `now` until the plan's `max_time`.
-    pub fn new(plan: &Plan, times: Times, capacity: Capacity, refines: bool, now: Option<Time>) -> Self {
+    /// With `refines`, it seeks the SLO load. `room` is what is left of the plan's limits.
+    pub fn new(plan: &Plan, times: Times, capacity: Capacity, refines: bool, room: Room) -> Self {
+        let rungs = Rungs::new(plan, times, capacity);
+        let fewest = if refines { FEWEST_AT_THE_TOP.0 } else { FEWEST_AT_THE_TOP.1 };
         let mut ladder = Self {
             plan: plan.clone(),
             objectives: plan.objectives(),
             times,
             capacity,
-            rungs: Rungs::new(plan, times, capacity.rps),
+            affordable_rate: rungs.affordable_rate(room.requests / fewest),
+            rungs,
             even: VecDeque::new(),
             refines,
             refined: Vec::new(),
             refining_time: Duration::ZERO,
             judgements: Vec::new(),
+            draws: BTreeMap::new(),
             early_stop: None,
             is_hurried: false,
         };
-        let left = now.map_or(Duration::MAX, |now| ladder.allowed(now));
-        let allowed = left.saturating_sub(ladder.time_left()).max(left / EVEN_PART);
+        if ladder.affordable_rate < times.sync_rate().min(capacity.rps) / LOWEST_PART {
+            (ladder.refines, ladder.is_hurried) = (false, true);
+            return ladder;
+        }
+        let (left, refining) = (ladder.allowed(room), ladder.time_left());
+        let refining_rate = capacity.rps.min(ladder.affordable_rate) * USUAL_SLO_LOAD;
+        let for_refining = Room { time: refining, requests: refining.as_secs_f64() * refining_rate };
+        let allowed = left.beyond(for_refining, left.part(EVEN_PART));
         let wanted = ladder.even_steps(plan.load.steps());
         let fitting = (1..=plan.load.steps()).rev().find_map(|count| {
             let steps = ladder.even_steps(count);
-            let whole: Duration = steps.iter().map(|step| ladder.rungs.time_of(step)).sum();
-            let share = allowed.div_duration_f64(whole).min(1.0);
+            let whole = steps.iter().map(|step| ladder.rungs.cost_of(step)).fold(Room::default(), Room::plus);
+            let share = allowed.share_of(whole);
             steps
                 .iter()
                 .map(|&step| ladder.rungs.fitted(step, ladder.rungs.time_of(&step).mul_f64(share)))
                 .collect()
         });
         ladder.even = fitting.unwrap_or_default();
-        ladder.is_hurried = ladder.even != wanted;
+        ladder.is_hurried = ladder.even != wanted || ladder.affordable_rate < capacity.rps;
         ladder
     }
 
-    pub fn next_step(&mut self, summary: &Summary) -> Option<Step> {
-        let unjudged = summary.steps.iter().skip(self.judgements.len());
-        self.judgements.extend(unjudged.map(|step| match step.kind.is_judged() {
-            true => Judgement::of_step(step, &self.objectives),
+    pub fn next_step(&mut self, summary: &Summary, room: Room) -> Option<Step> {
+        let unjudged = self.judgements.len()..summary.steps.len();
+        self.judgements.extend(unjudged.map(|index| match summary.steps[index].kind.is_judged() {
+            true => Judgement::of_step(summary, index, &self.objectives),
             false => Judgement::default(),
         }));
-        let wanted = self.even.pop_front();
-        let even = wanted.and_then(|step| self.rungs.fitted(step, self.allowed(summary.latest)));
-        self.is_hurried |= even != wanted;
-        let step = even.or_else(|| self.refining_step(summary))?;
+        let (review, room) = (Review::new(summary, &self.judgements), self.allowed(room));
+        let disturbed = review.to_repeat.map(|index| &summary.steps[index]);
+        let repeat =
+            disturbed.and_then(|own| self.rungs.within(self.rungs.step(own.level()?, own.refines), room));
+        let step =
+            repeat.or_else(|| self.even_step(room)).or_else(|| self.refining_step(summary, &review, room))?;
+        let repeated = repeat.and(review.to_repeat).and_then(|index| self.draws.get(&index).copied());
+        let next = self.draws.values().max().map_or(FIRST_DRAWS, |highest| highest + 1);
+        self.draws.insert(summary.steps.len(), repeated.unwrap_or(next));
         self.early_stop = EarlyStop::new(&step, self.times.step, &self.objectives);
         Some(step)
+    }
+
+    /// The key of the latest step's draws.
+    pub fn draws(&self) -> Option<u32> {
+        self.draws.values().next_back().copied()
     }
 
     pub fn tick(&mut self, tick: &Tick<'_>) -> Decision {
@@ -103,7 +139,7 @@ impl Ladder {
     /// Beyond the step that runs. Refining may end sooner, if the interval is narrow.
     pub fn time_left(&self) -> Duration {
         let even: Duration = self.even.iter().map(|step| self.rungs.time_of(step)).sum();
-        let level = self.refined.last().copied().unwrap_or(self.top() * 0.7);
+        let level = self.refined.last().copied().unwrap_or(self.top() * USUAL_SLO_LOAD);
         let each = self.rungs.time_of(&self.rungs.step(level, true));
         let refining = &self.times.refining;
         let steps = refining.enough_steps.saturating_sub(self.refined.len()) as u32;
@@ -122,10 +158,14 @@ impl Ladder {
         self.plan.load.by.unwrap_or_default()
     }
 
-    /// Capacity, as a load.
+    /// Capacity as a load, or the highest load that the limits leave room to measure.
     fn top(&self) -> f64 {
         match self.by() {
-            By::Rate => self.capacity.rps,
+            By::Rate => self.capacity.rps.min(self.affordable_rate),
+            By::Concurrency if self.affordable_rate < self.capacity.rps => {
+                let cycle = self.times.latency + self.times.talk.think;
+                (self.affordable_rate * cycle.as_secs_f64()).floor().max(1.0)
+            }
             By::Concurrency => {
                 // The hold's users did not think.
                 let users = self.capacity.users.unwrap_or(1) + self.rungs.thinkers().round() as u64;
@@ -143,20 +183,28 @@ impl Ladder {
         steps.into()
     }
 
-    fn refining_step(&mut self, summary: &Summary) -> Option<Step> {
+    fn even_step(&mut self, room: Room) -> Option<Step> {
+        let wanted = self.even.pop_front()?;
+        let step = self.rungs.within(wanted, room);
+        self.is_hurried |= step != Some(wanted);
+        step
+    }
+
+    fn refining_step(&mut self, summary: &Summary, review: &Review, room: Room) -> Option<Step> {
         let (last, judged) = summary.steps.last().zip(self.judgements.last()).filter(|_| self.refines)?;
         // If a step's requests could not be judged, no later step's could be either.
         if last.refines && judged.is_blind(last) {
             return None;
         }
-        let found = slo_load::estimate(&self.judgements, &self.objectives, summary);
+        let counted = review.counted(&self.judgements);
+        let found = review.slo_load(&self.judgements, &self.objectives, summary);
         if self.has_refined_enough(found.as_ref(), summary.latest) {
             return None;
         }
-        let (steps, judgements, refined) = (&summary.steps[..], &self.judgements[..], &self.refined[..]);
+        let (steps, judgements, refined) = (&summary.steps[..], &counted[..], &self.refined[..]);
         let (seen, top) = (Seen { steps, judgements, found: found.as_ref(), refined }, self.top());
         let level = match self.by() {
-            By::Rate => seen.next_rate(self.times.sync_rate().min(top) / 16.0, top),
+            By::Rate => seen.next_rate(self.times.sync_rate().min(top) / LOWEST_PART, top),
             By::Concurrency => {
                 let most = (self.plan.limits.most_users() as f64).min(top * MOST_QUEUEING);
                 let Refining { width, last_call, .. } = self.times.refining;
@@ -170,9 +218,8 @@ impl Ladder {
             }
             _ => self.rungs.step(level, true),
         };
-        let left = self.allowed(summary.latest);
         let fewest = FEWEST_REFINING.saturating_sub(self.refined.len()).max(1) as u32;
-        let step = (1..=fewest).rev().find_map(|steps| self.rungs.fitted(wanted, left / steps));
+        let step = (1..=fewest).rev().find_map(|steps| self.rungs.within(wanted, room.part(steps)));
         self.is_hurried |= step != Some(wanted);
         self.refined.push(level);
         self.refining_time += self.rungs.time_of(&step?);
@@ -194,11 +241,10 @@ impl Ladder {
         steps >= MOST_REFINING || (self.by() == By::Rate && (is_narrow || is_spent))
     }
 
-    /// The time from `now` that steps may take. A little is kept back, since each is only expected.
-    fn allowed(&self, now: Time) -> Duration {
-        let left = self.plan.limits.deadline().saturating_sub(now);
+    /// The part of `room` that steps may take. A little time is kept back, since each step's is only expected.
+    fn allowed(&self, room: Room) -> Room {
         let latency =
             self.judgements.last().map_or(Duration::ZERO, |last| last.latency).max(self.times.latency);
-        left.saturating_sub(latency * 2)
+        Room { time: room.time.saturating_sub(latency * 2), ..room }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use statrs::statistics::Statistics;
 
 use super::{Decision, Tick};
-use crate::event::Bound;
+use crate::event::{Bound, Cause};
 use crate::record::{ErrorKind, Record};
 use crate::stats::{ratio, student};
 use crate::step::Step;
@@ -17,8 +17,19 @@ pub trait Finder {
     fn tick(&mut self, tick: &Tick<'_>) -> Decision;
     /// The most that the server has been seen to do, and why that may not be all.
     fn finding(&self) -> Option<Finding>;
-    /// Its time is up. Its finding is final from now on.
-    fn cut_short(&mut self);
+    /// Its share of a limit is spent. Its finding is final from now on, and may have this `bound`.
+    fn cut_short(&mut self, bound: Bound);
+    /// It should aim to have found capacity by `due`.
+    fn set_due(&mut self, _due: Time) {}
+    /// A pause has just ended, and what it fell into must not count. `None` if nothing was being measured.
+    /// A finder that ends its step here is replaced by a new one.
+    fn measure_again(&mut self, _tick: &Tick<'_>) -> Option<Decision> {
+        Some(Decision::EndStep(Cause::Done))
+    }
+    /// Takes back the end of its step, and measures its best load anew. `None` if it cannot.
+    fn stay_again(&mut self, _tick: &Tick<'_>) -> Option<Decision> {
+        None
+    }
     /// Whether it has left something out of its own accord, so as to be done when it is due.
     fn is_hurried(&self) -> bool {
         false

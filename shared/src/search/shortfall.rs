@@ -169,9 +169,9 @@ impl Finder for Shortfall {
         Some(Finding { throughput, error: ERROR, headroom: 0.0, users, bound })
     }
 
-    fn cut_short(&mut self) {
+    fn cut_short(&mut self, bound: Bound) {
         let at = self.rule.started.last().map_or(Time::ZERO, |last| last.0);
-        self.stopped = Some(Stopped { at, latency: self.rule.latency(), bound: Some(Bound::MaxTime) });
+        self.stopped = Some(Stopped { at, latency: self.rule.latency(), bound: Some(bound) });
     }
 
     fn time_left(&self) -> Duration {
@@ -216,6 +216,7 @@ mod tests {
             let started = dues.partition_point(|&due| due <= now) as u64;
             rule.observe(&Tick {
                 now,
+                is_late: false,
                 began: Time::ZERO,
                 started,
                 in_flight: 0,
@@ -276,6 +277,7 @@ mod tests {
             let (now, started, read) = (ms(now), read / 10, ReadAt::once(ms(read)));
             finder.tick(&Tick {
                 now,
+                is_late: false,
                 began: Time::ZERO,
                 started,
                 in_flight: 20,

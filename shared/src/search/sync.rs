@@ -21,6 +21,8 @@ pub struct Sync {
     classes: Vec<(String, f64, Vec<Duration>)>,
     /// By this many successes each class has had its chance, twice over.
     enough: usize,
+    /// After this many requests it ends as soon as it has seen enough, however short it was.
+    most_requests: f64,
 }
 
 /// The unloaded latency of a mean request, and of each class.
@@ -31,10 +33,11 @@ pub struct Latencies {
 }
 
 impl Sync {
-    pub fn new(plan: &Plan, mix: &Mix) -> Self {
+    pub fn new(plan: &Plan, mix: &Mix, most_requests: f64) -> Self {
         let classes = plan.classes.iter().zip(&mix.classes);
         Self {
             from: None,
+            most_requests,
             classes: classes.map(|(class, own)| (class.name.clone(), own.share, Vec::new())).collect(),
             enough: mix.classes.iter().map(|class| 2 * class.depth as usize).sum(),
         }
@@ -55,9 +58,12 @@ impl Sync {
                 _ => self.from = self.from.or(Some(record.ended)),
             }
         }
+        let has_spent_its_share = tick.started as f64 >= self.most_requests;
         match self.from {
             Some(from) if !was_open => Decision::Measure { from },
-            Some(from) if self.has_seen_enough() && tick.now >= from + LEAST_TIME => {
+            Some(from)
+                if self.has_seen_enough() && (tick.now >= from + LEAST_TIME || has_spent_its_share) =>
+            {
                 Decision::EndStep(Cause::Done)
             }
             _ => Decision::GoOn,

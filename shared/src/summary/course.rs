@@ -11,6 +11,9 @@ use crate::record::{Outcome, Record};
 use crate::stats::ratio;
 use crate::units::Time;
 
+/// Words, in lower case, by which a refusal says that it comes from a rate limit or a quota.
+const LIMIT_WORDS: [&str; 6] = ["rate limit", "rate_limit", "rate-limit", "ratelimit", "quota", "per minute"];
+
 /// The counters at a tick.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub struct Beat {
@@ -56,6 +59,10 @@ pub struct Course {
     pub endings: BTreeMap<u64, Endings>,
     pub attempts: Attempts,
     pub used_tokens: u64,
+    /// Some attempt was refused with status 429.
+    pub refused_with_429: bool,
+    /// The message of some refusal speaks of a rate limit or a quota.
+    pub refusal_names_a_limit: bool,
     /// By the class's place in the plan.
     pub firsts: BTreeMap<usize, First>,
 }
@@ -85,6 +92,11 @@ impl Course {
     pub(super) fn add(&mut self, record: &Record, sample: &Sample, class: usize) {
         self.attempts.add(sample);
         self.used_tokens += record.used_tokens();
+        if let Some(refusal) = record.error.as_ref().filter(|_| sample.trouble == Some(Trouble::Refused)) {
+            let message = refusal.message.to_lowercase();
+            self.refused_with_429 |= refusal.status == Some(429);
+            self.refusal_names_a_limit |= LIMIT_WORDS.iter().any(|word| message.contains(word));
+        }
         let endings = self.endings.entry(record.ended.as_secs()).or_default();
         endings.ok += u64::from(record.is_ok());
         endings.failed += u64::from(record.outcome == Outcome::Error);

@@ -38,6 +38,8 @@ pub struct Setup {
     pub is_sweep: bool,
     /// The loads that the plan lists. A sweep lists none.
     pub listed_steps: usize,
+    /// The rate of a pattern's highest segment, if any other is lower.
+    pub burst_rate: Option<f64>,
     /// Steps are sized by their requests, and not by time.
     pub counts_requests: bool,
     pub arrival: Arrival,
@@ -48,6 +50,8 @@ pub struct Setup {
     /// Requests may be held back by `max_concurrency`.
     pub has_cap: bool,
     pub max_total_tokens: Option<Count>,
+    /// The flags of the plan's limits on time, requests and tokens.
+    pub spending_limits: Vec<String>,
     pub recorded_headers: Vec<String>,
     /// The host and port of each source of metrics that the plan names.
     pub metrics_hosts: Vec<String>,
@@ -78,12 +82,19 @@ impl Setup {
             has_data: class.data.is_some(),
             has_images: class.image_count() > 0,
         });
+        let spending_limits = [
+            plan.limits.max_time.map(|_| "--max-time"),
+            plan.limits.max_requests.map(|_| "--max-requests"),
+            plan.limits.max_total_tokens.map(|_| "--max-total-tokens"),
+        ];
+        let rates = || load.segments().iter().map(|segment| segment.rate);
         Self {
             engines,
             batch_sizes: if plan.is_batch() { load.batch_sizes() } else { Vec::new() },
             budgets: plan.budgets(),
             has_cap: plan.limits.max_concurrency.is_some(),
             max_total_tokens: plan.limits.max_total_tokens,
+            spending_limits: spending_limits.into_iter().flatten().map(String::from).collect(),
             recorded_headers: target.recorded_headers().iter().map(ToString::to_string).collect(),
             metrics_hosts: target.metrics_urls().iter().map(|url| url.0.authority().into()).collect(),
             target: target.url,
@@ -96,6 +107,7 @@ impl Setup {
             has_fixed_salt: plan.salt.is_some(),
             is_sweep: load.is_sweep(),
             listed_steps: load.listed_steps(),
+            burst_rate: rates().reduce(f64::max).filter(|&highest| rates().any(|rate| rate < highest)),
             counts_requests: load.requests.is_some(),
             arrival: load.arrival,
             slo: plan.objectives(),

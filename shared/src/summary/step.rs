@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BatchTotals, Columns, Fate, Row, Sample, Samples, Slowest, Sums, samples_of, unknown_class};
+use super::{
+    BatchTotals, Columns, Extremes, Fate, Row, Sample, Samples, Slowest, Sums, samples_of, unknown_class,
+};
 use crate::batch::Round;
 use crate::event::Cause;
 use crate::import::Given;
@@ -27,6 +29,7 @@ pub struct StepSummary {
     pub end: Option<(Time, Cause)>,
     /// A task was lost, and with it a part of the load and of the records.
     pub lost_task: bool,
+    pub extremes: Extremes,
     pub classes: BTreeMap<String, ClassSummary>,
     pub round: Option<Round>,
     /// Empty unless it is a batch.
@@ -57,6 +60,8 @@ pub struct ClassSummary {
     pub uncounted: u64,
     /// Output tokens that arrived in the window.
     pub tokens: f64,
+    /// The time in the window for which requests were due and the generator had not sent them, summed over them.
+    pub waited_for_generator: Duration,
 }
 
 pub(crate) type NamedClass<'a> = (&'a String, &'a ClassSummary);
@@ -95,9 +100,9 @@ impl StepSummary {
         self.concurrency.map(|users| users as f64).or(self.rate)
     }
 
-    /// The length of its window, once that has closed.
-    pub(crate) fn window(&self) -> Option<Duration> {
-        Some(self.end?.0.saturating_sub(self.from?))
+    /// How many requests it has measured.
+    pub(crate) fn requests(&self) -> usize {
+        self.classes.values().map(|class| class.requests.fates().len()).sum()
     }
 
     /// Whether no limit cut its window short, and every measured request was seen to its end.
@@ -119,13 +124,13 @@ impl ClassSummary {
         if record.is_ok() {
             if self.excused_gaps.is_some() || !record.read_lag.is_zero() {
                 let excused = self.excused_gaps.get_or_insert_with(|| self.gaps.clone());
-                record.gaps.iter().for_each(|gap| excused.add(gap.saturating_sub(record.read_lag)));
+                record.token_gaps().for_each(|gap| excused.add(gap.saturating_sub(record.read_lag)));
             }
             if let Some(is_buffered) = record.is_buffered() {
                 self.long_streams += 1;
                 self.buffered += u64::from(is_buffered);
             }
-            record.gaps.iter().for_each(|&gap| self.gaps.add(gap));
+            record.token_gaps().for_each(|gap| self.gaps.add(gap));
             if let Some((tokens, new)) = prompt {
                 self.prompts.add(tokens, new);
             }
@@ -134,6 +139,8 @@ impl ClassSummary {
 
     pub(super) fn add_throughput(&mut self, record: &Record, from: Time, until: Time) {
         self.tokens += record.tokens_within(from, until);
+        let late_until = record.due + record.delay().unwrap_or_default().min(record.lag);
+        self.waited_for_generator += late_until.min(until).saturating_sub(record.due.max(from));
         if record.is_ok() && (from..=until).contains(&record.ended) {
             self.completions += 1;
             self.uncounted += u64::from(record.output_tokens.is_none());

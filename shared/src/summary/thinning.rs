@@ -33,6 +33,8 @@ impl Summary {
             metrics: self.metrics.clone(),
             engines: self.engines.clone(),
             tasks: self.tasks.clone(),
+            generator_pauses: self.generator_pauses.clone(),
+            server_pauses: self.server_pauses.clone(),
             ..*self
         }
     }

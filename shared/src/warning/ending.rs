@@ -64,7 +64,7 @@ pub fn early_end(cause: Option<Cause>) -> Option<Warning> {
         None => Warning::new(
             "interrupted",
             "The run has no end: it was killed, filled its disk, or is still going.",
-            "The last step lacks the requests that were in flight, which tend to be its slowest.",
+            "The last step lacks the requests that were in flight, and passes only if it could miss them all.",
         ),
     })
 }
@@ -73,13 +73,21 @@ pub(super) fn lower_bound(bound: Bound) -> Warning {
     let (why, remedy) = match bound {
         Bound::Unfinished => ("the run ended before the search did", "Let the sweep run to its end."),
         Bound::MaxTime => {
-            ("throughput still rose when its share of --max-time was spent", "Raise the limit.")
+            ("the search had spent its share of --max-time before it found the peak", "Raise the limit.")
         }
+        Bound::Allowance => (
+            "the search had spent its share of the limit on tokens or requests before it found the peak",
+            "Raise the limit, or use shorter prompts and replies.",
+        ),
+        Bound::RateLimit => (
+            "it is not known, since the server took more than its stated rate limit and that limit’s burst was not spent",
+            "The figure is the rate that the limit allows. Raise the run’s limits, and use --peak hold, to measure it.",
+        ),
         Bound::MaxRate => {
             ("the server kept up with --max-rate", "Raise the limit to find where it saturates.")
         }
         Bound::MaxConcurrency => (
-            "throughput still rose at --max-concurrency",
+            "the search reached --max-concurrency before it found the peak",
             "Raise the limit to find where the server saturates.",
         ),
         Bound::Generator => ("the generator could not keep up", generator::REMEDY),
@@ -87,8 +95,8 @@ pub(super) fn lower_bound(bound: Bound) -> Warning {
             ("the server stopped serving during the search", "Look at its log; the load may have crashed it.")
         }
         Bound::Latency => (
-            "throughput still rose when replies took 16 times as long as unloaded",
-            "The server seems to have no cap on its batch; more load would gain little.",
+            "replies took 16 times as long as unloaded before the search found the peak",
+            "The server may have no cap on its batch; more load would gain little.",
         ),
         Bound::FixedConcurrency => (
             "the fixed concurrency did not fill the server",

@@ -60,7 +60,7 @@ fn idle(summary: &Summary, report: &Report) -> Option<Warning> {
         let last_due = step.samples().map(|sample| sample.due).max()?;
         let ends: Vec<_> =
             summary.tasks.values().filter_map(|own| own.last_ends.get(&(index as u32))).collect();
-        let in_all = ends.len() as f64 * step.window()?.as_secs_f64();
+        let in_all = ends.len() as f64 * summary.window(step).as_secs_f64();
         // Users who think, or wait for `max_rate`, leave a gap between any two of a task's requests.
         let gap = in_all / step.samples().count() as f64;
         let idle = ends.iter().map(|&&end| (last_due.saturating_sub(end).as_secs_f64() - gap).max(0.0));

@@ -96,15 +96,15 @@ pub(super) fn spread_burst(summary: &Summary, report: &Report) -> Option<Warning
 }
 
 pub(super) fn unmeasured(report: &Report) -> impl Iterator<Item = Warning> {
-    let with_successes =
-        report.steps.iter().flat_map(|step| step.classes.values()).filter(|own| own.requests.ok > 0);
+    let whole = report.steps.iter().filter(|step| step.whole && !step.server_died);
+    let with_successes = whole.flat_map(|step| step.classes.values()).filter(|own| own.requests.ok > 0);
     let blank = with_successes.flat_map(|own| &own.objectives).filter(|found| found.met.is_none());
     let metrics: BTreeSet<_> = blank.filter_map(|found| found.objective.metric()).collect();
     metrics.into_iter().map(|metric| {
         Warning::new(
             "objective_not_measured",
-            &format!("No reply of a step had any {metric}, so that step cannot pass."),
-            "ttft and answer need a streamed reply; tpot, itl and stall need two or more chunks, read in time.",
+            &format!("Most replies of a step had no {metric}, so that step cannot pass."),
+            "ttft and answer need a streamed reply; tpot, itl and stall need two or more chunks, read in time and not buffered.",
         )
     })
 }

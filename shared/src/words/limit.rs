@@ -1,5 +1,6 @@
 //! The SLO load in words: how far the SLO holds, how sure that is, and what gives way.
 
+use super::headline::step_with_load;
 use super::{each_load, in_class, load, load_by, load_met, subject};
 use crate::format::{about, count, interval, number};
 use crate::judgement::ObjectiveReport;
@@ -10,14 +11,17 @@ use crate::slo_load::{Estimate, SloLoad};
 use crate::units::to_ms;
 use crate::verdict::Verdict;
 
+/// More steps or classes than this are counted, and not named.
+const MOST_NAMED: usize = 3;
+
 fn with_interval(by: By, load: Estimate) -> String {
     format!("{} ({})", load_by(by, load.value), interval(load.low, load.high))
 }
 
 /// How the SLO load is led up to: `up to`, or more where nothing was seen to give way.
 pub(super) fn reach(report: &Report, found: &SloLoad) -> &'static str {
-    let is_spotless =
-        [Verdict::Fail, Verdict::Invalid].iter().all(|&verdict| with_verdict(report, verdict).is_empty());
+    let vouches = |step: &StepReport| step.has(Verdict::Pass) && step.level() <= found.load.value;
+    let is_spotless = report.judged_steps().filter(|step| step.figures.requests.total() > 0).all(vouches);
     match found.first_to_give_way() {
         Some(_) if found.confident => "up to",
         Some(_) => "up to roughly",
@@ -32,9 +36,7 @@ pub(super) fn slo_load(report: &Report, found: &SloLoad) -> String {
 
 /// Whether a sweep has passes, and yet no SLO load.
 pub(super) fn has_only_lucky_passes(report: &Report) -> bool {
-    report.meta.sweep
-        && report.slo_load.is_none()
-        && with_verdict(report, Verdict::Pass).iter().any(|step| step.whole)
+    report.meta.sweep && report.slo_load.is_none() && !with_verdict(report, Verdict::Pass).is_empty()
 }
 
 /// The objective that gives way first, and how far the others hold.
@@ -75,7 +77,7 @@ pub(super) fn holds(standing: &Standing<'_>) -> String {
     match (standing.load, standing.met.map(load_met), standing.missed.map(load)) {
         (Some((by, own)), ..) if own.gives_way => format!("holds up to {}", with_interval(by, own.load)),
         (Some((by, own)), ..) => {
-            format!("still holds at {}", load_by(by, own.load.value))
+            format!("holds up to at least {}", load_by(by, own.load.value))
         }
         (None, Some(met), Some(missed)) => format!("met at {met}, missed at {missed}"),
         (None, Some(met), None) => format!("met up to {met}"),
@@ -88,8 +90,11 @@ pub fn standing(standing: &Standing<'_>) -> String {
     super::capitalised(&holds(standing))
 }
 
-/// What a verdict that is not confident lacks.
+/// What a verdict that is not confident lacks, or why a step that was cut short has none.
 pub(super) fn doubt(step: &StepReport) -> Option<String> {
+    if step.figures.verdict.is_none() && !step.whole && !step.figures.objectives.is_empty() {
+        return Some("it was cut short before it could prove a pass".into());
+    }
     (step.figures.confident == Some(false)).then(|| match step.more_time() {
         Some(more) => format!("not confident: it needs {} more", about(more)),
         None if step.settled == Some(false) => "not confident: its queue had not settled".into(),
@@ -99,7 +104,7 @@ pub(super) fn doubt(step: &StepReport) -> Option<String> {
 }
 
 pub(super) fn with_verdict(report: &Report, verdict: Verdict) -> Vec<&StepReport> {
-    report.judged_steps().filter(|step| step.figures.verdict == Some(verdict)).collect()
+    report.steps.iter().filter(|step| step.verdict_counts() && step.has(verdict)).collect()
 }
 
 /// A few loads by name, or many by their number and the highest.
@@ -108,34 +113,58 @@ pub(super) fn loads(steps: &[&StepReport]) -> String {
         if step.figures.verdict == Some(Verdict::Pass) { load_met(step) } else { load(step) }
     };
     match steps.iter().max_by(|a, b| a.level().total_cmp(&b.level())) {
-        Some(highest) if steps.len() > 3 => format!("{} loads up to {}", steps.len(), load(highest)),
+        Some(highest) if steps.len() > MOST_NAMED => format!("{} loads up to {}", steps.len(), load(highest)),
         _ => each_load(steps.iter().copied(), load),
     }
+}
+
+/// Whether a load alone does not say which step is meant: a pattern may repeat one, and a load may pass and fail.
+pub(super) fn needs_step_names(report: &Report) -> bool {
+    let failed: Vec<String> = with_verdict(report, Verdict::Fail).into_iter().map(load).collect();
+    report.is_pattern()
+        || with_verdict(report, Verdict::Pass).into_iter().any(|step| failed.contains(&load(step)))
+}
+
+/// Where the SLO was met, and where it was missed: `at 5 req/s`, or `in Step 2 (5 req/s)`.
+pub(super) fn places(report: &Report) -> (String, String) {
+    let by_name = needs_step_names(report);
+    let place = |verdict: Verdict| match with_verdict(report, verdict) {
+        steps if !by_name => format!("at {}", loads(&steps)),
+        steps if steps.len() > MOST_NAMED => {
+            format!("in {} of {}", steps.len(), count(report.judged_steps().count() as u64, "step"))
+        }
+        steps => format!("in {}", steps.into_iter().map(step_with_load).collect::<Vec<_>>().join(", ")),
+    };
+    (place(Verdict::Pass), place(Verdict::Fail))
 }
 
 /// Where a run without an SLO load passes.
 pub(super) fn passes(report: &Report) -> String {
     let passed = with_verdict(report, Verdict::Pass);
-    // A pattern may pass and fail at one rate.
-    if report.burst.is_some() && !passed.is_empty() {
-        let each: Vec<String> =
-            passed.iter().map(|step| format!("{} ({})", step.name, load_met(step))).collect();
-        let all = count(report.judged_steps().count() as u64, "step");
-        return if each.len() > 3 {
-            format!("in {} of {all}", each.len())
-        } else {
-            format!("in {}", each.join(", "))
-        };
-    }
-    let loads = each_load(passed, load_met);
-    match (loads.is_empty(), report.first_failure()) {
-        (false, _) if has_only_lucky_passes(report) => {
-            format!("at no load to rely on: the passes at {loads} look like luck")
+    match report.first_failure() {
+        _ if has_only_lucky_passes(report) => {
+            format!("at no load to rely on: the passes at {} look like luck", loads(&passed))
         }
-        (false, _) => format!("at {loads}"),
-        (true, Some(_)) => "at no load that was tried".into(),
-        (true, None) => "unknown: no step could be judged".into(),
+        None if passed.is_empty() => "unknown: no step could be judged".into(),
+        Some(_) if passed.is_empty() => "at no load that was tried".into(),
+        _ if needs_step_names(report) => places(report).0,
+        _ => format!("at {}", each_load(passed, load_met)),
     }
+}
+
+/// Names the classes that have no objectives, in a run in which another class has some.
+pub(super) fn unjudged_classes(report: &Report) -> Option<String> {
+    let subject = match report.classes_without_slo().collect::<Vec<_>>()[..] {
+        [] => return None,
+        [only] => format!("the class {only} has"),
+        ref names if names.len() <= MOST_NAMED => format!("the classes {} have", names.join(", ")),
+        ref names => format!(
+            "the classes {} and {} more have",
+            names[..MOST_NAMED].join(", "),
+            names.len() - MOST_NAMED
+        ),
+    };
+    Some(format!("{subject} no objectives but the limit on errors"))
 }
 
 /// The lowest load that fails, and the objectives that it misses.

@@ -1,11 +1,13 @@
 //! Overload, outages and retries in words.
 
+use super::disturbance::disturbances;
 use super::load;
 use crate::event::Status;
 use crate::format::{clock, count, milliseconds, number, percent};
 use crate::overload::{Burst, Outage, OutageKind, Policy, Recovery};
 use crate::report::{Figures, Report, StepReport};
 use crate::slo::Metric;
+use crate::verdict::Verdict;
 
 /// A flapping server has more outages than an answer has room for.
 const MOST_OUTAGES: usize = 3;
@@ -27,8 +29,14 @@ pub fn overload(report: &Report) -> Vec<(&'static str, String)> {
         );
         lines.extend((!starved.is_empty()).then_some(("Starved", unfair)));
     }
-    lines.extend(report.outages.iter().take(MOST_OUTAGES).map(|own| ("Outage", outage(report, own))));
-    if let more @ 1.. = report.outages.len().saturating_sub(MOST_OUTAGES) {
+    lines.extend(disturbances(report));
+    let is_told = |own: &&Outage| {
+        let mut told = report.disturbances.iter();
+        told.any(|other| other.at_s <= own.at_s + own.seconds && own.at_s <= other.at_s + other.seconds)
+    };
+    let outages: Vec<&Outage> = report.outages.iter().filter(|own| !is_told(own)).collect();
+    lines.extend(outages.iter().take(MOST_OUTAGES).map(|own| ("Outage", outage(report, own))));
+    if let more @ 1.. = outages.len().saturating_sub(MOST_OUTAGES) {
         lines.push(("Outage", format!("{more} more, which the report lists")));
     }
     let attempts = report.attempts;
@@ -96,6 +104,15 @@ fn recovery(report: &Report, burst: Burst) -> String {
         _ if report.meta.slo.values().any(|slo| slo.limit_on(Metric::Itl).is_some()) => {
             "not measured, since ITL is judged over a whole step; stall and TPOT can show one".into()
         }
+        _ if report.steps[..burst.step].iter().any(|step| step.has(Verdict::Fail)) => {
+            format!("not measured, since the SLO was missed before {after} too")
+        }
+        _ if report.outages.iter().any(|own| own.at_s + own.seconds > burst.ended_s) => {
+            format!("not seen, since an outage followed {after}")
+        }
+        _ if report.steps[burst.step + 1..].iter().any(|step| step.figures.requests.total() > 0) => {
+            format!("not seen, since the run does not show that {after} is why the SLO was missed after it")
+        }
         _ => format!("not measured, since no request that could be judged followed {after}"),
     };
     text + &backlog
@@ -109,6 +126,7 @@ pub(super) fn policy(step: &StepReport) -> String {
             format!("the server queues without bound: the backlog grew to {backlog}")
         }
         Some(Policy::Sheds) => format!("{}; the backlog reached {backlog}", shedding(figures)),
+        Some(Policy::RateLimits) => rate_limiting(figures),
         Some(Policy::TimesOut) => format!(
             "requests time out: {} of {} did, and the backlog reached {backlog}",
             percent(figures.attempts.share(figures.attempts.timed_out)),
@@ -118,11 +136,19 @@ pub(super) fn policy(step: &StepReport) -> String {
 }
 
 pub fn shedding(figures: &Figures) -> String {
+    format!("the server sheds load: {}", refusals(figures))
+}
+
+pub fn rate_limiting(figures: &Figures) -> String {
+    format!("the server’s rate limit is reached: {}", refusals(figures))
+}
+
+fn refusals(figures: &Figures) -> String {
     let attempts = figures.attempts;
     let quickly =
         figures.shed_ms.map(|spread| format!(", half of them within {}", milliseconds(Some(spread.p50))));
     format!(
-        "the server sheds load: it refused {} of {} ({}){}",
+        "it refused {} of {} ({}){}",
         number(attempts.shed as f64),
         count(attempts.total(), "attempt"),
         percent(attempts.share(attempts.shed)),

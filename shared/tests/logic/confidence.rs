@@ -48,11 +48,15 @@ fn one_plain_miss_makes_a_fail_confident() {
 }
 
 #[test]
-fn a_pass_that_was_cut_short_or_whose_queue_grows_is_never_confident() {
-    for keys in ["load.rate = 60; limits.max_time = '25s'", "load.rate = 100; load.duration = '200s'"] {
+fn a_pass_whose_queue_grows_is_never_confident_and_is_none_if_it_was_cut_short() {
+    let whole = "load.rate = 100; load.duration = '200s'";
+    let cut_short = "load.rate = 100; load.duration = '1h'; limits.max_requests = 20000";
+    for (keys, expected) in
+        [(whole, (Some(Verdict::Pass), Some(false), None)), (cut_short, (None, None, None))]
+    {
         let found = run(keys, "tpot.p50=1s");
         let Figures { verdict, confident, more_seconds, .. } = *figures(&found);
-        assert_eq!((verdict, confident, more_seconds), (Some(Verdict::Pass), Some(false), None), "{keys}");
+        assert_eq!((verdict, confident, more_seconds), expected, "{keys}");
     }
 }
 

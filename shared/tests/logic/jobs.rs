@@ -111,7 +111,7 @@ fn what_is_left_of_a_limit_goes_to_the_tasks_that_will_send() {
 fn the_users_of_each_task_get_every_row_of_a_file_and_no_conversation_twice() {
     let workload = Arc::new(Workload::synthetic(&plan("load.concurrency = 8", "")));
     let step = Step::steered(StepKind::Hold, Load::Closed(Users { count: 8, ..Users::default() }));
-    let script = Script::new(&workload, Traffic { number: 1, step });
+    let script = Script::new(&workload, Traffic::new(1, step));
     let mut all = Vec::new();
     for rank in 0..4 {
         let own: Vec<u64> =
@@ -179,7 +179,7 @@ fn loss(since: Time) -> Loss {
 #[test]
 fn a_loss_closes_the_window_at_the_last_tick_that_saw_the_whole_load() {
     let plan = plan("load.rate = 10", "");
-    let mut conductor = Conductor::new(&plan, &Workload::synthetic(&plan).mix, &[]);
+    let mut conductor = Conductor::new(&plan, &Workload::synthetic(&plan).mix, &[], &Default::default());
     let traffic = conductor.next_traffic().unwrap();
     conductor.begin(&traffic, Time::ZERO);
     conductor.tick(TICK, Counters { next_due: Some(TICK), ..Counters::default() }, &mut []);

@@ -48,10 +48,12 @@ fn max_concurrency_gives_a_lower_bound_only_where_it_binds() {
 #[test]
 fn max_requests_and_max_total_tokens_are_exact_and_cancel_nothing() {
     for (limit, requests) in [("max_requests = 30", 30), ("max_total_tokens = 2599", 25)] {
-        let run = sweep_small(&format!("limits.{limit}"));
+        let keys = format!("load.concurrency = 8; limits.{limit}");
+        let run = play(&plan(&keys, "input_tokens = 36; output_tokens = 64"), slots(4, 50.0, 10.0));
         assert_eq!(run.records.len(), requests);
-        assert!(run.records.iter().all(|record| record.is_ok()));
-        assert!(lower_bound(&run) < 5.89 && run.warns("limit_reached"));
+        assert!(run.records.iter().all(|record| record.is_ok()) && run.warns("limit_reached"));
+        let swept = sweep_small(&format!("limits.{limit}"));
+        assert!(swept.records.len() <= requests && lower_bound(&swept) < 5.89);
     }
 }
 

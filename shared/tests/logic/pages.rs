@@ -220,8 +220,8 @@ fn the_headline_claims_no_more_than_was_seen() {
 
 #[test]
 fn a_pass_that_was_cut_short_says_so_wherever_it_shows() {
-    let keys = "load.rate = [5, 10, 50]; load.duration = '10s'; limits.max_time = '23s'";
-    let plan = plan(keys, "output_tokens = 16; slo = 'ttft=450ms'");
+    let keys = "load.rate = [5, 10, 50]; load.duration = '20s'; limits.max_time = '58s'";
+    let plan = plan(keys, "output_tokens = 16; slo = 'ttft.p50=450ms,errors=50%'");
     let Run { report, summary, .. } = play(&plan, Model::DEMO);
     let run = Snapshot::new(plan, summary);
     let junit = export::text(Format::Junit, &run, &report, None).unwrap();

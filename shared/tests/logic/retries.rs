@@ -30,7 +30,7 @@ fn burst(keys: &str) -> Run {
 fn wait(keys: &str, attempt: u32, failure: Failure, chunks: u32) -> Option<u128> {
     let plan = plan(&format!("load.rate = 1; target.retries = 8; {keys}"), "");
     let workload = std::sync::Arc::new(Workload::synthetic(&plan));
-    let traffic = Traffic { number: 0, step: steps_known_ahead(&plan, &workload.mix)[0] };
+    let traffic = Traffic::new(0, steps_known_ahead(&plan, &workload.mix)[0]);
     let conversation = Script::new(&workload, traffic).conversations(Shard::WHOLE).next().unwrap();
     let mut record =
         Record { attempt, chunks, outcome: Outcome::Error, error: Some(failure), ..Record::default() };

@@ -13,7 +13,10 @@ use loadline_shared::workload::{Script, Turn, Workload};
 /// What the plan's first step sends when split so, to a server that answers at once.
 fn sent(plan: &Plan, shards: u64, threads: u64) -> Vec<(u64, Time, Turn, usize)> {
     let workload = Arc::new(Workload::synthetic(plan));
-    let script = Script::new(&workload, Conductor::new(plan, &workload.mix, &[]).next_traffic().unwrap());
+    let script = Script::new(
+        &workload,
+        Conductor::new(plan, &workload.mix, &[], &Default::default()).next_traffic().unwrap(),
+    );
     let (mut sent, load) = (Vec::new(), script.traffic.step.load);
     for shard in (0..shards).map(|rank| Shard { rank, count: shards }) {
         let gate = Arc::new(Gate::new(&plan.limits));

@@ -125,10 +125,13 @@ fn an_slo_that_nothing_meets_has_no_load_and_one_that_everything_meets_says_so()
         assert_eq!((&none.slo_load, none.conclusion()), (&None, Conclusion::MissedObjectives));
         assert_eq!(line(&none, "Meets SLO"), "at no load that was tried");
         let all = with("ttft=1m");
-        assert!(line(&all, "Meets SLO").starts_with("at every load that was tried"));
+        assert_eq!(all.slo_load.as_ref().unwrap().first_to_give_way(), None);
         let capacity = all.capacity.unwrap();
         match by {
-            "rate" => assert_eq!((load(&all).value, load(&all).high), (capacity.rps, capacity.high)),
+            // No step of finite length shows the steady state at capacity itself.
+            "rate" => assert!(
+                (0.9..1.0).contains(&(load(&all).value / capacity.rps)) && load(&all).high == capacity.high
+            ),
             _ => assert_eq!(load(&all).high, None),
         }
     }

@@ -75,3 +75,12 @@ fn a_capacity_is_of_the_rows_that_were_sent_and_not_of_the_mean_of_the_file() {
     let workload = Workload::new(&plan, Vec::new(), Trace::new((0..40_000).map(entry).collect())).unwrap();
     assert_near(play_with(&plan, workload, slots(8, 200.0, 0.01)).report.capacity.unwrap().rps, 40.0, 0.05);
 }
+
+#[test]
+fn a_lull_at_the_end_of_the_duration_counts_in_the_window() {
+    let plan = plan("load.trace = 't'; load.duration = '5s'", "");
+    let entries: Vec<(f64, u32, &[u64])> =
+        (0..20).map(|nth| 50.0 * f64::from(nth)).chain([60e3]).map(|at| (at, 8, &[][..])).collect();
+    let run = play_with(&plan, workload(&plan, &entries).unwrap(), slots(8, 10.0, 1.0));
+    assert_near(run.report.steps[0].figures.achieved_rps.unwrap(), 4.0, 1e-6);
+}

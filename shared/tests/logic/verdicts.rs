@@ -2,7 +2,7 @@ use loadline_rig::{ms, plan, play, slots};
 use loadline_shared::judgement::Judgement;
 use loadline_shared::slo::Slo;
 use loadline_shared::step::StepKind;
-use loadline_shared::summary::{Fate, Sample, StepSummary};
+use loadline_shared::summary::{Coverage, Fate, Sample, StepSummary};
 use loadline_shared::verdict::Conformance::{Conforms, Undetermined, Violates};
 use loadline_shared::verdict::Verdict::{Fail, Invalid, Pass};
 use loadline_shared::verdict::{Conformance, Judge, Verdict};
@@ -30,6 +30,7 @@ fn verdict(kind: StepKind, groups: &[(usize, Sample)], slo: &str) -> Option<Verd
     let (began, classes) = (ms(0.0), Default::default());
     let step = StepSummary {
         lost_task: false,
+        extremes: Default::default(),
         kind,
         rate: None,
         concurrency: None,
@@ -42,7 +43,8 @@ fn verdict(kind: StepKind, groups: &[(usize, Sample)], slo: &str) -> Option<Verd
         end: None,
         classes,
     };
-    Judgement::of_class(&step, "default", samples.into_iter(), &slo.parse().unwrap()).verdict
+    let coverage = Coverage { is_whole: true, ..Coverage::default() };
+    Judgement::of_class(&step, &coverage, "default", samples.into_iter(), Some(&slo.parse().unwrap())).verdict
 }
 
 fn at_a_rate(groups: &[(usize, Sample)], slo: &str) -> Option<Verdict> {

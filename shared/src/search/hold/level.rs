@@ -14,7 +14,7 @@ pub const SHORTEST_ROUND: Duration = Duration::from_secs(1);
 /// the load settles.
 #[derive(Debug)]
 pub struct Level {
-    users: u64,
+    pub users: u64,
     round: u64,
     /// The round under way may end from then on.
     earliest_end: Time,
@@ -105,6 +105,7 @@ mod tests {
             let now = Duration::from_secs(second);
             Tick {
                 now,
+                is_late: false,
                 began: Time::ZERO,
                 started: 0,
                 in_flight,

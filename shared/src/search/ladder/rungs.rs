@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use super::Room;
 use crate::arrival::Pace;
 use crate::confidence::{LATENCIES_FOR_A_PASS, least_requests};
+use crate::event::Capacity;
 use crate::plan::{By, Class, LoadPlan, Plan};
 use crate::search::effort::Times;
 use crate::search::{expected_time, window};
@@ -23,16 +25,24 @@ pub struct Rungs {
     times: Times,
     /// In requests a second.
     capacity: f64,
+    /// If not, `capacity` is a lower bound.
+    is_saturated: bool,
     requests_for_a_pass: f64,
 }
 
 impl Rungs {
-    pub fn new(plan: &Plan, times: Times, capacity: f64) -> Self {
+    pub fn new(plan: &Plan, times: Times, capacity: Capacity) -> Self {
         let of_class = |(class, share): (&Class, f64)| {
             class.slo.iter().flat_map(Slo::stated).map(least_requests).fold(0.0, f64::max) / share
         };
         let requests_for_a_pass = plan.classes.iter().zip(shares(plan)).map(of_class).fold(0.0, f64::max);
-        Self { load: plan.load.clone(), times, capacity, requests_for_a_pass }
+        Self {
+            load: plan.load.clone(),
+            times,
+            capacity: capacity.rps,
+            is_saturated: capacity.bound.is_none(),
+            requests_for_a_pass,
+        }
     }
 
     pub fn step(&self, level: f64, refines: bool) -> Step {
@@ -112,8 +122,41 @@ impl Rungs {
         load.rate().unwrap_or(load.concurrency().unwrap_or(1) as f64 / cycle.as_secs_f64())
     }
 
+    /// A server that was not seen to saturate may serve any number of users at its unloaded latency.
+    fn most_rate_of(&self, load: Load) -> f64 {
+        let cycle = (self.times.latency + self.times.talk.think).as_secs_f64();
+        let users = load.concurrency().filter(|_| !self.is_saturated);
+        users.map_or_else(|| self.rate_of(load), |users| users as f64 / cycle)
+    }
+
     pub fn time_of(&self, step: &Step) -> Duration {
         expected_time(step.window, self.rate_of(step.load), self.latency_at(step.load))
+    }
+
+    /// The time that `step` takes, and about the most requests that it sends.
+    pub fn cost_of(&self, step: &Step) -> Room {
+        let time = self.time_of(step);
+        Room { time, requests: time.as_secs_f64() * self.most_rate_of(step.load) }
+    }
+
+    /// The highest rate at which the shortest of steps takes no more than so many `requests`.
+    pub fn affordable_rate(&self, requests: f64) -> f64 {
+        let Times { latency, refining, talk, .. } = self.times;
+        // A further latency of window leaves a margin, so that such a step does fit.
+        let window = Window::Timed {
+            warmup: refining.warmup + talk.lead_in,
+            length: self.shortest_window() + latency,
+        };
+        requests / expected_time(window, self.capacity, latency).as_secs_f64()
+    }
+
+    fn shortest_window(&self) -> Duration {
+        (self.times.latency * 4).max(Duration::from_secs(2))
+    }
+
+    /// `step`, shortened to fit in `room`; `None` if too little is left of it.
+    pub fn within(&self, step: Step, room: Room) -> Option<Step> {
+        self.fitted(step, room.time_at(self.most_rate_of(step.load)))
     }
 
     /// `step`, shortened to take no more than `time`; `None` if too little is left of it.
@@ -139,6 +182,6 @@ impl Rungs {
             }
             Window::Steered => return None,
         };
-        (left >= (self.times.latency * 4).max(Duration::from_secs(2))).then_some(step)
+        (left >= self.shortest_window()).then_some(step)
     }
 }

@@ -1,0 +1,114 @@
+//! What a run came to. The headline and the exit status both follow from it.
+
+use super::{Report, StepReport};
+use crate::event::{Cause, Status};
+use crate::verdict::Verdict;
+
+/// The first of these that applies is the outcome of a run.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Outcome<'a> {
+    /// Requests were sent, and none succeeded.
+    EveryRequestFailed,
+    /// The server stopped serving, in this way.
+    ServerDied(Cause),
+    /// The run ended through a fault other than the server's death. It has no cause if its folder is damaged.
+    Failed(Option<Cause>),
+    /// The run was interrupted, or it has no end.
+    Interrupted,
+    NoVerdict(NoVerdict<'a>),
+    /// The run measured what it was asked to.
+    Measured,
+}
+
+/// Why a run says nothing certain of its objectives or, without any, of the server.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum NoVerdict<'a> {
+    /// No measured request succeeded.
+    NoSuccess,
+    /// A batch has no figure for some engine or size.
+    MissingBatch,
+    /// The generator paused, lagged or lost a task in this step.
+    Generator(&'a StepReport),
+    /// This step was cut short before it could prove a pass.
+    CutShort(&'a StepReport),
+    /// This step had no requests of some class, or its replies lack the figure of some objective.
+    Unmeasured(&'a StepReport),
+    /// So many of the listed loads were never begun.
+    StepsNotRun(usize),
+    /// A sweep ended before any step could show a load that passes or fails.
+    NoStepJudged,
+}
+
+/// What a script should make of a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Conclusion {
+    Done,
+    CouldNotMeasure,
+    MissedObjectives,
+}
+
+impl Report {
+    pub fn outcome(&self) -> Outcome<'_> {
+        let requests = || self.steps.iter().map(|step| step.figures.requests);
+        let has_only_failures = requests().all(|own| own.ok == 0) && requests().any(|own| own.error > 0);
+        match (self.status, self.ended_by) {
+            _ if has_only_failures => Outcome::EveryRequestFailed,
+            (Status::Failed, Some(cause)) if cause.is_death() => Outcome::ServerDied(cause),
+            (Status::Failed, cause) => {
+                Outcome::Failed(cause.filter(|cause| cause.status() == Status::Failed))
+            }
+            (Status::Interrupted, _) => Outcome::Interrupted,
+            (Status::Complete, _) => self.lack_of_verdict().map_or(Outcome::Measured, Outcome::NoVerdict),
+        }
+    }
+
+    /// An interrupted run is judged by what it had measured.
+    pub fn conclusion(&self) -> Conclusion {
+        if self.status == Status::Failed || self.lack_of_verdict().is_some() {
+            Conclusion::CouldNotMeasure
+        } else if self.slo_load.is_none() && self.deciding_steps().any(|step| step.has(Verdict::Fail)) {
+            Conclusion::MissedObjectives
+        } else {
+            Conclusion::Done
+        }
+    }
+
+    /// Why the steps so far give no verdict, however the run ended.
+    pub fn lack_of_verdict(&self) -> Option<NoVerdict<'_>> {
+        let lacks_a_batch = self.batch.iter().any(|row| row.tps.is_none())
+            || self.meta.engines.iter().any(|engine| engine.state.problem.is_some());
+        if lacks_a_batch {
+            return Some(NoVerdict::MissingBatch);
+        }
+        if self.steps.iter().all(|step| step.figures.requests.ok == 0) {
+            return Some(NoVerdict::NoSuccess);
+        }
+        if self.meta.slo.is_empty() {
+            // A sweep's answer is its capacity, which its search has kept clear of the generator's pauses.
+            let spoiled = self.deciding_steps().find(|step| step.is_spoiled() && !self.meta.sweep);
+            return spoiled.map(NoVerdict::Generator);
+        }
+        if self.slo_load.is_some() {
+            return None;
+        }
+        let unjudged = self.deciding_steps().find_map(|step| match step.figures.verdict {
+            Some(Verdict::Pass | Verdict::Fail) => None,
+            Some(Verdict::Invalid) => Some(NoVerdict::Generator(step)),
+            None if step.whole => Some(NoVerdict::Unmeasured(step)),
+            None => Some(NoVerdict::CutShort(step)),
+        });
+        let has_failure = self.deciding_steps().any(|step| step.has(Verdict::Fail));
+        unjudged.or((self.steps_not_run > 0).then_some(NoVerdict::StepsNotRun(self.steps_not_run))).or((self
+            .meta
+            .sweep
+            && !has_failure)
+            .then_some(NoVerdict::NoStepJudged))
+    }
+
+    /// The steps on whose verdicts the conclusion depends.
+    fn deciding_steps(&self) -> impl Iterator<Item = &StepReport> {
+        // A sweep may try a rate so low that nothing falls due; that was not a load to pass.
+        let is_empty = |step: &StepReport| self.meta.sweep && step.figures.requests.total() == 0;
+        self.judged_steps().filter(move |step| !step.replaced && !is_empty(step))
+    }
+}

@@ -1,0 +1,42 @@
+//! What a sweep's steps may still take of its limits.
+
+use std::time::Duration;
+
+/// The time and the requests that steps take, or may take.
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
+pub struct Room {
+    pub time: Duration,
+    /// It is infinite if neither requests nor tokens are limited.
+    pub requests: f64,
+}
+
+impl Room {
+    pub const UNLIMITED: Self = Self { time: Duration::MAX, requests: f64::INFINITY };
+
+    pub fn plus(self, other: Self) -> Self {
+        Self { time: self.time.saturating_add(other.time), requests: self.requests + other.requests }
+    }
+
+    /// One of so many equal parts.
+    pub fn part(self, parts: u32) -> Self {
+        Self { time: self.time / parts, requests: self.requests / f64::from(parts) }
+    }
+
+    /// What is left when `other` is kept back, but at least `least`.
+    pub fn beyond(self, other: Self, least: Self) -> Self {
+        Self {
+            time: self.time.saturating_sub(other.time).max(least.time),
+            requests: (self.requests - other.requests).max(least.requests),
+        }
+    }
+
+    /// The share of `wanted` that fits in it, from 0 to 1.
+    pub fn share_of(self, wanted: Self) -> f64 {
+        self.time.div_duration_f64(wanted.time).min(self.requests / wanted.requests).min(1.0)
+    }
+
+    /// How long a step at `rate` may take.
+    pub fn time_at(self, rate: f64) -> Duration {
+        Duration::try_from_secs_f64(self.requests / rate).map_or(self.time, |time| time.min(self.time))
+    }
+}

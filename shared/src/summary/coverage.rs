@@ -1,0 +1,116 @@
+//! How completely a step was measured, which decides what its requests can prove.
+
+use std::time::Duration;
+
+use super::{Sample, StepSummary, Summary};
+use crate::event::Pause;
+use crate::step::StepKind;
+use crate::units::Time;
+use crate::workload::StatedLimit;
+
+/// Pauses of the generator that take this share of a window are enough to move a p99.
+const SPOILING_SHARE: f64 = 0.01;
+/// A stated limit with a longer period than this is a quota, which says nothing of the rate that a server takes.
+const LONGEST_RATE_PERIOD_S: f64 = 3600.0;
+
+#[derive(Debug, Clone, Default)]
+pub struct Coverage {
+    /// The length of the step's window. One that was never closed runs to the last sign of life.
+    pub window: Duration,
+    /// Whether nothing cut the window short, and every measured request was seen to its end.
+    pub is_whole: bool,
+    /// The number of requests that may belong to the step and have no record, as after a kill.
+    pub unrecorded: u64,
+    /// Whether the server stopped serving for good before the step was over.
+    pub server_died: bool,
+    /// Whether the step's rate is more than the server's stated rate limit allows for long.
+    pub is_above_rate_limit: bool,
+    /// The pauses of the generator that the step's requests may have felt.
+    pub generator_pauses: Vec<Pause>,
+}
+
+impl Coverage {
+    /// The total length of the generator's pauses.
+    pub(crate) fn paused(&self) -> Duration {
+        self.generator_pauses.iter().map(|pause| pause.length()).sum()
+    }
+
+    /// Whether the generator paused for so long that the step's figures are not the server's own.
+    pub(crate) fn is_spoiled(&self) -> bool {
+        spoils(self.paused().as_secs_f64(), self.window.as_secs_f64())
+    }
+
+    /// Whether a request was in flight during a pause of the generator, or met the backlog that the pause left.
+    pub(crate) fn felt_a_pause(&self, sample: &Sample) -> bool {
+        self.generator_pauses.iter().any(|pause| pause.with_backlog().overlaps(sample.due, sample.ended()))
+    }
+}
+
+/// Whether a generator that paused for `paused_s` has spoiled the figures of a window of `window_s`.
+pub(crate) fn spoils(paused_s: f64, window_s: f64) -> bool {
+    paused_s > 0.0 && paused_s >= window_s * SPOILING_SHARE
+}
+
+/// Of the limits that a server states, the one that allows the lowest rate for long.
+pub(crate) fn tightest_rate_limit(limits: &[StatedLimit]) -> Option<StatedLimit> {
+    let on_rates = limits.iter().copied().filter(|limit| limit.period_s <= LONGEST_RATE_PERIOD_S);
+    on_rates.min_by(|a, b| a.sustained_rps().total_cmp(&b.sustained_rps()))
+}
+
+impl Summary {
+    pub fn coverage(&self, index: usize) -> Coverage {
+        let step = &self.steps[index];
+        let unrecorded = self.unrecorded(index);
+        let limit = tightest_rate_limit(&self.setup.briefing.rate_limits);
+        Coverage {
+            window: self.window(step),
+            is_whole: step.is_whole() && unrecorded == 0,
+            unrecorded,
+            server_died: self.died_in(step),
+            is_above_rate_limit: step
+                .rate
+                .zip(limit)
+                .is_some_and(|(rate, limit)| rate > limit.sustained_rps()),
+            generator_pauses: self.pauses_in(step, &self.generator_pauses),
+        }
+    }
+
+    /// Those of `pauses` that the measured requests of `step` may have felt.
+    pub(crate) fn pauses_in(&self, step: &StepSummary, pauses: &[Pause]) -> Vec<Pause> {
+        if pauses.is_empty() {
+            return Vec::new();
+        }
+        let last_end = step.samples().map(|sample| sample.ended()).fold(self.bounds(step).1, Time::max);
+        // Other steps start on a drained server, but a segment inherits the backlog of the one before it.
+        let reach = |pause: Pause| if step.kind == StepKind::Pattern { pause.with_backlog() } else { pause };
+        pauses.iter().copied().filter(|&pause| reach(pause).overlaps(step.began, last_end)).collect()
+    }
+
+    /// The part of a step's window in which its load was on. Users who wait for a paused generator send nothing,
+    /// while at a rate the requests are only late.
+    pub(crate) fn loaded_time(&self, step: &StepSummary, coverage: &Coverage) -> Duration {
+        let Some(users) = step.concurrency.filter(|_| !coverage.generator_pauses.is_empty()) else {
+            return coverage.window;
+        };
+        let waited: Duration = step.classes.values().map(|class| class.waited_for_generator).sum();
+        coverage.window.saturating_sub(waited.div_f64(users.max(1) as f64).min(coverage.paused()))
+    }
+
+    /// The number of requests that may belong to the step at `index` and have no record.
+    fn unrecorded(&self, index: usize) -> u64 {
+        if self.ended.is_some() {
+            let lost = self.records_written.unwrap_or(0).saturating_sub(self.records);
+            return if self.is_damaged() { lost } else { 0 };
+        }
+        // A run with no end lacks what was in flight at its last sign of life. A step's requests had all ended
+        // before the next step began, but a segment's only once a later segment's requests were served.
+        let step = &self.steps[index];
+        let was_overtaken = match step.kind {
+            StepKind::Pattern => step.end.is_some_and(|(until, _)| self.last_served >= until),
+            _ => false,
+        };
+        let is_settled = index + 1 < self.steps.len() && step.kind != StepKind::Pattern;
+        let in_flight = self.started.saturating_sub(self.requests);
+        if is_settled || was_overtaken { 0 } else { in_flight }
+    }
+}

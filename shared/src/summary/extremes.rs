@@ -1,0 +1,41 @@
+//! The worst that the requests of a step met at the server, in its warm-up too.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Fate, Sample, Trouble};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
+pub struct Extremes {
+    /// The two highest values among the successes, the highest first.
+    pub tpot: [Option<Duration>; 2],
+    pub stall: [Option<Duration>; 2],
+    pub longest_prompt: Option<u32>,
+    /// The attempts that failed, other than by a refusal or a time-out.
+    pub errors: u64,
+}
+
+impl Extremes {
+    pub(super) fn add(&mut self, sample: &Sample) {
+        let of_success = |value: Option<Duration>| [value.filter(|_| sample.fate == Fate::Ok), None];
+        *self = self.and(Self {
+            tpot: of_success(sample.tpot),
+            stall: of_success(sample.stall),
+            longest_prompt: sample.input_tokens,
+            errors: u64::from(sample.trouble == Some(Trouble::Broken)),
+        });
+    }
+
+    /// The extremes of both together.
+    pub(crate) fn and(self, other: Self) -> Self {
+        let highest_two =
+            |[a, b]: [Option<Duration>; 2], [c, d]: [Option<Duration>; 2]| [a.max(c), a.min(c).max(b).max(d)];
+        Self {
+            tpot: highest_two(self.tpot, other.tpot),
+            stall: highest_two(self.stall, other.stall),
+            longest_prompt: self.longest_prompt.max(other.longest_prompt),
+            errors: self.errors + other.errors,
+        }
+    }
+}

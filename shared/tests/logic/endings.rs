@@ -1,0 +1,242 @@
+//! Runs that end badly, and what is said of them.
+
+use std::time::Duration;
+
+use loadline_rig::{Run, Server, Spells, plan, play, slots};
+use loadline_shared::diagnosis::Culprit;
+use loadline_shared::event::{Cause, Status};
+use loadline_shared::export::{self, Format};
+use loadline_shared::format::number;
+use loadline_shared::plan::Plan;
+use loadline_shared::record::ErrorKind;
+use loadline_shared::report::{Conclusion, Outcome, Report};
+use loadline_shared::snapshot::Snapshot;
+use loadline_shared::units::Time;
+use loadline_shared::verdict::Verdict;
+use loadline_shared::words::{self, Tone};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+/// It takes 20 requests of 16 tokens a second.
+fn four_slots() -> Server {
+    slots(4, 50.0, 10.0).into()
+}
+
+/// Every kind of run of one server, with about how many seconds it takes.
+const LOADS: [(&str, f64); 10] = [
+    ("load.rate = 8; load.duration = '20s'", 22.0),
+    ("load.rate = [8, 8, 60]; load.duration = '5s'", 30.0),
+    ("load.rate = 10; load.requests = 100", 11.0),
+    ("load.concurrency = [2, 30]; load.duration = '10s'", 24.0),
+    ("load.pattern = '8:10s,60:3s,8:20s'", 35.0),
+    ("load.pattern = '30:5s,60:3s,30:5s'", 25.0),
+    ("load.pattern = '8:5s,0:2s,8:5s'", 13.0),
+    ("load.kind = 'sweep'; load.effort = 'quick'; load.steps = 3", 70.0),
+    ("load.kind = 'sweep'; load.effort = 'quick'; load.steps = 3; load.by = 'concurrency'", 90.0),
+    ("a batch", 6.0),
+];
+const BATCH: usize = LOADS.len() - 1;
+const CLASSES: [&str; 5] = [
+    "output_tokens = 16",
+    "output_tokens = 16; slo = 'ttft=500ms'",
+    "output_tokens = 16; slo = 'ttft=1ms'",
+    "output_tokens = 16; slo = 'e2el.p50=1m'",
+    "name = 'chat'; output_tokens = 16; slo = 'ttft.p90=500ms'; [[class]]; name = 'docs'; output_tokens = 16",
+];
+
+#[derive(Debug, Clone, Copy)]
+enum Ending {
+    Undisturbed,
+    Stop(Option<Cause>),
+    Breaks(ErrorKind),
+    Hangs,
+    Restarts,
+    GeneratorPauses,
+    MaxTime,
+    MaxRequests,
+    MaxTokens,
+}
+
+const ENDINGS: [Ending; 13] = [
+    Ending::Undisturbed,
+    Ending::Stop(Some(Cause::Interrupted)),
+    Ending::Stop(Some(Cause::Disk)),
+    Ending::Stop(None),
+    Ending::Breaks(ErrorKind::Connect),
+    Ending::Breaks(ErrorKind::Http),
+    Ending::Breaks(ErrorKind::Overload),
+    Ending::Hangs,
+    Ending::Restarts,
+    Ending::GeneratorPauses,
+    Ending::MaxTime,
+    Ending::MaxRequests,
+    Ending::MaxTokens,
+];
+
+fn ended(load: usize, class: usize, ending: Ending, share: f64) -> (Plan, Run) {
+    let (at, server) = (Time::from_secs_f64(LOADS[load].1 * share), four_slots());
+    let spell = Some(Spells::once(at, Duration::from_secs(3)));
+    let requests = 1 + at.as_millis() / 100;
+    let (server, limit) = match ending {
+        Ending::Undisturbed => (server, String::new()),
+        Ending::Stop(cause) => (Server { stop: Some((at, cause)), ..server }, String::new()),
+        Ending::Breaks(kind) => (Server { breaks: Some((at, kind)), ..server }, String::new()),
+        Ending::Hangs => (Server { freezes: Some(at), ..server }, "target.timeout = '2m'".into()),
+        Ending::Restarts => (Server { restarts: spell, ..server }, String::new()),
+        Ending::GeneratorPauses => (Server { generator_pauses: spell, ..server }, String::new()),
+        Ending::MaxTime => (server, format!("limits.max_time = '{}ms'", at.as_millis() + 1)),
+        Ending::MaxRequests => (server, format!("limits.max_requests = {requests}")),
+        Ending::MaxTokens => (server, format!("limits.max_total_tokens = {}", requests * 300)),
+    };
+    let plan = if load == BATCH {
+        let text =
+            format!("{limit}\n[[engine]]\nname = 'one'\ntarget = 'test:1'\n[[class]]\noutput_tokens = 16");
+        Plan::from_toml(&text).unwrap().resolve().unwrap()
+    } else {
+        plan(&format!("{}; {limit}", LOADS[load].0), CLASSES[class])
+    };
+    let run = play(&plan, server);
+    (plan, run)
+}
+
+fn has(report: &Report, verdict: Verdict) -> bool {
+    report.judged_steps().any(|step| step.figures.verdict == Some(verdict))
+}
+
+/// No sentence has a hole where a figure was to stand.
+fn assert_complete(text: &str) {
+    for hole in [" .", " ,", "  ", "()", "at :", "NaN", "inf ", "at –", "(–)"] {
+        assert!(!text.contains(hole), "{hole:?} in {text:?}");
+    }
+}
+
+fn assert_headline_holds(report: &Report) {
+    let (headline, conclusion) = (words::headline(report), report.conclusion());
+    let text = headline.to_string();
+    let is_measured = report.outcome() == Outcome::Measured;
+    assert_eq!(
+        is_measured,
+        report.status == Status::Complete && conclusion != Conclusion::CouldNotMeasure,
+        "{text}"
+    );
+    assert!(is_measured || headline.tone != Tone::Pass || report.is_batch(), "{text}");
+    assert!(is_measured || !text.contains("This server"), "{text}");
+    if text.contains("meets the SLO") || text.contains("was met") || text.contains("SLO held") {
+        assert!(has(report, Verdict::Pass), "{text}");
+    }
+    if text.contains("misses") || text.contains("missed") && !text.contains("loadline’s own") {
+        assert!(has(report, Verdict::Fail), "{text}");
+    }
+    if let Some((met, missed)) = text.split_once(" and misses it at ") {
+        assert!(!met.ends_with(&format!(" {}", missed.trim_end_matches('.'))), "{text}");
+    }
+    if text.starts_with("The server") {
+        assert!(
+            report.status == Status::Failed && report.steps.iter().any(|step| step.figures.requests.ok > 0)
+        );
+    }
+}
+
+fn assert_burst_holds(report: &Report, highest_rate: f64) {
+    let Some(burst) = report.burst else { return };
+    let step = &report.steps[burst.step];
+    assert!(step.figures.requests.total() > 0);
+    assert_eq!(step.figures.offered_rps, Some(highest_rate));
+    if burst.recovery.recovered == Some(false) {
+        let met_before = report.steps[..burst.step].iter().any(|step| step.figures.attainment > Some(0.0));
+        assert!(met_before && report.status == Status::Complete && report.outages.is_empty(), "{burst:?}");
+    }
+}
+
+fn assert_cards_hold(report: &Report) {
+    let failed: u64 = report.steps.iter().map(|step| step.figures.requests.error).sum();
+    let all: u64 = report.steps.iter().map(|step| step.figures.requests.total()).sum();
+    for card in words::cards(report) {
+        assert_complete(&card.detail);
+        if card.detail.contains("The most of any step") {
+            let most = report.steps.iter().filter_map(|step| step.figures.achieved_rps).fold(0.0, f64::max);
+            assert_eq!(card.figure, format!("{} req/s", number(most)));
+        }
+        if card.figure == "Nothing" {
+            assert!(report.status == Status::Complete && failed * 50 <= all, "{failed} of {all} failed");
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 1000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn however_and_whenever_a_run_ends_its_words_agree_with_its_figures(
+        load in 0..LOADS.len(),
+        class in 0..CLASSES.len(),
+        ending in prop::sample::select(&ENDINGS[..]),
+        share in 0.0..1.0,
+    ) {
+        let (plan, run) = ended(load, class, ending, share);
+        let report = &run.report;
+        assert_complete(&words::headline(report).to_string());
+        words::answer(report).iter().for_each(|(_, text)| assert_complete(text));
+        assert_headline_holds(report);
+        assert_burst_holds(report, if LOADS[load].0.contains("60:") { 60.0 } else { 8.0 });
+        assert_cards_hold(report);
+        for step in report.judged_steps().filter(|step| step.figures.verdict == Some(Verdict::Pass)) {
+            prop_assert!(!step.server_died && (step.whole || step.figures.confident == Some(true)));
+        }
+        let junit = export::text(Format::Junit, &Snapshot::new(plan, run.summary.clone()), report, None).unwrap();
+        let is_green = !junit.contains("<failure") && !junit.contains("<error");
+        prop_assert_eq!(is_green, report.conclusion() == Conclusion::Done);
+    }
+}
+
+const BURST: &str = "load.pattern = '8:10s,60:3s,8:20s'";
+
+#[test]
+fn the_death_of_the_server_comes_before_the_steps_that_passed() {
+    let (_, run) = ended(3, 3, Ending::Breaks(ErrorKind::Connect), 0.6);
+    assert_eq!(run.report.outcome(), Outcome::ServerDied(Cause::Unreachable));
+    let expected =
+        "The server could no longer be reached in Step 2 (30 users). So far the SLO was met at 2 users.";
+    assert_eq!(words::headline(&run.report).to_string(), expected);
+}
+
+#[test]
+fn a_burst_that_never_ran_is_not_reported() {
+    let plan = plan(&format!("{BURST}; limits.max_time = '5s'"), CLASSES[1]);
+    assert_eq!(play(&plan, four_slots()).report.burst, None);
+}
+
+#[test]
+fn a_server_that_never_met_the_slo_has_no_recovery_to_miss() {
+    let report = play(&plan(BURST, CLASSES[2]), four_slots()).report;
+    assert_eq!(
+        (report.burst.unwrap().recovery.recovered, report.conclusion()),
+        (None, Conclusion::MissedObjectives)
+    );
+}
+
+#[test]
+fn a_server_that_is_killed_long_after_a_burst_had_recovered_from_it() {
+    let server = Server { breaks: Some((Time::from_secs(31), ErrorKind::Connect)), ..four_slots() };
+    assert_eq!(play(&plan(BURST, CLASSES[1]), server).report.burst.unwrap().recovery.recovered, Some(true));
+}
+
+#[test]
+fn long_replies_that_time_out_while_their_tokens_come_on_time_are_errors() {
+    let plan =
+        plan("load.concurrency = 4; target.timeout = '300ms'", "output_tokens = '4..40'; slo = 'ttft=1s'");
+    assert_eq!(play(&plan, four_slots()).report.diagnosis.unwrap().cause, Culprit::Errors);
+}
+
+#[test]
+fn failures_that_the_slo_allows_are_still_what_gives_way() {
+    let server =
+        Server { restarts: Some(Spells::once(Time::from_secs(5), Duration::from_secs(3))), ..four_slots() };
+    let report = play(&plan("load.rate = 8", "output_tokens = 16; slo = 'errors=50%'"), server).report;
+    assert_eq!((report.conclusion(), report.diagnosis.unwrap().cause), (Conclusion::Done, Culprit::Errors));
+}
