@@ -256,6 +256,8 @@ impl Conductor {
         self.file(ended);
         if self.watch.pulse.streak.is_gone() {
             self.halt(now, Cause::Unreachable);
+        } else if self.watch.pulse.ended_in_silence() {
+            self.halt(now, Cause::Silent);
         }
         let mut capacity = self.search.capacity();
         // To a search, a server that has died looks just like a full one.
@@ -306,13 +308,13 @@ impl Conductor {
         })
     }
 
-    /// Files the records, and the pauses that have come to light.
+    /// Files the pauses that have come to light, and then the records.
     fn file(&mut self, attempts: &mut [Record]) {
-        self.ledger.file(attempts);
         let of_generator =
             self.generator_pauses.confirmed_by(attempts).into_iter().map(Event::GeneratorPause);
         let of_server = self.search.take_server_pauses().into_iter().map(Event::ServerPause);
         of_generator.chain(of_server).for_each(|event| self.ledger.emit(event));
+        self.ledger.file(attempts);
     }
 
     fn steer(&mut self, now: Time, decision: Decision) -> Option<Order> {

@@ -118,6 +118,11 @@ impl Pause {
         self.from <= until && from <= self.until
     }
 
+    /// The part of the pause that lies between `from` and `until`, if any does.
+    pub(crate) fn within(self, from: Time, until: Time) -> Option<Self> {
+        self.overlaps(from, until).then(|| Self { from: self.from.max(from), until: self.until.min(until) })
+    }
+
     /// The pause together with the time that its backlog may last.
     pub(crate) fn with_backlog(self) -> Self {
         Self { until: self.until.saturating_add(self.length().saturating_mul(Self::CATCH_UP)), ..self }

@@ -187,13 +187,18 @@ impl<S: Samples> Subject<'_, S> {
         let count = self.count(self.samples.clone(), objective, 0);
         let (mut verdict, mut doubt) = (count.verdict, count.doubt(objective, proof));
         let mut met = count.tally.meets(objective);
-        if verdict == Some(Verdict::Pass) && self.is_mostly_unmeasured(objective) {
+        let Coverage { is_whole, server_died, lives_on_a_burst, .. } = *self.coverage;
+        if verdict == Some(Verdict::Pass)
+            && (server_died || lives_on_a_burst || self.is_mostly_unmeasured(objective))
+        {
             (verdict, doubt, met) = (None, None, None);
         }
         // A step that was cut short lacks its slowest requests, so it has to prove its pass without them.
-        if verdict == Some(Verdict::Pass) && (!self.coverage.is_whole || self.coverage.server_died) {
+        // So does one whose users a paused generator kept from sending.
+        let lacks_requests = !is_whole || (self.coverage.is_spoiled() && !self.step.kind.is_open());
+        if verdict == Some(Verdict::Pass) && lacks_requests {
             let worst = self.worst_case(objective);
-            let could_pass = worst.verdict == Some(Verdict::Pass) && !self.coverage.server_died;
+            let could_pass = worst.verdict == Some(Verdict::Pass);
             doubt = worst.doubt(objective, proof).filter(|&doubt| could_pass && doubt <= 1.0);
             if doubt.is_none() {
                 (verdict, met) = (None, None);
@@ -216,8 +221,7 @@ impl<S: Samples> Subject<'_, S> {
     fn against_slo(&self, slo: &Slo) -> Judgement {
         let (Self { step, coverage, .. }, samples) = (self, || self.samples.clone());
         let latency = mean(samples().map(|sample| sample.age)).unwrap_or_default();
-        let is_steady = !coverage.is_above_rate_limit
-            && (!step.kind.has_steady_arrivals() || has_settled(samples()) != Some(false));
+        let is_steady = !step.kind.has_steady_arrivals() || has_settled(samples()) != Some(false);
         let least_doubt = match is_steady && !coverage.window.is_zero() {
             true => (latency * LATENCIES_FOR_A_PASS).div_duration_f64(coverage.window),
             false => f64::INFINITY,
@@ -229,11 +233,16 @@ impl<S: Samples> Subject<'_, S> {
         Judgement { conforming: Judge::new(step.kind).conforming(samples(), slo), latency, ..all }
     }
 
-    /// A class without objectives is held only to the limit on errors, and has no part in goodput.
+    /// A class without objectives is held only to the limit on errors. It adds nothing to goodput, but if it breaks
+    /// that limit, its failures lower the step's attainment.
     fn against_errors(&self) -> Judgement {
         let judged =
             self.against(Objective::Errors(DEFAULT_ERRORS), Proof { is_implied: true, least_doubt: 0.0 });
         match self.samples.clone().next() {
+            Some(_) if judged.verdict == Some(Verdict::Fail) => {
+                let missed = judged.objectives.iter().map(|found| found.missed).sum();
+                Judgement { conforming: Tally { within: 0, missed }, ..judged }
+            }
             Some(_) => judged,
             None => Judgement { verdict: Some(Verdict::Pass), doubt: Some(0.0), ..judged },
         }
@@ -275,13 +284,12 @@ impl Judgement {
             }
         });
         let all = each.reduce(Self::and).unwrap_or_default();
-        // Having few errors is no pass by itself.
-        let has_slo = classes.iter().any(|(name, _)| objectives.contains_key(*name));
-        if all.verdict == Some(Verdict::Pass) && !has_slo {
-            Self { verdict: None, doubt: None, ..all }
-        } else {
-            all
+        if classes.iter().any(|(name, _)| objectives.contains_key(*name)) {
+            return all;
         }
+        // Having few errors is no pass by itself.
+        let verdict = all.verdict.filter(|&verdict| verdict != Verdict::Pass);
+        Self { verdict, doubt: verdict.and(all.doubt), conforming: Tally::default(), ..all }
     }
 
     /// `samples` are in the order of falling due.

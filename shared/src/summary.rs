@@ -26,7 +26,7 @@ pub use self::columns::{Columns, Row};
 pub(crate) use self::columns::{by_due, samples, samples_of};
 pub use self::course::{Attempts, Beat, Course, First};
 pub use self::coverage::Coverage;
-pub(crate) use self::coverage::{spoils, tightest_rate_limit};
+pub(crate) use self::coverage::{AGREES_WITH_A_LIMIT, spoils, tightest_rate_limit};
 pub use self::extremes::Extremes;
 pub use self::replies::{Replies, Sums};
 pub use self::requests::Requests;
@@ -207,7 +207,8 @@ impl Summary {
         {
             if let Some(from) = step.from {
                 let until = step.end.map_or(Time::MAX, |(until, _)| until);
-                step.class(&record.class)?.add_throughput(record, from, until);
+                let left_out = step.idle_in(&self.generator_pauses);
+                step.class(&record.class)?.add_throughput(record, (from, until), left_out);
             }
         }
         if let Some(error) = &record.error {

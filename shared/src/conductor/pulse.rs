@@ -14,6 +14,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// For failures that load can cause. A limit of so much a minute has been renewed by then.
 const PATIENCE_UNDER_LOAD: Duration = Duration::from_secs(90);
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+/// A run that ends in a silence gives the server no time to come back, so a shorter one counts then.
+const LONGEST_FINAL_SILENCE: Duration = Duration::from_secs(2);
 /// A silence is judged only after this many successes, which show how slow a reply can be.
 const FEWEST_SUCCESSES: u64 = 10;
 const FEWEST_FAILURES: u64 = 5;
@@ -60,6 +62,8 @@ struct Lull {
     was_empty: bool,
     /// For how long several requests have been in flight while not even a failure came.
     silence: Duration,
+    /// The same, but time-outs and cancellations do not end it.
+    unanswered: Duration,
     /// How many were in flight as the silence began.
     crowd: u64,
 }
@@ -84,7 +88,7 @@ impl Pulse {
         } else if self.fails_everything(now, flying) {
             Some(Cause::NothingSucceeds)
         } else {
-            self.is_silent().then_some(Cause::Silent)
+            self.is_too_long(self.lull.silence, LONGEST_SILENCE).then_some(Cause::Silent)
         }
     }
 
@@ -93,16 +97,22 @@ impl Pulse {
         self.lull.since + TICK * 2 < at || self.streak.began_before(at)
     }
 
+    /// At the end of a run: whether the server had hung, too late for [`check`](Self::check) to say so.
+    pub fn ended_in_silence(&self) -> bool {
+        self.is_too_long(self.lull.unanswered, LONGEST_FINAL_SILENCE)
+    }
+
     fn observe(&mut self, now: Time, tokens: i64, flying: Flying, ended: &[Record]) {
         let tick = now.saturating_sub(std::mem::replace(&mut self.last_tick, now)).min(LONGEST_TICK);
         let retries = ended.iter().filter_map(|record| Some(record.ended + record.retry_in?));
         self.last_retry = retries.fold(self.last_retry, Time::max);
         let lull = &mut self.lull;
-        lull.silence = if flying.is_load_on && flying.count > 1 && ended.is_empty() && now > self.last_retry {
-            lull.silence + tick
-        } else {
-            Duration::ZERO
-        };
+        let is_waited_for = flying.is_load_on && flying.count > 1 && now > self.last_retry;
+        lull.silence = if is_waited_for && ended.is_empty() { lull.silence + tick } else { Duration::ZERO };
+        lull.unanswered += if is_waited_for { tick } else { Duration::ZERO };
+        if ended.iter().filter_map(Trouble::of).any(|trouble| trouble != Trouble::TimedOut) {
+            lull.unanswered = Duration::ZERO;
+        }
         for trouble in ended.iter().filter_map(Trouble::of) {
             lull.first_failure.get_or_insert(now);
             lull.failures += 1;
@@ -138,12 +148,12 @@ impl Pulse {
             && first_failure.is_some_and(|first| now >= first + patience.max(self.slowest_reply * 2))
     }
 
-    fn is_silent(&self) -> bool {
+    /// Whether a `silence` is at least `floor`, and longer than slow replies explain.
+    fn is_too_long(&self, silence: Duration, floor: Duration) -> bool {
         let successes = self.streak.successes();
         // Replies that come whole may all be worked on at once, and all end together.
         let replies = if self.streams * 2 > successes { 10 } else { self.lull.crowd.max(10) };
-        successes >= FEWEST_SUCCESSES
-            && self.lull.silence >= LONGEST_SILENCE.max(self.slowest_reply.mul_f64(replies as f64))
+        successes >= FEWEST_SUCCESSES && silence >= floor.max(self.slowest_reply.mul_f64(replies as f64))
     }
 
     /// A server that has taken requests before may be restarting; one that never did is not there.

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Outage;
+use crate::event::Pause;
 use crate::slo::{Metric, Objective, Objectives, Slo};
 use crate::step::StepKind;
 use crate::summary::{Fate, Row, Sample, StepSummary, Summary, Trouble, by_due, samples};
@@ -70,10 +71,11 @@ pub fn after_burst(summary: &Summary, objectives: &Objectives, outages: &[Outage
 /// The requests of some steps that had no drain between them, by class and in the order of falling due.
 pub(super) struct Aftermath<'a> {
     last: &'a StepSummary,
-    /// Whether the last step ran to its end, on a server that was alive and a generator that did not pause.
+    /// Whether the last step ran to its end, on a server that was alive.
     is_complete: bool,
     /// From then on, every request that fell due found the server broken.
     broken_from: Time,
+    generator_pauses: Vec<Pause>,
     classes: Vec<(&'a String, &'a Slo, Vec<Row<'a>>)>,
 }
 
@@ -94,7 +96,11 @@ impl<'a> Aftermath<'a> {
         };
         Self {
             last: &steps[steps.len() - 1],
-            is_complete: coverage.is_whole && !coverage.server_died && !coverage.is_spoiled(),
+            is_complete: coverage.is_whole && !coverage.server_died,
+            generator_pauses: steps
+                .iter()
+                .flat_map(|step| summary.pauses_in(step, &summary.generator_pauses))
+                .collect(),
             broken_from: all().filter(is_final).map(|own| own.due).min().unwrap_or(Time::MAX),
             classes: objectives.iter().map(|(class, slo)| (class, slo, of(class))).collect(),
         }
@@ -102,7 +108,9 @@ impl<'a> Aftermath<'a> {
 
     /// From a trouble that `began` and `ended`, by the requests that fell due before `until`.
     pub fn recovery(&self, [began, ended, until]: [Time; 3]) -> Recovery {
-        if self.last.lost_task && self.last.end.is_none_or(|(end, _)| end <= until) {
+        let has_paused =
+            self.generator_pauses.iter().any(|pause| pause.with_backlog().overlaps(began, until));
+        if has_paused || (self.last.lost_task && self.last.end.is_none_or(|(end, _)| end <= until)) {
             return Recovery::default();
         }
         let saw_it_out = self.is_complete && until <= self.broken_from;

@@ -31,6 +31,8 @@ pub enum NoVerdict<'a> {
     Generator(&'a StepReport),
     /// This step was cut short before it could prove a pass.
     CutShort(&'a StepReport),
+    /// This step could pass only on the burst of a rate limit.
+    AboveRateLimit(&'a StepReport),
     /// This step had no requests of some class, or its replies lack the figure of some objective.
     Unmeasured(&'a StepReport),
     /// So many of the listed loads were never begun.
@@ -94,6 +96,8 @@ impl Report {
         let unjudged = self.deciding_steps().find_map(|step| match step.figures.verdict {
             Some(Verdict::Pass | Verdict::Fail) => None,
             Some(Verdict::Invalid) => Some(NoVerdict::Generator(step)),
+            None if step.is_spoiled() => Some(NoVerdict::Generator(step)),
+            None if step.above_rate_limit => Some(NoVerdict::AboveRateLimit(step)),
             None if step.whole => Some(NoVerdict::Unmeasured(step)),
             None => Some(NoVerdict::CutShort(step)),
         });

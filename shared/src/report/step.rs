@@ -47,6 +47,8 @@ pub struct StepReport {
     pub lost_task: bool,
     /// For how long loadline itself did not run while the step went on.
     pub paused_s: f64,
+    /// It took more than the server's stated rate limit allows for long, and was too short to spend that limit's burst.
+    pub above_rate_limit: bool,
     /// It was disturbed, or passed on the burst of a rate limit, and later steps of the sweep stand in for it.
     pub replaced: bool,
     /// For a rate step with enough requests: false if latency was still climbing at its end.
@@ -130,8 +132,7 @@ impl StepReport {
     pub(super) fn new(summary: &Summary, index: usize) -> Self {
         let step = &summary.steps[index];
         let coverage = summary.coverage(index);
-        let (seconds, loaded_s) =
-            (coverage.window.as_secs_f64(), summary.loaded_time(step, &coverage).as_secs_f64());
+        let (seconds, loaded_s) = (coverage.window.as_secs_f64(), summary.loaded_time(step).as_secs_f64());
         let (from, until) = summary.bounds(step);
         let (figures, classes) = whole_and_each(step, |classes| {
             let figures = Figures::new(&summary.setup, step, loaded_s, classes);
@@ -152,6 +153,7 @@ impl StepReport {
             server_died: coverage.server_died,
             lost_task: step.lost_task,
             paused_s: coverage.paused().as_secs_f64(),
+            above_rate_limit: coverage.lives_on_a_burst,
             replaced: false,
             rate_of_mix: None,
             settled: step
@@ -170,7 +172,7 @@ impl StepReport {
         let (step, coverage) = (&summary.steps[index], summary.coverage(index));
         let (whole, each) =
             whole_and_each(step, |classes| Judgement::of_classes(step, &coverage, classes, objectives));
-        let loaded_s = summary.loaded_time(step, &coverage).as_secs_f64();
+        let loaded_s = summary.loaded_time(step).as_secs_f64();
         self.figures.take(whole.clone(), loaded_s, self.whole);
         for (figures, judgement) in self.classes.values_mut().zip(each.into_values()) {
             figures.take(judgement, loaded_s, self.whole);

@@ -4,12 +4,10 @@
 use std::time::Duration;
 
 use super::Tick;
-use crate::summary::{Trouble, tightest_rate_limit};
+use crate::summary::{AGREES_WITH_A_LIMIT, Trouble, tightest_rate_limit};
 use crate::units::Time;
 use crate::workload::{Briefing, StatedLimit};
 
-/// A throughput within this factor of the limit's rate agrees with it.
-const AGREES: f64 = 1.03;
 /// A server does not enforce its limit once it has served this share of a burst beyond what the limit allows.
 const OVERDRAFT: f64 = 0.1;
 /// The same for a server that does refuse. Its limit may be renewed all at once, which allows two bursts in a row.
@@ -49,7 +47,8 @@ impl RateLimit {
 
     /// The limit's rate, if a throughput of `rps` may be no more than its burst.
     pub fn exceeded_by(&self, rps: f64) -> Option<f64> {
-        Some(self.stated.sustained_rps()).filter(|sustained| !self.is_disproved && rps > sustained * AGREES)
+        Some(self.stated.sustained_rps())
+            .filter(|sustained| !self.is_disproved && rps > sustained * AGREES_WITH_A_LIMIT)
     }
 
     /// How many seconds at a throughput of `rps` would spend the burst, or show that the limit is not enforced.

@@ -12,6 +12,8 @@ use crate::workload::StatedLimit;
 const SPOILING_SHARE: f64 = 0.01;
 /// A stated limit with a longer period than this is a quota, which says nothing of the rate that a server takes.
 const LONGEST_RATE_PERIOD_S: f64 = 3600.0;
+/// A throughput within this factor of a stated limit's rate agrees with it.
+pub(crate) const AGREES_WITH_A_LIMIT: f64 = 1.03;
 
 #[derive(Debug, Clone, Default)]
 pub struct Coverage {
@@ -23,8 +25,9 @@ pub struct Coverage {
     pub unrecorded: u64,
     /// Whether the server stopped serving for good before the step was over.
     pub server_died: bool,
-    /// Whether the step's rate is more than the server's stated rate limit allows for long.
-    pub is_above_rate_limit: bool,
+    /// Whether the step's rate is more than the server's stated rate limit allows for long, and the step was too
+    /// short to spend that limit's burst.
+    pub lives_on_a_burst: bool,
     /// The pauses of the generator that the step's requests may have felt.
     pub generator_pauses: Vec<Pause>,
 }
@@ -61,16 +64,12 @@ impl Summary {
     pub fn coverage(&self, index: usize) -> Coverage {
         let step = &self.steps[index];
         let unrecorded = self.unrecorded(index);
-        let limit = tightest_rate_limit(&self.setup.briefing.rate_limits);
         Coverage {
             window: self.window(step),
             is_whole: step.is_whole() && unrecorded == 0,
             unrecorded,
             server_died: self.died_in(step),
-            is_above_rate_limit: step
-                .rate
-                .zip(limit)
-                .is_some_and(|(rate, limit)| rate > limit.sustained_rps()),
+            lives_on_a_burst: self.lives_on_a_burst(step),
             generator_pauses: self.pauses_in(step, &self.generator_pauses),
         }
     }
@@ -86,14 +85,24 @@ impl Summary {
         pauses.iter().copied().filter(|&pause| reach(pause).overlaps(step.began, last_end)).collect()
     }
 
-    /// The part of a step's window in which its load was on. Users who wait for a paused generator send nothing,
-    /// while at a rate the requests are only late.
-    pub(crate) fn loaded_time(&self, step: &StepSummary, coverage: &Coverage) -> Duration {
-        let Some(users) = step.concurrency.filter(|_| !coverage.generator_pauses.is_empty()) else {
-            return coverage.window;
+    /// The part of a step's window in which its load was on.
+    pub(crate) fn loaded_time(&self, step: &StepSummary) -> Duration {
+        let (from, until) = self.bounds(step);
+        let idle = step.idle_in(&self.generator_pauses).iter().filter_map(|pause| pause.within(from, until));
+        (until - from).saturating_sub(idle.map(Pause::length).sum())
+    }
+
+    /// Whether a steady step of a `run` took more than the stated rate limit allows for long, and no more than the
+    /// limit's burst explains. A sweep has spent that burst before its steps.
+    fn lives_on_a_burst(&self, step: &StepSummary) -> bool {
+        let is_steady = !self.setup.is_sweep && matches!(step.kind, StepKind::Rate | StepKind::Concurrency);
+        let Some(limit) = tightest_rate_limit(&self.setup.briefing.rate_limits).filter(|_| is_steady) else {
+            return false;
         };
-        let waited: Duration = step.classes.values().map(|class| class.waited_for_generator).sum();
-        coverage.window.saturating_sub(waited.div_f64(users.max(1) as f64).min(coverage.paused()))
+        let (requests, seconds) = (step.requests() as f64, self.window(step).as_secs_f64());
+        let rate = step.rate.unwrap_or(requests / seconds);
+        rate > limit.sustained_rps() * AGREES_WITH_A_LIMIT
+            && requests <= limit.requests + limit.sustained_rps() * seconds
     }
 
     /// The number of requests that may belong to the step at `index` and have no record.

@@ -1,7 +1,6 @@
 //! One step of a summary, and each class in it.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +8,7 @@ use super::{
     BatchTotals, Columns, Extremes, Fate, Row, Sample, Samples, Slowest, Sums, samples_of, unknown_class,
 };
 use crate::batch::Round;
-use crate::event::Cause;
+use crate::event::{Cause, Pause};
 use crate::import::Given;
 use crate::record::Record;
 use crate::stats::Gaps;
@@ -60,8 +59,6 @@ pub struct ClassSummary {
     pub uncounted: u64,
     /// Output tokens that arrived in the window.
     pub tokens: f64,
-    /// The time in the window for which requests were due and the generator had not sent them, summed over them.
-    pub waited_for_generator: Duration,
 }
 
 pub(crate) type NamedClass<'a> = (&'a String, &'a ClassSummary);
@@ -98,6 +95,12 @@ impl StepSummary {
     /// Its users, or its rate if that is one finite number.
     pub(crate) fn level(&self) -> Option<f64> {
         self.concurrency.map(|users| users as f64).or(self.rate)
+    }
+
+    /// Those of the generator's `pauses` that its throughput leaves out. Users who wait for a paused generator send
+    /// nothing, while at a rate the requests are only late.
+    pub(super) fn idle_in<'a>(&self, pauses: &'a [Pause]) -> &'a [Pause] {
+        if self.concurrency.is_some() { pauses } else { &[] }
     }
 
     /// How many requests it has measured.
@@ -137,11 +140,21 @@ impl ClassSummary {
         }
     }
 
-    pub(super) fn add_throughput(&mut self, record: &Record, from: Time, until: Time) {
-        self.tokens += record.tokens_within(from, until);
-        let late_until = record.due + record.delay().unwrap_or_default().min(record.lag);
-        self.waited_for_generator += late_until.min(until).saturating_sub(record.due.max(from));
-        if record.is_ok() && (from..=until).contains(&record.ended) {
+    /// What arrived during `left_out` does not count.
+    pub(super) fn add_throughput(
+        &mut self,
+        record: &Record,
+        (from, until): (Time, Time),
+        left_out: &[Pause],
+    ) {
+        let left_out = || left_out.iter().filter_map(|pause| pause.within(from, until));
+        let tokens_left_out: f64 =
+            left_out().map(|pause| record.tokens_within(pause.from, pause.until)).sum();
+        self.tokens += record.tokens_within(from, until) - tokens_left_out;
+        // A window that opens as a reply ends does not hold that reply.
+        let is_within = from < record.ended && record.ended <= until;
+        if record.is_ok() && is_within && !left_out().any(|pause| pause.overlaps(record.ended, record.ended))
+        {
             self.completions += 1;
             self.uncounted += u64::from(record.output_tokens.is_none());
         }

@@ -96,7 +96,10 @@ pub(super) fn spread_burst(summary: &Summary, report: &Report) -> Option<Warning
 }
 
 pub(super) fn unmeasured(report: &Report) -> impl Iterator<Item = Warning> {
-    let whole = report.steps.iter().filter(|step| step.whole && !step.server_died);
+    let whole = report
+        .steps
+        .iter()
+        .filter(|step| step.whole && !step.server_died && !step.above_rate_limit && !step.is_spoiled());
     let with_successes = whole.flat_map(|step| step.classes.values()).filter(|own| own.requests.ok > 0);
     let blank = with_successes.flat_map(|own| &own.objectives).filter(|found| found.met.is_none());
     let metrics: BTreeSet<_> = blank.filter_map(|found| found.objective.metric()).collect();

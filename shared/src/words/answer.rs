@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::disturbance::disturbances;
 use super::headline::{bad_ending, headline};
 use super::limit::{self, first_failure, misses, passes, stray_failures, with_verdict};
 use super::{budget, caching, cold_start, evidence, load, load_by, overload, sentence, sizing, used_tokens};
@@ -30,7 +31,10 @@ fn card(label: &str, figure: impl Into<String>, aside: impl Into<String>, detail
 /// The answer, as labelled lines.
 pub fn answer(report: &Report) -> Vec<(&'static str, String)> {
     if report.is_batch() {
-        return vec![("Throughput", headline(report).to_string())];
+        return [("Throughput", headline(report).to_string())]
+            .into_iter()
+            .chain(disturbances(report))
+            .collect();
     }
     let mut lines = Vec::from_iter(bad_ending(report).map(|ending| ("Outcome", ending.to_string())));
     lines.push(if report.meta.sweep {

@@ -128,11 +128,19 @@ fn why_no_verdict(report: &Report, reason: NoVerdict<'_>) -> String {
             let completed = count(step.figures.requests.ok, "completed request");
             format!("{} was cut short after {completed}{since}", step_with_load(step))
         }
-        NoVerdict::Unmeasured(step) if step.figures.requests.total() == 0 => {
-            format!("no request fell due in {}", step_with_load(step))
-        }
+        NoVerdict::AboveRateLimit(step) => format!(
+            "{} is above the server’s stated rate limit, and was too short to spend that limit’s burst",
+            step_with_load(step)
+        ),
         NoVerdict::Unmeasured(step) => {
-            format!("an objective could not be measured in {}", step_with_load(step))
+            let is_empty =
+                |name: &&String| step.classes.get(*name).is_some_and(|own| own.requests.total() == 0);
+            let what = match report.meta.slo.keys().find(is_empty) {
+                Some(class) if report.is_mixed() => format!("no request of the class {class} fell due"),
+                Some(_) => "no request fell due".into(),
+                None => "an objective could not be measured".into(),
+            };
+            format!("{what} in {}", step_with_load(step))
         }
         NoVerdict::StepsNotRun(steps) => format!("{} did not run{since}", count(steps as u64, "step")),
         NoVerdict::NoStepJudged => format!("the sweep ended before it had judged a load{since}"),
@@ -168,7 +176,7 @@ fn result(report: &Report) -> Headline {
     let blame = limit::blame(report).unwrap_or_default();
     let unjudged = limit::unjudged_classes(report).map(|text| format!("; {text}")).unwrap_or_default();
     let (passed, failed) = (with_verdict(report, Verdict::Pass), with_verdict(report, Verdict::Fail));
-    if let Some(recovery) = recovery(report, &blame) {
+    if let Some(recovery) = recovery(report, &format!("{blame}{unjudged}")) {
         recovery
     } else if let Some(found) = &report.slo_load {
         let reach = limit::reach(report, found);
@@ -201,7 +209,7 @@ fn result(report: &Report) -> Headline {
 }
 
 /// The headline of a pattern that missed its SLO from its burst on, and only from then on.
-fn recovery(report: &Report, blame: &str) -> Option<Headline> {
+fn recovery(report: &Report, about_classes: &str) -> Option<Headline> {
     let Burst { step, recovery: Recovery { recovered, recovery_s }, .. } = report.burst?;
     let is_missed = |step: &StepReport| step.has(Verdict::Fail);
     let (earlier, later) = report.steps.split_at(step);
@@ -210,7 +218,7 @@ fn recovery(report: &Report, blame: &str) -> Option<Headline> {
     if recovered.is_none() || earlier[..first_burst].iter().any(is_missed) || !later.iter().any(is_missed) {
         return None;
     }
-    let burst = format!("a burst of {}{blame}", load(&report.steps[step]));
+    let burst = format!("a burst of {}{about_classes}", load(&report.steps[step]));
     let again =
         |time: String, tone| say("This server meets the SLO again ", time, tone, &format!(" after {burst}"));
     Some(match recovery_s {

@@ -101,6 +101,9 @@ fn recovery(report: &Report, burst: Burst) -> String {
         _ if report.status != Status::Complete || report.steps.last().is_some_and(|last| !last.whole) => {
             format!("not seen: the run was cut short {} after {after}", seconds(burst.watched_s))
         }
+        _ if report.steps[burst.step..].iter().any(|step| step.paused_s > 0.0) => {
+            "not measured, since loadline itself paused".into()
+        }
         _ if report.meta.slo.values().any(|slo| slo.limit_on(Metric::Itl).is_some()) => {
             "not measured, since ITL is judged over a whole step; stall and TPOT can show one".into()
         }

@@ -181,3 +181,19 @@ fn a_server_that_missed_its_objective_before_the_generator_paused_still_fails() 
     let run = with_suspended_generator("rate = 9", "output_tokens = 16; slo = 'ttft=100ms'", 4);
     assert_eq!(run.report.steps[0].figures.verdict, Some(Verdict::Fail));
 }
+
+#[test]
+fn a_few_requests_from_before_the_generator_paused_are_no_pass_at_a_fixed_concurrency() {
+    let run = with_suspended_generator("concurrency = 4", CLASS, 18);
+    assert_eq!(
+        (run.report.steps[0].figures.verdict, run.report.conclusion()),
+        (None, Conclusion::CouldNotMeasure)
+    );
+}
+
+#[test]
+fn a_pause_of_the_generator_is_not_the_servers_time_to_recover() {
+    let generator_pauses = Some(Spells::once(Time::from_secs(6), Duration::from_secs(4)));
+    let run = play(&plan("load.pattern = '3:4s,6:3s,3:20s'", CLASS), Server { generator_pauses, ..steady() });
+    assert_eq!(run.report.burst.unwrap().recovery.recovered, None);
+}

@@ -240,3 +240,19 @@ fn failures_that_the_slo_allows_are_still_what_gives_way() {
     let report = play(&plan("load.rate = 8", "output_tokens = 16; slo = 'errors=50%'"), server).report;
     assert_eq!((report.conclusion(), report.diagnosis.unwrap().cause), (Conclusion::Done, Culprit::Errors));
 }
+
+#[test]
+fn a_server_that_hangs_shortly_before_the_run_ends_has_died() {
+    for keys in [
+        "load.concurrency = 4; load.duration = '18s'; target.timeout = '9s'",
+        "load.rate = 4; load.duration = '14s'; target.timeout = '2s'",
+        "load.rate = 4; limits.max_time = '20s'",
+        "load.kind = 'sweep'; limits.max_time = '20s'",
+    ] {
+        let server = Server { freezes: Some(Time::from_secs(10)), ..four_slots() };
+        for class in &CLASSES[..2] {
+            let report = play(&plan(keys, class), server).report;
+            assert!(matches!(report.outcome(), Outcome::ServerDied(_)), "{keys}: {:?}", report.outcome());
+        }
+    }
+}

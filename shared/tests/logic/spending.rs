@@ -116,9 +116,9 @@ fn above_a_stated_limit(duration: &str) -> Run {
 }
 
 #[test]
-fn a_pass_that_lives_on_the_burst_of_a_stated_limit_is_not_confident() {
+fn a_step_that_lives_on_the_burst_of_a_stated_limit_has_no_verdict() {
     let figures = &above_a_stated_limit("1m").report.steps[0].figures;
-    assert_eq!((figures.requests.error, figures.confident), (0, Some(false)));
+    assert_eq!((figures.requests.error, figures.verdict), (0, None));
 }
 
 #[test]
