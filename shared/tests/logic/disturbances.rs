@@ -160,7 +160,8 @@ fn with_suspended_generator(load: &str, class: &str, seconds: u64) -> Run {
 #[test]
 fn users_who_wait_for_a_suspended_generator_do_not_lower_the_throughput() {
     let step = &with_suspended_generator("concurrency = 4", "output_tokens = 16", 8).report.steps[0];
-    assert_near(step.figures.achieved_rps.unwrap(), 4.0 / 0.6, 0.05);
+    // The users start anew together, which may cost each of them one of its twenty replies.
+    assert_near(step.figures.achieved_rps.unwrap(), 4.0 / 0.6, 0.051);
     assert_near(step.paused_s, 8.0, 0.03);
 }
 
