@@ -94,12 +94,14 @@ pub(super) fn load(points: &[Point<'_>], objective: Objective, summary: &Summary
     Some(Estimate { value, low, high })
 }
 
-/// The trials within `reach`, and on to the nearest that is met below and missed above.
+/// The trials within `reach`, and on to the nearest that is met below and missed above. That miss lies above every
+/// pass within reach, since trials that end on a pass would suggest that misses hardly grow with the rate.
 fn near(trials: &[Trial], centre: f64, reach: f64) -> Vec<Trial> {
     let rates =
         |is_met: bool| trials.iter().filter(move |trial| trial.is_met == is_met).map(|trial| trial.rate);
     let below = rates(true).filter(|&rate| rate <= centre).reduce(f64::max).unwrap_or(centre);
-    let above = rates(false).filter(|&rate| rate >= centre).reduce(f64::min).unwrap_or(centre);
+    let highest_met = rates(true).filter(|&rate| rate <= centre + reach).fold(centre, f64::max);
+    let above = rates(false).filter(|&rate| rate >= highest_met).reduce(f64::min).unwrap_or(centre);
     let range = below.min(centre - reach)..=above.max(centre + reach);
     trials.iter().copied().filter(|trial| range.contains(&trial.rate)).collect()
 }
@@ -200,6 +202,28 @@ fn summit((mut low, mut high): (f64, f64), of: impl Fn(f64) -> f64) -> (f64, f64
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_lucky_pass_above_the_first_miss_does_not_hide_the_misses_beyond_it() {
+        let trial = |(rate, requests, missed): (f64, f64, f64)| Trial {
+            rate: rate.ln(),
+            spread: 1.0 / requests,
+            requests,
+            missed,
+            clumping: 1.0,
+            is_met: missed == 0.0,
+        };
+        let steps = [
+            (28.0, 112.0, 0.0),
+            (31.0, 184.0, 0.0),
+            (41.0, 82.0, 0.0),
+            (42.0, 84.0, 19.0),
+            (45.5, 182.0, 0.0),
+            (58.5, 117.0, 101.0),
+        ];
+        let fit = Fit::new(near(&steps.map(trial), 36_f64.ln(), REACHES[0]), -99_f64.ln(), (2.0, 4.6));
+        assert!((34.0..42.0).contains(&fit.load.exp()), "{}", fit.load.exp());
+    }
 
     #[test]
     fn the_load_is_lowered_by_what_swings_in_the_rate_cost() {
