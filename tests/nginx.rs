@@ -48,7 +48,8 @@ fn streams_keep_their_timing_through_nginx_unless_it_buffers_them() {
             let step = &report["steps"][0];
             assert!(step["requests"]["ok"] == 16 && report["meta"]["clock"] == "kernel", "{report}");
             assert_eq!(warning_codes(&report).contains(&"buffered_stream"), buffers, "{report}");
-            assert_eq!(number(&step["tpot_ms"]["p50"]) < 25.0, buffers, "{report}");
+            assert_eq!(step["tpot_ms"].is_null(), buffers, "{report}");
+            assert!(buffers || number(&step["tpot_ms"]["p50"]) >= 25.0, "{report}");
         }
     }
 }

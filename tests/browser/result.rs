@@ -95,6 +95,8 @@ fn a_sweep_is_set_up_watched_and_shared_and_its_page_judges_as_the_terminal_does
         [("CSV", "csv", "csv"), ("Markdown", "md", "markdown"), ("JUnit", "xml", "junit")]
     {
         browser.click("button", button);
+        // A CSV file has only steps, so a price has no effect on it and is refused.
+        let edits = if format == "csv" { edits.trim_end_matches(" --cost-per-hour 12") } else { edits };
         let exported = desk.run(&format!("report {run} {edits} --export {format}")).stdout;
         assert_eq!(downloaded(&desk, &format!("report.{file}")), exported);
     }
