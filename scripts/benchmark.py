@@ -2,7 +2,8 @@
 """Measures what loadline costs and how exact it is, against a server that records the truth.
 
 Each figure is the median of the rounds, with their range. It needs Linux, two idle cores, GNU time,
-and `cargo build --release -p loadline -p loadline-benches`. docs/performance.md has the results.
+and `cargo build --release -p loadline -p loadline-benches -p loadline-referee`.
+docs/performance.md has the results.
 """
 
 import argparse
@@ -55,7 +56,7 @@ class Bench:
         return self.scratch / "results/run"
 
     def command(self, server: Server, load: str) -> Command:
-        """Of a run into an empty folder."""
+        """Empties the run folder, and returns the command of a run into it."""
         shutil.rmtree(self.folder, ignore_errors=True)
         trust: Command = ["--ca-cert", server.certificate] if server.certificate else []
         return [self.loadline, "run", server.url, "--out", self.folder, *load.split(), *trust]
@@ -69,13 +70,13 @@ class Bench:
             yield from (each["sent_ms"] - each["due_ms"] for each in records if each["sent_ms"])
 
     def run(self, server: Server, load: str, *more: str | Path) -> Figures:
-        """With --requests and no trial, the server's requests are just those that were measured."""
+        """Runs a load with no probe, so that the server sees only the measured requests."""
         cost = cost_of([*self.command(server, load), "--no-probe", *more])
         step, truth = self.step(), server.truth()
         if step["requests"]["ok"] != len(truth):
             raise SystemExit(f"loadline counts {step['requests']}, and the server {len(truth)}")
         arrivals = [request["arrived_ms"] / 1e3 for request in truth]
-        return against(truth, cost, step["ttft_ms"]) | {
+        return cost_and_error(truth, cost, step["ttft_ms"]) | {
             "failed": step["requests"]["error"] + step["requests"]["cancelled"],
             "share of the core": cost.cpu_s / cost.seconds,
             "arrivals a second": (len(truth) - 1) / (max(arrivals) - min(arrivals)),
@@ -87,24 +88,24 @@ class Bench:
         }
 
 
-def against(truth: list[dict[str, Any]], cost: Cost, ttft_ms: dict[str, float]) -> Figures:
-    """The mean shows a few spoilt times, which a percentile may not."""
+def cost_and_error(truth: list[dict[str, Any]], cost: Cost, ttft_ms: dict[str, float]) -> Figures:
+    """Compares a client with the server's record. The mean shows outliers that p99 misses."""
     ttfts = [request["ttft_ms"] for request in truth]
     p99 = statistics.quantiles(ttfts, n=100, method="inclusive")[98]
     return {
-        CPU: cpu_a_token(truth, cost),
+        CPU: cpu_per_token(truth, cost),
         MEMORY: cost.megabytes,
         "p99 TTFT error, ms": abs(ttft_ms["p99"] - p99),
         "mean TTFT error, ms": abs(ttft_ms["mean"] - statistics.mean(ttfts)),
     }
 
 
-def cpu_a_token(truth: list[dict[str, Any]], cost: Cost) -> float:
+def cpu_per_token(truth: list[dict[str, Any]], cost: Cost) -> float:
     tokens: int = sum(request["tokens"] for request in truth)
     return cost.cpu_s * 1e6 / tokens
 
 
-def closed(count: int) -> str:
+def closed_loop(count: int) -> str:
     lengths = f"--input-tokens {TOKENS} --output-tokens {TOKENS}"
     return f"--concurrency {count} --requests {count * WAVES} {lengths}"
 
@@ -122,7 +123,7 @@ def vllm_rs(bench: Bench, server: Server, count: int) -> Figures:
     saved, truth = json.loads(result.read_text()), server.truth()
     if saved["completed"] != len(truth):
         raise SystemExit(f"the peer counts {saved['completed']}, and the server {len(truth)}")
-    return against(truth, cost, {of: saved[f"{of}_ttft_ms"] for of in ("p99", "mean")})
+    return cost_and_error(truth, cost, {of: saved[f"{of}_ttft_ms"] for of in ("p99", "mean")})
 
 
 def streams(bench: Bench) -> Round:
@@ -139,21 +140,23 @@ def varied(bench: Bench) -> Round:
 
 def side_by_side(bench: Bench, program: Path, flags: str, count: int) -> Round:
     with serving(program, flags) as server:
-        found = {"loadline": bench.run(server, closed(count))}
+        results = {"loadline": bench.run(server, closed_loop(count))}
         if bench.tokenizer:
-            found["--tokenizer"] = bench.run(server, closed(count), "--tokenizer", bench.tokenizer)
+            results["--tokenizer"] = bench.run(
+                server, closed_loop(count), "--tokenizer", bench.tokenizer
+            )
         if bench.peer:
-            found["vllm-rs"] = vllm_rs(bench, server, count)
+            results["vllm-rs"] = vllm_rs(bench, server, count)
         cost = cost_of([BUILT / "floor", server.address, *map(str, [count, count * WAVES, TOKENS])])
-        found["floor"] = {CPU: cpu_a_token(server.truth(), cost)}
+        results["floor"] = {CPU: cpu_per_token(server.truth(), cost)}
     for ours, other in [("loadline", "vllm-rs"), ("--tokenizer", "vllm-rs"), ("loadline", "floor")]:
-        if ours in found and other in found:
-            found[f"{ours} / {other}"] = {
-                name.split(",")[0]: found[ours][name] / found[other][name]
+        if ours in results and other in results:
+            results[f"{ours} / {other}"] = {
+                name.split(",")[0]: results[ours][name] / results[other][name]
                 for name in (CPU, MEMORY)
-                if name in found[other]
+                if name in results[other]
             }
-    return found
+    return results
 
 
 def many(bench: Bench) -> Round:
@@ -169,14 +172,14 @@ def poisson(bench: Bench) -> Round:
 
 
 def tls(bench: Bench) -> Round:
-    found = {}
+    results = {}
     for name, certificate in [("plain", None), ("TLS", bench.scratch / "certificate.pem")]:
         with serving(BUILT / "witness", USUAL_SERVER, certificate) as server:
-            found[name] = bench.run(server, closed(STREAMS))
-    return found
+            results[name] = bench.run(server, closed_loop(STREAMS))
+    return results
 
 
-def when(condition: Callable[[], object], what: str) -> None:
+def wait_until(condition: Callable[[], object], what: str) -> None:
     deadline = time.monotonic() + 30
     while not condition():
         if time.monotonic() > deadline:
@@ -186,7 +189,7 @@ def when(condition: Callable[[], object], what: str) -> None:
 
 @contextmanager
 def chromium(scratch: Path, core: int) -> Iterator[Callable[[str, str], Any]]:
-    """Gives a way to call its DevTools."""
+    """Starts Chromium, and yields a function that calls its DevTools."""
     profile = Path(tempfile.mkdtemp(dir=scratch))
     flags = (
         "chromium --headless --disable-gpu --no-first-run --disable-background-networking "
@@ -195,7 +198,7 @@ def chromium(scratch: Path, core: int) -> Iterator[Callable[[str, str], Any]]:
     as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
     with running([*flags.split(), f"--user-data-dir={profile}", *as_root], core):
         ports = profile / "DevToolsActivePort"
-        when(lambda: ports.exists() and ports.read_text(), "starting Chromium")
+        wait_until(lambda: ports.exists() and ports.read_text(), "starting Chromium")
         tools = f"http://127.0.0.1:{ports.read_text().split()[0]}/json"
         yield lambda method, path: json.load(
             urllib.request.urlopen(urllib.request.Request(f"{tools}/{path}", method=method))
@@ -208,7 +211,7 @@ def browser(bench: Bench) -> Round:
 
 
 def watched(bench: Bench, core: int) -> Figures:
-    """The app's server is on the load's core."""
+    """Runs a load that Chromium watches from `core`. The app's server is on the load's core."""
     app: Command = [bench.loadline, "ui", "--no-open", "--results", bench.folder.parent]
     with (
         serving(bench.server, USUAL_SERVER) as server,
@@ -219,15 +222,17 @@ def watched(bench: Bench, core: int) -> Figures:
         shown_live = []
 
         def watch() -> None:
-            when((bench.folder / "events.jsonl").exists, "starting the run")
+            wait_until((bench.folder / "events.jsonl").exists, "starting the run")
             devtools("PUT", f"new?{origin}/runs/{bench.folder.name}%23{fragment}")
-            when(lambda: any(" · " in tab["title"] for tab in devtools("GET", "list")), "the page")
+            wait_until(
+                lambda: any(" · " in tab["title"] for tab in devtools("GET", "list")), "the page"
+            )
             shown_live.append(not (bench.folder / "report.json").exists())
 
         shutil.rmtree(bench.folder, ignore_errors=True)
         watcher = threading.Thread(target=watch)
         watcher.start()
-        figures = bench.run(server, closed(STREAMS))
+        figures = bench.run(server, closed_loop(STREAMS))
         watcher.join()
     if shown_live != [True]:
         raise SystemExit("the page did not show the run while it went on")
@@ -241,31 +246,31 @@ def prompts(bench: Bench) -> Round:
 
 
 def start(bench: Bench) -> Round:
-    """A request of our own, sent just before the process is started, marks the server's clock."""
+    """Times the start. A request sent just before loadline starts marks the server's clock."""
     loads = {
         "the trial": "--concurrency 1 --requests 1",
         "--no-probe": "--concurrency 1 --requests 1 --no-probe",
         "--no-probe, 1,000 streams": "--concurrency 1000 --requests 1000 --no-probe",
     }
-    found = {}
+    results = {}
     with serving(bench.server, USUAL_SERVER) as server:
         for name, load in loads.items():
             command, marker = bench.command(server, f"{load} --output-tokens 2"), server.connect()
             marker.request("POST", "/v1/chat/completions", '{"stream":true,"max_tokens":1}')
             cost_of(command)
             mark, first, *_ = sorted(request["arrived_ms"] for request in server.truth())
-            found[name] = {"to the first request, ms": first - mark}
-    return found
+            results[name] = {"to the first request, ms": first - mark}
+    return results
 
 
 def size(bench: Bench) -> Round:
-    found, counts = {}, (100_000, 1_000_000)
+    results, counts = {}, (100_000, 1_000_000)
     load = "--concurrency 64 --input-tokens 32..96 --output-tokens 4..12 --slo ttft=1s,tpot=50ms"
     for count in counts:
         with serving(bench.server, "--ttft-ms 1 --itl-ms 0") as server:
             run = cost_of([*bench.command(server, load), "--no-probe", "--requests", str(count)])
         report = cost_of([bench.loadline, "report", bench.folder])
-        found[f"{count:,}"] = {
+        results[f"{count:,}"] = {
             "run, s": run.seconds,
             "CPU a request, µs": run.cpu_s * 1e6 / count,
             MEMORY: run.megabytes,
@@ -273,22 +278,22 @@ def size(bench: Bench) -> Round:
             "report's memory, MB": report.megabytes,
             "page, MB": (bench.folder / "report.html").stat().st_size / 1e6,
         }
-    fewer, more = (figures[MEMORY] for figures in found.values())
-    return found | {
+    fewer, more = (figures[MEMORY] for figures in results.values())
+    return results | {
         "each further request": {"bytes": (more - fewer) * 1e6 / (counts[1] - counts[0])}
     }
 
 
 def saturation(bench: Bench) -> Round:
-    found = {}
+    results = {}
     with serving(bench.server, USUAL_SERVER) as server:
         for count in (500, 1500, 2000, 3000, 4000):
             load = f"--concurrency {count} --requests {count * 2} --output-tokens {TOKENS}"
-            found[f"{count:,} streams"] = bench.run(server, load)
+            results[f"{count:,} streams"] = bench.run(server, load)
         for rate in (5000, 10000, 15000):
             load = f"--rate {rate} --requests {rate * 10} --output-tokens 4"
-            found[f"{rate:,} req/s"] = bench.run(server, load)
-    return found
+            results[f"{rate:,} req/s"] = bench.run(server, load)
+    return results
 
 
 CASES = {
@@ -327,7 +332,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; all by default")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--loadline", type=Path, default=BUILT / "loadline")
-    parser.add_argument("--server", type=Path, default=BUILT / "witness", help="or one like it")
+    parser.add_argument("--server", type=Path, default=BUILT / "referee", help="or one like it")
     parser.add_argument("--peer", type=Path, help="the vllm-rs binary")
     parser.add_argument("--tokenizer", type=Path, help="a folder that has a tokenizer.json")
     flags = parser.parse_args()
