@@ -17,6 +17,7 @@ mod guards;
 mod imports;
 mod jobs;
 mod kubernetes;
+mod layers;
 mod lengths;
 mod llama;
 mod metrics;
