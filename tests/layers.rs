@@ -15,7 +15,7 @@ const SHARED_LAYERS: &[&str] =
 
 /// The top-level modules of `runner`. Each may import only those before it.
 const RUNNER_LAYERS: &[&str] =
-    &["os", "net", "input", "store", "drive", "session", "modes", "sim", "terminal", "web", "cli"];
+    &["error", "os", "net", "input", "store", "drive", "session", "modes", "sim", "terminal", "web", "cli"];
 
 /// The layers of `runner` that may print and choose an exit status. The others return an outcome.
 const RUNNER_FRONT_ENDS: &[&str] = &["sim", "terminal", "web", "cli"];
