@@ -22,8 +22,8 @@ mod workload;
 
 use clap::{Parser, Subcommand};
 
-use crate::exit::{Exit, Result};
-use crate::{kernel, signal};
+use crate::error::{Exit, Result};
+use crate::os::{kernel, signal};
 
 const EXAMPLES: &str = "\
 Examples:

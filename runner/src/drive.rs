@@ -1,13 +1,13 @@
 //! The conductor's real driver. The ticker's thread ticks it and writes the run folder; the workers
 //! make the load, and touch neither.
 
-mod feed;
-mod flight;
-mod gauge;
+mod counters;
 mod heartbeat;
+mod idle_sleep;
 mod listener;
-mod nap;
+mod prefetch;
 mod render_thread;
+mod request_task;
 mod ticker;
 mod waiting;
 mod worker;
@@ -29,17 +29,17 @@ use loadline_shared::step::Traffic;
 use loadline_shared::units::Time;
 use loadline_wire::Transcript;
 
-use self::feed::Feed;
+use self::prefetch::Feed;
 use self::render_thread::RenderThread;
 pub use self::ticker::{Sender, Ticker};
 use self::waiting::WaitingRoom;
 use self::worker::{Assignment, Command, Worker};
-use crate::client::Server;
-use crate::client::scrape::Scraper;
-use crate::clock::RunClock;
-use crate::exit::{Error, Result};
-use crate::prompt::{Material, Renderer, RunSalt};
-use crate::tokenizer::Tokenizer;
+use crate::error::{Error, Result};
+use crate::input::prompt::{Material, Renderer, RunSalt};
+use crate::input::tokenizer::Tokenizer;
+use crate::net::Server;
+use crate::net::scrape::Scraper;
+use crate::os::clock::RunClock;
 
 /// The time that the workers get to take up a new traffic before its first request is due.
 const HEAD_START: Duration = Duration::from_millis(2);

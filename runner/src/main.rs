@@ -1,27 +1,16 @@
 //! The loadline binary: everything that needs a socket, a file or a clock.
 
-mod batch;
 mod cli;
-mod client;
-mod clock;
-mod cluster;
-mod compare;
 mod drive;
-mod env;
-mod exit;
-mod import;
-mod kernel;
-mod page;
-mod prompt;
-mod run;
-mod runtime;
-mod signal;
+mod error;
+mod input;
+mod modes;
+mod net;
+mod os;
+mod session;
 mod sim;
-mod source;
 mod store;
 mod terminal;
-mod text_file;
-mod tokenizer;
 mod web;
 
 use std::process::ExitCode;

@@ -16,9 +16,9 @@ use loadline_shared::workload::Turn;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::clock::RunClock;
-use crate::exit::{Error, Result};
-use crate::runtime;
+use crate::error::{Error, Result};
+use crate::os::clock::RunClock;
+use crate::os::runtime;
 
 pub const MODEL_NAME: &str = "sim";
 

@@ -1,5 +1,6 @@
 //! Run folders, the folder that holds them, and plan files.
 
+pub mod page;
 mod plan;
 mod read;
 mod results;

@@ -14,8 +14,9 @@ use loadline_shared::workload::Briefing;
 use loadline_shared::{sheet, words};
 
 pub use self::progress::Progress;
-use crate::exit::{Error, Result};
-use crate::{signal, store};
+use crate::error::{Error, Result};
+use crate::os::signal;
+use crate::store;
 
 /// `label: text`, with the further lines of `text` indented under its first.
 fn labelled(label: &str, text: &str) -> String {

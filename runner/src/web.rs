@@ -22,8 +22,8 @@ use self::follow::Followers;
 pub use self::guard::Guard;
 use self::launch::Launcher;
 use self::list::Listing;
-use crate::exit::{Error, Exit, Result};
-use crate::signal::Interrupts;
+use crate::error::{Error, Exit, Result};
+use crate::os::signal::Interrupts;
 use crate::store::Results;
 
 /// What the handlers share.

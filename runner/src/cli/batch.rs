@@ -5,7 +5,7 @@ use loadline_shared::units::Count;
 
 use super::flags::{Flags, set};
 use super::typed::Typed;
-use crate::exit::{Exit, Result};
+use crate::error::{Exit, Result};
 
 /// The shared flags that a batch refuses.
 const UNUSED: &str = "slo budget budget_note trace turns think arrival duration requests warmup max_rate retries \

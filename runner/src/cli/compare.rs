@@ -6,9 +6,10 @@ use loadline_shared::export;
 use loadline_shared::slo::ChosenSlo;
 use loadline_shared::units::{Count, Demand, Margin, Price};
 
-use crate::compare::{self, Base};
-use crate::exit::{Error, Exit, Result};
-use crate::{page, terminal};
+use crate::error::{Error, Exit, Result};
+use crate::modes::compare::{self, Base};
+use crate::store::page;
+use crate::terminal;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -2,7 +2,7 @@ use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
 use super::Cli;
-use crate::exit::{Exit, Result};
+use crate::error::{Exit, Result};
 use crate::terminal;
 
 /// Print a script that completes loadline's commands and flags in a shell

@@ -16,7 +16,7 @@ use super::objectives::Objectives;
 use super::retries::Retries;
 use super::sizing::Sizing;
 use super::workload::Workload;
-use crate::exit::Result;
+use crate::error::Result;
 
 #[derive(Debug, Args)]
 pub struct Target {

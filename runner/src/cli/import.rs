@@ -5,9 +5,10 @@ use loadline_shared::report::Report;
 use loadline_shared::slo::ChosenSlo;
 use loadline_shared::snapshot::Snapshot;
 
-use crate::exit::{Exit, Result};
+use crate::error::{Exit, Result};
+use crate::modes::import;
 use crate::store::{self, Place, RunWriter};
-use crate::{import, terminal};
+use crate::terminal;
 
 const EXAMPLES: &str = "\
 Examples:

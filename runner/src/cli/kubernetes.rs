@@ -4,8 +4,8 @@ use clap::Args;
 use loadline_shared::plan::{Unused, no_effect};
 use loadline_shared::units::Count;
 
-use crate::cluster::kubernetes::Job;
-use crate::exit::{Exit, Result};
+use crate::error::{Exit, Result};
+use crate::modes::cluster::kubernetes::Job;
 use crate::{store, terminal};
 
 const USUAL_CPUS: u64 = 2;

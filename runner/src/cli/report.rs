@@ -13,8 +13,9 @@ use loadline_shared::{report, words};
 use super::objectives::Objectives;
 use super::sizing::Sizing;
 use super::typed::Typed;
-use crate::exit::{Error, Exit, Result};
-use crate::{page, store, terminal};
+use crate::error::{Error, Exit, Result};
+use crate::store::page;
+use crate::{store, terminal};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -1,7 +1,7 @@
 use clap::Args;
 use loadline_shared::schema::Document;
 
-use crate::exit::{Exit, Result};
+use crate::error::{Exit, Result};
 use crate::terminal;
 
 /// Print the JSON Schema of a plan or of report.json

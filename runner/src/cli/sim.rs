@@ -6,7 +6,7 @@ use loadline_shared::plan::no_effect;
 use loadline_shared::text::whole;
 use loadline_shared::units::Count;
 
-use crate::exit::{Error, Exit, Result};
+use crate::error::{Error, Exit, Result};
 use crate::{sim, terminal};
 
 const EXAMPLES: &str = "\

@@ -5,7 +5,7 @@ use loadline_shared::units::{Share, Span};
 
 use super::flags::{Flags, Target, set};
 use super::typed::Typed;
-use crate::exit::{Exit, Result};
+use crate::error::{Exit, Result};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use loadline_shared::text::whole;
 
-use crate::exit::{Error, Exit, Result};
-use crate::runtime::block_on;
-use crate::signal::Interrupts;
+use crate::error::{Error, Exit, Result};
+use crate::os::runtime::block_on;
+use crate::os::signal::Interrupts;
 use crate::store::{RESULTS, Results};
 use crate::terminal;
 use crate::web::{self, Guard};

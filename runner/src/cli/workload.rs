@@ -7,7 +7,7 @@ use loadline_shared::text::{List, whole};
 use loadline_shared::units::Count;
 
 use super::flags::set;
-use crate::exit::{Error, Result};
+use crate::error::{Error, Result};
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Workload")]

@@ -9,7 +9,7 @@ use loadline_shared::timing::LateReads;
 use loadline_shared::units::Time;
 
 use super::worker::Local;
-use crate::client::{Arrival, Listener, Milestone, is_metered};
+use crate::net::{Arrival, Listener, Milestone, is_metered};
 
 pub struct AttemptListener {
     local: Rc<Local>,

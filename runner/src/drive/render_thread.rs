@@ -7,7 +7,7 @@ use loadline_shared::record::Record;
 use loadline_wire::Transcript;
 use tokio::sync::oneshot;
 
-use crate::prompt::{Carried, Draft, Prepared, Renderer};
+use crate::input::prompt::{Carried, Draft, Prepared, Renderer};
 
 type Job = Box<dyn FnOnce(&Renderer) + Send>;
 

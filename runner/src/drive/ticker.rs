@@ -5,8 +5,8 @@ use loadline_shared::event::{Cause, Event};
 use loadline_shared::job::Loss;
 use loadline_shared::record::Record;
 
-use crate::clock::{RunClock, TimeOfDay, since_epoch};
-use crate::signal::Interrupts;
+use crate::os::clock::{RunClock, TimeOfDay, since_epoch};
+use crate::os::signal::Interrupts;
 use crate::store::RunWriter;
 use crate::terminal::Progress;
 

@@ -11,8 +11,8 @@ use loadline_shared::workload::Conversation;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::render_thread::RenderThread;
-use crate::clock::RunClock;
-use crate::prompt::{Draft, Prepared};
+use crate::input::prompt::{Draft, Prepared};
+use crate::os::clock::RunClock;
 
 /// The most memory that waiting requests keep in bodies.
 const MOST_KEPT_BYTES: usize = 16 << 20;

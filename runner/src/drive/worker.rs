@@ -14,16 +14,16 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 
-use super::feed::Feed;
-use super::flight::Flight;
-use super::gauge::Gauge;
+use super::counters::Gauge;
 use super::heartbeat::Heartbeat;
-use super::nap::Nap;
+use super::idle_sleep::Nap;
+use super::prefetch::Feed;
+use super::request_task::Flight;
 use super::waiting::{Request, WaitingRoom};
 use super::{Context, Ended};
-use crate::client::{Pool, SlowLane};
-use crate::clock::RunClock;
-use crate::kernel::Alarm;
+use crate::net::{Pool, SlowLane};
+use crate::os::clock::RunClock;
+use crate::os::kernel::Alarm;
 
 /// After starting this many requests in a row, the thread sees to its sockets.
 const BURST: usize = 32;

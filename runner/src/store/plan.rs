@@ -5,8 +5,8 @@ use std::path::Path;
 use loadline_shared::plan::{self, Plan};
 use loadline_shared::text::Invalid;
 
-use crate::exit::Result;
-use crate::text_file;
+use crate::error::Result;
+use crate::os::text_file;
 
 /// A path in it is relative to the file.
 pub fn read_plan(path: &Path) -> Result<Plan> {

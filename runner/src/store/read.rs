@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 
 use super::plan::read_saved_plan;
 use super::{EVENTS, PLAN, REQUESTS};
-use crate::exit::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Room for the gaps of the longest reply that can be asked for.
 const LONGEST_LINE: u64 = 256 << 20;

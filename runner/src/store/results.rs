@@ -9,7 +9,7 @@ use loadline_shared::report::Report;
 use walkdir::WalkDir;
 
 use super::{ENGINE_LOG, EVENTS, PAGE, PLAN, REPORT, REQUESTS, STOP, UPLOADS, read_plan};
-use crate::exit::{Error, Result};
+use crate::error::{Error, Result};
 
 /// How many folders deep a run may lie.
 const DEEPEST: usize = 4;

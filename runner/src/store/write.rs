@@ -11,9 +11,9 @@ use loadline_shared::report::Report;
 use loadline_shared::snapshot::Snapshot;
 use serde::Serialize;
 
+use super::page;
 use super::{EVENTS, PAGE, PLAN, REPORT, REQUESTS, STOP};
-use crate::exit::{Error, Result};
-use crate::page;
+use crate::error::{Error, Result};
 
 const ANOTHER: &str = "Name a new or empty folder with --out";
 

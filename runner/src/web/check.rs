@@ -9,11 +9,11 @@ use loadline_shared::protocol::{Connection, Trial};
 use loadline_shared::units::Span;
 use loadline_shared::words;
 
-use crate::client::probe::Probe;
-use crate::client::{Clues, Nature, Obstacle, Server, models};
-use crate::prompt::{Material, RunSalt};
-use crate::run::{billing, reach};
-use crate::runtime::block_on;
+use crate::input::prompt::{Material, RunSalt};
+use crate::net::{Clues, Nature, Obstacle, Server, models};
+use crate::os::runtime::block_on;
+use crate::session::probe::Probe;
+use crate::session::{billing, connect};
 
 /// Short, since the server may charge by the token.
 const TRIAL_TOKENS: (u32, u32) = (32, 16);
@@ -44,7 +44,7 @@ async fn look(
     may_try: bool,
     found: &mut Connection,
 ) -> Result<(), Obstacle> {
-    let endpoint = reach::endpoint(&plan)?;
+    let endpoint = connect::endpoint(&plan)?;
     let server = Server::new(&plan, &endpoint, api_key).await?;
     let (tries, mut clues) = (may_try && plan.target.probe, Clues::default());
     plan.target.model = plan.named_model().map(Into::into);

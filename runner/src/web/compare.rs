@@ -8,7 +8,7 @@ use loadline_shared::protocol::Pairing;
 use loadline_shared::text::{Invalid, List};
 
 use super::Answer;
-use crate::compare::{self, Base};
+use crate::modes::compare::{self, Base};
 use crate::store::Results;
 
 fn unless_blank<T: FromStr<Err = Invalid>>(text: &str) -> Result<Option<T>, Invalid> {

@@ -15,7 +15,7 @@ use ring::digest::{Context, SHA256};
 use tokio::io::AsyncWriteExt;
 
 use super::{Answer, Refusal};
-use crate::prompt::Material;
+use crate::input::prompt::Material;
 use crate::store::{Results, UPLOADS};
 
 const LONGEST_NAME: usize = 200;

@@ -10,8 +10,8 @@ use loadline_shared::live::{Live, Timeline};
 use loadline_shared::protocol::Update;
 
 use super::{Answer, Refusal, blocking, lock};
-use crate::clock::since_epoch;
-use crate::exit::Result;
+use crate::error::Result;
+use crate::os::clock::since_epoch;
 use crate::store::{RunFolder, RunReader};
 
 const EVERY: Duration = Duration::from_millis(500);

@@ -13,7 +13,7 @@ use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
 use super::{Answer, App, Refusal};
-use crate::client::loopback;
+use crate::net::loopback;
 
 const SAFETY: [(HeaderName, &str); 5] = [
     (

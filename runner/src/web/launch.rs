@@ -13,13 +13,14 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::{Answer, App, Refusal, blocking, files, list, lock, own_fault};
-use crate::exit::Error;
-use crate::run::grants::{ByEngine, Grants};
-use crate::run::lifecycle::Finished;
-use crate::run::{self, Options, StartedBy};
-use crate::signal::Interrupts;
+use crate::error::Error;
+use crate::modes::run::{self, Options, StartedBy};
+use crate::os::env;
+use crate::os::signal::Interrupts;
+use crate::session::grants::{ByEngine, Grants};
+use crate::session::lifecycle::Finished;
 use crate::store::Place;
-use crate::{env, terminal};
+use crate::terminal;
 
 /// A run that has ended on its page may still be writing its report.
 const WINDING_UP: Duration = Duration::from_secs(3);

@@ -10,8 +10,8 @@ use loadline_shared::snapshot::Snapshot;
 use loadline_shared::{format, words};
 
 use super::lock;
-use crate::clock::since_epoch;
-use crate::exit::Result;
+use crate::error::Result;
+use crate::os::clock::since_epoch;
 use crate::store::{Results, RunFolder, RunReader};
 
 /// Files that have not changed for this long are not those of a running run, whatever the clocks.

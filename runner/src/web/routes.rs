@@ -23,8 +23,9 @@ use tokio::sync::Semaphore;
 
 use super::guard::{self, Right};
 use super::{Answer, App, Refusal, blocking, check, compare, files, follow, launch, list, own_fault};
+use crate::os::env;
+use crate::store::page;
 use crate::store::{self, RunFolder};
-use crate::{env, page};
 
 /// Room for the largest plan, escaped as JSON.
 const LARGEST_BODY: usize = 2 * plan::LARGEST_FILE as usize;

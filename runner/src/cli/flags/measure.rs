@@ -8,13 +8,15 @@ use loadline_shared::text::{Invalid, excerpt};
 
 use super::Flags;
 use crate::cli::typed::Typed;
-use crate::cluster::{self, Followers, Placement};
-use crate::exit::{Error, Exit, Result};
-use crate::run::grants::{self, ByEngine, Grants};
-use crate::run::{self, Options, StartedBy, dry_run};
-use crate::signal::Interrupts;
+use crate::error::{Error, Exit, Result};
+use crate::modes::cluster::{self, Followers, Placement};
+use crate::modes::dry_run;
+use crate::modes::run::{self, Options, StartedBy};
+use crate::os::env;
+use crate::os::signal::Interrupts;
+use crate::session::grants::{self, ByEngine, Grants};
 use crate::store::{self, Place, RunReader};
-use crate::{env, terminal};
+use crate::terminal;
 
 /// The variables that may name the proxy of a plain HTTP server.
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];

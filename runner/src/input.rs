@@ -1,0 +1,5 @@
+//! What a run sends: datasets, traces, tokenizers, and the prompts that are made from them.
+
+pub mod prompt;
+pub mod source;
+pub mod tokenizer;

@@ -1,0 +1,129 @@
+//! Users' own traffic: datasets and traces. Every format is read as [`Row`]s of named fields, and
+//! those as prompts or as arrivals. What is left out, changed or not used on the way is noted.
+
+mod blocks;
+mod code_fence;
+mod contents;
+mod dataset;
+mod digest;
+mod json;
+mod messages;
+mod notes;
+mod number;
+mod parquet;
+mod row;
+mod settings;
+mod shape;
+mod table;
+#[cfg(test)]
+mod tests;
+mod time_unit;
+mod times;
+mod trace;
+
+use std::path::Path;
+
+use loadline_shared::text::Invalid;
+
+use self::contents::Contents;
+pub use self::dataset::{Dataset, read as read_dataset};
+use self::notes::Notes;
+use self::row::{Position, Row};
+use self::table::{Header, Table};
+pub use self::trace::{TraceTexts, read as read_trace};
+use crate::os::text_file::{self, Lines};
+
+const LARGEST_ROW: usize = 32 << 20;
+/// The most lines of a text file, and the most rows of a Parquet file.
+const MOST_LINES: u64 = 50_000_000;
+const SAVE_AS: &str = "Save it as Parquet, or in UTF-8 as JSON Lines, JSON, CSV, TSV or plain text";
+
+type Result<T> = std::result::Result<T, Invalid>;
+
+/// What a reader does with each row.
+type Take<'a> = &'a mut dyn FnMut(Row, &mut Notes) -> Result<()>;
+
+fn check_size(bytes: usize, position: Position) -> Result<()> {
+    if bytes > LARGEST_ROW {
+        return Err(Invalid::new("the row is over 32 MiB", "Shorten it, or remove it").at(position));
+    }
+    Ok(())
+}
+
+/// The extension in lower case, without that of a compression: `jsonl` for `a.JSONL.gz`.
+fn extension(path: &str) -> String {
+    let path = path.to_lowercase();
+    let inner = [".gz", ".gzip", ".zst", ".zstd"].iter().find_map(|suffix| path.strip_suffix(suffix));
+    Path::new(inner.unwrap_or(&path)).extension().unwrap_or_default().to_string_lossy().into()
+}
+
+/// Hands each row of a file to `take`.
+fn each_row(path: &str, header: &Header<'_>, take: Take<'_>) -> Result<Notes> {
+    let mut notes = Notes::default();
+    let mut take = |row: Row, notes: &mut Notes| {
+        let position = row.position;
+        take(row, notes).map_err(|invalid| invalid.at(position))
+    };
+    match contents::read(Path::new(path))? {
+        Contents::Parquet(bytes) => parquet::each_row(bytes, &mut notes, &mut take)?,
+        Contents::Text(bytes) => {
+            let text = text_file::decoded(&bytes, SAVE_AS)?;
+            each_row_of_text(&text, &extension(path), header, &mut notes, &mut take)?;
+        }
+    }
+    Ok(notes)
+}
+
+/// A line of plain text is a row with only a `prompt`.
+fn each_row_of_text(
+    text: &str,
+    extension: &str,
+    header: &Header<'_>,
+    notes: &mut Notes,
+    take: Take<'_>,
+) -> Result<()> {
+    refuse_failed_download(text, extension)?;
+    let is_json = |format: &str| matches!(format, "json" | "jsonl" | "ndjson");
+    let is_table = |format: &str| matches!(format, "csv" | "tsv");
+    let may_have_prose =
+        is_json(extension) || is_table(extension) || extension == "md" || !header.allows_plain_text;
+    let fenced = code_fence::find(text, may_have_prose, notes);
+    let (text, language) = fenced.as_ref().map_or((text, ""), |fenced| (&fenced.text, &fenced.language));
+    let must_be_table = is_table(extension) || is_table(language) || !header.allows_plain_text;
+    if text.trim().is_empty() {
+        Err(Invalid::new("it is empty", "Check that it is the right file"))
+    } else if is_json(extension) || is_json(language) || json::opens(text) {
+        json::each_row(text, notes, take)
+    } else if let Some(table) = Table::find(text, header, must_be_table)? {
+        table.each_row(notes, take)
+    } else {
+        let mut lines = Lines::new(text);
+        for line in text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()) {
+            let position = Position::Line(lines.of(line));
+            check_size(line.len(), position)?;
+            take(Row::of(position, line.into())?, notes)?;
+        }
+        Ok(())
+    }
+}
+
+/// Refuses what a clone or a download leaves in place of a file. Its lines would pass for prompts.
+fn refuse_failed_download(text: &str, extension: &str) -> Result<()> {
+    text_file::refuse_lfs_pointer(text)?;
+    let opening: String = text.trim_start().chars().take(60).collect();
+    if opening.to_lowercase().starts_with("<!doctype html") {
+        let remedy =
+            "Download the raw file; on the Hugging Face hub, its link has /resolve/ in place of /blob/";
+        Err(Invalid::new("it is a web page", remedy))
+    } else if opening.starts_with("/annex/objects/") {
+        Err(Invalid::new("it is a git-annex pointer", "Run `git annex get` on it"))
+    } else if extension == "parquet" && !opening.is_empty() {
+        Err(Invalid::value(
+            &opening,
+            "the start of a Parquet file",
+            "Download it again, or rename it if it is text",
+        ))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,196 @@
+//! A dataset in memory: each row's turns, ready to be sent, and their lengths.
+
+use loadline_shared::format::{count, number};
+use loadline_shared::plan::{Class, MOST_TURNS, Plan, file_name};
+use loadline_shared::text::{Invalid, excerpt};
+use loadline_shared::warning::Warning;
+use loadline_shared::workload::{Briefing, Outline, ReplyLength, RowTurn};
+use loadline_wire::prompt::{self, Prompt};
+use serde_json::Value;
+
+use super::digest::Digest;
+use super::messages::DatasetTurn;
+use super::shape::{Shaped, Shaper};
+use super::{Header, Notes, Result, Row, each_row};
+use crate::input::tokenizer::Estimator;
+
+#[derive(Debug, Default)]
+pub struct Dataset {
+    rows: Vec<StoredRow>,
+}
+
+/// A row as JSON, which takes a fraction of the memory of its parsed form.
+#[derive(Debug)]
+pub(super) struct StoredRow {
+    turns: Box<[Box<str>]>,
+    fields: Option<Box<str>>,
+}
+
+impl StoredRow {
+    pub fn new(shaped: Shaped) -> Self {
+        let json = |turn: DatasetTurn| Value::from(turn.messages).to_string().into();
+        let fields = (!shaped.fields.is_empty()).then(|| Value::from(shaped.fields).to_string().into());
+        Self { turns: shaped.dataset_turns.into_iter().map(json).collect(), fields }
+    }
+
+    /// What one turn adds.
+    pub fn prompt(&self, turn: usize) -> Prompt {
+        const OURS: &str = "it was written from a value that had been read";
+        Prompt {
+            messages: serde_json::from_str(&self.turns[turn]).expect(OURS),
+            fields: self
+                .fields
+                .as_deref()
+                .map(serde_json::from_str)
+                .transpose()
+                .expect(OURS)
+                .unwrap_or_default(),
+        }
+    }
+
+    pub fn add_to(&self, digest: &mut Digest) {
+        digest.add_number(self.turns.len() as u64);
+        self.turns.iter().for_each(|turn| digest.add_text(turn));
+        digest.add_text(self.fields.as_deref().unwrap_or_default());
+    }
+}
+
+impl Dataset {
+    /// What one turn of a row adds.
+    pub fn prompt(&self, row: usize, turn: usize) -> Prompt {
+        self.rows[row].prompt(turn)
+    }
+}
+
+pub fn read(
+    path: &str,
+    plan: &Plan,
+    class: &Class,
+    estimator: &mut Estimator<'_>,
+    briefing: &mut Briefing,
+) -> Result<(Dataset, Outline)> {
+    let (mut dataset, mut outline, mut first_model) = (Dataset::default(), Outline::new(), None);
+    let prompt_field = class.prompt_field.as_deref();
+    let shaper = Shaper { api: plan.api(), prompt_field, divides_messages: class.turns.is_some() };
+    let mut digest = Digest::default();
+    let mut take = |row: Row, notes: &mut Notes| {
+        let position = row.position;
+        let mut shaped = shaper.shape(row, notes)?;
+        if shaped.dataset_turns.is_empty() {
+            notes.add("a row without a prompt is left out", position);
+            return Ok(());
+        }
+        check(plan, &shaped)?;
+        if let Some(model) = shaped.model.take() {
+            let sent = class.model.as_deref().or(plan.named_model()).map(Value::from);
+            if model != *first_model.get_or_insert(sent.unwrap_or(model.clone())) {
+                notes.add("the model that a row names is replaced by the run’s", position);
+            }
+        }
+        outline.push(lengths(&shaped, plan.api().generates(), estimator));
+        for turn in &shaped.dataset_turns {
+            digest.add_number(turn.output_tokens.unwrap_or(0).into());
+            digest.add_text(&turn.reply.as_ref().map(Value::to_string).unwrap_or_default());
+        }
+        let stored = StoredRow::new(shaped);
+        stored.add_to(&mut digest);
+        dataset.rows.push(stored);
+        Ok(())
+    };
+    let header = Header {
+        fits: &|names| shaper.finds_prompt(names),
+        lacking: &|names| shaper.lacking(names),
+        allows_plain_text: true,
+    };
+    let notes = each_row(path, &header, &mut take).map_err(|invalid| invalid.at(path))?;
+    if outline.is_empty() {
+        return Err(Invalid::new("it has no row with a prompt", "Check that it is the right file").at(path));
+    }
+    notes.tell(path, &described(&outline), briefing);
+    briefing.data_digests.insert(class.name.clone(), digest.into_hex());
+    briefing.warnings.extend(sorted(path, &outline).filter(|_| !class.shuffle));
+    Ok((dataset, outline))
+}
+
+/// Refuses a row that the plan's API cannot send.
+pub(super) fn check(plan: &Plan, shaped: &Shaped) -> Result<()> {
+    let (api, mut messages) = (plan.api(), shaped.dataset_turns.iter().flat_map(|turn| &turn.messages));
+    if !api.has_messages() && (shaped.fields.contains_key("tools") || !messages.all(prompt::is_plain)) {
+        Err(Invalid::new(
+            format!("the row has images or tools, which the {api} API does not take"),
+            "Use --api chat",
+        ))
+    } else if shaped.dataset_turns.len() > 1 && !api.generates() {
+        Err(Invalid::new(
+            "the row is a conversation, and an embedding has no reply",
+            "Give one text in each row",
+        ))
+    } else if shaped.dataset_turns.len() > MOST_TURNS as usize {
+        Err(Invalid::new(format!("the row has over {MOST_TURNS} turns"), "Shorten it, or remove it"))
+    } else {
+        Ok(())
+    }
+}
+
+/// The lengths of each turn of a row, which has at least one.
+pub(super) fn lengths(shaped: &Shaped, generates: bool, estimator: &mut Estimator<'_>) -> Vec<RowTurn> {
+    let tools = shaped.fields.get("tools").map_or(0, |tools| estimator.tokens(&tools.to_string()));
+    let mut tokens = |message: &Value| {
+        let calls = message.get("tool_calls").map(Value::to_string);
+        prompt::texts(&message["content"])
+            .chain(calls.as_deref())
+            .map(|text| estimator.tokens(text))
+            .sum::<u32>()
+    };
+    let turn = |turn: &DatasetTurn| RowTurn {
+        input_tokens: turn.messages.iter().map(&mut tokens).sum::<u32>().max(1),
+        output: match (turn.output_tokens, turn.reply.as_ref().map(&mut tokens)) {
+            _ if !generates => ReplyLength::Unknown,
+            (Some(given), _) => ReplyLength::Given(given),
+            (None, Some(recorded @ 1..)) => ReplyLength::Recorded(recorded),
+            (None, _) => ReplyLength::Unknown,
+        },
+    };
+    let mut turns: Vec<RowTurn> = shaped.dataset_turns.iter().map(turn).collect();
+    turns[0].input_tokens += tools;
+    turns
+}
+
+fn mean_input(rows: &[Vec<RowTurn>]) -> f64 {
+    let turns = || rows.iter().flatten();
+    turns().map(|turn| f64::from(turn.input_tokens)).sum::<f64>() / turns().count() as f64
+}
+
+fn described(outline: &Outline) -> String {
+    let turns = || outline.iter().flatten();
+    let given = turns().filter(|turn| matches!(turn.output, ReplyLength::Given(_))).count();
+    let recorded = turns().filter(|turn| matches!(turn.output, ReplyLength::Recorded(_))).count();
+    let rows = match turns().count() {
+        prompts if prompts == outline.len() => count(prompts as u64, "prompt"),
+        turns => {
+            format!("{} with {}", count(outline.len() as u64, "conversation"), count(turns as u64, "turn"))
+        }
+    };
+    let lengths = [(given, "an output length"), (recorded, "a reply to take one from")];
+    let lengths = lengths
+        .iter()
+        .filter(|some| some.0 > 0)
+        .map(|(some, what)| format!(", {} with {what}", number(*some as f64)));
+    let mean = count(mean_input(outline).round() as u64, "token");
+    format!("{rows} of about {mean}{}", lengths.collect::<String>())
+}
+
+/// Each step starts at the top of the file, so in a sorted one a longer step would get other lengths.
+fn sorted(path: &str, outline: &Outline) -> Option<Warning> {
+    const FEWEST_COMPARED: usize = 50;
+    let top = outline.get(..outline.len() / 10).filter(|top| top.len() >= FEWEST_COMPARED)?;
+    let (top, all) = (mean_input(top).round(), mean_input(outline).round());
+    let seen = format!(
+        "{} looks sorted: its first tenth has prompts of about {}, and the whole of {}.",
+        excerpt(file_name(path), 80),
+        count(top as u64, "token"),
+        number(all)
+    );
+    let remedy = "Each step starts at its top, so use --shuffle to give them all the same mix.";
+    (top > all * 2.0 || top < all / 2.0).then(|| Warning::new("file_sorted", &seen, remedy))
+}

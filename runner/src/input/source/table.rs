@@ -1,0 +1,206 @@
+//! CSV and TSV: finding the header and the separator, and making sure that quotes swallow nothing.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use csv::{ReaderBuilder, StringRecord};
+use loadline_shared::text::Invalid;
+
+use super::row::{Position, Row, is_any, is_named, listed};
+use super::{Notes, Result, Take, check_size, time_unit};
+use crate::os::text_file::Lines;
+
+const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
+/// For a table of one column, whose commas are text. No file that is read has one.
+const NO_SEPARATOR: char = '\0';
+const LINE_ENDS: [char; 2] = ['\n', '\r'];
+/// How many lines with anything on them may stand above the header, and how long a header may be.
+const MOST_ABOVE: usize = 30;
+const LONGEST_HEADER: usize = 1 << 20;
+const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
+const COUNT_UNITS: [&str; 5] = ["tokens", "token", "tok", "toks", "count"];
+
+/// What a reader looks for in a table.
+pub struct Header<'a> {
+    /// Whether a line with these names is the header.
+    pub fits: &'a dyn Fn(&[&str]) -> bool,
+    /// Whether a file without a header may be read as a prompt on each line.
+    pub allows_plain_text: bool,
+    /// The error for a table whose likeliest header has these names.
+    pub lacking: &'a dyn Fn(&[&str]) -> Invalid,
+}
+
+pub struct Table<'a> {
+    /// From the header on.
+    text: &'a str,
+    line: u64,
+    has_title: bool,
+    separator: char,
+}
+
+fn reader(separator: char) -> ReaderBuilder {
+    let mut builder = ReaderBuilder::new();
+    builder.delimiter(separator as u8).has_headers(false).flexible(true);
+    builder
+}
+
+fn cells(builder: &ReaderBuilder, line: &str) -> StringRecord {
+    builder.from_reader(line.as_bytes()).records().flatten().next().unwrap_or_default()
+}
+
+fn is_empty(text: &str) -> bool {
+    text.chars().all(|c| c.is_whitespace() || SEPARATORS.contains(&c))
+}
+
+fn filled(cells: &StringRecord) -> usize {
+    cells.iter().filter(|cell| !is_empty(cell)).count()
+}
+
+/// It is neither a number nor a sentence.
+fn could_be_a_name(cell: &str) -> bool {
+    !cell.trim().starts_with(|c: char| c.is_ascii_digit())
+        && !cell.ends_with(['.', '?', '!'])
+        && cell.split_whitespace().count() <= 3
+}
+
+impl<'a> Table<'a> {
+    /// A file that is not `named` as a table may be plain text, so it is one only if it opens with a
+    /// header, or has tabs in it.
+    pub fn find(text: &'a str, header: &Header<'_>, named: bool) -> Result<Option<Self>> {
+        let lines = text.split(LINE_ENDS).filter(|line| !is_empty(line)).take(MOST_ABOVE + 1);
+        let mut widest: Option<(&str, StringRecord)> = None;
+        for (nth, line) in lines.take_while(|line| line.len() <= LONGEST_HEADER).enumerate() {
+            let mut readings = SEPARATORS.map(|separator| (separator, cells(&reader(separator), line)));
+            readings.sort_by_key(|(_, names)| std::cmp::Reverse(names.len()));
+            let fits = |(separator, names): &&(char, StringRecord)| {
+                let is_terse =
+                    || names.iter().all(|name| !name.trim().contains(' ') && could_be_a_name(name));
+                // Under a line as wide, which may be a header of unknown names, it may be a row that has the word.
+                let is_widest = widest.as_ref().is_none_or(|(_, widest)| filled(names) > filled(widest));
+                // A code fence may name its language as "text".
+                !line.starts_with("```")
+                    && (is_widest || names.iter().all(could_be_a_name))
+                    && (named || (*separator == '\t' && names.len() > 1) || (nth == 0 && is_terse()))
+                    && (header.fits)(&names.iter().collect::<Vec<_>>())
+            };
+            if let Some((separator, names)) = readings.iter().find(fits) {
+                let start = line.as_ptr().addr() - text.as_ptr().addr();
+                let separator = if names.len() > 1 { *separator } else { NO_SEPARATOR };
+                let line = Lines::new(text).at(start);
+                return Ok(Some(Self { text: &text[start..], line, has_title: nth > 0, separator }));
+            }
+            let [(_, names), ..] = readings;
+            if widest.as_ref().is_none_or(|(_, widest)| filled(&names) > filled(widest)) {
+                widest = Some((line, names));
+            }
+        }
+        let (line, names) = widest.unwrap_or((text, StringRecord::new()));
+        let lacking = || (header.lacking)(&names.iter().map(str::trim).collect::<Vec<_>>());
+        if named { Err(lacking().at(Position::Line(Lines::new(text).of(line)))) } else { Ok(None) }
+    }
+
+    pub fn each_row(&self, notes: &mut Notes, take: Take<'_>) -> Result<()> {
+        notes.header_below = self.has_title.then_some(self.line);
+        let text = unpadded(self.text, self.separator);
+        let (mut lines, mut record) = (Lines::new(&text), StringRecord::new());
+        let (mut records, mut names) =
+            (reader(self.separator).from_reader(text.as_bytes()), Vec::<Rc<str>>::new());
+        let mut is_under_header = true;
+        loop {
+            let start = records.position().byte() as usize;
+            if !records.read_record(&mut record).expect("text in memory can be read") {
+                return Ok(());
+            }
+            let (raw, rest) = text[start..].split_at(records.position().byte() as usize - start);
+            let raw = raw.trim_matches(LINE_ENDS);
+            let position = Position::Line(self.line - 1 + lines.of(raw));
+            self.check_quotes(raw, &mut record).map_err(|invalid| invalid.at(position))?;
+            check_size(raw.len(), position)?;
+            let cells: Vec<&str> = record.iter().map(str::trim).collect();
+            if names.is_empty() {
+                names = cells.into_iter().map(Into::into).collect();
+            } else if cells.len() == names.len()
+                && cells.iter().zip(&names).all(|(cell, name)| is_named(cell, name))
+            {
+                notes.add("a repeat of the header is left out", position);
+            } else if cells.iter().all(|cell| is_empty(cell)) || (is_under_header && is_rule(&cells)) {
+                continue;
+            } else if std::mem::take(&mut is_under_header) && are_units(&cells) {
+                notes.add("the row of units under the header is not a request", position);
+                notes.units = names.iter().cloned().zip(cells.into_iter().map(Into::into)).collect();
+            } else {
+                check_cells(&cells, &names, is_empty(rest)).map_err(|invalid| invalid.at(position))?;
+                let values = cells.iter().map(|cell| cell.replace("\r\n", "\n").replace('\r', "\n").into());
+                let values = values.chain(std::iter::repeat(serde_json::Value::Null));
+                take(Row { position, fields: names.iter().cloned().zip(values).collect() }, notes)?;
+            }
+        }
+    }
+
+    /// The crate drops a quote that is out of place, and one that never closes takes in the rest of the file.
+    fn check_quotes(&self, raw: &str, record: &mut StringRecord) -> Result<()> {
+        let written_back = record.iter().try_fold(raw, |rest, cell| {
+            let rest = match rest.starts_with('"') {
+                true => rest.strip_prefix(&format!("\"{}\"", cell.replace('"', "\"\""))),
+                false => rest.strip_prefix(cell),
+            }?;
+            Some(rest.strip_prefix(self.separator).unwrap_or(rest))
+        });
+        match written_back {
+            Some(_) => {}
+            // Where a cell needs no quotes, they are often just text.
+            None if matches!(self.separator, '\t' | NO_SEPARATOR) && !raw.contains(LINE_ENDS) => {
+                *record = cells(reader(self.separator).quoting(false), raw);
+            }
+            None => {
+                let remedy = "Put the whole cell in quotes, and double each quote within it";
+                return Err(Invalid::new("a quote opens a cell and does not close it", remedy));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a row is the line of dashes under the header of a Markdown table.
+fn is_rule(cells: &[&str]) -> bool {
+    cells.len() > 1 && cells.iter().all(|cell| cell.chars().all(|c| matches!(c, '-' | ':')))
+}
+
+/// Whether a row gives the units of its columns: it has no number and no sentence, and at least one unit.
+fn are_units(cells: &[&str]) -> bool {
+    let is_unit = |cell: &&str| time_unit::of_word(cell).is_some() || is_any(cell, &COUNT_UNITS);
+    let is_word = |cell: &&str| could_be_a_name(cell) && !cell.contains(|c: char| c.is_ascii_digit());
+    cells.len() > 1 && cells.iter().all(is_word) && cells.iter().any(is_unit)
+}
+
+fn check_cells(cells: &[&str], names: &[Rc<str>], is_last: bool) -> Result<()> {
+    if cells.iter().skip(names.len()).any(|cell| !cell.is_empty()) {
+        let header = listed(names.iter().map(|name| &**name));
+        let cause = format!("the row has {} cells, and the header only {header}", cells.len());
+        return Err(Invalid::new(cause, "Put quotes around a cell that holds the separator"));
+    }
+    if is_last && cells.len() > 1 && cells.iter().any(|cell| is_any(cell, &TOTALS)) {
+        let mut others = cells.iter().filter(|cell| !is_any(cell, &TOTALS));
+        if others.all(|cell| !cell.contains(char::is_alphabetic)) {
+            return Err(Invalid::new("the last row looks like one of totals", "Remove it"));
+        }
+    }
+    Ok(())
+}
+
+/// Without spaces around quoted cells, as in `1, "a, b"`, where the crate would take the quotes for text.
+/// If any quote is out of place, there is no telling which spaces those are.
+fn unpadded(text: &str, separator: char) -> Cow<'_, str> {
+    let (mut pieces, is_edge): (Vec<&str>, _) =
+        (text.split('"').collect(), |c| c == separator || LINE_ENDS.contains(&c));
+    let (last, mut is_padded) = (pieces.len() - 1, false);
+    for (nth, outside) in pieces.iter_mut().enumerate().step_by(2).filter(|(_, piece)| !piece.is_empty()) {
+        let tight = outside.trim_matches(' ');
+        let closes = nth == 0 || tight.starts_with(is_edge) || (nth == last && tight.is_empty());
+        if !closes || !(nth == last || tight.ends_with(is_edge) || (nth == 0 && tight.is_empty())) {
+            return text.into();
+        }
+        is_padded |= std::mem::replace(outside, tight) != tight;
+    }
+    if is_padded && last % 2 == 0 { pieces.join("\"").into() } else { text.into() }
+}

@@ -1,0 +1,119 @@
+//! The model's tokenizer, and guesses at counts of tokens where there is none.
+
+mod hub;
+
+use std::path::Path;
+
+use loadline_shared::plan::file_name;
+use loadline_shared::text::{Invalid, excerpt};
+
+use self::hub::HubFile;
+use crate::error::{Error, Result};
+use crate::os::text_file;
+
+const FILE: &str = "tokenizer.json";
+/// In mebibytes.
+const LARGEST_FILE: u64 = 256;
+const REMEDY: &str = "Name the model’s tokenizer.json, its folder, or its name on the Hugging Face hub. \
+    If the model has no such file, leave out --tokenizer, and the server’s own count is used";
+
+pub struct Tokenizer {
+    inner: tokenizers::Tokenizer,
+    /// Without its place on this machine.
+    pub name: String,
+}
+
+impl Tokenizer {
+    /// From a file, a folder, or else the hub.
+    pub fn load(source: &str) -> Result<Self> {
+        let read = |file: &Path| {
+            text_file::read(file, LARGEST_FILE, REMEDY).map_err(|invalid| invalid.at(file.display()))
+        };
+        let parse = |json: &str, name: &str| {
+            Self::parse(json, name).map_err(|invalid| Error::from(invalid).at(source))
+        };
+        let path = Path::new(source);
+        if path.is_dir() {
+            if !path.join(FILE).exists() {
+                let cause =
+                    format!("the folder has no {FILE}, and SentencePiece and tiktoken files are not read");
+                return Err(Invalid::new(cause, REMEDY).at(source).into());
+            }
+            return parse(&read(&path.join(FILE))?, file_name(source));
+        }
+        if path.exists() || !hub::is_name(source) {
+            return parse(&read(path)?, file_name(source));
+        }
+        let on_hub = HubFile { model: source, name: FILE };
+        if let Some(file) = on_hub.cached() {
+            return parse(&read(&file)?, source);
+        }
+        let download = on_hub.download(LARGEST_FILE << 20)?;
+        let tokenizer = parse(&download.text, source)?;
+        // A cache that cannot be written costs only another download.
+        let _ = on_hub.save(&download);
+        Ok(tokenizer)
+    }
+
+    pub fn parse(json: &str, name: &str) -> std::result::Result<Self, Invalid> {
+        text_file::refuse_lfs_pointer(json)?;
+        let unreadable = |error: tokenizers::Error| {
+            Invalid::new(format!("it is no tokenizer: {}", excerpt(&error.to_string(), 120)), REMEDY)
+        };
+        let mut inner: tokenizers::Tokenizer = json.parse().map_err(unreadable)?;
+        // Some files ask for either, which would make every count the same.
+        inner.with_padding(None).with_truncation(None).map_err(unreadable)?;
+        Ok(Self { inner, name: name.into() })
+    }
+
+    /// Without special tokens. Empty for a text that it cannot encode.
+    pub fn encode(&self, text: &str) -> Vec<u32> {
+        self.inner.encode_fast(text, false).map(|encoding| encoding.get_ids().into()).unwrap_or_default()
+    }
+
+    pub fn count(&self, text: &str) -> u32 {
+        self.encode(text).len() as u32
+    }
+
+    /// Special tokens are left out.
+    pub fn decode(&self, ids: &[u32]) -> String {
+        self.inner.decode(ids, true).unwrap_or_default()
+    }
+
+    /// The text of each token.
+    pub fn vocabulary(&self) -> impl Iterator<Item = String> {
+        (0..self.inner.get_vocab_size(false) as u32).map(|id| self.decode(&[id]))
+    }
+}
+
+/// Counts the tokens of a dataset in a bounded time: the tokenizer reads its start, and the rest is
+/// taken to be like that.
+pub struct Estimator<'a> {
+    tokenizer: Option<&'a Tokenizer>,
+    /// Of the texts that the tokenizer has read.
+    guessed: f64,
+    counted: f64,
+}
+
+impl<'a> Estimator<'a> {
+    /// About two seconds of a tokenizer's work.
+    const MOST_COUNTED: f64 = 1e6;
+
+    pub fn new(tokenizer: Option<&'a Tokenizer>) -> Self {
+        Self { tokenizer, guessed: 0.0, counted: 0.0 }
+    }
+
+    pub fn tokens(&mut self, text: &str) -> u32 {
+        // English has about four letters to a token, and most other scripts about one.
+        let ascii = text.bytes().filter(u8::is_ascii).count();
+        let guess = ascii as f64 / 4.0 + (text.chars().count() - ascii) as f64;
+        match self.tokenizer.filter(|_| self.guessed + guess <= Self::MOST_COUNTED) {
+            Some(tokenizer) => {
+                let tokens = tokenizer.count(text);
+                (self.guessed, self.counted) = (self.guessed + guess, self.counted + f64::from(tokens));
+                tokens
+            }
+            None => (guess * (self.counted + 1.0) / (self.guessed + 1.0)).ceil() as u32,
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! A batch from end to end: every engine is checked, and then each has its turn.
+
+mod in_process;
+mod keys;
+mod python;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use loadline_shared::batch::EngineState;
+use loadline_shared::gate::Gate;
+use loadline_shared::plan::{EngineTarget, Plan, Variant, Withheld};
+use loadline_shared::step::Traffic;
+
+use self::in_process::InProcess;
+use self::python::Python;
+use crate::drive::{Context, Driver, Ticker};
+use crate::error::Result;
+use crate::input::prompt::{Material, RunSalt};
+use crate::os::clock::RunClock;
+use crate::session::connect;
+use crate::session::connect::reach;
+use crate::session::grants::Grants;
+use crate::session::lifecycle::{Finished, Pending};
+use crate::session::probe::Probed;
+use crate::terminal;
+
+/// What all the engines have in common.
+struct Common {
+    material: Material,
+    gate: Arc<Gate>,
+    salt: RunSalt,
+    clock: RunClock,
+}
+
+/// An engine that has answered, or whose packages were found.
+enum Ready {
+    Server(Box<Context>, Probed),
+    InProcess(Python),
+}
+
+/// `None` if it was interrupted before any batch was sent.
+pub async fn measure(
+    plan: Plan,
+    material: Material,
+    grants: &Grants,
+    mut pending: Pending,
+) -> Result<Option<Finished>> {
+    keys::check_sharing(&plan, &grants.api_key)?;
+    terminal::brief(&material.briefing);
+    let variants = plan.variants();
+    let gate = Arc::new(Gate::new(&plan.limits));
+    let engines = tokio::select! {
+        engines = check_all(&plan, &variants, &material, grants, &gate) => engines?,
+        () = pending.interrupts.next() => return Ok(None),
+    };
+    let mut common = Common { material, gate, salt: RunSalt::new(&plan), clock: RunClock::start() };
+    for engine in &engines {
+        let Ready::Server(context, _) = engine else { continue };
+        let (known, warnings) = (&mut common.material.briefing.warnings, &context.material.briefing.warnings);
+        known.extend(warnings.iter().filter(|warning| !known.contains(warning)).cloned().collect::<Vec<_>>());
+        common.material.briefing.probe_tokens += context.material.briefing.probe_tokens;
+    }
+    let mut run =
+        pending.begin(without_secrets(&plan, grants), &common.material, Probed::default(), common.clock)?;
+    let (ticker, mut visits) = (&mut run.ticker, HashMap::new());
+    let mut next = ticker.conductor.next_traffic();
+    for (nth, (engine, variant)) in engines.into_iter().zip(&variants).enumerate() {
+        if !next.is_some_and(|traffic| is_for(&traffic, nth)) {
+            continue;
+        }
+        match engine {
+            Ready::Server(context, probed) => {
+                // A server that two engines name would answer the second from its cache.
+                let place = (context.plan.address()?.origin(), context.plan.target.model.clone());
+                let earlier = *visits.entry(place).and_modify(|visits| *visits += 1).or_insert(0);
+                let state = EngineState {
+                    description: probed.server_name,
+                    model: context.plan.target.model.clone(),
+                    ..EngineState::default()
+                };
+                ticker.conductor.note_engine(nth, state);
+                serve(ticker, &mut next, nth, common.lend(*context, earlier)).await?;
+            }
+            Ready::InProcess(python) => {
+                let mut engine =
+                    InProcess::start(python, plan.aimed_at(variant), variant, &common, ticker.folder.path());
+                engine.measure(ticker, &mut next, nth).await;
+            }
+        }
+    }
+    run.end(Vec::new()).map(Some)
+}
+
+impl Common {
+    /// A server's context within this run, after so many `earlier` engines at the same place.
+    fn lend(&self, context: Context, earlier: u64) -> Context {
+        let salt = if earlier == 0 { self.salt } else { self.salt.with(earlier) };
+        Context {
+            material: self.material.clone(),
+            gate: self.gate.clone(),
+            clock: self.clock,
+            salt,
+            ..context
+        }
+    }
+}
+
+fn is_for(traffic: &Traffic, engine: usize) -> bool {
+    traffic.step.round.is_some_and(|round| round.engine == engine)
+}
+
+async fn serve(
+    ticker: &mut Ticker,
+    next: &mut Option<Traffic>,
+    engine: usize,
+    context: Context,
+) -> Result<()> {
+    let mut driver = Driver::start(context, None)?;
+    while let Some(traffic) = next.filter(|traffic| is_for(traffic, engine)) {
+        driver.begin(&mut ticker.conductor, &traffic)?;
+        ticker.play(&mut driver).await;
+        *next = ticker.conductor.next_traffic();
+    }
+    ticker.take_leave_of(&driver);
+    driver.stop();
+    Ok(())
+}
+
+/// So that a missing engine shows before another has been measured for an hour. The trials count against `gate`.
+async fn check_all(
+    plan: &Plan,
+    variants: &[Variant],
+    material: &Material,
+    grants: &Grants,
+    gate: &Gate,
+) -> Result<Vec<Ready>> {
+    let mut engines = Vec::new();
+    for variant in variants {
+        let check = async || match &variant.target {
+            EngineTarget::Server(_) => {
+                let (plan, key) =
+                    (plan.aimed_at(variant), grants.api_key.of(&variant.name).map(String::as_str));
+                let (context, probed) =
+                    reach(&plan, material, &connect::endpoint(&plan)?, key, gate.left()).await?;
+                gate.allow(context.gate.left());
+                Ok(Ready::Server(Box::new(context), probed))
+            }
+            EngineTarget::InProcess(library, _) => {
+                Python::with(*library, grants.python.of(&variant.name)).map(Ready::InProcess)
+            }
+        };
+        engines.push(check().await.map_err(|error| error.at(&variant.label))?);
+    }
+    Ok(engines)
+}
+
+fn without_secrets(plan: &Plan, grants: &Grants) -> (Plan, Vec<Withheld>) {
+    grants.api_key.values().fold(plan.without_secrets(), |(plan, mut withheld), key| {
+        let (plan, more) = plan.without_secrets_or(Some(key));
+        withheld.extend(more);
+        (plan, withheld)
+    })
+}

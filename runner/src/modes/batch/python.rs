@@ -1,0 +1,135 @@
+//! The Python process of an in-process engine, which takes and gives one JSON value a line.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use loadline_shared::plan::Library;
+use loadline_shared::protocol::KEY_VARIABLE;
+use loadline_shared::text::excerpt;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::error::{Error, Result};
+use crate::store::ENGINE_LOG;
+
+const DRIVER: &str = include_str!("driver.py");
+/// vLLM's and miniVLLM's workers import the main module anew, so it has to be a file.
+const DRIVER_FILE: &str = "loadline_driver.py";
+/// The driver ends itself sooner. A folder with no tick for 10 s would read as that of a killed run.
+const LONGEST_EXIT: Duration = Duration::from_secs(7);
+
+/// An interpreter that has an engine's packages.
+pub struct Python {
+    program: PathBuf,
+    folder: TempDir,
+}
+
+/// Ends when it is dropped, and with it all that it has started.
+pub struct Process {
+    child: Child,
+    lines: mpsc::Receiver<(Instant, String)>,
+    _python: Python,
+}
+
+impl Python {
+    /// Looks for the packages without importing them, which would take long.
+    pub fn with(library: Library, program: Option<&PathBuf>) -> Result<Self> {
+        let folder = tempfile::tempdir().map_err(Error::out_of_resources)?;
+        std::fs::write(folder.path().join(DRIVER_FILE), DRIVER).map_err(Error::out_of_resources)?;
+        let python = Self { program: program.cloned().unwrap_or("python3".into()), folder };
+        let name = python.program.display();
+        let unusable = |why: String| {
+            Error::could_not_measure(
+                format!("cannot run {name}: {why}"),
+                "Name a Python 3.10 or newer that has the engine, with --python",
+            )
+        };
+        let output = python
+            .command()
+            .arg(library.to_string())
+            .output()
+            .map_err(|error| unusable(error.to_string()))?;
+        let missing: Vec<String> = serde_json::from_slice(&output.stdout).map_err(|_| {
+            let said = String::from_utf8_lossy(&output.stderr);
+            unusable(excerpt(said.lines().last().unwrap_or("it does not answer as Python does"), 200))
+        })?;
+        if missing.is_empty() {
+            return Ok(python);
+        }
+        let install = match library {
+            Library::Transformers => "Install it with `pip install transformers torch`",
+            Library::Vllm => "Install it with `pip install vllm`",
+            Library::Minivllm => {
+                "Check out commit 72dd681 of github.com/Wenyueh/MinivLLM, and install it in Python 3.11 with \
+                 `pip install -e . --ignore-requires-python`"
+            }
+        };
+        let remedy = format!("{install}, or name a Python that has it with --python");
+        Err(Error::could_not_measure(format!("{name} has no package {}", missing.join(" or ")), &remedy))
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.arg(self.folder.path().join(DRIVER_FILE)).env_remove(KEY_VARIABLE);
+        command
+    }
+
+    /// What the engine prints is added to a log in `run_folder`.
+    pub fn spawn(self, run_folder: &Path) -> io::Result<Process> {
+        let log = File::options().create(true).append(true).open(run_folder.join(ENGINE_LOG))?;
+        let mut command = self.command();
+        // In a group of its own it gets no Ctrl-C, and can end its workers with one signal.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn()?;
+        let (output, (sender, lines)) = (child.stdout.take().expect("it is piped"), mpsc::channel());
+        let process = Process { child, lines, _python: self };
+        let read = move || {
+            BufReader::new(output)
+                .lines()
+                .map_while(io::Result::ok)
+                .try_for_each(|line| sender.send((Instant::now(), line)))
+        };
+        std::thread::Builder::new().name("engine".into()).spawn(read)?;
+        Ok(process)
+    }
+}
+
+impl Process {
+    /// If it has ended, `answer` says so.
+    pub fn ask(&mut self, question: &Value) {
+        if let Some(input) = &mut self.child.stdin {
+            let _ = input.write_all(format!("{question}\n").as_bytes());
+        }
+    }
+
+    /// The next answer with the moment at which it came, once there is one. The error says why none will.
+    pub fn answer<T: DeserializeOwned>(&mut self) -> Option<std::result::Result<(Instant, T), String>> {
+        let ended = self.child.try_wait().ok().flatten();
+        // Its last words may still be in the pipe.
+        let patience = if ended.is_some() { Duration::from_millis(200) } else { Duration::ZERO };
+        Some(match self.lines.recv_timeout(patience) {
+            Ok((at, line)) => serde_json::from_str(&line).map(|answer| (at, answer)).map_err(|_| {
+                format!("its Python said something else than the driver does: {}", excerpt(&line, 200))
+            }),
+            Err(_) => Err(format!("its Python process ended ({})", ended?)),
+        })
+    }
+}
+
+impl Drop for Process {
+    /// Waits, so that the next engine finds the GPU's memory free.
+    fn drop(&mut self) {
+        drop(self.child.stdin.take());
+        let began = Instant::now();
+        while self.child.try_wait().is_ok_and(|ended| ended.is_none()) && began.elapsed() < LONGEST_EXIT {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}

@@ -1,0 +1,148 @@
+//! A task other than rank 0: it sends its share when told to, and answers with its records.
+
+use std::time::Duration;
+
+use loadline_shared::conductor::Order;
+use loadline_shared::event::Cause;
+use loadline_shared::plan::Plan;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+use super::handshake::Identity;
+use super::link::{self, Heard, Link};
+use super::message::{Answer, Call};
+use super::placement::Placement;
+use super::sender::PATIENCE;
+use super::{fingerprint, join};
+use crate::drive::{Driver, Sender};
+use crate::error::{Error, Exit, Result};
+use crate::input::prompt::Material;
+use crate::os::clock::RunClock;
+use crate::os::runtime::block_on;
+use crate::os::signal::Interrupts;
+use crate::session::connect;
+
+/// A signal is mostly for the whole job. Rank 0 gets this long to end the run in good order.
+const GRACE: Duration = Duration::from_secs(2);
+/// A rank 0 that is alive and hangs enforces no limit, and a ramp would go on doubling.
+const UNWATCHED: Duration = PATIENCE.saturating_mul(2);
+const RECORDS_IN_A_MESSAGE: usize = 64;
+
+struct Follower {
+    link: Link<Answer>,
+    inbox: UnboundedReceiver<Heard<Call>>,
+    interrupts: Interrupts,
+    clock: RunClock,
+}
+
+/// Blocks until the run has ended. A task that has done its part exits with 0, so the job's status is rank 0's.
+pub fn serve(
+    placement: Placement,
+    plan: Plan,
+    api_key: Option<&str>,
+    mut interrupts: Interrupts,
+) -> Result<Exit> {
+    let (shard, identity) = (placement.shard, Identity::new(&placement, fingerprint::of(&plan, api_key)));
+    let (name, (sender, inbox)) = (identity.name(), unbounded_channel());
+    let knocking =
+        link::thread().map_err(Error::out_of_resources)?.spawn(join::knock(placement, identity, sender));
+    block_on(async {
+        let link = tokio::select! {
+            knocked = knocking => knocked.expect("joining does not panic")?,
+            () = interrupts.next() => return Err(signalled().at(name)),
+        };
+        let mut follower = Follower { link, inbox, interrupts, clock: RunClock::start() };
+        let work = async {
+            let material = Material::load(&plan)?;
+            let Call::Brief(findings) = follower.hear().await?.ok_or_else(signalled)? else {
+                return Err(out_of_turn());
+            };
+            let endpoint = connect::endpoint(&plan)?;
+            let context = findings.context(plan, material, &endpoint, api_key, shard, follower.clock).await?;
+            follower.work(Driver::start(context, None)?).await
+        };
+        let worked = work.await;
+        if let Err(error) = &worked {
+            follower.link.send(Answer::Leaving(error.problem.cause.clone()));
+        }
+        follower.link.close().await;
+        worked.map(|()| Exit::Done).map_err(|error| error.at(name))
+    })
+}
+
+impl Follower {
+    /// `None` is a signal.
+    async fn hear(&mut self) -> Result<Option<Call>> {
+        let heard = tokio::select! {
+            heard = self.inbox.recv() => heard,
+            () = self.interrupts.next() => return Ok(None),
+        };
+        heard.map_or(Err(String::new()), |heard| heard.said).map(Some).map_err(|why| {
+            Error::could_not_measure(
+                format!("rank 0 has gone: {why}"),
+                "Its output says why, and its folder has what was measured",
+            )
+        })
+    }
+
+    async fn work(&mut self, mut driver: Driver) -> Result<()> {
+        let obeyed = self.obey(&mut driver).await;
+        driver.stop();
+        obeyed
+    }
+
+    async fn obey(&mut self, driver: &mut Driver) -> Result<()> {
+        self.link.send(Answer::Ready { threads: driver.threads(), since_epoch: self.clock.since_epoch() });
+        let (clock, mut readied, mut leaves_at, mut is_sending) = (self.clock, None, None, false);
+        loop {
+            let call = tokio::select! {
+                call = self.hear() => call?,
+                () = tokio::time::sleep(UNWATCHED), if is_sending => {
+                    let cause = format!("rank 0 has not ticked for {} s", UNWATCHED.as_secs());
+                    return Err(Error::could_not_measure(cause, "Look at its disk, and at its machine"));
+                }
+            };
+            let Some(call) = call else {
+                leaves_at = Some(clock.now() + GRACE);
+                continue;
+            };
+            is_sending = match call {
+                Call::Begin { .. } => true,
+                Call::Obey(Order::Stop { .. } | Order::Cancel) => false,
+                _ => is_sending,
+            };
+            match call {
+                Call::Ask { spent } if leaves_at.is_some_and(|at| clock.now() >= at) => {
+                    self.answer(driver, spent);
+                    return Err(signalled());
+                }
+                Call::Ask { spent } => self.answer(driver, spent),
+                Call::Prepare { traffic, allowance } => {
+                    driver.gate().allow(allowance);
+                    readied = Some(driver.prepare(&traffic)?);
+                }
+                Call::Begin { start } => driver.launch(readied.take().ok_or_else(out_of_turn)?, start),
+                Call::Obey(order) => driver.obey(order),
+                Call::End => return Ok(()),
+                Call::Brief(_) => return Err(out_of_turn()),
+            }
+        }
+    }
+
+    fn answer(&self, driver: &mut Driver, spent: Option<Cause>) {
+        let (account, records) = driver.account(spent);
+        self.link.send(Answer::Account { account, records: records.len() });
+        let mut records = records.into_iter().map(|record| (record.due, record));
+        while records.len() > 0 {
+            self.link.send(Answer::Records(records.by_ref().take(RECORDS_IN_A_MESSAGE).collect()));
+        }
+    }
+}
+
+/// It is no interrupt: `srun` exits with the highest status of its tasks, and that is to be rank 0's.
+fn signalled() -> Error {
+    Error::could_not_measure("it was stopped by a signal", "Rank 0 ends the run")
+}
+
+fn out_of_turn() -> Error {
+    Error::could_not_measure("rank 0 spoke out of turn", "Run one build of loadline on every machine")
+}

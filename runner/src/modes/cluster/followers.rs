@@ -1,0 +1,165 @@
+//! The other tasks, as rank 0 has them before the run.
+
+use std::time::Duration;
+
+use loadline_shared::endpoint::Endpoint;
+use loadline_shared::format::count;
+use loadline_shared::gate::Allowance;
+use loadline_shared::job::Task;
+use loadline_shared::plan::Plan;
+use loadline_shared::shard::Shard;
+use loadline_shared::text::excerpt;
+use loadline_shared::units::Span;
+use loadline_shared::warning::own_servers;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::time::{Instant, timeout_at};
+
+use super::channel::SHORTEST_SAFE;
+use super::handshake::Identity;
+use super::link::{self, Heard, Link};
+use super::message::{Answer, Call};
+use super::placement::{Placement, SECRET};
+use super::probe_results::Findings;
+use super::{fingerprint, join};
+use crate::drive::Context;
+use crate::error::{Error, Result};
+use crate::input::prompt::Material;
+use crate::net::loopback;
+use crate::os::runtime::block_on;
+use crate::os::signal::Interrupts;
+use crate::session::connect::reach;
+use crate::session::probe::Probed;
+use crate::terminal;
+
+pub struct Followers {
+    pub(super) shard: Shard,
+    /// By rank. Rank 0 has no link, and nor has a task that was lost.
+    pub(super) members: Vec<Joined>,
+    inbox: UnboundedReceiver<Heard<Answer>>,
+    /// For a task to get ready.
+    pub(super) wait: Duration,
+}
+
+pub(super) struct Joined {
+    pub link: Option<Link<Call>>,
+    pub task: Task,
+    /// Its time of day when its clock read zero.
+    pub since_epoch: Duration,
+}
+
+impl Followers {
+    /// Blocks until all have joined. `None` if it was interrupted.
+    pub fn gather(
+        placement: Placement,
+        plan: &Plan,
+        api_key: Option<&str>,
+        interrupts: &mut Interrupts,
+    ) -> Result<Option<Self>> {
+        let (shard, wait, own) =
+            (placement.shard, placement.wait, Identity::new(&placement, fingerprint::of(plan, api_key)));
+        if placement.secret.is_short {
+            let remedy = "Whoever overhears the tasks’ greeting could guess it.";
+            terminal::note("warning", &format!("{SECRET} has under {SHORTEST_SAFE} characters.\n{remedy}"));
+        }
+        let others = count(shard.count - 1, "other task");
+        terminal::note("note", &format!("Rank 0 is waiting for {others}, at port {}.", placement.port));
+        let (sender, inbox) = unbounded_channel();
+        let admitting = link::thread().map_err(Error::out_of_resources)?.spawn(join::admit(
+            placement,
+            own.clone(),
+            sender,
+        ));
+        let admitted = block_on(async {
+            tokio::select! {
+                admitted = admitting => admitted.expect("joining does not panic").map(Some),
+                () = interrupts.next() => Ok(None),
+            }
+        });
+        let Some(others) = admitted? else { return Ok(None) };
+        let member = |(identity, link): (Identity, Option<Link<Call>>)| Joined {
+            link,
+            task: Task { rank: identity.rank as u32, host: excerpt(&identity.host, 80), ..Task::default() },
+            since_epoch: Duration::ZERO,
+        };
+        let all = [(own, None)]
+            .into_iter()
+            .chain(others.into_iter().map(|(identity, link)| (identity, Some(link))));
+        Ok(Some(Self { shard, members: all.map(member).collect(), inbox, wait }))
+    }
+
+    /// Rank 0 alone waits for the server and probes it, and tells the others what it has found.
+    pub async fn reach(
+        &mut self,
+        plan: &Plan,
+        material: &Material,
+        endpoint: &Endpoint,
+        api_key: Option<&str>,
+    ) -> Result<(Context, Probed)> {
+        let mut material = material.clone();
+        material.briefing.warnings.extend(self.has_own_servers(endpoint).then(own_servers));
+        let (context, probed) = tokio::select! {
+            reached = reach(plan, &material, endpoint, api_key, Allowance::whole(&plan.limits)) => reached?,
+            heard = self.hear() => return Err(self.failed(heard)),
+        };
+        self.brief(&Findings::of(plan, &context)).await?;
+        Ok((Context { shard: self.shard, ..context }, probed))
+    }
+
+    fn has_own_servers(&self, endpoint: &Endpoint) -> bool {
+        let is_spread = self.members.iter().any(|member| member.task.host != self.members[0].task.host);
+        is_spread && endpoint.models_url().host_str().is_some_and(|host| loopback(host).is_some())
+    }
+
+    /// Waits until each can reach the server.
+    async fn brief(&mut self, findings: &Findings) -> Result<()> {
+        self.tell_each(|_| Call::Brief(findings.clone()));
+        let deadline = Instant::now() + self.wait;
+        while let Some(late) = self.members.iter().skip(1).find(|member| member.task.threads == 0) {
+            let Task { rank, host, .. } = late.task.clone();
+            let Ok(heard) = timeout_at(deadline, self.hear()).await else {
+                let cause =
+                    format!("task {rank} on {host} joined, but was not ready within {}", Span(self.wait));
+                let remedy = "Look at its output. If it is slow to read its files, raise --join-timeout";
+                return Err(Error::could_not_measure(cause, remedy));
+            };
+            match heard {
+                Heard { rank, said: Ok(Answer::Ready { threads, since_epoch }), .. } => {
+                    let member = &mut self.members[rank];
+                    (member.task.threads, member.since_epoch) = (threads, since_epoch);
+                }
+                other => return Err(self.failed(other)),
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn tell_each(&self, mut call: impl FnMut(usize) -> Call) {
+        for (rank, member) in self.members.iter().enumerate() {
+            member.link.iter().for_each(|link| link.send(call(rank)));
+        }
+    }
+
+    pub(super) async fn hear(&mut self) -> Heard<Answer> {
+        match self.inbox.recv().await {
+            Some(heard) => heard,
+            None => std::future::pending().await,
+        }
+    }
+
+    fn failed(&self, Heard { rank, said, .. }: Heard<Answer>) -> Error {
+        let cause = format!(
+            "task {rank} on {} left before the run: {}",
+            self.members[rank].task.host,
+            why_gone(said)
+        );
+        Error::could_not_measure(cause, "Look at that task’s output")
+    }
+}
+
+/// What to make of a word that was not expected.
+pub(super) fn why_gone(said: std::result::Result<Answer, String>) -> String {
+    match said {
+        Ok(Answer::Leaving(why)) | Err(why) => excerpt(&why, 400),
+        Ok(_) => "it spoke out of turn".into(),
+    }
+}

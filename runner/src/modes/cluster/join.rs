@@ -1,0 +1,175 @@
+//! How the tasks find each other: rank 0 listens until all have come, and the others knock until it answers.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use loadline_shared::job::MOST_TASKS;
+use loadline_shared::text::Invalid;
+use loadline_shared::units::Span;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::channel::{Channel, Fault};
+use super::handshake::{self, Identity, Visitor};
+use super::link::{Heard, Link, SILENCE};
+use super::message::{Answer, Call};
+use super::placement::{ADDRESS, PORT, Placement, SECRET};
+use crate::error::{Error, Result};
+use crate::net::loopback;
+use crate::terminal;
+
+const KNOCK: Duration = Duration::from_millis(250);
+const MOST_GREETINGS: usize = 2 * MOST_TASKS as usize;
+
+/// The other tasks, in order of rank.
+pub async fn admit(
+    placement: Placement,
+    own: Identity,
+    inbox: UnboundedSender<Heard<Answer>>,
+) -> Result<Vec<(Identity, Link<Call>)>> {
+    let listener = listen(&placement).map_err(|error| {
+        let remedy = format!("Set {PORT} to a free port, and give only one task rank 0");
+        Error::could_not_measure(format!("rank 0 cannot listen on port {}: {error}", placement.port), &remedy)
+    })?;
+    let greet = async |stream: TcpStream, peer: SocketAddr| {
+        let greeted = async {
+            let mut channel = Channel::respond(stream, &placement.secret).await?;
+            Ok((handshake::receive(&mut channel, &own).await?, Some(channel)))
+        };
+        match greeted.await {
+            Ok(greeted) => Some(greeted),
+            Err(Fault::Closed) => None,
+            Err(Fault::Unauthentic) => {
+                let name = format!("a process at {}", peer.ip().to_canonical());
+                Some((Visitor::Stranger(other_secret(&name)), None))
+            }
+        }
+    };
+    let (deadline, mut greetings) = (Instant::now() + placement.wait, FuturesUnordered::new());
+    // After a misfit the rest are still heard, so that they all end with rank 0, and not at their time-outs.
+    let (mut come, mut misfit, mut stranger) = (BTreeMap::new(), None::<Invalid>, None::<Invalid>);
+    let missing =
+        |come: &BTreeMap<u64, _>| (1..own.count).filter(|rank| !come.contains_key(rank)).collect::<Vec<_>>();
+    while !missing(&come).is_empty() {
+        let greeted = tokio::select! {
+            accepted = listener.accept(), if greetings.len() < MOST_GREETINGS => {
+                match accepted {
+                    Ok((stream, peer)) => greetings.push(timeout(SILENCE, greet(stream, peer))),
+                    Err(_) => sleep(KNOCK).await,
+                }
+                continue;
+            }
+            Some(greeted) = greetings.next() => greeted,
+            () = sleep_until(deadline) => break,
+        };
+        match greeted.ok().flatten() {
+            Some((Visitor::Task(identity), _)) if come.contains_key(&identity.rank) => {
+                misfit.get_or_insert(Invalid::new(
+                    format!("{} has the rank of another", identity.name()),
+                    "Give each its own",
+                ));
+            }
+            Some((Visitor::Task(identity), channel)) => {
+                let link = channel.map(|channel| Link::open(channel, identity.rank as usize, inbox.clone()));
+                come.insert(identity.rank, (identity, link));
+            }
+            Some((Visitor::Misfit(identity, why), _)) => {
+                come.insert(identity.rank, (identity, None));
+                misfit.get_or_insert(why);
+            }
+            Some((Visitor::Stranger(why), _)) if stranger.is_none() => {
+                terminal::note("warning", &format!("A process was refused: {}.", why.cause));
+                stranger = Some(why);
+            }
+            Some((Visitor::Stranger(_), _)) | None => {}
+        }
+    }
+    if let Some(misfit) = misfit {
+        return Err(misfit.into());
+    }
+    if let ranks @ [_, ..] = &missing(&come)[..] {
+        let hosts: Vec<&str> = come.values().map(|(identity, _)| identity.host.as_str()).collect();
+        let cause =
+            format!("{} never joined within {}", placement.name_missing(ranks, &hosts), Span(placement.wait));
+        return Err(match stranger {
+            Some(why) => Error::could_not_measure(format!("{cause}; {}", why.cause), &why.remedy),
+            None => Error::could_not_measure(
+                cause,
+                &format!(
+                    "Look at its output, and check that it was started and can reach {} at port {}. If it is slow to start, raise --join-timeout",
+                    placement.address, placement.port
+                ),
+            ),
+        });
+    }
+    Ok(come.into_values().filter_map(|(identity, link)| Some((identity, link?))).collect())
+}
+
+fn other_secret(name: &str) -> Invalid {
+    let cause = format!("{name} has another {SECRET} than rank 0, or their greeting was changed on the way");
+    Invalid::new(cause, "Give every task the same")
+}
+
+/// On every interface, unless the address is plainly loopback: a machine often takes its own name for
+/// loopback, and a pod's is not known until it runs.
+fn listen(placement: &Placement) -> io::Result<TcpListener> {
+    let at = |address: IpAddr| {
+        let socket = if address.is_ipv6() { TcpSocket::new_v6() } else { TcpSocket::new_v4() }?;
+        if address.is_ipv6() {
+            socket2::SockRef::from(&socket).set_only_v6(false)?;
+        }
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(SocketAddr::new(address, placement.port))?;
+        socket.listen(MOST_GREETINGS as u32)
+    };
+    match loopback(&placement.address) {
+        Some(loopback) => at(loopback),
+        None => at(Ipv6Addr::UNSPECIFIED.into()).or_else(|_| at(Ipv4Addr::UNSPECIFIED.into())),
+    }
+}
+
+/// The link to rank 0.
+pub async fn knock(
+    placement: Placement,
+    identity: Identity,
+    inbox: UnboundedSender<Heard<Call>>,
+) -> Result<Link<Answer>> {
+    let attempt = async || {
+        let stream = TcpStream::connect((&*placement.address, placement.port))
+            .await
+            .map_err(|error| error.to_string())?;
+        let greeted = async {
+            let mut channel = Channel::initiate(stream, &placement.secret).await?;
+            Ok(handshake::present(&mut channel, &identity).await?.map_or(Ok(channel), Err))
+        };
+        match greeted.await {
+            Ok(greeted) => Ok(greeted),
+            Err(Fault::Unauthentic) => Ok(Err(other_secret(&identity.name()))),
+            Err(Fault::Closed) => Err("it hung up, or is not this version of loadline".to_owned()),
+        }
+    };
+    let deadline = Instant::now() + placement.wait;
+    loop {
+        let why = match timeout(SILENCE, attempt()).await {
+            Ok(Ok(greeted)) => return Ok(Link::open(greeted?, 0, inbox)),
+            Ok(Err(why)) => why,
+            Err(_) => "no answer".into(),
+        };
+        if Instant::now() >= deadline {
+            let (name, wait) = (identity.name(), Span(placement.wait));
+            let cause = format!(
+                "{name} found no rank 0 at {}, port {}, within {wait}: {why}",
+                placement.address, placement.port
+            );
+            let remedy =
+                format!("Look at rank 0’s output, check {ADDRESS} and any firewall, or raise --join-timeout");
+            return Err(Error::could_not_measure(cause, &remedy));
+        }
+        sleep(KNOCK).await;
+    }
+}

@@ -1,0 +1,70 @@
+//! What rank 0 has learnt of the server, so that the other tasks send no trial request.
+
+use std::sync::Arc;
+
+use loadline_shared::endpoint::Endpoint;
+use loadline_shared::gate::{Allowance, Gate};
+use loadline_shared::plan::Plan;
+use loadline_shared::shard::Shard;
+use serde::{Deserialize, Serialize};
+
+use crate::drive::Context;
+use crate::error::Result;
+use crate::input::prompt::{Material, RunSalt};
+use crate::net::Server;
+use crate::os::clock::RunClock;
+
+/// What reaching a server adds to a plan. With these, another task sends just what this one would.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Findings {
+    model: Option<String>,
+    ignore_eos: bool,
+    stream_options: bool,
+    use_max_completion_tokens: bool,
+    tokens_per_word: f64,
+    counts_tokens: bool,
+    is_private_engine: bool,
+    salt: RunSalt,
+}
+
+impl Findings {
+    /// `asked` is the plan before the server was reached.
+    pub fn of(asked: &Plan, Context { plan, material, salt, counter, .. }: &Context) -> Self {
+        Self {
+            // A name that the user gave may hold the key, and each task has it anyway.
+            model: plan.target.model.clone().filter(|_| asked.named_model().is_none()),
+            ignore_eos: plan.target.ignore_eos,
+            stream_options: plan.target.stream_options,
+            use_max_completion_tokens: plan.target.use_max_completion_tokens,
+            tokens_per_word: material.lexicon.tokens_per_word,
+            counts_tokens: counter.is_some(),
+            is_private_engine: material.briefing.is_private_engine,
+            salt: *salt,
+        }
+    }
+
+    /// It sends no request, and its gate allows none yet.
+    pub async fn context(
+        self,
+        mut plan: Plan,
+        mut material: Material,
+        endpoint: &Endpoint,
+        api_key: Option<&str>,
+        shard: Shard,
+        clock: RunClock,
+    ) -> Result<Context> {
+        let server = Server::new(&plan, endpoint, api_key).await.map_err(|obstacle| obstacle.error)?;
+        // Or a machine with no way to the server would fail its share, and the server get the blame.
+        server.touch().await.map_err(|obstacle| obstacle.error)?;
+        plan.target.model = plan.named_model().map(Into::into).or(self.model);
+        plan.target.ignore_eos = self.ignore_eos;
+        plan.target.stream_options = self.stream_options;
+        plan.target.use_max_completion_tokens = self.use_max_completion_tokens;
+        material.lexicon.tokens_per_word = self.tokens_per_word;
+        material.briefing.is_private_engine = self.is_private_engine;
+        let (gate, counter) =
+            (Arc::new(Gate::new(&plan.limits)), material.tokenizer.clone().filter(|_| self.counts_tokens));
+        gate.allow(Allowance::default());
+        Ok(Context { plan, server, gate, material, salt: self.salt, counter, shard, clock })
+    }
+}

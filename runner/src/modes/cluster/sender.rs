@@ -1,0 +1,209 @@
+//! All the tasks as one sender, at rank 0.
+//!
+//! A tick waits for every task's account. So the search never sees a part of the load, and a task
+//! that is slow to answer is never taken for a server that has slowed.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use loadline_shared::conductor::{Conductor, Counters, Order};
+use loadline_shared::event::Event;
+use loadline_shared::job::{Loss, Roll};
+use loadline_shared::record::Record;
+use loadline_shared::step::Traffic;
+use loadline_shared::units::{Time, to_ms};
+
+use super::followers::{Followers, why_gone};
+use super::link::{Heard, SILENCE};
+use super::message::{Answer, Call};
+use crate::drive::{Driver, Sender, Ticker};
+use crate::error::Result;
+use crate::os::clock::RunClock;
+
+/// How long a task whose link is alive may take to answer under load, which goes unsteered meanwhile.
+pub const PATIENCE: Duration = SILENCE.saturating_add(Duration::from_secs(1));
+/// The clocks are read so many times before each traffic, while all is quiet.
+const SOUNDINGS: usize = 4;
+/// The time that tasks get to take up a traffic, beside two round trips.
+const HEAD_START: Duration = Duration::from_millis(20);
+
+pub struct JobSender {
+    followers: Followers,
+    driver: Driver,
+    roll: Roll,
+    clock: RunClock,
+    /// When the round under way was called, and what each task still owes of it.
+    asked: Option<Time>,
+    owed: Vec<Owed>,
+    owing: usize,
+    records: Vec<Record>,
+    losses: Vec<Loss>,
+    events: Vec<Event>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Owed {
+    Account,
+    Records(usize),
+}
+
+const NOTHING: Owed = Owed::Records(0);
+
+impl JobSender {
+    /// `followers` have been briefed, and `driver` makes rank 0's own share.
+    pub fn new(mut followers: Followers, driver: Driver, clock: RunClock) -> Self {
+        let own = &mut followers.members[0];
+        (own.task.threads, own.since_epoch) = (driver.threads(), clock.since_epoch());
+        let (roll, owed) = (Roll::new(followers.shard.count), vec![NOTHING; followers.members.len()]);
+        let (records, losses, events) = Default::default();
+        Self { followers, driver, roll, clock, asked: None, owed, owing: 0, records, losses, events }
+    }
+
+    /// Plays every traffic, lets the tasks go, and returns any last records.
+    pub async fn play(mut self, ticker: &mut Ticker) -> Result<Vec<Record>> {
+        while let Some(traffic) = ticker.conductor.next_traffic() {
+            self.begin(&mut ticker.conductor, &traffic).await?;
+            ticker.play(&mut self).await;
+        }
+        self.gather().await;
+        self.note_clocks();
+        ticker.folder.append(&self.events, &[]);
+        self.followers.tell_each(|_| Call::End);
+        join_all(self.followers.members.into_iter().filter_map(|member| Some(member.link?.close()))).await;
+        // The last traffic has drained, so rank 0 has no record left.
+        self.driver.stop();
+        Ok(self.records)
+    }
+
+    async fn begin(&mut self, conductor: &mut Conductor, traffic: &Traffic) -> Result<()> {
+        self.gather().await;
+        let allowances: Vec<_> = self.roll.allowances(traffic.step.load).collect();
+        self.followers.tell_each(|rank| Call::Prepare { traffic: *traffic, allowance: allowances[rank] });
+        self.driver.gate().allow(allowances[0]);
+        let readied = self.driver.prepare(traffic)?;
+        let mut round_trip = Duration::MAX;
+        for _ in 0..SOUNDINGS {
+            let asked = self.clock.now();
+            self.hear_all(self.followers.wait.max(PATIENCE)).await;
+            round_trip = round_trip.min(self.clock.now() - asked);
+        }
+        (0..self.owed.len()).for_each(|rank| self.roll.offset(rank).adopt());
+        self.note_clocks();
+        let start = self.clock.now() + HEAD_START + round_trip * 2;
+        conductor.begin(traffic, start);
+        // After a loss nothing is sent, and the first tick ends the run.
+        if self.losses.is_empty() {
+            self.followers.tell_each(|rank| Call::Begin { start: self.roll.offset(rank).there(start) });
+            self.driver.launch(readied, start);
+        }
+        self.clock.sleep_until(Some(start)).await;
+        Ok(())
+    }
+
+    fn note_clocks(&mut self) {
+        let own = to_ms(self.followers.members[0].since_epoch);
+        let to_micros = |ms: f64| (ms * 1e3).round() / 1e3;
+        for (rank, member) in self.followers.members.iter_mut().enumerate() {
+            let offset = self.roll.offset(rank);
+            member.task.clock_offset_ms = to_micros(to_ms(member.since_epoch) - own + offset.ahead_ms());
+            member.task.clock_uncertainty_ms = to_micros(to_ms(offset.uncertainty()));
+            self.events.push(Event::Task(member.task.clone()));
+        }
+    }
+
+    /// If this is given up halfway, the next call finishes the same round.
+    async fn hear_all(&mut self, patience: Duration) {
+        let asked = self.asked.unwrap_or_else(|| self.call_roll());
+        self.asked = Some(asked);
+        while self.owing > 0 {
+            tokio::select! {
+                biased;
+                heard = self.followers.hear() => self.take(asked, heard),
+                () = self.clock.sleep_until(Some(asked + patience)) => {
+                    for rank in 0..self.owed.len() {
+                        if self.owed[rank] != NOTHING {
+                            self.lose(rank, format!("it did not answer for {} s", patience.as_secs()));
+                        }
+                    }
+                }
+            }
+        }
+        self.asked = None;
+    }
+
+    fn call_roll(&mut self) -> Time {
+        let (asked, spent) = (self.clock.now(), self.roll.spent());
+        self.followers.tell_each(|rank| {
+            self.owed[rank] = Owed::Account;
+            self.owing += 1;
+            Call::Ask { spent }
+        });
+        let (account, records) = self.driver.account(spent);
+        self.roll.add_account(0, account);
+        self.records.extend(records.into_iter().filter_map(|record| self.roll.add_record(0, record)));
+        asked
+    }
+
+    fn take(&mut self, asked: Time, Heard { rank, at, said }: Heard<Answer>) {
+        match (said, self.owed[rank]) {
+            (Ok(Answer::Account { account, records }), Owed::Account) => {
+                self.roll.offset(rank).add(asked, account.at, self.clock.time_of(at));
+                self.roll.add_account(rank, account);
+                self.owe(rank, Owed::Records(records));
+            }
+            (Ok(Answer::Records(records)), Owed::Records(owed)) if records.len() <= owed => {
+                self.owe(rank, Owed::Records(owed - records.len()));
+                for (due, record) in records {
+                    match self.roll.add_record(rank, Record { due, ..record }) {
+                        Some(record) => self.records.push(record),
+                        None => {
+                            return self
+                                .lose(rank, "it sent the record of a request that it never made".into());
+                        }
+                    }
+                }
+            }
+            (said, _) => self.lose(rank, why_gone(said)),
+        }
+    }
+
+    fn owe(&mut self, rank: usize, owed: Owed) {
+        let before = std::mem::replace(&mut self.owed[rank], owed);
+        self.owing -= usize::from(before != NOTHING && owed == NOTHING);
+    }
+
+    /// Its link closes, at which a task that is still there stops sending.
+    fn lose(&mut self, rank: usize, why: String) {
+        if self.followers.members[rank].link.take().is_some() {
+            self.owe(rank, NOTHING);
+            self.losses.push(self.roll.lose(rank, why));
+        }
+    }
+}
+
+impl Sender for JobSender {
+    async fn gather(&mut self) {
+        self.hear_all(PATIENCE).await;
+    }
+
+    fn take_losses(&mut self) -> Vec<Loss> {
+        std::mem::take(&mut self.losses)
+    }
+
+    fn take_records(&mut self) -> Vec<Record> {
+        std::mem::take(&mut self.records)
+    }
+
+    fn take_events(&mut self) -> Vec<Event> {
+        [std::mem::take(&mut self.events), self.driver.take_events()].concat()
+    }
+
+    fn counters(&self) -> Counters {
+        self.roll.counters()
+    }
+
+    fn obey(&mut self, order: Order) {
+        self.followers.tell_each(|rank| Call::Obey(self.roll.order_for(rank, order)));
+        self.driver.obey(order);
+    }
+}

@@ -1,0 +1,186 @@
+//! Reading the runs of a comparison, one at a time.
+
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+
+use loadline_shared::compare::{Comparison, Costs, LONGEST_HISTORY, Profile, Rules, check_counts};
+use loadline_shared::format::count;
+use loadline_shared::plan::no_effect;
+use loadline_shared::slo::ChosenSlo;
+use loadline_shared::snapshot::Snapshot;
+use loadline_shared::text::Invalid;
+use loadline_shared::warning::Warning;
+
+use crate::error::{Error, Result};
+use crate::store::{self, Results, RunReader};
+
+/// How far back a history is searched for runs of the same workload.
+const MOST_READ: usize = 200;
+/// Of the runs that a history leaves out, a warning names this many.
+const MOST_NAMED: usize = 5;
+
+pub enum Base {
+    Runs(Vec<PathBuf>),
+    /// A folder of earlier runs.
+    History(PathBuf),
+}
+
+impl Base {
+    pub fn at(path: PathBuf) -> Self {
+        if path.is_dir() && !store::is_run(&path) { Self::History(path) } else { Self::Runs(vec![path]) }
+    }
+}
+
+/// Without `slo`, all are judged under the first objectives that a run has, the base's latest first.
+pub fn compare(
+    base: Base,
+    runs: &[PathBuf],
+    slo: Option<ChosenSlo>,
+    costs: &Costs,
+    rules: &Rules,
+) -> Result<Comparison> {
+    let named = match &base {
+        Base::Runs(paths) => &paths[..],
+        Base::History(_) => &[],
+    };
+    if let Some(file) = named.iter().chain(runs).find(|path| path.is_file()) {
+        let remedy = "Name a run’s folder. `loadline import` makes one of another tool’s result";
+        return Err(Error::bad_input(format!("{} is a file", file.display()), remedy));
+    }
+    let (earlier, is_chosen) = match base {
+        Base::Runs(paths) => (paths, true),
+        Base::History(folder) => (newest_first(&folder, runs)?, false),
+    };
+    check_counts(if is_chosen { earlier.len() } else { 1 }, runs.len())?;
+    costs.check(runs.len())?;
+    let all: Vec<&PathBuf> = runs.iter().chain(&earlier).collect();
+    // A history's newest run may be of another workload, so there the new run's objectives hold.
+    let by_rank = earlier.iter().filter(|_| is_chosen).chain(runs);
+    let mut plans = by_rank.filter_map(|path| Some(RunReader::open(path).ok()?.plan));
+    let is_slo_given = slo.is_some();
+    if let Some(slo) = &slo {
+        slo.check(&RunReader::open(&runs[0])?.plan)?;
+    }
+    let slo =
+        slo.or_else(|| plans.find(|plan| !plan.objectives().is_empty()).map(|plan| ChosenSlo::of(&plan)));
+    let servers = (1..=runs.len()).chain(std::iter::repeat(0));
+    let names = names(&all);
+    let mut profiles = all.iter().zip(names.clone()).zip(servers).map(|((path, name), nth)| {
+        let (plan, summary) = store::read_run(path)?;
+        let mut run = Snapshot::new(plan, summary);
+        run.set_cost(costs.over(nth, run.plan.cost));
+        Ok(Profile::new(name, &run, slo.as_ref()))
+    });
+    let runs: Vec<Profile> = profiles.by_ref().take(runs.len()).collect::<Result<_>>()?;
+    let (mut base, left_out) = if is_chosen {
+        (profiles.collect::<Result<_>>()?, None)
+    } else {
+        history(profiles.zip(&names[runs.len()..]), &runs[0])?
+    };
+    base.sort_by_key(|profile| profile.since_epoch);
+    refuse_unused_flags(&base.iter().chain(&runs).collect::<Vec<_>>(), is_slo_given, costs)?;
+    let mut comparison = Comparison::new(&base, &runs, rules)?;
+    comparison.warnings.extend(left_out);
+    Ok(comparison)
+}
+
+fn refuse_unused_flags(
+    all: &[&Profile],
+    is_slo_given: bool,
+    costs: &Costs,
+) -> std::result::Result<(), Invalid> {
+    if is_slo_given && all.iter().all(|profile| profile.is_batch()) {
+        return Err(no_effect("slo", "on batches, which have no verdicts"));
+    }
+    let sizing = [
+        ("demand", costs.demand.is_some()),
+        ("gpus", !costs.gpus.is_empty()),
+        ("cost-per-hour", !costs.cost_per_hour.is_empty()),
+    ];
+    let can_size = all.iter().any(|profile| profile.is_sweep() && !profile.member.slo.is_empty());
+    match sizing.into_iter().find(|&(_, is_given)| is_given && !can_size) {
+        Some((flag, _)) => {
+            Err(no_effect(flag, "unless sweeps are compared under an SLO, since sizing goes by the SLO load"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The runs in `folder`, but for those that are being compared with it and any that came after them.
+fn newest_first(folder: &Path, runs: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let began = |path: &Path| {
+        let mut reader = RunReader::open(path)?;
+        reader.read_events().map(|()| reader.summary.setup.since_epoch)
+    };
+    let own = runs.iter().map(|run| began(run)).collect::<Result<Vec<_>>>()?;
+    let mut found: Vec<_> = Results(folder.into())
+        .runs()
+        .map(|run| (began(&run.path).unwrap_or_default(), run.path))
+        .filter(|(began, _)| own.iter().all(|own| began < own))
+        .collect();
+    found.sort_by_key(|(began, _)| Reverse(*began));
+    if found.is_empty() {
+        let remedy = "Name a run’s folder, or a folder of runs that began before the ones to compare";
+        return Err(Error::bad_input(format!("{} holds no earlier run", folder.display()), remedy));
+    }
+    Ok(found.into_iter().take(MOST_READ).map(|(_, path)| path).collect())
+}
+
+/// The latest complete runs of the same workload. With none, the latest of any shows what is wrong.
+fn history<'a>(
+    newest_first: impl Iterator<Item = (Result<Profile>, &'a String)>,
+    like: &Profile,
+) -> Result<(Vec<Profile>, Option<Warning>)> {
+    let (mut kept, mut others) = (Vec::new(), Vec::new());
+    for (profile, name) in newest_first {
+        let reason = match &profile {
+            Err(_) => Some("cannot be read".into()),
+            Ok(Profile { fault: Some(fault), .. }) => Some(fault.to_string()),
+            Ok(own) => own.workload_difference(like).map(|key| format!("has another workload ({key})")),
+        };
+        match reason {
+            Some(reason) => others.push((profile, format!("{name} {reason}"))),
+            None => kept.push(profile?),
+        }
+        if kept.len() == LONGEST_HISTORY {
+            break;
+        }
+    }
+    if kept.is_empty() {
+        kept.push(others.remove(others.iter().position(|(profile, _)| profile.is_ok()).unwrap_or(0)).0?);
+    }
+    let left_out = (!others.is_empty()).then(|| {
+        let named: Vec<&str> = others.iter().take(MOST_NAMED).map(|(_, reason)| reason.as_str()).collect();
+        let more = if others.len() > MOST_NAMED { "; and more" } else { "" };
+        let seen = format!(
+            "The history leaves out {}: {}{more}.",
+            count(others.len() as u64, "run"),
+            named.join("; ")
+        );
+        Warning::new(
+            "left_out",
+            &seen,
+            "Only those count that can be read, are complete and have the same workload.",
+        )
+    });
+    Ok((kept, left_out))
+}
+
+/// A page is passed on, so each gets no more of its path than tells it from the others.
+fn names(paths: &[&PathBuf]) -> Vec<String> {
+    let whole: Vec<PathBuf> =
+        paths.iter().map(|path| path.canonicalize().unwrap_or(path.to_path_buf())).collect();
+    let tail = |path: &PathBuf, parts: usize| {
+        let all: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
+        all[all.len().saturating_sub(parts)..].join("/")
+    };
+    let name = |(nth, path): (usize, &PathBuf)| {
+        let is_own = |&parts: &usize| {
+            whole.iter().filter(|other| tail(other, parts) == tail(path, parts)).count() == 1
+        };
+        (1..=2)
+            .find(is_own)
+            .map_or_else(|| format!("{} ({})", tail(path, 1), nth + 1), |parts| tail(path, parts))
+    };
+    whole.iter().enumerate().map(name).collect()
+}

@@ -1,0 +1,48 @@
+//! Talking to the server: HTTP on sockets of our own, so that a request's clock starts when it is
+//! written and stops when the kernel received the reply.
+
+mod addresses;
+mod body_reader;
+mod close_race;
+mod connection;
+mod echo;
+mod exchange;
+mod handshake_limiter;
+mod headers;
+pub mod models;
+mod pool;
+mod proxy;
+mod read_priority;
+mod route;
+pub mod scrape;
+mod secrets;
+mod server;
+mod server_info;
+mod setup_error;
+mod socket;
+mod tls;
+
+use std::net::IpAddr;
+
+pub use self::body_reader::{Listener, Milestone};
+pub use self::exchange::Exchange;
+pub use self::headers::Label;
+pub use self::pool::Pool;
+pub use self::read_priority::SlowLane;
+pub use self::server::Server;
+pub use self::server_info::{Clues, is_metered};
+pub use self::setup_error::{Nature, Obstacle};
+pub use self::socket::Arrival;
+pub use self::tls::provider as crypto_provider;
+
+/// The address, if `host` is loopback to every machine.
+pub fn loopback(host: &str) -> Option<IpAddr> {
+    let address =
+        if host.eq_ignore_ascii_case("localhost") { "127.0.0.1" } else { host.trim_matches(['[', ']']) };
+    address.parse().ok().filter(IpAddr::is_loopback)
+}
+
+/// The innermost cause of an error, which is the one that says something.
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}

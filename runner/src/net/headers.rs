@@ -1,0 +1,182 @@
+//! The headers of every request.
+
+use std::fmt::{self, Display};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use http::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING};
+use loadline_shared::endpoint::{Api, Endpoint, Vendor};
+use loadline_shared::plan::{Class, Plan};
+use loadline_shared::step::Traffic;
+
+use crate::error::{Error, Result};
+
+/// Whose headers a request has, and what their placeholders stand for.
+#[derive(Debug, Clone, Copy)]
+pub struct Label {
+    pub traffic: u32,
+    pub class: usize,
+    pub conversation: u64,
+    pub request: u64,
+}
+
+impl Label {
+    pub const BEFORE_THE_RUN: Self =
+        Self { traffic: Traffic::TRIAL.number, class: 0, conversation: 0, request: u64::MAX };
+}
+
+#[derive(Debug)]
+pub struct Headers {
+    pub fixed: HeaderMap,
+    /// Those with placeholders.
+    templates: Vec<(HeaderName, String)>,
+    /// Keeps one run's placeholders apart from another's.
+    run_tag: u32,
+}
+
+impl Headers {
+    /// The user's own replace ours of the same name, and the class's replace those.
+    pub fn new(
+        plan: &Plan,
+        class: &Class,
+        endpoint: &Endpoint,
+        credentials: &[(&str, String)],
+    ) -> Result<Self> {
+        let ours = [
+            ("host", endpoint.authority()),
+            ("user-agent", concat!("loadline/", env!("CARGO_PKG_VERSION"))),
+            ("content-type", "application/json"),
+            ("accept", "*/*"),
+            // A compressor holds tokens back.
+            ("accept-encoding", "identity"),
+        ];
+        let version = is_anthropic(plan.api(), endpoint).then_some(("anthropic-version", "2023-06-01"));
+        let credentials = credentials.iter().map(|(name, value)| (*name, value.as_str()));
+        let theirs = plan
+            .target
+            .headers
+            .iter()
+            .chain(&class.headers)
+            .map(|(name, value)| (name.as_str(), value.0.as_str()));
+        let mut fixed = HeaderMap::new();
+        for (name, value) in ours.into_iter().chain(version).chain(credentials).chain(theirs) {
+            let (name, value) = parse(name, value)?;
+            fixed
+                .try_insert(name, value)
+                .map_err(|_| Error::bad_input("there are too many headers", "Send fewer"))?;
+        }
+        let has_placeholder = |value: &&str| value.contains("{conversation}") || value.contains("{request}");
+        let templates = fixed.iter().filter_map(|(name, value)| {
+            Some((name.clone(), str::from_utf8(value.as_bytes()).ok().filter(has_placeholder)?.to_owned()))
+        });
+        Ok(Self { templates: templates.collect(), fixed, run_tag: rand::random() })
+    }
+
+    pub fn filled(&self, Label { traffic, conversation, request, .. }: Label) -> HeaderMap {
+        let mut headers = self.fixed.clone();
+        for (name, template) in &self.templates {
+            let value = template
+                .replace("{conversation}", &format!("{:08x}-{traffic}-{conversation}", self.run_tag))
+                .replace("{request}", &format!("{:08x}-{request}", self.run_tag));
+            headers.insert(name, HeaderValue::try_from(value).expect("ids keep a valid header valid"));
+        }
+        headers
+    }
+}
+
+/// What an attempt goes by in a server's logs and traces.
+#[derive(Debug, Clone, Copy)]
+pub struct RequestId(u128);
+
+impl RequestId {
+    /// At random, since samplers decide by its digits. A trace's id may not be zero.
+    pub fn new() -> Self {
+        Self(rand::random::<u128>().max(1))
+    }
+
+    /// The user's own headers of these names stay.
+    pub fn add_to(self, headers: &mut HeaderMap) {
+        let span = (self.0 as u64).rotate_left(32) | 1;
+        for (name, value) in
+            [("traceparent", format!("00-{self}-{span:016x}-01")), ("x-request-id", self.to_string())]
+        {
+            let value = HeaderValue::try_from(value).expect("digits and hyphens are a valid header");
+            // A map that the user has filled to the brim goes without.
+            let _ = headers.try_entry(name).map(|entry| entry.or_try_insert(value).map(drop));
+        }
+    }
+}
+
+impl Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+fn is_anthropic(api: Api, endpoint: &Endpoint) -> bool {
+    api == Api::Messages || endpoint.vendor() == Some(Vendor::Anthropic)
+}
+
+/// The headers that carry the key and the URL's login. A vendor gets the key only in its own
+/// header. A gateway or an engine that imitates one may want either, so it gets both.
+pub fn credentials(api: Api, endpoint: &Endpoint, key: Option<&str>) -> Vec<(&'static str, String)> {
+    let mut headers = Vec::new();
+    if let Some(key) = key {
+        // Microsoft Entra's tokens are JWTs, and go as bearer tokens.
+        let is_token = key.starts_with("eyJ");
+        let is_anthropics_chat = endpoint.vendor() == Some(Vendor::Anthropic) && api != Api::Messages;
+        let wanted = [
+            (
+                "authorization",
+                endpoint.vendor().is_none() || is_token || is_anthropics_chat,
+                format!("Bearer {key}"),
+            ),
+            ("api-key", endpoint.is_like_azure() && !is_token, key.into()),
+            ("x-api-key", is_anthropic(api, endpoint) && !is_token, key.into()),
+        ];
+        headers.extend(wanted.into_iter().filter(|header| header.1).map(|(name, _, value)| (name, value)));
+    }
+    headers
+        .extend(endpoint.login().map(|login| ("authorization", format!("Basic {}", BASE64.encode(login)))));
+    headers
+}
+
+fn parse(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
+    let name = HeaderName::try_from(name).map_err(|_| {
+        Error::bad_input(
+            "a header's name is not allowed",
+            "Use letters, digits and hyphens, as in 'X-Name: value'",
+        )
+    })?;
+    if [CONTENT_LENGTH, TRANSFER_ENCODING].contains(&name) {
+        return Err(Error::bad_input(format!("the {name} header is set for each request"), "Leave it out"));
+    }
+    let value = HeaderValue::try_from(value).map_err(|_| {
+        Error::bad_input(
+            format!("the {name} header has a control character, or one that is not ASCII"),
+            "Keep its value on one line, and copy it as plain text",
+        )
+    })?;
+    Ok((name, value))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_key_goes_in_the_header_that_the_server_wants() {
+        for (url, key, names) in [
+            ("host:8000", "k", "authorization"),
+            ("host:8000/v1/messages", "k", "authorization x-api-key"),
+            ("api.anthropic.com", "k", "x-api-key"),
+            ("x.openai.azure.com", "k", "api-key"),
+            ("x.openai.azure.com", "eyJ0", "authorization"),
+            ("gateway/d/chat/completions?api-version=1", "k", "authorization api-key"),
+        ] {
+            let endpoint: Endpoint = url.parse().unwrap();
+            let headers = credentials(endpoint.api().unwrap_or(Api::Chat), &endpoint, Some(key));
+            assert_eq!(headers.iter().map(|header| header.0).collect::<Vec<_>>().join(" "), names, "{url}");
+        }
+    }
+}

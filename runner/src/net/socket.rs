@@ -1,0 +1,226 @@
+//! A TCP socket that notes when a request was written and when the reply's bytes arrived.
+
+use std::cell::{Cell, RefCell};
+use std::io::{self, IoSlice, Read};
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use loadline_shared::record::Clock;
+use socket2::SockRef;
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
+use tokio::net::TcpStream;
+
+use crate::os::kernel;
+
+/// A stamp this long before an earlier event shows a step of the wall clock, and nothing of the read.
+const CLOCK_STEP: Duration = Duration::from_millis(100);
+
+thread_local! {
+    /// Reads land here first, so that the unused part of a caller's buffer is never initialised.
+    static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; 64 << 10].into());
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Arrival {
+    pub at: Instant,
+    pub clock: Clock,
+}
+
+impl Arrival {
+    /// For what the kernel did not stamp.
+    pub fn now() -> Self {
+        Self { at: Instant::now(), clock: Clock::Process }
+    }
+}
+
+/// Clones share the socket: the protocol reads and writes through one, and the request reads the times.
+#[derive(Debug, Clone)]
+pub struct Socket(Rc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    stream: TcpStream,
+    written: Cell<Option<Instant>>,
+    arrival: Cell<Option<Arrival>>,
+    held_up: Cell<Duration>,
+}
+
+impl Socket {
+    pub async fn connect(address: SocketAddr) -> io::Result<Self> {
+        let stream = TcpStream::connect(address).await?;
+        stream.set_nodelay(true)?;
+        kernel::ask_for_timestamps(&stream);
+        Ok(Self(Rc::new(Shared {
+            stream,
+            written: Cell::new(None),
+            arrival: Cell::new(None),
+            held_up: Cell::default(),
+        })))
+    }
+
+    /// For how long its handshakes waited for this thread, and not for the server.
+    pub fn held_up(&self) -> &Cell<Duration> {
+        &self.0.held_up
+    }
+
+    /// Forgets the times, ahead of a new request.
+    pub fn reset(&self) {
+        self.0.written.set(None);
+        self.0.arrival.set(None);
+    }
+
+    /// When the first bytes since [`reset`](Self::reset) were written.
+    pub fn written(&self) -> Option<Instant> {
+        self.0.written.get()
+    }
+
+    /// When the bytes of the latest read arrived. A read of several packets has the last one's time.
+    pub fn arrival(&self) -> Option<Arrival> {
+        self.0.arrival.get()
+    }
+
+    /// Whether an idle connection is still open. This asks the kernel, since the runtime may not
+    /// have heard of a close yet. Any byte that it finds spoils the connection anyway.
+    pub fn is_quiet(&self) -> bool {
+        (&*SockRef::from(&self.0.stream))
+            .read(&mut [0])
+            .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    }
+
+    /// Whether the peer has reset the connection. A kernel does so when bytes come for a socket that has been
+    /// closed, and when a socket is closed with bytes unread.
+    pub fn was_reset(&self) -> bool {
+        let stream = &self.0.stream;
+        stream.peer_addr().is_err() || stream.take_error().is_ok_and(|error| error.is_some())
+    }
+
+    fn receive(&self, into: &mut [u8]) -> io::Result<usize> {
+        let (length, age) = kernel::receive(&self.0.stream, into)?;
+        if length > 0 {
+            let now = Instant::now();
+            // The wall clock can be stepped, so a stamp may not put a read before an earlier event.
+            let earliest = self.arrival().map(|arrival| arrival.at).max(self.written());
+            let is_credible = |at: &Instant| earliest.is_none_or(|earliest| *at + CLOCK_STEP > earliest);
+            let stamped = age.and_then(|age| now.checked_sub(age)).filter(is_credible);
+            self.0.arrival.set(Some(match stamped {
+                Some(at) => {
+                    Arrival { at: earliest.map_or(at, |earliest| at.max(earliest)), clock: Clock::Kernel }
+                }
+                None => Arrival { at: now, clock: Clock::Process },
+            }));
+        }
+        Ok(length)
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        loop {
+            ready!(self.0.stream.poll_read_ready(cx))?;
+            let before = buffer.filled().len();
+            let result = self.0.stream.try_io(Interest::READABLE, || {
+                SCRATCH.with_borrow_mut(|scratch| {
+                    let room = buffer.remaining().min(scratch.len());
+                    let length = self.receive(&mut scratch[..room])?;
+                    buffer.put_slice(&scratch[..length]);
+                    // A short read has drained the socket. Saying so now saves the call that would.
+                    if (1..room).contains(&length) { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
+                })
+            });
+            match result {
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Poll::Ready(Err(error)),
+                Err(_) if buffer.filled().len() == before => {}
+                _ => return Poll::Ready(Ok(())),
+            }
+        }
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        loop {
+            ready!(self.0.stream.poll_write_ready(cx))?;
+            // Before the call: afterwards, this thread may have lost its core to the receiver.
+            self.0.written.set(self.written().or_else(|| Some(Instant::now())));
+            match self.0.stream.try_write_vectored(slices) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                result => return Poll::Ready(result),
+            }
+        }
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    /// Dropping the last clone closes the socket.
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::net::TcpListener;
+    use std::thread::sleep;
+
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+
+    async fn pair() -> (Socket, std::net::TcpStream) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let socket = Socket::connect(listener.local_addr().unwrap()).await.unwrap();
+        (socket, listener.accept().unwrap().0)
+    }
+
+    #[tokio::test]
+    async fn a_late_read_has_the_kernels_time_or_says_that_it_has_its_own() {
+        let (mut socket, mut server) = pair().await;
+        // The kernel takes a moment to begin stamping packets.
+        sleep(Duration::from_millis(200));
+        server.write_all(b"token").unwrap();
+        sleep(Duration::from_millis(400));
+        let read_from = Instant::now();
+        assert_eq!(socket.read(&mut [0; 16]).await.unwrap(), 5);
+        let arrival = socket.arrival().unwrap();
+        if cfg!(all(target_os = "linux", feature = "linux-timing")) {
+            assert_eq!(arrival.clock, Clock::Kernel);
+            assert!(arrival.at.elapsed() > Duration::from_millis(300));
+        } else {
+            assert!(arrival.clock == Clock::Process && arrival.at >= read_from);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_close_is_seen_without_the_runtime_and_after_a_short_read() {
+        let (mut socket, mut server) = pair().await;
+        assert!(socket.is_quiet());
+        server.write_all(b"last").unwrap();
+        drop(server);
+        sleep(Duration::from_millis(200));
+        assert_eq!(socket.read(&mut [0; 16]).await.unwrap(), 4);
+        assert!(!socket.is_quiet());
+        assert_eq!(socket.read(&mut [0; 16]).await.unwrap(), 0);
+    }
+}

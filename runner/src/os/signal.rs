@@ -1,0 +1,112 @@
+//! Interrupts: Ctrl-C, SIGTERM and SIGHUP, or word from the app.
+
+use std::io;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use futures_util::future::select_all;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use super::runtime;
+use crate::error::Exit;
+
+/// `timeout` and others signal a process and then its whole group, which is one interrupt.
+const ECHO: Duration = Duration::from_millis(50);
+
+static HAS_HUNG_UP: AtomicBool = AtomicBool::new(false);
+
+#[cfg(unix)]
+type Signal = tokio::signal::unix::Signal;
+#[cfg(windows)]
+type Signal = tokio::signal::windows::CtrlC;
+
+struct Listener {
+    signal: Signal,
+    is_hangup: bool,
+}
+
+/// Interrupts are kept from its creation on, so that none is missed between two waits.
+pub struct Interrupts(UnboundedReceiver<()>);
+
+impl Interrupts {
+    /// Interrupts that come from the sender.
+    pub fn channel() -> (UnboundedSender<()>, Self) {
+        let (sender, receiver) = unbounded_channel();
+        (sender, Self(receiver))
+    }
+
+    /// The first signal is an interrupt. A second ends the process, whatever its other threads are stuck in.
+    /// A SIGHUP is never that second one: a closing terminal and its shell each send one.
+    pub fn catch() -> io::Result<Self> {
+        let runtime = runtime::one_thread()?;
+        let mut listeners = {
+            let _within = runtime.enter();
+            listen()?
+        };
+        let (sender, interrupts) = Self::channel();
+        let watch = async move {
+            let mut first: Option<Instant> = None;
+            loop {
+                let signals = listeners.iter_mut().map(|listener| Box::pin(listener.signal.recv()));
+                let index = select_all(signals).await.1;
+                let is_hangup = listeners[index].is_hangup;
+                HAS_HUNG_UP.fetch_or(is_hangup, Relaxed);
+                match first {
+                    None => {
+                        first = Some(Instant::now());
+                        let _ = sender.send(());
+                    }
+                    Some(first) if !is_hangup && first.elapsed() > ECHO => {
+                        std::process::exit(Exit::Interrupted as i32)
+                    }
+                    Some(_) => {}
+                }
+            }
+        };
+        std::thread::Builder::new().name("signals".into()).spawn(move || runtime.block_on(watch))?;
+        Ok(interrupts)
+    }
+
+    pub async fn next(&mut self) {
+        if self.0.recv().await.is_none() {
+            std::future::pending().await
+        }
+    }
+}
+
+/// Whether a SIGHUP has come, after which the terminal may be gone.
+pub fn has_hung_up() -> bool {
+    HAS_HUNG_UP.load(Relaxed)
+}
+
+/// Makes a write past `ulimit -f` fail as it would on a full disk, where it would kill the process.
+pub fn survive_size_limit() {
+    #[cfg(unix)]
+    drop(signal_hook::flag::register(libc::SIGXFSZ, Default::default()));
+}
+
+#[cfg(unix)]
+fn listen() -> io::Result<Vec<Listener>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let hangup = (!may_ignore_hangups()).then(SignalKind::hangup);
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
+    kinds.map(|kind| Ok(Listener { signal: signal(kind)?, is_hangup: Some(kind) == hangup })).collect()
+}
+
+/// Whether the process may have been started with SIGHUP ignored, as by `nohup`. Catching it would undo that.
+/// Linux says so in `/proc`. Elsewhere, a terminal on stderr rules out `nohup`, which redirects it.
+#[cfg(unix)]
+fn may_ignore_hangups() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    match ignored.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok()) {
+        Some(mask) => mask & (1 << (libc::SIGHUP - 1)) != 0,
+        None => !io::IsTerminal::is_terminal(&io::stderr()),
+    }
+}
+
+#[cfg(windows)]
+fn listen() -> io::Result<Vec<Listener>> {
+    Ok(vec![Listener { signal: tokio::signal::windows::ctrl_c()?, is_hangup: false }])
+}

@@ -1,0 +1,104 @@
+//! What every kind of run goes through: its folder is made, its steps are ticked, and its report is written.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use loadline_shared::FORMAT;
+use loadline_shared::conductor::{Conductor, Counters};
+use loadline_shared::event::Event;
+use loadline_shared::plan::{Class, Plan, Withheld};
+use loadline_shared::record::Record;
+use loadline_shared::report::Report;
+use loadline_shared::snapshot::Snapshot;
+use tokio::sync::oneshot;
+
+use super::probe::Probed;
+use crate::drive::Ticker;
+use crate::error::{Error, Result};
+use crate::input::prompt::Material;
+use crate::os::clock::{RunClock, TimeOfDay};
+use crate::os::signal::Interrupts;
+use crate::store::{self, Place, RunWriter};
+use crate::terminal::Progress;
+
+/// A run that has no folder yet.
+pub struct Pending {
+    pub place: Place,
+    pub interrupts: Interrupts,
+    pub started: Option<oneshot::Sender<PathBuf>>,
+}
+
+pub struct Running {
+    pub ticker: Ticker,
+    plan: Plan,
+    start: Event,
+}
+
+pub struct Finished {
+    pub folder: PathBuf,
+    pub report: Report,
+    /// Whether everything reached the folder.
+    pub saved: Result<()>,
+}
+
+impl Pending {
+    /// The plan is without its secrets.
+    pub fn begin(
+        self,
+        (plan, withheld): (Plan, Vec<Withheld>),
+        material: &Material,
+        probed: Probed,
+        clock: RunClock,
+    ) -> Result<Running> {
+        let since_epoch = clock.since_epoch();
+        let mut folder = RunWriter::create(&self.place, &plan, plan.verb())?;
+        let start = Event::Start {
+            format: FORMAT,
+            version: env!("CARGO_PKG_VERSION").into(),
+            since_epoch,
+            server: probed.server_name,
+            withheld: withheld.into_iter().map(|secret| secret.what).collect(),
+            workload: Box::new(material.briefing.clone()),
+        };
+        // The trial may have been long, and a folder with no recent tick reads as that of a killed run.
+        folder.append(&[start.clone(), Event::first_tick(clock.now())], &[]);
+        let trial = |(trial, class): (&Record, &Class)| {
+            Event::Trial(Box::new(Record { class: class.name.clone(), ..trial.clone() }))
+        };
+        folder.append(&probed.trials.iter().zip(&plan.classes).map(trial).collect::<Vec<Event>>(), &[]);
+        let progress =
+            self.started.is_none().then(Progress::start).transpose().map_err(Error::out_of_resources)?;
+        if let Some(started) = self.started {
+            let _ = started.send(folder.path().into());
+        }
+        let latencies: Vec<Duration> = probed.trials.iter().filter_map(|trial| trial.e2el).collect();
+        let ticker = Ticker {
+            conductor: Conductor::new(&plan, &material.workload.mix, &latencies, &material.briefing),
+            folder,
+            clock,
+            time_of_day: TimeOfDay(since_epoch),
+            interrupts: self.interrupts,
+            progress,
+            earlier: Counters::default(),
+        };
+        Ok(Running { ticker, plan, start })
+    }
+}
+
+impl Running {
+    /// The report comes from the folder, so that `loadline report` gives the very same one.
+    pub fn end(self, last: Vec<Record>) -> Result<Finished> {
+        let (conductor, writer) = self.ticker.finish(last);
+        let (folder, saved) = writer.close();
+        let mut summary = conductor.into_summary();
+        summary.add_event(&self.start)?;
+        if saved.is_ok() {
+            drop(summary);
+            (_, summary) = store::read_run(&folder)?;
+        }
+        let report = Report::new(&summary, &self.plan.objectives());
+        let saved =
+            saved.and_then(|()| store::write_reports(&folder, &report, &Snapshot::new(self.plan, summary)));
+        Ok(Finished { folder, report, saved })
+    }
+}

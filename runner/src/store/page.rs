@@ -1,0 +1,158 @@
+//! The app's bundle, and the two pages made of it: the shell that is served, and the file that is saved.
+
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use loadline_shared::compare::Comparison;
+use loadline_shared::protocol::{COMPARISON_ID, PLAIN_ID, SLO_ATTRIBUTE, SNAPSHOT_ID};
+use loadline_shared::report::Report;
+use loadline_shared::slo::ChosenSlo;
+use loadline_shared::snapshot::Snapshot;
+use loadline_shared::text::{BIDI_CONTROLS, escape_bidi, harmless};
+use loadline_shared::{export, words};
+use quick_xml::escape::escape;
+use ring::digest::{SHA256, digest};
+
+use crate::terminal;
+
+pub const STYLE: &str = include_str!("../../assets/app.css");
+pub const WASM_GZIP: &[u8] = include_bytes!("../../assets/app.wasm.gz");
+const GLUE: &str = include_str!("../../assets/app.js");
+const STAMP: &str = include_str!("../../assets/stamp");
+
+const HEAD: &str = r#"<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 24 24' fill='none' stroke='%23848c99' stroke-width='3'%3E%3Ccircle cx='12' cy='12' r='8'/%3E%3Cpath d='M0 12h24'/%3E%3C/svg%3E">"#;
+
+/// It decompresses the module by itself, since a page on disk may fetch nothing.
+const START_SAVED: &str = r#"
+(async () => {
+  const text = atob(document.getElementById("wasm").textContent);
+  const gzip = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) gzip[i] = text.charCodeAt(i);
+  const stream = new Blob([gzip]).stream().pipeThrough(new DecompressionStream("gzip"));
+  await wasm_bindgen({ module_or_path: await new Response(stream).arrayBuffer() });
+})();
+"#;
+
+/// A script that spells out bidirectional controls in all the text that the app draws, as `escape_bidi` does.
+/// The data itself keeps them, so that a form still sends a model's name as the server has it.
+fn bidi_guard() -> String {
+    let controls = String::from_iter(BIDI_CONTROLS);
+    format!(
+        r#"
+(() => {{
+  const controls = /[{}]/g;
+  const spell = (control) => "\\u" + control.charCodeAt(0).toString(16).padStart(4, "0");
+  const escape = (node) => {{
+    const text = node.nodeValue;
+    if (text && text.search(controls) >= 0) node.nodeValue = text.replace(controls, spell);
+    const tooltip = node.getAttributeNode?.("title");
+    if (tooltip) escape(tooltip);
+  }};
+  const escapeAll = (node) => {{
+    escape(node);
+    if (node.nodeName !== "TEXTAREA") node.childNodes.forEach(escapeAll);
+  }};
+  new MutationObserver((changes) => {{
+    for (const change of changes) {{
+      if (change.type !== "childList") escape(change.target);
+      else if (change.target.nodeName !== "TEXTAREA") change.addedNodes.forEach(escapeAll);
+    }}
+  }}).observe(document, {{ subtree: true, childList: true, characterData: true, attributeFilter: ["title"] }});
+}})();
+"#,
+        escape_bidi(&controls)
+    )
+}
+
+/// The page of every address of the app. It holds no data.
+pub fn shell() -> String {
+    format!(
+        r#"<!doctype html>
+<html lang="en"><head>{HEAD}
+<title>loadline</title>
+<link rel="stylesheet" href="/app.css">
+<script defer src="/app.js"></script>
+</head><body><noscript>loadline needs JavaScript and WebAssembly.</noscript></body></html>
+"#
+    )
+}
+
+/// An entity tag that changes with the bundle.
+pub fn tag() -> &'static str {
+    static TAG: LazyLock<String> =
+        LazyLock::new(|| format!("\"{}\"", hash(&[STAMP, STYLE, &bidi_guard()].concat())));
+    &TAG
+}
+
+fn hash(text: &str) -> String {
+    BASE64.encode(digest(&SHA256, text.as_bytes()))
+}
+
+pub fn served_script() -> String {
+    format!("{}{GLUE}\nwasm_bindgen({{ module_or_path: \"/app.wasm\" }});\n", bidi_guard())
+}
+
+/// One file that holds the run and the app, and opens with `slo` in place of the run's own.
+pub fn saved(run: &Snapshot, slo: Option<&ChosenSlo>) -> String {
+    saved_with(run, slo, &run.report_under(slo))
+}
+
+/// The same, for a caller that has the snapshot's report under `slo` already.
+pub fn saved_with(run: &Snapshot, slo: Option<&ChosenSlo>, report: &Report) -> String {
+    let (mut plain, packed) = (export::plain(run, report), run.pack_with(|| report.clone()));
+    if let Err(invalid) = &packed {
+        plain += &format!("\n{}", words::sentence(&invalid.to_string()));
+    }
+    whole(&words::title(&run.summary.setup), &plain, packed.ok().map(|data| (SNAPSHOT_ID, data)), slo)
+}
+
+/// One file that holds a comparison and the app.
+pub fn comparison(comparison: &Comparison) -> String {
+    let (title, data) = (words::compare::title(comparison), (COMPARISON_ID, comparison.pack()));
+    whole(&title, &format!("{title}\n\n{}", terminal::comparison(comparison)), Some(data), None)
+}
+
+/// `plain` shows where the script cannot run, or has no `data` to draw, which comes with the id of its element.
+fn whole(title: &str, plain: &str, data: Option<(&str, String)>, slo: Option<&ChosenSlo>) -> String {
+    let script = format!("{}{GLUE}{START_SAVED}", bidi_guard());
+    let app = data.map_or(String::new(), |(id, data)| {
+        format!(
+            r#"<script type="application/octet-stream" id="{id}">{data}</script>
+<script type="application/octet-stream" id="wasm">{}</script>
+<script>{script}</script>"#,
+            BASE64.encode(WASM_GZIP)
+        )
+    });
+    let text = |text: &str| escape(harmless(text)).into_owned();
+    format!(
+        r#"<!doctype html>
+<html lang="en"{slo}><head>{HEAD}
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'sha256-{script_hash}' 'wasm-unsafe-eval'; style-src 'sha256-{style_hash}'; img-src data:; base-uri 'none'; form-action 'none'">
+<title>{title} · loadline</title>
+<style>{STYLE}</style>
+</head><body><pre id="{PLAIN_ID}">{plain}</pre>
+{app}
+</body></html>
+"#,
+        slo = slo.map(|slo| format!(r#" {SLO_ATTRIBUTE}="{}""#, text(&slo.to_string()))).unwrap_or_default(),
+        script_hash = hash(&script),
+        style_hash = hash(STYLE),
+        title = text(title),
+        plain = text(plain),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_bundle_can_stand_inside_a_page_unchanged() {
+        for text in [GLUE, STYLE].map(str::to_lowercase) {
+            assert!(!["</script", "</style", "<!--", "\r"].iter().any(|part| text.contains(part)));
+        }
+    }
+}
