@@ -3,10 +3,12 @@
 mod batch;
 mod compare;
 mod completions;
+mod exit;
 mod flags;
 mod import;
 mod insight;
 mod kubernetes;
+mod measure;
 mod mistakes;
 mod objectives;
 mod report;
@@ -20,10 +22,14 @@ mod typed;
 mod ui;
 mod workload;
 
+use std::process::ExitCode;
+
 use clap::{Parser, Subcommand};
 
-use crate::error::{Exit, Result};
+use self::exit::Exit;
+use crate::error::Result;
 use crate::os::{kernel, signal};
+use crate::terminal;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -65,13 +71,18 @@ enum Verb {
     Completions(completions::Completions),
 }
 
-impl Cli {
-    /// Exits with clap's message if the command line is wrong.
-    pub fn read() -> Self {
-        Self::try_parse().unwrap_or_else(|error| mistakes::explained(error).exit())
-    }
+/// Runs the command that the process was given, prints any error, and returns the exit status.
+pub fn main() -> ExitCode {
+    let cli = Cli::try_parse().unwrap_or_else(|error| mistakes::explained(error).exit());
+    let exit = cli.execute().unwrap_or_else(|error| {
+        terminal::error(&error);
+        error.category.into()
+    });
+    ExitCode::from(exit as u8)
+}
 
-    pub fn execute(self) -> Result<Exit> {
+impl Cli {
+    fn execute(self) -> Result<Exit> {
         kernel::make_room_for_sockets();
         signal::survive_size_limit();
         match self.verb {

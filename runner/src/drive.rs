@@ -8,6 +8,7 @@ mod listener;
 mod prefetch;
 mod render_thread;
 mod request_task;
+mod state;
 mod ticker;
 mod waiting;
 mod worker;
@@ -20,51 +21,29 @@ use loadline_shared::event::{Cause, Event};
 use loadline_shared::format::count;
 use loadline_shared::gate::Gate;
 use loadline_shared::job::Account;
-use loadline_shared::plan::Plan;
+
 use loadline_shared::record::Record;
 use loadline_shared::retry::Retries;
 use loadline_shared::schedule::Timetable;
-use loadline_shared::shard::Shard;
+
 use loadline_shared::step::Traffic;
 use loadline_shared::units::Time;
-use loadline_wire::Transcript;
 
 use self::prefetch::Feed;
 use self::render_thread::RenderThread;
-pub use self::ticker::{Sender, Ticker};
+pub use self::state::Context;
+use self::state::{Assignment, Ended};
+pub use self::ticker::{Sender, TickObserver, Ticker};
 use self::waiting::WaitingRoom;
-use self::worker::{Assignment, Command, Worker};
+use self::worker::{Command, Worker};
 use crate::error::{Error, Result};
-use crate::input::prompt::{Material, Renderer, RunSalt};
-use crate::input::tokenizer::Tokenizer;
-use crate::net::Server;
+use crate::input::prompt::Renderer;
 use crate::net::scrape::Scraper;
-use crate::os::clock::RunClock;
 
 /// The time that the workers get to take up a new traffic before its first request is due.
 const HEAD_START: Duration = Duration::from_millis(2);
 /// Even an idle thread wakes for its heartbeat.
 const MOST_THREADS_A_CORE: u64 = 32;
-
-/// What all the threads of a run share.
-pub struct Context {
-    pub plan: Plan,
-    pub server: Server,
-    pub gate: Arc<Gate>,
-    pub material: Material,
-    pub salt: RunSalt,
-    /// Counts the tokens of replies that come without usage; `None` if all are expected to have it.
-    pub counter: Option<Arc<Tokenizer>>,
-    pub shard: Shard,
-    pub clock: RunClock,
-}
-
-/// A request that has ended.
-pub struct Ended {
-    record: Record,
-    /// The text of a reply that the server has not counted, if it was kept.
-    uncounted: Option<Transcript>,
-}
 
 /// A traffic that lacks only the time of its start.
 pub struct Readied {

@@ -1,53 +1,42 @@
-//! Exit statuses, and the errors that lead to them.
+//! The error type of the whole runner.
 
 use std::fmt::Display;
 
-use loadline_shared::report::Conclusion;
 use loadline_shared::text::Invalid;
 
+/// Whose fault an error is. The command line turns this into an exit status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Exit {
-    Done = 0,
-    CouldNotMeasure = 1,
-    BadInput = 2,
-    MissedObjectives = 3,
-    Interrupted = 130,
+pub enum Category {
+    /// The user has to change a flag, a plan or a file.
+    BadInput,
+    /// The input was valid, but the server or this machine prevented the measurement.
+    CouldNotMeasure,
 }
 
-impl From<Conclusion> for Exit {
-    fn from(conclusion: Conclusion) -> Self {
-        match conclusion {
-            Conclusion::Done => Self::Done,
-            Conclusion::CouldNotMeasure => Self::CouldNotMeasure,
-            Conclusion::MissedObjectives => Self::MissedObjectives,
-        }
-    }
-}
-
-/// The one message that a failed command prints: its cause, and on the next line its remedy.
+/// Why a command failed, and what the user can do about it.
 #[derive(Debug)]
 pub struct Error {
-    pub exit: Exit,
+    pub category: Category,
     pub problem: Invalid,
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
-    pub fn new(exit: Exit, cause: impl Display, remedy: &str) -> Self {
+    fn new(category: Category, cause: impl Display, remedy: &str) -> Self {
         let cause = cause.to_string();
-        Self { exit, problem: Invalid::new(cause.trim_end_matches('.'), remedy.trim_end_matches('.')) }
+        Self { category, problem: Invalid::new(cause.trim_end_matches('.'), remedy.trim_end_matches('.')) }
     }
 
     pub fn bad_input(cause: impl Display, remedy: &str) -> Self {
-        Self::new(Exit::BadInput, cause, remedy)
+        Self::new(Category::BadInput, cause, remedy)
     }
 
     pub fn could_not_measure(cause: impl Display, remedy: &str) -> Self {
-        Self::new(Exit::CouldNotMeasure, cause, remedy)
+        Self::new(Category::CouldNotMeasure, cause, remedy)
     }
 
-    /// The operating system would not give us a thread, a socket or the like.
+    /// The operating system refused a thread, a socket or a similar resource.
     pub fn out_of_resources(error: std::io::Error) -> Self {
         Self::could_not_measure(
             format!("cannot start: {error}"),
@@ -55,7 +44,7 @@ impl Error {
         )
     }
 
-    /// Says in which file, or where in it, the fault lies.
+    /// Prefixes the cause with `place`, such as a file name or a line number.
     pub fn at(self, place: impl Display) -> Self {
         Self { problem: self.problem.at(place), ..self }
     }

@@ -16,9 +16,5 @@ mod web;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    let exit = cli::Cli::read().execute().unwrap_or_else(|error| {
-        terminal::note("error", &error.problem.to_string());
-        error.exit
-    });
-    ExitCode::from(exit as u8)
+    cli::main()
 }

@@ -11,6 +11,7 @@ mod handshake_limiter;
 mod headers;
 pub mod models;
 mod pool;
+mod protocol;
 mod proxy;
 mod read_priority;
 mod route;
@@ -21,6 +22,7 @@ mod server_info;
 mod setup_error;
 mod socket;
 mod tls;
+mod transport;
 
 use std::net::IpAddr;
 

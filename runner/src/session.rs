@@ -1,7 +1,10 @@
 //! The stages that every run goes through: connect to the server, probe it, send the load, and write the report.
 
 pub mod billing;
+mod caller;
 pub mod connect;
 pub mod grants;
 pub mod lifecycle;
 pub mod probe;
+
+pub use self::caller::{Caller, Notice, Observer, endpoint};

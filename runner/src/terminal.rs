@@ -1,5 +1,6 @@
 //! What a person or a script reads: results on stdout, everything else on stderr.
 
+mod observer;
 mod progress;
 mod table;
 
@@ -7,13 +8,13 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use loadline_shared::compare::Comparison;
-use loadline_shared::plan::Plan;
+
 use loadline_shared::report::Report;
-use loadline_shared::text::{escape_bidi, excerpt, harmless};
-use loadline_shared::workload::Briefing;
+use loadline_shared::text::{escape_bidi, harmless};
+
 use loadline_shared::{sheet, words};
 
-pub use self::progress::Progress;
+pub use self::observer::TerminalObserver;
 use crate::error::{Error, Result};
 use crate::os::signal;
 use crate::store;
@@ -32,26 +33,9 @@ pub fn note(label: &str, text: &str) {
     say(&labelled(label, text));
 }
 
-/// Says what is about to be measured. `plan` is without its secrets.
-pub fn announce(plan: &Plan) {
-    let (target, classes) = (&plan.target, words::workload(plan));
-    say(&format!(
-        "Measuring {} at {}, with a time-out of {}:{}{}",
-        excerpt(target.model.as_deref().unwrap_or_default(), 200),
-        target.url.as_ref().map(ToString::to_string).unwrap_or_default(),
-        target.timeout,
-        if classes.len() > 1 { "\n  " } else { " " },
-        classes.join("\n  "),
-    ));
-    if target.insecure {
-        note("note", "Certificates are not checked, so a server in the middle could read the key.");
-    }
-}
-
-/// Says what is known of the workload before anything is sent.
-pub fn brief(briefing: &Briefing) {
-    briefing.files.iter().for_each(|file| note("note", file));
-    briefing.warnings.iter().for_each(|warning| note("warning", &warning.message));
+/// Prints the cause and the remedy of an error on stderr.
+pub fn error(error: &Error) {
+    note("error", &error.problem.to_string());
 }
 
 /// Prints text or JSON, in which nothing can reorder what a terminal shows.

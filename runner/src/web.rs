@@ -22,7 +22,7 @@ use self::follow::Followers;
 pub use self::guard::Guard;
 use self::launch::Launcher;
 use self::list::Listing;
-use crate::error::{Error, Exit, Result};
+use crate::error::{Error, Result};
 use crate::os::signal::Interrupts;
 use crate::store::Results;
 
@@ -37,6 +37,13 @@ struct App {
     followers: Followers,
 }
 
+/// What the app was doing when it was interrupted.
+pub enum Shutdown {
+    Idle,
+    /// A run that the app had started was still going, and was interrupted too.
+    DuringRun,
+}
+
 /// Serves until it is interrupted. A run that it started then ends in good order, unless a second
 /// interrupt gives up on that.
 pub async fn serve(
@@ -45,7 +52,7 @@ pub async fn serve(
     results: Results,
     python: Option<PathBuf>,
     mut interrupts: Interrupts,
-) -> Result<Exit> {
+) -> Result<Shutdown> {
     let listener = listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(listener));
     let listener = listener.map_err(Error::out_of_resources)?.tap_io(|stream| drop(stream.set_nodelay(true)));
     let (listing, launcher, followers) = Default::default();
@@ -54,7 +61,7 @@ pub async fn serve(
     interrupts.next().await;
     let was_running = app.launcher.interrupt();
     app.launcher.close().await;
-    Ok(if was_running { Exit::Interrupted } else { Exit::Done })
+    Ok(if was_running { Shutdown::DuringRun } else { Shutdown::Idle })
 }
 
 /// A request that is not served, with the cause and the remedy.

@@ -3,9 +3,10 @@ use loadline_shared::plan::Plan;
 use loadline_shared::text::List;
 use loadline_shared::units::Count;
 
+use super::exit::Exit;
 use super::flags::{Flags, set};
 use super::typed::Typed;
-use crate::error::{Exit, Result};
+use crate::error::Result;
 
 /// The shared flags that a batch refuses.
 const UNUSED: &str = "slo budget budget_note trace turns think arrival duration requests warmup max_rate retries \

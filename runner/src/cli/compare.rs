@@ -6,7 +6,8 @@ use loadline_shared::export;
 use loadline_shared::slo::ChosenSlo;
 use loadline_shared::units::{Count, Demand, Margin, Price};
 
-use crate::error::{Error, Exit, Result};
+use super::exit::Exit;
+use crate::error::{Category, Error, Result};
 use crate::modes::compare::{self, Base};
 use crate::store::page;
 use crate::terminal;
@@ -63,7 +64,7 @@ impl Compare {
             &rules,
         )?;
         let text = match self.export.map(|format| format.to_lowercase()).as_deref() {
-            Some("html") => page::comparison(&comparison),
+            Some("html") => page::comparison(&comparison, &terminal::comparison(&comparison)),
             Some(_) => export::comparison_markdown(&comparison),
             None if self.json => {
                 serde_json::to_string_pretty(&comparison).expect("a comparison has only text keys")
@@ -77,7 +78,7 @@ impl Compare {
             Finding::Regression => Ok(Exit::MissedObjectives),
             Finding::CouldNotJudge => {
                 let problem = comparison.obstacle.expect("such a finding has its obstacle");
-                Err(Error { exit: Exit::CouldNotMeasure, problem }.at("the gate cannot judge"))
+                Err(Error { category: Category::CouldNotMeasure, problem }.at("the gate cannot judge"))
             }
             Finding::DifferentWorkloads => Err(Error::bad_input(
                 "the workloads differ, so they cannot be gated",

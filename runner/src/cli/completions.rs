@@ -2,7 +2,8 @@ use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
 use super::Cli;
-use crate::error::{Exit, Result};
+use super::exit::Exit;
+use crate::error::Result;
 use crate::terminal;
 
 /// Print a script that completes loadline's commands and flags in a shell

@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use loadline_shared::report::Report;
-use loadline_shared::slo::ChosenSlo;
-use loadline_shared::snapshot::Snapshot;
 
-use crate::error::{Exit, Result};
+use loadline_shared::slo::ChosenSlo;
+
+use super::exit::Exit;
+use crate::error::Result;
 use crate::modes::import;
-use crate::store::{self, Place, RunWriter};
+use crate::store::Place;
 use crate::terminal;
 
 const EXAMPLES: &str = "\
@@ -39,20 +39,8 @@ pub struct Import {
 impl Import {
     /// It is done once the folder is written, whatever the verdicts.
     pub fn execute(self) -> Result<Exit> {
-        let place = self.out.map_or_else(|| Place::Under(store::RESULTS.into()), Place::At);
-        place.check_unused()?;
-        let import::Imported { plan, events, records } = import::read(&self.files)?;
         let slo = self.slo.unwrap_or_default();
-        slo.check(&plan)?;
-        let mut plan = slo.applied_to(&plan);
-        self.label.iter().try_for_each(|label| plan.add_label(label))?;
-        let mut writer = RunWriter::create(&place, &plan, "import")?;
-        writer.append(&events, &records);
-        let (folder, saved) = writer.close();
-        saved?;
-        let (plan, summary) = store::read_run(&folder)?;
-        let report = Report::new(&summary, &plan.objectives());
-        store::write_reports(&folder, &report, &Snapshot::new(plan, summary))?;
+        let (folder, report) = import::import(&self.files, &Place::new(self.out), &slo, &self.label)?;
         terminal::show(&report, None, &folder, true, self.json)?;
         Ok(Exit::Done)
     }

@@ -4,7 +4,8 @@ use clap::Args;
 use loadline_shared::plan::{Unused, no_effect};
 use loadline_shared::units::Count;
 
-use crate::error::{Exit, Result};
+use super::exit::Exit;
+use crate::error::Result;
 use crate::modes::cluster::kubernetes::Job;
 use crate::{store, terminal};
 

@@ -10,10 +10,11 @@ use loadline_shared::text::Invalid;
 use loadline_shared::units::Margin;
 use loadline_shared::{report, words};
 
+use super::exit::Exit;
 use super::objectives::Objectives;
 use super::sizing::Sizing;
 use super::typed::Typed;
-use crate::error::{Error, Exit, Result};
+use crate::error::{Error, Result};
 use crate::store::page;
 use crate::{store, terminal};
 

@@ -3,9 +3,10 @@ use loadline_shared::pattern::Pattern;
 use loadline_shared::text::List;
 use loadline_shared::units::{Count, Rate, Speed};
 
+use super::exit::Exit;
 use super::flags::{Flags, Target, set};
 use super::typed::Typed;
-use crate::error::{Exit, Result};
+use crate::error::Result;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -1,7 +1,8 @@
 use clap::Args;
 use loadline_shared::schema::Document;
 
-use crate::error::{Exit, Result};
+use super::exit::Exit;
+use crate::error::Result;
 use crate::terminal;
 
 /// Print the JSON Schema of a plan or of report.json

@@ -6,7 +6,8 @@ use loadline_shared::plan::no_effect;
 use loadline_shared::text::whole;
 use loadline_shared::units::Count;
 
-use crate::error::{Error, Exit, Result};
+use super::exit::Exit;
+use crate::error::{Error, Result};
 use crate::{sim, terminal};
 
 const EXAMPLES: &str = "\

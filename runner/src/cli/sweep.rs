@@ -3,9 +3,10 @@ use loadline_shared::plan::{By, Effort, LoadKind, Peak};
 use loadline_shared::text::whole;
 use loadline_shared::units::{Share, Span};
 
+use super::exit::Exit;
 use super::flags::{Flags, Target, set};
 use super::typed::Typed;
-use crate::error::{Exit, Result};
+use crate::error::Result;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use clap::Args;
 use loadline_shared::text::whole;
 
-use crate::error::{Error, Exit, Result};
+use super::exit::{Exit, catch_interrupts};
+use crate::error::{Error, Result};
 use crate::os::runtime::block_on;
-use crate::os::signal::Interrupts;
+
 use crate::store::{RESULTS, Results};
 use crate::terminal;
-use crate::web::{self, Guard};
+use crate::web::{self, Guard, Shutdown};
 
 const DEFAULT_PORT: u16 = 7878;
 
@@ -51,9 +52,14 @@ impl Ui {
         })?;
         let guard = Guard::new(address.ip());
         block_on(async {
-            let interrupts = Interrupts::catch().map_err(Error::out_of_resources)?;
+            let interrupts = catch_interrupts()?;
             self.announce(address, &guard)?;
-            web::serve(listener, guard, Results(self.results), self.python, interrupts).await
+            let shutdown =
+                web::serve(listener, guard, Results(self.results), self.python, interrupts).await?;
+            Ok(match shutdown {
+                Shutdown::Idle => Exit::Done,
+                Shutdown::DuringRun => Exit::Interrupted,
+            })
         })
     }
 

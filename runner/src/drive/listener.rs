@@ -8,7 +8,7 @@ use loadline_shared::record::{Clock, ErrorKind, Failure, Record};
 use loadline_shared::timing::LateReads;
 use loadline_shared::units::Time;
 
-use super::worker::Local;
+use super::state::Local;
 use crate::net::{Arrival, Listener, Milestone, is_metered};
 
 pub struct AttemptListener {

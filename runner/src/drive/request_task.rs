@@ -9,10 +9,9 @@ use loadline_shared::schedule::{Landing, Start};
 use loadline_shared::units::Time;
 use tokio::sync::oneshot;
 
-use super::Ended;
 use super::listener::AttemptListener;
+use super::state::{Assignment, Ended, Local};
 use super::waiting::{Admission, Request};
-use super::worker::{Assignment, Local};
 use crate::input::prompt::Prepared;
 use crate::net::{Exchange, Label, SlowLane};
 

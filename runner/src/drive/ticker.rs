@@ -4,11 +4,11 @@ use loadline_shared::conductor::{Conductor, Counters, Order, TICK};
 use loadline_shared::event::{Cause, Event};
 use loadline_shared::job::Loss;
 use loadline_shared::record::Record;
+use loadline_shared::units::Time;
 
 use crate::os::clock::{RunClock, TimeOfDay, since_epoch};
 use crate::os::signal::Interrupts;
 use crate::store::RunWriter;
-use crate::terminal::Progress;
 
 /// Load threads, an engine in a Python process, or the tasks of a job.
 pub trait Sender {
@@ -32,13 +32,25 @@ pub trait Sender {
     fn obey(&mut self, order: Order);
 }
 
+/// Watches a run at each tick, to show its progress. No method may block, because the ticks enforce the limits.
+pub trait TickObserver {
+    /// Called after each tick, with the attempts that have ended since the tick before.
+    fn update(&mut self, now: Time, conductor: &Conductor, ended: &[Record]);
+
+    /// Called with the name of an in-process engine when it starts to load its model, and with `None` when it is done.
+    fn set_loading(&mut self, engine: Option<&str>);
+
+    /// Called once, after the last tick.
+    fn finish(self: Box<Self>);
+}
+
 pub struct Ticker {
     pub conductor: Conductor,
     pub folder: RunWriter,
     pub clock: RunClock,
     pub time_of_day: TimeOfDay,
     pub interrupts: Interrupts,
-    pub progress: Option<Progress>,
+    pub progress: Option<Box<dyn TickObserver>>,
     /// What the senders before the present one have counted.
     pub earlier: Counters,
 }
@@ -100,7 +112,7 @@ impl Ticker {
     pub fn finish(mut self, mut ended: Vec<Record>) -> (Conductor, RunWriter) {
         self.conductor.finish(self.clock.now(), &mut ended);
         self.folder.append(&self.conductor.take_events(), &ended);
-        self.progress.into_iter().for_each(Progress::finish);
+        self.progress.into_iter().for_each(TickObserver::finish);
         (self.conductor, self.folder)
     }
 }

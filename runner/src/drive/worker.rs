@@ -6,8 +6,8 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use loadline_shared::conductor::Order;
-use loadline_shared::retry::Retries;
-use loadline_shared::schedule::{Landing, Schedule, Timetable};
+
+use loadline_shared::schedule::{Landing, Schedule};
 use loadline_shared::shard::Shard;
 use loadline_shared::units::Time;
 use tokio::runtime::{Builder, Runtime};
@@ -17,10 +17,10 @@ use tokio::task::JoinSet;
 use super::counters::Gauge;
 use super::heartbeat::Heartbeat;
 use super::idle_sleep::Nap;
-use super::prefetch::Feed;
+
 use super::request_task::Flight;
-use super::waiting::{Request, WaitingRoom};
-use super::{Context, Ended};
+use super::state::{Assignment, Context, Ended, Local};
+use super::waiting::Request;
 use crate::net::{Pool, SlowLane};
 use crate::os::clock::RunClock;
 use crate::os::kernel::Alarm;
@@ -30,30 +30,9 @@ const BURST: usize = 32;
 /// The wait for a body that is not ready.
 const RETRY: Duration = Duration::from_millis(1);
 
-/// One traffic, as every worker gets it.
-pub struct Assignment {
-    pub number: u32,
-    pub timetable: Arc<Timetable>,
-    pub retries: Retries,
-    pub feed: Feed,
-    pub waiting: WaitingRoom,
-}
-
 pub enum Command {
     Begin(Arc<Assignment>),
     Obey(Order),
-}
-
-/// What the requests of one thread share.
-pub struct Local {
-    pub context: Arc<Context>,
-    pub gauge: Arc<Gauge>,
-    pub records: mpsc::Sender<Ended>,
-    pub pool: Pool,
-    pub heartbeat: Heartbeat,
-    pub nap: Arc<Nap>,
-    /// Each request that is being sent or read holds a clone, so that those are counted apart from waiting ones.
-    pub streams: Rc<()>,
 }
 
 pub struct Worker {

@@ -18,12 +18,11 @@ use crate::drive::{Context, Driver, Ticker};
 use crate::error::Result;
 use crate::input::prompt::{Material, RunSalt};
 use crate::os::clock::RunClock;
-use crate::session::connect;
-use crate::session::connect::reach;
+use crate::session::connect::Connector;
 use crate::session::grants::Grants;
-use crate::session::lifecycle::{Finished, Pending};
+use crate::session::lifecycle::{Pending, RunOutcome};
 use crate::session::probe::Probed;
-use crate::terminal;
+use crate::session::{Caller, Notice};
 
 /// What all the engines have in common.
 struct Common {
@@ -39,20 +38,21 @@ enum Ready {
     InProcess(Python),
 }
 
-/// `None` if it was interrupted before any batch was sent.
+/// Checks every engine, and then sends the same batches to each engine in turn.
 pub async fn measure(
     plan: Plan,
     material: Material,
     grants: &Grants,
-    mut pending: Pending,
-) -> Result<Option<Finished>> {
+    mut pending: Pending<'_>,
+    caller: &Caller,
+) -> Result<RunOutcome> {
     keys::check_sharing(&plan, &grants.api_key)?;
-    terminal::brief(&material.briefing);
+    caller.observer.notify(Notice::WorkloadLoaded(&material.briefing));
     let variants = plan.variants();
     let gate = Arc::new(Gate::new(&plan.limits));
     let engines = tokio::select! {
-        engines = check_all(&plan, &variants, &material, grants, &gate) => engines?,
-        () = pending.interrupts.next() => return Ok(None),
+        engines = check_all(&plan, &variants, &material, grants, &gate, caller) => engines?,
+        () = pending.interrupts.next() => return Ok(RunOutcome::InterruptedBeforeLoad),
     };
     let mut common = Common { material, gate, salt: RunSalt::new(&plan), clock: RunClock::start() };
     for engine in &engines {
@@ -89,7 +89,7 @@ pub async fn measure(
             }
         }
     }
-    run.end(Vec::new()).map(Some)
+    run.end(Vec::new()).map(RunOutcome::Finished)
 }
 
 impl Common {
@@ -134,15 +134,22 @@ async fn check_all(
     material: &Material,
     grants: &Grants,
     gate: &Gate,
+    caller: &Caller,
 ) -> Result<Vec<Ready>> {
     let mut engines = Vec::new();
     for variant in variants {
         let check = async || match &variant.target {
             EngineTarget::Server(_) => {
-                let (plan, key) =
-                    (plan.aimed_at(variant), grants.api_key.of(&variant.name).map(String::as_str));
-                let (context, probed) =
-                    reach(&plan, material, &connect::endpoint(&plan)?, key, gate.left()).await?;
+                let plan = plan.aimed_at(variant);
+                let connector = Connector {
+                    plan: &plan,
+                    material,
+                    endpoint: &caller.endpoint(&plan)?,
+                    api_key: grants.api_key.of(&variant.name).map(String::as_str),
+                    allowance: gate.left(),
+                    observer: &*caller.observer,
+                };
+                let (context, probed) = connector.connect().await?;
                 gate.allow(context.gate.left());
                 Ok(Ready::Server(Box::new(context), probed))
             }

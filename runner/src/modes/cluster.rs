@@ -18,7 +18,7 @@ mod probe_results;
 mod sender;
 mod slurm;
 
-pub use self::follower::serve;
+pub use self::follower::follow;
 pub use self::followers::Followers;
 pub use self::placement::Placement;
 pub use self::sender::JobSender;

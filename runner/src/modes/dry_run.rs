@@ -10,26 +10,27 @@ use loadline_shared::shard::Shard;
 use loadline_shared::step::Traffic;
 use loadline_shared::text::escape_bidi;
 
-use crate::error::{Exit, Result};
+use crate::error::Result;
 use crate::input::prompt::{Material, Prepared, Renderer, RunSalt};
-use crate::{sim, terminal};
+use crate::session::{Notice, Observer};
 
 /// How many are shown of a step whose length depends on the server.
 const SAMPLE: usize = 10;
 
-pub fn print(plan: &Plan) -> Result<Exit> {
+/// The request bodies that `plan` would send, one line each. `sim_model` is the model of the simulated server.
+pub fn bodies(plan: &Plan, sim_model: &str, observer: &dyn Observer) -> Result<impl Iterator<Item = String>> {
     // Every engine of a batch is sent what the first is.
     let mut plan = plan.variants().first().map_or(plan.clone(), |first| plan.aimed_at(first));
     plan.target.model = plan.named_model().map(Into::into);
     if plan.target.model.is_none() {
         let is_sim = plan.target.url == Some(Address::Sim);
-        plan.target.model = Some(if is_sim { sim::MODEL_NAME } else { "MODEL" }.into());
+        plan.target.model = Some(if is_sim { sim_model } else { "MODEL" }.into());
         if !is_sim {
-            terminal::note("note", "MODEL stands for the model that the server lists; --model names it.");
+            observer.notify(Notice::DryRunPlaceholderModel);
         }
     }
     let (salt, material) = (RunSalt::new(&plan), Material::load(&plan)?);
-    terminal::brief(&material.briefing);
+    observer.notify(Notice::WorkloadLoaded(&material.briefing));
     let mix = &material.workload.mix;
     let mut is_sampled = false;
     let mut bodies = Vec::new();
@@ -43,22 +44,15 @@ pub fn print(plan: &Plan) -> Result<Exit> {
         bodies.push(places.zip(requests(renderer)).map(|((), request)| request));
     }
     if is_sampled {
-        let text = format!(
-            "How many requests are sent depends on the server; these are the first {SAMPLE} of a step."
-        );
-        terminal::note("note", &text);
+        observer.notify(Notice::DryRunSampled { requests: SAMPLE });
     }
     if mix.has_conversations() {
-        terminal::note(
-            "note",
-            "A conversation’s turns are shown together, with random words for the server’s replies.",
-        );
+        observer.notify(Notice::DryRunFakeReplies);
     }
     let gate = Gate::new(&plan.limits);
-    let is_admitted = |own: &Prepared| gate.admit(own.conversation.asked, own.conversation.turn).is_ok();
+    let is_admitted = move |own: &Prepared| gate.admit(own.conversation.asked, own.conversation.turn).is_ok();
     let line = |request: Prepared| escape_bidi(&String::from_utf8_lossy(&request.body)).into_owned();
-    terminal::print_lines(bodies.into_iter().flatten().take_while(is_admitted).map(line))?;
-    Ok(Exit::Done)
+    Ok(bodies.into_iter().flatten().take_while(is_admitted).map(line))
 }
 
 fn requests(renderer: Arc<Renderer>) -> impl Iterator<Item = Prepared> {

@@ -16,6 +16,9 @@ use loadline_shared::import::Source;
 use loadline_shared::length::Length;
 use loadline_shared::plan::{LARGEST_DATA, MOST_STEPS, Plan, file_name};
 use loadline_shared::record::Record;
+use loadline_shared::report::Report;
+use loadline_shared::slo::ChosenSlo;
+use loadline_shared::snapshot::Snapshot;
 use loadline_shared::stats::average;
 use loadline_shared::step::StepKind;
 use loadline_shared::text::{Invalid, List};
@@ -24,7 +27,9 @@ use loadline_shared::warning::Warning;
 use loadline_shared::workload::Briefing;
 
 use self::imported::{Foreign, Measured};
+use crate::error;
 use crate::os::text_file;
+use crate::store::{self, Place, RunWriter};
 
 const WANTED: &str = "Name the JSON file of `vllm bench serve --save-result` or of GuideLLM, or AIPerf’s \
     profile_export.jsonl and profile_export_aiperf.json";
@@ -36,8 +41,30 @@ pub struct Imported {
     pub records: Vec<Record>,
 }
 
+/// Converts `files` into one run folder at `place`, judged by `slo`. Returns the folder and its report.
+pub fn import(
+    files: &[PathBuf],
+    place: &Place,
+    slo: &ChosenSlo,
+    labels: &[String],
+) -> error::Result<(PathBuf, Report)> {
+    place.check_unused()?;
+    let Imported { plan, events, records } = read(files)?;
+    slo.check(&plan)?;
+    let mut plan = slo.applied_to(&plan);
+    labels.iter().try_for_each(|label| plan.add_label(label))?;
+    let mut writer = RunWriter::create(place, &plan, "import")?;
+    writer.append(&events, &records);
+    let (folder, saved) = writer.close();
+    saved?;
+    let (plan, summary) = store::read_run(&folder)?;
+    let report = Report::new(&summary, &plan.objectives());
+    store::write_reports(&folder, &report, &Snapshot::new(plan, summary))?;
+    Ok((folder, report))
+}
+
 /// Several files of one tool become the steps of one run.
-pub fn read(paths: &[PathBuf]) -> Result<Imported, Invalid> {
+fn read(paths: &[PathBuf]) -> Result<Imported, Invalid> {
     let mut all = Vec::new();
     for path in paths {
         all.extend(read_file(path).map_err(|invalid| invalid.at(path.display()))?);

@@ -1,13 +1,11 @@
-//! A run from end to end: reach the server, drive the load, and report from the folder.
+//! A run from end to end: connect to the server, send the load, and write the report.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use loadline_shared::billing::{Reason, Spending};
-use loadline_shared::endpoint::Endpoint;
 use loadline_shared::event::Cause;
 use loadline_shared::gate::Allowance;
 use loadline_shared::plan::Plan;
-use tokio::sync::oneshot;
 
 use super::batch;
 use super::cluster::{Followers, JobSender};
@@ -17,70 +15,73 @@ use crate::input::prompt::Material;
 use crate::net::scrape::Scraper;
 use crate::os::runtime::block_on;
 use crate::os::signal::Interrupts;
-use crate::session::connect::{endpoint, reach};
+use crate::session::Caller;
+use crate::session::connect::Connector;
 use crate::session::grants::Grants;
-use crate::session::lifecycle::{Finished, Pending};
+use crate::session::lifecycle::{Pending, RunOutcome};
 use crate::store::{self, Place};
 
-/// What a run needs that a plan may not say.
-pub struct Options {
-    pub grants: Grants,
-    pub place: Place,
-    pub started_by: StartedBy,
-    /// The other tasks, if this is rank 0 of a job.
-    pub followers: Option<Followers>,
-}
-
-/// Who started the run.
-pub enum StartedBy {
-    /// It sees the progress, and interrupts with a signal. Those may be caught already.
-    Terminal(Option<Interrupts>),
-    /// It is told the folder as soon as there is one, and follows that.
-    App { interrupts: Interrupts, started: oneshot::Sender<PathBuf> },
-}
-
-/// Blocks until the run has ended. `None` if it was interrupted before any load was sent.
-pub fn execute(mut plan: Plan, options: Options) -> Result<Option<Finished>> {
-    let Options { grants, place, started_by, followers } = options;
-    place.check_unused()?;
-    let material = Material::load(&plan)?;
-    // The saved plan lies in another folder, and must still find its files.
-    store::anchor(&mut plan, Path::new(""));
-    let (interrupts, started) = match started_by {
-        StartedBy::Terminal(caught) => {
-            (caught.map_or_else(Interrupts::catch, Ok).map_err(Error::out_of_resources)?, None)
-        }
-        StartedBy::App { interrupts, started } => (interrupts, Some(started)),
-    };
-    let pending = Pending { place, interrupts, started };
-    if plan.is_batch() {
-        return block_on(batch::measure(plan, material, &grants, pending));
-    }
-    let endpoint = endpoint(&plan)?;
-    block_on(measure(plan, &material, &endpoint, grants.api_key.all.as_deref(), pending, followers))
-}
-
-async fn measure(
+/// A plan whose files have been read, and whose folder is free. Nothing has been sent or written yet.
+pub struct PreparedRun {
     plan: Plan,
-    material: &Material,
-    endpoint: &Endpoint,
-    api_key: Option<&str>,
-    mut pending: Pending,
+    material: Material,
+    place: Place,
+}
+
+impl PreparedRun {
+    pub fn new(mut plan: Plan, place: Place) -> Result<Self> {
+        place.check_unused()?;
+        let material = Material::load(&plan)?;
+        // The plan will be saved in another folder, and must still find its files from there.
+        store::anchor(&mut plan, Path::new(""));
+        Ok(Self { plan, material, place })
+    }
+
+    /// Blocks until the run has ended. `followers` are the other tasks, if this process is rank 0 of a job.
+    pub fn execute(
+        self,
+        grants: &Grants,
+        interrupts: Interrupts,
+        followers: Option<Followers>,
+        caller: &Caller,
+    ) -> Result<RunOutcome> {
+        let Self { plan, material, place } = self;
+        let pending = Pending { place, interrupts, observer: &*caller.observer };
+        if plan.is_batch() {
+            return block_on(batch::measure(plan, material, grants, pending, caller));
+        }
+        let connector = Connector {
+            plan: &plan,
+            material: &material,
+            endpoint: &caller.endpoint(&plan)?,
+            api_key: grants.api_key.all.as_deref(),
+            allowance: Allowance::whole(&plan.limits),
+            observer: &*caller.observer,
+        };
+        block_on(measure(connector, pending, followers))
+    }
+}
+
+/// Measures one server, from this process alone or together with `followers`.
+async fn measure(
+    connector: Connector<'_>,
+    mut pending: Pending<'_>,
     mut followers: Option<Followers>,
-) -> Result<Option<Finished>> {
-    let reached = async {
+) -> Result<RunOutcome> {
+    let Connector { endpoint, api_key, .. } = connector;
+    let connecting = async {
         match &mut followers {
-            None => reach(&plan, material, endpoint, api_key, Allowance::whole(&plan.limits)).await,
-            Some(followers) => followers.reach(&plan, material, endpoint, api_key).await,
+            None => connector.connect().await,
+            Some(followers) => followers.connect(connector).await,
         }
     };
     let (context, probed) = tokio::select! {
-        reached = reached => reached?,
-        () = pending.interrupts.next() => return Ok(None),
+        connected = connecting => connected?,
+        () = pending.interrupts.next() => return Ok(RunOutcome::InterruptedBeforeLoad),
     };
-    // Only the load's threads keep the plan with its secrets.
-    let ((plan, withheld), clock) = (context.plan.without_secrets_or(api_key), context.clock);
-    let material = context.material.clone();
+    // Only the load threads keep the plan with its secrets.
+    let (plan, withheld) = context.plan.without_secrets_or(api_key);
+    let (material, clock) = (context.material.clone(), context.clock);
     let spending = Spending::new(&plan, &material.workload.mix, &material.briefing, None);
     let scraper = Scraper::start(&context.plan, endpoint, api_key, clock).map_err(Error::out_of_resources)?;
     let mut driver = Driver::start(context, Some(scraper))?;
@@ -99,5 +100,5 @@ async fn measure(
     if finished.report.ended_by == Some(Cause::PaidApi) {
         return Err(spending.refusal(Reason::Reply).into());
     }
-    Ok(Some(finished))
+    Ok(RunOutcome::Finished(finished))
 }

@@ -12,7 +12,8 @@ use http::HeaderMap;
 use loadline_shared::record::Failure;
 use loadline_wire::Reply;
 
-use super::connection::{Broken, Connection};
+use super::connection::Connection;
+use super::protocol::Broken;
 use super::read_priority::SlowLane;
 use super::socket::Arrival;
 use crate::os::clock::RunClock;

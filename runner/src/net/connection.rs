@@ -3,11 +3,7 @@
 //! That holds for HTTP/2 too. Streams that shared a socket would share its timestamps, and would
 //! queue unseen behind the server's limit on streams.
 
-mod http1;
-mod http2;
-
 use std::future::poll_fn;
-use std::io;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
@@ -16,12 +12,9 @@ use http::header::CONTENT_LENGTH;
 use http::{Request, Response};
 use loadline_shared::record::{ErrorKind, Failure};
 
-pub(super) use self::http1::Http1;
-use self::http2::Http2;
+use super::protocol::{Broken, How, Http1, Http2};
 use super::route::Route;
 use super::socket::{Arrival, Socket};
-
-const LARGEST_HEAD: u32 = 256 << 10;
 
 pub struct Connection {
     pub socket: Socket,
@@ -36,33 +29,6 @@ pub struct Connection {
 enum Protocol {
     Http1(Http1),
     Http2(Http2),
-}
-
-/// Why a connection is of no more use.
-#[derive(Debug)]
-pub struct Broken {
-    pub why: String,
-    pub how: How,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum How {
-    /// The server may never have seen the request.
-    Closed,
-    /// A TCP reset came with no close before it. The server may or may not have read the request.
-    Aborted,
-    /// It said, in HTTP/2, that it had not taken the request.
-    Declined,
-    /// It took the request, and gave it up.
-    Reset,
-    /// Its bytes were not this version of HTTP.
-    Garbled,
-}
-
-impl From<&io::Error> for How {
-    fn from(error: &io::Error) -> Self {
-        if error.kind() == io::ErrorKind::ConnectionReset { Self::Aborted } else { Self::Closed }
-    }
 }
 
 impl Broken {

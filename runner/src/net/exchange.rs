@@ -18,10 +18,11 @@ use tokio::time::timeout;
 
 use super::body_reader::{Listener, Milestone, Reading};
 use super::close_race::{Crossing, Promptness};
-use super::connection::{Broken, Connection, How};
+use super::connection::Connection;
 use super::echo::without_echo;
 use super::headers::RequestId;
 use super::pool::{Pool, Used};
+use super::protocol::{Broken, How};
 use super::read_priority::SlowLane;
 use super::socket::{Arrival, Socket};
 use super::{Label, Server};

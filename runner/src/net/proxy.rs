@@ -9,8 +9,8 @@ use http::{Request, Uri};
 use hyper_util::client::proxy::matcher::Matcher;
 use url::Url;
 
-use super::connection::{Broken, Http1};
-use super::route::{HostPort, Stream, Unreached};
+use super::protocol::{Broken, Http1};
+use super::transport::{HostPort, Stream, Unreached};
 use crate::error::{Error, Result};
 
 pub const REMEDY: &str = "Check HTTPS_PROXY and HTTP_PROXY, or add the server's host to NO_PROXY";

@@ -11,8 +11,6 @@ use http::header::HeaderValue;
 use loadline_shared::endpoint::Address;
 use loadline_shared::plan::Target;
 use loadline_shared::record::{ErrorKind, Failure};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_util::either::Either;
 
 use super::Obstacle;
 use super::addresses::{Addresses, FIRST_CONTACT};
@@ -20,6 +18,7 @@ use super::handshake_limiter::step_by_step;
 use super::proxy::{self, Proxy};
 use super::socket::Socket;
 use super::tls::Tls;
+use super::transport::{HostPort, Stream, Unreached};
 use crate::error::Error;
 
 /// What this machine can run out of, beside ports.
@@ -28,49 +27,6 @@ const SHORTAGES: [i32; 4] = [libc::ENFILE, libc::EMFILE, libc::ENOBUFS, libc::EN
 /// `WSAEMFILE` and `WSAENOBUFS`.
 #[cfg(windows)]
 const SHORTAGES: [i32; 2] = [10024, 10055];
-
-pub trait Duplex: AsyncRead + AsyncWrite + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Unpin> Duplex for T {}
-
-/// A bare socket, or one under whatever has been laid over it.
-pub type Stream = Either<Socket, Box<dyn Duplex>>;
-
-#[derive(Debug)]
-pub struct HostPort {
-    /// An IPv6 address is without its brackets.
-    pub host: String,
-    port: u16,
-    is_secure: bool,
-}
-
-impl HostPort {
-    pub fn of(url: &Uri) -> Self {
-        let is_secure = url.scheme_str() == Some("https");
-        let port = url.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
-        Self { host: url.host().unwrap_or_default().trim_matches(['[', ']']).into(), port, is_secure }
-    }
-}
-
-impl Display for HostPort {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, port, .. } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
-    }
-}
-
-/// Why there is no connection.
-#[derive(Debug)]
-pub struct Unreached {
-    pub failure: Failure,
-    /// What to change, if trying again would not help.
-    remedy: Option<&'static str>,
-}
-
-impl Unreached {
-    pub fn new(why: impl Into<String>, remedy: Option<&'static str>) -> Self {
-        Self { failure: Failure::new(ErrorKind::Connect, why), remedy }
-    }
-}
 
 #[derive(Debug)]
 pub struct Route {

@@ -17,8 +17,9 @@ use loadline_shared::text::excerpt;
 use url::{Position, Url};
 
 use super::Obstacle;
-use super::connection::{Broken, Connection};
+use super::connection::Connection;
 use super::headers::{self, Headers, Label};
+use super::protocol::Broken;
 use super::route::Route;
 use super::secrets::Secrets;
 use crate::error::Error;

@@ -14,7 +14,7 @@ use rustls::server::ParsedCertificate;
 use rustls::{AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme};
 use tokio_rustls::TlsConnector;
 
-use super::route::{Stream, Unreached};
+use super::transport::{Stream, Unreached};
 use crate::error::{Error, Result};
 use crate::os::text_file;
 

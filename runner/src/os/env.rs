@@ -2,6 +2,9 @@
 
 use loadline_shared::protocol::KEY_VARIABLE;
 
+/// A function that looks up a variable as [`var`] does. Tests pass one in place of the real environment.
+pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
 pub fn var(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }

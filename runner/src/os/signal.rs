@@ -9,7 +9,6 @@ use futures_util::future::select_all;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::runtime;
-use crate::error::Exit;
 
 /// `timeout` and others signal a process and then its whole group, which is one interrupt.
 const ECHO: Duration = Duration::from_millis(50);
@@ -38,7 +37,7 @@ impl Interrupts {
 
     /// The first signal is an interrupt. A second ends the process, whatever its other threads are stuck in.
     /// A SIGHUP is never that second one: a closing terminal and its shell each send one.
-    pub fn catch() -> io::Result<Self> {
+    pub fn catch(abort: fn() -> !) -> io::Result<Self> {
         let runtime = runtime::one_thread()?;
         let mut listeners = {
             let _within = runtime.enter();
@@ -57,9 +56,7 @@ impl Interrupts {
                         first = Some(Instant::now());
                         let _ = sender.send(());
                     }
-                    Some(first) if !is_hangup && first.elapsed() > ECHO => {
-                        std::process::exit(Exit::Interrupted as i32)
-                    }
+                    Some(first) if !is_hangup && first.elapsed() > ECHO => abort(),
                     Some(_) => {}
                 }
             }

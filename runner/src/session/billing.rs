@@ -2,12 +2,18 @@
 
 use std::time::Duration;
 
-use loadline_shared::billing::{self, Evidence};
+use loadline_shared::billing::{self, Evidence, Spending};
 use loadline_shared::endpoint::{Address, Endpoint};
 use loadline_shared::plan::Plan;
+use loadline_shared::rate_limit::RequestSize;
+use loadline_shared::record::Record;
+use loadline_shared::warning::rate_limit;
 use tokio::net::lookup_host;
 use tokio::time::timeout;
 
+use super::caller::{Notice, Observer};
+use crate::error::Result;
+use crate::input::prompt::Material;
 use crate::net::Clues;
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -23,6 +29,37 @@ pub async fn evidence(plan: &Plan, endpoint: &Endpoint, api_key: Option<&str>, c
         is_given_a_key: api_key.is_some() || plan.sends_a_credential(),
         is_private_engine: provider.is_none() && clues.is_engine() && is_private(endpoint).await,
     }
+}
+
+/// Notes the server's rate limits in `material`, and refuses a sweep that has no limit if the server may bill.
+pub fn check_cost(
+    plan: &Plan,
+    material: &mut Material,
+    clues: &Clues,
+    evidence: &Evidence,
+    trials: &[Record],
+    observer: &dyn Observer,
+) -> Result<()> {
+    let (mix, briefing) = (&material.workload.mix, &mut material.briefing);
+    let size = RequestSize::mean(mix, briefing);
+    let rate_limits = clues.rate_limits(evidence.provider);
+    briefing.rate_limits = rate_limits.in_requests(size);
+    briefing.is_private_engine = evidence.is_private_engine;
+    if let Some(reason) = evidence.may_bill().filter(|_| plan.load.is_sweep()) {
+        let latency = trials.iter().filter_map(|trial| trial.e2el).min();
+        let spending = Spending::new(plan, mix, briefing, latency);
+        if plan.is_unbounded() {
+            return Err(spending.refusal(reason).into());
+        }
+        if let Some(note) = spending.notice(reason) {
+            observer.notify(Notice::ServerNote(&note));
+        }
+    }
+    if let Some(warning) = rate_limit(plan, size, &rate_limits) {
+        observer.notify(Notice::Warning(&warning));
+        briefing.warnings.push(warning);
+    }
+    Ok(())
 }
 
 /// Whether every address of the host is private. A name that only a proxy can resolve is taken to be public.

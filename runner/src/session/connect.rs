@@ -1,187 +1,164 @@
-//! Before a run: waiting for the server, finding its model, and learning what it takes.
+//! Connecting to a server before a run: wait until it is ready, choose its model, probe it, and check the cost.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use loadline_shared::billing::Spending;
-use loadline_shared::endpoint::{Address, Endpoint};
+use loadline_shared::endpoint::Endpoint;
 use loadline_shared::gate::{Allowance, Gate};
 use loadline_shared::plan::Plan;
-use loadline_shared::rate_limit::RequestSize;
+
 use loadline_shared::shard::Shard;
-use loadline_shared::warning::{Warning, beyond_context, rate_limit};
+use loadline_shared::warning::{Warning, beyond_context};
 
 use super::billing;
+use super::caller::{Notice, Observer};
 use super::probe::{Probe, Probed};
 use crate::drive::Context;
 use crate::error::{Error, Result};
 use crate::input::prompt::{Material, RunSalt};
 use crate::net::{Clues, Nature, Obstacle, Server, models};
 use crate::os::clock::RunClock;
-use crate::{sim, terminal};
 
-const PAUSE: Duration = Duration::from_secs(1);
+/// The pause between two attempts to reach a server that is not ready.
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Where the plan's server listens. The simulated one is started if need be.
-pub fn endpoint(plan: &Plan) -> Result<Endpoint> {
-    Ok(match plan.address()? {
-        Address::Server(endpoint) => endpoint.clone(),
-        Address::Sim => sim::demo()?.to_string().parse()?,
-    })
+/// Everything that is needed to connect to one server.
+#[derive(Clone, Copy)]
+pub struct Connector<'a> {
+    pub plan: &'a Plan,
+    pub material: &'a Material,
+    pub endpoint: &'a Endpoint,
+    pub api_key: Option<&'a str>,
+    /// The part of the plan's limits that this server may use.
+    pub allowance: Allowance,
+    pub observer: &'a dyn Observer,
 }
 
-/// The run's clock and its limits count from the attempt that succeeds, which may use `allowance` of them.
-pub async fn reach(
-    plan: &Plan,
-    material: &Material,
-    endpoint: &Endpoint,
-    api_key: Option<&str>,
-    allowance: Allowance,
-) -> Result<(Context, Probed)> {
-    let mut visit = Visit { plan, material, endpoint, api_key, allowance, is_announced: false };
-    let (began, mut last_cause) = (Instant::now(), None);
-    loop {
-        let clock = RunClock::start();
-        let attempted = tokio::select! {
-            attempted = visit.attempt(clock) => attempted,
-            () = clock.sleep_until(plan.limits.max_time.map(|time| time.0)) => {
-                Err(Obstacle::not_ready("--max-time ran out before the server had answered".into(), "Raise it"))
+impl Connector<'_> {
+    /// Tries until the server is ready or `--wait` runs out. The run's clock and limits count from the attempt that
+    /// succeeds.
+    pub async fn connect(self) -> Result<(Context, Probed)> {
+        let began = Instant::now();
+        let (mut last_cause, mut is_announced) = (None, false);
+        loop {
+            let clock = RunClock::start();
+            let attempted = tokio::select! {
+                attempted = self.attempt(clock, &mut is_announced) => attempted,
+                () = clock.sleep_until(self.plan.limits.max_time.map(|time| time.0)) => {
+                    let cause = "--max-time ran out before the server had answered";
+                    Err(Obstacle::not_ready(cause.into(), "Raise it"))
+                }
+            };
+            let (cause, wait) = match (attempted, self.plan.target.wait) {
+                (Ok(connected), _) => return Ok(connected),
+                (Err(Obstacle { error, nature: Nature::NotReady }), Some(wait)) => {
+                    (error.problem.cause, wait)
+                }
+                (Err(obstacle), _) => return Err(obstacle.error),
+            };
+            let Some(time_left) = wait.0.checked_sub(began.elapsed()) else {
+                let cause = format!("the server was not ready after {wait}: {cause}");
+                return Err(Error::could_not_measure(
+                    cause,
+                    "Look at its log, check the URL, or raise --wait",
+                ));
+            };
+            if last_cause.as_ref() != Some(&cause) {
+                self.observer.notify(Notice::WaitingForServer { wait, cause: &cause });
             }
-        };
-        let (error, wait) = match (attempted, plan.target.wait) {
-            (Ok(reached), _) => return Ok(reached),
-            (Err(Obstacle { error, nature: Nature::NotReady }), Some(wait)) => (error, wait),
-            (Err(obstacle), _) => return Err(obstacle.error),
-        };
-        let cause = error.problem.cause;
-        let Some(left) = wait.0.checked_sub(began.elapsed()) else {
-            let cause = format!("the server was not ready after {wait}: {cause}");
-            return Err(Error::could_not_measure(cause, "Look at its log, check the URL, or raise --wait"));
-        };
-        if last_cause.as_ref() != Some(&cause) {
-            terminal::note("note", &format!("Waiting up to {wait} for the server: {cause}"));
+            last_cause = Some(cause);
+            tokio::time::sleep(RETRY_INTERVAL.min(time_left)).await;
         }
-        last_cause = Some(cause);
-        tokio::time::sleep(PAUSE.min(left)).await;
     }
-}
 
-struct Visit<'a> {
-    plan: &'a Plan,
-    material: &'a Material,
-    endpoint: &'a Endpoint,
-    api_key: Option<&'a str>,
-    allowance: Allowance,
-    is_announced: bool,
-}
+    /// Goes through every stage once. `is_announced` keeps a later attempt from announcing the run again.
+    async fn attempt(
+        &self,
+        clock: RunClock,
+        is_announced: &mut bool,
+    ) -> std::result::Result<(Context, Probed), Obstacle> {
+        let (mut plan, mut material) = (self.plan.clone(), self.material.clone());
+        let mut clues = Clues::default();
 
-impl Visit<'_> {
-    async fn attempt(&mut self, clock: RunClock) -> std::result::Result<(Context, Probed), Obstacle> {
-        let (mut plan, mut clues) = (self.plan.clone(), Clues::default());
+        // 1. Open a route to the server, and choose the model.
         let server = Server::new(&plan, self.endpoint, self.api_key).await?;
-        plan.target.model = Some(self.model(&server, &mut clues).await?);
-        let mut material = self.material.clone();
+        plan.target.model = Some(choose_model(&plan, &server, &mut clues).await?);
         if plan.target.probe {
             models::consult(&server, &mut clues).await;
         }
-        // They are said before the trial, which they may make fail.
-        let foreseen = misfits(&plan, &material, &clues);
-        if !std::mem::replace(&mut self.is_announced, true) {
-            terminal::announce(&plan.without_secrets_or(self.api_key).0);
+
+        // 2. Announce the run. Prompts that are too long are reported now, because they may make the probe fail.
+        let early_warnings = context_warnings(&plan, &material, &clues);
+        if !std::mem::replace(is_announced, true) {
+            self.observer.notify(Notice::Measuring(&plan.without_secrets_or(self.api_key).0));
             if !plan.is_batch() {
-                terminal::brief(&material.briefing);
+                self.observer.notify(Notice::WorkloadLoaded(&material.briefing));
             }
-            foreseen.iter().for_each(|warning| terminal::note("warning", &warning.message));
-            server.notes().iter().for_each(|note| terminal::note("note", note));
+            early_warnings.iter().for_each(|warning| self.observer.notify(Notice::Warning(warning)));
+            server.notes().iter().for_each(|note| self.observer.notify(Notice::ServerNote(note)));
         }
-        let (shard, salt) = (Shard::WHOLE, RunSalt::new(&plan));
+
+        // 3. Send the trial requests.
+        let salt = RunSalt::new(&plan);
         let gate = Arc::new(Gate::new(&plan.limits));
         gate.allow(self.allowance);
-        let probed = match plan.target.probe {
-            true => {
-                let mut probe =
-                    Probe { server: &server, gate: &gate, salt, clues: &mut clues, used_tokens: 0 };
-                let probed = probe.run(&mut plan, &material).await?;
-                // A batch's engines all get the same words, however each counts them.
-                if !plan.is_batch() {
-                    probe.calibrate(&plan, &mut material, &probed.trials).await;
-                }
-                material.briefing.probe_tokens = probe.used_tokens;
-                probed
+        let mut probed = Probed::default();
+        if plan.target.probe {
+            let mut probe = Probe { server: &server, gate: &gate, salt, clues: &mut clues, used_tokens: 0 };
+            probed = probe.run(&mut plan, &material).await?;
+            // All the engines of a batch get the same words, however each engine counts them.
+            if !plan.is_batch() {
+                probe.calibrate(&plan, &mut material, &probed.trials).await;
             }
-            false => Probed::default(),
-        };
-        probed.notes.iter().for_each(|note| terminal::note("note", note));
-        // Now the template is known, and counts too.
-        let found = misfits(&plan, &material, &clues);
-        if found.len() > foreseen.len() {
-            found.iter().for_each(|warning| terminal::note("warning", &warning.message));
+            material.briefing.probe_tokens = probe.used_tokens;
         }
-        material.briefing.warnings.extend(found);
-        self.weigh_costs(&plan, &mut material, &server, &mut clues, &probed).await?;
+        probed.notes.iter().for_each(|note| self.observer.notify(Notice::ServerNote(note)));
+
+        // 4. Check the lengths again, now that the chat template's tokens are known.
+        let warnings = context_warnings(&plan, &material, &clues);
+        if warnings.len() > early_warnings.len() {
+            warnings.iter().for_each(|warning| self.observer.notify(Notice::Warning(warning)));
+        }
+        material.briefing.warnings.extend(warnings);
+
+        // 5. Check what the run may cost.
+        if plan.load.is_sweep() {
+            // Without a probe, only the list of models can identify an engine. Asking for it costs no tokens.
+            models::consult(&server, &mut clues).await;
+        }
+        let evidence = billing::evidence(&plan, self.endpoint, self.api_key, &clues).await;
+        billing::check_cost(&plan, &mut material, &clues, &evidence, &probed.trials, self.observer)?;
+
         plan.note_learnt(self.plan);
         let counter = material.tokenizer.clone().filter(|_| plan.api().generates() && !probed.has_usage());
-        Ok((Context { plan, server, gate, material, salt, counter, shard, clock }, probed))
-    }
-
-    /// Notes the server's rate limits, and refuses a sweep that has no limit if the server may bill.
-    async fn weigh_costs(
-        &self,
-        plan: &Plan,
-        material: &mut Material,
-        server: &Server,
-        clues: &mut Clues,
-        probed: &Probed,
-    ) -> Result<()> {
-        if plan.load.is_sweep() {
-            // Without a probe, only the list of models can show an engine. It costs no tokens.
-            models::consult(server, clues).await;
-        }
-        let evidence = billing::evidence(plan, self.endpoint, self.api_key, clues).await;
-        let (mix, briefing) = (&material.workload.mix, &mut material.briefing);
-        let (size, rate_limits) = (RequestSize::mean(mix, briefing), clues.rate_limits(evidence.provider));
-        briefing.rate_limits = rate_limits.in_requests(size);
-        briefing.is_private_engine = evidence.is_private_engine;
-        if let Some(reason) = evidence.may_bill().filter(|_| plan.load.is_sweep()) {
-            let latency = probed.trials.iter().filter_map(|trial| trial.e2el).min();
-            let spending = Spending::new(plan, mix, briefing, latency);
-            if plan.is_unbounded() {
-                return Err(spending.refusal(reason).into());
-            }
-            spending.notice(reason).iter().for_each(|notice| terminal::note("note", notice));
-        }
-        if let Some(warning) = rate_limit(plan, size, &rate_limits) {
-            terminal::note("warning", &warning.message);
-            briefing.warnings.push(warning);
-        }
-        Ok(())
-    }
-
-    async fn model(&self, server: &Server, clues: &mut Clues) -> std::result::Result<String, Obstacle> {
-        let Some(named) = self.plan.named_model() else {
-            return Ok(models::the_only(server, &models::list(server, clues).await?)?);
-        };
-        // Asking for the list is the cheap way to tell that a server is ready. It need not have one.
-        if self.plan.target.wait.is_some()
-            && let Err(obstacle @ Obstacle { nature: Nature::NotReady, .. }) =
-                models::list(server, clues).await
-        {
-            return Err(obstacle);
-        }
-        Ok(named.into())
+        Ok((Context { plan, server, gate, material, salt, counter, shard: Shard::WHOLE, clock }, probed))
     }
 }
 
-/// A warning for each class whose longest prompt and reply are more than its model takes.
-fn misfits(plan: &Plan, material: &Material, clues: &Clues) -> Vec<Warning> {
-    let each = plan.classes.iter().zip(&material.workload.mix.classes).filter_map(|(class, mix)| {
-        let context = clues.context_of(class.model.as_ref().or(plan.target.model.as_ref())?)?;
-        beyond_context(
-            plan,
-            class,
-            mix.longest + u64::from(material.briefing.lengths.template_tokens.unwrap_or(0)),
-            context,
-        )
+/// The model that the plan names, or else the only one that the server lists.
+async fn choose_model(
+    plan: &Plan,
+    server: &Server,
+    clues: &mut Clues,
+) -> std::result::Result<String, Obstacle> {
+    let Some(named) = plan.named_model() else {
+        return Ok(models::the_only(server, &models::list(server, clues).await?)?);
+    };
+    // Asking for the list of models is a cheap test of readiness. A server that has no such list passes it.
+    if plan.target.wait.is_some()
+        && let Err(obstacle @ Obstacle { nature: Nature::NotReady, .. }) = models::list(server, clues).await
+    {
+        return Err(obstacle);
+    }
+    Ok(named.into())
+}
+
+/// A warning for each class whose longest prompt and reply exceed its model's context window.
+fn context_warnings(plan: &Plan, material: &Material, clues: &Clues) -> Vec<Warning> {
+    let template_tokens = u64::from(material.briefing.lengths.template_tokens.unwrap_or(0));
+    let warnings = plan.classes.iter().zip(&material.workload.mix.classes).filter_map(|(class, mix)| {
+        let model = class.model.as_ref().or(plan.target.model.as_ref())?;
+        beyond_context(plan, class, mix.longest + template_tokens, clues.context_of(model)?)
     });
-    each.collect()
+    warnings.collect()
 }

@@ -10,8 +10,8 @@ use loadline_shared::plan::{Class, Plan, Withheld};
 use loadline_shared::record::Record;
 use loadline_shared::report::Report;
 use loadline_shared::snapshot::Snapshot;
-use tokio::sync::oneshot;
 
+use super::caller::Observer;
 use super::probe::Probed;
 use crate::drive::Ticker;
 use crate::error::{Error, Result};
@@ -19,19 +19,26 @@ use crate::input::prompt::Material;
 use crate::os::clock::{RunClock, TimeOfDay};
 use crate::os::signal::Interrupts;
 use crate::store::{self, Place, RunWriter};
-use crate::terminal::Progress;
 
 /// A run that has no folder yet.
-pub struct Pending {
+pub struct Pending<'a> {
     pub place: Place,
     pub interrupts: Interrupts,
-    pub started: Option<oneshot::Sender<PathBuf>>,
+    pub observer: &'a dyn Observer,
 }
 
 pub struct Running {
     pub ticker: Ticker,
     plan: Plan,
     start: Event,
+}
+
+/// How a run ended, if no error stopped it.
+pub enum RunOutcome {
+    /// The load was started, and has a report. It may still have been cut short: see the report's status.
+    Finished(Box<Finished>),
+    /// An interrupt came before any load was sent, so there is no folder.
+    InterruptedBeforeLoad,
 }
 
 pub struct Finished {
@@ -41,7 +48,7 @@ pub struct Finished {
     pub saved: Result<()>,
 }
 
-impl Pending {
+impl Pending<'_> {
     /// The plan is without its secrets.
     pub fn begin(
         self,
@@ -66,11 +73,7 @@ impl Pending {
             Event::Trial(Box::new(Record { class: class.name.clone(), ..trial.clone() }))
         };
         folder.append(&probed.trials.iter().zip(&plan.classes).map(trial).collect::<Vec<Event>>(), &[]);
-        let progress =
-            self.started.is_none().then(Progress::start).transpose().map_err(Error::out_of_resources)?;
-        if let Some(started) = self.started {
-            let _ = started.send(folder.path().into());
-        }
+        let progress = self.observer.run_started(folder.path()).map_err(Error::out_of_resources)?;
         let latencies: Vec<Duration> = probed.trials.iter().filter_map(|trial| trial.e2el).collect();
         let ticker = Ticker {
             conductor: Conductor::new(&plan, &material.workload.mix, &latencies, &material.briefing),
@@ -87,7 +90,7 @@ impl Pending {
 
 impl Running {
     /// The report comes from the folder, so that `loadline report` gives the very same one.
-    pub fn end(self, last: Vec<Record>) -> Result<Finished> {
+    pub fn end(self, last: Vec<Record>) -> Result<Box<Finished>> {
         let (conductor, writer) = self.ticker.finish(last);
         let (folder, saved) = writer.close();
         let mut summary = conductor.into_summary();
@@ -99,6 +102,6 @@ impl Running {
         let report = Report::new(&summary, &self.plan.objectives());
         let saved =
             saved.and_then(|()| store::write_reports(&folder, &report, &Snapshot::new(self.plan, summary)));
-        Ok(Finished { folder, report, saved })
+        Ok(Box::new(Finished { folder, report, saved }))
     }
 }

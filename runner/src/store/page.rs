@@ -14,8 +14,6 @@ use loadline_shared::{export, words};
 use quick_xml::escape::escape;
 use ring::digest::{SHA256, digest};
 
-use crate::terminal;
-
 pub const STYLE: &str = include_str!("../../assets/app.css");
 pub const WASM_GZIP: &[u8] = include_bytes!("../../assets/app.wasm.gz");
 const GLUE: &str = include_str!("../../assets/app.js");
@@ -110,9 +108,9 @@ pub fn saved_with(run: &Snapshot, slo: Option<&ChosenSlo>, report: &Report) -> S
 }
 
 /// One file that holds a comparison and the app.
-pub fn comparison(comparison: &Comparison) -> String {
+pub fn comparison(comparison: &Comparison, plain_text: &str) -> String {
     let (title, data) = (words::compare::title(comparison), (COMPARISON_ID, comparison.pack()));
-    whole(&title, &format!("{title}\n\n{}", terminal::comparison(comparison)), Some(data), None)
+    whole(&title, &format!("{title}\n\n{plain_text}"), Some(data), None)
 }
 
 /// `plain` shows where the script cannot run, or has no `data` to draw, which comes with the id of its element.

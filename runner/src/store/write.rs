@@ -12,7 +12,7 @@ use loadline_shared::snapshot::Snapshot;
 use serde::Serialize;
 
 use super::page;
-use super::{EVENTS, PAGE, PLAN, REPORT, REQUESTS, STOP};
+use super::{EVENTS, PAGE, PLAN, REPORT, REQUESTS, RESULTS, STOP};
 use crate::error::{Error, Result};
 
 const ANOTHER: &str = "Name a new or empty folder with --out";
@@ -25,6 +25,11 @@ pub enum Place {
 }
 
 impl Place {
+    /// The folder that `--out` names, or else a new folder under `results`.
+    pub fn new(out: Option<PathBuf>) -> Self {
+        out.map_or_else(|| Self::Under(RESULTS.into()), Self::At)
+    }
+
     /// Refuses a folder that holds anything.
     pub fn check_unused(&self) -> Result<()> {
         let Self::At(folder) = self else { return Ok(()) };

@@ -13,6 +13,8 @@ use loadline_shared::step::Load;
 use loadline_shared::text::harmless;
 use loadline_shared::units::Time;
 
+use crate::drive::TickObserver;
+
 const LOG_EVERY: Duration = Duration::from_secs(5);
 /// The completion rate is over this much of the past.
 const RATE_OVER: Duration = Duration::from_secs(3);
@@ -63,17 +65,29 @@ impl Progress {
         Ok(Self { lines, shower, successes: VecDeque::new(), waiting: None })
     }
 
+    fn rate(&mut self, now: Time, ended: &[Record]) -> f64 {
+        let total = self.successes.back().map_or(0, |last| last.1)
+            + ended.iter().filter(|record| record.is_ok()).count() as u64;
+        self.successes.retain(|&(at, _)| at + RATE_OVER >= now);
+        let rate =
+            self.successes.front().map(|&(at, before)| (total - before) as f64 / (now - at).as_secs_f64());
+        self.successes.push_back((now, total));
+        rate.unwrap_or(0.0)
+    }
+}
+
+impl TickObserver for Progress {
     /// Clears the line.
-    pub fn finish(self) {
+    fn finish(self: Box<Self>) {
         drop(self.lines);
         let _ = self.shower.join();
     }
 
-    pub fn wait_for(&mut self, what: Option<String>) {
-        self.waiting = what;
+    fn set_loading(&mut self, engine: Option<&str>) {
+        self.waiting = engine.map(|engine| format!("loading {engine}"));
     }
 
-    pub fn update(&mut self, now: Time, conductor: &Conductor, ended: &[Record]) {
+    fn update(&mut self, now: Time, conductor: &Conductor, ended: &[Record]) {
         let rate = self.rate(now, ended);
         if let Some(text) = self.waiting.clone().or_else(|| conductor.batch_name()) {
             let _ = self.lines.try_send(Line { now, text, expected: None });
@@ -96,15 +110,5 @@ impl Progress {
         // A sweep knows its time only after sync. Any other run's is in its plan.
         let expected = progress.time_left.filter(|_| !progress.step.kind.is_judged()).map(|left| now + left);
         let _ = self.lines.try_send(Line { now, text: line, expected });
-    }
-
-    fn rate(&mut self, now: Time, ended: &[Record]) -> f64 {
-        let total = self.successes.back().map_or(0, |last| last.1)
-            + ended.iter().filter(|record| record.is_ok()).count() as u64;
-        self.successes.retain(|&(at, _)| at + RATE_OVER >= now);
-        let rate =
-            self.successes.front().map(|&(at, before)| (total - before) as f64 / (now - at).as_secs_f64());
-        self.successes.push_back((now, total));
-        rate.unwrap_or(0.0)
     }
 }

@@ -13,7 +13,8 @@ use crate::input::prompt::{Material, RunSalt};
 use crate::net::{Clues, Nature, Obstacle, Server, models};
 use crate::os::runtime::block_on;
 use crate::session::probe::Probe;
-use crate::session::{billing, connect};
+use crate::session::{self, billing};
+use crate::sim;
 
 /// Short, since the server may charge by the token.
 const TRIAL_TOKENS: (u32, u32) = (32, 16);
@@ -44,7 +45,7 @@ async fn look(
     may_try: bool,
     found: &mut Connection,
 ) -> Result<(), Obstacle> {
-    let endpoint = connect::endpoint(&plan)?;
+    let endpoint = session::endpoint(&plan, sim::demo)?;
     let server = Server::new(&plan, &endpoint, api_key).await?;
     let (tries, mut clues) = (may_try && plan.target.probe, Clues::default());
     plan.target.model = plan.named_model().map(Into::into);

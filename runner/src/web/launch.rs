@@ -1,5 +1,6 @@
 //! Starting a run from the app. It has a thread of its own, and goes on without any viewer.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -9,18 +10,21 @@ use axum::http::StatusCode;
 use loadline_shared::plan::{self, Plan};
 use loadline_shared::protocol::{ApiKey, KEY_VARIABLE, Launch};
 use loadline_shared::text::Invalid;
-use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::{Answer, App, Refusal, blocking, files, list, lock, own_fault};
+use crate::drive::TickObserver;
 use crate::error::Error;
-use crate::modes::run::{self, Options, StartedBy};
+use crate::modes::run::PreparedRun;
 use crate::os::env;
 use crate::os::signal::Interrupts;
 use crate::session::grants::{ByEngine, Grants};
-use crate::session::lifecycle::Finished;
+use crate::session::lifecycle::RunOutcome;
+use crate::session::{Caller, Notice, Observer};
+use crate::sim;
 use crate::store::Place;
-use crate::terminal;
+use crate::terminal::{self, TerminalObserver};
 
 /// A run that has ended on its page may still be writing its report.
 const WINDING_UP: Duration = Duration::from_secs(3);
@@ -74,6 +78,22 @@ impl Launcher {
 
     async fn take_slot(&self) -> Option<OwnedSemaphorePermit> {
         tokio::time::timeout(WINDING_UP, self.slot.clone().acquire_owned()).await.ok()?.ok()
+    }
+}
+
+/// The observer of a run that the app started. Notices go to the app's terminal, and viewers follow the folder.
+struct AppObserver {
+    folders: UnboundedSender<PathBuf>,
+}
+
+impl Observer for AppObserver {
+    fn notify(&self, notice: Notice<'_>) {
+        TerminalObserver.notify(notice);
+    }
+
+    fn run_started(&self, folder: &Path) -> io::Result<Option<Box<dyn TickObserver>>> {
+        let _ = self.folders.send(folder.into());
+        Ok(None)
     }
 }
 
@@ -144,27 +164,31 @@ pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>
     if app.launcher.cancels.load(Ordering::Relaxed) != cancels {
         return Err(cancelled());
     }
-    let ((interrupt, interrupts), (started, folder)) = (Interrupts::channel(), oneshot::channel());
+    let (interrupt, interrupts) = Interrupts::channel();
+    let (folder_sender, mut folders) = unbounded_channel();
     *lock(&app.launcher.latest) = Some(Latest { interrupt, folder: None });
 
     let place = Place::Under(app.results.0.clone());
     let grants =
         Grants { api_key: ByEngine::for_all(api_key), python: ByEngine::for_all(app.python.clone()) };
-    let options =
-        Options { grants, place, started_by: StartedBy::App { interrupts, started }, followers: None };
+    let caller = Caller { observer: Arc::new(AppObserver { folders: folder_sender }), start_sim: sim::demo };
     let (failed, failure) = oneshot::channel::<Error>();
     let work = move || {
         let _slot = slot;
-        let saved = run::execute(plan, options)
-            .and_then(|ended| ended.map_or(Ok(()), |Finished { saved, .. }| saved));
+        let outcome =
+            PreparedRun::new(plan, place).and_then(|run| run.execute(&grants, interrupts, None, &caller));
+        let saved = outcome.and_then(|outcome| match outcome {
+            RunOutcome::Finished(finished) => finished.saved,
+            RunOutcome::InterruptedBeforeLoad => Ok(()),
+        });
         // Once the run has started, nobody waits for its error.
         if let Err(Err(error)) = saved.map_err(|error| failed.send(error)) {
-            terminal::note("error", &error.problem.to_string());
+            terminal::error(&error);
         }
     };
     std::thread::Builder::new().name("run".into()).spawn(work).map_err(Error::out_of_resources)?;
 
-    let Ok(folder) = folder.await else {
+    let Some(folder) = folders.recv().await else {
         return Err(failure.await.map_or_else(|_| cancelled(), Refusal::from));
     };
     let name = app.results.name_of(&folder).ok_or_else(own_fault);

@@ -26,6 +26,7 @@ use super::{Answer, App, Refusal, blocking, check, compare, files, follow, launc
 use crate::os::env;
 use crate::store::page;
 use crate::store::{self, RunFolder};
+use crate::terminal;
 
 /// Room for the largest plan, escaped as JSON.
 const LARGEST_BODY: usize = 2 * plan::LARGEST_FILE as usize;
@@ -141,7 +142,11 @@ async fn comparison(State(app): Shared, Json(asked): Json<Pairing>) -> Answer<Js
 }
 
 async fn comparison_page(State(app): Shared, Json(asked): Json<Pairing>) -> Answer<Json<String>> {
-    one_at_a_time(&READING, move || Ok(Json(page::comparison(&compare::of(&app.results, &asked)?)))).await
+    let render = move || {
+        let comparison = compare::of(&app.results, &asked)?;
+        Ok(Json(page::comparison(&comparison, &terminal::comparison(&comparison))))
+    };
+    one_at_a_time(&READING, render).await
 }
 
 async fn is_running(folder: &RunFolder) -> Answer<bool> {

@@ -2,20 +2,18 @@
 
 use std::path::Path;
 
-use loadline_shared::event::Status;
 use loadline_shared::plan::{Plan, Unused};
 use loadline_shared::text::{Invalid, excerpt};
 
 use super::Flags;
+use crate::cli::exit::Exit;
+use crate::cli::measure;
 use crate::cli::typed::Typed;
-use crate::error::{Error, Exit, Result};
-use crate::modes::cluster::{self, Followers, Placement};
-use crate::modes::dry_run;
-use crate::modes::run::{self, Options, StartedBy};
+use crate::error::Result;
 use crate::os::env;
-use crate::os::signal::Interrupts;
+
 use crate::session::grants::{self, ByEngine, Grants};
-use crate::store::{self, Place, RunReader};
+use crate::store::{self, RunReader};
 use crate::terminal;
 
 /// The variables that may name the proxy of a plain HTTP server.
@@ -48,43 +46,12 @@ impl Flags {
             );
         }
         if self.dry_run {
-            return if plan.distributed && !Placement::is_first() {
-                Ok(Exit::Done)
-            } else {
-                dry_run::print(&plan)
-            };
+            return measure::dry_run(&plan);
         }
         let python = ByEngine::read(&self.python, &plan, |path| Ok(path.into()))?;
         grants::check_consent(&in_file, &plan, &python)?;
         let grants = Grants { api_key: self.api_keys(&plan)?, python };
-        let api_key = grants.api_key.all.as_deref();
-        let (mut followers, mut caught) = (None, None);
-        if plan.distributed {
-            // At once: the first process of a container is deaf to a signal that it does not catch.
-            let mut interrupts = Interrupts::catch().map_err(Error::out_of_resources)?;
-            let placement = Placement::find(&plan)?;
-            if placement.shard.rank > 0 {
-                return cluster::serve(placement, plan, api_key, interrupts);
-            }
-            let Some(gathered) = Followers::gather(placement, &plan, api_key, &mut interrupts)? else {
-                return Ok(Exit::Interrupted);
-            };
-            (followers, caught) = (Some(gathered), Some(interrupts));
-        }
-        let place = self.out.map_or_else(|| Place::Under(store::RESULTS.into()), Place::At);
-        let Some(ended) = run::execute(
-            plan,
-            Options { grants, place, started_by: StartedBy::Terminal(caught), followers },
-        )?
-        else {
-            return Ok(Exit::Interrupted);
-        };
-        terminal::show(&ended.report, None, &ended.folder, ended.saved.is_ok(), self.json)?;
-        ended.saved?;
-        Ok(match ended.report.status {
-            Status::Interrupted => Exit::Interrupted,
-            _ => ended.report.conclusion().into(),
-        })
+        measure::run(plan, grants, self.out, self.json)
     }
 
     fn api_keys(&self, plan: &Plan) -> Result<ByEngine<String>> {

@@ -1,12 +1,5 @@
 //! Numbers as spreadsheets and people write them.
 
-use loadline_shared::length::Length;
-use loadline_shared::text::Invalid;
-use serde_json::Value;
-
-use super::Result;
-use super::row::shown;
-
 /// The signs between thousands that are never a decimal mark.
 const GAPS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
@@ -21,27 +14,4 @@ pub fn with_mark(text: &str, mark: char) -> Option<f64> {
     let point = if fraction.is_empty() { "" } else { "." };
     let number: f64 = format!("{}{point}{fraction}", groups.concat()).parse().ok()?;
     (number.is_finite() && (later.is_empty() || is_grouped)).then_some(number)
-}
-
-/// A number of tokens, from zero up.
-pub fn tokens(value: &Value) -> Result<u32> {
-    let number = match value.as_str().map(str::trim) {
-        Some(text) => match [with_mark(text, '.'), with_mark(text, ',')] {
-            // Nobody gives tokens three decimals after a comma, but programs do after a point.
-            [Some(plain), Some(other)] if plain < other => {
-                let cause = format!("\"{text}\" may be {plain} or {other}");
-                return Err(Invalid::new(cause, "Write whole numbers without a point between thousands"));
-            }
-            [plain, other] => plain.or(other),
-        },
-        None => value.as_f64(),
-    };
-    let whole = number.filter(|number| number.fract() == 0.0 && (0.0..=Length::MOST.into()).contains(number));
-    whole.map(|number| number as u32).ok_or_else(|| {
-        Invalid::value(
-            &shown(value),
-            "a number of tokens",
-            "Write a whole number of up to 10,000,000, in plain digits",
-        )
-    })
 }

@@ -3,10 +3,12 @@
 use std::fmt::{self, Display};
 use std::rc::Rc;
 
+use loadline_shared::length::Length;
 use loadline_shared::text::{Invalid, excerpt};
 use serde_json::Value;
 
-use super::{Result, number};
+use super::Result;
+use super::number::with_mark;
 
 const MOST_LISTED: usize = 12;
 
@@ -73,6 +75,29 @@ pub fn is_blank(value: &Value) -> bool {
     value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
 }
 
+/// A number of tokens, from zero up.
+pub fn token_count(value: &Value) -> Result<u32> {
+    let number = match value.as_str().map(str::trim) {
+        Some(text) => match [with_mark(text, '.'), with_mark(text, ',')] {
+            // Nobody gives tokens three decimals after a comma, but programs do after a point.
+            [Some(plain), Some(other)] if plain < other => {
+                let cause = format!("\"{text}\" may be {plain} or {other}");
+                return Err(Invalid::new(cause, "Write whole numbers without a point between thousands"));
+            }
+            [plain, other] => plain.or(other),
+        },
+        None => value.as_f64(),
+    };
+    let whole = number.filter(|number| number.fract() == 0.0 && (0.0..=Length::MOST.into()).contains(number));
+    whole.map(|number| number as u32).ok_or_else(|| {
+        Invalid::value(
+            &shown(value),
+            "a number of tokens",
+            "Write a whole number of up to 10,000,000, in plain digits",
+        )
+    })
+}
+
 impl Row {
     /// A bare text is a prompt, and a bare list is of messages.
     pub fn of(position: Position, value: Value) -> Result<Self> {
@@ -117,8 +142,7 @@ impl Row {
 
     /// Takes out the first of the `wanted` fields that is not blank, as a number of tokens.
     pub fn take_tokens(&mut self, wanted: &[&str]) -> Result<Option<u32>> {
-        let tokens =
-            |(name, value): (&str, Value)| number::tokens(&value).map_err(|invalid| invalid.at(name));
+        let tokens = |(name, value): (&str, Value)| token_count(&value).map_err(|invalid| invalid.at(name));
         self.take(wanted)?.map(tokens).transpose()
     }
 }

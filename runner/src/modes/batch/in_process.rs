@@ -84,14 +84,11 @@ impl<'a> InProcess<'a> {
     /// Plays `next` and those that follow, for as long as they are for this engine, the `nth`.
     pub async fn measure(&mut self, ticker: &mut Ticker, next: &mut Option<Traffic>, nth: usize) {
         ticker.conductor.note_engine(nth, self.state.clone());
-        ticker
-            .progress
-            .iter_mut()
-            .for_each(|progress| progress.wait_for(Some(format!("loading {}", self.label))));
+        ticker.progress.iter_mut().for_each(|progress| progress.set_loading(Some(&self.label)));
         while self.process.is_some() && self.state.description.is_none() && !ticker.conductor.is_ending() {
             ticker.tick(self).await;
         }
-        ticker.progress.iter_mut().for_each(|progress| progress.wait_for(None));
+        ticker.progress.iter_mut().for_each(|progress| progress.set_loading(None));
         ticker.conductor.note_engine(nth, self.state.clone());
         if self.process.is_none() || ticker.conductor.is_ending() {
             *next = ticker.conductor.next_traffic();

@@ -14,12 +14,12 @@ use super::placement::Placement;
 use super::sender::PATIENCE;
 use super::{fingerprint, join};
 use crate::drive::{Driver, Sender};
-use crate::error::{Error, Exit, Result};
+use crate::error::{Error, Result};
 use crate::input::prompt::Material;
 use crate::os::clock::RunClock;
 use crate::os::runtime::block_on;
 use crate::os::signal::Interrupts;
-use crate::session::connect;
+use crate::session::Caller;
 
 /// A signal is mostly for the whole job. Rank 0 gets this long to end the run in good order.
 const GRACE: Duration = Duration::from_secs(2);
@@ -34,13 +34,14 @@ struct Follower {
     clock: RunClock,
 }
 
-/// Blocks until the run has ended. A task that has done its part exits with 0, so the job's status is rank 0's.
-pub fn serve(
+/// Joins rank 0, and sends this task's share of the load. Blocks until the run has ended.
+pub fn follow(
     placement: Placement,
     plan: Plan,
     api_key: Option<&str>,
     mut interrupts: Interrupts,
-) -> Result<Exit> {
+    caller: &Caller,
+) -> Result<()> {
     let (shard, identity) = (placement.shard, Identity::new(&placement, fingerprint::of(&plan, api_key)));
     let (name, (sender, inbox)) = (identity.name(), unbounded_channel());
     let knocking =
@@ -56,7 +57,7 @@ pub fn serve(
             let Call::Brief(findings) = follower.hear().await?.ok_or_else(signalled)? else {
                 return Err(out_of_turn());
             };
-            let endpoint = connect::endpoint(&plan)?;
+            let endpoint = caller.endpoint(&plan)?;
             let context = findings.context(plan, material, &endpoint, api_key, shard, follower.clock).await?;
             follower.work(Driver::start(context, None)?).await
         };
@@ -65,7 +66,7 @@ pub fn serve(
             follower.link.send(Answer::Leaving(error.problem.cause.clone()));
         }
         follower.link.close().await;
-        worked.map(|()| Exit::Done).map_err(|error| error.at(name))
+        worked.map_err(|error| error.at(name))
     })
 }
 

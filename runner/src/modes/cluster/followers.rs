@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use loadline_shared::endpoint::Endpoint;
-use loadline_shared::format::count;
-use loadline_shared::gate::Allowance;
+
 use loadline_shared::job::Task;
 use loadline_shared::plan::Plan;
 use loadline_shared::shard::Shard;
@@ -23,13 +22,13 @@ use super::probe_results::Findings;
 use super::{fingerprint, join};
 use crate::drive::Context;
 use crate::error::{Error, Result};
-use crate::input::prompt::Material;
+
 use crate::net::loopback;
 use crate::os::runtime::block_on;
 use crate::os::signal::Interrupts;
-use crate::session::connect::reach;
+use crate::session::connect::Connector;
 use crate::session::probe::Probed;
-use crate::terminal;
+use crate::session::{Caller, Notice};
 
 pub struct Followers {
     pub(super) shard: Shard,
@@ -54,21 +53,19 @@ impl Followers {
         plan: &Plan,
         api_key: Option<&str>,
         interrupts: &mut Interrupts,
+        caller: &Caller,
     ) -> Result<Option<Self>> {
         let (shard, wait, own) =
             (placement.shard, placement.wait, Identity::new(&placement, fingerprint::of(plan, api_key)));
         if placement.secret.is_short {
-            let remedy = "Whoever overhears the tasks’ greeting could guess it.";
-            terminal::note("warning", &format!("{SECRET} has under {SHORTEST_SAFE} characters.\n{remedy}"));
+            caller
+                .observer
+                .notify(Notice::ShortClusterSecret { variable: SECRET, min_length: SHORTEST_SAFE });
         }
-        let others = count(shard.count - 1, "other task");
-        terminal::note("note", &format!("Rank 0 is waiting for {others}, at port {}.", placement.port));
+        caller.observer.notify(Notice::WaitingForTasks { tasks: shard.count - 1, port: placement.port });
         let (sender, inbox) = unbounded_channel();
-        let admitting = link::thread().map_err(Error::out_of_resources)?.spawn(join::admit(
-            placement,
-            own.clone(),
-            sender,
-        ));
+        let admit = join::admit(placement, own.clone(), sender, caller.observer.clone());
+        let admitting = link::thread().map_err(Error::out_of_resources)?.spawn(admit);
         let admitted = block_on(async {
             tokio::select! {
                 admitted = admitting => admitted.expect("joining does not panic").map(Some),
@@ -88,20 +85,15 @@ impl Followers {
     }
 
     /// Rank 0 alone waits for the server and probes it, and tells the others what it has found.
-    pub async fn reach(
-        &mut self,
-        plan: &Plan,
-        material: &Material,
-        endpoint: &Endpoint,
-        api_key: Option<&str>,
-    ) -> Result<(Context, Probed)> {
-        let mut material = material.clone();
-        material.briefing.warnings.extend(self.has_own_servers(endpoint).then(own_servers));
+    pub async fn connect(&mut self, connector: Connector<'_>) -> Result<(Context, Probed)> {
+        let mut material = connector.material.clone();
+        material.briefing.warnings.extend(self.has_own_servers(connector.endpoint).then(own_servers));
+        let connector = Connector { material: &material, ..connector };
         let (context, probed) = tokio::select! {
-            reached = reach(plan, &material, endpoint, api_key, Allowance::whole(&plan.limits)) => reached?,
+            connected = connector.connect() => connected?,
             heard = self.hear() => return Err(self.failed(heard)),
         };
-        self.brief(&Findings::of(plan, &context)).await?;
+        self.brief(&Findings::of(connector.plan, &context)).await?;
         Ok((Context { shard: self.shard, ..context }, probed))
     }
 

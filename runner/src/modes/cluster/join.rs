@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -21,7 +22,7 @@ use super::message::{Answer, Call};
 use super::placement::{ADDRESS, PORT, Placement, SECRET};
 use crate::error::{Error, Result};
 use crate::net::loopback;
-use crate::terminal;
+use crate::session::{Notice, Observer};
 
 const KNOCK: Duration = Duration::from_millis(250);
 const MOST_GREETINGS: usize = 2 * MOST_TASKS as usize;
@@ -31,6 +32,7 @@ pub async fn admit(
     placement: Placement,
     own: Identity,
     inbox: UnboundedSender<Heard<Answer>>,
+    observer: Arc<dyn Observer>,
 ) -> Result<Vec<(Identity, Link<Call>)>> {
     let listener = listen(&placement).map_err(|error| {
         let remedy = format!("Set {PORT} to a free port, and give only one task rank 0");
@@ -83,7 +85,7 @@ pub async fn admit(
                 misfit.get_or_insert(why);
             }
             Some((Visitor::Stranger(why), _)) if stranger.is_none() => {
-                terminal::note("warning", &format!("A process was refused: {}.", why.cause));
+                observer.notify(Notice::ProcessRefused(&why));
                 stranger = Some(why);
             }
             Some((Visitor::Stranger(_), _)) | None => {}

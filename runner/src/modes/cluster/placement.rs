@@ -9,7 +9,7 @@ use loadline_shared::text::{Invalid, excerpt};
 
 use super::channel::Secret;
 use super::slurm;
-use crate::os::env;
+use crate::os::env::{self, Environment};
 
 pub const SECRET: &str = "LOADLINE_CLUSTER_SECRET";
 pub const ADDRESS: &str = "MASTER_ADDR";
@@ -24,9 +24,6 @@ const SLURM: &str = "SLURM_PROCID";
 const KUBERNETES: &str = "JOB_COMPLETION_INDEX";
 /// The variables with the rank and with the number of tasks. The last two are for starting tasks by hand.
 const LAUNCHERS: [(&str, &str); 3] = [(SLURM, "SLURM_NTASKS"), (KUBERNETES, COUNT), ("RANK", COUNT)];
-
-/// The value of a variable, unless that is blank.
-pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 #[derive(Clone)]
 pub struct Placement {

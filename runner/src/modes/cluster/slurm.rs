@@ -7,7 +7,7 @@ use loadline_shared::text::Invalid;
 use rand::Rng;
 
 use super::hostlist;
-use super::placement::Environment;
+use crate::os::env::Environment;
 
 /// Below the ports that Linux hands to outgoing connections, and PyTorch's.
 const PORTS: std::ops::Range<u16> = 20_000..29_000;

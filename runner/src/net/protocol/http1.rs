@@ -20,7 +20,7 @@ use ureq_proto::client::{Await100Result, Call, RecvBodyResult, RecvResponseResul
 
 use super::{Broken, How, LARGEST_HEAD};
 use crate::net::root_cause;
-use crate::net::route::Stream;
+use crate::net::transport::Stream;
 
 const BUFFER: usize = 64 << 10;
 const IN_ORDER: &str = "the call has come this far";

@@ -11,7 +11,7 @@ use http::{Request, Response};
 
 use super::{Broken, How, LARGEST_HEAD};
 use crate::net::root_cause;
-use crate::net::route::Stream;
+use crate::net::transport::Stream;
 
 /// Large enough that flow control never holds a reply back.
 const WINDOW: u32 = 32 << 20;

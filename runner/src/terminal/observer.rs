@@ -1,0 +1,80 @@
+//! Prints the notices and the progress of a run on stderr.
+
+use std::io;
+use std::path::Path;
+
+use loadline_shared::format::count;
+use loadline_shared::plan::Plan;
+use loadline_shared::text::excerpt;
+use loadline_shared::words;
+
+use super::progress::Progress;
+use super::{note, say};
+use crate::drive::TickObserver;
+use crate::session::{Notice, Observer};
+
+const MAX_MODEL_NAME_CHARS: usize = 200;
+
+/// The observer of a run that was started from the command line.
+pub struct TerminalObserver;
+
+impl Observer for TerminalObserver {
+    fn notify(&self, notice: Notice<'_>) {
+        match notice {
+            Notice::WaitingForServer { wait, cause } => {
+                note("note", &format!("Waiting up to {wait} for the server: {cause}"))
+            }
+            Notice::Measuring(plan) => announce(plan),
+            Notice::WorkloadLoaded(workload) => {
+                workload.files.iter().for_each(|file| note("note", file));
+                workload.warnings.iter().for_each(|warning| self.notify(Notice::Warning(warning)));
+            }
+            Notice::Warning(warning) => note("warning", &warning.message),
+            Notice::ServerNote(text) => note("note", text),
+            Notice::DryRunPlaceholderModel => {
+                note("note", "MODEL stands for the model that the server lists; --model names it.")
+            }
+            Notice::DryRunSampled { requests } => {
+                let text = format!(
+                    "How many requests are sent depends on the server; these are the first {requests} of a step."
+                );
+                note("note", &text);
+            }
+            Notice::DryRunFakeReplies => note(
+                "note",
+                "A conversation’s turns are shown together, with random words for the server’s replies.",
+            ),
+            Notice::ShortClusterSecret { variable, min_length } => {
+                let risk = "Whoever overhears the tasks’ greeting could guess it.";
+                note("warning", &format!("{variable} has under {min_length} characters.\n{risk}"));
+            }
+            Notice::WaitingForTasks { tasks, port } => {
+                let others = count(tasks, "other task");
+                note("note", &format!("Rank 0 is waiting for {others}, at port {port}."));
+            }
+            Notice::ProcessRefused(reason) => {
+                note("warning", &format!("A process was refused: {}.", reason.cause))
+            }
+        }
+    }
+
+    fn run_started(&self, _folder: &Path) -> io::Result<Option<Box<dyn TickObserver>>> {
+        Ok(Some(Box::new(Progress::start()?)))
+    }
+}
+
+/// Prints what is about to be measured.
+fn announce(plan: &Plan) {
+    let (target, classes) = (&plan.target, words::workload(plan));
+    say(&format!(
+        "Measuring {} at {}, with a time-out of {}:{}{}",
+        excerpt(target.model.as_deref().unwrap_or_default(), MAX_MODEL_NAME_CHARS),
+        target.url.as_ref().map(ToString::to_string).unwrap_or_default(),
+        target.timeout,
+        if classes.len() > 1 { "\n  " } else { " " },
+        classes.join("\n  "),
+    ));
+    if target.insecure {
+        note("note", "Certificates are not checked, so a server in the middle could read the key.");
+    }
+}
