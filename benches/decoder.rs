@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use divan::counter::ItemsCount;
 use divan::{AllocProfiler, Bencher};
-use loadline_shared::endpoint::Api;
+use loadline_shared::plan::endpoint::Api;
 use loadline_wire::Reply;
 
 #[global_allocator]

@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 
 use divan::Bencher;
 use divan::counter::ItemsCount;
-use loadline_rig::{Run, plan, play, slots};
+use loadline_shared::log::record::Record;
 use loadline_shared::plan::Plan;
-use loadline_shared::record::Record;
 use loadline_shared::report::Report;
-use loadline_shared::snapshot::Snapshot;
+use loadline_shared::report::snapshot::Snapshot;
 use loadline_shared::summary::Summary;
+use loadline_sim::rig::{Run, plan, play, slots};
 
 /// 20,000 requests of about 64 tokens, on a server that is near its capacity.
 static PLAYED: LazyLock<(Plan, Run)> = LazyLock::new(|| {

@@ -6,9 +6,9 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use loadline_shared::endpoint::Api;
-use loadline_shared::record::Record;
-use loadline_shared::timing::Ending;
+use loadline_shared::log::record::Record;
+use loadline_shared::log::timing::Ending;
+use loadline_shared::plan::endpoint::Api;
 use loadline_wire::{Reply, ReplyText, Transcript};
 
 static API: LazyLock<Api> =

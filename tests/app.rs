@@ -4,8 +4,8 @@ use std::fs;
 use std::net::TcpListener;
 use std::process::{Command, Stdio};
 
-use loadline_shared::form::{self, Control, FIELDS, Form, Group, Mode};
 use loadline_shared::plan::Plan;
+use loadline_view::form::{self, Control, FIELDS, Form, Group, Mode};
 use serde_json::{Value, json};
 
 use crate::support::mock::{Act, Mock, stream, whole};

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use loadline_shared::snapshot::Snapshot;
+use loadline_shared::report::snapshot::Snapshot;
 use serde_json::json;
 
 use crate::support::mock::{Act, Mock, Request, stream, whole, with_header};

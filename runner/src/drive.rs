@@ -16,18 +16,16 @@ mod worker;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use loadline_shared::conductor::{Conductor, Counters, Order};
-use loadline_shared::event::{Cause, Event};
-use loadline_shared::format::count;
-use loadline_shared::gate::Gate;
-use loadline_shared::job::Account;
-
-use loadline_shared::record::Record;
-use loadline_shared::retry::Retries;
-use loadline_shared::schedule::Timetable;
-
-use loadline_shared::step::Traffic;
-use loadline_shared::units::Time;
+use loadline_shared::base::format::count;
+use loadline_shared::base::units::Time;
+use loadline_shared::control::conductor::{Conductor, Counters, Order};
+use loadline_shared::control::job::Account;
+use loadline_shared::load::gate::Gate;
+use loadline_shared::load::retry::Retries;
+use loadline_shared::load::schedule::Timetable;
+use loadline_shared::load::step::Traffic;
+use loadline_shared::log::event::{Cause, Event};
+use loadline_shared::log::record::Record;
 
 use self::prefetch::Feed;
 use self::render_thread::RenderThread;

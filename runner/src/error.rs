@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use loadline_shared::text::Invalid;
+use loadline_shared::base::text::Invalid;
 
 /// Whose fault an error is. The command line turns this into an exit status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

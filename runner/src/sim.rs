@@ -10,9 +10,9 @@ use std::sync::{Mutex, PoisonError};
 use std::thread::JoinHandle;
 
 use axum::serve::ListenerExt;
-use loadline_shared::engine::{Engine, Model, Refusal, Token};
-use loadline_shared::units::Time;
-use loadline_shared::workload::Turn;
+use loadline_shared::base::units::Time;
+use loadline_shared::load::workload::Turn;
+use loadline_sim::engine::{Engine, Model, Refusal, Token};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::{mpsc, oneshot};
 

@@ -7,12 +7,10 @@ mod table;
 use std::io::{self, Write};
 use std::path::Path;
 
-use loadline_shared::compare::Comparison;
-
+use loadline_shared::base::text::{escape_bidi, harmless};
 use loadline_shared::report::Report;
-use loadline_shared::text::{escape_bidi, harmless};
-
-use loadline_shared::{sheet, words};
+use loadline_view::compare::Comparison;
+use loadline_view::{sheet, words};
 
 pub use self::observer::TerminalObserver;
 use crate::error::{Error, Result};

@@ -16,7 +16,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
-use loadline_shared::text::Invalid;
+use loadline_shared::base::text::Invalid;
 
 use self::follow::Followers;
 pub use self::guard::Guard;

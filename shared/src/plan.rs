@@ -1,16 +1,23 @@
 //! The plan: all that can be said about a run, from flags or from a TOML file.
 
+pub mod arrival;
+pub mod budget;
 mod check;
 mod chosen;
 mod class;
 mod cost;
+pub mod endpoint;
 mod engines;
 mod extra_body;
 mod inferred;
+pub mod length;
 mod limits;
 mod load;
+pub mod pattern;
 mod preset;
 mod secrets;
+pub mod slo;
+pub mod stage;
 mod target;
 mod unused;
 mod values;
@@ -20,28 +27,29 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::check::{MOST_IN_FLIGHT, MOST_STEPS, MOST_TURNS};
+use self::budget::Budgets;
+pub use self::check::{MOST_IN_FLIGHT, MOST_STEPS, MOST_TASKS, MOST_TURNS};
 pub use self::chosen::{Chosen, OfAClass};
 pub use self::class::{Class, ImageSize, Think};
 pub use self::cost::Cost;
+use self::endpoint::{Address, Api, Endpoint};
 pub use self::engines::{Engine, EngineTarget, Library, OptionValues, Variant, named};
 pub use self::extra_body::{ExtraBody, merge_fields};
 pub use self::inferred::Inferred;
+use self::length::Length;
 pub use self::limits::{Limits, TokenLimit};
 pub use self::load::LoadPlan;
 pub use self::preset::Preset;
 pub use self::secrets::Withheld;
-pub(crate) use self::secrets::{is_secret, is_secret_header};
+pub(crate) use self::secrets::is_secret;
+pub use self::secrets::is_secret_header;
+use self::slo::Objectives;
 pub use self::target::Target;
 pub use self::unused::{Unused, no_effect};
 pub use self::values::{By, Effort, HeaderName, LoadKind, Peak, Salt, Text};
 use crate::FORMAT;
-use crate::budget::Budgets;
-use crate::endpoint::{Address, Api, Endpoint};
-use crate::length::Length;
-use crate::slo::Objectives;
-use crate::text::{Invalid, List, number, some_number};
-use crate::units::{Count, Span};
+use crate::base::text::{Invalid, List, number, some_number};
+use crate::base::units::{Count, Span};
 
 /// The size of the largest plan file, in bytes.
 pub const LARGEST_FILE: u64 = 1 << 20;
@@ -268,7 +276,7 @@ impl Plan {
         })
     }
 
-    pub(crate) fn class(&self, name: &str) -> Result<&Class, Invalid> {
+    pub fn class(&self, name: &str) -> Result<&Class, Invalid> {
         self.classes.iter().find(|class| class.name == name).ok_or_else(|| {
             let names: Vec<&str> = self.classes.iter().map(|class| class.name.as_str()).collect();
             Invalid::value(name, "a class", format!("Use one of: {}", names.join(", ")))

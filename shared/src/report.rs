@@ -1,51 +1,37 @@
 //! The report: a pure function of a summary and objectives, and the shape of `report.json`.
 
-mod batch;
-mod imported;
 mod outcome;
-mod slice;
-mod split;
-mod standing;
-mod step;
-mod task;
-mod worksheet;
+pub mod sizing;
+pub mod snapshot;
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::batch::BatchRow;
-pub(crate) use self::batch::steps_like;
 pub use self::outcome::{Conclusion, NoVerdict, Outcome};
-pub(crate) use self::slice::cache_hit_rate;
-pub use self::slice::{Cut, Latencies, Slice};
-pub use self::split::Split;
-pub use self::standing::Standing;
-pub use self::step::{Figures, StepReport};
-pub use self::task::{Health, TaskReport};
-pub use self::worksheet::{BudgetRow, StageStanding, percentile_of};
+use self::sizing::{Sizing, Supply};
 use crate::FORMAT;
-use crate::arrival::Arrival;
-use crate::batch::EngineState;
-use crate::budget::Budgets;
-use crate::diagnosis::{Diagnosis, diagnose};
-use crate::endpoint::Address;
-use crate::event::{Cause, Status};
-use crate::format::date;
-use crate::import::Source;
-use crate::judgement::Judgement;
-use crate::overload::{self, Burst, Outage};
+use crate::analysis::diagnosis::{Diagnosis, diagnose};
+use crate::analysis::overload::{self, Burst, Outage};
+use crate::analysis::slo_load::{Disturbance, Review, SloLoad};
+use crate::analysis::{BatchRow, StageStanding, StepReport, TaskReport, batch, warning};
+use crate::base::format::date;
+use crate::base::units::{Count, to_ms};
+use crate::log::batch::EngineState;
+use crate::log::briefing::Lengths;
+use crate::log::event::{Cause, Status};
+use crate::log::import::Source;
+use crate::log::record::Clock;
+use crate::log::step::StepKind;
+use crate::log::warning::Warning;
+use crate::plan::arrival::Arrival;
+use crate::plan::budget::Budgets;
+use crate::plan::endpoint::Address;
+use crate::plan::slo::{self, Objectives};
 use crate::plan::{By, Cost, Text, Variant};
-use crate::record::Clock;
-use crate::sizing::{Sizing, Supply};
-use crate::slo::{self, Objectives};
-use crate::slo_load::{Disturbance, Review, SloLoad};
-use crate::step::StepKind;
 use crate::summary::{Attempts, Summary};
-use crate::units::{Count, to_ms};
-use crate::warning::{self, Warning};
-use crate::workload::Lengths;
+use crate::verdict::judgement::Judgement;
 
 /// What a run measured, and what that means. What was not measured is `None`, never zero.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -228,7 +214,7 @@ impl Report {
     }
 
     /// The report of a run that goes on. Its last step has no verdict, since requests are still to end.
-    pub(crate) fn so_far(summary: &Summary, objectives: &Objectives) -> Self {
+    pub fn so_far(summary: &Summary, objectives: &Objectives) -> Self {
         let mut report = Self::unjudged(summary);
         report.judge_steps(summary, summary.steps.len().saturating_sub(1), objectives);
         report
@@ -277,7 +263,7 @@ impl Report {
     }
 
     /// The classes that have no objectives, in a run in which another class has some.
-    pub(crate) fn classes_without_slo(&self) -> impl Iterator<Item = &str> {
+    pub fn classes_without_slo(&self) -> impl Iterator<Item = &str> {
         self.class_names().filter(|name| !self.meta.slo.is_empty() && !self.meta.slo.contains_key(*name))
     }
 
@@ -308,12 +294,12 @@ impl Report {
     }
 
     /// Whether it has several classes.
-    pub(crate) fn is_mixed(&self) -> bool {
+    pub fn is_mixed(&self) -> bool {
         self.class_names().count() > 1
     }
 
     /// The report with one class's figures, objectives and verdicts in place of the whole's.
-    pub(crate) fn of_class(&self, name: &str) -> Self {
+    pub fn of_class(&self, name: &str) -> Self {
         let mut meta = self.meta.clone();
         meta.slo.retain(|own, _| own == name);
         let steps = self.steps.iter().map(|step| step.of_class(name)).collect();
@@ -340,7 +326,7 @@ impl Report {
         self.steps.iter().filter(|step| step.is_judged())
     }
 
-    pub(crate) fn sound_steps(&self) -> impl Iterator<Item = &StepReport> + Clone {
+    pub fn sound_steps(&self) -> impl Iterator<Item = &StepReport> + Clone {
         self.steps.iter().filter(|step| step.is_sound())
     }
 
@@ -367,7 +353,7 @@ impl Report {
     }
 
     /// What the server does at the SLO load, with replies as long as those at capacity.
-    pub(crate) fn supply(&self) -> Option<Supply> {
+    pub fn supply(&self) -> Option<Supply> {
         let (SloLoad { by, load, .. }, capacity) = (self.slo_load.as_ref()?, self.capacity?);
         let rps_at = |level: f64| match by {
             By::Rate => Some(level),

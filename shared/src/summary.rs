@@ -9,6 +9,7 @@ mod extremes;
 mod replies;
 mod requests;
 mod sample;
+pub mod server_metrics;
 mod setup;
 mod slowest;
 mod step;
@@ -22,30 +23,29 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::batch::BatchTotals;
-pub use self::columns::{Columns, Row};
-pub(crate) use self::columns::{by_due, samples, samples_of};
+pub(crate) use self::columns::samples_of;
+pub use self::columns::{Columns, Row, by_due, samples};
 pub use self::course::{Attempts, Beat, Course, First};
 pub use self::coverage::Coverage;
 pub(crate) use self::coverage::{AGREES_WITH_A_LIMIT, spoils, tightest_rate_limit};
 pub use self::extremes::Extremes;
 pub use self::replies::{Replies, Sums};
-pub use self::requests::Requests;
 pub use self::sample::{Fate, Sample, Samples, Trouble};
+use self::server_metrics::Metrics;
 pub use self::setup::{ClassSetup, Setup};
 pub use self::slowest::{SlowRequest, Slowest};
 pub(crate) use self::step::NamedClass;
 pub use self::step::{ClassSummary, StepSummary};
 pub use self::tasks::TaskSummary;
-use crate::batch::EngineState;
-use crate::event::{Capacity, Cause, Event, Pause};
-use crate::job::{MOST_TASKS, Task};
-use crate::metrics::Metrics;
-use crate::plan::{Plan, check_format};
-use crate::record::{Clock, ErrorKind, Failure, Record};
-use crate::stats::ratio;
-use crate::step::StepKind;
-use crate::text::Invalid;
-use crate::units::{Time, mean};
+use crate::base::stats::ratio;
+use crate::base::text::Invalid;
+use crate::base::units::{Time, mean};
+use crate::log::batch::EngineState;
+use crate::log::event::{Capacity, Cause, Event, Pause};
+use crate::log::job::Task;
+use crate::log::record::{Clock, ErrorKind, Failure, Record};
+use crate::log::step::StepKind;
+use crate::plan::{MOST_TASKS, Plan, check_format};
 
 /// A run ticks every second. One that has been silent for this long was killed.
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
@@ -254,7 +254,7 @@ impl Summary {
     }
 
     /// How many of the loads that the plan lists were never begun.
-    pub(crate) fn steps_not_run(&self) -> usize {
+    pub fn steps_not_run(&self) -> usize {
         self.setup.listed_steps.saturating_sub(self.steps.len())
     }
 
@@ -265,7 +265,7 @@ impl Summary {
     }
 
     /// What the step at `index` is called: `Ramp`, `Hold 2`, `Step 5`, `Refine 1`.
-    pub(crate) fn step_name(&self, index: usize) -> String {
+    pub fn step_name(&self, index: usize) -> String {
         let StepSummary { kind, refines, round, .. } = self.steps[index];
         let nth =
             self.steps[..=index].iter().filter(|step| (step.kind, step.refines) == (kind, refines)).count();
@@ -298,7 +298,7 @@ impl Summary {
     }
 
     /// The judged steps, in groups that had no drain between them: a pattern's together, and each other alone.
-    pub(crate) fn stretches(&self) -> Vec<Range<usize>> {
+    pub fn stretches(&self) -> Vec<Range<usize>> {
         let mut next = 0;
         let groups = self.steps.chunk_by(|a, b| (a.kind, b.kind) == (StepKind::Pattern, StepKind::Pattern));
         let ranges = groups.map(|group| {
@@ -309,7 +309,7 @@ impl Summary {
     }
 
     /// From when to when a step's window is open.
-    pub(crate) fn bounds(&self, step: &StepSummary) -> (Time, Time) {
+    pub fn bounds(&self, step: &StepSummary) -> (Time, Time) {
         let from = step.from.unwrap_or(step.began);
         (from, from + self.window(step))
     }

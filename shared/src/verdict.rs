@@ -1,12 +1,15 @@
 //! Judging requests and steps against objectives.
 
+pub mod confidence;
+pub mod judgement;
+
 use std::time::Duration;
 
-use crate::slo::{Metric, Objective, Slo};
-use crate::stats::Gaps;
-use crate::step::StepKind;
+use crate::base::stats::Gaps;
+use crate::base::units::Share;
+use crate::log::step::StepKind;
+use crate::plan::slo::{Metric, Objective, Slo};
 use crate::summary::{Fate, Sample, Samples};
-use crate::units::Share;
 
 keywords! {
     pub enum Verdict: "a verdict" {
@@ -47,7 +50,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub(crate) fn determined(self) -> u64 {
+    pub fn determined(self) -> u64 {
         self.within + self.missed
     }
 
@@ -56,12 +59,12 @@ impl Tally {
     }
 
     /// Whether few enough missed `objective`; `None` if nothing was determined.
-    pub(crate) fn meets(self, objective: Objective) -> Option<bool> {
+    pub fn meets(self, objective: Objective) -> Option<bool> {
         (self.determined() > 0).then(|| objective.allowed().covers(self.missed, self.determined()))
     }
 
     /// `excused` is the same tally with the generator's part taken off.
-    pub(crate) fn verdict(self, objective: Objective, excused: impl FnOnce() -> Self) -> Option<Verdict> {
+    pub fn verdict(self, objective: Objective, excused: impl FnOnce() -> Self) -> Option<Verdict> {
         Some(match self.meets(objective)? {
             true => Verdict::Pass,
             false if excused().meets(objective) == Some(false) => Verdict::Fail,
@@ -112,7 +115,7 @@ impl Judge {
 
     /// A request's figure as it is judged. For a cancelled one it is the least it could have become.
     #[inline]
-    pub(crate) fn value(self, sample: &Sample, metric: Metric) -> Option<Duration> {
+    pub fn value(self, sample: &Sample, metric: Metric) -> Option<Duration> {
         if !metric.starts_at_send() {
             let is_excused = self.excuses_generator && metric == Metric::Stall;
             return Some(sample.get(metric)?.saturating_sub(if is_excused {
@@ -134,7 +137,7 @@ impl Judge {
     }
 
     #[inline]
-    pub(crate) fn against(self, sample: &Sample, objective: Objective) -> Conformance {
+    pub fn against(self, sample: &Sample, objective: Objective) -> Conformance {
         let within = match objective {
             Objective::Latency { metric: Metric::Itl, .. } => return Conformance::Undetermined,
             Objective::Latency { metric, limit, .. } => {
@@ -179,7 +182,7 @@ impl Judge {
 
     /// Whether each determined request misses `objective`. There are none if no success has the
     /// measurement: a stray failure must not decide an objective that the workload cannot measure.
-    pub(crate) fn misses(self, samples: impl Samples, objective: Objective) -> Vec<bool> {
+    pub fn misses(self, samples: impl Samples, objective: Objective) -> Vec<bool> {
         let mut successes = samples.clone().filter(|sample| sample.fate == Fate::Ok).peekable();
         let is_blank = |sample: Sample| self.against(&sample, objective) == Conformance::Undetermined;
         if successes.peek().is_some() && successes.all(is_blank) {

@@ -1,8 +1,8 @@
 //! The result page, served and saved.
 
 use fantoccini::key::Key;
-use loadline_shared::format::number;
-use loadline_shared::snapshot::Snapshot;
+use loadline_shared::base::format::number;
+use loadline_shared::report::snapshot::Snapshot;
 
 use super::{RESULT_ROWS, TPOT_LIMIT, downloaded, file_url, live_points, start};
 use crate::app::SHORT_RUN;

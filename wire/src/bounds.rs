@@ -3,9 +3,9 @@
 use std::cell::OnceCell;
 use std::time::Duration;
 
-use loadline_shared::length::Length;
-use loadline_shared::record::{ErrorKind, Failure};
-use loadline_shared::timing::{MOST_TOKENS_A_CHUNK, Timing, Usage};
+use loadline_shared::log::record::{ErrorKind, Failure};
+use loadline_shared::log::timing::{MOST_TOKENS_A_CHUNK, Timing, Usage};
+use loadline_shared::plan::length::Length;
 use serde::Deserialize;
 
 use crate::json::Any;

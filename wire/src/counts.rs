@@ -1,7 +1,7 @@
 //! The server's counts of tokens, under all the names that servers give them.
 
-use loadline_shared::length::Length;
-use loadline_shared::timing::Usage;
+use loadline_shared::log::timing::Usage;
+use loadline_shared::plan::length::Length;
 use serde::Deserialize;
 
 use crate::json::Any;

@@ -7,10 +7,10 @@ mod embeddings;
 mod messages;
 mod responses;
 
-use loadline_shared::endpoint::Api;
+use loadline_shared::log::record::Failure;
+use loadline_shared::log::timing::{Output, Usage};
 use loadline_shared::plan::Target;
-use loadline_shared::record::Failure;
-use loadline_shared::timing::{Output, Usage};
+use loadline_shared::plan::endpoint::Api;
 use serde_json::Value;
 
 use crate::counts::Counts;

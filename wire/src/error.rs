@@ -5,8 +5,8 @@ use std::time::Duration;
 use http::header::{DATE, LOCATION, RETRY_AFTER};
 use http::response::Parts;
 use http::{HeaderMap, StatusCode};
-use loadline_shared::record::{ErrorKind, Failure};
-use loadline_shared::units::Span;
+use loadline_shared::base::units::Span;
+use loadline_shared::log::record::{ErrorKind, Failure};
 use serde_json::Value;
 
 use crate::json::Any;

@@ -1,6 +1,6 @@
 //! Reading JSON without copying it, and without refusing a reply over the type of a side field.
 
-use loadline_shared::record::{ErrorKind, Failure};
+use loadline_shared::log::record::{ErrorKind, Failure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_shared::metrics::{Reading, Series};
+use loadline_shared::log::metrics::{Reading, Series};
 
 use crate::stages::split_unquoted;
 

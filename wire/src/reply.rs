@@ -2,10 +2,10 @@
 
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderName};
 use http::response::Parts;
-use loadline_shared::endpoint::Api;
-use loadline_shared::record::{ErrorKind, Failure};
-use loadline_shared::timing::{Timing, Usage};
-use loadline_shared::units::Time;
+use loadline_shared::base::units::Time;
+use loadline_shared::log::record::{ErrorKind, Failure};
+use loadline_shared::log::timing::{Timing, Usage};
+use loadline_shared::plan::endpoint::Api;
 
 use crate::bounds::{Bounds, Received};
 use crate::counts::Counts;

@@ -1,6 +1,6 @@
 //! Server-sent events, as the HTML standard defines them, however the bytes are split.
 
-use loadline_shared::record::{ErrorKind, Failure};
+use loadline_shared::log::record::{ErrorKind, Failure};
 
 /// The most that one event, or one whole reply, may hold.
 pub(crate) const LARGEST: usize = 16 << 20;

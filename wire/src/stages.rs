@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use http::HeaderMap;
-use loadline_shared::stage::{self, DECODE, GATEWAY, INFERENCE, PREFILL, QUEUE, VALIDATION};
-use loadline_shared::units::{Span, to_ms};
+use loadline_shared::base::units::{Span, to_ms};
+use loadline_shared::plan::stage::{self, DECODE, GATEWAY, INFERENCE, PREFILL, QUEUE, VALIDATION};
 use serde::Deserialize;
 
 use crate::json::Any;

@@ -1,6 +1,6 @@
 //! Most events of a stream differ from the one before only in their text, and so need no parsing.
 
-use loadline_shared::timing::Output;
+use loadline_shared::log::timing::Output;
 
 use crate::json::Any;
 

@@ -1,6 +1,6 @@
 //! A reply's text. Its events are only copied as they arrive, and are read later, off the load's path.
 
-use loadline_shared::endpoint::Api;
+use loadline_shared::plan::endpoint::Api;
 use serde_json::Value;
 
 use crate::dialect;

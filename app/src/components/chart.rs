@@ -3,7 +3,7 @@
 use leptos::ev::{KeyboardEvent, MouseEvent};
 use leptos::html::Div;
 use leptos::prelude::*;
-use loadline_shared::chart::{Anchor, Chart, Mark, Shape, Spot};
+use loadline_view::chart::{Anchor, Chart, Mark, Shape, Spot};
 
 use super::Icon;
 use super::marks::{class_of, outline};

@@ -1,7 +1,7 @@
 use leptos::html::Pre;
 use leptos::prelude::*;
-use loadline_shared::form;
 use loadline_shared::plan::Plan;
+use loadline_view::form;
 
 use crate::browser;
 

@@ -1,10 +1,10 @@
 //! Small marks and messages.
 
 use leptos::prelude::*;
-use loadline_shared::text::Invalid;
+use loadline_shared::base::text::Invalid;
+use loadline_shared::log::warning::Warning;
 use loadline_shared::verdict::Verdict;
-use loadline_shared::warning::Warning;
-use loadline_shared::words::{self, Headline, Tone, sentence};
+use loadline_view::words::{self, Headline, Tone, sentence};
 
 /// The outline of a mark about the origin, by its class. Shape tells them apart as well as colour does.
 pub(super) fn outline(class: &str) -> &'static str {

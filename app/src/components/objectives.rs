@@ -1,10 +1,10 @@
 //! The editor of an SLO.
 
 use leptos::prelude::*;
-use loadline_shared::form::{ERRORS, PERCENTILES, Rule, Rules};
-use loadline_shared::slo::{DEFAULT_ERRORS, Metric, Objective, PRESETS};
-use loadline_shared::text::Invalid;
-use loadline_shared::words;
+use loadline_shared::base::text::Invalid;
+use loadline_shared::plan::slo::{DEFAULT_ERRORS, Metric, Objective, PRESETS};
+use loadline_view::form::{ERRORS, PERCENTILES, Rule, Rules};
+use loadline_view::words;
 
 use super::Select;
 use crate::browser;

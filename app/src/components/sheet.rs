@@ -1,5 +1,5 @@
 use leptos::prelude::*;
-use loadline_shared::sheet::{Entry, Head, Line, Sheet, Standing};
+use loadline_view::sheet::{Entry, Head, Line, Sheet, Standing};
 
 use super::Icon;
 

@@ -1,5 +1,5 @@
 use leptos::prelude::*;
-use loadline_shared::table::{Cell, Row, Table};
+use loadline_view::table::{Cell, Row, Table};
 
 use super::{Icon, VerdictLabel};
 

@@ -2,9 +2,9 @@
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use loadline_shared::compare::Comparison;
-use loadline_shared::protocol::{Entry, Pairing, State};
-use loadline_shared::text::Invalid;
+use loadline_shared::base::text::Invalid;
+use loadline_view::compare::Comparison;
+use loadline_view::protocol::{Entry, Pairing, State};
 
 use super::comparison::ComparisonView;
 use crate::components::Problem;

@@ -1,13 +1,13 @@
 //! A comparison, as the Compare screen and a saved page both show it.
 
 use leptos::prelude::*;
-use loadline_shared::chart::{self, Chart, SERIES};
-use loadline_shared::compare::{Comparison, Finding, Member};
-use loadline_shared::export;
-use loadline_shared::format::minute;
+use loadline_shared::base::format::minute;
 use loadline_shared::plan::By;
-use loadline_shared::sheet::{self, Sheet};
-use loadline_shared::words::compare as words;
+use loadline_view::chart::{self, Chart, SERIES};
+use loadline_view::compare::{Comparison, Finding, Member};
+use loadline_view::export;
+use loadline_view::sheet::{self, Sheet};
+use loadline_view::words::compare as words;
 
 use crate::browser;
 use crate::components::{Charts, FixedSheet, HeadlineText, Warnings, facts};

@@ -2,10 +2,10 @@
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use loadline_shared::chart;
-use loadline_shared::live::{Live, Phase, PhaseState, Second};
-use loadline_shared::text::Invalid;
-use loadline_shared::words::Card;
+use loadline_shared::base::text::Invalid;
+use loadline_view::chart;
+use loadline_view::live::{Live, Phase, PhaseState, Second};
+use loadline_view::words::Card;
 
 use crate::browser;
 use crate::components::{Charts, Cursor, Icon, Notice, Problem, Steps, ViewLink, facts};

@@ -9,10 +9,10 @@ mod workload;
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use loadline_shared::form::{Group, Mode};
+use loadline_shared::base::text::Invalid;
 use loadline_shared::plan;
-use loadline_shared::protocol::{Entry, State};
-use loadline_shared::text::Invalid;
+use loadline_view::form::{Group, Mode};
+use loadline_view::protocol::{Entry, State};
 
 use self::draft::Draft;
 use self::fields::{Choice, Fields, opened_for};

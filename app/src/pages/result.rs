@@ -10,13 +10,14 @@ mod sizing;
 mod timeline;
 
 use leptos::prelude::*;
-use loadline_shared::event::Status;
-use loadline_shared::slo::Objective;
-use loadline_shared::snapshot::Snapshot;
-use loadline_shared::table::Table;
-use loadline_shared::warning::{self, Warning};
-use loadline_shared::words::Card;
-use loadline_shared::{chart, sheet, words};
+use loadline_shared::analysis::warning;
+use loadline_shared::log::event::Status;
+use loadline_shared::log::warning::Warning;
+use loadline_shared::plan::slo::Objective;
+use loadline_shared::report::snapshot::Snapshot;
+use loadline_view::table::Table;
+use loadline_view::words::{self, Card};
+use loadline_view::{chart, sheet};
 
 use self::batch::Batch;
 use self::classes::{ClassChoice, ClassTables};

@@ -3,9 +3,9 @@
 use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use loadline_shared::live::{Live, MOST_SECONDS, Second};
-use loadline_shared::snapshot::Snapshot;
-use loadline_shared::text::Invalid;
+use loadline_shared::base::text::Invalid;
+use loadline_shared::report::snapshot::Snapshot;
+use loadline_view::live::{Live, MOST_SECONDS, Second};
 
 use super::live::LivePage;
 use super::result::{Origin, ResultPage};

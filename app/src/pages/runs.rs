@@ -3,10 +3,10 @@
 use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use loadline_shared::event::Status;
-use loadline_shared::protocol::{Entry, State};
-use loadline_shared::text::Invalid;
-use loadline_shared::words::sentence;
+use loadline_shared::base::text::Invalid;
+use loadline_shared::log::event::Status;
+use loadline_view::protocol::{Entry, State};
+use loadline_view::words::sentence;
 
 use crate::components::{HeadlineText, Icon, Problem, ViewLink};
 use crate::connection::Runner;

@@ -1,7 +1,7 @@
 use clap::{Arg, Args};
+use loadline_shared::base::text::List;
+use loadline_shared::base::units::Count;
 use loadline_shared::plan::Plan;
-use loadline_shared::text::List;
-use loadline_shared::units::Count;
 
 use super::exit::Exit;
 use super::flags::{Flags, set};

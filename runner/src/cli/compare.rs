@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use loadline_shared::compare::{Costs, Figure, Finding, Rules};
-use loadline_shared::export;
-use loadline_shared::slo::ChosenSlo;
-use loadline_shared::units::{Count, Demand, Margin, Price};
+use loadline_shared::base::units::{Count, Demand, Margin, Price};
+use loadline_shared::plan::slo::ChosenSlo;
+use loadline_view::compare::{Costs, Figure, Finding, Rules};
+use loadline_view::export;
 
 use super::exit::Exit;
 use crate::error::{Category, Error, Result};

@@ -5,11 +5,11 @@ mod measure;
 use std::path::PathBuf;
 
 use clap::Args;
-use loadline_shared::arrival::Arrival;
-use loadline_shared::endpoint::Api;
+use loadline_shared::base::text::whole;
+use loadline_shared::base::units::{Count, Rate, Span};
+use loadline_shared::plan::arrival::Arrival;
+use loadline_shared::plan::endpoint::Api;
 use loadline_shared::plan::{Plan, TokenLimit};
-use loadline_shared::text::whole;
-use loadline_shared::units::{Count, Rate, Span};
 
 use super::insight::Insight;
 use super::objectives::Objectives;

@@ -1,8 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-
-use loadline_shared::slo::ChosenSlo;
+use loadline_shared::plan::slo::ChosenSlo;
 
 use super::exit::Exit;
 use crate::error::Result;

@@ -1,6 +1,6 @@
 use clap::Args;
+use loadline_shared::base::text::{Invalid, List};
 use loadline_shared::plan::Target;
-use loadline_shared::text::{Invalid, List};
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Metrics and tracing")]

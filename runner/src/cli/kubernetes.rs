@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use loadline_shared::base::units::Count;
 use loadline_shared::plan::{Unused, no_effect};
-use loadline_shared::units::Count;
 
 use super::exit::Exit;
 use crate::error::Result;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use loadline_shared::event::Status;
+use loadline_shared::log::event::Status;
 use loadline_shared::plan::Plan;
 
 use super::exit::{Exit, catch_interrupts};

@@ -2,7 +2,7 @@
 
 use clap::Error;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use loadline_shared::text::excerpt;
+use loadline_shared::base::text::excerpt;
 
 /// Flags of `vllm bench serve`, and what stands for them here.
 const OF_VLLM: [(&str, &str); 13] = [

@@ -1,8 +1,8 @@
 use clap::Args;
-use loadline_shared::budget::ChosenCeilings;
+use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::Plan;
-use loadline_shared::slo::ChosenSlo;
-use loadline_shared::text::Invalid;
+use loadline_shared::plan::budget::ChosenCeilings;
+use loadline_shared::plan::slo::ChosenSlo;
 
 #[derive(Debug, Args)]
 pub struct Objectives {

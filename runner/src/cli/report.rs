@@ -1,22 +1,23 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use loadline_shared::budget::{Ceilings, ChosenCeilings};
-use loadline_shared::export::{self, Format};
+use loadline_shared::base::text::Invalid;
+use loadline_shared::base::units::Margin;
+use loadline_shared::plan::budget::{Ceilings, ChosenCeilings};
 use loadline_shared::plan::{OfAClass, Plan};
-use loadline_shared::snapshot::Snapshot;
+use loadline_shared::report;
+use loadline_shared::report::snapshot::Snapshot;
 use loadline_shared::summary::Summary;
-use loadline_shared::text::Invalid;
-use loadline_shared::units::Margin;
-use loadline_shared::{report, words};
+use loadline_view::export::{self, Format};
+use loadline_view::words;
 
 use super::exit::Exit;
 use super::objectives::Objectives;
 use super::sizing::Sizing;
 use super::typed::Typed;
 use crate::error::{Error, Result};
-use crate::store::page;
-use crate::{store, terminal};
+use crate::store::{self, page};
+use crate::terminal;
 
 const EXAMPLES: &str = "\
 Examples:

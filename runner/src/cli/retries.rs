@@ -1,7 +1,7 @@
 use clap::Args;
+use loadline_shared::base::text::whole;
+use loadline_shared::base::units::Span;
 use loadline_shared::plan::Target;
-use loadline_shared::text::whole;
-use loadline_shared::units::Span;
 
 use super::flags::set;
 

@@ -1,7 +1,7 @@
 use clap::Args;
-use loadline_shared::pattern::Pattern;
-use loadline_shared::text::List;
-use loadline_shared::units::{Count, Rate, Speed};
+use loadline_shared::base::text::List;
+use loadline_shared::base::units::{Count, Rate, Speed};
+use loadline_shared::plan::pattern::Pattern;
 
 use super::exit::Exit;
 use super::flags::{Flags, Target, set};

@@ -1,5 +1,5 @@
 use clap::Args;
-use loadline_shared::schema::Document;
+use loadline_view::schema::Document;
 
 use super::exit::Exit;
 use crate::error::Result;

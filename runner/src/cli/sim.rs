@@ -1,10 +1,10 @@
 use std::time::Duration;
 
 use clap::Args;
-use loadline_shared::engine::{Model, Quirks, Speed};
+use loadline_shared::base::text::whole;
+use loadline_shared::base::units::Count;
 use loadline_shared::plan::no_effect;
-use loadline_shared::text::whole;
-use loadline_shared::units::Count;
+use loadline_sim::engine::{Model, Quirks, Speed};
 
 use super::exit::Exit;
 use crate::error::{Error, Result};

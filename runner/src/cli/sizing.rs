@@ -1,8 +1,8 @@
 //! The flags that size a deployment, which a run and `report` share.
 
 use clap::Args;
+use loadline_shared::base::units::{Count, Demand, Price};
 use loadline_shared::plan::Cost;
-use loadline_shared::units::{Count, Demand, Price};
 
 #[derive(Debug, Args)]
 pub struct Sizing {

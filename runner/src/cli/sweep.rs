@@ -1,7 +1,7 @@
 use clap::Args;
+use loadline_shared::base::text::whole;
+use loadline_shared::base::units::{Share, Span};
 use loadline_shared::plan::{By, Effort, LoadKind, Peak};
-use loadline_shared::text::whole;
-use loadline_shared::units::{Share, Span};
 
 use super::exit::Exit;
 use super::flags::{Flags, Target, set};

@@ -2,8 +2,8 @@
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
+use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::no_effect;
-use loadline_shared::text::Invalid;
 
 /// The names of the typed flags, without their dashes. It adds no flag, and must be the first field of its
 /// command, since clap takes each value out of the matches as it reads it.

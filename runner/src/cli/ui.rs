@@ -3,12 +3,11 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
 
 use clap::Args;
-use loadline_shared::text::whole;
+use loadline_shared::base::text::whole;
 
 use super::exit::{Exit, catch_interrupts};
 use crate::error::{Error, Result};
 use crate::os::runtime::block_on;
-
 use crate::store::{RESULTS, Results};
 use crate::terminal;
 use crate::web::{self, Guard, Shutdown};

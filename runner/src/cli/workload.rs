@@ -1,10 +1,10 @@
 //! The flags that say what is sent.
 
 use clap::Args;
-use loadline_shared::length::Length;
+use loadline_shared::base::text::{List, whole};
+use loadline_shared::base::units::Count;
+use loadline_shared::plan::length::Length;
 use loadline_shared::plan::{Class, ExtraBody, ImageSize, Plan, Preset, Salt, Think};
-use loadline_shared::text::{List, whole};
-use loadline_shared::units::Count;
 
 use super::flags::set;
 use crate::error::{Error, Result};

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::Duration;
 
-use loadline_shared::units::Time;
+use loadline_shared::base::units::Time;
 
 /// They have a cache line of their own.
 #[derive(Debug, Default)]

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
-use loadline_shared::units::Time;
+use loadline_shared::base::units::Time;
 
 /// What is asked for, and about what it takes. Two chunks of one stream that come within it get one time.
 const ASKED: Duration = Duration::from_micros(150);

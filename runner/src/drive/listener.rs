@@ -3,10 +3,10 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use loadline_shared::event::Cause;
-use loadline_shared::record::{Clock, ErrorKind, Failure, Record};
-use loadline_shared::timing::LateReads;
-use loadline_shared::units::Time;
+use loadline_shared::base::units::Time;
+use loadline_shared::log::event::Cause;
+use loadline_shared::log::record::{Clock, ErrorKind, Failure, Record};
+use loadline_shared::log::timing::LateReads;
 
 use super::state::Local;
 use crate::net::{Arrival, Listener, Milestone, is_metered};

@@ -7,7 +7,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use crossbeam_queue::ArrayQueue;
-use loadline_shared::shard::Shard;
+use loadline_shared::load::shard::Shard;
 
 use super::waiting::{Request, WaitingRoom};
 use crate::input::prompt::Renderer;

@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, mpsc};
 
-use loadline_shared::record::Record;
+use loadline_shared::log::record::Record;
 use loadline_wire::Transcript;
 use tokio::sync::oneshot;
 

@@ -4,9 +4,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use loadline_shared::record::{Record, TokenSource};
-use loadline_shared::schedule::{Landing, Start};
-use loadline_shared::units::Time;
+use loadline_shared::base::units::Time;
+use loadline_shared::load::schedule::{Landing, Start};
+use loadline_shared::log::record::{Record, TokenSource};
 use tokio::sync::oneshot;
 
 use super::listener::AttemptListener;

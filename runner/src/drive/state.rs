@@ -3,12 +3,12 @@
 use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 
-use loadline_shared::gate::Gate;
+use loadline_shared::load::gate::Gate;
+use loadline_shared::load::retry::Retries;
+use loadline_shared::load::schedule::Timetable;
+use loadline_shared::load::shard::Shard;
+use loadline_shared::log::record::Record;
 use loadline_shared::plan::Plan;
-use loadline_shared::record::Record;
-use loadline_shared::retry::Retries;
-use loadline_shared::schedule::Timetable;
-use loadline_shared::shard::Shard;
 use loadline_wire::Transcript;
 
 use super::counters::Gauge;

@@ -1,10 +1,10 @@
 //! The one run loop: it ticks the conductor and writes the run folder, whatever sends the requests.
 
-use loadline_shared::conductor::{Conductor, Counters, Order, TICK};
-use loadline_shared::event::{Cause, Event};
-use loadline_shared::job::Loss;
-use loadline_shared::record::Record;
-use loadline_shared::units::Time;
+use loadline_shared::base::units::Time;
+use loadline_shared::control::conductor::{Conductor, Counters, Order, TICK};
+use loadline_shared::log::event::{Cause, Event};
+use loadline_shared::log::job::Loss;
+use loadline_shared::log::record::Record;
 
 use crate::os::clock::{RunClock, TimeOfDay, since_epoch};
 use crate::os::signal::Interrupts;

@@ -6,8 +6,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use loadline_shared::units::Time;
-use loadline_shared::workload::Conversation;
+use loadline_shared::base::units::Time;
+use loadline_shared::load::workload::Conversation;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::render_thread::RenderThread;

@@ -5,11 +5,10 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use loadline_shared::conductor::Order;
-
-use loadline_shared::schedule::{Landing, Schedule};
-use loadline_shared::shard::Shard;
-use loadline_shared::units::Time;
+use loadline_shared::base::units::Time;
+use loadline_shared::control::conductor::Order;
+use loadline_shared::load::schedule::{Landing, Schedule};
+use loadline_shared::load::shard::Shard;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
@@ -17,7 +16,6 @@ use tokio::task::JoinSet;
 use super::counters::Gauge;
 use super::heartbeat::Heartbeat;
 use super::idle_sleep::Nap;
-
 use super::request_task::Flight;
 use super::state::{Assignment, Context, Ended, Local};
 use super::waiting::Request;

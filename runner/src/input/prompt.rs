@@ -9,12 +9,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use loadline_shared::draw::{Key, Purpose};
+use loadline_shared::base::draw::{Key, Purpose};
+use loadline_shared::load::shard::Shard;
+use loadline_shared::load::step::Traffic;
+use loadline_shared::load::workload::{Conversation, Origin, SALT_WORDS, Script, Trace};
+use loadline_shared::log::record::Record;
 use loadline_shared::plan::{Class, Plan, Salt};
-use loadline_shared::record::Record;
-use loadline_shared::shard::Shard;
-use loadline_shared::step::Traffic;
-use loadline_shared::workload::{Conversation, Origin, SALT_WORDS, Script, Trace};
 use loadline_wire::prompt::{self, Prompt};
 use loadline_wire::{BodyShape, ReplyText};
 use serde::{Deserialize, Serialize};

@@ -23,7 +23,7 @@ mod trace;
 
 use std::path::Path;
 
-use loadline_shared::text::Invalid;
+use loadline_shared::base::text::Invalid;
 
 use self::contents::Contents;
 pub use self::dataset::{Dataset, read as read_dataset};

@@ -4,8 +4,8 @@ mod hub;
 
 use std::path::Path;
 
+use loadline_shared::base::text::{Invalid, excerpt};
 use loadline_shared::plan::file_name;
-use loadline_shared::text::{Invalid, excerpt};
 
 use self::hub::HubFile;
 use crate::error::{Error, Result};

@@ -7,10 +7,10 @@ mod python;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use loadline_shared::batch::EngineState;
-use loadline_shared::gate::Gate;
+use loadline_shared::load::gate::Gate;
+use loadline_shared::load::step::Traffic;
+use loadline_shared::log::batch::EngineState;
 use loadline_shared::plan::{EngineTarget, Plan, Variant, Withheld};
-use loadline_shared::step::Traffic;
 
 use self::in_process::InProcess;
 use self::python::Python;

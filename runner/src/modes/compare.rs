@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use loadline_shared::compare::{Comparison, Costs, LONGEST_HISTORY, Profile, Rules, check_counts};
-use loadline_shared::format::count;
+use loadline_shared::base::format::count;
+use loadline_shared::base::text::Invalid;
+use loadline_shared::log::warning::Warning;
 use loadline_shared::plan::no_effect;
-use loadline_shared::slo::ChosenSlo;
-use loadline_shared::snapshot::Snapshot;
-use loadline_shared::text::Invalid;
-use loadline_shared::warning::Warning;
+use loadline_shared::plan::slo::ChosenSlo;
+use loadline_shared::report::snapshot::Snapshot;
+use loadline_view::compare::{Comparison, Costs, LONGEST_HISTORY, Profile, Rules, check_counts};
 
 use crate::error::{Error, Result};
 use crate::store::{self, Results, RunReader};

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use loadline_shared::endpoint::Address;
-use loadline_shared::gate::Gate;
+use loadline_shared::base::text::escape_bidi;
+use loadline_shared::control::search;
+use loadline_shared::load::gate::Gate;
+use loadline_shared::load::shard::Shard;
+use loadline_shared::load::step::Traffic;
 use loadline_shared::plan::Plan;
-use loadline_shared::search;
-use loadline_shared::shard::Shard;
-use loadline_shared::step::Traffic;
-use loadline_shared::text::escape_bidi;
+use loadline_shared::plan::endpoint::Address;
 
 use crate::error::Result;
 use crate::input::prompt::{Material, Prepared, Renderer, RunSalt};

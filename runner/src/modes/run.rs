@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use loadline_shared::billing::{Reason, Spending};
-use loadline_shared::event::Cause;
-use loadline_shared::gate::Allowance;
+use loadline_shared::control::spending::Spending;
+use loadline_shared::load::billing::Reason;
+use loadline_shared::load::gate::Allowance;
+use loadline_shared::log::event::Cause;
 use loadline_shared::plan::Plan;
 
 use super::batch;

@@ -9,7 +9,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use http::HeaderMap;
-use loadline_shared::record::Failure;
+use loadline_shared::log::record::Failure;
 use loadline_wire::Reply;
 
 use super::connection::Connection;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::header::CONTENT_LENGTH;
 use http::{Request, Response};
-use loadline_shared::record::{ErrorKind, Failure};
+use loadline_shared::log::record::{ErrorKind, Failure};
 
 use super::protocol::{Broken, How, Http1, Http2};
 use super::route::Route;

@@ -10,9 +10,9 @@ use std::time::Instant;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http::{Request, Response, StatusCode};
-use loadline_shared::record::{ErrorKind, Failure, Record};
-use loadline_shared::timing::Ending;
-use loadline_shared::units::Span;
+use loadline_shared::base::units::Span;
+use loadline_shared::log::record::{ErrorKind, Failure, Record};
+use loadline_shared::log::timing::Ending;
 use loadline_wire::{Bounds, Reply, Transcript};
 use tokio::time::timeout;
 

@@ -5,9 +5,9 @@ use std::fmt::{self, Display};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use http::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING};
-use loadline_shared::endpoint::{Api, Endpoint, Vendor};
+use loadline_shared::load::step::Traffic;
+use loadline_shared::plan::endpoint::{Api, Endpoint, Vendor};
 use loadline_shared::plan::{Class, Plan};
-use loadline_shared::step::Traffic;
 
 use crate::error::{Error, Result};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use loadline_shared::record::{ErrorKind, Failure};
+use loadline_shared::log::record::{ErrorKind, Failure};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 

@@ -8,9 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use http::Uri;
 use http::header::HeaderValue;
-use loadline_shared::endpoint::Address;
+use loadline_shared::log::record::{ErrorKind, Failure};
 use loadline_shared::plan::Target;
-use loadline_shared::record::{ErrorKind, Failure};
+use loadline_shared::plan::endpoint::Address;
 
 use super::Obstacle;
 use super::addresses::{Addresses, FIRST_CONTACT};

@@ -4,10 +4,10 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use loadline_shared::endpoint::Endpoint;
-use loadline_shared::event::Event;
-use loadline_shared::metrics::Reading;
+use loadline_shared::log::event::Event;
+use loadline_shared::log::metrics::Reading;
 use loadline_shared::plan::Plan;
+use loadline_shared::plan::endpoint::Endpoint;
 use tokio::sync::oneshot;
 use url::Url;
 

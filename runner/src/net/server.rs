@@ -10,10 +10,10 @@ use bytes::Bytes;
 use http::header::{CONTENT_TYPE, HOST, PROXY_AUTHORIZATION};
 use http::response::Parts;
 use http::{HeaderMap, Method, Request, Uri};
-use loadline_shared::endpoint::{Api, Endpoint};
+use loadline_shared::base::text::excerpt;
+use loadline_shared::log::record::Failure;
 use loadline_shared::plan::Plan;
-use loadline_shared::record::Failure;
-use loadline_shared::text::excerpt;
+use loadline_shared::plan::endpoint::{Api, Endpoint};
 use url::{Position, Url};
 
 use super::Obstacle;

@@ -1,8 +1,8 @@
 //! What a server's replies give away about it.
 
 use http::HeaderMap;
-use loadline_shared::billing::{AZURE, GROQ};
-use loadline_shared::rate_limit::{RateLimits, is_rate_limit_header};
+use loadline_shared::load::billing::{AZURE, GROQ};
+use loadline_shared::load::rate_limit::{RateLimits, is_rate_limit_header};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Kind {

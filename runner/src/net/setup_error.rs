@@ -1,7 +1,7 @@
 //! What keeps a run from starting, and what could change that.
 
-use loadline_shared::record::{ErrorKind, Failure};
-use loadline_shared::warning::remedy;
+use loadline_shared::analysis::warning::remedy;
+use loadline_shared::log::record::{ErrorKind, Failure};
 
 use crate::error::Error;
 

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use http::Uri;
-use loadline_shared::record::{ErrorKind, Failure};
+use loadline_shared::log::record::{ErrorKind, Failure};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::either::Either;
 

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use loadline_shared::event::Event;
-use loadline_shared::units::Time;
+use loadline_shared::base::units::Time;
+use loadline_shared::log::event::Event;
 
 #[derive(Debug, Clone, Copy)]
 pub struct RunClock(Instant);

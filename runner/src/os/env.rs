@@ -1,6 +1,6 @@
 //! Environment variables. One that is blank counts as unset, as it is in a CI job that lacks a secret.
 
-use loadline_shared::protocol::KEY_VARIABLE;
+use loadline_view::protocol::KEY_VARIABLE;
 
 /// A function that looks up a variable as [`var`] does. Tests pass one in place of the real environment.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;

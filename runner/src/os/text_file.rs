@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use loadline_shared::base::text::Invalid;
 use loadline_shared::plan;
-use loadline_shared::text::Invalid;
 
 /// A file of at most so many mebibytes, in UTF-8 or with a byte-order mark.
 pub fn read(path: &Path, mebibytes: u64, remedy: &str) -> Result<String, Invalid> {

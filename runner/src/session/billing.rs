@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use loadline_shared::billing::{self, Evidence, Spending};
-use loadline_shared::endpoint::{Address, Endpoint};
+use loadline_shared::analysis::warning::rate_limit;
+use loadline_shared::control::spending::Spending;
+use loadline_shared::load::billing::{self, Evidence};
+use loadline_shared::load::rate_limit::RequestSize;
+use loadline_shared::log::record::Record;
 use loadline_shared::plan::Plan;
-use loadline_shared::rate_limit::RequestSize;
-use loadline_shared::record::Record;
-use loadline_shared::warning::rate_limit;
+use loadline_shared::plan::endpoint::{Address, Endpoint};
 use tokio::net::lookup_host;
 use tokio::time::timeout;
 

@@ -5,12 +5,12 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
-use loadline_shared::endpoint::{Address, Endpoint};
+use loadline_shared::base::text::Invalid;
+use loadline_shared::base::units::Span;
+use loadline_shared::log::briefing::Briefing;
+use loadline_shared::log::warning::Warning;
 use loadline_shared::plan::Plan;
-use loadline_shared::text::Invalid;
-use loadline_shared::units::Span;
-use loadline_shared::warning::Warning;
-use loadline_shared::workload::Briefing;
+use loadline_shared::plan::endpoint::{Address, Endpoint};
 
 use crate::drive::TickObserver;
 use crate::error::Result;

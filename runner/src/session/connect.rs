@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use loadline_shared::endpoint::Endpoint;
-use loadline_shared::gate::{Allowance, Gate};
+use loadline_shared::analysis::warning::beyond_context;
+use loadline_shared::load::gate::{Allowance, Gate};
+use loadline_shared::load::shard::Shard;
+use loadline_shared::log::warning::Warning;
 use loadline_shared::plan::Plan;
-
-use loadline_shared::shard::Shard;
-use loadline_shared::warning::{Warning, beyond_context};
+use loadline_shared::plan::endpoint::Endpoint;
 
 use super::billing;
 use super::caller::{Notice, Observer};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::{Engine, Plan, named};
-use loadline_shared::text::Invalid;
 
 #[derive(Default)]
 pub struct Grants {

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use loadline_shared::FORMAT;
-use loadline_shared::conductor::{Conductor, Counters};
-use loadline_shared::event::Event;
+use loadline_shared::control::conductor::{Conductor, Counters};
+use loadline_shared::log::event::Event;
+use loadline_shared::log::record::Record;
 use loadline_shared::plan::{Class, Plan, Withheld};
-use loadline_shared::record::Record;
 use loadline_shared::report::Report;
-use loadline_shared::snapshot::Snapshot;
+use loadline_shared::report::snapshot::Snapshot;
 
 use super::caller::Observer;
 use super::probe::Probed;

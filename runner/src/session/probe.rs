@@ -5,13 +5,13 @@ mod fallback;
 
 use bytes::Bytes;
 use http::HeaderMap;
-use loadline_shared::event::Cause;
-use loadline_shared::gate::Gate;
+use loadline_shared::load::gate::Gate;
+use loadline_shared::load::shard::Shard;
+use loadline_shared::load::step::Traffic;
+use loadline_shared::load::workload::Turn;
+use loadline_shared::log::event::Cause;
+use loadline_shared::log::record::{ErrorKind, Failure, Record, TokenSource};
 use loadline_shared::plan::Plan;
-use loadline_shared::record::{ErrorKind, Failure, Record, TokenSource};
-use loadline_shared::shard::Shard;
-use loadline_shared::step::Traffic;
-use loadline_shared::workload::Turn;
 
 use self::fallback::{Concession, with};
 use crate::error::Error;

@@ -1,7 +1,7 @@
 //! The simulated server's replies. They have only the fields that a benchmark reads.
 
-use loadline_shared::endpoint::Api;
-use loadline_shared::workload::Turn;
+use loadline_shared::load::workload::Turn;
+use loadline_shared::plan::endpoint::Api;
 use serde_json::{Value, json};
 
 use super::MODEL_NAME;

@@ -4,13 +4,13 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use loadline_shared::compare::Comparison;
-use loadline_shared::protocol::{COMPARISON_ID, PLAIN_ID, SLO_ATTRIBUTE, SNAPSHOT_ID};
+use loadline_shared::base::text::{BIDI_CONTROLS, escape_bidi, harmless};
+use loadline_shared::plan::slo::ChosenSlo;
 use loadline_shared::report::Report;
-use loadline_shared::slo::ChosenSlo;
-use loadline_shared::snapshot::Snapshot;
-use loadline_shared::text::{BIDI_CONTROLS, escape_bidi, harmless};
-use loadline_shared::{export, words};
+use loadline_shared::report::snapshot::Snapshot;
+use loadline_view::compare::Comparison;
+use loadline_view::protocol::{COMPARISON_ID, PLAIN_ID, SLO_ATTRIBUTE, SNAPSHOT_ID};
+use loadline_view::{export, words};
 use quick_xml::escape::escape;
 use ring::digest::{SHA256, digest};
 

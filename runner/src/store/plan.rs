@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::{self, Plan};
-use loadline_shared::text::Invalid;
 
 use crate::error::Result;
 use crate::os::text_file;

@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use loadline_shared::event::Event;
-use loadline_shared::live::Timeline;
+use loadline_shared::base::text::Invalid;
+use loadline_shared::log::event::Event;
 use loadline_shared::plan::Plan;
 use loadline_shared::summary::Summary;
-use loadline_shared::text::Invalid;
+use loadline_view::live::Timeline;
 use serde::de::DeserializeOwned;
 
 use super::plan::read_saved_plan;
@@ -133,7 +133,7 @@ impl JsonLines {
 mod tests {
     use std::io::Write;
 
-    use loadline_shared::record::Record;
+    use loadline_shared::log::record::Record;
 
     use super::*;
 

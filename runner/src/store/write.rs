@@ -4,15 +4,14 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use loadline_shared::event::{Cause, Event};
+use loadline_shared::log::event::{Cause, Event};
+use loadline_shared::log::record::Record;
 use loadline_shared::plan::Plan;
-use loadline_shared::record::Record;
 use loadline_shared::report::Report;
-use loadline_shared::snapshot::Snapshot;
+use loadline_shared::report::snapshot::Snapshot;
 use serde::Serialize;
 
-use super::page;
-use super::{EVENTS, PAGE, PLAN, REPORT, REQUESTS, RESULTS, STOP};
+use super::{EVENTS, PAGE, PLAN, REPORT, REQUESTS, RESULTS, STOP, page};
 use crate::error::{Error, Result};
 
 const ANOTHER: &str = "Name a new or empty folder with --out";

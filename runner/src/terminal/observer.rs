@@ -3,10 +3,10 @@
 use std::io;
 use std::path::Path;
 
-use loadline_shared::format::count;
+use loadline_shared::base::format::count;
+use loadline_shared::base::text::excerpt;
 use loadline_shared::plan::Plan;
-use loadline_shared::text::excerpt;
-use loadline_shared::words;
+use loadline_view::words;
 
 use super::progress::Progress;
 use super::{note, say};

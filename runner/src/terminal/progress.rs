@@ -6,12 +6,12 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
-use loadline_shared::conductor::Conductor;
-use loadline_shared::format::{about, count, number};
-use loadline_shared::record::Record;
-use loadline_shared::step::Load;
-use loadline_shared::text::harmless;
-use loadline_shared::units::Time;
+use loadline_shared::base::format::{about, count, number};
+use loadline_shared::base::text::harmless;
+use loadline_shared::base::units::Time;
+use loadline_shared::control::conductor::Conductor;
+use loadline_shared::load::step::Load;
+use loadline_shared::log::record::Record;
 
 use crate::drive::TickObserver;
 

@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
+use loadline_shared::plan::slo::Metric;
 use loadline_shared::report::Report;
-use loadline_shared::sheet::{self, Sheet};
-use loadline_shared::slo::Metric;
-use loadline_shared::table::Table;
-use loadline_shared::words;
+use loadline_view::sheet::{self, Sheet};
+use loadline_view::table::Table;
+use loadline_view::words;
 use tabwriter::{Alignment, TabWriter};
 
 pub fn facts(lines: impl IntoIterator<Item = (&'static str, String)>) -> String {

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use loadline_shared::gate::Gate;
-use loadline_shared::length::Length;
+use loadline_shared::base::units::Span;
+use loadline_shared::load::gate::Gate;
 use loadline_shared::plan::Plan;
-use loadline_shared::protocol::{Connection, Trial};
-use loadline_shared::units::Span;
-use loadline_shared::words;
+use loadline_shared::plan::length::Length;
+use loadline_view::protocol::{Connection, Trial};
+use loadline_view::words;
 
 use crate::input::prompt::{Material, RunSalt};
 use crate::net::{Clues, Nature, Obstacle, Server, models};

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use loadline_shared::compare::{Comparison, Costs, Rules};
-use loadline_shared::protocol::Pairing;
-use loadline_shared::text::{Invalid, List};
+use loadline_shared::base::text::{Invalid, List};
+use loadline_view::compare::{Comparison, Costs, Rules};
+use loadline_view::protocol::Pairing;
 
 use super::Answer;
 use crate::modes::compare::{self, Base};

@@ -7,10 +7,10 @@ use std::{fs, io};
 use axum::body::Body;
 use axum::http::StatusCode;
 use futures_util::StreamExt;
+use loadline_shared::base::text::{Invalid, excerpt};
 use loadline_shared::plan::{Plan, check_data_size, file_name};
-use loadline_shared::protocol::Inspection;
-use loadline_shared::text::{Invalid, excerpt};
-use loadline_shared::words;
+use loadline_view::protocol::Inspection;
+use loadline_view::words;
 use ring::digest::{Context, SHA256};
 use tokio::io::AsyncWriteExt;
 

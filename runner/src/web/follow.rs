@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use axum::extract::ws::{Message, WebSocket};
 use axum::http::StatusCode;
-use loadline_shared::live::{Live, Timeline};
-use loadline_shared::protocol::Update;
+use loadline_view::live::{Live, Timeline};
+use loadline_view::protocol::Update;
 
 use super::{Answer, Refusal, blocking, lock};
 use crate::error::Result;

@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::{self, Plan};
-use loadline_shared::protocol::{ApiKey, KEY_VARIABLE, Launch};
-use loadline_shared::text::Invalid;
+use loadline_view::protocol::{ApiKey, KEY_VARIABLE, Launch};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 

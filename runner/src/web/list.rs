@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
-use loadline_shared::protocol::{Entry, State};
+use loadline_shared::base::format;
 use loadline_shared::report::Report;
-use loadline_shared::snapshot::Snapshot;
-use loadline_shared::{format, words};
+use loadline_shared::report::snapshot::Snapshot;
+use loadline_view::protocol::{Entry, State};
+use loadline_view::words;
 
 use super::lock;
 use crate::error::Result;

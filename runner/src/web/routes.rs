@@ -11,21 +11,19 @@ use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
-use loadline_shared::budget::ChosenCeilings;
-use loadline_shared::plan;
-use loadline_shared::plan::Cost;
-use loadline_shared::protocol::{Access, Connection, Entry, Inspection, Launch, Pairing};
-use loadline_shared::slo::ChosenSlo;
-use loadline_shared::snapshot::Snapshot;
-use loadline_shared::text::Invalid;
+use loadline_shared::base::text::Invalid;
+use loadline_shared::plan::budget::ChosenCeilings;
+use loadline_shared::plan::slo::ChosenSlo;
+use loadline_shared::plan::{self, Cost};
+use loadline_shared::report::snapshot::Snapshot;
+use loadline_view::protocol::{Access, Connection, Entry, Inspection, Launch, Pairing};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use super::guard::{self, Right};
 use super::{Answer, App, Refusal, blocking, check, compare, files, follow, launch, list, own_fault};
 use crate::os::env;
-use crate::store::page;
-use crate::store::{self, RunFolder};
+use crate::store::{self, RunFolder, page};
 use crate::terminal;
 
 /// Room for the largest plan, escaped as JSON.

@@ -4,13 +4,13 @@ mod batch;
 
 use std::time::Duration;
 
+use super::endpoint::Address;
+use super::length::Length;
 use super::{By, Class, Plan, Target};
-use crate::endpoint::Address;
-use crate::job::MOST_TASKS;
-use crate::length::Length;
-use crate::text::Invalid;
-use crate::units::{Count, Share, Span};
+use crate::base::text::Invalid;
+use crate::base::units::{Count, Share, Span};
 
+pub const MOST_TASKS: u64 = 1024;
 pub const MOST_STEPS: u32 = 1000;
 /// Requests that have fallen due and not yet ended.
 pub const MOST_IN_FLIGHT: u64 = 1_000_000;

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use super::{Class, Plan};
-use crate::text::Invalid;
+use crate::base::text::Invalid;
 
 /// Something that each class may have its own of.
 pub trait OfAClass: Clone + FromStr<Err = Invalid> {

@@ -9,12 +9,12 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::budget::Budget;
+use super::length::Length;
+use super::slo::Slo;
 use super::{ExtraBody, Preset, Text};
-use crate::budget::Budget;
-use crate::length::Length;
-use crate::slo::Slo;
-use crate::text::{Invalid, number, some_number};
-use crate::units::{Count, Span};
+use crate::base::text::{Invalid, number, some_number};
+use crate::base::units::{Count, Span};
 
 /// A kind of conversation, with its own source, model and objectives.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -93,7 +93,7 @@ impl Default for Class {
 }
 
 impl Class {
-    pub(crate) fn input_length(&self) -> Length {
+    pub fn input_length(&self) -> Length {
         self.input_tokens.unwrap_or(Length::Fixed(256))
     }
 
@@ -101,11 +101,11 @@ impl Class {
         self.output_tokens.unwrap_or(Length::Fixed(128))
     }
 
-    pub(crate) fn prefix_length(&self) -> u32 {
+    pub fn prefix_length(&self) -> u32 {
         self.prefix_tokens.unwrap_or(0)
     }
 
-    pub(crate) fn prefix_count(&self) -> u64 {
+    pub fn prefix_count(&self) -> u64 {
         self.prefixes.map_or(1, Count::get)
     }
 
@@ -114,7 +114,7 @@ impl Class {
     }
 
     /// Reads `Name: value`. It replaces any header of that name.
-    pub(crate) fn add_header(&mut self, text: &str) -> Result<(), Invalid> {
+    pub fn add_header(&mut self, text: &str) -> Result<(), Invalid> {
         super::add_header(&mut self.headers, text)
     }
 
@@ -126,7 +126,7 @@ impl Class {
     }
 
     /// Puts a preset's lengths in its place. The class's own come first.
-    pub(crate) fn spell_out(&mut self) {
+    pub fn spell_out(&mut self) {
         let Some(preset) = self.workload.take_if(|_| self.data.is_none()).map(Preset::class) else { return };
         self.input_tokens = self.input_tokens.or(preset.input_tokens);
         self.output_tokens = self.output_tokens.or(preset.output_tokens);
@@ -160,7 +160,7 @@ pub struct Think {
 }
 
 impl Think {
-    pub(crate) fn at(self, quantile: f64) -> Duration {
+    pub fn at(self, quantile: f64) -> Duration {
         self.low + (self.high - self.low).mul_f64(quantile)
     }
 }

@@ -8,10 +8,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::endpoint::Address;
+use super::length::Length;
 use super::{Class, Plan};
-use crate::endpoint::Address;
-use crate::length::Length;
-use crate::text::{Invalid, excerpt};
+use crate::base::text::{Invalid, excerpt};
 
 /// Of all the engines together, with each combination of their options.
 pub const MOST_VARIANTS: usize = 64;
@@ -125,7 +125,7 @@ impl Display for Engine {
 
 impl Engine {
     /// As `--engine-option` takes them.
-    pub(crate) fn typed_options(&self) -> impl Iterator<Item = String> {
+    pub fn typed_options(&self) -> impl Iterator<Item = String> {
         self.options.iter().map(|(key, values)| format!("{}.{key}={values}", self.name))
     }
 
@@ -228,12 +228,12 @@ impl Serialize for OptionValues {
 
 impl Variant {
     /// `key=value` for each option.
-    pub(crate) fn typed_options(&self) -> impl Iterator<Item = String> {
+    pub fn typed_options(&self) -> impl Iterator<Item = String> {
         self.options.iter().map(|(key, value)| format!("{key}={}", typed(value)))
     }
 
     /// A server's, if an option names it.
-    pub(crate) fn model(&self) -> Option<String> {
+    pub fn model(&self) -> Option<String> {
         self.options
             .get(MODEL_OPTION)
             .map(|model| model.as_str().map_or_else(|| model.to_string(), Into::into))

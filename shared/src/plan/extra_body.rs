@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Map, Value};
 
-use crate::text::Invalid;
+use crate::base::text::Invalid;
 
 /// Fields merged into each request's body, as [`merge_fields`] does.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::endpoint::{Address, Api};
+use super::length::Length;
 use super::{Effort, Plan};
-use crate::endpoint::{Address, Api};
-use crate::length::Length;
 
 /// The values that loadline filled in by itself. A key that still has such a value is taken as not set.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]

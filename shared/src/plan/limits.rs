@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::MOST_IN_FLIGHT;
-use crate::text::{Invalid, some_number};
-use crate::units::{Count, Rate, Span, Time};
+use crate::base::text::{Invalid, some_number};
+use crate::base::units::{Count, Rate, Span, Time};
 
 /// Safety limits on the whole run. `WrittenLimits` describes each.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
@@ -115,7 +115,7 @@ impl Limits {
         };
     }
 
-    pub(crate) fn deadline(&self) -> Time {
+    pub fn deadline(&self) -> Time {
         self.max_time.map_or(Time::MAX, |time| time.0)
     }
 

@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::arrival::Arrival;
+use super::pattern::{Pattern, Segment};
 use super::{By, Effort, LoadKind, Peak};
-use crate::arrival::Arrival;
-use crate::pattern::{Pattern, Segment};
-use crate::text::{List, some_number};
-use crate::units::{Count, Rate, Share, Span, Speed};
+use crate::base::text::{List, some_number};
+use crate::base::units::{Count, Rate, Share, Span, Speed};
 
 /// One of `kind`, `rate`, `concurrency`, `pattern` and `trace` says what the load is. A sweep may have a
 /// trace too, whose requests it sends at its own rates.
@@ -58,11 +58,11 @@ impl LoadPlan {
         self.kind == Some(LoadKind::Sweep)
     }
 
-    pub(crate) fn steps(&self) -> u32 {
+    pub fn steps(&self) -> u32 {
         self.steps.unwrap_or(8)
     }
 
-    pub(crate) fn is_of_a_batch(&self) -> bool {
+    pub fn is_of_a_batch(&self) -> bool {
         self.batch_size.is_some() || self.repeats.is_some()
     }
 
@@ -74,16 +74,16 @@ impl LoadPlan {
         self.repeats.map_or(3, Count::get)
     }
 
-    pub(crate) fn listed_steps(&self) -> usize {
+    pub fn listed_steps(&self) -> usize {
         self.rates().count() + self.segments().len() + self.concurrencies().count() + self.speeds().len()
     }
 
-    pub(crate) fn segments(&self) -> &[Segment] {
+    pub fn segments(&self) -> &[Segment] {
         self.pattern.as_ref().map_or(&[], Pattern::segments)
     }
 
     /// The speeds at which a trace is replayed, a step for each.
-    pub(crate) fn speeds(&self) -> Vec<f64> {
+    pub fn speeds(&self) -> Vec<f64> {
         match &self.speed {
             _ if self.trace.is_none() || self.is_sweep() => Vec::new(),
             Some(list) => list.0.iter().map(|speed| speed.get()).collect(),
@@ -91,7 +91,7 @@ impl LoadPlan {
         }
     }
 
-    pub(crate) fn rates(&self) -> impl Iterator<Item = f64> {
+    pub fn rates(&self) -> impl Iterator<Item = f64> {
         self.rate.iter().flat_map(|list| &list.0).map(|rate| rate.get())
     }
 

@@ -1,8 +1,8 @@
 //! Named workloads. `docs/workloads.md` gives the source of each one's lengths.
 
 use super::Class;
-use crate::length::Length;
-use crate::units::Count;
+use super::length::Length;
+use crate::base::units::Count;
 
 keywords! {
     pub enum Preset: "a workload" {
@@ -20,7 +20,7 @@ fn around(tokens: u32) -> Option<Length> {
 }
 
 impl Preset {
-    pub(crate) fn title(self) -> &'static str {
+    pub fn title(self) -> &'static str {
         match self {
             Self::Chat => "Chat",
             Self::Code => "Code",
@@ -30,7 +30,7 @@ impl Preset {
         }
     }
 
-    pub(crate) fn class(self) -> Class {
+    pub fn class(self) -> Class {
         let (prefix_tokens, input, output) = match self {
             Self::Chat => (None, 1020, 129),
             Self::Code => (None, 1469, 13),

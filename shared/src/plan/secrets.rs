@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use super::endpoint::{Address, Endpoint};
 use super::{EngineTarget, OptionValues, Plan};
-use crate::endpoint::{Address, Endpoint};
 
 /// A shorter key may be a plain word, such as `ollama`, that a plan holds for another reason.
 const SHORTEST_SOUGHT: usize = 10;
@@ -56,7 +56,7 @@ fn is_opaque(name: &str, value: &str) -> bool {
 }
 
 /// Whether a header is likely to hold a credential, by its name or by the look of its value.
-pub(crate) fn is_secret_header(name: &str, value: &str) -> bool {
+pub fn is_secret_header(name: &str, value: &str) -> bool {
     is_secret(name, value) || looks_random(value.trim())
 }
 

@@ -6,10 +6,10 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::endpoint::{Address, Api, MetricsUrl};
 use super::{HeaderName, Text};
-use crate::endpoint::{Address, Api, MetricsUrl};
-use crate::text::{List, some_number};
-use crate::units::Span;
+use crate::base::text::{List, some_number};
+use crate::base::units::Span;
 
 /// The server to measure, and how it is spoken to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

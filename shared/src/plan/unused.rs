@@ -3,10 +3,10 @@
 //! One that a user has typed, as a flag or in the form, is refused. One in a plan file only gets a note,
 //! since a plan serves several commands, and saved plans hold some.
 
+use super::endpoint::Api;
+use super::length::Length;
 use super::{By, Class, EngineTarget, Peak, Plan};
-use crate::endpoint::Api;
-use crate::length::Length;
-use crate::text::Invalid;
+use crate::base::text::Invalid;
 
 /// A setting that can have no effect in one plan.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

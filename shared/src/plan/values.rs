@@ -6,8 +6,8 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
-use crate::stage;
-use crate::text::Invalid;
+use super::stage;
+use crate::base::text::Invalid;
 
 keywords! {
     pub enum LoadKind: "a kind of load" {

@@ -1,7 +1,8 @@
 //! What a run came to. The headline and the exit status both follow from it.
 
-use super::{Report, StepReport};
-use crate::event::{Cause, Status};
+use super::Report;
+use crate::analysis::StepReport;
+use crate::log::event::{Cause, Status};
 use crate::verdict::Verdict;
 
 /// The first of these that applies is the outcome of a run.

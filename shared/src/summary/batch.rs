@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Outcome, Record};
-use crate::units::Time;
+use crate::base::units::Time;
+use crate::log::record::{Outcome, Record};
 
 /// The earliest and the latest of some moments.
 type Stretch = Option<(Time, Time)>;
@@ -34,7 +34,7 @@ fn seconds(from: Time, until: Time) -> f64 {
 }
 
 impl BatchTotals {
-    pub(crate) fn add(&mut self, record: &Record) {
+    pub fn add(&mut self, record: &Record) {
         self.failed += u64::from(record.outcome == Outcome::Error);
         let Some(sent) = record.sent.filter(|_| record.is_ok()) else { return };
         self.served += 1;
@@ -48,31 +48,31 @@ impl BatchTotals {
         self.lacks_first |= record.ttft.is_none();
     }
 
-    pub(crate) fn input_tokens(&self) -> Option<f64> {
+    pub fn input_tokens(&self) -> Option<f64> {
         (!self.lacks_input).then_some(self.input_tokens as f64)
     }
 
     /// All output tokens, and the seconds from submission to the last.
-    pub(crate) fn whole(&self) -> Option<(f64, f64)> {
+    pub fn whole(&self) -> Option<(f64, f64)> {
         let (submitted, _) = self.sends.filter(|_| !self.lacks_output)?;
         Some((self.output_tokens as f64, seconds(submitted, self.last_token)))
     }
 
     /// The prompts' tokens, and the seconds from submission to the last first token.
-    pub(crate) fn prefill(&self) -> Option<(f64, f64)> {
+    pub fn prefill(&self) -> Option<(f64, f64)> {
         let (_, last_first) = self.first_tokens.filter(|_| !self.lacks_first)?;
         Some((self.input_tokens()?, seconds(self.sends?.0, last_first)))
     }
 
     /// The tokens after each reply's first, and the seconds from the earliest first token to the last token.
-    pub(crate) fn decode(&self) -> Option<(f64, f64)> {
+    pub fn decode(&self) -> Option<(f64, f64)> {
         let (earliest, _) = self.first_tokens.filter(|_| !self.lacks_first && !self.lacks_output)?;
         let later = self.output_tokens.checked_sub(self.served).filter(|&later| later > 0)?;
         Some((later as f64, seconds(earliest, self.last_token)))
     }
 
     /// From the first request's being written to the last's.
-    pub(crate) fn submission(&self) -> Duration {
+    pub fn submission(&self) -> Duration {
         self.sends.map_or(Duration::ZERO, |(first, last)| last - first)
     }
 }

@@ -61,7 +61,7 @@ pub struct Times(Cells<u64>);
 impl Times {
     const MISSING: u64 = u64::MAX;
 
-    pub(crate) fn push(&mut self, value: impl Into<Option<Duration>>) {
+    pub fn push(&mut self, value: impl Into<Option<Duration>>) {
         self.0.push(value.into().map_or(Self::MISSING, |value| value.as_nanos() as u64));
     }
 
@@ -71,12 +71,12 @@ impl Times {
     }
 
     #[inline]
-    pub(crate) fn get(&self, row: usize) -> Option<Duration> {
+    pub fn get(&self, row: usize) -> Option<Duration> {
         self.0.get(row).filter(|&nanos| nanos != Self::MISSING).map(Duration::from_nanos)
     }
 
     /// `rows` are in order.
-    pub(crate) fn only(&self, rows: &[usize]) -> Self {
+    pub fn only(&self, rows: &[usize]) -> Self {
         Self(self.0.only(rows))
     }
 }
@@ -104,7 +104,7 @@ impl From<Stored> for Times {
 pub struct Counts(Cells<u32>);
 
 impl Counts {
-    pub(crate) fn push(&mut self, count: impl Into<Option<u32>>) {
+    pub fn push(&mut self, count: impl Into<Option<u32>>) {
         self.0.push(count.into().map_or(0, |count| count.saturating_add(1)));
     }
 
@@ -114,12 +114,12 @@ impl Counts {
     }
 
     #[inline]
-    pub(crate) fn get(&self, row: usize) -> Option<u32> {
+    pub fn get(&self, row: usize) -> Option<u32> {
         self.0.get(row)?.checked_sub(1)
     }
 
     /// `rows` are in order.
-    pub(crate) fn only(&self, rows: &[usize]) -> Self {
+    pub fn only(&self, rows: &[usize]) -> Self {
         Self(self.0.only(rows))
     }
 }

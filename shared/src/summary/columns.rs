@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::cells::{Counts, Times};
 use super::{Fate, Sample, Samples, Trouble};
-use crate::record::Record;
-use crate::stage;
-use crate::units::{Span, Time, to_ms, to_nanos};
+use crate::base::units::{Span, Time, to_ms, to_nanos};
+use crate::log::record::Record;
+use crate::plan::stage;
 
 /// Of one header, in one class and step. Later ones are counted together.
 const MOST_VALUES: usize = 64;
@@ -97,12 +97,12 @@ impl Columns {
     }
 
     /// The names of the times that the server gave.
-    pub(crate) fn stages(&self) -> impl Iterator<Item = &str> {
+    pub fn stages(&self) -> impl Iterator<Item = &str> {
         self.stages.keys().map(String::as_str)
     }
 
     /// A stage's time in each row.
-    pub(crate) fn stage(&self, name: &str) -> impl Iterator<Item = Option<Duration>> + use<'_> {
+    pub fn stage(&self, name: &str) -> impl Iterator<Item = Option<Duration>> + use<'_> {
         let column = self.stages.get(name);
         (0..self.fate.len()).map(move |row| column?.get(row))
     }
@@ -117,7 +117,7 @@ impl Columns {
     }
 
     /// A recorded header's value in each row.
-    pub(crate) fn header(&self, name: &str) -> impl Iterator<Item = Option<&str>> + use<'_> {
+    pub fn header(&self, name: &str) -> impl Iterator<Item = Option<&str>> + use<'_> {
         let column = self.headers.get(name);
         (0..self.fate.len()).map(move |row| {
             let (values, places) = column?;
@@ -142,11 +142,11 @@ impl Columns {
         self.rows().map(Row::due)
     }
 
-    pub(crate) fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         (0..self.fate.len()).map(|nth| Row { columns: self, nth })
     }
 
-    pub(crate) fn iter(&self) -> impl Samples {
+    pub fn iter(&self) -> impl Samples {
         samples_of(self.rows())
     }
 
@@ -187,18 +187,18 @@ pub struct Row<'a> {
 
 impl Row<'_> {
     #[inline]
-    pub(crate) fn fate(self) -> Fate {
+    pub fn fate(self) -> Fate {
         self.columns.fate[self.nth]
     }
 
     #[inline]
-    pub(crate) fn due(self) -> Time {
+    pub fn due(self) -> Time {
         self.columns.due.get(self.nth).unwrap_or_default()
     }
 
     /// Inlined, it reads only the columns that its caller uses.
     #[inline(always)]
-    pub(crate) fn sample(self) -> Sample {
+    pub fn sample(self) -> Sample {
         let Self { columns, nth: row } = self;
         Sample {
             fate: self.fate(),
@@ -224,7 +224,7 @@ impl Row<'_> {
     }
 }
 
-pub(crate) fn samples<'a>(rows: &[Row<'a>]) -> impl Samples {
+pub fn samples<'a>(rows: &[Row<'a>]) -> impl Samples {
     samples_of(rows.iter().copied())
 }
 
@@ -250,7 +250,7 @@ impl<'a, I: Iterator<Item = Row<'a>>> Iterator for SamplesOf<I> {
 }
 
 /// In the order in which they fell due, which is not that in which they ended.
-pub(crate) fn by_due<'a>(rows: impl Iterator<Item = Row<'a>>) -> Vec<Row<'a>> {
+pub fn by_due<'a>(rows: impl Iterator<Item = Row<'a>>) -> Vec<Row<'a>> {
     let mut rows: Vec<Row<'a>> = rows.collect();
     rows.sort_by_cached_key(|row| to_nanos(row.due()));
     rows

@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Fate, Sample, Trouble};
-use crate::record::{Outcome, Record};
-use crate::stats::ratio;
-use crate::units::Time;
+use crate::base::stats::ratio;
+use crate::base::units::Time;
+use crate::log::record::{Outcome, Record};
 
 /// Words, in lower case, by which a refusal says that it comes from a rate limit or a quota.
 const LIMIT_WORDS: [&str; 6] = ["rate limit", "rate_limit", "rate-limit", "ratelimit", "quota", "per minute"];
@@ -68,7 +68,7 @@ pub struct Course {
 }
 
 impl Attempts {
-    pub(crate) fn add(&mut self, sample: &Sample) {
+    pub fn add(&mut self, sample: &Sample) {
         let Sample { attempt, trouble, .. } = *sample;
         // A retry that was cancelled while it waited was never made.
         let was_made = sample.delay.is_some() || sample.fate != Fate::Cancelled;
@@ -83,7 +83,7 @@ impl Attempts {
         self.first + self.retries
     }
 
-    pub(crate) fn share(self, some: u64) -> f64 {
+    pub fn share(self, some: u64) -> f64 {
         ratio(some as f64, self.total() as f64).unwrap_or(0.0)
     }
 }

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::{Sample, StepSummary, Summary};
-use crate::event::Pause;
-use crate::step::StepKind;
-use crate::units::Time;
-use crate::workload::StatedLimit;
+use crate::base::units::Time;
+use crate::log::briefing::StatedLimit;
+use crate::log::event::Pause;
+use crate::log::step::StepKind;
 
 /// Pauses of the generator that take this share of a window are enough to move a p99.
 const SPOILING_SHARE: f64 = 0.01;
@@ -34,12 +34,12 @@ pub struct Coverage {
 
 impl Coverage {
     /// The total length of the generator's pauses.
-    pub(crate) fn paused(&self) -> Duration {
+    pub fn paused(&self) -> Duration {
         self.generator_pauses.iter().map(|pause| pause.length()).sum()
     }
 
     /// Whether the generator paused for so long that the step's figures are not the server's own.
-    pub(crate) fn is_spoiled(&self) -> bool {
+    pub fn is_spoiled(&self) -> bool {
         spoils(self.paused().as_secs_f64(), self.window.as_secs_f64())
     }
 

@@ -28,7 +28,7 @@ impl Extremes {
     }
 
     /// The extremes of both together.
-    pub(crate) fn and(self, other: Self) -> Self {
+    pub fn and(self, other: Self) -> Self {
         let highest_two =
             |[a, b]: [Option<Duration>; 2], [c, d]: [Option<Duration>; 2]| [a.max(c), a.min(c).max(b).max(d)];
         Self {

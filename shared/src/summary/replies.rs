@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::{AT_ONCE, Record, TokenSource};
-use crate::stats::ratio;
-use crate::timing::LateReads;
-use crate::workload::SALT_WORDS;
+use crate::base::stats::ratio;
+use crate::load::workload::SALT_WORDS;
+use crate::log::record::{AT_ONCE, Record, TokenSource};
+use crate::log::timing::LateReads;
 
 /// The finish reasons, in each API, of a reply that the server cut at a limit.
 const AT_A_LIMIT: [&str; 4] = ["length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"];
@@ -24,12 +24,12 @@ pub struct Sums {
 
 impl Sums {
     /// The tokens found for each one expected.
-    pub(crate) fn ratio(self) -> Option<f64> {
+    pub fn ratio(self) -> Option<f64> {
         ratio(self.found as f64, self.expected as f64)
     }
 
     /// Of a reply: the tokens expected, and those found.
-    pub(crate) fn means(self) -> [f64; 2] {
+    pub fn means(self) -> [f64; 2] {
         [self.expected, self.found].map(|sum| sum as f64 / self.replies as f64)
     }
 
@@ -79,7 +79,7 @@ pub struct Replies {
 
 impl Replies {
     /// What share of all the successes `some` are.
-    pub(crate) fn share(&self, some: u64) -> Option<f64> {
+    pub fn share(&self, some: u64) -> Option<f64> {
         ratio(some as f64, self.count as f64)
     }
 

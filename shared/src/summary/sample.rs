@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::{ErrorKind, Outcome, Record};
-use crate::slo::Metric;
-use crate::units::Time;
+use crate::base::units::Time;
+use crate::log::record::{ErrorKind, Outcome, Record};
+use crate::plan::slo::Metric;
 
 /// An outcome, with the generator's own failures set apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ pub enum Trouble {
 impl Trouble {
     pub(super) const ALL: [Self; 4] = [Self::Refused, Self::Unavailable, Self::TimedOut, Self::Broken];
 
-    pub(crate) fn of(record: &Record) -> Option<Self> {
+    pub fn of(record: &Record) -> Option<Self> {
         let failure = record.error.as_ref()?;
         Some(match (failure.kind, failure.status) {
             (ErrorKind::Client, _) => return None,
@@ -74,7 +74,7 @@ impl<T: Iterator<Item = Sample> + Clone> Samples for T {}
 
 impl Sample {
     /// How long it was at the server.
-    pub(crate) fn served(&self) -> Option<Duration> {
+    pub fn served(&self) -> Option<Duration> {
         Some(self.age.saturating_sub(self.delay?))
     }
 
@@ -83,17 +83,17 @@ impl Sample {
         self.ttft.or(self.served())
     }
 
-    pub(crate) fn ended(&self) -> Time {
+    pub fn ended(&self) -> Time {
         self.due + self.age
     }
 
     /// When it was written, or else given up.
-    pub(crate) fn tried(&self) -> Time {
+    pub fn tried(&self) -> Time {
         self.due + self.delay.unwrap_or(self.age)
     }
 
     /// From falling due to its first output, or without one to its end.
-    pub(crate) fn wait(&self) -> Duration {
+    pub fn wait(&self) -> Duration {
         self.delay.zip(self.ttft).map_or(self.age, |(delay, ttft)| delay + ttft)
     }
 
@@ -102,7 +102,7 @@ impl Sample {
     }
 
     #[inline]
-    pub(crate) fn get(&self, metric: Metric) -> Option<Duration> {
+    pub fn get(&self, metric: Metric) -> Option<Duration> {
         match metric {
             Metric::Ttft => self.ttft,
             Metric::Answer => self.answer,

@@ -6,17 +6,18 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::replies::LONGEST_TEMPLATE;
-use crate::arrival::Arrival;
-use crate::batch::Round;
-use crate::budget::Budgets;
-use crate::endpoint::Address;
-use crate::import::Source;
+use crate::base::text::Invalid;
+use crate::base::units::Count;
+use crate::load::workload::shares;
+use crate::log::batch::Round;
+use crate::log::briefing::Briefing;
+use crate::log::import::Source;
+use crate::log::record::Record;
+use crate::plan::arrival::Arrival;
+use crate::plan::budget::Budgets;
+use crate::plan::endpoint::Address;
+use crate::plan::slo::Objectives;
 use crate::plan::{Cost, Plan, Text, Variant};
-use crate::record::Record;
-use crate::slo::Objectives;
-use crate::text::Invalid;
-use crate::units::Count;
-use crate::workload::{Briefing, shares};
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Setup {
@@ -116,7 +117,7 @@ impl Setup {
         }
     }
 
-    pub(crate) fn is_batch(&self) -> bool {
+    pub fn is_batch(&self) -> bool {
         !self.engines.is_empty()
     }
 
@@ -133,7 +134,7 @@ impl Setup {
         self.classes.iter().position(|own| own.name == class).ok_or_else(|| super::unknown_class(class))
     }
 
-    pub(crate) fn class(&self, name: &str) -> Option<&ClassSetup> {
+    pub fn class(&self, name: &str) -> Option<&ClassSetup> {
         self.classes.iter().find(|class| class.name == name)
     }
 }

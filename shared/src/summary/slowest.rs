@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Sample;
-use crate::record::{ErrorKind, Outcome, Record};
-use crate::units::to_ms;
+use crate::base::units::to_ms;
+use crate::log::record::{ErrorKind, Outcome, Record};
 
 /// For each way of being slow.
 const KEPT: usize = 3;

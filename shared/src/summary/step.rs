@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::{
     BatchTotals, Columns, Extremes, Fate, Row, Sample, Samples, Slowest, Sums, samples_of, unknown_class,
 };
-use crate::batch::Round;
-use crate::event::{Cause, Pause};
-use crate::import::Given;
-use crate::record::Record;
-use crate::stats::Gaps;
-use crate::step::StepKind;
-use crate::text::Invalid;
-use crate::units::Time;
+use crate::base::stats::Gaps;
+use crate::base::text::Invalid;
+use crate::base::units::Time;
+use crate::log::batch::Round;
+use crate::log::event::{Cause, Pause};
+use crate::log::import::Given;
+use crate::log::record::Record;
+use crate::log::step::StepKind;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StepSummary {
@@ -68,7 +68,7 @@ impl StepSummary {
         self.classes.get_mut(name).ok_or_else(|| unknown_class(name))
     }
 
-    pub(crate) fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         self.classes.values().flat_map(|class| class.requests.rows())
     }
 
@@ -83,7 +83,7 @@ impl StepSummary {
     }
 
     /// Every attempt at its measured requests.
-    pub(crate) fn attempts(&self) -> impl Iterator<Item = Row<'_>> + Clone {
+    pub fn attempts(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         self.classes.values().flat_map(ClassSummary::attempts)
     }
 
@@ -93,7 +93,7 @@ impl StepSummary {
     }
 
     /// Its users, or its rate if that is one finite number.
-    pub(crate) fn level(&self) -> Option<f64> {
+    pub fn level(&self) -> Option<f64> {
         self.concurrency.map(|users| users as f64).or(self.rate)
     }
 
@@ -104,7 +104,7 @@ impl StepSummary {
     }
 
     /// How many requests it has measured.
-    pub(crate) fn requests(&self) -> usize {
+    pub fn requests(&self) -> usize {
         self.classes.values().map(|class| class.requests.fates().len()).sum()
     }
 
@@ -117,7 +117,7 @@ impl StepSummary {
 }
 
 impl ClassSummary {
-    pub(crate) fn attempts(&self) -> impl Iterator<Item = Row<'_>> + Clone {
+    pub fn attempts(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         self.retried.rows().chain(self.requests.rows())
     }
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Loss, Task};
-use crate::record::{ErrorKind, Outcome, Record};
-use crate::stats::Gaps;
-use crate::units::Time;
+use crate::base::stats::Gaps;
+use crate::base::units::Time;
+use crate::log::job::{Loss, Task};
+use crate::log::record::{ErrorKind, Outcome, Record};
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct TaskSummary {

@@ -1,12 +1,12 @@
 //! A summary with only a sample of its requests, which is fit for charts and for no figure.
 
 use super::{ClassSummary, StepSummary, Summary};
-use crate::draw::{Key, Purpose};
-use crate::stats::ratio;
+use crate::base::draw::{Key, Purpose};
+use crate::base::stats::ratio;
 
 impl Summary {
     /// How many attempts its columns hold.
-    pub(crate) fn rows(&self) -> usize {
+    pub fn rows(&self) -> usize {
         self.steps.iter().flat_map(StepSummary::attempts).count()
     }
 

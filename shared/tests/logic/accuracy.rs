@@ -1,8 +1,8 @@
 //! A seeded part of the accuracy table.
 
-use loadline_rig::accuracy::{self, quantile};
-use loadline_rig::{assert_near, cases, truth};
 use loadline_shared::plan::Peak;
+use loadline_sim::rig::accuracy::{self, quantile};
+use loadline_sim::rig::{assert_near, cases, truth};
 
 #[test]
 fn capacity_is_within_its_interval_on_every_kind_of_server() {

@@ -1,16 +1,18 @@
 //! Batches in virtual time, and the plans that ask for them.
 
-use loadline_rig::{Run, Server, assert_near, batch, ms, play, slots};
-use loadline_shared::batch::{EngineState, Timed};
-use loadline_shared::form::{self, Form};
+use loadline_shared::base::text::Invalid;
+use loadline_shared::log::batch::{EngineState, Timed};
+use loadline_shared::log::record::{ErrorKind, Record};
 use loadline_shared::plan::{Engine, EngineTarget, Library, OptionValues, Plan};
-use loadline_shared::record::{ErrorKind, Record};
 use loadline_shared::report::Conclusion;
-use loadline_shared::snapshot::Snapshot;
-use loadline_shared::text::Invalid;
-use loadline_shared::{chart, sheet, words};
+use loadline_shared::report::snapshot::Snapshot;
+use loadline_sim::rig::{Run, Server, assert_near, batch, ms, play, slots};
+use loadline_view::form::{self, Form};
+use loadline_view::{chart, sheet, words};
 use proptest::prelude::*;
 use serde_json::json;
+
+use crate::answer;
 
 const TWO: &str = "engine = [{name = 'a', target = 'a:1'}, {name = 'b', target = 'b:1'}]";
 
@@ -39,7 +41,7 @@ fn tps_is_all_output_over_the_time_to_the_last_token() {
         assert_near(row.ratio.unwrap(), 1.0, 1e-6);
     }
     assert_eq!(run.report.conclusion(), Conclusion::Done);
-    assert!(run.answer().contains("too close to tell apart"), "{}", run.answer());
+    assert!(answer(&run).contains("too close to tell apart"), "{}", answer(&run));
 }
 
 #[test]
@@ -108,9 +110,9 @@ fn a_slower_engine_has_its_ratio_and_shorter_replies_a_warning() {
     let run = run.edited(&plan, |record| record.output_tokens = Some([20, 10][engine(record)]));
     assert_near(run.report.batch[1].ratio.unwrap(), 0.5, 1e-6);
     assert!(
-        run.warns("unequal_work") && run.answer().contains("a gives 200 tokens/s, 2 times as many as b"),
+        run.warns("unequal_work") && answer(&run).contains("a gives 200 tokens/s, 2 times as many as b"),
         "{}",
-        run.answer()
+        answer(&run)
     );
 }
 
@@ -140,7 +142,7 @@ fn a_batch_that_a_limit_cuts_short_gives_no_figure() {
     );
     assert!(run.warns("limit_reached") && run.records.len() == 10);
     assert!(
-        run.answer().contains("no figure for b at a batch of 4")
+        answer(&run).contains("no figure for b at a batch of 4")
             && run.report.conclusion() == Conclusion::CouldNotMeasure
     );
 }
@@ -252,5 +254,5 @@ fn a_page_has_no_engines_credentials_or_folders() {
 #[test]
 fn a_single_repeat_names_no_winner() {
     let run = play(&two("load.repeats = 1", "output_tokens = 2"), slots(16, 50.0, 10.0));
-    assert!(run.answer().contains("with no repeat to tell that from chance"), "{}", run.answer());
+    assert!(answer(&run).contains("with no repeat to tell that from chance"), "{}", answer(&run));
 }

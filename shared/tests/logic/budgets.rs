@@ -1,11 +1,13 @@
-use loadline_rig::{Run, Server, ms, plan, play, slots};
-use loadline_shared::budget::ChosenCeilings;
-use loadline_shared::form::{Form, TypedCeilings, command};
+use loadline_shared::analysis::BudgetRow;
 use loadline_shared::plan::Plan;
-use loadline_shared::report::BudgetRow;
-use loadline_shared::sheet;
-use loadline_shared::snapshot::Snapshot;
-use loadline_shared::stage::Side;
+use loadline_shared::plan::budget::ChosenCeilings;
+use loadline_shared::plan::stage::Side;
+use loadline_shared::report::snapshot::Snapshot;
+use loadline_sim::rig::{Run, Server, ms, plan, play, slots};
+use loadline_view::form::{Form, TypedCeilings, command};
+use loadline_view::sheet;
+
+use crate::answer;
 
 const CLASS: &str = "output_tokens = 16; slo = 'ttft=1200ms'; budget = 'auth=100ms,route=100ms,queue=200ms'";
 
@@ -115,7 +117,7 @@ fn a_queue_widens_inside_its_ceiling_before_it_breaks_it() {
             ("execution", None, None)
         ]
     );
-    assert!(run.answer().contains(
+    assert!(answer(&run).contains(
         "Budget: queue first breaks its ceiling at 90 req/s, and has a widening tail from 65 req/s"
     ));
     let (_, rows) = sheet::first_token(&run.report, &run.report.steps[2], "default", &[]).text();

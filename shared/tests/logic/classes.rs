@@ -1,13 +1,13 @@
 //! A weighted mix, judged class by class.
 
-use loadline_rig::{assert_near, plan, play, slots, sweep};
-use loadline_shared::export::{self, Format};
+use loadline_shared::log::step::StepKind;
+use loadline_shared::plan::slo::ChosenSlo;
 use loadline_shared::report::Report;
-use loadline_shared::slo::ChosenSlo;
-use loadline_shared::snapshot::Snapshot;
-use loadline_shared::step::StepKind;
+use loadline_shared::report::snapshot::Snapshot;
 use loadline_shared::verdict::Verdict;
-use loadline_shared::words;
+use loadline_sim::rig::{assert_near, plan, play, slots, sweep};
+use loadline_view::export::{self, Format};
+use loadline_view::words;
 
 /// A long reply takes 680 ms, and a short one 80.
 fn mix(long_limit: &str) -> String {

@@ -3,13 +3,13 @@
 
 mod outcomes;
 
-use loadline_rig::{Server, batch, ms, plan, play, play_lightly, slots};
-use loadline_shared::compare::{Change, Comparison, Finding, Profile, Row, Rules};
-use loadline_shared::engine::Model;
+use loadline_shared::log::record::{ErrorKind, Failure, Outcome};
 use loadline_shared::plan::Plan;
-use loadline_shared::record::{ErrorKind, Failure, Outcome};
-use loadline_shared::snapshot::Snapshot;
-use loadline_shared::{chart, export, sheet, words};
+use loadline_shared::report::snapshot::Snapshot;
+use loadline_sim::engine::Model;
+use loadline_sim::rig::{Server, batch, ms, plan, play, play_lightly, slots};
+use loadline_view::compare::{Change, Comparison, Finding, Profile, Row, Rules};
+use loadline_view::{chart, export, sheet, words};
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 
@@ -273,7 +273,7 @@ fn a_bad_night_or_a_tiny_run_in_the_history_does_not_blind_the_gate() {
 
     let shedding = |slots: usize| {
         profile(
-            Model { max_queue: Some(0), ..loadline_rig::slots(slots, 50.0, 10.0) },
+            Model { max_queue: Some(0), ..loadline_sim::rig::slots(slots, 50.0, 10.0) },
             "load.rate = 40",
             "output_tokens = 16",
         )
@@ -285,7 +285,7 @@ fn a_bad_night_or_a_tiny_run_in_the_history_does_not_blind_the_gate() {
 #[test]
 fn a_sweep_whose_latency_rises_at_the_same_capacity_has_regressed() {
     let sweep = |slots: usize, ttft: f64| {
-        profile(loadline_rig::slots(slots, ttft, 0.0), "load.kind = 'sweep'", "output_tokens = 1")
+        profile(loadline_sim::rig::slots(slots, ttft, 0.0), "load.kind = 'sweep'", "output_tokens = 1")
     };
     let comparison = gated(&[sweep(16, 100.0)], sweep(32, 200.0), &[]);
     assert!(comparison.finding == Finding::Regression && !row(&comparison, "capacity").is_regression());

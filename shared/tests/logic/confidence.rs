@@ -1,7 +1,7 @@
-use loadline_rig::{Run, ms, plan, play, slots};
-use loadline_shared::record::{Outcome, Record};
-use loadline_shared::report::Figures;
+use loadline_shared::analysis::Figures;
+use loadline_shared::log::record::{Outcome, Record};
 use loadline_shared::verdict::Verdict;
+use loadline_sim::rig::{Run, ms, plan, play, slots};
 
 fn run(keys: &str, slo: &str) -> Run {
     play(&plan(keys, &format!("output_tokens = 16; slo = '{slo}'")), slots(16, 50.0, 10.0))

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use loadline_rig::{Run, Server, assert_near, ms, plan, play, slots, sweep};
-use loadline_shared::record::Record;
-use loadline_shared::shard::Shard;
-use loadline_shared::step::{StepKind, Traffic};
-use loadline_shared::workload::{Origin, ReplyLength, RowTurn, Script, Workload};
+use loadline_shared::load::shard::Shard;
+use loadline_shared::load::step::Traffic;
+use loadline_shared::load::workload::{Origin, ReplyLength, RowTurn, Script, Workload};
+use loadline_shared::log::record::Record;
+use loadline_shared::log::step::StepKind;
+use loadline_sim::rig::{Run, Server, assert_near, ms, plan, play, slots, sweep};
 
 fn conversations(run: &Run) -> BTreeMap<(u32, u64), Vec<&Record>> {
     let mut all = BTreeMap::<_, Vec<&Record>>::new();

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use loadline_rig::{Run, Server, batch, plan, play, slots};
-use loadline_shared::event::{Cause, Status};
-use loadline_shared::record::{ErrorKind, Outcome};
+use loadline_shared::log::event::{Cause, Status};
+use loadline_shared::log::record::{ErrorKind, Outcome};
 use loadline_shared::report::Conclusion;
 use loadline_shared::verdict::Verdict;
+use loadline_sim::rig::{Run, Server, batch, plan, play, slots};
 
 fn breaking(keys: &str, seconds: u64, kind: ErrorKind) -> Run {
     let server = Server { breaks: Some((Duration::from_secs(seconds), kind)), ..slots(4, 50.0, 10.0).into() };

@@ -1,7 +1,9 @@
-use loadline_rig::{Run, Server, batch, ms, plan, play, slots, sweep};
-use loadline_shared::diagnosis::Culprit::{self, *};
-use loadline_shared::engine::Model;
-use loadline_shared::record::{ErrorKind, Failure, Outcome};
+use loadline_shared::analysis::diagnosis::Culprit::{self, *};
+use loadline_shared::log::record::{ErrorKind, Failure, Outcome};
+use loadline_sim::engine::Model;
+use loadline_sim::rig::{Run, Server, batch, ms, plan, play, slots, sweep};
+
+use crate::answer;
 
 #[track_caller]
 fn assert_blames(run: &Run, cause: Culprit, case: &str) {
@@ -9,7 +11,7 @@ fn assert_blames(run: &Run, cause: Culprit, case: &str) {
         run.report.diagnosis.as_ref().map(|found| found.cause),
         Some(cause),
         "{case}\n{}",
-        run.answer()
+        answer(&run)
     );
 }
 
@@ -204,7 +206,7 @@ fn decode_is_too_slow_at_any_load_only_if_it_is_so_unloaded() {
             both(batch(64, 38.0, 0.4, 0.0))[0],
         );
         assert_blames(&run, Decode, slo);
-        assert_eq!(run.answer().contains("at any load"), is_said, "{}", run.answer());
+        assert_eq!(answer(&run).contains("at any load"), is_said, "{}", answer(&run));
     }
 }
 
@@ -226,5 +228,5 @@ fn a_header_that_the_slow_replies_share_is_named() {
         record.headers.insert("x-replica".into(), format!("r{}", record.id % 3));
         record.ttft = Some(ms(if record.id % 3 == 0 { 600.0 } else { 50.0 }));
     });
-    assert!(run.answer().contains("Of those, 100% have x-replica: r0"), "{}", run.answer());
+    assert!(answer(&run).contains("Of those, 100% have x-replica: r0"), "{}", answer(&run));
 }

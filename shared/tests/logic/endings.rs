@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use loadline_rig::{Run, Server, Spells, plan, play, slots};
-use loadline_shared::diagnosis::Culprit;
-use loadline_shared::event::{Cause, Status};
-use loadline_shared::export::{self, Format};
-use loadline_shared::format::number;
+use loadline_shared::analysis::diagnosis::Culprit;
+use loadline_shared::base::format::number;
+use loadline_shared::base::units::Time;
+use loadline_shared::log::event::{Cause, Status};
+use loadline_shared::log::record::ErrorKind;
 use loadline_shared::plan::Plan;
-use loadline_shared::record::ErrorKind;
+use loadline_shared::report::snapshot::Snapshot;
 use loadline_shared::report::{Conclusion, Outcome, Report};
-use loadline_shared::snapshot::Snapshot;
-use loadline_shared::units::Time;
 use loadline_shared::verdict::Verdict;
-use loadline_shared::words::{self, Tone};
+use loadline_sim::rig::{Run, Server, Spells, plan, play, slots};
+use loadline_view::export::{self, Format};
+use loadline_view::words::{self, Tone};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

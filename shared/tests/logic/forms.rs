@@ -1,10 +1,10 @@
 //! The form of a new run, and its editor of objectives.
 
-use loadline_shared::form::{self, FIELDS, Form, Mode, Rules, Source};
+use loadline_shared::load::workload::Workload;
+use loadline_shared::plan::slo::{PRESETS, Slo};
 use loadline_shared::plan::{Plan, Preset};
-use loadline_shared::slo::{PRESETS, Slo};
-use loadline_shared::words;
-use loadline_shared::workload::Workload;
+use loadline_view::form::{self, FIELDS, Form, Mode, Rules, Source};
+use loadline_view::words;
 
 fn form(fields: &[(&'static str, &str)]) -> Form {
     let mut form = Form::default();

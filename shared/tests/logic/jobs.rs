@@ -2,20 +2,26 @@
 
 use std::sync::Arc;
 
-use loadline_rig::{Run, ms, plan, play, slots};
-use loadline_shared::conductor::{Conductor, Counters, Order, ReadAt, TICK};
-use loadline_shared::event::{Cause, Event};
-use loadline_shared::gate::Gate;
-use loadline_shared::job::{Account, Loss, Offset, Roll};
-use loadline_shared::record::{ErrorKind, Failure, Outcome, Record};
-use loadline_shared::report::{Conclusion, Health};
-use loadline_shared::shard::Shard;
-use loadline_shared::step::{Load, Step, StepKind, Traffic, Users};
-use loadline_shared::units::Time;
+use loadline_shared::analysis::Health;
+use loadline_shared::base::units::Time;
+use loadline_shared::control::conductor::{Conductor, Counters, Order, TICK};
+use loadline_shared::control::job::{Account, Offset, Roll};
+use loadline_shared::control::search::ReadAt;
+use loadline_shared::load::gate::Gate;
+use loadline_shared::load::shard::Shard;
+use loadline_shared::load::step::{Load, Step, Traffic, Users};
+use loadline_shared::load::workload::{Script, Workload};
+use loadline_shared::log::event::{Cause, Event};
+use loadline_shared::log::job::Loss;
+use loadline_shared::log::record::{ErrorKind, Failure, Outcome, Record};
+use loadline_shared::log::step::StepKind;
+use loadline_shared::report::Conclusion;
 use loadline_shared::verdict::Verdict;
-use loadline_shared::workload::{Script, Workload};
+use loadline_sim::rig::{Run, ms, plan, play, slots};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+
+use crate::answer;
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..ProptestConfig::default() })]
@@ -214,6 +220,6 @@ fn every_step_that_may_lack_a_lost_tasks_records_is_invalid_and_blames_no_server
             Health::Behind
         ]));
         assert_eq!(run.report.conclusion(), Conclusion::CouldNotMeasure);
-        assert!(run.warns("task_lost") && !run.answer().contains("own faults"), "{}", run.answer());
+        assert!(run.warns("task_lost") && !answer(&run).contains("own faults"), "{}", answer(&run));
     }
 }

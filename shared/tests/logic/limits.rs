@@ -1,9 +1,9 @@
-use loadline_rig::{Run, Server, assert_near, batch, ms, plan, play, slots};
-use loadline_shared::event::{Cause, Status};
-use loadline_shared::gate::Gate;
-use loadline_shared::record::Outcome;
+use loadline_shared::load::gate::Gate;
+use loadline_shared::load::workload::Turn;
+use loadline_shared::log::event::{Cause, Status};
+use loadline_shared::log::record::Outcome;
 use loadline_shared::report::Conclusion;
-use loadline_shared::workload::Turn;
+use loadline_sim::rig::{Run, Server, assert_near, batch, ms, plan, play, slots};
 
 fn sweep_small(keys: &str) -> Run {
     play(

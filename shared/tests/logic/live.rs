@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use loadline_rig::{Run, Server, assert_near, ms, plan, play, slots};
-use loadline_shared::chart;
-use loadline_shared::engine::Model;
-use loadline_shared::event::Event;
-use loadline_shared::live::{Live, PhaseState, Second, Timeline};
+use loadline_shared::control::search::expected_run_time;
+use loadline_shared::load::workload::Workload;
+use loadline_shared::log::event::Event;
 use loadline_shared::plan::Plan;
-use loadline_shared::search::expected_run_time;
-use loadline_shared::slo::Metric;
+use loadline_shared::plan::slo::Metric;
 use loadline_shared::summary::Summary;
-use loadline_shared::workload::Workload;
+use loadline_sim::engine::Model;
+use loadline_sim::rig::{Run, Server, assert_near, ms, plan, play, slots};
+use loadline_view::chart;
+use loadline_view::live::{Live, PhaseState, Second, Timeline};
 
 /// Follows a run, looking in at every `stride`th tick.
 fn follow(plan: &Plan, run: &Run, stride: usize, mut look: impl FnMut(&Summary, &Timeline)) -> Vec<Second> {

@@ -32,3 +32,9 @@ mod time;
 mod traces;
 mod verdicts;
 mod warnings;
+
+/// The answer that the terminal prints for a run, a line for each label.
+fn answer(run: &loadline_sim::rig::Run) -> String {
+    let lines = loadline_view::words::answer(&run.report);
+    lines.into_iter().map(|(label, text)| format!("{label}: {text}\n")).collect()
+}

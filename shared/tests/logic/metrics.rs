@@ -1,9 +1,9 @@
-use loadline_rig::{Server, assert_near, ms, plan, play, slots};
-use loadline_shared::chart;
-use loadline_shared::live::{Backdrop, history};
-use loadline_shared::metrics::Series::{self, *};
-use loadline_shared::metrics::{Metrics, ServerFigures};
-use loadline_shared::slo::Metric;
+use loadline_shared::log::metrics::Series::{self, *};
+use loadline_shared::plan::slo::Metric;
+use loadline_shared::summary::server_metrics::{Metrics, ServerFigures};
+use loadline_sim::rig::{Server, assert_near, ms, plan, play, slots};
+use loadline_view::chart;
+use loadline_view::live::{Backdrop, history};
 
 /// A scrape each second, from each source.
 fn scraped(sources: &[&[(Series, &[f64])]]) -> Metrics {

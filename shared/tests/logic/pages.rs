@@ -2,18 +2,19 @@
 
 use std::time::Duration;
 
-use loadline_rig::{Run, Server, assert_near, ms, plan, play, slots};
-use loadline_shared::chart::{self, Chart, Mark, Shape};
-use loadline_shared::engine::Model;
-use loadline_shared::export::{self, Format};
+use loadline_shared::base::format;
+use loadline_shared::log::record::{ErrorKind, Failure, Outcome, Record};
 use loadline_shared::plan::{Cost, Plan};
-use loadline_shared::record::{ErrorKind, Failure, Outcome, Record};
 use loadline_shared::report::Report;
-use loadline_shared::snapshot::Snapshot;
+use loadline_shared::report::snapshot::Snapshot;
 use loadline_shared::summary::Summary;
-use loadline_shared::table::Table;
 use loadline_shared::verdict::Verdict;
-use loadline_shared::{format, words};
+use loadline_sim::engine::Model;
+use loadline_sim::rig::{Run, Server, assert_near, ms, plan, play, slots};
+use loadline_view::chart::{self, Chart, Mark, Shape};
+use loadline_view::export::{self, Format};
+use loadline_view::table::Table;
+use loadline_view::words;
 
 const SWEEP: &str = "load.kind = 'sweep'; load.effort = 'quick'";
 

@@ -1,16 +1,16 @@
 use std::collections::BTreeMap;
 
-use loadline_rig::{Run, Server, ms, plan, play, slots};
-use loadline_shared::engine::Model;
-use loadline_shared::event::Status;
-use loadline_shared::gate::Gate;
-use loadline_shared::record::{ErrorKind, Failure, Outcome, Record};
-use loadline_shared::retry::Retries;
-use loadline_shared::search::steps_known_ahead;
-use loadline_shared::shard::Shard;
-use loadline_shared::step::Traffic;
+use loadline_shared::control::search::steps_known_ahead;
+use loadline_shared::load::gate::Gate;
+use loadline_shared::load::retry::Retries;
+use loadline_shared::load::shard::Shard;
+use loadline_shared::load::step::Traffic;
+use loadline_shared::load::workload::{Script, Workload};
+use loadline_shared::log::event::Status;
+use loadline_shared::log::record::{ErrorKind, Failure, Outcome, Record};
 use loadline_shared::verdict::Verdict;
-use loadline_shared::workload::{Script, Workload};
+use loadline_sim::engine::Model;
+use loadline_sim::rig::{Run, Server, ms, plan, play, slots};
 
 fn shedding() -> Model {
     Model { max_queue: Some(8), ..slots(16, 50.0, 10.0) }

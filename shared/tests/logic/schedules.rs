@@ -1,14 +1,14 @@
 use std::sync::Arc;
 
-use loadline_rig::{ms, plan};
-use loadline_shared::conductor::Conductor;
-use loadline_shared::gate::Gate;
+use loadline_shared::base::units::Time;
+use loadline_shared::control::conductor::Conductor;
+use loadline_shared::load::gate::Gate;
+use loadline_shared::load::schedule::{Landing, Schedule, Start, Timetable};
+use loadline_shared::load::shard::Shard;
+use loadline_shared::load::workload::{Script, Turn, Workload};
+use loadline_shared::log::record::{Outcome, Record};
 use loadline_shared::plan::Plan;
-use loadline_shared::record::{Outcome, Record};
-use loadline_shared::schedule::{Landing, Schedule, Start, Timetable};
-use loadline_shared::shard::Shard;
-use loadline_shared::units::Time;
-use loadline_shared::workload::{Script, Turn, Workload};
+use loadline_sim::rig::{ms, plan};
 
 /// What the plan's first step sends when split so, to a server that answers at once.
 fn sent(plan: &Plan, shards: u64, threads: u64) -> Vec<(u64, Time, Turn, usize)> {

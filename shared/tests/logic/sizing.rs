@@ -1,7 +1,7 @@
-use loadline_rig::{Run, assert_near, plan, play, slots};
+use loadline_shared::analysis::slo_load::Estimate;
 use loadline_shared::plan::Cost;
-use loadline_shared::slo_load::Estimate;
-use loadline_shared::words;
+use loadline_sim::rig::{Run, assert_near, plan, play, slots};
+use loadline_view::words;
 
 const COST: &str = "cost.gpus = 2; cost.cost_per_hour = '$9'; cost.demand = 500";
 

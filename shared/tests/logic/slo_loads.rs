@@ -1,11 +1,11 @@
-use loadline_rig::{assert_near, batch, ms, plan, play, slots, sweep};
-use loadline_shared::engine::{Model, Quirks};
-use loadline_shared::event::Cause;
+use loadline_shared::analysis::slo_load::Estimate;
+use loadline_shared::log::event::Cause;
+use loadline_shared::log::step::StepKind;
 use loadline_shared::plan::{By, Plan};
 use loadline_shared::report::{Conclusion, Report};
-use loadline_shared::slo_load::Estimate;
-use loadline_shared::step::StepKind;
-use loadline_shared::words;
+use loadline_sim::engine::{Model, Quirks};
+use loadline_sim::rig::{assert_near, batch, ms, plan, play, slots, sweep};
+use loadline_view::words;
 
 fn load(report: &Report) -> Estimate {
     report.slo_load.as_ref().unwrap().load

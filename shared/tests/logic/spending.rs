@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use loadline_rig::{Run, Server, assert_near, slots, sweep};
-use loadline_shared::diagnosis::Culprit;
-use loadline_shared::engine::{Bucket, Model, Quirks};
-use loadline_shared::event::{Bound, Cause};
-use loadline_shared::overload::Policy;
+use loadline_shared::analysis::diagnosis::Culprit;
+use loadline_shared::analysis::overload::Policy;
+use loadline_shared::log::briefing::StatedLimit;
+use loadline_shared::log::event::{Bound, Cause};
 use loadline_shared::report::Conclusion;
-use loadline_shared::workload::StatedLimit;
+use loadline_sim::engine::{Bucket, Model, Quirks};
+use loadline_sim::rig::{Run, Server, assert_near, slots, sweep};
+
+use crate::answer;
 
 /// A request has 100 tokens in all.
 const CLASS: &str = "input_tokens = 84; output_tokens = 16";
@@ -32,7 +34,7 @@ fn a_sweep_fits_its_phases_to_a_limit_on_requests_or_tokens() {
             assert!(
                 run.report.slo_level() > Some(CAPACITY / 2.0) && run.warns("hurried"),
                 "{}",
-                run.answer()
+                answer(&run)
             );
         }
     }
@@ -111,8 +113,8 @@ fn above_a_stated_limit(duration: &str) -> Run {
     let bucket = Some(Bucket { tokens_a_second: 500.0, burst: Duration::from_secs(60) });
     let model = Model { quirks: Quirks { bucket, ..Quirks::NONE }, ..slots(100, 150.0, 30.0) };
     let stated_limit = Some(StatedLimit { requests: 300.0, period_s: 60.0 });
-    let plan = loadline_rig::plan(&format!("load.rate = 8; load.duration = '{duration}'"), &with_slo());
-    loadline_rig::play(&plan, Server { stated_limit, ..model.into() })
+    let plan = loadline_sim::rig::plan(&format!("load.rate = 8; load.duration = '{duration}'"), &with_slo());
+    loadline_sim::rig::play(&plan, Server { stated_limit, ..model.into() })
 }
 
 #[test]

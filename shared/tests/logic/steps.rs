@@ -1,9 +1,9 @@
-use loadline_rig::{Server, assert_near, ms, plan, play, slots};
-use loadline_shared::event::Event;
-use loadline_shared::record::Outcome;
+use loadline_shared::log::event::Event;
+use loadline_shared::log::record::Outcome;
 use loadline_shared::report::Conclusion;
-use loadline_shared::table::Table;
 use loadline_shared::verdict::Verdict;
+use loadline_sim::rig::{Server, assert_near, ms, plan, play, slots};
+use loadline_view::table::Table;
 
 const REPLY: &str = "output_tokens = 16";
 

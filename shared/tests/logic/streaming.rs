@@ -1,8 +1,8 @@
-use loadline_rig::{Run, batch, ms, plan, play, slots, sweep};
-use loadline_shared::record::Record;
-use loadline_shared::sheet;
+use loadline_shared::log::record::Record;
 use loadline_shared::verdict::Verdict::{Fail, Invalid, Pass};
-use loadline_shared::words::conditions;
+use loadline_sim::rig::{Run, batch, ms, plan, play, slots, sweep};
+use loadline_view::sheet;
+use loadline_view::words::conditions;
 
 /// 100 replies of 100 gaps of 10 ms, changed so.
 fn judged(slo: &str, edit: impl FnMut(&mut Record)) -> Run {

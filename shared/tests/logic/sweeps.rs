@@ -1,9 +1,9 @@
 use std::time::Duration;
 
-use loadline_rig::{Run, Server, assert_near, batch, ms, slots, sweep};
-use loadline_shared::engine::{Bucket, Model, Quirks};
-use loadline_shared::step::StepKind;
+use loadline_shared::log::step::StepKind;
 use loadline_shared::verdict::Verdict;
+use loadline_sim::engine::{Bucket, Model, Quirks};
+use loadline_sim::rig::{Run, Server, assert_near, batch, ms, slots, sweep};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

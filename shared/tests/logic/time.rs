@@ -1,9 +1,9 @@
 //! How a sweep spends its time.
 
-use loadline_rig::{Run, assert_near, batch, plan, play, slots};
-use loadline_shared::event::Cause;
-use loadline_shared::step::StepKind;
+use loadline_shared::log::event::Cause;
+use loadline_shared::log::step::StepKind;
 use loadline_shared::verdict::Verdict;
+use loadline_sim::rig::{Run, assert_near, batch, plan, play, slots};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

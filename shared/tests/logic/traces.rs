@@ -1,9 +1,9 @@
 //! Recorded traffic, replayed.
 
-use loadline_rig::{assert_near, ms, plan, play_with, slots};
+use loadline_shared::base::text::Invalid;
+use loadline_shared::load::workload::{Trace, TraceEntry, Turn, Workload};
 use loadline_shared::plan::Plan;
-use loadline_shared::text::Invalid;
-use loadline_shared::workload::{Trace, TraceEntry, Turn, Workload};
+use loadline_sim::rig::{assert_near, ms, plan, play_with, slots};
 
 fn workload(plan: &Plan, entries: &[(f64, u32, &[u64])]) -> Result<Workload, Invalid> {
     let entry = |&(at, input_tokens, blocks): &(f64, u32, &[u64])| TraceEntry {

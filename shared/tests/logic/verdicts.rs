@@ -1,11 +1,11 @@
-use loadline_rig::{ms, plan, play, slots};
-use loadline_shared::judgement::Judgement;
-use loadline_shared::slo::Slo;
-use loadline_shared::step::StepKind;
+use loadline_shared::log::step::StepKind;
+use loadline_shared::plan::slo::Slo;
 use loadline_shared::summary::{Coverage, Fate, Sample, StepSummary};
-use loadline_shared::verdict::Conformance::{Conforms, Undetermined, Violates};
-use loadline_shared::verdict::Verdict::{Fail, Invalid, Pass};
-use loadline_shared::verdict::{Conformance, Judge, Verdict};
+use loadline_shared::verdict::Conformance::{self, Conforms, Undetermined, Violates};
+use loadline_shared::verdict::Judge;
+use loadline_shared::verdict::Verdict::{self, Fail, Invalid, Pass};
+use loadline_shared::verdict::judgement::Judgement;
+use loadline_sim::rig::{ms, plan, play, slots};
 
 fn reply(ttft: f64) -> Sample {
     Sample {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use loadline_rig::{Server, ms, plan, play, slots};
-use loadline_shared::record::{Record, TokenSource};
+use loadline_shared::log::record::{Record, TokenSource};
 use loadline_shared::report::Report;
 use loadline_shared::summary::Summary;
+use loadline_sim::rig::{Server, ms, plan, play, slots};
 
 /// The warnings of a good run of 200 requests, once each record has been changed.
 fn warnings(keys: &str, change: impl Fn(&mut Record)) -> Vec<(String, String)> {

@@ -1,8 +1,8 @@
 //! OpenAI's chat completions.
 
+use loadline_shared::log::record::Failure;
+use loadline_shared::log::timing::Output;
 use loadline_shared::plan::Target;
-use loadline_shared::record::Failure;
-use loadline_shared::timing::Output;
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -1,8 +1,8 @@
 //! OpenAI's embeddings. A reply is one vector, so it has an E2EL and no tokens.
 
+use loadline_shared::log::record::{ErrorKind, Failure};
+use loadline_shared::log::timing::{Output, Usage};
 use loadline_shared::plan::Target;
-use loadline_shared::record::{ErrorKind, Failure};
-use loadline_shared::timing::{Output, Usage};
 use serde::Deserialize;
 use serde_json::Value;
 

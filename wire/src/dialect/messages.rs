@@ -1,8 +1,8 @@
 //! Anthropic's Messages API.
 
+use loadline_shared::log::record::Failure;
+use loadline_shared::log::timing::{Output, Usage};
 use loadline_shared::plan::Target;
-use loadline_shared::record::Failure;
-use loadline_shared::timing::{Output, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -1,8 +1,8 @@
 //! OpenAI's Responses API.
 
+use loadline_shared::log::record::{ErrorKind, Failure};
+use loadline_shared::log::timing::Output;
 use loadline_shared::plan::Target;
-use loadline_shared::record::{ErrorKind, Failure};
-use loadline_shared::timing::Output;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! Replies that run far past their limit, and counts that cannot be true.
 
-use loadline_shared::endpoint::Api;
-use loadline_shared::record::{ErrorKind, Record};
+use loadline_shared::log::record::{ErrorKind, Record};
+use loadline_shared::plan::endpoint::Api;
 use serde_json::{Value, json};
 
 use crate::{Case, data, reply};

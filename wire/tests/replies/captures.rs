@@ -1,6 +1,6 @@
 //! The raw replies of real servers. `docs/servers.md` has their versions.
 
-use loadline_shared::endpoint::Api::{self, Chat, Completions, Messages, Responses};
+use loadline_shared::plan::endpoint::Api::{self, Chat, Completions, Messages, Responses};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-use loadline_shared::endpoint::Api;
+use loadline_shared::plan::endpoint::Api;
 use serde_json::{Value, json};
 
 use crate::{Case, data, reply};

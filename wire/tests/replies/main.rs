@@ -10,9 +10,9 @@ mod transcripts;
 
 use std::time::Duration;
 
-use loadline_shared::endpoint::Api;
-use loadline_shared::record::Record;
-use loadline_shared::timing::Ending;
+use loadline_shared::log::record::Record;
+use loadline_shared::log::timing::Ending;
+use loadline_shared::plan::endpoint::Api;
 use loadline_wire::{Bounds, Reply};
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-use loadline_shared::endpoint::Api::{self, Completions, Embeddings, Messages, Responses};
+use loadline_shared::plan::endpoint::Api::{self, Completions, Embeddings, Messages, Responses};
 use serde_json::{Value, json};
 
 use crate::{data, reply};

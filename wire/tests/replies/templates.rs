@@ -1,6 +1,6 @@
 //! An event that is like the one before is not parsed, and must give all that it would if it were.
 
-use loadline_shared::endpoint::Api;
+use loadline_shared::plan::endpoint::Api;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use loadline_shared::endpoint::Api;
+use loadline_shared::plan::endpoint::Api;
 use loadline_wire::{Reply, Transcript};
 use serde_json::{Value, json};
 

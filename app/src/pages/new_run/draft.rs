@@ -2,10 +2,10 @@
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use loadline_shared::form::{Errors, Form, Group, Rules, field};
+use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::Plan;
-use loadline_shared::protocol::{ApiKey, Connection, Launch};
-use loadline_shared::text::Invalid;
+use loadline_view::form::{Errors, Form, Group, Rules, field};
+use loadline_view::protocol::{ApiKey, Connection, Launch};
 
 use super::files::{Finding, findings};
 use crate::connection::Runner;

@@ -2,8 +2,8 @@
 
 use leptos::html::Details;
 use leptos::prelude::*;
-use loadline_shared::form::{Control, FIELDS, Field, Group};
-use loadline_shared::words;
+use loadline_view::form::{Control, FIELDS, Field, Group};
+use loadline_view::words;
 
 use super::draft::Draft;
 use super::files::Upload;

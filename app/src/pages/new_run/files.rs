@@ -3,12 +3,12 @@
 use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use loadline_shared::endpoint::Address;
-use loadline_shared::form::Field;
+use loadline_shared::base::text::Invalid;
+use loadline_shared::plan::endpoint::Address;
 use loadline_shared::plan::{Plan, Target};
-use loadline_shared::protocol::{ApiKey, Inspection, Launch};
-use loadline_shared::text::Invalid;
-use loadline_shared::words;
+use loadline_view::form::Field;
+use loadline_view::protocol::{ApiKey, Inspection, Launch};
+use loadline_view::words;
 
 use super::draft::Draft;
 use crate::browser;

@@ -2,9 +2,9 @@
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use loadline_shared::protocol::Trial;
-use loadline_shared::words;
-use loadline_shared::workload::Workload;
+use loadline_shared::load::workload::Workload;
+use loadline_view::protocol::Trial;
+use loadline_view::words;
 
 use super::draft::{Check, Draft};
 use super::files::Finding;

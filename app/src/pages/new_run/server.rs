@@ -2,10 +2,10 @@
 
 use leptos::ev::KeyboardEvent;
 use leptos::prelude::*;
-use loadline_shared::form::field;
 use loadline_shared::plan::Plan;
-use loadline_shared::protocol::{ApiKey, Connection, KEY_VARIABLE};
-use loadline_shared::words::sentence;
+use loadline_view::form::field;
+use loadline_view::protocol::{ApiKey, Connection, KEY_VARIABLE};
+use loadline_view::words::sentence;
 use wasm_bindgen::JsCast;
 
 use super::draft::{Check, Draft};

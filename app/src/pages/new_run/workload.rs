@@ -1,7 +1,7 @@
 //! What to send: the classes, and the source of the one that is shown.
 
 use leptos::prelude::*;
-use loadline_shared::form::{Group, Source};
+use loadline_view::form::{Group, Source};
 
 use super::draft::Draft;
 use super::fields::{Choice, Fields, opened_for};

@@ -2,8 +2,8 @@
 
 use leptos::prelude::*;
 use loadline_shared::report::Report;
-use loadline_shared::sheet::Sheet;
-use loadline_shared::{chart, sheet, words};
+use loadline_view::sheet::{self, Sheet};
+use loadline_view::{chart, words};
 
 use crate::components::{Charts, FixedSheet, HeadlineText};
 

@@ -1,12 +1,12 @@
 //! The first-token worksheet, with the editor of its ceilings.
 
 use leptos::prelude::*;
-use loadline_shared::budget::Ceilings;
-use loadline_shared::form::TypedCeilings;
+use loadline_shared::base::text::Invalid;
+use loadline_shared::base::units::Margin;
+use loadline_shared::plan::budget::Ceilings;
 use loadline_shared::report::Report;
-use loadline_shared::text::Invalid;
-use loadline_shared::units::Margin;
-use loadline_shared::{sheet, words};
+use loadline_view::form::TypedCeilings;
+use loadline_view::{sheet, words};
 
 use super::judging::Judging;
 use crate::components::{SheetTable, facts};

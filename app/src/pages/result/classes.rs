@@ -1,7 +1,7 @@
 //! The classes of a run that has several.
 
 use leptos::prelude::*;
-use loadline_shared::table::Table;
+use loadline_view::table::Table;
 
 use super::judging::Judging;
 use crate::browser;

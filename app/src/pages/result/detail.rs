@@ -1,9 +1,9 @@
 //! One step in detail.
 
 use leptos::prelude::*;
-use loadline_shared::report::StepReport;
-use loadline_shared::sheet::{self, Sheet};
-use loadline_shared::{chart, words};
+use loadline_shared::analysis::StepReport;
+use loadline_view::sheet::{self, Sheet};
+use loadline_view::{chart, words};
 
 use super::budget::Budget;
 use super::classes::ClassChoice;

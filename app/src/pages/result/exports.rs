@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use loadline_shared::export::{self, Format};
+use loadline_view::export::{self, Format};
 
 use super::Origin;
 use super::judging::Judging;

@@ -1,13 +1,13 @@
 //! The state of a result page: the SLO, ceilings, cost, class and step that were chosen, which its address keeps.
 
 use leptos::prelude::*;
-use loadline_shared::budget::{Ceilings, ChosenCeilings};
-use loadline_shared::form::Rules;
+use loadline_shared::base::text::Invalid;
+use loadline_shared::plan::budget::{Ceilings, ChosenCeilings};
+use loadline_shared::plan::slo::ChosenSlo;
 use loadline_shared::plan::{Cost, Plan};
 use loadline_shared::report::Report;
-use loadline_shared::slo::ChosenSlo;
-use loadline_shared::snapshot::Snapshot;
-use loadline_shared::text::Invalid;
+use loadline_shared::report::snapshot::Snapshot;
+use loadline_view::form::Rules;
 
 use super::Origin;
 use crate::address;

@@ -1,8 +1,8 @@
 //! The editor of a result's cost, and what follows from it.
 
 use leptos::prelude::*;
-use loadline_shared::form::{self, FIELDS, Field, Group};
-use loadline_shared::words;
+use loadline_view::form::{self, FIELDS, Field, Group};
+use loadline_view::words;
 
 use super::judging::Judging;
 use crate::address;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use leptos::prelude::*;
-use loadline_shared::live::{self, Backdrop, Second};
-use loadline_shared::{chart, words};
+use loadline_view::live::{self, Backdrop, Second};
+use loadline_view::{chart, words};
 
 use super::judging::Judging;
 use crate::components::{Charts, Cursor, facts};

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use loadline_shared::base::text::{Invalid, excerpt};
 use loadline_shared::plan::{Plan, Unused};
-use loadline_shared::text::{Invalid, excerpt};
 
 use super::Flags;
 use crate::cli::exit::Exit;
@@ -11,7 +11,6 @@ use crate::cli::measure;
 use crate::cli::typed::Typed;
 use crate::error::Result;
 use crate::os::env;
-
 use crate::session::grants::{self, ByEngine, Grants};
 use crate::store::{self, RunReader};
 use crate::terminal;

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use loadline_shared::load::workload::{Conversation, Origin, Workload};
+use loadline_shared::log::briefing::{Basis, Briefing};
 use loadline_shared::plan::Plan;
-use loadline_shared::workload::{Basis, Briefing, Conversation, Origin, Workload};
 use loadline_wire::prompt::Prompt;
 
 use super::Lexicon;

@@ -1,8 +1,8 @@
 //! The words of which synthetic text is made, chosen so that its length in tokens is known without
 //! encoding it.
 
-use loadline_shared::draw::{Key, Purpose};
-use loadline_shared::text::Invalid;
+use loadline_shared::base::draw::{Key, Purpose};
+use loadline_shared::base::text::Invalid;
 use rand::Rng;
 
 use crate::input::tokenizer::Tokenizer;

@@ -1,7 +1,7 @@
 //! The `hash_ids` of a trace: the blocks that each prompt is made of, and how many tokens a block has.
 
-use loadline_shared::text::Invalid;
-use loadline_shared::workload::TraceEntry;
+use loadline_shared::base::text::Invalid;
+use loadline_shared::load::workload::TraceEntry;
 use serde_json::Value;
 
 use super::Result;

@@ -6,9 +6,9 @@ use std::io::{self, Cursor, Read, Seek, Write};
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
-use loadline_shared::format::number;
+use loadline_shared::base::format::number;
+use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::{LARGEST_DATA, check_data_size, not_unicode};
-use loadline_shared::text::Invalid;
 use tempfile::SpooledTempFile;
 
 use super::row::Position;

@@ -1,10 +1,11 @@
 //! A dataset in memory: each row's turns, ready to be sent, and their lengths.
 
-use loadline_shared::format::{count, number};
+use loadline_shared::base::format::{count, number};
+use loadline_shared::base::text::{Invalid, excerpt};
+use loadline_shared::load::workload::{Outline, ReplyLength, RowTurn};
+use loadline_shared::log::briefing::Briefing;
+use loadline_shared::log::warning::Warning;
 use loadline_shared::plan::{Class, MOST_TURNS, Plan, file_name};
-use loadline_shared::text::{Invalid, excerpt};
-use loadline_shared::warning::Warning;
-use loadline_shared::workload::{Briefing, Outline, ReplyLength, RowTurn};
 use loadline_wire::prompt::{self, Prompt};
 use serde_json::Value;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loadline_shared::text::{Invalid, excerpt};
+use loadline_shared::base::text::{Invalid, excerpt};
 use serde::de::IgnoredAny;
 use serde_json::Deserializer;
 use serde_json::value::RawValue;

@@ -1,6 +1,6 @@
 //! A list of messages, in the chat API's words or in ShareGPT's, and its division into turns.
 
-use loadline_shared::text::Invalid;
+use loadline_shared::base::text::Invalid;
 use loadline_wire::prompt::{self, is_system};
 use serde_json::{Map, Value};
 

@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use loadline_shared::format::number;
+use loadline_shared::base::format::number;
+use loadline_shared::base::text::excerpt;
+use loadline_shared::log::briefing::Briefing;
+use loadline_shared::log::warning::Warning;
 use loadline_shared::plan::file_name;
-use loadline_shared::text::excerpt;
-use loadline_shared::warning::Warning;
-use loadline_shared::workload::Briefing;
 use serde_json::Value;
 
 use super::row::{Position, Row, is_blank};

@@ -7,9 +7,9 @@ use std::sync::Once;
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use loadline_shared::format::number;
+use loadline_shared::base::format::number;
+use loadline_shared::base::text::{Invalid, excerpt};
 use loadline_shared::plan::LARGEST_DATA;
-use loadline_shared::text::{Invalid, excerpt};
 use parquet::basic::{LogicalType, TimeUnit};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;

@@ -3,8 +3,8 @@
 use std::fmt::{self, Display};
 use std::rc::Rc;
 
-use loadline_shared::length::Length;
-use loadline_shared::text::{Invalid, excerpt};
+use loadline_shared::base::text::{Invalid, excerpt};
+use loadline_shared::plan::length::Length;
 use serde_json::Value;
 
 use super::Result;

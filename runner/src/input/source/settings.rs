@@ -1,7 +1,7 @@
 //! The settings that a row gives its request: tools, sampling and the like.
 
-use loadline_shared::endpoint::Api;
-use loadline_shared::text::Invalid;
+use loadline_shared::base::text::Invalid;
+use loadline_shared::plan::endpoint::Api;
 use serde_json::{Map, Value, json};
 
 use super::number::with_mark;

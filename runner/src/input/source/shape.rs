@@ -1,7 +1,7 @@
 //! The shapes that a row with a prompt may have, and what each asks of a server.
 
-use loadline_shared::endpoint::Api;
-use loadline_shared::text::Invalid;
+use loadline_shared::base::text::Invalid;
+use loadline_shared::plan::endpoint::Api;
 use loadline_wire::prompt::{self, is_system};
 use serde_json::{Map, Value};
 

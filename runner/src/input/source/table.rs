@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use csv::{ReaderBuilder, StringRecord};
-use loadline_shared::text::Invalid;
+use loadline_shared::base::text::Invalid;
 
 use super::row::{Position, Row, is_any, is_named, listed};
 use super::{Notes, Result, Take, check_size, time_unit};

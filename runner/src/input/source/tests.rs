@@ -5,8 +5,8 @@ mod fields;
 mod formats;
 mod traces;
 
+use loadline_shared::log::briefing::Briefing;
 use loadline_shared::plan::Plan;
-use loadline_shared::workload::Briefing;
 
 /// Reads a file with these bytes under a plan with these keys. An error is its text, and so is each warning.
 fn reading<T>(

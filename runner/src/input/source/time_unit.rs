@@ -1,6 +1,6 @@
 //! The field that holds a trace's times, and the unit of those that are numbers. Units are given in seconds.
 
-use loadline_shared::text::Invalid;
+use loadline_shared::base::text::Invalid;
 
 use super::number::with_mark;
 use super::row::{Position, is_any, is_named, letters};

@@ -1,7 +1,7 @@
 //! A trace's times. Each spelling is tried on the whole file, since one row alone is often ambiguous.
 
 use jiff::civil::Date;
-use loadline_shared::text::Invalid;
+use loadline_shared::base::text::Invalid;
 
 use super::Result;
 use super::number::with_mark;

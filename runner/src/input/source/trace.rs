@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use loadline_shared::draw::{Key, Purpose};
-use loadline_shared::format::{clock, count, number};
+use loadline_shared::base::draw::{Key, Purpose};
+use loadline_shared::base::format::{clock, count, number};
+use loadline_shared::base::text::Invalid;
+use loadline_shared::load::workload::{BLOCK_TOKENS, ReplyLength, Trace, TraceEntry, Turn};
+use loadline_shared::log::briefing::Briefing;
 use loadline_shared::plan::Plan;
-use loadline_shared::text::Invalid;
-use loadline_shared::workload::{BLOCK_TOKENS, Briefing, ReplyLength, Trace, TraceEntry, Turn};
 use loadline_wire::prompt::Prompt;
 use rand::Rng;
 

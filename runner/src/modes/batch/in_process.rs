@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use loadline_shared::batch::{EngineState, Timed};
-use loadline_shared::conductor::{Counters, Order};
+use loadline_shared::base::text::excerpt;
+use loadline_shared::base::units::Time;
+use loadline_shared::control::conductor::{Counters, Order};
+use loadline_shared::load::shard::Shard;
+use loadline_shared::load::step::Traffic;
+use loadline_shared::load::workload::Conversation;
+use loadline_shared::log::batch::{EngineState, Timed};
+use loadline_shared::log::record::{ErrorKind, Failure, Record};
+use loadline_shared::log::timing::{Ending, Timing};
 use loadline_shared::plan::{EngineTarget, Plan, Variant};
-use loadline_shared::record::{ErrorKind, Failure, Record};
-use loadline_shared::shard::Shard;
-use loadline_shared::step::Traffic;
-use loadline_shared::text::excerpt;
-use loadline_shared::timing::{Ending, Timing};
-use loadline_shared::units::Time;
-use loadline_shared::workload::Conversation;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

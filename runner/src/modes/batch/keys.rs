@@ -1,9 +1,9 @@
 //! Keeping a provider's API key from the other servers of a batch.
 
-use loadline_shared::billing::provider_at;
-use loadline_shared::endpoint::Address;
+use loadline_shared::base::text::{Invalid, excerpt};
+use loadline_shared::load::billing::provider_at;
+use loadline_shared::plan::endpoint::Address;
 use loadline_shared::plan::{EngineTarget, Plan};
-use loadline_shared::text::{Invalid, excerpt};
 
 use crate::session::grants::ByEngine;
 

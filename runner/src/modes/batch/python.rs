@@ -7,9 +7,9 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use loadline_shared::base::text::excerpt;
 use loadline_shared::plan::Library;
-use loadline_shared::protocol::KEY_VARIABLE;
-use loadline_shared::text::excerpt;
+use loadline_view::protocol::KEY_VARIABLE;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tempfile::TempDir;

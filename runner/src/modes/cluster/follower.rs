@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use loadline_shared::conductor::Order;
-use loadline_shared::event::Cause;
+use loadline_shared::control::conductor::Order;
+use loadline_shared::log::event::Cause;
 use loadline_shared::plan::Plan;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 

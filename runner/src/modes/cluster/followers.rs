@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use loadline_shared::endpoint::Endpoint;
-
-use loadline_shared::job::Task;
+use loadline_shared::analysis::warning::own_servers;
+use loadline_shared::base::text::excerpt;
+use loadline_shared::base::units::Span;
+use loadline_shared::load::shard::Shard;
+use loadline_shared::log::job::Task;
 use loadline_shared::plan::Plan;
-use loadline_shared::shard::Shard;
-use loadline_shared::text::excerpt;
-use loadline_shared::units::Span;
-use loadline_shared::warning::own_servers;
+use loadline_shared::plan::endpoint::Endpoint;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{Instant, timeout_at};
 
@@ -22,7 +21,6 @@ use super::probe_results::Findings;
 use super::{fingerprint, join};
 use crate::drive::Context;
 use crate::error::{Error, Result};
-
 use crate::net::loopback;
 use crate::os::runtime::block_on;
 use crate::os::signal::Interrupts;

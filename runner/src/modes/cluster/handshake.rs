@@ -3,7 +3,7 @@
 //! Unlike all that follows, the greeting is JSON and never changes, so that two versions can tell each other
 //! that they differ.
 
-use loadline_shared::text::{Invalid, excerpt};
+use loadline_shared::base::text::{Invalid, excerpt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

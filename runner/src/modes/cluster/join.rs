@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use loadline_shared::job::MOST_TASKS;
-use loadline_shared::text::Invalid;
-use loadline_shared::units::Span;
+use loadline_shared::base::text::Invalid;
+use loadline_shared::base::units::Span;
+use loadline_shared::plan::MOST_TASKS;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep, sleep_until, timeout};

@@ -5,9 +5,9 @@ mod pod;
 
 use std::fmt::Write;
 
+use loadline_shared::base::text::Invalid;
+use loadline_shared::base::units::Span;
 use loadline_shared::plan::Plan;
-use loadline_shared::text::Invalid;
-use loadline_shared::units::Span;
 use serde_json::{Value, json};
 
 use self::payload::Payload;

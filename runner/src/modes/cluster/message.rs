@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use loadline_shared::conductor::Order;
-use loadline_shared::event::Cause;
-use loadline_shared::gate::Allowance;
-use loadline_shared::job::Account;
-use loadline_shared::record::Record;
-use loadline_shared::step::Traffic;
-use loadline_shared::units::Time;
+use loadline_shared::base::units::Time;
+use loadline_shared::control::conductor::Order;
+use loadline_shared::control::job::Account;
+use loadline_shared::load::gate::Allowance;
+use loadline_shared::load::step::Traffic;
+use loadline_shared::log::event::Cause;
+use loadline_shared::log::record::Record;
 use serde::{Deserialize, Serialize};
 
 use super::probe_results::Findings;

@@ -3,9 +3,9 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use loadline_shared::base::text::{Invalid, excerpt};
+use loadline_shared::load::shard::Shard;
 use loadline_shared::plan::Plan;
-use loadline_shared::shard::Shard;
-use loadline_shared::text::{Invalid, excerpt};
 
 use super::channel::Secret;
 use super::slurm;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use loadline_shared::endpoint::Endpoint;
-use loadline_shared::gate::{Allowance, Gate};
+use loadline_shared::load::gate::{Allowance, Gate};
+use loadline_shared::load::shard::Shard;
 use loadline_shared::plan::Plan;
-use loadline_shared::shard::Shard;
+use loadline_shared::plan::endpoint::Endpoint;
 use serde::{Deserialize, Serialize};
 
 use crate::drive::Context;

@@ -6,12 +6,13 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use loadline_shared::conductor::{Conductor, Counters, Order};
-use loadline_shared::event::Event;
-use loadline_shared::job::{Loss, Roll};
-use loadline_shared::record::Record;
-use loadline_shared::step::Traffic;
-use loadline_shared::units::{Time, to_ms};
+use loadline_shared::base::units::{Time, to_ms};
+use loadline_shared::control::conductor::{Conductor, Counters, Order};
+use loadline_shared::control::job::Roll;
+use loadline_shared::load::step::Traffic;
+use loadline_shared::log::event::Event;
+use loadline_shared::log::job::Loss;
+use loadline_shared::log::record::Record;
 
 use super::followers::{Followers, why_gone};
 use super::link::{Heard, SILENCE};

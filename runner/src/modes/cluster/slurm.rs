@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use loadline_shared::draw::{Key, Purpose};
-use loadline_shared::text::Invalid;
+use loadline_shared::base::draw::{Key, Purpose};
+use loadline_shared::base::text::Invalid;
 use rand::Rng;
 
 use super::hostlist;

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use loadline_shared::import::Given;
-use loadline_shared::record::{Outcome, Record};
-use loadline_shared::stats::{Distribution, ratio};
-use loadline_shared::summary::Requests;
-use loadline_shared::text::Invalid;
-use loadline_shared::warning::Warning;
+use loadline_shared::base::stats::{Distribution, ratio};
+use loadline_shared::base::text::Invalid;
+use loadline_shared::log::import::Given;
+use loadline_shared::log::outcomes::Requests;
+use loadline_shared::log::record::{Outcome, Record};
+use loadline_shared::log::warning::Warning;
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use loadline_shared::arrival::Arrival;
-use loadline_shared::endpoint::Endpoint;
-use loadline_shared::import::Given;
-use loadline_shared::record::{Outcome, Record};
-use loadline_shared::stats::Distribution;
-use loadline_shared::step::StepKind;
-use loadline_shared::summary::Requests;
-use loadline_shared::text::Invalid;
-use loadline_shared::warning::Warning;
+use loadline_shared::base::stats::Distribution;
+use loadline_shared::base::text::Invalid;
+use loadline_shared::log::import::Given;
+use loadline_shared::log::outcomes::Requests;
+use loadline_shared::log::record::{Outcome, Record};
+use loadline_shared::log::step::StepKind;
+use loadline_shared::log::warning::Warning;
+use loadline_shared::plan::arrival::Arrival;
+use loadline_shared::plan::endpoint::Endpoint;
 use serde::Deserialize;
 
 use super::imported::{Foreign, Measured, Tool, date, failed, request, seconds};

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use loadline_shared::arrival::Arrival;
-use loadline_shared::endpoint::{Address, Api};
-use loadline_shared::import::Given;
-use loadline_shared::record::{ErrorKind, Failure, Outcome, Record};
-use loadline_shared::stats::average;
-use loadline_shared::step::StepKind;
-use loadline_shared::text::{Invalid, excerpt};
-use loadline_shared::units::{Span, Time};
-use loadline_shared::warning::Warning;
+use loadline_shared::base::stats::average;
+use loadline_shared::base::text::{Invalid, excerpt};
+use loadline_shared::base::units::{Span, Time};
+use loadline_shared::log::import::Given;
+use loadline_shared::log::record::{ErrorKind, Failure, Outcome, Record};
+use loadline_shared::log::step::StepKind;
+use loadline_shared::log::warning::Warning;
+use loadline_shared::plan::arrival::Arrival;
+use loadline_shared::plan::endpoint::{Address, Api};
 
 /// The year 2200, in seconds.
 const LATEST_DATE: f64 = 7.26e9;

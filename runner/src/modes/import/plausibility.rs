@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use loadline_shared::import::Given;
-use loadline_shared::length::Length;
-use loadline_shared::record::Record;
-use loadline_shared::timing::Usage;
+use loadline_shared::log::import::Given;
+use loadline_shared::log::record::Record;
+use loadline_shared::log::timing::Usage;
+use loadline_shared::plan::length::Length;
 use loadline_wire::Bounds;
 
 use super::imported::Measured;

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use loadline_shared::endpoint::Api;
-use loadline_shared::import::Given;
-use loadline_shared::record::Record;
-use loadline_shared::stats::{Distribution, ratio};
-use loadline_shared::summary::Requests;
-use loadline_shared::text::Invalid;
-use loadline_shared::warning::Warning;
+use loadline_shared::base::stats::{Distribution, ratio};
+use loadline_shared::base::text::Invalid;
+use loadline_shared::log::import::Given;
+use loadline_shared::log::outcomes::Requests;
+use loadline_shared::log::record::Record;
+use loadline_shared::log::warning::Warning;
+use loadline_shared::plan::endpoint::Api;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;

@@ -1,7 +1,7 @@
-use std::io::{self, Read};
+use std::io::{Read, self};
 use std::time::Duration;
 
-use loadline_shared::units::Time;
+use loadline_shared::base::units::Time;
 use socket2::SockRef;
 use tokio::net::TcpStream;
 

@@ -2,10 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use loadline_shared::endpoint::Api;
+use loadline_shared::load::workload::Turn;
+use loadline_shared::log::briefing::Basis;
+use loadline_shared::log::record::Record;
 use loadline_shared::plan::Plan;
-use loadline_shared::record::Record;
-use loadline_shared::workload::{Basis, Turn};
+use loadline_shared::plan::endpoint::Api;
 use loadline_wire::BodyShape;
 use loadline_wire::prompt::Prompt;
 

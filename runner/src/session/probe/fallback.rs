@@ -1,8 +1,8 @@
 //! What a server may refuse in a request, and how to do without.
 
-use loadline_shared::endpoint::Api;
+use loadline_shared::log::record::{ErrorKind, Failure};
+use loadline_shared::plan::endpoint::Api;
 use loadline_shared::plan::{Plan, Target};
-use loadline_shared::record::{ErrorKind, Failure};
 use loadline_wire::BodyShape;
 
 pub struct Concession {

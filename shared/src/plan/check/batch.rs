@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::{MOST_IN_FLIGHT, MOST_STEPS, at_most, refuse};
-use crate::batch;
-use crate::endpoint::{Address, Api};
+use crate::base::text::{Invalid, excerpt};
+use crate::base::units::Count;
+use crate::plan::endpoint::{Address, Api};
 use crate::plan::engines::{MODEL_OPTION, MOST_VARIANTS};
 use crate::plan::secrets::is_secret_option;
 use crate::plan::{Engine, EngineTarget, LoadPlan, Plan};
-use crate::text::{Invalid, excerpt};
-use crate::units::Count;
 
 const MOST_REPEATS: u64 = 100;
 const LONGEST_NAME: usize = 64;
@@ -58,7 +57,8 @@ pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
         Some(variants as u64),
         MOST_VARIANTS as u64,
     )?;
-    let rounds = batch::rounds(plan).take(MOST_STEPS as usize + 1).count();
+    let workloads = plan.variants().len() * plan.classes.len() * plan.load.batch_sizes().len();
+    let rounds = workloads.saturating_mul(plan.load.repeats() as usize + 1);
     at_most("the number of batches, with their warm-ups and repeats,", Some(rounds as u64), MOST_STEPS.into())
 }
 

@@ -1,11 +1,11 @@
 //! What the headline of a comparison claims, and which runs count as the same work.
 
-use loadline_rig::{Server, ms, plan, play, play_lightly, slots};
-use loadline_shared::chart::{self, Shape};
-use loadline_shared::compare::{Change, Comparison, Finding, Outcome, Profile, Rules};
-use loadline_shared::record::ErrorKind;
-use loadline_shared::snapshot::Snapshot;
-use loadline_shared::words;
+use loadline_shared::log::record::ErrorKind;
+use loadline_shared::report::snapshot::Snapshot;
+use loadline_sim::rig::{Server, ms, plan, play, play_lightly, slots};
+use loadline_view::chart::{self, Shape};
+use loadline_view::compare::{Change, Comparison, Finding, Outcome, Profile, Rules};
+use loadline_view::words;
 
 use super::{USERS, gated, profile, row, steady};
 

@@ -1,4 +1,4 @@
-use loadline_shared::workload::ReplyLength;
+use loadline_shared::load::workload::ReplyLength;
 use loadline_wire::prompt::{self, Prompt};
 use proptest::prelude::*;
 use serde_json::json;

@@ -1,6 +1,6 @@
 //! Each field of a row is used, or named as unused.
 
-use loadline_shared::workload::ReplyLength;
+use loadline_shared::load::workload::ReplyLength;
 use serde_json::{Value, json};
 
 use super::datasets::{read, texts};

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use flate2::write::GzEncoder;
-use loadline_shared::workload::ReplyLength;
+use loadline_shared::load::workload::ReplyLength;
 use loadline_wire::prompt::Prompt;
 use parquet::basic::Compression;
 use parquet::data_type::{ByteArray, ByteArrayType, Int64Type};

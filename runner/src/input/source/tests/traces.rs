@@ -1,5 +1,5 @@
-use loadline_shared::units::to_ms;
-use loadline_shared::workload::TraceEntry;
+use loadline_shared::base::units::to_ms;
+use loadline_shared::load::workload::TraceEntry;
 
 use super::{reading, saved};
 use crate::input::source::read_trace;

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::{Plan, file_name};
-use loadline_shared::text::Invalid;
 
 use crate::error::Result;
 use crate::os::env;

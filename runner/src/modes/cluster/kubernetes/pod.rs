@@ -1,6 +1,6 @@
 //! The pod of a task.
 
-use loadline_shared::protocol::KEY_VARIABLE;
+use loadline_view::protocol::KEY_VARIABLE;
 use serde_json::{Value, json};
 
 use super::Job;

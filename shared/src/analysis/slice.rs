@@ -1,0 +1,105 @@
+//! A step's successes, cut by turn or by length.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::base::stats::{Distribution, ratio};
+use crate::plan::slo::Metric;
+use crate::summary::{Row, Sample, Samples, samples};
+
+/// Deeper turns are one slice.
+const DEEPEST_TURN: u32 = 15;
+const EVEN_SLICES: u32 = 6;
+/// Lengths that differ by this factor are cut at the powers of two.
+const WIDE: u32 = 16;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cut {
+    Turn,
+    InputTokens,
+    OutputTokens,
+}
+
+/// The successes whose turn or length lies from `low` to `high`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Slice {
+    pub low: u32,
+    pub high: u32,
+    pub requests: u64,
+    #[serde(flatten)]
+    pub latencies: Latencies,
+}
+
+/// Those of some of a step's successes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Latencies {
+    pub ttft_ms: Option<Distribution>,
+    pub tpot_ms: Option<Distribution>,
+    pub e2el_ms: Option<Distribution>,
+    pub cache_hit_rate: Option<f64>,
+}
+
+impl Latencies {
+    pub(crate) fn of(successes: impl Samples) -> Self {
+        let of = |metric: Metric| Distribution::of(successes.clone().filter_map(|sample| sample.get(metric)));
+        Self {
+            ttft_ms: of(Metric::Ttft),
+            tpot_ms: of(Metric::Tpot),
+            e2el_ms: of(Metric::E2el),
+            cache_hit_rate: cache_hit_rate(successes),
+        }
+    }
+}
+
+impl Cut {
+    pub fn of(self, sample: &Sample) -> Option<u32> {
+        match self {
+            Self::Turn => Some(sample.turn),
+            Self::InputTokens => sample.input_tokens,
+            Self::OutputTokens => sample.output_tokens,
+        }
+    }
+
+    /// The rows in groups that are not empty, from the lowest up, each with its least and greatest value.
+    pub fn groups<'a>(self, rows: impl Iterator<Item = Row<'a>> + Clone) -> Vec<((u32, u32), Vec<Row<'a>>)> {
+        let valued = || rows.clone().filter_map(|row| Some((self.of(&row.sample())?, row)));
+        let (least, most) =
+            valued().fold((u32::MAX, 0), |(least, most), (value, _)| (least.min(value), most.max(value)));
+        let group_of = |value: u32| match self {
+            Self::Turn => value.min(DEEPEST_TURN),
+            _ if are_alike(least, most) => 0,
+            _ if most / least.max(1) >= WIDE => value.max(1).ilog2(),
+            _ => (u64::from(value - least) * u64::from(EVEN_SLICES) / (u64::from(most - least) + 1)) as u32,
+        };
+        let mut groups = vec![((u32::MAX, 0), Vec::new()); u32::BITS as usize];
+        for (value, row) in valued() {
+            let ((low, high), members) = &mut groups[group_of(value) as usize];
+            (*low, *high) = (value.min(*low), value.max(*high));
+            members.push(row);
+        }
+        groups.retain(|group| !group.1.is_empty());
+        groups
+    }
+
+    pub(crate) fn slices<'a>(self, successes: impl Iterator<Item = Row<'a>> + Clone) -> Vec<Slice> {
+        let slice = |((low, high), members): ((u32, u32), Vec<Row<'_>>)| Slice {
+            low,
+            high,
+            requests: members.len() as u64,
+            latencies: Latencies::of(samples(&members)),
+        };
+        self.groups(successes).into_iter().map(slice).collect()
+    }
+}
+
+fn are_alike(least: u32, most: u32) -> bool {
+    most - least <= most / 20
+}
+
+/// Of the successes whose server said how many of their prompt tokens were cached.
+pub fn cache_hit_rate(successes: impl Samples) -> Option<f64> {
+    let counts = successes.filter_map(|sample| sample.cached_tokens.zip(sample.input_tokens));
+    let (cached, all) =
+        counts.fold((0.0, 0.0), |sums, (cached, all)| (sums.0 + f64::from(cached), sums.1 + f64::from(all)));
+    ratio(cached, all)
+}

@@ -1,0 +1,223 @@
+//! The first-token worksheet: each stage against its ceiling, step by step and over the loads.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Figures;
+use crate::base::stats::{one_percentile, select};
+use crate::base::text::Invalid;
+use crate::base::units::{Margin, Share, Span, to_ms};
+use crate::log::step::StepKind;
+use crate::plan::budget::{Budget, Ceilings};
+use crate::plan::slo::{DEFAULT_PERCENTILE, Metric, Slo};
+use crate::plan::stage::{self, DELAY, EXECUTION, QUEUE, Side, UNEXPLAINED};
+use crate::report::Report;
+use crate::summary::server_metrics::ServerFigures;
+use crate::summary::{Columns, Sample, Summary};
+use crate::verdict::Judge;
+
+/// The wait before sending has a row from this length, if it is also this share of TTFT.
+const LEAST_DELAY: (f64, f64) = (5.0, 0.05);
+/// A tail has widened when it is this many times as wide as at the lightest load, and wider by this
+/// share of the ceiling. It takes this many requests to have one.
+const WIDER: (f64, f64) = (2.0, 0.1);
+const LEAST_REQUESTS: u64 = 10;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BudgetRow {
+    pub stage: String,
+    pub side: Side,
+    /// Its boundary.
+    pub covers: Option<String>,
+    pub ceiling_ms: Option<f64>,
+    /// At the percentile of the TTFT objective.
+    pub observed_ms: Option<f64>,
+    pub headroom_ms: Option<f64>,
+    /// The mean that the server's metrics give, over all its clients.
+    pub metrics_mean_ms: Option<f64>,
+    /// It is within its ceiling, and its tail is much wider than at the lightest load.
+    pub widens: bool,
+    pub owner: Option<String>,
+    pub action: Option<String>,
+}
+
+/// A stage that has a ceiling, over all the judged steps.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StageStanding {
+    pub class: String,
+    pub stage: String,
+    /// The lowest load at which it is over its ceiling, in the unit of the steps.
+    pub breaks_at: Option<f64>,
+    /// The lowest load, below that, at which its tail has widened.
+    pub widens_at: Option<f64>,
+}
+
+impl BudgetRow {
+    pub fn is_over(&self) -> bool {
+        self.headroom_ms.is_some_and(|headroom| headroom < 0.0)
+    }
+
+    /// One that has nothing to show yet.
+    pub fn blank(stage: &str, budget: &Budget) -> Self {
+        let own = budget.of(stage).cloned().unwrap_or_default();
+        Self {
+            stage: stage.into(),
+            side: if [DELAY, UNEXPLAINED].contains(&stage) { Side::Client } else { Side::Server },
+            covers: own.covers.or(Some(stage::boundary(stage).into())).filter(|text| !text.is_empty()),
+            ceiling_ms: own.ceiling.map(|span| to_ms(span.0)),
+            observed_ms: None,
+            headroom_ms: None,
+            metrics_mean_ms: None,
+            widens: false,
+            owner: own.owner,
+            action: own.action,
+        }
+    }
+}
+
+/// That at which a class's stages are observed.
+pub fn percentile_of(slo: Option<&Slo>) -> Share {
+    slo.and_then(|slo| slo.limit_on(Metric::Ttft)).map_or(DEFAULT_PERCENTILE, |limit| limit.0)
+}
+
+/// None if neither the budget nor the server names a stage.
+fn rows(
+    requests: &Columns,
+    judge: Judge,
+    server: ServerFigures,
+    slo: Option<&Slo>,
+    budget: &Budget,
+) -> Vec<BudgetRow> {
+    let (ceilings, quantile) = (budget.ceilings(), percentile_of(slo).fraction());
+    let by_metrics = [(QUEUE, server.queue_ms), (EXECUTION, server.prefill_ms)];
+    let mut stages: BTreeSet<&str> =
+        requests.stages().filter(|name| stage::precedes_first_token(name)).collect();
+    stages.extend(ceilings.iter().map(|(name, _)| name));
+    stages.extend(by_metrics.iter().filter(|own| own.1.is_some()).map(|own| own.0));
+    if stages.is_empty() {
+        return Vec::new();
+    }
+    let of_samples = |time: &dyn Fn(Sample) -> Option<Duration>| {
+        one_percentile(requests.of_successes(requests.iter().map(time)), quantile)
+    };
+    let delay = of_samples(&|sample| Some(judge.added_delay(&sample)));
+    let is_felt = |delay: f64| {
+        delay >= LEAST_DELAY.0 && Some(delay / LEAST_DELAY.1) >= of_samples(&|sample| sample.ttft)
+    };
+    stages.extend(
+        [EXECUTION, UNEXPLAINED].into_iter().chain(delay.filter(|&delay| is_felt(delay)).map(|_| DELAY)),
+    );
+
+    let row = |name: &str| {
+        let mut blank = BudgetRow::blank(name, budget);
+        // A server may have a stage of the same name as our own wait.
+        if name == DELAY && requests.stages().any(|told| told == DELAY) {
+            (blank.side, blank.covers) = (Side::Server, budget.of(name).and_then(|own| own.covers.clone()));
+        }
+        let observed_ms = match name {
+            DELAY if blank.side == Side::Client => delay,
+            UNEXPLAINED => {
+                select(&mut requests.of_successes(requests.unexplained()).collect::<Vec<_>>(), quantile)
+            }
+            _ => one_percentile(requests.of_successes(requests.stage(name)), quantile),
+        };
+        let left = || ceilings.left_of(slo).ok().filter(|_| name == EXECUTION && !ceilings.is_empty());
+        let ceiling_ms = blank.ceiling_ms.or_else(|| left().map(to_ms));
+        BudgetRow {
+            ceiling_ms,
+            observed_ms,
+            headroom_ms: ceiling_ms.zip(observed_ms).map(|(ceiling, observed)| ceiling - observed),
+            metrics_mean_ms: by_metrics.iter().find(|own| own.0 == name).and_then(|own| own.1),
+            ..blank
+        }
+    };
+    let mut rows: Vec<BudgetRow> = stages.into_iter().map(row).collect();
+    rows.sort_by_key(|row| stage::place(&row.stage));
+    rows
+}
+
+/// From a stage's median to its p99.
+fn tail(figures: &Figures, stage: &str) -> Option<f64> {
+    figures
+        .server_ms
+        .get(stage)
+        .filter(|spread| spread.n >= Some(LEAST_REQUESTS))
+        .and_then(|spread| Some(spread.p99? - spread.p50))
+}
+
+impl Report {
+    /// Classes are never pooled, so where there are several the step as a whole has no worksheet.
+    pub(crate) fn fill_worksheets(&mut self, summary: &Summary) {
+        let mut order: Vec<usize> =
+            (0..self.steps.len()).filter(|&index| self.steps[index].is_sound()).collect();
+        // A segment after a higher one carries that one's backlog, which is no doing of its own load.
+        let mut highest = 0.0;
+        order.retain(|&index| {
+            highest = self.steps[index].level().max(highest);
+            self.steps[index].kind != StepKind::Pattern || self.steps[index].level() == highest
+        });
+        order.sort_by(|&a, &b| self.steps[a].level().total_cmp(&self.steps[b].level()));
+        self.stages.clear();
+        for class in &summary.setup.classes {
+            let (name, none) = (&class.name, Budget::default());
+            let (slo, budget) = (self.meta.slo.get(name), self.meta.budget.get(name).unwrap_or(&none));
+            for (step, measured) in self.steps.iter_mut().zip(&summary.steps) {
+                let rows =
+                    rows(&measured.classes[name].requests, Judge::new(step.kind), step.server, slo, budget);
+                step.classes.entry(name.clone()).and_modify(|own| own.budget = rows);
+            }
+            let own = |index: &usize| &self.steps[*index].classes[name];
+            let with_ceilings = order.first().into_iter().flat_map(|first| &own(first).budget);
+            let stages: Vec<String> =
+                with_ceilings.filter(|row| row.ceiling_ms.is_some()).map(|row| row.stage.clone()).collect();
+            for stage in stages {
+                let standing = self.follow(&order, name, stage);
+                self.stages.push(standing);
+            }
+        }
+        for step in self.steps.iter_mut().filter(|step| step.classes.len() == 1) {
+            step.figures.budget = step.classes.values().flat_map(|only| only.budget.clone()).collect();
+        }
+    }
+
+    /// Follows one stage up the loads, and marks where its tail has widened.
+    fn follow(&mut self, order: &[usize], class: &str, stage: String) -> StageStanding {
+        let mut standing = StageStanding { class: class.into(), stage, breaks_at: None, widens_at: None };
+        let mut lightest = None;
+        for &index in order {
+            let level = self.steps[index].level();
+            let Some(own) = self.steps[index].classes.get_mut(class) else { continue };
+            let tail = tail(own, &standing.stage);
+            lightest = lightest.or(tail);
+            let Some(row) = own.budget.iter_mut().find(|row| row.stage == standing.stage) else { continue };
+            let widths = tail.zip(lightest).zip(row.ceiling_ms);
+            row.widens = !row.is_over()
+                && widths.is_some_and(|((now, first), ceiling)| {
+                    now >= first * WIDER.0 && now - first >= ceiling * WIDER.1
+                });
+            standing.breaks_at = standing.breaks_at.or(row.is_over().then_some(level));
+            standing.widens_at =
+                standing.widens_at.or((row.widens && standing.breaks_at.is_none()).then_some(level));
+        }
+        standing
+    }
+}
+
+impl Figures {
+    /// Ceilings for the stages before execution: as they were observed here, with a margin, in whole milliseconds.
+    pub fn ceilings_with(&self, margin: Margin) -> Result<Ceilings, Invalid> {
+        let told = self.budget.iter().filter(|row| row.side == Side::Server && row.stage != EXECUTION);
+        let ceilings = Ceilings::new(told.filter_map(|row| {
+            let ms = (row.observed_ms? * (1.0 + margin.get() / 100.0) - 1e-6).ceil().max(1.0);
+            Some((&row.stage, Span(Duration::from_millis(ms as u64))))
+        }))?;
+        if ceilings.is_empty() {
+            let cause = "the server timed no stage before execution in this step";
+            return Err(Invalid::new(cause, "Have it send Server-Timing, or give the ceilings yourself"));
+        }
+        Ok(ceilings)
+    }
+}

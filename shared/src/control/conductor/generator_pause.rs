@@ -1,0 +1,43 @@
+//! Noticing that loadline itself did not run for a while, as when it is suspended or its machine stalls.
+
+use std::time::Duration;
+
+use super::TICK;
+use crate::base::units::Time;
+use crate::log::event::Pause;
+use crate::log::record::Record;
+
+/// A shorter delay of a tick is ordinary lag.
+const SHORTEST: Duration = Duration::from_millis(500);
+
+/// A late tick alone may be the fault of a slow disk, while the load threads run on. So a gap between two ticks is a
+/// pause only if a request that it caught was also sent or read late.
+#[derive(Debug, Default)]
+pub struct GeneratorPauses {
+    unconfirmed: Vec<Pause>,
+}
+
+impl GeneratorPauses {
+    /// Takes in the times of two consecutive ticks, and returns whether the generator may have paused between them.
+    pub fn note_ticks(&mut self, previous: Time, now: Time) -> bool {
+        let gap = Pause { from: previous + TICK, until: now };
+        let is_long = gap.length() >= SHORTEST;
+        self.unconfirmed.extend(is_long.then_some(gap));
+        is_long
+    }
+
+    /// The gaps between ticks that these records show to be pauses.
+    pub fn confirmed_by(&mut self, ended: &[Record]) -> Vec<Pause> {
+        let made_late = |gap: &mut Pause| {
+            ended.iter().any(|record| {
+                record.lag.max(record.read_lag) >= SHORTEST / 2 && gap.overlaps(record.due, record.ended)
+            })
+        };
+        self.unconfirmed.extract_if(.., made_late).collect()
+    }
+
+    /// To be called when the server has drained, since no later request can confirm an earlier gap.
+    pub fn clear(&mut self) {
+        self.unconfirmed.clear();
+    }
+}

@@ -1,0 +1,210 @@
+//! The conductor's books: it writes the events, says which step each record belongs to, and keeps
+//! the summary so far.
+
+use std::time::Duration;
+
+use super::Counters;
+use crate::base::units::{Span, Time};
+use crate::load::step::{Step, Window};
+use crate::log::batch::Round;
+use crate::log::event::{Capacity, Cause, Event};
+use crate::log::record::Record;
+use crate::plan::Plan;
+use crate::summary::{StepSummary, Summary};
+
+const TICK_EVENT_EVERY: Duration = Duration::from_secs(1);
+const CONSISTENT: &str = "the ledger numbers the steps, and the driver takes classes from the plan";
+
+pub struct Ledger {
+    summary: Summary,
+    events: Vec<Event>,
+    current: Option<Step>,
+    /// The measured requests of the current step that have ended, and the first send among them.
+    measured: u64,
+    first_sent: Option<Time>,
+    last_ended: Time,
+    fastest_reply: Option<Duration>,
+    started: u64,
+    ended: u64,
+    worst_lag: Duration,
+    next_tick_event: Time,
+}
+
+impl Ledger {
+    pub fn new(plan: &Plan) -> Self {
+        Self {
+            summary: Summary::new(plan),
+            events: Vec::new(),
+            current: None,
+            measured: 0,
+            first_sent: None,
+            last_ended: Time::ZERO,
+            fastest_reply: None,
+            started: 0,
+            ended: 0,
+            worst_lag: Duration::ZERO,
+            next_tick_event: Time::ZERO,
+        }
+    }
+
+    pub fn emit(&mut self, event: Event) {
+        self.summary.add_event(&event).expect(CONSISTENT);
+        self.events.push(event);
+    }
+
+    pub fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+
+    pub fn begin(&mut self, step: Step, at: Time) {
+        let (rate, concurrency) = (step.load.rate(), step.load.concurrency());
+        self.emit(Event::Step {
+            step: self.summary.steps.len() as u32,
+            at,
+            kind: step.kind,
+            rate,
+            concurrency,
+            refines: step.refines,
+            round: step.round,
+        });
+        (self.current, self.measured, self.first_sent) = (Some(step), 0, None);
+        if let Some(warmup) = step.window.warmup() {
+            self.open(at + warmup);
+        }
+    }
+
+    pub fn open(&mut self, from: Time) {
+        self.emit(Event::Window { step: self.number(), from });
+    }
+
+    pub fn close(&mut self, until: Time, cause: Cause) {
+        self.close_from(self.from(), until, cause);
+    }
+
+    /// Closes a window that no request follows. A counted one runs from its first send.
+    pub fn close_at_last_end(&mut self, cause: Cause) {
+        let first_sent = self.first_sent.filter(|_| self.count_wanted().is_some());
+        self.close_from(first_sent.or(self.from()), self.last_ended, cause);
+    }
+
+    fn close_from(&mut self, from: Option<Time>, until: Time, cause: Cause) {
+        let from = from.unwrap_or(until).min(until);
+        self.emit(Event::StepEnd { step: self.number(), from, until, cause });
+    }
+
+    /// Takes in a tick's counters, and returns how many requests are in flight.
+    pub fn count(&mut self, now: Time, counters: &Counters, ended: &[Record], left: Option<Duration>) -> u64 {
+        self.started = counters.started;
+        self.ended += ended.len() as u64;
+        self.worst_lag = ended.iter().map(|record| record.lag).fold(self.worst_lag, Duration::max);
+        let in_flight = self.in_flight();
+        if now >= self.next_tick_event {
+            self.next_tick_event = Duration::from_secs(now.as_secs()) + TICK_EVENT_EVERY;
+            let (Counters { sent, tokens, .. }, lag) = (*counters, std::mem::take(&mut self.worst_lag));
+            // A guess may be absurd, and the folder must still be readable.
+            let left = left.filter(|&left| left <= Span::LONGEST);
+            self.emit(Event::Tick { at: now, sent, ended: self.ended, in_flight, tokens, lag, left });
+        }
+        in_flight
+    }
+
+    /// Saves the answer so far: with each tick event, and whenever `at_once`.
+    pub fn note_capacity(&mut self, capacity: Option<Capacity>, at_once: bool) {
+        let is_time = at_once || matches!(self.events.last(), Some(Event::Tick { .. }));
+        if let Some(capacity) =
+            capacity.filter(|&capacity| is_time && self.summary.capacity != Some(capacity))
+        {
+            self.emit(Event::Capacity(capacity));
+        }
+    }
+
+    /// A request belongs to the step in which it fell due, and is measured if that was in the window.
+    pub fn file(&mut self, ended: &mut [Record]) {
+        for record in ended {
+            let steps = &self.summary.steps;
+            let number = steps.iter().rposition(|step| step.began <= record.due).unwrap_or(0);
+            let StepSummary { from, end, round, .. } = steps[number];
+            record.step = number as u32;
+            let is_within = from.is_some_and(|from| from <= record.due)
+                && end.is_none_or(|(until, _)| record.due < until);
+            record.measured = is_within && !round.is_some_and(Round::is_warm_up);
+            if is_within && record.step == self.number() {
+                self.measured += u64::from(record.is_last());
+                self.first_sent = self.first_sent.into_iter().chain(record.sent).min();
+            }
+            self.last_ended = self.last_ended.max(record.ended);
+            self.fastest_reply = self.fastest_reply.into_iter().chain(record.e2el).min();
+            self.summary.add_record(record).expect(CONSISTENT);
+        }
+    }
+
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    pub fn into_summary(self) -> Summary {
+        self.summary
+    }
+
+    pub fn step(&self) -> Option<Step> {
+        self.current
+    }
+
+    pub fn began(&self) -> Time {
+        self.summary.steps.last().map_or(Time::ZERO, |step| step.began)
+    }
+
+    pub fn in_flight(&self) -> u64 {
+        self.started.saturating_sub(self.ended)
+    }
+
+    pub fn fastest_reply(&self) -> Option<Duration> {
+        self.fastest_reply
+    }
+
+    pub fn is_open(&self, now: Time) -> bool {
+        self.from().is_some_and(|from| from <= now)
+    }
+
+    /// When a timed window closes.
+    pub fn planned_end(&self) -> Option<Time> {
+        let Window::Timed { length, .. } = self.current?.window else { return None };
+        Some(self.from()? + length)
+    }
+
+    /// Whether all the requests of a counted window have ended.
+    pub fn has_its_count(&self) -> bool {
+        self.count_wanted().is_some_and(|wanted| self.measured >= wanted)
+    }
+
+    /// Whether all the requests of a counted window have ended or are in flight.
+    pub fn has_sent_its_count(&self) -> bool {
+        self.count_wanted().is_some_and(|wanted| self.measured + self.in_flight() >= wanted)
+    }
+
+    /// How much longer the window lasts. A steered one's time is its search's to tell.
+    pub fn time_left(&self, now: Time) -> Option<Duration> {
+        let Some(wanted) = self.count_wanted() else {
+            return Some(self.planned_end().unwrap_or(now).saturating_sub(now));
+        };
+        let so_far = now.saturating_sub(self.from()?).as_secs_f64();
+        Duration::try_from_secs_f64(
+            so_far * wanted.saturating_sub(self.measured) as f64 / self.measured as f64,
+        )
+        .ok()
+        .map(|left| left.min(Span::LONGEST))
+    }
+
+    fn count_wanted(&self) -> Option<u64> {
+        let Window::Counted { requests, .. } = self.current?.window else { return None };
+        Some(requests)
+    }
+
+    fn from(&self) -> Option<Time> {
+        self.summary.steps.last()?.from
+    }
+
+    fn number(&self) -> u32 {
+        self.summary.steps.len().saturating_sub(1) as u32
+    }
+}

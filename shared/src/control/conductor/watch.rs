@@ -1,0 +1,63 @@
+//! The conditions that end any run early.
+
+use std::time::Duration;
+
+use super::Counters;
+use super::pulse::{Flying, Pulse};
+use crate::base::units::Time;
+use crate::log::event::Cause;
+use crate::log::record::{Outcome, Record};
+use crate::plan::{MOST_IN_FLIGHT, Plan};
+
+/// How long the generator may be behind its schedule.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Watch {
+    pub deadline: Time,
+    errors_allowed: u64,
+    errors: u64,
+    pub pulse: Pulse,
+    /// A batch goes on to its other engines when one has died.
+    takes_pulse: bool,
+}
+
+impl Watch {
+    pub fn new(plan: &Plan, trial: Option<Duration>) -> Self {
+        let limits = &plan.limits;
+        Self {
+            deadline: limits.deadline(),
+            errors_allowed: limits.max_errors.unwrap_or(u64::MAX),
+            errors: 0,
+            pulse: Pulse::new(trial),
+            takes_pulse: !plan.is_batch(),
+        }
+    }
+
+    pub fn time_left(&self, now: Time) -> Duration {
+        self.deadline.saturating_sub(now)
+    }
+
+    pub fn check(
+        &mut self,
+        now: Time,
+        counters: &Counters,
+        flying: Flying,
+        ended: &[Record],
+    ) -> Option<Cause> {
+        self.errors +=
+            ended.iter().filter(|record| record.outcome == Outcome::Error && record.is_last()).count() as u64;
+        let is_behind = counters.next_due.is_some_and(|due| due + PATIENCE < counters.read_by(now).first)
+            || flying.count > MOST_IN_FLIGHT;
+        if self.takes_pulse
+            && let Some(cause) = self.pulse.check(now, counters, flying, ended)
+        {
+            Some(cause)
+        } else if self.errors > self.errors_allowed {
+            Some(Cause::MaxErrors)
+        } else if is_behind {
+            Some(Cause::Generator)
+        } else {
+            (now >= self.deadline).then_some(Cause::MaxTime)
+        }
+    }
+}

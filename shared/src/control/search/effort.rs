@@ -1,0 +1,156 @@
+//! How long each phase of a sweep takes, from the effort and the unloaded latency.
+
+use std::time::Duration;
+
+use super::sync::Latencies;
+use crate::base::units::Time;
+use crate::load::workload::Mix;
+use crate::plan::Effort;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Times {
+    /// The unloaded latency, L.
+    pub latency: Duration,
+    pub doubling: Duration,
+    /// The time and the rounds that measure a level of the climb, unless it plainly gains.
+    pub level: Duration,
+    pub level_rounds: usize,
+    pub stay: Stay,
+    /// When capacity should be known, so that the later phases have their share of `max_time`.
+    pub capacity_due: Time,
+    pub step_warmup: Duration,
+    pub step: Duration,
+    pub refining: Refining,
+    pub talk: Talk,
+}
+
+/// What conversations and a mix of classes add to the time of a step.
+#[derive(Debug, Clone, Copy)]
+pub struct Talk {
+    /// The mean turns of a conversation, and those of the longest.
+    pub turns: f64,
+    pub depth: u32,
+    /// A user's mean wait after a reply.
+    pub think: Duration,
+    /// The further warm-up that the slowest class and the longest conversation need.
+    pub lead_in: Duration,
+    /// Conversations of the rarest class for each request: 1 where all requests are single and alike.
+    pub rarest: f64,
+}
+
+/// The stay ends between `shortest` and `longest`, once its throughput is known within `precision`.
+#[derive(Debug, Clone, Copy)]
+pub struct Stay {
+    pub rounds: usize,
+    pub shortest: Duration,
+    pub longest: Duration,
+    pub precision: f64,
+}
+
+/// Refining ends once `least_steps` have brought the interval within `width`. Failing that, it
+/// takes `enough_steps`, and then goes on until `enough_time` has passed and the answer is
+/// confident, but not past `last_call` on the run's clock.
+#[derive(Debug, Clone, Copy)]
+pub struct Refining {
+    pub warmup: Duration,
+    pub step: Duration,
+    pub least_steps: usize,
+    pub width: f64,
+    pub enough_steps: usize,
+    pub enough_time: Duration,
+    pub last_call: Time,
+}
+
+impl Times {
+    pub fn new(effort: Effort, latency: Duration) -> Self {
+        let longer = |seconds: u64, latencies: u32| Duration::from_secs(seconds).max(latency * latencies);
+        let normal = Self {
+            latency,
+            doubling: longer(2, 4),
+            level: longer(4, 0),
+            level_rounds: 3,
+            stay: Stay { rounds: 5, shortest: longer(20, 0), longest: longer(60, 30), precision: 0.02 },
+            capacity_due: Time::MAX,
+            step_warmup: latency * 3,
+            step: longer(5, 8),
+            refining: Refining {
+                warmup: latency * 5,
+                step: longer(15, 30),
+                least_steps: 8,
+                width: 0.1,
+                enough_steps: 10,
+                enough_time: longer(300, 0),
+                last_call: longer(540, 0),
+            },
+            talk: Talk { turns: 1.0, depth: 1, think: Duration::ZERO, lead_in: Duration::ZERO, rarest: 1.0 },
+        };
+        match effort {
+            Effort::Normal => normal,
+            Effort::Quick => Self {
+                level: longer(2, 0),
+                level_rounds: 2,
+                stay: Stay { rounds: 3, shortest: longer(5, 0), longest: longer(5, 0), ..normal.stay },
+                step: longer(2, 8),
+                refining: Refining {
+                    warmup: latency * 3,
+                    step: longer(4, 12),
+                    least_steps: 5,
+                    enough_steps: 5,
+                    enough_time: Duration::ZERO,
+                    last_call: Time::ZERO,
+                    ..normal.refining
+                },
+                ..normal
+            },
+            Effort::Thorough => Self {
+                doubling: longer(4, 8),
+                level: longer(10, 0),
+                level_rounds: 5,
+                stay: Stay { rounds: 10, shortest: longer(60, 0), longest: longer(120, 90), precision: 0.01 },
+                step_warmup: latency * 5,
+                step: longer(15, 30),
+                refining: Refining {
+                    step: longer(45, 90),
+                    width: 0.05,
+                    enough_steps: 20,
+                    enough_time: longer(1200, 0),
+                    last_call: longer(3600, 0),
+                    ..normal.refining
+                },
+                ..normal
+            },
+        }
+    }
+
+    pub fn of_mix(effort: Effort, mix: &Mix, latencies: &Latencies) -> Self {
+        let mut times = Self::new(effort, latencies.mean);
+        let slowest = latencies.classes.iter().max().copied().unwrap_or_default();
+        times.talk = Talk {
+            turns: mix.turns(),
+            depth: mix.depth(),
+            think: mix.think(),
+            lead_in: mix.lead_in(|class| latencies.classes[class])
+                + slowest.saturating_sub(latencies.mean) * 2,
+            rarest: mix.classes.iter().map(|class| class.starts()).fold(1.0, f64::min),
+        };
+        if mix.has_conversations() {
+            // A round is then a whole conversation for each user, and fewer will do.
+            times.level_rounds = times.level_rounds.min(2);
+            times.stay.rounds = times.stay.rounds.div_ceil(2).max(3);
+        }
+        times
+    }
+
+    /// Finding capacity has only from `now` until `due`.
+    pub fn within(self, now: Time, due: Time) -> Self {
+        // Ten doublings, which reach a thousand requests in flight, then take half of it. A ramp that
+        // is faster than this floor would be far past capacity before a pile could show.
+        let doubling = (due.saturating_sub(now) / 20).max(self.latency * 2).max(Duration::from_secs(1));
+        Self { doubling: doubling.min(self.doubling), capacity_due: due, ..self }
+    }
+
+    /// The rate of one request at a time.
+    pub fn sync_rate(&self) -> f64 {
+        1.0 / self.latency.as_secs_f64()
+    }
+}

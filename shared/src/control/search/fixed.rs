@@ -1,0 +1,100 @@
+//! `--peak fixed`: the throughput at one large, fixed concurrency.
+
+use std::time::Duration;
+
+use super::effort::Times;
+use super::meter::{Finder, Finding, Mark, Replies, Throughput, error_of, length_of};
+use super::{Decision, Tick};
+use crate::base::units::Count;
+use crate::load::step::{Load, Step, Users};
+use crate::log::event::{Bound, Cause};
+use crate::log::step::StepKind;
+use crate::plan::Limits;
+
+const USERS: u64 = 512;
+
+#[derive(Debug)]
+pub struct Fixed {
+    times: Times,
+    users: u64,
+    /// A reading at each tick of the window at which a reply succeeded.
+    marks: Vec<Mark>,
+    replies: Replies,
+    ended: u64,
+    is_streamed: bool,
+    is_cut_short: bool,
+}
+
+impl Fixed {
+    pub fn new(times: Times, limits: &Limits) -> Self {
+        Self {
+            times,
+            users: limits.max_concurrency.map_or(USERS, Count::get),
+            marks: Vec::new(),
+            replies: Replies::default(),
+            ended: 0,
+            is_streamed: false,
+            is_cut_short: false,
+        }
+    }
+
+    /// Whole replies may come in waves, so for those the window must hold a reply for each user.
+    /// To have every turn, it must hold a conversation for each.
+    fn is_done(&self) -> bool {
+        let turns = self.times.talk.turns;
+        let has_enough = (self.is_streamed && turns == 1.0) || self.ended as f64 >= self.users as f64 * turns;
+        self.is_cut_short || (self.time_left().is_zero() && has_enough)
+    }
+
+    fn bound(&self) -> Option<Bound> {
+        // One level cannot show a plateau. Only refusals or much slower replies show a full server.
+        let is_full = self.replies.refused
+            || self.replies.latency().is_none_or(|latency| latency >= self.times.latency * 2);
+        if self.replies.generator_is_behind() {
+            Some(Bound::Generator)
+        } else {
+            (!is_full).then_some(Bound::FixedConcurrency)
+        }
+    }
+}
+
+impl Finder for Fixed {
+    fn first_step(&self) -> Step {
+        let users = Users { count: self.users, spread: self.times.latency, pause: self.times.latency };
+        Step::steered(StepKind::Throughput, Load::Closed(users))
+    }
+
+    fn tick(&mut self, tick: &Tick<'_>) -> Decision {
+        let has_success = tick.successes().next().is_some();
+        if self.marks.is_empty() && tick.elapsed() >= self.times.step_warmup && has_success {
+            self.marks.push(Mark::of(tick));
+            return Decision::Measure { from: tick.now };
+        }
+        if !self.marks.is_empty() && !self.is_done() {
+            self.marks.extend(has_success.then(|| Mark::of(tick)));
+            self.replies.add(tick.ended);
+            self.ended += tick.ended.len() as u64;
+            self.is_streamed |= tick.successes().any(|record| record.chunks > 1);
+        }
+        if self.is_done() { Decision::EndStep(Cause::Done) } else { Decision::GoOn }
+    }
+
+    fn finding(&self) -> Option<Finding> {
+        let (first, last) = (*self.marks.first()?, *self.marks.last()?);
+        let throughput = Throughput::Tokens(first.rate_until(last));
+        let so_far = Finding::unfinished(throughput, self.users);
+        let least_error = if self.is_cut_short { so_far.error } else { 0.0 };
+        (length_of(&self.marks) >= self.times.latency * 2).then(|| match self.is_done() {
+            true => Finding { error: error_of(&self.marks).max(least_error), bound: self.bound(), ..so_far },
+            false => so_far,
+        })
+    }
+
+    fn cut_short(&mut self, _: Bound) {
+        self.is_cut_short = true;
+    }
+
+    fn time_left(&self) -> Duration {
+        self.times.stay.shortest.max(self.times.step).saturating_sub(length_of(&self.marks))
+    }
+}

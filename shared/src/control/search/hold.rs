@@ -1,0 +1,424 @@
+//! `--peak hold`: ramp until requests pile up, then keep a fixed number in flight, raise it while
+//! token throughput gains, and stay at the best.
+
+mod level;
+
+use std::time::Duration;
+
+use self::level::{Level, Measured, SHORTEST_ROUND};
+use super::effort::Times;
+use super::meter::{BRIEF_ERROR, Finder, Finding, Throughput};
+use super::ramp::Ramp;
+use super::{Decision, Tick};
+use crate::base::units::Time;
+use crate::load::step::{Step, Users};
+use crate::log::event::{Bound, Cause};
+use crate::log::record::ErrorKind;
+use crate::log::step::StepKind;
+use crate::plan::Limits;
+
+/// A doubling that gains less than this has reached the plateau.
+const PLATEAU_GAIN: f64 = 1.05;
+/// But one whose upper half still gains this much is worth another.
+const STILL_RISING: f64 = 1.015;
+/// A gain this large is plain after one round.
+const PLAIN_GAIN: f64 = 1.15;
+/// A level that beats another by this much is really the better one.
+const PEAK_GAIN: f64 = 1.10;
+/// The factors by which the search closes in on a peak.
+const FACTORS: [f64; 3] = [1.41, 1.19, 1.09];
+/// Levels this close to the best are as good, and the lowest of them has the shortest rounds.
+const AS_GOOD: f64 = 0.995;
+/// A single short round may have caught a wave, so it counts for a little less.
+const ONE_ROUND: f64 = 0.98;
+const MOST_PEAK_LEVELS: usize = 12;
+const MOST_STAYS: usize = 3;
+/// So many users even each other out, and fewer of their long rounds will do.
+const CROWD: u64 = 200;
+/// The climb ends when replies take this long, and 16 times as long as unloaded.
+const SLOWEST_REPLY: Duration = Duration::from_secs(8);
+/// Two rounds that agree this well make a third needless.
+const STEADY: f64 = 0.01;
+/// What may lie between the levels that were tried: beside a peak that was closed in on, and
+/// between two doublings where there was no time to look.
+const BESIDE_A_PEAK: f64 = 0.03;
+const BETWEEN_DOUBLINGS: f64 = 0.25;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Climb,
+    Between { upper: usize },
+    Peak { levels_left: usize },
+    Stay,
+    Done,
+}
+
+#[derive(Debug)]
+pub struct Hold {
+    times: Times,
+    most_users: u64,
+    ramp: Ramp,
+    stage: Stage,
+    /// `None` during the ramp.
+    level: Option<Level>,
+    measured: Vec<Measured>,
+    /// Sync, as a level of one user. Some servers are at their best there.
+    alone: Measured,
+    stays: Vec<Measured>,
+    /// How much more a level that was not tried may give, as a share.
+    headroom: f64,
+    bound: Option<Bound>,
+    is_hurried: bool,
+}
+
+impl Hold {
+    /// `reply_length` is the mean, in tokens.
+    pub fn new(times: Times, limits: &Limits, reply_length: f64) -> Self {
+        let tps = reply_length * times.sync_rate();
+        Self {
+            times,
+            most_users: limits.most_users(),
+            ramp: Ramp::new(times, limits),
+            stage: Stage::Climb,
+            level: None,
+            measured: Vec::new(),
+            alone: Measured {
+                users: 1,
+                rounds: times.level_rounds,
+                tps,
+                error: BRIEF_ERROR,
+                latency: times.latency,
+                refused: false,
+                generator_is_behind: false,
+            },
+            stays: Vec::new(),
+            headroom: BETWEEN_DOUBLINGS,
+            bound: None,
+            is_hurried: false,
+        }
+    }
+
+    fn ramp(&mut self, tick: &Tick<'_>) -> Decision {
+        let is_new = self.ramp.is_new();
+        self.ramp.observe(tick);
+        let refused = tick.ended.iter().any(|record| record.failed_with(ErrorKind::Overload));
+        if is_new {
+            Decision::Measure { from: tick.began }
+        } else if refused || self.ramp.has_piled_up(tick) || self.ramp.limit(tick).is_some() {
+            // The climb meets any limit again, and then knows whether it hid anything.
+            self.begin(tick, Stage::Climb, tick.in_flight.min(self.most_users) / 2)
+        } else {
+            Decision::GoOn
+        }
+    }
+
+    fn begin(&mut self, tick: &Tick<'_>, stage: Stage, count: u64) -> Decision {
+        let count = count.max(1);
+        let spread = self.measured.last().map_or(self.times.latency, |level| level.latency);
+        self.level = Some(Level::new(tick, count, self.times.talk.turns, spread));
+        self.stage = stage;
+        Decision::SetLoad { kind: StepKind::Hold, users: Users { count, spread, pause: self.times.latency } }
+    }
+
+    /// Forgets every level but the `last` one, since they may have lived on a rate limit's burst, and stays there anew.
+    fn restart_stay(&mut self, tick: &Tick<'_>, last: Measured) -> Decision {
+        (self.measured, self.stays) = (vec![last], Vec::new());
+        self.alone.tps = 0.0;
+        self.begin(tick, Stage::Stay, last.users)
+    }
+
+    /// Whether the level has been measured for long enough.
+    fn is_enough(&self, level: &Level, so_far: &Measured) -> bool {
+        let (stay, is_crowd) = (&self.times.stay, so_far.users >= CROWD);
+        match self.stage {
+            Stage::Stay => {
+                level.rounds() >= if is_crowd { stay.rounds.div_ceil(2) } else { stay.rounds }
+                    && level.length() >= stay.shortest
+                    && (so_far.error <= stay.precision || level.length() >= stay.longest)
+            }
+            Stage::Climb if self.measured.last().is_none_or(|last| so_far.tps > last.tps * PLAIN_GAIN) => {
+                true
+            }
+            _ if is_crowd && level.length() >= self.times.level * 2 => true,
+            _ => {
+                level.length() >= self.times.level
+                    && (level.rounds() >= self.times.level_rounds || level.rounds_agree(STEADY))
+            }
+        }
+    }
+
+    /// Whether capacity would be overdue after this many more rounds at `latency`, and the drain.
+    fn lacks_time(&self, now: Time, latency: Duration, rounds: u32) -> bool {
+        now + self.round_at(latency) * rounds + latency * 2 > self.times.capacity_due
+    }
+
+    fn round_at(&self, latency: Duration) -> Duration {
+        latency.mul_f64(self.times.talk.turns).max(SHORTEST_ROUND)
+    }
+
+    /// The next level, now that `level` has been measured and added; `None` to stay at the best.
+    fn next_level(&mut self, level: Measured) -> Option<(Stage, u64)> {
+        match self.stage {
+            _ if self.bound.is_some() => None,
+            Stage::Climb => self.climb(level),
+            Stage::Between { upper } => self.look_between(level, self.measured[upper]),
+            Stage::Peak { levels_left } => self.close_in(levels_left),
+            Stage::Stay | Stage::Done => None,
+        }
+    }
+
+    fn look_between(&mut self, between: Measured, upper: Measured) -> Option<(Stage, u64)> {
+        if self.best()?.tps > upper.tps * PEAK_GAIN {
+            return self.close_in(MOST_PEAK_LEVELS);
+        }
+        let lower = *self.measured.iter().rfind(|level| level.users < between.users)?;
+        let has_room = upper.users * 2 <= self.most_users && upper.latency * 2 <= self.slowest_reply();
+        if has_room && upper.tps > between.tps * STILL_RISING && upper.tps > lower.tps {
+            self.measured.pop();
+            return Some((Stage::Climb, upper.users * 2));
+        }
+        // Throughput that nears a limit gains about as much beyond a doubling as in it, and 2.4
+        // times as much as in its upper half. One that has reached a cap gains nothing there.
+        let gain = (upper.tps / lower.tps - 1.0).min((upper.tps / between.tps - 1.0) * 2.4);
+        // One that falls a little may have been as much higher beside the best level.
+        self.headroom = (1.5 * gain).max(between.tps / upper.tps - 1.0).max(0.0);
+        None
+    }
+
+    fn climb(&mut self, level: Measured) -> Option<(Stage, u64)> {
+        let upper = self.measured.len() - 1;
+        // A rise that the cap cut short of a doubling says nothing about a plateau. Nor does the
+        // rise to two users, who may take turns in a batch and never share one.
+        if let Some(lower) = self.measured[..upper].last()
+            && level.users >= lower.users.max(2) * 2
+            && level.tps < lower.tps * PLATEAU_GAIN
+        {
+            let between = (lower.users as f64 * FACTORS[0]).round() as u64;
+            return Some((Stage::Between { upper }, between));
+        }
+        if level.users >= self.most_users {
+            self.bound = Some(Bound::MaxConcurrency);
+        } else if level.latency > self.slowest_reply() {
+            self.bound = Some(Bound::Latency);
+        }
+        self.bound.is_none().then(|| (Stage::Climb, (level.users * 2).min(self.most_users)))
+    }
+
+    fn slowest_reply(&self) -> Duration {
+        (self.times.latency * 16).max(SLOWEST_REPLY)
+    }
+
+    /// An untried neighbour of the best level, the farthest first.
+    fn close_in(&mut self, levels_left: usize) -> Option<(Stage, u64)> {
+        let stage = Stage::Peak { levels_left: levels_left.checked_sub(1)? };
+        let best = self.best()?.users as f64;
+        let is_tried =
+            |users: u64| self.measured.iter().any(|level| level.users.abs_diff(users) * 25 <= users);
+        let neighbours = FACTORS.into_iter().flat_map(|factor| [best / factor, best * factor]);
+        let mut untried = neighbours.map(|users| (users.round() as u64).clamp(1, self.most_users));
+        let next = untried.find(|&users| !is_tried(users));
+        if next.is_none() {
+            self.headroom = BESIDE_A_PEAK;
+        }
+        next.map(|users| (stage, users))
+    }
+
+    fn best(&self) -> Option<&Measured> {
+        let alone = self.measured.iter().all(|level| level.users > 1).then_some(&self.alone);
+        let levels = || self.measured.iter().chain(alone);
+        let merit = |level: &Measured| {
+            level.tps
+                * if level.rounds == 1 && level.latency < self.times.level * 2 { ONE_ROUND } else { 1.0 }
+        };
+        let most = levels().map(merit).reduce(f64::max)?;
+        levels().filter(|level| merit(level) >= most * AS_GOOD).min_by_key(|level| level.users)
+    }
+}
+
+impl Finder for Hold {
+    fn first_step(&self) -> Step {
+        self.ramp.step()
+    }
+
+    fn tick(&mut self, tick: &Tick<'_>) -> Decision {
+        if self.stage == Stage::Done {
+            return Decision::GoOn;
+        }
+        let Some(level) = &mut self.level else { return self.ramp(tick) };
+        if !level.ends_round(tick) {
+            return Decision::GoOn;
+        }
+        let Some(measured) = level.measured() else { return Decision::Measure { from: tick.now } };
+        if self.level.as_ref().is_some_and(|level| !self.is_enough(level, &measured)) {
+            // Short of time, a level leaves some for two more and a stay, and a stay takes what is left.
+            let (least, to_come) = if self.stage == Stage::Stay { (3, 1) } else { (1, 12) };
+            if measured.rounds < least || !self.lacks_time(tick.now, measured.latency, to_come) {
+                return Decision::GoOn;
+            }
+            self.is_hurried = true;
+        }
+        // A load that was served and is now refused has used up the burst of a rate limit.
+        let was_served = |earlier: &Measured| earlier.users >= measured.users && !earlier.refused;
+        if self.stage == Stage::Stay && measured.refused && self.measured.iter().any(was_served) {
+            // Refusals show that the server is full, whatever held the climb back.
+            self.bound = self.bound.filter(|&bound| bound == Bound::Generator);
+            return self.restart_stay(tick, measured);
+        }
+        // A stay corrects the brief measurement that chose its level.
+        self.measured.retain(|earlier| earlier.users != measured.users);
+        self.measured.push(measured);
+        if measured.generator_is_behind {
+            self.bound = Some(Bound::Generator);
+        }
+        let is_late = self.lacks_time(tick.now, measured.latency, 7);
+        if self.stage == Stage::Stay {
+            self.stays.push(measured);
+            let is_beaten =
+                self.best().is_some_and(|best| self.stays.iter().all(|stay| best.tps > stay.tps * PEAK_GAIN));
+            if !is_beaten || is_late || self.bound.is_some() || self.stays.len() == MOST_STAYS {
+                self.stage = Stage::Done;
+                return Decision::EndStep(Cause::Done);
+            }
+        }
+        let stay = (Stage::Stay, self.best().map_or(measured.users, |best| best.users));
+        let wanted = self.next_level(measured);
+        let next = wanted.filter(|&(stage, _)| stage == Stage::Climb || !is_late);
+        self.is_hurried |= next != wanted;
+        if next.is_none() && self.lacks_time(tick.now, measured.latency, 2) {
+            (self.stage, self.is_hurried) = (Stage::Done, true);
+            return Decision::EndStep(Cause::Done);
+        }
+        let (stage, users) = next.unwrap_or(stay);
+        self.begin(tick, stage, users)
+    }
+
+    fn finding(&self) -> Option<Finding> {
+        let best = self.best()?;
+        if self.stage != Stage::Done {
+            let tps = best.tps.max(self.ramp.best.unwrap_or(0.0));
+            return Some(Finding::unfinished(Throughput::Tokens(tps), best.users));
+        }
+        let stay = self.stays.iter().max_by(|a, b| a.tps.total_cmp(&b.tps));
+        let Measured { users, tps, error, .. } = *stay.unwrap_or(best);
+        // The best of several brief levels is partly luck.
+        let error = if stay.is_some() { error } else { error.max(BRIEF_ERROR) };
+        Some(Finding {
+            throughput: Throughput::Tokens(tps),
+            error,
+            headroom: self.headroom,
+            users,
+            bound: self.bound,
+        })
+    }
+
+    fn cut_short(&mut self, bound: Bound) {
+        if self.stage == Stage::Climb {
+            self.bound = self.bound.or(Some(bound));
+            // A ramp that was cut short has no level to show for itself.
+            self.alone.tps =
+                self.alone.tps.max(self.ramp.best.filter(|_| self.measured.is_empty()).unwrap_or(0.0));
+        }
+        let so_far = self.level.as_ref().and_then(Level::measured);
+        if self.stage == Stage::Stay { &mut self.stays } else { &mut self.measured }.extend(so_far);
+        self.stage = Stage::Done;
+    }
+
+    fn set_due(&mut self, due: Time) {
+        self.times.capacity_due = due;
+    }
+
+    fn measure_again(&mut self, tick: &Tick<'_>) -> Option<Decision> {
+        // A pause in the ramp only ends it early, and the climb makes up for that.
+        let users = self.level.as_ref().filter(|_| self.stage != Stage::Done)?.users;
+        Some(self.begin(tick, self.stage, users))
+    }
+
+    fn stay_again(&mut self, tick: &Tick<'_>) -> Option<Decision> {
+        let last = *self.stays.last()?;
+        Some(self.restart_stay(tick, last))
+    }
+
+    fn is_hurried(&self) -> bool {
+        self.is_hurried
+    }
+
+    fn time_left(&self) -> Duration {
+        let latency = self.measured.last().map_or(self.times.latency * 2, |level| level.latency);
+        let round = self.round_at(latency);
+        let level = round * (self.times.level_rounds as u32 + 1);
+        let stay = (round * self.times.stay.rounds as u32).max(self.times.stay.shortest);
+        match (&self.level, self.stage) {
+            (_, Stage::Done) => Duration::ZERO,
+            (None, _) => self.times.doubling * 3 + level * 7 + stay,
+            (_, Stage::Climb) => level * 2 + stay,
+            (_, Stage::Between { .. } | Stage::Peak { .. }) => level + stay,
+            (Some(level), Stage::Stay) if level.length() < stay => stay - level.length(),
+            (Some(level), Stage::Stay) => self.times.stay.longest.saturating_sub(level.length()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::log::record::{Outcome, Record};
+    use crate::plan::Effort;
+
+    /// This plays a server that is only a curve: it completes
+    /// `rate(users, now)` one-token requests a second, and ten a second for one user.
+    fn capacity_of(rate: impl Fn(f64, Duration) -> f64, piled_up: u64) -> f64 {
+        let mut hold =
+            Hold::new(Times::new(Effort::Normal, Duration::from_millis(100)), &Limits::default(), 1.0);
+        let (mut users, mut done) = (piled_up, 0.0);
+        for now in (1..10_000).map(|n| Duration::from_millis(100 * n)) {
+            let (rate, before) = (rate(users as f64, now), done as usize);
+            done += rate / 10.0;
+            let e2el = Some(Duration::from_secs_f64(users as f64 / rate));
+            let ended = vec![
+                Record { outcome: Outcome::Ok, e2el, ended: now, ..Record::default() };
+                done as usize - before
+            ];
+            let (began, tokens) = (Duration::ZERO, done as i64);
+            match hold.tick(&Tick {
+                now,
+                is_late: false,
+                began,
+                started: 0,
+                in_flight: users,
+                tokens,
+                read: crate::control::search::ReadAt::once(now),
+                ended: &ended,
+            }) {
+                Decision::SetLoad { users: level, .. } => users = level.count,
+                Decision::EndStep(_) => break,
+                _ => {}
+            }
+        }
+        let Some(Finding { throughput: Throughput::Tokens(capacity), bound: None, .. }) = hold.finding()
+        else {
+            panic!("no saturation")
+        };
+        capacity
+    }
+
+    #[test]
+    fn a_server_that_is_fastest_alone_is_not_reported_below_its_sync_rate() {
+        for lucky_start in [7.0, 14.0] {
+            let rate = |users: f64, now: Duration| match users {
+                1.0 => 10.0,
+                _ if now.as_secs() < 3 => lucky_start,
+                _ => 7.0,
+            };
+            assert!((capacity_of(rate, 4) - 10.0).abs() < 0.2);
+        }
+    }
+
+    #[test]
+    fn where_throughput_falls_past_the_knee_the_peak_is_found_from_any_start() {
+        let peaked = |users: f64, _| if users <= 100.0 { 10.0 * users } else { 100_000.0 / users };
+        for piled_up in (20..600).step_by(17) {
+            let capacity = capacity_of(peaked, piled_up);
+            assert!((900.0..=1001.0).contains(&capacity), "{capacity} from {piled_up}");
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! One level of the hold, measured in rounds.
+
+use std::time::Duration;
+
+use crate::base::units::Time;
+use crate::control::search::Tick;
+use crate::control::search::meter::{Mark, Replies, error_of, length_of};
+use crate::log::record::Outcome;
+
+/// The counter is read ten times a second, which would make a shorter round read a false plateau.
+pub const SHORTEST_ROUND: Duration = Duration::from_secs(1);
+
+/// A round is a conversation for each user, so that it has every turn. The first is skipped, while
+/// the load settles.
+#[derive(Debug)]
+pub struct Level {
+    pub users: u64,
+    round: u64,
+    /// The round under way may end from then on.
+    earliest_end: Time,
+    ended_in_round: u64,
+    /// The end of each round.
+    marks: Vec<Mark>,
+    replies: Replies,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Measured {
+    pub users: u64,
+    pub rounds: usize,
+    pub tps: f64,
+    /// How far off `tps` may be, as a share of it.
+    pub error: f64,
+    pub latency: Duration,
+    pub refused: bool,
+    pub generator_is_behind: bool,
+}
+
+impl Level {
+    pub fn new(tick: &Tick<'_>, users: u64, turns: f64, settle: Duration) -> Self {
+        let earliest_end = tick.now + settle.max(SHORTEST_ROUND);
+        let round = (users as f64 * turns).ceil() as u64;
+        Self { users, round, earliest_end, ended_in_round: 0, marks: Vec::new(), replies: Replies::default() }
+    }
+
+    /// Takes in a tick, and says whether it ended a round. A round ends on a success.
+    pub fn ends_round(&mut self, tick: &Tick<'_>) -> bool {
+        self.ended_in_round +=
+            tick.ended.iter().filter(|record| record.outcome != Outcome::Cancelled).count() as u64;
+        if !self.marks.is_empty() {
+            self.replies.add(tick.ended);
+        }
+        // What the ramp or a higher level left in flight would be taken for this level's throughput.
+        let has_settled = !self.marks.is_empty() || tick.in_flight <= self.users + self.users / 10;
+        let is_over = has_settled
+            && self.ended_in_round >= self.round
+            && tick.now >= self.earliest_end
+            && tick.successes().next().is_some();
+        if is_over {
+            self.marks.push(Mark::of(tick));
+            (self.ended_in_round, self.earliest_end) = (0, tick.now + SHORTEST_ROUND);
+        }
+        is_over
+    }
+
+    /// The rounds measured so far.
+    pub fn rounds(&self) -> usize {
+        self.marks.len().saturating_sub(1)
+    }
+
+    pub fn length(&self) -> Duration {
+        length_of(&self.marks)
+    }
+
+    /// Whether it has two rounds, and they are within `share` of each other.
+    pub fn rounds_agree(&self, share: f64) -> bool {
+        matches!(self.marks[..], [a, b, c] if (b.rate_until(c) - a.rate_until(b)).abs() <= share * a.rate_until(c))
+    }
+
+    /// `None` until a round has been measured.
+    pub fn measured(&self) -> Option<Measured> {
+        let [first, .., last] = self.marks[..] else { return None };
+        Some(Measured {
+            users: self.users,
+            rounds: self.rounds(),
+            tps: first.rate_until(last),
+            error: error_of(&self.marks),
+            latency: self.replies.latency()?,
+            refused: self.replies.refused,
+            generator_is_behind: self.replies.generator_is_behind(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::control::search::ReadAt;
+    use crate::log::record::Record;
+
+    #[test]
+    fn a_level_is_not_measured_until_what_an_earlier_one_left_in_flight_has_ended() {
+        let ended = vec![Record { outcome: Outcome::Ok, ..Record::default() }; 10];
+        let tick = |second: u64, in_flight: u64| {
+            let now = Duration::from_secs(second);
+            Tick {
+                now,
+                is_late: false,
+                began: Time::ZERO,
+                started: 0,
+                in_flight,
+                tokens: 0,
+                read: ReadAt::once(now),
+                ended: &ended,
+            }
+        };
+        let mut level = Level::new(&tick(0, 40), 10, 1.0, Duration::ZERO);
+        assert_eq!(
+            [tick(1, 30), tick(2, 20), tick(3, 10)].map(|tick| level.ends_round(&tick)),
+            [false, false, true]
+        );
+    }
+}

@@ -1,0 +1,250 @@
+//! The judged steps of a sweep: evenly spaced loads up to capacity, and then those that refine the
+//! SLO load, each with a window that fits what is left of the limits.
+
+mod room;
+mod rungs;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+pub use self::room::Room;
+use self::rungs::Rungs;
+use super::early_stop::EarlyStop;
+use super::effort::{Refining, Times};
+use super::refine::Seen;
+use super::{Decision, Tick};
+use crate::analysis::slo_load::{Review, SloLoad};
+use crate::base::units::Time;
+use crate::load::step::Step;
+use crate::log::event::Capacity;
+use crate::plan::slo::Objectives;
+use crate::plan::{By, MOST_IN_FLIGHT, Plan};
+use crate::summary::Summary;
+use crate::verdict::judgement::Judgement;
+
+/// Under a tight limit, the even steps of a sweep with an SLO get one part in this many.
+const EVEN_PART: u32 = 4;
+/// Under a tight limit, refining shortens its steps so as to have this many.
+const FEWEST_REFINING: usize = 5;
+/// Short of requests, no load is tried at which fewer steps than this would fit, with an SLO and without one.
+const FEWEST_AT_THE_TOP: (f64, f64) = (3.0, 1.5);
+/// Refining steps are expected at this share of the top load.
+const USUAL_SLO_LOAD: f64 = 0.7;
+/// If no rate above one part in this many of the sync rate passes, the server is too slow even when idle.
+const LOWEST_PART: f64 = 16.0;
+/// Whatever `--duration` makes of their length.
+const MOST_REFINING: usize = 60;
+/// More users than fill the server only queue. The search follows them up to this many times as many.
+const MOST_QUEUEING: f64 = 8.0;
+
+/// The draws of the ladder's steps are keyed from here on, clear of the numbers of the steps before it.
+const FIRST_DRAWS: u32 = 1 << 20;
+
+pub struct Ladder {
+    plan: Plan,
+    objectives: Objectives,
+    times: Times,
+    capacity: Capacity,
+    /// The highest rate that the limits on requests and tokens leave room to measure.
+    affordable_rate: f64,
+    rungs: Rungs,
+    /// The even steps to come.
+    even: VecDeque<Step>,
+    refines: bool,
+    /// The loads of the refining steps so far, and the time that they were to take.
+    refined: Vec<f64>,
+    refining_time: Duration,
+    /// Of each step that is over.
+    judgements: Vec<Judgement>,
+    /// The key of each step's draws, by the step's number. It goes by the step's place in the ladder, so that a
+    /// disturbance does not change the later steps' requests, and a step that is run again has the same ones.
+    draws: BTreeMap<usize, u32>,
+    early_stop: Option<EarlyStop>,
+    /// A limit has cost it a step, or part of one.
+    pub is_hurried: bool,
+}
+
+impl Ladder {
+    /// With `refines`, it seeks the SLO load. `room` is what is left of the plan's limits.
+    pub fn new(plan: &Plan, times: Times, capacity: Capacity, refines: bool, room: Room) -> Self {
+        let rungs = Rungs::new(plan, times, capacity);
+        let fewest = if refines { FEWEST_AT_THE_TOP.0 } else { FEWEST_AT_THE_TOP.1 };
+        let mut ladder = Self {
+            plan: plan.clone(),
+            objectives: plan.objectives(),
+            times,
+            capacity,
+            affordable_rate: rungs.affordable_rate(room.requests / fewest),
+            rungs,
+            even: VecDeque::new(),
+            refines,
+            refined: Vec::new(),
+            refining_time: Duration::ZERO,
+            judgements: Vec::new(),
+            draws: BTreeMap::new(),
+            early_stop: None,
+            is_hurried: false,
+        };
+        if ladder.affordable_rate < times.sync_rate().min(capacity.rps) / LOWEST_PART {
+            (ladder.refines, ladder.is_hurried) = (false, true);
+            return ladder;
+        }
+        let (left, refining) = (ladder.allowed(room), ladder.time_left());
+        let refining_rate = capacity.rps.min(ladder.affordable_rate) * USUAL_SLO_LOAD;
+        let for_refining = Room { time: refining, requests: refining.as_secs_f64() * refining_rate };
+        let allowed = left.beyond(for_refining, left.part(EVEN_PART));
+        let wanted = ladder.even_steps(plan.load.steps());
+        let fitting = (1..=plan.load.steps()).rev().find_map(|count| {
+            let steps = ladder.even_steps(count);
+            let whole = steps.iter().map(|step| ladder.rungs.cost_of(step)).fold(Room::default(), Room::plus);
+            let share = allowed.share_of(whole);
+            steps
+                .iter()
+                .map(|&step| ladder.rungs.fitted(step, ladder.rungs.time_of(&step).mul_f64(share)))
+                .collect()
+        });
+        ladder.even = fitting.unwrap_or_default();
+        ladder.is_hurried = ladder.even != wanted || ladder.affordable_rate < capacity.rps;
+        ladder
+    }
+
+    pub fn next_step(&mut self, summary: &Summary, room: Room) -> Option<Step> {
+        let unjudged = self.judgements.len()..summary.steps.len();
+        self.judgements.extend(unjudged.map(|index| match summary.steps[index].kind.is_judged() {
+            true => Judgement::of_step(summary, index, &self.objectives),
+            false => Judgement::default(),
+        }));
+        let (review, room) = (Review::new(summary, &self.judgements), self.allowed(room));
+        let disturbed = review.to_repeat.map(|index| &summary.steps[index]);
+        let repeat =
+            disturbed.and_then(|own| self.rungs.within(self.rungs.step(own.level()?, own.refines), room));
+        let step =
+            repeat.or_else(|| self.even_step(room)).or_else(|| self.refining_step(summary, &review, room))?;
+        let repeated = repeat.and(review.to_repeat).and_then(|index| self.draws.get(&index).copied());
+        let next = self.draws.values().max().map_or(FIRST_DRAWS, |highest| highest + 1);
+        self.draws.insert(summary.steps.len(), repeated.unwrap_or(next));
+        self.early_stop = EarlyStop::new(&step, self.times.step, &self.objectives);
+        Some(step)
+    }
+
+    /// The key of the latest step's draws.
+    pub fn draws(&self) -> Option<u32> {
+        self.draws.values().next_back().copied()
+    }
+
+    pub fn tick(&mut self, tick: &Tick<'_>) -> Decision {
+        self.early_stop.as_mut().map_or(Decision::GoOn, |stop| stop.tick(tick, &self.objectives))
+    }
+
+    /// Beyond the step that runs. Refining may end sooner, if the interval is narrow.
+    pub fn time_left(&self) -> Duration {
+        let even: Duration = self.even.iter().map(|step| self.rungs.time_of(step)).sum();
+        let level = self.refined.last().copied().unwrap_or(self.top() * USUAL_SLO_LOAD);
+        let each = self.rungs.time_of(&self.rungs.step(level, true));
+        let refining = &self.times.refining;
+        let steps = refining.enough_steps.saturating_sub(self.refined.len()) as u32;
+        let time = match self.by() {
+            By::Rate => refining.enough_time.saturating_sub(self.refining_time),
+            By::Concurrency => Duration::ZERO,
+        };
+        even + if self.refines {
+            (each * steps).max(time).min(each * MOST_REFINING as u32)
+        } else {
+            Duration::ZERO
+        }
+    }
+
+    fn by(&self) -> By {
+        self.plan.load.by.unwrap_or_default()
+    }
+
+    /// Capacity as a load, or the highest load that the limits leave room to measure.
+    fn top(&self) -> f64 {
+        match self.by() {
+            By::Rate => self.capacity.rps.min(self.affordable_rate),
+            By::Concurrency if self.affordable_rate < self.capacity.rps => {
+                let cycle = self.times.latency + self.times.talk.think;
+                (self.affordable_rate * cycle.as_secs_f64()).floor().max(1.0)
+            }
+            By::Concurrency => {
+                // The hold's users did not think.
+                let users = self.capacity.users.unwrap_or(1) + self.rungs.thinkers().round() as u64;
+                users.min(self.plan.limits.most_concurrency()).min(MOST_IN_FLIGHT) as f64
+            }
+        }
+    }
+
+    fn even_steps(&self, count: u32) -> VecDeque<Step> {
+        let (top, sync_rate) = (self.top(), self.times.sync_rate());
+        let lowest = if self.by() == By::Rate && top >= 2.0 * sync_rate { sync_rate } else { 0.0 };
+        let level = |nth: u32| top - (top - lowest) * f64::from(count - nth) / f64::from(count);
+        let mut steps: Vec<Step> = (1..=count).map(|nth| self.rungs.step(level(nth), false)).collect();
+        steps.dedup();
+        steps.into()
+    }
+
+    fn even_step(&mut self, room: Room) -> Option<Step> {
+        let wanted = self.even.pop_front()?;
+        let step = self.rungs.within(wanted, room);
+        self.is_hurried |= step != Some(wanted);
+        step
+    }
+
+    fn refining_step(&mut self, summary: &Summary, review: &Review, room: Room) -> Option<Step> {
+        let (last, judged) = summary.steps.last().zip(self.judgements.last()).filter(|_| self.refines)?;
+        // If a step's requests could not be judged, no later step's could be either.
+        if last.refines && judged.is_blind(last) {
+            return None;
+        }
+        let counted = review.counted(&self.judgements);
+        let found = review.slo_load(&self.judgements, &self.objectives, summary);
+        if self.has_refined_enough(found.as_ref(), summary.latest) {
+            return None;
+        }
+        let (steps, judgements, refined) = (&summary.steps[..], &counted[..], &self.refined[..]);
+        let (seen, top) = (Seen { steps, judgements, found: found.as_ref(), refined }, self.top());
+        let level = match self.by() {
+            By::Rate => seen.next_rate(self.times.sync_rate().min(top) / LOWEST_PART, top),
+            By::Concurrency => {
+                let most = (self.plan.limits.most_users() as f64).min(top * MOST_QUEUEING);
+                let Refining { width, last_call, .. } = self.times.refining;
+                let surer = || seen.surer_users(most, width).filter(|_| summary.latest < last_call);
+                seen.next_users(top, most).or_else(surer)
+            }
+        }?;
+        let wanted = match found {
+            Some(found) if found.by == By::Concurrency && level < found.load.value => {
+                self.rungs.long_step(level)
+            }
+            _ => self.rungs.step(level, true),
+        };
+        let fewest = FEWEST_REFINING.saturating_sub(self.refined.len()).max(1) as u32;
+        let step = (1..=fewest).rev().find_map(|steps| self.rungs.within(wanted, room.part(steps)));
+        self.is_hurried |= step != Some(wanted);
+        self.refined.push(level);
+        self.refining_time += self.rungs.time_of(&step?);
+        step
+    }
+
+    fn has_refined_enough(&self, found: Option<&SloLoad>, now: Time) -> bool {
+        let (refining, steps) = (&self.times.refining, self.refined.len());
+        let is_narrow = found.is_some_and(|found @ SloLoad { load, .. }| {
+            match found.first_to_give_way().is_none() && self.refined.contains(&self.top()) {
+                // It holds at the top, and no step can close the interval above that.
+                true => load.low >= load.value * (1.0 - refining.width),
+                false => load.width() <= refining.width && steps >= refining.least_steps,
+            }
+        });
+        let will_do = self.refining_time >= refining.enough_time && found.is_none_or(|found| found.confident);
+        let is_spent = steps >= refining.enough_steps && (will_do || now >= refining.last_call);
+        // A bisection of users comes to an end by itself, and is of little use before.
+        steps >= MOST_REFINING || (self.by() == By::Rate && (is_narrow || is_spent))
+    }
+
+    /// The part of `room` that steps may take. A little time is kept back, since each step's is only expected.
+    fn allowed(&self, room: Room) -> Room {
+        let latency =
+            self.judgements.last().map_or(Duration::ZERO, |last| last.latency).max(self.times.latency);
+        Room { time: room.time.saturating_sub(latency * 2), ..room }
+    }
+}

@@ -1,0 +1,188 @@
+//! The step that measures a load: its window, the time that it takes, and how it is shortened.
+
+use std::time::Duration;
+
+use super::Room;
+use crate::control::search::effort::Times;
+use crate::control::search::{expected_time, window};
+use crate::load::arrivals::Pace;
+use crate::load::step::{Load, Step, Users, Window};
+use crate::load::workload::shares;
+use crate::log::event::Capacity;
+use crate::log::step::StepKind;
+use crate::plan::slo::Slo;
+use crate::plan::{By, Class, LoadPlan, Plan};
+use crate::verdict::confidence::{LATENCIES_FOR_A_PASS, least_requests};
+
+/// A step is stretched to at most this many times its length, to hold the requests that a pass needs.
+const LONGEST_FOR_A_PASS: u32 = 6;
+
+/// A step is stretched to hold this many conversations of each class, but to at most so many times an even one.
+const LEAST_CONVERSATIONS: f64 = 20.0;
+const LONGEST_FOR_A_MIX: f64 = 8.0;
+
+pub struct Rungs {
+    load: LoadPlan,
+    times: Times,
+    /// In requests a second.
+    capacity: f64,
+    /// If not, `capacity` is a lower bound.
+    is_saturated: bool,
+    requests_for_a_pass: f64,
+}
+
+impl Rungs {
+    pub fn new(plan: &Plan, times: Times, capacity: Capacity) -> Self {
+        let of_class = |(class, share): (&Class, f64)| {
+            class.slo.iter().flat_map(Slo::stated).map(least_requests).fold(0.0, f64::max) / share
+        };
+        let requests_for_a_pass = plan.classes.iter().zip(shares(plan)).map(of_class).fold(0.0, f64::max);
+        Self {
+            load: plan.load.clone(),
+            times,
+            capacity: capacity.rps,
+            is_saturated: capacity.bound.is_none(),
+            requests_for_a_pass,
+        }
+    }
+
+    pub fn step(&self, level: f64, refines: bool) -> Step {
+        let Times { latency, step_warmup, step, refining, talk, .. } = self.times;
+        let (warmup, length) = if refines { (refining.warmup, refining.step) } else { (step_warmup, step) };
+        let (kind, load, window) = match self.load.by.unwrap_or_default() {
+            By::Rate => {
+                let pace = Pace::Steady { rate: level, arrival: self.load.arrival };
+                let window = window(&self.load, warmup + talk.lead_in, self.holding_the_mix(length, level));
+                (StepKind::Rate, Load::Open(pace), window)
+            }
+            By::Concurrency => {
+                let count = level.round().max(1.0) as u64;
+                let loaded = self.latency_with(count);
+                let length = length.max(if refines { self.time_for_a_pass(count) } else { loaded * 4 });
+                let cycle = loaded + talk.think;
+                let conversation = cycle.mul_f64(talk.turns);
+                let length =
+                    self.holding_the_mix(length.max(conversation), count as f64 / cycle.as_secs_f64());
+                let lead_in = talk.lead_in + talk.think + (loaded - latency) * (talk.depth - 1);
+                let window = window(&self.load, warmup.max(loaded * 2) + lead_in, length);
+                let spread = conversation.min(window.warmup().unwrap_or_default());
+                (StepKind::Concurrency, Load::Closed(Users { count, spread, pause: latency }), window)
+            }
+        };
+        Step { kind, load, window, refines, round: None }
+    }
+
+    /// `length`, or longer if few conversations or few requests of a class would fall due in it at `rate`.
+    fn holding_the_mix(&self, length: Duration, rate: f64) -> Duration {
+        let Times { talk, step, .. } = self.times;
+        if talk.rarest == 1.0 {
+            return length;
+        }
+        let wanted = (LEAST_CONVERSATIONS / (rate * talk.rarest)).min(step.as_secs_f64() * LONGEST_FOR_A_MIX);
+        // A whole number of conversations start in it, so that it has the planned rate exactly.
+        let gap = talk.turns / rate;
+        Duration::from_secs_f64((wanted.max(length.as_secs_f64()) / gap).ceil() * gap)
+    }
+
+    /// How many users are thinking at any time, at capacity.
+    pub fn thinkers(&self) -> f64 {
+        self.capacity * self.times.talk.think.as_secs_f64()
+    }
+
+    /// A refining step below a number of users that has passed. It is run only in order to be confident.
+    pub fn long_step(&self, users: f64) -> Step {
+        let mut step = self.step(users, true);
+        if let (Window::Timed { length, .. }, None) = (&mut step.window, self.load.duration) {
+            *length = (*length).max(self.times.refining.step * LONGEST_FOR_A_PASS / 2);
+        }
+        step
+    }
+
+    /// About the most that a reply takes among this many users: its own time, and its turn.
+    fn latency_with(&self, users: u64) -> Duration {
+        self.times.latency
+            + Duration::from_secs_f64(((users - 1) as f64 - self.thinkers()).max(0.0) / self.capacity)
+    }
+
+    /// Only confident verdicts bound a number of users, so its step is long enough for one, within reason.
+    fn time_for_a_pass(&self, users: u64) -> Duration {
+        let latencies = self.requests_for_a_pass / users as f64;
+        let (latency, most) = (self.latency_with(users), self.times.refining.step * LONGEST_FOR_A_PASS);
+        let cycle = latency + self.times.talk.think;
+        cycle
+            .mul_f64((latencies * 1.05).min(most.div_duration_f64(cycle)))
+            .max(latency * (LATENCIES_FOR_A_PASS + 1))
+    }
+
+    fn latency_at(&self, load: Load) -> Duration {
+        load.concurrency().map_or(self.times.latency, |users| self.latency_with(users))
+    }
+
+    fn rate_of(&self, load: Load) -> f64 {
+        let cycle = self.latency_at(load) + self.times.talk.think;
+        load.rate().unwrap_or(load.concurrency().unwrap_or(1) as f64 / cycle.as_secs_f64())
+    }
+
+    /// A server that was not seen to saturate may serve any number of users at its unloaded latency.
+    fn most_rate_of(&self, load: Load) -> f64 {
+        let cycle = (self.times.latency + self.times.talk.think).as_secs_f64();
+        let users = load.concurrency().filter(|_| !self.is_saturated);
+        users.map_or_else(|| self.rate_of(load), |users| users as f64 / cycle)
+    }
+
+    pub fn time_of(&self, step: &Step) -> Duration {
+        expected_time(step.window, self.rate_of(step.load), self.latency_at(step.load))
+    }
+
+    /// The time that `step` takes, and about the most requests that it sends.
+    pub fn cost_of(&self, step: &Step) -> Room {
+        let time = self.time_of(step);
+        Room { time, requests: time.as_secs_f64() * self.most_rate_of(step.load) }
+    }
+
+    /// The highest rate at which the shortest of steps takes no more than so many `requests`.
+    pub fn affordable_rate(&self, requests: f64) -> f64 {
+        let Times { latency, refining, talk, .. } = self.times;
+        // A further latency of window leaves a margin, so that such a step does fit.
+        let window = Window::Timed {
+            warmup: refining.warmup + talk.lead_in,
+            length: self.shortest_window() + latency,
+        };
+        requests / expected_time(window, self.capacity, latency).as_secs_f64()
+    }
+
+    fn shortest_window(&self) -> Duration {
+        (self.times.latency * 4).max(Duration::from_secs(2))
+    }
+
+    /// `step`, shortened to fit in `room`; `None` if too little is left of it.
+    pub fn within(&self, step: Step, room: Room) -> Option<Step> {
+        self.fitted(step, room.time_at(self.most_rate_of(step.load)))
+    }
+
+    /// `step`, shortened to take no more than `time`; `None` if too little is left of it.
+    pub fn fitted(&self, mut step: Step, time: Duration) -> Option<Step> {
+        let whole = self.time_of(&step);
+        if whole < time.saturating_add(Duration::from_millis(1)) {
+            return Some(step);
+        }
+        let (Window::Timed { warmup, .. } | Window::Counted { warmup, .. }) = &mut step.window else {
+            return None;
+        };
+        *warmup = (*warmup).min((time / 3).max(self.times.refining.warmup + self.times.talk.lead_in));
+        let excess = self.time_of(&step).saturating_sub(time);
+        let left = match &mut step.window {
+            Window::Timed { length, .. } => {
+                *length = length.saturating_sub(excess);
+                *length
+            }
+            Window::Counted { requests, .. } => {
+                let rate = self.rate_of(step.load);
+                *requests = requests.saturating_sub((excess.as_secs_f64() * rate).ceil() as u64);
+                Duration::from_secs_f64(*requests as f64 / rate)
+            }
+            Window::Steered => return None,
+        };
+        (left >= self.shortest_window()).then_some(step)
+    }
+}

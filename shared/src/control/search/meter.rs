@@ -1,0 +1,232 @@
+//! The measurements that the ways of finding capacity have in common.
+
+use std::time::Duration;
+
+use statrs::statistics::Statistics;
+
+use super::{Decision, Tick};
+use crate::base::stats::{ratio, student};
+use crate::base::units::Time;
+use crate::load::step::Step;
+use crate::log::event::{Bound, Cause};
+use crate::log::record::{ErrorKind, Record};
+
+/// A way to find capacity. It runs one traffic, between sync and the rate steps.
+pub trait Finder {
+    fn first_step(&self) -> Step;
+    fn tick(&mut self, tick: &Tick<'_>) -> Decision;
+    /// The most that the server has been seen to do, and why that may not be all.
+    fn finding(&self) -> Option<Finding>;
+    /// Its share of a limit is spent. Its finding is final from now on, and may have this `bound`.
+    fn cut_short(&mut self, bound: Bound);
+    /// It should aim to have found capacity by `due`.
+    fn set_due(&mut self, _due: Time) {}
+    /// A pause has just ended, and what it fell into must not count. `None` if nothing was being measured.
+    /// A finder that ends its step here is replaced by a new one.
+    fn measure_again(&mut self, _tick: &Tick<'_>) -> Option<Decision> {
+        Some(Decision::EndStep(Cause::Done))
+    }
+    /// Takes back the end of its step, and measures its best load anew. `None` if it cannot.
+    fn stay_again(&mut self, _tick: &Tick<'_>) -> Option<Decision> {
+        None
+    }
+    /// Whether it has left something out of its own accord, so as to be done when it is due.
+    fn is_hurried(&self) -> bool {
+        false
+    }
+    /// A guess, since nobody knows how far the ramp will go.
+    fn time_left(&self) -> Duration;
+}
+
+/// The error of a throughput that was measured too briefly to show its own.
+pub const BRIEF_ERROR: f64 = 0.1;
+const GROUPS: usize = 5;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Finding {
+    pub throughput: Throughput,
+    /// How far off it may be by chance, as a share of it.
+    pub error: f64,
+    /// How much more a load that was not tried may give, as a share of it.
+    pub headroom: f64,
+    /// The requests in flight that gave it.
+    pub users: u64,
+    pub bound: Option<Bound>,
+}
+
+impl Finding {
+    pub fn unfinished(throughput: Throughput, users: u64) -> Self {
+        Self { throughput, error: BRIEF_ERROR, headroom: 0.0, users, bound: Some(Bound::Unfinished) }
+    }
+}
+
+/// The time from the first mark to the last.
+pub fn length_of(marks: &[Mark]) -> Duration {
+    marks.first().zip(marks.last()).map_or(Duration::ZERO, |(first, last)| last.at.saturating_sub(first.at))
+}
+
+/// How far off the throughput from the first mark to the last may be, as a share of it, from up
+/// to five groups of consecutive stretches. Neighbouring groups are somewhat alike, so it takes
+/// Student's 0.99 quantile to hold 95% of the time.
+pub fn error_of(marks: &[Mark]) -> f64 {
+    let stretches = marks.len().saturating_sub(1);
+    let groups = GROUPS.min(stretches);
+    if groups < 3 {
+        return BRIEF_ERROR;
+    }
+    let edge = |group: usize| marks[group * stretches / groups];
+    let rates = || (0..groups).map(|group| edge(group).rate_until(edge(group + 1)));
+    let spread = ratio(rates().std_dev(), rates().mean()).unwrap_or(1.0);
+    student(0.99, groups - 1) * spread / (groups as f64).sqrt()
+}
+
+/// A second.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Throughput {
+    Tokens(f64),
+    Requests(f64),
+}
+
+/// A reading of the token counter.
+#[derive(Debug, Clone, Copy)]
+pub struct Mark {
+    pub at: Time,
+    tokens: i64,
+}
+
+impl Mark {
+    pub fn of(tick: &Tick<'_>) -> Self {
+        // Replies that come whole move the counter only as they end, which is known more finely than a tick.
+        let are_whole = tick.successes().all(|record| record.chunks == 0 || record.max_tokens == 1);
+        let last_end = tick.successes().map(|record| record.ended).max().filter(|_| are_whole);
+        Self { at: last_end.unwrap_or(tick.read.mean), tokens: tick.tokens }
+    }
+
+    /// Tokens a second from this reading to a later one.
+    pub fn rate_until(self, later: Self) -> f64 {
+        let seconds = later.at.saturating_sub(self.at).as_secs_f64();
+        ratio((later.tokens - self.tokens).max(0) as f64, seconds).unwrap_or(0.0)
+    }
+}
+
+/// The replies of some stretch of time.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Replies {
+    successes: u32,
+    latency: Duration,
+    lag: Duration,
+    client_faults: bool,
+    pub refused: bool,
+}
+
+impl Replies {
+    pub fn add(&mut self, ended: &[Record]) {
+        for record in ended {
+            if let Some(e2el) = record.e2el {
+                self.successes += 1;
+                self.latency += e2el;
+                self.lag += record.lag;
+            }
+            self.client_faults |= record.failed_with(ErrorKind::Client);
+            self.refused |= record.failed_with(ErrorKind::Overload);
+        }
+    }
+
+    pub fn latency(&self) -> Option<Duration> {
+        self.latency.checked_div(self.successes)
+    }
+
+    /// Whether the generator, and not the server, may have set the pace.
+    pub fn generator_is_behind(&self) -> bool {
+        self.client_faults || self.lag * 10 > self.latency
+    }
+}
+
+/// The mean length of a reply, which turns tokens a second into requests a second.
+///
+/// Counting requests of random length would be noisy, so it is the planned mean, scaled by how
+/// much of what was asked for the server really sent. Of a file, only some rows may have been sent,
+/// so there it is the mean of those.
+#[derive(Debug, Clone, Copy)]
+pub struct ReplyLength {
+    planned: f64,
+    is_of_a_file: bool,
+    asked: f64,
+    sent: f64,
+    /// The sums of asked², asked × sent and sent².
+    squares: [f64; 3],
+    replies: usize,
+    /// Every reply's tokens were counted, by the server or as chunks.
+    pub is_counted: bool,
+}
+
+impl ReplyLength {
+    pub fn new(planned: f64, is_of_a_file: bool) -> Self {
+        Self { planned, is_of_a_file, asked: 0.0, sent: 0.0, squares: [0.0; 3], replies: 0, is_counted: true }
+    }
+
+    pub fn add(&mut self, success: &Record) {
+        let asked = if self.is_of_a_file { self.planned } else { success.max_tokens.into() };
+        let sent = f64::from(success.useful_tokens());
+        (self.asked, self.sent) = (self.asked + asked, self.sent + sent);
+        self.squares
+            .iter_mut()
+            .zip([asked * asked, asked * sent, sent * sent])
+            .for_each(|(sum, more)| *sum += more);
+        self.replies += 1;
+        self.is_counted &= success.output_tokens.is_some();
+    }
+
+    pub fn mean(&self) -> f64 {
+        self.planned * self.share_sent()
+    }
+
+    /// How far off the mean may be, as a share of it. It is zero unless the server or a file chooses the lengths.
+    pub fn error(&self) -> f64 {
+        let ([asked, both, sent], share) = (self.squares, self.share_sent());
+        let scatter = (sent - 2.0 * share * both + share * share * asked).max(0.0);
+        if scatter == 0.0 {
+            return 0.0;
+        }
+        student(0.975, self.replies.max(2) - 1) * scatter.sqrt() / self.sent
+    }
+
+    fn share_sent(&self) -> f64 {
+        ratio(self.sent, self.asked).unwrap_or(1.0)
+    }
+}
+
+/// How fast requests have started since the load was last set.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Sends {
+    began: Time,
+    started_before: u64,
+    started: u64,
+    /// Rounded up by one request, since a slow load has only a few.
+    pub rate: f64,
+}
+
+impl Sends {
+    pub fn observe(&mut self, tick: &Tick<'_>) {
+        if tick.began != self.began {
+            (self.began, self.started_before) = (tick.began, self.started);
+        }
+        self.started = tick.started;
+        self.rate = ratio((self.started - self.started_before + 1) as f64, tick.elapsed().as_secs_f64())
+            .unwrap_or(0.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_error_of_a_stay_is_that_of_five_stretches_at_students_099_quantile() {
+        // 98 to 102 a second have a standard error of √0.5, and the quantile is 3.747.
+        let marks = [0, 98, 197, 297, 398, 500].into_iter().zip(0..);
+        let marks: Vec<Mark> =
+            marks.map(|(tokens, second)| Mark { at: Time::from_secs(second), tokens }).collect();
+        assert!((error_of(&marks) - 0.026_495).abs() < 1e-5, "{}", error_of(&marks));
+    }
+}

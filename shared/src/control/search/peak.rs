@@ -1,0 +1,83 @@
+//! The phase of a sweep that finds capacity: it runs a [`Finder`] within a share of the sweep's limits.
+
+use std::time::Duration;
+
+use super::effort::Times;
+use super::fixed::Fixed;
+use super::hold::Hold;
+use super::meter::Finder;
+use super::shortfall::{DEFAULT_SHORTFALL, Shortfall};
+use crate::base::units::Time;
+use crate::log::event::Bound;
+use crate::plan::{Peak, Plan};
+
+/// Under a limit, finding capacity aims to take the first share of what is left after sync. It may take
+/// the second rather than end as a lower bound. The later phases have the rest.
+const SHARES_WITH_SLO: (f64, f64) = (0.4, 0.6);
+const SHARES_WITHOUT: (f64, f64) = (0.7, 1.0);
+/// The later phases offer about this share of capacity, on average.
+const LATER_LOAD: f64 = 0.7;
+
+pub struct Peaking {
+    pub times: Times,
+    pub finder: Box<dyn Finder>,
+    /// The expected time of the phases that follow.
+    pub later: Duration,
+    /// Whether a disturbance has spoiled a finder that cannot mend that itself, so that the phase has to start anew.
+    pub is_spoiled: bool,
+    /// The finder is then made to end with what it has.
+    cutoff: Time,
+    /// The requests that are kept for the later phases if this one takes its first share, and if it takes its second.
+    reserves: (f64, f64),
+}
+
+impl Peaking {
+    /// The phase begins at `now`, with `requests_left` of the limits. `reply_length` is the mean, in tokens.
+    pub fn new(
+        plan: &Plan,
+        mut times: Times,
+        later: Duration,
+        (now, requests_left): (Time, f64),
+        reply_length: f64,
+    ) -> Self {
+        let Plan { load, limits, .. } = plan;
+        let (aim, most) = if plan.objectives().is_empty() { SHARES_WITHOUT } else { SHARES_WITH_SLO };
+        let mut cutoff = Time::MAX;
+        if let Some(max_time) = limits.max_time {
+            let left = max_time.0.saturating_sub(now + times.latency);
+            let end_with = |share: f64| now + left.mul_f64(share).max(left.saturating_sub(later));
+            (times, cutoff) = (times.within(now, end_with(aim)), end_with(most));
+        }
+        times.doubling = load.doubling.map_or(times.doubling, |span| span.0);
+        let finder: Box<dyn Finder> = match load.peak.unwrap_or_default() {
+            Peak::Hold => Box::new(Hold::new(times, limits, reply_length)),
+            Peak::Ramp => {
+                Box::new(Shortfall::new(times, limits, load.shortfall.unwrap_or(DEFAULT_SHORTFALL)))
+            }
+            Peak::Fixed => Box::new(Fixed::new(times, limits)),
+        };
+        let kept = |share: f64| if requests_left.is_finite() { requests_left * (1.0 - share) } else { 0.0 };
+        Self { times, finder, later, is_spoiled: false, cutoff, reserves: (kept(aim), kept(most)) }
+    }
+
+    /// Tells the finder when its first share of the requests will be spent, at `rps`.
+    pub fn pace(&mut self, now: Time, requests_left: f64, rps: f64) {
+        let seconds = self.spare(self.reserves.0, requests_left, rps) / rps;
+        let due = Duration::try_from_secs_f64(seconds).map_or(Time::MAX, |time| now.saturating_add(time));
+        self.finder.set_due(due.min(self.times.capacity_due));
+    }
+
+    /// The limit whose share does not allow `seconds` more at `rps`, if there is one.
+    pub fn limit_within(&self, now: Time, seconds: f64, requests_left: f64, rps: f64) -> Option<Bound> {
+        if now.as_secs_f64() + seconds >= self.cutoff.as_secs_f64() {
+            Some(Bound::MaxTime)
+        } else {
+            (self.spare(self.reserves.1, requests_left, rps) <= seconds * rps).then_some(Bound::Allowance)
+        }
+    }
+
+    /// The requests beyond `reserve`, or beyond what the later phases need if that is less.
+    fn spare(&self, reserve: f64, requests_left: f64, rps: f64) -> f64 {
+        (requests_left - reserve.min(self.later.as_secs_f64() * rps * LATER_LOAD)).max(0.0)
+    }
+}

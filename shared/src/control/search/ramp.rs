@@ -1,0 +1,80 @@
+//! The ramp: even arrivals at a rate that keeps doubling.
+
+use std::time::Duration;
+
+use super::Tick;
+use super::effort::Times;
+use super::meter::{Mark, Replies};
+use crate::load::arrivals::Pace;
+use crate::load::step::{Load, Step};
+use crate::log::event::Bound;
+use crate::log::step::StepKind;
+use crate::plan::Limits;
+
+const PILE: f64 = 4.0 / 3.0;
+
+#[derive(Debug)]
+pub struct Ramp {
+    pace: Pace,
+    times: Times,
+    most_rate: f64,
+    most_concurrency: u64,
+    /// The start of the stretch now being measured, and its replies.
+    stretch: Option<(Mark, Replies)>,
+    generator_is_behind: bool,
+    /// The most tokens a second over any stretch.
+    pub best: Option<f64>,
+}
+
+impl Ramp {
+    pub fn new(times: Times, limits: &Limits) -> Self {
+        let most_rate = limits.most_rate();
+        Self {
+            // Poisson bursts would end the ramp early nearly every time.
+            pace: Pace::Doubling { from: times.sync_rate(), every: times.doubling, ceiling: most_rate },
+            times,
+            most_rate,
+            most_concurrency: limits.most_concurrency(),
+            stretch: None,
+            generator_is_behind: false,
+            best: None,
+        }
+    }
+
+    pub fn step(&self) -> Step {
+        Step::steered(StepKind::Ramp, Load::Open(self.pace))
+    }
+
+    /// Whether this is yet to see its first tick, at which its window is to open.
+    pub fn is_new(&self) -> bool {
+        self.stretch.is_none()
+    }
+
+    pub fn observe(&mut self, tick: &Tick<'_>) {
+        let (from, replies) = self.stretch.get_or_insert((Mark::of(tick), Replies::default()));
+        replies.add(tick.ended);
+        if tick.now >= from.at + (self.times.latency * 2).max(Duration::from_secs(1)) {
+            self.best = Some(from.rate_until(Mark::of(tick)).max(self.best.unwrap_or(0.0)));
+            self.generator_is_behind = replies.generator_is_behind();
+            self.stretch = Some((Mark::of(tick), Replies::default()));
+        }
+    }
+
+    /// Whether more requests are in flight than a server that keeps up would hold.
+    pub fn has_piled_up(&self, tick: &Tick<'_>) -> bool {
+        // It holds what was sent in the last latency, at about the rate of half a latency ago.
+        let rate = self.pace.rate_at(tick.elapsed().saturating_sub(self.times.latency / 2));
+        tick.in_flight as f64 > PILE * rate * self.times.latency.as_secs_f64() + 1.0
+    }
+
+    /// What keeps the ramp from going higher, other than the server.
+    pub fn limit(&self, tick: &Tick<'_>) -> Option<Bound> {
+        if self.generator_is_behind {
+            Some(Bound::Generator)
+        } else if tick.in_flight >= self.most_concurrency {
+            Some(Bound::MaxConcurrency)
+        } else {
+            (self.pace.rate_at(tick.elapsed()) >= self.most_rate).then_some(Bound::MaxRate)
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! A rate limit that the server states in its headers. It lets a whole period's requests through in one burst, so
+//! a throughput above its rate is no capacity until that burst is spent.
+
+use std::time::Duration;
+
+use super::Tick;
+use crate::base::units::Time;
+use crate::log::briefing::{Briefing, StatedLimit};
+use crate::summary::{AGREES_WITH_A_LIMIT, Trouble, tightest_rate_limit};
+
+/// A server does not enforce its limit once it has served this share of a burst beyond what the limit allows.
+const OVERDRAFT: f64 = 0.1;
+/// The same for a server that does refuse. Its limit may be renewed all at once, which allows two bursts in a row.
+const OVERDRAFT_WITH_REFUSALS: f64 = 1.1;
+
+/// The limit as a token bucket, which starts full.
+#[derive(Debug, Clone, Copy)]
+pub struct RateLimit {
+    stated: StatedLimit,
+    /// The requests that are left of the burst. It is negative if the server has served more.
+    left: f64,
+    last_tick: Time,
+    has_refused: bool,
+    is_disproved: bool,
+}
+
+impl RateLimit {
+    pub fn new(briefing: &Briefing) -> Option<Self> {
+        let stated = tightest_rate_limit(&briefing.rate_limits)?;
+        Some(Self {
+            stated,
+            left: stated.requests,
+            last_tick: Time::ZERO,
+            has_refused: false,
+            is_disproved: false,
+        })
+    }
+
+    pub fn observe(&mut self, tick: &Tick<'_>) {
+        let elapsed = tick.now.saturating_sub(std::mem::replace(&mut self.last_tick, tick.now));
+        let refilled =
+            (self.left + elapsed.as_secs_f64() * self.stated.sustained_rps()).min(self.stated.requests);
+        self.left = refilled - tick.successes().count() as f64;
+        self.has_refused |= tick.ended.iter().any(|record| Trouble::of(record) == Some(Trouble::Refused));
+        self.is_disproved |= self.until_disproved() <= 0.0;
+    }
+
+    /// The limit's rate, if a throughput of `rps` may be no more than its burst.
+    pub fn exceeded_by(&self, rps: f64) -> Option<f64> {
+        Some(self.stated.sustained_rps())
+            .filter(|sustained| !self.is_disproved && rps > sustained * AGREES_WITH_A_LIMIT)
+    }
+
+    /// How many seconds at a throughput of `rps` would spend the burst, or show that the limit is not enforced.
+    pub fn seconds_to_settle(&self, rps: f64) -> Option<f64> {
+        let to_spend = if self.has_refused { self.left.max(0.0) } else { self.until_disproved() };
+        Some(to_spend / (rps - self.exceeded_by(rps)?))
+    }
+
+    /// For how long the limit may refuse every request.
+    pub fn longest_refusal(&self) -> Duration {
+        let period = Duration::try_from_secs_f64(self.stated.period_s).unwrap_or_default();
+        if self.has_refused { period } else { Duration::ZERO }
+    }
+
+    /// The requests beyond the limit's rate that would show that it is not enforced.
+    fn until_disproved(&self) -> f64 {
+        let overdraft = if self.has_refused { OVERDRAFT_WITH_REFUSALS } else { OVERDRAFT };
+        self.left + overdraft * self.stated.requests
+    }
+}

@@ -1,0 +1,89 @@
+//! `loadline run`: the loads that the user listed, one after another.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::{Search, expected_time, window};
+use crate::load::arrivals::Pace;
+use crate::load::step::{Load, Step, Users, Window};
+use crate::load::workload::Mix;
+use crate::log::step::StepKind;
+use crate::plan::Plan;
+use crate::plan::pattern::Segment;
+use crate::summary::Summary;
+
+const DEFAULT_LENGTH: Duration = Duration::from_secs(30);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+
+pub struct Series {
+    /// Each with its expected time.
+    steps: VecDeque<(Step, Duration)>,
+}
+
+impl Series {
+    pub fn new(plan: &Plan, mix: &Mix, trials: &[Duration]) -> Self {
+        let latency = trials.iter().max().copied().unwrap_or_default();
+        let lead_in = mix.lead_in(|class| trials.get(class).copied().unwrap_or_default());
+        let timed = |kind: StepKind, load: Load, window: Window, rate: f64| {
+            (Step { kind, load, window, refines: false, round: None }, expected_time(window, rate, latency))
+        };
+        // Two latencies fill the server, so that throughput does not count an empty start.
+        let window = |rate: f64, lead_in: Duration| {
+            window(&plan.load, affordable(latency * 2 + lead_in, plan, mix, rate), DEFAULT_LENGTH)
+        };
+        let rates = plan.load.rates().map(|rate| {
+            let pace = Pace::Steady { rate, arrival: plan.load.arrival };
+            timed(StepKind::Rate, Load::Open(pace), window(rate, lead_in), rate)
+        });
+        let concurrencies = plan.load.concurrencies().map(|count| {
+            let cycle = latency + mix.think();
+            let rate = (count as f64 / cycle.as_secs_f64()).min(plan.limits.most_rate());
+            let window = window(rate, lead_in + mix.think());
+            // Users that start evenly over one conversation are at every turn of it alike.
+            let (warmup, conversation) = (window.warmup().unwrap_or_default(), cycle.mul_f64(mix.turns()));
+            let spread = if conversation > latency { conversation.min(warmup) } else { warmup / 2 };
+            let users = Users { count, spread, pause: PAUSE_AFTER_FAILURE };
+            timed(StepKind::Concurrency, Load::Closed(users), window, rate)
+        });
+        let replays = mix.replays.iter().map(|replay| {
+            let pace = Pace::Replay { speed: replay.speed, rate: replay.rate() };
+            timed(StepKind::Trace, Load::Open(pace), replay.window(), replay.rate())
+        });
+        let segments = plan.load.segments().iter().enumerate().map(|(nth, &Segment { rate, length })| {
+            let warmup =
+                window(rate, lead_in).warmup().filter(|_| nth == 0 && rate > 0.0).unwrap_or_default();
+            let load = Load::Open(Pace::Steady { rate, arrival: plan.load.arrival });
+            let window = Window::Timed { warmup, length };
+            (Step { kind: StepKind::Pattern, load, window, refines: false, round: None }, warmup + length)
+        });
+        Self { steps: rates.chain(concurrencies).chain(segments).chain(replays).collect() }
+    }
+}
+
+/// A run under a tight limit spends its allowance on measuring instead of a warm-up.
+fn affordable(warmup: Duration, Plan { limits, .. }: &Plan, mix: &Mix, rate: f64) -> Duration {
+    let tokens = mix.input_tokens() + mix.output_tokens();
+    let seconds_allowed = [
+        limits.max_time.map(|time| time.0.as_secs_f64()),
+        limits.max_requests.map(|requests| requests.get() as f64 / rate),
+        limits.max_total_tokens.map(|total| total.get() as f64 / tokens / rate),
+    ];
+    // Without one, conversations would be measured by their first turns, so theirs is worth more.
+    let least = warmup.as_secs_f64() * if mix.has_conversations() { 1.5 } else { 4.0 };
+    let is_tight = seconds_allowed.into_iter().flatten().any(|allowed| allowed < least);
+    if is_tight { Duration::ZERO } else { warmup }
+}
+
+impl Search for Series {
+    fn next_step(&mut self, _: &Summary) -> Option<Step> {
+        self.steps.pop_front().map(|(step, _)| step)
+    }
+
+    fn next_segment(&mut self) -> Option<Step> {
+        self.steps.pop_front_if(|(step, _)| step.kind == StepKind::Pattern).map(|(step, _)| step)
+    }
+
+    fn time_left(&self) -> Option<Duration> {
+        Some(self.steps.iter().map(|(_, time)| *time).sum())
+    }
+}

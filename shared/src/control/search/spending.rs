@@ -1,0 +1,71 @@
+//! What a sweep has left of its limits on requests and tokens, counted in requests.
+
+use super::Tick;
+use crate::base::stats::ratio;
+use crate::base::units::Count;
+use crate::load::workload::Mix;
+use crate::log::briefing::Briefing;
+use crate::plan::Plan;
+use crate::summary::Summary;
+
+/// The requests that the probe may have sent, beside a trial of each class.
+const CALIBRATION_REQUESTS: u64 = 3;
+/// Arrivals and lengths are random, so this many standard deviations of the requests that are left are kept back.
+const DEVIATIONS: f64 = 2.0;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Spending {
+    /// What the limits allow after the probe. Each is infinite if there is no such limit.
+    requests: f64,
+    tokens: f64,
+    /// The tokens that a mean request reserves while it is in flight.
+    asked_tokens: f64,
+    started: u64,
+    in_flight: u64,
+    retries: u64,
+    used_tokens: u64,
+    /// The requests that were billed for those tokens.
+    billed: u64,
+}
+
+impl Spending {
+    pub fn new(plan: &Plan, mix: &Mix, briefing: &Briefing) -> Self {
+        let after = |limit: Option<Count>, used: u64| {
+            limit.map_or(f64::INFINITY, |limit| limit.get().saturating_sub(used) as f64)
+        };
+        let probes = if plan.target.probe { plan.classes.len() as u64 + CALIBRATION_REQUESTS } else { 0 };
+        let template = f64::from(briefing.lengths.template_tokens.unwrap_or(0));
+        Self {
+            requests: after(plan.limits.max_requests, probes),
+            tokens: after(plan.limits.max_total_tokens, briefing.probe_tokens),
+            asked_tokens: (mix.input_tokens() + mix.output_tokens() + template).max(1.0),
+            started: 0,
+            in_flight: 0,
+            retries: 0,
+            used_tokens: 0,
+            billed: 0,
+        }
+    }
+
+    pub fn observe(&mut self, tick: &Tick<'_>) {
+        (self.started, self.in_flight) = (tick.started, tick.in_flight);
+        for tokens in tick.ended.iter().map(|record| record.used_tokens()).filter(|&tokens| tokens > 0) {
+            self.used_tokens += tokens;
+            self.billed += 1;
+        }
+    }
+
+    /// Adds the attempts that were retried, which no tick shows.
+    pub fn settle(&mut self, summary: &Summary) {
+        (self.retries, self.used_tokens) = (summary.course.attempts.retries, summary.course.used_tokens);
+    }
+
+    /// How many more requests the sweep can plan to send. It is infinite without a limit.
+    pub fn requests_left(&self) -> f64 {
+        let tokens_each = ratio(self.used_tokens as f64, self.billed as f64).unwrap_or(self.asked_tokens);
+        let free_tokens = self.tokens - self.used_tokens as f64 - self.in_flight as f64 * self.asked_tokens;
+        let left =
+            (self.requests - (self.started + self.retries) as f64).min(free_tokens / tokens_each).max(0.0);
+        if left.is_finite() { (left - DEVIATIONS * left.sqrt()).max(0.0) } else { left }
+    }
+}

@@ -1,0 +1,304 @@
+//! The sweep: sync, a way to find capacity, and a ladder of judged steps. See `docs/sweep.md`.
+
+use std::time::Duration;
+
+use super::effort::Times;
+use super::ladder::{Ladder, Room};
+use super::meter::{Finding, ReplyLength, Sends, Throughput};
+use super::peak::Peaking;
+use super::rate_limit::RateLimit;
+use super::server_pause::ServerPauses;
+use super::spending::Spending;
+use super::sync::{Latencies, Sync};
+use super::{Decision, Search, Tick};
+use crate::base::units::Time;
+use crate::load::step::Step;
+use crate::load::workload::Mix;
+use crate::log::briefing::Briefing;
+use crate::log::event::{Bound, Capacity, Cause, Pause};
+use crate::log::record::Outcome;
+use crate::log::step::StepKind;
+use crate::plan::Plan;
+use crate::summary::{StepSummary, Summary, Trouble};
+use crate::verdict::judgement::Judgement;
+
+/// This many failures in a row end a sweep, once they have lasted a while.
+const FAILURES_IN_A_ROW: u64 = 5;
+/// Throughput this close to `max_rate` may be the limit's doing.
+const AT_MAX_RATE: f64 = 0.95;
+/// No capacity is surer than this, for what a minute of one server cannot show.
+const LEAST_ERROR: f64 = 0.02;
+/// Sync may take this share of a limit on requests or tokens.
+const SYNC_SHARE: f64 = 0.05;
+/// The search for capacity measures again after this many pauses of the generator. More make it a lower bound.
+const MOST_GENERATOR_PAUSES: usize = 3;
+/// The longest that a sweep goes on at full load in order to spend the burst of a rate limit.
+const LONGEST_BURST: Duration = Duration::from_secs(900);
+/// A step with more than this share of its attempts refused has met a limit.
+const REFUSED_SHARE: f64 = 0.05;
+
+enum Phase {
+    Start,
+    Sync(Sync),
+    Peak(Box<Peaking>),
+    Ladder(Box<Ladder>),
+}
+
+pub struct Sweep {
+    plan: Plan,
+    mix: Mix,
+    phase: Phase,
+    /// `None` until sync has ended.
+    latencies: Option<Latencies>,
+    length: ReplyLength,
+    sends: Sends,
+    capacity: Option<Capacity>,
+    is_hurried: bool,
+    last_success: Time,
+    failures_since: u64,
+    spending: Spending,
+    server_pauses: ServerPauses,
+    generator_pauses: usize,
+    rate_limit: Option<RateLimit>,
+    /// When the search first stayed on in order to spend the burst of that limit.
+    spending_burst_since: Option<Time>,
+}
+
+impl Sweep {
+    pub fn new(plan: &Plan, mix: &Mix, briefing: &Briefing) -> Self {
+        Self {
+            plan: plan.clone(),
+            mix: mix.clone(),
+            phase: Phase::Start,
+            latencies: None,
+            length: ReplyLength::new(
+                mix.output_tokens(),
+                plan.load.trace.is_some() || plan.classes.iter().any(|class| class.data.is_some()),
+            ),
+            sends: Sends::default(),
+            capacity: None,
+            is_hurried: false,
+            last_success: Time::ZERO,
+            failures_since: 0,
+            spending: Spending::new(plan, mix, briefing),
+            server_pauses: ServerPauses::new(mix),
+            generator_pauses: 0,
+            rate_limit: RateLimit::new(briefing),
+            spending_burst_since: None,
+        }
+    }
+
+    pub fn expected_time(plan: &Plan, mix: &Mix, latency: Duration) -> Option<Duration> {
+        let (sync, latencies) = Sync::expected(mix, latency);
+        let mut sweep = Self::new(plan, mix, &Briefing::default());
+        sweep.begin_peak(latencies, sync);
+        Some(sync + sweep.time_left()?)
+    }
+
+    fn begin_peak(&mut self, latencies: Latencies, now: Time) -> Step {
+        let times = Times::of_mix(self.plan.load.effort.unwrap_or_default(), &self.mix, &latencies);
+        // Until more is known, the server is taken to be a few times as fast as one user makes it.
+        let typical = Capacity { rps: times.sync_rate() * 8.0, users: Some(8), ..Capacity::default() };
+        let has_slo = !self.plan.objectives().is_empty();
+        let later = Ladder::new(&self.plan, times, typical, has_slo, Room::UNLIMITED).time_left();
+        let start = (now, self.spending.requests_left());
+        let peaking = Peaking::new(&self.plan, times, later, start, self.length.mean());
+        let step = peaking.finder.first_step();
+        (self.phase, self.latencies) = (Phase::Peak(Box::new(peaking)), Some(latencies));
+        self.server_pauses.calibrate();
+        self.note_capacity(Finding::unfinished(Throughput::Requests(times.sync_rate()), 1));
+        step
+    }
+
+    fn peaking(&mut self) -> Option<&mut Peaking> {
+        if let Phase::Peak(peaking) = &mut self.phase { Some(peaking) } else { None }
+    }
+
+    /// Throws away the measurement of throughput that a pause has fallen into. `None` if there is none.
+    fn measure_again(&mut self, tick: &Tick<'_>, server_resumed: bool) -> Option<Decision> {
+        let generator_resumed = tick.is_late && self.generator_pauses < MOST_GENERATOR_PAUSES;
+        let is_excused = generator_resumed || (server_resumed && self.server_pauses.count == 1);
+        self.generator_pauses += usize::from(tick.is_late);
+        let peaking = self.peaking().filter(|_| is_excused)?;
+        let decision = peaking.finder.measure_again(tick);
+        peaking.is_spoiled |= matches!(decision, Some(Decision::EndStep(_)));
+        decision
+    }
+
+    fn seek_peak(&mut self, tick: &Tick<'_>) -> Option<Decision> {
+        let requests_left = self.spending.requests_left();
+        let so_far = self.capacity.map_or(0.0, |so_far| so_far.rps);
+        let rps = so_far.max(self.sends.rate);
+        let peaking = self.peaking()?;
+        peaking.pace(tick.now, requests_left, rps);
+        let mut decision = peaking.finder.tick(tick);
+        let mut found = peaking.finder.finding();
+        let is_hurried = peaking.finder.is_hurried();
+        if found.is_none_or(|found| found.bound == Some(Bound::Unfinished)) {
+            let drain = if found.is_some() && so_far > 0.0 { tick.in_flight as f64 / so_far } else { 0.0 };
+            if let Some(bound) = peaking.limit_within(tick.now, drain, requests_left, so_far) {
+                peaking.finder.cut_short(bound);
+                found = peaking.finder.finding();
+                (decision, self.is_hurried) = (Decision::EndStep(Cause::Done), true);
+            }
+            self.sends.observe(tick);
+        } else if let Some(stay) =
+            found.filter(|_| decision != Decision::GoOn).and_then(|own| self.spend_burst(tick, own))
+        {
+            (decision, found) = (stay, self.peaking()?.finder.finding());
+        } else if self.is_hurried && decision == Decision::GoOn {
+            decision = Decision::StopSending;
+        }
+        self.is_hurried |= is_hurried;
+        if let Some(found) = found {
+            self.note_capacity(found);
+        }
+        Some(decision)
+    }
+
+    /// Keeps the load on if `found` may be only the burst of a rate limit, and the sweep can afford to spend that.
+    fn spend_burst(&mut self, tick: &Tick<'_>, found: Finding) -> Option<Decision> {
+        let (rps, requests_left) = (self.measured(found).0, self.spending.requests_left());
+        let seconds = self.rate_limit?.seconds_to_settle(rps)?;
+        let spent = tick.now.saturating_sub(*self.spending_burst_since.get_or_insert(tick.now));
+        let peaking = self.peaking()?;
+        let with_a_stay = seconds + peaking.times.stay.shortest.as_secs_f64();
+        let is_affordable = spent.as_secs_f64() + seconds <= LONGEST_BURST.as_secs_f64()
+            && peaking.limit_within(tick.now, with_a_stay, requests_left, rps).is_none();
+        is_affordable.then(|| peaking.finder.stay_again(tick)).flatten()
+    }
+
+    /// A finding in requests a second, and how far off that may be, as a share of it.
+    fn measured(&self, found: Finding) -> (f64, f64) {
+        match found.throughput {
+            Throughput::Tokens(tps) => (tps / self.length.mean(), found.error.hypot(self.length.error())),
+            Throughput::Requests(rps) => (rps, found.error),
+        }
+    }
+
+    fn note_capacity(&mut self, found: Finding) {
+        let (most_rate, (measured, error)) = (self.plan.limits.most_rate(), self.measured(found));
+        let sustained = self.rate_limit.and_then(|limit| limit.exceeded_by(measured.min(most_rate)));
+        let (rps, error) = (sustained.unwrap_or(measured).min(most_rate), error.hypot(LEAST_ERROR));
+        let bound = match found.bound {
+            Some(Bound::Unfinished) => found.bound,
+            _ if sustained.is_some() => Some(Bound::RateLimit),
+            _ if rps.max(self.sends.rate) >= most_rate * AT_MAX_RATE => Some(Bound::MaxRate),
+            bound => bound,
+        };
+        self.capacity = (rps > 0.0).then(|| Capacity {
+            rps,
+            low: Some(rps * (-error).exp()),
+            high: bound.is_none().then(|| rps * error.hypot(found.headroom).exp()),
+            output_tps: self.length.is_counted.then(|| rps * self.length.mean()),
+            users: Some(found.users),
+            bound,
+        });
+    }
+
+    fn nothing_succeeds(&mut self, tick: &Tick<'_>) -> bool {
+        for record in tick.ended {
+            if record.is_ok() {
+                (self.last_success, self.failures_since) = (record.ended, 0);
+            } else if record.outcome == Outcome::Error {
+                self.failures_since += 1;
+            }
+        }
+        let latency = self.latencies.as_ref().map_or(Duration::ZERO, |known| known.mean);
+        let renewal = self.rate_limit.map_or(Duration::ZERO, |limit| limit.longest_refusal());
+        let patience = (latency * 16).max(Duration::from_secs(10)) + renewal;
+        self.failures_since >= FAILURES_IN_A_ROW && tick.now >= self.last_success + patience
+    }
+}
+
+/// Whether the last step had many refusals, though the hold kept more requests in flight and had none.
+/// The hold then lived on the burst of a rate limit.
+fn has_just_spent_a_burst(summary: &Summary) -> bool {
+    let Some(last) = summary.steps.last() else { return false };
+    let refused = last.attempts().filter(|row| row.sample().trouble == Some(Trouble::Refused)).count();
+    let has_searched_once = summary.steps.iter().filter(|step| step.kind == StepKind::Ramp).count() == 1;
+    let mut searching = summary.steps.iter().filter(|step| !step.kind.is_judged());
+    refused as f64 > last.attempts().count() as f64 * REFUSED_SHARE
+        && has_searched_once
+        && searching.clone().any(|step| step.kind == StepKind::Hold)
+        && !searching.any(StepSummary::has_trouble)
+}
+
+impl Search for Sweep {
+    fn next_step(&mut self, summary: &Summary) -> Option<Step> {
+        self.spending.settle(summary);
+        let time = self.plan.limits.deadline().saturating_sub(summary.latest);
+        let room = Room { time, requests: self.spending.requests_left() };
+        match &mut self.phase {
+            Phase::Start => {
+                self.phase = Phase::Sync(Sync::new(&self.plan, &self.mix, room.requests * SYNC_SHARE));
+                Some(Step::SYNC)
+            }
+            Phase::Sync(sync) => sync.latencies().map(|found| self.begin_peak(found, summary.latest)),
+            Phase::Peak(peaking) if peaking.is_spoiled => {
+                self.latencies.take().map(|known| self.begin_peak(known, summary.latest))
+            }
+            Phase::Peak(peaking) => {
+                // An SLO with no verdict at one request at a time cannot be measured on this workload.
+                let (sync, objectives) = (summary.steps.first()?, self.plan.objectives());
+                let refines =
+                    !objectives.is_empty() && !Judgement::of_step(summary, 0, &objectives).is_blind(sync);
+                let ladder = Ladder::new(&self.plan, peaking.times, self.capacity?, refines, room);
+                self.phase = Phase::Ladder(Box::new(ladder));
+                self.next_step(summary)
+            }
+            Phase::Ladder(_) if has_just_spent_a_burst(summary) => {
+                self.latencies.take().map(|known| self.begin_peak(known, summary.latest))
+            }
+            Phase::Ladder(ladder) => {
+                let step = ladder.next_step(summary, room);
+                self.is_hurried |= ladder.is_hurried;
+                step
+            }
+        }
+    }
+
+    fn tick(&mut self, tick: &Tick<'_>) -> Decision {
+        if self.nothing_succeeds(tick) {
+            return Decision::Finish(Cause::NothingSucceeds);
+        }
+        tick.successes().for_each(|record| self.length.add(record));
+        self.spending.observe(tick);
+        self.rate_limit.iter_mut().for_each(|limit| limit.observe(tick));
+        let server_resumed = self.server_pauses.observe(tick);
+        match &mut self.phase {
+            Phase::Start => Decision::GoOn,
+            Phase::Sync(sync) => sync.tick(tick),
+            Phase::Peak(peaking) if peaking.is_spoiled => Decision::StopSending,
+            Phase::Peak(_) => self
+                .measure_again(tick, server_resumed)
+                .or_else(|| self.seek_peak(tick))
+                .unwrap_or(Decision::GoOn),
+            Phase::Ladder(ladder) => ladder.tick(tick),
+        }
+    }
+
+    fn draws(&self) -> Option<u32> {
+        if let Phase::Ladder(ladder) = &self.phase { ladder.draws() } else { None }
+    }
+
+    fn capacity(&self) -> Option<Capacity> {
+        self.capacity
+    }
+
+    fn take_server_pauses(&mut self) -> Vec<Pause> {
+        self.server_pauses.take()
+    }
+
+    fn is_hurried(&self) -> bool {
+        self.is_hurried
+    }
+
+    fn time_left(&self) -> Option<Duration> {
+        match &self.phase {
+            Phase::Start | Phase::Sync(_) => None,
+            Phase::Peak(peaking) => Some(peaking.finder.time_left() + peaking.later),
+            Phase::Ladder(ladder) => Some(ladder.time_left()),
+        }
+    }
+}

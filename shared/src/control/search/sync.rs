@@ -1,0 +1,86 @@
+//! Sync: one request at a time gives the unloaded latency.
+
+use std::time::Duration;
+
+use super::{Decision, Tick};
+use crate::base::units::{Time, mean};
+use crate::load::workload::Mix;
+use crate::log::event::Cause;
+use crate::plan::Plan;
+
+const LEAST_REQUESTS: usize = 3;
+const LEAST_TIME: Duration = Duration::from_secs(2);
+/// Keeps the ramp from starting above 1,000 requests a second.
+const LEAST_LATENCY: Duration = Duration::from_millis(1);
+
+#[derive(Debug)]
+pub struct Sync {
+    /// The end of the first reply, which is discarded: a cold server is slow once.
+    from: Option<Time>,
+    /// Each class's name, its share of the requests, and its latencies.
+    classes: Vec<(String, f64, Vec<Duration>)>,
+    /// By this many successes each class has had its chance, twice over.
+    enough: usize,
+    /// After this many requests it ends as soon as it has seen enough, however short it was.
+    most_requests: f64,
+}
+
+/// The unloaded latency of a mean request, and of each class.
+#[derive(Debug, Clone)]
+pub struct Latencies {
+    pub mean: Duration,
+    pub classes: Vec<Duration>,
+}
+
+impl Sync {
+    pub fn new(plan: &Plan, mix: &Mix, most_requests: f64) -> Self {
+        let classes = plan.classes.iter().zip(&mix.classes);
+        Self {
+            from: None,
+            most_requests,
+            classes: classes.map(|(class, own)| (class.name.clone(), own.share, Vec::new())).collect(),
+            enough: mix.classes.iter().map(|class| 2 * class.depth as usize).sum(),
+        }
+    }
+
+    /// How long it takes on a server of this latency, and the latencies that it then finds.
+    pub fn expected(mix: &Mix, latency: Duration) -> (Duration, Latencies) {
+        let mean = latency.max(LEAST_LATENCY);
+        let time = latency * 2 + LEAST_TIME.max(latency * LEAST_REQUESTS as u32);
+        (time, Latencies { mean, classes: vec![mean; mix.classes.len()] })
+    }
+
+    pub fn tick(&mut self, tick: &Tick<'_>) -> Decision {
+        let was_open = self.from.is_some();
+        for record in tick.successes() {
+            match (self.from, self.classes.iter_mut().find(|class| class.0 == record.class)) {
+                (Some(_), Some((.., latencies))) => latencies.extend(record.e2el),
+                _ => self.from = self.from.or(Some(record.ended)),
+            }
+        }
+        let has_spent_its_share = tick.started as f64 >= self.most_requests;
+        match self.from {
+            Some(from) if !was_open => Decision::Measure { from },
+            Some(from)
+                if self.has_seen_enough() && (tick.now >= from + LEAST_TIME || has_spent_its_share) =>
+            {
+                Decision::EndStep(Cause::Done)
+            }
+            _ => Decision::GoOn,
+        }
+    }
+
+    fn has_seen_enough(&self) -> bool {
+        let counts = || self.classes.iter().map(|class| class.2.len());
+        let all: usize = counts().sum();
+        all >= LEAST_REQUESTS && (all >= self.enough || counts().all(|count| count > 0))
+    }
+
+    pub fn latencies(&self) -> Option<Latencies> {
+        let each = || self.classes.iter().map(|(_, share, own)| (*share, mean(own.iter().copied())));
+        let seen: f64 = each().filter(|class| class.1.is_some()).map(|class| class.0).sum();
+        let parts = each().filter_map(|(share, own)| Some(own?.mul_f64(share / seen)));
+        let mean = parts.reduce(|a, b| a + b)?.max(LEAST_LATENCY);
+        Some(Latencies { mean, classes: each().map(|class| class.1.unwrap_or(mean)).collect() })
+    }
+}

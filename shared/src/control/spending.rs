@@ -1,0 +1,146 @@
+//! How many tokens a sweep could spend.
+
+use std::time::Duration;
+
+use super::search::expected_run_time;
+use crate::base::format::{about, number, per_second};
+use crate::base::text::Invalid;
+use crate::load::billing::Reason;
+use crate::load::rate_limit::RequestSize;
+use crate::load::workload::Mix;
+use crate::log::briefing::{Briefing, StatedLimit};
+use crate::plan::{Limits, Plan};
+
+/// Stands for the latency where no trial request has measured it.
+const ASSUMED_LATENCY: Duration = Duration::from_secs(1);
+/// Where nothing bounds the rate, the estimate is for a server that takes this many requests a second.
+const EXAMPLE_RPS: f64 = 100.0;
+const MINUTE_S: f64 = 60.0;
+const REMEDY: &str =
+    "Give a limit, such as --max-total-tokens 2M, or allow any amount with --max-total-tokens none";
+
+/// What bounds the tokens of one sweep.
+#[derive(Debug, Clone)]
+pub struct Spending {
+    limits: Limits,
+    stated: Vec<StatedLimit>,
+    mean_tokens: f64,
+    /// The tokens of the largest request.
+    most_tokens: f64,
+    /// The unloaded latency, if it was measured.
+    latency: Option<Duration>,
+    expected_time: Duration,
+}
+
+impl Spending {
+    pub fn new(plan: &Plan, mix: &Mix, briefing: &Briefing, latency: Option<Duration>) -> Self {
+        let longest = mix.classes.iter().map(|class| class.longest).max().unwrap_or(0);
+        let latency = latency.filter(|latency| !latency.is_zero());
+        Self {
+            limits: plan.limits.clone(),
+            stated: briefing.rate_limits.clone(),
+            mean_tokens: RequestSize::mean(mix, briefing).tokens(),
+            most_tokens: (longest + u64::from(briefing.lengths.template_tokens.unwrap_or(0))) as f64,
+            latency,
+            expected_time: expected_run_time(plan, mix, latency.unwrap_or(ASSUMED_LATENCY))
+                .unwrap_or_default(),
+        }
+    }
+
+    /// The most tokens that the whole sweep could spend; `None` if nothing bounds them.
+    pub fn most_in_all(&self) -> Option<f64> {
+        let by_count = self.limits.max_requests.map(|requests| requests.get() as f64 * self.most_tokens);
+        let by_time = self.limits.max_time.and_then(|time| self.most_within(time.0.as_secs_f64()));
+        by_count.into_iter().chain(by_time).reduce(f64::min)
+    }
+
+    /// The most tokens that the rate, the concurrency and the server's own limits allow in so many seconds.
+    pub fn most_within(&self, seconds: f64) -> Option<f64> {
+        let by_rate = self.limits.most_rate() * seconds;
+        // Each user has one request in flight at the end, too.
+        let by_users = (self.limits.max_concurrency.zip(self.latency))
+            .map(|(users, latency)| users.get() as f64 * (seconds / latency.as_secs_f64() + 1.0));
+        // A full period's allowance may be used at once, while the next one builds up.
+        let by_server = self.stated.iter().map(|limit| limit.requests + limit.sustained_rps() * seconds);
+        let requests = by_server.chain(by_users).fold(by_rate, f64::min);
+        requests.is_finite().then_some(requests * self.mean_tokens)
+    }
+
+    /// The refusal of a sweep that has no limit.
+    pub fn refusal(&self, reason: Reason) -> Invalid {
+        Invalid::new(format!("{reason}, and this sweep has no limit. {}", self.estimate()), REMEDY)
+    }
+
+    /// What to tell the user of a sweep whose limit is not on tokens.
+    pub fn notice(&self, reason: Reason) -> Option<String> {
+        if self.limits.max_total_tokens.is_some() {
+            return None;
+        }
+        let spending = match self.most_in_all() {
+            Some(most) => format!("Within its limits, this sweep could spend up to {} tokens", number(most)),
+            None => format!("No limit bounds the tokens of this sweep in all. {}", self.estimate()),
+        };
+        Some(format!("{}\n{spending}.", crate::wording::sentence(&reason.to_string())))
+    }
+
+    /// The tokens of a sweep that runs for as long as is usual, without a full stop.
+    fn estimate(&self) -> String {
+        let (seconds, time) = (self.expected_time.as_secs_f64(), about(self.expected_time));
+        match self.most_within(seconds).zip(self.most_within(MINUTE_S)) {
+            Some((in_all, in_a_minute)) => format!(
+                "It could spend up to {} tokens in a minute, and {} in its expected time of {time}",
+                number(in_a_minute),
+                number(in_all),
+            ),
+            None => format!(
+                "It raises the load until the server saturates: at {} it would spend {} tokens a minute, or {} in its \
+                 expected time of {time}, and a larger server takes more",
+                per_second(EXAMPLE_RPS),
+                number(EXAMPLE_RPS * MINUTE_S * self.mean_tokens),
+                number(EXAMPLE_RPS * seconds * self.mean_tokens),
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::load::workload::Workload;
+
+    /// A sweep of requests of 100 tokens, whose replies take 2 s.
+    fn spending(limits: &str, rate_limits: Vec<StatedLimit>) -> Spending {
+        let text = format!(
+            "target.url = 'sim'\nload.kind = 'sweep'\nlimits = {{ {limits} }}\n\
+             [[class]]\ninput_tokens = 80\noutput_tokens = 20"
+        );
+        let plan = Plan::from_toml(&text).unwrap().resolve().unwrap();
+        let briefing = Briefing { rate_limits, ..Briefing::default() };
+        Spending::new(&plan, &Workload::synthetic(&plan).mix, &briefing, Some(Duration::from_secs(2)))
+    }
+
+    #[test]
+    fn a_count_of_requests_or_a_time_with_a_rate_bounds_the_tokens() {
+        for (limits, most) in [
+            ("max_requests = 50", Some(5000.0)),
+            ("max_time = '10s', max_rate = 3", Some(3000.0)),
+            ("max_time = '10s', max_concurrency = 4", Some(2400.0)),
+            ("max_time = '10s', max_rate = 3, max_requests = 7", Some(700.0)),
+            ("max_time = '10s'", None),
+            ("max_rate = 3", None),
+        ] {
+            assert_eq!(spending(limits, Vec::new()).most_in_all(), most, "{limits}");
+        }
+    }
+
+    #[test]
+    fn a_rate_alone_bounds_each_minute() {
+        assert_eq!(spending("max_rate = 3", Vec::new()).most_within(60.0), Some(18_000.0));
+    }
+
+    #[test]
+    fn a_stated_limit_allows_its_burst_and_then_its_rate() {
+        let stated = vec![StatedLimit { requests: 600.0, period_s: 60.0 }];
+        assert_eq!(spending("max_time = '30s'", stated).most_in_all(), Some(90_000.0));
+    }
+}

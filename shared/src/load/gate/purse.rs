@@ -1,0 +1,152 @@
+//! What is left of `max_total_tokens`, as the server counts tokens.
+//!
+//! A request reserves its asked lengths when it is sent, and is settled by its usage when it ends. A server
+//! counts more than was asked, such as its template, so the most that it has added is kept free for each
+//! request in flight.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU64};
+
+use crate::load::workload::Turn;
+use crate::log::record::Record;
+
+/// Far above any limit, and far below an overflow.
+const ENDLESS: u64 = 1 << 62;
+
+#[derive(Debug, Default)]
+pub struct Purse {
+    /// Below zero if the server has counted more than was kept free.
+    left: AtomicI64,
+    /// The most that the server has added to a request, for each turn in it: a template grows with its messages.
+    surcharge: AtomicU64,
+    /// The turns in all the requests that are not yet settled.
+    open_turns: AtomicU64,
+}
+
+/// Those that a request holds, with the earlier ones of its conversation.
+fn turns_through(turn: u32) -> u64 {
+    u64::from(turn) + 1
+}
+
+impl Purse {
+    /// In place of what was left.
+    pub fn fill(&self, tokens: u64, surcharge: u64) {
+        self.left.store(tokens.min(ENDLESS) as i64, Relaxed);
+        self.surcharge.fetch_max(surcharge, Relaxed);
+    }
+
+    pub fn left(&self) -> u64 {
+        self.left.load(Relaxed).max(0) as u64
+    }
+
+    pub fn surcharge(&self) -> u64 {
+        self.surcharge.load(Relaxed)
+    }
+
+    /// `turn` counts from zero. A request that gets its reservation must be [settled](Self::settle).
+    pub fn reserve(&self, tokens: u64, turn: u32) -> bool {
+        let turns = turns_through(turn);
+        let open = self.open_turns.fetch_add(turns, Relaxed) + turns;
+        let kept_free = open.saturating_mul(self.surcharge()).min(ENDLESS) as i64;
+        let take = |left: i64| Some(left - tokens as i64).filter(|&left| left >= kept_free);
+        let fits = self.left.fetch_update(Relaxed, Relaxed, take).is_ok();
+        if !fits {
+            self.open_turns.fetch_sub(turns, Relaxed);
+        }
+        fits
+    }
+
+    pub fn settle(&self, record: &Record) {
+        let (asked, used, turns) =
+            (Turn::of(record).tokens(), record.used_tokens(), turns_through(record.turn));
+        // A short reply must not hide a long template.
+        let added = |counted: Option<u32>, asked: u32| u64::from(counted.unwrap_or(0).saturating_sub(asked));
+        let added = added(record.input_tokens, record.planned_input_tokens)
+            + added(record.output_tokens, record.max_tokens);
+        self.surcharge.fetch_max(added.div_ceil(turns), Relaxed);
+        let unseen = if used > 0 && record.input_tokens.is_none() { self.surcharge() * turns } else { 0 };
+        self.left.fetch_add(asked as i64 - (used + unseen) as i64, Relaxed);
+        self.open_turns.fetch_sub(turns, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::base::units::Time;
+    use crate::log::record::{ErrorKind, Failure, Outcome, TokenSource};
+
+    /// 50 tokens in and 20 out were asked for.
+    fn served(turn: u32, input: u32, output: u32) -> Record {
+        Record {
+            turn,
+            outcome: Outcome::Ok,
+            sent: Some(Time::ZERO),
+            planned_input_tokens: 50,
+            max_tokens: 20,
+            input_tokens: Some(input),
+            output_tokens: Some(output),
+            token_source: Some(TokenSource::Usage),
+            ..Record::default()
+        }
+    }
+
+    fn purse(tokens: u64) -> Purse {
+        let purse = Purse::default();
+        purse.fill(tokens, 0);
+        purse
+    }
+
+    #[test]
+    fn a_refusal_costs_nothing_and_a_reply_that_broke_off_all_that_it_might() {
+        let left_after = |kind: ErrorKind, status: Option<u16>| {
+            let purse = purse(1000);
+            let error = Some(Failure { status, ..Failure::new(kind, "no") });
+            let counts =
+                Record { input_tokens: None, output_tokens: None, token_source: None, ..served(0, 0, 0) };
+            for record in [served(0, 57, 20), Record { outcome: Outcome::Error, error, ..counts }] {
+                assert!(purse.reserve(70, 0));
+                purse.settle(&record);
+            }
+            purse.left()
+        };
+        assert_eq!(
+            [left_after(ErrorKind::Overload, Some(429)), left_after(ErrorKind::Http, Some(400))],
+            [923; 2]
+        );
+        assert_eq!(
+            [left_after(ErrorKind::Truncated, None), left_after(ErrorKind::Http, Some(504))],
+            [846; 2]
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn after_one_trial_the_servers_count_stays_within_the_limit_and_leaves_little(
+            limit in 2000..20_000u64,
+            template in 0..300u32,
+            in_flight in 1..6usize,
+            replies in prop::collection::vec((0..3u32, 1..=20u32), 400),
+        ) {
+            let (purse, mut flying, mut counted) = (purse(limit), VecDeque::new(), 0);
+            for (nth, (turn, output)) in [(0, 20)].into_iter().chain(replies).enumerate() {
+                if !purse.reserve(70, turn) {
+                    break;
+                }
+                flying.push_back(served(turn, 50 + template * (turn + 1), output));
+                counted += flying.back().unwrap().used_tokens();
+                if nth == 0 || flying.len() == in_flight {
+                    purse.settle(&flying.pop_front().unwrap());
+                }
+            }
+            let slack = u64::from(70 + 3 * template) + 20 * in_flight as u64;
+            prop_assert!(counted <= limit && counted + slack >= limit, "{counted} of {limit}");
+        }
+    }
+}

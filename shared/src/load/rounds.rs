@@ -1,0 +1,15 @@
+//! The order of the rounds of a batch.
+
+use crate::log::batch::Round;
+use crate::plan::Plan;
+
+/// An engine's come together, since two that are in-process may not fit on one GPU.
+pub fn batch_rounds(plan: &Plan) -> impl Iterator<Item = Round> + use<> {
+    let (classes, sizes, repeats) = (plan.classes.len(), plan.load.batch_sizes(), plan.load.repeats());
+    let workloads =
+        (0..plan.variants().len()).flat_map(move |engine| (0..classes).map(move |class| (engine, class)));
+    workloads.flat_map(move |(engine, class)| {
+        let sizes = sizes.clone().into_iter();
+        sizes.flat_map(move |size| (0..=repeats).map(move |repeat| Round { engine, class, size, repeat }))
+    })
+}

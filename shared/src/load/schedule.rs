@@ -1,0 +1,259 @@
+//! When each request is due, for every kind of load.
+//!
+//! Each thread has a [`Schedule`] of the same traffic. They claim conversations from one source,
+//! and since an index fixes its due time, it does not matter which thread sends it. The later turns
+//! of a conversation stay with the thread that began it.
+
+mod landing;
+mod timetable;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
+use std::sync::Arc;
+
+pub use self::landing::Landing;
+pub use self::timetable::Timetable;
+use super::shard::Shard;
+use super::step::{Load, Users};
+use super::workload::{Conversation, Starts};
+use crate::base::units::Time;
+
+/// A request that has fallen due and been admitted. It must end in a record and a [`Landing`].
+#[derive(Debug)]
+pub struct Start<T> {
+    pub id: u64,
+    pub due: Time,
+    /// In a closed load, who sends it.
+    pub user: Option<u64>,
+    pub conversation: T,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Slot {
+    due: Time,
+    user: Option<u64>,
+    /// It lies past the quota, and is sent only to make up for turns that a failure has cost.
+    is_spare: bool,
+}
+
+/// The open part of a load, read as far as the last index claimed.
+#[derive(Debug)]
+struct Open {
+    starts: Starts,
+    next_index: u64,
+    /// The turns of the shard's conversations so far that count against the quota.
+    counted: u64,
+    last_due: Time,
+}
+
+/// `T` is a conversation with whatever the driver has prepared for its next turn.
+#[derive(Debug)]
+pub struct Schedule<T> {
+    timetable: Arc<Timetable>,
+    /// The users that this thread looks after.
+    own: Shard,
+    open: Option<Open>,
+    open_until: Time,
+    /// The next turns of an open load, by when they are due and by their conversation.
+    thinking: BTreeMap<(Time, u64), T>,
+    /// The turns that failures have cost, and when the last of those was.
+    forgone: (u64, Time),
+    users: Users,
+    /// Users that are free or in flight. One above the count leaves when it next is free.
+    present: HashSet<u64>,
+    free: BinaryHeap<Reverse<(Time, u64)>>,
+    /// What each user is to ask next, or may have to ask again.
+    asked: HashMap<u64, T>,
+    slot: Option<Slot>,
+    claimed: Option<T>,
+    until: Time,
+}
+
+impl<T: AsRef<Conversation> + Clone> Schedule<T> {
+    pub fn new(timetable: Arc<Timetable>, own: Shard) -> Self {
+        let Timetable { start, load, shard, .. } = *timetable;
+        let open = timetable.starts.clone().map(|starts| Open {
+            starts,
+            next_index: 0,
+            counted: 0,
+            last_due: start,
+        });
+        let mut schedule = Self {
+            timetable,
+            own,
+            open,
+            open_until: Time::MAX,
+            thinking: BTreeMap::new(),
+            forgone: (0, start),
+            users: Users::default(),
+            present: HashSet::new(),
+            free: BinaryHeap::new(),
+            asked: HashMap::new(),
+            slot: None,
+            claimed: None,
+            until: Time::MAX,
+        };
+        match load {
+            Load::Closed(users) => schedule.set_users(start, users),
+            Load::Open(_) => schedule.timetable.gate.share_rate(start, shard, load),
+        }
+        schedule
+    }
+
+    /// From `at` on, the load is these users. Requests in flight are left alone.
+    pub fn set_users(&mut self, at: Time, users: Users) {
+        self.timetable.gate.share_rate(at, self.timetable.shard, Load::Closed(users));
+        let before = self.users.count;
+        for user in before..users.count {
+            if self.own.owns(user) && self.present.insert(user) {
+                let share = (user - before) as f64 / (users.count - before) as f64;
+                self.free.push(Reverse((at + users.spread.mul_f64(share), user)));
+            }
+        }
+        self.users = users;
+        self.end_open_load(at);
+    }
+
+    /// Nothing falls due from `at` on. What fell due earlier is still sent.
+    pub fn stop(&mut self, at: Time) {
+        self.until = self.until.min(at);
+        self.end_open_load(at);
+    }
+
+    fn end_open_load(&mut self, at: Time) {
+        self.open_until = self.open_until.min(at);
+        self.thinking.retain(|&(due, _), _| due < at);
+        self.drop_late_slot();
+    }
+
+    pub fn release(&mut self, landing: Landing<T>) {
+        let Landing { user, at, think, has_failed, was_refused, turns_left, next } = landing;
+        match (user, next) {
+            (Some(user), next) => {
+                if !was_refused {
+                    self.asked.remove(&user);
+                }
+                self.asked.extend(next.map(|next| (user, next)));
+                let pause = if has_failed { think.max(self.users.pause) } else { think };
+                self.free.push(Reverse((at + pause, user)));
+            }
+            (None, Some(next)) if at + think < self.open_until => {
+                self.thinking.insert((at + think, next.as_ref().index), next);
+            }
+            (None, None) if turns_left > 0 => self.forgone = (self.forgone.0 + u64::from(turns_left), at),
+            (None, _) => {}
+        }
+    }
+
+    /// When to [`poll`](Self::poll) next; `None` if nothing is to come until a request lands.
+    /// Right after a poll, a time in the past means that the source had nothing ready.
+    pub fn next_due(&self) -> Option<Time> {
+        let open = self.open.as_ref().map(|open| open.last_due);
+        let user = self.free.peek().map(|Reverse((ready, _))| *ready);
+        let first = if self.slot.is_some() { self.usable_slot().map(|slot| slot.due) } else { open.or(user) };
+        let later = self.thinking.first_key_value().map(|(&(due, _), _)| due);
+        first.into_iter().chain(later).min().filter(|&due| due < self.until)
+    }
+
+    /// The next request that is due by `now`. `claim` gives the shard's next conversation.
+    pub fn poll(&mut self, now: Time, mut claim: impl FnMut() -> Option<T>) -> Option<Start<T>> {
+        self.fill_slot(now, &mut claim);
+        let slot = self.usable_slot().filter(|slot| slot.due <= now);
+        if let Some(turn) = self.thinking.first_entry()
+            && turn.key().0 <= slot.map_or(now, |slot| slot.due)
+        {
+            let ((due, _), conversation) = turn.remove_entry();
+            return self.start(due, None, conversation);
+        }
+        let Slot { due, user, is_spare } = slot?;
+        let own = user.and_then(|user| self.asked.remove(&user));
+        let conversation = own.or_else(|| self.claimed.take()).or_else(claim)?;
+        self.slot = None;
+        if is_spare {
+            self.forgone.0 = self.forgone.0.saturating_sub(conversation.as_ref().parts.len() as u64);
+        }
+        self.asked
+            .extend(user.filter(|_| self.timetable.repeats_refused).map(|user| (user, conversation.clone())));
+        self.start(due, user, conversation)
+    }
+
+    fn start(&mut self, due: Time, user: Option<u64>, conversation: T) -> Option<Start<T>> {
+        let gate = &self.timetable.gate;
+        // A user has had its permit with its slot.
+        let has_permit = user.is_some() || self.timetable.permits(due);
+        let Conversation { asked, turn, .. } = *conversation.as_ref();
+        if !has_permit || gate.admit(asked, turn).is_err() {
+            self.open = None;
+            self.stop(Time::ZERO);
+            return None;
+        }
+        Some(Start { id: gate.next_id(), due, user, conversation })
+    }
+
+    fn fill_slot(&mut self, now: Time, claim: &mut impl FnMut() -> Option<T>) -> Option<()> {
+        while self.slot.is_none() {
+            if self.open.is_some() {
+                // An arrival's time follows from its index, so it is claimed ahead.
+                let conversation = claim()?;
+                self.slot = self.arrival(conversation.as_ref().index);
+                self.claimed = Some(conversation);
+            } else {
+                self.slot = Some(self.free_user(now)?);
+            }
+            self.drop_late_slot();
+        }
+        Some(())
+    }
+
+    fn usable_slot(&self) -> Option<Slot> {
+        match (self.slot?, self.forgone) {
+            (slot @ Slot { is_spare: false, .. }, _) => Some(slot),
+            (_, (0, _)) => None,
+            (slot, (_, since)) => {
+                Some(Slot { due: slot.due.max(since), ..slot }).filter(|slot| slot.due < self.until)
+            }
+        }
+    }
+
+    /// The slot of the arrival with this index, or `None` past the end of a trace.
+    fn arrival(&mut self, index: u64) -> Option<Slot> {
+        let (mut open, timetable, mut is_spare) = (self.open.take()?, &self.timetable, false);
+        while open.next_index <= index {
+            let (after, turns) = open.starts.next()?;
+            open.last_due = timetable.start.saturating_add(after);
+            if let Some(quota) = timetable.quota.as_ref().filter(|quota| open.last_due >= quota.from) {
+                is_spare = open.counted >= quota.requests;
+                open.counted += if timetable.shard.owns(open.next_index) { turns.into() } else { 0 };
+            }
+            open.next_index += 1;
+        }
+        let slot = Slot { due: open.last_due, user: None, is_spare };
+        self.open = Some(open);
+        Some(slot)
+    }
+
+    fn free_user(&mut self, now: Time) -> Option<Slot> {
+        while self.free.peek()?.0.0 <= now {
+            let Reverse((ready, user)) = self.free.pop()?;
+            if user < self.users.count && ready < self.until {
+                let due = self.timetable.gate.pace(ready);
+                if self.timetable.permits(due) {
+                    return Some(Slot { due, user: Some(user), is_spare: false });
+                }
+            }
+            self.present.remove(&user);
+        }
+        None
+    }
+
+    /// Gives up a slot that lies past the end of its load.
+    fn drop_late_slot(&mut self) {
+        let until = if self.open.is_some() { self.open_until } else { self.until };
+        match self.slot.take_if(|slot| slot.due >= until) {
+            Some(Slot { user: None, .. }) => self.open = None,
+            // The users behind it would be later still, and each would use up a turn of the pacer.
+            Some(Slot { user: Some(_), .. }) => self.users.count = 0,
+            None => {}
+        }
+    }
+}

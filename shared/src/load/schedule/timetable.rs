@@ -1,0 +1,60 @@
+//! What the threads of a shard have in common for one traffic.
+
+use std::sync::Arc;
+
+use crate::base::units::Time;
+use crate::load::gate::{Gate, Permits};
+use crate::load::shard::Shard;
+use crate::load::step::{Load, Window};
+use crate::load::workload::{Script, Starts};
+
+#[derive(Debug)]
+pub struct Timetable {
+    pub(super) start: Time,
+    pub(super) load: Load,
+    pub(super) starts: Option<Starts>,
+    pub(super) shard: Shard,
+    pub(super) gate: Arc<Gate>,
+    pub(super) quota: Option<Quota>,
+    /// A refused user asks the same again, or a limit on tokens would let only short requests through.
+    pub(super) repeats_refused: bool,
+}
+
+/// The end of a counted step.
+#[derive(Debug)]
+pub(super) struct Quota {
+    pub from: Time,
+    /// The shard's part.
+    pub requests: u64,
+    /// Users and later turns have no fixed order of due times, so threads take permits.
+    permits: Permits,
+}
+
+impl Timetable {
+    /// It starts at the run's own start, unless it is moved.
+    pub fn new(script: &Script, gate: Arc<Gate>, shard: Shard) -> Self {
+        let step = script.traffic.step;
+        let quota = match step.window {
+            Window::Counted { warmup, requests } => {
+                // A trace has no arrival to spare, so a shard's part is just those of the window that it owns.
+                let starts = script.starts().filter(|_| shard != Shard::WHOLE).into_iter().flatten();
+                let before = starts.take_while(|&(due, _)| due < warmup).count() as u64;
+                let requests = shard.part(before + requests, step.load) - shard.part(before, step.load);
+                Some(Quota { from: warmup, requests, permits: Permits::new(requests) })
+            }
+            Window::Timed { .. } | Window::Steered => None,
+        };
+        let (start, repeats_refused) = (Time::ZERO, step.kind.evens_out_lengths());
+        Self { start, load: step.load, starts: script.starts(), shard, gate, quota, repeats_refused }
+    }
+
+    pub fn later_by(self, time: Time) -> Self {
+        let quota = self.quota.map(|quota| Quota { from: quota.from + time, ..quota });
+        Self { start: self.start + time, quota, ..self }
+    }
+
+    /// Whether a request may fall due then. If so, it is counted.
+    pub(super) fn permits(&self, due: Time) -> bool {
+        self.quota.as_ref().is_none_or(|quota| due < quota.from || quota.permits.take(1))
+    }
+}

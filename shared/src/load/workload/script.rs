@@ -1,0 +1,264 @@
+//! The conversations of one traffic, in order. They follow from the seed alone, so that every
+//! thread and machine works out the same ones.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rand::Rng;
+
+use super::{Conversation, Origin, Part, Prefix, Turn, Workload};
+use crate::base::draw::{Key, Purpose};
+use crate::load::arrivals::{Arrivals, Pace};
+use crate::load::shard::Shard;
+use crate::load::step::{Load, Traffic, Window};
+use crate::log::step::StepKind;
+use crate::plan::MOST_TURNS;
+use crate::plan::pattern::{Cursor, Pattern};
+
+#[derive(Debug, Clone)]
+pub struct Script {
+    workload: Arc<Workload>,
+    pub traffic: Traffic,
+    key: Key,
+    /// For each class.
+    keys: Arc<[Key]>,
+}
+
+/// What has to be known of a conversation before the next can be picked.
+#[derive(Debug, Clone, Copy)]
+struct Pick {
+    index: u64,
+    class: usize,
+    /// Its place among its class's conversations, and that of its first row.
+    nth: u64,
+    place: u64,
+    turns: u32,
+}
+
+#[derive(Debug, Clone)]
+struct Picks {
+    script: Script,
+    index: u64,
+    /// For each class, the next `nth` and `place`.
+    cursors: Vec<(u64, u64)>,
+}
+
+/// The quantile of the `nth` draw. Even ones take irrational strides, which visit the quantiles
+/// evenly; each purpose has its own, so that they stay unrelated.
+fn quantile(key: Key, purpose: Purpose, nth: u64, is_even: bool) -> f64 {
+    if !is_even {
+        return key.rng(purpose, nth).random();
+    }
+    let stride = match purpose {
+        Purpose::InputLength => std::f64::consts::SQRT_2 - 1.0,
+        Purpose::OutputLength => std::f64::consts::GOLDEN_RATIO - 1.0,
+        Purpose::Class => 3f64.sqrt() - 1.0,
+        _ => 7f64.sqrt() - 2.0,
+    };
+    (key.rng(purpose, 0).random::<f64>() + stride * nth as f64).fract()
+}
+
+impl Script {
+    pub fn new(workload: &Arc<Workload>, traffic: Traffic) -> Self {
+        let key = traffic.work(workload.key);
+        let keys = (0..workload.sources.len() as u64).map(|class| key.with(class)).collect();
+        Self { workload: workload.clone(), traffic, key, keys }
+    }
+
+    /// The endless conversations that `shard` owns.
+    pub fn conversations(&self, shard: Shard) -> impl Iterator<Item = Conversation> + Send + use<> {
+        let (script, mut seen) = (self.clone(), HashSet::new());
+        self.picks().filter_map(move |pick| {
+            let prefix = script.prefix(pick);
+            let known = prefix.filter(|prefix| !seen.insert((pick.class, prefix.number)));
+            let reusable = known.map_or(0, |prefix| prefix.tokens);
+            script.deals(shard, pick.index).then(|| script.conversation(pick, prefix, reusable))
+        })
+    }
+
+    /// Users take conversations as fast as they are served, so a shard that had every nth row of a file, and
+    /// those the short ones, would tilt the mix. For them, each round of the deal begins at a random shard.
+    fn deals(&self, shard: Shard, index: u64) -> bool {
+        let step = self.traffic.step;
+        let has_users = matches!(step.load, Load::Closed(_)) || step.window == Window::Steered;
+        let round = index / shard.count;
+        // The remainder of a count is sent by the lowest shards, so it is dealt to them.
+        let is_last =
+            matches!(step.window, Window::Counted { requests, .. } if round == requests / shard.count);
+        let first = || self.key.rng(Purpose::Deal, round).random_range(0..shard.count);
+        shard.owns(if has_users && shard.count > 1 && !is_last { index + first() } else { index })
+    }
+
+    /// When each conversation of an open load starts.
+    pub fn starts(&self) -> Option<Starts> {
+        let (step, mix) = (self.traffic.step, &self.workload.mix);
+        let Load::Open(pace) = step.load else { return None };
+        let pattern = self.pattern().map(|pattern| pattern.cursor(step.window.warmup().unwrap_or_default()));
+        let pace = match pace {
+            Pace::Steady { arrival, .. } if pattern.is_some() => Pace::Steady { rate: 1.0, arrival },
+            pace => pace,
+        };
+        let arrivals = pace.divided(mix.turns()).arrivals(self.key);
+        let arrivals = match (step.window, mix.has_conversations(), &pattern) {
+            (Window::Timed { length, .. }, true, None) => arrivals.repeating_about_every(length),
+            (Window::Counted { requests, .. }, false, None) => arrivals.repeating_after(requests),
+            _ => arrivals,
+        };
+        Some(Starts { pace, arrivals, pattern, picks: self.picks() })
+    }
+
+    fn pattern(&self) -> Option<&Pattern> {
+        self.workload.pattern.as_ref().filter(|_| self.traffic.step.kind == StepKind::Pattern)
+    }
+
+    /// One item for each request that it sends up to the end of its window if all succeed at once; `None`
+    /// if their number depends on the server. They are counted only as they are taken, since a month has billions.
+    pub fn requests_known_ahead(&self) -> Option<impl Iterator<Item = ()> + use<>> {
+        let (timed, counted) = match self.traffic.step.window {
+            Window::Counted { warmup, requests } => (warmup, requests),
+            Window::Timed { warmup, length } => (warmup + self.pattern().map_or(length, Pattern::length), 0),
+            Window::Steered => return None,
+        };
+        let starts = if timed.is_zero() { None } else { Some(self.starts()?) };
+        let in_time = starts.into_iter().flatten().take_while(move |&(due, _)| due < timed);
+        Some(in_time.flat_map(|(_, turns)| 0..u64::from(turns)).chain(0..counted).map(drop))
+    }
+
+    fn picks(&self) -> Picks {
+        Picks { script: self.clone(), index: 0, cursors: vec![(0, 0); self.keys.len()] }
+    }
+
+    fn class_of(&self, index: u64) -> usize {
+        if let Some(round) = self.traffic.step.round {
+            return round.class;
+        }
+        let (kind, mix) = (self.traffic.step.kind, &self.workload.mix);
+        let named = self.workload.trace().and_then(|trace| trace.entries()[self.entry(index).0].class);
+        // Each class has a trial of its own.
+        if let Some(class) = named.filter(|_| self.traffic != Traffic::TRIAL) {
+            return class.into();
+        }
+        // Sync has few requests, and must see every class.
+        if kind == StepKind::Sync || mix.classes.len() == 1 {
+            return (index % mix.classes.len() as u64) as usize;
+        }
+        let is_even = kind.evens_out_lengths() || mix.has_conversations();
+        let mut left = quantile(self.key, Purpose::Class, index, is_even) / mix.turns();
+        let found = mix.classes.iter().position(|class| {
+            left -= class.starts();
+            left < 0.0
+        });
+        found.unwrap_or(mix.classes.len() - 1)
+    }
+
+    /// The entry of the trace that has this index, and the pass through it.
+    fn entry(&self, index: u64) -> (usize, u64) {
+        let entries = self.workload.trace().map_or(u64::MAX, |trace| trace.entries().len() as u64);
+        ((index % entries) as usize, index / entries)
+    }
+
+    /// Shuffled rows start elsewhere in each traffic, so that a sweep's steps are not all of the same few.
+    fn row(&self, class: usize, place: u64) -> usize {
+        let (source, key) = (&self.workload.sources[class], self.keys[class]);
+        let start: u32 = if source.class.shuffle { key.rng(Purpose::Shuffle, 0).random() } else { 0 };
+        source.row_at(place + u64::from(start))
+    }
+
+    fn turns(&self, class: usize, nth: u64, place: u64) -> u32 {
+        let source = &self.workload.sources[class];
+        let asked =
+            source.class.turns.map(|turns| turns.at(quantile(self.keys[class], Purpose::Turns, nth, true)));
+        match source.is_chained {
+            true => asked.unwrap_or(1).min(MOST_TURNS),
+            false => asked.unwrap_or(u32::MAX).min(source.rows[self.row(class, place)].len() as u32),
+        }
+    }
+
+    fn prefix(&self, pick: Pick) -> Option<Prefix> {
+        let class = &self.workload.sources[pick.class].class;
+        (class.prefix_length() > 0).then(|| Prefix {
+            number: self.keys[pick.class]
+                .rng(Purpose::Prefix, pick.nth)
+                .random_range(0..class.prefix_count()),
+            tokens: class.prefix_length(),
+        })
+    }
+
+    fn conversation(&self, pick: Pick, prefix: Option<Prefix>, mut reusable: u32) -> Conversation {
+        let Pick { index, class, place, .. } = pick;
+        let parts: Arc<[Part]> = (0..pick.turns).map(|turn| self.part(pick, turn)).collect();
+        let mut pass = place.checked_div(self.workload.sources[class].rows.len() as u64).unwrap_or(0);
+        if let Some(trace) = self.workload.trace() {
+            (reusable, pass) = (trace.reusable(self.entry(index).0), self.entry(index).1);
+        }
+        let mut asked = parts[0].new;
+        asked.input_tokens += prefix.map_or(0, |prefix| prefix.tokens);
+        Conversation { index, class, key: self.keys[class], pass, prefix, parts, turn: 0, asked, reusable }
+    }
+
+    fn part(&self, pick: Pick, turn: u32) -> Part {
+        let (source, kind) = (&self.workload.sources[pick.class], self.traffic.step.kind);
+        let key = if turn == 0 { self.keys[pick.class] } else { self.keys[pick.class].with(turn.into()) };
+        let draw = |purpose: Purpose| quantile(key, purpose, pick.nth, kind.evens_out_lengths());
+        // Capacity does not depend on think time, so the search for it leaves that out.
+        let think = source.class.think.filter(|_| kind.is_judged());
+        let think = think.map_or(Duration::ZERO, |think| think.at(draw(Purpose::Think)));
+        if let Some(trace) = self.workload.trace() {
+            let (entry, _) = self.entry(pick.index);
+            return Part { new: trace.entries()[entry].asked, think, origin: Origin::Entry(entry) };
+        }
+        let (origin, input_tokens, output) = if source.rows.is_empty() {
+            let input = source.class.input_length().at(draw(Purpose::InputLength));
+            (Origin::Words, input, source.class.output_length())
+        } else {
+            let (later_rows, turn) = if source.is_chained { (turn.into(), 0) } else { (0, turn as usize) };
+            let row = self.row(pick.class, pick.place + later_rows);
+            let own = source.rows[row][turn];
+            (Origin::Row { row, turn }, own.input_tokens, source.output_length(own))
+        };
+        Part {
+            new: Turn { input_tokens, output_tokens: output.at(draw(Purpose::OutputLength)) },
+            think,
+            origin,
+        }
+    }
+}
+
+impl Iterator for Picks {
+    type Item = Pick;
+
+    fn next(&mut self) -> Option<Pick> {
+        let (index, class) = (self.index, self.script.class_of(self.index));
+        let (nth, place) = self.cursors[class];
+        let turns = self.script.turns(class, nth, place);
+        let rows = if self.script.workload.sources[class].is_chained { turns.into() } else { 1 };
+        (self.index, self.cursors[class]) = (index + 1, (nth + 1, place + rows));
+        Some(Pick { index, class, nth, place, turns })
+    }
+}
+
+/// The time of each conversation from the start of its step, with its turns.
+#[derive(Debug, Clone)]
+pub struct Starts {
+    pace: Pace,
+    arrivals: Arrivals,
+    pattern: Option<Cursor>,
+    picks: Picks,
+}
+
+impl Iterator for Starts {
+    type Item = (Duration, u32);
+
+    fn next(&mut self) -> Option<(Duration, u32)> {
+        let pick = self.picks.next()?;
+        let due = match self.pace {
+            Pace::Replay { speed, .. } => self.picks.script.workload.trace()?.due(pick.index as usize, speed),
+            _ => self.arrivals.next(),
+        };
+        match &mut self.pattern {
+            Some(pattern) => Some((pattern.time_of(due?.as_secs_f64())?, pick.turns)),
+            None => Some((due?, pick.turns)),
+        }
+    }
+}

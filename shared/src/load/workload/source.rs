@@ -1,0 +1,112 @@
+//! The source of one class's conversations: its lengths, or the rows of its dataset.
+
+use rand::seq::SliceRandom;
+
+use super::ClassMix;
+use crate::base::draw::{Key, Purpose};
+use crate::plan::Class;
+use crate::plan::length::Length;
+
+/// A few very long conversations must not make every step wait for them.
+const COVERED_BY_DEPTH: f64 = 0.99;
+
+/// The lengths of a dataset: for each row, its turns. There is at least one of each.
+pub type Outline = Vec<Vec<RowTurn>>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct RowTurn {
+    pub input_tokens: u32,
+    pub output: ReplyLength,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ReplyLength {
+    /// The row says how long it is to be.
+    Given(u32),
+    /// The row holds a reply of about this length.
+    Recorded(u32),
+    Unknown,
+}
+
+#[derive(Debug)]
+pub(super) struct Source {
+    pub class: Class,
+    /// Empty for a synthetic class.
+    pub rows: Outline,
+    /// Empty unless the rows are shuffled.
+    order: Vec<usize>,
+    /// No row has a second turn, so a conversation is made of consecutive rows.
+    pub is_chained: bool,
+}
+
+impl Source {
+    pub fn new(class: &Class, rows: Option<Outline>, key: Key) -> Self {
+        let rows = rows.unwrap_or_default();
+        let mut order: Vec<usize> = (0..if class.shuffle { rows.len() } else { 0 }).collect();
+        order.shuffle(&mut key.rng(Purpose::Shuffle, 0));
+        Self { class: class.clone(), is_chained: rows.iter().all(|row| row.len() == 1), rows, order }
+    }
+
+    /// The row that is sent in this place, going round and round.
+    pub fn row_at(&self, place: u64) -> usize {
+        let nth = (place % self.rows.len() as u64) as usize;
+        self.order.get(nth).copied().unwrap_or(nth)
+    }
+
+    /// A row's own number goes before the class's length, and that before a recorded reply's.
+    pub fn output_length(&self, turn: RowTurn) -> Length {
+        match (turn.output, self.class.output_tokens) {
+            (ReplyLength::Given(tokens), _) | (ReplyLength::Recorded(tokens), None) => Length::Fixed(tokens),
+            _ => self.class.output_length(),
+        }
+    }
+
+    pub fn mix(&self, share: f64) -> ClassMix {
+        let (class, prefix) = (&self.class, self.class.prefix_length());
+        let turns = class.turns.unwrap_or(Length::Fixed(1));
+        let mut mix = ClassMix {
+            share,
+            turns: turns.mean(),
+            depth: turns.longest(),
+            input_tokens: class.input_length().mean(),
+            output_tokens: class.output_length().mean(),
+            longest: u64::from(class.input_length().longest()) + u64::from(class.output_length().longest()),
+            think: class.think.unwrap_or_default(),
+        };
+        if !self.rows.is_empty() {
+            self.measure_rows(&mut mix);
+        }
+        let earlier = (mix.input_tokens + mix.output_tokens) * (mix.turns - 1.0) / 2.0;
+        mix.input_tokens += f64::from(prefix) + earlier;
+        mix.longest = u64::from(prefix) + mix.longest * if self.is_chained { mix.depth.into() } else { 1 };
+        mix
+    }
+
+    fn measure_rows(&self, mix: &mut ClassMix) {
+        let deepest = self.rows.iter().map(Vec::len).max().unwrap_or(1) as u32;
+        let is_sent = |turn: u32| self.class.turns.map_or(1.0, |most| most.share_above(turn));
+        let chances: Vec<f64> = (0..deepest).map(is_sent).take_while(|&chance| chance > 0.0).collect();
+        let usual = self.class.output_length();
+        let usual_mean = usual.mean();
+        let (mut by_turn, mut input, mut output) = (vec![0.0; chances.len()], 0.0, 0.0);
+        mix.longest = 0;
+        for row in &self.rows {
+            let mut tokens = 0;
+            for ((&turn, chance), sent) in row.iter().zip(&chances).zip(&mut by_turn) {
+                let length = self.output_length(turn);
+                *sent += chance;
+                input += chance * f64::from(turn.input_tokens);
+                output += chance * if length == usual { usual_mean } else { length.mean() };
+                tokens += u64::from(turn.input_tokens) + u64::from(length.longest());
+            }
+            mix.longest = mix.longest.max(tokens);
+        }
+        let requests: f64 = by_turn.iter().sum();
+        (mix.input_tokens, mix.output_tokens) = (input / requests, output / requests);
+        if !self.is_chained {
+            let so_far = by_turn.iter().scan(0.0, |sum, sent| Some(std::mem::replace(sum, *sum + sent)));
+            mix.depth = so_far.take_while(|&before| before < COVERED_BY_DEPTH * requests).count() as u32;
+            mix.turns = requests / self.rows.len() as f64;
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Recorded traffic: when each request came, its lengths, and which of its text others share.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Mix, Turn};
+use crate::base::format::number;
+use crate::base::stats::ratio;
+use crate::base::text::Invalid;
+use crate::base::units::Span;
+use crate::load::step::Window;
+use crate::plan::Plan;
+
+/// The size of a block in Mooncake's traces, and in any other unless it is known to differ.
+pub const BLOCK_TOKENS: u32 = 512;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TraceEntry {
+    /// From the first request.
+    pub at: Duration,
+    pub asked: Turn,
+    /// Its class's place in the plan, if the trace names one.
+    pub class: Option<u8>,
+    /// The first blocks of its prompt. Equal numbers stand for equal text.
+    pub blocks: Box<[u64]>,
+}
+
+/// It has at least one entry, and they are in order of time.
+#[derive(Debug)]
+pub struct Trace {
+    entries: Vec<TraceEntry>,
+    /// For each entry, the tokens at its start that an earlier one had.
+    reusable: Vec<u32>,
+    block_tokens: u32,
+}
+
+/// A step that replays a trace.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Replay {
+    pub speed: f64,
+    pub warmup: Duration,
+    /// Those that are measured, and the time over which they fall due.
+    pub requests: u64,
+    pub length: Duration,
+}
+
+impl Replay {
+    /// Infinite if all come at once.
+    pub fn rate(self) -> f64 {
+        ratio(self.requests as f64, self.length.as_secs_f64()).unwrap_or(f64::INFINITY)
+    }
+
+    pub(crate) fn window(self) -> Window {
+        Window::Counted { warmup: self.warmup, requests: self.requests }
+    }
+}
+
+impl Trace {
+    /// `None` if there are no entries.
+    pub fn new(entries: Vec<TraceEntry>) -> Option<Self> {
+        Self::with_block_size(entries, BLOCK_TOKENS)
+    }
+
+    /// Entries that are already in order of time keep their places.
+    pub fn with_block_size(mut entries: Vec<TraceEntry>, block_tokens: u32) -> Option<Self> {
+        entries.sort_by_key(|entry| entry.at);
+        let first = entries.first()?.at;
+        entries.iter_mut().for_each(|entry| entry.at -= first);
+        let mut seen = HashMap::new();
+        let reusable = entries.iter().map(|entry| reusable(entry, block_tokens, &mut seen)).collect();
+        Some(Self { entries, reusable, block_tokens })
+    }
+
+    /// The number of tokens that each of an entry's blocks stands for.
+    pub fn block_tokens(&self) -> u32 {
+        self.block_tokens
+    }
+
+    pub fn entries(&self) -> &[TraceEntry] {
+        &self.entries
+    }
+
+    pub(super) fn reusable(&self, entry: usize) -> u32 {
+        self.reusable[entry]
+    }
+
+    pub(super) fn due(&self, entry: usize, speed: f64) -> Option<Duration> {
+        let seconds = self.entries.get(entry)?.at.as_secs_f64() / speed;
+        Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+    }
+
+    /// Puts its own lengths and steps into `mix`.
+    pub(super) fn describe(&self, plan: &Plan, mix: &mut Mix) -> Result<(), Invalid> {
+        let asked = || self.entries.iter().map(|entry| entry.asked);
+        let mean =
+            |of: fn(Turn) -> u32| asked().map(of).map(f64::from).sum::<f64>() / self.entries.len() as f64;
+        let (input, output) = (mean(|turn| turn.input_tokens), mean(|turn| turn.output_tokens));
+        for (class, nth) in mix.classes.iter_mut().zip(0..) {
+            let own = self.entries.iter().filter(|entry| entry.class.is_none_or(|named| named == nth));
+            class.longest = own.map(|entry| entry.asked.tokens()).max().unwrap_or(0);
+            (class.input_tokens, class.output_tokens) = (input, output);
+        }
+        let replays = plan.load.speeds().into_iter().map(|speed| self.replay(plan, speed));
+        mix.replays = replays.collect::<Result<_, _>>()?;
+        Ok(())
+    }
+
+    fn replay(&self, Plan { load, limits, .. }: &Plan, speed: f64) -> Result<Replay, Invalid> {
+        let warmup = load.warmup.map_or(Duration::ZERO, |span| span.0);
+        let longest = load.duration.map_or(Duration::MAX, |span| span.0);
+        let after_warmup =
+            (0..).map_while(|entry| self.due(entry, speed)).filter_map(|due| due.checked_sub(warmup));
+        let within = after_warmup.take(load.requests.map_or(usize::MAX, |most| most.get() as usize));
+        let (requests, last) =
+            within.take_while(|&due| due < longest).fold((0, Duration::ZERO), |(n, _), due| (n + 1, due));
+        let goes_on = self.due(self.entries.len() - 1, speed) >= Some(longest.saturating_add(warmup));
+        let replay = Replay { speed, warmup, requests, length: if goes_on { longest } else { last } };
+        let refusal = |what: String, remedy: &str| {
+            Err(Invalid::new(format!("at speed {speed} the trace {what}"), remedy))
+        };
+        if requests == 0 {
+            refusal(
+                "has no request in the time that is measured".into(),
+                "Shorten --warmup, or lengthen --duration",
+            )
+        } else if replay.length > Span::LONGEST {
+            refusal(
+                "lasts over 30 days".into(),
+                "Raise --speed, or replay its start with --duration or --requests",
+            )
+        } else if replay.rate() > limits.most_rate() {
+            let what = format!("averages more than max_rate, which is {}", number(limits.most_rate()));
+            refusal(what, "Lower --speed, or raise the limit")
+        } else {
+            Ok(replay)
+        }
+    }
+}
+
+/// `seen` has the longest that each block has been, by its number and the number of the one before.
+fn reusable(entry: &TraceEntry, block_tokens: u32, seen: &mut HashMap<(Option<u64>, u64), u32>) -> u32 {
+    let (mut start, mut reusable, mut before) = (0, 0, None);
+    for &block in &entry.blocks {
+        let tokens = entry.asked.input_tokens.saturating_sub(start).min(block_tokens);
+        let longest = seen.entry((before.replace(block), block)).or_default();
+        if reusable == start {
+            reusable += tokens.min(*longest);
+        }
+        *longest = tokens.max(*longest);
+        start += tokens;
+    }
+    reusable
+}

@@ -1,0 +1,13 @@
+//! The types of a run folder: a record for each attempt at a request, and events for everything else.
+
+pub mod batch;
+pub mod briefing;
+pub mod event;
+pub mod import;
+pub mod job;
+pub mod metrics;
+pub mod outcomes;
+pub mod record;
+pub mod step;
+pub mod timing;
+pub mod warning;

@@ -1,0 +1,276 @@
+//! A latency budget: ceilings for the stages before the first token, and who answers for each.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::str::FromStr;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::de::{self, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::slo::{Metric, Slo};
+use super::stage::{self, EXECUTION};
+use crate::base::text::Invalid;
+use crate::base::units::{Span, to_ms};
+use crate::plan::{Chosen, Class, OfAClass};
+
+const EXAMPLE: &str = "Write ceilings such as auth=100ms,route=100ms,queue=200ms";
+const NOTE_EXAMPLE: &str = "Write STAGE=OWNER|ACTION, such as 'queue=Serving|Shed load with 429'";
+const LONGEST_NOTE: usize = 200;
+
+/// The budget of each class that has one, by the class's name.
+pub type Budgets = BTreeMap<String, Budget>;
+/// Ceilings in place of a plan's own, as `--budget` gives them.
+pub type ChosenCeilings = Chosen<Ceilings>;
+
+/// One `[[class.budget]]`. Without a ceiling it only says who answers for the stage.
+#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StageBudget {
+    pub stage: String,
+    pub ceiling: Option<Span>,
+    pub owner: Option<String>,
+    /// What to do if it is threatened.
+    pub action: Option<String>,
+    /// Its boundary.
+    pub covers: Option<String>,
+}
+
+/// Those with ceilings come first. No stage is there twice.
+#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, JsonSchema)]
+pub struct Budget(Vec<StageBudget>);
+
+/// A budget's ceilings alone: `auth=100ms,queue=200ms`.
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+pub struct Ceilings(Vec<(String, Span)>);
+
+impl StageBudget {
+    fn notes(&self) -> [Option<&str>; 3] {
+        [&self.owner, &self.action, &self.covers].map(Option::as_deref)
+    }
+
+    fn checked(mut self) -> Result<Self, Invalid> {
+        let remedy = format!(
+            "Use the server’s name for it: up to {} letters, digits and hyphens",
+            stage::LONGEST_NAME
+        );
+        let name = stage::name(&self.stage).ok_or_else(|| Invalid::value(&self.stage, "a stage", remedy))?;
+        self.stage = stage::in_budget(&name).into();
+        for note in [&mut self.owner, &mut self.action, &mut self.covers] {
+            *note = note.take().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+        }
+        let is_unfit = |text: &str| {
+            text.chars().count() > LONGEST_NOTE || text.contains(|c: char| c.is_control() || c == '|')
+        };
+        let (cause, remedy) = match self.ceiling {
+            _ if self.notes().into_iter().flatten().any(is_unfit) => (
+                format!("a note on {name} cannot be shown"),
+                format!("Keep it to one line of {LONGEST_NOTE} characters, without |"),
+            ),
+            Some(_) if self.stage == EXECUTION => (
+                format!("{name} takes no ceiling, since it gets what the others leave of the TTFT objective"),
+                "Leave its ceiling out".into(),
+            ),
+            Some(_) if !stage::precedes_first_token(&name) => (
+                format!("{name} is not a stage before the first token"),
+                "Leave it out; --slo sets limits on ttft, tpot and e2el".into(),
+            ),
+            Some(Span(Duration::ZERO)) => {
+                (format!("the ceiling of {name} is zero"), "Give one above zero".into())
+            }
+            _ => return Ok(self),
+        };
+        Err(Invalid::new(cause, remedy))
+    }
+}
+
+impl Budget {
+    fn new(stage_budgets: impl IntoIterator<Item = StageBudget>) -> Result<Self, Invalid> {
+        let mut all: Vec<StageBudget> = Vec::new();
+        for stage_budget in stage_budgets {
+            let stage_budget = stage_budget.checked()?;
+            if all.iter().any(|earlier| earlier.stage == stage_budget.stage) {
+                return Err(Invalid::new(
+                    format!("the budget has {} twice", stage_budget.stage),
+                    "Keep one of the two",
+                ));
+            } else if all.len() == stage::MOST {
+                return Err(Invalid::new(
+                    "the budget has too many stages",
+                    format!("Keep at most {}", stage::MOST),
+                ));
+            }
+            all.push(stage_budget);
+        }
+        Ok(Self::tidy(all))
+    }
+
+    fn tidy(mut all: Vec<StageBudget>) -> Self {
+        all.retain(|stage_budget| stage_budget.ceiling.is_some() || stage_budget.notes() != [None; 3]);
+        all.sort_by_key(|stage_budget| stage_budget.ceiling.is_none());
+        Self(all)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn of(&self, stage: &str) -> Option<&StageBudget> {
+        self.0.iter().find(|stage_budget| stage_budget.stage == stage)
+    }
+
+    pub fn ceilings(&self) -> Ceilings {
+        Ceilings(self.0.iter().filter_map(|own| Some((own.stage.clone(), own.ceiling?))).collect())
+    }
+
+    /// The notes stay.
+    pub fn set_ceilings(&mut self, ceilings: Ceilings) {
+        let mut earlier = std::mem::take(&mut self.0);
+        let with = |(stage, ceiling): (String, Span)| {
+            let own = earlier.extract_if(.., |own| own.stage == stage).next().unwrap_or_default();
+            StageBudget { stage, ceiling: Some(ceiling), ..own }
+        };
+        let mut all: Vec<StageBudget> = ceilings.0.into_iter().map(with).collect();
+        all.extend(earlier.into_iter().map(|own| StageBudget { ceiling: None, ..own }));
+        *self = Self::tidy(all);
+    }
+
+    /// Reads `STAGE=OWNER|ACTION|COVERS`, of which the last two may be left out.
+    pub fn add_note(&mut self, text: &str) -> Result<(), Invalid> {
+        let (stage, notes) =
+            text.split_once('=').ok_or_else(|| Invalid::value(text, "a note", NOTE_EXAMPLE))?;
+        let mut notes = notes.splitn(3, '|').map(String::from);
+        let [owner, action, covers] = std::array::from_fn(|_| notes.next());
+        let note = StageBudget { stage: stage.into(), ceiling: None, owner, action, covers }.checked()?;
+        let mut all = self.0.clone();
+        match all.iter_mut().find(|own| own.stage == note.stage) {
+            Some(own) => *own = StageBudget { ceiling: own.ceiling, ..note },
+            None => all.push(note),
+        }
+        Self::new(all).map(|budget| *self = budget)
+    }
+
+    /// As [`add_note`](Self::add_note) reads them.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        self.0.iter().filter(|own| own.notes() != [None; 3]).map(|own| {
+            let notes = own.notes().map(Option::unwrap_or_default).join("|");
+            format!("{}={}", own.stage, notes.trim_end_matches('|'))
+        })
+    }
+}
+
+impl Ceilings {
+    pub fn new(each: impl IntoIterator<Item = (impl Into<String>, Span)>) -> Result<Self, Invalid> {
+        let stage_budgets = each.into_iter().map(|(stage, ceiling)| StageBudget {
+            stage: stage.into(),
+            ceiling: Some(ceiling),
+            ..StageBudget::default()
+        });
+        Budget::new(stage_budgets).map(|budget| budget.ceilings())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Duration)> {
+        self.0.iter().map(|(stage, ceiling)| (stage.as_str(), ceiling.0))
+    }
+
+    /// Execution's ceiling: what these leave of the TTFT objective.
+    pub(crate) fn left_of(&self, slo: Option<&Slo>) -> Result<Duration, Invalid> {
+        let (_, limit) = slo.and_then(|slo| slo.limit_on(Metric::Ttft)).ok_or_else(|| {
+            Invalid::new(
+                "ceilings divide a TTFT objective, and there is none",
+                "Add one, such as --slo ttft=1200ms",
+            )
+        })?;
+        let taken: Duration = self.iter().map(|(_, ceiling)| ceiling).sum();
+        limit.checked_sub(taken).filter(|left| !left.is_zero()).ok_or_else(|| {
+            let cause = format!(
+                "the ceilings add up to {} ms, which leaves nothing of the TTFT objective of {} ms for execution",
+                to_ms(taken),
+                to_ms(limit)
+            );
+            Invalid::new(cause, "Lower a ceiling, or raise the objective")
+        })
+    }
+
+    /// Whether they leave something for execution.
+    pub fn check(&self, slo: Option<&Slo>) -> Result<(), Invalid> {
+        if self.is_empty() { Ok(()) } else { self.left_of(slo).map(drop) }
+    }
+}
+
+impl OfAClass for Ceilings {
+    fn of(class: &Class) -> Option<Self> {
+        Some(class.budget.ceilings()).filter(|ceilings| !ceilings.is_empty())
+    }
+
+    fn set(class: &mut Class, ceilings: Option<Self>) {
+        class.budget.set_ceilings(ceilings.unwrap_or_default());
+    }
+
+    fn suits(class: &Class) -> bool {
+        class.slo.as_ref().is_some_and(|slo| slo.limit_on(Metric::Ttft).is_some())
+    }
+
+    fn typed(&self) -> String {
+        self.to_string()
+    }
+}
+
+impl FromStr for Ceilings {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let each = text.split([',', ';']).filter(|part| !part.trim().is_empty()).map(|part| {
+            let (stage, ceiling) =
+                part.split_once('=').ok_or_else(|| Invalid::value(part, "a ceiling", EXAMPLE))?;
+            Ok((stage, ceiling.parse()?))
+        });
+        let ceilings = Self::new(each.collect::<Result<Vec<_>, Invalid>>()?)?;
+        if ceilings.is_empty() {
+            Err(Invalid::new("the budget has no ceiling", EXAMPLE))
+        } else {
+            Ok(ceilings)
+        }
+    }
+}
+
+impl Display for Ceilings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let each = self.0.iter().map(|(stage, ceiling)| format!("{stage}={ceiling}"));
+        f.write_str(&each.collect::<Vec<_>>().join(","))
+    }
+}
+
+/// From tables, or from the ceilings as `--budget` takes them.
+impl<'de> Deserialize<'de> for Budget {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct Either;
+
+        impl<'de> Visitor<'de> for Either {
+            type Value = Budget;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("[[class.budget]] tables, or ceilings such as \"auth=100ms,queue=200ms\"")
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, tables: A) -> Result<Budget, A::Error> {
+                let stage_budgets =
+                    Vec::<StageBudget>::deserialize(de::value::SeqAccessDeserializer::new(tables))?;
+                Budget::new(stage_budgets).map_err(de::Error::custom)
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Budget, E> {
+                let mut budget = Budget::default();
+                budget.set_ceilings(text.parse().map_err(E::custom)?);
+                Ok(budget)
+            }
+        }
+
+        input.deserialize_any(Either)
+    }
+}

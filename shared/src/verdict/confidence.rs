@@ -1,0 +1,135 @@
+//! Whether a step's requests settle its verdict. Queueing makes neighbours alike, so they count
+//! for fewer than their number.
+
+use std::time::Duration;
+
+use statrs::statistics::Statistics;
+
+use crate::base::stats::{one_percentile, ratio};
+use crate::base::units::to_ms;
+use crate::plan::slo::Objective;
+use crate::summary::{Fate, Sample, Samples};
+use crate::verdict::Tally;
+
+const BLOCKS: usize = 10;
+/// Student's 0.975 quantile at the nine degrees of freedom that the blocks leave.
+const STUDENT: f64 = 2.262;
+/// A shorter step may not have met a queue yet.
+pub const LATENCIES_FOR_A_PASS: u32 = 20;
+
+/// How many times the variance of a share exceeds that of independent requests, judged by
+/// consecutive blocks. It is at least 1.
+pub fn clumping(series: &[bool]) -> f64 {
+    clumping_in(series, BLOCKS)
+}
+
+fn clumping_in(series: &[bool], blocks: usize) -> f64 {
+    let count = |part: &[bool]| part.iter().filter(|&&is_so| is_so).count() as f64;
+    let (n, blocks) = (series.len(), blocks.min(series.len()));
+    let share = ratio(count(series), n as f64).unwrap_or(0.0);
+    let excess = |nth: usize| {
+        let block = &series[nth * n / blocks..(nth + 1) * n / blocks];
+        (count(block) - share * block.len() as f64).powi(2)
+    };
+    let independent = n as f64 * share * (1.0 - share) * (1.0 - 1.0 / blocks.max(1) as f64);
+    ratio((0..blocks).map(excess).sum(), independent).map_or(1.0, |found| found.max(1.0))
+}
+
+/// A step with few misses hides how they would clump, so its slowest fifth stands in for them,
+/// unless even the slowest is nowhere near the limit. `values` are in the order of falling due.
+pub fn clumping_of_the_slow(values: &[Duration], limit: Duration) -> f64 {
+    let at = |quantile: f64| one_percentile(values.iter().copied(), quantile).unwrap_or(0.0);
+    let worst = values.iter().max().copied().map_or(0.0, to_ms);
+    if to_ms(limit) >= worst && to_ms(limit) >= worst + 2.0 * (worst - at(0.5)) {
+        return 1.0;
+    }
+    let edge = at(0.8);
+    let slow: Vec<bool> = values.iter().map(|&value| to_ms(value) > edge).collect();
+    // A queue that outlasts a block shows only in longer ones.
+    clumping(&slow).max(clumping_in(&slow, BLOCKS / 2))
+}
+
+/// How many times these requests it takes for Wilson's interval on their share of misses to
+/// exclude the allowed share. At 1 or less, it does.
+pub fn doubt(tally: Tally, objective: Objective, clumping: f64) -> f64 {
+    let (n, allowed) = (tally.determined() as f64, objective.allowed().fraction());
+    // On few requests a single miss would be too sure a fail, so an excess counts half a miss less.
+    let excess = tally.missed as f64 / n - allowed;
+    let distance = if excess > 0.0 { (excess - 0.5 / n).max(0.0) } else { excess };
+    ratio(STUDENT.powi(2) * allowed * (1.0 - allowed) * clumping, n * distance.powi(2))
+        .unwrap_or(f64::INFINITY)
+}
+
+/// The fewest requests that can settle a pass: none of them missing, and none near the limit.
+pub fn least_requests(objective: Objective) -> f64 {
+    doubt(Tally { within: 1, missed: 0 }, objective, 1.0)
+}
+
+/// Whether latency had stopped climbing. `samples` are in the order of falling due.
+pub fn has_settled(samples: impl Samples) -> Option<bool> {
+    is_climbing(samples, |sample| sample.age).map(|is_climbing| !is_climbing)
+}
+
+/// A queue that grows shows as each third of the successes being slower than the one before: by a
+/// tenth or more, and over the whole step by more than three standard errors.
+pub fn is_climbing(samples: impl Samples, time: impl Fn(&Sample) -> Duration) -> Option<bool> {
+    const LEAST_IN_A_THIRD: usize = 4;
+    let served = samples.filter(|sample| sample.fate == Fate::Ok);
+    let ages: Vec<f64> = served.map(|sample| to_ms(time(&sample))).collect();
+    let size = Some(ages.len() / 3).filter(|&size| size >= LEAST_IN_A_THIRD)?;
+    let third = |nth: usize| &ages[nth * size..][..size];
+    let [first, middle, last] = [0, 1, 2].map(|nth| third(nth).mean());
+    let error = || ((third(0).variance() + third(2).variance()) / size as f64).sqrt();
+    Some(middle > 1.1 * first && last > 1.1 * middle && last - first > 3.0 * error())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn misses_in_one_run_clump_and_scattered_ones_do_not() {
+        let series = |is_miss: fn(usize) -> bool| clumping(&(0..1000).map(is_miss).collect::<Vec<_>>());
+        assert_eq!([series(|n| n % 20 == 0), series(|_| false), series(|_| true), clumping(&[])], [1.0; 4]);
+        assert!((series(|n| n < 100) - 111.1).abs() < 0.1);
+    }
+
+    #[test]
+    fn a_p99_without_a_miss_takes_507_requests() {
+        let doubt = |within| doubt(Tally { within, missed: 0 }, "ttft=1s".parse().unwrap(), 1.0);
+        assert!(doubt(506) > 1.0 && doubt(507) <= 1.0);
+    }
+
+    #[test]
+    fn one_miss_in_ten_is_no_sure_fail_of_a_p99_but_is_of_no_errors_at_all() {
+        let doubt = |objective: &str| doubt(Tally { within: 9, missed: 1 }, objective.parse().unwrap(), 1.0);
+        assert!(doubt("ttft=1s") > 1.0 && doubt("errors=0%") <= 1.0);
+    }
+
+    #[test]
+    fn slow_neighbours_count_only_if_they_come_near_the_limit() {
+        let rising: Vec<Duration> = (100..200).map(Duration::from_millis).collect();
+        assert!(clumping_of_the_slow(&rising, Duration::from_millis(250)) > 10.0);
+        assert_eq!(clumping_of_the_slow(&rising, Duration::from_millis(300)), 1.0);
+    }
+
+    #[test]
+    fn a_slow_stretch_that_outlasts_a_block_is_measured_in_longer_ones() {
+        // The slow 20 of 100 fill one block of five: (16² + 4 × 4²) / (100 × 0.2 × 0.8 × 0.8).
+        let rising: Vec<Duration> = (100..200).map(Duration::from_millis).collect();
+        assert!((clumping_of_the_slow(&rising, Duration::from_millis(250)) - 25.0).abs() < 1e-9);
+    }
+
+    #[test]
+    fn a_rise_that_is_within_the_scatter_of_the_latencies_is_no_growing_queue() {
+        let settled = |scatter: u64| {
+            let ages =
+                [1000, 1200, 1400].map(|mean: u64| [mean - scatter, mean + scatter].repeat(2)).concat();
+            has_settled(
+                ages.into_iter().map(|age| Sample { age: Duration::from_millis(age), ..Sample::default() }),
+            )
+        };
+        // Three standard errors are √6 times the scatter, against a rise of 400 ms.
+        assert_eq!([settled(160), settled(170)], [Some(false), Some(true)]);
+    }
+}

@@ -1,0 +1,99 @@
+//! Prints the tables of `docs/accuracy-table.md`: `cargo run --release --example accuracy`.
+//! It fails if the default sweep's intervals or verdicts fall short of what that page promises.
+
+use std::ops::Range;
+use std::process::ExitCode;
+
+use loadline_shared::base::format::{clock, number};
+use loadline_shared::plan::Peak;
+use loadline_shared::plan::slo::Objective;
+use loadline_sim::rig::accuracy::{self, Answers, Sweeps, quantile};
+use loadline_sim::rig::cases::{self, Case};
+use loadline_view::words::subject;
+
+const SEEDS: Range<u64> = 0..100;
+/// In a hundred runs: the least that an interval holds on each server and on all together, and
+/// the most confident passes at the true SLO load.
+const LEAST_EACH: usize = 85;
+const LEAST_OVERALL: usize = 93;
+const MOST_CONFIDENT_PASSES: usize = 10;
+
+struct Row {
+    case: Case,
+    hold: Sweeps,
+    ramp: Answers,
+    fixed: Answers,
+}
+
+fn percent(share: f64) -> String {
+    match share * 100.0 {
+        percent @ ..9.95 => format!("{percent:.1}%"),
+        percent @ ..1e6 => format!("{percent:.0}%"),
+        _ => "open".into(),
+    }
+}
+
+/// Error, coverage and width.
+fn quality(answers: &Answers) -> String {
+    let (error, width) = (quantile(answers.errors().map(f64::abs), 0.95), quantile(answers.widths(), 0.5));
+    format!("{} | {} | {}", percent(error), answers.covered(), percent(width))
+}
+
+fn with_time(answers: &Answers) -> String {
+    format!("{} | {}", quality(answers), clock(quantile(answers.seconds.iter().copied(), 0.5)))
+}
+
+fn named(objective: Objective) -> String {
+    let limit = objective.to_string();
+    format!("{} ≤ {}", subject(objective), limit.split('=').next_back().unwrap_or_default())
+}
+
+fn table(title: &str, heads: &str, rows: &[Row], cells: impl Fn(&Row) -> String) {
+    println!("\n## {title}\n\n| Server | {heads} |\n|---|{}", "--:|".repeat(heads.split('|').count()));
+    rows.iter().for_each(|row| println!("| {} | {} |", row.case.name, cells(row)));
+}
+
+fn main() -> ExitCode {
+    let measure = |case: Case| {
+        eprintln!("{}", case.name);
+        let [ramp, fixed] = [Peak::Ramp, Peak::Fixed].map(|peak| accuracy::capacity(&case, peak, SEEDS));
+        Row { case, hold: accuracy::sweeps(&case, SEEDS), ramp, fixed }
+    };
+    let rows: Vec<Row> = cases::all().into_iter().map(measure).collect();
+    print!("{}", include_str!("accuracy.md"));
+
+    const QUALITY: &str = "Error | Covers | Width";
+    table("Capacity", &format!("Reply, tokens | Truth, req/s | {QUALITY} | Time"), &rows, |row| {
+        let capacity = &row.hold.capacity;
+        format!("`{}` | {} | {}", row.case.output, number(capacity.truth), with_time(capacity))
+    });
+    let heads = format!("Objective | Truth, req/s | {QUALITY} | Time | Confident passes");
+    table("SLO load", &heads, &rows, |Row { case, hold, .. }| {
+        let (truth, found) = (number(hold.slo_load.truth), with_time(&hold.slo_load));
+        format!("{} | {truth} | {found} | {}", named(case.objective), hold.confident_passes)
+    });
+    table(
+        "Another SLO, from the same steps",
+        &format!("Objective | Truth, req/s | {QUALITY}"),
+        &rows,
+        |row| {
+            let other = &row.hold.other_load;
+            format!("{} | {} | {}", named(row.case.other), number(other.truth), quality(other))
+        },
+    );
+    let heads = "`ramp`: error | Covers | Width | Time | `fixed`: error | Covers | Width | Time";
+    table("Capacity by the other methods", heads, &rows, |row| {
+        format!("{} | {}", with_time(&row.ramp), with_time(&row.fixed))
+    });
+
+    let holds = |pick: fn(&Sweeps) -> &Answers| {
+        let covered = || rows.iter().map(|row| pick(&row.hold).covered());
+        covered().all(|each| each >= LEAST_EACH) && covered().sum::<usize>() >= LEAST_OVERALL * rows.len()
+    };
+    let is_cautious = rows.iter().all(|row| row.hold.confident_passes <= MOST_CONFIDENT_PASSES);
+    if holds(|hold| &hold.capacity) && holds(|hold| &hold.slo_load) && is_cautious {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("The default sweep falls short of its targets.");
+    ExitCode::FAILURE
+}

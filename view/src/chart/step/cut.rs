@@ -1,0 +1,159 @@
+//! A step's latency by prompt length, by output length and by turn.
+
+use std::time::Duration;
+
+use loadline_shared::analysis::{Cut, cache_hit_rate};
+use loadline_shared::base::format::{count, milliseconds, number, percent};
+use loadline_shared::base::stats::{percentile, sorted_ms};
+use loadline_shared::base::units::to_ms;
+use loadline_shared::plan::slo::Metric;
+use loadline_shared::summary::{Fate, Row, samples};
+
+use super::{Detail, FRAME};
+use crate::chart::{Axis, Chart, Mark, Plot, Shape, greatest, limit_on, short};
+
+const MOST_DOTS: usize = 300;
+
+/// The successes from one length or turn to another, as those are shown.
+struct Group {
+    low: f64,
+    high: f64,
+    replies: usize,
+    p50: f64,
+    p99: f64,
+    cached: Option<f64>,
+}
+
+impl Group {
+    fn middle(&self) -> f64 {
+        self.low.midpoint(self.high)
+    }
+
+    fn lines(&self, cut: Cut, metric: Metric) -> Vec<String> {
+        let (replies, low, high) =
+            (count(self.replies as u64, "request"), number(self.low), number(self.high));
+        let span = if low == high { low } else { format!("{low} to {high}") };
+        let which = match cut {
+            Cut::Turn => format!("{replies} at turn {span}"),
+            Cut::InputTokens => format!("{replies} with a prompt of {span} tokens"),
+            Cut::OutputTokens => format!("{replies} with a reply of {span} tokens"),
+        };
+        let [p50, p99] = [self.p50, self.p99].map(|value| milliseconds(Some(value)));
+        let cached = self.cached.map(|rate| format!("{} of prompt tokens cached", percent(rate)));
+        [which, format!("{} p50 {p50}, p99 {p99}", metric.short_name())].into_iter().chain(cached).collect()
+    }
+}
+
+/// People count turns from one.
+fn shown(cut: Cut, value: u32) -> f64 {
+    f64::from(value) + if cut == Cut::Turn { 1.0 } else { 0.0 }
+}
+
+impl Detail<'_> {
+    pub(super) fn by(&self, cut: Cut) -> Option<Chart> {
+        let metric = if cut == Cut::OutputTokens { Metric::E2el } else { self.first_sign() };
+        let groups = self.groups(cut, metric);
+        let (lowest, highest) = (groups.first()?.low, groups.last()?.high);
+        if groups.len() == 1 && cut != Cut::InputTokens {
+            return None;
+        }
+        let points: Vec<(f64, Duration)> = self
+            .values(metric)
+            .filter_map(|(sample, value)| Some((shown(cut, cut.of(&sample)?), value)))
+            .collect();
+        let dots = || points.iter().step_by(points.len().div_ceil(MOST_DOTS).max(1));
+        let slowest = greatest(dots().map(|dot| to_ms(dot.1)).chain(groups.iter().map(|group| group.p99)));
+        let limit = limit_on(metric, &self.limits).filter(|&limit| limit < 3.0 * slowest);
+        let (margin, x_name) = match cut {
+            Cut::Turn => (0.5, "Turn"),
+            Cut::InputTokens if groups.len() == 1 => (highest / 2.0, "Prompt length, tokens"),
+            Cut::InputTokens => ((highest - lowest) * 0.03, "Prompt length, tokens"),
+            Cut::OutputTokens => ((highest - lowest) * 0.03, "Reply length, tokens"),
+        };
+        let x = Axis::between((lowest - margin).max(0.0), highest + margin, 5).whole();
+        let y = Axis::up_to(slowest.max(limit.unwrap_or(0.0)), 5);
+        let subtitle =
+            format!("{} in ms; a sample of replies, and the p50 and p99 of all", metric.short_name());
+        let mut plot = Plot::new(title(cut, metric, &groups, &points), subtitle, x, y, (16.0, FRAME.1));
+        plot.grid();
+        plot.base(x_name, short);
+        for &(across, value) in dots() {
+            plot.add(Shape::Dot { x: plot.across(across), y: plot.down(to_ms(value)), class: "bar quiet" });
+        }
+        if let Some(limit) = limit {
+            plot.limit(limit, format!("Limit {limit} ms"));
+        }
+        plot.series(groups.iter().map(|group| (group.middle(), Some(group.p50))), "series quiet");
+        plot.series(groups.iter().map(|group| (group.middle(), Some(group.p99))), "series");
+        plot.name(groups.last().map(|last| (last.middle(), last.p99)), -10.0, "p99", "label halo");
+        for group in &groups {
+            plot.spot((group.middle(), group.p99), Mark::Plain, group.lines(cut, metric), None);
+        }
+        Some(plot.chart)
+    }
+
+    fn groups(&self, cut: Cut, metric: Metric) -> Vec<Group> {
+        let has_figure =
+            |row: &Row<'_>| row.fate() == Fate::Ok && self.judge.value(&row.sample(), metric).is_some();
+        let group = |((low, high), members): ((u32, u32), Vec<Row<'_>>)| {
+            let sorted = sorted_ms(samples(&members).filter_map(|sample| self.judge.value(&sample, metric)));
+            Some(Group {
+                low: shown(cut, low),
+                high: shown(cut, high),
+                replies: members.len(),
+                p50: percentile(&sorted, 0.5)?,
+                p99: percentile(&sorted, 0.99)?,
+                cached: cache_hit_rate(samples(&members)),
+            })
+        };
+        cut.groups(self.rows.iter().copied().filter(has_figure)).into_iter().filter_map(group).collect()
+    }
+}
+
+fn title(cut: Cut, metric: Metric, groups: &[Group], points: &[(f64, Duration)]) -> String {
+    let (name, ms) = (metric.short_name(), |value: f64| milliseconds(Some(value)));
+    let (things, tokens) =
+        if cut == Cut::InputTokens { ("prompts", "prompt") } else { ("replies", "output") };
+    match (groups, slope(points)) {
+        ([first, .., last], _) if cut == Cut::Turn => {
+            format!(
+                "Median {name} is {} at turn {}, and {} at the last",
+                ms(first.p50),
+                first.low,
+                ms(last.p50)
+            )
+        }
+        ([only], _) => format!("Every prompt has about {} tokens", number(only.middle().round())),
+        (_, Some(slope)) => format!("100 more {tokens} tokens add {} to {name}", ms(slope * 100.0)),
+        (_, None) => format!("Longer {things} are not clearly slower in {name}"),
+    }
+}
+
+/// Milliseconds a token by least squares, if that is above zero by three standard errors.
+fn slope(points: &[(f64, Duration)]) -> Option<f64> {
+    const LEAST_POINTS: usize = 10;
+    let n = Some(points.len()).filter(|&n| n >= LEAST_POINTS)? as f64;
+    let sum = |of: &dyn Fn(f64, f64) -> f64| points.iter().map(|&(x, y)| of(x, to_ms(y))).sum::<f64>();
+    let (mean_x, mean_y) = (sum(&|x, _| x) / n, sum(&|_, y| y) / n);
+    let spread = sum(&|x, _| (x - mean_x).powi(2));
+    let slope = sum(&|x, y| (x - mean_x) * (y - mean_y)) / spread;
+    let residual = sum(&|x, y| (y - mean_y - slope * (x - mean_x)).powi(2));
+    (slope > 3.0 * (residual / (n - 2.0) / spread).sqrt()).then_some(slope)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_trend_is_named_only_if_it_stands_out_of_the_noise() {
+        let points = |per_token: u64| -> Vec<(f64, Duration)> {
+            (0..200)
+                .map(|n| ((n * 5) as f64, Duration::from_micros(n * 5 * per_token + n * 7919 % 101 * 500)))
+                .collect()
+        };
+        assert!((slope(&points(180)).unwrap() - 0.18).abs() < 0.01);
+        assert_eq!(slope(&points(0)), None);
+        assert_eq!(slope(&[(256.0, Duration::from_millis(5)); 50]), None);
+    }
+}

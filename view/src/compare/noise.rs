@@ -1,0 +1,274 @@
+//! How far a figure could be off by chance, and so the interval of a change in it.
+
+use loadline_shared::base::stats::{ratio, student};
+use loadline_shared::keywords;
+use serde::{Deserialize, Serialize};
+
+use super::history::Pooled;
+use super::{Figure, Subject};
+
+/// A step is cut into so many consecutive blocks, whose scatter shows its noise.
+pub const BLOCKS: usize = 5;
+/// The chance of a false alarm, shared among all the figures of a gate; and that among its rates of errors.
+const RISK: f64 = 0.05;
+const RISK_OF_ERRORS: f64 = 0.025;
+/// A server that slows in the middle of a step would pass for a noisy one. So the standard error of
+/// a run's central figures counts up to so many times the base's, or else up to this much.
+const MOST_NOISE: (f64, f64) = (3.0, 0.1);
+/// With so many degrees of freedom, Student's distribution is the normal one.
+const NORMAL: usize = 1000;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Estimate {
+    /// A positive figure, with the standard errors of its logarithm. One that nothing bounds is infinite.
+    Level { value: f64, below: f64, above: f64, freedom: usize },
+    /// `clumping` requests count for one.
+    Errors { failed: f64, total: f64, clumping: f64 },
+}
+
+impl Estimate {
+    pub fn without_noise(value: f64) -> Self {
+        Self::Level { value, below: f64::INFINITY, above: f64::INFINITY, freedom: NORMAL }
+    }
+
+    /// `parts` are the same figure in each block or repeat, and `whole` that of them all, on any one scale.
+    pub fn of_parts(value: f64, whole: f64, parts: &[f64]) -> Self {
+        let Some(freedom @ 1..) = parts.len().checked_sub(1) else { return Self::without_noise(value) };
+        let squares: f64 = parts.iter().map(|part| (part / whole).ln().powi(2)).sum();
+        let error = Some((squares / (parts.len() * freedom) as f64).sqrt()).filter(|error| !error.is_nan());
+        let error = error.unwrap_or(f64::INFINITY);
+        Self::Level { value, below: error, above: error, freedom }
+    }
+
+    /// From a 95% interval.
+    pub fn within(value: f64, low: Option<f64>, high: Option<f64>) -> Self {
+        let error = |edge: Option<f64>| {
+            edge.filter(|&edge| edge > 0.0)
+                .map_or(f64::INFINITY, |edge| (edge / value).ln().abs() / student(0.975, NORMAL))
+        };
+        Self::Level { value, below: error(low), above: error(high), freedom: NORMAL }
+    }
+
+    /// `share` of the way from one to the other, on a logarithmic scale. A straight line misses a
+    /// curve's bend, so a part of their distance counts as noise.
+    pub fn towards(self, other: Self, share: f64) -> Option<Self> {
+        let (
+            Self::Level { value: from, above: first, freedom, .. },
+            Self::Level { value: to, above: second, .. },
+        ) = (self, other)
+        else {
+            return None;
+        };
+        let bend = share * (1.0 - share) * (to / from).ln().abs() / 2.0;
+        let weighted = |weight: f64, error: f64| if weight > 0.0 { weight * error } else { 0.0 };
+        let error = weighted(1.0 - share, first).hypot(weighted(share, second)).hypot(bend);
+        Some(Self::Level { value: from * (to / from).powf(share), below: error, above: error, freedom })
+    }
+
+    fn no_noisier_than(self, base_error: f64) -> Self {
+        let Self::Level { value, below, above, freedom } = self else { return self };
+        let most = (MOST_NOISE.0 * base_error).max(MOST_NOISE.1);
+        let [below, above] =
+            [below, above].map(|error| if error.is_finite() { error.min(most) } else { error });
+        Self::Level { value, below, above, freedom }
+    }
+
+    /// A rate of errors is a share.
+    pub fn value(self) -> f64 {
+        match self {
+            Self::Level { value, .. } => value,
+            Self::Errors { failed, total, .. } => ratio(failed, total).unwrap_or(0.0),
+        }
+    }
+}
+
+keywords! {
+    pub enum Change: "a change" {
+        /// By more than the threshold, over the whole interval.
+        Worse = "worse",
+        Better = "better",
+        /// It reads worse by more than the threshold, but that may be noise.
+        Unsettled = "unsettled",
+        /// It reads better by more than the threshold, but that may be noise.
+        UnsettledGain = "unsettled_gain",
+        Within = "within",
+        /// The base lacks the figure, or one of the runs did not end well.
+        Unknown = "unknown",
+    }
+}
+
+/// A run's figure against the base's. A difference is a share of the base's figure, but for errors, where it
+/// is one of the requests.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    pub value: f64,
+    pub difference: Option<f64>,
+    /// `None` where nothing bounds it.
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+    pub change: Change,
+}
+
+impl Reading {
+    pub(super) fn can_show_a_regression(self, subject: Subject) -> bool {
+        if subject.is_better_high() { self.high } else { self.low }.is_some()
+    }
+}
+
+/// The figures that one gate judges together.
+#[derive(Debug, Clone, Copy)]
+pub struct Family {
+    pub figures: usize,
+    pub error_rates: usize,
+    pub threshold: f64,
+}
+
+impl Family {
+    pub fn read(self, base: Option<Pooled>, own: Estimate, figure: Figure) -> Reading {
+        let (value, subject) = (own.value(), figure.subject);
+        let own =
+            base.filter(|_| figure.is_central()).map_or(own, |base| own.no_noisier_than(base.typical_error));
+        let Some(([low, difference, high], allowed)) = base.and_then(|base| self.interval(base, own)) else {
+            return Reading { value, difference: None, low: None, high: None, change: Change::Unknown };
+        };
+        // From here on, more is worse.
+        let [least, likely, most] =
+            if subject.is_better_high() { [-high, -difference, -low] } else { [low, difference, high] };
+        let change = match () {
+            () if least > allowed => Change::Worse,
+            () if most < -allowed => Change::Better,
+            () if likely > allowed => Change::Unsettled,
+            () if likely < -allowed => Change::UnsettledGain,
+            () => Change::Within,
+        };
+        let bounded = |edge: f64| Some(edge).filter(|edge| edge.is_finite());
+        Reading { value, difference: Some(difference), low: bounded(low), high: bounded(high), change }
+    }
+
+    /// The difference between the ends of its interval, and how much of one the threshold allows.
+    fn interval(self, Pooled { estimate, drift, .. }: Pooled, own: Estimate) -> Option<([f64; 3], f64)> {
+        match (estimate, own) {
+            (
+                Estimate::Level { value: old, below: old_below, above: old_above, freedom: old_freedom },
+                Estimate::Level { value, below, above, freedom },
+            ) => {
+                let t = student(1.0 - RISK / self.figures as f64, old_freedom + freedom);
+                let edge = |sign: f64, error: f64| match (t * error).hypot(drift) {
+                    f64::INFINITY => sign * f64::INFINITY,
+                    reach => value / old * (sign * reach).exp() - 1.0,
+                };
+                Some((
+                    [
+                        edge(-1.0, below.hypot(old_above)),
+                        value / old - 1.0,
+                        edge(1.0, above.hypot(old_below)),
+                    ],
+                    self.threshold,
+                ))
+            }
+            (
+                Estimate::Errors { total: old_total, clumping: old_clumping, .. },
+                Estimate::Errors { total, clumping, .. },
+            ) => {
+                // Newcombe's interval, from Wilson's for each share.
+                let z = student(1.0 - RISK_OF_ERRORS / self.error_rates as f64, NORMAL);
+                let (old, new) = (estimate.value(), own.value());
+                let (old_below, old_above) = wilson(old, old_total / old_clumping, z);
+                let (below, above) = wilson(new, total / clumping.max(drift), z);
+                Some((
+                    [new - old - below.hypot(old_above), new - old, new - old + above.hypot(old_below)],
+                    self.threshold * old,
+                ))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// How far below and above `share` Wilson's interval reaches.
+fn wilson(share: f64, n: f64, z: f64) -> (f64, f64) {
+    let weight = z * z / n;
+    let middle = (share + weight / 2.0) / (1.0 + weight);
+    let reach = (weight * share * (1.0 - share) + weight * weight / 4.0).sqrt() / (1.0 + weight);
+    (share - (middle - reach), middle + reach - share)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compare::history::pool;
+
+    const ALONE: Family = Family { figures: 1, error_rates: 1, threshold: 0.05 };
+
+    #[test]
+    fn a_difference_in_errors_has_newcombes_published_interval() {
+        // Statistics in Medicine 17 (1998), table II: 56 of 70 against 48 of 80.
+        let errors = |failed, total| Estimate::Errors { failed, total, clumping: 1.0 };
+        let found = ALONE.read(pool(&[errors(48.0, 80.0)]), errors(56.0, 70.0), Subject::Errors.into());
+        assert!(
+            (found.low.unwrap() - 0.0524).abs() < 5e-4 && (found.high.unwrap() - 0.3339).abs() < 5e-4,
+            "{found:?}"
+        );
+    }
+
+    #[test]
+    fn a_lower_bound_can_be_the_base_of_a_regression_and_never_shows_one() {
+        let (bound, found) = (
+            |value| Estimate::within(value, Some(value * 0.98), None),
+            |value| Estimate::within(value, Some(value * 0.98), Some(value * 1.02)),
+        );
+        let change = |old, new| ALONE.read(pool(&[old]), new, Subject::Capacity.into()).change;
+        assert_eq!(change(bound(100.0), found(80.0)), Change::Worse);
+        assert_eq!(change(found(100.0), bound(80.0)), Change::Unsettled);
+        assert_eq!(change(found(100.0), found(97.0)), Change::Within);
+        assert_eq!(change(found(100.0), found(120.0)), Change::Better);
+    }
+
+    #[test]
+    fn a_change_has_students_interval_at_eight_degrees_of_freedom_with_the_risk_shared_among_the_figures() {
+        // Each variance is 0.001 / 20, so the standard error of the change is 0.01. The quantiles are from a table.
+        let parts = [-0.02, -0.01, 0.0, 0.01, 0.02].map(f64::exp);
+        let [old, new] = [100.0, 120.0].map(|value| Estimate::of_parts(value, 1.0, &parts));
+        for (figures, t) in [(1, 1.860), (10, 3.355)] {
+            let found = Family { figures, ..ALONE }.read(pool(&[old]), new, Subject::Ttft.into());
+            let [low, high] = [-t, t].map(|t: f64| 1.2 * (t * 0.01).exp() - 1.0);
+            assert!(
+                (found.low.unwrap() - low).abs() < 2e-5 && (found.high.unwrap() - high).abs() < 2e-5,
+                "{found:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_point_on_a_curve_is_interpolated_in_logarithms_with_up_to_an_eighth_of_the_distance_for_noise() {
+        let exact = |value| Estimate::of_parts(value, 1.0, &[1.0; BLOCKS]);
+        let at = |share| exact(10.0).towards(exact(160.0), share).unwrap();
+        assert!((at(0.25).value() - 20.0).abs() < 1e-9);
+        let Estimate::Level { below, above, .. } = at(0.5) else { panic!("no level") };
+        assert!((below - 16_f64.ln() / 8.0).abs() < 1e-9 && above == below, "{below} and {above}");
+    }
+
+    #[test]
+    fn less_is_worse_for_what_a_server_delivers_and_better_for_what_it_takes() {
+        let exact = |value| Estimate::of_parts(value, 1.0, &[1.0; BLOCKS]);
+        let halved = |subject: Subject| ALONE.read(pool(&[exact(100.0)]), exact(50.0), subject.into()).change;
+        assert_eq!(
+            [Subject::Capacity, Subject::SloLoad, Subject::PerGpu, Subject::Throughput].map(halved),
+            [Change::Worse; 4]
+        );
+        assert_eq!(
+            [Subject::Cost, Subject::Ttft, Subject::Tpot, Subject::E2el].map(halved),
+            [Change::Better; 4]
+        );
+    }
+
+    #[test]
+    fn the_spread_of_a_history_is_that_of_one_more_night_about_its_mean() {
+        let nights =
+            [-0.1, 0.0, 0.1].map(|log: f64| Estimate::of_parts(100.0 * log.exp(), 1.0, &[1.0; BLOCKS]));
+        let pooled = pool(&nights).unwrap();
+        assert!((pooled.estimate.value() - 100.0).abs() < 1e-9);
+        // Student's 4.303 at two degrees of freedom, times a deviation of 0.1, times √(1 + 1/3).
+        assert!((pooled.drift - 0.4968).abs() < 1e-4, "{pooled:?}");
+    }
+}

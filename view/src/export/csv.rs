@@ -1,0 +1,129 @@
+//! A row for each step, as they ran, with the report's own keys and every digit. Where there are
+//! several classes, a row for each follows it. A batch has the rows of its own table.
+
+use csv::{QuoteStyle, WriterBuilder};
+use loadline_shared::analysis::{BatchRow, Figures, StepReport};
+use loadline_shared::base::stats::Distribution;
+use loadline_shared::base::text::harmless;
+use loadline_shared::report::Report;
+
+pub fn write(report: &Report) -> String {
+    if report.is_batch() {
+        let rows: Vec<Cells> = report.batch.iter().map(batch_cells).collect();
+        return table(&rows.first().cloned().unwrap_or_default(), rows.into_iter());
+    }
+    let rows = report.steps.iter().flat_map(|step| {
+        let classes = [None].into_iter().chain(report.class_names().filter(|_| report.is_mixed()).map(Some));
+        classes.map(move |class| cells(report, Some(step), class))
+    });
+    table(&cells(report, None, None), rows)
+}
+
+/// Each column's name and value.
+type Cells = Vec<(String, String)>;
+
+fn table(heads: &Cells, rows: impl Iterator<Item = Cells>) -> String {
+    // Quoted, so that a spreadsheet that splits at semicolons finds no cell inside a text.
+    let mut writer = WriterBuilder::new().quote_style(QuoteStyle::NonNumeric).from_writer(Vec::new());
+    let heads: Vec<String> = heads.iter().map(|(name, _)| inert(name)).collect();
+    for row in [heads].into_iter().chain(rows.map(|cells| cells.into_iter().map(|cell| cell.1).collect())) {
+        writer.write_record(row).expect("the rows are of one length");
+    }
+    String::from_utf8(writer.into_inner().unwrap_or_default()).unwrap_or_default()
+}
+
+fn batch_cells(row: &BatchRow) -> Cells {
+    let cells = [
+        ("engine", inert(&row.engine)),
+        ("class", inert(&row.class)),
+        ("batch_size", row.batch_size.to_string()),
+        ("tps", cell(row.tps)),
+        ("ratio", cell(row.ratio)),
+        ("spread", cell(row.spread)),
+        ("prefill_tps", cell(row.prefill_tps)),
+        ("decode_tps", cell(row.decode_tps)),
+        ("input_tokens", cell(row.input_tokens)),
+        ("tokens", cell(row.tokens)),
+        ("seconds", cell(row.seconds)),
+        ("repeats", row.repeats.to_string()),
+        ("errors", row.errors.to_string()),
+        ("options", cell(serde_json::to_string(&row.options).ok())),
+    ];
+    cells.map(|(name, value)| (name.into(), value)).into()
+}
+
+/// Text that no spreadsheet takes for a formula.
+fn inert(text: &str) -> String {
+    let text = harmless(text).replace('\n', " ");
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    if is_formula { format!("'{text}") } else { text }
+}
+
+fn cell(value: Option<impl ToString>) -> String {
+    value.map(|value| inert(&value.to_string())).unwrap_or_default()
+}
+
+/// What was not measured is empty.
+fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cells {
+    let figures = step.and_then(|step| class.map_or(Some(&step.figures), |name| step.classes.get(name)));
+    let meta = &report.meta;
+    let slo = meta.slo.iter().find(|(name, _)| !report.is_mixed() || class == Some(name));
+    let figure = |pick: fn(&Figures) -> Option<f64>| cell(figures.and_then(pick));
+    let single = [
+        ("step", cell(step.map(|step| &step.name))),
+        ("kind", cell(step.map(|step| step.kind))),
+        ("verdict", cell(figures.and_then(|figures| figures.verdict))),
+        ("confident", cell(figures.and_then(|figures| figures.confident))),
+        ("more_seconds", figure(|figures| figures.more_seconds)),
+        ("offered_rps", figure(|figures| figures.offered_rps)),
+        ("concurrency", cell(step.and_then(|step| step.concurrency))),
+        ("achieved_rps", figure(|figures| figures.achieved_rps)),
+        ("output_tps", figure(|figures| figures.output_tps)),
+        ("goodput_rps", figure(|figures| figures.goodput_rps)),
+        ("attainment", figure(|figures| figures.attainment)),
+        ("ok", cell(figures.map(|figures| figures.requests.ok))),
+        ("error", cell(figures.map(|figures| figures.requests.error))),
+        ("cancelled", cell(figures.map(|figures| figures.requests.cancelled))),
+        ("cache_hit_rate", figure(|figures| figures.cache_hit_rate)),
+        ("ended_by", cell(step.and_then(|step| step.ended_by))),
+        ("whole", cell(step.map(|step| step.whole))),
+        ("seconds", cell(step.map(|step| step.seconds))),
+        ("started_at", cell(step.map(|step| &step.started_at))),
+    ];
+    let spread = |pick: fn(&Figures) -> Option<Distribution>| figures.and_then(pick);
+    let spreads = [
+        ("ttft", spread(|figures| figures.ttft_ms)),
+        ("answer", spread(|figures| figures.answer_ms)),
+        ("tpot", spread(|figures| figures.tpot_ms)),
+        ("itl", spread(|figures| figures.itl_ms)),
+        ("stall", spread(|figures| figures.stall_ms)),
+        ("e2el", spread(|figures| figures.e2el_ms)),
+        ("delay", spread(|figures| figures.delay_ms)),
+    ];
+    let spreads = spreads.into_iter().flat_map(|(metric, spread)| {
+        let values = spread.map(|Distribution { mean, p50, p90, p95, p99, max, .. }| {
+            [Some(mean), Some(p50), p90, p95, p99, max]
+        });
+        let names = ["mean", "p50", "p90", "p95", "p99", "max"].into_iter().enumerate();
+        names.map(move |(nth, name)| {
+            (format!("{metric}_{name}_ms"), cell(values.and_then(|values| values[nth])))
+        })
+    });
+    let run = [
+        ("status", cell(Some(report.status))),
+        ("model", cell(meta.model.as_ref())),
+        ("target", cell(meta.target.as_ref())),
+        ("slo", cell(slo.map(|(_, slo)| slo))),
+        ("class", cell(class)),
+        ("best_cache_hit_rate", figure(|figures| figures.best_cache_hit_rate)),
+        ("retries", cell(figures.map(|figures| figures.attempts.retries))),
+        ("shed", cell(figures.map(|figures| figures.attempts.shed))),
+        ("timed_out", cell(figures.map(|figures| figures.attempts.timed_out))),
+        ("backlog", cell(step.and_then(|step| step.pressure.backlog))),
+        ("policy", cell(step.and_then(|step| step.pressure.policy))),
+        ("recovery_s", cell(step.and_then(|step| step.recovery_s))),
+    ];
+    let named = |(name, value): (&str, String)| (name.to_owned(), value);
+    let labels = meta.labels.iter().map(|(key, value)| (format!("label_{key}"), inert(&value.0)));
+    single.into_iter().map(named).chain(spreads).chain(run.into_iter().map(named)).chain(labels).collect()
+}

@@ -1,0 +1,126 @@
+//! The answer, the steps, the worksheets, the warnings and the set-up, for a pull request or a CI summary.
+
+use loadline_shared::base::format;
+use loadline_shared::base::text::harmless;
+use loadline_shared::log::warning::Warning;
+use loadline_shared::plan::slo::Slo;
+use loadline_shared::report::Report;
+use loadline_shared::report::snapshot::Snapshot;
+
+use crate::compare::Comparison;
+use crate::sheet::{self, Entry, Sheet, Standing};
+use crate::table::Table;
+use crate::words::{self, Headline};
+
+/// GitHub takes a comment of 65,536 characters. The tables may have this many.
+const LONGEST_COMMENT: usize = 50_000;
+const OPEN_SHEETS: usize = 2;
+
+pub fn write(run: &Snapshot, report: &Report) -> String {
+    let mut parts = heading(&words::title(&run.summary.setup), &words::headline(report));
+    match report.is_batch() {
+        true => parts.extend(sheet::batch(report).iter().map(titled)),
+        false => parts.extend(steps(report)),
+    }
+    parts.extend(sheet::tasks(report).as_ref().map(titled));
+    parts.extend(warnings(&report.warnings));
+    parts.extend(["### Set-up".into(), list(words::run_facts(&run.plan, &run.summary, report))]);
+    parts.join("\n\n") + "\n"
+}
+
+/// What has regressed stands open, and the rest is folded away, so that it fits a pull request.
+pub fn comparison(comparison: &Comparison) -> String {
+    let mut parts = heading(&words::compare::title(comparison), &words::compare::headline(comparison));
+    parts.push(list(words::compare::conditions(comparison)));
+    let (mut room, mut left_out) = (LONGEST_COMMENT, 0);
+    let sheets = sheet::compare::all(comparison);
+    let is_alarming = |sheet: &Sheet| {
+        sheet
+            .rows
+            .iter()
+            .flat_map(|row| &row.cells)
+            .any(|cell| matches!(cell, Entry::Mark(_, Standing::Over)))
+    };
+    let (open, folded): (Vec<_>, Vec<_>) =
+        sheets.iter().enumerate().partition(|&(nth, sheet)| nth < OPEN_SHEETS || is_alarming(sheet));
+    let mut fitting = |sheets: Vec<(usize, &Sheet)>| {
+        let fits = |text: &String| {
+            room.checked_sub(text.len()).map(|left| room = left).ok_or_else(|| left_out += 1).is_ok()
+        };
+        sheets.into_iter().map(|(_, sheet)| titled(sheet)).filter(fits).collect::<Vec<String>>()
+    };
+    parts.extend(fitting(open));
+    if let folded @ [_, ..] = &fitting(folded)[..] {
+        parts.push(format!(
+            "<details><summary>More figures</summary>\n\n{}\n\n</details>",
+            folded.join("\n\n")
+        ));
+    }
+    parts.extend((left_out > 0).then(|| {
+        format!("There is no room here for {}; the page has all.", format::count(left_out, "more table"))
+    }));
+    parts.extend(warnings(&comparison.warnings));
+    parts.extend([list(words::compare::members(comparison)), plain(&words::compare::method(comparison))]);
+    parts.join("\n\n") + "\n"
+}
+
+fn steps(report: &Report) -> Vec<String> {
+    let mut answer = words::answer(report);
+    answer.extend(words::slos(report, Slo::to_string).map(|slo| ("SLO", slo)));
+    let mut parts = vec![list(answer), table(Table::steps(report).text())];
+    parts.extend(
+        Table::of_classes(report)
+            .flat_map(|(name, own)| [format!("### Class {}", plain(name)), table(own.text())]),
+    );
+    if let Some(index) = report.telling_step() {
+        for class in report.class_names() {
+            parts.extend(
+                Some(list(words::conditions(report, &report.steps[index], class)))
+                    .filter(|text| !text.is_empty()),
+            );
+            parts.extend(sheet::all(report, index, class).iter().map(titled));
+        }
+    }
+    parts
+}
+
+fn heading(title: &str, headline: &Headline) -> Vec<String> {
+    vec![format!("## {}", plain(title)), format!("**{}**", plain(&headline.to_string()))]
+}
+
+fn list(lines: Vec<(&str, String)>) -> String {
+    let items = lines.into_iter().map(|(label, text)| format!("- **{label}:** {}", plain(&text)));
+    items.collect::<Vec<_>>().join("\n")
+}
+
+fn warnings(warnings: &[Warning]) -> Option<String> {
+    (!warnings.is_empty())
+        .then(|| list(warnings.iter().map(|own| ("Warning", own.message.clone())).collect()))
+}
+
+fn titled(sheet: &Sheet) -> String {
+    let head = format!("### {}\n\n{}", plain(&sheet.title), plain(&sheet.note));
+    format!("{}\n\n{}", head.trim_end(), table(sheet.text()))
+}
+
+fn table((heads, rows): (Vec<(String, String)>, Vec<Vec<String>>)) -> String {
+    let rows = rows.iter().map(|cells| cells.iter().map(|cell| plain(cell)).collect());
+    let rule = (0..heads.len()).map(|nth| if nth == 0 { ":--" } else { "--:" }.to_owned()).collect();
+    let heads = heads.into_iter().map(|(name, unit)| plain(format!("{name} {unit}").trim_end())).collect();
+    let lines =
+        [heads, rule].into_iter().chain(rows).map(|cells: Vec<String>| format!("| {} |", cells.join(" | ")));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// Text on one line, in which no character is markup.
+fn plain(text: &str) -> String {
+    let escape = |c: char| match c {
+        '\n' => " ".into(),
+        '<' => "&lt;".into(),
+        '>' => "&gt;".into(),
+        '&' => "&amp;".into(),
+        '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '$' | '@' => format!("\\{c}"),
+        c => c.to_string(),
+    };
+    harmless(text).chars().map(escape).collect()
+}

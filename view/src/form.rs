@@ -1,0 +1,337 @@
+//! A plan as the fields of a form: text as it is typed, and the plan or the errors that it gives.
+
+mod ceilings;
+mod classes;
+mod command;
+mod fields;
+mod objectives;
+
+use std::collections::BTreeMap;
+
+use loadline_shared::base::text::Invalid;
+use loadline_shared::keywords;
+use loadline_shared::plan::endpoint::Address;
+use loadline_shared::plan::{Cost, Engine, EngineTarget, LoadKind, LoadPlan, Plan, Preset, is_secret_header};
+
+pub use self::ceilings::TypedCeilings;
+use self::classes::ClassForm;
+pub use self::classes::Source;
+pub use self::command::command;
+pub use self::fields::{Control, FIELDS, Field, Group, field};
+pub use self::objectives::{ERRORS, PERCENTILES, Rule, Rules};
+
+keywords! {
+    /// How the loads are chosen.
+    pub enum Mode: "a kind of load" {
+        Sweep = "sweep",
+        Rate = "rate",
+        Concurrency = "concurrency",
+        Pattern = "pattern",
+        Trace = "trace",
+        Batch = "batch",
+    }
+}
+
+/// What is wrong with a class that is not shown stands beside this field.
+const ANOTHER_CLASS: &str = "class-name";
+
+/// What is wrong, by the name of the field that it stands beside.
+pub type Errors = BTreeMap<&'static str, Invalid>;
+
+/// The cost that some fields give, as they are typed.
+pub fn cost(typed: impl Iterator<Item = (&'static Field, String)>) -> Result<Cost, Errors> {
+    let mut plan = Plan::default();
+    let errors = fill(&mut plan, typed.filter(|(_, text)| !text.trim().is_empty()));
+    if errors.is_empty() { Ok(plan.cost) } else { Err(errors) }
+}
+
+fn fill(plan: &mut Plan, typed: impl Iterator<Item = (&'static Field, impl AsRef<str>)>) -> Errors {
+    typed.filter_map(|(field, text)| Some((field.name, (field.set)(plan, text.as_ref()).err()?))).collect()
+}
+
+/// A blank field leaves its key at the default.
+type Values = BTreeMap<&'static str, String>;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Form {
+    pub mode: Mode,
+    values: Values,
+    /// There is at least one.
+    classes: Vec<ClassForm>,
+    /// The class whose fields are shown.
+    current: usize,
+}
+
+impl Default for Form {
+    /// A first run that works: a short sweep of the simulated server.
+    fn default() -> Self {
+        let mut form = Self {
+            mode: Mode::Sweep,
+            values: Values::new(),
+            classes: vec![ClassForm::default()],
+            current: 0,
+        };
+        let values = [
+            ("target", "sim"),
+            ("engine", "a=sim"),
+            ("rate", "5,10"),
+            ("concurrency", "1,8"),
+            ("pattern", "20:10s,200:5s,20:30s"),
+            ("slo", "ttft=450ms,tpot=40ms"),
+        ];
+        values.into_iter().for_each(|(name, value)| form.set(name, value));
+        form.set_source(Source::QuickLook);
+        form
+    }
+}
+
+/// The text of the fields that `plan` sets, of its first class or else of the rest.
+fn values_of(plan: &Plan, is_of_a_class: bool) -> Values {
+    let (default, own) =
+        (Plan::default(), FIELDS.iter().filter(|field| field.group.is_of_a_class() == is_of_a_class));
+    let set =
+        own.map(|field| (field, (field.get)(plan))).filter(|(field, value)| *value != (field.get)(&default));
+    set.map(|(field, value)| (field.name, value)).collect()
+}
+
+impl Form {
+    /// Reads a plan file. It may lack the target or the load, as one for `--plan` may.
+    pub fn open(text: &str) -> Result<Self, Invalid> {
+        let mut plan = Plan::from_toml(text)?;
+        plan.forget_inferred();
+        // The form may be aimed at another server, and the probe learns these again.
+        if plan.target.probe {
+            plan.forget_learnt();
+        }
+        plan.drop_unused();
+        let mut whole = plan.clone();
+        if whole.load.is_of_a_batch() && !whole.is_batch() {
+            whole.engines.push("sim".parse()?);
+        }
+        if !whole.is_batch() {
+            whole.target.url.get_or_insert(Address::Sim);
+            whole.load.kind = whole.load.kind.or((whole.load.listed_steps() == 0).then_some(LoadKind::Sweep));
+        }
+        whole.resolve()?;
+        let mut form = Self::of(&plan);
+        // A saved plan spells out the defaults, which would bury what it chose.
+        let resolved = form.plan();
+        for field in FIELDS.iter().filter(|field| matches!(field.control, Control::Choice(_))) {
+            let mut plainer = form.clone();
+            plainer.set(field.name, "");
+            if resolved.is_ok() && plainer.plan() == resolved {
+                form = plainer;
+            }
+        }
+        Ok(form)
+    }
+
+    fn of(plan: &Plan) -> Self {
+        let mode = match &plan.load {
+            load if plan.is_batch() || load.is_of_a_batch() => Mode::Batch,
+            load if load.is_sweep() => Mode::Sweep,
+            LoadPlan { rate: Some(_), .. } => Mode::Rate,
+            LoadPlan { concurrency: Some(_), .. } => Mode::Concurrency,
+            LoadPlan { pattern: Some(_), .. } => Mode::Pattern,
+            LoadPlan { trace: Some(_), .. } => Mode::Trace,
+            _ => Mode::Sweep,
+        };
+        Self {
+            mode,
+            values: values_of(plan, false),
+            classes: plan.classes.iter().map(ClassForm::of).collect(),
+            current: 0,
+        }
+    }
+
+    pub fn get(&self, name: &str) -> &str {
+        self.get_in(self.current, field(name))
+    }
+
+    fn get_in(&self, class: usize, field: &Field) -> &str {
+        let values = if field.group.is_of_a_class() { &self.classes[class].values } else { &self.values };
+        values.get(field.name).map_or("", String::as_str)
+    }
+
+    pub fn set(&mut self, name: &'static str, value: impl Into<String>) {
+        self.set_in(self.current, name, value);
+    }
+
+    /// The same for a class that need not be shown. Nothing happens if it has been removed.
+    pub fn set_in(&mut self, class: usize, name: &'static str, value: impl Into<String>) {
+        let own = self.classes.get_mut(class).map(|class| &mut class.values);
+        let values = if field(name).group.is_of_a_class() { own } else { Some(&mut self.values) };
+        values.map(|values| values.insert(name, value.into()));
+    }
+
+    pub fn is_sim(&self) -> bool {
+        self.get("target").parse() == Ok(Address::Sim)
+    }
+
+    /// The scheme, host and port of the target, if that is a real server. A batch has all its servers'.
+    pub fn origin(&self) -> Option<String> {
+        if self.mode == Mode::Batch {
+            let origin = |line: &str| match line.parse::<Engine>().ok()?.target {
+                EngineTarget::Server(address) => address.origin(),
+                EngineTarget::InProcess(..) => None,
+            };
+            return self.get("engine").lines().filter_map(origin).reduce(|all, next| format!("{all} {next}"));
+        }
+        self.get("target").parse::<Address>().ok()?.origin()
+    }
+
+    /// Removes the headers that look like credentials, and says whether there were any.
+    pub fn drop_secret_headers(&mut self) -> bool {
+        let is_open = |line: &&str| {
+            let (name, value) = line.split_once([':', '=']).unwrap_or((line, ""));
+            !is_secret_header(name, value)
+        };
+        let own = self.classes.iter_mut().filter_map(|class| class.values.get_mut("class-header"));
+        let mut had_any = false;
+        for headers in own.chain(self.values.get_mut("header")) {
+            let (open, secret): (Vec<&str>, Vec<&str>) = headers.lines().partition(is_open);
+            if !secret.is_empty() {
+                (*headers, had_any) = (open.join("\n"), true);
+            }
+        }
+        had_any
+    }
+
+    /// Sets the target. Another server has other models, and a real one deserves more than a quick look.
+    pub fn aim(&mut self, target: String) {
+        let usual =
+            |form: &Self| if form.is_sim() { Source::QuickLook } else { Source::Preset(Preset::Chat) };
+        let is_usual = self.source() == Some(usual(self));
+        self.set("target", target);
+        self.set("model", "");
+        if is_usual {
+            self.set_source(usual(self));
+        }
+    }
+
+    pub fn sets_any(&self, group: Group) -> bool {
+        self.filled(self.current).any(|(field, _)| field.group == group)
+    }
+
+    /// Whether the current class has a use for these fields.
+    pub fn shows(&self, group: Group) -> bool {
+        self.counts(self.current, group)
+    }
+
+    fn counts(&self, class: usize, group: Group) -> bool {
+        let is_traced =
+            self.mode == Mode::Trace || (self.mode == Mode::Sweep && !self.get("trace").trim().is_empty());
+        match group {
+            Group::Lengths | Group::Data | Group::Workload | Group::Conversations if is_traced => false,
+            Group::Lengths => !self.classes[class].has_data,
+            Group::Data => self.classes[class].has_data,
+            _ => group.counts_in(self.mode),
+        }
+    }
+
+    /// The current class's objectives, for an editor.
+    pub fn rules(&self) -> Rules {
+        Rules::of(self.get("slo").parse().ok().as_ref())
+    }
+
+    /// The resolved plan, with an editor's objectives in place of the current class's.
+    pub fn plan_with(&self, rules: &Rules) -> Result<Plan, Errors> {
+        let (mut form, slo) = (self.clone(), rules.slo());
+        let slo = if self.shows(Group::Objectives) { slo } else { Ok(None) };
+        if let Ok(slo) = &slo {
+            form.set("slo", slo.as_ref().map(ToString::to_string).unwrap_or_default());
+        }
+        match (form.plan(), slo) {
+            (Ok(plan), Ok(_)) => Ok(plan),
+            (plan, slo) => {
+                Err(plan.err().into_iter().flatten().chain(slo.err().map(|error| ("slo", error))).collect())
+            }
+        }
+    }
+
+    /// The resolved plan.
+    pub fn plan(&self) -> Result<Plan, Errors> {
+        let draft = self.draft(None)?;
+        if let Some(unused) = draft.clone().drop_unused().iter().find(|unused| unused.key.is_some()) {
+            let is_shown = self.filled(self.current).any(|(field, _)| field.name == unused.flag);
+            return Err(Errors::from([(
+                if is_shown { unused.flag } else { ANOTHER_CLASS },
+                unused.refusal(),
+            )]));
+        }
+        draft.resolve().map_err(|invalid| {
+            // Keys contradict each other. The error stands beside the last field without which it goes away.
+            let mends = |field: &&Field| {
+                self.draft(Some(field.name))
+                    .is_ok_and(|plan| plan.resolve().err().is_none_or(|other| other != invalid))
+            };
+            let blamed = self.filled(self.current).rev().map(|(field, _)| field).find(mends);
+            let subject = if self.mode == Mode::Batch { "engine" } else { "target" };
+            let elsewhere = if self.classes.len() > 1 { ANOTHER_CLASS } else { subject };
+            Errors::from([(blamed.map_or(elsewhere, |field| field.name), invalid)])
+        })
+    }
+
+    /// A plan that says only how to reach the server, whatever is wrong with the other fields.
+    pub fn connection(&self) -> Option<Plan> {
+        if self.mode == Mode::Batch {
+            return None;
+        }
+        let (mut values, mut class) = (self.values.clone(), self.classes[0].values.clone());
+        values.retain(|&name, _| matches!(field(name).group, Group::Target | Group::Model | Group::Server));
+        class.retain(|name, _| ["extra-body", "class-model", "class-header"].contains(name));
+        let classes = vec![ClassForm { values: class, has_data: false }];
+        Self { mode: Mode::Sweep, values, classes, current: 0 }.plan().ok()
+    }
+
+    /// The fields that count for a class and are not blank.
+    fn filled(&self, class: usize) -> impl DoubleEndedIterator<Item = (&'static Field, &str)> {
+        let counting = FIELDS.iter().filter(move |field| self.counts(class, field.group));
+        counting
+            .map(move |field| (field, self.get_in(class, field).trim()))
+            .filter(|(_, value)| !value.is_empty())
+    }
+
+    /// The plan as it is typed, but for one field of the current class or of the rest.
+    fn draft(&self, left_out: Option<&str>) -> Result<Plan, Errors> {
+        let (mut plan, mut errors) = self.draft_with(self.current, left_out);
+        let mut classes = Vec::new();
+        for (nth, name) in self.class_names().iter().enumerate() {
+            if nth == self.current {
+                classes.append(&mut plan.classes);
+                continue;
+            }
+            let (mut other, wrong) = self.draft_with(nth, None);
+            let own = wrong.into_iter().find(|(name, _)| field(name).group.is_of_a_class());
+            errors.extend(own.map(|(_, invalid)| (ANOTHER_CLASS, invalid.in_class(name))));
+            classes.append(&mut other.classes);
+        }
+        if errors.is_empty() { Ok(Plan { classes, ..plan }) } else { Err(errors) }
+    }
+
+    /// The same with this class alone.
+    fn draft_with(&self, class: usize, left_out: Option<&str>) -> (Plan, Errors) {
+        let mut plan = Plan::default();
+        plan.load.kind = (self.mode == Mode::Sweep).then_some(LoadKind::Sweep);
+        let mut errors =
+            fill(&mut plan, self.filled(class).filter(|(field, _)| Some(field.name) != left_out));
+        // The lengths of a preset were not typed, and an embedding has no reply.
+        if !plan.api().generates() && (class != self.current || self.source().is_some()) {
+            plan.classes[0].output_tokens = None;
+        }
+        let needed = [
+            ("target", "there is no server", "Paste its URL, such as localhost:8000"),
+            ("engine", "there is no engine", "Give one a line, such as a=localhost:8000"),
+            ("rate", "there is no rate", "Give one or several, such as 5,10"),
+            ("concurrency", "there is no concurrency", "Give one or several, such as 1,8"),
+            ("pattern", "there is no pattern", "Give rates and times, such as 20:10s,200:5s,20:30s"),
+            ("data", "there is no file", "Upload one"),
+        ];
+        let trace = (self.mode == Mode::Trace).then_some(("trace", "there is no trace", "Upload one"));
+        let is_missing =
+            |field: &Field| self.counts(class, field.group) && self.get_in(class, field).trim().is_empty();
+        let missing = needed.into_iter().chain(trace).filter(|need| is_missing(field(need.0)));
+        errors.extend(missing.map(|(name, cause, remedy)| (name, Invalid::new(cause, remedy))));
+        (plan, errors)
+    }
+}

@@ -1,0 +1,109 @@
+//! A form's classes: which one is shown, and where its prompts come from.
+
+use loadline_shared::plan::{Class, Plan, Preset};
+
+use super::{Form, Rules, Values, values_of};
+
+/// The fields that a source fills in.
+const LENGTHS: [&str; 4] = ["input-tokens", "output-tokens", "prefix-tokens", "prefixes"];
+
+#[derive(Debug, Clone, PartialEq, Default)]
+pub(super) struct ClassForm {
+    pub values: Values,
+    /// Its prompts are to come from a file, though none may be named yet.
+    pub has_data: bool,
+}
+
+impl ClassForm {
+    pub fn of(class: &Class) -> Self {
+        let mut class = class.clone();
+        class.spell_out();
+        let has_data = class.data.is_some();
+        Self { values: values_of(&Plan { classes: vec![class], ..Plan::default() }, true), has_data }
+    }
+}
+
+/// A place to start a class from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    QuickLook,
+    Preset(Preset),
+    File,
+}
+
+impl Source {
+    pub fn all() -> impl Iterator<Item = Self> {
+        [Self::QuickLook].into_iter().chain(Preset::ALL.iter().copied().map(Self::Preset)).chain([Self::File])
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::QuickLook => "Quick look",
+            Self::Preset(preset) => preset.title(),
+            Self::File => "From a file…",
+        }
+    }
+
+    fn lengths(self) -> [String; 4] {
+        let values = match self {
+            Self::QuickLook => Values::from([(LENGTHS[0], "128..384".into()), (LENGTHS[1], "16".into())]),
+            Self::Preset(preset) => ClassForm::of(&preset.class()).values,
+            Self::File => Values::new(),
+        };
+        LENGTHS.map(|name| values.get(name).cloned().unwrap_or_default())
+    }
+}
+
+impl Form {
+    /// The source that the current class's fields hold.
+    pub fn source(&self) -> Option<Source> {
+        if self.classes[self.current].has_data {
+            return Some(Source::File);
+        }
+        Source::all()
+            .find(|&source| source != Source::File && source.lengths() == LENGTHS.map(|name| self.get(name)))
+    }
+
+    pub fn set_source(&mut self, source: Source) {
+        self.classes[self.current].has_data = source == Source::File;
+        LENGTHS.into_iter().zip(source.lengths()).for_each(|(name, value)| self.set(name, value));
+    }
+
+    pub fn class_names(&self) -> Vec<String> {
+        let typed = |class: &ClassForm| {
+            Some(class.values.get("class-name")?.trim().to_owned()).filter(|name| !name.is_empty())
+        };
+        self.classes.iter().map(|class| typed(class).unwrap_or_else(|| Class::default().name)).collect()
+    }
+
+    pub fn current_class(&self) -> usize {
+        self.current
+    }
+
+    /// Shows another class, or past the last a new one. `rules` are the editor's for the class that
+    /// was shown, which keeps them if they are valid. Returns those of the new one.
+    pub fn show_class(&mut self, nth: usize, rules: &Rules) -> Rules {
+        if let Ok(slo) = rules.slo() {
+            self.set("slo", slo.map(|slo| slo.to_string()).unwrap_or_default());
+        }
+        self.current = nth.min(self.classes.len());
+        if self.current == self.classes.len() {
+            let taken = self.class_names();
+            let name =
+                (taken.len() + 1..).map(|nth| format!("class-{nth}")).find(|name| !taken.contains(name));
+            self.classes.push(ClassForm::default());
+            self.set("class-name", name.unwrap_or_default());
+            self.set_source(if self.is_sim() { Source::QuickLook } else { Source::Preset(Preset::Summary) });
+        }
+        self.rules()
+    }
+
+    /// Removes the current class, unless it is the only one. Returns the rules of the one now shown.
+    pub fn remove_class(&mut self) -> Rules {
+        if self.classes.len() > 1 {
+            self.classes.remove(self.current);
+            self.current = self.current.saturating_sub(1);
+        }
+        self.rules()
+    }
+}

@@ -1,0 +1,54 @@
+//! A plan as a command for a POSIX shell.
+
+use loadline_shared::plan::Plan;
+use loadline_shared::plan::slo::Slo;
+
+use super::{Control, Field, Form, Group};
+
+/// For a plan that flags cannot say, or only with characters that would act on a terminal.
+const FROM_FILE: &str = "loadline run --plan plan.toml";
+
+/// The command that runs `plan`, a flag a line. Secret headers and parameters are left out.
+pub fn command(plan: &Plan) -> String {
+    let (plan, _) = plan.without_secrets();
+    flags(&plan).map_or(FROM_FILE.into(), |lines| lines.join(" \\\n  "))
+}
+
+fn flags(plan: &Plan) -> Option<Vec<String>> {
+    let plan = plan.clone().resolve().ok()?;
+    let form = Form::of(&plan);
+    let gives_plan = |left_out: Option<&str>| {
+        form.draft(left_out).is_ok_and(|draft| draft.resolve().as_ref() == Ok(&plan))
+    };
+    if !gives_plan(None) || form.sets_any(Group::Class) || plan.classes.len() > 1 {
+        return None;
+    }
+    let (verb, subject) = (plan.verb(), if plan.is_batch() { "engine" } else { "target" });
+    let subjects = form.get(subject).lines().map(|line| quoted(line).filter(|_| !line.starts_with('-')));
+    let mut lines = vec![format!("loadline {verb} {}", subjects.collect::<Option<Vec<_>>>()?.join(" "))];
+    for (field, value) in
+        form.filled(0).filter(|(field, _)| field.name != subject && !gives_plan(Some(field.name)))
+    {
+        match field.control {
+            Control::Switch => lines.push(format!("--{}", field.name)),
+            Control::Lines => {
+                lines.extend(value.lines().map(|line| flag(field, line)).collect::<Option<Vec<_>>>()?)
+            }
+            _ if field.name == "slo" => {
+                lines.push(flag(field, &plan.classes[0].slo.as_ref().map(Slo::brief)?)?)
+            }
+            Control::Text | Control::File | Control::Choice(_) => lines.push(flag(field, value)?),
+        }
+    }
+    Some(lines)
+}
+
+fn flag(field: &Field, value: &str) -> Option<String> {
+    // Apart from its flag, such a value would be read as another flag.
+    let joint = if value.starts_with('-') { '=' } else { ' ' };
+    Some(format!("--{}{joint}{}", field.name, quoted(value)?))
+}
+
+fn quoted(value: &str) -> Option<String> {
+    (!value.contains(char::is_control)).then(|| shlex::try_quote(value).ok().map(String::from))?
+}

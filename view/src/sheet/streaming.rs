@@ -1,0 +1,77 @@
+//! The streaming worksheet: from the first token to the last.
+
+use loadline_shared::analysis::{Figures, StepReport};
+use loadline_shared::base::format::{DASH, milliseconds, number, percent};
+use loadline_shared::base::stats::Distribution;
+use loadline_shared::base::units::to_ms;
+use loadline_shared::plan::slo::{Metric, Objective, Slo};
+use loadline_shared::plan::stage::{DECODE, INFERENCE};
+use loadline_shared::report::Report;
+
+use super::{Entry, Head, Line, Sheet, Standing, title};
+use crate::words::sentence;
+
+/// It has no rows unless there were replies.
+pub fn streaming(report: &Report, step: &StepReport, class: &str) -> Sheet {
+    let (figures, slo) = (&step.classes[class], report.meta.slo.get(class));
+    let line = |name: &str, covers: &str, spread: Option<Distribution>, metric: Option<Metric>| {
+        let (spread, limit) = (spread?, metric.and_then(|metric| Some((metric, slo?.limit_on(metric)?))));
+        let judged = limit.and_then(|(metric, (percentile, limit))| {
+            figures.against(Objective::Latency { metric, percentile, limit })?.observed_ms
+        });
+        let [headroom, used] = Entry::against(judged, limit.map(|own| to_ms(own.1.1)), Standing::Within);
+        let limit = limit.map_or(DASH.into(), |(_, (percentile, limit))| {
+            format!("p{} ≤ {}", percentile.as_percent(), to_ms(limit))
+        });
+        let side = if metric.is_some() { "Client" } else { "Server" };
+        let mut cells = vec![Entry::Aside(covers.into()), Entry::Aside(side.into())];
+        cells.extend([Some(spread.p50), spread.p99, spread.max].map(Entry::figure));
+        cells.extend([Entry::Figure(limit), headroom, used]);
+        Some(Line { name: name.into(), is_total: metric == Some(Metric::E2el), cells })
+    };
+    let own =
+        |metric: Metric, covers: &str| line(metric.short_name(), covers, figures.of(metric), Some(metric));
+    let has_reasoning =
+        figures.answer_ms != figures.ttft_ms || slo.is_some_and(|slo| slo.limit_on(Metric::Answer).is_some());
+    let rows = [
+        line("Cadence", "Each token after the first, as made", figures.server_tpot_ms, None),
+        own(Metric::Tpot, "Each token after the first, as it arrived"),
+        own(Metric::Itl, "Each gap between chunks"),
+        own(Metric::Stall, "The longest gap in a reply"),
+        own(Metric::Answer, "Request to the first token past reasoning").filter(|_| has_reasoning),
+        line("Decode", "First token to last", figures.server_ms.get(DECODE).copied(), None),
+        line("Inference", "Prefill and decode together", figures.server_ms.get(INFERENCE).copied(), None),
+        own(Metric::E2el, "Request to the end of the reply"),
+    ];
+    let mut columns = vec![Head::words("Figure"), Head::words("Covers"), Head::words("Timed by")];
+    columns.extend(["p50", "p99", "Max", "Limit", "Headroom"].map(|name| Head::figures(name, "ms")));
+    columns.push(Head::words("Limit used"));
+    Sheet::new(
+        title("Streaming", report, step, class),
+        note(figures, slo),
+        columns,
+        rows.into_iter().flatten().collect(),
+    )
+}
+
+/// The expected length, what the limits allow a reply of that length, and buffering.
+fn note(figures: &Figures, slo: Option<&Slo>) -> String {
+    let limit = |metric: Metric| slo?.limit_on(metric).map(|own| to_ms(own.1));
+    let length = figures.output_tokens.map(|tokens| {
+        let allowed = limit(Metric::Ttft).zip(limit(Metric::Tpot)).map(|(ttft, tpot)| {
+            let whole =
+                limit(Metric::E2el).map(|own| format!(", and the E2EL limit is {}", milliseconds(Some(own))));
+            format!(
+                "; at the TTFT and TPOT limits such a reply takes {}{}",
+                milliseconds(Some(ttft + tpot * (tokens.mean - 1.0))),
+                whole.unwrap_or_default()
+            )
+        });
+        format!("a reply’s mean length in tokens is {}{}", number(tokens.mean), allowed.unwrap_or_default())
+    });
+    let buffering = figures.buffered_share.map(|share| match share {
+        0.0 => "no stream was buffered".into(),
+        share => format!("{} of streams were buffered", percent(share)),
+    });
+    length.into_iter().chain(buffering).map(|text| sentence(&text)).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,106 @@
+//! A comparison in words.
+
+mod headline;
+
+use loadline_shared::base::format::{DASH, column_number, count, minute, number};
+
+pub use self::headline::headline;
+use crate::compare::{Change, Comparison, Member, Reading, Row, Subject};
+
+const METHOD: &str = "Each interval allows for the noise within the runs, and is made wide enough for all the figures together to hold false alarms to 5%.";
+
+pub(crate) fn base_name(comparison: &Comparison) -> String {
+    match &comparison.base[..] {
+        [only] => only.name.clone(),
+        history => count(history.len() as u64, "earlier run"),
+    }
+}
+
+pub fn title(comparison: &Comparison) -> String {
+    let names: Vec<&str> = comparison.runs.iter().map(|run| run.name.as_str()).collect();
+    format!("{} against {}", names.join(", "), base_name(comparison))
+}
+
+/// `TPOT p50 at 16 users`.
+pub(crate) fn row_name(row: &Row) -> String {
+    if row.at.is_empty() { row.figure.name() } else { format!("{} at {}", row.figure.name(), row.at) }
+}
+
+/// A share of errors is shown in percent.
+pub(crate) fn scale(row: &Row) -> f64 {
+    if row.figure.subject == Subject::Errors { 100.0 } else { 1.0 }
+}
+
+/// A figure in its row's unit.
+pub(crate) fn value(row: &Row, value: Option<f64>) -> String {
+    value.map_or(DASH.into(), |value| column_number(value * scale(row)))
+}
+
+fn signed(share: f64) -> String {
+    match (share * 1e3).round() / 10.0 {
+        0.0 => "0.0".into(),
+        percent @ (..-999.0 | 999.0..) => {
+            format!("{}{}", if percent > 0.0 { "+" } else { "" }, number(percent))
+        }
+        percent => format!("{percent:+.1}").replace('-', "−"),
+    }
+}
+
+/// `+19.8%`, or for errors `+2.0 points`.
+pub(crate) fn difference(row: &Row, reading: Reading) -> String {
+    let unit = if row.figure.subject == Subject::Errors { " points" } else { "%" };
+    reading.difference.map_or(DASH.into(), |share| signed(share) + unit)
+}
+
+pub(crate) fn interval(reading: Reading) -> String {
+    match (reading.low.map(signed), reading.high.map(signed)) {
+        (Some(low), Some(high)) => format!("{low} to {high}"),
+        (Some(low), None) => format!("{low} or more"),
+        (None, Some(high)) => format!("{high} or less"),
+        (None, None) => DASH.into(),
+    }
+}
+
+pub(crate) fn change(row: &Row, reading: Reading) -> &'static str {
+    match reading.change {
+        Change::Worse if row.gated => "Regression",
+        Change::Worse => "Worse",
+        Change::Better => "Better",
+        Change::Unsettled | Change::UnsettledGain => "Unsettled",
+        Change::Within | Change::Unknown => "",
+    }
+}
+
+/// What each run is.
+pub fn members(comparison: &Comparison) -> Vec<(&'static str, String)> {
+    let role = |nth: usize| match (nth, comparison.base.len()) {
+        (0, 1) => "Base",
+        (0, _) => "Last base",
+        _ => "Run",
+    };
+    let each = comparison.members().enumerate();
+    each.map(|(nth, own)| (role(nth), format!("{}: {}, {}", own.name, own.title, minute(&own.started_at))))
+        .collect()
+}
+
+/// The workload and the objectives, where they are the same for all. A reader may have nothing but the page.
+pub fn conditions(comparison: &Comparison) -> Vec<(&'static str, String)> {
+    let shared = |label: &'static str, of: fn(&Member) -> &Vec<String>| {
+        let first = comparison.members().next().map(of).filter(|first| !first.is_empty())?;
+        comparison.members().all(|own| of(own) == first).then(|| (label, first.join("; ")))
+    };
+    [shared("Workload", |own| &own.workload), shared("SLO", |own| &own.slo)].into_iter().flatten().collect()
+}
+
+/// How far the intervals can be trusted.
+pub fn method(comparison: &Comparison) -> String {
+    let between = match comparison.base.len() {
+        1 => {
+            "One base run cannot show how much a server varies from run to run; a folder of earlier runs can."
+        }
+        _ => {
+            "It also allows for the spread of the earlier runs, whose geometric mean is the base; a figure far from all the others is left out of both."
+        }
+    };
+    format!("{METHOD} {between}")
+}

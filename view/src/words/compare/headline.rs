@@ -1,0 +1,182 @@
+//! The headline of a comparison: its outcome, and the figures behind it.
+
+use loadline_shared::base::format::{count, number, percent};
+
+use super::{difference, interval, row_name};
+use crate::compare::{Cell, Change, Comparison, Finding, Outcome, Subject};
+use crate::words::{Headline, Tone, sentence};
+
+const MOST_NAMED_SETTINGS: usize = 4;
+
+pub fn headline(comparison: &Comparison) -> Headline {
+    let (stress, tone) = match comparison.outcome {
+        Outcome::DifferentWorkloads => ("The workloads differ", Tone::Fail),
+        Outcome::NoVerdict => ("There is no verdict", Tone::Plain),
+        Outcome::TooShort => ("Too short to tell", Tone::Plain),
+        Outcome::Regression => ("A regression", Tone::Fail),
+        Outcome::NoRegression => ("No regression", Tone::Pass),
+        Outcome::NeitherMeetsSlo => ("No run meets the SLO", Tone::Fail),
+        Outcome::Worse => ("Worse", Tone::Fail),
+        Outcome::Trade => ("A trade", Tone::Plain),
+        Outcome::Better => ("Better", Tone::Pass),
+        Outcome::Tied => ("Tied", Tone::Plain),
+    };
+    let (rest, further) = match comparison.finding {
+        Finding::DifferentWorkloads => (different_workloads(comparison), Vec::new()),
+        Finding::CouldNotJudge => {
+            (colon(comparison.obstacle.iter().map(|obstacle| obstacle.cause.clone())), Vec::new())
+        }
+        _ if comparison.is_gate => of_a_gate(comparison),
+        _ if comparison.leading_cells().is_empty() => of_all_figures(comparison),
+        _ => of_slo_load_and_cost(comparison),
+    };
+    let further: String = further.iter().map(|text| format!(" {}", sentence(text))).collect();
+    Headline { before: String::new(), stress: stress.into(), tone, after: format!("{rest}.{further}") }
+}
+
+/// The rest of the first sentence, and any further sentences.
+type Wording = (String, Vec<String>);
+
+fn colon(clauses: impl IntoIterator<Item = String>) -> String {
+    format!(": {}", clauses.into_iter().collect::<Vec<_>>().join("; "))
+}
+
+fn different_workloads(comparison: &Comparison) -> String {
+    let keys = comparison.settings.iter().filter(|own| own.is_workload).map(|own| own.key.as_str());
+    let keys: Vec<&str> = keys.take(MOST_NAMED_SETTINGS).collect();
+    format!(" ({}), so the figures say little about the servers", keys.join("; "))
+}
+
+fn of_a_gate(comparison: &Comparison) -> Wording {
+    let beyond = format!(" beyond {} and the noise", percent(comparison.threshold));
+    let leading = comparison.leading_cells();
+    let (rest, mut further) = match (comparison.outcome, comparison.most_doubtful()) {
+        (Outcome::Regression, _) => (colon(surest(comparison, Change::Worse)), Vec::new()),
+        (Outcome::TooShort, Some(doubtful)) => (
+            colon([in_run(comparison, doubtful)]),
+            vec![format!("No regression{beyond} was found, so the gate passes")],
+        ),
+        _ if leading.is_empty() => {
+            let better = surest(comparison, Change::Better).map(|better| format!("Better: {better}"));
+            let has_doubt = comparison.miss().is_some() || comparison.unjudged().is_some();
+            let is_plain = !has_doubt && surest(comparison, Change::Worse).is_none();
+            (beyond, better.filter(|_| is_plain).into_iter().collect())
+        }
+        _ => (beyond + &colon(leading_clauses(comparison, &leading)), Vec::new()),
+    };
+    if comparison.outcome != Outcome::Regression {
+        further.extend(surest(comparison, Change::Worse).map(|worse| format!("Outside the gate: {worse}")));
+    }
+    further.extend(
+        miss(comparison).or_else(|| unjudged(comparison)).map(|clause| format!("Note that {clause}")),
+    );
+    (rest, further)
+}
+
+fn of_all_figures(comparison: &Comparison) -> Wording {
+    let (better, worse) = (surest(comparison, Change::Better), surest(comparison, Change::Worse));
+    let doubtful = comparison.most_doubtful();
+    let is_about_the_slo = comparison.miss().is_some_and(|(.., base_meets)| base_meets);
+    let rest = match comparison.outcome {
+        Outcome::NoVerdict => return (colon(unjudged(comparison)), Vec::new()),
+        Outcome::NeitherMeetsSlo => return (" at any of these loads".into(), Vec::new()),
+        Outcome::Worse if is_about_the_slo => return (colon(miss(comparison)), Vec::new()),
+        Outcome::Trade => colon(better.into_iter().chain(worse.map(|worse| format!("but {worse}")))),
+        Outcome::Better => colon(better),
+        Outcome::Regression | Outcome::Worse => colon(worse),
+        Outcome::TooShort => colon(doubtful.map(|cell| in_run(comparison, cell))),
+        _ => format!(": the figures are within {} of the base’s", percent(comparison.threshold)),
+    };
+    let may_be_worse =
+        doubtful.filter(|cell| comparison.outcome == Outcome::Better && cell.is(Change::Unsettled));
+    let caveats = may_be_worse.map(|cell| in_run(comparison, cell)).into_iter().chain(miss(comparison));
+    (rest, caveats.map(|clause| format!("Note that {clause}")).collect())
+}
+
+fn of_slo_load_and_cost(comparison: &Comparison) -> Wording {
+    if comparison.outcome == Outcome::NeitherMeetsSlo {
+        return (" at any load".into(), Vec::new());
+    }
+    let leading = comparison.leading_cells();
+    let is_told = |cell: &Cell<'_>| cell.run == leading[0].run && follows_from_the_slo_load(cell);
+    let worse = comparison.cells().filter(|cell| cell.is(Change::Worse) && !is_told(cell));
+    let worse = worse.max_by_key(rank).map(|cell| format!("Worse: {}", in_run(comparison, cell)));
+    (colon(leading_clauses(comparison, &leading)), worse.into_iter().collect())
+}
+
+fn follows_from_the_slo_load(cell: &Cell<'_>) -> bool {
+    matches!(cell.row.figure.subject, Subject::SloLoad | Subject::Cost | Subject::PerGpu)
+}
+
+fn leading_clauses(comparison: &Comparison, leading: &[Cell<'_>]) -> Vec<String> {
+    let clause = |(nth, &cell): (usize, &Cell<'_>)| match nth {
+        0 => in_run(comparison, cell),
+        _ => change(comparison, cell),
+    };
+    leading.iter().enumerate().map(clause).collect()
+}
+
+fn miss(comparison: &Comparison) -> Option<String> {
+    let (run, load, base_meets) = comparison.miss()?;
+    let base = if base_meets { "which the base meets" } else { "as the base does" };
+    Some(format!("{} misses the SLO at {load}, {base}", run.name))
+}
+
+fn unjudged(comparison: &Comparison) -> Option<String> {
+    let (run, load) = comparison.unjudged()?;
+    Some(format!("{} could not be judged against the SLO at {load}", run.name))
+}
+
+/// How a figure has changed, with the run's name if there are several.
+fn in_run(comparison: &Comparison, cell: Cell<'_>) -> String {
+    match comparison.runs.len() {
+        1 => change(comparison, cell),
+        _ => format!("in {}, {}", comparison.runs[cell.run].name, change(comparison, cell)),
+    }
+}
+
+fn change(comparison: &Comparison, cell: Cell<'_>) -> String {
+    let Cell { row, reading, .. } = cell;
+    let (name, difference, interval) = (row_name(row), difference(row, reading), interval(reading));
+    let is_slo_load = row.figure.subject == Subject::SloLoad;
+    match (row.base == Some(0.0), reading.value == 0.0) {
+        (true, true) if is_slo_load => "no load meets the SLO, as in the base".into(),
+        (true, false) if is_slo_load => {
+            format!("{name} is {} {}, and the base meets the SLO at no load", number(reading.value), row.unit)
+        }
+        (false, true) if is_slo_load => {
+            let base = number(row.base.unwrap_or_default());
+            format!("{name} fell from {base} {} to none, since no load meets the SLO", row.unit)
+        }
+        _ if cell.is_tied(comparison.threshold) => format!("{name} is tied, at {difference} ({interval})"),
+        _ if cell.is(Change::Within) => {
+            format!("{name} reads {difference}, but its interval is wide ({interval})")
+        }
+        _ if cell.is_unsettled() => {
+            format!("{name} may have changed by {difference} ({interval})")
+        }
+        _ => format!("{name} changed by {difference} ({interval})"),
+    }
+}
+
+/// Orders figures by how much they tell: by their subject, and then by how far their interval is from no change.
+fn rank(&Cell { row, reading, .. }: &Cell<'_>) -> (usize, bool, u64) {
+    let rising = [Subject::Capacity, Subject::Errors, Subject::Cost, Subject::SloLoad];
+    let subject = rising.iter().position(|&subject| subject == row.figure.subject).map_or(0, |nth| nth + 1);
+    let nearest =
+        [reading.low, reading.high].into_iter().flatten().map(f64::abs).fold(f64::INFINITY, f64::min);
+    (subject, row.figure.is_usual(), (nearest * 1e6) as u64)
+}
+
+/// The figure that shows a change best, and how many others show it. If any is gated, only those count.
+fn surest(comparison: &Comparison, change: Change) -> Option<String> {
+    let is_in_gate = comparison.cells().any(|cell| cell.row.gated && cell.is(change));
+    let all: Vec<Cell<'_>> =
+        comparison.cells().filter(|cell| cell.row.gated == is_in_gate && cell.is(change)).collect();
+    let best = in_run(comparison, all.iter().copied().max_by_key(rank)?);
+    Some(match all.len() as u64 - 1 {
+        0 => best,
+        1 => format!("{best}, and 1 other figure is {change} too"),
+        others => format!("{best}, and {} are {change} too", count(others, "other figure")),
+    })
+}

@@ -1,0 +1,45 @@
+//! Disturbances in words.
+
+use loadline_shared::analysis::slo_load::{Disturbance, DisturbanceKind};
+use loadline_shared::base::format::clock;
+use loadline_shared::report::Report;
+
+use super::headline::step_with_load;
+use super::overload::seconds;
+
+/// A server that keeps pausing has more disturbances than an answer has room for.
+const MOST_LINES: usize = 3;
+const LABEL: &str = "Disturbed";
+
+/// A labelled line for each of the first few.
+pub fn disturbances(report: &Report) -> Vec<(&'static str, String)> {
+    let mut lines: Vec<_> =
+        report.disturbances.iter().take(MOST_LINES).map(|own| (LABEL, line(report, own))).collect();
+    if let more @ 1.. = report.disturbances.len().saturating_sub(MOST_LINES) {
+        lines.push((LABEL, format!("{more} more times, which the report lists")));
+    }
+    lines
+}
+
+fn line(report: &Report, disturbance: &Disturbance) -> String {
+    let what = match disturbance.kind {
+        DisturbanceKind::ServerPause => "the server served nothing",
+        DisturbanceKind::Unrepeated => "requests missed the SLO",
+        DisturbanceKind::GeneratorPause => "loadline itself paused",
+    };
+    let step = report.steps.get(disturbance.step);
+    let place = step.map(|step| format!(", in {}", step_with_load(step))).unwrap_or_default();
+    let consequence = match disturbance.kind {
+        _ if step.is_some_and(|step| step.replaced) => {
+            "that step is left out, and a later one stands in for it"
+        }
+        DisturbanceKind::GeneratorPause => "that time is not held against the server",
+        _ if disturbance.excused => "that did not change the answer",
+        _ if report.disturbances.iter().filter(|own| !own.excused).count() > 1 => {
+            "it counts, since a sweep excuses only a single disturbance"
+        }
+        _ => "it counts, since that load could not be measured again",
+    };
+    let (length, from) = (seconds(disturbance.seconds), clock(disturbance.at_s));
+    format!("{what} for {length} from {from} of the run{place}; {consequence}")
+}

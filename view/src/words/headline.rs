@@ -1,0 +1,230 @@
+//! The headline of a run, chosen by its [`Outcome`]. How a run ended badly comes before anything that it measured.
+
+use std::fmt::{self, Display};
+
+use loadline_shared::analysis::StepReport;
+use loadline_shared::analysis::overload::{Burst, Recovery};
+use loadline_shared::base::format::{count, per_second};
+use loadline_shared::log::event::Cause;
+use loadline_shared::report::{NoVerdict, Outcome, Report};
+use loadline_shared::verdict::Verdict;
+use serde::{Deserialize, Serialize};
+
+use super::limit::{self, with_verdict};
+use super::overload::{after_burst, seconds};
+use super::{load, load_by};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
+pub enum Tone {
+    #[default]
+    Plain,
+    Pass,
+    Fail,
+}
+
+/// A sentence or two, with the part that matters set apart.
+#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize)]
+pub struct Headline {
+    pub before: String,
+    pub stress: String,
+    pub tone: Tone,
+    pub after: String,
+}
+
+impl Display for Headline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}{}", self.before, self.stress, self.after)
+    }
+}
+
+/// `after` is without its full stop.
+fn say(before: &str, stress: impl Into<String>, tone: Tone, after: &str) -> Headline {
+    Headline { before: before.into(), stress: stress.into(), tone, after: format!("{after}.") }
+}
+
+pub fn headline(report: &Report) -> Headline {
+    match bad_ending(report) {
+        Some(ending) => Headline { after: ending.after + &measured_so_far(report), ..ending },
+        None if report.is_batch() => super::batch::headline(report),
+        None => result(report),
+    }
+}
+
+/// What kept the run from its answer, if anything did.
+pub(super) fn bad_ending(report: &Report) -> Option<Headline> {
+    let last = report.steps.last().filter(|_| !report.is_batch());
+    let place = last.map(|step| format!(" in {}", step_with_load(step))).unwrap_or_default();
+    Some(match report.outcome() {
+        // A batch's own headline names the figures that it lacks.
+        Outcome::Measured | Outcome::NoVerdict(NoVerdict::MissingBatch) => return None,
+        Outcome::EveryRequestFailed => {
+            say("Nothing could be measured: ", "the requests failed", Tone::Fail, "")
+        }
+        Outcome::ServerDied(cause) => {
+            let how = match cause {
+                Cause::Unreachable => "could no longer be reached",
+                Cause::Silent => "stopped responding",
+                _ => "stopped serving requests",
+            };
+            // Later segments of a pattern go by while the server is waited for.
+            let first = report.steps.iter().find(|step| step.server_died);
+            let place = first.map_or(place, |step| format!(" in {}", step_with_load(step)));
+            say("The server ", how, Tone::Fail, &place)
+        }
+        Outcome::Failed(None) => say("The run’s records ", "are damaged", Tone::Fail, ""),
+        Outcome::Failed(Some(cause)) => {
+            say("The run ", "failed", Tone::Fail, &format!("{place}: {}", ended_by(cause)))
+        }
+        Outcome::Interrupted => {
+            let how = if report.ended_by.is_some() { "was interrupted" } else { "did not finish" };
+            let lacks_verdict = !report.meta.slo.is_empty() && report.lack_of_verdict().is_some();
+            let so = if lacks_verdict { ", and has no verdict" } else { "" };
+            say("The run ", how, Tone::Plain, &format!("{place}{so}"))
+        }
+        Outcome::NoVerdict(reason) => {
+            let what = if report.meta.slo.is_empty() { "No result" } else { "No verdict" };
+            say("", what, Tone::Plain, &format!(": {}", why_no_verdict(report, reason)))
+        }
+    })
+}
+
+/// `Step 2 (8 req/s)`.
+pub(super) fn step_with_load(step: &StepReport) -> String {
+    if step.kind.is_judged() {
+        format!("{} ({})", step.name, load(step))
+    } else {
+        format!("the step {}", step.name)
+    }
+}
+
+/// What ended a run or a step before its time, as a clause.
+fn ended_by(cause: Cause) -> &'static str {
+    match cause {
+        Cause::MaxTime => "the limit on time was reached",
+        Cause::MaxRequests => "the limit on requests was reached",
+        Cause::MaxTotalTokens => "the limit on tokens was reached",
+        Cause::MaxErrors => "too many requests failed",
+        Cause::Generator => "loadline fell too far behind its schedule",
+        Cause::PaidApi => "the server may bill, and the sweep has no limit",
+        Cause::TaskLost => "a task of the job was lost",
+        Cause::Disk => "its folder could not be written",
+        Cause::Interrupted => "the run was interrupted",
+        Cause::Unreachable | Cause::Silent | Cause::NothingSucceeds => "the server stopped serving",
+        Cause::Done | Cause::PlainlyFailed => "requests were cancelled",
+    }
+}
+
+fn why_no_verdict(report: &Report, reason: NoVerdict<'_>) -> String {
+    let limit = report.ended_by.filter(|&cause| cause != Cause::Done).map(ended_by);
+    let since = limit.map(|limit| format!(", since {limit}")).unwrap_or_default();
+    match reason {
+        NoVerdict::NoSuccess | NoVerdict::MissingBatch => format!("no measured request was completed{since}"),
+        NoVerdict::Generator(step) if step.paused_s > 0.0 => {
+            format!("loadline itself paused for {} in {}", seconds(step.paused_s), step_with_load(step))
+        }
+        NoVerdict::Generator(step) => {
+            format!("{} missed the SLO only through loadline’s own lag or faults", step_with_load(step))
+        }
+        NoVerdict::CutShort(step) => {
+            let completed = count(step.figures.requests.ok, "completed request");
+            format!("{} was cut short after {completed}{since}", step_with_load(step))
+        }
+        NoVerdict::AboveRateLimit(step) => format!(
+            "{} is above the server’s stated rate limit, and was too short to spend that limit’s burst",
+            step_with_load(step)
+        ),
+        NoVerdict::Unmeasured(step) => {
+            let is_empty =
+                |name: &&String| step.classes.get(*name).is_some_and(|own| own.requests.total() == 0);
+            let what = match report.meta.slo.keys().find(is_empty) {
+                Some(class) if report.is_mixed() => format!("no request of the class {class} fell due"),
+                Some(_) => "no request fell due".into(),
+                None => "an objective could not be measured".into(),
+            };
+            format!("{what} in {}", step_with_load(step))
+        }
+        NoVerdict::StepsNotRun(steps) => format!("{} did not run{since}", count(steps as u64, "step")),
+        NoVerdict::NoStepJudged => format!("the sweep ended before it had judged a load{since}"),
+    }
+}
+
+/// A sentence on what a run that ended badly had measured, with a space before it. It may be empty.
+fn measured_so_far(report: &Report) -> String {
+    if report.is_batch() {
+        return format!(" {}", super::batch::headline(report));
+    }
+    let (passed, failed) = (with_verdict(report, Verdict::Pass), with_verdict(report, Verdict::Fail));
+    let (met, missed) = limit::places(report);
+    match (&report.slo_load, report.capacity.filter(|found| found.saturated)) {
+        (Some(found), _) => format!(" So far the SLO held {}.", limit::slo_load(report, found)),
+        _ if !passed.is_empty() && !failed.is_empty() => {
+            format!(" So far the SLO was met {met} and missed {missed}.")
+        }
+        _ if !passed.is_empty() => format!(" So far the SLO was met {met}."),
+        _ if !failed.is_empty() => format!(" So far the SLO was missed {missed}."),
+        (None, Some(capacity)) => format!(" Capacity was measured at {}.", per_second(capacity.rps)),
+        (None, None) => String::new(),
+    }
+}
+
+/// The headline of a run that measured what it was asked to.
+fn result(report: &Report) -> Headline {
+    let capacity = report.capacity.map(|found| {
+        (if found.saturated { "saturates at" } else { "takes at least" }, per_second(found.rps))
+    });
+    let and_capacity =
+        capacity.as_ref().map(|(verb, rate)| format!(" and {verb} {rate}")).unwrap_or_default();
+    let blame = limit::blame(report).unwrap_or_default();
+    let unjudged = limit::unjudged_classes(report).map(|text| format!("; {text}")).unwrap_or_default();
+    let (passed, failed) = (with_verdict(report, Verdict::Pass), with_verdict(report, Verdict::Fail));
+    if let Some(recovery) = recovery(report, &format!("{blame}{unjudged}")) {
+        recovery
+    } else if let Some(found) = &report.slo_load {
+        let reach = limit::reach(report, found);
+        let comma = if reach.contains(',') && capacity.is_some() { "," } else { "" };
+        let (before, level) =
+            (format!("This server meets the SLO {reach} "), load_by(found.by, found.load.value));
+        say(&before, level, Tone::Pass, &format!("{comma}{and_capacity}{blame}{unjudged}"))
+    } else if limit::has_only_lucky_passes(report) {
+        say("This server meets the SLO at ", "no load to rely on", Tone::Fail, &and_capacity)
+    } else if !passed.is_empty() {
+        let (met, missed) = limit::places(report);
+        let but = if failed.is_empty() { unjudged } else { format!(" and misses it {missed}{blame}") };
+        let (preposition, place) = met.split_once(' ').unwrap_or_default();
+        say(&format!("This server meets the SLO {preposition} "), place, Tone::Pass, &but)
+    } else if let Some(lowest) = failed.iter().min_by(|a, b| a.level().total_cmp(&b.level())) {
+        let before = if failed.len() > 1 {
+            "No load passes: this server misses the SLO even at "
+        } else {
+            "This server misses the SLO at "
+        };
+        let comma = if blame.is_empty() || capacity.is_none() { "" } else { "," };
+        say(before, load(lowest), Tone::Fail, &format!("{blame}{comma}{and_capacity}"))
+    } else if let Some((verb, rate)) = capacity {
+        say(&format!("This server {verb} "), rate, Tone::Plain, "")
+    } else if let Some((rps, step)) = report.busiest_step().filter(|_| !report.meta.sweep) {
+        say("This server completed ", per_second(rps), Tone::Plain, &format!(" (load: {})", load(step)))
+    } else {
+        say("The run ended before it had an answer", "", Tone::Plain, "")
+    }
+}
+
+/// The headline of a pattern that missed its SLO from its burst on, and only from then on.
+fn recovery(report: &Report, about_classes: &str) -> Option<Headline> {
+    let Burst { step, recovery: Recovery { recovered, recovery_s }, .. } = report.burst?;
+    let is_missed = |step: &StepReport| step.has(Verdict::Fail);
+    let (earlier, later) = report.steps.split_at(step);
+    let is_the_burst = |other: &StepReport| other.level() == report.steps[step].level();
+    let first_burst = earlier.iter().position(is_the_burst).unwrap_or(step);
+    if recovered.is_none() || earlier[..first_burst].iter().any(is_missed) || !later.iter().any(is_missed) {
+        return None;
+    }
+    let burst = format!("a burst of {}{about_classes}", load(&report.steps[step]));
+    let again =
+        |time: String, tone| say("This server meets the SLO again ", time, tone, &format!(" after {burst}"));
+    Some(match recovery_s {
+        Some(0.0) => again("at once".into(), Tone::Pass),
+        Some(time) => again(after_burst(report, time), Tone::Plain),
+        None => say("This server ", "never recovered", Tone::Fail, &format!(" from {burst}")),
+    })
+}

@@ -1,0 +1,225 @@
+//! What a run measures, and with what.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use loadline_shared::base::format::{DASH, about, clock, count, date, milliseconds, minute};
+use loadline_shared::base::text::excerpt;
+use loadline_shared::base::units::{Span, to_ms};
+use loadline_shared::control::search::expected_run_time;
+use loadline_shared::load::workload::Mix;
+use loadline_shared::log::outcomes::Requests;
+use loadline_shared::log::record::Clock;
+use loadline_shared::plan::endpoint::Address;
+use loadline_shared::plan::slo::Objective;
+use loadline_shared::plan::{LoadPlan, Plan, Text};
+use loadline_shared::report::Report;
+use loadline_shared::summary::{Setup, Summary};
+
+use super::{Card, batch, lengths, subject, workload};
+use crate::protocol::Trial;
+
+/// `example/chat-32b on gpu-07:8000`.
+pub fn title(setup: &Setup) -> String {
+    if setup.is_batch() {
+        let mut names: Vec<&str> = setup.engines.iter().map(|engine| engine.name.as_str()).collect();
+        names.dedup();
+        return excerpt(&format!("Batch throughput of {}", names.join(", ")), 200);
+    }
+    let model = excerpt(setup.model.as_deref().unwrap_or("A model"), 120);
+    match &setup.target {
+        Some(Address::Server(endpoint)) => format!("{model} on {}", endpoint.authority()),
+        Some(Address::Sim) if model == "sim" => "The simulated server".into(),
+        Some(Address::Sim) => format!("{model} on the simulated server"),
+        None => model,
+    }
+}
+
+/// The kind of run, its workload, and how many requests it has made.
+pub fn subtitle(plan: &Plan, summary: &Summary) -> String {
+    let given = || summary.steps.iter().filter_map(|step| Some(step.given.as_ref()?.requests));
+    let requests = count(given().map(Requests::total).fold(summary.requests, u64::saturating_add), "request");
+    let failed = summary.failures.values().map(|failures| failures.count).chain(given().map(|own| own.error));
+    let errors = match failed.fold(0, u64::saturating_add) {
+        0 => "no errors".into(),
+        errors => count(errors, "error"),
+    };
+    if let Some(source) = &summary.setup.imported {
+        return format!("Imported from {} · {requests}, {errors}", source.tool);
+    }
+    let sent = match plan.classes.len() {
+        1 => workload(plan).concat(),
+        classes => format!("{classes} classes"),
+    };
+    format!("{} · {sent} · {requests}, {errors}", kind(&plan.load))
+}
+
+/// When the run began: `2026-03-01 14:12 UTC`.
+pub fn when(setup: &Setup) -> String {
+    minute(&date(setup.since_epoch))
+}
+
+fn kind(load: &LoadPlan) -> &'static str {
+    match load {
+        _ if load.is_sweep() => "Sweep",
+        LoadPlan { batch_size: Some(_), .. } => "Batch",
+        LoadPlan { concurrency: Some(_), .. } => "Concurrency",
+        LoadPlan { pattern: Some(_), .. } => "Pattern",
+        LoadPlan { trace: Some(_), .. } => "Trace",
+        _ => "Fixed rate",
+    }
+}
+
+fn listed_loads(load: &LoadPlan) -> String {
+    let segments = load.segments().iter().map(|own| format!("{} req/s for {}", own.rate, Span(own.length)));
+    match (&load.rate, &load.concurrency) {
+        _ if load.pattern.is_some() => segments.collect::<Vec<_>>().join(",then "),
+        (_, Some(users)) => format!("a concurrency of {users}"),
+        (Some(rates), _) => format!("{rates} req/s"),
+        (None, None) => match &load.speed {
+            Some(speeds) => format!("{speeds} times the trace’s own pace"),
+            None => "the trace’s own pace".into(),
+        },
+    }
+    .replace(',', ", ")
+}
+
+/// What a plan will do, in a sentence.
+pub fn purpose(plan: &Plan) -> String {
+    let objectives = plan.objectives();
+    let limits =
+        objectives.values().flat_map(|slo| slo.objectives()).filter_map(|&objective| match objective {
+            Objective::Latency { limit, .. } => {
+                Some(format!("{} within {} ms", subject(objective), to_ms(limit)))
+            }
+            Objective::Errors(_) => None,
+        });
+    let limits = limits.reduce(|all, next| format!("{all} and {next}"));
+    let limits = limits
+        .map(|own| if plan.classes.len() > 1 { "each class within its objectives".into() } else { own });
+    match (plan.load.is_sweep(), limits) {
+        _ if plan.is_batch() => format!("Measures each engine’s throughput on {}.", batch::method(plan)),
+        (true, None) => "Finds the server’s capacity, and its latency on the way there.".into(),
+        (true, Some(limits)) => {
+            format!("Finds the server’s capacity, then the highest load that keeps {limits}.")
+        }
+        (false, None) => format!("Measures latency and throughput at {}.", listed_loads(&plan.load)),
+        (false, Some(limits)) => {
+            format!("Tests whether the server keeps {limits} at {}.", listed_loads(&plan.load))
+        }
+    }
+}
+
+/// How long a plan will take, on a server that gave this trial.
+pub fn estimate(plan: &Plan, mix: &Mix, trial: Option<Trial>) -> Card {
+    let latency = trial.map(|trial| trial.latency_of(mix));
+    let load = &plan.load;
+    let depends = load.is_sweep() || (load.concurrency.is_some() && load.requests.is_some());
+    let time = latency
+        .or((!depends).then_some(Duration::ZERO))
+        .and_then(|latency| expected_run_time(plan, mix, latency));
+    let time = time.filter(|_| mix.replays.len() == load.speeds().len());
+    let detail = match latency.map(|latency| milliseconds(Some(to_ms(latency)))) {
+        _ if plan.is_batch() => "It depends on the engines’ speed, and on how long they take to load.".into(),
+        None if depends => {
+            "It depends on the server’s latency, which the check of the connection measures.".into()
+        }
+        Some(latency) if load.is_sweep() => {
+            format!("If a reply takes {latency} unloaded. A large server or long prompts take longer.")
+        }
+        _ => "Longer if the server falls behind.".into(),
+    };
+    Card { label: "Time".into(), figure: time.map_or(DASH.into(), about), aside: String::new(), detail }
+}
+
+/// The set-up of a run that has ended, as labelled lines.
+pub fn run_facts(plan: &Plan, summary: &Summary, report: &Report) -> Vec<(&'static str, String)> {
+    let (meta, load) = (&report.meta, &plan.load);
+    let place = meta.target.as_ref().map(Address::to_string).unwrap_or_default();
+    if let Some(source) = &meta.imported {
+        let facts = [
+            ("Measured by", source.tool.clone()),
+            ("From", source.files.join(", ")),
+            ("Server", place),
+            ("Model", meta.model.clone().unwrap_or_default()),
+            ("Time", when(&summary.setup)),
+            ("Labels", labels(&meta.labels).join(", ")),
+        ];
+        return facts.into_iter().filter(|fact| !fact.1.is_empty()).collect();
+    }
+    let server = meta.server.as_ref().map(|name| format!("{name} at ")).unwrap_or_default();
+    let streamed = if plan.target.stream { "streamed" } else { "not streamed" };
+    let version = if plan.target.http2 { " over HTTP/2" } else { "" };
+    let method = match load {
+        _ if plan.is_batch() => super::capitalised(&batch::method(plan)),
+        _ if load.is_sweep() => format!(
+            "Sweep by {}, capacity by {}, {} effort; {} arrivals",
+            load.by.unwrap_or_default(),
+            load.peak.unwrap_or_default(),
+            load.effort.unwrap_or_default(),
+            load.arrival
+        ),
+        LoadPlan { rate: None, pattern: None, .. } => format!("At {}", listed_loads(load)),
+        _ => format!("At {}; {} arrivals", listed_loads(load), load.arrival),
+    };
+    let retries = plan.target.retries.filter(|&most| most > 0).map(|most| {
+        format!(
+            "; each request retried up to {}, {} jitter",
+            count(most.into(), "time"),
+            if plan.target.retry_jitter { "with" } else { "without" }
+        )
+    });
+    let lag = report.judged_steps().filter_map(|step| step.figures.lag_ms?.p99).reduce(f64::max);
+    let generator = [
+        Some(format!("loadline {}", meta.version)),
+        plan.distributed.then(|| count(report.tasks.len() as u64, "task")),
+        meta.clock
+            .map(|clock| if clock == Clock::Kernel { "kernel timestamps" } else { "its own clock" }.into()),
+        lag.map(|lag| format!("lag p99 at most {} in any step", milliseconds(Some(lag)))),
+    ];
+    let mut facts = vec![
+        (
+            "Server",
+            format!(
+                "{server}{place}, {} API{version}, {streamed}, time-out {}",
+                plan.api(),
+                plan.target.timeout
+            ),
+        ),
+        ("Model", meta.model.clone().unwrap_or_default()),
+    ];
+    if plan.is_batch() {
+        facts = meta.engines.iter().map(|engine| ("Engine", batch::engine(engine))).collect();
+    }
+    let briefing = &summary.setup.briefing;
+    facts.extend(workload(plan).iter().map(|class| match plan.classes.len() {
+        1 => ("Workload", super::capitalised(class)),
+        _ => ("Class", class.clone()),
+    }));
+    facts.extend(briefing.files.iter().map(|file| ("File", file.clone())));
+    facts.extend(plan.makes_text().then(|| ("Lengths", lengths(&briefing.lengths))));
+    facts.extend([
+        ("Load", method + &retries.unwrap_or_default()),
+        ("Metrics", metrics(plan, summary)),
+        ("Time", format!("{}, for {}", when(&summary.setup), clock(summary.latest.as_secs_f64()))),
+        ("Generator", generator.into_iter().flatten().collect::<Vec<String>>().join("; ")),
+    ]);
+    facts.extend(super::used_tokens(report));
+    facts.extend((!meta.labels.is_empty()).then(|| ("Labels", labels(&meta.labels).join(", "))));
+    facts
+}
+
+fn metrics(plan: &Plan, summary: &Summary) -> String {
+    let answering = summary.metrics.sources().filter(|(_, source)| source.scrapes > 0);
+    let host = |number: usize| summary.setup.metrics_hosts.get(number).map_or("the target", String::as_str);
+    let failure = summary.metrics.sources().find_map(|(_, source)| source.first_failure.as_ref());
+    match (answering.map(|(number, _)| host(number)).collect::<Vec<_>>().join(", "), failure) {
+        _ if !plan.target.metrics || plan.is_batch() => "Not read".into(),
+        (hosts, _) if !hosts.is_empty() => format!("Read each second from {hosts}"),
+        (_, failure) => failure.map_or("None".into(), |why| format!("None: {why}")),
+    }
+}
+
+pub fn labels(labels: &BTreeMap<String, Text>) -> Vec<String> {
+    labels.iter().map(|(key, value)| format!("{key}={}", value.0)).collect()
+}

@@ -1,0 +1,100 @@
+//! A workload in words: what is sent, how its lengths are counted, and what a cache made of it.
+
+use loadline_shared::analysis::Figures;
+use loadline_shared::base::format::{count, figure, number, percent};
+use loadline_shared::base::text::excerpt;
+use loadline_shared::load::workload::shares;
+use loadline_shared::log::briefing::{Basis, Lengths};
+use loadline_shared::plan::length::Length;
+use loadline_shared::plan::{Class, Plan, file_name};
+use loadline_shared::report::Report;
+
+fn length(length: Length) -> String {
+    let tokens = |length: u32| number(length.into());
+    match length {
+        Length::Fixed(length) => tokens(length),
+        Length::Uniform { low, high } => format!("{}–{}", tokens(low), tokens(high)),
+        Length::Normal { mean, deviation } => format!("{} ± {}", tokens(mean), tokens(deviation)),
+    }
+}
+
+/// What each class sends. Where there are several, each begins with its name and its share.
+pub fn workload(plan: &Plan) -> Vec<String> {
+    let each = plan.classes.iter().zip(shares(plan)).map(|(class, share)| match plan.classes.len() {
+        1 => of_class(plan, class),
+        _ if plan.load.trace.is_some() || plan.is_batch() => {
+            format!("{}: {}", class.name, of_class(plan, class))
+        }
+        _ => format!("{}, {} of requests: {}", class.name, percent(share), of_class(plan, class)),
+    });
+    each.collect()
+}
+
+fn of_class(plan: &Plan, class: &Class) -> String {
+    let (generates, name) = (plan.api().generates(), |path: &str| excerpt(file_name(path), 80));
+    let source = match (&plan.load.trace, &class.data) {
+        (Some(trace), _) => format!("lengths from {}", name(trace)),
+        (_, Some(data)) => {
+            format!("{}prompts from {}", if class.shuffle { "shuffled " } else { "" }, name(data))
+        }
+        _ if generates => format!("prompts of {} tokens", length(class.input_length())),
+        _ => format!("texts of {} tokens to embed", length(class.input_length())),
+    };
+    let size = class.image_size.unwrap_or_default();
+    let more = [
+        class.output_tokens.filter(|_| generates).map(|tokens| format!("replies of {}", length(tokens))),
+        (class.prefix_length() > 0).then(|| {
+            match (class.prefix_count(), number(class.prefix_length().into())) {
+                (1, tokens) => format!("a shared prefix of {tokens}"),
+                (prefixes, tokens) => format!("{} shared prefixes of {tokens}", number(prefixes as f64)),
+            }
+        }),
+        (class.image_count() > 0)
+            .then(|| format!("{} of {size}", count(class.image_count().into(), "image"))),
+        class.turns.filter(|&turns| turns != Length::Fixed(1)).map(|turns| {
+            format!("{}{} turns", if class.data.is_some() { "up to " } else { "" }, length(turns))
+        }),
+        class.think.map(|think| format!("{think} to think")),
+        class.model.as_ref().map(|model| format!("to {}", excerpt(model, 120))),
+    ];
+    [source].into_iter().chain(more.into_iter().flatten()).collect::<Vec<_>>().join(", ")
+}
+
+/// How prompts came by their lengths, and whether those count the chat template.
+pub fn lengths(lengths: &Lengths) -> String {
+    let basis = match lengths.basis {
+        Basis::Words => "A word is taken for a token".into(),
+        Basis::Calibrated => format!(
+            "By the server’s count, at {} a word",
+            match lengths.tokens_per_word {
+                None | Some(1.0) => "1 token".into(),
+                Some(tokens) => format!("{} tokens", number(tokens)),
+            }
+        ),
+        Basis::Tokenizer => format!(
+            "Exact, by the tokenizer {}",
+            excerpt(lengths.tokenizer.as_deref().unwrap_or_default(), 120)
+        ),
+    };
+    let adds = lengths.template_tokens.map(|tokens| format!(": here they add {}", number(tokens.into())));
+    format!("{basis}. A chat template and special tokens are not counted{}", adds.unwrap_or_default())
+}
+
+/// Where prompts begin alike on purpose: the hit rate beside the best, and TTFT by turn.
+pub fn caching(report: &Report, figures: &Figures) -> Vec<(&'static str, String)> {
+    let observed =
+        figures.cache_hit_rate.map_or("the server does not say what it had cached".into(), |rate| {
+            format!("{} of prompt tokens were cached", percent(rate))
+        });
+    let best = figures.best_cache_hit_rate.map(|best| format!("; the workload allows {}", percent(best)));
+    let is_telling =
+        report.meta.shares_prompts && figures.cache_hit_rate.or(figures.best_cache_hit_rate).is_some();
+    let medians: Vec<String> =
+        figures.by_turn.iter().map(|turn| figure(turn.latencies.ttft_ms.map(|ttft| ttft.p50))).collect();
+    let lines = [
+        is_telling.then(|| ("Cache", observed + &best.unwrap_or_default())),
+        (!medians.is_empty() && figures.ttft_ms.is_some())
+            .then(|| ("By turn", format!("TTFT p50 {} ms", medians.join(" / ")))),
+    ];
+    lines.into_iter().flatten().collect()
+}
