@@ -1,5 +1,7 @@
-//! Talking to the server: HTTP on sockets of our own, so that a request's clock starts when it is
-//! written and stops when the kernel received the reply.
+//! The HTTP client: sockets, TLS, proxies, connection pools and single exchanges. It knows nothing of prompts.
+//!
+//! The client owns its sockets, so that a request's clock starts when the request is written and stops when the kernel
+//! received the reply.
 
 mod addresses;
 mod body_reader;
@@ -28,23 +30,23 @@ use std::net::IpAddr;
 
 pub use self::body_reader::{Listener, Milestone};
 pub use self::exchange::Exchange;
-pub use self::headers::Label;
+pub use self::headers::RequestLabel;
 pub use self::pool::Pool;
-pub use self::read_priority::SlowLane;
+pub use self::read_priority::LowPriorityQueue;
 pub use self::server::Server;
-pub use self::server_info::{Clues, is_metered};
-pub use self::setup_error::{Nature, Obstacle};
+pub use self::server_info::{ServerInfo, is_metered};
+pub use self::setup_error::{SetupError, SetupErrorKind};
 pub use self::socket::Arrival;
 pub use self::tls::provider as crypto_provider;
 
-/// The address, if `host` is loopback to every machine.
+/// The loopback address that `host` stands for, if `host` is `localhost` or a loopback IP address.
 pub fn loopback(host: &str) -> Option<IpAddr> {
     let address =
         if host.eq_ignore_ascii_case("localhost") { "127.0.0.1" } else { host.trim_matches(['[', ']']) };
     address.parse().ok().filter(IpAddr::is_loopback)
 }
 
-/// The innermost cause of an error, which is the one that says something.
+/// The message of an error's innermost cause, which is the most specific one.
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

@@ -61,10 +61,10 @@ impl Listener for AttemptListener {
     fn reached(&mut self, milestone: Milestone<'_>) {
         let Local { context, gauge, heartbeat, nap, .. } = &*self.local;
         match milestone {
-            Milestone::Connected { held_up } => {
+            Milestone::Connected { handshake_wait } => {
                 // The thread may also have stalled while the request waited for a permit or a connection.
                 let since = |(woke, late): (Instant, Duration)| {
-                    late + (held_up + heartbeat.stall()).min(woke.elapsed())
+                    late + (handshake_wait + heartbeat.stall()).min(woke.elapsed())
                 };
                 self.to_send = self.woke.map(since).unwrap_or_default();
                 if self.connected.replace(Instant::now()).is_none() {

@@ -13,15 +13,15 @@ use super::listener::AttemptListener;
 use super::state::{Assignment, Ended, Local};
 use super::waiting::{Admission, Request};
 use crate::input::prompt::Prepared;
-use crate::net::{Exchange, Label, SlowLane};
+use crate::net::{Exchange, LowPriorityQueue, RequestLabel};
 
 /// It leaves exactly one record for each attempt, even if its task is aborted before it has ever run.
 pub struct Flight {
     local: Rc<Local>,
-    slow_lane: Rc<SlowLane>,
+    low_priority: Rc<LowPriorityQueue>,
     assignment: Arc<Assignment>,
     user: Option<u64>,
-    label: Label,
+    label: RequestLabel,
     turn: Request,
     /// How long the present attempt was held up by the rendering of its body.
     waited_for_body: Duration,
@@ -43,7 +43,7 @@ enum Next {
 impl Flight {
     pub fn new(
         local: Rc<Local>,
-        slow_lane: Rc<SlowLane>,
+        low_priority: Rc<LowPriorityQueue>,
         assignment: Arc<Assignment>,
         start: Start<Request>,
     ) -> Self {
@@ -51,7 +51,7 @@ impl Flight {
         let conversation = turn.as_ref();
         let record =
             Record { id, due, ..conversation.record(&context.plan.classes[conversation.class].name) };
-        let label = Label {
+        let label = RequestLabel {
             traffic: assignment.number,
             class: conversation.class,
             conversation: conversation.index,
@@ -60,7 +60,7 @@ impl Flight {
         let exchange = exchange_for(&local, &turn);
         Self {
             local,
-            slow_lane,
+            low_priority,
             assignment,
             user,
             label,
@@ -101,11 +101,11 @@ impl Flight {
         self.exchange.listener().begin(due);
         let Admission { permit, waited_for_body } = assignment.waiting.admit(&mut self.turn).await?;
         self.waited_for_body = waited_for_body;
-        let (body, slow_lane) = (self.turn.ready()?.body.clone(), Some(&*self.slow_lane));
+        let (body, low_priority) = (self.turn.ready()?.body.clone(), Some(&*self.low_priority));
         let _stream = local.streams.clone();
         // Boxed, or every waiting request would carry room for a whole exchange.
         let used =
-            Box::pin(self.exchange.run(&local.context.server, &local.pool, body, self.label, slow_lane))
+            Box::pin(self.exchange.run(&local.context.server, &local.pool, body, self.label, low_priority))
                 .await;
         let landed = self.land();
         drop(permit);

@@ -19,7 +19,7 @@ use super::idle_sleep::Nap;
 use super::request_task::Flight;
 use super::state::{Assignment, Context, Ended, Local};
 use super::waiting::Request;
-use crate::net::{Pool, SlowLane};
+use crate::net::{LowPriorityQueue, Pool};
 use crate::os::clock::RunClock;
 use crate::os::kernel::Alarm;
 
@@ -61,8 +61,8 @@ impl Worker {
                 streams: Rc::default(),
             };
             // Apart from `local`, which the lane's own tasks hold, so that both are dropped in the end.
-            let slow_lane = Rc::<SlowLane>::default();
-            slow_lane.block_on(&runtime, work(Rc::new(local), slow_lane.clone(), own, alarm, inbox));
+            let low_priority = Rc::<LowPriorityQueue>::default();
+            low_priority.block_on(&runtime, work(Rc::new(local), low_priority.clone(), own, alarm, inbox));
         })?;
         Ok(Self { commands, gauge, thread })
     }
@@ -90,7 +90,7 @@ fn napping_runtime(clock: RunClock, gauge: Arc<Gauge>, nap: Arc<Nap>) -> std::io
 
 async fn work(
     local: Rc<Local>,
-    slow_lane: Rc<SlowLane>,
+    low_priority: Rc<LowPriorityQueue>,
     own: Shard,
     mut alarm: Alarm,
     mut inbox: UnboundedReceiver<Command>,
@@ -99,14 +99,14 @@ async fn work(
     tokio::task::spawn_local(async move { beating.heartbeat.beat().await });
     let mut next = inbox.recv().await;
     while let Some(Command::Begin(assignment)) = next {
-        next = serve(&local, &slow_lane, own, &assignment, &mut alarm, &mut inbox).await;
+        next = serve(&local, &low_priority, own, &assignment, &mut alarm, &mut inbox).await;
     }
 }
 
 /// Sends one traffic, until told to begin the next.
 async fn serve(
     local: &Rc<Local>,
-    slow_lane: &Rc<SlowLane>,
+    low_priority: &Rc<LowPriorityQueue>,
     own: Shard,
     assignment: &Arc<Assignment>,
     alarm: &mut Alarm,
@@ -120,7 +120,7 @@ async fn serve(
         let due = std::iter::from_fn(|| schedule.poll(now, || assignment.feed.claim())).take(BURST);
         let started = due
             .map(|start| {
-                let flight = Flight::new(local.clone(), slow_lane.clone(), assignment.clone(), start);
+                let flight = Flight::new(local.clone(), low_priority.clone(), assignment.clone(), start);
                 flights.spawn_local(Box::new(flight).fly())
             })
             .count();
@@ -129,7 +129,7 @@ async fn serve(
         local.nap.set_streams(Rc::strong_count(&local.streams) - 1);
         let rest = async {
             match started {
-                BURST => slow_lane.give_way().await,
+                BURST => low_priority.yield_to_readers().await,
                 _ => alarm.sleep_until(next_due.map(|due| if due > now { due } else { now + RETRY })).await,
             }
         };

@@ -1,4 +1,4 @@
-//! Reading a reply's body, and telling a listener of it.
+//! Reads the body of a reply, and reports the progress to a [`Listener`].
 
 use std::cell::RefCell;
 use std::future::poll_fn;
@@ -14,26 +14,24 @@ use loadline_wire::Reply;
 
 use super::connection::Connection;
 use super::protocol::Broken;
-use super::read_priority::SlowLane;
+use super::read_priority::LowPriorityQueue;
 use super::socket::Arrival;
 use crate::os::clock::RunClock;
 
-/// What an exchange tells its listener as it goes.
+/// A point in an exchange that its [`Listener`] is told of.
 #[derive(Debug, Clone, Copy)]
 pub enum Milestone<'a> {
-    /// There is a connection, and the request is about to be written. Opening it had to wait so long for this thread.
-    Connected {
-        held_up: Duration,
-    },
+    /// The connection is open, and the request is about to be written. `handshake_wait` is how long the TLS handshake waited
+    /// for this thread.
+    Connected { handshake_wait: Duration },
+    /// The status line and the headers of the reply have arrived.
     Head(&'a HeaderMap),
-    /// Chunks with output were read. `is_first` if the first output or the first answer was among them.
-    Output {
-        chunks: u32,
-        arrival: Arrival,
-        is_first: bool,
-    },
+    /// Chunks with output were read. `is_first` is true if they include the first token, or the first token of the
+    /// answer after any reasoning.
+    Output { chunks: u32, arrival: Arrival, is_first: bool },
 }
 
+/// Follows one exchange. It is called for every read, so it must be cheap.
 pub trait Listener: 'static {
     fn reached(&mut self, milestone: Milestone<'_>);
 }
@@ -47,50 +45,53 @@ impl Listener for HeaderMap {
     }
 }
 
-/// All that a chunk touches, in one place.
-pub(super) struct Reading<L> {
+/// All the state that a chunk touches, kept together to save cache misses.
+pub(super) struct BodyReader<L> {
     pub reply: Reply,
     pub listener: L,
     pub clock: RunClock,
 }
 
-/// It breaks off if the reply needs no more of the body, or has failed.
+/// Whether to read on. `Break` means that the reply is complete or has failed.
 type Flow = ControlFlow<Result<(), Failure>>;
 
-impl<L: Listener> Reading<L> {
-    /// From its first output on, it is read by a task in `slow_lane`. That task does nothing else,
-    /// which spares each chunk the way through the time-out and the rest of the request's.
-    pub async fn to_its_end(
+impl<L: Listener> BodyReader<L> {
+    /// Reads the body to its end, and returns the connection.
+    ///
+    /// After the first token, a task in `low_priority` reads the rest. That task does nothing else, so a chunk does not
+    /// have to poll the time-out and the other futures of the request.
+    pub async fn read_to_end(
         this: &Rc<RefCell<Self>>,
         mut connection: Connection,
-        slow_lane: Option<&SlowLane>,
+        low_priority: Option<&LowPriorityQueue>,
     ) -> (Connection, Result<Flow, Broken>) {
-        let paused = {
-            let mut read = pin!(connection.read(|bytes, arrival| this.borrow_mut().take(bytes, arrival)));
-            poll_fn(|cx| match (read.as_mut().poll(cx), slow_lane) {
-                (Poll::Pending, Some(lane)) if this.borrow().reply.timing.chunks() > 0 => {
-                    Poll::Ready(ControlFlow::Continue(lane))
+        let first_part = {
+            let mut read = pin!(connection.read(|bytes, arrival| this.borrow_mut().feed(bytes, arrival)));
+            poll_fn(|cx| match (read.as_mut().poll(cx), low_priority) {
+                (Poll::Pending, Some(queue)) if this.borrow().reply.timing.chunks() > 0 => {
+                    Poll::Ready(ControlFlow::Continue(queue))
                 }
                 (polled, _) => polled.map(ControlFlow::Break),
             })
             .await
         };
-        let (lane, this) = match paused {
-            ControlFlow::Continue(lane) => (lane, this.clone()),
+        let (queue, this) = match first_part {
+            ControlFlow::Continue(queue) => (queue, this.clone()),
             ControlFlow::Break(ended) => return (connection, ended),
         };
-        let rest = async move {
-            let ended = connection.read(|bytes, arrival| this.borrow_mut().take(bytes, arrival)).await;
+        let read_rest = async move {
+            let ended = connection.read(|bytes, arrival| this.borrow_mut().feed(bytes, arrival)).await;
             (connection, ended)
         };
-        lane.run(rest).await
+        queue.run(read_rest).await
     }
 
-    fn take(&mut self, bytes: &[u8], arrival: Arrival) -> Flow {
+    /// Feeds the bytes of one read to the reply's decoder.
+    fn feed(&mut self, bytes: &[u8], arrival: Arrival) -> Flow {
         let Self { reply, listener, clock } = self;
-        let (before, firsts) = (reply.timing.chunks(), reply.timing.firsts());
+        let (chunks_before, firsts) = (reply.timing.chunks(), reply.timing.firsts());
         let fed = reply.feed(bytes, clock.time_of(arrival.at));
-        if let chunks @ 1.. = reply.timing.chunks() - before {
+        if let chunks @ 1.. = reply.timing.chunks() - chunks_before {
             listener.reached(Milestone::Output { chunks, arrival, is_first: reply.timing.firsts() > firsts });
         }
         if fed.is_err() || reply.is_done() { Flow::Break(fed) } else { Flow::Continue(()) }

@@ -1,7 +1,7 @@
 //! One connection, which carries one request at a time.
 //!
-//! That holds for HTTP/2 too. Streams that shared a socket would share its timestamps, and would
-//! queue unseen behind the server's limit on streams.
+//! The limit of one request also applies to HTTP/2. Streams that shared a socket would share its timestamps, and could
+//! queue unseen behind the server's limit on concurrent streams.
 
 use std::future::poll_fn;
 use std::ops::ControlFlow;
@@ -12,16 +12,17 @@ use http::header::CONTENT_LENGTH;
 use http::{Request, Response};
 use loadline_shared::log::record::{ErrorKind, Failure};
 
-use super::protocol::{Broken, How, Http1, Http2};
+use super::protocol::{BreakKind, Broken, Http1, Http2};
 use super::route::Route;
 use super::socket::{Arrival, Socket};
 
+/// An open connection to the server, in HTTP/1.1 or HTTP/2.
 pub struct Connection {
     pub socket: Socket,
-    /// At least a round trip to the server.
-    pub took_to_open: Duration,
-    /// Whether its latest reply had the status of a success.
-    pub has_served: bool,
+    /// The time that connecting took, which is at least one round trip to the server.
+    pub connect_time: Duration,
+    /// Whether the latest reply on this connection had a 2xx status.
+    pub last_reply_was_ok: bool,
     protocol: Protocol,
 }
 
@@ -32,38 +33,42 @@ enum Protocol {
 }
 
 impl Broken {
-    /// The failure of a request that had no reply.
+    /// The failure to record for a request whose connection broke before any reply.
     pub fn unanswered(self, route: &Route) -> Failure {
-        let Self { why, how } = self;
+        let Self { reason, kind } = self;
         let (version, hint) = if route.http2 {
             ("2", "try it without --http2")
         } else {
             ("1.1", "does this port want https, or --http2?")
         };
-        match how == How::Garbled {
-            true => {
-                Failure::new(ErrorKind::Malformed, format!("the reply is not HTTP/{version} ({why}); {hint}"))
-            }
+        match kind == BreakKind::Malformed {
+            true => Failure::new(
+                ErrorKind::Malformed,
+                format!("the reply is not HTTP/{version} ({reason}); {hint}"),
+            ),
             false => Failure::new(
                 ErrorKind::Connect,
-                format!("{route} hung up without a reply in HTTP/{version}: {why}"),
+                format!("{route} hung up without a reply in HTTP/{version}: {reason}"),
             ),
         }
     }
 }
 
 impl Connection {
+    /// Connects by `route`, and completes any TLS and HTTP/2 handshakes.
     pub async fn open(route: &Route) -> Result<Self, Failure> {
         let began = Instant::now();
-        let (socket, stream) = route.open().await.map_err(|unreached| unreached.failure)?;
+        let (socket, stream) = route.open().await.map_err(|error| error.failure)?;
         let protocol = match route.http2 {
-            true => Protocol::Http2(Http2::greet(stream).await.map_err(|broken| broken.unanswered(route))?),
+            true => {
+                Protocol::Http2(Http2::handshake(stream).await.map_err(|broken| broken.unanswered(route))?)
+            }
             false => Protocol::Http1(Http1::new(stream)),
         };
         Ok(Self {
-            took_to_open: began.elapsed().saturating_sub(socket.held_up().get()),
+            connect_time: began.elapsed().saturating_sub(socket.handshake_wait().get()),
             socket,
-            has_served: false,
+            last_reply_was_ok: false,
             protocol,
         })
     }
@@ -78,33 +83,33 @@ impl Connection {
         let head = Request::from_parts(head, ());
         match &mut self.protocol {
             Protocol::Http1(protocol) => {
-                let mut awaited = Some(protocol.send(head, body)?);
-                poll_fn(|cx| protocol.poll_head(cx, &mut awaited)).await
+                let mut pending_reply = Some(protocol.send(head, body)?);
+                poll_fn(|cx| protocol.poll_head(cx, &mut pending_reply)).await
             }
             Protocol::Http2(protocol) => protocol.send(head, body).await,
         }
     }
 
-    /// Hands the reply's body to `take`, piece by piece, until that breaks off or the body ends.
+    /// Passes the reply's body to `consume` piece by piece, until `consume` breaks or the body ends.
     pub async fn read<B>(
         &mut self,
-        mut take: impl FnMut(&[u8], Arrival) -> ControlFlow<B>,
+        mut consume: impl FnMut(&[u8], Arrival) -> ControlFlow<B>,
     ) -> Result<ControlFlow<B>, Broken> {
         let Self { socket, protocol, .. } = self;
-        // The socket is read only when nothing is left to hand on, so its latest arrival is that of these bytes.
-        let mut take = |bytes: &[u8]| take(bytes, socket.arrival().unwrap_or_else(Arrival::now));
+        // The socket is read only when no bytes are left over, so its latest arrival time belongs to these bytes.
+        let mut consume = |bytes: &[u8]| consume(bytes, socket.arrival().unwrap_or_else(Arrival::now));
         match protocol {
-            Protocol::Http1(protocol) => poll_fn(|cx| protocol.poll_body(cx, &mut take)).await,
-            Protocol::Http2(protocol) => protocol.read(take).await,
+            Protocol::Http1(protocol) => poll_fn(|cx| protocol.poll_body(cx, &mut consume)).await,
+            Protocol::Http2(protocol) => protocol.read(consume).await,
         }
     }
 
-    /// Whether only the server's close can end the reply's body.
+    /// Whether the body has no length and no chunking, so that only the server's close can end it.
     pub fn ends_with_close(&self) -> bool {
         matches!(&self.protocol, Protocol::Http1(protocol) if protocol.ends_with_close())
     }
 
-    /// Reads what is left of the reply, and says whether the connection can take another request.
+    /// Reads the rest of the reply, and returns whether the connection can be reused.
     pub async fn finish(&mut self) -> bool {
         self.read(|_, _| ControlFlow::<()>::Continue(())).await.is_ok()
             && match &mut self.protocol {

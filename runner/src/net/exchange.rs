@@ -1,4 +1,4 @@
-//! One request and its reply.
+//! One attempt at a request: send it, read the reply, and fill in its record.
 
 use std::cell::{RefCell, RefMut};
 use std::collections::BTreeMap;
@@ -16,28 +16,31 @@ use loadline_shared::log::timing::Ending;
 use loadline_wire::{Bounds, Reply, Transcript};
 use tokio::time::timeout;
 
-use super::body_reader::{Listener, Milestone, Reading};
-use super::close_race::{Crossing, Promptness};
+use super::body_reader::{BodyReader, Listener, Milestone};
+use super::close_race::{CloseRace, Delay};
 use super::connection::Connection;
 use super::echo::without_echo;
 use super::headers::RequestId;
-use super::pool::{Pool, Used};
-use super::protocol::{Broken, How};
-use super::read_priority::SlowLane;
+use super::pool::{Pool, UsedConnection};
+use super::protocol::{BreakKind, Broken};
+use super::read_priority::LowPriorityQueue;
 use super::socket::{Arrival, Socket};
-use super::{Label, Server};
+use super::{RequestLabel, Server};
 use crate::os::clock::RunClock;
 
-/// Its state outlives [`run`](Self::run), so that a cancelled request keeps what it had measured.
+/// One attempt at a request. The state outlives [`run`](Self::run), so that a cancelled attempt keeps what it has
+/// measured.
 pub struct Exchange<L> {
     socket: Option<Socket>,
-    reading: Rc<RefCell<Reading<L>>>,
+    reader: Rc<RefCell<BodyReader<L>>>,
     id: Option<RequestId>,
-    recorded: BTreeMap<String, String>,
+    /// The reply's headers that the plan asks to record.
+    recorded_headers: BTreeMap<String, String>,
+    /// Whether the request lost a keep-alive race, and was sent again on a new connection.
     was_resent: bool,
-    /// The connection, once the reply has been read to an end that was not the connection's own.
-    used: Option<Used>,
-    /// `None` until it has ended by itself.
+    /// The connection, if the reply ended while the connection stayed open.
+    used: Option<UsedConnection>,
+    /// When and how the attempt ended. It is `None` while the attempt is going, and if it is cancelled.
     ending: Option<(Arrival, Result<(), Failure>)>,
 }
 
@@ -45,9 +48,9 @@ impl<L: Listener> Exchange<L> {
     pub fn new(server: &Server, clock: RunClock, listener: L) -> Self {
         Self {
             socket: None,
-            reading: Rc::new(RefCell::new(Reading { reply: Reply::new(server.api), listener, clock })),
+            reader: Rc::new(RefCell::new(BodyReader { reply: Reply::new(server.api), listener, clock })),
             id: server.sends_ids.then(RequestId::new),
-            recorded: BTreeMap::new(),
+            recorded_headers: BTreeMap::new(),
             was_resent: false,
             used: None,
             ending: None,
@@ -55,44 +58,45 @@ impl<L: Listener> Exchange<L> {
     }
 
     pub fn listener(&self) -> RefMut<'_, L> {
-        RefMut::map(self.reading.borrow_mut(), |reading| &mut reading.listener)
+        RefMut::map(self.reader.borrow_mut(), |reader| &mut reader.listener)
     }
 
     fn reply(&self) -> RefMut<'_, Reply> {
-        RefMut::map(self.reading.borrow_mut(), |reading| &mut reading.reply)
+        RefMut::map(self.reader.borrow_mut(), |reader| &mut reader.reply)
     }
 
-    /// Has the reply's text kept, for [`transcript`](Self::transcript).
+    /// Keeps the text of the reply, for [`transcript`](Self::transcript).
     pub fn keep_text(&mut self, server: &Server) {
         self.reply().transcript = Some(Transcript::new(server.api));
     }
 
+    /// Takes the text of the reply, if [`keep_text`](Self::keep_text) was called.
     pub fn transcript(&mut self) -> Option<Transcript> {
         self.reply().transcript.take()
     }
 
-    /// Returns the connection if it may be fit for another request.
+    /// Sends `body` and reads the reply, within the server's time-out. Returns the connection if it may be reusable.
     pub async fn run(
         &mut self,
         server: &Server,
         pool: &Pool,
         body: Bytes,
-        label: Label,
-        slow_lane: Option<&SlowLane>,
-    ) -> Option<Used> {
+        label: RequestLabel,
+        low_priority: Option<&LowPriorityQueue>,
+    ) -> Option<UsedConnection> {
         self.reply().bounds = Bounds::of_request(body.clone());
-        let in_time = {
-            let mut conversing = pin!(self.converse(server, pool, body.clone(), label, slow_lane));
-            match (timeout(server.timeout, &mut conversing).await, slow_lane) {
-                // The reply's end may have come, and be waiting to be read.
-                (Err(_), Some(lane)) => {
-                    lane.give_way().await;
-                    conversing.now_or_never()
+        let result_in_time = {
+            let mut exchanging = pin!(self.send_and_read(server, pool, body.clone(), label, low_priority));
+            match (timeout(server.timeout, &mut exchanging).await, low_priority) {
+                // The end of the reply may have arrived in time, and only be waiting to be read.
+                (Err(_), Some(queue)) => {
+                    queue.yield_to_readers().await;
+                    exchanging.now_or_never()
                 }
                 (ended, _) => ended.ok(),
             }
         };
-        let result = in_time.unwrap_or_else(|| {
+        let result = result_in_time.unwrap_or_else(|| {
             let message = format!("the reply had not ended within the time-out of {}", Span(server.timeout));
             Err(Failure::new(ErrorKind::Timeout, message))
         });
@@ -100,26 +104,26 @@ impl<L: Listener> Exchange<L> {
             message: without_echo(&server.quote(&failure.message), &body),
             ..failure
         });
-        // A close has no timestamp, and may come long after the last bytes.
+        // The end is the arrival of the last bytes, because a close has no timestamp and may come much later.
         let end = self.used.as_ref().and_then(|used| used.0.socket.arrival()).unwrap_or_else(Arrival::now);
         self.ending = Some((end, result));
         self.reply().finish_reason.iter_mut().for_each(|reason| *reason = server.quote(reason));
         self.used.take()
     }
 
-    /// The server's own words.
+    /// The reply's `system_fingerprint`. It has not been cleaned by [`Server::quote`].
     pub fn fingerprint(&self) -> Option<String> {
         self.reply().fingerprint.clone()
     }
 
-    /// When it ended by itself, and by which clock.
+    /// When the attempt ended and by which clock, or `None` if it has not ended by itself.
     pub fn end(&self) -> Option<Arrival> {
         self.ending.as_ref().map(|(end, _)| *end)
     }
 
-    /// Completes `record`. If the exchange has not ended, it is cancelled.
+    /// Fills in the measured fields of `record`. An attempt that has not ended is recorded as cancelled.
     pub fn conclude(&mut self, record: Record) -> Record {
-        let Reading { reply, clock, .. } = &mut *self.reading.borrow_mut();
+        let BodyReader { reply, clock, .. } = &mut *self.reader.borrow_mut();
         let (ended, ending, finish_reason) = match self.ending.take() {
             Some((end, result)) => (
                 end.at,
@@ -134,7 +138,7 @@ impl<L: Listener> Exchange<L> {
             sent,
             request_id: sent.and(self.id).map(|id| id.to_string()),
             server_ms: std::mem::take(&mut reply.stages),
-            headers: std::mem::take(&mut self.recorded),
+            headers: std::mem::take(&mut self.recorded_headers),
             clock: socket.as_ref().and_then(Socket::arrival).map(|arrival| arrival.clock),
             finish_reason,
             resent: self.was_resent,
@@ -143,81 +147,85 @@ impl<L: Listener> Exchange<L> {
         std::mem::take(&mut reply.timing).finish(record, clock.time_of(ended), ending)
     }
 
-    async fn converse(
+    async fn send_and_read(
         &mut self,
         server: &Server,
         pool: &Pool,
         body: Bytes,
-        label: Label,
-        slow_lane: Option<&SlowLane>,
+        label: RequestLabel,
+        low_priority: Option<&LowPriorityQueue>,
     ) -> Result<(), Failure> {
         let (connection, response) = self.send(server, pool, body, label).await?;
         let (head, ()) = response.into_parts();
         self.listener().reached(Milestone::Head(&head.headers));
-        self.recorded = server.recorded(&head.headers);
+        self.recorded_headers = server.headers_to_record(&head.headers);
         self.reply().begin(&head)?;
         drop(head);
-        let (connection, read) = Reading::to_its_end(&self.reading, connection, slow_lane).await;
+        let (connection, read) = BodyReader::read_to_end(&self.reader, connection, low_priority).await;
         match read {
             Ok(ControlFlow::Break(fed)) => fed?,
             Ok(_) if connection.ends_with_close() => return self.reply().end(None),
             Ok(_) => {}
-            Err(broken) => return self.reply().end(Some(&broken.why)),
+            Err(broken) => return self.reply().end(Some(&broken.reason)),
         }
-        self.used = Some(Used(connection));
+        self.used = Some(UsedConnection(connection));
         self.reply().end(None)
     }
 
+    /// Sends the request on an idle connection or on a new one, and waits for the head of the reply.
     async fn send(
         &mut self,
         server: &Server,
         pool: &Pool,
         body: Bytes,
-        label: Label,
+        label: RequestLabel,
     ) -> Result<(Connection, Response<()>), Failure> {
         let mut idle = pool.take();
         loop {
-            let (mut connection, crossing) = match idle.take() {
-                Some((connection, crossing)) => (connection, Some(crossing)),
-                // Boxed, or every request would carry room for a TLS handshake.
+            let (mut connection, race) = match idle.take() {
+                Some((connection, race)) => (connection, Some(race)),
+                // The future is boxed, or every request would reserve memory for a TLS handshake.
                 None => (Box::pin(Connection::open(&server.route)).await?, None),
             };
             self.socket = Some(connection.socket.clone());
-            self.listener().reached(Milestone::Connected { held_up: connection.socket.held_up().take() });
+            self.listener()
+                .reached(Milestone::Connected { handshake_wait: connection.socket.handshake_wait().take() });
             let mut request = server.request(body.clone(), label);
             self.id.inspect(|id| id.add_to(request.headers_mut()));
-            let (result, has_crossed) = match crossing {
-                Some(crossing) => send_on_kept(pool, &mut connection, crossing, request).await,
+            let (result, lost_race) = match race {
+                Some(race) => send_on_reused(pool, &mut connection, race, request).await,
                 None => (connection.send(request).await, false),
             };
-            if !has_crossed {
+            if !lost_race {
                 let response = result.map_err(|broken| broken.unanswered(&server.route))?;
-                connection.has_served = response.status().is_success();
+                connection.last_reply_was_ok = response.status().is_success();
                 return Ok((connection, response));
             }
-            // That is no fault of this request, which starts anew on a fresh connection. The time lost shows in its `delay`.
+            // A keep-alive race is not this request's fault, so it starts again on a new connection. The lost time
+            // shows in the record's `delay`.
             self.was_resent = true;
             self.socket = None;
         }
     }
 }
 
-/// Also says whether the server closed the connection as the request went out, and so never took the request.
-async fn send_on_kept(
+/// Sends a request on a reused connection. The flag is true if the request lost a race with the server's close, so
+/// that the server never took it.
+async fn send_on_reused(
     pool: &Pool,
     connection: &mut Connection,
-    crossing: Crossing,
+    race: CloseRace,
     request: Request<Bytes>,
 ) -> (Result<Response<()>, Broken>, bool) {
-    let (result, promptness) = crossing.time(connection.send(request)).await;
-    let is_parting = |response: &Response<()>| response.status() == StatusCode::REQUEST_TIMEOUT;
-    let has_crossed = match &result {
-        Ok(response) => is_parting(response) && promptness != Promptness::Late,
-        Err(Broken { how: How::Declined, .. }) => promptness != Promptness::Late,
-        Err(Broken { how: How::Closed, .. }) => crossing.explains_close(promptness, &connection.socket).await,
-        Err(Broken { how: How::Aborted, .. }) => crossing.explains_reset(promptness),
+    let (result, delay) = race.time(connection.send(request)).await;
+    let is_idle_timeout = |response: &Response<()>| response.status() == StatusCode::REQUEST_TIMEOUT;
+    let lost_race = match &result {
+        Ok(response) => is_idle_timeout(response) && delay != Delay::Late,
+        Err(Broken { kind: BreakKind::Declined, .. }) => delay != Delay::Late,
+        Err(Broken { kind: BreakKind::Closed, .. }) => race.explains_close(delay, &connection.socket).await,
+        Err(Broken { kind: BreakKind::Aborted, .. }) => race.explains_reset(delay),
         Err(_) => false,
     };
-    pool.note_reuse(connection, result.as_ref().is_ok_and(|response| !is_parting(response)));
-    (result, has_crossed)
+    pool.note_reuse(connection, result.as_ref().is_ok_and(|response| !is_idle_timeout(response)));
+    (result, lost_race)
 }

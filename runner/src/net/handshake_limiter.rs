@@ -1,5 +1,7 @@
-//! A step of a TLS handshake may take milliseconds, and a thousand at once would keep a thread from its first
-//! tokens for seconds. So a thread takes one step between two looks at its sockets.
+//! Limits each thread to one step of one TLS handshake between two polls of its sockets.
+//!
+//! A step may take milliseconds. A thousand handshakes at once would otherwise keep the thread from reading first
+//! tokens for seconds.
 
 use std::cell::Cell;
 use std::pin::pin;
@@ -11,16 +13,16 @@ use tokio::sync::Semaphore;
 use tokio::task::yield_now;
 
 thread_local! {
-    static TURNSTILE: Rc<Semaphore> = Rc::new(Semaphore::new(1));
+    static HANDSHAKE_LIMITER: Rc<Semaphore> = Rc::new(Semaphore::new(1));
 }
 
-/// Each poll of `work` waits for its turn, and adds that time to `waited`.
-pub async fn step_by_step<T>(work: impl Future<Output = T>, waited: &Cell<Duration>) -> T {
-    let (mut work, turnstile) = (pin!(work), TURNSTILE.with(Rc::clone));
+/// Runs the handshake `work`. Each poll of it first waits for its turn, and that wait is added to `waited`.
+pub async fn limit_handshake<T>(work: impl Future<Output = T>, waited: &Cell<Duration>) -> T {
+    let (mut work, limiter) = (pin!(work), HANDSHAKE_LIMITER.with(Rc::clone));
     loop {
-        let (came, permit) = (Instant::now(), turnstile.acquire().await);
+        let (queued_at, permit) = (Instant::now(), limiter.acquire().await);
         yield_now().await;
-        waited.set(waited.get() + came.elapsed());
+        waited.set(waited.get() + queued_at.elapsed());
         if let Some(done) = poll_immediate(work.as_mut()).await {
             return done;
         }
@@ -37,9 +39,11 @@ mod tests {
 
     use super::*;
 
-    #[tokio::test]
-    async fn other_work_goes_on_between_any_two_steps_and_the_wait_is_told() {
-        const STEP: Duration = Duration::from_millis(1);
+    const STEP: Duration = Duration::from_millis(1);
+
+    /// Runs 20 handshakes of two steps each. Returns a log with `s` for each step and `.` for other work, and the
+    /// longest wait that a handshake reported.
+    async fn run_handshakes() -> (String, Duration) {
         let log = Rc::new(RefCell::new(String::new()));
         let play = async {
             let mut tasks = JoinSet::new();
@@ -53,7 +57,7 @@ mod tests {
                 };
                 tasks.spawn_local(async {
                     let waited = Cell::default();
-                    step_by_step(steps, &waited).await;
+                    limit_handshake(steps, &waited).await;
                     waited.get()
                 });
             }
@@ -61,9 +65,21 @@ mod tests {
                 log.borrow_mut().push('.');
                 yield_now().await;
             }
-            assert!(tasks.join_all().await.into_iter().max() >= Some(STEP * 10));
+            tasks.join_all().await.into_iter().max().unwrap()
         };
-        LocalSet::new().run_until(play).await;
-        assert!(!log.borrow().contains("ss"), "{}", log.borrow());
+        let longest_wait = LocalSet::new().run_until(play).await;
+        (log.take(), longest_wait)
+    }
+
+    #[tokio::test]
+    async fn other_work_runs_between_any_two_steps() {
+        let (log, _) = run_handshakes().await;
+        assert!(!log.contains("ss"), "{log}");
+    }
+
+    #[tokio::test]
+    async fn the_wait_for_a_turn_is_reported() {
+        let (_, longest_wait) = run_handshakes().await;
+        assert!(longest_wait >= STEP * 10);
     }
 }

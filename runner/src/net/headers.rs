@@ -1,4 +1,4 @@
-//! The headers of every request.
+//! The headers of every request: defaults, credentials, the user's own, and request ids.
 
 use std::fmt::{self, Display};
 
@@ -11,55 +11,57 @@ use loadline_shared::plan::{Class, Plan};
 
 use crate::error::{Error, Result};
 
-/// Whose headers a request has, and what their placeholders stand for.
+/// Identifies a request. It selects the class's headers, and fills their placeholders.
 #[derive(Debug, Clone, Copy)]
-pub struct Label {
+pub struct RequestLabel {
     pub traffic: u32,
     pub class: usize,
     pub conversation: u64,
     pub request: u64,
 }
 
-impl Label {
-    pub const BEFORE_THE_RUN: Self =
+impl RequestLabel {
+    /// The label of requests that are not part of the load, such as probes and the listing of models.
+    pub const OUTSIDE_THE_LOAD: Self =
         Self { traffic: Traffic::TRIAL.number, class: 0, conversation: 0, request: u64::MAX };
 }
 
+/// The headers of one class of requests.
 #[derive(Debug)]
 pub struct Headers {
     pub fixed: HeaderMap,
-    /// Those with placeholders.
+    /// The headers whose values contain `{conversation}` or `{request}`.
     templates: Vec<(HeaderName, String)>,
-    /// Keeps one run's placeholders apart from another's.
+    /// A random number that makes this run's placeholder values differ from another run's.
     run_tag: u32,
 }
 
 impl Headers {
-    /// The user's own replace ours of the same name, and the class's replace those.
+    /// Merges the headers. Among headers of one name, the class's wins over the target's, which wins over the default.
     pub fn new(
         plan: &Plan,
         class: &Class,
         endpoint: &Endpoint,
         credentials: &[(&str, String)],
     ) -> Result<Self> {
-        let ours = [
+        let defaults = [
             ("host", endpoint.authority()),
             ("user-agent", concat!("loadline/", env!("CARGO_PKG_VERSION"))),
             ("content-type", "application/json"),
             ("accept", "*/*"),
-            // A compressor holds tokens back.
+            // A server that compresses its reply would buffer tokens.
             ("accept-encoding", "identity"),
         ];
         let version = is_anthropic(plan.api(), endpoint).then_some(("anthropic-version", "2023-06-01"));
         let credentials = credentials.iter().map(|(name, value)| (*name, value.as_str()));
-        let theirs = plan
+        let from_user = plan
             .target
             .headers
             .iter()
             .chain(&class.headers)
             .map(|(name, value)| (name.as_str(), value.0.as_str()));
         let mut fixed = HeaderMap::new();
-        for (name, value) in ours.into_iter().chain(version).chain(credentials).chain(theirs) {
+        for (name, value) in defaults.into_iter().chain(version).chain(credentials).chain(from_user) {
             let (name, value) = parse(name, value)?;
             fixed
                 .try_insert(name, value)
@@ -72,7 +74,8 @@ impl Headers {
         Ok(Self { templates: templates.collect(), fixed, run_tag: rand::random() })
     }
 
-    pub fn filled(&self, Label { traffic, conversation, request, .. }: Label) -> HeaderMap {
+    /// The headers of one request, with the placeholders filled in.
+    pub fn filled(&self, RequestLabel { traffic, conversation, request, .. }: RequestLabel) -> HeaderMap {
         let mut headers = self.fixed.clone();
         for (name, template) in &self.templates {
             let value = template
@@ -84,24 +87,24 @@ impl Headers {
     }
 }
 
-/// What an attempt goes by in a server's logs and traces.
+/// The id of an attempt in a server's logs and traces.
 #[derive(Debug, Clone, Copy)]
 pub struct RequestId(u128);
 
 impl RequestId {
-    /// At random, since samplers decide by its digits. A trace's id may not be zero.
+    /// A random id, because trace samplers decide by its digits. A trace id must not be zero.
     pub fn new() -> Self {
         Self(rand::random::<u128>().max(1))
     }
 
-    /// The user's own headers of these names stay.
+    /// Adds `traceparent` and `x-request-id`, unless the user has set a header of that name.
     pub fn add_to(self, headers: &mut HeaderMap) {
         let span = (self.0 as u64).rotate_left(32) | 1;
         for (name, value) in
             [("traceparent", format!("00-{self}-{span:016x}-01")), ("x-request-id", self.to_string())]
         {
             let value = HeaderValue::try_from(value).expect("digits and hyphens are a valid header");
-            // A map that the user has filled to the brim goes without.
+            // If the user's headers have filled the map, the request goes without an id.
             let _ = headers.try_entry(name).map(|entry| entry.or_try_insert(value).map(drop));
         }
     }
@@ -117,30 +120,35 @@ fn is_anthropic(api: Api, endpoint: &Endpoint) -> bool {
     api == Api::Messages || endpoint.vendor() == Some(Vendor::Anthropic)
 }
 
-/// The headers that carry the key and the URL's login. A vendor gets the key only in its own
-/// header. A gateway or an engine that imitates one may want either, so it gets both.
+/// The headers that carry the API key and the URL's login.
+///
+/// A known vendor gets the key only in the header that it documents. A gateway or an engine that imitates a vendor may
+/// want either that header or a bearer token, so it gets both.
 pub fn credentials(api: Api, endpoint: &Endpoint, key: Option<&str>) -> Vec<(&'static str, String)> {
     let mut headers = Vec::new();
     if let Some(key) = key {
-        // Microsoft Entra's tokens are JWTs, and go as bearer tokens.
-        let is_token = key.starts_with("eyJ");
-        let is_anthropics_chat = endpoint.vendor() == Some(Vendor::Anthropic) && api != Api::Messages;
-        let wanted = [
+        // Microsoft Entra's tokens are JWTs, which start with `eyJ` and are sent as bearer tokens.
+        let is_jwt = key.starts_with("eyJ");
+        let is_anthropic_chat = endpoint.vendor() == Some(Vendor::Anthropic) && api != Api::Messages;
+        let candidates = [
             (
                 "authorization",
-                endpoint.vendor().is_none() || is_token || is_anthropics_chat,
+                endpoint.vendor().is_none() || is_jwt || is_anthropic_chat,
                 format!("Bearer {key}"),
             ),
-            ("api-key", endpoint.is_like_azure() && !is_token, key.into()),
-            ("x-api-key", is_anthropic(api, endpoint) && !is_token, key.into()),
+            ("api-key", endpoint.is_like_azure() && !is_jwt, key.into()),
+            ("x-api-key", is_anthropic(api, endpoint) && !is_jwt, key.into()),
         ];
-        headers.extend(wanted.into_iter().filter(|header| header.1).map(|(name, _, value)| (name, value)));
+        headers.extend(
+            candidates.into_iter().filter_map(|(name, is_wanted, value)| is_wanted.then_some((name, value))),
+        );
     }
     headers
         .extend(endpoint.login().map(|login| ("authorization", format!("Basic {}", BASE64.encode(login)))));
     headers
 }
 
+/// Checks one header, and refuses those that frame the body.
 fn parse(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
     let name = HeaderName::try_from(name).map_err(|_| {
         Error::bad_input(

@@ -1,68 +1,74 @@
-//! A thread's idle connections. There is no cap: a request that finds none opens its own.
+//! The idle connections of one thread. The pool has no size limit, and a request that finds it empty opens a new
+//! connection.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::close_race::{CLOSE_AFTER_A_REPLY, Crossing, Habit};
+use super::close_race::{CloseRace, KeepAlive, MAX_CLOSE_DELAY_AFTER_REPLY};
 use super::connection::Connection;
 
-/// How long a connection must stay open after a close was seen, if the server has kept others alive.
-const SETTLED: Duration = Duration::from_millis(100);
-/// How long the end of a body may follow the end of its reply.
-const LINGER: Duration = Duration::from_secs(1);
-/// A firewall may forget a connection without a word, and a request on that would hang.
-const LONGEST_IDLE: Duration = Duration::from_secs(50);
+/// After a failed reuse, a connection must stay open this long before it is reused, if the server normally keeps
+/// connections alive.
+const SETTLE_TIME: Duration = Duration::from_millis(100);
+/// How long to wait for the last bytes of a body after its reply is complete.
+const BODY_END_TIMEOUT: Duration = Duration::from_secs(1);
+/// An older connection is dropped. A firewall may have silently forgotten it, and a request on it would hang.
+const MAX_IDLE_TIME: Duration = Duration::from_secs(50);
 
+/// One thread's idle connections, and what the thread has learnt about reusing them.
 #[derive(Default)]
 pub struct Pool {
-    /// The longest idle first.
+    /// The connections, with the time since which each is idle. The oldest is first.
     idle: RefCell<VecDeque<(Instant, Connection)>>,
-    /// The last connection that was to be reused turned out closed. llama.cpp closes after each
-    /// stream whatever its headers say, and its close may still be on the way; so until a reuse
-    /// succeeds, a connection must first stay open for a while.
-    is_wary: Cell<bool>,
-    /// A reuse has worked, so the server is not one of those.
+    /// Whether the last connection that was picked for reuse turned out to be closed.
+    ///
+    /// llama.cpp closes the connection after each stream, whatever its headers say, and the close may still be on its
+    /// way. So until a reuse succeeds, a connection must stay open for a while before it is reused.
+    last_reuse_failed: Cell<bool>,
+    /// Whether any reuse has worked, which shows that the server keeps connections alive.
     keeps_alive: Cell<bool>,
 }
 
-/// A connection whose reply has been understood, though its last bytes may be yet to come.
-pub struct Used(pub(super) Connection);
+/// A connection whose reply is complete, although the last bytes of the body may not have arrived.
+pub struct UsedConnection(pub(super) Connection);
 
 impl Pool {
-    /// An idle connection that the server has not closed, and how a close may yet cross a request on it.
-    pub(super) fn take(&self) -> Option<(Connection, Crossing)> {
+    /// Takes an idle connection that is still open, with the limits for telling a keep-alive race on it.
+    pub(super) fn take(&self) -> Option<(Connection, CloseRace)> {
         let mut idle = self.idle.borrow_mut();
-        while idle.pop_front_if(|(since, _)| since.elapsed() > LONGEST_IDLE).is_some() {}
-        let settled = if self.keeps_alive.get() { SETTLED } else { CLOSE_AFTER_A_REPLY };
+        while idle.pop_front_if(|(since, _)| since.elapsed() > MAX_IDLE_TIME).is_some() {}
+        let settle_time = if self.keeps_alive.get() { SETTLE_TIME } else { MAX_CLOSE_DELAY_AFTER_REPLY };
         loop {
-            let (since, connection) = match self.is_wary.get() {
-                true => idle.pop_front_if(|(since, _)| since.elapsed() >= settled)?,
+            let (since, connection) = match self.last_reuse_failed.get() {
+                true => idle.pop_front_if(|(since, _)| since.elapsed() >= settle_time)?,
                 false => idle.pop_back()?,
             };
-            if connection.socket.is_quiet() {
-                let habit = match (self.keeps_alive.get(), self.is_wary.get()) {
-                    (true, _) => Habit::KeepsAlive,
-                    (false, true) => Habit::Closes,
-                    (false, false) => Habit::Unknown,
+            if connection.socket.is_idle_and_open() {
+                let keep_alive = match (self.keeps_alive.get(), self.last_reuse_failed.get()) {
+                    (true, _) => KeepAlive::KeepsAlive,
+                    (false, true) => KeepAlive::Closes,
+                    (false, false) => KeepAlive::Unknown,
                 };
-                let crossing = Crossing::new(habit, since.elapsed(), connection.took_to_open);
-                return Some((connection, crossing));
+                let race = CloseRace::new(keep_alive, since.elapsed(), connection.connect_time);
+                return Some((connection, race));
             }
             self.note_reuse(&connection, false);
         }
     }
 
-    /// llama.cpp keeps a connection after a refusal, so only a reuse after a success shows a server's habit.
+    /// Records whether reusing `connection` worked. A reuse after an error reply proves nothing, because llama.cpp
+    /// keeps the connection alive only in that case.
     pub(super) fn note_reuse(&self, connection: &Connection, worked: bool) {
-        if connection.has_served || !worked {
-            self.is_wary.set(!worked);
+        if connection.last_reply_was_ok || !worked {
+            self.last_reuse_failed.set(!worked);
             self.keeps_alive.set(self.keeps_alive.get() || worked);
         }
     }
 
-    pub async fn give_back(&self, Used(mut connection): Used) {
-        if tokio::time::timeout(LINGER, connection.finish()).await == Ok(true) {
+    /// Reads the rest of the body, and keeps the connection if it can be reused.
+    pub async fn give_back(&self, UsedConnection(mut connection): UsedConnection) {
+        if tokio::time::timeout(BODY_END_TIMEOUT, connection.finish()).await == Ok(true) {
             self.idle.borrow_mut().push_back((Instant::now(), connection));
         }
     }

@@ -8,30 +8,32 @@ use std::io;
 pub use self::http1::Http1;
 pub use self::http2::Http2;
 
-const LARGEST_HEAD: u32 = 256 << 10;
+/// The size limit for the status line and the headers of a reply.
+const MAX_HEAD_BYTES: u32 = 256 << 10;
 
-/// Why a connection is of no more use.
+/// Why a connection can no longer be used.
 #[derive(Debug)]
 pub struct Broken {
-    pub why: String,
-    pub how: How,
+    pub reason: String,
+    pub kind: BreakKind,
 }
 
+/// The way in which a connection broke, which decides whether its request may be sent again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum How {
-    /// The server may never have seen the request.
+pub enum BreakKind {
+    /// The connection was closed. The server may never have seen the request.
     Closed,
     /// A TCP reset came with no close before it. The server may or may not have read the request.
     Aborted,
-    /// It said, in HTTP/2, that it had not taken the request.
+    /// The server said, in HTTP/2, that it had not accepted the request.
     Declined,
-    /// It took the request, and gave it up.
+    /// The server accepted the request, and then reset its HTTP/2 stream.
     Reset,
-    /// Its bytes were not this version of HTTP.
-    Garbled,
+    /// The server's bytes were not valid in this version of HTTP.
+    Malformed,
 }
 
-impl From<&io::Error> for How {
+impl From<&io::Error> for BreakKind {
     fn from(error: &io::Error) -> Self {
         if error.kind() == io::ErrorKind::ConnectionReset { Self::Aborted } else { Self::Closed }
     }

@@ -1,36 +1,37 @@
-//! Lets first tokens be read ahead of everything else on a busy thread.
+//! Reads first tokens ahead of all other tokens on a busy thread.
 //!
-//! A read that comes after the second token has arrived gets that token's timestamp, and so a
-//! wrong TTFT. A stream that has had its first token loses much less by waiting: the time of its
-//! last token stays exact. So the rest of it is read in a second set of tasks. Each set runs a few
-//! dozen at a time, and between their turns the runtime looks at its sockets.
+//! If a socket is read only after the second token has arrived, the read gets the second token's timestamp, and the
+//! TTFT is wrong. A stream that already has its first token loses much less by waiting, since the time of its last
+//! token stays exact. So such streams are read by a second set of tasks. Each set runs a few dozen tasks at a time,
+//! and the runtime polls the sockets between those turns.
 
 use tokio::runtime::Runtime;
 use tokio::task::{LocalSet, yield_now};
 use tokio_util::task::AbortOnDropHandle;
 
+/// The tasks that read streams after their first token.
 #[derive(Default)]
-pub struct SlowLane {
+pub struct LowPriorityQueue {
     tasks: LocalSet,
 }
 
-impl SlowLane {
-    /// Runs `work` and the tasks that it spawns, with the lane's beside them.
+impl LowPriorityQueue {
+    /// Runs `work` and the tasks that it spawns at high priority, together with the tasks of this queue.
     pub fn block_on(&self, runtime: &Runtime, work: impl Future<Output = ()> + 'static) {
         let urgent = LocalSet::new();
-        // As a task it queues behind the replies that are ready, where the main future would
-        // go first and start requests faster than their replies could be read.
+        // `work` is spawned so that it queues behind the replies that are ready. As the main future it would always go
+        // first, and start requests faster than their replies could be read.
         let work = urgent.run_until(urgent.spawn_local(work));
         runtime.block_on(self.tasks.run_until(work)).expect("the work does not panic");
     }
 
-    /// Runs `work` in the lane. It is dropped if nobody waits for it any more.
+    /// Runs `work` at low priority. Dropping the returned future cancels the work.
     pub async fn run<T: 'static>(&self, work: impl Future<Output = T> + 'static) -> T {
         AbortOnDropHandle::new(self.tasks.spawn_local(work)).await.expect("the work does not panic")
     }
 
-    /// Has the sockets looked at, and waits until what they had for the lane has been read.
-    pub async fn give_way(&self) {
+    /// Lets the runtime poll the sockets, and waits until this queue's tasks have read what had arrived.
+    pub async fn yield_to_readers(&self) {
         yield_now().await;
         self.run(async {}).await;
     }
@@ -47,17 +48,17 @@ mod tests {
     use crate::os::runtime;
 
     #[test]
-    fn an_urgent_task_overtakes_a_thousand_patient_ones_which_keep_their_order() {
+    fn an_urgent_task_overtakes_a_thousand_queued_ones() {
         const URGENT: usize = 1000;
-        let (lane, order) = (Rc::<SlowLane>::default(), Rc::new(RefCell::new(Vec::new())));
-        let (own_lane, own_order) = (lane.clone(), order.clone());
-        lane.block_on(&runtime::one_thread().unwrap(), async move {
+        let (queue, order) = (Rc::<LowPriorityQueue>::default(), Rc::new(RefCell::new(Vec::new())));
+        let (inner_queue, inner_order) = (queue.clone(), order.clone());
+        queue.block_on(&runtime::one_thread().unwrap(), async move {
             for number in 0..=URGENT {
-                let order = own_order.clone();
+                let order = inner_order.clone();
                 let task = async move { order.borrow_mut().push(number) };
-                drop(if number == URGENT { spawn_local(task) } else { own_lane.tasks.spawn_local(task) });
+                drop(if number == URGENT { spawn_local(task) } else { inner_queue.tasks.spawn_local(task) });
             }
-            own_lane.give_way().await;
+            inner_queue.yield_to_readers().await;
         });
         assert_eq!(*order.borrow(), [URGENT].into_iter().chain(0..URGENT).collect::<Vec<_>>());
     }

@@ -1,4 +1,4 @@
-//! The way to the server: its addresses, any proxy, and TLS. Everything that is sent goes this way.
+//! The route to the server: its addresses, any proxy, and TLS. Every connection is opened here.
 
 use std::fmt::{self, Display};
 use std::io;
@@ -12,72 +12,77 @@ use loadline_shared::log::record::{ErrorKind, Failure};
 use loadline_shared::plan::Target;
 use loadline_shared::plan::endpoint::Address;
 
-use super::Obstacle;
-use super::addresses::{Addresses, FIRST_CONTACT};
-use super::handshake_limiter::step_by_step;
+use super::SetupError;
+use super::addresses::{Addresses, CONNECT_TIMEOUT};
+use super::handshake_limiter::limit_handshake;
 use super::proxy::{self, Proxy};
 use super::socket::Socket;
 use super::tls::Tls;
-use super::transport::{HostPort, Stream, Unreached};
+use super::transport::{ConnectError, HostPort, Stream};
 use crate::error::Error;
 
-/// What this machine can run out of, beside ports.
+/// The OS errors that mean that this machine has run out of file descriptors or memory.
 #[cfg(unix)]
-const SHORTAGES: [i32; 4] = [libc::ENFILE, libc::EMFILE, libc::ENOBUFS, libc::ENOMEM];
-/// `WSAEMFILE` and `WSAENOBUFS`.
+const RESOURCE_ERRORS: [i32; 4] = [libc::ENFILE, libc::EMFILE, libc::ENOBUFS, libc::ENOMEM];
+/// The same errors on Windows: `WSAEMFILE` and `WSAENOBUFS`.
 #[cfg(windows)]
-const SHORTAGES: [i32; 2] = [10024, 10055];
+const RESOURCE_ERRORS: [i32; 2] = [10024, 10055];
 
+/// How to open a connection to one server.
 #[derive(Debug)]
 pub struct Route {
     server: HostPort,
     tls: Option<Tls>,
     proxy: Option<(Proxy, Option<Tls>)>,
-    /// The proxy's, if there is one.
+    /// The addresses of the first hop: the proxy if there is one, or else the server.
     addresses: Addresses,
     pub http2: bool,
-    was_reached: AtomicBool,
+    /// Whether any connection has succeeded.
+    has_connected: AtomicBool,
 }
 
 impl Route {
-    pub async fn new(target: &Target, url: &Uri) -> Result<Self, Obstacle> {
-        // The system's roots are loaded only for HTTPS: that takes time, and a container may have none.
-        let tls = |place: &HostPort, http2: bool| {
-            place.is_secure.then(|| Tls::new(target, &place.host, http2)).transpose()
+    /// Chooses the proxy, sets up TLS, and resolves the first hop.
+    pub async fn new(target: &Target, url: &Uri) -> Result<Self, SetupError> {
+        // Root certificates are loaded only for HTTPS, because loading takes time and a container may have none.
+        let tls = |address: &HostPort, http2: bool| {
+            address.is_secure.then(|| Tls::new(target, &address.host, http2)).transpose()
         };
         let server = HostPort::of(url);
         let proxy = if target.url == Some(Address::Sim) { None } else { Proxy::for_server(url)? };
-        let first = proxy.as_ref().map_or(&server, |proxy| &proxy.address);
-        let (own_tls, proxy_tls) =
-            (tls(&server, target.http2)?, proxy.as_ref().map(|_| tls(first, false)).transpose()?);
-        let addresses = Addresses::resolve(&first.host, first.port).await.map_err(|mut obstacle| {
-            if proxy.is_some() {
-                obstacle.error.problem.remedy = proxy::REMEDY.into();
-            }
-            obstacle
-        })?;
-        let (proxy, was_reached) = (proxy.zip(proxy_tls), AtomicBool::new(false));
-        Ok(Self { server, tls: own_tls, proxy, addresses, http2: target.http2, was_reached })
+        let first_hop = proxy.as_ref().map_or(&server, |proxy| &proxy.address);
+        let (server_tls, proxy_tls) =
+            (tls(&server, target.http2)?, proxy.as_ref().map(|_| tls(first_hop, false)).transpose()?);
+        let addresses =
+            Addresses::resolve(&first_hop.host, first_hop.port).await.map_err(|mut setup_error| {
+                if proxy.is_some() {
+                    setup_error.error.problem.remedy = proxy::REMEDY.into();
+                }
+                setup_error
+            })?;
+        let (proxy, has_connected) = (proxy.zip(proxy_tls), AtomicBool::new(false));
+        Ok(Self { server, tls: server_tls, proxy, addresses, http2: target.http2, has_connected })
     }
 
-    /// Makes one connection, if there is more to that than a socket, so that a wrong setting gets its remedy.
-    pub async fn check(&self) -> Result<(), Obstacle> {
+    /// Opens a test connection if the route has TLS or a proxy, so that a wrong setting is reported with its remedy.
+    pub async fn check(&self) -> Result<(), SetupError> {
         if self.tls.is_none() && self.proxy.is_none() {
             return Ok(());
         }
-        self.touch().await
+        self.test_connection().await
     }
 
-    pub async fn touch(&self) -> Result<(), Obstacle> {
-        self.open().await.map(drop).map_err(|Unreached { failure, remedy }| match remedy {
+    /// Opens one connection and closes it.
+    pub async fn test_connection(&self) -> Result<(), SetupError> {
+        self.open().await.map(drop).map_err(|ConnectError { failure, remedy }| match remedy {
             Some(remedy) => Error::could_not_measure(failure.message, remedy).into(),
-            None if self.proxy.is_some() => Obstacle::not_ready(failure.message, proxy::REMEDY),
-            None => Obstacle::new(failure.message.clone(), &failure),
+            None if self.proxy.is_some() => SetupError::not_ready(failure.message, proxy::REMEDY),
+            None => SetupError::new(failure.message.clone(), &failure),
         })
     }
 
-    /// The proxy that reads each request and passes it on, where there is no tunnel.
-    pub fn relay(&self) -> Option<&Proxy> {
+    /// The proxy, if requests are sent to it in plain HTTP/1.1 and not through a tunnel.
+    pub fn forwarding_proxy(&self) -> Option<&Proxy> {
         self.proxy.as_ref().map(|(proxy, _)| proxy).filter(|_| self.tls.is_none() && !self.http2)
     }
 
@@ -85,11 +90,11 @@ impl Route {
         self.proxy.as_ref()?.0.credentials.as_ref()
     }
 
-    /// What a user should know of it.
+    /// Sentences about the route that the user should see before the run.
     pub fn notes(&self) -> Vec<String> {
-        let Addresses { left_out, .. } = &self.addresses;
-        // `localhost` is also `::1`, where few servers listen.
-        let silent: Vec<String> = left_out
+        let Addresses { unreachable, .. } = &self.addresses;
+        // Loopback addresses are not reported, because `localhost` also resolves to `::1`, where few servers listen.
+        let silent: Vec<String> = unreachable
             .iter()
             .filter(|address| !address.ip().is_loopback())
             .map(|address| address.to_string())
@@ -109,44 +114,49 @@ impl Route {
         notes.into_iter().flatten().collect()
     }
 
-    /// It gives up early on a server that has never answered. One that has may be slow to accept under load.
-    pub async fn open(&self) -> Result<(Socket, Stream), Unreached> {
-        let mut dialling = pin!(self.dial());
-        let result = match tokio::time::timeout(FIRST_CONTACT, &mut dialling).await {
+    /// Opens a connection. The connect time-out applies only until the server has answered once, because a server
+    /// under load may be slow to accept.
+    pub async fn open(&self) -> Result<(Socket, Stream), ConnectError> {
+        let mut connecting = pin!(self.dial());
+        let result = match tokio::time::timeout(CONNECT_TIMEOUT, &mut connecting).await {
             Ok(result) => result,
-            Err(_) if self.was_reached.load(Relaxed) => dialling.await,
-            Err(_) => Err(Unreached::new("it does not answer", None)),
+            Err(_) if self.has_connected.load(Relaxed) => connecting.await,
+            Err(_) => Err(ConnectError::new("it does not answer", None)),
         };
-        result.inspect(|_| self.was_reached.store(true, Relaxed)).map_err(|mut unreached| {
-            unreached.failure.message = format!("cannot connect to {self}: {}", unreached.failure.message);
-            unreached
+        result.inspect(|_| self.has_connected.store(true, Relaxed)).map_err(|mut error| {
+            error.failure.message = format!("cannot connect to {self}: {}", error.failure.message);
+            error
         })
     }
 
-    async fn dial(&self) -> Result<(Socket, Stream), Unreached> {
-        let socket = self.addresses.connect().await.map_err(|error| self.explain(&error))?;
+    /// Connects to the first hop, and adds the tunnel and the TLS layers.
+    async fn dial(&self) -> Result<(Socket, Stream), ConnectError> {
+        let socket = self.addresses.connect().await.map_err(|error| self.classify(&error))?;
         let mut stream = Stream::Left(socket.clone());
         if let Some((proxy, tls)) = &self.proxy {
             if let Some(tls) = tls {
-                stream = step_by_step(tls.secure(stream), socket.held_up()).await?;
+                stream = limit_handshake(tls.secure(stream), socket.handshake_wait()).await?;
             }
-            if self.relay().is_none() {
+            if self.forwarding_proxy().is_none() {
                 stream = proxy.tunnel(stream, &self.server).await?;
             }
         }
         if let Some(tls) = &self.tls {
-            stream = step_by_step(tls.secure(stream), socket.held_up()).await?;
+            stream = limit_handshake(tls.secure(stream), socket.handshake_wait()).await?;
         }
         Ok((socket, stream))
     }
 
-    fn explain(&self, error: &io::Error) -> Unreached {
-        // Before any connection has worked, these mean that the address is of a kind that this machine lacks.
+    /// Decides whether a failure to connect is the fault of this machine or of the server.
+    fn classify(&self, error: &io::Error) -> ConnectError {
+        // These errors mean that ports have run out, but only after a connection has worked. Before that, they mean
+        // that this machine lacks the address family.
         let has_no_ports = matches!(error.kind(), io::ErrorKind::AddrNotAvailable | io::ErrorKind::AddrInUse)
-            && self.was_reached.load(Relaxed);
-        let is_ours = has_no_ports || error.raw_os_error().is_some_and(|code| SHORTAGES.contains(&code));
-        let kind = if is_ours { ErrorKind::Client } else { ErrorKind::Connect };
-        Unreached { failure: Failure::new(kind, error.to_string()), remedy: None }
+            && self.has_connected.load(Relaxed);
+        let is_client_fault =
+            has_no_ports || error.raw_os_error().is_some_and(|code| RESOURCE_ERRORS.contains(&code));
+        let kind = if is_client_fault { ErrorKind::Client } else { ErrorKind::Connect };
+        ConnectError { failure: Failure::new(kind, error.to_string()), remedy: None }
     }
 }
 

@@ -1,25 +1,27 @@
-//! Blanking credentials out of what a server says.
+//! Removes credentials from the text that a server sends back.
 
 use std::collections::HashSet;
 
 use url::form_urlencoded::byte_serialize;
 
-/// A server may cut a secret short, or escape some of its characters. This much of one is blanked.
-const PIECE: usize = 8;
-/// A shorter secret is blanked only where it stands as a word, and one of a letter or two is none.
-const SHORTEST: usize = 3;
+/// Any run of this many bytes of a secret is blanked, because a server may truncate a secret or escape a part of it.
+const PIECE_BYTES: usize = 8;
+/// A secret that is shorter than a piece is blanked only as a whole word, and only if it has at least this many bytes.
+const MIN_SECRET_BYTES: usize = 3;
 const BLANK: &str = "[secret]";
 
+/// The credentials of a run, in every spelling that a server might echo.
 #[derive(Debug)]
 pub struct Secrets {
-    /// In lower case, as are the short ones.
-    pieces: HashSet<[u8; PIECE]>,
+    /// Every run of `PIECE_BYTES` bytes of every secret, in lower case.
+    pieces: HashSet<[u8; PIECE_BYTES]>,
+    /// The secrets and the parts of secrets that are shorter than a piece, in lower case.
     short: Vec<String>,
 }
 
 impl Secrets {
     pub fn new<'a>(values: impl Iterator<Item = &'a str>) -> Self {
-        // It may come back as it stood in a URL, or in JSON.
+        // A secret may come back URL-encoded, or escaped for JSON.
         let spellings = values.flat_map(|value| {
             [
                 value.into(),
@@ -29,7 +31,7 @@ impl Secrets {
             ]
         });
         let spellings: Vec<String> = spellings.map(|value| value.to_ascii_lowercase()).collect();
-        // A server echoes the token of `Bearer token` without its scheme, and a cookie's value without its name.
+        // A server may echo the token of `Bearer token` without its scheme, and a cookie's value without its name.
         let tokens = spellings.iter().map(|value| {
             ["bearer", "basic"]
                 .iter()
@@ -40,27 +42,35 @@ impl Secrets {
         let parts = words.iter().flat_map(|&word| word.split([':', '=', ';']).chain([word]));
         Self {
             pieces: words.iter().flat_map(|word| word.as_bytes().array_windows().copied()).collect(),
-            short: parts.filter(|part| (SHORTEST..PIECE).contains(&part.len())).map(Into::into).collect(),
+            short: parts
+                .filter(|part| (MIN_SECRET_BYTES..PIECE_BYTES).contains(&part.len()))
+                .map(Into::into)
+                .collect(),
         }
     }
 
+    /// Returns `text` with `[secret]` in place of each secret.
     pub fn blank(&self, text: &str) -> String {
         let lower = text.to_ascii_lowercase();
         let mut is_secret = vec![false; text.len()];
         for (at, _) in
             lower.as_bytes().array_windows().enumerate().filter(|(_, piece)| self.pieces.contains(*piece))
         {
-            is_secret[at..at + PIECE].fill(true);
+            is_secret[at..at + PIECE_BYTES].fill(true);
         }
-        for (at, found) in self.short.iter().flat_map(|short| lower.match_indices(short)) {
-            let end = at + found.len();
+        for (at, secret) in self.short.iter().flat_map(|short| lower.match_indices(short)) {
+            let end = at + secret.len();
             if !lower[..at].ends_with(char::is_alphabetic) && !lower[end..].starts_with(char::is_alphabetic) {
                 is_secret[at..end].fill(true);
             }
         }
         let marked: Vec<(char, bool)> = text.char_indices().map(|(at, c)| (c, is_secret[at])).collect();
-        let stretches = marked.chunk_by(|a, b| a.1 && b.1);
-        stretches.map(|same| if same[0].1 { BLANK.into() } else { same[0].0.to_string() }).collect()
+        let runs = marked.chunk_by(|(_, left), (_, right)| *left && *right);
+        runs.map(|run| match run[0] {
+            (_, true) => BLANK.into(),
+            (character, false) => character.to_string(),
+        })
+        .collect()
     }
 }
 
@@ -72,14 +82,14 @@ mod tests {
     fn a_secret_is_blanked_whole_cut_escaped_or_in_another_case() {
         let secrets =
             Secrets::new(["Bearer sk-Abcdefgh/ijklmnopq", "me:cat", "x", "ab/cd+ef/gh"].into_iter());
-        for (said, kept) in [
+        for (echoed, expected) in [
             ("語 Bearer sk-Abcdefgh/ijklmnopq.", "語 Bearer [secret]."),
             ("key sk-abcdef...", "key [secret]..."),
             ("?k=ab%2Fcd%2Bef%2Fgh&", "?k=[secret]&"),
             (r#"{"k":"ab\/cd+ef\/gh"}"#, r#"{"k":"[secret]"}"#),
             ("password 'cat' in location x", "password '[secret]' in location x"),
         ] {
-            assert_eq!(secrets.blank(said), kept);
+            assert_eq!(secrets.blank(echoed), expected);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The server under test: where it is, and what every request to it carries.
+//! The server under test: its route, and the URI and the headers of every request to it.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -16,18 +16,20 @@ use loadline_shared::plan::Plan;
 use loadline_shared::plan::endpoint::{Api, Endpoint};
 use url::{Position, Url};
 
-use super::Obstacle;
+use super::SetupError;
 use super::connection::Connection;
-use super::headers::{self, Headers, Label};
+use super::headers::{self, Headers, RequestLabel};
 use super::protocol::Broken;
 use super::route::Route;
 use super::secrets::Secrets;
 use crate::error::Error;
 
-const LONGEST_MESSAGE: usize = 400;
-const LONGEST_RECORDED: usize = 100;
-pub(super) const LARGEST_PAGE: usize = 16 << 20;
+const MAX_MESSAGE_CHARS: usize = 400;
+const MAX_RECORDED_HEADER_CHARS: usize = 100;
+/// The size at which the body of a GET request is cut off.
+pub(super) const MAX_PAGE_BYTES: usize = 16 << 20;
 
+/// Everything that is needed to make a request to the server under test.
 #[derive(Debug)]
 pub struct Server {
     pub(super) route: Route,
@@ -35,17 +37,18 @@ pub struct Server {
     pub(super) timeout: Duration,
     pub(super) models_uri: Uri,
     pub(super) sends_ids: bool,
-    /// What stands before the path in a request's first line.
+    /// The scheme and the host that precede the path in a request's URI. It is empty for direct HTTP/1.1.
     origin: String,
     requests_uri: Uri,
     recorded_headers: Vec<String>,
-    /// For each class.
+    /// The request headers, by class.
     headers: Vec<Headers>,
     secrets: Secrets,
 }
 
 impl Server {
-    pub async fn new(plan: &Plan, endpoint: &Endpoint, api_key: Option<&str>) -> Result<Self, Obstacle> {
+    /// Builds the headers and the route. A route with TLS or a proxy is tested with one connection.
+    pub async fn new(plan: &Plan, endpoint: &Endpoint, api_key: Option<&str>) -> Result<Self, SetupError> {
         let (api, url) = (plan.api(), endpoint.requests_url(plan.api()));
         let credentials = headers::credentials(api, endpoint, api_key);
         let headers = plan.classes.iter().map(|class| Headers::new(plan, class, endpoint, &credentials));
@@ -53,14 +56,17 @@ impl Server {
         let route = Route::new(&plan.target, &uri(url.as_str())?).await?;
         route.check().await?;
 
-        if let Some(credentials) = route.relay().and_then(|proxy| proxy.credentials.clone()) {
+        if let Some(credentials) = route.forwarding_proxy().and_then(|proxy| proxy.credentials.clone()) {
             headers
                 .iter_mut()
-                .for_each(|own| drop(own.fixed.insert(PROXY_AUTHORIZATION, credentials.clone())));
+                .for_each(|of_class| drop(of_class.fixed.insert(PROXY_AUTHORIZATION, credentials.clone())));
         }
-        // HTTP/2 has the host in the URI alone.
-        let hosts: Vec<_> =
-            headers.iter_mut().filter(|_| route.http2).filter_map(|own| own.fixed.remove(HOST)).collect();
+        // HTTP/2 carries the host in the URI, and has no Host header.
+        let hosts: Vec<_> = headers
+            .iter_mut()
+            .filter(|_| route.http2)
+            .filter_map(|of_class| of_class.fixed.remove(HOST))
+            .collect();
         if hosts.iter().any(|host| host != hosts[0]) {
             return Err(Error::bad_input(
                 "with HTTP/2, all classes must have the same Host header",
@@ -69,20 +75,12 @@ impl Server {
             .into());
         }
         let host = hosts.first().and_then(|host| host.to_str().ok()).unwrap_or(endpoint.authority());
-        let is_absolute = route.http2 || route.relay().is_some();
+        let is_absolute = route.http2 || route.forwarding_proxy().is_some();
         let origin = if is_absolute { format!("{}://{host}", url.scheme()) } else { String::new() };
 
-        let (_, withheld) = plan.without_secrets();
-        let proxy = route.proxy_credentials().and_then(|value| value.to_str().ok());
-        let values = withheld.iter().map(|secret| secret.value.as_str());
-        let values: Vec<&str> = values
-            .chain(credentials.iter().map(|(_, value)| value.as_str()))
-            .chain(proxy)
-            .chain(api_key)
-            .collect();
-        let logins: Vec<String> = values.iter().filter_map(|value| login_in(value)).collect();
-        let secrets = Secrets::new(values.into_iter().chain(logins.iter().map(String::as_str)));
-        let (requests_uri, models_uri) = (within(&origin, &url)?, within(&origin, &endpoint.models_url())?);
+        let secrets = secrets_of(plan, &route, &credentials, api_key);
+        let (requests_uri, models_uri) =
+            (request_uri(&origin, &url)?, request_uri(&origin, &endpoint.models_url())?);
         Ok(Self {
             route,
             api,
@@ -97,17 +95,17 @@ impl Server {
         })
     }
 
-    /// What a user should know of the way to it.
+    /// Sentences about the route that the user should see before the run.
     pub fn notes(&self) -> Vec<String> {
         self.route.notes()
     }
 
-    /// Makes one connection, and sends no request.
-    pub async fn touch(&self) -> Result<(), Obstacle> {
-        self.route.touch().await
+    /// Opens one connection and closes it, without sending a request.
+    pub async fn test_connection(&self) -> Result<(), SetupError> {
+        self.route.test_connection().await
     }
 
-    pub(super) fn request(&self, body: Bytes, label: Label) -> Request<Bytes> {
+    pub(super) fn request(&self, body: Bytes, label: RequestLabel) -> Request<Bytes> {
         let mut request = Request::new(body);
         *request.method_mut() = Method::POST;
         *request.uri_mut() = self.requests_uri.clone();
@@ -115,47 +113,59 @@ impl Server {
         request
     }
 
-    /// `url` must be on this server.
+    /// The request URI for `url`, which must be on this server.
     pub(super) fn uri_of(&self, url: &Url) -> Result<Uri, Error> {
-        within(&self.origin, url)
+        request_uri(&self.origin, url)
     }
 
-    /// A page, on a connection of its own. It is cut off past about `LARGEST_PAGE`.
+    /// Fetches a page on a new connection. The body is cut off at about `MAX_PAGE_BYTES`.
     pub(super) async fn get(&self, uri: &Uri) -> Result<(Parts, Vec<u8>), Failure> {
-        let mut request = self.request(Bytes::new(), Label::BEFORE_THE_RUN);
+        let mut request = self.request(Bytes::new(), RequestLabel::OUTSIDE_THE_LOAD);
         *request.method_mut() = Method::GET;
         *request.uri_mut() = uri.clone();
         request.headers_mut().remove(CONTENT_TYPE);
         let mut connection = Connection::open(&self.route).await?;
         let read = async {
-            let ((head, ()), mut all) = (connection.send(request).await?.into_parts(), Vec::new());
+            let ((head, ()), mut body) = (connection.send(request).await?.into_parts(), Vec::new());
             let keep = |bytes: &[u8], _| {
-                all.extend_from_slice(bytes);
-                if all.len() < LARGEST_PAGE { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                body.extend_from_slice(bytes);
+                if body.len() < MAX_PAGE_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             };
             let _ = connection.read(keep).await?;
-            Ok((head, all))
+            Ok((head, body))
         };
         read.await.map_err(|broken: Broken| broken.unanswered(&self.route))
     }
 
-    /// Those of a reply's headers that the plan asks for.
-    pub(super) fn recorded(&self, headers: &HeaderMap) -> BTreeMap<String, String> {
+    /// The headers of a reply that the plan asks to record.
+    pub(super) fn headers_to_record(&self, headers: &HeaderMap) -> BTreeMap<String, String> {
         let value = |name: &String| {
             let value = self.quote(&String::from_utf8_lossy(headers.get(name)?.as_bytes()));
-            Some((name.clone(), excerpt(&value, LONGEST_RECORDED)))
+            Some((name.clone(), excerpt(&value, MAX_RECORDED_HEADER_CHARS)))
         };
         self.recorded_headers.iter().filter_map(value).collect()
     }
 
-    /// The server's own words, fit to be kept: short, on one line, and without a credential that it echoed.
+    /// Makes text from the server safe to save: short, on one line, and without any echoed credential.
     pub fn quote(&self, text: &str) -> String {
-        // The margin lets a secret be known for one where the cut falls within it.
-        excerpt(&self.secrets.blank(&excerpt(text, LONGEST_MESSAGE * 8)), LONGEST_MESSAGE)
+        // The first cut is generous, so that a secret which straddles the final cut is still recognised.
+        excerpt(&self.secrets.blank(&excerpt(text, MAX_MESSAGE_CHARS * 8)), MAX_MESSAGE_CHARS)
     }
 }
 
-fn within(origin: &str, url: &Url) -> Result<Uri, Error> {
+/// Every credential that is sent to the server or to its proxy.
+fn secrets_of(plan: &Plan, route: &Route, credentials: &[(&str, String)], api_key: Option<&str>) -> Secrets {
+    let (_, withheld) = plan.without_secrets();
+    let mut values: Vec<&str> = withheld.iter().map(|secret| secret.value.as_str()).collect();
+    values.extend(credentials.iter().map(|(_, value)| value.as_str()));
+    values.extend(route.proxy_credentials().and_then(|value| value.to_str().ok()));
+    values.extend(api_key);
+    let logins: Vec<String> = values.iter().filter_map(|value| login_in(value)).collect();
+    Secrets::new(values.into_iter().chain(logins.iter().map(String::as_str)))
+}
+
+/// The URI with the path and the query of `url`, after `origin`.
+fn request_uri(origin: &str, url: &Url) -> Result<Uri, Error> {
     uri(&format!("{origin}{}", &url[Position::BeforePath..]))
 }
 
@@ -164,7 +174,7 @@ fn uri(text: &str) -> Result<Uri, Error> {
         .map_err(|error| Error::bad_input(format!("the URL cannot be used: {error}"), "Check its spelling"))
 }
 
-/// The `user:password` of `Basic …`, which a server may echo as it is.
+/// The decoded `user:password` of a `Basic` header, which a server may echo in plain text.
 fn login_in(header: &str) -> Option<String> {
     String::from_utf8(BASE64.decode(header.strip_prefix("Basic ")?).ok()?).ok()
 }

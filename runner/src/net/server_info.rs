@@ -1,19 +1,23 @@
-//! What a server's replies give away about it.
+//! What a server's replies show about it: its engine, its provider, its rate limits and its context windows.
 
 use http::HeaderMap;
 use loadline_shared::load::billing::{AZURE, GROQ};
 use loadline_shared::load::rate_limit::{RateLimits, is_rate_limit_header};
 
+/// The role of a server that a header identifies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Kind {
-    /// It passes requests on to other servers, which may be paid ones.
+    /// A server that forwards requests to other servers, which may be paid ones.
     Gateway,
+    /// A hosted API that charges for requests.
     Provider,
+    /// An inference engine.
     Engine,
 }
 
-/// The starts of headers that only one server sends. A gateway comes before what it may stand in front of.
-const OWN_HEADERS: [(&str, &str, Kind); 10] = [
+/// Header prefixes that only one server sends, with that server's name. Gateways come first, because a gateway may
+/// forward the headers of the server behind it.
+const IDENTIFYING_HEADERS: [(&str, &str, Kind); 10] = [
     ("x-litellm-", "LiteLLM", Kind::Gateway),
     ("x-portkey-", "Portkey", Kind::Gateway),
     ("helicone-", "Helicone", Kind::Gateway),
@@ -26,8 +30,8 @@ const OWN_HEADERS: [(&str, &str, Kind); 10] = [
     ("x-compute-type", "TGI", Kind::Engine),
 ];
 /// LiteLLM passes on the headers of the server behind it under this prefix.
-const FORWARDED: &str = "llm_provider-";
-/// What engines give as a model's `owned_by`.
+const FORWARDED_PREFIX: &str = "llm_provider-";
+/// The `owned_by` value that an engine gives its models, and the engine's name.
 const OWNERS: [(&str, &str); 5] = [
     ("vllm", "vLLM"),
     ("sglang", "SGLang"),
@@ -35,22 +39,25 @@ const OWNERS: [(&str, &str); 5] = [
     ("library", "Ollama"),
     ("tensorrt_llm", "TensorRT-LLM"),
 ];
-/// The web server inside most engines, which says nothing about which.
+/// The web server inside most engines. Its `server` header does not identify the engine.
 const UVICORN: &str = "uvicorn";
 
+/// What has been learnt about a server from its replies.
 #[derive(Debug, Default)]
-pub struct Clues {
+pub struct ServerInfo {
+    /// The headers of the replies so far.
     pub headers: HeaderMap,
+    /// The latest `system_fingerprint`.
     pub fingerprint: Option<String>,
-    /// The first model that it lists, and that one's owner.
-    pub(super) listed: Option<(String, String)>,
-    /// Whether it has been asked for its list.
-    pub(super) was_asked: bool,
-    /// The listed models, with the tokens that a prompt and its reply may take together, if it says.
-    pub(super) contexts: Vec<(String, Option<u64>)>,
+    /// The id and the `owned_by` of the first model that the server lists.
+    pub(super) first_model: Option<(String, String)>,
+    /// Whether the list of models has been asked for.
+    pub(super) were_models_requested: bool,
+    /// Each listed model, with its context window in tokens if the server states it.
+    pub(super) context_windows: Vec<(String, Option<u64>)>,
 }
 
-/// Whether a reply's headers show that its server may bill: they state a rate limit, or are a provider's.
+/// Whether a reply's headers show that the server may bill: they state a rate limit, or identify a provider.
 pub fn is_metered(headers: &HeaderMap) -> bool {
     sends_rate_limits(headers) || provider(headers).is_some()
 }
@@ -60,73 +67,85 @@ fn sends_rate_limits(headers: &HeaderMap) -> bool {
 }
 
 fn provider(headers: &HeaderMap) -> Option<&'static str> {
-    senders(headers).find(|(_, kind)| *kind == Kind::Provider).map(|(name, _)| name)
+    identified_servers(headers).find(|(_, kind)| *kind == Kind::Provider).map(|(name, _)| name)
 }
 
-/// The servers whose own headers a reply has, the outermost first.
-fn senders(headers: &HeaderMap) -> impl Iterator<Item = (&'static str, Kind)> {
-    let has = |start: &str| {
-        headers.keys().any(|name| name.as_str().trim_start_matches(FORWARDED).starts_with(start))
+/// The servers that `headers` identify, outermost first.
+fn identified_servers(headers: &HeaderMap) -> impl Iterator<Item = (&'static str, Kind)> {
+    let has = |prefix: &str| {
+        headers.keys().any(|name| name.as_str().trim_start_matches(FORWARDED_PREFIX).starts_with(prefix))
     };
-    OWN_HEADERS.into_iter().filter(move |(start, ..)| has(start)).map(|(_, name, kind)| (name, kind))
+    IDENTIFYING_HEADERS
+        .into_iter()
+        .filter(move |(prefix, ..)| has(prefix))
+        .map(|(_, name, kind)| (name, kind))
 }
 
-impl Clues {
+impl ServerInfo {
     pub fn sends_rate_limits(&self) -> bool {
         sends_rate_limits(&self.headers)
     }
 
-    /// The provider of a hosted API whose headers the replies have, even through a gateway.
+    /// The hosted API that the headers identify, even behind a gateway.
     pub fn provider(&self) -> Option<&'static str> {
         provider(&self.headers)
     }
 
-    /// Whether the server is a recognised inference engine, and no gateway or provider.
+    /// Whether the server is a known inference engine, with no sign of a gateway or a provider.
     pub fn is_engine(&self) -> bool {
-        self.engine().is_some() && senders(&self.headers).all(|(_, kind)| kind == Kind::Engine)
+        self.engine().is_some() && identified_servers(&self.headers).all(|(_, kind)| kind == Kind::Engine)
     }
 
-    /// `provider` is the one that the URL or the headers name.
+    /// The rate limits that the headers state. `provider` is the provider that the URL or the headers identify.
     pub fn rate_limits(&self, provider: Option<&str>) -> RateLimits {
         let readable =
             self.headers.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
         RateLimits::from_headers(&readable.collect(), provider == Some(GROQ))
     }
 
-    /// An adapter has the context of the model that it adapts, and a server of one model may take any name for it.
-    pub fn context_of(&self, model: &str) -> Option<u64> {
-        let own = self.contexts.iter().find(|(listed, _)| listed == model).and_then(|(_, context)| *context);
-        let mut known = self.contexts.iter().filter_map(|(_, context)| *context);
-        own.or_else(|| known.next().filter(|_| known.next().is_none()))
+    /// The context window of `model`. If the server states only one window, it applies to any name: a LoRA adapter has
+    /// the window of its base model, and a server with one model may accept any name for it.
+    pub fn context_window(&self, model: &str) -> Option<u64> {
+        let exact = self
+            .context_windows
+            .iter()
+            .find(|(first_model, _)| first_model == model)
+            .and_then(|(_, context)| *context);
+        let mut stated = self.context_windows.iter().filter_map(|(_, context)| *context);
+        exact.or_else(|| stated.next().filter(|_| stated.next().is_none()))
     }
 
-    /// Such as `vLLM 0.32.0 behind nginx/1.22.1`. The server's own words go through `quote`.
+    /// A description such as `vLLM 0.32.0 behind nginx/1.22.1`. Any text that came from the server is passed through
+    /// `quote`.
     pub fn name(&self, quote: impl Fn(&str) -> String) -> Option<String> {
         let version =
             self.fingerprint.as_deref().and_then(|build| build.strip_prefix("vllm-")?.split('-').next());
-        let Some(engine) = self.engine() else { return self.front().map(quote) };
+        let Some(engine) = self.engine() else { return self.web_server().map(quote) };
         let version = version.filter(|_| engine == "vLLM").map(|version| format!(" {}", quote(version)));
-        let front = self.front().filter(|&front| front != UVICORN && front != engine);
-        let front = front.map(|front| format!(" behind {}", quote(front)));
-        Some([Some(engine.into()), version, front].into_iter().flatten().collect())
+        let web_server =
+            self.web_server().filter(|&web_server| web_server != UVICORN && web_server != engine);
+        let web_server = web_server.map(|web_server| format!(" behind {}", quote(web_server)));
+        Some([Some(engine.into()), version, web_server].into_iter().flatten().collect())
     }
 
+    /// The name of the engine, gateway or provider, judged by the headers, the model's owner and the fingerprint.
     pub fn engine(&self) -> Option<&'static str> {
-        let (model, owner) = self.listed.as_ref().map_or(("", ""), |(model, owner)| (model, owner));
-        let by_header = senders(&self.headers).next().map(|(name, _)| name);
-        let by_owner = OWNERS.iter().find(|known| known.0 == owner).map(|known| known.1);
-        let is_makers = model.split_once('/').is_some_and(|(maker, _)| maker == owner);
+        let (model, owner) = self.first_model.as_ref().map_or(("", ""), |(model, owner)| (model, owner));
+        let by_header = identified_servers(&self.headers).next().map(|(name, _)| name);
+        let by_owner = OWNERS.into_iter().find(|&(owned_by, _)| owned_by == owner).map(|(_, engine)| engine);
+        // Transformers gives the first part of a model's id as its owner.
+        let is_owned_by_author = model.split_once('/').is_some_and(|(author, _)| author == owner);
         match (by_header.or(by_owner), self.fingerprint.as_deref()) {
             (Some(name), _) => Some(name),
             (_, Some(build)) if build.starts_with("vllm-") => Some("vLLM"),
             (_, Some("fp_ollama")) => Some("Ollama"),
-            (_, build) => {
-                (is_makers && (build == Some("") || self.front() == Some(UVICORN))).then_some("Transformers")
-            }
+            (_, build) => (is_owned_by_author && (build == Some("") || self.web_server() == Some(UVICORN)))
+                .then_some("Transformers"),
         }
     }
 
-    fn front(&self) -> Option<&str> {
+    /// The `server` header, which names the outermost web server.
+    fn web_server(&self) -> Option<&str> {
         self.headers.get("server")?.to_str().ok()
     }
 }
@@ -137,14 +156,14 @@ mod tests {
 
     use super::*;
 
-    fn with_header(name: &'static str, value: &'static str) -> Clues {
+    fn with_header(name: &'static str, value: &'static str) -> ServerInfo {
         let headers =
             HeaderMap::from_iter([(HeaderName::from_static(name), HeaderValue::from_static(value))]);
-        Clues { headers, ..Clues::default() }
+        ServerInfo { headers, ..ServerInfo::default() }
     }
 
     #[test]
-    fn a_server_is_named_by_whatever_it_gives_away() {
+    fn a_server_is_named_by_its_headers_fingerprint_or_model_owner() {
         for (header, fingerprint, owner, name) in [
             (("server", "uvicorn"), Some("vllm-0.32.0-0ad214bc"), "", Some("vLLM 0.32.0")),
             (("server", "nginx"), None, "sglang", Some("SGLang behind nginx")),
@@ -155,9 +174,10 @@ mod tests {
             (("x-litellm-version", "1"), Some("fp_ollama"), "openai", Some("LiteLLM")),
             (("date", "-"), None, "openai", None),
         ] {
-            let (fingerprint, listed) = (fingerprint.map(Into::into), Some(("maker/m".into(), owner.into())));
+            let (fingerprint, first_model) =
+                (fingerprint.map(Into::into), Some(("maker/m".into(), owner.into())));
             assert_eq!(
-                Clues { fingerprint, listed, ..with_header(header.0, header.1) }
+                ServerInfo { fingerprint, first_model, ..with_header(header.0, header.1) }
                     .name(str::to_owned)
                     .as_deref(),
                 name

@@ -1,43 +1,47 @@
-//! What keeps a run from starting, and what could change that.
+//! Errors that keep a run from starting, classified by whether waiting could help.
 
 use loadline_shared::analysis::warning::remedy;
 use loadline_shared::log::record::{ErrorKind, Failure};
 
 use crate::error::Error;
 
+/// An error in reaching or probing the server, before any load is sent.
 #[derive(Debug)]
-pub struct Obstacle {
+pub struct SetupError {
     pub error: Error,
-    pub nature: Nature,
+    pub kind: SetupErrorKind,
 }
 
+/// What could make a failed setup succeed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Nature {
-    /// A server that is starting, or the gateway in front of one, does this.
+pub enum SetupErrorKind {
+    /// Waiting could help. A server that is starting fails in this way, and so does a gateway in front of one.
     NotReady,
-    WantsKey,
-    Lasting,
+    /// The server wants an API key, or a different one.
+    NeedsKey,
+    /// The user has to change something else.
+    Permanent,
 }
 
-impl Obstacle {
-    /// `cause` holds the failure's message.
+impl SetupError {
+    /// Classifies a failed request, and chooses its remedy. `cause` should include the failure's message.
     pub fn new(cause: String, failure: &Failure) -> Self {
-        let nature = match (failure.kind, failure.status) {
-            (_, Some(401 | 403)) => Nature::WantsKey,
+        let kind = match (failure.kind, failure.status) {
+            (_, Some(401 | 403)) => SetupErrorKind::NeedsKey,
             (ErrorKind::Connect | ErrorKind::Timeout | ErrorKind::Overload, _)
-            | (_, Some(500 | 502 | 504)) => Nature::NotReady,
-            _ => Nature::Lasting,
+            | (_, Some(500 | 502 | 504)) => SetupErrorKind::NotReady,
+            _ => SetupErrorKind::Permanent,
         };
-        Self { error: Error::could_not_measure(cause, remedy(failure)), nature }
+        Self { error: Error::could_not_measure(cause, remedy(failure)), kind }
     }
 
     pub fn not_ready(cause: String, remedy: &str) -> Self {
-        Self { error: Error::could_not_measure(cause, remedy), nature: Nature::NotReady }
+        Self { error: Error::could_not_measure(cause, remedy), kind: SetupErrorKind::NotReady }
     }
 }
 
-impl From<Error> for Obstacle {
+impl From<Error> for SetupError {
     fn from(error: Error) -> Self {
-        Self { error, nature: Nature::Lasting }
+        Self { error, kind: SetupErrorKind::Permanent }
     }
 }

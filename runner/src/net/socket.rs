@@ -15,14 +15,16 @@ use tokio::net::TcpStream;
 
 use crate::os::kernel;
 
-/// A stamp this long before an earlier event shows a step of the wall clock, and nothing of the read.
+/// A kernel timestamp that is this much earlier than a previous event means that the wall clock was stepped, and is
+/// ignored.
 const CLOCK_STEP: Duration = Duration::from_millis(100);
 
 thread_local! {
-    /// Reads land here first, so that the unused part of a caller's buffer is never initialised.
+    /// Reads go here first, so that the unused part of the caller's buffer never has to be initialised.
     static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; 64 << 10].into());
 }
 
+/// When some bytes arrived, and which clock measured that.
 #[derive(Debug, Clone, Copy)]
 pub struct Arrival {
     pub at: Instant,
@@ -30,13 +32,14 @@ pub struct Arrival {
 }
 
 impl Arrival {
-    /// For what the kernel did not stamp.
+    /// The present time by the process's clock, for an event that has no kernel timestamp.
     pub fn now() -> Self {
         Self { at: Instant::now(), clock: Clock::Process }
     }
 }
 
-/// Clones share the socket: the protocol reads and writes through one, and the request reads the times.
+/// A TCP socket with timestamps. Clones share the socket: the protocol does I/O through one, and the request reads the
+/// times through another.
 #[derive(Debug, Clone)]
 pub struct Socket(Rc<Shared>);
 
@@ -45,7 +48,7 @@ struct Shared {
     stream: TcpStream,
     written: Cell<Option<Instant>>,
     arrival: Cell<Option<Arrival>>,
-    held_up: Cell<Duration>,
+    handshake_wait: Cell<Duration>,
 }
 
 impl Socket {
@@ -57,16 +60,16 @@ impl Socket {
             stream,
             written: Cell::new(None),
             arrival: Cell::new(None),
-            held_up: Cell::default(),
+            handshake_wait: Cell::default(),
         })))
     }
 
-    /// For how long its handshakes waited for this thread, and not for the server.
-    pub fn held_up(&self) -> &Cell<Duration> {
-        &self.0.held_up
+    /// How long the TLS handshakes waited for this thread, as opposed to waiting for the server.
+    pub fn handshake_wait(&self) -> &Cell<Duration> {
+        &self.0.handshake_wait
     }
 
-    /// Forgets the times, ahead of a new request.
+    /// Clears the times, before a new request.
     pub fn reset(&self) {
         self.0.written.set(None);
         self.0.arrival.set(None);
@@ -77,31 +80,33 @@ impl Socket {
         self.0.written.get()
     }
 
-    /// When the bytes of the latest read arrived. A read of several packets has the last one's time.
+    /// When the bytes of the latest read arrived. A read of several packets has the time of the last packet.
     pub fn arrival(&self) -> Option<Arrival> {
         self.0.arrival.get()
     }
 
-    /// Whether an idle connection is still open. This asks the kernel, since the runtime may not
-    /// have heard of a close yet. Any byte that it finds spoils the connection anyway.
-    pub fn is_quiet(&self) -> bool {
+    /// Whether an idle connection is still open and has no stray bytes. This asks the kernel, because the runtime may
+    /// not have seen a close yet. Consuming a stray byte does no harm, since such a connection is dropped.
+    pub fn is_idle_and_open(&self) -> bool {
         (&*SockRef::from(&self.0.stream))
             .read(&mut [0])
             .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
-    /// Whether the peer has reset the connection. A kernel does so when bytes come for a socket that has been
-    /// closed, and when a socket is closed with bytes unread.
+    /// Whether the peer has reset the connection. A kernel sends a reset when bytes arrive for a closed socket, and
+    /// when a socket is closed with bytes unread.
     pub fn was_reset(&self) -> bool {
         let stream = &self.0.stream;
         stream.peer_addr().is_err() || stream.take_error().is_ok_and(|error| error.is_some())
     }
 
+    /// Reads once, and records when the bytes arrived.
     fn receive(&self, into: &mut [u8]) -> io::Result<usize> {
         let (length, age) = kernel::receive(&self.0.stream, into)?;
         if length > 0 {
             let now = Instant::now();
-            // The wall clock can be stepped, so a stamp may not put a read before an earlier event.
+            // Kernel timestamps use the wall clock, which can be stepped. A read must never appear to precede an
+            // earlier event.
             let earliest = self.arrival().map(|arrival| arrival.at).max(self.written());
             let is_credible = |at: &Instant| earliest.is_none_or(|earliest| *at + CLOCK_STEP > earliest);
             let stamped = age.and_then(|age| now.checked_sub(age)).filter(is_credible);
@@ -130,7 +135,8 @@ impl AsyncRead for Socket {
                     let room = buffer.remaining().min(scratch.len());
                     let length = self.receive(&mut scratch[..room])?;
                     buffer.put_slice(&scratch[..length]);
-                    // A short read has drained the socket. Saying so now saves the call that would.
+                    // A short read has drained the socket. Reporting `WouldBlock` now saves the system call that would
+                    // find that out.
                     if (1..room).contains(&length) { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
                 })
             });
@@ -155,7 +161,7 @@ impl AsyncWrite for Socket {
     ) -> Poll<io::Result<usize>> {
         loop {
             ready!(self.0.stream.poll_write_ready(cx))?;
-            // Before the call: afterwards, this thread may have lost its core to the receiver.
+            // The time is taken before the write, because the write may hand this thread's core to the receiver.
             self.0.written.set(self.written().or_else(|| Some(Instant::now())));
             match self.0.stream.try_write_vectored(slices) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
@@ -172,7 +178,7 @@ impl AsyncWrite for Socket {
         Poll::Ready(Ok(()))
     }
 
-    /// Dropping the last clone closes the socket.
+    /// Does nothing, because dropping the last clone closes the socket.
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
     }
@@ -195,7 +201,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_late_read_has_the_kernels_time_or_says_that_it_has_its_own() {
+    async fn a_late_read_has_the_kernels_timestamp_where_there_is_one() {
         let (mut socket, mut server) = pair().await;
         // The kernel takes a moment to begin stamping packets.
         sleep(Duration::from_millis(200));
@@ -215,12 +221,12 @@ mod tests {
     #[tokio::test]
     async fn a_close_is_seen_without_the_runtime_and_after_a_short_read() {
         let (mut socket, mut server) = pair().await;
-        assert!(socket.is_quiet());
+        assert!(socket.is_idle_and_open());
         server.write_all(b"last").unwrap();
         drop(server);
         sleep(Duration::from_millis(200));
         assert_eq!(socket.read(&mut [0; 16]).await.unwrap(), 4);
-        assert!(!socket.is_quiet());
+        assert!(!socket.is_idle_and_open());
         assert_eq!(socket.read(&mut [0; 16]).await.unwrap(), 0);
     }
 }

@@ -1,4 +1,4 @@
-//! TLS: whom to trust, and what a failed handshake means.
+//! TLS: which certificates to trust, and the remedy for a failed handshake.
 
 use std::io;
 use std::path::Path;
@@ -14,14 +14,15 @@ use rustls::server::ParsedCertificate;
 use rustls::{AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme};
 use tokio_rustls::TlsConnector;
 
-use super::transport::{Stream, Unreached};
+use super::transport::{ConnectError, Stream};
 use crate::error::{Error, Result};
 use crate::os::text_file;
 
-const LARGEST_FILE_MIB: u64 = 4;
+const MAX_PEM_FILE_MIB: u64 = 4;
 const HTTP2: &[u8] = b"h2";
 const NO_HTTP2: &str = "It does not speak HTTP/2; leave out --http2";
 
+/// The TLS settings for one host.
 #[derive(Debug)]
 pub struct Tls {
     config: Arc<ClientConfig>,
@@ -33,8 +34,8 @@ impl Tls {
         let name = ServerName::try_from(host.to_owned()).map_err(|error| {
             Error::bad_input(format!("{host} cannot be used: {error}"), "Check its spelling")
         })?;
-        let own = target.ca_cert.as_deref().map(certificates).transpose()?.unwrap_or_default();
-        let mut config = configure(own, target.insecure).map_err(|error| {
+        let user_roots = target.ca_cert.as_deref().map(certificates).transpose()?.unwrap_or_default();
+        let mut config = configure(user_roots, target.insecure).map_err(|error| {
             let remedy = "Install the system's CA certificates, or name a file of them with --ca-cert";
             Error::could_not_measure(format!("cannot set up TLS: {error}"), remedy)
         })?;
@@ -42,11 +43,12 @@ impl Tls {
         Ok(Self { config: Arc::new(config), name })
     }
 
-    pub async fn secure(&self, stream: Stream) -> std::result::Result<Stream, Unreached> {
+    /// Does the handshake on `stream`, and returns the encrypted stream.
+    pub async fn secure(&self, stream: Stream) -> std::result::Result<Stream, ConnectError> {
         let handshake = TlsConnector::from(self.config.clone()).connect(self.name.clone(), stream);
         let secured = handshake.await.map_err(|error| self.explain(&error))?;
         if self.wants_http2() && secured.get_ref().1.alpn_protocol() != Some(HTTP2) {
-            return Err(Unreached::new("it did not agree to HTTP/2", Some(NO_HTTP2)));
+            return Err(ConnectError::new("it did not agree to HTTP/2", Some(NO_HTTP2)));
         }
         Ok(Stream::Right(Box::new(secured)))
     }
@@ -55,7 +57,8 @@ impl Tls {
         self.config.alpn_protocols == [HTTP2]
     }
 
-    fn explain(&self, error: &io::Error) -> Unreached {
+    /// Chooses the remedy for a failed handshake.
+    fn explain(&self, error: &io::Error) -> ConnectError {
         use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage};
         let remedy = error.get_ref().and_then(|error| error.downcast_ref()).map(|error| match error {
             InvalidCertificate(CertificateError::NotValidForNameContext { .. }) => {
@@ -72,53 +75,57 @@ impl Tls {
             AlertReceived(AlertDescription::NoApplicationProtocol) => "It does not speak HTTP/1.1; try --http2",
             _ => "It must speak TLS 1.2 or 1.3, and ask for no client certificate",
         });
-        Unreached::new(format!("TLS failed: {error}"), remedy)
+        ConnectError::new(format!("TLS failed: {error}"), remedy)
     }
 }
 
+/// Reads the certificates of a PEM file.
 fn certificates(path: &str) -> Result<Vec<CertificateDer<'static>>> {
     let remedy = "Give --ca-cert a PEM file; `openssl x509 -inform der` converts a binary one";
     let read = || {
-        let text = text_file::read(Path::new(path), LARGEST_FILE_MIB, remedy)?;
-        let found: Vec<CertificateDer<'static>> = CertificateDer::pem_slice_iter(text.as_bytes())
+        let text = text_file::read(Path::new(path), MAX_PEM_FILE_MIB, remedy)?;
+        let parsed: Vec<CertificateDer<'static>> = CertificateDer::pem_slice_iter(text.as_bytes())
             .collect::<std::result::Result<_, _>>()
             .map_err(|_| Error::bad_input("a certificate in it is damaged", remedy))?;
-        if found.is_empty() { Err(Error::bad_input("it holds no certificate", remedy)) } else { Ok(found) }
+        if parsed.is_empty() { Err(Error::bad_input("it holds no certificate", remedy)) } else { Ok(parsed) }
     };
     read().map_err(|error| error.at(path))
 }
 
 fn configure(
-    own: Vec<CertificateDer<'static>>,
+    user_roots: Vec<CertificateDer<'static>>,
     insecure: bool,
 ) -> std::result::Result<ClientConfig, rustls::Error> {
-    let trust = Trust::new(own, insecure)?;
+    let verifier = CertificateVerifier::new(user_roots, insecure)?;
     let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-    Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(trust)).with_no_client_auth())
+    Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
 }
 
+/// The cryptography that every TLS connection uses.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere and in seconds")]
 pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
-    // The first is the one that is offered. By default that is P-384, which takes either side a millisecond.
+    // The client offers the first group. The default is P-384, which costs each side a millisecond.
     let kx_groups = vec![X25519, SECP256R1, SECP384R1];
     Arc::new(rustls::crypto::CryptoProvider { kx_groups, ..rustls::crypto::ring::default_provider() })
 }
 
+/// Verifies a server's certificate, with the exceptions of `--ca-cert` and `--insecure`.
 #[derive(Debug)]
-struct Trust {
-    /// The system's and the user's; `None` to take any certificate.
+struct CertificateVerifier {
+    /// The system's root certificates and the user's. `None` accepts any certificate.
     roots: Option<rustls_platform_verifier::Verifier>,
-    own: Vec<CertificateDer<'static>>,
+    /// The certificates of `--ca-cert`.
+    user_roots: Vec<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
-    /// The first certificate that was found good, and for which name. Checking a chain takes up to 4 ms, so that
-    /// is done once a run. Each handshake still proves that the server has the key.
+    /// The first certificate that passed, and the name that it passed for. Checking a chain takes up to 4 ms, so it is
+    /// done once a run. Each handshake still proves that the server has the private key.
     verified: OnceLock<(CertificateDer<'static>, ServerName<'static>)>,
 }
 
-type Verified<T> = std::result::Result<T, rustls::Error>;
+type TlsResult<T> = std::result::Result<T, rustls::Error>;
 
-impl ServerCertVerifier for Trust {
+impl ServerCertVerifier for CertificateVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,
@@ -126,7 +133,7 @@ impl ServerCertVerifier for Trust {
         name: &ServerName<'_>,
         ocsp: &[u8],
         now: UnixTime,
-    ) -> Verified<ServerCertVerified> {
+    ) -> TlsResult<ServerCertVerified> {
         use CertificateError::{Other, UnknownIssuer};
         if self.verified.get().is_some_and(|known| (&known.0, &known.1) == (certificate, name)) {
             return Ok(ServerCertVerified::assertion());
@@ -136,10 +143,11 @@ impl ServerCertVerifier for Trust {
             .as_ref()
             .map(|roots| roots.verify_server_cert(certificate, chain, name, ocsp, now))
         {
-            // `openssl req -x509` marks its certificate as an authority, which a server's may not be.
-            // The user has named this very one, and its dates were checked before that.
+            // `openssl req -x509` marks a self-signed certificate as a CA, which the verifier refuses for a server. It
+            // is accepted because the user named this exact certificate, and the verifier checked its dates before it
+            // failed.
             Some(Err(rustls::Error::InvalidCertificate(Other(_) | UnknownIssuer)))
-                if self.own.iter().any(|own| own == certificate) =>
+                if self.user_roots.iter().any(|trusted| trusted == certificate) =>
             {
                 verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
                 Ok(ServerCertVerified::assertion())
@@ -156,8 +164,8 @@ impl ServerCertVerifier for Trust {
         message: &[u8],
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
-    ) -> Verified<HandshakeSignatureValid> {
-        self.signed(|| verify_tls12_signature(message, certificate, signature, &self.algorithms))
+    ) -> TlsResult<HandshakeSignatureValid> {
+        self.check_signature(|| verify_tls12_signature(message, certificate, signature, &self.algorithms))
     }
 
     fn verify_tls13_signature(
@@ -165,8 +173,8 @@ impl ServerCertVerifier for Trust {
         message: &[u8],
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
-    ) -> Verified<HandshakeSignatureValid> {
-        self.signed(|| verify_tls13_signature(message, certificate, signature, &self.algorithms))
+    ) -> TlsResult<HandshakeSignatureValid> {
+        self.check_signature(|| verify_tls13_signature(message, certificate, signature, &self.algorithms))
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
@@ -174,19 +182,21 @@ impl ServerCertVerifier for Trust {
     }
 }
 
-impl Trust {
-    fn new(own: Vec<CertificateDer<'static>>, insecure: bool) -> Verified<Self> {
-        let roots = (!insecure)
-            .then(|| rustls_platform_verifier::Verifier::new_with_extra_roots(own.clone(), provider()));
+impl CertificateVerifier {
+    fn new(user_roots: Vec<CertificateDer<'static>>, insecure: bool) -> TlsResult<Self> {
+        let roots = (!insecure).then(|| {
+            rustls_platform_verifier::Verifier::new_with_extra_roots(user_roots.clone(), provider())
+        });
         let algorithms = provider().signature_verification_algorithms;
-        Ok(Self { roots: roots.transpose()?, own, algorithms, verified: OnceLock::new() })
+        Ok(Self { roots: roots.transpose()?, user_roots, algorithms, verified: OnceLock::new() })
     }
 
-    /// A signature by an unchecked key proves nothing, and checking it would refuse old kinds of certificate.
-    fn signed(
+    /// Calls `verify`, except with `--insecure`. A signature by an unchecked key proves nothing, and checking it would
+    /// refuse old kinds of certificate.
+    fn check_signature(
         &self,
-        verify: impl FnOnce() -> Verified<HandshakeSignatureValid>,
-    ) -> Verified<HandshakeSignatureValid> {
+        verify: impl FnOnce() -> TlsResult<HandshakeSignatureValid>,
+    ) -> TlsResult<HandshakeSignatureValid> {
         if self.roots.is_some() { verify() } else { Ok(HandshakeSignatureValid::assertion()) }
     }
 }
@@ -196,12 +206,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_certificate_that_was_found_good_vouches_for_no_other_and_for_no_other_name() {
+    fn a_cached_verification_applies_only_to_its_certificate_and_name() {
         let [good, other] =
             [(); 2].map(|()| rcgen::generate_simple_self_signed(["a.test".into()]).unwrap().cert);
-        let trust = Trust::new(vec![good.der().clone()], false).unwrap();
+        let verifier = CertificateVerifier::new(vec![good.der().clone()], false).unwrap();
         let is_good = |certificate: &rcgen::Certificate, name: &'static str| {
-            trust
+            verifier
                 .verify_server_cert(certificate.der(), &[], &name.try_into().unwrap(), &[], UnixTime::now())
                 .is_ok()
         };

@@ -9,15 +9,17 @@ use tokio_util::either::Either;
 
 use super::socket::Socket;
 
+/// Any stream that can be read and written.
 pub trait Duplex: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Duplex for T {}
 
-/// A bare socket, or one under whatever has been laid over it.
+/// A plain socket, or a socket wrapped in TLS or a tunnel.
 pub type Stream = Either<Socket, Box<dyn Duplex>>;
 
+/// The address of a server or a proxy, and whether it speaks TLS.
 #[derive(Debug)]
 pub struct HostPort {
-    /// An IPv6 address is without its brackets.
+    /// The host name or the IP address. An IPv6 address has no brackets here.
     pub host: String,
     pub port: u16,
     pub is_secure: bool,
@@ -38,15 +40,15 @@ impl Display for HostPort {
     }
 }
 
-/// Why there is no connection.
+/// Why a connection could not be opened.
 #[derive(Debug)]
-pub struct Unreached {
+pub struct ConnectError {
     pub failure: Failure,
-    /// What to change, if trying again would not help.
+    /// What the user should change. It is `None` if trying again may help.
     pub remedy: Option<&'static str>,
 }
 
-impl Unreached {
+impl ConnectError {
     pub fn new(why: impl Into<String>, remedy: Option<&'static str>) -> Self {
         Self { failure: Failure::new(ErrorKind::Connect, why), remedy }
     }

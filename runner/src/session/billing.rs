@@ -15,20 +15,25 @@ use tokio::time::timeout;
 use super::caller::{Notice, Observer};
 use crate::error::Result;
 use crate::input::prompt::Material;
-use crate::net::Clues;
+use crate::net::ServerInfo;
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub async fn evidence(plan: &Plan, endpoint: &Endpoint, api_key: Option<&str>, clues: &Clues) -> Evidence {
+pub async fn evidence(
+    plan: &Plan,
+    endpoint: &Endpoint,
+    api_key: Option<&str>,
+    server_info: &ServerInfo,
+) -> Evidence {
     if plan.target.url == Some(Address::Sim) {
         return Evidence { is_private_engine: true, ..Evidence::default() };
     }
-    let provider = billing::provider_at(endpoint).or(clues.provider());
+    let provider = billing::provider_at(endpoint).or(server_info.provider());
     Evidence {
         provider,
-        sends_rate_limits: clues.sends_rate_limits(),
+        sends_rate_limits: server_info.sends_rate_limits(),
         is_given_a_key: api_key.is_some() || plan.sends_a_credential(),
-        is_private_engine: provider.is_none() && clues.is_engine() && is_private(endpoint).await,
+        is_private_engine: provider.is_none() && server_info.is_engine() && is_private(endpoint).await,
     }
 }
 
@@ -36,14 +41,14 @@ pub async fn evidence(plan: &Plan, endpoint: &Endpoint, api_key: Option<&str>, c
 pub fn check_cost(
     plan: &Plan,
     material: &mut Material,
-    clues: &Clues,
+    server_info: &ServerInfo,
     evidence: &Evidence,
     trials: &[Record],
     observer: &dyn Observer,
 ) -> Result<()> {
     let (mix, briefing) = (&material.workload.mix, &mut material.briefing);
     let size = RequestSize::mean(mix, briefing);
-    let rate_limits = clues.rate_limits(evidence.provider);
+    let rate_limits = server_info.rate_limits(evidence.provider);
     briefing.rate_limits = rate_limits.in_requests(size);
     briefing.is_private_engine = evidence.is_private_engine;
     if let Some(reason) = evidence.may_bill().filter(|_| plan.load.is_sweep()) {

@@ -16,7 +16,7 @@ use super::probe::{Probe, Probed};
 use crate::drive::Context;
 use crate::error::{Error, Result};
 use crate::input::prompt::{Material, RunSalt};
-use crate::net::{Clues, Nature, Obstacle, Server, models};
+use crate::net::{Server, ServerInfo, SetupError, SetupErrorKind, models};
 use crate::os::clock::RunClock;
 
 /// The pause between two attempts to reach a server that is not ready.
@@ -46,15 +46,15 @@ impl Connector<'_> {
                 attempted = self.attempt(clock, &mut is_announced) => attempted,
                 () = clock.sleep_until(self.plan.limits.max_time.map(|time| time.0)) => {
                     let cause = "--max-time ran out before the server had answered";
-                    Err(Obstacle::not_ready(cause.into(), "Raise it"))
+                    Err(SetupError::not_ready(cause.into(), "Raise it"))
                 }
             };
             let (cause, wait) = match (attempted, self.plan.target.wait) {
                 (Ok(connected), _) => return Ok(connected),
-                (Err(Obstacle { error, nature: Nature::NotReady }), Some(wait)) => {
+                (Err(SetupError { error, kind: SetupErrorKind::NotReady }), Some(wait)) => {
                     (error.problem.cause, wait)
                 }
-                (Err(obstacle), _) => return Err(obstacle.error),
+                (Err(setup_error), _) => return Err(setup_error.error),
             };
             let Some(time_left) = wait.0.checked_sub(began.elapsed()) else {
                 let cause = format!("the server was not ready after {wait}: {cause}");
@@ -76,19 +76,19 @@ impl Connector<'_> {
         &self,
         clock: RunClock,
         is_announced: &mut bool,
-    ) -> std::result::Result<(Context, Probed), Obstacle> {
+    ) -> std::result::Result<(Context, Probed), SetupError> {
         let (mut plan, mut material) = (self.plan.clone(), self.material.clone());
-        let mut clues = Clues::default();
+        let mut server_info = ServerInfo::default();
 
         // 1. Open a route to the server, and choose the model.
         let server = Server::new(&plan, self.endpoint, self.api_key).await?;
-        plan.target.model = Some(choose_model(&plan, &server, &mut clues).await?);
+        plan.target.model = Some(choose_model(&plan, &server, &mut server_info).await?);
         if plan.target.probe {
-            models::consult(&server, &mut clues).await;
+            models::inspect_once(&server, &mut server_info).await;
         }
 
         // 2. Announce the run. Prompts that are too long are reported now, because they may make the probe fail.
-        let early_warnings = context_warnings(&plan, &material, &clues);
+        let early_warnings = context_warnings(&plan, &material, &server_info);
         if !std::mem::replace(is_announced, true) {
             self.observer.notify(Notice::Measuring(&plan.without_secrets_or(self.api_key).0));
             if !plan.is_batch() {
@@ -104,7 +104,8 @@ impl Connector<'_> {
         gate.allow(self.allowance);
         let mut probed = Probed::default();
         if plan.target.probe {
-            let mut probe = Probe { server: &server, gate: &gate, salt, clues: &mut clues, used_tokens: 0 };
+            let mut probe =
+                Probe { server: &server, gate: &gate, salt, server_info: &mut server_info, used_tokens: 0 };
             probed = probe.run(&mut plan, &material).await?;
             // All the engines of a batch get the same words, however each engine counts them.
             if !plan.is_batch() {
@@ -115,7 +116,7 @@ impl Connector<'_> {
         probed.notes.iter().for_each(|note| self.observer.notify(Notice::ServerNote(note)));
 
         // 4. Check the lengths again, now that the chat template's tokens are known.
-        let warnings = context_warnings(&plan, &material, &clues);
+        let warnings = context_warnings(&plan, &material, &server_info);
         if warnings.len() > early_warnings.len() {
             warnings.iter().for_each(|warning| self.observer.notify(Notice::Warning(warning)));
         }
@@ -124,10 +125,10 @@ impl Connector<'_> {
         // 5. Check what the run may cost.
         if plan.load.is_sweep() {
             // Without a probe, only the list of models can identify an engine. Asking for it costs no tokens.
-            models::consult(&server, &mut clues).await;
+            models::inspect_once(&server, &mut server_info).await;
         }
-        let evidence = billing::evidence(&plan, self.endpoint, self.api_key, &clues).await;
-        billing::check_cost(&plan, &mut material, &clues, &evidence, &probed.trials, self.observer)?;
+        let evidence = billing::evidence(&plan, self.endpoint, self.api_key, &server_info).await;
+        billing::check_cost(&plan, &mut material, &server_info, &evidence, &probed.trials, self.observer)?;
 
         plan.note_learnt(self.plan);
         let counter = material.tokenizer.clone().filter(|_| plan.api().generates() && !probed.has_usage());
@@ -139,26 +140,27 @@ impl Connector<'_> {
 async fn choose_model(
     plan: &Plan,
     server: &Server,
-    clues: &mut Clues,
-) -> std::result::Result<String, Obstacle> {
+    server_info: &mut ServerInfo,
+) -> std::result::Result<String, SetupError> {
     let Some(named) = plan.named_model() else {
-        return Ok(models::the_only(server, &models::list(server, clues).await?)?);
+        return Ok(models::only_model(server, &models::list(server, server_info).await?)?);
     };
     // Asking for the list of models is a cheap test of readiness. A server that has no such list passes it.
     if plan.target.wait.is_some()
-        && let Err(obstacle @ Obstacle { nature: Nature::NotReady, .. }) = models::list(server, clues).await
+        && let Err(setup_error @ SetupError { kind: SetupErrorKind::NotReady, .. }) =
+            models::list(server, server_info).await
     {
-        return Err(obstacle);
+        return Err(setup_error);
     }
     Ok(named.into())
 }
 
 /// A warning for each class whose longest prompt and reply exceed its model's context window.
-fn context_warnings(plan: &Plan, material: &Material, clues: &Clues) -> Vec<Warning> {
+fn context_warnings(plan: &Plan, material: &Material, server_info: &ServerInfo) -> Vec<Warning> {
     let template_tokens = u64::from(material.briefing.lengths.template_tokens.unwrap_or(0));
     let warnings = plan.classes.iter().zip(&material.workload.mix.classes).filter_map(|(class, mix)| {
         let model = class.model.as_ref().or(plan.target.model.as_ref())?;
-        beyond_context(plan, class, mix.longest + template_tokens, clues.context_of(model)?)
+        beyond_context(plan, class, mix.longest + template_tokens, server_info.context_window(model)?)
     });
     warnings.collect()
 }

@@ -16,7 +16,7 @@ use loadline_shared::plan::Plan;
 use self::fallback::{Concession, with};
 use crate::error::Error;
 use crate::input::prompt::{Material, Renderer, RunSalt};
-use crate::net::{Clues, Exchange, Label, Obstacle, Pool, Server, models};
+use crate::net::{Exchange, Pool, RequestLabel, Server, ServerInfo, SetupError, models};
 use crate::os::clock::RunClock;
 
 /// If the server refuses a class's first request, the shortest of this many is tried.
@@ -45,30 +45,34 @@ pub struct Probe<'a> {
     pub server: &'a Server,
     pub gate: &'a Gate,
     pub salt: RunSalt,
-    pub clues: &'a mut Clues,
+    pub server_info: &'a mut ServerInfo,
     /// By all its tries so far.
     pub used_tokens: u64,
 }
 
 impl Probe<'_> {
     /// If it succeeds, `plan` has what the server takes.
-    pub async fn run(&mut self, plan: &mut Plan, material: &Material) -> Result<Probed, Obstacle> {
+    pub async fn run(&mut self, plan: &mut Plan, material: &Material) -> Result<Probed, SetupError> {
         let (mut notes, mut records) = (Vec::new(), Vec::new());
         for class in 0..plan.classes.len() {
             let tried = self.try_class(plan, material, class, &mut notes).await;
-            records.push(tried.map_err(|obstacle| match plan.classes.len() {
-                1 => obstacle,
-                _ => Obstacle {
-                    error: obstacle.error.at(format_args!("class {}", plan.classes[class].name)),
-                    ..obstacle
+            records.push(tried.map_err(|setup_error| match plan.classes.len() {
+                1 => setup_error,
+                _ => SetupError {
+                    error: setup_error.error.at(format_args!("class {}", plan.classes[class].name)),
+                    ..setup_error
                 },
             })?);
         }
-        if self.clues.engine().is_none() {
+        if self.server_info.engine().is_none() {
             // Some say who they are only in their list.
-            models::consult(self.server, self.clues).await;
+            models::inspect_once(self.server, self.server_info).await;
         }
-        Ok(Probed { trials: records, server_name: self.clues.name(|words| self.server.quote(words)), notes })
+        Ok(Probed {
+            trials: records,
+            server_name: self.server_info.name(|words| self.server.quote(words)),
+            notes,
+        })
     }
 
     async fn try_class(
@@ -77,7 +81,7 @@ impl Probe<'_> {
         material: &Material,
         class: usize,
         notes: &mut Vec<&'static str>,
-    ) -> Result<Record, Obstacle> {
+    ) -> Result<Record, SetupError> {
         let no_room = |limit: Cause| {
             Error::bad_input(
                 format!("--{} leaves no room for the trial request", limit.to_string().replace('_', "-")),
@@ -156,10 +160,10 @@ impl Probe<'_> {
     ) -> Result<Result<Record, Failure>, Cause> {
         self.gate.admit(asked, 0)?;
         let mut exchange = Exchange::new(self.server, RunClock::start(), HeaderMap::new());
-        let label = Label { class, conversation: class as u64, ..Label::BEFORE_THE_RUN };
+        let label = RequestLabel { class, conversation: class as u64, ..RequestLabel::OUTSIDE_THE_LOAD };
         exchange.run(self.server, &Pool::default(), body, label, None).await;
-        self.clues.headers.extend(exchange.listener().drain());
-        self.clues.fingerprint = exchange.fingerprint().or(self.clues.fingerprint.take());
+        self.server_info.headers.extend(exchange.listener().drain());
+        self.server_info.fingerprint = exchange.fingerprint().or(self.server_info.fingerprint.take());
         let planned = Record {
             planned_input_tokens: asked.input_tokens,
             max_tokens: asked.output_tokens,
@@ -178,6 +182,6 @@ fn may_be_too_long(refusal: &Failure) -> bool {
         || matches!(refusal.kind, ErrorKind::Stream | ErrorKind::Empty)
 }
 
-fn failed(failure: &Failure) -> Obstacle {
-    Obstacle::new(format!("the trial request failed: {}", failure.message), failure)
+fn failed(failure: &Failure) -> SetupError {
+    SetupError::new(format!("the trial request failed: {}", failure.message), failure)
 }

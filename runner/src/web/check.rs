@@ -10,7 +10,7 @@ use loadline_view::protocol::{Connection, Trial};
 use loadline_view::words;
 
 use crate::input::prompt::{Material, RunSalt};
-use crate::net::{Clues, Nature, Obstacle, Server, models};
+use crate::net::{Server, ServerInfo, SetupError, SetupErrorKind, models};
 use crate::os::runtime::block_on;
 use crate::session::probe::Probe;
 use crate::session::{self, billing};
@@ -33,8 +33,8 @@ pub(super) fn server(mut plan: Plan, api_key: Option<String>, may_try: bool) -> 
     }
     let mut found = Connection::default();
     let looked = block_on(async { Ok(look(plan, api_key.as_deref(), may_try, &mut found).await) });
-    if let Err(Obstacle { error, nature }) = looked.unwrap_or_else(|error| Err(error.into())) {
-        (found.problem, found.wants_key) = (Some(error.problem), nature == Nature::WantsKey);
+    if let Err(SetupError { error, kind }) = looked.unwrap_or_else(|error| Err(error.into())) {
+        (found.problem, found.wants_key) = (Some(error.problem), kind == SetupErrorKind::NeedsKey);
     }
     found
 }
@@ -44,16 +44,16 @@ async fn look(
     api_key: Option<&str>,
     may_try: bool,
     found: &mut Connection,
-) -> Result<(), Obstacle> {
+) -> Result<(), SetupError> {
     let endpoint = session::endpoint(&plan, sim::demo)?;
     let server = Server::new(&plan, &endpoint, api_key).await?;
-    let (tries, mut clues) = (may_try && plan.target.probe, Clues::default());
+    let (tries, mut server_info) = (may_try && plan.target.probe, ServerInfo::default());
     plan.target.model = plan.named_model().map(Into::into);
-    match models::list(&server, &mut clues).await {
+    match models::list(&server, &mut server_info).await {
         Ok(models) => found.models = models.into_iter().take(MOST_MODELS).collect(),
         // Not every server has a list, and with a model named the trial shows whether it works.
         Err(_) if tries && plan.target.model.is_some() => {}
-        Err(obstacle) => return Err(obstacle),
+        Err(setup_error) => return Err(setup_error),
     }
     if let [only] = &found.models[..] {
         plan.target.model.get_or_insert_with(|| only.clone());
@@ -63,13 +63,14 @@ async fn look(
     if tries && found.model.is_some() {
         let (salt, gate) = (RunSalt::new(&plan), Gate::new(&plan.limits));
         let material = Material::load(&plan)?;
-        let probed = Probe { server: &server, gate: &gate, salt, clues: &mut clues, used_tokens: 0 }
-            .run(&mut plan, &material)
-            .await?;
+        let probed =
+            Probe { server: &server, gate: &gate, salt, server_info: &mut server_info, used_tokens: 0 }
+                .run(&mut plan, &material)
+                .await?;
         (found.trial, found.server) = (probed.trials.first().map(Trial::of), probed.server_name);
         found.notes.extend(probed.notes.into_iter().map(Into::into));
     }
-    let evidence = billing::evidence(&plan, &endpoint, api_key, &clues).await;
+    let evidence = billing::evidence(&plan, &endpoint, api_key, &server_info).await;
     found.billing = evidence.may_bill().map(|reason| words::sentence(&reason.to_string()));
     found.is_metered = found.billing.is_some();
     Ok(())

@@ -53,9 +53,9 @@ impl Findings {
         shard: Shard,
         clock: RunClock,
     ) -> Result<Context> {
-        let server = Server::new(&plan, endpoint, api_key).await.map_err(|obstacle| obstacle.error)?;
+        let server = Server::new(&plan, endpoint, api_key).await.map_err(|setup_error| setup_error.error)?;
         // Or a machine with no way to the server would fail its share, and the server get the blame.
-        server.touch().await.map_err(|obstacle| obstacle.error)?;
+        server.test_connection().await.map_err(|setup_error| setup_error.error)?;
         plan.target.model = plan.named_model().map(Into::into).or(self.model);
         plan.target.ignore_eos = self.ignore_eos;
         plan.target.stream_options = self.stream_options;

@@ -1,8 +1,8 @@
-//! HTTP/1.1, as `ureq-proto` writes and reads it.
+//! HTTP/1.1, written and parsed by `ureq-proto`.
 //!
-//! Among thousands of streams, the one that is read next has left the processor's cache, and a chunk costs
-//! about as much as the objects that it passes through. So this protocol has no task, channel or buffer of its
-//! own, as hyper's has: a body's bytes pass through the thread's.
+//! With thousands of streams, the next stream to be read has left the CPU's cache, so a chunk costs about one cache
+//! miss for each object that it passes through. Unlike hyper, this client therefore has no task, channel or buffer for
+//! each connection. The bytes of every body pass through two buffers that belong to the thread.
 
 use std::cell::RefCell;
 use std::io::{self, Cursor, IoSlice};
@@ -18,50 +18,53 @@ use ureq_proto::BodyMode;
 use ureq_proto::client::state::{RecvBody, RecvResponse, SendBody};
 use ureq_proto::client::{Await100Result, Call, RecvBodyResult, RecvResponseResult, SendRequestResult};
 
-use super::{Broken, How, LARGEST_HEAD};
+use super::{BreakKind, Broken, MAX_HEAD_BYTES};
 use crate::net::root_cause;
 use crate::net::transport::Stream;
 
-const BUFFER: usize = 64 << 10;
+const BUFFER_BYTES: usize = 64 << 10;
+/// The panic message for a step of `ureq-proto`'s state machine that cannot be out of order.
 const IN_ORDER: &str = "the call has come this far";
 
 thread_local! {
-    /// What was read, and the same without its framing.
-    static BUFFERS: RefCell<[Box<[u8]>; 2]> = RefCell::new([(); 2].map(|()| vec![0; BUFFER].into()));
+    /// The bytes as they were read, and the body's bytes without the chunked framing.
+    static BUFFERS: RefCell<[Box<[u8]>; 2]> = RefCell::new([(); 2].map(|()| vec![0; BUFFER_BYTES].into()));
 }
 
+/// The client's side of an HTTP/1.1 connection.
 pub struct Http1 {
     stream: Stream,
-    /// What is left to write of the request. A server may answer before it has read all of that.
+    /// The part of the request that is not yet written. A server may answer before it has read the whole request.
     unsent: Option<Box<Chain<Bytes, Bytes>>>,
-    /// What was read and not yet used.
-    unread: Vec<u8>,
+    /// The bytes that were read and are not yet parsed.
+    unparsed: Vec<u8>,
     body: Option<Call<RecvBody>>,
     must_close: bool,
 }
 
 impl From<ureq_proto::Error> for Broken {
     fn from(error: ureq_proto::Error) -> Self {
-        Self { why: error.to_string(), how: How::Garbled }
+        Self { reason: error.to_string(), kind: BreakKind::Malformed }
     }
 }
 
 impl From<io::Error> for Broken {
     fn from(error: io::Error) -> Self {
-        Self { why: root_cause(&error), how: How::from(&error) }
+        Self { reason: root_cause(&error), kind: BreakKind::from(&error) }
     }
 }
 
 fn closed() -> Broken {
-    Broken { why: "the connection closed too soon".into(), how: How::Closed }
+    Broken { reason: "the connection closed too soon".into(), kind: BreakKind::Closed }
 }
 
 impl Http1 {
     pub fn new(stream: Stream) -> Self {
-        Self { stream, unsent: None, unread: Vec::new(), body: None, must_close: false }
+        Self { stream, unsent: None, unparsed: Vec::new(), body: None, must_close: false }
     }
 
-    /// The request is written while its reply is waited for. A URI with a host is one for a proxy.
+    /// Queues a request, which [`poll_head`](Self::poll_head) then writes while it waits for the reply. A URI with a
+    /// host is written in absolute form, for a proxy.
     pub fn send(&mut self, head: Request<()>, body: Bytes) -> Result<Call<RecvResponse>, Broken> {
         let is_absolute = head.uri().host().is_some();
         let mut call = Call::new(head)?;
@@ -75,7 +78,7 @@ impl Http1 {
         let sent = |mut call: Call<SendBody>| {
             call.consume_direct_write(body.len()).map(|()| call.proceed().expect(IN_ORDER))
         };
-        let awaited = match call.proceed()?.expect(IN_ORDER) {
+        let pending_reply = match call.proceed()?.expect(IN_ORDER) {
             SendRequestResult::RecvResponse(call) => call,
             SendRequestResult::SendBody(call) => sent(call)?,
             SendRequestResult::Await100(call) => match call.proceed()? {
@@ -84,22 +87,23 @@ impl Http1 {
             },
         };
         self.unsent = Some(Box::new(Buf::chain(Bytes::from(head), body)));
-        Ok(awaited)
+        Ok(pending_reply)
     }
 
-    /// `awaited` is what `send` returned, and is taken once the head has come.
+    /// Waits for the head of the reply. `pending_reply` holds the result of [`send`](Self::send), and is taken when the head
+    /// arrives.
     pub fn poll_head(
         &mut self,
         cx: &mut Context<'_>,
-        awaited: &mut Option<Call<RecvResponse>>,
+        pending_reply: &mut Option<Call<RecvResponse>>,
     ) -> Poll<Result<Response<()>, Broken>> {
         loop {
-            let (used, head) = awaited.as_mut().expect(IN_ORDER).try_response(&self.unread, false)?;
-            self.unread.drain(..used);
+            let (used, head) = pending_reply.as_mut().expect(IN_ORDER).try_response(&self.unparsed, false)?;
+            self.unparsed.drain(..used);
             if let Some(head) = head {
-                match awaited.take().and_then(Call::<RecvResponse>::proceed).expect(IN_ORDER) {
+                match pending_reply.take().and_then(Call::<RecvResponse>::proceed).expect(IN_ORDER) {
                     RecvResponseResult::RecvBody(mut body) => {
-                        // Or one bad chunk would lose the good ones that were read with it.
+                        // Otherwise one malformed chunk would lose the good chunks of the same read.
                         body.stop_on_chunk_boundary(true);
                         self.body = Some(body);
                     }
@@ -111,12 +115,13 @@ impl Http1 {
             if used == 0 {
                 ready!(BUFFERS.with_borrow_mut(|[buffer, _]| {
                     let read = ready!(self.poll_read(cx, buffer))?.ok_or_else(closed);
-                    Poll::Ready(read.map(|read| self.unread.extend_from_slice(read)))
+                    Poll::Ready(read.map(|read| self.unparsed.extend_from_slice(read)))
                 }))?;
             }
         }
     }
 
+    /// Passes the body to `take` piece by piece, until `take` breaks or the body ends.
     pub fn poll_body<B>(
         &mut self,
         cx: &mut Context<'_>,
@@ -135,42 +140,44 @@ impl Http1 {
         })
     }
 
-    /// After a proxy has agreed to CONNECT. An HTTP/2 server speaks first, and its bytes may have come with the proxy's.
+    /// The tunnel, after a proxy has accepted CONNECT. Unparsed bytes are kept, because an HTTP/2 server speaks first
+    /// and its bytes may have arrived with the proxy's reply.
     pub fn into_tunnel(self) -> Stream {
         let (reader, writer) = split(self.stream);
-        Stream::Right(Box::new(join(AsyncReadExt::chain(Cursor::new(self.unread), reader), writer)))
+        Stream::Right(Box::new(join(AsyncReadExt::chain(Cursor::new(self.unparsed), reader), writer)))
     }
 
     pub fn ends_with_close(&self) -> bool {
         self.body.as_ref().is_some_and(|body| body.body_mode() == BodyMode::CloseDelimited)
     }
 
-    /// Whether it can take another request, now that the body has been read.
+    /// Whether the connection can be reused. The body must have been read.
     pub fn finish(&mut self) -> bool {
         self.must_close |= match self.body.take().and_then(Call::<RecvBody>::proceed) {
             Some(RecvBodyResult::Cleanup(call)) => call.must_close_connection(),
             Some(RecvBodyResult::Redirect(call)) => call.must_close_connection(),
             None => false,
         };
-        !self.must_close && self.unsent.is_none() && self.unread.is_empty()
+        !self.must_close && self.unsent.is_none() && self.unparsed.is_empty()
     }
 
     fn expects_more(&self) -> bool {
         self.ends_with_close() || self.body.as_ref().is_some_and(|body| !body.can_proceed())
     }
 
-    /// Hands on the body that is in the unread bytes and in those just `read`, by way of `piece`.
+    /// Removes the framing from the unparsed bytes and the bytes just `read`, and passes the body to `take`. `piece`
+    /// is the buffer for the result.
     fn unframe<B>(
         &mut self,
         read: &[u8],
         piece: &mut [u8],
         take: &mut impl FnMut(&[u8]) -> ControlFlow<B>,
     ) -> Result<ControlFlow<B>, Broken> {
-        let mut earlier = std::mem::take(&mut self.unread);
+        let mut leftover = std::mem::take(&mut self.unparsed);
         let mut rest = read;
-        if !earlier.is_empty() {
-            earlier.extend_from_slice(read);
-            rest = &earlier;
+        if !leftover.is_empty() {
+            leftover.extend_from_slice(read);
+            rest = &leftover;
         }
         let mut flow = ControlFlow::Continue(());
         while let Some(body) = self.body.as_mut().filter(|_| flow.is_continue() && !rest.is_empty())
@@ -181,27 +188,30 @@ impl Http1 {
                 flow = take(&piece[..length]);
             }
         }
-        self.unread = rest.into();
+        self.unparsed = rest.into();
         Ok(flow)
     }
 
-    /// `None` once the server has closed.
+    /// Writes any rest of the request, and reads into `buffer`. Returns `None` once the server has closed.
     fn poll_read<'a>(
         &mut self,
         cx: &mut Context<'_>,
         buffer: &'a mut [u8],
     ) -> Poll<Result<Option<&'a [u8]>, Broken>> {
         if let Poll::Ready(written) = self.poll_write(cx) {
-            // If the server has stopped reading, its reply may yet say why.
+            // A failed write is not yet an error: a server that has stopped reading may still reply with the reason.
             self.must_close |= written.is_err();
             self.unsent = None;
         }
-        if self.unread.len() > LARGEST_HEAD as usize {
-            return Poll::Ready(Err(Broken { why: "its head is over 256 KiB".into(), how: How::Garbled }));
+        if self.unparsed.len() > MAX_HEAD_BYTES as usize {
+            return Poll::Ready(Err(Broken {
+                reason: "its head is over 256 KiB".into(),
+                kind: BreakKind::Malformed,
+            }));
         }
-        let mut filling = ReadBuf::new(buffer);
-        ready!(Pin::new(&mut self.stream).poll_read(cx, &mut filling))?;
-        let length = filling.filled().len();
+        let mut read_buffer = ReadBuf::new(buffer);
+        ready!(Pin::new(&mut self.stream).poll_read(cx, &mut read_buffer))?;
+        let length = read_buffer.filled().len();
         Poll::Ready(Ok((length > 0).then(|| &buffer[..length])))
     }
 
@@ -228,24 +238,24 @@ mod tests {
 
     const CHUNKED: &str = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n";
 
-    /// The status, the body and how it ended, from a server that reads so much of a request of 5,000 bytes and
-    /// more, and then writes `reply`. At most `size` bytes pass at a time.
-    async fn outcome(reply: &str, reads: usize, size: usize) -> String {
-        let (ours, mut theirs) = duplex(size);
+    /// Describes the status, the body and the ending of an exchange. The server reads `bytes_read` bytes of the request,
+    /// and then writes `reply`. At most `size` bytes pass at a time.
+    async fn outcome(reply: &str, bytes_read: usize, size: usize) -> String {
+        let (client_end, mut server_end) = duplex(size);
         let server = async move {
-            theirs.read_exact(&mut vec![0; reads]).await.unwrap();
-            let _ = theirs.write_all(reply.as_bytes()).await;
-            theirs.shutdown().await.unwrap();
+            server_end.read_exact(&mut vec![0; bytes_read]).await.unwrap();
+            let _ = server_end.write_all(reply.as_bytes()).await;
+            server_end.shutdown().await.unwrap();
             std::future::pending().await
         };
         let client = async {
-            let mut protocol = Http1::new(Stream::Right(Box::new(ours)));
+            let mut protocol = Http1::new(Stream::Right(Box::new(client_end)));
             let head =
                 Request::post("/").header("host", "h").header("content-length", 5000).body(()).unwrap();
-            let mut awaited = Some(protocol.send(head, vec![0; 5000].into()).unwrap());
-            let status = match poll_fn(|cx| protocol.poll_head(cx, &mut awaited)).await {
+            let mut pending_reply = Some(protocol.send(head, vec![0; 5000].into()).unwrap());
+            let status = match poll_fn(|cx| protocol.poll_head(cx, &mut pending_reply)).await {
                 Ok(head) => head.status().as_u16(),
-                Err(broken) => return format!("{:?}", broken.how),
+                Err(broken) => return format!("{:?}", broken.kind),
             };
             let mut body = Vec::new();
             let mut keep = |bytes: &[u8]| {
@@ -254,17 +264,18 @@ mod tests {
             };
             let end = match poll_fn(|cx| protocol.poll_body(cx, &mut keep)).await {
                 Ok(_) => if protocol.finish() { "reusable" } else { "spent" }.into(),
-                Err(broken) => format!("{:?}", broken.how),
+                Err(broken) => format!("{:?}", broken.kind),
             };
             format!("{status} {} {end}", String::from_utf8(body).unwrap())
         };
         tokio::select! { outcome = client => outcome, never = server => never }
     }
 
-    const WHOLE: usize = "POST / HTTP/1.1\r\nhost: h\r\ncontent-length: 5000\r\n\r\n".len() + 5000;
+    /// The length of the test's request, with its head.
+    const REQUEST_BYTES: usize = "POST / HTTP/1.1\r\nhost: h\r\ncontent-length: 5000\r\n\r\n".len() + 5000;
 
     #[tokio::test]
-    async fn each_way_to_frame_a_reply_reads_the_same_however_its_bytes_are_split() {
+    async fn every_framing_reads_the_same_however_the_bytes_are_split() {
         let cases = [
             (format!("{CHUNKED}2\r\nab\r\nA;x=y\r\n0123456789\r\n0\r\n\r\n"), "200 ab0123456789 reusable"),
             (format!("{CHUNKED}2 \r\nab\r\n000\r\ntrailer: t\r\n\r\n"), "200 ab reusable"),
@@ -283,23 +294,32 @@ mod tests {
         ];
         for (reply, expected) in cases {
             for size in [1, 2, 7, 1 << 20] {
-                assert_eq!(outcome(&reply, WHOLE, size).await, expected, "{reply:?} in parts of {size}");
+                assert_eq!(
+                    outcome(&reply, REQUEST_BYTES, size).await,
+                    expected,
+                    "{reply:?} in parts of {size}"
+                );
             }
         }
     }
 
     #[tokio::test]
-    async fn a_reply_is_read_though_the_server_has_not_read_the_request_and_its_connection_is_spent() {
+    async fn a_reply_may_come_before_the_whole_request_is_read() {
         assert_eq!(outcome("HTTP/1.1 413 -\r\ncontent-length: 2\r\n\r\nno", 10, 64).await, "413 no spent");
     }
 
     #[tokio::test]
-    async fn a_chunk_may_be_larger_than_the_buffers_and_a_head_may_not_be_endless() {
-        let long = "x".repeat(LARGEST_HEAD as usize * 2);
+    async fn a_chunk_may_be_larger_than_the_buffers() {
+        let long = "x".repeat(MAX_HEAD_BYTES as usize * 2);
         let chunk = format!("{CHUNKED}{:x}\r\n{long}\r\n0\r\n\r\n", long.len());
-        assert!(outcome(&chunk, WHOLE, 1 << 20).await == format!("200 {long} reusable"));
+        assert!(outcome(&chunk, REQUEST_BYTES, 1 << 20).await == format!("200 {long} reusable"));
+    }
+
+    #[tokio::test]
+    async fn an_oversized_head_is_refused() {
+        let long = "x".repeat(MAX_HEAD_BYTES as usize * 2);
         assert_eq!(
-            outcome(&format!("HTTP/1.1 200 OK\r\nx: {long}\r\n\r\n"), WHOLE, 1 << 20).await,
+            outcome(&format!("HTTP/1.1 200 OK\r\nx: {long}\r\n\r\n"), REQUEST_BYTES, 1 << 20).await,
             "Garbled"
         );
     }

@@ -9,97 +9,107 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use http::{Request, Response};
 
-use super::{Broken, How, LARGEST_HEAD};
+use super::{BreakKind, Broken, MAX_HEAD_BYTES};
 use crate::net::root_cause;
 use crate::net::transport::Stream;
 
-/// Large enough that flow control never holds a reply back.
-const WINDOW: u32 = 32 << 20;
+/// The flow-control window, which is large enough never to delay a reply.
+const WINDOW_BYTES: u32 = 32 << 20;
 
+/// The client's side of an HTTP/2 connection.
 pub struct Http2 {
     sender: h2::client::SendRequest<Bytes>,
     body: Option<h2::RecvStream>,
-    driver: H2Connection,
+    driver: ConnectionDriver,
 }
 
-/// The protocol's side of a connection. It runs in the request's own task, and only while that has nothing to take.
-struct H2Connection(Option<Pin<Box<dyn Future<Output = ()>>>>);
+/// The future that does the connection's I/O. It has no task: the request polls it whenever the request has nothing to
+/// read.
+struct ConnectionDriver(Option<Pin<Box<dyn Future<Output = ()>>>>);
 
 impl From<h2::Error> for Broken {
     fn from(error: h2::Error) -> Self {
-        let how = match error.reason() {
-            Some(h2::Reason::REFUSED_STREAM) => How::Declined,
-            Some(h2::Reason::NO_ERROR) if error.is_go_away() => How::Declined,
-            Some(h2::Reason::NO_ERROR) => How::Reset,
-            None => error.get_io().map_or(How::Closed, How::from),
-            Some(_) if error.is_library() => How::Garbled,
-            Some(_) => How::Reset,
+        let kind = match error.reason() {
+            Some(h2::Reason::REFUSED_STREAM) => BreakKind::Declined,
+            Some(h2::Reason::NO_ERROR) if error.is_go_away() => BreakKind::Declined,
+            Some(h2::Reason::NO_ERROR) => BreakKind::Reset,
+            None => error.get_io().map_or(BreakKind::Closed, BreakKind::from),
+            Some(_) if error.is_library() => BreakKind::Malformed,
+            Some(_) => BreakKind::Reset,
         };
-        Self { why: root_cause(&error), how }
+        Self { reason: root_cause(&error), kind }
     }
 }
 
-impl H2Connection {
-    async fn beside<T>(&mut self, wanted: impl Future<Output = T>) -> T {
+impl ConnectionDriver {
+    /// Drives the connection until `wanted` is ready.
+    async fn drive_until<T>(&mut self, wanted: impl Future<Output = T>) -> T {
         let mut wanted = pin!(wanted);
-        let mut turn = |cx: &mut Context<'_>| {
+        let mut poll_both = |cx: &mut Context<'_>| {
             let early = wanted.as_mut().poll(cx);
             if early.is_ready() {
                 return early;
             }
-            // Its errors reach `wanted`.
+            // The connection's errors need no handling here, because `wanted` fails with them too.
             self.0.take_if(|driver| driver.as_mut().poll(cx).is_ready());
             wanted.as_mut().poll(cx)
         };
         let mut was_woken = false;
         poll_fn(|cx| {
-            // Handing a chunk from the one to the other would wake this very task, and send it
-            // round the run queue again for nothing. So the turn that is likely to bring a chunk
-            // is taken with a waker that does nothing.
+            // Passing a chunk from the connection to `wanted` would wake this same task, and send it through the run
+            // queue for nothing. So after a wake-up, when a chunk is likely, the first poll uses a waker that does
+            // nothing.
             if std::mem::replace(&mut was_woken, true)
-                && let ready @ Poll::Ready(_) = turn(&mut Context::from_waker(Waker::noop()))
+                && let ready @ Poll::Ready(_) = poll_both(&mut Context::from_waker(Waker::noop()))
             {
                 return ready;
             }
-            turn(cx)
+            poll_both(cx)
         })
         .await
     }
 }
 
 impl Http2 {
-    pub async fn greet(stream: Stream) -> Result<Self, Broken> {
+    /// Does the HTTP/2 handshake on `stream`.
+    pub async fn handshake(stream: Stream) -> Result<Self, Broken> {
         let mut settings = h2::client::Builder::new();
-        settings.initial_window_size(WINDOW).initial_connection_window_size(WINDOW).enable_push(false);
-        let (sender, driver) = settings.max_header_list_size(LARGEST_HEAD).handshake(stream).await?;
-        Ok(Self { sender, body: None, driver: H2Connection(Some(driver.map(drop).boxed_local())) })
+        settings
+            .initial_window_size(WINDOW_BYTES)
+            .initial_connection_window_size(WINDOW_BYTES)
+            .enable_push(false);
+        let (sender, driver) = settings.max_header_list_size(MAX_HEAD_BYTES).handshake(stream).await?;
+        Ok(Self { sender, body: None, driver: ConnectionDriver(Some(driver.map(drop).boxed_local())) })
     }
 
+    /// Sends a request, and waits for the head of the reply.
     pub async fn send(&mut self, head: Request<()>, body: Bytes) -> Result<Response<()>, Broken> {
         let (response, mut stream) = self.sender.send_request(head, body.is_empty())?;
         if !body.is_empty() {
             stream.send_data(body, true)?;
         }
-        Ok(self.driver.beside(response).await?.map(|body| self.body = Some(body)))
+        Ok(self.driver.drive_until(response).await?.map(|body| self.body = Some(body)))
     }
 
+    /// Passes the body to `take` piece by piece, until `take` breaks or the body ends.
     pub async fn read<B>(
         &mut self,
         mut take: impl FnMut(&[u8]) -> ControlFlow<B>,
     ) -> Result<ControlFlow<B>, Broken> {
         while let Some(body) = &mut self.body
-            && let Some(bytes) = self.driver.beside(body.data()).await.transpose()?
+            && let Some(bytes) = self.driver.drive_until(body.data()).await.transpose()?
         {
             body.flow_control().release_capacity(bytes.len())?;
-            if let enough @ ControlFlow::Break(_) = take(&bytes) {
-                return Ok(enough);
+            if let stop @ ControlFlow::Break(_) = take(&bytes) {
+                return Ok(stop);
             }
         }
         self.body = None;
         Ok(ControlFlow::Continue(()))
     }
 
+    /// Whether the connection can be reused.
     pub async fn finish(&mut self) -> bool {
-        self.driver.beside(poll_fn(|cx| self.sender.poll_ready(cx))).await.is_ok()
+        self.driver.drive_until(poll_fn(|cx| self.sender.poll_ready(cx))).await.is_ok()
     }
 }
