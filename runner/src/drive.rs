@@ -99,8 +99,8 @@ impl Driver {
 
     /// Does all that takes time before a traffic can start.
     pub fn prepare(&self, traffic: &Traffic) -> Result<Readied> {
-        let Context { plan, gate, material, salt, shard, .. } = &*self.context;
-        let (renderer, load) = (Renderer::new(plan, material, *salt, *traffic), traffic.step.load);
+        let Context { plan, gate, sources, salt, shard, .. } = &*self.context;
+        let (renderer, load) = (Renderer::new(plan, sources, *salt, *traffic), traffic.step.load);
         let burst = shard.part(traffic.step.opening_burst(), load).max(1);
         let cap = plan.limits.max_concurrency.map(|cap| shard.share(cap.get()) as usize);
         let waiting =

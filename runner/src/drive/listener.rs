@@ -72,7 +72,7 @@ impl Listener for AttemptListener {
                 }
             }
             Milestone::Head(headers) => {
-                let is_exempt = context.material.briefing.is_private_engine;
+                let is_exempt = context.sources.briefing.is_private_engine;
                 if !is_exempt && context.plan.is_unbounded() && is_metered(headers) {
                     context.gate.close(Cause::PaidApi);
                 }

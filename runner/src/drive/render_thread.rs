@@ -7,7 +7,7 @@ use loadline_shared::log::record::Record;
 use loadline_wire::Transcript;
 use tokio::sync::oneshot;
 
-use crate::input::prompt::{Carried, Draft, Prepared, Renderer};
+use crate::input::prompt::{CarriedReply, Draft, RenderedRequest, Renderer};
 
 type Job = Box<dyn FnOnce(&Renderer) + Send>;
 
@@ -25,14 +25,14 @@ impl RenderThread {
     /// Orders the turn after `last`, whose reply and record these are.
     pub fn next_turn(
         &self,
-        last: Prepared,
+        last: RenderedRequest,
         reply: Transcript,
         record: Record,
-    ) -> oneshot::Receiver<Option<Prepared>> {
-        self.order(move |renderer| renderer.next_turn(&last, Carried::new(reply.read(), &record)))
+    ) -> oneshot::Receiver<Option<RenderedRequest>> {
+        self.order(move |renderer| renderer.next_turn(&last, CarriedReply::new(reply.read(), &record)))
     }
 
-    pub fn render(&self, draft: Draft) -> oneshot::Receiver<Prepared> {
+    pub fn render(&self, draft: Draft) -> oneshot::Receiver<RenderedRequest> {
         self.order(move |renderer| renderer.render(draft))
     }
 

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use super::listener::AttemptListener;
 use super::state::{Assignment, Ended, Local};
 use super::waiting::{Admission, Request};
-use crate::input::prompt::Prepared;
+use crate::input::prompt::RenderedRequest;
 use crate::net::{Exchange, LowPriorityQueue, RequestLabel};
 
 /// It leaves exactly one record for each attempt, even if its task is aborted before it has ever run.
@@ -31,7 +31,7 @@ pub struct Flight {
 }
 
 /// The next turn of a conversation, which is still being made.
-type NextTurn = oneshot::Receiver<Option<Prepared>>;
+type NextTurn = oneshot::Receiver<Option<RenderedRequest>>;
 
 /// What follows an attempt.
 enum Next {

@@ -16,7 +16,7 @@ use super::heartbeat::Heartbeat;
 use super::idle_sleep::Nap;
 use super::prefetch::Feed;
 use super::waiting::WaitingRoom;
-use crate::input::prompt::{Material, RunSalt};
+use crate::input::prompt::{PromptSources, RunSalt};
 use crate::input::tokenizer::Tokenizer;
 use crate::net::{Pool, Server};
 use crate::os::clock::RunClock;
@@ -26,7 +26,7 @@ pub struct Context {
     pub plan: Plan,
     pub server: Server,
     pub gate: Arc<Gate>,
-    pub material: Material,
+    pub sources: PromptSources,
     pub salt: RunSalt,
     /// Counts the tokens of replies that come without usage; `None` if all are expected to have it.
     pub counter: Option<Arc<Tokenizer>>,

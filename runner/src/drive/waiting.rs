@@ -11,7 +11,7 @@ use loadline_shared::load::workload::Conversation;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::render_thread::RenderThread;
-use crate::input::prompt::{Draft, Prepared};
+use crate::input::prompt::{Draft, RenderedRequest};
 use crate::os::clock::RunClock;
 
 /// The most memory that waiting requests keep in bodies.
@@ -26,7 +26,7 @@ const SHORTEST_FRONT: usize = 16;
 #[derive(Debug, Clone)]
 pub enum Request {
     Draft(Draft),
-    Ready(Prepared),
+    Ready(RenderedRequest),
 }
 
 impl AsRef<Conversation> for Request {
@@ -41,10 +41,12 @@ impl AsRef<Conversation> for Request {
 impl Request {
     /// About the memory that it takes.
     pub fn size(&self) -> usize {
-        size_of::<Self>() + size_of_val(&*self.as_ref().parts) + self.ready().map_or(0, Prepared::text_size)
+        size_of::<Self>()
+            + size_of_val(&*self.as_ref().parts)
+            + self.ready().map_or(0, RenderedRequest::text_size)
     }
 
-    pub fn ready(&self) -> Option<&Prepared> {
+    pub fn ready(&self) -> Option<&RenderedRequest> {
         match self {
             Self::Draft(_) => None,
             Self::Ready(prepared) => Some(prepared),

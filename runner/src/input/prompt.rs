@@ -1,4 +1,4 @@
-//! The text of each turn, and the request bodies made of it.
+//! Gives text to each turn of a conversation, and makes the request bodies.
 
 mod image;
 mod overlap;
@@ -20,11 +20,12 @@ use loadline_wire::{BodyShape, ReplyText};
 use serde::{Deserialize, Serialize};
 
 use self::overlap::Overlap;
-pub use self::sources::Material;
-pub use self::vocabulary::Lexicon;
+pub use self::sources::PromptSources;
+pub use self::vocabulary::Vocabulary;
 use self::vocabulary::draws;
 
-/// The salt of one run; `None` if the user wants none.
+/// The key of the words that start every prompt of a run, which keep it from hitting a cache that an earlier run
+/// filled. It is `None` if the user wants no salt.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct RunSalt(Option<Key>);
 
@@ -37,34 +38,34 @@ impl RunSalt {
         })
     }
 
-    /// Another, for the `nth` of several who must not send the same.
+    /// A different salt, for the `nth` of several senders that must not send the same prompts.
     pub fn with(self, nth: u64) -> Self {
         Self(self.0.map(|key| key.with(nth)))
     }
 }
 
-/// A request without its text: all that [`Renderer::render`] needs to make its body.
+/// A request without its text. It has all that [`Renderer::render`] needs to make the body, in little memory.
 #[derive(Debug, Clone)]
 pub struct Draft {
     pub conversation: Conversation,
-    /// The server's replies to the earlier turns, which no seed can give again.
+    /// The server's replies to the earlier turns. They are kept because no seed can reproduce them.
     replies: Vec<Arc<str>>,
 }
 
-/// A conversation whose next request is ready to be written.
+/// A request whose body is ready to be written.
 #[derive(Debug, Clone)]
-pub struct Prepared {
+pub struct RenderedRequest {
     pub conversation: Conversation,
     pub body: Bytes,
     replies: Vec<Arc<str>>,
-    /// What the body says, if a later turn will say it again.
-    said: Option<Arc<Prompt>>,
+    /// The messages in the body, if a later turn will repeat them.
+    request_prompt: Option<Arc<Prompt>>,
 }
 
-impl Prepared {
-    /// About the memory that its [`Draft`] would not take.
+impl RenderedRequest {
+    /// The approximate number of bytes that turning this into a [`Draft`] would free.
     pub fn text_size(&self) -> usize {
-        self.body.len() * (1 + usize::from(self.said.is_some()))
+        self.body.len() * (1 + usize::from(self.request_prompt.is_some()))
     }
 
     pub fn draft(&self) -> Draft {
@@ -72,170 +73,182 @@ impl Prepared {
     }
 }
 
-/// A reply as the next turn carries it.
-pub struct Carried {
+/// A reply, as the next turn of its conversation repeats it.
+pub struct CarriedReply {
     text: String,
     tokens: u32,
 }
 
-impl Carried {
-    /// Its answer, as a chat client would send it. One that was cut off while it reasoned has only that.
+impl CarriedReply {
+    /// Takes the answer without the reasoning, as a chat client would. A reply that was cut off while reasoning has no
+    /// answer, so its reasoning is taken.
     pub fn new(ReplyText { answer, reasoning }: ReplyText, record: &Record) -> Self {
         let tokens = record.useful_tokens();
         if answer.trim().is_empty() {
-            // Some servers refuse a message without text.
+            // Some servers refuse an empty message.
             return match reasoning.trim() {
                 "" => Self { text: "…".into(), tokens: 1 },
                 _ => Self { text: reasoning, tokens },
             };
         }
+        // Without a count from the server: reasoning tokens = tokens × reasoning bytes / all bytes.
         let by_length = u64::from(tokens) * reasoning.len() as u64 / (reasoning.len() + answer.len()) as u64;
-        let reasoned = record.reasoning_tokens.filter(|&tokens| tokens > 0).unwrap_or(by_length as u32);
-        Self { text: answer, tokens: tokens.saturating_sub(reasoned) }
+        let reasoning_tokens =
+            record.reasoning_tokens.filter(|&tokens| tokens > 0).unwrap_or(by_length as u32);
+        Self { text: answer, tokens: tokens.saturating_sub(reasoning_tokens) }
     }
 }
 
-/// Makes the requests of one traffic.
+/// Makes the request bodies of one traffic.
 pub struct Renderer {
     pub script: Script,
-    material: Material,
-    /// Keys the words that open every prompt, so that nothing sent earlier is found in a cache.
+    sources: PromptSources,
+    /// The key of the words that start every prompt, so that no earlier traffic is found in a cache.
     salt: Option<Key>,
-    /// Keys the text of a trace's blocks, which is the same in every class.
+    /// The key of the text of a trace's blocks. A block has the same text in every class.
     blocks: Key,
     classes: Vec<(Class, BodyShape)>,
 }
 
-/// What the openings so far have in common with the next.
+/// The dataset prompts that have been sent so far, for estimating what a prefix cache could reuse.
 #[derive(Default)]
-struct Earlier {
-    /// For each class with a dataset, the number of its latest salt and the prompts under that.
+struct SentPrompts {
+    /// For each class with a dataset: the current pass through the file, and the prompts of that pass.
     passes: HashMap<usize, (u64, Overlap)>,
 }
 
 impl Renderer {
-    pub fn new(plan: &Plan, material: &Material, salt: RunSalt, traffic: Traffic) -> Arc<Self> {
+    pub fn new(plan: &Plan, sources: &PromptSources, salt: RunSalt, traffic: Traffic) -> Arc<Self> {
         Arc::new(Self {
-            script: Script::new(&material.workload, traffic),
-            material: material.clone(),
+            script: Script::new(&sources.workload, traffic),
+            sources: sources.clone(),
             salt: salt.0.map(|key| traffic.salt(key)),
             blocks: Key::new(plan.seed).with(traffic.number.into()),
             classes: plan.classes.iter().map(|class| (class.clone(), BodyShape::new(plan, class))).collect(),
         })
     }
 
-    /// The first turn of each of the endless conversations that `shard` owns, without its text.
+    /// The first turn of each conversation of `shard`, without its text. The sequence never ends.
     pub fn drafts(self: &Arc<Self>, shard: Shard) -> impl Iterator<Item = Draft> + Send + use<> {
-        let (renderer, mut earlier) = (self.clone(), Earlier::default());
+        let (renderer, mut sent) = (self.clone(), SentPrompts::default());
         self.script.conversations(shard).map(move |mut conversation| {
-            renderer.count_opening(&mut conversation, &mut earlier);
+            renderer.count_first_turn(&mut conversation, &mut sent);
             Draft { conversation, replies: Vec::new() }
         })
     }
 
-    /// The same as [`drafts`](Self::drafts), with their text.
-    pub fn openings(self: &Arc<Self>, shard: Shard) -> impl Iterator<Item = Prepared> + Send + use<> {
+    /// The first turn of each conversation of `shard`, with its body. The sequence never ends.
+    pub fn first_turns(
+        self: &Arc<Self>,
+        shard: Shard,
+    ) -> impl Iterator<Item = RenderedRequest> + Send + use<> {
         let renderer = self.clone();
         self.drafts(shard).map(move |draft| renderer.render(draft))
     }
 
-    /// Makes the body of any turn. A draft gives the same body each time.
-    pub fn render(&self, draft: Draft) -> Prepared {
+    /// Makes the body of any turn. The same draft always gives the same body.
+    pub fn render(&self, draft: Draft) -> RenderedRequest {
         let mut conversation = Conversation { turn: 0, ..draft.conversation.clone() };
-        let mut said = self.opening(&conversation);
+        let mut request_prompt = self.first_prompt(&conversation);
         for reply in &draft.replies {
             conversation.turn += 1;
-            self.add_turn(&mut said, reply, &conversation);
+            self.add_turn(&mut request_prompt, reply, &conversation);
         }
-        self.prepared(draft, said)
+        self.prepared(draft, request_prompt)
     }
 
-    /// The turn that follows `reply`, unless that was to the last.
-    pub fn next_turn(&self, last: &Prepared, reply: Carried) -> Option<Prepared> {
+    /// The turn that follows `reply`, or `None` if the conversation is over.
+    pub fn next_turn(&self, last: &RenderedRequest, reply: CarriedReply) -> Option<RenderedRequest> {
         let conversation = last.conversation.after(reply.tokens)?;
-        let mut said = last.said.as_deref()?.clone();
-        self.add_turn(&mut said, &reply.text, &conversation);
+        let mut request_prompt = last.request_prompt.as_deref()?.clone();
+        self.add_turn(&mut request_prompt, &reply.text, &conversation);
         let replies = last.replies.iter().cloned().chain([reply.text.into()]).collect();
-        Some(self.prepared(Draft { conversation, replies }, said))
+        Some(self.prepared(Draft { conversation, replies }, request_prompt))
     }
 
-    /// Adds the `reply` to the turn before, and then the present turn of `conversation`.
-    fn add_turn(&self, said: &mut Prompt, reply: &str, conversation: &Conversation) {
-        said.messages.push(prompt::message("assistant", reply.into()));
-        let new = self.material.prompt(conversation);
-        let new =
-            new.unwrap_or_else(|| Prompt::of(self.material.lexicon.spell(self.own_words(conversation))));
-        // Where a conversation is made of several rows, each may have a system prompt. It is sent once.
-        said.messages.extend(new.messages.into_iter().skip_while(prompt::is_system));
-        said.fields.extend(new.fields);
-        self.add_images(said, conversation);
+    /// Appends the `reply` to the previous turn, and then the current turn of `conversation`.
+    fn add_turn(&self, request_prompt: &mut Prompt, reply: &str, conversation: &Conversation) {
+        request_prompt.messages.push(prompt::message("assistant", reply.into()));
+        let new = self.sources.prompt(conversation);
+        let new = new
+            .unwrap_or_else(|| Prompt::of(self.sources.vocabulary.spell(self.synthetic_words(conversation))));
+        // In a conversation that is made of several rows, each row may have a system prompt. Only the first is sent.
+        request_prompt.messages.extend(new.messages.into_iter().skip_while(prompt::is_system));
+        request_prompt.fields.extend(new.fields);
+        self.add_images(request_prompt, conversation);
     }
 
-    /// What stands for a reply that is not really asked for.
-    pub fn stand_in(&self, to: &Conversation) -> Carried {
-        let (lexicon, tokens) = (&self.material.lexicon, to.asked.output_tokens);
+    /// Random words in place of a reply, for a dry run.
+    pub fn fake_reply(&self, to: &Conversation) -> CarriedReply {
+        let (vocabulary, tokens) = (&self.sources.vocabulary, to.asked.output_tokens);
         let words =
-            draws(to.key.with(to.turn.into()), Purpose::Salt, to.index).take(lexicon.words_in(tokens));
-        Carried { text: format!(" {}", lexicon.spell(words)), tokens }
+            draws(to.key.with(to.turn.into()), Purpose::Salt, to.index).take(vocabulary.words_in(tokens));
+        CarriedReply { text: format!(" {}", vocabulary.spell(words)), tokens }
     }
 
-    /// Adds to the lengths of a first turn what its salt adds, and what earlier prompts began with.
-    fn count_opening(&self, conversation: &mut Conversation, earlier: &mut Earlier) {
+    /// Adds the salt to the input length of a first turn, and estimates how many of its tokens a prefix cache could
+    /// reuse.
+    fn count_first_turn(&self, conversation: &mut Conversation, sent: &mut SentPrompts) {
         let Conversation { pass, prefix, index, .. } = *conversation;
-        let (lexicon, new_tokens) = (&self.material.lexicon, conversation.part().new.input_tokens);
-        if let Some(said) = self.material.prompt(conversation) {
+        let (vocabulary, new_tokens) = (&self.sources.vocabulary, conversation.part().new.input_tokens);
+        if let Some(request_prompt) = self.sources.prompt(conversation) {
             let salt = self.salt_words(pass).count() as u32;
-            let known = earlier.share(conversation, if self.salt.is_some() { pass } else { 0 }, &said)
-                * f64::from(new_tokens);
+            let shared_tokens =
+                sent.share(conversation, if self.salt.is_some() { pass } else { 0 }, &request_prompt)
+                    * f64::from(new_tokens);
             conversation.asked.input_tokens += salt;
             if index > 0 && (prefix.is_none() || conversation.reusable > 0) {
-                conversation.reusable += salt + known.round() as u32;
+                conversation.reusable += salt + shared_tokens.round() as u32;
             }
         } else {
-            let words =
-                prefix.map_or(0, |prefix| lexicon.words_in(prefix.tokens)) + lexicon.words_in(new_tokens);
+            let words = prefix.map_or(0, |prefix| vocabulary.words_in(prefix.tokens))
+                + vocabulary.words_in(new_tokens);
             let salted = self.salt_within(words, pass).count() as u32;
             conversation.reusable = conversation.reusable.max(if index > 0 { salted } else { 0 });
             if self.salt.is_none() && pass > 0 {
-                let named = self.blocks(conversation).len() as u32 * self.block_tokens();
-                conversation.reusable = conversation.asked.input_tokens.min(named);
+                let in_named_blocks = self.blocks(conversation).len() as u32 * self.block_tokens();
+                conversation.reusable = conversation.asked.input_tokens.min(in_named_blocks);
             }
         }
     }
 
-    /// What the first turn of a conversation says.
-    fn opening(&self, conversation: &Conversation) -> Prompt {
-        let (lexicon, Conversation { key, pass, prefix, .. }) = (&self.material.lexicon, conversation);
+    /// The messages of the first turn of a conversation.
+    fn first_prompt(&self, conversation: &Conversation) -> Prompt {
+        let (vocabulary, Conversation { key, pass, prefix, .. }) = (&self.sources.vocabulary, conversation);
         let mut words: Vec<u32> = prefix
             .iter()
             .flat_map(|prefix| {
-                draws(*key, Purpose::Prefix, !prefix.number).take(lexicon.words_in(prefix.tokens))
+                draws(*key, Purpose::Prefix, !prefix.number).take(vocabulary.words_in(prefix.tokens))
             })
             .collect();
-        let mut said = if let Some(mut said) = self.material.prompt(conversation) {
-            // A row is sent as it is, so its salt is added. That is new for each pass, and a prefix's is not.
+        let mut request_prompt = if let Some(mut request_prompt) = self.sources.prompt(conversation) {
+            // A dataset's row is sent unchanged, so its salt goes in front of it and changes with each pass through
+            // the file. The salt of a shared prefix stays the same.
             self.add_salt(&mut words, 0);
             words.extend(self.salt_words(*pass));
             if !words.is_empty() {
-                prompt::prepend(&mut said.messages[0], &(lexicon.spell(words.into_iter()) + "\n\n"));
+                prompt::prepend(
+                    &mut request_prompt.messages[0],
+                    &(vocabulary.spell(words.into_iter()) + "\n\n"),
+                );
             }
-            said
+            request_prompt
         } else {
-            words.extend(self.own_words(conversation));
+            words.extend(self.synthetic_words(conversation));
             self.add_salt(&mut words, *pass);
-            Prompt::of(lexicon.spell(words.into_iter()))
+            Prompt::of(vocabulary.spell(words.into_iter()))
         };
-        self.add_images(&mut said, conversation);
-        said
+        self.add_images(&mut request_prompt, conversation);
+        request_prompt
     }
 
     fn block_tokens(&self) -> u32 {
-        self.material.workload.trace().map_or(0, Trace::block_tokens)
+        self.sources.workload.trace().map_or(0, Trace::block_tokens)
     }
 
-    /// Those that a trace names.
+    /// The ids of the blocks that a trace gives for this turn.
     fn blocks(&self, conversation: &Conversation) -> &[u64] {
-        match (conversation.part().origin, self.material.workload.trace()) {
+        match (conversation.part().origin, self.sources.workload.trace()) {
             (Origin::Entry(entry), Some(trace)) => &trace.entries()[entry].blocks,
             _ => &[],
         }
@@ -245,35 +258,36 @@ impl Renderer {
         self.salt.into_iter().flat_map(move |key| draws(key, Purpose::Salt, pass).take(SALT_WORDS as usize))
     }
 
-    /// The salt of a text of so many `words`, which keeps at least half of its own.
+    /// The salt for a text of `words` words. It replaces at most half of the text.
     fn salt_within(&self, words: usize, pass: u64) -> impl Iterator<Item = u32> {
         self.salt_words(pass).take(words / 2)
     }
 
-    /// Puts the salt in place of the first words.
+    /// Replaces the first words with the salt.
     fn add_salt(&self, words: &mut [u32], pass: u64) {
         let salt = self.salt_within(words.len(), pass);
         words.iter_mut().zip(salt).for_each(|(word, salt)| *word = salt);
     }
 
-    /// What a synthetic turn adds: the blocks that a trace names, and then words of its own.
-    fn own_words(&self, conversation: &Conversation) -> impl Iterator<Item = u32> {
-        let (lexicon, part) = (&self.material.lexicon, conversation.part());
+    /// The words of a synthetic turn: first any blocks that a trace names, and then words that are unique to the turn.
+    fn synthetic_words(&self, conversation: &Conversation) -> impl Iterator<Item = u32> {
+        let (vocabulary, part) = (&self.sources.vocabulary, conversation.part());
         let blocks = self.blocks(conversation);
         let shared = blocks.iter().flat_map(|&block| {
-            draws(self.blocks, Purpose::Prefix, block).take(lexicon.words_in(self.block_tokens()))
+            draws(self.blocks, Purpose::Prefix, block).take(vocabulary.words_in(self.block_tokens()))
         });
-        let own = draws(conversation.key.with(conversation.turn.into()), Purpose::Text, conversation.index);
-        shared.chain(own).take(lexicon.words_in(part.new.input_tokens))
+        let unique =
+            draws(conversation.key.with(conversation.turn.into()), Purpose::Text, conversation.index);
+        shared.chain(unique).take(vocabulary.words_in(part.new.input_tokens))
     }
 
-    /// Adds the images of the present turn of `conversation`, which is the last of `said`.
-    fn add_images(&self, said: &mut Prompt, conversation: &Conversation) {
+    /// Attaches the images of the current turn to the last user message.
+    fn add_images(&self, request_prompt: &mut Prompt, conversation: &Conversation) {
         let (class, _) = &self.classes[conversation.class];
-        // Servers keep images in a cache of their own, which the salt in the text would not get past.
+        // Images are salted too, because servers keep them in a separate cache that the text's salt would not defeat.
         let key =
             self.salt.unwrap_or(conversation.key).with(conversation.index).with(conversation.turn.into());
-        if let Some(last) = said.messages.iter_mut().rfind(|message| message["role"] == "user") {
+        if let Some(last) = request_prompt.messages.iter_mut().rfind(|message| message["role"] == "user") {
             for nth in 0..class.image_count() {
                 let rng = key.rng(Purpose::Image, nth.into());
                 prompt::attach(last, image::image(class.image_size.unwrap_or_default(), rng));
@@ -281,27 +295,30 @@ impl Renderer {
         }
     }
 
-    fn prepared(&self, Draft { conversation, replies }: Draft, said: Prompt) -> Prepared {
+    fn prepared(&self, Draft { conversation, replies }: Draft, request_prompt: Prompt) -> RenderedRequest {
         let (_, shape) = &self.classes[conversation.class];
-        let kept = (conversation.turns_left() > 0).then(|| Arc::new(said.clone()));
-        // Boxed, it gives back the room that it did not grow into.
-        let body =
-            shape.render(said, conversation.asked.output_tokens).into_bytes().into_boxed_slice().into();
-        Prepared { conversation, body, replies, said: kept }
+        let kept = (conversation.turns_left() > 0).then(|| Arc::new(request_prompt.clone()));
+        // Boxing frees the string's spare capacity.
+        let body = shape
+            .render(request_prompt, conversation.asked.output_tokens)
+            .into_bytes()
+            .into_boxed_slice()
+            .into();
+        RenderedRequest { conversation, body, replies, request_prompt: kept }
     }
 }
 
-impl Earlier {
-    /// The share of a row's first turn that an earlier row began with.
-    fn share(&mut self, conversation: &Conversation, salt: u64, said: &Prompt) -> f64 {
+impl SentPrompts {
+    /// The fraction of a row's first turn that is a prefix of an earlier row with the same salt.
+    fn share(&mut self, conversation: &Conversation, salt: u64, request_prompt: &Prompt) -> f64 {
         let (latest, overlap) = self.passes.entry(conversation.class).or_default();
         if std::mem::replace(latest, salt) != salt {
             *overlap = Overlap::default();
         }
-        let tools = said.fields.get("tools").map(ToString::to_string).unwrap_or_default();
+        let tools = request_prompt.fields.get("tools").map(ToString::to_string).unwrap_or_default();
         overlap.share(
             conversation.prefix.map(|prefix| prefix.number),
-            &(tools + &prompt::flattened(&said.messages)),
+            &(tools + &prompt::flattened(&request_prompt.messages)),
         )
     }
 }

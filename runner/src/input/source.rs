@@ -1,5 +1,7 @@
-//! Users' own traffic: datasets and traces. Every format is read as [`Row`]s of named fields, and
-//! those as prompts or as arrivals. What is left out, changed or not used on the way is noted.
+//! Reads the user's own traffic: datasets and traces.
+//!
+//! Every file format is first read as [`Row`]s of named fields, and the rows are then read as prompts or as arrivals.
+//! Anything that is left out, changed or not used becomes a warning.
 
 mod blocks;
 mod code_fence;
@@ -29,36 +31,36 @@ use self::contents::Contents;
 pub use self::dataset::{Dataset, read as read_dataset};
 use self::notes::Notes;
 use self::row::{Position, Row};
-use self::table::{Header, Table};
+use self::table::{HeaderRules, Table};
 pub use self::trace::{TraceTexts, read as read_trace};
 use crate::os::text_file::{self, Lines};
 
-const LARGEST_ROW: usize = 32 << 20;
-/// The most lines of a text file, and the most rows of a Parquet file.
-const MOST_LINES: u64 = 50_000_000;
+const MAX_ROW_BYTES: usize = 32 << 20;
+/// The limit on the lines of a text file, and on the rows of a Parquet file.
+const MAX_LINES: u64 = 50_000_000;
 const SAVE_AS: &str = "Save it as Parquet, or in UTF-8 as JSON Lines, JSON, CSV, TSV or plain text";
 
 type Result<T> = std::result::Result<T, Invalid>;
 
-/// What a reader does with each row.
-type Take<'a> = &'a mut dyn FnMut(Row, &mut Notes) -> Result<()>;
+/// The function that a file format's reader calls for each row.
+type RowHandler<'a> = &'a mut dyn FnMut(Row, &mut Notes) -> Result<()>;
 
 fn check_size(bytes: usize, position: Position) -> Result<()> {
-    if bytes > LARGEST_ROW {
+    if bytes > MAX_ROW_BYTES {
         return Err(Invalid::new("the row is over 32 MiB", "Shorten it, or remove it").at(position));
     }
     Ok(())
 }
 
-/// The extension in lower case, without that of a compression: `jsonl` for `a.JSONL.gz`.
+/// The extension in lower case, ignoring a compression suffix: `jsonl` for `a.JSONL.gz`.
 fn extension(path: &str) -> String {
     let path = path.to_lowercase();
     let inner = [".gz", ".gzip", ".zst", ".zstd"].iter().find_map(|suffix| path.strip_suffix(suffix));
     Path::new(inner.unwrap_or(&path)).extension().unwrap_or_default().to_string_lossy().into()
 }
 
-/// Hands each row of a file to `take`.
-fn each_row(path: &str, header: &Header<'_>, take: Take<'_>) -> Result<Notes> {
+/// Passes each row of a file to `take`, whatever the file's format.
+fn each_row(path: &str, header: &HeaderRules<'_>, take: RowHandler<'_>) -> Result<Notes> {
     let mut notes = Notes::default();
     let mut take = |row: Row, notes: &mut Notes| {
         let position = row.position;
@@ -74,13 +76,13 @@ fn each_row(path: &str, header: &Header<'_>, take: Take<'_>) -> Result<Notes> {
     Ok(notes)
 }
 
-/// A line of plain text is a row with only a `prompt`.
+/// Detects the format of a text, and passes each row to `take`. A line of plain text is a row with only a `prompt`.
 fn each_row_of_text(
     text: &str,
     extension: &str,
-    header: &Header<'_>,
+    header: &HeaderRules<'_>,
     notes: &mut Notes,
-    take: Take<'_>,
+    take: RowHandler<'_>,
 ) -> Result<()> {
     refuse_failed_download(text, extension)?;
     let is_json = |format: &str| matches!(format, "json" | "jsonl" | "ndjson");
@@ -92,7 +94,7 @@ fn each_row_of_text(
     let must_be_table = is_table(extension) || is_table(language) || !header.allows_plain_text;
     if text.trim().is_empty() {
         Err(Invalid::new("it is empty", "Check that it is the right file"))
-    } else if is_json(extension) || is_json(language) || json::opens(text) {
+    } else if is_json(extension) || is_json(language) || json::looks_like_json(text) {
         json::each_row(text, notes, take)
     } else if let Some(table) = Table::find(text, header, must_be_table)? {
         table.each_row(notes, take)
@@ -107,7 +109,7 @@ fn each_row_of_text(
     }
 }
 
-/// Refuses what a clone or a download leaves in place of a file. Its lines would pass for prompts.
+/// Refuses the placeholder that a failed clone or download leaves. Its lines would otherwise be read as prompts.
 fn refuse_failed_download(text: &str, extension: &str) -> Result<()> {
     text_file::refuse_lfs_pointer(text)?;
     let opening: String = text.trim_start().chars().take(60).collect();

@@ -16,7 +16,7 @@ use self::in_process::InProcess;
 use self::python::Python;
 use crate::drive::{Context, Driver, Ticker};
 use crate::error::Result;
-use crate::input::prompt::{Material, RunSalt};
+use crate::input::prompt::{PromptSources, RunSalt};
 use crate::os::clock::RunClock;
 use crate::session::connect::Connector;
 use crate::session::grants::Grants;
@@ -26,7 +26,7 @@ use crate::session::{Caller, Notice};
 
 /// What all the engines have in common.
 struct Common {
-    material: Material,
+    sources: PromptSources,
     gate: Arc<Gate>,
     salt: RunSalt,
     clock: RunClock,
@@ -41,28 +41,28 @@ enum Ready {
 /// Checks every engine, and then sends the same batches to each engine in turn.
 pub async fn measure(
     plan: Plan,
-    material: Material,
+    sources: PromptSources,
     grants: &Grants,
     mut pending: Pending<'_>,
     caller: &Caller,
 ) -> Result<RunOutcome> {
     keys::check_sharing(&plan, &grants.api_key)?;
-    caller.observer.notify(Notice::WorkloadLoaded(&material.briefing));
+    caller.observer.notify(Notice::WorkloadLoaded(&sources.briefing));
     let variants = plan.variants();
     let gate = Arc::new(Gate::new(&plan.limits));
     let engines = tokio::select! {
-        engines = check_all(&plan, &variants, &material, grants, &gate, caller) => engines?,
+        engines = check_all(&plan, &variants, &sources, grants, &gate, caller) => engines?,
         () = pending.interrupts.next() => return Ok(RunOutcome::InterruptedBeforeLoad),
     };
-    let mut common = Common { material, gate, salt: RunSalt::new(&plan), clock: RunClock::start() };
+    let mut common = Common { sources, gate, salt: RunSalt::new(&plan), clock: RunClock::start() };
     for engine in &engines {
         let Ready::Server(context, _) = engine else { continue };
-        let (known, warnings) = (&mut common.material.briefing.warnings, &context.material.briefing.warnings);
+        let (known, warnings) = (&mut common.sources.briefing.warnings, &context.sources.briefing.warnings);
         known.extend(warnings.iter().filter(|warning| !known.contains(warning)).cloned().collect::<Vec<_>>());
-        common.material.briefing.probe_tokens += context.material.briefing.probe_tokens;
+        common.sources.briefing.probe_tokens += context.sources.briefing.probe_tokens;
     }
     let mut run =
-        pending.begin(without_secrets(&plan, grants), &common.material, Probed::default(), common.clock)?;
+        pending.begin(without_secrets(&plan, grants), &common.sources, Probed::default(), common.clock)?;
     let (ticker, mut visits) = (&mut run.ticker, HashMap::new());
     let mut next = ticker.conductor.next_traffic();
     for (nth, (engine, variant)) in engines.into_iter().zip(&variants).enumerate() {
@@ -96,13 +96,7 @@ impl Common {
     /// A server's context within this run, after so many `earlier` engines at the same place.
     fn lend(&self, context: Context, earlier: u64) -> Context {
         let salt = if earlier == 0 { self.salt } else { self.salt.with(earlier) };
-        Context {
-            material: self.material.clone(),
-            gate: self.gate.clone(),
-            clock: self.clock,
-            salt,
-            ..context
-        }
+        Context { sources: self.sources.clone(), gate: self.gate.clone(), clock: self.clock, salt, ..context }
     }
 }
 
@@ -131,7 +125,7 @@ async fn serve(
 async fn check_all(
     plan: &Plan,
     variants: &[Variant],
-    material: &Material,
+    sources: &PromptSources,
     grants: &Grants,
     gate: &Gate,
     caller: &Caller,
@@ -143,7 +137,7 @@ async fn check_all(
                 let plan = plan.aimed_at(variant);
                 let connector = Connector {
                     plan: &plan,
-                    material,
+                    sources,
                     endpoint: &caller.endpoint(&plan)?,
                     api_key: grants.api_key.of(&variant.name).map(String::as_str),
                     allowance: gate.left(),

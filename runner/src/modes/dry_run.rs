@@ -11,7 +11,7 @@ use loadline_shared::plan::Plan;
 use loadline_shared::plan::endpoint::Address;
 
 use crate::error::Result;
-use crate::input::prompt::{Material, Prepared, Renderer, RunSalt};
+use crate::input::prompt::{PromptSources, RenderedRequest, Renderer, RunSalt};
 use crate::session::{Notice, Observer};
 
 /// How many are shown of a step whose length depends on the server.
@@ -29,14 +29,14 @@ pub fn bodies(plan: &Plan, sim_model: &str, observer: &dyn Observer) -> Result<i
             observer.notify(Notice::DryRunPlaceholderModel);
         }
     }
-    let (salt, material) = (RunSalt::new(&plan), Material::load(&plan)?);
-    observer.notify(Notice::WorkloadLoaded(&material.briefing));
-    let mix = &material.workload.mix;
+    let (salt, sources) = (RunSalt::new(&plan), PromptSources::load(&plan)?);
+    observer.notify(Notice::WorkloadLoaded(&sources.briefing));
+    let mix = &sources.workload.mix;
     let mut is_sampled = false;
     let mut bodies = Vec::new();
     let steps = search::steps_known_ahead(&plan, mix).into_iter();
     for (step, number) in steps.filter(|step| step.round.is_none_or(|round| round.engine == 0)).zip(0..) {
-        let renderer = Renderer::new(&plan, &material, salt, Traffic::new(number, step));
+        let renderer = Renderer::new(&plan, &sources, salt, Traffic::new(number, step));
         let known = renderer.script.requests_known_ahead();
         is_sampled |= known.is_none();
         let sample = std::iter::repeat_n((), if known.is_some() { 0 } else { SAMPLE });
@@ -50,17 +50,18 @@ pub fn bodies(plan: &Plan, sim_model: &str, observer: &dyn Observer) -> Result<i
         observer.notify(Notice::DryRunFakeReplies);
     }
     let gate = Gate::new(&plan.limits);
-    let is_admitted = move |own: &Prepared| gate.admit(own.conversation.asked, own.conversation.turn).is_ok();
-    let line = |request: Prepared| escape_bidi(&String::from_utf8_lossy(&request.body)).into_owned();
+    let is_admitted =
+        move |own: &RenderedRequest| gate.admit(own.conversation.asked, own.conversation.turn).is_ok();
+    let line = |request: RenderedRequest| escape_bidi(&String::from_utf8_lossy(&request.body)).into_owned();
     Ok(bodies.into_iter().flatten().take_while(is_admitted).map(line))
 }
 
-fn requests(renderer: Arc<Renderer>) -> impl Iterator<Item = Prepared> {
-    renderer.openings(Shard::WHOLE).flat_map(move |opening| {
+fn requests(renderer: Arc<Renderer>) -> impl Iterator<Item = RenderedRequest> {
+    renderer.first_turns(Shard::WHOLE).flat_map(move |opening| {
         let renderer = renderer.clone();
         std::iter::successors(Some(opening), move |last| {
             let reply =
-                (last.conversation.turns_left() > 0).then(|| renderer.stand_in(&last.conversation))?;
+                (last.conversation.turns_left() > 0).then(|| renderer.fake_reply(&last.conversation))?;
             renderer.next_turn(last, reply)
         })
     })

@@ -12,7 +12,7 @@ use super::batch;
 use super::cluster::{Followers, JobSender};
 use crate::drive::Driver;
 use crate::error::{Error, Result};
-use crate::input::prompt::Material;
+use crate::input::prompt::PromptSources;
 use crate::net::scrape::Scraper;
 use crate::os::runtime::block_on;
 use crate::os::signal::Interrupts;
@@ -25,17 +25,17 @@ use crate::store::{self, Place};
 /// A plan whose files have been read, and whose folder is free. Nothing has been sent or written yet.
 pub struct PreparedRun {
     plan: Plan,
-    material: Material,
+    sources: PromptSources,
     place: Place,
 }
 
 impl PreparedRun {
     pub fn new(mut plan: Plan, place: Place) -> Result<Self> {
         place.check_unused()?;
-        let material = Material::load(&plan)?;
+        let sources = PromptSources::load(&plan)?;
         // The plan will be saved in another folder, and must still find its files from there.
         store::anchor(&mut plan, Path::new(""));
-        Ok(Self { plan, material, place })
+        Ok(Self { plan, sources, place })
     }
 
     /// Blocks until the run has ended. `followers` are the other tasks, if this process is rank 0 of a job.
@@ -46,14 +46,14 @@ impl PreparedRun {
         followers: Option<Followers>,
         caller: &Caller,
     ) -> Result<RunOutcome> {
-        let Self { plan, material, place } = self;
+        let Self { plan, sources, place } = self;
         let pending = Pending { place, interrupts, observer: &*caller.observer };
         if plan.is_batch() {
-            return block_on(batch::measure(plan, material, grants, pending, caller));
+            return block_on(batch::measure(plan, sources, grants, pending, caller));
         }
         let connector = Connector {
             plan: &plan,
-            material: &material,
+            sources: &sources,
             endpoint: &caller.endpoint(&plan)?,
             api_key: grants.api_key.all.as_deref(),
             allowance: Allowance::whole(&plan.limits),
@@ -82,11 +82,11 @@ async fn measure(
     };
     // Only the load threads keep the plan with its secrets.
     let (plan, withheld) = context.plan.without_secrets_or(api_key);
-    let (material, clock) = (context.material.clone(), context.clock);
-    let spending = Spending::new(&plan, &material.workload.mix, &material.briefing, None);
+    let (sources, clock) = (context.sources.clone(), context.clock);
+    let spending = Spending::new(&plan, &sources.workload.mix, &sources.briefing, None);
     let scraper = Scraper::start(&context.plan, endpoint, api_key, clock).map_err(Error::out_of_resources)?;
     let mut driver = Driver::start(context, Some(scraper))?;
-    let mut run = pending.begin((plan, withheld), &material, probed, clock)?;
+    let mut run = pending.begin((plan, withheld), &sources, probed, clock)?;
     let last = match followers {
         None => {
             while let Some(traffic) = run.ticker.conductor.next_traffic() {

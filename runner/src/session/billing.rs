@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::caller::{Notice, Observer};
 use crate::error::Result;
-use crate::input::prompt::Material;
+use crate::input::prompt::PromptSources;
 use crate::net::ServerInfo;
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -37,16 +37,16 @@ pub async fn evidence(
     }
 }
 
-/// Notes the server's rate limits in `material`, and refuses a sweep that has no limit if the server may bill.
+/// Notes the server's rate limits in `sources`, and refuses a sweep that has no limit if the server may bill.
 pub fn check_cost(
     plan: &Plan,
-    material: &mut Material,
+    sources: &mut PromptSources,
     server_info: &ServerInfo,
     evidence: &Evidence,
     trials: &[Record],
     observer: &dyn Observer,
 ) -> Result<()> {
-    let (mix, briefing) = (&material.workload.mix, &mut material.briefing);
+    let (mix, briefing) = (&sources.workload.mix, &mut sources.briefing);
     let size = RequestSize::mean(mix, briefing);
     let rate_limits = server_info.rate_limits(evidence.provider);
     briefing.rate_limits = rate_limits.in_requests(size);

@@ -15,7 +15,7 @@ use super::caller::{Notice, Observer};
 use super::probe::{Probe, Probed};
 use crate::drive::Context;
 use crate::error::{Error, Result};
-use crate::input::prompt::{Material, RunSalt};
+use crate::input::prompt::{PromptSources, RunSalt};
 use crate::net::{Server, ServerInfo, SetupError, SetupErrorKind, models};
 use crate::os::clock::RunClock;
 
@@ -26,7 +26,7 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy)]
 pub struct Connector<'a> {
     pub plan: &'a Plan,
-    pub material: &'a Material,
+    pub sources: &'a PromptSources,
     pub endpoint: &'a Endpoint,
     pub api_key: Option<&'a str>,
     /// The part of the plan's limits that this server may use.
@@ -77,7 +77,7 @@ impl Connector<'_> {
         clock: RunClock,
         is_announced: &mut bool,
     ) -> std::result::Result<(Context, Probed), SetupError> {
-        let (mut plan, mut material) = (self.plan.clone(), self.material.clone());
+        let (mut plan, mut sources) = (self.plan.clone(), self.sources.clone());
         let mut server_info = ServerInfo::default();
 
         // 1. Open a route to the server, and choose the model.
@@ -88,11 +88,11 @@ impl Connector<'_> {
         }
 
         // 2. Announce the run. Prompts that are too long are reported now, because they may make the probe fail.
-        let early_warnings = context_warnings(&plan, &material, &server_info);
+        let early_warnings = context_warnings(&plan, &sources, &server_info);
         if !std::mem::replace(is_announced, true) {
             self.observer.notify(Notice::Measuring(&plan.without_secrets_or(self.api_key).0));
             if !plan.is_batch() {
-                self.observer.notify(Notice::WorkloadLoaded(&material.briefing));
+                self.observer.notify(Notice::WorkloadLoaded(&sources.briefing));
             }
             early_warnings.iter().for_each(|warning| self.observer.notify(Notice::Warning(warning)));
             server.notes().iter().for_each(|note| self.observer.notify(Notice::ServerNote(note)));
@@ -106,21 +106,21 @@ impl Connector<'_> {
         if plan.target.probe {
             let mut probe =
                 Probe { server: &server, gate: &gate, salt, server_info: &mut server_info, used_tokens: 0 };
-            probed = probe.run(&mut plan, &material).await?;
+            probed = probe.run(&mut plan, &sources).await?;
             // All the engines of a batch get the same words, however each engine counts them.
             if !plan.is_batch() {
-                probe.calibrate(&plan, &mut material, &probed.trials).await;
+                probe.calibrate(&plan, &mut sources, &probed.trials).await;
             }
-            material.briefing.probe_tokens = probe.used_tokens;
+            sources.briefing.probe_tokens = probe.used_tokens;
         }
         probed.notes.iter().for_each(|note| self.observer.notify(Notice::ServerNote(note)));
 
         // 4. Check the lengths again, now that the chat template's tokens are known.
-        let warnings = context_warnings(&plan, &material, &server_info);
+        let warnings = context_warnings(&plan, &sources, &server_info);
         if warnings.len() > early_warnings.len() {
             warnings.iter().for_each(|warning| self.observer.notify(Notice::Warning(warning)));
         }
-        material.briefing.warnings.extend(warnings);
+        sources.briefing.warnings.extend(warnings);
 
         // 5. Check what the run may cost.
         if plan.load.is_sweep() {
@@ -128,11 +128,11 @@ impl Connector<'_> {
             models::inspect_once(&server, &mut server_info).await;
         }
         let evidence = billing::evidence(&plan, self.endpoint, self.api_key, &server_info).await;
-        billing::check_cost(&plan, &mut material, &server_info, &evidence, &probed.trials, self.observer)?;
+        billing::check_cost(&plan, &mut sources, &server_info, &evidence, &probed.trials, self.observer)?;
 
         plan.note_learnt(self.plan);
-        let counter = material.tokenizer.clone().filter(|_| plan.api().generates() && !probed.has_usage());
-        Ok((Context { plan, server, gate, material, salt, counter, shard: Shard::WHOLE, clock }, probed))
+        let counter = sources.tokenizer.clone().filter(|_| plan.api().generates() && !probed.has_usage());
+        Ok((Context { plan, server, gate, sources, salt, counter, shard: Shard::WHOLE, clock }, probed))
     }
 }
 
@@ -156,9 +156,9 @@ async fn choose_model(
 }
 
 /// A warning for each class whose longest prompt and reply exceed its model's context window.
-fn context_warnings(plan: &Plan, material: &Material, server_info: &ServerInfo) -> Vec<Warning> {
-    let template_tokens = u64::from(material.briefing.lengths.template_tokens.unwrap_or(0));
-    let warnings = plan.classes.iter().zip(&material.workload.mix.classes).filter_map(|(class, mix)| {
+fn context_warnings(plan: &Plan, sources: &PromptSources, server_info: &ServerInfo) -> Vec<Warning> {
+    let template_tokens = u64::from(sources.briefing.lengths.template_tokens.unwrap_or(0));
+    let warnings = plan.classes.iter().zip(&sources.workload.mix.classes).filter_map(|(class, mix)| {
         let model = class.model.as_ref().or(plan.target.model.as_ref())?;
         beyond_context(plan, class, mix.longest + template_tokens, server_info.context_window(model)?)
     });

@@ -15,7 +15,7 @@ use super::caller::Observer;
 use super::probe::Probed;
 use crate::drive::Ticker;
 use crate::error::{Error, Result};
-use crate::input::prompt::Material;
+use crate::input::prompt::PromptSources;
 use crate::os::clock::{RunClock, TimeOfDay};
 use crate::os::signal::Interrupts;
 use crate::store::{self, Place, RunWriter};
@@ -53,7 +53,7 @@ impl Pending<'_> {
     pub fn begin(
         self,
         (plan, withheld): (Plan, Vec<Withheld>),
-        material: &Material,
+        sources: &PromptSources,
         probed: Probed,
         clock: RunClock,
     ) -> Result<Running> {
@@ -65,7 +65,7 @@ impl Pending<'_> {
             since_epoch,
             server: probed.server_name,
             withheld: withheld.into_iter().map(|secret| secret.what).collect(),
-            workload: Box::new(material.briefing.clone()),
+            workload: Box::new(sources.briefing.clone()),
         };
         // The trial may have been long, and a folder with no recent tick reads as that of a killed run.
         folder.append(&[start.clone(), Event::first_tick(clock.now())], &[]);
@@ -76,7 +76,7 @@ impl Pending<'_> {
         let progress = self.observer.run_started(folder.path()).map_err(Error::out_of_resources)?;
         let latencies: Vec<Duration> = probed.trials.iter().filter_map(|trial| trial.e2el).collect();
         let ticker = Ticker {
-            conductor: Conductor::new(&plan, &material.workload.mix, &latencies, &material.briefing),
+            conductor: Conductor::new(&plan, &sources.workload.mix, &latencies, &sources.briefing),
             folder,
             clock,
             time_of_day: TimeOfDay(since_epoch),

@@ -15,7 +15,7 @@ use loadline_shared::plan::Plan;
 
 use self::fallback::{Concession, with};
 use crate::error::Error;
-use crate::input::prompt::{Material, Renderer, RunSalt};
+use crate::input::prompt::{PromptSources, Renderer, RunSalt};
 use crate::net::{Exchange, Pool, RequestLabel, Server, ServerInfo, SetupError, models};
 use crate::os::clock::RunClock;
 
@@ -52,10 +52,10 @@ pub struct Probe<'a> {
 
 impl Probe<'_> {
     /// If it succeeds, `plan` has what the server takes.
-    pub async fn run(&mut self, plan: &mut Plan, material: &Material) -> Result<Probed, SetupError> {
+    pub async fn run(&mut self, plan: &mut Plan, sources: &PromptSources) -> Result<Probed, SetupError> {
         let (mut notes, mut records) = (Vec::new(), Vec::new());
         for class in 0..plan.classes.len() {
-            let tried = self.try_class(plan, material, class, &mut notes).await;
+            let tried = self.try_class(plan, sources, class, &mut notes).await;
             records.push(tried.map_err(|setup_error| match plan.classes.len() {
                 1 => setup_error,
                 _ => SetupError {
@@ -78,7 +78,7 @@ impl Probe<'_> {
     async fn try_class(
         &mut self,
         plan: &mut Plan,
-        material: &Material,
+        sources: &PromptSources,
         class: usize,
         notes: &mut Vec<&'static str>,
     ) -> Result<Record, SetupError> {
@@ -90,11 +90,11 @@ impl Probe<'_> {
         };
         // The trial's first conversations are one of each class.
         let refusal =
-            match self.try_conversation(plan, material, class, class, notes).await.map_err(no_room)? {
+            match self.try_conversation(plan, sources, class, class, notes).await.map_err(no_room)? {
                 Ok(record) => return Ok(record),
                 Err(refusal) => refusal,
             };
-        let renderer = Renderer::new(plan, material, self.salt, Traffic::TRIAL);
+        let renderer = Renderer::new(plan, sources, self.salt, Traffic::TRIAL);
         let conversations = renderer.script.conversations(Shard::WHOLE).enumerate();
         let candidates =
             conversations.filter(|(_, conversation)| conversation.class == class).take(CANDIDATES);
@@ -103,7 +103,7 @@ impl Probe<'_> {
         let Some(nth) = shortest.filter(|&nth| nth != class && may_be_too_long(&refusal)) else {
             return Err(failed(&refusal));
         };
-        let tried = self.try_conversation(plan, material, class, nth, notes).await;
+        let tried = self.try_conversation(plan, sources, class, nth, notes).await;
         let record = tried.unwrap_or(Err(refusal)).map_err(|refusal| failed(&refusal))?;
         if !notes.contains(&TOOK_A_SHORTER) {
             notes.push(TOOK_A_SHORTER);
@@ -116,14 +116,14 @@ impl Probe<'_> {
     async fn try_conversation(
         &mut self,
         plan: &mut Plan,
-        material: &Material,
+        sources: &PromptSources,
         class: usize,
         nth: usize,
         notes: &mut Vec<&'static str>,
     ) -> Result<Result<Record, Failure>, Cause> {
         let mut attempt = async |plan: &Plan| {
-            let renderer = Renderer::new(plan, material, self.salt, Traffic::TRIAL);
-            let prepared = renderer.openings(Shard::WHOLE).nth(nth).expect("conversations never run out");
+            let renderer = Renderer::new(plan, sources, self.salt, Traffic::TRIAL);
+            let prepared = renderer.first_turns(Shard::WHOLE).nth(nth).expect("conversations never run out");
             self.send(prepared.body, prepared.conversation.class, prepared.conversation.asked).await
         };
         let mut result = attempt(plan).await?;

@@ -9,7 +9,7 @@ use loadline_shared::plan::length::Length;
 use loadline_view::protocol::{Connection, Trial};
 use loadline_view::words;
 
-use crate::input::prompt::{Material, RunSalt};
+use crate::input::prompt::{PromptSources, RunSalt};
 use crate::net::{Server, ServerInfo, SetupError, SetupErrorKind, models};
 use crate::os::runtime::block_on;
 use crate::session::probe::Probe;
@@ -62,10 +62,10 @@ async fn look(
     found.notes = server.notes();
     if tries && found.model.is_some() {
         let (salt, gate) = (RunSalt::new(&plan), Gate::new(&plan.limits));
-        let material = Material::load(&plan)?;
+        let sources = PromptSources::load(&plan)?;
         let probed =
             Probe { server: &server, gate: &gate, salt, server_info: &mut server_info, used_tokens: 0 }
-                .run(&mut plan, &material)
+                .run(&mut plan, &sources)
                 .await?;
         (found.trial, found.server) = (probed.trials.first().map(Trial::of), probed.server_name);
         found.notes.extend(probed.notes.into_iter().map(Into::into));

@@ -15,7 +15,7 @@ use ring::digest::{Context, SHA256};
 use tokio::io::AsyncWriteExt;
 
 use super::{Answer, Refusal};
-use crate::input::prompt::Material;
+use crate::input::prompt::PromptSources;
 use crate::store::{Results, UPLOADS};
 
 const LONGEST_NAME: usize = 200;
@@ -79,7 +79,7 @@ pub(super) fn admit(results: &Results, plan: &mut Plan) -> Answer<()> {
 
 pub(super) fn inspect(results: &Results, mut plan: Plan) -> Answer<Inspection> {
     admit(results, &mut plan)?;
-    let Material { workload, briefing, tokenizer, .. } = Material::load(&plan)?;
+    let PromptSources { workload, briefing, tokenizer, .. } = PromptSources::load(&plan)?;
     let warnings = briefing.warnings.iter().map(|warning| warning.message.replace('\n', " "));
     let lengths = tokenizer.map(|_| words::lengths(&briefing.lengths));
     Ok(Inspection {

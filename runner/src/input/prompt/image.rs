@@ -1,4 +1,4 @@
-//! Synthetic images: a grid of random colours, which is quick to make and never in a cache.
+//! Synthetic images. Each is a grid of random colours, which is quick to make and is never in a server's cache.
 
 use std::io::Write;
 
@@ -8,10 +8,10 @@ use loadline_shared::plan::ImageSize;
 use png::{ColorType, Compression, Encoder, EncodingError, Filter};
 use rand::Rng;
 
-/// Along each side.
-const CELLS: usize = 8;
+/// The number of cells along each side of the grid.
+const CELLS_PER_SIDE: usize = 8;
 
-/// A PNG, as a `data:` URL.
+/// A random PNG of the given size, as a `data:` URL.
 pub fn image(size: ImageSize, rng: impl Rng) -> String {
     let png = encode(size, rng).expect("the size is valid, and memory can be written to");
     format!("data:image/png;base64,{}", BASE64.encode(png))
@@ -25,10 +25,11 @@ fn encode(ImageSize { width, height }: ImageSize, mut rng: impl Rng) -> Result<V
     encoder.set_filter(Filter::Up);
     let mut writer = encoder.write_header()?;
     let (mut rows, width, height) = (writer.stream_writer()?, width as usize, height as usize);
-    for band in 0..CELLS {
-        let colours: [[u8; 3]; CELLS] = rng.random();
-        let row: Vec<u8> = (0..width).flat_map(|x| colours[x * CELLS / width]).collect();
-        (band * height / CELLS..(band + 1) * height / CELLS).try_for_each(|_| rows.write_all(&row))?;
+    for band in 0..CELLS_PER_SIDE {
+        let colours: [[u8; 3]; CELLS_PER_SIDE] = rng.random();
+        let row: Vec<u8> = (0..width).flat_map(|x| colours[x * CELLS_PER_SIDE / width]).collect();
+        (band * height / CELLS_PER_SIDE..(band + 1) * height / CELLS_PER_SIDE)
+            .try_for_each(|_| rows.write_all(&row))?;
     }
     rows.finish()?;
     writer.finish()?;

@@ -1,25 +1,26 @@
-//! How much of a dataset's prompt an earlier one began with.
+//! Estimates how much of a dataset's prompt is a prefix of an earlier prompt, and so could come from a prefix cache.
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hasher};
 
-/// In bytes: about eight tokens, which is finer than the blocks of most caches.
-const GRAIN: usize = 32;
+/// Prefixes are compared in steps of this many bytes. That is about eight tokens, which is finer than the blocks of
+/// most caches.
+const STEP_BYTES: usize = 32;
 
-/// A hash of each start of each text so far.
+/// The hash of every prefix of every text so far.
 #[derive(Debug, Default)]
 pub struct Overlap(HashSet<u64>);
 
 impl Overlap {
-    /// The share of `text`, from its start, that was seen after the same `opening`.
-    pub fn share(&mut self, opening: impl std::hash::Hash, text: &str) -> f64 {
+    /// Adds `text`, and returns the fraction of it that is a prefix of an earlier text with the same `shared_prefix`.
+    pub fn share(&mut self, shared_prefix: impl std::hash::Hash, text: &str) -> f64 {
         let mut hasher = DefaultHasher::new();
-        opening.hash(&mut hasher);
-        let is_known = |piece: &&[u8]| {
+        shared_prefix.hash(&mut hasher);
+        let is_shared = |piece: &&[u8]| {
             hasher.write(piece);
             !self.0.insert(hasher.finish())
         };
-        let known: usize = text.as_bytes().chunks(GRAIN).filter(is_known).map(<[u8]>::len).sum();
-        known as f64 / text.len().max(1) as f64
+        let shared_bytes: usize = text.as_bytes().chunks(STEP_BYTES).filter(is_shared).map(<[u8]>::len).sum();
+        shared_bytes as f64 / text.len().max(1) as f64
     }
 }

@@ -1,4 +1,4 @@
-//! What a run's prompts are made from: its files, its tokenizer and its words.
+//! What a run's prompts are made from: its datasets, its trace, its tokenizer and its vocabulary.
 
 use std::sync::Arc;
 
@@ -7,24 +7,27 @@ use loadline_shared::log::briefing::{Basis, Briefing};
 use loadline_shared::plan::Plan;
 use loadline_wire::prompt::Prompt;
 
-use super::Lexicon;
+use super::Vocabulary;
 use crate::error::Result;
 use crate::input::source::{self, Dataset, TraceTexts};
 use crate::input::tokenizer::{Estimator, Tokenizer};
 
+/// The loaded inputs of a run. The large parts are shared, so a clone is cheap.
 #[derive(Clone)]
-pub struct Material {
+pub struct PromptSources {
+    /// The lengths and the mix of the conversations.
     pub workload: Arc<Workload>,
-    /// For each class. That of a synthetic one is empty.
+    /// The dataset of each class. A synthetic class has an empty one.
     datasets: Arc<[Dataset]>,
     trace_texts: Arc<TraceTexts>,
-    pub lexicon: Lexicon,
+    pub vocabulary: Vocabulary,
     pub tokenizer: Option<Arc<Tokenizer>>,
+    /// What the run folder records about the workload.
     pub briefing: Briefing,
 }
 
-impl Material {
-    /// Reads all that `plan` names, so that whatever is wrong with it shows before anything is sent.
+impl PromptSources {
+    /// Reads every file that `plan` names, so that any mistake in them shows before anything is sent.
     pub fn load(plan: &Plan) -> Result<Self> {
         let tokenizer = plan.target.tokenizer.as_deref().map(Tokenizer::load).transpose()?;
         let (mut briefing, mut datasets, mut outlines) = (Briefing::default(), Vec::new(), Vec::new());
@@ -46,13 +49,13 @@ impl Material {
             workload: Arc::new(Workload::new(plan, outlines, trace)?),
             datasets: datasets.into(),
             trace_texts: Arc::new(trace_texts.unwrap_or_default()),
-            lexicon: tokenizer.as_ref().map(Lexicon::exact).transpose()?.unwrap_or_default(),
+            vocabulary: tokenizer.as_ref().map(Vocabulary::exact).transpose()?.unwrap_or_default(),
             tokenizer: tokenizer.map(Arc::new),
             briefing,
         })
     }
 
-    /// What the present turn of a conversation adds, if a file gives its text.
+    /// The messages that the current turn of a conversation adds, or `None` if the turn is synthetic.
     pub fn prompt(&self, conversation: &Conversation) -> Option<Prompt> {
         match conversation.part().origin {
             Origin::Words => None,

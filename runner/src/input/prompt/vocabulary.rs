@@ -1,5 +1,4 @@
-//! The words of which synthetic text is made, chosen so that its length in tokens is known without
-//! encoding it.
+//! The words of synthetic text. They are chosen so that a text's length in tokens is known without encoding it.
 
 use loadline_shared::base::draw::{Key, Purpose};
 use loadline_shared::base::text::Invalid;
@@ -7,100 +6,105 @@ use rand::Rng;
 
 use crate::input::tokenizer::Tokenizer;
 
-/// Short, common words. After a space each is one token in the usual vocabularies.
+/// Short, common words. After a space, each is one token in the usual tokenizers.
 const WORDS: &str = include_str!("words.txt");
-/// With fewer, two prompts would too often begin alike.
-const FEWEST: usize = 16;
-/// Where fewer of our words are one token, the tokenizer's own are added, up to `MOST`.
-const ENOUGH: usize = 64;
-const MOST: usize = 256;
-/// The length of the text on which a tokenizer's words are tried.
-const PROOF: usize = 4096;
+/// With fewer words than this, two prompts would too often have the same prefix.
+const MIN_WORDS: usize = 16;
+/// If fewer than this many built-in words are single tokens, words from the tokenizer are added.
+const ENOUGH_WORDS: usize = 64;
+/// The limit on the words that are added from the tokenizer.
+const MAX_ADDED_WORDS: usize = 256;
+/// The length, in words, of the text on which a vocabulary is verified.
+const TEST_TEXT_WORDS: usize = 4096;
 
+/// The words that synthetic text is made of.
 #[derive(Debug, Clone)]
-pub struct Lexicon {
-    /// What may open a text, and what may follow, with the space before it.
-    openers: Vec<String>,
-    followers: Vec<String>,
+pub struct Vocabulary {
+    /// The words that may start a text.
+    first_words: Vec<String>,
+    /// The words that may follow another, each with its leading space.
+    later_words: Vec<String>,
+    /// 1.0, unless the probe has measured another ratio.
     pub tokens_per_word: f64,
 }
 
-/// An endless series of words, each as a number that any lexicon can spell.
+/// An endless random sequence of words. Each is a number, which any vocabulary can spell.
 pub fn draws(key: Key, purpose: Purpose, index: u64) -> impl Iterator<Item = u32> + use<> {
     key.rng(purpose, index).random_iter()
 }
 
-impl Default for Lexicon {
+impl Default for Vocabulary {
     fn default() -> Self {
         let words = || WORDS.split_whitespace();
         Self {
-            openers: words().map(Into::into).collect(),
-            followers: words().map(|word| format!(" {word}")).collect(),
+            first_words: words().map(Into::into).collect(),
+            later_words: words().map(|word| format!(" {word}")).collect(),
             tokens_per_word: 1.0,
         }
     }
 }
 
-impl Lexicon {
-    /// Each of its words is one token, wherever it stands.
+impl Vocabulary {
+    /// A vocabulary in which each word is exactly one token of `tokenizer`, wherever it stands.
     pub fn exact(tokenizer: &Tokenizer) -> Result<Self, Invalid> {
-        let is_exact = |lexicon: &Self| {
-            let text = lexicon.spell(draws(Key::new(0), Purpose::Text, 0).take(PROOF));
-            tokenizer.count(&text) as usize == PROOF
+        let is_exact = |vocabulary: &Self| {
+            let text = vocabulary.spell(draws(Key::new(0), Purpose::Text, 0).take(TEST_TEXT_WORDS));
+            tokenizer.count(&text) as usize == TEST_TEXT_WORDS
         };
-        // To a tokenizer of single letters, a space is a token too.
-        [" ", ""].into_iter().filter_map(|space| Self::chosen(tokenizer, space)).find(is_exact).ok_or_else(
-            || {
-                let cause =
-                    format!("the tokenizer {} has too few words that are always one token", tokenizer.name);
-                Invalid::new(cause, "Leave out --tokenizer, and the server’s own count is used")
-            },
-        )
+        // Words are also tried without spaces, because a tokenizer of single characters counts a space as a token.
+        let mut candidates =
+            [" ", ""].into_iter().filter_map(|space| Self::single_token_words(tokenizer, space));
+        candidates.find(is_exact).ok_or_else(|| {
+            let cause =
+                format!("the tokenizer {} has too few words that are always one token", tokenizer.name);
+            Invalid::new(cause, "Leave out --tokenizer, and the server’s own count is used")
+        })
     }
 
-    fn chosen(tokenizer: &Tokenizer, space: &str) -> Option<Self> {
-        // A word that it does not know may be one token too, but always the same one.
-        let opens =
+    /// The words that are single tokens when they are joined by `space`, or `None` if there are too few.
+    fn single_token_words(tokenizer: &Tokenizer, space: &str) -> Option<Self> {
+        // The round trip excludes unknown words, which may also be one token, but all the same one.
+        let works_first =
             |word: &str| matches!(tokenizer.encode(word)[..], [id] if tokenizer.decode(&[id]).trim() == word);
-        let openers = words(tokenizer, opens)?;
-        let follows = |word: &str| {
-            let ids = tokenizer.encode(&[&openers[0], word, word].join(space));
+        let first_words = words(tokenizer, works_first)?;
+        let works_later = |word: &str| {
+            let ids = tokenizer.encode(&[&first_words[0], word, word].join(space));
             ids.len() == 3 && tokenizer.decode(&ids[2..]).trim() == word
         };
-        let followers = words(tokenizer, follows)?.iter().map(|word| [space, word].concat()).collect();
-        Some(Self { openers, followers, tokens_per_word: 1.0 })
+        let later_words = words(tokenizer, works_later)?.iter().map(|word| [space, word].concat()).collect();
+        Some(Self { first_words, later_words, tokens_per_word: 1.0 })
     }
 
-    /// How many different words it has.
+    /// The number of different words.
     pub fn size(&self) -> u32 {
-        self.followers.len() as u32
+        self.later_words.len() as u32
     }
 
-    /// How many words make so many tokens.
+    /// The number of words that make `tokens` tokens.
     pub fn words_in(&self, tokens: u32) -> usize {
         ((f64::from(tokens) / self.tokens_per_word).round() as usize).max(usize::from(tokens > 0))
     }
 
+    /// The text of a sequence of word numbers.
     pub fn spell(&self, mut draws: impl Iterator<Item = u32>) -> String {
-        let opener = draws.next().map(|draw| &*self.openers[draw as usize % self.openers.len()]);
-        opener
+        let first_word = draws.next().map(|draw| &*self.first_words[draw as usize % self.first_words.len()]);
+        first_word
             .into_iter()
-            .chain(draws.map(|draw| &*self.followers[draw as usize % self.followers.len()]))
+            .chain(draws.map(|draw| &*self.later_words[draw as usize % self.later_words.len()]))
             .collect()
     }
 }
 
-/// Those that `fit`: ours, and if those are few the tokenizer's own.
+/// The built-in words that satisfy `fits`, with more from the tokenizer if those are few.
 fn words(tokenizer: &Tokenizer, fits: impl Fn(&str) -> bool) -> Option<Vec<String>> {
     let mut words: Vec<String> = WORDS.split_whitespace().filter(|word| fits(word)).map(Into::into).collect();
-    if words.len() < ENOUGH {
-        let own = tokenizer.vocabulary().map(|token| token.trim().to_owned());
-        words.extend(
-            own.filter(|word| !word.is_empty() && word.chars().all(char::is_alphanumeric) && fits(word))
-                .take(MOST),
-        );
+    if words.len() < ENOUGH_WORDS {
+        let tokens = tokenizer.vocabulary().map(|token| token.trim().to_owned());
+        let usable =
+            tokens.filter(|word| !word.is_empty() && word.chars().all(char::is_alphanumeric) && fits(word));
+        words.extend(usable.take(MAX_ADDED_WORDS));
         words.sort_unstable();
         words.dedup();
     }
-    (words.len() >= FEWEST).then_some(words)
+    (words.len() >= MIN_WORDS).then_some(words)
 }

@@ -1,5 +1,5 @@
-//! The bytes of a dataset or a trace, decompressed. They are checked as they are read, so that a file
-//! which never ends is refused early, and without filling the memory.
+//! Reads and decompresses the bytes of a dataset or a trace. Limits are checked while reading, so that an endless file
+//! is refused early and does not fill the memory.
 
 use std::fs::File;
 use std::io::{self, Cursor, Read, Seek, Write};
@@ -12,33 +12,49 @@ use loadline_shared::plan::{LARGEST_DATA, check_data_size, not_unicode};
 use tempfile::SpooledTempFile;
 
 use super::row::Position;
-use super::{MOST_LINES, Result, SAVE_AS, check_size};
+use super::{MAX_LINES, Result, SAVE_AS, check_size};
 
-/// The limit for a pipe or a device. It is lower than a file's, since only reading that far shows it to be too long.
-const LARGEST_STREAM: u64 = 512 << 20;
-/// Contents of unknown size wait in a temporary file once they are larger than this.
-const LARGEST_IN_MEMORY: usize = 32 << 20;
+/// The size limit for a pipe or a device. It is lower than a file's, because a stream shows its size only by being
+/// read.
+const MAX_STREAM_BYTES: u64 = 512 << 20;
+/// Contents of unknown size go to a temporary file once they exceed this size.
+const MAX_IN_MEMORY_BYTES: usize = 32 << 20;
 const CHUNK_BYTES: u64 = 1 << 20;
 
 const GZIP: &[u8] = b"\x1f\x8b";
 const ZSTANDARD: &[u8] = b"\x28\xb5\x2f\xfd";
 const PARQUET: &[u8] = b"PAR1";
 const UNPACK: &str = "Unpack it, and name the file inside. Only gzip and Zstandard are decompressed";
-/// Formats that are not read: the offset of each one's signature, the signature, its name, and the remedy.
-const UNREAD: [(usize, &[u8], &str, &str); 6] = [
-    (0, b"PK\x03\x04", "a ZIP archive or an Excel workbook", "Unpack it, or save the sheet as CSV"),
-    (257, b"ustar\0", "a tar archive", UNPACK),
-    (257, b"ustar  \0", "a tar archive", UNPACK),
-    (0, b"\xfd7zXZ\0", "compressed with xz", UNPACK),
-    (4, b"1AY&SY", "compressed with bzip2", UNPACK),
-    (0, b"ARROW1", "an Arrow file", SAVE_AS),
+/// A format that is recognised only to be refused.
+struct Unsupported {
+    /// Where in the file the signature is.
+    offset: usize,
+    signature: &'static [u8],
+    name: &'static str,
+    remedy: &'static str,
+}
+
+const UNSUPPORTED: [Unsupported; 6] = [
+    Unsupported {
+        offset: 0,
+        signature: b"PK\x03\x04",
+        name: "a ZIP archive or an Excel workbook",
+        remedy: "Unpack it, or save the sheet as CSV",
+    },
+    Unsupported { offset: 257, signature: b"ustar\0", name: "a tar archive", remedy: UNPACK },
+    Unsupported { offset: 257, signature: b"ustar  \0", name: "a tar archive", remedy: UNPACK },
+    Unsupported { offset: 0, signature: b"\xfd7zXZ\0", name: "compressed with xz", remedy: UNPACK },
+    Unsupported { offset: 4, signature: b"1AY&SY", name: "compressed with bzip2", remedy: UNPACK },
+    Unsupported { offset: 0, signature: b"ARROW1", name: "an Arrow file", remedy: SAVE_AS },
 ];
 
+/// The decompressed bytes of a file.
 pub enum Contents {
     Text(Vec<u8>),
     Parquet(Vec<u8>),
 }
 
+/// Reads a file. Compression and Parquet are recognised by their signatures, not by the file's name.
 pub fn read(path: &Path) -> Result<Contents> {
     let unreadable = |error: io::Error| Invalid::new(error.to_string(), "Check the path");
     let mut file = File::open(path).map_err(unreadable)?;
@@ -48,9 +64,12 @@ pub fn read(path: &Path) -> Result<Contents> {
     (&mut file).take(ZSTANDARD.len() as u64).read_to_end(&mut signature).map_err(unreadable)?;
 
     let (is_gzip, is_zstandard) = (signature.starts_with(GZIP), signature == ZSTANDARD);
-    let mut check =
-        Check { is_stream: !metadata.is_file(), is_compressed: is_gzip || is_zstandard, ..Check::default() };
-    let raw = Cursor::new(signature).chain(file).take(check.largest() + 1);
+    let mut checker = LimitChecker {
+        is_stream: !metadata.is_file(),
+        is_compressed: is_gzip || is_zstandard,
+        ..LimitChecker::default()
+    };
+    let raw = Cursor::new(signature).chain(file).take(checker.max_bytes() + 1);
     let reader: Box<dyn Read> = if is_gzip {
         Box::new(MultiGzDecoder::new(raw))
     } else if is_zstandard {
@@ -60,14 +79,14 @@ pub fn read(path: &Path) -> Result<Contents> {
     };
 
     let mut bytes = Vec::new();
-    if check.is_stream || check.is_compressed {
-        let mut spool = SpooledTempFile::new(LARGEST_IN_MEMORY);
-        check.copy(reader, &mut spool)?;
-        bytes.try_reserve_exact(check.bytes as usize).map_err(|error| no_room(error.into()))?;
+    if checker.is_stream || checker.is_compressed {
+        let mut spool = SpooledTempFile::new(MAX_IN_MEMORY_BYTES);
+        checker.copy(reader, &mut spool)?;
+        bytes.try_reserve_exact(checker.bytes as usize).map_err(|error| no_room(error.into()))?;
         spool.rewind().and_then(|()| spool.read_to_end(&mut bytes)).map_err(no_room)?;
     } else {
         bytes.try_reserve_exact(metadata.len() as usize).map_err(|error| no_room(error.into()))?;
-        check.copy(reader, &mut bytes)?;
+        checker.copy(reader, &mut bytes)?;
     }
     Ok(if bytes.starts_with(PARQUET) { Contents::Parquet(bytes) } else { Contents::Text(bytes) })
 }
@@ -77,35 +96,36 @@ fn no_room(error: io::Error) -> Invalid {
     Invalid::new(format!("there is no room to read it: {error}"), remedy)
 }
 
-/// What the first bytes show the contents to be.
+/// The kind of the contents, as their first bytes show it.
 #[derive(Default, Clone, Copy, PartialEq)]
 enum Kind {
-    /// Text in UTF-8 with a row on each line.
+    /// UTF-8 text with one row on each line.
     #[default]
     Lines,
-    /// JSON in UTF-8, which may have all its rows on one line.
+    /// UTF-8 JSON, which may have all its rows on one line.
     Json,
     /// Parquet or UTF-16, in which any byte may occur.
     Binary,
 }
 
-/// The limits that are checked while the contents are read.
+/// Checks the limits on the contents while they are read.
 #[derive(Default)]
-struct Check {
+struct LimitChecker {
     is_stream: bool,
     is_compressed: bool,
     kind: Kind,
     bytes: u64,
     line_feeds: u64,
-    /// The bytes since the last line end.
-    open_line: usize,
+    /// The number of bytes since the last line ending.
+    current_line_bytes: usize,
 }
 
-impl Check {
-    fn largest(&self) -> u64 {
-        if self.is_stream { LARGEST_STREAM } else { LARGEST_DATA }
+impl LimitChecker {
+    fn max_bytes(&self) -> u64 {
+        if self.is_stream { MAX_STREAM_BYTES } else { LARGEST_DATA }
     }
 
+    /// Copies all the bytes, and checks each chunk.
     fn copy(&mut self, mut from: impl Read, to: &mut impl Write) -> Result<()> {
         let mut chunk = Vec::with_capacity(CHUNK_BYTES as usize);
         loop {
@@ -132,7 +152,7 @@ impl Check {
             self.kind = kind_of(chunk)?;
         }
         self.bytes += chunk.len() as u64;
-        if self.bytes > self.largest() {
+        if self.bytes > self.max_bytes() {
             return Err(match self.is_stream {
                 true => Invalid::new(
                     "it is a pipe or a device, and has not ended after 512 MiB",
@@ -151,29 +171,29 @@ impl Check {
         if nul.is_some() {
             return Err(Invalid::new(not_unicode().cause, SAVE_AS).at(position));
         }
-        if self.line_feeds > MOST_LINES {
+        if self.line_feeds > MAX_LINES {
             return Err(Invalid::new(
-                format!("it has over {} lines", number(MOST_LINES as f64)),
+                format!("it has over {} lines", number(MAX_LINES as f64)),
                 "Use a part of it",
             ));
         }
-        self.open_line = match memchr::memrchr2(b'\n', b'\r', chunk) {
+        self.current_line_bytes = match memchr::memrchr2(b'\n', b'\r', chunk) {
             Some(end) => chunk.len() - end - 1,
-            None => self.open_line + chunk.len(),
+            None => self.current_line_bytes + chunk.len(),
         };
-        if self.kind == Kind::Lines { check_size(self.open_line, position) } else { Ok(()) }
+        if self.kind == Kind::Lines { check_size(self.current_line_bytes, position) } else { Ok(()) }
     }
 }
 
+/// Classifies the contents by their first bytes, and refuses unsupported formats.
 fn kind_of(start: &[u8]) -> Result<Kind> {
     let has =
         |offset: usize, signature: &[u8]| start.get(offset..).is_some_and(|rest| rest.starts_with(signature));
-    if let Some(&(.., format, remedy)) = UNREAD.iter().find(|(offset, signature, ..)| has(*offset, signature))
-    {
-        return Err(Invalid::new(format!("it is {format}"), remedy));
+    if let Some(format) = UNSUPPORTED.iter().find(|format| has(format.offset, format.signature)) {
+        return Err(Invalid::new(format!("it is {}", format.name), format.remedy));
     }
-    let (encoding, mark) = encoding_rs::Encoding::for_bom(start).unwrap_or((encoding_rs::UTF_8, 0));
-    Ok(match start[mark..].trim_ascii_start().first() {
+    let (encoding, bom_length) = encoding_rs::Encoding::for_bom(start).unwrap_or((encoding_rs::UTF_8, 0));
+    Ok(match start[bom_length..].trim_ascii_start().first() {
         _ if start.starts_with(PARQUET) || encoding != encoding_rs::UTF_8 => Kind::Binary,
         Some(b'[' | b'{') => Kind::Json,
         _ => Kind::Lines,

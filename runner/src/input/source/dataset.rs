@@ -1,4 +1,4 @@
-//! A dataset in memory: each row's turns, ready to be sent, and their lengths.
+//! A dataset in memory: the turns of each row, ready to be sent, and their lengths.
 
 use loadline_shared::base::format::{count, number};
 use loadline_shared::base::text::{Invalid, excerpt};
@@ -11,16 +11,17 @@ use serde_json::Value;
 
 use super::digest::Digest;
 use super::messages::DatasetTurn;
-use super::shape::{Shaped, Shaper};
-use super::{Header, Notes, Result, Row, each_row};
+use super::shape::{ParsedRow, RowParser};
+use super::{HeaderRules, Notes, Result, Row, each_row};
 use crate::input::tokenizer::Estimator;
 
+/// The rows of one class's `--data` file.
 #[derive(Debug, Default)]
 pub struct Dataset {
     rows: Vec<StoredRow>,
 }
 
-/// A row as JSON, which takes a fraction of the memory of its parsed form.
+/// A row stored as JSON text, which takes a fraction of the memory of parsed values.
 #[derive(Debug)]
 pub(super) struct StoredRow {
     turns: Box<[Box<str>]>,
@@ -28,23 +29,24 @@ pub(super) struct StoredRow {
 }
 
 impl StoredRow {
-    pub fn new(shaped: Shaped) -> Self {
+    pub fn new(parsed_row: ParsedRow) -> Self {
         let json = |turn: DatasetTurn| Value::from(turn.messages).to_string().into();
-        let fields = (!shaped.fields.is_empty()).then(|| Value::from(shaped.fields).to_string().into());
-        Self { turns: shaped.dataset_turns.into_iter().map(json).collect(), fields }
+        let fields =
+            (!parsed_row.fields.is_empty()).then(|| Value::from(parsed_row.fields).to_string().into());
+        Self { turns: parsed_row.dataset_turns.into_iter().map(json).collect(), fields }
     }
 
-    /// What one turn adds.
+    /// The messages that one turn adds, with the row's settings.
     pub fn prompt(&self, turn: usize) -> Prompt {
-        const OURS: &str = "it was written from a value that had been read";
+        const VALID_JSON: &str = "it was written from a value that had been read";
         Prompt {
-            messages: serde_json::from_str(&self.turns[turn]).expect(OURS),
+            messages: serde_json::from_str(&self.turns[turn]).expect(VALID_JSON),
             fields: self
                 .fields
                 .as_deref()
                 .map(serde_json::from_str)
                 .transpose()
-                .expect(OURS)
+                .expect(VALID_JSON)
                 .unwrap_or_default(),
         }
     }
@@ -57,12 +59,13 @@ impl StoredRow {
 }
 
 impl Dataset {
-    /// What one turn of a row adds.
+    /// The messages that one turn of a row adds, with the row's settings.
     pub fn prompt(&self, row: usize, turn: usize) -> Prompt {
         self.rows[row].prompt(turn)
     }
 }
 
+/// Reads the dataset of `class`. Returns its text and its lengths, and describes the file in `briefing`.
 pub fn read(
     path: &str,
     plan: &Plan,
@@ -72,70 +75,74 @@ pub fn read(
 ) -> Result<(Dataset, Outline)> {
     let (mut dataset, mut outline, mut first_model) = (Dataset::default(), Outline::new(), None);
     let prompt_field = class.prompt_field.as_deref();
-    let shaper = Shaper { api: plan.api(), prompt_field, divides_messages: class.turns.is_some() };
+    let parser = RowParser { api: plan.api(), prompt_field, divides_messages: class.turns.is_some() };
     let mut digest = Digest::default();
     let mut take = |row: Row, notes: &mut Notes| {
         let position = row.position;
-        let mut shaped = shaper.shape(row, notes)?;
-        if shaped.dataset_turns.is_empty() {
+        let mut parsed_row = parser.shape(row, notes)?;
+        if parsed_row.dataset_turns.is_empty() {
             notes.add("a row without a prompt is left out", position);
             return Ok(());
         }
-        check(plan, &shaped)?;
-        if let Some(model) = shaped.model.take() {
+        check(plan, &parsed_row)?;
+        if let Some(model) = parsed_row.model.take() {
             let sent = class.model.as_deref().or(plan.named_model()).map(Value::from);
             if model != *first_model.get_or_insert(sent.unwrap_or(model.clone())) {
                 notes.add("the model that a row names is replaced by the run’s", position);
             }
         }
-        outline.push(lengths(&shaped, plan.api().generates(), estimator));
-        for turn in &shaped.dataset_turns {
+        outline.push(lengths(&parsed_row, plan.api().generates(), estimator));
+        for turn in &parsed_row.dataset_turns {
             digest.add_number(turn.output_tokens.unwrap_or(0).into());
             digest.add_text(&turn.reply.as_ref().map(Value::to_string).unwrap_or_default());
         }
-        let stored = StoredRow::new(shaped);
+        let stored = StoredRow::new(parsed_row);
         stored.add_to(&mut digest);
         dataset.rows.push(stored);
         Ok(())
     };
-    let header = Header {
-        fits: &|names| shaper.finds_prompt(names),
-        lacking: &|names| shaper.lacking(names),
+    let header = HeaderRules {
+        fits: &|names| parser.finds_prompt(names),
+        missing_fields_error: &|names| parser.missing_fields_error(names),
         allows_plain_text: true,
     };
     let notes = each_row(path, &header, &mut take).map_err(|invalid| invalid.at(path))?;
     if outline.is_empty() {
         return Err(Invalid::new("it has no row with a prompt", "Check that it is the right file").at(path));
     }
-    notes.tell(path, &described(&outline), briefing);
+    notes.tell(path, &describe(&outline), briefing);
     briefing.data_digests.insert(class.name.clone(), digest.into_hex());
     briefing.warnings.extend(sorted(path, &outline).filter(|_| !class.shuffle));
     Ok((dataset, outline))
 }
 
 /// Refuses a row that the plan's API cannot send.
-pub(super) fn check(plan: &Plan, shaped: &Shaped) -> Result<()> {
-    let (api, mut messages) = (plan.api(), shaped.dataset_turns.iter().flat_map(|turn| &turn.messages));
-    if !api.has_messages() && (shaped.fields.contains_key("tools") || !messages.all(prompt::is_plain)) {
+pub(super) fn check(plan: &Plan, parsed_row: &ParsedRow) -> Result<()> {
+    let (api, mut messages) = (plan.api(), parsed_row.dataset_turns.iter().flat_map(|turn| &turn.messages));
+    if !api.has_messages() && (parsed_row.fields.contains_key("tools") || !messages.all(prompt::is_plain)) {
         Err(Invalid::new(
             format!("the row has images or tools, which the {api} API does not take"),
             "Use --api chat",
         ))
-    } else if shaped.dataset_turns.len() > 1 && !api.generates() {
+    } else if parsed_row.dataset_turns.len() > 1 && !api.generates() {
         Err(Invalid::new(
             "the row is a conversation, and an embedding has no reply",
             "Give one text in each row",
         ))
-    } else if shaped.dataset_turns.len() > MOST_TURNS as usize {
+    } else if parsed_row.dataset_turns.len() > MOST_TURNS as usize {
         Err(Invalid::new(format!("the row has over {MOST_TURNS} turns"), "Shorten it, or remove it"))
     } else {
         Ok(())
     }
 }
 
-/// The lengths of each turn of a row, which has at least one.
-pub(super) fn lengths(shaped: &Shaped, generates: bool, estimator: &mut Estimator<'_>) -> Vec<RowTurn> {
-    let tools = shaped.fields.get("tools").map_or(0, |tools| estimator.tokens(&tools.to_string()));
+/// The input and output lengths of each turn of a row. The row must have a turn.
+pub(super) fn lengths(
+    parsed_row: &ParsedRow,
+    generates: bool,
+    estimator: &mut Estimator<'_>,
+) -> Vec<RowTurn> {
+    let tools = parsed_row.fields.get("tools").map_or(0, |tools| estimator.tokens(&tools.to_string()));
     let mut tokens = |message: &Value| {
         let calls = message.get("tool_calls").map(Value::to_string);
         prompt::texts(&message["content"])
@@ -152,7 +159,7 @@ pub(super) fn lengths(shaped: &Shaped, generates: bool, estimator: &mut Estimato
             (None, _) => ReplyLength::Unknown,
         },
     };
-    let mut turns: Vec<RowTurn> = shaped.dataset_turns.iter().map(turn).collect();
+    let mut turns: Vec<RowTurn> = parsed_row.dataset_turns.iter().map(turn).collect();
     turns[0].input_tokens += tools;
     turns
 }
@@ -162,7 +169,8 @@ fn mean_input(rows: &[Vec<RowTurn>]) -> f64 {
     turns().map(|turn| f64::from(turn.input_tokens)).sum::<f64>() / turns().count() as f64
 }
 
-fn described(outline: &Outline) -> String {
+/// A summary of the dataset for the user.
+fn describe(outline: &Outline) -> String {
     let turns = || outline.iter().flatten();
     let given = turns().filter(|turn| matches!(turn.output, ReplyLength::Given(_))).count();
     let recorded = turns().filter(|turn| matches!(turn.output, ReplyLength::Recorded(_))).count();
@@ -175,16 +183,17 @@ fn described(outline: &Outline) -> String {
     let lengths = [(given, "an output length"), (recorded, "a reply to take one from")];
     let lengths = lengths
         .iter()
-        .filter(|some| some.0 > 0)
-        .map(|(some, what)| format!(", {} with {what}", number(*some as f64)));
+        .filter(|&&(turns, _)| turns > 0)
+        .map(|(turns, what)| format!(", {} with {what}", number(*turns as f64)));
     let mean = count(mean_input(outline).round() as u64, "token");
     format!("{rows} of about {mean}{}", lengths.collect::<String>())
 }
 
-/// Each step starts at the top of the file, so in a sorted one a longer step would get other lengths.
+/// A warning if the file looks sorted by length. Each step starts at the top of the file, so a longer step would get
+/// different lengths.
 fn sorted(path: &str, outline: &Outline) -> Option<Warning> {
-    const FEWEST_COMPARED: usize = 50;
-    let top = outline.get(..outline.len() / 10).filter(|top| top.len() >= FEWEST_COMPARED)?;
+    const MIN_ROWS_COMPARED: usize = 50;
+    let top = outline.get(..outline.len() / 10).filter(|top| top.len() >= MIN_ROWS_COMPARED)?;
     let (top, all) = (mean_input(top).round(), mean_input(outline).round());
     let seen = format!(
         "{} looks sorted: its first tenth has prompts of about {}, and the whole of {}.",

@@ -1,7 +1,8 @@
-//! A digest of what was read from a file, by which comparisons match files whatever their names and formats.
+//! A digest of what was read from a file. Comparisons use it to match files, whatever their names and formats.
 
 use ring::digest::{Context, SHA256};
 
+/// A SHA-256 digest that is being computed.
 pub struct Digest(Context);
 
 impl Default for Digest {
@@ -15,7 +16,7 @@ impl Digest {
         self.0.update(&number.to_le_bytes());
     }
 
-    /// The length goes first, so that two texts never pass for one.
+    /// Adds the length and then the text, so that the boundary between two texts affects the digest.
     pub fn add_text(&mut self, text: &str) {
         self.add_number(text.len() as u64);
         self.0.update(text.as_bytes());

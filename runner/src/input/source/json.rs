@@ -1,4 +1,4 @@
-//! JSON Lines, and JSON: a list of rows, or an object that holds one. Only one row is parsed at a time.
+//! Reads JSON Lines, a JSON list of rows, or a JSON object that holds such a list. Rows are parsed one at a time.
 
 use std::collections::BTreeMap;
 
@@ -7,19 +7,19 @@ use serde::de::IgnoredAny;
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
-use super::row::{Position, Row, is_any};
-use super::{Notes, Result, Take, check_size};
+use super::row::{Position, Row, matches_any};
+use super::{Notes, Result, RowHandler, check_size};
 use crate::os::text_file::Lines;
 
-/// The names under which an object may hold all the rows.
-const WRAPPERS: [&str; 8] =
+/// The field names under which an outer object may hold the list of rows.
+const WRAPPER_FIELDS: [&str; 8] =
     ["data", "rows", "prompts", "examples", "instances", "items", "requests", "records"];
 
-/// Whether a file is JSON, though its name does not say so.
-pub fn opens(text: &str) -> bool {
+/// Whether `text` starts like JSON. It is used when the file's name does not give the format.
+pub fn looks_like_json(text: &str) -> bool {
     let text = text.trim_start();
     let mut values = Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    // A damaged first row must not make prompts of all the others.
+    // A start of `{"` is enough, or a damaged first row would turn every line into a plain-text prompt.
     text.trim_start_matches(['[', ' ', '\t', '\r', '\n']).starts_with("{\"")
         || (text.starts_with(['{', '['])
             && values.next().is_some_and(|first| first.is_ok())
@@ -29,7 +29,8 @@ pub fn opens(text: &str) -> bool {
                 .is_some_and(|rest| rest.trim().is_empty()))
 }
 
-pub fn each_row(text: &str, notes: &mut Notes, take: Take<'_>) -> Result<()> {
+/// Passes each row of a JSON text to `take`.
+pub fn each_row(text: &str, notes: &mut Notes, take: RowHandler<'_>) -> Result<()> {
     let (mut lines, mut values) = (Lines::new(text), Deserializer::from_str(text).into_iter::<&RawValue>());
     let mut read = |json: &str, item: Option<u32>, notes: &mut Notes| {
         let line = lines.of(json);
@@ -44,7 +45,8 @@ pub fn each_row(text: &str, notes: &mut Notes, take: Take<'_>) -> Result<()> {
             None => return Ok(()),
             Some(Ok(value)) => value.get(),
             Some(Err(error)) => {
-                // A line that lacks its end is found out only on the next.
+                // A line that is cut short makes the parser fail on the next line, so the start of the value is
+                // reported.
                 let line =
                     if rest.starts_with('[') { error.line() as u64 } else { Lines::new(text).of(rest) };
                 return Err(unreadable(&error, rest).at(Position::Line(line)));
@@ -55,40 +57,40 @@ pub fn each_row(text: &str, notes: &mut Notes, take: Take<'_>) -> Result<()> {
         match rows_in(list) {
             Some(rows) => {
                 rows.iter().zip(1..).try_for_each(|(row, item)| read(row.get(), Some(item), notes))?;
-                let beside = wrapper.iter().flat_map(|(_, others)| others);
-                beside.for_each(|name| notes.add_unused("the outer object", name));
+                let other_fields = wrapper.iter().flat_map(|(_, others)| others);
+                other_fields.for_each(|name| notes.add_unused("the outer object", name));
             }
             None => read(json, None, notes)?,
         }
     }
 }
 
-/// Empty unless `json` is an object.
+/// The fields of `json`, or none if it is not an object.
 fn fields(json: &str) -> BTreeMap<String, &RawValue> {
     serde_json::from_str(json).unwrap_or_default()
 }
 
-/// If `json` is an object that holds the list of rows, that list and the names of the other fields.
+/// If `json` is an object that holds the list of rows, returns that list and the names of the other fields.
 fn unwrapped(json: &str) -> Option<(&str, Vec<String>)> {
     let (lists, others): (Vec<_>, Vec<_>) = fields(json)
         .into_iter()
-        .partition(|(name, list)| is_any(name, &WRAPPERS) && list.get().starts_with('['));
+        .partition(|(name, list)| matches_any(name, &WRAPPER_FIELDS) && list.get().starts_with('['));
     let [(_, list)] = lists[..] else { return None };
     Some((list.get(), others.into_iter().map(|(name, _)| name).collect()))
 }
 
-/// `None` if `json` is itself a row, as an object or a list of messages is.
+/// The rows in `json`, or `None` if `json` is itself one row: an object, or a list of messages.
 fn rows_in(json: &str) -> Option<Vec<&RawValue>> {
     if !json.starts_with('[') {
         return None;
     }
     let rows: Vec<&RawValue> = serde_json::from_str(json).ok()?;
     let first = rows.first().map(|first| fields(first.get())).unwrap_or_default();
-    let has = |wanted: &[&str]| first.keys().any(|name| is_any(name, wanted));
+    let has = |wanted: &[&str]| first.keys().any(|name| matches_any(name, wanted));
     (!(has(&["role", "from"]) && has(&["content", "value"]))).then_some(rows)
 }
 
-/// `rest` is the text from the start of what could not be read.
+/// The error for invalid JSON. `rest` is the text from the start of the value that failed.
 fn unreadable(error: &serde_json::Error, rest: &str) -> Invalid {
     let message = error.to_string();
     let what = message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what);

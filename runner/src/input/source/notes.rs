@@ -1,4 +1,4 @@
-//! What was done with a file's rows on the way, and the warnings that tell the user.
+//! Collects what was left out or changed while a file was read, for the warnings about that file.
 
 use std::rc::Rc;
 
@@ -11,19 +11,20 @@ use serde_json::Value;
 
 use super::row::{Position, Row, is_blank};
 
-/// A file with more names of unused fields than this has data in its names.
-const MOST_UNUSED: usize = 50;
+/// The limit on the unused field names that are listed. A file with more has data in its field names.
+const MAX_UNUSED_NAMES: usize = 50;
 
+/// What was left out, changed or not used in one file.
 #[derive(Debug, Default)]
 pub struct Notes {
     /// What was done, the first place where it was done, and how often.
     done: Vec<(&'static str, Position, u64)>,
-    /// The fields that hold something and are not used: the field that each lies within, and its name.
+    /// The non-empty fields that are not used, each as the field that contains it and its name.
     unused: Vec<(&'static str, String)>,
     has_more_unused: bool,
-    /// The line of a table's header, if anything stands above it.
+    /// The line of a table's header, if there is text above the header.
     pub header_below: Option<u64>,
-    /// Each column's name and unit, if a row of units stands under a table's header.
+    /// The name and the unit of each column, if a table has a row of units under its header.
     pub units: Vec<(Rc<str>, String)>,
 }
 
@@ -35,19 +36,19 @@ impl Notes {
         }
     }
 
-    /// Notes a field as unused. `within` is empty for a row's own, and else the field that holds it.
+    /// Notes a field as unused. `within` names the field that contains it, and is empty for a top-level field.
     pub fn add_unused(&mut self, within: &'static str, name: &str) {
         if self.unused.iter().any(|known| known.0 == within && known.1 == name) {
             return;
         }
         match self.unused.len() {
-            MOST_UNUSED => self.has_more_unused = true,
+            MAX_UNUSED_NAMES => self.has_more_unused = true,
             _ => self.unused.push((within, name.into())),
         }
     }
 
-    /// Notes as unused all the fields that have not been taken out of `row`.
-    pub fn add_rest(&mut self, within: &'static str, row: &Row) {
+    /// Notes every field that has not been taken out of `row` as unused.
+    pub fn add_remaining_as_unused(&mut self, within: &'static str, row: &Row) {
         let holds_nothing = |value: &Value| is_blank(value) || value.as_array().is_some_and(Vec::is_empty);
         row.fields
             .iter()

@@ -1,12 +1,13 @@
-//! Numbers as spreadsheets and people write them.
+//! Parses numbers as spreadsheets and people write them.
 
-/// The signs between thousands that are never a decimal mark.
-const GAPS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
+/// The thousands separators that are never a decimal mark.
+const THOUSANDS_SEPARATORS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
-/// `text`, if it is a number with this decimal mark. The other mark may stand between thousands.
-pub fn with_mark(text: &str, mark: char) -> Option<f64> {
+/// Parses `text` as a number whose decimal mark is `mark`. The other mark may separate thousands.
+pub fn parse_number(text: &str, mark: char) -> Option<f64> {
     let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
-    let groups: Vec<&str> = whole.split(|c| GAPS.contains(&c) || c == ',' || c == '.').collect();
+    let groups: Vec<&str> =
+        whole.split(|c| THOUSANDS_SEPARATORS.contains(&c) || c == ',' || c == '.').collect();
     let (first, later) = groups.split_first()?;
     let is_grouped = (1..=3).contains(&first.len())
         && !first.starts_with('0')

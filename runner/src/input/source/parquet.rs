@@ -1,4 +1,4 @@
-//! Parquet, as the datasets on the hubs come: each record is a row, with its nested columns as JSON.
+//! Reads Parquet, the usual format of datasets on the hubs. Each record is a row, and nested columns become JSON.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
@@ -18,21 +18,22 @@ use parquet::record::Field;
 use parquet::schema::types::TypePtr;
 use serde_json::{Value, json};
 
-use super::row::{Position, Row, shown};
-use super::{MOST_LINES, Notes, Result, Take, check_size};
+use super::row::{Position, Row, as_written};
+use super::{MAX_LINES, Notes, Result, RowHandler, check_size};
 
-const DEEPEST_COLUMN: usize = 127;
+const MAX_NESTING: usize = 127;
 
-pub fn each_row(bytes: Vec<u8>, notes: &mut Notes, take: Take<'_>) -> Result<()> {
-    let reader = guarded(|| SerializedFileReader::new(Bytes::from(bytes)))?;
+/// Passes each record of a Parquet file to `take`.
+pub fn each_row(bytes: Vec<u8>, notes: &mut Notes, take: RowHandler<'_>) -> Result<()> {
+    let reader = catch_panic(|| SerializedFileReader::new(Bytes::from(bytes)))?;
     check_limits(reader.metadata())?;
     let columns = reader.metadata().file_metadata().schema().get_fields();
     let names: Vec<Rc<str>> = columns.iter().map(|column| column.name().into()).collect();
-    let (mut records, mut total_bytes) = (guarded(|| reader.get_row_iter(None))?, 0);
-    for position in (1..=MOST_LINES).map(Position::Record) {
-        let next = guarded(|| records.next().transpose()).map_err(|invalid| invalid.at(position))?;
+    let (mut records, mut total_bytes) = (catch_panic(|| reader.get_row_iter(None))?, 0);
+    for position in (1..=MAX_LINES).map(Position::Record) {
+        let next = catch_panic(|| records.next().transpose()).map_err(|invalid| invalid.at(position))?;
         let Some(record) = next else { break };
-        // A dictionary holds a repeated text once, so the sizes that the file states are not enough.
+        // The real size is counted too, because dictionary encoding makes the sizes that the file states too small.
         let bytes: usize = record.get_column_iter().map(|(_, field)| text_bytes(field)).sum();
         check_size(bytes, position)?;
         total_bytes += bytes as u64;
@@ -46,18 +47,19 @@ pub fn each_row(bytes: Vec<u8>, notes: &mut Notes, take: Take<'_>) -> Result<()>
     Ok(())
 }
 
+/// Checks the number of rows, the nesting and the size that the file's metadata state.
 fn check_limits(metadata: &ParquetMetaData) -> Result<()> {
     let sum =
         |numbers: &mut dyn Iterator<Item = i64>| numbers.map(i64::unsigned_abs).fold(0, u64::saturating_add);
     let groups = || metadata.row_groups().iter();
-    if sum(&mut groups().map(|group| group.num_rows())) > MOST_LINES {
+    if sum(&mut groups().map(|group| group.num_rows())) > MAX_LINES {
         return Err(Invalid::new(
-            format!("it has over {} rows", number(MOST_LINES as f64)),
+            format!("it has over {} rows", number(MAX_LINES as f64)),
             "Use a part of it",
         ));
     }
     let columns = metadata.file_metadata().schema_descr().columns();
-    if columns.iter().any(|column| column.path().parts().len() > DEEPEST_COLUMN) {
+    if columns.iter().any(|column| column.path().parts().len() > MAX_NESTING) {
         return Err(Invalid::new("a column is nested over 127 levels deep", "Flatten it, or remove it"));
     }
     check_total(sum(&mut groups().flat_map(|group| group.columns()).map(|column| column.uncompressed_size())))
@@ -70,47 +72,48 @@ fn check_total(bytes: u64) -> Result<()> {
     Ok(())
 }
 
-/// Calls the `parquet` crate, which panics on some damaged files. Such a panic becomes an error, and prints nothing.
-fn guarded<T>(call: impl FnOnce() -> std::result::Result<T, ParquetError>) -> Result<T> {
-    thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
+/// Calls the `parquet` crate, which panics on some damaged files. Such a panic becomes an error, and is not printed.
+fn catch_panic<T>(call: impl FnOnce() -> std::result::Result<T, ParquetError>) -> Result<T> {
+    thread_local!(static IS_CATCHING: Cell<bool> = const { Cell::new(false) });
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let report = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
-            if !IS_GUARDED.get() {
+            if !IS_CATCHING.get() {
                 report(info);
             }
         }));
     });
-    IS_GUARDED.set(true);
+    IS_CATCHING.set(true);
     let result = panic::catch_unwind(AssertUnwindSafe(call));
-    IS_GUARDED.set(false);
-    let why = match result {
+    IS_CATCHING.set(false);
+    let reason = match result {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(error)) => {
             error.to_string().replace("Disabled feature at compile time:", "it is compressed with")
         }
         Err(_) => "it is damaged, or a column is of an unusual type".into(),
     };
-    // The crate lists the bytes of a text that it cannot read, and those are the user's own.
-    let why = why.trim_start_matches("Parquet error: ").split(" Bytes: ").next().unwrap_or_default();
+    // The crate appends the bytes of any text that it cannot decode. They are the user's data, so they are cut off.
+    let reason = reason.trim_start_matches("Parquet error: ").split(" Bytes: ").next().unwrap_or_default();
     Err(Invalid::new(
-        format!("it cannot be read as Parquet: {}", excerpt(why, 120)),
+        format!("it cannot be read as Parquet: {}", excerpt(reason, 120)),
         "Download it again if it was cut short, or save it with Snappy, Zstandard, gzip or no compression",
     ))
 }
 
-/// The crate gives such a time, which pandas writes, as a plain number.
+/// Whether a column is a timestamp in nanoseconds, as pandas writes. The crate returns those as plain numbers.
 fn holds_nanoseconds(column: &TypePtr) -> bool {
     matches!(column.get_basic_info().logical_type_ref(), Some(LogicalType::Timestamp(time)) if time.unit == TimeUnit::NANOS)
 }
 
+/// A timestamp as text.
 fn time(nanoseconds: i128) -> Value {
     Timestamp::from_nanosecond(nanoseconds)
         .map_or_else(|_| "a time out of range".into(), |time| time.to_string().into())
 }
 
-/// About the size of a field as text.
+/// The approximate size of a field as text.
 fn text_bytes(field: &Field) -> usize {
     match field {
         Field::Str(text) => text.len(),
@@ -124,6 +127,7 @@ fn text_bytes(field: &Field) -> usize {
     }
 }
 
+/// Converts a field to JSON.
 fn value(field: &Field) -> Value {
     match field {
         Field::Null => Value::Null,
@@ -134,16 +138,16 @@ fn value(field: &Field) -> Value {
         }
         Field::TimestampMillis(milliseconds) => time(i128::from(*milliseconds) * 1_000_000),
         Field::TimestampMicros(microseconds) => time(i128::from(*microseconds) * 1_000),
-        // The structs of a column all have the same keys, so each has nulls for those that only others use.
+        // All the structs of a column have the same keys, so each has nulls for the keys that only other rows use.
         Field::Group(group) => {
             let filled = group.get_column_iter().filter(|(_, field)| **field != Field::Null);
             filled.map(|(name, field)| (name.clone(), value(field))).collect()
         }
         Field::ListInternal(list) => list.elements().iter().map(value).collect(),
         Field::MapInternal(map) => {
-            map.entries().iter().map(|(key, field)| (shown(&value(key)), value(field))).collect()
+            map.entries().iter().map(|(key, field)| (as_written(&value(key)), value(field))).collect()
         }
-        // Through its shortest digits, or 0.7 would become 0.699999988.
+        // The conversion goes through the shortest decimal form, or 0.7 would become 0.699999988.
         Field::Float(float) => float.to_string().parse::<f64>().ok().into(),
         Field::Double(float) => (*float).into(),
         number_or_date => {

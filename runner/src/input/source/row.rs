@@ -1,4 +1,4 @@
-//! A row of any format: fields that are found by name, whatever its letter case, spaces and signs.
+//! A row of any file format. Its fields are found by name, ignoring letter case, spaces and punctuation.
 
 use std::fmt::{self, Display};
 use std::rc::Rc;
@@ -8,14 +8,15 @@ use loadline_shared::plan::length::Length;
 use serde_json::Value;
 
 use super::Result;
-use super::number::with_mark;
+use super::number::parse_number;
 
-const MOST_LISTED: usize = 12;
+const MAX_LISTED_NAMES: usize = 12;
 
+/// Where a row is in its file, for messages.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Position {
     Line(u64),
-    /// An item of a JSON list, all of which may be on one line.
+    /// An item of a JSON list. The item's number is needed because a whole list may be on one line.
     Item {
         line: u64,
         item: u32,
@@ -34,6 +35,7 @@ impl Display for Position {
     }
 }
 
+/// The named fields of one row. Readers take fields out, and whatever remains is reported as unused.
 #[derive(Debug)]
 pub struct Row {
     pub position: Position,
@@ -45,29 +47,30 @@ pub fn letters(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
 }
 
-/// Whether two names are the same but for letter case, spaces and signs.
-pub fn is_named(name: &str, wanted: &str) -> bool {
-    // Each field of each row is held against dozens of names, and most differ in their first letter.
+/// Whether two names are equal, ignoring letter case, spaces and punctuation.
+pub fn names_match(name: &str, wanted: &str) -> bool {
+    // The first letters are compared first, for speed: each field of each row is checked against dozens of names.
     let first = |name: &str| {
         name.bytes().next().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase())
     };
-    first(name).zip(first(wanted)).is_none_or(|(own, other)| own == other)
+    first(name).zip(first(wanted)).is_none_or(|(left, right)| left == right)
         && letters(name).eq(letters(wanted))
 }
 
-pub fn is_any(name: &str, wanted: &[&str]) -> bool {
-    wanted.iter().any(|wanted| is_named(name, wanted))
+/// Whether `name` matches one of the `wanted` names.
+pub fn matches_any(name: &str, wanted: &[&str]) -> bool {
+    wanted.iter().any(|wanted| names_match(name, wanted))
 }
 
-/// `"id", "question"`.
-pub fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
+/// The names in quotes for a message, such as `"id", "question"`.
+pub fn quoted_names<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let quoted: Vec<String> =
-        names.take(MOST_LISTED).map(|name| format!("\"{}\"", excerpt(name, 40))).collect();
+        names.take(MAX_LISTED_NAMES).map(|name| format!("\"{}\"", excerpt(name, 40))).collect();
     if quoted.is_empty() { "no field".into() } else { quoted.join(", ") }
 }
 
-/// A value as it was written, for a message.
-pub fn shown(value: &Value) -> String {
+/// A value as the user wrote it, for a message.
+pub fn as_written(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
@@ -75,23 +78,23 @@ pub fn is_blank(value: &Value) -> bool {
     value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
 }
 
-/// A number of tokens, from zero up.
+/// Reads a whole number of tokens, which may be zero.
 pub fn token_count(value: &Value) -> Result<u32> {
     let number = match value.as_str().map(str::trim) {
-        Some(text) => match [with_mark(text, '.'), with_mark(text, ',')] {
-            // Nobody gives tokens three decimals after a comma, but programs do after a point.
-            [Some(plain), Some(other)] if plain < other => {
-                let cause = format!("\"{text}\" may be {plain} or {other}");
+        Some(text) => match [parse_number(text, '.'), parse_number(text, ',')] {
+            // "1,000" is a thousand, but "1.000" is ambiguous, because programs do write 1 in that way.
+            [Some(with_point), Some(other)] if with_point < other => {
+                let cause = format!("\"{text}\" may be {with_point} or {other}");
                 return Err(Invalid::new(cause, "Write whole numbers without a point between thousands"));
             }
-            [plain, other] => plain.or(other),
+            [with_point, other] => with_point.or(other),
         },
         None => value.as_f64(),
     };
     let whole = number.filter(|number| number.fract() == 0.0 && (0.0..=Length::MOST.into()).contains(number));
     whole.map(|number| number as u32).ok_or_else(|| {
         Invalid::value(
-            &shown(value),
+            &as_written(value),
             "a number of tokens",
             "Write a whole number of up to 10,000,000, in plain digits",
         )
@@ -99,13 +102,13 @@ pub fn token_count(value: &Value) -> Result<u32> {
 }
 
 impl Row {
-    /// A bare text is a prompt, and a bare list is of messages.
+    /// Makes a row of a JSON value. A bare string is a prompt, and a bare list is a list of messages.
     pub fn of(position: Position, value: Value) -> Result<Self> {
         let fields = match value {
             Value::Object(fields) => fields.into_iter().map(|(name, value)| (name.into(), value)).collect(),
             Value::String(_) => vec![("prompt".into(), value)],
             Value::Array(_) => vec![("messages".into(), value)],
-            _ => return Err(Invalid::value(&shown(&value), "a row", "Write each as a JSON object")),
+            _ => return Err(Invalid::value(&as_written(&value), "a row", "Write each as a JSON object")),
         };
         Ok(Self { position, fields })
     }
@@ -115,16 +118,16 @@ impl Row {
     }
 
     pub fn has(&self, wanted: &[&str]) -> bool {
-        self.names().any(|name| is_any(name, wanted))
+        self.names().any(|name| matches_any(name, wanted))
     }
 
-    /// Takes out the first of the `wanted` fields that is not blank, with its name as it is wanted.
+    /// Takes out the first of the `wanted` fields that is not blank. The returned name has the spelling in `wanted`.
     pub fn take<'a>(&mut self, wanted: &[&'a str]) -> Result<Option<(&'a str, Value)>> {
         for &name in wanted {
-            let mut found =
-                self.fields.iter_mut().filter(|field| is_named(&field.0, name) && !is_blank(&field.1));
-            let Some((_, value)) = found.next() else { continue };
-            if found.any(|(_, other)| other != value) {
+            let mut matching =
+                self.fields.iter_mut().filter(|field| names_match(&field.0, name) && !is_blank(&field.1));
+            let Some((_, value)) = matching.next() else { continue };
+            if matching.any(|(_, other)| other != value) {
                 return Err(Invalid::new(format!("two fields are named \"{name}\""), "Rename or remove one"));
             }
             return Ok(Some((name, value.take())));
@@ -132,10 +135,10 @@ impl Row {
         Ok(None)
     }
 
-    /// Takes out the first of the `wanted` fields whose value `fits`.
+    /// Takes out the first of the `wanted` fields whose value satisfies `fits`.
     pub fn take_if(&mut self, wanted: &[&str], fits: impl Fn(&Value) -> bool) -> Result<Option<Value>> {
         let holds =
-            |wanted: &&str| self.fields.iter().any(|(name, value)| is_named(name, wanted) && fits(value));
+            |wanted: &&str| self.fields.iter().any(|(name, value)| names_match(name, wanted) && fits(value));
         let fitting: Vec<&str> = wanted.iter().copied().filter(holds).collect();
         Ok(self.take(&fitting)?.map(|(_, value)| value))
     }

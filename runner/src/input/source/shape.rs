@@ -1,4 +1,4 @@
-//! The shapes that a row with a prompt may have, and what each asks of a server.
+//! Recognises the layouts of dataset rows, such as chat, ShareGPT, Alpaca and batch files, and extracts their turns.
 
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::endpoint::Api;
@@ -6,12 +6,12 @@ use loadline_wire::prompt::{self, is_system};
 use serde_json::{Map, Value};
 
 use super::messages::{self, DatasetTurn};
-use super::row::{Position, Row, is_any, is_blank, is_named, listed, shown};
-use super::settings::{self, unquoted};
+use super::row::{Position, Row, as_written, is_blank, matches_any, names_match, quoted_names};
+use super::settings::{self, parse_embedded_json};
 use super::{Notes, Result, code_fence};
 
-/// The fields that may hold the prompt. The first that a row fills in is taken.
-const PROMPTS: [&str; 9] = [
+/// The fields that may hold the prompt. The first one that a row fills in is used.
+const PROMPT_FIELDS: [&str; 9] = [
     "messages",
     "conversations",
     "conversation",
@@ -22,17 +22,18 @@ const PROMPTS: [&str; 9] = [
     "turns",
     "text_input",
 ];
-/// The fields of `PROMPTS` that may hold a list in a table's cell.
-const LISTS: [&str; 4] = ["messages", "conversations", "conversation", "turns"];
-/// The fields that hold the prompt of a row only if it also has one of `CONTEXTS`.
-const QUESTIONS: [&str; 3] = ["question", "input", "query"];
-const CONTEXTS: [&str; 2] = ["context", "contexts"];
-/// The fields that may hold a whole request: that of OpenAI's batch files, and AIPerf's.
-const BODIES: [&str; 2] = ["body", "payload"];
-/// The fields that may hold further fields of the request: that of OpenAI's client, and AIPerf's.
-const EXTRAS: [&str; 2] = ["extra_body", "extra"];
-const SYSTEMS: [&str; 3] = ["system", "system_prompt", "prefix"];
-pub const LENGTHS: [&str; 10] = [
+/// The fields of `PROMPT_FIELDS` that hold a list, which a table's cell stores as JSON text.
+const LIST_FIELDS: [&str; 4] = ["messages", "conversations", "conversation", "turns"];
+/// The fields that hold the prompt only if the row also has one of `CONTEXT_FIELDS`.
+const QUESTION_FIELDS: [&str; 3] = ["question", "input", "query"];
+const CONTEXT_FIELDS: [&str; 2] = ["context", "contexts"];
+/// The fields that may hold a whole request, in OpenAI's batch files and in AIPerf's.
+const BODY_FIELDS: [&str; 2] = ["body", "payload"];
+/// The fields that may hold extra request fields, in OpenAI's client and in AIPerf.
+const EXTRA_FIELDS: [&str; 2] = ["extra_body", "extra"];
+const SYSTEM_FIELDS: [&str; 3] = ["system", "system_prompt", "prefix"];
+/// The fields that may hold the output length.
+pub const OUTPUT_LENGTH_FIELDS: [&str; 10] = [
     "output_tokens",
     "output_length",
     "output_len",
@@ -44,11 +45,12 @@ pub const LENGTHS: [&str; 10] = [
     "max_tokens",
     "max_new_tokens",
 ];
-const REPLIES: [&str; 4] = ["output", "response", "completion", "answer"];
+/// The fields that may hold a recorded reply.
+const REPLY_FIELDS: [&str; 4] = ["output", "response", "completion", "answer"];
 
-/// How the rows of one file are read.
+/// Turns the rows of one file into turns and settings.
 #[derive(Clone, Copy)]
-pub struct Shaper<'a> {
+pub struct RowParser<'a> {
     pub api: Api,
     /// The field that `--prompt-field` names.
     pub prompt_field: Option<&'a str>,
@@ -56,10 +58,12 @@ pub struct Shaper<'a> {
     pub divides_messages: bool,
 }
 
+/// What one row asks of a server.
 #[derive(Debug, Default)]
-pub struct Shaped {
-    /// Empty if the row asks nothing.
+pub struct ParsedRow {
+    /// The turns, of which there are none if the row has no prompt.
     pub dataset_turns: Vec<DatasetTurn>,
+    /// The settings that go into the request's body.
     pub fields: Map<String, Value>,
     /// The model that a batch file names.
     pub model: Option<Value>,
@@ -67,28 +71,28 @@ pub struct Shaped {
 
 /// Whether a row has a whole request in one of its fields.
 pub fn has_body(row: &Row) -> bool {
-    row.fields.iter().any(|(name, value)| is_any(name, &BODIES) && value.is_object())
+    row.fields.iter().any(|(name, value)| matches_any(name, &BODY_FIELDS) && value.is_object())
 }
 
-impl Shaper<'_> {
-    /// Whether a row or a header with these names has a field for a prompt.
+impl RowParser<'_> {
+    /// Whether these field names include one that holds a prompt.
     pub fn finds_prompt(self, names: &[&str]) -> bool {
-        let has = |wanted: &[&str]| names.iter().any(|name| is_any(name, wanted));
+        let has = |wanted: &[&str]| names.iter().any(|name| matches_any(name, wanted));
         match self.prompt_field {
             Some(field) => has(&[field]),
-            None => has(&PROMPTS) || (has(&QUESTIONS) && has(&CONTEXTS)),
+            None => has(&PROMPT_FIELDS) || (has(&QUESTION_FIELDS) && has(&CONTEXT_FIELDS)),
         }
     }
 
-    /// The error for a row or a header with only these names.
-    pub fn lacking(self, names: &[&str]) -> Invalid {
-        let has = listed(names.iter().copied());
+    /// The error for a row or a header that has these field names and no prompt.
+    pub fn missing_fields_error(self, names: &[&str]) -> Invalid {
+        let has = quoted_names(names.iter().copied());
         if let Some(field) = self.prompt_field {
-            let cause = format!("there is no field {}", listed([field].into_iter()));
+            let cause = format!("there is no field {}", quoted_names([field].into_iter()));
             return Invalid::new(cause, format!("The line has {has}. Name one of those with --prompt-field"));
         }
         let likely = names.iter().find(|name| {
-            is_any(name, &["question", "input", "query", "content", "problem", "article", "body"])
+            matches_any(name, &["question", "input", "query", "content", "problem", "article", "body"])
         });
         let remedy = format!(
             r#"Expected "prompt", "text", "messages", "conversations" or "instruction"; the line has {has}. Try --prompt-field {}"#,
@@ -97,30 +101,33 @@ impl Shaper<'_> {
         Invalid::new("no prompt found", remedy)
     }
 
-    /// Reads a row, and notes the fields of it that are not used.
-    pub fn shape(self, mut row: Row, notes: &mut Notes) -> Result<Shaped> {
-        let body = if self.prompt_field.is_none() { take_object(&mut row, &BODIES)? } else { None };
+    /// Reads a row, and notes its unused fields.
+    pub fn shape(self, mut row: Row, notes: &mut Notes) -> Result<ParsedRow> {
+        let body = if self.prompt_field.is_none() { take_object(&mut row, &BODY_FIELDS)? } else { None };
         let is_request = body.is_some();
         if let Some(body) = body {
-            notes.add_rest("", &std::mem::replace(&mut row, body));
+            notes.add_remaining_as_unused("", &std::mem::replace(&mut row, body));
         }
         let mut dataset_turns = self.take_turns(&mut row, is_request, notes)?;
-        let Some(first) = dataset_turns.first_mut() else { return Ok(Shaped::default()) };
+        let Some(first) = dataset_turns.first_mut() else { return Ok(ParsedRow::default()) };
         if !first.messages.iter().any(is_system)
-            && let Some(system) = row.take_if(&SYSTEMS, |value| prompt::texts(value).next().is_some())?
+            && let Some(system) =
+                row.take_if(&SYSTEM_FIELDS, |value| prompt::texts(value).next().is_some())?
         {
             first.messages.insert(0, prompt::message("system", prompt::texts(&system).collect()));
         }
         if first.reply.is_none() {
-            first.reply = row.take(&REPLIES)?.map(|(_, reply)| prompt::message("assistant", shown(&reply)));
+            first.reply =
+                row.take(&REPLY_FIELDS)?.map(|(_, reply)| prompt::message("assistant", as_written(&reply)));
         }
 
         let mut output_tokens = take_length(&mut row)?;
         let (mut fields, mut model) = (Map::new(), None);
-        let extra = if is_request || self.api.generates() { take_object(&mut row, &EXTRAS)? } else { None };
+        let extra =
+            if is_request || self.api.generates() { take_object(&mut row, &EXTRA_FIELDS)? } else { None };
         if is_request {
             model = row.take(&["model"])?.map(|(_, model)| model);
-            fields = settings::take_all(&mut row, self.api, &LENGTHS, notes)?;
+            fields = settings::take_all(&mut row, self.api, &OUTPUT_LENGTH_FIELDS, notes)?;
         } else if self.api.generates() {
             fields = settings::take_known(&mut row, self.api, notes)?;
         }
@@ -128,41 +135,45 @@ impl Shaper<'_> {
             if output_tokens.is_none() {
                 output_tokens = take_length(&mut extra)?;
             }
-            fields.extend(settings::take_all(&mut extra, self.api, &LENGTHS, notes)?);
-            notes.add_rest("the extra fields", &extra);
+            fields.extend(settings::take_all(&mut extra, self.api, &OUTPUT_LENGTH_FIELDS, notes)?);
+            notes.add_remaining_as_unused("the extra fields", &extra);
         }
         dataset_turns.iter_mut().for_each(|turn| turn.output_tokens = turn.output_tokens.or(output_tokens));
-        notes.add_rest(if is_request { "the body" } else { "" }, &row);
-        Ok(Shaped { dataset_turns, fields, model })
+        notes.add_remaining_as_unused(if is_request { "the body" } else { "" }, &row);
+        Ok(ParsedRow { dataset_turns, fields, model })
     }
 
+    /// Takes the prompt out of a row, as turns. `is_request` means that the row is a whole request body.
     fn take_turns(self, row: &mut Row, is_request: bool, notes: &mut Notes) -> Result<Vec<DatasetTurn>> {
-        // Under the name of a list, what is no list is an id or a count.
-        let is_other = |name: &str| {
-            is_any(name, &LISTS)
-                && row.fields.iter().any(|(own, value)| is_named(own, name) && !may_be_a_list(value))
+        // A field with the name of a list whose value is not a list is an id or a count, as in `"turns": 3`.
+        let is_not_a_list = |name: &str| {
+            matches_any(name, &LIST_FIELDS)
+                && row
+                    .fields
+                    .iter()
+                    .any(|(field_name, value)| names_match(field_name, name) && !may_be_a_list(value))
         };
-        let has_context = self.prompt_field.is_none() && !is_request && row.has(&CONTEXTS);
-        let questions = QUESTIONS.into_iter().filter(|_| has_context);
+        let has_context = self.prompt_field.is_none() && !is_request && row.has(&CONTEXT_FIELDS);
+        let questions = QUESTION_FIELDS.into_iter().filter(|_| has_context);
         let wanted: Vec<&str> = match self.prompt_field {
             Some(name) => vec![name],
             None if is_request => vec!["messages", "prompt", "input"],
-            None => PROMPTS.into_iter().filter(|name| !is_other(name)).chain(questions).collect(),
+            None => PROMPT_FIELDS.into_iter().filter(|name| !is_not_a_list(name)).chain(questions).collect(),
         };
         if !row.has(&wanted) {
-            return Err(self.lacking(&row.names().collect::<Vec<_>>()));
+            return Err(self.missing_fields_error(&row.names().collect::<Vec<_>>()));
         }
         let is_fence = |value: &Value| value.as_str().and_then(code_fence::language).is_some();
         let Some((name, value)) = row.take(&wanted)?.filter(|(_, value)| !is_fence(value)) else {
-            // LongBench's summaries have a context and a blank question.
-            let context = if has_context && row.has(&QUESTIONS) { take_context(row)? } else { None };
+            // LongBench's summarisation rows have a context and a blank question.
+            let context = if has_context && row.has(&QUESTION_FIELDS) { take_context(row)? } else { None };
             return Ok(context.map(DatasetTurn::of).into_iter().collect());
         };
-        Ok(match if is_any(name, &LISTS) { unquoted(name, value)? } else { value } {
+        Ok(match if matches_any(name, &LIST_FIELDS) { parse_embedded_json(name, value)? } else { value } {
             Value::String(text) if self.prompt_field.is_some() || is_request => vec![DatasetTurn::of(text)],
             Value::String(text) => vec![DatasetTurn::of(with_context(name, text, row)?)],
             Value::Array(list) if list.iter().all(Value::is_string) && (!is_request || list.len() == 1) => {
-                list.iter().map(|text| DatasetTurn::of(shown(text))).collect()
+                list.iter().map(|text| DatasetTurn::of(as_written(text))).collect()
             }
             Value::Array(list) if list.iter().all(is_turn) => listed_turns(list, row.position, notes)?,
             Value::Array(list) if list.iter().any(Value::is_object) => {
@@ -170,9 +181,12 @@ impl Shaper<'_> {
                 messages::dataset_turns(list, divided, row.position, notes)?
             }
             other => {
-                return Err(
-                    Invalid::value(&shown(&other), "a prompt", "Give a text, or a list of messages").at(name)
-                );
+                return Err(Invalid::value(
+                    &as_written(&other),
+                    "a prompt",
+                    "Give a text, or a list of messages",
+                )
+                .at(name));
             }
         })
     }
@@ -182,72 +196,77 @@ fn may_be_a_list(value: &Value) -> bool {
     value.is_array() || is_blank(value) || value.as_str().is_some_and(|text| text.starts_with('['))
 }
 
-/// Takes out a field that holds an object, as a row of its own.
+/// Takes out a field that holds an object, as a separate row.
 fn take_object(row: &mut Row, wanted: &[&str]) -> Result<Option<Row>> {
     row.take_if(wanted, Value::is_object)?.map(|object| Row::of(row.position, object)).transpose()
 }
 
 fn take_length(row: &mut Row) -> Result<Option<u32>> {
-    match row.take_tokens(&LENGTHS)? {
+    match row.take_tokens(&OUTPUT_LENGTH_FIELDS)? {
         Some(0) => Err(Invalid::new("the output length is 0", "Give one from 1 up, or leave it blank")),
         length => Ok(length),
     }
 }
 
-/// A context may be a list of passages.
+/// Takes out the context. A list of passages is joined into one text.
 fn take_context(row: &mut Row) -> Result<Option<String>> {
-    Ok(row.take(&CONTEXTS)?.map(|(_, context)| match context {
-        Value::Array(passages) => passages.iter().map(shown).collect::<Vec<_>>().join("\n\n"),
-        context => shown(&context),
+    Ok(row.take(&CONTEXT_FIELDS)?.map(|(_, context)| match context {
+        Value::Array(passages) => passages.iter().map(as_written).collect::<Vec<_>>().join("\n\n"),
+        context => as_written(&context),
     }))
 }
 
-/// The whole prompt of a row whose field `name` holds `text`. An instruction stands before what it is about,
-/// as in Alpaca. A question stands after its context, as in LongBench.
+/// The whole prompt of a row whose field `name` holds `text`. An instruction goes before its input, as in Alpaca. A
+/// question goes after its context, as in LongBench.
 fn with_context(name: &str, text: String, row: &mut Row) -> Result<String> {
-    // Some files keep the context beside a prompt that already has it.
+    // Some files have both a context and a prompt that already includes it.
     let context = take_context(row)?.filter(|context| !text.contains(context));
     let parts = match name {
-        "instruction" => [Some(text), row.take(&["input"])?.map(|(_, input)| shown(&input)), context],
+        "instruction" => [Some(text), row.take(&["input"])?.map(|(_, input)| as_written(&input)), context],
         _ => [context, Some(text), None],
     };
     Ok(parts.into_iter().flatten().reduce(|all, part| all + "\n\n" + &part).unwrap_or_default())
 }
 
 /// The fields that hold the text of a turn that is an object.
-const TURN_TEXTS: [&str; 3] = ["text", "prompt", "text_input"];
+const TURN_TEXT_FIELDS: [&str; 3] = ["text", "prompt", "text_input"];
 
-/// Whether an item of a list is a turn as AIPerf lists them, and no chat message.
+/// Whether an item of a list is a turn in AIPerf's format, as opposed to a chat message.
 fn is_turn(item: &Value) -> bool {
-    let has =
-        |wanted: &[&str]| item.as_object().is_some_and(|item| item.keys().any(|name| is_any(name, wanted)));
-    has(&TURN_TEXTS) && !has(&["content", "value"])
+    let has = |wanted: &[&str]| {
+        item.as_object().is_some_and(|item| item.keys().any(|name| matches_any(name, wanted)))
+    };
+    has(&TURN_TEXT_FIELDS) && !has(&["content", "value"])
 }
 
-/// Turns that are objects, each with its text, and perhaps a role and an output length.
+/// Reads turns in AIPerf's format: objects with a text, and optionally a role and an output length.
 fn listed_turns(list: Vec<Value>, position: Position, notes: &mut Notes) -> Result<Vec<DatasetTurn>> {
-    let (mut turns, mut open) = (Vec::<DatasetTurn>::new(), Vec::new());
+    let (mut turns, mut current) = (Vec::<DatasetTurn>::new(), Vec::new());
     for item in list {
         let mut turn = Row::of(position, item)?;
         let role = turn.take(&["role", "from"])?.map_or(Ok("user"), |(_, role)| messages::role(&role))?;
-        let Some((_, text)) = turn.take(&TURN_TEXTS)? else {
+        let Some((_, text)) = turn.take(&TURN_TEXT_FIELDS)? else {
             notes.add("an empty message is left out", position);
             continue;
         };
-        let message = prompt::message(role, shown(&text));
+        let message = prompt::message(role, as_written(&text));
         match (role, turns.last_mut()) {
-            ("system" | "developer", _) => open.push(message),
+            ("system" | "developer", _) => current.push(message),
             ("assistant", Some(last)) if last.reply.is_none() => last.reply = Some(message),
             ("assistant", _) => notes.add("a reply that follows no prompt is left out", position),
             _ => {
-                open.push(prompt::message("user", shown(&text)));
+                current.push(prompt::message("user", as_written(&text)));
                 let output_tokens = take_length(&mut turn)?;
-                turns.push(DatasetTurn { messages: std::mem::take(&mut open), reply: None, output_tokens });
+                turns.push(DatasetTurn {
+                    messages: std::mem::take(&mut current),
+                    reply: None,
+                    output_tokens,
+                });
             }
         }
-        notes.add_rest("a turn", &turn);
+        notes.add_remaining_as_unused("a turn", &turn);
     }
-    if !open.is_empty() {
+    if !current.is_empty() {
         notes.add("a system prompt that no prompt follows is left out", position);
     }
     Ok(turns)

@@ -1,4 +1,4 @@
-//! CSV and TSV: finding the header and the separator, and making sure that quotes swallow nothing.
+//! Reads CSV and TSV: finds the header and the separator, and checks that no quote swallows other cells.
 
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -6,34 +6,38 @@ use std::rc::Rc;
 use csv::{ReaderBuilder, StringRecord};
 use loadline_shared::base::text::Invalid;
 
-use super::row::{Position, Row, is_any, is_named, listed};
-use super::{Notes, Result, Take, check_size, time_unit};
+use super::row::{Position, Row, matches_any, names_match, quoted_names};
+use super::{Notes, Result, RowHandler, check_size, time_unit};
 use crate::os::text_file::Lines;
 
 const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
-/// For a table of one column, whose commas are text. No file that is read has one.
+/// The separator of a one-column table, whose commas are text. A file that contains this character was already
+/// refused.
 const NO_SEPARATOR: char = '\0';
 const LINE_ENDS: [char; 2] = ['\n', '\r'];
-/// How many lines with anything on them may stand above the header, and how long a header may be.
-const MOST_ABOVE: usize = 30;
-const LONGEST_HEADER: usize = 1 << 20;
+/// The limit on the non-blank lines above the header.
+const MAX_LINES_ABOVE_HEADER: usize = 30;
+const MAX_HEADER_BYTES: usize = 1 << 20;
 const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 const COUNT_UNITS: [&str; 5] = ["tokens", "token", "tok", "toks", "count"];
 
-/// What a reader looks for in a table.
-pub struct Header<'a> {
+/// Describes the header that a dataset's reader or a trace's reader looks for.
+pub struct HeaderRules<'a> {
     /// Whether a line with these names is the header.
     pub fits: &'a dyn Fn(&[&str]) -> bool,
     /// Whether a file without a header may be read as a prompt on each line.
     pub allows_plain_text: bool,
-    /// The error for a table whose likeliest header has these names.
-    pub lacking: &'a dyn Fn(&[&str]) -> Invalid,
+    /// Makes the error for a table without a header, from the names in its most likely line.
+    pub missing_fields_error: &'a dyn Fn(&[&str]) -> Invalid,
 }
 
+/// A table whose header has been found.
 pub struct Table<'a> {
-    /// From the header on.
+    /// The text from the header to the end.
     text: &'a str,
+    /// The line number of the header.
     line: u64,
+    /// Whether there is text above the header.
     has_title: bool,
     separator: char,
 }
@@ -52,11 +56,12 @@ fn is_empty(text: &str) -> bool {
     text.chars().all(|c| c.is_whitespace() || SEPARATORS.contains(&c))
 }
 
-fn filled(cells: &StringRecord) -> usize {
+/// The number of cells that are not blank.
+fn filled_cells(cells: &StringRecord) -> usize {
     cells.iter().filter(|cell| !is_empty(cell)).count()
 }
 
-/// It is neither a number nor a sentence.
+/// Whether a cell could be a column's name: it is neither a number nor a sentence.
 fn could_be_a_name(cell: &str) -> bool {
     !cell.trim().starts_with(|c: char| c.is_ascii_digit())
         && !cell.ends_with(['.', '?', '!'])
@@ -64,42 +69,52 @@ fn could_be_a_name(cell: &str) -> bool {
 }
 
 impl<'a> Table<'a> {
-    /// A file that is not `named` as a table may be plain text, so it is one only if it opens with a
-    /// header, or has tabs in it.
-    pub fn find(text: &'a str, header: &Header<'_>, named: bool) -> Result<Option<Self>> {
-        let lines = text.split(LINE_ENDS).filter(|line| !is_empty(line)).take(MOST_ABOVE + 1);
+    /// Finds the header and the separator. A file that is not `must_be_table` as a table may be plain text, so it counts as a
+    /// table only if its first line is a header or its header has tabs.
+    pub fn find(text: &'a str, header: &HeaderRules<'_>, must_be_table: bool) -> Result<Option<Self>> {
+        let lines = text.split(LINE_ENDS).filter(|line| !is_empty(line)).take(MAX_LINES_ABOVE_HEADER + 1);
         let mut widest: Option<(&str, StringRecord)> = None;
-        for (nth, line) in lines.take_while(|line| line.len() <= LONGEST_HEADER).enumerate() {
-            let mut readings = SEPARATORS.map(|separator| (separator, cells(&reader(separator), line)));
-            readings.sort_by_key(|(_, names)| std::cmp::Reverse(names.len()));
+        for (index, line) in lines.take_while(|line| line.len() <= MAX_HEADER_BYTES).enumerate() {
+            let mut splits = SEPARATORS.map(|separator| (separator, cells(&reader(separator), line)));
+            splits.sort_by_key(|(_, names)| std::cmp::Reverse(names.len()));
             let fits = |(separator, names): &&(char, StringRecord)| {
                 let is_terse =
                     || names.iter().all(|name| !name.trim().contains(' ') && could_be_a_name(name));
-                // Under a line as wide, which may be a header of unknown names, it may be a row that has the word.
-                let is_widest = widest.as_ref().is_none_or(|(_, widest)| filled(names) > filled(widest));
-                // A code fence may name its language as "text".
+                // If an earlier line is as wide, that line may be a header with unknown names, and this one a row that
+                // happens to contain a known name.
+                let is_widest =
+                    widest.as_ref().is_none_or(|(_, widest)| filled_cells(names) > filled_cells(widest));
+                // A code fence is excluded, because it may name its language as "text".
                 !line.starts_with("```")
                     && (is_widest || names.iter().all(could_be_a_name))
-                    && (named || (*separator == '\t' && names.len() > 1) || (nth == 0 && is_terse()))
+                    && (must_be_table
+                        || (*separator == '\t' && names.len() > 1)
+                        || (index == 0 && is_terse()))
                     && (header.fits)(&names.iter().collect::<Vec<_>>())
             };
-            if let Some((separator, names)) = readings.iter().find(fits) {
+            if let Some((separator, names)) = splits.iter().find(fits) {
                 let start = line.as_ptr().addr() - text.as_ptr().addr();
                 let separator = if names.len() > 1 { *separator } else { NO_SEPARATOR };
                 let line = Lines::new(text).at(start);
-                return Ok(Some(Self { text: &text[start..], line, has_title: nth > 0, separator }));
+                return Ok(Some(Self { text: &text[start..], line, has_title: index > 0, separator }));
             }
-            let [(_, names), ..] = readings;
-            if widest.as_ref().is_none_or(|(_, widest)| filled(&names) > filled(widest)) {
+            let [(_, names), ..] = splits;
+            if widest.as_ref().is_none_or(|(_, widest)| filled_cells(&names) > filled_cells(widest)) {
                 widest = Some((line, names));
             }
         }
         let (line, names) = widest.unwrap_or((text, StringRecord::new()));
-        let lacking = || (header.lacking)(&names.iter().map(str::trim).collect::<Vec<_>>());
-        if named { Err(lacking().at(Position::Line(Lines::new(text).of(line)))) } else { Ok(None) }
+        let missing_fields_error =
+            || (header.missing_fields_error)(&names.iter().map(str::trim).collect::<Vec<_>>());
+        if must_be_table {
+            Err(missing_fields_error().at(Position::Line(Lines::new(text).of(line))))
+        } else {
+            Ok(None)
+        }
     }
 
-    pub fn each_row(&self, notes: &mut Notes, take: Take<'_>) -> Result<()> {
+    /// Passes each row under the header to `take`.
+    pub fn each_row(&self, notes: &mut Notes, take: RowHandler<'_>) -> Result<()> {
         notes.header_below = self.has_title.then_some(self.line);
         let text = unpadded(self.text, self.separator);
         let (mut lines, mut record) = (Lines::new(&text), StringRecord::new());
@@ -120,10 +135,11 @@ impl<'a> Table<'a> {
             if names.is_empty() {
                 names = cells.into_iter().map(Into::into).collect();
             } else if cells.len() == names.len()
-                && cells.iter().zip(&names).all(|(cell, name)| is_named(cell, name))
+                && cells.iter().zip(&names).all(|(cell, name)| names_match(cell, name))
             {
                 notes.add("a repeat of the header is left out", position);
-            } else if cells.iter().all(|cell| is_empty(cell)) || (is_under_header && is_rule(&cells)) {
+            } else if cells.iter().all(|cell| is_empty(cell)) || (is_under_header && is_markdown_rule(&cells))
+            {
                 continue;
             } else if std::mem::take(&mut is_under_header) && are_units(&cells) {
                 notes.add("the row of units under the header is not a request", position);
@@ -137,7 +153,8 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// The crate drops a quote that is out of place, and one that never closes takes in the rest of the file.
+    /// Checks that the parsed cells reproduce the `raw` row. The `csv` crate silently drops a misplaced quote, and
+    /// lets an unclosed quote take in the rest of the file.
     fn check_quotes(&self, raw: &str, record: &mut StringRecord) -> Result<()> {
         let written_back = record.iter().try_fold(raw, |rest, cell| {
             let rest = match rest.starts_with('"') {
@@ -148,7 +165,7 @@ impl<'a> Table<'a> {
         });
         match written_back {
             Some(_) => {}
-            // Where a cell needs no quotes, they are often just text.
+            // With tabs or with one column, cells seldom need quoting, so a stray quote is read as text.
             None if matches!(self.separator, '\t' | NO_SEPARATOR) && !raw.contains(LINE_ENDS) => {
                 *record = cells(reader(self.separator).quoting(false), raw);
             }
@@ -162,25 +179,26 @@ impl<'a> Table<'a> {
 }
 
 /// Whether a row is the line of dashes under the header of a Markdown table.
-fn is_rule(cells: &[&str]) -> bool {
+fn is_markdown_rule(cells: &[&str]) -> bool {
     cells.len() > 1 && cells.iter().all(|cell| cell.chars().all(|c| matches!(c, '-' | ':')))
 }
 
 /// Whether a row gives the units of its columns: it has no number and no sentence, and at least one unit.
 fn are_units(cells: &[&str]) -> bool {
-    let is_unit = |cell: &&str| time_unit::of_word(cell).is_some() || is_any(cell, &COUNT_UNITS);
+    let is_unit = |cell: &&str| time_unit::of_word(cell).is_some() || matches_any(cell, &COUNT_UNITS);
     let is_word = |cell: &&str| could_be_a_name(cell) && !cell.contains(|c: char| c.is_ascii_digit());
     cells.len() > 1 && cells.iter().all(is_word) && cells.iter().any(is_unit)
 }
 
+/// Refuses a row with more cells than the header, and a last row of totals.
 fn check_cells(cells: &[&str], names: &[Rc<str>], is_last: bool) -> Result<()> {
     if cells.iter().skip(names.len()).any(|cell| !cell.is_empty()) {
-        let header = listed(names.iter().map(|name| &**name));
+        let header = quoted_names(names.iter().map(|name| &**name));
         let cause = format!("the row has {} cells, and the header only {header}", cells.len());
         return Err(Invalid::new(cause, "Put quotes around a cell that holds the separator"));
     }
-    if is_last && cells.len() > 1 && cells.iter().any(|cell| is_any(cell, &TOTALS)) {
-        let mut others = cells.iter().filter(|cell| !is_any(cell, &TOTALS));
+    if is_last && cells.len() > 1 && cells.iter().any(|cell| matches_any(cell, &TOTALS)) {
+        let mut others = cells.iter().filter(|cell| !matches_any(cell, &TOTALS));
         if others.all(|cell| !cell.contains(char::is_alphabetic)) {
             return Err(Invalid::new("the last row looks like one of totals", "Remove it"));
         }
@@ -188,19 +206,19 @@ fn check_cells(cells: &[&str], names: &[Rc<str>], is_last: bool) -> Result<()> {
     Ok(())
 }
 
-/// Without spaces around quoted cells, as in `1, "a, b"`, where the crate would take the quotes for text.
-/// If any quote is out of place, there is no telling which spaces those are.
+/// Removes the spaces around quoted cells, as in `1, "a, b"`, where the `csv` crate would read the quotes as text. If
+/// any quote is misplaced, those spaces cannot be identified, and the text is returned unchanged.
 fn unpadded(text: &str, separator: char) -> Cow<'_, str> {
     let (mut pieces, is_edge): (Vec<&str>, _) =
         (text.split('"').collect(), |c| c == separator || LINE_ENDS.contains(&c));
     let (last, mut is_padded) = (pieces.len() - 1, false);
-    for (nth, outside) in pieces.iter_mut().enumerate().step_by(2).filter(|(_, piece)| !piece.is_empty()) {
-        let tight = outside.trim_matches(' ');
-        let closes = nth == 0 || tight.starts_with(is_edge) || (nth == last && tight.is_empty());
-        if !closes || !(nth == last || tight.ends_with(is_edge) || (nth == 0 && tight.is_empty())) {
+    for (index, outside) in pieces.iter_mut().enumerate().step_by(2).filter(|(_, piece)| !piece.is_empty()) {
+        let trimmed = outside.trim_matches(' ');
+        let closes = index == 0 || trimmed.starts_with(is_edge) || (index == last && trimmed.is_empty());
+        if !closes || !(index == last || trimmed.ends_with(is_edge) || (index == 0 && trimmed.is_empty())) {
             return text.into();
         }
-        is_padded |= std::mem::replace(outside, tight) != tight;
+        is_padded |= std::mem::replace(outside, trimmed) != trimmed;
     }
     if is_padded && last % 2 == 0 { pieces.join("\"").into() } else { text.into() }
 }

@@ -1,4 +1,4 @@
-//! Files as people save them: each gives the same as the clean one, or says what is wrong and where.
+//! Tests with files as people save them. Each must read the same as the clean file, or give an error with its place.
 
 mod datasets;
 mod fields;
@@ -8,8 +8,9 @@ mod traces;
 use loadline_shared::log::briefing::Briefing;
 use loadline_shared::plan::Plan;
 
-/// Reads a file with these bytes under a plan with these keys. An error is its text, and so is each warning.
-fn reading<T>(
+/// Saves `bytes` as a file, and reads it under a plan with the TOML `keys`. Returns the result with the text of the
+/// warnings, or the text of the error.
+fn read_file<T>(
     name: &str,
     bytes: &[u8],
     keys: &str,
@@ -23,8 +24,8 @@ fn reading<T>(
     Ok((read.map_err(|invalid| invalid.to_string())?, warnings))
 }
 
-/// With each kind of line end and each encoding.
-fn saved(text: &str) -> Vec<Vec<u8>> {
+/// `text` in each kind of line ending and each encoding.
+fn encodings_of(text: &str) -> Vec<Vec<u8>> {
     let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let wide = |bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(bytes).collect();
     vec![

@@ -1,4 +1,5 @@
-//! Traces: Azure's, Mooncake's, Bailian's, BurstGPT's, AIPerf's and our own, which differ mostly in their names.
+//! Reads traces: Azure's, Mooncake's, Bailian's, BurstGPT's, AIPerf's, and loadline's own `requests.jsonl`. They
+//! differ mostly in their field names.
 
 use std::time::Duration;
 
@@ -13,13 +14,14 @@ use rand::Rng;
 
 use super::dataset::{self, StoredRow};
 use super::digest::Digest;
-use super::row::{Position, is_any, listed, shown};
-use super::shape::{self, Shaper};
-use super::time_unit::{Convention, OUR_NAME, TimeField};
-use super::{Header, Notes, Result, Row, blocks, each_row};
+use super::row::{Position, as_written, matches_any, quoted_names};
+use super::shape::{self, RowParser};
+use super::time_unit::{Convention, RUN_LOG_TIME_FIELD, TimeField};
+use super::{HeaderRules, Notes, Result, Row, blocks, each_row};
 use crate::input::tokenizer::Estimator;
 
-const INPUTS: [&str; 8] = [
+/// The fields that may hold the input length.
+const INPUT_LENGTH_FIELDS: [&str; 8] = [
     "planned_input_tokens",
     "ContextTokens",
     "input_length",
@@ -29,8 +31,8 @@ const INPUTS: [&str; 8] = [
     "prompt_tokens_count",
     "input_tokens_count",
 ];
-/// The names of a dataset's output lengths are tried after these.
-const OUTPUTS: [&str; 6] = [
+/// The fields that may hold the output length. A dataset's names for it are tried after these.
+const TRACE_OUTPUT_FIELDS: [&str; 6] = [
     "GeneratedTokens",
     "output_length",
     "Response tokens",
@@ -40,7 +42,7 @@ const OUTPUTS: [&str; 6] = [
 ];
 const BAILIAN_BLOCK_TOKENS: u32 = 16;
 
-/// The prompts of the entries that have their own text, by the place of each in its trace.
+/// The prompt of each entry of a trace, for the entries that give text in place of a length.
 #[derive(Debug, Default)]
 pub struct TraceTexts(Vec<Option<Box<StoredRow>>>);
 
@@ -50,61 +52,71 @@ impl TraceTexts {
     }
 }
 
-fn lacking(names: &[&str]) -> Invalid {
+/// The error for a row or a header that has these field names, and lacks a time or a length.
+fn missing_fields_error(names: &[&str]) -> Invalid {
     let remedy = format!(
         "The line has {}. A trace is Azure’s, Mooncake’s, Bailian’s, BurstGPT’s or a run’s requests.jsonl, or has \
          timestamp_s, input_tokens or a prompt, and output_tokens",
-        listed(names.iter().copied())
+        quoted_names(names.iter().copied())
     );
     Invalid::new("a request’s time or one of its lengths is not there", remedy)
 }
 
-/// The error for a row that lacks a value: its field is blank, or not there at all.
+/// The error for a row that lacks a value, because the field is either blank or absent.
 fn missing(row: &Row, has_field: bool, what: &str) -> Invalid {
     match has_field {
         true => Invalid::new(format!("the request’s {what} is blank"), "Fill it in, or remove the row"),
-        false => lacking(&row.names().collect::<Vec<_>>()),
+        false => missing_fields_error(&row.names().collect::<Vec<_>>()),
     }
 }
 
+/// Reads a trace. Returns its entries and their text, and describes the file in `briefing`.
 pub fn read(
     path: &str,
     plan: &Plan,
     estimator: &mut Estimator<'_>,
     briefing: &mut Briefing,
 ) -> Result<(Trace, TraceTexts)> {
-    let shaper = Shaper { api: plan.api(), prompt_field: None, divides_messages: false };
+    let parser = RowParser { api: plan.api(), prompt_field: None, divides_messages: false };
     let fits = |names: &[&str]| {
-        let has = |wanted: &[&str]| names.iter().any(|name| is_any(name, wanted));
-        let has_lengths =
-            (has(&INPUTS) || shaper.finds_prompt(names)) && (has(&OUTPUTS) || has(&shape::LENGTHS));
+        let has = |wanted: &[&str]| names.iter().any(|name| matches_any(name, wanted));
+        let has_lengths = (has(&INPUT_LENGTH_FIELDS) || parser.finds_prompt(names))
+            && (has(&TRACE_OUTPUT_FIELDS) || has(&shape::OUTPUT_LENGTH_FIELDS));
         has_lengths && TimeField::find(names).is_some()
     };
-    let header = Header { fits: &fits, lacking: &lacking, allows_plain_text: false };
-    let mut rows =
-        Rows { plan, shaper, format: None, entries: Vec::new(), texts: Vec::new(), times: Vec::new() };
+    let header =
+        HeaderRules { fits: &fits, missing_fields_error: &missing_fields_error, allows_plain_text: false };
+    let mut builder = TraceBuilder {
+        plan,
+        parser,
+        format: None,
+        entries: Vec::new(),
+        texts: Vec::new(),
+        times: Vec::new(),
+    };
     let in_file = |invalid: Invalid| invalid.at(path);
     let mut notes =
-        each_row(path, &header, &mut |row, notes| rows.add(row, estimator, notes)).map_err(in_file)?;
-    let (trace, texts) = rows.finish(&mut notes).map_err(in_file)?;
-    notes.tell(path, &described(&trace), briefing);
+        each_row(path, &header, &mut |row, notes| builder.add(row, estimator, notes)).map_err(in_file)?;
+    let (trace, texts) = builder.finish(&mut notes).map_err(in_file)?;
+    notes.tell(path, &describe(&trace), briefing);
     briefing.trace_has_text = texts.0.iter().any(Option::is_some);
     briefing.trace_digest = Some(digest(&trace, &texts));
     Ok((trace, texts))
 }
 
-/// What the first row shows of the whole trace.
+/// The format of a trace, as its first row shows it.
 struct Format {
     time: TimeField,
     convention: Convention,
     usual_block_tokens: u32,
-    is_ours: bool,
+    /// Whether the trace is the `requests.jsonl` of a run.
+    is_run_log: bool,
 }
 
 impl Format {
     fn of(row: &Row, notes: &Notes) -> Result<Self> {
         let names: Vec<&str> = row.names().collect();
-        let mut time = TimeField::find(&names).ok_or_else(|| lacking(&names))?;
+        let mut time = TimeField::find(&names).ok_or_else(|| missing_fields_error(&names))?;
         time.adopt_unit(notes)?;
         let is_bailian = row.has(&["chat_id"]) && row.has(&["parent_chat_id"]);
         let convention = if is_bailian || row.has(&["Request tokens"]) {
@@ -115,39 +127,40 @@ impl Format {
             Convention::Unknown
         };
         let usual_block_tokens = if is_bailian { BAILIAN_BLOCK_TOKENS } else { BLOCK_TOKENS };
-        Ok(Self { is_ours: time.name == OUR_NAME, time, convention, usual_block_tokens })
+        Ok(Self { is_run_log: time.name == RUN_LOG_TIME_FIELD, time, convention, usual_block_tokens })
     }
 }
 
-/// The rows so far, in the order of the file. The entries get their times once all have been read.
-struct Rows<'a> {
+/// The rows that have been read, in the file's order. The entries get their times at the end.
+struct TraceBuilder<'a> {
     plan: &'a Plan,
-    shaper: Shaper<'a>,
+    parser: RowParser<'a>,
     format: Option<Format>,
     entries: Vec<TraceEntry>,
     texts: Vec<Option<Box<StoredRow>>>,
     times: Vec<(Position, String)>,
 }
 
-impl Rows<'_> {
+impl TraceBuilder<'_> {
     fn add(&mut self, mut row: Row, estimator: &mut Estimator<'_>, notes: &mut Notes) -> Result<()> {
         let format = match &self.format {
             Some(format) => format,
             None => self.format.insert(Format::of(&row, notes)?),
         };
-        let (position, time_field, is_ours) = (row.position, [&*format.time.name], format.is_ours);
+        let (position, time_field, is_run_log) = (row.position, [&*format.time.name], format.is_run_log);
         let (_, time) = row.take(&time_field)?.ok_or_else(|| missing(&row, row.has(&time_field), "time"))?;
-        // Of the attempts at one request, the last stands for them all.
-        if is_ours && row.take(&["retry_in_ms"])?.is_some() {
+        // An attempt that was retried is skipped, so that each request is replayed once.
+        if is_run_log && row.take(&["retry_in_ms"])?.is_some() {
             return Ok(());
         }
-        // What a failed request of ours received is not what it was for.
-        if is_ours && row.take(&["outcome"])?.is_some_and(|(_, outcome)| outcome != "ok") {
+        // A failed request did not receive the output that it asked for, so its `max_tokens` is used.
+        if is_run_log && row.take(&["outcome"])?.is_some_and(|(_, outcome)| outcome != "ok") {
             row.take(&["output_tokens"])?;
         }
-        let (input_tokens, mut output_tokens) = (row.take_tokens(&INPUTS)?, row.take_tokens(&OUTPUTS)?);
+        let (input_tokens, mut output_tokens) =
+            (row.take_tokens(&INPUT_LENGTH_FIELDS)?, row.take_tokens(&TRACE_OUTPUT_FIELDS)?);
         if output_tokens.is_none() && input_tokens.is_some() {
-            output_tokens = row.take_tokens(&shape::LENGTHS)?;
+            output_tokens = row.take_tokens(&shape::OUTPUT_LENGTH_FIELDS)?;
         }
         let output_tokens = if self.plan.api().generates() { output_tokens } else { Some(1) };
         if input_tokens == Some(0) || output_tokens == Some(0) {
@@ -157,66 +170,67 @@ impl Rows<'_> {
         let class = class(&mut row, self.plan)?;
         let (asked, blocks, text) = match input_tokens {
             Some(input_tokens) => {
-                let has_field = || row.has(&OUTPUTS) || row.has(&shape::LENGTHS);
+                let has_field = || row.has(&TRACE_OUTPUT_FIELDS) || row.has(&shape::OUTPUT_LENGTH_FIELDS);
                 let output_tokens =
                     output_tokens.ok_or_else(|| missing(&row, has_field(), "output length"))?;
-                let blocks = match is_ours {
+                let blocks = match is_run_log {
                     true => blocks_of_conversation(&mut row, input_tokens)?,
                     false => blocks::take_ids(&mut row)?,
                 };
-                // The other fields of our own log are what that run measured, and not the user's.
-                if !is_ours {
-                    notes.add_rest("", &row);
+                // The other fields of a run's log are measurements, so they are not reported as unused.
+                if !is_run_log {
+                    notes.add_remaining_as_unused("", &row);
                 }
                 (Turn { input_tokens, output_tokens }, blocks, None)
             }
             None => {
-                let (asked, text) = self.own_text(row, output_tokens, estimator, notes)?;
+                let (asked, text) = self.read_prompt(row, output_tokens, estimator, notes)?;
                 (asked, Box::default(), Some(Box::new(text)))
             }
         };
         self.entries.push(TraceEntry { at: Duration::ZERO, asked, class, blocks });
         self.texts.push(text);
-        self.times.push((position, shown(&time).trim().into()));
+        self.times.push((position, as_written(&time).trim().into()));
         Ok(())
     }
 
-    /// Reads a row that gives a prompt in place of its length, as a dataset's row is read.
-    fn own_text(
+    /// Reads a row that gives a prompt in place of an input length, in the same way as a dataset's row.
+    fn read_prompt(
         &self,
         row: Row,
         output_tokens: Option<u32>,
         estimator: &mut Estimator<'_>,
         notes: &mut Notes,
     ) -> Result<(Turn, StoredRow)> {
-        if !shape::has_body(&row) && !self.shaper.finds_prompt(&row.names().collect::<Vec<_>>()) {
-            return Err(missing(&row, row.has(&INPUTS), "input length"));
+        if !shape::has_body(&row) && !self.parser.finds_prompt(&row.names().collect::<Vec<_>>()) {
+            return Err(missing(&row, row.has(&INPUT_LENGTH_FIELDS), "input length"));
         }
-        let shaped = self.shaper.shape(row, notes)?;
-        if shaped.model.is_some() {
+        let parsed_row = self.parser.shape(row, notes)?;
+        if parsed_row.model.is_some() {
             notes.add_unused("the body", "model");
         }
-        dataset::check(self.plan, &shaped)?;
-        if shaped.dataset_turns.len() != 1 {
+        dataset::check(self.plan, &parsed_row)?;
+        if parsed_row.dataset_turns.len() != 1 {
             let cause =
-                if shaped.dataset_turns.is_empty() { "has a blank prompt" } else { "is a conversation" };
+                if parsed_row.dataset_turns.is_empty() { "has a blank prompt" } else { "is a conversation" };
             return Err(Invalid::new(format!("the row {cause}"), "Give one request in each row of a trace"));
         }
-        let lengths = dataset::lengths(&shaped, true, estimator)[0];
+        let lengths = dataset::lengths(&parsed_row, true, estimator)[0];
         let output_tokens = match (output_tokens, lengths.output) {
             (Some(tokens), _) | (None, ReplyLength::Given(tokens) | ReplyLength::Recorded(tokens)) => tokens,
             (None, ReplyLength::Unknown) => {
                 return Err(Invalid::new("the request has no output length", "Give it as output_tokens"));
             }
         };
-        Ok((Turn { input_tokens: lengths.input_tokens, output_tokens }, StoredRow::new(shaped)))
+        Ok((Turn { input_tokens: lengths.input_tokens, output_tokens }, StoredRow::new(parsed_row)))
     }
 
+    /// Converts the times, and builds the trace.
     fn finish(self, notes: &mut Notes) -> Result<(Trace, TraceTexts)> {
         let Self { format, mut entries, texts, times, .. } = self;
         let no_request = || Invalid::new("it has no request", "Check that it is the right file");
         let format = format.ok_or_else(no_request)?;
-        let block_tokens = blocks::size(&entries, format.usual_block_tokens, |nth| times[nth].0)?;
+        let block_tokens = blocks::block_size(&entries, format.usual_block_tokens, |index| times[index].0)?;
         let convention = match format.convention {
             Convention::Milliseconds { .. } if block_tokens != BLOCK_TOKENS => {
                 Convention::Milliseconds { is_mooncake: false }
@@ -227,13 +241,13 @@ impl Rows<'_> {
         let all_seconds = format.time.seconds(&times, convention, notes)?;
         for ((entry, (position, _)), seconds) in entries.iter_mut().zip(times).zip(all_seconds) {
             entry.at = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
-            // Our own log is in the order in which requests ended.
-            if seconds < latest && !format.is_ours {
+            // A run's log is in the order in which requests ended, so disorder is normal there.
+            if seconds < latest && !format.is_run_log {
                 notes.add("a row that is out of order is sent at its own time", position);
             }
             latest = seconds;
         }
-        // The texts are sorted as the trace will sort its entries.
+        // The texts are sorted in the same way as the trace sorts its entries.
         let mut texts: Vec<_> = entries.iter().map(|entry| entry.at).zip(texts).collect();
         texts.sort_by_key(|&(at, _)| at);
         let texts = TraceTexts(texts.into_iter().map(|(_, text)| text).collect());
@@ -241,23 +255,24 @@ impl Rows<'_> {
     }
 }
 
+/// Takes out the row's class, as an index into the plan's classes. A plan with one class ignores the field.
 fn class(row: &mut Row, plan: &Plan) -> Result<Option<u8>> {
     if plan.classes.len() == 1 {
         return Ok(None);
     }
     let Some((_, name)) = row.take(&["class"])? else { return Ok(None) };
-    let (name, names) = (shown(&name), || plan.classes.iter().map(|class| class.name.as_str()));
+    let (name, names) = (as_written(&name), || plan.classes.iter().map(|class| class.name.as_str()));
     match names().position(|known| known == name) {
-        Some(nth) => Ok(Some(nth as u8)),
+        Some(index) => Ok(Some(index as u8)),
         None => Err(Invalid::value(
             &name,
             "a class of the plan",
-            format!("Add it, or use one of {}", listed(names())),
+            format!("Add it, or use one of {}", quoted_names(names())),
         )),
     }
 }
 
-/// The turns of one of our own conversations begin alike.
+/// Block ids for a row of a run's log, made so that the turns of one conversation share a prefix.
 fn blocks_of_conversation(row: &mut Row, input_tokens: u32) -> Result<Box<[u64]>> {
     let Some(((_, step), (_, conversation))) = row.take(&["step"])?.zip(row.take(&["conversation"])?) else {
         return Ok(Box::default());
@@ -266,7 +281,7 @@ fn blocks_of_conversation(row: &mut Row, input_tokens: u32) -> Result<Box<[u64]>
     Ok(key.rng(Purpose::Text, 0).random_iter().take(input_tokens.div_ceil(BLOCK_TOKENS) as usize).collect())
 }
 
-/// Times count to the millisecond, so that their unit in the file makes no difference.
+/// The digest of a trace. Times are rounded to milliseconds, so that their unit in the file makes no difference.
 fn digest(trace: &Trace, texts: &TraceTexts) -> String {
     let mut digest = Digest::default();
     digest.add_number(trace.block_tokens().into());
@@ -283,7 +298,8 @@ fn digest(trace: &Trace, texts: &TraceTexts) -> String {
     digest.into_hex()
 }
 
-fn described(trace: &Trace) -> String {
+/// A summary of the trace for the user.
+fn describe(trace: &Trace) -> String {
     let entries = trace.entries();
     let total = |of: fn(Turn) -> u32| number(entries.iter().map(|entry| f64::from(of(entry.asked))).sum());
     let blocks = match trace.block_tokens() {

@@ -1,4 +1,4 @@
-//! A model's file from the Hugging Face hub, by the conventions of the hub's own clients: their
+//! Gets a model's file from the Hugging Face hub. It follows the conventions of the hub's own clients: their
 //! environment variables, the token that `hf auth login` saves, and the layout of their cache.
 
 use std::io::{self, Write};
@@ -15,13 +15,13 @@ use crate::net::crypto_provider;
 use crate::os::{env, text_file};
 
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
-/// `HF_HUB_DOWNLOAD_TIMEOUT` can lengthen both time-outs.
+/// `HF_HUB_DOWNLOAD_TIMEOUT` can lengthen this time-out and `REQUEST_TIMEOUT`.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
-const MOST_REDIRECTS: usize = 10;
-const LARGEST_TOKEN_FILE_MIB: u64 = 1;
+const MAX_REDIRECTS: usize = 10;
+const MAX_TOKEN_FILE_MIB: u64 = 1;
 
-/// Whether `text` is a name such as `gpt2` or `Qwen/Qwen3-0.6B`, and not plainly a path.
+/// Whether `text` could be a model's name, such as `gpt2` or `Qwen/Qwen3-0.6B`, and is not clearly a path.
 pub fn is_name(text: &str) -> bool {
     let is_part = |part: &str| {
         part.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -30,12 +30,12 @@ pub fn is_name(text: &str) -> bool {
     text.split('/').count() <= 2 && text.split('/').all(is_part) && !text.to_lowercase().ends_with(".json")
 }
 
-/// Whether a variable is set to one of the words that the hub's clients take for true.
+/// Whether a variable is set to a word that the hub's clients read as true.
 fn is_on(variable: &str) -> bool {
     env::var(variable).is_some_and(|value| matches!(&*value.to_lowercase(), "1" | "on" | "yes" | "true"))
 }
 
-/// The path in a variable. It may begin with `~`, as it does when no shell has expanded it.
+/// The path in a variable, with a leading `~` expanded in case no shell did so.
 fn path_in(variable: &str) -> Option<PathBuf> {
     let path = PathBuf::from(env::var(variable)?);
     match path.strip_prefix("~") {
@@ -44,18 +44,20 @@ fn path_in(variable: &str) -> Option<PathBuf> {
     }
 }
 
+/// The folder of the hub's cache and saved token.
 fn home() -> Option<PathBuf> {
     let caches = || path_in("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
     path_in("HF_HOME").or_else(|| Some(caches()?.join("huggingface")))
 }
 
+/// The user's access token, if there is one and it may be sent.
 fn token() -> Option<String> {
     if is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN") {
         return None;
     }
     let saved = || {
         let path = path_in("HF_TOKEN_PATH").or_else(|| Some(home()?.join("token")))?;
-        let text = text_file::read(&path, LARGEST_TOKEN_FILE_MIB, "").ok()?;
+        let text = text_file::read(&path, MAX_TOKEN_FILE_MIB, "").ok()?;
         Some(text.trim().to_owned()).filter(|token| !token.is_empty())
     };
     env::var("HF_TOKEN").or_else(|| env::var("HUGGING_FACE_HUB_TOKEN")).or_else(saved)
@@ -69,7 +71,7 @@ pub struct HubFile<'a> {
 
 pub struct Download {
     pub text: String,
-    /// The commit that the hub took the file from, if it said.
+    /// The commit that the file came from, if the hub stated it.
     commit: Option<String>,
 }
 
@@ -81,22 +83,22 @@ impl HubFile<'_> {
         Some(cache.join(format!("models--{}", self.model.replace('/', "--"))))
     }
 
-    /// The copy in the cache, which is the one that a server on this machine uses.
+    /// The path of the cached copy, which is the copy that a server on this machine would use.
     pub fn cached(&self) -> Option<PathBuf> {
         let folder = self.cache_folder()?;
         let commit = std::fs::read_to_string(folder.join("refs/main")).ok()?;
         Some(folder.join("snapshots").join(commit.trim()).join(self.name)).filter(|file| file.is_file())
     }
 
-    /// Adds a download to the cache. An existing `refs/main` is kept, since other programs find the
-    /// model's weights by it.
+    /// Adds a download to the cache. An existing `refs/main` is kept, because other programs find the model's weights
+    /// through it.
     pub fn save(&self, download: &Download) -> io::Result<()> {
         let Some((folder, commit)) = self.cache_folder().zip(download.commit.as_ref()) else { return Ok(()) };
         create(&folder.join("snapshots").join(commit), self.name, &download.text)?;
         create(&folder.join("refs"), "main", commit)
     }
 
-    pub fn download(&self, most_bytes: u64) -> Result<Download> {
+    pub fn download(&self, max_bytes: u64) -> Result<Download> {
         let Self { model, name } = self;
         if let Some(variable) =
             ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"].into_iter().find(|name| is_on(name))
@@ -116,8 +118,8 @@ impl HubFile<'_> {
                 "Give one such as https://huggingface.co, or unset it",
             )
         })?;
-        fetch(&url, most_bytes).map_err(|error| match error {
-            // The hub does not say whether a model that it withholds exists.
+        fetch(&url, max_bytes).map_err(|error| match error {
+            // The hub answers alike for a gated model and for one that does not exist.
             ureq::Error::StatusCode(status @ (401 | 403 | 404)) => Error::bad_input(
                 format!("{model} is no file here, and the hub gives no {name} for it (HTTP {status})"),
                 "Check the name. For a gated model, set HF_TOKEN or run `hf auth login`. \
@@ -131,46 +133,46 @@ impl HubFile<'_> {
     }
 }
 
-/// Writes a new file whole or not at all, since the tasks of a job may share one cache.
+/// Creates a file atomically, because the tasks of a job may share one cache.
 fn create(folder: &Path, name: &str, text: &str) -> io::Result<()> {
     std::fs::create_dir_all(folder)?;
-    // Opened as any file is, so that the umask decides who may read it.
-    let mut draft = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-    draft.write_all(text.as_bytes())?;
-    Ok(draft.persist_noclobber(folder.join(name)).map(drop)?)
+    // The file is opened in the ordinary way, so that the umask decides who may read it.
+    let mut temporary = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
+    temporary.write_all(text.as_bytes())?;
+    Ok(temporary.persist_noclobber(folder.join(name)).map(drop)?)
 }
 
 fn agent() -> ureq::Agent {
-    let asked = env::var("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|seconds| seconds.parse::<u32>().ok());
-    let asked = Duration::from_secs(asked.unwrap_or(0).into());
+    let user_timeout = env::var("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|seconds| seconds.parse::<u32>().ok());
+    let user_timeout = Duration::from_secs(user_timeout.unwrap_or(0).into());
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
         .unversioned_rustls_crypto_provider(crypto_provider());
     ureq::Agent::config_builder()
         .tls_config(tls.build())
-        .timeout_connect(Some(CONNECT_TIMEOUT.max(asked)))
-        .timeout_global(Some(REQUEST_TIMEOUT.max(asked)))
+        .timeout_connect(Some(CONNECT_TIMEOUT.max(user_timeout)))
+        .timeout_global(Some(REQUEST_TIMEOUT.max(user_timeout)))
         .max_redirects(0)
         .build()
         .new_agent()
 }
 
-fn fetch(url: &Url, most_bytes: u64) -> std::result::Result<Download, ureq::Error> {
+fn fetch(url: &Url, max_bytes: u64) -> std::result::Result<Download, ureq::Error> {
     let (reply, commit) = request(Method::GET, url)?;
-    let text = reply.into_body().into_with_config().limit(most_bytes).read_to_string()?;
-    // The hub's own clients ask for the commit with HEAD, so some mirrors name it only then.
+    let text = reply.into_body().into_with_config().limit(max_bytes).read_to_string()?;
+    // The hub's own clients ask for the commit with HEAD, so some mirrors state it only in reply to HEAD.
     let commit = commit.or_else(|| request(Method::HEAD, url).ok()?.1);
     Ok(Download { text, commit })
 }
 
-/// The last reply, and the commit that the hub named on the way. Redirects are followed here, since the token
-/// must go only to the hub's own scheme, host and port.
+/// Follows redirects, and returns the last reply and the commit that the hub named. Redirects are followed by hand,
+/// because the token must go only to the hub's own scheme, host and port.
 fn request(
     method: Method,
     start: &Url,
 ) -> std::result::Result<(Response<Body>, Option<String>), ureq::Error> {
     let (agent, token, mut url, mut commit) = (agent(), token(), start.clone(), None);
-    for _ in 0..=MOST_REDIRECTS {
+    for _ in 0..=MAX_REDIRECTS {
         let is_hub = url.origin() == start.origin();
         let mut request = Request::builder().method(&method).uri(url.as_str());
         if let Some(token) = token.as_ref().filter(|_| is_hub) {
@@ -178,7 +180,7 @@ fn request(
         }
         let reply = agent.run(request.body(())?)?;
         let header = |name: &str| reply.headers().get(name)?.to_str().ok();
-        // The commit becomes the name of a folder.
+        // The commit becomes a folder's name, so it must be a plain hash.
         let is_hash = |text: &&str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_hexdigit());
         commit = header("x-repo-commit").filter(|_| is_hub).filter(is_hash).map(str::to_owned).or(commit);
         if !reply.status().is_redirection() {

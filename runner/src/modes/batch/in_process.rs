@@ -62,7 +62,7 @@ impl<'a> InProcess<'a> {
             "library": library,
             "model": model,
             "options": variant.options,
-            "longest": common.material.workload.mix.classes.iter().map(|class| class.longest).max(),
+            "longest": common.sources.workload.mix.classes.iter().map(|class| class.longest).max(),
             "largest_batch": plan.load.batch_sizes().into_iter().max(),
         });
         let mut process = python.spawn(folder);
@@ -106,10 +106,10 @@ impl<'a> InProcess<'a> {
 
     /// A batch that a limit has no room for in full is not begun.
     fn submit(&mut self, ticker: &mut Ticker, traffic: &Traffic) {
-        let Common { material, gate, salt, clock } = self.common;
-        let renderer = Renderer::new(&self.plan, material, *salt, *traffic);
+        let Common { sources, gate, salt, clock } = self.common;
+        let renderer = Renderer::new(&self.plan, sources, *salt, *traffic);
         let prepared: Vec<_> =
-            renderer.openings(Shard::WHOLE).take(traffic.step.opening_burst() as usize).collect();
+            renderer.first_turns(Shard::WHOLE).take(traffic.step.opening_burst() as usize).collect();
         let due = clock.now();
         ticker.conductor.begin(traffic, due);
         if prepared.iter().any(|own| gate.admit(own.conversation.asked, 0).is_err()) {

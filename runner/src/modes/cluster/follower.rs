@@ -15,7 +15,7 @@ use super::sender::PATIENCE;
 use super::{fingerprint, join};
 use crate::drive::{Driver, Sender};
 use crate::error::{Error, Result};
-use crate::input::prompt::Material;
+use crate::input::prompt::PromptSources;
 use crate::os::clock::RunClock;
 use crate::os::runtime::block_on;
 use crate::os::signal::Interrupts;
@@ -53,12 +53,12 @@ pub fn follow(
         };
         let mut follower = Follower { link, inbox, interrupts, clock: RunClock::start() };
         let work = async {
-            let material = Material::load(&plan)?;
+            let sources = PromptSources::load(&plan)?;
             let Call::Brief(findings) = follower.hear().await?.ok_or_else(signalled)? else {
                 return Err(out_of_turn());
             };
             let endpoint = caller.endpoint(&plan)?;
-            let context = findings.context(plan, material, &endpoint, api_key, shard, follower.clock).await?;
+            let context = findings.context(plan, sources, &endpoint, api_key, shard, follower.clock).await?;
             follower.work(Driver::start(context, None)?).await
         };
         let worked = work.await;

@@ -84,9 +84,9 @@ impl Followers {
 
     /// Rank 0 alone waits for the server and probes it, and tells the others what it has found.
     pub async fn connect(&mut self, connector: Connector<'_>) -> Result<(Context, Probed)> {
-        let mut material = connector.material.clone();
-        material.briefing.warnings.extend(self.has_own_servers(connector.endpoint).then(own_servers));
-        let connector = Connector { material: &material, ..connector };
+        let mut sources = connector.sources.clone();
+        sources.briefing.warnings.extend(self.has_own_servers(connector.endpoint).then(own_servers));
+        let connector = Connector { sources: &sources, ..connector };
         let (context, probed) = tokio::select! {
             connected = connector.connect() => connected?,
             heard = self.hear() => return Err(self.failed(heard)),

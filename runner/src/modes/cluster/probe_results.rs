@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::drive::Context;
 use crate::error::Result;
-use crate::input::prompt::{Material, RunSalt};
+use crate::input::prompt::{PromptSources, RunSalt};
 use crate::net::Server;
 use crate::os::clock::RunClock;
 
@@ -29,16 +29,16 @@ pub struct Findings {
 
 impl Findings {
     /// `asked` is the plan before the server was reached.
-    pub fn of(asked: &Plan, Context { plan, material, salt, counter, .. }: &Context) -> Self {
+    pub fn of(asked: &Plan, Context { plan, sources, salt, counter, .. }: &Context) -> Self {
         Self {
             // A name that the user gave may hold the key, and each task has it anyway.
             model: plan.target.model.clone().filter(|_| asked.named_model().is_none()),
             ignore_eos: plan.target.ignore_eos,
             stream_options: plan.target.stream_options,
             use_max_completion_tokens: plan.target.use_max_completion_tokens,
-            tokens_per_word: material.lexicon.tokens_per_word,
+            tokens_per_word: sources.vocabulary.tokens_per_word,
             counts_tokens: counter.is_some(),
-            is_private_engine: material.briefing.is_private_engine,
+            is_private_engine: sources.briefing.is_private_engine,
             salt: *salt,
         }
     }
@@ -47,7 +47,7 @@ impl Findings {
     pub async fn context(
         self,
         mut plan: Plan,
-        mut material: Material,
+        mut sources: PromptSources,
         endpoint: &Endpoint,
         api_key: Option<&str>,
         shard: Shard,
@@ -60,11 +60,11 @@ impl Findings {
         plan.target.ignore_eos = self.ignore_eos;
         plan.target.stream_options = self.stream_options;
         plan.target.use_max_completion_tokens = self.use_max_completion_tokens;
-        material.lexicon.tokens_per_word = self.tokens_per_word;
-        material.briefing.is_private_engine = self.is_private_engine;
+        sources.vocabulary.tokens_per_word = self.tokens_per_word;
+        sources.briefing.is_private_engine = self.is_private_engine;
         let (gate, counter) =
-            (Arc::new(Gate::new(&plan.limits)), material.tokenizer.clone().filter(|_| self.counts_tokens));
+            (Arc::new(Gate::new(&plan.limits)), sources.tokenizer.clone().filter(|_| self.counts_tokens));
         gate.allow(Allowance::default());
-        Ok(Context { plan, server, gate, material, salt: self.salt, counter, shard, clock })
+        Ok(Context { plan, server, gate, sources, salt: self.salt, counter, shard, clock })
     }
 }

@@ -11,7 +11,7 @@ use loadline_wire::BodyShape;
 use loadline_wire::prompt::Prompt;
 
 use super::Probe;
-use crate::input::prompt::Material;
+use crate::input::prompt::PromptSources;
 
 /// A count that is over by no more than this has only special tokens in it.
 const SPECIAL_TOKENS: u32 = 2;
@@ -19,22 +19,27 @@ const SPECIAL_TOKENS: u32 = 2;
 const PLAUSIBLE: RangeInclusive<f64> = 0.25..=8.0;
 
 impl Probe<'_> {
-    /// `trials` are by class. A server that gives no count leaves `material` as it is.
-    pub async fn calibrate(&mut self, plan: &Plan, material: &mut Material, trials: &[Record]) -> Option<()> {
+    /// `trials` are by class. A server that gives no count leaves `sources` as it is.
+    pub async fn calibrate(
+        &mut self,
+        plan: &Plan,
+        sources: &mut PromptSources,
+        trials: &[Record],
+    ) -> Option<()> {
         let is_plain = |class: &usize| {
             plan.classes[*class].data.is_none()
                 && plan.classes[*class].image_count() == 0
-                && !material.briefing.trace_has_text
+                && !sources.briefing.trace_has_text
         };
         let plain = (0..trials.len()).find(is_plain);
         let (class, counted) = (plain.unwrap_or(0), trials[plain.unwrap_or(0)].input_tokens?);
         let added = plain.and_then(|class| counted.checked_sub(trials[class].planned_input_tokens));
-        let lengths = &mut material.briefing.lengths;
+        let lengths = &mut sources.briefing.lengths;
         if lengths.basis == Basis::Tokenizer || !plan.makes_text() {
             // Only a prompt of known length shows the template, and one word is one token.
             lengths.template_tokens = match plain {
                 Some(_) => added,
-                None => self.count(plan, class, material.lexicon.spell(0..1), 1).await?.checked_sub(1),
+                None => self.count(plan, class, sources.vocabulary.spell(0..1), 1).await?.checked_sub(1),
             };
             return Some(());
         }
@@ -42,9 +47,9 @@ impl Probe<'_> {
             Some(added) => (1.0, added),
             None => {
                 // The template is in both counts, and every word once in their difference.
-                let words = material.lexicon.size();
-                let short = self.count(plan, class, material.lexicon.spell(0..1), 1).await?;
-                let long = self.count(plan, class, material.lexicon.spell(0..=words), words + 1).await?;
+                let words = sources.vocabulary.size();
+                let short = self.count(plan, class, sources.vocabulary.spell(0..1), 1).await?;
+                let long = self.count(plan, class, sources.vocabulary.spell(0..=words), words + 1).await?;
                 let per_word = f64::from(long.checked_sub(short)?) / f64::from(words);
                 (per_word, short.saturating_sub(per_word.round() as u32))
             }
@@ -52,7 +57,7 @@ impl Probe<'_> {
         PLAUSIBLE.contains(&per_word).then(|| {
             (lengths.basis, lengths.tokens_per_word, lengths.template_tokens) =
                 (Basis::Calibrated, Some(per_word), Some(template));
-            material.lexicon.tokens_per_word = per_word;
+            sources.vocabulary.tokens_per_word = per_word;
         })
     }
 

@@ -3,14 +3,16 @@ use loadline_wire::prompt::{self, Prompt};
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::{reading, saved};
+use super::{encodings_of, read_file};
 use crate::input::source::read_dataset;
 use crate::input::tokenizer::Estimator;
+
+const SHAREGPT: &str = r#"[{"system": "s", "conversations": [{"from": "human", "value": "a"}, {"from": "gpt", "value": "r"}, {"from": "human", "value": "b"}]}]"#;
 
 type Turns = Vec<(Prompt, ReplyLength)>;
 
 pub fn read(name: &str, bytes: impl AsRef<[u8]>, keys: &str) -> Result<(Vec<Turns>, String), String> {
-    reading(name, bytes.as_ref(), keys, |path, plan, briefing| {
+    read_file(name, bytes.as_ref(), keys, |path, plan, briefing| {
         let (dataset, outline) =
             read_dataset(path, plan, &plan.classes[0], &mut Estimator::new(None), briefing)?;
         let row = |row: usize| {
@@ -25,14 +27,14 @@ pub fn read(name: &str, bytes: impl AsRef<[u8]>, keys: &str) -> Result<(Vec<Turn
 }
 
 pub fn digest(name: &str, bytes: &[u8]) -> String {
-    let digest = reading(name, bytes, "", |path, plan, briefing| {
+    let digest = read_file(name, bytes, "", |path, plan, briefing| {
         read_dataset(path, plan, &plan.classes[0], &mut Estimator::new(None), briefing)?;
         Ok(briefing.data_digests[&plan.classes[0].name].clone())
     });
     digest.unwrap().0
 }
 
-/// Each turn of each row as one text.
+/// The text of each turn of each row.
 pub fn texts(name: &str, text: &str, keys: &str) -> Vec<Vec<String>> {
     let rows = read(name, text, keys).unwrap().0;
     rows.iter().map(|turns| turns.iter().map(|turn| prompt::flattened(&turn.0.messages)).collect()).collect()
@@ -61,7 +63,7 @@ fn every_way_to_save_a_table_gives_the_same_prompts_and_lengths() {
             "{\"data\": [\n{\"prompt\": \"Hé, \\\"you\\\"\",\n \"output_length\": 1200},\n\"two\\nlines\"]}\n",
         ),
     ] {
-        for bytes in saved(text) {
+        for bytes in encodings_of(text) {
             assert_eq!(read(name, bytes, ""), Ok((clean.clone(), String::new())), "{text}");
         }
     }
@@ -79,11 +81,11 @@ fn plain_text_and_a_single_column_keep_their_commas_and_quotes() {
 fn each_shape_gives_its_turns() {
     let chat = r#"{"messages": [{"role": "system", "content": "s"}, {"role": "user", "content": "a"},
         {"role": "assistant", "content": "r"}, {"role": "user", "content": "b"}, {"role": "assistant", "content": "q"}]}"#;
-    let sharegpt = r#"[{"system": "s", "conversations": [{"from": "human", "value": "a"}, {"from": "gpt", "value": "r"}, {"from": "human", "value": "b"}]}]"#;
+
     for (text, keys, turns) in [
         (chat, "", vec!["s\n\nar\n\nb"]),
         (chat, "[[class]]\nturns = 9", vec!["s\n\na", "b"]),
-        (sharegpt, "", vec!["s\n\na", "b"]),
+        (SHAREGPT, "", vec!["s\n\na", "b"]),
         (r#"[{"instruction": "a", "input": "b", "output": "r", "text": "all of it"}]"#, "", vec!["a\n\nb"]),
         (r#"{"conversation": "c-17", "turns": 3, "prompt": "a"}"#, "", vec!["a"]),
         (r#"{"turns": ["a", "b"]}"#, "", vec!["a", "b"]),
@@ -92,30 +94,44 @@ fn each_shape_gives_its_turns() {
     ] {
         assert_eq!(texts("a.json", text, keys), [turns], "{text}");
     }
-    assert_eq!(read("a.json", sharegpt, "").unwrap().0[0][0].1, ReplyLength::Recorded(1));
 }
 
 #[test]
-fn a_batch_file_passes_its_tools_images_and_settings_through() {
+fn a_recorded_reply_gives_the_output_length() {
+    assert_eq!(read("a.json", SHAREGPT, "").unwrap().0[0][0].1, ReplyLength::Recorded(1));
+}
+
+/// A row of a batch file with an image and a tool call, and the messages in that row.
+fn batch_row() -> (String, serde_json::Value) {
     let messages = json!([
         {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,x"}}]},
         {"role": "assistant", "content": null, "tool_calls": [{"id": "1"}]},
         {"role": "tool", "content": "7", "tool_call_id": "1"},
     ]);
     let body = json!({"model": "m", "stream": false, "max_tokens": 9, "tools": [{"type": "function"}], "top_p": 0.5, "messages": messages});
-    let row = json!({"custom_id": "1", "method": "POST", "body": body}).to_string();
+    (json!({"custom_id": "1", "method": "POST", "body": body}).to_string(), messages)
+}
+
+#[test]
+fn a_batch_file_passes_its_tools_images_and_settings_through() {
+    let (row, messages) = batch_row();
     for keys in ["", "[[class]]\nturns = 2"] {
         let (prompt, length) = read("a.jsonl", &row, keys).unwrap().0.remove(0).remove(0);
         assert_eq!((json!(prompt.messages), length), (messages.clone(), ReplyLength::Given(9)));
         assert_eq!(json!(prompt.fields), json!({"tools": [{"type": "function"}], "top_p": 0.5}));
     }
+}
+
+#[test]
+fn the_completions_api_refuses_a_row_with_images_or_tools() {
+    let (row, _) = batch_row();
     assert!(read("a.jsonl", &row, "target.api = 'completions'").unwrap_err().contains("images or tools"));
 }
 
 #[test]
-fn what_is_left_out_or_changed_is_said() {
+fn what_is_left_out_or_changed_gives_a_warning() {
     let sorted: String = (1..=600).map(|length| "word ".repeat(length) + "\n").collect();
-    for (name, text, says) in [
+    for (name, text, expected) in [
         (
             "a.csv",
             "id,prompt\n1,a\n2,\n3, \n",
@@ -131,7 +147,7 @@ fn what_is_left_out_or_changed_is_said() {
         ("a.txt", &sorted, "--shuffle"),
     ] {
         let warnings = read(name, text, "").unwrap().1;
-        assert!(warnings.contains(says), "{warnings}");
+        assert!(warnings.contains(expected), "{warnings}");
     }
 }
 
@@ -163,9 +179,9 @@ fn each_mistake_is_named_with_its_line() {
         ("a.jsonl", deep.as_bytes(), "nested over 127 levels"),
         ("a.txt", huge.as_bytes(), "line 1: the row is over 32 MiB"),
     ];
-    for (name, bytes, says) in cases {
+    for (name, bytes, expected) in cases {
         let error = read(name, bytes, "").unwrap_err();
-        assert!(error.contains(name) && error.contains(says), "{error}");
+        assert!(error.contains(name) && error.contains(expected), "{error}");
     }
 }
 

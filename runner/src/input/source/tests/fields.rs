@@ -1,4 +1,4 @@
-//! Each field of a row is used, or named as unused.
+//! Each field of a row is either used, or reported as unused.
 
 use loadline_shared::load::workload::ReplyLength;
 use serde_json::{Value, json};
@@ -64,13 +64,17 @@ fn a_context_is_sent_with_its_question() {
 }
 
 #[test]
-fn a_prefix_is_the_system_prompt_and_a_count_of_completion_tokens_the_length() {
-    let (prompt, length) =
-        read("a.csv", "prefix,prompt,completion_tokens_count\ns,a,7", "").unwrap().0.remove(0).remove(0);
+fn a_prefix_is_the_system_prompt() {
+    let (prompt, _) = read("a.csv", "prefix,prompt\ns,a", "").unwrap().0.remove(0).remove(0);
     assert_eq!(
         json!(prompt.messages),
         json!([{"role": "system", "content": "s"}, {"role": "user", "content": "a"}])
     );
+}
+
+#[test]
+fn a_count_of_completion_tokens_is_the_output_length() {
+    let (_, length) = read("a.csv", "prompt,completion_tokens_count\na,7", "").unwrap().0.remove(0).remove(0);
     assert_eq!(length, ReplyLength::Given(7));
 }
 
@@ -144,9 +148,9 @@ fn every_unused_field_is_named_once() {
         ("a.json", r#"{"system": "s", "data": ["a"]}"#.into(), &["\"system\" in the outer object"]),
     ] {
         let text: String = text;
-        let said = warnings(name, &text);
-        assert!(names.iter().all(|name| said.matches(name).count() == 1), "{said}");
-        assert_eq!(said.matches('"').count(), 2 * names.len(), "{said}");
+        let message = warnings(name, &text);
+        assert!(names.iter().all(|name| message.matches(name).count() == 1), "{message}");
+        assert_eq!(message.matches('"').count(), 2 * names.len(), "{message}");
     }
 }
 

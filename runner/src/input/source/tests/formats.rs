@@ -1,4 +1,4 @@
-//! Parquet, compressed files, and files that are not what their names say.
+//! Parquet, compressed files, and files whose contents do not match their names.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use super::{datasets, traces};
 const ROW: &str = "{\"prompt\": \"Name a bird.\", \"max_tokens\": 5}\n";
 
 enum Column<'a> {
-    /// The texts, and their definition and repetition levels.
+    /// Strings, with their Parquet definition levels and repetition levels.
     Texts(&'a [&'a str], &'a [i16], &'a [i16]),
     Numbers(&'a [i64]),
 }
@@ -81,11 +81,16 @@ fn every_format_and_compression_gives_the_same_prompt() {
 }
 
 #[test]
-fn the_digest_follows_the_prompts_and_not_the_format() {
+fn the_digest_is_the_same_in_every_format() {
     let digest = datasets::digest("a.jsonl", ROW.as_bytes());
     for (name, bytes) in copies_of_one_prompt() {
         assert_eq!(datasets::digest(name, &bytes), digest, "{name}");
     }
+}
+
+#[test]
+fn the_digest_changes_with_a_prompt_or_a_length() {
+    let digest = datasets::digest("a.jsonl", ROW.as_bytes());
     for changed in [ROW.replace("bird", "fish"), ROW.replace('5', "6")] {
         assert_ne!(datasets::digest("a.jsonl", changed.as_bytes()), digest);
     }
@@ -154,9 +159,9 @@ fn a_file_that_holds_no_rows_is_named_for_what_it_is() {
         ("a.tar.gz", gzip(&tar), "a tar archive"),
         ("a.xlsx", b"PK\x03\x04\x14".into(), "Excel workbook"),
     ];
-    for (name, bytes, says) in cases {
+    for (name, bytes, expected) in cases {
         let error = datasets::read(name, bytes, "").unwrap_err();
-        assert!(error.contains(says), "{error}");
+        assert!(error.contains(expected), "{error}");
     }
 }
 
@@ -165,10 +170,10 @@ fn a_compressed_file_is_held_to_the_limits_once_decompressed() {
     let bomb = |unit: &[u8], mebibytes: usize| {
         zstd::encode_all(&unit.repeat((1 << 20) / unit.len())[..], 1).unwrap().repeat(mebibytes)
     };
-    for (unit, says) in
+    for (unit, expected) in
         [(&b"\0"[..], "not Unicode text"), (b"a", "over 32 MiB"), (b"\n", "over 50,000,000 lines")]
     {
         let error = datasets::read("a.zst", bomb(unit, 100_000), "").unwrap_err();
-        assert!(error.contains(says), "{error}");
+        assert!(error.contains(expected), "{error}");
     }
 }

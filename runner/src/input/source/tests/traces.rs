@@ -1,12 +1,12 @@
 use loadline_shared::base::units::to_ms;
 use loadline_shared::load::workload::TraceEntry;
 
-use super::{reading, saved};
+use super::{encodings_of, read_file};
 use crate::input::source::read_trace;
 use crate::input::tokenizer::Estimator;
 
 pub fn read(name: &str, bytes: impl AsRef<[u8]>, keys: &str) -> Result<(Vec<TraceEntry>, String), String> {
-    reading(name, bytes.as_ref(), keys, |path, plan, briefing| {
+    read_file(name, bytes.as_ref(), keys, |path, plan, briefing| {
         Ok(read_trace(path, plan, &mut Estimator::new(None), briefing)?.0.entries().to_vec())
     })
 }
@@ -57,13 +57,13 @@ fn every_format_and_spelling_gives_the_same_requests() {
         .into_iter()
         .chain(others.map(|(name, text)| (name, text.into())))
     {
-        for bytes in saved(&text) {
+        for bytes in encodings_of(&text) {
             let (entries, warnings) = read(name, bytes, "").unwrap();
-            let each = entries
+            let requests = entries
                 .iter()
                 .map(|entry| (to_ms(entry.at).round(), entry.asked.input_tokens, entry.asked.output_tokens));
             assert_eq!(
-                (each.collect::<Vec<_>>(), &*warnings),
+                (requests.collect::<Vec<_>>(), &*warnings),
                 (vec![(0.0, 100, 7), (1250.0, 100, 7)], ""),
                 "{text}"
             );
@@ -76,7 +76,7 @@ fn what_is_ambiguous_or_wrong_is_named_with_its_line() {
     let mooncake = |ids: &str| {
         format!("{{\"timestamp\": 0, \"input_length\": 600, \"output_length\": 1, \"hash_ids\": {ids}}}")
     };
-    for (text, says) in [
+    for (text, expected) in [
         (
             azure(&["01/02/2024 23:59:59", "02/02/2024 00:00:01"]),
             "line 3: \"02/02/2024 00:00:01\" is ambiguous",
@@ -97,31 +97,38 @@ fn what_is_ambiguous_or_wrong_is_named_with_its_line() {
         (mooncake("[1.5]"), "not a list of hash_ids"),
     ] {
         let error = read("a.csv", &text, "").unwrap_err();
-        assert!(error.contains(says), "{error}");
+        assert!(error.contains(expected), "{error}");
     }
 }
 
+/// A trace with a failed request on line 2, and a row that is out of order on line 4.
+const WITH_CLASSES: &str = "Timestamp,Request tokens,Response tokens,class\n5,10,0,a\n9,10,1,b\n7,20,1,a";
+const CLASSES: &str = "class = [{name = 'a'}, {name = 'b'}]";
+
 #[test]
-fn failed_and_unordered_rows_are_said_and_classes_are_kept() {
-    let text = "Timestamp,Request tokens,Response tokens,class\n5,10,0,a\n9,10,1,b\n7,20,1,a";
-    let (entries, warnings) = read("a.csv", text, "class = [{name = 'a'}, {name = 'b'}]").unwrap();
-    assert_eq!(
-        entries.iter().map(|entry| (entry.at.as_secs(), entry.class)).collect::<Vec<_>>(),
-        [(0, Some(0)), (2, Some(1))]
-    );
+fn entries_are_sorted_and_keep_their_classes() {
+    let (entries, _) = read("a.csv", WITH_CLASSES, CLASSES).unwrap();
+    let times_and_classes: Vec<_> = entries.iter().map(|entry| (entry.at.as_secs(), entry.class)).collect();
+    assert_eq!(times_and_classes, [(0, Some(0)), (2, Some(1))]);
+}
+
+#[test]
+fn failed_and_unordered_rows_give_warnings() {
+    let (_, warnings) = read("a.csv", WITH_CLASSES, CLASSES).unwrap();
     assert!(
         warnings.contains("is left out (at line 2)") && warnings.contains("its own time (at line 4)"),
         "{warnings}"
     );
-    assert!(
-        read("a.csv", text, "class = [{name = 'a'}, {name = 'c'}]")
-            .unwrap_err()
-            .contains("line 3: \"b\" is not a class")
-    );
 }
 
 #[test]
-fn a_unit_that_is_only_a_guess_is_said() {
+fn a_class_that_the_plan_lacks_is_refused() {
+    let error = read("a.csv", WITH_CLASSES, "class = [{name = 'a'}, {name = 'c'}]").unwrap_err();
+    assert!(error.contains("line 3: \"b\" is not a class"), "{error}");
+}
+
+#[test]
+fn a_guessed_unit_gives_a_warning() {
     let (_, warnings) = read("a.csv", "timestamp,input_length,output_length\n0,1,1\n30,1,1", "").unwrap();
     assert!(warnings.contains("name the field timestamp_s"), "{warnings}");
 }
@@ -138,7 +145,7 @@ fn a_row_of_units_gives_the_unit_of_the_times() {
 fn the_size_of_a_block_follows_from_the_number_of_ids() {
     for (ids, block_tokens) in [(1, 512), (2, 512), (8, 512), (63, 64), (62, 64), (250, 16)] {
         let row = serde_json::json!({"timestamp": 0, "input_length": 4000, "output_length": 1, "hash_ids": Vec::from_iter(0..ids)});
-        let size = reading("a.jsonl", row.to_string().as_bytes(), "", |path, plan, briefing| {
+        let size = read_file("a.jsonl", row.to_string().as_bytes(), "", |path, plan, briefing| {
             Ok(read_trace(path, plan, &mut Estimator::new(None), briefing)?.0.block_tokens())
         });
         assert_eq!(size.unwrap().0, block_tokens, "{ids} ids");
