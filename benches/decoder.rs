@@ -16,14 +16,14 @@ fn main() {
     divan::main();
 }
 
-/// A stream of chat chunks as vLLM writes them, with `more` of each one's own.
-fn decode(bencher: Bencher<'_, '_>, more: fn(usize) -> String) {
+/// Decodes a stream of chat chunks as vLLM writes them. `extra_fields` gives each chunk's further fields.
+fn decode(bencher: Bencher<'_, '_>, extra_fields: fn(usize) -> String) {
     let chunk = |nth: usize| {
         let id = r#""id":"chatcmpl-8a1c7f0e5b6d4c29","object":"chat.completion.chunk","created":1700000000"#;
         let delta = format!(r#""delta":{{"content":" word{nth}"}}"#);
         let choice =
             format!(r#"{{"index":0,{delta},"logprobs":null,"finish_reason":null,"token_ids":null}}"#);
-        format!("data: {{{id},\"model\":\"Qwen/Qwen3-8B\",\"choices\":[{choice}]{}}}\n\n", more(nth))
+        format!("data: {{{id},\"model\":\"Qwen/Qwen3-8B\",\"choices\":[{choice}]{}}}\n\n", extra_fields(nth))
     };
     let chunks: Vec<String> = (0..CHUNKS).map(chunk).collect();
     bencher.counter(ItemsCount::new(CHUNKS)).bench(|| {

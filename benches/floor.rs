@@ -1,4 +1,4 @@
-//! The least that any client can cost: it keeps streams going and reads their bytes, and parses and keeps nothing.
+//! The least CPU that any client can use. It keeps streams going and reads their bytes, but parses and keeps nothing.
 
 use std::io::{self, Read, Write};
 use std::net::SocketAddr;

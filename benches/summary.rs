@@ -12,7 +12,7 @@ use loadline_shared::summary::Summary;
 use loadline_sim::rig::{Run, plan, play, slots};
 
 /// 20,000 requests of about 64 tokens, on a server that is near its capacity.
-static PLAYED: LazyLock<(Plan, Run)> = LazyLock::new(|| {
+static RUN: LazyLock<(Plan, Run)> = LazyLock::new(|| {
     let class = "input_tokens = '32..2000'; output_tokens = '32..96'; slo = 'ttft=200ms,tpot=15ms'";
     let plan = plan("load.rate = 90; load.requests = 20000", class);
     let run = play(&plan, slots(64, 50.0, 10.0));
@@ -24,7 +24,7 @@ fn main() {
 }
 
 fn each_request<T>(bencher: Bencher<'_, '_>, work: impl Fn(&Plan, &Run) -> T + Sync) {
-    let (plan, run) = &*PLAYED;
+    let (plan, run) = &*RUN;
     bencher.counter(ItemsCount::new(run.records.len())).bench(|| work(plan, run));
 }
 
@@ -39,7 +39,7 @@ fn write(bencher: Bencher<'_, '_>) {
 
 #[divan::bench(sample_count = 10)]
 fn read(bencher: Bencher<'_, '_>) {
-    let lines = lines(&PLAYED.1);
+    let lines = lines(&RUN.1);
     each_request(bencher, |_, _| {
         lines.iter().filter(|line| serde_json::from_str::<Record>(line).is_ok()).count()
     });
@@ -62,6 +62,6 @@ fn report(bencher: Bencher<'_, '_>) {
 
 #[divan::bench(sample_count = 10)]
 fn pack(bencher: Bencher<'_, '_>) {
-    let snapshot = Snapshot::new(PLAYED.0.clone(), PLAYED.1.summary.clone());
+    let snapshot = Snapshot::new(RUN.0.clone(), RUN.1.summary.clone());
     each_request(bencher, |_, _| snapshot.pack());
 }

@@ -1,5 +1,5 @@
-//! A chat server that does no work, and records when each request arrived and its first token left.
-//! It shares no code with loadline, so that a fault in the one shows against the other. Linux only.
+//! A chat server for the benchmark's cases that the referee cannot serve: TLS, and chunks that all differ. It records
+//! when each request arrived and when its first token left, and shares no code with loadline. Linux only.
 
 use std::cell::{Cell, RefCell};
 use std::error::Error;
@@ -33,7 +33,7 @@ struct Flags {
     ttft_ms: u64,
     #[arg(long, default_value_t = 10)]
     itl_ms: u64,
-    /// Give each chunk a field of its own, as OpenAI's `obfuscation` is
+    /// Give each chunk a field that differs, like OpenAI's `obfuscation`
     #[arg(long)]
     varied: bool,
     /// Speak HTTPS, with a new certificate, which is written here
@@ -55,18 +55,18 @@ struct Truth {
 }
 
 #[derive(Deserialize)]
-struct Asked {
+struct RequestBody {
     #[serde(alias = "max_completion_tokens")]
     max_tokens: u32,
 }
 
-/// Notes the kernel's time, since the epoch, of the latest bytes that were read.
-struct Stamped {
+/// A socket that notes when the kernel received the latest bytes, as a time since the Unix epoch.
+struct TimestampedSocket {
     socket: OwnedReadHalf,
     arrived: Rc<Cell<Duration>>,
 }
 
-impl AsyncRead for Stamped {
+impl AsyncRead for TimestampedSocket {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, into: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let (socket, mut control) = (self.socket.as_ref(), vec![0; 64]);
         let mut receive = || {
@@ -117,9 +117,9 @@ fn event(fields: &str) -> String {
     chunk(&format!(r#"{{{id},"created":1700000000,"model":"witness",{fields}}}"#))
 }
 
-fn token(finish_reason: &str, more: &str) -> String {
+fn token(finish_reason: &str, extra_fields: &str) -> String {
     event(&format!(
-        r#""choices":[{{"index":0,"delta":{{"content":" the"}},"logprobs":null,"finish_reason":{finish_reason}}}]{more}"#
+        r#""choices":[{{"index":0,"delta":{{"content":" the"}},"logprobs":null,"finish_reason":{finish_reason}}}]{extra_fields}"#
     ))
 }
 
@@ -154,7 +154,7 @@ impl Witness {
         arrived: Duration,
     ) -> Result<()> {
         let (tokens, words) =
-            (serde_json::from_slice::<Asked>(body)?.max_tokens, body.split(|&byte| byte == b' '));
+            (serde_json::from_slice::<RequestBody>(body)?.max_tokens, body.split(|&byte| byte == b' '));
         let usage = json!({"prompt_tokens": words.count(), "completion_tokens": tokens});
         let (mut due, mut first) = (Instant::now() + Duration::from_millis(self.flags.ttft_ms), None);
         let mut bytes =
@@ -186,29 +186,29 @@ impl Witness {
 #[expect(deprecated, reason = "it takes the provider that loadline uses")]
 fn acceptor(certificate: &Path) -> Result<TlsAcceptor> {
     let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
-    let own = rcgen::CertificateParams::new(["127.0.0.1".into()])?.self_signed(&key)?;
-    std::fs::write(certificate, own.pem())?;
-    // As nginx would choose.
+    let self_signed = rcgen::CertificateParams::new(["127.0.0.1".into()])?.self_signed(&key)?;
+    std::fs::write(certificate, self_signed.pem())?;
+    // nginx would choose X25519 too.
     let provider = CryptoProvider { kx_groups: vec![ring::kx_group::X25519], ..ring::default_provider() };
     let settings = rustls::ServerConfig::builder_with_provider(provider.into());
     let settings = settings.with_safe_default_protocol_versions()?.with_no_client_auth();
-    Ok(Arc::new(settings.with_single_cert(vec![own.der().clone()], key.into())?).into())
+    Ok(Arc::new(settings.with_single_cert(vec![self_signed.der().clone()], key.into())?).into())
 }
 
 async fn listen(flags: Flags) -> Result<()> {
     let tls = flags.tls.as_deref().map(acceptor).transpose()?;
     let witness = Rc::new(Witness { flags, tls, ended: RefCell::default() });
-    let door = TcpSocket::new_v4()?;
-    // The connections inherit it.
-    setsockopt(&door, sockopt::ReceiveTimestampns, &true)?;
-    door.bind(([127, 0, 0, 1], 0).into())?;
-    let door = door.listen(65_535)?;
-    println!("{}://{}", if witness.tls.is_some() { "https" } else { "http" }, door.local_addr()?);
+    let listener = TcpSocket::new_v4()?;
+    // Accepted sockets inherit this option.
+    setsockopt(&listener, sockopt::ReceiveTimestampns, &true)?;
+    listener.bind(([127, 0, 0, 1], 0).into())?;
+    let listener = listener.listen(65_535)?;
+    println!("{}://{}", if witness.tls.is_some() { "https" } else { "http" }, listener.local_addr()?);
     loop {
-        let ((socket, _), witness, arrived) = (door.accept().await?, witness.clone(), Rc::default());
+        let ((socket, _), witness, arrived) = (listener.accept().await?, witness.clone(), Rc::default());
         socket.set_nodelay(true)?;
         let (socket, writer) = socket.into_split();
-        let stream = tokio::io::join(Stamped { socket, arrived: Rc::clone(&arrived) }, writer);
+        let stream = tokio::io::join(TimestampedSocket { socket, arrived: Rc::clone(&arrived) }, writer);
         spawn_local(async move {
             match &witness.tls {
                 Some(tls) => witness.serve(tls.accept(stream).await?, &arrived).await,

@@ -1,5 +1,5 @@
-//! Any reply in the API that the variable `API` names gives a record that makes sense, and the
-//! same one whether its bytes come at once or in parts.
+//! Checks that any reply gives a record that makes sense, and the same record however its bytes are split. The
+//! variable `API` names the API.
 
 #![no_main]
 
@@ -14,7 +14,8 @@ use loadline_wire::{Reply, ReplyText, Transcript};
 static API: LazyLock<Api> =
     LazyLock::new(|| std::env::var("API").map_or(Ok(Api::Chat), |api| api.parse()).expect("API names one"));
 
-/// Each line arrives a millisecond after the one before. The length picks the status and the ending.
+/// Decodes `bytes` in parts of `size`. Each line arrives a millisecond after the one before. The number of bytes picks
+/// the status, and whether the connection fails.
 fn record(bytes: &[u8], size: usize) -> (Record, Option<ReplyText>) {
     let status = if bytes.len().is_multiple_of(16) { 400 } else { 200 };
     let response = http::Response::builder().status(status).body(()).expect("the status is valid");
@@ -33,8 +34,8 @@ fn record(bytes: &[u8], size: usize) -> (Record, Option<ReplyText>) {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let (whole, spoken) = record(bytes, usize::MAX);
+    let (whole, text) = record(bytes, usize::MAX);
     assert!(whole.answer.is_none() || whole.ttft <= whole.answer);
     assert!(whole.tpot.is_none() || (whole.ttft.is_some() && whole.output_tokens > Some(1)));
-    assert_eq!(record(bytes, 1 + bytes.len() % 13), (whole, spoken));
+    assert_eq!(record(bytes, 1 + bytes.len() % 13), (whole, text));
 });

@@ -1,4 +1,4 @@
-//! Any bytes give the same events, whether they come at once or in parts.
+//! Checks that any bytes give the same events however they are split.
 
 #![no_main]
 

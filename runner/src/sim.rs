@@ -1,7 +1,6 @@
 //! The simulated server: the engine model on the real clock, behind each API that loadline speaks.
 
 mod http;
-mod reply;
 
 use std::collections::HashMap;
 use std::io;

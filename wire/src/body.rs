@@ -1,25 +1,26 @@
 //! The body of a request.
 
+use loadline_shared::plan::endpoint::Api;
 use loadline_shared::plan::{Class, Plan, merge_fields};
 use serde_json::{Map, Value, json};
 
-use crate::dialect::{self, Dialect};
+use crate::api::{Dialect, dialect};
 use crate::prompt::Prompt;
 
-/// All of a class's bodies but the prompt and the length.
+/// The request body of a class, with the prompt and the output length left open.
 pub struct BodyShape {
     dialect: &'static dyn Dialect,
     /// The fields that loadline sets.
     fields: Map<String, Value>,
     length_field: Option<&'static str>,
-    /// The user's extra body. It is merged last, so a row's own settings give way to it.
+    /// The user's extra body. It is merged last, so it overrides a dataset row's settings.
     extra: Map<String, Value>,
 }
 
 impl BodyShape {
-    /// No sampling setting is sent unless the user adds it.
+    /// The body for `class`. It has no sampling setting unless the user added one.
     pub fn new(plan: &Plan, class: &Class) -> Self {
-        let (dialect, target) = (dialect::of(plan.api()), &plan.target);
+        let (dialect, target) = (dialect(plan.api()), &plan.target);
         let length_field = dialect.length_field(target);
         let mut fields =
             Map::from_iter([("model".into(), json!(class.model.as_ref().or(target.model.as_ref())))]);
@@ -34,10 +35,17 @@ impl BodyShape {
         Self { dialect, fields, length_field, extra }
     }
 
+    /// Whether the body sets `field`.
     pub fn has(&self, field: &str) -> bool {
         self.extra.get(field).map_or(self.fields.contains_key(field), |value| !value.is_null())
     }
 
+    /// The lowest output limit that the API accepts.
+    pub fn min_output_tokens(&self) -> u32 {
+        self.dialect.min_output_tokens()
+    }
+
+    /// The JSON body of one request.
     pub fn render(&self, prompt: Prompt, output_tokens: u32) -> String {
         let mut fields = self.fields.clone();
         if let Some(length) = self.length_field.and_then(|name| fields.get_mut(name)) {
@@ -50,4 +58,10 @@ impl BodyShape {
         );
         Value::Object(fields).to_string()
     }
+}
+
+/// A tool that calls a function, in the form that `api` takes. `definition` has the function's `name`, and its
+/// schema as `parameters`.
+pub fn function_tool(api: Api, definition: Map<String, Value>) -> Map<String, Value> {
+    dialect(api).function_tool(definition)
 }

@@ -10,22 +10,23 @@ use serde::Deserialize;
 
 use crate::json::Any;
 
-/// Some servers ignore the output limit, so a stream is cut off only past this many times the limit, plus `SPARE_CHUNKS`.
-const OVERRUN: u32 = 4;
+/// Some servers ignore the output limit, so a stream is cut off only past `limit × OVERRUN_FACTOR + SPARE_CHUNKS`
+/// chunks.
+const OVERRUN_FACTOR: u32 = 4;
 const SPARE_CHUNKS: u32 = 1024;
-/// The most reasoning tokens beyond the output limit, for servers that leave reasoning out of it.
-const MOST_REASONING: u32 = 1 << 17;
+/// The most reasoning tokens beyond the output limit. Some servers do not count reasoning against the limit.
+const MAX_EXTRA_REASONING_TOKENS: u32 = 1 << 17;
 /// Speculative decoding and an end-of-text token may take a count this far past the output limit.
-const OVERSHOOT: u32 = 16;
+const MAX_OVERSHOOT_TOKENS: u32 = 16;
 /// The most tokens that a chat template and a gateway's own prompt add to a request.
-const MOST_ADDED_TOKENS: u32 = 1 << 15;
-/// Keep-alive messages may come at this rate for as long as the time-out allows.
-const KEEP_ALIVES_A_SECOND: u64 = 10;
-/// A stream may have this many bytes, plus `BYTES_A_CHUNK` for each chunk with output.
+const MAX_ADDED_TOKENS: u32 = 1 << 15;
+/// Keep-alive messages may come at this rate until the request times out.
+const KEEP_ALIVES_PER_SECOND: u64 = 10;
+/// A stream may have `SPARE_BYTES + BYTES_PER_CHUNK × chunks` bytes.
 const SPARE_BYTES: u64 = 32 << 20;
-const BYTES_A_CHUNK: u64 = 16 << 10;
-/// A request with one of these may make the server read more than the request holds.
-const OUTSIDE_INPUT: [&str; 6] =
+const BYTES_PER_CHUNK: u64 = 16 << 10;
+/// A request that contains one of these may make the server read more input than the request holds.
+const OUTSIDE_INPUT_MARKERS: [&str; 6] =
     ["url\"", "\"tools\"", "\"file_id\"", "\"web_search", "\"previous_response_id\"", "\"image\""];
 
 /// The fields of a request that set the length of its reply.
@@ -39,18 +40,20 @@ struct LengthFields<'a> {
     best_of: Any<'a>,
 }
 
-/// How much of a reply has come, beside its chunks.
+/// How much of a reply has arrived, apart from its output.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Received {
     pub bytes: u64,
-    /// Events without output, and comments.
+    /// The number of comments and of events without output.
     pub fillers: u64,
-    /// The time since its first byte.
+    /// The time since the reply's first byte.
     pub elapsed: Duration,
 }
 
-/// The bounds come from the body as it was sent, since `--extra-body` and a dataset's rows may change or remove
-/// the limit. The body is parsed only for a reply that is long enough to be in doubt.
+/// The limits that a request puts on its reply. The default has only the limits that hold for any request.
+///
+/// The limits come from the body as it was sent, since `--extra-body` and a dataset's rows may change or remove the
+/// output limit. The body is parsed only for a reply that is long enough to be in doubt.
 #[derive(Default)]
 pub struct Bounds {
     request: Option<Box<dyn AsRef<[u8]>>>,
@@ -59,6 +62,7 @@ pub struct Bounds {
 }
 
 impl Bounds {
+    /// The limits of the request that has this JSON body.
     pub fn of_request(body: impl AsRef<[u8]> + 'static) -> Self {
         Self { request: Some(Box::new(body)), ..Self::default() }
     }
@@ -67,7 +71,7 @@ impl Bounds {
         self.request.as_deref().map(AsRef::as_ref)
     }
 
-    /// The output tokens that were asked for, over all choices. Without a limit, it is the largest that can be asked for.
+    /// The output tokens that were asked for, over all choices. A request without a limit gets the largest possible.
     fn output_limit(&self) -> u32 {
         *self.output_limit.get_or_init(|| {
             let fields: LengthFields<'_> =
@@ -83,15 +87,15 @@ impl Bounds {
     pub(crate) fn check(&self, timing: &Timing, received: Received) -> Result<(), Failure> {
         let (chunks, answer_chunks) = (timing.chunks(), timing.answer_chunks());
         // A stream may have a comment or an empty event beside each chunk.
-        let usual_fillers = 2 * u64::from(chunks) + KEEP_ALIVES_A_SECOND * received.elapsed.as_secs();
+        let usual_fillers = 2 * u64::from(chunks) + KEEP_ALIVES_PER_SECOND * received.elapsed.as_secs();
         let fillers = received.fillers.saturating_sub(usual_fillers);
-        let most_chunks = || self.output_limit() * OVERRUN + SPARE_CHUNKS;
-        let excess = if received.bytes > SPARE_BYTES + BYTES_A_CHUNK * u64::from(chunks) {
+        let max_chunks = || self.output_limit() * OVERRUN_FACTOR + SPARE_CHUNKS;
+        let excess = if received.bytes > SPARE_BYTES + BYTES_PER_CHUNK * u64::from(chunks) {
             format!("{} MiB", received.bytes >> 20)
-        } else if fillers > SPARE_CHUNKS.into() && fillers > most_chunks().into() {
+        } else if fillers > SPARE_CHUNKS.into() && fillers > max_chunks().into() {
             format!("{} comments or events without output", received.fillers)
         } else if chunks > SPARE_CHUNKS
-            && (answer_chunks > most_chunks() || chunks > most_chunks() + MOST_REASONING)
+            && (answer_chunks > max_chunks() || chunks > max_chunks() + MAX_EXTRA_REASONING_TOKENS)
         {
             format!("{chunks} chunks")
         } else {
@@ -101,17 +105,18 @@ impl Bounds {
         Err(Failure::new(ErrorKind::TooLarge, message))
     }
 
-    /// `usage` without the counts that cannot be true. `most_shown` is the most output tokens that the reply
+    /// Returns `usage` without the counts that cannot be true. `max_output` is the most output tokens that the reply
     /// as it arrived can hold.
-    pub fn credible(&self, usage: Usage, most_shown: u32) -> Usage {
+    pub fn credible(&self, usage: Usage, max_output: u32) -> Usage {
         let reasoning = usage.reasoning.filter(|&reasoning| {
             usage.output.is_none_or(|output| reasoning <= output)
-                && (reasoning <= MOST_REASONING || reasoning <= self.output_limit() + MOST_REASONING)
+                && (reasoning <= MAX_EXTRA_REASONING_TOKENS
+                    || reasoning <= self.output_limit() + MAX_EXTRA_REASONING_TOKENS)
         });
-        // A count beyond the limit is believed only as far as the reply bears it out.
+        // A count beyond the limit is believed only if the reply is long enough to hold that many tokens.
         let output = usage.output.filter(|&output| {
             let visible = output.saturating_sub(reasoning.unwrap_or(0));
-            visible <= most_shown.min(Length::MOST) || visible <= self.output_limit() + OVERSHOOT
+            visible <= max_output.min(Length::MOST) || visible <= self.output_limit() + MAX_OVERSHOOT_TOKENS
         });
         let input = usage.input.filter(|&input| self.can_be_input(input));
         let cached = usage
@@ -120,17 +125,17 @@ impl Bounds {
         Usage { input, output, reasoning: reasoning.filter(|_| output == usage.output), cached }
     }
 
-    /// The most tokens that are believed of a stream's `chunks` when they exceed the limit.
+    /// The most tokens that a stream of so many chunks can plausibly hold.
     pub fn most_in_chunks(chunks: u32) -> u32 {
         chunks.saturating_mul(MOST_TOKENS_A_CHUNK)
     }
 
-    /// A token of text takes at least one byte of the request.
+    /// Whether the request could hold so many tokens. A token of text takes at least one byte.
     fn can_be_input(&self, tokens: u32) -> bool {
         let fits = |body: &[u8]| {
             let has = |marker: &&str| memchr::memmem::find(body, marker.as_bytes()).is_some();
-            tokens.saturating_sub(MOST_ADDED_TOKENS) as usize <= body.len()
-                || *self.has_outside_input.get_or_init(|| OUTSIDE_INPUT.iter().any(has))
+            tokens.saturating_sub(MAX_ADDED_TOKENS) as usize <= body.len()
+                || *self.has_outside_input.get_or_init(|| OUTSIDE_INPUT_MARKERS.iter().any(has))
         };
         tokens <= Length::MOST && self.body().is_none_or(fits)
     }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::json::Any;
 
-/// As the server said them. APIs differ in what each includes.
+/// Token counts as the server gave them. APIs differ in what each count includes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Counts {
     pub usage: Usage,
@@ -14,9 +14,10 @@ pub struct Counts {
     pub total: Option<u32>,
 }
 
+/// A `usage` object, or one of the objects of details within it.
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-struct Wire<'a> {
+struct UsageFields<'a> {
     prompt_tokens: Any<'a>,
     input_tokens: Any<'a>,
     completion_tokens: Any<'a>,
@@ -34,28 +35,28 @@ struct Wire<'a> {
     thinking_tokens: Any<'a>,
 }
 
-/// A server may send zeros under one name beside its count under another.
-fn most<'a>(names: impl IntoIterator<Item = Any<'a>>) -> Option<u32> {
+/// The largest of the counts. A server may send zero under one name and the real count under another.
+fn largest<'a>(names: impl IntoIterator<Item = Any<'a>>) -> Option<u32> {
     names.into_iter().filter_map(Any::count).max()
 }
 
 impl Counts {
-    /// From a `usage` object.
+    /// Reads a `usage` object.
     pub fn of(usage: Any<'_>) -> Self {
-        let Some(top) = usage.read::<Wire<'_>>() else { return Self::default() };
+        let Some(top) = usage.read::<UsageFields<'_>>() else { return Self::default() };
         let details = [
             top.prompt_tokens_details,
             top.input_tokens_details,
             top.completion_tokens_details,
             top.output_tokens_details,
         ];
-        let details: Vec<Wire<'_>> = details.into_iter().filter_map(Any::read).collect();
+        let details: Vec<UsageFields<'_>> = details.into_iter().filter_map(Any::read).collect();
         let places = || details.iter().chain([&top]);
         let usage = Usage {
-            input: most([top.prompt_tokens, top.input_tokens]),
-            output: most([top.completion_tokens, top.output_tokens]),
-            reasoning: most(places().flat_map(|place| [place.reasoning_tokens, place.thinking_tokens])),
-            cached: most(places().flat_map(|place| {
+            input: largest([top.prompt_tokens, top.input_tokens]),
+            output: largest([top.completion_tokens, top.output_tokens]),
+            reasoning: largest(places().flat_map(|place| [place.reasoning_tokens, place.thinking_tokens])),
+            cached: largest(places().flat_map(|place| {
                 [place.cached_tokens, place.prompt_cache_hit_tokens, place.cache_read_input_tokens]
             })),
         };
@@ -66,8 +67,8 @@ impl Counts {
         }
     }
 
-    /// Counts are running totals, so each replaces the one before. A zero is a placeholder, which
-    /// replaces nothing, unless the prompt's tokens have only moved between the input's and the cache's counts.
+    /// Combines these counts with later ones. Counts are running totals, so each replaces the one before. A zero is a
+    /// placeholder and replaces nothing, unless the prompt's tokens have moved between the input and the cache.
     pub fn then(self, later: Self) -> Self {
         let next = |earlier: Option<u32>, later: Option<u32>| later.filter(|&n| n > 0).or(earlier).or(later);
         let (old, new) = (self.prompt_parts(), later.prompt_parts());
@@ -92,8 +93,8 @@ impl Counts {
         [self.usage.input, self.usage.cached, self.written_to_cache]
     }
 
-    /// The usage with all reasoning in the output. xAI counts reasoning beside the output, and Gemini only
-    /// in the total: in both, reasoning = total − input − output.
+    /// The usage with all reasoning included in the output. xAI counts reasoning beside the output, and Gemini only in
+    /// the total. For both, reasoning = total − input − output.
     pub fn with_all_reasoning(self) -> Usage {
         let Self { usage, total, written_to_cache } = self;
         let input = usage.input.filter(|&input| input > 0);

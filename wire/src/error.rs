@@ -14,14 +14,15 @@ use crate::json::Any;
 const OVERLOAD_STATUSES: [u16; 3] = [429, 503, 529];
 const OVERLOAD_CODES: [&str; 5] =
     ["overloaded", "rate_limit", "too_many_requests", "resource_exhausted", "service_unavailable"];
-/// TGI gives every error in a stream the same code.
+/// TGI gives every error in a stream one code, so only this message shows an overload.
 const OVERLOAD_MESSAGE: &str = "Model is overloaded";
 
-/// A reply whose status is not a success.
+/// The failure that a reply with an error status stands for.
 pub fn refusal(head: &Parts, body: &str) -> Failure {
     Refusal::new(head).explained_by(body)
 }
 
+/// The head of a reply whose status is not a success.
 #[derive(Debug)]
 pub struct Refusal {
     status: StatusCode,
@@ -54,7 +55,8 @@ impl Refusal {
     }
 }
 
-/// A date counts from the reply's own, so that two machines' clocks are never compared.
+/// How long the server asks the client to wait. A date counts from the reply's `Date` header, so that two machines'
+/// clocks are never compared.
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
     let number = |name: &str| text(name)?.parse::<f64>().ok().filter(|number| *number >= 0.0);
@@ -72,23 +74,23 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     Some(Duration::from_secs_f64(seconds.min(Span::LONGEST.as_secs_f64())))
 }
 
-/// Fails if a message has an `error` field, or if its `type` or its `object` says that it is one.
+/// Fails if a message has an `error` field, or if its `type` or `object` (the two `kinds`) is `error`.
 pub fn check(text: &str, error: Any<'_>, kinds: [Option<&str>; 2]) -> Result<(), Failure> {
-    if error.is_filled() || kinds.contains(&Some("error")) { Err(inside(text)) } else { Ok(()) }
+    if error.is_filled() || kinds.contains(&Some("error")) { Err(in_body(text)) } else { Ok(()) }
 }
 
-/// An error inside a reply whose status was a success.
-pub fn inside(text: &str) -> Failure {
+/// The failure for an error message inside a reply whose status was a success.
+pub fn in_body(text: &str) -> Failure {
     let Explanation { message, is_overload } = Explanation::new(text);
     let message =
         if message.is_empty() { "the server sent an error without a message".into() } else { message };
     Failure::new(if is_overload { ErrorKind::Overload } else { ErrorKind::Stream }, message)
 }
 
-/// An event without a type, in an API whose events all have one.
+/// The failure for an event without a type, in an API whose events all have one.
 pub fn untyped(text: &str) -> Failure {
     match is_error(text) {
-        true => inside(text),
+        true => in_body(text),
         false => Failure::new(
             ErrorKind::Malformed,
             format!("an event has no type, so it is of another API: {text}"),
@@ -96,16 +98,17 @@ pub fn untyped(text: &str) -> Failure {
     }
 }
 
-/// Whether a message that is not what its API sends is plainly an error.
+/// Whether a message that does not fit its API is plainly an error.
 pub fn is_error(text: &str) -> bool {
     let json: Value = serde_json::from_str(text).unwrap_or_default();
-    let has = |path: &str| json.pointer(path).is_some_and(|found| !found.is_null());
+    let has = |path: &str| json.pointer(path).is_some_and(|value| !value.is_null());
     has("/0/error")
         || has("/detail")
         || json["type"] == "error"
         || (json["message"].is_string() && has("/code"))
 }
 
+/// What the body of an error says.
 struct Explanation {
     message: String,
     is_overload: bool,
@@ -116,10 +119,10 @@ impl Explanation {
         let json: Value = serde_json::from_str(text).unwrap_or_default();
         let outer = json.get(0).unwrap_or(&json);
         let field =
-            |name: &str| [&outer["error"][name], &outer[name]].into_iter().find(|found| !found.is_null());
-        let said =
+            |name: &str| [&outer["error"][name], &outer[name]].into_iter().find(|value| !value.is_null());
+        let explanation =
             field("message").or(outer.get("error").filter(|error| error.is_string())).or(field("detail"));
-        let mut message = said.map_or_else(|| title_of(text).unwrap_or(text).into(), words);
+        let mut message = explanation.map_or_else(|| title_of(text).unwrap_or(text).into(), to_text);
         if let Some(param) = field("param").and_then(Value::as_str).filter(|param| !message.contains(param)) {
             message = format!("{message} ({param})");
         }
@@ -128,17 +131,17 @@ impl Explanation {
             code.parse().is_ok_and(|status| OVERLOAD_STATUSES.contains(&status))
                 || OVERLOAD_CODES.iter().any(|word| code.to_lowercase().replace(' ', "_").contains(word))
         };
-        let is_overload =
-            message == OVERLOAD_MESSAGE || codes.into_iter().filter_map(field).map(words).any(means_overload);
+        let is_overload = message == OVERLOAD_MESSAGE
+            || codes.into_iter().filter_map(field).map(to_text).any(means_overload);
         Self { message, is_overload }
     }
 }
 
-/// All that a proxy's error page has to say.
+/// The title of an HTML page, which is all that a proxy's error page has to say.
 fn title_of(page: &str) -> Option<&str> {
     Some(page.split_once("<title>")?.1.split_once("</title>")?.0)
 }
 
-fn words(value: &Value) -> String {
+fn to_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), Into::into)
 }

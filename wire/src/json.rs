@@ -10,7 +10,7 @@ pub fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Failure> {
         .map_err(|error| Failure::new(ErrorKind::Malformed, format!("unreadable reply ({error}): {text}")))
 }
 
-/// Whether `text` is good JSON as far as it goes, but has no end.
+/// Whether `text` is valid JSON as far as it goes, but has no end.
 pub fn is_cut_off(text: &str) -> bool {
     serde_json::from_str::<IgnoredAny>(text).is_err_and(|error| error.is_eof())
 }
@@ -25,7 +25,7 @@ impl<'a> Any<'a> {
         self.0.map_or("null", RawValue::get)
     }
 
-    /// Whether it is more than null, false, `""`, `[]` or `{}`.
+    /// Whether the value is more than null, false, `""`, `[]` or `{}`.
     pub fn is_filled(self) -> bool {
         match self.json().as_bytes() {
             b"null" | b"false" | b"\"\"" => false,
@@ -34,7 +34,7 @@ impl<'a> Any<'a> {
         }
     }
 
-    /// Whether it is a string that is not empty.
+    /// Whether the value is a string that is not empty.
     pub fn is_text(self) -> bool {
         self.as_str().is_some_and(|word| !word.is_empty())
     }
@@ -43,18 +43,18 @@ impl<'a> Any<'a> {
         Self(self.0.or(other.0))
     }
 
-    /// A string, with any escapes left as they are.
+    /// The value as a string, with any escapes left as they are.
     pub fn as_str(self) -> Option<&'a str> {
         self.json().strip_prefix('"')?.strip_suffix('"')
     }
 
-    /// A count, which gateways may write as `5.0` or `"5"`.
+    /// The value as a count, which gateways may write as `5.0` or `"5"`.
     pub fn count(self) -> Option<u32> {
         let count: f64 = self.as_str().unwrap_or(self.json()).parse().ok()?;
         (0.0..=u32::MAX.into()).contains(&count).then_some(count as u32)
     }
 
-    /// An object or a list, if it has the shape of `T`.
+    /// The value as a `T`, if it is an object or a list of the right shape.
     pub fn read<T: Deserialize<'a>>(self) -> Option<T> {
         self.json().starts_with(['{', '[']).then(|| serde_json::from_str(self.json()).ok())?
     }

@@ -1,10 +1,29 @@
-//! What is sent in each API, and how its replies are read. Bytes go in with the times at which they
-//! arrived, so the same code reads a socket, a capture and a fuzzer's input.
+//! The wire formats of the APIs that loadline speaks: request bodies, and the decoders of replies and metrics.
+//!
+//! This crate has no I/O and no clock. Bytes go in with the times at which they arrived, so the same code reads a
+//! socket, a capture and a fuzzer's input. [`BodyShape`] writes a request, and [`Reply`] reads the answer:
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use loadline_shared::plan::endpoint::Api;
+//! use loadline_wire::Reply;
+//!
+//! let token = b"data: {\"choices\":[{\"delta\":{\"content\":\"Hi\"}}]}\n\n";
+//! let mut reply = Reply::new(Api::Chat);
+//! reply.feed(token, Duration::from_millis(50)).unwrap();
+//! reply.feed(token, Duration::from_millis(60)).unwrap();
+//! reply.feed(b"data: [DONE]\n\n", Duration::from_millis(60)).unwrap();
+//! assert!(reply.end(None).is_ok());
+//! assert_eq!(reply.timing.output_tokens(), Some(2));
+//! ```
 
+#![warn(missing_docs)]
+
+mod api;
 mod body;
 mod bounds;
 mod counts;
-mod dialect;
 mod error;
 mod json;
 pub mod metrics;
@@ -15,8 +34,9 @@ mod stages;
 mod template;
 mod transcript;
 
-pub use self::body::BodyShape;
+pub use self::api::{ReplyText, SimulatedReply};
+pub use self::body::{BodyShape, function_tool};
 pub use self::bounds::Bounds;
 pub use self::error::refusal;
 pub use self::reply::Reply;
-pub use self::transcript::{ReplyText, Transcript};
+pub use self::transcript::Transcript;

@@ -1,4 +1,4 @@
-//! The few series that we take from an engine's or DCGM's Prometheus text. Any other line, good or bad, is passed over.
+//! Reads the few series that loadline uses from the Prometheus text of an engine or of DCGM. Other lines are ignored.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use loadline_shared::log::metrics::{Reading, Series};
 
 use crate::stages::split_unquoted;
 
-/// Of several names for one series, the first that is there counts: vLLM has had old and new at once.
+/// The names of each series. Only the first name that is present counts, since vLLM has exported old and new at once.
 #[rustfmt::skip]
 const NAMES: [(Series, &[&str]); 16] = [
     (Series::Running, &["vllm:num_requests_running", "sglang:num_running_reqs", "llamacpp:requests_processing", "tgi_batch_current_size", "trtllm_num_requests_running"]),
@@ -33,18 +33,18 @@ const NAMES: [(Series, &[&str]); 16] = [
 const SGLANG_PROMPTS: &str = "sglang:prompt_tokens_total";
 /// The number of replies for which Dynamo was told the cached tokens.
 const DYNAMO_CACHE_REPORTS: &str = "dynamo_frontend_cached_tokens_count";
-/// No count or time is larger, and sums of these stay finite.
-const LARGEST: f64 = 1e18;
+/// Larger values are ignored. No real count or time is so large, and sums of smaller ones stay finite.
+const MAX_VALUE: f64 = 1e18;
 
-/// An exporter in between may write a name's colon as an underscore.
-fn is_named(found: &str, name: &str) -> bool {
-    found.len() == name.len()
-        && found.bytes().zip(name.bytes()).all(|(a, b)| a == b || (a, b) == (b'_', b':'))
+/// Whether a line's name is `name`. An exporter in between may write a colon as an underscore.
+fn is_named(written: &str, name: &str) -> bool {
+    written.len() == name.len()
+        && written.bytes().zip(name.bytes()).all(|(a, b)| a == b || (a, b) == (b'_', b':'))
 }
 
-/// What a row is about, such that rows which repeat one figure come out the same: a GPU's MIG
-/// instances each give its whole power, and the ranks of one scheduler its whole batch. `None` for
-/// a row that is only a part of another, as those of each priority are in SGLang's gauges.
+/// The labels that say what a row measures. Rows that repeat one figure get equal labels: each MIG instance of a GPU
+/// gives the GPU's whole power, and each rank of a scheduler gives the whole batch. Returns `None` for a row that is
+/// part of another row, such as SGLang's gauges for one priority.
 fn subject(series: Series, labels: &str) -> Option<Vec<&str>> {
     let labels: Vec<&str> = split_unquoted(labels, ',').map(str::trim).collect();
     let is_part = |label: &&str| label.starts_with("priority=") && *label != "priority=\"\"";
@@ -58,46 +58,49 @@ fn subject(series: Series, labels: &str) -> Option<Vec<&str>> {
     }
 }
 
-/// It is empty if the text has none of them.
+/// One line of a metrics page.
+struct Row<'a> {
+    /// The name as this file spells it.
+    name: &'static str,
+    subject: Vec<&'a str>,
+    value: f64,
+}
+
+/// Reads `name{labels} value`. Returns `None` for a line that is malformed or of no interest.
+fn parse_row(line: &str) -> Option<Row<'_>> {
+    let (written, rest) = line.split_at(line.find(['{', ' ', '\t'])?);
+    let (series, name) = match written {
+        DYNAMO_CACHE_REPORTS => (Series::FrontendCacheHits, DYNAMO_CACHE_REPORTS),
+        _ => NAMES.iter().find_map(|(series, names)| {
+            Some((*series, *names.iter().find(|name| is_named(written, name))?))
+        })?,
+    };
+    let (labels, rest) = match rest.trim_start().strip_prefix('{') {
+        Some(rest) => rest.split_at(split_unquoted(rest, '}').next()?.len()),
+        None => ("", rest),
+    };
+    let value = rest.trim_start_matches('}').split_whitespace().next()?;
+    let value = value.parse().ok().filter(|value| (0.0..=MAX_VALUE).contains(value))?;
+    Some(Row { name, subject: subject(series, labels)?, value })
+}
+
+/// Reads a metrics page. The reading is empty if the page has no known series.
 pub fn read(text: &str) -> Reading {
     let mut rows: BTreeMap<&str, BTreeMap<Vec<&str>, f64>> = BTreeMap::new();
-    let mut add = |line| {
-        let line: &str = str::trim_start(line);
-        let (found, rest) = line.split_at(line.find(['{', ' ', '\t'])?);
-        let (series, name) = NAMES
-            .iter()
-            .find_map(|(series, names)| Some((*series, *names.iter().find(|name| is_named(found, name))?)))
-            .or(
-                (found == DYNAMO_CACHE_REPORTS).then_some((Series::FrontendCacheHits, DYNAMO_CACHE_REPORTS))
-            )?;
-        let (labels, rest) = match rest.trim_start().strip_prefix('{') {
-            Some(rest) => rest.split_at(split_unquoted(rest, '}').next()?.len()),
-            None => ("", rest),
-        };
-        let value = rest
-            .trim_start_matches('}')
-            .split_whitespace()
-            .next()?
-            .parse()
-            .ok()
-            .filter(|value| (0.0..=LARGEST).contains(value))?;
-        let most = rows.entry(name).or_default().entry(subject(series, labels)?).or_default();
-        *most = most.max(value);
-        Some(())
-    };
-    for line in text.lines() {
-        add(line);
+    for row in text.lines().filter_map(|line| parse_row(line.trim_start())) {
+        let largest = rows.entry(row.name).or_default().entry(row.subject).or_default();
+        *largest = largest.max(row.value);
     }
-
     let mut reading = Reading::new();
     for (series, names) in NAMES {
-        let Some(own) = names.iter().find_map(|name| rows.get(name)).filter(|own| !own.is_empty()) else {
+        let Some(values) = names.iter().find_map(|name| rows.get(name)).filter(|values| !values.is_empty())
+        else {
             continue;
         };
-        let (sum, most) = (own.values().sum(), own.values().copied().fold(0.0, f64::max));
+        let (sum, largest) = (values.values().sum(), values.values().copied().fold(0.0, f64::max));
         match series {
-            Series::KvUse => reading.extend([(series, most)]),
-            Series::GpuUse => reading.extend([(series, sum / 100.0), (Series::Gpus, own.len() as f64)]),
+            Series::KvUse => reading.extend([(series, largest)]),
+            Series::GpuUse => reading.extend([(series, sum / 100.0), (Series::Gpus, values.len() as f64)]),
             _ => reading.extend([(series, sum)]),
         }
     }
@@ -105,11 +108,11 @@ pub fn read(text: &str) -> Reading {
     if rows.contains_key(SGLANG_PROMPTS) {
         reading.entry(Series::CacheHits).or_default();
     }
-    // Dynamo's requests in flight include those that wait.
+    // Dynamo's requests in flight include the waiting requests.
     if let Some(waiting) = reading.get(&Series::FrontendWaiting).copied() {
         reading.entry(Series::FrontendRunning).and_modify(|running| *running = (*running - waiting).max(0.0));
     }
-    // Its sum of cached tokens is also zero where the engines do not count them.
+    // Dynamo's sum of cached tokens is also zero when the engines do not count them.
     if rows.get(DYNAMO_CACHE_REPORTS).is_some_and(|reports| reports.values().all(|&count| count == 0.0)) {
         reading.remove(&Series::FrontendCacheHits);
     }

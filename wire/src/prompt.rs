@@ -1,24 +1,29 @@
-//! What a request says. It is kept as the chat API has it, and each dialect makes its own of that.
+//! Prompts. A prompt is kept in the chat API's form, and each API converts it to its own.
 
 use serde_json::{Map, Value, json};
 
+/// The input of one request.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Prompt {
+    /// The messages, as the chat API has them.
     pub messages: Vec<Value>,
-    /// A dataset row's own, such as `tools`.
+    /// Body fields that come from a dataset's row, such as `tools`.
     pub fields: Map<String, Value>,
 }
 
 impl Prompt {
+    /// A prompt of one user message.
     pub fn of(text: String) -> Self {
         Self { messages: vec![message("user", text)], fields: Map::new() }
     }
 }
 
+/// A message that holds only text.
 pub fn message(role: &str, text: String) -> Value {
     Value::from_iter([("role", Value::from(role)), ("content", text.into())])
 }
 
+/// Whether a message is a system prompt, under either of its role names.
 pub fn is_system(message: &Value) -> bool {
     message["role"] == "system" || message["role"] == "developer"
 }
@@ -28,22 +33,22 @@ pub fn texts(content: &Value) -> impl Iterator<Item = &str> {
     content.as_str().into_iter().chain(items(content).filter_map(|part| part["text"].as_str()))
 }
 
-/// Whether an API without messages would lose none of it.
+/// Whether a message is only text, so that an API without messages loses nothing of it.
 pub fn is_plain(message: &Value) -> bool {
     items(&message["content"]).all(|part| part["text"].is_string())
         && items(&message["tool_calls"]).next().is_none()
 }
 
-/// Puts `text` before all that a message says.
+/// Puts `text` at the start of a message.
 pub fn prepend(message: &mut Value, text: &str) {
     match &mut message["content"] {
-        Value::String(own) => own.insert_str(0, text),
+        Value::String(content) => content.insert_str(0, text),
         Value::Array(parts) => parts.insert(0, json!({"type": "text", "text": text})),
         nothing => *nothing = text.into(),
     }
 }
 
-/// Adds an image after all that a message says.
+/// Adds an image at the end of a message.
 pub fn attach(message: &mut Value, url: String) {
     let mut parts = match message["content"].take() {
         Value::Array(parts) => parts,
@@ -54,7 +59,8 @@ pub fn attach(message: &mut Value, url: String) {
     message["content"] = parts.into();
 }
 
-/// As one text. A reply follows its prompt directly, as it was generated, so that a cache finds both.
+/// Joins messages into one text. A reply follows its prompt directly, as it was generated, so that a prefix cache
+/// matches both.
 pub fn flattened(messages: &[Value]) -> String {
     let mut all = String::new();
     for message in messages {
@@ -66,7 +72,7 @@ pub fn flattened(messages: &[Value]) -> String {
     all
 }
 
-/// Nothing, unless it is a list.
+/// The items of a JSON list. Any other value has none.
 pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }

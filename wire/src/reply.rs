@@ -7,9 +7,9 @@ use loadline_shared::log::record::{ErrorKind, Failure};
 use loadline_shared::log::timing::{Timing, Usage};
 use loadline_shared::plan::endpoint::Api;
 
+use crate::api::{Dialect, Message, dialect};
 use crate::bounds::{Bounds, Received};
 use crate::counts::Counts;
-use crate::dialect::{self, Dialect, Message};
 use crate::error::{self, Refusal};
 use crate::json;
 use crate::sse::{self, Decoder, Event};
@@ -17,19 +17,19 @@ use crate::stages::{self, Stages};
 use crate::template::Template;
 use crate::transcript::Transcript;
 
-/// The most that is kept of a body that only serves to explain a failure.
-const LONGEST_EXPLANATION: usize = 64 << 10;
+/// The most bytes that are kept of a body that only serves to explain a failure.
+const MAX_EXPLANATION_BYTES: usize = 64 << 10;
 /// Finish reasons with which a server gives up.
-const ABORTS: [&str; 7] =
+const ABORT_REASONS: [&str; 7] =
     ["abort", "aborted", "error", "failed", "cancelled", "timeout", "insufficient_system_resource"];
 /// A gateway that streams single characters sends fewer chunks than this for each token.
-const MOST_CHUNKS_A_TOKEN: u32 = 8;
+const MAX_CHUNKS_PER_TOKEN: u32 = 8;
 /// Events whose data need not be JSON.
-const PINGS: [&str; 4] = ["ping", "keepalive", "keep-alive", "heartbeat"];
+const PING_EVENTS: [&str; 4] = ["ping", "keepalive", "keep-alive", "heartbeat"];
 
 #[derive(Debug, Default)]
 enum Body {
-    /// Only blanks so far. Servers ignore `stream` and mislabel replies, so the bytes decide.
+    /// Only whitespace has arrived so far. Servers ignore `stream` and mislabel replies, so the first byte decides.
     #[default]
     Unknown,
     Events(Decoder),
@@ -37,15 +37,19 @@ enum Body {
     Refusal(Refusal),
 }
 
+/// The decoder of one reply. Call [`begin`](Self::begin), [`feed`](Self::feed) and [`end`](Self::end) in that order.
 pub struct Reply {
+    /// When the output arrived, and the server's token counts.
     pub timing: Timing,
+    /// Why the server ended the reply, in the server's word.
     pub finish_reason: Option<String>,
     /// The server's name for its own build.
     pub fingerprint: Option<String>,
+    /// The milliseconds that the server says each of its stages took.
     pub stages: Stages,
-    /// Its text is kept only if the caller puts one here.
+    /// The reply's text is kept only if the caller puts a transcript here.
     pub transcript: Option<Transcript>,
-    /// The caller puts the request's here. Otherwise only those of any request apply.
+    /// The limits of the request, which the caller sets.
     pub bounds: Bounds,
     dialect: &'static dyn Dialect,
     counts: Counts,
@@ -54,17 +58,18 @@ pub struct Reply {
     body: Body,
     template: Template,
     /// A whole reply, a refusal, or the start of a stream that has had no event yet.
-    kept: Vec<u8>,
+    buffer: Vec<u8>,
     received: Received,
     /// When the first and the latest bytes arrived.
-    first: Option<Time>,
-    latest: Time,
+    first_byte: Option<Time>,
+    latest_byte: Time,
     is_labelled_as_events: bool,
     has_events: bool,
     is_terminated: bool,
 }
 
 impl Reply {
+    /// A decoder for a reply in `api`.
     pub fn new(api: Api) -> Self {
         Self {
             timing: Timing::default(),
@@ -73,25 +78,26 @@ impl Reply {
             stages: Stages::new(),
             transcript: None,
             bounds: Bounds::default(),
-            dialect: dialect::of(api),
+            dialect: dialect(api),
             counts: Counts::default(),
             counted_at: 0,
             body: Body::Unknown,
             template: Template::default(),
-            kept: Vec::new(),
+            buffer: Vec::new(),
             received: Received::default(),
-            first: None,
-            latest: Time::ZERO,
+            first_byte: None,
+            latest_byte: Time::ZERO,
             is_labelled_as_events: false,
             has_events: false,
             is_terminated: false,
         }
     }
 
+    /// Takes the status and the headers.
     pub fn begin(&mut self, head: &Parts) -> Result<(), Failure> {
         let header = |name: HeaderName| head.headers.get(name).and_then(|value| value.to_str().ok());
         self.is_labelled_as_events = header(CONTENT_TYPE).is_some_and(|kind| kind.contains("event-stream"));
-        self.stages = stages::in_headers(&head.headers);
+        self.stages = stages::from_headers(&head.headers);
         if !head.status.is_success() {
             self.body = Body::Refusal(Refusal::new(head));
         } else if let Some(coding @ ("gzip" | "br" | "deflate" | "zstd")) = header(CONTENT_ENCODING) {
@@ -106,14 +112,14 @@ impl Reply {
     /// Whether there is no need to read on.
     pub fn is_done(&self) -> bool {
         self.is_terminated
-            || (matches!(self.body, Body::Refusal(_)) && self.kept.len() >= LONGEST_EXPLANATION)
+            || (matches!(self.body, Body::Refusal(_)) && self.buffer.len() >= MAX_EXPLANATION_BYTES)
     }
 
-    /// Takes bytes that arrived at `at`.
+    /// Takes bytes of the body that arrived at the time `at`.
     pub fn feed(&mut self, bytes: &[u8], at: Time) -> Result<(), Failure> {
-        self.latest = at;
+        self.latest_byte = at;
         self.received.bytes += bytes.len() as u64;
-        self.received.elapsed = at.saturating_sub(*self.first.get_or_insert(at));
+        self.received.elapsed = at.saturating_sub(*self.first_byte.get_or_insert(at));
         let bytes = if matches!(self.body, Body::Unknown) { bytes.trim_ascii_start() } else { bytes };
         let mut body = match (std::mem::take(&mut self.body), bytes.first()) {
             (Body::Unknown, Some(b'{' | b'[')) => Body::Whole,
@@ -122,14 +128,14 @@ impl Reply {
         };
         let result = match &mut body {
             Body::Unknown => Ok(()),
-            Body::Whole if self.kept.len() + bytes.len() > sse::LARGEST => Err(sse::too_large()),
+            Body::Whole if self.buffer.len() + bytes.len() > sse::MAX_EVENT_BYTES => Err(sse::too_large()),
             Body::Whole | Body::Refusal(_) => {
-                self.kept.extend_from_slice(bytes);
+                self.buffer.extend_from_slice(bytes);
                 Ok(())
             }
             Body::Events(decoder) => {
-                if !self.has_events && self.kept.len() < LONGEST_EXPLANATION {
-                    self.kept.extend_from_slice(bytes);
+                if !self.has_events && self.buffer.len() < MAX_EXPLANATION_BYTES {
+                    self.buffer.extend_from_slice(bytes);
                 }
                 let fed = decoder.feed(bytes, |event| self.event(event));
                 self.received.fillers += decoder.take_comment_count();
@@ -141,17 +147,17 @@ impl Reply {
         self.bounds.check(&self.timing, self.received)
     }
 
-    /// Judges the reply, now that it has ended. `broke` is why the connection failed, if it did.
-    pub fn end(&mut self, broke: Option<&str>) -> Result<(), Failure> {
-        let kept = std::mem::take(&mut self.kept);
-        let (text, _) = encoding_rs::UTF_8.decode_without_bom_handling(&kept);
+    /// Judges the reply, now that it has ended. `connection_error` says why the connection failed, if it did.
+    pub fn end(&mut self, connection_error: Option<&str>) -> Result<(), Failure> {
+        let buffer = std::mem::take(&mut self.buffer);
+        let (text, _) = encoding_rs::UTF_8.decode_without_bom_handling(&buffer);
         let (is_complete, has_whole_output) = match std::mem::take(&mut self.body) {
             Body::Refusal(refusal) => return Err(refusal.explained_by(&text)),
-            Body::Unknown => (broke.is_none(), false),
-            Body::Whole if broke.is_some() && json::is_cut_off(&text) => (false, false),
+            Body::Unknown => (connection_error.is_none(), false),
+            Body::Whole if connection_error.is_some() && json::is_cut_off(&text) => (false, false),
             Body::Whole => (true, self.whole(&text)?),
             Body::Events(decoder) => {
-                if broke.is_none() {
+                if connection_error.is_none() {
                     self.end_events(decoder, &text)?;
                 }
                 (self.is_terminated || self.finish_reason.is_some(), false)
@@ -160,7 +166,7 @@ impl Reply {
         if let Some(reason) = self.abort() {
             Err(Failure::new(ErrorKind::Stream, format!("the server ended the reply with \"{reason}\"")))
         } else if !is_complete {
-            Err(broke_off(broke.unwrap_or("it had neither a finish reason nor a terminator")))
+            Err(broke_off(connection_error.unwrap_or("it had neither a finish reason nor a terminator")))
         } else if self.timing.output_tokens().is_none() && !has_whole_output {
             Err(Failure::new(ErrorKind::Empty, "the reply had no output"))
         } else if self.finish_reason.is_none() && self.dialect.needs_finish_reason() {
@@ -173,16 +179,16 @@ impl Reply {
         }
     }
 
-    /// Says whether it had output.
+    /// Reads a reply that was not streamed, and returns whether it had output.
     fn whole(&mut self, text: &str) -> Result<bool, Failure> {
         match self.dialect.whole(text) {
             Ok(Message { output: None, finish_reason: None, .. }) | Err(_) if error::is_error(text) => {
-                Err(error::inside(text))
+                Err(error::in_body(text))
             }
             Err(_) if json::is_cut_off(text) => Err(broke_off("its JSON has no end")),
             message => message.map(|message| {
                 // A token takes at least one byte of the reply.
-                self.note(&message, text, u32::try_from(text.len()).unwrap_or(u32::MAX));
+                self.absorb(&message, text, u32::try_from(text.len()).unwrap_or(u32::MAX));
                 message.output.is_some()
             }),
         }
@@ -199,30 +205,31 @@ impl Reply {
 
     fn event(&mut self, Event { name, data }: Event<'_>) -> Result<(), Failure> {
         if let Some(output) = self.template.output_of(data).filter(|_| name.is_empty()) {
-            self.timing.chunk(self.latest, output);
+            self.timing.chunk(self.latest_byte, output);
             self.transcript.iter_mut().for_each(|transcript| transcript.keep(data));
             return Ok(());
         }
         self.template.discard();
         if !std::mem::replace(&mut self.has_events, true) {
-            self.kept = Vec::new();
+            self.buffer = Vec::new();
         }
         let (data, _) = encoding_rs::UTF_8.decode_without_bom_handling(data);
         match (str::from_utf8(name).unwrap_or_default(), data.trim()) {
             _ if self.is_terminated => {}
-            ("error", data) => return Err(error::inside(data)),
-            (name, data) if data.is_empty() || PINGS.contains(&name) => self.received.fillers += 1,
+            ("error", data) => return Err(error::in_body(data)),
+            (name, data) if data.is_empty() || PING_EVENTS.contains(&name) => self.received.fillers += 1,
             (name, data) => {
                 let message = self.dialect.event(name, data)?;
                 match message.output {
-                    Some(output) => self.timing.chunk(self.latest, output),
-                    None if message.is_blank => self.timing.blank(self.latest),
+                    Some(output) => self.timing.chunk(self.latest_byte, output),
+                    None if message.is_blank => self.timing.blank(self.latest_byte),
                     None => {}
                 }
                 self.received.fillers += u64::from(message.output.is_none());
                 self.is_terminated = message.is_last;
-                self.note(&message, data, Bounds::most_in_chunks(self.timing.chunks()));
-                // Once the server has given a count, each later chunk bears on whether that still holds.
+                self.absorb(&message, data, Bounds::most_in_chunks(self.timing.chunks()));
+                // A template is used only until the server gives a count. Each later chunk decides whether that count
+                // holds.
                 if let Some((text, output)) = message.text.zip(message.output)
                     && self.counts == Counts::default()
                 {
@@ -233,8 +240,9 @@ impl Reply {
         Ok(())
     }
 
-    /// `most_shown` is the most output tokens that the reply so far can hold.
-    fn note(&mut self, message: &Message<'_>, text: &str, most_shown: u32) {
+    /// Takes in all that a message says apart from its timing. `max_output` is the most output tokens that the reply
+    /// so far can hold.
+    fn absorb(&mut self, message: &Message<'_>, text: &str, max_output: u32) {
         if let (Some(transcript), Some(_)) = (&mut self.transcript, message.output) {
             transcript.keep(text.as_bytes());
         }
@@ -246,18 +254,18 @@ impl Reply {
         if self.fingerprint.is_none() {
             self.fingerprint = message.fingerprint.map(Into::into);
         }
-        stages::add_told(&mut self.stages, message.times);
+        stages::add_from_body(&mut self.stages, message.times);
         let chunks = self.timing.chunks();
         if message.counts.usage.output > Some(0) {
             self.counted_at = chunks;
         }
         self.counts = self.counts.then(message.counts);
-        let usage = self.bounds.credible(self.dialect.usage(self.counts), most_shown);
-        // A running count that the stream has left behind is not the reply's. A last one may be below the
+        let usage = self.bounds.credible(self.dialect.usage(self.counts), max_output);
+        // A running count that later chunks have overtaken is not the reply's total. A final count may be below the
         // number of chunks, since a gateway may split tokens.
         let is_of_the_whole_reply = |&tokens: &u32| {
             tokens >= chunks
-                || (self.counted_at == chunks && tokens.saturating_mul(MOST_CHUNKS_A_TOKEN) >= chunks)
+                || (self.counted_at == chunks && tokens.saturating_mul(MAX_CHUNKS_PER_TOKEN) >= chunks)
         };
         self.timing.usage = Usage {
             input: usage.input.filter(|&tokens| tokens > 0),
@@ -269,7 +277,7 @@ impl Reply {
     fn abort(&self) -> Option<&str> {
         self.finish_reason
             .as_deref()
-            .filter(|reason| ABORTS.iter().any(|abort| reason.eq_ignore_ascii_case(abort)))
+            .filter(|reason| ABORT_REASONS.iter().any(|abort| reason.eq_ignore_ascii_case(abort)))
     }
 }
 

@@ -2,28 +2,31 @@
 
 use loadline_shared::log::record::{ErrorKind, Failure};
 
-/// The most that one event, or one whole reply, may hold.
-pub(crate) const LARGEST: usize = 16 << 20;
-/// The most that is kept of an event's comment.
-const LONGEST_COMMENT: usize = 4 << 10;
+/// The most bytes that one event, or one whole reply, may hold.
+pub(crate) const MAX_EVENT_BYTES: usize = 16 << 20;
+/// The most bytes that are kept of an event's comment.
+const MAX_COMMENT_BYTES: usize = 4 << 10;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 pub(crate) fn too_large() -> Failure {
     Failure::new(ErrorKind::TooLarge, "one event of the reply is over 16 MiB")
 }
 
+/// One event of a stream.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Event<'a> {
-    /// Its type, or nothing.
+    /// The event's type, which is empty if the stream gave none.
     pub name: &'a [u8],
+    /// The event's data lines, joined by line feeds.
     pub data: &'a [u8],
 }
 
+/// Turns the bytes of a stream into events.
 #[derive(Debug, Default)]
 pub struct Decoder {
     /// The start of a line whose end is yet to come.
     partial: Vec<u8>,
-    /// The last byte was a carriage return, so a line feed now belongs to it.
+    /// Whether the last byte was a carriage return, so that a line feed now ends no further line.
     after_return: bool,
     past_first_line: bool,
     /// The event's data lines so far, each with a line feed.
@@ -40,6 +43,7 @@ impl Decoder {
         std::mem::take(&mut self.comment_count)
     }
 
+    /// Takes the next bytes, and calls `handle` for each event that they complete.
     pub fn feed(
         &mut self,
         mut bytes: &[u8],
@@ -50,14 +54,14 @@ impl Decoder {
                 bytes = bytes.strip_prefix(b"\n").unwrap_or(bytes);
             }
             let end = memchr::memchr2(b'\n', b'\r', bytes);
-            if self.data.len() + self.partial.len() + end.unwrap_or(bytes.len()) > LARGEST {
+            if self.data.len() + self.partial.len() + end.unwrap_or(bytes.len()) > MAX_EVENT_BYTES {
                 return Err(too_large());
             }
             let Some(end) = end else {
                 self.partial.extend_from_slice(bytes);
                 break;
             };
-            // The usual event is one line, which has come whole, and need not be copied.
+            // The usual event is one line that has arrived whole, and need not be copied.
             if let Some((data, rest)) =
                 bytes[..end].strip_prefix(b"data: ").zip(bytes[end..].strip_prefix(b"\n\n"))
                 && self.partial.is_empty()
@@ -82,7 +86,7 @@ impl Decoder {
         Ok(())
     }
 
-    /// Hands on the event that the stream ended within, which a browser would drop.
+    /// Ends the stream, and calls `handle` for an unfinished last event, which a browser would drop.
     pub fn finish(mut self, handle: impl FnMut(Event<'_>) -> Result<(), Failure>) -> Result<(), Failure> {
         self.after_return = false;
         self.feed(b"\n\n", handle)
@@ -112,7 +116,7 @@ impl Decoder {
             memchr::memchr(b':', line).map_or((line, &[][..]), |at| (&line[..at], &line[at + 1..]));
         let value = value.strip_prefix(b" ").unwrap_or(value);
         match field {
-            // Older llama.cpp has a field of its own for errors, which must not pass for a comment.
+            // Older llama.cpp sends errors in a field named `error`, which must not be ignored as unknown.
             b"data" | b"error" => {
                 if field == b"error" {
                     field.clone_into(&mut self.name);
@@ -120,12 +124,12 @@ impl Decoder {
                 self.data.extend_from_slice(value);
                 self.data.push(b'\n');
             }
-            // Nor must an error that a server writes into its stream as it would a whole reply.
+            // Some servers write an error into a stream as bare JSON, with no field name.
             b"{\"error\"" => return handle(Event { name: b"error", data: line }),
             b"event" => value.clone_into(&mut self.name),
             b"" => {
                 self.comment_count += 1;
-                value[..value.len().min(LONGEST_COMMENT)].clone_into(&mut self.comment);
+                value[..value.len().min(MAX_COMMENT_BYTES)].clone_into(&mut self.comment);
             }
             _ => {}
         }

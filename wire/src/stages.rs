@@ -9,8 +9,8 @@ use serde::Deserialize;
 
 use crate::json::Any;
 
-/// TGI's, which only whole replies have, and LiteLLM's. All are in milliseconds.
-const OWN_HEADERS: [(&str, &str); 4] = [
+/// The headers of TGI and LiteLLM that give a stage's time, in milliseconds. TGI sends its own on whole replies only.
+const STAGE_HEADERS: [(&str, &str); 4] = [
     ("x-validation-time", VALIDATION),
     ("x-queue-time", QUEUE),
     ("x-inference-time", INFERENCE),
@@ -27,7 +27,7 @@ struct ServerTimes<'a> {
     prompt_ms: Any<'a>,
     predicted_ms: Any<'a>,
     queue_time_ms: Any<'a>,
-    /// It starts when the request leaves the queue.
+    /// vLLM counts this time from when the request leaves the queue.
     time_to_first_token_ms: Any<'a>,
     generation_time_ms: Any<'a>,
 }
@@ -46,8 +46,8 @@ pub(crate) fn split_unquoted(text: &str, separator: char) -> impl Iterator<Item 
     })
 }
 
-/// A name that `Server-Timing` has twice is a stage that was passed twice.
-pub(crate) fn in_headers(headers: &HeaderMap) -> Stages {
+/// Reads the stage times in a reply's headers. A name that `Server-Timing` has twice is a stage that was passed twice.
+pub(crate) fn from_headers(headers: &HeaderMap) -> Stages {
     let mut stages = Stages::new();
     for line in headers.get_all("server-timing") {
         for entry in split_unquoted(&String::from_utf8_lossy(line.as_bytes()), ',') {
@@ -63,7 +63,7 @@ pub(crate) fn in_headers(headers: &HeaderMap) -> Stages {
             }
         }
     }
-    for (header, name) in OWN_HEADERS {
+    for (header, name) in STAGE_HEADERS {
         if let Some(ms) = headers.get(header).and_then(|value| millis(value.to_str().ok()?)) {
             stages.entry(name.into()).or_insert(ms);
         }
@@ -71,15 +71,16 @@ pub(crate) fn in_headers(headers: &HeaderMap) -> Stages {
     stages
 }
 
-/// They are running totals, so each replaces any before it, and is the engine's word over a header's.
-pub(crate) fn add_told(stages: &mut Stages, told: Any<'_>) {
-    let Some(told) = told.read::<ServerTimes<'_>>() else { return };
+/// Adds the stage times in a reply's body. They are running totals from the engine, so each replaces any earlier time,
+/// including a header's.
+pub(crate) fn add_from_body(stages: &mut Stages, times: Any<'_>) {
+    let Some(times) = times.read::<ServerTimes<'_>>() else { return };
     let times = [
-        (QUEUE, told.queue_time_ms),
-        (PREFILL, told.prompt_ms),
-        (PREFILL, told.time_to_first_token_ms),
-        (DECODE, told.predicted_ms),
-        (DECODE, told.generation_time_ms),
+        (QUEUE, times.queue_time_ms),
+        (PREFILL, times.prompt_ms),
+        (PREFILL, times.time_to_first_token_ms),
+        (DECODE, times.predicted_ms),
+        (DECODE, times.generation_time_ms),
     ];
     stages.extend(times.into_iter().filter_map(|(name, ms)| Some((name.into(), millis(ms.json())?))));
 }
@@ -91,7 +92,7 @@ mod tests {
     fn read(headers: &[(&'static str, &str)]) -> String {
         let headers =
             headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        in_headers(&headers).iter().map(|(name, ms)| format!("{name}={ms} ")).collect()
+        from_headers(&headers).iter().map(|(name, ms)| format!("{name}={ms} ")).collect()
     }
 
     #[test]

@@ -13,7 +13,7 @@ pub struct Template {
 }
 
 impl Template {
-    /// `text` is a string within `event`, of which nothing matters but that it is not empty.
+    /// Makes `event` the template. `text` is a non-empty string within `event`, and becomes the hole.
     pub fn take(&mut self, event: &str, text: Any<'_>, output: Output) {
         let text = text.json();
         let hole = text.as_ptr().addr().wrapping_sub(event.as_ptr().addr());
@@ -28,7 +28,7 @@ impl Template {
         self.output = None;
     }
 
-    /// What `event` holds, if it is the same but for another such string.
+    /// The kind of output in `event`, if `event` is the template with another non-empty string in the hole.
     pub fn output_of(&self, event: &[u8]) -> Option<Output> {
         let (output, (before, after)) = (self.output?, self.around.split_at(self.hole));
         let text: Any<'_> = serde_json::from_slice(event.strip_prefix(before)?.strip_suffix(after)?).ok()?;

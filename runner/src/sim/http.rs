@@ -13,11 +13,10 @@ use loadline_shared::base::units::to_ms;
 use loadline_shared::load::workload::Turn;
 use loadline_shared::plan::endpoint::Api;
 use loadline_shared::plan::length::Length;
-use loadline_wire::prompt;
+use loadline_wire::{SimulatedReply, prompt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::reply::Reply;
 use super::{EngineHandle, MODEL_NAME};
 
 const LARGEST_REQUEST: usize = 256 << 20;
@@ -77,7 +76,8 @@ async fn complete(api: Api, engine_handle: EngineHandle, body: Bytes) -> Respons
         Ok(generation) => generation,
         Err(refusal) => return refuse(StatusCode::TOO_MANY_REQUESTS, refusal),
     };
-    let reply = Reply { api, id: generation.id, turn };
+    let Turn { input_tokens, output_tokens } = turn;
+    let reply = SimulatedReply { api, id: generation.id, model: MODEL_NAME, input_tokens, output_tokens };
     // The head waits for the first token, so as to say how long that took.
     let timing = generation.tokens.recv().await.map(|first| {
         let [queue, prefill] = [first.admitted - generation.arrived, first.at - first.admitted].map(to_ms);

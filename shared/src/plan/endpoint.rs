@@ -19,25 +19,37 @@ keywords! {
     }
 }
 
+/// What a plan needs to know of an API. The API's file in `loadline-wire` has its wire format.
+struct ApiTraits {
+    route: &'static str,
+    has_messages: bool,
+    generates: bool,
+}
+
 impl Api {
-    pub fn route(self) -> &'static str {
+    fn traits(self) -> ApiTraits {
         match self {
-            Self::Chat => "/chat/completions",
-            Self::Completions => "/completions",
-            Self::Responses => "/responses",
-            Self::Messages => "/messages",
-            Self::Embeddings => "/embeddings",
+            Self::Chat => ApiTraits { route: "/chat/completions", has_messages: true, generates: true },
+            Self::Completions => ApiTraits { route: "/completions", has_messages: false, generates: true },
+            Self::Responses => ApiTraits { route: "/responses", has_messages: true, generates: true },
+            Self::Messages => ApiTraits { route: "/messages", has_messages: true, generates: true },
+            Self::Embeddings => ApiTraits { route: "/embeddings", has_messages: false, generates: false },
         }
     }
 
-    /// Whether its prompts have roles, images and tools.
-    pub fn has_messages(self) -> bool {
-        matches!(self, Self::Chat | Self::Responses | Self::Messages)
+    /// The path of the API's requests, below a server's base such as `/v1`.
+    pub fn route(self) -> &'static str {
+        self.traits().route
     }
 
-    /// Whether its replies are tokens.
+    /// Whether the API's prompts have roles, images and tools.
+    pub fn has_messages(self) -> bool {
+        self.traits().has_messages
+    }
+
+    /// Whether the API's replies are generated tokens.
     pub fn generates(self) -> bool {
-        self != Self::Embeddings
+        self.traits().generates
     }
 }
 

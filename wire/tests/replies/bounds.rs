@@ -16,7 +16,7 @@ fn with_usage(usage: Value) -> Case {
     reply(Api::Chat, &[TOKEN, TOKEN, TOKEN, TOKEN, &usage, DONE]).answering(json!({"max_tokens": 4}))
 }
 
-/// `piece` so many times, 10 ms apart, and then a proper end of a chat stream.
+/// Decodes a stream that repeats `piece` every 10 ms, and then ends as a chat stream should.
 fn repeating(api: Api, piece: &str, times: usize, request: Value) -> Record {
     let pieces = [vec![piece; times], vec![TOKEN, DONE]].concat();
     reply(api, &pieces).answering(request).record(usize::MAX)

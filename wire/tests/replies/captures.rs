@@ -72,7 +72,7 @@ fn captures() -> Vec<(&'static str, Api, Value)> {
     ]
 }
 
-/// Each HTTP chunk arrives 10 ms after the one before.
+/// Reads a capture. Each HTTP chunk arrives 10 ms after the one before.
 fn load(name: &str, api: Api) -> Case {
     let raw = std::fs::read_to_string(format!("{FOLDER}/{name}.http")).unwrap();
     let (head, body) = raw.split_once("\r\n\r\n").unwrap();

@@ -1,3 +1,5 @@
+//! The chat API, and the rules that all APIs share.
+
 use loadline_shared::plan::endpoint::Api;
 use serde_json::{Value, json};
 
@@ -126,6 +128,10 @@ fn hidden_reasoning_is_output_but_does_not_shrink_tpot() {
                 .gives(json!({"output_tokens": 5, "reasoning_tokens": 2, "tpot_ms": 10}));
         }
     }
+}
+
+#[test]
+fn a_reply_of_hidden_reasoning_alone_has_no_ttft() {
     chat(&[FINISH, &usage(json!({"completion_tokens": 2, "reasoning_tokens": 2})), DONE])
         .gives(json!({"output_tokens": 2, "ttft_ms": null, "tpot_ms": null}));
 }
@@ -143,7 +149,7 @@ fn a_total_that_holds_cached_tokens_or_stands_alone_shows_no_reasoning() {
 }
 
 #[test]
-fn tokens_without_text_do_not_shrink_tpot_and_empty_chunks_that_are_no_tokens_do_not_stretch_it() {
+fn empty_chunks_count_in_tpot_only_as_far_as_the_usage_shows_them_to_be_tokens() {
     let blank = &*delta(json!({"content": ""}));
     for (tokens, tpot) in [(6, 10), (7, 10), (2, 10), (11, 1)] {
         chat(&[blank, TOKEN, TOKEN, blank, blank, blank, &usage(json!({"completion_tokens": tokens})), DONE])
@@ -157,9 +163,13 @@ fn a_whole_reply_is_good_however_its_connection_ends() {
 }
 
 #[test]
-fn a_finish_reason_or_a_terminator_completes_a_stream() {
+fn a_finish_reason_completes_a_stream() {
     chat(&[TOKEN, FINISH]).gives(json!({"finish_reason": "stop"}));
     chat(&[TOKEN, FINISH.trim_end()]).gives(json!({"finish_reason": "stop"}));
+}
+
+#[test]
+fn nothing_after_a_terminator_matters() {
     chat(&[TOKEN, DONE, TOKEN]).broken().gives(json!({"chunks": 1}));
 }
 
@@ -170,23 +180,31 @@ fn a_whole_reply_has_no_ttft_and_no_made_up_count() {
 }
 
 #[test]
-fn a_reply_that_breaks_off_or_is_not_the_apis_is_never_a_success() {
+fn a_reply_that_breaks_off_is_truncated() {
     chat(&[TOKEN]).fails("truncated", "neither");
     chat(&[TOKEN]).broken().fails("truncated", "reset");
     chat(&[TOKEN, &FINISH[..40]]).fails("truncated", "neither");
     chat(&[TOKEN, FINISH.trim_end()]).broken().fails("truncated", "reset");
     chat(&["{\"choices\":["]).broken().fails("truncated", "reset");
     chat(&["{\"choices\":["]).fails("truncated", "no end");
+}
+
+#[test]
+fn a_reply_without_output_is_empty() {
     for pieces in [&[][..], &[DONE], &[FINISH, DONE], &["{}"]] {
         chat(pieces).fails("empty", "no output");
     }
+}
+
+#[test]
+fn a_reply_that_is_not_the_apis_is_malformed() {
     chat(&[TOKEN, "data: {\"choices\":[{\n\n", DONE]).fails("malformed", "choices");
     chat(&[TOKEN, "data: []\n\n", DONE]).fails("malformed", "[]");
     chat(&["<html>Sign in</html>"]).fails("malformed", "Sign in");
 }
 
 #[test]
-fn an_error_inside_a_200_is_a_failure_even_after_the_finish() {
+fn an_error_event_is_a_failure_even_after_the_finish() {
     for error in [
         &data(json!({"error": {"message": "died", "code": 500}})),
         &data(json!({"error": "died", "error_type": "validation"})),
@@ -204,18 +222,26 @@ fn an_error_inside_a_200_is_a_failure_even_after_the_finish() {
         chat(&[TOKEN, FINISH, error, DONE]).fails("stream", "died");
         chat(&[TOKEN, FINISH, error.trim_end()]).fails("stream", "died");
     }
+}
+
+#[test]
+fn a_whole_error_with_status_200_is_a_failure() {
     for whole in
         [json!({"error": "died"}), json!([{"error": {"message": "died"}}]), json!({"detail": "died"})]
     {
         chat(&[&whole.to_string()]).fails("stream", "died");
     }
+}
+
+#[test]
+fn a_finish_reason_that_gives_up_is_a_failure() {
     for reason in ["abort", "ERROR", "timeout", "insufficient_system_resource"] {
         chat(&[TOKEN, &FINISH.replace("stop", reason), FINISH, DONE]).fails("stream", reason);
     }
 }
 
 #[test]
-fn overload_is_known_by_its_status_or_its_code() {
+fn overload_is_known_by_the_code_of_an_error() {
     for error in [
         json!({"message": "full", "code": 503}),
         json!({"message": "full", "code": "429"}),
@@ -226,13 +252,17 @@ fn overload_is_known_by_its_status_or_its_code() {
     ] {
         chat(&[&data(json!({"error": error})), DONE]).fails("overload", error["message"].as_str().unwrap());
     }
+}
+
+#[test]
+fn overload_is_known_by_the_status() {
     for status in [429, 503, 529] {
         chat(&[]).with_status(status).fails("overload", &status.to_string());
     }
 }
 
 #[test]
-fn a_refusal_has_its_status_and_the_servers_words() {
+fn a_refusal_has_its_status_and_the_servers_message() {
     for (body, says) in [
         (json!({"detail": "no such field"}), "422 Unprocessable Entity: no such field"),
         (json!({"detail": [{"loc": ["body", "ignore_eos"]}]}), "ignore_eos"),
@@ -241,10 +271,18 @@ fn a_refusal_has_its_status_and_the_servers_words() {
     ] {
         chat(&[&body.to_string()]).with_status(422).fails("http", says);
     }
+}
+
+#[test]
+fn an_html_error_page_gives_its_status_and_title() {
     chat(&["<h1>Bad Gateway</h1>"]).with_status(502).fails("http", "502");
     chat(&["<html><title>Wrong port</title><body>"])
         .with_status(400)
         .fails("http", "Bad Request: Wrong port");
+}
+
+#[test]
+fn a_redirect_is_a_failure() {
     chat(&[TOKEN, DONE]).with_status(307).fails("http", "307");
 }
 

@@ -5,6 +5,8 @@ mod captures;
 mod chat;
 mod metrics;
 mod other_apis;
+mod retry_after;
+mod simulated;
 mod templates;
 mod transcripts;
 
@@ -24,13 +26,13 @@ struct Case {
     api: Api,
     status: u16,
     script: Script,
-    /// The connection fails at the end.
+    /// Whether the connection fails at the end.
     breaks: bool,
     /// The body of the request, if that matters.
     request: Option<Value>,
 }
 
-/// A piece every 10 ms.
+/// A reply whose pieces arrive 10 ms apart.
 fn reply(api: Api, pieces: &[&str]) -> Case {
     let script = pieces.iter().zip(1..).map(|(piece, n)| (10 * n, piece.as_bytes().into())).collect();
     Case { api, status: 200, script, breaks: false, request: None }
@@ -41,7 +43,7 @@ fn data(value: Value) -> String {
 }
 
 impl Case {
-    /// With each piece cut into parts of `size` bytes.
+    /// Decodes the reply, with each piece cut into parts of `size` bytes.
     fn record(&self, size: usize) -> Record {
         let mut reply = Reply::new(self.api);
         if let Some(request) = &self.request {
@@ -65,18 +67,19 @@ impl Case {
         )
     }
 
-    /// Checks keys of the record, however the bytes are split. `error` is its kind, and `says` part of its message.
+    /// Checks keys of the record, however the bytes are split. The key `error` is the failure's kind, and `says` is a
+    /// part of its message.
     #[track_caller]
     fn gives(&self, expected: Value) {
         let record = self.record(usize::MAX);
-        let mut seen = json!(record);
-        seen["error"] = json!(record.error.as_ref().map(|error| error.kind));
-        assert_eq!(seen["error"], expected["error"], "{record:?}");
+        let mut actual = json!(record);
+        actual["error"] = json!(record.error.as_ref().map(|error| error.kind));
+        assert_eq!(actual["error"], expected["error"], "{record:?}");
         for (key, wanted) in expected.as_object().unwrap() {
             let is_right = match key.as_str() {
                 "says" => record.error.as_ref().unwrap().message.contains(wanted.as_str().unwrap()),
-                _ if wanted.is_number() => seen[key].as_f64() == wanted.as_f64(),
-                _ => seen.get(key) == Some(wanted),
+                _ if wanted.is_number() => actual[key].as_f64() == wanted.as_f64(),
+                _ => actual.get(key) == Some(wanted),
             };
             assert!(is_right, "{key} is not {wanted} in {record:?}");
         }

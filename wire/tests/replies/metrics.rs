@@ -1,5 +1,6 @@
+//! The Prometheus pages of engines and of DCGM.
+
 use loadline_wire::metrics::read;
-use loadline_wire::refusal;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
@@ -9,7 +10,7 @@ fn values(text: &str) -> Value {
 }
 
 #[test]
-fn the_metrics_of_vllm_and_llama_server_are_read() {
+fn the_metrics_of_vllm_are_read() {
     let vllm = values(include_str!("../captures/vllm/metrics.http"));
     let keys = [
         "running",
@@ -25,6 +26,10 @@ fn the_metrics_of_vllm_and_llama_server_are_read() {
         keys.map(|key| vllm[key].as_f64().unwrap().round()),
         [0.0, 0.0, 0.0, 256.0, 3729.0, 0.0, 29.0, 16.0]
     );
+}
+
+#[test]
+fn the_metrics_of_llama_server_are_read() {
     assert_eq!(
         values(include_str!("../captures/llama-server/metrics.http")),
         json!({"running": 0.0, "waiting": 0.0})
@@ -32,7 +37,7 @@ fn the_metrics_of_vllm_and_llama_server_are_read() {
 }
 
 #[test]
-fn engines_add_up_but_old_names_ranks_and_priorities_do_not() {
+fn engines_add_up_but_old_and_new_names_do_not() {
     let vllm = r#"
         vllm:num_requests_running{engine="0",model_name="a} 9,\"b"} 3.0 1700000000
         vllm_num_requests_running {engine="1",model_name="m"} 4e0
@@ -43,6 +48,10 @@ fn engines_add_up_but_old_names_ranks_and_priorities_do_not() {
         vllm:num_requests_waiting NaN
         vllm:num_preemptions_total{engine="0 5"#;
     assert_eq!(values(vllm), json!({"running": 7.0, "kv_use": 0.5, "cache_hits": 10.0}));
+}
+
+#[test]
+fn the_ranks_and_priorities_of_sglang_are_not_counted_twice() {
     let sglang = r#"
         sglang:num_running_reqs{dp_rank="0",tp_rank="0",priority=""} 5
         sglang:num_running_reqs{dp_rank="0",tp_rank="1",priority=""} 5
@@ -50,6 +59,10 @@ fn engines_add_up_but_old_names_ranks_and_priorities_do_not() {
         sglang:num_running_reqs{dp_rank="1",tp_rank="2",priority=""} 1
         sglang:prompt_tokens_total{is_streaming="true"} 80"#;
     assert_eq!(values(sglang), json!({"running": 6.0, "cache_hits": 0.0, "cache_queries": 80.0}));
+}
+
+#[test]
+fn the_metrics_of_tgi_are_read() {
     let tgi = "tgi_queue_size 2\r\ntgi_batch_current_size 8\r\ntgi_request_queue_duration_sum 1.5\r\ntgi_request_queue_duration_count 3";
     assert_eq!(values(tgi), json!({"running": 8.0, "waiting": 2.0, "queue_seconds": 1.5, "queued": 3.0}));
 }
@@ -101,27 +114,6 @@ fn a_gpu_counts_once_however_many_instances_it_has() {
         DCGM_FI_DEV_POWER_USAGE{gpu="0",UUID="GPU-a",GPU_I_ID="2"} 300.5
         DCGM_FI_DEV_POWER_USAGE{gpu="1",UUID="GPU-b"} 100"#;
     assert_eq!(values(dcgm), json!({"gpu_use": 1.5, "gpus": 2.0, "gpu_watts": 400.5}));
-}
-
-#[test]
-fn retry_after_is_seconds_milliseconds_or_a_date_by_the_servers_own_clock() {
-    let wait = |headers: &[(&str, &str)]| {
-        let reply = headers
-            .iter()
-            .fold(http::Response::builder().status(429), |reply, header| reply.header(header.0, header.1));
-        refusal(&reply.body(()).unwrap().into_parts().0, "").retry_after.map(|wait| wait.as_millis())
-    };
-    let (then, later) = ("Sun, 06 Nov 1994 08:49:37 GMT", "Sun, 06 Nov 1994 08:49:42 GMT");
-    assert_eq!(
-        [wait(&[("retry-after", "1.5")]), wait(&[("retry-after", "9"), ("retry-after-ms", "20")])],
-        [Some(1500), Some(20)]
-    );
-    assert_eq!(
-        [wait(&[("retry-after", later), ("date", then)]), wait(&[("retry-after", then), ("date", later)])],
-        [Some(5000), Some(0)]
-    );
-    assert_eq!([later, "-1", "NaN", "soon"].map(|text| wait(&[("retry-after", text)])), [None; 4]);
-    assert!(wait(&[("retry-after", "inf")]).is_some());
 }
 
 proptest! {

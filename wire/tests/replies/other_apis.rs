@@ -1,3 +1,5 @@
+//! The completions, Responses, Messages and embeddings APIs.
+
 use loadline_shared::plan::endpoint::Api::{self, Completions, Embeddings, Messages, Responses};
 use serde_json::{Value, json};
 
@@ -172,26 +174,44 @@ fn whole_replies_are_read_in_each_api() {
 }
 
 #[test]
-fn an_unfinished_response_or_another_apis_stream_is_a_failure() {
+fn an_unfinished_response_is_truncated() {
     let queued = json!({"status": "in_progress", "output": [{"type": "function_call"}]});
     reply(Responses, &[&queued.to_string()]).fails("truncated", "in_progress");
+}
+
+#[test]
+fn the_stream_of_another_api_is_a_failure() {
     for api in [Responses, Messages] {
         reply(api, &[&data(json!({"choices": []})), DONE]).fails("malformed", "another API");
         reply(api, &[&data(json!({"detail": "died"}))]).fails("stream", "died");
     }
 }
 
-#[test]
-fn an_embedding_needs_a_vector_and_has_no_output_tokens() {
+fn embedding(vector: Value) -> crate::Case {
     let usage = json!({"prompt_tokens": 7, "completion_tokens": 7, "total_tokens": 7});
-    let list =
-        |vector| reply(Embeddings, &[&json!({"data": [{"embedding": vector}], "usage": usage}).to_string()]);
+    reply(Embeddings, &[&json!({"data": [{"embedding": vector}], "usage": usage}).to_string()])
+}
+
+#[test]
+fn an_embedding_has_no_output_tokens() {
     for vector in [json!([0.5, -1]), json!("AAAAPw==")] {
-        list(vector).gives(json!({"input_tokens": 7, "output_tokens": null, "ttft_ms": null}));
+        embedding(vector).gives(json!({"input_tokens": 7, "output_tokens": null, "ttft_ms": null}));
     }
-    list(json!([0.5, null])).fails("malformed", "not numbers");
-    list(json!([])).fails("empty", "no output");
+}
+
+#[test]
+fn an_embedding_needs_a_vector_of_numbers() {
+    embedding(json!([0.5, null])).fails("malformed", "not numbers");
+    embedding(json!([])).fails("empty", "no output");
+}
+
+#[test]
+fn an_error_in_place_of_an_embedding_is_a_failure() {
     reply(Embeddings, &[r#"{"message":"too long","code":413}"#]).fails("stream", "too long");
+}
+
+#[test]
+fn a_streamed_embedding_is_malformed() {
     reply(Embeddings, &[&data(json!({"choices": []}))]).fails("malformed", "stream");
 }
 

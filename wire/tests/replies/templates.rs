@@ -1,4 +1,4 @@
-//! An event that is like the one before is not parsed, and must give all that it would if it were.
+//! An event that matches the template is not parsed, but must give the same record as if it were.
 
 use loadline_shared::plan::endpoint::Api;
 use proptest::prelude::*;
@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 
 use crate::reply;
 
-/// What may stand in an event's `@`: texts, other values, and bytes that reach beyond their place.
+/// What replaces the `@` of a shape: texts, other values, and bytes that change the structure around them.
 const FILLINGS: [&str; 14] = [
     r#""a""#,
     r#"" word""#,
@@ -50,14 +50,14 @@ proptest! {
     ) {
         let record = |id: fn(usize) -> usize| {
             let each = runs.iter().flat_map(|(shape, fillings, name)| {
-                // The last of a run may have a name.
+                // The last event of a run may have a name.
                 let name = move |nth: usize| if nth + 1 == fillings.len() { *name } else { "" };
                 fillings.iter().enumerate().map(move |(nth, filling)| (name(nth), shape.replace('@', filling)))
             });
             let event = |(nth, (name, rest))| format!("{name}data: {{\"id\":{},{rest}\n\n", id(nth));
             let events: Vec<String> = each.enumerate().map(event).chain(["data: [DONE]\n\n".into()]).collect();
             let mut record = reply(api, &events.iter().map(String::as_str).collect::<Vec<_>>()).record(usize::MAX);
-            // It quotes the event.
+            // A failure's message quotes the event, whose ID differs.
             record.error.iter_mut().for_each(|failure| failure.message.clear());
             record
         };

@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 
 use crate::data;
 
-fn spoken(api: Api, body: &str) -> (String, String) {
+/// The reasoning and the answer in a body.
+fn transcribe(api: Api, body: &str) -> (String, String) {
     let mut reply = Reply::new(api);
     reply.transcript = Some(Transcript::new(api));
     body.as_bytes().chunks(3).for_each(|part| reply.feed(part, Duration::ZERO).unwrap());
     reply.end(None).unwrap();
-    let spoken = reply.transcript.unwrap().read();
-    (spoken.reasoning, spoken.answer)
+    let text = reply.transcript.unwrap().read();
+    (text.reasoning, text.answer)
 }
 
 #[test]
@@ -63,9 +64,13 @@ fn each_api_gives_its_reasoning_and_its_answer_once_streamed_or_whole() {
     ];
     for (api, events, whole) in cases {
         for body in [events.into_iter().map(data).collect(), whole.to_string()] {
-            assert_eq!(spoken(api, &body), ("hm".into(), "é\n\"a\"f[1]".into()), "{api}: {body}");
+            assert_eq!(transcribe(api, &body), ("hm".into(), "é\n\"a\"f[1]".into()), "{api}: {body}");
         }
     }
+}
+
+#[test]
+fn a_completion_gives_its_text() {
     let text = |text: &str| data(json!({"choices": [{"text": text}]}));
-    assert_eq!(spoken(Api::Completions, &(text(" a") + &text("b") + "data: [DONE]\n\n")).1, " ab");
+    assert_eq!(transcribe(Api::Completions, &(text(" a") + &text("b") + "data: [DONE]\n\n")).1, " ab");
 }

@@ -151,19 +151,13 @@ fn tool(tool: Value, api: Api) -> Value {
     else {
         return tool;
     };
-    let schema_key = if api == Api::Messages { "input_schema" } else { "parameters" };
     let fields =
         definition.clone().into_iter().filter(|(key, _)| key != "type").map(|(key, value)| match &*key {
-            "parameters" | "input_schema" => (schema_key.to_owned(), parsed(value)),
+            "parameters" | "input_schema" => ("parameters".to_owned(), parsed(value)),
             _ => (key, value),
         });
     // Fields next to a wrapped function, such as `cache_control`, stay with the tool.
     let wrapper = tool.as_object().filter(|tool| tool.contains_key("function")).cloned().unwrap_or_default();
     let outer_fields = wrapper.into_iter().filter(|(key, _)| key != "type" && key != "function");
-    let kind = [("type".to_owned(), json!("function"))].into_iter();
-    match api {
-        Api::Messages => fields.chain(outer_fields).collect(),
-        Api::Responses => kind.chain(fields).chain(outer_fields).collect(),
-        _ => kind.chain([("function".to_owned(), fields.collect())]).chain(outer_fields).collect(),
-    }
+    loadline_wire::function_tool(api, fields.collect()).into_iter().chain(outer_fields).collect()
 }

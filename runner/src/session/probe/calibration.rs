@@ -6,7 +6,6 @@ use loadline_shared::load::workload::Turn;
 use loadline_shared::log::briefing::Basis;
 use loadline_shared::log::record::Record;
 use loadline_shared::plan::Plan;
-use loadline_shared::plan::endpoint::Api;
 use loadline_wire::BodyShape;
 use loadline_wire::prompt::Prompt;
 
@@ -63,9 +62,9 @@ impl Probe<'_> {
 
     /// The server's count of a prompt of so many words.
     async fn count(&mut self, plan: &Plan, class: usize, text: String, words: u32) -> Option<u32> {
-        // OpenAI's Responses API takes no lower limit.
-        let output_tokens = if plan.api() == Api::Responses { 16 } else { 1 };
-        let body = BodyShape::new(plan, &plan.classes[class]).render(Prompt::of(text), output_tokens);
+        let shape = BodyShape::new(plan, &plan.classes[class]);
+        let output_tokens = shape.min_output_tokens();
+        let body = shape.render(Prompt::of(text), output_tokens);
         self.send(body.into(), class, Turn { input_tokens: words, output_tokens })
             .await
             .ok()?

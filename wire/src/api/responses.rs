@@ -4,14 +4,15 @@ use loadline_shared::log::record::{ErrorKind, Failure};
 use loadline_shared::log::timing::Output;
 use loadline_shared::plan::Target;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::{DONE, Dialect, Field, Message, strings, together};
+use super::{
+    DONE, Dialect, Field, Message, ReplyText, SimulatedReply, combined_output, strings, typed_event,
+};
 use crate::counts::Counts;
 use crate::error;
 use crate::json::{self, Any};
 use crate::prompt::{image_url, items, parts_mut, texts};
-use crate::transcript::ReplyText;
 
 pub struct Responses;
 
@@ -71,7 +72,7 @@ impl Item<'_> {
     }
 }
 
-/// What a `response.….delta` holds.
+/// The kind of output in an event of the type `response.….delta`.
 fn output_of(kind: &str) -> Output {
     match kind {
         _ if kind.contains(".reasoning_summary") => Output::Summary,
@@ -90,7 +91,7 @@ impl Dialect for Responses {
         }
         for message in &mut messages {
             let kind = if message["role"] == "assistant" { "output_text" } else { "input_text" };
-            // OpenAI does without it, and llama.cpp does not.
+            // llama.cpp needs the type, although OpenAI does not.
             message["type"] = "message".into();
             for part in parts_mut(message) {
                 if let Some(url) = image_url(part) {
@@ -104,16 +105,24 @@ impl Dialect for Responses {
         vec![("input", messages.into())]
     }
 
-    fn transcribe(&self, said: &Value, spoken: &mut ReplyText) {
-        for item in items(&said["output"]).chain([&said["item"], said]) {
+    fn transcribe(&self, json: &Value, reply_text: &mut ReplyText) {
+        for item in items(&json["output"]).chain([&json["item"], json]) {
             let is_reasoning = item["type"].as_str().is_some_and(|kind| kind.contains("reasoning"));
-            let text = if is_reasoning { &mut spoken.reasoning } else { &mut spoken.answer };
+            let text = if is_reasoning { &mut reply_text.reasoning } else { &mut reply_text.answer };
             text.extend(texts(&item["content"]).chain(strings(item, &["delta", "name", "arguments"])));
         }
     }
 
     fn length_field(&self, _: &Target) -> Option<&'static str> {
         Some("max_output_tokens")
+    }
+
+    fn min_output_tokens(&self) -> u32 {
+        16
+    }
+
+    fn function_tool(&self, definition: Map<String, Value>) -> Map<String, Value> {
+        [("type".into(), "function".into())].into_iter().chain(definition).collect()
     }
 
     fn event<'a>(&self, name: &str, data: &'a str) -> Result<Message<'a>, Failure> {
@@ -125,7 +134,7 @@ impl Dialect for Responses {
         error::check(data, event.error, [Some(kind), event.object.as_str()])?;
         let output = match kind {
             "" => return Err(error::untyped(data)),
-            // The response repeats all the output, which has been counted.
+            // The final response repeats all the output, which has already been counted.
             "response.completed" | "response.incomplete" => {
                 return Ok(Message { output: None, is_last: true, ..read(event.response.json())? });
             }
@@ -153,6 +162,22 @@ impl Dialect for Responses {
             message => Ok(message),
         }
     }
+
+    fn simulated_whole(&self, reply: &SimulatedReply) -> Value {
+        json!({
+            "status": "incomplete",
+            "incomplete_details": {"reason": "max_output_tokens"},
+            "output": [{"type": "message", "content": [{"type": "output_text", "text": reply.text()}]}],
+            "usage": reply.input_output_usage(),
+        })
+    }
+
+    fn simulated_stream(&self, reply: &SimulatedReply) -> [String; 2] {
+        [
+            typed_event("response.output_text.delta", json!({"delta": SimulatedReply::TOKEN})),
+            typed_event("response.incomplete", json!({"response": reply.whole()})),
+        ]
+    }
 }
 
 fn read(text: &str) -> Result<Message<'_>, Failure> {
@@ -160,7 +185,7 @@ fn read(text: &str) -> Result<Message<'_>, Failure> {
     error::check(text, response.error, [response.r#type.as_str(), response.object.as_str()])?;
     let (status, details) = (response.status.as_str(), response.incomplete_details);
     Ok(Message {
-        output: together(response.output.iter().flatten().map(Item::output)),
+        output: combined_output(response.output.iter().flatten().map(Item::output)),
         finish_reason: details
             .filter(|_| status != Some("failed"))
             .and_then(|details| details.reason.as_str())

@@ -4,14 +4,15 @@ use loadline_shared::log::record::Failure;
 use loadline_shared::log::timing::{Output, Usage};
 use loadline_shared::plan::Target;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::{DONE, Dialect, Field, Message, strings, together};
+use super::{
+    DONE, Dialect, Field, Message, ReplyText, SimulatedReply, combined_output, strings, typed_event,
+};
 use crate::counts::Counts;
 use crate::error;
 use crate::json::{self, Any};
 use crate::prompt::{flattened, image_url, is_system, items, parts_mut};
-use crate::transcript::ReplyText;
 
 pub struct Messages;
 
@@ -80,6 +81,11 @@ impl Dialect for Messages {
         Some("max_tokens")
     }
 
+    fn function_tool(&self, definition: Map<String, Value>) -> Map<String, Value> {
+        let rename = |key: String| if key == "parameters" { "input_schema".into() } else { key };
+        definition.into_iter().map(|(key, value)| (rename(key), value)).collect()
+    }
+
     fn event<'a>(&self, name: &str, data: &'a str) -> Result<Message<'a>, Failure> {
         let nothing = Message::default();
         if data == DONE {
@@ -90,7 +96,7 @@ impl Dialect for Messages {
             "message_start" => {
                 let mut counts =
                     event.message.read().map_or(nothing.counts, |start: Wire<'_>| Counts::of(start.usage));
-                // It is 1 or so before anything has been generated.
+                // The output count is about 1 here, although nothing has been generated yet.
                 counts.usage.output = None;
                 Message { counts, ..nothing }
             }
@@ -112,19 +118,19 @@ impl Dialect for Messages {
     fn whole<'a>(&self, text: &'a str) -> Result<Message<'a>, Failure> {
         let message = parse(text)?;
         Ok(Message {
-            output: together(message.content.iter().flatten().map(Block::output)),
+            output: combined_output(message.content.iter().flatten().map(Block::output)),
             finish_reason: message.stop_reason.as_str(),
             counts: Counts::of(message.usage),
             ..Message::default()
         })
     }
 
-    fn transcribe(&self, said: &Value, spoken: &mut ReplyText) {
-        for block in items(&said["content"]).chain([&said["content_block"], &said["delta"]]) {
-            spoken.answer.extend(strings(block, &["text", "name", "partial_json"]));
+    fn transcribe(&self, json: &Value, reply_text: &mut ReplyText) {
+        for block in items(&json["content"]).chain([&json["content_block"], &json["delta"]]) {
+            reply_text.answer.extend(strings(block, &["text", "name", "partial_json"]));
             let input = block.get("input").filter(|&input| *input != json!({}));
-            spoken.answer.extend(input.map(Value::to_string));
-            spoken.reasoning.extend(block["thinking"].as_str());
+            reply_text.answer.extend(input.map(Value::to_string));
+            reply_text.reasoning.extend(block["thinking"].as_str());
         }
     }
 
@@ -137,5 +143,19 @@ impl Dialect for Messages {
     fn usage(&self, Counts { usage, written_to_cache, .. }: Counts) -> Usage {
         let parts = [usage.input, usage.cached, written_to_cache];
         Usage { input: parts.into_iter().flatten().reduce(u32::saturating_add), ..usage }
+    }
+
+    fn simulated_whole(&self, reply: &SimulatedReply) -> Value {
+        let block = json!({"type": "text", "text": reply.text()});
+        json!({"content": [block], "stop_reason": "max_tokens", "usage": reply.input_output_usage()})
+    }
+
+    fn simulated_stream(&self, reply: &SimulatedReply) -> [String; 2] {
+        let token = json!({"delta": {"type": "text_delta", "text": SimulatedReply::TOKEN}});
+        let end = json!({"delta": {"stop_reason": "max_tokens"}, "usage": reply.input_output_usage()});
+        [
+            typed_event("content_block_delta", token),
+            typed_event("message_delta", end) + &typed_event("message_stop", json!({})),
+        ]
     }
 }

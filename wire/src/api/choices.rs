@@ -1,13 +1,15 @@
 //! The envelope that chat and text completions share.
 
+mod delta;
+
 use loadline_shared::log::record::Failure;
 use loadline_shared::log::timing::Output;
 use loadline_shared::plan::Target;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::chat::Said;
-use super::{DONE, Field, Message, together};
+use self::delta::Said;
+use super::{DONE, Field, Message, SimulatedReply, combined_output};
 use crate::counts::Counts;
 use crate::error;
 use crate::json::{self, Any};
@@ -60,7 +62,7 @@ pub fn stream_options(target: &Target) -> Option<Field> {
     (target.stream && target.stream_options).then(|| ("stream_options", json!({"include_usage": true})))
 }
 
-/// An event, or a whole reply.
+/// Reads an event or a whole reply. `output` says what kind of output a choice holds.
 pub fn read<'a>(text: &'a str, output: fn(&Choice<'_>) -> Option<Output>) -> Result<Message<'a>, Failure> {
     if text == DONE {
         return Ok(Message { is_last: true, ..Message::default() });
@@ -68,18 +70,17 @@ pub fn read<'a>(text: &'a str, output: fn(&Choice<'_>) -> Option<Output>) -> Res
     let envelope: Envelope<'a> = json::parse(text)?;
     error::check(text, envelope.error, [envelope.r#type.as_str(), envelope.object.as_str()])?;
     if envelope.choices.is_none() && !envelope.usage.is_filled() && error::is_error(text) {
-        return Err(error::inside(text));
+        return Err(error::in_body(text));
     }
-    let (choices, groq) = (envelope.choices.unwrap_or_default(), envelope.x_groq.read().unwrap_or_default());
-    let Groq { usage, error } = groq;
-    if let Some(error) =
-        choices.iter().map(|choice| choice.error).chain([error]).find(|error| error.is_filled())
-    {
-        return Err(error::inside(error.as_str().unwrap_or(error.json())));
+    let choices = envelope.choices.unwrap_or_default();
+    let groq: Groq<'_> = envelope.x_groq.read().unwrap_or_default();
+    let mut errors = choices.iter().map(|choice| choice.error).chain([groq.error]);
+    if let Some(error) = errors.find(|error| error.is_filled()) {
+        return Err(error::in_body(error.as_str().unwrap_or(error.json())));
     }
-    let usages = choices.iter().map(|choice| choice.usage).chain([usage, envelope.usage]);
+    let usages = choices.iter().map(|choice| choice.usage).chain([groq.usage, envelope.usage]);
     Ok(Message {
-        output: together(choices.iter().map(output)),
+        output: combined_output(choices.iter().map(output)),
         text: choices.first().and_then(Choice::text),
         is_blank: choices.iter().any(Choice::is_blank),
         finish_reason: choices.iter().find_map(|choice| choice.finish_reason.as_str()),
@@ -88,4 +89,31 @@ pub fn read<'a>(text: &'a str, output: fn(&Choice<'_>) -> Option<Output>) -> Res
         times: envelope.timings.or(envelope.metrics),
         is_last: false,
     })
+}
+
+/// A finished reply of the simulated server, whose one choice holds `content`.
+pub fn simulated_whole(reply: &SimulatedReply, object: &str, content: Field) -> Value {
+    let (input, output) = (reply.input_tokens, reply.output_tokens);
+    let total = u64::from(input) + u64::from(output);
+    let usage = json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": total});
+    simulated_envelope(reply, object, content, Some(usage))
+}
+
+/// The simulated server's event for each token, and its events at the end. `content` wraps an event's text.
+pub fn simulated_stream(reply: &SimulatedReply, object: &str, content: fn(&str) -> Field) -> [String; 2] {
+    let token = simulated_envelope(reply, object, content(SimulatedReply::TOKEN), None);
+    let last = simulated_whole(reply, object, content(""));
+    [format!("data: {token}\n\n"), format!("data: {last}\n\ndata: {DONE}\n\n")]
+}
+
+/// An envelope with `usage` also gets a finish reason. AIPerf reads no reply without `object`.
+fn simulated_envelope(
+    reply: &SimulatedReply,
+    object: &str,
+    (key, content): Field,
+    usage: Option<Value>,
+) -> Value {
+    let choice = json!({"index": 0, "finish_reason": usage.as_ref().map(|_| "length"), key: content});
+    let id = format!("sim-{}", reply.id);
+    json!({"object": object, "id": id, "model": reply.model, "choices": [choice], "usage": usage})
 }

@@ -4,14 +4,13 @@ use loadline_shared::log::record::{ErrorKind, Failure};
 use loadline_shared::log::timing::{Output, Usage};
 use loadline_shared::plan::Target;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Dialect, Field, Message};
+use super::{Dialect, Field, Message, ReplyText, SimulatedReply};
 use crate::counts::Counts;
 use crate::error;
 use crate::json::{self, Any};
 use crate::prompt::flattened;
-use crate::transcript::ReplyText;
 
 pub struct Embeddings;
 
@@ -49,18 +48,13 @@ impl Dialect for Embeddings {
     fn whole<'a>(&self, text: &'a str) -> Result<Message<'a>, Failure> {
         let list: List<'a> = json::parse(text)?;
         error::check(text, list.error, [list.r#type.as_str(), list.object.as_str()])?;
-        // JSON has no NaN, so that is how one is written.
-        if list
-            .data
-            .iter()
-            .flatten()
-            .any(|entry| entry.embedding.json().starts_with('[') && entry.embedding.json().contains("null"))
-        {
+        let mut vectors = list.data.iter().flatten().map(|entry| entry.embedding);
+        // JSON has no NaN, so servers write null in its place.
+        if vectors.clone().any(|vector| vector.json().starts_with('[') && vector.json().contains("null")) {
             return Err(Failure::new(ErrorKind::Malformed, "the embedding has values that are not numbers"));
         }
-        let has_vector = list.data.iter().flatten().any(|entry| entry.embedding.is_filled());
         Ok(Message {
-            output: has_vector.then_some(Output::Answer),
+            output: vectors.any(Any::is_filled).then_some(Output::Answer),
             counts: Counts::of(list.usage),
             ..Message::default()
         })
@@ -70,5 +64,15 @@ impl Dialect for Embeddings {
 
     fn usage(&self, Counts { usage, total, .. }: Counts) -> Usage {
         Usage { input: usage.input.or(total), cached: usage.cached, ..Usage::default() }
+    }
+
+    fn simulated_whole(&self, reply: &SimulatedReply) -> Value {
+        let usage = json!({"prompt_tokens": reply.input_tokens, "total_tokens": reply.input_tokens});
+        json!({"data": [{"index": 0, "embedding": [1.0, 0.0]}], "usage": usage})
+    }
+
+    /// Embeddings are never streamed.
+    fn simulated_stream(&self, _: &SimulatedReply) -> [String; 2] {
+        Default::default()
     }
 }

@@ -5,9 +5,8 @@ use loadline_shared::log::timing::Output;
 use loadline_shared::plan::Target;
 use serde_json::Value;
 
-use super::{Dialect, Field, Message, choices};
+use super::{Dialect, Field, Message, ReplyText, SimulatedReply, choices};
 use crate::prompt::flattened;
-use crate::transcript::ReplyText;
 
 pub struct Completions;
 
@@ -32,7 +31,15 @@ impl Dialect for Completions {
         choices::read(text, |choice| choice.text.is_filled().then_some(Output::Answer))
     }
 
-    fn transcribe(&self, said: &Value, spoken: &mut ReplyText) {
-        spoken.answer.extend(said["choices"][0]["text"].as_str());
+    fn transcribe(&self, json: &Value, text: &mut ReplyText) {
+        text.answer.extend(json["choices"][0]["text"].as_str());
+    }
+
+    fn simulated_whole(&self, reply: &SimulatedReply) -> Value {
+        choices::simulated_whole(reply, "text_completion", ("text", reply.text().into()))
+    }
+
+    fn simulated_stream(&self, reply: &SimulatedReply) -> [String; 2] {
+        choices::simulated_stream(reply, "text_completion", |text| ("text", text.into()))
     }
 }

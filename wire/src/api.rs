@@ -1,0 +1,170 @@
+//! The APIs, one file each. To add one, implement [`Dialect`] in a new file, and name it in [`dialect`].
+//!
+//! A dialect only says what a message holds. Times, token counts and failures are worked out alike for all APIs.
+
+mod chat;
+mod choices;
+mod completions;
+mod embeddings;
+mod messages;
+mod responses;
+
+use loadline_shared::log::record::Failure;
+use loadline_shared::log::timing::{Output, Usage};
+use loadline_shared::plan::Target;
+use loadline_shared::plan::endpoint::Api;
+use serde_json::{Map, Value, json};
+
+use crate::counts::Counts;
+use crate::json::Any;
+
+/// The table of APIs.
+pub fn dialect(api: Api) -> &'static dyn Dialect {
+    match api {
+        Api::Chat => &chat::Chat,
+        Api::Completions => &completions::Completions,
+        Api::Responses => &responses::Responses,
+        Api::Messages => &messages::Messages,
+        Api::Embeddings => &embeddings::Embeddings,
+    }
+}
+
+/// A name and a value in a request's body.
+pub type Field = (&'static str, Value);
+
+/// How one API writes requests and replies.
+pub trait Dialect: Sync {
+    /// The body fields that carry the prompt. `messages` are in the chat API's form.
+    fn prompt(&self, messages: Vec<Value>) -> Vec<Field>;
+
+    /// The field that limits a reply's length; `None` if nothing is generated.
+    fn length_field(&self, target: &Target) -> Option<&'static str>;
+
+    /// The lowest output limit that the API accepts.
+    fn min_output_tokens(&self) -> u32 {
+        1
+    }
+
+    /// A tool that calls a function. `definition` has the function's `name`, and its schema as `parameters`.
+    fn function_tool(&self, definition: Map<String, Value>) -> Map<String, Value> {
+        Map::from_iter([("type".into(), "function".into()), ("function".into(), definition.into())])
+    }
+
+    /// An extra body field that this API needs.
+    fn option(&self, _: &Target) -> Option<Field> {
+        None
+    }
+
+    /// Reads one event of a stream. `name` is empty unless the stream gave one.
+    fn event<'a>(&self, name: &str, data: &'a str) -> Result<Message<'a>, Failure>;
+
+    /// Reads a reply that was not streamed.
+    fn whole<'a>(&self, text: &'a str) -> Result<Message<'a>, Failure>;
+
+    /// Appends the text of an event, or of a whole reply, that had output.
+    fn transcribe(&self, json: &Value, reply_text: &mut ReplyText);
+
+    /// Whether a reply that ends without a finish reason was aborted.
+    fn needs_finish_reason(&self) -> bool {
+        false
+    }
+
+    /// The counts in loadline's terms: cached tokens are part of the input, and reasoning is part of the output.
+    fn usage(&self, counts: Counts) -> Usage {
+        counts.with_all_reasoning()
+    }
+
+    /// Writes the simulated server's whole reply.
+    fn simulated_whole(&self, reply: &SimulatedReply) -> Value;
+
+    /// Writes the simulated server's stream: the event of each token, and the events at the end.
+    fn simulated_stream(&self, reply: &SimulatedReply) -> [String; 2];
+}
+
+/// What one event or one whole reply says.
+#[derive(Debug, Default)]
+pub struct Message<'a> {
+    pub output: Option<Output>,
+    /// The string that holds the output, if any other non-empty string in its place would give the same `Message`.
+    pub text: Option<Any<'a>>,
+    /// Whether the event stands where a token would, but has empty text.
+    pub is_blank: bool,
+    pub finish_reason: Option<&'a str>,
+    pub counts: Counts,
+    /// The server's name for its own build.
+    pub fingerprint: Option<&'a str>,
+    /// The object that may hold the server's stage times.
+    pub times: Any<'a>,
+    /// Whether the event is the stream's terminator.
+    pub is_last: bool,
+}
+
+/// What the model wrote.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ReplyText {
+    /// The answer, including the name and the arguments of any tool call.
+    pub answer: String,
+    /// The reasoning that the server showed.
+    pub reasoning: String,
+}
+
+/// A reply of the simulated server. It has only the fields that a benchmark reads.
+pub struct SimulatedReply {
+    /// The API to answer in.
+    pub api: Api,
+    /// The number of the request.
+    pub id: u64,
+    /// The model's name.
+    pub model: &'static str,
+    /// The length of the prompt.
+    pub input_tokens: u32,
+    /// The length of the reply.
+    pub output_tokens: u32,
+}
+
+impl SimulatedReply {
+    /// The text of every token.
+    const TOKEN: &str = " word";
+
+    /// The body of the reply when it is not streamed.
+    pub fn whole(&self) -> Value {
+        dialect(self.api).simulated_whole(self)
+    }
+
+    /// The streamed reply: the event to send for each token, and the events to send at the end.
+    pub fn events(&self) -> [String; 2] {
+        dialect(self.api).simulated_stream(self)
+    }
+
+    fn text(&self) -> String {
+        Self::TOKEN.repeat(self.output_tokens as usize)
+    }
+
+    /// The `usage` object of the Responses and Messages APIs.
+    fn input_output_usage(&self) -> Value {
+        json!({"input_tokens": self.input_tokens, "output_tokens": self.output_tokens})
+    }
+}
+
+/// An event that has its type both as its name and in its data.
+fn typed_event(kind: &str, mut fields: Value) -> String {
+    fields["type"] = kind.into();
+    format!("event: {kind}\ndata: {fields}\n\n")
+}
+
+/// OpenAI's terminator, which gateways also append to streams that have one of their own.
+const DONE: &str = "[DONE]";
+
+/// The values of the named fields that are strings.
+fn strings<'a>(object: &'a Value, names: &'static [&'static str]) -> impl Iterator<Item = &'a str> {
+    names.iter().filter_map(|&name| object[name].as_str())
+}
+
+/// The kind of output that several parts of one message hold together.
+fn combined_output(parts: impl IntoIterator<Item = Option<Output>>) -> Option<Output> {
+    parts.into_iter().flatten().reduce(|a, b| match (a, b) {
+        (Output::Summary, other) | (other, Output::Summary) => other,
+        _ if a == b => a,
+        _ => Output::Both,
+    })
+}
