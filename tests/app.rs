@@ -4,8 +4,9 @@ use std::fs;
 use std::net::TcpListener;
 use std::process::{Command, Stdio};
 
-use loadline_shared::plan::Plan;
-use loadline_view::form::{self, Control, FIELDS, Form, Group, Mode};
+use loadline_shared::plan::settings::{Control, Group, fields};
+use loadline_shared::plan::{Mode, Plan, PlanFile};
+use loadline_view::form::{self, Form};
 use serde_json::{Value, json};
 
 use crate::support::mock::{Act, Mock, stream, whole};
@@ -163,7 +164,7 @@ fn every_flag_about_a_run_has_a_field() {
     flags.extend(["target", "engine"]);
     let sorted =
         |names: Vec<&str>| names.into_iter().map(String::from).collect::<std::collections::BTreeSet<_>>();
-    let fields = FIELDS.iter().filter(|field| field.group != Group::Class);
+    let fields = fields().filter(|field| field.group != Group::Class);
     assert_eq!(sorted(flags), sorted(fields.map(|field| field.name).collect()));
 }
 
@@ -217,8 +218,7 @@ fn the_forms_command_runs_the_forms_plan_in_a_real_shell() {
     ];
     let mut form = Form::default();
     values.into_iter().for_each(|(name, value)| form.set(name, value));
-    FIELDS
-        .iter()
+    fields()
         .filter(|field| {
             field.control == Control::Switch
                 && !["http2", "insecure", "no-stream-options"].contains(&field.name)
@@ -239,6 +239,7 @@ fn the_forms_command_runs_the_forms_plan_in_a_real_shell() {
             env!("CARGO_BIN_EXE_loadline"),
         ]));
         assert!(outcome.status != 2 && !desk.path("x").exists(), "{command}\n{}", outcome.stderr);
-        assert_eq!(Plan::from_toml(&desk.read("run/plan.toml")).unwrap(), plan);
+        let saved = Plan::unchecked(PlanFile::from_toml(&desk.read("run/plan.toml")).unwrap());
+        assert!(saved.is_same_run(&plan), "{saved:?}\n{plan:?}");
     }
 }

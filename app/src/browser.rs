@@ -3,7 +3,7 @@
 use gloo_file::{Blob, ObjectUrl};
 use gloo_timers::callback::Timeout;
 use leptos::prelude::{document, window};
-use loadline_shared::plan::slo::ChosenSlo;
+use loadline_shared::plan::ChosenSlo;
 use loadline_view::protocol::{COMPARISON_ID, PLAIN_ID, SLO_ATTRIBUTE, SNAPSHOT_ID};
 use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlElement};

@@ -6,21 +6,17 @@ mod completions;
 mod exit;
 mod flags;
 mod import;
-mod insight;
 mod kubernetes;
 mod measure;
 mod mistakes;
-mod objectives;
+mod planning;
 mod report;
-mod retries;
 mod run;
 mod schema;
 mod sim;
-mod sizing;
 mod sweep;
 mod typed;
 mod ui;
-mod workload;
 
 use std::process::ExitCode;
 

@@ -45,7 +45,7 @@ use crate::log::event::{Capacity, Cause, Event, Pause};
 use crate::log::job::Task;
 use crate::log::record::{Clock, ErrorKind, Failure, Record};
 use crate::log::step::StepKind;
-use crate::plan::{MOST_TASKS, Plan, check_format};
+use crate::plan::{MAX_TASKS, Plan, check_format};
 
 /// A run ticks every second. One that has been silent for this long was killed.
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
@@ -341,7 +341,7 @@ impl Summary {
     }
 
     fn task(&mut self, rank: u32) -> Result<&mut TaskSummary, Invalid> {
-        if u64::from(rank) >= MOST_TASKS {
+        if u64::from(rank) >= MAX_TASKS {
             return Err(Invalid::new(format!("no job has a task {rank}"), MISMATCH));
         }
         let new = || TaskSummary { task: Task { rank, ..Task::default() }, ..TaskSummary::default() };

@@ -8,7 +8,7 @@ pub mod truth;
 
 use std::time::Duration;
 
-use loadline_shared::plan::Plan;
+use loadline_shared::plan::{Plan, PlanFile};
 
 pub use self::driver::{Run, play, play_lightly, play_with};
 pub use self::server::{Server, Spells, batch, slots};
@@ -20,7 +20,7 @@ pub fn ms(millis: f64) -> Duration {
 /// A plan from dotted TOML keys and the keys of its one class, each list split by `;`.
 pub fn plan(keys: &str, class: &str) -> Plan {
     let text = format!("target.url = 'test:1'\n{keys}\n[[class]]\n{class}").replace(';', "\n");
-    Plan::from_toml(&text).unwrap().resolve().unwrap()
+    PlanFile::from_toml(&text).unwrap().resolve().unwrap()
 }
 
 /// Plays a sweep of the [`plan`] with these further keys.

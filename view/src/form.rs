@@ -3,34 +3,22 @@
 mod ceilings;
 mod classes;
 mod command;
-mod fields;
 mod objectives;
 
 use std::collections::BTreeMap;
 
 use loadline_shared::base::text::Invalid;
-use loadline_shared::keywords;
 use loadline_shared::plan::endpoint::Address;
-use loadline_shared::plan::{Cost, Engine, EngineTarget, LoadKind, LoadPlan, Plan, Preset, is_secret_header};
+use loadline_shared::plan::settings::{self, Control, Group, Setting, setting};
+use loadline_shared::plan::{
+    Cost, Engine, EngineTarget, LoadKind, Mode, Plan, PlanFile, Preset, is_secret_header,
+};
 
 pub use self::ceilings::TypedCeilings;
 use self::classes::ClassForm;
 pub use self::classes::Source;
 pub use self::command::command;
-pub use self::fields::{Control, FIELDS, Field, Group, field};
 pub use self::objectives::{ERRORS, PERCENTILES, Rule, Rules};
-
-keywords! {
-    /// How the loads are chosen.
-    pub enum Mode: "a kind of load" {
-        Sweep = "sweep",
-        Rate = "rate",
-        Concurrency = "concurrency",
-        Pattern = "pattern",
-        Trace = "trace",
-        Batch = "batch",
-    }
-}
 
 /// What is wrong with a class that is not shown stands beside this field.
 const ANOTHER_CLASS: &str = "class-name";
@@ -39,14 +27,25 @@ const ANOTHER_CLASS: &str = "class-name";
 pub type Errors = BTreeMap<&'static str, Invalid>;
 
 /// The cost that some fields give, as they are typed.
-pub fn cost(typed: impl Iterator<Item = (&'static Field, String)>) -> Result<Cost, Errors> {
-    let mut plan = Plan::default();
+pub fn cost(typed: impl Iterator<Item = (&'static Setting, String)>) -> Result<Cost, Errors> {
+    let mut plan = PlanFile::default();
     let errors = fill(&mut plan, typed.filter(|(_, text)| !text.trim().is_empty()));
     if errors.is_empty() { Ok(plan.cost) } else { Err(errors) }
 }
 
-fn fill(plan: &mut Plan, typed: impl Iterator<Item = (&'static Field, impl AsRef<str>)>) -> Errors {
-    typed.filter_map(|(field, text)| Some((field.name, (field.set)(plan, text.as_ref()).err()?))).collect()
+/// Writes each field's text into `plan`, and returns the errors.
+fn fill(plan: &mut PlanFile, typed: impl Iterator<Item = (&'static Setting, impl AsRef<str>)>) -> Errors {
+    let mut errors = Errors::new();
+    for (field, text) in typed {
+        let values = match field.control {
+            Control::Lines => text.as_ref().lines().filter(|line| !line.trim().is_empty()).collect(),
+            _ => vec![text.as_ref()],
+        };
+        if let Err(invalid) = field.write(plan, &values) {
+            errors.insert(field.name, invalid);
+        }
+    }
+    errors
 }
 
 /// A blank field leaves its key at the default.
@@ -86,58 +85,47 @@ impl Default for Form {
 }
 
 /// The text of the fields that `plan` sets, of its first class or else of the rest.
-fn values_of(plan: &Plan, is_of_a_class: bool) -> Values {
-    let (default, own) =
-        (Plan::default(), FIELDS.iter().filter(|field| field.group.is_of_a_class() == is_of_a_class));
-    let set =
-        own.map(|field| (field, (field.get)(plan))).filter(|(field, value)| *value != (field.get)(&default));
-    set.map(|(field, value)| (field.name, value)).collect()
+fn values_of(plan: &PlanFile, is_per_class: bool) -> Values {
+    let fields = settings::fields().filter(|field| field.group.is_per_class() == is_per_class);
+    fields.filter_map(|field| Some((field.name, field.read(plan)?))).collect()
 }
 
 impl Form {
     /// Reads a plan file. It may lack the target or the load, as one for `--plan` may.
     pub fn open(text: &str) -> Result<Self, Invalid> {
-        let mut plan = Plan::from_toml(text)?;
-        plan.forget_inferred();
+        let mut plan = PlanFile::from_toml(text)?;
+        plan.remove_inferred();
         // The form may be aimed at another server, and the probe learns these again.
         if plan.target.probe {
-            plan.forget_learnt();
+            plan.remove_learnt();
         }
         plan.drop_unused();
         let mut whole = plan.clone();
-        if whole.load.is_of_a_batch() && !whole.is_batch() {
-            whole.engines.push("sim".parse()?);
-        }
-        if !whole.is_batch() {
+        if whole.mode() == Some(Mode::Batch) {
+            if whole.engines.is_empty() {
+                whole.engines.push("sim".parse()?);
+            }
+        } else {
             whole.target.url.get_or_insert(Address::Sim);
             whole.load.kind = whole.load.kind.or((whole.load.listed_steps() == 0).then_some(LoadKind::Sweep));
         }
         whole.resolve()?;
         let mut form = Self::of(&plan);
         // A saved plan spells out the defaults, which would bury what it chose.
-        let resolved = form.plan();
-        for field in FIELDS.iter().filter(|field| matches!(field.control, Control::Choice(_))) {
+        let Ok(resolved) = form.plan() else { return Ok(form) };
+        for field in settings::fields().filter(|field| matches!(field.control, Control::Choice(_))) {
             let mut plainer = form.clone();
             plainer.set(field.name, "");
-            if resolved.is_ok() && plainer.plan() == resolved {
+            if plainer.plan().is_ok_and(|plan| plan.is_same_run(&resolved)) {
                 form = plainer;
             }
         }
         Ok(form)
     }
 
-    fn of(plan: &Plan) -> Self {
-        let mode = match &plan.load {
-            load if plan.is_batch() || load.is_of_a_batch() => Mode::Batch,
-            load if load.is_sweep() => Mode::Sweep,
-            LoadPlan { rate: Some(_), .. } => Mode::Rate,
-            LoadPlan { concurrency: Some(_), .. } => Mode::Concurrency,
-            LoadPlan { pattern: Some(_), .. } => Mode::Pattern,
-            LoadPlan { trace: Some(_), .. } => Mode::Trace,
-            _ => Mode::Sweep,
-        };
+    fn of(plan: &PlanFile) -> Self {
         Self {
-            mode,
+            mode: plan.mode().unwrap_or(Mode::Sweep),
             values: values_of(plan, false),
             classes: plan.classes.iter().map(ClassForm::of).collect(),
             current: 0,
@@ -145,11 +133,11 @@ impl Form {
     }
 
     pub fn get(&self, name: &str) -> &str {
-        self.get_in(self.current, field(name))
+        self.get_in(self.current, setting(name))
     }
 
-    fn get_in(&self, class: usize, field: &Field) -> &str {
-        let values = if field.group.is_of_a_class() { &self.classes[class].values } else { &self.values };
+    fn get_in(&self, class: usize, field: &Setting) -> &str {
+        let values = if field.group.is_per_class() { &self.classes[class].values } else { &self.values };
         values.get(field.name).map_or("", String::as_str)
     }
 
@@ -160,7 +148,7 @@ impl Form {
     /// The same for a class that need not be shown. Nothing happens if it has been removed.
     pub fn set_in(&mut self, class: usize, name: &'static str, value: impl Into<String>) {
         let own = self.classes.get_mut(class).map(|class| &mut class.values);
-        let values = if field(name).group.is_of_a_class() { own } else { Some(&mut self.values) };
+        let values = if setting(name).group.is_per_class() { own } else { Some(&mut self.values) };
         values.map(|values| values.insert(name, value.into()));
     }
 
@@ -225,7 +213,7 @@ impl Form {
             Group::Lengths | Group::Data | Group::Workload | Group::Conversations if is_traced => false,
             Group::Lengths => !self.classes[class].has_data,
             Group::Data => self.classes[class].has_data,
-            _ => group.counts_in(self.mode),
+            _ => group.is_used_in(self.mode),
         }
     }
 
@@ -261,7 +249,7 @@ impl Form {
         }
         draft.resolve().map_err(|invalid| {
             // Keys contradict each other. The error stands beside the last field without which it goes away.
-            let mends = |field: &&Field| {
+            let mends = |field: &&Setting| {
                 self.draft(Some(field.name))
                     .is_ok_and(|plan| plan.resolve().err().is_none_or(|other| other != invalid))
             };
@@ -278,22 +266,22 @@ impl Form {
             return None;
         }
         let (mut values, mut class) = (self.values.clone(), self.classes[0].values.clone());
-        values.retain(|&name, _| matches!(field(name).group, Group::Target | Group::Model | Group::Server));
+        values.retain(|&name, _| matches!(setting(name).group, Group::Target | Group::Model | Group::Server));
         class.retain(|name, _| ["extra-body", "class-model", "class-header"].contains(name));
         let classes = vec![ClassForm { values: class, has_data: false }];
         Self { mode: Mode::Sweep, values, classes, current: 0 }.plan().ok()
     }
 
     /// The fields that count for a class and are not blank.
-    fn filled(&self, class: usize) -> impl DoubleEndedIterator<Item = (&'static Field, &str)> {
-        let counting = FIELDS.iter().filter(move |field| self.counts(class, field.group));
+    fn filled(&self, class: usize) -> impl DoubleEndedIterator<Item = (&'static Setting, &str)> {
+        let counting = settings::fields().filter(move |field| self.counts(class, field.group));
         counting
             .map(move |field| (field, self.get_in(class, field).trim()))
             .filter(|(_, value)| !value.is_empty())
     }
 
     /// The plan as it is typed, but for one field of the current class or of the rest.
-    fn draft(&self, left_out: Option<&str>) -> Result<Plan, Errors> {
+    fn draft(&self, left_out: Option<&str>) -> Result<PlanFile, Errors> {
         let (mut plan, mut errors) = self.draft_with(self.current, left_out);
         let mut classes = Vec::new();
         for (nth, name) in self.class_names().iter().enumerate() {
@@ -302,21 +290,21 @@ impl Form {
                 continue;
             }
             let (mut other, wrong) = self.draft_with(nth, None);
-            let own = wrong.into_iter().find(|(name, _)| field(name).group.is_of_a_class());
+            let own = wrong.into_iter().find(|(name, _)| setting(name).group.is_per_class());
             errors.extend(own.map(|(_, invalid)| (ANOTHER_CLASS, invalid.in_class(name))));
             classes.append(&mut other.classes);
         }
-        if errors.is_empty() { Ok(Plan { classes, ..plan }) } else { Err(errors) }
+        if errors.is_empty() { Ok(PlanFile { classes, ..plan }) } else { Err(errors) }
     }
 
     /// The same with this class alone.
-    fn draft_with(&self, class: usize, left_out: Option<&str>) -> (Plan, Errors) {
-        let mut plan = Plan::default();
+    fn draft_with(&self, class: usize, left_out: Option<&str>) -> (PlanFile, Errors) {
+        let mut plan = PlanFile::default();
         plan.load.kind = (self.mode == Mode::Sweep).then_some(LoadKind::Sweep);
         let mut errors =
             fill(&mut plan, self.filled(class).filter(|(field, _)| Some(field.name) != left_out));
         // The lengths of a preset were not typed, and an embedding has no reply.
-        if !plan.api().generates() && (class != self.current || self.source().is_some()) {
+        if !plan.target.api().generates() && (class != self.current || self.source().is_some()) {
             plan.classes[0].output_tokens = None;
         }
         let needed = [
@@ -329,8 +317,8 @@ impl Form {
         ];
         let trace = (self.mode == Mode::Trace).then_some(("trace", "there is no trace", "Upload one"));
         let is_missing =
-            |field: &Field| self.counts(class, field.group) && self.get_in(class, field).trim().is_empty();
-        let missing = needed.into_iter().chain(trace).filter(|need| is_missing(field(need.0)));
+            |field: &Setting| self.counts(class, field.group) && self.get_in(class, field).trim().is_empty();
+        let missing = needed.into_iter().chain(trace).filter(|need| is_missing(setting(need.0)));
         errors.extend(missing.map(|(name, cause, remedy)| (name, Invalid::new(cause, remedy))));
         (plan, errors)
     }

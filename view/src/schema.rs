@@ -1,7 +1,7 @@
 //! JSON Schemas of the plan and the report, made from their types. A field's doc comment is its description.
 
 use loadline_shared::keywords;
-use loadline_shared::plan::Plan;
+use loadline_shared::plan::PlanFile;
 use loadline_shared::report::Report;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -20,7 +20,7 @@ impl Document {
     pub fn schema(self) -> String {
         let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(tidy));
         match self {
-            Self::Plan => text::<Plan>(settings.for_deserialize()),
+            Self::Plan => text::<PlanFile>(settings.for_deserialize()),
             Self::Report => text::<Report>(settings.for_serialize()),
         }
     }

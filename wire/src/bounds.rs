@@ -79,7 +79,7 @@ impl Bounds {
             let largest = |fields: &[Any<'_>]| fields.iter().filter_map(|field| field.count()).max();
             let limit = largest(&[fields.max_tokens, fields.max_completion_tokens, fields.max_output_tokens]);
             let choices = largest(&[fields.n, fields.best_of]).unwrap_or(1).max(1);
-            limit.map_or(Length::MOST, |limit| limit.saturating_mul(choices).min(Length::MOST))
+            limit.map_or(Length::MAX, |limit| limit.saturating_mul(choices).min(Length::MAX))
         })
     }
 
@@ -116,7 +116,7 @@ impl Bounds {
         // A count beyond the limit is believed only if the reply is long enough to hold that many tokens.
         let output = usage.output.filter(|&output| {
             let visible = output.saturating_sub(reasoning.unwrap_or(0));
-            visible <= max_output.min(Length::MOST) || visible <= self.output_limit() + MAX_OVERSHOOT_TOKENS
+            visible <= max_output.min(Length::MAX) || visible <= self.output_limit() + MAX_OVERSHOOT_TOKENS
         });
         let input = usage.input.filter(|&input| self.can_be_input(input));
         let cached = usage
@@ -137,6 +137,6 @@ impl Bounds {
             tokens.saturating_sub(MAX_ADDED_TOKENS) as usize <= body.len()
                 || *self.has_outside_input.get_or_init(|| OUTSIDE_INPUT_MARKERS.iter().any(has))
         };
-        tokens <= Length::MOST && self.body().is_none_or(fits)
+        tokens <= Length::MAX && self.body().is_none_or(fits)
     }
 }

@@ -110,7 +110,7 @@ impl Counts {
                     && surplus != usage.cached.unwrap_or(0).saturating_add(written_to_cache.unwrap_or(0))
             }
         };
-        if !is_reasoning || generated > Length::MOST {
+        if !is_reasoning || generated > Length::MAX {
             return usage;
         }
         // Without a count of the output, the total does not say how much of it was reasoning.

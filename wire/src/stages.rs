@@ -57,7 +57,7 @@ pub(crate) fn from_headers(headers: &HeaderMap) -> Stages {
                 .filter_map(|part| part.split_once('='))
                 .find(|part| part.0.trim().eq_ignore_ascii_case("dur"));
             if let Some((name, ms)) = name.zip(duration.and_then(|part| millis(part.1)))
-                && (stages.len() < stage::MOST || stages.contains_key(&name))
+                && (stages.len() < stage::MAX_STAGES || stages.contains_key(&name))
             {
                 *stages.entry(name).or_default() += ms;
             }
@@ -118,6 +118,6 @@ mod tests {
     #[test]
     fn no_more_stages_are_kept_than_the_limit() {
         let many: Vec<String> = (0..1000).map(|nth| format!("s{nth};dur=1")).collect();
-        assert_eq!(read(&[("server-timing", &many.join(","))]).matches('=').count(), stage::MOST);
+        assert_eq!(read(&[("server-timing", &many.join(","))]).matches('=').count(), stage::MAX_STAGES);
     }
 }

@@ -10,8 +10,8 @@ mod workload;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use loadline_shared::base::text::Invalid;
-use loadline_shared::plan;
-use loadline_view::form::{Group, Mode};
+use loadline_shared::plan::settings::Group;
+use loadline_shared::plan::{self, Mode};
 use loadline_view::protocol::{Entry, State};
 
 use self::draft::Draft;
@@ -35,7 +35,7 @@ const MODES: [(Mode, &str, &str); 6] = [
 const ADVANCED: [(Group, &str, &str); 13] = [
     (Group::Server, "Connection", "How to reach it"),
     (Group::Budget, "Latency budget", "Execution gets the rest"),
-    (Group::Insight, "Metrics and tracing", "Where the time goes"),
+    (Group::Metrics, "Metrics and tracing", "Where the time goes"),
     (Group::Retries, "Retries", "After a refusal"),
     (Group::Requests, "Requests", "What they hold"),
     (Group::Text, "Text", "How it is made"),
@@ -155,7 +155,7 @@ fn Load(draft: Draft) -> impl IntoView {
         <div class="fields">
             <Show when=move || mode.get() == Mode::Trace><Fields draft group=Group::Trace /></Show>
             {move || view! { <Fields draft group=Group::Load(mode.get()) /> }}
-            <Show when=move || draft.form.read().shows(Group::Length)><Fields draft group=Group::Length /></Show>
+            <Show when=move || draft.form.read().shows(Group::StepLength)><Fields draft group=Group::StepLength /></Show>
             <p class="note" class:double=move || mode.get() != Mode::Sweep>{note}</p>
         </div>
     }
@@ -175,7 +175,7 @@ fn Advanced(draft: Draft) -> impl IntoView {
             <Show when=move || is_here(group)>
                 <Ask title note>
                     {(group == Group::Server).then(|| view! { <KeyField draft /> })}
-                    {group.is_of_a_class().then(|| view! { <OfClass draft /> })}
+                    {group.is_per_class().then(|| view! { <OfClass draft /> })}
                     <div class="fields"><Fields draft group /></div>
                 </Ask>
             </Show>

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use loadline_shared::base::units::{Count, Demand, Margin, Price};
-use loadline_shared::plan::slo::ChosenSlo;
+use loadline_shared::plan::ChosenSlo;
 use loadline_view::compare::{Costs, Figure, Finding, Rules};
 use loadline_view::export;
 

@@ -1,213 +1,182 @@
-//! The flags that `sweep`, `run` and `batch` share. Each sets one key of the plan.
+//! The flags of the commands that work with a plan. Most are made from the table of settings.
 
-mod measure;
-
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use clap::Args;
-use loadline_shared::base::text::whole;
-use loadline_shared::base::units::{Count, Rate, Span};
-use loadline_shared::plan::arrival::Arrival;
-use loadline_shared::plan::endpoint::Api;
-use loadline_shared::plan::{Plan, TokenLimit};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, value_parser};
+use loadline_shared::base::text::Invalid;
+use loadline_shared::plan::settings::{self, Control, Flag, Heading, Setting};
+use loadline_shared::plan::{ChosenSlo, Mode, Plan, PlanFile};
 
-use super::insight::Insight;
-use super::objectives::Objectives;
-use super::retries::Retries;
-use super::sizing::Sizing;
-use super::workload::Workload;
-use crate::error::Result;
+/// The settings that the user typed, by name, each with its values. A switch has no values.
+#[derive(Debug, Default)]
+pub struct TypedSettings(BTreeMap<&'static str, Vec<String>>);
 
-#[derive(Debug, Args)]
-pub struct Target {
-    /// The server's URL, such as localhost:8000; or sim, for a simulated server
-    target: Option<String>,
-}
+impl TypedSettings {
+    /// Reads the settings under the headings that pass the test.
+    fn read(matches: &ArgMatches, is_wanted: impl Fn(Heading) -> bool) -> Self {
+        let is_typed = |name: &str| {
+            matches.ids().any(|id| id == name) && matches.value_source(name) == Some(ValueSource::CommandLine)
+        };
+        let values = |setting: &Setting| match setting.control {
+            Control::Switch => Vec::new(),
+            _ => strings(matches, setting.name),
+        };
+        let typed = settings::flags()
+            .into_iter()
+            .filter(|(setting, flag)| is_wanted(flag.heading) && is_typed(setting.name));
+        Self(typed.map(|(setting, _)| (setting.name, values(setting))).collect())
+    }
 
-impl Target {
-    /// It is parsed here, as headers are, since clap would repeat a secret in its error.
-    pub fn apply(&self, plan: &mut Plan) -> Result<()> {
-        set(&mut plan.target.url, self.target.as_deref().map(str::parse).transpose()?.map(Some));
-        Ok(())
+    fn values(&self, name: &str) -> Option<Vec<&str>> {
+        Some(self.0.get(name)?.iter().map(String::as_str).collect())
+    }
+
+    /// Overrides the keys of `plan`.
+    pub fn apply(&self, plan: &mut PlanFile) -> Result<(), Invalid> {
+        settings::apply_flags(plan, |name| self.values(name))
     }
 }
 
-#[derive(Debug, Args)]
-#[command(allow_negative_numbers = true)]
+/// The flags of `sweep`, `run` and `batch`.
+#[derive(Debug)]
 pub struct Flags {
-    /// A TOML plan; flags override it
-    #[arg(long, value_name = "FILE")]
-    plan: Option<PathBuf>,
-    #[command(flatten)]
-    objectives: Objectives,
-
-    /// The model [default: the one that the server lists]
-    #[arg(long, help_heading = "Server")]
-    model: Option<String>,
-    /// chat, completions, responses, messages or embeddings [default: the one that the URL names, or chat]
-    #[arg(long, help_heading = "Server")]
-    api: Option<Api>,
-    /// Ask for whole replies, which have no TTFT or TPOT
-    #[arg(long, help_heading = "Server")]
-    no_stream: bool,
-    /// Send no trial request first
-    #[arg(long, help_heading = "Server")]
-    no_probe: bool,
-    /// Leave out ignore_eos, so that replies may end before their length
-    #[arg(long, help_heading = "Server")]
-    no_ignore_eos: bool,
-    /// Leave out stream_options, which asks a stream for its count of tokens
-    #[arg(long, help_heading = "Server")]
-    no_stream_options: bool,
-    /// Send a chat reply's length as max_completion_tokens, in place of max_tokens
-    #[arg(long, help_heading = "Server")]
-    use_max_completion_tokens: bool,
-    /// Wait this long for a server that is still starting, such as 15m
-    #[arg(long, value_name = "TIME", help_heading = "Server")]
-    wait: Option<Span>,
-    /// The longest that a whole request may take, in each attempt [default: 10m]
-    #[arg(long, value_name = "TIME", help_heading = "Server")]
-    timeout: Option<Span>,
-    /// An extra header, in which {conversation} and {request} are filled in; may be repeated
-    #[arg(long, value_name = "NAME: VALUE", help_heading = "Server")]
-    header: Vec<String>,
-    /// The environment variable that holds the API key; in a batch, NAME=VARIABLE is one engine's [default: LOADLINE_API_KEY]
-    #[arg(long, value_name = "VARIABLE", help_heading = "Server")]
-    api_key_env: Vec<String>,
-    /// Speak HTTP/2, with one request at a time on each connection
-    #[arg(long, help_heading = "Server")]
-    http2: bool,
-    /// A PEM file of certificates to trust beside the system's
-    #[arg(long, value_name = "FILE", help_heading = "Server")]
-    ca_cert: Option<String>,
-    /// Take any certificate
-    #[arg(long, help_heading = "Server")]
-    insecure: bool,
-
-    #[command(flatten)]
-    workload: Workload,
-
-    /// poisson, constant or gamma:SHAPE [default: poisson]
-    #[arg(long, value_name = "KIND", help_heading = "Steps")]
-    arrival: Option<Arrival>,
-    /// How long each step is measured [default: 30s; a sweep goes by the latency]
-    #[arg(long, value_name = "TIME", help_heading = "Steps", conflicts_with = "requests")]
-    duration: Option<Span>,
-    /// Measure exactly this many requests in each step
-    #[arg(long, value_name = "N", help_heading = "Steps")]
-    requests: Option<Count>,
-    /// Unmeasured load before each step [default: a few latencies; none with --requests]
-    #[arg(long, value_name = "TIME", help_heading = "Steps")]
-    warmup: Option<Span>,
-
-    /// End the run by then, not counting --wait; a sweep shortens its phases to fit
-    #[arg(long, value_name = "TIME", help_heading = "Limits")]
-    max_time: Option<Span>,
-    /// Never offer more requests a second than this
-    #[arg(long, value_name = "RATE", help_heading = "Limits")]
-    max_rate: Option<Rate>,
-    /// Never have more requests in flight than this
-    #[arg(long, value_name = "N", help_heading = "Limits")]
-    max_concurrency: Option<Count>,
-    /// Send no more requests than this in all
-    #[arg(long, value_name = "N", help_heading = "Limits")]
-    max_requests: Option<Count>,
-    /// Use no more prompt and reply tokens than this in all, as the server counts them; none allows a
-    /// sweep with no limit of a server that may bill
-    #[arg(long, value_name = "N|none", help_heading = "Limits")]
-    max_total_tokens: Option<TokenLimit>,
-    /// Fail the run when more requests than this have failed
-    #[arg(long, value_name = "N", help_heading = "Limits", value_parser = whole::<u64>)]
-    max_errors: Option<u64>,
-
-    #[command(flatten)]
-    retries: Retries,
-    #[command(flatten)]
-    insight: Insight,
-    #[command(flatten)]
-    sizing: Sizing,
-
-    /// A new or empty folder for the run [default: a new one under results/]
-    #[arg(long, value_name = "DIR", help_heading = "Output")]
-    out: Option<PathBuf>,
-    /// Print the report as JSON, alone on stdout
-    #[arg(long, help_heading = "Output")]
-    json: bool,
-    /// Note what was measured, such as tp=4; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", help_heading = "Output")]
-    label: Vec<String>,
-    /// Print the bodies that would be sent, one a line, and send nothing
-    #[arg(long, help_heading = "Output")]
-    dry_run: bool,
-    /// Threads that make load [default: one a core]
-    #[arg(long, value_name = "N", help_heading = "Generator")]
-    threads: Option<Count>,
-    /// Make the load together with the other tasks of a Slurm or Kubernetes job; all need LOADLINE_CLUSTER_SECRET
-    #[arg(long, help_heading = "Generator")]
-    distributed: bool,
-    /// How long those tasks wait for each other [default: 1m]
-    #[arg(long, value_name = "TIME", help_heading = "Generator")]
-    join_timeout: Option<Span>,
-    /// The Python that runs a batch's in-process engines; NAME=PATH is one engine's [default: python3]
-    #[arg(long, value_name = "PATH", help_heading = "Generator")]
-    python: Vec<String>,
+    pub settings: TypedSettings,
+    pub plan: Option<PathBuf>,
+    pub api_key_env: Vec<String>,
+    pub out: Option<PathBuf>,
+    pub json: bool,
+    pub dry_run: bool,
+    pub python: Vec<String>,
 }
 
-/// Lets a flag that was given override the plan's key.
-pub fn set<T>(key: &mut T, flag: Option<impl Into<T>>) {
-    if let Some(value) = flag {
-        *key = value.into();
+/// The flags that set no key of the plan.
+fn other_flags() -> [(Flag, Arg); 6] {
+    let text = |name, flag: Flag| (flag, argument(name, &flag));
+    let path = |name, flag: Flag| (flag, argument(name, &flag).value_parser(value_parser!(PathBuf)));
+    let key_help = "The environment variable that holds the API key; in a batch, NAME=VARIABLE is one engine's \
+                    [default: LOADLINE_API_KEY]";
+    let out_help = "A new or empty folder for the run [default: a new one under results/]";
+    let dry_run_help = "Print the bodies that would be sent, one a line, and send nothing";
+    let python_help =
+        "The Python that runs a batch's in-process engines; NAME=PATH is one engine's [default: python3]";
+    [
+        path("plan", Flag::new(Heading::Options, 1, "FILE", "A TOML plan; flags override it")),
+        text("api-key-env", Flag::new(Heading::Server, 11, "VARIABLE", key_help).repeated()),
+        path("out", Flag::new(Heading::Output, 1, "DIR", out_help)),
+        text("json", Flag::new(Heading::Output, 2, "", "Print the report as JSON, alone on stdout")),
+        text("dry-run", Flag::new(Heading::Output, 4, "", dry_run_help)),
+        text("python", Flag::new(Heading::Generator, 4, "PATH", python_help).repeated()),
+    ]
+}
+
+fn argument(name: &'static str, flag: &Flag) -> Arg {
+    let arg = Arg::new(name).long(name).help(flag.help).help_heading(flag.heading.title());
+    let arg = arg.conflicts_with_all(flag.conflicts);
+    if flag.value_name.is_empty() {
+        return arg.action(ArgAction::SetTrue);
+    }
+    arg.value_name(flag.value_name).action(if flag.is_repeated { ArgAction::Append } else { ArgAction::Set })
+}
+
+fn setting_argument(setting: &'static Setting, flag: &Flag) -> Arg {
+    let arg = argument(setting.name, flag);
+    match setting.control {
+        Control::Switch => arg,
+        _ => arg.value_parser(|value: &str| setting.check_flag_value(value).map(|()| value.to_owned())),
     }
 }
 
-impl Flags {
-    pub fn has_trace(&self) -> bool {
-        self.workload.has_trace()
-    }
+fn strings(matches: &ArgMatches, name: &str) -> Vec<String> {
+    matches.get_many(name).into_iter().flatten().cloned().collect()
+}
 
-    fn apply(&self, plan: &mut Plan) -> Result<()> {
-        let Plan { target, load, limits, inferred, .. } = plan;
-        // A typed value is a choice, even where an earlier run had learnt the same from the server.
-        inferred.model.take_if(|_| self.model.is_some());
-        inferred.ignore_eos.take_if(|_| self.no_ignore_eos);
-        inferred.stream_options.take_if(|_| self.no_stream_options);
-        inferred.use_max_completion_tokens.take_if(|_| self.use_max_completion_tokens);
-        set(&mut target.model, self.model.clone());
-        set(&mut target.api, self.api);
-        set(&mut target.timeout, self.timeout);
-        target.stream &= !self.no_stream;
-        target.probe &= !self.no_probe;
-        target.ignore_eos &= !self.no_ignore_eos;
-        target.stream_options &= !self.no_stream_options;
-        target.use_max_completion_tokens |= self.use_max_completion_tokens;
-        target.http2 |= self.http2;
-        target.insecure |= self.insecure;
-        set(&mut target.wait, self.wait);
-        set(&mut target.ca_cert, self.ca_cert.clone());
-        self.retries.apply(target);
-        self.insight.apply(target)?;
-
-        set(&mut load.arrival, self.arrival);
-        set(&mut load.warmup, self.warmup);
-        if self.duration.is_some() || self.requests.is_some() {
-            (load.duration, load.requests) = (self.duration, self.requests);
+impl Args for Flags {
+    fn augment_args(command: Command) -> Command {
+        let load_heading = match command.get_name() {
+            "sweep" => Heading::Search,
+            "batch" => Heading::Batches,
+            _ => Heading::Load,
+        };
+        // A batch parses the flags that it cannot use, so that it can say why, but its help leaves them out.
+        let is_hidden =
+            |setting: &Setting| load_heading == Heading::Batches && !setting.is_used_in(Mode::Batch);
+        let mut flags = Vec::from(other_flags());
+        for (setting, flag) in settings::flags() {
+            if flag.heading == load_heading || flag.heading >= Heading::Options {
+                flags.push((*flag, setting_argument(setting, flag).hide(is_hidden(setting))));
+            }
         }
+        flags.sort_by_key(|(flag, _)| (flag.heading, flag.position));
+        command.args(flags.into_iter().map(|(_, arg)| arg)).allow_negative_numbers(true)
+    }
 
-        set(&mut limits.max_time, self.max_time);
-        set(&mut limits.max_rate, self.max_rate);
-        set(&mut limits.max_concurrency, self.max_concurrency);
-        set(&mut limits.max_requests, self.max_requests);
-        limits.set_token_limit(self.max_total_tokens.or(limits.token_limit()));
-        set(&mut limits.max_errors, self.max_errors);
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
 
-        self.workload.apply(plan)?;
-        *plan = self.objectives.over(plan)?;
-        plan.cost = self.sizing.over(plan.cost);
-        set(&mut plan.threads, self.threads);
-        plan.distributed |= self.distributed;
-        set(&mut plan.join_timeout, self.join_timeout);
-        self.header.iter().try_for_each(|header| plan.add_header(header))?;
-        self.label.iter().try_for_each(|label| plan.add_label(label))?;
-        Ok(())
+impl FromArgMatches for Flags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self {
+            settings: TypedSettings::read(matches, |_| true),
+            plan: matches.get_one("plan").cloned(),
+            api_key_env: strings(matches, "api-key-env"),
+            out: matches.get_one("out").cloned(),
+            json: matches.get_flag("json"),
+            dry_run: matches.get_flag("dry-run"),
+            python: strings(matches, "python"),
+        })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}
+
+/// The flags under one heading, for `loadline report`. `HEADING` is a [`Heading`] as a number.
+#[derive(Debug)]
+pub struct Section<const HEADING: usize>(TypedSettings);
+
+/// `--slo`, `--budget` and `--budget-note`.
+pub type Objectives = Section<{ Heading::Objectives as usize }>;
+/// `--gpus`, `--cost-per-hour` and `--demand`.
+pub type Sizing = Section<{ Heading::Sizing as usize }>;
+
+impl<const HEADING: usize> Section<HEADING> {
+    /// A copy of `plan` in which these flags override their keys.
+    pub fn over(&self, plan: &Plan) -> Result<Plan, Invalid> {
+        let mut file = plan.to_file();
+        self.0.apply(&mut file)?;
+        Ok(Plan::unchecked(file))
+    }
+}
+
+impl Objectives {
+    /// The choices of all `--slo` flags together, or `None` if there was no such flag.
+    pub fn slo(&self) -> Option<ChosenSlo> {
+        self.0.values("slo")?.join("|").parse().ok()
+    }
+}
+
+impl<const HEADING: usize> Args for Section<HEADING> {
+    fn augment_args(command: Command) -> Command {
+        let flags = settings::flags().into_iter().filter(|(_, flag)| flag.heading as usize == HEADING);
+        command.args(flags.map(|(setting, flag)| setting_argument(setting, flag)))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl<const HEADING: usize> FromArgMatches for Section<HEADING> {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(TypedSettings::read(matches, |heading| heading as usize == HEADING)))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|section| *self = section)
     }
 }

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use loadline_shared::plan::slo::ChosenSlo;
+use loadline_shared::plan::ChosenSlo;
 
 use super::exit::Exit;
 use crate::error::Result;

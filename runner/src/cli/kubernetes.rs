@@ -49,7 +49,7 @@ impl Kubernetes {
     pub fn execute(self) -> Result<Exit> {
         let Self { plan, workers, image, name, namespace, secret, results_claim, files_claim } = self;
         let mut plan = store::read_plan(&plan)?;
-        plan.forget_inferred();
+        plan.remove_inferred();
         plan.distributed = true;
         Unused::notes(&plan.drop_unused()).iter().for_each(|note| terminal::note("note", note));
         let names_files = plan.files_mut().next().is_some()

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use clap::Args;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::base::units::Margin;
-use loadline_shared::plan::budget::{Ceilings, ChosenCeilings};
-use loadline_shared::plan::{OfAClass, Plan};
+use loadline_shared::plan::budget::Ceilings;
+use loadline_shared::plan::{ChosenCeilings, PerClass, Plan};
 use loadline_shared::report;
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_shared::summary::Summary;
@@ -12,8 +12,7 @@ use loadline_view::export::{self, Format};
 use loadline_view::words;
 
 use super::exit::Exit;
-use super::objectives::Objectives;
-use super::sizing::Sizing;
+use super::flags::{Objectives, Sizing};
 use super::typed::Typed;
 use crate::error::{Error, Result};
 use crate::store::{self, page};
@@ -60,7 +59,7 @@ impl Report {
     /// `own` is the run's plan.
     fn refuse_unused_flags(&self, own: &Plan) -> std::result::Result<(), Invalid> {
         let (typed, has_slo) = (&self.typed, !self.objectives.over(own)?.objectives().is_empty());
-        typed.refuse_if(!own.load.is_sweep(), &SIZING, "outside a sweep")?;
+        typed.refuse_if(!own.is_sweep(), &SIZING, "outside a sweep")?;
         typed.refuse_if(!has_slo, &SIZING, "without an SLO, since sizing goes by the SLO load")?;
         typed.refuse_if(own.is_batch(), &BUDGETS, "in a batch")?;
         let has_only_steps = matches!(self.export, Some(Format::Csv | Format::Vllm));
@@ -81,7 +80,7 @@ impl Report {
         }
         self.refuse_unused_flags(&own)?;
         let step = self.step.as_deref().map(|name| summary.step_named(name)).transpose()?;
-        let mut plan = Plan { cost: self.sizing.over(own.cost), ..self.objectives.over(&own)? };
+        let mut plan = self.sizing.over(&self.objectives.over(&own)?)?;
         if let Some((step, margin)) = step.zip(self.budget_margin) {
             take_ceilings(&mut plan, &summary, step, margin)?;
         }

@@ -1,10 +1,11 @@
+//! `loadline sweep`.
+
 use clap::Args;
-use loadline_shared::base::text::whole;
-use loadline_shared::base::units::{Share, Span};
-use loadline_shared::plan::{By, Effort, LoadKind, Peak};
+use loadline_shared::plan::LoadKind;
 
 use super::exit::Exit;
-use super::flags::{Flags, Target, set};
+use super::flags::Flags;
+use super::planning::Target;
 use super::typed::Typed;
 use crate::error::Result;
 
@@ -23,24 +24,6 @@ pub struct Sweep {
     typed: Typed,
     #[command(flatten)]
     target: Target,
-    /// Loads to measure up to capacity; 0 leaves them out [default: 8]
-    #[arg(long, value_name = "N", help_heading = "Search", value_parser = whole::<u32>)]
-    steps: Option<u32>,
-    /// What the steps vary, and so the unit of the SLO load: rate or concurrency [default: rate]
-    #[arg(long, value_name = "LOAD", help_heading = "Search")]
-    by: Option<By>,
-    /// How capacity is found: hold, ramp or fixed [default: hold]
-    #[arg(long, value_name = "METHOD", help_heading = "Search")]
-    peak: Option<Peak>,
-    /// quick, normal or thorough [default: normal, or quick on sim]
-    #[arg(long, value_name = "LEVEL", help_heading = "Search")]
-    effort: Option<Effort>,
-    /// How often the ramp doubles its rate [default: 4 latencies, and at least 2s]
-    #[arg(long, value_name = "TIME", help_heading = "Search")]
-    doubling: Option<Span>,
-    /// How far completions must fall short to end --peak ramp [default: 25%]
-    #[arg(long, value_name = "PERCENT", help_heading = "Search")]
-    shortfall: Option<Share>,
     #[command(flatten)]
     flags: Flags,
 }
@@ -48,17 +31,11 @@ pub struct Sweep {
 impl Sweep {
     pub fn execute(self) -> Result<Exit> {
         self.flags.execute(&self.typed, |plan| {
-            plan.forget_batch();
+            // The sweep replaces any other load of the plan, but keeps a trace as the source of its requests.
+            plan.clear_batch();
             let load = &mut plan.load;
-            (load.kind, load.rate, load.concurrency, load.speed) = (Some(LoadKind::Sweep), None, None, None);
-            load.pattern = None;
-            set(&mut load.steps, self.steps);
-            set(&mut load.by, self.by);
-            set(&mut load.peak, self.peak);
-            set(&mut load.effort, self.effort);
-            plan.inferred.effort.take_if(|_| self.effort.is_some());
-            set(&mut load.doubling, self.doubling);
-            set(&mut load.shortfall, self.shortfall);
+            (load.rate, load.concurrency, load.pattern, load.speed) = (None, None, None, None);
+            load.kind = Some(LoadKind::Sweep);
             self.target.apply(plan)
         })
     }

@@ -72,7 +72,7 @@ pub async fn measure(
         match engine {
             Ready::Server(context, probed) => {
                 // A server that two engines name would answer the second from its cache.
-                let place = (context.plan.address()?.origin(), context.plan.target.model.clone());
+                let place = (context.plan.target.address()?.origin(), context.plan.target.model.clone());
                 let earlier = *visits.entry(place).and_modify(|visits| *visits += 1).or_insert(0);
                 let state = EngineState {
                     description: probed.server_name,

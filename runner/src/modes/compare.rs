@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use loadline_shared::base::format::count;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::log::warning::Warning;
-use loadline_shared::plan::no_effect;
-use loadline_shared::plan::slo::ChosenSlo;
+use loadline_shared::plan::{ChosenSlo, no_effect};
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_view::compare::{Comparison, Costs, LONGEST_HISTORY, Profile, Rules, check_counts};
 

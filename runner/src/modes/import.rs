@@ -21,8 +21,8 @@ use loadline_shared::log::record::Record;
 use loadline_shared::log::step::StepKind;
 use loadline_shared::log::warning::Warning;
 use loadline_shared::plan::length::Length;
-use loadline_shared::plan::slo::ChosenSlo;
-use loadline_shared::plan::{LARGEST_DATA, MOST_STEPS, Plan, file_name};
+use loadline_shared::plan::settings::setting;
+use loadline_shared::plan::{ChosenSlo, MAX_DATA_BYTES, MAX_STEPS, Plan, PlanFile, file_name};
 use loadline_shared::report::Report;
 use loadline_shared::report::snapshot::Snapshot;
 
@@ -52,7 +52,8 @@ pub fn import(
     let Imported { plan, events, records } = read(files)?;
     slo.check(&plan)?;
     let mut plan = slo.applied_to(&plan);
-    labels.iter().try_for_each(|label| plan.add_label(label))?;
+    let labels: Vec<&str> = labels.iter().map(String::as_str).collect();
+    plan.edit(|file| setting("label").write(file, &labels))?;
     let mut writer = RunWriter::create(place, &plan, "import")?;
     writer.append(&events, &records);
     let (folder, saved) = writer.close();
@@ -85,7 +86,7 @@ fn read_file(path: &Path) -> Result<Vec<Foreign>, Invalid> {
     if path.is_dir() {
         return Err(Invalid::new("it is a folder", WANTED));
     }
-    let text = json::without_python_numbers(text_file::read(path, LARGEST_DATA >> 20, WANTED)?);
+    let text = json::without_python_numbers(text_file::read(path, MAX_DATA_BYTES >> 20, WANTED)?);
     let keys = json::keys(&text, WANTED)?;
     let has = |wanted: &[&str]| wanted.iter().all(|key| keys.contains_key(*key));
     let found = if has(&["benchmarks"]) {
@@ -121,7 +122,7 @@ fn check_alike(all: &[Foreign]) -> Result<(), Invalid> {
             has(StepKind::Rate) && has(StepKind::Concurrency),
             "some results are at a rate, and some at a concurrency",
         ),
-        (all.len() > MOST_STEPS as usize, "there are more than 1,000 results"),
+        (all.len() > MAX_STEPS as usize, "there are more than 1,000 results"),
     ];
     faults.into_iter().find(|fault| fault.0).map_or(Ok(()), |(_, cause)| {
         Err(Invalid::new(cause, "Import them one by one, and set them side by side with `loadline compare`"))
@@ -172,7 +173,7 @@ fn assemble(all: Vec<Foreign>, files: Vec<String>) -> Imported {
 
 /// As near as a plan comes to what the tool did: its loads, at the mean lengths.
 fn plan(all: &[Foreign]) -> Plan {
-    let (mut plan, first) = (Plan::default(), &all[0]);
+    let (mut plan, first) = (PlanFile::default(), &all[0]);
     (plan.target.url, plan.target.model, plan.target.api) =
         (first.target.clone(), first.model.clone(), first.api);
     plan.target.stream = all.iter().any(Foreign::is_streamed);
@@ -185,9 +186,9 @@ fn plan(all: &[Foreign]) -> Plan {
     plan.load.arrival = all.iter().find_map(|own| own.arrival).unwrap_or_default();
     plan.limits.max_concurrency = first.cap.and_then(Count::new);
     let mean = |pick: usize| average(all.iter().filter_map(|own| own.mean_lengths()[pick]));
-    let length = |mean: Option<f64>| Some(Length::Fixed((mean?.round() as u32).clamp(1, Length::MOST)));
+    let length = |mean: Option<f64>| Some(Length::Fixed((mean?.round() as u32).clamp(1, Length::MAX)));
     (plan.classes[0].input_tokens, plan.classes[0].output_tokens) = (length(mean(0)), length(mean(1)));
-    plan
+    Plan::unchecked(plan)
 }
 
 /// What the files lack, and what was converted.

@@ -34,7 +34,7 @@ impl PreparedRun {
         place.check_unused()?;
         let sources = PromptSources::load(&plan)?;
         // The plan will be saved in another folder, and must still find its files from there.
-        store::anchor(&mut plan, Path::new(""));
+        plan.edit(|file| store::anchor(file, Path::new("")));
         Ok(Self { plan, sources, place })
     }
 

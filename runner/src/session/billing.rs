@@ -51,7 +51,7 @@ pub fn check_cost(
     let rate_limits = server_info.rate_limits(evidence.provider);
     briefing.rate_limits = rate_limits.in_requests(size);
     briefing.is_private_engine = evidence.is_private_engine;
-    if let Some(reason) = evidence.may_bill().filter(|_| plan.load.is_sweep()) {
+    if let Some(reason) = evidence.may_bill().filter(|_| plan.is_sweep()) {
         let latency = trials.iter().filter_map(|trial| trial.e2el).min();
         let spending = Spending::new(plan, mix, briefing, latency);
         if plan.is_unbounded() {

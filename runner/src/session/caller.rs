@@ -31,7 +31,7 @@ impl Caller {
 
 /// Where the plan's server listens. `start_sim` is called if the target is `sim`.
 pub fn endpoint(plan: &Plan, start_sim: fn() -> Result<SocketAddr>) -> Result<Endpoint> {
-    Ok(match plan.address()? {
+    Ok(match plan.target.address()? {
         Address::Server(endpoint) => endpoint.clone(),
         Address::Sim => start_sim()?.to_string().parse()?,
     })

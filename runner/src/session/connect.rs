@@ -123,14 +123,14 @@ impl Connector<'_> {
         sources.briefing.warnings.extend(warnings);
 
         // 5. Check what the run may cost.
-        if plan.load.is_sweep() {
+        if plan.is_sweep() {
             // Without a probe, only the list of models can identify an engine. Asking for it costs no tokens.
             models::inspect_once(&server, &mut server_info).await;
         }
         let evidence = billing::evidence(&plan, self.endpoint, self.api_key, &server_info).await;
         billing::check_cost(&plan, &mut sources, &server_info, &evidence, &probed.trials, self.observer)?;
 
-        plan.note_learnt(self.plan);
+        plan.record_learnt(self.plan);
         let counter = sources.tokenizer.clone().filter(|_| plan.api().generates() && !probed.has_usage());
         Ok((Context { plan, server, gate, sources, salt, counter, shard: Shard::WHOLE, clock }, probed))
     }

@@ -14,7 +14,7 @@ pub struct Grants {
 
 /// An option that came `in_file` and could run code is taken only from a user who has named the Python.
 pub fn check_consent(in_file: &[Engine], plan: &Plan, python: &ByEngine<PathBuf>) -> Result<(), Invalid> {
-    let unnamed = plan.engines.iter().filter(|engine| python.of(&engine.name).is_none());
+    let unnamed = plan.engines().iter().filter(|engine| python.of(&engine.name).is_none());
     let mut options = unnamed.flat_map(Engine::options_with_code);
     match options.find(|option| in_file.iter().flat_map(Engine::options_with_code).any(|own| own == *option))
     {

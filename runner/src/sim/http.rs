@@ -70,7 +70,7 @@ async fn complete(api: Api, engine_handle: EngineHandle, body: Bytes) -> Respons
     let messages = request.messages.iter().chain(request.prompt.as_array().into_iter().flatten());
     let contents = messages.map(|message| &message["content"]).chain([&request.prompt, &request.system]);
     let input: usize = contents.flat_map(prompt::texts).map(|text| text.split_whitespace().count()).sum();
-    let output = request.max_completion_tokens.or(request.max_tokens).unwrap_or(16).clamp(1, Length::MOST);
+    let output = request.max_completion_tokens.or(request.max_tokens).unwrap_or(16).clamp(1, Length::MAX);
     let turn = Turn { input_tokens: input as u32, output_tokens: if api.generates() { output } else { 1 } };
     let mut generation = match engine_handle.submit(turn).await {
         Ok(generation) => generation,

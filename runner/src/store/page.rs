@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use loadline_shared::base::text::{BIDI_CONTROLS, escape_bidi, harmless};
-use loadline_shared::plan::slo::ChosenSlo;
+use loadline_shared::plan::ChosenSlo;
 use loadline_shared::report::Report;
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_view::compare::Comparison;

@@ -3,34 +3,35 @@
 use std::path::Path;
 
 use loadline_shared::base::text::Invalid;
-use loadline_shared::plan::{self, Plan};
+use loadline_shared::plan::{self, PlanFile};
 
 use crate::error::Result;
 use crate::os::text_file;
 
 /// A path in it is relative to the file.
-pub fn read_plan(path: &Path) -> Result<Plan> {
-    read(path, Plan::from_toml)
+pub fn read_plan(path: &Path) -> Result<PlanFile> {
+    read(path, PlanFile::from_toml)
 }
 
 /// That of a run's folder. One that has lost its classes would read as a run without objectives.
-pub(super) fn read_saved_plan(path: &Path) -> Result<Plan> {
+pub(super) fn read_saved_plan(path: &Path) -> Result<PlanFile> {
     let cut_off = || Invalid::new("it has no [[class]], so it has been cut short", "Restore the file");
     read(path, |text| {
-        Plan::from_toml(text).and_then(|plan| text.contains("[[class]]").then_some(plan).ok_or_else(cut_off))
+        PlanFile::from_toml(text)
+            .and_then(|plan| text.contains("[[class]]").then_some(plan).ok_or_else(cut_off))
     })
 }
 
-fn read(path: &Path, parse: impl Fn(&str) -> std::result::Result<Plan, Invalid>) -> Result<Plan> {
+fn read(path: &Path, parse: impl Fn(&str) -> std::result::Result<PlanFile, Invalid>) -> Result<PlanFile> {
     let text =
-        text_file::read(path, plan::LARGEST_FILE >> 20, "Name a plan: a short TOML file, saved as UTF-8");
+        text_file::read(path, plan::MAX_PLAN_BYTES >> 20, "Name a plan: a short TOML file, saved as UTF-8");
     let mut plan = text.and_then(|text| parse(&text)).map_err(|invalid| invalid.at(path.display()))?;
     anchor(&mut plan, path.parent().unwrap_or(path));
     Ok(plan)
 }
 
 /// Makes the paths in `plan`, which are relative to `folder`, hold wherever it is saved.
-pub fn anchor(plan: &mut Plan, folder: &Path) {
+pub fn anchor(plan: &mut PlanFile, folder: &Path) {
     let anchored = |path: &mut String| {
         let whole = folder.join(&*path);
         *path = std::path::absolute(&whole).unwrap_or(whole).display().to_string();

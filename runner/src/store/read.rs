@@ -42,7 +42,7 @@ impl RunReader {
     /// It has read nothing but the plan.
     pub fn open(folder: &Path) -> Result<Self> {
         let (requests, events) = (JsonLines::open(folder, REQUESTS)?, JsonLines::open(folder, EVENTS)?);
-        let plan = read_saved_plan(&folder.join(PLAN))?;
+        let plan = Plan::unchecked(read_saved_plan(&folder.join(PLAN))?);
         Ok(Self { summary: Summary::new(&plan), plan, events, requests })
     }
 

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 use std::{fs, io};
 
-use loadline_shared::plan::Plan;
+use loadline_shared::plan::PlanFile;
 use loadline_shared::report::Report;
 use walkdir::WalkDir;
 
@@ -53,7 +53,7 @@ impl Results {
 }
 
 impl RunFolder {
-    pub fn plan(&self) -> Result<Plan> {
+    pub fn plan(&self) -> Result<PlanFile> {
         read_plan(&self.path.join(PLAN))
     }
 

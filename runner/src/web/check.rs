@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use loadline_shared::base::units::Span;
 use loadline_shared::load::gate::Gate;
-use loadline_shared::plan::Plan;
 use loadline_shared::plan::length::Length;
+use loadline_shared::plan::{Plan, RunKind};
 use loadline_view::protocol::{Connection, Trial};
 use loadline_view::words;
 
@@ -25,10 +25,10 @@ const MOST_MODELS: usize = 1000;
 pub(super) fn server(mut plan: Plan, api_key: Option<String>, may_try: bool) -> Connection {
     plan.target.timeout = plan.target.timeout.min(PATIENCE);
     let output = plan.api().generates().then_some(Length::Fixed(TRIAL_TOKENS.1));
-    (plan.load.trace, plan.target.tokenizer) = (None, None);
+    (plan.kind, plan.target.tokenizer) = (RunKind::default(), None);
     plan.classes.truncate(1);
     for class in &mut plan.classes {
-        class.forget_source();
+        class.clear_source();
         (class.input_tokens, class.output_tokens) = (Some(Length::Fixed(TRIAL_TOKENS.0)), output);
     }
     let mut found = Connection::default();

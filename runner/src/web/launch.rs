@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use loadline_shared::base::text::Invalid;
-use loadline_shared::plan::{self, Plan};
+use loadline_shared::plan::{self, Engine, Plan, PlanFile};
 use loadline_view::protocol::{ApiKey, KEY_VARIABLE, Launch};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
@@ -110,8 +110,8 @@ pub(super) fn read_launch(launch: Launch) -> Result<(Plan, Option<String>), Inva
             )
         })?),
     };
-    let mut plan = Plan::from_toml(&launch.plan)?;
-    plan.forget_inferred();
+    let mut plan = PlanFile::from_toml(&launch.plan)?;
+    plan.remove_inferred();
     plan.drop_unused();
     Ok((plan.resolve()?, key))
 }
@@ -138,7 +138,7 @@ pub(super) fn check_idle(app: &App) -> Answer<()> {
 
 /// The name of the new run, once its server has answered.
 pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>) -> Answer<String> {
-    if app.python.is_none() && plan.models_mut().next().is_some() {
+    if app.python.is_none() && plan.engines().iter().any(Engine::is_in_process) {
         let cause = "an in-process engine runs a model’s code on the runner’s machine, which this app was not started to allow";
         return Err(Invalid::new(
             cause,

@@ -12,9 +12,7 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use loadline_shared::base::text::Invalid;
-use loadline_shared::plan::budget::ChosenCeilings;
-use loadline_shared::plan::slo::ChosenSlo;
-use loadline_shared::plan::{self, Cost};
+use loadline_shared::plan::{self, ChosenCeilings, ChosenSlo, Cost};
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_view::protocol::{Access, Connection, Entry, Inspection, Launch, Pairing};
 use serde::Deserialize;
@@ -27,7 +25,7 @@ use crate::store::{self, RunFolder, page};
 use crate::terminal;
 
 /// Room for the largest plan, escaped as JSON.
-const LARGEST_BODY: usize = 2 * plan::LARGEST_FILE as usize;
+const LARGEST_BODY: usize = 2 * plan::MAX_PLAN_BYTES as usize;
 /// A page sends nothing on its socket but the close.
 const LARGEST_MESSAGE: usize = 1024;
 

@@ -29,7 +29,7 @@ use crate::log::briefing::Briefing;
 use crate::log::event::{Capacity, Cause, Pause};
 use crate::log::record::Record;
 use crate::log::step::StepKind;
-use crate::plan::{LoadPlan, Plan};
+use crate::plan::{Plan, RunKind, StepTiming};
 use crate::summary::Summary;
 
 /// What a search is handed ten times a second.
@@ -120,21 +120,19 @@ pub trait Search {
 
 /// The search that `plan` asks for. `trials` are the latencies of each class's trial request, if those were sent.
 pub(crate) fn for_plan(plan: &Plan, mix: &Mix, trials: &[Duration], briefing: &Briefing) -> Box<dyn Search> {
-    if plan.is_batch() {
-        Box::new(rounds::Rounds::new(plan))
-    } else if plan.load.is_sweep() {
-        Box::new(sweep::Sweep::new(plan, mix, briefing))
-    } else {
-        Box::new(series::Series::new(plan, mix, trials))
+    match &plan.kind {
+        RunKind::Batch(_) => Box::new(rounds::Rounds::new(plan)),
+        RunKind::Sweep(options) => Box::new(sweep::Sweep::new(plan, options, mix, briefing)),
+        _ => Box::new(series::Series::new(plan, mix, trials)),
     }
 }
 
 /// About how long the whole run takes, on a server whose unloaded replies take `latency`.
 pub fn expected_run_time(plan: &Plan, mix: &Mix, latency: Duration) -> Option<Duration> {
-    let planned = match plan.load.is_sweep() {
-        _ if plan.is_batch() => None,
-        true => sweep::Sweep::expected_time(plan, mix, latency),
-        false => for_plan(plan, mix, &vec![latency; mix.classes.len()], &Briefing::default()).time_left(),
+    let planned = match &plan.kind {
+        RunKind::Batch(_) => None,
+        RunKind::Sweep(options) => sweep::Sweep::expected_time(plan, options, mix, latency),
+        _ => for_plan(plan, mix, &vec![latency; mix.classes.len()], &Briefing::default()).time_left(),
     };
     Some(planned?.min(plan.limits.deadline()))
 }
@@ -152,14 +150,13 @@ pub fn steps_known_ahead(plan: &Plan, mix: &Mix) -> Vec<Step> {
 }
 
 /// The window that the plan asks for, with these defaults for what it does not say.
-fn window(load: &LoadPlan, warmup: Duration, length: Duration) -> Window {
-    let asked = load.warmup.map(|span| span.0);
-    match load.requests {
+fn window(timing: StepTiming, warmup: Duration, length: Duration) -> Window {
+    let asked = timing.warmup;
+    match timing.requests() {
         Some(requests) => Window::Counted { warmup: asked.unwrap_or_default(), requests: requests.get() },
-        None => Window::Timed {
-            warmup: asked.unwrap_or(warmup),
-            length: load.duration.map_or(length, |span| span.0),
-        },
+        None => {
+            Window::Timed { warmup: asked.unwrap_or(warmup), length: timing.duration().unwrap_or(length) }
+        }
     }
 }
 

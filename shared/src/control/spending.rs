@@ -56,7 +56,7 @@ impl Spending {
 
     /// The most tokens that the rate, the concurrency and the server's own limits allow in so many seconds.
     pub fn most_within(&self, seconds: f64) -> Option<f64> {
-        let by_rate = self.limits.most_rate() * seconds;
+        let by_rate = self.limits.rate_cap() * seconds;
         // Each user has one request in flight at the end, too.
         let by_users = (self.limits.max_concurrency.zip(self.latency))
             .map(|(users, latency)| users.get() as f64 * (seconds / latency.as_secs_f64() + 1.0));
@@ -107,6 +107,7 @@ impl Spending {
 mod tests {
     use super::*;
     use crate::load::workload::Workload;
+    use crate::plan::PlanFile;
 
     /// A sweep of requests of 100 tokens, whose replies take 2 s.
     fn spending(limits: &str, rate_limits: Vec<StatedLimit>) -> Spending {
@@ -114,7 +115,7 @@ mod tests {
             "target.url = 'sim'\nload.kind = 'sweep'\nlimits = {{ {limits} }}\n\
              [[class]]\ninput_tokens = 80\noutput_tokens = 20"
         );
-        let plan = Plan::from_toml(&text).unwrap().resolve().unwrap();
+        let plan = PlanFile::from_toml(&text).unwrap().resolve().unwrap();
         let briefing = Briefing { rate_limits, ..Briefing::default() };
         Spending::new(&plan, &Workload::synthetic(&plan).mix, &briefing, Some(Duration::from_secs(2)))
     }

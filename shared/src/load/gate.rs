@@ -85,8 +85,8 @@ impl Gate {
             requests: Permits::new(most(limits.max_requests)),
             tokens,
             spent: OnceLock::new(),
-            most_rate: limits.most_rate(),
-            spacing_ns: AtomicU64::new(to_nanos(slots(1.0, limits.most_rate()))),
+            most_rate: limits.rate_cap(),
+            spacing_ns: AtomicU64::new(to_nanos(slots(1.0, limits.rate_cap()))),
             next_slot_ns: AtomicU64::new(0),
             started: AtomicU64::new(0),
         }

@@ -35,7 +35,7 @@ impl Retries {
             most: target.retries.filter(|_| traffic.step.kind.is_judged()).unwrap_or(0),
             backoff: target.backoff.map_or(USUAL_BACKOFF, |span| span.0),
             rate: plan
-                .load
+                .kind
                 .segments()
                 .iter()
                 .map(|segment| segment.rate)

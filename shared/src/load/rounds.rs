@@ -1,11 +1,15 @@
 //! The order of the rounds of a batch.
 
 use crate::log::batch::Round;
-use crate::plan::Plan;
+use crate::plan::{Plan, RunKind};
 
 /// An engine's come together, since two that are in-process may not fit on one GPU.
 pub fn batch_rounds(plan: &Plan) -> impl Iterator<Item = Round> + use<> {
-    let (classes, sizes, repeats) = (plan.classes.len(), plan.load.batch_sizes(), plan.load.repeats());
+    let (sizes, repeats) = match &plan.kind {
+        RunKind::Batch(batch) => (batch.sizes.clone(), batch.repeats),
+        _ => (Vec::new(), 0),
+    };
+    let classes = plan.classes.len();
     let workloads =
         (0..plan.variants().len()).flat_map(move |engine| (0..classes).map(move |class| (engine, class)));
     workloads.flat_map(move |(engine, class)| {

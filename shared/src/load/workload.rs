@@ -59,7 +59,7 @@ impl Workload {
             key,
             sources,
             trace: None,
-            pattern: plan.load.pattern.clone(),
+            pattern: plan.kind.pattern().cloned(),
             mix: Mix { classes, replays: Vec::new() },
         }
     }

@@ -13,7 +13,6 @@ use super::slo::{Metric, Slo};
 use super::stage::{self, EXECUTION};
 use crate::base::text::Invalid;
 use crate::base::units::{Span, to_ms};
-use crate::plan::{Chosen, Class, OfAClass};
 
 const EXAMPLE: &str = "Write ceilings such as auth=100ms,route=100ms,queue=200ms";
 const NOTE_EXAMPLE: &str = "Write STAGE=OWNER|ACTION, such as 'queue=Serving|Shed load with 429'";
@@ -21,8 +20,6 @@ const LONGEST_NOTE: usize = 200;
 
 /// The budget of each class that has one, by the class's name.
 pub type Budgets = BTreeMap<String, Budget>;
-/// Ceilings in place of a plan's own, as `--budget` gives them.
-pub type ChosenCeilings = Chosen<Ceilings>;
 
 /// One `[[class.budget]]`. Without a ceiling it only says who answers for the stage.
 #[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
@@ -53,7 +50,7 @@ impl StageBudget {
     fn checked(mut self) -> Result<Self, Invalid> {
         let remedy = format!(
             "Use the server’s name for it: up to {} letters, digits and hyphens",
-            stage::LONGEST_NAME
+            stage::MAX_NAME_BYTES
         );
         let name = stage::name(&self.stage).ok_or_else(|| Invalid::value(&self.stage, "a stage", remedy))?;
         self.stage = stage::in_budget(&name).into();
@@ -95,10 +92,10 @@ impl Budget {
                     format!("the budget has {} twice", stage_budget.stage),
                     "Keep one of the two",
                 ));
-            } else if all.len() == stage::MOST {
+            } else if all.len() == stage::MAX_STAGES {
                 return Err(Invalid::new(
                     "the budget has too many stages",
-                    format!("Keep at most {}", stage::MOST),
+                    format!("Keep at most {}", stage::MAX_STAGES),
                 ));
             }
             all.push(stage_budget);
@@ -200,24 +197,6 @@ impl Ceilings {
     /// Whether they leave something for execution.
     pub fn check(&self, slo: Option<&Slo>) -> Result<(), Invalid> {
         if self.is_empty() { Ok(()) } else { self.left_of(slo).map(drop) }
-    }
-}
-
-impl OfAClass for Ceilings {
-    fn of(class: &Class) -> Option<Self> {
-        Some(class.budget.ceilings()).filter(|ceilings| !ceilings.is_empty())
-    }
-
-    fn set(class: &mut Class, ceilings: Option<Self>) {
-        class.budget.set_ceilings(ceilings.unwrap_or_default());
-    }
-
-    fn suits(class: &Class) -> bool {
-        class.slo.as_ref().is_some_and(|slo| slo.limit_on(Metric::Ttft).is_some())
-    }
-
-    fn typed(&self) -> String {
-        self.to_string()
     }
 }
 

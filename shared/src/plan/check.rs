@@ -4,17 +4,17 @@ mod batch;
 
 use std::time::Duration;
 
+use super::bounds::{MAX_IN_FLIGHT, MAX_STEPS, MAX_TASKS, MAX_TURNS};
+use super::class::{self, Class};
 use super::endpoint::Address;
+use super::file::PlanFile;
 use super::length::Length;
-use super::{By, Class, Plan, Target};
+use super::parsed::Plan;
+use super::target::Target;
+use super::values::By;
 use crate::base::text::Invalid;
 use crate::base::units::{Count, Share, Span};
 
-pub const MOST_TASKS: u64 = 1024;
-pub const MOST_STEPS: u32 = 1000;
-/// Requests that have fallen due and not yet ended.
-pub const MOST_IN_FLIGHT: u64 = 1_000_000;
-pub const MOST_TURNS: u32 = 1000;
 const MOST_CLASSES: u64 = 64;
 const MOST_PREFIXES: u64 = 1_000_000;
 const MOST_IMAGES: u64 = 64;
@@ -42,8 +42,8 @@ fn at_most(key: &str, value: Option<u64>, most: u64) -> Result<(), Invalid> {
     )
 }
 
-pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
-    match plan.load.is_of_a_batch() {
+pub(super) fn check(plan: &PlanFile) -> Result<(), Invalid> {
+    match plan.is_batch() {
         true => batch::check(plan)?,
         false => check_load(plan)?,
     }
@@ -51,7 +51,7 @@ pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
     check_job(plan)?;
     check_classes(plan)?;
     check_target(&plan.target)?;
-    plan.check_budgets()?;
+    class::check_budgets(&plan.classes)?;
     let mut headers = plan.classes.iter().flat_map(|class| &class.headers).chain(&plan.target.headers);
     refuse(
         headers.any(|(name, value)| name.len() + value.0.len() > LONGEST_HEADER),
@@ -84,7 +84,7 @@ pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
     })
 }
 
-fn check_job(plan: &Plan) -> Result<(), Invalid> {
+fn check_job(plan: &PlanFile) -> Result<(), Invalid> {
     refuse(
         plan.distributed && plan.target.url == Some(Address::Sim),
         "each task of a job would start a simulated server of its own",
@@ -92,13 +92,16 @@ fn check_job(plan: &Plan) -> Result<(), Invalid> {
     )
 }
 
-pub(super) fn check_tasks(plan: &Plan, tasks: u64) -> Result<(), Invalid> {
-    at_most("the number of tasks", Some(tasks), MOST_TASKS)?;
-    refuse(
-        plan.limits.most_concurrency() < tasks,
-        format!("max_concurrency is below the job’s {tasks} tasks, so some could send nothing"),
-        "Raise the limit, or start fewer tasks",
-    )
+impl Plan {
+    /// Refuses a job of this many tasks if the job could not run the plan.
+    pub fn check_tasks(&self, tasks: u64) -> Result<(), Invalid> {
+        at_most("the number of tasks", Some(tasks), MAX_TASKS)?;
+        refuse(
+            self.limits.concurrency_cap() < tasks,
+            format!("max_concurrency is below the job’s {tasks} tasks, so some could send nothing"),
+            "Raise the limit, or start fewer tasks",
+        )
+    }
 }
 
 fn check_target(target: &Target) -> Result<(), Invalid> {
@@ -123,7 +126,7 @@ fn check_target(target: &Target) -> Result<(), Invalid> {
     )
 }
 
-fn check_load(Plan { load, limits, .. }: &Plan) -> Result<(), Invalid> {
+fn check_load(PlanFile { load, limits, .. }: &PlanFile) -> Result<(), Invalid> {
     let listed = load.listed_steps();
     let kinds = [
         load.kind.is_some() || load.trace.is_some(),
@@ -162,7 +165,7 @@ fn check_load(Plan { load, limits, .. }: &Plan) -> Result<(), Invalid> {
             "a rate of inf cannot be kept up for a warm-up",
             "Leave out --warmup",
         )?;
-        at_most("requests, at a rate of inf,", load.requests.map(Count::get), MOST_IN_FLIGHT)?;
+        at_most("requests, at a rate of inf,", load.requests.map(Count::get), MAX_IN_FLIGHT)?;
     }
     refuse(
         load.doubling.is_some_and(|span| span.0 < Duration::from_millis(500)),
@@ -170,11 +173,11 @@ fn check_load(Plan { load, limits, .. }: &Plan) -> Result<(), Invalid> {
         "Set doubling to 500ms or more",
     )?;
     refuse(load.shortfall == Some(Share::NONE), "a shortfall of 0% ends the ramp at once", "Try 25%")?;
-    at_most("concurrency", load.concurrencies().max(), MOST_IN_FLIGHT)?;
-    at_most("the number of steps", Some((listed as u64).max(load.steps().into())), MOST_STEPS.into())
+    at_most("concurrency", load.concurrencies().max(), MAX_IN_FLIGHT)?;
+    at_most("the number of steps", Some((listed as u64).max(load.sweep_steps().into())), MAX_STEPS.into())
 }
 
-fn check_limits(Plan { target, load, limits, .. }: &Plan) -> Result<(), Invalid> {
+fn check_limits(PlanFile { target, load, limits, .. }: &PlanFile) -> Result<(), Invalid> {
     let highest = load.rates().chain(load.segments().iter().map(|segment| segment.rate)).fold(0.0, f64::max);
     refuse(
         target.retries > Some(0) && limits.max_rate.is_some_and(|most| most.get() == highest),
@@ -182,13 +185,13 @@ fn check_limits(Plan { target, load, limits, .. }: &Plan) -> Result<(), Invalid>
         "Raise the limit, or leave out --retries",
     )?;
     refuse(
-        highest > limits.most_rate(),
-        format!("a rate is above max_rate, which is {}", limits.most_rate()),
+        highest > limits.rate_cap(),
+        format!("a rate is above max_rate, which is {}", limits.rate_cap()),
         "Lower the rate or raise the limit",
     )?;
     refuse(
-        load.concurrencies().any(|users| users > limits.most_concurrency()),
-        format!("a concurrency is above max_concurrency, which is {}", limits.most_concurrency()),
+        load.concurrencies().any(|users| users > limits.concurrency_cap()),
+        format!("a concurrency is above max_concurrency, which is {}", limits.concurrency_cap()),
         "Lower the concurrency or raise the limit",
     )?;
     refuse(
@@ -197,10 +200,10 @@ fn check_limits(Plan { target, load, limits, .. }: &Plan) -> Result<(), Invalid>
         "Limit it with --max-concurrency instead, or sweep by rate",
     )?;
     at_most("max_errors", limits.max_errors, Count::MOST)?;
-    at_most("max_concurrency", limits.max_concurrency.map(Count::get), MOST_IN_FLIGHT)
+    at_most("max_concurrency", limits.max_concurrency.map(Count::get), MAX_IN_FLIGHT)
 }
 
-fn check_classes(plan: &Plan) -> Result<(), Invalid> {
+fn check_classes(plan: &PlanFile) -> Result<(), Invalid> {
     let classes = &plan.classes;
     refuse(classes.is_empty(), "the plan has no class", "Add a [[class]], or leave the key out")?;
     at_most("the number of classes", Some(classes.len() as u64), MOST_CLASSES)?;
@@ -229,7 +232,7 @@ fn check_name(name: &str) -> Result<(), Invalid> {
     Err(Invalid::value(name, "a name for a class", remedy))
 }
 
-fn check_source(plan: &Plan, class: &Class) -> Result<(), Invalid> {
+fn check_source(plan: &PlanFile, class: &Class) -> Result<(), Invalid> {
     refuse(
         !(1e-6..=1e9).contains(&class.weight),
         "its weight is out of range",
@@ -252,8 +255,8 @@ fn check_source(plan: &Plan, class: &Class) -> Result<(), Invalid> {
         let cause = format!("{key} cannot go with data, whose prompts are sent as they are");
         return Err(Invalid::new(cause, "Leave one of them out"));
     }
-    at_most("turns", Some(most_turns.into()), MOST_TURNS.into())?;
-    at_most("prefix_tokens", class.prefix_tokens.map(u64::from), Length::MOST.into())?;
+    at_most("turns", Some(most_turns.into()), MAX_TURNS.into())?;
+    at_most("prefix_tokens", class.prefix_tokens.map(u64::from), Length::MAX.into())?;
     at_most("prefixes", Some(class.prefix_count()), MOST_PREFIXES)?;
     at_most("images", class.images.map(u64::from), MOST_IMAGES)?;
     let size = class.image_size.unwrap_or_default();
@@ -262,7 +265,7 @@ fn check_source(plan: &Plan, class: &Class) -> Result<(), Invalid> {
         "the images of a turn have too many pixels",
         "Keep them to those of one image of 8192x8192, or 64 of 1024x1024",
     )?;
-    let api = plan.api();
+    let api = plan.target.api();
     refuse(
         most_turns > 1 && !api.generates(),
         "an embedding has no reply to carry into a later turn",

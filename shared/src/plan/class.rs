@@ -10,9 +10,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::budget::Budget;
+use super::extra_body::ExtraBody;
 use super::length::Length;
+use super::preset::{PRESET_PREFIXES, Preset};
 use super::slo::Slo;
-use super::{ExtraBody, Preset, Text};
+use super::values::Text;
 use crate::base::text::{Invalid, number, some_number};
 use crate::base::units::{Count, Span};
 
@@ -113,43 +115,33 @@ impl Class {
         self.images.unwrap_or(0)
     }
 
-    /// Reads `Name: value`. It replaces any header of that name.
-    pub fn add_header(&mut self, text: &str) -> Result<(), Invalid> {
-        super::add_header(&mut self.headers, text)
-    }
-
-    /// Clears where its prompts come from and how long they are, for another source to take their place.
-    pub fn forget_source(&mut self) {
+    /// Unsets the source and the lengths of the prompts, so that another source can replace them.
+    pub fn clear_source(&mut self) {
         (self.workload, self.data, self.prompt_field, self.shuffle) = (None, None, None, false);
         (self.input_tokens, self.output_tokens) = (None, None);
         (self.prefix_tokens, self.prefixes) = (None, None);
     }
 
-    /// Puts a preset's lengths in its place. The class's own come first.
-    pub fn spell_out(&mut self) {
-        let Some(preset) = self.workload.take_if(|_| self.data.is_none()).map(Preset::class) else { return };
-        self.input_tokens = self.input_tokens.or(preset.input_tokens);
-        self.output_tokens = self.output_tokens.or(preset.output_tokens);
-        self.prefix_tokens = self.prefix_tokens.or(preset.prefix_tokens);
-        self.prefixes = self.prefixes.or(preset.prefixes.filter(|_| self.prefix_length() > 0));
-    }
-
-    pub(super) fn resolve(&mut self, on_sim: bool, generates: bool, is_traced: bool) {
-        if is_traced {
+    /// Replaces a preset with its lengths. A length that the class sets itself is kept.
+    pub fn expand_preset(&mut self) {
+        let Some(preset) = self.workload.take_if(|_| self.data.is_none()).map(Preset::lengths) else {
             return;
-        }
-        self.spell_out();
-        if self.data.is_none() {
-            self.input_tokens = Some(self.input_length());
-            // Short replies keep a first look at the simulated server short.
-            let default = if on_sim { Length::Fixed(16) } else { self.output_length() };
-            self.output_tokens.get_or_insert(default);
-        }
-        if !generates {
-            // A search counts work in output tokens, so an embedding stands as one.
-            self.output_tokens = Some(Length::Fixed(1));
+        };
+        self.input_tokens.get_or_insert(preset.input);
+        self.output_tokens.get_or_insert(preset.output);
+        self.prefix_tokens = self.prefix_tokens.or(preset.prefix_tokens);
+        if preset.prefix_tokens.is_some() && self.prefix_length() > 0 {
+            self.prefixes = self.prefixes.or(Count::new(PRESET_PREFIXES));
         }
     }
+}
+
+/// Refuses ceilings that leave nothing of their class's TTFT objective.
+pub(super) fn check_budgets(classes: &[Class]) -> Result<(), Invalid> {
+    classes.iter().try_for_each(|class| {
+        let checked = class.budget.ceilings().check(class.slo.as_ref());
+        checked.map_err(|invalid| if classes.len() > 1 { invalid.in_class(&class.name) } else { invalid })
+    })
 }
 
 /// The wait between a reply and the next request: `2s`, or evenly anywhere in `1s..5s`.

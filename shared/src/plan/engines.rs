@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::endpoint::Address;
-use super::length::Length;
-use super::{Class, Plan};
+use super::target::Target;
 use crate::base::text::{Invalid, excerpt};
 
 /// Of all the engines together, with each combination of their options.
@@ -124,6 +123,11 @@ impl Display for Engine {
 }
 
 impl Engine {
+    /// Whether the engine runs in a Python process that loadline starts.
+    pub fn is_in_process(&self) -> bool {
+        matches!(self.target, EngineTarget::InProcess(..))
+    }
+
     /// As `--engine-option` takes them.
     pub fn typed_options(&self) -> impl Iterator<Item = String> {
         self.options.iter().map(|(key, values)| format!("{}.{key}={values}", self.name))
@@ -135,7 +139,7 @@ impl Engine {
             Value::String(word) => word.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)),
             other => !other.is_array() && !other.is_object(),
         };
-        let options = self.options.iter().filter(|_| matches!(self.target, EngineTarget::InProcess(..)));
+        let options = self.options.iter().filter(|_| self.is_in_process());
         options.filter(move |(key, values)| key.contains("remote_code") || !values.0.iter().all(is_plain))
     }
 
@@ -238,90 +242,38 @@ impl Variant {
             .get(MODEL_OPTION)
             .map(|model| model.as_str().map_or_else(|| model.to_string(), Into::into))
     }
+
+    /// A copy of `target` that points at this engine, with the API filled in.
+    pub(super) fn aim(&self, target: &Target) -> Target {
+        let mut target = target.clone();
+        if let EngineTarget::Server(address) = &self.target {
+            target.url = Some(address.clone());
+            target.model = self.model().or(target.model);
+        }
+        target.api = Some(target.api());
+        target
+    }
 }
 
-impl Plan {
-    pub fn is_batch(&self) -> bool {
-        !self.engines.is_empty()
-    }
-
-    /// In the order in which they are measured.
-    pub fn variants(&self) -> Vec<Variant> {
-        let mut all: Vec<Variant> =
-            self.engines.iter().flat_map(Engine::variants).take(MOST_VARIANTS).collect();
-        // Values that were cut, or whose folders are hidden, may read alike.
-        let labels: Vec<String> = all.iter().map(|own| own.label.clone()).collect();
-        for (nth, own) in all.iter_mut().enumerate() {
-            if let earlier @ 1.. = labels[..nth].iter().filter(|label| **label == own.label).count() {
-                own.label += &format!(" ({})", earlier + 1);
-            }
+/// Each engine with each combination of its options, in the order in which they are measured.
+pub(super) fn variants(engines: &[Engine]) -> Vec<Variant> {
+    let mut variants: Vec<Variant> = engines.iter().flat_map(Engine::variants).take(MOST_VARIANTS).collect();
+    // Two labels can be equal when their values were cut short or their folders are hidden.
+    let mut uses_of_label = BTreeMap::new();
+    for variant in &mut variants {
+        let uses = uses_of_label.entry(variant.label.clone()).or_insert(0);
+        *uses += 1;
+        if *uses > 1 {
+            variant.label += &format!(" ({uses})");
         }
-        all
     }
+    variants
+}
 
-    /// The plan by which one engine's requests are made.
-    pub fn aimed_at(&self, variant: &Variant) -> Self {
-        let mut plan = self.clone();
-        if let EngineTarget::Server(address) = &variant.target {
-            plan.target.url = Some(address.clone());
-            plan.target.model = variant.model().or(plan.target.model);
-        }
-        plan.target.api = Some(plan.api());
-        plan
-    }
-
-    pub fn engine(&self, name: &str) -> Result<usize, Invalid> {
-        self.engines.iter().position(|engine| engine.name == name).ok_or_else(|| {
-            let names: Vec<&str> = self.engines.iter().map(|engine| engine.name.as_str()).collect();
-            Invalid::value(name, "an engine", format!("Use one of: {}", names.join(", ")))
-        })
-    }
-
-    /// Reads `NAME.KEY=V1,V2`. It replaces any values of that key.
-    pub fn add_engine_option(&mut self, text: &str) -> Result<(), Invalid> {
-        let parts = text.split_once('=').and_then(|(head, values)| Some((head.rsplit_once('.')?, values)));
-        let ((name, key), values) = parts.ok_or_else(|| {
-            Invalid::new(
-                "an option needs an engine, a key and a value",
-                "Write it as vllm.max_num_seqs=16,64",
-            )
-        })?;
-        let nth = self.engine(name.trim())?;
-        self.engines[nth].options.insert(key.trim().replace('-', "_"), values.parse()?);
-        Ok(())
-    }
-
-    /// The models of the in-process engines, each of which may be a path.
-    pub fn models_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        self.engines.iter_mut().filter_map(|engine| match &mut engine.target {
-            EngineTarget::InProcess(_, model) => Some(model),
-            EngineTarget::Server(_) => None,
-        })
-    }
-
-    /// Sets the length of the first class's prompts. A batch may have several, and gets a class for each.
-    pub fn set_input_lengths(&mut self, lengths: &[Length]) -> Result<(), Invalid> {
-        let Some(first) = self.classes.first_mut() else { return Ok(()) };
-        if let [length] = lengths {
-            first.input_tokens = Some(*length);
-            return Ok(());
-        }
-        let class = |&length: &Length| Class {
-            name: format!("prompt-{length}"),
-            input_tokens: Some(length),
-            ..first.clone()
-        };
-        let classes = lengths.iter().map(class).collect();
-        if !self.is_batch() && !self.load.is_of_a_batch() {
-            let remedy = "Give one without separators, such as 1024, or a range such as 128..1024";
-            return Err(Invalid::new("only a batch takes several lengths of prompts", remedy));
-        }
-        self.classes = classes;
-        Ok(())
-    }
-
-    /// Takes out all that makes it a batch, for another load to take its place.
-    pub fn forget_batch(&mut self) {
-        (self.engines, self.load.batch_size, self.load.repeats) = (Vec::new(), None, None);
-    }
+/// The position of the engine that has this name.
+pub(super) fn position(engines: &[Engine], name: &str) -> Result<usize, Invalid> {
+    engines.iter().position(|engine| engine.name == name).ok_or_else(|| {
+        let names: Vec<&str> = engines.iter().map(|engine| engine.name.as_str()).collect();
+        Invalid::value(name, "an engine", format!("Use one of: {}", names.join(", ")))
+    })
 }

@@ -1,130 +1,106 @@
-//! The values in a resolved plan that nobody chose. A repeat of a saved plan works them out again.
+//! The record of the values that the user did not choose: defaults, and what was learnt from the server.
+//!
+//! A saved plan holds the values in effect, so that it shows what was run. This record says which of them to work
+//! out again when the plan is repeated. A value that the user has edited since no longer matches the record, and
+//! so counts as a choice.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::endpoint::{Address, Api};
+use super::class::Class;
+use super::endpoint::Api;
 use super::length::Length;
-use super::{Effort, Plan};
+use super::load::LoadPlan;
+use super::target::Target;
+use super::values::Effort;
 
 /// The values that loadline filled in by itself. A key that still has such a value is taken as not set.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Inferred {
+    /// The API that the URL named, or the default API.
     pub api: Option<Api>,
+    /// `false` if the API cannot stream.
     pub stream: Option<bool>,
+    /// The default effort for the target.
     pub effort: Option<Effort>,
-    /// The scheme, host and port of the server that the next four were learnt from. They hold for no other.
+    /// The scheme, host and port of the server that the next four keys were learnt from. They hold for no other.
     pub server: Option<String>,
+    /// The model that the server listed.
     pub model: Option<String>,
+    /// `false` if the server refused `ignore_eos`.
     pub ignore_eos: Option<bool>,
+    /// `false` if the server refused `stream_options`.
     pub stream_options: Option<bool>,
+    /// `true` if the server refused `max_tokens`.
     pub use_max_completion_tokens: Option<bool>,
-    /// By the name of the class.
+    /// The default reply lengths, by class name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub output_tokens: BTreeMap<String, Length>,
-    /// By the name of the class.
+    /// The default numbers of turns, by class name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub turns: BTreeMap<String, Length>,
 }
 
-/// Two plans with the same values make the same run, whoever chose the values.
-impl PartialEq for Inferred {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
 impl Inferred {
+    /// Whether no value was inferred. The server's name alone is not worth saving.
     pub(super) fn is_empty(&self) -> bool {
-        let switches = [self.stream, self.ignore_eos, self.stream_options, self.use_max_completion_tokens];
-        (self.api, self.effort, switches) == (None, None, [None; 4])
-            && self.model.is_none()
-            && self.output_tokens.is_empty()
-            && self.turns.is_empty()
+        *self == Self { server: self.server.clone(), ..Self::default() }
+    }
+
+    /// Records the keys in which `learnt`, the target after the probe, differs from `chosen`.
+    pub(super) fn record_learnt(&mut self, chosen: &Target, learnt: &Target) {
+        self.server = learnt.server();
+        if learnt.model != chosen.model {
+            self.model.clone_from(&learnt.model);
+        }
+        let changed =
+            |switch: fn(&Target) -> bool| (switch(learnt) != switch(chosen)).then_some(switch(learnt));
+        self.ignore_eos = changed(|target| target.ignore_eos).or(self.ignore_eos);
+        self.stream_options = changed(|target| target.stream_options).or(self.stream_options);
+        self.use_max_completion_tokens =
+            changed(|target| target.use_max_completion_tokens).or(self.use_max_completion_tokens);
+    }
+
+    /// Removes the recorded defaults from this record, and from the keys that still have them.
+    pub(super) fn remove_defaults(
+        &mut self,
+        target: &mut Target,
+        load: &mut LoadPlan,
+        classes: &mut [Class],
+    ) {
+        unset_key(&mut target.api, self.api.take());
+        unset_switch(&mut target.stream, self.stream.take());
+        unset_key(&mut load.effort, self.effort.take());
+        let (output_tokens, turns) = (take(&mut self.output_tokens), take(&mut self.turns));
+        for class in classes {
+            unset_key(&mut class.output_tokens, output_tokens.get(&class.name).copied());
+            unset_key(&mut class.turns, turns.get(&class.name).copied());
+        }
+    }
+
+    /// Removes what was learnt from the server from this record, and from the keys that still have it.
+    pub(super) fn remove_learnt(&mut self, target: &mut Target) {
+        self.server = None;
+        unset_key(&mut target.model, self.model.take());
+        unset_switch(&mut target.ignore_eos, self.ignore_eos.take());
+        unset_switch(&mut target.stream_options, self.stream_options.take());
+        unset_switch(&mut target.use_max_completion_tokens, self.use_max_completion_tokens.take());
     }
 }
 
-/// Records the value of a key if it is not the one that was asked for.
-fn note<T: PartialEq + Clone>(inferred: &mut Option<T>, asked: Option<T>, now: Option<T>) {
-    if asked != now {
-        *inferred = now;
-    }
-}
-
-/// Unsets a key that still has its inferred value.
-fn unset<T: PartialEq>(key: &mut Option<T>, inferred: Option<T>) {
+fn unset_key<T: PartialEq>(key: &mut Option<T>, inferred: Option<T>) {
     if *key == inferred {
         *key = None;
     }
 }
 
-/// Turns back a switch that still has its inferred value, which is never its default.
-fn turn_back(switch: &mut bool, inferred: Option<bool>) {
-    *switch ^= inferred == Some(*switch);
-}
-
-impl Plan {
-    /// Records the defaults that `resolve` has added to `asked`.
-    pub(super) fn note_defaults(&mut self, asked: &Self) {
-        let inferred = &mut self.inferred;
-        note(&mut inferred.api, asked.target.api, self.target.api);
-        note(&mut inferred.stream, Some(asked.target.stream), Some(self.target.stream));
-        note(&mut inferred.effort, asked.load.effort, self.load.effort);
-        for (class, asked) in self.classes.iter().zip(&asked.classes) {
-            // A preset's lengths were chosen with it.
-            let mut asked = asked.clone();
-            asked.spell_out();
-            let added =
-                |now: Option<Length>, asked| Some((class.name.clone(), now.filter(|_| now != asked)?));
-            inferred.output_tokens.extend(added(class.output_tokens, asked.output_tokens));
-            inferred.turns.extend(added(class.turns, asked.turns));
-        }
-    }
-
-    /// Records what the server's list of models and the probe have changed in `asked`.
-    pub fn note_learnt(&mut self, asked: &Self) {
-        self.inferred.server = self.server();
-        let (inferred, asked, now) = (&mut self.inferred, &asked.target, &self.target);
-        note(&mut inferred.model, asked.model.clone(), now.model.clone());
-        note(&mut inferred.ignore_eos, Some(asked.ignore_eos), Some(now.ignore_eos));
-        note(&mut inferred.stream_options, Some(asked.stream_options), Some(now.stream_options));
-        note(
-            &mut inferred.use_max_completion_tokens,
-            Some(asked.use_max_completion_tokens),
-            Some(now.use_max_completion_tokens),
-        );
-    }
-
-    /// Unsets the inferred defaults, and what was learnt from a server other than the present target.
-    pub fn forget_inferred(&mut self) {
-        unset(&mut self.target.api, self.inferred.api.take());
-        turn_back(&mut self.target.stream, self.inferred.stream.take());
-        unset(&mut self.load.effort, self.inferred.effort.take());
-        let output_tokens = std::mem::take(&mut self.inferred.output_tokens);
-        let turns = std::mem::take(&mut self.inferred.turns);
-        for class in &mut self.classes {
-            unset(&mut class.output_tokens, output_tokens.get(&class.name).copied());
-            unset(&mut class.turns, turns.get(&class.name).copied());
-        }
-        if self.inferred.server != self.server() {
-            self.forget_learnt();
-        }
-    }
-
-    /// Unsets what was learnt from the server.
-    pub fn forget_learnt(&mut self) {
-        let (inferred, target) = (&mut self.inferred, &mut self.target);
-        inferred.server = None;
-        unset(&mut target.model, inferred.model.take());
-        turn_back(&mut target.ignore_eos, inferred.ignore_eos.take());
-        turn_back(&mut target.stream_options, inferred.stream_options.take());
-        turn_back(&mut target.use_max_completion_tokens, inferred.use_max_completion_tokens.take());
-    }
-
-    fn server(&self) -> Option<String> {
-        self.target.url.as_ref().map(|address| address.origin().unwrap_or_else(|| Address::Sim.to_string()))
+/// An inferred switch is always the opposite of its default, so negating it unsets it.
+fn unset_switch(switch: &mut bool, inferred: Option<bool>) {
+    if inferred == Some(*switch) {
+        *switch = !*switch;
     }
 }

@@ -17,7 +17,7 @@ pub enum Length {
         low: u32,
         high: u32,
     },
-    /// Rounded, and kept within 1 and [`Length::MOST`].
+    /// Rounded, and kept within 1 and [`Length::MAX`].
     Normal {
         mean: u32,
         deviation: u32,
@@ -25,7 +25,7 @@ pub enum Length {
 }
 
 impl Length {
-    pub const MOST: u32 = 10_000_000;
+    pub const MAX: u32 = 10_000_000;
 
     /// The length that a share `quantile` of all draws lies below.
     pub fn at(self, quantile: f64) -> u32 {
@@ -35,7 +35,7 @@ impl Length {
             Self::Uniform { low, high } => low + (quantile * f64::from(high - low + 1)) as u32,
             Self::Normal { mean, deviation } => {
                 let z = Normal::standard().inverse_cdf(quantile);
-                ((f64::from(mean) + z * f64::from(deviation)).round() as u32).clamp(1, Self::MOST)
+                ((f64::from(mean) + z * f64::from(deviation)).round() as u32).clamp(1, Self::MAX)
             }
         }
     }
@@ -69,7 +69,7 @@ impl FromStr for Length {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let number = |part: &str, least: u32| {
-            part.trim().replace('_', "").parse().ok().filter(|n| (least..=Self::MOST).contains(n))
+            part.trim().replace('_', "").parse().ok().filter(|n| (least..=Self::MAX).contains(n))
         };
         let parsed = if let Some((low, high)) = text.split_once("..") {
             let ends = number(low, 1).zip(number(high, 1)).filter(|(low, high)| low <= high);

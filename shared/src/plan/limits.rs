@@ -6,7 +6,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::MOST_IN_FLIGHT;
+use super::bounds::MAX_IN_FLIGHT;
 use crate::base::text::{Invalid, some_number};
 use crate::base::units::{Count, Rate, Span, Time};
 
@@ -119,16 +119,16 @@ impl Limits {
         self.max_time.map_or(Time::MAX, |time| time.0)
     }
 
-    pub(crate) fn most_rate(&self) -> f64 {
+    pub(crate) fn rate_cap(&self) -> f64 {
         self.max_rate.map_or(f64::INFINITY, Rate::get)
     }
 
     /// For a search's closed load. It leaves room for what an earlier load still has in flight.
-    pub(crate) fn most_users(&self) -> u64 {
-        self.most_concurrency().min(MOST_IN_FLIGHT / 2)
+    pub(crate) fn user_cap(&self) -> u64 {
+        self.concurrency_cap().min(MAX_IN_FLIGHT / 2)
     }
 
-    pub(crate) fn most_concurrency(&self) -> u64 {
+    pub(crate) fn concurrency_cap(&self) -> u64 {
         self.max_concurrency.map_or(u64::MAX, Count::get)
     }
 }

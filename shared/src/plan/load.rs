@@ -1,101 +1,106 @@
-//! What load is offered, and how its steps are sized.
+//! The `[load]` table of a plan file.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::arrival::Arrival;
 use super::pattern::{Pattern, Segment};
-use super::{By, Effort, LoadKind, Peak};
+use super::values::{By, Effort, LoadKind, Peak};
 use crate::base::text::{List, some_number};
 use crate::base::units::{Count, Rate, Share, Span, Speed};
 
-/// One of `kind`, `rate`, `concurrency`, `pattern` and `trace` says what the load is. A sweep may have a
-/// trace too, whose requests it sends at its own rates.
+const DEFAULT_SWEEP_STEPS: u32 = 8;
+const DEFAULT_BATCH_SIZES: [u64; 3] = [1, 4, 16];
+const DEFAULT_REPEATS: u64 = 3;
+
+/// The load to offer. One of `kind`, `rate`, `concurrency`, `pattern` and `trace` says what the load is. A sweep
+/// may also have a trace, whose requests it sends at its own rates.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LoadPlan {
     /// `sweep` finds the capacity and the SLO load.
     pub kind: Option<LoadKind>,
-    /// Requests a second, a step for each. `inf` sends `requests` at once.
+    /// Requests a second, with a step for each rate. `inf` sends all of `requests` at once.
     pub rate: Option<List<Rate>>,
-    /// Users who each send again when their reply ends, a step for each.
+    /// Numbers of users, with a step for each number. A user sends again when its reply ends.
     pub concurrency: Option<List<Count>>,
     /// Rates that follow each other without a drain: `20:10s,200:5s,20:30s`.
     pub pattern: Option<Pattern>,
     /// A file of requests to replay.
     pub trace: Option<String>,
-    /// How many times faster than recorded the trace is replayed, a step for each.
+    /// How many times faster than recorded the trace is replayed, with a step for each speed.
     pub speed: Option<List<Speed>>,
-    /// The loads that a sweep measures up to capacity.
+    /// The number of loads that a sweep measures up to capacity.
     #[serde(deserialize_with = "some_number")]
     pub steps: Option<u32>,
     /// What a sweep’s steps vary, and so the unit of its SLO load.
     pub by: Option<By>,
     /// How a sweep finds capacity.
     pub peak: Option<Peak>,
-    /// How much time a sweep spends on a narrower interval.
+    /// How much time a sweep spends on narrowing its confidence intervals.
     pub effort: Option<Effort>,
     /// How often the ramp doubles its rate.
     pub doubling: Option<Span>,
     /// How far completions must fall short to end the ramp of `peak = "ramp"`, such as `25%`.
     pub shortfall: Option<Share>,
-    /// `poisson`, `constant` or `gamma:SHAPE`.
+    /// How the gaps between requests vary: `poisson`, `constant` or `gamma:SHAPE`.
     pub arrival: Arrival,
     /// How long each step is measured.
     pub duration: Option<Span>,
     /// How many requests each step measures, in place of a duration.
     pub requests: Option<Count>,
-    /// Unmeasured load before each step.
+    /// How long the load runs unmeasured before each step.
     pub warmup: Option<Span>,
-    /// The prompts that a batch sends at once, a round for each.
+    /// How many prompts a batch sends at once, with a round for each size.
     pub batch_size: Option<List<Count>>,
     /// How often each batch is measured, after one warm-up.
     pub repeats: Option<Count>,
 }
 
 impl LoadPlan {
-    pub fn is_sweep(&self) -> bool {
+    pub(crate) fn is_sweep(&self) -> bool {
         self.kind == Some(LoadKind::Sweep)
     }
 
-    pub fn steps(&self) -> u32 {
-        self.steps.unwrap_or(8)
+    pub(super) fn sweep_steps(&self) -> u32 {
+        self.steps.unwrap_or(DEFAULT_SWEEP_STEPS)
     }
 
-    pub fn is_of_a_batch(&self) -> bool {
-        self.batch_size.is_some() || self.repeats.is_some()
-    }
-
-    pub fn batch_sizes(&self) -> Vec<u64> {
-        self.batch_size.as_ref().map_or(vec![1, 4, 16], |list| list.0.iter().map(|size| size.get()).collect())
-    }
-
-    pub fn repeats(&self) -> u64 {
-        self.repeats.map_or(3, Count::get)
-    }
-
-    pub fn listed_steps(&self) -> usize {
-        self.rates().count() + self.segments().len() + self.concurrencies().count() + self.speeds().len()
-    }
-
-    pub fn segments(&self) -> &[Segment] {
-        self.pattern.as_ref().map_or(&[], Pattern::segments)
-    }
-
-    /// The speeds at which a trace is replayed, a step for each.
-    pub fn speeds(&self) -> Vec<f64> {
-        match &self.speed {
-            _ if self.trace.is_none() || self.is_sweep() => Vec::new(),
-            Some(list) => list.0.iter().map(|speed| speed.get()).collect(),
-            None => vec![1.0],
+    pub(super) fn batch_sizes(&self) -> Vec<u64> {
+        match &self.batch_size {
+            Some(List(sizes)) => sizes.iter().map(|size| size.get()).collect(),
+            None => DEFAULT_BATCH_SIZES.into(),
         }
     }
 
-    pub fn rates(&self) -> impl Iterator<Item = f64> {
+    /// How often each batch is measured, with the default filled in.
+    pub fn repeats(&self) -> u64 {
+        self.repeats.map_or(DEFAULT_REPEATS, Count::get)
+    }
+
+    /// The number of steps that the keys list. A sweep lists none, since it chooses its loads as it runs.
+    pub fn listed_steps(&self) -> usize {
+        self.rates().count() + self.segments().len() + self.concurrencies().count() + self.replays()
+    }
+
+    /// The number of times that the trace is replayed.
+    pub(super) fn replays(&self) -> usize {
+        match &self.speed {
+            _ if self.trace.is_none() || self.is_sweep() => 0,
+            Some(List(speeds)) => speeds.len(),
+            None => 1,
+        }
+    }
+
+    pub(super) fn segments(&self) -> &[Segment] {
+        self.pattern.as_ref().map_or(&[], Pattern::segments)
+    }
+
+    pub(super) fn rates(&self) -> impl Iterator<Item = f64> {
         self.rate.iter().flat_map(|list| &list.0).map(|rate| rate.get())
     }
 
-    pub(crate) fn concurrencies(&self) -> impl Iterator<Item = u64> {
+    pub(super) fn concurrencies(&self) -> impl Iterator<Item = u64> {
         self.concurrency.iter().flat_map(|list| &list.0).map(|count| count.get())
     }
 }

@@ -5,9 +5,9 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::bounds::MAX_STEPS;
 use crate::base::text::Invalid;
 use crate::base::units::{Rate, Span};
-use crate::plan::MOST_STEPS;
 
 const EXAMPLE: &str = "Write RATE:TIME for each, as in 20:10s,200:5s,20:30s; a rate of 0 is a pause";
 const SHORTEST: Duration = Duration::from_millis(100);
@@ -87,11 +87,11 @@ impl FromStr for Pattern {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let parts = text.split([',', ';']).filter(|part| !part.trim().is_empty());
-        let pattern = Self(parts.take(MOST_STEPS as usize + 1).map(str::parse).collect::<Result<_, _>>()?);
+        let pattern = Self(parts.take(MAX_STEPS as usize + 1).map(str::parse).collect::<Result<_, _>>()?);
         if pattern.0.iter().all(|segment| segment.rate == 0.0) {
             Err(Invalid::new("the pattern sends nothing", EXAMPLE))
-        } else if pattern.0.len() > MOST_STEPS as usize || pattern.length() > Span::LONGEST {
-            let remedy = format!("Keep to {MOST_STEPS} segments and 30 days");
+        } else if pattern.0.len() > MAX_STEPS as usize || pattern.length() > Span::LONGEST {
+            let remedy = format!("Keep to {MAX_STEPS} segments and 30 days");
             Err(Invalid::new("the pattern is too long", remedy))
         } else {
             Ok(pattern)

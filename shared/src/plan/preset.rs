@@ -1,25 +1,40 @@
 //! Named workloads. `docs/workloads.md` gives the source of each one's lengths.
 
-use super::Class;
 use super::length::Length;
-use crate::base::units::Count;
+
+/// The number of different prefixes in a preset that has a shared prefix.
+pub(super) const PRESET_PREFIXES: u64 = 4;
 
 keywords! {
+    /// A named workload, which stands for typical lengths.
     pub enum Preset: "a workload" {
+        /// A chat assistant.
         Chat = "chat",
+        /// Code completion, with very short replies.
         Code = "code",
+        /// Retrieval-augmented generation, with long prompts.
         Rag = "rag",
+        /// Summaries of articles.
         Summary = "summary",
+        /// An agent, whose prompts share a long prefix.
         Agent = "agent",
     }
 }
 
-/// From half of a published length to one and a half times it.
-fn around(tokens: u32) -> Option<Length> {
-    Some(Length::Uniform { low: tokens - tokens / 2, high: tokens + tokens / 2 })
+/// The lengths that a preset stands for.
+pub(super) struct PresetLengths {
+    pub input: Length,
+    pub output: Length,
+    pub prefix_tokens: Option<u32>,
+}
+
+/// A uniform length from 0.5 × `tokens` to 1.5 × `tokens`.
+fn around(tokens: u32) -> Length {
+    Length::Uniform { low: tokens - tokens / 2, high: tokens + tokens / 2 }
 }
 
 impl Preset {
+    /// The preset's name in the app.
     pub fn title(self) -> &'static str {
         match self {
             Self::Chat => "Chat",
@@ -30,21 +45,15 @@ impl Preset {
         }
     }
 
-    pub fn class(self) -> Class {
+    pub(super) fn lengths(self) -> PresetLengths {
         let (prefix_tokens, input, output) = match self {
             Self::Chat => (None, 1020, 129),
             Self::Code => (None, 1469, 13),
             Self::Rag => (None, 2944, 283),
             Self::Summary => (None, 781, 56),
-            // 59% of 8,596 tokens are shared.
+            // The published prompts have 8,596 tokens, of which 59% are shared.
             Self::Agent => (Some(5072), 3524, 182),
         };
-        Class {
-            input_tokens: around(input),
-            output_tokens: around(output),
-            prefix_tokens,
-            prefixes: prefix_tokens.and(Count::new(4)),
-            ..Class::default()
-        }
+        PresetLengths { input: around(input), output: around(output), prefix_tokens }
     }
 }

@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use super::endpoint::{Address, Endpoint};
-use super::{EngineTarget, OptionValues, Plan};
+use super::engines::{Engine, EngineTarget, OptionValues};
+use super::kind::RunKind;
+use super::parsed::Plan;
 
 /// A shorter key may be a plain word, such as `ollama`, that a plan holds for another reason.
 const SHORTEST_SOUGHT: usize = 10;
@@ -110,6 +112,13 @@ fn texts_in<'a>(name: &str, value: &'a Value, is_taken: &impl Fn(&str, &str) -> 
     }
 }
 
+fn engines_mut(kind: &mut RunKind) -> &mut [Engine] {
+    match kind {
+        RunKind::Batch(batch) => &mut batch.engines,
+        _ => &mut [],
+    }
+}
+
 impl Plan {
     /// The plan as it may be saved and shown, and the credentials that were taken out of it.
     pub fn without_secrets(&self) -> (Self, Vec<Withheld>) {
@@ -126,7 +135,7 @@ impl Plan {
             |name, value| is_taken(name, value) || is_opaque(name, value) || looks_random(value),
         );
         taken.extend(plan.withhold_fields(|name, text| is_secret_field(name, text) || has_key(text)));
-        for engine in &mut plan.engines {
+        for engine in engines_mut(&mut plan.kind) {
             let secret = engine.options.extract_if(.., |name, values| {
                 is_secret_option(name, values) || (values.0.len() == 1 && has_key(&values.to_string()))
             });
@@ -212,10 +221,11 @@ impl Plan {
             _ => None,
         };
         let of_metrics = self.target.metrics_url.iter_mut().flat_map(|list| &mut list.0);
-        let of_engines = self.engines.iter_mut().filter_map(|engine| match &mut engine.target {
-            EngineTarget::Server(Address::Server(endpoint)) => Some(("an engine’s URL", endpoint)),
-            _ => None,
-        });
+        let of_engines =
+            engines_mut(&mut self.kind).iter_mut().filter_map(|engine| match &mut engine.target {
+                EngineTarget::Server(Address::Server(endpoint)) => Some(("an engine’s URL", endpoint)),
+                _ => None,
+            });
         own.into_iter().chain(of_engines).chain(of_metrics.map(|url| ("a metrics URL", &mut url.0)))
     }
 }

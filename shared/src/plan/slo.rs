@@ -7,12 +7,9 @@ use std::time::Duration;
 
 use crate::base::text::Invalid;
 use crate::base::units::{Share, Span};
-use crate::plan::{Chosen, Class, OfAClass};
 
 /// The SLO of each class that has one, by the class's name.
 pub type Objectives = BTreeMap<String, Slo>;
-/// Objectives in place of a plan's own, as `--slo` gives them.
-pub type ChosenSlo = Chosen<Slo>;
 
 pub const DEFAULT_PERCENTILE: Share = Share::percent(99);
 pub const DEFAULT_ERRORS: Share = Share::percent(1);
@@ -243,20 +240,6 @@ impl Slo {
             metric != Metric::Itl && self.limit_on(metric).is_some_and(|limit| limit.0 == percentile)
         };
         self.0.iter().copied().filter(|objective| objective.subject().is_none_or(is_highest)).collect()
-    }
-}
-
-impl OfAClass for Slo {
-    fn of(class: &Class) -> Option<Self> {
-        class.slo.clone()
-    }
-
-    fn set(class: &mut Class, slo: Option<Self>) {
-        class.slo = slo;
-    }
-
-    fn typed(&self) -> String {
-        self.brief()
     }
 }
 

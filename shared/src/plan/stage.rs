@@ -13,8 +13,8 @@ pub const UNEXPLAINED: &str = "unexplained";
 pub(crate) const DELAY: &str = "delay";
 
 /// Of one reply, of one class in one step, and of a budget.
-pub const MOST: usize = 32;
-pub(crate) const LONGEST_NAME: usize = 64;
+pub const MAX_STAGES: usize = 32;
+pub(crate) const MAX_NAME_BYTES: usize = 64;
 
 /// Times that follow the first token, or that hold other stages. Cloudflare adds the last two.
 const NOT_STAGES: [&str; 11] = [
@@ -58,7 +58,7 @@ const KNOWN: [(&str, &str); 11] = [
 pub fn name(text: &str) -> Option<String> {
     let text = text.trim();
     let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.!#$%&'*+^`~".contains(&byte));
-    (is_plain && (1..=LONGEST_NAME).contains(&text.len())).then(|| text.to_ascii_lowercase())
+    (is_plain && (1..=MAX_NAME_BYTES).contains(&text.len())).then(|| text.to_ascii_lowercase())
 }
 
 /// The name under which a budget knows a server's stage.

@@ -6,9 +6,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::endpoint::{Address, Api, MetricsUrl};
-use super::{HeaderName, Text};
-use crate::base::text::{List, some_number};
+use super::endpoint::{Address, Api, Endpoint, MetricsUrl};
+use super::values::{HeaderName, Text};
+use crate::base::text::{Invalid, List, some_number};
 use crate::base::units::Span;
 
 /// The server to measure, and how it is spoken to.
@@ -93,6 +93,31 @@ impl Default for Target {
 }
 
 impl Target {
+    /// The server's address, or the error for a plan that names no server.
+    pub fn address(&self) -> Result<&Address, Invalid> {
+        self.url.as_ref().ok_or_else(|| {
+            let remedy =
+                "Name a server, such as localhost:8000, or sim; or set url under [target] in the plan";
+            Invalid::new("there is no target", remedy)
+        })
+    }
+
+    /// The API that was chosen, or else the one that the URL names, or else the chat API.
+    pub fn api(&self) -> Api {
+        self.api.or_else(|| self.endpoint()?.api()).unwrap_or(Api::Chat)
+    }
+
+    /// The URL, unless the target is the simulated server.
+    pub(super) fn endpoint(&self) -> Option<&Endpoint> {
+        let Some(Address::Server(endpoint)) = &self.url else { return None };
+        Some(endpoint)
+    }
+
+    /// What tells this server from others: its scheme, host and port, or `sim`.
+    pub(super) fn server(&self) -> Option<String> {
+        self.url.as_ref().map(|address| address.origin().unwrap_or_else(|| Address::Sim.to_string()))
+    }
+
     pub fn recorded_headers(&self) -> &[HeaderName] {
         self.record_header.as_ref().map_or(&[], |list| &list.0)
     }

@@ -1,25 +1,30 @@
 //! Settings that have no effect, given the rest of a plan.
 //!
-//! One that a user has typed, as a flag or in the form, is refused. One in a plan file only gets a note,
-//! since a plan serves several commands, and saved plans hold some.
+//! Such a setting is refused if the user typed it, as a flag or in the form. In a plan file it only gets a note,
+//! since one file may serve several commands.
 
+use super::class::Class;
 use super::endpoint::Api;
+use super::engines::{self, Engine};
+use super::file::PlanFile;
 use super::length::Length;
-use super::{By, Class, EngineTarget, Peak, Plan};
+use super::settings::{self, setting};
+use super::values::{By, Mode, Peak};
 use crate::base::text::Invalid;
 
 /// A setting that can have no effect in one plan.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Unused {
-    /// Its flag, without the dashes.
+    /// The setting's flag, without the dashes.
     pub flag: &'static str,
-    /// Its key in a plan file, if the plan gave it a value other than the default.
+    /// The setting's key in a plan file, if the plan gave the key a value other than the default.
     pub key: Option<&'static str>,
-    /// Why it has no effect, as words that follow "has no effect".
+    /// The reason, as words that follow "has no effect".
     pub why: &'static str,
 }
 
 impl Unused {
+    /// The error for a user who typed the setting.
     pub fn refusal(self) -> Invalid {
         no_effect(self.flag, self.why)
     }
@@ -41,206 +46,168 @@ pub fn no_effect(flag: &str, why: &str) -> Invalid {
     Invalid::new(format!("--{flag} has no effect {why}"), "Leave it out")
 }
 
-struct Setting {
-    flag: &'static str,
-    key: &'static str,
-    reset: fn(&mut Plan),
-}
-
+/// Settings that have no effect while a condition holds.
 struct Rule {
     why: &'static str,
-    holds: fn(&Plan) -> bool,
-    settings: &'static [Setting],
+    holds: fn(&PlanFile) -> bool,
+    affects: &'static [Affected],
 }
 
-/// A flag with its key in some classes or in all, with its key in the plan, or with no key.
-macro_rules! setting {
-    ($flag:literal, class.$key:ident) => {
-        setting!($flag, class.$key if |_| true)
-    };
-    ($flag:literal, class.$key:ident if $is_affected:expr) => {
-        Setting {
-            flag: $flag,
-            key: concat!("class.", stringify!($key)),
-            reset: |plan| {
-                let is_affected: fn(&Class) -> bool = $is_affected;
-                let affected = plan.classes.iter_mut().filter(|class| is_affected(class));
-                affected.for_each(|class| class.$key = Class::default().$key);
-            },
-        }
-    };
-    ($flag:literal, $($key:ident).+) => {
-        Setting { flag: $flag, key: stringify!($($key).+), reset: |plan| plan.$($key).+ = Plan::default().$($key).+ }
-    };
-    ($flag:literal) => {
-        Setting { flag: $flag, key: "", reset: |_| () }
-    };
+#[derive(Clone, Copy)]
+enum Affected {
+    /// These settings of the table. Their keys are reset.
+    Keys(&'static [&'static str]),
+    /// These settings of the table, in the classes that pass the test.
+    ClassKeys(&'static [&'static str], fn(&Class) -> bool),
+    /// The settings that the table gives to sweeps alone.
+    SweepKeys,
+    /// A flag that is refused if it is typed. No key is reset.
+    FlagOnly(&'static str),
 }
 
-/// A batch and an embedding resolve these two keys to 1, so that value is no setting of the user's.
-const TURNS_ABOVE_ONE: Setting = Setting {
-    flag: "turns",
-    key: "class.turns",
-    reset: |plan| plan.classes.iter_mut().for_each(|class| keep_only_one(&mut class.turns)),
-};
-const OUTPUT_ABOVE_ONE: Setting = Setting {
-    flag: "output-tokens",
-    key: "class.output_tokens",
-    reset: |plan| plan.classes.iter_mut().for_each(|class| keep_only_one(&mut class.output_tokens)),
-};
+use Affected::{ClassKeys, FlagOnly, Keys, SweepKeys};
 
-fn keep_only_one(length: &mut Option<Length>) {
-    *length = length.filter(|length| length.longest() == 1);
-}
-
+/// The rules, in the order in which they are applied and reported.
 #[rustfmt::skip]
 static RULES: &[Rule] = &[
     Rule {
         why: "in a batch, which sends its prompts at once and measures throughput",
-        holds: is_batch,
-        settings: &[
-            setting!("duration", load.duration), setting!("requests", load.requests), setting!("warmup", load.warmup),
-            setting!("arrival", load.arrival), setting!("retries", target.retries),
-            setting!("metrics-url", target.metrics_url), setting!("no-metrics", target.metrics),
-            setting!("slo", class.slo), setting!("budget", class.budget), setting!("budget-note"),
-            TURNS_ABOVE_ONE, setting!("think", class.think),
+        holds: PlanFile::is_batch,
+        affects: &[
+            Keys(&["duration", "requests", "warmup", "arrival", "retries", "metrics-url", "no-metrics", "slo", "budget"]),
+            FlagOnly("budget-note"),
+            ClassKeys(&["turns"], |class| is_above_one(class.turns)),
+            Keys(&["think"]),
         ],
     },
     Rule {
         why: "outside a sweep",
         holds: |plan| !plan.load.is_sweep(),
-        settings: &[
-            setting!("steps", load.steps), setting!("by", load.by), setting!("peak", load.peak),
-            setting!("effort", load.effort), setting!("doubling", load.doubling), setting!("shortfall", load.shortfall),
-            setting!("gpus", cost.gpus), setting!("cost-per-hour", cost.cost_per_hour), setting!("demand", cost.demand),
-        ],
+        affects: &[SweepKeys],
     },
     Rule {
         why: "without --peak ramp",
         holds: |plan| plan.load.peak != Some(Peak::Ramp),
-        settings: &[setting!("shortfall", load.shortfall)],
+        affects: &[Keys(&["shortfall"])],
     },
     Rule {
         why: "with --peak fixed, which has no ramp",
         holds: |plan| plan.load.peak == Some(Peak::Fixed),
-        settings: &[setting!("doubling", load.doubling)],
+        affects: &[Keys(&["doubling"])],
     },
     Rule {
         why: "in a sweep with no steps and no SLO, which only finds capacity",
-        holds: |plan| plan.load.steps == Some(0) && plan.objectives().is_empty(),
-        settings: &[
-            setting!("duration", load.duration), setting!("requests", load.requests), setting!("warmup", load.warmup),
-            setting!("arrival", load.arrival), setting!("think", class.think), setting!("by"),
-        ],
+        holds: |plan| plan.load.steps == Some(0) && plan.classes.iter().all(|class| class.slo.is_none()),
+        affects: &[Keys(&["duration", "requests", "warmup", "arrival", "think"]), FlagOnly("by")],
     },
     Rule {
         why: "where a pattern says how long each of its steps lasts",
         holds: |plan| plan.load.pattern.is_some(),
-        settings: &[setting!("duration", load.duration), setting!("requests", load.requests)],
+        affects: &[Keys(&["duration", "requests"])],
     },
     Rule {
         why: "without the replay of a trace",
-        holds: |plan| plan.load.speeds().is_empty(),
-        settings: &[setting!("speed", load.speed)],
+        holds: |plan| plan.load.replays() == 0,
+        affects: &[Keys(&["speed"])],
     },
     Rule {
         why: "unless requests are sent at a rate that loadline paces",
         holds: |plan| !has_paced_arrivals(plan),
-        settings: &[setting!("arrival", load.arrival)],
+        affects: &[Keys(&["arrival"])],
     },
     Rule {
         why: "without conversations or a fixed number of users",
-        holds: |plan| !has_users(plan) && !plan.classes.iter().any(may_converse),
-        settings: &[setting!("think", class.think)],
+        holds: |plan| !has_users(plan) && !plan.classes.iter().any(may_have_conversations),
+        affects: &[Keys(&["think"])],
     },
     Rule {
         why: "without --data",
         holds: |plan| plan.classes.iter().any(has_no_data),
-        settings: &[setting!("prompt-field", class.prompt_field if has_no_data), setting!("shuffle", class.shuffle if has_no_data)],
+        affects: &[ClassKeys(&["prompt-field", "shuffle"], has_no_data)],
     },
     Rule {
         why: "without --prefix-tokens",
         holds: |plan| plan.classes.iter().any(has_no_prefix),
-        settings: &[setting!("prefixes", class.prefixes if has_no_prefix)],
+        affects: &[ClassKeys(&["prefixes"], has_no_prefix)],
     },
     Rule {
         why: "without --images",
         holds: |plan| plan.classes.iter().any(has_no_images),
-        settings: &[setting!("image-size", class.image_size if has_no_images)],
+        affects: &[ClassKeys(&["image-size"], has_no_images)],
     },
     Rule {
         why: "without --retries",
         holds: |plan| plan.target.retries.unwrap_or(0) == 0,
-        settings: &[setting!("backoff", target.backoff), setting!("no-retry-jitter", target.retry_jitter)],
+        affects: &[Keys(&["backoff", "no-retry-jitter"])],
     },
     Rule {
         why: "without --distributed",
         holds: |plan| !plan.distributed,
-        settings: &[setting!("join-timeout", join_timeout)],
+        affects: &[Keys(&["join-timeout"])],
     },
     Rule {
         why: "with the embeddings API, which generates no tokens",
         holds: |plan| !uses_api(plan, Api::generates),
-        settings: &[OUTPUT_ABOVE_ONE, setting!("no-stream"), setting!("no-ignore-eos", target.ignore_eos)],
+        affects: &[
+            ClassKeys(&["output-tokens"], |class| is_above_one(class.output_tokens)),
+            FlagOnly("no-stream"),
+            Keys(&["no-ignore-eos"]),
+        ],
     },
     Rule {
         why: "outside the chat API",
         holds: |plan| !uses_api(plan, |api| api == Api::Chat),
-        settings: &[setting!("use-max-completion-tokens", target.use_max_completion_tokens)],
+        affects: &[Keys(&["use-max-completion-tokens"])],
     },
     Rule {
         why: "outside a stream of the chat or the completions API",
         holds: |plan| !plan.target.stream || !uses_api(plan, |api| matches!(api, Api::Chat | Api::Completions)),
-        settings: &[setting!("no-stream-options", target.stream_options)],
+        affects: &[Keys(&["no-stream-options"])],
     },
     Rule {
         why: "where every class names its own model",
         holds: |plan| plan.classes.iter().all(|class| class.model.is_some()),
-        settings: &[setting!("model")],
+        affects: &[FlagOnly("model")],
     },
     Rule {
         why: "without an in-process engine",
-        holds: |plan| !plan.engines.iter().any(|engine| is_in_process(&engine.target)),
-        settings: &[setting!("python")],
+        holds: |plan| !plan.engines.iter().any(Engine::is_in_process),
+        affects: &[FlagOnly("python")],
     },
     Rule {
         why: "where every engine is in-process",
-        holds: |plan| plan.is_batch() && plan.engines.iter().all(|engine| is_in_process(&engine.target)),
-        settings: &[
-            setting!("model", target.model), setting!("header", target.headers), setting!("http2", target.http2),
-            setting!("wait", target.wait), setting!("no-probe", target.probe), setting!("no-stream", target.stream),
-            setting!("no-stream-options", target.stream_options), setting!("no-request-ids", target.request_ids),
-            setting!("record-header", target.record_header), setting!("threads", threads), setting!("api-key-env"),
+        holds: |plan| !plan.engines.is_empty() && plan.engines.iter().all(Engine::is_in_process),
+        affects: &[
+            Keys(&["model", "header", "http2", "wait", "no-probe", "no-stream", "no-stream-options"]),
+            Keys(&["no-request-ids", "record-header", "threads"]),
+            FlagOnly("api-key-env"),
         ],
     },
 ];
 
-fn is_batch(plan: &Plan) -> bool {
-    plan.is_batch() || plan.load.is_of_a_batch()
+/// A saved batch has `turns = 1` and a saved embedding run `output_tokens = 1`, so a length of 1 gets no note.
+fn is_above_one(length: Option<Length>) -> bool {
+    length.is_some_and(|length| length.longest() > 1)
 }
 
-fn is_in_process(target: &EngineTarget) -> bool {
-    matches!(target, EngineTarget::InProcess(..))
-}
-
-/// Whether the target's API, or that of any engine of a batch, is `wanted`.
-fn uses_api(plan: &Plan, wanted: fn(Api) -> bool) -> bool {
-    match plan.is_batch() {
-        true => plan.variants().iter().any(|variant| wanted(plan.aimed_at(variant).api())),
-        false => wanted(plan.api()),
+/// Whether the target's API, or the API of any engine of a batch, passes the test.
+fn uses_api(plan: &PlanFile, test: fn(Api) -> bool) -> bool {
+    if plan.engines.is_empty() {
+        return test(plan.target.api());
     }
+    engines::variants(&plan.engines).iter().any(|variant| test(variant.aim(&plan.target).api()))
 }
 
-fn has_users(Plan { load, .. }: &Plan) -> bool {
+fn has_users(PlanFile { load, .. }: &PlanFile) -> bool {
     load.concurrency.is_some() || load.by == Some(By::Concurrency)
 }
 
-fn has_paced_arrivals(plan: &Plan) -> bool {
+fn has_paced_arrivals(plan: &PlanFile) -> bool {
     let load = &plan.load;
     load.pattern.is_some() || load.rates().any(f64::is_finite) || (load.is_sweep() && !has_users(plan))
 }
 
-fn may_converse(class: &Class) -> bool {
+fn may_have_conversations(class: &Class) -> bool {
     class.turns.map_or(class.data.is_some(), |turns| turns.longest() > 1)
 }
 
@@ -254,24 +221,35 @@ fn has_no_images(class: &Class) -> bool {
 
 fn has_no_prefix(class: &Class) -> bool {
     let mut class = class.clone();
-    class.spell_out();
+    class.expand_preset();
     class.prefix_length() == 0
 }
 
-impl Plan {
-    /// Resets every setting that can have no effect in this plan, and lists them all, set or not.
-    /// Until the plan has a load, nothing is known to be unused.
+impl PlanFile {
+    /// Resets every setting that can have no effect in this plan, and lists them all, whether set or not.
+    /// Until the plan has a load, no setting is known to be unused.
     pub fn drop_unused(&mut self) -> Vec<Unused> {
-        let has_load = is_batch(self) || self.load.is_sweep() || self.load.listed_steps() > 0;
         let mut unused = Vec::new();
-        for rule in RULES.iter().filter(|_| has_load) {
-            if !(rule.holds)(self) {
+        if !self.is_batch() && !self.load.is_sweep() && self.load.listed_steps() == 0 {
+            return unused;
+        }
+        for &Rule { why, holds, affects } in RULES {
+            if !holds(self) {
                 continue;
             }
-            for &Setting { flag, key, reset } in rule.settings {
-                let before = self.clone();
-                reset(self);
-                unused.push(Unused { flag, key: (*self != before).then_some(key), why: rule.why });
+            for &affected in affects {
+                let (flags, is_affected): (Vec<&'static str>, fn(&Class) -> bool) = match affected {
+                    Keys(flags) => (flags.into(), |_| true),
+                    ClassKeys(flags, is_affected) => (flags.into(), is_affected),
+                    SweepKeys => (settings::flags_only_for(Mode::Sweep), |_| true),
+                    FlagOnly(flag) => {
+                        unused.push(Unused { flag, key: None, why });
+                        continue;
+                    }
+                };
+                for flag in flags {
+                    unused.push(Unused { flag, key: setting(flag).reset(self, is_affected), why });
+                }
             }
         }
         unused

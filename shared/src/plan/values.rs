@@ -16,6 +16,24 @@ keywords! {
 }
 
 keywords! {
+    /// A kind of run, without its settings.
+    pub enum Mode: "a kind of load" {
+        /// A search for the capacity and the SLO load.
+        Sweep = "sweep",
+        /// Fixed rates.
+        Rate = "rate",
+        /// Fixed numbers of users.
+        Concurrency = "concurrency",
+        /// Rates that follow each other without a drain.
+        Pattern = "pattern",
+        /// The replay of a trace.
+        Trace = "trace",
+        /// The same prompts, sent at once to each of several engines.
+        Batch = "batch",
+    }
+}
+
+keywords! {
     /// What a sweep's steps vary, and so the unit of its SLO load.
     #[derive(Default)]
     pub enum By: "a kind of load to sweep" {

@@ -13,9 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::text::Invalid;
 use crate::log::record::ErrorKind;
-use crate::plan::budget::ChosenCeilings;
-use crate::plan::slo::ChosenSlo;
-use crate::plan::{Cost, Plan, Withheld, file_name, is_secret};
+use crate::plan::{ChosenCeilings, ChosenSlo, Cost, Plan, PlanFile, Withheld, file_name, is_secret};
 use crate::report::Report;
 use crate::summary::{Failures, Summary};
 
@@ -152,7 +150,13 @@ impl Snapshot {
             Invalid::new("the run's data is damaged", "Make the page anew with `loadline report RUN`")
         })?;
         let whole = whole.map(Box::new);
-        Ok(Self { plan: Plan::from_toml(&plan)?, withheld, summary, whole, is_verbatim: false })
+        Ok(Self {
+            plan: Plan::unchecked(PlanFile::from_toml(&plan)?),
+            withheld,
+            summary,
+            whole,
+            is_verbatim: false,
+        })
     }
 }
 

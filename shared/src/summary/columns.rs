@@ -67,7 +67,7 @@ impl Columns {
     fn push_stages(&mut self, record: &Record) {
         let row = self.fate.len();
         for name in record.server_ms.keys().map(|name| stage::in_budget(name)) {
-            if !self.stages.contains_key(name) && self.stages.len() < stage::MOST {
+            if !self.stages.contains_key(name) && self.stages.len() < stage::MAX_STAGES {
                 self.stages.insert(name.into(), Times::default());
             }
         }

@@ -17,7 +17,7 @@ use crate::plan::arrival::Arrival;
 use crate::plan::budget::Budgets;
 use crate::plan::endpoint::Address;
 use crate::plan::slo::Objectives;
-use crate::plan::{Cost, Plan, Text, Variant};
+use crate::plan::{Cost, Plan, RunKind, Text, Variant};
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Setup {
@@ -76,10 +76,10 @@ impl Setup {
     pub(super) fn new(plan: &Plan) -> Self {
         let (open, _) = plan.without_secrets();
         let engines = open.variants();
-        let Plan { target, labels, load, cost, .. } = open;
+        let Plan { target, labels, kind, cost, .. } = open;
         let classes = plan.classes.iter().zip(shares(plan)).map(|(class, share)| ClassSetup {
             name: class.name.clone(),
-            share: ((load.trace.is_none() && !plan.is_batch()) || plan.classes.len() == 1).then_some(share),
+            share: ((kind.trace().is_none() && !plan.is_batch()) || plan.classes.len() == 1).then_some(share),
             has_data: class.data.is_some(),
             has_images: class.image_count() > 0,
         });
@@ -88,10 +88,10 @@ impl Setup {
             plan.limits.max_requests.map(|_| "--max-requests"),
             plan.limits.max_total_tokens.map(|_| "--max-total-tokens"),
         ];
-        let rates = || load.segments().iter().map(|segment| segment.rate);
+        let rates = || kind.segments().iter().map(|segment| segment.rate);
         Self {
             engines,
-            batch_sizes: if plan.is_batch() { load.batch_sizes() } else { Vec::new() },
+            batch_sizes: if let RunKind::Batch(batch) = &kind { batch.sizes.clone() } else { Vec::new() },
             budgets: plan.budgets(),
             has_cap: plan.limits.max_concurrency.is_some(),
             max_total_tokens: plan.limits.max_total_tokens,
@@ -106,11 +106,11 @@ impl Setup {
             streams: target.stream,
             ignores_eos: target.ignore_eos,
             has_fixed_salt: plan.salt.is_some(),
-            is_sweep: load.is_sweep(),
-            listed_steps: load.listed_steps(),
+            is_sweep: plan.is_sweep(),
+            listed_steps: kind.listed_steps(),
             burst_rate: rates().reduce(f64::max).filter(|&highest| rates().any(|rate| rate < highest)),
-            counts_requests: load.requests.is_some(),
-            arrival: load.arrival,
+            counts_requests: kind.timing().requests().is_some(),
+            arrival: kind.arrival(),
             slo: plan.objectives(),
             cost,
             ..Self::default()

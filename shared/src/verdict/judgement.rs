@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::confidence::{LATENCIES_FOR_A_PASS, clumping, clumping_of_the_slow, doubt, has_settled};
 use crate::base::stats::{one_percentile, ratio};
 use crate::base::units::{Share, mean};
-use crate::plan::MOST_IN_FLIGHT;
+use crate::plan::MAX_IN_FLIGHT;
 use crate::plan::slo::{DEFAULT_ERRORS, Metric, Objective, Objectives, Slo};
 use crate::summary::{
     ClassSummary, Coverage, Fate, NamedClass, Sample, Samples, StepSummary, Summary, by_due, samples,
@@ -165,7 +165,7 @@ impl<S: Samples> Subject<'_, S> {
             .samples
             .clone()
             .map(move |sample| if sample.fate == Fate::Cancelled { failure } else { sample });
-        let unrecorded = self.coverage.unrecorded.min(MOST_IN_FLIGHT);
+        let unrecorded = self.coverage.unrecorded.min(MAX_IN_FLIGHT);
         let all = recorded.chain(std::iter::repeat_n(failure, unrecorded as usize));
         self.count(all, objective, cancelled + unrecorded)
     }

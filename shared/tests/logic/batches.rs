@@ -3,7 +3,8 @@
 use loadline_shared::base::text::Invalid;
 use loadline_shared::log::batch::{EngineState, Timed};
 use loadline_shared::log::record::{ErrorKind, Record};
-use loadline_shared::plan::{Engine, EngineTarget, Library, OptionValues, Plan};
+use loadline_shared::plan::settings::setting;
+use loadline_shared::plan::{Engine, EngineTarget, Library, OptionValues, Plan, PlanFile};
 use loadline_shared::report::Conclusion;
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_sim::rig::{Run, Server, assert_near, batch, ms, play, slots};
@@ -17,7 +18,7 @@ use crate::answer;
 const TWO: &str = "engine = [{name = 'a', target = 'a:1'}, {name = 'b', target = 'b:1'}]";
 
 fn resolved(keys: &str, class: &str) -> Result<Plan, Invalid> {
-    Plan::from_toml(&format!("{keys}\n[[class]]\n{class}").replace(';', "\n"))?.resolve()
+    PlanFile::from_toml(&format!("{keys}\n[[class]]\n{class}").replace(';', "\n"))?.resolve()
 }
 
 fn two(keys: &str, class: &str) -> Plan {
@@ -173,11 +174,12 @@ fn a_target_is_a_url_unless_a_model_follows_the_library() {
 
 #[test]
 fn options_are_typed_and_each_combination_is_measured() {
-    let mut plan =
-        Plan::from_toml("engine = [{name = 'v0.3', target = 'vllm:m', options = {block_size = [16, 32]}}]")
-            .unwrap();
+    let mut plan = PlanFile::from_toml(
+        "engine = [{name = 'v0.3', target = 'vllm:m', options = {block_size = [16, 32]}}]",
+    )
+    .unwrap();
     for option in ["v0.3.enforce-eager=True,false", "v0.3.dtype=float16", r#"v0.3.config={"a":1,"b":2}"#] {
-        plan.add_engine_option(option).unwrap();
+        setting("engine-option").write(&mut plan, &[option]).unwrap();
     }
     let plan = plan.resolve().unwrap();
     let variants = plan.variants();
@@ -186,7 +188,7 @@ fn options_are_typed_and_each_combination_is_measured() {
         json!(variants[0].options),
         json!({"block_size": 16, "config": {"a": 1, "b": 2}, "dtype": "float16", "enforce_eager": true})
     );
-    assert_eq!(Form::open(&plan.to_toml().unwrap()).unwrap().plan().unwrap(), plan);
+    assert!(Form::open(&plan.to_toml().unwrap()).unwrap().plan().unwrap().is_same_run(&plan));
     assert!(
         form::command(&plan)
             .starts_with("loadline batch 'v0.3=vllm:m' \\\n  --engine-option 'v0.3.block_size=16,32'"),

@@ -1,7 +1,6 @@
 use loadline_shared::analysis::BudgetRow;
-use loadline_shared::plan::Plan;
-use loadline_shared::plan::budget::ChosenCeilings;
 use loadline_shared::plan::stage::Side;
+use loadline_shared::plan::{ChosenCeilings, Plan, PlanFile};
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_sim::rig::{Run, Server, ms, plan, play, slots};
 use loadline_view::form::{Form, TypedCeilings, command};
@@ -130,7 +129,7 @@ fn classes_have_their_own_worksheets_and_are_never_pooled() {
         "load.rate = 20",
         "name = 'chat'; slo = 'ttft=500ms'; [[class]]; name = 'batch'; slo = 'e2el=9s'",
     );
-    let plan = "auth=100ms".parse::<ChosenCeilings>().unwrap().applied_to(&plan).resolve().unwrap();
+    let plan = "auth=100ms".parse::<ChosenCeilings>().unwrap().applied_to(&plan).to_file().resolve().unwrap();
     let step = &behind_gateway(&plan, |_| [20.0, 30.0]).report.steps[0];
     let ceiling = |class: &str| row(&step.classes[class].budget, "execution").ceiling_ms;
     assert_eq!((ceiling("chat"), ceiling("batch"), step.figures.budget.len()), (Some(400.0), None, 0));
@@ -181,7 +180,7 @@ fn a_budget_that_cannot_be_kept_is_refused_with_its_cause() {
         ("slo = 'ttft=1s'; [[class.budget]]; stage = 'a'; limit = '1ms'", "unknown field"),
     ] {
         let text = format!("target.url = 'sim'; load.rate = 1; [[class]]; {class}").replace(';', "\n");
-        let invalid = Plan::from_toml(&text).and_then(Plan::resolve).unwrap_err();
+        let invalid = PlanFile::from_toml(&text).and_then(PlanFile::resolve).unwrap_err();
         assert!(invalid.cause.contains(cause), "{invalid}");
     }
 }
@@ -195,7 +194,7 @@ fn owners_and_actions_survive_the_plan_the_form_and_new_ceilings() {
     );
     let saved = plan.to_toml().unwrap();
     assert_eq!(
-        (Plan::from_toml(&saved).unwrap(), Form::open(&saved).unwrap().plan().unwrap()),
+        (Plan::unchecked(PlanFile::from_toml(&saved).unwrap()), Form::open(&saved).unwrap().plan().unwrap()),
         (plan.clone(), plan.clone())
     );
     for flag in [

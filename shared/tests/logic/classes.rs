@@ -1,7 +1,7 @@
 //! A weighted mix, judged class by class.
 
 use loadline_shared::log::step::StepKind;
-use loadline_shared::plan::slo::ChosenSlo;
+use loadline_shared::plan::ChosenSlo;
 use loadline_shared::report::Report;
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_shared::verdict::Verdict;

@@ -4,7 +4,7 @@
 mod outcomes;
 
 use loadline_shared::log::record::{ErrorKind, Failure, Outcome};
-use loadline_shared::plan::Plan;
+use loadline_shared::plan::PlanFile;
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_sim::engine::Model;
 use loadline_sim::rig::{Server, batch, ms, plan, play, play_lightly, slots};
@@ -312,7 +312,7 @@ fn a_load_with_too_few_requests_does_not_pass_on_the_strength_of_another() {
 #[test]
 fn two_batches_of_one_engine_each_are_compared_whatever_their_names() {
     let run = |name: &str, slower| {
-        let plan = Plan::from_toml(&format!("engine = [{{name = '{name}', target = 'h:1'}}]"))
+        let plan = PlanFile::from_toml(&format!("engine = [{{name = '{name}', target = 'h:1'}}]"))
             .unwrap()
             .resolve()
             .unwrap();

@@ -7,7 +7,7 @@ use loadline_shared::base::format::number;
 use loadline_shared::base::units::Time;
 use loadline_shared::log::event::{Cause, Status};
 use loadline_shared::log::record::ErrorKind;
-use loadline_shared::plan::Plan;
+use loadline_shared::plan::{Plan, PlanFile};
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_shared::report::{Conclusion, Outcome, Report};
 use loadline_shared::verdict::Verdict;
@@ -91,7 +91,7 @@ fn ended(load: usize, class: usize, ending: Ending, share: f64) -> (Plan, Run) {
     let plan = if load == BATCH {
         let text =
             format!("{limit}\n[[engine]]\nname = 'one'\ntarget = 'test:1'\n[[class]]\noutput_tokens = 16");
-        Plan::from_toml(&text).unwrap().resolve().unwrap()
+        PlanFile::from_toml(&text).unwrap().resolve().unwrap()
     } else {
         plan(&format!("{}; {limit}", LOADS[load].0), CLASSES[class])
     };

@@ -104,7 +104,7 @@ fn a_damaged_snapshot_is_refused() {
 fn a_snapshot_holds_no_header_value_prompt_or_reply() {
     let mut plan = plan("load.rate = 5; load.requests = 3", "");
     plan.target.url = Some("https://host/v1?api-version=2025&code=PRIVATE-code".parse().unwrap());
-    plan.add_header("X-Tenant: PRIVATE-tenant-{request}").unwrap();
+    plan.target.headers.insert("X-Tenant".into(), "PRIVATE-tenant-{request}".parse().unwrap());
     let body = r#"{"temperature": 0, "effort": "low", "system": "Be PRIVATE", "auth": {"key": "PRIVATE1"}}"#;
     plan.classes[0].extra_body = Some(body.parse().unwrap());
     let mut summary = play(&plan, Model::DEMO).summary;

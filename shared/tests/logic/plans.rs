@@ -1,4 +1,6 @@
-use loadline_shared::plan::{Effort, Plan};
+//! Plan files: reading and saving them, their defaults, and the keys that have no effect.
+
+use loadline_shared::plan::{Effort, Plan, PlanFile, RunKind};
 
 const FULL: &str = r#"
 format = 1
@@ -31,7 +33,46 @@ extra_body = { priority = 10 }
 "#;
 
 fn read(text: &str) -> Result<Plan, String> {
-    Plan::from_toml(text).and_then(Plan::resolve).map_err(|error| error.to_string())
+    PlanFile::from_toml(text).and_then(PlanFile::resolve).map_err(|error| error.to_string())
+}
+
+fn effort(plan: &Plan) -> Effort {
+    let RunKind::Sweep(sweep) = &plan.kind else { panic!("the plan is not a sweep") };
+    sweep.effort
+}
+
+#[test]
+fn each_kind_of_run_keeps_its_keys_in_the_saved_plan() {
+    for keys in [
+        "target.url = 'h:1'\n[load]\nkind = 'sweep'\nsteps = 3\nby = 'rate'\npeak = 'ramp'\neffort = 'quick'\n\
+         doubling = '3s'\nshortfall = '10%'\ntrace = 'a'\narrival = 'constant'\nduration = '2s'\nwarmup = '1s'",
+        "target.url = 'h:1'\nload = { rate = [1, 2], arrival = 'gamma:2', requests = 5, warmup = '1s' }",
+        "target.url = 'h:1'\nload = { concurrency = [1, 2], duration = '5s', warmup = '1s' }",
+        "target.url = 'h:1'\nload = { pattern = '1:1s,5:1s', arrival = 'constant', warmup = '1s' }",
+        "target.url = 'h:1'\nload = { trace = 'a', speed = [1, 2], requests = 5 }",
+        "engine = [{name = 'a', target = 'h:1'}]\nload = { batch_size = [2, 3], repeats = 2 }",
+    ] {
+        let typed = PlanFile::from_toml(keys).unwrap();
+        let saved = typed.clone().resolve().unwrap().to_file();
+        assert_eq!((saved.load, saved.engines), (typed.load, typed.engines), "{keys}");
+    }
+}
+
+#[test]
+fn the_plan_of_an_import_opens_without_passing_the_checks() {
+    for keys in ["", "load = { concurrency = 4, arrival = 'gamma:2' }"] {
+        let file = PlanFile::from_toml(keys).unwrap();
+        assert!(file.clone().resolve().is_err());
+        assert_eq!(Plan::unchecked(file.clone()).to_file(), file);
+    }
+}
+
+#[test]
+fn a_chosen_default_makes_the_same_run_but_is_not_recorded_as_inferred() {
+    let inferred = read("target.url = 'sim'\nload.kind = 'sweep'").unwrap();
+    let chosen = read("target.url = 'sim'\nload = { kind = 'sweep', effort = 'quick' }").unwrap();
+    assert!(chosen.is_same_run(&inferred));
+    assert_eq!((inferred.inferred.effort, chosen.inferred.effort), (Some(Effort::Quick), None));
 }
 
 #[test]
@@ -65,7 +106,7 @@ fn credentials_are_taken_out_of_a_plan_that_is_to_be_saved() {
 fn the_simulated_server_gets_a_quick_sweep_with_short_replies() {
     let defaults = |url: &str| {
         let plan = read(&format!("target.url = '{url}'\nload.kind = 'Sweep'")).unwrap();
-        (plan.load.effort.unwrap(), plan.classes[0].output_length().mean())
+        (effort(&plan), plan.classes[0].output_length().mean())
     };
     assert_eq!(defaults("sim"), (Effort::Quick, 16.0));
     assert_eq!(defaults("h:1"), (Effort::Normal, 128.0));
@@ -100,12 +141,16 @@ fn each_mistake_in_a_plan_is_named() {
         let message = read(&format!("target.url = 'h:1'\n{keys}")).unwrap_err();
         assert!(message.contains(says), "{message}");
     }
+}
+
+#[test]
+fn a_plan_without_a_target_is_refused() {
     assert!(read("load.rate = 1").unwrap_err().contains("no target"));
 }
 
 /// The keys of a plan that have no effect, after checking that the plan resolves without them.
 fn unused_keys(text: &str) -> Vec<&'static str> {
-    let mut plan = Plan::from_toml(text).unwrap();
+    let mut plan = PlanFile::from_toml(text).unwrap();
     let keys = plan.drop_unused().iter().filter_map(|unused| unused.key).collect();
     plan.resolve().unwrap();
     keys
@@ -133,8 +178,8 @@ fn a_batch_drops_the_keys_of_a_timed_run() {
 
 /// A plan as it is saved, edited and read again for a repeat.
 fn repeated(plan: &Plan, edit: impl Fn(String) -> String) -> Plan {
-    let mut again = Plan::from_toml(&edit(plan.to_toml().unwrap())).unwrap();
-    again.forget_inferred();
+    let mut again = PlanFile::from_toml(&edit(plan.to_toml().unwrap())).unwrap();
+    again.remove_inferred();
     again.resolve().unwrap()
 }
 
@@ -142,7 +187,12 @@ fn repeated(plan: &Plan, edit: impl Fn(String) -> String) -> Plan {
 fn the_simulated_servers_defaults_do_not_follow_a_saved_plan_to_a_real_server() {
     let plan = read("target.url = 'sim'\nload.kind = 'sweep'").unwrap();
     let real = repeated(&plan, |text| text.replace("url = \"sim\"", "url = 'h:1'"));
-    assert_eq!((real.load.effort, real.classes[0].output_length().mean()), (Some(Effort::Normal), 128.0));
+    assert_eq!((effort(&real), real.classes[0].output_length().mean()), (Effort::Normal, 128.0));
+}
+
+#[test]
+fn a_saved_plan_that_is_repeated_infers_the_same_defaults() {
+    let plan = read("target.url = 'sim'\nload.kind = 'sweep'").unwrap();
     assert_eq!(repeated(&plan, |text| text), plan);
 }
 
@@ -153,13 +203,22 @@ fn an_inferred_value_that_is_edited_becomes_a_choice() {
     assert_eq!(edited.classes[0].output_length().mean(), 7.0);
 }
 
-#[test]
-fn what_was_learnt_from_a_server_holds_for_that_server_only() {
+/// A plan after its server has listed a model and refused `ignore_eos`.
+fn probed() -> Plan {
     let asked = read("target.url = 'h:1'\nload.rate = 1").unwrap();
     let mut plan = asked.clone();
     (plan.target.model, plan.target.ignore_eos) = (Some("listed".into()), false);
-    plan.note_learnt(&asked);
-    assert_eq!(repeated(&plan, |text| text), plan);
-    let other = repeated(&plan, |text| text.replacen("h:1", "h:2", 1));
+    plan.record_learnt(&asked);
+    plan
+}
+
+#[test]
+fn what_was_learnt_from_a_server_is_kept_for_that_server() {
+    assert_eq!(repeated(&probed(), |text| text), probed());
+}
+
+#[test]
+fn what_was_learnt_from_a_server_is_dropped_for_another_server() {
+    let other = repeated(&probed(), |text| text.replacen("h:1", "h:2", 1));
     assert_eq!((other.target.model, other.target.ignore_eos), (None, true));
 }

@@ -1,7 +1,7 @@
 use loadline_shared::analysis::slo_load::Estimate;
 use loadline_shared::log::event::Cause;
 use loadline_shared::log::step::StepKind;
-use loadline_shared::plan::{By, Plan};
+use loadline_shared::plan::{By, PlanFile};
 use loadline_shared::report::{Conclusion, Report};
 use loadline_sim::engine::{Model, Quirks};
 use loadline_sim::rig::{assert_near, batch, ms, plan, play, slots, sweep};
@@ -65,7 +65,7 @@ fn users_are_found_to_the_one_and_past_those_that_fill_the_server() {
 #[test]
 fn users_cannot_be_counted_under_max_rate() {
     let text = "target.url = 'sim'\nload = { kind = 'sweep', by = 'concurrency' }\nlimits.max_rate = 5";
-    assert!(Plan::from_toml(text).unwrap().resolve().unwrap_err().remedy.contains("--max-concurrency"));
+    assert!(PlanFile::from_toml(text).unwrap().resolve().unwrap_err().remedy.contains("--max-concurrency"));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use loadline_shared::base::format::{number, percent};
 use loadline_shared::base::stats::average;
 use loadline_shared::base::text::excerpt;
-use loadline_shared::plan::{Class, Plan};
+use loadline_shared::plan::{Class, Plan, PlanFile, settings};
 use loadline_shared::report::Report;
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_shared::summary::{Fate, Sample};
@@ -14,7 +14,6 @@ use serde_json::Value;
 use statrs::statistics::Statistics;
 
 use super::Profile;
-use crate::form::{FIELDS, Field, Group};
 
 /// Mean lengths are other work if they differ by more than this share, and by so many standard errors.
 const LENGTH_TOLERANCE: f64 = 0.1;
@@ -25,17 +24,6 @@ const FILE_KEYS: [&str; 4] = ["files", "data", "prompt-field", "trace"];
 const CONTENTS_KEY: &str = "contents of the files";
 /// A digest is shown by this many of its first characters.
 const SHOWN_DIGEST: usize = 12;
-/// Values that ask for the same work as leaving the setting out.
-const SAME_AS_UNSET: [(&str, &str); 8] = [
-    ("retries", "0"),
-    ("prefix-tokens", "0"),
-    ("prefixes", "1"),
-    ("images", "0"),
-    ("image-size", "512x512"),
-    ("think", "0s"),
-    ("speed", "1"),
-    ("extra-body", "{}"),
-];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Setting {
@@ -77,26 +65,6 @@ impl Own {
 /// A mean that was measured, with its standard error.
 type Length = (f64, f64);
 
-fn is_workload(field: &Field, plan: &Plan) -> bool {
-    match (field.group, field.name) {
-        (_, "steps" | "effort" | "repeats") => false,
-        (
-            Group::Lengths
-            | Group::Data
-            | Group::Workload
-            | Group::Conversations
-            | Group::Requests
-            | Group::Trace
-            | Group::Load(_),
-            _,
-        ) => true,
-        (_, "class-weight" | "api" | "no-stream" | "no-ignore-eos" | "arrival" | "by" | "retries") => true,
-        (_, "requests") => plan.load.rates().any(f64::is_infinite),
-        (_, "max-concurrency" | "max-rate") => !plan.load.is_sweep(),
-        _ => false,
-    }
-}
-
 pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
     let (plan, meta, briefing) = (&normalised(&run.plan), &report.meta, &run.summary.setup.briefing);
     // A tool's own prompts and its own clock are part of what it measures.
@@ -107,7 +75,7 @@ pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
         .map_or(tool, |(name, _)| name);
     let mut values = vec![
         ("measured by".into(), true, tool.into()),
-        ("kind of run".into(), true, plan.verb().into()),
+        ("kind of run".into(), true, run.plan.verb().into()),
         ("files".into(), true, briefing.files.join(" ")),
         (CONTENTS_KEY.into(), true, String::new()),
         ("server".into(), false, meta.server.clone().unwrap_or_default()),
@@ -120,16 +88,13 @@ pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
     values.extend(meta.engines.iter().map(|own| {
         (format!("engine {}", own.variant.label), false, own.state.description.clone().unwrap_or_default())
     }));
-    let counts = |field: &&Field| !["label", "class-name"].contains(&field.name);
-    let default = Plan::default();
+    let compared = || settings::fields().filter(|field| !["label", "class-name"].contains(&field.name));
     for (nth, class) in plan.classes.iter().enumerate() {
-        let alone = Plan { classes: vec![class.clone()], ..plan.clone() };
-        for field in FIELDS.iter().filter(counts).filter(|field| nth == 0 || field.group.is_of_a_class()) {
-            let is_named = plan.classes.len() > 1 && field.group.is_of_a_class();
+        let alone = PlanFile { classes: vec![class.clone()], ..plan.clone() };
+        for field in compared().filter(|field| nth == 0 || field.group.is_per_class()) {
+            let is_named = plan.classes.len() > 1 && field.group.is_per_class();
             let key = if is_named { format!("{}: {}", class.name, field.name) } else { field.name.into() };
-            let value = Some(field.text_in(&alone)).filter(|text| *text != field.text_in(&default));
-            let value = value.filter(|text| !SAME_AS_UNSET.contains(&(field.name, text)));
-            values.push((key, is_workload(field, plan), value.unwrap_or_default()));
+            values.push((key, field.is_workload(plan), field.compared_value(&alone)));
         }
     }
     let given = |nth: usize| {
@@ -156,8 +121,8 @@ pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
 }
 
 /// The plan without what makes no difference to the work.
-fn normalised(plan: &Plan) -> Plan {
-    let mut plan = plan.clone();
+fn normalised(plan: &Plan) -> PlanFile {
+    let mut plan = plan.to_file();
     plan.drop_unused();
     let is_alone = plan.classes.len() == 1;
     for class in &mut plan.classes {

@@ -1,6 +1,6 @@
 //! A form's classes: which one is shown, and where its prompts come from.
 
-use loadline_shared::plan::{Class, Plan, Preset};
+use loadline_shared::plan::{Class, PlanFile, Preset};
 
 use super::{Form, Rules, Values, values_of};
 
@@ -17,9 +17,9 @@ pub(super) struct ClassForm {
 impl ClassForm {
     pub fn of(class: &Class) -> Self {
         let mut class = class.clone();
-        class.spell_out();
+        class.expand_preset();
         let has_data = class.data.is_some();
-        Self { values: values_of(&Plan { classes: vec![class], ..Plan::default() }, true), has_data }
+        Self { values: values_of(&PlanFile { classes: vec![class], ..PlanFile::default() }, true), has_data }
     }
 }
 
@@ -47,7 +47,9 @@ impl Source {
     fn lengths(self) -> [String; 4] {
         let values = match self {
             Self::QuickLook => Values::from([(LENGTHS[0], "128..384".into()), (LENGTHS[1], "16".into())]),
-            Self::Preset(preset) => ClassForm::of(&preset.class()).values,
+            Self::Preset(preset) => {
+                ClassForm::of(&Class { workload: Some(preset), ..Class::default() }).values
+            }
             Self::File => Values::new(),
         };
         LENGTHS.map(|name| values.get(name).cloned().unwrap_or_default())

@@ -1,9 +1,10 @@
 //! A plan as a command for a POSIX shell.
 
 use loadline_shared::plan::Plan;
+use loadline_shared::plan::settings::{Control, Group, Setting};
 use loadline_shared::plan::slo::Slo;
 
-use super::{Control, Field, Form, Group};
+use super::Form;
 
 /// For a plan that flags cannot say, or only with characters that would act on a terminal.
 const FROM_FILE: &str = "loadline run --plan plan.toml";
@@ -15,10 +16,11 @@ pub fn command(plan: &Plan) -> String {
 }
 
 fn flags(plan: &Plan) -> Option<Vec<String>> {
-    let plan = plan.clone().resolve().ok()?;
-    let form = Form::of(&plan);
+    let plan = plan.to_file().resolve().ok()?;
+    let form = Form::of(&plan.to_file());
     let gives_plan = |left_out: Option<&str>| {
-        form.draft(left_out).is_ok_and(|draft| draft.resolve().as_ref() == Ok(&plan))
+        form.draft(left_out)
+            .is_ok_and(|draft| draft.resolve().is_ok_and(|drafted| drafted.is_same_run(&plan)))
     };
     if !gives_plan(None) || form.sets_any(Group::Class) || plan.classes.len() > 1 {
         return None;
@@ -43,7 +45,7 @@ fn flags(plan: &Plan) -> Option<Vec<String>> {
     Some(lines)
 }
 
-fn flag(field: &Field, value: &str) -> Option<String> {
+fn flag(field: &Setting, value: &str) -> Option<String> {
     // Apart from its flag, such a value would be read as another flag.
     let joint = if value.starts_with('-') { '=' } else { ' ' };
     Some(format!("--{}{joint}{}", field.name, quoted(value)?))

@@ -7,7 +7,7 @@ use loadline_shared::base::format::{count, milliseconds, number};
 use loadline_shared::load::rounds::batch_rounds;
 use loadline_shared::log::batch::Round;
 use loadline_shared::log::step::StepKind;
-use loadline_shared::plan::{Peak, Plan, Variant};
+use loadline_shared::plan::{Peak, Plan, RunKind, Variant};
 use loadline_shared::report::Report;
 use loadline_shared::summary::Summary;
 use serde::{Deserialize, Serialize};
@@ -44,7 +44,7 @@ pub(super) fn all(plan: &Plan, summary: &Summary, report: &Report, left: Option<
     let stretches = stretches(plan, report);
     let now = stretches.iter().rposition(|stretch| !stretch.steps.is_empty()).unwrap_or(0);
     // The steps of a `run` are its only phase, so they are as far along as its time is.
-    let share = |begun: usize, planned: usize| match plan.load.is_sweep() {
+    let share = |begun: usize, planned: usize| match plan.is_sweep() {
         true => Some(share_of_steps(begun, planned)),
         false => left
             .map(|left| summary.latest.div_duration_f64(summary.latest + left))
@@ -102,11 +102,11 @@ fn stretches<'a>(plan: &Plan, report: &'a Report) -> Vec<Stretch<'a>> {
     let counted = |name: &'static str, purpose: &'static str, steps: Vec<&'a StepReport>, planned: usize| {
         (planned > 0).then_some(Stretch { name, purpose, steps, planned: Some(planned) })
     };
-    if !plan.load.is_sweep() {
-        return counted("Steps", "Measures each load", judged, plan.load.listed_steps())
+    let RunKind::Sweep(sweep) = &plan.kind else {
+        return counted("Steps", "Measures each load", judged, plan.kind.listed_steps())
             .into_iter()
             .collect();
-    }
+    };
     let of = |name: &'static str, purpose: &'static str, kind: StepKind| Stretch {
         name,
         purpose,
@@ -115,13 +115,13 @@ fn stretches<'a>(plan: &Plan, report: &'a Report) -> Vec<Stretch<'a>> {
     };
     let mut stretches = vec![of("Sync", "One request at a time", StepKind::Sync)];
     let ramp = of("Ramp", "Doubles the rate", StepKind::Ramp);
-    stretches.extend(match plan.load.peak.unwrap_or_default() {
+    stretches.extend(match sweep.peak {
         Peak::Hold => vec![ramp, of("Hold", "Finds the capacity", StepKind::Hold)],
         Peak::Ramp => vec![ramp],
         Peak::Fixed => vec![of("Throughput", "Finds the capacity", StepKind::Throughput)],
     });
     let (refining, even) = judged.into_iter().partition(|step| step.refines);
-    stretches.extend(counted("Steps", "Even loads up to capacity", even, plan.load.steps() as usize));
+    stretches.extend(counted("Steps", "Even loads up to capacity", even, sweep.steps as usize));
     let refine = Stretch { name: "Refine", purpose: "Narrows the SLO load", steps: refining, planned: None };
     stretches.extend((!report.meta.slo.is_empty()).then_some(refine));
     stretches

@@ -3,7 +3,7 @@
 use loadline_shared::analysis::BatchRow;
 use loadline_shared::base::format::{column_number, count, number};
 use loadline_shared::base::text::excerpt;
-use loadline_shared::plan::{EngineTarget, Plan};
+use loadline_shared::plan::{BatchOptions, EngineTarget};
 use loadline_shared::report::{EngineReport, Report};
 
 use super::{Card, Headline, Tone, in_class};
@@ -84,13 +84,9 @@ pub(super) fn card(report: &Report) -> Card {
     Card { label: "Highest TPS".into(), figure, aside, detail: NOT_LATENCY.into() }
 }
 
-pub(super) fn method(plan: &Plan) -> String {
-    let sizes: Vec<String> = plan.load.batch_sizes().iter().map(u64::to_string).collect();
-    format!(
-        "batches of {}, each with a warm-up and {}",
-        sizes.join(", "),
-        count(plan.load.repeats(), "repeat")
-    )
+pub(super) fn method(batch: &BatchOptions) -> String {
+    let sizes: Vec<String> = batch.sizes.iter().map(u64::to_string).collect();
+    format!("batches of {}, each with a warm-up and {}", sizes.join(", "), count(batch.repeats, "repeat"))
 }
 
 /// What it is, and the settings that it ran with.

@@ -11,8 +11,9 @@ use loadline_shared::load::workload::Mix;
 use loadline_shared::log::outcomes::Requests;
 use loadline_shared::log::record::Clock;
 use loadline_shared::plan::endpoint::Address;
+use loadline_shared::plan::pattern::Segment;
 use loadline_shared::plan::slo::Objective;
-use loadline_shared::plan::{LoadPlan, Plan, Text};
+use loadline_shared::plan::{Plan, RunKind, SweepOptions, Text};
 use loadline_shared::report::Report;
 use loadline_shared::summary::{Setup, Summary};
 
@@ -51,7 +52,7 @@ pub fn subtitle(plan: &Plan, summary: &Summary) -> String {
         1 => workload(plan).concat(),
         classes => format!("{classes} classes"),
     };
-    format!("{} · {sent} · {requests}, {errors}", kind(&plan.load))
+    format!("{} · {sent} · {requests}, {errors}", kind(&plan.kind))
 }
 
 /// When the run began: `2026-03-01 14:12 UTC`.
@@ -59,27 +60,27 @@ pub fn when(setup: &Setup) -> String {
     minute(&date(setup.since_epoch))
 }
 
-fn kind(load: &LoadPlan) -> &'static str {
-    match load {
-        _ if load.is_sweep() => "Sweep",
-        LoadPlan { batch_size: Some(_), .. } => "Batch",
-        LoadPlan { concurrency: Some(_), .. } => "Concurrency",
-        LoadPlan { pattern: Some(_), .. } => "Pattern",
-        LoadPlan { trace: Some(_), .. } => "Trace",
-        _ => "Fixed rate",
+fn kind(kind: &RunKind) -> &'static str {
+    match kind {
+        RunKind::Sweep(_) => "Sweep",
+        RunKind::Rates { .. } => "Fixed rate",
+        RunKind::Users { .. } => "Concurrency",
+        RunKind::Pattern { .. } => "Pattern",
+        RunKind::Trace { .. } => "Trace",
+        RunKind::Batch(_) => "Batch",
     }
 }
 
-fn listed_loads(load: &LoadPlan) -> String {
-    let segments = load.segments().iter().map(|own| format!("{} req/s for {}", own.rate, Span(own.length)));
-    match (&load.rate, &load.concurrency) {
-        _ if load.pattern.is_some() => segments.collect::<Vec<_>>().join(",then "),
-        (_, Some(users)) => format!("a concurrency of {users}"),
-        (Some(rates), _) => format!("{rates} req/s"),
-        (None, None) => match &load.speed {
-            Some(speeds) => format!("{speeds} times the trace’s own pace"),
-            None => "the trace’s own pace".into(),
-        },
+fn listed_loads(kind: &RunKind) -> String {
+    let segment = |segment: &Segment| format!("{} req/s for {}", segment.rate, Span(segment.length));
+    match kind {
+        RunKind::Pattern { pattern, .. } => {
+            pattern.segments().iter().map(segment).collect::<Vec<_>>().join(",then ")
+        }
+        RunKind::Users { counts, .. } => format!("a concurrency of {counts}"),
+        RunKind::Rates { rates, .. } => format!("{rates} req/s"),
+        RunKind::Trace { speeds: Some(speeds), .. } => format!("{speeds} times the trace’s own pace"),
+        _ => "the trace’s own pace".into(),
     }
     .replace(',', ", ")
 }
@@ -97,15 +98,17 @@ pub fn purpose(plan: &Plan) -> String {
     let limits = limits.reduce(|all, next| format!("{all} and {next}"));
     let limits = limits
         .map(|own| if plan.classes.len() > 1 { "each class within its objectives".into() } else { own });
-    match (plan.load.is_sweep(), limits) {
-        _ if plan.is_batch() => format!("Measures each engine’s throughput on {}.", batch::method(plan)),
-        (true, None) => "Finds the server’s capacity, and its latency on the way there.".into(),
-        (true, Some(limits)) => {
+    match (&plan.kind, limits) {
+        (RunKind::Batch(batch), _) => {
+            format!("Measures each engine’s throughput on {}.", batch::method(batch))
+        }
+        (RunKind::Sweep(_), None) => "Finds the server’s capacity, and its latency on the way there.".into(),
+        (RunKind::Sweep(_), Some(limits)) => {
             format!("Finds the server’s capacity, then the highest load that keeps {limits}.")
         }
-        (false, None) => format!("Measures latency and throughput at {}.", listed_loads(&plan.load)),
-        (false, Some(limits)) => {
-            format!("Tests whether the server keeps {limits} at {}.", listed_loads(&plan.load))
+        (_, None) => format!("Measures latency and throughput at {}.", listed_loads(&plan.kind)),
+        (_, Some(limits)) => {
+            format!("Tests whether the server keeps {limits} at {}.", listed_loads(&plan.kind))
         }
     }
 }
@@ -113,18 +116,21 @@ pub fn purpose(plan: &Plan) -> String {
 /// How long a plan will take, on a server that gave this trial.
 pub fn estimate(plan: &Plan, mix: &Mix, trial: Option<Trial>) -> Card {
     let latency = trial.map(|trial| trial.latency_of(mix));
-    let load = &plan.load;
-    let depends = load.is_sweep() || (load.concurrency.is_some() && load.requests.is_some());
+    let depends = match &plan.kind {
+        RunKind::Sweep(_) => true,
+        RunKind::Users { timing, .. } => timing.requests().is_some(),
+        _ => false,
+    };
     let time = latency
         .or((!depends).then_some(Duration::ZERO))
         .and_then(|latency| expected_run_time(plan, mix, latency));
-    let time = time.filter(|_| mix.replays.len() == load.speeds().len());
+    let time = time.filter(|_| mix.replays.len() == plan.kind.speeds().len());
     let detail = match latency.map(|latency| milliseconds(Some(to_ms(latency)))) {
         _ if plan.is_batch() => "It depends on the engines’ speed, and on how long they take to load.".into(),
         None if depends => {
             "It depends on the server’s latency, which the check of the connection measures.".into()
         }
-        Some(latency) if load.is_sweep() => {
+        Some(latency) if plan.is_sweep() => {
             format!("If a reply takes {latency} unloaded. A large server or long prompts take longer.")
         }
         _ => "Longer if the server falls behind.".into(),
@@ -134,7 +140,7 @@ pub fn estimate(plan: &Plan, mix: &Mix, trial: Option<Trial>) -> Card {
 
 /// The set-up of a run that has ended, as labelled lines.
 pub fn run_facts(plan: &Plan, summary: &Summary, report: &Report) -> Vec<(&'static str, String)> {
-    let (meta, load) = (&report.meta, &plan.load);
+    let meta = &report.meta;
     let place = meta.target.as_ref().map(Address::to_string).unwrap_or_default();
     if let Some(source) = &meta.imported {
         let facts = [
@@ -150,17 +156,13 @@ pub fn run_facts(plan: &Plan, summary: &Summary, report: &Report) -> Vec<(&'stat
     let server = meta.server.as_ref().map(|name| format!("{name} at ")).unwrap_or_default();
     let streamed = if plan.target.stream { "streamed" } else { "not streamed" };
     let version = if plan.target.http2 { " over HTTP/2" } else { "" };
-    let method = match load {
-        _ if plan.is_batch() => super::capitalised(&batch::method(plan)),
-        _ if load.is_sweep() => format!(
-            "Sweep by {}, capacity by {}, {} effort; {} arrivals",
-            load.by.unwrap_or_default(),
-            load.peak.unwrap_or_default(),
-            load.effort.unwrap_or_default(),
-            load.arrival
-        ),
-        LoadPlan { rate: None, pattern: None, .. } => format!("At {}", listed_loads(load)),
-        _ => format!("At {}; {} arrivals", listed_loads(load), load.arrival),
+    let method = match &plan.kind {
+        RunKind::Batch(batch) => super::capitalised(&batch::method(batch)),
+        RunKind::Sweep(SweepOptions { by, peak, effort, arrival, .. }) => {
+            format!("Sweep by {by}, capacity by {peak}, {effort} effort; {arrival} arrivals")
+        }
+        kind @ (RunKind::Users { .. } | RunKind::Trace { .. }) => format!("At {}", listed_loads(kind)),
+        kind => format!("At {}; {} arrivals", listed_loads(kind), kind.arrival()),
     };
     let retries = plan.target.retries.filter(|&most| most > 0).map(|most| {
         format!(

@@ -22,7 +22,7 @@ fn length(length: Length) -> String {
 pub fn workload(plan: &Plan) -> Vec<String> {
     let each = plan.classes.iter().zip(shares(plan)).map(|(class, share)| match plan.classes.len() {
         1 => of_class(plan, class),
-        _ if plan.load.trace.is_some() || plan.is_batch() => {
+        _ if plan.kind.trace().is_some() || plan.is_batch() => {
             format!("{}: {}", class.name, of_class(plan, class))
         }
         _ => format!("{}, {} of requests: {}", class.name, percent(share), of_class(plan, class)),
@@ -32,7 +32,7 @@ pub fn workload(plan: &Plan) -> Vec<String> {
 
 fn of_class(plan: &Plan, class: &Class) -> String {
     let (generates, name) = (plan.api().generates(), |path: &str| excerpt(file_name(path), 80));
-    let source = match (&plan.load.trace, &class.data) {
+    let source = match (plan.kind.trace(), &class.data) {
         (Some(trace), _) => format!("lengths from {}", name(trace)),
         (_, Some(data)) => {
             format!("{}prompts from {}", if class.shuffle { "shuffled " } else { "" }, name(data))

@@ -4,7 +4,8 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::Plan;
-use loadline_view::form::{Errors, Form, Group, Rules, field};
+use loadline_shared::plan::settings::{Group, setting};
+use loadline_view::form::{Errors, Form, Rules};
 use loadline_view::protocol::{ApiKey, Connection, Launch};
 
 use super::files::{Finding, findings};
@@ -83,7 +84,7 @@ impl Draft {
             .read()
             .as_ref()
             .err()
-            .is_some_and(|errors| errors.keys().any(|name| field(name).group == group))
+            .is_some_and(|errors| errors.keys().any(|name| setting(name).group == group))
     }
 
     /// Shows another class, or past the last a new one.

@@ -2,7 +2,7 @@
 
 use leptos::html::Details;
 use leptos::prelude::*;
-use loadline_view::form::{Control, FIELDS, Field, Group};
+use loadline_shared::plan::settings::{Control, Group, Setting, fields};
 use loadline_view::words;
 
 use super::draft::Draft;
@@ -40,16 +40,15 @@ pub fn opened_for(
 /// Every field of a group.
 #[component]
 pub fn Fields(draft: Draft, group: Group) -> impl IntoView {
-    FIELDS
-        .iter()
+    fields()
         .filter(|field| field.group == group)
         .map(|field| view! { <Labelled draft field /> })
         .collect_view()
 }
 
 #[component]
-pub fn Labelled(draft: Draft, field: &'static Field) -> impl IntoView {
-    let Field { name, label, hint, control, .. } = *field;
+pub fn Labelled(draft: Draft, field: &'static Setting) -> impl IntoView {
+    let Setting { name, label, hint, control, .. } = *field;
     let value = Memo::new(move |_| draft.form.read().get(name).to_owned());
     let set = move |text: String| draft.form.update(|form| form.set(name, text));
     let (is_invalid, error_id) = (move || draft.error(name).is_some().to_string(), format!("{name}-error"));

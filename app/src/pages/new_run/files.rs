@@ -5,8 +5,8 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::endpoint::Address;
-use loadline_shared::plan::{Plan, Target};
-use loadline_view::form::Field;
+use loadline_shared::plan::settings::Setting;
+use loadline_shared::plan::{Plan, PlanFile, Target};
 use loadline_view::protocol::{ApiKey, Inspection, Launch};
 use loadline_view::words;
 
@@ -28,7 +28,8 @@ pub enum Finding {
 fn question(plan: &Plan) -> Option<Launch> {
     let Target { api, model, tokenizer, .. } = plan.target.clone();
     let target = Target { url: Some(Address::Sim), api, model, tokenizer, ..Target::default() };
-    let mut plan = Plan { target, load: plan.load.clone(), classes: plan.classes.clone(), ..Plan::default() };
+    let PlanFile { load, classes, .. } = plan.to_file();
+    let mut plan = PlanFile { target, load, classes, ..PlanFile::default() };
     plan.classes
         .iter_mut()
         .for_each(|class| (class.slo, class.extra_body, class.headers) = Default::default());
@@ -72,7 +73,7 @@ pub fn Findings(draft: Draft) -> impl IntoView {
 
 /// Sends a file to the runner, and puts its path there into `field`.
 #[component]
-pub fn Upload(draft: Draft, field: &'static Field) -> impl IntoView {
+pub fn Upload(draft: Draft, field: &'static Setting) -> impl IntoView {
     let (is_sending, problem) = (RwSignal::new(false), RwSignal::new(None::<Invalid>));
     let send = move |input: web_sys::HtmlInputElement| {
         let Some(file) = browser::chosen_file(&input) else { return };

@@ -3,7 +3,7 @@
 use leptos::ev::KeyboardEvent;
 use leptos::prelude::*;
 use loadline_shared::plan::Plan;
-use loadline_view::form::field;
+use loadline_shared::plan::settings::setting;
 use loadline_view::protocol::{ApiKey, Connection, KEY_VARIABLE};
 use loadline_view::words::sentence;
 use wasm_bindgen::JsCast;
@@ -46,10 +46,10 @@ pub fn Server(draft: Draft) -> impl IntoView {
                 inputmode="url"
                 spellcheck="false"
                 autocapitalize="off"
-                aria-label=field("target").label
+                aria-label=setting("target").label
                 aria-describedby="target-error"
                 aria-invalid=move || draft.error("target").is_some().to_string()
-                placeholder=format!("Paste a URL, such as {}", field("target").hint)
+                placeholder=format!("Paste a URL, such as {}", setting("target").hint)
                 prop:value=shown
                 on:input=move |event| input(event.clone(), event_target_value(&event))
                 on:change=move |_| draft.check()
@@ -126,7 +126,7 @@ fn Strip(draft: Draft) -> impl IntoView {
                 <label><span class="muted">"Model "</span><Select label="Model" options=models value=model choose /></label>
             </Show>
             {trial}
-            <Show when=is_unlisted><Labelled draft field=field("model") /></Show>
+            <Show when=is_unlisted><Labelled draft field=setting("model") /></Show>
             <Show when=move || last.read().wants_key><KeyField draft /></Show>
             <Show when=move || !is_good()><button type="button" on:click=again>"Check"</button></Show>
         </div>

@@ -1,7 +1,8 @@
 //! What to send: the classes, and the source of the one that is shown.
 
 use leptos::prelude::*;
-use loadline_view::form::{Group, Source};
+use loadline_shared::plan::settings::Group;
+use loadline_view::form::Source;
 
 use super::draft::Draft;
 use super::fields::{Choice, Fields, opened_for};

@@ -2,9 +2,8 @@
 
 use leptos::prelude::*;
 use loadline_shared::base::text::Invalid;
-use loadline_shared::plan::budget::{Ceilings, ChosenCeilings};
-use loadline_shared::plan::slo::ChosenSlo;
-use loadline_shared::plan::{Cost, Plan};
+use loadline_shared::plan::budget::Ceilings;
+use loadline_shared::plan::{ChosenCeilings, ChosenSlo, Cost, Plan};
 use loadline_shared::report::Report;
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_view::form::Rules;

@@ -1,8 +1,8 @@
 //! The editor of a result's cost, and what follows from it.
 
 use leptos::prelude::*;
-use loadline_view::form::{self, FIELDS, Field, Group};
-use loadline_view::words;
+use loadline_shared::plan::settings::{Group, Setting, fields};
+use loadline_view::{form, words};
 
 use super::judging::Judging;
 use crate::address;
@@ -11,10 +11,10 @@ use crate::components::facts;
 /// The page's address keeps what is typed, under the names of the flags.
 #[component]
 pub fn Sizing(judging: Judging) -> impl IntoView {
-    let own = move |field: &Field| field.text_in(&judging.run.read_value().plan);
-    let in_address = move |field: &Field| address::get(field.name).unwrap_or_else(|| own(field));
-    let fields = FIELDS.iter().filter(|field| field.group == Group::Sizing);
-    let typed: Vec<(&Field, RwSignal<String>)> =
+    let own = move |field: &Setting| field.read(&judging.run.read_value().plan.to_file()).unwrap_or_default();
+    let in_address = move |field: &Setting| address::get(field.name).unwrap_or_else(|| own(field));
+    let fields = fields().filter(|field| field.group == Group::Sizing);
+    let typed: Vec<(&Setting, RwSignal<String>)> =
         fields.map(|field| (field, RwSignal::new(in_address(field)))).collect();
     let typed = StoredValue::new(typed);
     let cost =
@@ -23,7 +23,7 @@ pub fn Sizing(judging: Judging) -> impl IntoView {
     window_event_listener(leptos::ev::hashchange, move |_| {
         typed.read_value().iter().for_each(|&(field, text)| text.set(in_address(field)));
     });
-    let input = move |(field, text): (&'static Field, RwSignal<String>)| {
+    let input = move |(field, text): (&'static Setting, RwSignal<String>)| {
         let error = move || cost.get().err().and_then(|mut errors| errors.remove(field.name));
         let edit = move |new: String| {
             address::set(field.name, (new != own(field)).then(|| new.clone()));

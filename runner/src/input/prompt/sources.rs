@@ -40,7 +40,7 @@ impl PromptSources {
         }
         let mut estimator = Estimator::new(tokenizer.as_ref());
         let read = |path: &str| source::read_trace(path, plan, &mut estimator, &mut briefing);
-        let (trace, trace_texts) = plan.load.trace.as_deref().map(read).transpose()?.unzip();
+        let (trace, trace_texts) = plan.kind.trace().map(read).transpose()?.unzip();
         if let Some(tokenizer) = &tokenizer {
             (briefing.lengths.basis, briefing.lengths.tokenizer) =
                 (Basis::Tokenizer, Some(tokenizer.name.clone()));

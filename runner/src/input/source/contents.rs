@@ -8,7 +8,7 @@ use std::path::Path;
 use flate2::read::MultiGzDecoder;
 use loadline_shared::base::format::number;
 use loadline_shared::base::text::Invalid;
-use loadline_shared::plan::{LARGEST_DATA, check_data_size, not_unicode};
+use loadline_shared::plan::{MAX_DATA_BYTES, check_data_size, not_unicode};
 use tempfile::SpooledTempFile;
 
 use super::row::Position;
@@ -122,7 +122,7 @@ struct LimitChecker {
 
 impl LimitChecker {
     fn max_bytes(&self) -> u64 {
-        if self.is_stream { MAX_STREAM_BYTES } else { LARGEST_DATA }
+        if self.is_stream { MAX_STREAM_BYTES } else { MAX_DATA_BYTES }
     }
 
     /// Copies all the bytes, and checks each chunk.

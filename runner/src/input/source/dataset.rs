@@ -5,7 +5,7 @@ use loadline_shared::base::text::{Invalid, excerpt};
 use loadline_shared::load::workload::{Outline, ReplyLength, RowTurn};
 use loadline_shared::log::briefing::Briefing;
 use loadline_shared::log::warning::Warning;
-use loadline_shared::plan::{Class, MOST_TURNS, Plan, file_name};
+use loadline_shared::plan::{Class, MAX_TURNS, Plan, file_name};
 use loadline_wire::prompt::{self, Prompt};
 use serde_json::Value;
 
@@ -129,8 +129,8 @@ pub(super) fn check(plan: &Plan, parsed_row: &ParsedRow) -> Result<()> {
             "the row is a conversation, and an embedding has no reply",
             "Give one text in each row",
         ))
-    } else if parsed_row.dataset_turns.len() > MOST_TURNS as usize {
-        Err(Invalid::new(format!("the row has over {MOST_TURNS} turns"), "Shorten it, or remove it"))
+    } else if parsed_row.dataset_turns.len() > MAX_TURNS as usize {
+        Err(Invalid::new(format!("the row has over {MAX_TURNS} turns"), "Shorten it, or remove it"))
     } else {
         Ok(())
     }

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use loadline_shared::base::format::number;
 use loadline_shared::base::text::{Invalid, excerpt};
-use loadline_shared::plan::LARGEST_DATA;
+use loadline_shared::plan::MAX_DATA_BYTES;
 use parquet::basic::{LogicalType, TimeUnit};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
@@ -66,7 +66,7 @@ fn check_limits(metadata: &ParquetMetaData) -> Result<()> {
 }
 
 fn check_total(bytes: u64) -> Result<()> {
-    if bytes > LARGEST_DATA {
+    if bytes > MAX_DATA_BYTES {
         return Err(Invalid::new("it is over 2 GiB once decompressed", "Use a part of it"));
     }
     Ok(())

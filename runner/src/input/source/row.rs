@@ -91,7 +91,7 @@ pub fn token_count(value: &Value) -> Result<u32> {
         },
         None => value.as_f64(),
     };
-    let whole = number.filter(|number| number.fract() == 0.0 && (0.0..=Length::MOST.into()).contains(number));
+    let whole = number.filter(|number| number.fract() == 0.0 && (0.0..=Length::MAX.into()).contains(number));
     whole.map(|number| number as u32).ok_or_else(|| {
         Invalid::value(
             &as_written(value),

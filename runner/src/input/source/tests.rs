@@ -6,7 +6,7 @@ mod formats;
 mod traces;
 
 use loadline_shared::log::briefing::Briefing;
-use loadline_shared::plan::Plan;
+use loadline_shared::plan::{Plan, PlanFile};
 
 /// Saves `bytes` as a file, and reads it under a plan with the TOML `keys`. Returns the result with the text of the
 /// warnings, or the text of the error.
@@ -19,7 +19,8 @@ fn read_file<T>(
     let folder = tempfile::tempdir().unwrap();
     let (path, mut briefing) = (folder.path().join(name), Briefing::default());
     std::fs::write(&path, bytes).unwrap();
-    let read = read(path.to_str().unwrap(), &Plan::from_toml(keys).unwrap(), &mut briefing);
+    let read =
+        read(path.to_str().unwrap(), &Plan::unchecked(PlanFile::from_toml(keys).unwrap()), &mut briefing);
     let warnings = briefing.warnings.into_iter().map(|warning| warning.message).collect();
     Ok((read.map_err(|invalid| invalid.to_string())?, warnings))
 }

@@ -13,7 +13,7 @@ use loadline_shared::load::workload::Conversation;
 use loadline_shared::log::batch::{EngineState, Timed};
 use loadline_shared::log::record::{ErrorKind, Failure, Record};
 use loadline_shared::log::timing::{Ending, Timing};
-use loadline_shared::plan::{EngineTarget, Plan, Variant};
+use loadline_shared::plan::{EngineTarget, Plan, RunKind, Variant};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -63,7 +63,7 @@ impl<'a> InProcess<'a> {
             "model": model,
             "options": variant.options,
             "longest": common.sources.workload.mix.classes.iter().map(|class| class.longest).max(),
-            "largest_batch": plan.load.batch_sizes().into_iter().max(),
+            "largest_batch": if let RunKind::Batch(batch) = &plan.kind { batch.sizes.iter().max() } else { None },
         });
         let mut process = python.spawn(folder);
         process.iter_mut().for_each(|process| process.ask(&load));

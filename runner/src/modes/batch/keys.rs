@@ -11,7 +11,7 @@ use crate::session::grants::ByEngine;
 /// to someone else. Only one of them can have issued it.
 pub fn check_sharing(plan: &Plan, keys: &ByEngine<String>) -> Result<(), Invalid> {
     let Some(shared) = &keys.all else { return Ok(()) };
-    let sharing = plan.engines.iter().filter(|engine| keys.of(&engine.name) == Some(shared));
+    let sharing = plan.engines().iter().filter(|engine| keys.of(&engine.name) == Some(shared));
     let servers: Vec<(&str, Option<&str>)> = sharing
         .filter_map(|engine| match &engine.target {
             EngineTarget::Server(Address::Server(endpoint)) => Some((&*engine.name, provider_at(endpoint))),
@@ -35,7 +35,7 @@ mod tests {
     fn plan(first: &str, second: &str) -> Plan {
         let engines =
             format!("engine = [{{name = 'a', target = '{first}'}}, {{name = 'b', target = '{second}'}}]");
-        Plan::from_toml(&engines).unwrap()
+        Plan::unchecked(loadline_shared::plan::PlanFile::from_toml(&engines).unwrap())
     }
 
     const PROVIDER: &str = "https://api.openai.com";

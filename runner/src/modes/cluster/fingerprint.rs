@@ -28,7 +28,7 @@ pub fn of(plan: &Plan, api_key: Option<&str>) -> Vec<(String, String)> {
 /// A pipe can be read only once, and a file that is too large will be refused.
 fn contents(path: &str) -> io::Result<String> {
     let about = std::fs::metadata(path)?;
-    if !about.is_file() || about.len() > loadline_shared::plan::LARGEST_DATA {
+    if !about.is_file() || about.len() > loadline_shared::plan::MAX_DATA_BYTES {
         return Ok(String::new());
     }
     let (mut file, mut context) =

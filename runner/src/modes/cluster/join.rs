@@ -10,7 +10,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::base::units::Span;
-use loadline_shared::plan::MOST_TASKS;
+use loadline_shared::plan::MAX_TASKS;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -25,7 +25,7 @@ use crate::net::loopback;
 use crate::session::{Notice, Observer};
 
 const KNOCK: Duration = Duration::from_millis(250);
-const MOST_GREETINGS: usize = 2 * MOST_TASKS as usize;
+const MOST_GREETINGS: usize = 2 * MAX_TASKS as usize;
 
 /// The other tasks, in order of rank.
 pub async fn admit(

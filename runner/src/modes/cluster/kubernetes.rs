@@ -7,7 +7,7 @@ use std::fmt::Write;
 
 use loadline_shared::base::text::Invalid;
 use loadline_shared::base::units::Span;
-use loadline_shared::plan::Plan;
+use loadline_shared::plan::PlanFile;
 use serde_json::{Value, json};
 
 use self::payload::Payload;
@@ -35,7 +35,7 @@ pub struct Job {
 
 impl Job {
     /// YAML documents, under a comment on their use. The paths in `plan` are of this machine.
-    pub fn manifests(&self, mut plan: Plan) -> Result<String> {
+    pub fn manifests(&self, mut plan: PlanFile) -> Result<String> {
         self.check()?;
         plan.distributed = true;
         plan.join_timeout.get_or_insert(JOIN_TIMEOUT);

@@ -32,7 +32,7 @@ fn of_request(record: &mut Record) {
     let usage = Bounds::default().credible(told, 0);
     (record.input_tokens, record.cached_tokens, record.reasoning_tokens) =
         (usage.input, usage.cached, usage.reasoning);
-    if record.planned_input_tokens > Length::MOST {
+    if record.planned_input_tokens > Length::MAX {
         record.planned_input_tokens = 0;
     }
     let is_too_fast =
@@ -44,7 +44,7 @@ fn of_request(record: &mut Record) {
 }
 
 fn of_figures(given: &mut Given) {
-    let is_impossible = |mean: Option<f64>| mean.is_some_and(|tokens| tokens > Length::MOST.into());
+    let is_impossible = |mean: Option<f64>| mean.is_some_and(|tokens| tokens > Length::MAX.into());
     let [input, output] = given.mean_lengths().map(is_impossible);
     if input {
         (given.mean_tokens[0], given.input_tokens) = (None, None);

@@ -17,8 +17,7 @@ pub fn paid_api() -> Warning {
 
 /// Names each stated limit that allows a lower sustained rate than the plan may offer.
 pub fn rate_limit(plan: &Plan, size: RequestSize, RateLimits(limits): &RateLimits) -> Option<Warning> {
-    let rates = plan.load.rates().chain(plan.load.segments().iter().map(|segment| segment.rate));
-    let highest = rates.reduce(f64::max).unwrap_or(f64::INFINITY).min(plan.limits.most_rate());
+    let highest = plan.kind.highest_rate().unwrap_or(f64::INFINITY).min(plan.limits.rate_cap());
     let mut exceeded: Vec<_> = limits
         .iter()
         .filter_map(|limit| Some((limit, limit.in_requests(size)?.sustained_rps())))

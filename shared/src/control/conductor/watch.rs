@@ -7,7 +7,7 @@ use super::pulse::{Flying, Pulse};
 use crate::base::units::Time;
 use crate::log::event::Cause;
 use crate::log::record::{Outcome, Record};
-use crate::plan::{MOST_IN_FLIGHT, Plan};
+use crate::plan::{MAX_IN_FLIGHT, Plan};
 
 /// How long the generator may be behind its schedule.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -47,7 +47,7 @@ impl Watch {
         self.errors +=
             ended.iter().filter(|record| record.outcome == Outcome::Error && record.is_last()).count() as u64;
         let is_behind = counters.next_due.is_some_and(|due| due + PATIENCE < counters.read_by(now).first)
-            || flying.count > MOST_IN_FLIGHT;
+            || flying.count > MAX_IN_FLIGHT;
         if self.takes_pulse
             && let Some(cause) = self.pulse.check(now, counters, flying, ended)
         {

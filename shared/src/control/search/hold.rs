@@ -77,7 +77,7 @@ impl Hold {
         let tps = reply_length * times.sync_rate();
         Self {
             times,
-            most_users: limits.most_users(),
+            most_users: limits.user_cap(),
             ramp: Ramp::new(times, limits),
             stage: Stage::Climb,
             level: None,

@@ -18,7 +18,7 @@ use crate::base::units::Time;
 use crate::load::step::Step;
 use crate::log::event::Capacity;
 use crate::plan::slo::Objectives;
-use crate::plan::{By, MOST_IN_FLIGHT, Plan};
+use crate::plan::{By, Limits, MAX_IN_FLIGHT, Plan, SweepOptions};
 use crate::summary::Summary;
 use crate::verdict::judgement::Judgement;
 
@@ -41,7 +41,8 @@ const MOST_QUEUEING: f64 = 8.0;
 const FIRST_DRAWS: u32 = 1 << 20;
 
 pub struct Ladder {
-    plan: Plan,
+    limits: Limits,
+    by: By,
     objectives: Objectives,
     times: Times,
     capacity: Capacity,
@@ -66,11 +67,19 @@ pub struct Ladder {
 
 impl Ladder {
     /// With `refines`, it seeks the SLO load. `room` is what is left of the plan's limits.
-    pub fn new(plan: &Plan, times: Times, capacity: Capacity, refines: bool, room: Room) -> Self {
-        let rungs = Rungs::new(plan, times, capacity);
+    pub fn new(
+        plan: &Plan,
+        options: &SweepOptions,
+        times: Times,
+        capacity: Capacity,
+        refines: bool,
+        room: Room,
+    ) -> Self {
+        let rungs = Rungs::new(plan, options, times, capacity);
         let fewest = if refines { FEWEST_AT_THE_TOP.0 } else { FEWEST_AT_THE_TOP.1 };
         let mut ladder = Self {
-            plan: plan.clone(),
+            limits: plan.limits.clone(),
+            by: options.by,
             objectives: plan.objectives(),
             times,
             capacity,
@@ -93,8 +102,8 @@ impl Ladder {
         let refining_rate = capacity.rps.min(ladder.affordable_rate) * USUAL_SLO_LOAD;
         let for_refining = Room { time: refining, requests: refining.as_secs_f64() * refining_rate };
         let allowed = left.beyond(for_refining, left.part(EVEN_PART));
-        let wanted = ladder.even_steps(plan.load.steps());
-        let fitting = (1..=plan.load.steps()).rev().find_map(|count| {
+        let wanted = ladder.even_steps(options.steps);
+        let fitting = (1..=options.steps).rev().find_map(|count| {
             let steps = ladder.even_steps(count);
             let whole = steps.iter().map(|step| ladder.rungs.cost_of(step)).fold(Room::default(), Room::plus);
             let share = allowed.share_of(whole);
@@ -143,7 +152,7 @@ impl Ladder {
         let each = self.rungs.time_of(&self.rungs.step(level, true));
         let refining = &self.times.refining;
         let steps = refining.enough_steps.saturating_sub(self.refined.len()) as u32;
-        let time = match self.by() {
+        let time = match self.by {
             By::Rate => refining.enough_time.saturating_sub(self.refining_time),
             By::Concurrency => Duration::ZERO,
         };
@@ -154,13 +163,9 @@ impl Ladder {
         }
     }
 
-    fn by(&self) -> By {
-        self.plan.load.by.unwrap_or_default()
-    }
-
     /// Capacity as a load, or the highest load that the limits leave room to measure.
     fn top(&self) -> f64 {
-        match self.by() {
+        match self.by {
             By::Rate => self.capacity.rps.min(self.affordable_rate),
             By::Concurrency if self.affordable_rate < self.capacity.rps => {
                 let cycle = self.times.latency + self.times.talk.think;
@@ -169,14 +174,14 @@ impl Ladder {
             By::Concurrency => {
                 // The hold's users did not think.
                 let users = self.capacity.users.unwrap_or(1) + self.rungs.thinkers().round() as u64;
-                users.min(self.plan.limits.most_concurrency()).min(MOST_IN_FLIGHT) as f64
+                users.min(self.limits.concurrency_cap()).min(MAX_IN_FLIGHT) as f64
             }
         }
     }
 
     fn even_steps(&self, count: u32) -> VecDeque<Step> {
         let (top, sync_rate) = (self.top(), self.times.sync_rate());
-        let lowest = if self.by() == By::Rate && top >= 2.0 * sync_rate { sync_rate } else { 0.0 };
+        let lowest = if self.by == By::Rate && top >= 2.0 * sync_rate { sync_rate } else { 0.0 };
         let level = |nth: u32| top - (top - lowest) * f64::from(count - nth) / f64::from(count);
         let mut steps: Vec<Step> = (1..=count).map(|nth| self.rungs.step(level(nth), false)).collect();
         steps.dedup();
@@ -203,10 +208,10 @@ impl Ladder {
         }
         let (steps, judgements, refined) = (&summary.steps[..], &counted[..], &self.refined[..]);
         let (seen, top) = (Seen { steps, judgements, found: found.as_ref(), refined }, self.top());
-        let level = match self.by() {
+        let level = match self.by {
             By::Rate => seen.next_rate(self.times.sync_rate().min(top) / LOWEST_PART, top),
             By::Concurrency => {
-                let most = (self.plan.limits.most_users() as f64).min(top * MOST_QUEUEING);
+                let most = (self.limits.user_cap() as f64).min(top * MOST_QUEUEING);
                 let Refining { width, last_call, .. } = self.times.refining;
                 let surer = || seen.surer_users(most, width).filter(|_| summary.latest < last_call);
                 seen.next_users(top, most).or_else(surer)
@@ -238,7 +243,7 @@ impl Ladder {
         let will_do = self.refining_time >= refining.enough_time && found.is_none_or(|found| found.confident);
         let is_spent = steps >= refining.enough_steps && (will_do || now >= refining.last_call);
         // A bisection of users comes to an end by itself, and is of little use before.
-        steps >= MOST_REFINING || (self.by() == By::Rate && (is_narrow || is_spent))
+        steps >= MOST_REFINING || (self.by == By::Rate && (is_narrow || is_spent))
     }
 
     /// The part of `room` that steps may take. A little time is kept back, since each step's is only expected.

@@ -9,7 +9,7 @@ use super::meter::Finder;
 use super::shortfall::{DEFAULT_SHORTFALL, Shortfall};
 use crate::base::units::Time;
 use crate::log::event::Bound;
-use crate::plan::{Peak, Plan};
+use crate::plan::{Peak, Plan, SweepOptions};
 
 /// Under a limit, finding capacity aims to take the first share of what is left after sync. It may take
 /// the second rather than end as a lower bound. The later phases have the rest.
@@ -35,12 +35,13 @@ impl Peaking {
     /// The phase begins at `now`, with `requests_left` of the limits. `reply_length` is the mean, in tokens.
     pub fn new(
         plan: &Plan,
+        options: &SweepOptions,
         mut times: Times,
         later: Duration,
         (now, requests_left): (Time, f64),
         reply_length: f64,
     ) -> Self {
-        let Plan { load, limits, .. } = plan;
+        let limits = &plan.limits;
         let (aim, most) = if plan.objectives().is_empty() { SHARES_WITHOUT } else { SHARES_WITH_SLO };
         let mut cutoff = Time::MAX;
         if let Some(max_time) = limits.max_time {
@@ -48,11 +49,11 @@ impl Peaking {
             let end_with = |share: f64| now + left.mul_f64(share).max(left.saturating_sub(later));
             (times, cutoff) = (times.within(now, end_with(aim)), end_with(most));
         }
-        times.doubling = load.doubling.map_or(times.doubling, |span| span.0);
-        let finder: Box<dyn Finder> = match load.peak.unwrap_or_default() {
+        times.doubling = options.doubling.unwrap_or(times.doubling);
+        let finder: Box<dyn Finder> = match options.peak {
             Peak::Hold => Box::new(Hold::new(times, limits, reply_length)),
             Peak::Ramp => {
-                Box::new(Shortfall::new(times, limits, load.shortfall.unwrap_or(DEFAULT_SHORTFALL)))
+                Box::new(Shortfall::new(times, limits, options.shortfall.unwrap_or(DEFAULT_SHORTFALL)))
             }
             Peak::Fixed => Box::new(Fixed::new(times, limits)),
         };

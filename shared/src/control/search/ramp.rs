@@ -28,13 +28,13 @@ pub struct Ramp {
 
 impl Ramp {
     pub fn new(times: Times, limits: &Limits) -> Self {
-        let most_rate = limits.most_rate();
+        let most_rate = limits.rate_cap();
         Self {
             // Poisson bursts would end the ramp early nearly every time.
             pace: Pace::Doubling { from: times.sync_rate(), every: times.doubling, ceiling: most_rate },
             times,
             most_rate,
-            most_concurrency: limits.most_concurrency(),
+            most_concurrency: limits.concurrency_cap(),
             stretch: None,
             generator_is_behind: false,
             best: None,

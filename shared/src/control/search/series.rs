@@ -6,10 +6,11 @@ use std::time::Duration;
 use super::{Search, expected_time, window};
 use crate::load::arrivals::Pace;
 use crate::load::step::{Load, Step, Users, Window};
-use crate::load::workload::Mix;
+use crate::load::workload::{Mix, Replay};
 use crate::log::step::StepKind;
-use crate::plan::Plan;
+use crate::plan::arrival::Arrival;
 use crate::plan::pattern::Segment;
+use crate::plan::{Plan, RunKind};
 use crate::summary::Summary;
 
 const DEFAULT_LENGTH: Duration = Duration::from_secs(30);
@@ -29,34 +30,48 @@ impl Series {
         };
         // Two latencies fill the server, so that throughput does not count an empty start.
         let window = |rate: f64, lead_in: Duration| {
-            window(&plan.load, affordable(latency * 2 + lead_in, plan, mix, rate), DEFAULT_LENGTH)
+            window(plan.kind.timing(), affordable(latency * 2 + lead_in, plan, mix, rate), DEFAULT_LENGTH)
         };
-        let rates = plan.load.rates().map(|rate| {
-            let pace = Pace::Steady { rate, arrival: plan.load.arrival };
+        let at_rate = |rate: f64, arrival: Arrival| {
+            let pace = Pace::Steady { rate, arrival };
             timed(StepKind::Rate, Load::Open(pace), window(rate, lead_in), rate)
-        });
-        let concurrencies = plan.load.concurrencies().map(|count| {
+        };
+        let with_users = |count: u64| {
             let cycle = latency + mix.think();
-            let rate = (count as f64 / cycle.as_secs_f64()).min(plan.limits.most_rate());
+            let rate = (count as f64 / cycle.as_secs_f64()).min(plan.limits.rate_cap());
             let window = window(rate, lead_in + mix.think());
             // Users that start evenly over one conversation are at every turn of it alike.
             let (warmup, conversation) = (window.warmup().unwrap_or_default(), cycle.mul_f64(mix.turns()));
             let spread = if conversation > latency { conversation.min(warmup) } else { warmup / 2 };
             let users = Users { count, spread, pause: PAUSE_AFTER_FAILURE };
             timed(StepKind::Concurrency, Load::Closed(users), window, rate)
-        });
-        let replays = mix.replays.iter().map(|replay| {
+        };
+        let replay = |replay: &Replay| {
             let pace = Pace::Replay { speed: replay.speed, rate: replay.rate() };
             timed(StepKind::Trace, Load::Open(pace), replay.window(), replay.rate())
-        });
-        let segments = plan.load.segments().iter().enumerate().map(|(nth, &Segment { rate, length })| {
+        };
+        let segment = |nth: usize, Segment { rate, length }: Segment, arrival: Arrival| {
             let warmup =
                 window(rate, lead_in).warmup().filter(|_| nth == 0 && rate > 0.0).unwrap_or_default();
-            let load = Load::Open(Pace::Steady { rate, arrival: plan.load.arrival });
+            let load = Load::Open(Pace::Steady { rate, arrival });
             let window = Window::Timed { warmup, length };
             (Step { kind: StepKind::Pattern, load, window, refines: false, round: None }, warmup + length)
-        });
-        Self { steps: rates.chain(concurrencies).chain(segments).chain(replays).collect() }
+        };
+        let steps = match &plan.kind {
+            RunKind::Rates { rates, arrival, .. } => {
+                rates.0.iter().map(|rate| at_rate(rate.get(), *arrival)).collect()
+            }
+            RunKind::Users { counts, .. } => counts.0.iter().map(|count| with_users(count.get())).collect(),
+            RunKind::Pattern { pattern, arrival, .. } => pattern
+                .segments()
+                .iter()
+                .enumerate()
+                .map(|(nth, &part)| segment(nth, part, *arrival))
+                .collect(),
+            RunKind::Trace { .. } => mix.replays.iter().map(replay).collect(),
+            RunKind::Sweep(_) | RunKind::Batch(_) => VecDeque::new(),
+        };
+        Self { steps }
     }
 }
 

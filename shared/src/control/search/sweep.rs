@@ -18,7 +18,7 @@ use crate::log::briefing::Briefing;
 use crate::log::event::{Bound, Capacity, Cause, Pause};
 use crate::log::record::Outcome;
 use crate::log::step::StepKind;
-use crate::plan::Plan;
+use crate::plan::{Plan, SweepOptions};
 use crate::summary::{StepSummary, Summary, Trouble};
 use crate::verdict::judgement::Judgement;
 
@@ -46,6 +46,7 @@ enum Phase {
 
 pub struct Sweep {
     plan: Plan,
+    options: SweepOptions,
     mix: Mix,
     phase: Phase,
     /// `None` until sync has ended.
@@ -65,15 +66,16 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    pub fn new(plan: &Plan, mix: &Mix, briefing: &Briefing) -> Self {
+    pub fn new(plan: &Plan, options: &SweepOptions, mix: &Mix, briefing: &Briefing) -> Self {
         Self {
             plan: plan.clone(),
+            options: options.clone(),
             mix: mix.clone(),
             phase: Phase::Start,
             latencies: None,
             length: ReplyLength::new(
                 mix.output_tokens(),
-                plan.load.trace.is_some() || plan.classes.iter().any(|class| class.data.is_some()),
+                options.trace.is_some() || plan.classes.iter().any(|class| class.data.is_some()),
             ),
             sends: Sends::default(),
             capacity: None,
@@ -88,21 +90,27 @@ impl Sweep {
         }
     }
 
-    pub fn expected_time(plan: &Plan, mix: &Mix, latency: Duration) -> Option<Duration> {
+    pub fn expected_time(
+        plan: &Plan,
+        options: &SweepOptions,
+        mix: &Mix,
+        latency: Duration,
+    ) -> Option<Duration> {
         let (sync, latencies) = Sync::expected(mix, latency);
-        let mut sweep = Self::new(plan, mix, &Briefing::default());
+        let mut sweep = Self::new(plan, options, mix, &Briefing::default());
         sweep.begin_peak(latencies, sync);
         Some(sync + sweep.time_left()?)
     }
 
     fn begin_peak(&mut self, latencies: Latencies, now: Time) -> Step {
-        let times = Times::of_mix(self.plan.load.effort.unwrap_or_default(), &self.mix, &latencies);
+        let times = Times::of_mix(self.options.effort, &self.mix, &latencies);
         // Until more is known, the server is taken to be a few times as fast as one user makes it.
         let typical = Capacity { rps: times.sync_rate() * 8.0, users: Some(8), ..Capacity::default() };
         let has_slo = !self.plan.objectives().is_empty();
-        let later = Ladder::new(&self.plan, times, typical, has_slo, Room::UNLIMITED).time_left();
+        let later =
+            Ladder::new(&self.plan, &self.options, times, typical, has_slo, Room::UNLIMITED).time_left();
         let start = (now, self.spending.requests_left());
-        let peaking = Peaking::new(&self.plan, times, later, start, self.length.mean());
+        let peaking = Peaking::new(&self.plan, &self.options, times, later, start, self.length.mean());
         let step = peaking.finder.first_step();
         (self.phase, self.latencies) = (Phase::Peak(Box::new(peaking)), Some(latencies));
         self.server_pauses.calibrate();
@@ -177,7 +185,7 @@ impl Sweep {
     }
 
     fn note_capacity(&mut self, found: Finding) {
-        let (most_rate, (measured, error)) = (self.plan.limits.most_rate(), self.measured(found));
+        let (most_rate, (measured, error)) = (self.plan.limits.rate_cap(), self.measured(found));
         let sustained = self.rate_limit.and_then(|limit| limit.exceeded_by(measured.min(most_rate)));
         let (rps, error) = (sustained.unwrap_or(measured).min(most_rate), error.hypot(LEAST_ERROR));
         let bound = match found.bound {
@@ -243,7 +251,8 @@ impl Search for Sweep {
                 let (sync, objectives) = (summary.steps.first()?, self.plan.objectives());
                 let refines =
                     !objectives.is_empty() && !Judgement::of_step(summary, 0, &objectives).is_blind(sync);
-                let ladder = Ladder::new(&self.plan, peaking.times, self.capacity?, refines, room);
+                let ladder =
+                    Ladder::new(&self.plan, &self.options, peaking.times, self.capacity?, refines, room);
                 self.phase = Phase::Ladder(Box::new(ladder));
                 self.next_step(summary)
             }

@@ -13,7 +13,7 @@ use crate::load::arrivals::{Arrivals, Pace};
 use crate::load::shard::Shard;
 use crate::load::step::{Load, Traffic, Window};
 use crate::log::step::StepKind;
-use crate::plan::MOST_TURNS;
+use crate::plan::MAX_TURNS;
 use crate::plan::pattern::{Cursor, Pattern};
 
 #[derive(Debug, Clone)]
@@ -170,7 +170,7 @@ impl Script {
         let asked =
             source.class.turns.map(|turns| turns.at(quantile(self.keys[class], Purpose::Turns, nth, true)));
         match source.is_chained {
-            true => asked.unwrap_or(1).min(MOST_TURNS),
+            true => asked.unwrap_or(1).min(MAX_TURNS),
             false => asked.unwrap_or(u32::MAX).min(source.rows[self.row(class, place)].len() as u32),
         }
     }

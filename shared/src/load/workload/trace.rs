@@ -102,17 +102,18 @@ impl Trace {
             class.longest = own.map(|entry| entry.asked.tokens()).max().unwrap_or(0);
             (class.input_tokens, class.output_tokens) = (input, output);
         }
-        let replays = plan.load.speeds().into_iter().map(|speed| self.replay(plan, speed));
+        let replays = plan.kind.speeds().into_iter().map(|speed| self.replay(plan, speed));
         mix.replays = replays.collect::<Result<_, _>>()?;
         Ok(())
     }
 
-    fn replay(&self, Plan { load, limits, .. }: &Plan, speed: f64) -> Result<Replay, Invalid> {
-        let warmup = load.warmup.map_or(Duration::ZERO, |span| span.0);
-        let longest = load.duration.map_or(Duration::MAX, |span| span.0);
+    fn replay(&self, Plan { kind, limits, .. }: &Plan, speed: f64) -> Result<Replay, Invalid> {
+        let timing = kind.timing();
+        let warmup = timing.warmup.unwrap_or_default();
+        let longest = timing.duration().unwrap_or(Duration::MAX);
         let after_warmup =
             (0..).map_while(|entry| self.due(entry, speed)).filter_map(|due| due.checked_sub(warmup));
-        let within = after_warmup.take(load.requests.map_or(usize::MAX, |most| most.get() as usize));
+        let within = after_warmup.take(timing.requests().map_or(usize::MAX, |most| most.get() as usize));
         let (requests, last) =
             within.take_while(|&due| due < longest).fold((0, Duration::ZERO), |(n, _), due| (n + 1, due));
         let goes_on = self.due(self.entries.len() - 1, speed) >= Some(longest.saturating_add(warmup));
@@ -130,8 +131,8 @@ impl Trace {
                 "lasts over 30 days".into(),
                 "Raise --speed, or replay its start with --duration or --requests",
             )
-        } else if replay.rate() > limits.most_rate() {
-            let what = format!("averages more than max_rate, which is {}", number(limits.most_rate()));
+        } else if replay.rate() > limits.rate_cap() {
+            let what = format!("averages more than max_rate, which is {}", number(limits.rate_cap()));
             refusal(what, "Lower --speed, or raise the limit")
         } else {
             Ok(replay)

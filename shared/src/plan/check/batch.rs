@@ -2,19 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use super::{MOST_IN_FLIGHT, MOST_STEPS, at_most, refuse};
+use super::{at_most, refuse};
 use crate::base::text::{Invalid, excerpt};
 use crate::base::units::Count;
+use crate::plan::bounds::{MAX_IN_FLIGHT, MAX_STEPS};
 use crate::plan::endpoint::{Address, Api};
-use crate::plan::engines::{MODEL_OPTION, MOST_VARIANTS};
+use crate::plan::engines::{Engine, EngineTarget, MODEL_OPTION, MOST_VARIANTS};
+use crate::plan::file::PlanFile;
+use crate::plan::load::LoadPlan;
 use crate::plan::secrets::is_secret_option;
-use crate::plan::{Engine, EngineTarget, LoadPlan, Plan};
 
 const MOST_REPEATS: u64 = 100;
 const LONGEST_NAME: usize = 64;
 
-pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
-    let Plan { load, limits, engines, .. } = plan;
+pub(super) fn check(plan: &PlanFile) -> Result<(), Invalid> {
+    let PlanFile { load, limits, engines, .. } = plan;
     refuse(
         engines.is_empty(),
         "there is no engine to measure",
@@ -32,14 +34,14 @@ pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
     }
     at_most("repeats", load.repeats.map(Count::get), MOST_REPEATS)?;
     let sizes = load.batch_sizes();
-    at_most("batch_size", sizes.iter().copied().max(), MOST_IN_FLIGHT)?;
+    at_most("batch_size", sizes.iter().copied().max(), MAX_IN_FLIGHT)?;
     refuse(
         sizes.is_empty() || has_twins(&sizes),
         "batch_size is empty or has a size twice",
         "List each size once",
     )?;
     refuse(
-        sizes.iter().any(|&size| size > limits.most_concurrency()),
+        sizes.iter().any(|&size| size > limits.concurrency_cap()),
         "a batch size is above max_concurrency",
         "Lower the size or raise the limit",
     )?;
@@ -57,9 +59,9 @@ pub(super) fn check(plan: &Plan) -> Result<(), Invalid> {
         Some(variants as u64),
         MOST_VARIANTS as u64,
     )?;
-    let workloads = plan.variants().len() * plan.classes.len() * plan.load.batch_sizes().len();
+    let workloads = variants * plan.classes.len() * plan.load.batch_sizes().len();
     let rounds = workloads.saturating_mul(plan.load.repeats() as usize + 1);
-    at_most("the number of batches, with their warm-ups and repeats,", Some(rounds as u64), MOST_STEPS.into())
+    at_most("the number of batches, with their warm-ups and repeats,", Some(rounds as u64), MAX_STEPS.into())
 }
 
 fn has_twins(values: &[impl Ord]) -> bool {
@@ -67,19 +69,19 @@ fn has_twins(values: &[impl Ord]) -> bool {
 }
 
 /// A key that asks for what a batch cannot do. Keys that merely have no effect are in `plan/unused.rs`.
-fn contradicting_key(plan: &Plan) -> Option<&'static str> {
+fn contradicting_key(plan: &PlanFile) -> Option<&'static str> {
     let LoadPlan { kind, rate, concurrency, pattern, trace, .. } = &plan.load;
     let keys = [
         ("a trace", trace.is_some()),
         ("another load", kind.is_some() || rate.is_some() || concurrency.is_some() || pattern.is_some()),
         ("distributed", plan.distributed),
         ("max_rate", plan.limits.max_rate.is_some()),
-        ("the embeddings API", !plan.api().generates()),
+        ("the embeddings API", !plan.target.api().generates()),
     ];
     keys.into_iter().find(|key| key.1).map(|key| key.0)
 }
 
-fn check_engine(plan: &Plan, Engine { name, target, options }: &Engine) -> Result<(), Invalid> {
+fn check_engine(plan: &PlanFile, Engine { name, target, options }: &Engine) -> Result<(), Invalid> {
     refuse(
         !(1..=LONGEST_NAME).contains(&name.chars().count())
             || name.trim() != name
@@ -113,7 +115,7 @@ fn check_engine(plan: &Plan, Engine { name, target, options }: &Engine) -> Resul
             "Give it its settings where it is started, and name each such server as an engine",
         ),
         EngineTarget::InProcess(..) => refuse(
-            !matches!(plan.api(), Api::Chat | Api::Completions)
+            !matches!(plan.target.api(), Api::Chat | Api::Completions)
                 || plan.classes.iter().any(|class| class.image_count() > 0),
             "an in-process engine takes text alone, as for the chat or the completions API",
             "Leave out --api and --images",

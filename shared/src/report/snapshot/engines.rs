@@ -9,10 +9,13 @@ pub(super) fn hide_folders(plan: &mut Plan, summary: &mut Summary) {
     if !plan.is_batch() {
         return;
     }
-    plan.engines = plan.without_secrets().0.engines;
-    let options = plan.engines.iter_mut().flat_map(|engine| engine.options.values_mut());
-    options.flat_map(|values| &mut values.0).for_each(in_value);
-    plan.models_mut().for_each(|model| *model = without_folder(model).into());
+    let engines = plan.without_secrets().0.engines().to_vec();
+    plan.edit(|file| {
+        file.engines = engines;
+        let options = file.engines.iter_mut().flat_map(|engine| engine.options.values_mut());
+        options.flat_map(|values| &mut values.0).for_each(in_value);
+        file.models_mut().for_each(|model| *model = without_folder(model).into());
+    });
     summary.setup.engines = plan.variants();
     for state in summary.engines.values_mut() {
         state.settings.values_mut().for_each(in_value);

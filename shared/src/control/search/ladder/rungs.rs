@@ -11,7 +11,7 @@ use crate::load::workload::shares;
 use crate::log::event::Capacity;
 use crate::log::step::StepKind;
 use crate::plan::slo::Slo;
-use crate::plan::{By, Class, LoadPlan, Plan};
+use crate::plan::{By, Class, Plan, SweepOptions};
 use crate::verdict::confidence::{LATENCIES_FOR_A_PASS, least_requests};
 
 /// A step is stretched to at most this many times its length, to hold the requests that a pass needs.
@@ -22,7 +22,7 @@ const LEAST_CONVERSATIONS: f64 = 20.0;
 const LONGEST_FOR_A_MIX: f64 = 8.0;
 
 pub struct Rungs {
-    load: LoadPlan,
+    options: SweepOptions,
     times: Times,
     /// In requests a second.
     capacity: f64,
@@ -32,13 +32,13 @@ pub struct Rungs {
 }
 
 impl Rungs {
-    pub fn new(plan: &Plan, times: Times, capacity: Capacity) -> Self {
+    pub fn new(plan: &Plan, options: &SweepOptions, times: Times, capacity: Capacity) -> Self {
         let of_class = |(class, share): (&Class, f64)| {
             class.slo.iter().flat_map(Slo::stated).map(least_requests).fold(0.0, f64::max) / share
         };
         let requests_for_a_pass = plan.classes.iter().zip(shares(plan)).map(of_class).fold(0.0, f64::max);
         Self {
-            load: plan.load.clone(),
+            options: options.clone(),
             times,
             capacity: capacity.rps,
             is_saturated: capacity.bound.is_none(),
@@ -49,10 +49,11 @@ impl Rungs {
     pub fn step(&self, level: f64, refines: bool) -> Step {
         let Times { latency, step_warmup, step, refining, talk, .. } = self.times;
         let (warmup, length) = if refines { (refining.warmup, refining.step) } else { (step_warmup, step) };
-        let (kind, load, window) = match self.load.by.unwrap_or_default() {
+        let (kind, load, window) = match self.options.by {
             By::Rate => {
-                let pace = Pace::Steady { rate: level, arrival: self.load.arrival };
-                let window = window(&self.load, warmup + talk.lead_in, self.holding_the_mix(length, level));
+                let pace = Pace::Steady { rate: level, arrival: self.options.arrival };
+                let window =
+                    window(self.options.timing, warmup + talk.lead_in, self.holding_the_mix(length, level));
                 (StepKind::Rate, Load::Open(pace), window)
             }
             By::Concurrency => {
@@ -64,7 +65,7 @@ impl Rungs {
                 let length =
                     self.holding_the_mix(length.max(conversation), count as f64 / cycle.as_secs_f64());
                 let lead_in = talk.lead_in + talk.think + (loaded - latency) * (talk.depth - 1);
-                let window = window(&self.load, warmup.max(loaded * 2) + lead_in, length);
+                let window = window(self.options.timing, warmup.max(loaded * 2) + lead_in, length);
                 let spread = conversation.min(window.warmup().unwrap_or_default());
                 (StepKind::Concurrency, Load::Closed(Users { count, spread, pause: latency }), window)
             }
@@ -92,7 +93,7 @@ impl Rungs {
     /// A refining step below a number of users that has passed. It is run only in order to be confident.
     pub fn long_step(&self, users: f64) -> Step {
         let mut step = self.step(users, true);
-        if let (Window::Timed { length, .. }, None) = (&mut step.window, self.load.duration) {
+        if let (Window::Timed { length, .. }, None) = (&mut step.window, self.options.timing.duration()) {
             *length = (*length).max(self.times.refining.step * LONGEST_FOR_A_PASS / 2);
         }
         step

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
+use clap::Args;
 use loadline_shared::base::text::{Invalid, excerpt};
-use loadline_shared::plan::{Plan, Unused};
+use loadline_shared::plan::{Plan, PlanFile, Unused};
 
-use super::Flags;
-use crate::cli::exit::Exit;
-use crate::cli::measure;
-use crate::cli::typed::Typed;
+use super::exit::Exit;
+use super::flags::Flags;
+use super::measure;
+use super::typed::Typed;
 use crate::error::Result;
 use crate::os::env;
 use crate::session::grants::{self, ByEngine, Grants};
@@ -22,12 +23,12 @@ const LONGEST_LIST: usize = 400;
 
 impl Flags {
     /// Runs the plan that these flags describe, once the verb has set what it is aimed at and its load.
-    pub fn execute(self, typed: &Typed, aim: impl FnOnce(&mut Plan) -> Result<()>) -> Result<Exit> {
+    pub fn execute(self, typed: &Typed, aim: impl FnOnce(&mut PlanFile) -> Result<()>) -> Result<Exit> {
         let mut plan = self.plan.as_deref().map(store::read_plan).transpose()?.unwrap_or_default();
         let in_file = plan.engines.clone();
         aim(&mut plan)?;
-        plan.forget_inferred();
-        self.apply(&mut plan)?;
+        plan.remove_inferred();
+        self.settings.apply(&mut plan)?;
         let unused = plan.drop_unused();
         if let Some(unused) = unused.iter().find(|unused| typed.has(unused.flag)) {
             return Err(unused.refusal().into());
@@ -67,7 +68,7 @@ impl Flags {
 
 /// Whether any server of the plan, or a proxy that the environment names, is reached over HTTPS.
 fn may_use_tls(plan: &Plan) -> bool {
-    let engines = plan.engines.iter().map(|engine| engine.target.to_string());
+    let engines = plan.engines().iter().map(|engine| engine.target.to_string());
     let metrics = plan.target.metrics_urls().iter().map(ToString::to_string);
     let proxies = PROXY_VARIABLES.into_iter().filter_map(env::var);
     let mut urls =
@@ -84,4 +85,21 @@ fn missing_credentials(path: &Path, plan: &Plan) -> Option<String> {
     missing.retain(|what| given.iter().all(|secret| !secret.what.eq_ignore_ascii_case(what)));
     missing.dedup();
     (!missing.is_empty()).then(|| excerpt(&missing.join(", "), LONGEST_LIST))
+}
+
+/// The argument of `sweep` and `run`.
+#[derive(Debug, Args)]
+pub struct Target {
+    /// The server's URL, such as localhost:8000; or sim, for a simulated server
+    target: Option<String>,
+}
+
+impl Target {
+    /// Overrides the plan's URL. The URL is parsed here, since clap would quote a password in its error.
+    pub fn apply(&self, plan: &mut PlanFile) -> Result<()> {
+        if let Some(url) = &self.target {
+            plan.target.url = Some(url.parse()?);
+        }
+        Ok(())
+    }
 }

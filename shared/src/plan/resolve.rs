@@ -1,0 +1,73 @@
+//! From a plan file to a plan: the defaults that depend on other keys.
+
+use super::check;
+use super::class::Class;
+use super::endpoint::Address;
+use super::file::PlanFile;
+use super::length::Length;
+use super::parsed::Plan;
+use super::values::Effort;
+use crate::base::text::Invalid;
+
+/// Short replies keep a first look at the simulated server short.
+const DEFAULT_SIM_OUTPUT: Length = Length::Fixed(16);
+
+impl PlanFile {
+    /// Fills in the defaults, and checks the keys against each other.
+    pub fn resolve(mut self) -> Result<Plan, Invalid> {
+        let is_sim = !self.is_batch() && *self.target.address()? == Address::Sim;
+        self.infer_target();
+        self.infer_classes(is_sim);
+        if self.load.is_sweep() && self.load.effort.is_none() {
+            self.load.effort = Some(if is_sim { Effort::Quick } else { Effort::default() });
+            self.inferred.effort = self.load.effort;
+        }
+        check::check(&self)?;
+        Ok(Plan::unchecked(self))
+    }
+
+    fn infer_target(&mut self) {
+        // A batch leaves the API open, since the URL of each engine may name a different one.
+        if self.target.api.is_none() && !self.is_batch() {
+            self.target.api = Some(self.target.api());
+            self.inferred.api = self.target.api;
+        }
+        if self.target.stream && !self.target.api().generates() {
+            self.target.stream = false;
+            self.inferred.stream = Some(false);
+        }
+    }
+
+    fn infer_classes(&mut self, is_sim: bool) {
+        let (is_batch, generates) = (self.is_batch(), self.target.api().generates());
+        for class in &mut self.classes {
+            // A batch sends only the first turn of each row of a dataset.
+            if is_batch && class.data.is_some() && class.turns.is_none() {
+                class.turns = Some(Length::Fixed(1));
+                self.inferred.turns.insert(class.name.clone(), Length::Fixed(1));
+            }
+            if self.load.trace.is_some() {
+                continue;
+            }
+            // The lengths of a preset count as chosen.
+            class.expand_preset();
+            if class.data.is_none() {
+                class.input_tokens = Some(class.input_length());
+            }
+            if let Some(length) = inferred_output(class, is_sim, generates) {
+                class.output_tokens = Some(length);
+                self.inferred.output_tokens.insert(class.name.clone(), length);
+            }
+        }
+    }
+}
+
+/// The reply length to use in place of the class's, if any.
+fn inferred_output(class: &Class, is_sim: bool, generates: bool) -> Option<Length> {
+    match class.output_tokens {
+        // A search counts work in output tokens, so an embedding counts as one token.
+        chosen if !generates => (chosen != Some(Length::Fixed(1))).then_some(Length::Fixed(1)),
+        None if class.data.is_none() => Some(if is_sim { DEFAULT_SIM_OUTPUT } else { class.output_length() }),
+        _ => None,
+    }
+}

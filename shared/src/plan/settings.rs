@@ -1,0 +1,73 @@
+//! The table of settings. The command line's flags, the app's form, the check for unused settings and the
+//! comparison of runs are all made from it.
+//!
+//! To add a setting, add its key to a type of the plan file, and its row to `settings/table.rs`.
+
+#[macro_use]
+mod key;
+mod flag;
+mod group;
+mod row;
+mod table;
+mod writers;
+
+pub use self::flag::{Flag, Heading};
+pub use self::group::Group;
+pub use self::key::Control;
+pub use self::row::Setting;
+use self::table::SETTINGS;
+use super::file::PlanFile;
+use super::values::Mode;
+use crate::base::text::Invalid;
+
+/// The setting of this name.
+///
+/// # Panics
+///
+/// If the table has no such setting. Names come from code, never from users.
+pub fn setting(name: &str) -> &'static Setting {
+    SETTINGS.iter().find(|setting| setting.name == name).expect("settings are named in code, not by users")
+}
+
+/// The settings that the form shows, in the order in which a command lists them.
+pub fn fields() -> impl DoubleEndedIterator<Item = &'static Setting> + Clone {
+    SETTINGS.iter().filter(|setting| !setting.label.is_empty())
+}
+
+/// The settings that have a flag, each with its flag, in the order of `--help`.
+pub fn flags() -> Vec<(&'static Setting, &'static Flag)> {
+    let mut flags: Vec<_> =
+        SETTINGS.iter().filter_map(|setting| Some((setting, setting.flag.as_ref()?))).collect();
+    flags.sort_by_key(|(_, flag)| (flag.heading, flag.position));
+    flags
+}
+
+/// The names of the flags that no other kind of run uses.
+pub(super) fn flags_only_for(mode: Mode) -> Vec<&'static str> {
+    let is_only_for =
+        |setting: &Setting| Mode::ALL.iter().all(|&each| setting.is_used_in(each) == (each == mode));
+    flags().into_iter().filter(|(setting, _)| is_only_for(setting)).map(|(setting, _)| setting.name).collect()
+}
+
+/// Lays flags over a plan. `values_of` gives the values of a flag by its name, or `None` if it was not typed.
+pub fn apply_flags<'a>(
+    plan: &mut PlanFile,
+    values_of: impl Fn(&str) -> Option<Vec<&'a str>>,
+) -> Result<(), Invalid> {
+    let typed: Vec<(&Setting, &Flag, Vec<&str>)> = SETTINGS
+        .iter()
+        .filter_map(|setting| Some((setting, setting.flag.as_ref()?, values_of(setting.name)?)))
+        .collect();
+    let is_for_one_class =
+        |setting: &Setting, flag: &Flag| setting.group.is_per_class() && !flag.is_for_all_classes;
+    if plan.classes.len() > 1 && typed.iter().any(|(setting, flag, _)| is_for_one_class(setting, flag)) {
+        let cause = "a flag gives lengths, data or turns, and the plan has several classes";
+        return Err(Invalid::new(cause, "Set its key in the plan, under the class that it is for"));
+    }
+    // All replaced keys are cleared first, so that one flag never clears what another has set.
+    typed.iter().for_each(|(_, flag, _)| (flag.clear_replaced)(plan));
+    typed.iter().try_for_each(|(setting, flag, values)| match flag.write {
+        Some(write) => write(plan, values),
+        None => setting.write(plan, values),
+    })
+}

@@ -1,0 +1,77 @@
+//! The groups of settings. A group says where the form shows a setting, and which kinds of run use it.
+
+use crate::plan::values::Mode;
+
+/// Settings that belong together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Group {
+    /// The server's URL.
+    Target,
+    /// The model.
+    Model,
+    /// The engines of a batch, and their options.
+    Engines,
+    /// What sets one class apart from the others. These settings have no flags.
+    Class,
+    /// The length of synthetic prompts.
+    Lengths,
+    /// A dataset of prompts.
+    Data,
+    /// The length of replies.
+    Workload,
+    /// A trace, which is replayed or swept.
+    Trace,
+    /// The load of one kind of run.
+    Load(Mode),
+    /// How long each step lasts.
+    StepLength,
+    /// The SLO.
+    Objectives,
+    /// How to reach the server and speak to it.
+    Server,
+    /// Retries of failed requests.
+    Retries,
+    /// Server metrics and tracing headers.
+    Metrics,
+    /// The latency budget.
+    Budget,
+    /// Turns, think time and shared prefixes.
+    Conversations,
+    /// What a request holds besides its text.
+    Requests,
+    /// How synthetic text is made.
+    Text,
+    /// How each step is run.
+    Steps,
+    /// How a sweep finds its loads.
+    Search,
+    /// Safety limits.
+    Limits,
+    /// A distributed job.
+    Job,
+    /// The figures for sizing a deployment.
+    Sizing,
+    /// Labels.
+    Notes,
+}
+
+impl Group {
+    /// Whether this kind of run uses the group's settings.
+    pub fn is_used_in(self, mode: Mode) -> bool {
+        match self {
+            Self::Load(load_mode) => load_mode == mode,
+            Self::Search | Self::Sizing => mode == Mode::Sweep,
+            Self::StepLength => !matches!(mode, Mode::Pattern | Mode::Batch),
+            Self::Engines => mode == Mode::Batch,
+            Self::Target | Self::Objectives | Self::Retries | Self::Budget | Self::Job => mode != Mode::Batch,
+            Self::Trace => matches!(mode, Mode::Sweep | Mode::Trace),
+            _ => true,
+        }
+    }
+
+    /// Whether each class has its own values of the group's settings.
+    pub fn is_per_class(self) -> bool {
+        use Group::{Budget, Class, Conversations, Data, Lengths, Objectives, Requests, Workload};
+        matches!(self, Class | Lengths | Data | Workload | Objectives | Conversations | Requests | Budget)
+    }
+}
