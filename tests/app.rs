@@ -2,44 +2,47 @@
 
 use std::fs;
 use std::net::TcpListener;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use loadline_shared::plan::settings::{Control, Group, fields};
 use loadline_shared::plan::{Mode, Plan, PlanFile};
 use loadline_view::form::{self, Form};
 use serde_json::{Value, json};
 
-use crate::support::mock::{Act, Mock, stream, whole};
-use crate::support::ui::{Ui, next_message, token};
-use crate::support::{Desk, Running, finish, free_port, wait_for};
-
-pub const SHORT_RUN: &str = "run sim --rate 40 --requests 8 --output-tokens 4";
-pub const LONG_PLAN: &str = "target.url = 'sim'\nload = { concurrency = 2, duration = '3m' }";
+use crate::support::fixture::dir_with_short_runs;
+use crate::support::mock::{Action, Mock, json_reply, stream};
+use crate::support::ui::{LONG_PLAN, Ui, next_message, token};
+use crate::support::{TestDir, finish, free_port, wait_for};
+use crate::wording;
 
 #[test]
-fn a_taken_default_port_is_replaced_and_a_taken_chosen_one_is_an_error() {
-    let desk = Desk::new();
-    let (first, second) = (Ui::of(&mut desk.command("--no-open")), Ui::of(&mut desk.command("--no-open")));
+fn a_taken_default_port_is_replaced() {
+    let dir = TestDir::new();
+    let (first, second) =
+        (Ui::spawn(&mut dir.command("--no-open")), Ui::spawn(&mut dir.command("--no-open")));
     assert!(first.port != second.port && second.link.starts_with("http://127.0.0.1:"));
-    assert_eq!(second.ask("GET /api/runs").json(), json!([]));
+    assert_eq!(second.request("GET /api/runs").json(), json!([]));
+}
+
+#[test]
+fn a_taken_chosen_port_is_an_error() {
+    let dir = TestDir::new();
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
-    desk.run(&format!("ui --no-open --port {}", taken.local_addr().unwrap().port()))
+    dir.run(&format!("ui --no-open --port {}", taken.local_addr().unwrap().port()))
         .exits(2)
-        .says("another --port");
+        .prints(wording::PORT_TAKEN);
 }
 
 #[test]
 fn a_headless_run_is_listed_followed_and_stopped() {
-    let desk = Desk::new();
-    let ui = Ui::start(&desk);
-    let mut command =
-        desk.command("run sim --concurrency 2 --duration 3m --label tp=4 --out results/night/one");
-    let mut run = Running(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    let dir = TestDir::new();
+    let ui = Ui::start(&dir);
+    let mut run = dir.start("run sim --concurrency 2 --duration 3m --label tp=4 --out results/night/one");
     wait_for(60, || ui.state_of("night/one") == "running");
-    assert_eq!(ui.ask("GET /api/runs/night%2Fone").json(), Value::Null);
+    assert_eq!(ui.request("GET /api/runs/night%2Fone").json(), Value::Null);
     assert_eq!(ui.post("/api/runs", LONG_PLAN, json!("none")).status, 409);
 
-    // However late a viewer comes, it gets every second once, from the first.
+    // However late a viewer connects, it gets every second of the run once, starting with the first.
     let mut sockets = [3, 5].map(|wanted| {
         let (_, mut socket) = ui.socket("night%2Fone", token(&ui.view_link), &[]);
         let updates = std::iter::from_fn(|| next_message(&mut socket));
@@ -48,46 +51,59 @@ fn a_headless_run_is_listed_followed_and_stopped() {
         assert!(seconds.iter().map(|second| second["nth"].as_u64().unwrap()).eq(0..wanted as u64));
         socket
     });
-    ui.ask("POST /api/runs/night%2Fone/stop").json();
+    ui.request("POST /api/runs/night%2Fone/stop").json();
     assert_eq!(run.0.wait().unwrap().code(), Some(130));
     for socket in &mut sockets {
         assert_eq!(std::iter::from_fn(|| next_message(socket)).last().unwrap(), "over");
     }
-    let listed = ui.ask("GET /api/runs").json();
+    let listed = ui.request("GET /api/runs").json();
     assert!(listed[0]["labels"] == json!(["tp=4"]) && listed[0]["state"]["over"][0] == "interrupted");
     assert!(
-        ui.ask("GET /api/runs/night%2Fone").json().is_string()
-            && !desk.path("results/night/one/stop").exists()
+        ui.request("GET /api/runs/night%2Fone").json().is_string()
+            && !dir.path("results/night/one/stop").exists()
     );
 }
 
 #[test]
-fn a_killed_or_damaged_run_is_listed_as_such_and_deleting_spares_other_files() {
-    let desk = Desk::new();
-    for name in ["killed", "damaged"] {
-        desk.run(&format!("{SHORT_RUN} --out results/{name}")).exits(0);
-    }
-    let events = desk.read("results/killed/events.jsonl").replace("\"unix_ms\":1", "\"unix_ms\":");
+fn a_killed_run_is_listed_as_interrupted_and_can_be_deleted() {
+    let dir = dir_with_short_runs(&["results/killed"]);
+    let events = dir.read("results/killed/events.jsonl").replace("\"unix_ms\":1", "\"unix_ms\":");
     let events: Vec<&str> = events.lines().filter(|line| !line.contains("\"end\"")).collect();
-    fs::write(desk.path("results/killed/events.jsonl"), events.join("\n")).unwrap();
-    fs::write(desk.path("results/damaged/plan.toml"), "nonsense").unwrap();
-    fs::write(desk.path("results/damaged/notes.txt"), "mine").unwrap();
-    let ui = Ui::start(&desk);
+    dir.write("results/killed/events.jsonl", &events.join("\n"));
+    let ui = Ui::start(&dir);
     assert_eq!(ui.state_of("killed")["over"][0], "interrupted");
+    ui.request("DELETE /api/runs/killed").json();
+    assert_eq!(ui.request("GET /api/runs").json(), json!([]));
+    assert!(!dir.path("results/killed").exists());
+}
+
+fn with_a_damaged_run() -> (TestDir, Ui) {
+    let dir = dir_with_short_runs(&["results/damaged"]);
+    dir.write("results/damaged/plan.toml", "nonsense");
+    let ui = Ui::start(&dir);
+    (dir, ui)
+}
+
+#[test]
+fn a_damaged_run_is_listed_with_the_place_of_the_damage() {
+    let (_desk, ui) = with_a_damaged_run();
     assert!(ui.state_of("damaged")["unreadable"]["cause"].as_str().unwrap().contains("plan.toml: line 1"));
-    for name in ["killed", "damaged"] {
-        ui.ask(&format!("DELETE /api/runs/{name}")).json();
-    }
-    assert_eq!(ui.ask("GET /api/runs").json(), json!([]));
-    assert!(!desk.path("results/killed").exists() && desk.read("results/damaged/notes.txt") == "mine");
+}
+
+#[test]
+fn deleting_a_run_spares_other_files_in_its_folder() {
+    let (dir, ui) = with_a_damaged_run();
+    dir.write("results/damaged/notes.txt", "mine");
+    ui.request("DELETE /api/runs/damaged").json();
+    assert_eq!(ui.request("GET /api/runs").json(), json!([]));
+    assert_eq!(dir.read("results/damaged/notes.txt"), "mine");
 }
 
 #[test]
 fn a_viewer_is_told_why_a_run_cannot_be_followed() {
-    let desk = Desk::new();
-    desk.run(&format!("{SHORT_RUN} --out results/run")).exits(0);
-    fs::write(desk.path("results/run/requests.jsonl"), "nonsense\n").unwrap();
-    let ui = Ui::start(&desk);
+    let dir = dir_with_short_runs(&["results/run"]);
+    fs::write(dir.path("results/run/requests.jsonl"), "nonsense\n").unwrap();
+    let ui = Ui::start(&dir);
     let update = next_message(&mut ui.socket("run", token(&ui.view_link), &[]).1).unwrap();
     assert!(update["unreadable"]["cause"].as_str().unwrap().contains("requests.jsonl, line 1"));
 }
@@ -95,69 +111,80 @@ fn a_viewer_is_told_why_a_run_cannot_be_followed() {
 #[cfg(unix)]
 #[test]
 fn ending_the_app_ends_its_run_in_good_order() {
-    let desk = Desk::new();
-    let mut ui = Ui::start(&desk);
+    let dir = TestDir::new();
+    let mut ui = Ui::start(&dir);
     let name = ui.post("/api/runs", LONG_PLAN, json!("none")).json().as_str().unwrap().to_owned();
-    wait_for(60, || !desk.read(&format!("results/{name}/requests.jsonl")).is_empty());
+    wait_for(60, || !dir.read(&format!("results/{name}/requests.jsonl")).is_empty());
     assert!(Command::new("kill").arg(ui.process.0.id().to_string()).status().unwrap().success());
     assert_eq!(ui.process.0.wait().unwrap().code(), Some(130));
-    assert!(desk.read(&format!("results/{name}/report.json")).contains("The run was interrupted"));
+    assert!(dir.read(&format!("results/{name}/report.json")).contains(wording::INTERRUPTED));
 }
 
 #[test]
 fn a_start_that_waits_for_its_server_can_be_cancelled() {
-    let (desk, mock) = (Desk::new(), Mock::start(|_| vec![Act::Wait(120_000)]));
+    let (dir, mock) = (TestDir::new(), Mock::start(|_| vec![Action::Wait(120_000)]));
     let (ui, plan) =
-        (Ui::start(&desk), format!("target = {{ url = '{}', model = 'm' }}\nload.rate = 1", mock.url()));
+        (Ui::start(&dir), format!("target = {{ url = '{}', model = 'm' }}\nload.rate = 1", mock.url()));
     std::thread::scope(|scope| {
         let start = scope.spawn(|| ui.post("/api/runs", &plan, json!("none")));
         wait_for(60, || !mock.requests().is_empty());
-        ui.ask("DELETE /api/starting").json();
+        ui.request("DELETE /api/starting").json();
         assert!(start.join().unwrap().body.contains("cancelled"));
     });
     assert_eq!(ui.post("/api/runs", LONG_PLAN, json!("none")).status, 200);
 }
 
+/// A server with the models `a` and `b`, whose key is `right`.
+fn server_with_a_key() -> Mock {
+    Mock::start(|request| match (request.head.contains("Bearer right"), request.head.starts_with("GET")) {
+        (false, _) => json_reply(401, &json!({"error": "no key"})),
+        (true, true) => json_reply(200, &json!({"data": [{"id": "a"}, {"id": "b"}]})),
+        (true, false) => stream(&[0, 0]),
+    })
+}
+
+/// What the app finds when it checks the server at `url`, with further keys in the plan's `[target]`.
+fn check(url: &str, target_keys: &str, key: &str) -> Value {
+    let dir = TestDir::new();
+    let plan = format!("load.rate = 1\n[target]\nurl = '{url}'\n{target_keys}");
+    Ui::start(&dir).post("/api/check", &plan, json!({"typed": key})).json()
+}
+
 #[test]
-fn a_check_lists_the_models_and_says_what_is_wrong() {
-    let mock = Mock::start(|request| {
-        match (request.head.contains("Bearer right"), request.head.starts_with("GET")) {
-            (false, _) => whole(401, &json!({"error": "no key"})),
-            (true, true) => whole(200, &json!({"data": [{"id": "a"}, {"id": "b"}]})),
-            (true, false) => stream(&[0, 0]),
-        }
-    });
-    let desk = Desk::new();
-    let ui = Ui::start(&desk);
-    let check = |url: &str, more: &str, key: &str| {
-        ui.post(
-            "/api/check",
-            &format!("load.rate = 1\n[target]\nurl = '{url}'\n{more}"),
-            json!({"typed": key}),
-        )
-        .json()
-    };
-    assert_eq!(check(&mock.url(), "", "wrong")["wants_key"], true);
-    let several = check(&mock.url(), "", "right");
-    assert!(
-        several["models"] == json!(["a", "b"]) && several["trial"].is_null() && several["problem"].is_null()
-    );
+fn a_check_says_when_a_key_is_needed() {
+    assert_eq!(check(&server_with_a_key().url(), "", "wrong")["wants_key"], true);
+}
+
+#[test]
+fn a_check_lists_several_models_and_tries_none() {
+    let result = check(&server_with_a_key().url(), "", "right");
+    assert_eq!(result["models"], json!(["a", "b"]));
+    assert!(result["trial"].is_null() && result["problem"].is_null());
+}
+
+#[test]
+fn a_check_sends_a_short_trial_to_the_chosen_model() {
+    let mock = server_with_a_key();
     assert!(check(&mock.url(), "model = 'b'", "right")["trial"].is_object());
     assert_eq!(mock.posts().last().unwrap().body["max_tokens"], 16);
-    let down = check(&format!("127.0.0.1:{}", free_port()), "", "");
-    assert!(
-        down["wants_key"] == false && down["problem"]["cause"].as_str().unwrap().contains("cannot connect")
-    );
+}
+
+#[test]
+fn a_check_says_when_the_server_is_down() {
+    let result = check(&format!("127.0.0.1:{}", free_port()), "", "");
+    assert_eq!(result["wants_key"], false);
+    assert!(result["problem"]["cause"].as_str().unwrap().contains(wording::CANNOT_CONNECT));
 }
 
 #[test]
 fn every_flag_about_a_run_has_a_field() {
-    let desk = Desk::new();
+    let dir = TestDir::new();
     let help =
-        desk.run("sweep --help").stdout + &desk.run("run --help").stdout + &desk.run("batch --help").stdout;
+        dir.run("sweep --help").stdout + &dir.run("run --help").stdout + &dir.run("batch --help").stdout;
     let mut flags: Vec<&str> =
         help.lines().filter_map(|line| line.strip_prefix("      --")?.split(' ').next()).collect();
-    // The form fills a preset's lengths in.
+    // These flags are about the command and not about the run. The form has no `workload`, since it fills in a
+    // preset's lengths.
     flags.retain(|flag| {
         !["plan", "api-key-env", "out", "json", "dry-run", "workload", "python"].contains(flag)
     });
@@ -227,19 +254,19 @@ fn the_forms_command_runs_the_forms_plan_in_a_real_shell() {
     for mode in [Mode::Sweep, Mode::Rate, Mode::Concurrency] {
         form.mode = mode;
         form.set("arrival", if mode == Mode::Concurrency { "" } else { "gamma:2" });
-        let (desk, plan) = (Desk::new(), form.plan().unwrap());
+        let (dir, plan) = (TestDir::new(), form.plan().unwrap());
         let command = form::command(&plan).replacen("loadline", "\"$0\"", 1) + " --out run";
         let job = format!(
             "RANK=0 WORLD_SIZE=1 MASTER_ADDR=127.0.0.1 MASTER_PORT={} LOADLINE_CLUSTER_SECRET=s",
             free_port()
         );
-        let outcome = finish(Command::new("sh").current_dir(desk.path("")).args([
+        let outcome = finish(Command::new("sh").current_dir(dir.path("")).args([
             "-c",
             &format!("{job} {command}"),
             env!("CARGO_BIN_EXE_loadline"),
         ]));
-        assert!(outcome.status != 2 && !desk.path("x").exists(), "{command}\n{}", outcome.stderr);
-        let saved = Plan::unchecked(PlanFile::from_toml(&desk.read("run/plan.toml")).unwrap());
+        assert!(outcome.status != 2 && !dir.path("x").exists(), "{command}\n{}", outcome.stderr);
+        let saved = Plan::unchecked(PlanFile::from_toml(&dir.read("run/plan.toml")).unwrap());
         assert!(saved.is_same_run(&plan), "{saved:?}\n{plan:?}");
     }
 }

@@ -9,25 +9,25 @@ use std::fs;
 
 use crate::support::browser::Browser;
 use crate::support::ui::Ui;
-use crate::support::{Desk, wait_for};
+use crate::support::{TestDir, wait_for};
 
 const TPOT_LIMIT: &str = "[aria-label='TPOT limit in milliseconds']";
 const RESULT_ROWS: &str = "[aria-labelledby=steps] tbody tr";
 
-fn start(desk: &Desk) -> (Ui, Browser) {
-    (Ui::start(desk), Browser::start(&desk.path("downloads")))
+fn start(dir: &TestDir) -> (Ui, Browser) {
+    (Ui::start(dir), Browser::start(&dir.path("downloads")))
 }
 
-fn file_url(desk: &Desk, name: &str) -> String {
-    url::Url::from_file_path(desk.path(name)).unwrap().into()
+fn file_url(dir: &TestDir, name: &str) -> String {
+    url::Url::from_file_path(dir.path(name)).unwrap().into()
 }
 
-fn downloaded(desk: &Desk, name: &str) -> String {
-    wait_for(60, || fs::metadata(desk.path("downloads").join(name)).is_ok_and(|file| file.len() > 0));
-    desk.read(&format!("downloads/{name}"))
+fn downloaded(dir: &TestDir, name: &str) -> String {
+    wait_for(60, || fs::metadata(dir.path("downloads").join(name)).is_ok_and(|file| file.len() > 0));
+    dir.read(&format!("downloads/{name}"))
 }
 
-/// How many seconds the live chart of requests in flight has.
+/// The number of points in the live chart of requests in flight. There is one for each second.
 fn live_points(browser: &Browser) -> u64 {
     let path = "[...document.querySelectorAll('.live path.series')].pop().getAttribute('d')";
     browser.eval(&format!("{path}.split('L').length")).as_u64().unwrap_or(0)

@@ -11,13 +11,15 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::support::mock::{Act, Mock, stream, then, tokens, whole};
-use crate::support::{Desk, free_port};
+use crate::support::mock::{Action, Mock, followed_by, json_reply, stream, tokens};
+use crate::support::{TestDir, free_port, retry_after_a_stall};
+use crate::wording;
 
+/// Sends 20 requests one after another, and returns how many connections they took.
 fn twenty_in_turn(mock: &Mock) -> usize {
-    let desk = Desk::new();
+    let dir = TestDir::new();
     let flags = "--model m --no-probe --concurrency 1 --requests 20 --json";
-    let report = desk.run(&format!("run {} {flags}", mock.url())).exits(0).json();
+    let report = dir.run(&format!("run {} {flags}", mock.url())).exits(0).json();
     assert_eq!(report["steps"][0]["requests"], json!({"ok": 20, "error": 0, "cancelled": 0}));
     assert_eq!(mock.requests().len(), 20);
     mock.requests().iter().map(|request| request.connection).collect::<BTreeSet<_>>().len()
@@ -29,13 +31,18 @@ fn an_open_connection_is_used_again() {
 }
 
 #[test]
-fn a_server_that_closes_after_each_stream_causes_no_failure_even_if_it_closes_150_ms_late() {
-    for wait in [0, 5, 150] {
-        assert_eq!(
-            twenty_in_turn(&Mock::start(move |_| then(stream(&[5]), [Act::Wait(wait), Act::Close]))),
-            20
-        );
-    }
+fn a_server_that_closes_up_to_150_ms_after_each_stream_causes_no_failure() {
+    retry_after_a_stall(|| {
+        for wait in [0, 5, 150] {
+            assert_eq!(
+                twenty_in_turn(&Mock::start(move |_| followed_by(
+                    stream(&[5]),
+                    [Action::Wait(wait), Action::Close]
+                ))),
+                20
+            );
+        }
+    });
 }
 
 #[test]
@@ -44,11 +51,11 @@ fn a_kept_connection_that_dies_well_after_the_request_is_a_failure_and_is_not_re
         let served = AtomicUsize::new(0);
         let mock = Mock::start(move |_| match served.fetch_add(1, Relaxed) < good {
             true => stream(&[0]),
-            false => vec![Act::Wait(wait), Act::Close],
+            false => vec![Action::Wait(wait), Action::Close],
         });
         let flags =
             format!("--model m --no-probe --rate 1 --arrival constant --requests {} --threads 1", good + 1);
-        Desk::new().run(&format!("run {} {flags}", mock.url())).says("1 request failed (connect)");
+        TestDir::new().run(&format!("run {} {flags}", mock.url())).prints(&wording::failed(1, "connect"));
         assert_eq!(mock.requests().len(), good + 1);
     }
 }
@@ -58,11 +65,11 @@ fn a_request_that_the_server_read_and_dropped_is_a_failure_and_is_not_sent_again
     for wait in [0, 40] {
         let served = AtomicUsize::new(0);
         let mock = Mock::start(move |_| match served.fetch_add(1, Relaxed) % 5 {
-            4 => vec![Act::Wait(wait), Act::Close],
+            4 => vec![Action::Wait(wait), Action::Close],
             _ => stream(&[0]),
         });
         let flags = "--model m --no-probe --rate 10 --arrival constant --requests 15 --threads 1 --json";
-        let report = Desk::new().run(&format!("run {} {flags}", mock.url())).json();
+        let report = TestDir::new().run(&format!("run {} {flags}", mock.url())).json();
         assert_eq!(report["steps"][0]["requests"], json!({"ok": 12, "error": 3, "cancelled": 0}));
         assert_eq!(mock.requests().len(), 15);
     }
@@ -73,12 +80,12 @@ fn a_server_that_drops_every_request_on_a_kept_connection_has_failures() {
     let served = Mutex::new(BTreeSet::new());
     let mock = Mock::start(move |request| match served.lock().unwrap().insert(request.connection) {
         true => stream(&[0]),
-        false => vec![Act::Close],
+        false => vec![Action::Close],
     });
-    let (desk, flags) =
-        (Desk::new(), "--model m --no-probe --rate 10 --arrival constant --requests 20 --threads 1");
-    desk.run(&format!("run {} {flags} --out run", mock.url()));
-    assert!(desk.records().iter().any(|record| record["error"]["kind"] == "connect"));
+    let (dir, flags) =
+        (TestDir::new(), "--model m --no-probe --rate 10 --arrival constant --requests 20 --threads 1");
+    dir.run(&format!("run {} {flags} --out run", mock.url()));
+    assert!(dir.records().iter().any(|record| record["error"]["kind"] == "connect"));
 }
 
 #[test]
@@ -88,7 +95,8 @@ fn a_request_that_the_server_read_and_answered_with_a_reset_is_a_failure() {
         "--model m --no-probe --no-metrics --no-stream --rate 5 --arrival constant --requests 5 --threads 1";
     let command = format!("run {} {flags} --input-tokens 8 --json", listener.local_addr().unwrap());
     thread::spawn(move || {
-        let Act::Write(reply) = &whole(200, &json!({"choices": [{"message": {"content": "a"}}]}))[0] else {
+        let Action::Write(reply) = &json_reply(200, &json!({"choices": [{"message": {"content": "a"}}]}))[0]
+        else {
             return;
         };
         let mut served = 0;
@@ -102,7 +110,7 @@ fn a_request_that_the_server_read_and_answered_with_a_reset_is_a_failure() {
             }
         }
     });
-    let report = Desk::new().run(&command).json();
+    let report = TestDir::new().run(&command).json();
     assert_eq!(report["steps"][0]["requests"], json!({"ok": 4, "error": 1, "cancelled": 0}));
 }
 
@@ -112,8 +120,8 @@ fn an_unreachable_server_ends_any_run_within_seconds() {
     for command in
         ["sweep", "sweep --model m", "sweep --model m --no-probe", "run --rate 1 --model m --no-probe"]
     {
-        let (desk, start) = (Desk::new(), Instant::now());
-        desk.run(&format!("{command} {url}")).exits(1).says(&url).says("Check that the server is up");
+        let (dir, start) = (TestDir::new(), Instant::now());
+        dir.run(&format!("{command} {url}")).exits(1).prints(&url).prints(wording::CHECK_THE_SERVER);
         assert!(start.elapsed() < Duration::from_secs(10));
     }
 }
@@ -123,10 +131,10 @@ fn a_parting_408_on_a_kept_connection_is_no_failure() {
     let served = Mutex::new(BTreeSet::new());
     let mock = Mock::start(move |request| match served.lock().unwrap().insert(request.connection) {
         true => stream(&[0]),
-        false => then(whole(408, &json!({})), [Act::Close]),
+        false => followed_by(json_reply(408, &json!({})), [Action::Close]),
     });
     let flags = "--model m --no-probe --rate 4 --arrival constant --requests 4 --threads 1 --json";
-    let report = Desk::new().run(&format!("run {} {flags}", mock.url())).exits(0).json();
+    let report = TestDir::new().run(&format!("run {} {flags}", mock.url())).exits(0).json();
     assert!(report["steps"][0]["requests"]["ok"] == 4 && mock.requests().len() > 4);
 }
 
@@ -135,19 +143,19 @@ fn a_stream_that_is_given_up_is_hung_up_on_at_once() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let flags = "--model m --no-probe --no-metrics --concurrency 1 --requests 2 --timeout 3s --json";
     let command = format!("run {} {flags}", listener.local_addr().unwrap());
-    // It serves the second request only once the first one's connection has closed.
+    // The server takes the second request only once the connection of the first has closed.
     thread::spawn(move || {
         for (reply, socket) in [tokens(&[0]), stream(&[0])].into_iter().zip(listener.incoming()) {
             let mut socket = socket.unwrap();
             assert!(socket.read(&mut [0; 64]).unwrap() > 0);
-            for act in reply {
-                if let Act::Write(text) = act {
+            for action in reply {
+                if let Action::Write(text) = action {
                     socket.write_all(text.as_bytes()).unwrap();
                 }
             }
             let _ = io::copy(&mut socket, &mut io::sink());
         }
     });
-    let report = Desk::new().run(&command).json();
+    let report = TestDir::new().run(&command).json();
     assert_eq!(report["steps"][0]["requests"], json!({"ok": 1, "error": 1, "cancelled": 0}));
 }

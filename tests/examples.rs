@@ -1,34 +1,47 @@
 //! The plans under `examples/`.
 
-use crate::support::{Desk, finish, sim};
+use std::fs;
+
+use crate::support::{TestDir, finish, retry_after_a_stall, sim};
+
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
+const BATCH_PLAN: &str = "three-engines.toml";
+/// On a busy machine, a reply of a few milliseconds may be read in one piece, and then has no TPOT to judge.
+const SERVER: &str = "--ttft-ms 1 --itl-ms 10";
 
 #[test]
-fn every_example_plan_runs_and_meets_its_objectives() {
-    // A reply of a few milliseconds may be read in one piece on a busy machine, and then has no TPOT to judge.
-    let (_server, url) = sim("--ttft-ms 1 --itl-ms 10");
-    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../examples")).unwrap();
-    let plans: Vec<_> =
-        files.map(|file| file.unwrap().path()).filter(|path| path.extension().unwrap() == "toml").collect();
+fn every_example_run_meets_its_objectives() {
+    let (_server, url) = sim(SERVER);
+    let files = fs::read_dir(EXAMPLES).unwrap().map(|file| file.unwrap().path());
+    let plans: Vec<_> = files.filter(|path| path.extension().unwrap() == "toml").collect();
     assert!(plans.len() >= 4);
-    for plan in plans {
-        let desk = Desk::new();
-        if plan.ends_with("three-engines.toml") {
-            // Its own engines need a GPU.
-            assert_eq!(
-                finish(desk.command("batch --dry-run --plan").arg(&plan)).exits(0).stdout.lines().count(),
-                12
-            );
-            finish(desk.command(&format!("batch a={url} --output-tokens 4 --out run --plan")).arg(&plan))
-                .exits(0);
-            assert_eq!(desk.report()["batch"][0]["tokens"], 12.0);
-            continue;
-        }
-        finish(desk.command("run sim --dry-run --plan").arg(&plan)).exits(0);
+    for plan in plans.iter().filter(|plan| !plan.ends_with(BATCH_PLAN)) {
+        finish(TestDir::new().command("run sim --dry-run --plan").arg(plan)).exits(0);
         let load = if plan.ends_with("replay.toml") { "--speed 10" } else { "--concurrency 8 --requests 24" };
-        finish(desk.command(&format!("run {url} {load} --out run --plan")).arg(&plan)).exits(0);
-        assert!(
-            desk.records().len() >= 24 && desk.records().iter().all(|record| record["outcome"] == "ok"),
-            "{plan:?}"
-        );
+        retry_after_a_stall(|| {
+            let dir = TestDir::new();
+            finish(dir.command(&format!("run {url} {load} --out run --plan")).arg(plan)).exits(0);
+            let records = dir.records();
+            assert!(
+                records.len() >= 24 && records.iter().all(|record| record["outcome"] == "ok"),
+                "{plan:?}"
+            );
+        });
     }
+}
+
+#[test]
+fn the_example_batch_has_a_dry_run() {
+    let outcome =
+        finish(TestDir::new().command("batch --dry-run --plan").arg(format!("{EXAMPLES}/{BATCH_PLAN}")));
+    assert_eq!(outcome.exits(0).stdout.lines().count(), 12);
+}
+
+#[test]
+fn the_example_batch_runs_against_a_server() {
+    // The plan's own engines need a GPU.
+    let (dir, (_server, url)) = (TestDir::new(), sim(SERVER));
+    let mut command = dir.command(&format!("batch a={url} --output-tokens 4 --out run --plan"));
+    finish(command.arg(format!("{EXAMPLES}/{BATCH_PLAN}"))).exits(0);
+    assert_eq!(dir.report()["batch"][0]["tokens"], 12.0);
 }

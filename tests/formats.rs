@@ -1,6 +1,6 @@
-//! The promises about files: what a release saved still opens, and the schemas say what is so.
+//! The promises about files: what a release saved still opens, and the schemas are correct.
 //!
-//! The runs under `formats/1` were written by the first release, and are never made anew. Their `report.json`
+//! The runs under `formats/1` were written by the first release, and are never generated again. Their `report.json`
 //! changes only where a figure in it was wrong.
 
 use std::fs;
@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, finish};
+use crate::support::{TestDir, finish};
+use crate::wording;
 
 pub const RUN_FILES: [&str; 3] = ["plan.toml", "events.jsonl", "requests.jsonl"];
-/// Sentences, which any release may improve.
+/// The keys that hold sentences, which any release may reword.
 const PROSE: [&str; 5] = ["message", "title", "evidence", "to_decide", "covers"];
 
-pub fn in_project(path: &str) -> PathBuf {
+fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
@@ -30,38 +31,43 @@ fn toml_at(path: &Path) -> Value {
     toml::from_str(&fs::read_to_string(path).unwrap()).unwrap()
 }
 
-/// A copy of the three files that make a run, in `run`.
-pub fn desk_with(run: &Path) -> Desk {
-    let desk = Desk::new();
+/// A directory with a copy of a run's three files, in `run`.
+fn dir_with(run: &Path) -> TestDir {
+    let dir = TestDir::new();
     for file in RUN_FILES {
-        desk.write(&format!("run/{file}"), &fs::read_to_string(run.join(file)).unwrap());
+        dir.write(&format!("run/{file}"), &fs::read_to_string(run.join(file)).unwrap());
     }
-    desk
+    dir
 }
 
-/// `now` has every key and value that `then` had. It may have more keys.
-fn assert_keeps(then: &Value, now: &Value, place: &str) {
-    match (then, now) {
-        (Value::Object(then), Value::Object(now)) => then.iter().for_each(|(key, value)| {
-            let own = now.get(key).unwrap_or_else(|| panic!("{place}.{key} is gone"));
+/// A directory with a sweep in `run`, as the first release saved it.
+pub fn saved_sweep() -> TestDir {
+    dir_with(&in_project("tests/formats/1/runs/sweep"))
+}
+
+/// Checks that `new` has every key and value that `old` had. `new` may have more keys.
+fn assert_keeps(old: &Value, new: &Value, place: &str) {
+    match (old, new) {
+        (Value::Object(old), Value::Object(new)) => old.iter().for_each(|(key, value)| {
+            let kept = new.get(key).unwrap_or_else(|| panic!("{place}.{key} is gone"));
             if !PROSE.contains(&key.as_str()) {
-                assert_keeps(value, own, &format!("{place}.{key}"));
+                assert_keeps(value, kept, &format!("{place}.{key}"));
             }
         }),
-        (Value::Array(then), Value::Array(now)) => {
-            assert_eq!(then.len(), now.len(), "{place}");
-            then.iter().zip(now).for_each(|(then, now)| assert_keeps(then, now, &format!("{place}[]")));
+        (Value::Array(old), Value::Array(new)) => {
+            assert_eq!(old.len(), new.len(), "{place}");
+            old.iter().zip(new).for_each(|(old, new)| assert_keeps(old, new, &format!("{place}[]")));
         }
-        (Value::Number(then), Value::Number(now)) => {
-            let (then, now) = (then.as_f64().unwrap(), now.as_f64().unwrap());
-            assert!((then - now).abs() <= 1e-6 * then.abs(), "{place} was {then}, and is {now}");
+        (Value::Number(old), Value::Number(new)) => {
+            let (old, new) = (old.as_f64().unwrap(), new.as_f64().unwrap());
+            assert!((old - new).abs() <= 1e-6 * old.abs(), "{place} was {old}, and is {new}");
         }
-        _ => assert_eq!(then, now, "{place}"),
+        _ => assert_eq!(old, new, "{place}"),
     }
 }
 
 fn schema(name: &str) -> Value {
-    Desk::new().run(&format!("schema {name}")).exits(0).json()
+    TestDir::new().run(&format!("schema {name}")).exits(0).json()
 }
 
 fn validator(name: &str) -> impl Fn(&Value) -> Result<(), String> {
@@ -76,12 +82,12 @@ fn runs_of_format_1_give_the_report_that_they_gave_then() {
     let (runs, validate) = (listed("tests/formats/1/runs").collect::<Vec<_>>(), validator("report"));
     assert_eq!(runs.len(), 5);
     for run in runs {
-        let desk = desk_with(&run);
-        let now = desk.run("report run --json").json();
-        let then = serde_json::from_str(&fs::read_to_string(run.join("report.json")).unwrap()).unwrap();
-        assert_keeps(&then, &now, &run.file_name().unwrap().to_string_lossy());
-        validate(&now).unwrap();
-        assert!(desk.path("run/report.html").exists());
+        let dir = dir_with(&run);
+        let new = dir.run("report run --json").json();
+        let old = serde_json::from_str(&fs::read_to_string(run.join("report.json")).unwrap()).unwrap();
+        assert_keeps(&old, &new, &run.file_name().unwrap().to_string_lossy());
+        validate(&new).unwrap();
+        assert!(dir.path("run/report.html").exists());
     }
 }
 
@@ -90,21 +96,18 @@ fn plans_of_format_1_send_what_they_sent_then() {
     let plans: Vec<_> = plans_in("tests/formats/1/plans").collect();
     assert_eq!(plans.len(), 5);
     for plan in plans {
-        let bodies = finish(Desk::new().command("run --dry-run --plan").arg(&plan)).exits(0).stdout;
+        let bodies = finish(TestDir::new().command("run --dry-run --plan").arg(&plan)).exits(0).stdout;
         assert_eq!(bodies, fs::read_to_string(plan.with_extension("bodies.jsonl")).unwrap(), "{plan:?}");
     }
 }
 
 #[test]
 fn a_newer_format_is_refused_by_its_number_whatever_else_it_holds() {
-    let desk = desk_with(&in_project("tests/formats/1/runs/sweep"));
-    desk.write("run/plan.toml", "format = 2\n[future]\nkey = true");
-    desk.write("run/events.jsonl", "{\"event\":\"future\"}\n");
+    let dir = saved_sweep();
+    dir.write("run/plan.toml", "format = 2\n[future]\nkey = true");
+    dir.write("run/events.jsonl", "{\"event\":\"future\"}\n");
     for arguments in ["report run", "compare run run", "run --plan run/plan.toml"] {
-        desk.run(arguments)
-            .exits(2)
-            .says("it has format 2, and this loadline reads format 1")
-            .says("a later one");
+        dir.run(arguments).exits(2).prints(wording::NEWER_FORMAT).prints(wording::NEEDS_A_LATER_RELEASE);
     }
 }
 
@@ -118,12 +121,17 @@ fn the_schemas_are_current() {
 }
 
 #[test]
-fn the_plans_schema_takes_typed_and_saved_plans_and_refuses_mistakes() {
+fn the_plans_schema_takes_typed_and_saved_plans() {
     let validate = validator("plan");
     let saved = listed("tests/formats/1/runs").map(|run| run.join("plan.toml"));
     for plan in plans_in("examples").chain(plans_in("tests/formats/1/plans")).chain(saved) {
         validate(&toml_at(&plan)).unwrap_or_else(|error| panic!("{plan:?}: {error}"));
     }
+}
+
+#[test]
+fn the_plans_schema_refuses_mistakes() {
+    let validate = validator("plan");
     for mistake in [
         json!({"load": {"rates": [1]}}),
         json!({"load": {"effort": "most"}}),

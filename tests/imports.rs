@@ -2,9 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, Outcome, number, warning_codes};
+use crate::support::fixture::{Fixture, Shared};
+use crate::support::{Outcome, TestDir, number, warning_codes};
+use crate::wording;
 
-/// Two replies of three tokens, each with a closing chunk, and a refusal. Its clock began long before.
+/// A result of vLLM with a refusal, and two replies of three tokens that each have a closing chunk. The start times
+/// are from a clock that began long before the run.
 pub fn vllm() -> Value {
     json!({
         "date": "20260301-141210", "backend": "openai-chat", "model_id": "m", "num_prompts": 3, "request_rate": 2.0,
@@ -16,7 +19,8 @@ pub fn vllm() -> Value {
     })
 }
 
-fn guidellm(kept: usize) -> Value {
+/// A result of GuideLLM with three requests, of which the file has kept the first `kept`.
+pub fn guidellm(kept: usize) -> Value {
     let request = |start: f64| {
         let timings = json!({"targeted_start": start - 0.05, "request_start": start, "first_token_iteration": start + 0.25,
             "last_token_iteration": start + 1.25, "request_end": start + 1.5});
@@ -35,7 +39,7 @@ fn guidellm(kept: usize) -> Value {
     }]})
 }
 
-fn aiperf_lines() -> String {
+pub fn aiperf_lines() -> String {
     let line = |phase: &str, second: u64, metrics: Value, error: Value| {
         let start = 1_800_000_000_000_000_000 + second * 1_000_000_000;
         let metadata = json!({"benchmark_phase": phase, "credit_issued_ns": start - 2_000_000, "request_start_ns": start, "request_end_ns": start + 500_000_000});
@@ -56,30 +60,52 @@ fn aiperf_summary(requests: f64) -> Value {
         "input_config": {"models": {"items": [{"name": "m"}]}, "phases": [{"kind": "profiling", "type": "concurrency", "concurrency": 4}]}})
 }
 
-fn import(files: &[&str]) -> (Desk, Outcome) {
-    let desk = Desk::new();
-    files.iter().enumerate().for_each(|(nth, text)| desk.write(&format!("{nth}.json"), text));
+/// Imports files with these texts into `run`.
+pub fn import(files: &[&str]) -> (TestDir, Outcome) {
+    let dir = TestDir::new();
+    files.iter().enumerate().for_each(|(nth, text)| dir.write(&format!("{nth}.json"), text));
     let names: String = (0..files.len()).map(|nth| format!("{nth}.json ")).collect();
-    let outcome = desk.run(&format!("import {names} --out run --json"));
-    (desk, outcome)
+    let outcome = dir.run(&format!("import {names} --out run --json"));
+    (dir, outcome)
 }
 
+/// Checks figures by their JSON pointers. `None` stands for a figure that must be null.
 #[track_caller]
-fn has(step: &Value, figures: &[(&str, Option<f64>)]) {
+fn assert_figures(step: &Value, figures: &[(&str, Option<f64>)]) {
     for &(path, truth) in figures {
-        let found = step.pointer(path).and_then(Value::as_f64);
+        let actual = step.pointer(path).and_then(Value::as_f64);
         assert!(
-            found.zip(truth).map_or(found == truth, |(found, truth)| (found - truth).abs() < 2e-3),
-            "{path} is {found:?}, not {truth:?}"
+            actual.zip(truth).map_or(actual == truth, |(actual, truth)| (actual - truth).abs() < 2e-3),
+            "{path} is {actual:?}, not {truth:?}"
         );
     }
 }
 
+/// Imports a file with this text, and keeps the report.
+fn imported(file: String) -> Fixture<Value> {
+    Fixture::new(|dir| {
+        dir.write("0.json", &file);
+        dir.run("import 0.json --out run --json").exits(0).json()
+    })
+}
+
+static VLLM: Shared<Value> = Shared::new(|| imported(vllm().to_string()));
+static GUIDELLM: Shared<Value> = Shared::new(|| imported(guidellm(3).to_string()));
+static WITHOUT_REQUESTS: Shared<Value> = Shared::new(|| imported(two_summaries()));
+
+/// Two results of vLLM in one file, with their figures and without their requests.
+fn two_summaries() -> String {
+    let mut flat = vllm();
+    flat.as_object_mut().unwrap().retain(|_, value| !value.is_array());
+    let faster =
+        flat.to_string().replace("\"request_rate\":2.0", "\"request_rate\":4.0, \"std_itl_ms\": NaN");
+    format!("{flat}\n{faster}")
+}
+
 #[test]
-fn vllms_requests_take_our_definitions_and_can_be_judged() {
-    let (desk, outcome) = import(&[&vllm().to_string()]);
-    let report = outcome.exits(0).json();
-    has(
+fn vllms_requests_are_measured_by_loadlines_definitions() {
+    let report = &VLLM.value;
+    assert_figures(
         &report["steps"][0],
         &[
             ("/ttft_ms/p99", Some(298.0)),
@@ -95,26 +121,43 @@ fn vllms_requests_take_our_definitions_and_can_be_judged() {
         ],
     );
     assert!(report["meta"]["started_at"] == "2026-03-01T14:12:00.000Z" && report["capacity"].is_null());
-    assert_eq!(desk.run("report run --json").exits(0).json(), report);
-    assert!(!desk.run("report run").says("1 request failed (overload)").stdout.contains("half of them"));
-    assert!(desk.read("run/report.html").contains("What its file lacks is null"));
-    desk.run("report run --slo ttft=1s,errors=50%").exits(3);
-    desk.run("report run --slo ttft.p50=1s,errors=50%").exits(0);
+}
+
+#[test]
+fn the_report_of_an_import_is_rebuilt_the_same() {
+    let dir = VLLM.dir();
+    assert_eq!(dir.run("report run --json").exits(0).json(), VLLM.value);
+}
+
+#[test]
+fn an_import_says_what_failed_and_what_its_file_lacks() {
+    let dir = VLLM.dir();
+    assert!(
+        !dir.run("report run")
+            .prints(&wording::failed(1, "overload"))
+            .stdout
+            .contains(wording::HALF_OF_THE_FAILURES)
+    );
+    assert!(dir.read("run/report.html").contains(wording::MISSING_FIGURES_ARE_NULL));
+}
+
+#[test]
+fn an_import_can_be_judged() {
+    let dir = VLLM.dir();
+    dir.run("report run --slo ttft=1s,errors=50%").exits(3);
+    dir.run("report run --slo ttft.p50=1s,errors=50%").exits(0);
+}
+
+#[test]
+fn an_import_without_a_rate_is_a_trace() {
     let unknown = vllm().to_string().replace("\"request_rate\":2.0", "\"request_rate\":null");
     assert_eq!(import(&[&unknown]).1.exits(0).json()["steps"][0]["kind"], "trace");
 }
 
 #[test]
-fn a_file_without_requests_gives_its_own_figures_and_no_verdict() {
-    let mut flat = vllm();
-    flat.as_object_mut().unwrap().retain(|_, value| !value.is_array());
-    let appended = format!(
-        "{flat}\n{}",
-        flat.to_string().replace("\"request_rate\":2.0", "\"request_rate\":4.0, \"std_itl_ms\": NaN")
-    );
-    let (desk, outcome) = import(&[&appended]);
-    let report = outcome.exits(0).json();
-    has(
+fn a_file_without_requests_gives_its_own_figures() {
+    let report = &WITHOUT_REQUESTS.value;
+    assert_figures(
         &report["steps"][1],
         &[
             ("/offered_rps", Some(4.0)),
@@ -125,22 +168,49 @@ fn a_file_without_requests_gives_its_own_figures_and_no_verdict() {
             ("/requests/error", Some(1.0)),
         ],
     );
-    assert!(warning_codes(&report).contains(&"no_requests"));
-    assert!(!desk.run("report run --slo ttft=1s").exits(1).stdout.contains("need a streamed reply"));
-    desk.run("compare 0.json run").exits(2).says("loadline import");
-    assert_eq!(desk.run("report run --export vllm").exits(0).json()["total_output_tokens"], 6);
-    desk.write("long.json", &appended.replace("\"total_output_tokens\":6", "\"total_output_tokens\":60"));
-    desk.run("import long.json --out long").exits(0);
-    desk.run("compare run long").exits(0).says("The workloads differ (mean reply");
-    desk.run("compare run run --max-regression 5%").exits(1).says("has no interval");
+    assert!(warning_codes(report).contains(&"no_requests"));
 }
 
 #[test]
-fn guidellms_window_leaves_out_its_warm_up_and_a_sample_is_not_taken_for_the_whole() {
-    let (desk, outcome) = import(&[&guidellm(3).to_string()]);
+fn a_file_without_requests_has_no_verdict() {
+    let dir = WITHOUT_REQUESTS.dir();
+    assert!(!dir.run("report run --slo ttft=1s").exits(1).stdout.contains(wording::NEEDS_STREAMING));
+}
+
+#[test]
+fn compare_points_to_import_for_another_tools_file() {
+    let dir = WITHOUT_REQUESTS.dir();
+    dir.run("compare 0.json run").exits(2).prints("loadline import");
+}
+
+#[test]
+fn a_file_without_requests_is_exported_again() {
+    let dir = WITHOUT_REQUESTS.dir();
+    assert_eq!(dir.run("report run --export vllm").exits(0).json()["total_output_tokens"], 6);
+}
+
+#[test]
+fn imports_with_other_reply_lengths_are_different_workloads() {
+    let dir = WITHOUT_REQUESTS.dir();
+    dir.write(
+        "long.json",
+        &two_summaries().replace("\"total_output_tokens\":6", "\"total_output_tokens\":60"),
+    );
+    dir.run("import long.json --out long").exits(0);
+    dir.run("compare run long").exits(0).prints(wording::REPLY_LENGTHS_DIFFER);
+}
+
+#[test]
+fn a_file_without_requests_cannot_be_gated() {
+    let dir = WITHOUT_REQUESTS.dir();
+    dir.run("compare run run --max-regression 5%").exits(1).prints(wording::NO_INTERVAL);
+}
+
+#[test]
+fn guidellms_window_leaves_out_its_warm_up() {
     // The first request's last token is the only one of its five in the window.
-    has(
-        &outcome.exits(0).json()["steps"][0],
+    assert_figures(
+        &GUIDELLM.value["steps"][0],
         &[
             ("/requests/ok", Some(2.0)),
             ("/tpot_ms/p50", Some(250.0)),
@@ -152,31 +222,53 @@ fn guidellms_window_leaves_out_its_warm_up_and_a_sample_is_not_taken_for_the_who
             ("/stall_ms", None),
         ],
     );
+}
+
+#[test]
+fn the_password_in_an_imported_url_is_not_saved() {
+    let dir = GUIDELLM.dir();
     assert!(
         ["plan.toml", "events.jsonl", "report.json"]
             .iter()
-            .all(|file| !desk.read(&format!("run/{file}")).contains("hunter22"))
+            .all(|file| !dir.read(&format!("run/{file}")).contains("hunter22"))
     );
-    assert_eq!(desk.bodies("--trace run/requests.jsonl").len(), 3);
+}
+
+#[test]
+fn an_import_replays_as_a_trace() {
+    let dir = GUIDELLM.dir();
+    assert_eq!(dir.bodies("--trace run/requests.jsonl").len(), 3);
+}
+
+#[test]
+fn a_stated_sample_is_not_taken_for_all_requests() {
     let mut long_sample = guidellm(3);
     long_sample["benchmarks"][0]["config"]["sample_size"] = json!(3);
     assert!(warning_codes(&import(&[&long_sample.to_string()]).1.exits(0).json()).contains(&"no_requests"));
+}
+
+#[test]
+fn a_window_that_ends_before_it_starts_is_refused() {
     let mut backwards = guidellm(1);
     backwards["benchmarks"][0]["end_time"] = json!(1.0);
-    let (desk, outcome) = import(&[&backwards.to_string()]);
-    assert!(outcome.status == 2 && !desk.path("run").exists(), "{}", outcome.stderr);
+    let (dir, outcome) = import(&[&backwards.to_string()]);
+    assert!(outcome.status == 2 && !dir.path("run").exists(), "{}", outcome.stderr);
+}
+
+#[test]
+fn a_file_with_fewer_requests_than_its_total_gives_its_own_figures() {
     let sampled = import(&[&guidellm(1).to_string()]).1.exits(0).json();
-    has(
+    assert_figures(
         &sampled["steps"][0],
         &[("/requests/ok", Some(3.0)), ("/e2el_ms/p99", Some(1500.0)), ("/e2el_ms/p90", None)],
     );
 }
 
 #[test]
-fn aiperfs_two_files_make_one_step_if_they_agree() {
+fn aiperfs_two_files_make_one_step() {
     let (lines, summary) = (aiperf_lines(), aiperf_summary(1.0).to_string());
     let both = import(&[&summary, &lines]).1.exits(0).json();
-    has(
+    assert_figures(
         &both["steps"][0],
         &[
             ("/concurrency", Some(4.0)),
@@ -187,72 +279,77 @@ fn aiperfs_two_files_make_one_step_if_they_agree() {
         ],
     );
     assert!(both["steps"][1].is_null() && both["meta"]["model"] == "m");
+}
+
+#[test]
+fn aiperfs_requests_alone_have_no_load() {
+    let lines = aiperf_lines();
     let alone = import(&[&lines]).1.exits(0).json();
     assert!(alone["steps"][0]["offered_rps"].is_null() && warning_codes(&alone).contains(&"no_load"));
-    has(
+}
+
+#[test]
+fn aiperfs_summary_alone_gives_its_own_figures() {
+    let summary = aiperf_summary(1.0).to_string();
+    assert_figures(
         &import(&[&summary]).1.exits(0).json()["steps"][0],
         &[("/ttft_ms/p99", Some(100.0)), ("/requests/error", Some(1.0))],
     );
-    import(&[&aiperf_summary(2.0).to_string(), &lines]).1.exits(2).says("do not agree");
 }
 
 #[test]
-fn a_cut_foreign_or_absurd_file_is_refused_and_leaves_no_folder() {
-    let (vllm, guidellm, lines) = (vllm().to_string(), guidellm(3).to_string(), aiperf_lines());
-    for (files, why) in [
-        (vec![&vllm[..vllm.len() - 9]], "cut short"),
-        (vec![&guidellm[..200]], "cut short"),
-        (vec![&lines[..lines.len() - 20]], "cut short, at line 3"),
-        (vec![""], "it is empty"),
-        (vec!["ttft,tpot\n1,2\n"], "not a JSON object"),
-        (vec![r#"{"results": []}"#], "not a result of vLLM, GuideLLM or AIPerf"),
-        (vec![r#"{"benchmarks": []}"#], "holds no benchmark"),
-        (vec![r#"{"benchmarks": [{"name": "sort"}]}"#], "not as GuideLLM writes it"),
-        (vec![&vllm.replace("[0.1,0.3,0.0]", "[0.1]")], "differ in length"),
-        (vec![&vllm.replace("[0.1,0.3,0.0]", "[1e300,-1,0.0]")], "a time of"),
-        (
-            vec![&format!("{{\"completed\":1,\"duration\":1,\"request_rate\":{}", "[".repeat(100_000))],
-            "0.json",
-        ),
-        (vec![&lines.replacen("profiling", "Profiling", 1)], "unknown variant"),
-        (vec![&vllm, &vllm.replace("openai-chat", "openai")], "different APIs"),
-        (vec![&vllm, &guidellm], "different tools"),
-    ] {
-        let (desk, outcome) = import(&files);
-        outcome.exits(2).says(why);
-        assert!(!desk.path("run").exists());
-    }
+fn aiperf_files_that_disagree_are_refused() {
+    let lines = aiperf_lines();
+    import(&[&aiperf_summary(2.0).to_string(), &lines]).1.exits(2).prints(wording::FILES_DISAGREE);
+}
+
+/// A run of two steps, and the export of the second in vLLM's format.
+static EXPORTED: Shared<Value> = Shared::new(|| {
+    Fixture::new(|dir| {
+        let labels = "--label tp=4 --label tpot=x";
+        dir.run(&format!("run sim --concurrency 1,4 --requests 8 --output-tokens 1 {labels} --out run"))
+            .exits(0);
+        dir.run("report run --export vllm --step 2").exits(0).json()
+    })
+});
+
+#[test]
+fn the_vllm_export_has_the_settings_of_one_step() {
+    let flat = &EXPORTED.value;
+    let keys = ["backend", "max_concurrency", "request_rate", "completed", "tp"];
+    assert_eq!(json!(keys.map(|key| &flat[key])), json!(["openai-chat", 4, "inf", 8, "4"]));
 }
 
 #[test]
-fn the_flat_export_is_one_step_reads_back_and_leaves_out_what_was_not_measured() {
-    let desk = Desk::new();
-    desk.run(
-        "run sim --concurrency 1,4 --requests 8 --output-tokens 1 --label tp=4 --label tpot=x --out run",
-    )
-    .exits(0);
-    let flat = desk.run("report run --export vllm --step 2").exits(0).json();
-    let step = &desk.report()["steps"][1];
-    assert!(
-        flat["max_concurrency"] == 4
-            && flat["request_rate"] == "inf"
-            && flat["completed"] == 8
-            && flat["tp"] == "4"
-    );
-    assert!(
-        flat["median_ttft_ms"] == step["ttft_ms"]["p50"]
-            && flat["output_throughput"] == step["output_tps"]
-            && number(&flat["std_ttft_ms"]) > 0.0
-    );
-    assert!(flat.as_object().unwrap().iter().all(|(key, value)| !key.contains("tpot") && !value.is_object()));
-    desk.run("report run --export vllm").exits(0).says("--step names another");
-    desk.run("run sim --api embeddings --concurrency 1 --requests 2 --out vectors").exits(0);
-    let backend = desk.run("report vectors --export vllm").exits(0).json()["backend"].clone();
-    assert!(flat["backend"] == "openai-chat" && backend == "openai-embeddings");
-    assert_eq!(
-        import(&[&flat.to_string()]).1.exits(0).json()["steps"][0]["ttft_ms"]["p99"],
-        step["ttft_ms"]["p99"]
-    );
+fn the_vllm_export_has_the_reports_figures() {
+    let (flat, step) = (&EXPORTED.value, &EXPORTED.dir().report()["steps"][1]);
+    assert_eq!(flat["median_ttft_ms"], step["ttft_ms"]["p50"]);
+    assert_eq!(flat["output_throughput"], step["output_tps"]);
+    assert!(number(&flat["std_ttft_ms"]) > 0.0);
+}
+
+#[test]
+fn the_vllm_export_is_flat_and_leaves_out_what_was_not_measured() {
+    let flat = EXPORTED.value.as_object().unwrap();
+    assert!(flat.iter().all(|(key, value)| !key.contains("tpot") && !value.is_object()));
+}
+
+#[test]
+fn the_vllm_export_says_when_it_has_chosen_the_step() {
+    EXPORTED.dir().run("report run --export vllm").exits(0).prints(wording::STEP_WAS_CHOSEN);
+}
+
+#[test]
+fn the_vllm_export_names_the_backend_of_embeddings() {
+    let dir = TestDir::new();
+    dir.run("run sim --api embeddings --concurrency 1 --requests 2 --out run").exits(0);
+    assert_eq!(dir.run("report run --export vllm").exits(0).json()["backend"], "openai-embeddings");
+}
+
+#[test]
+fn the_vllm_export_is_imported_again() {
+    let imported = import(&[&EXPORTED.value.to_string()]).1.exits(0).json();
+    assert_eq!(imported["steps"][0]["ttft_ms"]["p99"], EXPORTED.dir().report()["steps"][1]["ttft_ms"]["p99"]);
 }
 
 #[test]
@@ -262,10 +359,10 @@ fn vllms_backend_names_the_api_and_its_input_lens_count_the_prompts() {
     {
         let mut saved = vllm();
         saved["backend"] = backend.into();
-        let (desk, outcome) = import(&[&saved.to_string()]);
+        let (dir, outcome) = import(&[&saved.to_string()]);
         outcome.exits(0);
-        assert!(desk.read("run/plan.toml").contains(&format!("api = \"{api}\"")), "{backend}");
-        assert_eq!(desk.records()[0]["input_tokens"], 8);
+        assert!(dir.read("run/plan.toml").contains(&format!("api = \"{api}\"")), "{backend}");
+        assert_eq!(dir.records()[0]["input_tokens"], 8);
     }
 }
 
@@ -276,7 +373,7 @@ fn an_imported_count_that_cannot_be_true_gives_no_figure() {
         (saved["output_lens"], saved["input_lens"]) = (json!([count, 3, 0]), json!([u32::MAX, 8, 8]));
         let report = import(&[&saved.to_string()]).1.exits(0).json();
         let figures = [("/tpot_ms/n", 1.0), ("/output_tokens/max", 3.0), ("/input_tokens/max", 8.0)];
-        has(&report["steps"][0], &figures.map(|(path, figure)| (path, Some(figure))));
+        assert_figures(&report["steps"][0], &figures.map(|(path, figure)| (path, Some(figure))));
     }
 }
 
@@ -284,5 +381,5 @@ fn an_imported_count_that_cannot_be_true_gives_no_figure() {
 fn an_imported_total_that_cannot_be_true_gives_no_throughput() {
     let mut saved = vllm();
     (saved["start_times"], saved["total_output_tokens"]) = (Value::Null, u32::MAX.into());
-    has(&import(&[&saved.to_string()]).1.exits(0).json()["steps"][0], &[("/output_tps", None)]);
+    assert_figures(&import(&[&saved.to_string()]).1.exits(0).json()["steps"][0], &[("/output_tps", None)]);
 }

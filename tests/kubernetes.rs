@@ -8,25 +8,26 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::Value;
 
-use crate::support::mock::{Mock, listing, stream};
-use crate::support::{Desk, Outcome, Running, finish, free_port, wait_for};
+use crate::support::mock::{Mock, stream, with_model_list};
+use crate::support::{Outcome, Process, TestDir, finish, free_port, wait_for};
 
-const PRINT: &str = "kubernetes plan.toml --workers 3 --image loadline:1";
+pub const PRINT: &str = "kubernetes plan.toml --workers 3 --image loadline:1";
 
-fn write_plan(desk: &Desk, url: &str, more: &str) {
-    desk.write("data/prompts.txt", "one\ntwo\nthree é\n");
+/// Writes a plan with a dataset and two headers, and with `more` at its end.
+pub fn write_plan(dir: &TestDir, url: &str, more: &str) {
+    dir.write("data/prompts.txt", "one\ntwo\nthree é\n");
     let target =
         format!("[target]\nurl = '{url}'\nheaders = {{ x-token = 'sesame-in-the-plan', x-team = 'no' }}");
     let class = "[[class]]\ndata = 'data/prompts.txt'";
-    desk.write("plan.toml", &format!("labels = {{ odd = \"a\\u2028b: #c\" }}\n{target}\n[load]\nrate = 50\nrequests = 31\n{class}\n{more}"));
+    dir.write("plan.toml", &format!("labels = {{ odd = \"a\\u2028b: #c\" }}\n{target}\n[load]\nrate = 50\nrequests = 31\n{class}\n{more}"));
 }
 
 #[test]
 fn the_manifests_hold_no_secret_and_no_path_of_this_machine() {
-    let desk = Desk::new();
-    write_plan(&desk, "gpu:8000", "");
-    let text = finish(desk.command(PRINT).env("LOADLINE_API_KEY", "sesame-the-key")).exits(0).stdout;
-    assert!(!text.contains("sesame") && !text.contains(desk.path("").to_str().unwrap()), "{text}");
+    let dir = TestDir::new();
+    write_plan(&dir, "gpu:8000", "");
+    let text = finish(dir.command(PRINT).env("LOADLINE_API_KEY", "sesame-the-key")).exits(0).stdout;
+    assert!(!text.contains("sesame") && !text.contains(dir.path("").to_str().unwrap()), "{text}");
     for part in
         ["/plan/prompts.txt", "x-token: $(LOADLINE_HEADER_X_TOKEN)", "completions: 3", "runAsNonRoot: true"]
     {
@@ -36,52 +37,34 @@ fn the_manifests_hold_no_secret_and_no_path_of_this_machine() {
 
 #[test]
 fn another_plan_or_file_gets_another_config_map() {
-    let desk = Desk::new();
+    let dir = TestDir::new();
     let name = || {
-        let text = desk.run(PRINT).exits(0).stdout;
+        let text = dir.run(PRINT).exits(0).stdout;
         text.lines().find(|line| line.starts_with("  name: loadline-")).unwrap().to_owned()
     };
-    write_plan(&desk, "gpu:8000", "");
+    write_plan(&dir, "gpu:8000", "");
     let first = name();
-    write_plan(&desk, "gpu:8001", "");
+    write_plan(&dir, "gpu:8001", "");
     let second = name();
     assert_eq!(name(), second);
-    desk.write("data/prompts.txt", "four\n");
+    dir.write("data/prompts.txt", "four\n");
     assert!(first != second && second != name());
-}
-
-#[test]
-fn what_could_not_run_in_pods_is_refused_with_its_cause() {
-    let desk = Desk::new();
-    for (url, more, flags, cause) in [
-        ("sim", "", "", "simulated server of its own"),
-        ("http://me:sesame@gpu", "", "", "user and password looks like a secret"),
-        ("gpu:1", "[limits]\nmax_concurrency = 2", "", "below the job’s 3 tasks"),
-        ("gpu:1", "[[class]]\nname = 'b'\ndata = 'prompts.txt'", "", "two files are named prompts.txt"),
-        ("gpu:1", "[[class]]\nname = 'b'\ndata = 'large.txt'", "", "--files-claim"),
-        ("gpu:1", "", "--name Load_Line", "is not a name for a Job"),
-        ("gpu:1", "", "--namespace a;b", "is not a name in Kubernetes"),
-    ] {
-        write_plan(&desk, url, more);
-        desk.write("large.txt", &"a\n".repeat(600_000));
-        desk.run(&format!("{PRINT} {flags}")).exits(2).says(cause);
-    }
 }
 
 /// etcd, the API server and the Job controller, on loopback.
 struct ControlPlane<'a> {
-    desk: &'a Desk,
-    _servers: Vec<Running>,
+    dir: &'a TestDir,
+    _servers: Vec<Process>,
 }
 
 impl<'a> ControlPlane<'a> {
-    fn start(desk: &'a Desk) -> Self {
+    fn start(dir: &'a TestDir) -> Self {
         let [etcd, peer, port] = [(); 3].map(|()| free_port());
         let key = rcgen::KeyPair::generate().unwrap();
-        desk.write("accounts.key", &key.serialize_pem());
-        desk.write("accounts.pub", &key.public_key_pem());
-        desk.write("tokens.csv", "token,admin,1,system:masters\n");
-        desk.write(
+        dir.write("accounts.key", &key.serialize_pem());
+        dir.write("accounts.pub", &key.public_key_pem());
+        dir.write("tokens.csv", "token,admin,1,system:masters\n");
+        dir.write(
             "kubeconfig",
             &format!(
                 "{{apiVersion: v1, kind: Config, current-context: c, users: [{{name: u, user: {{token: token}}}}],
@@ -90,8 +73,8 @@ impl<'a> ControlPlane<'a> {
             ),
         );
         let serve = |line: String| {
-            let log = File::create(desk.path(&format!("{}.log", line.split(' ').next().unwrap()))).unwrap();
-            Running(Self::command(desk, &line).stderr(log).spawn().unwrap())
+            let log = File::create(dir.path(&format!("{}.log", line.split(' ').next().unwrap()))).unwrap();
+            Process(Self::command(dir, &line).stderr(log).spawn().unwrap())
         };
         let (etcd, peer) = (format!("http://127.0.0.1:{etcd}"), format!("http://127.0.0.1:{peer}"));
         let mut servers = vec![
@@ -106,27 +89,27 @@ impl<'a> ControlPlane<'a> {
                  --service-account-signing-key-file accounts.key --service-cluster-ip-range 10.0.0.0/24"
             )),
         ];
-        wait_for(120, || finish(&mut Self::command(desk, "kubectl get --raw /readyz")).status == 0);
+        wait_for(120, || finish(&mut Self::command(dir, "kubectl get --raw /readyz")).status == 0);
         servers.push(serve(
             "kube-controller-manager --kubeconfig kubeconfig --controllers job --leader-elect=false --secure-port 0".into(),
         ));
-        Self { desk, _servers: servers }
+        Self { dir, _servers: servers }
     }
 
-    fn command(desk: &Desk, line: &str) -> Command {
+    fn command(dir: &TestDir, line: &str) -> Command {
         let mut words = line.split_whitespace();
         let mut command = Command::new(words.next().unwrap());
         command
             .args(words)
-            .current_dir(desk.path(""))
-            .env("HOME", desk.path(""))
+            .current_dir(dir.path(""))
+            .env("HOME", dir.path(""))
             .env("KUBECONFIG", "kubeconfig");
         command
     }
 
     #[track_caller]
     fn kubectl(&self, arguments: &str) -> Outcome {
-        finish(&mut Self::command(self.desk, &format!("kubectl {arguments}"))).exits(0)
+        finish(&mut Self::command(self.dir, &format!("kubectl {arguments}"))).exits(0)
     }
 
     fn get(&self, what: &str) -> Value {
@@ -135,31 +118,31 @@ impl<'a> ControlPlane<'a> {
 
     /// What a kubelet would give a container.
     fn environment(&self, pod: &Value, container: &Value) -> BTreeMap<String, String> {
-        let variable = |own: &Value| {
+        let variable = |entry: &Value| {
             let (secret, field) =
-                (&own["valueFrom"]["secretKeyRef"], &own["valueFrom"]["fieldRef"]["fieldPath"]);
+                (&entry["valueFrom"]["secretKeyRef"], &entry["valueFrom"]["fieldRef"]["fieldPath"]);
             let value = match (secret["name"].as_str(), field.as_str()) {
                 (Some(name), _) => {
-                    let found = self.get(&format!("secret {name}"))["data"][text(&secret["key"])].take();
-                    assert!(!found.is_null() || secret["optional"] == true, "{own}");
-                    String::from_utf8(BASE64.decode(found.as_str()?).unwrap()).unwrap()
+                    let encoded = self.get(&format!("secret {name}"))["data"][text(&secret["key"])].take();
+                    assert!(!encoded.is_null() || secret["optional"] == true, "{entry}");
+                    String::from_utf8(BASE64.decode(encoded.as_str()?).unwrap()).unwrap()
                 }
                 (_, Some(path)) => {
                     let (kind, key) = path.strip_prefix("metadata.").unwrap().split_once("['").unwrap();
                     text(&pod["metadata"][kind][key.trim_end_matches("']")]).into()
                 }
-                _ => text(&own["value"]).into(),
+                _ => text(&entry["value"]).into(),
             };
-            Some((text(&own["name"]).to_owned(), value))
+            Some((text(&entry["name"]).to_owned(), value))
         };
         items(&container["env"]).filter_map(variable).collect()
     }
 
     /// Starts a container as a kubelet would: under its user and host name, with a root that it cannot write to.
-    fn start_container(&self, pod: &Value, container: &Value) -> Running {
+    fn start_container(&self, pod: &Value, container: &Value) -> Process {
         let (spec, host) = (&pod["spec"], text(&pod["spec"]["hostname"]));
         let mut command = Self::command(
-            self.desk,
+            self.dir,
             "bwrap --unshare-user --unshare-uts --unshare-pid --die-with-parent --clearenv",
         );
         command.args(["--hostname", host, "--uid", &spec["securityContext"]["runAsUser"].to_string()]);
@@ -174,7 +157,7 @@ impl<'a> ControlPlane<'a> {
         ]);
         for mount in items(&container["volumeMounts"]) {
             let volume = items(&spec["volumes"]).find(|volume| volume["name"] == mount["name"]).unwrap();
-            let folder = self.desk.path(&format!("{host}/{}", text(&mount["name"])));
+            let folder = self.dir.path(&format!("{host}/{}", text(&mount["name"])));
             fs::create_dir_all(&folder).unwrap();
             if let Some(name) = volume["configMap"]["name"].as_str() {
                 let map = self.get(&format!("configmap {name}"));
@@ -206,8 +189,8 @@ impl<'a> ControlPlane<'a> {
                 .fold(text(word).to_owned(), |word, (name, value)| word.replace(&format!("$({name})"), value))
         };
         command.args(items(&container["command"]).chain(items(&container["args"])).map(expanded));
-        let log = File::create(self.desk.path(&format!("{host}/{}.log", text(&container["name"])))).unwrap();
-        Running(command.stdout(log).spawn().unwrap())
+        let log = File::create(self.dir.path(&format!("{host}/{}.log", text(&container["name"])))).unwrap();
+        Process(command.stdout(log).spawn().unwrap())
     }
 }
 
@@ -222,9 +205,9 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 #[test]
 #[ignore = "needs etcd, kube-apiserver, kube-controller-manager, kubectl and bwrap"]
 fn a_control_plane_takes_the_manifests_and_its_pods_complete_a_run() {
-    let (desk, mock) = (Desk::new(), Mock::start(listing(|_| stream(&[5, 5]))));
-    write_plan(&desk, &mock.url(), "");
-    let plane = ControlPlane::start(&desk);
+    let (dir, mock) = (TestDir::new(), Mock::start(with_model_list(|_| stream(&[5, 5]))));
+    write_plan(&dir, &mock.url(), "");
+    let plane = ControlPlane::start(&dir);
     let keys = "CLUSTER_SECRET=sesame-opens-the-cluster API_KEY=the-key HEADER_X_TOKEN=from-the-secret";
     for line in [
         "create namespace load".to_owned(),
@@ -239,7 +222,7 @@ fn a_control_plane_takes_the_manifests_and_its_pods_complete_a_run() {
         ("--results-claim a --files-claim b", "--dry-run=server"),
         ("", ""),
     ] {
-        desk.write("job.yaml", &desk.run(&format!("{PRINT} {flags}")).exits(0).stdout);
+        dir.write("job.yaml", &dir.run(&format!("{PRINT} {flags}")).exits(0).stdout);
         plane.kubectl(&format!("create --validate=strict --warnings-as-errors -f job.yaml {how}"));
     }
 
@@ -253,31 +236,30 @@ fn a_control_plane_takes_the_manifests_and_its_pods_complete_a_run() {
         );
         format!("127.0.0.1 {}.{}\n", text(&pod["spec"]["hostname"]), text(&pod["spec"]["subdomain"]))
     };
-    desk.write("hosts", &items(&pods["items"]).map(name_in_dns).collect::<String>());
+    dir.write("hosts", &items(&pods["items"]).map(name_in_dns).collect::<String>());
     // The printed command waits for rank 0's pod to run.
-    let manifests = desk.read("job.yaml");
+    let manifests = dir.read("job.yaml");
     let wait = manifests.lines().find_map(|line| line.strip_prefix("#   until ")).unwrap();
-    let mut shell = ControlPlane::command(&desk, "sh -c");
-    let mut waiting = Running(shell.arg(format!("until {wait}; echo $pod >pod")).spawn().unwrap());
+    let mut shell = ControlPlane::command(&dir, "sh -c");
+    let mut waiting = Process(shell.arg(format!("until {wait}; echo $pod >pod")).spawn().unwrap());
     let first = text(&pods["items"][0]["metadata"]["name"]);
     plane
         .kubectl(&format!(r#"patch pod {first} --subresource status -p {{"status":{{"phase":"Running"}}}}"#));
-    assert_eq!((waiting.status_within(60), desk.read("pod").trim()), (Some(0), first));
+    assert_eq!((waiting.status_within(60), dir.read("pod").trim()), (Some(0), first));
 
-    let containers =
-        items(&pods["items"]).flat_map(|pod| items(&pod["spec"]["containers"]).map(move |own| (pod, own)));
-    let mut running: Vec<Running> = containers.map(|(pod, own)| plane.start_container(pod, own)).collect();
+    let containers = items(&pods["items"])
+        .flat_map(|pod| items(&pod["spec"]["containers"]).map(move |container| (pod, container)));
+    let mut running: Vec<Process> =
+        containers.map(|(pod, container)| plane.start_container(pod, container)).collect();
     let mut keeper = running.remove(1);
     running.iter_mut().for_each(|container| assert_eq!(container.status_within(120), Some(0)));
 
-    assert!(
-        keeper.0.try_wait().unwrap().is_none() && desk.read("loadline-0/results.log").contains("#token=")
-    );
-    let folder = fs::read_dir(desk.path("loadline-0/work/results")).unwrap().next().unwrap().unwrap();
-    fs::rename(folder.path(), desk.path("run")).unwrap();
-    desk.write("loadline-0/work/fetched", "");
+    assert!(keeper.0.try_wait().unwrap().is_none() && dir.read("loadline-0/results.log").contains("#token="));
+    let folder = fs::read_dir(dir.path("loadline-0/work/results")).unwrap().next().unwrap().unwrap();
+    fs::rename(folder.path(), dir.path("run")).unwrap();
+    dir.write("loadline-0/work/fetched", "");
     assert_eq!(keeper.status_within(30), Some(0));
-    let report = desk.report();
+    let report = dir.report();
     assert!(
         report["steps"][0]["requests"]["ok"] == 31 && report["tasks"][2]["host"] == "loadline-2",
         "{report}"

@@ -1,11 +1,12 @@
-//! How prompts come by their lengths: from a tokenizer, or from the server's count.
+//! How prompts get their lengths: from a tokenizer, or from the server's count.
 
 mod hub;
 
 use serde_json::{Value, json};
 
-use crate::support::mock::{Mock, listing, stream, whole};
-use crate::support::{Desk, finish, number, warning_codes};
+use crate::support::mock::{Mock, json_reply, stream, with_model_list};
+use crate::support::{Outcome, TestDir, finish, number, warning_codes};
+use crate::wording;
 
 /// A tokenizer of single letters, in which a space joins the letter after it if there are `merges`.
 fn letters(merges: bool) -> String {
@@ -25,8 +26,8 @@ fn prompt(body: &Value) -> &str {
 #[test]
 fn a_prompt_has_exactly_the_asked_tokens_even_where_no_word_is_one() {
     for merges in [true, false] {
-        let desk = Desk::new();
-        desk.write("model/tokenizer.json", &letters(merges));
+        let dir = TestDir::new();
+        dir.write("model/tokenizer.json", &letters(merges));
         let mut tokenizer: tokenizers::Tokenizer = letters(merges).parse().unwrap();
         tokenizer.with_truncation(None).unwrap();
         for (flags, tokens) in [
@@ -34,108 +35,110 @@ fn a_prompt_has_exactly_the_asked_tokens_even_where_no_word_is_one() {
             ("--input-tokens 97", 97),
             ("--input-tokens 9 --prefix-tokens 300", 309),
         ] {
-            for body in desk.bodies(&format!("--tokenizer model --concurrency 1 --requests 5 {flags}")) {
+            for body in dir.bodies(&format!("--tokenizer model --concurrency 1 --requests 5 {flags}")) {
                 assert_eq!(tokenizer.encode(prompt(&body), false).unwrap().len(), tokens);
             }
         }
     }
 }
 
-#[test]
-fn a_name_is_fetched_from_the_hub_and_counts_replies_that_have_no_usage() {
-    let server = Mock::start(|request| match request.head.split(' ').nth(1).unwrap() {
+/// A server that is also a hub. The hub has the tokenizer of `org/model`, and the replies have no usage.
+fn server_and_hub() -> Mock {
+    Mock::start(|request| match request.head.split(' ').nth(1).unwrap() {
         "/org/model/resolve/main/tokenizer.json" if request.head.contains("Bearer hub-key") => {
-            whole(200, &letters(false).parse().unwrap())
+            json_reply(200, &letters(false).parse().unwrap())
         }
         "/v1/chat/completions" => stream(&[0, 5, 5]),
-        _ => whole(404, &json!({})),
-    });
-    let desk = Desk::new();
-    let run = |name: &str| {
-        let mut command = desk.command(&format!(
-            "run {} --model m --concurrency 1 --requests 2 --tokenizer {name} --out run",
-            server.url()
-        ));
-        finish(
-            command
-                .env("HF_ENDPOINT", format!("http://{}", server.url()))
-                .env("HF_TOKEN", "hub-key")
-                .env("HF_HUB_CACHE", desk.path("cache")),
-        )
-    };
-    run("org/other").exits(2).says("HF_TOKEN");
-    run("missing/tokenizer.json").exits(2).says("Check the path");
-    run("org/model").exits(0);
-    assert!(
-        desk.records()
-            .iter()
-            .all(|record| record["output_tokens"] == 6 && record["token_source"] == "tokenizer")
-    );
-    assert_eq!(desk.report()["meta"]["lengths"]["tokenizer"], "org/model");
-    assert!(server.posts().iter().all(|post| !post.head.contains("hub-key")));
+        _ => json_reply(404, &json!({})),
+    })
+}
 
-    desk.write("cache/models--org--other/refs/main", "abc");
-    desk.write("cache/models--org--other/snapshots/abc/tokenizer.json", "{}");
-    std::fs::remove_dir_all(desk.path("run")).unwrap();
-    run("org/other").exits(2).says("it is no tokenizer");
+fn run_with_tokenizer(dir: &TestDir, server: &Mock, name: &str) -> Outcome {
+    let flags = "--model m --concurrency 1 --requests 2 --out run";
+    let mut command = dir.command(&format!("run {} {flags} --tokenizer {name}", server.url()));
+    command.env("HF_ENDPOINT", format!("http://{}", server.url()));
+    finish(command.env("HF_TOKEN", "hub-key").env("HF_HUB_CACHE", dir.path("cache")))
+}
+
+#[test]
+fn a_tokenizer_from_the_hub_counts_replies_that_have_no_usage() {
+    let (dir, server) = (TestDir::new(), server_and_hub());
+    run_with_tokenizer(&dir, &server, "org/model").exits(0);
+    for record in dir.records() {
+        assert!(record["output_tokens"] == 6 && record["token_source"] == "tokenizer", "{record}");
+    }
+    assert_eq!(dir.report()["meta"]["lengths"]["tokenizer"], "org/model");
+    assert!(server.posts().iter().all(|post| !post.head.contains("hub-key")));
+}
+
+#[test]
+fn a_tokenizer_that_is_not_found_is_refused() {
+    let (dir, server) = (TestDir::new(), server_and_hub());
+    run_with_tokenizer(&dir, &server, "org/other").exits(2).prints("HF_TOKEN");
+    run_with_tokenizer(&dir, &server, "missing/tokenizer.json").exits(2).prints(wording::CHECK_THE_PATH);
+}
+
+#[test]
+fn a_cached_file_that_is_no_tokenizer_is_refused() {
+    let dir = TestDir::new();
+    dir.write("cache/models--org--other/refs/main", "abc");
+    dir.write("cache/models--org--other/snapshots/abc/tokenizer.json", "{}");
+    run_with_tokenizer(&dir, &server_and_hub(), "org/other").exits(2).prints(wording::NOT_A_TOKENIZER);
 }
 
 #[test]
 fn a_model_without_a_tokenizer_json_is_told_to_go_without() {
-    let desk = Desk::new();
-    desk.write("model/tiktoken.model", "YQ== 0\n");
+    let dir = TestDir::new();
+    dir.write("model/tiktoken.model", "YQ== 0\n");
     for tokenizer in ["model", "model/tiktoken.model"] {
-        desk.run(&format!("run sim --rate 1 --dry-run --tokenizer {tokenizer}"))
+        dir.run(&format!("run sim --rate 1 --dry-run --tokenizer {tokenizer}"))
             .exits(2)
-            .says("leave out --tokenizer");
+            .prints(wording::GO_WITHOUT_TOKENIZER);
     }
 }
 
-#[test]
-fn without_one_the_servers_count_sets_the_length_and_its_template_is_told_apart() {
-    let server = Mock::start(listing(|request| {
+/// A server that counts a token for every three bytes of a prompt, and 30 more for its chat template.
+fn server_with_a_template() -> Mock {
+    Mock::start(with_model_list(|request| {
         let usage = json!({"prompt_tokens": 30 + prompt(&request.body).len() / 3, "completion_tokens": 1});
-        whole(200, &json!({"choices": [{"message": {"content": "a"}}], "usage": usage}))
-    }));
-    let desk = Desk::new();
-    desk.run(&format!(
-        "run {} --concurrency 1 --requests 10 --input-tokens 512 --output-tokens 1 --out run",
-        server.url()
-    ))
-    .exits(0);
-    assert!(
-        desk.records().iter().all(|record| (number(&record["input_tokens"]) - 30.0 - 512.0).abs() < 25.0)
-    );
-    desk.write("rows.txt", "a prompt");
-    let of_rows = desk
-        .run(&format!("run {} --concurrency 1 --requests 1 --data rows.txt --json", server.url()))
-        .exits(0)
-        .json();
-    assert_eq!(of_rows["meta"]["lengths"]["template_tokens"], 30);
-    let lengths = &desk.report()["meta"]["lengths"];
-    assert!(
-        lengths["basis"] == "calibrated" && (number(&lengths["template_tokens"]) - 30.0).abs() <= 1.0,
-        "{lengths}"
-    );
+        json_reply(200, &json!({"choices": [{"message": {"content": "a"}}], "usage": usage}))
+    }))
+}
+
+#[test]
+fn without_a_tokenizer_the_servers_count_sets_the_length() {
+    let dir = TestDir::new();
+    let flags = "--concurrency 1 --requests 10 --input-tokens 512 --output-tokens 1 --out run";
+    dir.run(&format!("run {} {flags}", server_with_a_template().url())).exits(0);
+    assert!(dir.records().iter().all(|record| (number(&record["input_tokens"]) - 30.0 - 512.0).abs() < 25.0));
+    let lengths = &dir.report()["meta"]["lengths"];
+    assert_eq!(lengths["basis"], "calibrated");
+    assert!((number(&lengths["template_tokens"]) - 30.0).abs() <= 1.0, "{lengths}");
+}
+
+#[test]
+fn the_template_is_measured_for_a_dataset_too() {
+    let dir = TestDir::new();
+    dir.write("rows.txt", "a prompt");
+    let run =
+        format!("run {} --concurrency 1 --requests 1 --data rows.txt --json", server_with_a_template().url());
+    assert_eq!(dir.run(&run).exits(0).json()["meta"]["lengths"]["template_tokens"], 30);
 }
 
 #[test]
 fn what_cannot_fit_the_context_is_said_before_the_trial() {
     let server = Mock::start(|request| match request.head.starts_with("GET ") {
-        true => whole(200, &json!({"data": [{"id": "m", "max_model_len": 100}]})),
+        true => json_reply(200, &json!({"data": [{"id": "m", "max_model_len": 100}]})),
         false => stream(&[0]),
     });
     for (flags, warns) in [("--turns 2", false), ("--turns 2 --prefix-tokens 1", true)] {
-        let desk = Desk::new();
+        let dir = TestDir::new();
         let lengths = "--input-tokens 40 --output-tokens 5..10";
-        let outcome = desk.run(&format!(
+        let outcome = dir.run(&format!(
             "run {} --model m --concurrency 1 --requests 1 {lengths} {flags} --out run",
             server.url()
         ));
-        assert_eq!(
-            outcome.exits(0).stderr.contains("may take 101 tokens, and the model’s context is 100"),
-            warns
-        );
-        assert_eq!(warning_codes(&desk.report()).contains(&"beyond_context"), warns);
+        assert_eq!(outcome.exits(0).stderr.contains(wording::BEYOND_CONTEXT), warns);
+        assert_eq!(warning_codes(&dir.report()).contains(&"beyond_context"), warns);
     }
 }

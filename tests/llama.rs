@@ -6,18 +6,18 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use crate::support::{Desk, Running, finish, free_port, number, wait_for};
+use crate::support::{Process, TestDir, finish, free_port, number, wait_for};
 
 /// The model that `scripts/llama-server` serves.
 const TOKENIZER: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
-fn llama_server() -> (Running, String) {
+fn llama_server() -> (Process, String) {
     let port = free_port().to_string();
     let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/llama-server"));
     command
         .args(["--port", &port])
         .args("--parallel 4 --ctx-size 8192 --threads 1 --cache-ram 0 --metrics".split(' '));
-    let mut server = Running(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    let mut server = Process(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
     let url = format!("127.0.0.1:{port}");
     wait_for(600, || {
         assert_eq!(server.0.try_wait().unwrap(), None, "run scripts/llama-server to see why it ended");
@@ -38,21 +38,21 @@ fn is_healthy(url: &str) -> std::io::Result<bool> {
 fn every_request_to_llama_server_gives_a_good_record() {
     let (_server, url) = llama_server();
     for flags in ["", "--api completions", "--no-stream"] {
-        let desk = Desk::new();
-        desk.run(&format!(
+        let dir = TestDir::new();
+        dir.run(&format!(
             "run {url} --concurrency 2 --requests 20 --input-tokens 48 --output-tokens 8 --out run {flags}"
         ))
         .exits(0);
-        let records = desk.records();
+        let records = dir.records();
         assert_eq!(records.len(), 20);
-        let step = &desk.report()["steps"][0];
+        let step = &dir.report()["steps"][0];
         assert!(
             number(&step["budget"][0]["observed_ms"]) > 0.0 && step["budget"][0]["stage"] == "execution",
             "{step}"
         );
         assert!(
             number(&step["server_tpot_ms"]["p50"]) > 0.0
-                && desk.read("run/events.jsonl").contains("\"running\"")
+                && dir.read("run/events.jsonl").contains("\"running\"")
         );
         for record in records {
             assert!(
@@ -76,13 +76,13 @@ fn a_sweep_of_llama_server_finds_a_capacity_with_no_failure() {
     let (_server, url) = llama_server();
     let flags = "--effort quick --steps 2 --input-tokens 16 --output-tokens 8 --max-time 8m --out run";
     let sweep = || {
-        let desk = Desk::new();
-        desk.run(&format!("sweep {url} {flags}")).exits(0);
-        assert!(desk.records().iter().all(|record| record["outcome"] != "error"));
-        desk.report()
+        let dir = TestDir::new();
+        dir.run(&format!("sweep {url} {flags}")).exits(0);
+        assert!(dir.records().iter().all(|record| record["outcome"] != "error"));
+        dir.report()
     };
     let mut report = sweep();
-    // On a shared CPU its speed wanders, and may happen to rise through every level of one sweep.
+    // On a shared CPU the server's speed wanders, and may happen to rise through every level of one sweep.
     if report["warnings"].to_string().contains("throughput still rose") {
         report = sweep();
     }
@@ -94,17 +94,17 @@ fn a_sweep_of_llama_server_finds_a_capacity_with_no_failure() {
 }
 
 /// The records of a run of one user.
-fn alone(url: &str, flags: &str) -> Vec<Value> {
-    let desk = Desk::new();
-    desk.run(&format!("run {url} --concurrency 1 --output-tokens 4 --out run {flags}")).exits(0);
-    desk.records()
+fn one_user(url: &str, flags: &str) -> Vec<Value> {
+    let dir = TestDir::new();
+    dir.run(&format!("run {url} --concurrency 1 --output-tokens 4 --out run {flags}")).exits(0);
+    dir.records()
 }
 
 #[test]
 #[ignore = "needs llama-server and the Hugging Face hub"]
 fn llama_server_counts_a_prompt_as_long_as_it_was_asked_to_be() {
     let (_server, url) = llama_server();
-    let exact = alone(
+    let exact = one_user(
         &url,
         &format!("--api completions --tokenizer {TOKENIZER} --input-tokens 1..200 --requests 30"),
     );
@@ -112,7 +112,7 @@ fn llama_server_counts_a_prompt_as_long_as_it_was_asked_to_be() {
         exact.len() == 30
             && exact.iter().all(|record| record["input_tokens"] == record["planned_input_tokens"])
     );
-    let calibrated = alone(&url, "--api completions --input-tokens 512 --requests 2");
+    let calibrated = one_user(&url, "--api completions --input-tokens 512 --requests 2");
     assert!(calibrated.iter().all(|record| (number(&record["input_tokens"]) / 512.0 - 1.0).abs() < 0.05));
 }
 
@@ -121,7 +121,7 @@ fn llama_server_counts_a_prompt_as_long_as_it_was_asked_to_be() {
 fn llama_server_finds_prefixes_and_earlier_turns_in_its_cache_and_nothing_else() {
     let (_server, url) = llama_server();
     let cached = |flags: &str| {
-        alone(&url, flags).iter().map(|record| number(&record["cached_tokens"])).collect::<Vec<_>>()
+        one_user(&url, flags).iter().map(|record| number(&record["cached_tokens"])).collect::<Vec<_>>()
     };
     let (plain, template) = ("--input-tokens 100 --requests 1", 32.0);
     assert!(cached(plain)[0] < template && cached(plain)[0] < template);
@@ -136,7 +136,7 @@ fn llama_server_finds_prefixes_and_earlier_turns_in_its_cache_and_nothing_else()
 fn llama_server_takes_later_turns_in_each_api() {
     let (_server, url) = llama_server();
     for api in ["completions", "responses", "messages"] {
-        let turns = alone(&url, &format!("--api {api} --turns 2 --input-tokens 40 --requests 2"));
+        let turns = one_user(&url, &format!("--api {api} --turns 2 --input-tokens 40 --requests 2"));
         assert!(turns[1]["outcome"] == "ok" && number(&turns[1]["cached_tokens"]) >= 40.0, "{}", turns[1]);
     }
 }
@@ -144,9 +144,9 @@ fn llama_server_takes_later_turns_in_each_api() {
 #[test]
 #[ignore = "needs llama-server, and a Python with Transformers"]
 fn transformers_and_llama_server_do_the_same_work_in_one_table() {
-    let (desk, (_server, url)) = (Desk::new(), llama_server());
+    let (dir, (_server, url)) = (TestDir::new(), llama_server());
     let batch = |rest: &str| {
-        let mut command = desk.command(&format!(
+        let mut command = dir.command(&format!(
             "batch hf=transformers:{TOKENIZER} --engine-option hf.dtype=float32 --repeats 1 --json {rest}"
         ));
         finish(
@@ -166,10 +166,10 @@ fn transformers_and_llama_server_do_the_same_work_in_one_table() {
     }
     assert!(report["meta"]["engines"][0]["description"].as_str().unwrap().starts_with("transformers "));
 
-    desk.write("one.txt", "Say only the word yes.");
-    let own_end = batch("--data one.txt --salt none --batch-size 1 --output-tokens 200 --no-ignore-eos")
+    dir.write("one.txt", "Say only the word yes.");
+    let unforced = batch("--data one.txt --salt none --batch-size 1 --output-tokens 200 --no-ignore-eos")
         .exits(0)
         .json();
-    assert!(number(&own_end["batch"][0]["tokens"]) < 200.0, "{own_end}");
-    batch("--engine-option hf.no_such_option=1").exits(1).says("no_such_option");
+    assert!(number(&unforced["batch"][0]["tokens"]) < 200.0, "{unforced}");
+    batch("--engine-option hf.no_such_option=1").exits(1).prints("no_such_option");
 }

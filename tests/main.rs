@@ -1,7 +1,6 @@
 //! The binary, run as users run it, against servers that the tests start on loopback.
 
 mod app;
-mod bad_input;
 mod batches;
 mod browser;
 mod budgets;
@@ -29,4 +28,5 @@ mod routes;
 mod runs;
 mod secrets;
 mod support;
+mod wording;
 mod workloads;

@@ -5,11 +5,11 @@ use std::net::TcpStream;
 use std::process::Command;
 
 use crate::support::mock::certificate;
-use crate::support::{Desk, Running, free_port, number, sim, wait_for, warning_codes};
+use crate::support::{Process, TestDir, free_port, number, sim, wait_for, warning_codes};
 
-fn nginx(desk: &Desk, upstream: &str, settings: &str) -> (Running, String) {
+fn nginx(dir: &TestDir, upstream: &str, settings: &str) -> (Process, String) {
     let ((certificate, key), port) = (certificate(), free_port());
-    // Run as root, it looks up a default group that not every system has. Otherwise it ignores `user`.
+    // As root, nginx looks up a default group that not every system has. As any other user, it ignores `user`.
     let config = format!(
         "user root root; daemon off; master_process off; pid nginx.pid; events {{}}
         http {{
@@ -24,11 +24,11 @@ fn nginx(desk: &Desk, upstream: &str, settings: &str) -> (Running, String) {
     for (name, text) in
         [("cert.pem", certificate.pem()), ("key.pem", key.serialize_pem()), ("nginx.conf", config)]
     {
-        fs::write(desk.path(name), text).unwrap();
+        fs::write(dir.path(name), text).unwrap();
     }
     let mut command = Command::new("nginx");
     let server =
-        Running(command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(desk.path("")).spawn().unwrap());
+        Process(command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(dir.path("")).spawn().unwrap());
     wait_for(30, || TcpStream::connect(("127.0.0.1", port)).is_ok());
     (server, format!("https://localhost:{port}"))
 }
@@ -40,11 +40,11 @@ fn streams_keep_their_timing_through_nginx_unless_it_buffers_them() {
     for (settings, buffers) in
         [("proxy_buffering off;", false), ("proxy_buffering on; proxy_http_version 1.0;", true)]
     {
-        let desk = Desk::new();
-        let (_nginx, url) = nginx(&desk, &upstream, settings);
+        let dir = TestDir::new();
+        let (_nginx, url) = nginx(&dir, &upstream, settings);
         for version in ["", "--http2"] {
             let flags = "--ca-cert cert.pem --concurrency 2 --requests 16 --output-tokens 8 --json";
-            let report = desk.run(&format!("run {url} {flags} {version}")).exits(0).json();
+            let report = dir.run(&format!("run {url} {flags} {version}")).exits(0).json();
             let step = &report["steps"][0];
             assert!(step["requests"]["ok"] == 16 && report["meta"]["clock"] == "kernel", "{report}");
             assert_eq!(warning_codes(&report).contains(&"buffered_stream"), buffers, "{report}");

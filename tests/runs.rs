@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::mock::{Act, Mock, stream, then, tokens, whole, with_header};
-use crate::support::{Desk, number, sim, warning_codes};
+use crate::formats::saved_sweep;
+use crate::support::mock::{Action, Mock, followed_by, json_reply, stream, tokens, with_header};
+use crate::support::{TestDir, number, retry_after_a_stall, sim, warning_codes};
+use crate::wording;
 
 fn keys(value: &Value) -> Vec<&str> {
     value.as_object().unwrap().keys().map(String::as_str).collect()
@@ -11,7 +13,7 @@ fn keys(value: &Value) -> Vec<&str> {
 
 #[test]
 fn embeddings_have_a_latency_and_a_rate_but_no_output_tokens() {
-    let report = Desk::new()
+    let report = TestDir::new()
         .run("run sim --api embeddings --concurrency 8 --requests 100 --slo e2el.p50=1m --json")
         .exits(0)
         .json();
@@ -26,12 +28,12 @@ fn each_api_that_generates_works_streamed_or_not() {
     let apis = ["chat", "completions", "responses", "messages"];
     for flags in apis.into_iter().flat_map(|api| ["", "--no-stream"].map(|how| format!("--api {api} {how}")))
     {
-        let desk = Desk::new();
-        desk.run(&format!(
+        let dir = TestDir::new();
+        dir.run(&format!(
             "run sim --concurrency 2 --requests 6 --input-tokens 48 --output-tokens 8 --out run {flags}"
         ))
         .exits(0);
-        let records = desk.records();
+        let records = dir.records();
         assert_eq!(records.len(), 6);
         for record in records {
             assert_eq!(
@@ -45,12 +47,12 @@ fn each_api_that_generates_works_streamed_or_not() {
 
 #[test]
 fn records_and_reports_have_the_keys_that_scripts_rely_on() {
-    let desk = Desk::new();
-    let report = desk.run("run sim --rate inf --requests 3 --label tp=4 --out run --json").exits(0).json();
+    let dir = TestDir::new();
+    let report = dir.run("run sim --rate inf --requests 3 --label tp=4 --out run --json").exits(0).json();
     let step = &report["steps"][0];
     let expected = [
         (
-            &desk.records()[0],
+            &dir.records()[0],
             "id step class conversation turn attempt measured outcome error due_ms sent_ms lag_ms ttft_ms answer_ms \
              tpot_ms e2el_ms gaps_ms chunks input_tokens output_tokens reasoning_tokens cached_tokens token_source \
              finish_reason server_ms",
@@ -69,89 +71,91 @@ fn records_and_reports_have_the_keys_that_scripts_rely_on() {
     }
     assert_eq!((&report["meta"]["labels"], &report["meta"]["model"]), (&json!({"tp": "4"}), &json!("sim")));
     assert_eq!((&step["goodput_rps"], &step["verdict"]), (&Value::Null, &Value::Null));
-    assert_eq!(report, desk.report());
+    assert_eq!(report, dir.report());
 }
 
 #[test]
 fn the_figures_follow_the_replys_own_timing() {
-    let (desk, mock) = (Desk::new(), Mock::start(|_| stream(&[600, 200, 200])));
-    desk.run(&format!("run {} --model m --no-probe --concurrency 1 --requests 1 --out run", mock.url()))
-        .exits(0);
-    let record = &desk.records()[0];
-    for (key, least, most) in
-        [("ttft_ms", 600.0, 990.0), ("tpot_ms", 100.0, 500.0), ("e2el_ms", 1000.0, 2000.0)]
-    {
-        assert!((least..most).contains(&number(&record[key])), "{record}");
-    }
+    retry_after_a_stall(|| {
+        let (dir, mock) = (TestDir::new(), Mock::start(|_| stream(&[600, 200, 200])));
+        dir.run(&format!("run {} --model m --no-probe --concurrency 1 --requests 1 --out run", mock.url()))
+            .exits(0);
+        let record = &dir.records()[0];
+        for (key, min, max) in
+            [("ttft_ms", 600.0, 990.0), ("tpot_ms", 100.0, 500.0), ("e2el_ms", 1000.0, 2000.0)]
+        {
+            assert!((min..max).contains(&number(&record[key])), "{record}");
+        }
+    });
 }
 
 #[test]
 fn a_sweep_finds_capacity_and_judges_its_steps() {
-    let (desk, (_sim, url)) = (Desk::new(), sim("--slots 2 --ttft-ms 100 --itl-ms 20"));
+    let (dir, (_sim, url)) = (TestDir::new(), sim("--slots 2 --ttft-ms 100 --itl-ms 20"));
     let flags = "--output-tokens 6 --effort quick --steps 2 --duration 1s --slo e2el=20s --max-time 100s --gpus 2 --out run";
-    desk.run(&format!("sweep {url} {flags}"))
-        .exits(0)
-        .says("Capacity")
-        .says("Meets SLO")
-        .says("95% interval")
-        .says("Each GPU")
-        .says("Expected time")
-        .says("in flight")
-        .says("left");
-    let report = desk.report();
-    assert!((7.0..12.0).contains(&number(&report["capacity"]["rps"])), "{}", report["capacity"]);
+    let outcome = dir.run(&format!("sweep {url} {flags}")).exits(0);
+    for phrase in wording::SWEEP_OUTPUT {
+        outcome.clone().prints(phrase);
+    }
+    let report = dir.report();
+    // `shared/tests/logic/end_to_end.rs` checks the figures of this sweep in virtual time.
+    assert!(number(&report["capacity"]["rps"]) > 0.0, "{}", report["capacity"]);
     let steps = report["steps"].as_array().unwrap();
-    let mut kinds: Vec<&str> = steps.iter().map(|step| step["kind"].as_str().unwrap()).collect();
-    kinds.dedup();
-    assert_eq!(kinds, ["sync", "ramp", "hold", "rate"]);
-    assert!(number(&report["slo_load"]["value"]) > 5.0);
-
-    let sized = desk.run("report run --cost-per-hour 3.6 --json").exits(0).json();
-    let tps = 2.0 * number(&sized["sizing"]["output_tps_per_gpu"]);
-    assert!((number(&sized["sizing"]["cost_per_million_output_tokens"]) * tps - 1000.0).abs() < 1e-6);
-    assert_eq!(desk.report(), report);
+    for kind in ["sync", "ramp", "hold", "rate"] {
+        assert!(steps.iter().any(|step| step["kind"] == kind), "no {kind} step");
+    }
+    assert!(number(&report["slo_load"]["value"]) > 0.0);
+    assert!(number(&report["sizing"]["output_tps_per_gpu"]) > 0.0);
 }
 
 #[test]
-fn the_exit_status_says_how_the_objectives_fared() {
+fn a_price_gives_the_cost_of_a_million_tokens_and_leaves_the_saved_report() {
+    let dir = saved_sweep();
+    dir.run("report run").exits(0);
+    let saved = dir.report();
+    let sizing = &dir.run("report run --gpus 2 --cost-per-hour 3.6 --json").exits(0).json()["sizing"];
+    let tps = 2.0 * number(&sizing["output_tps_per_gpu"]);
+    assert!((number(&sizing["cost_per_million_output_tokens"]) * tps - 1000.0).abs() < 1e-6);
+    assert_eq!(dir.report(), saved);
+}
+
+#[test]
+fn the_exit_status_says_whether_the_objectives_were_met() {
     for (flags, status) in [("--slo ttft=1m", 0), ("--slo ttft=1s", 3), ("--slo ttft=1m --no-stream", 1)] {
         let (_sim, url) = sim("--ttft-ms 2500");
-        Desk::new()
+        TestDir::new()
             .run(&format!("run {url} --no-probe --concurrency 2 --requests 2 --output-tokens 2 {flags}"))
             .exits(status);
     }
 }
 
 #[test]
-fn broken_replies_are_failures_and_a_run_of_nothing_else_could_not_measure() {
-    type Script = fn() -> Vec<Act>;
+fn a_run_of_only_broken_replies_records_their_kind_and_exits_1() {
+    type Script = fn() -> Vec<Action>;
     let scripts: [(Script, &str); 5] = [
         (|| with_header("content-encoding: gzip", stream(&[0])), "malformed"),
-        (|| then(tokens(&[0, 0]), [Act::Close]), "truncated"),
-        (|| then(tokens(&[0]), [Act::Wait(5000)]), "timeout"),
-        (|| whole(429, &json!({"error": {"message": "slow down"}})), "overload"),
-        (|| vec![Act::Close], "connect"),
+        (|| followed_by(tokens(&[0, 0]), [Action::Close]), "truncated"),
+        (|| followed_by(tokens(&[0]), [Action::Wait(5000)]), "timeout"),
+        (|| json_reply(429, &json!({"error": {"message": "slow down"}})), "overload"),
+        (|| vec![Action::Close], "connect"),
     ];
     for (script, kind) in scripts {
-        let (desk, mock) = (Desk::new(), Mock::start(move |_| script()));
+        let (dir, mock) = (TestDir::new(), Mock::start(move |_| script()));
         let flags = "--model m --no-probe --concurrency 2 --requests 2 --timeout 2s --out run";
-        desk.run(&format!("run {} {flags}", mock.url()))
-            .exits(1)
-            .says(&format!("2 requests failed ({kind})"));
+        dir.run(&format!("run {} {flags}", mock.url())).exits(1).prints(&wording::failed(2, kind));
         assert!(
-            desk.records()
-                .iter()
-                .all(|record| record["error"]["kind"] == kind && record["e2el_ms"].is_null())
+            dir.records().iter().all(|record| record["error"]["kind"] == kind && record["e2el_ms"].is_null())
         );
     }
 }
 
 #[test]
 fn a_reply_that_breaks_off_ends_when_it_does_and_not_at_its_last_token() {
-    let (desk, mock) = (Desk::new(), Mock::start(|_| then(tokens(&[0]), [Act::Wait(1500), Act::Close])));
-    desk.run(&format!("run {} --model m --no-probe --concurrency 1 --requests 2 --out run", mock.url()))
+    let (dir, mock) =
+        (TestDir::new(), Mock::start(|_| followed_by(tokens(&[0]), [Action::Wait(1500), Action::Close])));
+    dir.run(&format!("run {} --model m --no-probe --concurrency 1 --requests 2 --out run", mock.url()))
         .exits(1);
-    for record in desk.records() {
+    for record in dir.records() {
         assert!(number(&record["ended_ms"]) - number(&record["sent_ms"]) >= 1500.0, "{record}");
         assert!(number(&record["lag_ms"]) < 1000.0, "{record}");
     }
@@ -159,8 +163,8 @@ fn a_reply_that_breaks_off_ends_when_it_does_and_not_at_its_last_token() {
 
 #[test]
 fn a_shedding_server_shows_as_overload() {
-    let (desk, (_sim, url)) = (Desk::new(), sim("--slots 1 --max-queue 1 --ttft-ms 1000"));
-    let report = desk
+    let (dir, (_sim, url)) = (TestDir::new(), sim("--slots 1 --max-queue 1 --ttft-ms 1000"));
+    let report = dir
         .run(&format!("run {url} --no-probe --rate inf --requests 5 --output-tokens 1 --json"))
         .exits(0)
         .json();
@@ -169,51 +173,54 @@ fn a_shedding_server_shows_as_overload() {
 
 #[test]
 fn max_concurrency_holds_requests_back_and_their_wait_is_delay() {
-    let (desk, (_sim, url)) = (Desk::new(), sim("--ttft-ms 200"));
-    desk.run(&format!(
+    let (dir, (_sim, url)) = (TestDir::new(), sim("--ttft-ms 200"));
+    dir.run(&format!(
         "run {url} --rate inf --requests 6 --max-concurrency 2 --output-tokens 1 --threads 3 --out run"
     ))
     .exits(0);
-    let spans: Vec<(f64, f64)> =
-        desk.records().iter().map(|r| (number(&r["sent_ms"]), number(&r["ended_ms"]))).collect();
+    let spans: Vec<(f64, f64)> = dir
+        .records()
+        .iter()
+        .map(|record| (number(&record["sent_ms"]), number(&record["ended_ms"])))
+        .collect();
     assert!(
         spans
             .iter()
             .all(|&(at, _)| spans.iter().filter(|&&(sent, ended)| sent <= at && at < ended).count() <= 2)
     );
-    assert!(number(&desk.report()["steps"][0]["delay_ms"]["max"]) >= 400.0);
+    assert!(number(&dir.report()["steps"][0]["delay_ms"]["max"]) >= 400.0);
 }
 
 #[test]
 fn max_requests_counts_all_that_the_server_gets() {
-    let (desk, mock) = (Desk::new(), Mock::start(|_| stream(&[5])));
-    desk.run(&format!("run {} --model m --rate 200 --max-requests 25", mock.url()))
+    let (dir, mock) = (TestDir::new(), Mock::start(|_| stream(&[5])));
+    dir.run(&format!("run {} --model m --rate 200 --max-requests 25", mock.url()))
         .exits(0)
-        .says("--max-requests ended");
+        .prints(wording::MAX_REQUESTS_REACHED);
     assert_eq!(mock.posts().len(), 25);
 }
 
 #[test]
 fn max_time_cancels_what_is_in_flight_and_accounts_for_it() {
-    let (desk, mock) = (Desk::new(), Mock::start(|_| then(tokens(&[0]), [Act::Wait(30_000)])));
-    desk.run(&format!("run {} --model m --no-probe --concurrency 3 --max-time 2s --out run", mock.url()))
+    let (dir, mock) = (TestDir::new(), Mock::start(|_| followed_by(tokens(&[0]), [Action::Wait(30_000)])));
+    dir.run(&format!("run {} --model m --no-probe --concurrency 3 --max-time 2s --out run", mock.url()))
         .exits(1);
-    assert_eq!(desk.report()["steps"][0]["requests"], json!({"ok": 0, "error": 0, "cancelled": 3}));
-    assert!(desk.records().iter().all(|record| record["ttft_ms"].is_number()));
+    assert_eq!(dir.report()["steps"][0]["requests"], json!({"ok": 0, "error": 0, "cancelled": 3}));
+    assert!(dir.records().iter().all(|record| record["ttft_ms"].is_number()));
 }
 
-/// A run that has saved a few records, under the `outer` command.
+/// Starts a run through the command `outer`, and waits until the run has saved a record.
 #[cfg(target_os = "linux")]
-fn under_way(
-    desk: &Desk,
+fn start_run(
+    dir: &TestDir,
     outer: &[&str],
     load: &str,
     stdout: std::process::Stdio,
-) -> crate::support::Running {
-    use crate::support::{Running, wait_for, wrapped};
-    let mut command = wrapped(outer, &desk.command(&format!("run sim {load} --output-tokens 1 --out run")));
-    let run = Running(command.stdout(stdout).stderr(std::process::Stdio::null()).spawn().unwrap());
-    wait_for(60, || std::fs::metadata(desk.path("run/requests.jsonl")).is_ok_and(|file| file.len() > 0));
+) -> crate::support::Process {
+    use crate::support::{Process, wait_for, wrapped};
+    let mut command = wrapped(outer, &dir.command(&format!("run sim {load} --output-tokens 1 --out run")));
+    let run = Process(command.stdout(stdout).stderr(std::process::Stdio::null()).spawn().unwrap());
+    wait_for(60, || std::fs::metadata(dir.path("run/requests.jsonl")).is_ok_and(|file| file.len() > 0));
     run
 }
 
@@ -221,20 +228,20 @@ fn under_way(
 #[cfg(target_os = "linux")]
 fn a_hangup_is_an_interrupt_even_if_nothing_can_be_printed() {
     // Writes to this device fail, as they do to a terminal that is gone.
-    let (desk, stdout) = (Desk::new(), std::fs::File::create("/dev/full").unwrap());
+    let (dir, stdout) = (TestDir::new(), std::fs::File::create("/dev/full").unwrap());
     let mut run =
-        under_way(&desk, &["env", "--default-signal=HUP"], "--rate 20 --duration 10m", stdout.into());
+        start_run(&dir, &["env", "--default-signal=HUP"], "--rate 20 --duration 10m", stdout.into());
     run.signal("-HUP");
     assert_eq!(run.status_within(60), Some(130));
-    assert_eq!(desk.report()["status"], "interrupted");
+    assert_eq!(dir.report()["status"], "interrupted");
 }
 
 #[test]
 #[cfg(target_os = "linux")]
 fn a_run_under_nohup_outlives_a_hangup() {
-    let desk = Desk::new();
-    let mut run = under_way(&desk, &["nohup"], "--rate 20 --requests 60", std::process::Stdio::null());
+    let dir = TestDir::new();
+    let mut run = start_run(&dir, &["nohup"], "--rate 20 --requests 60", std::process::Stdio::null());
     run.signal("-HUP");
     run.status_within(60);
-    assert_eq!(desk.report()["steps"][0]["requests"]["ok"], 60);
+    assert_eq!(dir.report()["steps"][0]["requests"]["ok"], 60);
 }

@@ -1,20 +1,20 @@
 //! Watching and stopping a run, and the links that lead to it.
 
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::{fs, io, thread};
 
 use super::{RESULT_ROWS, live_points, start};
 use crate::support::browser::Browser;
 use crate::support::ui::{Ui, token};
-use crate::support::{Desk, Running, wait_for};
+use crate::support::{TestDir, wait_for};
+use crate::wording;
 
 #[test]
 #[ignore = "needs Chromium and chromedriver"]
 fn a_run_is_stopped_repeated_and_deleted() {
-    let desk = Desk::new();
-    let (ui, browser) = start(&desk);
+    let dir = TestDir::new();
+    let (ui, browser) = start(&dir);
     browser.go(&ui.link);
     browser.click("label", "Concurrency");
     browser.fill("#concurrency", "3");
@@ -22,27 +22,27 @@ fn a_run_is_stopped_repeated_and_deleted() {
     browser.click("button", "Start");
     wait_for(60, || live_points(&browser) >= 3);
     browser.click("button", "Stop");
-    browser.sees(".notice", "The run was interrupted");
-    browser.sees(RESULT_ROWS, "3 users");
+    browser.wait_for_text(".notice", wording::INTERRUPTED);
+    browser.wait_for_text(RESULT_ROWS, "3 users");
 
     browser.click("a", "Run again");
-    browser.sees(".launch .command", "--concurrency 3");
+    browser.wait_for_text(".launch .command", "--concurrency 3");
     browser.click("nav a", "Runs");
-    browser.sees(".runs li", "Interrupted");
+    browser.wait_for_text(".runs li", "Interrupted");
     for is_confirmed in [false, true] {
-        assert_eq!(fs::read_dir(desk.path("results")).unwrap().count(), 1);
+        assert_eq!(fs::read_dir(dir.path("results")).unwrap().count(), 1);
         browser.click("button", "Delete");
         browser.answer_dialog(is_confirmed);
     }
-    browser.sees(".empty", "no runs");
-    assert_eq!(fs::read_dir(desk.path("results")).unwrap().count(), 0);
+    browser.wait_for_text(".empty", "no runs");
+    assert_eq!(fs::read_dir(dir.path("results")).unwrap().count(), 0);
 }
 
-/// Forwards a port of its own to `port`, and keeps the connections so that they can be cut.
+/// Forwards a new port to `port`. It returns the new port, and the connections so that a test can cut them.
 fn tunnel(port: u16) -> (u16, Arc<Mutex<Vec<TcpStream>>>) {
     let (listener, open) =
         (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<TcpStream>>>::default());
-    let (own, kept) = (listener.local_addr().unwrap().port(), open.clone());
+    let (tunnel_port, kept) = (listener.local_addr().unwrap().port(), open.clone());
     thread::spawn(move || {
         for near in listener.incoming().flatten() {
             let Ok(far) = TcpStream::connect(("127.0.0.1", port)) else { return };
@@ -55,27 +55,26 @@ fn tunnel(port: u16) -> (u16, Arc<Mutex<Vec<TcpStream>>>) {
             kept.lock().unwrap().push(near);
         }
     });
-    (own, open)
+    (tunnel_port, open)
 }
 
 #[test]
 #[ignore = "needs Chromium and chromedriver"]
 fn a_colleague_watches_a_headless_run_through_a_tunnel_that_drops() {
-    let desk = Desk::new();
-    let (ui, browser) = start(&desk);
+    let dir = TestDir::new();
+    let (ui, browser) = start(&dir);
     let (port, connections) = tunnel(ui.port);
     browser.go(&format!("http://127.0.0.1:{port}/runs"));
-    browser.sees(".notice", "no valid token");
+    browser.wait_for_text(".notice", "no valid token");
     browser.go(&format!("http://127.0.0.1:{port}/runs#token={}", token(&ui.view_link)));
-    browser.sees("nav", "View only");
-    let mut command = desk.command("run sim --rate 10 --duration 5m --out results/night/one");
-    let _run = Running(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
-    browser.sees(".runs li", "Running");
+    browser.wait_for_text("nav", "View only");
+    let _run = dir.start("run sim --rate 10 --duration 5m --out results/night/one");
+    browser.wait_for_text(".runs li", "Running");
     browser.click(".runs a", "The simulated server");
     wait_for(60, || live_points(&browser) >= 3);
     assert_eq!(browser.texts("button"), ["Copy"]);
     browser.click("summary", "View-only link");
-    browser.sees(
+    browser.wait_for_text(
         "#view-link",
         &format!("http://127.0.0.1:{port}/runs/night%2Fone#token={}", token(&ui.view_link)),
     );
@@ -83,8 +82,8 @@ fn a_colleague_watches_a_headless_run_through_a_tunnel_that_drops() {
     let before = live_points(&browser);
     connections.lock().unwrap().drain(..).for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
     wait_for(60, || live_points(&browser) >= before + 4 && browser.texts(".notice.is-fail").is_empty());
-    ui.ask("POST /api/runs/night%2Fone/stop").json();
-    browser.sees(".notice", "The run was interrupted");
+    ui.request("POST /api/runs/night%2Fone/stop").json();
+    browser.wait_for_text(".notice", wording::INTERRUPTED);
     assert!(!browser.texts("a").contains(&"Run again".into()));
 }
 
@@ -94,19 +93,19 @@ fn a_colleague_watches_a_headless_run_through_a_tunnel_that_drops() {
 fn the_link_that_is_opened_works_once_and_is_not_the_token() {
     use std::os::unix::fs::PermissionsExt;
 
-    let desk = Desk::new();
-    fs::write(desk.path("xdg-open"), "#!/bin/sh\nprintf '%s\\n' \"$1\" >opened").unwrap();
-    fs::set_permissions(desk.path("xdg-open"), fs::Permissions::from_mode(0o755)).unwrap();
-    let ui = Ui::of(desk.command("--port 0").env("PATH", desk.path("")).env("DISPLAY", ":0"));
-    wait_for(60, || fs::read_to_string(desk.path("opened")).is_ok_and(|link| link.ends_with('\n')));
-    let link = desk.read("opened").trim().to_owned();
+    let dir = TestDir::new();
+    fs::write(dir.path("xdg-open"), "#!/bin/sh\nprintf '%s\\n' \"$1\" >opened").unwrap();
+    fs::set_permissions(dir.path("xdg-open"), fs::Permissions::from_mode(0o755)).unwrap();
+    let ui = Ui::spawn(dir.command("--port 0").env("PATH", dir.path("")).env("DISPLAY", ":0"));
+    wait_for(60, || fs::read_to_string(dir.path("opened")).is_ok_and(|link| link.ends_with('\n')));
+    let link = dir.read("opened").trim().to_owned();
     let bearer = format!("Authorization: Bearer {}", link.split_once("#ticket=").unwrap().1);
     assert!(!link.contains(token(&ui.link)) && ui.send("GET /api/runs", &[&bearer], "").status == 401);
 
-    let browser = Browser::start(&desk.path("downloads"));
+    let browser = Browser::start(&dir.path("downloads"));
     browser.go(&link);
-    browser.sees("#connection", "Connected");
+    browser.wait_for_text("#connection", "Connected");
     browser.reload();
-    browser.sees("#connection", "Connected");
+    browser.wait_for_text("#connection", "Connected");
     assert_eq!(ui.send("POST /api/redeem", &[&bearer], "").status, 401);
 }

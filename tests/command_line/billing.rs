@@ -5,8 +5,9 @@ use std::process::Stdio;
 use serde_json::json;
 
 use crate::support::job::Job;
-use crate::support::mock::{Mock, stream, whole, with_header};
-use crate::support::{Desk, Running, finish, wait_for, warning_codes};
+use crate::support::mock::{Mock, json_reply, stream, with_header};
+use crate::support::{Process, TestDir, finish, wait_for, warning_codes};
+use crate::wording;
 
 const KEY: &str = "sk-made-up-0123456789";
 const RATE_LIMIT: &str = "x-ratelimit-remaining-tokens: 9";
@@ -14,31 +15,31 @@ const NO_HEADER: &str = "x-plain: 1";
 /// More requests than any probe sends.
 const PAST_THE_PROBE: usize = 5;
 
-/// Lists one model under `owner`, and adds `headers` to each completion.
+/// A server that lists one model under `owner`, and adds `headers` to each completion.
 fn server(owner: &'static str, headers: &'static str) -> Mock {
     Mock::start(move |request| match request.head.starts_with("GET ") {
-        true => whole(200, &json!({"data": [{"id": "m", "owned_by": owner}]})),
+        true => json_reply(200, &json!({"data": [{"id": "m", "owned_by": owner}]})),
         false => with_header(headers, stream(&[20])),
     })
 }
 
-/// Starts a sweep with a key, and ends it once it has got past its probe.
+/// Checks that a sweep with a key gets past its probe, and then ends the sweep.
 #[track_caller]
 fn assert_sweeps(mock: &Mock, flags: &str) {
-    let desk = Desk::new();
-    let mut command = desk.command(&format!("sweep {} {flags}", mock.url()));
+    let dir = TestDir::new();
+    let mut command = dir.command(&format!("sweep {} {flags}", mock.url()));
     command.env("LOADLINE_API_KEY", KEY).stdout(Stdio::null()).stderr(Stdio::null());
-    let _sweep = Running(command.spawn().unwrap());
+    let _sweep = Process(command.spawn().unwrap());
     wait_for(60, || mock.posts().len() > PAST_THE_PROBE);
 }
 
 #[test]
 fn a_sweep_with_a_key_in_the_environment_is_refused_with_an_estimate() {
-    let (desk, mock) = (Desk::new(), server("team", NO_HEADER));
+    let (dir, mock) = (TestDir::new(), server("team", NO_HEADER));
     let mut command =
-        desk.command(&format!("sweep {} --input-tokens 80 --output-tokens 20 --out run", mock.url()));
-    finish(command.env("LOADLINE_API_KEY", KEY)).exits(2).says("600,000 tokens a minute");
-    assert!(mock.posts().len() == 1 && !desk.path("run").exists());
+        dir.command(&format!("sweep {} --input-tokens 80 --output-tokens 20 --out run", mock.url()));
+    finish(command.env("LOADLINE_API_KEY", KEY)).exits(2).prints(wording::BILL_ESTIMATE);
+    assert!(mock.posts().len() == 1 && !dir.path("run").exists());
 }
 
 #[test]
@@ -54,10 +55,10 @@ fn a_key_counts_by_any_route_and_without_a_probe() {
         format!("{url}/v1?key=abc"),
         format!("{url}/{KEY}/v1"),
     ] {
-        let desk = Desk::new();
-        finish(desk.command(&format!("sweep {target} --no-probe")).env("OTHER", KEY))
+        let dir = TestDir::new();
+        finish(dir.command(&format!("sweep {target} --no-probe")).env("OTHER", KEY))
             .exits(2)
-            .says("given a key");
+            .prints(wording::HAS_A_KEY);
     }
     assert!(mock.posts().is_empty());
 }
@@ -67,7 +68,10 @@ fn a_rate_limit_or_a_providers_header_needs_a_limit_even_if_only_a_reply_shows_i
     for header in [RATE_LIMIT, "openai-processing-ms: 5"] {
         for flags in ["", "--no-probe"] {
             let mock = server("team", header);
-            Desk::new().run(&format!("sweep {} {flags}", mock.url())).exits(2).says("tokens a minute");
+            TestDir::new()
+                .run(&format!("sweep {} {flags}", mock.url()))
+                .exits(2)
+                .prints(wording::TOKENS_A_MINUTE);
             assert_eq!(mock.posts().len(), 1, "{header} {flags}");
         }
     }
@@ -82,8 +86,8 @@ fn a_private_engine_needs_no_limit() {
 
 #[test]
 fn a_gateway_in_front_of_an_engine_needs_a_limit() {
-    let (desk, mock) = (Desk::new(), server("vllm", "x-litellm-version: 1"));
-    finish(desk.command(&format!("sweep {}", mock.url())).env("LOADLINE_API_KEY", KEY)).exits(2);
+    let (dir, mock) = (TestDir::new(), server("vllm", "x-litellm-version: 1"));
+    finish(dir.command(&format!("sweep {}", mock.url())).env("LOADLINE_API_KEY", KEY)).exits(2);
 }
 
 #[test]
@@ -93,33 +97,33 @@ fn none_allows_a_sweep_with_no_limit() {
 
 #[test]
 fn none_in_a_flag_lifts_the_plans_limit_and_is_saved() {
-    let desk = Desk::new();
-    desk.write("plan.toml", "limits.max_total_tokens = 1");
-    desk.run("run sim --plan plan.toml --rate inf --requests 1 --max-total-tokens none --out run").exits(0);
-    assert!(desk.read("run/plan.toml").contains("max_total_tokens = \"none\""));
+    let dir = TestDir::new();
+    dir.write("plan.toml", "limits.max_total_tokens = 1");
+    dir.run("run sim --plan plan.toml --rate inf --requests 1 --max-total-tokens none --out run").exits(0);
+    assert!(dir.read("run/plan.toml").contains("max_total_tokens = \"none\""));
 }
 
 #[test]
 fn a_limit_on_requests_is_told_in_tokens() {
     let mock = server("team", RATE_LIMIT);
     let flags = "--input-tokens 80 --output-tokens 20 --max-requests 6";
-    Desk::new().run(&format!("sweep {} {flags}", mock.url())).says("up to 600 tokens");
+    TestDir::new().run(&format!("sweep {} {flags}", mock.url())).prints(wording::LIMIT_IN_TOKENS);
     assert!(mock.posts().len() <= 6);
 }
 
 #[test]
-fn a_run_needs_no_limit_and_is_warned_of_groqs_daily_requests() {
+fn a_run_without_a_limit_is_only_warned_of_groqs_daily_requests() {
     let mock = server("team", "x-groq-region: x\r\nx-ratelimit-limit-requests: 43200");
-    let run = Desk::new().run(&format!("run {} --rate 20 --requests 2 --json", mock.url())).exits(0);
+    let run = TestDir::new().run(&format!("run {} --rate 20 --requests 2 --json", mock.url())).exits(0);
     assert!(warning_codes(&run.json()).contains(&"rate_limit"));
-    run.says("43,200 requests a day, or at most 0.5 req/s");
+    run.prints(wording::DAILY_LIMIT);
 }
 
 #[test]
 fn a_job_is_refused_too() {
-    let (desk, mock) = (Desk::new(), server("team", RATE_LIMIT));
-    let job = Job::new(&desk, 2, &format!("sweep {}", mock.url()));
+    let (dir, mock) = (TestDir::new(), server("team", RATE_LIMIT));
+    let job = Job::new(&dir, 2, &format!("sweep {}", mock.url()));
     let mut tasks = job.start();
-    job.outcome(0, &mut tasks[0]).exits(2).says("tokens a minute");
+    job.outcome(0, &mut tasks[0]).exits(2).prints(wording::TOKENS_A_MINUTE);
     assert!(job.outcome(1, &mut tasks[1]).status != 0 && mock.posts().len() == 1);
 }

@@ -11,20 +11,20 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
-use super::{Running, wait_for};
+use super::{Process, wait_for};
 
-const PATIENCE_S: u64 = 120;
+const TIMEOUT_S: u64 = 120;
 
 pub struct Browser {
     client: Client,
     runtime: Runtime,
-    _driver: Running,
+    _driver: Process,
 }
 
 impl Browser {
     pub fn start(downloads: &Path) -> Self {
         let spawned = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).spawn();
-        let mut driver = Running(spawned.expect("chromedriver is on PATH"));
+        let mut driver = Process(spawned.expect("chromedriver is on PATH"));
         let mut lines = BufReader::new(driver.0.stdout.take().unwrap()).lines().map_while(Result::ok);
         let port = lines.find_map(|line| {
             Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned())
@@ -42,7 +42,7 @@ impl Browser {
             "--window-size=1280,900",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         ];
-        // Chromium does not start as root with its sandbox.
+        // As root, Chromium starts only without its sandbox.
         if Command::new("id").arg("-u").output().is_ok_and(|id| id.stdout.trim_ascii() == b"0") {
             arguments.push("--no-sandbox");
         }
@@ -84,24 +84,24 @@ impl Browser {
 
     /// Waits for an element that matches and holds `text`.
     #[track_caller]
-    pub fn sees(&self, selector: &str, text: &str) {
+    pub fn wait_for_text(&self, selector: &str, text: &str) {
         let mut tries = 0;
-        wait_for(PATIENCE_S + 1, || {
+        wait_for(TIMEOUT_S + 1, || {
             tries += 1;
             assert!(
-                tries < PATIENCE_S * 20,
+                tries < TIMEOUT_S * 20,
                 "no {text:?} in {selector}, on a page of {:?}",
                 self.texts("main")
             );
-            self.texts(selector).iter().any(|found| found.contains(text))
+            self.texts(selector).iter().any(|content| content.contains(text))
         });
     }
 
     /// The first element that matches and holds `text`.
     #[track_caller]
     fn find(&self, selector: &str, text: &str) -> Element {
-        self.sees(selector, text);
-        let nth = self.texts(selector).iter().position(|found| found.contains(text)).unwrap();
+        self.wait_for_text(selector, text);
+        let nth = self.texts(selector).iter().position(|content| content.contains(text)).unwrap();
         self.runtime.block_on(self.client.find_all(Locator::Css(selector))).unwrap().swap_remove(nth)
     }
 

@@ -3,22 +3,22 @@
 use std::fs::File;
 use std::process::Command;
 
-use super::{Desk, Outcome, Running, free_port};
+use super::{Outcome, Process, TestDir, free_port};
 
 pub const SECRET: &str = "sesame-opens-the-cluster";
 
 pub struct Job<'a> {
-    pub desk: &'a Desk,
+    pub dir: &'a TestDir,
     pub port: u16,
     count: usize,
     arguments: String,
 }
 
 impl<'a> Job<'a> {
-    /// It is saved to `run`.
-    pub fn new(desk: &'a Desk, count: usize, arguments: &str) -> Self {
+    /// A job of `count` tasks, whose run is saved to `run`.
+    pub fn new(dir: &'a TestDir, count: usize, arguments: &str) -> Self {
         Self {
-            desk,
+            dir,
             port: free_port(),
             count,
             arguments: format!("{arguments} --distributed --threads 1 --out run"),
@@ -26,20 +26,20 @@ impl<'a> Job<'a> {
     }
 
     pub fn command(&self, rank: usize) -> Command {
-        let mut command = self.desk.command(&self.arguments);
+        let mut command = self.dir.command(&self.arguments);
         command.env("SLURM_PROCID", rank.to_string()).env("SLURM_NTASKS", self.count.to_string());
         command.env("MASTER_ADDR", "127.0.0.1").env("MASTER_PORT", self.port.to_string());
         command.env("SLURMD_NODENAME", "node").env("LOADLINE_CLUSTER_SECRET", SECRET);
         command
     }
 
-    pub fn spawn(&self, rank: usize, command: &mut Command) -> Running {
-        let file = |kind: &str| File::create(self.desk.path(&format!("{rank}.{kind}"))).unwrap();
-        Running(command.stdout(file("out")).stderr(file("err")).spawn().unwrap())
+    pub fn spawn(&self, rank: usize, command: &mut Command) -> Process {
+        let file = |kind: &str| File::create(self.dir.path(&format!("{rank}.{kind}"))).unwrap();
+        Process(command.stdout(file("out")).stderr(file("err")).spawn().unwrap())
     }
 
-    /// Every task, once `change` has seen its command.
-    pub fn start_with(&self, change: impl Fn(usize, &mut Command)) -> Vec<Running> {
+    /// Starts every task, after `change` has adjusted its command.
+    pub fn start_with(&self, change: impl Fn(usize, &mut Command)) -> Vec<Process> {
         let start = |rank: usize| {
             let mut command = self.command(rank);
             change(rank, &mut command);
@@ -48,20 +48,20 @@ impl<'a> Job<'a> {
         (0..self.count).map(start).collect()
     }
 
-    pub fn start(&self) -> Vec<Running> {
+    pub fn start(&self) -> Vec<Process> {
         self.start_with(|_, _| {})
     }
 
     #[track_caller]
-    pub fn outcome(&self, rank: usize, task: &mut Running) -> Outcome {
+    pub fn outcome(&self, rank: usize, task: &mut Process) -> Outcome {
         let status = task.status_within(120).unwrap_or(-1);
-        let read = |kind: &str| self.desk.read(&format!("{rank}.{kind}"));
+        let read = |kind: &str| self.dir.read(&format!("{rank}.{kind}"));
         Outcome { status, stdout: read("out"), stderr: read("err") }
     }
 
-    /// That of rank 0. The others must have done their part.
+    /// Waits for all tasks, checks that the others succeeded quietly, and returns the outcome of rank 0.
     #[track_caller]
-    pub fn finish(&self, mut tasks: Vec<Running>) -> Outcome {
+    pub fn finish(&self, mut tasks: Vec<Process>) -> Outcome {
         let first = self.outcome(0, &mut tasks[0]);
         for (rank, task) in tasks.iter_mut().enumerate().skip(1) {
             let other = self.outcome(rank, task);

@@ -1,4 +1,4 @@
-//! A server that answers with scripted bytes, and remembers what it was asked.
+//! A server that answers with scripted bytes, and keeps the requests that it got.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -10,14 +10,16 @@ use serde_json::{Value, json};
 
 #[derive(Clone)]
 pub struct Request {
-    /// The connections are numbered as they come.
+    /// The number of the connection, in the order of arrival.
     pub connection: usize,
     pub head: String,
     pub body: Value,
 }
 
-pub enum Act {
+/// One step of a scripted reply.
+pub enum Action {
     Write(String),
+    /// Waits so many milliseconds.
     Wait(u64),
     Close,
     /// From now on, passes bytes to and from this port.
@@ -25,19 +27,19 @@ pub enum Act {
 }
 
 /// Adds a header to a reply.
-pub fn with_header(header: &str, mut acts: Vec<Act>) -> Vec<Act> {
-    if let Act::Write(head) = &mut acts[0] {
+pub fn with_header(header: &str, mut actions: Vec<Action>) -> Vec<Action> {
+    if let Action::Write(head) = &mut actions[0] {
         *head = head.replacen("\r\n", &format!("\r\n{header}\r\n"), 1);
     }
-    acts
+    actions
 }
 
-/// Lists the model `m`, and leaves all else to `script`.
-pub fn listing(
-    script: impl Fn(&Request) -> Vec<Act> + Send + Sync,
-) -> impl Fn(&Request) -> Vec<Act> + Send + Sync {
+/// A script that lists the model `m`, and leaves all other requests to `script`.
+pub fn with_model_list(
+    script: impl Fn(&Request) -> Vec<Action> + Send + Sync,
+) -> impl Fn(&Request) -> Vec<Action> + Send + Sync {
     move |request| match request.head.starts_with("GET ") {
-        true => whole(200, &json!({"data": [{"id": "m"}]})),
+        true => json_reply(200, &json!({"data": [{"id": "m"}]})),
         false => script(request),
     }
 }
@@ -50,32 +52,33 @@ pub fn certificate() -> (rcgen::Certificate, rcgen::KeyPair) {
     (params.self_signed(&key).unwrap(), key)
 }
 
-pub fn whole(status: u16, body: &Value) -> Vec<Act> {
+/// A reply with a JSON body.
+pub fn json_reply(status: u16, body: &Value) -> Vec<Action> {
     let body = body.to_string();
-    vec![Act::Write(format!("HTTP/1.1 {status} -\r\ncontent-length: {}\r\n\r\n{body}", body.len()))]
+    vec![Action::Write(format!("HTTP/1.1 {status} -\r\ncontent-length: {}\r\n\r\n{body}", body.len()))]
 }
 
-fn chunk(text: &str) -> Act {
-    Act::Write(format!("{:x}\r\n{text}\r\n", text.len()))
+fn chunk(text: &str) -> Action {
+    Action::Write(format!("{:x}\r\n{text}\r\n", text.len()))
 }
 
-/// The head of a stream, and a token after each of `waits`.
-pub fn tokens(waits: &[u64]) -> Vec<Act> {
+/// The start of a stream, with a token after each of `waits`, in milliseconds. The stream has no end.
+pub fn tokens(waits: &[u64]) -> Vec<Action> {
     let head = "HTTP/1.1 200 OK\r\nkeep-alive: timeout=5\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
     let token = format!("data: {}\n\n", json!({"choices": [{"delta": {"content": " a"}}]}));
-    [Act::Write(head.into())]
+    [Action::Write(head.into())]
         .into_iter()
-        .chain(waits.iter().flat_map(|&wait| [Act::Wait(wait), chunk(&token)]))
+        .chain(waits.iter().flat_map(|&wait| [Action::Wait(wait), chunk(&token)]))
         .collect()
 }
 
-/// A good stream.
-pub fn stream(waits: &[u64]) -> Vec<Act> {
-    then(tokens(waits), [chunk("data: [DONE]\n\n"), chunk("")])
+/// A complete stream, with a token after each of `waits`, in milliseconds.
+pub fn stream(waits: &[u64]) -> Vec<Action> {
+    followed_by(tokens(waits), [chunk("data: [DONE]\n\n"), chunk("")])
 }
 
-pub fn then(acts: Vec<Act>, more: impl IntoIterator<Item = Act>) -> Vec<Act> {
-    acts.into_iter().chain(more).collect()
+pub fn followed_by(actions: Vec<Action>, more: impl IntoIterator<Item = Action>) -> Vec<Action> {
+    actions.into_iter().chain(more).collect()
 }
 
 pub struct Mock {
@@ -83,32 +86,32 @@ pub struct Mock {
     requests: Arc<Mutex<Vec<Request>>>,
 }
 
-type Script = dyn Fn(&Request) -> Vec<Act> + Send + Sync;
+type Script = dyn Fn(&Request) -> Vec<Action> + Send + Sync;
 
 fn is_scrape(request: &Request) -> bool {
     request.head.starts_with("GET ") && request.head.lines().next().unwrap().contains("/metrics")
 }
 
-fn without_metrics(script: impl Fn(&Request) -> Vec<Act> + Send + Sync + 'static) -> Arc<Script> {
-    Arc::new(move |request| if is_scrape(request) { whole(404, &json!({})) } else { script(request) })
+fn without_metrics(script: impl Fn(&Request) -> Vec<Action> + Send + Sync + 'static) -> Arc<Script> {
+    Arc::new(move |request| if is_scrape(request) { json_reply(404, &json!({})) } else { script(request) })
 }
 
 impl Mock {
-    pub fn start(script: impl Fn(&Request) -> Vec<Act> + Send + Sync + 'static) -> Self {
+    pub fn start(script: impl Fn(&Request) -> Vec<Action> + Send + Sync + 'static) -> Self {
         Self::start_at("127.0.0.1:0", script)
     }
 
-    pub fn start_at(address: &str, script: impl Fn(&Request) -> Vec<Act> + Send + Sync + 'static) -> Self {
+    pub fn start_at(address: &str, script: impl Fn(&Request) -> Vec<Action> + Send + Sync + 'static) -> Self {
         Self::listen(address, None, without_metrics(script))
     }
 
-    /// Its script also sees the requests for metrics, which any other mock answers with a 404.
-    pub fn start_with_metrics(script: impl Fn(&Request) -> Vec<Act> + Send + Sync + 'static) -> Self {
+    /// A mock whose script also gets the requests for metrics. Other mocks answer those with a 404.
+    pub fn start_with_metrics(script: impl Fn(&Request) -> Vec<Action> + Send + Sync + 'static) -> Self {
         Self::listen("127.0.0.1:0", None, Arc::new(script))
     }
 
     /// Serves HTTPS as `localhost`, and returns the certificate.
-    pub fn start_secure(script: impl Fn(&Request) -> Vec<Act> + Send + Sync + 'static) -> (Self, String) {
+    pub fn start_secure(script: impl Fn(&Request) -> Vec<Action> + Send + Sync + 'static) -> (Self, String) {
         let (certificate, key) = certificate();
         #[allow(deprecated, reason = "it takes the provider that the binary uses")]
         let config = rustls::ServerConfig::builder()
@@ -148,12 +151,12 @@ impl Mock {
         format!("127.0.0.1:{}", self.port)
     }
 
-    /// The requests other than those for the list of models.
+    /// The POST requests, which are the load and the probe's trials.
     pub fn posts(&self) -> Vec<Request> {
         self.requests().into_iter().filter(|request| request.head.starts_with("POST ")).collect()
     }
 
-    /// All but those for metrics.
+    /// All requests except those for metrics.
     pub fn requests(&self) -> Vec<Request> {
         self.requests.lock().unwrap().iter().filter(|request| !is_scrape(request)).cloned().collect()
     }
@@ -170,7 +173,7 @@ fn tunnel(client: TcpStream, port: u16) -> io::Result<()> {
     io::copy(&mut &client, &mut &server).map(drop)
 }
 
-/// Returns the port that the connection is to be tunnelled to, if any.
+/// Serves one connection, and returns the port that the connection is to be tunnelled to, if any.
 fn serve(
     socket: impl Read + Write,
     connection: usize,
@@ -190,12 +193,12 @@ fn serve(
         socket.read_exact(&mut body)?;
         let request = Request { connection, head, body: serde_json::from_slice(&body).unwrap_or_default() };
         requests.lock().unwrap().push(request.clone());
-        for act in script(&request) {
-            match act {
-                Act::Write(text) => socket.get_mut().write_all(text.as_bytes())?,
-                Act::Wait(millis) => thread::sleep(Duration::from_millis(millis)),
-                Act::Close => return Ok(None),
-                Act::Tunnel(port) => return Ok(Some(port)),
+        for action in script(&request) {
+            match action {
+                Action::Write(text) => socket.get_mut().write_all(text.as_bytes())?,
+                Action::Wait(millis) => thread::sleep(Duration::from_millis(millis)),
+                Action::Close => return Ok(None),
+                Action::Tunnel(port) => return Ok(Some(port)),
             }
         }
     }

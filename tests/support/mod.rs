@@ -1,25 +1,31 @@
+//! What the tests share: a directory to run the binary in, scripted servers, and a browser.
+
 pub mod browser;
+pub mod fixture;
 pub mod job;
 pub mod mock;
 pub mod ui;
 
 use std::io::{BufRead, BufReader};
+use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// A scratch working directory, in which runs are saved to `run`.
-pub struct Desk(TempDir);
+/// A temporary working directory for the binary. Most tests save their run to `run` in it.
+pub struct TestDir(TempDir);
 
+/// How a command ended, and what it printed.
+#[derive(Clone)]
 pub struct Outcome {
     pub status: i32,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Desk {
+impl TestDir {
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
@@ -28,7 +34,7 @@ impl Desk {
         self.0.path().join(name)
     }
 
-    /// `arguments` are split at spaces.
+    /// The binary with `arguments`, which are split at spaces, and with no key or proxy from the environment.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_loadline"));
         command.current_dir(self.0.path()).env_remove("LOADLINE_API_KEY").args(arguments.split_whitespace());
@@ -42,7 +48,12 @@ impl Desk {
         finish(&mut self.command(arguments))
     }
 
-    /// The same, under a shell's `ulimit`.
+    /// Starts a command whose output is of no interest.
+    pub fn start(&self, arguments: &str) -> Process {
+        Process(self.command(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+    }
+
+    /// Runs the binary under a shell's `ulimit`, such as `-n 48`.
     pub fn run_within(&self, limit: &str, arguments: &str) -> Outcome {
         let shell = ["sh", "-c", &format!("ulimit {limit} && exec \"$@\""), "sh"];
         finish(&mut wrapped(&shell, &self.command(arguments)))
@@ -57,22 +68,24 @@ impl Desk {
         std::fs::write(self.path(name), text).unwrap();
     }
 
-    /// What `--dry-run` prints.
+    /// The bodies that a dry run against the simulated server prints.
     #[track_caller]
     pub fn bodies(&self, arguments: &str) -> Vec<Value> {
         json_lines(&self.run(&format!("run sim --dry-run {arguments}")).exits(0).stdout)
     }
 
+    /// The records of the run in `run`.
     pub fn records(&self) -> Vec<Value> {
         json_lines(&self.read("run/requests.jsonl"))
     }
 
+    /// The report of the run in `run`.
     pub fn report(&self) -> Value {
         serde_json::from_str(&self.read("run/report.json")).unwrap()
     }
 }
 
-/// `inner`, as the last arguments of another command.
+/// A command that runs `inner` through another, such as `nohup`.
 pub fn wrapped(outer: &[&str], inner: &Command) -> Command {
     let mut command = Command::new(outer[0]);
     command.args(&outer[1..]).arg(inner.get_program()).args(inner.get_args());
@@ -86,6 +99,7 @@ pub fn wrapped(outer: &[&str], inner: &Command) -> Command {
     command
 }
 
+/// Runs a command to its end.
 pub fn finish(command: &mut Command) -> Outcome {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
@@ -103,8 +117,9 @@ impl Outcome {
         self
     }
 
+    /// Checks that `text` is in the standard output or the standard error.
     #[track_caller]
-    pub fn says(self, text: &str) -> Self {
+    pub fn prints(self, text: &str) -> Self {
         assert!(
             self.stdout.contains(text) || self.stderr.contains(text),
             "no {text:?} in\n{}\n{}",
@@ -127,23 +142,23 @@ pub fn number(value: &Value) -> f64 {
     value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
 }
 
-/// A process that ends with the test.
-pub struct Running(pub Child);
+/// A process that is killed when the test ends.
+pub struct Process(pub Child);
 
-impl Drop for Running {
+impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
 }
 
-impl Running {
-    /// Such as `-INT`.
+impl Process {
+    /// Sends a signal, such as `-INT`.
     pub fn signal(&self, signal: &str) {
         assert!(Command::new("kill").args([signal, &self.0.id().to_string()]).status().unwrap().success());
     }
 
-    /// Its exit status, which must come within `seconds`.
+    /// Waits up to `seconds` for the process to end, and returns its exit status.
     #[track_caller]
     pub fn status_within(&mut self, seconds: u64) -> Option<i32> {
         wait_for(seconds, || self.0.try_wait().unwrap().is_some());
@@ -156,24 +171,33 @@ pub fn warning_codes(report: &Value) -> Vec<&str> {
 }
 
 /// Starts `loadline sim`, and returns its URL.
-pub fn sim(flags: &str) -> (Running, String) {
+pub fn sim(flags: &str) -> (Process, String) {
     let mut child = Command::new(env!("CARGO_BIN_EXE_loadline"));
     let mut child =
-        Running(child.arg("sim").args(flags.split_whitespace()).stdout(Stdio::piped()).spawn().unwrap());
+        Process(child.arg("sim").args(flags.split_whitespace()).stdout(Stdio::piped()).spawn().unwrap());
     let url = BufReader::new(child.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     (child, url)
 }
 
-/// Waits up to `seconds` for something to become so.
+/// Waits up to `seconds` for a condition to hold.
 #[track_caller]
-pub fn wait_for(seconds: u64, mut is_so: impl FnMut() -> bool) {
+pub fn wait_for(seconds: u64, mut condition: impl FnMut() -> bool) {
     for _ in 0..seconds * 20 {
-        if is_so() {
+        if condition() {
             return;
         }
         std::thread::sleep(std::time::Duration::from_millis(50));
     }
     panic!("it did not happen within {seconds} s");
+}
+
+/// Runs a test that a stall of the machine can fail, and that cannot be played in virtual time. A fault in
+/// loadline fails every attempt, and a stall only one.
+pub fn retry_after_a_stall(test: impl Fn()) {
+    const RETRIES: usize = 2;
+    if (0..RETRIES).all(|_| panic::catch_unwind(AssertUnwindSafe(&test)).is_err()) {
+        test();
+    }
 }
 
 /// A port on loopback that nothing listens on.

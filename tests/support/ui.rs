@@ -7,12 +7,16 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Desk, Running};
+use super::{Process, TestDir};
+
+/// A plan that runs until a test stops it.
+pub const LONG_PLAN: &str = "target.url = 'sim'\nload = { concurrency = 2, duration = '3m' }";
 
 pub struct Ui {
-    pub process: Running,
-    /// The two links that it printed.
+    pub process: Process,
+    /// The link that gives control.
     pub link: String,
+    /// The link that only allows viewing.
     pub view_link: String,
     pub port: u16,
 }
@@ -40,12 +44,12 @@ pub fn token(link: &str) -> &str {
 }
 
 impl Ui {
-    pub fn start(desk: &Desk) -> Self {
-        Self::of(&mut desk.command("ui --no-open --port 0"))
+    pub fn start(dir: &TestDir) -> Self {
+        Self::spawn(&mut dir.command("ui --no-open --port 0"))
     }
 
-    pub fn of(command: &mut Command) -> Self {
-        let mut process = Running(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+    pub fn spawn(command: &mut Command) -> Self {
+        let mut process = Process(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
         let mut lines = BufReader::new(process.0.stdout.take().unwrap()).lines().map(Result::unwrap);
         let (link, second) = (lines.next().unwrap(), lines.next().unwrap());
         let port = url::Url::parse(&link).unwrap().port().unwrap();
@@ -56,7 +60,7 @@ impl Ui {
         format!("http://127.0.0.1:{}{path}", self.port)
     }
 
-    /// Sends `line`, such as `GET /`, and returns the connection. It has a loopback `Host` unless `headers` has one.
+    /// Sends a request such as `GET /`, and returns the connection. The `Host` is loopback unless `headers` has one.
     pub fn open(&self, line: &str, headers: &[&str], body: &str) -> BufReader<TcpStream> {
         let mut head = format!(
             "{line} HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: {}\r\n",
@@ -86,8 +90,8 @@ impl Ui {
         reply
     }
 
-    /// With the right to control.
-    pub fn ask(&self, line: &str) -> Reply {
+    /// Sends a request with the token that gives control.
+    pub fn request(&self, line: &str) -> Reply {
         self.send(line, &[&bearer(&self.link)], "")
     }
 
@@ -100,7 +104,7 @@ impl Ui {
     }
 
     pub fn state_of(&self, name: &str) -> Value {
-        let runs = self.ask("GET /api/runs").json();
+        let runs = self.request("GET /api/runs").json();
         runs.as_array()
             .unwrap()
             .iter()
@@ -110,13 +114,13 @@ impl Ui {
 
     /// Opens a run's WebSocket as a browser does.
     pub fn socket(&self, name: &str, token: &str, more: &[&str]) -> (u16, BufReader<TcpStream>) {
-        let own = [
+        let upgrade = [
             "Connection: Upgrade",
             "Upgrade: websocket",
             "Sec-WebSocket-Version: 13",
             "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==",
         ];
-        let mut socket = self.open(&format!("GET /ws/{name}?{token}"), &[&own, more].concat(), "");
+        let mut socket = self.open(&format!("GET /ws/{name}?{token}"), &[&upgrade, more].concat(), "");
         (read_head(&mut socket).status, socket)
     }
 }

@@ -10,6 +10,7 @@ mod conversations;
 mod deaths;
 mod diagnoses;
 mod disturbances;
+mod end_to_end;
 mod endings;
 mod evidence;
 mod forms;
