@@ -1,5 +1,7 @@
-//! The conductor's real driver. The ticker's thread ticks it and writes the run folder; the workers
-//! make the load, and touch neither.
+//! Sends the load.
+//!
+//! The [`Ticker`] runs on the calling thread, where it ticks the conductor and writes the run folder. The [`Driver`]
+//! owns the load threads, which send the requests and touch neither the conductor nor the folder.
 
 mod counters;
 mod heartbeat;
@@ -27,49 +29,52 @@ use loadline_shared::load::step::Traffic;
 use loadline_shared::log::event::{Cause, Event};
 use loadline_shared::log::record::Record;
 
-use self::prefetch::Feed;
+use self::counters::ThreadCounters;
+use self::prefetch::Prefetcher;
 use self::render_thread::RenderThread;
 pub use self::state::Context;
-use self::state::{Assignment, Ended};
+use self::state::{EndedAttempt, TrafficState};
 pub use self::ticker::{Sender, TickObserver, Ticker};
-use self::waiting::WaitingRoom;
+use self::waiting::WaitQueue;
 use self::worker::{Command, Worker};
 use crate::error::{Error, Result};
 use crate::input::prompt::Renderer;
 use crate::net::scrape::Scraper;
 
-/// The time that the workers get to take up a new traffic before its first request is due.
+/// The time that the load threads get to receive a new traffic before its first request is due.
 const HEAD_START: Duration = Duration::from_millis(2);
-/// Even an idle thread wakes for its heartbeat.
-const MOST_THREADS_A_CORE: u64 = 32;
+/// The limit on load threads for each core. Even an idle thread wakes for its heartbeat.
+const MAX_THREADS_PER_CORE: u64 = 32;
 
-/// A traffic that lacks only the time of its start.
-pub struct Readied {
+/// A traffic that is ready to start, and lacks only its start time.
+pub struct PreparedTraffic {
     traffic: Traffic,
     timetable: Timetable,
-    feed: Feed,
-    waiting: WaitingRoom,
+    prefetcher: Prefetcher,
+    waiting: WaitQueue,
 }
 
+/// The load threads of this process, as one [`Sender`].
 pub struct Driver {
     context: Arc<Context>,
     workers: Vec<Worker>,
-    records: mpsc::Receiver<Ended>,
+    records: mpsc::Receiver<EndedAttempt>,
     scraper: Option<Scraper>,
-    assignment: Option<Arc<Assignment>>,
-    /// What the tokenizer has added to the workers' count of tokens.
+    traffic_state: Option<Arc<TrafficState>>,
+    /// The tokenizer's correction to the load threads' count of tokens.
     recounted: i64,
 }
 
 impl Driver {
+    /// Starts the load threads. They send nothing until a traffic begins.
     pub fn start(context: Context, scraper: Option<Scraper>) -> Result<Self> {
         let context = Arc::new(context);
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
         let threads = context.plan.threads.map_or(cores, |threads| threads.get());
-        if threads > cores * MOST_THREADS_A_CORE {
+        if threads > cores * MAX_THREADS_PER_CORE {
             let cause = format!("{threads} threads would starve each other on {}", count(cores, "core"));
             let remedy =
-                format!("Leave out --threads for one a core, or give at most {MOST_THREADS_A_CORE} a core");
+                format!("Leave out --threads for one a core, or give at most {MAX_THREADS_PER_CORE} a core");
             return Err(Error::bad_input(cause, &remedy));
         }
         let (sender, records) = mpsc::channel();
@@ -78,7 +83,7 @@ impl Driver {
         };
         let workers =
             (0..threads).map(start).collect::<std::io::Result<_>>().map_err(Error::out_of_resources)?;
-        Ok(Self { context, workers, records, scraper, assignment: None, recounted: 0 })
+        Ok(Self { context, workers, records, scraper, traffic_state: None, recounted: 0 })
     }
 
     pub fn threads(&self) -> u64 {
@@ -89,52 +94,76 @@ impl Driver {
         &self.context.gate
     }
 
+    /// Prepares a traffic, and starts it at once.
     pub fn begin(&mut self, conductor: &mut Conductor, traffic: &Traffic) -> Result<()> {
-        let readied = self.prepare(traffic)?;
+        let prepared = self.prepare(traffic)?;
         let start = self.context.clock.now() + HEAD_START;
         conductor.begin(traffic, start);
-        self.launch(readied, start);
+        self.launch(prepared, start);
         Ok(())
     }
 
-    /// Does all that takes time before a traffic can start.
-    pub fn prepare(&self, traffic: &Traffic) -> Result<Readied> {
+    /// Does the slow work that comes before a traffic, such as rendering its first bodies.
+    pub fn prepare(&self, traffic: &Traffic) -> Result<PreparedTraffic> {
         let Context { plan, gate, sources, salt, shard, .. } = &*self.context;
         let (renderer, load) = (Renderer::new(plan, sources, *salt, *traffic), traffic.step.load);
         let burst = shard.part(traffic.step.opening_burst(), load).max(1);
-        let cap = plan.limits.max_concurrency.map(|cap| shard.share(cap.get()) as usize);
-        let waiting =
-            WaitingRoom::new(cap, RenderThread::start(renderer.clone()).map_err(Error::out_of_resources)?);
-        let feed = Feed::start(renderer.clone(), shard.in_load(load), burst as usize, &waiting);
-        Ok(Readied {
+        let max_concurrency =
+            plan.limits.max_concurrency.map(|max_concurrency| shard.share(max_concurrency.get()) as usize);
+        let waiting = WaitQueue::new(
+            max_concurrency,
+            RenderThread::start(renderer.clone()).map_err(Error::out_of_resources)?,
+        );
+        let prefetcher = Prefetcher::start(renderer.clone(), shard.in_load(load), burst as usize, &waiting);
+        Ok(PreparedTraffic {
             traffic: *traffic,
-            feed: feed.map_err(Error::out_of_resources)?,
+            prefetcher: prefetcher.map_err(Error::out_of_resources)?,
             waiting,
             timetable: Timetable::new(&renderer.script, gate.clone(), *shard),
         })
     }
 
-    pub fn launch(&mut self, Readied { traffic, timetable, feed, waiting }: Readied, start: Time) {
+    /// Hands a prepared traffic to the load threads, to begin at `start`.
+    pub fn launch(
+        &mut self,
+        PreparedTraffic { traffic, timetable, prefetcher, waiting }: PreparedTraffic,
+        start: Time,
+    ) {
         let plan = &self.context.plan;
-        let assignment = Arc::new(Assignment {
+        let traffic_state = Arc::new(TrafficState {
             number: traffic.number,
             timetable: Arc::new(timetable.later_by(start)),
             retries: Retries::new(plan, &traffic),
-            feed,
+            prefetcher,
             waiting,
         });
-        self.workers.iter().for_each(|worker| worker.tell(Command::Begin(assignment.clone())));
-        self.assignment = Some(assignment);
+        self.workers.iter().for_each(|worker| worker.send(Command::Begin(traffic_state.clone())));
+        self.traffic_state = Some(traffic_state);
     }
 
-    /// How it stands as a task of a job, with the ended records. `spent` is a limit that the job has reached.
+    /// This process's state as a task of a job, with the records that have ended. `spent` is a limit that the whole
+    /// job has reached.
     pub fn account(&mut self, spent: Option<Cause>) -> (Account, Vec<Record>) {
         spent.into_iter().for_each(|cause| self.gate().close(cause));
         let (records, counters) = (self.take_records(), self.counters());
         (Account { at: self.context.clock.now(), counters, left: self.gate().left() }, records)
     }
 
-    /// Ends the threads, and returns the records of anything still in flight.
+    /// Counts the tokens of a reply with the tokenizer, if the server did not count them.
+    fn recount(&mut self, EndedAttempt { mut record, uncounted }: EndedAttempt) -> Record {
+        let (Some(tokenizer), Some(transcript)) = (&self.context.reply_tokenizer, uncounted) else {
+            return record;
+        };
+        let text = transcript.read();
+        let tokens = tokenizer.count(&text.reasoning) + tokenizer.count(&text.answer);
+        if tokens > 0 {
+            self.recounted += i64::from(tokens) - i64::from(record.useful_tokens());
+            record.recount(tokens);
+        }
+        record
+    }
+
+    /// Ends the threads, and returns the records of any requests that were still in flight.
     pub fn stop(mut self) -> Vec<Record> {
         self.workers.drain(..).for_each(Worker::stop);
         self.take_records()
@@ -143,19 +172,9 @@ impl Driver {
 
 impl Sender for Driver {
     fn take_records(&mut self) -> Vec<Record> {
-        // Taken first, or counting could go on for as long as replies keep coming.
-        let ended: Vec<Ended> = self.records.try_iter().collect();
-        let counted = |Ended { mut record, uncounted }: Ended| {
-            if let Some((tokenizer, spoken)) =
-                self.context.counter.as_ref().zip(uncounted).map(|(tokenizer, text)| (tokenizer, text.read()))
-                && let tokens @ 1.. = tokenizer.count(&spoken.reasoning) + tokenizer.count(&spoken.answer)
-            {
-                self.recounted += i64::from(tokens) - i64::from(record.useful_tokens());
-                record.recount(tokens);
-            }
-            record
-        };
-        ended.into_iter().map(counted).collect()
+        // The channel is drained before any counting, or this could go on for as long as replies keep arriving.
+        let ended: Vec<EndedAttempt> = self.records.try_iter().collect();
+        ended.into_iter().map(|ended| self.recount(ended)).collect()
     }
 
     fn take_events(&mut self) -> Vec<Event> {
@@ -163,20 +182,20 @@ impl Sender for Driver {
     }
 
     fn obey(&mut self, order: Order) {
-        if let (Order::Stop { .. } | Order::Cancel, Some(assignment)) = (order, &self.assignment) {
-            assignment.waiting.close();
+        if let (Order::Stop { .. } | Order::Cancel, Some(traffic_state)) = (order, &self.traffic_state) {
+            traffic_state.waiting.close();
         }
-        self.workers.iter().for_each(|worker| worker.tell(Command::Obey(order)));
+        self.workers.iter().for_each(|worker| worker.send(Command::Obey(order)));
     }
 
     fn counters(&self) -> Counters {
-        let gauges = || self.workers.iter().map(Worker::gauge);
+        let threads = || self.workers.iter().map(Worker::counters);
         Counters {
-            // A worker counts a request as started before it moves its next due time on.
-            next_due: gauges().filter_map(|gauge| gauge.next_due()).min(),
+            // `next_due` is read before `started`, because a load thread updates them in the opposite order.
+            next_due: threads().filter_map(ThreadCounters::next_due).min(),
             started: self.context.gate.started(),
-            sent: gauges().map(|gauge| gauge.sent()).sum(),
-            tokens: gauges().map(|gauge| gauge.tokens()).sum::<i64>() + self.recounted,
+            sent: threads().map(ThreadCounters::sent).sum(),
+            tokens: threads().map(ThreadCounters::tokens).sum::<i64>() + self.recounted,
             spent: self.context.gate.spent(),
             read: None,
         }

@@ -1,4 +1,4 @@
-//! The simulated server: the engine model on the real clock, behind each API that loadline speaks.
+//! The simulated server: the engine of `loadline_sim` on the real clock, behind each API that loadline speaks.
 
 mod http;
 
@@ -20,14 +20,15 @@ use crate::os::clock::RunClock;
 use crate::os::runtime;
 
 pub const MODEL_NAME: &str = "sim";
+const LISTEN_BACKLOG: u32 = 65_535;
 
-/// It serves until the process ends.
-pub struct Running {
+/// A simulated server that has started. It serves until the process ends.
+pub struct SimServer {
     pub address: SocketAddr,
     pub thread: JoinHandle<()>,
 }
 
-/// The server that the target `sim` stands for. It is started on first use.
+/// The address of the server that the target `sim` stands for. The server is started on first use.
 pub fn demo() -> Result<SocketAddr> {
     static ADDRESS: Mutex<Option<SocketAddr>> = Mutex::new(None);
     let mut address = ADDRESS.lock().unwrap_or_else(PoisonError::into_inner);
@@ -37,7 +38,8 @@ pub fn demo() -> Result<SocketAddr> {
     }
 }
 
-pub fn start(model: Model, port: u16) -> Result<Running> {
+/// Starts a server on loopback, on a separate thread. Port 0 means any free port.
+pub fn start(model: Model, port: u16) -> Result<SimServer> {
     let runtime = runtime::one_thread().map_err(Error::out_of_resources)?;
     let (listener, address) = {
         let _context = runtime.enter();
@@ -49,14 +51,14 @@ pub fn start(model: Model, port: u16) -> Result<Running> {
         })?
     };
     let serve = async move {
-        let (engine_handle, jobs) = mpsc::unbounded_channel();
-        tokio::spawn(run(Engine::new(model), jobs));
-        // Otherwise a token would wait for the acknowledgement of the one before it.
+        let (engine_handle, commands) = mpsc::unbounded_channel();
+        tokio::spawn(run(Engine::new(model), commands));
+        // Without TCP_NODELAY, a token would wait for the acknowledgement of the one before it.
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let _ = axum::serve(listener, http::routes(EngineHandle(engine_handle))).await;
     };
     let thread = std::thread::Builder::new().name("sim".into()).spawn(move || runtime.block_on(serve));
-    Ok(Running { address, thread: thread.map_err(Error::out_of_resources)? })
+    Ok(SimServer { address, thread: thread.map_err(Error::out_of_resources)? })
 }
 
 fn listen(port: u16) -> io::Result<(TcpListener, SocketAddr)> {
@@ -64,25 +66,26 @@ fn listen(port: u16) -> io::Result<(TcpListener, SocketAddr)> {
     socket.set_reuseaddr(cfg!(unix))?;
     socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
     let address = socket.local_addr()?;
-    Ok((socket.listen(65_535)?, address))
+    Ok((socket.listen(LISTEN_BACKLOG)?, address))
 }
 
-enum Job {
+/// A message from a request's handler to the engine's task.
+enum Command {
     Submit {
         turn: Turn,
         stream: mpsc::UnboundedSender<Token>,
         answer: oneshot::Sender<std::result::Result<(u64, Time), Refusal>>,
     },
-    HangUp(u64),
-    /// Asks how many requests run, and how many wait.
+    Cancel(u64),
+    /// Asks for the numbers of running and of waiting requests.
     Count(oneshot::Sender<[usize; 2]>),
 }
 
-/// Where requests are handed to the engine.
+/// The channel to the engine's task.
 #[derive(Clone)]
-struct EngineHandle(mpsc::UnboundedSender<Job>);
+struct EngineHandle(mpsc::UnboundedSender<Command>);
 
-/// A request in the engine. Dropping it hangs up.
+/// A request in the engine. Dropping it cancels the request.
 struct Generation {
     id: u64,
     arrived: Time,
@@ -93,50 +96,51 @@ struct Generation {
 impl EngineHandle {
     async fn submit(self, turn: Turn) -> std::result::Result<Generation, Refusal> {
         let ((stream, receiver), (answer, id)) = (mpsc::unbounded_channel(), oneshot::channel());
-        let _ = self.0.send(Job::Submit { turn, stream, answer });
+        let _ = self.0.send(Command::Submit { turn, stream, answer });
         let (id, arrived) = id.await.map_err(|_| Refusal::QueueFull)??;
         Ok(Generation { id, arrived, tokens: receiver, engine_handle: self })
     }
 
     async fn count(self) -> [usize; 2] {
         let (answer, counts) = oneshot::channel();
-        let _ = self.0.send(Job::Count(answer));
+        let _ = self.0.send(Command::Count(answer));
         counts.await.unwrap_or_default()
     }
 }
 
 impl Drop for Generation {
     fn drop(&mut self) {
-        let _ = self.engine_handle.0.send(Job::HangUp(self.id));
+        let _ = self.engine_handle.0.send(Command::Cancel(self.id));
     }
 }
 
-/// Turns the engine as the clock goes. Its own times are exact, so a late wake-up costs no capacity.
-async fn run(mut engine: Engine, mut jobs: mpsc::UnboundedReceiver<Job>) {
+/// Advances the engine with the real clock. The engine computes its own times exactly, so a late wake-up costs no
+/// capacity.
+async fn run(mut engine: Engine, mut commands: mpsc::UnboundedReceiver<Command>) {
     let clock = RunClock::start();
     let mut streams: HashMap<u64, mpsc::UnboundedSender<Token>> = HashMap::new();
-    let mut made = Vec::new();
+    let mut tokens = Vec::new();
     for id in 0.. {
-        let job = tokio::select! {
-            Some(job) = jobs.recv() => Some(job),
+        let command = tokio::select! {
+            Some(command) = commands.recv() => Some(command),
             () = clock.sleep_until(engine.next_at()) => None,
         };
         let now = clock.now();
-        engine.advance(now, &mut made);
-        for token in made.drain(..) {
+        engine.advance(now, &mut tokens);
+        for token in tokens.drain(..) {
             let _ = streams.get(&token.request).map(|stream| stream.send(token));
             if token.last {
                 streams.remove(&token.request);
             }
         }
-        match job {
-            Some(Job::Submit { turn, stream, answer }) => {
+        match command {
+            Some(Command::Submit { turn, stream, answer }) => {
                 let admitted = engine.submit(now, id, turn);
                 streams.extend(admitted.is_ok().then_some((id, stream)));
                 let _ = answer.send(admitted.map(|()| (id, now)));
             }
-            Some(Job::HangUp(id)) if streams.remove(&id).is_some() => engine.cancel(now, id),
-            Some(Job::Count(answer)) => drop(answer.send([engine.running(), engine.waiting()])),
+            Some(Command::Cancel(id)) if streams.remove(&id).is_some() => engine.cancel(now, id),
+            Some(Command::Count(answer)) => drop(answer.send([engine.running(), engine.waiting()])),
             _ => {}
         }
     }

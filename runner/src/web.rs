@@ -66,41 +66,41 @@ pub async fn serve(
 
 /// A request that is not served, with the cause and the remedy.
 #[derive(Debug)]
-struct Refusal(StatusCode, Invalid);
+struct ApiError(StatusCode, Invalid);
 
-type Answer<T> = std::result::Result<T, Refusal>;
+type ApiResult<T> = std::result::Result<T, ApiError>;
 
-impl Refusal {
+impl ApiError {
     fn new(status: StatusCode, cause: impl Into<String>, remedy: &str) -> Self {
         Self(status, Invalid::new(cause, remedy))
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         (self.0, Json(self.1)).into_response()
     }
 }
 
-impl From<Invalid> for Refusal {
+impl From<Invalid> for ApiError {
     fn from(invalid: Invalid) -> Self {
         Self(StatusCode::UNPROCESSABLE_ENTITY, invalid)
     }
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         error.problem.into()
     }
 }
 
 /// Does work that reads files or waits on a thread of its own, so that the server goes on answering.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Answer<T> + Send + 'static) -> Answer<T> {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(own_fault()))
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> ApiResult<T> + Send + 'static) -> ApiResult<T> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(internal_error()))
 }
 
-fn own_fault() -> Refusal {
-    Refusal::new(
+fn internal_error() -> ApiError {
+    ApiError::new(
         StatusCode::INTERNAL_SERVER_ERROR,
         "loadline failed",
         "Its terminal says why; please report it",

@@ -1,4 +1,4 @@
-//! A load thread's counters, which others may read.
+//! The counters of one load thread, which other threads may read.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU64};
@@ -6,17 +6,17 @@ use std::time::Duration;
 
 use loadline_shared::base::units::Time;
 
-/// They have a cache line of their own.
+/// One thread's counters. They are aligned so that no two threads share a cache line.
 #[derive(Debug, Default)]
 #[repr(align(128))]
-pub struct Gauge {
+pub struct ThreadCounters {
     sent: AtomicU64,
     tokens: AtomicI64,
-    /// One more than the next due time in nanoseconds, or zero if there is none.
+    /// The next due time in nanoseconds plus one, or zero if nothing is due.
     next_due: AtomicU64,
 }
 
-impl Gauge {
+impl ThreadCounters {
     pub fn add_sent(&self) {
         self.sent.fetch_add(1, Relaxed);
     }

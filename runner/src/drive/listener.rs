@@ -1,4 +1,4 @@
-//! Listening to an attempt: for the thread's counters, and for the generator's own part in its latency.
+//! Follows an attempt, to update the thread's counters and to measure the generator's own share of the latency.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -8,48 +8,55 @@ use loadline_shared::log::event::Cause;
 use loadline_shared::log::record::{Clock, ErrorKind, Failure, Record};
 use loadline_shared::log::timing::LateReads;
 
-use super::state::Local;
+use super::state::ThreadState;
 use crate::net::{Arrival, Listener, Milestone, is_metered};
 
+/// A time-out is blamed on the generator if its lag is more than the time-out divided by this.
+const STALL_TIMEOUT_DIVISOR: u32 = 10;
+
+/// Measures the generator's lag in one attempt: `lag = send_lag + read_lag`.
 pub struct AttemptListener {
-    local: Rc<Local>,
+    thread_state: Rc<ThreadState>,
     reads: LateReads,
-    /// When the attempt began, and how long after it was due.
-    woke: Option<(Instant, Duration)>,
-    to_send: Duration,
-    /// When there was first a connection.
+    /// When the attempt began, and how long after its due time that was.
+    began: Option<(Instant, Duration)>,
+    /// How much the generator delayed the sending.
+    send_lag: Duration,
+    /// When the attempt first had a connection.
     connected: Option<Instant>,
-    /// The stall of the thread before it read the first output, or the first answer.
-    to_read: Option<Duration>,
+    /// How much the generator delayed reading the first token, or the first token of the answer.
+    read_lag: Option<Duration>,
 }
 
 impl AttemptListener {
-    pub fn new(local: Rc<Local>) -> Self {
+    pub fn new(thread_state: Rc<ThreadState>) -> Self {
         Self {
-            local,
+            thread_state,
             reads: LateReads::default(),
-            woke: None,
-            to_send: Duration::ZERO,
+            began: None,
+            send_lag: Duration::ZERO,
             connected: None,
-            to_read: None,
+            read_lag: None,
         }
     }
 
+    /// Notes that an attempt which was due at `due` begins now.
     pub fn begin(&mut self, due: Time) {
         let now = Instant::now();
-        self.to_send = self.local.context.clock.time_of(now).saturating_sub(due);
-        self.woke = Some((now, self.to_send));
+        self.send_lag = self.thread_state.context.clock.time_of(now).saturating_sub(due);
+        self.began = Some((now, self.send_lag));
     }
 
-    /// `end` is when the attempt ended, if it did so by itself.
+    /// Writes the generator's lag into `record`. `end` is when the attempt ended, unless it was cancelled.
     pub fn mark(&self, record: &mut Record, end: Option<Arrival>) {
-        // A whole reply's first output is its end, and an end that has no stamp is timed as it is read.
-        let at_end = (self.to_read.is_none() || end.is_none_or(|end| end.clock != Clock::Kernel))
-            .then(|| to_read(&self.local, self.connected, Instant::now()));
-        record.lag = self.to_send + self.to_read.max(at_end).unwrap_or_default();
+        // A stall at the end also counts in two cases: the reply was not streamed, so that its end is its first
+        // output; or the end has no kernel timestamp, so that it was timed when it was read.
+        let at_end = (self.read_lag.is_none() || end.is_none_or(|end| end.clock != Clock::Kernel))
+            .then(|| read_lag(&self.thread_state, self.connected, Instant::now()));
+        record.lag = self.send_lag + self.read_lag.max(at_end).unwrap_or_default();
         self.reads.mark(record);
         if record.failed_with(ErrorKind::Timeout)
-            && record.lag * 10 > self.local.context.plan.target.timeout.0
+            && record.lag * STALL_TIMEOUT_DIVISOR > self.thread_state.context.plan.target.timeout.0
         {
             let message = "the time-out ran out while the generator itself was stalled";
             record.error = Some(Failure::new(ErrorKind::Client, message));
@@ -59,16 +66,16 @@ impl AttemptListener {
 
 impl Listener for AttemptListener {
     fn reached(&mut self, milestone: Milestone<'_>) {
-        let Local { context, gauge, heartbeat, nap, .. } = &*self.local;
+        let ThreadState { context, counters, heartbeat, idle_sleep, .. } = &*self.thread_state;
         match milestone {
             Milestone::Connected { handshake_wait } => {
-                // The thread may also have stalled while the request waited for a permit or a connection.
-                let since = |(woke, late): (Instant, Duration)| {
-                    late + (handshake_wait + heartbeat.stall()).min(woke.elapsed())
+                // The thread may also have stalled while the request waited for a permit or for a connection.
+                let lag_so_far = |(began, late): (Instant, Duration)| {
+                    late + (handshake_wait + heartbeat.stall()).min(began.elapsed())
                 };
-                self.to_send = self.woke.map(since).unwrap_or_default();
+                self.send_lag = self.began.map(lag_so_far).unwrap_or_default();
                 if self.connected.replace(Instant::now()).is_none() {
-                    gauge.add_sent();
+                    counters.add_sent();
                 }
             }
             Milestone::Head(headers) => {
@@ -78,13 +85,13 @@ impl Listener for AttemptListener {
                 }
             }
             Milestone::Output { chunks, arrival, is_first } => {
-                gauge.add_tokens(chunks.into());
+                counters.add_tokens(chunks.into());
                 if arrival.clock == Clock::Kernel {
-                    nap.add_stamped(chunks);
+                    idle_sleep.add_stamped(chunks);
                 }
-                let lateness = || to_read(&self.local, self.connected, arrival.at);
+                let lateness = || read_lag(&self.thread_state, self.connected, arrival.at);
                 if is_first {
-                    self.to_read = self.to_read.max(Some(lateness()));
+                    self.read_lag = self.read_lag.max(Some(lateness()));
                 }
                 self.reads.note(chunks, context.clock.time_of(arrival.at), arrival.clock, lateness);
             }
@@ -92,9 +99,10 @@ impl Listener for AttemptListener {
     }
 }
 
-/// A read that holds several packets has the last one's stamp, so its age alone would miss a stall.
-fn to_read(local: &Local, connected: Option<Instant>, arrived: Instant) -> Duration {
+/// How late a read was. The thread's stall counts as well as the age of the bytes, because a read of several packets
+/// has only the last packet's timestamp.
+fn read_lag(thread_state: &ThreadState, connected: Option<Instant>, arrived: Instant) -> Duration {
     connected.map_or(Duration::ZERO, |connected| {
-        local.heartbeat.stall().max(arrived.elapsed()).min(connected.elapsed())
+        thread_state.heartbeat.stall().max(arrived.elapsed()).min(connected.elapsed())
     })
 }

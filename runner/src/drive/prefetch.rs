@@ -1,4 +1,4 @@
-//! The first request of each conversation, made ahead on a thread of its own, in bounded memory.
+//! Renders the first request of each conversation ahead of time, on a separate thread and in bounded memory.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -9,34 +9,37 @@ use std::time::{Duration, Instant};
 use crossbeam_queue::ArrayQueue;
 use loadline_shared::load::shard::Shard;
 
-use super::waiting::{Request, WaitingRoom};
+use super::waiting::{Request, WaitQueue};
 use crate::input::prompt::Renderer;
 
-const MOST_BYTES: usize = 32 << 20;
-/// Enough for a tenth of a second at thousands of requests a second.
-const USUAL_LENGTH: usize = 256;
-/// The longest that a step waits for the bodies of its opening burst.
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
+/// The limit on the memory of the requests in the queue.
+const MAX_QUEUED_BYTES: usize = 32 << 20;
+/// The least capacity of the queue, which lasts a tenth of a second at thousands of requests a second.
+const MIN_CAPACITY: usize = 256;
+/// The limit on how long a step waits for the bodies of its opening burst.
+const MAX_BURST_WAIT: Duration = Duration::from_secs(1);
 
-/// Taking a body from the queue, which has no lock, is what claims its index.
-pub struct Feed {
-    stock: Arc<Stock>,
-    maker: Thread,
+/// A lock-free queue of the next conversations. The thread that pops a conversation is the one that sends it.
+pub struct Prefetcher {
+    buffer: Arc<Buffer>,
+    thread: Thread,
 }
 
-struct Stock {
+/// The queued requests, and the memory that they take.
+struct Buffer {
     queue: ArrayQueue<Request>,
     bytes: AtomicUsize,
 }
 
-impl Stock {
-    /// There is always room for two, however large.
+impl Buffer {
+    /// Whether another request may be added. There is always room for two, however large they are.
     fn has_room(&self) -> bool {
-        !self.queue.is_full() && (self.bytes.load(Relaxed) < MOST_BYTES || self.queue.len() < 2)
+        !self.queue.is_full() && (self.bytes.load(Relaxed) < MAX_QUEUED_BYTES || self.queue.len() < 2)
     }
 
-    fn is_ample(&self) -> bool {
-        self.queue.len() * 2 > self.queue.capacity() || self.bytes.load(Relaxed) * 2 > MOST_BYTES
+    /// Whether the queue is more than half full, by count or by memory.
+    fn is_over_half_full(&self) -> bool {
+        self.queue.len() * 2 > self.queue.capacity() || self.bytes.load(Relaxed) * 2 > MAX_QUEUED_BYTES
     }
 
     fn add(&self, body: Request) {
@@ -45,56 +48,57 @@ impl Stock {
     }
 }
 
-impl Feed {
-    /// Returns once the first `burst` of the shard's endless requests are ready, or as many as fit.
-    /// A request that will have to wait far back in `waiting` comes without its body.
+impl Prefetcher {
+    /// Starts the thread. Returns once the shard's first `burst` requests are ready, or as many of them as fit. A
+    /// request that will wait far back in `waiting` is queued without its body.
     pub fn start(
         renderer: Arc<Renderer>,
         shard: Shard,
         burst: usize,
-        waiting: &WaitingRoom,
+        waiting: &WaitQueue,
     ) -> std::io::Result<Self> {
-        let length = burst.clamp(USUAL_LENGTH, MOST_BYTES / (2 * size_of::<Request>()));
-        let stock = Arc::new(Stock { queue: ArrayQueue::new(length), bytes: AtomicUsize::new(0) });
-        // A short burst may be a guess, as a trace's is, so all its requests get their bodies.
-        let queued_in_burst = if burst > USUAL_LENGTH { waiting.places_with_bodies()..burst } else { 0..0 };
+        let capacity = burst.clamp(MIN_CAPACITY, MAX_QUEUED_BYTES / (2 * size_of::<Request>()));
+        let buffer = Arc::new(Buffer { queue: ArrayQueue::new(capacity), bytes: AtomicUsize::new(0) });
+        // The size of a small burst may be only a guess, as it is for a trace, so all its requests get their bodies.
+        let queued_in_burst = if burst > MIN_CAPACITY { waiting.places_with_bodies()..burst } else { 0..0 };
         let backlog = waiting.backlog();
-        let mut bodies = renderer.drafts(shard).enumerate().map(move |(nth, draft)| {
-            let will_wait = queued_in_burst.contains(&nth) || backlog.load(Relaxed) > USUAL_LENGTH;
+        let mut bodies = renderer.drafts(shard).enumerate().map(move |(index, draft)| {
+            let will_wait = queued_in_burst.contains(&index) || backlog.load(Relaxed) > MIN_CAPACITY;
             if will_wait { Request::Draft(draft) } else { Request::Ready(renderer.render(draft)) }
         });
         let began = Instant::now();
-        while stock.has_room() && stock.queue.len() < burst && began.elapsed() < LONGEST_WAIT {
-            bodies.next().into_iter().for_each(|body| stock.add(body));
+        while buffer.has_room() && buffer.queue.len() < burst && began.elapsed() < MAX_BURST_WAIT {
+            bodies.next().into_iter().for_each(|body| buffer.add(body));
         }
 
-        let weak = Arc::downgrade(&stock);
+        let weak = Arc::downgrade(&buffer);
         let keep_full = move || {
-            while let Some(stock) = weak.upgrade() {
-                if stock.has_room() {
-                    // On a core that it shares with a load thread, that goes first.
-                    if stock.is_ample() {
+            while let Some(buffer) = weak.upgrade() {
+                if buffer.has_room() {
+                    // With enough in the queue, any load thread on the same core goes first.
+                    if buffer.is_over_half_full() {
                         thread::yield_now();
                     }
-                    bodies.next().into_iter().for_each(|body| stock.add(body));
+                    bodies.next().into_iter().for_each(|body| buffer.add(body));
                 } else {
-                    drop(stock);
-                    // The time-out is what ends this thread once the feed is gone.
+                    drop(buffer);
+                    // The time-out lets this thread notice that the queue has been dropped, and end.
                     thread::park_timeout(Duration::from_secs(1));
                 }
             }
         };
-        let maker = thread::Builder::new().name("bodies".into()).spawn(keep_full)?.thread().clone();
-        Ok(Self { stock, maker })
+        let thread = thread::Builder::new().name("bodies".into()).spawn(keep_full)?.thread().clone();
+        Ok(Self { buffer, thread })
     }
 
-    /// `None` if the maker has fallen behind.
+    /// Takes the next request, or returns `None` if the rendering has fallen behind.
     pub fn claim(&self) -> Option<Request> {
-        let Stock { queue, bytes } = &*self.stock;
+        let Buffer { queue, bytes } = &*self.buffer;
         let claimed = queue.pop();
         bytes.fetch_sub(claimed.as_ref().map_or(0, Request::size), Relaxed);
+        // The rendering thread is woken once the queue is less than three quarters full.
         if queue.len() * 4 < queue.capacity() * 3 {
-            self.maker.unpark();
+            self.thread.unpark();
         }
         claimed
     }

@@ -1,5 +1,5 @@
-//! The thread that renders bodies on request: the later turns of conversations as the replies come
-//! in, and the requests that gave up their bodies while they waited.
+//! The thread that renders bodies on demand: the later turns of conversations as their replies arrive, and the
+//! requests that dropped their bodies while they waited.
 
 use std::sync::{Arc, mpsc};
 
@@ -11,7 +11,7 @@ use crate::input::prompt::{CarriedReply, Draft, RenderedRequest, Renderer};
 
 type Job = Box<dyn FnOnce(&Renderer) + Send>;
 
-/// The thread ends when this handle is dropped.
+/// The handle of the thread. Dropping it ends the thread.
 pub struct RenderThread(mpsc::Sender<Job>);
 
 impl RenderThread {
@@ -22,27 +22,28 @@ impl RenderThread {
         Ok(Self(sender))
     }
 
-    /// Orders the turn after `last`, whose reply and record these are.
+    /// Queues the rendering of the turn after `last`. `reply` and `record` belong to `last`.
     pub fn next_turn(
         &self,
         last: RenderedRequest,
         reply: Transcript,
         record: Record,
     ) -> oneshot::Receiver<Option<RenderedRequest>> {
-        self.order(move |renderer| renderer.next_turn(&last, CarriedReply::new(reply.read(), &record)))
+        self.submit(move |renderer| renderer.next_turn(&last, CarriedReply::new(reply.read(), &record)))
     }
 
+    /// Queues the rendering of `draft`.
     pub fn render(&self, draft: Draft) -> oneshot::Receiver<RenderedRequest> {
-        self.order(move |renderer| renderer.render(draft))
+        self.submit(move |renderer| renderer.render(draft))
     }
 
-    fn order<T: Send + 'static>(
+    fn submit<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Renderer) -> T + Send + 'static,
     ) -> oneshot::Receiver<T> {
         let (sender, result) = oneshot::channel();
         let _ = self.0.send(Box::new(move |renderer| {
-            // Nobody waits for the result once the step has been cancelled.
+            // The work is skipped if nobody waits for it, as after a step has been cancelled.
             if !sender.is_closed() {
                 let _ = sender.send(work(renderer));
             }

@@ -1,4 +1,4 @@
-//! One request, from falling due to the record of its last attempt.
+//! One request, from its due time to the record of its last attempt. Retries are scheduled here.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,151 +10,167 @@ use loadline_shared::log::record::{Record, TokenSource};
 use tokio::sync::oneshot;
 
 use super::listener::AttemptListener;
-use super::state::{Assignment, Ended, Local};
+use super::state::{EndedAttempt, ThreadState, TrafficState};
 use super::waiting::{Admission, Request};
 use crate::input::prompt::RenderedRequest;
 use crate::net::{Exchange, LowPriorityQueue, RequestLabel};
 
-/// It leaves exactly one record for each attempt, even if its task is aborted before it has ever run.
-pub struct Flight {
-    local: Rc<Local>,
+/// The state of one request. It sends exactly one record for each attempt, even if its task is aborted before it first
+/// runs.
+pub struct RequestTask {
+    thread_state: Rc<ThreadState>,
     low_priority: Rc<LowPriorityQueue>,
-    assignment: Arc<Assignment>,
+    traffic_state: Arc<TrafficState>,
     user: Option<u64>,
     label: RequestLabel,
-    turn: Request,
-    /// How long the present attempt was held up by the rendering of its body.
+    request: Request,
+    /// How long the current attempt waited for its body to be rendered.
     waited_for_body: Duration,
     exchange: Exchange<AttemptListener>,
-    /// `None` once it has been sent to the conductor.
+    /// The record of the current attempt. It is `None` once the last record has been sent to the conductor.
     record: Option<Record>,
 }
 
-/// The next turn of a conversation, which is still being made.
+/// The next turn of a conversation, which is still being rendered.
 type NextTurn = oneshot::Receiver<Option<RenderedRequest>>;
 
 /// What follows an attempt.
 enum Next {
+    /// The request is tried again at this time.
     Retry(Time),
-    /// With the conversation's next turn and the time at which it is due, if it goes on.
-    Land(Box<Landing<Request>>, Option<(NextTurn, Time)>),
+    /// The request is over. If its conversation goes on, this also holds the next turn and that turn's due time.
+    Done(Box<Landing<Request>>, Option<(NextTurn, Time)>),
 }
 
-impl Flight {
+impl RequestTask {
     pub fn new(
-        local: Rc<Local>,
+        thread_state: Rc<ThreadState>,
         low_priority: Rc<LowPriorityQueue>,
-        assignment: Arc<Assignment>,
+        traffic_state: Arc<TrafficState>,
         start: Start<Request>,
     ) -> Self {
-        let (Start { id, due, user, conversation: turn }, context) = (start, &local.context);
-        let conversation = turn.as_ref();
+        let (Start { id, due, user, conversation: request }, context) = (start, &thread_state.context);
+        let conversation = request.as_ref();
         let record =
             Record { id, due, ..conversation.record(&context.plan.classes[conversation.class].name) };
         let label = RequestLabel {
-            traffic: assignment.number,
+            traffic: traffic_state.number,
             class: conversation.class,
             conversation: conversation.index,
             request: id,
         };
-        let exchange = exchange_for(&local, &turn);
+        let exchange = exchange_for(&thread_state, &request);
         Self {
-            local,
+            thread_state,
             low_priority,
-            assignment,
+            traffic_state,
             user,
             label,
-            turn,
+            request,
             waited_for_body: Duration::ZERO,
             exchange,
             record: Some(record),
         }
     }
 
-    /// Boxed, or the future would have room for the flight twice, in each of many waiting requests.
-    pub async fn fly(mut self: Box<Self>) -> Option<Landing<Request>> {
-        let (mut due, clock) = (self.record.as_ref()?.due, self.local.context.clock);
+    /// Makes attempts until one succeeds or no retry is left. `self` is boxed, or the future of every waiting request
+    /// would hold two copies of it.
+    pub async fn run(mut self: Box<Self>) -> Option<Landing<Request>> {
+        let (mut due, clock) = (self.record.as_ref()?.due, self.thread_state.context.clock);
         loop {
             let next = self.attempt(due).await?;
             match next {
                 Next::Retry(at) => due = at,
-                Next::Land(mut landing, next_turn) => {
-                    // The flight still has the last turn's body, which must not wait with the next turn.
-                    let assignment = self.assignment.clone();
+                Next::Done(mut completion, next_turn) => {
+                    // Dropping `self` frees the last turn's body, which must not stay in memory while the user thinks.
+                    let traffic_state = self.traffic_state.clone();
                     drop(self);
                     if let Some((next_turn, due)) = next_turn
                         && let Ok(Some(next)) = next_turn.await
                     {
-                        let next = landing.next.insert(Request::Ready(next));
-                        assignment.waiting.hold(next, due, clock).await;
+                        let next = completion.next.insert(Request::Ready(next));
+                        traffic_state.waiting.hold(next, due, clock).await;
                     }
-                    return Some(*landing);
+                    return Some(*completion);
                 }
             }
-            self.assignment.waiting.hold(&mut self.turn, due, clock).await;
+            self.traffic_state.waiting.hold(&mut self.request, due, clock).await;
             clock.sleep_until(Some(due)).await;
         }
     }
 
+    /// Waits for admission, and makes one attempt. Returns `None` if the step was stopped first.
     async fn attempt(&mut self, due: Time) -> Option<Next> {
-        let (local, assignment) = (self.local.clone(), self.assignment.clone());
+        let (thread_state, traffic_state) = (self.thread_state.clone(), self.traffic_state.clone());
         self.exchange.listener().begin(due);
-        let Admission { permit, waited_for_body } = assignment.waiting.admit(&mut self.turn).await?;
+        let Admission { permit, waited_for_body } = traffic_state.waiting.admit(&mut self.request).await?;
         self.waited_for_body = waited_for_body;
-        let (body, low_priority) = (self.turn.ready()?.body.clone(), Some(&*self.low_priority));
-        let _stream = local.streams.clone();
-        // Boxed, or every waiting request would carry room for a whole exchange.
-        let used =
-            Box::pin(self.exchange.run(&local.context.server, &local.pool, body, self.label, low_priority))
-                .await;
-        let landed = self.land();
+        let (body, low_priority) = (self.request.ready()?.body.clone(), Some(&*self.low_priority));
+        let _stream = thread_state.streams.clone();
+        // The future is boxed, or every waiting request would reserve memory for a whole exchange.
+        let used = Box::pin(self.exchange.run(
+            &thread_state.context.server,
+            &thread_state.pool,
+            body,
+            self.label,
+            low_priority,
+        ))
+        .await;
+        let next = self.finish_attempt();
         drop(permit);
         if let Some(used) = used {
-            tokio::task::spawn_local(async move { local.pool.give_back(used).await });
+            tokio::task::spawn_local(async move { thread_state.pool.give_back(used).await });
         }
-        landed
+        next
     }
 
-    fn land(&mut self) -> Option<Next> {
+    /// Completes and sends the attempt's record, and asks the retry policy what comes next. Returns `None` if the
+    /// record was already sent.
+    fn finish_attempt(&mut self) -> Option<Next> {
         let end = self.exchange.end();
         let mut record = self.exchange.conclude(self.record.take()?);
         self.exchange.listener().mark(&mut record, end);
         record.lag += std::mem::take(&mut self.waited_for_body);
-        self.local.gauge.add_tokens(record.uncounted_tokens());
-        let context = &self.local.context;
+        self.thread_state.counters.add_tokens(record.uncounted_tokens());
+        let context = &self.thread_state.context;
         context.gate.settle(&record);
-        if let Some(next) = self.assignment.retries.after(&mut record, self.turn.as_ref(), &context.gate) {
+        if let Some(next) =
+            self.traffic_state.retries.after(&mut record, self.request.as_ref(), &context.gate)
+        {
             let at = record.ended + record.retry_in.unwrap_or_default();
-            (self.record, self.exchange) = (Some(next), exchange_for(&self.local, &self.turn));
-            let _ = self.local.records.send(Ended { record, uncounted: None });
+            (self.record, self.exchange) = (Some(next), exchange_for(&self.thread_state, &self.request));
+            let _ = self.thread_state.records.send(EndedAttempt { record, uncounted: None });
             return Some(Next::Retry(at));
         }
-        let (landing, transcript) =
-            (Landing::new(self.user, self.turn.as_ref(), &record), self.exchange.transcript());
-        let carried = transcript.as_ref().filter(|_| landing.goes_on()).cloned();
-        let next_turn = carried.zip(self.turn.ready()).map(|(reply, last)| {
+        let (completion, transcript) =
+            (Landing::new(self.user, self.request.as_ref(), &record), self.exchange.transcript());
+        let carried = transcript.as_ref().filter(|_| completion.goes_on()).cloned();
+        let next_turn = carried.zip(self.request.ready()).map(|(reply, last)| {
             let due = record.ended + last.conversation.part().think;
-            (self.assignment.waiting.renderer.next_turn(last.clone(), reply, record.clone()), due)
+            (self.traffic_state.waiting.renderer.next_turn(last.clone(), reply, record.clone()), due)
         });
         let uncounted =
             transcript.filter(|_| record.is_ok() && record.token_source != Some(TokenSource::Usage));
-        // The conductor is gone only if the run is being abandoned.
-        let _ = self.local.records.send(Ended { record, uncounted });
-        Some(Next::Land(Box::new(landing), next_turn))
+        // Sending fails only if the run is being abandoned.
+        let _ = self.thread_state.records.send(EndedAttempt { record, uncounted });
+        Some(Next::Done(Box::new(completion), next_turn))
     }
 }
 
-fn exchange_for(local: &Rc<Local>, turn: &Request) -> Exchange<AttemptListener> {
-    let context = &local.context;
-    let mut exchange = Exchange::new(&context.server, context.clock, AttemptListener::new(local.clone()));
-    if turn.as_ref().turns_left() > 0 || context.counter.is_some() {
+/// A new exchange, which keeps the reply's text if a later turn or the tokenizer needs it.
+fn exchange_for(thread_state: &Rc<ThreadState>, request: &Request) -> Exchange<AttemptListener> {
+    let context = &thread_state.context;
+    let mut exchange =
+        Exchange::new(&context.server, context.clock, AttemptListener::new(thread_state.clone()));
+    if request.as_ref().turns_left() > 0 || context.reply_tokenizer.is_some() {
         exchange.keep_text(&context.server);
     }
     exchange
 }
 
-impl Drop for Flight {
+impl Drop for RequestTask {
+    /// Records a request that was cancelled.
     fn drop(&mut self) {
-        self.land();
+        self.finish_attempt();
     }
 }

@@ -1,4 +1,4 @@
-//! The state that is shared: by a whole run, by the threads of one step, and by the requests of one thread.
+//! The shared state of the load, at three scopes: a whole run, one traffic, and one thread.
 
 use std::rc::Rc;
 use std::sync::{Arc, mpsc};
@@ -11,11 +11,11 @@ use loadline_shared::log::record::Record;
 use loadline_shared::plan::Plan;
 use loadline_wire::Transcript;
 
-use super::counters::Gauge;
+use super::counters::ThreadCounters;
 use super::heartbeat::Heartbeat;
-use super::idle_sleep::Nap;
-use super::prefetch::Feed;
-use super::waiting::WaitingRoom;
+use super::idle_sleep::IdleSleep;
+use super::prefetch::Prefetcher;
+use super::waiting::WaitQueue;
 use crate::input::prompt::{PromptSources, RunSalt};
 use crate::input::tokenizer::Tokenizer;
 use crate::net::{Pool, Server};
@@ -25,39 +25,42 @@ use crate::os::clock::RunClock;
 pub struct Context {
     pub plan: Plan,
     pub server: Server,
+    /// Enforces the limits on requests and tokens.
     pub gate: Arc<Gate>,
     pub sources: PromptSources,
     pub salt: RunSalt,
-    /// Counts the tokens of replies that come without usage; `None` if all are expected to have it.
-    pub counter: Option<Arc<Tokenizer>>,
+    /// Counts the tokens of replies that have no usage. It is `None` if every reply is expected to have usage, or if
+    /// there is no tokenizer.
+    pub reply_tokenizer: Option<Arc<Tokenizer>>,
+    /// This process's part of the load.
     pub shard: Shard,
     pub clock: RunClock,
 }
 
-/// A request that has ended.
-pub struct Ended {
+/// An attempt that has ended.
+pub struct EndedAttempt {
     pub record: Record,
-    /// The text of a reply that the server has not counted, if it was kept.
+    /// The text of a reply whose tokens the server did not count, if the text was kept.
     pub uncounted: Option<Transcript>,
 }
 
-/// One traffic, as every worker gets it.
-pub struct Assignment {
+/// What all the load threads share while they send one traffic.
+pub struct TrafficState {
     pub number: u32,
     pub timetable: Arc<Timetable>,
     pub retries: Retries,
-    pub feed: Feed,
-    pub waiting: WaitingRoom,
+    pub prefetcher: Prefetcher,
+    pub waiting: WaitQueue,
 }
 
 /// What the requests of one thread share.
-pub struct Local {
+pub struct ThreadState {
     pub context: Arc<Context>,
-    pub gauge: Arc<Gauge>,
-    pub records: mpsc::Sender<Ended>,
+    pub counters: Arc<ThreadCounters>,
+    pub records: mpsc::Sender<EndedAttempt>,
     pub pool: Pool,
     pub heartbeat: Heartbeat,
-    pub nap: Arc<Nap>,
-    /// Each request that is being sent or read holds a clone, so that those are counted apart from waiting ones.
+    pub idle_sleep: Arc<IdleSleep>,
+    /// Each request that is being sent or read holds a clone, so the reference count gives the number of open streams.
     pub streams: Rc<()>,
 }

@@ -1,4 +1,4 @@
-//! The one run loop: it ticks the conductor and writes the run folder, whatever sends the requests.
+//! The run loop. Ten times a second it collects records, ticks the conductor and writes the run folder.
 
 use loadline_shared::base::units::Time;
 use loadline_shared::control::conductor::{Conductor, Counters, Order, TICK};
@@ -6,15 +6,16 @@ use loadline_shared::log::event::{Cause, Event};
 use loadline_shared::log::job::Loss;
 use loadline_shared::log::record::Record;
 
-use crate::os::clock::{RunClock, TimeOfDay, since_epoch};
+use crate::os::clock::{RunClock, WallClockStart, since_epoch};
 use crate::os::signal::Interrupts;
 use crate::store::RunWriter;
 
-/// Load threads, an engine in a Python process, or the tasks of a job.
+/// Whatever sends the requests: load threads, an engine in a Python process, or the tasks of a job.
 pub trait Sender {
-    /// Fetches from elsewhere what the other methods will hand over. It may be given up halfway.
+    /// Fetches from other processes what the other methods will return. It must be safe to cancel.
     async fn gather(&mut self) {}
 
+    /// The tasks of a job that were lost since the last call.
     fn take_losses(&mut self) -> Vec<Loss> {
         Vec::new()
     }
@@ -22,13 +23,15 @@ pub trait Sender {
     /// The attempts that have ended since the last call.
     fn take_records(&mut self) -> Vec<Record>;
 
+    /// The events, such as scraped metrics, since the last call.
     fn take_events(&mut self) -> Vec<Event> {
         Vec::new()
     }
 
-    /// Its `sent` and `tokens` are its own alone.
+    /// The current counters. `sent` and `tokens` cover only this sender, and not earlier senders of the run.
     fn counters(&self) -> Counters;
 
+    /// Carries out an order of the conductor.
     fn obey(&mut self, order: Order);
 }
 
@@ -44,25 +47,27 @@ pub trait TickObserver {
     fn finish(self: Box<Self>);
 }
 
+/// The run loop, which is the same for every kind of [`Sender`].
 pub struct Ticker {
     pub conductor: Conductor,
     pub folder: RunWriter,
     pub clock: RunClock,
-    pub time_of_day: TimeOfDay,
+    pub wall_clock_start: WallClockStart,
     pub interrupts: Interrupts,
     pub progress: Option<Box<dyn TickObserver>>,
-    /// What the senders before the present one have counted.
+    /// The totals of the senders that came before the current one, as in a batch of several engines.
     pub earlier: Counters,
 }
 
 impl Ticker {
-    /// Until the traffic that has begun has drained. An interrupt ends it in good order.
+    /// Ticks until the current traffic has drained. An interrupt stops the traffic in good order.
     pub async fn play(&mut self, sender: &mut impl Sender) {
         while !self.conductor.is_drained() {
             self.tick(sender).await;
         }
     }
 
+    /// Waits for the next tick, or for an interrupt or the time limit if that comes first.
     pub async fn tick(&mut self, sender: &mut impl Sender) {
         let gathered = async {
             tokio::time::sleep(TICK).await;
@@ -72,7 +77,7 @@ impl Ticker {
             biased;
             () = self.interrupts.next() => Some(Cause::Interrupted),
             () = gathered => {
-                self.take_from(sender);
+                self.collect_from(sender);
                 self.folder.cause_to_halt()
             }
             () = self.clock.sleep_until(self.conductor.overdue()) => Some(Cause::MaxTime),
@@ -82,11 +87,11 @@ impl Ticker {
         }
     }
 
-    fn take_from(&mut self, sender: &mut impl Sender) {
+    fn collect_from(&mut self, sender: &mut impl Sender) {
         for loss in sender.take_losses() {
             self.conductor.lose(loss).into_iter().for_each(|order| sender.obey(order));
         }
-        // Records first, so that the counters and the time are not behind them.
+        // The records are taken first, so that the counters and the time are never older than a record.
         let mut ended = sender.take_records();
         if let Some(order) = self.conductor.tick(self.clock.now(), self.totals(sender), &mut ended) {
             sender.obey(order);
@@ -94,21 +99,25 @@ impl Ticker {
         if let Some(progress) = &mut self.progress {
             progress.update(self.clock.now(), &self.conductor, &ended);
         }
-        self.folder.append(self.time_of_day.jump(since_epoch(), self.clock.now()).as_slice(), &[]);
+        self.folder.append(self.wall_clock_start.jump(since_epoch(), self.clock.now()).as_slice(), &[]);
         self.folder.append(&[sender.take_events(), self.conductor.take_events()].concat(), &ended);
     }
 
     fn totals(&self, sender: &impl Sender) -> Counters {
-        let own = sender.counters();
-        Counters { sent: self.earlier.sent + own.sent, tokens: self.earlier.tokens + own.tokens, ..own }
+        let current = sender.counters();
+        Counters {
+            sent: self.earlier.sent + current.sent,
+            tokens: self.earlier.tokens + current.tokens,
+            ..current
+        }
     }
 
-    /// To be called when `sender` has sent its last.
-    pub fn take_leave_of(&mut self, sender: &impl Sender) {
+    /// Adds the counters of `sender` to the totals. Call this when `sender` has finished and another may follow.
+    pub fn retire(&mut self, sender: &impl Sender) {
         self.earlier = self.totals(sender);
     }
 
-    /// Files any last records, and ends the run.
+    /// Writes the last records and the end of the run.
     pub fn finish(mut self, mut ended: Vec<Record>) -> (Conductor, RunWriter) {
         self.conductor.finish(self.clock.now(), &mut ended);
         self.folder.append(&self.conductor.take_events(), &ended);

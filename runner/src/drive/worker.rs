@@ -1,4 +1,4 @@
-//! A thread that makes load: one runtime, one schedule, and a task for each request.
+//! A load thread: one runtime, one schedule, and a task for each request.
 
 use std::rc::Rc;
 use std::sync::{Arc, mpsc};
@@ -13,124 +13,152 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 
-use super::counters::Gauge;
+use super::counters::ThreadCounters;
 use super::heartbeat::Heartbeat;
-use super::idle_sleep::Nap;
-use super::request_task::Flight;
-use super::state::{Assignment, Context, Ended, Local};
+use super::idle_sleep::IdleSleep;
+use super::request_task::RequestTask;
+use super::state::{Context, EndedAttempt, ThreadState, TrafficState};
 use super::waiting::Request;
 use crate::net::{LowPriorityQueue, Pool};
 use crate::os::clock::RunClock;
 use crate::os::kernel::Alarm;
 
-/// After starting this many requests in a row, the thread sees to its sockets.
-const BURST: usize = 32;
-/// The wait for a body that is not ready.
-const RETRY: Duration = Duration::from_millis(1);
+/// After starting this many requests in a row, the thread reads its sockets.
+const MAX_STARTS_IN_A_ROW: usize = 32;
+/// How long to wait before trying again, if a due request has no body yet.
+const BODY_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
+/// A message from the run loop to a load thread.
 pub enum Command {
-    Begin(Arc<Assignment>),
+    Begin(Arc<TrafficState>),
     Obey(Order),
 }
 
+/// The handle of a load thread.
 pub struct Worker {
     commands: UnboundedSender<Command>,
-    gauge: Arc<Gauge>,
+    counters: Arc<ThreadCounters>,
     thread: JoinHandle<()>,
 }
 
 impl Worker {
-    /// `own` says which users it looks after.
-    pub fn start(context: Arc<Context>, own: Shard, records: mpsc::Sender<Ended>) -> std::io::Result<Self> {
-        let ((commands, inbox), gauge, nap) =
-            (unbounded_channel(), Arc::<Gauge>::default(), Arc::<Nap>::default());
-        let (runtime, its_gauge) =
-            (napping_runtime(context.clock, gauge.clone(), nap.clone())?, gauge.clone());
+    /// Starts a thread that sends the users of `shard`.
+    pub fn start(
+        context: Arc<Context>,
+        shard: Shard,
+        records: mpsc::Sender<EndedAttempt>,
+    ) -> std::io::Result<Self> {
+        let ((commands, inbox), counters, idle_sleep) =
+            (unbounded_channel(), Arc::<ThreadCounters>::default(), Arc::<IdleSleep>::default());
+        let (runtime, shared_counters) =
+            (build_runtime(context.clock, counters.clone(), idle_sleep.clone())?, counters.clone());
         let alarm = {
             let _within = runtime.enter();
             Alarm::new(context.clock)?
         };
         let thread = thread::Builder::new().name("load".into()).spawn(move || {
-            let local = Local {
+            let thread_state = ThreadState {
                 context,
-                gauge: its_gauge,
+                counters: shared_counters,
                 records,
                 pool: Pool::default(),
                 heartbeat: Heartbeat::new(),
-                nap,
+                idle_sleep,
                 streams: Rc::default(),
             };
-            // Apart from `local`, which the lane's own tasks hold, so that both are dropped in the end.
+            // The queue is kept outside `thread_state`. Its tasks hold `thread_state`, so that would be a reference cycle.
             let low_priority = Rc::<LowPriorityQueue>::default();
-            low_priority.block_on(&runtime, work(Rc::new(local), low_priority.clone(), own, alarm, inbox));
+            low_priority.block_on(
+                &runtime,
+                run_thread(Rc::new(thread_state), low_priority.clone(), shard, alarm, inbox),
+            );
         })?;
-        Ok(Self { commands, gauge, thread })
+        Ok(Self { commands, counters, thread })
     }
 
-    pub fn tell(&self, command: Command) {
+    pub fn send(&self, command: Command) {
         self.commands.send(command).expect("a worker runs until it is stopped");
     }
 
-    pub fn gauge(&self) -> &Gauge {
-        &self.gauge
+    pub fn counters(&self) -> &ThreadCounters {
+        &self.counters
     }
 
-    /// Cancels anything still in flight, and waits for its records.
+    /// Cancels any requests in flight, and waits until their records have been sent.
     pub fn stop(self) {
         drop(self.commands);
         self.thread.join().expect("a worker does not panic");
     }
 }
 
-fn napping_runtime(clock: RunClock, gauge: Arc<Gauge>, nap: Arc<Nap>) -> std::io::Result<Runtime> {
+/// A runtime that may sleep briefly before it parks. See [`IdleSleep`].
+fn build_runtime(
+    clock: RunClock,
+    counters: Arc<ThreadCounters>,
+    idle_sleep: Arc<IdleSleep>,
+) -> std::io::Result<Runtime> {
     let before_parking =
-        move || nap.length(clock.now(), gauge.next_due()).into_iter().for_each(thread::sleep);
+        move || idle_sleep.length(clock.now(), counters.next_due()).into_iter().for_each(thread::sleep);
     Builder::new_current_thread().enable_all().on_thread_park(before_parking).build()
 }
 
-async fn work(
-    local: Rc<Local>,
+/// Sends one traffic after another, until the channel of commands closes.
+async fn run_thread(
+    thread_state: Rc<ThreadState>,
     low_priority: Rc<LowPriorityQueue>,
-    own: Shard,
+    shard: Shard,
     mut alarm: Alarm,
     mut inbox: UnboundedReceiver<Command>,
 ) {
-    let beating = local.clone();
-    tokio::task::spawn_local(async move { beating.heartbeat.beat().await });
+    let for_heartbeat = thread_state.clone();
+    tokio::task::spawn_local(async move { for_heartbeat.heartbeat.beat().await });
     let mut next = inbox.recv().await;
-    while let Some(Command::Begin(assignment)) = next {
-        next = serve(&local, &low_priority, own, &assignment, &mut alarm, &mut inbox).await;
+    while let Some(Command::Begin(traffic_state)) = next {
+        next =
+            send_traffic(&thread_state, &low_priority, shard, &traffic_state, &mut alarm, &mut inbox).await;
     }
 }
 
-/// Sends one traffic, until told to begin the next.
-async fn serve(
-    local: &Rc<Local>,
+/// Sends one traffic. Returns the command that begins the next, or `None` if the thread should end.
+async fn send_traffic(
+    thread_state: &Rc<ThreadState>,
     low_priority: &Rc<LowPriorityQueue>,
-    own: Shard,
-    assignment: &Arc<Assignment>,
+    shard: Shard,
+    traffic_state: &Arc<TrafficState>,
     alarm: &mut Alarm,
     inbox: &mut UnboundedReceiver<Command>,
 ) -> Option<Command> {
-    let clock = local.context.clock;
-    let mut schedule: Schedule<Request> = Schedule::new(assignment.timetable.clone(), own);
-    let mut flights: JoinSet<Option<Landing<Request>>> = JoinSet::new();
+    let clock = thread_state.context.clock;
+    let mut schedule: Schedule<Request> = Schedule::new(traffic_state.timetable.clone(), shard);
+    let mut tasks: JoinSet<Option<Landing<Request>>> = JoinSet::new();
     loop {
         let now = clock.now();
-        let due = std::iter::from_fn(|| schedule.poll(now, || assignment.feed.claim())).take(BURST);
+        let due = std::iter::from_fn(|| schedule.poll(now, || traffic_state.prefetcher.claim()))
+            .take(MAX_STARTS_IN_A_ROW);
         let started = due
             .map(|start| {
-                let flight = Flight::new(local.clone(), low_priority.clone(), assignment.clone(), start);
-                flights.spawn_local(Box::new(flight).fly())
+                let task = RequestTask::new(
+                    thread_state.clone(),
+                    low_priority.clone(),
+                    traffic_state.clone(),
+                    start,
+                );
+                tasks.spawn_local(Box::new(task).run())
             })
             .count();
         let next_due = schedule.next_due();
-        local.gauge.set_next_due(next_due);
-        local.nap.set_streams(Rc::strong_count(&local.streams) - 1);
-        let rest = async {
+        thread_state.counters.set_next_due(next_due);
+        thread_state.idle_sleep.set_streams(Rc::strong_count(&thread_state.streams) - 1);
+        let wait = async {
             match started {
-                BURST => low_priority.yield_to_readers().await,
-                _ => alarm.sleep_until(next_due.map(|due| if due > now { due } else { now + RETRY })).await,
+                MAX_STARTS_IN_A_ROW => low_priority.yield_to_readers().await,
+                _ => {
+                    alarm
+                        .sleep_until(
+                            next_due.map(|due| if due > now { due } else { now + BODY_POLL_INTERVAL }),
+                        )
+                        .await
+                }
             }
         };
         tokio::select! {
@@ -140,17 +168,18 @@ async fn serve(
                 Some(Command::Obey(Order::Stop { at })) => schedule.stop(at),
                 Some(Command::Obey(Order::Cancel)) => {
                     schedule.stop(Time::ZERO);
-                    flights.abort_all();
+                    tasks.abort_all();
                 }
                 next => return next,
             },
-            Some(landing) = flights.join_next() => match landing {
-                Ok(Some(landing)) => schedule.release(landing),
-                // Its user would never send again, and the step would run below the load that it states.
-                Err(fault) if fault.is_panic() => std::panic::resume_unwind(fault.into_panic()),
+            Some(completion) = tasks.join_next() => match completion {
+                Ok(Some(completion)) => schedule.release(completion),
+                // A panic is passed on. Otherwise the request's user would never send again, and the step would run
+                // below its stated load.
+                Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
                 Ok(None) | Err(_) => {}
             },
-            () = rest => {}
+            () = wait => {}
         }
     }
 }

@@ -116,7 +116,7 @@ async fn serve(
         ticker.play(&mut driver).await;
         *next = ticker.conductor.next_traffic();
     }
-    ticker.take_leave_of(&driver);
+    ticker.retire(&driver);
     driver.stop();
     Ok(())
 }

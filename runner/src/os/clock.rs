@@ -1,10 +1,11 @@
-//! The run's clock: `shared` is handed times that count from its start.
+//! The run's clock. Every time that is passed to `shared` counts from the start of this clock.
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use loadline_shared::base::units::Time;
 use loadline_shared::log::event::Event;
 
+/// A monotonic clock that reads zero at the start of a run.
 #[derive(Debug, Clone, Copy)]
 pub struct RunClock(Instant);
 
@@ -17,11 +18,12 @@ impl RunClock {
         self.0.elapsed()
     }
 
+    /// The reading of this clock at `instant`.
     pub fn time_of(self, instant: Instant) -> Time {
         instant.saturating_duration_since(self.0)
     }
 
-    /// The time of day at which it read zero.
+    /// The Unix time at which this clock read zero.
     pub fn since_epoch(self) -> Duration {
         since_epoch().saturating_sub(self.now())
     }
@@ -35,16 +37,17 @@ impl RunClock {
     }
 }
 
-/// The time of day.
+/// The current Unix time.
 pub fn since_epoch() -> Duration {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
-/// When the run started, by the time of day. Viewers tell from that whether its last tick is recent.
-pub struct TimeOfDay(pub Duration);
+/// The Unix time at which the run's clock read zero, as last written to the folder. Viewers need it to tell whether
+/// the last tick is recent.
+pub struct WallClockStart(pub Duration);
 
-impl TimeOfDay {
-    /// An event if the time of day and the run's clock have drifted apart since the last one.
+impl WallClockStart {
+    /// Returns an event if the wall clock has jumped against the run's clock since the last such event.
     pub fn jump(&mut self, since_epoch: Duration, now: Time) -> Option<Event> {
         const TOLERANCE: Duration = Duration::from_secs(2);
         let start = since_epoch.saturating_sub(now);
@@ -60,10 +63,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_jump_in_the_time_of_day_is_noted_once() {
-        let (seconds, mut day) = (Duration::from_secs, TimeOfDay(Duration::from_secs(1000)));
+    fn a_jump_of_the_wall_clock_is_noted_once() {
+        let (seconds, mut wall_clock) = (Duration::from_secs, WallClockStart(Duration::from_secs(1000)));
         let jumps =
-            [(1006, 5), (1100, 6), (1101, 7)].map(|(time, now)| day.jump(seconds(time), seconds(now)));
+            [(1006, 5), (1100, 6), (1101, 7)].map(|(time, now)| wall_clock.jump(seconds(time), seconds(now)));
         assert_eq!(jumps, [None, Some(Event::Clock { since_epoch: seconds(1094) }), None]);
     }
 }

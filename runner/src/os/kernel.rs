@@ -1,6 +1,6 @@
-//! What Linux does better than the portable calls: the times of reads, exact timers and the descriptor table.
+//! The calls that are more exact on Linux: timestamps of reads, timers, and growing the descriptor table.
 //!
-//! Other systems get `portable`. So does Linux without the default feature, which is how that is tested.
+//! Other systems use `portable`. So does Linux without the `linux-timing` feature, which is how `portable` is tested.
 
 cfg_select! {
     all(target_os = "linux", feature = "linux-timing") => {
@@ -13,8 +13,8 @@ cfg_select! {
     }
 }
 
-/// Every request in flight is a file descriptor, so this raises their limit as far as it goes. If that
-/// fails, records will say when they run out. To be called before any thread is started.
+/// Raises the limit on open files as far as possible, because each request in flight needs a socket. If that fails,
+/// the records will show when sockets run out. Call this before any thread is started.
 pub fn make_room_for_sockets() {
     if let Ok(limit) = rlimit::increase_nofile_limit(u64::MAX) {
         grow_descriptor_table(limit);
@@ -29,7 +29,7 @@ mod tests {
     use crate::os::clock::RunClock;
 
     #[tokio::test]
-    async fn it_never_rings_early_whatever_it_was_set_for_before() {
+    async fn an_alarm_never_wakes_early_after_an_abandoned_sleep() {
         let (clock, ms) = (RunClock::start(), Duration::from_millis);
         let mut alarm = Alarm::new(clock).unwrap();
         for abandoned in [Some(ms(5)), Some(ms(3_600_000)), None] {

@@ -1,4 +1,4 @@
-//! Interrupts: Ctrl-C, SIGTERM and SIGHUP, or word from the app.
+//! Interrupts: Ctrl-C, SIGTERM, SIGHUP, or a message from the app.
 
 use std::io;
 use std::sync::atomic::AtomicBool;
@@ -10,8 +10,9 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::runtime;
 
-/// `timeout` and others signal a process and then its whole group, which is one interrupt.
-const ECHO: Duration = Duration::from_millis(50);
+/// Signals that come within this time count as one, because `timeout` and similar tools signal a process and then its
+/// whole group.
+const DUPLICATE_WINDOW: Duration = Duration::from_millis(50);
 
 static HAS_HUNG_UP: AtomicBool = AtomicBool::new(false);
 
@@ -25,18 +26,18 @@ struct Listener {
     is_hangup: bool,
 }
 
-/// Interrupts are kept from its creation on, so that none is missed between two waits.
+/// A queue of interrupts. They are kept from its creation on, so that none is missed between two waits.
 pub struct Interrupts(UnboundedReceiver<()>);
 
 impl Interrupts {
-    /// Interrupts that come from the sender.
+    /// A queue of interrupts that come from the returned sender, and not from signals.
     pub fn channel() -> (UnboundedSender<()>, Self) {
         let (sender, receiver) = unbounded_channel();
         (sender, Self(receiver))
     }
 
-    /// The first signal is an interrupt. A second ends the process, whatever its other threads are stuck in.
-    /// A SIGHUP is never that second one: a closing terminal and its shell each send one.
+    /// Catches signals from now on. The first signal is an interrupt. A second one calls `abort`, whatever the other
+    /// threads are doing. SIGHUP never counts as the second, because a closing terminal and its shell each send one.
     pub fn catch(abort: fn() -> !) -> io::Result<Self> {
         let runtime = runtime::one_thread()?;
         let mut listeners = {
@@ -56,7 +57,7 @@ impl Interrupts {
                         first = Some(Instant::now());
                         let _ = sender.send(());
                     }
-                    Some(first) if !is_hangup && first.elapsed() > ECHO => abort(),
+                    Some(first) if !is_hangup && first.elapsed() > DUPLICATE_WINDOW => abort(),
                     Some(_) => {}
                 }
             }
@@ -65,6 +66,7 @@ impl Interrupts {
         Ok(interrupts)
     }
 
+    /// Waits for the next interrupt. If no more can come, this never returns.
     pub async fn next(&mut self) {
         if self.0.recv().await.is_none() {
             std::future::pending().await
@@ -72,12 +74,12 @@ impl Interrupts {
     }
 }
 
-/// Whether a SIGHUP has come, after which the terminal may be gone.
+/// Whether a SIGHUP has arrived, after which the terminal may be gone.
 pub fn has_hung_up() -> bool {
     HAS_HUNG_UP.load(Relaxed)
 }
 
-/// Makes a write past `ulimit -f` fail as it would on a full disk, where it would kill the process.
+/// Makes a write past `ulimit -f` fail with an error, as on a full disk. By default it would kill the process.
 pub fn survive_size_limit() {
     #[cfg(unix)]
     drop(signal_hook::flag::register(libc::SIGXFSZ, Default::default()));
@@ -91,8 +93,10 @@ fn listen() -> io::Result<Vec<Listener>> {
     kinds.map(|kind| Ok(Listener { signal: signal(kind)?, is_hangup: Some(kind) == hangup })).collect()
 }
 
-/// Whether the process may have been started with SIGHUP ignored, as by `nohup`. Catching it would undo that.
-/// Linux says so in `/proc`. Elsewhere, a terminal on stderr rules out `nohup`, which redirects it.
+/// Whether the process may have been started with SIGHUP ignored, as `nohup` does. Catching the signal would undo
+/// that.
+///
+/// Linux states it in `/proc`. Elsewhere, a terminal on stderr rules out `nohup`, which redirects stderr.
 #[cfg(unix)]
 fn may_ignore_hangups() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();

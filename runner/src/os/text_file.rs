@@ -1,4 +1,4 @@
-//! Files of text that people name: plans, certificates, datasets, traces and tokenizers.
+//! Reads the text files that users name: plans, certificates, datasets, traces and tokenizers.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -8,28 +8,29 @@ use std::path::Path;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan;
 
-/// A file of at most so many mebibytes, in UTF-8 or with a byte-order mark.
-pub fn read(path: &Path, mebibytes: u64, remedy: &str) -> Result<String, Invalid> {
-    decoded(&bytes(path, mebibytes, remedy)?, remedy).map(Cow::into_owned)
+/// Reads a file of at most `max_mib` MiB, in UTF-8 or in the encoding of its byte-order mark. `remedy` goes into any
+/// error about its size or its encoding.
+pub fn read(path: &Path, max_mib: u64, remedy: &str) -> Result<String, Invalid> {
+    decoded(&bytes(path, max_mib, remedy)?, remedy).map(Cow::into_owned)
 }
 
-fn bytes(path: &Path, mebibytes: u64, remedy: &str) -> Result<Vec<u8>, Invalid> {
-    let largest = mebibytes << 20;
+fn bytes(path: &Path, max_mib: u64, remedy: &str) -> Result<Vec<u8>, Invalid> {
+    let max_bytes = max_mib << 20;
     let read = || -> io::Result<Option<Vec<u8>>> {
         let (file, mut bytes) = (File::open(path)?, Vec::new());
-        // A pipe has no length to go by.
+        // A pipe reports a length of zero, so the limit is checked again while reading.
         let length = file.metadata()?.len();
-        if length > largest {
+        if length > max_bytes {
             return Ok(None);
         }
         bytes.try_reserve_exact(length as usize)?;
-        Ok((file.take(largest + 1).read_to_end(&mut bytes)? as u64 <= largest).then_some(bytes))
+        Ok((file.take(max_bytes + 1).read_to_end(&mut bytes)? as u64 <= max_bytes).then_some(bytes))
     };
     let bytes = read().map_err(|error| Invalid::new(error.to_string(), "Check the path"))?;
-    bytes.ok_or_else(|| Invalid::new(format!("it is over {mebibytes} MiB"), remedy))
+    bytes.ok_or_else(|| Invalid::new(format!("it is over {max_mib} MiB"), remedy))
 }
 
-/// A repository that was cloned without Git LFS has a short text in place of each large file.
+/// Refuses the short pointer that a clone without Git LFS leaves in place of a large file.
 pub fn refuse_lfs_pointer(text: &str) -> Result<(), Invalid> {
     if text.starts_with("version https://git-lfs.github.com/spec/") {
         let remedy = "Run `git lfs pull` in its repository, or download the file itself";
@@ -38,7 +39,7 @@ pub fn refuse_lfs_pointer(text: &str) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// UTF-8 is not copied.
+/// Decodes `bytes` as text, and refuses binary data. UTF-8 is not copied.
 pub fn decoded<'a>(bytes: &'a [u8], remedy: &str) -> Result<Cow<'a, str>, Invalid> {
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
     match if is_damaged { text.find(char::REPLACEMENT_CHARACTER) } else { text.find('\0') } {
@@ -48,7 +49,7 @@ pub fn decoded<'a>(bytes: &'a [u8], remedy: &str) -> Result<Cow<'a, str>, Invali
     }
 }
 
-/// Tells the line of each of a rising series of offsets. LF, CRLF and CR each end one.
+/// Finds the line numbers of an increasing series of byte offsets. LF, CRLF and CR each end a line.
 pub struct Lines<'a> {
     text: &'a [u8],
     offset: usize,
@@ -60,6 +61,7 @@ impl<'a> Lines<'a> {
         Self { text: text.as_bytes(), offset: 0, line: 1 }
     }
 
+    /// The line number at `offset`, which must not be before the previous one.
     pub fn at(&mut self, offset: usize) -> u64 {
         let (rest, length) = (&self.text[self.offset..], offset.saturating_sub(self.offset));
         let ends = memchr::memchr2_iter(b'\n', b'\r', &rest[..length]);
@@ -68,7 +70,7 @@ impl<'a> Lines<'a> {
         self.line
     }
 
-    /// The line on which a slice of the text begins.
+    /// The line on which `slice` begins. It must be a part of the text.
     pub fn of(&mut self, slice: &str) -> u64 {
         self.at(slice.as_ptr().addr() - self.text.as_ptr().addr())
     }

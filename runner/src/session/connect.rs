@@ -131,8 +131,12 @@ impl Connector<'_> {
         billing::check_cost(&plan, &mut sources, &server_info, &evidence, &probed.trials, self.observer)?;
 
         plan.record_learnt(self.plan);
-        let counter = sources.tokenizer.clone().filter(|_| plan.api().generates() && !probed.has_usage());
-        Ok((Context { plan, server, gate, sources, salt, counter, shard: Shard::WHOLE, clock }, probed))
+        let reply_tokenizer =
+            sources.tokenizer.clone().filter(|_| plan.api().generates() && !probed.has_usage());
+        Ok((
+            Context { plan, server, gate, sources, salt, reply_tokenizer, shard: Shard::WHOLE, clock },
+            probed,
+        ))
     }
 }
 

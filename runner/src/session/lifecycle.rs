@@ -16,7 +16,7 @@ use super::probe::Probed;
 use crate::drive::Ticker;
 use crate::error::{Error, Result};
 use crate::input::prompt::PromptSources;
-use crate::os::clock::{RunClock, TimeOfDay};
+use crate::os::clock::{RunClock, WallClockStart};
 use crate::os::signal::Interrupts;
 use crate::store::{self, Place, RunWriter};
 
@@ -79,7 +79,7 @@ impl Pending<'_> {
             conductor: Conductor::new(&plan, &sources.workload.mix, &latencies, &sources.briefing),
             folder,
             clock,
-            time_of_day: TimeOfDay(since_epoch),
+            wall_clock_start: WallClockStart(since_epoch),
             interrupts: self.interrupts,
             progress,
             earlier: Counters::default(),

@@ -1,4 +1,4 @@
-//! The simulated server's routes. It counts words as tokens, and always sends `max_tokens`.
+//! The routes of the simulated server. It counts each word as a token, and always generates `max_tokens`.
 
 use std::convert::Infallible;
 
@@ -19,7 +19,8 @@ use serde_json::{Value, json};
 
 use super::{EngineHandle, MODEL_NAME};
 
-const LARGEST_REQUEST: usize = 256 << 20;
+const MAX_REQUEST_BYTES: usize = 256 << 20;
+const DEFAULT_MAX_TOKENS: u32 = 16;
 
 pub fn routes(engine_handle: EngineHandle) -> Router {
     let models = json!({"object": "list", "data": [{"id": MODEL_NAME, "object": "model"}]});
@@ -33,15 +34,20 @@ pub fn routes(engine_handle: EngineHandle) -> Router {
             post(move |State(engine_handle), body| complete(api, engine_handle, body)),
         )
     };
-    Api::ALL.iter().fold(router, add).layer(DefaultBodyLimit::max(LARGEST_REQUEST)).with_state(engine_handle)
+    Api::ALL
+        .iter()
+        .fold(router, add)
+        .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
+        .with_state(engine_handle)
 }
 
-/// Under vLLM's names.
+/// The engine's queue lengths, under vLLM's metric names.
 async fn metrics(State(engine_handle): State<EngineHandle>) -> String {
     let [running, waiting] = engine_handle.count().await;
     format!("vllm:num_requests_running {running}\nvllm:num_requests_waiting {waiting}\n")
 }
 
+/// The fields of a request that the simulator reads, in any API.
 #[derive(Deserialize)]
 struct Request {
     #[serde(default)]
@@ -61,16 +67,21 @@ fn refuse(status: StatusCode, message: impl ToString) -> Response {
         .into_response()
 }
 
+/// Submits a request to the engine, and returns its reply whole or as a stream.
 async fn complete(api: Api, engine_handle: EngineHandle, body: Bytes) -> Response {
     let request: Request = match serde_json::from_slice(&body) {
         Ok(request) => request,
         Err(error) => return refuse(StatusCode::BAD_REQUEST, error),
     };
-    // The Responses API has its messages in the place of a prompt.
+    // The Responses API has its messages in `input`, where the other APIs have a prompt.
     let messages = request.messages.iter().chain(request.prompt.as_array().into_iter().flatten());
     let contents = messages.map(|message| &message["content"]).chain([&request.prompt, &request.system]);
     let input: usize = contents.flat_map(prompt::texts).map(|text| text.split_whitespace().count()).sum();
-    let output = request.max_completion_tokens.or(request.max_tokens).unwrap_or(16).clamp(1, Length::MAX);
+    let output = request
+        .max_completion_tokens
+        .or(request.max_tokens)
+        .unwrap_or(DEFAULT_MAX_TOKENS)
+        .clamp(1, Length::MAX);
     let turn = Turn { input_tokens: input as u32, output_tokens: if api.generates() { output } else { 1 } };
     let mut generation = match engine_handle.submit(turn).await {
         Ok(generation) => generation,
@@ -78,7 +89,7 @@ async fn complete(api: Api, engine_handle: EngineHandle, body: Bytes) -> Respons
     };
     let Turn { input_tokens, output_tokens } = turn;
     let reply = SimulatedReply { api, id: generation.id, model: MODEL_NAME, input_tokens, output_tokens };
-    // The head waits for the first token, so as to say how long that took.
+    // The head of the reply waits for the first token, so that it can state the queue and prefill times.
     let timing = generation.tokens.recv().await.map(|first| {
         let [queue, prefill] = [first.admitted - generation.arrived, first.at - first.admitted].map(to_ms);
         [("server-timing", format!("queue;dur={queue:.3}, prefill;dur={prefill:.3}"))]

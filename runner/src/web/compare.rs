@@ -1,4 +1,4 @@
-//! A comparison of runs in the results folder.
+//! Compares runs of the results folder, for the app.
 
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -7,7 +7,7 @@ use loadline_shared::base::text::{Invalid, List};
 use loadline_view::compare::{Comparison, Costs, Rules};
 use loadline_view::protocol::Pairing;
 
-use super::Answer;
+use super::ApiResult;
 use crate::modes::compare::{self, Base};
 use crate::store::Results;
 
@@ -15,25 +15,26 @@ fn unless_blank<T: FromStr<Err = Invalid>>(text: &str) -> Result<Option<T>, Inva
     Some(text).filter(|text| !text.trim().is_empty()).map(str::parse).transpose()
 }
 
-pub(super) fn of(results: &Results, asked: &Pairing) -> Answer<Comparison> {
+/// Parses the compare form, and compares the runs that it names.
+pub(super) fn of(results: &Results, form: &Pairing) -> ApiResult<Comparison> {
     let find = |name: &String| {
-        let found = results.find(name).map(|run| run.path);
-        found.ok_or_else(|| {
+        let path = results.find(name).map(|run| run.path);
+        path.ok_or_else(|| {
             Invalid::value(name, "a run in the results folder", "It may have been deleted; choose another")
         })
     };
     let paths = |names: &[String]| names.iter().map(find).collect::<Result<Vec<PathBuf>, Invalid>>();
-    let gates = unless_blank(&asked.gate)?.map_or(Vec::new(), |List(gates)| gates);
-    let rules = Rules { max_regression: unless_blank(&asked.max_regression)?, gates };
+    let gates = unless_blank(&form.gate)?.map_or(Vec::new(), |List(gates)| gates);
+    let rules = Rules { max_regression: unless_blank(&form.max_regression)?, gates };
     let costs = Costs {
-        gpus: asked.gpus.split_whitespace().map(str::parse).collect::<Result<_, _>>()?,
-        cost_per_hour: asked.cost_per_hour.split_whitespace().map(str::parse).collect::<Result<_, _>>()?,
-        demand: unless_blank(&asked.demand)?,
+        gpus: form.gpus.split_whitespace().map(str::parse).collect::<Result<_, _>>()?,
+        cost_per_hour: form.cost_per_hour.split_whitespace().map(str::parse).collect::<Result<_, _>>()?,
+        demand: unless_blank(&form.demand)?,
     };
     Ok(compare::compare(
-        Base::Runs(paths(&asked.base)?),
-        &paths(&asked.runs)?,
-        unless_blank(&asked.slo)?,
+        Base::Runs(paths(&form.base)?),
+        &paths(&form.runs)?,
+        unless_blank(&form.slo)?,
         &costs,
         &rules,
     )?)

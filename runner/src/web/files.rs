@@ -1,5 +1,5 @@
-//! Datasets, traces and tokenizers for the app: taking one in, saying what it holds, and keeping a
-//! page from sending the machine's other files to a server of its choice.
+//! Datasets, traces and tokenizers for the app: uploading a file, describing it, and stopping a page from sending this
+//! machine's other files to a server of its choice.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -14,16 +14,19 @@ use loadline_view::words;
 use ring::digest::{Context, SHA256};
 use tokio::io::AsyncWriteExt;
 
-use super::{Answer, Refusal};
+use super::{ApiError, ApiResult};
 use crate::input::prompt::PromptSources;
 use crate::store::{Results, UPLOADS};
 
-const LONGEST_NAME: usize = 200;
+const MAX_NAME_BYTES: usize = 200;
+/// How many bytes of an upload's hash make the name of its folder.
+const FOLDER_HASH_BYTES: usize = 6;
 
-/// Returns its path. It lies in a folder named by its contents, so it never replaces what a run has used.
-pub(super) async fn receive(results: &Results, name: &str, body: Body) -> Answer<String> {
+/// Saves an upload, and returns its path. The file's folder is named by a hash of the contents, so an upload never
+/// replaces a file that a run has used.
+pub(super) async fn receive(results: &Results, name: &str, body: Body) -> ApiResult<String> {
     let name = file_name(name);
-    if name.len() > LONGEST_NAME
+    if name.len() > MAX_NAME_BYTES
         || name.trim_matches('.').is_empty()
         || name.contains(|c: char| c.is_control() || c == ':')
     {
@@ -32,10 +35,10 @@ pub(super) async fn receive(results: &Results, name: &str, body: Body) -> Answer
     let uploads = results.0.join(UPLOADS);
     let failed = |error: io::Error| {
         let cause = format!("cannot save the file in {}: {error}", uploads.display());
-        Refusal::new(StatusCode::INSUFFICIENT_STORAGE, cause, "Check the free space and the permissions")
+        ApiError::new(StatusCode::INSUFFICIENT_STORAGE, cause, "Check the free space and the permissions")
     };
     fs::create_dir_all(&uploads).map_err(failed)?;
-    let (file, draft) = tempfile::NamedTempFile::new_in(&uploads).map_err(failed)?.into_parts();
+    let (file, temporary) = tempfile::NamedTempFile::new_in(&uploads).map_err(failed)?.into_parts();
     let (mut file, mut digest, mut length) = (tokio::fs::File::from_std(file), Context::new(&SHA256), 0);
     let mut pieces = body.into_data_stream();
     while let Some(piece) = pieces.next().await {
@@ -46,25 +49,24 @@ pub(super) async fn receive(results: &Results, name: &str, body: Body) -> Answer
         file.write_all(&piece).await.map_err(failed)?;
     }
     file.flush().await.map_err(failed)?;
-    let folder = uploads
-        .join(digest.finish().as_ref()[..6].iter().map(|byte| format!("{byte:02x}")).collect::<String>());
+    let hash: String =
+        digest.finish().as_ref()[..FOLDER_HASH_BYTES].iter().map(|byte| format!("{byte:02x}")).collect();
+    let folder = uploads.join(hash);
     fs::create_dir_all(&folder).map_err(failed)?;
-    draft.persist(folder.join(name)).map_err(|error| failed(error.error))?;
+    temporary.persist(folder.join(name)).map_err(|error| failed(error.error))?;
     Ok(folder.join(name).display().to_string())
 }
 
-/// Refuses a dataset or a trace unless it lies in the results folder, or a run in there has used it.
-pub(super) fn admit(results: &Results, plan: &mut Plan) -> Answer<()> {
-    let real = |path: &str| fs::canonicalize(path).ok();
+/// Refuses a dataset or a trace, unless it is in the results folder or a run in that folder has used it.
+pub(super) fn check_allowed(results: &Results, plan: &mut Plan) -> ApiResult<()> {
+    let canonical = |path: &str| fs::canonicalize(path).ok();
     let is_used = |file: &PathBuf| {
         let mut plans = results.runs().filter_map(|run| run.plan().ok());
-        plans.any(|mut plan| plan.files_mut().any(|used| real(used).as_ref() == Some(file)))
+        plans.any(|mut plan| plan.files_mut().any(|used| canonical(used).as_ref() == Some(file)))
     };
     let is_inside = |file: &Path| results.0.canonicalize().is_ok_and(|results| file.starts_with(results));
-    match plan
-        .files_mut()
-        .find(|path| !real(path).is_some_and(|file| file.is_file() && (is_inside(&file) || is_used(&file))))
-    {
+    let is_allowed = |file: PathBuf| file.is_file() && (is_inside(&file) || is_used(&file));
+    match plan.files_mut().find(|path| !canonical(path).is_some_and(is_allowed)) {
         Some(path) => Err(Invalid::new(
             format!(
                 "{} is not a file in the results folder, nor one that a run there has used",
@@ -77,8 +79,9 @@ pub(super) fn admit(results: &Results, plan: &mut Plan) -> Answer<()> {
     }
 }
 
-pub(super) fn inspect(results: &Results, mut plan: Plan) -> Answer<Inspection> {
-    admit(results, &mut plan)?;
+/// Reads the plan's files, and describes them for the form.
+pub(super) fn inspect(results: &Results, mut plan: Plan) -> ApiResult<Inspection> {
+    check_allowed(results, &mut plan)?;
     let PromptSources { workload, briefing, tokenizer, .. } = PromptSources::load(&plan)?;
     let warnings = briefing.warnings.iter().map(|warning| warning.message.replace('\n', " "));
     let lengths = tokenizer.map(|_| words::lengths(&briefing.lengths));

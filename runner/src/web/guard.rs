@@ -1,4 +1,4 @@
-//! Who may do what. The page's shell needs no token; data and control do.
+//! Access control. The app's shell and bundle need no token, but all data and all control do.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -12,10 +12,11 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
-use super::{Answer, App, Refusal};
+use super::{ApiError, ApiResult, App};
 use crate::net::loopback;
 
-const SAFETY: [(HeaderName, &str); 5] = [
+/// The security headers of every response.
+const SECURITY_HEADERS: [(HeaderName, &str); 5] = [
     (
         header::CONTENT_SECURITY_POLICY,
         "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; style-src 'self'; img-src data:; \
@@ -27,24 +28,26 @@ const SAFETY: [(HeaderName, &str); 5] = [
     (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
 ];
 
+/// The tokens of this start of the app.
 pub struct Guard {
     control: String,
     view: String,
-    /// For the browser that is opened: other users can read its command line.
+    /// A single-use token for the browser that loadline opens. The control token is not passed there, because other
+    /// users can read a browser's command line.
     ticket: String,
     is_ticket_spent: AtomicBool,
     is_loopback: bool,
 }
 
-/// Later variants may do all that earlier ones may.
+/// What a token allows. Each variant includes the ones before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Right {
+pub(super) enum Permission {
     View,
     Control,
 }
 
 impl Guard {
-    /// With new tokens, for a server that listens on `address`.
+    /// Makes new tokens, for a server that listens on `address`.
     pub fn new(address: IpAddr) -> Self {
         let token = || format!("{:032x}", rand::random::<u128>());
         Self {
@@ -64,37 +67,44 @@ impl Guard {
         &self.view
     }
 
-    /// It can be exchanged for the control token, once.
+    /// The token that can be exchanged for the control token, once.
     pub fn ticket(&self) -> &str {
         &self.ticket
     }
 
-    pub(super) fn redeem(&self, headers: &HeaderMap) -> Answer<String> {
+    /// Exchanges the ticket for the control token.
+    pub(super) fn redeem(&self, headers: &HeaderMap) -> ApiResult<String> {
         let is_good = presents(headers, &self.ticket) && !self.is_ticket_spent.swap(true, Ordering::Relaxed);
         is_good.then(|| self.control.clone()).ok_or_else(no_token)
     }
 
-    pub(super) fn right(&self, headers: &HeaderMap) -> Option<Right> {
-        let tokens = [(&self.control, Right::Control), (&self.view, Right::View)];
-        tokens.into_iter().find(|(token, _)| presents(headers, token)).map(|(_, right)| right)
+    /// What the request's bearer token allows, if it is valid.
+    pub(super) fn permission(&self, headers: &HeaderMap) -> Option<Permission> {
+        let tokens = [(&self.control, Permission::Control), (&self.view, Permission::View)];
+        tokens.into_iter().find(|(token, _)| presents(headers, token)).map(|(_, permission)| permission)
     }
 
-    fn check_source(&self, headers: &HeaderMap) -> Answer<()> {
+    /// Refuses a request that was made by another site's page.
+    fn check_source(&self, headers: &HeaderMap) -> ApiResult<()> {
         let host = text(headers, header::HOST).unwrap_or_default();
-        // A name that an attacker points at 127.0.0.1 would make their page this server's own.
+        // This stops DNS rebinding: an attacker's name that resolves to 127.0.0.1 would make their page same-origin.
         if self.is_loopback && !names_loopback(host) {
             let remedy =
                 "Open it as localhost or 127.0.0.1, through a tunnel if need be, or start it with --host";
-            return Err(Refusal::new(StatusCode::FORBIDDEN, "the Host header names another machine", remedy));
+            return Err(ApiError::new(
+                StatusCode::FORBIDDEN,
+                "the Host header names another machine",
+                remedy,
+            ));
         }
-        let is_own = |origin: &HeaderValue| {
+        let is_same_origin = |origin: &HeaderValue| {
             ["http", "https"]
                 .iter()
                 .any(|scheme| origin.as_bytes().eq_ignore_ascii_case(format!("{scheme}://{host}").as_bytes()))
         };
-        if !headers.get_all(header::ORIGIN).iter().all(is_own) {
+        if !headers.get_all(header::ORIGIN).iter().all(is_same_origin) {
             let remedy = "Open the link that loadline printed";
-            return Err(Refusal::new(
+            return Err(ApiError::new(
                 StatusCode::FORBIDDEN,
                 "the request comes from another site's page",
                 remedy,
@@ -108,46 +118,47 @@ fn presents(headers: &HeaderMap, token: &str) -> bool {
     matches(text(headers, header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer ")), token)
 }
 
+/// Compares in constant time, so that the timing does not reveal the token.
 fn matches(given: Option<&str>, token: &str) -> bool {
     given.is_some_and(|given| token.as_bytes().ct_eq(given.trim().as_bytes()).into())
 }
 
-fn no_token() -> Refusal {
+fn no_token() -> ApiError {
     let remedy = "Open the link that loadline printed in its terminal; each start has a new one";
-    Refusal::new(StatusCode::UNAUTHORIZED, "this page has no valid token", remedy)
+    ApiError::new(StatusCode::UNAUTHORIZED, "this page has no valid token", remedy)
 }
 
 fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
 }
 
-/// At any port, since a tunnel's own may differ from the server's.
+/// Whether a Host header names loopback. Any port is accepted, since a tunnel's port may differ from the server's.
 fn names_loopback(host: &str) -> bool {
     !host.contains('@')
         && host.parse::<Authority>().is_ok_and(|authority| loopback(authority.host()).is_some())
 }
 
-/// Around every route.
-pub(super) async fn own_pages_only(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+/// Middleware for every route: refuses other sites' pages, and adds the security headers.
+pub(super) async fn same_origin_only(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
     let mut response = match app.guard.check_source(request.headers()) {
         Ok(()) => next.run(request).await,
-        Err(refusal) => refusal.into_response(),
+        Err(error) => error.into_response(),
     };
-    for (name, value) in SAFETY {
+    for (name, value) in SECURITY_HEADERS {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
 }
 
-/// Around the routes that need a right.
-pub(super) async fn demand(
-    State((app, needed)): State<(Arc<App>, Right)>,
+/// Middleware for the routes that need a token.
+pub(super) async fn require(
+    State((app, needed)): State<(Arc<App>, Permission)>,
     request: Request,
     next: Next,
-) -> Answer<Response> {
-    match app.guard.right(request.headers()) {
-        Some(right) if right >= needed => Ok(next.run(request).await),
-        Some(_) => Err(Refusal::new(
+) -> ApiResult<Response> {
+    match app.guard.permission(request.headers()) {
+        Some(permission) if permission >= needed => Ok(next.run(request).await),
+        Some(_) => Err(ApiError::new(
             StatusCode::FORBIDDEN,
             "this link can only view",
             "Use the first link that loadline printed",
@@ -156,13 +167,13 @@ pub(super) async fn demand(
     }
 }
 
-/// Around the WebSocket, on which a browser can set no header. So the token is its query, and
-/// since a proxy may log that, only the view-only token will do.
-pub(super) async fn demand_in_query(
+/// Middleware for the WebSocket. A browser cannot set a header there, so the token is the URL's query. Only the view
+/// token is accepted, because a proxy may log the query.
+pub(super) async fn require_token_in_query(
     State(app): State<Arc<App>>,
     request: Request,
     next: Next,
-) -> Answer<Response> {
+) -> ApiResult<Response> {
     if matches(request.uri().query(), &app.guard.view) {
         Ok(next.run(request).await)
     } else {

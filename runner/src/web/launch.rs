@@ -13,7 +13,7 @@ use loadline_view::protocol::{ApiKey, KEY_VARIABLE, Launch};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use super::{Answer, App, Refusal, blocking, files, list, lock, own_fault};
+use super::{ApiError, ApiResult, App, blocking, files, internal_error, list, lock};
 use crate::drive::TickObserver;
 use crate::error::Error;
 use crate::modes::run::PreparedRun;
@@ -116,12 +116,12 @@ pub(super) fn read_launch(launch: Launch) -> Result<(Plan, Option<String>), Inva
     Ok((plan.resolve()?, key))
 }
 
-fn cancelled() -> Refusal {
-    Refusal::new(StatusCode::CONFLICT, "the start was cancelled", "No load was sent")
+fn cancelled() -> ApiError {
+    ApiError::new(StatusCode::CONFLICT, "the start was cancelled", "No load was sent")
 }
 
-fn busy(what: &str) -> Refusal {
-    Refusal::new(
+fn busy(what: &str) -> ApiError {
+    ApiError::new(
         StatusCode::CONFLICT,
         format!("{what}, and only one run may go at a time"),
         "Wait for it, or stop it",
@@ -129,7 +129,7 @@ fn busy(what: &str) -> Refusal {
 }
 
 /// Refuses if any run is going, whichever process started it.
-pub(super) fn check_idle(app: &App) -> Answer<()> {
+pub(super) fn check_idle(app: &App) -> ApiResult<()> {
     match app.results.runs().find(list::is_running) {
         Some(run) => Err(busy(&format!("{} is still going", run.name))),
         None => Ok(()),
@@ -137,7 +137,7 @@ pub(super) fn check_idle(app: &App) -> Answer<()> {
 }
 
 /// The name of the new run, once its server has answered.
-pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>) -> Answer<String> {
+pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>) -> ApiResult<String> {
     if app.python.is_none() && plan.engines().iter().any(Engine::is_in_process) {
         let cause = "an in-process engine runs a model’s code on the runner’s machine, which this app was not started to allow";
         return Err(Invalid::new(
@@ -157,7 +157,7 @@ pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>
     let (checked, cancels) = (app.clone(), app.launcher.cancels.load(Ordering::Relaxed));
     let plan = blocking(move || {
         check_idle(&checked)?;
-        files::admit(&checked.results, &mut plan).map(|()| plan)
+        files::check_allowed(&checked.results, &mut plan).map(|()| plan)
     })
     .await?;
     let slot = app.launcher.take_slot().await.ok_or_else(|| busy("another run is starting or ending"))?;
@@ -189,9 +189,9 @@ pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>
     std::thread::Builder::new().name("run".into()).spawn(work).map_err(Error::out_of_resources)?;
 
     let Some(folder) = folders.recv().await else {
-        return Err(failure.await.map_or_else(|_| cancelled(), Refusal::from));
+        return Err(failure.await.map_or_else(|_| cancelled(), ApiError::from));
     };
-    let name = app.results.name_of(&folder).ok_or_else(own_fault);
+    let name = app.results.name_of(&folder).ok_or_else(internal_error);
     lock(&app.launcher.latest).iter_mut().for_each(|latest| latest.folder = Some(folder.clone()));
     name
 }

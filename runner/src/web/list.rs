@@ -1,4 +1,4 @@
-//! The list of runs.
+//! The app's list of runs.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -15,24 +15,24 @@ use crate::error::Result;
 use crate::os::clock::since_epoch;
 use crate::store::{Results, RunFolder, RunReader};
 
-/// Files that have not changed for this long are not those of a running run, whatever the clocks.
-const LONG_STILL: Duration = Duration::from_secs(600);
+/// A run whose files have not changed for this long is not running, even if clocks disagree.
+const STALE_AFTER: Duration = Duration::from_secs(600);
 
-/// Remembers the entries of runs that are over, until their files change.
+/// Caches the entries of finished runs until their files change.
 #[derive(Default)]
 pub(super) struct Listing(Mutex<HashMap<(String, Option<SystemTime>), Entry>>);
 
 impl Listing {
-    /// The newest first.
+    /// An entry for each run, newest first.
     pub fn entries(&self, results: &Results) -> Vec<Entry> {
-        let mut kept = lock(&self.0);
-        let mut known = std::mem::take(&mut *kept);
+        let mut cache = lock(&self.0);
+        let mut previous = std::mem::take(&mut *cache);
         let mut entries = Vec::new();
         for folder in results.runs() {
             let key = (folder.name.clone(), folder.changed());
-            let entry = known.remove(&key).unwrap_or_else(|| entry(&folder));
+            let entry = previous.remove(&key).unwrap_or_else(|| entry(&folder));
             if matches!(entry.state, State::Over(..)) {
-                kept.insert(key, entry.clone());
+                cache.insert(key, entry.clone());
             }
             entries.push(entry);
         }
@@ -41,12 +41,14 @@ impl Listing {
     }
 }
 
+/// Whether any process is still writing this run.
 pub(super) fn is_running(folder: &RunFolder) -> bool {
-    let is_still =
-        folder.changed().and_then(|changed| changed.elapsed().ok()).is_some_and(|age| age > LONG_STILL);
-    !is_still && events(folder).is_ok_and(|reader| reader.summary.is_running(since_epoch()))
+    let is_stale =
+        folder.changed().and_then(|changed| changed.elapsed().ok()).is_some_and(|age| age > STALE_AFTER);
+    !is_stale && events(folder).is_ok_and(|reader| reader.summary.is_running(since_epoch()))
 }
 
+/// A reader that has read the run's events, but not its records.
 fn events(folder: &RunFolder) -> Result<RunReader> {
     let mut reader = RunReader::open(&folder.path)?;
     reader.read_events().map(|()| reader)

@@ -1,4 +1,4 @@
-//! Every address of the server, by the right that it needs.
+//! Every route of the app's server, grouped by the permission that it needs.
 
 use std::sync::Arc;
 
@@ -18,21 +18,23 @@ use loadline_view::protocol::{Access, Connection, Entry, Inspection, Launch, Pai
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
-use super::guard::{self, Right};
-use super::{Answer, App, Refusal, blocking, check, compare, files, follow, launch, list, own_fault};
+use super::guard::{self, Permission};
+use super::{
+    ApiError, ApiResult, App, blocking, check, compare, files, follow, internal_error, launch, list,
+};
 use crate::os::env;
 use crate::store::{self, RunFolder, page};
 use crate::terminal;
 
-/// Room for the largest plan, escaped as JSON.
-const LARGEST_BODY: usize = 2 * plan::MAX_PLAN_BYTES as usize;
-/// A page sends nothing on its socket but the close.
-const LARGEST_MESSAGE: usize = 1024;
+/// The limit on a request's body, which leaves room for the largest plan when it is escaped as JSON.
+const MAX_BODY_BYTES: usize = 2 * plan::MAX_PLAN_BYTES as usize;
+/// The limit on a WebSocket message from a page, which sends nothing but the close.
+const MAX_MESSAGE_BYTES: usize = 1024;
 
 type Shared = State<Arc<App>>;
 
 pub(super) fn all(app: Arc<App>) -> Router {
-    let demand = |right: Right| from_fn_with_state((app.clone(), right), guard::demand);
+    let require = |permission: Permission| from_fn_with_state((app.clone(), permission), guard::require);
     let view = Router::new()
         .route("/api/access", get(access))
         .route("/api/runs", get(runs))
@@ -41,7 +43,7 @@ pub(super) fn all(app: Arc<App>) -> Router {
         .route("/api/compare", post(comparison))
         .route("/api/compare/page", post(comparison_page))
         .route("/api/view-token", get(Json(app.guard.view_token().to_owned())))
-        .route_layer(demand(Right::View));
+        .route_layer(require(Permission::View));
     let control = Router::new()
         .route("/api/check", post(check_server))
         .route("/api/files/{name}", post(upload))
@@ -51,27 +53,30 @@ pub(super) fn all(app: Arc<App>) -> Router {
         .route("/api/runs/{name}", delete(delete_run))
         .route("/api/runs/{name}/stop", post(stop))
         .route("/api/runs/{name}/plan", get(saved_plan))
-        .route_layer(demand(Right::Control));
-    let typed = |kind: &'static str| [(header::CONTENT_TYPE, kind)];
-    let wasm = (typed("application/wasm"), [(header::CONTENT_ENCODING, "gzip")], page::WASM_GZIP);
+        .route_layer(require(Permission::Control));
+    let content_type = |kind: &'static str| [(header::CONTENT_TYPE, kind)];
+    let wasm = (content_type("application/wasm"), [(header::CONTENT_ENCODING, "gzip")], page::WASM_GZIP);
     let bundle = Router::new()
-        .route("/app.css", get((typed("text/css; charset=utf-8"), page::STYLE)))
-        .route("/app.js", get((typed("text/javascript; charset=utf-8"), page::served_script())))
+        .route("/app.css", get((content_type("text/css; charset=utf-8"), page::STYLE)))
+        .route("/app.js", get((content_type("text/javascript; charset=utf-8"), page::served_script())))
         .route("/app.wasm", get(wasm))
         .layer(from_fn(unless_cached));
     let shell = ["/", "/new", "/runs", "/runs/{name}", "/compare"].into_iter();
     shell
         .fold(bundle, |router, path| router.route(path, get(Html(page::shell()))))
         .route("/api/redeem", post(redeem))
-        .route("/ws/{name}", get(socket).route_layer(from_fn_with_state(app.clone(), guard::demand_in_query)))
+        .route(
+            "/ws/{name}",
+            get(socket).route_layer(from_fn_with_state(app.clone(), guard::require_token_in_query)),
+        )
         .merge(view)
         .merge(control)
-        .layer(DefaultBodyLimit::max(LARGEST_BODY))
-        .layer(from_fn_with_state(app.clone(), guard::own_pages_only))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(from_fn_with_state(app.clone(), guard::same_origin_only))
         .with_state(app)
 }
 
-/// Each page of the app loads the bundle, which through a tunnel would be slow.
+/// Answers 304 if the browser has the bundle. Every page loads the bundle, which would be slow through a tunnel.
 async fn unless_cached(request: Request, next: Next) -> Response {
     let tag = page::tag();
     let is_cached = request.headers().get(header::IF_NONE_MATCH).is_some_and(|known| known == tag);
@@ -86,32 +91,33 @@ impl FromRequestParts<Arc<App>> for RunFolder {
         let name = Path::<String>::from_request_parts(parts, app).await.ok();
         name.and_then(|name| app.results.find(&name)).ok_or_else(|| {
             let remedy = "It may have been deleted, or lie outside the folder that --results names";
-            Refusal::new(StatusCode::NOT_FOUND, "there is no run of this name", remedy).into_response()
+            ApiError::new(StatusCode::NOT_FOUND, "there is no run of this name", remedy).into_response()
         })
     }
 }
 
-async fn redeem(State(app): Shared, headers: HeaderMap) -> Answer<Json<String>> {
+async fn redeem(State(app): Shared, headers: HeaderMap) -> ApiResult<Json<String>> {
     app.guard.redeem(&headers).map(Json)
 }
 
 async fn access(State(app): Shared, headers: HeaderMap) -> Json<Access> {
-    let can_control = app.guard.right(&headers) == Some(Right::Control);
+    let can_control = app.guard.permission(&headers) == Some(Permission::Control);
     Json(Access { can_control, has_key: can_control && env::api_key().is_some() })
 }
 
-async fn runs(State(app): Shared) -> Answer<Json<Vec<Entry>>> {
+async fn runs(State(app): Shared) -> ApiResult<Json<Vec<Entry>>> {
     blocking(move || Ok(Json(app.listing.entries(&app.results)))).await
 }
 
-/// However many tabs ask, one run is in memory at a time, and one plan's files.
+/// Only one run is read into memory at a time, however many tabs ask.
 static READING: Semaphore = Semaphore::const_new(1);
+/// Only one plan's files are read into memory at a time.
 static INSPECTING: Semaphore = Semaphore::const_new(1);
 
 async fn one_at_a_time<T: Send + 'static>(
     kind: &'static Semaphore,
-    work: impl FnOnce() -> Answer<T> + Send + 'static,
-) -> Answer<T> {
+    work: impl FnOnce() -> ApiResult<T> + Send + 'static,
+) -> ApiResult<T> {
     let permit = kind.acquire().await;
     blocking(move || {
         let _permit = permit;
@@ -120,11 +126,11 @@ async fn one_at_a_time<T: Send + 'static>(
     .await
 }
 
-/// Reads a whole run, and makes something of it.
+/// Reads a whole run, and passes it to `make`.
 async fn read<T: Send + 'static>(
     folder: RunFolder,
-    make: impl FnOnce(Snapshot) -> Answer<T> + Send + 'static,
-) -> Answer<T> {
+    make: impl FnOnce(Snapshot) -> ApiResult<T> + Send + 'static,
+) -> ApiResult<T> {
     one_at_a_time(&READING, move || {
         let (plan, summary) = store::read_run(&folder.path)?;
         make(Snapshot::new(plan, summary))
@@ -132,26 +138,26 @@ async fn read<T: Send + 'static>(
     .await
 }
 
-/// Packed, as a saved page has it.
-async fn comparison(State(app): Shared, Json(asked): Json<Pairing>) -> Answer<Json<String>> {
-    one_at_a_time(&READING, move || Ok(Json(compare::of(&app.results, &asked)?.pack()))).await
+/// A comparison, packed as in a saved page.
+async fn comparison(State(app): Shared, Json(form): Json<Pairing>) -> ApiResult<Json<String>> {
+    one_at_a_time(&READING, move || Ok(Json(compare::of(&app.results, &form)?.pack()))).await
 }
 
-async fn comparison_page(State(app): Shared, Json(asked): Json<Pairing>) -> Answer<Json<String>> {
+async fn comparison_page(State(app): Shared, Json(form): Json<Pairing>) -> ApiResult<Json<String>> {
     let render = move || {
-        let comparison = compare::of(&app.results, &asked)?;
+        let comparison = compare::of(&app.results, &form)?;
         Ok(Json(page::comparison(&comparison, &terminal::comparison(&comparison))))
     };
     one_at_a_time(&READING, render).await
 }
 
-async fn is_running(folder: &RunFolder) -> Answer<bool> {
+async fn is_running(folder: &RunFolder) -> ApiResult<bool> {
     let folder = folder.clone();
     blocking(move || Ok(list::is_running(&folder))).await
 }
 
-/// Null while the run goes on.
-async fn snapshot(folder: RunFolder) -> Answer<Json<Option<String>>> {
+/// The packed run, or null while it is still going.
+async fn snapshot(folder: RunFolder) -> ApiResult<Json<Option<String>>> {
     if is_running(&folder).await? {
         return Ok(Json(None));
     }
@@ -162,11 +168,11 @@ async fn snapshot(folder: RunFolder) -> Answer<Json<Option<String>>> {
 struct PageQuery {
     slo: Option<String>,
     budget: Option<String>,
-    /// As JSON.
+    /// The cost settings, as JSON.
     cost: Option<String>,
 }
 
-async fn saved_page(folder: RunFolder, Query(query): Query<PageQuery>) -> Answer<Json<String>> {
+async fn saved_page(folder: RunFolder, Query(query): Query<PageQuery>) -> ApiResult<Json<String>> {
     let slo: Option<ChosenSlo> = query.slo.as_deref().map(str::parse).transpose()?;
     let ceilings: Option<ChosenCeilings> = query.budget.as_deref().map(str::parse).transpose()?;
     let cost: Option<Cost> =
@@ -181,36 +187,36 @@ async fn saved_page(folder: RunFolder, Query(query): Query<PageQuery>) -> Answer
     .await
 }
 
-/// With its headers, which a viewer does not get.
-async fn saved_plan(folder: RunFolder) -> Answer<Json<String>> {
+/// The run's plan, including the headers that a viewer's snapshot leaves out.
+async fn saved_plan(folder: RunFolder) -> ApiResult<Json<String>> {
     blocking(move || Ok(Json(folder.plan()?.to_toml()?))).await
 }
 
-async fn socket(State(app): Shared, folder: RunFolder, upgrade: WebSocketUpgrade) -> Answer<Response> {
+async fn socket(State(app): Shared, folder: RunFolder, upgrade: WebSocketUpgrade) -> ApiResult<Response> {
     let viewer = app.followers.join(folder)?;
-    let upgrade = upgrade.max_message_size(LARGEST_MESSAGE).max_frame_size(LARGEST_MESSAGE);
+    let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES);
     Ok(upgrade.on_upgrade(|socket| follow::stream(socket, viewer)))
 }
 
-async fn check_server(State(app): Shared, Json(asked): Json<Launch>) -> Answer<Json<Connection>> {
-    let (plan, key) = launch::read_launch(asked)?;
-    // A trial request would disturb the run that is going.
+async fn check_server(State(app): Shared, Json(form): Json<Launch>) -> ApiResult<Json<Connection>> {
+    let (plan, key) = launch::read_launch(form)?;
+    // No trial request is sent while a run is going, because it would disturb the measurement.
     blocking(move || Ok(Json(check::server(plan, key, launch::check_idle(&app).is_ok())))).await
 }
 
-async fn upload(State(app): Shared, Path(name): Path<String>, body: Body) -> Answer<Json<String>> {
+async fn upload(State(app): Shared, Path(name): Path<String>, body: Body) -> ApiResult<Json<String>> {
     files::receive(&app.results, &name, body).await.map(Json)
 }
 
-async fn inspect(State(app): Shared, Json(asked): Json<Launch>) -> Answer<Json<Inspection>> {
-    let (plan, _) = launch::read_launch(asked)?;
+async fn inspect(State(app): Shared, Json(form): Json<Launch>) -> ApiResult<Json<Inspection>> {
+    let (plan, _) = launch::read_launch(form)?;
     one_at_a_time(&INSPECTING, move || files::inspect(&app.results, plan).map(Json)).await
 }
 
-async fn start(State(app): Shared, Json(asked): Json<Launch>) -> Answer<Json<String>> {
-    let (plan, key) = launch::read_launch(asked)?;
-    // A task of its own, so that the run starts even if its page is closed at once.
-    tokio::spawn(launch::start(app, plan, key)).await.map_err(|_| own_fault())?.map(Json)
+async fn start(State(app): Shared, Json(form): Json<Launch>) -> ApiResult<Json<String>> {
+    let (plan, key) = launch::read_launch(form)?;
+    // The start is spawned, so that it goes on even if the page is closed at once.
+    tokio::spawn(launch::start(app, plan, key)).await.map_err(|_| internal_error())?.map(Json)
 }
 
 async fn cancel_start(State(app): Shared) -> Json<()> {
@@ -218,16 +224,16 @@ async fn cancel_start(State(app): Shared) -> Json<()> {
     Json(())
 }
 
-async fn stop(folder: RunFolder) -> Answer<Json<()>> {
+async fn stop(folder: RunFolder) -> ApiResult<Json<()>> {
     if is_running(&folder).await? {
         folder.ask_to_stop()?;
     }
     Ok(Json(()))
 }
 
-async fn delete_run(State(app): Shared, folder: RunFolder) -> Answer<Json<()>> {
+async fn delete_run(State(app): Shared, folder: RunFolder) -> ApiResult<Json<()>> {
     if is_running(&folder).await? || !app.launcher.has_done_with(&folder.path).await {
-        return Err(Refusal::new(StatusCode::CONFLICT, "the run is still going", "Stop it first"));
+        return Err(ApiError::new(StatusCode::CONFLICT, "the run is still going", "Stop it first"));
     }
     blocking(move || Ok(Json(folder.delete()?))).await
 }

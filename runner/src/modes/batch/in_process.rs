@@ -101,7 +101,7 @@ impl<'a> InProcess<'a> {
             }
             *next = ticker.conductor.next_traffic();
         }
-        ticker.take_leave_of(self);
+        ticker.retire(self);
     }
 
     /// A batch that a limit has no room for in full is not begun.

@@ -93,7 +93,7 @@ impl Follower {
 
     async fn obey(&mut self, driver: &mut Driver) -> Result<()> {
         self.link.send(Answer::Ready { threads: driver.threads(), since_epoch: self.clock.since_epoch() });
-        let (clock, mut readied, mut leaves_at, mut is_sending) = (self.clock, None, None, false);
+        let (clock, mut prepared, mut leaves_at, mut is_sending) = (self.clock, None, None, false);
         loop {
             let call = tokio::select! {
                 call = self.hear() => call?,
@@ -119,9 +119,9 @@ impl Follower {
                 Call::Ask { spent } => self.answer(driver, spent),
                 Call::Prepare { traffic, allowance } => {
                     driver.gate().allow(allowance);
-                    readied = Some(driver.prepare(&traffic)?);
+                    prepared = Some(driver.prepare(&traffic)?);
                 }
-                Call::Begin { start } => driver.launch(readied.take().ok_or_else(out_of_turn)?, start),
+                Call::Begin { start } => driver.launch(prepared.take().ok_or_else(out_of_turn)?, start),
                 Call::Obey(order) => driver.obey(order),
                 Call::End => return Ok(()),
                 Call::Brief(_) => return Err(out_of_turn()),

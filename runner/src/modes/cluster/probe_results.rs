@@ -29,7 +29,7 @@ pub struct Findings {
 
 impl Findings {
     /// `asked` is the plan before the server was reached.
-    pub fn of(asked: &Plan, Context { plan, sources, salt, counter, .. }: &Context) -> Self {
+    pub fn of(asked: &Plan, Context { plan, sources, salt, reply_tokenizer, .. }: &Context) -> Self {
         Self {
             // A name that the user gave may hold the key, and each task has it anyway.
             model: plan.target.model.clone().filter(|_| asked.named_model().is_none()),
@@ -37,7 +37,7 @@ impl Findings {
             stream_options: plan.target.stream_options,
             use_max_completion_tokens: plan.target.use_max_completion_tokens,
             tokens_per_word: sources.vocabulary.tokens_per_word,
-            counts_tokens: counter.is_some(),
+            counts_tokens: reply_tokenizer.is_some(),
             is_private_engine: sources.briefing.is_private_engine,
             salt: *salt,
         }
@@ -62,9 +62,9 @@ impl Findings {
         plan.target.use_max_completion_tokens = self.use_max_completion_tokens;
         sources.vocabulary.tokens_per_word = self.tokens_per_word;
         sources.briefing.is_private_engine = self.is_private_engine;
-        let (gate, counter) =
+        let (gate, reply_tokenizer) =
             (Arc::new(Gate::new(&plan.limits)), sources.tokenizer.clone().filter(|_| self.counts_tokens));
         gate.allow(Allowance::default());
-        Ok(Context { plan, server, gate, sources, salt: self.salt, counter, shard, clock })
+        Ok(Context { plan, server, gate, sources, salt: self.salt, reply_tokenizer, shard, clock })
     }
 }

@@ -81,7 +81,7 @@ impl JobSender {
         let allowances: Vec<_> = self.roll.allowances(traffic.step.load).collect();
         self.followers.tell_each(|rank| Call::Prepare { traffic: *traffic, allowance: allowances[rank] });
         self.driver.gate().allow(allowances[0]);
-        let readied = self.driver.prepare(traffic)?;
+        let prepared = self.driver.prepare(traffic)?;
         let mut round_trip = Duration::MAX;
         for _ in 0..SOUNDINGS {
             let asked = self.clock.now();
@@ -95,7 +95,7 @@ impl JobSender {
         // After a loss nothing is sent, and the first tick ends the run.
         if self.losses.is_empty() {
             self.followers.tell_each(|rank| Call::Begin { start: self.roll.offset(rank).there(start) });
-            self.driver.launch(readied, start);
+            self.driver.launch(prepared, start);
         }
         self.clock.sleep_until(Some(start)).await;
         Ok(())

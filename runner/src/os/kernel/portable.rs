@@ -1,3 +1,5 @@
+//! The fallback for systems without Linux's timestamps and timers.
+
 use std::io::{Read, self};
 use std::time::Duration;
 
@@ -7,14 +9,15 @@ use tokio::net::TcpStream;
 
 use crate::os::clock::RunClock;
 
+/// Does nothing, because there is no portable way to timestamp packets.
 pub fn ask_for_timestamps(_: &TcpStream) {}
 
-/// Reads, and cannot say how long ago the bytes arrived.
+/// Reads into `into`. The age of the bytes is always unknown.
 pub fn receive(stream: &TcpStream, into: &mut [u8]) -> io::Result<(usize, Option<Duration>)> {
     Ok(((&*SockRef::from(stream)).read(into)?, None))
 }
 
-/// The runtime's own timer. How late it is counts as the generator's lag.
+/// Tokio's own timer. Its lateness is counted as the generator's lag.
 pub struct Alarm(RunClock);
 
 impl Alarm {
@@ -27,4 +30,5 @@ impl Alarm {
     }
 }
 
+/// Does nothing, because only Linux is known to stall when the table grows.
 pub fn grow_descriptor_table(_: u64) {}
