@@ -1,4 +1,4 @@
-//! Reading the runs of a comparison, one at a time.
+//! Reads the runs of a comparison, one at a time to bound the memory.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
@@ -13,24 +13,28 @@ use loadline_view::compare::{Comparison, Costs, LONGEST_HISTORY, Profile, Rules,
 use crate::error::{Error, Result};
 use crate::store::{self, Results, RunReader};
 
-/// How far back a history is searched for runs of the same workload.
-const MOST_READ: usize = 200;
+/// The limit on how many runs of a history are searched for the same workload.
+const MAX_RUNS_SEARCHED: usize = 200;
 /// Of the runs that a history leaves out, a warning names this many.
 const MOST_NAMED: usize = 5;
 
+/// What the runs are compared with.
 pub enum Base {
+    /// Runs that the user chose.
     Runs(Vec<PathBuf>),
-    /// A folder of earlier runs.
+    /// A folder of earlier runs, of which those with the same workload are used.
     History(PathBuf),
 }
 
 impl Base {
+    /// A run if `path` is a run's folder, and a history if it is any other folder.
     pub fn at(path: PathBuf) -> Self {
         if path.is_dir() && !store::is_run(&path) { Self::History(path) } else { Self::Runs(vec![path]) }
     }
 }
 
-/// Without `slo`, all are judged under the first objectives that a run has, the base's latest first.
+/// Compares `runs` with `base`. Without `slo`, every run is judged by the objectives of the first run that has any,
+/// looking at a chosen base first.
 pub fn compare(
     base: Base,
     runs: &[PathBuf],
@@ -53,9 +57,9 @@ pub fn compare(
     check_counts(if is_chosen { earlier.len() } else { 1 }, runs.len())?;
     costs.check(runs.len())?;
     let all: Vec<&PathBuf> = runs.iter().chain(&earlier).collect();
-    // A history's newest run may be of another workload, so there the new run's objectives hold.
-    let by_rank = earlier.iter().filter(|_| is_chosen).chain(runs);
-    let mut plans = by_rank.filter_map(|path| Some(RunReader::open(path).ok()?.plan));
+    // A history's newest run may have another workload, so a history never supplies the objectives.
+    let by_priority = earlier.iter().filter(|_| is_chosen).chain(runs);
+    let mut plans = by_priority.filter_map(|path| Some(RunReader::open(path).ok()?.plan));
     let is_slo_given = slo.is_some();
     if let Some(slo) = &slo {
         slo.check(&RunReader::open(&runs[0])?.plan)?;
@@ -64,10 +68,10 @@ pub fn compare(
         slo.or_else(|| plans.find(|plan| !plan.objectives().is_empty()).map(|plan| ChosenSlo::of(&plan)));
     let servers = (1..=runs.len()).chain(std::iter::repeat(0));
     let names = names(&all);
-    let mut profiles = all.iter().zip(names.clone()).zip(servers).map(|((path, name), nth)| {
+    let mut profiles = all.iter().zip(names.clone()).zip(servers).map(|((path, name), index)| {
         let (plan, summary) = store::read_run(path)?;
         let mut run = Snapshot::new(plan, summary);
-        run.set_cost(costs.over(nth, run.plan.cost));
+        run.set_cost(costs.over(index, run.plan.cost));
         Ok(Profile::new(name, &run, slo.as_ref()))
     });
     let runs: Vec<Profile> = profiles.by_ref().take(runs.len()).collect::<Result<_>>()?;
@@ -105,27 +109,28 @@ fn refuse_unused_flags(
     }
 }
 
-/// The runs in `folder`, but for those that are being compared with it and any that came after them.
+/// The runs in `folder` that began before all of `runs`, newest first.
 fn newest_first(folder: &Path, runs: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let began = |path: &Path| {
         let mut reader = RunReader::open(path)?;
         reader.read_events().map(|()| reader.summary.setup.since_epoch)
     };
-    let own = runs.iter().map(|run| began(run)).collect::<Result<Vec<_>>>()?;
-    let mut found: Vec<_> = Results(folder.into())
+    let starts = runs.iter().map(|run| began(run)).collect::<Result<Vec<_>>>()?;
+    let mut earlier_runs: Vec<_> = Results(folder.into())
         .runs()
         .map(|run| (began(&run.path).unwrap_or_default(), run.path))
-        .filter(|(began, _)| own.iter().all(|own| began < own))
+        .filter(|(began, _)| starts.iter().all(|start| began < start))
         .collect();
-    found.sort_by_key(|(began, _)| Reverse(*began));
-    if found.is_empty() {
+    earlier_runs.sort_by_key(|(began, _)| Reverse(*began));
+    if earlier_runs.is_empty() {
         let remedy = "Name a run’s folder, or a folder of runs that began before the ones to compare";
         return Err(Error::bad_input(format!("{} holds no earlier run", folder.display()), remedy));
     }
-    Ok(found.into_iter().take(MOST_READ).map(|(_, path)| path).collect())
+    Ok(earlier_runs.into_iter().take(MAX_RUNS_SEARCHED).map(|(_, path)| path).collect())
 }
 
-/// The latest complete runs of the same workload. With none, the latest of any shows what is wrong.
+/// The latest complete runs with the same workload as `like`. If there is none, the latest run of any kind is
+/// returned, so that the comparison can show what differs.
 fn history<'a>(
     newest_first: impl Iterator<Item = (Result<Profile>, &'a String)>,
     like: &Profile,
@@ -135,7 +140,9 @@ fn history<'a>(
         let reason = match &profile {
             Err(_) => Some("cannot be read".into()),
             Ok(Profile { fault: Some(fault), .. }) => Some(fault.to_string()),
-            Ok(own) => own.workload_difference(like).map(|key| format!("has another workload ({key})")),
+            Ok(profile) => {
+                profile.workload_difference(like).map(|key| format!("has another workload ({key})"))
+            }
         };
         match reason {
             Some(reason) => others.push((profile, format!("{name} {reason}"))),
@@ -165,7 +172,7 @@ fn history<'a>(
     Ok((kept, left_out))
 }
 
-/// A page is passed on, so each gets no more of its path than tells it from the others.
+/// A short name for each run. A page may be shared, so a name has only as much of the path as it needs to be unique.
 fn names(paths: &[&PathBuf]) -> Vec<String> {
     let whole: Vec<PathBuf> =
         paths.iter().map(|path| path.canonicalize().unwrap_or(path.to_path_buf())).collect();
@@ -173,13 +180,13 @@ fn names(paths: &[&PathBuf]) -> Vec<String> {
         let all: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
         all[all.len().saturating_sub(parts)..].join("/")
     };
-    let name = |(nth, path): (usize, &PathBuf)| {
-        let is_own = |&parts: &usize| {
+    let name = |(index, path): (usize, &PathBuf)| {
+        let is_unique = |&parts: &usize| {
             whole.iter().filter(|other| tail(other, parts) == tail(path, parts)).count() == 1
         };
         (1..=2)
-            .find(is_own)
-            .map_or_else(|| format!("{} ({})", tail(path, 1), nth + 1), |parts| tail(path, parts))
+            .find(is_unique)
+            .map_or_else(|| format!("{} ({})", tail(path, 1), index + 1), |parts| tail(path, parts))
     };
     whole.iter().enumerate().map(name).collect()
 }

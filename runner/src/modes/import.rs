@@ -1,4 +1,4 @@
-//! Other tools' results, as run folders: a file a tool.
+//! Turns the results of other benchmark tools into a run folder. There is one module for each tool.
 
 mod aiperf;
 mod guidellm;
@@ -26,19 +26,19 @@ use loadline_shared::plan::{ChosenSlo, MAX_DATA_BYTES, MAX_STEPS, Plan, PlanFile
 use loadline_shared::report::Report;
 use loadline_shared::report::snapshot::Snapshot;
 
-use self::imported::{Foreign, Measured};
+use self::imported::{ImportedStep, Measured};
 use crate::error;
 use crate::os::text_file;
 use crate::store::{self, Place, RunWriter};
 
-const WANTED: &str = "Name the JSON file of `vllm bench serve --save-result` or of GuideLLM, or AIPerf’s \
+const SUPPORTED_FILES: &str = "Name the JSON file of `vllm bench serve --save-result` or of GuideLLM, or AIPerf’s \
     profile_export.jsonl and profile_export_aiperf.json";
 
-/// The contents of a run folder.
-pub struct Imported {
-    pub plan: Plan,
-    pub events: Vec<Event>,
-    pub records: Vec<Record>,
+/// The contents of a run folder, before they are written.
+struct Imported {
+    plan: Plan,
+    events: Vec<Event>,
+    records: Vec<Record>,
 }
 
 /// Converts `files` into one run folder at `place`, judged by `slo`. Returns the folder and its report.
@@ -64,32 +64,33 @@ pub fn import(
     Ok((folder, report))
 }
 
-/// Several files of one tool become the steps of one run.
+/// Reads the files of one tool as the steps of one run.
 fn read(paths: &[PathBuf]) -> Result<Imported, Invalid> {
-    let mut all = Vec::new();
+    let mut benchmarks = Vec::new();
     for path in paths {
-        all.extend(read_file(path).map_err(|invalid| invalid.at(path.display()))?);
+        benchmarks.extend(read_file(path).map_err(|invalid| invalid.at(path.display()))?);
     }
-    let mut all = aiperf::paired(all)?;
-    all.iter_mut().for_each(|own| plausibility::keep_credible(&mut own.measured));
-    all.sort_by_key(|own| own.began);
-    check_alike(&all)?;
+    let mut benchmarks = aiperf::join_with_summaries(benchmarks)?;
+    benchmarks.iter_mut().for_each(|benchmark| plausibility::remove_implausible(&mut benchmark.measured));
+    benchmarks.sort_by_key(|benchmark| benchmark.began);
+    check_alike(&benchmarks)?;
     let files = paths.iter().map(|path| file_name(&path.to_string_lossy()).into()).collect();
-    let imported = assemble(all, files);
+    let imported = assemble(benchmarks, files);
     let impossible =
         |_| Invalid::new("a figure or a time in the results is impossible", "Use the file as it was written");
     imported.events.iter().try_for_each(Event::check).map_err(impossible)?;
     Ok(imported)
 }
 
-fn read_file(path: &Path) -> Result<Vec<Foreign>, Invalid> {
+/// Recognises the tool by the keys of the file's first object, and reads the file.
+fn read_file(path: &Path) -> Result<Vec<ImportedStep>, Invalid> {
     if path.is_dir() {
-        return Err(Invalid::new("it is a folder", WANTED));
+        return Err(Invalid::new("it is a folder", SUPPORTED_FILES));
     }
-    let text = json::without_python_numbers(text_file::read(path, MAX_DATA_BYTES >> 20, WANTED)?);
-    let keys = json::keys(&text, WANTED)?;
+    let text = json::without_python_numbers(text_file::read(path, MAX_DATA_BYTES >> 20, SUPPORTED_FILES)?);
+    let keys = json::keys(&text, SUPPORTED_FILES)?;
     let has = |wanted: &[&str]| wanted.iter().all(|key| keys.contains_key(*key));
-    let found = if has(&["benchmarks"]) {
+    let benchmarks = if has(&["benchmarks"]) {
         guidellm::read(&text)
     } else if has(&["completed", "duration"]) {
         vllm::read(&text)
@@ -103,14 +104,21 @@ fn read_file(path: &Path) -> Result<Vec<Foreign>, Invalid> {
             "Give its folder to `loadline report` or `loadline compare`",
         ))
     } else {
-        Err(Invalid::new("it is not a result of vLLM, GuideLLM or AIPerf", WANTED))
+        Err(Invalid::new("it is not a result of vLLM, GuideLLM or AIPerf", SUPPORTED_FILES))
     }?;
-    if found.is_empty() { Err(Invalid::new("it holds no benchmark", WANTED)) } else { Ok(found) }
+    if benchmarks.is_empty() {
+        Err(Invalid::new("it holds no benchmark", SUPPORTED_FILES))
+    } else {
+        Ok(benchmarks)
+    }
 }
 
-fn check_alike(all: &[Foreign]) -> Result<(), Invalid> {
-    let has = |kind: StepKind| all.iter().any(|own| own.kind == kind);
-    let differ = |is_unlike: fn(&Foreign, &Foreign) -> bool| all.iter().any(|own| is_unlike(own, &all[0]));
+/// Refuses results that cannot be the steps of one run.
+fn check_alike(benchmarks: &[ImportedStep]) -> Result<(), Invalid> {
+    let has = |kind: StepKind| benchmarks.iter().any(|benchmark| benchmark.kind == kind);
+    let differ = |is_unlike: fn(&ImportedStep, &ImportedStep) -> bool| {
+        benchmarks.iter().any(|benchmark| is_unlike(benchmark, &benchmarks[0]))
+    };
     let faults = [
         (differ(|a, b| a.tool != b.tool), "the results are of different tools"),
         (differ(|a, b| a.model != b.model), "the results are of different models"),
@@ -122,38 +130,44 @@ fn check_alike(all: &[Foreign]) -> Result<(), Invalid> {
             has(StepKind::Rate) && has(StepKind::Concurrency),
             "some results are at a rate, and some at a concurrency",
         ),
-        (all.len() > MAX_STEPS as usize, "there are more than 1,000 results"),
+        (benchmarks.len() > MAX_STEPS as usize, "there are more than 1,000 results"),
     ];
-    faults.into_iter().find(|fault| fault.0).map_or(Ok(()), |(_, cause)| {
+    faults.into_iter().find(|&(is_present, _)| is_present).map_or(Ok(()), |(_, cause)| {
         Err(Invalid::new(cause, "Import them one by one, and set them side by side with `loadline compare`"))
     })
 }
 
-fn assemble(all: Vec<Foreign>, files: Vec<String>) -> Imported {
-    let (plan, since_epoch) = (plan(&all), all[0].began);
+/// Makes the plan, the events and the records of a run that has one step for each benchmark.
+fn assemble(benchmarks: Vec<ImportedStep>, files: Vec<String>) -> Imported {
+    let (plan, since_epoch) = (plan(&benchmarks), benchmarks[0].began);
     let (plan, withheld) = plan.without_secrets();
-    let tool = format!("{} {}", all[0].tool.name(), all[0].version.as_deref().unwrap_or_default());
-    let source =
-        Source { tool: tool.trim_end().into(), files, has_delays: all.iter().all(|own| own.has_delays) };
+    let tool =
+        format!("{} {}", benchmarks[0].tool.name(), benchmarks[0].version.as_deref().unwrap_or_default());
+    let source = Source {
+        tool: tool.trim_end().into(),
+        files,
+        has_delays: benchmarks.iter().all(|benchmark| benchmark.has_delays),
+    };
     let start = Event::Start {
         format: FORMAT,
         version: env!("CARGO_PKG_VERSION").into(),
         since_epoch,
         server: None,
         withheld: withheld.into_iter().map(|secret| secret.what).collect(),
-        workload: Box::new(Briefing { warnings: lacks(&all), ..Briefing::default() }),
+        workload: Box::new(Briefing { warnings: warnings_of(&benchmarks), ..Briefing::default() }),
     };
-    let was_cancelled = all.iter().any(|own| own.was_cancelled);
+    let was_cancelled = benchmarks.iter().any(|benchmark| benchmark.was_cancelled);
     let (mut events, mut records, mut end) = (vec![start, Event::Imported(source)], Vec::new(), Time::ZERO);
-    for (own, step) in all.into_iter().zip(0..) {
-        // Results that overlap in time are laid end to end, or one's tokens would count in the other's window.
-        let at = (own.began - since_epoch).max(if step == 0 { end } else { end + Duration::from_millis(1) });
-        let (from, until) = own.window();
-        let Foreign { kind, rate, concurrency, .. } = own;
+    for (benchmark, step) in benchmarks.into_iter().zip(0..) {
+        // Benchmarks that overlap in time are moved apart, or the tokens of one would count in the window of another.
+        let at =
+            (benchmark.began - since_epoch).max(if step == 0 { end } else { end + Duration::from_millis(1) });
+        let (from, until) = benchmark.window();
+        let ImportedStep { kind, rate, concurrency, .. } = benchmark;
         events.push(Event::Step { step, at, kind, rate, concurrency, refines: false, round: None });
         events.push(Event::StepEnd { step, from: at + from, until: at + until, cause: Cause::Done });
         end = at + until;
-        match own.measured {
+        match benchmark.measured {
             Measured::Figures(figures, _) => events.push(Event::Given { step, figures }),
             Measured::Requests(requests) => {
                 for record in requests {
@@ -171,32 +185,33 @@ fn assemble(all: Vec<Foreign>, files: Vec<String>) -> Imported {
     Imported { plan, events, records }
 }
 
-/// As near as a plan comes to what the tool did: its loads, at the mean lengths.
-fn plan(all: &[Foreign]) -> Plan {
-    let (mut plan, first) = (PlanFile::default(), &all[0]);
+/// The plan that is closest to what the tool did: the same loads, at the mean lengths.
+fn plan(benchmarks: &[ImportedStep]) -> Plan {
+    let (mut plan, first) = (PlanFile::default(), &benchmarks[0]);
     (plan.target.url, plan.target.model, plan.target.api) =
         (first.target.clone(), first.model.clone(), first.api);
-    plan.target.stream = all.iter().any(Foreign::is_streamed);
-    let of = |kind: StepKind| all.iter().filter(move |own| own.kind == kind);
-    let rates =
-        of(StepKind::Rate).filter_map(|own| own.rate.unwrap_or(f64::INFINITY).to_string().parse().ok());
-    let users = of(StepKind::Concurrency).filter_map(|own| Count::new(own.concurrency?));
+    plan.target.stream = benchmarks.iter().any(ImportedStep::is_streamed);
+    let of = |kind: StepKind| benchmarks.iter().filter(move |benchmark| benchmark.kind == kind);
+    let rates = of(StepKind::Rate)
+        .filter_map(|benchmark| benchmark.rate.unwrap_or(f64::INFINITY).to_string().parse().ok());
+    let users = of(StepKind::Concurrency).filter_map(|benchmark| Count::new(benchmark.concurrency?));
     plan.load.rate = Some(List(rates.collect())).filter(|list| !list.0.is_empty());
     plan.load.concurrency = Some(List(users.collect())).filter(|list| !list.0.is_empty());
-    plan.load.arrival = all.iter().find_map(|own| own.arrival).unwrap_or_default();
-    plan.limits.max_concurrency = first.cap.and_then(Count::new);
-    let mean = |pick: usize| average(all.iter().filter_map(|own| own.mean_lengths()[pick]));
+    plan.load.arrival = benchmarks.iter().find_map(|benchmark| benchmark.arrival).unwrap_or_default();
+    plan.limits.max_concurrency = first.max_concurrency.and_then(Count::new);
+    let mean =
+        |index: usize| average(benchmarks.iter().filter_map(|benchmark| benchmark.mean_lengths()[index]));
     let length = |mean: Option<f64>| Some(Length::Fixed((mean?.round() as u32).clamp(1, Length::MAX)));
     (plan.classes[0].input_tokens, plan.classes[0].output_tokens) = (length(mean(0)), length(mean(1)));
     Plan::unchecked(plan)
 }
 
-/// What the files lack, and what was converted.
-fn lacks(all: &[Foreign]) -> Vec<Warning> {
-    let seen = format!("This run was measured by {}, and not by loadline.", all[0].tool.name());
+/// The warnings about what the files lack and what was converted, without repeats.
+fn warnings_of(benchmarks: &[ImportedStep]) -> Vec<Warning> {
+    let seen = format!("This run was measured by {}, and not by loadline.", benchmarks[0].tool.name());
     let unknown = "What its file lacks is null: the generator’s own lag, stage times, server metrics, the timeline and any capacity.";
     let mut warnings = vec![Warning::new("imported", &seen, unknown)];
-    for warning in all.iter().flat_map(|own| &own.warnings) {
+    for warning in benchmarks.iter().flat_map(|benchmark| &benchmark.warnings) {
         if !warnings.contains(warning) {
             warnings.push(warning.clone());
         }

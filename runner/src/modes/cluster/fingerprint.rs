@@ -1,4 +1,5 @@
-//! Digests of what a task will send, so that rank 0 can tell that all have the same without seeing it.
+//! Digests of what a task will send. Rank 0 uses them to check that all tasks have the same plan and files, without
+//! receiving either.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
@@ -8,16 +9,16 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use loadline_shared::plan::{Cost, Plan, file_name};
 use ring::digest::{Context, SHA256, digest};
 
-/// That of the plan, and then one for each of its files, with what each is of.
+/// The digest of the plan, and then the digest of each of its files. Each comes with a description for messages.
 pub fn of(plan: &Plan, api_key: Option<&str>) -> Vec<(String, String)> {
     let (mut plan, _) = plan.without_secrets_or(api_key);
     let mut files = Vec::new();
     for path in plan.files_mut() {
-        let found = contents(path).unwrap_or_default();
+        let file_digest = digest_file(path).unwrap_or_default();
         *path = file_name(path).into();
-        files.push((format!("copy of {path}"), found));
+        files.push((format!("copy of {path}"), file_digest));
     }
-    // These may differ from machine to machine, and change no request.
+    // These settings may differ between machines, and do not change any request.
     (plan.threads, plan.join_timeout, plan.cost, plan.target.ca_cert) = (None, None, Cost::default(), None);
     plan.labels.clear();
     plan.target.tokenizer = plan.target.tokenizer.as_deref().map(|path| file_name(path).into());
@@ -25,10 +26,11 @@ pub fn of(plan: &Plan, api_key: Option<&str>) -> Vec<(String, String)> {
     [("plan".into(), BASE64.encode(digest(&SHA256, text.as_bytes())))].into_iter().chain(files).collect()
 }
 
-/// A pipe can be read only once, and a file that is too large will be refused.
-fn contents(path: &str) -> io::Result<String> {
-    let about = std::fs::metadata(path)?;
-    if !about.is_file() || about.len() > loadline_shared::plan::MAX_DATA_BYTES {
+/// The digest of a file. It is empty for a pipe, which can be read only once, and for a file so large that it will be
+/// refused.
+fn digest_file(path: &str) -> io::Result<String> {
+    let metadata = std::fs::metadata(path)?;
+    if !metadata.is_file() || metadata.len() > loadline_shared::plan::MAX_DATA_BYTES {
         return Ok(String::new());
     }
     let (mut file, mut context) =

@@ -8,10 +8,10 @@ use loadline_shared::plan::Plan;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::handshake::Identity;
-use super::link::{self, Heard, Link};
-use super::message::{Answer, Call};
+use super::link::{self, Link, Received};
+use super::message::{LeaderMessage, TaskMessage};
 use super::placement::Placement;
-use super::sender::PATIENCE;
+use super::sender::ANSWER_TIMEOUT;
 use super::{fingerprint, join};
 use crate::drive::{Driver, Sender};
 use crate::error::{Error, Result};
@@ -24,12 +24,12 @@ use crate::session::Caller;
 /// A signal is mostly for the whole job. Rank 0 gets this long to end the run in good order.
 const GRACE: Duration = Duration::from_secs(2);
 /// A rank 0 that is alive and hangs enforces no limit, and a ramp would go on doubling.
-const UNWATCHED: Duration = PATIENCE.saturating_mul(2);
+const UNWATCHED: Duration = ANSWER_TIMEOUT.saturating_mul(2);
 const RECORDS_IN_A_MESSAGE: usize = 64;
 
 struct Follower {
-    link: Link<Answer>,
-    inbox: UnboundedReceiver<Heard<Call>>,
+    link: Link<TaskMessage>,
+    inbox: UnboundedReceiver<Received<LeaderMessage>>,
     interrupts: Interrupts,
     clock: RunClock,
 }
@@ -54,16 +54,17 @@ pub fn follow(
         let mut follower = Follower { link, inbox, interrupts, clock: RunClock::start() };
         let work = async {
             let sources = PromptSources::load(&plan)?;
-            let Call::Brief(findings) = follower.hear().await?.ok_or_else(signalled)? else {
+            let LeaderMessage::Brief(probe_results) = follower.hear().await?.ok_or_else(signalled)? else {
                 return Err(out_of_turn());
             };
             let endpoint = caller.endpoint(&plan)?;
-            let context = findings.context(plan, sources, &endpoint, api_key, shard, follower.clock).await?;
+            let context =
+                probe_results.context(plan, sources, &endpoint, api_key, shard, follower.clock).await?;
             follower.work(Driver::start(context, None)?).await
         };
         let worked = work.await;
         if let Err(error) = &worked {
-            follower.link.send(Answer::Leaving(error.problem.cause.clone()));
+            follower.link.send(TaskMessage::Leaving(error.problem.cause.clone()));
         }
         follower.link.close().await;
         worked.map_err(|error| error.at(name))
@@ -72,12 +73,12 @@ pub fn follow(
 
 impl Follower {
     /// `None` is a signal.
-    async fn hear(&mut self) -> Result<Option<Call>> {
-        let heard = tokio::select! {
-            heard = self.inbox.recv() => heard,
+    async fn hear(&mut self) -> Result<Option<LeaderMessage>> {
+        let received = tokio::select! {
+            received = self.inbox.recv() => received,
             () = self.interrupts.next() => return Ok(None),
         };
-        heard.map_or(Err(String::new()), |heard| heard.said).map(Some).map_err(|why| {
+        received.map_or(Err(String::new()), |received| received.message).map(Some).map_err(|why| {
             Error::could_not_measure(
                 format!("rank 0 has gone: {why}"),
                 "Its output says why, and its folder has what was measured",
@@ -92,7 +93,8 @@ impl Follower {
     }
 
     async fn obey(&mut self, driver: &mut Driver) -> Result<()> {
-        self.link.send(Answer::Ready { threads: driver.threads(), since_epoch: self.clock.since_epoch() });
+        self.link
+            .send(TaskMessage::Ready { threads: driver.threads(), since_epoch: self.clock.since_epoch() });
         let (clock, mut prepared, mut leaves_at, mut is_sending) = (self.clock, None, None, false);
         loop {
             let call = tokio::select! {
@@ -107,34 +109,36 @@ impl Follower {
                 continue;
             };
             is_sending = match call {
-                Call::Begin { .. } => true,
-                Call::Obey(Order::Stop { .. } | Order::Cancel) => false,
+                LeaderMessage::Begin { .. } => true,
+                LeaderMessage::Obey(Order::Stop { .. } | Order::Cancel) => false,
                 _ => is_sending,
             };
             match call {
-                Call::Ask { spent } if leaves_at.is_some_and(|at| clock.now() >= at) => {
+                LeaderMessage::Ask { spent } if leaves_at.is_some_and(|at| clock.now() >= at) => {
                     self.answer(driver, spent);
                     return Err(signalled());
                 }
-                Call::Ask { spent } => self.answer(driver, spent),
-                Call::Prepare { traffic, allowance } => {
+                LeaderMessage::Ask { spent } => self.answer(driver, spent),
+                LeaderMessage::Prepare { traffic, allowance } => {
                     driver.gate().allow(allowance);
                     prepared = Some(driver.prepare(&traffic)?);
                 }
-                Call::Begin { start } => driver.launch(prepared.take().ok_or_else(out_of_turn)?, start),
-                Call::Obey(order) => driver.obey(order),
-                Call::End => return Ok(()),
-                Call::Brief(_) => return Err(out_of_turn()),
+                LeaderMessage::Begin { start } => {
+                    driver.launch(prepared.take().ok_or_else(out_of_turn)?, start)
+                }
+                LeaderMessage::Obey(order) => driver.obey(order),
+                LeaderMessage::End => return Ok(()),
+                LeaderMessage::Brief(_) => return Err(out_of_turn()),
             }
         }
     }
 
     fn answer(&self, driver: &mut Driver, spent: Option<Cause>) {
         let (account, records) = driver.account(spent);
-        self.link.send(Answer::Account { account, records: records.len() });
+        self.link.send(TaskMessage::Account { account, records: records.len() });
         let mut records = records.into_iter().map(|record| (record.due, record));
         while records.len() > 0 {
-            self.link.send(Answer::Records(records.by_ref().take(RECORDS_IN_A_MESSAGE).collect()));
+            self.link.send(TaskMessage::Records(records.by_ref().take(RECORDS_IN_A_MESSAGE).collect()));
         }
     }
 }

@@ -12,12 +12,12 @@ use loadline_shared::plan::endpoint::Endpoint;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{Instant, timeout_at};
 
-use super::channel::SHORTEST_SAFE;
+use super::channel::MIN_SECRET_LENGTH;
 use super::handshake::Identity;
-use super::link::{self, Heard, Link};
-use super::message::{Answer, Call};
-use super::placement::{Placement, SECRET};
-use super::probe_results::Findings;
+use super::link::{self, Link, Received};
+use super::message::{LeaderMessage, TaskMessage};
+use super::placement::{Placement, SECRET_VARIABLE};
+use super::probe_results::ProbeResults;
 use super::{fingerprint, join};
 use crate::drive::Context;
 use crate::error::{Error, Result};
@@ -32,13 +32,13 @@ pub struct Followers {
     pub(super) shard: Shard,
     /// By rank. Rank 0 has no link, and nor has a task that was lost.
     pub(super) members: Vec<Joined>,
-    inbox: UnboundedReceiver<Heard<Answer>>,
+    inbox: UnboundedReceiver<Received<TaskMessage>>,
     /// For a task to get ready.
     pub(super) wait: Duration,
 }
 
 pub(super) struct Joined {
-    pub link: Option<Link<Call>>,
+    pub link: Option<Link<LeaderMessage>>,
     pub task: Task,
     /// Its time of day when its clock read zero.
     pub since_epoch: Duration,
@@ -56,9 +56,10 @@ impl Followers {
         let (shard, wait, own) =
             (placement.shard, placement.wait, Identity::new(&placement, fingerprint::of(plan, api_key)));
         if placement.secret.is_short {
-            caller
-                .observer
-                .notify(Notice::ShortClusterSecret { variable: SECRET, min_length: SHORTEST_SAFE });
+            caller.observer.notify(Notice::ShortClusterSecret {
+                variable: SECRET_VARIABLE,
+                min_length: MIN_SECRET_LENGTH,
+            });
         }
         caller.observer.notify(Notice::WaitingForTasks { tasks: shard.count - 1, port: placement.port });
         let (sender, inbox) = unbounded_channel();
@@ -71,7 +72,7 @@ impl Followers {
             }
         });
         let Some(others) = admitted? else { return Ok(None) };
-        let member = |(identity, link): (Identity, Option<Link<Call>>)| Joined {
+        let member = |(identity, link): (Identity, Option<Link<LeaderMessage>>)| Joined {
             link,
             task: Task { rank: identity.rank as u32, host: excerpt(&identity.host, 80), ..Task::default() },
             since_epoch: Duration::ZERO,
@@ -89,9 +90,9 @@ impl Followers {
         let connector = Connector { sources: &sources, ..connector };
         let (context, probed) = tokio::select! {
             connected = connector.connect() => connected?,
-            heard = self.hear() => return Err(self.failed(heard)),
+            received = self.hear() => return Err(self.failed(received)),
         };
-        self.brief(&Findings::of(connector.plan, &context)).await?;
+        self.brief(&ProbeResults::of(connector.plan, &context)).await?;
         Ok((Context { shard: self.shard, ..context }, probed))
     }
 
@@ -101,19 +102,19 @@ impl Followers {
     }
 
     /// Waits until each can reach the server.
-    async fn brief(&mut self, findings: &Findings) -> Result<()> {
-        self.tell_each(|_| Call::Brief(findings.clone()));
+    async fn brief(&mut self, probe_results: &ProbeResults) -> Result<()> {
+        self.tell_each(|_| LeaderMessage::Brief(probe_results.clone()));
         let deadline = Instant::now() + self.wait;
         while let Some(late) = self.members.iter().skip(1).find(|member| member.task.threads == 0) {
             let Task { rank, host, .. } = late.task.clone();
-            let Ok(heard) = timeout_at(deadline, self.hear()).await else {
+            let Ok(received) = timeout_at(deadline, self.hear()).await else {
                 let cause =
                     format!("task {rank} on {host} joined, but was not ready within {}", Span(self.wait));
                 let remedy = "Look at its output. If it is slow to read its files, raise --join-timeout";
                 return Err(Error::could_not_measure(cause, remedy));
             };
-            match heard {
-                Heard { rank, said: Ok(Answer::Ready { threads, since_epoch }), .. } => {
+            match received {
+                Received { rank, message: Ok(TaskMessage::Ready { threads, since_epoch }), .. } => {
                     let member = &mut self.members[rank];
                     (member.task.threads, member.since_epoch) = (threads, since_epoch);
                 }
@@ -123,33 +124,33 @@ impl Followers {
         Ok(())
     }
 
-    pub(super) fn tell_each(&self, mut call: impl FnMut(usize) -> Call) {
+    pub(super) fn tell_each(&self, mut call: impl FnMut(usize) -> LeaderMessage) {
         for (rank, member) in self.members.iter().enumerate() {
             member.link.iter().for_each(|link| link.send(call(rank)));
         }
     }
 
-    pub(super) async fn hear(&mut self) -> Heard<Answer> {
+    pub(super) async fn hear(&mut self) -> Received<TaskMessage> {
         match self.inbox.recv().await {
-            Some(heard) => heard,
+            Some(received) => received,
             None => std::future::pending().await,
         }
     }
 
-    fn failed(&self, Heard { rank, said, .. }: Heard<Answer>) -> Error {
+    fn failed(&self, Received { rank, message, .. }: Received<TaskMessage>) -> Error {
         let cause = format!(
             "task {rank} on {} left before the run: {}",
             self.members[rank].task.host,
-            why_gone(said)
+            why_gone(message)
         );
         Error::could_not_measure(cause, "Look at that task’s output")
     }
 }
 
 /// What to make of a word that was not expected.
-pub(super) fn why_gone(said: std::result::Result<Answer, String>) -> String {
-    match said {
-        Ok(Answer::Leaving(why)) | Err(why) => excerpt(&why, 400),
+pub(super) fn why_gone(message: std::result::Result<TaskMessage, String>) -> String {
+    match message {
+        Ok(TaskMessage::Leaving(why)) | Err(why) => excerpt(&why, 400),
         Ok(_) => "it spoke out of turn".into(),
     }
 }

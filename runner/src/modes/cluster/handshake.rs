@@ -1,16 +1,17 @@
-//! The first messages on a channel, by which a task and rank 0 see that they are of one job and one version.
+//! The first messages on a channel, which check that a task and rank 0 belong to the same job and run the same
+//! version.
 //!
-//! Unlike all that follows, the greeting is JSON and never changes, so that two versions can tell each other
-//! that they differ.
+//! Unlike the later messages, the greeting is JSON and its format never changes, so that two versions can tell each
+//! other that they differ.
 
 use loadline_shared::base::text::{Invalid, excerpt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::channel::{Channel, Fault};
+use super::channel::{Channel, ChannelError};
 use super::placement::Placement;
 
-/// Who a task says it is.
+/// What a task says about itself.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Identity {
@@ -29,74 +30,75 @@ impl Identity {
         Self { version, job, rank: placement.shard.rank, count: placement.shard.count, host, fingerprint }
     }
 
-    /// `task 3 on n2`.
+    /// A name for messages, such as `task 3 on n2`.
     pub fn name(&self) -> String {
         format!("task {} on {}", self.rank, excerpt(&self.host, 80))
     }
 
-    /// Why a task cannot work with rank 0, whose identity is `own`.
-    fn misfit(&self, own: &Self) -> Option<Invalid> {
-        let other = own.fingerprint.iter().find(|&part| !self.fingerprint.contains(part));
-        let (cause, remedy) = if self.version != own.version {
+    /// Why this task cannot work with rank 0, whose identity is `leader`.
+    fn mismatch(&self, leader: &Self) -> Option<Invalid> {
+        let different_part = leader.fingerprint.iter().find(|&part| !self.fingerprint.contains(part));
+        let (cause, remedy) = if self.version != leader.version {
             let cause =
-                format!("has loadline {}, and rank 0 has {}", excerpt(&self.version, 40), own.version);
+                format!("has loadline {}, and rank 0 has {}", excerpt(&self.version, 40), leader.version);
             (cause, "Run one version on every machine")
-        } else if self.count != own.count || !(1..own.count).contains(&self.rank) {
+        } else if self.count != leader.count || !(1..leader.count).contains(&self.rank) {
             (
-                format!("counts {} tasks, and rank 0 counts {}", self.count, own.count),
+                format!("counts {} tasks, and rank 0 counts {}", self.count, leader.count),
                 "Give every task the same number",
             )
         } else {
             let remedy = "Give every task the same command, and the same files where it can read them";
-            (format!("has another {} than rank 0", other?.0), remedy)
+            (format!("has another {} than rank 0", different_part?.0), remedy)
         };
         Some(Invalid::new(format!("{} {cause}", self.name()), remedy))
     }
 }
 
-/// Rank 0's answer to a task: nothing, or why it is refused.
+/// Rank 0's answer to a task: `None` if the task is accepted, or else the reason for refusing it.
 type Refusal = Option<Invalid>;
 
-/// How a greeting ends for rank 0.
-pub enum Visitor {
+/// What rank 0 makes of a process that has connected.
+pub enum Peer {
+    /// A task of this job that has been accepted.
     Task(Identity),
-    /// It has proved the secret, and will never do.
-    Misfit(Identity, Invalid),
-    /// Anyone may be one, so it decides nothing.
+    /// A task of this job with another version, size, plan or file. The job cannot run.
+    Mismatched(Identity, Invalid),
+    /// A process that is not of this job. Anyone could be one, so it does not end the job.
     Stranger(Invalid),
 }
 
-async fn say(channel: &mut Channel, message: &impl Serialize) -> Result<(), Fault> {
+async fn send_json(channel: &mut Channel, message: &impl Serialize) -> Result<(), ChannelError> {
     channel.sender.send(&serde_json::to_vec(message).expect("a greeting has only text keys")).await
 }
 
-async fn hear<T: DeserializeOwned>(channel: &mut Channel) -> Result<T, Fault> {
-    serde_json::from_slice(&channel.receiver.receive().await?).map_err(|_| Fault::Closed)
+async fn receive_json<T: DeserializeOwned>(channel: &mut Channel) -> Result<T, ChannelError> {
+    serde_json::from_slice(&channel.receiver.receive().await?).map_err(|_| ChannelError::Closed)
 }
 
-/// Rank 0's side.
-pub async fn receive(channel: &mut Channel, own: &Identity) -> Result<Visitor, Fault> {
-    let identity: Identity = hear(channel).await?;
-    let visitor = if identity.job != own.job {
+/// Rank 0's side: reads a task's identity, and answers it.
+pub async fn receive(channel: &mut Channel, leader: &Identity) -> Result<Peer, ChannelError> {
+    let identity: Identity = receive_json(channel).await?;
+    let peer = if identity.job != leader.job {
         let cause = format!("{} is of another job than the rank 0 at this port", identity.name());
-        Visitor::Stranger(Invalid::new(cause, "Give each job a MASTER_PORT of its own"))
+        Peer::Stranger(Invalid::new(cause, "Give each job a MASTER_PORT of its own"))
     } else {
-        match identity.misfit(own) {
-            Some(misfit) => Visitor::Misfit(identity, misfit),
-            None => Visitor::Task(identity),
+        match identity.mismatch(leader) {
+            Some(mismatch) => Peer::Mismatched(identity, mismatch),
+            None => Peer::Task(identity),
         }
     };
-    let refusal: Refusal = match &visitor {
-        Visitor::Task(_) => None,
-        Visitor::Misfit(_, why) | Visitor::Stranger(why) => Some(why.clone()),
+    let refusal: Refusal = match &peer {
+        Peer::Task(_) => None,
+        Peer::Mismatched(_, reason) | Peer::Stranger(reason) => Some(reason.clone()),
     };
-    say(channel, &refusal).await.map(|()| visitor)
+    send_json(channel, &refusal).await.map(|()| peer)
 }
 
-/// A task's side.
-pub async fn present(channel: &mut Channel, identity: &Identity) -> Result<Refusal, Fault> {
-    say(channel, identity).await?;
-    let refusal: Refusal = hear(channel).await?;
+/// A task's side: sends its identity, and reads rank 0's answer.
+pub async fn present(channel: &mut Channel, identity: &Identity) -> Result<Refusal, ChannelError> {
+    send_json(channel, identity).await?;
+    let refusal: Refusal = receive_json(channel).await?;
     Ok(refusal.map(|Invalid { cause, remedy }| Invalid::new(excerpt(&cause, 400), excerpt(&remedy, 400))))
 }
 
@@ -110,17 +112,18 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_task_of_another_version_job_or_size_is_refused_and_told_why() {
-        let own = identity(0);
+    async fn a_task_of_another_version_job_or_size_is_refused() {
+        let leader = identity(0);
         for (task, cause, ends_the_job) in [
             (Identity { version: "1.1".into(), ..identity(1) }, "has loadline 1.1, and rank 0 has 1.0", true),
             (Identity { count: 3, ..identity(1) }, "counts 3 tasks", true),
             (Identity { job: "7.0".into(), ..identity(1) }, "of another job", false),
         ] {
-            let (mut a, mut b) = pair().await;
-            let (visitor, told) = tokio::join!(receive(&mut a, &own), present(&mut b, &task));
-            assert!(told.unwrap().unwrap().cause.contains(cause));
-            assert_eq!(matches!(visitor, Ok(Visitor::Misfit(..))), ends_the_job);
+            let (mut leader_end, mut task_end) = pair().await;
+            let (peer, refusal) =
+                tokio::join!(receive(&mut leader_end, &leader), present(&mut task_end, &task));
+            assert!(refusal.unwrap().unwrap().cause.contains(cause));
+            assert_eq!(matches!(peer, Ok(Peer::Mismatched(..))), ends_the_job);
         }
     }
 }

@@ -1,9 +1,9 @@
-//! Slurm's lists of nodes, such as `gpu_a100_[01-02,7],rack[1-2]n[1-4]`.
+//! Expands Slurm's node lists, such as `gpu_a100_[01-02,7],rack[1-2]n[1-4]`.
 
 /// A longer list is refused before it is expanded.
-const MOST_NODES: usize = 1 << 16;
+const MAX_NODES: usize = 1 << 16;
 
-/// The names in order. `None` if `list` is not such a list.
+/// The node names in order, or `None` if `list` is malformed or too long.
 pub fn expand(list: &str) -> Option<Vec<String>> {
     let mut is_in_brackets = false;
     let patterns = list.split(|character: char| {
@@ -12,34 +12,35 @@ pub fn expand(list: &str) -> Option<Vec<String>> {
     });
     let mut nodes = Vec::new();
     for pattern in patterns.filter(|pattern| !pattern.is_empty()) {
-        nodes.extend(names(pattern, MOST_NODES - nodes.len())?);
+        nodes.extend(names(pattern, MAX_NODES - nodes.len())?);
     }
     (!nodes.is_empty()).then_some(nodes)
 }
 
-/// The names of one pattern, unless there are more than `most`.
-fn names(pattern: &str, most: usize) -> Option<Vec<String>> {
-    let (mut starts, mut rest) = (vec![String::new()], pattern);
+/// The names of one pattern, or `None` if there are more than `limit`.
+fn names(pattern: &str, limit: usize) -> Option<Vec<String>> {
+    let (mut prefixes, mut rest) = (vec![String::new()], pattern);
     while let Some((text, bracketed)) = rest.split_once('[') {
         let (ranges, after) = bracketed.split_once(']')?;
-        let numbers = numbers(ranges, most / starts.len())?;
-        let numbered = |start: &String| {
-            numbers.iter().map(|number| format!("{start}{text}{number}")).collect::<Vec<_>>()
+        let numbers = numbers(ranges, limit / prefixes.len())?;
+        let numbered = |prefix: &String| {
+            numbers.iter().map(|number| format!("{prefix}{text}{number}")).collect::<Vec<_>>()
         };
-        (starts, rest) = (starts.iter().flat_map(numbered).collect(), after);
+        (prefixes, rest) = (prefixes.iter().flat_map(numbered).collect(), after);
     }
-    let names: Vec<String> = starts.into_iter().map(|start| start + rest).collect();
-    // A name is given to `scontrol`, which must not take it for an option.
-    (names.len() <= most && !names[0].contains(']') && !pattern.starts_with('-')).then_some(names)
+    let names: Vec<String> = prefixes.into_iter().map(|prefix| prefix + rest).collect();
+    // A name is passed to `scontrol`, so it must not look like an option.
+    (names.len() <= limit && !names[0].contains(']') && !pattern.starts_with('-')).then_some(names)
 }
 
-/// The numbers of `01-03,7`, each as wide as the start of its range, unless there are more than `most`.
-fn numbers(ranges: &str, most: usize) -> Option<Vec<String>> {
+/// The numbers of a list such as `01-03,7`, each padded to the width of its range's start. Returns `None` if there are
+/// more than `limit`.
+fn numbers(ranges: &str, limit: usize) -> Option<Vec<String>> {
     let mut numbers = Vec::new();
     for range in ranges.split(',').map(str::trim) {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let (width, low, high) = (first.len(), first.parse::<u64>().ok()?, last.parse::<u64>().ok()?);
-        if high.checked_sub(low)? >= (most - numbers.len()) as u64 {
+        if high.checked_sub(low)? >= (limit - numbers.len()) as u64 {
             return None;
         }
         numbers.extend((low..=high).map(|number| format!("{number:0width$}")));

@@ -15,11 +15,11 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::channel::{Channel, Fault};
-use super::handshake::{self, Identity, Visitor};
-use super::link::{Heard, Link, SILENCE};
-use super::message::{Answer, Call};
-use super::placement::{ADDRESS, PORT, Placement, SECRET};
+use super::channel::{Channel, ChannelError};
+use super::handshake::{self, Identity, Peer};
+use super::link::{Link, Received, SILENCE_TIMEOUT};
+use super::message::{LeaderMessage, TaskMessage};
+use super::placement::{ADDRESS_VARIABLE, PORT_VARIABLE, Placement, SECRET_VARIABLE};
 use crate::error::{Error, Result};
 use crate::net::loopback;
 use crate::session::{Notice, Observer};
@@ -31,11 +31,11 @@ const MOST_GREETINGS: usize = 2 * MAX_TASKS as usize;
 pub async fn admit(
     placement: Placement,
     own: Identity,
-    inbox: UnboundedSender<Heard<Answer>>,
+    inbox: UnboundedSender<Received<TaskMessage>>,
     observer: Arc<dyn Observer>,
-) -> Result<Vec<(Identity, Link<Call>)>> {
+) -> Result<Vec<(Identity, Link<LeaderMessage>)>> {
     let listener = listen(&placement).map_err(|error| {
-        let remedy = format!("Set {PORT} to a free port, and give only one task rank 0");
+        let remedy = format!("Set {PORT_VARIABLE} to a free port, and give only one task rank 0");
         Error::could_not_measure(format!("rank 0 cannot listen on port {}: {error}", placement.port), &remedy)
     })?;
     let greet = async |stream: TcpStream, peer: SocketAddr| {
@@ -45,23 +45,23 @@ pub async fn admit(
         };
         match greeted.await {
             Ok(greeted) => Some(greeted),
-            Err(Fault::Closed) => None,
-            Err(Fault::Unauthentic) => {
+            Err(ChannelError::Closed) => None,
+            Err(ChannelError::AuthenticationFailed) => {
                 let name = format!("a process at {}", peer.ip().to_canonical());
-                Some((Visitor::Stranger(other_secret(&name)), None))
+                Some((Peer::Stranger(other_secret(&name)), None))
             }
         }
     };
     let (deadline, mut greetings) = (Instant::now() + placement.wait, FuturesUnordered::new());
     // After a misfit the rest are still heard, so that they all end with rank 0, and not at their time-outs.
-    let (mut come, mut misfit, mut stranger) = (BTreeMap::new(), None::<Invalid>, None::<Invalid>);
+    let (mut come, mut mismatch, mut stranger) = (BTreeMap::new(), None::<Invalid>, None::<Invalid>);
     let missing =
         |come: &BTreeMap<u64, _>| (1..own.count).filter(|rank| !come.contains_key(rank)).collect::<Vec<_>>();
     while !missing(&come).is_empty() {
         let greeted = tokio::select! {
             accepted = listener.accept(), if greetings.len() < MOST_GREETINGS => {
                 match accepted {
-                    Ok((stream, peer)) => greetings.push(timeout(SILENCE, greet(stream, peer))),
+                    Ok((stream, peer)) => greetings.push(timeout(SILENCE_TIMEOUT, greet(stream, peer))),
                     Err(_) => sleep(KNOCK).await,
                 }
                 continue;
@@ -70,29 +70,29 @@ pub async fn admit(
             () = sleep_until(deadline) => break,
         };
         match greeted.ok().flatten() {
-            Some((Visitor::Task(identity), _)) if come.contains_key(&identity.rank) => {
-                misfit.get_or_insert(Invalid::new(
+            Some((Peer::Task(identity), _)) if come.contains_key(&identity.rank) => {
+                mismatch.get_or_insert(Invalid::new(
                     format!("{} has the rank of another", identity.name()),
                     "Give each its own",
                 ));
             }
-            Some((Visitor::Task(identity), channel)) => {
+            Some((Peer::Task(identity), channel)) => {
                 let link = channel.map(|channel| Link::open(channel, identity.rank as usize, inbox.clone()));
                 come.insert(identity.rank, (identity, link));
             }
-            Some((Visitor::Misfit(identity, why), _)) => {
+            Some((Peer::Mismatched(identity, why), _)) => {
                 come.insert(identity.rank, (identity, None));
-                misfit.get_or_insert(why);
+                mismatch.get_or_insert(why);
             }
-            Some((Visitor::Stranger(why), _)) if stranger.is_none() => {
+            Some((Peer::Stranger(why), _)) if stranger.is_none() => {
                 observer.notify(Notice::ProcessRefused(&why));
                 stranger = Some(why);
             }
-            Some((Visitor::Stranger(_), _)) | None => {}
+            Some((Peer::Stranger(_), _)) | None => {}
         }
     }
-    if let Some(misfit) = misfit {
-        return Err(misfit.into());
+    if let Some(mismatch) = mismatch {
+        return Err(mismatch.into());
     }
     if let ranks @ [_, ..] = &missing(&come)[..] {
         let hosts: Vec<&str> = come.values().map(|(identity, _)| identity.host.as_str()).collect();
@@ -113,7 +113,8 @@ pub async fn admit(
 }
 
 fn other_secret(name: &str) -> Invalid {
-    let cause = format!("{name} has another {SECRET} than rank 0, or their greeting was changed on the way");
+    let cause =
+        format!("{name} has another {SECRET_VARIABLE} than rank 0, or their greeting was changed on the way");
     Invalid::new(cause, "Give every task the same")
 }
 
@@ -139,8 +140,8 @@ fn listen(placement: &Placement) -> io::Result<TcpListener> {
 pub async fn knock(
     placement: Placement,
     identity: Identity,
-    inbox: UnboundedSender<Heard<Call>>,
-) -> Result<Link<Answer>> {
+    inbox: UnboundedSender<Received<LeaderMessage>>,
+) -> Result<Link<TaskMessage>> {
     let attempt = async || {
         let stream = TcpStream::connect((&*placement.address, placement.port))
             .await
@@ -151,13 +152,13 @@ pub async fn knock(
         };
         match greeted.await {
             Ok(greeted) => Ok(greeted),
-            Err(Fault::Unauthentic) => Ok(Err(other_secret(&identity.name()))),
-            Err(Fault::Closed) => Err("it hung up, or is not this version of loadline".to_owned()),
+            Err(ChannelError::AuthenticationFailed) => Ok(Err(other_secret(&identity.name()))),
+            Err(ChannelError::Closed) => Err("it hung up, or is not this version of loadline".to_owned()),
         }
     };
     let deadline = Instant::now() + placement.wait;
     loop {
-        let why = match timeout(SILENCE, attempt()).await {
+        let why = match timeout(SILENCE_TIMEOUT, attempt()).await {
             Ok(Ok(greeted)) => return Ok(Link::open(greeted?, 0, inbox)),
             Ok(Err(why)) => why,
             Err(_) => "no answer".into(),
@@ -168,8 +169,9 @@ pub async fn knock(
                 "{name} found no rank 0 at {}, port {}, within {wait}: {why}",
                 placement.address, placement.port
             );
-            let remedy =
-                format!("Look at rank 0’s output, check {ADDRESS} and any firewall, or raise --join-timeout");
+            let remedy = format!(
+                "Look at rank 0’s output, check {ADDRESS_VARIABLE} and any firewall, or raise --join-timeout"
+            );
             return Err(Error::could_not_measure(cause, &remedy));
         }
         sleep(KNOCK).await;

@@ -1,4 +1,4 @@
-//! The manifests that run a plan as an Indexed Job.
+//! Makes the Kubernetes manifests that run a plan as an Indexed Job.
 
 mod payload;
 mod pod;
@@ -11,22 +11,24 @@ use loadline_shared::plan::PlanFile;
 use serde_json::{Value, json};
 
 use self::payload::Payload;
-use super::placement::{SECRET, USUAL_PORT};
+use super::placement::{DEFAULT_PORT, SECRET_VARIABLE};
 use crate::error::Result;
 
-/// Pods may wait for nodes to start and for the image.
+/// The default join time-out is long, because pods may wait for nodes to start and for the image.
 const JOIN_TIMEOUT: Span = Span(std::time::Duration::from_secs(600));
-/// A pod's host name has 63 characters at most, with the Job's name and its index.
-const LONGEST_NAME: usize = 50;
-/// A week, for which a finished Job and its logs are kept.
-const KEPT_SECONDS: u64 = 7 * 24 * 3600;
+/// The limit on a Job's name. A pod's host name is that name and an index, and has at most 63 characters.
+const MAX_JOB_NAME_CHARS: usize = 50;
+const MAX_OBJECT_NAME_CHARS: usize = 253;
+/// A finished Job and its logs are kept for a week.
+const TTL_SECONDS: u64 = 7 * 24 * 3600;
 
+/// The settings of `loadline kubernetes`.
 pub struct Job {
     pub name: String,
     pub namespace: Option<String>,
     pub workers: u64,
     pub image: String,
-    /// For each worker.
+    /// The cores that each worker asks for.
     pub cpus: u64,
     pub secret: String,
     pub results_claim: Option<String>,
@@ -34,7 +36,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// YAML documents, under a comment on their use. The paths in `plan` are of this machine.
+    /// The YAML documents, after a comment that says how to use them. The paths in `plan` refer to this machine.
     pub fn manifests(&self, mut plan: PlanFile) -> Result<String> {
         self.check()?;
         plan.distributed = true;
@@ -53,6 +55,7 @@ impl Job {
         Ok(text)
     }
 
+    /// Refuses names that Kubernetes would refuse.
     fn check(&self) -> std::result::Result<(), Invalid> {
         let is_label = |name: &str| {
             name.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -61,10 +64,10 @@ impl Job {
         };
         if !is_label(&self.name)
             || !self.name.starts_with(char::is_alphabetic)
-            || self.name.len() > LONGEST_NAME
+            || self.name.len() > MAX_JOB_NAME_CHARS
         {
             let remedy = format!(
-                "Use up to {LONGEST_NAME} lower-case letters, digits and hyphens, and begin with a letter"
+                "Use up to {MAX_JOB_NAME_CHARS} lower-case letters, digits and hyphens, and begin with a letter"
             );
             return Err(Invalid::value(&self.name, "a name for a Job", remedy));
         }
@@ -74,8 +77,10 @@ impl Job {
             self.results_claim.as_ref(),
             self.files_claim.as_ref(),
         ];
-        if let Some(name) =
-            others.into_iter().flatten().find(|name| name.len() > 253 || !name.split('.').all(is_label))
+        if let Some(name) = others
+            .into_iter()
+            .flatten()
+            .find(|name| name.len() > MAX_OBJECT_NAME_CHARS || !name.split('.').all(is_label))
         {
             return Err(Invalid::value(
                 name,
@@ -117,13 +122,13 @@ impl Job {
         map
     }
 
-    /// It gives the pods their names, even before they are ready.
+    /// The headless Service, which gives the pods their DNS names even before they are ready.
     fn service(&self) -> Value {
         let spec = json!({
             "clusterIP": "None",
             "publishNotReadyAddresses": true,
             "selector": self.labels(),
-            "ports": [{"name": "tasks", "port": USUAL_PORT}],
+            "ports": [{"name": "tasks", "port": DEFAULT_PORT}],
         });
         self.object("v1", "Service", json!({"spec": spec}))
     }
@@ -133,9 +138,10 @@ impl Job {
             "completionMode": "Indexed",
             "completions": self.workers,
             "parallelism": self.workers,
-            // A task cannot rejoin. And with one limit for the whole Job, its failure would kill rank 0 and the results.
+            // A task cannot rejoin, so it is not restarted. The limit is for each index, because with one limit for
+            // the whole Job a failed task would kill rank 0 and its results.
             "backoffLimitPerIndex": 0,
-            "ttlSecondsAfterFinished": KEPT_SECONDS,
+            "ttlSecondsAfterFinished": TTL_SECONDS,
             "template": {"metadata": {"labels": self.labels()}, "spec": pod::spec(self, payload)},
         });
         self.object("batch/v1", "Job", json!({"spec": spec}))
@@ -143,9 +149,10 @@ impl Job {
 
     fn instructions(&self, payload: &Payload) -> String {
         let Self { name, secret, .. } = self;
-        let kubectl = self.namespace.as_ref().map_or("kubectl".into(), |own| format!("kubectl -n {own}"));
+        let kubectl =
+            self.namespace.as_ref().map_or("kubectl".into(), |namespace| format!("kubectl -n {namespace}"));
         let headers: String =
-            payload.headers.iter().map(|own| format!(" --from-literal={}=…", own.variable)).collect();
+            payload.headers.iter().map(|header| format!(" --from-literal={}=…", header.variable)).collect();
         let results = match &self.results_claim {
             Some(claim) => format!("The run folder is saved under loadline/ on the claim {claim}."),
             None => format!(
@@ -160,7 +167,7 @@ impl Job {
         };
         format!(
             "Make the Secret once. Add LOADLINE_API_KEY to it if the server wants a key.\n  \
-             {kubectl} create secret generic {secret} --from-literal={SECRET}=$(openssl rand -hex 16){headers}\n\
+             {kubectl} create secret generic {secret} --from-literal={SECRET_VARIABLE}=$(openssl rand -hex 16){headers}\n\
              Start the run, and follow it:\n  \
              {kubectl} create -f THIS_FILE\n  \
              until pod=$({kubectl} get pod -l job-name={name},batch.kubernetes.io/job-completion-index=0 \

@@ -1,4 +1,4 @@
-//! What rank 0 and a task say once they have greeted. Every time in it is by the task's own clock.
+//! The messages between rank 0 and a task after the greeting. Every time in them is on the task's own clock.
 
 use std::time::Duration;
 
@@ -11,37 +11,36 @@ use loadline_shared::log::event::Cause;
 use loadline_shared::log::record::Record;
 use serde::{Deserialize, Serialize};
 
-use super::probe_results::Findings;
+use super::probe_results::ProbeResults;
 
-/// From rank 0.
+/// A message from rank 0 to a task.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Call {
-    /// It is answered with `Ready`.
-    Brief(Findings),
-    /// It is answered with an `Account`. `spent` is a limit that has refused another task's request.
-    Ask {
-        spent: Option<Cause>,
-    },
-    Prepare {
-        traffic: Traffic,
-        allowance: Allowance,
-    },
-    Begin {
-        start: Time,
-    },
+pub enum LeaderMessage {
+    /// What rank 0 has learnt about the server. The task answers with `Ready`.
+    Brief(ProbeResults),
+    /// Asks for the task's state, and is answered with `Account`. `spent` is a limit that another task has reached.
+    Ask { spent: Option<Cause> },
+    /// Tells the task to prepare a traffic, with its share of the limits.
+    Prepare { traffic: Traffic, allowance: Allowance },
+    /// Tells the task when to start the prepared traffic.
+    Begin { start: Time },
+    /// Passes on an order of the conductor.
     Obey(Order),
+    /// The run is over.
     End,
 }
 
-/// From a task.
+/// A message from a task to rank 0.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Answer {
-    /// `since_epoch` is its time of day when its clock read zero.
+pub enum TaskMessage {
+    /// The task can send load. `since_epoch` is the Unix time at which its clock read zero.
     Ready { threads: u64, since_epoch: Duration },
-    /// So many `records` follow. It goes ahead of them, since its round trip sets the clock.
+    /// The task's state, after which `records` records follow. It is sent before them, because its round trip is used
+    /// to compare the clocks.
     Account { account: Account, records: usize },
-    /// Each with its exact due time, which decides its step: a record keeps only microseconds.
+    /// Records, each with its exact due time. That time decides the record's step, and a record itself keeps only
+    /// microseconds.
     Records(Vec<(Time, Record)>),
-    /// Its last word, with the reason.
+    /// The task's last message, with its reason for leaving.
     Leaving(String),
 }

@@ -16,7 +16,7 @@ use crate::os::clock::RunClock;
 
 /// What reaching a server adds to a plan. With these, another task sends just what this one would.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Findings {
+pub struct ProbeResults {
     model: Option<String>,
     ignore_eos: bool,
     stream_options: bool,
@@ -27,7 +27,7 @@ pub struct Findings {
     salt: RunSalt,
 }
 
-impl Findings {
+impl ProbeResults {
     /// `asked` is the plan before the server was reached.
     pub fn of(asked: &Plan, Context { plan, sources, salt, reply_tokenizer, .. }: &Context) -> Self {
         Self {

@@ -15,14 +15,14 @@ use loadline_shared::log::job::Loss;
 use loadline_shared::log::record::Record;
 
 use super::followers::{Followers, why_gone};
-use super::link::{Heard, SILENCE};
-use super::message::{Answer, Call};
+use super::link::{Received, SILENCE_TIMEOUT};
+use super::message::{LeaderMessage, TaskMessage};
 use crate::drive::{Driver, Sender, Ticker};
 use crate::error::Result;
 use crate::os::clock::RunClock;
 
 /// How long a task whose link is alive may take to answer under load, which goes unsteered meanwhile.
-pub const PATIENCE: Duration = SILENCE.saturating_add(Duration::from_secs(1));
+pub const ANSWER_TIMEOUT: Duration = SILENCE_TIMEOUT.saturating_add(Duration::from_secs(1));
 /// The clocks are read so many times before each traffic, while all is quiet.
 const SOUNDINGS: usize = 4;
 /// The time that tasks get to take up a traffic, beside two round trips.
@@ -69,7 +69,7 @@ impl JobSender {
         self.gather().await;
         self.note_clocks();
         ticker.folder.append(&self.events, &[]);
-        self.followers.tell_each(|_| Call::End);
+        self.followers.tell_each(|_| LeaderMessage::End);
         join_all(self.followers.members.into_iter().filter_map(|member| Some(member.link?.close()))).await;
         // The last traffic has drained, so rank 0 has no record left.
         self.driver.stop();
@@ -79,13 +79,14 @@ impl JobSender {
     async fn begin(&mut self, conductor: &mut Conductor, traffic: &Traffic) -> Result<()> {
         self.gather().await;
         let allowances: Vec<_> = self.roll.allowances(traffic.step.load).collect();
-        self.followers.tell_each(|rank| Call::Prepare { traffic: *traffic, allowance: allowances[rank] });
+        self.followers
+            .tell_each(|rank| LeaderMessage::Prepare { traffic: *traffic, allowance: allowances[rank] });
         self.driver.gate().allow(allowances[0]);
         let prepared = self.driver.prepare(traffic)?;
         let mut round_trip = Duration::MAX;
         for _ in 0..SOUNDINGS {
             let asked = self.clock.now();
-            self.hear_all(self.followers.wait.max(PATIENCE)).await;
+            self.hear_all(self.followers.wait.max(ANSWER_TIMEOUT)).await;
             round_trip = round_trip.min(self.clock.now() - asked);
         }
         (0..self.owed.len()).for_each(|rank| self.roll.offset(rank).adopt());
@@ -94,7 +95,8 @@ impl JobSender {
         conductor.begin(traffic, start);
         // After a loss nothing is sent, and the first tick ends the run.
         if self.losses.is_empty() {
-            self.followers.tell_each(|rank| Call::Begin { start: self.roll.offset(rank).there(start) });
+            self.followers
+                .tell_each(|rank| LeaderMessage::Begin { start: self.roll.offset(rank).there(start) });
             self.driver.launch(prepared, start);
         }
         self.clock.sleep_until(Some(start)).await;
@@ -119,7 +121,7 @@ impl JobSender {
         while self.owing > 0 {
             tokio::select! {
                 biased;
-                heard = self.followers.hear() => self.take(asked, heard),
+                received = self.followers.hear() => self.take(asked, received),
                 () = self.clock.sleep_until(Some(asked + patience)) => {
                     for rank in 0..self.owed.len() {
                         if self.owed[rank] != NOTHING {
@@ -137,7 +139,7 @@ impl JobSender {
         self.followers.tell_each(|rank| {
             self.owed[rank] = Owed::Account;
             self.owing += 1;
-            Call::Ask { spent }
+            LeaderMessage::Ask { spent }
         });
         let (account, records) = self.driver.account(spent);
         self.roll.add_account(0, account);
@@ -145,14 +147,14 @@ impl JobSender {
         asked
     }
 
-    fn take(&mut self, asked: Time, Heard { rank, at, said }: Heard<Answer>) {
-        match (said, self.owed[rank]) {
-            (Ok(Answer::Account { account, records }), Owed::Account) => {
+    fn take(&mut self, asked: Time, Received { rank, at, message }: Received<TaskMessage>) {
+        match (message, self.owed[rank]) {
+            (Ok(TaskMessage::Account { account, records }), Owed::Account) => {
                 self.roll.offset(rank).add(asked, account.at, self.clock.time_of(at));
                 self.roll.add_account(rank, account);
                 self.owe(rank, Owed::Records(records));
             }
-            (Ok(Answer::Records(records)), Owed::Records(owed)) if records.len() <= owed => {
+            (Ok(TaskMessage::Records(records)), Owed::Records(owed)) if records.len() <= owed => {
                 self.owe(rank, Owed::Records(owed - records.len()));
                 for (due, record) in records {
                     match self.roll.add_record(rank, Record { due, ..record }) {
@@ -164,7 +166,7 @@ impl JobSender {
                     }
                 }
             }
-            (said, _) => self.lose(rank, why_gone(said)),
+            (message, _) => self.lose(rank, why_gone(message)),
         }
     }
 
@@ -184,7 +186,7 @@ impl JobSender {
 
 impl Sender for JobSender {
     async fn gather(&mut self) {
-        self.hear_all(PATIENCE).await;
+        self.hear_all(ANSWER_TIMEOUT).await;
     }
 
     fn take_losses(&mut self) -> Vec<Loss> {
@@ -204,7 +206,7 @@ impl Sender for JobSender {
     }
 
     fn obey(&mut self, order: Order) {
-        self.followers.tell_each(|rank| Call::Obey(self.roll.order_for(rank, order)));
+        self.followers.tell_each(|rank| LeaderMessage::Obey(self.roll.order_for(rank, order)));
         self.driver.obey(order);
     }
 }

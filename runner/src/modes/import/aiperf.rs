@@ -1,4 +1,4 @@
-//! AIPerf's two files: a line for each request, and the summary, which alone says what the load was.
+//! AIPerf's two files. One has a line for each request. The other is the summary, which alone states the load.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -12,10 +12,13 @@ use loadline_shared::log::warning::Warning;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::imported::{Foreign, Measured, Tool, civil_date, date, failed, gamma, request, seconds};
+use super::imported::{ImportedStep, Measured, Tool, civil_date, date, failed, gamma, request, seconds};
 use super::json;
 
-/// A line of any other is refused, and not passed over.
+/// A summary matches a file of requests if their mean E2ELs differ by less than this.
+const MEAN_TOLERANCE_MS: f64 = 0.01;
+
+/// The phase of a request. A line with any other phase is an error, so that it is not skipped unnoticed.
 #[derive(Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
 enum Phase {
@@ -23,6 +26,7 @@ enum Phase {
     Profiling,
 }
 
+/// One line of `profile_export.jsonl`.
 #[derive(Deserialize)]
 struct Line {
     metadata: Metadata,
@@ -67,7 +71,7 @@ fn per_second(unit: &str) -> Result<f64, Invalid> {
 }
 
 impl Line {
-    /// The one or several values of a metric.
+    /// The values of a time metric, which may be a single number or a list.
     fn times(&self, name: &str) -> Result<Vec<Duration>, Invalid> {
         let Some(Metric { value, unit }) = self.metrics.get(name) else { return Ok(Vec::new()) };
         let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
@@ -78,19 +82,22 @@ impl Line {
         Some(self.metrics.get(name)?.value.as_f64()? as u32)
     }
 
+    /// When the request was due: the time that its credit was issued, if that is known.
     fn due_ns(&self) -> u64 {
         self.metadata.credit_issued_ns.unwrap_or(u64::MAX).min(self.metadata.request_start_ns)
     }
 
+    /// The record of this request, with times counted from `origin_ns`.
     fn record(&self, origin_ns: u64) -> Result<Record, Invalid> {
-        let (own, at) = (&self.metadata, |ns: u64| seconds(ns.saturating_sub(origin_ns) as f64 / 1e9));
-        let (sent, time) =
-            (at(own.request_start_ns)?, |name: &str| Ok::<_, Invalid>(self.times(name)?.pop()));
-        let e2el = time("request_latency")?.unwrap_or(at(own.request_end_ns)?.saturating_sub(sent));
+        let metadata = &self.metadata;
+        let at = |ns: u64| seconds(ns.saturating_sub(origin_ns) as f64 / 1e9);
+        let time = |name: &str| Ok::<_, Invalid>(self.times(name)?.pop());
+        let sent = at(metadata.request_start_ns)?;
+        let e2el = time("request_latency")?.unwrap_or(at(metadata.request_end_ns)?.saturating_sub(sent));
         let tokens = self.count("usage_completion_tokens").or(self.count("output_sequence_length"));
         let mut record = Record {
-            turn: own.turn_index.unwrap_or(0),
-            request_id: own.x_request_id.clone(),
+            turn: metadata.turn_index.unwrap_or(0),
+            request_id: metadata.x_request_id.clone(),
             planned_input_tokens: self.count("input_sequence_length").unwrap_or(0),
             input_tokens: self.count("usage_prompt_tokens"),
             cached_tokens: self.count("usage_prompt_cache_read_tokens"),
@@ -106,7 +113,7 @@ impl Line {
         }
         record.output_tokens = tokens;
         Ok(match &self.error {
-            _ if own.was_cancelled => {
+            _ if metadata.was_cancelled => {
                 Record { outcome: Outcome::Cancelled, e2el: None, tpot: None, ..record }
             }
             Some(Fault { code, message }) => failed(record, message, *code),
@@ -115,8 +122,10 @@ impl Line {
     }
 }
 
-pub fn read_records(text: &str) -> Result<Vec<Foreign>, Invalid> {
-    // The lines are not in order of time, and there may be millions, so each is made a record as it is read.
+/// Reads `profile_export.jsonl`.
+pub fn read_records(text: &str) -> Result<Vec<ImportedStep>, Invalid> {
+    // The file is parsed twice, first for the earliest time and then for the records. The lines are not in time order,
+    // and may be too many to keep.
     let lines = || {
         json::values::<Line>(text, Tool::Aiperf.name()).filter(|line| {
             line.as_ref().ok().is_none_or(|line| line.metadata.benchmark_phase == Phase::Profiling)
@@ -141,9 +150,10 @@ pub fn read_records(text: &str) -> Result<Vec<Foreign>, Invalid> {
             "Import a run that got past its warm-up",
         ));
     }
-    let mut own = Foreign::new(Tool::Aiperf, date(origin_ns as f64 / 1e9)?, Measured::Requests(records));
-    own.has_delays = true;
-    own.warnings = vec![
+    let mut benchmark =
+        ImportedStep::new(Tool::Aiperf, date(origin_ns as f64 / 1e9)?, Measured::Requests(records));
+    benchmark.has_delays = true;
+    benchmark.warnings = vec![
         Warning::new(
             "converted",
             "Throughput runs from the first send to the last end, and tokens are the server’s count, so both may differ from AIPerf’s own.",
@@ -160,23 +170,24 @@ pub fn read_records(text: &str) -> Result<Vec<Foreign>, Invalid> {
             "Import profile_export_aiperf.json together with it.",
         ),
     ];
-    Ok(vec![own])
+    Ok(vec![benchmark])
 }
 
-pub fn read_summary(text: &str) -> Result<Vec<Foreign>, Invalid> {
+/// Reads `profile_export_aiperf.json`.
+pub fn read_summary(text: &str) -> Result<Vec<ImportedStep>, Invalid> {
     json::values::<Value>(text, Tool::Aiperf.name()).map(|summary| from_summary(&summary?)).collect()
 }
 
-fn from_summary(summary: &Value) -> Result<Foreign, Invalid> {
+fn from_summary(summary: &Value) -> Result<ImportedStep, Invalid> {
     let (mean, text) =
         (|name: &str| summary[name]["avg"].as_f64(), |value: &Value| value.as_str().map(String::from));
-    let spread = |name: &str, scale: f64| {
-        let own = &summary[name];
+    let distribution = |name: &str, scale: f64| {
+        let metric = &summary[name];
         let [mean, p50, p90, p95, p99, max] =
-            ["avg", "p50", "p90", "p95", "p99", "max"].map(|key| Some(own[key].as_f64()? * scale));
-        Some(Distribution { n: own["count"].as_u64(), mean: mean?, p50: p50?, p90, p95, p99, max })
+            ["avg", "p50", "p90", "p95", "p99", "max"].map(|key| Some(metric[key].as_f64()? * scale));
+        Some(Distribution { n: metric["count"].as_u64(), mean: mean?, p50: p50?, p90, p95, p99, max })
     };
-    let latency = |name: &str| spread(name, 1e3 / per_second(summary[name]["unit"].as_str()?).ok()?);
+    let latency = |name: &str| distribution(name, 1e3 / per_second(summary[name]["unit"].as_str()?).ok()?);
     let (ok, error) = (mean("request_count"), mean("error_request_count"));
     if ok.or(error).is_none() {
         return Err(Invalid::new(
@@ -193,64 +204,72 @@ fn from_summary(summary: &Value) -> Result<Foreign, Invalid> {
         tpot_ms: latency("inter_token_latency"),
         itl_ms: latency("inter_chunk_latency"),
         e2el_ms: latency("request_latency"),
-        input_tokens: spread("usage_prompt_tokens", 1.0).or(spread("input_sequence_length", 1.0)),
-        output_tokens: spread("usage_completion_tokens", 1.0).or(spread("output_sequence_length", 1.0)),
+        input_tokens: distribution("usage_prompt_tokens", 1.0).or(distribution("input_sequence_length", 1.0)),
+        output_tokens: distribution("usage_completion_tokens", 1.0)
+            .or(distribution("output_sequence_length", 1.0)),
         ..Given::default()
     };
     let length =
         ok.zip(given.achieved_rps).and_then(|(ok, rps)| ratio(ok, rps)).or(mean("benchmark_duration"));
     let began = summary["start_time"].as_str().and_then(|date| civil_date(date.parse()));
     let measured = Measured::Figures(Box::new(given), seconds(length.unwrap_or(0.0))?);
-    let mut own = Foreign::new(Tool::Aiperf, began.unwrap_or_default(), measured);
+    let mut benchmark = ImportedStep::new(Tool::Aiperf, began.unwrap_or_default(), measured);
     let config = &summary["input_config"];
-    (own.version, own.model) =
+    (benchmark.version, benchmark.model) =
         (text(&summary["aiperf_version"]), text(&config["models"]["items"][0]["name"]));
-    own.target = config["endpoint"]["urls"][0].as_str().and_then(|url| url.parse().ok());
-    own.api = config["endpoint"]["type"].as_str().and_then(|api| api.parse().ok());
-    own.was_cancelled = summary["was_cancelled"] == true;
+    benchmark.target = config["endpoint"]["urls"][0].as_str().and_then(|url| url.parse().ok());
+    benchmark.api = config["endpoint"]["type"].as_str().and_then(|api| api.parse().ok());
+    benchmark.was_cancelled = summary["was_cancelled"] == true;
     let phases = config["phases"].as_array().into_iter().flatten();
     if let [phase] = phases.filter(|phase| phase["kind"] == "profiling").collect::<Vec<_>>()[..]
         && phase["type"] != "user_centric"
-        && let load @ ((Some(_), _) | (_, Some(_))) = (phase["rate"].as_f64(), phase["concurrency"].as_u64())
+        && let (rate, concurrency) = (phase["rate"].as_f64(), phase["concurrency"].as_u64())
+        && (rate.is_some() || concurrency.is_some())
     {
-        own.set_load(load.0, load.1);
-        own.arrival = match phase["type"].as_str() {
+        benchmark.set_load(rate, concurrency);
+        benchmark.arrival = match phase["type"].as_str() {
             Some("gamma") => phase["smoothness"].as_f64().and_then(gamma),
             kind => kind.and_then(|kind| kind.parse().ok()),
         };
     }
-    own.lacks_requests(
+    benchmark.warn_of_missing_requests(
         "Import profile_export.jsonl together with it. Its throughput is over the whole phase.",
     );
-    Ok(own)
+    Ok(benchmark)
 }
 
-/// Joins each file of requests with the summary that has the same counts and mean E2EL.
-pub fn paired(all: Vec<Foreign>) -> Result<Vec<Foreign>, Invalid> {
-    let is_summary =
-        |own: &Foreign| own.tool == Tool::Aiperf && matches!(own.measured, Measured::Figures(..));
-    let (mut summaries, others): (Vec<Foreign>, Vec<Foreign>) = all.into_iter().partition(is_summary);
+/// Joins each file of requests with the summary that has the same count and the same mean E2EL.
+pub fn join_with_summaries(all: Vec<ImportedStep>) -> Result<Vec<ImportedStep>, Invalid> {
+    let is_summary = |benchmark: &ImportedStep| {
+        benchmark.tool == Tool::Aiperf && matches!(benchmark.measured, Measured::Figures(..))
+    };
+    let (mut summaries, others): (Vec<ImportedStep>, Vec<ImportedStep>) =
+        all.into_iter().partition(is_summary);
     let (has_summaries, mut joined) = (!summaries.is_empty(), Vec::new());
-    for mut own in others {
-        if own.tool == Tool::Aiperf && has_summaries {
-            let nth = summaries.iter().position(|summary| is_of(&summary.measured, &own.measured)).ok_or_else(|| {
+    for mut benchmark in others {
+        if benchmark.tool == Tool::Aiperf && has_summaries {
+            let index = summaries.iter().position(|summary| describes(&summary.measured, &benchmark.measured)).ok_or_else(|| {
                 Invalid::new("AIPerf’s requests and its summary do not agree, so one is cut short or of another run", "Give the two files of each run, whole")
             })?;
-            own.warnings.retain(|warning| warning.code != "no_load");
-            let Foreign { began, measured, has_delays, warnings, .. } = own;
-            own = Foreign { began, measured, has_delays, warnings, ..summaries.remove(nth) };
+            benchmark.warnings.retain(|warning| warning.code != "no_load");
+            let ImportedStep { began, measured, has_delays, warnings, .. } = benchmark;
+            benchmark = ImportedStep { began, measured, has_delays, warnings, ..summaries.remove(index) };
         }
-        joined.push(own);
+        joined.push(benchmark);
     }
     joined.extend(summaries);
     Ok(joined)
 }
 
-fn is_of(summary: &Measured, requests: &Measured) -> bool {
+/// Whether a summary describes these requests.
+fn describes(summary: &Measured, requests: &Measured) -> bool {
     let (Measured::Figures(given, _), Measured::Requests(records)) = (summary, requests) else {
         return false;
     };
-    let own = Distribution::of(records.iter().filter_map(|record| record.e2el));
-    let is_near = given.e2el_ms.zip(own).is_none_or(|(given, own)| (given.mean - own.mean).abs() < 0.01);
-    is_near && own.and_then(|own| own.n).unwrap_or(0) == given.requests.ok
+    let e2el = Distribution::of(records.iter().filter_map(|record| record.e2el));
+    let is_near = given
+        .e2el_ms
+        .zip(e2el)
+        .is_none_or(|(stated, e2el)| (stated.mean - e2el.mean).abs() < MEAN_TOLERANCE_MS);
+    is_near && e2el.and_then(|e2el| e2el.n).unwrap_or(0) == given.requests.ok
 }

@@ -1,4 +1,4 @@
-//! GuideLLM's JSON report, which has a benchmark for each load.
+//! GuideLLM's JSON report, which has one benchmark for each load.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use loadline_shared::plan::arrival::Arrival;
 use loadline_shared::plan::endpoint::Endpoint;
 use serde::Deserialize;
 
-use super::imported::{Foreign, Measured, Tool, date, failed, request, seconds};
+use super::imported::{ImportedStep, Measured, Tool, date, failed, request, seconds};
 use super::json;
 
 #[derive(Deserialize)]
@@ -27,11 +27,11 @@ struct Metadata {
     guidellm_version: Option<String>,
 }
 
-/// Times are seconds since the Unix epoch.
+/// One load. Its times are seconds since the Unix epoch.
 #[derive(Deserialize)]
 struct Benchmark {
     config: Config,
-    /// The window, between the warm-up and the cool-down.
+    /// The start of the measured window, which excludes the warm-up and the cool-down.
     start_time: f64,
     end_time: f64,
     metrics: Metrics,
@@ -42,7 +42,7 @@ struct Benchmark {
 struct Config {
     strategy: Strategy,
     backend: Backend,
-    /// The most requests that a list keeps.
+    /// The limit on how many requests each list keeps.
     sample_size: Option<usize>,
 }
 
@@ -119,20 +119,21 @@ struct Timings {
     resolve_end: Option<f64>,
 }
 
-pub fn read(text: &str) -> Result<Vec<Foreign>, Invalid> {
+pub fn read(text: &str) -> Result<Vec<ImportedStep>, Invalid> {
     let mut all = Vec::new();
     for saved in json::values::<Saved>(text, Tool::Guidellm.name()) {
         let Saved { metadata, benchmarks } = saved?;
         let version = metadata.and_then(|metadata| metadata.guidellm_version);
         let is_sweep = benchmarks.iter().any(|benchmark| benchmark.config.strategy.rate.is_some());
         for benchmark in &benchmarks {
-            all.push(Foreign { version: version.clone(), ..convert(benchmark, is_sweep)? });
+            all.push(ImportedStep { version: version.clone(), ..convert(benchmark, is_sweep)? });
         }
     }
     Ok(all)
 }
 
-fn convert(benchmark: &Benchmark, is_sweep: bool) -> Result<Foreign, Invalid> {
+/// Converts one benchmark. `is_sweep` means that the file also has steps at a rate.
+fn convert(benchmark: &Benchmark, is_sweep: bool) -> Result<ImportedStep, Invalid> {
     let Benchmark {
         config: Config { strategy, backend, sample_size },
         metrics,
@@ -145,28 +146,30 @@ fn convert(benchmark: &Benchmark, is_sweep: bool) -> Result<Foreign, Invalid> {
         (Outcome::Error, &requests.errored),
         (Outcome::Cancelled, &requests.incomplete),
     ];
-    let each =
+    let all_requests =
         || lists.iter().flat_map(|&(outcome, list)| list.iter().map(move |request| (outcome, request)));
-    // Only at a rate does its targeted start say when a request was due.
+    // The targeted start is the due time only in a benchmark at a rate.
     let due = |timings: &Timings| {
         timings.targeted_start.filter(|_| strategy.rate.is_some()).or(timings.request_start)
     };
-    let origin = each().filter_map(|(_, request)| due(&request.info.timings)).fold(*start_time, f64::min);
+    let origin =
+        all_requests().filter_map(|(_, request)| due(&request.info.timings)).fold(*start_time, f64::min);
     let window = (seconds(start_time - origin)?, seconds(end_time - origin)?);
     let totals = &metrics.request_totals;
-    // The totals are of the window alone, so a sample of a run with a warm-up may be as long.
+    // The totals cover only the window, so with a warm-up a sampled list may be as long as its total. A list that is
+    // within the sample size therefore counts as sampled too.
     let is_sampled = |list: &[Request], total: u32| {
-        list.len() < total as usize || sample_size.is_some_and(|most| (1..=list.len()).contains(&most))
+        list.len() < total as usize || sample_size.is_some_and(|size| (1..=list.len()).contains(&size))
     };
-    let is_whole = !is_sampled(&requests.successful, totals.successful)
+    let has_all_requests = !is_sampled(&requests.successful, totals.successful)
         && !is_sampled(&requests.errored, totals.errored);
-    let measured = match is_whole {
+    let measured = match has_all_requests {
         true => {
-            let sent =
-                each().filter_map(|(outcome, request)| Some((outcome, request, due(&request.info.timings)?)));
+            let sent = all_requests()
+                .filter_map(|(outcome, request)| Some((outcome, request, due(&request.info.timings)?)));
             Measured::Requests(
                 sent.map(|(outcome, request, due)| {
-                    // Its warm-up and its cool-down lie outside the window.
+                    // Requests of the warm-up and the cool-down are kept, but are not measured.
                     let measured =
                         (start_time..end_time).contains(&&request.info.timings.request_start.unwrap_or(due));
                     Ok::<_, Invalid>(Record { measured, ..record(request, outcome, due, origin)? })
@@ -176,62 +179,62 @@ fn convert(benchmark: &Benchmark, is_sweep: bool) -> Result<Foreign, Invalid> {
         }
         false => Measured::Figures(Box::new(given(metrics)), seconds(end_time - start_time)?),
     };
-    let mut own = Foreign::new(Tool::Guidellm, date(origin)?, measured);
-    (own.window, own.has_delays) = (Some(window), is_whole && strategy.rate.is_some());
-    own.model = backend.model.clone().filter(|model| !model.is_empty());
-    own.target = backend.target.as_ref().and_then(|target| target.parse().ok());
-    own.api = backend
+    let mut imported = ImportedStep::new(Tool::Guidellm, date(origin)?, measured);
+    (imported.window, imported.has_delays) = (Some(window), has_all_requests && strategy.rate.is_some());
+    imported.model = backend.model.clone().filter(|model| !model.is_empty());
+    imported.target = backend.target.as_ref().and_then(|target| target.parse().ok());
+    imported.api = backend
         .request_format
         .as_ref()
         .and_then(|route| format!("host{route}").parse::<Endpoint>().ok()?.api());
     match strategy.type_.as_str() {
-        "synchronous" if is_sweep => (own.kind, own.concurrency) = (StepKind::Sync, Some(1)),
+        "synchronous" if is_sweep => (imported.kind, imported.concurrency) = (StepKind::Sync, Some(1)),
         "throughput" if is_sweep => {
-            (own.kind, own.concurrency) = (StepKind::Throughput, strategy.max_concurrency)
+            (imported.kind, imported.concurrency) = (StepKind::Throughput, strategy.max_concurrency)
         }
-        "synchronous" => own.set_load(None, Some(1)),
-        "concurrent" | "throughput" => own.set_load(None, strategy.streams.or(strategy.max_concurrency)),
+        "synchronous" => imported.set_load(None, Some(1)),
+        "concurrent" | "throughput" => imported.set_load(None, strategy.streams.or(strategy.max_concurrency)),
         "constant" | "poisson" => {
-            own.set_load(strategy.rate, strategy.max_concurrency);
-            own.arrival = strategy.type_.parse::<Arrival>().ok();
+            imported.set_load(strategy.rate, strategy.max_concurrency);
+            imported.arrival = strategy.type_.parse::<Arrival>().ok();
         }
         _ => {}
     }
-    own.warnings.push(Warning::new(
+    imported.warnings.push(Warning::new(
         "converted",
         "GuideLLM keeps no gaps between chunks, so itl and stall are null. TPOT is its inter_token_latency_ms.",
         "Its time_per_output_token_ms includes the first token, and its percentiles are not interpolated, so those differ from these.",
     ));
-    if !is_whole {
-        own.lacks_requests(
+    if !has_all_requests {
+        imported.warn_of_missing_requests(
             "It kept a sample of them; run it with no sample size. Its TPOT is weighted by tokens.",
         );
     } else if !requests.incomplete.is_empty() {
         let seen = "GuideLLM cancelled the requests that were in flight when a step’s time was up.";
-        own.warnings.push(Warning::new(
+        imported.warnings.push(Warning::new(
             "cut_short",
             seen,
             "Those tend to be the slowest, so the tails may read low.",
         ));
     }
-    Ok(own)
+    Ok(imported)
 }
 
-fn record(own: &Request, outcome: Outcome, due: f64, origin: f64) -> Result<Record, Invalid> {
-    let (timings, at) = (&own.info.timings, |time: f64| seconds((time - origin).max(0.0)));
+fn record(saved: &Request, outcome: Outcome, due: f64, origin: f64) -> Result<Record, Invalid> {
+    let (timings, at) = (&saved.info.timings, |time: f64| seconds((time - origin).max(0.0)));
     let sent = at(timings.request_start.unwrap_or(due))?;
     let ended = timings.request_end.or(timings.resolve_end).map_or(Ok(sent), at)?;
     let mut record = Record {
-        turn: own.info.turn_index.unwrap_or(0),
-        planned_input_tokens: own.prompt_tokens.unwrap_or(0),
-        input_tokens: own.prompt_tokens,
-        output_tokens: own.output_tokens,
-        cached_tokens: own.cached_tokens,
+        turn: saved.info.turn_index.unwrap_or(0),
+        planned_input_tokens: saved.prompt_tokens.unwrap_or(0),
+        input_tokens: saved.prompt_tokens,
+        output_tokens: saved.output_tokens,
+        cached_tokens: saved.cached_tokens,
         ..request(at(due)?, sent, ended.saturating_sub(sent))
     };
     if let Some((first, last)) = timings.first_token_iteration.zip(timings.last_token_iteration) {
-        record = record.with_tokens_between(at(first)?, at(last)?, own.output_tokens.unwrap_or(0));
-        record.output_tokens = own.output_tokens;
+        record = record.with_tokens_between(at(first)?, at(last)?, saved.output_tokens.unwrap_or(0));
+        record.output_tokens = saved.output_tokens;
         record.answer = timings
             .first_output_token_iteration
             .map(at)
@@ -240,25 +243,26 @@ fn record(own: &Request, outcome: Outcome, due: f64, origin: f64) -> Result<Reco
     }
     Ok(match outcome {
         Outcome::Ok => record,
-        Outcome::Error => failed(record, own.info.error.as_deref().unwrap_or("no reason was saved"), None),
-        // Its TPOT says when its tokens came, and so which of them are in the window.
+        Outcome::Error => failed(record, saved.info.error.as_deref().unwrap_or("no reason was saved"), None),
+        // A cancelled request keeps its TPOT, which tells how many of its tokens fell in the window.
         Outcome::Cancelled => Record { outcome, e2el: None, ..record },
     })
 }
 
+/// GuideLLM's own figures, for a file that lacks some of its requests.
 fn given(metrics: &Metrics) -> Given {
     let totals = &metrics.request_totals;
-    let spread = |OfSuccesses { successful: own }: &OfSuccesses, scale: f64| {
-        let [p90, p95, p99] = ["p90", "p95", "p99"].map(|name| Some(own.percentiles.get(name)? * scale));
-        // It writes zero for what it did not measure.
-        (own.mean > 0.0).then_some(Distribution {
+    let distribution = |OfSuccesses { successful: stats }: &OfSuccesses, scale: f64| {
+        let [p90, p95, p99] = ["p90", "p95", "p99"].map(|name| Some(stats.percentiles.get(name)? * scale));
+        // GuideLLM writes zero for what it did not measure.
+        (stats.mean > 0.0).then_some(Distribution {
             n: None,
-            mean: own.mean * scale,
-            p50: own.median * scale,
+            mean: stats.mean * scale,
+            p50: stats.median * scale,
             p90,
             p95,
             p99,
-            max: Some(own.max * scale),
+            max: Some(stats.max * scale),
         })
     };
     Given {
@@ -269,11 +273,11 @@ fn given(metrics: &Metrics) -> Given {
         },
         achieved_rps: Some(metrics.requests_per_second.successful.mean),
         output_tps: Some(metrics.output_tokens_per_second.successful.mean),
-        ttft_ms: spread(&metrics.time_to_first_token_ms, 1.0),
-        tpot_ms: spread(&metrics.inter_token_latency_ms, 1.0),
-        e2el_ms: spread(&metrics.request_latency, 1e3),
-        input_tokens: spread(&metrics.prompt_token_count, 1.0),
-        output_tokens: spread(&metrics.output_token_count, 1.0),
+        ttft_ms: distribution(&metrics.time_to_first_token_ms, 1.0),
+        tpot_ms: distribution(&metrics.inter_token_latency_ms, 1.0),
+        e2el_ms: distribution(&metrics.request_latency, 1e3),
+        input_tokens: distribution(&metrics.prompt_token_count, 1.0),
+        output_tokens: distribution(&metrics.output_token_count, 1.0),
         ..Given::default()
     }
 }

@@ -1,4 +1,4 @@
-//! One load that another tool has measured, in our terms.
+//! One load that another tool has measured, in loadline's terms, and the conversions that all importers share.
 
 use std::time::Duration;
 
@@ -12,8 +12,8 @@ use loadline_shared::log::warning::Warning;
 use loadline_shared::plan::arrival::Arrival;
 use loadline_shared::plan::endpoint::{Address, Api};
 
-/// The year 2200, in seconds.
-const LATEST_DATE: f64 = 7.26e9;
+/// The year 2200 in Unix time. A later date is taken for a damaged file.
+const MAX_UNIX_SECONDS: f64 = 7.26e9;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tool {
@@ -32,37 +32,40 @@ impl Tool {
     }
 }
 
+/// What a file has of one load.
 pub enum Measured {
-    /// Their times count from `began`.
+    /// A record for each request, with times counted from `began`.
     Requests(Vec<Record>),
-    /// With the time that they are over.
+    /// Only the tool's own figures, and the duration that they cover.
     Figures(Box<Given>, Duration),
 }
 
-pub struct Foreign {
+/// One load that another tool has measured. It becomes one step of the imported run.
+pub struct ImportedStep {
     pub tool: Tool,
     pub version: Option<String>,
     pub model: Option<String>,
     pub target: Option<Address>,
     pub api: Option<Api>,
-    /// Since the Unix epoch.
+    /// When the load began, in Unix time.
     pub began: Duration,
-    /// `Trace` stands for a load that is not known.
+    /// The kind of load. `Trace` means that it is unknown.
     pub kind: StepKind,
     pub rate: Option<f64>,
     pub concurrency: Option<u64>,
     pub arrival: Option<Arrival>,
-    /// On the requests in flight at a rate.
-    pub cap: Option<u64>,
-    /// Unless it runs from the first send to the last end.
+    /// The limit on the requests in flight, for a load at a rate.
+    pub max_concurrency: Option<u64>,
+    /// The measured window, if the tool states one.
     pub window: Option<(Time, Time)>,
     pub measured: Measured,
+    /// Whether the file says when each request was due, as well as when it was sent.
     pub has_delays: bool,
     pub was_cancelled: bool,
     pub warnings: Vec<Warning>,
 }
 
-impl Foreign {
+impl ImportedStep {
     pub fn new(tool: Tool, began: Duration, measured: Measured) -> Self {
         Self {
             tool,
@@ -75,7 +78,7 @@ impl Foreign {
             rate: None,
             concurrency: None,
             arrival: None,
-            cap: None,
+            max_concurrency: None,
             window: None,
             measured,
             has_delays: false,
@@ -84,15 +87,17 @@ impl Foreign {
         }
     }
 
-    /// Without a rate, a limit on the requests in flight is a fixed concurrency. With neither, all are sent at once.
+    /// Sets the kind of load. A limit on the requests in flight without a rate is a fixed concurrency. With neither,
+    /// all the requests were sent at once.
     pub fn set_load(&mut self, rate: Option<f64>, in_flight: Option<u64>) {
-        (self.kind, self.rate, self.concurrency, self.cap) =
+        (self.kind, self.rate, self.concurrency, self.max_concurrency) =
             match (rate.filter(|rate| (1e-6..=1e9).contains(rate)), in_flight) {
                 (None, Some(users @ 1..)) => (StepKind::Concurrency, None, Some(users), None),
                 (rate, cap) => (StepKind::Rate, rate, None, cap),
             };
     }
 
+    /// The measured window. By default it runs from the first send to the last end.
     pub fn window(&self) -> (Time, Time) {
         self.window.unwrap_or_else(|| match &self.measured {
             Measured::Figures(_, length) => (Time::ZERO, *length),
@@ -111,29 +116,31 @@ impl Foreign {
         }
     }
 
-    /// Of prompts, without a chat template where that is known, and of replies.
+    /// The mean input length and the mean output length. The input excludes the chat template where that is known.
     pub fn mean_lengths(&self) -> [Option<f64>; 2] {
         let records = match &self.measured {
             Measured::Figures(given, _) => return given.mean_lengths(),
             Measured::Requests(records) => records,
         };
         let mean = |of: fn(&Record) -> Option<u32>| {
-            average(records.iter().filter(|own| own.is_ok()).filter_map(of).map(f64::from))
+            average(records.iter().filter(|record| record.is_ok()).filter_map(of).map(f64::from))
         };
         [
-            mean(|own| Some(own.planned_input_tokens).filter(|&planned| planned > 0).or(own.input_tokens)),
-            mean(|own| own.output_tokens),
+            mean(|record| {
+                Some(record.planned_input_tokens).filter(|&planned| planned > 0).or(record.input_tokens)
+            }),
+            mean(|record| record.output_tokens),
         ]
     }
 
-    /// Says that the file has no single requests, and how to get them.
-    pub fn lacks_requests(&mut self, remedy: &str) {
+    /// Adds the warning that the file has no single requests. `remedy` says how to get them.
+    pub fn warn_of_missing_requests(&mut self, remedy: &str) {
         let seen = "The file has the tool’s own figures and not every request, so they stand unconverted, and there is no verdict, goodput or interval.";
         self.warnings.push(Warning::new("no_requests", seen, remedy));
     }
 }
 
-/// Gaps of a gamma distribution, which are even at an infinite `shape`.
+/// The arrival process whose gaps have a gamma distribution of this `shape`. A very large shape means constant gaps.
 pub fn gamma(shape: f64) -> Option<Arrival> {
     match shape {
         1.0 => Some(Arrival::Poisson),
@@ -142,6 +149,7 @@ pub fn gamma(shape: f64) -> Option<Arrival> {
     }
 }
 
+/// A duration from a number of seconds, which must be plausible.
 pub fn seconds(value: f64) -> Result<Duration, Invalid> {
     let time = Duration::try_from_secs_f64(value).ok().filter(|&time| time <= Span::LONGEST);
     time.ok_or_else(|| {
@@ -149,21 +157,21 @@ pub fn seconds(value: f64) -> Result<Duration, Invalid> {
     })
 }
 
-/// From seconds since the Unix epoch.
+/// A Unix time from a number of seconds, which must be plausible.
 pub fn date(value: f64) -> Result<Duration, Invalid> {
-    let time = Duration::try_from_secs_f64(value).ok().filter(|_| value <= LATEST_DATE);
+    let time = Duration::try_from_secs_f64(value).ok().filter(|_| value <= MAX_UNIX_SECONDS);
     time.ok_or_else(|| {
         Invalid::new(format!("it has a date of {value:e} s"), "Use the file as it was written")
     })
 }
 
-/// A time of day with no zone, which is taken for UTC.
+/// The Unix time of a date that has no time zone. UTC is assumed.
 pub fn civil_date(parsed: Result<jiff::civil::DateTime, jiff::Error>) -> Option<Duration> {
     let stamp = jiff::tz::Offset::UTC.to_timestamp(parsed.ok()?).ok()?;
     date(stamp.as_duration().as_secs_f64()).ok()
 }
 
-/// A measured success, so far without its tokens.
+/// The record of a successful, measured request, still without its tokens.
 pub fn request(due: Time, sent: Time, e2el: Duration) -> Record {
     Record {
         measured: true,
@@ -176,16 +184,16 @@ pub fn request(due: Time, sent: Time, e2el: Duration) -> Record {
     }
 }
 
-/// Its kind is a guess from the tool's words.
+/// Marks a record as failed. Without a status, the kind of error is guessed from the tool's message.
 pub fn failed(record: Record, message: &str, status: Option<u16>) -> Record {
     let (words, status) = (message.to_lowercase(), status.filter(|status| (100..600).contains(status)));
-    let says = |any: &[&str]| any.iter().any(|word| words.contains(word));
+    let mentions = |any: &[&str]| any.iter().any(|word| words.contains(word));
     let kind = match status {
         Some(429 | 503 | 529) => ErrorKind::Overload,
         Some(_) => ErrorKind::Http,
-        None if says(&["too many requests", "service unavailable"]) => ErrorKind::Overload,
-        None if says(&["timeout", "timed out"]) => ErrorKind::Timeout,
-        None if says(&["connect", "error sending request"]) => ErrorKind::Connect,
+        None if mentions(&["too many requests", "service unavailable"]) => ErrorKind::Overload,
+        None if mentions(&["timeout", "timed out"]) => ErrorKind::Timeout,
+        None if mentions(&["connect", "error sending request"]) => ErrorKind::Connect,
         None => ErrorKind::Http,
     };
     let error = Some(Failure { status, ..Failure::new(kind, excerpt(message, 300)) });

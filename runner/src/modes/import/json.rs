@@ -1,4 +1,4 @@
-//! Reading a tool's JSON, with errors that say whether it was cut or is something else.
+//! Reads a tool's JSON, with errors that tell a truncated file from a file of another kind.
 
 use std::collections::BTreeMap;
 
@@ -7,15 +7,16 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Deserializer;
 use serde_json::error::Category;
 
-/// Python's `json` writes these, though JSON has no such numbers.
+/// Replaces `NaN` and `Infinity`, which Python's `json` writes although they are not valid JSON.
 pub fn without_python_numbers(text: String) -> String {
     let numbers = [(": NaN", ": null"), (": Infinity", ": 1e308")];
-    numbers
-        .into_iter()
-        .fold(text, |text, (own, plain)| if text.contains(own) { text.replace(own, plain) } else { text })
+    numbers.into_iter().fold(
+        text,
+        |text, (python, plain)| if text.contains(python) { text.replace(python, plain) } else { text },
+    )
 }
 
-/// Those of the file's first object.
+/// The keys of the file's first object.
 pub fn keys(text: &str, wanted: &str) -> Result<BTreeMap<String, IgnoredAny>, Invalid> {
     match Deserializer::from_str(text).into_iter().next() {
         None => Err(Invalid::new("it is empty", wanted)),
@@ -26,24 +27,24 @@ pub fn keys(text: &str, wanted: &str) -> Result<BTreeMap<String, IgnoredAny>, In
     }
 }
 
-/// Each value of a file that has one, or one a line.
+/// Each value in a file, which holds either one value or one on each line.
 pub fn values<T: DeserializeOwned>(text: &str, tool: &str) -> impl Iterator<Item = Result<T, Invalid>> {
     Deserializer::from_str(text).into_iter().map(move |value| value.map_err(|error| unreadable(&error, tool)))
 }
 
 fn unreadable(error: &serde_json::Error, tool: &str) -> Invalid {
-    let said = excerpt(&error.to_string(), 200);
+    let message = excerpt(&error.to_string(), 200);
     match error.classify() {
         Category::Eof => Invalid::new(
             format!("it is cut short, at line {}", error.line()),
             "Copy the whole file, once the tool has finished writing it",
         ),
         Category::Data => Invalid::new(
-            format!("it is not as {tool} writes it: {said}"),
+            format!("it is not as {tool} writes it: {message}"),
             "Use the file as it was written; docs/migrating.md lists the versions that are known",
         ),
         Category::Syntax | Category::Io => {
-            Invalid::new(format!("its JSON is damaged: {said}"), "Use the file as it was written")
+            Invalid::new(format!("its JSON is damaged: {message}"), "Use the file as it was written")
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Another tool takes a server's counts and a stream's times on trust. An import holds them to the rules of a run.
+//! Applies a run's plausibility checks to imported results. Other tools trust a server's token counts and a stream's
+//! times.
 
 use std::time::Duration;
 
@@ -10,40 +11,40 @@ use loadline_wire::Bounds;
 
 use super::imported::Measured;
 
-/// No server makes the tokens of one reply faster than this.
-const FASTEST_TOKEN: Duration = Duration::from_micros(10);
+/// No server generates the tokens of one reply faster than one in this time.
+const MIN_TIME_PER_TOKEN: Duration = Duration::from_micros(10);
 
-/// Takes out the token counts that cannot be true, the figures that follow from them, and the TPOT of a buffered stream.
-pub fn keep_credible(measured: &mut Measured) {
+/// Removes impossible token counts, the figures that depend on them, and the TPOT of a buffered stream.
+pub fn remove_implausible(measured: &mut Measured) {
     match measured {
-        Measured::Requests(records) => records.iter_mut().for_each(of_request),
-        Measured::Figures(given, _) => of_figures(given),
+        Measured::Requests(records) => records.iter_mut().for_each(check_request),
+        Measured::Figures(given, _) => check_figures(given),
     }
 }
 
-fn of_request(record: &mut Record) {
-    let told = Usage {
+fn check_request(record: &mut Record) {
+    let reported = Usage {
         input: record.input_tokens,
         output: record.output_tokens,
         reasoning: record.reasoning_tokens,
         cached: record.cached_tokens,
     };
-    // The files do not say what each request asked for, so only the bounds of any request apply.
-    let usage = Bounds::default().credible(told, 0);
+    // The files do not say what each request asked for, so only the bounds that hold for every request apply.
+    let usage = Bounds::default().credible(reported, 0);
     (record.input_tokens, record.cached_tokens, record.reasoning_tokens) =
         (usage.input, usage.cached, usage.reasoning);
     if record.planned_input_tokens > Length::MAX {
         record.planned_input_tokens = 0;
     }
     let is_too_fast =
-        told.output.zip(record.e2el).is_some_and(|(tokens, e2el)| FASTEST_TOKEN * tokens > e2el);
-    if usage.output != told.output || is_too_fast {
+        reported.output.zip(record.e2el).is_some_and(|(tokens, e2el)| MIN_TIME_PER_TOKEN * tokens > e2el);
+    if usage.output != reported.output || is_too_fast {
         (record.output_tokens, record.tpot) = (None, None);
     }
     record.tpot = record.token_tpot();
 }
 
-fn of_figures(given: &mut Given) {
+fn check_figures(given: &mut Given) {
     let is_impossible = |mean: Option<f64>| mean.is_some_and(|tokens| tokens > Length::MAX.into());
     let [input, output] = given.mean_lengths().map(is_impossible);
     if input {

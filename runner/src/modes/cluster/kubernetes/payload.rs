@@ -1,4 +1,4 @@
-//! What a plan takes along to the pods: itself without its secrets, and its files.
+//! What the pods need of a plan: the plan without its secrets, and its files.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,16 +12,18 @@ use crate::error::Result;
 use crate::os::env;
 
 pub const PLAN: &str = "plan.toml";
-/// Where the ConfigMap is mounted, and a claim with the files.
+/// Where the ConfigMap is mounted.
 pub const PLAN_FOLDER: &str = "/plan";
+/// Where a claim with the plan's files is mounted.
 pub const FILES_FOLDER: &str = "/files";
-/// A ConfigMap holds 1 MiB, and the API server takes requests of 3 MB.
-const LARGEST: u64 = 1_000_000;
+/// The size limit of the payload. A ConfigMap holds 1 MiB, and the API server accepts requests of up to 3 MB.
+const MAX_PAYLOAD_BYTES: u64 = 1_000_000;
 const ON_A_CLAIM: &str = "Put the plan’s files at the top of a volume, and name its claim with --files-claim";
 
+/// The contents of the ConfigMap, and the headers that are kept out of it.
 pub struct Payload {
     pub plan: String,
-    /// In Base64, by name.
+    /// The contents of each file in Base64, by the file's name.
     pub files: BTreeMap<String, String>,
     pub headers: Vec<SecretHeader>,
 }
@@ -29,23 +31,26 @@ pub struct Payload {
 /// A header whose value comes from the Secret.
 pub struct SecretHeader {
     pub name: String,
-    /// Also its key there.
+    /// The environment variable that holds the value. It is also the key in the Secret.
     pub variable: String,
 }
 
 impl Payload {
-    /// That of its ConfigMap. It follows from the contents, so that no Job finds the plan of an earlier one.
+    /// The name of the ConfigMap. It includes a hash of the contents, so that no Job gets the plan of an earlier one.
     pub fn name(&self, job: &str) -> String {
         let contents = serde_json::json!([self.plan, self.files]).to_string();
         let digest = ring::digest::digest(&ring::digest::SHA256, contents.as_bytes());
         format!("{job}-{:08x}", u32::from_be_bytes(*digest.as_ref().first_chunk().expect("it has 32 bytes")))
     }
 
+    /// Removes the plan's secrets, and changes its paths to those in a pod. The files are included unless they are on
+    /// a claim.
     pub fn pack(plan: Plan, files_are_claimed: bool) -> Result<Self> {
-        let (mut open, withheld) = plan.without_secrets_or(env::api_key().as_deref());
-        let taken = plan.target.headers.keys().filter(|name| !open.target.headers.contains_key(*name));
-        let headers: Vec<SecretHeader> = taken.map(|name| SecretHeader::new(name)).collect();
-        // The target's headers are the first to be taken out.
+        let (mut public, withheld) = plan.without_secrets_or(env::api_key().as_deref());
+        let secret_names =
+            plan.target.headers.keys().filter(|name| !public.target.headers.contains_key(*name));
+        let headers: Vec<SecretHeader> = secret_names.map(|name| SecretHeader::new(name)).collect();
+        // `withheld` lists the target's headers first, so any further entry is a secret that the Secret cannot hold.
         if let Some(secret) = withheld.get(headers.len()) {
             let remedy = "Take it out. The Secret can hold the API key, and headers under [target]";
             return Err(Invalid::new(
@@ -67,37 +72,38 @@ impl Payload {
                 _ => Ok(()),
             }
         };
-        open.files_mut().try_for_each(&mut relocate)?;
-        // A tokenizer that is not a path is a name on the hub.
-        let tokenizer = open
+        public.files_mut().try_for_each(&mut relocate)?;
+        // A tokenizer that is not a path is a model's name on the hub, and stays as it is.
+        let tokenizer = public
             .target
             .tokenizer
             .as_mut()
             .filter(|name| Path::new(name).is_absolute() || name.ends_with(".json"));
-        open.target.ca_cert.iter_mut().chain(tokenizer).try_for_each(&mut relocate)?;
+        public.target.ca_cert.iter_mut().chain(tokenizer).try_for_each(&mut relocate)?;
 
-        let plan = open.to_toml()?;
+        let plan = public.to_toml()?;
         let (mut files, mut size) = (BTreeMap::new(), plan.len() as u64);
         for (name, source) in sources.into_iter().filter(|_| !files_are_claimed) {
-            let bytes = carried(&name, &source, &mut size).map_err(|invalid| invalid.at(&source))?;
+            let bytes =
+                read_for_config_map(&name, &source, &mut size).map_err(|invalid| invalid.at(&source))?;
             files.insert(name, BASE64.encode(bytes));
         }
         Ok(Self { plan, files, headers })
     }
 }
 
-/// `size` is that of the ConfigMap so far.
-fn carried(name: &str, source: &str, size: &mut u64) -> std::result::Result<Vec<u8>, Invalid> {
+/// Reads a file for the ConfigMap, and adds its length to the total `size`.
+fn read_for_config_map(name: &str, source: &str, size: &mut u64) -> std::result::Result<Vec<u8>, Invalid> {
     let unreadable =
         |error: std::io::Error| Invalid::new(error.to_string(), format!("Check the path. Or: {ON_A_CLAIM}"));
-    let about = std::fs::metadata(source).map_err(unreadable)?;
-    *size += about.len();
-    let is_key = name != PLAN
+    let metadata = std::fs::metadata(source).map_err(unreadable)?;
+    *size += metadata.len();
+    let is_valid_key = name != PLAN
         && !name.starts_with("..")
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    if !about.is_file() || *size > LARGEST {
+    if !metadata.is_file() || *size > MAX_PAYLOAD_BYTES {
         Err(Invalid::new("a ConfigMap holds only plain files, of 1 MB in all", ON_A_CLAIM))
-    } else if !is_key {
+    } else if !is_valid_key {
         Err(Invalid::new(
             "a ConfigMap cannot hold a file of this name",
             "Rename it, with letters, digits, - _ and . alone",

@@ -1,20 +1,23 @@
-//! The pod of a task.
+//! The pod template of the Job.
 
 use loadline_view::protocol::KEY_VARIABLE;
 use serde_json::{Value, json};
 
 use super::Job;
 use super::payload::{FILES_FOLDER, PLAN, PLAN_FOLDER, Payload};
-use crate::modes::cluster::placement::{ADDRESS, COUNT, PORT, SECRET, USUAL_PORT};
+use crate::modes::cluster::placement::{
+    ADDRESS_VARIABLE, DEFAULT_PORT, PORT_VARIABLE, SECRET_VARIABLE, TASK_COUNT_VARIABLE,
+};
 
-/// That of the Dockerfile.
+/// The user id that the Dockerfile sets.
 const USER: u32 = 65532;
-/// A run is saved under `results` in the working folder.
+/// The working folder. A run is saved under `results` in it.
 const WORK: &str = "/work";
 pub const RESULTS: &str = "/work/results";
+/// Creating this file tells the results container that it may exit.
 pub const FETCHED: &str = "/work/fetched";
 pub const APP_PORT: u16 = 7878;
-/// Time for rank 0 to write the report of a large run.
+/// The time that rank 0 gets to write the report of a large run.
 const GRACE_SECONDS: u64 = 120;
 
 pub fn spec(job: &Job, payload: &Payload) -> Value {
@@ -28,13 +31,13 @@ pub fn spec(job: &Job, payload: &Payload) -> Value {
         mounts.push(json!({"name": "results", "mountPath": RESULTS, "subPath": "loadline"}));
     }
     if let Some(name) = &job.files_claim {
-        // A pod that names one claim in two volumes never starts.
+        // A pod that mounts one claim as two volumes never starts.
         let is_both = job.results_claim.as_ref() == Some(name);
         let files = json!({"name": "files", "persistentVolumeClaim": {"claimName": name, "readOnly": true}});
         volumes.extend((!is_both).then_some(files));
         mounts.push(json!({"name": if is_both { "results" } else { "files" }, "mountPath": FILES_FOLDER, "readOnly": true}));
     }
-    let keeper = job.results_claim.is_none().then(|| keeper(job));
+    let results_container = job.results_claim.is_none().then(|| results_container(job));
     json!({
         "restartPolicy": "Never",
         "subdomain": job.name,
@@ -55,7 +58,7 @@ pub fn spec(job: &Job, payload: &Payload) -> Value {
             "whenUnsatisfiable": "ScheduleAnyway",
             "labelSelector": {"matchLabels": job.labels()},
         }],
-        "containers": ([task(job, payload, mounts)].into_iter().chain(keeper).collect::<Vec<_>>()),
+        "containers": ([task(job, payload, mounts)].into_iter().chain(results_container).collect::<Vec<_>>()),
         "volumes": volumes,
     })
 }
@@ -64,18 +67,19 @@ fn work_mount() -> Value {
     json!({"name": "work", "mountPath": WORK})
 }
 
-fn confinement() -> Value {
+fn security_context() -> Value {
     json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}})
 }
 
+/// The container that sends the load.
 fn task(job: &Job, payload: &Payload, mounts: Vec<Value>) -> Value {
     let plain = |name: &str, value: String| json!({"name": name, "value": value});
     let secret = |name: &str, is_optional: bool| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": job.secret, "key": name, "optional": is_optional}}});
     let mut env = vec![
-        plain(COUNT, job.workers.to_string()),
-        plain(ADDRESS, format!("{0}-0.{0}", job.name)),
-        plain(PORT, USUAL_PORT.to_string()),
-        secret(SECRET, false),
+        plain(TASK_COUNT_VARIABLE, job.workers.to_string()),
+        plain(ADDRESS_VARIABLE, format!("{0}-0.{0}", job.name)),
+        plain(PORT_VARIABLE, DEFAULT_PORT.to_string()),
+        secret(SECRET_VARIABLE, false),
         secret(KEY_VARIABLE, true),
         secret("HF_TOKEN", true),
     ];
@@ -90,7 +94,7 @@ fn task(job: &Job, payload: &Payload, mounts: Vec<Value>) -> Value {
         payload
             .headers
             .iter()
-            .map(|own| format!("--header={}: $({})", own.name.replace('$', "$$"), own.variable)),
+            .map(|header| format!("--header={}: $({})", header.name.replace('$', "$$"), header.variable)),
     );
     json!({
         "name": "loadline",
@@ -99,15 +103,16 @@ fn task(job: &Job, payload: &Payload, mounts: Vec<Value>) -> Value {
         "args": args,
         "workingDir": WORK,
         "env": env,
-        // There is no limit: a throttled process stalls for up to 100 ms, and would read as lag.
+        // There is no CPU limit, because a throttled process stalls for up to 100 ms, which would show as lag.
         "resources": {"requests": {"cpu": job.cpus.to_string(), "memory": "1Gi"}},
-        "securityContext": confinement(),
+        "securityContext": security_context(),
         "volumeMounts": mounts,
     })
 }
 
-/// In rank 0's pod, it serves the app, and keeps the folder there until it is fetched or a day old.
-fn keeper(job: &Job) -> Value {
+/// The container that keeps the results. In rank 0's pod it serves the app, and stays until the folder has been
+/// fetched or is a day old.
+fn results_container(job: &Job) -> Value {
     let script = format!(
         "[ \"$JOB_COMPLETION_INDEX\" = 0 ] || exit 0\n\
          trap exit TERM\n\
@@ -120,7 +125,7 @@ fn keeper(job: &Job) -> Value {
         "command": ["sh", "-c", script],
         "workingDir": WORK,
         "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
-        "securityContext": confinement(),
+        "securityContext": security_context(),
         "volumeMounts": [work_mount()],
     })
 }
