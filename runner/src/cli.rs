@@ -1,4 +1,4 @@
-//! The command line: a file a verb.
+//! The command line. There is one module for each subcommand.
 
 mod batch;
 mod compare;

@@ -1,4 +1,18 @@
 //! The loadline binary: everything that needs a socket, a file or a clock.
+//!
+//! The modules are layers, and each imports only those that come before it in this table.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `error` | The error type |
+//! | `os` | The clock, signals, kernel timing, the environment and text files |
+//! | `net` | Sockets, TLS, proxies, pools and HTTP |
+//! | `input` | Datasets, traces, tokenizers and prompts |
+//! | `store` | The run folder |
+//! | `drive` | The run loop and the load threads |
+//! | `session` | Connecting, probing, and the stages of a run |
+//! | `modes` | A single run, a batch, a distributed job, a dry run, an import and a comparison |
+//! | `sim`, `terminal`, `web`, `cli` | The ways in and out. Only these print, and only `cli` chooses an exit status. |
 
 mod cli;
 mod drive;

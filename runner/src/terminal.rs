@@ -1,4 +1,4 @@
-//! What a person or a script reads: results on stdout, everything else on stderr.
+//! Everything that loadline prints: results go to stdout, and all else to stderr.
 
 mod observer;
 mod progress;
@@ -17,16 +17,17 @@ use crate::error::{Error, Result};
 use crate::os::signal;
 use crate::store;
 
-/// `label: text`, with the further lines of `text` indented under its first.
+/// Formats `label: text`, with the later lines of `text` indented to match the first.
 fn labelled(label: &str, text: &str) -> String {
     format!("{label}: {}", text.replace('\n', &format!("\n{}", " ".repeat(label.len() + 2))))
 }
 
 fn say(text: &str) {
-    // There is nowhere left to complain to.
+    // If stderr fails, there is nowhere to report that.
     let _ = writeln!(io::stderr(), "{}", harmless(text));
 }
 
+/// Prints `label: text` on stderr.
 pub fn note(label: &str, text: &str) {
     say(&labelled(label, text));
 }
@@ -36,12 +37,14 @@ pub fn error(error: &Error) {
     note("error", &error.problem.to_string());
 }
 
-/// Prints text or JSON, in which nothing can reorder what a terminal shows.
+/// Prints text or JSON on stdout. Bidirectional controls are escaped, so that they cannot reorder what a terminal
+/// shows.
 pub fn print(text: &str) -> Result<()> {
     print_lines([escape_bidi(text).as_bytes()])
 }
 
-/// A reader that has seen enough, such as `head`, is no error. Nor is a terminal that has hung up.
+/// Prints lines on stdout. It is no error if the reader closes the pipe early, as `head` does, or if the terminal has
+/// hung up.
 pub fn print_lines(lines: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match lines
@@ -55,8 +58,8 @@ pub fn print_lines(lines: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<
     }
 }
 
-/// The answer in words, the steps, the worksheets of one and the warnings; or the report as JSON, with
-/// the warnings on stderr.
+/// Prints a report: the answer, the steps, the worksheets of one step, and the warnings. With `as_json` it prints the
+/// report as JSON, and the warnings go to stderr.
 pub fn show(
     report: &Report,
     step: Option<usize>,
@@ -84,7 +87,7 @@ pub fn show(
     print(&harmless(parts.join("\n\n").trim_end()))
 }
 
-/// Its answer, its tables and its warnings.
+/// The text of a comparison: its answer, its tables and its warnings.
 pub fn comparison(comparison: &Comparison) -> String {
     let mut parts = vec![words::compare::headline(comparison).to_string()];
     parts.push(table::facts(
@@ -96,7 +99,7 @@ pub fn comparison(comparison: &Comparison) -> String {
         comparison
             .warnings
             .iter()
-            .map(|own| labelled("warning", &own.message))
+            .map(|warning| labelled("warning", &warning.message))
             .collect::<Vec<_>>()
             .join("\n"),
     );

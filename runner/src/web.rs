@@ -1,4 +1,4 @@
-//! The app's server. It can aim load and holds keys, so every request passes the [`Guard`].
+//! The app's server. It can send load and it holds keys, so every request must pass the [`Guard`].
 
 mod check;
 mod compare;
@@ -26,11 +26,11 @@ use crate::error::{Error, Result};
 use crate::os::signal::Interrupts;
 use crate::store::Results;
 
-/// What the handlers share.
+/// The state that the handlers share.
 struct App {
     guard: Guard,
     results: Results,
-    /// Without one, no page may have a model loaded here.
+    /// The Python for in-process engines. Without one, the app refuses to load a model.
     python: Option<PathBuf>,
     listing: Listing,
     launcher: Launcher,
@@ -44,8 +44,8 @@ pub enum Shutdown {
     DuringRun,
 }
 
-/// Serves until it is interrupted. A run that it started then ends in good order, unless a second
-/// interrupt gives up on that.
+/// Serves until an interrupt. Any run that the app started then ends in good order, unless a second signal ends the
+/// process.
 pub async fn serve(
     listener: std::net::TcpListener,
     guard: Guard,
@@ -64,7 +64,7 @@ pub async fn serve(
     Ok(if was_running { Shutdown::DuringRun } else { Shutdown::Idle })
 }
 
-/// A request that is not served, with the cause and the remedy.
+/// The reply to a request that fails: its status, and the cause with its remedy.
 #[derive(Debug)]
 struct ApiError(StatusCode, Invalid);
 
@@ -94,7 +94,7 @@ impl From<Error> for ApiError {
     }
 }
 
-/// Does work that reads files or waits on a thread of its own, so that the server goes on answering.
+/// Runs work that reads files or waits on a separate thread, so that the server keeps answering.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> ApiResult<T> + Send + 'static) -> ApiResult<T> {
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(internal_error()))
 }
@@ -107,7 +107,7 @@ fn internal_error() -> ApiError {
     )
 }
 
-/// What these locks guard stays whole even if a holder panics.
+/// Locks a mutex, even a poisoned one. The app's shared data stays valid if a holder panics.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

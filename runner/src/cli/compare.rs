@@ -1,3 +1,5 @@
+//! `loadline compare`: compares runs, and gates on a regression.
+
 use std::path::PathBuf;
 
 use clap::Args;

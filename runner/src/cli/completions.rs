@@ -1,3 +1,5 @@
+//! `loadline completions`: prints a shell's completion script.
+
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
@@ -20,7 +22,7 @@ pub struct Completions {
 
 impl Completions {
     pub fn execute(self) -> Result<Exit> {
-        // Not straight to stdout, since the generator panics if it cannot write.
+        // The script goes to a buffer first, because the generator panics if it cannot write.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), env!("CARGO_BIN_NAME"), &mut script);
         terminal::print_lines([script])?;

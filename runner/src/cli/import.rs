@@ -1,3 +1,5 @@
+//! `loadline import`: turns another tool's results into a run folder.
+
 use std::path::PathBuf;
 
 use clap::Args;
@@ -36,7 +38,7 @@ pub struct Import {
 }
 
 impl Import {
-    /// It is done once the folder is written, whatever the verdicts.
+    /// The exit status is 0 once the folder is written, whatever the verdicts are.
     pub fn execute(self) -> Result<Exit> {
         let slo = self.slo.unwrap_or_default();
         let (folder, report) = import::import(&self.files, &Place::new(self.out), &slo, &self.label)?;

@@ -1,3 +1,5 @@
+//! `loadline kubernetes`: prints the manifests of a distributed run.
+
 use std::path::PathBuf;
 
 use clap::Args;
@@ -9,7 +11,7 @@ use crate::error::Result;
 use crate::modes::cluster::kubernetes::Job;
 use crate::{store, terminal};
 
-const USUAL_CPUS: u64 = 2;
+const DEFAULT_CPUS: u64 = 2;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -58,7 +60,7 @@ impl Kubernetes {
         if files_claim.is_some() && !names_files {
             return Err(no_effect("files-claim", "for a plan that names no file").into());
         }
-        let (workers, cpus) = (workers.get(), plan.threads.map_or(USUAL_CPUS, Count::get));
+        let (workers, cpus) = (workers.get(), plan.threads.map_or(DEFAULT_CPUS, Count::get));
         let job = Job { name, namespace, workers, image, cpus, secret, results_claim, files_claim };
         terminal::print_lines([job.manifests(plan)?.trim_end()])?;
         Ok(Exit::Done)

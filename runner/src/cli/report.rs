@@ -1,3 +1,5 @@
+//! `loadline report`: rebuilds, judges or exports a saved run.
+
 use std::path::PathBuf;
 
 use clap::Args;
@@ -56,12 +58,12 @@ const SIZING: [&str; 3] = ["gpus", "cost-per-hour", "demand"];
 const BUDGETS: [&str; 3] = ["budget", "budget-note", "budget-margin"];
 
 impl Report {
-    /// `own` is the run's plan.
-    fn refuse_unused_flags(&self, own: &Plan) -> std::result::Result<(), Invalid> {
-        let (typed, has_slo) = (&self.typed, !self.objectives.over(own)?.objectives().is_empty());
-        typed.refuse_if(!own.is_sweep(), &SIZING, "outside a sweep")?;
+    /// Refuses flags that would have no effect. `saved` is the plan that the run saved.
+    fn refuse_unused_flags(&self, saved: &Plan) -> std::result::Result<(), Invalid> {
+        let (typed, has_slo) = (&self.typed, !self.objectives.over(saved)?.objectives().is_empty());
+        typed.refuse_if(!saved.is_sweep(), &SIZING, "outside a sweep")?;
         typed.refuse_if(!has_slo, &SIZING, "without an SLO, since sizing goes by the SLO load")?;
-        typed.refuse_if(own.is_batch(), &BUDGETS, "in a batch")?;
+        typed.refuse_if(saved.is_batch(), &BUDGETS, "in a batch")?;
         let has_only_steps = matches!(self.export, Some(Format::Csv | Format::Vllm));
         typed.refuse_if(has_only_steps, &SIZING, "in this export, which has no sizing")?;
         typed.refuse_if(has_only_steps, &BUDGETS, "in this export, which has no worksheets")?;
@@ -71,24 +73,24 @@ impl Report {
     }
 
     pub fn execute(self) -> Result<Exit> {
-        let (own, mut summary) = store::read_run(&self.run)?;
-        if own.is_batch() && self.objectives.slo().is_some() {
+        let (saved, mut summary) = store::read_run(&self.run)?;
+        if saved.is_batch() && self.objectives.slo().is_some() {
             return Err(Error::bad_input(
                 "a batch has no verdicts",
                 "Leave out --slo, or test one with `loadline run` or `loadline sweep`",
             ));
         }
-        self.refuse_unused_flags(&own)?;
+        self.refuse_unused_flags(&saved)?;
         let step = self.step.as_deref().map(|name| summary.step_named(name)).transpose()?;
-        let mut plan = self.sizing.over(&self.objectives.over(&own)?)?;
+        let mut plan = self.sizing.over(&self.objectives.over(&saved)?)?;
         if let Some((step, margin)) = step.zip(self.budget_margin) {
             take_ceilings(&mut plan, &summary, step, margin)?;
         }
         (summary.setup.cost, summary.setup.budgets) = (plan.cost, plan.budgets());
         let slo = self.objectives.slo();
         if let Some(format) = self.export {
-            // An export is passed on, so its report is made from the snapshot. That keeps the run's own SLO.
-            plan.classes.iter_mut().zip(own.classes).for_each(|(class, own)| class.slo = own.slo);
+            // An export is shared with others, so its report is made from the snapshot, which keeps the run's own SLO.
+            plan.classes.iter_mut().zip(saved.classes).for_each(|(class, saved)| class.slo = saved.slo);
             let run = Snapshot::new(plan, summary);
             let report = run.report_under(slo.as_ref());
             let page = || page::saved_with(&run, slo.as_ref(), &report);
@@ -100,9 +102,9 @@ impl Report {
             return Ok(report.conclusion().into());
         }
         let report = report::Report::new(&summary, &plan.objectives());
-        // A folder that is only to be read still has a report to show.
+        // A read-only folder only gives a warning, because the report can still be printed.
         let has_page = slo.is_none()
-            && plan == own
+            && plan == saved
             && store::write_reports(&self.run, &report, &Snapshot::new(plan, summary))
                 .inspect_err(|error| terminal::note("warning", &error.problem.to_string()))
                 .is_ok();
@@ -111,7 +113,7 @@ impl Report {
     }
 }
 
-/// For vLLM's file, where the user has named none. No step stands for a whole batch.
+/// Says which step vLLM's file will hold, when the user has named none. A batch has no such default, so it is refused.
 fn say_which_step(report: &report::Report) -> Result<()> {
     if report.is_batch() {
         let remedy = format!(
@@ -133,7 +135,7 @@ fn say_which_step(report: &report::Report) -> Result<()> {
     Ok(())
 }
 
-/// Gives ceilings to each class that has a TTFT objective, and says what they are.
+/// Sets ceilings from a step's stage times for each class that has a TTFT objective, and prints them.
 fn take_ceilings(
     plan: &mut Plan,
     summary: &Summary,

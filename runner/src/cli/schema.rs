@@ -1,3 +1,5 @@
+//! `loadline schema`: prints a JSON Schema.
+
 use clap::Args;
 use loadline_view::schema::Document;
 

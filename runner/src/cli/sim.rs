@@ -1,3 +1,5 @@
+//! `loadline sim`: serves a simulated LLM.
+
 use std::time::Duration;
 
 use clap::Args;

@@ -1,3 +1,5 @@
+//! `loadline ui`: serves the app.
+
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
@@ -63,7 +65,7 @@ impl Ui {
     }
 
     fn listen(&self) -> io::Result<(TcpListener, SocketAddr)> {
-        // One address, or a port that is taken on one of a name's addresses would pass for free.
+        // Only the name's first address is used. Otherwise a port that is taken on one address would look free.
         let mut addresses = (self.host.trim_matches(['[', ']']), 0).to_socket_addrs()?;
         let host = addresses.next().ok_or(io::ErrorKind::AddrNotAvailable)?.ip();
         let listener = match (TcpListener::bind((host, self.port.unwrap_or(DEFAULT_PORT))), self.port) {
@@ -75,33 +77,33 @@ impl Ui {
 
     fn announce(&self, address: SocketAddr, guard: &Guard) -> Result<()> {
         let port = address.port();
-        let (own, shared) = match address.ip().is_unspecified() {
+        let (local, shared) = match address.ip().is_unspecified() {
             true => (
                 SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), port).to_string(),
                 format!("{}:{port}", gethostname::gethostname().to_string_lossy()),
             ),
             false => (address.to_string(), address.to_string()),
         };
-        let url = format!("http://{own}/#token={}", guard.control_token());
+        let url = format!("http://{local}/#token={}", guard.control_token());
         terminal::print(&format!("{url}\nView only: http://{shared}/runs#token={}", guard.view_token()))?;
-        let reach = match address.ip().is_loopback() {
+        let access_note = match address.ip().is_loopback() {
             true => format!("From another machine, forward the port first: ssh -L {port}:{address} HOST"),
             false => "Other machines can reach it, and nothing is encrypted: a network can read the tokens and keys.".into(),
         };
         terminal::note(
             "note",
             &format!(
-                "The first link starts and stops runs; the second only shows them. Ctrl-C ends both.\n{reach}"
+                "The first link starts and stops runs; the second only shows them. Ctrl-C ends both.\n{access_note}"
             ),
         );
-        // Without a desktop, the opener would start a text browser in this terminal.
+        // Without a desktop, the opener would start a text browser in this terminal, so no browser is opened.
         let has_desktop = !cfg!(target_os = "linux")
             || ["DISPLAY", "WAYLAND_DISPLAY", "WSL_DISTRO_NAME"]
                 .iter()
                 .any(|name| std::env::var_os(name).is_some());
         if !self.no_open
             && has_desktop
-            && open::that_detached(format!("http://{own}/#ticket={}", guard.ticket())).is_err()
+            && open::that_detached(format!("http://{local}/#ticket={}", guard.ticket())).is_err()
         {
             terminal::note("note", "No browser could be opened; paste the first link into one.");
         }

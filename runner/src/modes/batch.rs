@@ -1,4 +1,4 @@
-//! A batch from end to end: every engine is checked, and then each has its turn.
+//! A batch from end to end: every engine is checked first, and then each is measured in turn.
 
 mod in_process;
 mod keys;
@@ -21,10 +21,10 @@ use crate::os::clock::RunClock;
 use crate::session::connect::Connector;
 use crate::session::grants::Grants;
 use crate::session::lifecycle::{Pending, RunOutcome};
-use crate::session::probe::Probed;
+use crate::session::probe::ProbeReport;
 use crate::session::{Caller, Notice};
 
-/// What all the engines have in common.
+/// The inputs, the limits and the clock that all the engines share.
 struct Common {
     sources: PromptSources,
     gate: Arc<Gate>,
@@ -32,9 +32,9 @@ struct Common {
     clock: RunClock,
 }
 
-/// An engine that has answered, or whose packages were found.
+/// An engine that has passed its check: a server that answered, or a Python that has the packages.
 enum Ready {
-    Server(Box<Context>, Probed),
+    Server(Box<Context>, ProbeReport),
     InProcess(Python),
 }
 
@@ -61,31 +61,39 @@ pub async fn measure(
         known.extend(warnings.iter().filter(|warning| !known.contains(warning)).cloned().collect::<Vec<_>>());
         common.sources.briefing.probe_tokens += context.sources.briefing.probe_tokens;
     }
-    let mut run =
-        pending.begin(without_secrets(&plan, grants), &common.sources, Probed::default(), common.clock)?;
-    let (ticker, mut visits) = (&mut run.ticker, HashMap::new());
+    let mut run = pending.begin(
+        without_secrets(&plan, grants),
+        &common.sources,
+        ProbeReport::default(),
+        common.clock,
+    )?;
+    let (ticker, mut uses_of_server) = (&mut run.ticker, HashMap::new());
     let mut next = ticker.conductor.next_traffic();
-    for (nth, (engine, variant)) in engines.into_iter().zip(&variants).enumerate() {
-        if !next.is_some_and(|traffic| is_for(&traffic, nth)) {
+    for (index, (engine, variant)) in engines.into_iter().zip(&variants).enumerate() {
+        if !next.is_some_and(|traffic| is_for(&traffic, index)) {
             continue;
         }
         match engine {
-            Ready::Server(context, probed) => {
-                // A server that two engines name would answer the second from its cache.
+            Ready::Server(context, probe_report) => {
+                // If two engines name the same server and model, the second gets another salt. Otherwise it would be
+                // served from the first one's cache.
                 let place = (context.plan.target.address()?.origin(), context.plan.target.model.clone());
-                let earlier = *visits.entry(place).and_modify(|visits| *visits += 1).or_insert(0);
+                let earlier = *uses_of_server
+                    .entry(place)
+                    .and_modify(|uses_of_server| *uses_of_server += 1)
+                    .or_insert(0);
                 let state = EngineState {
-                    description: probed.server_name,
+                    description: probe_report.server_name,
                     model: context.plan.target.model.clone(),
                     ..EngineState::default()
                 };
-                ticker.conductor.note_engine(nth, state);
-                serve(ticker, &mut next, nth, common.lend(*context, earlier)).await?;
+                ticker.conductor.note_engine(index, state);
+                measure_server(ticker, &mut next, index, common.context_for(*context, earlier)).await?;
             }
             Ready::InProcess(python) => {
                 let mut engine =
                     InProcess::start(python, plan.aimed_at(variant), variant, &common, ticker.folder.path());
-                engine.measure(ticker, &mut next, nth).await;
+                engine.measure(ticker, &mut next, index).await;
             }
         }
     }
@@ -93,18 +101,20 @@ pub async fn measure(
 }
 
 impl Common {
-    /// A server's context within this run, after so many `earlier` engines at the same place.
-    fn lend(&self, context: Context, earlier: u64) -> Context {
+    /// Puts the batch's shared state into a server's context. `earlier` engines have used the same server and model.
+    fn context_for(&self, context: Context, earlier: u64) -> Context {
         let salt = if earlier == 0 { self.salt } else { self.salt.with(earlier) };
         Context { sources: self.sources.clone(), gate: self.gate.clone(), clock: self.clock, salt, ..context }
     }
 }
 
+/// Whether a traffic belongs to the engine with this index.
 fn is_for(traffic: &Traffic, engine: usize) -> bool {
     traffic.step.round.is_some_and(|round| round.engine == engine)
 }
 
-async fn serve(
+/// Sends `next` and the following traffics to a server, for as long as they are for this engine.
+async fn measure_server(
     ticker: &mut Ticker,
     next: &mut Option<Traffic>,
     engine: usize,
@@ -121,7 +131,8 @@ async fn serve(
     Ok(())
 }
 
-/// So that a missing engine shows before another has been measured for an hour. The trials count against `gate`.
+/// Checks every engine, so that a missing one shows before another has been measured for an hour. The trial requests
+/// count against `gate`.
 async fn check_all(
     plan: &Plan,
     variants: &[Variant],
@@ -143,9 +154,9 @@ async fn check_all(
                     allowance: gate.left(),
                     observer: &*caller.observer,
                 };
-                let (context, probed) = connector.connect().await?;
+                let (context, probe_report) = connector.connect().await?;
                 gate.allow(context.gate.left());
-                Ok(Ready::Server(Box::new(context), probed))
+                Ok(Ready::Server(Box::new(context), probe_report))
             }
             EngineTarget::InProcess(library, _) => {
                 Python::with(*library, grants.python.of(&variant.name)).map(Ready::InProcess)
@@ -156,6 +167,7 @@ async fn check_all(
     Ok(engines)
 }
 
+/// The plan without its secrets, and without any engine's API key.
 fn without_secrets(plan: &Plan, grants: &Grants) -> (Plan, Vec<Withheld>) {
     grants.api_key.values().fold(plan.without_secrets(), |(plan, mut withheld), key| {
         let (plan, more) = plan.without_secrets_or(Some(key));

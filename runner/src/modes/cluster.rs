@@ -1,7 +1,9 @@
-//! One run from the tasks of a Slurm or Kubernetes job, which places, starts and cleans up the processes.
+//! One run that is sent by all the tasks of a Slurm or Kubernetes job. The job's scheduler places, starts and cleans
+//! up the processes.
 //!
-//! Rank 0 conducts, and writes the folder. Every task makes its own shard's load from its own plan, files
-//! and key, so none of those crosses a link. `docs/distributed.md` is the manual.
+//! Rank 0 is the leader: it runs the conductor and writes the folder. Every task makes its share of the load from its
+//! own copy of the plan, the files and the key, so none of those crosses the network. `docs/distributed.md` is the
+//! manual.
 
 mod channel;
 mod fingerprint;

@@ -1,4 +1,4 @@
-//! `--dry-run`: the bodies that a run would send.
+//! `--dry-run`: the request bodies that a run would send.
 
 use std::sync::Arc;
 
@@ -14,12 +14,12 @@ use crate::error::Result;
 use crate::input::prompt::{PromptSources, RenderedRequest, Renderer, RunSalt};
 use crate::session::{Notice, Observer};
 
-/// How many are shown of a step whose length depends on the server.
-const SAMPLE: usize = 10;
+/// How many requests are shown for a step whose length depends on the server.
+const SAMPLE_REQUESTS: usize = 10;
 
 /// The request bodies that `plan` would send, one line each. `sim_model` is the model of the simulated server.
 pub fn bodies(plan: &Plan, sim_model: &str, observer: &dyn Observer) -> Result<impl Iterator<Item = String>> {
-    // Every engine of a batch is sent what the first is.
+    // Every engine of a batch gets the same requests, so only the first engine's are shown.
     let mut plan = plan.variants().first().map_or(plan.clone(), |first| plan.aimed_at(first));
     plan.target.model = plan.named_model().map(Into::into);
     if plan.target.model.is_none() {
@@ -39,23 +39,25 @@ pub fn bodies(plan: &Plan, sim_model: &str, observer: &dyn Observer) -> Result<i
         let renderer = Renderer::new(&plan, &sources, salt, Traffic::new(number, step));
         let known = renderer.script.requests_known_ahead();
         is_sampled |= known.is_none();
-        let sample = std::iter::repeat_n((), if known.is_some() { 0 } else { SAMPLE });
+        let sample = std::iter::repeat_n((), if known.is_some() { 0 } else { SAMPLE_REQUESTS });
         let places = known.into_iter().flatten().chain(sample);
         bodies.push(places.zip(requests(renderer)).map(|((), request)| request));
     }
     if is_sampled {
-        observer.notify(Notice::DryRunSampled { requests: SAMPLE });
+        observer.notify(Notice::DryRunSampled { requests: SAMPLE_REQUESTS });
     }
     if mix.has_conversations() {
         observer.notify(Notice::DryRunFakeReplies);
     }
     let gate = Gate::new(&plan.limits);
-    let is_admitted =
-        move |own: &RenderedRequest| gate.admit(own.conversation.asked, own.conversation.turn).is_ok();
+    let is_admitted = move |request: &RenderedRequest| {
+        gate.admit(request.conversation.asked, request.conversation.turn).is_ok()
+    };
     let line = |request: RenderedRequest| escape_bidi(&String::from_utf8_lossy(&request.body)).into_owned();
     Ok(bodies.into_iter().flatten().take_while(is_admitted).map(line))
 }
 
+/// Every turn of every conversation, with random words in place of the server's replies.
 fn requests(renderer: Arc<Renderer>) -> impl Iterator<Item = RenderedRequest> {
     renderer.first_turns(Shard::WHOLE).flat_map(move |opening| {
         let renderer = renderer.clone();

@@ -76,7 +76,7 @@ async fn measure(
             Some(followers) => followers.connect(connector).await,
         }
     };
-    let (context, probed) = tokio::select! {
+    let (context, probe_report) = tokio::select! {
         connected = connecting => connected?,
         () = pending.interrupts.next() => return Ok(RunOutcome::InterruptedBeforeLoad),
     };
@@ -86,7 +86,7 @@ async fn measure(
     let spending = Spending::new(&plan, &sources.workload.mix, &sources.briefing, None);
     let scraper = Scraper::start(&context.plan, endpoint, api_key, clock).map_err(Error::out_of_resources)?;
     let mut driver = Driver::start(context, Some(scraper))?;
-    let mut run = pending.begin((plan, withheld), &sources, probed, clock)?;
+    let mut run = pending.begin((plan, withheld), &sources, probe_report, clock)?;
     let last = match followers {
         None => {
             while let Some(traffic) = run.ticker.conductor.next_traffic() {

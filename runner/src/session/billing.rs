@@ -1,4 +1,4 @@
-//! Gathering the evidence of whether a server may bill.
+//! Decides whether a server may bill, and checks what a run could cost there.
 
 use std::time::Duration;
 
@@ -19,6 +19,7 @@ use crate::net::ServerInfo;
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Collects the signs of a paid server from its URL, its headers, its address and the use of a key.
 pub async fn evidence(
     plan: &Plan,
     endpoint: &Endpoint,
@@ -68,7 +69,8 @@ pub fn check_cost(
     Ok(())
 }
 
-/// Whether every address of the host is private. A name that only a proxy can resolve is taken to be public.
+/// Whether every address of the host is private. A name that cannot be resolved here, as behind a proxy, counts as
+/// public.
 async fn is_private(endpoint: &Endpoint) -> bool {
     let url = endpoint.models_url();
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);

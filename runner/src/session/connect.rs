@@ -12,7 +12,7 @@ use loadline_shared::plan::endpoint::Endpoint;
 
 use super::billing;
 use super::caller::{Notice, Observer};
-use super::probe::{Probe, Probed};
+use super::probe::{Probe, ProbeReport};
 use crate::drive::Context;
 use crate::error::{Error, Result};
 use crate::input::prompt::{PromptSources, RunSalt};
@@ -37,7 +37,7 @@ pub struct Connector<'a> {
 impl Connector<'_> {
     /// Tries until the server is ready or `--wait` runs out. The run's clock and limits count from the attempt that
     /// succeeds.
-    pub async fn connect(self) -> Result<(Context, Probed)> {
+    pub async fn connect(self) -> Result<(Context, ProbeReport)> {
         let began = Instant::now();
         let (mut last_cause, mut is_announced) = (None, false);
         loop {
@@ -76,7 +76,7 @@ impl Connector<'_> {
         &self,
         clock: RunClock,
         is_announced: &mut bool,
-    ) -> std::result::Result<(Context, Probed), SetupError> {
+    ) -> std::result::Result<(Context, ProbeReport), SetupError> {
         let (mut plan, mut sources) = (self.plan.clone(), self.sources.clone());
         let mut server_info = ServerInfo::default();
 
@@ -102,18 +102,18 @@ impl Connector<'_> {
         let salt = RunSalt::new(&plan);
         let gate = Arc::new(Gate::new(&plan.limits));
         gate.allow(self.allowance);
-        let mut probed = Probed::default();
+        let mut probe_report = ProbeReport::default();
         if plan.target.probe {
             let mut probe =
                 Probe { server: &server, gate: &gate, salt, server_info: &mut server_info, used_tokens: 0 };
-            probed = probe.run(&mut plan, &sources).await?;
+            probe_report = probe.run(&mut plan, &sources).await?;
             // All the engines of a batch get the same words, however each engine counts them.
             if !plan.is_batch() {
-                probe.calibrate(&plan, &mut sources, &probed.trials).await;
+                probe.calibrate(&plan, &mut sources, &probe_report.trials).await;
             }
             sources.briefing.probe_tokens = probe.used_tokens;
         }
-        probed.notes.iter().for_each(|note| self.observer.notify(Notice::ServerNote(note)));
+        probe_report.notes.iter().for_each(|note| self.observer.notify(Notice::ServerNote(note)));
 
         // 4. Check the lengths again, now that the chat template's tokens are known.
         let warnings = context_warnings(&plan, &sources, &server_info);
@@ -128,14 +128,21 @@ impl Connector<'_> {
             models::inspect_once(&server, &mut server_info).await;
         }
         let evidence = billing::evidence(&plan, self.endpoint, self.api_key, &server_info).await;
-        billing::check_cost(&plan, &mut sources, &server_info, &evidence, &probed.trials, self.observer)?;
+        billing::check_cost(
+            &plan,
+            &mut sources,
+            &server_info,
+            &evidence,
+            &probe_report.trials,
+            self.observer,
+        )?;
 
         plan.record_learnt(self.plan);
         let reply_tokenizer =
-            sources.tokenizer.clone().filter(|_| plan.api().generates() && !probed.has_usage());
+            sources.tokenizer.clone().filter(|_| plan.api().generates() && !probe_report.has_usage());
         Ok((
             Context { plan, server, gate, sources, salt, reply_tokenizer, shard: Shard::WHOLE, clock },
-            probed,
+            probe_report,
         ))
     }
 }

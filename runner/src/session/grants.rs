@@ -1,4 +1,4 @@
-//! What no plan may choose, since plans are passed around: the keys to send, and the programs to run.
+//! What only the user may choose, because plan files are shared: the API keys to send, and the programs to run.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,18 +6,21 @@ use std::path::PathBuf;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::{Engine, Plan, named};
 
+/// The keys and the Python interpreters that the user has given for a run.
 #[derive(Default)]
 pub struct Grants {
     pub api_key: ByEngine<String>,
     pub python: ByEngine<PathBuf>,
 }
 
-/// An option that came `in_file` and could run code is taken only from a user who has named the Python.
+/// Refuses an engine option from the plan's file that could run code, unless the user has consented by naming the
+/// Python.
 pub fn check_consent(in_file: &[Engine], plan: &Plan, python: &ByEngine<PathBuf>) -> Result<(), Invalid> {
     let unnamed = plan.engines().iter().filter(|engine| python.of(&engine.name).is_none());
     let mut options = unnamed.flat_map(Engine::options_with_code);
-    match options.find(|option| in_file.iter().flat_map(Engine::options_with_code).any(|own| own == *option))
-    {
+    match options.find(|option| {
+        in_file.iter().flat_map(Engine::options_with_code).any(|from_file| from_file == *option)
+    }) {
         None => Ok(()),
         Some((key, _)) => Err(Invalid::new(
             format!("the plan sets {key}, which could make an engine run code of the plan’s choosing"),
@@ -26,10 +29,10 @@ pub fn check_consent(in_file: &[Engine], plan: &Plan, python: &ByEngine<PathBuf>
     }
 }
 
-/// A value for all, and some for single engines of a batch.
+/// A default value, and overrides for single engines of a batch.
 pub struct ByEngine<T> {
     pub all: Option<T>,
-    own: BTreeMap<String, T>,
+    overrides: BTreeMap<String, T>,
 }
 
 impl<T> Default for ByEngine<T> {
@@ -40,10 +43,10 @@ impl<T> Default for ByEngine<T> {
 
 impl<T> ByEngine<T> {
     pub fn for_all(all: Option<T>) -> Self {
-        Self { all, own: BTreeMap::new() }
+        Self { all, overrides: BTreeMap::new() }
     }
 
-    /// From the values of a repeated flag, each of which may begin with `NAME=`.
+    /// Parses the values of a repeated flag. In a batch, a value that begins with `NAME=` is for that engine alone.
     pub fn read(
         flags: &[String],
         plan: &Plan,
@@ -52,10 +55,10 @@ impl<T> ByEngine<T> {
         let mut read = Self::default();
         for flag in flags {
             let earlier = match named(flag) {
-                (Some(name), own) if plan.is_batch() => {
-                    let own = value(own)?;
+                (Some(name), text) if plan.is_batch() => {
+                    let parsed = value(text)?;
                     plan.engine(name)?;
-                    read.own.insert(name.into(), own)
+                    read.overrides.insert(name.into(), parsed)
                 }
                 _ => read.all.replace(value(flag)?),
             };
@@ -70,11 +73,12 @@ impl<T> ByEngine<T> {
         Ok(read)
     }
 
+    /// The value for `engine`.
     pub fn of(&self, engine: &str) -> Option<&T> {
-        self.own.get(engine).or(self.all.as_ref())
+        self.overrides.get(engine).or(self.all.as_ref())
     }
 
     pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.all.iter().chain(self.own.values())
+        self.all.iter().chain(self.overrides.values())
     }
 }

@@ -1,4 +1,5 @@
-//! What every kind of run goes through: its folder is made, its steps are ticked, and its report is written.
+//! The stages that every kind of run goes through: [`Pending`] creates the folder, [`Running`] is ticked, and
+//! [`Finished`] has the report.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use loadline_shared::report::Report;
 use loadline_shared::report::snapshot::Snapshot;
 
 use super::caller::Observer;
-use super::probe::Probed;
+use super::probe::ProbeReport;
 use crate::drive::Ticker;
 use crate::error::{Error, Result};
 use crate::input::prompt::PromptSources;
@@ -27,6 +28,7 @@ pub struct Pending<'a> {
     pub observer: &'a dyn Observer,
 }
 
+/// A run whose folder exists, and whose load may be sent.
 pub struct Running {
     pub ticker: Ticker,
     plan: Plan,
@@ -41,20 +43,21 @@ pub enum RunOutcome {
     InterruptedBeforeLoad,
 }
 
+/// A run that has ended.
 pub struct Finished {
     pub folder: PathBuf,
     pub report: Report,
-    /// Whether everything reached the folder.
+    /// Whether the whole run was saved in the folder.
     pub saved: Result<()>,
 }
 
 impl Pending<'_> {
-    /// The plan is without its secrets.
+    /// Creates the folder, and writes the first events. The plan must be without its secrets, which `withheld` lists.
     pub fn begin(
         self,
         (plan, withheld): (Plan, Vec<Withheld>),
         sources: &PromptSources,
-        probed: Probed,
+        probe_report: ProbeReport,
         clock: RunClock,
     ) -> Result<Running> {
         let since_epoch = clock.since_epoch();
@@ -63,18 +66,19 @@ impl Pending<'_> {
             format: FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
             since_epoch,
-            server: probed.server_name,
+            server: probe_report.server_name,
             withheld: withheld.into_iter().map(|secret| secret.what).collect(),
             workload: Box::new(sources.briefing.clone()),
         };
-        // The trial may have been long, and a folder with no recent tick reads as that of a killed run.
+        // A tick is written at once, because the probe may have taken long, and a folder without a recent tick looks
+        // like that of a killed run.
         folder.append(&[start.clone(), Event::first_tick(clock.now())], &[]);
         let trial = |(trial, class): (&Record, &Class)| {
             Event::Trial(Box::new(Record { class: class.name.clone(), ..trial.clone() }))
         };
-        folder.append(&probed.trials.iter().zip(&plan.classes).map(trial).collect::<Vec<Event>>(), &[]);
+        folder.append(&probe_report.trials.iter().zip(&plan.classes).map(trial).collect::<Vec<Event>>(), &[]);
         let progress = self.observer.run_started(folder.path()).map_err(Error::out_of_resources)?;
-        let latencies: Vec<Duration> = probed.trials.iter().filter_map(|trial| trial.e2el).collect();
+        let latencies: Vec<Duration> = probe_report.trials.iter().filter_map(|trial| trial.e2el).collect();
         let ticker = Ticker {
             conductor: Conductor::new(&plan, &sources.workload.mix, &latencies, &sources.briefing),
             folder,
@@ -89,7 +93,8 @@ impl Pending<'_> {
 }
 
 impl Running {
-    /// The report comes from the folder, so that `loadline report` gives the very same one.
+    /// Ends the run, and writes its report. The report is made from the folder, so that `loadline report` gives
+    /// exactly the same one.
     pub fn end(self, last: Vec<Record>) -> Result<Box<Finished>> {
         let (conductor, writer) = self.ticker.finish(last);
         let (folder, saved) = writer.close();

@@ -1,4 +1,4 @@
-//! The trial requests: one of each class's own, so that whatever is wrong shows before the run.
+//! The probe: one trial request for each class, so that any problem shows before the run.
 
 mod calibration;
 mod fallback;
@@ -13,46 +13,47 @@ use loadline_shared::log::event::Cause;
 use loadline_shared::log::record::{ErrorKind, Failure, Record, TokenSource};
 use loadline_shared::plan::Plan;
 
-use self::fallback::{Concession, with};
+use self::fallback::{Fallback, with_fallbacks};
 use crate::error::Error;
 use crate::input::prompt::{PromptSources, Renderer, RunSalt};
 use crate::net::{Exchange, Pool, RequestLabel, Server, ServerInfo, SetupError, models};
 use crate::os::clock::RunClock;
 
-/// If the server refuses a class's first request, the shortest of this many is tried.
-const CANDIDATES: usize = 256;
-const TOOK_A_SHORTER: &str = "The server refused the first request and took a shorter one. Requests that do not fit its context will count as errors.";
+/// If the server refuses a class's first request, the shortest of this many requests is tried.
+const MAX_CANDIDATES: usize = 256;
+const SHORTER_REQUEST_NOTE: &str = "The server refused the first request and took a shorter one. Requests that do not fit its context will count as errors.";
 
+/// What the probe found.
 #[derive(Debug, Default)]
-pub struct Probed {
-    /// For each class.
+pub struct ProbeReport {
+    /// The record of each class's successful trial.
     pub trials: Vec<Record>,
     pub server_name: Option<String>,
-    /// What the plan now does differently.
+    /// A sentence for each change that the probe made.
     pub notes: Vec<&'static str>,
 }
 
-impl Probed {
-    /// Whether the server has shown that it counts the tokens of its replies.
+impl ProbeReport {
+    /// Whether every trial's reply had usage, which shows that the server counts its tokens.
     pub fn has_usage(&self) -> bool {
         !self.trials.is_empty()
             && self.trials.iter().all(|trial| trial.token_source == Some(TokenSource::Usage))
     }
 }
 
-/// Each try counts against the limits like any request.
+/// Sends trial requests. Each counts against the run's limits, like any request.
 pub struct Probe<'a> {
     pub server: &'a Server,
     pub gate: &'a Gate,
     pub salt: RunSalt,
     pub server_info: &'a mut ServerInfo,
-    /// By all its tries so far.
+    /// The tokens that all the trial requests have used.
     pub used_tokens: u64,
 }
 
 impl Probe<'_> {
-    /// If it succeeds, `plan` has what the server takes.
-    pub async fn run(&mut self, plan: &mut Plan, sources: &PromptSources) -> Result<Probed, SetupError> {
+    /// Tries each class. On success, `plan` has been changed to what the server accepts.
+    pub async fn run(&mut self, plan: &mut Plan, sources: &PromptSources) -> Result<ProbeReport, SetupError> {
         let (mut notes, mut records) = (Vec::new(), Vec::new());
         for class in 0..plan.classes.len() {
             let tried = self.try_class(plan, sources, class, &mut notes).await;
@@ -65,16 +66,17 @@ impl Probe<'_> {
             })?);
         }
         if self.server_info.engine().is_none() {
-            // Some say who they are only in their list.
+            // Some servers identify themselves only in their list of models.
             models::inspect_once(self.server, self.server_info).await;
         }
-        Ok(Probed {
+        Ok(ProbeReport {
             trials: records,
             server_name: self.server_info.name(|words| self.server.quote(words)),
             notes,
         })
     }
 
+    /// Tries the class's first request, and then a shorter one if the first may have been too long.
     async fn try_class(
         &mut self,
         plan: &mut Plan,
@@ -88,7 +90,7 @@ impl Probe<'_> {
                 "Raise it, or use --no-probe",
             )
         };
-        // The trial's first conversations are one of each class.
+        // The trial's first conversations are one of each class, so the class's index is also its conversation's.
         let refusal =
             match self.try_conversation(plan, sources, class, class, notes).await.map_err(no_room)? {
                 Ok(record) => return Ok(record),
@@ -97,57 +99,59 @@ impl Probe<'_> {
         let renderer = Renderer::new(plan, sources, self.salt, Traffic::TRIAL);
         let conversations = renderer.script.conversations(Shard::WHOLE).enumerate();
         let candidates =
-            conversations.filter(|(_, conversation)| conversation.class == class).take(CANDIDATES);
+            conversations.filter(|(_, conversation)| conversation.class == class).take(MAX_CANDIDATES);
         let shortest =
-            candidates.min_by_key(|(_, conversation)| conversation.asked.tokens()).map(|(nth, _)| nth);
-        let Some(nth) = shortest.filter(|&nth| nth != class && may_be_too_long(&refusal)) else {
+            candidates.min_by_key(|(_, conversation)| conversation.asked.tokens()).map(|(index, _)| index);
+        let Some(index) = shortest.filter(|&index| index != class && may_be_too_long(&refusal)) else {
             return Err(failed(&refusal));
         };
-        let tried = self.try_conversation(plan, sources, class, nth, notes).await;
+        let tried = self.try_conversation(plan, sources, class, index, notes).await;
         let record = tried.unwrap_or(Err(refusal)).map_err(|refusal| failed(&refusal))?;
-        if !notes.contains(&TOOK_A_SHORTER) {
-            notes.push(TOOK_A_SHORTER);
+        if !notes.contains(&SHORTER_REQUEST_NOTE) {
+            notes.push(SHORTER_REQUEST_NOTE);
         }
         Ok(record)
     }
 
-    /// Sends the trial's `nth` conversation, and leaves out of `plan` what the server refuses.
-    /// The outer error is the limit that leaves no room for it.
+    /// Sends the trial's `index` conversation, and removes from `plan` whatever the server refuses. The outer error is a
+    /// limit that leaves no room for the request.
     async fn try_conversation(
         &mut self,
         plan: &mut Plan,
         sources: &PromptSources,
         class: usize,
-        nth: usize,
+        index: usize,
         notes: &mut Vec<&'static str>,
     ) -> Result<Result<Record, Failure>, Cause> {
         let mut attempt = async |plan: &Plan| {
             let renderer = Renderer::new(plan, sources, self.salt, Traffic::TRIAL);
-            let prepared = renderer.first_turns(Shard::WHOLE).nth(nth).expect("conversations never run out");
+            let prepared =
+                renderer.first_turns(Shard::WHOLE).nth(index).expect("conversations never run out");
             self.send(prepared.body, prepared.conversation.class, prepared.conversation.asked).await
         };
         let mut result = attempt(plan).await?;
-        let (asked, mut made) = (plan.clone(), Vec::<&Concession>::new());
+        let (asked, mut applied) = (plan.clone(), Vec::<&Fallback>::new());
         let mut is_guessed = false;
         let record = loop {
             let refusal = match result {
                 Ok(record) => break record,
                 Err(refusal) => refusal,
             };
-            let next = Concession::answering(&refusal, &with(&asked, &made), class)
-                .filter(|next| made.iter().all(|earlier| earlier.field != next.field));
+            let next = Fallback::for_refusal(&refusal, &with_fallbacks(&asked, &applied), class)
+                .filter(|next| applied.iter().all(|earlier| earlier.field != next.field));
             let Some(next) = next else { return Ok(Err(refusal)) };
-            is_guessed |= made.is_empty() && !next.is_named_in(&refusal);
-            made.push(next);
-            let Ok(tried) = attempt(&with(&asked, &made)).await else { return Ok(Err(refusal)) };
+            is_guessed |= applied.is_empty() && !next.is_named_in(&refusal);
+            applied.push(next);
+            let Ok(tried) = attempt(&with_fallbacks(&asked, &applied)).await else { return Ok(Err(refusal)) };
             result = tried;
         };
-        // A guess may have been needless: a later one mended it, or the refusal has passed.
-        if is_guessed && let Ok(Ok(_)) = attempt(&with(&asked, &made[1..])).await {
-            made.remove(0);
+        // A guessed fallback may have been needless, if a later fallback was the real fix or the refusal was
+        // temporary.
+        if is_guessed && let Ok(Ok(_)) = attempt(&with_fallbacks(&asked, &applied[1..])).await {
+            applied.remove(0);
         }
-        *plan = with(&asked, &made);
-        notes.extend(made.iter().map(|concession| concession.note));
+        *plan = with_fallbacks(&asked, &applied);
+        notes.extend(applied.iter().map(|fallback| fallback.note));
         Ok(Ok(record))
     }
 
@@ -176,7 +180,8 @@ impl Probe<'_> {
     }
 }
 
-/// Servers word this in many ways, so only the kind of the refusal is looked at.
+/// Whether a refusal may mean that the prompt is too long. Servers word that in many ways, so only the status and the
+/// kind of error are checked.
 fn may_be_too_long(refusal: &Failure) -> bool {
     matches!(refusal.status, Some(400 | 413 | 422 | 500))
         || matches!(refusal.kind, ErrorKind::Stream | ErrorKind::Empty)

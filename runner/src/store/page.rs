@@ -1,4 +1,5 @@
-//! The app's bundle, and the two pages made of it: the shell that is served, and the file that is saved.
+//! The app's bundle, and the two kinds of page that are made from it: the shell that is served, and the saved HTML
+//! file.
 
 use std::sync::LazyLock;
 
@@ -23,7 +24,8 @@ const HEAD: &str = r#"<meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 24 24' fill='none' stroke='%23848c99' stroke-width='3'%3E%3Ccircle cx='12' cy='12' r='8'/%3E%3Cpath d='M0 12h24'/%3E%3C/svg%3E">"#;
 
-/// It decompresses the module by itself, since a page on disk may fetch nothing.
+/// The script that starts a saved page. It decompresses the embedded module itself, because a page on disk may not
+/// fetch anything.
 const START_SAVED: &str = r#"
 (async () => {
   const text = atob(document.getElementById("wasm").textContent);
@@ -34,8 +36,8 @@ const START_SAVED: &str = r#"
 })();
 "#;
 
-/// A script that spells out bidirectional controls in all the text that the app draws, as `escape_bidi` does.
-/// The data itself keeps them, so that a form still sends a model's name as the server has it.
+/// A script that escapes bidirectional control characters in all the text that the app draws, as `escape_bidi` does.
+/// The data keeps them, so that a form still sends a model's name exactly as the server has it.
 fn bidi_guard() -> String {
     let controls = String::from_iter(BIDI_CONTROLS);
     format!(
@@ -65,7 +67,7 @@ fn bidi_guard() -> String {
     )
 }
 
-/// The page of every address of the app. It holds no data.
+/// The page that is served for every route of the app. It holds no data.
 pub fn shell() -> String {
     format!(
         r#"<!doctype html>
@@ -78,7 +80,7 @@ pub fn shell() -> String {
     )
 }
 
-/// An entity tag that changes with the bundle.
+/// The HTTP entity tag of the bundle.
 pub fn tag() -> &'static str {
     static TAG: LazyLock<String> =
         LazyLock::new(|| format!("\"{}\"", hash(&[STAMP, STYLE, &bidi_guard()].concat())));
@@ -93,28 +95,29 @@ pub fn served_script() -> String {
     format!("{}{GLUE}\nwasm_bindgen({{ module_or_path: \"/app.wasm\" }});\n", bidi_guard())
 }
 
-/// One file that holds the run and the app, and opens with `slo` in place of the run's own.
+/// One HTML file that holds the run and the app. It opens with `slo` in place of the run's own objectives.
 pub fn saved(run: &Snapshot, slo: Option<&ChosenSlo>) -> String {
     saved_with(run, slo, &run.report_under(slo))
 }
 
-/// The same, for a caller that has the snapshot's report under `slo` already.
+/// Like [`saved`], for a caller that already has the run's report under `slo`.
 pub fn saved_with(run: &Snapshot, slo: Option<&ChosenSlo>, report: &Report) -> String {
     let (mut plain, packed) = (export::plain(run, report), run.pack_with(|| report.clone()));
     if let Err(invalid) = &packed {
         plain += &format!("\n{}", words::sentence(&invalid.to_string()));
     }
-    whole(&words::title(&run.summary.setup), &plain, packed.ok().map(|data| (SNAPSHOT_ID, data)), slo)
+    saved_html(&words::title(&run.summary.setup), &plain, packed.ok().map(|data| (SNAPSHOT_ID, data)), slo)
 }
 
-/// One file that holds a comparison and the app.
+/// One HTML file that holds a comparison and the app. `plain_text` is shown where scripts cannot run.
 pub fn comparison(comparison: &Comparison, plain_text: &str) -> String {
     let (title, data) = (words::compare::title(comparison), (COMPARISON_ID, comparison.pack()));
-    whole(&title, &format!("{title}\n\n{plain_text}"), Some(data), None)
+    saved_html(&title, &format!("{title}\n\n{plain_text}"), Some(data), None)
 }
 
-/// `plain` shows where the script cannot run, or has no `data` to draw, which comes with the id of its element.
-fn whole(title: &str, plain: &str, data: Option<(&str, String)>, slo: Option<&ChosenSlo>) -> String {
+/// Assembles a saved page. `data` is the id of an element and its packed contents. `plain` is shown if scripts cannot
+/// run, or if there is no data.
+fn saved_html(title: &str, plain: &str, data: Option<(&str, String)>, slo: Option<&ChosenSlo>) -> String {
     let script = format!("{}{GLUE}{START_SAVED}", bidi_guard());
     let app = data.map_or(String::new(), |(id, data)| {
         format!(
@@ -148,7 +151,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_bundle_can_stand_inside_a_page_unchanged() {
+    fn the_bundle_can_be_inlined_without_escaping() {
         for text in [GLUE, STYLE].map(str::to_lowercase) {
             assert!(!["</script", "</style", "<!--", "\r"].iter().any(|part| text.contains(part)));
         }

@@ -1,4 +1,4 @@
-//! Plan files.
+//! Reads plan files, and resolves the paths in them.
 
 use std::path::Path;
 
@@ -8,12 +8,13 @@ use loadline_shared::plan::{self, PlanFile};
 use crate::error::Result;
 use crate::os::text_file;
 
-/// A path in it is relative to the file.
+/// Reads a plan file. Paths in the plan are relative to that file.
 pub fn read_plan(path: &Path) -> Result<PlanFile> {
     read(path, PlanFile::from_toml)
 }
 
-/// That of a run's folder. One that has lost its classes would read as a run without objectives.
+/// Reads the plan of a run's folder. A plan without classes is refused as truncated, because it would read as a run
+/// without objectives.
 pub(super) fn read_saved_plan(path: &Path) -> Result<PlanFile> {
     let cut_off = || Invalid::new("it has no [[class]], so it has been cut short", "Restore the file");
     read(path, |text| {
@@ -30,14 +31,15 @@ fn read(path: &Path, parse: impl Fn(&str) -> std::result::Result<PlanFile, Inval
     Ok(plan)
 }
 
-/// Makes the paths in `plan`, which are relative to `folder`, hold wherever it is saved.
+/// Makes the paths in `plan` absolute, so that they stay valid wherever the plan is saved. They are relative to
+/// `folder`.
 pub fn anchor(plan: &mut PlanFile, folder: &Path) {
     let anchored = |path: &mut String| {
         let whole = folder.join(&*path);
         *path = std::path::absolute(&whole).unwrap_or(whole).display().to_string();
     };
     plan.files_mut().for_each(anchored);
-    // A model or a tokenizer that is not there is a name on the hub.
+    // A model or a tokenizer that does not exist on disk is a name on the hub, and stays as it is.
     plan.models_mut().filter(|name| folder.join(name).exists()).for_each(anchored);
     let tokenizer = plan.target.tokenizer.as_mut().filter(|name| folder.join(name).exists());
     plan.target.ca_cert.iter_mut().chain(tokenizer).for_each(anchored);

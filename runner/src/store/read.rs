@@ -1,4 +1,4 @@
-//! Folding a run folder into its summary.
+//! Reads a run folder into its summary.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
@@ -15,22 +15,22 @@ use super::plan::read_saved_plan;
 use super::{EVENTS, PLAN, REQUESTS};
 use crate::error::{Error, Result};
 
-/// Room for the gaps of the longest reply that can be asked for.
-const LONGEST_LINE: u64 = 256 << 20;
-const UNDAMAGED: &str = "The file is damaged; restore it, or remove that line";
+/// The limit on a line, which leaves room for the gaps of the longest reply that can be asked for.
+const MAX_LINE_BYTES: u64 = 256 << 20;
+const DAMAGED_REMEDY: &str = "The file is damaged; restore it, or remove that line";
 
-/// The run may have been killed, or may still be going.
+/// Reads a whole run, which may have been killed or may still be going.
 pub fn read_run(folder: &Path) -> Result<(Plan, Summary)> {
     let mut reader = RunReader::open(folder)?;
     reader.read_on(None)?;
     if reader.summary.ended.is_some() {
-        // It may have ended while it was being read.
+        // The run may have ended during the first read, which would then have missed its last records.
         reader.read_on(None)?;
     }
     Ok((reader.plan, reader.summary))
 }
 
-/// Follows a run folder at a cursor of its own, whichever process writes it.
+/// Reads a run folder as it grows, whichever process writes it.
 pub struct RunReader {
     pub plan: Plan,
     pub summary: Summary,
@@ -39,14 +39,14 @@ pub struct RunReader {
 }
 
 impl RunReader {
-    /// It has read nothing but the plan.
+    /// Opens the folder, and reads only its plan.
     pub fn open(folder: &Path) -> Result<Self> {
         let (requests, events) = (JsonLines::open(folder, REQUESTS)?, JsonLines::open(folder, EVENTS)?);
         let plan = Plan::unchecked(read_saved_plan(&folder.join(PLAN))?);
         Ok(Self { summary: Summary::new(&plan), plan, events, requests })
     }
 
-    /// Reads the events alone, which is quick, and enough to tell how the run stands.
+    /// Reads only the events, which is quick and is enough to tell the run's status.
     pub fn read_events(&mut self) -> Result<()> {
         self.events.fold(self.events.length()?, |event: Event| {
             event.check().and_then(|()| self.summary.add_event(&event))
@@ -55,7 +55,8 @@ impl RunReader {
 
     /// Reads what has been written since the last call.
     pub fn read_on(&mut self, mut timeline: Option<&mut Timeline>) -> Result<()> {
-        // The records are taken as far as they go now, so that the events read next cover them.
+        // The length of the records is taken first, so that the events which are read next cover every one of those
+        // records.
         let records = self.requests.length()?;
         self.events.fold(self.events.length()?, |event: Event| {
             event.check()?;
@@ -72,11 +73,13 @@ impl RunReader {
     }
 }
 
+/// A JSON Lines file that may still be growing, and how much of it has been read.
 struct JsonLines {
     name: String,
     file: File,
-    /// How many bytes have been folded, and how many lines they end.
+    /// The number of bytes that have been read.
     bytes: u64,
+    /// The number of complete lines in those bytes.
     lines: u64,
 }
 
@@ -98,7 +101,7 @@ impl JsonLines {
         self.file.metadata().map(|file| file.len()).map_err(|error| self.unreadable(error))
     }
 
-    /// Folds the lines from the cursor up to byte `until`.
+    /// Parses the unread lines up to byte `until`, and passes each to `add`.
     fn fold<T: DeserializeOwned>(
         &mut self,
         until: u64,
@@ -109,18 +112,19 @@ impl JsonLines {
         let mut line = Vec::new();
         loop {
             line.clear();
-            let read = reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line);
+            let read = reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line);
             let (length, is_whole) =
                 (read.map_err(|error| self.unreadable(error))? as u64, line.ends_with(b"\n"));
             let added = match length {
                 0 => return Ok(()),
-                LONGEST_LINE => Err(Error::bad_input("it is over 256 MiB", UNDAMAGED)),
+                MAX_LINE_BYTES => Err(Error::bad_input("it is over 256 MiB", DAMAGED_REMEDY)),
                 _ if line.trim_ascii().is_empty() => Ok(()),
                 _ => match serde_json::from_slice(&line) {
                     Ok(item) => add(item).map_err(Error::from),
-                    // The writer is in the middle of its last line, or was cut off there. A power cut may leave zeros.
+                    // An incomplete last line is no error: the writer is still writing it, or was killed there. A
+                    // power cut may leave zeros.
                     Err(_) if !is_whole => return Ok(()),
-                    Err(error) => Err(Error::bad_input(error, UNDAMAGED)),
+                    Err(error) => Err(Error::bad_input(error, DAMAGED_REMEDY)),
                 },
             };
             added.map_err(|error| error.at(format_args!("{}, line {}", self.name, self.lines + 1)))?;

@@ -1,4 +1,4 @@
-//! The folder that holds the runs. A run's name is its path in there, and never leads outside.
+//! The results folder, which holds the runs. A run's name is its path inside this folder, and can never lead outside.
 
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
@@ -11,12 +11,14 @@ use walkdir::WalkDir;
 use super::{ENGINE_LOG, EVENTS, PAGE, PLAN, REPORT, REQUESTS, STOP, UPLOADS, read_plan};
 use crate::error::{Error, Result};
 
-/// How many folders deep a run may lie.
-const DEEPEST: usize = 4;
+/// How many levels below the results folder a run may be.
+const MAX_DEPTH: usize = 4;
 
+/// The path of the results folder.
 #[derive(Debug, Clone)]
 pub struct Results(pub PathBuf);
 
+/// A run in the results folder.
 #[derive(Debug, Clone)]
 pub struct RunFolder {
     pub name: String,
@@ -25,7 +27,7 @@ pub struct RunFolder {
 
 impl Results {
     pub fn runs(&self) -> impl Iterator<Item = RunFolder> {
-        let entries = WalkDir::new(&self.0).min_depth(1).max_depth(DEEPEST).into_iter();
+        let entries = WalkDir::new(&self.0).min_depth(1).max_depth(MAX_DEPTH).into_iter();
         let folders = entries.filter_entry(|entry| entry.file_type().is_dir()).flatten();
         folders.filter_map(|entry| self.find(&self.name_of(entry.path())?))
     }
@@ -35,9 +37,9 @@ impl Results {
         Some(parts.collect::<Option<Vec<_>>>()?.join("/"))
     }
 
-    /// No link is followed, to a folder or to a file.
+    /// The run with this name, if there is one. Symbolic links are never followed, to a folder or to a file.
     pub fn find(&self, name: &str) -> Option<RunFolder> {
-        // An upload may have the name of a run's file.
+        // The uploads are excluded, because an uploaded file may have the name of a run's file.
         let mut path = Some(self.0.clone()).filter(|_| !Path::new(name).starts_with(UPLOADS))?;
         for part in Path::new(name).components() {
             let Component::Normal(part) = part else { return None };
@@ -57,7 +59,7 @@ impl RunFolder {
         read_plan(&self.path.join(PLAN))
     }
 
-    /// When any of the files that make up the run last changed.
+    /// The latest modification time of the run's plan, events and records.
     pub fn changed(&self) -> Option<SystemTime> {
         [PLAN, EVENTS, REQUESTS].into_iter().filter_map(|file| self.modified(file)).max()
     }
@@ -66,13 +68,14 @@ impl RunFolder {
         self.path.join(file).symlink_metadata().ok().filter(fs::Metadata::is_file)?.modified().ok()
     }
 
-    /// The saved report, unless the run has changed since, or another version of loadline wrote it.
+    /// The saved report, unless the run has changed since it was written, or another version of loadline wrote it.
     pub fn saved_report(&self) -> Option<Report> {
         self.modified(REPORT).filter(|&written| Some(written) >= self.changed())?;
         let report: Report = serde_json::from_slice(&fs::read(self.path.join(REPORT)).ok()?).ok()?;
         (report.meta.version == env!("CARGO_PKG_VERSION")).then_some(report)
     }
 
+    /// Creates the stop file, which ends the run in good order.
     pub fn ask_to_stop(&self) -> Result<()> {
         match fs::File::create_new(self.path.join(STOP)) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(self.unchangeable(&error)),
@@ -80,7 +83,7 @@ impl RunFolder {
         }
     }
 
-    /// Only the run's own files go. The folder stays if someone has put anything else in it.
+    /// Deletes the run's own files. The folder stays if anything else is in it.
     pub fn delete(&self) -> Result<()> {
         for file in [REPORT, PAGE, ENGINE_LOG, STOP, PLAN, REQUESTS, EVENTS] {
             match fs::remove_file(self.path.join(file)) {

@@ -1,4 +1,4 @@
-//! Writing a run folder as the run goes.
+//! Writes a run folder while the run goes on.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -14,12 +14,13 @@ use serde::Serialize;
 use super::{EVENTS, PAGE, PLAN, REPORT, REQUESTS, RESULTS, STOP, page};
 use crate::error::{Error, Result};
 
-const ANOTHER: &str = "Name a new or empty folder with --out";
+const CHOOSE_ANOTHER_FOLDER: &str = "Name a new or empty folder with --out";
 
 /// Where a run is saved.
 pub enum Place {
+    /// In this folder.
     At(PathBuf),
-    /// In a new folder, named by the time.
+    /// In a new subfolder of this folder, named by the time.
     Under(PathBuf),
 }
 
@@ -29,29 +30,34 @@ impl Place {
         out.map_or_else(|| Self::Under(RESULTS.into()), Self::At)
     }
 
-    /// Refuses a folder that holds anything.
+    /// Refuses a folder that is not empty.
     pub fn check_unused(&self) -> Result<()> {
         let Self::At(folder) = self else { return Ok(()) };
         match fs::read_dir(folder).map(|mut entries| entries.next().is_some()) {
-            Ok(true) => Err(Error::bad_input(format!("{} is not empty", folder.display()), ANOTHER)),
+            Ok(true) => {
+                Err(Error::bad_input(format!("{} is not empty", folder.display()), CHOOSE_ANOTHER_FOLDER))
+            }
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                Err(Error::bad_input(error, ANOTHER).at(folder.display()))
+                Err(Error::bad_input(error, CHOOSE_ANOTHER_FOLDER).at(folder.display()))
             }
             _ => Ok(()),
         }
     }
 }
 
+/// Appends events and records to a run's folder.
 pub struct RunWriter {
     path: PathBuf,
     events: File,
     requests: File,
-    /// After one failed write no more are tried, so that only a file's last line can be torn.
+    /// The first failed write. No more writes are tried after it, so that only the last line of a file can be
+    /// incomplete.
     failure: Option<io::Error>,
 }
 
 impl RunWriter {
-    /// `plan` is without its secrets. `verb` ends a new folder's name.
+    /// Creates the folder and its files. `plan` must be without its secrets. `verb` is the end of a generated folder
+    /// name.
     pub fn create(place: &Place, plan: &Plan, verb: &str) -> Result<Self> {
         let text = plan.to_toml()?;
         let create = || -> io::Result<Self> {
@@ -70,13 +76,13 @@ impl RunWriter {
                 io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
                     Error::could_not_measure(cause, "Free some space, or name another folder with --out")
                 }
-                _ => Error::bad_input(cause, ANOTHER),
+                _ => Error::bad_input(cause, CHOOSE_ANOTHER_FOLDER),
             }
         })
     }
 
-    /// Events go first, so that a reader never meets a record of an unknown step. The end goes last, so that a
-    /// reader who has seen it finds every record.
+    /// Appends events and records. Events go first, so that a reader never meets a record of an unknown step. The end
+    /// event goes last, so that a reader that has seen it finds every record.
     pub fn append(&mut self, events: &[Event], records: &[Record]) {
         let has_end = matches!(events.last(), Some(Event::End { .. }));
         let (events, end) = events.split_at(events.len() - usize::from(has_end));
@@ -87,7 +93,8 @@ impl RunWriter {
         }
     }
 
-    /// Writes to a file that has been deleted or moved still succeed, though nobody can read them from the folder.
+    /// Checks that the files are still in the folder. A write to a deleted or moved file succeeds, but nobody could
+    /// read it.
     fn check_in_place(&self) -> io::Result<()> {
         [PLAN, EVENTS, REQUESTS].into_iter().try_for_each(|name| fs::metadata(self.path.join(name)).map(drop))
     }
@@ -96,7 +103,7 @@ impl RunWriter {
         &self.path
     }
 
-    /// Why the run cannot go on, if the folder says so.
+    /// Why the run must stop: a write has failed, or the stop file exists.
     pub fn cause_to_halt(&self) -> Option<Cause> {
         match self.failure {
             Some(_) => Some(Cause::Disk),
@@ -104,7 +111,7 @@ impl RunWriter {
         }
     }
 
-    /// The folder, and whether everything reached it.
+    /// Returns the folder, and whether everything was saved in it.
     pub fn close(self) -> (PathBuf, Result<()>) {
         let _ = fs::remove_file(self.path.join(STOP));
         let saved = self.failure.map_or(Ok(()), |error| Err(unwritable(&self.path, &error)));
@@ -125,10 +132,10 @@ fn new_folder(results: &Path, verb: &str) -> io::Result<PathBuf> {
     fs::create_dir_all(results)?;
     let name = format!("{}-{verb}", jiff::Zoned::now().strftime("%Y-%m-%d-%H%M"));
     let mut path = results.join(&name);
-    for nth in 2u32.. {
+    for suffix in 2u32.. {
         match fs::create_dir(&path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                path.set_file_name(format!("{name}-{nth}"))
+                path.set_file_name(format!("{name}-{suffix}"))
             }
             result => return result.map(|()| path),
         }
@@ -136,7 +143,7 @@ fn new_folder(results: &Path, verb: &str) -> io::Result<PathBuf> {
     Err(io::ErrorKind::AlreadyExists.into())
 }
 
-/// The report as JSON, and the page. `report` is that of `run`.
+/// Writes the report as JSON and as a page. `report` must be the report of `run`.
 pub fn write_reports(folder: &Path, report: &Report, run: &Snapshot) -> Result<()> {
     let write = || -> io::Result<()> {
         replace(folder, REPORT, &(serde_json::to_string_pretty(report)? + "\n"))?;
@@ -145,14 +152,14 @@ pub fn write_reports(folder: &Path, report: &Report, run: &Snapshot) -> Result<(
     write().map_err(|error| unwritable(folder, &error))
 }
 
-/// A reader sees the old file or the new one, never a part.
+/// Replaces a file atomically, so that a reader never sees a part of it.
 fn replace(folder: &Path, name: &str, text: &str) -> io::Result<()> {
-    let draft = folder.join(format!(".{name}.{}", std::process::id()));
-    // Some file systems tell of a full disk only when the bytes are synced.
-    File::create(&draft)
+    let temporary = folder.join(format!(".{name}.{}", std::process::id()));
+    // Some file systems report a full disk only when the data is synced.
+    File::create(&temporary)
         .and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.sync_data()))
-        .and_then(|()| fs::rename(&draft, folder.join(name)))
-        .inspect_err(|_| drop(fs::remove_file(&draft)))
+        .and_then(|()| fs::rename(&temporary, folder.join(name)))
+        .inspect_err(|_| drop(fs::remove_file(&temporary)))
 }
 
 fn unwritable(folder: &Path, error: &io::Error) -> Error {

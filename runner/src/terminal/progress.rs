@@ -1,4 +1,4 @@
-//! The progress line: redrawn on a terminal, and printed now and then in a log.
+//! The progress line. It is redrawn on a terminal, and printed every few seconds into a log.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
@@ -15,18 +15,18 @@ use loadline_shared::log::record::Record;
 
 use crate::drive::TickObserver;
 
-const LOG_EVERY: Duration = Duration::from_secs(5);
-/// The completion rate is over this much of the past.
-const RATE_OVER: Duration = Duration::from_secs(3);
+const LOG_INTERVAL: Duration = Duration::from_secs(5);
+/// The completion rate is averaged over this much time.
+const RATE_WINDOW: Duration = Duration::from_secs(3);
 
-/// It is shown by a thread of its own: a terminal that has been paused must not stop the ticks,
-/// which enforce the limits.
+/// The progress line of a run. A separate thread prints it, because a paused terminal must not block the ticks, which
+/// enforce the limits.
 pub struct Progress {
     lines: SyncSender<Line>,
-    shower: JoinHandle<()>,
-    /// The successes so far, at each recent tick.
+    thread: JoinHandle<()>,
+    /// The total of successful requests at each recent tick.
     successes: VecDeque<(Time, u64)>,
-    /// What is said in place of a step's progress.
+    /// The text that is shown in place of a step's progress, while an engine loads.
     waiting: Option<String>,
 }
 
@@ -41,17 +41,17 @@ fn show(lines: Receiver<Line>) {
     let style = ProgressStyle::with_template("{spinner} {msg}").expect("the template is well formed");
     let bar = ProgressBar::new_spinner().with_style(style);
     let mut next_log = Duration::from_secs(1);
-    let mut has_told_time = false;
+    let mut has_printed_time = false;
     for Line { now, text: line, expected } in lines {
-        if let Some(expected) = expected.filter(|_| !has_told_time) {
-            has_told_time = true;
+        if let Some(expected) = expected.filter(|_| !has_printed_time) {
+            has_printed_time = true;
             bar.suspend(|| super::say(&format!("Expected time: {} in all", about(expected))));
         }
         if !bar.is_hidden() {
             bar.set_message(harmless(&line));
             bar.tick();
         } else if now >= next_log {
-            next_log = now + LOG_EVERY;
+            next_log = now + LOG_INTERVAL;
             super::say(&format!("[{:>4}s] {line}", now.as_secs()));
         }
     }
@@ -61,14 +61,15 @@ fn show(lines: Receiver<Line>) {
 impl Progress {
     pub fn start() -> std::io::Result<Self> {
         let (lines, receiver) = sync_channel(1);
-        let shower = thread::Builder::new().name("progress".into()).spawn(|| show(receiver))?;
-        Ok(Self { lines, shower, successes: VecDeque::new(), waiting: None })
+        let thread = thread::Builder::new().name("progress".into()).spawn(|| show(receiver))?;
+        Ok(Self { lines, thread, successes: VecDeque::new(), waiting: None })
     }
 
+    /// The recent rate of successful requests, each second.
     fn rate(&mut self, now: Time, ended: &[Record]) -> f64 {
         let total = self.successes.back().map_or(0, |last| last.1)
             + ended.iter().filter(|record| record.is_ok()).count() as u64;
-        self.successes.retain(|&(at, _)| at + RATE_OVER >= now);
+        self.successes.retain(|&(at, _)| at + RATE_WINDOW >= now);
         let rate =
             self.successes.front().map(|&(at, before)| (total - before) as f64 / (now - at).as_secs_f64());
         self.successes.push_back((now, total));
@@ -80,7 +81,7 @@ impl TickObserver for Progress {
     /// Clears the line.
     fn finish(self: Box<Self>) {
         drop(self.lines);
-        let _ = self.shower.join();
+        let _ = self.thread.join();
     }
 
     fn set_loading(&mut self, engine: Option<&str>) {
@@ -107,7 +108,8 @@ impl TickObserver for Progress {
             progress.in_flight,
             left.unwrap_or_default(),
         );
-        // A sweep knows its time only after sync. Any other run's is in its plan.
+        // Only a sweep announces its expected time, which it learns from its sync step. Any other run's time is in its
+        // plan.
         let expected = progress.time_left.filter(|_| !progress.step.kind.is_judged()).map(|left| now + left);
         let _ = self.lines.try_send(Line { now, text: line, expected });
     }

@@ -1,4 +1,4 @@
-//! Labelled lines, and tables in aligned columns.
+//! Lays out labelled lines and tables as plain text.
 
 use std::io::Write;
 
@@ -9,11 +9,12 @@ use loadline_view::table::Table;
 use loadline_view::words;
 use tabwriter::{Alignment, TabWriter};
 
+/// One line for each label and its text, with the texts aligned.
 pub fn facts(lines: impl IntoIterator<Item = (&'static str, String)>) -> String {
     lines.into_iter().map(|(label, text)| format!("{label:<11}{text}")).collect::<Vec<_>>().join("\n")
 }
 
-/// That of all requests, and one for each class if there are several.
+/// The table of steps for all requests, and one for each class if there are several classes.
 pub fn steps(report: &Report) -> String {
     let right = |table: &Table| aligned(table.text(), Alignment::Right, 1);
     let classes =
@@ -21,7 +22,8 @@ pub fn steps(report: &Report) -> String {
     right(&Table::steps(report)) + &classes.collect::<String>()
 }
 
-/// All those of a `chosen` step; or else, of the telling one, those that the plan or the server gives cause for.
+/// The worksheets of one step. A `chosen` step gets all of them. Otherwise the most informative step gets those that
+/// the plan or the server makes relevant.
 pub fn worksheets(report: &Report, chosen: Option<usize>) -> Vec<String> {
     let Some(index) = chosen.or(report.telling_step()) else { return Vec::new() };
     let (step, mut parts) = (&report.steps[index], Vec::new());

@@ -1,4 +1,4 @@
-//! The form's check of a server: its models, and one short request.
+//! The form's check of a server: lists its models, and sends one short request.
 
 use std::time::Duration;
 
@@ -16,62 +16,65 @@ use crate::session::probe::Probe;
 use crate::session::{self, billing};
 use crate::sim;
 
-/// Short, since the server may charge by the token.
-const TRIAL_TOKENS: (u32, u32) = (32, 16);
-const PATIENCE: Span = Span(Duration::from_secs(60));
-const MOST_MODELS: usize = 1000;
+/// The trial request is short, because the server may charge by the token.
+const TRIAL_INPUT_TOKENS: u32 = 32;
+const TRIAL_OUTPUT_TOKENS: u32 = 16;
+const MAX_TIMEOUT: Span = Span(Duration::from_secs(60));
+const MAX_MODELS: usize = 1000;
 
-/// Blocks until the server has answered, or has not.
+/// Checks the plan's server, and blocks until that is done. No trial request is sent unless `may_try` is set.
 pub(super) fn server(mut plan: Plan, api_key: Option<String>, may_try: bool) -> Connection {
-    plan.target.timeout = plan.target.timeout.min(PATIENCE);
-    let output = plan.api().generates().then_some(Length::Fixed(TRIAL_TOKENS.1));
+    plan.target.timeout = plan.target.timeout.min(MAX_TIMEOUT);
+    let output = plan.api().generates().then_some(Length::Fixed(TRIAL_OUTPUT_TOKENS));
     (plan.kind, plan.target.tokenizer) = (RunKind::default(), None);
     plan.classes.truncate(1);
     for class in &mut plan.classes {
         class.clear_source();
-        (class.input_tokens, class.output_tokens) = (Some(Length::Fixed(TRIAL_TOKENS.0)), output);
+        (class.input_tokens, class.output_tokens) = (Some(Length::Fixed(TRIAL_INPUT_TOKENS)), output);
     }
-    let mut found = Connection::default();
-    let looked = block_on(async { Ok(look(plan, api_key.as_deref(), may_try, &mut found).await) });
-    if let Err(SetupError { error, kind }) = looked.unwrap_or_else(|error| Err(error.into())) {
-        (found.problem, found.wants_key) = (Some(error.problem), kind == SetupErrorKind::NeedsKey);
+    let mut connection = Connection::default();
+    let result = block_on(async { Ok(inspect(plan, api_key.as_deref(), may_try, &mut connection).await) });
+    if let Err(SetupError { error, kind }) = result.unwrap_or_else(|error| Err(error.into())) {
+        (connection.problem, connection.wants_key) = (Some(error.problem), kind == SetupErrorKind::NeedsKey);
     }
-    found
+    connection
 }
 
-async fn look(
+/// Fills in `connection` step by step, so that it keeps what was learnt before any error.
+async fn inspect(
     mut plan: Plan,
     api_key: Option<&str>,
     may_try: bool,
-    found: &mut Connection,
+    connection: &mut Connection,
 ) -> Result<(), SetupError> {
     let endpoint = session::endpoint(&plan, sim::demo)?;
     let server = Server::new(&plan, &endpoint, api_key).await?;
-    let (tries, mut server_info) = (may_try && plan.target.probe, ServerInfo::default());
+    let (sends_trial, mut server_info) = (may_try && plan.target.probe, ServerInfo::default());
     plan.target.model = plan.named_model().map(Into::into);
     match models::list(&server, &mut server_info).await {
-        Ok(models) => found.models = models.into_iter().take(MOST_MODELS).collect(),
-        // Not every server has a list, and with a model named the trial shows whether it works.
-        Err(_) if tries && plan.target.model.is_some() => {}
+        Ok(models) => connection.models = models.into_iter().take(MAX_MODELS).collect(),
+        // Not every server lists its models. If the plan names a model, the trial request shows whether it works.
+        Err(_) if sends_trial && plan.target.model.is_some() => {}
         Err(setup_error) => return Err(setup_error),
     }
-    if let [only] = &found.models[..] {
+    if let [only] = &connection.models[..] {
         plan.target.model.get_or_insert_with(|| only.clone());
     }
-    found.model.clone_from(&plan.target.model);
-    found.notes = server.notes();
-    if tries && found.model.is_some() {
+    connection.model.clone_from(&plan.target.model);
+    connection.notes = server.notes();
+    if sends_trial && connection.model.is_some() {
         let (salt, gate) = (RunSalt::new(&plan), Gate::new(&plan.limits));
         let sources = PromptSources::load(&plan)?;
-        let probed =
+        let probe_report =
             Probe { server: &server, gate: &gate, salt, server_info: &mut server_info, used_tokens: 0 }
                 .run(&mut plan, &sources)
                 .await?;
-        (found.trial, found.server) = (probed.trials.first().map(Trial::of), probed.server_name);
-        found.notes.extend(probed.notes.into_iter().map(Into::into));
+        (connection.trial, connection.server) =
+            (probe_report.trials.first().map(Trial::of), probe_report.server_name);
+        connection.notes.extend(probe_report.notes.into_iter().map(Into::into));
     }
     let evidence = billing::evidence(&plan, &endpoint, api_key, &server_info).await;
-    found.billing = evidence.may_bill().map(|reason| words::sentence(&reason.to_string()));
-    found.is_metered = found.billing.is_some();
+    connection.billing = evidence.may_bill().map(|reason| words::sentence(&reason.to_string()));
+    connection.is_metered = connection.billing.is_some();
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Starting a run from the app. It has a thread of its own, and goes on without any viewer.
+//! Starts a run from the app. The run has its own thread, and goes on without any viewer.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -26,20 +26,22 @@ use crate::sim;
 use crate::store::Place;
 use crate::terminal::{self, TerminalObserver};
 
-/// A run that has ended on its page may still be writing its report.
-const WINDING_UP: Duration = Duration::from_secs(3);
+/// How long to wait for the previous run, which may still be writing its report after its page shows it as ended.
+const PREVIOUS_RUN_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// Starts and interrupts the app's runs.
 pub(super) struct Launcher {
-    /// One run at a time: two would measure each other.
+    /// The permit to run. There is only one, because two runs at once would distort each other.
     slot: Arc<Semaphore>,
     latest: Mutex<Option<Latest>>,
-    /// How often a start has been cancelled, for one that is still waiting for the slot.
+    /// The number of cancellations so far. A start that waits for the slot uses it to notice that it was cancelled.
     cancels: AtomicU64,
 }
 
+/// The run that the app started last.
 struct Latest {
     interrupt: UnboundedSender<()>,
-    /// `None` while it reaches for the server.
+    /// The run's folder, which is `None` while the run is still connecting to its server.
     folder: Option<PathBuf>,
 }
 
@@ -50,12 +52,12 @@ impl Default for Launcher {
 }
 
 impl Launcher {
-    /// Whether there was a run to interrupt.
+    /// Interrupts the latest run. Returns whether it was still going.
     pub fn interrupt(&self) -> bool {
         lock(&self.latest).as_ref().is_some_and(|latest| latest.interrupt.send(()).is_ok())
     }
 
-    /// Gives up a run that is still waiting for its server.
+    /// Cancels a run that is still waiting for its server.
     pub fn cancel_start(&self) {
         self.cancels.fetch_add(1, Ordering::Relaxed);
         if let Some(Latest { interrupt, folder: None }) = &*lock(&self.latest) {
@@ -63,13 +65,13 @@ impl Launcher {
         }
     }
 
-    /// Waits for the run to end, and lets no other start.
+    /// Waits for any run to end, and lets no other run start.
     pub async fn close(&self) {
         let _idle = self.slot.acquire().await;
         self.slot.close();
     }
 
-    /// Whether nothing more will be written to `folder` from here.
+    /// Whether this process will write nothing more to `folder`.
     pub async fn has_done_with(&self, folder: &Path) -> bool {
         let is_latest =
             lock(&self.latest).as_ref().is_some_and(|latest| latest.folder.as_deref() == Some(folder));
@@ -77,7 +79,7 @@ impl Launcher {
     }
 
     async fn take_slot(&self) -> Option<OwnedSemaphorePermit> {
-        tokio::time::timeout(WINDING_UP, self.slot.clone().acquire_owned()).await.ok()?.ok()
+        tokio::time::timeout(PREVIOUS_RUN_TIMEOUT, self.slot.clone().acquire_owned()).await.ok()?.ok()
     }
 }
 
@@ -97,7 +99,7 @@ impl Observer for AppObserver {
     }
 }
 
-/// The plan, and the key to send. The runner's own key is sent only if the form asks for it.
+/// Reads the form's plan, and the key to send. The key from the environment is sent only if the form asks for it.
 pub(super) fn read_launch(launch: Launch) -> Result<(Plan, Option<String>), Invalid> {
     plan::check_size(launch.plan.len() as u64)?;
     let key = match launch.key {
@@ -128,7 +130,7 @@ fn busy(what: &str) -> ApiError {
     )
 }
 
-/// Refuses if any run is going, whichever process started it.
+/// Returns an error if any run in the results folder is going, whichever process started it.
 pub(super) fn check_idle(app: &App) -> ApiResult<()> {
     match app.results.runs().find(list::is_running) {
         Some(run) => Err(busy(&format!("{} is still going", run.name))),
@@ -136,7 +138,7 @@ pub(super) fn check_idle(app: &App) -> ApiResult<()> {
     }
 }
 
-/// The name of the new run, once its server has answered.
+/// Starts a run, and returns its name once its server has answered.
 pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>) -> ApiResult<String> {
     if app.python.is_none() && plan.engines().iter().any(Engine::is_in_process) {
         let cause = "an in-process engine runs a model’s code on the runner’s machine, which this app was not started to allow";
@@ -181,7 +183,7 @@ pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>
             RunOutcome::Finished(finished) => finished.saved,
             RunOutcome::InterruptedBeforeLoad => Ok(()),
         });
-        // Once the run has started, nobody waits for its error.
+        // Once the run has started, no page waits for its error, so the error is printed.
         if let Err(Err(error)) = saved.map_err(|error| failed.send(error)) {
             terminal::error(&error);
         }

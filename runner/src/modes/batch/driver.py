@@ -1,8 +1,9 @@
 """Runs one engine in this process for `loadline batch`, and times its tokens.
 
-With a library's name as its argument, it prints the packages that are missing. Without, it reads
-one JSON value a line and answers each: first what to load, then lists of request bodies. It gives
-only counts and times; loadline does the arithmetic.
+With a library's name as its argument, this script prints the packages that are missing. Without an
+argument, it reads one JSON value from each line and answers it. The first value says what to load,
+and each later one is a list of request bodies. The answers hold only counts and times, from which
+loadline computes the metrics.
 """
 
 from __future__ import annotations
@@ -35,7 +36,7 @@ OTHER_FIELDS = {
     *("model", "stream", "stream_options", "max_tokens", "max_completion_tokens", "ignore_eos"),
     *("prompt", "messages", "tools", "chat_template_kwargs"),
 }
-# How long an idle engine gets to clean up after itself.
+# How long an idle engine gets to clean up before its process is killed.
 GRACE_S = 5.0
 
 
@@ -44,7 +45,7 @@ class Load:
     library: str
     model: str
     options: Json
-    # A prompt with its reply, in tokens. It is an estimate, without the chat template.
+    # The longest prompt plus its reply, in tokens. It is an estimate without the chat template.
     longest: int
     largest_batch: int
 
@@ -62,7 +63,7 @@ class Reply:
     input_tokens: int
     output_tokens: int = 0
     cached_tokens: int | None = None
-    # From the submission to each token, or else to the first and the last.
+    # The seconds from the submission to each token. vLLM gives only the first and the last.
     times: list[float] = field(default_factory=list)
 
     def add_token(self, at: float) -> None:
@@ -71,7 +72,7 @@ class Reply:
 
 
 class Clock:
-    """Seconds since its start. It is `time.monotonic`, which vLLM's stamps are too."""
+    """Counts seconds from `start`. It uses `time.monotonic`, as vLLM's timestamps do."""
 
     def __init__(self) -> None:
         self.cuda = import_module("torch").cuda
@@ -81,7 +82,7 @@ class Clock:
         self.zero += self.read()
 
     def read(self) -> float:
-        # A kernel's launch returns before its work is done.
+        # CUDA kernels run asynchronously, so the GPU must finish before the time is read.
         if self.cuda.is_initialized():
             self.cuda.synchronize()
         return time.monotonic() - self.zero
@@ -93,7 +94,7 @@ class Engine(Protocol):
     settings: Json
 
     def generate(self, requests: list[Request], clock: Clock) -> list[Reply]:
-        """Starts the clock when all is ready to be submitted."""
+        """Runs one batch. It must start the clock just before it submits the requests."""
 
 
 def describe(device: str, *packages: str) -> str:
@@ -102,7 +103,7 @@ def describe(device: str, *packages: str) -> str:
 
 
 class Transformers:
-    """One padded `generate`. Options go to `from_pretrained`, but for `device`."""
+    """Runs a batch as one padded `generate`. Options other than `device` go to `from_pretrained`."""
 
     def __init__(self, load: Load) -> None:
         self.torch, self.library = import_module("torch"), import_module("transformers")
@@ -114,9 +115,9 @@ class Transformers:
         self.model = self.library.AutoModelForCausalLM.from_pretrained(load.model, **options)
         if "device_map" not in options:
             self.model.to(device)
-        # Replies are ended below, where each one's own length and `ignore_eos` are known.
-        ends = self.model.generation_config.eos_token_id
-        self.ends = set(ends if isinstance(ends, list) else [ends])
+        # `after_each_token` ends the replies, since each has its own length and `ignore_eos`.
+        eos = self.model.generation_config.eos_token_id
+        self.eos_tokens = set(eos if isinstance(eos, list) else [eos])
         self.model.generation_config.eos_token_id = None
         self.description = describe(str(self.model.device), "transformers")
         self.settings: Json = {"dtype": str(self.model.dtype).removeprefix("torch.")}
@@ -130,14 +131,14 @@ class Transformers:
             rows = [[0] * (width - len(row)) + row for row in rows]
             return self.torch.tensor(rows, device=self.model.device)
 
-        # A row that has ended goes on with the batch. What it makes then is padding, and not counted.
+        # A finished row stays in the batch. Its later tokens are padding, and are not counted.
         def after_each_token(ids: Any, *_: Any, **__: Any) -> Any:
             at = clock.read()
-            for nth, (token, request) in enumerate(zip(ids[:, -1].tolist(), requests, strict=True)):
-                if not done[nth]:
-                    replies[nth].add_token(at)
-                    has_ended = token in self.ends and not request.ignore_eos
-                    done[nth] = has_ended or replies[nth].output_tokens >= request.max_tokens
+            for row, (token, request) in enumerate(zip(ids[:, -1].tolist(), requests, strict=True)):
+                if not done[row]:
+                    replies[row].add_token(at)
+                    has_ended = token in self.eos_tokens and not request.ignore_eos
+                    done[row] = has_ended or replies[row].output_tokens >= request.max_tokens
             return self.torch.tensor(done, device=ids.device)
 
         sampling = requests[0].sampling
@@ -156,10 +157,10 @@ class Transformers:
 
 
 class Vllm:
-    """The offline `LLM`, which takes the options."""
+    """Runs a batch with vLLM's offline `LLM` class, which takes the options."""
 
     def __init__(self, load: Load) -> None:
-        # Without its statistics, a reply has no times.
+        # vLLM records a reply's times only if its statistics are enabled.
         options = {**load.options, "disable_log_stats": False}
         self.llm = import_module("vllm").LLM(load.model, **options)
         self.tokenizer = self.llm.get_tokenizer()
@@ -179,13 +180,13 @@ class Vllm:
         def parameters(request: Request) -> Any:
             given = self.llm.llm_engine.model_config.get_diff_sampling_param() | request.sampling
             given |= {"max_tokens": request.max_tokens, "ignore_eos": request.ignore_eos}
-            # The other engines make no text of their tokens either.
+            # Detokenizing is off for fairness, because the other engines do not do it.
             return import_module("vllm").SamplingParams(**given, detokenize=False)
 
         prompts = [{"prompt_token_ids": request.ids} for request in requests]
-        each = [parameters(request) for request in requests]
+        sampling = [parameters(request) for request in requests]
         clock.start()
-        outputs = self.llm.generate(prompts, each, use_tqdm=False)
+        outputs = self.llm.generate(prompts, sampling, use_tqdm=False)
         end = clock.read()
         replies = []
         for output in outputs:
@@ -199,20 +200,20 @@ class Vllm:
 
 
 class MiniVllm:
-    """Its `LLMEngine`, a step at a time. The options are keys of its configuration."""
+    """Runs miniVLLM's `LLMEngine` step by step. The options are keys of its configuration."""
 
     def __init__(self, load: Load) -> None:
         torch = import_module("torch")
         if not torch.cuda.is_available():
             raise RuntimeError("miniVLLM needs CUDA, and this PyTorch finds no GPU")
-        # Earlier versions have other keys, and some run on random weights.
+        # Earlier versions have other configuration keys, and some run on random weights.
         scheduler = import_module("myvllm.engine.scheduler").Scheduler
         if "max_model_length" not in inspect.signature(scheduler).parameters:
             raise RuntimeError("this miniVLLM is not a known version; install its commit 72dd681")
         architecture = self.architecture(load.model)
-        # It ends a reply at this length without a word, and cannot split a longer prefill.
-        ample = min(2 * load.longest + 256, architecture["max_position"])
-        length = load.options.get("max_model_length", ample)
+        # miniVLLM silently ends a reply at this length, and cannot split a longer prefill.
+        default_length = min(2 * load.longest + 256, architecture["max_position"])
+        length = load.options.get("max_model_length", default_length)
         self.settings: Json = {
             "dtype": "bfloat16",
             "enforce_eager": True,
@@ -231,12 +232,15 @@ class MiniVllm:
 
     @staticmethod
     def architecture(model: str) -> Json:
-        """It reads none of this from the checkpoint. Its Qwen and its Llama have their own keys."""
+        """The model's dimensions, which miniVLLM does not read from the checkpoint.
+
+        Some values have two keys, because miniVLLM's Qwen and its Llama name them differently.
+        """
         if Path(model).name not in ("Qwen3-0.6B", "Llama-3.2-1B-Instruct"):
             raise ValueError("miniVLLM runs only Qwen3-0.6B and Llama-3.2-1B-Instruct")
-        own = import_module("transformers").AutoConfig.from_pretrained(model).to_dict()
-        rope = own.get("rope_theta") or own["rope_parameters"]["rope_theta"]
-        alike = (
+        config = import_module("transformers").AutoConfig.from_pretrained(model).to_dict()
+        rope = config.get("rope_theta") or config["rope_parameters"]["rope_theta"]
+        same_keys = (
             "vocab_size",
             "hidden_size",
             "head_dim",
@@ -244,23 +248,23 @@ class MiniVllm:
             "tie_word_embeddings",
         )
         return {
-            **{key: own[key] for key in alike},
-            **dict.fromkeys(("num_heads", "num_qo_heads"), own["num_attention_heads"]),
-            **dict.fromkeys(("qkv_bias", "has_attn_bias"), own["attention_bias"]),
+            **{key: config[key] for key in same_keys},
+            **dict.fromkeys(("num_heads", "num_qo_heads"), config["num_attention_heads"]),
+            **dict.fromkeys(("qkv_bias", "has_attn_bias"), config["attention_bias"]),
             **dict.fromkeys(("base", "rope_base"), rope),
             **dict.fromkeys(
-                ("max_position", "max_position_embeddings"), own["max_position_embeddings"]
+                ("max_position", "max_position_embeddings"), config["max_position_embeddings"]
             ),
             "model_name_or_path": model,
-            "num_kv_heads": own["num_key_value_heads"],
-            "num_layers": own["num_hidden_layers"],
-            "rms_norm_epsilon": own["rms_norm_eps"],
-            "ffn_bias": own.get("mlp_bias", False),
+            "num_kv_heads": config["num_key_value_heads"],
+            "num_layers": config["num_hidden_layers"],
+            "rms_norm_epsilon": config["rms_norm_eps"],
+            "ffn_bias": config.get("mlp_bias", False),
             "scale": 1,
         }
 
     def generate(self, requests: list[Request], clock: Clock) -> list[Reply]:
-        def sequence(request: Request) -> Any:
+        def to_sequence(request: Request) -> Any:
             if request.sampling.keys() - {"temperature"}:
                 raise ValueError("miniVLLM samples by temperature alone")
             parameters = import_module("myvllm.sampling_parameters").SamplingParams(
@@ -270,24 +274,25 @@ class MiniVllm:
                 request.ids, self.settings["block_size"], parameters
             )
 
-        sequences = [sequence(request) for request in requests]
+        sequences = [to_sequence(request) for request in requests]
         replies = [Reply(len(request.ids)) for request in requests]
         clock.start()
-        for each in sequences:
-            self.engine.scheduler.add_sequence(each)
+        for sequence in sequences:
+            self.engine.scheduler.add_sequence(sequence)
         while not self.engine.scheduler.is_finished():
             self.engine.step()
             at = clock.read()
-            for each, reply in zip(sequences, replies, strict=True):
-                if each.num_completion_tokens > reply.output_tokens:
-                    # It forgets its count of cached tokens when a sequence ends.
-                    if not reply.times and not each.is_finished:
-                        reply.cached_tokens = each.num_cached_tokens
+            for sequence, reply in zip(sequences, replies, strict=True):
+                if sequence.num_completion_tokens > reply.output_tokens:
+                    # miniVLLM resets its count of cached tokens when a sequence ends.
+                    if not reply.times and not sequence.is_finished:
+                        reply.cached_tokens = sequence.num_cached_tokens
                     reply.add_token(at)
         return replies
 
 
 def read_request(text: str, tokenizer: Any) -> Request:
+    """Tokenizes a chat or completions request body, as a server would."""
     body: Json = json.loads(text)
     if unknown := body.keys() - SAMPLING - OTHER_FIELDS:
         raise ValueError(f"an in-process engine takes no field {min(unknown)}")
@@ -320,11 +325,11 @@ def as_text(content: str | list[Json] | None) -> str:
     return content or ""
 
 
-def listen(source: TextIO, questions: queue.Queue[str | None], is_busy: threading.Event) -> None:
-    """When loadline closes the pipe, or dies, this process ends with all that it has started."""
+def listen(source: TextIO, messages: queue.Queue[str | None], is_busy: threading.Event) -> None:
+    """Queues loadline's messages. Once the pipe closes, ends this process and its children."""
     for line in source:
-        questions.put(line)
-    questions.put(None)
+        messages.put(line)
+    messages.put(None)
     time.sleep(0 if is_busy.is_set() else GRACE_S)
     if os.name == "posix" and os.getpgrp() == os.getpid():
         os.killpg(0, signal.SIGKILL)
@@ -332,14 +337,14 @@ def listen(source: TextIO, questions: queue.Queue[str | None], is_busy: threadin
 
 
 def serve() -> None:
-    # Engines print, and so do their workers. Only the answers may reach the pipe.
+    # Engines and their workers print, so stdout is redirected. Only answers may reach the pipe.
     answers, source = os.fdopen(os.dup(1), "w"), os.fdopen(os.dup(0), encoding="utf-8")
     os.dup2(2, 1)
-    questions: queue.Queue[str | None] = queue.Queue()
+    messages: queue.Queue[str | None] = queue.Queue()
     is_busy = threading.Event()
-    threading.Thread(target=listen, args=(source, questions, is_busy), daemon=True).start()
+    threading.Thread(target=listen, args=(source, messages, is_busy), daemon=True).start()
     engine: Engine | None = None
-    while (line := questions.get()) is not None:
+    while (line := messages.get()) is not None:
         is_busy.set()
         answer: Json
         try:

@@ -1,4 +1,4 @@
-//! An engine in a Python process. It gets the bodies that a server would, and its times become records.
+//! An engine in a Python process. It gets the same bodies as a server would, and its times become records.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -22,6 +22,10 @@ use super::{Common, is_for};
 use crate::drive::{Sender, Ticker};
 use crate::input::prompt::Renderer;
 
+const MAX_DESCRIPTION_CHARS: usize = 300;
+const MAX_ERROR_CHARS: usize = 500;
+
+/// A message from `driver.py`.
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Answer {
@@ -29,7 +33,7 @@ enum Answer {
         description: String,
         settings: BTreeMap<String, Value>,
     },
-    /// With the seconds from the submission to this answer.
+    /// A finished batch. `seconds` is the time from its submission to this message.
     Done {
         replies: Vec<Timed>,
         seconds: f64,
@@ -37,23 +41,25 @@ enum Answer {
     Error(String),
 }
 
+/// The [`Sender`] for an in-process engine.
 pub struct InProcess<'a> {
     common: &'a Common,
     plan: Plan,
     label: String,
-    /// The texts among its options that may be credentials.
+    /// The values of the engine's options that may be credentials.
     secrets: Vec<String>,
-    /// `None` once it has ended.
+    /// The Python process, until it ends.
     process: Option<Process>,
     state: EngineState,
-    /// The batch that it is working on, and that batch's records once it has ended.
-    flying: Vec<Record>,
+    /// The records of the batch that the engine is working on.
+    in_flight: Vec<Record>,
+    /// The finished records that the run loop has not yet taken.
     ended: Vec<Record>,
     counted: Counters,
 }
 
 impl<'a> InProcess<'a> {
-    /// It begins to load the model.
+    /// Starts the process, which begins to load the model.
     pub fn start(python: Python, plan: Plan, variant: &Variant, common: &'a Common, folder: &Path) -> Self {
         let EngineTarget::InProcess(library, model) = &variant.target else {
             unreachable!("a server has no Python")
@@ -75,101 +81,104 @@ impl<'a> InProcess<'a> {
             label: variant.label.clone(),
             process: process.ok(),
             state: EngineState { problem, ..EngineState::default() },
-            flying: Vec::new(),
+            in_flight: Vec::new(),
             ended: Vec::new(),
             counted: Counters::default(),
         }
     }
 
-    /// Plays `next` and those that follow, for as long as they are for this engine, the `nth`.
-    pub async fn measure(&mut self, ticker: &mut Ticker, next: &mut Option<Traffic>, nth: usize) {
-        ticker.conductor.note_engine(nth, self.state.clone());
+    /// Waits for the model to load. Then sends `next` and the following traffics, for as long as they are for the
+    /// engine with the index `index`.
+    pub async fn measure(&mut self, ticker: &mut Ticker, next: &mut Option<Traffic>, index: usize) {
+        ticker.conductor.note_engine(index, self.state.clone());
         ticker.progress.iter_mut().for_each(|progress| progress.set_loading(Some(&self.label)));
         while self.process.is_some() && self.state.description.is_none() && !ticker.conductor.is_ending() {
             ticker.tick(self).await;
         }
         ticker.progress.iter_mut().for_each(|progress| progress.set_loading(None));
-        ticker.conductor.note_engine(nth, self.state.clone());
+        ticker.conductor.note_engine(index, self.state.clone());
         if self.process.is_none() || ticker.conductor.is_ending() {
             *next = ticker.conductor.next_traffic();
         }
-        while let Some(traffic) = next.filter(|traffic| is_for(traffic, nth)) {
+        while let Some(traffic) = next.filter(|traffic| is_for(traffic, index)) {
             self.submit(ticker, &traffic);
             ticker.play(self).await;
             if self.state.problem.is_some() {
-                ticker.conductor.note_engine(nth, self.state.clone());
+                ticker.conductor.note_engine(index, self.state.clone());
             }
             *next = ticker.conductor.next_traffic();
         }
         ticker.retire(self);
     }
 
-    /// A batch that a limit has no room for in full is not begun.
+    /// Submits one batch, unless a limit leaves no room for all of it.
     fn submit(&mut self, ticker: &mut Ticker, traffic: &Traffic) {
         let Common { sources, gate, salt, clock } = self.common;
         let renderer = Renderer::new(&self.plan, sources, *salt, *traffic);
-        let prepared: Vec<_> =
+        let requests: Vec<_> =
             renderer.first_turns(Shard::WHOLE).take(traffic.step.opening_burst() as usize).collect();
         let due = clock.now();
         ticker.conductor.begin(traffic, due);
-        if prepared.iter().any(|own| gate.admit(own.conversation.asked, 0).is_err()) {
+        if requests.iter().any(|request| gate.admit(request.conversation.asked, 0).is_err()) {
             return;
         }
-        let bodies: Vec<_> = prepared.iter().map(|own| String::from_utf8_lossy(&own.body)).collect();
+        let bodies: Vec<_> = requests.iter().map(|request| String::from_utf8_lossy(&request.body)).collect();
         self.process.iter_mut().for_each(|process| process.ask(&json!(bodies)));
-        let class = |nth: usize| &self.plan.classes[nth].name;
-        let record = |own: &Conversation| Record {
+        let class = |index: usize| &self.plan.classes[index].name;
+        let record = |conversation: &Conversation| Record {
             id: gate.next_id(),
             due,
             sent: Some(due),
-            ..own.record(class(own.class))
+            ..conversation.record(class(conversation.class))
         };
-        self.flying = prepared.iter().map(|own| record(&own.conversation)).collect();
-        self.counted.sent += self.flying.len() as u64;
+        self.in_flight = requests.iter().map(|request| record(&request.conversation)).collect();
+        self.counted.sent += self.in_flight.len() as u64;
     }
 
     fn take_answer(&mut self, at: Instant, answer: Answer) {
         match answer {
             Answer::Loaded { description, settings } => {
-                (self.state.description, self.state.settings) = (Some(excerpt(&description, 300)), settings);
+                (self.state.description, self.state.settings) =
+                    (Some(excerpt(&description, MAX_DESCRIPTION_CHARS)), settings);
             }
-            Answer::Done { replies, seconds } if replies.len() == self.flying.len() => {
-                // Only durations cross from one process's clock to the other's.
+            Answer::Done { replies, seconds } if replies.len() == self.in_flight.len() => {
+                // Only durations are passed between the processes, because their clocks differ.
                 let took = Duration::try_from_secs_f64(seconds).unwrap_or_default();
                 let submitted = self.common.clock.time_of(at).saturating_sub(took);
                 let record =
                     |(record, timed): (Record, Timed)| timed.complete(submitted.max(record.due), record);
-                self.ended = self.flying.drain(..).zip(replies).map(record).collect();
+                self.ended = self.in_flight.drain(..).zip(replies).map(record).collect();
                 self.counted.tokens +=
                     self.ended.iter().map(|record| i64::from(record.useful_tokens())).sum::<i64>();
             }
             Answer::Done { .. } => self.give_up(ErrorKind::Malformed, "it did not answer every prompt"),
-            // What is left of a failed batch in the engine's queue would slow the next.
-            Answer::Error(why) => self.give_up(ErrorKind::Stream, &why),
+            // The engine is stopped, because the rest of a failed batch in its queue would slow the next batch.
+            Answer::Error(reason) => self.give_up(ErrorKind::Stream, &reason),
         }
     }
 
+    /// Makes text from the engine safe to save: short, and without credentials.
     fn quoted(&self, text: &str) -> String {
-        excerpt(
-            &self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[withheld]")),
-            500,
-        )
+        let blanked =
+            self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[withheld]"));
+        excerpt(&blanked, MAX_ERROR_CHARS)
     }
 
     fn end_batch(&mut self, ending: Ending) {
         let now = self.common.clock.now();
         self.ended.extend(
-            self.flying.drain(..).map(|record| Timing::default().finish(record, now, ending.clone())),
+            self.in_flight.drain(..).map(|record| Timing::default().finish(record, now, ending.clone())),
         );
     }
 
-    fn give_up(&mut self, kind: ErrorKind, why: &str) {
-        self.end_batch(Ending::Failed(Failure::new(kind, self.quoted(why))));
-        (self.state.problem, self.process) = (Some(self.quoted(why)), None);
+    /// Fails the current batch, and ends the process.
+    fn give_up(&mut self, kind: ErrorKind, reason: &str) {
+        self.end_batch(Ending::Failed(Failure::new(kind, self.quoted(reason))));
+        (self.state.problem, self.process) = (Some(self.quoted(reason)), None);
     }
 
     fn is_overdue(&self, now: Time) -> bool {
-        self.flying.first().is_some_and(|record| now > record.due + self.plan.target.timeout.0)
+        self.in_flight.first().is_some_and(|record| now > record.due + self.plan.target.timeout.0)
     }
 }
 
@@ -177,7 +186,7 @@ impl Sender for InProcess<'_> {
     fn take_records(&mut self) -> Vec<Record> {
         match self.process.as_mut().and_then(Process::answer) {
             Some(Ok((at, answer))) => self.take_answer(at, answer),
-            Some(Err(why)) => self.give_up(ErrorKind::Truncated, &why),
+            Some(Err(reason)) => self.give_up(ErrorKind::Truncated, &reason),
             None if self.is_overdue(self.common.clock.now()) => self.give_up(
                 ErrorKind::Timeout,
                 &format!("a batch took longer than the --timeout of {}", self.plan.target.timeout),

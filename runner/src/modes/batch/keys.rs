@@ -1,4 +1,4 @@
-//! Keeping a provider's API key from the other servers of a batch.
+//! Keeps a provider's API key from being sent to the other servers of a batch.
 
 use loadline_shared::base::text::{Invalid, excerpt};
 use loadline_shared::load::billing::provider_at;
@@ -7,8 +7,8 @@ use loadline_shared::plan::{EngineTarget, Plan};
 
 use crate::session::grants::ByEngine;
 
-/// Refuses a batch in which the key that is given for all engines would go both to a known provider and
-/// to someone else. Only one of them can have issued it.
+/// Refuses a batch in which the key for all engines would go both to a known provider and to another server. Only one
+/// of the two can have issued the key.
 pub fn check_sharing(plan: &Plan, keys: &ByEngine<String>) -> Result<(), Invalid> {
     let Some(shared) = &keys.all else { return Ok(()) };
     let sharing = plan.engines().iter().filter(|engine| keys.of(&engine.name) == Some(shared));

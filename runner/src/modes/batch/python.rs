@@ -1,4 +1,4 @@
-//! The Python process of an in-process engine, which takes and gives one JSON value a line.
+//! The Python process of an in-process engine. It reads and writes one JSON value on each line.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
@@ -18,18 +18,19 @@ use crate::error::{Error, Result};
 use crate::store::ENGINE_LOG;
 
 const DRIVER: &str = include_str!("driver.py");
-/// vLLM's and miniVLLM's workers import the main module anew, so it has to be a file.
+/// The driver is saved as a file, because the workers of vLLM and miniVLLM import the main module again.
 const DRIVER_FILE: &str = "loadline_driver.py";
-/// The driver ends itself sooner. A folder with no tick for 10 s would read as that of a killed run.
-const LONGEST_EXIT: Duration = Duration::from_secs(7);
+/// How long to wait for the process before killing it. The driver ends itself sooner, and a folder without a tick for
+/// 10 s would look like that of a killed run.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(7);
 
-/// An interpreter that has an engine's packages.
+/// A Python interpreter that has an engine's packages.
 pub struct Python {
     program: PathBuf,
     folder: TempDir,
 }
 
-/// Ends when it is dropped, and with it all that it has started.
+/// A running driver. Dropping it ends the process and all its children.
 pub struct Process {
     child: Child,
     lines: mpsc::Receiver<(Instant, String)>,
@@ -37,15 +38,15 @@ pub struct Process {
 }
 
 impl Python {
-    /// Looks for the packages without importing them, which would take long.
+    /// Checks that `program` has the library's packages. They are not imported, because that is slow.
     pub fn with(library: Library, program: Option<&PathBuf>) -> Result<Self> {
         let folder = tempfile::tempdir().map_err(Error::out_of_resources)?;
         std::fs::write(folder.path().join(DRIVER_FILE), DRIVER).map_err(Error::out_of_resources)?;
         let python = Self { program: program.cloned().unwrap_or("python3".into()), folder };
         let name = python.program.display();
-        let unusable = |why: String| {
+        let unusable = |reason: String| {
             Error::could_not_measure(
-                format!("cannot run {name}: {why}"),
+                format!("cannot run {name}: {reason}"),
                 "Name a Python 3.10 or newer that has the engine, with --python",
             )
         };
@@ -55,8 +56,8 @@ impl Python {
             .output()
             .map_err(|error| unusable(error.to_string()))?;
         let missing: Vec<String> = serde_json::from_slice(&output.stdout).map_err(|_| {
-            let said = String::from_utf8_lossy(&output.stderr);
-            unusable(excerpt(said.lines().last().unwrap_or("it does not answer as Python does"), 200))
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            unusable(excerpt(stderr.lines().last().unwrap_or("it does not answer as Python does"), 200))
         })?;
         if missing.is_empty() {
             return Ok(python);
@@ -79,11 +80,11 @@ impl Python {
         command
     }
 
-    /// What the engine prints is added to a log in `run_folder`.
+    /// Starts the driver. Whatever the engine prints is appended to a log in `run_folder`.
     pub fn spawn(self, run_folder: &Path) -> io::Result<Process> {
         let log = File::options().create(true).append(true).open(run_folder.join(ENGINE_LOG))?;
         let mut command = self.command();
-        // In a group of its own it gets no Ctrl-C, and can end its workers with one signal.
+        // In its own process group the driver gets no Ctrl-C, and can end all its workers with one signal.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn()?;
@@ -101,19 +102,20 @@ impl Python {
 }
 
 impl Process {
-    /// If it has ended, `answer` says so.
-    pub fn ask(&mut self, question: &Value) {
+    /// Sends one message. If the process has ended, [`answer`](Self::answer) reports that.
+    pub fn ask(&mut self, message: &Value) {
         if let Some(input) = &mut self.child.stdin {
-            let _ = input.write_all(format!("{question}\n").as_bytes());
+            let _ = input.write_all(format!("{message}\n").as_bytes());
         }
     }
 
-    /// The next answer with the moment at which it came, once there is one. The error says why none will.
+    /// The next message and its arrival time, or `None` if there is none yet. An error means that no message will
+    /// come.
     pub fn answer<T: DeserializeOwned>(&mut self) -> Option<std::result::Result<(Instant, T), String>> {
         let ended = self.child.try_wait().ok().flatten();
-        // Its last words may still be in the pipe.
-        let patience = if ended.is_some() { Duration::from_millis(200) } else { Duration::ZERO };
-        Some(match self.lines.recv_timeout(patience) {
+        // The last message of a process that has ended may still be in the pipe.
+        let timeout = if ended.is_some() { Duration::from_millis(200) } else { Duration::ZERO };
+        Some(match self.lines.recv_timeout(timeout) {
             Ok((at, line)) => serde_json::from_str(&line).map(|answer| (at, answer)).map_err(|_| {
                 format!("its Python said something else than the driver does: {}", excerpt(&line, 200))
             }),
@@ -123,11 +125,11 @@ impl Process {
 }
 
 impl Drop for Process {
-    /// Waits, so that the next engine finds the GPU's memory free.
+    /// Waits for the process to end, so that the next engine finds the GPU's memory free.
     fn drop(&mut self) {
         drop(self.child.stdin.take());
         let began = Instant::now();
-        while self.child.try_wait().is_ok_and(|ended| ended.is_none()) && began.elapsed() < LONGEST_EXIT {
+        while self.child.try_wait().is_ok_and(|ended| ended.is_none()) && began.elapsed() < EXIT_TIMEOUT {
             std::thread::sleep(Duration::from_millis(20));
         }
         let _ = self.child.kill().and_then(|()| self.child.wait());

@@ -1,4 +1,4 @@
-//! A task other than rank 0: it sends its share when told to, and answers with its records.
+//! A task other than rank 0. It sends its share of the load when told to, and answers with its records.
 
 use std::time::Duration;
 
@@ -21,11 +21,12 @@ use crate::os::runtime::block_on;
 use crate::os::signal::Interrupts;
 use crate::session::Caller;
 
-/// A signal is mostly for the whole job. Rank 0 gets this long to end the run in good order.
-const GRACE: Duration = Duration::from_secs(2);
-/// A rank 0 that is alive and hangs enforces no limit, and a ramp would go on doubling.
-const UNWATCHED: Duration = ANSWER_TIMEOUT.saturating_mul(2);
-const RECORDS_IN_A_MESSAGE: usize = 64;
+/// After a signal, rank 0 gets this long to end the run in good order. A signal usually goes to the whole job.
+const SIGNAL_GRACE: Duration = Duration::from_secs(2);
+/// A task that is sending stops if rank 0 asks nothing for this long. A hung rank 0 enforces no limit, and a ramp
+/// would go on doubling.
+const LEADER_TIMEOUT: Duration = ANSWER_TIMEOUT.saturating_mul(2);
+const RECORDS_PER_MESSAGE: usize = 64;
 
 struct Follower {
     link: Link<TaskMessage>,
@@ -44,17 +45,19 @@ pub fn follow(
 ) -> Result<()> {
     let (shard, identity) = (placement.shard, Identity::new(&placement, fingerprint::of(&plan, api_key)));
     let (name, (sender, inbox)) = (identity.name(), unbounded_channel());
-    let knocking =
-        link::thread().map_err(Error::out_of_resources)?.spawn(join::knock(placement, identity, sender));
+    let joining = link::thread()
+        .map_err(Error::out_of_resources)?
+        .spawn(join::connect_to_leader(placement, identity, sender));
     block_on(async {
         let link = tokio::select! {
-            knocked = knocking => knocked.expect("joining does not panic")?,
+            joined = joining => joined.expect("joining does not panic")?,
             () = interrupts.next() => return Err(signalled().at(name)),
         };
         let mut follower = Follower { link, inbox, interrupts, clock: RunClock::start() };
         let work = async {
             let sources = PromptSources::load(&plan)?;
-            let LeaderMessage::Brief(probe_results) = follower.hear().await?.ok_or_else(signalled)? else {
+            let LeaderMessage::Brief(probe_results) = follower.next_message().await?.ok_or_else(signalled)?
+            else {
                 return Err(out_of_turn());
             };
             let endpoint = caller.endpoint(&plan)?;
@@ -62,58 +65,59 @@ pub fn follow(
                 probe_results.context(plan, sources, &endpoint, api_key, shard, follower.clock).await?;
             follower.work(Driver::start(context, None)?).await
         };
-        let worked = work.await;
-        if let Err(error) = &worked {
+        let result = work.await;
+        if let Err(error) = &result {
             follower.link.send(TaskMessage::Leaving(error.problem.cause.clone()));
         }
         follower.link.close().await;
-        worked.map_err(|error| error.at(name))
+        result.map_err(|error| error.at(name))
     })
 }
 
 impl Follower {
-    /// `None` is a signal.
-    async fn hear(&mut self) -> Result<Option<LeaderMessage>> {
+    /// Waits for the next message from rank 0. Returns `None` if a signal comes first.
+    async fn next_message(&mut self) -> Result<Option<LeaderMessage>> {
         let received = tokio::select! {
             received = self.inbox.recv() => received,
             () = self.interrupts.next() => return Ok(None),
         };
-        received.map_or(Err(String::new()), |received| received.message).map(Some).map_err(|why| {
+        received.map_or(Err(String::new()), |received| received.message).map(Some).map_err(|reason| {
             Error::could_not_measure(
-                format!("rank 0 has gone: {why}"),
+                format!("rank 0 has gone: {reason}"),
                 "Its output says why, and its folder has what was measured",
             )
         })
     }
 
     async fn work(&mut self, mut driver: Driver) -> Result<()> {
-        let obeyed = self.obey(&mut driver).await;
+        let result = self.obey(&mut driver).await;
         driver.stop();
-        obeyed
+        result
     }
 
+    /// Carries out rank 0's messages until the run ends.
     async fn obey(&mut self, driver: &mut Driver) -> Result<()> {
         self.link
             .send(TaskMessage::Ready { threads: driver.threads(), since_epoch: self.clock.since_epoch() });
         let (clock, mut prepared, mut leaves_at, mut is_sending) = (self.clock, None, None, false);
         loop {
-            let call = tokio::select! {
-                call = self.hear() => call?,
-                () = tokio::time::sleep(UNWATCHED), if is_sending => {
-                    let cause = format!("rank 0 has not ticked for {} s", UNWATCHED.as_secs());
+            let message = tokio::select! {
+                message = self.next_message() => message?,
+                () = tokio::time::sleep(LEADER_TIMEOUT), if is_sending => {
+                    let cause = format!("rank 0 has not ticked for {} s", LEADER_TIMEOUT.as_secs());
                     return Err(Error::could_not_measure(cause, "Look at its disk, and at its machine"));
                 }
             };
-            let Some(call) = call else {
-                leaves_at = Some(clock.now() + GRACE);
+            let Some(message) = message else {
+                leaves_at = Some(clock.now() + SIGNAL_GRACE);
                 continue;
             };
-            is_sending = match call {
+            is_sending = match message {
                 LeaderMessage::Begin { .. } => true,
                 LeaderMessage::Obey(Order::Stop { .. } | Order::Cancel) => false,
                 _ => is_sending,
             };
-            match call {
+            match message {
                 LeaderMessage::Ask { spent } if leaves_at.is_some_and(|at| clock.now() >= at) => {
                     self.answer(driver, spent);
                     return Err(signalled());
@@ -133,17 +137,19 @@ impl Follower {
         }
     }
 
+    /// Sends this task's state, and then its new records.
     fn answer(&self, driver: &mut Driver, spent: Option<Cause>) {
         let (account, records) = driver.account(spent);
         self.link.send(TaskMessage::Account { account, records: records.len() });
         let mut records = records.into_iter().map(|record| (record.due, record));
         while records.len() > 0 {
-            self.link.send(TaskMessage::Records(records.by_ref().take(RECORDS_IN_A_MESSAGE).collect()));
+            self.link.send(TaskMessage::Records(records.by_ref().take(RECORDS_PER_MESSAGE).collect()));
         }
     }
 }
 
-/// It is no interrupt: `srun` exits with the highest status of its tasks, and that is to be rank 0's.
+/// The error for a follower that got a signal. It does not count as an interrupt, because `srun` exits with the
+/// highest status of its tasks, and that must be rank 0's.
 fn signalled() -> Error {
     Error::could_not_measure("it was stopped by a signal", "Rank 0 ends the run")
 }

@@ -1,4 +1,4 @@
-//! The other tasks, as rank 0 has them before the run.
+//! Rank 0's links to the other tasks, and what it does with them before the run.
 
 use std::time::Duration;
 
@@ -25,27 +25,28 @@ use crate::net::loopback;
 use crate::os::runtime::block_on;
 use crate::os::signal::Interrupts;
 use crate::session::connect::Connector;
-use crate::session::probe::Probed;
+use crate::session::probe::ProbeReport;
 use crate::session::{Caller, Notice};
 
+/// The tasks of the job, as rank 0 sees them.
 pub struct Followers {
     pub(super) shard: Shard,
-    /// By rank. Rank 0 has no link, and nor has a task that was lost.
-    pub(super) members: Vec<Joined>,
+    /// Every task, by rank. Rank 0 has no link, and neither has a task that was lost.
+    pub(super) members: Vec<Member>,
     inbox: UnboundedReceiver<Received<TaskMessage>>,
-    /// For a task to get ready.
+    /// How long a task may take to get ready.
     pub(super) wait: Duration,
 }
 
-pub(super) struct Joined {
+pub(super) struct Member {
     pub link: Option<Link<LeaderMessage>>,
     pub task: Task,
-    /// Its time of day when its clock read zero.
+    /// The Unix time at which the task's clock read zero.
     pub since_epoch: Duration,
 }
 
 impl Followers {
-    /// Blocks until all have joined. `None` if it was interrupted.
+    /// Blocks until every task has joined. Returns `None` if an interrupt comes first.
     pub fn gather(
         placement: Placement,
         plan: &Plan,
@@ -53,7 +54,7 @@ impl Followers {
         interrupts: &mut Interrupts,
         caller: &Caller,
     ) -> Result<Option<Self>> {
-        let (shard, wait, own) =
+        let (shard, wait, leader) =
             (placement.shard, placement.wait, Identity::new(&placement, fingerprint::of(plan, api_key)));
         if placement.secret.is_short {
             caller.observer.notify(Notice::ShortClusterSecret {
@@ -63,7 +64,7 @@ impl Followers {
         }
         caller.observer.notify(Notice::WaitingForTasks { tasks: shard.count - 1, port: placement.port });
         let (sender, inbox) = unbounded_channel();
-        let admit = join::admit(placement, own.clone(), sender, caller.observer.clone());
+        let admit = join::admit(placement, leader.clone(), sender, caller.observer.clone());
         let admitting = link::thread().map_err(Error::out_of_resources)?.spawn(admit);
         let admitted = block_on(async {
             tokio::select! {
@@ -72,42 +73,44 @@ impl Followers {
             }
         });
         let Some(others) = admitted? else { return Ok(None) };
-        let member = |(identity, link): (Identity, Option<Link<LeaderMessage>>)| Joined {
+        let member = |(identity, link): (Identity, Option<Link<LeaderMessage>>)| Member {
             link,
             task: Task { rank: identity.rank as u32, host: excerpt(&identity.host, 80), ..Task::default() },
             since_epoch: Duration::ZERO,
         };
-        let all = [(own, None)]
+        let all = [(leader, None)]
             .into_iter()
             .chain(others.into_iter().map(|(identity, link)| (identity, Some(link))));
         Ok(Some(Self { shard, members: all.map(member).collect(), inbox, wait }))
     }
 
-    /// Rank 0 alone waits for the server and probes it, and tells the others what it has found.
-    pub async fn connect(&mut self, connector: Connector<'_>) -> Result<(Context, Probed)> {
+    /// Connects to the server and probes it from rank 0 alone, and then sends the results to the other tasks.
+    pub async fn connect(&mut self, connector: Connector<'_>) -> Result<(Context, ProbeReport)> {
         let mut sources = connector.sources.clone();
         sources.briefing.warnings.extend(self.has_own_servers(connector.endpoint).then(own_servers));
         let connector = Connector { sources: &sources, ..connector };
-        let (context, probed) = tokio::select! {
+        let (context, probe_report) = tokio::select! {
             connected = connector.connect() => connected?,
-            received = self.hear() => return Err(self.failed(received)),
+            received = self.next_message() => return Err(self.failed(received)),
         };
         self.brief(&ProbeResults::of(connector.plan, &context)).await?;
-        Ok((Context { shard: self.shard, ..context }, probed))
+        Ok((Context { shard: self.shard, ..context }, probe_report))
     }
 
+    /// Whether the URL is loopback while the tasks are on several hosts, so that each host would load a different
+    /// server.
     fn has_own_servers(&self, endpoint: &Endpoint) -> bool {
         let is_spread = self.members.iter().any(|member| member.task.host != self.members[0].task.host);
         is_spread && endpoint.models_url().host_str().is_some_and(|host| loopback(host).is_some())
     }
 
-    /// Waits until each can reach the server.
+    /// Sends the probe's results to every task, and waits until each has reached the server.
     async fn brief(&mut self, probe_results: &ProbeResults) -> Result<()> {
-        self.tell_each(|_| LeaderMessage::Brief(probe_results.clone()));
+        self.send_to_each(|_| LeaderMessage::Brief(probe_results.clone()));
         let deadline = Instant::now() + self.wait;
         while let Some(late) = self.members.iter().skip(1).find(|member| member.task.threads == 0) {
             let Task { rank, host, .. } = late.task.clone();
-            let Ok(received) = timeout_at(deadline, self.hear()).await else {
+            let Ok(received) = timeout_at(deadline, self.next_message()).await else {
                 let cause =
                     format!("task {rank} on {host} joined, but was not ready within {}", Span(self.wait));
                 let remedy = "Look at its output. If it is slow to read its files, raise --join-timeout";
@@ -124,13 +127,13 @@ impl Followers {
         Ok(())
     }
 
-    pub(super) fn tell_each(&self, mut call: impl FnMut(usize) -> LeaderMessage) {
+    pub(super) fn send_to_each(&self, mut call: impl FnMut(usize) -> LeaderMessage) {
         for (rank, member) in self.members.iter().enumerate() {
             member.link.iter().for_each(|link| link.send(call(rank)));
         }
     }
 
-    pub(super) async fn hear(&mut self) -> Received<TaskMessage> {
+    pub(super) async fn next_message(&mut self) -> Received<TaskMessage> {
         match self.inbox.recv().await {
             Some(received) => received,
             None => std::future::pending().await,
@@ -141,16 +144,16 @@ impl Followers {
         let cause = format!(
             "task {rank} on {} left before the run: {}",
             self.members[rank].task.host,
-            why_gone(message)
+            reason_for_leaving(message)
         );
         Error::could_not_measure(cause, "Look at that task’s output")
     }
 }
 
-/// What to make of a word that was not expected.
-pub(super) fn why_gone(message: std::result::Result<TaskMessage, String>) -> String {
+/// The reason that a task has left, judging by a message that was not expected.
+pub(super) fn reason_for_leaving(message: std::result::Result<TaskMessage, String>) -> String {
     match message {
-        Ok(TaskMessage::Leaving(why)) | Err(why) => excerpt(&why, 400),
+        Ok(TaskMessage::Leaving(reason)) | Err(reason) => excerpt(&reason, 400),
         Ok(_) => "it spoke out of turn".into(),
     }
 }

@@ -1,4 +1,4 @@
-//! How the tasks find each other: rank 0 listens until all have come, and the others knock until it answers.
+//! How the tasks find each other: rank 0 listens until all have joined, and the others retry until it answers.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -24,13 +24,13 @@ use crate::error::{Error, Result};
 use crate::net::loopback;
 use crate::session::{Notice, Observer};
 
-const KNOCK: Duration = Duration::from_millis(250);
-const MOST_GREETINGS: usize = 2 * MAX_TASKS as usize;
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+const MAX_PENDING_GREETINGS: usize = 2 * MAX_TASKS as usize;
 
-/// The other tasks, in order of rank.
+/// Rank 0's side: accepts connections until every task has joined. Returns the other tasks in order of rank.
 pub async fn admit(
     placement: Placement,
-    own: Identity,
+    leader: Identity,
     inbox: UnboundedSender<Received<TaskMessage>>,
     observer: Arc<dyn Observer>,
 ) -> Result<Vec<(Identity, Link<LeaderMessage>)>> {
@@ -38,31 +38,33 @@ pub async fn admit(
         let remedy = format!("Set {PORT_VARIABLE} to a free port, and give only one task rank 0");
         Error::could_not_measure(format!("rank 0 cannot listen on port {}: {error}", placement.port), &remedy)
     })?;
-    let greet = async |stream: TcpStream, peer: SocketAddr| {
+    let greet = async |stream: TcpStream, address: SocketAddr| {
         let greeted = async {
             let mut channel = Channel::respond(stream, &placement.secret).await?;
-            Ok((handshake::receive(&mut channel, &own).await?, Some(channel)))
+            Ok((handshake::receive(&mut channel, &leader).await?, Some(channel)))
         };
         match greeted.await {
             Ok(greeted) => Some(greeted),
             Err(ChannelError::Closed) => None,
             Err(ChannelError::AuthenticationFailed) => {
-                let name = format!("a process at {}", peer.ip().to_canonical());
-                Some((Peer::Stranger(other_secret(&name)), None))
+                let name = format!("a process at {}", address.ip().to_canonical());
+                Some((Peer::Stranger(wrong_secret(&name)), None))
             }
         }
     };
     let (deadline, mut greetings) = (Instant::now() + placement.wait, FuturesUnordered::new());
-    // After a misfit the rest are still heard, so that they all end with rank 0, and not at their time-outs.
-    let (mut come, mut mismatch, mut stranger) = (BTreeMap::new(), None::<Invalid>, None::<Invalid>);
-    let missing =
-        |come: &BTreeMap<u64, _>| (1..own.count).filter(|rank| !come.contains_key(rank)).collect::<Vec<_>>();
-    while !missing(&come).is_empty() {
+    // After a mismatch the other tasks are still admitted, so that they end together with rank 0 and do not wait for
+    // their time-outs.
+    let (mut joined, mut mismatch, mut stranger) = (BTreeMap::new(), None::<Invalid>, None::<Invalid>);
+    let missing = |joined: &BTreeMap<u64, _>| {
+        (1..leader.count).filter(|rank| !joined.contains_key(rank)).collect::<Vec<_>>()
+    };
+    while !missing(&joined).is_empty() {
         let greeted = tokio::select! {
-            accepted = listener.accept(), if greetings.len() < MOST_GREETINGS => {
+            accepted = listener.accept(), if greetings.len() < MAX_PENDING_GREETINGS => {
                 match accepted {
-                    Ok((stream, peer)) => greetings.push(timeout(SILENCE_TIMEOUT, greet(stream, peer))),
-                    Err(_) => sleep(KNOCK).await,
+                    Ok((stream, address)) => greetings.push(timeout(SILENCE_TIMEOUT, greet(stream, address))),
+                    Err(_) => sleep(RETRY_INTERVAL).await,
                 }
                 continue;
             }
@@ -70,7 +72,7 @@ pub async fn admit(
             () = sleep_until(deadline) => break,
         };
         match greeted.ok().flatten() {
-            Some((Peer::Task(identity), _)) if come.contains_key(&identity.rank) => {
+            Some((Peer::Task(identity), _)) if joined.contains_key(&identity.rank) => {
                 mismatch.get_or_insert(Invalid::new(
                     format!("{} has the rank of another", identity.name()),
                     "Give each its own",
@@ -78,15 +80,15 @@ pub async fn admit(
             }
             Some((Peer::Task(identity), channel)) => {
                 let link = channel.map(|channel| Link::open(channel, identity.rank as usize, inbox.clone()));
-                come.insert(identity.rank, (identity, link));
+                joined.insert(identity.rank, (identity, link));
             }
-            Some((Peer::Mismatched(identity, why), _)) => {
-                come.insert(identity.rank, (identity, None));
-                mismatch.get_or_insert(why);
+            Some((Peer::Mismatched(identity, reason), _)) => {
+                joined.insert(identity.rank, (identity, None));
+                mismatch.get_or_insert(reason);
             }
-            Some((Peer::Stranger(why), _)) if stranger.is_none() => {
-                observer.notify(Notice::ProcessRefused(&why));
-                stranger = Some(why);
+            Some((Peer::Stranger(reason), _)) if stranger.is_none() => {
+                observer.notify(Notice::ProcessRefused(&reason));
+                stranger = Some(reason);
             }
             Some((Peer::Stranger(_), _)) | None => {}
         }
@@ -94,12 +96,12 @@ pub async fn admit(
     if let Some(mismatch) = mismatch {
         return Err(mismatch.into());
     }
-    if let ranks @ [_, ..] = &missing(&come)[..] {
-        let hosts: Vec<&str> = come.values().map(|(identity, _)| identity.host.as_str()).collect();
+    if let ranks @ [_, ..] = &missing(&joined)[..] {
+        let hosts: Vec<&str> = joined.values().map(|(identity, _)| identity.host.as_str()).collect();
         let cause =
             format!("{} never joined within {}", placement.name_missing(ranks, &hosts), Span(placement.wait));
         return Err(match stranger {
-            Some(why) => Error::could_not_measure(format!("{cause}; {}", why.cause), &why.remedy),
+            Some(reason) => Error::could_not_measure(format!("{cause}; {}", reason.cause), &reason.remedy),
             None => Error::could_not_measure(
                 cause,
                 &format!(
@@ -109,17 +111,17 @@ pub async fn admit(
             ),
         });
     }
-    Ok(come.into_values().filter_map(|(identity, link)| Some((identity, link?))).collect())
+    Ok(joined.into_values().filter_map(|(identity, link)| Some((identity, link?))).collect())
 }
 
-fn other_secret(name: &str) -> Invalid {
+fn wrong_secret(name: &str) -> Invalid {
     let cause =
         format!("{name} has another {SECRET_VARIABLE} than rank 0, or their greeting was changed on the way");
     Invalid::new(cause, "Give every task the same")
 }
 
-/// On every interface, unless the address is plainly loopback: a machine often takes its own name for
-/// loopback, and a pod's is not known until it runs.
+/// Listens on every interface, unless the address is literally loopback. A machine often resolves its own name to
+/// loopback, and a pod's address is not known until it runs.
 fn listen(placement: &Placement) -> io::Result<TcpListener> {
     let at = |address: IpAddr| {
         let socket = if address.is_ipv6() { TcpSocket::new_v6() } else { TcpSocket::new_v4() }?;
@@ -128,7 +130,7 @@ fn listen(placement: &Placement) -> io::Result<TcpListener> {
         }
         socket.set_reuseaddr(cfg!(unix))?;
         socket.bind(SocketAddr::new(address, placement.port))?;
-        socket.listen(MOST_GREETINGS as u32)
+        socket.listen(MAX_PENDING_GREETINGS as u32)
     };
     match loopback(&placement.address) {
         Some(loopback) => at(loopback),
@@ -136,8 +138,8 @@ fn listen(placement: &Placement) -> io::Result<TcpListener> {
     }
 }
 
-/// The link to rank 0.
-pub async fn knock(
+/// A follower's side: connects to rank 0, retrying until the join time-out.
+pub async fn connect_to_leader(
     placement: Placement,
     identity: Identity,
     inbox: UnboundedSender<Received<LeaderMessage>>,
@@ -152,21 +154,21 @@ pub async fn knock(
         };
         match greeted.await {
             Ok(greeted) => Ok(greeted),
-            Err(ChannelError::AuthenticationFailed) => Ok(Err(other_secret(&identity.name()))),
+            Err(ChannelError::AuthenticationFailed) => Ok(Err(wrong_secret(&identity.name()))),
             Err(ChannelError::Closed) => Err("it hung up, or is not this version of loadline".to_owned()),
         }
     };
     let deadline = Instant::now() + placement.wait;
     loop {
-        let why = match timeout(SILENCE_TIMEOUT, attempt()).await {
+        let reason = match timeout(SILENCE_TIMEOUT, attempt()).await {
             Ok(Ok(greeted)) => return Ok(Link::open(greeted?, 0, inbox)),
-            Ok(Err(why)) => why,
+            Ok(Err(reason)) => reason,
             Err(_) => "no answer".into(),
         };
         if Instant::now() >= deadline {
             let (name, wait) = (identity.name(), Span(placement.wait));
             let cause = format!(
-                "{name} found no rank 0 at {}, port {}, within {wait}: {why}",
+                "{name} found no rank 0 at {}, port {}, within {wait}: {reason}",
                 placement.address, placement.port
             );
             let remedy = format!(
@@ -174,6 +176,6 @@ pub async fn knock(
             );
             return Err(Error::could_not_measure(cause, &remedy));
         }
-        sleep(KNOCK).await;
+        sleep(RETRY_INTERVAL).await;
     }
 }

@@ -1,4 +1,4 @@
-//! What rank 0 has learnt of the server, so that the other tasks send no trial request.
+//! What rank 0 has learnt about the server, so that the other tasks need no trial request.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::input::prompt::{PromptSources, RunSalt};
 use crate::net::Server;
 use crate::os::clock::RunClock;
 
-/// What reaching a server adds to a plan. With these, another task sends just what this one would.
+/// What connecting and probing added to the plan. With these, another task sends exactly what rank 0 would.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ProbeResults {
     model: Option<String>,
@@ -28,10 +28,10 @@ pub struct ProbeResults {
 }
 
 impl ProbeResults {
-    /// `asked` is the plan before the server was reached.
+    /// Takes the results from rank 0's context. `asked` is the plan as it was before connecting.
     pub fn of(asked: &Plan, Context { plan, sources, salt, reply_tokenizer, .. }: &Context) -> Self {
         Self {
-            // A name that the user gave may hold the key, and each task has it anyway.
+            // A model name from the user is not sent. It might contain the key, and every task has it anyway.
             model: plan.target.model.clone().filter(|_| asked.named_model().is_none()),
             ignore_eos: plan.target.ignore_eos,
             stream_options: plan.target.stream_options,
@@ -43,7 +43,7 @@ impl ProbeResults {
         }
     }
 
-    /// It sends no request, and its gate allows none yet.
+    /// A follower's context. No request is sent, and the gate allows none until rank 0 gives an allowance.
     pub async fn context(
         self,
         mut plan: Plan,
@@ -54,7 +54,8 @@ impl ProbeResults {
         clock: RunClock,
     ) -> Result<Context> {
         let server = Server::new(&plan, endpoint, api_key).await.map_err(|setup_error| setup_error.error)?;
-        // Or a machine with no way to the server would fail its share, and the server get the blame.
+        // Without this test, a machine that cannot reach the server would fail its requests, and the server would be
+        // blamed.
         server.test_connection().await.map_err(|setup_error| setup_error.error)?;
         plan.target.model = plan.named_model().map(Into::into).or(self.model);
         plan.target.ignore_eos = self.ignore_eos;

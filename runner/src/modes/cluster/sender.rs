@@ -1,7 +1,7 @@
-//! All the tasks as one sender, at rank 0.
+//! All the tasks of a job as one [`Sender`], at rank 0.
 //!
-//! A tick waits for every task's account. So the search never sees a part of the load, and a task
-//! that is slow to answer is never taken for a server that has slowed.
+//! Each tick waits for the state of every task. The search therefore never sees only a part of the load, and a task
+//! that is slow to answer is never mistaken for a server that has slowed.
 
 use std::time::Duration;
 
@@ -14,18 +14,18 @@ use loadline_shared::log::event::Event;
 use loadline_shared::log::job::Loss;
 use loadline_shared::log::record::Record;
 
-use super::followers::{Followers, why_gone};
+use super::followers::{Followers, reason_for_leaving};
 use super::link::{Received, SILENCE_TIMEOUT};
 use super::message::{LeaderMessage, TaskMessage};
 use crate::drive::{Driver, Sender, Ticker};
 use crate::error::Result;
 use crate::os::clock::RunClock;
 
-/// How long a task whose link is alive may take to answer under load, which goes unsteered meanwhile.
+/// How long a task with a live link may take to answer under load. The load is not steered in the meantime.
 pub const ANSWER_TIMEOUT: Duration = SILENCE_TIMEOUT.saturating_add(Duration::from_secs(1));
-/// The clocks are read so many times before each traffic, while all is quiet.
-const SOUNDINGS: usize = 4;
-/// The time that tasks get to take up a traffic, beside two round trips.
+/// How many times the tasks' clocks are compared before each traffic, while no load is being sent.
+const CLOCK_SAMPLES: usize = 4;
+/// The time that the tasks get to start a traffic, in addition to two round trips.
 const HEAD_START: Duration = Duration::from_millis(20);
 
 pub struct JobSender {
@@ -33,15 +33,18 @@ pub struct JobSender {
     driver: Driver,
     roll: Roll,
     clock: RunClock,
-    /// When the round under way was called, and what each task still owes of it.
+    /// When the current round of questions was sent, if one is under way.
     asked: Option<Time>,
+    /// What each task has yet to send in this round, by rank.
     owed: Vec<Owed>,
+    /// The number of tasks that have yet to send something.
     owing: usize,
     records: Vec<Record>,
     losses: Vec<Loss>,
     events: Vec<Event>,
 }
 
+/// What a task has yet to send in a round: its state, or this many more records.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Owed {
     Account,
@@ -51,16 +54,16 @@ enum Owed {
 const NOTHING: Owed = Owed::Records(0);
 
 impl JobSender {
-    /// `followers` have been briefed, and `driver` makes rank 0's own share.
+    /// `followers` must have reached the server. `driver` sends rank 0's share of the load.
     pub fn new(mut followers: Followers, driver: Driver, clock: RunClock) -> Self {
-        let own = &mut followers.members[0];
-        (own.task.threads, own.since_epoch) = (driver.threads(), clock.since_epoch());
+        let leader = &mut followers.members[0];
+        (leader.task.threads, leader.since_epoch) = (driver.threads(), clock.since_epoch());
         let (roll, owed) = (Roll::new(followers.shard.count), vec![NOTHING; followers.members.len()]);
         let (records, losses, events) = Default::default();
         Self { followers, driver, roll, clock, asked: None, owed, owing: 0, records, losses, events }
     }
 
-    /// Plays every traffic, lets the tasks go, and returns any last records.
+    /// Sends every traffic, releases the tasks, and returns the last records.
     pub async fn play(mut self, ticker: &mut Ticker) -> Result<Vec<Record>> {
         while let Some(traffic) = ticker.conductor.next_traffic() {
             self.begin(&mut ticker.conductor, &traffic).await?;
@@ -69,63 +72,67 @@ impl JobSender {
         self.gather().await;
         self.note_clocks();
         ticker.folder.append(&self.events, &[]);
-        self.followers.tell_each(|_| LeaderMessage::End);
+        self.followers.send_to_each(|_| LeaderMessage::End);
         join_all(self.followers.members.into_iter().filter_map(|member| Some(member.link?.close()))).await;
         // The last traffic has drained, so rank 0 has no record left.
         self.driver.stop();
         Ok(self.records)
     }
 
+    /// Has every task prepare a traffic, compares the clocks, and starts all the tasks at the same moment.
     async fn begin(&mut self, conductor: &mut Conductor, traffic: &Traffic) -> Result<()> {
         self.gather().await;
         let allowances: Vec<_> = self.roll.allowances(traffic.step.load).collect();
         self.followers
-            .tell_each(|rank| LeaderMessage::Prepare { traffic: *traffic, allowance: allowances[rank] });
+            .send_to_each(|rank| LeaderMessage::Prepare { traffic: *traffic, allowance: allowances[rank] });
         self.driver.gate().allow(allowances[0]);
         let prepared = self.driver.prepare(traffic)?;
         let mut round_trip = Duration::MAX;
-        for _ in 0..SOUNDINGS {
+        for _ in 0..CLOCK_SAMPLES {
             let asked = self.clock.now();
-            self.hear_all(self.followers.wait.max(ANSWER_TIMEOUT)).await;
+            self.receive_round(self.followers.wait.max(ANSWER_TIMEOUT)).await;
             round_trip = round_trip.min(self.clock.now() - asked);
         }
         (0..self.owed.len()).for_each(|rank| self.roll.offset(rank).adopt());
         self.note_clocks();
         let start = self.clock.now() + HEAD_START + round_trip * 2;
         conductor.begin(traffic, start);
-        // After a loss nothing is sent, and the first tick ends the run.
+        // If a task has been lost, nothing is sent, and the first tick ends the run.
         if self.losses.is_empty() {
             self.followers
-                .tell_each(|rank| LeaderMessage::Begin { start: self.roll.offset(rank).there(start) });
+                .send_to_each(|rank| LeaderMessage::Begin { start: self.roll.offset(rank).there(start) });
             self.driver.launch(prepared, start);
         }
         self.clock.sleep_until(Some(start)).await;
         Ok(())
     }
 
+    /// Records how far each task's wall clock is from rank 0's.
     fn note_clocks(&mut self) {
-        let own = to_ms(self.followers.members[0].since_epoch);
+        let leader_start_ms = to_ms(self.followers.members[0].since_epoch);
         let to_micros = |ms: f64| (ms * 1e3).round() / 1e3;
         for (rank, member) in self.followers.members.iter_mut().enumerate() {
             let offset = self.roll.offset(rank);
-            member.task.clock_offset_ms = to_micros(to_ms(member.since_epoch) - own + offset.ahead_ms());
+            member.task.clock_offset_ms =
+                to_micros(to_ms(member.since_epoch) - leader_start_ms + offset.ahead_ms());
             member.task.clock_uncertainty_ms = to_micros(to_ms(offset.uncertainty()));
             self.events.push(Event::Task(member.task.clone()));
         }
     }
 
-    /// If this is given up halfway, the next call finishes the same round.
-    async fn hear_all(&mut self, patience: Duration) {
-        let asked = self.asked.unwrap_or_else(|| self.call_roll());
+    /// Asks every task for its state, and waits for the answers. If this is cancelled, the next call finishes the same
+    /// round.
+    async fn receive_round(&mut self, timeout: Duration) {
+        let asked = self.asked.unwrap_or_else(|| self.ask_all());
         self.asked = Some(asked);
         while self.owing > 0 {
             tokio::select! {
                 biased;
-                received = self.followers.hear() => self.take(asked, received),
-                () = self.clock.sleep_until(Some(asked + patience)) => {
+                received = self.followers.next_message() => self.take(asked, received),
+                () = self.clock.sleep_until(Some(asked + timeout)) => {
                     for rank in 0..self.owed.len() {
                         if self.owed[rank] != NOTHING {
-                            self.lose(rank, format!("it did not answer for {} s", patience.as_secs()));
+                            self.lose(rank, format!("it did not answer for {} s", timeout.as_secs()));
                         }
                     }
                 }
@@ -134,9 +141,10 @@ impl JobSender {
         self.asked = None;
     }
 
-    fn call_roll(&mut self) -> Time {
+    /// Starts a round, and returns its time.
+    fn ask_all(&mut self) -> Time {
         let (asked, spent) = (self.clock.now(), self.roll.spent());
-        self.followers.tell_each(|rank| {
+        self.followers.send_to_each(|rank| {
             self.owed[rank] = Owed::Account;
             self.owing += 1;
             LeaderMessage::Ask { spent }
@@ -166,7 +174,7 @@ impl JobSender {
                     }
                 }
             }
-            (message, _) => self.lose(rank, why_gone(message)),
+            (message, _) => self.lose(rank, reason_for_leaving(message)),
         }
     }
 
@@ -175,18 +183,18 @@ impl JobSender {
         self.owing -= usize::from(before != NOTHING && owed == NOTHING);
     }
 
-    /// Its link closes, at which a task that is still there stops sending.
-    fn lose(&mut self, rank: usize, why: String) {
+    /// Gives up on a task. Its link closes, which makes the task stop sending if it is still alive.
+    fn lose(&mut self, rank: usize, reason: String) {
         if self.followers.members[rank].link.take().is_some() {
             self.owe(rank, NOTHING);
-            self.losses.push(self.roll.lose(rank, why));
+            self.losses.push(self.roll.lose(rank, reason));
         }
     }
 }
 
 impl Sender for JobSender {
     async fn gather(&mut self) {
-        self.hear_all(ANSWER_TIMEOUT).await;
+        self.receive_round(ANSWER_TIMEOUT).await;
     }
 
     fn take_losses(&mut self) -> Vec<Loss> {
@@ -206,7 +214,7 @@ impl Sender for JobSender {
     }
 
     fn obey(&mut self, order: Order) {
-        self.followers.tell_each(|rank| LeaderMessage::Obey(self.roll.order_for(rank, order)));
+        self.followers.send_to_each(|rank| LeaderMessage::Obey(self.roll.order_for(rank, order)));
         self.driver.obey(order);
     }
 }

@@ -1,4 +1,4 @@
-//! Learning from the server's usage what a word is in tokens, and what its template adds.
+//! Learns from the server's usage how many tokens a word is, and how many tokens the chat template adds.
 
 use std::ops::RangeInclusive;
 
@@ -12,13 +12,14 @@ use loadline_wire::prompt::Prompt;
 use super::Probe;
 use crate::input::prompt::PromptSources;
 
-/// A count that is over by no more than this has only special tokens in it.
-const SPECIAL_TOKENS: u32 = 2;
-/// Outside of this, the server's counts are not of the prompt.
-const PLAUSIBLE: RangeInclusive<f64> = 0.25..=8.0;
+/// If the server's count exceeds the planned count by no more than this, the excess is only special tokens.
+const MAX_SPECIAL_TOKENS: u32 = 2;
+/// The plausible range of tokens for each word. Outside it, the server's counts are not counts of the prompt.
+const PLAUSIBLE_TOKENS_PER_WORD: RangeInclusive<f64> = 0.25..=8.0;
 
 impl Probe<'_> {
-    /// `trials` are by class. A server that gives no count leaves `sources` as it is.
+    /// Updates the lengths in `sources`. `trials` has a record for each class. If the server gives no usable count,
+    /// nothing changes.
     pub async fn calibrate(
         &mut self,
         plan: &Plan,
@@ -35,17 +36,18 @@ impl Probe<'_> {
         let added = plain.and_then(|class| counted.checked_sub(trials[class].planned_input_tokens));
         let lengths = &mut sources.briefing.lengths;
         if lengths.basis == Basis::Tokenizer || !plan.makes_text() {
-            // Only a prompt of known length shows the template, and one word is one token.
+            // The template can be measured only with a prompt of known length. Without one, a single word is sent,
+            // which is one token.
             lengths.template_tokens = match plain {
                 Some(_) => added,
                 None => self.count(plan, class, sources.vocabulary.spell(0..1), 1).await?.checked_sub(1),
             };
             return Some(());
         }
-        let (per_word, template) = match added.filter(|&added| added <= SPECIAL_TOKENS) {
+        let (per_word, template) = match added.filter(|&added| added <= MAX_SPECIAL_TOKENS) {
             Some(added) => (1.0, added),
             None => {
-                // The template is in both counts, and every word once in their difference.
+                // tokens for each word = (long - short) / words. The template is in both counts, so it cancels out.
                 let words = sources.vocabulary.size();
                 let short = self.count(plan, class, sources.vocabulary.spell(0..1), 1).await?;
                 let long = self.count(plan, class, sources.vocabulary.spell(0..=words), words + 1).await?;
@@ -53,14 +55,14 @@ impl Probe<'_> {
                 (per_word, short.saturating_sub(per_word.round() as u32))
             }
         };
-        PLAUSIBLE.contains(&per_word).then(|| {
+        PLAUSIBLE_TOKENS_PER_WORD.contains(&per_word).then(|| {
             (lengths.basis, lengths.tokens_per_word, lengths.template_tokens) =
                 (Basis::Calibrated, Some(per_word), Some(template));
             sources.vocabulary.tokens_per_word = per_word;
         })
     }
 
-    /// The server's count of a prompt of so many words.
+    /// The server's count of the tokens in `text`, which has `words` words.
     async fn count(&mut self, plan: &Plan, class: usize, text: String, words: u32) -> Option<u32> {
         let shape = BodyShape::new(plan, &plan.classes[class]);
         let output_tokens = shape.min_output_tokens();

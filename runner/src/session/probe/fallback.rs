@@ -1,70 +1,73 @@
-//! What a server may refuse in a request, and how to do without.
+//! The request fields that a server may refuse, and how to do without each.
 
 use loadline_shared::log::record::{ErrorKind, Failure};
 use loadline_shared::plan::endpoint::Api;
 use loadline_shared::plan::{Plan, Target};
 use loadline_wire::BodyShape;
 
-pub struct Concession {
-    /// The field that it takes out of the body.
+/// A change to the plan that removes one field from the requests.
+pub struct Fallback {
+    /// The field that is removed from the body.
     pub field: &'static str,
-    /// What a server that wants it says.
+    /// The words by which a refusal asks for this fallback.
     words: &'static [&'static str],
-    make: fn(&mut Target),
+    apply: fn(&mut Target),
     pub note: &'static str,
 }
 
-const NEW_LIMIT: Concession = Concession {
+const MAX_COMPLETION_TOKENS: Fallback = Fallback {
     field: "max_tokens",
     words: &["max_completion_tokens"],
-    make: |target| target.use_max_completion_tokens = true,
+    apply: |target| target.use_max_completion_tokens = true,
     note: "The server wants max_completion_tokens in place of max_tokens.",
 };
 
-/// These are also tried on a server that does not say what it refuses.
-const EXTRAS: [Concession; 2] = [
-    Concession {
+/// The fallbacks for optional fields. They are also tried on a server that does not say what it refuses.
+const OPTIONAL_FIELDS: [Fallback; 2] = [
+    Fallback {
         field: "ignore_eos",
         words: &["ignore_eos"],
-        make: |target| target.ignore_eos = false,
+        apply: |target| target.ignore_eos = false,
         note: "The server refuses ignore_eos, so its replies may be shorter than asked.",
     },
-    Concession {
+    Fallback {
         field: "stream_options",
         words: &["stream_options", "include_usage"],
-        make: |target| target.stream_options = false,
+        apply: |target| target.stream_options = false,
         note: "The server refuses stream_options, so it may not count its tokens.",
     },
 ];
 
-/// A refusal with one of these is about the lengths or the model's name, which no concession mends.
+/// A refusal with one of these words is about the lengths or the model's name, which no fallback can fix.
 const OTHER_CAUSES: [&str; 4] = ["too long", "context", "tokens", "not found"];
 
-impl Concession {
-    /// The one that may mend the refusal of a request of this class.
-    pub fn answering(refusal: &Failure, plan: &Plan, class: usize) -> Option<&'static Self> {
+impl Fallback {
+    /// The fallback that may fix the refusal of a request of this class.
+    pub fn for_refusal(refusal: &Failure, plan: &Plan, class: usize) -> Option<&'static Self> {
         let shape = BodyShape::new(plan, &plan.classes[class]);
-        let limit = (plan.api() == Api::Chat && shape.has(NEW_LIMIT.field)).then_some(&NEW_LIMIT);
-        let mut extras = EXTRAS.iter().filter(|extra| shape.has(extra.field));
-        match limit.into_iter().chain(extras.clone()).find(|concession| concession.is_named_in(refusal)) {
+        let limit = (plan.api() == Api::Chat && shape.has(MAX_COMPLETION_TOKENS.field))
+            .then_some(&MAX_COMPLETION_TOKENS);
+        let mut extras = OPTIONAL_FIELDS.iter().filter(|extra| shape.has(extra.field));
+        match limit.into_iter().chain(extras.clone()).find(|fallback| fallback.is_named_in(refusal)) {
             Some(named) => matches!(refusal.kind, ErrorKind::Http | ErrorKind::Stream).then_some(named),
             None => extras
                 .next()
-                .filter(|_| matches!(refusal.status, Some(400 | 422)) && !says(refusal, &OTHER_CAUSES)),
+                .filter(|_| matches!(refusal.status, Some(400 | 422)) && !mentions(refusal, &OTHER_CAUSES)),
         }
     }
 
     pub fn is_named_in(&self, refusal: &Failure) -> bool {
-        says(refusal, self.words)
+        mentions(refusal, self.words)
     }
 }
 
-pub fn with(asked: &Plan, concessions: &[&Concession]) -> Plan {
+/// The plan `asked`, with the fallbacks applied.
+pub fn with_fallbacks(asked: &Plan, fallbacks: &[&Fallback]) -> Plan {
     let mut plan = asked.clone();
-    concessions.iter().for_each(|concession| (concession.make)(&mut plan.target));
+    fallbacks.iter().for_each(|fallback| (fallback.apply)(&mut plan.target));
     plan
 }
 
-fn says(refusal: &Failure, words: &[&str]) -> bool {
+fn mentions(refusal: &Failure, words: &[&str]) -> bool {
     words.iter().any(|word| refusal.message.to_lowercase().contains(word))
 }
