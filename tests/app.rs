@@ -86,7 +86,7 @@ fn with_a_damaged_run() -> (TestDir, Ui) {
 
 #[test]
 fn a_damaged_run_is_listed_with_the_place_of_the_damage() {
-    let (_desk, ui) = with_a_damaged_run();
+    let (_dir, ui) = with_a_damaged_run();
     assert!(ui.state_of("damaged")["unreadable"]["cause"].as_str().unwrap().contains("plan.toml: line 1"));
 }
 

@@ -37,7 +37,7 @@ fn with_a_run() -> (TestDir, Ui) {
 
 #[test]
 fn the_apps_own_files_need_no_token() {
-    let (_desk, ui) = with_a_run();
+    let (_dir, ui) = with_a_run();
     for path in ["/", "/new", "/runs", "/runs/old", "/app.js", "/app.css", "/app.wasm"] {
         let reply = ui.send(&format!("GET {path}"), &[], "");
         assert!(reply.status == 200 && !reply.body.contains(token(&ui.link)), "{path}");
@@ -70,13 +70,13 @@ fn data_and_control_need_the_right_token() {
 
 #[test]
 fn a_token_is_not_a_ticket() {
-    let (_desk, ui) = with_a_run();
+    let (_dir, ui) = with_a_run();
     assert_eq!(ui.send("POST /api/redeem", &[&bearer(&ui.view_link)], "").status, 401);
 }
 
 #[test]
 fn a_websocket_takes_only_the_view_token() {
-    let (_desk, ui) = with_a_run();
+    let (_dir, ui) = with_a_run();
     let tokens = ["", "wrong", token(&ui.link), token(&ui.view_link)];
     assert_eq!(tokens.map(|token| ui.socket("old", token, &[]).0), [401, 401, 401, 101]);
 }
@@ -101,7 +101,7 @@ fn status(ui: &Ui, line: &str, headers: &[&str]) -> u16 {
 
 #[test]
 fn a_foreign_host_is_refused_even_with_the_token() {
-    let (_desk, ui) = with_a_run();
+    let (_dir, ui) = with_a_run();
     for host in
         ["example.test", "127.0.0.1.example.test:80", "localhost.example.test", "example.test@localhost", ""]
     {
@@ -115,7 +115,7 @@ fn a_foreign_host_is_refused_even_with_the_token() {
 
 #[test]
 fn loopback_at_another_port_is_allowed_for_tunnels() {
-    let (_desk, ui) = with_a_run();
+    let (_dir, ui) = with_a_run();
     for host in ["localhost:9", "127.0.0.1:9", "[::1]:9", "LOCALHOST"] {
         assert_eq!(
             status(&ui, "GET /api/runs", &[&format!("Host: {host}"), &format!("Origin: http://{host}")]),
@@ -126,7 +126,7 @@ fn loopback_at_another_port_is_allowed_for_tunnels() {
 
 #[test]
 fn a_foreign_origin_is_refused_even_with_the_token() {
-    let (_desk, ui) = with_a_run();
+    let (_dir, ui) = with_a_run();
     for origin in ["Origin: http://example.test", "Origin: null", "Origin: http://127.0.0.1:9"] {
         assert_eq!(
             [
@@ -287,7 +287,7 @@ fn a_page_can_send_a_file_that_a_run_has_used() {
 
 #[test]
 fn an_upload_is_kept_apart_in_the_results_folder() {
-    let (_desk, ui) = with_a_run();
+    let (_dir, ui) = with_a_run();
     // The file is over the 2 MiB limit of other requests. It has few rows, since a debug build is slow for each row.
     let large = format!("{}\n", "a prompt ".repeat(25_000)).repeat(16);
     let paths = [upload(&ui, "..%2F..%2Frows.txt", &large).json(), upload(&ui, "rows.txt", "a").json()];
@@ -304,7 +304,7 @@ fn an_upload_is_kept_apart_in_the_results_folder() {
 
 #[test]
 fn an_upload_needs_a_file_name() {
-    let (_desk, ui) = with_a_run();
+    let (_dir, ui) = with_a_run();
     assert_eq!(upload(&ui, "%2E%2E", "a").status, 422);
 }
 

@@ -8,7 +8,6 @@ use super::{RESULT_ROWS, TPOT_LIMIT, downloaded, file_url, live_points, start};
 use crate::budgets::{BUDGET, timed_run};
 use crate::exports::{LABEL, bidi_run, hostile_run};
 use crate::support::browser::Browser;
-use crate::support::fixture::SHORT_RUN;
 use crate::support::{TestDir, wait_for};
 use crate::wording;
 
@@ -121,7 +120,7 @@ fn a_sweep_is_set_up_watched_and_shared_and_its_page_judges_as_the_terminal_does
 fn markup_stays_text_on_every_page() {
     let dir = TestDir::new();
     hostile_run(&dir);
-    dir.run(&format!("{SHORT_RUN} --out results/<u>#?%")).exits(0);
+    dir.run("run sim --rate 40 --requests 8 --output-tokens 4 --out results/<u>#?%").exits(0);
     let (ui, browser) = start(&dir);
     let assert_inert = || {
         assert!(browser.texts("img, u, #hit, main script").is_empty());

@@ -15,7 +15,7 @@
 //! reply.feed(token, Duration::from_millis(60)).unwrap();
 //! reply.feed(b"data: [DONE]\n\n", Duration::from_millis(60)).unwrap();
 //! assert!(reply.end(None).is_ok());
-//! assert_eq!(reply.timing.output_tokens(), Some(2));
+//! assert_eq!(reply.timing.chunks(), 2);
 //! ```
 
 #![warn(missing_docs)]
