@@ -227,7 +227,7 @@ impl Reply {
                 }
                 self.received.fillers += u64::from(message.output.is_none());
                 self.is_terminated = message.is_last;
-                self.absorb(&message, data, Bounds::most_in_chunks(self.timing.chunks()));
+                self.absorb(&message, data, Bounds::max_tokens_in_chunks(self.timing.chunks()));
                 // A template is used only until the server gives a count. Each later chunk decides whether that count
                 // holds.
                 if let Some((text, output)) = message.text.zip(message.output)
