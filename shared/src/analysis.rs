@@ -1,20 +1,21 @@
 //! What the steps of a run show together: the SLO load, overload, the bottleneck and warnings.
+//!
+//! Everything here is a value. `loadline_view` puts it into words.
 
 pub(crate) mod batch;
 pub mod diagnosis;
-mod imported;
 pub mod overload;
 mod slice;
 pub mod slo_load;
 mod split;
 mod standing;
 mod step;
+mod steps;
 mod task;
 pub mod warning;
-mod worksheet;
+pub(crate) mod worksheet;
 
 pub use self::batch::BatchRow;
-pub(crate) use self::batch::steps_like;
 pub use self::slice::cache_hit_rate;
 pub use self::slice::{Cut, Latencies, Slice};
 pub use self::split::Split;
@@ -22,3 +23,24 @@ pub use self::standing::Standing;
 pub use self::step::{Figures, StepReport};
 pub use self::task::{Health, TaskReport};
 pub use self::worksheet::{BudgetRow, StageStanding, percentile_of};
+pub use self::steps::Steps;
+use self::overload::{Burst, Outage};
+use self::slo_load::SloLoad;
+use crate::plan::budget::Budgets;
+use crate::plan::slo::Objectives;
+
+/// The judged steps of a run and the results that span them, borrowed from its report.
+/// The diagnosis, the warnings and the standing of each objective follow from these.
+#[derive(Debug, Clone, Copy)]
+pub struct Analysis<'a> {
+    pub(crate) is_sweep: bool,
+    pub(crate) objectives: &'a Objectives,
+    pub(crate) budgets: &'a Budgets,
+    pub(crate) steps: &'a Steps,
+    pub(crate) slo_load: Option<&'a SloLoad>,
+    pub(crate) outages: &'a [Outage],
+    pub(crate) burst: Option<Burst>,
+    pub(crate) stages: &'a [StageStanding],
+    pub(crate) batch: &'a [BatchRow],
+    pub(crate) tasks: &'a [TaskReport],
+}

@@ -20,7 +20,5 @@ pub mod control;
 
 pub mod report;
 
-mod wording;
-
 /// The version of the plan, the run folder and the report.
 pub const FORMAT: u32 = 1;

@@ -21,6 +21,7 @@ pub mod length;
 mod limits;
 mod load;
 mod parsed;
+pub mod metric;
 pub mod pattern;
 mod preset;
 mod resolve;

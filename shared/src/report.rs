@@ -1,110 +1,78 @@
-//! The report: a pure function of a summary and objectives, and the shape of `report.json`.
+//! What a run comes to: its report, its sizing, and its comparison with other runs.
 
+mod measurements;
+mod meta;
 mod outcome;
 pub mod sizing;
 pub mod snapshot;
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::measurements::Measurements;
+pub use self::meta::{EngineReport, Meta};
 pub use self::outcome::{Conclusion, NoVerdict, Outcome};
 use self::sizing::{Sizing, Supply};
 use crate::FORMAT;
 use crate::analysis::diagnosis::{Diagnosis, diagnose};
 use crate::analysis::overload::{self, Burst, Outage};
 use crate::analysis::slo_load::{Disturbance, Review, SloLoad};
-use crate::analysis::{BatchRow, StageStanding, StepReport, TaskReport, batch, warning};
-use crate::base::format::date;
-use crate::base::units::{Count, to_ms};
-use crate::log::batch::EngineState;
-use crate::log::briefing::Lengths;
+use crate::analysis::warning::{self, Warning};
+use crate::analysis::{Analysis, BatchRow, StageStanding, Steps, TaskReport, batch, worksheet};
+use crate::base::units::to_ms;
 use crate::log::event::{Cause, Status};
-use crate::log::import::Source;
-use crate::log::record::Clock;
-use crate::log::step::StepKind;
-use crate::log::warning::Warning;
-use crate::plan::arrival::Arrival;
 use crate::plan::budget::Budgets;
-use crate::plan::endpoint::Address;
 use crate::plan::slo::{self, Objectives};
-use crate::plan::{By, Cost, Text, Variant};
+use crate::plan::{By, Cost};
 use crate::summary::{Attempts, Summary};
 use crate::verdict::judgement::Judgement;
 
 /// What a run measured, and what that means. What was not measured is `None`, never zero.
+// The warnings and the diagnosis are values here. In `report.json`, `W` and `D` are the same in words.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Report {
+#[schemars(rename = "Report")]
+pub struct Report<W = Warning, D = Diagnosis> {
+    /// The version of this file's format.
     pub format: u32,
+    /// What was measured, and with which settings.
     pub meta: Meta,
+    /// Whether the run was complete, failed or was interrupted.
     pub status: Status,
-    /// `done`, or the limit or the fault that ended it. `None` if it was killed, or is still going.
+    /// `done`, or the limit or the fault that ended the run. `None` if the run was killed, or is still going.
     pub ended_by: Option<Cause>,
-    pub warnings: Vec<Warning>,
+    /// Reasons to doubt the figures.
+    pub warnings: Vec<W>,
     /// The most that the server completes, from a sweep.
     pub capacity: Option<CapacityReport>,
     /// The highest load that meets the objectives, from a sweep.
     pub slo_load: Option<SloLoad>,
-    /// What gives way first.
-    pub diagnosis: Option<Diagnosis>,
+    /// What limits the server first.
+    pub diagnosis: Option<D>,
+    /// The latency of the first request that the server answered.
     pub cold_start: Option<ColdStart>,
-    /// Of the whole run, measured or not.
+    /// The attempts of the whole run, measured or not.
     pub attempts: Attempts,
-    /// Of all its prompts and replies, the probe's too: the server's count, or else all that was asked. Refusals are
-    /// left out. `None` for an import.
+    /// The tokens of all prompts and replies, including the probe's: the server's count, or else all that was asked
+    /// for. Refused requests are left out. `None` for an import.
     pub total_tokens: Option<u64>,
+    /// The highest segment of a pattern, and the recovery from it.
     pub burst: Option<Burst>,
+    /// The times at which the server served nothing.
     pub outages: Vec<Outage>,
     /// Pauses of loadline, and in a sweep the events that made a step fail whatever its load.
     pub disturbances: Vec<Disturbance>,
-    /// Where each stage of the latency budget runs out.
+    /// The load at which each stage of the latency budget exceeds its ceiling.
     pub stages: Vec<StageStanding>,
-    pub steps: Vec<StepReport>,
-    /// At the SLO load.
+    /// The steps, in the order in which they ran.
+    pub steps: Steps,
+    /// The replicas and the cost at the SLO load, if they were asked for.
     pub sizing: Option<Sizing>,
-    /// Of a batch.
+    /// The table of a batch. It is empty for other runs.
     pub batch: Vec<BatchRow>,
-    /// Of a distributed run.
+    /// The tasks of a distributed run. It is empty for other runs.
     pub tasks: Vec<TaskReport>,
-    /// How many of the loads that the plan lists were never begun, and so have no verdict.
+    /// The number of loads that the plan lists and the run never began. They have no verdict.
     pub steps_not_run: usize,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Meta {
-    /// Of the loadline that made the run.
-    pub version: String,
-    pub started_at: String,
-    pub target: Option<Address>,
-    pub model: Option<String>,
-    /// What the server says it is.
-    pub server: Option<String>,
-    pub labels: BTreeMap<String, Text>,
-    /// The clock that timed most replies.
-    pub clock: Option<Clock>,
-    pub sweep: bool,
-    pub streamed: bool,
-    pub arrival: Arrival,
-    /// The objectives of each class that has any.
-    pub slo: Objectives,
-    pub budget: Budgets,
-    pub cost: Cost,
-    pub max_total_tokens: Option<Count>,
-    pub lengths: Lengths,
-    /// Whether prompts began alike on purpose, so that a cache had something to find.
-    pub shares_prompts: bool,
-    /// Of a batch.
-    pub engines: Vec<EngineReport>,
-    pub imported: Option<Source>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct EngineReport {
-    #[serde(flatten)]
-    pub variant: Variant,
-    #[serde(flatten)]
-    pub state: EngineState,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -129,46 +97,75 @@ pub struct ColdStart {
     pub measured: bool,
 }
 
-impl Report {
-    pub fn new(summary: &Summary, objectives: &Objectives) -> Self {
-        let mut report = Self::unjudged(summary);
-        report.outages = overload::outages(summary);
-        for stretch in summary.stretches() {
-            let pressures = overload::pressures(summary, stretch.clone(), &report.outages);
-            report.steps[stretch].iter_mut().zip(pressures).for_each(|(step, own)| step.pressure = own);
+impl<W, D> Report<W, D> {
+    /// The same report with other warnings and another diagnosis, which may be of other types.
+    pub fn with_findings<V, E>(self, warnings: Vec<V>, diagnosis: Option<E>) -> Report<V, E> {
+        Report {
+            warnings,
+            diagnosis,
+format: self.format,
+meta: self.meta,
+status: self.status,
+ended_by: self.ended_by,
+capacity: self.capacity,
+slo_load: self.slo_load,
+cold_start: self.cold_start,
+attempts: self.attempts,
+total_tokens: self.total_tokens,
+burst: self.burst,
+outages: self.outages,
+disturbances: self.disturbances,
+stages: self.stages,
+steps: self.steps,
+sizing: self.sizing,
+batch: self.batch,
+tasks: self.tasks,
+steps_not_run: self.steps_not_run,
         }
-        report.judge(summary, objectives);
-        report
+    }
+}
+
+impl Report {
+    /// Judges a run that is over by `objectives`.
+    pub fn new(summary: &Summary, objectives: &Objectives) -> Self {
+        Self::from_measurements(summary, Measurements::new(summary), objectives, &summary.setup.budgets)
     }
 
-    fn unjudged(summary: &Summary) -> Self {
-        let setup = summary.setup.clone();
-        let engine = |(nth, variant): (usize, Variant)| EngineReport {
-            variant,
-            state: summary.engines.get(&nth).cloned().unwrap_or_default(),
-        };
+    /// Judges a run that is over by `objectives` and `budgets`. `measurements` must be those of `summary`.
+    pub fn from_measurements(summary: &Summary, measurements: Measurements, objectives: &Objectives, budgets: &Budgets) -> Self {
+        let Measurements { steps, mut outages } = measurements;
+        let in_effect = slo::in_effect(objectives, steps.class_names());
+        let burst = overload::after_burst(summary, &in_effect, &outages);
+        overload::time_recoveries(&mut outages, summary, &in_effect);
+        let mut report = Self { burst, outages, ..Self::with_verdicts(summary, steps, summary.steps.len(), objectives) };
+        if let Some((last, burst)) = report.steps.last_mut().zip(burst) {
+            last.recovery_s = burst.recovery.recovery_s;
+        }
+        report.meta.budget.clone_from(budgets);
+        report.stages = worksheet::fill(&mut report.steps, summary, objectives, budgets);
+        let (warnings, diagnosis) = (warning::find(summary, report.analysis()), diagnose(summary, report.analysis()));
+        report.with_findings(warnings, diagnosis).with_cost(summary.setup.cost)
+    }
+
+    /// The verdicts and the SLO load of a run in progress. Its last step has no verdict, since requests are still to end.
+    pub fn so_far(summary: &Summary, objectives: &Objectives) -> Self {
+        let finished_steps = summary.steps.len().saturating_sub(1);
+        Self::with_verdicts(summary, measurements::step_figures(summary), finished_steps, objectives)
+    }
+
+    /// A report with the verdicts of the first `judged` steps and the SLO load, and no other analysis.
+    fn with_verdicts(summary: &Summary, mut steps: Steps, judged: usize, objectives: &Objectives) -> Self {
+        let to_judge = steps.iter_mut().take(judged).enumerate();
+        let judgements: Vec<Judgement> = to_judge.map(|(index, step)| step.judge(summary, index, objectives)).collect();
+        let review = Review::new(summary, &judgements);
+        for (index, step) in steps.iter_mut().enumerate() {
+            step.replaced = review.replaced.contains(&index);
+        }
+        let setup = &summary.setup;
+        let total_tokens = summary.course.used_tokens.saturating_add(setup.briefing.probe_tokens);
         Self {
             format: FORMAT,
-            meta: Meta {
-                version: setup.version,
-                started_at: date(setup.since_epoch),
-                target: setup.target,
-                model: setup.model,
-                server: setup.server,
-                labels: setup.labels,
-                clock: summary.clocks.iter().max_by_key(|&(_, count)| count).map(|(&clock, _)| clock),
-                sweep: setup.is_sweep,
-                streamed: setup.streams,
-                arrival: setup.arrival,
-                slo: Objectives::new(),
-                budget: setup.budgets,
-                cost: setup.cost,
-                max_total_tokens: setup.max_total_tokens,
-                lengths: setup.briefing.lengths,
-                shares_prompts: summary.replies.shares_prompts,
-                engines: setup.engines.into_iter().enumerate().map(engine).collect(),
-                imported: setup.imported,
-            },
+            meta: Meta { slo: objectives.clone(), ..Meta::new(summary) },
             status: match summary.is_damaged() {
                 true => Status::Failed,
                 false => summary.ended.map_or(Status::Interrupted, Cause::status),
@@ -182,30 +179,16 @@ impl Report {
                 output_tps: capacity.output_tps,
                 saturated: capacity.bound.is_none(),
             }),
-            slo_load: None,
+            slo_load: setup.is_sweep.then(|| review.slo_load(&judgements, objectives, summary)).flatten(),
             diagnosis: None,
-            cold_start: summary
-                .course
-                .firsts
-                .values()
-                .min_by_key(|first| first.id)
-                .filter(|_| !summary.setup.is_batch() && summary.setup.imported.is_none())
-                .map(|first| ColdStart {
-                    ttft_ms: first.ttft.map(to_ms),
-                    e2el_ms: first.e2el.map(to_ms),
-                    measured: first.is_measured,
-                }),
+            cold_start: cold_start(summary),
             attempts: summary.course.attempts,
-            total_tokens: summary
-                .setup
-                .imported
-                .is_none()
-                .then(|| summary.course.used_tokens.saturating_add(summary.setup.briefing.probe_tokens)),
+            total_tokens: setup.imported.is_none().then_some(total_tokens),
             burst: None,
             outages: Vec::new(),
-            disturbances: Vec::new(),
+            disturbances: review.disturbances,
             stages: Vec::new(),
-            steps: (0..summary.steps.len()).map(|index| StepReport::new(summary, index)).collect(),
+            steps,
             sizing: None,
             batch: batch::rows(summary),
             tasks: summary.tasks.values().map(TaskReport::new).collect(),
@@ -213,158 +196,84 @@ impl Report {
         }
     }
 
-    /// The report of a run that goes on. Its last step has no verdict, since requests are still to end.
-    pub fn so_far(summary: &Summary, objectives: &Objectives) -> Self {
-        let mut report = Self::unjudged(summary);
-        report.judge_steps(summary, summary.steps.len().saturating_sub(1), objectives);
-        report
+    /// The same report, sized for another cost. That needs no summary, so it works on a sample's report too.
+    pub fn with_cost(self, cost: Cost) -> Self {
+        let supply = self.supply();
+        let mut warnings = self.warnings;
+        warnings.retain(|warning| !matches!(warning, Warning::NoSizing(_)));
+        warnings.extend(sizing::missing(cost, supply).map(Warning::NoSizing));
+        let sizing = supply.filter(|_| !cost.is_empty()).map(|supply| Sizing::new(cost, supply));
+        Self { meta: Meta { cost, ..self.meta }, sizing, warnings, ..self }
     }
 
-    /// Works out anew all that depends on the objectives, and nothing else. `summary` is the report's own.
-    pub fn judge(&mut self, summary: &Summary, objectives: &Objectives) {
-        self.judge_steps(summary, summary.steps.len(), objectives);
-        let in_effect = self.objectives_in_effect();
-        self.burst = overload::after_burst(summary, &in_effect, &self.outages);
-        if let Some((last, burst)) = self.steps.last_mut().zip(self.burst) {
-            last.recovery_s = burst.recovery.recovery_s;
+    /// The steps and the results that span them, for questions such as which objective fails first.
+    pub fn analysis(&self) -> Analysis<'_> {
+        Analysis {
+            is_sweep: self.meta.sweep,
+            objectives: &self.meta.slo,
+            budgets: &self.meta.budget,
+            steps: &self.steps,
+            slo_load: self.slo_load.as_ref(),
+            outages: &self.outages,
+            burst: self.burst,
+            stages: &self.stages,
+            batch: &self.batch,
+            tasks: &self.tasks,
         }
-        overload::time_recoveries(&mut self.outages, summary, &in_effect);
-        self.diagnosis = diagnose(summary, self);
-        self.fill_worksheets(summary);
-        self.sizing = self.sized();
-        self.warnings = warning::all(summary, self);
     }
 
-    /// Works out anew all that depends on the budgets. `summary` is the report's own.
-    pub fn allot(&mut self, summary: &Summary, budgets: Budgets) {
-        self.meta.budget = budgets;
-        self.fill_worksheets(summary);
-        self.warnings = warning::all(summary, self);
-    }
-
-    /// Judges the first `count` steps.
-    fn judge_steps(&mut self, summary: &Summary, count: usize, objectives: &Objectives) {
-        self.meta.slo.clone_from(objectives);
-        let steps = self.steps.iter_mut().take(count).enumerate();
-        let judgements: Vec<Judgement> =
-            steps.map(|(index, step)| step.judge(summary, index, objectives)).collect();
-        let review = Review::new(summary, &judgements);
-        for (index, step) in self.steps.iter_mut().enumerate() {
-            step.replaced = review.replaced.contains(&index);
-        }
-        let estimate = || review.slo_load(&judgements, objectives, summary);
-        self.slo_load = self.meta.sweep.then(estimate).flatten();
-        self.disturbances = review.disturbances;
-    }
-
-    /// The objectives that each class is held to.
-    pub(crate) fn objectives_in_effect(&self) -> Objectives {
-        slo::in_effect(&self.meta.slo, self.class_names())
-    }
-
-    /// The classes that have no objectives, in a run in which another class has some.
-    pub fn classes_without_slo(&self) -> impl Iterator<Item = &str> {
-        self.class_names().filter(|name| !self.meta.slo.is_empty() && !self.meta.slo.contains_key(*name))
-    }
-
-    /// Whether its steps are the segments of a pattern.
-    pub fn is_pattern(&self) -> bool {
-        self.steps.iter().any(|step| step.kind == StepKind::Pattern)
-    }
-
-    /// Works out anew all that depends on the cost.
-    pub fn size(&mut self, cost: Cost) {
-        self.meta.cost = cost;
-        self.sizing = self.sized();
-        self.warnings.retain(|warning| warning.code != warning::NO_SIZING);
-        self.warnings.extend(warning::no_sizing(self));
-    }
-
-    fn sized(&self) -> Option<Sizing> {
-        let cost = Some(self.meta.cost).filter(|cost| !cost.is_empty())?;
-        Some(Sizing::new(cost, self.supply()?))
-    }
-
-    pub fn class_names(&self) -> impl Iterator<Item = &str> {
-        self.steps.iter().take(1).flat_map(|step| step.classes.keys().map(String::as_str))
-    }
-
+    /// Whether the run compared engines in batches.
     pub fn is_batch(&self) -> bool {
         !self.meta.engines.is_empty()
     }
 
-    /// Whether it has several classes.
-    pub fn is_mixed(&self) -> bool {
-        self.class_names().count() > 1
-    }
-
-    /// The report with one class's figures, objectives and verdicts in place of the whole's.
+    /// The report with the figures, objectives and verdicts of one class in place of the whole run's.
     pub fn of_class(&self, name: &str) -> Self {
         let mut meta = self.meta.clone();
-        meta.slo.retain(|own, _| own == name);
-        let steps = self.steps.iter().map(|step| step.of_class(name)).collect();
-        let (warnings, batch, slo_load) = (Vec::new(), Vec::new(), self.slo_load.clone());
-        let (diagnosis, outages, stages, tasks) = (None, Vec::new(), Vec::new(), Vec::new());
-        let disturbances = self.disturbances.clone();
+        meta.slo.retain(|class, _| class == name);
         Self {
             meta,
-            steps,
-            warnings,
-            batch,
-            slo_load,
-            diagnosis,
-            outages,
-            disturbances,
-            stages,
-            tasks,
+            steps: Steps(self.steps.iter().map(|step| step.of_class(name)).collect()),
+            slo_load: self.slo_load.clone(),
+            disturbances: self.disturbances.clone(),
+            warnings: Vec::new(),
+            diagnosis: None,
+            outages: Vec::new(),
+            stages: Vec::new(),
+            batch: Vec::new(),
+            tasks: Vec::new(),
             ..*self
         }
     }
 
-    /// The steps at a load that the user or the sweep chose to judge.
-    pub fn judged_steps(&self) -> impl Iterator<Item = &StepReport> + Clone {
-        self.steps.iter().filter(|step| step.is_judged())
+    /// Up to `most` tasks of a distributed run, the least healthy ones, in order of rank.
+    pub fn notable_tasks(&self, most: usize) -> Vec<&TaskReport> {
+        let mut tasks: Vec<&TaskReport> = self.tasks.iter().collect();
+        let lag = |task: &TaskReport| task.lag_p99().unwrap_or(0.0);
+        tasks.sort_by(|a, b| b.health.cmp(&a.health).then(lag(b).total_cmp(&lag(a))));
+        tasks.truncate(most);
+        tasks.sort_by_key(|report| report.task.rank);
+        tasks
     }
 
-    pub fn sound_steps(&self) -> impl Iterator<Item = &StepReport> + Clone {
-        self.steps.iter().filter(|step| step.is_sound())
-    }
-
-    /// The steps with their indexes: those that are not judged and a pattern's as they ran, and then the
-    /// others by rising load. Refining jumps about; in this order the steps read as a curve.
-    pub fn steps_by_load(&self) -> Vec<(usize, &StepReport)> {
-        let mut steps: Vec<(usize, &StepReport)> = self.steps.iter().enumerate().collect();
-        let place = |step: &StepReport| {
-            if step.kind.is_judged() && step.kind != StepKind::Pattern { step.level() } else { 0.0 }
-        };
-        steps.sort_by(|a, b| place(a.1).total_cmp(&place(b.1)));
-        steps
-    }
-
-    /// The highest load under which the server showed a policy.
-    pub fn overloaded_step(&self) -> Option<&StepReport> {
-        let overloaded = self.sound_steps().filter(|step| step.pressure.policy.is_some());
-        overloaded.max_by(|a, b| a.level().total_cmp(&b.level()))
-    }
-
-    /// The SLO load, in the unit of the steps' own loads.
-    pub fn slo_level(&self) -> Option<f64> {
-        self.slo_load.as_ref().map(|found| found.load.value)
-    }
-
-    /// What the server does at the SLO load, with replies as long as those at capacity.
+    /// What the server delivers at the SLO load, with replies as long as those at capacity.
     pub fn supply(&self) -> Option<Supply> {
         let (SloLoad { by, load, .. }, capacity) = (self.slo_load.as_ref()?, self.capacity?);
         let rps_at = |level: f64| match by {
             By::Rate => Some(level),
             By::Concurrency => {
-                let steps = self.sound_steps().filter(|step| step.level() == level);
-                let longest = steps.max_by(|a, b| a.seconds.total_cmp(&b.seconds));
-                longest?.figures.achieved_rps
+                let steps = self.steps.sound().filter(|step| step.level() == level);
+                steps.max_by(|a, b| a.seconds.total_cmp(&b.seconds))?.figures.achieved_rps
             }
         };
         let rps = rps_at(load.value).filter(|_| capacity.rps > 0.0)?;
         let output_tps = capacity.output_tps.map(|tps| tps * rps / capacity.rps);
         Some(Supply { rps, least_rps: rps_at(load.low).unwrap_or(0.0), output_tps })
     }
+}
+
+fn cold_start(summary: &Summary) -> Option<ColdStart> {
+    let first = summary.course.firsts.values().min_by_key(|first| first.id)?;
+    let is_known = !summary.setup.is_batch() && summary.setup.imported.is_none();
+    is_known.then(|| ColdStart { ttft_ms: first.ttft.map(to_ms), e2el_ms: first.e2el.map(to_ms), measured: first.is_measured })
 }

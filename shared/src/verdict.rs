@@ -8,7 +8,8 @@ use std::time::Duration;
 use crate::base::stats::Gaps;
 use crate::base::units::Share;
 use crate::log::step::StepKind;
-use crate::plan::slo::{Metric, Objective, Slo};
+use crate::plan::metric::Metric;
+use crate::plan::slo::{Objective, Slo};
 use crate::summary::{Fate, Sample, Samples};
 
 keywords! {
@@ -118,7 +119,7 @@ impl Judge {
     pub fn value(self, sample: &Sample, metric: Metric) -> Option<Duration> {
         if !metric.starts_at_send() {
             let is_excused = self.excuses_generator && metric == Metric::Stall;
-            return Some(sample.get(metric)?.saturating_sub(if is_excused {
+            return Some(sample.latency[metric]?.saturating_sub(if is_excused {
                 sample.read_lag
             } else {
                 Duration::ZERO
@@ -133,7 +134,7 @@ impl Judge {
             (Duration::ZERO, sample.lag.saturating_sub(delay))
         };
         let excused = if self.excuses_generator { lag } else { Duration::ZERO };
-        Some((sample.get(metric).or(so_far)? + added).saturating_sub(excused))
+        Some((sample.latency[metric].or(so_far)? + added).saturating_sub(excused))
     }
 
     #[inline]

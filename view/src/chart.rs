@@ -14,7 +14,8 @@ use std::fmt::Write;
 
 use loadline_shared::base::format::number;
 use loadline_shared::base::units::to_ms;
-use loadline_shared::plan::slo::{Metric, Objective};
+use loadline_shared::plan::metric::Metric;
+use loadline_shared::plan::slo::Objective;
 use loadline_shared::verdict::Verdict;
 
 use self::axis::Axis;

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use loadline_shared::base::format::{count, percent};
 use loadline_shared::base::text::Invalid;
 use loadline_shared::base::units::Margin;
-use loadline_shared::log::warning::Warning;
+use loadline_shared::log::warning::WarningText;
 use loadline_shared::report::snapshot;
 use loadline_shared::{FORMAT, keywords};
 use serde::{Deserialize, Serialize};
@@ -74,7 +74,7 @@ pub struct Comparison {
     /// What is not the same in all, those of the workload first.
     pub settings: Vec<Setting>,
     pub figures: Vec<Row>,
-    pub warnings: Vec<Warning>,
+    pub warnings: Vec<WarningText>,
 }
 
 /// One figure at one load.
@@ -278,7 +278,7 @@ fn rows(base: &[Profile], runs: &[Profile], rules: &Rules, threshold: f64) -> Ve
     keys.iter().map(row).collect()
 }
 
-fn unsettled(rows: &[Row], threshold: f64) -> Option<Warning> {
+fn unsettled(rows: &[Row], threshold: f64) -> Option<WarningText> {
     let rows: Vec<&Row> = rows.iter().filter(|row| row.gated && row.has(Change::Unsettled)).collect();
     let others =
         (rows.len() > 1).then(|| format!(", and so may {}", count(rows.len() as u64 - 1, "other figure")));
@@ -293,11 +293,11 @@ fn unsettled(rows: &[Row], threshold: f64) -> Option<Warning> {
         true => "Without an interval, a change of any size counts as noise. Longer steps would give one.",
         false => "Longer steps narrow the intervals, and would settle it.",
     };
-    Some(Warning::new("unsettled_change", &seen, remedy))
+    Some(WarningText::new("unsettled_change", &seen, remedy))
 }
 
 /// Names each run of a history that is left out of the base for being far from the others.
-fn odd_runs(base: &[Profile], rows: &[Row]) -> Vec<Warning> {
+fn odd_runs(base: &[Profile], rows: &[Row]) -> Vec<WarningText> {
     let warning = |(nth, run): (usize, &Profile)| {
         // A tail is often far from the others by chance, and says little about the run.
         let is_telling = |row: &&Row| row.figure.statistic.is_none() || row.figure.is_central();
@@ -311,16 +311,16 @@ fn odd_runs(base: &[Profile], rows: &[Row]) -> Vec<Warning> {
             row.unit,
             words::compare::value(row, row.base),
         );
-        Some(Warning::new("odd_run", &seen, "A figure so far from the others is left out of the base."))
+        Some(WarningText::new("odd_run", &seen, "A figure so far from the others is left out of the base."))
     };
     base.iter().enumerate().filter_map(warning).collect()
 }
 
-fn other_slo(settings: &[Setting], rows: &[Row]) -> Option<Warning> {
+fn other_slo(settings: &[Setting], rows: &[Row]) -> Option<WarningText> {
     let differs = settings.iter().any(|setting| setting.key.ends_with("slo"));
     (differs && rows.iter().any(|row| row.figure.subject == Subject::SloLoad)).then(|| {
         let remedy =
             "All are judged under the same ones here: those of --slo, or else the first that a run has.";
-        Warning::new("other_slo", "The runs had different objectives.", remedy)
+        WarningText::new("other_slo", "The runs had different objectives.", remedy)
     })
 }

@@ -4,6 +4,7 @@ pub mod chart;
 pub mod compare;
 pub mod export;
 pub mod form;
+pub mod json;
 pub mod live;
 pub mod protocol;
 pub mod schema;

@@ -2,11 +2,12 @@
 
 use loadline_shared::keywords;
 use loadline_shared::plan::PlanFile;
-use loadline_shared::report::Report;
+use schemars::{JsonSchema, Schema};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
-use schemars::{JsonSchema, Schema};
 use serde_json::Value;
+
+use crate::json::ReportJson;
 
 keywords! {
     pub enum Document: "a file that has a schema" {
@@ -21,7 +22,7 @@ impl Document {
         let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(tidy));
         match self {
             Self::Plan => text::<PlanFile>(settings.for_deserialize()),
-            Self::Report => text::<Report>(settings.for_serialize()),
+            Self::Report => text::<ReportJson>(settings.for_serialize()),
         }
     }
 }

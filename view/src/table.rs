@@ -1,11 +1,12 @@
 //! The table of steps, for the terminal, pages and Markdown alike.
 
 use loadline_shared::analysis::StepReport;
-use loadline_shared::base::format::{self, DASH, column_number, number};
+use loadline_shared::base::format::{DASH, column_number, number, self};
 use loadline_shared::base::stats::Distribution;
 use loadline_shared::base::units::{Share, to_ms};
 use loadline_shared::log::step::StepKind;
-use loadline_shared::plan::slo::{DEFAULT_PERCENTILE, Metric, Objective};
+use loadline_shared::plan::metric::Metric;
+use loadline_shared::plan::slo::{DEFAULT_PERCENTILE, Objective};
 use loadline_shared::report::Report;
 use loadline_shared::verdict::Verdict;
 use serde::{Deserialize, Serialize};
@@ -75,7 +76,7 @@ impl Table {
         let mut columns = vec![Column::Load, Column::Achieved, Column::Output];
         if !report.meta.slo.is_empty() {
             columns.insert(0, Column::Confidence);
-            columns.splice(..0, report.is_mixed().then_some(Column::Classes));
+            columns.splice(..0, report.steps.has_several_classes().then_some(Column::Classes));
             columns.extend([Column::Goodput, Column::Attainment]);
         }
         for &metric in Metric::ALL {
@@ -104,12 +105,12 @@ impl Table {
             .into_iter()
             .flatten(),
         );
-        Self::new(report, &columns, report.steps_by_load())
+        Self::new(report, &columns, report.steps.by_load())
     }
 
     /// The same for each class by its name, where there are several.
     pub fn of_classes(report: &Report) -> impl Iterator<Item = (&str, Self)> {
-        let names = report.class_names().filter(|_| report.is_mixed());
+        let names = report.class_names().filter(|_| report.steps.has_several_classes());
         names.map(|name| (name, Self::of_class(report, name)))
     }
 
@@ -141,7 +142,7 @@ impl Table {
         let within = |step: &StepReport| {
             step.kind.is_judged()
                 && !step.replaced
-                && report.slo_level().is_some_and(|level| step.level() <= level)
+                && report.analysis().slo_level().is_some_and(|level| step.level() <= level)
         };
         let boundary = steps.iter().rfind(|(_, step)| within(step)).map(|&(index, _)| index);
         // Levels may follow the one that gave the capacity, to check that it is the peak.
@@ -188,7 +189,7 @@ impl Table {
 }
 
 fn is_streamed(report: &Report) -> bool {
-    report.steps.iter().any(|step| step.figures.ttft_ms.is_some())
+    report.steps.iter().any(|step| step.figures.latency.ttft.is_some())
 }
 
 /// Several classes are never judged together, so they have none.
@@ -197,7 +198,7 @@ fn judged_columns(report: &Report, metric: Metric) -> Vec<Column> {
         .meta
         .slo
         .values()
-        .filter(|_| !report.is_mixed())
+        .filter(|_| !report.steps.has_several_classes())
         .flat_map(|slo| slo.objectives().iter().copied());
     objectives.filter(|objective| objective.metric() == Some(metric)).map(Column::Judged).collect()
 }
@@ -208,12 +209,12 @@ impl Column {
         let (name, unit) = self.head();
         let Self::Judged(Objective::Latency { metric, .. }) = self else { return (name, unit) };
         let has_waited = |step: &StepReport| {
-            let (delay, own) = (step.figures.delay_ms?.p99?, step.figures.of(metric)?.p50);
+            let (delay, own) = (step.figures.delay_ms?.p99?, step.figures.latency[metric]?.p50);
             let is_added = step.kind.is_open() || step.figures.attempts.retries > 0;
             Some(is_added && delay >= LEAST_DELAY_MS.max(own * LEAST_DELAY_SHARE))
         };
         let shows =
-            metric.starts_at_send() && report.judged_steps().any(|step| has_waited(step) == Some(true));
+            metric.starts_at_send() && report.steps.judged().any(|step| has_waited(step) == Some(true));
         (if shows { name + " + delay" } else { name }, unit)
     }
 
@@ -265,7 +266,7 @@ impl Column {
                 figures.attainment.filter(|_| is_judged).map_or(DASH.into(), format::attainment)
             }
             Self::Latency(metric, percentile) => {
-                figure(figures.of(metric).and_then(|spread| at(spread, percentile)))
+                figure(figures.latency[metric].and_then(|spread| at(spread, percentile)))
             }
             Self::Judged(objective) => {
                 figure(step.figures.against(objective).and_then(|found| found.observed_ms))

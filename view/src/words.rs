@@ -2,14 +2,17 @@
 
 mod answer;
 pub mod batch;
+pub mod billing;
 mod budget;
 pub mod compare;
+mod diagnosis;
 mod disturbance;
 mod headline;
 mod limit;
 mod overload;
 mod setup;
 mod sizing;
+pub mod warning;
 mod workload;
 
 use loadline_shared::analysis::StepReport;
@@ -22,12 +25,14 @@ use loadline_shared::report::Report;
 use loadline_shared::verdict::Verdict;
 
 pub use self::answer::{Card, answer, cards, step_outcome};
-pub use self::budget::{budget, cold_start, conditions, evidence, level_in, server_figures};
+pub use self::budget::{budget, cold_start, conditions, level_in, server_figures};
+pub use self::diagnosis::{DiagnosisText, diagnosis};
 pub use self::headline::{Headline, Tone, headline};
 pub use self::limit::standing;
 pub use self::overload::{outage_seen, overload, rate_limiting, shedding};
 pub use self::setup::{estimate, labels, purpose, run_facts, subtitle, title, when};
 pub use self::sizing::sizing;
+pub use self::warning::warnings;
 pub use self::workload::{caching, lengths, workload};
 
 /// `71 req/s`, or `103 users`.
@@ -96,7 +101,7 @@ pub(crate) fn in_class(text: String, class: &str, is_mixed: bool) -> String {
 pub(crate) fn slos(report: &Report, write: fn(&Slo) -> String) -> impl Iterator<Item = String> {
     let each = report.meta.slo.iter();
     each.map(
-        move |(class, slo)| if report.is_mixed() { format!("{class}:{}", write(slo)) } else { write(slo) },
+        move |(class, slo)| if report.steps.has_several_classes() { format!("{class}:{}", write(slo)) } else { write(slo) },
     )
 }
 

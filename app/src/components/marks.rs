@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use loadline_shared::base::text::Invalid;
-use loadline_shared::log::warning::Warning;
+use loadline_shared::log::warning::WarningText;
 use loadline_shared::verdict::Verdict;
 use loadline_view::words::{self, Headline, Tone, sentence};
 
@@ -76,8 +76,8 @@ pub fn Problem(#[prop(into)] problem: Signal<Option<Invalid>>) -> impl IntoView 
 }
 
 #[component]
-pub fn Warnings(warnings: Signal<Vec<Warning>>) -> impl IntoView {
-    let whole = |warning: &Warning| {
+pub fn Warnings(warnings: Signal<Vec<WarningText>>) -> impl IntoView {
+    let whole = |warning: &WarningText| {
         let (seen, remedy) = warning.parts();
         view! { <li><Icon kind="warn" /><h3>{seen.to_owned()}</h3><p>{remedy.to_owned()}</p></li> }
     };

@@ -2,12 +2,13 @@
 
 use leptos::prelude::*;
 use loadline_shared::base::text::Invalid;
-use loadline_shared::plan::slo::{DEFAULT_ERRORS, Metric, Objective, PRESETS};
-use loadline_view::form::{ERRORS, PERCENTILES, Rule, Rules};
+use loadline_shared::plan::metric::Metric;
+use loadline_shared::plan::slo::{DEFAULT_ERRORS, Objective, PRESETS};
 use loadline_view::words;
+use loadline_view::form::{ERRORS, PERCENTILES, Rule, Rules};
 
-use super::Select;
 use crate::browser;
+use super::Select;
 
 const CUSTOM: &str = "custom";
 const NONE: &str = "none";

@@ -12,7 +12,7 @@ mod timeline;
 use leptos::prelude::*;
 use loadline_shared::analysis::warning;
 use loadline_shared::log::event::Status;
-use loadline_shared::log::warning::Warning;
+use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::slo::Objective;
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_view::table::Table;
@@ -81,7 +81,7 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
     }
 }
 
-fn notice(kind: &'static str, warning: &Warning) -> impl IntoView + use<> {
+fn notice(kind: &'static str, warning: &WarningText) -> impl IntoView + use<> {
     let (seen, remedy) = warning.parts();
     view! { <Notice kind seen=seen.to_owned() remedy=remedy.to_owned() /> }
 }
@@ -155,13 +155,13 @@ fn Aside(judging: Judging) -> impl IntoView {
     let remark = Callback::new(move |objective: Objective| {
         let (report, class) = (report.read(), judging.class.read());
         let is_first = report
-            .standings()
+            .analysis().standings()
             .first()
             .is_some_and(|first| (first.class, first.objective) == (&class, objective) && first.gives_way());
         let first = is_first.then(|| view! { " · "<b class="fail">"gives way first"</b> });
         view! { <p class="note">{words::standing(&report.standing(&class, objective))}{first}</p> }.into_any()
     });
-    let brief = |warning: &Warning| {
+    let brief = |warning: &WarningText| {
         let seen = warning.parts().0.to_owned();
         view! { <li><Icon kind="warn" /><button type="button" class="link" on:click=|_| browser::focus("#warnings")>{seen}</button></li> }
     };

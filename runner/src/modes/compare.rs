@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use loadline_shared::base::format::count;
 use loadline_shared::base::text::Invalid;
-use loadline_shared::log::warning::Warning;
+use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::{ChosenSlo, no_effect};
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_view::compare::{Comparison, Costs, LONGEST_HISTORY, Profile, Rules, check_counts};
@@ -134,7 +134,7 @@ fn newest_first(folder: &Path, runs: &[PathBuf]) -> Result<Vec<PathBuf>> {
 fn history<'a>(
     newest_first: impl Iterator<Item = (Result<Profile>, &'a String)>,
     like: &Profile,
-) -> Result<(Vec<Profile>, Option<Warning>)> {
+) -> Result<(Vec<Profile>, Option<WarningText>)> {
     let (mut kept, mut others) = (Vec::new(), Vec::new());
     for (profile, name) in newest_first {
         let reason = match &profile {
@@ -163,7 +163,7 @@ fn history<'a>(
             count(others.len() as u64, "run"),
             named.join("; ")
         );
-        Warning::new(
+        WarningText::new(
             "left_out",
             &seen,
             "Only those count that can be read, are complete and have the same workload.",

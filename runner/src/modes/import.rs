@@ -19,7 +19,7 @@ use loadline_shared::log::event::{Cause, Event};
 use loadline_shared::log::import::Source;
 use loadline_shared::log::record::Record;
 use loadline_shared::log::step::StepKind;
-use loadline_shared::log::warning::Warning;
+use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::length::Length;
 use loadline_shared::plan::settings::setting;
 use loadline_shared::plan::{ChosenSlo, MAX_DATA_BYTES, MAX_STEPS, Plan, PlanFile, file_name};
@@ -207,10 +207,10 @@ fn plan(benchmarks: &[ImportedStep]) -> Plan {
 }
 
 /// The warnings about what the files lack and what was converted, without repeats.
-fn warnings_of(benchmarks: &[ImportedStep]) -> Vec<Warning> {
+fn warnings_of(benchmarks: &[ImportedStep]) -> Vec<WarningText> {
     let seen = format!("This run was measured by {}, and not by loadline.", benchmarks[0].tool.name());
     let unknown = "What its file lacks is null: the generator’s own lag, stage times, server metrics, the timeline and any capacity.";
-    let mut warnings = vec![Warning::new("imported", &seen, unknown)];
+    let mut warnings = vec![WarningText::new("imported", &seen, unknown)];
     for warning in benchmarks.iter().flat_map(|benchmark| &benchmark.warnings) {
         if !warnings.contains(warning) {
             warnings.push(warning.clone());

@@ -1,7 +1,7 @@
 //! Errors that keep a run from starting, classified by whether waiting could help.
 
-use loadline_shared::analysis::warning::remedy;
 use loadline_shared::log::record::{ErrorKind, Failure};
+use loadline_view::words::warning::remedy;
 
 use crate::error::Error;
 

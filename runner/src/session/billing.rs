@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use loadline_shared::analysis::warning::rate_limit;
+use loadline_shared::analysis::warning::setup::rate_limit;
 use loadline_shared::control::spending::Spending;
-use loadline_shared::load::billing::{self, Evidence};
+use loadline_shared::load::billing::{Evidence, self};
 use loadline_shared::load::rate_limit::RequestSize;
 use loadline_shared::log::record::Record;
 use loadline_shared::plan::Plan;
@@ -12,10 +12,10 @@ use loadline_shared::plan::endpoint::{Address, Endpoint};
 use tokio::net::lookup_host;
 use tokio::time::timeout;
 
-use super::caller::{Notice, Observer};
 use crate::error::Result;
 use crate::input::prompt::PromptSources;
 use crate::net::ServerInfo;
+use super::caller::{Notice, Observer};
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -63,7 +63,7 @@ pub fn check_cost(
         }
     }
     if let Some(warning) = rate_limit(plan, size, &rate_limits) {
-        observer.notify(Notice::Warning(&warning));
+        observer.notify(Notice::WarningText(&warning));
         briefing.warnings.push(warning);
     }
     Ok(())

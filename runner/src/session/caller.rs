@@ -8,7 +8,7 @@ use std::sync::Arc;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::base::units::Span;
 use loadline_shared::log::briefing::Briefing;
-use loadline_shared::log::warning::Warning;
+use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::Plan;
 use loadline_shared::plan::endpoint::{Address, Endpoint};
 
@@ -55,7 +55,7 @@ pub enum Notice<'a> {
     /// The workload's files have been read.
     WorkloadLoaded(&'a Briefing),
     /// A problem that the report will also mention.
-    Warning(&'a Warning),
+    WarningText(&'a WarningText),
     /// A sentence about the route to the server, what the server accepts, or what it may charge.
     ServerNote(&'a str),
     /// A dry run does not ask the server for its model, so the bodies hold a placeholder.

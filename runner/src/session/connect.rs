@@ -3,21 +3,22 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use loadline_shared::analysis::warning::beyond_context;
+use loadline_shared::analysis::warning::setup::beyond_context;
 use loadline_shared::load::gate::{Allowance, Gate};
 use loadline_shared::load::shard::Shard;
-use loadline_shared::log::warning::Warning;
+use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::Plan;
 use loadline_shared::plan::endpoint::Endpoint;
 
-use super::billing;
-use super::caller::{Notice, Observer};
-use super::probe::{Probe, ProbeReport};
+use super::probe::ProbeReport;
 use crate::drive::Context;
 use crate::error::{Error, Result};
 use crate::input::prompt::{PromptSources, RunSalt};
 use crate::net::{Server, ServerInfo, SetupError, SetupErrorKind, models};
 use crate::os::clock::RunClock;
+use super::billing;
+use super::caller::{Notice, Observer};
+use super::probe::{Probe, Probed};
 
 /// The pause between two attempts to reach a server that is not ready.
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
@@ -94,7 +95,7 @@ impl Connector<'_> {
             if !plan.is_batch() {
                 self.observer.notify(Notice::WorkloadLoaded(&sources.briefing));
             }
-            early_warnings.iter().for_each(|warning| self.observer.notify(Notice::Warning(warning)));
+            early_warnings.iter().for_each(|warning| self.observer.notify(Notice::WarningText(warning)));
             server.notes().iter().for_each(|note| self.observer.notify(Notice::ServerNote(note)));
         }
 
@@ -118,7 +119,7 @@ impl Connector<'_> {
         // 4. Check the lengths again, now that the chat template's tokens are known.
         let warnings = context_warnings(&plan, &sources, &server_info);
         if warnings.len() > early_warnings.len() {
-            warnings.iter().for_each(|warning| self.observer.notify(Notice::Warning(warning)));
+            warnings.iter().for_each(|warning| self.observer.notify(Notice::WarningText(warning)));
         }
         sources.briefing.warnings.extend(warnings);
 
@@ -167,7 +168,7 @@ async fn choose_model(
 }
 
 /// A warning for each class whose longest prompt and reply exceed its model's context window.
-fn context_warnings(plan: &Plan, sources: &PromptSources, server_info: &ServerInfo) -> Vec<Warning> {
+fn context_warnings(plan: &Plan, sources: &PromptSources, server_info: &ServerInfo) -> Vec<WarningText> {
     let template_tokens = u64::from(sources.briefing.lengths.template_tokens.unwrap_or(0));
     let warnings = plan.classes.iter().zip(&sources.workload.mix.classes).filter_map(|(class, mix)| {
         let model = class.model.as_ref().or(plan.target.model.as_ref())?;

@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
-use loadline_shared::plan::slo::Metric;
+use loadline_shared::plan::metric::Metric;
 use loadline_shared::report::Report;
-use loadline_view::sheet::{self, Sheet};
-use loadline_view::table::Table;
 use loadline_view::words;
+use loadline_view::sheet::{Sheet, self};
+use loadline_view::table::Table;
 use tabwriter::{Alignment, TabWriter};
 
 /// One line for each label and its text, with the texts aligned.
@@ -25,7 +25,7 @@ pub fn steps(report: &Report) -> String {
 /// The worksheets of one step. A `chosen` step gets all of them. Otherwise the most informative step gets those that
 /// the plan or the server makes relevant.
 pub fn worksheets(report: &Report, chosen: Option<usize>) -> Vec<String> {
-    let Some(index) = chosen.or(report.telling_step()) else { return Vec::new() };
+    let Some(index) = chosen.or(report.analysis().key_step()) else { return Vec::new() };
     let (step, mut parts) = (&report.steps[index], Vec::new());
     for class in report.class_names() {
         let (figures, slo) = (&step.classes[class], report.meta.slo.get(class));

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::stats::{Distribution, ratio};
-use crate::plan::slo::Metric;
+use crate::plan::metric::Metric;
 use crate::summary::{Row, Sample, Samples, samples};
 
 /// Deeper turns are one slice.
@@ -41,7 +41,7 @@ pub struct Latencies {
 
 impl Latencies {
     pub(crate) fn of(successes: impl Samples) -> Self {
-        let of = |metric: Metric| Distribution::of(successes.clone().filter_map(|sample| sample.get(metric)));
+        let of = |metric: Metric| Distribution::of(successes.clone().filter_map(|sample| sample.latency[metric]));
         Self {
             ttft_ms: of(Metric::Ttft),
             tpot_ms: of(Metric::Tpot),

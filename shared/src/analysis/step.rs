@@ -6,27 +6,26 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::BudgetRow;
-use super::slice::{Cut, Slice, cache_hit_rate};
-use super::split::{Split, by_header};
 use crate::analysis::overload::Pressure;
 use crate::base::format::date;
 use crate::base::stats::{Distribution, Gaps, ratio};
 use crate::base::units::Span;
 use crate::log::event::Cause;
+use crate::log::import::{Given, Source};
 use crate::log::outcomes::Requests;
 use crate::log::record::per_token;
 use crate::log::step::StepKind;
-use crate::plan::slo::{Metric, Objective, Objectives};
+use crate::plan::metric::{Metric, PerMetric};
+use crate::plan::slo::{Objective, Objectives};
 use crate::plan::stage::DECODE;
+use crate::summary::{Attempts, ClassSummary, Columns, Fate, NamedClass, Setup, SlowRequest, Slowest, StepSummary, Summary, by_due, samples, samples_of, spoils};
 use crate::summary::server_metrics::ServerFigures;
-use crate::summary::{
-    Attempts, ClassSummary, Columns, Fate, NamedClass, Setup, SlowRequest, Slowest, StepSummary, Summary,
-    by_due, samples, samples_of, spoils,
-};
 use crate::verdict::Verdict;
 use crate::verdict::confidence::has_settled;
 use crate::verdict::judgement::{Judgement, ObjectiveReport};
+use super::BudgetRow;
+use super::slice::{Cut, Slice, cache_hit_rate};
+use super::split::{Split, by_header};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StepReport {
@@ -81,18 +80,9 @@ pub struct Figures {
     pub attempts: Attempts,
     /// How long the server took to refuse an attempt.
     pub shed_ms: Option<Distribution>,
-    /// From writing a request to its first output.
-    pub ttft_ms: Option<Distribution>,
-    /// The same, to the first output that is not reasoning.
-    pub answer_ms: Option<Distribution>,
-    /// (last token − first token) / (output tokens − 1).
-    pub tpot_ms: Option<Distribution>,
-    /// The gaps between chunks with output.
-    pub itl_ms: Option<Distribution>,
-    /// Each request’s longest gap.
-    pub stall_ms: Option<Distribution>,
-    /// From writing a request to the end of its reply.
-    pub e2el_ms: Option<Distribution>,
+    /// The latencies of the successes.
+    #[serde(flatten)]
+    pub latency: PerMetric<Option<Distribution>>,
     /// From when a request was due to when it was written.
     pub delay_ms: Option<Distribution>,
     /// The generator’s own lateness.
@@ -138,7 +128,7 @@ impl StepReport {
         let (figures, classes) = whole_and_each(step, |classes| {
             let figures = Figures::new(&summary.setup, step, loaded_s, classes);
             match &summary.setup.imported {
-                Some(source) => source.amend(figures, step.given.as_deref()),
+                Some(source) => figures.into_imported(source, step.given.as_deref()),
                 None => figures,
             }
         });
@@ -255,15 +245,15 @@ fn whole_and_each<T: Clone>(
 }
 
 impl Figures {
-    pub fn of(&self, metric: Metric) -> Option<Distribution> {
-        match metric {
-            Metric::Ttft => self.ttft_ms,
-            Metric::Answer => self.answer_ms,
-            Metric::Tpot => self.tpot_ms,
-            Metric::Itl => self.itl_ms,
-            Metric::Stall => self.stall_ms,
-            Metric::E2el => self.e2el_ms,
-        }
+    /// Leaves out what the tool that made an imported run did not measure, and takes any figures that it `given`.
+    fn into_imported(mut self, source: &Source, given: Option<&Given>) -> Self {
+        // A record must have a lag and a due time, so an imported one has made-up values.
+        (self.lag_ms, self.delay_ms) = (None, self.delay_ms.filter(|_| source.has_delays));
+        // A tool that does not time a failure saves it as ending when it began.
+        self.shed_ms.take_if(|shed| shed.p50 == 0.0);
+        let Some(given) = given else { return self };
+        let Given { requests, achieved_rps, output_tps, input_tokens, output_tokens, .. } = *given;
+        Self { requests, achieved_rps, output_tps, latency: given.latency(), input_tokens, output_tokens, ..self }
     }
 
     /// How a single class stood against one of its objectives.
@@ -287,7 +277,10 @@ impl Figures {
         let rows = || classes.iter().flat_map(|(_, class)| class.requests.rows());
         let served = || rows().filter(|row| row.fate() == Fate::Ok);
         let successes = || samples_of(served());
-        let of = |metric: Metric| Distribution::of(successes().filter_map(|sample| sample.get(metric)));
+        let latency = |metric: Metric| match metric.is_pooled() {
+true => classes.iter().map(|(_, class)| &class.gaps).fold(Gaps::default(), Gaps::merge).distribution(),
+false => Distribution::of(successes().filter_map(|sample| sample.latency[metric])),
+};
         let sum =
             |figure: fn(&ClassSummary) -> f64| classes.iter().map(|(_, class)| figure(class)).sum::<f64>();
         let requests = Requests::of(rows());
@@ -339,16 +332,7 @@ impl Figures {
                 .map(|name| (name.clone(), by_header(classes, name)))
                 .collect(),
             slowest: Slowest::of_all(classes.iter().map(|(_, class)| &class.slowest)),
-            ttft_ms: of(Metric::Ttft),
-            answer_ms: of(Metric::Answer),
-            tpot_ms: of(Metric::Tpot),
-            itl_ms: classes
-                .iter()
-                .map(|(_, class)| &class.gaps)
-                .fold(Gaps::default(), Gaps::merge)
-                .distribution(),
-            stall_ms: of(Metric::Stall),
-            e2el_ms: of(Metric::E2el),
+latency: PerMetric::from_fn(latency),
             delay_ms: Distribution::of(successes().filter_map(|sample| sample.delay)),
             lag_ms: Distribution::of(successes().map(|sample| sample.lag)),
             cache_hit_rate: cache_hit_rate(successes()),

@@ -3,10 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::warning::LEAST_LAG_MS;
 use crate::base::stats::Distribution;
 use crate::log::job::{Loss, Task};
 use crate::summary::TaskSummary;
+
+/// The generator's lag is worth telling of from this length.
+pub(super) const NOTABLE_LAG_MS: f64 = 10.0;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TaskReport {
@@ -38,7 +40,7 @@ impl TaskReport {
         let lag_ms = lags.distribution();
         let health = if loss.is_some() {
             Health::Lost
-        } else if client_errors > 0 || lag_ms.and_then(|lag| lag.p99) > Some(LEAST_LAG_MS) {
+        } else if client_errors > 0 || lag_ms.and_then(|lag| lag.p99) > Some(NOTABLE_LAG_MS) {
             Health::Behind
         } else {
             Health::KeptUp
@@ -49,17 +51,5 @@ impl TaskReport {
 
     pub fn lag_p99(&self) -> Option<f64> {
         self.lag_ms?.p99
-    }
-}
-
-impl crate::report::Report {
-    /// At most so many of its tasks, the least healthy ones, in order of rank.
-    pub fn notable_tasks(&self, most: usize) -> Vec<&TaskReport> {
-        let mut tasks: Vec<&TaskReport> = self.tasks.iter().collect();
-        let lag = |task: &TaskReport| task.lag_p99().unwrap_or(0.0);
-        tasks.sort_by(|a, b| b.health.cmp(&a.health).then(lag(b).total_cmp(&lag(a))));
-        tasks.truncate(most);
-        tasks.sort_by_key(|own| own.task.rank);
-        tasks
     }
 }

@@ -6,25 +6,29 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Figures;
 use crate::base::stats::{one_percentile, select};
 use crate::base::text::Invalid;
 use crate::base::units::{Margin, Share, Span, to_ms};
 use crate::log::step::StepKind;
-use crate::plan::budget::{Budget, Ceilings};
-use crate::plan::slo::{DEFAULT_PERCENTILE, Metric, Slo};
-use crate::plan::stage::{self, DELAY, EXECUTION, QUEUE, Side, UNEXPLAINED};
-use crate::report::Report;
+use crate::plan::budget::{Budget, Budgets, Ceilings};
+use crate::plan::metric::Metric;
+use crate::plan::slo::{DEFAULT_PERCENTILE, Objectives, Slo};
+use crate::plan::stage::{DELAY, EXECUTION, QUEUE, Side, UNEXPLAINED, self};
+use crate::summary::{ClassSetup, Columns, Sample, Summary};
 use crate::summary::server_metrics::ServerFigures;
-use crate::summary::{Columns, Sample, Summary};
 use crate::verdict::Judge;
+use super::{Figures, Steps};
 
-/// The wait before sending has a row from this length, if it is also this share of TTFT.
-const LEAST_DELAY: (f64, f64) = (5.0, 0.05);
-/// A tail has widened when it is this many times as wide as at the lightest load, and wider by this
-/// share of the ceiling. It takes this many requests to have one.
-const WIDER: (f64, f64) = (2.0, 0.1);
-const LEAST_REQUESTS: u64 = 10;
+/// The wait before sending has a row of its own from this length.
+const MIN_DELAY_MS: f64 = 5.0;
+/// The wait before sending must also be this share of TTFT to have a row.
+const MIN_DELAY_SHARE: f64 = 0.05;
+/// A stage's tail has widened when it is this many times as wide as at the lightest load.
+const WIDENING_FACTOR: f64 = 2.0;
+/// The tail must also have widened by this share of the stage's ceiling.
+const WIDENING_SHARE_OF_CEILING: f64 = 0.1;
+/// Fewer requests than this show no tail.
+const MIN_REQUESTS_FOR_A_TAIL: u64 = 10;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BudgetRow {
@@ -105,7 +109,7 @@ fn rows(
     };
     let delay = of_samples(&|sample| Some(judge.added_delay(&sample)));
     let is_felt = |delay: f64| {
-        delay >= LEAST_DELAY.0 && Some(delay / LEAST_DELAY.1) >= of_samples(&|sample| sample.ttft)
+        delay >= MIN_DELAY_MS && Some(delay / MIN_DELAY_SHARE) >= of_samples(&|sample| sample.ttft)
     };
     stages.extend(
         [EXECUTION, UNEXPLAINED].into_iter().chain(delay.filter(|&delay| is_felt(delay)).map(|_| DELAY)),
@@ -144,66 +148,62 @@ fn tail(figures: &Figures, stage: &str) -> Option<f64> {
     figures
         .server_ms
         .get(stage)
-        .filter(|spread| spread.n >= Some(LEAST_REQUESTS))
+        .filter(|spread| spread.n >= Some(MIN_REQUESTS_FOR_A_TAIL))
         .and_then(|spread| Some(spread.p99? - spread.p50))
 }
 
-impl Report {
-    /// Classes are never pooled, so where there are several the step as a whole has no worksheet.
-    pub(crate) fn fill_worksheets(&mut self, summary: &Summary) {
-        let mut order: Vec<usize> =
-            (0..self.steps.len()).filter(|&index| self.steps[index].is_sound()).collect();
-        // A segment after a higher one carries that one's backlog, which is no doing of its own load.
-        let mut highest = 0.0;
-        order.retain(|&index| {
-            highest = self.steps[index].level().max(highest);
-            self.steps[index].kind != StepKind::Pattern || self.steps[index].level() == highest
-        });
-        order.sort_by(|&a, &b| self.steps[a].level().total_cmp(&self.steps[b].level()));
-        self.stages.clear();
-        for class in &summary.setup.classes {
-            let (name, none) = (&class.name, Budget::default());
-            let (slo, budget) = (self.meta.slo.get(name), self.meta.budget.get(name).unwrap_or(&none));
-            for (step, measured) in self.steps.iter_mut().zip(&summary.steps) {
-                let rows =
-                    rows(&measured.classes[name].requests, Judge::new(step.kind), step.server, slo, budget);
-                step.classes.entry(name.clone()).and_modify(|own| own.budget = rows);
-            }
-            let own = |index: &usize| &self.steps[*index].classes[name];
-            let with_ceilings = order.first().into_iter().flat_map(|first| &own(first).budget);
-            let stages: Vec<String> =
-                with_ceilings.filter(|row| row.ceiling_ms.is_some()).map(|row| row.stage.clone()).collect();
-            for stage in stages {
-                let standing = self.follow(&order, name, stage);
-                self.stages.push(standing);
-            }
+/// Fills in the worksheet of each class in each step, and returns the standing of each stage that has a ceiling.
+/// Classes are never pooled, so a step with several has no worksheet as a whole.
+pub(crate) fn fill(steps: &mut Steps, summary: &Summary, objectives: &Objectives, budgets: &Budgets) -> Vec<StageStanding> {
+    let (rising, no_budget) = (rising_loads(steps), Budget::default());
+    let mut standings = Vec::new();
+    for ClassSetup { name, .. } in &summary.setup.classes {
+        let (slo, budget) = (objectives.get(name), budgets.get(name).unwrap_or(&no_budget));
+        for (step, measured) in steps.iter_mut().zip(&summary.steps) {
+            let rows = rows(&measured.classes[name].requests, Judge::new(step.kind), step.server, slo, budget);
+            step.classes.entry(name.clone()).and_modify(|figures| figures.budget = rows);
         }
-        for step in self.steps.iter_mut().filter(|step| step.classes.len() == 1) {
-            step.figures.budget = step.classes.values().flat_map(|only| only.budget.clone()).collect();
-        }
+        let rows = rising.first().into_iter().flat_map(|&lightest| &steps[lightest].classes[name].budget);
+        let stages: Vec<String> = rows.filter(|row| row.ceiling_ms.is_some()).map(|row| row.stage.clone()).collect();
+        standings.extend(stages.into_iter().map(|stage| follow_stage(steps, &rising, name, stage)));
     }
+    for step in steps.iter_mut().filter(|step| step.classes.len() == 1) {
+        step.figures.budget = step.classes.values().flat_map(|only| only.budget.clone()).collect();
+    }
+    standings
+}
 
-    /// Follows one stage up the loads, and marks where its tail has widened.
-    fn follow(&mut self, order: &[usize], class: &str, stage: String) -> StageStanding {
-        let mut standing = StageStanding { class: class.into(), stage, breaks_at: None, widens_at: None };
-        let mut lightest = None;
-        for &index in order {
-            let level = self.steps[index].level();
-            let Some(own) = self.steps[index].classes.get_mut(class) else { continue };
-            let tail = tail(own, &standing.stage);
-            lightest = lightest.or(tail);
-            let Some(row) = own.budget.iter_mut().find(|row| row.stage == standing.stage) else { continue };
-            let widths = tail.zip(lightest).zip(row.ceiling_ms);
-            row.widens = !row.is_over()
-                && widths.is_some_and(|((now, first), ceiling)| {
-                    now >= first * WIDER.0 && now - first >= ceiling * WIDER.1
-                });
-            standing.breaks_at = standing.breaks_at.or(row.is_over().then_some(level));
-            standing.widens_at =
-                standing.widens_at.or((row.widens && standing.breaks_at.is_none()).then_some(level));
-        }
-        standing
+/// The indexes of the sound steps, by rising load. A segment of a pattern that follows a higher one is left out,
+/// because it carries the backlog of that one.
+fn rising_loads(steps: &Steps) -> Vec<usize> {
+    let mut indexes = steps.indexes_where(|step| step.is_sound()).unwrap_or_default();
+    let mut highest = 0.0;
+    indexes.retain(|&index| {
+        highest = steps[index].level().max(highest);
+        steps[index].kind != StepKind::Pattern || steps[index].level() == highest
+    });
+    indexes.sort_by(|&a, &b| steps[a].level().total_cmp(&steps[b].level()));
+    indexes
+}
+
+/// Follows one stage through the `rising` loads, and marks the rows in which its tail has widened.
+fn follow_stage(steps: &mut Steps, rising: &[usize], class: &str, stage: String) -> StageStanding {
+    let mut standing = StageStanding { class: class.into(), stage, breaks_at: None, widens_at: None };
+    let mut lightest_tail = None;
+    for &index in rising {
+        let level = steps[index].level();
+        let Some(figures) = steps[index].classes.get_mut(class) else { continue };
+        let tail = tail(figures, &standing.stage);
+        lightest_tail = lightest_tail.or(tail);
+        let Some(row) = figures.budget.iter_mut().find(|row| row.stage == standing.stage) else { continue };
+        let has_widened = tail.zip(lightest_tail).zip(row.ceiling_ms).is_some_and(|((tail, lightest), ceiling)| {
+            tail >= lightest * WIDENING_FACTOR && tail - lightest >= ceiling * WIDENING_SHARE_OF_CEILING
+        });
+        row.widens = has_widened && !row.is_over();
+        standing.breaks_at = standing.breaks_at.or(row.is_over().then_some(level));
+        standing.widens_at = standing.widens_at.or((row.widens && standing.breaks_at.is_none()).then_some(level));
     }
+    standing
 }
 
 impl Figures {

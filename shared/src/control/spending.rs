@@ -13,23 +13,19 @@ use crate::plan::{Limits, Plan};
 
 /// Stands for the latency where no trial request has measured it.
 const ASSUMED_LATENCY: Duration = Duration::from_secs(1);
-/// Where nothing bounds the rate, the estimate is for a server that takes this many requests a second.
-const EXAMPLE_RPS: f64 = 100.0;
-const MINUTE_S: f64 = 60.0;
-const REMEDY: &str =
-    "Give a limit, such as --max-total-tokens 2M, or allow any amount with --max-total-tokens none";
-
 /// What bounds the tokens of one sweep.
 #[derive(Debug, Clone)]
 pub struct Spending {
     limits: Limits,
     stated: Vec<StatedLimit>,
-    mean_tokens: f64,
+    /// The mean tokens of a request, in its prompt and its reply.
+    pub mean_tokens: f64,
     /// The tokens of the largest request.
     most_tokens: f64,
     /// The unloaded latency, if it was measured.
     latency: Option<Duration>,
-    expected_time: Duration,
+    /// How long such a sweep usually takes.
+    pub expected_time: Duration,
 }
 
 impl Spending {
@@ -46,6 +42,9 @@ impl Spending {
                 .unwrap_or_default(),
         }
     }
+
+    /// Whether the plan itself limits the tokens.
+    pub fn has_token_limit(&self) -> bool { self.limits.max_total_tokens.is_some() }
 
     /// The most tokens that the whole sweep could spend; `None` if nothing bounds them.
     pub fn most_in_all(&self) -> Option<f64> {
@@ -66,41 +65,6 @@ impl Spending {
         requests.is_finite().then_some(requests * self.mean_tokens)
     }
 
-    /// The refusal of a sweep that has no limit.
-    pub fn refusal(&self, reason: Reason) -> Invalid {
-        Invalid::new(format!("{reason}, and this sweep has no limit. {}", self.estimate()), REMEDY)
-    }
-
-    /// What to tell the user of a sweep whose limit is not on tokens.
-    pub fn notice(&self, reason: Reason) -> Option<String> {
-        if self.limits.max_total_tokens.is_some() {
-            return None;
-        }
-        let spending = match self.most_in_all() {
-            Some(most) => format!("Within its limits, this sweep could spend up to {} tokens", number(most)),
-            None => format!("No limit bounds the tokens of this sweep in all. {}", self.estimate()),
-        };
-        Some(format!("{}\n{spending}.", crate::wording::sentence(&reason.to_string())))
-    }
-
-    /// The tokens of a sweep that runs for as long as is usual, without a full stop.
-    fn estimate(&self) -> String {
-        let (seconds, time) = (self.expected_time.as_secs_f64(), about(self.expected_time));
-        match self.most_within(seconds).zip(self.most_within(MINUTE_S)) {
-            Some((in_all, in_a_minute)) => format!(
-                "It could spend up to {} tokens in a minute, and {} in its expected time of {time}",
-                number(in_a_minute),
-                number(in_all),
-            ),
-            None => format!(
-                "It raises the load until the server saturates: at {} it would spend {} tokens a minute, or {} in its \
-                 expected time of {time}, and a larger server takes more",
-                per_second(EXAMPLE_RPS),
-                number(EXAMPLE_RPS * MINUTE_S * self.mean_tokens),
-                number(EXAMPLE_RPS * seconds * self.mean_tokens),
-            ),
-        }
-    }
 }
 
 #[cfg(test)]

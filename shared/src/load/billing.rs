@@ -99,19 +99,6 @@ impl Evidence {
     }
 }
 
-/// A clause that can open a message.
-impl Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Provider(provider) => write!(f, "the server is an API of {provider}")?,
-            Self::RateLimits => f.write_str("the server sends rate-limit headers")?,
-            Self::Reply => f.write_str("the server’s reply has rate-limit headers, or a provider’s")?,
-            Self::Key => f.write_str("the server is given a key")?,
-        }
-        f.write_str(", so it may bill for tokens")
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::warning::Warning;
+use super::warning::WarningText;
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,7 +22,7 @@ pub struct Briefing {
     /// Some of the trace's rows give their own text, which is as private as a dataset's.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub trace_has_text: bool,
-    pub warnings: Vec<Warning>,
+    pub warnings: Vec<WarningText>,
     /// What the requests before the run used.
     pub probe_tokens: u64,
     /// The rate limits that the server's headers state, each converted to requests of this workload.

@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::text::Invalid;
+use crate::base::units::{Time, millis};
+use crate::plan::metric::Metric;
 use super::batch::{EngineState, Round};
 use super::briefing::Briefing;
 use super::import::{Given, Source};
@@ -11,8 +14,6 @@ use super::job::{Loss, Task};
 use super::metrics::Reading;
 use super::record::Record;
 use super::step::StepKind;
-use crate::base::text::Invalid;
-use crate::base::units::{Time, millis};
 
 keywords! {
     /// Why a step or a run ended.
@@ -269,13 +270,9 @@ impl Event {
                     && low.zip(high).is_none_or(|(low, high)| low <= high)
             }
             Self::Given { ref figures, .. } => {
-                let spreads =
-                    [figures.ttft_ms, figures.answer_ms, figures.tpot_ms, figures.itl_ms, figures.e2el_ms];
+                let latency = figures.latency();
                 are_sizes(&[figures.achieved_rps, figures.output_tps])
-                    && spreads
-                        .iter()
-                        .flatten()
-                        .all(|own| are_sizes(&[Some(own.mean), Some(own.p50), own.p90, own.p95, own.p99]))
+                    && Metric::ALL.iter().filter_map(|&metric| latency[metric]).all(|own| are_sizes(&[Some(own.mean), Some(own.p50), own.p90, own.p95, own.p99]))
             }
             _ => true,
         };

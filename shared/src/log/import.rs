@@ -3,8 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outcomes::Requests;
 use crate::base::stats::Distribution;
+use crate::plan::metric::PerMetric;
+use super::outcomes::Requests;
 
 /// Where an imported run came from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +36,12 @@ pub struct Given {
 }
 
 impl Given {
+    /// The distribution of each metric that the tool gave.
+    pub(crate) fn latency(&self) -> PerMetric<Option<Distribution>> {
+        let Self { ttft_ms: ttft, answer_ms: answer, tpot_ms: tpot, itl_ms: itl, e2el_ms: e2el, .. } = *self;
+        PerMetric { ttft, answer, tpot, itl, e2el, ..PerMetric::default() }
+    }
+
     pub fn mean_lengths(&self) -> [Option<f64>; 2] {
         let of = |spread: Option<Distribution>| Some(spread?.mean);
         [of(self.input_tokens).or(self.mean_tokens[0]), of(self.output_tokens).or(self.mean_tokens[1])]

@@ -1,12 +1,13 @@
 //! Objectives, as they are written: `ttft=450ms,tpot=40ms,e2el.p95=10s,errors=0.1%`.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display};
+use std::fmt::{Display, self};
 use std::str::FromStr;
 use std::time::Duration;
 
 use crate::base::text::Invalid;
 use crate::base::units::{Share, Span};
+use super::metric::Metric;
 
 /// The SLO of each class that has one, by the class's name.
 pub type Objectives = BTreeMap<String, Slo>;
@@ -71,48 +72,6 @@ fn spelled_out(text: &str) -> Result<&str, Invalid> {
             format!("Use one of: {}", PRESETS.map(|preset| preset.name).join(", ")),
         )
     })
-}
-
-keywords! {
-    pub enum Metric: "a metric with objectives" {
-        Ttft = "ttft",
-        Answer = "answer",
-        Tpot = "tpot",
-        /// The gaps between chunks. They are pooled over a step, so no single request has one.
-        Itl = "itl",
-        Stall = "stall",
-        E2el = "e2el",
-    }
-}
-
-impl Metric {
-    /// As it stands in a sentence: `TTFT`.
-    pub fn short_name(self) -> &'static str {
-        match self {
-            Self::Ttft => "TTFT",
-            Self::Answer => "Answer",
-            Self::Tpot => "TPOT",
-            Self::Itl => "ITL",
-            Self::Stall => "Stall",
-            Self::E2el => "E2EL",
-        }
-    }
-
-    pub fn long_name(self) -> &'static str {
-        match self {
-            Self::Ttft => "Time to first token",
-            Self::Answer => "Time to the answer",
-            Self::Tpot => "Time per output token",
-            Self::Itl => "Gap between chunks",
-            Self::Stall => "Longest gap in a reply",
-            Self::E2el => "End-to-end latency",
-        }
-    }
-
-    /// Whether it runs from the sending of the request, so that any wait before that adds to it.
-    pub fn starts_at_send(self) -> bool {
-        matches!(self, Self::Ttft | Self::Answer | Self::E2el)
-    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -114,6 +114,6 @@ impl Report {
     fn deciding_steps(&self) -> impl Iterator<Item = &StepReport> {
         // A sweep may try a rate so low that nothing falls due; that was not a load to pass.
         let is_empty = |step: &StepReport| self.meta.sweep && step.figures.requests.total() == 0;
-        self.judged_steps().filter(move |step| !step.replaced && !is_empty(step))
+        self.steps.judged().filter(move |step| !step.replaced && !is_empty(step))
     }
 }

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::analysis::warning::NoSizing;
 use crate::base::stats::ratio;
 use crate::plan::Cost;
 
@@ -48,6 +49,19 @@ impl Sizing {
                 .zip(price)
                 .and_then(|(tps, price)| ratio(price * 1e6, tps * 3600.0)),
         }
+    }
+}
+
+/// Why some of the sizing that `cost` asks for cannot be given.
+pub(super) fn missing(cost: Cost, supply: Option<Supply>) -> Option<NoSizing> {
+    let needs_tokens = cost.gpus.is_some() || cost.cost_per_hour.is_some();
+    match supply {
+        _ if cost.is_empty() => None,
+        None => Some(NoSizing::NoSloLoad),
+        Some(supply) if cost.demand.is_some() && Sizing::new(cost, supply).replicas.is_none() => {
+            Some(NoSizing::IntervalReachesZero)
+        }
+        Some(supply) => (needs_tokens && supply.output_tps.is_none()).then_some(NoSizing::TokensNotCounted),
     }
 }
 

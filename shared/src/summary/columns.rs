@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::cells::{Counts, Times};
-use super::{Fate, Sample, Samples, Trouble};
 use crate::base::units::{Span, Time, to_ms, to_nanos};
 use crate::log::record::Record;
 use crate::plan::stage;
+use crate::plan::metric::{Metric, PerMetric};
+use super::{Fate, Sample, Samples, Trouble};
+use super::cells::{Counts, Times};
+use super::sample::e2el;
 
 /// Of one header, in one class and step. Later ones are counted together.
 const MOST_VALUES: usize = 64;
@@ -25,11 +27,9 @@ pub struct Columns {
     delay: Times,
     lag: Times,
     read_lag: Times,
-    ttft: Times,
-    /// From the first output to the answer, which is the same for all where none reasons.
-    reasoning: Times,
-    tpot: Times,
-    stall: Times,
+    /// To save memory, E2EL is left to follow from `age` and `delay`, and `answer` counts from the first output.
+    /// Without reasoning that is always zero, and a column of equal values is kept only once.
+    latency: PerMetric<Times>,
     turn: Counts,
     input_tokens: Counts,
     cached_tokens: Counts,
@@ -53,11 +53,10 @@ impl Columns {
         self.age.push(sample.age);
         self.delay.push(sample.delay);
         self.lag.push(sample.lag);
-        self.ttft.push(sample.ttft);
-        self.reasoning
-            .push(sample.answer.map(|answer| answer.saturating_sub(sample.ttft.unwrap_or_default())));
-        self.tpot.push(sample.tpot);
-        self.stall.push(sample.stall);
+        let PerMetric { ttft, answer, .. } = sample.latency;
+let answer = answer.map(|answer| answer.saturating_sub(ttft.unwrap_or_default()));
+let stored = PerMetric { answer, e2el: None, ..sample.latency };
+Metric::ALL.iter().for_each(|&metric| self.latency[metric].push(stored[metric]));
         self.turn.push(sample.turn);
         self.input_tokens.push(sample.input_tokens);
         self.cached_tokens.push(sample.cached_tokens);
@@ -112,7 +111,7 @@ impl Columns {
         let known = self.stages.iter().filter(|(name, _)| stage::precedes_first_token(name));
         let known: Vec<&Times> = known.map(|(_, column)| column).collect();
         (0..self.fate.len()).map(move |row| {
-            Some(to_ms(self.ttft.get(row)?) - to_ms(known.iter().filter_map(|column| column.get(row)).sum()))
+            Some(to_ms(self.latency.ttft.get(row)?) - to_ms(known.iter().filter_map(|column| column.get(row)).sum()))
         })
     }
 
@@ -164,10 +163,7 @@ impl Columns {
             delay: self.delay.only(rows),
             lag: self.lag.only(rows),
             read_lag: self.read_lag.only(rows),
-            ttft: self.ttft.only(rows),
-            reasoning: self.reasoning.only(rows),
-            tpot: self.tpot.only(rows),
-            stall: self.stall.only(rows),
+            latency: PerMetric::from_fn(|metric| self.latency[metric].only(rows)),
             turn: self.turn.only(rows),
             input_tokens: self.input_tokens.only(rows),
             cached_tokens: self.cached_tokens.only(rows),
@@ -200,22 +196,18 @@ impl Row<'_> {
     #[inline(always)]
     pub fn sample(self) -> Sample {
         let Self { columns, nth: row } = self;
-        Sample {
+let (age, delay) = (columns.age.get(row).unwrap_or_default(), columns.delay.get(row));
+let stored = PerMetric::from_fn(#[inline(always)] |metric| columns.latency[metric].get(row));
+let answer = stored.answer.map(|after| after.saturating_add(stored.ttft.unwrap_or_default()));
+Sample {
             fate: self.fate(),
             trouble: columns.trouble.get(row).and_then(|nth| Trouble::ALL.get(nth as usize).copied()),
             attempt: columns.attempt.get(row).unwrap_or_default(),
             read_lag: columns.read_lag.get(row).unwrap_or_default(),
             due: self.due(),
-            age: columns.age.get(row).unwrap_or_default(),
-            delay: columns.delay.get(row),
+            age, delay,
             lag: columns.lag.get(row).unwrap_or_default(),
-            ttft: columns.ttft.get(row),
-            answer: columns
-                .reasoning
-                .get(row)
-                .map(|after| after.saturating_add(columns.ttft.get(row).unwrap_or_default())),
-            tpot: columns.tpot.get(row),
-            stall: columns.stall.get(row),
+            latency: PerMetric { answer, e2el: e2el(self.fate(), age, delay), ..stored },
             turn: columns.turn.get(row).unwrap_or_default(),
             input_tokens: columns.input_tokens.get(row),
             cached_tokens: columns.cached_tokens.get(row),

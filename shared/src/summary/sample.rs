@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::units::Time;
 use crate::log::record::{ErrorKind, Outcome, Record};
-use crate::plan::slo::Metric;
+use crate::plan::metric::{Metric, PerMetric};
 
 /// An outcome, with the generator's own failures set apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
@@ -57,10 +57,8 @@ pub struct Sample {
     pub delay: Option<Duration>,
     pub lag: Duration,
     pub read_lag: Duration,
-    pub ttft: Option<Duration>,
-    pub answer: Option<Duration>,
-    pub tpot: Option<Duration>,
-    pub stall: Option<Duration>,
+    /// The request's value of each metric. A pooled metric has none, and only a success has a TPOT or an E2EL.
+    pub latency: PerMetric<Option<Duration>>,
     pub turn: u32,
     /// The prompt's length as the server counted it, or else as it was planned.
     pub input_tokens: Option<u32>,
@@ -80,7 +78,7 @@ impl Sample {
 
     /// From being written to its first token, or without a stream to its end.
     pub(crate) fn first_output(&self) -> Option<Duration> {
-        self.ttft.or(self.served())
+        self.latency.ttft.or(self.served())
     }
 
     pub fn ended(&self) -> Time {
@@ -94,24 +92,13 @@ impl Sample {
 
     /// From falling due to its first output, or without one to its end.
     pub fn wait(&self) -> Duration {
-        self.delay.zip(self.ttft).map_or(self.age, |(delay, ttft)| delay + ttft)
+        self.delay.zip(self.latency.ttft).map_or(self.age, |(delay, ttft)| delay + ttft)
     }
 
     pub(crate) fn is_shed(&self) -> bool {
         matches!(self.trouble, Some(Trouble::Refused | Trouble::Unavailable))
     }
 
-    #[inline]
-    pub fn get(&self, metric: Metric) -> Option<Duration> {
-        match metric {
-            Metric::Ttft => self.ttft,
-            Metric::Answer => self.answer,
-            Metric::Tpot => self.tpot,
-            Metric::Itl => None,
-            Metric::Stall => self.stall,
-            Metric::E2el => self.served().filter(|_| self.fate == Fate::Ok),
-        }
-    }
 }
 
 impl From<&Record> for Sample {
@@ -139,14 +126,18 @@ impl From<&Record> for Sample {
             age,
             delay,
             lag,
-            ttft,
-            answer,
-            tpot: record.token_tpot().filter(|_| record.is_ok()),
-            stall: record.stall(),
+            latency: PerMetric {
+ ttft, answer, tpot: record.token_tpot().filter(|_| record.is_ok()), itl: None, stall: record.stall(), e2el: e2el(fate, age, delay) },
             turn,
             input_tokens,
             cached_tokens,
             output_tokens,
         }
     }
+}
+
+/// E2EL = age − delay, for a success.
+#[inline]
+pub(super) fn e2el(fate: Fate, age: Duration, delay: Option<Duration>) -> Option<Duration> {
+    delay.filter(|_| fate == Fate::Ok).map(|delay| age.saturating_sub(delay))
 }

@@ -6,15 +6,14 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::confidence::{LATENCIES_FOR_A_PASS, clumping, clumping_of_the_slow, doubt, has_settled};
 use crate::base::stats::{one_percentile, ratio};
 use crate::base::units::{Share, mean};
 use crate::plan::MAX_IN_FLIGHT;
-use crate::plan::slo::{DEFAULT_ERRORS, Metric, Objective, Objectives, Slo};
-use crate::summary::{
-    ClassSummary, Coverage, Fate, NamedClass, Sample, Samples, StepSummary, Summary, by_due, samples,
-};
+use crate::plan::metric::Metric;
+use crate::plan::slo::{DEFAULT_ERRORS, Objective, Objectives, Slo};
+use crate::summary::{ClassSummary, Coverage, Fate, NamedClass, Sample, Samples, StepSummary, Summary, by_due, samples};
 use crate::verdict::{Judge, Tally, Verdict};
+use super::confidence::{LATENCIES_FOR_A_PASS, clumping, clumping_of_the_slow, doubt, has_settled};
 
 /// How one class stood against one objective.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -174,11 +173,11 @@ impl<S: Samples> Subject<'_, S> {
     /// The others would then be no fair sample. A reply of one token has no gap to measure.
     fn is_mostly_unmeasured(&self, objective: Objective) -> bool {
         let Some(metric) = objective.metric() else { return false };
-        let metric = if metric == Metric::Itl { Metric::Stall } else { metric };
+        let metric = metric.per_request();
         let is_measurable = |sample: &Sample| sample.fate == Fate::Ok && sample.output_tokens != Some(1);
         let (all, measured) =
             self.samples.clone().filter(is_measurable).fold((0, 0), |(all, measured), sample| {
-                (all + 1, measured + u64::from(sample.get(metric).is_some()))
+                (all + 1, measured + u64::from(sample.latency[metric].is_some()))
             });
         measured * 2 < all
     }

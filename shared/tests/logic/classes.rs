@@ -35,7 +35,7 @@ fn a_small_class_that_misses_fails_the_step_and_is_named() {
     let verdicts = [&step.figures, &step.classes["short"], &step.classes["long"]]
         .map(|figures| figures.verdict.unwrap());
     assert_eq!(verdicts, [Verdict::Fail, Verdict::Pass, Verdict::Fail]);
-    assert_eq!(run.report.weakest_class(), Some("long"));
+    assert_eq!(run.report.analysis().weakest_class(), Some("long"));
     assert!(words::answer(&run.report).iter().any(|(_, line)| line.contains("long")));
     let snapshot = Snapshot::new(plan.clone(), run.summary.clone());
     for format in [Format::Csv, Format::Markdown, Format::Junit] {
@@ -51,8 +51,8 @@ fn a_small_class_that_misses_fails_the_step_and_is_named() {
 fn a_sweep_finds_the_capacity_of_the_mix_and_the_class_that_gives_way() {
     let run = sweep(slots(16, 50.0, 10.0), "", &mix("700ms"));
     assert_near(run.report.capacity.unwrap().rps, 16.0 / (0.9 * 0.08 + 0.1 * 0.68), 0.05);
-    assert!(run.report.slo_level().is_some_and(|level| level < run.report.capacity.unwrap().rps));
-    assert_eq!(run.report.weakest_class(), Some("long"));
+    assert!(run.report.analysis().slo_level().is_some_and(|level| level < run.report.capacity.unwrap().rps));
+    assert_eq!(run.report.analysis().weakest_class(), Some("long"));
 }
 
 #[test]

@@ -329,7 +329,7 @@ fn the_flat_export_of_a_sweep_is_of_a_load_within_its_slo_load() {
         let report =
             play_lightly(&plan(&keys, "output_tokens = 16; slo = 'ttft=100ms'"), jittery(1.0)).report;
         let step = &report.steps[export::vllm::chosen_step(&report).unwrap()];
-        assert!(step.level() <= report.slo_level().unwrap());
+        assert!(step.level() <= report.analysis().slo_level().unwrap());
     }
 }
 

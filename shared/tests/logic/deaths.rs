@@ -129,7 +129,7 @@ fn a_death_in_the_last_seconds_still_fails_the_run() {
         Server { breaks: Some((Duration::from_secs(5), ErrorKind::Connect)), ..slots(4, 50.0, 10.0).into() };
     let report = play(&plan, server).report;
     assert_eq!((report.status, report.conclusion()), (Status::Failed, Conclusion::CouldNotMeasure));
-    assert!(!report.steps[0].server_died && report.steps[1].server_died && report.first_failure().is_none());
+    assert!(!report.steps[0].server_died && report.steps[1].server_died && report.analysis().first_failure().is_none());
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use loadline_shared::analysis::diagnosis::Culprit::{self, *};
+use loadline_shared::analysis::diagnosis::Bottleneck::{*, self};
 use loadline_shared::log::record::{ErrorKind, Failure, Outcome};
 use loadline_sim::engine::Model;
 use loadline_sim::rig::{Run, Server, batch, ms, plan, play, slots, sweep};
@@ -6,7 +6,7 @@ use loadline_sim::rig::{Run, Server, batch, ms, plan, play, slots, sweep};
 use crate::answer;
 
 #[track_caller]
-fn assert_blames(run: &Run, cause: Culprit, case: &str) {
+fn assert_blames(run: &Run, cause: Bottleneck, case: &str) {
     assert_eq!(
         run.report.diagnosis.as_ref().map(|found| found.cause),
         Some(cause),

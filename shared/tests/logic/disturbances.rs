@@ -25,7 +25,7 @@ fn once(at: Time) -> Option<Spells> {
 }
 
 fn slo_load(run: &Run) -> f64 {
-    run.report.slo_level().unwrap_or(0.0)
+    run.report.analysis().slo_level().unwrap_or(0.0)
 }
 
 /// A second into the window of the `nth` step at a rate, in the sweep of an undisturbed server.

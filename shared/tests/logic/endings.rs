@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use loadline_shared::analysis::diagnosis::Culprit;
+use loadline_shared::analysis::diagnosis::Bottleneck;
 use loadline_shared::base::format::number;
 use loadline_shared::base::units::Time;
 use loadline_shared::log::event::{Cause, Status};
 use loadline_shared::log::record::ErrorKind;
 use loadline_shared::plan::{Plan, PlanFile};
-use loadline_shared::report::snapshot::Snapshot;
 use loadline_shared::report::{Conclusion, Outcome, Report};
+use loadline_shared::report::snapshot::Snapshot;
 use loadline_shared::verdict::Verdict;
 use loadline_sim::rig::{Run, Server, Spells, plan, play, slots};
-use loadline_view::export::{self, Format};
-use loadline_view::words::{self, Tone};
+use loadline_view::export::{Format, self};
+use loadline_view::words::{Tone, self};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -100,7 +100,7 @@ fn ended(load: usize, class: usize, ending: Ending, share: f64) -> (Plan, Run) {
 }
 
 fn has(report: &Report, verdict: Verdict) -> bool {
-    report.judged_steps().any(|step| step.figures.verdict == Some(verdict))
+    report.steps.judged().any(|step| step.figures.verdict == Some(verdict))
 }
 
 /// No sentence has a hole where a figure was to stand.
@@ -185,7 +185,7 @@ proptest! {
         assert_headline_holds(report);
         assert_burst_holds(report, if LOADS[load].0.contains("60:") { 60.0 } else { 8.0 });
         assert_cards_hold(report);
-        for step in report.judged_steps().filter(|step| step.figures.verdict == Some(Verdict::Pass)) {
+        for step in report.steps.judged().filter(|step| step.figures.verdict == Some(Verdict::Pass)) {
             prop_assert!(!step.server_died && (step.whole || step.figures.confident == Some(true)));
         }
         let junit = export::text(Format::Junit, &Snapshot::new(plan, run.summary.clone()), report, None).unwrap();
@@ -230,7 +230,7 @@ fn a_server_that_is_killed_long_after_a_burst_had_recovered_from_it() {
 fn long_replies_that_time_out_while_their_tokens_come_on_time_are_errors() {
     let plan =
         plan("load.concurrency = 4; target.timeout = '300ms'", "output_tokens = '4..40'; slo = 'ttft=1s'");
-    assert_eq!(play(&plan, four_slots()).report.diagnosis.unwrap().cause, Culprit::Errors);
+    assert_eq!(play(&plan, four_slots()).report.diagnosis.unwrap().cause, Bottleneck::Errors);
 }
 
 #[test]
@@ -238,7 +238,7 @@ fn failures_that_the_slo_allows_are_still_what_gives_way() {
     let server =
         Server { restarts: Some(Spells::once(Time::from_secs(5), Duration::from_secs(3))), ..four_slots() };
     let report = play(&plan("load.rate = 8", "output_tokens = 16; slo = 'errors=50%'"), server).report;
-    assert_eq!((report.conclusion(), report.diagnosis.unwrap().cause), (Conclusion::Done, Culprit::Errors));
+    assert_eq!((report.conclusion(), report.diagnosis.unwrap().cause), (Conclusion::Done, Bottleneck::Errors));
 }
 
 #[test]

@@ -119,7 +119,7 @@ fn a_class_without_objectives_is_held_to_the_limit_on_errors() {
         }
     });
     assert_eq!(verdict(&run), (Some(Verdict::Fail), Conclusion::MissedObjectives));
-    assert_eq!(run.report.weakest_class(), Some("docs"));
+    assert_eq!(run.report.analysis().weakest_class(), Some("docs"));
     assert!(run.report.steps[0].figures.attainment < Some(0.6));
 }
 

@@ -165,15 +165,15 @@ fn an_overloaded_step_that_lost_a_task_is_no_evidence() {
     let plan = plan("load.rate = [5, 100]; load.duration = '20s'", "output_tokens = 8; slo = 'ttft=1s'");
     let mut run = play(&plan, slots(4, 50.0, 10.0));
     assert!(
-        run.report.telling_step() == Some(1)
-            && run.report.overloaded_step().is_some()
+        run.report.analysis().key_step() == Some(1)
+            && run.report.steps.most_overloaded().is_some()
             && run.warns("unsettled")
     );
     run.events.push(Event::TaskLost(loss(run.time)));
     let run = run.edited(&plan, |_| {});
     assert!(
-        run.report.telling_step() == Some(0)
-            && run.report.overloaded_step().is_none()
+        run.report.analysis().key_step() == Some(0)
+            && run.report.steps.most_overloaded().is_none()
             && !run.warns("unsettled")
     );
 }

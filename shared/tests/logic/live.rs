@@ -6,7 +6,7 @@ use loadline_shared::control::search::expected_run_time;
 use loadline_shared::load::workload::Workload;
 use loadline_shared::log::event::Event;
 use loadline_shared::plan::Plan;
-use loadline_shared::plan::slo::Metric;
+use loadline_shared::plan::metric::Metric;
 use loadline_shared::summary::Summary;
 use loadline_sim::engine::Model;
 use loadline_sim::rig::{Run, Server, assert_near, ms, plan, play, slots};

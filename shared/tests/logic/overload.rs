@@ -268,7 +268,7 @@ fn streams_that_time_out_long_prefills_and_a_full_server_that_fails_newcomers_ar
     );
     let run = play(&mixed, Model { per_prompt_token: ms(0.1), ..batch(256, 10.0, 0.01, 0.0) });
     assert!(
-        run.report.steps[0].figures.ttft_ms.unwrap().max > Some(5000.0) && run.report.outages.is_empty(),
+        run.report.steps[0].figures.latency.ttft.unwrap().max > Some(5000.0) && run.report.outages.is_empty(),
         "{:?}",
         run.report.outages
     );
@@ -304,7 +304,7 @@ fn a_queue_that_wanders_below_capacity_is_not_said_to_grow_without_bound() {
                 slots(4, 380.0, 100.0),
             )
         });
-        runs.filter(|run| run.report.overloaded_step().is_some()).count()
+        runs.filter(|run| run.report.steps.most_overloaded().is_some()).count()
     };
     // It takes 5.88 a second.
     assert!(said(5.3) <= 1 && said(9.0) == 40, "{} and {}", said(5.3), said(9.0));
@@ -363,7 +363,7 @@ fn a_wait_on_this_side_is_no_queue_of_the_servers() {
         let wait = if record.step == 1 { record.due - ms(5e3) } else { ms(0.0) };
         (record.sent, record.ended) = (record.sent.map(|sent| sent + wait), record.ended + wait);
     });
-    assert_eq!(run.report.overloaded_step(), None);
+    assert_eq!(run.report.steps.most_overloaded(), None);
 }
 
 #[test]

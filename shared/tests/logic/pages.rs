@@ -68,7 +68,7 @@ fn a_run_too_large_for_a_page_is_packed_as_its_exact_report_and_a_sample() {
     let mut exact = whole.report();
     let page = Snapshot::unpack(&whole.pack_with(|| exact.clone()).unwrap()).unwrap();
     assert!(page.is_sample() && !whole.is_sample());
-    assert_eq!((page.report(), exact.steps[1].figures.ttft_ms.unwrap().max), (exact.clone(), Some(9000.0)));
+    assert_eq!((page.report(), exact.steps[1].figures.latency.ttft.unwrap().max), (exact.clone(), Some(9000.0)));
     let kept: Vec<usize> = page.summary.steps.iter().map(|step| step.samples().count()).collect();
     assert_eq!(kept, [whole.summary.steps[0].samples().count(), 50_000]);
     let title = |step: usize| chart::step_detail(&page.summary, &exact, step, "default").remove(0).title;
@@ -134,7 +134,7 @@ fn a_snapshot_holds_no_header_value_prompt_or_reply() {
 #[test]
 fn the_objective_that_gives_way_first_leads_the_page() {
     let (_, run) = sweep("slo = 'ttft=450ms,tpot=30ms'");
-    let (report, load) = (&run.report, run.report.slo_level().unwrap());
+    let (report, load) = (&run.report, run.report.analysis().slo_level().unwrap());
     let capacity = format::number(report.capacity.unwrap().rps);
     assert_eq!(
         words::headline(report).to_string(),
@@ -164,7 +164,7 @@ fn the_objective_that_gives_way_first_leads_the_page() {
         )
     });
 
-    let first_failure = &report.steps[report.telling_step().unwrap()];
+    let first_failure = &report.steps[report.analysis().key_step().unwrap()];
     assert!(first_failure.figures.verdict == Some(Verdict::Fail) && first_failure.level() >= load);
     let rows = Table::steps(report).rows;
     let holds: Vec<_> = rows.iter().filter(|row| row.name.starts_with("Hold") && !row.is_minor).collect();
@@ -186,7 +186,7 @@ fn a_users_speed_is_drawn_at_the_percentile_of_its_limit() {
     let (_, run) = sweep("slo = 'tpot.p50=30ms'");
     let speed = chart::throughput(&run.report).pop().unwrap();
     for spot in &speed.spots {
-        let median = format::number(1e3 / run.report.steps[spot.step.unwrap()].figures.tpot_ms.unwrap().p50);
+        let median = format::number(1e3 / run.report.steps[spot.step.unwrap()].figures.latency.tpot.unwrap().p50);
         assert_eq!(spot.lines[2], format!("Median user {median}, slowest 50% {median} tokens/s"));
     }
     assert!(speed.spots.len() > 8);
@@ -226,7 +226,7 @@ fn a_pass_that_was_cut_short_says_so_wherever_it_shows() {
     let Run { report, summary, .. } = play(&plan, Model::DEMO);
     let run = Snapshot::new(plan, summary);
     let junit = export::text(Format::Junit, &run, &report, None).unwrap();
-    let standing = words::standing(&report.standings()[0]);
+    let standing = words::standing(&report.analysis().standings()[0]);
     for text in [words::headline(&report).to_string(), words::answer(&report).remove(1).1, standing, junit] {
         assert!(
             text.contains("50 req/s (cut short)") && text.matches("10 req/s (cut").count() == 0,

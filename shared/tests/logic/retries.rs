@@ -116,7 +116,7 @@ fn a_retried_request_is_judged_from_when_it_first_fell_due_even_at_a_fixed_concu
     );
     let figures = &run.report.steps[0].figures;
     assert_eq!((figures.requests.ok, figures.attempts.retries, figures.objectives[0].missed), (100, 4, 4));
-    assert_eq!((figures.verdict, figures.ttft_ms.unwrap().max), (Some(Verdict::Fail), Some(50.0)));
+    assert_eq!((figures.verdict, figures.latency.ttft.unwrap().max), (Some(Verdict::Fail), Some(50.0)));
 }
 
 #[test]

@@ -77,7 +77,7 @@ fn on_a_noisy_server_users_are_bounded_by_confident_verdicts() {
     for level in [low, high.unwrap()] {
         assert!(
             run.report
-                .judged_steps()
+                .steps.judged()
                 .any(|step| step.level() == level && step.figures.confident == Some(true))
         );
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use loadline_shared::analysis::diagnosis::Culprit;
+use loadline_shared::analysis::diagnosis::Bottleneck;
 use loadline_shared::analysis::overload::Policy;
 use loadline_shared::log::briefing::StatedLimit;
 use loadline_shared::log::event::{Bound, Cause};
@@ -32,7 +32,7 @@ fn a_sweep_fits_its_phases_to_a_limit_on_requests_or_tokens() {
             assert_eq!(run.report.ended_by, Some(Cause::Done), "{limit}, {seed}");
             assert_near(run.report.capacity.unwrap().rps, CAPACITY, 0.05);
             assert!(
-                run.report.slo_level() > Some(CAPACITY / 2.0) && run.warns("hurried"),
+                run.report.analysis().slo_level() > Some(CAPACITY / 2.0) && run.warns("hurried"),
                 "{}",
                 answer(&run)
             );
@@ -94,7 +94,7 @@ fn an_unstated_limit_whose_burst_outlasts_the_hold_is_found_when_a_step_is_refus
     let report = sweep(model, "", &format!("{CLASS}; slo = 'ttft=5s'")).report;
     assert_eq!(report.steps.iter().filter(|step| step.name == "Ramp").count(), 2);
     assert_near(report.capacity.unwrap().rps, 10.0, 0.05);
-    assert!(report.slo_level() <= report.capacity.unwrap().high, "{:?}", report.slo_load);
+    assert!(report.analysis().slo_level() <= report.capacity.unwrap().high, "{:?}", report.slo_load);
 }
 
 #[test]
@@ -127,5 +127,5 @@ fn a_step_that_lives_on_the_burst_of_a_stated_limit_has_no_verdict() {
 fn refusals_by_a_stated_limit_are_not_called_shedding() {
     let report = above_a_stated_limit("5m").report;
     assert_eq!(report.steps[0].pressure.policy, Some(Policy::RateLimits));
-    assert_eq!(report.diagnosis.unwrap().cause, Culprit::RateLimit);
+    assert_eq!(report.diagnosis.unwrap().cause, Bottleneck::RateLimit);
 }

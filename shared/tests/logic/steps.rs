@@ -74,7 +74,7 @@ fn the_server_drains_between_independent_steps() {
     let run = play(&plan("load.concurrency = [12, 1]; load.duration = '2s'", REPLY), slots(4, 50.0, 10.0));
     let of_step = |step| run.records.iter().filter(move |record| record.step == step);
     assert!(of_step(0).map(|record| record.ended).max() <= of_step(1).map(|record| record.due).min());
-    assert_eq!(run.report.steps[1].figures.ttft_ms.unwrap().max, Some(50.0));
+    assert_eq!(run.report.steps[1].figures.latency.ttft.unwrap().max, Some(50.0));
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn a_late_generator_makes_a_step_invalid_and_loses_no_request() {
     let run = play(&plan(keys, "output_tokens = 2; slo = 'ttft=100ms'"), server);
     let figures = &run.report.steps[0].figures;
     assert_eq!((figures.requests.ok, figures.verdict), (30, Some(Verdict::Invalid)));
-    assert_eq!((figures.ttft_ms.unwrap().p99, figures.delay_ms.unwrap().p99), (Some(50.0), Some(300.0)));
+    assert_eq!((figures.latency.ttft.unwrap().p99, figures.delay_ms.unwrap().p99), (Some(50.0), Some(300.0)));
     assert_eq!(run.report.conclusion(), Conclusion::CouldNotMeasure);
 }
 
@@ -131,7 +131,7 @@ fn failures_are_neither_completions_nor_part_of_a_distribution() {
         }
     });
     let figures = &run.report.steps[0].figures;
-    assert_eq!(figures.ttft_ms.map(|ttft| (ttft.n, ttft.mean)), Some((Some(15), 50.0)));
+    assert_eq!(figures.latency.ttft.map(|ttft| (ttft.n, ttft.mean)), Some((Some(15), 50.0)));
     assert_near(figures.achieved_rps.unwrap(), 15.0 / 4.0, 1e-6);
 }
 

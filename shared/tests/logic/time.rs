@@ -31,7 +31,7 @@ fn counted_steps_a_long_warm_up_and_a_flood_fit_the_time_too() {
     for keys in ["load.requests = 10000", "load.warmup = '5m'", "load.peak = 'fixed'"] {
         let run = sweep(&format!("limits.max_time = '2m'; {keys}"));
         assert_near(run.report.capacity.unwrap().rps, 80.0, 0.02);
-        assert_near(run.report.slo_level().unwrap(), 61.6, 0.2);
+        assert_near(run.report.analysis().slo_level().unwrap(), 61.6, 0.2);
     }
 }
 

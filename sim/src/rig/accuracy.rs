@@ -86,7 +86,7 @@ pub fn sweeps(case: &Case, seeds: Range<u64>) -> Sweeps {
         let first_judged = summary.steps.iter().find(|step| step.kind.is_judged());
         let times = [first_judged.map_or(time, |step| step.began), time].map(|time| time.as_secs_f64());
         let (capacity, slo_load) = (capacity_of(&report), slo_load_of(&report));
-        let latency = report.steps[0].figures.e2el_ms.map_or(0.0, |e2el| e2el.mean);
+        let latency = report.steps[0].figures.latency.e2el.map_or(0.0, |e2el| e2el.mean);
         report.judge(&summary, &others);
         let passes = is_confident_pass(case, seed, load, latency);
         ([capacity, slo_load, slo_load_of(&report)], times, passes)

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use loadline_shared::base::units::Time;
 use loadline_shared::load::workload::Turn;
-use loadline_shared::plan::slo::{Metric, Objective};
+use loadline_shared::plan::metric::Metric;
+use loadline_shared::plan::slo::Objective;
 use rand::{Rng, SeedableRng};
 use rand_distr::Exp1;
 use rand_pcg::Pcg64Mcg;
 
-use super::cases::Case;
 use crate::engine::{Engine, Model, Speed, Token};
+use super::cases::Case;
 
 /// A long run makes about this many tokens, in at most this many requests.
 const TOKENS: f64 = 32e6;

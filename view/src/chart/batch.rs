@@ -23,7 +23,7 @@ fn chart(report: &Report, rows: &[BatchRow]) -> Chart {
     let engines = report.meta.engines.len();
     let x = Axis::up_to(greatest(rows.iter().filter_map(|row| Some(row.range()?.1))), 5);
     let bottom = (rows.len() / engines) as f64 * HEADING + rows.len() as f64 * ROW + 8.0;
-    let title = in_class("TPS".into(), &rows[0].class, report.is_mixed());
+    let title = in_class("TPS".into(), &rows[0].class, report.steps.has_several_classes());
     let subtitle = "Output tokens/s; a line spans the slowest and the fastest repeat";
     let mut plot = Plot::new(title, subtitle, x, Axis::up_to(1.0, 1), (8.0, bottom));
     for tick in x.ticks() {

@@ -3,12 +3,13 @@
 use loadline_shared::base::format::{minute, number};
 use loadline_shared::base::units::to_ms;
 use loadline_shared::plan::By;
-use loadline_shared::plan::slo::{Metric, Objective};
+use loadline_shared::plan::metric::Metric;
+use loadline_shared::plan::slo::Objective;
 use loadline_shared::verdict::Verdict;
 
-use super::{Anchor, Axis, Chart, Mark, Plot, SERIES, Shape, greatest, short};
 use crate::compare::{Change, ClassObjective, Comparison, CurvePoint, Member, Row};
 use crate::words::{compare as words, in_class, subject};
+use super::{Anchor, Axis, Chart, Mark, Plot, SERIES, Shape, greatest, short};
 
 /// The objectives that get a chart of their own.
 const MOST_OBJECTIVES: usize = 8;

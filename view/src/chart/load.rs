@@ -3,15 +3,16 @@
 use std::borrow::Cow;
 
 use loadline_shared::analysis::{Standing, StepReport};
-use loadline_shared::base::format::{self, figure, milliseconds, number, percent};
+use loadline_shared::base::format::{figure, milliseconds, number, percent, self};
 use loadline_shared::base::units::to_ms;
 use loadline_shared::log::step::StepKind;
-use loadline_shared::plan::slo::{DEFAULT_PERCENTILE, Metric, Objective};
+use loadline_shared::plan::metric::Metric;
+use loadline_shared::plan::slo::{DEFAULT_PERCENTILE, Objective};
 use loadline_shared::report::Report;
 use loadline_shared::verdict::Verdict;
 
+use crate::words::{in_class, load_met, self, subject};
 use super::{Anchor, Axis, Chart, Mark, Plot, greatest, short};
-use crate::words::{self, in_class, load_met, subject};
 
 /// Many classes have more objectives than a page has room for.
 const MOST_PANELS: usize = 6;
@@ -27,7 +28,7 @@ fn placed(report: &Report) -> Vec<Indexed<'_>> {
             && step.level().is_finite()
             && step.figures.requests.total() > 0
     };
-    report.steps_by_load().into_iter().filter(has_place).collect()
+    report.steps.by_load().into_iter().filter(has_place).collect()
 }
 
 /// A figure of each step. One that is invalid or was run again says nothing of its load, and stays off the line.
@@ -105,7 +106,7 @@ impl Panel {
                 Some(step.figures.against(objective)?.missed_share()? * 100.0)
             }
             Self::Judged(objective) => step.figures.against(objective)?.observed_ms,
-            Self::Unjudged(metric) => step.figures.of(metric)?.p99,
+            Self::Unjudged(metric) => step.figures.latency[metric]?.p99,
         }
     }
 
@@ -181,12 +182,12 @@ pub fn load_line(report: &Report) -> Vec<Chart> {
         placed(own).iter().any(|(_, step)| panel.value(step).is_some() && has_errors(step))
     };
     let judged =
-        report.standings().into_iter().map(|Standing { class, objective, .. }| match report.is_mixed() {
+        report.analysis().standings().into_iter().map(|Standing { class, objective, .. }| match report.steps.has_several_classes() {
             true => (Cow::Owned(report.of_class(class)), Panel::Judged(objective), Some(class)),
             false => (Cow::Borrowed(report), Panel::Judged(objective), None),
         });
     let mut panels: Vec<_> =
-        judged.filter(is_telling).take(if report.is_mixed() { MOST_PANELS } else { usize::MAX }).collect();
+        judged.filter(is_telling).take(if report.steps.has_several_classes() { MOST_PANELS } else { usize::MAX }).collect();
     if panels.iter().all(|(_, panel, _)| panel.metric().is_none()) {
         let unjudged = [Metric::Ttft, Metric::Tpot, Metric::E2el]
             .map(|metric| (Cow::Borrowed(report), Panel::Unjudged(metric), None));
@@ -214,7 +215,7 @@ fn panel(report: &Report, steps: &[Indexed<'_>], panel: Panel, (is_first, is_las
     let unit = if y.is_logarithmic() { unit + ", log scale" } else { unit };
     let (x, x_name) = load_axis(report, steps, 11);
     let mut plot = Plot::new(title, unit, x, y, if is_first { (34.0, 244.0) } else { (8.0, 148.0) });
-    if let Some(level) = report.slo_level() {
+    if let Some(level) = report.analysis().slo_level() {
         plot.band(0.0, level, "zone");
     }
     plot.grid();
@@ -317,7 +318,7 @@ fn goodput(report: &Report, steps: &[Indexed<'_>]) -> Chart {
 fn user_speed(report: &Report, steps: &[Indexed<'_>]) -> Option<Chart> {
     let speed = |tpot_ms: f64| (tpot_ms > 0.0).then(|| 1e3 / tpot_ms);
     let mut objectives =
-        report.meta.slo.values().filter(|_| !report.is_mixed()).flat_map(|slo| slo.request_limits());
+        report.meta.slo.values().filter(|_| !report.steps.has_several_classes()).flat_map(|slo| slo.request_limits());
     let limit = objectives.find_map(|objective| match objective {
         Objective::Latency { metric: Metric::Tpot, limit, .. } => {
             Some((speed(to_ms(limit))?, objective, limit))
@@ -329,7 +330,7 @@ fn user_speed(report: &Report, steps: &[Indexed<'_>]) -> Option<Chart> {
     let slowest_share = limit.map_or(DEFAULT_PERCENTILE.rest(), |(_, objective, _)| objective.allowed());
     // The total, the median user's speed, and the slowest.
     let speeds = |step: &StepReport| {
-        Some((step.figures.output_tps?, speed(step.figures.tpot_ms?.p50)?, speed(tail.value(step)?)?))
+        Some((step.figures.output_tps?, speed(step.figures.latency.tpot?.p50)?, speed(tail.value(step)?)?))
     };
     let mut points: Vec<(f64, f64, f64)> = valid(steps).filter_map(speeds).collect();
     let (lightest, heaviest) = (*points.first()?, *points.last()?);

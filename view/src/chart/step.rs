@@ -8,13 +8,14 @@ use loadline_shared::analysis::{Cut, Figures};
 use loadline_shared::base::format::{count, milliseconds, number, percent};
 use loadline_shared::base::stats::{percentile, sorted_ms};
 use loadline_shared::base::units::{Share, to_ms};
-use loadline_shared::plan::slo::{DEFAULT_PERCENTILE, Metric, Objective, Slo};
+use loadline_shared::plan::metric::Metric;
+use loadline_shared::plan::slo::{DEFAULT_PERCENTILE, Objective, Slo};
 use loadline_shared::report::Report;
 use loadline_shared::summary::{Fate, Row, Sample, Summary, by_due, samples};
 use loadline_shared::verdict::{Conformance, Judge};
 
-use super::axis::round_stride;
 use super::{Anchor, Axis, Chart, Mark, Plot, Shape, greatest, short};
+use super::axis::round_stride;
 
 const FRAME: (f64, f64) = (32.0, 212.0);
 const MOST_BINS: f64 = 40.0;
@@ -59,7 +60,7 @@ impl Detail<'_> {
 
     /// TTFT, or E2EL where nothing was streamed.
     fn first_sign(&self) -> Metric {
-        if self.figures.ttft_ms.is_some() { Metric::Ttft } else { Metric::E2el }
+        if self.figures.latency.ttft.is_some() { Metric::Ttft } else { Metric::E2el }
     }
 
     /// The metric, percentile and limit of the objective that is closest to its limit, or furthest past it.

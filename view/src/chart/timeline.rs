@@ -1,11 +1,11 @@
 //! The charts of a run over time. They share an axis of time, and a spot for each second.
 
 use loadline_shared::base::format::{clock, figure, milliseconds, number};
-use loadline_shared::plan::slo::Metric;
+use loadline_shared::plan::metric::Metric;
 use loadline_shared::summary::server_metrics::ServerFigures;
 
-use super::{Anchor, Axis, Chart, Mark, Plot, greatest, limit_on};
 use crate::live::{Backdrop, Live, Second};
+use super::{Anchor, Axis, Chart, Mark, Plot, greatest, limit_on};
 
 /// The axis is at least this many seconds long, so that the first points do not leap about.
 const SHORTEST: f64 = 20.0;

@@ -1,12 +1,13 @@
 //! What can be compared, by the names that `--gate` takes: `capacity`, `tpot`, `ttft.p95`.
 
-use std::fmt::{self, Display};
+use std::fmt::{Display, self};
 use std::str::FromStr;
 
+use loadline_shared::{keywords, stored_as_text};
 use loadline_shared::base::stats::Distribution;
 use loadline_shared::base::text::Invalid;
-use loadline_shared::plan::slo::{Metric, Objective};
-use loadline_shared::{keywords, stored_as_text};
+use loadline_shared::plan::metric::Metric;
+use loadline_shared::plan::slo::Objective;
 
 keywords! {
     pub enum Subject: "a figure to compare" {

@@ -9,9 +9,9 @@ use loadline_shared::base::stats::{Distribution, ratio};
 use loadline_shared::log::event::Status;
 use loadline_shared::log::record::ErrorKind;
 use loadline_shared::log::step::StepKind;
-use loadline_shared::log::warning::Warning;
-use loadline_shared::plan::slo::{Objective, Slo};
+use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::{By, ChosenSlo, Cost, Text};
+use loadline_shared::plan::slo::{Objective, Slo};
 use loadline_shared::report::sizing::Sizing;
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_shared::report::{Conclusion, Report};
@@ -112,7 +112,7 @@ pub struct Profile {
     pub(super) is_sweep: bool,
     is_batch: bool,
     pub(super) own: Own,
-    pub(super) warnings: Vec<Warning>,
+    pub(super) warnings: Vec<WarningText>,
     entries: Vec<Entry>,
     /// Of a sweep: for each class, by rising load.
     knots: BTreeMap<String, Vec<Knot>>,
@@ -129,7 +129,7 @@ impl Profile {
                 && !step.server_died
                 && (step.whole || setup.imported.is_some())
         };
-        let steps = report.steps_by_load().into_iter().filter(|(_, step)| is_fair(step));
+        let steps = report.steps.by_load().into_iter().filter(|(_, step)| is_fair(step));
         let steps: Vec<(&StepReport, &StepSummary)> =
             steps.map(|(index, step)| (step, &run.summary.steps[index])).collect();
         let has_users = steps.iter().any(|(step, _)| step.kind == StepKind::Concurrency);
@@ -169,7 +169,7 @@ impl Profile {
             is_batch: report.is_batch(),
             own: settings::of(run, &report),
             warnings: passed_on
-                .map(|own| Warning { message: format!("{}: {}", member.name, own.message), ..own.clone() })
+                .map(|own| WarningText { message: format!("{}: {}", member.name, own.message), ..own.clone() })
                 .collect(),
             entries: [answers(&report, member.by), batches(&report)].concat(),
             knots: BTreeMap::new(),
@@ -177,7 +177,7 @@ impl Profile {
         };
         match profile.is_sweep {
             true => profile.add_curve(&steps),
-            false => profile.add_steps(&steps, report.is_mixed()),
+            false => profile.add_steps(&steps, report.steps.has_several_classes()),
         }
         profile
     }
@@ -353,10 +353,10 @@ fn served(rows: &[Row<'_>]) -> impl Iterator<Item = Sample> {
 fn latencies(figures: &Figures, rows: &[Row<'_>]) -> Vec<(Figure, Estimate)> {
     let mut found = Vec::new();
     for (subject, metric) in LATENCIES.into_iter().filter_map(|subject| Some((subject, subject.metric()?))) {
-        let values: Vec<Duration> = served(rows).filter_map(|sample| sample.get(metric)).collect();
+        let values: Vec<Duration> = served(rows).filter_map(|sample| sample.latency[metric]).collect();
         let blocks = in_blocks(&values, |block| Distribution::of(block.iter().copied()));
         found.extend(Statistic::ALL.iter().filter_map(|&statistic| {
-            let value = statistic.of(figures.of(metric)?).filter(|&ms| ms > 0.0)?;
+            let value = statistic.of(figures.latency[metric]?).filter(|&ms| ms > 0.0)?;
             let parts: Vec<f64> = blocks.iter().filter_map(|&block| statistic.of(block)).collect();
             Some((Figure { subject, statistic: Some(statistic) }, Estimate::of_parts(value, value, &parts)))
         }));
@@ -425,7 +425,7 @@ fn batches(report: &Report) -> Vec<Entry> {
         // An engine that is alone is compared with the other run's, whatever their names.
         let engine =
             Some(format!(" on {}", row.engine)).filter(|_| report.meta.engines.len() > 1).unwrap_or_default();
-        let at = in_class(format!("a batch of {}{engine}", row.batch_size), &row.class, report.is_mixed());
+        let at = in_class(format!("a batch of {}{engine}", row.batch_size), &row.class, report.steps.has_several_classes());
         let entry = |subject: Subject, unit: &'static str, estimate: Estimate| Entry {
             at: at.clone(),
             figure: subject.into(),

@@ -81,7 +81,7 @@ pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
         ("server".into(), false, meta.server.clone().unwrap_or_default()),
         ("loadline".into(), false, meta.version.clone()),
     ];
-    let cached = report.telling_step().and_then(|step| report.steps[step].figures.cache_hit_rate);
+    let cached = report.analysis().key_step().and_then(|step| report.steps[step].figures.cache_hit_rate);
     let cached = cached.filter(|_| meta.shares_prompts).map(percent);
     values.extend(cached.map(|share| ("prompt tokens cached".into(), false, share)));
     values.extend(meta.labels.iter().map(|(key, value)| (format!("label {key}"), false, value.0.clone())));

@@ -5,6 +5,7 @@ use csv::{QuoteStyle, WriterBuilder};
 use loadline_shared::analysis::{BatchRow, Figures, StepReport};
 use loadline_shared::base::stats::Distribution;
 use loadline_shared::base::text::harmless;
+use loadline_shared::plan::metric::Metric;
 use loadline_shared::report::Report;
 
 pub fn write(report: &Report) -> String {
@@ -13,7 +14,7 @@ pub fn write(report: &Report) -> String {
         return table(&rows.first().cloned().unwrap_or_default(), rows.into_iter());
     }
     let rows = report.steps.iter().flat_map(|step| {
-        let classes = [None].into_iter().chain(report.class_names().filter(|_| report.is_mixed()).map(Some));
+        let classes = [None].into_iter().chain(report.class_names().filter(|_| report.steps.has_several_classes()).map(Some));
         classes.map(move |class| cells(report, Some(step), class))
     });
     table(&cells(report, None, None), rows)
@@ -67,7 +68,7 @@ fn cell(value: Option<impl ToString>) -> String {
 fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cells {
     let figures = step.and_then(|step| class.map_or(Some(&step.figures), |name| step.classes.get(name)));
     let meta = &report.meta;
-    let slo = meta.slo.iter().find(|(name, _)| !report.is_mixed() || class == Some(name));
+    let slo = meta.slo.iter().find(|(name, _)| !report.steps.has_several_classes() || class == Some(name));
     let figure = |pick: fn(&Figures) -> Option<f64>| cell(figures.and_then(pick));
     let single = [
         ("step", cell(step.map(|step| &step.name))),
@@ -90,17 +91,9 @@ fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cel
         ("seconds", cell(step.map(|step| step.seconds))),
         ("started_at", cell(step.map(|step| &step.started_at))),
     ];
-    let spread = |pick: fn(&Figures) -> Option<Distribution>| figures.and_then(pick);
-    let spreads = [
-        ("ttft", spread(|figures| figures.ttft_ms)),
-        ("answer", spread(|figures| figures.answer_ms)),
-        ("tpot", spread(|figures| figures.tpot_ms)),
-        ("itl", spread(|figures| figures.itl_ms)),
-        ("stall", spread(|figures| figures.stall_ms)),
-        ("e2el", spread(|figures| figures.e2el_ms)),
-        ("delay", spread(|figures| figures.delay_ms)),
-    ];
-    let spreads = spreads.into_iter().flat_map(|(metric, spread)| {
+let latencies = Metric::ALL.iter().map(|&metric| (metric.to_string(), figures.and_then(|figures| figures.latency[metric])));
+let spreads = latencies.chain([("delay".into(), figures.and_then(|figures| figures.delay_ms))]);
+    let spreads = spreads.flat_map(|(metric, spread)| {
         let values = spread.map(|Distribution { mean, p50, p90, p95, p99, max, .. }| {
             [Some(mean), Some(p50), p90, p95, p99, max]
         });

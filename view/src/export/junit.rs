@@ -50,7 +50,7 @@ fn cases(report: &Report) -> Vec<Case> {
     };
     match (report.meta.slo.is_empty(), report.meta.sweep) {
         (true, _) => {}
-        (false, false) => cases.extend(report.judged_steps().map(step_case)),
+        (false, false) => cases.extend(report.steps.judged().map(step_case)),
         (false, true) => {
             let fault = match conclusion {
                 _ if report.slo_load.is_some() => None,

@@ -2,7 +2,7 @@
 
 use loadline_shared::base::format;
 use loadline_shared::base::text::harmless;
-use loadline_shared::log::warning::Warning;
+use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::slo::Slo;
 use loadline_shared::report::Report;
 use loadline_shared::report::snapshot::Snapshot;
@@ -72,7 +72,7 @@ fn steps(report: &Report) -> Vec<String> {
         Table::of_classes(report)
             .flat_map(|(name, own)| [format!("### Class {}", plain(name)), table(own.text())]),
     );
-    if let Some(index) = report.telling_step() {
+    if let Some(index) = report.analysis().key_step() {
         for class in report.class_names() {
             parts.extend(
                 Some(list(words::conditions(report, &report.steps[index], class)))
@@ -93,7 +93,7 @@ fn list(lines: Vec<(&str, String)>) -> String {
     items.collect::<Vec<_>>().join("\n")
 }
 
-fn warnings(warnings: &[Warning]) -> Option<String> {
+fn warnings(warnings: &[WarningText]) -> Option<String> {
     (!warnings.is_empty())
         .then(|| list(warnings.iter().map(|own| ("Warning", own.message.clone())).collect()))
 }

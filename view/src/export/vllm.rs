@@ -5,7 +5,7 @@ use loadline_shared::base::units::{Count, to_ms};
 use loadline_shared::log::step::StepKind;
 use loadline_shared::plan::arrival::Arrival;
 use loadline_shared::plan::endpoint::Api;
-use loadline_shared::plan::slo::Metric;
+use loadline_shared::plan::metric::Metric;
 use loadline_shared::report::Report;
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_shared::summary::{Fate, StepSummary};
@@ -19,7 +19,7 @@ pub fn chosen_step(report: &Report) -> Option<usize> {
         let step = &report.steps[*index];
         let is_fair = step.whole && step.figures.requests.ok > 0;
         // Above a sweep's SLO load, a pass was luck.
-        let is_within = report.slo_level().is_none_or(|level| step.level() <= level);
+        let is_within = report.analysis().slo_level().is_none_or(|level| step.level() <= level);
         let has_passed = step.kind.is_judged() && step.figures.verdict == Some(Verdict::Pass) && is_within;
         (
             (has_passed, is_fair, !step.lost_task, step.kind.is_judged()),
@@ -73,7 +73,7 @@ pub(super) fn write(run: &Snapshot, report: &Report, index: Option<usize>) -> St
     let mut flat: Map<String, Value> = flat.as_object().cloned().unwrap_or_default();
     for metric in [Metric::Ttft, Metric::Tpot, Metric::Itl, Metric::E2el] {
         // Dashboards divide by every key with `tpot` in it, so what was not measured is left out.
-        let Some(own) = figures.of(metric).filter(|own| own.p50 > 0.0) else { continue };
+        let Some(own) = figures.latency[metric].filter(|own| own.p50 > 0.0) else { continue };
         let deviation = deviation(measured, metric).filter(|&ms| ms > 0.0);
         let values = [
             ("mean", Some(own.mean)),
@@ -104,6 +104,6 @@ fn deviation(step: &StepSummary, metric: Metric) -> Option<f64> {
         );
     }
     let values =
-        step.samples().filter(|sample| sample.fate == Fate::Ok).filter_map(|sample| sample.get(metric));
+        step.samples().filter(|sample| sample.fate == Fate::Ok).filter_map(|sample| sample.latency[metric]);
     Some(values.map(to_ms).population_std_dev()).filter(|ms| ms.is_finite())
 }

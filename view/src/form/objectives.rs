@@ -2,9 +2,8 @@
 
 use loadline_shared::base::text::Invalid;
 use loadline_shared::base::units::to_ms;
-use loadline_shared::plan::slo::{
-    DEFAULT_ERRORS, DEFAULT_PERCENTILE, Metric, Objective, PRESETS, Preset, Slo,
-};
+use loadline_shared::plan::metric::Metric;
+use loadline_shared::plan::slo::{DEFAULT_ERRORS, DEFAULT_PERCENTILE, Objective, PRESETS, Preset, Slo};
 
 /// The percentiles that are offered. An SLO from elsewhere may have any other.
 pub const PERCENTILES: [&str; 5] = ["p50", "p90", "p95", "p99", "p99.9"];

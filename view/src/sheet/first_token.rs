@@ -4,12 +4,13 @@ use loadline_shared::analysis::{BudgetRow, StepReport, percentile_of};
 use loadline_shared::base::format::{DASH, number};
 use loadline_shared::base::units::to_ms;
 use loadline_shared::plan::budget::Budget;
-use loadline_shared::plan::slo::{Metric, Objective};
-use loadline_shared::plan::stage::{self, EXECUTION, Side, UNEXPLAINED};
+use loadline_shared::plan::metric::Metric;
+use loadline_shared::plan::slo::Objective;
+use loadline_shared::plan::stage::{EXECUTION, Side, UNEXPLAINED, self};
 use loadline_shared::report::Report;
 
-use super::{Entry, Head, Line, Sheet, Standing, title};
 use crate::words::{capitalised, level_in};
+use super::{Entry, Head, Line, Sheet, Standing, title};
 
 /// The stages in `also` have rows even if they have neither a time nor a ceiling.
 pub fn first_token(report: &Report, step: &StepReport, class: &str, also: &[String]) -> Sheet {
@@ -29,7 +30,7 @@ pub fn first_token(report: &Report, step: &StepReport, class: &str, also: &[Stri
         let within = if row.widens { Standing::Widening } else { Standing::Within };
         let [headroom, used] = Entry::against(row.observed_ms, row.ceiling_ms, within);
         let standing = report.stages.iter().find(|own| own.class == class && own.stage == row.stage);
-        let breaks_at = standing.and_then(|own| own.breaks_at).filter(|_| report.judged_steps().count() > 1);
+        let breaks_at = standing.and_then(|own| own.breaks_at).filter(|_| report.steps.judged().count() > 1);
         let cells = vec![
             Entry::Aside(row.covers.unwrap_or_default()),
             Entry::Aside(
@@ -55,7 +56,7 @@ pub fn first_token(report: &Report, step: &StepReport, class: &str, also: &[Stri
             Some((percentile, limit)) => {
                 figures.against(Objective::Latency { metric, percentile, limit })?.observed_ms
             }
-            None => figures.ttft_ms.filter(|_| metric == Metric::Ttft)?.p99,
+            None => figures.latency.ttft.filter(|_| metric == Metric::Ttft)?.p99,
         };
         let row = BudgetRow::blank(&metric.to_string(), budget);
         let covers = row.covers.or(Some(covers.into()));

@@ -4,12 +4,13 @@ use loadline_shared::analysis::{Figures, StepReport};
 use loadline_shared::base::format::{DASH, milliseconds, number, percent};
 use loadline_shared::base::stats::Distribution;
 use loadline_shared::base::units::to_ms;
-use loadline_shared::plan::slo::{Metric, Objective, Slo};
+use loadline_shared::plan::metric::Metric;
+use loadline_shared::plan::slo::{Objective, Slo};
 use loadline_shared::plan::stage::{DECODE, INFERENCE};
 use loadline_shared::report::Report;
 
-use super::{Entry, Head, Line, Sheet, Standing, title};
 use crate::words::sentence;
+use super::{Entry, Head, Line, Sheet, Standing, title};
 
 /// It has no rows unless there were replies.
 pub fn streaming(report: &Report, step: &StepReport, class: &str) -> Sheet {
@@ -29,20 +30,15 @@ pub fn streaming(report: &Report, step: &StepReport, class: &str) -> Sheet {
         cells.extend([Entry::Figure(limit), headroom, used]);
         Some(Line { name: name.into(), is_total: metric == Some(Metric::E2el), cells })
     };
-    let own =
-        |metric: Metric, covers: &str| line(metric.short_name(), covers, figures.of(metric), Some(metric));
+    let metric_line = |metric: Metric| line(metric.short_name(), metric.covers(), figures.latency[metric], Some(metric));
     let has_reasoning =
-        figures.answer_ms != figures.ttft_ms || slo.is_some_and(|slo| slo.limit_on(Metric::Answer).is_some());
-    let rows = [
-        line("Cadence", "Each token after the first, as made", figures.server_tpot_ms, None),
-        own(Metric::Tpot, "Each token after the first, as it arrived"),
-        own(Metric::Itl, "Each gap between chunks"),
-        own(Metric::Stall, "The longest gap in a reply"),
-        own(Metric::Answer, "Request to the first token past reasoning").filter(|_| has_reasoning),
+        figures.latency.answer != figures.latency.ttft || slo.is_some_and(|slo| slo.limit_on(Metric::Answer).is_some());
+    let mut rows = vec![line("Cadence", "Each token after the first, as made", figures.server_tpot_ms, None)];
+rows.extend(Metric::ALL.iter().copied().filter(|metric| !metric.starts_at_send()).map(metric_line));
+rows.extend([metric_line(Metric::Answer).filter(|_| has_reasoning),
         line("Decode", "First token to last", figures.server_ms.get(DECODE).copied(), None),
         line("Inference", "Prefill and decode together", figures.server_ms.get(INFERENCE).copied(), None),
-        own(Metric::E2el, "Request to the end of the reply"),
-    ];
+        metric_line(Metric::E2el), ]);
     let mut columns = vec![Head::words("Figure"), Head::words("Covers"), Head::words("Timed by")];
     columns.extend(["p50", "p99", "Max", "Limit", "Headroom"].map(|name| Head::figures(name, "ms")));
     columns.push(Head::words("Limit used"));

@@ -1,18 +1,18 @@
 //! The answer of a run: as lines for the terminal, and as cards for a page.
 
 use loadline_shared::analysis::StepReport;
-use loadline_shared::analysis::diagnosis::Culprit;
+use loadline_shared::analysis::diagnosis::Bottleneck;
 use loadline_shared::base::format::{DASH, attainment, count, interval, milliseconds, number, per_second};
 use loadline_shared::plan::By;
-use loadline_shared::plan::slo::Metric;
+use loadline_shared::plan::metric::Metric;
 use loadline_shared::report::{CapacityReport, Report};
 use loadline_shared::verdict::Verdict;
 use serde::{Deserialize, Serialize};
 
+use super::{budget, caching, cold_start, evidence, load, load_by, overload, sentence, sizing, used_tokens};
 use super::disturbance::disturbances;
 use super::headline::{bad_ending, headline};
-use super::limit::{self, first_failure, misses, passes, stray_failures, with_verdict};
-use super::{budget, caching, cold_start, evidence, load, load_by, overload, sentence, sizing, used_tokens};
+use super::limit::{first_failure, misses, passes, self, stray_failures, with_verdict};
 
 const GIVES_WAY: &str = "Gives way first";
 
@@ -58,7 +58,7 @@ pub fn answer(report: &Report) -> Vec<(&'static str, String)> {
         report.diagnosis.as_ref().map(|found| ("Limit", format!("{}. {}", found.title, evidence(found)))),
     );
     lines.extend(overload(report).into_iter().chain(budget(report)).chain(cold_start(report)));
-    if let Some(step) = report.telling_step().map(|index| &report.steps[index]) {
+    if let Some(step) = report.analysis().key_step().map(|index| &report.steps[index]) {
         let at_load =
             |(label, text): (&'static str, String)| (label, format!("{text} (load: {})", load(step)));
         lines.extend(caching(report, &step.figures).into_iter().map(at_load));
@@ -107,7 +107,7 @@ fn slo_card(report: &Report) -> Card {
             )
         }
         None if !report.meta.sweep && !passed.is_empty() => {
-            let planned = report.judged_steps().count() + report.steps_not_run;
+            let planned = report.steps.judged().count() + report.steps_not_run;
             let tried = count(planned as u64, if limit::needs_step_names(report) { "step" } else { "load" });
             (
                 format!("{} of {tried}", passed.len()),
@@ -149,7 +149,7 @@ fn capacity_card(report: &Report) -> Card {
 }
 
 fn throughput_card(report: &Report) -> Card {
-    let Some((rps, step)) = report.busiest_step() else {
+    let Some((rps, step)) = report.steps.busiest() else {
         return card("Throughput", DASH, "", "Not measured.");
     };
     let is_highest = report.steps.iter().all(|other| other.figures.achieved_rps <= Some(rps));
@@ -161,18 +161,18 @@ fn throughput_card(report: &Report) -> Card {
 
 fn latency_card(report: &Report) -> Option<Card> {
     let tells = |step: &StepReport| step.shows_its_load() && step.figures.requests.ok > 0;
-    let (_, lightest) = report.steps_by_load().into_iter().find(|(_, step)| tells(step))?;
-    let median = |metric: Metric| milliseconds(lightest.figures.of(metric).map(|spread| spread.p50));
+    let (_, lightest) = report.steps.by_load().into_iter().find(|(_, step)| tells(step))?;
+    let median = |metric: Metric| milliseconds(lightest.figures.latency[metric].map(|spread| spread.p50));
     let detail = format!("TTFT {} and TPOT {}, each at p50.", median(Metric::Ttft), median(Metric::Tpot));
     Some(card("Latency at the lightest load", median(Metric::E2el), load(lightest), detail))
 }
 
 fn weakest_card(report: &Report) -> Card {
-    let (standings, diagnosis) = (report.standings(), report.diagnosis.as_ref());
+    let (standings, diagnosis) = (report.analysis().standings(), report.diagnosis.as_ref());
     let first = standings.first().filter(|first| first.gives_way());
     let aside = first.map(|first| limit::whose(report, first)).unwrap_or_default();
     match (diagnosis, first.and_then(|first| first.objective.metric())) {
-        (Some(found), Some(metric)) if found.cause == Culprit::Undecided => {
+        (Some(found), Some(metric)) if found.cause == Bottleneck::Undecided => {
             card(GIVES_WAY, metric.long_name(), aside, evidence(found))
         }
         (Some(found), _) => card(GIVES_WAY, &found.title, aside, evidence(found)),
@@ -215,7 +215,7 @@ fn capacity(report: &Report) -> String {
 }
 
 fn throughput(report: &Report) -> String {
-    report.busiest_step().map_or("not measured".into(), |(rps, step)| {
+    report.steps.busiest().map_or("not measured".into(), |(rps, step)| {
         format!("{}{} (load: {})", per_second(rps), tokens(step.figures.output_tps), load(step))
     })
 }

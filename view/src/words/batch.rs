@@ -16,7 +16,7 @@ pub(crate) fn row_name(report: &Report, row: &BatchRow) -> String {
     in_class(
         format!("{} at a batch of {}", row.engine, number(row.batch_size as f64)),
         &row.class,
-        report.is_mixed(),
+        report.steps.has_several_classes(),
     )
 }
 
@@ -64,7 +64,7 @@ pub(super) fn headline(report: &Report) -> Headline {
         None => String::new(),
     };
     let size =
-        in_class(format!("At a batch of {}", number(best.batch_size as f64)), &best.class, report.is_mixed());
+        in_class(format!("At a batch of {}", number(best.batch_size as f64)), &best.class, report.steps.has_several_classes());
     let lacking = report.batch.iter().find(|row| row.tps.is_none());
     let lacking = lacking.map(|row| format!(" There is no figure for {}.", row_name(report, row)));
     Headline {

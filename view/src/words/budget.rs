@@ -13,16 +13,10 @@ use loadline_shared::summary::server_metrics::ServerFigures;
 
 use super::{in_class, load, load_by, subject};
 
-/// Its evidence, and what would decide.
-pub fn evidence(diagnosis: &Diagnosis) -> String {
-    let more = diagnosis.to_decide.as_ref().map(|more| format!(" {more}")).unwrap_or_default();
-    format!("{}{more}", diagnosis.evidence)
-}
-
 /// One of a run's loads.
 pub fn level_in(report: &Report, value: f64) -> String {
     let by =
-        if report.judged_steps().any(|step| step.concurrency.is_some()) { By::Concurrency } else { By::Rate };
+        if report.steps.judged().any(|step| step.concurrency.is_some()) { By::Concurrency } else { By::Rate };
     if value.is_finite() { load_by(by, value) } else { "all at once".into() }
 }
 
@@ -38,7 +32,7 @@ pub fn budget(report: &Report) -> Vec<(&'static str, String)> {
             .widens_at
             .map(|at| format!("has a widening tail from {}, while still inside", level_in(report, at)));
         let both = breaks.into_iter().chain(widens).collect::<Vec<_>>().join(", and ");
-        ("Budget", format!("{} {both}", in_class(own.stage.clone(), &own.class, report.is_mixed())))
+        ("Budget", format!("{} {both}", in_class(own.stage.clone(), &own.class, report.steps.has_several_classes())))
     };
     moving.into_iter().map(line).collect()
 }
@@ -79,7 +73,7 @@ pub fn conditions(report: &Report, step: &StepReport, class: &str) -> Vec<(&'sta
     let start = if step.kind.is_open() { "falls due" } else { "is first written" };
     let streamed = if report.meta.streamed { "streamed" } else { "not streamed" };
     vec![
-        ("SLO", in_class(objectives.collect::<Vec<_>>().join(", "), class, report.is_mixed())),
+        ("SLO", in_class(objectives.collect::<Vec<_>>().join(", "), class, report.steps.has_several_classes())),
         (
             "Under",
             format!(

@@ -137,7 +137,7 @@ fn why_no_verdict(report: &Report, reason: NoVerdict<'_>) -> String {
             let is_empty =
                 |name: &&String| step.classes.get(*name).is_some_and(|own| own.requests.total() == 0);
             let what = match report.meta.slo.keys().find(is_empty) {
-                Some(class) if report.is_mixed() => format!("no request of the class {class} fell due"),
+                Some(class) if report.steps.has_several_classes() => format!("no request of the class {class} fell due"),
                 Some(_) => "no request fell due".into(),
                 None => "an objective could not be measured".into(),
             };
@@ -202,7 +202,7 @@ fn result(report: &Report) -> Headline {
         say(before, load(lowest), Tone::Fail, &format!("{blame}{comma}{and_capacity}"))
     } else if let Some((verb, rate)) = capacity {
         say(&format!("This server {verb} "), rate, Tone::Plain, "")
-    } else if let Some((rps, step)) = report.busiest_step().filter(|_| !report.meta.sweep) {
+    } else if let Some((rps, step)) = report.steps.busiest().filter(|_| !report.meta.sweep) {
         say("This server completed ", per_second(rps), Tone::Plain, &format!(" (load: {})", load(step)))
     } else {
         say("The run ended before it had an answer", "", Tone::Plain, "")

@@ -23,7 +23,7 @@ fn with_interval(by: By, load: Estimate) -> String {
 /// How the SLO load is led up to: `up to`, or more where nothing was seen to give way.
 pub(super) fn reach(report: &Report, found: &SloLoad) -> &'static str {
     let vouches = |step: &StepReport| step.has(Verdict::Pass) && step.level() <= found.load.value;
-    let is_spotless = report.judged_steps().filter(|step| step.figures.requests.total() > 0).all(vouches);
+    let is_spotless = report.steps.judged().filter(|step| step.figures.requests.total() > 0).all(vouches);
     match found.first_to_give_way() {
         Some(_) if found.confident => "up to",
         Some(_) => "up to roughly",
@@ -43,7 +43,7 @@ pub(super) fn has_only_lucky_passes(report: &Report) -> bool {
 
 /// The objective that gives way first, and how far the others hold.
 pub(super) fn objective_lines(report: &Report) -> Vec<(&'static str, String)> {
-    let (Some(found), standings) = (&report.slo_load, report.standings()) else { return Vec::new() };
+    let (Some(found), standings) = (&report.slo_load, report.analysis().standings()) else { return Vec::new() };
     let Some((first, others)) = found.first_to_give_way().and(standings.split_first()) else {
         return Vec::new();
     };
@@ -54,18 +54,18 @@ pub(super) fn objective_lines(report: &Report) -> Vec<(&'static str, String)> {
 
 /// `TTFT p99`, or `TTFT p99 in the class chat`.
 pub(super) fn whose(report: &Report, standing: &Standing<'_>) -> String {
-    in_class(subject(standing.objective), standing.class, report.is_mixed())
+    in_class(subject(standing.objective), standing.class, report.steps.has_several_classes())
 }
 
 /// The end of a headline that names the classes in which the SLO gives way, where a run has several.
 pub(super) fn blame(report: &Report) -> Option<String> {
     if report.slo_load.is_some() {
         return report
-            .weakest_class()
-            .filter(|_| report.is_mixed())
+            .analysis().weakest_class()
+            .filter(|_| report.steps.has_several_classes())
             .map(|name| format!("; the class {name} gives way first"));
     }
-    match report.first_failure().filter(|_| report.is_mixed())?.failing_classes().collect::<Vec<_>>()[..] {
+    match report.analysis().first_failure().filter(|_| report.steps.has_several_classes())?.failing_classes().collect::<Vec<_>>()[..] {
         [only] => Some(format!(", in the class {only}")),
         ref several @ [_, _] | ref several @ [_, _, _] => {
             Some(format!(", in the classes {}", several.join(", ")))
@@ -133,7 +133,7 @@ pub(super) fn places(report: &Report) -> (String, String) {
     let place = |verdict: Verdict| match with_verdict(report, verdict) {
         steps if !by_name => format!("at {}", loads(&steps)),
         steps if steps.len() > MOST_NAMED => {
-            format!("in {} of {}", steps.len(), count(report.judged_steps().count() as u64, "step"))
+            format!("in {} of {}", steps.len(), count(report.steps.judged().count() as u64, "step"))
         }
         steps => format!("in {}", steps.into_iter().map(step_with_load).collect::<Vec<_>>().join(", ")),
     };
@@ -143,7 +143,7 @@ pub(super) fn places(report: &Report) -> (String, String) {
 /// Where a run without an SLO load passes.
 pub(super) fn passes(report: &Report) -> String {
     let passed = with_verdict(report, Verdict::Pass);
-    match report.first_failure() {
+    match report.analysis().first_failure() {
         _ if has_only_lucky_passes(report) => {
             format!("at no load to rely on: the passes at {} look like luck", loads(&passed))
         }
@@ -156,7 +156,7 @@ pub(super) fn passes(report: &Report) -> String {
 
 /// Names the classes that have no objectives, in a run in which another class has some.
 pub(super) fn unjudged_classes(report: &Report) -> Option<String> {
-    let subject = match report.classes_without_slo().collect::<Vec<_>>()[..] {
+    let subject = match report.analysis().classes_without_slo().collect::<Vec<_>>()[..] {
         [] => return None,
         [only] => format!("the class {only} has"),
         ref names if names.len() <= MOST_NAMED => format!("the classes {} have", names.join(", ")),
@@ -171,12 +171,12 @@ pub(super) fn unjudged_classes(report: &Report) -> Option<String> {
 
 /// The lowest load that fails, and the objectives that it misses.
 pub(super) fn first_failure(report: &Report) -> Option<String> {
-    let step = report.first_failure()?;
+    let step = report.analysis().first_failure()?;
     Some(format!("at {}: {}", load(step), misses(step).join("; ")))
 }
 
 pub(super) fn stray_failures(report: &Report) -> Option<String> {
-    let stray = report.stray_failures();
+    let stray = report.analysis().stray_failures();
     (!stray.is_empty()).then(|| format!("at {}, though higher loads pass", loads(&stray)))
 }
 

@@ -1,15 +1,15 @@
 //! Overload, outages and retries in words.
 
-use loadline_shared::analysis::overload::{Burst, Outage, OutageKind, Policy, Recovery};
 use loadline_shared::analysis::{Figures, StepReport};
+use loadline_shared::analysis::overload::{Burst, Outage, OutageKind, Policy, Recovery};
 use loadline_shared::base::format::{clock, count, milliseconds, number, percent};
 use loadline_shared::log::event::Status;
-use loadline_shared::plan::slo::Metric;
+use loadline_shared::plan::metric::Metric;
 use loadline_shared::report::Report;
 use loadline_shared::verdict::Verdict;
 
-use super::disturbance::disturbances;
 use super::load;
+use super::disturbance::disturbances;
 
 /// A flapping server has more outages than an answer has room for.
 const MOST_OUTAGES: usize = 3;
@@ -22,7 +22,7 @@ pub(super) fn seconds(value: f64) -> String {
 pub fn overload(report: &Report) -> Vec<(&'static str, String)> {
     let mut lines: Vec<(&'static str, String)> = Vec::new();
     lines.extend(report.burst.map(|burst| ("Recovery", recovery(report, burst))));
-    if let Some(step) = report.overloaded_step() {
+    if let Some(step) = report.steps.most_overloaded() {
         lines.push(("Overload", format!("at {}, {}", load(step), policy(step))));
         let starved = &step.pressure.starved;
         let unfair = format!(
@@ -44,7 +44,7 @@ pub fn overload(report: &Report) -> Vec<(&'static str, String)> {
     let attempts = report.attempts;
     lines.extend(attempts.amplification.filter(|_| attempts.retries > 0).map(|each| {
         let worst =
-            report.sound_steps().filter_map(|step| Some((step.figures.attempts.amplification?, step)));
+            report.steps.sound().filter_map(|step| Some((step.figures.attempts.amplification?, step)));
         let worst = worst
             .max_by(|a, b| a.0.total_cmp(&b.0))
             .filter(|worst| number(worst.0) != number(each) && worst.0 > each);

@@ -171,7 +171,7 @@ pub fn run_facts(plan: &Plan, summary: &Summary, report: &Report) -> Vec<(&'stat
             if plan.target.retry_jitter { "with" } else { "without" }
         )
     });
-    let lag = report.judged_steps().filter_map(|step| step.figures.lag_ms?.p99).reduce(f64::max);
+    let lag = report.steps.judged().filter_map(|step| step.figures.lag_ms?.p99).reduce(f64::max);
     let generator = [
         Some(format!("loadline {}", meta.version)),
         plan.distributed.then(|| count(report.tasks.len() as u64, "task")),

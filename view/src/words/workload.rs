@@ -93,7 +93,7 @@ pub fn caching(report: &Report, figures: &Figures) -> Vec<(&'static str, String)
         figures.by_turn.iter().map(|turn| figure(turn.latencies.ttft_ms.map(|ttft| ttft.p50))).collect();
     let lines = [
         is_telling.then(|| ("Cache", observed + &best.unwrap_or_default())),
-        (!medians.is_empty() && figures.ttft_ms.is_some())
+        (!medians.is_empty() && figures.latency.ttft.is_some())
             .then(|| ("By turn", format!("TTFT p50 {} ms", medians.join(" / ")))),
     ];
     lines.into_iter().flatten().collect()

@@ -50,7 +50,7 @@ pub fn Detail(judging: Judging) -> impl IntoView {
     let neighbour = move |label: &'static str, by: isize| {
         let next = move || {
             let order: Vec<usize> =
-                report.read().steps_by_load().into_iter().map(|(index, _)| index).collect();
+                report.read().steps.by_load().into_iter().map(|(index, _)| index).collect();
             order
                 .get(order.iter().position(|&index| Some(index) == step.get())?.checked_add_signed(by)?)
                 .copied()

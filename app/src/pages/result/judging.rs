@@ -81,7 +81,7 @@ impl Judging {
         let slo = slo_in_address();
         let (plan, report) =
             (slo.applied_to(&run.read_value().plan), run.read_value().report_under(Some(&slo)));
-        let class = class_in_address(&plan).or(report.weakest_class().map(Into::into));
+        let class = class_in_address(&plan).or(report.analysis().weakest_class().map(Into::into));
         let class = class.or(plan.classes.first().map(|class| class.name.clone())).unwrap_or_default();
         let (report, chosen_step) = (RwSignal::new(report), RwSignal::new(step_in_address()));
         let judging = Self {
@@ -94,7 +94,7 @@ impl Judging {
             report,
             step: Memo::new(move |_| {
                 let report = report.read();
-                chosen_step.get().filter(|&step| step < report.steps.len()).or_else(|| report.telling_step())
+                chosen_step.get().filter(|&step| step < report.steps.len()).or_else(|| report.analysis().key_step())
             }),
             problem,
             chosen_step,

@@ -4,7 +4,7 @@ use loadline_shared::base::format::{count, number};
 use loadline_shared::base::text::{Invalid, excerpt};
 use loadline_shared::load::workload::{Outline, ReplyLength, RowTurn};
 use loadline_shared::log::briefing::Briefing;
-use loadline_shared::log::warning::Warning;
+use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::{Class, MAX_TURNS, Plan, file_name};
 use loadline_wire::prompt::{self, Prompt};
 use serde_json::Value;
@@ -191,7 +191,7 @@ fn describe(outline: &Outline) -> String {
 
 /// A warning if the file looks sorted by length. Each step starts at the top of the file, so a longer step would get
 /// different lengths.
-fn sorted(path: &str, outline: &Outline) -> Option<Warning> {
+fn sorted(path: &str, outline: &Outline) -> Option<WarningText> {
     const MIN_ROWS_COMPARED: usize = 50;
     let top = outline.get(..outline.len() / 10).filter(|top| top.len() >= MIN_ROWS_COMPARED)?;
     let (top, all) = (mean_input(top).round(), mean_input(outline).round());
@@ -202,5 +202,5 @@ fn sorted(path: &str, outline: &Outline) -> Option<Warning> {
         number(all)
     );
     let remedy = "Each step starts at its top, so use --shuffle to give them all the same mix.";
-    (top > all * 2.0 || top < all / 2.0).then(|| Warning::new("file_sorted", &seen, remedy))
+    (top > all * 2.0 || top < all / 2.0).then(|| WarningText::new("file_sorted", &seen, remedy))
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use loadline_shared::base::format::number;
 use loadline_shared::base::text::excerpt;
 use loadline_shared::log::briefing::Briefing;
-use loadline_shared::log::warning::Warning;
+use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::file_name;
 use serde_json::Value;
 
@@ -67,12 +67,12 @@ impl Notes {
         briefing.warnings.extend(self.done.iter().map(|&(what, first, count)| {
             let often =
                 if count == 1 { "at".into() } else { format!("{} times, first at", number(count as f64)) };
-            Warning::new("file_rows", &format!("{name}: {what} ({often} {first})."), REMEDY)
+            WarningText::new("file_rows", &format!("{name}: {what} ({often} {first})."), REMEDY)
         }));
         let unused = self.unused_in_words();
         briefing
             .warnings
-            .extend(unused.map(|words| Warning::new("unused_fields", &format!("{name}: {words}."), REMEDY)));
+            .extend(unused.map(|words| WarningText::new("unused_fields", &format!("{name}: {words}."), REMEDY)));
     }
 
     fn unused_in_words(&self) -> Option<String> {

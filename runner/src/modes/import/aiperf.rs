@@ -8,7 +8,7 @@ use loadline_shared::base::text::Invalid;
 use loadline_shared::log::import::Given;
 use loadline_shared::log::outcomes::Requests;
 use loadline_shared::log::record::{Outcome, Record};
-use loadline_shared::log::warning::Warning;
+use loadline_shared::log::warning::WarningText;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -154,17 +154,17 @@ pub fn read_records(text: &str) -> Result<Vec<ImportedStep>, Invalid> {
         ImportedStep::new(Tool::Aiperf, date(origin_ns as f64 / 1e9)?, Measured::Requests(records));
     benchmark.has_delays = true;
     benchmark.warnings = vec![
-        Warning::new(
+        WarningText::new(
             "converted",
             "Throughput runs from the first send to the last end, and tokens are the server’s count, so both may differ from AIPerf’s own.",
             "It takes the whole phase, and counts with its own tokenizer. Its E2EL, kept here, ends at the last token.",
         ),
-        Warning::new(
+        WarningText::new(
             "cut_short",
             "AIPerf keeps no record of a request that it cancels when its grace period ends.",
             "If the server was overloaded, the slowest requests may be missing.",
         ),
-        Warning::new(
+        WarningText::new(
             "no_load",
             "The file does not say what the load or the model was.",
             "Import profile_export_aiperf.json together with it.",

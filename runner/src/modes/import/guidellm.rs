@@ -8,7 +8,7 @@ use loadline_shared::log::import::Given;
 use loadline_shared::log::outcomes::Requests;
 use loadline_shared::log::record::{Outcome, Record};
 use loadline_shared::log::step::StepKind;
-use loadline_shared::log::warning::Warning;
+use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::arrival::Arrival;
 use loadline_shared::plan::endpoint::Endpoint;
 use serde::Deserialize;
@@ -200,7 +200,7 @@ fn convert(benchmark: &Benchmark, is_sweep: bool) -> Result<ImportedStep, Invali
         }
         _ => {}
     }
-    imported.warnings.push(Warning::new(
+    imported.warnings.push(WarningText::new(
         "converted",
         "GuideLLM keeps no gaps between chunks, so itl and stall are null. TPOT is its inter_token_latency_ms.",
         "Its time_per_output_token_ms includes the first token, and its percentiles are not interpolated, so those differ from these.",
@@ -211,7 +211,7 @@ fn convert(benchmark: &Benchmark, is_sweep: bool) -> Result<ImportedStep, Invali
         );
     } else if !requests.incomplete.is_empty() {
         let seen = "GuideLLM cancelled the requests that were in flight when a step’s time was up.";
-        imported.warnings.push(Warning::new(
+        imported.warnings.push(WarningText::new(
             "cut_short",
             seen,
             "Those tend to be the slowest, so the tails may read low.",

@@ -8,7 +8,7 @@ use loadline_shared::base::units::{Span, Time};
 use loadline_shared::log::import::Given;
 use loadline_shared::log::record::{ErrorKind, Failure, Outcome, Record};
 use loadline_shared::log::step::StepKind;
-use loadline_shared::log::warning::Warning;
+use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::arrival::Arrival;
 use loadline_shared::plan::endpoint::{Address, Api};
 
@@ -62,7 +62,7 @@ pub struct ImportedStep {
     /// Whether the file says when each request was due, as well as when it was sent.
     pub has_delays: bool,
     pub was_cancelled: bool,
-    pub warnings: Vec<Warning>,
+    pub warnings: Vec<WarningText>,
 }
 
 impl ImportedStep {
@@ -136,7 +136,7 @@ impl ImportedStep {
     /// Adds the warning that the file has no single requests. `remedy` says how to get them.
     pub fn warn_of_missing_requests(&mut self, remedy: &str) {
         let seen = "The file has the tool’s own figures and not every request, so they stand unconverted, and there is no verdict, goodput or interval.";
-        self.warnings.push(Warning::new("no_requests", seen, remedy));
+        self.warnings.push(WarningText::new("no_requests", seen, remedy));
     }
 }
 

@@ -9,7 +9,7 @@ use loadline_shared::base::text::Invalid;
 use loadline_shared::log::import::Given;
 use loadline_shared::log::outcomes::Requests;
 use loadline_shared::log::record::Record;
-use loadline_shared::log::warning::Warning;
+use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::endpoint::Api;
 use serde::Deserialize;
 use serde_json::Value;
@@ -78,7 +78,7 @@ fn convert(saved: &Saved, keys: &BTreeMap<String, Box<RawValue>>) -> Result<Impo
     }
     if has_requests {
         benchmark.has_delays = benchmark.max_concurrency.is_some() && saved.queue_times.is_some();
-        benchmark.warnings.push(Warning::new(
+        benchmark.warnings.push(WarningText::new(
             "converted",
             "TPOT ends at the last token and throughput starts at the first send, so both may differ from vLLM’s own.",
             "It may count a closing chunk as a token’s gap, and it counts the wait for the first arrival.",

@@ -2,111 +2,77 @@
 
 use std::time::Duration;
 
-use super::strain::{Reply, Strain, mean, ms};
-use super::{Culprit, Finding};
 use crate::base::stats::average;
 use crate::base::units::to_ms;
-use crate::plan::slo::Metric;
+use crate::plan::metric::Metric;
+use super::evidence::{DecodeCause, Evidence, Pauses};
+use super::strain::{Reply, Strain, mean};
 
-/// Below this many times its unloaded TPOT, a pass has not slowed.
-const SLOWED: f64 = 1.1;
-/// Tokens that arrive this many times slower than the server made them were held up on the way.
-const HELD_UP: f64 = 1.5;
-/// A pause is this many usual gaps long.
-const PAUSE: f64 = 3.0;
-/// Pauses are put down to prefill if they last from half of one to this many.
-const MOST_PREFILLS: f64 = 6.0;
+/// Decoding has not slowed while the usual TPOT is within this many times the unloaded one.
+const UNSLOWED_FACTOR: f64 = 1.1;
+/// Nor has it slowed while the usual TPOT has risen by less than one part in this many of the mean's rise.
+const UNSLOWED_PARTS: f64 = 3.0;
+/// Tokens were held up on the way if they arrive this many times slower than the server made them.
+const HELD_UP_FACTOR: f64 = 1.5;
+/// A gap counts as a pause from this many times the median gap.
+const PAUSE_IN_GAPS: f64 = 3.0;
+/// Pauses are put down to prefill if they last from half of one prefill to this many.
+const MAX_PREFILLS_IN_A_PAUSE: f64 = 6.0;
 
-fn tpot(replies: &[&Reply<'_>]) -> f64 {
-    average(replies.iter().filter_map(|own| own.row.sample().tpot.map(to_ms))).unwrap_or(0.0)
-}
-
-pub fn explain(strain: &Strain<'_>, slow: &[&Reply<'_>], limit: Option<(Metric, Duration)>) -> Finding {
-    let (tpot, idle) = (tpot(slow), strain.idle_tpot.unwrap_or(0.0));
-    let seen = format!(
-        "TPOT averages {}{}, against {} {}",
-        ms(tpot),
-        strain.whose(slow),
-        ms(idle),
-        strain.baseline()
-    );
-    let is_slow_anyway = limit.is_some_and(|(metric, limit)| match metric {
-        Metric::Tpot | Metric::Itl | Metric::Stall => idle > to_ms(limit),
-        _ => {
-            mean(slow, |own| own.row.sample().get(metric).map_or(0.0, to_ms))
-                - strain.added_in_decode(slow)
-                - strain.added_before_decode(slow)
-                > to_ms(limit)
-        }
+/// Explains the decoding of the `slow` replies. `limit` is the objective's that they miss, if there is one.
+pub fn explain(strain: &Strain<'_>, slow: &[&Reply<'_>], limit: Option<(Metric, Duration)>) -> Evidence {
+    let unloaded_tpot = strain.unloaded_tpot_ms.unwrap_or(0.0);
+    let slow_decode = |cause| Evidence::SlowDecode { slowdown: strain.slowdown(slow, mean_tpot_ms(slow), unloaded_tpot), cause };
+    let (added_ms, added_before_ms) = (strain.added_in_decode(slow), strain.added_before_decode(slow));
+    let misses_unloaded = limit.is_some_and(|(metric, limit)| {
+        let latency = || mean(slow, |reply| reply.row.sample().latency[metric].map_or(0.0, to_ms));
+        let unloaded = if metric.starts_at_send() { latency() - added_ms - added_before_ms } else { unloaded_tpot };
+        unloaded > to_ms(limit)
     });
-    let is_of_gaps = matches!(limit, Some((Metric::Itl | Metric::Stall, _)));
-    let cadences =
-        strain.figures.server_tpot_ms.zip(strain.figures.tpot_ms).map(|(made, came)| (made.mean, came.mean));
-    if let Some(finding) = strain.buffering().filter(|_| is_of_gaps) {
-        finding
-    } else if let Some((made, came)) = cadences.filter(|(made, came)| *came >= made * HELD_UP) {
-        Finding::new(
-            Culprit::Buffering,
-            format!("the server made a token every {}, and one arrived every {}", ms(made), ms(came)),
-        )
-    } else if let Some(why) = interrupted_by_prefill(strain, slow) {
-        strain.or_kv_pressure(Finding::new(Culprit::Prefill, format!("{seen}; {why}")))
-    } else if let Some((stall, gap)) = pauses(strain, slow) {
-        strain.or_kv_pressure(Finding::undecided(
-            format!("streams pause for {}{}, while the usual gap stays at {}", ms(stall), strain.whose(slow), ms(gap)),
-            "The engine’s metrics, through --metrics-url, would show preemptions; a run from beside it would rule out the network.",
-        ))
-    } else if is_slow_anyway {
-        let evidence = if strain.is_anchored {
-            format!("{seen}: decode is too slow for the limit at any load")
-        } else {
-            seen
-        };
-        Finding { title: "Decode speed".into(), ..Finding::new(Culprit::Decode, evidence) }
+    let limits_gaps = matches!(limit, Some((Metric::Itl | Metric::Stall, _)));
+    let tpots = strain.figures.server_tpot_ms.zip(strain.figures.latency.tpot);
+    if let Some(evidence) = strain.buffering().filter(|_| limits_gaps) {
+        evidence
+    } else if let Some((made, arrived)) = tpots.filter(|(made, arrived)| arrived.mean >= made.mean * HELD_UP_FACTOR) {
+        Evidence::HeldUp { made_ms: made.mean, arrived_ms: arrived.mean }
+    } else if let Some((pauses, prefill_ms)) = prefill_pauses(strain, slow) {
+        strain.with_kv_pressure(slow_decode(DecodeCause::PrefillPauses { pauses, prefill_ms }))
+    } else if let Some(pauses) = pauses(strain, slow) {
+        strain.with_kv_pressure(Evidence::Pauses { pauses, over_limit: strain.count_unless_all(slow) })
+    } else if misses_unloaded {
+        slow_decode(DecodeCause::AtAnyLoad)
     } else {
-        let first = format!("; the first token is {} later", ms(strain.added_before_decode(slow).max(0.0)));
-        strain.or_kv_pressure(Finding::new(
-            Culprit::Decode,
-            format!("{seen}, which adds {} to a reply{first}", ms(strain.added_in_decode(slow))),
-        ))
+        let first_token_added_ms = added_before_ms.max(0.0);
+        strain.with_kv_pressure(slow_decode(DecodeCause::Load { added_ms, first_token_added_ms }))
     }
 }
 
-/// The replies' longest gap and the usual one, if the time goes in pauses and not in slower passes.
-fn pauses(strain: &Strain<'_>, replies: &[&Reply<'_>]) -> Option<(f64, f64)> {
-    let (gaps, idle) = (strain.figures.itl_ms?, strain.idle_tpot?);
-    let stall = mean(replies, |own| own.row.sample().stall.map_or(0.0, to_ms));
-    // A chunk may hold several tokens.
-    let usual_tpot = gaps.p50 * strain.figures.tpot_ms?.mean / gaps.mean;
-    let is_as_fast = usual_tpot <= (idle * SLOWED).max(idle + (tpot(replies) - idle) / 3.0);
-    (is_as_fast && stall >= gaps.p50 * PAUSE).then_some((stall, gaps.p50))
+fn mean_tpot_ms(replies: &[&Reply<'_>]) -> f64 {
+    average(replies.iter().filter_map(|reply| reply.row.sample().latency.tpot.map(to_ms))).unwrap_or(0.0)
 }
 
-/// Says so if streams pause for about as long as the prefill of some class takes.
-pub fn interrupted_by_prefill(strain: &Strain<'_>, replies: &[&Reply<'_>]) -> Option<String> {
-    let (stall, gap) = pauses(strain, replies)?;
-    let own = mean(&strain.all(), |own| own.idle);
-    let of_classes = strain
-        .summary
-        .course
-        .firsts
-        .values()
-        .filter(|_| strain.report.is_mixed())
-        .filter_map(|first| first.ttft.map(to_ms));
-    let prefill = [own].into_iter().chain(of_classes).find(|&prefill| {
-        prefill >= gap * PAUSE && (prefill / 2.0..prefill * MOST_PREFILLS).contains(&stall)
+/// The pauses of the replies, if their extra time goes into pauses and not into slower decode steps.
+fn pauses(strain: &Strain<'_>, replies: &[&Reply<'_>]) -> Option<Pauses> {
+    let (gaps, unloaded) = (strain.figures.latency.itl?, strain.unloaded_tpot_ms?);
+    let stall_ms = mean(replies, |reply| reply.row.sample().latency.stall.map_or(0.0, to_ms));
+    // A chunk may hold several tokens, so the median gap is scaled to one token.
+    let usual_tpot = gaps.p50 * strain.figures.latency.tpot?.mean / gaps.mean;
+    let allowed = (unloaded * UNSLOWED_FACTOR).max(unloaded + (mean_tpot_ms(replies) - unloaded) / UNSLOWED_PARTS);
+    (usual_tpot <= allowed && stall_ms >= gaps.p50 * PAUSE_IN_GAPS).then_some(Pauses { stall_ms, usual_gap_ms: gaps.p50 })
+}
+
+/// The pauses of the replies and the prefill time of some class, in milliseconds, if the two are about as long.
+pub fn prefill_pauses(strain: &Strain<'_>, replies: &[&Reply<'_>]) -> Option<(Pauses, f64)> {
+    let pauses = pauses(strain, replies)?;
+    let of_this_class = mean(&strain.all(), |reply| reply.unloaded_ms);
+    let first_requests = strain.summary.course.firsts.values().filter(|_| strain.step.classes.len() > 1);
+    let of_each_class = first_requests.filter_map(|first| first.ttft.map(to_ms));
+    let prefill_ms = [of_this_class].into_iter().chain(of_each_class).find(|&prefill| {
+        prefill >= pauses.usual_gap_ms * PAUSE_IN_GAPS
+            && (prefill / 2.0..prefill * MAX_PREFILLS_IN_A_PAUSE).contains(&pauses.stall_ms)
     })?;
-    // A stream that is alone pauses for no other's prompt.
-    let alone = strain
-        .lighter
-        .and_then(|lighter| lighter.classes[strain.class].stall_ms)
-        .filter(|_| strain.report.meta.sweep);
-    alone.is_none_or(|alone| alone.mean < stall / 2.0).then(|| {
-        format!(
-            "the usual gap stays at {}, but streams pause for {}, and a prompt takes {} to prefill",
-            ms(gap),
-            ms(stall),
-            ms(prefill)
-        )
-    })
+    // In a sweep's lightest step a stream is alone, so a pause there cannot come from another request's prompt.
+    let alone = strain.lighter.filter(|_| strain.summary.setup.is_sweep);
+    let stall_alone = alone.and_then(|step| step.classes[strain.class].latency.stall);
+    stall_alone.is_none_or(|alone| alone.mean < pauses.stall_ms / 2.0).then_some((pauses, prefill_ms))
 }

@@ -1,231 +1,209 @@
-//! One class in one step, set against the same server unloaded.
+//! One class in one step, compared with the same server unloaded.
 
 use std::time::Duration;
 
-use super::unloaded::Unloaded;
-use super::{Culprit, Finding};
-use crate::analysis::overload::Policy;
-use crate::analysis::{Figures, StepReport};
-use crate::base::format::{count, milliseconds, percent};
+use crate::analysis::{Analysis, Figures, StepReport};
+use crate::analysis::overload::{Outage, Policy};
 use crate::base::stats::average;
 use crate::base::units::to_ms;
-use crate::plan::slo::Metric;
+use crate::plan::metric::Metric;
 use crate::plan::stage::EXECUTION;
-use crate::report::Report;
 use crate::summary::{ClassSummary, Fate, Row, Summary};
 use crate::verdict::Judge;
+use super::evidence::{CommonHeader, Evidence, FAILING_SHARE, Slowdown};
+use super::unloaded::Unloaded;
 
-/// Fewer replies than this show no strain.
-pub const FEWEST: usize = 5;
-/// A step is strained when replies take this much longer than unloaded, or this share of attempts fails.
-const SLOWER: f64 = 0.5;
-pub const FAILING: f64 = 0.01;
-const MOSTLY: f64 = 0.5;
-/// A header marks the slow replies if this share of them have it, and it is this much rarer among all.
-const NEARLY_ALL: f64 = 0.9;
-const RARER: f64 = 0.67;
-/// The cache is under pressure from this mean use, or this many preemptions for each request.
+/// Fewer replies than this cannot show strain.
+pub const MIN_REPLIES: usize = 5;
+/// A step is strained when its replies take this share longer than on the idle server.
+const STRAINED_SLOWDOWN: f64 = 0.5;
+/// Buffering is the cause only if this share of the streams show it, and this share of TTFT is unexplained.
+const MIN_BUFFERING_SHARE: f64 = 0.5;
+/// A header's value marks the slow replies only if this share of them have it.
+const MIN_HEADER_SHARE: f64 = 0.9;
+/// Among all replies, the share with that value must be at most this many times its share among the slow ones.
+const MAX_HEADER_RATIO: f64 = 0.67;
+/// The KV cache is under pressure from this mean use.
 const FULL_CACHE: f64 = 0.9;
-const PREEMPTED: f64 = 0.01;
+/// The KV cache is also under pressure from this many preemptions for each request.
+const PREEMPTIONS_PER_REQUEST: f64 = 0.01;
 
-/// A success. Times are in milliseconds.
+/// A successful request.
 #[derive(Debug, Clone, Copy)]
 pub struct Reply<'a> {
     pub row: Row<'a>,
-    /// The wait before sending, where that is judged.
-    pub delay: f64,
-    /// To its first output, or without a stream to its end; and what that takes unloaded, for such a prompt.
-    pub first: f64,
-    pub idle: f64,
+    /// The wait before sending, where a verdict counts it.
+    pub delay_ms: f64,
+    /// The time from sending to the first token, or without a stream to the end of the reply.
+    pub first_output_ms: f64,
+    /// The time to the first output on the idle server, for a prompt of this length.
+    pub unloaded_ms: f64,
 }
 
+impl Reply<'_> {
+    /// The time that the load has added to the first output, at the server.
+    pub fn added_ms(&self) -> f64 {
+        self.first_output_ms - self.unloaded_ms
+    }
+
+    /// The number of tokens after the first, or zero if the reply has no TPOT.
+    fn later_tokens(&self) -> f64 {
+        let sample = self.row.sample();
+        sample.latency.tpot.and(sample.output_tokens).map_or(0.0, |tokens| f64::from(tokens) - 1.0)
+    }
+}
+
+/// The mean of a figure over `replies`, or zero if there are none.
+pub fn mean<'a>(replies: &[&Reply<'a>], figure: impl Fn(&Reply<'a>) -> f64) -> f64 {
+    average(replies.iter().copied().map(figure)).unwrap_or(0.0)
+}
+
+/// What the load of one step does to one class.
 pub struct Strain<'a> {
     pub summary: &'a Summary,
-    pub report: &'a Report,
+    pub outages: &'a [Outage],
+    /// The index of the step.
     pub index: usize,
     pub class: &'a str,
     pub step: &'a StepReport,
+    /// The figures of the class in the step.
     pub figures: &'a Figures,
+    /// The requests of the class in the step.
     pub measured: &'a ClassSummary,
-    /// The lightest other step.
+    /// The lightest step that has a lower load.
     pub lighter: Option<&'a StepReport>,
-    /// Some request was seen alone on the server. If not, what is called idle may be under load too.
+    /// Whether some request had the server to itself. If not, the unloaded figures may be under load too.
     pub is_anchored: bool,
     pub replies: Vec<Reply<'a>>,
-    pub idle_tpot: Option<f64>,
-}
-
-pub fn ms(value: f64) -> String {
-    milliseconds(Some(value))
-}
-
-pub fn mean(replies: &[&Reply<'_>], of: impl Fn(&Reply<'_>) -> f64) -> f64 {
-    average(replies.iter().copied().map(of)).unwrap_or(0.0)
+    pub unloaded_tpot_ms: Option<f64>,
 }
 
 impl<'a> Strain<'a> {
-    pub fn new(summary: &'a Summary, report: &'a Report, index: usize, class: &'a str) -> Self {
-        let (step, measured) = (&report.steps[index], &summary.steps[index].classes[class]);
+    pub fn new(summary: &'a Summary, analysis: Analysis<'a>, index: usize, class: &'a str) -> Self {
+        let (step, measured) = (&analysis.steps[index], &summary.steps[index].classes[class]);
         let (figures, judge) = (&step.classes[class], Judge::new(step.kind));
-        let rows = measured.requests.rows().filter(|row| row.fate() == Fate::Ok);
+        let successes = measured.requests.rows().filter(|row| row.fate() == Fate::Ok);
         let reply = |row: Row<'a>| {
             let sample = row.sample();
-            let delay = to_ms(judge.added_delay(&sample));
-            Some(Reply { row, delay, first: to_ms(sample.first_output()?), idle: 0.0 })
+            let delay_ms = to_ms(judge.added_delay(&sample));
+            Some(Reply { row, delay_ms, first_output_ms: to_ms(sample.first_output()?), unloaded_ms: 0.0 })
         };
-        let mut replies: Vec<Reply<'_>> = rows.filter_map(reply).collect();
-        let unloaded = Unloaded::new(summary, report, index, class);
+        let mut replies: Vec<Reply<'_>> = successes.filter_map(reply).collect();
+
+        let unloaded = Unloaded::new(summary, analysis.steps, index, class);
         let slices = figures.by_input_tokens.iter().map(|slice| slice.low..=slice.high);
         for lengths in slices.chain(figures.by_input_tokens.is_empty().then_some(0..=u32::MAX)) {
-            let is_its = |reply: &Reply<'_>| lengths.contains(&reply.row.sample().input_tokens.unwrap_or(0));
-            let own = || replies.iter().filter(|reply| is_its(reply)).map(|reply| reply.first).collect();
-            let idle = unloaded.first_output(&lengths, own).unwrap_or(0.0);
-            replies.iter_mut().filter(|reply| is_its(reply)).for_each(|reply| reply.idle = idle);
+            let is_in_slice = |reply: &Reply<'_>| lengths.contains(&reply.row.sample().input_tokens.unwrap_or(0));
+            let loaded = || replies.iter().filter(|reply| is_in_slice(reply)).map(|reply| reply.first_output_ms).collect();
+            let unloaded_ms = unloaded.first_output(&lengths, loaded).unwrap_or(0.0);
+            replies.iter_mut().filter(|reply| is_in_slice(reply)).for_each(|reply| reply.unloaded_ms = unloaded_ms);
         }
-        let idle_tpot =
-            unloaded.tpot(|| replies.iter().filter_map(|reply| reply.row.sample().tpot.map(to_ms)).collect());
-        let (lighter, is_anchored) = (unloaded.step.map(|nth| &report.steps[nth]), unloaded.is_anchored());
+        let loaded_tpots = || replies.iter().filter_map(|reply| reply.row.sample().latency.tpot.map(to_ms)).collect();
         Self {
             summary,
-            report,
+            outages: analysis.outages,
             index,
             class,
             step,
             figures,
             measured,
-            lighter,
-            is_anchored,
+            lighter: unloaded.step.map(|lighter| &analysis.steps[lighter]),
+            is_anchored: unloaded.is_anchored(),
+            unloaded_tpot_ms: unloaded.tpot(loaded_tpots),
             replies,
-            idle_tpot,
         }
     }
 
     pub fn is_streamed(&self) -> bool {
-        self.figures.ttft_ms.is_some()
+        self.figures.latency.ttft.is_some()
     }
 
-    pub fn is_piling_up(&self) -> bool {
+    pub fn is_queue_growing(&self) -> bool {
         self.step.pressure.policy == Some(Policy::Queues)
-    }
-
-    /// How the figures that the step is set against are called.
-    pub fn baseline(&self) -> &'static str {
-        if self.is_anchored { "unloaded" } else { "at best" }
     }
 
     pub fn all(&self) -> Vec<&Reply<'a>> {
         self.replies.iter().collect()
     }
 
-    /// The replies that are over `limit`, or else all.
-    pub fn slow(&self, limit: Option<(Metric, Duration)>) -> Vec<&Reply<'a>> {
+    /// The replies that are over `limit`. If there is no limit or none is over it, all the replies.
+    pub fn over_limit(&self, limit: Option<(Metric, Duration)>) -> Vec<&Reply<'a>> {
+        let judge = Judge::new(self.step.kind);
         let is_over = |reply: &&Reply<'_>| {
-            limit.is_some_and(|(metric, limit)| {
-                let metric = if metric == Metric::Itl { Metric::Stall } else { metric };
-                Judge::new(self.step.kind).value(&reply.row.sample(), metric) > Some(limit)
-            })
+            limit.is_some_and(|(metric, limit)| judge.value(&reply.row.sample(), metric.per_request()) > Some(limit))
         };
         let over: Vec<&Reply<'_>> = self.replies.iter().filter(is_over).collect();
         if over.is_empty() { self.all() } else { over }
     }
 
-    /// Says which replies a finding is about, unless it is all of them.
-    pub fn whose(&self, replies: &[&Reply<'_>]) -> String {
-        match replies.len() == self.replies.len() {
-            true => String::new(),
-            false => format!(" in the {} over the limit", count(replies.len() as u64, "request")),
-        }
+    pub fn count_unless_all(&self, replies: &[&Reply<'_>]) -> Option<u64> {
+        (replies.len() != self.replies.len()).then_some(replies.len() as u64)
     }
 
-    /// Says so if nearly all of `slow` have one value of a recorded header, which most other replies lack.
-    pub fn common_header(&self, slow: &[&Reply<'_>]) -> Option<String> {
-        self.figures.by_header.iter().filter(|_| slow.len() >= FEWEST).find_map(|(name, splits)| {
+    pub fn slowdown(&self, replies: &[&Reply<'_>], mean_ms: f64, unloaded_ms: f64) -> Slowdown {
+        Slowdown { mean_ms, unloaded_ms, over_limit: self.count_unless_all(replies), is_anchored: self.is_anchored }
+    }
+
+    pub fn common_header(&self, slow: &[&Reply<'_>]) -> Option<CommonHeader> {
+        self.figures.by_header.iter().filter(|_| slow.len() >= MIN_REPLIES).find_map(|(name, splits)| {
             let values: Vec<Option<&str>> = self.measured.requests.header(name).collect();
             let value = values[slow[slow.len() / 2].row.nth]?;
-            let theirs = mean(slow, |reply| f64::from(u8::from(values[reply.row.nth] == Some(value))));
-            let all = splits.iter().find(|split| split.value.as_deref() == Some(value))?.requests.ok as f64
-                / self.replies.len() as f64;
-            (theirs >= NEARLY_ALL && all <= theirs * RARER).then(|| {
-                format!(
-                    ". Of those, {} have {name}: {value}, against {} of all replies",
-                    percent(theirs),
-                    percent(all)
-                )
-            })
+            let share_of_slow = mean(slow, |reply| f64::from(values[reply.row.nth] == Some(value)));
+            let split = splits.iter().find(|split| split.value.as_deref() == Some(value))?;
+            let share_of_all = split.requests.ok as f64 / self.replies.len() as f64;
+            let is_marker = share_of_slow >= MIN_HEADER_SHARE && share_of_all <= share_of_slow * MAX_HEADER_RATIO;
+            is_marker.then(|| CommonHeader { name: name.clone(), value: value.into(), share_of_slow, share_of_all })
         })
     }
 
+    /// The mean time that the load adds up to the first output, with the wait before sending, in milliseconds.
     pub fn added_before_decode(&self, replies: &[&Reply<'_>]) -> f64 {
-        mean(replies, |reply| reply.delay + reply.first - reply.idle)
+        mean(replies, |reply| reply.delay_ms + reply.first_output_ms - reply.unloaded_ms)
     }
 
+    /// The mean time that the load adds after the first token, in milliseconds.
     pub fn added_in_decode(&self, replies: &[&Reply<'_>]) -> f64 {
         mean(replies, |reply| {
-            reply
-                .row
-                .sample()
-                .tpot
-                .zip(self.idle_tpot)
-                .map_or(0.0, |(own, idle)| (to_ms(own) - idle) * later_tokens(reply))
+            let tpots = reply.row.sample().latency.tpot.zip(self.unloaded_tpot_ms);
+            tpots.map_or(0.0, |(tpot, unloaded)| (to_ms(tpot) - unloaded) * reply.later_tokens())
         })
     }
 
-    /// From 1 on, the step is strained.
+    /// How strained the class is, by slowness, failures or an outage. It counts as strained from 1.
     pub fn degree(&self) -> f64 {
-        let has_outage = self.report.outages.iter().any(|outage| outage.step == self.index);
-        self.degree_of_slowness().max(self.degree_of_failure()).max(f64::from(u8::from(has_outage)))
+        let has_outage = self.outages.iter().any(|outage| outage.step == self.index);
+        self.degree_of_slowness().max(self.degree_of_failure()).max(f64::from(has_outage))
     }
 
-    /// From 1 on, the successes are slow enough to be a strain by themselves.
+    /// added latency / unloaded latency / `STRAINED_SLOWDOWN`.
     pub fn degree_of_slowness(&self) -> f64 {
         let all = &self.all();
-        let idle = mean(all, |reply| reply.idle + self.idle_tpot.unwrap_or(0.0) * later_tokens(reply));
+        let unloaded = mean(all, |reply| reply.unloaded_ms + self.unloaded_tpot_ms.unwrap_or(0.0) * reply.later_tokens());
         let added = self.added_before_decode(all) + self.added_in_decode(all);
-        if all.len() >= FEWEST && idle > 0.0 { added / idle / SLOWER } else { 0.0 }
+        if all.len() >= MIN_REPLIES && unloaded > 0.0 { added / unloaded / STRAINED_SLOWDOWN } else { 0.0 }
     }
 
+    /// failed attempts / all attempts / `FAILING_SHARE`.
     pub fn degree_of_failure(&self) -> f64 {
         let failed = self.figures.attempts.retries + self.figures.requests.error;
-        self.figures.attempts.share(failed) / FAILING
+        self.figures.attempts.share(failed) / FAILING_SHARE
     }
 
-    /// Where the server times its prefill, that must leave most of TTFT unexplained.
-    pub fn buffering(&self) -> Option<Finding> {
+    /// Evidence that chunks arrive in bursts. If the server times its prefill, that must not explain TTFT.
+    pub fn buffering(&self) -> Option<Evidence> {
         let (figures, requests) = (self.figures, &self.measured.requests);
-        let (share, ttft) = (figures.buffered_share.filter(|&share| share >= MOSTLY)?, figures.ttft_ms?.mean);
-        let unexplained = average(requests.of_successes(requests.unexplained()))?;
-        (!figures.server_ms.contains_key(EXECUTION) || unexplained >= ttft * MOSTLY).then(|| {
-            let evidence = format!(
-                "the chunks of {} of streams arrived together: the first after {}, and the last after {}, on average. Something on the way holds them back",
-                percent(share),
-                milliseconds(Some(ttft)),
-                milliseconds(figures.e2el_ms.map(|e2el| e2el.mean)),
-            );
-            Finding::new(Culprit::Buffering, evidence)
-        })
+        let share = figures.buffered_share.filter(|&share| share >= MIN_BUFFERING_SHARE)?;
+        let ttft_ms = figures.latency.ttft?.mean;
+        let unexplained_ms = average(requests.of_successes(requests.unexplained()))?;
+        let is_unexplained = !figures.server_ms.contains_key(EXECUTION) || unexplained_ms >= ttft_ms * MIN_BUFFERING_SHARE;
+        is_unexplained.then_some(Evidence::Bursts(share))
     }
 
-    /// `finding`, unless the server's metrics show a full KV cache behind it.
-    pub fn or_kv_pressure(&self, finding: Finding) -> Finding {
+    /// Puts `evidence` down to KV pressure if the server's metrics show a full cache or preemptions.
+    pub fn with_kv_pressure(&self, evidence: Evidence) -> Evidence {
         let (server, requests) = (self.step.server, self.step.figures.requests.total() as f64);
-        let preempted = server.preemptions.filter(|&n| n >= (requests * PREEMPTED).max(1.0));
-        if preempted.is_none() && server.kv_use.is_none_or(|used| used < FULL_CACHE) {
-            return finding;
-        }
-        let signs = [
-            server.kv_use.map(|used| format!("the KV cache was {} full", percent(used))),
-            server.preemptions.map(|n| format!("the server counted {}", count(n as u64, "preemption"))),
-        ];
-        let signs = signs.into_iter().flatten().collect::<Vec<_>>().join(" and ");
-        Finding::new(Culprit::KvPressure, format!("{signs}; {}", finding.evidence))
+        let preempts = server.preemptions.is_some_and(|count| count >= (requests * PREEMPTIONS_PER_REQUEST).max(1.0));
+        let is_full = server.kv_use.is_some_and(|used| used >= FULL_CACHE);
+        if preempts || is_full { Evidence::KvPressure(Box::new(evidence)) } else { evidence }
     }
-}
-
-fn later_tokens(reply: &Reply<'_>) -> f64 {
-    reply
-        .row
-        .sample()
-        .tpot
-        .and(reply.row.sample().output_tokens)
-        .map_or(0.0, |tokens| f64::from(tokens) - 1.0)
 }

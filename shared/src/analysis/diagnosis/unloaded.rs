@@ -1,4 +1,4 @@
-//! What a class's replies take on the idle server, as well as the run can tell.
+//! Estimates how long the replies of a class take on the idle server, from what the run has measured.
 
 use std::ops::RangeInclusive;
 
@@ -6,45 +6,43 @@ use crate::analysis::StepReport;
 use crate::base::stats::select;
 use crate::base::units::to_ms;
 use crate::log::step::StepKind;
-use crate::report::Report;
 use crate::summary::{Columns, Fate, First, Sample, Summary};
 
-/// Without so many lighter replies like it, a reply is set against the quickest tenth in its own step too.
-const FEWEST: usize = 3;
-const QUICKEST: f64 = 0.1;
-/// A prompt's cost grows no faster than this power of its length.
-const STEEPEST: f64 = 1.5;
+/// With fewer comparable replies than this in a lighter step, rougher estimates are used too.
+const MIN_COMPARABLE_REPLIES: usize = 3;
+/// This quantile of a loaded step is a rough estimate of the unloaded time.
+pub const FASTEST_QUANTILE: f64 = 0.1;
+/// Prefill time grows no faster than this power of the prompt's length.
+const MAX_PREFILL_EXPONENT: f64 = 1.5;
 
+/// The least loaded requests of one class.
 pub struct Unloaded<'a> {
-    /// The index of the lightest step, and its requests.
+    /// The index of the lightest step.
     pub step: Option<usize>,
+    /// The requests of the class in the lightest step.
     requests: Option<&'a Columns>,
+    /// Whether the lightest step sent one request at a time.
     is_sync: bool,
+    /// The first request of the class that the server answered.
     first: Option<First>,
 }
 
 impl<'a> Unloaded<'a> {
-    /// To set against the step at `index`.
-    pub fn new(summary: &'a Summary, report: &Report, index: usize, class: &str) -> Self {
-        let rank = |step: &StepReport| if step.kind == StepKind::Sync { 0.0 } else { step.level() };
-        let is_lighter = |&(nth, step): &(usize, &StepReport)| {
-            // A light segment after a burst still carries its backlog.
-            let is_fit = step.kind == StepKind::Sync
-                || (step.is_judged() && (step.kind != StepKind::Pattern || nth < index));
-            is_fit && rank(step) < rank(&report.steps[index]) && step.classes[class].requests.ok > 0
+    /// Finds the requests to compare with those of the step at `index`.
+    pub fn new(summary: &'a Summary, steps: &[StepReport], index: usize, class: &str) -> Self {
+        let load = |step: &StepReport| if step.kind == StepKind::Sync { 0.0 } else { step.level() };
+        let is_lighter = |&(other, step): &(usize, &StepReport)| {
+            // A light segment of a pattern may still carry the backlog of a burst that came before it.
+            let is_usable = step.kind == StepKind::Sync || (step.is_judged() && (step.kind != StepKind::Pattern || other < index));
+            is_usable && load(step) < load(&steps[index]) && step.classes[class].requests.ok > 0
         };
-        let lightest =
-            report.steps.iter().enumerate().filter(is_lighter).min_by(|a, b| rank(a.1).total_cmp(&rank(b.1)));
+        let lightest = steps.iter().enumerate().filter(is_lighter).min_by(|a, b| load(a.1).total_cmp(&load(b.1)));
+        let class_index = summary.setup.place_of(class).ok();
         Self {
-            step: lightest.map(|own| own.0),
-            requests: lightest.map(|(nth, _)| &summary.steps[nth].classes[class].requests),
-            is_sync: lightest.is_some_and(|own| own.1.kind == StepKind::Sync || own.1.concurrency == Some(1)),
-            first: summary
-                .setup
-                .place_of(class)
-                .ok()
-                .and_then(|place| summary.course.firsts.get(&place))
-                .copied(),
+            step: lightest.map(|(index, _)| index),
+            requests: lightest.map(|(index, _)| &summary.steps[index].classes[class].requests),
+            is_sync: lightest.is_some_and(|(_, step)| step.kind == StepKind::Sync || step.concurrency == Some(1)),
+            first: class_index.and_then(|index| summary.course.firsts.get(&index)).copied(),
         }
     }
 
@@ -52,45 +50,41 @@ impl<'a> Unloaded<'a> {
         self.requests.into_iter().flat_map(Columns::iter).filter(|sample| sample.fate == Fate::Ok)
     }
 
-    /// Whether some request had the server to itself.
+    /// Whether some request had the server to itself, in a step or as a trial.
     pub fn is_anchored(&self) -> bool {
         self.is_sync || self.first.is_some_and(|first| first.id.is_none())
     }
 
-    /// For prompts of these lengths. `own` are the step's.
-    pub fn first_output(&self, lengths: &RangeInclusive<u32>, own: impl FnOnce() -> Vec<f64>) -> Option<f64> {
-        let at_most = |tokens: u32, time: f64| {
-            time * (f64::from(*lengths.end()) / f64::from(tokens.max(1))).max(1.0).powf(STEEPEST)
+    /// The unloaded time to the first output for prompts of these `lengths`, in milliseconds.
+    /// `loaded` gives the times of such prompts under load.
+    pub fn first_output(&self, lengths: &RangeInclusive<u32>, loaded: impl FnOnce() -> Vec<f64>) -> Option<f64> {
+        let scaled_up = |tokens: u32, time: f64| {
+            time * (f64::from(*lengths.end()) / f64::from(tokens.max(1))).max(1.0).powf(MAX_PREFILL_EXPONENT)
         };
-        let all = || {
-            self.successes()
-                .filter_map(|sample| Some((sample.input_tokens.unwrap_or(0), to_ms(sample.first_output()?))))
-        };
-        let alike = all().filter(|own| lengths.contains(&own.0)).map(|own| own.1).collect();
-        let first =
-            self.first.and_then(|first| Some(at_most(first.input_tokens, to_ms(first.ttft.or(first.e2el)?))));
-        let unlike =
-            || select(&mut all().map(|(tokens, time)| at_most(tokens, time)).collect::<Vec<_>>(), 0.5);
-        self.least(alike, first, || [unlike(), select(&mut own(), QUICKEST)])
+        let times = || self.successes().filter_map(|sample| Some((sample.input_tokens.unwrap_or(0), to_ms(sample.first_output()?))));
+        let comparable = times().filter(|(tokens, _)| lengths.contains(tokens)).map(|(_, time)| time).collect();
+        let first = self.first.and_then(|first| Some(scaled_up(first.input_tokens, to_ms(first.ttft.or(first.e2el)?))));
+        let from_other_lengths = || select(&mut times().map(|(tokens, time)| scaled_up(tokens, time)).collect::<Vec<_>>(), 0.5);
+        self.lowest_estimate(comparable, first, || [from_other_lengths(), select(&mut loaded(), FASTEST_QUANTILE)])
     }
 
-    pub fn tpot(&self, own: impl FnOnce() -> Vec<f64>) -> Option<f64> {
-        let alike = self.successes().filter_map(|sample| sample.tpot.map(to_ms)).collect();
-        self.least(alike, self.first.and_then(|first| first.tpot.map(to_ms)), || {
-            [None, select(&mut own(), QUICKEST)]
-        })
+    /// The unloaded TPOT, in milliseconds. `loaded` gives the TPOTs under load.
+    pub fn tpot(&self, loaded: impl FnOnce() -> Vec<f64>) -> Option<f64> {
+        let comparable = self.successes().filter_map(|sample| sample.latency.tpot.map(to_ms)).collect();
+        let first = self.first.and_then(|first| first.tpot.map(to_ms));
+        self.lowest_estimate(comparable, first, || [None, select(&mut loaded(), FASTEST_QUANTILE)])
     }
 
-    /// Load and a cold start only ever add time, so where no one figure can be trusted, the least is.
-    fn least(
+    /// Load and a cold start can only add time, so of several doubtful estimates the lowest is the best.
+    fn lowest_estimate(
         &self,
-        mut alike: Vec<f64>,
+        mut comparable: Vec<f64>,
         first: Option<f64>,
-        guesses: impl FnOnce() -> [Option<f64>; 2],
+        rough_estimates: impl FnOnce() -> [Option<f64>; 2],
     ) -> Option<f64> {
-        let are_enough = alike.len() >= FEWEST;
-        let guesses = if are_enough { [None; 2] } else { guesses() };
-        let first = first.filter(|_| !(are_enough && self.is_sync));
-        [select(&mut alike, 0.5), first].into_iter().chain(guesses).flatten().reduce(f64::min)
+        let has_enough = comparable.len() >= MIN_COMPARABLE_REPLIES;
+        let rough = if has_enough { [None; 2] } else { rough_estimates() };
+        let first = first.filter(|_| !(has_enough && self.is_sync));
+        [select(&mut comparable, 0.5), first].into_iter().chain(rough).flatten().reduce(f64::min)
     }
 }

@@ -1,99 +1,80 @@
-//! What keeps a batch's engines from being compared fairly.
+//! Warnings that the engines of a batch cannot be compared fairly.
 
-use crate::analysis::{BatchRow, steps_like};
-use crate::base::format::{count, number, percent};
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::batch::{BatchRow, steps_like};
 use crate::base::stats::{average, ratio};
 use crate::log::batch::Round;
-use crate::log::warning::Warning;
-use crate::report::Report;
 use crate::summary::Summary;
-use crate::wording as words;
 
-/// Engines are told of whose replies, or whose prompts, differ in length by more than this share.
+/// Engines do unequal work if their prompts, or their replies, differ in length by more than this share.
 const LENGTH_TOLERANCE: f64 = 0.05;
-const LEAST_SPREAD: f64 = 0.1;
-/// The share of a batch's time that sending it may take.
-const LONGEST_SUBMISSION: f64 = 0.03;
+/// The repeats of a batch may differ by this share of their mean throughput without a warning.
+const MAX_SPREAD: f64 = 0.1;
+/// Sending a batch may take this share of its time without a warning.
+const MAX_SUBMISSION_SHARE: f64 = 0.03;
 
-pub(super) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
-    let failed = report.meta.engines.iter().filter_map(|engine| {
-        let seen = format!(
-            "{} could not be measured in full: {}",
-            engine.variant.label,
-            engine.state.problem.as_ref()?
-        );
-        Some(Warning::new("engine_failed", &seen, "What it printed is in engines.log, in the run’s folder."))
+/// A warning about a batch. Rows are given by their indexes in the report's batch table.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum BatchWarning {
+    /// The engine with this label could not start or go on, because of `problem`.
+    EngineFailed { label: String, problem: String },
+    /// Requests failed, `errors` in all, and first in `row`.
+    Failures { errors: u64, row: usize },
+    /// The engine of row `most` generated more tokens than the engine of row `fewest`.
+    UnequalReplies { most: usize, fewest: usize },
+    /// The engine of row `most` counted more prompt tokens than the engine of row `fewest`.
+    UnequalPrompts { most: usize, fewest: usize },
+    /// The repeats of `row` differ by the share `spread`.
+    WideSpread { spread: f64, row: usize },
+    /// Sending a batch took up to this share of its time.
+    SlowSubmission { share: f64 },
+}
+
+pub(super) fn find(summary: &Summary, rows: &[BatchRow]) -> impl Iterator<Item = BatchWarning> {
+    let engines = &summary.setup.engines;
+    let failed_engines = engines.iter().enumerate().filter_map(|(index, engine)| {
+        let problem = summary.engines.get(&index)?.problem.clone()?;
+        Some(BatchWarning::EngineFailed { label: engine.label.clone(), problem })
     });
+    let errors = rows.iter().map(|row| row.errors).sum();
     let others = [
-        lost_repeats(report),
-        unequal(
-            report,
-            "output",
-            |row| row.tokens,
-            "Longer replies spread the prefill thinner, so the ratios mislead. Ask for a length that every engine fills.",
-        ),
-        unequal(
-            report,
-            "prompt",
-            |row| row.input_tokens,
-            "Their tokenizers or chat templates differ, so their work does too. --api completions leaves the templates out.",
-        ),
-        wide_spread(report),
+        rows.iter().position(|row| row.errors > 0).map(|row| BatchWarning::Failures { errors, row }),
+        unequal_lengths(rows, engines.len(), |row| row.tokens)
+            .map(|(most, fewest)| BatchWarning::UnequalReplies { most, fewest }),
+        unequal_lengths(rows, engines.len(), |row| row.input_tokens)
+            .map(|(most, fewest)| BatchWarning::UnequalPrompts { most, fewest }),
+        wide_spread(rows),
         slow_submission(summary),
     ];
-    failed.chain(others.into_iter().flatten()).collect()
+    failed_engines.chain(others.into_iter().flatten())
 }
 
-fn lost_repeats(report: &Report) -> Option<Warning> {
-    let rows = || report.batch.iter().filter(|row| row.errors > 0);
-    let seen = format!(
-        "{} failed, first for {}.",
-        count(rows().map(|row| row.errors).sum(), "request"),
-        words::batch::row_name(report, rows().next()?)
-    );
-    let remedy =
-        "A repeat with a failure is left out, and an engine that served none of a batch gets no larger one.";
-    Some(Warning::new("batch_failures", &seen, remedy))
-}
-
-fn unequal(report: &Report, what: &str, of: fn(&BatchRow) -> Option<f64>, remedy: &str) -> Option<Warning> {
-    words::batch::groups(report).find_map(|rows| {
-        let counted = || rows.iter().filter_map(|row| Some((of(row)?, row)));
-        let (least, most) =
-            (counted().min_by(|a, b| a.0.total_cmp(&b.0))?, counted().max_by(|a, b| a.0.total_cmp(&b.0))?);
-        (most.0 > least.0 * (1.0 + LENGTH_TOLERANCE)).then(|| {
-            let (name, [few, many]) = (words::batch::row_name(report, most.1), [least.0, most.0].map(number));
-            let seen =
-                format!("There were {many} {what} tokens for {name}, and {few} for {}.", least.1.engine);
-            Warning::new("unequal_work", &seen, remedy)
-        })
+/// Finds the rows with the most and the fewest tokens, in the first batch on which the engines differ.
+fn unequal_lengths(rows: &[BatchRow], engines: usize, tokens: fn(&BatchRow) -> Option<f64>) -> Option<(usize, usize)> {
+    (0..rows.len()).step_by(engines.max(1)).find_map(|first| {
+        let counts = || (first..first + engines).filter_map(|index| Some((tokens(&rows[index])?, index)));
+        let (fewest, fewest_row) = counts().min_by(|a, b| a.0.total_cmp(&b.0))?;
+        let (most, most_row) = counts().max_by(|a, b| a.0.total_cmp(&b.0))?;
+        (most > fewest * (1.0 + LENGTH_TOLERANCE)).then_some((most_row, fewest_row))
     })
 }
 
-fn wide_spread(report: &Report) -> Option<Warning> {
-    let spreads = report.batch.iter().filter_map(|row| Some((row.spread?, row)));
-    let (spread, row) =
-        spreads.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|widest| widest.0 > LEAST_SPREAD)?;
-    let seen = format!(
-        "The repeats differ by up to {}, for {}.",
-        percent(spread),
-        words::batch::row_name(report, row)
-    );
-    let remedy =
-        "A smaller difference between engines may be chance. Quieten the machine, or raise --repeats.";
-    Some(Warning::new("wide_spread", &seen, remedy))
+fn wide_spread(rows: &[BatchRow]) -> Option<BatchWarning> {
+    let spreads = rows.iter().enumerate().filter_map(|(index, row)| Some((row.spread?, index)));
+    let (spread, row) = spreads.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (spread > MAX_SPREAD).then_some(BatchWarning::WideSpread { spread, row })
 }
 
-fn slow_submission(summary: &Summary) -> Option<Warning> {
+fn slow_submission(summary: &Summary) -> Option<BatchWarning> {
     let warm_ups = summary.steps.iter().filter_map(|step| step.round.filter(|round| round.is_warm_up()));
-    let share_of = |like: Round| {
-        let repeats =
-            steps_like(summary, like).filter(|(round, _)| !round.is_warm_up()).map(|(_, step)| &step.totals);
-        average(repeats.filter_map(|totals| ratio(totals.submission().as_secs_f64(), totals.whole()?.1)))
+    let submission_share = |warm_up: Round| {
+        let repeats = steps_like(summary, warm_up).filter(|(round, _)| !round.is_warm_up());
+        average(repeats.filter_map(|(_, step)| {
+            let (_, seconds) = step.totals.whole()?;
+            ratio(step.totals.submission().as_secs_f64(), seconds)
+        }))
     };
-    let share = warm_ups.filter_map(share_of).reduce(f64::max).filter(|&share| share > LONGEST_SUBMISSION)?;
-    let seen =
-        format!("Sending a batch took up to {} of its time, so it did not arrive at once.", percent(share));
-    let remedy = "Its TPS may read low by that much. Ask for longer replies, or give loadline more cores.";
-    Some(Warning::new("slow_submission", &seen, remedy))
+    let share = warm_ups.filter_map(submission_share).reduce(f64::max)?;
+    (share > MAX_SUBMISSION_SHARE).then_some(BatchWarning::SlowSubmission { share })
 }

@@ -1,69 +1,57 @@
-//! The generator's own health.
+//! Warnings that the load generator did not keep up.
 
-use super::steps::at_steps;
-use crate::analysis::StepReport;
-use crate::base::format::{milliseconds, percent};
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::task::NOTABLE_LAG_MS;
+use crate::analysis::{StepReport, Steps};
 use crate::base::units::to_ms;
-use crate::log::warning::Warning;
-use crate::report::Report;
-use crate::summary::Summary;
+use crate::summary::{Replies, Summary};
 
-pub(super) const REMEDY: &str =
-    "Give loadline more cores or a machine of its own, and mend any client failures.";
-/// Lag is told of from this length, if it is also this share of the wait for the first output.
-pub(crate) const LEAST_LAG_MS: f64 = 10.0;
-const LEAST_LAG_SHARE: f64 = 0.1;
-/// Of the users' time that lag takes, and of the replies that are read late.
-const LEAST_SHARE: f64 = 0.05;
-/// So many late first tokens move a p99.
-const LEAST_SHARE_OF_FIRSTS: f64 = 0.005;
+/// Lag matters only if its p99 is also over this share of the median wait for the first output.
+const MIN_LAG_SHARE_OF_WAIT: f64 = 0.1;
+/// At a fixed concurrency, lag matters only if it takes over this share of the users' time.
+const MIN_LAG_SHARE_OF_LATENCY: f64 = 0.05;
+/// Late reads matter from this share of the replies.
+const MIN_LATE_REPLY_SHARE: f64 = 0.05;
+/// Late reads of first tokens matter from this share of the replies, which is enough to move a p99.
+const MIN_LATE_FIRST_TOKEN_SHARE: f64 = 0.005;
 
-pub(super) fn all(summary: &Summary, report: &Report) -> impl Iterator<Item = Warning> {
-    [invalid(report).or_else(|| late(report)), busy_reader(summary)].into_iter().flatten()
+/// A warning about the load generator. Steps are given by their indexes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum GeneratorWarning {
+    /// These steps missed the SLO only through the generator's lag or faults.
+    InvalidSteps { steps: Vec<usize> },
+    /// In these steps the generator was late to send or to read, by up to `lag_p99_ms`.
+    Late { steps: Vec<usize>, lag_p99_ms: f64 },
+    /// In `share` of the replies, chunks were read too late to be timed, by up to `longest_ms`.
+    /// `first_token_share` is the share whose first token was among them, if that is large enough to matter.
+    BusyReader { share: f64, longest_ms: f64, first_token_share: Option<f64> },
 }
 
-fn invalid(report: &Report) -> Option<Warning> {
-    at_steps(
-        report.judged_steps().filter(|step| step.fails_by_lag()),
-        "generator_lag",
-        "the SLO was missed only through the generator's own lag or faults",
-        &format!("That says nothing about the server. {REMEDY}"),
-    )
+pub(super) fn find(summary: &Summary, steps: &Steps) -> impl Iterator<Item = GeneratorWarning> {
+    let invalid = steps.indexes_where(|step| step.is_judged() && step.fails_by_lag());
+    let lag = invalid.map(|steps| GeneratorWarning::InvalidSteps { steps }).or_else(|| late(steps));
+    lag.into_iter().chain(busy_reader(&summary.replies))
 }
 
-fn late(report: &Report) -> Option<Warning> {
-    let lag = |step: &StepReport| {
-        let wait = step.figures.ttft_ms.or(step.figures.e2el_ms)?.p50;
-        let (lag, latency) = (step.figures.lag_ms?, step.figures.e2el_ms?);
-        // Users who start late together only start late. It matters if they are kept waiting throughout.
-        let matters = step.kind.is_open() || lag.mean > latency.mean * LEAST_SHARE;
-        lag.p99.filter(|&lag| matters && lag > LEAST_LAG_MS.max(wait * LEAST_LAG_SHARE))
-    };
-    let worst = milliseconds(report.judged_steps().filter_map(lag).reduce(f64::max));
-    at_steps(
-        report.judged_steps().filter(|step| lag(step).is_some()),
-        "generator_lag",
-        &format!("the generator was late to send or to read, by up to {worst} at p99"),
-        &format!(
-            "It was short of CPU, so the load was less even than planned and the tails may read high. {REMEDY}"
-        ),
-    )
+fn late(steps: &Steps) -> Option<GeneratorWarning> {
+    let lag_p99_ms = steps.iter().filter_map(notable_lag_ms).reduce(f64::max)?;
+    Some(GeneratorWarning::Late { steps: steps.indexes_where(|step| notable_lag_ms(step).is_some())?, lag_p99_ms })
 }
 
-fn busy_reader(Summary { replies, .. }: &Summary) -> Option<Warning> {
-    let firsts = replies.share(replies.first_read_late).filter(|&share| share >= LEAST_SHARE_OF_FIRSTS);
-    let share = replies.share(replies.read_late).filter(|&share| share >= LEAST_SHARE || firsts.is_some())?;
-    let longest = Some(to_ms(replies.longest_read_lag)).filter(|&lag| lag > LEAST_LAG_MS)?;
-    let seen = format!(
-        "In {} of replies, the generator read some chunks too late to time them, by up to {}.",
-        percent(share),
-        milliseconds(Some(longest))
-    );
-    let ttft = firsts
-        .map(|share| format!(", as does the TTFT of {} of replies", percent(share)))
-        .unwrap_or_default();
-    let remedy = format!(
-        "It was busy, so chunk gaps and stalls read high{ttft}, and a TPOT that it spoiled is left out. {REMEDY}"
-    );
-    Some(Warning::new("busy_reader", &seen, &remedy))
+/// The p99 of the generator's lag in a judged step, if it is large enough to affect the figures.
+fn notable_lag_ms(step: &StepReport) -> Option<f64> {
+    let (lag, latency) = (step.figures.lag_ms?, step.figures.e2el_ms?);
+    let wait = step.figures.ttft_ms.unwrap_or(latency).p50;
+    // A late start of all the users together does no harm. It matters only if they are kept waiting throughout.
+    let matters = step.is_judged() && (step.kind.is_open() || lag.mean > latency.mean * MIN_LAG_SHARE_OF_LATENCY);
+    lag.p99.filter(|&lag| matters && lag > NOTABLE_LAG_MS.max(wait * MIN_LAG_SHARE_OF_WAIT))
+}
+
+fn busy_reader(replies: &Replies) -> Option<GeneratorWarning> {
+    let first_token_share = replies.share(replies.first_read_late).filter(|&share| share >= MIN_LATE_FIRST_TOKEN_SHARE);
+    let share = replies.share(replies.read_late)?;
+    let longest_ms = to_ms(replies.longest_read_lag);
+    let matters = (share >= MIN_LATE_REPLY_SHARE || first_token_share.is_some()) && longest_ms > NOTABLE_LAG_MS;
+    matters.then_some(GeneratorWarning::BusyReader { share, longest_ms, first_token_share })
 }

@@ -1,142 +1,105 @@
-//! Successful replies that were not what was asked for, so that the figures are of something else.
+//! Warnings that successful replies were not what was asked for, so that the figures describe other work.
 
-use crate::base::format::{number, percent};
+use serde::{Deserialize, Serialize};
+
 use crate::base::stats::ratio;
-use crate::log::warning::Warning;
-use crate::summary::{Replies, Setup, Summary, Sums};
+use crate::summary::{Replies, Summary, Sums};
 
-/// Tokens that are missing or extra are told of from this share of all that were asked for.
-const LEAST_LENGTH_ERROR: f64 = 0.01;
-const LEAST_CACHED: f64 = 0.05;
-const LEAST_TOKENS_A_CHUNK: f64 = 1.5;
-/// A few resends are how each thread finds out that a server keeps no connection.
-const LEAST_RESENT: (u64, f64) = (5, 0.01);
-const LEAST_BUFFERED: f64 = 0.25;
+/// Missing or extra output tokens matter from this share of all that were asked for.
+const MIN_LENGTH_ERROR: f64 = 0.01;
+/// Unexpected cache hits matter from this share of the prompt tokens that were meant to be new.
+const MIN_CACHED_SHARE: f64 = 0.05;
+/// From this mean number of tokens in a chunk, chunk gaps no longer stand for the time between tokens.
+const MIN_TOKENS_PER_CHUNK: f64 = 1.5;
+/// Fewer resends than this are normal: they are how each thread learns that a server keeps no connection.
+const MIN_RESENT: u64 = 5;
+const MIN_RESENT_SHARE: f64 = 0.01;
+const MIN_BUFFERED_SHARE: f64 = 0.25;
 
-pub(super) fn all(Summary { replies, setup, .. }: &Summary) -> impl Iterator<Item = Warning> {
-    let of_tokens = [short, long, unanswered, unstreamed, buffered, large_chunks, estimated];
-    let of_tokens = of_tokens.into_iter().filter(|_| setup.generates);
-    [resent, cut_prompts, cache_hits]
-        .into_iter()
-        .chain(of_tokens)
-        .filter_map(|check: Check| check(replies, setup))
+/// A warning about successful replies. Unless a variant says otherwise, `share` is the share of all of them.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum ReplyWarning {
+    /// Requests were written twice, because the server closed a kept connection as they went out.
+    Resent { share: f64 },
+    /// The server counted fewer prompt tokens than were sent. `sent` and `counted` are the means of those prompts.
+    PromptsCut { share: f64, sent: f64, counted: f64 },
+    /// The server had cached `share` of the prompt tokens that were meant to be new to it.
+    CacheHits { share: f64, has_fixed_salt: bool },
+    /// Replies were shorter than asked for.
+    Short(WrongLength, ShortReplyCause),
+    /// Replies were longer than asked for.
+    Long(WrongLength),
+    /// Reasoning took all the output tokens, so no answer came.
+    NoAnswer { share: f64 },
+    /// Replies came whole, though a stream was asked for.
+    NotStreamed { share: f64 },
+    /// In `share` of the long streams, most chunks arrived together.
+    Buffered { share: f64 },
+    /// A chunk held this many tokens on average.
+    MultiTokenChunks { tokens: f64 },
+    /// Replies had no believable usage, so their token counts are estimates.
+    EstimatedTokens { share: f64 },
 }
 
-type Check = fn(&Replies, &Setup) -> Option<Warning>;
-
-/// `some` as a share in words, unless there are none.
-fn share_of(replies: &Replies, some: u64) -> Option<String> {
-    replies.share(some).filter(|&share| share > 0.0).map(percent)
+/// How far the lengths of the replies were from what was asked for.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct WrongLength {
+    /// The share of replies that had the wrong length.
+    pub share: f64,
+    /// The mean number of tokens that was asked for, over all replies.
+    pub asked: f64,
+    /// The mean number of tokens that came, over all replies.
+    pub received: f64,
 }
 
-fn of_wrong_length(replies: &Replies, some: Sums, how: &str) -> Option<String> {
-    let error = ratio(some.expected.abs_diff(some.found) as f64, replies.lengths.expected as f64)?;
-    let (share, [asked, found]) = (share_of(replies, some.replies)?, replies.lengths.means().map(number));
-    (error >= LEAST_LENGTH_ERROR).then(|| {
-        format!(
-            "{share} of replies were {how} than asked for, so the mean was {found} tokens and not {asked}."
-        )
-    })
+/// The likely reason that replies were shorter than asked for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ShortReplyCause {
+    /// Most of the short replies ended at a limit of the server's.
+    CutByServer,
+    /// The requests had `ignore_eos`, and the server did not obey it.
+    IgnoreEosIgnored,
+    /// The requests allowed the model to stop early.
+    ModelStopped,
 }
 
-fn short(replies: &Replies, setup: &Setup) -> Option<Warning> {
-    let seen = of_wrong_length(replies, replies.short, "shorter")?;
-    let remedy = if replies.short_at_a_limit * 2 > replies.short.replies {
-        "The server cut them, probably since its context was full. Shorten the prompts or the replies, or enlarge it."
+pub(super) fn find(Summary { replies, setup, .. }: &Summary) -> impl Iterator<Item = ReplyWarning> {
+    let share_of = |count: u64| replies.share(count).filter(|&share| share > 0.0);
+    let resent = share_of(replies.resent).filter(|&share| replies.resent >= MIN_RESENT && share >= MIN_RESENT_SHARE);
+    let [sent, counted] = replies.cut_prompts.means();
+    let unexpected_hits = Sums { found: replies.cache.found.saturating_sub(replies.cache_misses), ..replies.cache };
+    let cached = unexpected_hits.ratio().filter(|&share| share >= MIN_CACHED_SHARE);
+    let about_requests = [
+        resent.map(|share| ReplyWarning::Resent { share }),
+        share_of(replies.cut_prompts.replies).map(|share| ReplyWarning::PromptsCut { share, sent, counted }),
+        cached.map(|share| ReplyWarning::CacheHits { share, has_fixed_salt: setup.has_fixed_salt }),
+    ];
+
+    let short_cause = if replies.short_at_a_limit * 2 > replies.short.replies {
+        ShortReplyCause::CutByServer
     } else if setup.ignores_eos {
-        "This server ignores ignore_eos, so the figures are for the lengths that it chose. For even ones, ask for a length that it fills."
+        ShortReplyCause::IgnoreEosIgnored
     } else {
-        "Without ignore_eos the model stops when it likes, so the figures are for the lengths that it chose. For even ones, ask for a length that it fills."
+        ShortReplyCause::ModelStopped
     };
-    Some(Warning::new("short_replies", &seen, remedy))
+    let buffered = ratio(replies.buffered as f64, replies.long_streams as f64);
+    let tokens_per_chunk = replies.chunks.ratio().filter(|&tokens| tokens >= MIN_TOKENS_PER_CHUNK);
+    let about_output = [
+        wrong_length(replies, replies.short).map(|length| ReplyWarning::Short(length, short_cause)),
+        wrong_length(replies, replies.long).map(ReplyWarning::Long),
+        share_of(replies.unanswered).map(|share| ReplyWarning::NoAnswer { share }),
+        share_of(replies.whole).filter(|_| setup.streams).map(|share| ReplyWarning::NotStreamed { share }),
+        buffered.filter(|&share| share >= MIN_BUFFERED_SHARE).map(|share| ReplyWarning::Buffered { share }),
+        tokens_per_chunk.map(|tokens| ReplyWarning::MultiTokenChunks { tokens }),
+        share_of(replies.uncounted).map(|share| ReplyWarning::EstimatedTokens { share }),
+    ];
+    about_requests.into_iter().chain(about_output.into_iter().filter(|_| setup.generates)).flatten()
 }
 
-fn long(replies: &Replies, _: &Setup) -> Option<Warning> {
-    let remedy = "The server ignores the limit, or leaves reasoning out of it. Try with or without --use-max-completion-tokens.";
-    Some(Warning::new("long_replies", &of_wrong_length(replies, replies.long, "longer")?, remedy))
-}
-
-fn resent(replies: &Replies, _: &Setup) -> Option<Warning> {
-    let share = replies
-        .share(replies.resent)
-        .filter(|&share| replies.resent >= LEAST_RESENT.0 && share >= LEAST_RESENT.1)?;
-    let seen = format!(
-        "{} of requests were sent twice, since the server closed a kept connection as they went out.",
-        percent(share)
-    );
-    let remedy = "It had not taken them, so they count as successes. --header 'Connection: close' avoids the second try.";
-    Some(Warning::new("resent_requests", &seen, remedy))
-}
-
-fn cut_prompts(replies: &Replies, _: &Setup) -> Option<Warning> {
-    let (share, [sent, counted]) =
-        (share_of(replies, replies.cut_prompts.replies)?, replies.cut_prompts.means().map(number));
-    let seen = format!(
-        "For {share} of prompts the server counted fewer tokens than were sent: {counted} of {sent}, on average."
-    );
-    let remedy = "It has probably cut them to fit its context, so TTFT reads low. Enlarge the context, or shorten the prompts.";
-    Some(Warning::new("prompts_cut", &seen, remedy))
-}
-
-fn cache_hits(replies: &Replies, setup: &Setup) -> Option<Warning> {
-    let cache = Sums { found: replies.cache.found.saturating_sub(replies.cache_misses), ..replies.cache };
-    let share = cache.ratio().filter(|&share| share >= LEAST_CACHED)?;
-    let seen = format!(
-        "The server had cached {} of the prompt tokens that were meant to be new to it.",
-        percent(share)
-    );
-    let remedy = match setup.has_fixed_salt {
-        true => {
-            "A fixed --salt repeats the prompts of an earlier run, so TTFT reads low and capacity high. Leave it out."
-        }
-        false => {
-            "A gateway may add a long prompt of its own, or replay answers, so TTFT reads low. Measure past it, or turn its cache off."
-        }
-    };
-    Some(Warning::new("cache_hits", &seen, remedy))
-}
-
-fn unanswered(replies: &Replies, _: &Setup) -> Option<Warning> {
-    let share = share_of(replies, replies.unanswered)?;
-    let seen = format!(
-        "In {share} of replies, reasoning took all the output tokens and left no room for an answer."
-    );
-    let remedy = "They have no time to the answer, and no TTFT or TPOT if the reasoning is hidden. Raise --output-tokens, or lower the model's reasoning effort with --extra-body.";
-    Some(Warning::new("no_answer", &seen, remedy))
-}
-
-fn unstreamed(replies: &Replies, setup: &Setup) -> Option<Warning> {
-    let share = share_of(replies, replies.whole).filter(|_| setup.streams)?;
-    let seen = format!(
-        "{share} of replies streamed no output, though a stream was asked for, and so have no TTFT or TPOT."
-    );
-    let remedy = "The server or a gateway ignores \"stream\", or hides the output. Turn streaming on there, or judge by e2el. If hidden reasoning took the whole limit, raise --output-tokens.";
-    Some(Warning::new("not_streamed", &seen, remedy))
-}
-
-fn buffered(replies: &Replies, _: &Setup) -> Option<Warning> {
-    let share = ratio(replies.buffered as f64, replies.long_streams as f64)
-        .filter(|&share| share >= LEAST_BUFFERED)?;
-    let seen = format!("In {} of streams, most chunks arrived together, in bursts.", percent(share));
-    let remedy = "A proxy is probably buffering them, so TTFT reads high, and the time between tokens cannot be measured. Turn that off: in nginx, with proxy_buffering off.";
-    Some(Warning::new("buffered_stream", &seen, remedy))
-}
-
-fn large_chunks(replies: &Replies, _: &Setup) -> Option<Warning> {
-    let tokens = replies.chunks.ratio().filter(|&tokens| tokens >= LEAST_TOKENS_A_CHUNK)?;
-    let seen = format!(
-        "A chunk held {} tokens on average, so chunk gaps are not the time between tokens.",
-        number(tokens)
-    );
-    let remedy = "Speculative decoding, a stream interval, a content filter and tokens with no text each do that. Go by TPOT, and by stall for pauses.";
-    Some(Warning::new("multi_token_chunks", &seen, remedy))
-}
-
-fn estimated(replies: &Replies, _: &Setup) -> Option<Warning> {
-    let share = share_of(replies, replies.uncounted)?;
-    let seen = format!(
-        "{share} of replies had no usage, or one that cannot be true, so their token counts are estimates from their chunks, or missing."
-    );
-    let remedy = "If a chunk holds several tokens, throughput reads low and TPOT high. Have the server, and any gateway, report usage, or give --tokenizer.";
-    Some(Warning::new("estimated_tokens", &seen, remedy))
+/// `wrong` sums up either the replies that were too short or the replies that were too long.
+fn wrong_length(replies: &Replies, wrong: Sums) -> Option<WrongLength> {
+    let error = ratio(wrong.expected.abs_diff(wrong.found) as f64, replies.lengths.expected as f64)?;
+    let share = replies.share(wrong.replies).filter(|&share| share > 0.0)?;
+    let [asked, received] = replies.lengths.means();
+    (error >= MIN_LENGTH_ERROR).then_some(WrongLength { share, asked, received })
 }

@@ -1,111 +1,95 @@
-//! What the server says of itself, where that is missing or does not add up.
+//! Warnings that the server's metrics, stage times or headers are missing or inconsistent.
 
-use crate::base::format::{count, milliseconds};
-use crate::log::warning::Warning;
-use crate::plan::stage::{self, EXECUTION};
-use crate::report::Report;
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::{Analysis, Steps};
+use crate::base::text::Invalid;
+use crate::plan::stage;
 use crate::summary::Summary;
-use crate::wording::{in_class, problem};
 
-/// Stages overlap if their means add up to more than this many times TTFT's, and a millisecond.
-const OVERLAP: f64 = 1.05;
-const LEFT_OUT: &str =
-    "The server’s figures leave it out, so any sum over replicas is too low. Latencies do not depend on it.";
+/// Stages overlap if the sum of their means > `OVERLAP_FACTOR` × mean TTFT + `OVERLAP_MARGIN_MS`.
+const OVERLAP_FACTOR: f64 = 1.05;
+const OVERLAP_MARGIN_MS: f64 = 1.0;
+/// A budget may set time aside for these stages, but hardly any server can time them.
+const UNTIMEABLE_STAGES: [&str; 2] = ["network", "delivery"];
 
-pub(super) fn all(summary: &Summary, report: &Report) -> Vec<Warning> {
-    let mut warnings = metrics(summary);
-    warnings.extend(
-        spent_budgets(report)
-            .chain(untold_stages(report))
-            .chain(overlap(report))
-            .chain(unseen_headers(summary, report)),
-    );
-    warnings
+/// A warning about what the server reports. A `host` of `None` stands for the target's own metrics.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum ServerWarning {
+    /// A source of metrics had not answered when the run ended.
+    MetricsUnanswered { host: String },
+    /// Scrapes of a source of metrics failed. `reason` is that of the first failure.
+    MetricsFailed { host: Option<String>, failed: u64, succeeded: u64, reason: String },
+    /// The counters of a source of metrics kept falling, as they do behind a load balancer.
+    MetricsErratic { host: Option<String> },
+    /// The ceilings of a class leave nothing of its TTFT objective, which was changed after the run.
+    BudgetSpent { class: String, problem: Invalid },
+    /// No reply gave a time for these stages, which have ceilings.
+    StagesNotTimed { stages: Vec<String> },
+    /// The means of the server's stages add up to more than the mean TTFT.
+    StagesOverlap { stages_ms: f64, ttft_ms: f64 },
+    /// No reply had a header that was to be recorded.
+    HeaderNotSeen { name: String },
 }
 
-/// A target need not have metrics, so there only their loss is told of.
-fn metrics(summary: &Summary) -> Vec<Warning> {
-    let hosts = summary.setup.metrics_hosts.iter().enumerate();
-    let mute = hosts
-        .filter(|(nth, _)| summary.ended.is_some() && summary.metrics.sources().all(|own| own.0 != *nth));
-    let unanswered = |(_, host): (usize, &String)| {
-        Warning::new(
-            "metrics_failed",
-            &format!("The metrics of {host} had not come when the run ended."),
-            LEFT_OUT,
-        )
-    };
-    let mut warnings: Vec<Warning> = mute.map(unanswered).collect();
-    for (number, source) in summary.metrics.sources() {
-        let named = summary.setup.metrics_hosts.get(number);
-        let host = named.map_or("the target", String::as_str);
-        if let Some(why) = source.first_failure.as_ref().filter(|_| named.is_some() || source.scrapes > 0) {
-            let all = count(source.failures + source.scrapes, "scrape");
-            let seen = format!("{} of {all} of the metrics of {host} failed: {why}.", source.failures);
-            let remedy = match source.scrapes {
-                0 => LEFT_OUT,
-                _ => "The server’s figures lack those times. Latencies do not depend on them.",
-            };
-            warnings.push(Warning::new("metrics_failed", &seen, remedy));
+pub(super) fn find(summary: &Summary, analysis: Analysis<'_>) -> impl Iterator<Item = ServerWarning> {
+    let spent_budgets = analysis.budgets.iter().filter_map(move |(class, budget)| {
+        let problem = budget.ceilings().check(analysis.objectives.get(class)).err()?;
+        Some(ServerWarning::BudgetSpent { class: class.clone(), problem })
+    });
+    let unseen_headers = summary.setup.recorded_headers.iter().filter_map(move |name| {
+        let mut splits = analysis.steps.iter().flat_map(|step| &step.figures.by_header[name]).peekable();
+        let is_unseen = splits.peek().is_some() && splits.all(|split| split.value.is_none());
+        is_unseen.then(|| ServerWarning::HeaderNotSeen { name: name.clone() })
+    });
+    let about_stages = untimed_stages(analysis).into_iter().chain(overlapping_stages(analysis.steps));
+    about_metrics(summary).into_iter().chain(spent_budgets).chain(about_stages).chain(unseen_headers)
+}
+
+fn about_metrics(summary: &Summary) -> Vec<ServerWarning> {
+    let hosts = &summary.setup.metrics_hosts;
+    let mut warnings = Vec::new();
+    for (index, host) in hosts.iter().enumerate() {
+        if summary.ended.is_some() && summary.metrics.sources().all(|(answered, _)| answered != index) {
+            warnings.push(ServerWarning::MetricsUnanswered { host: host.clone() });
         }
-        warnings.extend(source.is_erratic().then(|| {
-            let seen = format!("The counters in the metrics of {host} kept falling, so they are left out.");
-            let remedy = "A load balancer probably answers from one replica after another. Give each its own --metrics-url.";
-            Warning::new("metrics_erratic", &seen, remedy)
-        }));
+    }
+    for (index, source) in summary.metrics.sources() {
+        let host = hosts.get(index).cloned();
+        // A target need not have metrics, so its failures matter only if some scrape succeeded.
+        if let Some(reason) = source.first_failure.clone().filter(|_| host.is_some() || source.scrapes > 0) {
+            let (failed, succeeded) = (source.failures, source.scrapes);
+            warnings.push(ServerWarning::MetricsFailed { host: host.clone(), failed, succeeded, reason });
+        }
+        if source.is_erratic() {
+            warnings.push(ServerWarning::MetricsErratic { host });
+        }
     }
     warnings
 }
 
-/// A page or `report --slo` may change an objective from under its ceilings.
-fn spent_budgets(report: &Report) -> impl Iterator<Item = Warning> {
-    report.meta.budget.iter().filter_map(|(class, budget)| {
-        let invalid = budget.ceilings().check(report.meta.slo.get(class)).err()?;
-        let seen = in_class("Execution has no ceiling".into(), class, report.is_mixed()) + ".";
-        Some(Warning::new("budget_spent", &seen, &problem(&invalid)))
-    })
-}
-
-fn untold_stages(report: &Report) -> Option<Warning> {
-    let is_told = |class: &str, stage: &str| {
-        let rows = report.steps.iter().flat_map(|step| &step.classes[class].budget);
-        rows.filter(|row| row.stage == stage).any(|row| row.observed_ms.is_some())
+fn untimed_stages(analysis: Analysis<'_>) -> Option<ServerWarning> {
+    let is_timed = |class: &str, stage: &str| {
+        let mut rows = analysis.steps.iter().flat_map(|step| &step.classes[class].budget);
+        rows.any(|row| row.stage == stage && row.observed_ms.is_some())
     };
-    // These two are allowances, which hardly any server can time.
-    let wanted = report.stages.iter().filter(|own| !["network", "delivery"].contains(&own.stage.as_str()));
-    let mut untold: Vec<&str> =
-        wanted.filter(|own| !is_told(&own.class, &own.stage)).map(|own| own.stage.as_str()).collect();
-    untold.sort_unstable();
-    untold.dedup();
-    let has_replies = report.steps.iter().any(|step| step.figures.requests.ok > 0);
-    (has_replies && !untold.is_empty()).then(|| {
-        let seen = format!("No reply gave a time for {}, so that time lies in unexplained.", untold.join(", "));
-        let remedy = format!("Have the server name the stages in Server-Timing, with prefill for {EXECUTION}; vLLM has --enable-per-request-metrics.");
-        Warning::new("stage_not_told", &seen, &remedy)
-    })
+    let untimed = analysis.stages.iter().filter(|standing| {
+        !UNTIMEABLE_STAGES.contains(&standing.stage.as_str()) && !is_timed(&standing.class, &standing.stage)
+    });
+    let stages: BTreeSet<String> = untimed.map(|standing| standing.stage.clone()).collect();
+    let has_replies = analysis.steps.iter().any(|step| step.figures.requests.ok > 0);
+    (has_replies && !stages.is_empty()).then(|| ServerWarning::StagesNotTimed { stages: stages.into_iter().collect() })
 }
 
-fn overlap(report: &Report) -> Option<Warning> {
-    report.sound_steps().find_map(|step| {
-        let (ttft, stages) = (step.figures.ttft_ms?, step.figures.server_ms.iter());
-        let stages = stages.filter(|(name, _)| stage::precedes_first_token(name));
-        let sum = stages.filter_map(|(_, own)| Some(own.mean * own.n? as f64)).sum::<f64>() / ttft.n? as f64;
-        (sum > ttft.mean * OVERLAP + 1.0).then(|| {
-            let seen = format!("The server’s stages add up to {} on average, more than the TTFT of {}.", milliseconds(Some(sum)), milliseconds(Some(ttft.mean)));
-            Warning::new("stages_overlap", &seen, "Some run side by side or hold others, so unexplained is negative. Each is still right by itself.")
-        })
-    })
-}
-
-fn unseen_headers(summary: &Summary, report: &Report) -> impl Iterator<Item = Warning> {
-    summary.setup.recorded_headers.iter().filter_map(|name| {
-        let splits: Vec<_> = report.steps.iter().flat_map(|step| &step.figures.by_header[name]).collect();
-        (!splits.is_empty() && splits.iter().all(|split| split.value.is_none())).then(|| {
-            Warning::new(
-                "header_not_seen",
-                &format!("No reply had the header {name}."),
-                "Check its spelling, and that no proxy removes it.",
-            )
-        })
+fn overlapping_stages(steps: &Steps) -> Option<ServerWarning> {
+    steps.sound().find_map(|step| {
+        let ttft = step.figures.ttft_ms?;
+        let stages = step.figures.server_ms.iter().filter(|(name, _)| stage::precedes_first_token(name));
+        let total_ms: f64 = stages.filter_map(|(_, times)| Some(times.mean * times.n? as f64)).sum();
+        let stages_ms = total_ms / ttft.n? as f64;
+        let overlaps = stages_ms > ttft.mean * OVERLAP_FACTOR + OVERLAP_MARGIN_MS;
+        overlaps.then_some(ServerWarning::StagesOverlap { stages_ms, ttft_ms: ttft.mean })
     })
 }

@@ -1,171 +1,152 @@
-//! Steps whose verdicts or figures say less than they seem to.
+//! Warnings that the verdicts or figures of steps show less than they seem to.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::analysis::StepReport;
-use crate::base::format::{about, count, interval, number};
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::{Analysis, StepReport, Steps};
 use crate::base::units::Share;
 use crate::log::step::StepKind;
-use crate::log::warning::Warning;
-use crate::plan::slo::{DEFAULT_PERCENTILE, Metric, Objective};
-use crate::report::Report;
+use crate::plan::metric::Metric;
+use crate::plan::slo::{DEFAULT_PERCENTILE, Objective};
 use crate::summary::Summary;
 use crate::verdict::Verdict;
-use crate::wording::{each_load, load};
 
-/// The share by which a rate of conversations may miss its plan.
-const TOLERANCE: f64 = 0.1;
+/// With conversations, the rate of requests may differ from the planned one by this share without a warning.
+const RATE_TOLERANCE: f64 = 0.1;
 
-/// Begins `At 5 req/s, 10 req/s, `.
-pub(super) fn at_steps<'a>(
-    steps: impl Iterator<Item = &'a StepReport>,
-    code: &'static str,
-    seen: &str,
-    remedy: &str,
-) -> Option<Warning> {
-    let loads = each_load(steps, load);
-    (!loads.is_empty()).then(|| Warning::new(code, &format!("At {loads}, {seen}."), remedy))
+/// A warning about steps. A list of numbers holds the indexes of the steps that it is about.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum StepWarning {
+    /// Latency was still climbing when these steps ended.
+    Unsettled(Vec<usize>),
+    /// No request fell due in these steps.
+    Empty(Vec<usize>),
+    /// In these steps a class with objectives had no request.
+    EmptyClass(Vec<usize>),
+    /// In these steps the conversations made requests at another rate than was planned.
+    OtherRate(Vec<usize>),
+    /// These steps pass, though the server had an outage in them.
+    PassedOutage(Vec<usize>),
+    /// A burst of conversations made fewer requests a second than planned, because later turns came after it.
+    SpreadBurst { planned_rps: f64, actual_rps: f64 },
+    /// Most replies of a step lack a metric that has an objective.
+    NotMeasured(Metric),
+    /// The largest step, or the largest that passed, had too few `requests` to show `percentile`.
+    FewSamples { requests: u64, percentile: Share, has_passed: bool },
+    /// The interval of a sweep's SLO load, from `low` to `high`, is too wide to be confident.
+    WideInterval { low: f64, high: Option<f64>, cause: WideIntervalCause },
+    /// The verdicts of `steps` are not confident. Steps of the length `needed` would probably settle them.
+    NotConfident { steps: Vec<usize>, needed: Option<Duration> },
 }
 
-pub(super) fn about_steps(report: &Report) -> impl Iterator<Item = Warning> {
+/// Why the interval of an SLO load is wide.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WideIntervalCause {
+    /// An objective allows no miss at all, which no number of requests can prove.
+    NoMissAllowed,
+    /// No load that was tried missed the SLO.
+    NoLoadFailed,
+    /// Too few requests were sent near the limit.
+    FewRequests,
+    /// The sweep chose its steps for other objectives than it is now judged by.
+    OtherObjectives,
+}
+
+pub(super) fn find(summary: &Summary, analysis: Analysis<'_>) -> impl Iterator<Item = StepWarning> {
+    let steps = analysis.steps;
+    let sound_where = |test: &dyn Fn(&StepReport) -> bool| steps.indexes_where(|step| step.is_sound() && test(step));
     let lacks_a_class = |step: &StepReport| {
-        let is_empty = |name: &String| step.classes.get(name).is_some_and(|own| own.requests.total() == 0);
-        step.figures.requests.total() > 0 && report.meta.slo.keys().any(is_empty)
+        let is_empty = |name: &String| step.classes.get(name).is_some_and(|class| class.requests.total() == 0);
+        step.figures.requests.total() > 0 && analysis.objectives.keys().any(is_empty)
     };
-    let found = [
-        at_steps(
-            report.sound_steps().filter(|step| step.settled == Some(false)),
-            "unsettled",
-            "latency was still climbing when the step ended",
-            "The queue had not settled, so a longer step would show worse figures.",
-        ),
-        at_steps(
-            report.sound_steps().filter(|step| step.figures.requests.total() == 0),
-            "empty_step",
-            "no request fell due in the window",
-            "Lengthen the step with --duration, or size it with --requests.",
-        ),
-        at_steps(
-            report.sound_steps().filter(|step| lacks_a_class(step)),
-            "empty_class",
-            "a class had no request in the window, so the step cannot pass",
-            "Lengthen the step with --duration or --requests, or raise that class's weight.",
-        ),
+    let with_outage = analysis.outages.iter().map(|outage| outage.step);
+    let about_load = [
+        sound_where(&|step| step.settled == Some(false)).map(StepWarning::Unsettled),
+        sound_where(&|step| step.figures.requests.total() == 0).map(StepWarning::Empty),
+        sound_where(&lacks_a_class).map(StepWarning::EmptyClass),
+        non_empty((0..steps.len()).filter(|&index| has_other_rate(summary, steps, index))).map(StepWarning::OtherRate),
+        non_empty(with_outage.filter(|&index| steps[index].has(Verdict::Pass))).map(StepWarning::PassedOutage),
+        spread_burst(summary, analysis),
     ];
-    found.into_iter().flatten()
+    let has_every_request = summary.steps.iter().all(|step| step.given.is_none());
+    let unmeasured = unmeasured_metrics(steps).into_iter().filter(move |_| has_every_request);
+    let about_confidence = [
+        few_samples(analysis),
+        // A sweep runs steps at the very limit on purpose, so only its answer has to be confident.
+        if analysis.is_sweep { wide_interval(summary, analysis) } else { not_confident(steps) },
+    ];
+    let warnings = about_load.into_iter().flatten().chain(unmeasured.map(StepWarning::NotMeasured));
+    warnings.chain(about_confidence.into_iter().flatten())
 }
 
-/// A rate of conversations is reached only once the first of them have come to their last turn.
-pub(super) fn other_rate(summary: &Summary, report: &Report) -> Option<Warning> {
-    let steps = report.steps.iter().zip(&summary.steps).filter(|(step, measured)| {
-        // On an overloaded server later turns come late, and that is no fault of the step.
-        let is_overloaded = step.figures.verdict == Some(Verdict::Fail) || step.settled == Some(false);
-        let share = summary.arrivals(measured).zip(measured.rate).map(|((_, real), planned)| real / planned);
-        step.kind == StepKind::Rate
-            && !step.figures.by_turn.is_empty()
-            && !is_overloaded
-            && share.is_some_and(|share| (share - 1.0).abs() > TOLERANCE)
-    });
-    at_steps(
-        steps.map(|(step, _)| step),
-        "other_rate",
-        "the conversations made over a tenth more or fewer requests a second than planned",
-        "The figures are for the rate that was achieved. Use --duration, with a warm-up as long as a conversation, and --shuffle for a file.",
-    )
+fn non_empty(indexes: impl Iterator<Item = usize>) -> Option<Vec<usize>> {
+    Some(indexes.collect::<Vec<_>>()).filter(|indexes| !indexes.is_empty())
 }
 
-pub(super) fn passed_outage(report: &Report) -> Option<Warning> {
-    let steps = report.outages.iter().map(|outage| &report.steps[outage.step]);
-    at_steps(
-        steps.filter(|step| step.figures.verdict == Some(Verdict::Pass)),
-        "passed_outage",
-        "the step passes though the server had an outage",
-        "Users who wait send nothing new, and retries hide failures. Test at a rate, with limits on e2el or stall.",
-    )
+/// Conversations reach their planned rate of requests only once the first of them have come to their last turn.
+fn has_other_rate(summary: &Summary, steps: &Steps, index: usize) -> bool {
+    let (step, measured) = (&steps[index], &summary.steps[index]);
+    // On an overloaded server later turns come late, and that is no fault of the step.
+    let is_overloaded = step.has(Verdict::Fail) || step.settled == Some(false);
+    let rates = summary.arrivals(measured).zip(measured.rate);
+    step.kind == StepKind::Rate
+        && !step.figures.by_turn.is_empty()
+        && !is_overloaded
+        && rates.is_some_and(|((_, actual), planned)| (actual / planned - 1.0).abs() > RATE_TOLERANCE)
 }
 
-/// Later turns come after their think time, so a burst of conversations is a lower and longer one of requests.
-pub(super) fn spread_burst(summary: &Summary, report: &Report) -> Option<Warning> {
-    let step = &summary.steps[report.burst?.step];
-    let ((_, real), planned) = summary.arrivals(step).zip(step.rate)?;
+fn spread_burst(summary: &Summary, analysis: Analysis<'_>) -> Option<StepWarning> {
+    let step = &summary.steps[analysis.burst?.step];
+    let ((_, actual_rps), planned_rps) = summary.arrivals(step).zip(step.rate)?;
     let has_turns = summary.steps.iter().any(|step| step.later_turns() > 0);
-    (has_turns && real < planned * (1.0 - TOLERANCE)).then(|| {
-        let seen = format!("In the burst of {} req/s, only {} fell due each second.", number(planned), number(real));
-        Warning::new("other_rate", &seen, "The rate sets how often conversations start, and their later turns came after it. Lengthen it, or use one turn.")
-    })
+    let is_spread = has_turns && actual_rps < planned_rps * (1.0 - RATE_TOLERANCE);
+    is_spread.then_some(StepWarning::SpreadBurst { planned_rps, actual_rps })
 }
 
-pub(super) fn unmeasured(report: &Report) -> impl Iterator<Item = Warning> {
-    let whole = report
-        .steps
-        .iter()
-        .filter(|step| step.whole && !step.server_died && !step.above_rate_limit && !step.is_spoiled());
-    let with_successes = whole.flat_map(|step| step.classes.values()).filter(|own| own.requests.ok > 0);
-    let blank = with_successes.flat_map(|own| &own.objectives).filter(|found| found.met.is_none());
-    let metrics: BTreeSet<_> = blank.filter_map(|found| found.objective.metric()).collect();
-    metrics.into_iter().map(|metric| {
-        Warning::new(
-            "objective_not_measured",
-            &format!("Most replies of a step had no {metric}, so that step cannot pass."),
-            "ttft and answer need a streamed reply; tpot, itl and stall need two or more chunks, read in time and not buffered.",
-        )
-    })
+/// The metrics whose objectives have no verdict in a step that nothing else kept from having one.
+fn unmeasured_metrics(steps: &Steps) -> BTreeSet<Metric> {
+    let undisturbed =
+        steps.iter().filter(|step| step.whole && !step.server_died && !step.above_rate_limit && !step.is_spoiled());
+    let with_successes = undisturbed.flat_map(|step| step.classes.values()).filter(|class| class.requests.ok > 0);
+    let undecided = with_successes.flat_map(|class| &class.objectives).filter(|result| result.met.is_none());
+    undecided.filter_map(|result| result.objective.metric()).collect()
 }
 
-/// Below 1 / (1 − q) requests, not even one is to be expected beyond the percentile.
-pub(super) fn few_samples(report: &Report) -> Option<Warning> {
-    let has_passed = |step: &StepReport| step.figures.verdict == Some(Verdict::Pass);
-    let largest =
-        report.sound_steps().max_by_key(|step| (has_passed(step), step.figures.requests.total()))?;
-    let wanted = largest.figures.objectives.iter().filter_map(|found| match found.objective {
-        Objective::Latency { metric: Metric::Itl, .. } | Objective::Errors(_) => None,
-        Objective::Latency { percentile, .. } => Some((percentile, found.determined)),
+/// With fewer than 1 / (1 − q) requests, not even one is expected beyond the percentile q.
+fn few_samples(analysis: Analysis<'_>) -> Option<StepWarning> {
+    let largest = analysis.steps.sound().max_by_key(|step| (step.has(Verdict::Pass), step.figures.requests.total()))?;
+    let judged = largest.figures.objectives.iter().filter_map(|result| match result.objective {
+        Objective::Latency { metric, percentile, .. } if !metric.is_pooled() => Some((percentile, result.determined)),
+        _ => None,
     });
-    // Without objectives, it is the percentile that the table shows.
-    let shown = report.meta.slo.is_empty().then_some((DEFAULT_PERCENTILE, largest.figures.requests.ok));
-    let (percentile, most) =
-        wanted.chain(shown).find(|&(percentile, n)| n > 0 && !percentile.rest().covers(1, n))?;
-    let (step, so) = match has_passed(largest) {
-        true => ("passing step", "A pass may be luck"),
-        false => ("step", "That figure is about the slowest of them"),
-    };
-    let seen = format!(
-        "No {step} had more than {}, too few to show a p{}.",
-        count(most, "request"),
-        percentile.as_percent()
-    );
-    Some(Warning::new("few_samples", &seen, &format!("{so}. Measure more with --duration or --requests.")))
+    // Without objectives, the table of steps still shows a percentile.
+    let shown = analysis.objectives.is_empty().then_some((DEFAULT_PERCENTILE, largest.figures.requests.ok));
+    let (percentile, requests) =
+        judged.chain(shown).find(|&(percentile, requests)| requests > 0 && !percentile.rest().covers(1, requests))?;
+    Some(StepWarning::FewSamples { requests, percentile, has_passed: largest.has(Verdict::Pass) })
 }
 
-/// A sweep means to run steps at the very limit, so there only the answer has to be confident.
-pub(super) fn not_confident(summary: &Summary, report: &Report) -> Option<Warning> {
-    if report.meta.sweep {
-        let found = report.slo_load.as_ref().filter(|found| !found.confident)?;
-        let seen = format!("The SLO load is not confident: {}.", interval(found.load.low, found.load.high));
-        let remedy = match (found.first_to_give_way(), found.load.high) {
-            _ if found.objectives.iter().any(|own| own.objective.allowed() == Share::NONE) => {
-                "No number of requests proves that none fails. Allow a share, such as errors=0.1%."
-            }
-            (None, None) => "No load that was tried missed the SLO, so its limit lies somewhere above.",
-            _ if report.meta.slo == summary.setup.slo => {
-                "More requests near the limit narrow it: try --effort thorough, or a longer --duration."
-            }
-            _ => "The steps were not chosen for these objectives. Sweep again with them to narrow it.",
-        };
-        return Some(Warning::new("wide_interval", &seen, remedy));
-    }
-    // A segment is as long as the pattern says, and no steady state to be sure of.
-    let steady = || report.sound_steps().filter(|step| step.kind != StepKind::Pattern);
-    let doubtful = || steady().filter(|step| step.figures.confident == Some(false));
-    let loads = Some(each_load(doubtful(), load)).filter(|loads| !loads.is_empty())?;
-    let needed =
-        doubtful().filter_map(|step| Some(step.more_time()? + Duration::from_secs_f64(step.seconds))).max();
-    let remedy = match needed {
-        Some(time) => {
-            format!("Steps of {} would settle it, if the share of misses stayed the same.", about(time))
-        }
-        None => "The step was cut short, had not settled, or lies at the very limit.".into(),
+fn wide_interval(summary: &Summary, analysis: Analysis<'_>) -> Option<StepWarning> {
+    let slo_load = analysis.slo_load.filter(|slo_load| !slo_load.confident)?;
+    let cause = if slo_load.objectives.iter().any(|load| load.objective.allowed() == Share::NONE) {
+        WideIntervalCause::NoMissAllowed
+    } else if slo_load.first_to_give_way().is_none() && slo_load.load.high.is_none() {
+        WideIntervalCause::NoLoadFailed
+    } else if *analysis.objectives == summary.setup.slo {
+        WideIntervalCause::FewRequests
+    } else {
+        WideIntervalCause::OtherObjectives
     };
-    Some(Warning::new("not_confident", &format!("At {loads}, the verdict is not confident."), &remedy))
+    Some(StepWarning::WideInterval { low: slo_load.load.low, high: slo_load.load.high, cause })
+}
+
+fn not_confident(steps: &Steps) -> Option<StepWarning> {
+    // A segment of a pattern is as long as the pattern says, and has no steady state to be confident of.
+    let is_doubtful =
+        |step: &StepReport| step.is_sound() && step.kind != StepKind::Pattern && step.figures.confident == Some(false);
+    let needed_length = |step: &StepReport| Some(step.more_time()? + Duration::from_secs_f64(step.seconds));
+    let needed = steps.iter().filter(|step| is_doubtful(step)).filter_map(needed_length).max();
+    Some(StepWarning::NotConfident { steps: steps.indexes_where(is_doubtful)?, needed })
 }

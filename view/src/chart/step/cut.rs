@@ -6,11 +6,11 @@ use loadline_shared::analysis::{Cut, cache_hit_rate};
 use loadline_shared::base::format::{count, milliseconds, number, percent};
 use loadline_shared::base::stats::{percentile, sorted_ms};
 use loadline_shared::base::units::to_ms;
-use loadline_shared::plan::slo::Metric;
+use loadline_shared::plan::metric::Metric;
 use loadline_shared::summary::{Fate, Row, samples};
 
-use super::{Detail, FRAME};
 use crate::chart::{Axis, Chart, Mark, Plot, Shape, greatest, limit_on, short};
+use super::{Detail, FRAME};
 
 const MOST_DOTS: usize = 300;
 

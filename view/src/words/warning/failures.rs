@@ -1,18 +1,15 @@
-//! Failed requests, by kind.
+//! The words for failed requests, and the remedy for each kind of failure.
 
-use crate::base::format::count;
-use crate::log::record::{ErrorKind, Failure};
-use crate::log::warning::Warning;
-use crate::summary::{Failures, Summary};
+use loadline_shared::base::format::count;
+use loadline_shared::log::record::{ErrorKind, Failure};
+use loadline_shared::log::warning::WarningText;
+use loadline_shared::summary::Failures;
 
 pub(super) const CONNECT: &str = "Check that the server is up, and the URL's scheme, host and port.";
 
-pub(super) fn all(summary: &Summary) -> impl Iterator<Item = Warning> {
-    summary.failures.values().map(|Failures { count: failed, first }| {
-        let seen =
-            format!("{} failed ({}), such as: {}", count(*failed, "request"), first.kind, first.message);
-        Warning::new("failures", &seen, remedy(first))
-    })
+pub(super) fn text(Failures { count: failed, first }: &Failures) -> WarningText {
+    let observation = format!("{} failed ({}), such as: {}", count(*failed, "request"), first.kind, first.message);
+    WarningText::new("failures", &observation, remedy(first))
 }
 
 /// What to do about a failure.

@@ -1,0 +1,217 @@
+//! What the rules of the diagnosis can find, with the figures that show it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::overload::Outage;
+use crate::plan::stage::{DECODE, EXECUTION, QUEUE};
+
+/// A run without strain still has failures as its bottleneck if at least this share of its requests failed.
+/// A step is strained by the same share of failed attempts.
+pub(super) const FAILING_SHARE: f64 = 0.01;
+
+keywords! {
+    /// What limits a server first.
+    pub enum Bottleneck: "a cause" {
+        /// Requests wait for a place in the batch.
+        Queueing = "queueing",
+        /// Processing prompts takes the time, or interrupts other streams.
+        Prefill = "prefill",
+        /// Generating tokens is slow.
+        Decode = "decode",
+        /// The KV cache is full.
+        KvPressure = "kv_pressure",
+        /// The server refuses requests when it is full.
+        Shedding = "shedding",
+        /// The server refuses requests above a rate limit.
+        RateLimit = "rate_limit",
+        /// Something between the server and loadline holds chunks back.
+        Buffering = "buffering",
+        /// loadline itself was the limit.
+        Generator = "generator",
+        /// Another stage that the server times, such as `auth`.
+        Stage = "stage",
+        /// The server stopped serving for a while.
+        Outage = "outage",
+        /// Requests fail or time out.
+        Errors = "errors",
+        /// The figures fit several causes.
+        Undecided = "undecided",
+        /// No load that was measured strained the server.
+        Nothing = "nothing",
+    }
+}
+
+/// What one class in one step shows about the bottleneck.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Evidence {
+    /// Even the highest load strained nothing. `meets_objectives` says that this was judged by the objectives, and
+    /// not by comparing latencies. Of the whole run's `requests`, `failed` did.
+    NoStrain { meets_objectives: bool, failed: u64, requests: u64 },
+    /// Throughput stopped rising, though replies were hardly slower and none failed.
+    ThroughputFlat,
+    /// No request ended before the step was cut short.
+    NothingEnded,
+    /// The SLO is missed only through the generator's lag or faults.
+    GeneratorLag,
+    /// The server showed no strain, and the generator could make no more load.
+    GeneratorAtLimit,
+    /// This outage accounts for most of the misses.
+    Outage(Outage),
+    /// The server refused attempts because of its rate limit.
+    RateLimited,
+    /// The server refused attempts because it was full.
+    Shedding,
+    /// This many attempts failed, other than by a refusal or a time-out.
+    FailedAttempts(u64),
+    /// This many attempts failed on the generator's machine.
+    ClientFaults(u64),
+    /// This many attempts timed out.
+    TimedOut(u64),
+    /// The chunks of this share of the streams arrived together.
+    Bursts(f64),
+    /// The server made a token every `made_ms`, and one arrived every `arrived_ms`.
+    HeldUp { made_ms: f64, arrived_ms: f64 },
+    /// Streams pause for no known reason. `over_limit` is as in [`Slowdown`].
+    Pauses { pauses: Pauses, over_limit: Option<u64> },
+    /// Requests were sent `delay_ms` after they fell due. `over_limit` is as in [`Slowdown`].
+    SentLate { delay_ms: f64, over_limit: Option<u64>, cause: DelayCause },
+    /// The first output is late: TTFT, or without a stream E2EL. With `at_any_load`, it is late even unloaded.
+    SlowFirstOutput { slowdown: Slowdown, is_streamed: bool, at_any_load: bool, cause: FirstOutputCause },
+    /// The tokens after the first are late. The slowdown is of TPOT.
+    SlowDecode { slowdown: Slowdown, cause: DecodeCause },
+    /// The server's metrics show a full KV cache, or preemptions, behind this other evidence.
+    KvPressure(Box<Evidence>),
+}
+
+/// A mean latency under load, against the same latency on the idle server.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Slowdown {
+    /// The mean under load.
+    pub mean_ms: f64,
+    /// The mean that the same requests would have on the idle server.
+    pub unloaded_ms: f64,
+    /// The number of replies over the limit, if the mean is only of those.
+    pub over_limit: Option<u64>,
+    /// Whether some request had the server to itself. If not, `unloaded_ms` is only the best that was seen.
+    pub is_anchored: bool,
+}
+
+/// Streams that pause now and then, and are otherwise as fast as on the idle server.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Pauses {
+    /// The mean of each reply's longest gap.
+    pub stall_ms: f64,
+    /// The median gap between chunks.
+    pub usual_gap_ms: f64,
+}
+
+/// Why requests were sent late.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DelayCause {
+    /// Earlier attempts were refused.
+    RetriedRefusals,
+    /// Earlier attempts failed or timed out.
+    RetriedFailures,
+    /// The generator was short of CPU.
+    GeneratorLag,
+    /// `--max-concurrency` held the requests back.
+    ConcurrencyCap,
+    /// Connecting was slow, through the network or the server.
+    Connecting,
+}
+
+/// Why the first output is late.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum FirstOutputCause {
+    /// The server's own times put `mean_ms` in this stage.
+    Stage { name: String, mean_ms: f64 },
+    /// The server's metrics give this mean time in its queue, in milliseconds.
+    QueueTime(f64),
+    /// The server's metrics show requests waiting.
+    Waiting,
+    /// The slow requests arrived when the server was serving this many, the most that it took at once.
+    SlotsFull(f64),
+    /// The wait kept growing, to a backlog of this many requests.
+    Backlog(u64),
+    /// By the server's metrics, prefill took longer than in a lighter step.
+    PrefillRose { before_ms: f64, now_ms: f64 },
+    /// The server's metrics give this mean time for prefill, in milliseconds.
+    PrefillTime(f64),
+    /// Streams pause for about as long as a prompt takes to prefill.
+    PrefillPauses { pauses: Pauses, prefill_ms: f64 },
+    /// The slow requests have prompts of `tokens`, while the shortest prompts take `shortest_ms`.
+    LongPrompts { tokens: f64, shortest_ms: f64 },
+    /// Nothing tells the possible causes apart.
+    Unknown,
+}
+
+/// Why the tokens after the first are late.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum DecodeCause {
+    /// Streams pause for about as long as a prompt takes to prefill.
+    PrefillPauses { pauses: Pauses, prefill_ms: f64 },
+    /// Even the idle server decodes too slowly for the limit.
+    AtAnyLoad,
+    /// The load adds `added_ms` to a reply's decoding, and `first_token_added_ms` to its first token.
+    Load { added_ms: f64, first_token_added_ms: f64 },
+}
+
+impl Evidence {
+    /// The bottleneck that this evidence points to.
+    pub fn bottleneck(&self) -> Bottleneck {
+        match self {
+            Self::NoStrain { failed, requests, .. } if *failed as f64 / *requests as f64 >= FAILING_SHARE => {
+                Bottleneck::Errors
+            }
+            Self::NoStrain { .. } => Bottleneck::Nothing,
+            Self::ThroughputFlat | Self::NothingEnded | Self::Pauses { .. } => Bottleneck::Undecided,
+            Self::GeneratorLag | Self::GeneratorAtLimit | Self::ClientFaults(_) => Bottleneck::Generator,
+            Self::Outage(_) => Bottleneck::Outage,
+            Self::RateLimited => Bottleneck::RateLimit,
+            Self::Shedding => Bottleneck::Shedding,
+            Self::FailedAttempts(_) | Self::TimedOut(_) => Bottleneck::Errors,
+            Self::Bursts(_) | Self::HeldUp { .. } => Bottleneck::Buffering,
+            Self::SentLate { cause, .. } => match cause {
+                DelayCause::RetriedRefusals => Bottleneck::Shedding,
+                DelayCause::RetriedFailures => Bottleneck::Errors,
+                DelayCause::GeneratorLag | DelayCause::ConcurrencyCap => Bottleneck::Generator,
+                DelayCause::Connecting => Bottleneck::Undecided,
+            },
+            Self::SlowFirstOutput { cause, .. } => cause.bottleneck(),
+            Self::SlowDecode { cause: DecodeCause::PrefillPauses { .. }, .. } => Bottleneck::Prefill,
+            Self::SlowDecode { .. } => Bottleneck::Decode,
+            Self::KvPressure(_) => Bottleneck::KvPressure,
+        }
+    }
+}
+
+impl FirstOutputCause {
+    fn bottleneck(&self) -> Bottleneck {
+        match self {
+            Self::Stage { name, .. } => match name.as_str() {
+                QUEUE => Bottleneck::Queueing,
+                EXECUTION => Bottleneck::Prefill,
+                DECODE => Bottleneck::Decode,
+                _ => Bottleneck::Stage,
+            },
+            Self::QueueTime(_) | Self::Waiting | Self::SlotsFull(_) | Self::Backlog(_) => Bottleneck::Queueing,
+            Self::PrefillRose { .. } | Self::PrefillTime(_) | Self::PrefillPauses { .. } | Self::LongPrompts { .. } => {
+                Bottleneck::Prefill
+            }
+            Self::Unknown => Bottleneck::Undecided,
+        }
+    }
+}
+
+/// A value of a recorded header that nearly all the slow replies have, and most other replies lack.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CommonHeader {
+    /// The header's name.
+    pub name: String,
+    /// The value that marks the slow replies.
+    pub value: String,
+    /// The share of the slow replies that have the value.
+    pub share_of_slow: f64,
+    /// The share of all replies that have the value.
+    pub share_of_all: f64,
+}

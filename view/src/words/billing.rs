@@ -1,0 +1,62 @@
+//! What a sweep of a server that may bill could spend, in words.
+
+use loadline_shared::base::format::{about, number, per_second};
+use loadline_shared::base::text::Invalid;
+use loadline_shared::control::spending::Spending;
+use loadline_shared::load::billing::Reason;
+
+use super::sentence;
+
+/// Where nothing bounds the rate, the estimate is for a server that takes this many requests a second.
+const EXAMPLE_RPS: f64 = 100.0;
+const MINUTE_S: f64 = 60.0;
+
+/// Says why a server may bill, as a clause that can open a message.
+pub fn may_bill(reason: Reason) -> String {
+    let sign = match reason {
+        Reason::Provider(provider) => &format!("the server is an API of {provider}"),
+        Reason::RateLimits => "the server sends rate-limit headers",
+        Reason::Reply => "the server’s reply has rate-limit headers, or a provider’s",
+        Reason::Key => "the server is given a key",
+    };
+    format!("{sign}, so it may bill for tokens")
+}
+
+/// The error for a sweep that has no limit.
+pub fn refusal(spending: &Spending, reason: Reason) -> Invalid {
+    Invalid::new(
+        format!("{}, and this sweep has no limit. {}", may_bill(reason), estimate(spending)),
+        "Give a limit, such as --max-total-tokens 2M, or allow any amount with --max-total-tokens none",
+    )
+}
+
+/// The note for a sweep that has a limit, but not on tokens.
+pub fn notice(spending: &Spending, reason: Reason) -> Option<String> {
+    if spending.has_token_limit() {
+        return None;
+    }
+    let amount = match spending.most_in_all() {
+        Some(most) => format!("Within its limits, this sweep could spend up to {} tokens", number(most)),
+        None => format!("No limit bounds the tokens of this sweep in all. {}", estimate(spending)),
+    };
+    Some(format!("{}\n{amount}.", sentence(&may_bill(reason))))
+}
+
+/// The tokens of a sweep that runs for as long as is usual, as a sentence without its full stop.
+fn estimate(spending: &Spending) -> String {
+    let (seconds, time) = (spending.expected_time.as_secs_f64(), about(spending.expected_time));
+    match spending.most_within(seconds).zip(spending.most_within(MINUTE_S)) {
+        Some((in_all, in_a_minute)) => format!(
+            "It could spend up to {} tokens in a minute, and {} in its expected time of {time}",
+            number(in_a_minute),
+            number(in_all),
+        ),
+        None => format!(
+            "It raises the load until the server saturates: at {} it would spend {} tokens a minute, or {} in its \
+             expected time of {time}, and a larger server takes more",
+            per_second(EXAMPLE_RPS),
+            number(EXAMPLE_RPS * MINUTE_S * spending.mean_tokens),
+            number(EXAMPLE_RPS * seconds * spending.mean_tokens),
+        ),
+    }
+}

@@ -1,0 +1,60 @@
+//! The code and the words of each warning: what was observed, and then its likely cause or its remedy.
+
+mod batch;
+pub mod ending;
+mod failures;
+mod generator;
+mod job;
+mod replies;
+mod server;
+pub mod setup;
+mod steps;
+
+use loadline_shared::analysis::warning::{NoSizing, Warning};
+use loadline_shared::log::warning::WarningText;
+use loadline_shared::report::Report;
+
+pub use self::failures::remedy;
+use super::{each_load, load};
+
+/// Words all the warnings of a report, in order.
+pub fn warnings(report: &Report) -> Vec<WarningText> {
+    report.warnings.iter().map(|warning| text(warning, report)).collect()
+}
+
+fn text(warning: &Warning, report: &Report) -> WarningText {
+    match warning {
+        Warning::Ending(warning) => ending::text(warning),
+        Warning::Saved(text) => text.clone(),
+        Warning::Batch(warning) => batch::text(warning, report),
+        Warning::Failures(failures) => failures::text(failures),
+        Warning::Job(warning) => job::text(warning, report),
+        Warning::Generator(warning) => generator::text(warning, report),
+        Warning::Replies(warning) => replies::text(warning),
+        Warning::Server(warning) => server::text(warning, report),
+        Warning::Steps(warning) => steps::text(warning, report),
+        Warning::NoSizing(reason) => no_sizing(*reason),
+    }
+}
+
+/// Makes a sentence of `clause` that begins with the loads of `steps`: `At 5 req/s, 10 req/s, …`.
+fn at_steps(report: &Report, steps: &[usize], clause: &str) -> String {
+    format!("At {}, {clause}.", each_load(steps.iter().map(|&index| &report.steps[index]), load))
+}
+
+fn no_sizing(reason: NoSizing) -> WarningText {
+    let (observation, remedy) = match reason {
+        NoSizing::NoSloLoad => {
+            ("There is no SLO load to size by.", "Sizing needs a sweep, with an --slo that some load meets.")
+        }
+        NoSizing::IntervalReachesZero => (
+            "The SLO load's interval reaches down to zero, so no number of replicas is safe.",
+            "Sweep with these objectives, for longer if need be.",
+        ),
+        NoSizing::TokensNotCounted => (
+            "The server did not count its output tokens, so there is no figure for each GPU or token.",
+            "Stream the replies, or have the server report usage.",
+        ),
+    };
+    WarningText::new("no_sizing", observation, remedy)
+}
