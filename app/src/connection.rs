@@ -9,7 +9,7 @@ use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
 use loadline_shared::base::text::{Invalid, excerpt};
 use loadline_shared::plan::{self, ChosenCeilings, ChosenSlo, Cost};
-use loadline_view::compare::Comparison;
+use loadline_shared::report::compare::Comparison;
 use loadline_view::live::{Live, Second};
 use loadline_view::protocol::{Access, Connection, Entry, Inspection, Launch, Pairing, Update};
 use serde::Serialize;

@@ -11,8 +11,8 @@ mod runs;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use loadline_shared::base::text::Invalid;
+use loadline_shared::report::compare::Comparison;
 use loadline_shared::report::snapshot::Snapshot;
-use loadline_view::compare::Comparison;
 
 use self::compare::Compare;
 use self::comparison::ComparisonView;

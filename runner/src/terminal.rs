@@ -9,8 +9,8 @@ use std::path::Path;
 
 use loadline_shared::base::text::{escape_bidi, harmless};
 use loadline_shared::report::Report;
-use loadline_view::compare::Comparison;
-use loadline_view::{sheet, words};
+use loadline_shared::report::compare::Comparison;
+use loadline_view::{json, sheet, words};
 
 pub use self::observer::TerminalObserver;
 use crate::error::{Error, Result};
@@ -67,10 +67,10 @@ pub fn show(
     has_page: bool,
     as_json: bool,
 ) -> Result<()> {
-    let warnings = report.warnings.iter().map(|warning| labelled("warning", &warning.message));
+    let warnings = words::warnings(report).into_iter().map(|warning| labelled("warning", &warning.message));
     if as_json {
         warnings.for_each(|warning| say(&warning));
-        return print(&serde_json::to_string_pretty(report).expect("a report has only text keys"));
+        return print(&json::report(report));
     }
     let place = if has_page { ("Page", folder.join(store::PAGE)) } else { ("Folder", folder.into()) };
     let answer = words::answer(report).into_iter().chain([(place.0, place.1.display().to_string())]);
@@ -96,8 +96,7 @@ pub fn comparison(comparison: &Comparison) -> String {
     parts.extend(sheet::compare::all(comparison).iter().map(table::text));
     parts.push(words::compare::method(comparison));
     parts.push(
-        comparison
-            .warnings
+        words::compare::warnings(comparison)
             .iter()
             .map(|warning| labelled("warning", &warning.message))
             .collect::<Vec<_>>()

@@ -16,16 +16,16 @@ pub mod warning;
 pub(crate) mod worksheet;
 
 pub use self::batch::BatchRow;
+use self::overload::{Burst, Outage};
 pub use self::slice::cache_hit_rate;
 pub use self::slice::{Cut, Latencies, Slice};
+use self::slo_load::SloLoad;
 pub use self::split::Split;
 pub use self::standing::Standing;
 pub use self::step::{Figures, StepReport};
+pub use self::steps::Steps;
 pub use self::task::{Health, TaskReport};
 pub use self::worksheet::{BudgetRow, StageStanding, percentile_of};
-pub use self::steps::Steps;
-use self::overload::{Burst, Outage};
-use self::slo_load::SloLoad;
 use crate::plan::budget::Budgets;
 use crate::plan::slo::Objectives;
 

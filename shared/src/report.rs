@@ -1,5 +1,7 @@
 //! What a run comes to: its report, its sizing, and its comparison with other runs.
 
+pub mod compare;
+pub mod label;
 mod measurements;
 mod meta;
 mod outcome;
@@ -103,24 +105,24 @@ impl<W, D> Report<W, D> {
         Report {
             warnings,
             diagnosis,
-format: self.format,
-meta: self.meta,
-status: self.status,
-ended_by: self.ended_by,
-capacity: self.capacity,
-slo_load: self.slo_load,
-cold_start: self.cold_start,
-attempts: self.attempts,
-total_tokens: self.total_tokens,
-burst: self.burst,
-outages: self.outages,
-disturbances: self.disturbances,
-stages: self.stages,
-steps: self.steps,
-sizing: self.sizing,
-batch: self.batch,
-tasks: self.tasks,
-steps_not_run: self.steps_not_run,
+            format: self.format,
+            meta: self.meta,
+            status: self.status,
+            ended_by: self.ended_by,
+            capacity: self.capacity,
+            slo_load: self.slo_load,
+            cold_start: self.cold_start,
+            attempts: self.attempts,
+            total_tokens: self.total_tokens,
+            burst: self.burst,
+            outages: self.outages,
+            disturbances: self.disturbances,
+            stages: self.stages,
+            steps: self.steps,
+            sizing: self.sizing,
+            batch: self.batch,
+            tasks: self.tasks,
+            steps_not_run: self.steps_not_run,
         }
     }
 }
@@ -132,18 +134,25 @@ impl Report {
     }
 
     /// Judges a run that is over by `objectives` and `budgets`. `measurements` must be those of `summary`.
-    pub fn from_measurements(summary: &Summary, measurements: Measurements, objectives: &Objectives, budgets: &Budgets) -> Self {
+    pub fn from_measurements(
+        summary: &Summary,
+        measurements: Measurements,
+        objectives: &Objectives,
+        budgets: &Budgets,
+    ) -> Self {
         let Measurements { steps, mut outages } = measurements;
         let in_effect = slo::in_effect(objectives, steps.class_names());
         let burst = overload::after_burst(summary, &in_effect, &outages);
         overload::time_recoveries(&mut outages, summary, &in_effect);
-        let mut report = Self { burst, outages, ..Self::with_verdicts(summary, steps, summary.steps.len(), objectives) };
+        let mut report =
+            Self { burst, outages, ..Self::with_verdicts(summary, steps, summary.steps.len(), objectives) };
         if let Some((last, burst)) = report.steps.last_mut().zip(burst) {
             last.recovery_s = burst.recovery.recovery_s;
         }
         report.meta.budget.clone_from(budgets);
         report.stages = worksheet::fill(&mut report.steps, summary, objectives, budgets);
-        let (warnings, diagnosis) = (warning::find(summary, report.analysis()), diagnose(summary, report.analysis()));
+        let (warnings, diagnosis) =
+            (warning::find(summary, report.analysis()), diagnose(summary, report.analysis()));
         report.with_findings(warnings, diagnosis).with_cost(summary.setup.cost)
     }
 
@@ -156,7 +165,8 @@ impl Report {
     /// A report with the verdicts of the first `judged` steps and the SLO load, and no other analysis.
     fn with_verdicts(summary: &Summary, mut steps: Steps, judged: usize, objectives: &Objectives) -> Self {
         let to_judge = steps.iter_mut().take(judged).enumerate();
-        let judgements: Vec<Judgement> = to_judge.map(|(index, step)| step.judge(summary, index, objectives)).collect();
+        let judgements: Vec<Judgement> =
+            to_judge.map(|(index, step)| step.judge(summary, index, objectives)).collect();
         let review = Review::new(summary, &judgements);
         for (index, step) in steps.iter_mut().enumerate() {
             step.replaced = review.replaced.contains(&index);
@@ -275,5 +285,9 @@ impl Report {
 fn cold_start(summary: &Summary) -> Option<ColdStart> {
     let first = summary.course.firsts.values().min_by_key(|first| first.id)?;
     let is_known = !summary.setup.is_batch() && summary.setup.imported.is_none();
-    is_known.then(|| ColdStart { ttft_ms: first.ttft.map(to_ms), e2el_ms: first.e2el.map(to_ms), measured: first.is_measured })
+    is_known.then(|| ColdStart {
+        ttft_ms: first.ttft.map(to_ms),
+        e2el_ms: first.e2el.map(to_ms),
+        measured: first.is_measured,
+    })
 }

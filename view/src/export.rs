@@ -38,7 +38,8 @@ impl Format {
 /// The answer as plain text, which a page shows where its script cannot run.
 pub fn plain(run: &Snapshot, report: &Report) -> String {
     let slos = words::slos(report, Slo::brief).map(|slo| ("SLO", slo));
-    let warnings = report.warnings.iter().map(|warning| ("Warning", warning.message.replace('\n', " ")));
+    let warnings =
+        words::warnings(report).into_iter().map(|warning| ("Warning", warning.message.replace('\n', " ")));
     let lines = words::answer(report)
         .into_iter()
         .chain(slos)

@@ -1,7 +1,6 @@
 //! How loadline shows a run: sentences, tables, charts, exports, the form and the app's protocol.
 
 pub mod chart;
-pub mod compare;
 pub mod export;
 pub mod form;
 pub mod json;

@@ -5,7 +5,7 @@ mod phases;
 mod timeline;
 
 use loadline_shared::analysis::TaskReport;
-use loadline_shared::base::format::{DASH, milliseconds, self};
+use loadline_shared::base::format::{self, DASH, milliseconds};
 use loadline_shared::log::record::Clock;
 use loadline_shared::log::step::StepKind;
 use loadline_shared::plan::Plan;
@@ -15,11 +15,11 @@ use loadline_shared::report::Report;
 use loadline_shared::summary::{ClassSetup, StepSummary, Summary};
 use serde::{Deserialize, Serialize};
 
-use crate::table::Table;
-use crate::words::{Card, self};
 pub use self::history::history;
 pub use self::phases::{Phase, PhaseState};
 pub use self::timeline::{MOST_SECONDS, Second, Timeline};
+use crate::table::Table;
+use crate::words::{self, Card};
 
 const TABLE_ROWS: usize = 8;
 const TASK_ROWS: usize = 16;

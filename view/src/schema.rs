@@ -2,9 +2,9 @@
 
 use loadline_shared::keywords;
 use loadline_shared::plan::PlanFile;
-use schemars::{JsonSchema, Schema};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde_json::Value;
 
 use crate::json::ReportJson;

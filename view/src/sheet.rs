@@ -143,7 +143,11 @@ impl Sheet {
 }
 
 fn title(what: &str, report: &Report, step: &StepReport, class: &str) -> String {
-    let load = if report.steps.has_several_classes() { words::load_of_class(step, class) } else { words::load(step) };
+    let load = if report.steps.has_several_classes() {
+        words::load_of_class(step, class)
+    } else {
+        words::load(step)
+    };
     format!("{what} at {load}")
 }
 

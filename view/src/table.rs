@@ -1,7 +1,7 @@
 //! The table of steps, for the terminal, pages and Markdown alike.
 
 use loadline_shared::analysis::StepReport;
-use loadline_shared::base::format::{DASH, column_number, number, self};
+use loadline_shared::base::format::{self, DASH, column_number, number};
 use loadline_shared::base::stats::Distribution;
 use loadline_shared::base::units::{Share, to_ms};
 use loadline_shared::log::step::StepKind;
@@ -96,7 +96,7 @@ impl Table {
             let is_told = report.steps.iter().any(|step| step.figures.cache_hit_rate.is_some());
             columns.extend(is_told.then_some(Column::Cached).into_iter().chain([Column::BestCached]));
         }
-        columns.extend(report.is_pattern().then_some(Column::Backlog));
+        columns.extend(report.steps.is_pattern().then_some(Column::Backlog));
         columns.extend([Column::Requests, Column::Errors]);
         columns.extend(
             (report.attempts.retries > 0
@@ -110,7 +110,7 @@ impl Table {
 
     /// The same for each class by its name, where there are several.
     pub fn of_classes(report: &Report) -> impl Iterator<Item = (&str, Self)> {
-        let names = report.class_names().filter(|_| report.steps.has_several_classes());
+        let names = report.steps.class_names().filter(|_| report.steps.has_several_classes());
         names.map(|name| (name, Self::of_class(report, name)))
     }
 

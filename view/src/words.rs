@@ -16,12 +16,11 @@ pub mod warning;
 mod workload;
 
 use loadline_shared::analysis::StepReport;
-use loadline_shared::base::format::{DASH, about, count, number, per_second};
+use loadline_shared::base::format::{DASH, about, number, per_second};
 use loadline_shared::base::text::Invalid;
-use loadline_shared::log::step::StepKind;
-use loadline_shared::plan::By;
 use loadline_shared::plan::slo::{Objective, Slo};
 use loadline_shared::report::Report;
+pub use loadline_shared::report::label::{in_class, load, load_by};
 use loadline_shared::verdict::Verdict;
 
 pub use self::answer::{Card, answer, cards, step_outcome};
@@ -34,25 +33,6 @@ pub use self::setup::{estimate, labels, purpose, run_facts, subtitle, title, whe
 pub use self::sizing::sizing;
 pub use self::warning::warnings;
 pub use self::workload::{caching, lengths, workload};
-
-/// `71 req/s`, or `103 users`.
-pub(crate) fn load_by(by: By, load: f64) -> String {
-    match by {
-        By::Rate => per_second(load),
-        By::Concurrency => format!("{} user{}", number(load), if load == 1.0 { "" } else { "s" }),
-    }
-}
-
-/// A step's load: `12.5 req/s` or `8 users`.
-pub fn load(step: &StepReport) -> String {
-    match (step.figures.offered_rps, step.concurrency) {
-        (_, Some(users)) => count(users, "user"),
-        (Some(rate), None) => per_second(rate),
-        (None, None) if step.kind == StepKind::Trace => "an unknown load".into(),
-        (None, None) if step.kind.is_judged() => "all at once".into(),
-        (None, None) => DASH.into(),
-    }
-}
 
 /// The load of one class in a step: `5 req/s of the class chat (20 req/s in all)`. In a run of one class it is
 /// the step's load.
@@ -92,16 +72,13 @@ pub fn subject(objective: Objective) -> String {
     }
 }
 
-/// `text`, and where a run has several classes, which one it is about.
-pub(crate) fn in_class(text: String, class: &str, is_mixed: bool) -> String {
-    if is_mixed { format!("{text} in the class {class}") } else { text }
-}
-
 /// Each class's SLO as `--slo` takes it, written by `write`.
 pub(crate) fn slos(report: &Report, write: fn(&Slo) -> String) -> impl Iterator<Item = String> {
     let each = report.meta.slo.iter();
     each.map(
-        move |(class, slo)| if report.steps.has_several_classes() { format!("{class}:{}", write(slo)) } else { write(slo) },
+        move |(class, slo)| {
+            if report.steps.has_several_classes() { format!("{class}:{}", write(slo)) } else { write(slo) }
+        },
     )
 }
 

@@ -4,11 +4,11 @@ use leptos::prelude::*;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::slo::{DEFAULT_ERRORS, Objective, PRESETS};
-use loadline_view::words;
 use loadline_view::form::{ERRORS, PERCENTILES, Rule, Rules};
+use loadline_view::words;
 
-use crate::browser;
 use super::Select;
+use crate::browser;
 
 const CUSTOM: &str = "custom";
 const NONE: &str = "none";

@@ -3,7 +3,7 @@
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use loadline_shared::base::text::Invalid;
-use loadline_view::compare::Comparison;
+use loadline_shared::report::compare::Comparison;
 use loadline_view::protocol::{Entry, Pairing, State};
 
 use super::comparison::ComparisonView;

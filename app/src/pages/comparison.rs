@@ -3,8 +3,8 @@
 use leptos::prelude::*;
 use loadline_shared::base::format::minute;
 use loadline_shared::plan::By;
+use loadline_shared::report::compare::{Comparison, Finding, Member};
 use loadline_view::chart::{self, Chart, SERIES};
-use loadline_view::compare::{Comparison, Finding, Member};
 use loadline_view::export;
 use loadline_view::sheet::{self, Sheet};
 use loadline_view::words::compare as words;
@@ -58,7 +58,7 @@ pub fn ComparisonView(comparison: Comparison, #[prop(optional)] children: Option
         {charts("Load lines", note, chart::overlays(&comparison))}
         {charts("From run to run", "", chart::trends(&comparison))}
         {figures.chain(settings).chain(sheet::compare::history(&comparison)).map(table).collect_view()}
-        <Warnings warnings=Signal::stored(comparison.warnings.clone()) />
+        <Warnings warnings=Signal::stored(words::compare::warnings(&comparison)) />
         <p class="section note">{words::method(&comparison)}</p>
     }
 }

@@ -10,7 +10,7 @@ mod sizing;
 mod timeline;
 
 use leptos::prelude::*;
-use loadline_shared::analysis::warning;
+use loadline_shared::analysis::warning::ending::EndingWarning;
 use loadline_shared::log::event::Status;
 use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::slo::Objective;
@@ -46,16 +46,14 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
     browser::set_title(&title);
     let subtitle =
         format!("{} · {}", words::subtitle(&run.plan, &run.summary), words::when(&run.summary.setup));
-    let early_end = warning::early_end(run.summary.ended);
+    let early_end = EndingWarning::of_end(run.summary.ended).as_ref().map(words::warning::ending::text);
     let judging = Judging::new(run, origin);
     let report = judging.report;
     let early_end = early_end.map(|warning| {
         let kind = if report.read_untracked().status == Status::Failed { "fail" } else { "warn" };
         notice(kind, &warning)
     });
-    let imported = report
-        .read_untracked()
-        .warnings
+    let imported = words::warnings(&report.read_untracked())
         .iter()
         .find(|warning| warning.code == "imported")
         .map(|warning| notice("warn", warning));
@@ -76,7 +74,7 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
         {sample}
         {if is_batch { view! { <Batch report=report.get_untracked() /> }.into_any() } else { view! { <Loads judging /> }.into_any() }}
         {sheet::tasks(&report.read_untracked()).map(|sheet| view! { <FixedSheet sheet /> })}
-        <Warnings warnings=Signal::derive(move || report.read().warnings.clone()) />
+        <Warnings warnings=Signal::derive(move || words::warnings(&report.read())) />
         <SetUp judging />
     }
 }
@@ -154,10 +152,10 @@ fn Aside(judging: Judging) -> impl IntoView {
     let report = judging.report;
     let remark = Callback::new(move |objective: Objective| {
         let (report, class) = (report.read(), judging.class.read());
-        let is_first = report
-            .analysis().standings()
-            .first()
-            .is_some_and(|first| (first.class, first.objective) == (&class, objective) && first.gives_way());
+        let is_first =
+            report.analysis().standings().first().is_some_and(|first| {
+                (first.class, first.objective) == (&class, objective) && first.gives_way()
+            });
         let first = is_first.then(|| view! { " · "<b class="fail">"gives way first"</b> });
         view! { <p class="note">{words::standing(&report.standing(&class, objective))}{first}</p> }.into_any()
     });
@@ -184,7 +182,7 @@ fn Aside(judging: Judging) -> impl IntoView {
                 </Show>
             </section>
             <ul class="warnings brief stack note" aria-label="Warnings in brief">
-                {move || report.read().warnings.iter().map(brief).collect_view()}
+                {move || words::warnings(&report.read()).iter().map(brief).collect_view()}
             </ul>
         </aside>
     }

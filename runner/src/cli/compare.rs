@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 use loadline_shared::base::units::{Count, Demand, Margin, Price};
 use loadline_shared::plan::ChosenSlo;
-use loadline_view::compare::{Costs, Figure, Finding, Rules};
-use loadline_view::export;
+use loadline_shared::report::compare::{Costs, Figure, Finding, Rules};
+use loadline_view::{export, json, words};
 
 use super::exit::Exit;
 use crate::error::{Category, Error, Result};
@@ -68,9 +68,7 @@ impl Compare {
         let text = match self.export.map(|format| format.to_lowercase()).as_deref() {
             Some("html") => page::comparison(&comparison, &terminal::comparison(&comparison)),
             Some(_) => export::comparison_markdown(&comparison),
-            None if self.json => {
-                serde_json::to_string_pretty(&comparison).expect("a comparison has only text keys")
-            }
+            None if self.json => json::comparison(&comparison),
             None => terminal::comparison(&comparison),
         };
         terminal::print(text.trim_end())?;
@@ -79,7 +77,7 @@ impl Compare {
             Finding::NoRegression => Ok(Exit::Done),
             Finding::Regression => Ok(Exit::MissedObjectives),
             Finding::CouldNotJudge => {
-                let problem = comparison.obstacle.expect("such a finding has its obstacle");
+                let problem = words::compare::obstacle(&comparison).expect("such a finding has its obstacle");
                 Err(Error { category: Category::CouldNotMeasure, problem }.at("the gate cannot judge"))
             }
             Finding::DifferentWorkloads => Err(Error::bad_input(

@@ -3,20 +3,19 @@
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use loadline_shared::base::format::count;
 use loadline_shared::base::text::Invalid;
-use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::{ChosenSlo, no_effect};
+use loadline_shared::report::compare::{
+    Comparison, ComparisonWarning, Costs, Exclusion, LONGEST_HISTORY, Profile, Rules, check_counts,
+};
 use loadline_shared::report::snapshot::Snapshot;
-use loadline_view::compare::{Comparison, Costs, LONGEST_HISTORY, Profile, Rules, check_counts};
+use loadline_view::words;
 
 use crate::error::{Error, Result};
 use crate::store::{self, Results, RunReader};
 
 /// The limit on how many runs of a history are searched for the same workload.
 const MAX_RUNS_SEARCHED: usize = 200;
-/// Of the runs that a history leaves out, a warning names this many.
-const MOST_NAMED: usize = 5;
 
 /// What the runs are compared with.
 pub enum Base {
@@ -72,7 +71,7 @@ pub fn compare(
         let (plan, summary) = store::read_run(path)?;
         let mut run = Snapshot::new(plan, summary);
         run.set_cost(costs.over(index, run.plan.cost));
-        Ok(Profile::new(name, &run, slo.as_ref()))
+        Ok(words::compare::profile(name, &run, slo.as_ref()))
     });
     let runs: Vec<Profile> = profiles.by_ref().take(runs.len()).collect::<Result<_>>()?;
     let (mut base, left_out) = if is_chosen {
@@ -134,18 +133,18 @@ fn newest_first(folder: &Path, runs: &[PathBuf]) -> Result<Vec<PathBuf>> {
 fn history<'a>(
     newest_first: impl Iterator<Item = (Result<Profile>, &'a String)>,
     like: &Profile,
-) -> Result<(Vec<Profile>, Option<WarningText>)> {
+) -> Result<(Vec<Profile>, Option<ComparisonWarning>)> {
     let (mut kept, mut others) = (Vec::new(), Vec::new());
     for (profile, name) in newest_first {
         let reason = match &profile {
-            Err(_) => Some("cannot be read".into()),
-            Ok(Profile { fault: Some(fault), .. }) => Some(fault.to_string()),
+            Err(_) => Some(Exclusion::Unreadable),
+            Ok(Profile { fault: Some(fault), .. }) => Some(Exclusion::Fault(*fault)),
             Ok(profile) => {
-                profile.workload_difference(like).map(|key| format!("has another workload ({key})"))
+                profile.workload_difference(like).map(Exclusion::OtherWorkload)
             }
         };
         match reason {
-            Some(reason) => others.push((profile, format!("{name} {reason}"))),
+            Some(reason) => others.push((profile, (name.clone(), reason))),
             None => kept.push(profile?),
         }
         if kept.len() == LONGEST_HISTORY {
@@ -155,20 +154,8 @@ fn history<'a>(
     if kept.is_empty() {
         kept.push(others.remove(others.iter().position(|(profile, _)| profile.is_ok()).unwrap_or(0)).0?);
     }
-    let left_out = (!others.is_empty()).then(|| {
-        let named: Vec<&str> = others.iter().take(MOST_NAMED).map(|(_, reason)| reason.as_str()).collect();
-        let more = if others.len() > MOST_NAMED { "; and more" } else { "" };
-        let seen = format!(
-            "The history leaves out {}: {}{more}.",
-            count(others.len() as u64, "run"),
-            named.join("; ")
-        );
-        WarningText::new(
-            "left_out",
-            &seen,
-            "Only those count that can be read, are complete and have the same workload.",
-        )
-    });
+    let left_out: Vec<_> = others.into_iter().map(|(_, exclusion)| exclusion).collect();
+    let left_out = (!left_out.is_empty()).then_some(ComparisonWarning::LeftOut(left_out));
     Ok((kept, left_out))
 }
 

@@ -7,6 +7,7 @@ use loadline_shared::load::billing::Reason;
 use loadline_shared::load::gate::Allowance;
 use loadline_shared::log::event::Cause;
 use loadline_shared::plan::Plan;
+use loadline_view::words;
 
 use super::batch;
 use super::cluster::{Followers, JobSender};
@@ -99,7 +100,7 @@ async fn measure(
     };
     let finished = run.end(last)?;
     if finished.report.ended_by == Some(Cause::PaidApi) {
-        return Err(spending.refusal(Reason::Reply).into());
+        return Err(words::billing::refusal(&spending, Reason::Reply).into());
     }
     Ok(RunOutcome::Finished(finished))
 }

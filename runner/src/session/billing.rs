@@ -4,18 +4,19 @@ use std::time::Duration;
 
 use loadline_shared::analysis::warning::setup::rate_limit;
 use loadline_shared::control::spending::Spending;
-use loadline_shared::load::billing::{Evidence, self};
+use loadline_shared::load::billing::{self, Evidence};
 use loadline_shared::load::rate_limit::RequestSize;
 use loadline_shared::log::record::Record;
 use loadline_shared::plan::Plan;
 use loadline_shared::plan::endpoint::{Address, Endpoint};
+use loadline_view::words;
 use tokio::net::lookup_host;
 use tokio::time::timeout;
 
+use super::caller::{Notice, Observer};
 use crate::error::Result;
 use crate::input::prompt::PromptSources;
 use crate::net::ServerInfo;
-use super::caller::{Notice, Observer};
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -56,14 +57,15 @@ pub fn check_cost(
         let latency = trials.iter().filter_map(|trial| trial.e2el).min();
         let spending = Spending::new(plan, mix, briefing, latency);
         if plan.is_unbounded() {
-            return Err(spending.refusal(reason).into());
+            return Err(words::billing::refusal(&spending, reason).into());
         }
-        if let Some(note) = spending.notice(reason) {
+        if let Some(note) = words::billing::notice(&spending, reason) {
             observer.notify(Notice::ServerNote(&note));
         }
     }
     if let Some(warning) = rate_limit(plan, size, &rate_limits) {
-        observer.notify(Notice::WarningText(&warning));
+        let warning = words::warning::setup::text(warning);
+        observer.notify(Notice::Warning(&warning));
         briefing.warnings.push(warning);
     }
     Ok(())

@@ -55,7 +55,7 @@ pub enum Notice<'a> {
     /// The workload's files have been read.
     WorkloadLoaded(&'a Briefing),
     /// A problem that the report will also mention.
-    WarningText(&'a WarningText),
+    Warning(&'a WarningText),
     /// A sentence about the route to the server, what the server accepts, or what it may charge.
     ServerNote(&'a str),
     /// A dry run does not ask the server for its model, so the bodies hold a placeholder.

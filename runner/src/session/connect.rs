@@ -9,16 +9,16 @@ use loadline_shared::load::shard::Shard;
 use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::Plan;
 use loadline_shared::plan::endpoint::Endpoint;
+use loadline_view::words;
 
-use super::probe::ProbeReport;
+use super::billing;
+use super::caller::{Notice, Observer};
+use super::probe::{Probe, ProbeReport, Probed};
 use crate::drive::Context;
 use crate::error::{Error, Result};
 use crate::input::prompt::{PromptSources, RunSalt};
 use crate::net::{Server, ServerInfo, SetupError, SetupErrorKind, models};
 use crate::os::clock::RunClock;
-use super::billing;
-use super::caller::{Notice, Observer};
-use super::probe::{Probe, Probed};
 
 /// The pause between two attempts to reach a server that is not ready.
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
@@ -95,7 +95,7 @@ impl Connector<'_> {
             if !plan.is_batch() {
                 self.observer.notify(Notice::WorkloadLoaded(&sources.briefing));
             }
-            early_warnings.iter().for_each(|warning| self.observer.notify(Notice::WarningText(warning)));
+            early_warnings.iter().for_each(|warning| self.observer.notify(Notice::Warning(warning)));
             server.notes().iter().for_each(|note| self.observer.notify(Notice::ServerNote(note)));
         }
 
@@ -119,7 +119,7 @@ impl Connector<'_> {
         // 4. Check the lengths again, now that the chat template's tokens are known.
         let warnings = context_warnings(&plan, &sources, &server_info);
         if warnings.len() > early_warnings.len() {
-            warnings.iter().for_each(|warning| self.observer.notify(Notice::WarningText(warning)));
+            warnings.iter().for_each(|warning| self.observer.notify(Notice::Warning(warning)));
         }
         sources.briefing.warnings.extend(warnings);
 
@@ -174,5 +174,5 @@ fn context_warnings(plan: &Plan, sources: &PromptSources, server_info: &ServerIn
         let model = class.model.as_ref().or(plan.target.model.as_ref())?;
         beyond_context(plan, class, mix.longest + template_tokens, server_info.context_window(model)?)
     });
-    warnings.collect()
+    warnings.map(words::warning::setup::text).collect()
 }

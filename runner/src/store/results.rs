@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use loadline_shared::plan::PlanFile;
 use loadline_shared::report::Report;
+use loadline_view::json;
 use walkdir::WalkDir;
 
 use super::{ENGINE_LOG, EVENTS, PAGE, PLAN, REPORT, REQUESTS, STOP, UPLOADS, read_plan};
@@ -71,7 +72,7 @@ impl RunFolder {
     /// The saved report, unless the run has changed since it was written, or another version of loadline wrote it.
     pub fn saved_report(&self) -> Option<Report> {
         self.modified(REPORT).filter(|&written| Some(written) >= self.changed())?;
-        let report: Report = serde_json::from_slice(&fs::read(self.path.join(REPORT)).ok()?).ok()?;
+        let report = json::read_figures(&fs::read(self.path.join(REPORT)).ok()?)?;
         (report.meta.version == env!("CARGO_PKG_VERSION")).then_some(report)
     }
 

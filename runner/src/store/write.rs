@@ -9,6 +9,7 @@ use loadline_shared::log::record::Record;
 use loadline_shared::plan::Plan;
 use loadline_shared::report::Report;
 use loadline_shared::report::snapshot::Snapshot;
+use loadline_view::json;
 use serde::Serialize;
 
 use super::{EVENTS, PAGE, PLAN, REPORT, REQUESTS, RESULTS, STOP, page};
@@ -146,7 +147,7 @@ fn new_folder(results: &Path, verb: &str) -> io::Result<PathBuf> {
 /// Writes the report as JSON and as a page. `report` must be the report of `run`.
 pub fn write_reports(folder: &Path, report: &Report, run: &Snapshot) -> Result<()> {
     let write = || -> io::Result<()> {
-        replace(folder, REPORT, &(serde_json::to_string_pretty(report)? + "\n"))?;
+        replace(folder, REPORT, &(json::report(report) + "\n"))?;
         replace(folder, PAGE, &page::saved_with(run, None, &run.report_like(report)))
     };
     write().map_err(|error| unwritable(folder, &error))

@@ -27,9 +27,9 @@ impl Observer for TerminalObserver {
             Notice::Measuring(plan) => announce(plan),
             Notice::WorkloadLoaded(workload) => {
                 workload.files.iter().for_each(|file| note("note", file));
-                workload.warnings.iter().for_each(|warning| self.notify(Notice::WarningText(warning)));
+                workload.warnings.iter().for_each(|warning| self.notify(Notice::Warning(warning)));
             }
-            Notice::WarningText(warning) => note("warning", &warning.message),
+            Notice::Warning(warning) => note("warning", &warning.message),
             Notice::ServerNote(text) => note("note", text),
             Notice::DryRunPlaceholderModel => {
                 note("note", "MODEL stands for the model that the server lists; --model names it.")

@@ -4,9 +4,9 @@ use std::io::Write;
 
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::report::Report;
-use loadline_view::words;
-use loadline_view::sheet::{Sheet, self};
+use loadline_view::sheet::{self, Sheet};
 use loadline_view::table::Table;
+use loadline_view::words;
 use tabwriter::{Alignment, TabWriter};
 
 /// One line for each label and its text, with the texts aligned.
@@ -27,7 +27,7 @@ pub fn steps(report: &Report) -> String {
 pub fn worksheets(report: &Report, chosen: Option<usize>) -> Vec<String> {
     let Some(index) = chosen.or(report.analysis().key_step()) else { return Vec::new() };
     let (step, mut parts) = (&report.steps[index], Vec::new());
-    for class in report.class_names() {
+    for class in report.steps.class_names() {
         let (figures, slo) = (&step.classes[class], report.meta.slo.get(class));
         let limits_streaming = [Metric::Itl, Metric::Stall, Metric::Answer]
             .iter()

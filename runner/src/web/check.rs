@@ -74,7 +74,7 @@ async fn inspect(
         connection.notes.extend(probe_report.notes.into_iter().map(Into::into));
     }
     let evidence = billing::evidence(&plan, &endpoint, api_key, &server_info).await;
-    connection.billing = evidence.may_bill().map(|reason| words::sentence(&reason.to_string()));
+    connection.billing = evidence.may_bill().map(|reason| words::sentence(&words::billing::may_bill(reason)));
     connection.is_metered = connection.billing.is_some();
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use loadline_shared::base::text::{Invalid, List};
-use loadline_view::compare::{Comparison, Costs, Rules};
+use loadline_shared::report::compare::{Comparison, Costs, Rules};
 use loadline_view::protocol::Pairing;
 
 use super::ApiResult;

@@ -10,15 +10,17 @@ mod unloaded;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::evidence::{
+    Bottleneck, CommonHeader, DecodeCause, DelayCause, Evidence, FirstOutputCause, Pauses, Slowdown,
+};
+use self::strain::{MIN_REPLIES, Strain};
+use super::{Analysis, StepReport};
 use crate::log::event::{Bound, Status};
 use crate::log::step::StepKind;
 use crate::plan::metric::Metric;
 use crate::plan::slo::Objective;
 use crate::summary::Summary;
 use crate::verdict::Verdict;
-use self::strain::{MIN_REPLIES, Strain};
-use super::{Analysis, StepReport};
-pub use self::evidence::{Bottleneck, CommonHeader, DecodeCause, DelayCause, Evidence, FirstOutputCause, Pauses, Slowdown};
 
 /// A saturated server with no strained step is diagnosed at its worst step, if that has this degree of strain.
 const MIN_DEGREE_AT_SATURATION: f64 = 0.2;
@@ -74,7 +76,8 @@ fn diagnose_by_strain(summary: &Summary, analysis: Analysis<'_>) -> Option<Diagn
     let mut usable = analysis.steps.by_load();
     usable.retain(|(_, step)| step.figures.requests.total() > 0 && step.shows_its_load());
     let judged = || usable.iter().copied().filter(|(_, step)| step.is_judged());
-    let at_capacity = usable.iter().copied().filter(|(_, step)| matches!(step.kind, StepKind::Hold | StepKind::Throughput));
+    let at_capacity =
+        usable.iter().copied().filter(|(_, step)| matches!(step.kind, StepKind::Hold | StepKind::Throughput));
     let candidates: Vec<(usize, &StepReport)> = judged().chain(at_capacity).collect();
     let highest_judged = judged().max_by(|a, b| a.1.level().total_cmp(&b.1.level()));
     let (highest, highest_step) = highest_judged.or(candidates.last().copied())?;
@@ -113,7 +116,10 @@ fn diagnose_by_strain(summary: &Summary, analysis: Analysis<'_>) -> Option<Diagn
 fn no_strain(summary: &Summary, step: usize, meets_objectives: bool) -> Option<Diagnosis> {
     summary.ended.filter(|cause| cause.status() == Status::Complete)?;
     let failed = summary.failures.values().map(|failures| failures.count).sum();
-    Some(Diagnosis::of_step(step, Evidence::NoStrain { meets_objectives, failed, requests: summary.requests }))
+    Some(Diagnosis::of_step(
+        step,
+        Evidence::NoStrain { meets_objectives, failed, requests: summary.requests },
+    ))
 }
 
 /// Explains why a class is strained in a step, or why it misses the objective `missed`.
@@ -129,7 +135,11 @@ fn explain(strain: &Strain<'_>, missed: Option<Objective>) -> Diagnosis {
             Some((Metric::Ttft, _)) => false,
             _ => strain.added_in_decode(&slow) > strain.added_before_decode(&slow).max(0.0),
         };
-        if is_in_decode { decode::explain(strain, &slow, limit) } else { first_token::explain(strain, &slow, limit) }
+        if is_in_decode {
+            decode::explain(strain, &slow, limit)
+        } else {
+            first_token::explain(strain, &slow, limit)
+        }
     });
     Diagnosis { common_header: strain.common_header(&slow), ..Diagnosis::of_class(strain, evidence) }
 }

@@ -41,7 +41,8 @@ pub struct Latencies {
 
 impl Latencies {
     pub(crate) fn of(successes: impl Samples) -> Self {
-        let of = |metric: Metric| Distribution::of(successes.clone().filter_map(|sample| sample.latency[metric]));
+        let of =
+            |metric: Metric| Distribution::of(successes.clone().filter_map(|sample| sample.latency[metric]));
         Self {
             ttft_ms: of(Metric::Ttft),
             tpot_ms: of(Metric::Tpot),

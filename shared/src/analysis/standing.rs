@@ -31,7 +31,9 @@ impl<'a> Analysis<'a> {
 
     /// The classes that have no objectives, in a run in which another class has some.
     pub fn classes_without_slo(self) -> impl Iterator<Item = &'a str> {
-        self.steps.class_names().filter(|name| !self.objectives.is_empty() && !self.objectives.contains_key(*name))
+        self.steps
+            .class_names()
+            .filter(|name| !self.objectives.is_empty() && !self.objectives.contains_key(*name))
     }
 
     /// The steps that fail because of their load, by rising load.
@@ -47,14 +49,18 @@ impl<'a> Analysis<'a> {
 
     /// The confident failures that lie so far below the SLO load that chance does not explain them.
     pub fn stray_failures(self) -> Vec<&'a StepReport> {
-        let low = self.slo_load.map_or(0.0, |slo_load| slo_load.load.low.max(slo_load.load.value * BY_CHANCE));
-        self.failing_steps().filter(|step| step.level() < low && step.figures.confident == Some(true)).collect()
+        let low =
+            self.slo_load.map_or(0.0, |slo_load| slo_load.load.low.max(slo_load.load.value * BY_CHANCE));
+        self.failing_steps()
+            .filter(|step| step.level() < low && step.figures.confident == Some(true))
+            .collect()
     }
 
     /// The lowest step that fails at or above the SLO load. Near an SLO load a verdict can go either way by chance,
     /// so there a confident failure is preferred.
     pub fn first_failure(self) -> Option<&'a StepReport> {
-        let is_confident = |step: &&StepReport| self.slo_load.is_some() && step.figures.confident == Some(true);
+        let is_confident =
+            |step: &&StepReport| self.slo_load.is_some() && step.figures.confident == Some(true);
         self.failures_from_slo_load().find(is_confident).or_else(|| self.failures_from_slo_load().next())
     }
 
@@ -63,13 +69,22 @@ impl<'a> Analysis<'a> {
         let is_met = |step: &StepReport| step.classes.get(class)?.against(objective)?.met;
         let missed = self.failures_from_slo_load().find(|step| is_met(step) == Some(false));
         let is_below_miss = |step: &StepReport| missed.is_none_or(|missed| step.level() < missed.level());
-        let meeting =
-            self.steps.iter().filter(|step| step.verdict_counts() && is_met(step) == Some(true) && is_below_miss(step));
+        let meeting = self
+            .steps
+            .iter()
+            .filter(|step| step.verdict_counts() && is_met(step) == Some(true) && is_below_miss(step));
         let load = self.slo_load.and_then(|slo_load| {
-            let load = slo_load.objectives.iter().find(|load| load.class == class && load.objective == objective)?;
+            let load =
+                slo_load.objectives.iter().find(|load| load.class == class && load.objective == objective)?;
             Some((slo_load.by, load))
         });
-        Standing { class, objective, load, met: meeting.max_by(|a, b| a.level().total_cmp(&b.level())), missed }
+        Standing {
+            class,
+            objective,
+            load,
+            met: meeting.max_by(|a, b| a.level().total_cmp(&b.level())),
+            missed,
+        }
     }
 
     /// The standing of every objective, in the order in which they fail as the load rises.
@@ -79,12 +94,15 @@ impl<'a> Analysis<'a> {
             standings.extend(slo.objectives().iter().map(|&objective| self.standing(class, objective)));
         }
         // A class without objectives is held to the default limit on errors, which is shown only if it is missed.
-        let implied = self.classes_without_slo().map(|class| self.standing(class, Objective::Errors(DEFAULT_ERRORS)));
+        let implied =
+            self.classes_without_slo().map(|class| self.standing(class, Objective::Errors(DEFAULT_ERRORS)));
         standings.extend(implied.filter(Standing::gives_way));
         standings.sort_by(|a, b| a.sort_key().partial_cmp(&b.sort_key()).unwrap_or(Ordering::Equal));
         if let Some(slo_load) = self.slo_load {
-            let rank = |load: &ObjectiveLoad| slo_load.objectives.iter().position(|other| std::ptr::eq(other, load));
-            standings.sort_by_key(|standing| standing.load.and_then(|(_, load)| rank(load)).unwrap_or(usize::MAX));
+            let rank =
+                |load: &ObjectiveLoad| slo_load.objectives.iter().position(|other| std::ptr::eq(other, load));
+            standings
+                .sort_by_key(|standing| standing.load.and_then(|(_, load)| rank(load)).unwrap_or(usize::MAX));
         }
         standings
     }
@@ -99,8 +117,9 @@ impl<'a> Analysis<'a> {
     pub fn key_step(self) -> Option<usize> {
         let failure = self.first_failure().and_then(|step| self.steps.index_of(step));
         let burst = self.burst.map(|burst| burst.step).filter(|&index| !self.steps[index].lost_task);
-        let has_results =
-            |step: &StepReport| step.figures.requests.ok + step.figures.requests.error > 0 && step.shows_its_load();
+        let has_results = |step: &StepReport| {
+            step.figures.requests.ok + step.figures.requests.error > 0 && step.shows_its_load()
+        };
         let highest = self.steps.by_load().into_iter().rfind(|(_, step)| has_results(step));
         failure.or(burst).or(highest.map(|(index, _)| index))
     }

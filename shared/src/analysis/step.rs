@@ -6,6 +6,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::BudgetRow;
+use super::slice::{Cut, Slice, cache_hit_rate};
+use super::split::{Split, by_header};
 use crate::analysis::overload::Pressure;
 use crate::base::format::date;
 use crate::base::stats::{Distribution, Gaps, ratio};
@@ -18,14 +21,14 @@ use crate::log::step::StepKind;
 use crate::plan::metric::{Metric, PerMetric};
 use crate::plan::slo::{Objective, Objectives};
 use crate::plan::stage::DECODE;
-use crate::summary::{Attempts, ClassSummary, Columns, Fate, NamedClass, Setup, SlowRequest, Slowest, StepSummary, Summary, by_due, samples, samples_of, spoils};
 use crate::summary::server_metrics::ServerFigures;
+use crate::summary::{
+    Attempts, ClassSummary, Columns, Fate, NamedClass, Setup, SlowRequest, Slowest, StepSummary, Summary,
+    by_due, samples, samples_of, spoils,
+};
 use crate::verdict::Verdict;
 use crate::verdict::confidence::has_settled;
 use crate::verdict::judgement::{Judgement, ObjectiveReport};
-use super::BudgetRow;
-use super::slice::{Cut, Slice, cache_hit_rate};
-use super::split::{Split, by_header};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StepReport {
@@ -253,7 +256,15 @@ impl Figures {
         self.shed_ms.take_if(|shed| shed.p50 == 0.0);
         let Some(given) = given else { return self };
         let Given { requests, achieved_rps, output_tps, input_tokens, output_tokens, .. } = *given;
-        Self { requests, achieved_rps, output_tps, latency: given.latency(), input_tokens, output_tokens, ..self }
+        Self {
+            requests,
+            achieved_rps,
+            output_tps,
+            latency: given.latency(),
+            input_tokens,
+            output_tokens,
+            ..self
+        }
     }
 
     /// How a single class stood against one of its objectives.
@@ -278,9 +289,11 @@ impl Figures {
         let served = || rows().filter(|row| row.fate() == Fate::Ok);
         let successes = || samples_of(served());
         let latency = |metric: Metric| match metric.is_pooled() {
-true => classes.iter().map(|(_, class)| &class.gaps).fold(Gaps::default(), Gaps::merge).distribution(),
-false => Distribution::of(successes().filter_map(|sample| sample.latency[metric])),
-};
+            true => {
+                classes.iter().map(|(_, class)| &class.gaps).fold(Gaps::default(), Gaps::merge).distribution()
+            }
+            false => Distribution::of(successes().filter_map(|sample| sample.latency[metric])),
+        };
         let sum =
             |figure: fn(&ClassSummary) -> f64| classes.iter().map(|(_, class)| figure(class)).sum::<f64>();
         let requests = Requests::of(rows());
@@ -332,7 +345,7 @@ false => Distribution::of(successes().filter_map(|sample| sample.latency[metric]
                 .map(|name| (name.clone(), by_header(classes, name)))
                 .collect(),
             slowest: Slowest::of_all(classes.iter().map(|(_, class)| &class.slowest)),
-latency: PerMetric::from_fn(latency),
+            latency: PerMetric::from_fn(latency),
             delay_ms: Distribution::of(successes().filter_map(|sample| sample.delay)),
             lag_ms: Distribution::of(successes().map(|sample| sample.lag)),
             cache_hit_rate: cache_hit_rate(successes()),

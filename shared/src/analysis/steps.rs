@@ -86,7 +86,9 @@ impl Steps {
     /// or a brief segment, is chosen only if there is no other.
     pub fn busiest(&self) -> Option<(f64, &StepReport)> {
         let shows_a_rate = |step: &StepReport| {
-            step.whole && step.shows_its_load() && (step.kind != StepKind::Pattern || step.seconds >= MIN_SEGMENT_S)
+            step.whole
+                && step.shows_its_load()
+                && (step.kind != StepKind::Pattern || step.seconds >= MIN_SEGMENT_S)
         };
         let measured = self.iter().filter(|step| step.figures.requests.ok > 0 && !step.lost_task);
         let rates = measured.filter_map(|step| Some((step.figures.achieved_rps?, step)));

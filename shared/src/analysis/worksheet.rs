@@ -6,6 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{Figures, Steps};
 use crate::base::stats::{one_percentile, select};
 use crate::base::text::Invalid;
 use crate::base::units::{Margin, Share, Span, to_ms};
@@ -13,11 +14,10 @@ use crate::log::step::StepKind;
 use crate::plan::budget::{Budget, Budgets, Ceilings};
 use crate::plan::metric::Metric;
 use crate::plan::slo::{DEFAULT_PERCENTILE, Objectives, Slo};
-use crate::plan::stage::{DELAY, EXECUTION, QUEUE, Side, UNEXPLAINED, self};
-use crate::summary::{ClassSetup, Columns, Sample, Summary};
+use crate::plan::stage::{self, DELAY, EXECUTION, QUEUE, Side, UNEXPLAINED};
 use crate::summary::server_metrics::ServerFigures;
+use crate::summary::{ClassSetup, Columns, Sample, Summary};
 use crate::verdict::Judge;
-use super::{Figures, Steps};
 
 /// The wait before sending has a row of its own from this length.
 const MIN_DELAY_MS: f64 = 5.0;
@@ -109,7 +109,7 @@ fn rows(
     };
     let delay = of_samples(&|sample| Some(judge.added_delay(&sample)));
     let is_felt = |delay: f64| {
-        delay >= MIN_DELAY_MS && Some(delay / MIN_DELAY_SHARE) >= of_samples(&|sample| sample.ttft)
+        delay >= MIN_DELAY_MS && Some(delay / MIN_DELAY_SHARE) >= of_samples(&|sample| sample.latency.ttft)
     };
     stages.extend(
         [EXECUTION, UNEXPLAINED].into_iter().chain(delay.filter(|&delay| is_felt(delay)).map(|_| DELAY)),
@@ -154,17 +154,24 @@ fn tail(figures: &Figures, stage: &str) -> Option<f64> {
 
 /// Fills in the worksheet of each class in each step, and returns the standing of each stage that has a ceiling.
 /// Classes are never pooled, so a step with several has no worksheet as a whole.
-pub(crate) fn fill(steps: &mut Steps, summary: &Summary, objectives: &Objectives, budgets: &Budgets) -> Vec<StageStanding> {
+pub(crate) fn fill(
+    steps: &mut Steps,
+    summary: &Summary,
+    objectives: &Objectives,
+    budgets: &Budgets,
+) -> Vec<StageStanding> {
     let (rising, no_budget) = (rising_loads(steps), Budget::default());
     let mut standings = Vec::new();
     for ClassSetup { name, .. } in &summary.setup.classes {
         let (slo, budget) = (objectives.get(name), budgets.get(name).unwrap_or(&no_budget));
         for (step, measured) in steps.iter_mut().zip(&summary.steps) {
-            let rows = rows(&measured.classes[name].requests, Judge::new(step.kind), step.server, slo, budget);
+            let rows =
+                rows(&measured.classes[name].requests, Judge::new(step.kind), step.server, slo, budget);
             step.classes.entry(name.clone()).and_modify(|figures| figures.budget = rows);
         }
         let rows = rising.first().into_iter().flat_map(|&lightest| &steps[lightest].classes[name].budget);
-        let stages: Vec<String> = rows.filter(|row| row.ceiling_ms.is_some()).map(|row| row.stage.clone()).collect();
+        let stages: Vec<String> =
+            rows.filter(|row| row.ceiling_ms.is_some()).map(|row| row.stage.clone()).collect();
         standings.extend(stages.into_iter().map(|stage| follow_stage(steps, &rising, name, stage)));
     }
     for step in steps.iter_mut().filter(|step| step.classes.len() == 1) {
@@ -196,12 +203,14 @@ fn follow_stage(steps: &mut Steps, rising: &[usize], class: &str, stage: String)
         let tail = tail(figures, &standing.stage);
         lightest_tail = lightest_tail.or(tail);
         let Some(row) = figures.budget.iter_mut().find(|row| row.stage == standing.stage) else { continue };
-        let has_widened = tail.zip(lightest_tail).zip(row.ceiling_ms).is_some_and(|((tail, lightest), ceiling)| {
-            tail >= lightest * WIDENING_FACTOR && tail - lightest >= ceiling * WIDENING_SHARE_OF_CEILING
-        });
+        let has_widened =
+            tail.zip(lightest_tail).zip(row.ceiling_ms).is_some_and(|((tail, lightest), ceiling)| {
+                tail >= lightest * WIDENING_FACTOR && tail - lightest >= ceiling * WIDENING_SHARE_OF_CEILING
+            });
         row.widens = has_widened && !row.is_over();
         standing.breaks_at = standing.breaks_at.or(row.is_over().then_some(level));
-        standing.widens_at = standing.widens_at.or((row.widens && standing.breaks_at.is_none()).then_some(level));
+        standing.widens_at =
+            standing.widens_at.or((row.widens && standing.breaks_at.is_none()).then_some(level));
     }
     standing
 }

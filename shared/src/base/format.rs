@@ -57,9 +57,13 @@ pub fn figure(value: Option<f64>) -> String {
 }
 
 /// Writes a time in milliseconds, such as `450 ms`.
-pub fn ms(value: f64) -> String { format!("{} ms", number(value)) }
+pub fn ms(value: f64) -> String {
+    format!("{} ms", number(value))
+}
 
-pub fn milliseconds(value: Option<f64>) -> String { value.map_or(DASH.into(), ms) }
+pub fn milliseconds(value: Option<f64>) -> String {
+    value.map_or(DASH.into(), ms)
+}
 
 /// Rounded down, so that 100% means every request.
 pub fn attainment(share: f64) -> String {

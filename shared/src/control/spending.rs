@@ -3,9 +3,6 @@
 use std::time::Duration;
 
 use super::search::expected_run_time;
-use crate::base::format::{about, number, per_second};
-use crate::base::text::Invalid;
-use crate::load::billing::Reason;
 use crate::load::rate_limit::RequestSize;
 use crate::load::workload::Mix;
 use crate::log::briefing::{Briefing, StatedLimit};
@@ -44,7 +41,9 @@ impl Spending {
     }
 
     /// Whether the plan itself limits the tokens.
-    pub fn has_token_limit(&self) -> bool { self.limits.max_total_tokens.is_some() }
+    pub fn has_token_limit(&self) -> bool {
+        self.limits.max_total_tokens.is_some()
+    }
 
     /// The most tokens that the whole sweep could spend; `None` if nothing bounds them.
     pub fn most_in_all(&self) -> Option<f64> {
@@ -64,7 +63,6 @@ impl Spending {
         let requests = by_server.chain(by_users).fold(by_rate, f64::min);
         requests.is_finite().then_some(requests * self.mean_tokens)
     }
-
 }
 
 #[cfg(test)]

@@ -1,6 +1,5 @@
 //! Which servers may bill for their tokens. A sweep of such a server needs a limit.
 
-use std::fmt::{self, Display};
 use std::net::IpAddr;
 
 use crate::plan::endpoint::{Endpoint, Vendor};

@@ -4,9 +4,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::text::Invalid;
-use crate::base::units::{Time, millis};
-use crate::plan::metric::Metric;
 use super::batch::{EngineState, Round};
 use super::briefing::Briefing;
 use super::import::{Given, Source};
@@ -14,6 +11,9 @@ use super::job::{Loss, Task};
 use super::metrics::Reading;
 use super::record::Record;
 use super::step::StepKind;
+use crate::base::text::Invalid;
+use crate::base::units::{Time, millis};
+use crate::plan::metric::Metric;
 
 keywords! {
     /// Why a step or a run ended.
@@ -50,6 +50,11 @@ keywords! {
 }
 
 impl Cause {
+    /// Whether a limit on time, requests or tokens was reached.
+    pub(crate) fn is_limit(self) -> bool {
+        matches!(self, Self::MaxTime | Self::MaxRequests | Self::MaxTotalTokens)
+    }
+
     /// Whether the server stopped serving.
     pub(crate) fn is_death(self) -> bool {
         matches!(self, Self::Unreachable | Self::Silent | Self::NothingSucceeds)
@@ -272,7 +277,10 @@ impl Event {
             Self::Given { ref figures, .. } => {
                 let latency = figures.latency();
                 are_sizes(&[figures.achieved_rps, figures.output_tps])
-                    && Metric::ALL.iter().filter_map(|&metric| latency[metric]).all(|own| are_sizes(&[Some(own.mean), Some(own.p50), own.p90, own.p95, own.p99]))
+                    && Metric::ALL
+                        .iter()
+                        .filter_map(|&metric| latency[metric])
+                        .all(|own| are_sizes(&[Some(own.mean), Some(own.p50), own.p90, own.p95, own.p99]))
             }
             _ => true,
         };

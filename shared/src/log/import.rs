@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::outcomes::Requests;
 use crate::base::stats::Distribution;
 use crate::plan::metric::PerMetric;
-use super::outcomes::Requests;
 
 /// Where an imported run came from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

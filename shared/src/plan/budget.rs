@@ -1,19 +1,19 @@
 //! A latency budget: ceilings for the stages before the first token, and who answers for each.
 
 use std::collections::BTreeMap;
-use std::fmt::{Display, self};
+use std::fmt::{self, Display};
 use std::str::FromStr;
 use std::time::Duration;
 
 use schemars::JsonSchema;
+use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
-use serde::de::{SeqAccess, Visitor, self};
 
-use crate::base::text::Invalid;
-use crate::base::units::{Span, to_ms};
 use super::metric::Metric;
 use super::slo::Slo;
-use super::stage::{EXECUTION, self};
+use super::stage::{self, EXECUTION};
+use crate::base::text::Invalid;
+use crate::base::units::{Span, to_ms};
 
 const EXAMPLE: &str = "Write ceilings such as auth=100ms,route=100ms,queue=200ms";
 const NOTE_EXAMPLE: &str = "Write STAGE=OWNER|ACTION, such as 'queue=Serving|Shed load with 429'";

@@ -5,8 +5,9 @@ use std::str::FromStr;
 
 use super::budget::Ceilings;
 use super::class::Class;
+use super::metric::Metric;
 use super::parsed::Plan;
-use super::slo::{Metric, Slo};
+use super::slo::Slo;
 use crate::base::text::Invalid;
 
 /// Objectives that replace those of a plan, as `--slo` gives them.

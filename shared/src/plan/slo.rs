@@ -1,13 +1,13 @@
 //! Objectives, as they are written: `ttft=450ms,tpot=40ms,e2el.p95=10s,errors=0.1%`.
 
 use std::collections::BTreeMap;
-use std::fmt::{Display, self};
+use std::fmt::{self, Display};
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::metric::Metric;
 use crate::base::text::Invalid;
 use crate::base::units::{Share, Span};
-use super::metric::Metric;
 
 /// The SLO of each class that has one, by the class's name.
 pub type Objectives = BTreeMap<String, Slo>;

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::units::{Span, Time, to_ms, to_nanos};
-use crate::log::record::Record;
-use crate::plan::stage;
-use crate::plan::metric::{Metric, PerMetric};
-use super::{Fate, Sample, Samples, Trouble};
 use super::cells::{Counts, Times};
 use super::sample::e2el;
+use super::{Fate, Sample, Samples, Trouble};
+use crate::base::units::{Span, Time, to_ms, to_nanos};
+use crate::log::record::Record;
+use crate::plan::metric::{Metric, PerMetric};
+use crate::plan::stage;
 
 /// Of one header, in one class and step. Later ones are counted together.
 const MOST_VALUES: usize = 64;
@@ -54,9 +54,9 @@ impl Columns {
         self.delay.push(sample.delay);
         self.lag.push(sample.lag);
         let PerMetric { ttft, answer, .. } = sample.latency;
-let answer = answer.map(|answer| answer.saturating_sub(ttft.unwrap_or_default()));
-let stored = PerMetric { answer, e2el: None, ..sample.latency };
-Metric::ALL.iter().for_each(|&metric| self.latency[metric].push(stored[metric]));
+        let answer = answer.map(|answer| answer.saturating_sub(ttft.unwrap_or_default()));
+        let stored = PerMetric { answer, e2el: None, ..sample.latency };
+        Metric::ALL.iter().for_each(|&metric| self.latency[metric].push(stored[metric]));
         self.turn.push(sample.turn);
         self.input_tokens.push(sample.input_tokens);
         self.cached_tokens.push(sample.cached_tokens);
@@ -111,7 +111,10 @@ Metric::ALL.iter().for_each(|&metric| self.latency[metric].push(stored[metric]))
         let known = self.stages.iter().filter(|(name, _)| stage::precedes_first_token(name));
         let known: Vec<&Times> = known.map(|(_, column)| column).collect();
         (0..self.fate.len()).map(move |row| {
-            Some(to_ms(self.latency.ttft.get(row)?) - to_ms(known.iter().filter_map(|column| column.get(row)).sum()))
+            Some(
+                to_ms(self.latency.ttft.get(row)?)
+                    - to_ms(known.iter().filter_map(|column| column.get(row)).sum()),
+            )
         })
     }
 
@@ -196,16 +199,20 @@ impl Row<'_> {
     #[inline(always)]
     pub fn sample(self) -> Sample {
         let Self { columns, nth: row } = self;
-let (age, delay) = (columns.age.get(row).unwrap_or_default(), columns.delay.get(row));
-let stored = PerMetric::from_fn(#[inline(always)] |metric| columns.latency[metric].get(row));
-let answer = stored.answer.map(|after| after.saturating_add(stored.ttft.unwrap_or_default()));
-Sample {
+        let (age, delay) = (columns.age.get(row).unwrap_or_default(), columns.delay.get(row));
+        let stored = PerMetric::from_fn(
+            #[inline(always)]
+            |metric| columns.latency[metric].get(row),
+        );
+        let answer = stored.answer.map(|after| after.saturating_add(stored.ttft.unwrap_or_default()));
+        Sample {
             fate: self.fate(),
             trouble: columns.trouble.get(row).and_then(|nth| Trouble::ALL.get(nth as usize).copied()),
             attempt: columns.attempt.get(row).unwrap_or_default(),
             read_lag: columns.read_lag.get(row).unwrap_or_default(),
             due: self.due(),
-            age, delay,
+            age,
+            delay,
             lag: columns.lag.get(row).unwrap_or_default(),
             latency: PerMetric { answer, e2el: e2el(self.fate(), age, delay), ..stored },
             turn: columns.turn.get(row).unwrap_or_default(),

@@ -20,8 +20,8 @@ impl Extremes {
     pub(super) fn add(&mut self, sample: &Sample) {
         let of_success = |value: Option<Duration>| [value.filter(|_| sample.fate == Fate::Ok), None];
         *self = self.and(Self {
-            tpot: of_success(sample.tpot),
-            stall: of_success(sample.stall),
+            tpot: of_success(sample.latency.tpot),
+            stall: of_success(sample.latency.stall),
             longest_prompt: sample.input_tokens,
             errors: u64::from(sample.trouble == Some(Trouble::Broken)),
         });

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::units::Time;
 use crate::log::record::{ErrorKind, Outcome, Record};
-use crate::plan::metric::{Metric, PerMetric};
+use crate::plan::metric::PerMetric;
 
 /// An outcome, with the generator's own failures set apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
@@ -98,7 +98,6 @@ impl Sample {
     pub(crate) fn is_shed(&self) -> bool {
         matches!(self.trouble, Some(Trouble::Refused | Trouble::Unavailable))
     }
-
 }
 
 impl From<&Record> for Sample {
@@ -127,7 +126,13 @@ impl From<&Record> for Sample {
             delay,
             lag,
             latency: PerMetric {
- ttft, answer, tpot: record.token_tpot().filter(|_| record.is_ok()), itl: None, stall: record.stall(), e2el: e2el(fate, age, delay) },
+                ttft,
+                answer,
+                tpot: record.token_tpot().filter(|_| record.is_ok()),
+                itl: None,
+                stall: record.stall(),
+                e2el: e2el(fate, age, delay),
+            },
             turn,
             input_tokens,
             cached_tokens,

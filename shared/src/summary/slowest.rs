@@ -36,7 +36,7 @@ pub struct Slowest([Vec<(Duration, SlowRequest)>; 3]);
 
 impl Slowest {
     pub(super) fn add(&mut self, record: &Record, sample: &Sample) {
-        let times = [Some(sample.wait()), Some(sample.age), sample.stall];
+        let times = [Some(sample.wait()), Some(sample.age), sample.latency.stall];
         // A server knows nothing of a request that was never written.
         for (list, time) in self.0.iter_mut().zip(times).filter(|_| record.sent.is_some()) {
             let place = list.partition_point(|slower| Some(slower.0) >= time);
@@ -71,8 +71,8 @@ impl SlowRequest {
             error: record.error.as_ref().map(|failure| failure.kind),
             attempt: record.attempt,
             delay_ms: sample.delay.map(to_ms),
-            ttft_ms: sample.ttft.map(to_ms),
-            stall_ms: sample.stall.map(to_ms),
+            ttft_ms: sample.latency.ttft.map(to_ms),
+            stall_ms: sample.latency.stall.map(to_ms),
             total_ms: to_ms(sample.age),
             server_ms: record.server_ms.clone(),
             headers: record.headers.clone(),

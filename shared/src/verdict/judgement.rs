@@ -6,14 +6,16 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::confidence::{LATENCIES_FOR_A_PASS, clumping, clumping_of_the_slow, doubt, has_settled};
 use crate::base::stats::{one_percentile, ratio};
 use crate::base::units::{Share, mean};
 use crate::plan::MAX_IN_FLIGHT;
 use crate::plan::metric::Metric;
 use crate::plan::slo::{DEFAULT_ERRORS, Objective, Objectives, Slo};
-use crate::summary::{ClassSummary, Coverage, Fate, NamedClass, Sample, Samples, StepSummary, Summary, by_due, samples};
+use crate::summary::{
+    ClassSummary, Coverage, Fate, NamedClass, Sample, Samples, StepSummary, Summary, by_due, samples,
+};
 use crate::verdict::{Judge, Tally, Verdict};
-use super::confidence::{LATENCIES_FOR_A_PASS, clumping, clumping_of_the_slow, doubt, has_settled};
 
 /// How one class stood against one objective.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -13,7 +13,7 @@ use loadline_view::{chart, sheet, words};
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::answer;
+use crate::Worded;
 
 const TWO: &str = "engine = [{name = 'a', target = 'a:1'}, {name = 'b', target = 'b:1'}]";
 
@@ -42,7 +42,7 @@ fn tps_is_all_output_over_the_time_to_the_last_token() {
         assert_near(row.ratio.unwrap(), 1.0, 1e-6);
     }
     assert_eq!(run.report.conclusion(), Conclusion::Done);
-    assert!(answer(&run).contains("too close to tell apart"), "{}", answer(&run));
+    assert!(run.answer().contains("too close to tell apart"), "{}", run.answer());
 }
 
 #[test]
@@ -111,9 +111,9 @@ fn a_slower_engine_has_its_ratio_and_shorter_replies_a_warning() {
     let run = run.edited(&plan, |record| record.output_tokens = Some([20, 10][engine(record)]));
     assert_near(run.report.batch[1].ratio.unwrap(), 0.5, 1e-6);
     assert!(
-        run.warns("unequal_work") && answer(&run).contains("a gives 200 tokens/s, 2 times as many as b"),
+        run.warns("unequal_work") && run.answer().contains("a gives 200 tokens/s, 2 times as many as b"),
         "{}",
-        answer(&run)
+        run.answer()
     );
 }
 
@@ -143,7 +143,7 @@ fn a_batch_that_a_limit_cuts_short_gives_no_figure() {
     );
     assert!(run.warns("limit_reached") && run.records.len() == 10);
     assert!(
-        answer(&run).contains("no figure for b at a batch of 4")
+        run.answer().contains("no figure for b at a batch of 4")
             && run.report.conclusion() == Conclusion::CouldNotMeasure
     );
 }
@@ -256,5 +256,5 @@ fn a_page_has_no_engines_credentials_or_folders() {
 #[test]
 fn a_single_repeat_names_no_winner() {
     let run = play(&two("load.repeats = 1", "output_tokens = 2"), slots(16, 50.0, 10.0));
-    assert!(answer(&run).contains("with no repeat to tell that from chance"), "{}", answer(&run));
+    assert!(run.answer().contains("with no repeat to tell that from chance"), "{}", run.answer());
 }

@@ -2,11 +2,12 @@ use loadline_shared::analysis::BudgetRow;
 use loadline_shared::plan::stage::Side;
 use loadline_shared::plan::{ChosenCeilings, Plan, PlanFile};
 use loadline_shared::report::snapshot::Snapshot;
+use loadline_shared::report::{Measurements, Report};
 use loadline_sim::rig::{Run, Server, ms, plan, play, slots};
 use loadline_view::form::{Form, TypedCeilings, command};
-use loadline_view::sheet;
+use loadline_view::{sheet, words};
 
-use crate::answer;
+use crate::Worded;
 
 const CLASS: &str = "output_tokens = 16; slo = 'ttft=1200ms'; budget = 'auth=100ms,route=100ms,queue=200ms'";
 
@@ -80,8 +81,7 @@ fn what_the_server_does_not_time_is_null_and_lies_in_unexplained() {
         [&expected[..], &[("unexplained", [None, Some(50.0), None])]].concat()
     );
     assert!(
-        run.report
-            .warnings
+        words::warnings(&run.report)
             .iter()
             .any(|own| own.message.starts_with("No reply gave a time for execution, queue,"))
     );
@@ -116,7 +116,7 @@ fn a_queue_widens_inside_its_ceiling_before_it_breaks_it() {
             ("execution", None, None)
         ]
     );
-    assert!(answer(&run).contains(
+    assert!(run.answer().contains(
         "Budget: queue first breaks its ceiling at 90 req/s, and has a widening tail from 65 req/s"
     ));
     let (_, rows) = sheet::first_token(&run.report, &run.report.steps[2], "default", &[]).text();
@@ -141,13 +141,18 @@ fn a_page_changes_ceilings_and_objectives_as_a_new_report_would() {
     let Run { summary, mut report, .. } = behind_gateway(&plan, |_| [20.0, 30.0]);
     let mut run = Snapshot::unpack(&Snapshot::new(plan, summary).pack().unwrap()).unwrap();
     run.set_ceilings(&"route=25ms".parse().unwrap());
-    report.allot(&run.summary, run.plan.budgets());
+    report = Report::from_measurements(
+        &run.summary,
+        Measurements::new(&run.summary),
+        &report.meta.slo,
+        &run.plan.budgets(),
+    );
     assert_eq!(figures(&report.steps[0].figures.budget), figures(&run.report().steps[0].figures.budget));
     assert_eq!(row(&report.steps[0].figures.budget, "route").headroom_ms, Some(-5.0));
 
     let spent = run.report_under(Some(&"ttft=25ms".parse().unwrap()));
     assert_eq!(row(&spent.steps[0].figures.budget, "execution").ceiling_ms, None);
-    assert!(spent.warnings.iter().any(|own| own.code == "budget_spent"));
+    assert!(words::warnings(&spent).iter().any(|own| own.code == "budget_spent"));
 }
 
 #[test]

@@ -5,17 +5,21 @@ mod outcomes;
 
 use loadline_shared::log::record::{ErrorKind, Failure, Outcome};
 use loadline_shared::plan::PlanFile;
+use loadline_shared::report::compare::{Change, Comparison, Finding, Profile, Row, Rules};
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_sim::engine::Model;
 use loadline_sim::rig::{Server, batch, ms, plan, play, play_lightly, slots};
-use loadline_view::compare::{Change, Comparison, Finding, Profile, Row, Rules};
 use loadline_view::{chart, export, sheet, words};
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 
 fn profile(server: impl Into<Server>, keys: &str, class: &str) -> Profile {
     let plan = plan(keys, class);
-    Profile::new("run".into(), &Snapshot::new(plan.clone(), play_lightly(&plan, server).summary), None)
+    words::compare::profile(
+        "run".into(),
+        &Snapshot::new(plan.clone(), play_lightly(&plan, server).summary),
+        None,
+    )
 }
 
 fn gated(base: &[Profile], run: Profile, gates: &[&str]) -> Comparison {
@@ -141,7 +145,7 @@ fn a_few_scattered_failures_are_chance_and_more_are_a_regression() {
                     (Outcome::Error, Some(Failure::new(ErrorKind::Stream, "cut")));
             }
         });
-        let run = Profile::new("run".into(), &Snapshot::new(plan.clone(), run.summary), None);
+        let run = words::compare::profile("run".into(), &Snapshot::new(plan.clone(), run.summary), None);
         row(&gated(&[steady(10.0)], run, &[]), "errors").is_regression()
     };
     assert_eq!((0..=12).find(|&failures| failing(failures)), Some(5));
@@ -185,7 +189,7 @@ fn a_run_that_died_was_cut_short_or_is_tiny_passes_no_gate() {
     let tiny = |itl| profile(slots(16, 50.0, itl), "load.concurrency = 1; load.requests = 9", "");
     let comparison = gated(&[tiny(10.0)], tiny(20.0), &[]);
     assert_eq!(comparison.finding, Finding::CouldNotJudge);
-    assert!(comparison.warnings[0].message.contains("Without an interval"));
+    assert!(words::compare::warnings(&comparison)[0].message.contains("Without an interval"));
 }
 
 fn swept(slower: f64, seed: u64, slo: &str) -> Profile {
@@ -250,7 +254,7 @@ fn a_server_that_slows_in_the_middle_of_a_step_is_not_taken_for_a_noisy_one() {
         });
         gated(
             &[steady(10.0)],
-            Profile::new("run".into(), &Snapshot::new(plan.clone(), run.summary), None),
+            words::compare::profile("run".into(), &Snapshot::new(plan.clone(), run.summary), None),
             &[],
         )
         .finding
@@ -306,7 +310,7 @@ fn without_a_gate_the_headline_says_which_is_better() {
 fn a_load_with_too_few_requests_does_not_pass_on_the_strength_of_another() {
     let run = |itl| profile(slots(16, 50.0, itl), "load.rate = [0.1, 20]", "output_tokens = 16");
     let comparison = gated(&[run(10.0)], run(10.0), &[]);
-    assert!(comparison.obstacle.unwrap().cause.contains("at 0.1 req/s has no interval"));
+    assert!(words::compare::obstacle(&comparison).unwrap().cause.contains("at 0.1 req/s has no interval"));
 }
 
 #[test]
@@ -316,7 +320,11 @@ fn two_batches_of_one_engine_each_are_compared_whatever_their_names() {
             .unwrap()
             .resolve()
             .unwrap();
-        Profile::new(name.into(), &Snapshot::new(plan.clone(), play(&plan, jittery(slower)).summary), None)
+        words::compare::profile(
+            name.into(),
+            &Snapshot::new(plan.clone(), play(&plan, jittery(slower)).summary),
+            None,
+        )
     };
     let findings = [1.0, 1.2].map(|slower| gated(&[run("old", 1.0)], run("new", slower), &[]).finding);
     assert_eq!(findings, [Finding::NoRegression, Finding::Regression]);
@@ -342,7 +350,7 @@ fn the_generators_own_failures_are_no_regression_of_the_server() {
                 (record.outcome, record.error) = (Outcome::Error, Some(Failure::new(kind, "no")));
             }
         });
-        let run = Profile::new("run".into(), &Snapshot::new(plan.clone(), run.summary), None);
+        let run = words::compare::profile("run".into(), &Snapshot::new(plan.clone(), run.summary), None);
         let comparison = gated(&[steady(10.0)], run, &[]);
         (comparison.finding, row(&comparison, "errors").is_regression())
     };

@@ -3,6 +3,8 @@ use loadline_shared::log::record::{Outcome, Record};
 use loadline_shared::verdict::Verdict;
 use loadline_sim::rig::{Run, ms, plan, play, slots};
 
+use crate::Worded;
+
 fn run(keys: &str, slo: &str) -> Run {
     play(&plan(keys, &format!("output_tokens = 16; slo = '{slo}'")), slots(16, 50.0, 10.0))
 }

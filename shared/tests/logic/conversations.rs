@@ -10,6 +10,8 @@ use loadline_shared::log::record::Record;
 use loadline_shared::log::step::StepKind;
 use loadline_sim::rig::{Run, Server, assert_near, ms, plan, play, slots, sweep};
 
+use crate::Worded;
+
 fn conversations(run: &Run) -> BTreeMap<(u32, u64), Vec<&Record>> {
     let mut all = BTreeMap::<_, Vec<&Record>>::new();
     run.records

@@ -8,6 +8,8 @@ use loadline_shared::report::Conclusion;
 use loadline_shared::verdict::Verdict;
 use loadline_sim::rig::{Run, Server, batch, plan, play, slots};
 
+use crate::Worded;
+
 fn breaking(keys: &str, seconds: u64, kind: ErrorKind) -> Run {
     let server = Server { breaks: Some((Duration::from_secs(seconds), kind)), ..slots(4, 50.0, 10.0).into() };
     let run = play(&plan(keys, "output_tokens = 16"), server);
@@ -129,7 +131,11 @@ fn a_death_in_the_last_seconds_still_fails_the_run() {
         Server { breaks: Some((Duration::from_secs(5), ErrorKind::Connect)), ..slots(4, 50.0, 10.0).into() };
     let report = play(&plan, server).report;
     assert_eq!((report.status, report.conclusion()), (Status::Failed, Conclusion::CouldNotMeasure));
-    assert!(!report.steps[0].server_died && report.steps[1].server_died && report.analysis().first_failure().is_none());
+    assert!(
+        !report.steps[0].server_died
+            && report.steps[1].server_died
+            && report.analysis().first_failure().is_none()
+    );
 }
 
 #[test]

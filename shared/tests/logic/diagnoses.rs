@@ -1,17 +1,18 @@
-use loadline_shared::analysis::diagnosis::Bottleneck::{*, self};
+use loadline_shared::analysis::diagnosis::Bottleneck::{self, *};
 use loadline_shared::log::record::{ErrorKind, Failure, Outcome};
 use loadline_sim::engine::Model;
 use loadline_sim::rig::{Run, Server, batch, ms, plan, play, slots, sweep};
+use loadline_view::words;
 
-use crate::answer;
+use crate::Worded;
 
 #[track_caller]
 fn assert_blames(run: &Run, cause: Bottleneck, case: &str) {
     assert_eq!(
-        run.report.diagnosis.as_ref().map(|found| found.cause),
+        run.report.diagnosis.as_ref().map(|found| found.bottleneck()),
         Some(cause),
         "{case}\n{}",
-        answer(&run)
+        run.answer()
     );
 }
 
@@ -140,7 +141,7 @@ fn a_stage_of_any_name_is_blamed_if_the_server_times_it_and_otherwise_nothing_is
             record.server_ms.extend(server.times_stages.then(|| ("retrieval".into(), more)));
         });
         assert_blames(&run, cause, "retrieval");
-        let found = run.report.diagnosis.unwrap();
+        let found = words::diagnosis(&run.report).unwrap();
         assert_eq!(
             (found.title.contains("retrieval"), found.to_decide.is_some()),
             (cause == Stage, cause == Undecided)
@@ -206,7 +207,7 @@ fn decode_is_too_slow_at_any_load_only_if_it_is_so_unloaded() {
             both(batch(64, 38.0, 0.4, 0.0))[0],
         );
         assert_blames(&run, Decode, slo);
-        assert_eq!(answer(&run).contains("at any load"), is_said, "{}", answer(&run));
+        assert_eq!(run.answer().contains("at any load"), is_said, "{}", run.answer());
     }
 }
 
@@ -228,5 +229,5 @@ fn a_header_that_the_slow_replies_share_is_named() {
         record.headers.insert("x-replica".into(), format!("r{}", record.id % 3));
         record.ttft = Some(ms(if record.id % 3 == 0 { 600.0 } else { 50.0 }));
     });
-    assert!(answer(&run).contains("Of those, 100% have x-replica: r0"), "{}", answer(&run));
+    assert!(run.answer().contains("Of those, 100% have x-replica: r0"), "{}", run.answer());
 }

@@ -9,7 +9,7 @@ use loadline_shared::report::Conclusion;
 use loadline_shared::verdict::Verdict;
 use loadline_sim::rig::{Run, Server, Spells, assert_near, plan, play, slots, sweep};
 
-use crate::answer;
+use crate::Worded;
 
 const THREE_SECONDS: Duration = Duration::from_secs(3);
 const CLASS: &str = "output_tokens = 16; slo = 'ttft=1s'";
@@ -40,7 +40,7 @@ fn holds_its_answer(disturbed: impl Fn(Option<Spells>) -> Server) {
     let calm = sweep(steady(), "", CLASS);
     for second in [2, 6, 11, 17, 26, 38, 52, 61, 70, 85, 110, 135, 160, 200, 260] {
         let run = sweep(disturbed(once(Time::from_secs(second))), "", CLASS);
-        assert!((slo_load(&run) / slo_load(&calm) - 1.0).abs() <= 0.15, "at {second} s: {}", answer(&run));
+        assert!((slo_load(&run) / slo_load(&calm) - 1.0).abs() <= 0.15, "at {second} s: {}", run.answer());
         let capacity = run.report.capacity.unwrap();
         assert!(
             capacity.saturated && (capacity.rps / CAPACITY - 1.0).abs() < 0.03,
@@ -79,7 +79,7 @@ fn a_pause_is_reported_with_its_time_and_length_and_its_step_is_run_again() {
 fn a_step_that_higher_ones_contradict_is_run_again_though_the_server_never_fell_silent() {
     let slowdowns = Some(Spells::once(in_step(2), Duration::from_secs(4)));
     let run = sweep(Server { slowdowns, ..steady() }, "", CLASS);
-    let [found] = run.report.disturbances[..] else { panic!("{}", answer(&run)) };
+    let [found] = run.report.disturbances[..] else { panic!("{}", run.answer()) };
     assert_eq!((found.kind, found.excused), (DisturbanceKind::Unrepeated, true));
     assert_near(slo_load(&run), slo_load(&sweep(steady(), "", CLASS)), 0.15);
 }
@@ -129,7 +129,7 @@ fn a_server_that_pauses_for_three_seconds_every_minute_fails_a_p99_objective() {
         let every = Duration::from_secs(60);
         let pauses = Some(Spells { first: Time::from_secs(3 + 5 * seed), length: THREE_SECONDS, every });
         let run = sweep(Server { pauses, ..steady() }, &format!("seed = {seed}"), CLASS);
-        assert_eq!(run.report.conclusion(), Conclusion::MissedObjectives, "{seed}: {}", answer(&run));
+        assert_eq!(run.report.conclusion(), Conclusion::MissedObjectives, "{seed}: {}", run.answer());
     }
 }
 

@@ -8,12 +8,12 @@ use loadline_shared::base::units::Time;
 use loadline_shared::log::event::{Cause, Status};
 use loadline_shared::log::record::ErrorKind;
 use loadline_shared::plan::{Plan, PlanFile};
-use loadline_shared::report::{Conclusion, Outcome, Report};
 use loadline_shared::report::snapshot::Snapshot;
+use loadline_shared::report::{Conclusion, Outcome, Report};
 use loadline_shared::verdict::Verdict;
 use loadline_sim::rig::{Run, Server, Spells, plan, play, slots};
-use loadline_view::export::{Format, self};
-use loadline_view::words::{Tone, self};
+use loadline_view::export::{self, Format};
+use loadline_view::words::{self, Tone};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -230,7 +230,7 @@ fn a_server_that_is_killed_long_after_a_burst_had_recovered_from_it() {
 fn long_replies_that_time_out_while_their_tokens_come_on_time_are_errors() {
     let plan =
         plan("load.concurrency = 4; target.timeout = '300ms'", "output_tokens = '4..40'; slo = 'ttft=1s'");
-    assert_eq!(play(&plan, four_slots()).report.diagnosis.unwrap().cause, Bottleneck::Errors);
+    assert_eq!(play(&plan, four_slots()).report.diagnosis.unwrap().bottleneck(), Bottleneck::Errors);
 }
 
 #[test]
@@ -238,7 +238,10 @@ fn failures_that_the_slo_allows_are_still_what_gives_way() {
     let server =
         Server { restarts: Some(Spells::once(Time::from_secs(5), Duration::from_secs(3))), ..four_slots() };
     let report = play(&plan("load.rate = 8", "output_tokens = 16; slo = 'errors=50%'"), server).report;
-    assert_eq!((report.conclusion(), report.diagnosis.unwrap().cause), (Conclusion::Done, Bottleneck::Errors));
+    assert_eq!(
+        (report.conclusion(), report.diagnosis.unwrap().bottleneck()),
+        (Conclusion::Done, Bottleneck::Errors)
+    );
 }
 
 #[test]

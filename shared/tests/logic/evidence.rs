@@ -10,7 +10,7 @@ use loadline_shared::verdict::Verdict;
 use loadline_sim::rig::{Run, Server, batch, plan, play, play_lightly, slots, sweep};
 use loadline_view::words;
 
-use crate::answer;
+use crate::Worded;
 
 /// It takes 20 requests of 16 tokens a second.
 fn four_slots() -> Server {
@@ -128,7 +128,7 @@ fn a_class_without_objectives_has_no_pass_of_its_own_and_is_named() {
     let run = play(&with_a_class_without_objectives(), four_slots());
     assert_eq!(verdict(&run), (Some(Verdict::Pass), Conclusion::Done));
     assert_eq!(run.report.steps[0].classes["docs"].verdict, None);
-    assert!(words::headline(&run.report).to_string().contains("docs") && answer(&run).contains("docs"));
+    assert!(words::headline(&run.report).to_string().contains("docs") && run.answer().contains("docs"));
 }
 
 #[test]

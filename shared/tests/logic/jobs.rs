@@ -21,7 +21,7 @@ use loadline_sim::rig::{Run, ms, plan, play, slots};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::answer;
+use crate::Worded;
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..ProptestConfig::default() })]
@@ -220,6 +220,6 @@ fn every_step_that_may_lack_a_lost_tasks_records_is_invalid_and_blames_no_server
             Health::Behind
         ]));
         assert_eq!(run.report.conclusion(), Conclusion::CouldNotMeasure);
-        assert!(run.warns("task_lost") && !answer(&run).contains("own faults"), "{}", answer(&run));
+        assert!(run.warns("task_lost") && !run.answer().contains("own faults"), "{}", run.answer());
     }
 }

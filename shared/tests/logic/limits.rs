@@ -5,6 +5,8 @@ use loadline_shared::log::record::Outcome;
 use loadline_shared::report::Conclusion;
 use loadline_sim::rig::{Run, Server, assert_near, batch, ms, plan, play, slots};
 
+use crate::Worded;
+
 fn sweep_small(keys: &str) -> Run {
     play(
         &plan(&format!("load.kind = 'sweep'; {keys}"), "input_tokens = 36; output_tokens = 64"),

@@ -34,8 +34,24 @@ mod traces;
 mod verdicts;
 mod warnings;
 
-/// The answer that the terminal prints for a run, a line for each label.
-fn answer(run: &loadline_sim::rig::Run) -> String {
-    let lines = loadline_view::words::answer(&run.report);
-    lines.into_iter().map(|(label, text)| format!("{label}: {text}\n")).collect()
+use loadline_sim::rig::Run;
+use loadline_view::words;
+
+/// What a user is told of a run.
+trait Worded {
+    /// The answer that the terminal prints, a line for each label.
+    fn answer(&self) -> String;
+
+    /// Whether the report has a warning with this code.
+    fn warns(&self, code: &str) -> bool;
+}
+
+impl Worded for Run {
+    fn answer(&self) -> String {
+        words::answer(&self.report).into_iter().map(|(label, text)| format!("{label}: {text}\n")).collect()
+    }
+
+    fn warns(&self, code: &str) -> bool {
+        words::warnings(&self.report).iter().any(|warning| warning.code == code)
+    }
 }

@@ -1,4 +1,4 @@
-use loadline_shared::log::metrics::Series::{*, self};
+use loadline_shared::log::metrics::Series::{self, *};
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::summary::server_metrics::{Metrics, ServerFigures};
 use loadline_sim::rig::{Server, assert_near, ms, plan, play, slots};

@@ -10,7 +10,7 @@ use loadline_view::words::headline;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::answer;
+use crate::Worded;
 
 const CLASS: &str = "output_tokens = 16; slo = 'ttft=100ms'";
 const BURST: &str = "load.pattern = '40:5s,160:3s,40:15s'; load.arrival = 'constant'";
@@ -37,7 +37,7 @@ fn a_backlog_of_240_drains_in_six_seconds_at_40_a_second() {
     assert_near(steps[1].pressure.backlog.unwrap() as f64, 240.0, 0.03);
     assert_eq!((steps[0].recovery_s, steps[1].recovery_s), (None, None));
     assert!(headline(&run.report).to_string().ends_with(" s after a burst of 160 req/s."));
-    assert!(answer(&run).contains("queues without bound"), "{}", answer(&run));
+    assert!(run.answer().contains("queues without bound"), "{}", run.answer());
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn a_server_that_stays_overloaded_never_recovers() {
                 (Some(false), None),
                 "seed {seed}"
             );
-            assert!(answer(&run).contains("never recovered"));
+            assert!(run.answer().contains("never recovered"));
         }
     }
 }
@@ -76,7 +76,7 @@ fn there_is_no_recovery_without_an_slo_or_without_anything_after_the_burst() {
     for (load, class) in [(BURST, "output_tokens = 16"), ("load.pattern = '40:2s,160:3s'", CLASS)] {
         let run = play(&plan(load, class), sixteen());
         assert_eq!((run.report.burst.unwrap().recovery.recovered, recovery(&run)), (None, None));
-        assert!(answer(&run).contains("Recovery: not measured"));
+        assert!(run.answer().contains("Recovery: not measured"));
     }
 }
 
@@ -121,7 +121,7 @@ fn a_class_starves_only_if_it_is_served_far_less_than_another() {
         }
     });
     assert_eq!(unfair.report.steps[1].pressure.starved, ["batch"]);
-    assert!(answer(&unfair).contains("Starved: batch"));
+    assert!(unfair.answer().contains("Starved: batch"));
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn five_seconds_of_failures_are_an_outage_however_they_fail_and_retries_do_not_h
         );
         assert!((outage.at_s - 10.0).abs() < 0.3 && (outage.seconds - 5.0).abs() < 0.4, "{outage:?}");
         assert!(outage.recovery.recovery_s.unwrap() < 0.5, "{outage:?}");
-        assert!(answer(&run).contains("Limit: An outage"), "{}", answer(&run));
+        assert!(run.answer().contains("Limit: An outage"), "{}", run.answer());
     }
 }
 
@@ -237,7 +237,7 @@ fn a_limit_on_pooled_gaps_cannot_time_a_recovery() {
     {
         let run = play(&plan(BURST, &format!("output_tokens = 16; slo = '{slo}'")), sixteen());
         assert_eq!(
-            (recovery(&run).is_some(), answer(&run).contains("ITL is judged")),
+            (recovery(&run).is_some(), run.answer().contains("ITL is judged")),
             (is_timed, !is_timed),
             "{slo}"
         );
@@ -321,11 +321,11 @@ fn what_was_cut_short_is_not_said_to_be_unstrained_or_never_to_have_recovered() 
             Server { is_probed: true, ..sixteen().into() },
         )
     };
-    assert!(!answer(&cut(5.3)).contains("Nothing"), "{}", answer(&cut(5.3)));
+    assert!(!cut(5.3).answer().contains("Nothing"), "{}", cut(5.3).answer());
     assert!(
-        answer(&cut(10.0)).contains("Recovery: not seen: the run was cut short 2 s after"),
+        cut(10.0).answer().contains("Recovery: not seen: the run was cut short 2 s after"),
         "{}",
-        answer(&cut(10.0))
+        cut(10.0).answer()
     );
 
     let (plan, mut killed) = (plan(BURST, CLASS), cut(60.0));
@@ -353,7 +353,7 @@ fn a_recovery_says_what_else_lay_in_its_time() {
             &plan(&format!("load.pattern = '160:3s,{after}'; load.arrival = 'constant'"), CLASS),
             sixteen(),
         );
-        assert!(answer(&run).contains(said), "{}", answer(&run));
+        assert!(run.answer().contains(said), "{}", run.answer());
     }
 }
 

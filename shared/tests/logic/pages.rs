@@ -45,7 +45,7 @@ fn a_packed_run_judged_anew_gives_the_very_report_of_its_folder() {
     let mut report = page.report();
     for slo in [Some("tpot.p90=25ms"), None, Some("e2el=1ms,errors=0%"), Some("ttft=450ms,tpot=40ms")] {
         plan.classes[0].slo = slo.map(|slo| slo.parse().unwrap());
-        report.judge(&page.summary, &plan.objectives());
+        report = Report::new(&page.summary, &plan.objectives());
         assert_eq!(report, Report::new(&summary, &plan.objectives()), "{slo:?}");
     }
     assert_eq!(serde_json::from_str::<Report>(&serde_json::to_string(&report).unwrap()).unwrap(), report);
@@ -68,14 +68,17 @@ fn a_run_too_large_for_a_page_is_packed_as_its_exact_report_and_a_sample() {
     let mut exact = whole.report();
     let page = Snapshot::unpack(&whole.pack_with(|| exact.clone()).unwrap()).unwrap();
     assert!(page.is_sample() && !whole.is_sample());
-    assert_eq!((page.report(), exact.steps[1].figures.latency.ttft.unwrap().max), (exact.clone(), Some(9000.0)));
+    assert_eq!(
+        (page.report(), exact.steps[1].figures.latency.ttft.unwrap().max),
+        (exact.clone(), Some(9000.0))
+    );
     let kept: Vec<usize> = page.summary.steps.iter().map(|step| step.samples().count()).collect();
     assert_eq!(kept, [whole.summary.steps[0].samples().count(), 50_000]);
     let title = |step: usize| chart::step_detail(&page.summary, &exact, step, "default").remove(0).title;
     assert!(title(1).starts_with("In a sample of 50,000 requests: ") && !title(0).contains("sample"));
 
     // Saved again from the page, with a cost.
-    exact.size(cost);
+    exact = exact.clone().with_cost(cost);
     let again = Snapshot::unpack(&page.pack_with(|| exact.clone()).unwrap()).unwrap();
     assert_eq!((again.report(), again.summary), (exact, page.summary));
 }
@@ -186,7 +189,8 @@ fn a_users_speed_is_drawn_at_the_percentile_of_its_limit() {
     let (_, run) = sweep("slo = 'tpot.p50=30ms'");
     let speed = chart::throughput(&run.report).pop().unwrap();
     for spot in &speed.spots {
-        let median = format::number(1e3 / run.report.steps[spot.step.unwrap()].figures.latency.tpot.unwrap().p50);
+        let median =
+            format::number(1e3 / run.report.steps[spot.step.unwrap()].figures.latency.tpot.unwrap().p50);
         assert_eq!(spot.lines[2], format!("Median user {median}, slowest 50% {median} tokens/s"));
     }
     assert!(speed.spots.len() > 8);
@@ -324,6 +328,8 @@ fn a_list_of_loads_rises_and_names_each_once() {
     let report = play(&plan(keys, "output_tokens = 16; slo = 'ttft=1s'"), slots(4, 50.0, 10.0)).report;
     assert_eq!(words::answer(&report)[1].1, "at 1 req/s, 2 req/s");
     assert!(
-        report.warnings.iter().any(|warning| warning.message.starts_with("At 30 req/s, 40 req/s, latency"))
+        words::warnings(&report)
+            .iter()
+            .any(|warning| warning.message.starts_with("At 30 req/s, 40 req/s, latency"))
     );
 }

@@ -3,6 +3,8 @@ use loadline_shared::plan::Cost;
 use loadline_sim::rig::{Run, assert_near, plan, play, slots};
 use loadline_view::words;
 
+use crate::Worded;
+
 const COST: &str = "cost.gpus = 2; cost.cost_per_hour = '$9'; cost.demand = 500";
 
 fn run(keys: &str, slo: &str) -> Run {
@@ -31,12 +33,12 @@ fn users_are_sized_by_the_rate_that_they_achieved() {
 fn another_cost_needs_no_other_run() {
     let Run { mut report, .. } = run("load.kind = 'sweep'; load.steps = 0", "slo = 'ttft=1m'");
     let replicas = (1000.0 / report.slo_load.as_ref().unwrap().load.low).ceil() as u64;
-    report.size(Cost { demand: "1000".parse().ok(), ..Cost::default() });
+    report = report.clone().with_cost(Cost { demand: "1000".parse().ok(), ..Cost::default() });
     assert_eq!(
         report.sizing.map(|sizing| (sizing.replicas, sizing.output_tps_per_gpu)),
         Some((Some(replicas), None))
     );
-    report.size(Cost::default());
+    report = report.clone().with_cost(Cost::default());
     assert_eq!(report.sizing, None);
 }
 
@@ -53,6 +55,6 @@ fn a_wide_interval_takes_more_replicas_than_the_slo_load_itself_would() {
     let Run { mut report, .. } =
         run("load.kind = 'sweep'; load.steps = 0; load.effort = 'quick'", "slo = 'ttft=1m'");
     report.slo_load.as_mut().unwrap().load = Estimate { value: 70.0, low: 45.0, high: Some(80.0) };
-    report.size(report.meta.cost);
+    report = report.clone().with_cost(report.meta.cost);
     assert_eq!(report.sizing.unwrap().replicas, Some(12));
 }

@@ -7,6 +7,8 @@ use loadline_sim::engine::{Model, Quirks};
 use loadline_sim::rig::{assert_near, batch, ms, plan, play, slots, sweep};
 use loadline_view::words;
 
+use crate::Worded;
+
 fn load(report: &Report) -> Estimate {
     report.slo_load.as_ref().unwrap().load
 }
@@ -77,7 +79,8 @@ fn on_a_noisy_server_users_are_bounded_by_confident_verdicts() {
     for level in [low, high.unwrap()] {
         assert!(
             run.report
-                .steps.judged()
+                .steps
+                .judged()
                 .any(|step| step.level() == level && step.figures.confident == Some(true))
         );
     }
@@ -108,10 +111,10 @@ fn other_objectives_get_a_wider_interval_and_a_warning_that_says_why() {
     let class = |slo: &str| format!("output_tokens = 16; slo = '{slo}'");
     let mut run = sweep(slots(16, 50.0, 10.0), "", &class("ttft.p95=100ms"));
     let own = load(&run.report);
-    run.report.judge(&run.summary, &plan("load.kind = 'sweep'", &class("ttft=60ms")).objectives());
+    run.report = Report::new(&run.summary, &plan("load.kind = 'sweep'", &class("ttft=60ms")).objectives());
     let other = load(&run.report);
     assert!(other.low < 43.0 && other.high.unwrap() > 43.0 && other.width() > own.width(), "{other:?}");
-    assert!(run.report.warnings.iter().any(|warning| warning.message.contains("Sweep again")));
+    assert!(words::warnings(&run.report).iter().any(|warning| warning.message.contains("Sweep again")));
 }
 
 #[test]
@@ -205,7 +208,7 @@ fn the_slo_load_is_no_surer_than_capacity_at_its_low_end() {
     let mut run = sweep(slots(16, 50.0, 10.0), "load.effort = 'quick'", class);
     assert!(load(&run.report).low > 10.0);
     run.summary.capacity.as_mut().unwrap().low = Some(10.0);
-    run.report.judge(&run.summary, &plan("load.kind = 'sweep'", class).objectives());
+    run.report = Report::new(&run.summary, &plan("load.kind = 'sweep'", class).objectives());
     assert_eq!(load(&run.report).low, 10.0);
 }
 

@@ -10,7 +10,7 @@ use loadline_shared::report::Conclusion;
 use loadline_sim::engine::{Bucket, Model, Quirks};
 use loadline_sim::rig::{Run, Server, assert_near, slots, sweep};
 
-use crate::answer;
+use crate::Worded;
 
 /// A request has 100 tokens in all.
 const CLASS: &str = "input_tokens = 84; output_tokens = 16";
@@ -34,7 +34,7 @@ fn a_sweep_fits_its_phases_to_a_limit_on_requests_or_tokens() {
             assert!(
                 run.report.analysis().slo_level() > Some(CAPACITY / 2.0) && run.warns("hurried"),
                 "{}",
-                answer(&run)
+                run.answer()
             );
         }
     }
@@ -127,5 +127,5 @@ fn a_step_that_lives_on_the_burst_of_a_stated_limit_has_no_verdict() {
 fn refusals_by_a_stated_limit_are_not_called_shedding() {
     let report = above_a_stated_limit("5m").report;
     assert_eq!(report.steps[0].pressure.policy, Some(Policy::RateLimits));
-    assert_eq!(report.diagnosis.unwrap().cause, Bottleneck::RateLimit);
+    assert_eq!(report.diagnosis.unwrap().bottleneck(), Bottleneck::RateLimit);
 }

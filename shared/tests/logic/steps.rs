@@ -5,6 +5,8 @@ use loadline_shared::verdict::Verdict;
 use loadline_sim::rig::{Server, assert_near, ms, plan, play, slots};
 use loadline_view::table::Table;
 
+use crate::Worded;
+
 const REPLY: &str = "output_tokens = 16";
 
 #[test]

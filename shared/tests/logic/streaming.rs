@@ -4,6 +4,8 @@ use loadline_sim::rig::{Run, batch, ms, plan, play, slots, sweep};
 use loadline_view::sheet;
 use loadline_view::words::conditions;
 
+use crate::Worded;
+
 /// 100 replies of 100 gaps of 10 ms, changed so.
 fn judged(slo: &str, edit: impl FnMut(&mut Record)) -> Run {
     let plan = plan(

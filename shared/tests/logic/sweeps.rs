@@ -4,8 +4,11 @@ use loadline_shared::log::step::StepKind;
 use loadline_shared::verdict::Verdict;
 use loadline_sim::engine::{Bucket, Model, Quirks};
 use loadline_sim::rig::{Run, Server, assert_near, batch, ms, slots, sweep};
+use loadline_view::words;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+
+use crate::Worded;
 
 #[track_caller]
 fn assert_capacity(run: &Run, truth: f64, tolerance: f64) {
@@ -95,7 +98,7 @@ fn on_a_batch_without_a_cap_the_climb_ends_near_the_asymptote_or_at_a_latency_bo
             "output_tokens = 4",
         );
         assert_near(run.report.capacity.unwrap().rps, 1000.0 / (16.0 * per_sequence), 0.08);
-        run.report.warnings.iter().any(|warning| warning.message.contains("no cap on its batch"))
+        words::warnings(&run.report).iter().any(|warning| warning.message.contains("no cap on its batch"))
     });
     assert!(bounded.contains(&true));
 }
@@ -107,7 +110,9 @@ fn a_generator_that_lags_is_not_taken_for_a_saturated_server() {
         let run = sweep(server, &format!("load.steps = 0; load.peak = '{peak}'"), "output_tokens = 16");
         assert!(!run.report.capacity.unwrap().saturated, "{peak}");
         assert!(
-            run.report.warnings.iter().any(|warning| warning.message.contains("generator could not keep up"))
+            words::warnings(&run.report)
+                .iter()
+                .any(|warning| warning.message.contains("generator could not keep up"))
         );
     }
 }

@@ -7,6 +7,8 @@ use loadline_sim::rig::{Run, assert_near, batch, plan, play, slots};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use crate::Worded;
+
 fn sweep(keys: &str) -> Run {
     let plan = plan(&format!("load.kind = 'sweep'; {keys}"), "output_tokens = 16; slo = 'ttft.p95=100ms'");
     play(&plan, slots(16, 50.0, 10.0))

@@ -1,4 +1,5 @@
 use loadline_shared::log::step::StepKind;
+use loadline_shared::plan::metric::PerMetric;
 use loadline_shared::plan::slo::Slo;
 use loadline_shared::summary::{Coverage, Fate, Sample, StepSummary};
 use loadline_shared::verdict::Conformance::{self, Conforms, Undetermined, Violates};
@@ -10,8 +11,12 @@ use loadline_sim::rig::{ms, plan, play, slots};
 fn reply(ttft: f64) -> Sample {
     Sample {
         delay: Some(ms(0.0)),
-        ttft: Some(ms(ttft)),
-        tpot: Some(ms(10.0)),
+        latency: PerMetric {
+            ttft: Some(ms(ttft)),
+            tpot: Some(ms(10.0)),
+            e2el: Some(ms(ttft + 100.0)),
+            ..PerMetric::default()
+        },
         age: ms(ttft + 100.0),
         ..Sample::default()
     }

@@ -6,6 +6,9 @@ use loadline_shared::log::record::{Record, TokenSource};
 use loadline_shared::report::Report;
 use loadline_shared::summary::Summary;
 use loadline_sim::rig::{Server, ms, plan, play, slots};
+use loadline_view::words;
+
+use crate::Worded;
 
 /// The warnings of a good run of 200 requests, once each record has been changed.
 fn warnings(keys: &str, change: impl Fn(&mut Record)) -> Vec<(String, String)> {
@@ -21,7 +24,7 @@ fn warnings(keys: &str, change: impl Fn(&mut Record)) -> Vec<(String, String)> {
         summary.add_record(&record).unwrap();
     }
     let report = Report::new(&summary, &plan.objectives());
-    report.warnings.into_iter().map(|warning| (warning.code, warning.message)).collect()
+    words::warnings(&report).into_iter().map(|warning| (warning.code, warning.message)).collect()
 }
 
 #[track_caller]

@@ -87,7 +87,7 @@ pub fn sweeps(case: &Case, seeds: Range<u64>) -> Sweeps {
         let times = [first_judged.map_or(time, |step| step.began), time].map(|time| time.as_secs_f64());
         let (capacity, slo_load) = (capacity_of(&report), slo_load_of(&report));
         let latency = report.steps[0].figures.latency.e2el.map_or(0.0, |e2el| e2el.mean);
-        report.judge(&summary, &others);
+        report = Report::new(&summary, &others);
         let passes = is_confident_pass(case, seed, load, latency);
         ([capacity, slo_load, slo_load_of(&report)], times, passes)
     });
@@ -114,6 +114,6 @@ fn is_confident_pass(case: &Case, seed: u64, rate: f64, latency_ms: f64) -> bool
     let mut server = case.server;
     // A run's trial request has woken the server.
     server.model.quirks.cold = std::time::Duration::ZERO;
-    let step = play_lightly(&case.plan(&keys, Some(case.objective)), server).report.steps.remove(0);
+    let step = play_lightly(&case.plan(&keys, Some(case.objective)), server).report.steps.0.remove(0);
     (step.figures.verdict, step.figures.confident) == (Some(Verdict::Pass), Some(true))
 }

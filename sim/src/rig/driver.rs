@@ -56,10 +56,6 @@ impl Run {
     pub fn steps(&self, kind: StepKind) -> Vec<&StepReport> {
         self.report.steps.iter().filter(|step| step.kind == kind).collect()
     }
-
-    pub fn warns(&self, code: &str) -> bool {
-        self.report.warnings.iter().any(|warning| warning.code == code)
-    }
 }
 
 struct Flight {

@@ -11,8 +11,8 @@ use rand::{Rng, SeedableRng};
 use rand_distr::Exp1;
 use rand_pcg::Pcg64Mcg;
 
-use crate::engine::{Engine, Model, Speed, Token};
 use super::cases::Case;
+use crate::engine::{Engine, Model, Speed, Token};
 
 /// A long run makes about this many tokens, in at most this many requests.
 const TOKENS: f64 = 32e6;

@@ -5,11 +5,11 @@ use loadline_shared::base::units::to_ms;
 use loadline_shared::plan::By;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::slo::Objective;
+use loadline_shared::report::compare::{Change, ClassObjective, Comparison, CurvePoint, Member, Row};
 use loadline_shared::verdict::Verdict;
 
-use crate::compare::{Change, ClassObjective, Comparison, CurvePoint, Member, Row};
-use crate::words::{compare as words, in_class, subject};
 use super::{Anchor, Axis, Chart, Mark, Plot, SERIES, Shape, greatest, short};
+use crate::words::{compare as words, in_class, subject};
 
 /// The objectives that get a chart of their own.
 const MOST_OBJECTIVES: usize = 8;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use loadline_shared::analysis::{Standing, StepReport};
-use loadline_shared::base::format::{figure, milliseconds, number, percent, self};
+use loadline_shared::base::format::{self, figure, milliseconds, number, percent};
 use loadline_shared::base::units::to_ms;
 use loadline_shared::log::step::StepKind;
 use loadline_shared::plan::metric::Metric;
@@ -11,8 +11,8 @@ use loadline_shared::plan::slo::{DEFAULT_PERCENTILE, Objective};
 use loadline_shared::report::Report;
 use loadline_shared::verdict::Verdict;
 
-use crate::words::{in_class, load_met, self, subject};
 use super::{Anchor, Axis, Chart, Mark, Plot, greatest, short};
+use crate::words::{self, in_class, load_met, subject};
 
 /// Many classes have more objectives than a page has room for.
 const MOST_PANELS: usize = 6;
@@ -111,7 +111,7 @@ impl Panel {
     }
 
     fn median(self, step: &StepReport) -> Option<f64> {
-        Some(step.figures.of(self.metric()?)?.p50).filter(|_| self.percentile() != "p50")
+        Some(step.figures.latency[self.metric()?]?.p50).filter(|_| self.percentile() != "p50")
     }
 
     fn percentile(self) -> String {
@@ -181,13 +181,16 @@ pub fn load_line(report: &Report) -> Vec<Chart> {
         let has_errors = |step: &StepReport| panel.metric().is_some() || step.figures.requests.error > 0;
         placed(own).iter().any(|(_, step)| panel.value(step).is_some() && has_errors(step))
     };
-    let judged =
-        report.analysis().standings().into_iter().map(|Standing { class, objective, .. }| match report.steps.has_several_classes() {
+    let judged = report.analysis().standings().into_iter().map(|Standing { class, objective, .. }| {
+        match report.steps.has_several_classes() {
             true => (Cow::Owned(report.of_class(class)), Panel::Judged(objective), Some(class)),
             false => (Cow::Borrowed(report), Panel::Judged(objective), None),
-        });
-    let mut panels: Vec<_> =
-        judged.filter(is_telling).take(if report.steps.has_several_classes() { MOST_PANELS } else { usize::MAX }).collect();
+        }
+    });
+    let mut panels: Vec<_> = judged
+        .filter(is_telling)
+        .take(if report.steps.has_several_classes() { MOST_PANELS } else { usize::MAX })
+        .collect();
     if panels.iter().all(|(_, panel, _)| panel.metric().is_none()) {
         let unjudged = [Metric::Ttft, Metric::Tpot, Metric::E2el]
             .map(|metric| (Cow::Borrowed(report), Panel::Unjudged(metric), None));
@@ -317,8 +320,12 @@ fn goodput(report: &Report, steps: &[Indexed<'_>]) -> Chart {
 
 fn user_speed(report: &Report, steps: &[Indexed<'_>]) -> Option<Chart> {
     let speed = |tpot_ms: f64| (tpot_ms > 0.0).then(|| 1e3 / tpot_ms);
-    let mut objectives =
-        report.meta.slo.values().filter(|_| !report.steps.has_several_classes()).flat_map(|slo| slo.request_limits());
+    let mut objectives = report
+        .meta
+        .slo
+        .values()
+        .filter(|_| !report.steps.has_several_classes())
+        .flat_map(|slo| slo.request_limits());
     let limit = objectives.find_map(|objective| match objective {
         Objective::Latency { metric: Metric::Tpot, limit, .. } => {
             Some((speed(to_ms(limit))?, objective, limit))

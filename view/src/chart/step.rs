@@ -14,8 +14,8 @@ use loadline_shared::report::Report;
 use loadline_shared::summary::{Fate, Row, Sample, Summary, by_due, samples};
 use loadline_shared::verdict::{Conformance, Judge};
 
-use super::{Anchor, Axis, Chart, Mark, Plot, Shape, greatest, short};
 use super::axis::round_stride;
+use super::{Anchor, Axis, Chart, Mark, Plot, Shape, greatest, short};
 
 const FRAME: (f64, f64) = (32.0, 212.0);
 const MOST_BINS: f64 = 40.0;
@@ -183,7 +183,7 @@ impl Detail<'_> {
         for (row, (nth, sample)) in shown().enumerate() {
             let sample = &sample;
             let (from, middle) = (seconds(sample, Duration::ZERO), rows - row as f64 - 0.5);
-            let first_token = sample.ttft.map(|ttft| sample.delay.unwrap_or_default() + ttft);
+            let first_token = sample.latency.ttft.map(|ttft| sample.delay.unwrap_or_default() + ttft);
             let classes =
                 if self.misses(sample) { ["bar fail thin", "bar fail"] } else { ["bar quiet thin", "bar"] };
             for (length, class) in [Some(sample.age), first_token].into_iter().flatten().zip(classes) {

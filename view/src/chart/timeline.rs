@@ -4,8 +4,8 @@ use loadline_shared::base::format::{clock, figure, milliseconds, number};
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::summary::server_metrics::ServerFigures;
 
-use crate::live::{Backdrop, Live, Second};
 use super::{Anchor, Axis, Chart, Mark, Plot, greatest, limit_on};
+use crate::live::{Backdrop, Live, Second};
 
 /// The axis is at least this many seconds long, so that the first points do not leap about.
 const SHORTEST: f64 = 20.0;

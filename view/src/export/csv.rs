@@ -14,7 +14,9 @@ pub fn write(report: &Report) -> String {
         return table(&rows.first().cloned().unwrap_or_default(), rows.into_iter());
     }
     let rows = report.steps.iter().flat_map(|step| {
-        let classes = [None].into_iter().chain(report.class_names().filter(|_| report.steps.has_several_classes()).map(Some));
+        let classes = [None]
+            .into_iter()
+            .chain(report.steps.class_names().filter(|_| report.steps.has_several_classes()).map(Some));
         classes.map(move |class| cells(report, Some(step), class))
     });
     table(&cells(report, None, None), rows)
@@ -91,8 +93,10 @@ fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cel
         ("seconds", cell(step.map(|step| step.seconds))),
         ("started_at", cell(step.map(|step| &step.started_at))),
     ];
-let latencies = Metric::ALL.iter().map(|&metric| (metric.to_string(), figures.and_then(|figures| figures.latency[metric])));
-let spreads = latencies.chain([("delay".into(), figures.and_then(|figures| figures.delay_ms))]);
+    let latencies = Metric::ALL
+        .iter()
+        .map(|&metric| (metric.to_string(), figures.and_then(|figures| figures.latency[metric])));
+    let spreads = latencies.chain([("delay".into(), figures.and_then(|figures| figures.delay_ms))]);
     let spreads = spreads.flat_map(|(metric, spread)| {
         let values = spread.map(|Distribution { mean, p50, p90, p95, p99, max, .. }| {
             [Some(mean), Some(p50), p90, p95, p99, max]

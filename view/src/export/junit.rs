@@ -32,8 +32,9 @@ pub fn write(run: &Snapshot, report: &Report) -> String {
 fn cases(report: &Report) -> Vec<Case> {
     let conclusion = report.conclusion();
     let headline = words::headline(report).to_string();
-    let why =
-        report.warnings.iter().fold(headline.clone(), |why, warning| format!("{why} {}", warning.parts().0));
+    let why = words::warnings(report)
+        .iter()
+        .fold(headline.clone(), |why, warning| format!("{why} {}", warning.parts().0));
     let mut cases = vec![Case {
         name: "The run could be measured".into(),
         seconds: 0.0,
@@ -78,7 +79,7 @@ fn suite(writer: &mut Writer<Vec<u8>>, run: &Snapshot, report: &Report) -> io::R
     ];
     let totals = || totals.iter().map(|(name, value)| (*name, value.as_str()));
     let lines = words::answer(report).into_iter().chain(words::run_facts(&run.plan, &run.summary, report));
-    let lines = lines.chain(report.warnings.iter().map(|warning| ("Warning", warning.message.clone())));
+    let lines = lines.chain(words::warnings(report).into_iter().map(|warning| ("Warning", warning.message)));
     let output: String = lines.map(|(label, text)| harmless(&format!("{label}: {text}\n"))).collect();
 
     writer.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;

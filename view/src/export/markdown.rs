@@ -5,9 +5,9 @@ use loadline_shared::base::text::harmless;
 use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::slo::Slo;
 use loadline_shared::report::Report;
+use loadline_shared::report::compare::Comparison;
 use loadline_shared::report::snapshot::Snapshot;
 
-use crate::compare::Comparison;
 use crate::sheet::{self, Entry, Sheet, Standing};
 use crate::table::Table;
 use crate::words::{self, Headline};
@@ -23,7 +23,7 @@ pub fn write(run: &Snapshot, report: &Report) -> String {
         false => parts.extend(steps(report)),
     }
     parts.extend(sheet::tasks(report).as_ref().map(titled));
-    parts.extend(warnings(&report.warnings));
+    parts.extend(warnings(&words::warnings(report)));
     parts.extend(["### Set-up".into(), list(words::run_facts(&run.plan, &run.summary, report))]);
     parts.join("\n\n") + "\n"
 }
@@ -59,7 +59,7 @@ pub fn comparison(comparison: &Comparison) -> String {
     parts.extend((left_out > 0).then(|| {
         format!("There is no room here for {}; the page has all.", format::count(left_out, "more table"))
     }));
-    parts.extend(warnings(&comparison.warnings));
+    parts.extend(warnings(&words::compare::warnings(comparison)));
     parts.extend([list(words::compare::members(comparison)), plain(&words::compare::method(comparison))]);
     parts.join("\n\n") + "\n"
 }
@@ -73,7 +73,7 @@ fn steps(report: &Report) -> Vec<String> {
             .flat_map(|(name, own)| [format!("### Class {}", plain(name)), table(own.text())]),
     );
     if let Some(index) = report.analysis().key_step() {
-        for class in report.class_names() {
+        for class in report.steps.class_names() {
             parts.extend(
                 Some(list(words::conditions(report, &report.steps[index], class)))
                     .filter(|text| !text.is_empty()),

@@ -8,8 +8,8 @@ use loadline_shared::base::units::{Time, to_ms};
 use loadline_shared::log::event::Event;
 use loadline_shared::log::record::Record;
 use loadline_shared::plan::metric::Metric;
-use loadline_shared::summary::{Fate, Sample};
 use loadline_shared::summary::server_metrics::{Metrics, ServerFigures};
+use loadline_shared::summary::{Fate, Sample};
 use loadline_shared::verdict::Judge;
 use serde::{Deserialize, Serialize};
 

@@ -1,9 +1,9 @@
 //! The tables of a comparison.
 
 use loadline_shared::base::format::{DASH, minute, number, price};
+use loadline_shared::report::compare::{Change, Comparison, Member, Reading, Row, Setting, Subject};
 
 use super::{Entry, Head, Line, Sheet, Standing};
-use crate::compare::{Change, Comparison, Member, Reading, Row, Setting, Subject};
 use crate::words::compare::{self as words, base_name};
 
 /// What differs in the plans, the labels and the servers.
@@ -124,7 +124,11 @@ fn line(row: &Row) -> Line {
     };
     let cells =
         [Entry::Figure(words::value(row, row.base))].into_iter().chain(row.runs.iter().flat_map(cells));
-    Line { name: format!("{}, {}", row.figure.name(), row.unit), is_total: false, cells: cells.collect() }
+    Line {
+        name: format!("{}, {}", words::figure_name(row.figure), row.unit),
+        is_total: false,
+        cells: cells.collect(),
+    }
 }
 
 /// Each earlier run and each new one, with the figures that tell the most.

@@ -6,11 +6,11 @@ use loadline_shared::base::units::to_ms;
 use loadline_shared::plan::budget::Budget;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::slo::Objective;
-use loadline_shared::plan::stage::{EXECUTION, Side, UNEXPLAINED, self};
+use loadline_shared::plan::stage::{self, EXECUTION, Side, UNEXPLAINED};
 use loadline_shared::report::Report;
 
-use crate::words::{capitalised, level_in};
 use super::{Entry, Head, Line, Sheet, Standing, title};
+use crate::words::{capitalised, level_in};
 
 /// The stages in `also` have rows even if they have neither a time nor a ceiling.
 pub fn first_token(report: &Report, step: &StepReport, class: &str, also: &[String]) -> Sheet {

@@ -9,8 +9,8 @@ use loadline_shared::plan::slo::{Objective, Slo};
 use loadline_shared::plan::stage::{DECODE, INFERENCE};
 use loadline_shared::report::Report;
 
-use crate::words::sentence;
 use super::{Entry, Head, Line, Sheet, Standing, title};
+use crate::words::sentence;
 
 /// It has no rows unless there were replies.
 pub fn streaming(report: &Report, step: &StepReport, class: &str) -> Sheet {
@@ -30,15 +30,18 @@ pub fn streaming(report: &Report, step: &StepReport, class: &str) -> Sheet {
         cells.extend([Entry::Figure(limit), headroom, used]);
         Some(Line { name: name.into(), is_total: metric == Some(Metric::E2el), cells })
     };
-    let metric_line = |metric: Metric| line(metric.short_name(), metric.covers(), figures.latency[metric], Some(metric));
-    let has_reasoning =
-        figures.latency.answer != figures.latency.ttft || slo.is_some_and(|slo| slo.limit_on(Metric::Answer).is_some());
+    let metric_line =
+        |metric: Metric| line(metric.short_name(), metric.covers(), figures.latency[metric], Some(metric));
+    let has_reasoning = figures.latency.answer != figures.latency.ttft
+        || slo.is_some_and(|slo| slo.limit_on(Metric::Answer).is_some());
     let mut rows = vec![line("Cadence", "Each token after the first, as made", figures.server_tpot_ms, None)];
-rows.extend(Metric::ALL.iter().copied().filter(|metric| !metric.starts_at_send()).map(metric_line));
-rows.extend([metric_line(Metric::Answer).filter(|_| has_reasoning),
+    rows.extend(Metric::ALL.iter().copied().filter(|metric| !metric.starts_at_send()).map(metric_line));
+    rows.extend([
+        metric_line(Metric::Answer).filter(|_| has_reasoning),
         line("Decode", "First token to last", figures.server_ms.get(DECODE).copied(), None),
         line("Inference", "Prefill and decode together", figures.server_ms.get(INFERENCE).copied(), None),
-        metric_line(Metric::E2el), ]);
+        metric_line(Metric::E2el),
+    ]);
     let mut columns = vec![Head::words("Figure"), Head::words("Covers"), Head::words("Timed by")];
     columns.extend(["p50", "p99", "Max", "Limit", "Headroom"].map(|name| Head::figures(name, "ms")));
     columns.push(Head::words("Limit used"));

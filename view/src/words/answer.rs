@@ -9,10 +9,11 @@ use loadline_shared::report::{CapacityReport, Report};
 use loadline_shared::verdict::Verdict;
 use serde::{Deserialize, Serialize};
 
-use super::{budget, caching, cold_start, evidence, load, load_by, overload, sentence, sizing, used_tokens};
+use super::diagnosis::diagnosis;
 use super::disturbance::disturbances;
 use super::headline::{bad_ending, headline};
-use super::limit::{first_failure, misses, passes, self, stray_failures, with_verdict};
+use super::limit::{self, first_failure, misses, passes, stray_failures, with_verdict};
+use super::{budget, caching, cold_start, load, load_by, overload, sentence, sizing, used_tokens};
 
 const GIVES_WAY: &str = "Gives way first";
 
@@ -55,7 +56,7 @@ pub fn answer(report: &Report) -> Vec<(&'static str, String)> {
         );
     }
     lines.extend(
-        report.diagnosis.as_ref().map(|found| ("Limit", format!("{}. {}", found.title, evidence(found)))),
+        diagnosis(report).map(|found| ("Limit", format!("{}. {}", found.title, found.explanation()))),
     );
     lines.extend(overload(report).into_iter().chain(budget(report)).chain(cold_start(report)));
     if let Some(step) = report.analysis().key_step().map(|index| &report.steps[index]) {
@@ -74,7 +75,7 @@ pub fn cards(report: &Report) -> Vec<Card> {
     }
     let load = if report.meta.sweep { capacity_card(report) } else { throughput_card(report) };
     if report.meta.slo.is_empty() {
-        let cause = report.diagnosis.as_ref().map(|found| card(GIVES_WAY, &found.title, "", evidence(found)));
+        let cause = diagnosis(report).map(|found| card(GIVES_WAY, &found.title, "", found.explanation()));
         return [load].into_iter().chain(latency_card(report)).chain(cause).collect();
     }
     vec![slo_card(report), load, weakest_card(report)]
@@ -168,14 +169,14 @@ fn latency_card(report: &Report) -> Option<Card> {
 }
 
 fn weakest_card(report: &Report) -> Card {
-    let (standings, diagnosis) = (report.analysis().standings(), report.diagnosis.as_ref());
+    let (standings, diagnosis) = (report.analysis().standings(), diagnosis(report));
     let first = standings.first().filter(|first| first.gives_way());
     let aside = first.map(|first| limit::whose(report, first)).unwrap_or_default();
     match (diagnosis, first.and_then(|first| first.objective.metric())) {
         (Some(found), Some(metric)) if found.cause == Bottleneck::Undecided => {
-            card(GIVES_WAY, metric.long_name(), aside, evidence(found))
+            card(GIVES_WAY, metric.long_name(), aside, found.explanation())
         }
-        (Some(found), _) => card(GIVES_WAY, &found.title, aside, evidence(found)),
+        (Some(found), _) => card(GIVES_WAY, &found.title, aside, found.explanation()),
         (None, _) => card(GIVES_WAY, DASH, "", "The run shows too little to tell."),
     }
 }

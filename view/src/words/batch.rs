@@ -63,8 +63,11 @@ pub(super) fn headline(report: &Report) -> Headline {
         }
         None => String::new(),
     };
-    let size =
-        in_class(format!("At a batch of {}", number(best.batch_size as f64)), &best.class, report.steps.has_several_classes());
+    let size = in_class(
+        format!("At a batch of {}", number(best.batch_size as f64)),
+        &best.class,
+        report.steps.has_several_classes(),
+    );
     let lacking = report.batch.iter().find(|row| row.tps.is_none());
     let lacking = lacking.map(|row| format!(" There is no figure for {}.", row_name(report, row)));
     Headline {

@@ -1,6 +1,5 @@
 //! Where the time goes, in words: the diagnosis, the stages, and the conditions under which an SLO is judged.
 
-use loadline_shared::analysis::diagnosis::Diagnosis;
 use loadline_shared::analysis::{StageStanding, StepReport};
 use loadline_shared::base::format::{count, figure, milliseconds, number, percent};
 use loadline_shared::base::stats::Distribution;
@@ -32,7 +31,10 @@ pub fn budget(report: &Report) -> Vec<(&'static str, String)> {
             .widens_at
             .map(|at| format!("has a widening tail from {}, while still inside", level_in(report, at)));
         let both = breaks.into_iter().chain(widens).collect::<Vec<_>>().join(", and ");
-        ("Budget", format!("{} {both}", in_class(own.stage.clone(), &own.class, report.steps.has_several_classes())))
+        (
+            "Budget",
+            format!("{} {both}", in_class(own.stage.clone(), &own.class, report.steps.has_several_classes())),
+        )
     };
     moving.into_iter().map(line).collect()
 }
@@ -73,7 +75,10 @@ pub fn conditions(report: &Report, step: &StepReport, class: &str) -> Vec<(&'sta
     let start = if step.kind.is_open() { "falls due" } else { "is first written" };
     let streamed = if report.meta.streamed { "streamed" } else { "not streamed" };
     vec![
-        ("SLO", in_class(objectives.collect::<Vec<_>>().join(", "), class, report.steps.has_several_classes())),
+        (
+            "SLO",
+            in_class(objectives.collect::<Vec<_>>().join(", "), class, report.steps.has_several_classes()),
+        ),
         (
             "Under",
             format!(

@@ -1,11 +1,14 @@
 //! A comparison in words.
 
+mod findings;
 mod headline;
 
 use loadline_shared::base::format::{DASH, column_number, count, minute, number};
+use loadline_shared::plan::metric::Metric;
+use loadline_shared::report::compare::{Change, Comparison, Figure, Member, Reading, Row, Subject};
 
+pub use self::findings::{obstacle, profile, warnings};
 pub use self::headline::headline;
-use crate::compare::{Change, Comparison, Member, Reading, Row, Subject};
 
 const METHOD: &str = "Each interval allows for the noise within the runs, and is made wide enough for all the figures together to hold false alarms to 5%.";
 
@@ -23,7 +26,11 @@ pub fn title(comparison: &Comparison) -> String {
 
 /// `TPOT p50 at 16 users`.
 pub(crate) fn row_name(row: &Row) -> String {
-    if row.at.is_empty() { row.figure.name() } else { format!("{} at {}", row.figure.name(), row.at) }
+    if row.at.is_empty() {
+        figure_name(row.figure)
+    } else {
+        format!("{} at {}", figure_name(row.figure), row.at)
+    }
 }
 
 /// A share of errors is shown in percent.
@@ -103,4 +110,18 @@ pub fn method(comparison: &Comparison) -> String {
         }
     };
     format!("{METHOD} {between}")
+}
+
+/// The name of a figure, such as `TPOT p50`.
+pub(crate) fn figure_name(figure: Figure) -> String {
+    let subject = match figure.subject {
+        Subject::Capacity => "Capacity",
+        Subject::SloLoad => "SLO load",
+        Subject::Cost => "Cost",
+        Subject::PerGpu => "Output for each GPU",
+        Subject::Throughput => "Throughput",
+        Subject::Errors => "Errors",
+        latency => latency.metric().map_or("", Metric::short_name),
+    };
+    figure.statistic.map_or(subject.into(), |statistic| format!("{subject} {statistic}"))
 }

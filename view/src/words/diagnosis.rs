@@ -1,7 +1,8 @@
 //! The diagnosis in words.
 
 use loadline_shared::analysis::diagnosis::{
-    Bottleneck, CommonHeader, DecodeCause, DelayCause, Diagnosis, Evidence, FirstOutputCause, Pauses, Slowdown,
+    Bottleneck, CommonHeader, DecodeCause, DelayCause, Diagnosis, Evidence, FirstOutputCause, Pauses,
+    Slowdown,
 };
 use loadline_shared::analysis::{Figures, StepReport};
 use loadline_shared::base::format::{count, figure, milliseconds, ms, number, percent};
@@ -37,7 +38,9 @@ pub struct DiagnosisText {
 impl DiagnosisText {
     /// The evidence, followed by what would decide it.
     pub fn explanation(&self) -> String {
-        self.to_decide.as_ref().map_or_else(|| self.evidence.clone(), |more| format!("{} {more}", self.evidence))
+        self.to_decide
+            .as_ref()
+            .map_or_else(|| self.evidence.clone(), |more| format!("{} {more}", self.evidence))
     }
 }
 
@@ -60,7 +63,10 @@ pub fn diagnosis(report: &Report) -> Option<DiagnosisText> {
 
 fn title(evidence: &Evidence) -> String {
     let title = match (evidence, evidence.bottleneck()) {
-        (Evidence::SlowFirstOutput { cause: FirstOutputCause::Stage { name, .. }, .. }, Bottleneck::Stage) => {
+        (
+            Evidence::SlowFirstOutput { cause: FirstOutputCause::Stage { name, .. }, .. },
+            Bottleneck::Stage,
+        ) => {
             return format!("The {name} stage");
         }
         (Evidence::SlowDecode { cause: DecodeCause::AtAnyLoad, .. }, _) => "Decode speed",
@@ -90,10 +96,15 @@ fn to_decide(evidence: &Evidence) -> Option<&'static str> {
         Evidence::Pauses { .. } => {
             "The engine’s metrics, through --metrics-url, would show preemptions; a run from beside it would rule out the network."
         }
-        Evidence::SentLate { cause: DelayCause::Connecting, .. } => "A run from beside the server would tell which.",
-        Evidence::SlowFirstOutput { cause: FirstOutputCause::Unknown, is_streamed: false, at_any_load: false, .. } => {
-            "Streamed replies or stage times would tell them apart."
+        Evidence::SentLate { cause: DelayCause::Connecting, .. } => {
+            "A run from beside the server would tell which."
         }
+        Evidence::SlowFirstOutput {
+            cause: FirstOutputCause::Unknown,
+            is_streamed: false,
+            at_any_load: false,
+            ..
+        } => "Streamed replies or stage times would tell them apart.",
         Evidence::SlowFirstOutput { cause: FirstOutputCause::Unknown, .. } => STAGE_TIMES,
         _ => return None,
     })
@@ -109,13 +120,17 @@ fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures) -> String {
             let link = if evidence.bottleneck() == Bottleneck::Errors { "but" } else { "though" };
             no_strain(meets_objectives, link, failed, requests)
         }
-        Evidence::ThroughputFlat => "throughput stopped rising, though replies were hardly slower and none failed".into(),
+        Evidence::ThroughputFlat => {
+            "throughput stopped rising, though replies were hardly slower and none failed".into()
+        }
         Evidence::NothingEnded => "no request ended before the step was cut short".into(),
         Evidence::GeneratorLag => format!(
             "the SLO is missed only through loadline’s own faults, or its lag of {} at p99",
             milliseconds(figures.lag_ms.and_then(|lag| lag.p99))
         ),
-        Evidence::GeneratorAtLimit => "the server showed no strain, and loadline could make no more load".into(),
+        Evidence::GeneratorAtLimit => {
+            "the server showed no strain, and loadline could make no more load".into()
+        }
         Evidence::Outage(ref outage) => outage_seen(outage),
         Evidence::RateLimited => rate_limiting(figures),
         Evidence::Shedding => shedding(figures),
@@ -138,7 +153,11 @@ fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures) -> String {
             ms(pauses.usual_gap_ms)
         ),
         Evidence::SentLate { delay_ms, over_limit, cause } => {
-            let late = format!("requests were sent {} after they fell due, on average{}", ms(delay_ms), among(over_limit));
+            let late = format!(
+                "requests were sent {} after they fell due, on average{}",
+                ms(delay_ms),
+                among(over_limit)
+            );
             sent_late(&late, cause, figures)
         }
         Evidence::SlowFirstOutput { slowdown, is_streamed, at_any_load, ref cause } => {
@@ -158,7 +177,9 @@ fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures) -> String {
         Evidence::KvPressure(ref symptom) => {
             let signs = [
                 step.server.kv_use.map(|used| format!("the KV cache was {} full", percent(used))),
-                step.server.preemptions.map(|times| format!("the server counted {}", count(times as u64, "preemption"))),
+                step.server
+                    .preemptions
+                    .map(|times| format!("the server counted {}", count(times as u64, "preemption"))),
             ];
             let signs: Vec<String> = signs.into_iter().flatten().collect();
             format!("{}; {}", signs.join(" and "), clause(symptom, step, figures))
@@ -175,7 +196,11 @@ fn no_strain(meets_objectives: bool, link: &str, failed: u64, requests: u64) -> 
         return result.into();
     }
     let share = percent(failed as f64 / requests as f64);
-    format!("{result}, {link} {} of the run’s {} failed ({share})", number(failed as f64), count(requests, "request"))
+    format!(
+        "{result}, {link} {} of the run’s {} failed ({share})",
+        number(failed as f64),
+        count(requests, "request")
+    )
 }
 
 fn sent_late(late: &str, cause: DelayCause, figures: &Figures) -> String {
@@ -196,18 +221,27 @@ fn first_output_cause(cause: &FirstOutputCause, step: &StepReport) -> Option<Str
             let name = if name == EXECUTION { PREFILL } else { name };
             format!("the server puts {} in its {name} stage", ms(mean_ms))
         }
-        FirstOutputCause::QueueTime(wait) => format!("the server’s metrics give a mean of {} in its queue", ms(wait)),
+        FirstOutputCause::QueueTime(wait) => {
+            format!("the server’s metrics give a mean of {} in its queue", ms(wait))
+        }
         FirstOutputCause::Waiting => {
             format!("the server’s metrics show {} waiting, on average", figure(step.server.waiting))
         }
         FirstOutputCause::SlotsFull(slots) => {
-            format!("those that waited found {} at work, the most that the server took at once", number(slots))
+            format!(
+                "those that waited found {} at work, the most that the server took at once",
+                number(slots)
+            )
         }
-        FirstOutputCause::Backlog(backlog) => format!("the wait kept growing, to a backlog of {}", number(backlog as f64)),
+        FirstOutputCause::Backlog(backlog) => {
+            format!("the wait kept growing, to a backlog of {}", number(backlog as f64))
+        }
         FirstOutputCause::PrefillRose { before_ms, now_ms } => {
             format!("by the server’s metrics, prefill went from {} to {}", ms(before_ms), ms(now_ms))
         }
-        FirstOutputCause::PrefillTime(time) => format!("the server’s metrics give a mean of {} for prefill", ms(time)),
+        FirstOutputCause::PrefillTime(time) => {
+            format!("the server’s metrics give a mean of {} for prefill", ms(time))
+        }
         FirstOutputCause::PrefillPauses { pauses, prefill_ms } => prefill_pauses(pauses, prefill_ms),
         FirstOutputCause::LongPrompts { tokens, shortest_ms } => {
             format!("those prompts have {} tokens, and the shortest take {}", number(tokens), ms(shortest_ms))
@@ -219,8 +253,12 @@ fn first_output_cause(cause: &FirstOutputCause, step: &StepReport) -> Option<Str
 fn slow_decode(slowdown: Slowdown, cause: DecodeCause) -> String {
     let slow = averages("TPOT", slowdown, "against");
     match cause {
-        DecodeCause::PrefillPauses { pauses, prefill_ms } => format!("{slow}; {}", prefill_pauses(pauses, prefill_ms)),
-        DecodeCause::AtAnyLoad if slowdown.is_anchored => format!("{slow}: decode is too slow for the limit at any load"),
+        DecodeCause::PrefillPauses { pauses, prefill_ms } => {
+            format!("{slow}; {}", prefill_pauses(pauses, prefill_ms))
+        }
+        DecodeCause::AtAnyLoad if slowdown.is_anchored => {
+            format!("{slow}: decode is too slow for the limit at any load")
+        }
         DecodeCause::AtAnyLoad => slow,
         DecodeCause::Load { added_ms, first_token_added_ms } => format!(
             "{slow}, which adds {} to a reply; the first token is {} later",
@@ -232,7 +270,9 @@ fn slow_decode(slowdown: Slowdown, cause: DecodeCause) -> String {
 
 fn prefill_pauses(Pauses { stall_ms, usual_gap_ms }: Pauses, prefill_ms: f64) -> String {
     let [gap, stall, prefill] = [usual_gap_ms, stall_ms, prefill_ms].map(ms);
-    format!("the usual gap stays at {gap}, but streams pause for {stall}, and a prompt takes {prefill} to prefill")
+    format!(
+        "the usual gap stays at {gap}, but streams pause for {stall}, and a prompt takes {prefill} to prefill"
+    )
 }
 
 /// For example: `TTFT averages 900 ms, against 50 ms unloaded`, where `link` is "against".
@@ -244,7 +284,9 @@ fn averages(metric: &str, slowdown: Slowdown, link: &str) -> String {
 
 /// Says which replies a figure is of, unless it is of all of them.
 fn among(over_limit: Option<u64>) -> String {
-    over_limit.map(|replies| format!(" in the {} over the limit", count(replies, "request"))).unwrap_or_default()
+    over_limit
+        .map(|replies| format!(" in the {} over the limit", count(replies, "request")))
+        .unwrap_or_default()
 }
 
 fn header_sentence(CommonHeader { name, value, share_of_slow, share_of_all }: &CommonHeader) -> String {

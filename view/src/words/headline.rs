@@ -137,7 +137,9 @@ fn why_no_verdict(report: &Report, reason: NoVerdict<'_>) -> String {
             let is_empty =
                 |name: &&String| step.classes.get(*name).is_some_and(|own| own.requests.total() == 0);
             let what = match report.meta.slo.keys().find(is_empty) {
-                Some(class) if report.steps.has_several_classes() => format!("no request of the class {class} fell due"),
+                Some(class) if report.steps.has_several_classes() => {
+                    format!("no request of the class {class} fell due")
+                }
                 Some(_) => "no request fell due".into(),
                 None => "an objective could not be measured".into(),
             };

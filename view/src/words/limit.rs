@@ -43,7 +43,9 @@ pub(super) fn has_only_lucky_passes(report: &Report) -> bool {
 
 /// The objective that gives way first, and how far the others hold.
 pub(super) fn objective_lines(report: &Report) -> Vec<(&'static str, String)> {
-    let (Some(found), standings) = (&report.slo_load, report.analysis().standings()) else { return Vec::new() };
+    let (Some(found), standings) = (&report.slo_load, report.analysis().standings()) else {
+        return Vec::new();
+    };
     let Some((first, others)) = found.first_to_give_way().and(standings.split_first()) else {
         return Vec::new();
     };
@@ -61,11 +63,18 @@ pub(super) fn whose(report: &Report, standing: &Standing<'_>) -> String {
 pub(super) fn blame(report: &Report) -> Option<String> {
     if report.slo_load.is_some() {
         return report
-            .analysis().weakest_class()
+            .analysis()
+            .weakest_class()
             .filter(|_| report.steps.has_several_classes())
             .map(|name| format!("; the class {name} gives way first"));
     }
-    match report.analysis().first_failure().filter(|_| report.steps.has_several_classes())?.failing_classes().collect::<Vec<_>>()[..] {
+    match report
+        .analysis()
+        .first_failure()
+        .filter(|_| report.steps.has_several_classes())?
+        .failing_classes()
+        .collect::<Vec<_>>()[..]
+    {
         [only] => Some(format!(", in the class {only}")),
         ref several @ [_, _] | ref several @ [_, _, _] => {
             Some(format!(", in the classes {}", several.join(", ")))
@@ -123,7 +132,7 @@ pub(super) fn loads(steps: &[&StepReport]) -> String {
 /// Whether a load alone does not say which step is meant: a pattern may repeat one, and a load may pass and fail.
 pub(super) fn needs_step_names(report: &Report) -> bool {
     let failed: Vec<String> = with_verdict(report, Verdict::Fail).into_iter().map(load).collect();
-    report.is_pattern()
+    report.steps.is_pattern()
         || with_verdict(report, Verdict::Pass).into_iter().any(|step| failed.contains(&load(step)))
 }
 

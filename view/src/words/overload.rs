@@ -1,15 +1,15 @@
 //! Overload, outages and retries in words.
 
-use loadline_shared::analysis::{Figures, StepReport};
 use loadline_shared::analysis::overload::{Burst, Outage, OutageKind, Policy, Recovery};
+use loadline_shared::analysis::{Figures, StepReport};
 use loadline_shared::base::format::{clock, count, milliseconds, number, percent};
 use loadline_shared::log::event::Status;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::report::Report;
 use loadline_shared::verdict::Verdict;
 
-use super::load;
 use super::disturbance::disturbances;
+use super::load;
 
 /// A flapping server has more outages than an answer has room for.
 const MOST_OUTAGES: usize = 3;

@@ -4,8 +4,8 @@ use leptos::prelude::*;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::budget::Ceilings;
 use loadline_shared::plan::{ChosenCeilings, ChosenSlo, Cost, Plan};
-use loadline_shared::report::Report;
 use loadline_shared::report::snapshot::Snapshot;
+use loadline_shared::report::{Measurements, Report};
 use loadline_view::form::Rules;
 
 use super::Origin;
@@ -39,6 +39,8 @@ pub struct Judging {
     chosen_step: RwSignal<Option<usize>>,
     /// The SLO of a page whose address has none.
     usual: StoredValue<ChosenSlo>,
+    /// The figures that no objective changes. A page with only a sample of the requests has none.
+    measurements: StoredValue<Option<Measurements>>,
 }
 
 fn class_in_address(plan: &Plan) -> Option<String> {
@@ -79,8 +81,9 @@ impl Judging {
             given.ok().flatten().map_or_else(|| usual.get_value(), whole)
         };
         let slo = slo_in_address();
-        let (plan, report) =
-            (slo.applied_to(&run.read_value().plan), run.read_value().report_under(Some(&slo)));
+        let plan = slo.applied_to(&run.read_value().plan);
+        let measurements = run.with_value(|run| (!run.is_sample()).then(|| Measurements::new(&run.summary)));
+        let report = report_under(&run.read_value(), measurements.clone(), &plan);
         let class = class_in_address(&plan).or(report.analysis().weakest_class().map(Into::into));
         let class = class.or(plan.classes.first().map(|class| class.name.clone())).unwrap_or_default();
         let (report, chosen_step) = (RwSignal::new(report), RwSignal::new(step_in_address()));
@@ -94,11 +97,15 @@ impl Judging {
             report,
             step: Memo::new(move |_| {
                 let report = report.read();
-                chosen_step.get().filter(|&step| step < report.steps.len()).or_else(|| report.analysis().key_step())
+                chosen_step
+                    .get()
+                    .filter(|&step| step < report.steps.len())
+                    .or_else(|| report.analysis().key_step())
             }),
             problem,
             chosen_step,
             usual,
+            measurements: StoredValue::new(measurements),
         };
         judging.take_ceilings_in_address();
         Effect::new(move || {
@@ -124,12 +131,16 @@ impl Judging {
         self.run.read_value().is_sample()
     }
 
+    fn remake_report(self) {
+        let plan = untrack(|| self.plan());
+        self.report.set(report_under(&self.run.read_value(), self.measurements.get_value(), &plan));
+    }
+
     fn judge_by(self, slo: ChosenSlo) {
         if slo != *self.slo.read_untracked() && !self.is_fixed() {
             address::set(SLO, (slo != *self.usual.read_value()).then(|| slo.to_string()));
             self.slo.set(slo);
-            let objectives = untrack(|| self.plan()).objectives();
-            self.report.update(|report| report.judge(&self.run.read_value().summary, &objectives));
+            self.remake_report();
         }
     }
 
@@ -151,7 +162,7 @@ impl Judging {
         if ceilings != *self.ceilings.read_untracked() && !self.is_fixed() {
             address::set(BUDGET, (ceilings != ChosenCeilings::of(&run.plan)).then(|| ceilings.to_string()));
             self.ceilings.set(ceilings);
-            self.report.update(|report| report.allot(&run.summary, plan.budgets()));
+            self.remake_report();
         }
     }
 
@@ -191,7 +202,7 @@ impl Judging {
     pub fn size(self, cost: Cost) {
         if cost != self.cost.get_untracked() {
             self.cost.set(cost);
-            self.report.update(|report| report.size(cost));
+            self.report.set(self.report.get_untracked().with_cost(cost));
         }
     }
 
@@ -211,4 +222,11 @@ impl Judging {
         address::set(STEP, Some(step.to_string()));
         self.chosen_step.set(Some(step));
     }
+}
+
+/// The report of `run` under the objectives, ceilings and cost of `plan`. A sample has only the report that came with it.
+fn report_under(run: &Snapshot, measurements: Option<Measurements>, plan: &Plan) -> Report {
+    let Some(measurements) = measurements else { return run.report() };
+    Report::from_measurements(&run.summary, measurements, &plan.objectives(), &plan.budgets())
+        .with_cost(plan.cost)
 }

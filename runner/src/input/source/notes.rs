@@ -70,9 +70,9 @@ impl Notes {
             WarningText::new("file_rows", &format!("{name}: {what} ({often} {first})."), REMEDY)
         }));
         let unused = self.unused_in_words();
-        briefing
-            .warnings
-            .extend(unused.map(|words| WarningText::new("unused_fields", &format!("{name}: {words}."), REMEDY)));
+        briefing.warnings.extend(
+            unused.map(|words| WarningText::new("unused_fields", &format!("{name}: {words}."), REMEDY)),
+        );
     }
 
     fn unused_in_words(&self) -> Option<String> {

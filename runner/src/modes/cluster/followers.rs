@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use loadline_shared::analysis::warning::own_servers;
+use loadline_shared::analysis::warning::setup::SetupWarning;
 use loadline_shared::base::text::excerpt;
 use loadline_shared::base::units::Span;
 use loadline_shared::load::shard::Shard;
 use loadline_shared::log::job::Task;
 use loadline_shared::plan::Plan;
 use loadline_shared::plan::endpoint::Endpoint;
+use loadline_view::words;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{Instant, timeout_at};
 
@@ -87,7 +88,10 @@ impl Followers {
     /// Connects to the server and probes it from rank 0 alone, and then sends the results to the other tasks.
     pub async fn connect(&mut self, connector: Connector<'_>) -> Result<(Context, ProbeReport)> {
         let mut sources = connector.sources.clone();
-        sources.briefing.warnings.extend(self.has_own_servers(connector.endpoint).then(own_servers));
+        sources.briefing.warnings.extend(
+            self.has_own_servers(connector.endpoint)
+                .then(|| words::warning::setup::text(SetupWarning::ServerOnEachHost)),
+        );
         let connector = Connector { sources: &sources, ..connector };
         let (context, probe_report) = tokio::select! {
             connected = connector.connect() => connected?,

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use super::evidence::{DecodeCause, Evidence, Pauses};
+use super::strain::{Reply, Strain, mean};
 use crate::base::stats::average;
 use crate::base::units::to_ms;
 use crate::plan::metric::Metric;
-use super::evidence::{DecodeCause, Evidence, Pauses};
-use super::strain::{Reply, Strain, mean};
 
 /// Decoding has not slowed while the usual TPOT is within this many times the unloaded one.
 const UNSLOWED_FACTOR: f64 = 1.1;
@@ -22,18 +22,24 @@ const MAX_PREFILLS_IN_A_PAUSE: f64 = 6.0;
 /// Explains the decoding of the `slow` replies. `limit` is the objective's that they miss, if there is one.
 pub fn explain(strain: &Strain<'_>, slow: &[&Reply<'_>], limit: Option<(Metric, Duration)>) -> Evidence {
     let unloaded_tpot = strain.unloaded_tpot_ms.unwrap_or(0.0);
-    let slow_decode = |cause| Evidence::SlowDecode { slowdown: strain.slowdown(slow, mean_tpot_ms(slow), unloaded_tpot), cause };
+    let slow_decode = |cause| Evidence::SlowDecode {
+        slowdown: strain.slowdown(slow, mean_tpot_ms(slow), unloaded_tpot),
+        cause,
+    };
     let (added_ms, added_before_ms) = (strain.added_in_decode(slow), strain.added_before_decode(slow));
     let misses_unloaded = limit.is_some_and(|(metric, limit)| {
         let latency = || mean(slow, |reply| reply.row.sample().latency[metric].map_or(0.0, to_ms));
-        let unloaded = if metric.starts_at_send() { latency() - added_ms - added_before_ms } else { unloaded_tpot };
+        let unloaded =
+            if metric.starts_at_send() { latency() - added_ms - added_before_ms } else { unloaded_tpot };
         unloaded > to_ms(limit)
     });
     let limits_gaps = matches!(limit, Some((Metric::Itl | Metric::Stall, _)));
     let tpots = strain.figures.server_tpot_ms.zip(strain.figures.latency.tpot);
     if let Some(evidence) = strain.buffering().filter(|_| limits_gaps) {
         evidence
-    } else if let Some((made, arrived)) = tpots.filter(|(made, arrived)| arrived.mean >= made.mean * HELD_UP_FACTOR) {
+    } else if let Some((made, arrived)) =
+        tpots.filter(|(made, arrived)| arrived.mean >= made.mean * HELD_UP_FACTOR)
+    {
         Evidence::HeldUp { made_ms: made.mean, arrived_ms: arrived.mean }
     } else if let Some((pauses, prefill_ms)) = prefill_pauses(strain, slow) {
         strain.with_kv_pressure(slow_decode(DecodeCause::PrefillPauses { pauses, prefill_ms }))
@@ -57,8 +63,10 @@ fn pauses(strain: &Strain<'_>, replies: &[&Reply<'_>]) -> Option<Pauses> {
     let stall_ms = mean(replies, |reply| reply.row.sample().latency.stall.map_or(0.0, to_ms));
     // A chunk may hold several tokens, so the median gap is scaled to one token.
     let usual_tpot = gaps.p50 * strain.figures.latency.tpot?.mean / gaps.mean;
-    let allowed = (unloaded * UNSLOWED_FACTOR).max(unloaded + (mean_tpot_ms(replies) - unloaded) / UNSLOWED_PARTS);
-    (usual_tpot <= allowed && stall_ms >= gaps.p50 * PAUSE_IN_GAPS).then_some(Pauses { stall_ms, usual_gap_ms: gaps.p50 })
+    let allowed =
+        (unloaded * UNSLOWED_FACTOR).max(unloaded + (mean_tpot_ms(replies) - unloaded) / UNSLOWED_PARTS);
+    (usual_tpot <= allowed && stall_ms >= gaps.p50 * PAUSE_IN_GAPS)
+        .then_some(Pauses { stall_ms, usual_gap_ms: gaps.p50 })
 }
 
 /// The pauses of the replies and the prefill time of some class, in milliseconds, if the two are about as long.

@@ -194,10 +194,13 @@ impl FirstOutputCause {
                 DECODE => Bottleneck::Decode,
                 _ => Bottleneck::Stage,
             },
-            Self::QueueTime(_) | Self::Waiting | Self::SlotsFull(_) | Self::Backlog(_) => Bottleneck::Queueing,
-            Self::PrefillRose { .. } | Self::PrefillTime(_) | Self::PrefillPauses { .. } | Self::LongPrompts { .. } => {
-                Bottleneck::Prefill
+            Self::QueueTime(_) | Self::Waiting | Self::SlotsFull(_) | Self::Backlog(_) => {
+                Bottleneck::Queueing
             }
+            Self::PrefillRose { .. }
+            | Self::PrefillTime(_)
+            | Self::PrefillPauses { .. }
+            | Self::LongPrompts { .. } => Bottleneck::Prefill,
             Self::Unknown => Bottleneck::Undecided,
         }
     }

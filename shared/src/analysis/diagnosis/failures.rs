@@ -15,7 +15,8 @@ pub fn explain(strain: &Strain<'_>, missed: Option<Objective>, slow_replies: usi
     if slow_replies > 0 && !failures_decide(strain, missed) {
         return None;
     }
-    let count = |test: &dyn Fn(&Sample) -> bool| samples_of(strain.measured.attempts()).filter(test).count() as u64;
+    let count =
+        |test: &dyn Fn(&Sample) -> bool| samples_of(strain.measured.attempts()).filter(test).count() as u64;
     let refused = strain.figures.attempts.shed;
     let broken = count(&|sample| sample.trouble == Some(Trouble::Broken));
     let timed_out = count(&|sample| sample.trouble == Some(Trouble::TimedOut));
@@ -37,7 +38,9 @@ pub fn explain(strain: &Strain<'_>, missed: Option<Objective>, slow_replies: usi
 fn failures_decide(strain: &Strain<'_>, missed: Option<Objective>) -> bool {
     match missed {
         Some(objective @ Objective::Latency { .. }) => {
-            let has_failed = |sample: &Sample| matches!(sample.fate, Fate::Failed | Fate::ClientFault) || sample.attempt > 0;
+            let has_failed = |sample: &Sample| {
+                matches!(sample.fate, Fate::Failed | Fate::ClientFault) || sample.attempt > 0
+            };
             let failed = strain.measured.requests.iter().filter(has_failed);
             let failed_misses = Judge::new(strain.step.kind).tally(failed, objective).missed;
             let result = strain.figures.against(objective);
@@ -56,11 +59,13 @@ fn deciding_outage<'a>(strain: &Strain<'a>, missed: Option<Objective>) -> Option
     let is_affected = |sample: &Sample| {
         let begun = outages.partition_point(|outage| outage.at_s <= sample.ended().as_secs_f64());
         outages[..begun].last().is_some_and(|latest| {
-            sample.due.as_secs_f64() <= latest.at_s + latest.seconds + latest.recovery.recovery_s.unwrap_or(f64::MAX)
+            sample.due.as_secs_f64()
+                <= latest.at_s + latest.seconds + latest.recovery.recovery_s.unwrap_or(f64::MAX)
         })
     };
     let judge = Judge::new(strain.step.kind);
-    let is_miss = |sample: &Sample| missed.is_some_and(|missed| judge.against(sample, missed) == Conformance::Violates);
+    let is_miss =
+        |sample: &Sample| missed.is_some_and(|missed| judge.against(sample, missed) == Conformance::Violates);
     let misses = || samples().filter(is_miss);
     (misses().filter(is_affected).count() * 2 >= misses().count()).then_some(first)
 }

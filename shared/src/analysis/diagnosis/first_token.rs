@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use crate::analysis::StepReport;
-use crate::base::stats::{ratio, select};
-use crate::base::units::to_ms;
-use crate::plan::metric::Metric;
-use crate::plan::stage::{DECODE, QUEUE, self};
-use crate::summary::Fate;
 use super::decode;
 use super::evidence::{Bottleneck, DelayCause, Evidence, FirstOutputCause};
 use super::strain::{Reply, Strain, mean};
 use super::unloaded::FASTEST_QUANTILE;
+use crate::analysis::StepReport;
+use crate::base::stats::{ratio, select};
+use crate::base::units::to_ms;
+use crate::plan::metric::Metric;
+use crate::plan::stage::{self, DECODE, QUEUE};
+use crate::summary::Fate;
 
 /// A cause must account for at least this share of the time that is to be explained.
 const MIN_EXPLAINED: f64 = 0.5;
@@ -31,9 +31,12 @@ pub fn explain(strain: &Strain<'_>, slow: &[&Reply<'_>], limit: Option<(Metric, 
     let unloaded_ms = mean(slow, |reply| reply.unloaded_ms);
     // The limited metric may go on after the first output, as E2EL does.
     let after_first_ms = limit.map_or(0.0, |(metric, _)| {
-        mean(slow, |reply| reply.row.sample().latency[metric].map_or(0.0, |whole| to_ms(whole) - reply.first_output_ms))
+        mean(slow, |reply| {
+            reply.row.sample().latency[metric].map_or(0.0, |whole| to_ms(whole) - reply.first_output_ms)
+        })
     });
-    let at_any_load = !strain.is_queue_growing() && limit.is_some_and(|(_, limit)| unloaded_ms + after_first_ms > to_ms(limit));
+    let at_any_load = !strain.is_queue_growing()
+        && limit.is_some_and(|(_, limit)| unloaded_ms + after_first_ms > to_ms(limit));
     let slow_first_output = |cause| Evidence::SlowFirstOutput {
         slowdown: strain.slowdown(slow, first_ms, unloaded_ms),
         is_streamed: strain.is_streamed(),
@@ -53,7 +56,11 @@ pub fn explain(strain: &Strain<'_>, slow: &[&Reply<'_>], limit: Option<(Metric, 
         decode::explain(strain, slow, None)
     } else {
         let evidence = slow_first_output(cause_under_load(strain, slow));
-        if evidence.bottleneck() == Bottleneck::Queueing { strain.with_kv_pressure(evidence) } else { evidence }
+        if evidence.bottleneck() == Bottleneck::Queueing {
+            strain.with_kv_pressure(evidence)
+        } else {
+            evidence
+        }
     }
 }
 
@@ -71,7 +78,9 @@ fn is_explained_by_slower_steps(strain: &Strain<'_>, slow: &[&Reply<'_>]) -> boo
 /// The server's stage times are trusted first, then its metrics, and then what the client can see.
 fn cause_under_load(strain: &Strain<'_>, slow: &[&Reply<'_>]) -> FirstOutputCause {
     let most_grown = stage_times(strain, slow).into_iter().max_by(|a, b| a.added_ms.total_cmp(&b.added_ms));
-    let by_stage = most_grown.filter(|stage| stage.added_ms >= added_ms(slow) * MIN_EXPLAINED).map(StageTime::into_cause);
+    let by_stage = most_grown
+        .filter(|stage| stage.added_ms >= added_ms(slow) * MIN_EXPLAINED)
+        .map(StageTime::into_cause);
     let cause = by_stage.or_else(|| cause_by_metrics(strain)).or_else(|| cause_seen_by_client(strain, slow));
     cause.unwrap_or(FirstOutputCause::Unknown)
 }
@@ -111,7 +120,11 @@ fn cause_of_delay(strain: &Strain<'_>, slow: &[&Reply<'_>], delay_ms: f64) -> De
     let by_lag = mean(slow, |reply| to_ms(reply.row.sample().lag));
     let attempts = strain.figures.attempts;
     if by_retries >= delay_ms * MIN_EXPLAINED {
-        if attempts.shed * 2 >= attempts.retries { DelayCause::RetriedRefusals } else { DelayCause::RetriedFailures }
+        if attempts.shed * 2 >= attempts.retries {
+            DelayCause::RetriedRefusals
+        } else {
+            DelayCause::RetriedFailures
+        }
     } else if by_lag >= delay_ms * MIN_EXPLAINED {
         DelayCause::GeneratorLag
     } else if strain.summary.setup.has_cap {
@@ -126,7 +139,8 @@ fn cause_unloaded(strain: &Strain<'_>, slow: &[&Reply<'_>]) -> FirstOutputCause 
     let unloaded_ms = mean(slow, |reply| reply.unloaded_ms);
     let explains = |time: f64| time >= unloaded_ms * MIN_EXPLAINED;
     let shortest_ms = strain.replies.iter().map(|reply| reply.unloaded_ms).fold(f64::MAX, f64::min);
-    let longest_stage = stage_times(strain, slow).into_iter().max_by(|a, b| a.unloaded_ms().total_cmp(&b.unloaded_ms()));
+    let longest_stage =
+        stage_times(strain, slow).into_iter().max_by(|a, b| a.unloaded_ms().total_cmp(&b.unloaded_ms()));
     if let Some(stage) = longest_stage.filter(|stage| explains(stage.unloaded_ms())) {
         stage.into_cause()
     } else if let Some(prefill_ms) = strain.step.server.prefill_ms.filter(|&prefill| explains(prefill)) {
@@ -159,12 +173,14 @@ impl StageTime<'_> {
 /// The times of the stages before the first output. Without a stream, decoding is one of those.
 fn stage_times<'a>(strain: &Strain<'a>, slow: &[&Reply<'_>]) -> Vec<StageTime<'a>> {
     let requests = &strain.measured.requests;
-    let is_before_output = |name: &&str| stage::precedes_first_token(name) || (!strain.is_streamed() && *name == DECODE);
+    let is_before_output =
+        |name: &&str| stage::precedes_first_token(name) || (!strain.is_streamed() && *name == DECODE);
     let stage_time = |name: &'a str| {
         let times: Vec<f64> = requests.stage(name).map(|time| time.map_or(0.0, to_ms)).collect();
         let in_lighter_step = strain.lighter.and_then(|step| step.classes[strain.class].server_ms.get(name));
         let fastest = || {
-            let mut of_successes: Vec<f64> = strain.replies.iter().map(|reply| times[reply.row.nth]).collect();
+            let mut of_successes: Vec<f64> =
+                strain.replies.iter().map(|reply| times[reply.row.nth]).collect();
             select(&mut of_successes, FASTEST_QUANTILE)
         };
         let usual_ms = in_lighter_step.map(|times| times.p50).or_else(fastest).filter(|_| name != QUEUE);
@@ -192,13 +208,15 @@ fn full_slots(strain: &Strain<'_>, slow: &[&Reply<'_>]) -> Option<f64> {
     starts.sort_unstable_by(f64::total_cmp);
     ends.sort_unstable_by(f64::total_cmp);
     let in_service = |at: f64| {
-        starts.partition_point(|&start| start < at).saturating_sub(ends.partition_point(|&end| end < at)) as f64
+        starts.partition_point(|&start| start < at).saturating_sub(ends.partition_point(|&end| end < at))
+            as f64
     };
     let slots = select(&mut first_tokens.into_iter().map(in_service).collect::<Vec<_>>(), SLOTS_QUANTILE)?;
     let least_wait = added_ms(slow) * MIN_EXPLAINED;
     let waited = slow.iter().filter(|reply| reply.added_ms() >= least_wait);
     // A user sends just as its last reply has freed a slot, so the count is taken halfway through the wait.
-    let while_waiting = waited.map(|reply| in_service(to_ms(reply.row.sample().tried()) + reply.added_ms() / 2.0));
+    let while_waiting =
+        waited.map(|reply| in_service(to_ms(reply.row.sample().tried()) + reply.added_ms() / 2.0));
     let median = select(&mut while_waiting.collect::<Vec<_>>(), 0.5)?;
     (median > 0.0 && median >= slots * FULL_SHARE).then(|| median.round())
 }

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use crate::analysis::{Analysis, Figures, StepReport};
+use super::evidence::{CommonHeader, Evidence, FAILING_SHARE, Slowdown};
+use super::unloaded::Unloaded;
 use crate::analysis::overload::{Outage, Policy};
+use crate::analysis::{Analysis, Figures, StepReport};
 use crate::base::stats::average;
 use crate::base::units::to_ms;
 use crate::plan::metric::Metric;
 use crate::plan::stage::EXECUTION;
 use crate::summary::{ClassSummary, Fate, Row, Summary};
 use crate::verdict::Judge;
-use super::evidence::{CommonHeader, Evidence, FAILING_SHARE, Slowdown};
-use super::unloaded::Unloaded;
 
 /// Fewer replies than this cannot show strain.
 pub const MIN_REPLIES: usize = 5;
@@ -93,12 +93,19 @@ impl<'a> Strain<'a> {
         let unloaded = Unloaded::new(summary, analysis.steps, index, class);
         let slices = figures.by_input_tokens.iter().map(|slice| slice.low..=slice.high);
         for lengths in slices.chain(figures.by_input_tokens.is_empty().then_some(0..=u32::MAX)) {
-            let is_in_slice = |reply: &Reply<'_>| lengths.contains(&reply.row.sample().input_tokens.unwrap_or(0));
-            let loaded = || replies.iter().filter(|reply| is_in_slice(reply)).map(|reply| reply.first_output_ms).collect();
+            let is_in_slice =
+                |reply: &Reply<'_>| lengths.contains(&reply.row.sample().input_tokens.unwrap_or(0));
+            let loaded = || {
+                replies.iter().filter(|reply| is_in_slice(reply)).map(|reply| reply.first_output_ms).collect()
+            };
             let unloaded_ms = unloaded.first_output(&lengths, loaded).unwrap_or(0.0);
-            replies.iter_mut().filter(|reply| is_in_slice(reply)).for_each(|reply| reply.unloaded_ms = unloaded_ms);
+            replies
+                .iter_mut()
+                .filter(|reply| is_in_slice(reply))
+                .for_each(|reply| reply.unloaded_ms = unloaded_ms);
         }
-        let loaded_tpots = || replies.iter().filter_map(|reply| reply.row.sample().latency.tpot.map(to_ms)).collect();
+        let loaded_tpots =
+            || replies.iter().filter_map(|reply| reply.row.sample().latency.tpot.map(to_ms)).collect();
         Self {
             summary,
             outages: analysis.outages,
@@ -130,7 +137,9 @@ impl<'a> Strain<'a> {
     pub fn over_limit(&self, limit: Option<(Metric, Duration)>) -> Vec<&Reply<'a>> {
         let judge = Judge::new(self.step.kind);
         let is_over = |reply: &&Reply<'_>| {
-            limit.is_some_and(|(metric, limit)| judge.value(&reply.row.sample(), metric.per_request()) > Some(limit))
+            limit.is_some_and(|(metric, limit)| {
+                judge.value(&reply.row.sample(), metric.per_request()) > Some(limit)
+            })
         };
         let over: Vec<&Reply<'_>> = self.replies.iter().filter(is_over).collect();
         if over.is_empty() { self.all() } else { over }
@@ -141,7 +150,12 @@ impl<'a> Strain<'a> {
     }
 
     pub fn slowdown(&self, replies: &[&Reply<'_>], mean_ms: f64, unloaded_ms: f64) -> Slowdown {
-        Slowdown { mean_ms, unloaded_ms, over_limit: self.count_unless_all(replies), is_anchored: self.is_anchored }
+        Slowdown {
+            mean_ms,
+            unloaded_ms,
+            over_limit: self.count_unless_all(replies),
+            is_anchored: self.is_anchored,
+        }
     }
 
     pub fn common_header(&self, slow: &[&Reply<'_>]) -> Option<CommonHeader> {
@@ -151,8 +165,14 @@ impl<'a> Strain<'a> {
             let share_of_slow = mean(slow, |reply| f64::from(values[reply.row.nth] == Some(value)));
             let split = splits.iter().find(|split| split.value.as_deref() == Some(value))?;
             let share_of_all = split.requests.ok as f64 / self.replies.len() as f64;
-            let is_marker = share_of_slow >= MIN_HEADER_SHARE && share_of_all <= share_of_slow * MAX_HEADER_RATIO;
-            is_marker.then(|| CommonHeader { name: name.clone(), value: value.into(), share_of_slow, share_of_all })
+            let is_marker =
+                share_of_slow >= MIN_HEADER_SHARE && share_of_all <= share_of_slow * MAX_HEADER_RATIO;
+            is_marker.then(|| CommonHeader {
+                name: name.clone(),
+                value: value.into(),
+                share_of_slow,
+                share_of_all,
+            })
         })
     }
 
@@ -178,7 +198,9 @@ impl<'a> Strain<'a> {
     /// added latency / unloaded latency / `STRAINED_SLOWDOWN`.
     pub fn degree_of_slowness(&self) -> f64 {
         let all = &self.all();
-        let unloaded = mean(all, |reply| reply.unloaded_ms + self.unloaded_tpot_ms.unwrap_or(0.0) * reply.later_tokens());
+        let unloaded = mean(all, |reply| {
+            reply.unloaded_ms + self.unloaded_tpot_ms.unwrap_or(0.0) * reply.later_tokens()
+        });
         let added = self.added_before_decode(all) + self.added_in_decode(all);
         if all.len() >= MIN_REPLIES && unloaded > 0.0 { added / unloaded / STRAINED_SLOWDOWN } else { 0.0 }
     }
@@ -195,14 +217,16 @@ impl<'a> Strain<'a> {
         let share = figures.buffered_share.filter(|&share| share >= MIN_BUFFERING_SHARE)?;
         let ttft_ms = figures.latency.ttft?.mean;
         let unexplained_ms = average(requests.of_successes(requests.unexplained()))?;
-        let is_unexplained = !figures.server_ms.contains_key(EXECUTION) || unexplained_ms >= ttft_ms * MIN_BUFFERING_SHARE;
+        let is_unexplained =
+            !figures.server_ms.contains_key(EXECUTION) || unexplained_ms >= ttft_ms * MIN_BUFFERING_SHARE;
         is_unexplained.then_some(Evidence::Bursts(share))
     }
 
     /// Puts `evidence` down to KV pressure if the server's metrics show a full cache or preemptions.
     pub fn with_kv_pressure(&self, evidence: Evidence) -> Evidence {
         let (server, requests) = (self.step.server, self.step.figures.requests.total() as f64);
-        let preempts = server.preemptions.is_some_and(|count| count >= (requests * PREEMPTIONS_PER_REQUEST).max(1.0));
+        let preempts =
+            server.preemptions.is_some_and(|count| count >= (requests * PREEMPTIONS_PER_REQUEST).max(1.0));
         let is_full = server.kv_use.is_some_and(|used| used >= FULL_CACHE);
         if preempts || is_full { Evidence::KvPressure(Box::new(evidence)) } else { evidence }
     }

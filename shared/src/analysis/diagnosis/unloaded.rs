@@ -33,15 +33,18 @@ impl<'a> Unloaded<'a> {
         let load = |step: &StepReport| if step.kind == StepKind::Sync { 0.0 } else { step.level() };
         let is_lighter = |&(other, step): &(usize, &StepReport)| {
             // A light segment of a pattern may still carry the backlog of a burst that came before it.
-            let is_usable = step.kind == StepKind::Sync || (step.is_judged() && (step.kind != StepKind::Pattern || other < index));
+            let is_usable = step.kind == StepKind::Sync
+                || (step.is_judged() && (step.kind != StepKind::Pattern || other < index));
             is_usable && load(step) < load(&steps[index]) && step.classes[class].requests.ok > 0
         };
-        let lightest = steps.iter().enumerate().filter(is_lighter).min_by(|a, b| load(a.1).total_cmp(&load(b.1)));
+        let lightest =
+            steps.iter().enumerate().filter(is_lighter).min_by(|a, b| load(a.1).total_cmp(&load(b.1)));
         let class_index = summary.setup.place_of(class).ok();
         Self {
             step: lightest.map(|(index, _)| index),
             requests: lightest.map(|(index, _)| &summary.steps[index].classes[class].requests),
-            is_sync: lightest.is_some_and(|(_, step)| step.kind == StepKind::Sync || step.concurrency == Some(1)),
+            is_sync: lightest
+                .is_some_and(|(_, step)| step.kind == StepKind::Sync || step.concurrency == Some(1)),
             first: class_index.and_then(|index| summary.course.firsts.get(&index)).copied(),
         }
     }
@@ -57,15 +60,28 @@ impl<'a> Unloaded<'a> {
 
     /// The unloaded time to the first output for prompts of these `lengths`, in milliseconds.
     /// `loaded` gives the times of such prompts under load.
-    pub fn first_output(&self, lengths: &RangeInclusive<u32>, loaded: impl FnOnce() -> Vec<f64>) -> Option<f64> {
+    pub fn first_output(
+        &self,
+        lengths: &RangeInclusive<u32>,
+        loaded: impl FnOnce() -> Vec<f64>,
+    ) -> Option<f64> {
         let scaled_up = |tokens: u32, time: f64| {
             time * (f64::from(*lengths.end()) / f64::from(tokens.max(1))).max(1.0).powf(MAX_PREFILL_EXPONENT)
         };
-        let times = || self.successes().filter_map(|sample| Some((sample.input_tokens.unwrap_or(0), to_ms(sample.first_output()?))));
-        let comparable = times().filter(|(tokens, _)| lengths.contains(tokens)).map(|(_, time)| time).collect();
-        let first = self.first.and_then(|first| Some(scaled_up(first.input_tokens, to_ms(first.ttft.or(first.e2el)?))));
-        let from_other_lengths = || select(&mut times().map(|(tokens, time)| scaled_up(tokens, time)).collect::<Vec<_>>(), 0.5);
-        self.lowest_estimate(comparable, first, || [from_other_lengths(), select(&mut loaded(), FASTEST_QUANTILE)])
+        let times = || {
+            self.successes()
+                .filter_map(|sample| Some((sample.input_tokens.unwrap_or(0), to_ms(sample.first_output()?))))
+        };
+        let comparable =
+            times().filter(|(tokens, _)| lengths.contains(tokens)).map(|(_, time)| time).collect();
+        let first = self
+            .first
+            .and_then(|first| Some(scaled_up(first.input_tokens, to_ms(first.ttft.or(first.e2el)?))));
+        let from_other_lengths =
+            || select(&mut times().map(|(tokens, time)| scaled_up(tokens, time)).collect::<Vec<_>>(), 0.5);
+        self.lowest_estimate(comparable, first, || {
+            [from_other_lengths(), select(&mut loaded(), FASTEST_QUANTILE)]
+        })
     }
 
     /// The unloaded TPOT, in milliseconds. `loaded` gives the TPOTs under load.

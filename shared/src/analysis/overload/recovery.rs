@@ -6,6 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Outage;
 use crate::base::units::Time;
 use crate::log::event::Pause;
 use crate::log::step::StepKind;
@@ -13,7 +14,6 @@ use crate::plan::metric::Metric;
 use crate::plan::slo::{Objective, Objectives, Slo};
 use crate::summary::{Fate, Row, Sample, StepSummary, Summary, Trouble, by_due, samples};
 use crate::verdict::{Conformance, Judge, Tally};
-use super::Outage;
 
 /// A recovery must last for this long and for so many requests. Unless it is the longer part of what
 /// followed the trouble, the share of misses among the latest before it must leave it this unlikely.

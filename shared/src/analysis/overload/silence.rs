@@ -25,7 +25,7 @@ struct Class<'a> {
 impl<'a> Class<'a> {
     fn new(attempts: Vec<Row<'a>>) -> Self {
         let successes = || samples(&attempts).filter(|sample| sample.fate == Fate::Ok);
-        let pauses = successes().filter_map(|sample| sample.first_output().max(sample.stall));
+        let pauses = successes().filter_map(|sample| sample.first_output().max(sample.latency.stall));
         let mut prompts: Vec<f64> =
             successes().filter_map(|sample| sample.input_tokens.map(f64::from)).collect();
         Self { pause_ms: one_percentile(pauses, 0.1), prompt: select(&mut prompts, 0.5), attempts }
@@ -69,7 +69,7 @@ pub fn silences(summary: &Summary, steps: &[StepSummary]) -> Vec<Span> {
 
     let attempts = || classes.iter().flat_map(|class| samples(&class.attempts));
     let outputs = attempts().flat_map(|own| {
-        [own.ttft.map(|_| own.due + own.wait()), (own.fate == Fate::Ok).then(|| own.ended())]
+        [own.latency.ttft.map(|_| own.due + own.wait()), (own.fate == Fate::Ok).then(|| own.ended())]
     });
     let mut outputs: Vec<Time> = outputs.flatten().collect();
     outputs.sort_unstable();

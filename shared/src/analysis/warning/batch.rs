@@ -51,7 +51,11 @@ pub(super) fn find(summary: &Summary, rows: &[BatchRow]) -> impl Iterator<Item =
 }
 
 /// Finds the rows with the most and the fewest tokens, in the first batch on which the engines differ.
-fn unequal_lengths(rows: &[BatchRow], engines: usize, tokens: fn(&BatchRow) -> Option<f64>) -> Option<(usize, usize)> {
+fn unequal_lengths(
+    rows: &[BatchRow],
+    engines: usize,
+    tokens: fn(&BatchRow) -> Option<f64>,
+) -> Option<(usize, usize)> {
     (0..rows.len()).step_by(engines.max(1)).find_map(|first| {
         let counts = || (first..first + engines).filter_map(|index| Some((tokens(&rows[index])?, index)));
         let (fewest, fewest_row) = counts().min_by(|a, b| a.0.total_cmp(&b.0))?;

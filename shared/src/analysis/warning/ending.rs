@@ -57,7 +57,7 @@ pub(super) fn find(summary: &Summary) -> impl Iterator<Item = EndingWarning> {
 /// Finds the known errors of `--peak ramp` and `--peak fixed`, which their intervals do not cover.
 pub(super) fn unreliable_peak(summary: &Summary, steps: &Steps) -> Option<EndingWarning> {
     let figures = |kind: StepKind| steps.iter().find(|step| step.kind == kind).map(|step| &step.figures);
-    let tpot_p90 = |kind: StepKind| figures(kind)?.tpot_ms?.p90;
+    let tpot_p90 = |kind: StepKind| figures(kind)?.latency.tpot?.p90;
     if summary.capacity?.bound.is_some() || figures(StepKind::Hold).is_some() {
         None
     } else if summary.failures.contains_key(&ErrorKind::Overload) {

@@ -36,22 +36,28 @@ pub(super) fn find(summary: &Summary, steps: &Steps) -> impl Iterator<Item = Gen
 
 fn late(steps: &Steps) -> Option<GeneratorWarning> {
     let lag_p99_ms = steps.iter().filter_map(notable_lag_ms).reduce(f64::max)?;
-    Some(GeneratorWarning::Late { steps: steps.indexes_where(|step| notable_lag_ms(step).is_some())?, lag_p99_ms })
+    Some(GeneratorWarning::Late {
+        steps: steps.indexes_where(|step| notable_lag_ms(step).is_some())?,
+        lag_p99_ms,
+    })
 }
 
 /// The p99 of the generator's lag in a judged step, if it is large enough to affect the figures.
 fn notable_lag_ms(step: &StepReport) -> Option<f64> {
-    let (lag, latency) = (step.figures.lag_ms?, step.figures.e2el_ms?);
-    let wait = step.figures.ttft_ms.unwrap_or(latency).p50;
+    let (lag, latency) = (step.figures.lag_ms?, step.figures.latency.e2el?);
+    let wait = step.figures.latency.ttft.unwrap_or(latency).p50;
     // A late start of all the users together does no harm. It matters only if they are kept waiting throughout.
-    let matters = step.is_judged() && (step.kind.is_open() || lag.mean > latency.mean * MIN_LAG_SHARE_OF_LATENCY);
+    let matters =
+        step.is_judged() && (step.kind.is_open() || lag.mean > latency.mean * MIN_LAG_SHARE_OF_LATENCY);
     lag.p99.filter(|&lag| matters && lag > NOTABLE_LAG_MS.max(wait * MIN_LAG_SHARE_OF_WAIT))
 }
 
 fn busy_reader(replies: &Replies) -> Option<GeneratorWarning> {
-    let first_token_share = replies.share(replies.first_read_late).filter(|&share| share >= MIN_LATE_FIRST_TOKEN_SHARE);
+    let first_token_share =
+        replies.share(replies.first_read_late).filter(|&share| share >= MIN_LATE_FIRST_TOKEN_SHARE);
     let share = replies.share(replies.read_late)?;
     let longest_ms = to_ms(replies.longest_read_lag);
-    let matters = (share >= MIN_LATE_REPLY_SHARE || first_token_share.is_some()) && longest_ms > NOTABLE_LAG_MS;
+    let matters =
+        (share >= MIN_LATE_REPLY_SHARE || first_token_share.is_some()) && longest_ms > NOTABLE_LAG_MS;
     matters.then_some(GeneratorWarning::BusyReader { share, longest_ms, first_token_share })
 }

@@ -59,16 +59,25 @@ fn failing_task(tasks: &[TaskReport]) -> Option<JobWarning> {
     let (errors, requests) = (worst.errors as f64, worst.requests as f64);
     let others_share = ratio(total(|task| task.errors) - errors, total(|task| task.requests) - requests)?;
     let expected = others_share * requests;
-    let stands_out = errors >= ERROR_FACTOR * expected && errors > expected + ERROR_DEVIATIONS * (expected + 1.0).sqrt();
-    stands_out.then(|| JobWarning::TaskErrors { task: worst.task.clone(), share: error_share(worst), others_share })
+    let stands_out =
+        errors >= ERROR_FACTOR * expected && errors > expected + ERROR_DEVIATIONS * (expected + 1.0).sqrt();
+    stands_out.then(|| JobWarning::TaskErrors {
+        task: worst.task.clone(),
+        share: error_share(worst),
+        others_share,
+    })
 }
 
 /// In one process, any free user sends the next of a step's `--requests`. In a job each task has its own part of
 /// them, so a fast task can be idle while a slow one goes on.
 fn idle_tasks(summary: &Summary, steps: &Steps) -> Option<JobWarning> {
-    let counted = steps.iter().enumerate().filter(|(_, step)| summary.setup.counts_requests && !step.kind.is_open() && step.whole);
+    let counted = steps
+        .iter()
+        .enumerate()
+        .filter(|(_, step)| summary.setup.counts_requests && !step.kind.is_open() && step.whole);
     let shares = counted.filter_map(|(index, _)| Some((index, idle_share(summary, index)?)));
-    let (steps, shares): (Vec<usize>, Vec<f64>) = shares.filter(|&(_, share)| share >= MIN_IDLE_SHARE).unzip();
+    let (steps, shares): (Vec<usize>, Vec<f64>) =
+        shares.filter(|&(_, share)| share >= MIN_IDLE_SHARE).unzip();
     Some(JobWarning::IdleTasks { steps, share: shares.into_iter().reduce(f64::max)? })
 }
 
@@ -76,10 +85,12 @@ fn idle_tasks(summary: &Summary, steps: &Steps) -> Option<JobWarning> {
 fn idle_share(summary: &Summary, index: usize) -> Option<f64> {
     let step = &summary.steps[index];
     let last_due = step.samples().map(|sample| sample.due).max()?;
-    let ends: Vec<_> = summary.tasks.values().filter_map(|task| task.last_ends.get(&(index as u32))).collect();
+    let ends: Vec<_> =
+        summary.tasks.values().filter_map(|task| task.last_ends.get(&(index as u32))).collect();
     let task_seconds = ends.len() as f64 * summary.window(step).as_secs_f64();
     // Users who think, or wait for `max_rate`, leave a gap between any two of a task's requests.
     let usual_gap = task_seconds / step.samples().count() as f64;
-    let idle_seconds = ends.iter().map(|&&end| (last_due.saturating_sub(end).as_secs_f64() - usual_gap).max(0.0));
+    let idle_seconds =
+        ends.iter().map(|&&end| (last_due.saturating_sub(end).as_secs_f64() - usual_gap).max(0.0));
     ratio(idle_seconds.sum(), task_seconds)
 }

@@ -65,9 +65,11 @@ pub enum ShortReplyCause {
 
 pub(super) fn find(Summary { replies, setup, .. }: &Summary) -> impl Iterator<Item = ReplyWarning> {
     let share_of = |count: u64| replies.share(count).filter(|&share| share > 0.0);
-    let resent = share_of(replies.resent).filter(|&share| replies.resent >= MIN_RESENT && share >= MIN_RESENT_SHARE);
+    let resent =
+        share_of(replies.resent).filter(|&share| replies.resent >= MIN_RESENT && share >= MIN_RESENT_SHARE);
     let [sent, counted] = replies.cut_prompts.means();
-    let unexpected_hits = Sums { found: replies.cache.found.saturating_sub(replies.cache_misses), ..replies.cache };
+    let unexpected_hits =
+        Sums { found: replies.cache.found.saturating_sub(replies.cache_misses), ..replies.cache };
     let cached = unexpected_hits.ratio().filter(|&share| share >= MIN_CACHED_SHARE);
     let about_requests = [
         resent.map(|share| ReplyWarning::Resent { share }),

@@ -80,12 +80,13 @@ fn untimed_stages(analysis: Analysis<'_>) -> Option<ServerWarning> {
     });
     let stages: BTreeSet<String> = untimed.map(|standing| standing.stage.clone()).collect();
     let has_replies = analysis.steps.iter().any(|step| step.figures.requests.ok > 0);
-    (has_replies && !stages.is_empty()).then(|| ServerWarning::StagesNotTimed { stages: stages.into_iter().collect() })
+    (has_replies && !stages.is_empty())
+        .then(|| ServerWarning::StagesNotTimed { stages: stages.into_iter().collect() })
 }
 
 fn overlapping_stages(steps: &Steps) -> Option<ServerWarning> {
     steps.sound().find_map(|step| {
-        let ttft = step.figures.ttft_ms?;
+        let ttft = step.figures.latency.ttft?;
         let stages = step.figures.server_ms.iter().filter(|(name, _)| stage::precedes_first_token(name));
         let total_ms: f64 = stages.filter_map(|(_, times)| Some(times.mean * times.n? as f64)).sum();
         let stages_ms = total_ms / ttft.n? as f64;

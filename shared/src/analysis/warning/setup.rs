@@ -29,8 +29,7 @@ pub fn beyond_context(plan: &Plan, class: &Class, longest: u64, context: u64) ->
 
 /// Warns of each stated limit that allows a lower sustained rate than the plan may offer.
 pub fn rate_limit(plan: &Plan, size: RequestSize, RateLimits(limits): &RateLimits) -> Option<SetupWarning> {
-    let rates = plan.load.rates().chain(plan.load.segments().iter().map(|segment| segment.rate));
-    let highest = rates.reduce(f64::max).unwrap_or(f64::INFINITY).min(plan.limits.most_rate());
+    let highest = plan.kind.highest_rate().unwrap_or(f64::INFINITY).min(plan.limits.rate_cap());
     let allowed = limits.iter().filter_map(|&limit| Some((limit, limit.in_requests(size)?.sustained_rps())));
     let mut exceeded: Vec<(RateLimit, f64)> = allowed.filter(|&(_, rps)| rps < highest).collect();
     exceeded.sort_by(|a, b| a.1.total_cmp(&b.1));

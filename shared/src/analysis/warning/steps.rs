@@ -56,9 +56,11 @@ pub enum WideIntervalCause {
 
 pub(super) fn find(summary: &Summary, analysis: Analysis<'_>) -> impl Iterator<Item = StepWarning> {
     let steps = analysis.steps;
-    let sound_where = |test: &dyn Fn(&StepReport) -> bool| steps.indexes_where(|step| step.is_sound() && test(step));
+    let sound_where =
+        |test: &dyn Fn(&StepReport) -> bool| steps.indexes_where(|step| step.is_sound() && test(step));
     let lacks_a_class = |step: &StepReport| {
-        let is_empty = |name: &String| step.classes.get(name).is_some_and(|class| class.requests.total() == 0);
+        let is_empty =
+            |name: &String| step.classes.get(name).is_some_and(|class| class.requests.total() == 0);
         step.figures.requests.total() > 0 && analysis.objectives.keys().any(is_empty)
     };
     let with_outage = analysis.outages.iter().map(|outage| outage.step);
@@ -66,8 +68,10 @@ pub(super) fn find(summary: &Summary, analysis: Analysis<'_>) -> impl Iterator<I
         sound_where(&|step| step.settled == Some(false)).map(StepWarning::Unsettled),
         sound_where(&|step| step.figures.requests.total() == 0).map(StepWarning::Empty),
         sound_where(&lacks_a_class).map(StepWarning::EmptyClass),
-        non_empty((0..steps.len()).filter(|&index| has_other_rate(summary, steps, index))).map(StepWarning::OtherRate),
-        non_empty(with_outage.filter(|&index| steps[index].has(Verdict::Pass))).map(StepWarning::PassedOutage),
+        non_empty((0..steps.len()).filter(|&index| has_other_rate(summary, steps, index)))
+            .map(StepWarning::OtherRate),
+        non_empty(with_outage.filter(|&index| steps[index].has(Verdict::Pass)))
+            .map(StepWarning::PassedOutage),
         spread_burst(summary, analysis),
     ];
     let has_every_request = summary.steps.iter().all(|step| step.given.is_none());
@@ -107,24 +111,30 @@ fn spread_burst(summary: &Summary, analysis: Analysis<'_>) -> Option<StepWarning
 
 /// The metrics whose objectives have no verdict in a step that nothing else kept from having one.
 fn unmeasured_metrics(steps: &Steps) -> BTreeSet<Metric> {
-    let undisturbed =
-        steps.iter().filter(|step| step.whole && !step.server_died && !step.above_rate_limit && !step.is_spoiled());
-    let with_successes = undisturbed.flat_map(|step| step.classes.values()).filter(|class| class.requests.ok > 0);
+    let undisturbed = steps
+        .iter()
+        .filter(|step| step.whole && !step.server_died && !step.above_rate_limit && !step.is_spoiled());
+    let with_successes =
+        undisturbed.flat_map(|step| step.classes.values()).filter(|class| class.requests.ok > 0);
     let undecided = with_successes.flat_map(|class| &class.objectives).filter(|result| result.met.is_none());
     undecided.filter_map(|result| result.objective.metric()).collect()
 }
 
 /// With fewer than 1 / (1 − q) requests, not even one is expected beyond the percentile q.
 fn few_samples(analysis: Analysis<'_>) -> Option<StepWarning> {
-    let largest = analysis.steps.sound().max_by_key(|step| (step.has(Verdict::Pass), step.figures.requests.total()))?;
+    let largest =
+        analysis.steps.sound().max_by_key(|step| (step.has(Verdict::Pass), step.figures.requests.total()))?;
     let judged = largest.figures.objectives.iter().filter_map(|result| match result.objective {
-        Objective::Latency { metric, percentile, .. } if !metric.is_pooled() => Some((percentile, result.determined)),
+        Objective::Latency { metric, percentile, .. } if !metric.is_pooled() => {
+            Some((percentile, result.determined))
+        }
         _ => None,
     });
     // Without objectives, the table of steps still shows a percentile.
     let shown = analysis.objectives.is_empty().then_some((DEFAULT_PERCENTILE, largest.figures.requests.ok));
-    let (percentile, requests) =
-        judged.chain(shown).find(|&(percentile, requests)| requests > 0 && !percentile.rest().covers(1, requests))?;
+    let (percentile, requests) = judged
+        .chain(shown)
+        .find(|&(percentile, requests)| requests > 0 && !percentile.rest().covers(1, requests))?;
     Some(StepWarning::FewSamples { requests, percentile, has_passed: largest.has(Verdict::Pass) })
 }
 
@@ -144,8 +154,9 @@ fn wide_interval(summary: &Summary, analysis: Analysis<'_>) -> Option<StepWarnin
 
 fn not_confident(steps: &Steps) -> Option<StepWarning> {
     // A segment of a pattern is as long as the pattern says, and has no steady state to be confident of.
-    let is_doubtful =
-        |step: &StepReport| step.is_sound() && step.kind != StepKind::Pattern && step.figures.confident == Some(false);
+    let is_doubtful = |step: &StepReport| {
+        step.is_sound() && step.kind != StepKind::Pattern && step.figures.confident == Some(false)
+    };
     let needed_length = |step: &StepReport| Some(step.more_time()? + Duration::from_secs_f64(step.seconds));
     let needed = steps.iter().filter(|step| is_doubtful(step)).filter_map(needed_length).max();
     Some(StepWarning::NotConfident { steps: steps.indexes_where(is_doubtful)?, needed })

@@ -66,7 +66,8 @@ impl ServerPauses {
         let is_warm = self.usual.is_some() || !self.unloaded_waits.is_empty();
         if self.usual.is_none() {
             let samples = tick.successes().map(Sample::from);
-            self.unloaded_waits.extend(samples.filter_map(|sample| sample.first_output().max(sample.stall)));
+            self.unloaded_waits
+                .extend(samples.filter_map(|sample| sample.first_output().max(sample.latency.stall)));
         }
         if tick.is_late || !is_warm {
             self.current = None;

@@ -1,10 +1,10 @@
 //! What the headline of a comparison claims, and which runs count as the same work.
 
 use loadline_shared::log::record::ErrorKind;
+use loadline_shared::report::compare::{Change, Comparison, Finding, Outcome, Profile, Rules};
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_sim::rig::{Server, ms, plan, play, play_lightly, slots};
 use loadline_view::chart::{self, Shape};
-use loadline_view::compare::{Change, Comparison, Finding, Outcome, Profile, Rules};
 use loadline_view::words;
 
 use super::{USERS, gated, profile, row, steady};
@@ -63,7 +63,7 @@ fn noisy(scale: f64) -> Profile {
     let run = play(&plan, slots(1, 50.0, 10.0)).edited(&plan, |record| {
         record.tpot = Some(ms(10.0 * scale * [0.4, 2.0, 1.0, 0.6, 2.5][(record.id as usize / 4) % 5]));
     });
-    Profile::new("run".into(), &Snapshot::new(plan, run.summary), None)
+    words::compare::profile("run".into(), &Snapshot::new(plan, run.summary), None)
 }
 
 #[test]
@@ -126,7 +126,10 @@ fn the_outlier_of_a_history_is_named() {
     let history =
         [("a", 10.0), ("b", 20.0), ("c", 10.1), ("d", 9.9)].map(|(name, itl)| named(name, steady(itl)));
     let comparison = gated(&history, steady(10.0), &[]);
-    let odd: Vec<_> = comparison.warnings.iter().filter(|warning| warning.code == "odd_run").collect();
+    let odd: Vec<_> = words::compare::warnings(&comparison)
+        .into_iter()
+        .filter(|warning| warning.code == "odd_run")
+        .collect();
     assert_eq!(row(&comparison, "tpot.p50").outliers, [1]);
     assert!(odd.len() == 1 && odd[0].message.starts_with("b "), "{odd:?}");
 }
@@ -154,7 +157,7 @@ fn with_dataset(file: &str, digest: Option<&str>) -> Profile {
     plan.classes[0].data = Some(file.into());
     summary.setup.briefing.files = vec![format!("{file}: 9 rows")];
     summary.setup.briefing.data_digests.extend(digest.map(|digest| ("default".into(), digest.into())));
-    Profile::new("run".into(), &Snapshot::new(plan, summary), None)
+    words::compare::profile("run".into(), &Snapshot::new(plan, summary), None)
 }
 
 #[test]

@@ -9,8 +9,8 @@ use loadline_shared::base::units::to_ms;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::summary::{Fate, Row, samples};
 
-use crate::chart::{Axis, Chart, Mark, Plot, Shape, greatest, limit_on, short};
 use super::{Detail, FRAME};
+use crate::chart::{Axis, Chart, Mark, Plot, Shape, greatest, limit_on, short};
 
 const MOST_DOTS: usize = 300;
 

@@ -1,9 +1,9 @@
 //! The headline of a comparison: its outcome, and the figures behind it.
 
 use loadline_shared::base::format::{count, number, percent};
+use loadline_shared::report::compare::{Cell, Change, Comparison, Finding, Outcome, Subject};
 
 use super::{difference, interval, row_name};
-use crate::compare::{Cell, Change, Comparison, Finding, Outcome, Subject};
 use crate::words::{Headline, Tone, sentence};
 
 const MOST_NAMED_SETTINGS: usize = 4;
@@ -23,9 +23,10 @@ pub fn headline(comparison: &Comparison) -> Headline {
     };
     let (rest, further) = match comparison.finding {
         Finding::DifferentWorkloads => (different_workloads(comparison), Vec::new()),
-        Finding::CouldNotJudge => {
-            (colon(comparison.obstacle.iter().map(|obstacle| obstacle.cause.clone())), Vec::new())
-        }
+        Finding::CouldNotJudge => (
+            colon(super::findings::obstacle(comparison).into_iter().map(|obstacle| obstacle.cause)),
+            Vec::new(),
+        ),
         _ if comparison.is_gate => of_a_gate(comparison),
         _ if comparison.leading_cells().is_empty() => of_all_figures(comparison),
         _ => of_slo_load_and_cost(comparison),

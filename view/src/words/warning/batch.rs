@@ -12,7 +12,11 @@ pub(super) fn text(warning: &BatchWarning, report: &Report) -> WarningText {
     let name = |row: usize| row_name(report, &report.batch[row]);
     let unequal = |kind: &str, tokens: fn(&BatchRow) -> Option<f64>, most: usize, fewest: usize| {
         let [many, few] = [most, fewest].map(|row| figure(tokens(&report.batch[row])));
-        format!("There were {many} {kind} tokens for {}, and {few} for {}.", name(most), report.batch[fewest].engine)
+        format!(
+            "There were {many} {kind} tokens for {}, and {few} for {}.",
+            name(most),
+            report.batch[fewest].engine
+        )
     };
     match *warning {
         BatchWarning::EngineFailed { ref label, ref problem } => WarningText::new(
@@ -42,7 +46,10 @@ pub(super) fn text(warning: &BatchWarning, report: &Report) -> WarningText {
         ),
         BatchWarning::SlowSubmission { share } => WarningText::new(
             "slow_submission",
-            &format!("Sending a batch took up to {} of its time, so it did not arrive at once.", percent(share)),
+            &format!(
+                "Sending a batch took up to {} of its time, so it did not arrive at once.",
+                percent(share)
+            ),
             "Its TPS may read low by that much. Ask for longer replies, or give loadline more cores.",
         ),
     }

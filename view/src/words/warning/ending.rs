@@ -15,7 +15,11 @@ pub fn text(warning: &EndingWarning) -> WarningText {
     match warning {
         EndingWarning::Damaged { found, written } => WarningText::new(
             "damaged",
-            &format!("requests.jsonl has {}, and the run wrote {}.", count(*found, "record"), number(*written as f64)),
+            &format!(
+                "requests.jsonl has {}, and the run wrote {}.",
+                count(*found, "record"),
+                number(*written as f64)
+            ),
             "The figures are of what is there, and may be wrong. Restore the file.",
         ),
         EndingWarning::EndedEarly(cause) => ended_early(*cause),
@@ -47,10 +51,12 @@ pub fn text(warning: &EndingWarning) -> WarningText {
 
 fn ended_early(cause: Cause) -> WarningText {
     let limit = |flag: &str| {
-        let remedy = "The last step may be cut short, and later ones did not run. Raise the limit to see the rest.";
+        let remedy =
+            "The last step may be cut short, and later ones did not run. Raise the limit to see the rest.";
         WarningText::new("limit_reached", &format!("{flag} ended the run."), remedy)
     };
-    let failed = |why: &str, remedy: &str| WarningText::new("run_failed", &format!("The run failed: {why}."), remedy);
+    let failed =
+        |why: &str, remedy: &str| WarningText::new("run_failed", &format!("The run failed: {why}."), remedy);
     match cause {
         Cause::MaxTime => limit("--max-time"),
         Cause::MaxRequests => limit("--max-requests"),

@@ -8,7 +8,8 @@ use loadline_shared::summary::Failures;
 pub(super) const CONNECT: &str = "Check that the server is up, and the URL's scheme, host and port.";
 
 pub(super) fn text(Failures { count: failed, first }: &Failures) -> WarningText {
-    let observation = format!("{} failed ({}), such as: {}", count(*failed, "request"), first.kind, first.message);
+    let observation =
+        format!("{} failed ({}), such as: {}", count(*failed, "request"), first.kind, first.message);
     WarningText::new("failures", &observation, remedy(first))
 }
 

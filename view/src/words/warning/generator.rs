@@ -7,7 +7,8 @@ use loadline_shared::report::Report;
 
 use super::at_steps;
 
-pub(super) const REMEDY: &str = "Give loadline more cores or a machine of its own, and mend any client failures.";
+pub(super) const REMEDY: &str =
+    "Give loadline more cores or a machine of its own, and mend any client failures.";
 
 pub(super) fn text(warning: &GeneratorWarning, report: &Report) -> WarningText {
     match warning {
@@ -17,7 +18,8 @@ pub(super) fn text(warning: &GeneratorWarning, report: &Report) -> WarningText {
             &format!("That says nothing about the server. {REMEDY}"),
         ),
         GeneratorWarning::Late { steps, lag_p99_ms } => {
-            let late = format!("the generator was late to send or to read, by up to {} at p99", ms(*lag_p99_ms));
+            let late =
+                format!("the generator was late to send or to read, by up to {} at p99", ms(*lag_p99_ms));
             let remedy = format!(
                 "It was short of CPU, so the load was less even than planned and the tails may read high. {REMEDY}"
             );
@@ -29,7 +31,8 @@ pub(super) fn text(warning: &GeneratorWarning, report: &Report) -> WarningText {
                 percent(*share),
                 ms(*longest_ms)
             );
-            let ttft = first_token_share.map(|share| format!(", as does the TTFT of {} of replies", percent(share)));
+            let ttft =
+                first_token_share.map(|share| format!(", as does the TTFT of {} of replies", percent(share)));
             let remedy = format!(
                 "It was busy, so chunk gaps and stalls read high{}, and a TPOT that it spoiled is left out. {REMEDY}",
                 ttft.unwrap_or_default()

@@ -10,7 +10,11 @@ use super::at_steps;
 pub(super) fn text(warning: &JobWarning, report: &Report) -> WarningText {
     match warning {
         JobWarning::TaskLost { task, loss, others, unrecorded } => {
-            let others = if *others > 0 { format!(" So went {} more.", number(*others as f64)) } else { String::new() };
+            let others = if *others > 0 {
+                format!(" So went {} more.", number(*others as f64))
+            } else {
+                String::new()
+            };
             let observation = format!("Task {} on {} was lost: {}.{others}", task.rank, task.host, loss.why);
             let remedy = format!(
                 "The records lack {} or more that were in flight. Each step that may have had one is invalid, and the others stand.",
@@ -26,7 +30,8 @@ pub(super) fn text(warning: &JobWarning, report: &Report) -> WarningText {
                 percent(*share),
                 percent(*others_share)
             );
-            let remedy = "They count against the server, but the cause may be that machine’s network or API key.";
+            let remedy =
+                "They count against the server, but the cause may be that machine’s network or API key.";
             WarningText::new("task_errors", &observation, remedy)
         }
         JobWarning::IdleTasks { steps, share } => {

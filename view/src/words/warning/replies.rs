@@ -26,14 +26,19 @@ pub(super) fn text(warning: &ReplyWarning) -> WarningText {
         ),
         ReplyWarning::CacheHits { share, has_fixed_salt } => (
             "cache_hits",
-            format!("The server had cached {} of the prompt tokens that were meant to be new to it.", percent(share)),
+            format!(
+                "The server had cached {} of the prompt tokens that were meant to be new to it.",
+                percent(share)
+            ),
             if has_fixed_salt {
                 "A fixed --salt repeats the prompts of an earlier run, so TTFT reads low and capacity high. Leave it out."
             } else {
                 "A gateway may add a long prompt of its own, or replay answers, so TTFT reads low. Measure past it, or turn its cache off."
             },
         ),
-        ReplyWarning::Short(length, cause) => ("short_replies", wrong_length(length, "shorter"), short_remedy(cause)),
+        ReplyWarning::Short(length, cause) => {
+            ("short_replies", wrong_length(length, "shorter"), short_remedy(cause))
+        }
         ReplyWarning::Long(length) => (
             "long_replies",
             wrong_length(length, "longer"),
@@ -82,7 +87,9 @@ pub(super) fn text(warning: &ReplyWarning) -> WarningText {
 
 fn wrong_length(WrongLength { share, asked, received }: WrongLength, how: &str) -> String {
     let (share, asked, received) = (percent(share), number(asked), number(received));
-    format!("{share} of replies were {how} than asked for, so the mean was {received} tokens and not {asked}.")
+    format!(
+        "{share} of replies were {how} than asked for, so the mean was {received} tokens and not {asked}."
+    )
 }
 
 fn short_remedy(cause: ShortReplyCause) -> &'static str {

@@ -20,7 +20,8 @@ pub(super) fn text(warning: &ServerWarning, report: &Report) -> WarningText {
         ),
         ServerWarning::MetricsFailed { host, failed, succeeded, reason } => {
             let scrapes = count(failed + succeeded, "scrape");
-            let observation = format!("{failed} of {scrapes} of the metrics of {} failed: {reason}.", name(host));
+            let observation =
+                format!("{failed} of {scrapes} of the metrics of {} failed: {reason}.", name(host));
             let remedy = match succeeded {
                 0 => LEFT_OUT,
                 _ => "The server’s figures lack those times. Latencies do not depend on them.",

@@ -16,13 +16,16 @@ pub fn text(warning: SetupWarning) -> WarningText {
                 number(tokens as f64),
                 number(context as f64),
             );
-            let observation = class.map_or_else(|| sentence(&lengths), |class| format!("In class {class}, {lengths}"));
+            let observation =
+                class.map_or_else(|| sentence(&lengths), |class| format!("In class {class}, {lengths}"));
             let remedy = "Those requests will fail or be cut short. Shorten them, or enlarge the context.";
             WarningText::new("beyond_context", &observation, remedy)
         }
         SetupWarning::RateLimits(exceeded) => {
-            let limits: Vec<String> =
-                exceeded.iter().map(|&(limit, rps)| format!("{limit}, or at most {}", per_second(rps))).collect();
+            let limits: Vec<String> = exceeded
+                .iter()
+                .map(|&(limit, rps)| format!("{limit}, or at most {}", per_second(rps)))
+                .collect();
             WarningText::new(
                 "rate_limit",
                 &format!("The server’s rate limit allows {} of this workload.", limits.join("; and ")),

@@ -26,7 +26,11 @@ pub(super) fn text(warning: &StepWarning, report: &Report) -> WarningText {
         ),
         StepWarning::OtherRate(steps) => WarningText::new(
             "other_rate",
-            &at_steps(report, steps, "the conversations made over a tenth more or fewer requests a second than planned"),
+            &at_steps(
+                report,
+                steps,
+                "the conversations made over a tenth more or fewer requests a second than planned",
+            ),
             "The figures are for the rate that was achieved. Use --duration, with a warm-up as long as a conversation, and --shuffle for a file.",
         ),
         StepWarning::PassedOutage(steps) => WarningText::new(
@@ -67,10 +71,17 @@ pub(super) fn text(warning: &StepWarning, report: &Report) -> WarningText {
         ),
         StepWarning::NotConfident { steps, needed } => {
             let remedy = match *needed {
-                Some(time) => format!("Steps of {} would settle it, if the share of misses stayed the same.", about(time)),
+                Some(time) => format!(
+                    "Steps of {} would settle it, if the share of misses stayed the same.",
+                    about(time)
+                ),
                 None => "The step was cut short, had not settled, or lies at the very limit.".into(),
             };
-            WarningText::new("not_confident", &at_steps(report, steps, "the verdict is not confident"), &remedy)
+            WarningText::new(
+                "not_confident",
+                &at_steps(report, steps, "the verdict is not confident"),
+                &remedy,
+            )
         }
     }
 }
@@ -80,7 +91,9 @@ fn wide_interval_remedy(cause: WideIntervalCause) -> &'static str {
         WideIntervalCause::NoMissAllowed => {
             "No number of requests proves that none fails. Allow a share, such as errors=0.1%."
         }
-        WideIntervalCause::NoLoadFailed => "No load that was tried missed the SLO, so its limit lies somewhere above.",
+        WideIntervalCause::NoLoadFailed => {
+            "No load that was tried missed the SLO, so its limit lies somewhere above."
+        }
         WideIntervalCause::FewRequests => {
             "More requests near the limit narrow it: try --effort thorough, or a longer --duration."
         }

@@ -1,11 +1,10 @@
 //! How far a figure could be off by chance, and so the interval of a change in it.
 
-use loadline_shared::base::stats::{ratio, student};
-use loadline_shared::keywords;
 use serde::{Deserialize, Serialize};
 
 use super::history::Pooled;
 use super::{Figure, Subject};
+use crate::base::stats::{ratio, student};
 
 /// A step is cut into so many consecutive blocks, whose scatter shows its noise.
 pub const BLOCKS: usize = 5;
@@ -196,7 +195,7 @@ fn wilson(share: f64, n: f64, z: f64) -> (f64, f64) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::compare::history::pool;
+    use crate::report::compare::history::pool;
 
     const ALONE: Family = Family { figures: 1, error_rates: 1, threshold: 0.05 };
 

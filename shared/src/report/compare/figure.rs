@@ -1,13 +1,12 @@
 //! What can be compared, by the names that `--gate` takes: `capacity`, `tpot`, `ttft.p95`.
 
-use std::fmt::{Display, self};
+use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use loadline_shared::{keywords, stored_as_text};
-use loadline_shared::base::stats::Distribution;
-use loadline_shared::base::text::Invalid;
-use loadline_shared::plan::metric::Metric;
-use loadline_shared::plan::slo::Objective;
+use crate::base::stats::Distribution;
+use crate::base::text::Invalid;
+use crate::plan::metric::Metric;
+use crate::plan::slo::Objective;
 
 keywords! {
     pub enum Subject: "a figure to compare" {
@@ -41,7 +40,7 @@ pub struct Figure {
 }
 
 impl Subject {
-    pub(crate) fn metric(self) -> Option<Metric> {
+    pub fn metric(self) -> Option<Metric> {
         match self {
             Self::Ttft => Some(Metric::Ttft),
             Self::Tpot => Some(Metric::Tpot),
@@ -50,7 +49,7 @@ impl Subject {
         }
     }
 
-    pub(crate) fn is_better_high(self) -> bool {
+    pub fn is_better_high(self) -> bool {
         matches!(self, Self::Capacity | Self::SloLoad | Self::PerGpu | Self::Throughput)
     }
 }
@@ -74,7 +73,7 @@ impl From<Subject> for Figure {
 }
 
 impl Figure {
-    pub(crate) fn covers(self, other: Self) -> bool {
+    pub fn covers(self, other: Self) -> bool {
         self.subject == other.subject && self.statistic.is_none_or(|own| Some(own) == other.statistic)
     }
 
@@ -92,21 +91,8 @@ impl Figure {
     }
 
     /// Whether it is among those that a table always shows.
-    pub(crate) fn is_usual(self) -> bool {
+    pub fn is_usual(self) -> bool {
         matches!(self.statistic, None | Some(Statistic::P50 | Statistic::P99))
-    }
-
-    pub(crate) fn name(self) -> String {
-        let subject = match self.subject {
-            Subject::Capacity => "Capacity",
-            Subject::SloLoad => "SLO load",
-            Subject::Cost => "Cost",
-            Subject::PerGpu => "Output for each GPU",
-            Subject::Throughput => "Throughput",
-            Subject::Errors => "Errors",
-            latency => latency.metric().map_or("", Metric::short_name),
-        };
-        self.statistic.map_or(subject.into(), |statistic| format!("{subject} {statistic}"))
     }
 }
 

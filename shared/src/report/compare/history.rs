@@ -1,9 +1,9 @@
 //! The runs of a base together, with what differs from one to the next.
 
-use loadline_shared::base::stats::{average, ratio, select, student};
 use statrs::statistics::Statistics;
 
 use super::noise::Estimate;
+use crate::base::stats::{average, ratio, select, student};
 
 /// A night's drift moves all its figures together, so they need not share its risk.
 const DRIFT_QUANTILE: f64 = 0.975;

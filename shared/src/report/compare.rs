@@ -8,27 +8,26 @@ mod obstacle;
 mod outcome;
 mod profile;
 mod settings;
+mod warning;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loadline_shared::base::format::{count, percent};
-use loadline_shared::base::text::Invalid;
-use loadline_shared::base::units::Margin;
-use loadline_shared::log::warning::WarningText;
-use loadline_shared::report::snapshot;
-use loadline_shared::{FORMAT, keywords};
 use serde::{Deserialize, Serialize};
 
 pub use self::costs::Costs;
 pub use self::figure::{Figure, Statistic, Subject};
 pub use self::noise::{Change, Reading};
 use self::noise::{Estimate, Family};
-pub(crate) use self::outcome::Cell;
-pub use self::outcome::Outcome;
+pub use self::obstacle::Obstacle;
+pub use self::outcome::{Cell, Outcome};
 use self::profile::Entry;
-pub use self::profile::{ClassObjective, CurvePoint, Member, Profile};
+pub use self::profile::{Caption, ClassObjective, CurvePoint, Fault, Member, Profile};
 pub use self::settings::Setting;
-use crate::words;
+pub use self::warning::{ComparisonWarning, Exclusion};
+use crate::FORMAT;
+use crate::base::text::Invalid;
+use crate::base::units::Margin;
+use crate::report::snapshot;
 
 /// Of the runs that are set beside a base, and of the earlier ones that make up a base.
 const MOST_RUNS: usize = 11;
@@ -57,13 +56,13 @@ keywords! {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Comparison {
+pub struct Comparison<W = ComparisonWarning, O = Obstacle> {
     pub format: u32,
     pub finding: Finding,
     /// What the headline says.
     pub outcome: Outcome,
     /// Why it could not judge.
-    pub obstacle: Option<Invalid>,
+    pub obstacle: Option<O>,
     /// Whether the finding decides the exit status.
     pub is_gate: bool,
     /// As a share.
@@ -74,7 +73,7 @@ pub struct Comparison {
     /// What is not the same in all, those of the workload first.
     pub settings: Vec<Setting>,
     pub figures: Vec<Row>,
-    pub warnings: Vec<WarningText>,
+    pub warnings: Vec<W>,
 }
 
 /// One figure at one load.
@@ -100,7 +99,7 @@ impl Row {
     }
 
     /// Its value in each run of the base, and then in each other.
-    pub(crate) fn course(&self) -> impl Iterator<Item = Option<f64>> {
+    pub fn course(&self) -> impl Iterator<Item = Option<f64>> {
         self.history.iter().copied().chain(self.runs.iter().map(|own| Some(own.as_ref()?.value)))
     }
 
@@ -141,29 +140,44 @@ impl Comparison {
             Finding::NoRegression
         };
         let members = |profiles: &[Profile]| profiles.iter().map(|profile| profile.member.clone()).collect();
-        let warnings = [unsettled(&figures, threshold), other_slo(&settings, &figures)].into_iter().flatten();
-        let warnings = warnings.chain(odd_runs(base, &figures));
-        let own = base.last().into_iter().chain(runs).flat_map(|profile| profile.warnings.iter().cloned());
-        let lacks_intervals = obstacle.as_ref().is_some_and(|obstacle| obstacle.lacks_intervals);
+
         let comparison = Self {
             format: FORMAT,
             finding,
             outcome: Outcome::NoVerdict,
-            obstacle: obstacle.map(|obstacle| obstacle.problem),
+            obstacle,
             is_gate: rules.max_regression.is_some(),
             threshold,
             base: members(base),
             runs: members(runs),
-            warnings: warnings.chain(own).collect(),
+            warnings: warning::find(base, runs, &settings, &figures),
             settings,
             figures,
         };
-        Ok(Self { outcome: comparison.decide(lacks_intervals), ..comparison })
+        Ok(Self { outcome: comparison.decide(), ..comparison })
+    }
+
+    /// The same comparison with warnings and an obstacle of other types, such as their words.
+    pub fn with_findings<W, O>(self, warnings: Vec<W>, obstacle: Option<O>) -> Comparison<W, O> {
+        let Self { format, finding, outcome, is_gate, threshold, base, runs, settings, figures, .. } = self;
+        Comparison {
+            format,
+            finding,
+            outcome,
+            obstacle,
+            is_gate,
+            threshold,
+            base,
+            runs,
+            settings,
+            figures,
+            warnings,
+        }
     }
 
     /// The figures to follow through a history: any that regressed, a sweep's answers, and the medians at the
     /// highest load.
-    pub(crate) fn trends(&self) -> Vec<&Row> {
+    pub fn trends(&self) -> Vec<&Row> {
         let has_history = |row: &&Row| {
             row.history.iter().flatten().count() > 1
                 && (row.figure.subject != Subject::Errors || row.is_regression())
@@ -193,7 +207,7 @@ impl Comparison {
     }
 
     /// Whether an objective limits this very statistic of a latency.
-    pub(crate) fn has_objective_on(&self, figure: Figure) -> bool {
+    pub fn has_objective_on(&self, figure: Figure) -> bool {
         self.members().flat_map(|member| &member.objectives).any(|own| figure.is_limited_by(own.objective))
     }
 
@@ -276,51 +290,4 @@ fn rows(base: &[Profile], runs: &[Profile], rules: &Rules, threshold: f64) -> Ve
         }
     };
     keys.iter().map(row).collect()
-}
-
-fn unsettled(rows: &[Row], threshold: f64) -> Option<WarningText> {
-    let rows: Vec<&Row> = rows.iter().filter(|row| row.gated && row.has(Change::Unsettled)).collect();
-    let others =
-        (rows.len() > 1).then(|| format!(", and so may {}", count(rows.len() as u64 - 1, "other figure")));
-    let seen = format!(
-        "{} may be over {} worse{}; these runs are too short to tell.",
-        words::compare::row_name(rows.first()?),
-        percent(threshold),
-        others.unwrap_or_default(),
-    );
-    let has_none = |row: &&Row| row.runs.iter().flatten().any(|own| own.low.or(own.high).is_none());
-    let remedy = match rows.iter().any(has_none) {
-        true => "Without an interval, a change of any size counts as noise. Longer steps would give one.",
-        false => "Longer steps narrow the intervals, and would settle it.",
-    };
-    Some(WarningText::new("unsettled_change", &seen, remedy))
-}
-
-/// Names each run of a history that is left out of the base for being far from the others.
-fn odd_runs(base: &[Profile], rows: &[Row]) -> Vec<WarningText> {
-    let warning = |(nth, run): (usize, &Profile)| {
-        // A tail is often far from the others by chance, and says little about the run.
-        let is_telling = |row: &&Row| row.figure.statistic.is_none() || row.figure.is_central();
-        let odd_rows = rows.iter().filter(is_telling).filter(|row| row.outliers.contains(&nth));
-        let row = odd_rows.min_by_key(|row| !row.figure.is_usual())?;
-        let seen = format!(
-            "{} is the odd one in the history: its {} is {} {}, and the others’ is {}.",
-            run.member.name,
-            words::compare::row_name(row),
-            words::compare::value(row, row.history[nth]),
-            row.unit,
-            words::compare::value(row, row.base),
-        );
-        Some(WarningText::new("odd_run", &seen, "A figure so far from the others is left out of the base."))
-    };
-    base.iter().enumerate().filter_map(warning).collect()
-}
-
-fn other_slo(settings: &[Setting], rows: &[Row]) -> Option<WarningText> {
-    let differs = settings.iter().any(|setting| setting.key.ends_with("slo"));
-    (differs && rows.iter().any(|row| row.figure.subject == Subject::SloLoad)).then(|| {
-        let remedy =
-            "All are judged under the same ones here: those of --slo, or else the first that a run has.";
-        WarningText::new("other_slo", "The runs had different objectives.", remedy)
-    })
 }

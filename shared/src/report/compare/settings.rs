@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use loadline_shared::base::format::{number, percent};
-use loadline_shared::base::stats::average;
-use loadline_shared::base::text::excerpt;
-use loadline_shared::plan::{Class, Plan, PlanFile, settings};
-use loadline_shared::report::Report;
-use loadline_shared::report::snapshot::Snapshot;
-use loadline_shared::summary::{Fate, Sample};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use statrs::statistics::Statistics;
 
 use super::Profile;
+use crate::base::format::{number, percent};
+use crate::base::stats::average;
+use crate::base::text::excerpt;
+use crate::plan::{Class, Plan, PlanFile, settings};
+use crate::report::Report;
+use crate::report::snapshot::Snapshot;
+use crate::summary::{Fate, Sample};
 
 /// Mean lengths are other work if they differ by more than this share, and by so many standard errors.
 const LENGTH_TOLERANCE: f64 = 0.1;

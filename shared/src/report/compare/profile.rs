@@ -3,42 +3,61 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use loadline_shared::analysis::warning::LIMIT_REACHED;
-use loadline_shared::analysis::{Figures, StepReport};
-use loadline_shared::base::stats::{Distribution, ratio};
-use loadline_shared::log::event::Status;
-use loadline_shared::log::record::ErrorKind;
-use loadline_shared::log::step::StepKind;
-use loadline_shared::log::warning::WarningText;
-use loadline_shared::plan::{By, ChosenSlo, Cost, Text};
-use loadline_shared::plan::slo::{Objective, Slo};
-use loadline_shared::report::sizing::Sizing;
-use loadline_shared::report::snapshot::Snapshot;
-use loadline_shared::report::{Conclusion, Report};
-use loadline_shared::summary::{Fate, Row, Sample, StepSummary, Summary, by_due, samples};
-use loadline_shared::verdict::Verdict;
-use loadline_shared::verdict::confidence::clumping;
 use serde::{Deserialize, Serialize};
 
 use super::noise::{BLOCKS, Estimate};
 use super::settings::{self, Own};
 use super::{CURVE_SHARES, Figure, Statistic, Subject};
-use crate::words::{self, in_class};
+use crate::analysis::{Figures, StepReport};
+use crate::base::stats::{Distribution, ratio};
+use crate::log::event::{Cause, Status};
+use crate::log::record::ErrorKind;
+use crate::log::step::StepKind;
+use crate::log::warning::WarningText;
+use crate::plan::slo::Objective;
+use crate::plan::{By, Cost, Text};
+use crate::report::label::{self, in_class};
+use crate::report::sizing::Sizing;
+use crate::report::snapshot::Snapshot;
+use crate::report::{Conclusion, Report};
+use crate::summary::{Fate, Row, Sample, StepSummary, Summary, by_due, samples};
+use crate::verdict::Verdict;
+use crate::verdict::confidence::clumping;
 
 /// A block needs so many requests to say anything.
 const FEWEST_IN_A_BLOCK: usize = 2;
 const LATENCIES: [Subject; 3] = [Subject::Ttft, Subject::Tpot, Subject::E2el];
-/// A run's own warnings that bear on whether its figures are the server's.
-const PASSED_ON: [&str; 8] = [
-    "damaged",
-    "cut_short",
-    "generator_lag",
-    "busy_reader",
-    "cache_hits",
-    LIMIT_REACHED,
-    "no_requests",
-    "capacity_lower_bound",
-];
+/// The texts that describe a run in a comparison. `loadline_view` words them.
+#[derive(Debug, Clone, Default)]
+pub struct Caption {
+    /// The name of the run's folder.
+    pub name: String,
+    /// The run's title.
+    pub title: String,
+    /// The workload, a line for each class.
+    pub workload: Vec<String>,
+    /// The objectives of each class, as `--slo` takes them.
+    pub slo: Vec<String>,
+    /// The run's warnings that bear on whether its figures are the server's.
+    pub warnings: Vec<WarningText>,
+}
+
+/// Why a run cannot be gated.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fault {
+    /// The run failed.
+    Failed,
+    /// The run was interrupted.
+    Interrupted,
+    /// An engine of a batch could not be measured.
+    EngineNotMeasured,
+    /// Requests failed on the generator's machine, so the load was lighter than the report says.
+    ClientFailures,
+    /// The generator was paused or fell behind in some step.
+    GeneratorBehind,
+    /// A limit ended the run.
+    CutShort,
+}
 
 /// A run as a comparison shows it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -107,8 +126,8 @@ struct Knot {
 pub struct Profile {
     pub member: Member,
     pub since_epoch: Duration,
-    /// Why it cannot be gated, such as `failed`.
-    pub fault: Option<&'static str>,
+    /// Why the run cannot be gated, if it cannot.
+    pub fault: Option<Fault>,
     pub(super) is_sweep: bool,
     is_batch: bool,
     pub(super) own: Own,
@@ -119,9 +138,9 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// `slo` takes the place of the run's own.
-    pub fn new(name: String, run: &Snapshot, slo: Option<&ChosenSlo>) -> Self {
-        let (report, setup) = (run.report_under(slo), &run.summary.setup);
+    /// `report` is the report of `run` under the objectives of the comparison.
+    pub fn new(caption: Caption, run: &Snapshot, report: &Report) -> Self {
+        let (Caption { name, title, workload, slo, warnings }, setup) = (caption, &run.summary.setup);
         // A step that was cut short lacks its slowest requests. Another tool may know no other kind.
         let is_fair = |step: &StepReport| {
             step.is_judged()
@@ -133,22 +152,22 @@ impl Profile {
         let steps: Vec<(&StepReport, &StepSummary)> =
             steps.map(|(index, step)| (step, &run.summary.steps[index])).collect();
         let has_users = steps.iter().any(|(step, _)| step.kind == StepKind::Concurrency);
-        let objectives = latency_objectives(&report);
+        let objectives = latency_objectives(report);
         let loads_with = |verdict: Option<Verdict>| {
             let is_judged_by_load = !report.meta.sweep && !report.meta.slo.is_empty();
             let listed = report.steps.iter().filter(|step| is_judged_by_load && step.is_judged());
-            listed.filter(|step| step.figures.verdict == verdict).map(words::load).collect()
+            listed.filter(|step| step.figures.verdict == verdict).map(label::load).collect()
         };
         let member = Member {
             meets_slo_at: loads_with(Some(Verdict::Pass)),
             misses_slo_at: loads_with(Some(Verdict::Fail)),
             no_verdict_at: loads_with(None),
-            title: words::title(setup),
+            title,
             started_at: report.meta.started_at.clone(),
             labels: setup.labels.clone(),
             by: if has_users { By::Concurrency } else { By::Rate },
-            workload: words::workload(&run.plan),
-            slo: words::slos(&report, Slo::brief).collect(),
+            workload,
+            slo,
             cost: report.meta.cost,
             replica_rps: report.supply().map(|supply| supply.least_rps).filter(|&rps| rps > 0.0),
             sizing: report.sizing,
@@ -161,17 +180,15 @@ impl Profile {
             objectives,
             name,
         };
-        let passed_on = report.warnings.iter().filter(|warning| PASSED_ON.contains(&warning.code.as_str()));
+
         let mut profile = Self {
             since_epoch: setup.since_epoch,
-            fault: fault(&report, &run.summary),
+            fault: fault(report, &run.summary),
             is_sweep: report.meta.sweep,
             is_batch: report.is_batch(),
-            own: settings::of(run, &report),
-            warnings: passed_on
-                .map(|own| WarningText { message: format!("{}: {}", member.name, own.message), ..own.clone() })
-                .collect(),
-            entries: [answers(&report, member.by), batches(&report)].concat(),
+            own: settings::of(run, report),
+            warnings,
+            entries: [answers(report, member.by), batches(report)].concat(),
             knots: BTreeMap::new(),
             member,
         };
@@ -207,7 +224,7 @@ impl Profile {
     fn add_steps(&mut self, steps: &[(&StepReport, &StepSummary)], is_mixed: bool) {
         let mut seen: BTreeMap<String, u32> = BTreeMap::new();
         for (step, measured) in steps {
-            let load = words::load(step);
+            let load = label::load(step);
             let load = match *seen.entry(load.clone()).and_modify(|times| *times += 1).or_insert(1) {
                 1 => load,
                 nth => format!("{load} ({nth})"),
@@ -278,7 +295,7 @@ impl Profile {
                 continue;
             };
             let share = ratio(level - from.level, to.level - from.level).unwrap_or(0.0);
-            let at = in_class(words::load_by(self.member.by, level), class, self.knots.len() > 1);
+            let at = in_class(label::load_by(self.member.by, level), class, self.knots.len() > 1);
             entries.extend(from.latencies.iter().filter_map(|&(figure, lighter)| {
                 let &(_, heavier) = to.latencies.iter().find(|own| own.0 == figure)?;
                 Some(Entry {
@@ -294,23 +311,23 @@ impl Profile {
     }
 }
 
-fn fault(report: &Report, summary: &Summary) -> Option<&'static str> {
+fn fault(report: &Report, summary: &Summary) -> Option<Fault> {
     let has_lost_an_engine = report.is_batch() && report.conclusion() == Conclusion::CouldNotMeasure;
     match report.status {
-        Status::Failed => Some("failed"),
-        Status::Interrupted => Some("was interrupted"),
-        Status::Complete if has_lost_an_engine => Some("has an engine that could not be measured"),
+        Status::Failed => Some(Fault::Failed),
+        Status::Interrupted => Some(Fault::Interrupted),
+        Status::Complete if has_lost_an_engine => Some(Fault::EngineNotMeasured),
         // Its load was then lighter than it says. A sweep makes up for that by itself.
         Status::Complete if !report.meta.sweep && summary.failures.contains_key(&ErrorKind::Client) => {
-            Some("had failures that were the generator’s own")
+            Some(Fault::ClientFailures)
         }
         Status::Complete if !report.meta.sweep && report.steps.iter().any(is_spoiled) => {
-            Some("has a step in which the generator was paused or fell behind")
+            Some(Fault::GeneratorBehind)
         }
         // A sweep that a limit ends has its answer so far, with a wider interval.
-        Status::Complete => (!report.meta.sweep
-            && report.warnings.iter().any(|own| own.code == LIMIT_REACHED))
-        .then_some("was cut short by a limit"),
+        Status::Complete => {
+            (!report.meta.sweep && summary.ended.is_some_and(Cause::is_limit)).then_some(Fault::CutShort)
+        }
     }
 }
 
@@ -328,8 +345,9 @@ fn latency_objectives(report: &Report) -> Vec<ClassObjective> {
 
 /// A segment inherits the backlog of those before it, so it is no point of a curve.
 fn point(step: &StepReport, objectives: &[ClassObjective]) -> Option<CurvePoint> {
-    let Figures { output_tps, ttft_ms, tpot_ms, e2el_ms, .. } = step.figures;
-    let [ttft_p99_ms, tpot_p99_ms, e2el_p99_ms] = [ttft_ms, tpot_ms, e2el_ms].map(|own| own?.p99);
+    let Figures { output_tps, latency, .. } = step.figures;
+    let [ttft_p99_ms, tpot_p99_ms, e2el_p99_ms] =
+        [latency.ttft, latency.tpot, latency.e2el].map(|times| times?.p99);
     let load = Some(step.level()).filter(|load| load.is_finite() && step.kind != StepKind::Pattern)?;
     let observed = |wanted: &ClassObjective| {
         let mut found = step.classes.get(&wanted.class)?.objectives.iter();
@@ -425,7 +443,11 @@ fn batches(report: &Report) -> Vec<Entry> {
         // An engine that is alone is compared with the other run's, whatever their names.
         let engine =
             Some(format!(" on {}", row.engine)).filter(|_| report.meta.engines.len() > 1).unwrap_or_default();
-        let at = in_class(format!("a batch of {}{engine}", row.batch_size), &row.class, report.steps.has_several_classes());
+        let at = in_class(
+            format!("a batch of {}{engine}", row.batch_size),
+            &row.class,
+            report.steps.has_several_classes(),
+        );
         let entry = |subject: Subject, unit: &'static str, estimate: Estimate| Entry {
             at: at.clone(),
             figure: subject.into(),

@@ -1,8 +1,8 @@
 //! What each of the compared servers costs, where that is said after the runs.
 
-use loadline_shared::base::text::Invalid;
-use loadline_shared::base::units::{Count, Demand, Price};
-use loadline_shared::plan::Cost;
+use crate::base::text::Invalid;
+use crate::base::units::{Count, Demand, Price};
+use crate::plan::Cost;
 
 /// Each list has one value for all the runs, or one for the base and one for each other run.
 #[derive(Debug, Clone, PartialEq, Default)]

@@ -1,8 +1,6 @@
 //! What a comparison comes to, from which its headline is worded.
 
-use loadline_shared::keywords;
-
-use super::{Change, Comparison, Finding, Member, Reading, Row, Subject};
+use super::{Change, Comparison, Finding, Member, Obstacle, Reading, Row, Subject};
 
 /// Two figures are tied only if the interval of their difference stays within this share, or within the threshold.
 const WIDEST_TIE: f64 = 0.25;
@@ -27,7 +25,7 @@ keywords! {
 
 /// One run's reading of one figure.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Cell<'a> {
+pub struct Cell<'a> {
     pub row: &'a Row,
     /// The run's place among those beside the base.
     pub run: usize,
@@ -51,7 +49,7 @@ impl Cell<'_> {
 }
 
 impl Comparison {
-    pub(crate) fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
+    pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
         self.figures.iter().flat_map(|row| {
             let readings = row.runs.iter().enumerate();
             readings.filter_map(move |(run, reading)| Some(Cell { row, run, reading: (*reading)? }))
@@ -60,7 +58,7 @@ impl Comparison {
 
     /// The SLO load and then the cost of the best run: the cheapest if all have a price, or else the one with the
     /// highest SLO load. It is empty unless sweeps are compared under an SLO.
-    pub(crate) fn leading_cells(&self) -> Vec<Cell<'_>> {
+    pub fn leading_cells(&self) -> Vec<Cell<'_>> {
         let of = |subject: Subject| self.cells().filter(move |cell| cell.row.figure.subject == subject);
         let by_value = |a: &Cell<'_>, b: &Cell<'_>| a.reading.value.total_cmp(&b.reading.value);
         let passing = of(Subject::SloLoad).filter(|cell| cell.reading.value > 0.0).count();
@@ -73,7 +71,7 @@ impl Comparison {
     }
 
     /// The figure whose doubt matters most: the largest unsettled change, or else a tie that is too vague.
-    pub(crate) fn most_doubtful(&self) -> Option<Cell<'_>> {
+    pub fn most_doubtful(&self) -> Option<Cell<'_>> {
         let size = |cell: &Cell<'_>| cell.reading.difference.unwrap_or(0.0).abs();
         let is_answer =
             |cell: &Cell<'_>| cell.row.at.is_empty() && cell.row.figure.subject != Subject::Errors;
@@ -93,7 +91,7 @@ impl Comparison {
 
     /// A run that misses the SLO at one of its listed loads, with that load and whether the base meets it there.
     /// A load that the base meets comes first.
-    pub(crate) fn miss(&self) -> Option<(&Member, &str, bool)> {
+    pub fn miss(&self) -> Option<(&Member, &str, bool)> {
         let base = self.base.last()?;
         let misses = self.runs.iter().flat_map(|run| run.misses_slo_at.iter().map(move |load| (run, load)));
         let misses = misses.map(|(run, load)| (run, load.as_str(), !base.misses_slo_at.contains(load)));
@@ -101,12 +99,12 @@ impl Comparison {
     }
 
     /// A run that has an SLO and no verdict at one of its listed loads, with that load.
-    pub(crate) fn unjudged(&self) -> Option<(&Member, &str)> {
+    pub fn unjudged(&self) -> Option<(&Member, &str)> {
         self.members().find_map(|member| Some((member, member.no_verdict_at.first()?.as_str())))
     }
 
-    /// `lacks_intervals` says that the obstacle, if any, is only that the runs are too short to have intervals.
-    pub(super) fn decide(&self, lacks_intervals: bool) -> Outcome {
+    pub(super) fn decide(&self) -> Outcome {
+        let lacks_intervals = matches!(self.obstacle, Some(Obstacle::NoInterval { is_too_short: true, .. }));
         let leading = self.leading_cells();
         match self.finding {
             Finding::DifferentWorkloads => Outcome::DifferentWorkloads,

@@ -1,0 +1,30 @@
+//! The short names of loads, such as `5 req/s`. A comparison matches the figures of different runs by these names.
+
+use crate::analysis::StepReport;
+use crate::base::format::{DASH, count, number, per_second};
+use crate::log::step::StepKind;
+use crate::plan::By;
+
+/// `71 req/s`, or `103 users`.
+pub fn load_by(by: By, load: f64) -> String {
+    match by {
+        By::Rate => per_second(load),
+        By::Concurrency => format!("{} user{}", number(load), if load == 1.0 { "" } else { "s" }),
+    }
+}
+
+/// A step's load: `12.5 req/s` or `8 users`.
+pub fn load(step: &StepReport) -> String {
+    match (step.figures.offered_rps, step.concurrency) {
+        (_, Some(users)) => count(users, "user"),
+        (Some(rate), None) => per_second(rate),
+        (None, None) if step.kind == StepKind::Trace => "an unknown load".into(),
+        (None, None) if step.kind.is_judged() => "all at once".into(),
+        (None, None) => DASH.into(),
+    }
+}
+
+/// `text`, and where a run has several classes, which one it is about.
+pub fn in_class(text: String, class: &str, is_mixed: bool) -> String {
+    if is_mixed { format!("{text} in the class {class}") } else { text }
+}
