@@ -11,6 +11,7 @@ use self::hub::HubFile;
 use crate::error::{Error, Result};
 use crate::os::text_file;
 
+const MAX_ERROR_CHARS: usize = 120;
 const FILE_NAME: &str = "tokenizer.json";
 const MAX_FILE_MIB: u64 = 256;
 const REMEDY: &str = "Name the model’s tokenizer.json, its folder, or its name on the Hugging Face hub. \
@@ -59,7 +60,10 @@ impl Tokenizer {
     pub fn parse(json: &str, name: &str) -> std::result::Result<Self, Invalid> {
         text_file::refuse_lfs_pointer(json)?;
         let unreadable = |error: tokenizers::Error| {
-            Invalid::new(format!("it is no tokenizer: {}", excerpt(&error.to_string(), 120)), REMEDY)
+            Invalid::new(
+                format!("it is no tokenizer: {}", excerpt(&error.to_string(), MAX_ERROR_CHARS)),
+                REMEDY,
+            )
         };
         let mut inner: tokenizers::Tokenizer = json.parse().map_err(unreadable)?;
         // Some files turn on padding or truncation, which would make every count the same.

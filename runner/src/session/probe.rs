@@ -113,8 +113,8 @@ impl Probe<'_> {
         Ok(record)
     }
 
-    /// Sends the trial's `index` conversation, and removes from `plan` whatever the server refuses. The outer error is a
-    /// limit that leaves no room for the request.
+    /// Sends the trial's conversation with this `index`, and removes from `plan` whatever the server refuses. The
+    /// outer error is a limit that leaves no room for the request.
     async fn try_conversation(
         &mut self,
         plan: &mut Plan,
@@ -155,7 +155,7 @@ impl Probe<'_> {
         Ok(Ok(record))
     }
 
-    /// The outer error is the limit that leaves no room for it.
+    /// Sends one trial request. The outer error is a limit that leaves no room for the request.
     async fn send(
         &mut self,
         body: Bytes,

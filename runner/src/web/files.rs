@@ -18,6 +18,7 @@ use super::{ApiError, ApiResult};
 use crate::input::prompt::PromptSources;
 use crate::store::{Results, UPLOADS};
 
+const MAX_QUOTED_PATH_CHARS: usize = 200;
 const MAX_NAME_BYTES: usize = 200;
 /// How many bytes of an upload's hash make the name of its folder.
 const FOLDER_HASH_BYTES: usize = 6;
@@ -70,7 +71,7 @@ pub(super) fn check_allowed(results: &Results, plan: &mut Plan) -> ApiResult<()>
         Some(path) => Err(Invalid::new(
             format!(
                 "{} is not a file in the results folder, nor one that a run there has used",
-                excerpt(path, 200)
+                excerpt(path, MAX_QUOTED_PATH_CHARS)
             ),
             "Upload it, or copy it into that folder",
         )

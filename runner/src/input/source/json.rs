@@ -11,6 +11,8 @@ use super::row::{Position, Row, matches_any};
 use super::{Notes, Result, RowHandler, check_size};
 use crate::os::text_file::Lines;
 
+const MAX_QUOTED_CHARS: usize = 40;
+
 /// The field names under which an outer object may hold the list of rows.
 const WRAPPER_FIELDS: [&str; 8] =
     ["data", "rows", "prompts", "examples", "instances", "items", "requests", "records"];
@@ -98,7 +100,7 @@ fn unreadable(error: &serde_json::Error, rest: &str) -> Invalid {
         return Invalid::new("the row is nested over 127 levels deep", "Flatten it, or remove it");
     }
     let cause = match rest.lines().next().filter(|line| !line.starts_with(['{', '['])) {
-        Some(line) => format!("\"{}\" is not JSON", excerpt(line, 40)),
+        Some(line) => format!("\"{}\" is not JSON", excerpt(line, MAX_QUOTED_CHARS)),
         None => format!("it is not valid JSON: {what}"),
     };
     Invalid::new(

@@ -21,6 +21,7 @@ use serde_json::{Value, json};
 use super::row::{Position, Row, as_written};
 use super::{MAX_LINES, Notes, Result, RowHandler, check_size};
 
+const MAX_ERROR_CHARS: usize = 120;
 const MAX_NESTING: usize = 127;
 
 /// Passes each record of a Parquet file to `take`.
@@ -97,7 +98,7 @@ fn catch_panic<T>(call: impl FnOnce() -> std::result::Result<T, ParquetError>) -
     // The crate appends the bytes of any text that it cannot decode. They are the user's data, so they are cut off.
     let reason = reason.trim_start_matches("Parquet error: ").split(" Bytes: ").next().unwrap_or_default();
     Err(Invalid::new(
-        format!("it cannot be read as Parquet: {}", excerpt(reason, 120)),
+        format!("it cannot be read as Parquet: {}", excerpt(reason, MAX_ERROR_CHARS)),
         "Download it again if it was cut short, or save it with Snappy, Zstandard, gzip or no compression",
     ))
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::Result;
 use super::number::parse_number;
 
+const MAX_NAME_CHARS: usize = 40;
 const MAX_LISTED_NAMES: usize = 12;
 
 /// Where a row is in its file, for messages.
@@ -65,7 +66,7 @@ pub fn matches_any(name: &str, wanted: &[&str]) -> bool {
 /// The names in quotes for a message, such as `"id", "question"`.
 pub fn quoted_names<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let quoted: Vec<String> =
-        names.take(MAX_LISTED_NAMES).map(|name| format!("\"{}\"", excerpt(name, 40))).collect();
+        names.take(MAX_LISTED_NAMES).map(|name| format!("\"{}\"", excerpt(name, MAX_NAME_CHARS))).collect();
     if quoted.is_empty() { "no field".into() } else { quoted.join(", ") }
 }
 

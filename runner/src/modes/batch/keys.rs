@@ -7,6 +7,8 @@ use loadline_shared::plan::{EngineTarget, Plan};
 
 use crate::session::grants::ByEngine;
 
+const MAX_NAME_CHARS: usize = 60;
+
 /// Refuses a batch in which the key for all engines would go both to a known provider and to another server. Only one
 /// of the two can have issued the key.
 pub fn check_sharing(plan: &Plan, keys: &ByEngine<String>) -> Result<(), Invalid> {
@@ -22,7 +24,10 @@ pub fn check_sharing(plan: &Plan, keys: &ByEngine<String>) -> Result<(), Invalid
     match servers.iter().find(|&&(_, other)| other != Some(provider)) {
         None => Ok(()),
         Some((other, _)) => Err(Invalid::new(
-            format!("one API key would go both to {provider} and to the engine {}", excerpt(other, 60)),
+            format!(
+                "one API key would go both to {provider} and to the engine {}",
+                excerpt(other, MAX_NAME_CHARS)
+            ),
             "Give each engine that needs a key its own, with --api-key-env NAME=VARIABLE",
         )),
     }

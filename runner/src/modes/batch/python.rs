@@ -17,6 +17,7 @@ use tempfile::TempDir;
 use crate::error::{Error, Result};
 use crate::store::ENGINE_LOG;
 
+const MAX_QUOTED_CHARS: usize = 200;
 const DRIVER: &str = include_str!("driver.py");
 /// The driver is saved as a file, because the workers of vLLM and miniVLLM import the main module again.
 const DRIVER_FILE: &str = "loadline_driver.py";
@@ -57,7 +58,10 @@ impl Python {
             .map_err(|error| unusable(error.to_string()))?;
         let missing: Vec<String> = serde_json::from_slice(&output.stdout).map_err(|_| {
             let stderr = String::from_utf8_lossy(&output.stderr);
-            unusable(excerpt(stderr.lines().last().unwrap_or("it does not answer as Python does"), 200))
+            unusable(excerpt(
+                stderr.lines().last().unwrap_or("it does not answer as Python does"),
+                MAX_QUOTED_CHARS,
+            ))
         })?;
         if missing.is_empty() {
             return Ok(python);
@@ -117,7 +121,10 @@ impl Process {
         let timeout = if ended.is_some() { Duration::from_millis(200) } else { Duration::ZERO };
         Some(match self.lines.recv_timeout(timeout) {
             Ok((at, line)) => serde_json::from_str(&line).map(|answer| (at, answer)).map_err(|_| {
-                format!("its Python said something else than the driver does: {}", excerpt(&line, 200))
+                format!(
+                    "its Python said something else than the driver does: {}",
+                    excerpt(&line, MAX_QUOTED_CHARS)
+                )
             }),
             Err(_) => Err(format!("its Python process ended ({})", ended?)),
         })

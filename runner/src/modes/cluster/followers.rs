@@ -14,7 +14,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{Instant, timeout_at};
 
 use super::channel::MIN_SECRET_LENGTH;
-use super::handshake::Identity;
+use super::handshake::{Identity, MAX_QUOTED_HOST_CHARS, MAX_REASON_CHARS};
 use super::link::{self, Link, Received};
 use super::message::{LeaderMessage, TaskMessage};
 use super::placement::{Placement, SECRET_VARIABLE};
@@ -76,7 +76,11 @@ impl Followers {
         let Some(others) = admitted? else { return Ok(None) };
         let member = |(identity, link): (Identity, Option<Link<LeaderMessage>>)| Member {
             link,
-            task: Task { rank: identity.rank as u32, host: excerpt(&identity.host, 80), ..Task::default() },
+            task: Task {
+                rank: identity.rank as u32,
+                host: excerpt(&identity.host, MAX_QUOTED_HOST_CHARS),
+                ..Task::default()
+            },
             since_epoch: Duration::ZERO,
         };
         let all = [(leader, None)]
@@ -157,7 +161,7 @@ impl Followers {
 /// The reason that a task has left, judging by a message that was not expected.
 pub(super) fn reason_for_leaving(message: std::result::Result<TaskMessage, String>) -> String {
     match message {
-        Ok(TaskMessage::Leaving(reason)) | Err(reason) => excerpt(&reason, 400),
+        Ok(TaskMessage::Leaving(reason)) | Err(reason) => excerpt(&reason, MAX_REASON_CHARS),
         Ok(_) => "it spoke out of turn".into(),
     }
 }

@@ -11,6 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::channel::{Channel, ChannelError};
 use super::placement::Placement;
 
+pub const MAX_QUOTED_HOST_CHARS: usize = 80;
+pub const MAX_REASON_CHARS: usize = 400;
+const MAX_VERSION_CHARS: usize = 40;
+
 /// What a task says about itself.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -32,15 +36,18 @@ impl Identity {
 
     /// A name for messages, such as `task 3 on n2`.
     pub fn name(&self) -> String {
-        format!("task {} on {}", self.rank, excerpt(&self.host, 80))
+        format!("task {} on {}", self.rank, excerpt(&self.host, MAX_QUOTED_HOST_CHARS))
     }
 
     /// Why this task cannot work with rank 0, whose identity is `leader`.
     fn mismatch(&self, leader: &Self) -> Option<Invalid> {
         let different_part = leader.fingerprint.iter().find(|&part| !self.fingerprint.contains(part));
         let (cause, remedy) = if self.version != leader.version {
-            let cause =
-                format!("has loadline {}, and rank 0 has {}", excerpt(&self.version, 40), leader.version);
+            let cause = format!(
+                "has loadline {}, and rank 0 has {}",
+                excerpt(&self.version, MAX_VERSION_CHARS),
+                leader.version
+            );
             (cause, "Run one version on every machine")
         } else if self.count != leader.count || !(1..leader.count).contains(&self.rank) {
             (
@@ -99,7 +106,9 @@ pub async fn receive(channel: &mut Channel, leader: &Identity) -> Result<Peer, C
 pub async fn present(channel: &mut Channel, identity: &Identity) -> Result<Refusal, ChannelError> {
     send_json(channel, identity).await?;
     let refusal: Refusal = receive_json(channel).await?;
-    Ok(refusal.map(|Invalid { cause, remedy }| Invalid::new(excerpt(&cause, 400), excerpt(&remedy, 400))))
+    Ok(refusal.map(|Invalid { cause, remedy }| {
+        Invalid::new(excerpt(&cause, MAX_REASON_CHARS), excerpt(&remedy, MAX_REASON_CHARS))
+    }))
 }
 
 #[cfg(test)]

@@ -12,6 +12,8 @@ use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::arrival::Arrival;
 use loadline_shared::plan::endpoint::{Address, Api};
 
+const MAX_ERROR_CHARS: usize = 300;
+
 /// The year 2200 in Unix time. A later date is taken for a damaged file.
 const MAX_UNIX_SECONDS: f64 = 7.26e9;
 
@@ -196,6 +198,6 @@ pub fn failed(record: Record, message: &str, status: Option<u16>) -> Record {
         None if mentions(&["connect", "error sending request"]) => ErrorKind::Connect,
         None => ErrorKind::Http,
     };
-    let error = Some(Failure { status, ..Failure::new(kind, excerpt(message, 300)) });
+    let error = Some(Failure { status, ..Failure::new(kind, excerpt(message, MAX_ERROR_CHARS)) });
     Record { outcome: Outcome::Error, error, e2el: None, tpot: None, ..record }
 }

@@ -7,6 +7,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Deserializer;
 use serde_json::error::Category;
 
+const MAX_ERROR_CHARS: usize = 200;
+
 /// Replaces `NaN` and `Infinity`, which Python's `json` writes although they are not valid JSON.
 pub fn without_python_numbers(text: String) -> String {
     let numbers = [(": NaN", ": null"), (": Infinity", ": 1e308")];
@@ -33,7 +35,7 @@ pub fn values<T: DeserializeOwned>(text: &str, tool: &str) -> impl Iterator<Item
 }
 
 fn unreadable(error: &serde_json::Error, tool: &str) -> Invalid {
-    let message = excerpt(&error.to_string(), 200);
+    let message = excerpt(&error.to_string(), MAX_ERROR_CHARS);
     match error.classify() {
         Category::Eof => Invalid::new(
             format!("it is cut short, at line {}", error.line()),

@@ -281,7 +281,7 @@ mod tests {
             (format!("{CHUNKED}2 \r\nab\r\n000\r\ntrailer: t\r\n\r\n"), "200 ab reusable"),
             (format!("HTTP/1.1 103 Early\r\nlink: l\r\n\r\n{CHUNKED}1\r\na\r\n0\r\n\r\n"), "200 a reusable"),
             (format!("{CHUNKED}2\r\nab\r\n5\r\ncd"), "200 abcd Closed"),
-            (format!("{CHUNKED}2\r\nab\r\nno size\r\n"), "200 ab Garbled"),
+            (format!("{CHUNKED}2\r\nab\r\nno size\r\n"), "200 ab Malformed"),
             ("HTTP/1.1 429 -\r\ncontent-length: 2\r\n\r\nab".into(), "429 ab reusable"),
             ("HTTP/1.1 200 -\r\ncontent-length: 3\r\n\r\nab".into(), "200 ab Closed"),
             ("HTTP/1.1 200 -\r\nconnection: close\r\ncontent-length: 2\r\n\r\nab".into(), "200 ab spent"),
@@ -290,7 +290,7 @@ mod tests {
             ("HTTP/1.1 307 -\r\nlocation: /\r\ncontent-length: 0\r\n\r\n".into(), "307  reusable"),
             ("HTTP/1.1 101 -\r\n\r\n".into(), "101  spent"),
             ("HTTP/1.1 200 OK\r\n".into(), "Closed"),
-            ("SSH-2.0\r\n".into(), "Garbled"),
+            ("SSH-2.0\r\n".into(), "Malformed"),
         ];
         for (reply, expected) in cases {
             for size in [1, 2, 7, 1 << 20] {
@@ -320,7 +320,7 @@ mod tests {
         let long = "x".repeat(MAX_HEAD_BYTES as usize * 2);
         assert_eq!(
             outcome(&format!("HTTP/1.1 200 OK\r\nx: {long}\r\n\r\n"), REQUEST_BYTES, 1 << 20).await,
-            "Garbled"
+            "Malformed"
         );
     }
 }

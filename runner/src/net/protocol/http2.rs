@@ -1,4 +1,4 @@
-//! HTTP/2, one stream at a time.
+//! HTTP/2, with one stream at a time on each connection.
 
 use std::future::poll_fn;
 use std::ops::ControlFlow;

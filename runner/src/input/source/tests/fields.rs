@@ -65,10 +65,10 @@ fn a_context_is_sent_with_its_question() {
 
 #[test]
 fn a_prefix_is_the_system_prompt() {
-    let (prompt, _) = read("a.csv", "prefix,prompt\ns,a", "").unwrap().0.remove(0).remove(0);
+    let (prompt, _) = read("a.csv", "prefix,prompt\nbe brief,a", "").unwrap().0.remove(0).remove(0);
     assert_eq!(
         json!(prompt.messages),
-        json!([{"role": "system", "content": "s"}, {"role": "user", "content": "a"}])
+        json!([{"role": "system", "content": "be brief"}, {"role": "user", "content": "a"}])
     );
 }
 
