@@ -21,8 +21,8 @@ use std::time::Duration;
 use loadline_shared::base::format::count;
 use loadline_shared::base::units::Time;
 use loadline_shared::control::conductor::{Conductor, Counters, Order};
-use loadline_shared::control::job::Account;
-use loadline_shared::load::gate::Gate;
+use loadline_shared::control::job::TaskStatus;
+use loadline_shared::load::limiter::Limiter;
 use loadline_shared::load::retry::Retries;
 use loadline_shared::load::schedule::Timetable;
 use loadline_shared::load::step::Traffic;
@@ -90,8 +90,8 @@ impl Driver {
         self.workers.len() as u64
     }
 
-    pub fn gate(&self) -> &Gate {
-        &self.context.gate
+    pub fn limiter(&self) -> &Limiter {
+        &self.context.limiter
     }
 
     /// Prepares a traffic, and starts it at once.
@@ -105,7 +105,7 @@ impl Driver {
 
     /// Does the slow work that comes before a traffic, such as rendering its first bodies.
     pub fn prepare(&self, traffic: &Traffic) -> Result<PreparedTraffic> {
-        let Context { plan, gate, sources, salt, shard, .. } = &*self.context;
+        let Context { plan, limiter, sources, salt, shard, .. } = &*self.context;
         let (renderer, load) = (Renderer::new(plan, sources, *salt, *traffic), traffic.step.load);
         let burst = shard.part(traffic.step.opening_burst(), load).max(1);
         let max_concurrency =
@@ -119,7 +119,7 @@ impl Driver {
             traffic: *traffic,
             prefetcher: prefetcher.map_err(Error::out_of_resources)?,
             waiting,
-            timetable: Timetable::new(&renderer.script, gate.clone(), *shard),
+            timetable: Timetable::new(&renderer.script, limiter.clone(), *shard),
         })
     }
 
@@ -143,10 +143,10 @@ impl Driver {
 
     /// This process's state as a task of a job, with the records that have ended. `spent` is a limit that the whole
     /// job has reached.
-    pub fn account(&mut self, spent: Option<Cause>) -> (Account, Vec<Record>) {
-        spent.into_iter().for_each(|cause| self.gate().close(cause));
+    pub fn account(&mut self, spent: Option<Cause>) -> (TaskStatus, Vec<Record>) {
+        spent.into_iter().for_each(|cause| self.limiter().close(cause));
         let (records, counters) = (self.take_records(), self.counters());
-        (Account { at: self.context.clock.now(), counters, left: self.gate().left() }, records)
+        (TaskStatus { at: self.context.clock.now(), counters, left: self.limiter().left() }, records)
     }
 
     /// Counts the tokens of a reply with the tokenizer, if the server did not count them.
@@ -193,10 +193,10 @@ impl Sender for Driver {
         Counters {
             // `next_due` is read before `started`, because a load thread updates them in the opposite order.
             next_due: threads().filter_map(ThreadCounters::next_due).min(),
-            started: self.context.gate.started(),
+            started: self.context.limiter.started(),
             sent: threads().map(ThreadCounters::sent).sum(),
             tokens: threads().map(ThreadCounters::tokens).sum::<i64>() + self.recounted,
-            spent: self.context.gate.spent(),
+            spent: self.context.limiter.spent(),
             read: None,
         }
     }

@@ -18,7 +18,7 @@ pub(crate) mod worksheet;
 pub use self::batch::BatchRow;
 use self::overload::{Burst, Outage};
 pub use self::slice::cache_hit_rate;
-pub use self::slice::{Cut, Latencies, Slice};
+pub use self::slice::{Latencies, Slice, SliceBy};
 use self::slo_load::SloLoad;
 pub use self::split::Split;
 pub use self::standing::Standing;

@@ -2,7 +2,7 @@
 
 pub mod arrivals;
 pub mod billing;
-pub mod gate;
+pub mod limiter;
 pub mod rate_limit;
 pub mod retry;
 pub mod rounds;

@@ -1,7 +1,6 @@
 //! The types of a run folder: a record for each attempt at a request, and events for everything else.
 
 pub mod batch;
-pub mod briefing;
 pub mod event;
 pub mod import;
 pub mod job;
@@ -11,3 +10,4 @@ pub mod record;
 pub mod step;
 pub mod timing;
 pub mod warning;
+pub mod workload_info;

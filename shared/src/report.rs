@@ -172,7 +172,7 @@ impl Report {
             step.replaced = review.replaced.contains(&index);
         }
         let setup = &summary.setup;
-        let total_tokens = summary.course.used_tokens.saturating_add(setup.briefing.probe_tokens);
+        let total_tokens = summary.history.used_tokens.saturating_add(setup.workload_info.probe_tokens);
         Self {
             format: FORMAT,
             meta: Meta { slo: objectives.clone(), ..Meta::new(summary) },
@@ -192,7 +192,7 @@ impl Report {
             slo_load: setup.is_sweep.then(|| review.slo_load(&judgements, objectives, summary)).flatten(),
             diagnosis: None,
             cold_start: cold_start(summary),
-            attempts: summary.course.attempts,
+            attempts: summary.history.attempts,
             total_tokens: setup.imported.is_none().then_some(total_tokens),
             burst: None,
             outages: Vec::new(),
@@ -283,7 +283,7 @@ impl Report {
 }
 
 fn cold_start(summary: &Summary) -> Option<ColdStart> {
-    let first = summary.course.firsts.values().min_by_key(|first| first.id)?;
+    let first = summary.history.first_requests.values().min_by_key(|first| first.id)?;
     let is_known = !summary.setup.is_batch() && summary.setup.imported.is_none();
     is_known.then(|| ColdStart {
         ttft_ms: first.ttft.map(to_ms),

@@ -3,9 +3,9 @@
 mod batch;
 mod cells;
 mod columns;
-mod course;
 mod coverage;
 mod extremes;
+mod history;
 mod replies;
 mod requests;
 mod sample;
@@ -25,12 +25,12 @@ use serde::{Deserialize, Serialize};
 pub use self::batch::BatchTotals;
 pub(crate) use self::columns::samples_of;
 pub use self::columns::{Columns, Row, by_due, samples};
-pub use self::course::{Attempts, Beat, Course, First};
 pub use self::coverage::Coverage;
 pub(crate) use self::coverage::{AGREES_WITH_A_LIMIT, spoils, tightest_rate_limit};
 pub use self::extremes::Extremes;
+pub use self::history::{Attempts, FirstRequest, RunHistory, TickCounts};
 pub use self::replies::{Replies, Sums};
-pub use self::sample::{Fate, Sample, Samples, Trouble};
+pub use self::sample::{Sample, SampleOutcome, Samples, ServerFailure};
 use self::server_metrics::Metrics;
 pub use self::setup::{ClassSetup, Setup};
 pub use self::slowest::{SlowRequest, Slowest};
@@ -72,7 +72,7 @@ pub struct Summary {
     pub replies: Replies,
     /// How many replies each clock timed.
     pub clocks: BTreeMap<Clock, u64>,
-    pub course: Course,
+    pub history: RunHistory,
     pub metrics: Metrics,
     pub generator_pauses: Vec<Pause>,
     /// Only a sweep looks for these.
@@ -109,7 +109,7 @@ impl Summary {
                 self.setup.version.clone_from(version);
                 self.setup.server.clone_from(server);
                 self.setup.withheld.clone_from(withheld);
-                self.setup.briefing.clone_from(workload);
+                self.setup.workload_info.clone_from(workload);
                 self.setup.since_epoch = since_epoch;
             }
             Event::Clock { since_epoch } => self.shifted_start = Some(since_epoch),
@@ -148,10 +148,10 @@ impl Summary {
             Event::Tick { at, sent, ended, in_flight, tokens, .. } => {
                 self.started = self.started.max(ended.saturating_add(in_flight));
                 self.latest = self.latest.max(at);
-                self.course.beats.push(Beat { at, sent, in_flight, tokens });
+                self.history.ticks.push(TickCounts { at, sent, in_flight, tokens });
             }
             Event::Trial(ref record) => {
-                self.course.note_first(record, self.setup.place_of(&record.class)?, None)
+                self.history.note_first(record, self.setup.class_index(&record.class)?, None)
             }
             Event::Metrics { source, at, ref values } => self.metrics.source(source).add(at, values),
             Event::NoMetrics { source, ref why } => self.metrics.source(source).fail(why),
@@ -177,14 +177,14 @@ impl Summary {
 
     /// The events up to the record's end must have been added. Later ones may have been.
     pub fn add_record(&mut self, record: &Record) -> Result<(), Invalid> {
-        let place = self.setup.place_of(&record.class)?;
+        let place = self.setup.class_index(&record.class)?;
         let sample = Sample::from(record);
         self.records += 1;
         self.started = self.started.max(record.id.saturating_add(1));
-        self.course.add(record, &sample, place);
+        self.history.add(record, &sample, place);
         self.latest = self.latest.max(record.ended);
         let class = &self.setup.classes[place];
-        let template = self.setup.briefing.lengths.template_tokens;
+        let template = self.setup.workload_info.lengths.template_tokens;
         let (has_known_lengths, prompt) = (!class.has_data, class.new_in_prompt(record, template));
         let step = self.step(record.step)?;
         step.extremes.add(&sample);
@@ -244,13 +244,19 @@ impl Summary {
     /// Whether the server died before `step` was over, so that its failures say nothing of its load.
     pub(crate) fn died_in(&self, step: &StepSummary) -> bool {
         self.ended.is_some_and(Cause::is_death)
-            && step.samples().any(|sample| sample.fate != Fate::Ok && sample.due > self.last_served)
+            && step
+                .samples()
+                .any(|sample| sample.outcome != SampleOutcome::Ok && sample.due > self.last_served)
     }
 
     /// The mean latency of a sweep's requests while each had the server to itself.
     pub(crate) fn unloaded_latency(&self) -> Option<Duration> {
         let sync = self.steps.iter().find(|step| step.kind == StepKind::Sync)?;
-        mean(sync.samples().filter(|sample| sample.fate == Fate::Ok).filter_map(|sample| sample.served()))
+        mean(
+            sync.samples()
+                .filter(|sample| sample.outcome == SampleOutcome::Ok)
+                .filter_map(|sample| sample.served()),
+        )
     }
 
     /// How many of the loads that the plan lists were never begun.
@@ -260,8 +266,8 @@ impl Summary {
 
     /// Whether the server's refusals come from a rate limit, and not from being full.
     pub(crate) fn is_rate_limited(&self) -> bool {
-        let Course { refused_with_429, refusal_names_a_limit, .. } = self.course;
-        refusal_names_a_limit || (refused_with_429 && !self.setup.briefing.rate_limits.is_empty())
+        let RunHistory { refused_with_429, refusal_names_a_limit, .. } = self.history;
+        refusal_names_a_limit || (refused_with_429 && !self.setup.workload_info.rate_limits.is_empty())
     }
 
     /// What the step at `index` is called: `Ramp`, `Hold 2`, `Step 5`, `Refine 1`.

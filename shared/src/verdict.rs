@@ -10,7 +10,7 @@ use crate::base::units::Share;
 use crate::log::step::StepKind;
 use crate::plan::metric::Metric;
 use crate::plan::slo::{Objective, Slo};
-use crate::summary::{Fate, Sample, Samples};
+use crate::summary::{Sample, SampleOutcome, Samples};
 
 keywords! {
     pub enum Verdict: "a verdict" {
@@ -125,7 +125,8 @@ impl Judge {
                 Duration::ZERO
             }));
         }
-        let so_far = (sample.fate == Fate::Cancelled).then(|| sample.served().unwrap_or_default());
+        let so_far =
+            (sample.outcome == SampleOutcome::Cancelled).then(|| sample.served().unwrap_or_default());
         let delay = sample.delay.unwrap_or(sample.age);
         // Lateness in sending is part of the delay, so it is taken off only where that was added.
         let (added, lag) = if self.adds_delay_of(sample) {
@@ -146,11 +147,13 @@ impl Judge {
             }
             Objective::Errors(_) => Some(true),
         };
-        match (sample.fate, within) {
-            (Fate::ClientFault, _) if self.excuses_generator => Conformance::Undetermined,
-            (Fate::Failed | Fate::ClientFault, _) | (_, Some(false)) => Conformance::Violates,
-            (Fate::Ok, Some(true)) => Conformance::Conforms,
-            (Fate::Ok, None) | (Fate::Cancelled, _) => Conformance::Undetermined,
+        match (sample.outcome, within) {
+            (SampleOutcome::ClientFault, _) if self.excuses_generator => Conformance::Undetermined,
+            (SampleOutcome::Failed | SampleOutcome::ClientFault, _) | (_, Some(false)) => {
+                Conformance::Violates
+            }
+            (SampleOutcome::Ok, Some(true)) => Conformance::Conforms,
+            (SampleOutcome::Ok, None) | (SampleOutcome::Cancelled, _) => Conformance::Undetermined,
         }
     }
 
@@ -184,7 +187,7 @@ impl Judge {
     /// Whether each determined request misses `objective`. There are none if no success has the
     /// measurement: a stray failure must not decide an objective that the workload cannot measure.
     pub fn misses(self, samples: impl Samples, objective: Objective) -> Vec<bool> {
-        let mut successes = samples.clone().filter(|sample| sample.fate == Fate::Ok).peekable();
+        let mut successes = samples.clone().filter(|sample| sample.outcome == SampleOutcome::Ok).peekable();
         let is_blank = |sample: Sample| self.against(&sample, objective) == Conformance::Undetermined;
         if successes.peek().is_some() && successes.all(is_blank) {
             return Vec::new();

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::time::Duration;
 
 use loadline_shared::log::record::{ErrorKind, Failure};
-use loadline_shared::log::timing::{MOST_TOKENS_A_CHUNK, Timing, Usage};
+use loadline_shared::log::timing::{MAX_TOKENS_PER_CHUNK, Timing, Usage};
 use loadline_shared::plan::length::Length;
 use serde::Deserialize;
 
@@ -127,7 +127,7 @@ impl Bounds {
 
     /// The most tokens that a stream of so many chunks can plausibly hold.
     pub fn max_tokens_in_chunks(chunks: u32) -> u32 {
-        chunks.saturating_mul(MOST_TOKENS_A_CHUNK)
+        chunks.saturating_mul(MAX_TOKENS_PER_CHUNK)
     }
 
     /// Whether the request could hold so many tokens. A token of text takes at least one byte.

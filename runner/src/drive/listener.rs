@@ -79,9 +79,9 @@ impl Listener for AttemptListener {
                 }
             }
             Milestone::Head(headers) => {
-                let is_exempt = context.sources.briefing.is_private_engine;
+                let is_exempt = context.sources.workload_info.is_private_engine;
                 if !is_exempt && context.plan.is_unbounded() && is_metered(headers) {
-                    context.gate.close(Cause::PaidApi);
+                    context.limiter.close(Cause::PaidApi);
                 }
             }
             Milestone::Output { chunks, arrival, is_first } => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use loadline_shared::base::units::Time;
-use loadline_shared::load::schedule::{Landing, Start};
+use loadline_shared::load::schedule::{Completion, Start};
 use loadline_shared::log::record::{Record, TokenSource};
 use tokio::sync::oneshot;
 
@@ -39,7 +39,7 @@ enum Next {
     /// The request is tried again at this time.
     Retry(Time),
     /// The request is over. If its conversation goes on, this also holds the next turn and that turn's due time.
-    Done(Box<Landing<Request>>, Option<(NextTurn, Time)>),
+    Done(Box<Completion<Request>>, Option<(NextTurn, Time)>),
 }
 
 impl RequestTask {
@@ -75,7 +75,7 @@ impl RequestTask {
 
     /// Makes attempts until one succeeds or no retry is left. `self` is boxed, or the future of every waiting request
     /// would hold two copies of it.
-    pub async fn run(mut self: Box<Self>) -> Option<Landing<Request>> {
+    pub async fn run(mut self: Box<Self>) -> Option<Completion<Request>> {
         let (mut due, clock) = (self.record.as_ref()?.due, self.thread_state.context.clock);
         loop {
             let next = self.attempt(due).await?;
@@ -133,9 +133,9 @@ impl RequestTask {
         record.lag += std::mem::take(&mut self.waited_for_body);
         self.thread_state.counters.add_tokens(record.uncounted_tokens());
         let context = &self.thread_state.context;
-        context.gate.settle(&record);
+        context.limiter.settle(&record);
         if let Some(next) =
-            self.traffic_state.retries.after(&mut record, self.request.as_ref(), &context.gate)
+            self.traffic_state.retries.after(&mut record, self.request.as_ref(), &context.limiter)
         {
             let at = record.ended + record.retry_in.unwrap_or_default();
             (self.record, self.exchange) = (Some(next), exchange_for(&self.thread_state, &self.request));
@@ -143,7 +143,7 @@ impl RequestTask {
             return Some(Next::Retry(at));
         }
         let (completion, transcript) =
-            (Landing::new(self.user, self.request.as_ref(), &record), self.exchange.transcript());
+            (Completion::new(self.user, self.request.as_ref(), &record), self.exchange.transcript());
         let carried = transcript.as_ref().filter(|_| completion.goes_on()).cloned();
         let next_turn = carried.zip(self.request.ready()).map(|(reply, last)| {
             let due = record.ended + last.conversation.part().think;

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 
-use loadline_shared::load::gate::Gate;
+use loadline_shared::load::limiter::Limiter;
 use loadline_shared::load::retry::Retries;
 use loadline_shared::load::schedule::Timetable;
 use loadline_shared::load::shard::Shard;
@@ -26,7 +26,7 @@ pub struct Context {
     pub plan: Plan,
     pub server: Server,
     /// Enforces the limits on requests and tokens.
-    pub gate: Arc<Gate>,
+    pub limiter: Arc<Limiter>,
     pub sources: PromptSources,
     pub salt: RunSalt,
     /// Counts the tokens of replies that have no usage. It is `None` if every reply is expected to have usage, or if

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use loadline_shared::base::units::Time;
 use loadline_shared::control::conductor::Order;
-use loadline_shared::load::schedule::{Landing, Schedule};
+use loadline_shared::load::schedule::{Completion, Schedule};
 use loadline_shared::load::shard::Shard;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -130,7 +130,7 @@ async fn send_traffic(
 ) -> Option<Command> {
     let clock = thread_state.context.clock;
     let mut schedule: Schedule<Request> = Schedule::new(traffic_state.timetable.clone(), shard);
-    let mut tasks: JoinSet<Option<Landing<Request>>> = JoinSet::new();
+    let mut tasks: JoinSet<Option<Completion<Request>>> = JoinSet::new();
     loop {
         let now = clock.now();
         let due = std::iter::from_fn(|| schedule.poll(now, || traffic_state.prefetcher.claim()))

@@ -7,7 +7,7 @@ mod python;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use loadline_shared::load::gate::Gate;
+use loadline_shared::load::limiter::Limiter;
 use loadline_shared::load::step::Traffic;
 use loadline_shared::log::batch::EngineState;
 use loadline_shared::plan::{EngineTarget, Plan, Variant, Withheld};
@@ -27,7 +27,7 @@ use crate::session::{Caller, Notice};
 /// The inputs, the limits and the clock that all the engines share.
 struct Common {
     sources: PromptSources,
-    gate: Arc<Gate>,
+    limiter: Arc<Limiter>,
     salt: RunSalt,
     clock: RunClock,
 }
@@ -47,19 +47,20 @@ pub async fn measure(
     caller: &Caller,
 ) -> Result<RunOutcome> {
     keys::check_sharing(&plan, &grants.api_key)?;
-    caller.observer.notify(Notice::WorkloadLoaded(&sources.briefing));
+    caller.observer.notify(Notice::WorkloadLoaded(&sources.workload_info));
     let variants = plan.variants();
-    let gate = Arc::new(Gate::new(&plan.limits));
+    let limiter = Arc::new(Limiter::new(&plan.limits));
     let engines = tokio::select! {
-        engines = check_all(&plan, &variants, &sources, grants, &gate, caller) => engines?,
+        engines = check_all(&plan, &variants, &sources, grants, &limiter, caller) => engines?,
         () = pending.interrupts.next() => return Ok(RunOutcome::InterruptedBeforeLoad),
     };
-    let mut common = Common { sources, gate, salt: RunSalt::new(&plan), clock: RunClock::start() };
+    let mut common = Common { sources, limiter, salt: RunSalt::new(&plan), clock: RunClock::start() };
     for engine in &engines {
         let Ready::Server(context, _) = engine else { continue };
-        let (known, warnings) = (&mut common.sources.briefing.warnings, &context.sources.briefing.warnings);
+        let (known, warnings) =
+            (&mut common.sources.workload_info.warnings, &context.sources.workload_info.warnings);
         known.extend(warnings.iter().filter(|warning| !known.contains(warning)).cloned().collect::<Vec<_>>());
-        common.sources.briefing.probe_tokens += context.sources.briefing.probe_tokens;
+        common.sources.workload_info.probe_tokens += context.sources.workload_info.probe_tokens;
     }
     let mut run = pending.begin(
         without_secrets(&plan, grants),
@@ -104,7 +105,13 @@ impl Common {
     /// Puts the batch's shared state into a server's context. `earlier` engines have used the same server and model.
     fn context_for(&self, context: Context, earlier: u64) -> Context {
         let salt = if earlier == 0 { self.salt } else { self.salt.with(earlier) };
-        Context { sources: self.sources.clone(), gate: self.gate.clone(), clock: self.clock, salt, ..context }
+        Context {
+            sources: self.sources.clone(),
+            limiter: self.limiter.clone(),
+            clock: self.clock,
+            salt,
+            ..context
+        }
     }
 }
 
@@ -132,13 +139,13 @@ async fn measure_server(
 }
 
 /// Checks every engine, so that a missing one shows before another has been measured for an hour. The trial requests
-/// count against `gate`.
+/// count against `limiter`.
 async fn check_all(
     plan: &Plan,
     variants: &[Variant],
     sources: &PromptSources,
     grants: &Grants,
-    gate: &Gate,
+    limiter: &Limiter,
     caller: &Caller,
 ) -> Result<Vec<Ready>> {
     let mut engines = Vec::new();
@@ -151,11 +158,11 @@ async fn check_all(
                     sources,
                     endpoint: &caller.endpoint(&plan)?,
                     api_key: grants.api_key.of(&variant.name).map(String::as_str),
-                    allowance: gate.left(),
+                    allowance: limiter.left(),
                     observer: &*caller.observer,
                 };
                 let (context, probe_report) = connector.connect().await?;
-                gate.allow(context.gate.left());
+                limiter.allow(context.limiter.left());
                 Ok(Ready::Server(Box::new(context), probe_report))
             }
             EngineTarget::InProcess(library, _) => {

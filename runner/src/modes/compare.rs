@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::{ChosenSlo, no_effect};
 use loadline_shared::report::compare::{
-    Comparison, ComparisonWarning, Costs, Exclusion, LONGEST_HISTORY, Profile, Rules, check_counts,
+    Comparison, ComparisonWarning, Costs, Exclusion, MAX_HISTORY, Profile, Rules, check_counts,
 };
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_view::words;
@@ -139,15 +139,13 @@ fn history<'a>(
         let reason = match &profile {
             Err(_) => Some(Exclusion::Unreadable),
             Ok(Profile { fault: Some(fault), .. }) => Some(Exclusion::Fault(*fault)),
-            Ok(profile) => {
-                profile.workload_difference(like).map(Exclusion::OtherWorkload)
-            }
+            Ok(profile) => profile.workload_difference(like).map(Exclusion::OtherWorkload),
         };
         match reason {
             Some(reason) => others.push((profile, (name.clone(), reason))),
             None => kept.push(profile?),
         }
-        if kept.len() == LONGEST_HISTORY {
+        if kept.len() == MAX_HISTORY {
             break;
         }
     }

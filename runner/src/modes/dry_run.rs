@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use loadline_shared::base::text::escape_bidi;
 use loadline_shared::control::search;
-use loadline_shared::load::gate::Gate;
+use loadline_shared::load::limiter::Limiter;
 use loadline_shared::load::shard::Shard;
 use loadline_shared::load::step::Traffic;
 use loadline_shared::plan::Plan;
@@ -30,7 +30,7 @@ pub fn bodies(plan: &Plan, sim_model: &str, observer: &dyn Observer) -> Result<i
         }
     }
     let (salt, sources) = (RunSalt::new(&plan), PromptSources::load(&plan)?);
-    observer.notify(Notice::WorkloadLoaded(&sources.briefing));
+    observer.notify(Notice::WorkloadLoaded(&sources.workload_info));
     let mix = &sources.workload.mix;
     let mut is_sampled = false;
     let mut bodies = Vec::new();
@@ -49,9 +49,9 @@ pub fn bodies(plan: &Plan, sim_model: &str, observer: &dyn Observer) -> Result<i
     if mix.has_conversations() {
         observer.notify(Notice::DryRunFakeReplies);
     }
-    let gate = Gate::new(&plan.limits);
+    let limiter = Limiter::new(&plan.limits);
     let is_admitted = move |request: &RenderedRequest| {
-        gate.admit(request.conversation.asked, request.conversation.turn).is_ok()
+        limiter.admit(request.conversation.asked, request.conversation.turn).is_ok()
     };
     let line = |request: RenderedRequest| escape_bidi(&String::from_utf8_lossy(&request.body)).into_owned();
     Ok(bodies.into_iter().flatten().take_while(is_admitted).map(line))

@@ -14,12 +14,12 @@ use loadline_shared::FORMAT;
 use loadline_shared::base::stats::average;
 use loadline_shared::base::text::{Invalid, List};
 use loadline_shared::base::units::{Count, Time};
-use loadline_shared::log::briefing::Briefing;
 use loadline_shared::log::event::{Cause, Event};
 use loadline_shared::log::import::Source;
 use loadline_shared::log::record::Record;
 use loadline_shared::log::step::StepKind;
 use loadline_shared::log::warning::WarningText;
+use loadline_shared::log::workload_info::WorkloadInfo;
 use loadline_shared::plan::length::Length;
 use loadline_shared::plan::settings::setting;
 use loadline_shared::plan::{ChosenSlo, MAX_DATA_BYTES, MAX_STEPS, Plan, PlanFile, file_name};
@@ -154,7 +154,7 @@ fn assemble(benchmarks: Vec<ImportedStep>, files: Vec<String>) -> Imported {
         since_epoch,
         server: None,
         withheld: withheld.into_iter().map(|secret| secret.what).collect(),
-        workload: Box::new(Briefing { warnings: warnings_of(&benchmarks), ..Briefing::default() }),
+        workload: Box::new(WorkloadInfo { warnings: warnings_of(&benchmarks), ..WorkloadInfo::default() }),
     };
     let was_cancelled = benchmarks.iter().any(|benchmark| benchmark.was_cancelled);
     let (mut events, mut records, mut end) = (vec![start, Event::Imported(source)], Vec::new(), Time::ZERO);

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use loadline_shared::control::spending::Spending;
 use loadline_shared::load::billing::Reason;
-use loadline_shared::load::gate::Allowance;
+use loadline_shared::load::limiter::Allowance;
 use loadline_shared::log::event::Cause;
 use loadline_shared::plan::Plan;
 use loadline_view::words;
@@ -84,7 +84,7 @@ async fn measure(
     // Only the load threads keep the plan with its secrets.
     let (plan, withheld) = context.plan.without_secrets_or(api_key);
     let (sources, clock) = (context.sources.clone(), context.clock);
-    let spending = Spending::new(&plan, &sources.workload.mix, &sources.briefing, None);
+    let spending = Spending::new(&plan, &sources.workload.mix, &sources.workload_info, None);
     let scraper = Scraper::start(&context.plan, endpoint, api_key, clock).map_err(Error::out_of_resources)?;
     let mut driver = Driver::start(context, Some(scraper))?;
     let mut run = pending.begin((plan, withheld), &sources, probe_report, clock)?;

@@ -48,14 +48,14 @@ pub fn check_cost(
     trials: &[Record],
     observer: &dyn Observer,
 ) -> Result<()> {
-    let (mix, briefing) = (&sources.workload.mix, &mut sources.briefing);
-    let size = RequestSize::mean(mix, briefing);
+    let (mix, workload_info) = (&sources.workload.mix, &mut sources.workload_info);
+    let size = RequestSize::mean(mix, workload_info);
     let rate_limits = server_info.rate_limits(evidence.provider);
-    briefing.rate_limits = rate_limits.in_requests(size);
-    briefing.is_private_engine = evidence.is_private_engine;
+    workload_info.rate_limits = rate_limits.in_requests(size);
+    workload_info.is_private_engine = evidence.is_private_engine;
     if let Some(reason) = evidence.may_bill().filter(|_| plan.is_sweep()) {
         let latency = trials.iter().filter_map(|trial| trial.e2el).min();
-        let spending = Spending::new(plan, mix, briefing, latency);
+        let spending = Spending::new(plan, mix, workload_info, latency);
         if plan.is_unbounded() {
             return Err(words::billing::refusal(&spending, reason).into());
         }
@@ -66,7 +66,7 @@ pub fn check_cost(
     if let Some(warning) = rate_limit(plan, size, &rate_limits) {
         let warning = words::warning::setup::text(warning);
         observer.notify(Notice::Warning(&warning));
-        briefing.warnings.push(warning);
+        workload_info.warnings.push(warning);
     }
     Ok(())
 }

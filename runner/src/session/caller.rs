@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use loadline_shared::base::text::Invalid;
 use loadline_shared::base::units::Span;
-use loadline_shared::log::briefing::Briefing;
 use loadline_shared::log::warning::WarningText;
+use loadline_shared::log::workload_info::WorkloadInfo;
 use loadline_shared::plan::Plan;
 use loadline_shared::plan::endpoint::{Address, Endpoint};
 
@@ -53,7 +53,7 @@ pub enum Notice<'a> {
     /// The server has answered, and this plan is about to be measured. The plan is without its secrets.
     Measuring(&'a Plan),
     /// The workload's files have been read.
-    WorkloadLoaded(&'a Briefing),
+    WorkloadLoaded(&'a WorkloadInfo),
     /// A problem that the report will also mention.
     Warning(&'a WarningText),
     /// A sentence about the route to the server, what the server accepts, or what it may charge.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use loadline_shared::analysis::warning::setup::beyond_context;
-use loadline_shared::load::gate::{Allowance, Gate};
+use loadline_shared::load::limiter::{Allowance, Limiter};
 use loadline_shared::load::shard::Shard;
 use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::Plan;
@@ -93,7 +93,7 @@ impl Connector<'_> {
         if !std::mem::replace(is_announced, true) {
             self.observer.notify(Notice::Measuring(&plan.without_secrets_or(self.api_key).0));
             if !plan.is_batch() {
-                self.observer.notify(Notice::WorkloadLoaded(&sources.briefing));
+                self.observer.notify(Notice::WorkloadLoaded(&sources.workload_info));
             }
             early_warnings.iter().for_each(|warning| self.observer.notify(Notice::Warning(warning)));
             server.notes().iter().for_each(|note| self.observer.notify(Notice::ServerNote(note)));
@@ -101,18 +101,23 @@ impl Connector<'_> {
 
         // 3. Send the trial requests.
         let salt = RunSalt::new(&plan);
-        let gate = Arc::new(Gate::new(&plan.limits));
-        gate.allow(self.allowance);
+        let limiter = Arc::new(Limiter::new(&plan.limits));
+        limiter.allow(self.allowance);
         let mut probe_report = ProbeReport::default();
         if plan.target.probe {
-            let mut probe =
-                Probe { server: &server, gate: &gate, salt, server_info: &mut server_info, used_tokens: 0 };
+            let mut probe = Probe {
+                server: &server,
+                limiter: &limiter,
+                salt,
+                server_info: &mut server_info,
+                used_tokens: 0,
+            };
             probe_report = probe.run(&mut plan, &sources).await?;
             // All the engines of a batch get the same words, however each engine counts them.
             if !plan.is_batch() {
                 probe.calibrate(&plan, &mut sources, &probe_report.trials).await;
             }
-            sources.briefing.probe_tokens = probe.used_tokens;
+            sources.workload_info.probe_tokens = probe.used_tokens;
         }
         probe_report.notes.iter().for_each(|note| self.observer.notify(Notice::ServerNote(note)));
 
@@ -121,7 +126,7 @@ impl Connector<'_> {
         if warnings.len() > early_warnings.len() {
             warnings.iter().for_each(|warning| self.observer.notify(Notice::Warning(warning)));
         }
-        sources.briefing.warnings.extend(warnings);
+        sources.workload_info.warnings.extend(warnings);
 
         // 5. Check what the run may cost.
         if plan.is_sweep() {
@@ -142,7 +147,7 @@ impl Connector<'_> {
         let reply_tokenizer =
             sources.tokenizer.clone().filter(|_| plan.api().generates() && !probe_report.has_usage());
         Ok((
-            Context { plan, server, gate, sources, salt, reply_tokenizer, shard: Shard::WHOLE, clock },
+            Context { plan, server, limiter, sources, salt, reply_tokenizer, shard: Shard::WHOLE, clock },
             probe_report,
         ))
     }
@@ -169,7 +174,7 @@ async fn choose_model(
 
 /// A warning for each class whose longest prompt and reply exceed its model's context window.
 fn context_warnings(plan: &Plan, sources: &PromptSources, server_info: &ServerInfo) -> Vec<WarningText> {
-    let template_tokens = u64::from(sources.briefing.lengths.template_tokens.unwrap_or(0));
+    let template_tokens = u64::from(sources.workload_info.lengths.template_tokens.unwrap_or(0));
     let warnings = plan.classes.iter().zip(&sources.workload.mix.classes).filter_map(|(class, mix)| {
         let model = class.model.as_ref().or(plan.target.model.as_ref())?;
         beyond_context(plan, class, mix.longest + template_tokens, server_info.context_window(model)?)

@@ -68,7 +68,7 @@ impl Pending<'_> {
             since_epoch,
             server: probe_report.server_name,
             withheld: withheld.into_iter().map(|secret| secret.what).collect(),
-            workload: Box::new(sources.briefing.clone()),
+            workload: Box::new(sources.workload_info.clone()),
         };
         // A tick is written at once, because the probe may have taken long, and a folder without a recent tick looks
         // like that of a killed run.
@@ -80,7 +80,7 @@ impl Pending<'_> {
         let progress = self.observer.run_started(folder.path()).map_err(Error::out_of_resources)?;
         let latencies: Vec<Duration> = probe_report.trials.iter().filter_map(|trial| trial.e2el).collect();
         let ticker = Ticker {
-            conductor: Conductor::new(&plan, &sources.workload.mix, &latencies, &sources.briefing),
+            conductor: Conductor::new(&plan, &sources.workload.mix, &latencies, &sources.workload_info),
             folder,
             clock,
             wall_clock_start: WallClockStart(since_epoch),

@@ -5,7 +5,7 @@ mod fallback;
 
 use bytes::Bytes;
 use http::HeaderMap;
-use loadline_shared::load::gate::Gate;
+use loadline_shared::load::limiter::Limiter;
 use loadline_shared::load::shard::Shard;
 use loadline_shared::load::step::Traffic;
 use loadline_shared::load::workload::Turn;
@@ -44,7 +44,7 @@ impl ProbeReport {
 /// Sends trial requests. Each counts against the run's limits, like any request.
 pub struct Probe<'a> {
     pub server: &'a Server,
-    pub gate: &'a Gate,
+    pub limiter: &'a Limiter,
     pub salt: RunSalt,
     pub server_info: &'a mut ServerInfo,
     /// The tokens that all the trial requests have used.
@@ -162,7 +162,7 @@ impl Probe<'_> {
         class: usize,
         asked: Turn,
     ) -> Result<Result<Record, Failure>, Cause> {
-        self.gate.admit(asked, 0)?;
+        self.limiter.admit(asked, 0)?;
         let mut exchange = Exchange::new(self.server, RunClock::start(), HeaderMap::new());
         let label = RequestLabel { class, conversation: class as u64, ..RequestLabel::OUTSIDE_THE_LOAD };
         exchange.run(self.server, &Pool::default(), body, label, None).await;
@@ -174,7 +174,7 @@ impl Probe<'_> {
             ..Record::default()
         };
         let record = exchange.conclude(planned);
-        self.gate.settle(&record);
+        self.limiter.settle(&record);
         self.used_tokens += record.used_tokens();
         Ok(record.error.clone().map_or(Ok(record), Err))
     }

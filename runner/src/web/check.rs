@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use loadline_shared::base::units::Span;
-use loadline_shared::load::gate::Gate;
+use loadline_shared::load::limiter::Limiter;
 use loadline_shared::plan::length::Length;
 use loadline_shared::plan::{Plan, RunKind};
 use loadline_view::protocol::{Connection, Trial};
@@ -63,10 +63,10 @@ async fn inspect(
     connection.model.clone_from(&plan.target.model);
     connection.notes = server.notes();
     if sends_trial && connection.model.is_some() {
-        let (salt, gate) = (RunSalt::new(&plan), Gate::new(&plan.limits));
+        let (salt, limiter) = (RunSalt::new(&plan), Limiter::new(&plan.limits));
         let sources = PromptSources::load(&plan)?;
         let probe_report =
-            Probe { server: &server, gate: &gate, salt, server_info: &mut server_info, used_tokens: 0 }
+            Probe { server: &server, limiter: &limiter, salt, server_info: &mut server_info, used_tokens: 0 }
                 .run(&mut plan, &sources)
                 .await?;
         (connection.trial, connection.server) =

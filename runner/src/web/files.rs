@@ -83,11 +83,11 @@ pub(super) fn check_allowed(results: &Results, plan: &mut Plan) -> ApiResult<()>
 /// Reads the plan's files, and describes them for the form.
 pub(super) fn inspect(results: &Results, mut plan: Plan) -> ApiResult<Inspection> {
     check_allowed(results, &mut plan)?;
-    let PromptSources { workload, briefing, tokenizer, .. } = PromptSources::load(&plan)?;
-    let warnings = briefing.warnings.iter().map(|warning| warning.message.replace('\n', " "));
-    let lengths = tokenizer.map(|_| words::lengths(&briefing.lengths));
+    let PromptSources { workload, workload_info, tokenizer, .. } = PromptSources::load(&plan)?;
+    let warnings = workload_info.warnings.iter().map(|warning| warning.message.replace('\n', " "));
+    let lengths = tokenizer.map(|_| words::lengths(&workload_info.lengths));
     Ok(Inspection {
-        lines: briefing.files.iter().cloned().chain(warnings).chain(lengths).collect(),
+        lines: workload_info.files.iter().cloned().chain(warnings).chain(lengths).collect(),
         mix: workload.mix.clone(),
     })
 }

@@ -16,7 +16,7 @@ pub use self::recovery::after_burst;
 pub use self::recovery::{Burst, Recovery};
 use crate::base::stats::{average, ratio};
 use crate::base::units::{Time, to_nanos};
-use crate::summary::{Attempts, Fate, Row, Sample, StepSummary, Summary, by_due, samples};
+use crate::summary::{Attempts, Row, Sample, SampleOutcome, StepSummary, Summary, by_due, samples};
 use crate::verdict::confidence::is_climbing;
 
 /// A queue that grows by less than this share of the time that passes may be chance.
@@ -45,7 +45,7 @@ keywords! {
 
 /// One judged step under its load.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Pressure {
+pub struct OverloadFigures {
     /// The most requests that at one time had fallen due and had no output yet.
     pub backlog: Option<u64>,
     /// `None` if the server kept up.
@@ -55,7 +55,11 @@ pub struct Pressure {
 }
 
 /// For each of these steps, which had no drain between them.
-pub(crate) fn pressures(summary: &Summary, stretch: Range<usize>, outages: &[Outage]) -> Vec<Pressure> {
+pub(crate) fn pressures(
+    summary: &Summary,
+    stretch: Range<usize>,
+    outages: &[Outage],
+) -> Vec<OverloadFigures> {
     let steps = &summary.steps[stretch];
     let times = steps
         .iter()
@@ -85,7 +89,7 @@ pub(crate) fn pressures(summary: &Summary, stretch: Range<usize>, outages: &[Out
         let is_beyond_chance = !is_below_capacity && backlog.is_some_and(|most| most as f64 >= by_chance);
         let policy = policy(summary, step, outages, is_beyond_chance).filter(|_| !step.lost_task);
         let starved = policy.map(|_| starved(&served, step, summary.bounds(step))).unwrap_or_default();
-        Pressure { backlog, policy, starved }
+        OverloadFigures { backlog, policy, starved }
     });
     each.collect()
 }
@@ -94,7 +98,7 @@ pub(crate) fn pressures(summary: &Summary, stretch: Range<usize>, outages: &[Out
 fn policy(summary: &Summary, step: &StepSummary, outages: &[Outage], has_backlog: bool) -> Option<Policy> {
     let is_apart = |row: &Row<'_>| touching(outages, &row.sample()).is_none();
     let mut attempts = Attempts::default();
-    if step.has_trouble() {
+    if step.has_failed_attempt() {
         step.attempts().filter(is_apart).for_each(|row| attempts.add(&row.sample()));
     }
     if attempts.share(attempts.shed.max(attempts.timed_out)) >= LEAST_SHARE {
@@ -133,7 +137,7 @@ impl<'a> Served<'a> {
             steps
                 .iter()
                 .flat_map(|step| step.classes[name].requests.iter())
-                .filter(|sample| sample.fate == Fate::Ok)
+                .filter(|sample| sample.outcome == SampleOutcome::Ok)
         };
         let mut times: Vec<Time> = successes().map(|sample| sample.due + sample.wait()).collect();
         times.sort_unstable();
@@ -150,7 +154,7 @@ impl<'a> Served<'a> {
 fn starved(classes: &[Served<'_>], step: &StepSummary, (from, until): (Time, Time)) -> Vec<String> {
     let share = |class: &Served<'_>| {
         let requests =
-            Some(step.classes[class.name].requests.fates().len()).filter(|&n| n >= LEAST_REQUESTS)?;
+            Some(step.classes[class.name].requests.outcomes().len()).filter(|&n| n >= LEAST_REQUESTS)?;
         let [before, by_its_end] = [from, until].map(|time| class.times.partition_point(|&at| at < time));
         // Without a stream, a class may only be one of long replies.
         let is_slow = class.quickest_whole.is_some_and(|quickest| quickest * LEAST_WAITS > until - from);

@@ -14,7 +14,7 @@ const EVEN_SLICES: u32 = 6;
 const WIDE: u32 = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Cut {
+pub enum SliceBy {
     Turn,
     InputTokens,
     OutputTokens,
@@ -52,7 +52,7 @@ impl Latencies {
     }
 }
 
-impl Cut {
+impl SliceBy {
     pub fn of(self, sample: &Sample) -> Option<u32> {
         match self {
             Self::Turn => Some(sample.turn),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Latencies;
 use crate::log::outcomes::Requests;
-use crate::summary::{Fate, NamedClass, Row, samples};
+use crate::summary::{NamedClass, Row, SampleOutcome, samples};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Split {
@@ -28,7 +28,7 @@ pub(crate) fn by_header(classes: &[NamedClass<'_>], header: &str) -> Vec<Split> 
     let split = |(value, rows): (Option<&str>, Vec<Row<'_>>)| Split {
         value: value.map(Into::into),
         requests: Requests::of(rows.iter().copied()),
-        latencies: Latencies::of(samples(&rows).filter(|sample| sample.fate == Fate::Ok)),
+        latencies: Latencies::of(samples(&rows).filter(|sample| sample.outcome == SampleOutcome::Ok)),
     };
     groups.into_iter().map(split).collect()
 }

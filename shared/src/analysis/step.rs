@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::BudgetRow;
-use super::slice::{Cut, Slice, cache_hit_rate};
+use super::slice::{Slice, SliceBy, cache_hit_rate};
 use super::split::{Split, by_header};
-use crate::analysis::overload::Pressure;
+use crate::analysis::overload::OverloadFigures;
 use crate::base::format::date;
 use crate::base::stats::{Distribution, Gaps, ratio};
 use crate::base::units::Span;
@@ -23,8 +23,8 @@ use crate::plan::slo::{Objective, Objectives};
 use crate::plan::stage::DECODE;
 use crate::summary::server_metrics::ServerFigures;
 use crate::summary::{
-    Attempts, ClassSummary, Columns, Fate, NamedClass, Setup, SlowRequest, Slowest, StepSummary, Summary,
-    by_due, samples, samples_of, spoils,
+    Attempts, ClassSummary, Columns, NamedClass, SampleOutcome, Setup, SlowRequest, Slowest, StepSummary,
+    Summary, by_due, samples, samples_of, spoils,
 };
 use crate::verdict::Verdict;
 use crate::verdict::confidence::has_settled;
@@ -60,7 +60,7 @@ pub struct StepReport {
     pub figures: Figures,
     pub classes: BTreeMap<String, Figures>,
     #[serde(flatten)]
-    pub pressure: Pressure,
+    pub pressure: OverloadFigures,
     /// On a pattern's last step: from the end of its highest segment until requests conformed again.
     pub recovery_s: Option<f64>,
     /// From the server's metrics.
@@ -147,7 +147,7 @@ impl StepReport {
             server_died: coverage.server_died,
             lost_task: step.lost_task,
             paused_s: coverage.paused().as_secs_f64(),
-            above_rate_limit: coverage.lives_on_a_burst,
+            above_rate_limit: coverage.relies_on_burst,
             replaced: false,
             rate_of_mix: None,
             settled: step
@@ -156,7 +156,7 @@ impl StepReport {
                 .and_then(|_| has_settled(samples(&by_due(step.rows())))),
             figures,
             classes,
-            pressure: Pressure::default(),
+            pressure: OverloadFigures::default(),
             recovery_s: None,
             server: if seconds > 0.0 { summary.metrics.over(from, until) } else { ServerFigures::default() },
         }
@@ -286,7 +286,7 @@ impl Figures {
 
     fn new(setup: &Setup, step: &StepSummary, seconds: f64, classes: &[NamedClass<'_>]) -> Self {
         let rows = || classes.iter().flat_map(|(_, class)| class.requests.rows());
-        let served = || rows().filter(|row| row.fate() == Fate::Ok);
+        let served = || rows().filter(|row| row.outcome() == SampleOutcome::Ok);
         let successes = || samples_of(served());
         let latency = |metric: Metric| match metric.is_pooled() {
             true => {
@@ -363,12 +363,12 @@ impl Figures {
             objectives: Vec::new(),
             budget: Vec::new(),
             by_turn: if successes().any(|sample| sample.turn > 0) {
-                Cut::Turn.slices(served())
+                SliceBy::Turn.slices(served())
             } else {
                 Vec::new()
             },
-            by_input_tokens: Cut::InputTokens.slices(served()),
-            by_output_tokens: Cut::OutputTokens.slices(served()),
+            by_input_tokens: SliceBy::InputTokens.slices(served()),
+            by_output_tokens: SliceBy::OutputTokens.slices(served()),
         }
     }
 }

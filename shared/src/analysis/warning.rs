@@ -64,7 +64,7 @@ pub enum NoSizing {
 /// Finds all of a run's warnings but `NoSizing`, in the order in which they are shown.
 pub(crate) fn find(summary: &Summary, analysis: Analysis<'_>) -> Vec<Warning> {
     let mut warnings: Vec<Warning> = ending::find(summary).map(Warning::Ending).collect();
-    warnings.extend(summary.setup.briefing.warnings.iter().cloned().map(Warning::Saved));
+    warnings.extend(summary.setup.workload_info.warnings.iter().cloned().map(Warning::Saved));
     warnings.extend(batch::find(summary, analysis.batch).map(Warning::Batch));
     warnings.extend(ending::unreliable_peak(summary, analysis.steps).map(Warning::Ending));
     warnings.extend(summary.failures.values().cloned().map(Warning::Failures));

@@ -13,30 +13,30 @@
 //! conductor.finish(now, any last records)
 //! ```
 
+mod event_log;
 mod generator_pause;
-mod ledger;
-mod pulse;
+mod liveness;
 mod streak;
-mod watch;
+mod watchdog;
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use self::event_log::EventLog;
 use self::generator_pause::GeneratorPauses;
-use self::ledger::Ledger;
-use self::pulse::Flying;
-use self::watch::Watch;
+use self::liveness::InFlight;
+use self::watchdog::Watchdog;
 use super::search::{self, Decision, Search, Tick};
 use crate::base::units::Time;
 use crate::control::search::ReadAt;
 use crate::load::step::{Load, Step, Traffic, Users};
 use crate::load::workload::Mix;
 use crate::log::batch::EngineState;
-use crate::log::briefing::Briefing;
 use crate::log::event::{Bound, Capacity, Cause, Event};
 use crate::log::job::Loss;
 use crate::log::record::Record;
+use crate::log::workload_info::WorkloadInfo;
 use crate::plan::Plan;
 use crate::summary::Summary;
 
@@ -117,8 +117,8 @@ pub struct Progress {
 
 pub struct Conductor {
     search: Box<dyn Search>,
-    ledger: Ledger,
-    watch: Watch,
+    event_log: EventLog,
+    watchdog: Watchdog,
     phase: Phase,
     /// Why the run is to end once the traffic has.
     ending: Option<Cause>,
@@ -130,11 +130,11 @@ pub struct Conductor {
 
 impl Conductor {
     /// `trials` are the latencies of each class's trial request, if those were sent.
-    pub fn new(plan: &Plan, mix: &Mix, trials: &[Duration], briefing: &Briefing) -> Self {
+    pub fn new(plan: &Plan, mix: &Mix, trials: &[Duration], workload_info: &WorkloadInfo) -> Self {
         Self {
-            search: search::for_plan(plan, mix, trials, briefing),
-            ledger: Ledger::new(plan),
-            watch: Watch::new(plan, trials.iter().max().copied()),
+            search: search::for_plan(plan, mix, trials, workload_info),
+            event_log: EventLog::new(plan),
+            watchdog: Watchdog::new(plan, trials.iter().max().copied()),
             phase: Phase::Drained,
             ending: None,
             saturated_at: None,
@@ -149,7 +149,7 @@ impl Conductor {
 
     /// What to send now that the server has drained, or `None` if the run is over.
     pub fn next_traffic(&mut self) -> Option<Traffic> {
-        let summary = self.ledger.summary();
+        let summary = self.event_log.summary();
         let step = self.ending.is_none().then(|| self.search.next_step(summary))??;
         let number = summary.steps.len() as u32;
         Some(Traffic { number, draws: self.search.draws().unwrap_or(number), step })
@@ -163,16 +163,16 @@ impl Conductor {
     /// When to [`halt`](Self::halt) for `max_time`, if a tick has not done so.
     pub fn overdue(&self) -> Option<Time> {
         let is_sending = !matches!(self.phase, Phase::Cancelling { .. } | Phase::Drained);
-        self.watch.deadline.checked_add(TICK * 2).filter(|_| is_sending)
+        self.watchdog.deadline.checked_add(TICK * 2).filter(|_| is_sending)
     }
 
     /// An engine that has a problem is sent no more batches.
     pub fn note_engine(&mut self, engine: usize, state: EngineState) {
-        self.ledger.emit(Event::Engine { engine, state });
+        self.event_log.emit(Event::Engine { engine, state });
     }
 
     pub fn begin(&mut self, traffic: &Traffic, at: Time) {
-        self.ledger.begin(traffic.step, at);
+        self.event_log.begin(traffic.step, at);
         (self.phase, self.last_tick) = (Phase::Measuring, at);
         self.generator_pauses.clear();
     }
@@ -186,12 +186,12 @@ impl Conductor {
         let retried = attempts.partition_point(|record| !record.is_last());
         let ended = &attempts[retried..];
         let left = self.progress(now).and_then(|progress| progress.time_left);
-        let in_flight = self.ledger.count(now, &counters, ended, left);
+        let in_flight = self.event_log.count(now, &counters, ended, left);
         self.ending = self.ending.or(counters.spent);
         let decision = match self.ending {
             None => {
                 let Counters { started, tokens, .. } = counters;
-                let (began, read) = (self.ledger.began(), counters.read_by(now));
+                let (began, read) = (self.event_log.began(), counters.read_by(now));
                 self.search.tick(&Tick { now, is_late, began, started, in_flight, tokens, read, ended })
             }
             Some(_) => Decision::GoOn,
@@ -199,10 +199,10 @@ impl Conductor {
         let capacity = self.search.capacity();
         self.saturated_at =
             self.saturated_at.or(capacity.is_some_and(|found| found.bound.is_none()).then_some(now));
-        self.ledger.note_capacity(capacity, decision != Decision::GoOn);
+        self.event_log.note_capacity(capacity, decision != Decision::GoOn);
         let is_load_on = !matches!(self.phase, Phase::Draining { .. } | Phase::Cancelling { .. })
-            && !self.ledger.has_sent_its_count();
-        let alarm = self.watch.check(now, &counters, Flying { count: in_flight, is_load_on }, attempts);
+            && !self.event_log.has_sent_its_count();
+        let alarm = self.watchdog.check(now, &counters, InFlight { count: in_flight, is_load_on }, attempts);
 
         // Windows move before the records are filed, since they say which were measured.
         let order = match (alarm, decision) {
@@ -219,7 +219,7 @@ impl Conductor {
     pub fn halt(&mut self, now: Time, cause: Cause) -> Option<Order> {
         if self.phase == Phase::Measuring {
             self.follow_pattern(now);
-            self.ledger.close(now, cause);
+            self.event_log.close(now, cause);
         }
         if self.ending.is_none_or(|earlier| earlier.status() < cause.status()) {
             self.ending = Some(cause);
@@ -233,65 +233,65 @@ impl Conductor {
 
     /// Ends the run at the last tick, which was the last to see the whole load.
     pub fn lose(&mut self, loss: Loss) -> Option<Order> {
-        let order = self.halt(self.last_tick.max(self.ledger.began()), Cause::TaskLost);
-        self.ledger.emit(Event::TaskLost(loss));
+        let order = self.halt(self.last_tick.max(self.event_log.began()), Cause::TaskLost);
+        self.event_log.emit(Event::TaskLost(loss));
         order
     }
 
     /// Files any last records and ends the run.
     pub fn finish(&mut self, now: Time, ended: &mut [Record]) -> Cause {
         self.file(ended);
-        if self.watch.pulse.streak.is_gone() {
+        if self.watchdog.liveness.streak.is_gone() {
             self.halt(now, Cause::Unreachable);
-        } else if self.watch.pulse.ended_in_silence() {
+        } else if self.watchdog.liveness.ended_in_silence() {
             self.halt(now, Cause::Silent);
         }
         let mut capacity = self.search.capacity();
         // To a search, a server that has died looks just like a full one.
-        if self.saturated_at.is_some_and(|at| self.watch.pulse.was_dead_by(at)) {
+        if self.saturated_at.is_some_and(|at| self.watchdog.liveness.was_dead_by(at)) {
             // A run that was ended from outside may not have waited for the next reply.
             let has_died = self.ending.get_or_insert(Cause::NothingSucceeds).is_death();
             let bound = Some(if has_died { Bound::Died } else { Bound::Unfinished });
             capacity = capacity.map(|found| Capacity { high: None, bound, ..found });
         }
         let cause = self.ending.unwrap_or(Cause::Done);
-        self.ledger.note_capacity(capacity, true);
+        self.event_log.note_capacity(capacity, true);
         if self.search.is_hurried() {
-            self.ledger.emit(Event::Hurried);
+            self.event_log.emit(Event::Hurried);
         }
-        self.ledger.emit(Event::End { at: now, cause, records: Some(self.ledger.summary().records) });
+        self.event_log.emit(Event::End { at: now, cause, records: Some(self.event_log.summary().records) });
         cause
     }
 
     /// The events since the last call. They are to be saved before the records of the same tick.
     pub fn take_events(&mut self) -> Vec<Event> {
-        self.ledger.take_events()
+        self.event_log.take_events()
     }
 
     /// All that it has seen, for when the run folder cannot be read back.
     pub fn into_summary(self) -> Summary {
-        self.ledger.into_summary()
+        self.event_log.into_summary()
     }
 
     /// The name of the present step, if that is a batch.
     pub fn batch_name(&self) -> Option<String> {
-        Some(self.ledger.summary().setup.round_name(self.ledger.step()?.round?))
+        Some(self.event_log.summary().setup.round_name(self.event_log.step()?.round?))
     }
 
     pub fn progress(&self, now: Time) -> Option<Progress> {
         let (activity, in_step) = match self.phase {
-            Phase::Measuring if self.ledger.is_open(now) => ("measuring", self.ledger.time_left(now)),
-            Phase::Measuring => ("warming up", self.ledger.time_left(now)),
+            Phase::Measuring if self.event_log.is_open(now) => ("measuring", self.event_log.time_left(now)),
+            Phase::Measuring => ("warming up", self.event_log.time_left(now)),
             Phase::Closed(_) | Phase::Finishing { .. } => ("finishing", Some(Duration::ZERO)),
             _ => ("draining", Some(Duration::ZERO)),
         };
         let planned = in_step.zip(self.search.time_left()).map(|(in_step, later)| in_step + later);
         Some(Progress {
-            step: self.ledger.step()?,
-            elapsed: now.saturating_sub(self.ledger.began()),
+            step: self.event_log.step()?,
+            elapsed: now.saturating_sub(self.event_log.began()),
             activity,
-            in_flight: self.ledger.in_flight(),
-            time_left: planned.map(|planned| planned.min(self.watch.time_left(now))),
+            in_flight: self.event_log.in_flight(),
+            time_left: planned.map(|planned| planned.min(self.watchdog.time_left(now))),
         })
     }
 
@@ -300,40 +300,40 @@ impl Conductor {
         let of_generator =
             self.generator_pauses.confirmed_by(attempts).into_iter().map(Event::GeneratorPause);
         let of_server = self.search.take_server_pauses().into_iter().map(Event::ServerPause);
-        of_generator.chain(of_server).for_each(|event| self.ledger.emit(event));
-        self.ledger.file(attempts);
+        of_generator.chain(of_server).for_each(|event| self.event_log.emit(event));
+        self.event_log.file(attempts);
     }
 
     fn steer(&mut self, now: Time, decision: Decision) -> Option<Order> {
         let (until, cause) = match decision {
             Decision::Measure { from } => {
-                self.ledger.open(from);
+                self.event_log.open(from);
                 return None;
             }
             Decision::SetLoad { kind, users } => {
-                self.ledger.close(now, Cause::Done);
-                self.ledger.begin(Step::steered(kind, Load::Closed(users)), now);
+                self.event_log.close(now, Cause::Done);
+                self.event_log.begin(Step::steered(kind, Load::Closed(users)), now);
                 return Some(Order::SetUsers { at: now, users });
             }
             Decision::EndStep(cause) => (now, cause),
             Decision::GoOn | Decision::StopSending | Decision::Finish(_) => {
                 self.follow_pattern(now);
-                (self.ledger.planned_end().filter(|&until| until <= now)?, Cause::Done)
+                (self.event_log.planned_end().filter(|&until| until <= now)?, Cause::Done)
             }
         };
-        self.ledger.close(until, self.ending.unwrap_or(cause));
+        self.event_log.close(until, self.ending.unwrap_or(cause));
         self.phase = Phase::Closed(until);
-        if self.ledger.step()?.kind.keeps_load_on() { None } else { self.stop(now) }
+        if self.event_log.step()?.kind.keeps_load_on() { None } else { self.stop(now) }
     }
 
     /// The schedule goes from one segment to the next by itself; only the windows have to follow.
     fn follow_pattern(&mut self, now: Time) {
         while let Some(until) =
-            self.ledger.planned_end().filter(|&until| until <= now && self.ending.is_none())
+            self.event_log.planned_end().filter(|&until| until <= now && self.ending.is_none())
             && let Some(segment) = self.search.next_segment()
         {
-            self.ledger.close(until, Cause::Done);
-            self.ledger.begin(segment, until);
+            self.event_log.close(until, Cause::Done);
+            self.event_log.begin(segment, until);
         }
     }
 
@@ -341,8 +341,8 @@ impl Conductor {
         // Once a limit is spent, the gate refuses whatever else falls due.
         let is_empty = in_flight == 0 && (counters.next_due.is_none() || counters.spent.is_some());
         match self.phase {
-            Phase::Measuring if self.ledger.has_its_count() || (is_empty && counters.spent.is_some()) => {
-                self.ledger.close_at_last_end(self.ending.unwrap_or(Cause::Done));
+            Phase::Measuring if self.event_log.has_its_count() || (is_empty && counters.spent.is_some()) => {
+                self.event_log.close_at_last_end(self.ending.unwrap_or(Cause::Done));
                 return self.stop(now);
             }
             Phase::Closed(until) if is_empty || counters.next_due.is_none_or(|due| due >= until) => {
@@ -368,7 +368,7 @@ impl Conductor {
 
     fn stop(&mut self, now: Time) -> Option<Order> {
         let patience =
-            self.ledger.fastest_reply().map_or(LEAST_DRAIN, |fastest| LEAST_DRAIN.max(fastest * 4));
+            self.event_log.fastest_reply().map_or(LEAST_DRAIN, |fastest| LEAST_DRAIN.max(fastest * 4));
         self.phase = Phase::Draining { deadline: now + patience };
         Some(Order::Stop { at: now })
     }

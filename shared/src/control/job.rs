@@ -2,20 +2,20 @@
 //! and rank 0 also conducts.
 
 mod offset;
-mod roll;
+mod task_sync;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::offset::Offset;
-pub use self::roll::Roll;
+pub use self::task_sync::TaskSync;
 use super::conductor::Counters;
 use crate::base::units::Time;
-use crate::load::gate::Allowance;
+use crate::load::limiter::Allowance;
 
 /// How a task stands, by its own clock. It is read after its ended records were collected.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Account {
+pub struct TaskStatus {
     pub at: Time,
     pub counters: Counters,
     pub left: Allowance,

@@ -25,10 +25,10 @@ use serde::{Deserialize, Serialize};
 use crate::base::units::Time;
 use crate::load::step::{Step, Users, Window};
 use crate::load::workload::Mix;
-use crate::log::briefing::Briefing;
 use crate::log::event::{Capacity, Cause, Pause};
 use crate::log::record::Record;
 use crate::log::step::StepKind;
+use crate::log::workload_info::WorkloadInfo;
 use crate::plan::{Plan, RunKind, StepTiming};
 use crate::summary::Summary;
 
@@ -119,10 +119,15 @@ pub trait Search {
 }
 
 /// The search that `plan` asks for. `trials` are the latencies of each class's trial request, if those were sent.
-pub(crate) fn for_plan(plan: &Plan, mix: &Mix, trials: &[Duration], briefing: &Briefing) -> Box<dyn Search> {
+pub(crate) fn for_plan(
+    plan: &Plan,
+    mix: &Mix,
+    trials: &[Duration],
+    workload_info: &WorkloadInfo,
+) -> Box<dyn Search> {
     match &plan.kind {
         RunKind::Batch(_) => Box::new(rounds::Rounds::new(plan)),
-        RunKind::Sweep(options) => Box::new(sweep::Sweep::new(plan, options, mix, briefing)),
+        RunKind::Sweep(options) => Box::new(sweep::Sweep::new(plan, options, mix, workload_info)),
         _ => Box::new(series::Series::new(plan, mix, trials)),
     }
 }
@@ -132,7 +137,7 @@ pub fn expected_run_time(plan: &Plan, mix: &Mix, latency: Duration) -> Option<Du
     let planned = match &plan.kind {
         RunKind::Batch(_) => None,
         RunKind::Sweep(options) => sweep::Sweep::expected_time(plan, options, mix, latency),
-        _ => for_plan(plan, mix, &vec![latency; mix.classes.len()], &Briefing::default()).time_left(),
+        _ => for_plan(plan, mix, &vec![latency; mix.classes.len()], &WorkloadInfo::default()).time_left(),
     };
     Some(planned?.min(plan.limits.deadline()))
 }
@@ -140,7 +145,7 @@ pub fn expected_run_time(plan: &Plan, mix: &Mix, latency: Duration) -> Option<Du
 /// The steps that do not depend on what the server does: all of a run's, and the first of a sweep's.
 /// A pattern's first segment stands for them all.
 pub fn steps_known_ahead(plan: &Plan, mix: &Mix) -> Vec<Step> {
-    let (mut search, nothing) = (for_plan(plan, mix, &[], &Briefing::default()), Summary::new(plan));
+    let (mut search, nothing) = (for_plan(plan, mix, &[], &WorkloadInfo::default()), Summary::new(plan));
     std::iter::from_fn(|| {
         let step = search.next_step(&nothing);
         while search.next_segment().is_some() {}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::search::expected_run_time;
 use crate::load::rate_limit::RequestSize;
 use crate::load::workload::Mix;
-use crate::log::briefing::{Briefing, StatedLimit};
+use crate::log::workload_info::{StatedLimit, WorkloadInfo};
 use crate::plan::{Limits, Plan};
 
 /// Stands for the latency where no trial request has measured it.
@@ -26,14 +26,14 @@ pub struct Spending {
 }
 
 impl Spending {
-    pub fn new(plan: &Plan, mix: &Mix, briefing: &Briefing, latency: Option<Duration>) -> Self {
+    pub fn new(plan: &Plan, mix: &Mix, workload_info: &WorkloadInfo, latency: Option<Duration>) -> Self {
         let longest = mix.classes.iter().map(|class| class.longest).max().unwrap_or(0);
         let latency = latency.filter(|latency| !latency.is_zero());
         Self {
             limits: plan.limits.clone(),
-            stated: briefing.rate_limits.clone(),
-            mean_tokens: RequestSize::mean(mix, briefing).tokens(),
-            most_tokens: (longest + u64::from(briefing.lengths.template_tokens.unwrap_or(0))) as f64,
+            stated: workload_info.rate_limits.clone(),
+            mean_tokens: RequestSize::mean(mix, workload_info).tokens(),
+            most_tokens: (longest + u64::from(workload_info.lengths.template_tokens.unwrap_or(0))) as f64,
             latency,
             expected_time: expected_run_time(plan, mix, latency.unwrap_or(ASSUMED_LATENCY))
                 .unwrap_or_default(),
@@ -78,8 +78,8 @@ mod tests {
              [[class]]\ninput_tokens = 80\noutput_tokens = 20"
         );
         let plan = PlanFile::from_toml(&text).unwrap().resolve().unwrap();
-        let briefing = Briefing { rate_limits, ..Briefing::default() };
-        Spending::new(&plan, &Workload::synthetic(&plan).mix, &briefing, Some(Duration::from_secs(2)))
+        let workload_info = WorkloadInfo { rate_limits, ..WorkloadInfo::default() };
+        Spending::new(&plan, &Workload::synthetic(&plan).mix, &workload_info, Some(Duration::from_secs(2)))
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 
 use super::workload::Mix;
 use crate::base::format::{count, number};
-use crate::log::briefing::{Briefing, StatedLimit};
+use crate::log::workload_info::{StatedLimit, WorkloadInfo};
 
 const MINUTE_S: u64 = 60;
 const HOUR_S: u64 = 3600;
@@ -44,8 +44,8 @@ pub struct RequestSize {
 }
 
 impl RequestSize {
-    pub fn mean(mix: &Mix, briefing: &Briefing) -> Self {
-        let template = f64::from(briefing.lengths.template_tokens.unwrap_or(0));
+    pub fn mean(mix: &Mix, workload_info: &WorkloadInfo) -> Self {
+        let template = f64::from(workload_info.lengths.template_tokens.unwrap_or(0));
         Self { input_tokens: mix.input_tokens() + template, output_tokens: mix.output_tokens() }
     }
 

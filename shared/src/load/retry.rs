@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rand::Rng;
 
-use super::gate::Gate;
+use super::limiter::Limiter;
 use super::step::Traffic;
 use super::workload::Conversation;
 use crate::base::draw::{Key, Purpose};
@@ -47,10 +47,15 @@ impl Retries {
 
     /// If the attempt that has `ended` gets another, notes the wait in it, and returns the next one's
     /// record as far as it is known. A retry counts against the limits like any request.
-    pub fn after(&self, ended: &mut Record, conversation: &Conversation, gate: &Gate) -> Option<Record> {
+    pub fn after(
+        &self,
+        ended: &mut Record,
+        conversation: &Conversation,
+        limiter: &Limiter,
+    ) -> Option<Record> {
         let wait = self.wait(ended)?;
-        let slot = gate.pace_retry(ended.ended, ended.ended + LONGEST_WAIT, self.rate)?;
-        gate.admit(conversation.asked, conversation.turn).ok()?;
+        let slot = limiter.pace_retry(ended.ended, ended.ended + LONGEST_WAIT, self.rate)?;
+        limiter.admit(conversation.asked, conversation.turn).ok()?;
         ended.retry_in = Some(wait.max(slot - ended.ended));
         let Record { id, due, attempt, .. } = *ended;
         Some(Record { id, due, attempt: attempt + 1, ..conversation.record(&ended.class) })

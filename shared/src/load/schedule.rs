@@ -4,21 +4,21 @@
 //! and since an index fixes its due time, it does not matter which thread sends it. The later turns
 //! of a conversation stay with the thread that began it.
 
-mod landing;
+mod completion;
 mod timetable;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
 use std::sync::Arc;
 
-pub use self::landing::Landing;
+pub use self::completion::Completion;
 pub use self::timetable::Timetable;
 use super::shard::Shard;
 use super::step::{Load, Users};
 use super::workload::{Conversation, Starts};
 use crate::base::units::Time;
 
-/// A request that has fallen due and been admitted. It must end in a record and a [`Landing`].
+/// A request that has fallen due and been admitted. It must end in a record and a [`Completion`].
 #[derive(Debug)]
 pub struct Start<T> {
     pub id: u64,
@@ -95,14 +95,14 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
         };
         match load {
             Load::Closed(users) => schedule.set_users(start, users),
-            Load::Open(_) => schedule.timetable.gate.share_rate(start, shard, load),
+            Load::Open(_) => schedule.timetable.limiter.share_rate(start, shard, load),
         }
         schedule
     }
 
     /// From `at` on, the load is these users. Requests in flight are left alone.
     pub fn set_users(&mut self, at: Time, users: Users) {
-        self.timetable.gate.share_rate(at, self.timetable.shard, Load::Closed(users));
+        self.timetable.limiter.share_rate(at, self.timetable.shard, Load::Closed(users));
         let before = self.users.count;
         for user in before..users.count {
             if self.own.owns(user) && self.present.insert(user) {
@@ -126,8 +126,8 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
         self.drop_late_slot();
     }
 
-    pub fn release(&mut self, landing: Landing<T>) {
-        let Landing { user, at, think, has_failed, was_refused, turns_left, next } = landing;
+    pub fn release(&mut self, completion: Completion<T>) {
+        let Completion { user, at, think, has_failed, was_refused, turns_left, next } = completion;
         match (user, next) {
             (Some(user), next) => {
                 if !was_refused {
@@ -178,16 +178,16 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
     }
 
     fn start(&mut self, due: Time, user: Option<u64>, conversation: T) -> Option<Start<T>> {
-        let gate = &self.timetable.gate;
+        let limiter = &self.timetable.limiter;
         // A user has had its permit with its slot.
         let has_permit = user.is_some() || self.timetable.permits(due);
         let Conversation { asked, turn, .. } = *conversation.as_ref();
-        if !has_permit || gate.admit(asked, turn).is_err() {
+        if !has_permit || limiter.admit(asked, turn).is_err() {
             self.open = None;
             self.stop(Time::ZERO);
             return None;
         }
-        Some(Start { id: gate.next_id(), due, user, conversation })
+        Some(Start { id: limiter.next_id(), due, user, conversation })
     }
 
     fn fill_slot(&mut self, now: Time, claim: &mut impl FnMut() -> Option<T>) -> Option<()> {
@@ -236,7 +236,7 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
         while self.free.peek()?.0.0 <= now {
             let Reverse((ready, user)) = self.free.pop()?;
             if user < self.users.count && ready < self.until {
-                let due = self.timetable.gate.pace(ready);
+                let due = self.timetable.limiter.pace(ready);
                 if self.timetable.permits(due) {
                     return Some(Slot { due, user: Some(user), is_spare: false });
                 }

@@ -12,7 +12,7 @@ pub use self::mix::{ClassMix, Mix};
 pub use self::script::Script;
 pub use self::script::Starts;
 use self::source::Source;
-pub use self::source::{Outline, ReplyLength, RowTurn};
+pub use self::source::{DatasetLengths, ReplyLength, RowTurn};
 pub use self::trace::{BLOCK_TOKENS, Replay, Trace, TraceEntry};
 use crate::base::draw::Key;
 use crate::base::text::Invalid;
@@ -35,7 +35,11 @@ pub struct Workload {
 
 impl Workload {
     /// `datasets` are by class. A class without one is synthetic.
-    pub fn new(plan: &Plan, datasets: Vec<Option<Outline>>, trace: Option<Trace>) -> Result<Self, Invalid> {
+    pub fn new(
+        plan: &Plan,
+        datasets: Vec<Option<DatasetLengths>>,
+        trace: Option<Trace>,
+    ) -> Result<Self, Invalid> {
         let mut workload = Self::with(plan, datasets);
         if let Some(trace) = &trace {
             trace.describe(plan, &mut workload.mix)?;
@@ -48,7 +52,7 @@ impl Workload {
         Self::with(plan, Vec::new())
     }
 
-    fn with(plan: &Plan, datasets: Vec<Option<Outline>>) -> Self {
+    fn with(plan: &Plan, datasets: Vec<Option<DatasetLengths>>) -> Self {
         let (key, mut datasets) = (Key::new(plan.seed), datasets.into_iter());
         let classes = plan.classes.iter().zip(0..);
         let sources: Vec<Source> = classes

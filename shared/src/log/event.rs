@@ -5,12 +5,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::batch::{EngineState, Round};
-use super::briefing::Briefing;
 use super::import::{Given, Source};
 use super::job::{Loss, Task};
 use super::metrics::Reading;
 use super::record::Record;
 use super::step::StepKind;
+use super::workload_info::WorkloadInfo;
 use crate::base::text::Invalid;
 use crate::base::units::{Time, millis};
 use crate::plan::metric::Metric;
@@ -162,7 +162,7 @@ pub enum Event {
         #[serde(default)]
         withheld: Vec<String>,
         #[serde(default)]
-        workload: Box<Briefing>,
+        workload: Box<WorkloadInfo>,
     },
     /// The time of day has jumped, as it does when a machine sleeps. The run's times now count from this one.
     Clock {

@@ -6,7 +6,7 @@ use super::record::{Clock, Failure, Outcome, Record, TokenSource, per_token};
 use crate::base::units::Time;
 
 /// More tokens than this for each chunk are a sign that some of them were never streamed.
-pub const MOST_TOKENS_A_CHUNK: u32 = 8;
+pub const MAX_TOKENS_PER_CHUNK: u32 = 8;
 
 /// An answer may have this many chunks beyond its tokens, such as those that open a tool call.
 const SPARE_CHUNKS: u32 = 3;
@@ -75,7 +75,7 @@ impl Timing {
     }
 
     /// How many of the two moments that objectives wait for have come: the first output, and the first answer.
-    pub fn firsts(&self) -> usize {
+    pub fn first_requests(&self) -> usize {
         self.first.iter().chain(&self.first_answer).count()
     }
 
@@ -117,7 +117,7 @@ impl Timing {
     fn hidden_reasoning(&self, tokens: u32) -> u32 {
         let reasoning = self.usage.reasoning.unwrap_or(0);
         let answer = tokens.saturating_sub(reasoning);
-        let fits_in = |tokens: u32, chunks: u32| tokens <= chunks.saturating_mul(MOST_TOKENS_A_CHUNK);
+        let fits_in = |tokens: u32, chunks: u32| tokens <= chunks.saturating_mul(MAX_TOKENS_PER_CHUNK);
         let was_streamed = if self.reasoning_chunks > 0 {
             // A gateway may pass on a summary as if it were the reasoning, in far fewer chunks than the answer has.
             fits_in(reasoning, self.reasoning_chunks) || answer == 0 || !fits_in(answer, self.answer_chunks)

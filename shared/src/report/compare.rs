@@ -31,7 +31,7 @@ use crate::report::snapshot;
 
 /// Of the runs that are set beside a base, and of the earlier ones that make up a base.
 const MOST_RUNS: usize = 11;
-pub const LONGEST_HISTORY: usize = 30;
+pub const MAX_HISTORY: usize = 30;
 const MOST_TRENDS: usize = 4;
 /// Without a gate, a smaller change is not called better or worse.
 const USUAL_THRESHOLD: f64 = 0.05;
@@ -113,10 +113,10 @@ pub fn check_counts(base: usize, runs: usize) -> Result<(), Invalid> {
         (0, _) | (_, 0) => {
             Err(Invalid::new("a comparison needs a base and a run", "Choose at least one of each"))
         }
-        (..=LONGEST_HISTORY, ..=MOST_RUNS) => Ok(()),
+        (..=MAX_HISTORY, ..=MOST_RUNS) => Ok(()),
         _ => Err(Invalid::new(
             "there are too many runs",
-            format!("Compare at most {MOST_RUNS} with a base of at most {LONGEST_HISTORY}"),
+            format!("Compare at most {MOST_RUNS} with a base of at most {MAX_HISTORY}"),
         )),
     }
 }

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::base::format::date;
 use crate::base::units::Count;
 use crate::log::batch::EngineState;
-use crate::log::briefing::Lengths;
 use crate::log::import::Source;
 use crate::log::record::Clock;
+use crate::log::workload_info::Lengths;
 use crate::plan::arrival::Arrival;
 use crate::plan::budget::Budgets;
 use crate::plan::endpoint::Address;
@@ -77,7 +77,7 @@ impl Meta {
             budget: setup.budgets,
             cost: setup.cost,
             max_total_tokens: setup.max_total_tokens,
-            lengths: setup.briefing.lengths,
+            lengths: setup.workload_info.lengths,
             shares_prompts: summary.replies.shares_prompts,
             engines: setup.engines.into_iter().enumerate().map(engine).collect(),
             imported: setup.imported,

@@ -63,10 +63,10 @@ impl Snapshot {
         taken.extend(path.map(|value| Withheld { what: "the path of --ca-cert".into(), value }));
         plan.files_mut().for_each(|path| *path = file_name(path).into());
         engines::hide_folders(&mut plan, &mut summary);
-        plan.target.tokenizer.clone_from(&summary.setup.briefing.lengths.tokenizer);
+        plan.target.tokenizer.clone_from(&summary.setup.workload_info.lengths.tokenizer);
         summary.setup.target.clone_from(&plan.target.url);
-        let has_data =
-            plan.classes.iter().any(|class| class.data.is_some()) || summary.setup.briefing.trace_has_text;
+        let has_data = plan.classes.iter().any(|class| class.data.is_some())
+            || summary.setup.workload_info.trace_has_text;
         for (&kind, Failures { first, .. }) in &mut summary.failures {
             first.message = match first.status {
                 // A server may quote a prompt in ways that are not recognised, and these are the user's own.

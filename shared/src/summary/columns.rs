@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cells::{Counts, Times};
 use super::sample::e2el;
-use super::{Fate, Sample, Samples, Trouble};
+use super::{Sample, SampleOutcome, Samples, ServerFailure};
 use crate::base::units::{Span, Time, to_ms, to_nanos};
 use crate::log::record::Record;
 use crate::plan::metric::{Metric, PerMetric};
@@ -19,8 +19,8 @@ const OTHER_VALUES: &str = "(others)";
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Columns {
-    fate: Vec<Fate>,
-    trouble: Counts,
+    outcome: Vec<SampleOutcome>,
+    server_failure: Counts,
     attempt: Counts,
     due: Times,
     age: Times,
@@ -45,8 +45,8 @@ impl Columns {
     pub(super) fn push(&mut self, record: &Record, sample: &Sample) {
         self.push_stages(record);
         self.push_headers(record);
-        self.fate.push(sample.fate);
-        self.trouble.push(sample.trouble.map(|trouble| trouble as u32));
+        self.outcome.push(sample.outcome);
+        self.server_failure.push(sample.server_failure.map(|server_failure| server_failure as u32));
         self.attempt.push(sample.attempt);
         self.read_lag.push(sample.read_lag);
         self.due.push(sample.due);
@@ -64,7 +64,7 @@ impl Columns {
     }
 
     fn push_stages(&mut self, record: &Record) {
-        let row = self.fate.len();
+        let row = self.outcome.len();
         for name in record.server_ms.keys().map(|name| stage::in_budget(name)) {
             if !self.stages.contains_key(name) && self.stages.len() < stage::MAX_STAGES {
                 self.stages.insert(name.into(), Times::default());
@@ -90,7 +90,7 @@ impl Columns {
             if place == values.len() {
                 values.push(if place == MOST_VALUES { OTHER_VALUES } else { value }.into());
             }
-            places.skip_to(self.fate.len());
+            places.skip_to(self.outcome.len());
             places.push(place as u32);
         }
     }
@@ -103,14 +103,14 @@ impl Columns {
     /// A stage's time in each row.
     pub fn stage(&self, name: &str) -> impl Iterator<Item = Option<Duration>> + use<'_> {
         let column = self.stages.get(name);
-        (0..self.fate.len()).map(move |row| column?.get(row))
+        (0..self.outcome.len()).map(move |row| column?.get(row))
     }
 
     /// Each row's TTFT less its known stages, in milliseconds. It is negative where those overlap.
     pub(crate) fn unexplained(&self) -> impl Iterator<Item = Option<f64>> {
         let known = self.stages.iter().filter(|(name, _)| stage::precedes_first_token(name));
         let known: Vec<&Times> = known.map(|(_, column)| column).collect();
-        (0..self.fate.len()).map(move |row| {
+        (0..self.outcome.len()).map(move |row| {
             Some(
                 to_ms(self.latency.ttft.get(row)?)
                     - to_ms(known.iter().filter_map(|column| column.get(row)).sum()),
@@ -121,7 +121,7 @@ impl Columns {
     /// A recorded header's value in each row.
     pub fn header(&self, name: &str) -> impl Iterator<Item = Option<&str>> + use<'_> {
         let column = self.headers.get(name);
-        (0..self.fate.len()).map(move |row| {
+        (0..self.outcome.len()).map(move |row| {
             let (values, places) = column?;
             values.get(places.get(row)? as usize).map(String::as_str)
         })
@@ -129,15 +129,17 @@ impl Columns {
 
     /// The values of `column` in the rows that succeeded.
     pub(crate) fn of_successes<T>(&self, column: impl Iterator<Item = Option<T>>) -> impl Iterator<Item = T> {
-        column.zip(&self.fate).filter_map(|(value, &fate)| value.filter(|_| fate == Fate::Ok))
+        column
+            .zip(&self.outcome)
+            .filter_map(|(value, &outcome)| value.filter(|_| outcome == SampleOutcome::Ok))
     }
 
-    pub fn fates(&self) -> &[Fate] {
-        &self.fate
+    pub fn outcomes(&self) -> &[SampleOutcome] {
+        &self.outcome
     }
 
     pub(crate) fn later_turns(&self) -> usize {
-        (0..self.fate.len()).filter(|&row| self.turn.get(row) > Some(0)).count()
+        (0..self.outcome.len()).filter(|&row| self.turn.get(row) > Some(0)).count()
     }
 
     pub(crate) fn dues(&self) -> impl Iterator<Item = Time> {
@@ -145,7 +147,7 @@ impl Columns {
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
-        (0..self.fate.len()).map(|nth| Row { columns: self, nth })
+        (0..self.outcome.len()).map(|nth| Row { columns: self, nth })
     }
 
     pub fn iter(&self) -> impl Samples {
@@ -158,8 +160,8 @@ impl Columns {
             (name.clone(), (values.clone(), places.only(rows)))
         };
         Self {
-            fate: rows.iter().map(|&row| self.fate[row]).collect(),
-            trouble: self.trouble.only(rows),
+            outcome: rows.iter().map(|&row| self.outcome[row]).collect(),
+            server_failure: self.server_failure.only(rows),
             attempt: self.attempt.only(rows),
             due: self.due.only(rows),
             age: self.age.only(rows),
@@ -186,8 +188,8 @@ pub struct Row<'a> {
 
 impl Row<'_> {
     #[inline]
-    pub fn fate(self) -> Fate {
-        self.columns.fate[self.nth]
+    pub fn outcome(self) -> SampleOutcome {
+        self.columns.outcome[self.nth]
     }
 
     #[inline]
@@ -206,15 +208,18 @@ impl Row<'_> {
         );
         let answer = stored.answer.map(|after| after.saturating_add(stored.ttft.unwrap_or_default()));
         Sample {
-            fate: self.fate(),
-            trouble: columns.trouble.get(row).and_then(|nth| Trouble::ALL.get(nth as usize).copied()),
+            outcome: self.outcome(),
+            server_failure: columns
+                .server_failure
+                .get(row)
+                .and_then(|nth| ServerFailure::ALL.get(nth as usize).copied()),
             attempt: columns.attempt.get(row).unwrap_or_default(),
             read_lag: columns.read_lag.get(row).unwrap_or_default(),
             due: self.due(),
             age,
             delay,
             lag: columns.lag.get(row).unwrap_or_default(),
-            latency: PerMetric { answer, e2el: e2el(self.fate(), age, delay), ..stored },
+            latency: PerMetric { answer, e2el: e2el(self.outcome(), age, delay), ..stored },
             turn: columns.turn.get(row).unwrap_or_default(),
             input_tokens: columns.input_tokens.get(row),
             cached_tokens: columns.cached_tokens.get(row),

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::{Sample, StepSummary, Summary};
 use crate::base::units::Time;
-use crate::log::briefing::StatedLimit;
 use crate::log::event::Pause;
 use crate::log::step::StepKind;
+use crate::log::workload_info::StatedLimit;
 
 /// Pauses of the generator that take this share of a window are enough to move a p99.
 const SPOILING_SHARE: f64 = 0.01;
@@ -27,7 +27,7 @@ pub struct Coverage {
     pub server_died: bool,
     /// Whether the step's rate is more than the server's stated rate limit allows for long, and the step was too
     /// short to spend that limit's burst.
-    pub lives_on_a_burst: bool,
+    pub relies_on_burst: bool,
     /// The pauses of the generator that the step's requests may have felt.
     pub generator_pauses: Vec<Pause>,
 }
@@ -69,7 +69,7 @@ impl Summary {
             is_whole: step.is_whole() && unrecorded == 0,
             unrecorded,
             server_died: self.died_in(step),
-            lives_on_a_burst: self.lives_on_a_burst(step),
+            relies_on_burst: self.relies_on_burst(step),
             generator_pauses: self.pauses_in(step, &self.generator_pauses),
         }
     }
@@ -94,9 +94,10 @@ impl Summary {
 
     /// Whether a steady step of a `run` took more than the stated rate limit allows for long, and no more than the
     /// limit's burst explains. A sweep has spent that burst before its steps.
-    fn lives_on_a_burst(&self, step: &StepSummary) -> bool {
+    fn relies_on_burst(&self, step: &StepSummary) -> bool {
         let is_steady = !self.setup.is_sweep && matches!(step.kind, StepKind::Rate | StepKind::Concurrency);
-        let Some(limit) = tightest_rate_limit(&self.setup.briefing.rate_limits).filter(|_| is_steady) else {
+        let Some(limit) = tightest_rate_limit(&self.setup.workload_info.rate_limits).filter(|_| is_steady)
+        else {
             return false;
         };
         let (requests, seconds) = (step.requests() as f64, self.window(step).as_secs_f64());

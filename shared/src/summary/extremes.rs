@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fate, Sample, Trouble};
+use super::{Sample, SampleOutcome, ServerFailure};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub struct Extremes {
@@ -18,12 +18,13 @@ pub struct Extremes {
 
 impl Extremes {
     pub(super) fn add(&mut self, sample: &Sample) {
-        let of_success = |value: Option<Duration>| [value.filter(|_| sample.fate == Fate::Ok), None];
+        let of_success =
+            |value: Option<Duration>| [value.filter(|_| sample.outcome == SampleOutcome::Ok), None];
         *self = self.and(Self {
             tpot: of_success(sample.latency.tpot),
             stall: of_success(sample.latency.stall),
             longest_prompt: sample.input_tokens,
-            errors: u64::from(sample.trouble == Some(Trouble::Broken)),
+            errors: u64::from(sample.server_failure == Some(ServerFailure::Broken)),
         });
     }
 

@@ -10,7 +10,7 @@ use crate::plan::metric::PerMetric;
 
 /// An outcome, with the generator's own failures set apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
-pub enum Fate {
+pub enum SampleOutcome {
     #[default]
     Ok,
     Failed,
@@ -20,7 +20,7 @@ pub enum Fate {
 
 /// How a server failed an attempt, as far as overload goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Trouble {
+pub enum ServerFailure {
     /// It refused the load, as only a server that is up does.
     Refused,
     /// A 503, which may mean that it is full or that it is down.
@@ -29,7 +29,7 @@ pub enum Trouble {
     Broken,
 }
 
-impl Trouble {
+impl ServerFailure {
     pub(super) const ALL: [Self; 4] = [Self::Refused, Self::Unavailable, Self::TimedOut, Self::Broken];
 
     pub fn of(record: &Record) -> Option<Self> {
@@ -47,8 +47,8 @@ impl Trouble {
 /// One row: what judging a request needs of its record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct Sample {
-    pub fate: Fate,
-    pub trouble: Option<Trouble>,
+    pub outcome: SampleOutcome,
+    pub server_failure: Option<ServerFailure>,
     pub attempt: u32,
     pub due: Time,
     /// From falling due to the end, whatever that was.
@@ -96,17 +96,17 @@ impl Sample {
     }
 
     pub(crate) fn is_shed(&self) -> bool {
-        matches!(self.trouble, Some(Trouble::Refused | Trouble::Unavailable))
+        matches!(self.server_failure, Some(ServerFailure::Refused | ServerFailure::Unavailable))
     }
 }
 
 impl From<&Record> for Sample {
     fn from(record: &Record) -> Self {
-        let fate = match record.outcome {
-            Outcome::Ok => Fate::Ok,
-            Outcome::Error if record.failed_with(ErrorKind::Client) => Fate::ClientFault,
-            Outcome::Error => Fate::Failed,
-            Outcome::Cancelled => Fate::Cancelled,
+        let outcome = match record.outcome {
+            Outcome::Ok => SampleOutcome::Ok,
+            Outcome::Error if record.failed_with(ErrorKind::Client) => SampleOutcome::ClientFault,
+            Outcome::Error => SampleOutcome::Failed,
+            Outcome::Cancelled => SampleOutcome::Cancelled,
         };
         let Record { attempt, due, lag, read_lag, ttft, answer, turn, output_tokens, .. } = *record;
         let cached_tokens = record.cached_tokens.filter(|&cached| Some(cached) <= record.input_tokens);
@@ -117,8 +117,8 @@ impl From<&Record> for Sample {
         let age =
             delay.zip(record.e2el).map_or(record.ended.saturating_sub(due), |(delay, e2el)| delay + e2el);
         Self {
-            fate,
-            trouble: Trouble::of(record),
+            outcome,
+            server_failure: ServerFailure::of(record),
             attempt,
             read_lag,
             due,
@@ -131,7 +131,7 @@ impl From<&Record> for Sample {
                 tpot: record.token_tpot().filter(|_| record.is_ok()),
                 itl: None,
                 stall: record.stall(),
-                e2el: e2el(fate, age, delay),
+                e2el: e2el(outcome, age, delay),
             },
             turn,
             input_tokens,
@@ -143,6 +143,6 @@ impl From<&Record> for Sample {
 
 /// E2EL = age − delay, for a success.
 #[inline]
-pub(super) fn e2el(fate: Fate, age: Duration, delay: Option<Duration>) -> Option<Duration> {
-    delay.filter(|_| fate == Fate::Ok).map(|delay| age.saturating_sub(delay))
+pub(super) fn e2el(outcome: SampleOutcome, age: Duration, delay: Option<Duration>) -> Option<Duration> {
+    delay.filter(|_| outcome == SampleOutcome::Ok).map(|delay| age.saturating_sub(delay))
 }

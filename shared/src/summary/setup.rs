@@ -10,9 +10,9 @@ use crate::base::text::Invalid;
 use crate::base::units::Count;
 use crate::load::workload::shares;
 use crate::log::batch::Round;
-use crate::log::briefing::Briefing;
 use crate::log::import::Source;
 use crate::log::record::Record;
+use crate::log::workload_info::WorkloadInfo;
 use crate::plan::arrival::Arrival;
 use crate::plan::budget::Budgets;
 use crate::plan::endpoint::Address;
@@ -28,7 +28,7 @@ pub struct Setup {
     pub server: Option<String>,
     pub labels: BTreeMap<String, Text>,
     pub classes: Vec<ClassSetup>,
-    pub briefing: Briefing,
+    pub workload_info: WorkloadInfo,
     pub withheld: Vec<String>,
     /// What the requests asked for: tokens, a stream of them, and no end before their length.
     pub generates: bool,
@@ -130,7 +130,7 @@ impl Setup {
         format!("{engine}, {class}batch of {}, {repeat}", round.size)
     }
 
-    pub(crate) fn place_of(&self, class: &str) -> Result<usize, Invalid> {
+    pub(crate) fn class_index(&self, class: &str) -> Result<usize, Invalid> {
         self.classes.iter().position(|own| own.name == class).ok_or_else(|| super::unknown_class(class))
     }
 

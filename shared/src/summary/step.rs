@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BatchTotals, Columns, Extremes, Fate, Row, Sample, Samples, Slowest, Sums, samples_of, unknown_class,
+    BatchTotals, Columns, Extremes, Row, Sample, SampleOutcome, Samples, Slowest, Sums, samples_of,
+    unknown_class,
 };
 use crate::base::stats::Gaps;
 use crate::base::text::Invalid;
@@ -77,9 +78,9 @@ impl StepSummary {
     }
 
     /// Whether any attempt failed.
-    pub(crate) fn has_trouble(&self) -> bool {
+    pub(crate) fn has_failed_attempt(&self) -> bool {
         let all = self.classes.values().flat_map(|class| [&class.requests, &class.retried]);
-        all.flat_map(Columns::fates).any(|&fate| fate == Fate::Failed)
+        all.flat_map(Columns::outcomes).any(|&outcome| outcome == SampleOutcome::Failed)
     }
 
     /// Every attempt at its measured requests.
@@ -105,14 +106,17 @@ impl StepSummary {
 
     /// How many requests it has measured.
     pub fn requests(&self) -> usize {
-        self.classes.values().map(|class| class.requests.fates().len()).sum()
+        self.classes.values().map(|class| class.requests.outcomes().len()).sum()
     }
 
     /// Whether no limit cut its window short, and every measured request was seen to its end.
     pub(crate) fn is_whole(&self) -> bool {
         matches!(self.end, Some((_, Cause::Done | Cause::PlainlyFailed)))
             && !self.lost_task
-            && self.classes.values().all(|class| !class.requests.fates().contains(&Fate::Cancelled))
+            && self
+                .classes
+                .values()
+                .all(|class| !class.requests.outcomes().contains(&SampleOutcome::Cancelled))
     }
 }
 

@@ -29,7 +29,7 @@ impl Summary {
             failures: self.failures.clone(),
             replies: self.replies.clone(),
             clocks: self.clocks.clone(),
-            course: self.course.clone(),
+            course: self.history.clone(),
             metrics: self.metrics.clone(),
             engines: self.engines.clone(),
             tasks: self.tasks.clone(),
@@ -43,7 +43,7 @@ impl Summary {
 impl ClassSummary {
     /// At random, since every nth request might be the same turn, or the same row of a file.
     fn thinned(&self, share: f64) -> Self {
-        let (all, mut rng) = (self.requests.fates().len(), Key::new(0).rng(Purpose::Shuffle, 0));
+        let (all, mut rng) = (self.requests.outcomes().len(), Key::new(0).rng(Purpose::Shuffle, 0));
         let mut rows =
             rand::seq::index::sample(&mut rng, all, (all as f64 * share).round() as usize).into_vec();
         rows.sort_unstable();

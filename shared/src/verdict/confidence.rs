@@ -8,7 +8,7 @@ use statrs::statistics::Statistics;
 use crate::base::stats::{one_percentile, ratio};
 use crate::base::units::to_ms;
 use crate::plan::slo::Objective;
-use crate::summary::{Fate, Sample, Samples};
+use crate::summary::{Sample, SampleOutcome, Samples};
 use crate::verdict::Tally;
 
 const BLOCKS: usize = 10;
@@ -74,7 +74,7 @@ pub fn has_settled(samples: impl Samples) -> Option<bool> {
 /// tenth or more, and over the whole step by more than three standard errors.
 pub fn is_climbing(samples: impl Samples, time: impl Fn(&Sample) -> Duration) -> Option<bool> {
     const LEAST_IN_A_THIRD: usize = 4;
-    let served = samples.filter(|sample| sample.fate == Fate::Ok);
+    let served = samples.filter(|sample| sample.outcome == SampleOutcome::Ok);
     let ages: Vec<f64> = served.map(|sample| to_ms(time(&sample))).collect();
     let size = Some(ages.len() / 3).filter(|&size| size >= LEAST_IN_A_THIRD)?;
     let third = |nth: usize| &ages[nth * size..][..size];

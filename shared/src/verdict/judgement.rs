@@ -13,7 +13,7 @@ use crate::plan::MAX_IN_FLIGHT;
 use crate::plan::metric::Metric;
 use crate::plan::slo::{DEFAULT_ERRORS, Objective, Objectives, Slo};
 use crate::summary::{
-    ClassSummary, Coverage, Fate, NamedClass, Sample, Samples, StepSummary, Summary, by_due, samples,
+    ClassSummary, Coverage, NamedClass, Sample, SampleOutcome, Samples, StepSummary, Summary, by_due, samples,
 };
 use crate::verdict::{Judge, Tally, Verdict};
 
@@ -63,7 +63,7 @@ struct Count {
 }
 
 fn values(judge: Judge, samples: impl Samples, metric: Metric) -> Vec<Duration> {
-    let successes = samples.filter(|sample| sample.fate == Fate::Ok);
+    let successes = samples.filter(|sample| sample.outcome == SampleOutcome::Ok);
     successes.filter_map(|sample| judge.value(&sample, metric)).collect()
 }
 
@@ -160,12 +160,13 @@ impl<S: Samples> Subject<'_, S> {
 
     /// The count if every request that was cancelled or has no record had failed.
     fn worst_case(&self, objective: Objective) -> Count {
-        let cancelled = self.samples.clone().filter(|sample| sample.fate == Fate::Cancelled).count() as u64;
-        let failure = Sample { fate: Fate::Failed, ..Sample::default() };
+        let cancelled =
+            self.samples.clone().filter(|sample| sample.outcome == SampleOutcome::Cancelled).count() as u64;
+        let failure = Sample { outcome: SampleOutcome::Failed, ..Sample::default() };
         let recorded = self
             .samples
             .clone()
-            .map(move |sample| if sample.fate == Fate::Cancelled { failure } else { sample });
+            .map(move |sample| if sample.outcome == SampleOutcome::Cancelled { failure } else { sample });
         let unrecorded = self.coverage.unrecorded.min(MAX_IN_FLIGHT);
         let all = recorded.chain(std::iter::repeat_n(failure, unrecorded as usize));
         self.count(all, objective, cancelled + unrecorded)
@@ -176,7 +177,8 @@ impl<S: Samples> Subject<'_, S> {
     fn is_mostly_unmeasured(&self, objective: Objective) -> bool {
         let Some(metric) = objective.metric() else { return false };
         let metric = metric.per_request();
-        let is_measurable = |sample: &Sample| sample.fate == Fate::Ok && sample.output_tokens != Some(1);
+        let is_measurable =
+            |sample: &Sample| sample.outcome == SampleOutcome::Ok && sample.output_tokens != Some(1);
         let (all, measured) =
             self.samples.clone().filter(is_measurable).fold((0, 0), |(all, measured), sample| {
                 (all + 1, measured + u64::from(sample.latency[metric].is_some()))
@@ -188,9 +190,9 @@ impl<S: Samples> Subject<'_, S> {
         let count = self.count(self.samples.clone(), objective, 0);
         let (mut verdict, mut doubt) = (count.verdict, count.doubt(objective, proof));
         let mut met = count.tally.meets(objective);
-        let Coverage { is_whole, server_died, lives_on_a_burst, .. } = *self.coverage;
+        let Coverage { is_whole, server_died, relies_on_burst, .. } = *self.coverage;
         if verdict == Some(Verdict::Pass)
-            && (server_died || lives_on_a_burst || self.is_mostly_unmeasured(objective))
+            && (server_died || relies_on_burst || self.is_mostly_unmeasured(objective))
         {
             (verdict, doubt, met) = (None, None, None);
         }
@@ -307,7 +309,7 @@ impl Judgement {
     /// Whether `step` has no verdict for want of a measurement, and not only of a class's requests.
     pub(crate) fn is_blind(&self, step: &StepSummary) -> bool {
         let is_unmeasured = |found: &ObjectiveReport| {
-            found.determined == 0 && !step.classes[&found.class].requests.fates().is_empty()
+            found.determined == 0 && !step.classes[&found.class].requests.outcomes().is_empty()
         };
         self.verdict.is_none() && self.objectives.iter().any(is_unmeasured)
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use loadline_shared::analysis::Health;
 use loadline_shared::base::units::Time;
 use loadline_shared::control::conductor::{Conductor, Counters, Order, TICK};
-use loadline_shared::control::job::{Account, Offset, Roll};
+use loadline_shared::control::job::{Offset, TaskStatus, TaskSync};
 use loadline_shared::control::search::ReadAt;
-use loadline_shared::load::gate::Gate;
+use loadline_shared::load::limiter::Limiter;
 use loadline_shared::load::shard::Shard;
 use loadline_shared::load::step::{Load, Step, Traffic, Users};
 use loadline_shared::load::workload::{Script, Workload};
@@ -49,53 +49,54 @@ proptest! {
     }
 }
 
-fn account(at: f64, started: u64) -> Account {
-    Account { at: ms(at), counters: Counters { started, ..Counters::default() }, ..Account::default() }
+fn account(at: f64, started: u64) -> TaskStatus {
+    TaskStatus { at: ms(at), counters: Counters { started, ..Counters::default() }, ..TaskStatus::default() }
 }
 
 /// Task 1's clock is 5 s ahead.
-fn roll() -> Roll {
-    let mut roll = Roll::new(2);
-    roll.offset(1).add(ms(0.0), ms(5001.0), ms(2.0));
-    roll.offset(1).adopt();
-    roll
+fn task_sync() -> TaskSync {
+    let mut task_sync = TaskSync::new(2);
+    task_sync.offset(1).add(ms(0.0), ms(5001.0), ms(2.0));
+    task_sync.offset(1).adopt();
+    task_sync
 }
 
 #[test]
 fn records_get_the_runs_times_and_ids_and_keep_their_latencies() {
-    let mut roll = roll();
-    assert_eq!(roll.order_for(1, Order::Stop { at: ms(7.0) }), Order::Stop { at: ms(5007.0) });
+    let mut task_sync = task_sync();
+    assert_eq!(task_sync.order_for(1, Order::Stop { at: ms(7.0) }), Order::Stop { at: ms(5007.0) });
     for (rank, at, started) in [(0, 100.0, 2), (1, 5120.0, 2), (0, 200.0, 3), (1, 5220.0, 3)] {
-        roll.add_account(rank, account(at, started));
+        task_sync.add_status(rank, account(at, started));
     }
     let read = Some(ReadAt { first: ms(200.0), mean: ms(210.0) });
-    assert_eq!((roll.counters().started, roll.counters().read), (6, read));
+    assert_eq!((task_sync.counters().started, task_sync.counters().read), (6, read));
     let (ttft, sent) = (Some(ms(30.0)), Some(ms(5011.0)));
     let own = Record { id: 1, due: ms(5010.0), sent, ended: ms(5090.0), ttft, ..Record::default() };
-    let retried = roll.add_record(1, Record { retry_in: ttft, ..own.clone() }).unwrap();
+    let retried = task_sync.add_record(1, Record { retry_in: ttft, ..own.clone() }).unwrap();
     let moved =
         Record { id: 3, task: Some(1), due: ms(10.0), sent: Some(ms(11.0)), ended: ms(90.0), ..own.clone() };
-    assert_eq!((retried.id, roll.add_record(1, own)), (3, Some(moved)));
-    let ids = [(1, 2), (0, 2), (0, 0), (1, 3), (1, 2)]
-        .map(|(rank, id)| roll.add_record(rank, Record { id, ..Record::default() }).map(|record| record.id));
+    assert_eq!((retried.id, task_sync.add_record(1, own)), (3, Some(moved)));
+    let ids = [(1, 2), (0, 2), (0, 0), (1, 3), (1, 2)].map(|(rank, id)| {
+        task_sync.add_record(rank, Record { id, ..Record::default() }).map(|record| record.id)
+    });
     assert_eq!(ids, [Some(5), Some(4), Some(0), None, None]);
 }
 
 #[test]
 fn a_lost_task_is_not_waited_for_and_its_oldest_request_says_what_is_spoilt() {
-    let mut roll = roll();
+    let mut task_sync = task_sync();
     [(5100.0, 1), (5200.0, 3), (5300.0, 4)]
         .into_iter()
-        .for_each(|(at, started)| roll.add_account(1, account(at, started)));
-    roll.add_record(1, Record::default()).unwrap();
-    let Loss { since, unrecorded, .. } = roll.lose(1, String::new());
-    assert_eq!((since, unrecorded, roll.counters().started), (ms(100.0), 3, 1));
+        .for_each(|(at, started)| task_sync.add_status(1, account(at, started)));
+    task_sync.add_record(1, Record::default()).unwrap();
+    let Loss { since, unrecorded, .. } = task_sync.lose(1, String::new());
+    assert_eq!((since, unrecorded, task_sync.counters().started), (ms(100.0), 3, 1));
 }
 
 #[test]
 fn what_is_left_of_a_limit_goes_to_the_tasks_that_will_send() {
-    let (mut roll, limited) = (Roll::new(3), |most: u64| {
-        Gate::new(
+    let (mut task_sync, limited) = (TaskSync::new(3), |most: u64| {
+        Limiter::new(
             &plan(
                 &format!("load.rate = 1; limits.max_requests = {most}; limits.max_total_tokens = {most}"),
                 "",
@@ -105,11 +106,11 @@ fn what_is_left_of_a_limit_goes_to_the_tasks_that_will_send() {
         .left()
     });
     for (rank, left) in [(0, 2), (2, 10)] {
-        roll.add_account(rank, Account { left: limited(left), ..Account::default() });
+        task_sync.add_status(rank, TaskStatus { left: limited(left), ..TaskStatus::default() });
     }
-    assert_eq!(roll.allowances(Step::SYNC.load).next(), Some(limited(12)));
+    assert_eq!(task_sync.allowances(Step::SYNC.load).next(), Some(limited(12)));
     let four = Load::Closed(Users { count: 4, ..Users::default() });
-    assert!(roll.allowances(four).eq([6, 3, 3].map(limited)));
+    assert!(task_sync.allowances(four).eq([6, 3, 3].map(limited)));
     assert_eq!(Shard { rank: 1, count: 8 }.in_load(four), Shard { rank: 1, count: 4 });
 }
 

@@ -90,7 +90,7 @@ fn a_sample_keeps_the_mix_of_the_classes() {
     let sample = Snapshot::new(plan, run.summary).sample(100, run.report.clone());
     for (name, class) in &sample.summary.steps[0].classes {
         let all = run.report.steps[0].classes[name].requests.total();
-        assert_eq!(class.requests.fates().len() as f64, (all as f64 / 10.0).round());
+        assert_eq!(class.requests.outcomes().len() as f64, (all as f64 / 10.0).round());
     }
 }
 

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use loadline_shared::control::search::steps_known_ahead;
-use loadline_shared::load::gate::Gate;
+use loadline_shared::load::limiter::Limiter;
 use loadline_shared::load::retry::Retries;
 use loadline_shared::load::shard::Shard;
 use loadline_shared::load::step::Traffic;
@@ -34,7 +34,7 @@ fn wait(keys: &str, attempt: u32, failure: Failure, chunks: u32) -> Option<u128>
     let conversation = Script::new(&workload, traffic).conversations(Shard::WHOLE).next().unwrap();
     let mut record =
         Record { attempt, chunks, outcome: Outcome::Error, error: Some(failure), ..Record::default() };
-    Retries::new(&plan, &traffic).after(&mut record, &conversation, &Gate::new(&plan.limits));
+    Retries::new(&plan, &traffic).after(&mut record, &conversation, &Limiter::new(&plan.limits));
     record.retry_in.map(|wait| wait.as_millis())
 }
 

@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use loadline_shared::base::units::Time;
 use loadline_shared::control::conductor::Conductor;
-use loadline_shared::load::gate::Gate;
-use loadline_shared::load::schedule::{Landing, Schedule, Start, Timetable};
+use loadline_shared::load::limiter::Limiter;
+use loadline_shared::load::schedule::{Completion, Schedule, Start, Timetable};
 use loadline_shared::load::shard::Shard;
 use loadline_shared::load::workload::{Script, Turn, Workload};
 use loadline_shared::log::record::{Outcome, Record};
@@ -19,9 +19,9 @@ fn sent(plan: &Plan, shards: u64, threads: u64) -> Vec<(u64, Time, Turn, usize)>
     );
     let (mut sent, load) = (Vec::new(), script.traffic.step.load);
     for shard in (0..shards).map(|rank| Shard { rank, count: shards }) {
-        let gate = Arc::new(Gate::new(&plan.limits));
-        gate.allow(gate.left().part(shard, load));
-        let timetable = Arc::new(Timetable::new(&script, gate, shard));
+        let limiter = Arc::new(Limiter::new(&plan.limits));
+        limiter.allow(limiter.left().part(shard, load));
+        let timetable = Arc::new(Timetable::new(&script, limiter, shard));
         let mut source = script.conversations(shard.in_load(load));
         let mut schedules: Vec<_> =
             (0..threads).map(|n| Schedule::new(timetable.clone(), shard.thread(n, threads))).collect();
@@ -32,9 +32,9 @@ fn sent(plan: &Plan, shards: u64, threads: u64) -> Vec<(u64, Time, Turn, usize)>
                 schedule.poll(schedule.next_due().unwrap(), || source.next())
             {
                 let record = Record { outcome: Outcome::Ok, ended: due + ms(1.0), ..Record::default() };
-                let mut landing = Landing::new(user, &conversation, &record);
-                landing.next = conversation.after(conversation.asked.output_tokens);
-                schedule.release(landing);
+                let mut completion = Completion::new(user, &conversation, &record);
+                completion.next = conversation.after(conversation.asked.output_tokens);
+                schedule.release(completion);
                 sent.push((conversation.index, due, conversation.asked, conversation.class));
             }
         }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use loadline_shared::analysis::diagnosis::Bottleneck;
 use loadline_shared::analysis::overload::Policy;
-use loadline_shared::log::briefing::StatedLimit;
 use loadline_shared::log::event::{Bound, Cause};
+use loadline_shared::log::workload_info::StatedLimit;
 use loadline_shared::report::Conclusion;
 use loadline_sim::engine::{Bucket, Model, Quirks};
 use loadline_sim::rig::{Run, Server, assert_near, slots, sweep};

@@ -1,7 +1,7 @@
 use loadline_shared::log::step::StepKind;
 use loadline_shared::plan::metric::PerMetric;
 use loadline_shared::plan::slo::Slo;
-use loadline_shared::summary::{Coverage, Fate, Sample, StepSummary};
+use loadline_shared::summary::{Coverage, Sample, SampleOutcome, StepSummary};
 use loadline_shared::verdict::Conformance::{self, Conforms, Undetermined, Violates};
 use loadline_shared::verdict::Judge;
 use loadline_shared::verdict::Verdict::{self, Fail, Invalid, Pass};
@@ -22,8 +22,8 @@ fn reply(ttft: f64) -> Sample {
     }
 }
 
-fn ended(fate: Fate, age: f64) -> Sample {
-    Sample { fate, delay: Some(ms(0.0)), age: ms(age), ..Sample::default() }
+fn ended(outcome: SampleOutcome, age: f64) -> Sample {
+    Sample { outcome, delay: Some(ms(0.0)), age: ms(age), ..Sample::default() }
 }
 
 fn conformance(sample: Sample, slo: &str) -> Conformance {
@@ -71,8 +71,8 @@ fn a_one_token_reply_is_undetermined_even_though_it_breaches_another_limit() {
 fn equal_to_the_limit_conforms_and_a_failure_violates() {
     assert_eq!(conformance(reply(450.0), "ttft=450ms,tpot=10ms"), Conforms);
     assert_eq!(conformance(reply(450.001), "ttft=450ms,tpot=10ms"), Violates);
-    assert_eq!(conformance(ended(Fate::Failed, 1.0), "ttft=450ms,tpot=10ms"), Violates);
-    assert_eq!(conformance(ended(Fate::Failed, 1.0), "errors=5%"), Violates);
+    assert_eq!(conformance(ended(SampleOutcome::Failed, 1.0), "ttft=450ms,tpot=10ms"), Violates);
+    assert_eq!(conformance(ended(SampleOutcome::Failed, 1.0), "errors=5%"), Violates);
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn an_objective_is_met_when_at_most_its_share_miss() {
 
 #[test]
 fn one_percent_may_fail_unless_the_slo_says_otherwise() {
-    let groups = [(98, reply(1.0)), (2, ended(Fate::Failed, 1.0))];
+    let groups = [(98, reply(1.0)), (2, ended(SampleOutcome::Failed, 1.0))];
     assert_eq!(at_a_rate(&groups, "ttft.p50=450ms"), Some(Fail));
     assert_eq!(at_a_rate(&groups, "ttft.p50=450ms,errors=2%"), Some(Pass));
     assert_eq!(at_a_rate(&groups, "ttft.p99=450ms,errors=2%"), Some(Fail));
@@ -108,11 +108,17 @@ fn one_percent_may_fail_unless_the_slo_says_otherwise() {
 
 #[test]
 fn a_cancelled_request_misses_only_if_it_was_already_past_the_limit() {
-    assert_eq!(at_a_rate(&[(5, reply(1.0)), (5, ended(Fate::Cancelled, 400.0))], "ttft=450ms"), Some(Pass));
-    assert_eq!(at_a_rate(&[(5, reply(1.0)), (1, ended(Fate::Cancelled, 500.0))], "ttft=450ms"), Some(Fail));
-    let never_sent = Sample { delay: None, ..ended(Fate::Cancelled, 500.0) };
+    assert_eq!(
+        at_a_rate(&[(5, reply(1.0)), (5, ended(SampleOutcome::Cancelled, 400.0))], "ttft=450ms"),
+        Some(Pass)
+    );
+    assert_eq!(
+        at_a_rate(&[(5, reply(1.0)), (1, ended(SampleOutcome::Cancelled, 500.0))], "ttft=450ms"),
+        Some(Fail)
+    );
+    let never_sent = Sample { delay: None, ..ended(SampleOutcome::Cancelled, 500.0) };
     assert_eq!(at_a_rate(&[(1, never_sent)], "e2el=450ms"), Some(Fail));
-    assert_eq!(at_a_rate(&[(5, ended(Fate::Cancelled, 400.0))], "ttft=450ms"), None);
+    assert_eq!(at_a_rate(&[(5, ended(SampleOutcome::Cancelled, 400.0))], "ttft=450ms"), None);
 }
 
 #[test]
@@ -130,14 +136,14 @@ fn a_step_that_fails_only_through_the_generator_is_invalid() {
     assert_eq!(at_a_rate(&[(10, lagged(500.0))], "ttft=450ms"), Some(Invalid));
     assert_eq!(at_a_rate(&[(10, lagged(600.0))], "ttft=450ms"), Some(Fail));
     assert_eq!(
-        at_a_rate(&[(10, reply(1.0)), (5, ended(Fate::ClientFault, 1.0))], "ttft=450ms"),
+        at_a_rate(&[(10, reply(1.0)), (5, ended(SampleOutcome::ClientFault, 1.0))], "ttft=450ms"),
         Some(Invalid)
     );
 }
 
 #[test]
 fn an_objective_without_a_measurement_cannot_pass_and_a_stray_failure_does_not_decide_it() {
-    let groups = [(999, ended(Fate::Ok, 200.0)), (1, ended(Fate::Failed, 1.0))];
+    let groups = [(999, ended(SampleOutcome::Ok, 200.0)), (1, ended(SampleOutcome::Failed, 1.0))];
     assert_eq!(at_a_rate(&groups, "ttft=450ms,e2el=1s"), None);
     assert_eq!(at_a_rate(&groups, "ttft=450ms,e2el=100ms"), Some(Fail));
 }

@@ -7,18 +7,18 @@ use loadline_shared::FORMAT;
 use loadline_shared::analysis::StepReport;
 use loadline_shared::base::units::{Time, to_ms};
 use loadline_shared::control::conductor::{Conductor, Counters, Order, TICK};
-use loadline_shared::load::gate::Gate;
+use loadline_shared::load::limiter::Limiter;
 use loadline_shared::load::retry::Retries;
-use loadline_shared::load::schedule::{Landing, Schedule, Start, Timetable};
+use loadline_shared::load::schedule::{Completion, Schedule, Start, Timetable};
 use loadline_shared::load::shard::Shard;
 use loadline_shared::load::step::Traffic;
 use loadline_shared::load::workload::{Conversation, Script, Workload};
-use loadline_shared::log::briefing::Briefing;
 use loadline_shared::log::event::Event;
 use loadline_shared::log::metrics::Series;
 use loadline_shared::log::record::{ErrorKind, Failure, Record};
 use loadline_shared::log::step::StepKind;
 use loadline_shared::log::timing::{Ending, Output, Timing};
+use loadline_shared::log::workload_info::WorkloadInfo;
 use loadline_shared::plan::stage::{PREFILL, QUEUE};
 use loadline_shared::plan::{Plan, Target};
 use loadline_shared::report::Report;
@@ -79,7 +79,7 @@ struct World {
     ended: Vec<Record>,
     counters: Counters,
     most_in_flight: usize,
-    gate: Arc<Gate>,
+    limiter: Arc<Limiter>,
     retries: Retries,
     /// Only that of a plan which sets one.
     timeout: Option<Time>,
@@ -111,11 +111,12 @@ pub fn play_lightly(plan: &Plan, server: impl Into<Server>) -> Run {
 
 fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnMut(&mut Vec<Record>)) -> Run {
     server.model.quirks.seed = plan.seed;
-    let gate = Arc::new(Gate::new(&plan.limits));
+    let limiter = Arc::new(Limiter::new(&plan.limits));
     let trials: Vec<Time> = plan.classes.iter().filter_map(|_| server.trial).collect();
-    let briefing = Briefing { rate_limits: server.stated_limit.into_iter().collect(), ..Briefing::default() };
+    let workload_info =
+        WorkloadInfo { rate_limits: server.stated_limit.into_iter().collect(), ..WorkloadInfo::default() };
     let (mut conductor, workload) =
-        (Conductor::new(plan, &workload.mix, &trials, &briefing), Arc::new(workload));
+        (Conductor::new(plan, &workload.mix, &trials, &workload_info), Arc::new(workload));
     let mut world = World {
         server,
         classes: plan.classes.iter().map(|class| class.name.clone()).collect(),
@@ -129,7 +130,7 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
         ended: Vec::new(),
         counters: Counters::default(),
         most_in_flight: 0,
-        gate: gate.clone(),
+        limiter: limiter.clone(),
         retries: Retries::new(plan, &Traffic::TRIAL),
         timeout: (plan.target.timeout != Target::default().timeout).then_some(plan.target.timeout.0),
         waiting: BTreeSet::new(),
@@ -143,7 +144,7 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
         since_epoch: Time::ZERO,
         server: None,
         withheld: Vec::new(),
-        workload: Box::new(briefing),
+        workload: Box::new(workload_info),
     }));
     let trials = Script::new(&workload, Traffic::TRIAL).conversations(Shard::WHOLE).zip(&plan.classes);
     let trials = trials.filter(|_| server.is_probed).map(|(own, class)| server.alone(&own, &class.name));
@@ -153,21 +154,21 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
         conductor.begin(&traffic, world.now);
         world.retries = Retries::new(plan, &traffic);
         let script = Script::new(&workload, traffic);
-        let timetable = Timetable::new(&script, gate.clone(), Shard::WHOLE).later_by(world.now);
+        let timetable = Timetable::new(&script, limiter.clone(), Shard::WHOLE).later_by(world.now);
         let mut schedule = Schedule::new(Arc::new(timetable), Shard::WHOLE);
         let mut source = script.conversations(Shard::WHOLE);
         while !conductor.is_drained() {
             assert!(world.now.as_secs() < 50_000, "the run never ends");
-            assert!(gate.started() < 20_000_000, "the run floods the server");
+            assert!(limiter.started() < 20_000_000, "the run floods the server");
             world.run_until(world.now + TICK, &mut schedule, &mut source);
             if Spells::contain(server.generator_pauses, world.now) {
                 continue;
             }
             world.scrape();
             let counters = Counters {
-                started: gate.started(),
+                started: limiter.started(),
                 next_due: schedule.next_due(),
-                spent: gate.spent(),
+                spent: limiter.spent(),
                 ..world.counters
             };
             let order = match stop.take_if(|&mut (at, _)| at <= world.now) {
@@ -197,7 +198,7 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
         conductor.finish(world.now, &mut []);
     }
     let (events, summary) = ([conductor.take_events(), world.events].concat(), conductor.into_summary());
-    assert!(is_killed || summary.requests == gate.started(), "every request that fell due has a record");
+    assert!(is_killed || summary.requests == limiter.started(), "every request that fell due has a record");
     let report = Report::new(&summary, &plan.objectives());
     Run {
         summary,
@@ -349,8 +350,8 @@ impl World {
         let Flight { record, timing, user, conversation } = *self.flight(id).take().unwrap();
         let mut record = timing.finish(record, self.now, ending);
         self.counters.tokens += record.uncounted_tokens();
-        self.gate.settle(&record);
-        if let Some(next) = self.retries.after(&mut record, &conversation, &self.gate) {
+        self.limiter.settle(&record);
+        if let Some(next) = self.retries.after(&mut record, &conversation, &self.limiter) {
             self.waiting.insert((self.now + record.retry_in.unwrap(), id));
             *self.flight(id) =
                 Some(Box::new(Flight { record: next, timing: Timing::default(), user, conversation }));
@@ -360,9 +361,9 @@ impl World {
         while self.flights.pop_front_if(|flight| flight.is_none()).is_some() {
             self.oldest += 1;
         }
-        let mut landing = Landing::new(user, &conversation, &record);
-        landing.next = conversation.after(record.useful_tokens()).filter(|_| landing.goes_on());
-        schedule.release(landing);
+        let mut completion = Completion::new(user, &conversation, &record);
+        completion.next = conversation.after(record.useful_tokens()).filter(|_| completion.goes_on());
+        schedule.release(completion);
         self.ended.push(record);
     }
 }

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use loadline_shared::base::units::Time;
 use loadline_shared::load::workload::{Conversation, Turn};
-use loadline_shared::log::briefing::StatedLimit;
 use loadline_shared::log::event::Cause;
 use loadline_shared::log::record::{ErrorKind, Record};
 use loadline_shared::log::timing::{Ending, Output, Timing};
+use loadline_shared::log::workload_info::StatedLimit;
 use rand::Rng;
 use rand_distr::StandardNormal;
 

@@ -4,14 +4,14 @@ mod cut;
 
 use std::time::Duration;
 
-use loadline_shared::analysis::{Cut, Figures};
+use loadline_shared::analysis::{Figures, SliceBy};
 use loadline_shared::base::format::{count, milliseconds, number, percent};
 use loadline_shared::base::stats::{percentile, sorted_ms};
 use loadline_shared::base::units::{Share, to_ms};
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::slo::{DEFAULT_PERCENTILE, Objective, Slo};
 use loadline_shared::report::Report;
-use loadline_shared::summary::{Fate, Row, Sample, Summary, by_due, samples};
+use loadline_shared::summary::{Row, Sample, SampleOutcome, Summary, by_due, samples};
 use loadline_shared::verdict::{Conformance, Judge};
 
 use super::axis::round_stride;
@@ -41,7 +41,7 @@ pub fn step_detail(summary: &Summary, report: &Report, index: usize, class: &str
     let limits = report.meta.slo.get(class).map(Slo::request_limits).unwrap_or_default();
     let detail =
         Detail { figures, judge: Judge::new(step.kind), rows: by_due(measured.requests.rows()), limits };
-    let cuts = [Cut::InputTokens, Cut::OutputTokens, Cut::Turn].map(|cut| detail.by(cut));
+    let cuts = [SliceBy::InputTokens, SliceBy::OutputTokens, SliceBy::Turn].map(|cut| detail.by(cut));
     let mut charts: Vec<Chart> =
         [detail.distribution(), detail.waterfall()].into_iter().chain(cuts).flatten().collect();
     if (detail.rows.len() as u64) < figures.requests.total() {
@@ -54,7 +54,7 @@ pub fn step_detail(summary: &Summary, report: &Report, index: usize, class: &str
 impl Detail<'_> {
     /// The successes, each with its figure as it is judged.
     fn values(&self, metric: Metric) -> impl Iterator<Item = (Sample, Duration)> {
-        let successes = samples(&self.rows).filter(|sample| sample.fate == Fate::Ok);
+        let successes = samples(&self.rows).filter(|sample| sample.outcome == SampleOutcome::Ok);
         successes.filter_map(move |sample| Some((sample, self.judge.value(&sample, metric)?)))
     }
 
@@ -201,10 +201,10 @@ impl Detail<'_> {
             format!("{} {}", metric.short_name(), milliseconds(self.judge.value(sample, metric).map(to_ms)))
         };
         let age = milliseconds(Some(to_ms(sample.age)));
-        let outcome = match sample.fate {
-            Fate::Ok => [Metric::Ttft, Metric::Tpot, Metric::E2el].map(figure).join(", "),
-            Fate::Failed | Fate::ClientFault => format!("Failed after {age}"),
-            Fate::Cancelled => format!("Cancelled after {age}"),
+        let outcome = match sample.outcome {
+            SampleOutcome::Ok => [Metric::Ttft, Metric::Tpot, Metric::E2el].map(figure).join(", "),
+            SampleOutcome::Failed | SampleOutcome::ClientFault => format!("Failed after {age}"),
+            SampleOutcome::Cancelled => format!("Cancelled after {age}"),
         };
         vec![format!("Request {}, due at {} s", number(nth as f64 + 1.0), number(due)), outcome]
     }

@@ -8,7 +8,7 @@ use loadline_shared::plan::endpoint::Api;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::report::Report;
 use loadline_shared::report::snapshot::Snapshot;
-use loadline_shared::summary::{Fate, StepSummary};
+use loadline_shared::summary::{SampleOutcome, StepSummary};
 use loadline_shared::verdict::Verdict;
 use serde_json::{Map, Value, json};
 use statrs::statistics::Statistics;
@@ -103,7 +103,9 @@ fn deviation(step: &StepSummary, metric: Metric) -> Option<f64> {
             step.classes.values().map(|class| &class.gaps).fold(Gaps::default(), Gaps::merge).deviation(),
         );
     }
-    let values =
-        step.samples().filter(|sample| sample.fate == Fate::Ok).filter_map(|sample| sample.latency[metric]);
+    let values = step
+        .samples()
+        .filter(|sample| sample.outcome == SampleOutcome::Ok)
+        .filter_map(|sample| sample.latency[metric]);
     Some(values.map(to_ms).population_std_dev()).filter(|ms| ms.is_finite())
 }

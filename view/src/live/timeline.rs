@@ -9,7 +9,7 @@ use loadline_shared::log::event::Event;
 use loadline_shared::log::record::Record;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::summary::server_metrics::{Metrics, ServerFigures};
-use loadline_shared::summary::{Fate, Sample};
+use loadline_shared::summary::{Sample, SampleOutcome};
 use loadline_shared::verdict::Judge;
 use serde::{Deserialize, Serialize};
 
@@ -115,7 +115,7 @@ impl Timeline {
     fn close_before(&mut self, time: Time) {
         while let Some(tick) = self.ticks.pop_front_if(|tick| tick.at < time) {
             let ended: Vec<_> = self.ended.extract_if(.., |(at, ..)| *at <= tick.at).collect();
-            let successes = || ended.iter().filter(|(.., sample)| sample.fate == Fate::Ok);
+            let successes = || ended.iter().filter(|(.., sample)| sample.outcome == SampleOutcome::Ok);
             // Two ticks may come close together, after a slow start or a stall.
             let length = tick.at.saturating_sub(self.closed.at).as_secs_f64().max(0.5);
             self.seconds.push_back(Second {
@@ -125,7 +125,9 @@ impl Timeline {
                 completed: successes().count() as f64 / length,
                 failed: ended
                     .iter()
-                    .filter(|(.., sample)| matches!(sample.fate, Fate::Failed | Fate::ClientFault))
+                    .filter(|(.., sample)| {
+                        matches!(sample.outcome, SampleOutcome::Failed | SampleOutcome::ClientFault)
+                    })
                     .count() as u64,
                 in_flight: tick.in_flight,
                 lag_ms: to_ms(tick.lag),

@@ -193,13 +193,13 @@ pub fn run_facts(plan: &Plan, summary: &Summary, report: &Report) -> Vec<(&'stat
     if plan.is_batch() {
         facts = meta.engines.iter().map(|engine| ("Engine", batch::engine(engine))).collect();
     }
-    let briefing = &summary.setup.briefing;
+    let workload_info = &summary.setup.workload_info;
     facts.extend(workload(plan).iter().map(|class| match plan.classes.len() {
         1 => ("Workload", super::capitalised(class)),
         _ => ("Class", class.clone()),
     }));
-    facts.extend(briefing.files.iter().map(|file| ("File", file.clone())));
-    facts.extend(plan.makes_text().then(|| ("Lengths", lengths(&briefing.lengths))));
+    facts.extend(workload_info.files.iter().map(|file| ("File", file.clone())));
+    facts.extend(plan.makes_text().then(|| ("Lengths", lengths(&workload_info.lengths))));
     facts.extend([
         ("Load", method + &retries.unwrap_or_default()),
         ("Metrics", metrics(plan, summary)),

@@ -4,7 +4,7 @@ use loadline_shared::analysis::Figures;
 use loadline_shared::base::format::{count, figure, number, percent};
 use loadline_shared::base::text::excerpt;
 use loadline_shared::load::workload::shares;
-use loadline_shared::log::briefing::{Basis, Lengths};
+use loadline_shared::log::workload_info::{Basis, Lengths};
 use loadline_shared::plan::length::Length;
 use loadline_shared::plan::{Class, Plan, file_name};
 use loadline_shared::report::Report;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use loadline_shared::load::workload::{Conversation, Origin, Workload};
-use loadline_shared::log::briefing::{Basis, Briefing};
+use loadline_shared::log::workload_info::{Basis, WorkloadInfo};
 use loadline_shared::plan::Plan;
 use loadline_wire::prompt::Prompt;
 
@@ -23,26 +23,28 @@ pub struct PromptSources {
     pub vocabulary: Vocabulary,
     pub tokenizer: Option<Arc<Tokenizer>>,
     /// What the run folder records about the workload.
-    pub briefing: Briefing,
+    pub workload_info: WorkloadInfo,
 }
 
 impl PromptSources {
     /// Reads every file that `plan` names, so that any mistake in them shows before anything is sent.
     pub fn load(plan: &Plan) -> Result<Self> {
         let tokenizer = plan.target.tokenizer.as_deref().map(Tokenizer::load).transpose()?;
-        let (mut briefing, mut datasets, mut outlines) = (Briefing::default(), Vec::new(), Vec::new());
+        let (mut workload_info, mut datasets, mut outlines) =
+            (WorkloadInfo::default(), Vec::new(), Vec::new());
         for class in &plan.classes {
             let mut estimator = Estimator::new(tokenizer.as_ref());
-            let read = |path: &str| source::read_dataset(path, plan, class, &mut estimator, &mut briefing);
+            let read =
+                |path: &str| source::read_dataset(path, plan, class, &mut estimator, &mut workload_info);
             let (dataset, outline) = class.data.as_deref().map(read).transpose()?.unzip();
             datasets.push(dataset.unwrap_or_default());
             outlines.push(outline);
         }
         let mut estimator = Estimator::new(tokenizer.as_ref());
-        let read = |path: &str| source::read_trace(path, plan, &mut estimator, &mut briefing);
+        let read = |path: &str| source::read_trace(path, plan, &mut estimator, &mut workload_info);
         let (trace, trace_texts) = plan.kind.trace().map(read).transpose()?.unzip();
         if let Some(tokenizer) = &tokenizer {
-            (briefing.lengths.basis, briefing.lengths.tokenizer) =
+            (workload_info.lengths.basis, workload_info.lengths.tokenizer) =
                 (Basis::Tokenizer, Some(tokenizer.name.clone()));
         }
         Ok(Self {
@@ -51,7 +53,7 @@ impl PromptSources {
             trace_texts: Arc::new(trace_texts.unwrap_or_default()),
             vocabulary: tokenizer.as_ref().map(Vocabulary::exact).transpose()?.unwrap_or_default(),
             tokenizer: tokenizer.map(Arc::new),
-            briefing,
+            workload_info,
         })
     }
 

@@ -2,9 +2,9 @@
 
 use loadline_shared::base::format::{count, number};
 use loadline_shared::base::text::{Invalid, excerpt};
-use loadline_shared::load::workload::{Outline, ReplyLength, RowTurn};
-use loadline_shared::log::briefing::Briefing;
+use loadline_shared::load::workload::{DatasetLengths, ReplyLength, RowTurn};
 use loadline_shared::log::warning::WarningText;
+use loadline_shared::log::workload_info::WorkloadInfo;
 use loadline_shared::plan::{Class, MAX_TURNS, Plan, file_name};
 use loadline_wire::prompt::{self, Prompt};
 use serde_json::Value;
@@ -65,15 +65,15 @@ impl Dataset {
     }
 }
 
-/// Reads the dataset of `class`. Returns its text and its lengths, and describes the file in `briefing`.
+/// Reads the dataset of `class`. Returns its text and its lengths, and describes the file in `workload_info`.
 pub fn read(
     path: &str,
     plan: &Plan,
     class: &Class,
     estimator: &mut Estimator<'_>,
-    briefing: &mut Briefing,
-) -> Result<(Dataset, Outline)> {
-    let (mut dataset, mut outline, mut first_model) = (Dataset::default(), Outline::new(), None);
+    workload_info: &mut WorkloadInfo,
+) -> Result<(Dataset, DatasetLengths)> {
+    let (mut dataset, mut outline, mut first_model) = (Dataset::default(), DatasetLengths::new(), None);
     let prompt_field = class.prompt_field.as_deref();
     let parser = RowParser { api: plan.api(), prompt_field, divides_messages: class.turns.is_some() };
     let mut digest = Digest::default();
@@ -110,9 +110,9 @@ pub fn read(
     if outline.is_empty() {
         return Err(Invalid::new("it has no row with a prompt", "Check that it is the right file").at(path));
     }
-    notes.tell(path, &describe(&outline), briefing);
-    briefing.data_digests.insert(class.name.clone(), digest.into_hex());
-    briefing.warnings.extend(sorted(path, &outline).filter(|_| !class.shuffle));
+    notes.tell(path, &describe(&outline), workload_info);
+    workload_info.data_digests.insert(class.name.clone(), digest.into_hex());
+    workload_info.warnings.extend(sorted(path, &outline).filter(|_| !class.shuffle));
     Ok((dataset, outline))
 }
 
@@ -170,7 +170,7 @@ fn mean_input(rows: &[Vec<RowTurn>]) -> f64 {
 }
 
 /// A summary of the dataset for the user.
-fn describe(outline: &Outline) -> String {
+fn describe(outline: &DatasetLengths) -> String {
     let turns = || outline.iter().flatten();
     let given = turns().filter(|turn| matches!(turn.output, ReplyLength::Given(_))).count();
     let recorded = turns().filter(|turn| matches!(turn.output, ReplyLength::Recorded(_))).count();
@@ -191,7 +191,7 @@ fn describe(outline: &Outline) -> String {
 
 /// A warning if the file looks sorted by length. Each step starts at the top of the file, so a longer step would get
 /// different lengths.
-fn sorted(path: &str, outline: &Outline) -> Option<WarningText> {
+fn sorted(path: &str, outline: &DatasetLengths) -> Option<WarningText> {
     const MIN_ROWS_COMPARED: usize = 50;
     let top = outline.get(..outline.len() / 10).filter(|top| top.len() >= MIN_ROWS_COMPARED)?;
     let (top, all) = (mean_input(top).round(), mean_input(outline).round());

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use loadline_shared::base::format::number;
 use loadline_shared::base::text::excerpt;
-use loadline_shared::log::briefing::Briefing;
 use loadline_shared::log::warning::WarningText;
+use loadline_shared::log::workload_info::WorkloadInfo;
 use loadline_shared::plan::file_name;
 use serde_json::Value;
 
@@ -56,21 +56,21 @@ impl Notes {
             .for_each(|(name, _)| self.add_unused(within, name));
     }
 
-    /// Tells `briefing` what the file `holds`, and what was done.
-    pub fn tell(self, path: &str, holds: &str, briefing: &mut Briefing) {
+    /// Tells `workload_info` what the file `holds`, and what was done.
+    pub fn tell(self, path: &str, holds: &str, workload_info: &mut WorkloadInfo) {
         const REMEDY: &str = "The figures are for what was sent, which --dry-run shows.";
         let name = excerpt(file_name(path), 80);
         let title = self
             .header_below
             .map(|line| format!("; what stands above the header on line {line} is not read"));
-        briefing.files.push(format!("{name}: {holds}{}", title.unwrap_or_default()));
-        briefing.warnings.extend(self.done.iter().map(|&(what, first, count)| {
+        workload_info.files.push(format!("{name}: {holds}{}", title.unwrap_or_default()));
+        workload_info.warnings.extend(self.done.iter().map(|&(what, first, count)| {
             let often =
                 if count == 1 { "at".into() } else { format!("{} times, first at", number(count as f64)) };
             WarningText::new("file_rows", &format!("{name}: {what} ({often} {first})."), REMEDY)
         }));
         let unused = self.unused_in_words();
-        briefing.warnings.extend(
+        workload_info.warnings.extend(
             unused.map(|words| WarningText::new("unused_fields", &format!("{name}: {words}."), REMEDY)),
         );
     }

@@ -5,7 +5,7 @@ mod fields;
 mod formats;
 mod traces;
 
-use loadline_shared::log::briefing::Briefing;
+use loadline_shared::log::workload_info::WorkloadInfo;
 use loadline_shared::plan::{Plan, PlanFile};
 
 /// Saves `bytes` as a file, and reads it under a plan with the TOML `keys`. Returns the result with the text of the
@@ -14,14 +14,17 @@ fn read_file<T>(
     name: &str,
     bytes: &[u8],
     keys: &str,
-    read: impl FnOnce(&str, &Plan, &mut Briefing) -> super::Result<T>,
+    read: impl FnOnce(&str, &Plan, &mut WorkloadInfo) -> super::Result<T>,
 ) -> Result<(T, String), String> {
     let folder = tempfile::tempdir().unwrap();
-    let (path, mut briefing) = (folder.path().join(name), Briefing::default());
+    let (path, mut workload_info) = (folder.path().join(name), WorkloadInfo::default());
     std::fs::write(&path, bytes).unwrap();
-    let read =
-        read(path.to_str().unwrap(), &Plan::unchecked(PlanFile::from_toml(keys).unwrap()), &mut briefing);
-    let warnings = briefing.warnings.into_iter().map(|warning| warning.message).collect();
+    let read = read(
+        path.to_str().unwrap(),
+        &Plan::unchecked(PlanFile::from_toml(keys).unwrap()),
+        &mut workload_info,
+    );
+    let warnings = workload_info.warnings.into_iter().map(|warning| warning.message).collect();
     Ok((read.map_err(|invalid| invalid.to_string())?, warnings))
 }
 

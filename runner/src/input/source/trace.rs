@@ -7,7 +7,7 @@ use loadline_shared::base::draw::{Key, Purpose};
 use loadline_shared::base::format::{clock, count, number};
 use loadline_shared::base::text::Invalid;
 use loadline_shared::load::workload::{BLOCK_TOKENS, ReplyLength, Trace, TraceEntry, Turn};
-use loadline_shared::log::briefing::Briefing;
+use loadline_shared::log::workload_info::WorkloadInfo;
 use loadline_shared::plan::Plan;
 use loadline_wire::prompt::Prompt;
 use rand::Rng;
@@ -70,12 +70,12 @@ fn missing(row: &Row, has_field: bool, what: &str) -> Invalid {
     }
 }
 
-/// Reads a trace. Returns its entries and their text, and describes the file in `briefing`.
+/// Reads a trace. Returns its entries and their text, and describes the file in `workload_info`.
 pub fn read(
     path: &str,
     plan: &Plan,
     estimator: &mut Estimator<'_>,
-    briefing: &mut Briefing,
+    workload_info: &mut WorkloadInfo,
 ) -> Result<(Trace, TraceTexts)> {
     let parser = RowParser { api: plan.api(), prompt_field: None, divides_messages: false };
     let fits = |names: &[&str]| {
@@ -98,9 +98,9 @@ pub fn read(
     let mut notes =
         each_row(path, &header, &mut |row, notes| builder.add(row, estimator, notes)).map_err(in_file)?;
     let (trace, texts) = builder.finish(&mut notes).map_err(in_file)?;
-    notes.tell(path, &describe(&trace), briefing);
-    briefing.trace_has_text = texts.0.iter().any(Option::is_some);
-    briefing.trace_digest = Some(digest(&trace, &texts));
+    notes.tell(path, &describe(&trace), workload_info);
+    workload_info.trace_has_text = texts.0.iter().any(Option::is_some);
+    workload_info.trace_digest = Some(digest(&trace, &texts));
     Ok((trace, texts))
 }
 

@@ -113,20 +113,20 @@ impl<'a> InProcess<'a> {
 
     /// Submits one batch, unless a limit leaves no room for all of it.
     fn submit(&mut self, ticker: &mut Ticker, traffic: &Traffic) {
-        let Common { sources, gate, salt, clock } = self.common;
+        let Common { sources, limiter, salt, clock } = self.common;
         let renderer = Renderer::new(&self.plan, sources, *salt, *traffic);
         let requests: Vec<_> =
             renderer.first_turns(Shard::WHOLE).take(traffic.step.opening_burst() as usize).collect();
         let due = clock.now();
         ticker.conductor.begin(traffic, due);
-        if requests.iter().any(|request| gate.admit(request.conversation.asked, 0).is_err()) {
+        if requests.iter().any(|request| limiter.admit(request.conversation.asked, 0).is_err()) {
             return;
         }
         let bodies: Vec<_> = requests.iter().map(|request| String::from_utf8_lossy(&request.body)).collect();
         self.process.iter_mut().for_each(|process| process.ask(&json!(bodies)));
         let class = |index: usize| &self.plan.classes[index].name;
         let record = |conversation: &Conversation| Record {
-            id: gate.next_id(),
+            id: limiter.next_id(),
             due,
             sent: Some(due),
             ..conversation.record(class(conversation.class))
@@ -193,12 +193,16 @@ impl Sender for InProcess<'_> {
             ),
             None => {}
         }
-        self.ended.iter().for_each(|record| self.common.gate.settle(record));
+        self.ended.iter().for_each(|record| self.common.limiter.settle(record));
         std::mem::take(&mut self.ended)
     }
 
     fn counters(&self) -> Counters {
-        Counters { started: self.common.gate.started(), spent: self.common.gate.spent(), ..self.counted }
+        Counters {
+            started: self.common.limiter.started(),
+            spent: self.common.limiter.spent(),
+            ..self.counted
+        }
     }
 
     fn obey(&mut self, order: Order) {

@@ -124,7 +124,7 @@ impl Follower {
                 }
                 LeaderMessage::Ask { spent } => self.answer(driver, spent),
                 LeaderMessage::Prepare { traffic, allowance } => {
-                    driver.gate().allow(allowance);
+                    driver.limiter().allow(allowance);
                     prepared = Some(driver.prepare(&traffic)?);
                 }
                 LeaderMessage::Begin { start } => {
@@ -140,7 +140,7 @@ impl Follower {
     /// Sends this task's state, and then its new records.
     fn answer(&self, driver: &mut Driver, spent: Option<Cause>) {
         let (account, records) = driver.account(spent);
-        self.link.send(TaskMessage::Account { account, records: records.len() });
+        self.link.send(TaskMessage::TaskStatus { account, records: records.len() });
         let mut records = records.into_iter().map(|record| (record.due, record));
         while records.len() > 0 {
             self.link.send(TaskMessage::Records(records.by_ref().take(RECORDS_PER_MESSAGE).collect()));

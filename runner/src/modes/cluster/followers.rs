@@ -92,7 +92,7 @@ impl Followers {
     /// Connects to the server and probes it from rank 0 alone, and then sends the results to the other tasks.
     pub async fn connect(&mut self, connector: Connector<'_>) -> Result<(Context, ProbeReport)> {
         let mut sources = connector.sources.clone();
-        sources.briefing.warnings.extend(
+        sources.workload_info.warnings.extend(
             self.has_own_servers(connector.endpoint)
                 .then(|| words::warning::setup::text(SetupWarning::ServerOnEachHost)),
         );

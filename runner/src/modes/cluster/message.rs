@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use loadline_shared::base::units::Time;
 use loadline_shared::control::conductor::Order;
-use loadline_shared::control::job::Account;
-use loadline_shared::load::gate::Allowance;
+use loadline_shared::control::job::TaskStatus;
+use loadline_shared::load::limiter::Allowance;
 use loadline_shared::load::step::Traffic;
 use loadline_shared::log::event::Cause;
 use loadline_shared::log::record::Record;
@@ -18,7 +18,7 @@ use super::probe_results::ProbeResults;
 pub enum LeaderMessage {
     /// What rank 0 has learnt about the server. The task answers with `Ready`.
     Brief(ProbeResults),
-    /// Asks for the task's state, and is answered with `Account`. `spent` is a limit that another task has reached.
+    /// Asks for the task's state, and is answered with `TaskStatus`. `spent` is a limit that another task has reached.
     Ask { spent: Option<Cause> },
     /// Tells the task to prepare a traffic, with its share of the limits.
     Prepare { traffic: Traffic, allowance: Allowance },
@@ -37,7 +37,7 @@ pub enum TaskMessage {
     Ready { threads: u64, since_epoch: Duration },
     /// The task's state, after which `records` records follow. It is sent before them, because its round trip is used
     /// to compare the clocks.
-    Account { account: Account, records: usize },
+    TaskStatus { account: TaskStatus, records: usize },
     /// Records, each with its exact due time. That time decides the record's step, and a record itself keeps only
     /// microseconds.
     Records(Vec<(Time, Record)>),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loadline_shared::load::gate::{Allowance, Gate};
+use loadline_shared::load::limiter::{Allowance, Limiter};
 use loadline_shared::load::shard::Shard;
 use loadline_shared::plan::Plan;
 use loadline_shared::plan::endpoint::Endpoint;
@@ -38,7 +38,7 @@ impl ProbeResults {
             use_max_completion_tokens: plan.target.use_max_completion_tokens,
             tokens_per_word: sources.vocabulary.tokens_per_word,
             counts_tokens: reply_tokenizer.is_some(),
-            is_private_engine: sources.briefing.is_private_engine,
+            is_private_engine: sources.workload_info.is_private_engine,
             salt: *salt,
         }
     }
@@ -62,10 +62,10 @@ impl ProbeResults {
         plan.target.stream_options = self.stream_options;
         plan.target.use_max_completion_tokens = self.use_max_completion_tokens;
         sources.vocabulary.tokens_per_word = self.tokens_per_word;
-        sources.briefing.is_private_engine = self.is_private_engine;
-        let (gate, reply_tokenizer) =
-            (Arc::new(Gate::new(&plan.limits)), sources.tokenizer.clone().filter(|_| self.counts_tokens));
-        gate.allow(Allowance::default());
-        Ok(Context { plan, server, gate, sources, salt: self.salt, reply_tokenizer, shard, clock })
+        sources.workload_info.is_private_engine = self.is_private_engine;
+        let (limiter, reply_tokenizer) =
+            (Arc::new(Limiter::new(&plan.limits)), sources.tokenizer.clone().filter(|_| self.counts_tokens));
+        limiter.allow(Allowance::default());
+        Ok(Context { plan, server, limiter, sources, salt: self.salt, reply_tokenizer, shard, clock })
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use loadline_shared::base::units::{Time, to_ms};
 use loadline_shared::control::conductor::{Conductor, Counters, Order};
-use loadline_shared::control::job::Roll;
+use loadline_shared::control::job::TaskSync;
 use loadline_shared::load::step::Traffic;
 use loadline_shared::log::event::Event;
 use loadline_shared::log::job::Loss;
@@ -31,7 +31,7 @@ const HEAD_START: Duration = Duration::from_millis(20);
 pub struct JobSender {
     followers: Followers,
     driver: Driver,
-    roll: Roll,
+    task_sync: TaskSync,
     clock: RunClock,
     /// When the current round of questions was sent, if one is under way.
     asked: Option<Time>,
@@ -47,7 +47,7 @@ pub struct JobSender {
 /// What a task has yet to send in a round: its state, or this many more records.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Owed {
-    Account,
+    TaskStatus,
     Records(usize),
 }
 
@@ -58,9 +58,10 @@ impl JobSender {
     pub fn new(mut followers: Followers, driver: Driver, clock: RunClock) -> Self {
         let leader = &mut followers.members[0];
         (leader.task.threads, leader.since_epoch) = (driver.threads(), clock.since_epoch());
-        let (roll, owed) = (Roll::new(followers.shard.count), vec![NOTHING; followers.members.len()]);
+        let (task_sync, owed) =
+            (TaskSync::new(followers.shard.count), vec![NOTHING; followers.members.len()]);
         let (records, losses, events) = Default::default();
-        Self { followers, driver, roll, clock, asked: None, owed, owing: 0, records, losses, events }
+        Self { followers, driver, task_sync, clock, asked: None, owed, owing: 0, records, losses, events }
     }
 
     /// Sends every traffic, releases the tasks, and returns the last records.
@@ -82,10 +83,10 @@ impl JobSender {
     /// Has every task prepare a traffic, compares the clocks, and starts all the tasks at the same moment.
     async fn begin(&mut self, conductor: &mut Conductor, traffic: &Traffic) -> Result<()> {
         self.gather().await;
-        let allowances: Vec<_> = self.roll.allowances(traffic.step.load).collect();
+        let allowances: Vec<_> = self.task_sync.allowances(traffic.step.load).collect();
         self.followers
             .send_to_each(|rank| LeaderMessage::Prepare { traffic: *traffic, allowance: allowances[rank] });
-        self.driver.gate().allow(allowances[0]);
+        self.driver.limiter().allow(allowances[0]);
         let prepared = self.driver.prepare(traffic)?;
         let mut round_trip = Duration::MAX;
         for _ in 0..CLOCK_SAMPLES {
@@ -93,14 +94,15 @@ impl JobSender {
             self.receive_round(self.followers.wait.max(ANSWER_TIMEOUT)).await;
             round_trip = round_trip.min(self.clock.now() - asked);
         }
-        (0..self.owed.len()).for_each(|rank| self.roll.offset(rank).adopt());
+        (0..self.owed.len()).for_each(|rank| self.task_sync.offset(rank).adopt());
         self.note_clocks();
         let start = self.clock.now() + HEAD_START + round_trip * 2;
         conductor.begin(traffic, start);
         // If a task has been lost, nothing is sent, and the first tick ends the run.
         if self.losses.is_empty() {
-            self.followers
-                .send_to_each(|rank| LeaderMessage::Begin { start: self.roll.offset(rank).there(start) });
+            self.followers.send_to_each(|rank| LeaderMessage::Begin {
+                start: self.task_sync.offset(rank).there(start),
+            });
             self.driver.launch(prepared, start);
         }
         self.clock.sleep_until(Some(start)).await;
@@ -112,7 +114,7 @@ impl JobSender {
         let leader_start_ms = to_ms(self.followers.members[0].since_epoch);
         let to_micros = |ms: f64| (ms * 1e3).round() / 1e3;
         for (rank, member) in self.followers.members.iter_mut().enumerate() {
-            let offset = self.roll.offset(rank);
+            let offset = self.task_sync.offset(rank);
             member.task.clock_offset_ms =
                 to_micros(to_ms(member.since_epoch) - leader_start_ms + offset.ahead_ms());
             member.task.clock_uncertainty_ms = to_micros(to_ms(offset.uncertainty()));
@@ -143,29 +145,29 @@ impl JobSender {
 
     /// Starts a round, and returns its time.
     fn ask_all(&mut self) -> Time {
-        let (asked, spent) = (self.clock.now(), self.roll.spent());
+        let (asked, spent) = (self.clock.now(), self.task_sync.spent());
         self.followers.send_to_each(|rank| {
-            self.owed[rank] = Owed::Account;
+            self.owed[rank] = Owed::TaskStatus;
             self.owing += 1;
             LeaderMessage::Ask { spent }
         });
         let (account, records) = self.driver.account(spent);
-        self.roll.add_account(0, account);
-        self.records.extend(records.into_iter().filter_map(|record| self.roll.add_record(0, record)));
+        self.task_sync.add_status(0, account);
+        self.records.extend(records.into_iter().filter_map(|record| self.task_sync.add_record(0, record)));
         asked
     }
 
     fn take(&mut self, asked: Time, Received { rank, at, message }: Received<TaskMessage>) {
         match (message, self.owed[rank]) {
-            (Ok(TaskMessage::Account { account, records }), Owed::Account) => {
-                self.roll.offset(rank).add(asked, account.at, self.clock.time_of(at));
-                self.roll.add_account(rank, account);
+            (Ok(TaskMessage::TaskStatus { account, records }), Owed::TaskStatus) => {
+                self.task_sync.offset(rank).add(asked, account.at, self.clock.time_of(at));
+                self.task_sync.add_status(rank, account);
                 self.owe(rank, Owed::Records(records));
             }
             (Ok(TaskMessage::Records(records)), Owed::Records(owed)) if records.len() <= owed => {
                 self.owe(rank, Owed::Records(owed - records.len()));
                 for (due, record) in records {
-                    match self.roll.add_record(rank, Record { due, ..record }) {
+                    match self.task_sync.add_record(rank, Record { due, ..record }) {
                         Some(record) => self.records.push(record),
                         None => {
                             return self
@@ -187,7 +189,7 @@ impl JobSender {
     fn lose(&mut self, rank: usize, reason: String) {
         if self.followers.members[rank].link.take().is_some() {
             self.owe(rank, NOTHING);
-            self.losses.push(self.roll.lose(rank, reason));
+            self.losses.push(self.task_sync.lose(rank, reason));
         }
     }
 }
@@ -210,11 +212,11 @@ impl Sender for JobSender {
     }
 
     fn counters(&self) -> Counters {
-        self.roll.counters()
+        self.task_sync.counters()
     }
 
     fn obey(&mut self, order: Order) {
-        self.followers.send_to_each(|rank| LeaderMessage::Obey(self.roll.order_for(rank, order)));
+        self.followers.send_to_each(|rank| LeaderMessage::Obey(self.task_sync.order_for(rank, order)));
         self.driver.obey(order);
     }
 }

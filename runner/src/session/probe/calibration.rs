@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 
 use loadline_shared::load::workload::Turn;
-use loadline_shared::log::briefing::Basis;
 use loadline_shared::log::record::Record;
+use loadline_shared::log::workload_info::Basis;
 use loadline_shared::plan::Plan;
 use loadline_wire::BodyShape;
 use loadline_wire::prompt::Prompt;
@@ -29,12 +29,12 @@ impl Probe<'_> {
         let is_plain = |class: &usize| {
             plan.classes[*class].data.is_none()
                 && plan.classes[*class].image_count() == 0
-                && !sources.briefing.trace_has_text
+                && !sources.workload_info.trace_has_text
         };
         let plain = (0..trials.len()).find(is_plain);
         let (class, counted) = (plain.unwrap_or(0), trials[plain.unwrap_or(0)].input_tokens?);
         let added = plain.and_then(|class| counted.checked_sub(trials[class].planned_input_tokens));
-        let lengths = &mut sources.briefing.lengths;
+        let lengths = &mut sources.workload_info.lengths;
         if lengths.basis == Basis::Tokenizer || !plan.makes_text() {
             // The template can be measured only with a prompt of known length. Without one, a single word is sent,
             // which is one token.

@@ -73,7 +73,8 @@ fn pauses(strain: &Strain<'_>, replies: &[&Reply<'_>]) -> Option<Pauses> {
 pub fn prefill_pauses(strain: &Strain<'_>, replies: &[&Reply<'_>]) -> Option<(Pauses, f64)> {
     let pauses = pauses(strain, replies)?;
     let of_this_class = mean(&strain.all(), |reply| reply.unloaded_ms);
-    let first_requests = strain.summary.course.firsts.values().filter(|_| strain.step.classes.len() > 1);
+    let first_requests =
+        strain.summary.history.first_requests.values().filter(|_| strain.step.classes.len() > 1);
     let of_each_class = first_requests.filter_map(|first| first.ttft.map(to_ms));
     let prefill_ms = [of_this_class].into_iter().chain(of_each_class).find(|&prefill| {
         prefill >= pauses.usual_gap_ms * PAUSE_IN_GAPS

@@ -4,7 +4,7 @@ use super::evidence::Evidence;
 use super::strain::{MIN_REPLIES, Strain};
 use crate::analysis::overload::{Outage, touching};
 use crate::plan::slo::Objective;
-use crate::summary::{Fate, Sample, Trouble, samples_of};
+use crate::summary::{Sample, SampleOutcome, ServerFailure, samples_of};
 use crate::verdict::{Conformance, Judge};
 
 /// Returns `None` if the `slow_replies` explain the step better than its failures do.
@@ -18,9 +18,9 @@ pub fn explain(strain: &Strain<'_>, missed: Option<Objective>, slow_replies: usi
     let count =
         |test: &dyn Fn(&Sample) -> bool| samples_of(strain.measured.attempts()).filter(test).count() as u64;
     let refused = strain.figures.attempts.shed;
-    let broken = count(&|sample| sample.trouble == Some(Trouble::Broken));
-    let timed_out = count(&|sample| sample.trouble == Some(Trouble::TimedOut));
-    let client_faults = count(&|sample| sample.fate == Fate::ClientFault);
+    let broken = count(&|sample| sample.server_failure == Some(ServerFailure::Broken));
+    let timed_out = count(&|sample| sample.server_failure == Some(ServerFailure::TimedOut));
+    let client_faults = count(&|sample| sample.outcome == SampleOutcome::ClientFault);
     Some(match refused.max(broken).max(timed_out).max(client_faults) {
         0 if slow_replies > 0 => return None,
         0 => Evidence::NothingEnded,
@@ -39,7 +39,8 @@ fn failures_decide(strain: &Strain<'_>, missed: Option<Objective>) -> bool {
     match missed {
         Some(objective @ Objective::Latency { .. }) => {
             let has_failed = |sample: &Sample| {
-                matches!(sample.fate, Fate::Failed | Fate::ClientFault) || sample.attempt > 0
+                matches!(sample.outcome, SampleOutcome::Failed | SampleOutcome::ClientFault)
+                    || sample.attempt > 0
             };
             let failed = strain.measured.requests.iter().filter(has_failed);
             let failed_misses = Judge::new(strain.step.kind).tally(failed, objective).missed;

@@ -11,7 +11,7 @@ use crate::base::stats::{ratio, select};
 use crate::base::units::to_ms;
 use crate::plan::metric::Metric;
 use crate::plan::stage::{self, DECODE, QUEUE};
-use crate::summary::Fate;
+use crate::summary::SampleOutcome;
 
 /// A cause must account for at least this share of the time that is to be explained.
 const MIN_EXPLAINED: f64 = 0.5;
@@ -199,7 +199,9 @@ fn full_slots(strain: &Strain<'_>, slow: &[&Reply<'_>]) -> Option<f64> {
     // The step before may still have requests in service, if no drain lay between the two.
     let samples = steps[..=strain.index].iter().rev().take(2).flat_map(|step| step.samples());
     let (mut starts, mut ends, mut first_tokens) = (Vec::new(), Vec::new(), Vec::new());
-    for sample in samples.filter(|sample| sample.fate == Fate::Ok && sample.ended() >= window_start) {
+    for sample in
+        samples.filter(|sample| sample.outcome == SampleOutcome::Ok && sample.ended() >= window_start)
+    {
         let first_token = to_ms(sample.due + sample.wait());
         starts.push((first_token - prefill_ms).max(to_ms(sample.tried())));
         first_tokens.push(first_token);

@@ -10,7 +10,7 @@ use crate::base::stats::average;
 use crate::base::units::to_ms;
 use crate::plan::metric::Metric;
 use crate::plan::stage::EXECUTION;
-use crate::summary::{ClassSummary, Fate, Row, Summary};
+use crate::summary::{ClassSummary, Row, SampleOutcome, Summary};
 use crate::verdict::Judge;
 
 /// Fewer replies than this cannot show strain.
@@ -82,7 +82,7 @@ impl<'a> Strain<'a> {
     pub fn new(summary: &'a Summary, analysis: Analysis<'a>, index: usize, class: &'a str) -> Self {
         let (step, measured) = (&analysis.steps[index], &summary.steps[index].classes[class]);
         let (figures, judge) = (&step.classes[class], Judge::new(step.kind));
-        let successes = measured.requests.rows().filter(|row| row.fate() == Fate::Ok);
+        let successes = measured.requests.rows().filter(|row| row.outcome() == SampleOutcome::Ok);
         let reply = |row: Row<'a>| {
             let sample = row.sample();
             let delay_ms = to_ms(judge.added_delay(&sample));

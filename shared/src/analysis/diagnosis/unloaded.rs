@@ -6,7 +6,7 @@ use crate::analysis::StepReport;
 use crate::base::stats::select;
 use crate::base::units::to_ms;
 use crate::log::step::StepKind;
-use crate::summary::{Columns, Fate, First, Sample, Summary};
+use crate::summary::{Columns, FirstRequest, Sample, SampleOutcome, Summary};
 
 /// With fewer comparable replies than this in a lighter step, rougher estimates are used too.
 const MIN_COMPARABLE_REPLIES: usize = 3;
@@ -24,7 +24,7 @@ pub struct Unloaded<'a> {
     /// Whether the lightest step sent one request at a time.
     is_sync: bool,
     /// The first request of the class that the server answered.
-    first: Option<First>,
+    first: Option<FirstRequest>,
 }
 
 impl<'a> Unloaded<'a> {
@@ -39,18 +39,18 @@ impl<'a> Unloaded<'a> {
         };
         let lightest =
             steps.iter().enumerate().filter(is_lighter).min_by(|a, b| load(a.1).total_cmp(&load(b.1)));
-        let class_index = summary.setup.place_of(class).ok();
+        let class_index = summary.setup.class_index(class).ok();
         Self {
             step: lightest.map(|(index, _)| index),
             requests: lightest.map(|(index, _)| &summary.steps[index].classes[class].requests),
             is_sync: lightest
                 .is_some_and(|(_, step)| step.kind == StepKind::Sync || step.concurrency == Some(1)),
-            first: class_index.and_then(|index| summary.course.firsts.get(&index)).copied(),
+            first: class_index.and_then(|index| summary.history.first_requests.get(&index)).copied(),
         }
     }
 
     fn successes(&self) -> impl Iterator<Item = Sample> {
-        self.requests.into_iter().flat_map(Columns::iter).filter(|sample| sample.fate == Fate::Ok)
+        self.requests.into_iter().flat_map(Columns::iter).filter(|sample| sample.outcome == SampleOutcome::Ok)
     }
 
     /// Whether some request had the server to itself, in a step or as a trial.

@@ -11,7 +11,7 @@ use super::silence::silences;
 use crate::base::stats::is_no_chance;
 use crate::base::units::{Time, to_nanos};
 use crate::plan::slo::{Objectives, Slo};
-use crate::summary::{Fate, Row, Sample, StepSummary, Summary, Trouble, samples, samples_of};
+use crate::summary::{Row, Sample, SampleOutcome, ServerFailure, StepSummary, Summary, samples, samples_of};
 
 const SHORTEST: Duration = Duration::from_secs(1);
 const FEWEST_FAILURES: usize = 4;
@@ -64,7 +64,7 @@ pub fn outages(summary: &Summary) -> Vec<Outage> {
     for stretch in summary.stretches() {
         let steps = &summary.steps[stretch.clone()];
         let attempts = || steps.iter().flat_map(StepSummary::attempts);
-        let failing = if steps.iter().any(StepSummary::has_trouble) {
+        let failing = if steps.iter().any(StepSummary::has_failed_attempt) {
             failing(attempts().collect())
         } else {
             Vec::new()
@@ -88,7 +88,7 @@ pub fn outages(summary: &Summary) -> Vec<Outage> {
         own.sort_by(|a, b| a.at_s.total_cmp(&b.at_s));
         for sample in samples_of(attempts()).take(if own.is_empty() { 0 } else { usize::MAX }) {
             if let Some(nth) = touching(&own, &sample) {
-                own[nth].failed += u64::from(sample.trouble.is_some());
+                own[nth].failed += u64::from(sample.server_failure.is_some());
                 own[nth].first_due = own[nth].first_due.min(sample.due);
             }
         }
@@ -126,11 +126,11 @@ pub fn time_recoveries(outages: &mut [Outage], summary: &Summary, objectives: &O
 pub(super) type Span = (Time, Time, bool);
 
 fn is_down(row: &Row<'_>) -> bool {
-    matches!(row.sample().trouble, Some(Trouble::Broken | Trouble::Unavailable))
+    matches!(row.sample().server_failure, Some(ServerFailure::Broken | ServerFailure::Unavailable))
 }
 
 fn failing(mut attempts: Vec<Row<'_>>) -> Vec<Span> {
-    attempts.retain(|row| row.fate() == Fate::Ok || is_down(row));
+    attempts.retain(|row| row.outcome() == SampleOutcome::Ok || is_down(row));
     let tried = |row: &Row<'_>| row.sample().tried();
     attempts.sort_by_cached_key(|row| to_nanos(tried(row)));
     let runs: Vec<&[Row<'_>]> = attempts.chunk_by(|a, b| is_down(a) == is_down(b)).collect();

@@ -12,7 +12,7 @@ use crate::log::event::Pause;
 use crate::log::step::StepKind;
 use crate::plan::metric::Metric;
 use crate::plan::slo::{Objective, Objectives, Slo};
-use crate::summary::{Fate, Row, Sample, StepSummary, Summary, Trouble, by_due, samples};
+use crate::summary::{Row, Sample, SampleOutcome, ServerFailure, StepSummary, Summary, by_due, samples};
 use crate::verdict::{Conformance, Judge, Tally};
 
 /// A recovery must last for this long and for so many requests. Unless it is the longer part of what
@@ -84,11 +84,12 @@ impl<'a> Aftermath<'a> {
     pub fn new(summary: &'a Summary, stretch: Range<usize>, objectives: &'a Objectives) -> Self {
         let (coverage, steps) = (summary.coverage(stretch.end - 1), &summary.steps[stretch]);
         let all = || steps.iter().flat_map(StepSummary::samples);
-        let successes = || all().filter(|own| own.fate == Fate::Ok);
+        let successes = || all().filter(|own| own.outcome == SampleOutcome::Ok);
         let (last_due, last_end) =
             (successes().map(|own| own.due).max(), successes().map(|own| own.ended()).max());
         let is_final = |own: &Sample| {
-            own.trouble == Some(Trouble::Broken) && (Some(own.due) > last_due || Some(own.ended()) > last_end)
+            own.server_failure == Some(ServerFailure::Broken)
+                && (Some(own.due) > last_due || Some(own.ended()) > last_end)
         };
         let of = |class: &String| {
             by_due(

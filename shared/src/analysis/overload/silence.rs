@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::outage::Span;
 use crate::base::stats::{one_percentile, select};
 use crate::base::units::{Time, to_ms};
-use crate::summary::{Beat, Fate, Row, Sample, StepSummary, Summary, samples};
+use crate::summary::{Row, Sample, SampleOutcome, StepSummary, Summary, TickCounts, samples};
 
 /// Two ticks' time, and this many times the pauses that the quicker replies have anyway.
 const SHORTEST: Duration = Duration::from_millis(1800);
@@ -24,7 +24,7 @@ struct Class<'a> {
 
 impl<'a> Class<'a> {
     fn new(attempts: Vec<Row<'a>>) -> Self {
-        let successes = || samples(&attempts).filter(|sample| sample.fate == Fate::Ok);
+        let successes = || samples(&attempts).filter(|sample| sample.outcome == SampleOutcome::Ok);
         let pauses = successes().filter_map(|sample| sample.first_output().max(sample.latency.stall));
         let mut prompts: Vec<f64> =
             successes().filter_map(|sample| sample.input_tokens.map(f64::from)).collect();
@@ -42,19 +42,19 @@ impl<'a> Class<'a> {
         };
         let mut waiting = samples(&self.attempts)
             .filter(|sample| sample.tried() <= from && sample.due + sample.wait() >= until);
-        waiting.any(|sample| sample.fate == Fate::Ok && (is_slow || is_long(&sample)))
+        waiting.any(|sample| sample.outcome == SampleOutcome::Ok && (is_slow || is_long(&sample)))
     }
 }
 
 /// Ticks show that no token came. They are a second apart, so the replies around them give the edges.
 pub fn silences(summary: &Summary, steps: &[StepSummary]) -> Vec<Span> {
-    let (beats, from, until) =
-        (&summary.course.beats, summary.bounds(&steps[0]).0, summary.bounds(&steps[steps.len() - 1]).1);
+    let (ticks, from, until) =
+        (&summary.history.ticks, summary.bounds(&steps[0]).0, summary.bounds(&steps[steps.len() - 1]).1);
     // The counter also falls, when a stream fails.
-    let is_still = |a: &Beat, b: &Beat| {
+    let is_still = |a: &TickCounts, b: &TickCounts| {
         b.tokens == a.tokens && a.in_flight.min(b.in_flight) > 1 && b.at <= a.at + LONGEST_BEAT
     };
-    let runs = beats[beats.partition_point(|beat| beat.at < from)..]
+    let runs = ticks[ticks.partition_point(|beat| beat.at < from)..]
         .chunk_by(is_still)
         .take_while(|run| run[0].at < until);
     let stills: Vec<(Time, Time)> =
@@ -69,7 +69,10 @@ pub fn silences(summary: &Summary, steps: &[StepSummary]) -> Vec<Span> {
 
     let attempts = || classes.iter().flat_map(|class| samples(&class.attempts));
     let outputs = attempts().flat_map(|own| {
-        [own.latency.ttft.map(|_| own.due + own.wait()), (own.fate == Fate::Ok).then(|| own.ended())]
+        [
+            own.latency.ttft.map(|_| own.due + own.wait()),
+            (own.outcome == SampleOutcome::Ok).then(|| own.ended()),
+        ]
     });
     let mut outputs: Vec<Time> = outputs.flatten().collect();
     outputs.sort_unstable();

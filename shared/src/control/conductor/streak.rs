@@ -3,13 +3,13 @@
 use crate::base::stats::is_no_chance;
 use crate::base::units::Time;
 use crate::log::record::{ErrorKind, Record};
-use crate::summary::Trouble;
+use crate::summary::ServerFailure;
 
 const SHORTEST: usize = 5;
 
 /// It leaves out the failures that load causes, and the generator's own.
 #[derive(Debug, Default)]
-pub struct Streak {
+pub struct FailureStreak {
     /// When the latest success fell due.
     last_served: Time,
     successes: u64,
@@ -18,13 +18,15 @@ pub struct Streak {
     since: Vec<(Time, bool)>,
 }
 
-impl Streak {
+impl FailureStreak {
     pub fn add(&mut self, ended: &[Record]) {
         for record in ended.iter().filter(|record| record.is_last()) {
             if record.is_ok() {
                 self.successes += 1;
                 self.last_served = self.last_served.max(record.due);
-            } else if let (Some(Trouble::Broken), Some(failure)) = (Trouble::of(record), &record.error) {
+            } else if let (Some(ServerFailure::Broken), Some(failure)) =
+                (ServerFailure::of(record), &record.error)
+            {
                 self.failures += 1;
                 self.since
                     .push((record.due, failure.kind == ErrorKind::Connect || failure.status == Some(502)));

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::Tick;
 use crate::base::units::Time;
-use crate::log::briefing::{Briefing, StatedLimit};
-use crate::summary::{AGREES_WITH_A_LIMIT, Trouble, tightest_rate_limit};
+use crate::log::workload_info::{StatedLimit, WorkloadInfo};
+use crate::summary::{AGREES_WITH_A_LIMIT, ServerFailure, tightest_rate_limit};
 
 /// A server does not enforce its limit once it has served this share of a burst beyond what the limit allows.
 const OVERDRAFT: f64 = 0.1;
@@ -25,8 +25,8 @@ pub struct RateLimit {
 }
 
 impl RateLimit {
-    pub fn new(briefing: &Briefing) -> Option<Self> {
-        let stated = tightest_rate_limit(&briefing.rate_limits)?;
+    pub fn new(workload_info: &WorkloadInfo) -> Option<Self> {
+        let stated = tightest_rate_limit(&workload_info.rate_limits)?;
         Some(Self {
             stated,
             left: stated.requests,
@@ -41,7 +41,8 @@ impl RateLimit {
         let refilled =
             (self.left + elapsed.as_secs_f64() * self.stated.sustained_rps()).min(self.stated.requests);
         self.left = refilled - tick.successes().count() as f64;
-        self.has_refused |= tick.ended.iter().any(|record| Trouble::of(record) == Some(Trouble::Refused));
+        self.has_refused |=
+            tick.ended.iter().any(|record| ServerFailure::of(record) == Some(ServerFailure::Refused));
         self.is_disproved |= self.until_disproved() <= 0.0;
     }
 

@@ -7,7 +7,7 @@ use crate::base::units::Time;
 use crate::load::workload::Mix;
 use crate::log::event::Pause;
 use crate::log::record::{ErrorKind, Record};
-use crate::summary::{Sample, Trouble};
+use crate::summary::{Sample, ServerFailure};
 
 const SHORTEST: Duration = Duration::from_secs(1);
 /// A silence is a pause if it is this many times the longest that the server's own work explains. It is over 2,
@@ -73,7 +73,8 @@ impl ServerPauses {
             self.current = None;
             return false;
         }
-        let is_alive = |record: &Record| record.is_ok() || Trouble::of(record) == Some(Trouble::Refused);
+        let is_alive =
+            |record: &Record| record.is_ok() || ServerFailure::of(record) == Some(ServerFailure::Refused);
         let has_served = tick.tokens > tokens || tick.ended.iter().any(is_alive);
         let has_resumed = self.current.take_if(|_| has_served).is_some_and(|silence| self.decide(silence));
         let lost = tick.ended.iter().filter(|record| lost_its_server(record, tick.in_flight)).count();

@@ -4,7 +4,7 @@ use super::Tick;
 use crate::base::stats::ratio;
 use crate::base::units::Count;
 use crate::load::workload::Mix;
-use crate::log::briefing::Briefing;
+use crate::log::workload_info::WorkloadInfo;
 use crate::plan::Plan;
 use crate::summary::Summary;
 
@@ -29,15 +29,15 @@ pub struct Spending {
 }
 
 impl Spending {
-    pub fn new(plan: &Plan, mix: &Mix, briefing: &Briefing) -> Self {
+    pub fn new(plan: &Plan, mix: &Mix, workload_info: &WorkloadInfo) -> Self {
         let after = |limit: Option<Count>, used: u64| {
             limit.map_or(f64::INFINITY, |limit| limit.get().saturating_sub(used) as f64)
         };
         let probes = if plan.target.probe { plan.classes.len() as u64 + CALIBRATION_REQUESTS } else { 0 };
-        let template = f64::from(briefing.lengths.template_tokens.unwrap_or(0));
+        let template = f64::from(workload_info.lengths.template_tokens.unwrap_or(0));
         Self {
             requests: after(plan.limits.max_requests, probes),
-            tokens: after(plan.limits.max_total_tokens, briefing.probe_tokens),
+            tokens: after(plan.limits.max_total_tokens, workload_info.probe_tokens),
             asked_tokens: (mix.input_tokens() + mix.output_tokens() + template).max(1.0),
             started: 0,
             in_flight: 0,
@@ -57,7 +57,7 @@ impl Spending {
 
     /// Adds the attempts that were retried, which no tick shows.
     pub fn settle(&mut self, summary: &Summary) {
-        (self.retries, self.used_tokens) = (summary.course.attempts.retries, summary.course.used_tokens);
+        (self.retries, self.used_tokens) = (summary.history.attempts.retries, summary.history.used_tokens);
     }
 
     /// How many more requests the sweep can plan to send. It is infinite without a limit.

@@ -14,12 +14,12 @@ use super::{Decision, Search, Tick};
 use crate::base::units::Time;
 use crate::load::step::Step;
 use crate::load::workload::Mix;
-use crate::log::briefing::Briefing;
 use crate::log::event::{Bound, Capacity, Cause, Pause};
 use crate::log::record::Outcome;
 use crate::log::step::StepKind;
+use crate::log::workload_info::WorkloadInfo;
 use crate::plan::{Plan, SweepOptions};
-use crate::summary::{StepSummary, Summary, Trouble};
+use crate::summary::{ServerFailure, StepSummary, Summary};
 use crate::verdict::judgement::Judgement;
 
 /// This many failures in a row end a sweep, once they have lasted a while.
@@ -66,7 +66,7 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    pub fn new(plan: &Plan, options: &SweepOptions, mix: &Mix, briefing: &Briefing) -> Self {
+    pub fn new(plan: &Plan, options: &SweepOptions, mix: &Mix, workload_info: &WorkloadInfo) -> Self {
         Self {
             plan: plan.clone(),
             options: options.clone(),
@@ -82,10 +82,10 @@ impl Sweep {
             is_hurried: false,
             last_success: Time::ZERO,
             failures_since: 0,
-            spending: Spending::new(plan, mix, briefing),
+            spending: Spending::new(plan, mix, workload_info),
             server_pauses: ServerPauses::new(mix),
             generator_pauses: 0,
-            rate_limit: RateLimit::new(briefing),
+            rate_limit: RateLimit::new(workload_info),
             spending_burst_since: None,
         }
     }
@@ -97,7 +97,7 @@ impl Sweep {
         latency: Duration,
     ) -> Option<Duration> {
         let (sync, latencies) = Sync::expected(mix, latency);
-        let mut sweep = Self::new(plan, options, mix, &Briefing::default());
+        let mut sweep = Self::new(plan, options, mix, &WorkloadInfo::default());
         sweep.begin_peak(latencies, sync);
         Some(sync + sweep.time_left()?)
     }
@@ -223,13 +223,14 @@ impl Sweep {
 /// The hold then lived on the burst of a rate limit.
 fn has_just_spent_a_burst(summary: &Summary) -> bool {
     let Some(last) = summary.steps.last() else { return false };
-    let refused = last.attempts().filter(|row| row.sample().trouble == Some(Trouble::Refused)).count();
+    let refused =
+        last.attempts().filter(|row| row.sample().server_failure == Some(ServerFailure::Refused)).count();
     let has_searched_once = summary.steps.iter().filter(|step| step.kind == StepKind::Ramp).count() == 1;
     let mut searching = summary.steps.iter().filter(|step| !step.kind.is_judged());
     refused as f64 > last.attempts().count() as f64 * REFUSED_SHARE
         && has_searched_once
         && searching.clone().any(|step| step.kind == StepKind::Hold)
-        && !searching.any(StepSummary::has_trouble)
+        && !searching.any(StepSummary::has_failed_attempt)
 }
 
 impl Search for Sweep {

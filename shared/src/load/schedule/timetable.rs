@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::base::units::Time;
-use crate::load::gate::{Gate, Permits};
+use crate::load::limiter::{Limiter, Permits};
 use crate::load::shard::Shard;
 use crate::load::step::{Load, Window};
 use crate::load::workload::{Script, Starts};
@@ -14,7 +14,7 @@ pub struct Timetable {
     pub(super) load: Load,
     pub(super) starts: Option<Starts>,
     pub(super) shard: Shard,
-    pub(super) gate: Arc<Gate>,
+    pub(super) limiter: Arc<Limiter>,
     pub(super) quota: Option<Quota>,
     /// A refused user asks the same again, or a limit on tokens would let only short requests through.
     pub(super) repeats_refused: bool,
@@ -32,7 +32,7 @@ pub(super) struct Quota {
 
 impl Timetable {
     /// It starts at the run's own start, unless it is moved.
-    pub fn new(script: &Script, gate: Arc<Gate>, shard: Shard) -> Self {
+    pub fn new(script: &Script, limiter: Arc<Limiter>, shard: Shard) -> Self {
         let step = script.traffic.step;
         let quota = match step.window {
             Window::Counted { warmup, requests } => {
@@ -45,7 +45,7 @@ impl Timetable {
             Window::Timed { .. } | Window::Steered => None,
         };
         let (start, repeats_refused) = (Time::ZERO, step.kind.evens_out_lengths());
-        Self { start, load: step.load, starts: script.starts(), shard, gate, quota, repeats_refused }
+        Self { start, load: step.load, starts: script.starts(), shard, limiter, quota, repeats_refused }
     }
 
     pub fn later_by(self, time: Time) -> Self {

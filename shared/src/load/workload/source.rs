@@ -11,7 +11,7 @@ use crate::plan::length::Length;
 const COVERED_BY_DEPTH: f64 = 0.99;
 
 /// The lengths of a dataset: for each row, its turns. There is at least one of each.
-pub type Outline = Vec<Vec<RowTurn>>;
+pub type DatasetLengths = Vec<Vec<RowTurn>>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct RowTurn {
@@ -32,7 +32,7 @@ pub enum ReplyLength {
 pub(super) struct Source {
     pub class: Class,
     /// Empty for a synthetic class.
-    pub rows: Outline,
+    pub rows: DatasetLengths,
     /// Empty unless the rows are shuffled.
     order: Vec<usize>,
     /// No row has a second turn, so a conversation is made of consecutive rows.
@@ -40,7 +40,7 @@ pub(super) struct Source {
 }
 
 impl Source {
-    pub fn new(class: &Class, rows: Option<Outline>, key: Key) -> Self {
+    pub fn new(class: &Class, rows: Option<DatasetLengths>, key: Key) -> Self {
         let rows = rows.unwrap_or_default();
         let mut order: Vec<usize> = (0..if class.shuffle { rows.len() } else { 0 }).collect();
         order.shuffle(&mut key.rng(Purpose::Shuffle, 0));

@@ -20,7 +20,7 @@ use crate::report::label::{self, in_class};
 use crate::report::sizing::Sizing;
 use crate::report::snapshot::Snapshot;
 use crate::report::{Conclusion, Report};
-use crate::summary::{Fate, Row, Sample, StepSummary, Summary, by_due, samples};
+use crate::summary::{Row, Sample, SampleOutcome, StepSummary, Summary, by_due, samples};
 use crate::verdict::Verdict;
 use crate::verdict::confidence::clumping;
 
@@ -248,7 +248,8 @@ impl Profile {
                     latencies(figures, &rows).into_iter().map(|(figure, own)| entry(figure, "ms", own)),
                 );
                 // An import may have counts and no rows.
-                let own_faults = rows.iter().filter(|row| row.fate() == Fate::ClientFault).count() as u64;
+                let own_faults =
+                    rows.iter().filter(|row| row.outcome() == SampleOutcome::ClientFault).count() as u64;
                 let failed = figures.requests.error.saturating_sub(own_faults);
                 let errors = errors(failed, figures.requests.ok.saturating_add(failed), &rows);
                 self.entries.extend(errors.map(|own| entry(Subject::Errors.into(), "%", own)));
@@ -271,8 +272,14 @@ impl Profile {
         let light = self.top_level().unwrap_or(0.0) * CURVE_SHARES[CURVE_SHARES.len() - 1];
         let rows =
             by_due(steps.iter().filter(|(step, _)| step.level() <= light).flat_map(|(_, own)| own.rows()));
-        let ended = |fates: &[Fate]| rows.iter().filter(|row| fates.contains(&row.fate())).count() as u64;
-        let errors = errors(ended(&[Fate::Failed]), ended(&[Fate::Failed, Fate::Ok]), &rows);
+        let ended = |outcomes: &[SampleOutcome]| {
+            rows.iter().filter(|row| outcomes.contains(&row.outcome())).count() as u64
+        };
+        let errors = errors(
+            ended(&[SampleOutcome::Failed]),
+            ended(&[SampleOutcome::Failed, SampleOutcome::Ok]),
+            &rows,
+        );
         let entry = |estimate: Estimate| Entry {
             at: String::new(),
             figure: Subject::Errors.into(),
@@ -365,7 +372,7 @@ fn in_blocks<T, F>(values: &[T], of: impl Fn(&[T]) -> Option<F>) -> Vec<F> {
 }
 
 fn served(rows: &[Row<'_>]) -> impl Iterator<Item = Sample> {
-    samples(rows).filter(|sample| sample.fate == Fate::Ok)
+    samples(rows).filter(|sample| sample.outcome == SampleOutcome::Ok)
 }
 
 fn latencies(figures: &Figures, rows: &[Row<'_>]) -> Vec<(Figure, Estimate)> {
@@ -394,7 +401,7 @@ fn throughput(figures: &Figures, rows: &[Row<'_>]) -> Option<Estimate> {
 }
 
 fn errors(failed: u64, total: u64, rows: &[Row<'_>]) -> Option<Estimate> {
-    let series: Vec<bool> = samples(rows).map(|sample| sample.fate == Fate::Failed).collect();
+    let series: Vec<bool> = samples(rows).map(|sample| sample.outcome == SampleOutcome::Failed).collect();
     (total > 0).then(|| Estimate::Errors {
         failed: failed as f64,
         total: total as f64,

@@ -13,7 +13,7 @@ use crate::base::text::excerpt;
 use crate::plan::{Class, Plan, PlanFile, settings};
 use crate::report::Report;
 use crate::report::snapshot::Snapshot;
-use crate::summary::{Fate, Sample};
+use crate::summary::{Sample, SampleOutcome};
 
 /// Mean lengths are other work if they differ by more than this share, and by so many standard errors.
 const LENGTH_TOLERANCE: f64 = 0.1;
@@ -66,7 +66,8 @@ impl Own {
 type Length = (f64, f64);
 
 pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
-    let (plan, meta, briefing) = (&normalised(&run.plan), &report.meta, &run.summary.setup.briefing);
+    let (plan, meta, workload_info) =
+        (&normalised(&run.plan), &report.meta, &run.summary.setup.workload_info);
     // A tool's own prompts and its own clock are part of what it measures.
     let tool = meta.imported.as_ref().map_or("loadline", |source| &source.tool);
     let tool = tool
@@ -76,7 +77,7 @@ pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
     let mut values = vec![
         ("measured by".into(), true, tool.into()),
         ("kind of run".into(), true, run.plan.verb().into()),
-        ("files".into(), true, briefing.files.join(" ")),
+        ("files".into(), true, workload_info.files.join(" ")),
         (CONTENTS_KEY.into(), true, String::new()),
         ("server".into(), false, meta.server.clone().unwrap_or_default()),
         ("loadline".into(), false, meta.version.clone()),
@@ -109,9 +110,9 @@ pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
             length(run, |sample| sample.input_tokens).or(given(0)).filter(|_| meta.imported.is_some()),
         ),
     ];
-    let digests = plan.classes.iter().filter_map(|class| briefing.data_digests.get(&class.name));
+    let digests = plan.classes.iter().filter_map(|class| workload_info.data_digests.get(&class.name));
     let digests =
-        digests.chain(&briefing.trace_digest).map(|digest| digest.get(..SHOWN_DIGEST).unwrap_or(digest));
+        digests.chain(&workload_info.trace_digest).map(|digest| digest.get(..SHOWN_DIGEST).unwrap_or(digest));
     Own {
         values,
         lengths,
@@ -138,8 +139,12 @@ fn normalised(plan: &Plan) -> PlanFile {
 }
 
 fn length(run: &Snapshot, of: fn(&Sample) -> Option<u32>) -> Option<Length> {
-    let samples =
-        run.summary.steps.iter().flat_map(|step| step.samples()).filter(|sample| sample.fate == Fate::Ok);
+    let samples = run
+        .summary
+        .steps
+        .iter()
+        .flat_map(|step| step.samples())
+        .filter(|sample| sample.outcome == SampleOutcome::Ok);
     let lengths: Vec<f64> = samples.filter_map(|sample| of(&sample)).map(f64::from).collect();
     (lengths.len() > 1)
         .then(|| (lengths.iter().mean(), (lengths.iter().variance() / lengths.len() as f64).sqrt()))

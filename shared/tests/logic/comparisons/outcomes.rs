@@ -155,8 +155,8 @@ fn with_dataset(file: &str, digest: Option<&str>) -> Profile {
     let mut plan = plan(USERS, "output_tokens = 16");
     let mut summary = play_lightly(&plan, slots(16, 50.0, 10.0)).summary;
     plan.classes[0].data = Some(file.into());
-    summary.setup.briefing.files = vec![format!("{file}: 9 rows")];
-    summary.setup.briefing.data_digests.extend(digest.map(|digest| ("default".into(), digest.into())));
+    summary.setup.workload_info.files = vec![format!("{file}: 9 rows")];
+    summary.setup.workload_info.data_digests.extend(digest.map(|digest| ("default".into(), digest.into())));
     words::compare::profile("run".into(), &Snapshot::new(plan, summary), None)
 }
 

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use loadline_shared::analysis::{Cut, cache_hit_rate};
+use loadline_shared::analysis::{SliceBy, cache_hit_rate};
 use loadline_shared::base::format::{count, milliseconds, number, percent};
 use loadline_shared::base::stats::{percentile, sorted_ms};
 use loadline_shared::base::units::to_ms;
 use loadline_shared::plan::metric::Metric;
-use loadline_shared::summary::{Fate, Row, samples};
+use loadline_shared::summary::{Row, SampleOutcome, samples};
 
 use super::{Detail, FRAME};
 use crate::chart::{Axis, Chart, Mark, Plot, Shape, greatest, limit_on, short};
@@ -29,14 +29,14 @@ impl Group {
         self.low.midpoint(self.high)
     }
 
-    fn lines(&self, cut: Cut, metric: Metric) -> Vec<String> {
+    fn lines(&self, cut: SliceBy, metric: Metric) -> Vec<String> {
         let (replies, low, high) =
             (count(self.replies as u64, "request"), number(self.low), number(self.high));
         let span = if low == high { low } else { format!("{low} to {high}") };
         let which = match cut {
-            Cut::Turn => format!("{replies} at turn {span}"),
-            Cut::InputTokens => format!("{replies} with a prompt of {span} tokens"),
-            Cut::OutputTokens => format!("{replies} with a reply of {span} tokens"),
+            SliceBy::Turn => format!("{replies} at turn {span}"),
+            SliceBy::InputTokens => format!("{replies} with a prompt of {span} tokens"),
+            SliceBy::OutputTokens => format!("{replies} with a reply of {span} tokens"),
         };
         let [p50, p99] = [self.p50, self.p99].map(|value| milliseconds(Some(value)));
         let cached = self.cached.map(|rate| format!("{} of prompt tokens cached", percent(rate)));
@@ -45,16 +45,16 @@ impl Group {
 }
 
 /// People count turns from one.
-fn shown(cut: Cut, value: u32) -> f64 {
-    f64::from(value) + if cut == Cut::Turn { 1.0 } else { 0.0 }
+fn shown(cut: SliceBy, value: u32) -> f64 {
+    f64::from(value) + if cut == SliceBy::Turn { 1.0 } else { 0.0 }
 }
 
 impl Detail<'_> {
-    pub(super) fn by(&self, cut: Cut) -> Option<Chart> {
-        let metric = if cut == Cut::OutputTokens { Metric::E2el } else { self.first_sign() };
+    pub(super) fn by(&self, cut: SliceBy) -> Option<Chart> {
+        let metric = if cut == SliceBy::OutputTokens { Metric::E2el } else { self.first_sign() };
         let groups = self.groups(cut, metric);
         let (lowest, highest) = (groups.first()?.low, groups.last()?.high);
-        if groups.len() == 1 && cut != Cut::InputTokens {
+        if groups.len() == 1 && cut != SliceBy::InputTokens {
             return None;
         }
         let points: Vec<(f64, Duration)> = self
@@ -65,10 +65,10 @@ impl Detail<'_> {
         let slowest = greatest(dots().map(|dot| to_ms(dot.1)).chain(groups.iter().map(|group| group.p99)));
         let limit = limit_on(metric, &self.limits).filter(|&limit| limit < 3.0 * slowest);
         let (margin, x_name) = match cut {
-            Cut::Turn => (0.5, "Turn"),
-            Cut::InputTokens if groups.len() == 1 => (highest / 2.0, "Prompt length, tokens"),
-            Cut::InputTokens => ((highest - lowest) * 0.03, "Prompt length, tokens"),
-            Cut::OutputTokens => ((highest - lowest) * 0.03, "Reply length, tokens"),
+            SliceBy::Turn => (0.5, "Turn"),
+            SliceBy::InputTokens if groups.len() == 1 => (highest / 2.0, "Prompt length, tokens"),
+            SliceBy::InputTokens => ((highest - lowest) * 0.03, "Prompt length, tokens"),
+            SliceBy::OutputTokens => ((highest - lowest) * 0.03, "Reply length, tokens"),
         };
         let x = Axis::between((lowest - margin).max(0.0), highest + margin, 5).whole();
         let y = Axis::up_to(slowest.max(limit.unwrap_or(0.0)), 5);
@@ -92,9 +92,10 @@ impl Detail<'_> {
         Some(plot.chart)
     }
 
-    fn groups(&self, cut: Cut, metric: Metric) -> Vec<Group> {
-        let has_figure =
-            |row: &Row<'_>| row.fate() == Fate::Ok && self.judge.value(&row.sample(), metric).is_some();
+    fn groups(&self, cut: SliceBy, metric: Metric) -> Vec<Group> {
+        let has_figure = |row: &Row<'_>| {
+            row.outcome() == SampleOutcome::Ok && self.judge.value(&row.sample(), metric).is_some()
+        };
         let group = |((low, high), members): ((u32, u32), Vec<Row<'_>>)| {
             let sorted = sorted_ms(samples(&members).filter_map(|sample| self.judge.value(&sample, metric)));
             Some(Group {
@@ -110,12 +111,12 @@ impl Detail<'_> {
     }
 }
 
-fn title(cut: Cut, metric: Metric, groups: &[Group], points: &[(f64, Duration)]) -> String {
+fn title(cut: SliceBy, metric: Metric, groups: &[Group], points: &[(f64, Duration)]) -> String {
     let (name, ms) = (metric.short_name(), |value: f64| milliseconds(Some(value)));
     let (things, tokens) =
-        if cut == Cut::InputTokens { ("prompts", "prompt") } else { ("replies", "output") };
+        if cut == SliceBy::InputTokens { ("prompts", "prompt") } else { ("replies", "output") };
     match (groups, slope(points)) {
-        ([first, .., last], _) if cut == Cut::Turn => {
+        ([first, .., last], _) if cut == SliceBy::Turn => {
             format!(
                 "Median {name} is {} at turn {}, and {} at the last",
                 ms(first.p50),

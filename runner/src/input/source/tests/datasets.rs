@@ -12,9 +12,9 @@ const SHAREGPT: &str = r#"[{"system": "s", "conversations": [{"from": "human", "
 type Turns = Vec<(Prompt, ReplyLength)>;
 
 pub fn read(name: &str, bytes: impl AsRef<[u8]>, keys: &str) -> Result<(Vec<Turns>, String), String> {
-    read_file(name, bytes.as_ref(), keys, |path, plan, briefing| {
+    read_file(name, bytes.as_ref(), keys, |path, plan, workload_info| {
         let (dataset, outline) =
-            read_dataset(path, plan, &plan.classes[0], &mut Estimator::new(None), briefing)?;
+            read_dataset(path, plan, &plan.classes[0], &mut Estimator::new(None), workload_info)?;
         let row = |row: usize| {
             outline[row]
                 .iter()
@@ -27,9 +27,9 @@ pub fn read(name: &str, bytes: impl AsRef<[u8]>, keys: &str) -> Result<(Vec<Turn
 }
 
 pub fn digest(name: &str, bytes: &[u8]) -> String {
-    let digest = read_file(name, bytes, "", |path, plan, briefing| {
-        read_dataset(path, plan, &plan.classes[0], &mut Estimator::new(None), briefing)?;
-        Ok(briefing.data_digests[&plan.classes[0].name].clone())
+    let digest = read_file(name, bytes, "", |path, plan, workload_info| {
+        read_dataset(path, plan, &plan.classes[0], &mut Estimator::new(None), workload_info)?;
+        Ok(workload_info.data_digests[&plan.classes[0].name].clone())
     });
     digest.unwrap().0
 }

@@ -6,8 +6,8 @@ use crate::input::source::read_trace;
 use crate::input::tokenizer::Estimator;
 
 pub fn read(name: &str, bytes: impl AsRef<[u8]>, keys: &str) -> Result<(Vec<TraceEntry>, String), String> {
-    read_file(name, bytes.as_ref(), keys, |path, plan, briefing| {
-        Ok(read_trace(path, plan, &mut Estimator::new(None), briefing)?.0.entries().to_vec())
+    read_file(name, bytes.as_ref(), keys, |path, plan, workload_info| {
+        Ok(read_trace(path, plan, &mut Estimator::new(None), workload_info)?.0.entries().to_vec())
     })
 }
 
@@ -145,8 +145,8 @@ fn a_row_of_units_gives_the_unit_of_the_times() {
 fn the_size_of_a_block_follows_from_the_number_of_ids() {
     for (ids, block_tokens) in [(1, 512), (2, 512), (8, 512), (63, 64), (62, 64), (250, 16)] {
         let row = serde_json::json!({"timestamp": 0, "input_length": 4000, "output_length": 1, "hash_ids": Vec::from_iter(0..ids)});
-        let size = read_file("a.jsonl", row.to_string().as_bytes(), "", |path, plan, briefing| {
-            Ok(read_trace(path, plan, &mut Estimator::new(None), briefing)?.0.block_tokens())
+        let size = read_file("a.jsonl", row.to_string().as_bytes(), "", |path, plan, workload_info| {
+            Ok(read_trace(path, plan, &mut Estimator::new(None), workload_info)?.0.block_tokens())
         });
         assert_eq!(size.unwrap().0, block_tokens, "{ids} ids");
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Counters;
-use super::pulse::{Flying, Pulse};
+use super::liveness::{InFlight, Liveness};
 use crate::base::units::Time;
 use crate::log::event::Cause;
 use crate::log::record::{Outcome, Record};
@@ -12,23 +12,23 @@ use crate::plan::{MAX_IN_FLIGHT, Plan};
 /// How long the generator may be behind its schedule.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-pub struct Watch {
+pub struct Watchdog {
     pub deadline: Time,
     errors_allowed: u64,
     errors: u64,
-    pub pulse: Pulse,
+    pub liveness: Liveness,
     /// A batch goes on to its other engines when one has died.
     takes_pulse: bool,
 }
 
-impl Watch {
+impl Watchdog {
     pub fn new(plan: &Plan, trial: Option<Duration>) -> Self {
         let limits = &plan.limits;
         Self {
             deadline: limits.deadline(),
             errors_allowed: limits.max_errors.unwrap_or(u64::MAX),
             errors: 0,
-            pulse: Pulse::new(trial),
+            liveness: Liveness::new(trial),
             takes_pulse: !plan.is_batch(),
         }
     }
@@ -41,7 +41,7 @@ impl Watch {
         &mut self,
         now: Time,
         counters: &Counters,
-        flying: Flying,
+        flying: InFlight,
         ended: &[Record],
     ) -> Option<Cause> {
         self.errors +=
@@ -49,7 +49,7 @@ impl Watch {
         let is_behind = counters.next_due.is_some_and(|due| due + PATIENCE < counters.read_by(now).first)
             || flying.count > MAX_IN_FLIGHT;
         if self.takes_pulse
-            && let Some(cause) = self.pulse.check(now, counters, flying, ended)
+            && let Some(cause) = self.liveness.check(now, counters, flying, ended)
         {
             Some(cause)
         } else if self.errors > self.errors_allowed {

@@ -9,7 +9,7 @@ use super::warning::WarningText;
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Briefing {
+pub struct WorkloadInfo {
     pub lengths: Lengths,
     /// What each file holds, in words.
     pub files: Vec<String>,

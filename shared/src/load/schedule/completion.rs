@@ -7,7 +7,7 @@ use crate::load::workload::Conversation;
 use crate::log::record::{ErrorKind, Record};
 
 #[derive(Debug, Clone)]
-pub struct Landing<T> {
+pub struct Completion<T> {
     pub(super) user: Option<u64>,
     pub(super) at: Time,
     pub(super) think: Duration,
@@ -18,7 +18,7 @@ pub struct Landing<T> {
     pub next: Option<T>,
 }
 
-impl<T> Landing<T> {
+impl<T> Completion<T> {
     pub fn new(user: Option<u64>, conversation: &Conversation, record: &Record) -> Self {
         Self {
             user,

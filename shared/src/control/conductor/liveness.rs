@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::streak::Streak;
+use super::streak::FailureStreak;
 use super::{Counters, TICK};
 use crate::base::units::Time;
 use crate::log::event::Cause;
 use crate::log::record::{ErrorKind, Record};
-use crate::summary::Trouble;
+use crate::summary::ServerFailure;
 
 /// How long a server may refuse every connection, or fail every request.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -24,14 +24,14 @@ const LONGEST_TICK: Duration = Duration::from_secs(1);
 
 /// The requests in flight.
 #[derive(Debug, Clone, Copy)]
-pub struct Flying {
+pub struct InFlight {
     pub count: u64,
     /// If not, they are only the last of a step, which a healthy server may have lost.
     pub is_load_on: bool,
 }
 
 #[derive(Debug, Default)]
-pub struct Pulse {
+pub struct Liveness {
     /// Requests that were written and got no reply at all.
     hung_up: u64,
     /// The requests that the server has taken, and when a connection first failed after the last of them.
@@ -44,7 +44,7 @@ pub struct Pulse {
     last_tick: Time,
     /// Until then, some request in flight is only waiting to be retried.
     last_retry: Time,
-    pub streak: Streak,
+    pub streak: FailureStreak,
     lull: Lull,
 }
 
@@ -68,7 +68,7 @@ struct Lull {
     crowd: u64,
 }
 
-impl Pulse {
+impl Liveness {
     /// `trial` is the latency of the trial request, if one was sent.
     pub fn new(trial: Option<Duration>) -> Self {
         Self { slowest_reply: trial.unwrap_or_default(), was_reached: trial.is_some(), ..Self::default() }
@@ -78,7 +78,7 @@ impl Pulse {
         &mut self,
         now: Time,
         counters: &Counters,
-        flying: Flying,
+        flying: InFlight,
         ended: &[Record],
     ) -> Option<Cause> {
         self.observe(now, counters.tokens, flying, ended);
@@ -102,7 +102,7 @@ impl Pulse {
         self.is_too_long(self.lull.unanswered, LONGEST_FINAL_SILENCE)
     }
 
-    fn observe(&mut self, now: Time, tokens: i64, flying: Flying, ended: &[Record]) {
+    fn observe(&mut self, now: Time, tokens: i64, flying: InFlight, ended: &[Record]) {
         let tick = now.saturating_sub(std::mem::replace(&mut self.last_tick, now)).min(LONGEST_TICK);
         let retries = ended.iter().filter_map(|record| Some(record.ended + record.retry_in?));
         self.last_retry = retries.fold(self.last_retry, Time::max);
@@ -110,17 +110,21 @@ impl Pulse {
         let is_waited_for = flying.is_load_on && flying.count > 1 && now > self.last_retry;
         lull.silence = if is_waited_for && ended.is_empty() { lull.silence + tick } else { Duration::ZERO };
         lull.unanswered += if is_waited_for { tick } else { Duration::ZERO };
-        if ended.iter().filter_map(Trouble::of).any(|trouble| trouble != Trouble::TimedOut) {
+        if ended
+            .iter()
+            .filter_map(ServerFailure::of)
+            .any(|server_failure| server_failure != ServerFailure::TimedOut)
+        {
             lull.unanswered = Duration::ZERO;
         }
-        for trouble in ended.iter().filter_map(Trouble::of) {
+        for server_failure in ended.iter().filter_map(ServerFailure::of) {
             lull.first_failure.get_or_insert(now);
             lull.failures += 1;
-            match trouble {
-                Trouble::TimedOut => lull.timeouts += 1,
-                Trouble::Unavailable => lull.unavailable += 1,
-                Trouble::Refused => lull.limited += 1,
-                Trouble::Broken => {}
+            match server_failure {
+                ServerFailure::TimedOut => lull.timeouts += 1,
+                ServerFailure::Unavailable => lull.unavailable += 1,
+                ServerFailure::Refused => lull.limited += 1,
+                ServerFailure::Broken => {}
             }
         }
         lull.was_empty |= lull.first_failure.is_some() && flying.count == 0;
@@ -137,7 +141,7 @@ impl Pulse {
     }
 
     /// A proxy in front of a dead server answers each request, with a 502 or a 503.
-    fn fails_everything(&self, now: Time, flying: Flying) -> bool {
+    fn fails_everything(&self, now: Time, flying: InFlight) -> bool {
         let Lull { first_failure, failures, timeouts, unavailable, limited, was_empty, .. } = self.lull;
         // A server that sheds with 503 goes on serving some, which a dead one does not.
         let from_load = timeouts + limited + if was_empty { 0 } else { unavailable };

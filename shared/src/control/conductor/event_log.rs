@@ -15,7 +15,7 @@ use crate::summary::{StepSummary, Summary};
 const TICK_EVENT_EVERY: Duration = Duration::from_secs(1);
 const CONSISTENT: &str = "the ledger numbers the steps, and the driver takes classes from the plan";
 
-pub struct Ledger {
+pub struct EventLog {
     summary: Summary,
     events: Vec<Event>,
     current: Option<Step>,
@@ -30,7 +30,7 @@ pub struct Ledger {
     next_tick_event: Time,
 }
 
-impl Ledger {
+impl EventLog {
     pub fn new(plan: &Plan) -> Self {
         Self {
             summary: Summary::new(plan),

@@ -1,6 +1,6 @@
 //! The limits that hold for each single request. Threads take their permits from atomics.
 
-mod purse;
+mod token_budget;
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use self::purse::Purse;
+use self::token_budget::TokenBudget;
 use super::shard::Shard;
 use super::step::Load;
 use super::workload::Turn;
@@ -38,19 +38,19 @@ pub struct Allowance {
     requests: u64,
     tokens: u64,
     /// What the server has been seen to add to a turn.
-    surcharge: u64,
+    template_overhead: u64,
 }
 
 impl Allowance {
     pub fn whole(limits: &Limits) -> Self {
-        Gate::new(limits).left()
+        Limiter::new(limits).left()
     }
 
     pub(crate) fn plus(self, other: Self) -> Self {
         Self {
             requests: self.requests.saturating_add(other.requests),
             tokens: self.tokens.saturating_add(other.tokens),
-            surcharge: self.surcharge.max(other.surcharge),
+            template_overhead: self.template_overhead.max(other.template_overhead),
         }
     }
 
@@ -60,9 +60,9 @@ impl Allowance {
 }
 
 #[derive(Debug)]
-pub struct Gate {
+pub struct Limiter {
     requests: Permits,
-    tokens: Purse,
+    tokens: TokenBudget,
     spent: OnceLock<Cause>,
     most_rate: f64,
     /// The least time between two of the shard's sends, under `max_rate`.
@@ -76,10 +76,11 @@ fn slots(count: f64, rate: f64) -> Duration {
     Duration::try_from_secs_f64(count / rate).unwrap_or(Span::LONGEST)
 }
 
-impl Gate {
+impl Limiter {
     /// It allows the whole of each limit.
     pub fn new(limits: &Limits) -> Self {
-        let (most, tokens) = (|limit: Option<Count>| limit.map_or(u64::MAX, Count::get), Purse::default());
+        let (most, tokens) =
+            (|limit: Option<Count>| limit.map_or(u64::MAX, Count::get), TokenBudget::default());
         tokens.fill(most(limits.max_total_tokens), 0);
         Self {
             requests: Permits::new(most(limits.max_requests)),
@@ -96,14 +97,14 @@ impl Gate {
         Allowance {
             requests: self.requests.0.load(Relaxed),
             tokens: self.tokens.left(),
-            surcharge: self.tokens.surcharge(),
+            template_overhead: self.tokens.template_overhead(),
         }
     }
 
     /// In place of what was left. Nothing may be sending.
     pub fn allow(&self, allowance: Allowance) {
         self.requests.0.store(allowance.requests, Relaxed);
-        self.tokens.fill(allowance.tokens, allowance.surcharge);
+        self.tokens.fill(allowance.tokens, allowance.template_overhead);
     }
 
     /// From `at` on, `shard` has the part of `max_rate` that it has of `load`. Shards begin in turn.

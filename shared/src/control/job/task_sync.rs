@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Account, Offset};
+use super::{Offset, TaskStatus};
 use crate::base::units::{Time, mean};
 use crate::control::conductor::{Counters, Order};
 use crate::control::search::ReadAt;
-use crate::load::gate::Allowance;
+use crate::load::limiter::Allowance;
 use crate::load::shard::Shard;
 use crate::load::step::Load;
 use crate::log::event::Cause;
@@ -14,7 +14,7 @@ use crate::log::job::Loss;
 use crate::log::record::Record;
 
 #[derive(Debug)]
-pub struct Roll {
+pub struct TaskSync {
     members: Vec<Member>,
     next_id: u64,
 }
@@ -23,7 +23,7 @@ pub struct Roll {
 struct Member {
     offset: Offset,
     /// Its latest.
-    account: Account,
+    account: TaskStatus,
     /// Those that still lack a record, by the task's own id of their first request.
     blocks: BTreeMap<u64, Block>,
     is_lost: bool,
@@ -42,7 +42,7 @@ struct Block {
 impl Member {
     /// What it has not yet told of falls due from then on.
     fn horizon(&self) -> Time {
-        let Account { at, counters, .. } = self.account;
+        let TaskStatus { at, counters, .. } = self.account;
         self.offset.here(counters.next_due.map_or(at, |due| due.min(at)))
     }
 
@@ -51,7 +51,7 @@ impl Member {
     }
 }
 
-impl Roll {
+impl TaskSync {
     pub fn new(tasks: u64) -> Self {
         Self { members: (0..tasks).map(|_| Member::default()).collect(), next_id: 0 }
     }
@@ -80,7 +80,7 @@ impl Roll {
     }
 
     /// Comes before the records that were collected with it.
-    pub fn add_account(&mut self, rank: usize, account: Account) {
+    pub fn add_status(&mut self, rank: usize, account: TaskStatus) {
         let member = &mut self.members[rank];
         let known = member.account.counters.started;
         if let length @ 1.. = account.counters.started.saturating_sub(known) {

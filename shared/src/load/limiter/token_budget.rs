@@ -14,11 +14,11 @@ use crate::log::record::Record;
 const ENDLESS: u64 = 1 << 62;
 
 #[derive(Debug, Default)]
-pub struct Purse {
+pub struct TokenBudget {
     /// Below zero if the server has counted more than was kept free.
     left: AtomicI64,
     /// The most that the server has added to a request, for each turn in it: a template grows with its messages.
-    surcharge: AtomicU64,
+    template_overhead: AtomicU64,
     /// The turns in all the requests that are not yet settled.
     open_turns: AtomicU64,
 }
@@ -28,26 +28,26 @@ fn turns_through(turn: u32) -> u64 {
     u64::from(turn) + 1
 }
 
-impl Purse {
+impl TokenBudget {
     /// In place of what was left.
-    pub fn fill(&self, tokens: u64, surcharge: u64) {
+    pub fn fill(&self, tokens: u64, template_overhead: u64) {
         self.left.store(tokens.min(ENDLESS) as i64, Relaxed);
-        self.surcharge.fetch_max(surcharge, Relaxed);
+        self.template_overhead.fetch_max(template_overhead, Relaxed);
     }
 
     pub fn left(&self) -> u64 {
         self.left.load(Relaxed).max(0) as u64
     }
 
-    pub fn surcharge(&self) -> u64 {
-        self.surcharge.load(Relaxed)
+    pub fn template_overhead(&self) -> u64 {
+        self.template_overhead.load(Relaxed)
     }
 
     /// `turn` counts from zero. A request that gets its reservation must be [settled](Self::settle).
     pub fn reserve(&self, tokens: u64, turn: u32) -> bool {
         let turns = turns_through(turn);
         let open = self.open_turns.fetch_add(turns, Relaxed) + turns;
-        let kept_free = open.saturating_mul(self.surcharge()).min(ENDLESS) as i64;
+        let kept_free = open.saturating_mul(self.template_overhead()).min(ENDLESS) as i64;
         let take = |left: i64| Some(left - tokens as i64).filter(|&left| left >= kept_free);
         let fits = self.left.fetch_update(Relaxed, Relaxed, take).is_ok();
         if !fits {
@@ -63,8 +63,9 @@ impl Purse {
         let added = |counted: Option<u32>, asked: u32| u64::from(counted.unwrap_or(0).saturating_sub(asked));
         let added = added(record.input_tokens, record.planned_input_tokens)
             + added(record.output_tokens, record.max_tokens);
-        self.surcharge.fetch_max(added.div_ceil(turns), Relaxed);
-        let unseen = if used > 0 && record.input_tokens.is_none() { self.surcharge() * turns } else { 0 };
+        self.template_overhead.fetch_max(added.div_ceil(turns), Relaxed);
+        let unseen =
+            if used > 0 && record.input_tokens.is_none() { self.template_overhead() * turns } else { 0 };
         self.left.fetch_add(asked as i64 - (used + unseen) as i64, Relaxed);
         self.open_turns.fetch_sub(turns, Relaxed);
     }
@@ -95,24 +96,24 @@ mod tests {
         }
     }
 
-    fn purse(tokens: u64) -> Purse {
-        let purse = Purse::default();
-        purse.fill(tokens, 0);
-        purse
+    fn token_budget(tokens: u64) -> TokenBudget {
+        let token_budget = TokenBudget::default();
+        token_budget.fill(tokens, 0);
+        token_budget
     }
 
     #[test]
     fn a_refusal_costs_nothing_and_a_reply_that_broke_off_all_that_it_might() {
         let left_after = |kind: ErrorKind, status: Option<u16>| {
-            let purse = purse(1000);
+            let token_budget = token_budget(1000);
             let error = Some(Failure { status, ..Failure::new(kind, "no") });
             let counts =
                 Record { input_tokens: None, output_tokens: None, token_source: None, ..served(0, 0, 0) };
             for record in [served(0, 57, 20), Record { outcome: Outcome::Error, error, ..counts }] {
-                assert!(purse.reserve(70, 0));
-                purse.settle(&record);
+                assert!(token_budget.reserve(70, 0));
+                token_budget.settle(&record);
             }
-            purse.left()
+            token_budget.left()
         };
         assert_eq!(
             [left_after(ErrorKind::Overload, Some(429)), left_after(ErrorKind::Http, Some(400))],
@@ -134,15 +135,15 @@ mod tests {
             in_flight in 1..6usize,
             replies in prop::collection::vec((0..3u32, 1..=20u32), 400),
         ) {
-            let (purse, mut flying, mut counted) = (purse(limit), VecDeque::new(), 0);
+            let (token_budget, mut flying, mut counted) = (token_budget(limit), VecDeque::new(), 0);
             for (nth, (turn, output)) in [(0, 20)].into_iter().chain(replies).enumerate() {
-                if !purse.reserve(70, turn) {
+                if !token_budget.reserve(70, turn) {
                     break;
                 }
                 flying.push_back(served(turn, 50 + template * (turn + 1), output));
                 counted += flying.back().unwrap().used_tokens();
                 if nth == 0 || flying.len() == in_flight {
-                    purse.settle(&flying.pop_front().unwrap());
+                    token_budget.settle(&flying.pop_front().unwrap());
                 }
             }
             let slack = u64::from(70 + 3 * template) + 20 * in_flight as u64;

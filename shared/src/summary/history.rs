@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Fate, Sample, Trouble};
+use super::{Sample, SampleOutcome, ServerFailure};
 use crate::base::stats::ratio;
 use crate::base::units::Time;
 use crate::log::record::{Outcome, Record};
@@ -16,7 +16,7 @@ const LIMIT_WORDS: [&str; 6] = ["rate limit", "rate_limit", "rate-limit", "ratel
 
 /// The counters at a tick.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
-pub struct Beat {
+pub struct TickCounts {
     pub at: Time,
     pub sent: u64,
     pub in_flight: u64,
@@ -42,7 +42,7 @@ pub struct Attempts {
 
 /// The first request of a class that the server answered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct First {
+pub struct FirstRequest {
     /// `None` for a trial request.
     pub id: Option<u64>,
     pub is_measured: bool,
@@ -53,8 +53,8 @@ pub struct First {
 }
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
-pub struct Course {
-    pub beats: Vec<Beat>,
+pub struct RunHistory {
+    pub ticks: Vec<TickCounts>,
     /// The attempts that ended in each second of the run.
     pub endings: BTreeMap<u64, Endings>,
     pub attempts: Attempts,
@@ -64,19 +64,19 @@ pub struct Course {
     /// The message of some refusal speaks of a rate limit or a quota.
     pub refusal_names_a_limit: bool,
     /// By the class's place in the plan.
-    pub firsts: BTreeMap<usize, First>,
+    pub first_requests: BTreeMap<usize, FirstRequest>,
 }
 
 impl Attempts {
     pub fn add(&mut self, sample: &Sample) {
-        let Sample { attempt, trouble, .. } = *sample;
+        let Sample { attempt, server_failure, .. } = *sample;
         // A retry that was cancelled while it waited was never made.
-        let was_made = sample.delay.is_some() || sample.fate != Fate::Cancelled;
+        let was_made = sample.delay.is_some() || sample.outcome != SampleOutcome::Cancelled;
         self.first += u64::from(attempt == 0);
         self.retries += u64::from(attempt > 0 && was_made);
         self.amplification = ratio(self.total() as f64, self.first as f64);
         self.shed += u64::from(sample.is_shed());
-        self.timed_out += u64::from(trouble == Some(Trouble::TimedOut));
+        self.timed_out += u64::from(server_failure == Some(ServerFailure::TimedOut));
     }
 
     pub fn total(self) -> u64 {
@@ -88,11 +88,13 @@ impl Attempts {
     }
 }
 
-impl Course {
+impl RunHistory {
     pub(super) fn add(&mut self, record: &Record, sample: &Sample, class: usize) {
         self.attempts.add(sample);
         self.used_tokens += record.used_tokens();
-        if let Some(refusal) = record.error.as_ref().filter(|_| sample.trouble == Some(Trouble::Refused)) {
+        if let Some(refusal) =
+            record.error.as_ref().filter(|_| sample.server_failure == Some(ServerFailure::Refused))
+        {
             let message = refusal.message.to_lowercase();
             self.refused_with_429 |= refusal.status == Some(429);
             self.refusal_names_a_limit |= LIMIT_WORDS.iter().any(|word| message.contains(word));
@@ -106,10 +108,11 @@ impl Course {
     }
 
     pub(super) fn note_first(&mut self, success: &Record, class: usize, id: Option<u64>) {
-        if self.firsts.get(&class).is_none_or(|first| id < first.id) {
+        if self.first_requests.get(&class).is_none_or(|first| id < first.id) {
             let Record { measured, ttft, tpot, e2el, .. } = *success;
             let input_tokens = success.input_tokens.unwrap_or(success.planned_input_tokens);
-            self.firsts.insert(class, First { id, is_measured: measured, input_tokens, ttft, tpot, e2el });
+            self.first_requests
+                .insert(class, FirstRequest { id, is_measured: measured, input_tokens, ttft, tpot, e2el });
         }
     }
 }
