@@ -1,4 +1,4 @@
-//! A run, folded from its events and records. No figure in it depends on an objective.
+//! A run's events and records, folded in one pass into what later layers need. No figure here depends on an objective.
 
 mod batch;
 mod cells;
@@ -26,7 +26,7 @@ pub use self::batch::BatchTotals;
 pub(crate) use self::columns::samples_of;
 pub use self::columns::{Columns, Row, by_due, samples};
 pub use self::coverage::Coverage;
-pub(crate) use self::coverage::{AGREES_WITH_A_LIMIT, spoils, tightest_rate_limit};
+pub(crate) use self::coverage::{RATE_LIMIT_TOLERANCE, spoils, tightest_rate_limit};
 pub use self::extremes::Extremes;
 pub use self::history::{Attempts, FirstRequest, RunHistory, TickCounts};
 pub use self::replies::{Replies, Sums};
@@ -47,61 +47,74 @@ use crate::log::record::{Clock, ErrorKind, Failure, Record};
 use crate::log::step::StepKind;
 use crate::plan::{MAX_TASKS, Plan, check_format};
 
-/// A run ticks every second. One that has been silent for this long was killed.
-const LONGEST_SILENCE: Duration = Duration::from_secs(10);
+/// A run writes a tick every second. A run that has written none for this long is taken to have been killed.
+const MAX_SILENCE: Duration = Duration::from_secs(10);
 
+/// Everything that is known about a run, without any objective.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Summary {
+    /// What was measured, and with which settings.
     pub setup: Setup,
+    /// The steps, in the order in which they ran.
     pub steps: Vec<StepSummary>,
+    /// The search's latest estimate of the capacity.
     pub capacity: Option<Capacity>,
     /// The sweep shortened its phases to stay within a limit on time, requests or tokens.
     pub is_hurried: bool,
-    /// `None` while the run goes on, or if it was killed.
+    /// Why the run ended. It is `None` while the run goes on, or if it was killed.
     pub ended: Option<Cause>,
-    /// How many records have been folded, and how many the run wrote, if its end says.
+    /// The number of records that have been added.
     pub records: u64,
+    /// The number of records that the run wrote, if its end says.
     pub records_written: Option<u64>,
-    /// The records end in the middle of a line.
+    /// The file of records ends in the middle of a line.
     pub is_torn: bool,
-    /// How many requests have ended, measured or not.
+    /// The number of requests that have ended, measured or not.
     pub requests: u64,
-    /// Every request that failed in the end, measured or not.
+    /// The requests whose last attempt failed, measured or not, by the kind of error.
     pub failures: BTreeMap<ErrorKind, Failures>,
-    /// Every success, likewise.
+    /// Totals over the successes, measured or not.
     pub replies: Replies,
-    /// How many replies each clock timed.
+    /// The number of replies that each clock timed.
     pub clocks: BTreeMap<Clock, u64>,
+    /// The counts of the whole run, second by second.
     pub history: RunHistory,
+    /// The scrapes of the server's metrics.
     pub metrics: Metrics,
+    /// The times at which loadline itself did not run.
     pub generator_pauses: Vec<Pause>,
-    /// Only a sweep looks for these.
+    /// The times at which the server served nothing. Only a sweep looks for these.
     pub server_pauses: Vec<Pause>,
-    /// Of a batch, by their places in the set-up.
+    /// The engines of a batch, by their indexes in `setup.engines`.
     pub engines: BTreeMap<usize, EngineState>,
-    /// Of a distributed run, by their ranks.
+    /// The tasks of a distributed run, by rank.
     pub tasks: BTreeMap<u32, TaskSummary>,
-    /// The latest moment that is known of.
+    /// The latest time in any event or record.
     pub latest: Time,
-    /// How many requests are known to have fallen due.
+    /// The number of requests that are known to have fallen due.
     started: u64,
     /// When the latest success fell due.
     last_served: Time,
-    /// The start by the time of day, if that has jumped since.
+    /// The time of day at which the run would have started, if the time of day has jumped since.
     shifted_start: Option<Duration>,
 }
 
+/// The requests that failed with one kind of error.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Failures {
+    /// The number of requests.
     pub count: u64,
+    /// The first of the failures, as an example.
     pub first: Failure,
 }
 
 impl Summary {
+    /// The summary of a run that has no events yet.
     pub fn new(plan: &Plan) -> Self {
         Self { setup: Setup::new(plan), ..Self::default() }
     }
 
+    /// Adds the next event. Returns an error if it does not follow from the events before it.
     pub fn add_event(&mut self, event: &Event) -> Result<(), Invalid> {
         match *event {
             Event::Start { format, ref version, since_epoch, ref server, ref withheld, ref workload } => {
@@ -158,7 +171,8 @@ impl Summary {
             Event::Task(ref task) => self.task(task.rank)?.task.clone_from(task),
             Event::TaskLost(ref loss) => {
                 self.task(loss.rank)?.loss = Some(loss.clone());
-                // Levels and segments follow each other without a drain, so earlier ones may lack records too.
+                // The levels of a hold and the segments of a pattern have no drain between them, so earlier steps may
+                // lack records too.
                 let last = self.steps.len().saturating_sub(1);
                 for (nth, step) in self.steps.iter_mut().enumerate() {
                     step.lost_task |= nth == last || step.end.is_none_or(|(until, _)| until > loss.since);
@@ -175,15 +189,16 @@ impl Summary {
         Ok(())
     }
 
-    /// The events up to the record's end must have been added. Later ones may have been.
+    /// Adds the next record. All the events up to the record's end must have been added before; later ones may have
+    /// been.
     pub fn add_record(&mut self, record: &Record) -> Result<(), Invalid> {
-        let place = self.setup.class_index(&record.class)?;
+        let class_index = self.setup.class_index(&record.class)?;
         let sample = Sample::from(record);
         self.records += 1;
         self.started = self.started.max(record.id.saturating_add(1));
-        self.history.add(record, &sample, place);
+        self.history.add(record, &sample, class_index);
         self.latest = self.latest.max(record.ended);
-        let class = &self.setup.classes[place];
+        let class = &self.setup.classes[class_index];
         let template = self.setup.workload_info.lengths.template_tokens;
         let (has_known_lengths, prompt) = (!class.has_data, class.new_in_prompt(record, template));
         let step = self.step(record.step)?;
@@ -191,17 +206,17 @@ impl Summary {
         if step.round.is_some() {
             step.totals.add(record);
         }
-        let own = step.class(&record.class)?;
+        let class_summary = step.class(&record.class)?;
         if !record.is_last() {
             if record.measured {
-                own.retried.push(record, &sample);
+                class_summary.retried.push(record, &sample);
             }
             return Ok(());
         }
         if record.measured {
-            own.add_measured(record, &sample, prompt);
+            class_summary.add_measured(record, &sample, prompt);
         }
-        // Levels follow each other without a drain, so a reply may reach into later windows.
+        // Steps may follow each other without a drain, so a reply's tokens may arrive in the windows of later steps.
         for step in
             self.steps[record.step as usize..].iter_mut().take_while(|step| step.began <= record.ended)
         {
@@ -229,7 +244,7 @@ impl Summary {
         Ok(())
     }
 
-    /// Whether records have been lost or repeated since the run wrote them. A torn last line is let pass.
+    /// Whether records have been lost or repeated since the run wrote them. A torn last line does not count as damage.
     pub(crate) fn is_damaged(&self) -> bool {
         self.records_written
             .is_some_and(|written| written != self.records && !(self.is_torn && written == self.records + 1))
@@ -238,10 +253,10 @@ impl Summary {
     /// Whether the run goes on at `now`, which counts from the Unix epoch.
     pub fn is_running(&self, now: Duration) -> bool {
         let start = self.shifted_start.unwrap_or(self.setup.since_epoch);
-        self.ended.is_none() && now.abs_diff(start + self.latest) < LONGEST_SILENCE
+        self.ended.is_none() && now.abs_diff(start + self.latest) < MAX_SILENCE
     }
 
-    /// Whether the server died before `step` was over, so that its failures say nothing of its load.
+    /// Whether the server died before `step` was over, so that the step's failures say nothing about its load.
     pub(crate) fn died_in(&self, step: &StepSummary) -> bool {
         self.ended.is_some_and(Cause::is_death)
             && step
@@ -249,7 +264,7 @@ impl Summary {
                 .any(|sample| sample.outcome != SampleOutcome::Ok && sample.due > self.last_served)
     }
 
-    /// The mean latency of a sweep's requests while each had the server to itself.
+    /// The mean latency in a sweep's sync step, where each request had the server to itself.
     pub(crate) fn unloaded_latency(&self) -> Option<Duration> {
         let sync = self.steps.iter().find(|step| step.kind == StepKind::Sync)?;
         mean(
@@ -270,7 +285,7 @@ impl Summary {
         refusal_names_a_limit || (refused_with_429 && !self.setup.workload_info.rate_limits.is_empty())
     }
 
-    /// What the step at `index` is called: `Ramp`, `Hold 2`, `Step 5`, `Refine 1`.
+    /// The name of the step at `index`, such as `Ramp`, `Hold 2`, `Step 5` or `Refine 1`. `--step` takes these names.
     pub fn step_name(&self, index: usize) -> String {
         let StepSummary { kind, refines, round, .. } = self.steps[index];
         let nth =
@@ -291,10 +306,10 @@ impl Summary {
     /// The index of the step that has this name, in any letter case. `2` stands for `Step 2`.
     pub fn step_named(&self, text: &str) -> Result<usize, Invalid> {
         let plain = |name: &str| name.replace([' ', '-', '_'], "").to_lowercase();
-        let is_it = |&index: &usize| {
+        let has_name = |&index: &usize| {
             [plain(text), plain(&format!("step{text}"))].contains(&plain(&self.step_name(index)))
         };
-        (0..self.steps.len()).find(is_it).filter(|_| !text.starts_with('-')).ok_or_else(|| {
+        (0..self.steps.len()).find(has_name).filter(|_| !text.starts_with('-')).ok_or_else(|| {
             Invalid::value(
                 text,
                 "a step of this run",
@@ -303,7 +318,8 @@ impl Summary {
         })
     }
 
-    /// The judged steps, in groups that had no drain between them: a pattern's together, and each other alone.
+    /// The indexes of the judged steps, in groups that had no drain between them. A pattern's segments are one group,
+    /// and every other step is alone.
     pub fn stretches(&self) -> Vec<Range<usize>> {
         let mut next = 0;
         let groups = self.steps.chunk_by(|a, b| (a.kind, b.kind) == (StepKind::Pattern, StepKind::Pattern));
@@ -314,31 +330,32 @@ impl Summary {
         ranges.filter(|range| self.steps[range.start].kind.is_judged()).collect()
     }
 
-    /// From when to when a step's window is open.
+    /// The start and the end of a step's window.
     pub fn bounds(&self, step: &StepSummary) -> (Time, Time) {
         let from = step.from.unwrap_or(step.began);
         (from, from + self.window(step))
     }
 
-    /// The length of a step's window. One that was never closed runs to the last sign of life.
+    /// The length of a step's window. A window that was never closed runs to the latest time that is known.
     pub(crate) fn window(&self, step: &StepSummary) -> Duration {
         let until = step.end.map_or(self.latest, |(until, _)| until);
-        let seen = step.from.map_or(Duration::ZERO, |from| until.saturating_sub(from));
-        // A trace's window may begin or end in a lull, which no request marks.
+        let observed = step.from.map_or(Duration::ZERO, |from| until.saturating_sub(from));
+        // A trace's window may begin or end with a time without requests, which no record shows.
         let planned = || Duration::try_from_secs_f64(step.requests() as f64 / step.rate?).ok();
         let is_replayed = step.kind == StepKind::Trace && self.setup.imported.is_none();
         match step.end {
-            Some((_, Cause::Done)) if is_replayed => seen.max(planned().unwrap_or_default()),
-            _ => seen,
+            Some((_, Cause::Done)) if is_replayed => observed.max(planned().unwrap_or_default()),
+            _ => observed,
         }
     }
 
-    /// For a rate step, how many requests fell due in its window, and at what rate. By chance that
-    /// is not quite the planned one.
+    /// The number of requests that fell due in a rate step's window, and their rate. By chance the rate differs a
+    /// little from the planned one.
     pub fn arrivals(&self, step: &StepSummary) -> Option<(f64, f64)> {
         let dues = || step.classes.values().flat_map(|class| class.requests.dues());
         let seconds = match self.setup.counts_requests {
-            // Its window runs on until the last reply, so take one mean gap past the last arrival.
+            // A counted step's window runs on until the last reply, so the time is taken to one mean gap past the last
+            // arrival.
             true => dues().max()?.saturating_sub(step.from?).as_secs_f64() + 1.0 / step.rate?,
             false => self.window(step).as_secs_f64(),
         };

@@ -89,13 +89,13 @@ impl<L: Listener> BodyReader<L> {
     /// Feeds the bytes of one read to the reply's decoder.
     fn feed(&mut self, bytes: &[u8], arrival: Arrival) -> Flow {
         let Self { reply, listener, clock } = self;
-        let (chunks_before, first_requests) = (reply.timing.chunks(), reply.timing.first_requests());
+        let (chunks_before, milestones) = (reply.timing.chunks(), reply.timing.milestones());
         let fed = reply.feed(bytes, clock.time_of(arrival.at));
         if let chunks @ 1.. = reply.timing.chunks() - chunks_before {
             listener.reached(Milestone::Output {
                 chunks,
                 arrival,
-                is_first: reply.timing.first_requests() > first_requests,
+                is_first: reply.timing.milestones() > milestones,
             });
         }
         if fed.is_err() || reply.is_done() { Flow::Break(fed) } else { Flow::Continue(()) }

@@ -2,16 +2,16 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-/// Stands for what was not measured.
+/// The text that stands for a figure that was not measured.
 pub const DASH: &str = "–";
 
-/// Three significant figures, or the whole number with its thousands set apart.
+/// Writes three significant figures, or a whole number with commas between its thousands.
 pub fn number(value: f64) -> String {
     let text = column_number(value);
     if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.').into() } else { text }
 }
 
-/// The same with its trailing zeros, so that the figures of a column line up.
+/// Writes a number as [`number`] does, but keeps trailing zeros, so that the figures of a column line up.
 pub fn column_number(value: f64) -> String {
     let decimals = match value.abs() {
         0.0 | 99.95.. => 0,
@@ -30,21 +30,22 @@ pub fn column_number(value: f64) -> String {
     text
 }
 
-/// Two decimals, or three significant figures for a price too small for those.
+/// Writes a price with two decimals. A very small or very large price is written as [`number`] does.
 pub fn price(amount: f64) -> String {
     if (0.995..99.95).contains(&amount) { format!("{amount:.2}") } else { number(amount) }
 }
 
-/// `1 request`, `2 requests`.
+/// Writes a count with its noun, such as `1 request` or `2 requests`.
 pub fn count(n: u64, noun: &str) -> String {
     format!("{} {noun}{}", number(n as f64), if n == 1 { "" } else { "s" })
 }
 
+/// Writes a rate, such as `12.5 req/s`.
 pub fn per_second(rps: f64) -> String {
     format!("{} req/s", number(rps))
 }
 
-/// `95% interval 97.1 to 100`. It may be open at either end.
+/// Writes a confidence interval, such as `95% interval 97.1 to 100`. Without `high` it is open above.
 pub fn interval(low: f64, high: Option<f64>) -> String {
     match high {
         Some(high) => format!("95% interval {} to {}", number(low), number(high)),
@@ -52,6 +53,7 @@ pub fn interval(low: f64, high: Option<f64>) -> String {
     }
 }
 
+/// Writes a number, or a dash if it was not measured.
 pub fn figure(value: Option<f64>) -> String {
     value.map_or(DASH.into(), number)
 }
@@ -61,20 +63,22 @@ pub fn ms(value: f64) -> String {
     format!("{} ms", number(value))
 }
 
+/// Writes a time in milliseconds, or a dash if it was not measured.
 pub fn milliseconds(value: Option<f64>) -> String {
     value.map_or(DASH.into(), ms)
 }
 
-/// Rounded down, so that 100% means every request.
+/// Writes a share as a percentage that is rounded down, so that 100% means every request.
 pub fn attainment(share: f64) -> String {
     format!("{}%", (share * 1e3 + 1e-9).floor() / 10.0)
 }
 
+/// Writes a share from 0 to 1 as a percentage.
 pub fn percent(share: f64) -> String {
     format!("{}%", number(share * 100.0))
 }
 
-/// `5:28`, or `1:05:28`.
+/// Writes a time as a clock does, such as `5:28` or `1:05:28`.
 pub fn clock(seconds: f64) -> String {
     match seconds as u64 {
         seconds @ ..3600 => format!("{}:{:02}", seconds / 60, seconds % 60),
@@ -82,17 +86,17 @@ pub fn clock(seconds: f64) -> String {
     }
 }
 
-/// In RFC 3339.
+/// Writes a date and time in RFC 3339, to the millisecond.
 pub fn date(since_epoch: Duration) -> String {
     humantime::format_rfc3339_millis(UNIX_EPOCH + since_epoch).to_string()
 }
 
-/// Such a date as `2026-03-01 14:12 UTC`.
+/// Shortens an RFC 3339 date to its minute, such as `2026-03-01 14:12 UTC`.
 pub fn minute(date: &str) -> String {
     date.rsplit_once(':').map_or(String::new(), |(minute, _)| minute.replace('T', " ") + " UTC")
 }
 
-/// A guess at a time, no finer than it deserves: `about 40 s`, `about 9 min`.
+/// Writes an estimated time, coarsely rounded, such as `about 40 s` or `about 9 min`.
 pub fn about(time: Duration) -> String {
     match time.as_secs_f64() {
         seconds @ ..87.5 => format!("about {} s", ((seconds / 5.0).round() * 5.0).max(5.0)),

@@ -14,17 +14,18 @@ pub fn percentile(sorted: &[f64], quantile: f64) -> Option<f64> {
     interpolate(sorted.len(), quantile, |rank| sorted[rank])
 }
 
-/// The same in milliseconds, of durations in any order. It is quicker than sorting them.
+/// The value at `quantile` of unsorted durations, in milliseconds. For one quantile this is faster than sorting.
 pub(crate) fn one_percentile(values: impl Iterator<Item = Duration>, quantile: f64) -> Option<f64> {
     let mut nanos: Vec<u64> = values.map(to_nanos).collect();
     interpolate(nanos.len(), quantile, |rank| nanos_to_ms(*nanos.select_nth_unstable(rank).1))
 }
 
-/// The same, of numbers in any order, which it changes.
+/// The value at `quantile` of unsorted numbers. It reorders `values`.
 pub fn select(values: &mut [f64], quantile: f64) -> Option<f64> {
     interpolate(values.len(), quantile, |rank| *values.select_nth_unstable_by(rank, f64::total_cmp).1)
 }
 
+/// The arithmetic mean, or `None` if there are no values.
 pub fn average(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let (sum, n) = values.into_iter().fold((0.0, 0.0), |(sum, n), value| (sum + value, n + 1.0));
     ratio(sum, n)
@@ -36,43 +37,52 @@ fn interpolate(n: usize, quantile: f64, mut at_rank: impl FnMut(usize) -> f64) -
     Some(below + (above - below) * rank.fract())
 }
 
-/// Durations as sorted milliseconds.
+/// Converts durations to milliseconds, in rising order.
 pub fn sorted_ms(values: impl Iterator<Item = Duration>) -> Vec<f64> {
     let mut nanos: Vec<u64> = values.map(to_nanos).collect();
     nanos.sort_unstable();
     nanos.into_iter().map(nanos_to_ms).collect()
 }
 
-/// `part / whole`, or `None` if there is no whole.
+/// `part / whole`, or `None` unless `whole` is above zero.
 pub fn ratio(part: f64, whole: f64) -> Option<f64> {
     (whole > 0.0).then(|| part / whole)
 }
 
-/// A quantile of Student's distribution.
+/// A quantile of Student's t-distribution with these degrees of `freedom`.
 pub fn student(quantile: f64, freedom: usize) -> f64 {
     StudentsT::new(0.0, 1.0, freedom as f64).map_or(f64::INFINITY, |student| student.inverse_cdf(quantile))
 }
 
-/// Whether so many failures in a row are too unlikely to be chance, beside the other attempts' outcomes.
+/// Whether `in_a_row` consecutive failures are too unlikely to be chance, given the other attempts' outcomes. The
+/// chance of one failure is taken to be (failures + 1) / (failures + successes + 2).
 pub(crate) fn is_no_chance(in_a_row: usize, failures: u64, successes: u64) -> bool {
-    const BY_CHANCE: f64 = 1e-4;
-    ((failures + 1) as f64 / (failures + successes + 2) as f64).powf(in_a_row as f64) < BY_CHANCE
+    const MAX_PROBABILITY: f64 = 1e-4;
+    ((failures + 1) as f64 / (failures + successes + 2) as f64).powf(in_a_row as f64) < MAX_PROBABILITY
 }
 
-/// In milliseconds, or in tokens. Only one that another tool worked out can lack a figure.
+/// A distribution of times in milliseconds, or of lengths in tokens. A figure is missing only if the distribution was
+/// imported from another tool.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Distribution {
+    /// The number of values.
     pub n: Option<u64>,
+    /// The arithmetic mean.
     pub mean: f64,
+    /// The median.
     pub p50: f64,
+    /// The 90th percentile.
     pub p90: Option<f64>,
+    /// The 95th percentile.
     pub p95: Option<f64>,
+    /// The 99th percentile.
     pub p99: Option<f64>,
+    /// The largest value.
     pub max: Option<f64>,
 }
 
 impl Distribution {
-    /// Exact, over every value.
+    /// The exact distribution of `values` in milliseconds, or `None` if there are none.
     pub fn of(values: impl Iterator<Item = Duration>) -> Option<Self> {
         Self::of_sorted(&sorted_ms(values))
     }
@@ -101,7 +111,7 @@ impl Distribution {
     }
 }
 
-/// Chunk gaps, of which there are too many to keep. Percentiles are good to 0.1% or 1 µs.
+/// A histogram of chunk gaps, which are too many to keep singly. Its percentiles are exact to 0.1% or 1 µs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(from = "StoredGaps", into = "StoredGaps")]
 pub struct Gaps {
@@ -110,7 +120,8 @@ pub struct Gaps {
     longest: Duration,
 }
 
-/// Each bucket is given by its distance from the one before, since those compress to next to nothing.
+/// The serialized form of [`Gaps`]. Each bucket is given by its distance from the bucket before, because those
+/// distances compress far better than the values.
 #[derive(Serialize, Deserialize)]
 struct StoredGaps {
     strides: Vec<u64>,
@@ -135,7 +146,7 @@ impl From<StoredGaps> for Gaps {
         let (mut micros, mut value) = (Self::default().micros, 0_u64);
         for (stride, count) in strides.into_iter().zip(counts) {
             value = value.saturating_add(stride);
-            // The histogram grows to hold any gap that was ever added to one.
+            // Recording cannot fail, because the histogram grows to hold any value.
             let _ = micros.record_n(value, count);
         }
         Self { micros, sum, longest }
@@ -150,22 +161,25 @@ impl Default for Gaps {
 }
 
 impl Gaps {
+    /// Records one gap.
     pub fn add(&mut self, gap: Duration) {
         self.micros += gap.as_micros() as u64;
         self.sum += gap;
         self.longest = self.longest.max(gap);
     }
 
+    /// Adds all the gaps of `other`.
     pub fn merge(mut self, other: &Self) -> Self {
         self.micros += &other.micros;
         Self { sum: self.sum + other.sum, longest: self.longest.max(other.longest), ..self }
     }
 
+    /// The number of gaps.
     pub fn count(&self) -> u64 {
         self.micros.len()
     }
 
-    /// How many are longer than `limit`.
+    /// The number of gaps that are longer than `limit`.
     pub fn beyond(&self, limit: Duration) -> u64 {
         if limit >= self.longest {
             0
@@ -174,17 +188,18 @@ impl Gaps {
         }
     }
 
-    /// In milliseconds.
+    /// The gap at `quantile`, in milliseconds.
     pub fn percentile(&self, quantile: f64) -> Option<f64> {
         let at = Duration::from_micros(self.micros.value_at_quantile(quantile)).min(self.longest);
         (self.count() > 0).then(|| to_ms(at))
     }
 
-    /// In milliseconds.
+    /// The standard deviation of the gaps, in milliseconds.
     pub fn deviation(&self) -> f64 {
         self.micros.stdev() / 1e3
     }
 
+    /// The distribution of the gaps in milliseconds, or `None` if there are none.
     pub fn distribution(&self) -> Option<Distribution> {
         Distribution::new(self.count(), to_ms(self.sum), |quantile| self.percentile(quantile))
     }

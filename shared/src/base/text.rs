@@ -1,4 +1,6 @@
-//! Values that people type. Each has one `FromStr`, which flags and plan files both go through.
+//! Parsing the values that people type, and showing untrusted text safely.
+//!
+//! Each kind of value has one `FromStr`, which flags, form fields and plan files all go through.
 
 use std::borrow::Cow;
 use std::fmt::{self, Display};
@@ -9,35 +11,39 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
-/// Input that cannot be used: what is wrong with it, and what to do.
+/// The error for input that cannot be used.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{cause}.\n{remedy}.")]
 pub struct Invalid {
+    /// What is wrong, as a clause without a full stop.
     pub cause: String,
+    /// What to do about it, as a sentence without its full stop.
     pub remedy: String,
 }
 
 impl Invalid {
+    /// Makes an error from what is wrong and what to do.
     pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { cause: cause.into(), remedy: remedy.into() }
     }
 
-    /// Says in which file, or where in it, the fault lies.
+    /// Puts the file, or the place in a file, in front of the cause.
     pub fn at(self, place: impl Display) -> Self {
         Self { cause: format!("{place}: {}", self.cause), ..self }
     }
 
+    /// Puts the name of a class in front of the cause.
     pub fn in_class(self, name: &str) -> Self {
         self.at(format_args!("class {}", excerpt(name, 64)))
     }
 
-    /// `text` is not the kind of value that was wanted.
+    /// The error for a `text` that is not the `wanted` kind of value, such as "a duration".
     pub fn value(text: &str, wanted: &str, remedy: impl Into<String>) -> Self {
         Self::new(format!("\"{}\" is not {wanted}", excerpt(text, 60)), remedy)
     }
 }
 
-/// Foreign text on one line, cut to `most` characters, with its bidirectional controls spelled out.
+/// Puts untrusted text on one line, cuts it to `most` characters, and escapes its bidirectional controls.
 pub fn excerpt(text: &str, most: usize) -> String {
     let mut words = text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
     let mut kept: String = words.by_ref().take(most).collect();
@@ -54,7 +60,7 @@ pub const BIDI_CONTROLS: [char; 12] = [
     '\u{2066}', '\u{2067}', '\u{2068}', '\u{2069}',
 ];
 
-/// Spells out bidirectional controls as JSON's escapes, so that a JSON text keeps its meaning.
+/// Writes bidirectional controls as JSON escapes, so that a JSON text keeps its meaning.
 pub fn escape_bidi(text: &str) -> Cow<'_, str> {
     if text.is_ascii() || !text.contains(BIDI_CONTROLS) {
         return text.into();
@@ -63,8 +69,8 @@ pub fn escape_bidi(text: &str) -> Cow<'_, str> {
     text.chars().map(spell).collect::<String>().into()
 }
 
-/// Foreign text with its control characters spelled out, bidirectional ones too, but not line ends.
-/// As they are, they would act on a terminal, and XML has no place for them or for the two non-characters.
+/// Escapes the control characters of untrusted text, except line ends. Unescaped, they would act on a terminal, and
+/// XML allows neither them nor the non-characters U+FFFE and U+FFFF.
 pub fn harmless(text: &str) -> String {
     let acts = |c: char| (c.is_control() && c != '\n') || matches!(c, '\u{fffe}' | '\u{ffff}');
     escape_bidi(text)
@@ -73,7 +79,7 @@ pub fn harmless(text: &str) -> String {
         .collect()
 }
 
-/// Hands any scalar to `FromStr`, so that `512` and `"512"` mean the same in a plan.
+/// A serde visitor that passes any scalar to `FromStr`, so that `512` and `"512"` mean the same in a plan.
 pub struct Scalar<T>(pub PhantomData<T>);
 
 impl<T: FromStr<Err: Display>> Visitor<'_> for Scalar<T> {
@@ -104,13 +110,13 @@ impl<T: FromStr<Err: Display>> Visitor<'_> for Scalar<T> {
     }
 }
 
-/// An integer that may be zero. Its own parser's errors have no remedy.
+/// Parses an integer that may be zero. Unlike the standard parser's error, this one gives a remedy.
 pub fn whole<T: FromStr>(text: &str) -> Result<T, Invalid> {
     let remedy = "Give one from 0 up, in digits alone, and no larger than docs/reference.md allows";
     text.trim().parse().map_err(|_| Invalid::value(text, "a whole number in range", remedy))
 }
 
-/// For `deserialize_with` on a plain number, so that it too may be quoted.
+/// Deserializes a number that may also be written in quotes. It is meant for `deserialize_with`.
 pub fn number<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(input: D) -> Result<T, D::Error> {
     let text: String = input.deserialize_any(Scalar(PhantomData))?;
     let remedy =
@@ -120,7 +126,7 @@ pub fn number<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(input: D) -> 
         .map_err(|_| de::Error::custom(Invalid::value(&text, "a number that fits here", remedy)))
 }
 
-/// The same, for a key that may be left out.
+/// Deserializes an optional key as [`number`] does.
 pub(crate) fn some_number<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
     input: D,
 ) -> Result<Option<T>, D::Error> {
@@ -148,7 +154,7 @@ macro_rules! schema {
     };
 }
 
-/// Deserializes through `FromStr`. `$schema` is the JSON Schema of the forms that it is written in.
+/// Implements `Deserialize` through `FromStr`. `$schema` is the JSON Schema of the accepted forms.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! read_as_text {
@@ -163,7 +169,7 @@ macro_rules! read_as_text {
     };
 }
 
-/// Serializes through `Display` and deserializes through `FromStr`.
+/// Implements `Serialize` through `Display`, and `Deserialize` through `FromStr`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! stored_as_text {
@@ -181,7 +187,8 @@ macro_rules! stored_as_text {
     };
 }
 
-/// An enum whose values are words, read in any letter case.
+/// Declares an enum whose values are written as words, and read in any letter case. `$what` names the kind of value in
+/// the error for an unknown word.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! keywords {
@@ -195,7 +202,9 @@ macro_rules! keywords {
         }
 
         impl $name {
+            /// Every value, in the order of declaration.
             pub const ALL: &[Self] = &[$(Self::$variant),+];
+            /// The word for each value, in the order of declaration.
             pub const WORDS: &[&str] = &[$($word),+];
         }
 
@@ -221,7 +230,7 @@ macro_rules! keywords {
     };
 }
 
-/// One value or several: `5`, `"5,10"` or `[5, 10]`.
+/// A list that may be written as `5`, `"5,10"` or `[5, 10]`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct List<T>(pub Vec<T>);
 

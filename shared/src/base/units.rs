@@ -11,11 +11,13 @@ use super::text::Invalid;
 /// A moment, counted from the start of the run.
 pub type Time = Duration;
 
+/// Converts a duration to milliseconds.
 pub fn to_ms(duration: Duration) -> f64 {
     nanos_to_ms(to_nanos(duration))
 }
 
-/// Enough for five centuries, and far quicker than 128 bits, above all in WebAssembly.
+/// Converts a duration to nanoseconds, saturating at about 584 years. 64-bit arithmetic is much faster than the 128
+/// bits of `Duration::as_nanos`, above all in WebAssembly.
 pub(crate) fn to_nanos(duration: Duration) -> u64 {
     duration.as_secs().min(u64::MAX / 1_000_000_000 - 1) * 1_000_000_000 + u64::from(duration.subsec_nanos())
 }
@@ -24,7 +26,7 @@ pub(crate) fn nanos_to_ms(nanos: u64) -> f64 {
     nanos as f64 / 1e6
 }
 
-/// The mean of some durations, or `None` of none.
+/// The mean of `durations`, or `None` if there are none.
 pub fn mean(durations: impl IntoIterator<Item = Duration>) -> Option<Duration> {
     let (sum, n) = durations.into_iter().fold((Duration::ZERO, 0), |(sum, n), d| (sum + d, n + 1));
     sum.checked_div(n)
@@ -35,6 +37,7 @@ pub fn mean(durations: impl IntoIterator<Item = Duration>) -> Option<Duration> {
 pub struct Span(pub Duration);
 
 impl Span {
+    /// The longest duration that may be typed: 30 days.
     pub const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
 }
 
@@ -42,7 +45,7 @@ impl FromStr for Span {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        // Lower case also keeps `10M` from meaning ten months.
+        // humantime reads `10M` as ten months, so the text is put in lower case first.
         match humantime::parse_duration(&text.trim().to_lowercase()) {
             Ok(duration) if duration <= Self::LONGEST => Ok(Self(duration)),
             _ => Err(Invalid::value(
@@ -66,7 +69,7 @@ impl Display for Span {
 
 stored_as_text!(Span, {"type": "string", "examples": ["450ms", "1.5s", "10m"]});
 
-/// A number within a range, which people may write with its unit.
+/// Declares a type for a number that must pass `$range`. `$unit` strips the unit that people may write with it.
 macro_rules! amount {
     ($(#[$meta:meta])* $name:ident, $range:expr, $unit:expr, $what:literal, $remedy:literal) => {
         $(#[$meta])*
@@ -74,6 +77,7 @@ macro_rules! amount {
         pub struct $name(f64);
 
         impl $name {
+            /// The bare number.
             pub fn get(self) -> f64 {
                 self.0
             }
@@ -131,7 +135,7 @@ amount!(
 );
 
 amount!(
-    /// How many times as fast as it was recorded a trace is replayed.
+    /// The factor by which a trace is replayed faster than it was recorded.
     Speed,
     |speed: f64| (1e-3..=1e6).contains(&speed),
     |text| text.trim_end_matches(['x', 'X', '×']),
@@ -140,7 +144,7 @@ amount!(
 );
 
 amount!(
-    /// What is added to a measured time, in percent.
+    /// A percentage that is allowed on top of a measured figure.
     Margin,
     |percent: f64| (0.0..=1000.0).contains(&percent),
     |text| text.strip_suffix('%').unwrap_or_default(),
@@ -153,12 +157,14 @@ amount!(
 pub struct Count(u64);
 
 impl Count {
-    pub(crate) const MOST: u64 = 1_000_000_000_000_000;
+    pub(crate) const MAX: u64 = 1_000_000_000_000_000;
 
+    /// Returns `None` unless `count` is from 1 to 10^15.
     pub fn new(count: u64) -> Option<Self> {
-        (1..=Self::MOST).contains(&count).then_some(Self(count))
+        (1..=Self::MAX).contains(&count).then_some(Self(count))
     }
 
+    /// The bare number.
     pub fn get(self) -> u64 {
         self.0
     }
@@ -173,7 +179,7 @@ impl FromStr for Count {
             .into_iter()
             .find_map(|(suffix, scale)| Some((typed.strip_suffix(suffix)?, scale)))
             .unwrap_or((&typed, 1));
-        // Any other comma may be that of a list.
+        // Only a comma before `000` is a thousands separator. Any other comma may separate the items of a list.
         let digits = digits.replace(",000", "000");
         let count = digits.parse::<u64>().ok().and_then(|count| Self::new(count.checked_mul(scale)?));
         count.ok_or_else(|| {
@@ -188,16 +194,18 @@ impl Display for Count {
     }
 }
 
-read_as_text!(Count, {"type": "integer", "minimum": 1, "maximum": Self::MOST});
+read_as_text!(Count, {"type": "integer", "minimum": 1, "maximum": Self::MAX});
 
-/// A part of a whole, in millionths, so that "exactly 1% missed" is no matter of rounding.
+/// A share of a whole. It is kept in millionths, so that "exactly 1% missed" does not depend on rounding.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Share(u32);
 
 impl Share {
     const WHOLE: u32 = 1_000_000;
+    /// The share 0%.
     pub const NONE: Self = Self(0);
 
+    /// A share of so many whole percent.
     pub const fn percent(percent: u32) -> Self {
         Self(percent * (Self::WHOLE / 100))
     }
@@ -208,14 +216,17 @@ impl Share {
         (0.0..f64::from(Self::WHOLE)).contains(&millionths).then_some(Self(millionths as u32))
     }
 
+    /// The share from 0 to 100.
     pub fn as_percent(self) -> f64 {
         f64::from(self.0) / 1e4
     }
 
+    /// The share from 0 to 1.
     pub fn fraction(self) -> f64 {
         f64::from(self.0) / f64::from(Self::WHOLE)
     }
 
+    /// The complement: 100% − this share.
     pub fn rest(self) -> Self {
         Self(Self::WHOLE - self.0)
     }
@@ -250,42 +261,50 @@ pub mod millis {
 
     use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-    /// Three centuries: enough for a date, and too little for sums to overflow.
-    const MOST: f64 = 1e13;
+    /// The largest time, in milliseconds. Three centuries are enough for a date, and too few for sums to overflow.
+    const MAX: f64 = 1e13;
 
     #[derive(Serialize, Deserialize)]
     struct Millis(#[serde(with = "self")] Duration);
 
+    /// Writes a duration as milliseconds.
     pub fn serialize<S: Serializer>(duration: &Duration, output: S) -> Result<S::Ok, S::Error> {
         output.serialize_f64(((duration.as_nanos() + 500) / 1000) as f64 / 1e3)
     }
 
+    /// Reads milliseconds as a duration.
     pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
         match f64::deserialize(input)? {
-            ms @ 0.0..=MOST => Ok(Duration::from_micros((ms * 1e3).round() as u64)),
+            ms @ 0.0..=MAX => Ok(Duration::from_micros((ms * 1e3).round() as u64)),
             ms => Err(de::Error::custom(format_args!("{ms:e} is not a time in milliseconds"))),
         }
     }
 
+    /// The form of [`millis`](super) for an optional duration.
     pub mod optional {
         use super::*;
 
+        /// Writes a duration as milliseconds, or null.
         pub fn serialize<S: Serializer>(value: &Option<Duration>, output: S) -> Result<S::Ok, S::Error> {
             value.map(Millis).serialize(output)
         }
 
+        /// Reads milliseconds or null.
         pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
             Ok(Option::<Millis>::deserialize(input)?.map(|ms| ms.0))
         }
     }
 
+    /// The form of [`millis`](super) for a list of durations.
     pub mod list {
         use super::*;
 
+        /// Writes durations as a list of milliseconds.
         pub fn serialize<S: Serializer>(values: &[Duration], output: S) -> Result<S::Ok, S::Error> {
             output.collect_seq(values.iter().copied().map(Millis))
         }
 
+        /// Reads a list of milliseconds.
         pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Duration>, D::Error> {
             Ok(Vec::<Millis>::deserialize(input)?.into_iter().map(|ms| ms.0).collect())
         }

@@ -1,4 +1,4 @@
-//! When the requests of an open load fall due. They never wait for replies.
+//! When the requests of an open load fall due. In an open load, requests never wait for replies.
 
 use std::time::Duration;
 
@@ -7,27 +7,36 @@ use serde::{Deserialize, Serialize};
 use crate::base::draw::{Key, Purpose};
 use crate::plan::arrival::Arrival;
 
-/// The rate of an open load over time.
+/// The rate of an open load over time. Rates are in requests a second.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Pace {
+    /// A constant mean rate.
     Steady {
+        /// The mean rate.
         rate: f64,
+        /// The distribution of the gaps between requests.
         arrival: Arrival,
     },
-    /// Even intervals, the rate rising smoothly until it reaches `ceiling`.
+    /// Evenly spaced requests at the rate min(from × 2^(elapsed / every), ceiling).
     Doubling {
+        /// The rate at the start.
         from: f64,
+        /// The time in which the rate doubles.
         every: Duration,
+        /// The highest rate.
         ceiling: f64,
     },
-    /// The times of the workload's trace, which average `rate`.
+    /// The times of the workload's trace.
     Replay {
+        /// The factor by which the trace is replayed faster than it was recorded.
         speed: f64,
+        /// The mean rate at that speed.
         rate: f64,
     },
 }
 
 impl Pace {
+    /// The rate at a time after the start of the step.
     pub fn rate_at(self, elapsed: Duration) -> f64 {
         match self {
             Self::Steady { rate, .. } | Self::Replay { rate, .. } => rate,
@@ -37,7 +46,7 @@ impl Pace {
         }
     }
 
-    /// The pace of conversations that have so many `turns`, if this is that of their requests.
+    /// Converts a pace of requests to the pace of conversations that have `turns` requests on average.
     pub(crate) fn divided(self, turns: f64) -> Self {
         match self {
             Self::Steady { rate, arrival } => Self::Steady { rate: rate / turns, arrival },
@@ -48,43 +57,46 @@ impl Pace {
         }
     }
 
+    /// The times at which requests fall due, drawn with `key`.
     pub fn arrivals(self, key: Key) -> Arrivals {
         Arrivals { pace: self, key, index: 0, seconds: 0.0, cycle: u64::MAX, stretch: 1.0 }
     }
 }
 
-/// The endless times at which requests fall due, from the start of their step. The first is zero.
+/// An endless iterator over the times at which requests fall due, from the start of their step. The first is zero.
 #[derive(Debug, Clone)]
 pub struct Arrivals {
     pace: Pace,
     key: Key,
     index: u64,
     seconds: f64,
-    /// After so many gaps they repeat, and each is stretched by this factor.
+    /// The number of gaps after which the gaps repeat.
     cycle: u64,
+    /// The factor by which each gap is multiplied.
     stretch: f64,
 }
 
 impl Arrivals {
-    /// The same gaps again and again, stretched so that each round of `cycle` has exactly the planned rate.
-    /// Among a hundred, chance alone would move it by a tenth.
+    /// Repeats the first `cycle` gaps, scaled so that each cycle has exactly the planned rate. Without the scaling,
+    /// chance alone would move the rate of 100 requests by about 10%.
     pub(crate) fn repeating_after(self, cycle: u64) -> Self {
-        /// Among more than this, chance is at most 1%.
-        const LONGEST_CYCLE: u64 = 10_000;
-        if cycle > LONGEST_CYCLE {
+        /// In a longer cycle, chance moves the rate by under 1%, so no scaling is needed.
+        const MAX_SCALED_CYCLE: u64 = 10_000;
+        if cycle > MAX_SCALED_CYCLE {
             return self;
         }
         let whole: f64 = (0..cycle).map(|index| self.gap(index)).sum();
         if whole.is_normal() { Self { cycle, stretch: cycle as f64 / whole, ..self } } else { self }
     }
 
-    /// In a window as long as a round, every turn of a conversation comes equally often.
+    /// Repeats the gaps in cycles of about `length`. In a window of that length, every turn of a conversation then
+    /// occurs equally often.
     pub(crate) fn repeating_about_every(self, length: Duration) -> Self {
         let cycle = (self.pace.rate_at(Duration::ZERO) * length.as_secs_f64()).round().max(1.0);
         self.repeating_after(cycle as u64)
     }
 
-    /// As a multiple of the mean gap.
+    /// The gap after the request with this index, as a multiple of the mean gap.
     fn gap(&self, index: u64) -> f64 {
         match self.pace {
             Pace::Steady { arrival, .. } => arrival.gap(self.key.rng(Purpose::Arrival, index)),

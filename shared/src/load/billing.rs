@@ -4,7 +4,9 @@ use std::net::IpAddr;
 
 use crate::plan::endpoint::{Endpoint, Vendor};
 
+/// The name of the provider Groq, whose limits on requests are for a day.
 pub const GROQ: &str = "Groq";
+/// The name of the provider Azure OpenAI.
 pub const AZURE: &str = "Azure OpenAI";
 
 /// The domains of hosted APIs. Each also stands for its subdomains.
@@ -41,7 +43,7 @@ pub fn provider_at(endpoint: &Endpoint) -> Option<&'static str> {
     let host = url.domain()?.trim_end_matches('.');
     let is_under =
         |domain: &str| host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
-    // Other hosts under these two domains are people's own machines.
+    // Other hosts under these two domains are people's own machines on AWS, and do not bill for tokens.
     let is_bedrock = host.starts_with("bedrock") && (is_under("amazonaws.com") || is_under("api.aws"));
     match endpoint.vendor() {
         Some(Vendor::Azure) => Some(AZURE),
@@ -66,12 +68,14 @@ pub fn is_private(address: IpAddr) -> bool {
     }
 }
 
-/// What is known of a server before a run.
+/// The signs that a server may bill, as they are known before a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct Evidence {
-    /// By the URL's host, or by the reply headers.
+    /// The provider of a hosted API, as the URL's host or the reply headers show it.
     pub provider: Option<&'static str>,
+    /// The server's replies have rate-limit headers.
     pub sends_rate_limits: bool,
+    /// The requests carry an API key or another credential.
     pub is_given_a_key: bool,
     /// The server is a recognised inference engine, and not a gateway, at a private address.
     pub is_private_engine: bool,
@@ -80,14 +84,18 @@ pub struct Evidence {
 /// Why a server may bill.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reason {
+    /// The server is the hosted API of this provider.
     Provider(&'static str),
+    /// The server's replies have rate-limit headers.
     RateLimits,
+    /// The requests carry an API key or another credential.
     Key,
-    /// A reply during the run had a provider's headers or a rate limit's, which none before the run had.
+    /// A reply during the run had a provider's headers or rate-limit headers, though no reply before the run did.
     Reply,
 }
 
 impl Evidence {
+    /// The strongest reason to think that the server bills, if there is any.
     pub fn may_bill(self) -> Option<Reason> {
         match self.provider {
             Some(provider) => Some(Reason::Provider(provider)),

@@ -1,4 +1,5 @@
-//! The limits that hold for each single request. Threads take their permits from atomics.
+//! Enforces the limits that apply to each single request: `max_requests`, `max_total_tokens` and `max_rate`. All the
+//! state is in atomics, so that load threads share it without locks.
 
 mod token_budget;
 
@@ -23,10 +24,12 @@ use crate::plan::Limits;
 pub struct Permits(AtomicU64);
 
 impl Permits {
+    /// Makes `count` permits.
     pub fn new(count: u64) -> Self {
         Self(AtomicU64::new(count))
     }
 
+    /// Takes `count` permits. If fewer are left, it takes none and returns false.
     pub fn take(&self, count: u64) -> bool {
         self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(count)).is_ok()
     }
@@ -37,11 +40,12 @@ impl Permits {
 pub struct Allowance {
     requests: u64,
     tokens: u64,
-    /// What the server has been seen to add to a turn.
+    /// The most tokens that the server has been seen to add to a turn, as its chat template does.
     template_overhead: u64,
 }
 
 impl Allowance {
+    /// The whole of each limit.
     pub fn whole(limits: &Limits) -> Self {
         Limiter::new(limits).left()
     }
@@ -54,45 +58,51 @@ impl Allowance {
         }
     }
 
+    /// The part of this allowance that `shard` gets for `load`.
     pub fn part(self, shard: Shard, load: Load) -> Self {
         Self { requests: shard.part(self.requests, load), tokens: shard.part(self.tokens, load), ..self }
     }
 }
 
+/// Admits or refuses each request under the run's limits, and gives it its id.
 #[derive(Debug)]
 pub struct Limiter {
     requests: Permits,
     tokens: TokenBudget,
+    /// The first limit that refused a request.
     spent: OnceLock<Cause>,
-    most_rate: f64,
+    max_rate: f64,
     /// The least time between two of the shard's sends, under `max_rate`.
     spacing_ns: AtomicU64,
+    /// The earliest time at which `max_rate` allows the next send.
     next_slot_ns: AtomicU64,
+    /// The number of requests that have started, which is also the next id.
     started: AtomicU64,
 }
 
-/// The time of so many sends at `rate`.
+/// The time that `count` sends take at `rate`.
 fn slots(count: f64, rate: f64) -> Duration {
     Duration::try_from_secs_f64(count / rate).unwrap_or(Span::LONGEST)
 }
 
 impl Limiter {
-    /// It allows the whole of each limit.
+    /// Makes a limiter that allows the whole of each limit.
     pub fn new(limits: &Limits) -> Self {
-        let (most, tokens) =
+        let (count_or_max, tokens) =
             (|limit: Option<Count>| limit.map_or(u64::MAX, Count::get), TokenBudget::default());
-        tokens.fill(most(limits.max_total_tokens), 0);
+        tokens.fill(count_or_max(limits.max_total_tokens), 0);
         Self {
-            requests: Permits::new(most(limits.max_requests)),
+            requests: Permits::new(count_or_max(limits.max_requests)),
             tokens,
             spent: OnceLock::new(),
-            most_rate: limits.rate_cap(),
+            max_rate: limits.rate_cap(),
             spacing_ns: AtomicU64::new(to_nanos(slots(1.0, limits.rate_cap()))),
             next_slot_ns: AtomicU64::new(0),
             started: AtomicU64::new(0),
         }
     }
 
+    /// What may still be sent.
     pub fn left(&self) -> Allowance {
         Allowance {
             requests: self.requests.0.load(Relaxed),
@@ -101,26 +111,27 @@ impl Limiter {
         }
     }
 
-    /// In place of what was left. Nothing may be sending.
+    /// Replaces what may still be sent with `allowance`. Call this only while nothing is being sent.
     pub fn allow(&self, allowance: Allowance) {
         self.requests.0.store(allowance.requests, Relaxed);
         self.tokens.fill(allowance.tokens, allowance.template_overhead);
     }
 
-    /// From `at` on, `shard` has the part of `max_rate` that it has of `load`. Shards begin in turn.
+    /// From `at` on, gives `shard` the same share of `max_rate` as it has of `load`. The shards' first sends are
+    /// staggered by rank.
     pub(crate) fn share_rate(&self, at: Time, shard: Shard, load: Load) {
         let whole = load.concurrency().unwrap_or(shard.count);
-        let spacing = slots(whole as f64 / shard.share(whole).max(1) as f64, self.most_rate);
+        let spacing = slots(whole as f64 / shard.share(whole).max(1) as f64, self.max_rate);
         self.spacing_ns.store(to_nanos(spacing), Relaxed);
-        self.next_slot_ns.fetch_max(to_nanos(at + slots(shard.rank as f64, self.most_rate)), Relaxed);
+        self.next_slot_ns.fetch_max(to_nanos(at + slots(shard.rank as f64, self.max_rate)), Relaxed);
     }
 
     fn spacing(&self) -> Option<Duration> {
-        self.most_rate.is_finite().then(|| Duration::from_nanos(self.spacing_ns.load(Relaxed)))
+        self.max_rate.is_finite().then(|| Duration::from_nanos(self.spacing_ns.load(Relaxed)))
     }
 
-    /// Reserves one request and its tokens, until it is [settled](Self::settle). After one refusal all are
-    /// refused, or only the short requests would get through.
+    /// Reserves one request and its tokens, until it is [settled](Self::settle). After one refusal every request is
+    /// refused; otherwise only the short requests would get through.
     pub fn admit(&self, asked: Turn, turn: u32) -> Result<(), Cause> {
         let cause = if let Some(cause) = self.spent() {
             cause
@@ -134,7 +145,7 @@ impl Limiter {
         Err(*self.spent.get_or_init(|| cause))
     }
 
-    /// Puts what an attempt used in place of what it reserved.
+    /// Replaces the tokens that an attempt reserved with the tokens that it used.
     pub fn settle(&self, ended: &Record) {
         self.tokens.settle(ended);
     }
@@ -149,7 +160,7 @@ impl Limiter {
         self.spent.get().copied()
     }
 
-    /// When a user who is ready at `ready` may send.
+    /// The time at which `max_rate` lets a user send who is ready at `ready`. The call takes that slot.
     pub fn pace(&self, ready: Time) -> Time {
         let Some(spacing) = self.spacing() else { return ready };
         let slot = |next_ns: u64| ready.max(Duration::from_nanos(next_ns));
@@ -157,23 +168,24 @@ impl Limiter {
         self.next_slot_ns.fetch_update(Relaxed, Relaxed, advance).map_or(ready, slot)
     }
 
-    /// When a retry that is called for at `now` has room under `max_rate`, beside first attempts at
-    /// `rate`; `None` if not by `latest`. Users leave it room by themselves, since it takes one of their slots.
+    /// The time at which `max_rate` has room for a retry that is wanted at `now`, or `None` if that is after `latest`.
+    /// `rate` is the rate of first attempts. It is zero in a closed load, where a retry takes one of the users' slots.
     pub(crate) fn pace_retry(&self, now: Time, latest: Time, rate: f64) -> Option<Time> {
         let Some(spacing) = self.spacing() else { return Some(now) };
         let spacing =
-            Duration::try_from_secs_f64(spacing.as_secs_f64() / (1.0 - rate / self.most_rate)).ok()?;
+            Duration::try_from_secs_f64(spacing.as_secs_f64() / (1.0 - rate / self.max_rate)).ok()?;
         let slot = |next_ns: u64| now.max(Duration::from_nanos(next_ns));
         let advance =
             |next_ns: u64| (slot(next_ns) <= latest).then(|| to_nanos(slot(next_ns).saturating_add(spacing)));
         self.next_slot_ns.fetch_update(Relaxed, Relaxed, advance).ok().map(slot)
     }
 
-    /// Numbers a request as it starts.
+    /// Gives the next id to a request that starts.
     pub fn next_id(&self) -> u64 {
         self.started.fetch_add(1, Relaxed)
     }
 
+    /// The number of requests that have started.
     pub fn started(&self) -> u64 {
         self.started.load(Relaxed)
     }

@@ -12,23 +12,30 @@ const HOUR_S: u64 = 3600;
 const DAY_S: u64 = 86_400;
 const PERIODS: [(&str, u64); 5] =
     [("second", 1), ("minute", MINUTE_S), ("hour", HOUR_S), ("day", DAY_S), ("month", 30 * DAY_S)];
-/// A refill time within this share of a day shows that the limit is a day's.
+/// A limit is taken to be for a day if its refill time is within this share of a day.
 const REFILL_TOLERANCE: f64 = 0.05;
 
 /// What a rate limit counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unit {
+    /// Requests.
     Requests,
+    /// Input and output tokens together.
     Tokens,
+    /// Prompt tokens.
     InputTokens,
+    /// Generated tokens.
     OutputTokens,
 }
 
+/// One limit that a server states.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RateLimit {
+    /// What the limit counts.
     pub unit: Unit,
     /// The number of requests or tokens that one period allows.
     pub amount: u64,
+    /// The length of the period, in seconds.
     pub period_s: u64,
 }
 
@@ -36,19 +43,23 @@ pub struct RateLimit {
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
 pub struct RateLimits(pub Vec<RateLimit>);
 
-/// The mean tokens of one request, with the chat template where the probe has shown its size.
+/// The mean size of one request.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct RequestSize {
+    /// The mean prompt tokens, with the chat template if the probe has shown its size.
     pub input_tokens: f64,
+    /// The mean output tokens.
     pub output_tokens: f64,
 }
 
 impl RequestSize {
+    /// The mean size of the requests of a workload.
     pub fn mean(mix: &Mix, workload_info: &WorkloadInfo) -> Self {
         let template = f64::from(workload_info.lengths.template_tokens.unwrap_or(0));
         Self { input_tokens: mix.input_tokens() + template, output_tokens: mix.output_tokens() }
     }
 
+    /// The input and output tokens together.
     pub fn tokens(self) -> f64 {
         self.input_tokens + self.output_tokens
     }
@@ -65,7 +76,8 @@ fn after_rate_limit(name: &str) -> Option<&str> {
 }
 
 impl RateLimits {
-    /// Reads the headers, by their lower-case names. Groq uses OpenAI's names, but counts requests by the day.
+    /// Reads the limits from headers whose names are in lower case. Groq uses OpenAI's names, but counts requests by
+    /// the day.
     pub fn from_headers(headers: &BTreeMap<&str, &str>, is_groq: bool) -> Self {
         let mut limits: Vec<RateLimit> =
             headers.keys().filter_map(|name| limit_in(name, headers, is_groq)).collect();
@@ -76,6 +88,7 @@ impl RateLimits {
         Self(limits)
     }
 
+    /// Converts each limit to a number of requests of this `size`.
     pub fn in_requests(&self, size: RequestSize) -> Vec<StatedLimit> {
         self.0.iter().filter_map(|limit| limit.in_requests(size)).collect()
     }
@@ -94,7 +107,8 @@ fn limit_in(name: &str, headers: &BTreeMap<&str, &str>, is_groq: bool) -> Option
         true if has(&["output", "generated"]) => Unit::OutputTokens,
         true => Unit::Tokens,
         false if has(&["requests", "req"]) || named_period.is_some() => Unit::Requests,
-        // A name with neither a unit nor a period, such as `x-ratelimit-limit`, follows no one convention.
+        // A name with neither a unit nor a period, such as `x-ratelimit-limit`, means different things on different
+        // servers.
         false => return None,
     };
     let amount = headers[name].trim().parse().ok()?;
@@ -111,7 +125,8 @@ fn named_period_s(words: &[&str]) -> Option<u64> {
     })
 }
 
-/// Recognises a day's limit behind a gateway. Its `reset` header is the time in which the used part refills.
+/// Recognises a daily limit when a gateway hides the provider. The `reset` header gives the time in which the used
+/// part refills, so the whole refills in reset × amount / used.
 fn refills_in_a_day(name: &str, amount: u64, headers: &BTreeMap<&str, &str>) -> Option<()> {
     let (before, after) = name.rsplit_once("-limit")?;
     let sibling = |word: &str| headers.get(format!("{before}-{word}{after}").as_str());
@@ -121,7 +136,7 @@ fn refills_in_a_day(name: &str, amount: u64, headers: &BTreeMap<&str, &str>) -> 
     ((whole_refill_s / DAY_S as f64 - 1.0).abs() < REFILL_TOLERANCE).then_some(())
 }
 
-/// Reads the IETF drafts' header, in both spellings: `100;w=60` and `"name";q=100;w=60`.
+/// Reads the `RateLimit-Policy` header of the IETF drafts, in both spellings: `100;w=60` and `"name";q=100;w=60`.
 fn policies(value: &str) -> impl Iterator<Item = RateLimit> {
     value.split(',').filter_map(|policy| {
         let parts = || policy.split(';').map(str::trim);
@@ -133,7 +148,8 @@ fn policies(value: &str) -> impl Iterator<Item = RateLimit> {
 }
 
 impl RateLimit {
-    /// `None` if a request uses nothing of what the limit counts.
+    /// Converts the limit to a number of requests of this `size`. Returns `None` if a request uses nothing that the
+    /// limit counts.
     pub fn in_requests(self, size: RequestSize) -> Option<StatedLimit> {
         let per_request = match self.unit {
             Unit::Requests => 1.0,
@@ -146,7 +162,7 @@ impl RateLimit {
     }
 }
 
-/// `80,000 output tokens a minute`.
+/// Writes the limit as, for example, `80,000 output tokens a minute`.
 impl Display for RateLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let noun = match self.unit {

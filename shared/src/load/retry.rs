@@ -1,4 +1,5 @@
-//! Whether a failed request is sent again, and when.
+//! Decides whether a failed request is retried, and schedules the retry. The request's task in the runner then waits
+//! for `Record::retry_in`, and sends it again.
 
 use std::time::Duration;
 
@@ -11,29 +12,30 @@ use crate::base::draw::{Key, Purpose};
 use crate::log::record::{ErrorKind, Failure, Record};
 use crate::plan::Plan;
 
-const USUAL_BACKOFF: Duration = Duration::from_millis(500);
-/// The back-off stops growing at sixteen times its first length.
-const MOST_DOUBLINGS: u32 = 4;
-/// A server that asks for a longer wait is not tried again.
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
+const DEFAULT_BACKOFF: Duration = Duration::from_millis(500);
+/// The back-off doubles with each attempt, up to this many times.
+const MAX_DOUBLINGS: u32 = 4;
+/// A request is not retried if the server asks for a longer wait than this.
+const MAX_WAIT: Duration = Duration::from_secs(120);
 
+/// The retry policy for one stretch of traffic.
 #[derive(Debug, Clone, Copy)]
 pub struct Retries {
-    most: u32,
+    max_retries: u32,
     backoff: Duration,
-    /// The highest rate of first attempts; zero for users.
+    /// The highest rate of first attempts. It is zero in a closed load.
     rate: f64,
-    /// `None` without jitter.
+    /// The key of the jitter's draws, or `None` without jitter.
     key: Option<Key>,
 }
 
 impl Retries {
-    /// The search for capacity has none: it must see each refusal, and pauses after one anyway.
+    /// Only judged steps retry. The search for capacity must see each refusal, and pauses after one anyway.
     pub fn new(plan: &Plan, traffic: &Traffic) -> Self {
         let target = &plan.target;
         Self {
-            most: target.retries.filter(|_| traffic.step.kind.is_judged()).unwrap_or(0),
-            backoff: target.backoff.map_or(USUAL_BACKOFF, |span| span.0),
+            max_retries: target.retries.filter(|_| traffic.step.kind.is_judged()).unwrap_or(0),
+            backoff: target.backoff.map_or(DEFAULT_BACKOFF, |span| span.0),
             rate: plan
                 .kind
                 .segments()
@@ -45,8 +47,8 @@ impl Retries {
         }
     }
 
-    /// If the attempt that has `ended` gets another, notes the wait in it, and returns the next one's
-    /// record as far as it is known. A retry counts against the limits like any request.
+    /// Schedules a retry of the attempt that has `ended`, if it gets one. The wait goes into `ended.retry_in`, and the
+    /// result is the next attempt's record as far as it is known. A retry counts against the limits like any request.
     pub fn after(
         &self,
         ended: &mut Record,
@@ -54,20 +56,21 @@ impl Retries {
         limiter: &Limiter,
     ) -> Option<Record> {
         let wait = self.wait(ended)?;
-        let slot = limiter.pace_retry(ended.ended, ended.ended + LONGEST_WAIT, self.rate)?;
+        let slot = limiter.pace_retry(ended.ended, ended.ended + MAX_WAIT, self.rate)?;
         limiter.admit(conversation.asked, conversation.turn).ok()?;
         ended.retry_in = Some(wait.max(slot - ended.ended));
         let Record { id, due, attempt, .. } = *ended;
         Some(Record { id, due, attempt: attempt + 1, ..conversation.record(&ended.class) })
     }
 
-    /// Jitter only lengthens it, so no retry comes before the server's `Retry-After`.
+    /// wait = max(Retry-After, backoff × 2^attempt) × (1 + jitter), with jitter from 0 to 1. So no retry comes before
+    /// the server's `Retry-After`.
     fn wait(&self, ended: &Record) -> Option<Duration> {
-        // A client that has shown part of a reply cannot start it anew.
-        let may_retry = ended.attempt < self.most && ended.chunks == 0;
-        let failure = ended.error.as_ref().filter(|failure| may_retry && is_passing(failure))?;
-        let asked = Some(failure.retry_after.unwrap_or_default()).filter(|&asked| asked <= LONGEST_WAIT)?;
-        let least = asked.max(self.backoff * (1 << ended.attempt.min(MOST_DOUBLINGS)));
+        // A real client that has shown part of a reply cannot start it again, so neither does loadline.
+        let may_retry = ended.attempt < self.max_retries && ended.chunks == 0;
+        let failure = ended.error.as_ref().filter(|failure| may_retry && is_temporary(failure))?;
+        let asked = Some(failure.retry_after.unwrap_or_default()).filter(|&asked| asked <= MAX_WAIT)?;
+        let least = asked.max(self.backoff * (1 << ended.attempt.min(MAX_DOUBLINGS)));
         let draw = |key: Key| {
             let key = key.with(ended.turn.into()).with(ended.attempt.into());
             key.rng(Purpose::Retry, ended.conversation).random::<f64>()
@@ -76,8 +79,8 @@ impl Retries {
     }
 }
 
-/// Whether the same request may fare better later.
-fn is_passing(failure: &Failure) -> bool {
+/// Whether the failure may be temporary, so that the same request could succeed later.
+fn is_temporary(failure: &Failure) -> bool {
     matches!(failure.kind, ErrorKind::Overload | ErrorKind::Connect | ErrorKind::Timeout)
         || matches!(failure.status, Some(408 | 409 | 500..))
 }

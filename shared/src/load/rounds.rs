@@ -3,7 +3,8 @@
 use crate::log::batch::Round;
 use crate::plan::{Plan, RunKind};
 
-/// An engine's come together, since two that are in-process may not fit on one GPU.
+/// The rounds of a batch in the order in which they run. All the rounds of one engine come together, because two
+/// in-process engines may not fit on one GPU.
 pub fn batch_rounds(plan: &Plan) -> impl Iterator<Item = Round> + use<> {
     let (sizes, repeats) = match &plan.kind {
         RunKind::Batch(batch) => (batch.sizes.clone(), batch.repeats),

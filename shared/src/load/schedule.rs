@@ -1,8 +1,8 @@
 //! When each request is due, for every kind of load.
 //!
-//! Each thread has a [`Schedule`] of the same traffic. They claim conversations from one source,
-//! and since an index fixes its due time, it does not matter which thread sends it. The later turns
-//! of a conversation stay with the thread that began it.
+//! Each load thread has its own [`Schedule`] of the same traffic. The threads claim conversations from one source. A
+//! conversation's index fixes its due time, so it does not matter which thread sends it. The later turns of a
+//! conversation stay with the thread that began it.
 
 mod completion;
 mod timetable;
@@ -21,56 +21,66 @@ use crate::base::units::Time;
 /// A request that has fallen due and been admitted. It must end in a record and a [`Completion`].
 #[derive(Debug)]
 pub struct Start<T> {
+    /// The request's id.
     pub id: u64,
+    /// When the request fell due.
     pub due: Time,
-    /// In a closed load, who sends it.
+    /// The user who sends the request, in a closed load.
     pub user: Option<u64>,
+    /// The conversation, at the turn that is to be sent.
     pub conversation: T,
 }
 
+/// The time at which the next conversation may start.
 #[derive(Debug, Clone, Copy)]
 struct Slot {
     due: Time,
     user: Option<u64>,
-    /// It lies past the quota, and is sent only to make up for turns that a failure has cost.
+    /// The slot lies past the step's quota of requests. It is used only to make up for turns that a failure has cost.
     is_spare: bool,
 }
 
-/// The open part of a load, read as far as the last index claimed.
+/// The arrivals of an open load, read as far as the last index that this thread has claimed.
 #[derive(Debug)]
 struct Open {
     starts: Starts,
     next_index: u64,
-    /// The turns of the shard's conversations so far that count against the quota.
+    /// The number of turns in the shard's conversations so far that count against the quota.
     counted: u64,
     last_due: Time,
 }
 
-/// `T` is a conversation with whatever the driver has prepared for its next turn.
+/// One thread's schedule of a traffic. `T` is a conversation with whatever the driver has prepared for its next turn.
 #[derive(Debug)]
 pub struct Schedule<T> {
     timetable: Arc<Timetable>,
     /// The users that this thread looks after.
-    own: Shard,
+    thread_shard: Shard,
     open: Option<Open>,
+    /// No arrival or later turn of the open load falls due from this time on.
     open_until: Time,
-    /// The next turns of an open load, by when they are due and by their conversation.
+    /// The next turns of an open load that wait for their think time, keyed by due time and conversation index.
     thinking: BTreeMap<(Time, u64), T>,
-    /// The turns that failures have cost, and when the last of those was.
-    forgone: (u64, Time),
+    /// The number of turns that failures have cost, and the time of the last such failure.
+    lost_turns: (u64, Time),
     users: Users,
-    /// Users that are free or in flight. One above the count leaves when it next is free.
+    /// The users that are free or have a request in flight. A user whose number is beyond the present count leaves
+    /// when it is next free.
     present: HashSet<u64>,
+    /// The users without a request in flight, by the time at which each is ready.
     free: BinaryHeap<Reverse<(Time, u64)>>,
-    /// What each user is to ask next, or may have to ask again.
+    /// What each user is to send next, or may have to send again after a refusal.
     asked: HashMap<u64, T>,
     slot: Option<Slot>,
+    /// A conversation that was claimed ahead, to learn its arrival time.
     claimed: Option<T>,
+    /// Nothing at all falls due from this time on.
     until: Time,
 }
 
 impl<T: AsRef<Conversation> + Clone> Schedule<T> {
-    pub fn new(timetable: Arc<Timetable>, own: Shard) -> Self {
+    /// Makes the schedule of one thread, which looks after the users in `thread_shard`.
+    pub fn new(timetable: Arc<Timetable>, thread_shard: Shard) -> Self {
         let Timetable { start, load, shard, .. } = *timetable;
         let open = timetable.starts.clone().map(|starts| Open {
             starts,
@@ -80,11 +90,11 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
         });
         let mut schedule = Self {
             timetable,
-            own,
+            thread_shard,
             open,
             open_until: Time::MAX,
             thinking: BTreeMap::new(),
-            forgone: (0, start),
+            lost_turns: (0, start),
             users: Users::default(),
             present: HashSet::new(),
             free: BinaryHeap::new(),
@@ -100,12 +110,12 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
         schedule
     }
 
-    /// From `at` on, the load is these users. Requests in flight are left alone.
+    /// Changes the load to `users` from `at` on. Requests in flight are left alone.
     pub fn set_users(&mut self, at: Time, users: Users) {
         self.timetable.limiter.share_rate(at, self.timetable.shard, Load::Closed(users));
         let before = self.users.count;
         for user in before..users.count {
-            if self.own.owns(user) && self.present.insert(user) {
+            if self.thread_shard.owns(user) && self.present.insert(user) {
                 let share = (user - before) as f64 / (users.count - before) as f64;
                 self.free.push(Reverse((at + users.spread.mul_f64(share), user)));
             }
@@ -126,6 +136,7 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
         self.drop_late_slot();
     }
 
+    /// Takes note that a request has ended, which frees its user or schedules its conversation's next turn.
     pub fn release(&mut self, completion: Completion<T>) {
         let Completion { user, at, think, has_failed, was_refused, turns_left, next } = completion;
         match (user, next) {
@@ -140,13 +151,15 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
             (None, Some(next)) if at + think < self.open_until => {
                 self.thinking.insert((at + think, next.as_ref().index), next);
             }
-            (None, None) if turns_left > 0 => self.forgone = (self.forgone.0 + u64::from(turns_left), at),
+            (None, None) if turns_left > 0 => {
+                self.lost_turns = (self.lost_turns.0 + u64::from(turns_left), at)
+            }
             (None, _) => {}
         }
     }
 
-    /// When to [`poll`](Self::poll) next; `None` if nothing is to come until a request lands.
-    /// Right after a poll, a time in the past means that the source had nothing ready.
+    /// When to [`poll`](Self::poll) next, or `None` if nothing can fall due until a request ends. Right after a poll,
+    /// a time in the past means that the source had no conversation ready.
     pub fn next_due(&self) -> Option<Time> {
         let open = self.open.as_ref().map(|open| open.last_due);
         let user = self.free.peek().map(|Reverse((ready, _))| *ready);
@@ -155,7 +168,7 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
         first.into_iter().chain(later).min().filter(|&due| due < self.until)
     }
 
-    /// The next request that is due by `now`. `claim` gives the shard's next conversation.
+    /// Returns the next request that is due by `now`, if there is one. `claim` gives the shard's next conversation.
     pub fn poll(&mut self, now: Time, mut claim: impl FnMut() -> Option<T>) -> Option<Start<T>> {
         self.fill_slot(now, &mut claim);
         let slot = self.usable_slot().filter(|slot| slot.due <= now);
@@ -166,11 +179,11 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
             return self.start(due, None, conversation);
         }
         let Slot { due, user, is_spare } = slot?;
-        let own = user.and_then(|user| self.asked.remove(&user));
-        let conversation = own.or_else(|| self.claimed.take()).or_else(claim)?;
+        let users_next = user.and_then(|user| self.asked.remove(&user));
+        let conversation = users_next.or_else(|| self.claimed.take()).or_else(claim)?;
         self.slot = None;
         if is_spare {
-            self.forgone.0 = self.forgone.0.saturating_sub(conversation.as_ref().parts.len() as u64);
+            self.lost_turns.0 = self.lost_turns.0.saturating_sub(conversation.as_ref().parts.len() as u64);
         }
         self.asked
             .extend(user.filter(|_| self.timetable.repeats_refused).map(|user| (user, conversation.clone())));
@@ -179,7 +192,7 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
 
     fn start(&mut self, due: Time, user: Option<u64>, conversation: T) -> Option<Start<T>> {
         let limiter = &self.timetable.limiter;
-        // A user has had its permit with its slot.
+        // In a closed load, the permit was already taken when the user got its slot.
         let has_permit = user.is_some() || self.timetable.permits(due);
         let Conversation { asked, turn, .. } = *conversation.as_ref();
         if !has_permit || limiter.admit(asked, turn).is_err() {
@@ -193,7 +206,7 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
     fn fill_slot(&mut self, now: Time, claim: &mut impl FnMut() -> Option<T>) -> Option<()> {
         while self.slot.is_none() {
             if self.open.is_some() {
-                // An arrival's time follows from its index, so it is claimed ahead.
+                // An arrival's time follows from its index, so the conversation is claimed before it is due.
                 let conversation = claim()?;
                 self.slot = self.arrival(conversation.as_ref().index);
                 self.claimed = Some(conversation);
@@ -206,7 +219,7 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
     }
 
     fn usable_slot(&self) -> Option<Slot> {
-        match (self.slot?, self.forgone) {
+        match (self.slot?, self.lost_turns) {
             (slot @ Slot { is_spare: false, .. }, _) => Some(slot),
             (_, (0, _)) => None,
             (slot, (_, since)) => {
@@ -251,7 +264,7 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
         let until = if self.open.is_some() { self.open_until } else { self.until };
         match self.slot.take_if(|slot| slot.due >= until) {
             Some(Slot { user: None, .. }) => self.open = None,
-            // The users behind it would be later still, and each would use up a turn of the pacer.
+            // The other users would be later still, and each would take a slot of `max_rate` for nothing.
             Some(Slot { user: Some(_), .. }) => self.users.count = 0,
             None => {}
         }

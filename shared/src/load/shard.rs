@@ -1,30 +1,32 @@
-//! A part of the load that can be worked out without asking anyone.
+//! Divides a load among processes and threads, with no communication between them.
 
 use super::step::Load;
 
-/// Shard `rank` of `count` owns the users equal to `rank` modulo `count`, one of every `count`
-/// conversations, and that share of each limit.
+/// One part of a load. Shard `rank` of `count` owns the users whose number is `rank` modulo `count`, one in every
+/// `count` conversations, and that share of each limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Shard {
+    /// The number of this shard, from zero.
     pub rank: u64,
+    /// The number of shards.
     pub count: u64,
 }
 
 impl Shard {
-    /// A local run.
+    /// The only shard of a run that is not distributed.
     pub const WHOLE: Self = Self { rank: 0, count: 1 };
 
     pub(crate) fn owns(self, number: u64) -> bool {
         number % self.count == self.rank
     }
 
-    /// How many of the first `total` numbers are this shard's.
+    /// How many of the numbers below `total` this shard owns.
     pub fn share(self, total: u64) -> u64 {
         total.saturating_sub(self.rank).div_ceil(self.count)
     }
 
-    /// Its part of `total` requests or tokens of `load`. In a closed one that goes by its users, of whom it
-    /// may have none.
+    /// This shard's part of `total` requests or tokens. In a closed `load` the part is in proportion to the shard's
+    /// users, and so may be zero.
     pub fn part(self, total: u64, load: Load) -> u64 {
         match load.concurrency().filter(|&users| users > 0) {
             Some(users) => total / users * self.share(users) + self.share(total % users),
@@ -32,13 +34,14 @@ impl Shard {
         }
     }
 
-    /// The indexes that it sends of `load`. Shards without a user leave theirs to the others.
+    /// The shard by which conversations are divided in `load`. If there are fewer users than shards, the conversations
+    /// are divided only among the shards that have a user.
     pub fn in_load(self, load: Load) -> Self {
         let users = load.concurrency().filter(|&users| users > self.rank);
         Self { count: users.map_or(self.count, |users| users.min(self.count)), ..self }
     }
 
-    /// The users that thread `thread` of this shard's `threads` looks after.
+    /// The part of this shard's users that one of its `threads` looks after.
     pub fn thread(self, thread: u64, threads: u64) -> Self {
         Self { rank: self.rank + self.count * thread, count: self.count * threads }
     }

@@ -9,14 +9,17 @@ use crate::base::draw::Key;
 use crate::log::batch::Round;
 use crate::log::step::StepKind;
 
+/// The load that a step offers.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Load {
+    /// Requests fall due at a rate, whatever the server does.
     Open(Pace),
+    /// Each of a fixed number of users waits for its reply before it sends again.
     Closed(Users),
 }
 
 impl Load {
-    /// The planned rate, where it is one finite number.
+    /// The planned rate in requests a second, if it is constant and finite.
     pub fn rate(self) -> Option<f64> {
         match self {
             Self::Open(Pace::Steady { rate, .. } | Pace::Replay { rate, .. }) if rate.is_finite() => {
@@ -26,6 +29,7 @@ impl Load {
         }
     }
 
+    /// The number of users, in a closed load.
     pub fn concurrency(self) -> Option<u64> {
         match self {
             Self::Closed(users) => Some(users.count),
@@ -34,29 +38,30 @@ impl Load {
     }
 }
 
-/// A fixed concurrency: each user sends again when its reply has ended and it has thought.
+/// A fixed concurrency. Each user sends again once its reply has ended and its think time has passed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub struct Users {
+    /// The number of users.
     pub count: u64,
     /// New users start evenly over this time, so that they do not move in waves.
     pub spread: Duration,
-    /// The wait after a failure, so that a refusing server is not hammered.
+    /// The least wait after a failure, so that a refusing server is not flooded with requests.
     pub pause: Duration,
 }
 
 /// Which of a step's requests are measured.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Window {
-    /// Those that fall due for `length` after the warm-up.
+    /// The requests that fall due for `length` after the warm-up are measured.
     Timed { warmup: Duration, length: Duration },
-    /// Exactly `requests` after the warm-up. None follow them.
+    /// Exactly `requests` are measured after the warm-up, and none follow them.
     Counted { warmup: Duration, requests: u64 },
-    /// The search opens and closes the window as it sees fit.
+    /// The search opens and closes the window itself.
     Steered,
 }
 
 impl Window {
-    /// `None` where the search decides.
+    /// The length of the warm-up, or `None` if the search decides it.
     pub fn warmup(self) -> Option<Duration> {
         match self {
             Self::Timed { warmup, .. } | Self::Counted { warmup, .. } => Some(warmup),
@@ -65,29 +70,34 @@ impl Window {
     }
 }
 
+/// A load, and the window in which it is measured.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Step {
+    /// What the step is for.
     pub kind: StepKind,
+    /// The load that is offered.
     pub load: Load,
+    /// Which requests are measured.
     pub window: Window,
-    /// A sweep chose its load to narrow the SLO load.
+    /// A sweep chose this load to narrow the interval of the SLO load.
     pub refines: bool,
-    /// Which batch it is, if it is one.
+    /// The round of a batch that this step is, if it is one.
     pub round: Option<Round>,
 }
 
 impl Step {
-    /// One request at a time, for as long as the search wants.
+    /// The step that sends one request at a time, to measure the unloaded latency.
     pub const SYNC: Self = Self::steered(
         StepKind::Sync,
         Load::Closed(Users { count: 1, spread: Duration::ZERO, pause: Duration::from_millis(200) }),
     );
 
+    /// A step whose window the search opens and closes.
     pub const fn steered(kind: StepKind, load: Load) -> Self {
         Self { kind, load, window: Window::Steered, refines: false, round: None }
     }
 
-    /// How many requests may fall due at its very start.
+    /// The number of requests that may fall due at the very start of the step.
     pub fn opening_burst(&self) -> u64 {
         match (self.load, self.window) {
             (Load::Closed(users), _) => users.count,
@@ -96,38 +106,41 @@ impl Step {
             {
                 requests
             }
-            // A trace often opens with several at one time.
+            // A trace often opens with several requests at the same time.
             (Load::Open(Pace::Replay { .. }), _) => 64,
             (Load::Open(_), _) => 1,
         }
     }
 }
 
-/// Load that runs without a drain, under one salt and one sequence of indexes: a step, and any
+/// A stretch of load that runs without a drain, under one salt and one sequence of indexes. It is a step, with any
 /// levels or segments that follow it directly.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Traffic {
-    /// The number of its first step, which keys its salt.
+    /// The number of the traffic's first step, which keys its salt.
     pub number: u32,
-    /// Keys its lengths, its arrivals and its text. It is `number`, unless a search chooses another.
+    /// The number that keys the lengths, arrivals and text. It is `number`, unless a search repeats another traffic's
+    /// draws.
     pub draws: u32,
+    /// The first step.
     pub step: Step,
 }
 
 impl Traffic {
-    /// The trial request, whose draws and salt are no step's.
+    /// The traffic of the trial request. No step has its draws or its salt.
     pub const TRIAL: Self = Self::new(u32::MAX, Step::SYNC);
 
+    /// The traffic that begins with `step`, which has this `number` in the run.
     pub const fn new(number: u32, step: Step) -> Self {
         Self { number, draws: number, step }
     }
 
-    /// Keys its lengths, its arrivals and its text.
+    /// Derives from the run's `key` the key of the lengths, the arrivals and the text.
     pub fn work(&self, key: Key) -> Key {
         self.step.round.map_or(key.with(self.draws.into()), |round| round.work(key))
     }
 
-    /// Keys the words that open its prompts.
+    /// Derives from the run's `key` the key of the words that open each prompt.
     pub fn salt(&self, key: Key) -> Key {
         self.step.round.map_or(key.with(self.number.into()), |round| round.salt(key))
     }

@@ -1,5 +1,5 @@
-//! What is sent. Generators, datasets and traces are all sources of conversations, and a class is a
-//! label on them. Only lengths are known here: the text is the runner's.
+//! What is sent. Generators, datasets and traces are all sources of conversations, and a class is a label on them.
+//! Only lengths are known here; the runner makes the text.
 
 mod conversation;
 mod mix;
@@ -8,33 +8,34 @@ mod source;
 mod trace;
 
 pub use self::conversation::{Conversation, Origin, Part, Prefix, Turn};
-pub use self::mix::{ClassMix, Mix};
+pub use self::mix::{ClassMix, Mix, Replay};
 pub use self::script::Script;
 pub use self::script::Starts;
 use self::source::Source;
 pub use self::source::{DatasetLengths, ReplyLength, RowTurn};
-pub use self::trace::{BLOCK_TOKENS, Replay, Trace, TraceEntry};
+pub use self::trace::{BLOCK_TOKENS, Trace, TraceEntry};
 use crate::base::draw::Key;
 use crate::base::text::Invalid;
 use crate::plan::Plan;
 use crate::plan::pattern::Pattern;
 
-/// How many words of salt open a prompt.
+/// The number of random words that open a prompt, to keep it out of caches.
 pub const SALT_WORDS: u32 = 4;
 
-/// The sources of a whole run.
+/// The sources of all the conversations of a run.
 #[derive(Debug)]
 pub struct Workload {
     key: Key,
-    /// For each class.
+    /// The source of each class.
     sources: Vec<Source>,
     trace: Option<Trace>,
     pattern: Option<Pattern>,
+    /// The workload's means and shares.
     pub mix: Mix,
 }
 
 impl Workload {
-    /// `datasets` are by class. A class without one is synthetic.
+    /// `datasets` has an entry for each class. A class whose entry is `None` is synthetic.
     pub fn new(
         plan: &Plan,
         datasets: Vec<Option<DatasetLengths>>,
@@ -47,7 +48,7 @@ impl Workload {
         Ok(Self { trace, ..workload })
     }
 
-    /// As if the plan named no file.
+    /// The workload that the plan would have if it named no file.
     pub fn synthetic(plan: &Plan) -> Self {
         Self::with(plan, Vec::new())
     }
@@ -68,6 +69,7 @@ impl Workload {
         }
     }
 
+    /// The trace, if the plan has one.
     pub fn trace(&self) -> Option<&Trace> {
         self.trace.as_ref()
     }

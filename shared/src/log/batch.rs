@@ -1,4 +1,4 @@
-//! Batches: the same prompts at once to each engine, round by round.
+//! What a run folder says of a batch run, which sends the same prompts at once to each engine, round by round.
 
 mod timed;
 
@@ -11,14 +11,16 @@ use serde_json::Value;
 pub use self::timed::Timed;
 use crate::base::draw::Key;
 
-/// One batch to one engine.
+/// One batch sent to one engine.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Round {
-    /// Places among the plan's variants, and among its classes.
+    /// The index of the engine among the plan's variants.
     pub engine: usize,
+    /// The index of the class in the plan.
     pub class: usize,
+    /// The number of prompts in the batch.
     pub size: u64,
-    /// From 1. The warm-up is 0.
+    /// The number of the repeat, from 1. The warm-up is 0.
     pub repeat: u64,
 }
 
@@ -27,26 +29,27 @@ impl Round {
         self.repeat == 0
     }
 
-    /// Keys its lengths and its text, which are the same for every engine and every repeat.
+    /// The key of the round's lengths and text, which are the same for every engine and every repeat.
     pub fn work(self, key: Key) -> Key {
         key.with(self.class as u64).with(self.size)
     }
 
-    /// Keys its salt, which keeps a repeat out of the cache that the one before has filled.
+    /// The key of the round's salt. It differs for each repeat, so that no repeat finds its prompts in the cache.
     pub fn salt(self, key: Key) -> Key {
         self.work(key).with(self.repeat)
     }
 }
 
-/// What became known of an engine when its turn came.
+/// What became known about an engine when it was started.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct EngineState {
-    /// Such as `vllm 0.32.0, torch 2.13.0, on cpu`.
+    /// The engine's version and device, such as `vllm 0.32.0, torch 2.13.0, on cpu`.
     pub description: Option<String>,
+    /// The model that the engine served.
     pub model: Option<String>,
-    /// Those that an in-process engine ran with, its defaults among them.
+    /// The settings that an in-process engine ran with, including its defaults.
     pub settings: BTreeMap<String, Value>,
-    /// Why it could not start, or go on.
+    /// Why the engine could not start, or could not go on.
     pub problem: Option<String>,
 }

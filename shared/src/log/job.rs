@@ -5,27 +5,32 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::units::{Time, millis};
 
-/// Who a task is, and how its clock lies to rank 0's.
+/// One task of a job, and how its clock compares with that of rank 0.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Task {
+    /// The number of the task, from zero.
     pub rank: u32,
+    /// The name of the task's machine.
     pub host: String,
+    /// The number of its load threads.
     pub threads: u64,
-    /// How far its time of day is ahead. No figure depends on that.
+    /// How far the task's time of day is ahead of rank 0's. No figure depends on this.
     pub clock_offset_ms: f64,
-    /// The most by which its requests may be misplaced in the run's time.
+    /// The most by which the task's requests may be misplaced in the run's time.
     pub clock_uncertainty_ms: f64,
 }
 
-/// A task has died, or was cut off.
+/// The loss of a task that died or was cut off.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Loss {
+    /// The number of the task.
     pub rank: u32,
+    /// How the loss showed itself.
     pub why: String,
-    /// Whatever it sent and left no record of fell due from then on.
+    /// Any request of the task that has no record fell due at this time or later.
     #[serde(rename = "since_ms", with = "millis")]
     #[schemars(with = "f64")]
     pub since: Time,
-    /// The requests that it had in flight at its last word.
+    /// The number of requests that the task had in flight at its last message.
     pub unrecorded: u64,
 }

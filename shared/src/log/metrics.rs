@@ -3,27 +3,42 @@
 use std::collections::BTreeMap;
 
 keywords! {
+    /// A figure that loadline reads from the metrics of any engine, whatever that engine calls it.
     pub enum Series: "a series of metrics" {
+        /// The requests that are being served.
         Running = "running",
+        /// The requests in the queue.
         Waiting = "waiting",
-        /// From 0 to 1, of the fullest engine.
+        /// The use of the KV cache in the fullest engine, from 0 to 1.
         KvUse = "kv_use",
-        /// From 0 to 1, summed over `gpus`.
+        /// The sum over all GPUs of each one's use, which is from 0 to 1.
         GpuUse = "gpu_use",
+        /// The number of GPUs.
         Gpus = "gpus",
+        /// The power that all GPUs draw together.
         GpuWatts = "gpu_watts",
-        /// The requests in a frontend such as Dynamo's that have had their first token, and those that have not.
+        /// The requests in a frontend such as Dynamo's that have had their first token.
         FrontendRunning = "frontend_running",
+        /// The requests in such a frontend that still wait for their first token.
         FrontendWaiting = "frontend_waiting",
-        // The rest are totals since the server started.
+        /// The prompt tokens that the prefix cache held. This series and all below it are totals since the server
+        /// started.
         CacheHits = "cache_hits",
+        /// The prompt tokens that were looked up in the prefix cache.
         CacheQueries = "cache_queries",
+        /// The times that a running request was preempted.
         Preemptions = "preemptions",
+        /// The time that requests have spent in the queue.
         QueueSeconds = "queue_seconds",
+        /// The number of requests that `QueueSeconds` is the total of.
         Queued = "queued",
+        /// The time that requests have spent in prefill.
         PrefillSeconds = "prefill_seconds",
+        /// The number of requests that `PrefillSeconds` is the total of.
         Prefilled = "prefilled",
+        /// The cached prompt tokens, as a frontend counts them.
         FrontendCacheHits = "frontend_cache_hits",
+        /// All prompt tokens, as a frontend counts them.
         FrontendCacheQueries = "frontend_cache_queries",
     }
 }
@@ -34,5 +49,5 @@ impl Series {
     }
 }
 
-/// One scrape.
+/// The values of one scrape.
 pub type Reading = BTreeMap<Series, f64>;

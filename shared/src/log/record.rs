@@ -11,56 +11,78 @@ pub(crate) use self::buffering::AT_ONCE;
 use crate::base::units::{Time, millis};
 
 keywords! {
+    /// How an attempt at a request ended.
     #[derive(Default)]
     pub enum Outcome: "an outcome" {
+        /// The whole reply arrived.
         Ok = "ok",
+        /// The attempt failed.
         Error = "error",
-        /// Given up by the generator before it ended.
+        /// loadline gave the attempt up before it ended.
         #[default]
         Cancelled = "cancelled",
     }
 }
 
 keywords! {
+    /// The ways in which an attempt can fail. `docs/metrics.md` has the exact rules.
     pub enum ErrorKind: "a kind of error" {
+        /// No connection could be made.
         Connect = "connect",
+        /// The reply did not end within the time-out.
         Timeout = "timeout",
+        /// The server refused the request because of its load or a rate limit.
         Overload = "overload",
+        /// The reply had another status than success.
         Http = "http",
+        /// The server sent an error in the middle of the stream.
         Stream = "stream",
+        /// The reply broke off.
         Truncated = "truncated",
+        /// The reply had no output.
         Empty = "empty",
+        /// The reply is not in the format of the API.
         Malformed = "malformed",
+        /// The reply was far longer than was asked for.
         TooLarge = "too_large",
-        /// The generator's own fault.
+        /// The generator's own machine ran out of some resource.
         Client = "client",
     }
 }
 
 keywords! {
+    /// Where the count of a reply's output tokens comes from.
     pub enum TokenSource: "a source of token counts" {
+        /// The server's usage gave the count.
         Usage = "usage",
+        /// loadline counted the reply's text with a tokenizer.
         Tokenizer = "tokenizer",
+        /// Each chunk was counted as one token.
         Chunks = "chunks",
     }
 }
 
 keywords! {
-    /// Who noted when a reply's bytes arrived.
+    /// Which clock noted when a reply's bytes arrived.
     pub enum Clock: "a clock" {
+        /// The kernel stamped each packet.
         Kernel = "kernel",
+        /// loadline read the time when it read the bytes.
         Process = "process",
     }
 }
 
+/// Why an attempt failed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {
+    /// The kind of failure.
     pub kind: ErrorKind,
+    /// The server's message, or a description of what went wrong.
     pub message: String,
-    /// The status of a reply that was not a success.
+    /// The HTTP status, if it was not one of success.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
-    /// How long the server asked to be left alone.
+    /// The wait that the server asked for in `Retry-After`.
     #[serde(
         rename = "retry_after_ms",
         with = "millis::optional",
@@ -71,86 +93,114 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// Makes a failure without a status.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), status: None, retry_after: None }
     }
 }
 
-/// `docs/metrics.md` defines each figure. What was not measured is `None`.
+/// One attempt at a request. `docs/metrics.md` defines each figure. What was not measured is `None`.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Record {
+    /// The number of the request, in the order of starting.
     pub id: u64,
-    /// The rank of the task that sent it, in a distributed run.
+    /// The rank of the task that sent the request, in a distributed run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<u32>,
+    /// The number of the step in which the request fell due.
     pub step: u32,
+    /// The name of the request's class.
     pub class: String,
+    /// The number of the conversation within its traffic.
     pub conversation: u64,
+    /// The turn within the conversation, from zero.
     pub turn: u32,
-    /// From zero. The attempts at one request have one `id` and one `due`.
+    /// The number of the attempt, from zero. All attempts at one request have the same `id` and `due`.
     pub attempt: u32,
-    /// The wait before the next attempt; `None` if this is the last.
+    /// The wait before the next attempt, or `None` if this is the last.
     #[serde(rename = "retry_in_ms", with = "millis::optional", default)]
     pub retry_in: Option<Duration>,
-    /// Sent as `x-request-id`, and as the trace's id in `traceparent`.
+    /// The id that was sent as `x-request-id`, and as the trace id in `traceparent`.
     #[serde(default)]
     pub request_id: Option<String>,
-    /// It was written a second time, since the kept connection that it first went on had just been closed.
+    /// The request was written a second time, because the server had just closed the kept connection.
     #[serde(default)]
     pub resent: bool,
+    /// The request fell due in its step's window, and so counts in the step's figures.
     pub measured: bool,
+    /// How the attempt ended.
     pub outcome: Outcome,
+    /// Why the attempt failed, if it did.
     pub error: Option<Failure>,
+    /// When the schedule wanted the request to be sent.
     #[serde(rename = "due_ms", with = "millis")]
     pub due: Time,
+    /// When the request was written, or `None` if it never was.
     #[serde(rename = "sent_ms", with = "millis::optional")]
     pub sent: Option<Time>,
-    /// When it succeeded, failed or was cancelled.
+    /// When the attempt succeeded, failed or was cancelled.
     #[serde(rename = "ended_ms", with = "millis")]
     pub ended: Time,
+    /// The generator's own lateness in sending the request and in reading its first output.
     #[serde(rename = "lag_ms", with = "millis")]
     pub lag: Duration,
-    /// The latest that the generator was for a read which then could not tell its chunks' times apart.
+    /// The longest that the generator was late for a read that then could not tell its chunks' times apart.
     #[serde(rename = "read_lag_ms", with = "millis", default)]
     pub read_lag: Duration,
+    /// The time from `sent` to the first output.
     #[serde(rename = "ttft_ms", with = "millis::optional")]
     pub ttft: Option<Duration>,
+    /// The time from `sent` to the first output that is not reasoning.
     #[serde(rename = "answer_ms", with = "millis::optional")]
     pub answer: Option<Duration>,
+    /// The time per output token, after the first.
     #[serde(rename = "tpot_ms", with = "millis::optional")]
     pub tpot: Option<Duration>,
+    /// The time from `sent` to the end of a successful reply.
     #[serde(rename = "e2el_ms", with = "millis::optional")]
     pub e2el: Option<Duration>,
+    /// The gaps between the chunks that had output.
     #[serde(rename = "gaps_ms", with = "millis::list")]
     pub gaps: Vec<Duration>,
+    /// The number of chunks that had output.
     pub chunks: u32,
     /// The prompt's length as it was made, with earlier turns and without the server's chat template.
     #[serde(default)]
     pub planned_input_tokens: u32,
-    /// How many of those, at its start, the step had sent before: what a perfect cache would hold.
+    /// The number of tokens at the start of the prompt that the step had sent before. A perfect cache would hold
+    /// these.
     #[serde(default)]
     pub reusable_tokens: u32,
     /// The output tokens that were asked for.
     pub max_tokens: u32,
+    /// The prompt tokens, as the server counted them.
     pub input_tokens: Option<u32>,
+    /// The output tokens, as `token_source` counted them.
     pub output_tokens: Option<u32>,
+    /// The reasoning tokens, as the server counted them.
     pub reasoning_tokens: Option<u32>,
+    /// The prompt tokens that the server found in its cache.
     pub cached_tokens: Option<u32>,
+    /// Where `output_tokens` comes from.
     pub token_source: Option<TokenSource>,
+    /// Why the server ended the reply, in its own word.
     pub finish_reason: Option<String>,
+    /// The clock that timed the chunks.
     pub clock: Option<Clock>,
+    /// The time of each stage that the server reported, in milliseconds.
     pub server_ms: BTreeMap<String, f64>,
-    /// Those of the reply that were to be recorded.
+    /// The reply headers that the plan asks to record.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, String>,
 }
 
-/// The TPOT of so many tokens, from the first of which to the last there is `span`. One has none.
+/// TPOT = span / (tokens − 1), where `span` runs from the first token to the last. A single token has no TPOT.
 pub fn per_token(span: Duration, tokens: u32) -> Option<Duration> {
     span.checked_div(tokens.saturating_sub(1))
 }
 
 impl Record {
+    /// Whether the attempt succeeded.
     pub fn is_ok(&self) -> bool {
         self.outcome == Outcome::Ok
     }
@@ -160,12 +210,13 @@ impl Record {
         self.retry_in.is_none()
     }
 
+    /// Whether the attempt failed with this kind of error.
     pub fn failed_with(&self, kind: ErrorKind) -> bool {
         self.error.as_ref().is_some_and(|error| error.kind == kind)
     }
 
-    /// What it may be billed for: the server's count, or else all that was asked or that came. A request
-    /// that was never sent, or was turned away, is free.
+    /// The tokens that the attempt may be billed for: the server's count, or else the larger of what was asked for and
+    /// what came. A request that was never sent, or was refused, costs nothing.
     pub fn used_tokens(&self) -> u64 {
         let status = self.error.as_ref().and_then(|failure| failure.status);
         let is_refused = status.is_some_and(|status| {
@@ -180,16 +231,18 @@ impl Record {
         u64::from(input) + u64::from(counted.unwrap_or(self.max_tokens.max(self.chunks)))
     }
 
+    /// The time from falling due to being written.
     pub fn delay(&self) -> Option<Duration> {
         Some(self.sent?.saturating_sub(self.due))
     }
 
+    /// The longest gap between two chunks.
     pub fn stall(&self) -> Option<Duration> {
         self.token_gaps().max()
     }
 
-    /// The work that this request adds to a search's token counter. A failure adds none, and
-    /// a reply of unknown length is taken to be as long as was asked.
+    /// The work that this request adds to a search's token counter. A failure adds none. A reply of unknown length is
+    /// taken to be as long as was asked for.
     pub fn useful_tokens(&self) -> u32 {
         match self.outcome {
             Outcome::Ok => self.output_tokens.unwrap_or(self.max_tokens),
@@ -198,18 +251,18 @@ impl Record {
         }
     }
 
-    /// What to add to that counter at the end, if it has counted a token for each chunk.
+    /// The correction for the search's token counter, which has counted one token for each chunk while the reply came.
     pub fn uncounted_tokens(&self) -> i64 {
         i64::from(self.useful_tokens()) - i64::from(self.chunks)
     }
 
-    /// Puts a tokenizer's count of a success's output in place of its chunks'.
+    /// Replaces the count of a success's chunks with a tokenizer's count of its output, and corrects its TPOT.
     pub fn recount(&mut self, tokens: u32) {
         self.tpot = self.tpot.and(per_token(self.gaps.iter().sum(), tokens));
         (self.output_tokens, self.token_source) = (Some(tokens), Some(TokenSource::Tokenizer));
     }
 
-    /// When the first token arrived. Unstreamed ones all arrive at the end.
+    /// When the first token arrived. Without a stream, all tokens arrive at the end.
     pub fn first_token(&self) -> Time {
         self.sent.zip(self.ttft).map_or(self.ended, |(sent, ttft)| sent + ttft)
     }
@@ -220,12 +273,12 @@ impl Record {
         self.chunk_times().fold(by_cadence, Time::max).min(self.ended)
     }
 
-    /// From the first token to the last, going by the TPOT.
+    /// The time from the first token to the last: TPOT × (output tokens − 1).
     fn decoding(&self) -> Option<Duration> {
         self.tpot?.checked_mul(self.output_tokens?.checked_sub(1)?)
     }
 
-    /// When each chunk arrived. A whole reply is one.
+    /// When each chunk arrived. A reply without a stream is one chunk.
     pub(crate) fn chunk_times(&self) -> impl Iterator<Item = Time> {
         let first = self.first_token();
         let later = self.gaps.iter().scan(first, |at, gap| {
@@ -235,8 +288,8 @@ impl Record {
         [first].into_iter().chain(later)
     }
 
-    /// The output tokens that arrived from `from` to `until`, spread evenly over the chunks. Where
-    /// only the first and the last were timed, they are spread evenly over the time between.
+    /// The number of output tokens that arrived from `from` to `until`. The tokens are spread evenly over the chunks
+    /// or, if only the first and the last token were timed, over the time between those two.
     pub fn tokens_within(&self, from: Time, until: Time) -> f64 {
         if self.gaps.is_empty()
             && let (first, last) = (self.first_token(), self.last_token())
@@ -252,7 +305,7 @@ impl Record {
                 nth(until).floor() - nth(from).ceil() + 1.0
             };
         }
-        // Rounding each gap to a microsecond must not carry the last chunk past the reply's end.
+        // Each gap is rounded to a microsecond, and the sum must not carry the last chunk past the reply's end.
         let within = self.chunk_times().filter(|&at| (from..=until).contains(&at.min(self.ended)));
         f64::from(self.output_tokens.unwrap_or(0)) * within.count() as f64 / (self.gaps.len() + 1) as f64
     }

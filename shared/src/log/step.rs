@@ -1,44 +1,54 @@
 //! The kinds of step that a run can have.
 
 keywords! {
+    /// What a step is for.
     pub enum StepKind: "a kind of step" {
+        /// A sweep sends one request at a time, to measure the unloaded latency.
         Sync = "sync",
+        /// A sweep doubles the rate again and again, to find roughly where the server saturates.
         Ramp = "ramp",
+        /// A sweep holds a number of users, to measure the capacity.
         Hold = "hold",
+        /// A sweep sends a large fixed number of users, with `--peak fixed`.
         Throughput = "throughput",
+        /// Requests arrive at a rate that is to be judged.
         Rate = "rate",
+        /// A number of users that is to be judged.
         Concurrency = "concurrency",
-        /// A segment of a pattern.
+        /// One segment of a pattern.
         Pattern = "pattern",
+        /// A trace is replayed at one speed.
         Trace = "trace",
+        /// One round of a batch.
         Batch = "batch",
     }
 }
 
 impl StepKind {
-    /// Whether requests fall due whatever the server does. Then a verdict counts their `delay`.
+    /// Whether requests fall due whatever the server does. In such an open load, a verdict counts their `delay`.
     pub fn is_open(self) -> bool {
         matches!(self, Self::Ramp | Self::Rate | Self::Pattern | Self::Trace)
     }
 
-    /// Whether a latency that climbs means a queue that grows. In a trace it may be the traffic that
-    /// does, and a pattern is not meant to settle.
+    /// Whether arrivals are steady, so that a rising latency means a growing queue. In a trace the traffic itself may
+    /// rise, and a pattern is not meant to settle.
     pub(crate) fn has_steady_arrivals(self) -> bool {
         matches!(self, Self::Ramp | Self::Rate)
     }
 
-    /// Whether its load was chosen to be judged, by the user or by the sweep.
+    /// Whether the step's load was chosen, by the user or by the sweep, to be judged against the objectives.
     pub fn is_judged(self) -> bool {
         matches!(self, Self::Rate | Self::Concurrency | Self::Pattern | Self::Trace)
     }
 
-    /// Whether the load stays on after the window, until the measured requests have ended.
-    /// One request at a time has no neighbours to keep, and a ramp or a flood would only pile up.
+    /// Whether the load stays on after the window, until the measured requests have ended. The sync step has no other
+    /// requests to keep running, and a ramp or `--peak fixed` would only build up a queue.
     pub(crate) fn keeps_load_on(self) -> bool {
         !matches!(self, Self::Sync | Self::Ramp | Self::Throughput)
     }
 
-    /// Whether lengths follow an even sequence, so that any stretch has the planned mean.
+    /// Whether lengths follow an even sequence instead of random draws, so that any stretch of the step has the
+    /// planned mean.
     pub(crate) fn evens_out_lengths(self) -> bool {
         !self.is_judged()
     }

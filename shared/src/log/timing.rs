@@ -1,11 +1,11 @@
-//! From the times at which a reply's chunks arrived to its TTFT, TPOT, gaps and E2EL.
+//! Works out a reply's TTFT, TPOT, gaps and E2EL from the times at which its chunks arrived.
 
 use std::time::Duration;
 
 use super::record::{Clock, Failure, Outcome, Record, TokenSource, per_token};
 use crate::base::units::Time;
 
-/// More tokens than this for each chunk are a sign that some of them were never streamed.
+/// If a reply has more tokens than this for each chunk, some of its tokens were never streamed.
 pub const MAX_TOKENS_PER_CHUNK: u32 = 8;
 
 /// An answer may have this many chunks beyond its tokens, such as those that open a tool call.
@@ -14,49 +14,62 @@ const SPARE_CHUNKS: u32 = 3;
 /// What a chunk with generated output held.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Output {
+    /// Reasoning, streamed token by token.
     Reasoning,
-    /// Reasoning that may be a digest of far more tokens.
+    /// A summary of reasoning, which may stand for far more tokens.
     Summary,
     /// Text or a tool call.
     Answer,
+    /// Both reasoning and an answer.
     Both,
 }
 
-/// The server's own counts.
+/// The token counts that the server reports.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct Usage {
+    /// The prompt tokens.
     pub input: Option<u32>,
+    /// The output tokens.
     pub output: Option<u32>,
+    /// The reasoning tokens.
     pub reasoning: Option<u32>,
+    /// The prompt tokens that the server found in its cache.
     pub cached: Option<u32>,
 }
 
+/// How a reply ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Ending {
+    /// The whole reply arrived.
     Completed,
+    /// The attempt failed.
     Failed(Failure),
+    /// loadline gave the attempt up.
     Cancelled,
 }
 
-/// A reply as far as it has come.
+/// The times of a reply's chunks so far.
 #[derive(Debug, Clone, Default)]
 pub struct Timing {
+    /// The server's token counts so far.
     pub usage: Usage,
     first: Option<Time>,
     first_answer: Option<Time>,
     last: Option<Time>,
     gaps: Vec<Duration>,
     answer_chunks: u32,
-    /// The chunks with reasoning that was not a summary.
+    /// The number of chunks with reasoning that was not a summary.
     reasoning_chunks: u32,
-    /// The chunks whose text was empty: how many came before the first output, how many after, and the last.
+    /// The number of chunks with empty text that came before the first output.
     early_blanks: u32,
+    /// The number of chunks with empty text that came after the first output.
     later_blanks: u32,
+    /// When the last chunk with empty text arrived.
     last_blank: Time,
 }
 
 impl Timing {
-    /// A chunk with output arrived at `at`.
+    /// Notes that a chunk with output arrived at `at`.
     pub fn chunk(&mut self, at: Time, output: Output) {
         self.gaps.extend(self.last.map(|last| at.saturating_sub(last)));
         self.first.get_or_insert(at);
@@ -68,38 +81,40 @@ impl Timing {
         self.reasoning_chunks += u32::from(matches!(output, Output::Reasoning | Output::Both));
     }
 
-    /// A chunk whose text was empty arrived at `at`.
+    /// Notes that a chunk with empty text arrived at `at`.
     pub fn blank(&mut self, at: Time) {
         *if self.first.is_none() { &mut self.early_blanks } else { &mut self.later_blanks } += 1;
         self.last_blank = at;
     }
 
-    /// How many of the two moments that objectives wait for have come: the first output, and the first answer.
-    pub fn first_requests(&self) -> usize {
+    /// How many of two moments have come: the first output, and the first output that is not reasoning.
+    pub fn milestones(&self) -> usize {
         self.first.iter().chain(&self.first_answer).count()
     }
 
+    /// The number of chunks with output.
     pub fn chunks(&self) -> u32 {
         self.first.map_or(0, |_| self.gaps.len() as u32 + 1)
     }
 
+    /// The number of chunks with output that is not reasoning.
     pub fn answer_chunks(&self) -> u32 {
         self.answer_chunks
     }
 
-    /// The server's count, or else the number of chunks. Some servers report zero until the end.
+    /// The server's count of output tokens, or else the number of chunks. Some servers report zero until the end.
     pub fn output_tokens(&self) -> Option<(u32, TokenSource)> {
         let counts =
             [(self.usage.output.unwrap_or(0), TokenSource::Usage), (self.chunks(), TokenSource::Chunks)];
         counts.into_iter().find(|&(count, _)| count > 0)
     }
 
-    /// Mean time between tokens after the first. A reply of one token has none, and neither has
-    /// one that came in a single chunk.
+    /// The mean time between the tokens after the first. A reply of one token or of one chunk has none.
     fn tpot(&self) -> Option<Duration> {
         let (tokens, source) = self.output_tokens()?;
-        // vLLM sends a special token, or part of a character, as an empty chunk. Where the count shows
-        // that they were tokens, a run of them at either end would otherwise shorten the span alone.
+        // vLLM sends a special token, or part of a character, as an empty chunk. If the count shows that the empty
+        // chunks were tokens, they must count for the span too. Otherwise some at either end would make TPOT too
+        // short.
         let all = self.early_blanks + self.chunks() + self.later_blanks;
         if all > self.chunks() && (all..=all + 1 + all / 20).contains(&tokens) {
             let span = self.last?.max(self.last_blank).saturating_sub(self.first?);
@@ -108,18 +123,19 @@ impl Timing {
         let hidden = if source == TokenSource::Usage { self.hidden_reasoning(tokens) } else { 0 };
         let (first, chunks) =
             if hidden > 0 { (self.first_answer, self.answer_chunks) } else { (self.first, self.chunks()) };
-        // A server that counts reasoning beside the output, not within it, has nothing to take off.
+        // Some servers count reasoning apart from the output, and then there is nothing to subtract.
         let streamed = tokens.checked_sub(hidden).filter(|&left| left > 0).unwrap_or(tokens);
         per_token(self.last?.saturating_sub(first?), streamed).filter(|_| chunks > 1)
     }
 
-    /// How many of the output's `tokens` were reasoning that did not come token by token.
+    /// How many of the output's `tokens` were reasoning that was not streamed token by token.
     fn hidden_reasoning(&self, tokens: u32) -> u32 {
         let reasoning = self.usage.reasoning.unwrap_or(0);
         let answer = tokens.saturating_sub(reasoning);
         let fits_in = |tokens: u32, chunks: u32| tokens <= chunks.saturating_mul(MAX_TOKENS_PER_CHUNK);
         let was_streamed = if self.reasoning_chunks > 0 {
-            // A gateway may pass on a summary as if it were the reasoning, in far fewer chunks than the answer has.
+            // A gateway may pass on a summary as if it were the reasoning. The summary has far fewer chunks for its
+            // tokens than the answer has.
             fits_in(reasoning, self.reasoning_chunks) || answer == 0 || !fits_in(answer, self.answer_chunks)
         } else {
             // SGLang can stream reasoning as the answer's text, which then has more chunks than tokens.
@@ -129,7 +145,7 @@ impl Timing {
         if was_streamed { 0 } else { reasoning }
     }
 
-    /// Completes `record`, which says when the request was sent.
+    /// Completes `record`, which must say when the request was sent.
     pub fn finish(self, record: Record, ended: Time, ending: Ending) -> Record {
         let since_sent = |at: Option<Time>| Some(at?.saturating_sub(record.sent?));
         let (outcome, error) = match ending {
@@ -168,7 +184,8 @@ impl Record {
         Self { chunks: gaps.len() as u32 + 1, gaps, ..record }
     }
 
-    /// Completes the record of a reply of which only the `first` and the `last` token were timed. So it has no chunks.
+    /// Completes the record of a reply of which only the `first` and the `last` token were timed. The record has no
+    /// chunks.
     pub fn with_tokens_between(self, first: Time, last: Time, tokens: u32) -> Self {
         let ttft = self.sent.map(|sent| first.saturating_sub(sent));
         let tpot = per_token(last.saturating_sub(first), tokens).filter(|_| last > first);
@@ -176,24 +193,27 @@ impl Record {
     }
 }
 
-/// Notices the reads that came so late that the times of their chunks were lost. The kernel keeps
-/// only the time of the last packet in a read, and the process's own clock keeps none.
+/// Notices the reads of a reply that came so late that the times of their chunks were lost. The kernel keeps only the
+/// time of the last packet in a read, and the process's own clock keeps none.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct LateReads {
-    /// The times that the first and the latest chunks were given.
+    /// The times that were given to the first chunk and to the latest.
     times: Option<(Time, Time)>,
+    /// How late the read of the first chunk was.
     first: Duration,
+    /// How late the read of the latest chunk was.
     last: Duration,
+    /// How late the latest of all the reads was.
     longest: Duration,
 }
 
 impl LateReads {
-    /// Any read is about this late.
+    /// A read is always about this late, so less lateness is ignored.
     pub(crate) const TOLERANCE: Duration = Duration::from_millis(2);
-    /// A TPOT that may be off by more than one part in this many is not given.
+    /// A TPOT is dropped if late reads may have moved it by more than 1 part in this many.
     const PRECISION: u32 = 20;
 
-    /// `chunks` were given the time `at`. `lateness` is asked for only if that may be wrong.
+    /// Notes a read whose `chunks` were all given the time `at`. `lateness` is called only if that time may be wrong.
     pub fn note(&mut self, chunks: u32, at: Time, clock: Clock, lateness: impl FnOnce() -> Duration) {
         let shares_a_read = chunks > 1 || self.times.is_some_and(|(_, latest)| latest == at);
         let first = self.times.map_or(at, |(first, _)| first);
@@ -205,7 +225,8 @@ impl LateReads {
         self.last = if clock == Clock::Process { late } else { Duration::ZERO };
     }
 
-    /// A first token that was timed late would make TPOT too short, and a last one too long.
+    /// Writes the worst lateness into `record`, and drops its TPOT if that is too uncertain. A first token that was
+    /// timed late makes TPOT too short, and a last token that was timed late makes it too long.
     pub fn mark(self, record: &mut Record) {
         let span = self.times.map_or(Duration::ZERO, |(first, latest)| latest.saturating_sub(first));
         record.read_lag = self.longest;
@@ -285,7 +306,7 @@ mod tests {
         let chunks = || [(100, Output::Summary), (200, Output::Summary)].into_iter().chain(text(3));
         let record = reply(chunks(), usage(903, Some(900)), 400);
         assert_eq!((record.ttft, record.answer, record.tpot), (Some(ms(100)), Some(ms(300)), Some(ms(50))));
-        // With none billed as reasoning, it was the reasoning itself.
+        // No tokens are billed as reasoning, so the summary was the whole of the reasoning.
         assert_eq!(reply(chunks(), usage(5, Some(0)), 400).tpot, Some(ms(75)));
         assert_eq!(reply(chunks().take(2), usage(900, Some(900)), 400).tpot, None);
     }
@@ -323,7 +344,7 @@ mod tests {
 
     #[test]
     fn empty_chunks_count_for_tpot_only_where_the_usage_shows_that_they_were_tokens() {
-        // Two empty chunks, text at 300, 350 and 400 ms, and two more empty ones.
+        // The reply has two empty chunks, text at 300, 350 and 400 ms, and two more empty chunks.
         let tpot = |tokens: u32| {
             let mut timing = Timing { usage: usage(tokens, None), ..Timing::default() };
             [200, 250].into_iter().for_each(|at| timing.blank(ms(at)));

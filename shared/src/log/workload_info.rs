@@ -1,4 +1,4 @@
-//! What is learnt of a workload before the run: from its files, its tokenizer and the probe.
+//! What is learnt about a workload before the run, from its files, its tokenizer and the probe.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::warning::WarningText;
 
+/// What is known about a run's workload at its start.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct WorkloadInfo {
+    /// How the lengths of prompts were counted.
     pub lengths: Lengths,
     /// What each file holds, in words.
     pub files: Vec<String>,
@@ -22,8 +24,9 @@ pub struct WorkloadInfo {
     /// Some of the trace's rows give their own text, which is as private as a dataset's.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub trace_has_text: bool,
+    /// The warnings that were given before the run.
     pub warnings: Vec<WarningText>,
-    /// What the requests before the run used.
+    /// The tokens that the probe's requests used.
     pub probe_tokens: u64,
     /// The rate limits that the server's headers state, each converted to requests of this workload.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -50,26 +53,30 @@ impl StatedLimit {
 }
 
 keywords! {
-    /// How a synthetic prompt comes by its length.
+    /// How the length of a synthetic prompt is counted.
     #[derive(Default)]
     pub enum Basis: "a basis of lengths" {
-        /// A word is taken to be a token.
+        /// Each word is taken to be one token.
         #[default]
         Words = "words",
-        /// The server's usage said how many tokens a word is.
+        /// The server's usage showed how many tokens a word is.
         Calibrated = "calibrated",
+        /// A tokenizer counts the tokens exactly.
         Tokenizer = "tokenizer",
     }
 }
 
-/// An asked length never counts the chat template or special tokens.
+/// How the lengths of prompts were counted. A length that a plan asks for never includes the chat template or special
+/// tokens.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Lengths {
+    /// The method of counting.
     pub basis: Basis,
-    /// Its name on the hub, or its file's or folder's.
+    /// The tokenizer's name on the hub, or the name of its file or folder.
     pub tokenizer: Option<String>,
+    /// The tokens in one synthetic word, if the probe measured that.
     pub tokens_per_word: Option<f64>,
-    /// What the server adds to a prompt of one message, if the probe showed that.
+    /// The tokens that the server adds to a prompt of one message, if the probe showed that.
     pub template_tokens: Option<u32>,
 }

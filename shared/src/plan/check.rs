@@ -199,7 +199,7 @@ fn check_limits(PlanFile { target, load, limits, .. }: &PlanFile) -> Result<(), 
         "max_rate would keep users waiting, so a sweep by concurrency would count more than the server takes",
         "Limit it with --max-concurrency instead, or sweep by rate",
     )?;
-    at_most("max_errors", limits.max_errors, Count::MOST)?;
+    at_most("max_errors", limits.max_errors, Count::MAX)?;
     at_most("max_concurrency", limits.max_concurrency.map(Count::get), MAX_IN_FLIGHT)
 }
 

@@ -90,7 +90,7 @@ impl Display for TokenLimit {
     }
 }
 
-read_as_text!(TokenLimit, {"anyOf": [{"type": "integer", "minimum": 1, "maximum": Count::MOST}, {"const": "none"}]});
+read_as_text!(TokenLimit, {"anyOf": [{"type": "integer", "minimum": 1, "maximum": Count::MAX}, {"const": "none"}]});
 
 impl Serialize for TokenLimit {
     fn serialize<S: serde::Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {

@@ -1,20 +1,20 @@
-//! One figure of each request, in little room.
+//! Compact columns that hold one figure for each request.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-/// Many figures never vary in a run, and are then kept once.
+/// A column. Many figures never vary within a run, and such a column keeps its value only once.
 #[derive(Debug, Clone, PartialEq, Default)]
 struct Cells<T> {
     rows: usize,
-    /// One for each row, or one for all.
+    /// A value for each row, or a single value for all of them.
     values: Vec<T>,
 }
 
-/// The number of rows, and the values. The lowest byte of each comes first, then the next, and so on:
-/// the high bytes then compress away.
+/// The serialized form of a column: its number of rows, and its values. The lowest bytes of all the values come first,
+/// then the next bytes, and so on, because the high bytes then compress to almost nothing.
 type Stored = (usize, ByteBuf);
 
 impl<T: Copy + PartialEq> Cells<T> {
@@ -30,7 +30,7 @@ impl<T: Copy + PartialEq> Cells<T> {
         self.rows += 1;
     }
 
-    /// Gives the rows before `row` that have no value yet this one.
+    /// Appends `value` until the column has `row` rows.
     fn fill(&mut self, row: usize, value: T) {
         (self.rows..row).for_each(|_| self.push(value));
     }
@@ -53,7 +53,7 @@ impl<T: Copy + PartialEq> Cells<T> {
     }
 }
 
-/// Nanoseconds, in half the room of `Option<Duration>`.
+/// A column of optional times. Each takes 8 bytes, as nanoseconds, which is half the size of `Option<Duration>`.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 #[serde(from = "Stored", into = "Stored")]
 pub struct Times(Cells<u64>);
@@ -65,7 +65,7 @@ impl Times {
         self.0.push(value.into().map_or(Self::MISSING, |value| value.as_nanos() as u64));
     }
 
-    /// Leaves the rows before `row` that have no value yet without one.
+    /// Appends missing values until the column has `row` rows.
     pub(crate) fn skip_to(&mut self, row: usize) {
         self.0.fill(row, Self::MISSING);
     }
@@ -75,13 +75,13 @@ impl Times {
         self.0.get(row).filter(|&nanos| nanos != Self::MISSING).map(Duration::from_nanos)
     }
 
-    /// `rows` are in order.
+    /// A column with only these `rows`, which must be in rising order.
     pub fn only(&self, rows: &[usize]) -> Self {
         Self(self.0.only(rows))
     }
 }
 
-/// Stored to the microsecond, as in the run folder, with zero for a missing value.
+/// Times are stored as microseconds + 1, with zero for a missing value. The run folder has the same precision.
 impl From<Times> for Stored {
     fn from(Times(cells): Times) -> Self {
         cells.stored(|nanos| if nanos == Times::MISSING { 0 } else { nanos / 1000 + 1 }.to_le_bytes())
@@ -98,7 +98,7 @@ impl From<Stored> for Times {
     }
 }
 
-/// Each is kept as one more than it is, with zero for a missing one.
+/// A column of optional counts. Each is kept as count + 1, with zero for a missing value.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 #[serde(from = "Stored", into = "Stored")]
 pub struct Counts(Cells<u32>);
@@ -108,7 +108,7 @@ impl Counts {
         self.0.push(count.into().map_or(0, |count| count.saturating_add(1)));
     }
 
-    /// Leaves the rows before `row` that have no value yet without one.
+    /// Appends missing values until the column has `row` rows.
     pub(crate) fn skip_to(&mut self, row: usize) {
         self.0.fill(row, 0);
     }
@@ -118,7 +118,7 @@ impl Counts {
         self.0.get(row)?.checked_sub(1)
     }
 
-    /// `rows` are in order.
+    /// A column with only these `rows`, which must be in rising order.
     pub fn only(&self, rows: &[usize]) -> Self {
         Self(self.0.only(rows))
     }

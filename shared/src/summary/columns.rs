@@ -1,4 +1,4 @@
-//! The per-request figures of a step, a column each.
+//! The figures of each request of a step, stored as one column for each figure.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,10 +13,11 @@ use crate::log::record::Record;
 use crate::plan::metric::{Metric, PerMetric};
 use crate::plan::stage;
 
-/// Of one header, in one class and step. Later ones are counted together.
-const MOST_VALUES: usize = 64;
+/// The most values of one header that are told apart in one class and step. Further values are counted together.
+const MAX_HEADER_VALUES: usize = 64;
 const OTHER_VALUES: &str = "(others)";
 
+/// A table with a row for each request, in the order in which they ended. [`Sample`] describes the columns.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Columns {
     outcome: Vec<SampleOutcome>,
@@ -34,14 +35,15 @@ pub struct Columns {
     input_tokens: Counts,
     cached_tokens: Counts,
     output_tokens: Counts,
-    /// By the names that budgets have for them. These and the headers may end before the last row.
+    /// The server's stage times, by the names that budgets use. A column here or in `headers` may end before the last
+    /// row.
     stages: BTreeMap<String, Times>,
-    /// The values that each has had, and each row's place among them.
+    /// For each recorded header, its distinct values and each row's index among them.
     headers: BTreeMap<String, (Vec<String>, Counts)>,
 }
 
 impl Columns {
-    /// `sample` is that of `record`.
+    /// Appends a row. `sample` must have been made from `record`.
     pub(super) fn push(&mut self, record: &Record, sample: &Sample) {
         self.push_stages(record);
         self.push_headers(record);
@@ -70,7 +72,8 @@ impl Columns {
                 self.stages.insert(name.into(), Times::default());
             }
         }
-        // Of two names for one stage, the last counts: the engine's `prefill`, and not a gateway's `execution`.
+        // If two names mean one stage, the last in alphabetical order counts. So the engine's `prefill` wins over a
+        // gateway's `execution`.
         for (name, &ms) in record.server_ms.iter().rev() {
             if let Some(column) = self.stages.get_mut(stage::in_budget(name))
                 && column.get(row).is_none()
@@ -86,16 +89,16 @@ impl Columns {
         for (name, value) in &record.headers {
             let (values, places) = self.headers.entry(name.clone()).or_default();
             let place =
-                values.iter().position(|known| known == value).unwrap_or(values.len().min(MOST_VALUES));
+                values.iter().position(|known| known == value).unwrap_or(values.len().min(MAX_HEADER_VALUES));
             if place == values.len() {
-                values.push(if place == MOST_VALUES { OTHER_VALUES } else { value }.into());
+                values.push(if place == MAX_HEADER_VALUES { OTHER_VALUES } else { value }.into());
             }
             places.skip_to(self.outcome.len());
             places.push(place as u32);
         }
     }
 
-    /// The names of the times that the server gave.
+    /// The names of the stages that the server timed.
     pub fn stages(&self) -> impl Iterator<Item = &str> {
         self.stages.keys().map(String::as_str)
     }
@@ -106,7 +109,7 @@ impl Columns {
         (0..self.outcome.len()).map(move |row| column?.get(row))
     }
 
-    /// Each row's TTFT less its known stages, in milliseconds. It is negative where those overlap.
+    /// Each row's TTFT minus its known stages, in milliseconds. The result is negative where stages overlap.
     pub(crate) fn unexplained(&self) -> impl Iterator<Item = Option<f64>> {
         let known = self.stages.iter().filter(|(name, _)| stage::precedes_first_token(name));
         let known: Vec<&Times> = known.map(|(_, column)| column).collect();
@@ -134,6 +137,7 @@ impl Columns {
             .filter_map(|(value, &outcome)| value.filter(|_| outcome == SampleOutcome::Ok))
     }
 
+    /// The outcome of each row.
     pub fn outcomes(&self) -> &[SampleOutcome] {
         &self.outcome
     }
@@ -146,15 +150,17 @@ impl Columns {
         self.rows().map(Row::due)
     }
 
+    /// The rows, in order.
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         (0..self.outcome.len()).map(|nth| Row { columns: self, nth })
     }
 
+    /// The sample of each row, in order.
     pub fn iter(&self) -> impl Samples {
         samples_of(self.rows())
     }
 
-    /// With only these rows, which are in order.
+    /// A table with only these `rows`, which must be in rising order.
     pub(super) fn only(&self, rows: &[usize]) -> Self {
         let header = |(name, (values, places)): (&String, &(Vec<String>, Counts))| {
             (name.clone(), (values.clone(), places.only(rows)))
@@ -179,25 +185,28 @@ impl Columns {
     }
 }
 
-/// Where a sample is. It takes a tenth of a sample's room, so long lists are of these.
+/// A reference to one row. It is a tenth of the size of a [`Sample`], so long lists hold rows and not samples.
 #[derive(Debug, Clone, Copy)]
 pub struct Row<'a> {
     columns: &'a Columns,
+    /// The index of the row in its table.
     pub nth: usize,
 }
 
 impl Row<'_> {
+    /// How the request ended.
     #[inline]
     pub fn outcome(self) -> SampleOutcome {
         self.columns.outcome[self.nth]
     }
 
+    /// When the request fell due.
     #[inline]
     pub fn due(self) -> Time {
         self.columns.due.get(self.nth).unwrap_or_default()
     }
 
-    /// Inlined, it reads only the columns that its caller uses.
+    /// Reads the whole row. Because this is always inlined, only the columns that the caller uses are really read.
     #[inline(always)]
     pub fn sample(self) -> Sample {
         let Self { columns, nth: row } = self;
@@ -228,6 +237,7 @@ impl Row<'_> {
     }
 }
 
+/// The sample of each of `rows`.
 pub fn samples<'a>(rows: &[Row<'a>]) -> impl Samples {
     samples_of(rows.iter().copied())
 }
@@ -236,7 +246,8 @@ pub(crate) fn samples_of<'a>(rows: impl Iterator<Item = Row<'a>> + Clone) -> imp
     SamplesOf(rows)
 }
 
-/// A `map` would do the same, but its closure is too large to be inlined, and so reads every column.
+/// Turns rows into samples. With `Iterator::map`, the closure would be too large to inline, and every column would be
+/// read.
 #[derive(Clone)]
 struct SamplesOf<I>(I);
 
@@ -253,7 +264,7 @@ impl<'a, I: Iterator<Item = Row<'a>>> Iterator for SamplesOf<I> {
     }
 }
 
-/// In the order in which they fell due, which is not that in which they ended.
+/// Sorts rows by when they fell due. Tables hold them in the order in which they ended.
 pub fn by_due<'a>(rows: impl Iterator<Item = Row<'a>>) -> Vec<Row<'a>> {
     let mut rows: Vec<Row<'a>> = rows.collect();
     rows.sort_by_cached_key(|row| to_nanos(row.due()));

@@ -8,16 +8,17 @@ use crate::log::event::Pause;
 use crate::log::step::StepKind;
 use crate::log::workload_info::StatedLimit;
 
-/// Pauses of the generator that take this share of a window are enough to move a p99.
+/// Pauses of the generator spoil a step if they take this share of its window, which is enough to move a p99.
 const SPOILING_SHARE: f64 = 0.01;
-/// A stated limit with a longer period than this is a quota, which says nothing of the rate that a server takes.
-const LONGEST_RATE_PERIOD_S: f64 = 3600.0;
-/// A throughput within this factor of a stated limit's rate agrees with it.
-pub(crate) const AGREES_WITH_A_LIMIT: f64 = 1.03;
+/// A stated limit with a longer period than this is a quota, which says nothing about the rate that a server takes.
+const MAX_RATE_PERIOD_S: f64 = 3600.0;
+/// A throughput of up to this many times a stated limit's rate still agrees with that limit.
+pub(crate) const RATE_LIMIT_TOLERANCE: f64 = 1.03;
 
+/// How completely one step was measured.
 #[derive(Debug, Clone, Default)]
 pub struct Coverage {
-    /// The length of the step's window. One that was never closed runs to the last sign of life.
+    /// The length of the step's window. A window that was never closed runs to the latest time that is known.
     pub window: Duration,
     /// Whether nothing cut the window short, and every measured request was seen to its end.
     pub is_whole: bool,
@@ -25,10 +26,10 @@ pub struct Coverage {
     pub unrecorded: u64,
     /// Whether the server stopped serving for good before the step was over.
     pub server_died: bool,
-    /// Whether the step's rate is more than the server's stated rate limit allows for long, and the step was too
-    /// short to spend that limit's burst.
+    /// Whether the step's rate is more than the server's stated rate limit can sustain, and the step was too short to
+    /// use up that limit's burst.
     pub relies_on_burst: bool,
-    /// The pauses of the generator that the step's requests may have felt.
+    /// The pauses of the generator that may have affected the step's requests.
     pub generator_pauses: Vec<Pause>,
 }
 
@@ -54,13 +55,14 @@ pub(crate) fn spoils(paused_s: f64, window_s: f64) -> bool {
     paused_s > 0.0 && paused_s >= window_s * SPOILING_SHARE
 }
 
-/// Of the limits that a server states, the one that allows the lowest rate for long.
+/// The stated limit that sustains the lowest rate. Quotas are left out.
 pub(crate) fn tightest_rate_limit(limits: &[StatedLimit]) -> Option<StatedLimit> {
-    let on_rates = limits.iter().copied().filter(|limit| limit.period_s <= LONGEST_RATE_PERIOD_S);
+    let on_rates = limits.iter().copied().filter(|limit| limit.period_s <= MAX_RATE_PERIOD_S);
     on_rates.min_by(|a, b| a.sustained_rps().total_cmp(&b.sustained_rps()))
 }
 
 impl Summary {
+    /// How completely the step at `index` was measured.
     pub fn coverage(&self, index: usize) -> Coverage {
         let step = &self.steps[index];
         let unrecorded = self.unrecorded(index);
@@ -74,7 +76,7 @@ impl Summary {
         }
     }
 
-    /// Those of `pauses` that the measured requests of `step` may have felt.
+    /// The pauses among `pauses` that may have affected the measured requests of `step`.
     pub(crate) fn pauses_in(&self, step: &StepSummary, pauses: &[Pause]) -> Vec<Pause> {
         if pauses.is_empty() {
             return Vec::new();
@@ -92,8 +94,8 @@ impl Summary {
         (until - from).saturating_sub(idle.map(Pause::length).sum())
     }
 
-    /// Whether a steady step of a `run` took more than the stated rate limit allows for long, and no more than the
-    /// limit's burst explains. A sweep has spent that burst before its steps.
+    /// Whether a steady step of a `run` took more than the stated rate limit can sustain, but no more than the limit's
+    /// burst explains. A sweep uses up that burst before its steps.
     fn relies_on_burst(&self, step: &StepSummary) -> bool {
         let is_steady = !self.setup.is_sweep && matches!(step.kind, StepKind::Rate | StepKind::Concurrency);
         let Some(limit) = tightest_rate_limit(&self.setup.workload_info.rate_limits).filter(|_| is_steady)
@@ -102,7 +104,7 @@ impl Summary {
         };
         let (requests, seconds) = (step.requests() as f64, self.window(step).as_secs_f64());
         let rate = step.rate.unwrap_or(requests / seconds);
-        rate > limit.sustained_rps() * AGREES_WITH_A_LIMIT
+        rate > limit.sustained_rps() * RATE_LIMIT_TOLERANCE
             && requests <= limit.requests + limit.sustained_rps() * seconds
     }
 
@@ -112,8 +114,9 @@ impl Summary {
             let lost = self.records_written.unwrap_or(0).saturating_sub(self.records);
             return if self.is_damaged() { lost } else { 0 };
         }
-        // A run with no end lacks what was in flight at its last sign of life. A step's requests had all ended
-        // before the next step began, but a segment's only once a later segment's requests were served.
+        // A run with no end lacks the requests that were in flight when it was last alive. All of a step's requests
+        // have ended before the next step begins. A segment's are known to have ended only once a later segment's were
+        // served.
         let step = &self.steps[index];
         let was_overtaken = match step.kind {
             StepKind::Pattern => step.end.is_some_and(|(until, _)| self.last_served >= until),

@@ -1,4 +1,4 @@
-//! The worst that the requests of a step met at the server, in its warm-up too.
+//! The worst values among the requests of a step, including its warm-up.
 
 use std::time::Duration;
 
@@ -6,13 +6,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{Sample, SampleOutcome, ServerFailure};
 
+/// The worst values among some requests. A disturbance shows in these even if it fell in a warm-up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub struct Extremes {
-    /// The two highest values among the successes, the highest first.
+    /// The two highest TPOTs among the successes, the highest first.
     pub tpot: [Option<Duration>; 2],
+    /// The two longest stalls among the successes, the longest first.
     pub stall: [Option<Duration>; 2],
+    /// The tokens of the longest prompt.
     pub longest_prompt: Option<u32>,
-    /// The attempts that failed, other than by a refusal or a time-out.
+    /// The number of attempts that failed, other than by a refusal or a time-out.
     pub errors: u64,
 }
 
@@ -28,7 +31,7 @@ impl Extremes {
         });
     }
 
-    /// The extremes of both together.
+    /// Combines the extremes of two sets of requests.
     pub fn and(self, other: Self) -> Self {
         let highest_two =
             |[a, b]: [Option<Duration>; 2], [c, d]: [Option<Duration>; 2]| [a.max(c), a.min(c).max(b).max(d)];

@@ -29,7 +29,7 @@ impl Summary {
             failures: self.failures.clone(),
             replies: self.replies.clone(),
             clocks: self.clocks.clone(),
-            course: self.history.clone(),
+            history: self.history.clone(),
             metrics: self.metrics.clone(),
             engines: self.engines.clone(),
             tasks: self.tasks.clone(),

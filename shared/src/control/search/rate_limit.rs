@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Tick;
 use crate::base::units::Time;
 use crate::log::workload_info::{StatedLimit, WorkloadInfo};
-use crate::summary::{AGREES_WITH_A_LIMIT, ServerFailure, tightest_rate_limit};
+use crate::summary::{RATE_LIMIT_TOLERANCE, ServerFailure, tightest_rate_limit};
 
 /// A server does not enforce its limit once it has served this share of a burst beyond what the limit allows.
 const OVERDRAFT: f64 = 0.1;
@@ -49,7 +49,7 @@ impl RateLimit {
     /// The limit's rate, if a throughput of `rps` may be no more than its burst.
     pub fn exceeded_by(&self, rps: f64) -> Option<f64> {
         Some(self.stated.sustained_rps())
-            .filter(|sustained| !self.is_disproved && rps > sustained * AGREES_WITH_A_LIMIT)
+            .filter(|sustained| !self.is_disproved && rps > sustained * RATE_LIMIT_TOLERANCE)
     }
 
     /// How many seconds at a throughput of `rps` would spend the burst, or show that the limit is not enforced.

@@ -1,8 +1,8 @@
 //! What is left of `max_total_tokens`, as the server counts tokens.
 //!
-//! A request reserves its asked lengths when it is sent, and is settled by its usage when it ends. A server
-//! counts more than was asked, such as its template, so the most that it has added is kept free for each
-//! request in flight.
+//! A request reserves the lengths that it asks for when it is sent, and is settled by its usage when it ends. A server
+//! counts more than was asked for, such as its chat template. So the largest overhead seen so far is kept free for
+//! each request in flight.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
@@ -10,28 +10,29 @@ use std::sync::atomic::{AtomicI64, AtomicU64};
 use crate::load::workload::Turn;
 use crate::log::record::Record;
 
-/// Far above any limit, and far below an overflow.
-const ENDLESS: u64 = 1 << 62;
+/// The budget of a run without a limit. It is far above any limit, and far below an overflow.
+const UNLIMITED: u64 = 1 << 62;
 
 #[derive(Debug, Default)]
 pub struct TokenBudget {
-    /// Below zero if the server has counted more than was kept free.
+    /// The tokens that are left. It is negative if the server has counted more than was kept free.
     left: AtomicI64,
-    /// The most that the server has added to a request, for each turn in it: a template grows with its messages.
+    /// The most tokens that the server has added to a request, divided by the turns in that request. A template grows
+    /// with the number of messages.
     template_overhead: AtomicU64,
     /// The turns in all the requests that are not yet settled.
     open_turns: AtomicU64,
 }
 
-/// Those that a request holds, with the earlier ones of its conversation.
+/// The number of turns in a request, counting the earlier turns that it repeats.
 fn turns_through(turn: u32) -> u64 {
     u64::from(turn) + 1
 }
 
 impl TokenBudget {
-    /// In place of what was left.
+    /// Resets the budget to `tokens`.
     pub fn fill(&self, tokens: u64, template_overhead: u64) {
-        self.left.store(tokens.min(ENDLESS) as i64, Relaxed);
+        self.left.store(tokens.min(UNLIMITED) as i64, Relaxed);
         self.template_overhead.fetch_max(template_overhead, Relaxed);
     }
 
@@ -43,11 +44,12 @@ impl TokenBudget {
         self.template_overhead.load(Relaxed)
     }
 
-    /// `turn` counts from zero. A request that gets its reservation must be [settled](Self::settle).
+    /// Reserves `tokens` for a request, if they fit. `turn` counts from zero. A request that gets its reservation must
+    /// be [settled](Self::settle).
     pub fn reserve(&self, tokens: u64, turn: u32) -> bool {
         let turns = turns_through(turn);
         let open = self.open_turns.fetch_add(turns, Relaxed) + turns;
-        let kept_free = open.saturating_mul(self.template_overhead()).min(ENDLESS) as i64;
+        let kept_free = open.saturating_mul(self.template_overhead()).min(UNLIMITED) as i64;
         let take = |left: i64| Some(left - tokens as i64).filter(|&left| left >= kept_free);
         let fits = self.left.fetch_update(Relaxed, Relaxed, take).is_ok();
         if !fits {
@@ -59,7 +61,7 @@ impl TokenBudget {
     pub fn settle(&self, record: &Record) {
         let (asked, used, turns) =
             (Turn::of(record).tokens(), record.used_tokens(), turns_through(record.turn));
-        // A short reply must not hide a long template.
+        // The prompt and the reply are compared separately, so that a short reply does not hide a long template.
         let added = |counted: Option<u32>, asked: u32| u64::from(counted.unwrap_or(0).saturating_sub(asked));
         let added = added(record.input_tokens, record.planned_input_tokens)
             + added(record.output_tokens, record.max_tokens);
@@ -81,7 +83,7 @@ mod tests {
     use crate::base::units::Time;
     use crate::log::record::{ErrorKind, Failure, Outcome, TokenSource};
 
-    /// 50 tokens in and 20 out were asked for.
+    /// The record of a success that asked for 50 input tokens and 20 output tokens.
     fn served(turn: u32, input: u32, output: u32) -> Record {
         Record {
             turn,
@@ -135,15 +137,15 @@ mod tests {
             in_flight in 1..6usize,
             replies in prop::collection::vec((0..3u32, 1..=20u32), 400),
         ) {
-            let (token_budget, mut flying, mut counted) = (token_budget(limit), VecDeque::new(), 0);
+            let (token_budget, mut in_flight_records, mut counted) = (token_budget(limit), VecDeque::new(), 0);
             for (nth, (turn, output)) in [(0, 20)].into_iter().chain(replies).enumerate() {
                 if !token_budget.reserve(70, turn) {
                     break;
                 }
-                flying.push_back(served(turn, 50 + template * (turn + 1), output));
-                counted += flying.back().unwrap().used_tokens();
-                if nth == 0 || flying.len() == in_flight {
-                    token_budget.settle(&flying.pop_front().unwrap());
+                in_flight_records.push_back(served(turn, 50 + template * (turn + 1), output));
+                counted += in_flight_records.back().unwrap().used_tokens();
+                if nth == 0 || in_flight_records.len() == in_flight {
+                    token_budget.settle(&in_flight_records.pop_front().unwrap());
                 }
             }
             let slack = u64::from(70 + 3 * template) + 20 * in_flight as u64;

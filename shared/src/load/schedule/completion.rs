@@ -1,4 +1,4 @@
-//! The end of a request, as its schedule needs to know it.
+//! What a schedule needs to know about the end of a request.
 
 use std::time::Duration;
 
@@ -6,6 +6,7 @@ use crate::base::units::Time;
 use crate::load::workload::Conversation;
 use crate::log::record::{ErrorKind, Record};
 
+/// The end of a request, to be passed to `Schedule::release`.
 #[derive(Debug, Clone)]
 pub struct Completion<T> {
     pub(super) user: Option<u64>,
@@ -19,6 +20,7 @@ pub struct Completion<T> {
 }
 
 impl<T> Completion<T> {
+    /// The completion of the request that `record` describes.
     pub fn new(user: Option<u64>, conversation: &Conversation, record: &Record) -> Self {
         Self {
             user,
@@ -31,7 +33,7 @@ impl<T> Completion<T> {
         }
     }
 
-    /// A failed turn ends its conversation.
+    /// Whether the conversation has another turn. A failed turn ends its conversation.
     pub fn goes_on(&self) -> bool {
         self.turns_left > 0 && !self.has_failed
     }

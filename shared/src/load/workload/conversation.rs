@@ -9,7 +9,9 @@ use crate::log::record::Record;
 /// The lengths of one request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Turn {
+    /// The tokens of the prompt.
     pub input_tokens: u32,
+    /// The output tokens that are asked for.
     pub output_tokens: u32,
 }
 
@@ -19,7 +21,7 @@ impl Turn {
         Self { input_tokens: record.planned_input_tokens, output_tokens: record.max_tokens }
     }
 
-    /// What sending it reserves of `max_total_tokens`.
+    /// The tokens that sending the request reserves of `max_total_tokens`.
     pub fn tokens(self) -> u64 {
         u64::from(self.input_tokens) + u64::from(self.output_tokens)
     }
@@ -28,62 +30,70 @@ impl Turn {
 /// What one turn adds to its conversation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Part {
+    /// The new prompt tokens, and the length of the reply.
     pub new: Turn,
-    /// The wait after its reply.
+    /// The think time after the reply.
     pub think: Duration,
+    /// Where the text of the prompt comes from.
     pub origin: Origin,
 }
 
 /// Where the text of a turn comes from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
+    /// The text is synthetic.
     Words,
-    /// A turn of a row of the class's dataset.
-    Row {
-        row: usize,
-        turn: usize,
-    },
-    /// An entry of the trace.
+    /// The text is a turn of a row of the class's dataset.
+    Row { row: usize, turn: usize },
+    /// The text belongs to the trace's entry with this index.
     Entry(usize),
 }
 
-/// Text that opens many conversations.
+/// A text that opens many conversations, as a system prompt does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Prefix {
+    /// Which of the class's prefixes this is.
     pub number: u64,
+    /// The length of the prefix.
     pub tokens: u32,
 }
 
+/// A conversation, at the turn that is to be sent next.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Conversation {
-    /// Its place in its traffic.
+    /// The conversation's number within its traffic.
     pub index: u64,
-    /// Its class's place in the plan.
+    /// The index of its class in the plan.
     pub class: usize,
-    /// Keys the draws of its class's text.
+    /// The key for drawing the text of its class.
     pub key: Key,
-    /// How often its dataset or trace has been gone through before.
+    /// The number of times that its dataset or trace has been gone through before.
     pub pass: u64,
+    /// The shared prefix that opens it, if its class has any.
     pub prefix: Option<Prefix>,
+    /// What each of its turns adds.
     pub parts: Arc<[Part]>,
-    /// The turn to be sent, from zero.
+    /// The turn to be sent, counted from zero.
     pub turn: u32,
-    /// Its lengths, with the prefix and the earlier turns.
+    /// The lengths of the request to be sent, including the prefix and the earlier turns.
     pub asked: Turn,
-    /// How many tokens at the start of its prompt the traffic has sent before.
+    /// The number of tokens at the start of the prompt that the traffic has sent before.
     pub reusable: u32,
 }
 
 impl Conversation {
+    /// What the present turn adds.
     pub fn part(&self) -> Part {
         self.parts[self.turn as usize]
     }
 
+    /// The number of turns after the present one.
     pub fn turns_left(&self) -> u32 {
         self.parts.len() as u32 - self.turn - 1
     }
 
-    /// The next turn, which carries a reply of so many tokens.
+    /// The conversation at its next turn, whose prompt includes the last reply of `reply_tokens`. Returns `None` after
+    /// the last turn.
     pub fn after(&self, reply_tokens: u32) -> Option<Self> {
         let new = self.parts.get(self.turn as usize + 1)?.new;
         let reusable = self.asked.input_tokens.saturating_add(reply_tokens);
@@ -91,7 +101,7 @@ impl Conversation {
         Some(Self { turn: self.turn + 1, asked, reusable, ..self.clone() })
     }
 
-    /// What is known of this turn before it is sent.
+    /// Begins the record of the present turn, with what is known before it is sent.
     pub fn record(&self, class: &str) -> Record {
         Record {
             class: class.into(),

@@ -1,53 +1,60 @@
-//! A workload in a few figures: all that a search may know of it.
+//! A workload described by a few means and shares. A search knows no more of it than this.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Replay;
+use crate::base::stats::ratio;
+use crate::load::step::Window;
 use crate::plan::Think;
 
+/// The means and shares of a workload.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Mix {
+    /// The figures of each class, in the order of the plan.
     pub classes: Vec<ClassMix>,
-    /// The steps of a trace.
+    /// The steps of a trace, one for each speed.
     pub replays: Vec<Replay>,
 }
 
+/// The means of one class.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct ClassMix {
-    /// Of the requests.
+    /// The class's share of the requests.
     pub share: f64,
-    /// The mean of a conversation.
+    /// The mean number of turns in a conversation.
     pub turns: f64,
-    /// The turns of its longest conversation. In a dataset, the last hundredth of the requests may lie deeper.
+    /// The number of turns in the longest conversation. For a dataset, the deepest 1% of the requests are left out.
     pub depth: u32,
-    /// The means of a request. The input's is rough, and includes what earlier turns add.
+    /// A rough mean of the prompt tokens of a request, including what earlier turns add.
     pub input_tokens: f64,
+    /// The mean output tokens of a request.
     pub output_tokens: f64,
-    /// The most that a prompt and its reply take together.
+    /// The most tokens that a prompt and its reply take together.
     pub longest: u64,
+    /// The wait after each reply.
     pub think: Think,
 }
 
 impl ClassMix {
-    /// Conversations for each request of the whole mix.
+    /// The number of conversations that this class starts for each request of the whole workload.
     pub fn starts(&self) -> f64 {
         self.share / self.turns
     }
 }
 
 impl Mix {
-    /// The mean over the requests.
+    /// The mean of a figure over all requests.
     fn mean(&self, of: impl Fn(&ClassMix) -> f64) -> f64 {
         self.classes.iter().map(|class| class.share * of(class)).sum()
     }
 
+    /// Whether any class has conversations of more than one turn.
     pub fn has_conversations(&self) -> bool {
         self.classes.iter().any(|class| class.turns > 1.0)
     }
 
-    /// The mean of a conversation.
+    /// The mean number of turns in a conversation.
     pub fn turns(&self) -> f64 {
         if self.has_conversations() {
             1.0 / self.classes.iter().map(ClassMix::starts).sum::<f64>()
@@ -60,25 +67,51 @@ impl Mix {
         self.classes.iter().map(|class| class.depth).max().unwrap_or(1)
     }
 
+    /// The mean prompt tokens of a request.
     pub fn input_tokens(&self) -> f64 {
         self.mean(|class| class.input_tokens)
     }
 
+    /// The mean output tokens of a request.
     pub fn output_tokens(&self) -> f64 {
         self.mean(|class| class.output_tokens)
     }
 
-    /// The mean wait of a user after a reply.
+    /// The mean think time after a reply.
     pub fn think(&self) -> Duration {
         Duration::from_secs_f64(self.mean(|class| class.think.at(0.5).as_secs_f64()))
     }
 
-    /// How long after its start the longest conversation sends its last turn, if a class's replies
-    /// take twice their unloaded `latency`. Until then a step lacks its share of later turns.
+    /// The time from the start of the longest conversation to its last turn, if each reply takes twice its class's
+    /// unloaded `latency`. Until that time has passed, a step has too few later turns.
     pub(crate) fn lead_in(&self, latency: impl Fn(usize) -> Duration) -> Duration {
         let each = self.classes.iter().enumerate();
         each.map(|(nth, class)| (class.think.high + latency(nth) * 2) * (class.depth - 1))
             .max()
             .unwrap_or_default()
+    }
+}
+
+/// A step that replays a trace.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Replay {
+    /// The factor by which the trace is replayed faster than it was recorded.
+    pub speed: f64,
+    /// The time at the start in which requests are not measured.
+    pub warmup: Duration,
+    /// The number of requests that are measured.
+    pub requests: u64,
+    /// The time over which the measured requests fall due.
+    pub length: Duration,
+}
+
+impl Replay {
+    /// The mean requests a second. It is infinite if all the requests come at once.
+    pub fn rate(self) -> f64 {
+        ratio(self.requests as f64, self.length.as_secs_f64()).unwrap_or(f64::INFINITY)
+    }
+
+    pub(crate) fn window(self) -> Window {
+        Window::Counted { warmup: self.warmup, requests: self.requests }
     }
 }

@@ -1,5 +1,5 @@
-//! The conversations of one traffic, in order. They follow from the seed alone, so that every
-//! thread and machine works out the same ones.
+//! The conversations of one traffic, in order. They follow from the seed alone, so every thread and machine works out
+//! the same ones.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -16,22 +16,25 @@ use crate::log::step::StepKind;
 use crate::plan::MAX_TURNS;
 use crate::plan::pattern::{Cursor, Pattern};
 
+/// Generates the conversations of one traffic, and their arrival times.
 #[derive(Debug, Clone)]
 pub struct Script {
     workload: Arc<Workload>,
+    /// The traffic that the conversations are for.
     pub traffic: Traffic,
     key: Key,
-    /// For each class.
+    /// The key of each class's draws.
     keys: Arc<[Key]>,
 }
 
-/// What has to be known of a conversation before the next can be picked.
+/// The class and the number of turns of a conversation. These must be drawn before the next conversation can be.
 #[derive(Debug, Clone, Copy)]
 struct Pick {
     index: u64,
     class: usize,
-    /// Its place among its class's conversations, and that of its first row.
+    /// The conversation's number among those of its class.
     nth: u64,
+    /// The number of dataset rows that its class has used before it.
     place: u64,
     turns: u32,
 }
@@ -40,12 +43,12 @@ struct Pick {
 struct Picks {
     script: Script,
     index: u64,
-    /// For each class, the next `nth` and `place`.
+    /// The next `nth` and `place` of each class.
     cursors: Vec<(u64, u64)>,
 }
 
-/// The quantile of the `nth` draw. Even ones take irrational strides, which visit the quantiles
-/// evenly; each purpose has its own, so that they stay unrelated.
+/// The quantile of the `nth` draw. With `is_even`, consecutive draws step by an irrational number, which covers the
+/// quantiles evenly. Each purpose has its own step, so that draws for different purposes stay unrelated.
 fn quantile(key: Key, purpose: Purpose, nth: u64, is_even: bool) -> f64 {
     if !is_even {
         return key.rng(purpose, nth).random();
@@ -60,37 +63,39 @@ fn quantile(key: Key, purpose: Purpose, nth: u64, is_even: bool) -> f64 {
 }
 
 impl Script {
+    /// The script of one traffic of a workload.
     pub fn new(workload: &Arc<Workload>, traffic: Traffic) -> Self {
         let key = traffic.work(workload.key);
         let keys = (0..workload.sources.len() as u64).map(|class| key.with(class)).collect();
         Self { workload: workload.clone(), traffic, key, keys }
     }
 
-    /// The endless conversations that `shard` owns.
+    /// An endless iterator over the conversations that `shard` sends.
     pub fn conversations(&self, shard: Shard) -> impl Iterator<Item = Conversation> + Send + use<> {
-        let (script, mut seen) = (self.clone(), HashSet::new());
+        let (script, mut sent_prefixes) = (self.clone(), HashSet::new());
         self.picks().filter_map(move |pick| {
             let prefix = script.prefix(pick);
-            let known = prefix.filter(|prefix| !seen.insert((pick.class, prefix.number)));
+            let known = prefix.filter(|prefix| !sent_prefixes.insert((pick.class, prefix.number)));
             let reusable = known.map_or(0, |prefix| prefix.tokens);
-            script.deals(shard, pick.index).then(|| script.conversation(pick, prefix, reusable))
+            script.sends(shard, pick.index).then(|| script.conversation(pick, prefix, reusable))
         })
     }
 
-    /// Users take conversations as fast as they are served, so a shard that had every nth row of a file, and
-    /// those the short ones, would tilt the mix. For them, each round of the deal begins at a random shard.
-    fn deals(&self, shard: Shard, index: u64) -> bool {
+    /// Whether `shard` sends the conversation with this index. Users take conversations as fast as they are served, so
+    /// a shard that got every nth row of a file, and so perhaps only short ones, would bias the mix. In a closed load,
+    /// each round of `shard.count` conversations therefore begins at a random shard.
+    fn sends(&self, shard: Shard, index: u64) -> bool {
         let step = self.traffic.step;
         let has_users = matches!(step.load, Load::Closed(_)) || step.window == Window::Steered;
         let round = index / shard.count;
-        // The remainder of a count is sent by the lowest shards, so it is dealt to them.
+        // The lowest shards send the remainder of a counted step, so its last round is not rotated.
         let is_last =
             matches!(step.window, Window::Counted { requests, .. } if round == requests / shard.count);
         let first = || self.key.rng(Purpose::Deal, round).random_range(0..shard.count);
         shard.owns(if has_users && shard.count > 1 && !is_last { index + first() } else { index })
     }
 
-    /// When each conversation of an open load starts.
+    /// The start times of the conversations of an open load. Returns `None` for a closed load.
     pub fn starts(&self) -> Option<Starts> {
         let (step, mix) = (self.traffic.step, &self.workload.mix);
         let Load::Open(pace) = step.load else { return None };
@@ -112,8 +117,8 @@ impl Script {
         self.workload.pattern.as_ref().filter(|_| self.traffic.step.kind == StepKind::Pattern)
     }
 
-    /// One item for each request that it sends up to the end of its window if all succeed at once; `None`
-    /// if their number depends on the server. They are counted only as they are taken, since a month has billions.
+    /// Yields one item for each request up to the end of the window, assuming that all succeed at once. Returns `None`
+    /// if the number depends on the server. The requests are counted lazily, because a month of them is billions.
     pub fn requests_known_ahead(&self) -> Option<impl Iterator<Item = ()> + use<>> {
         let (timed, counted) = match self.traffic.step.window {
             Window::Counted { warmup, requests } => (warmup, requests),
@@ -135,30 +140,30 @@ impl Script {
         }
         let (kind, mix) = (self.traffic.step.kind, &self.workload.mix);
         let named = self.workload.trace().and_then(|trace| trace.entries()[self.entry(index).0].class);
-        // Each class has a trial of its own.
+        // Each class gets a trial request of its own, whatever the trace says.
         if let Some(class) = named.filter(|_| self.traffic != Traffic::TRIAL) {
             return class.into();
         }
-        // Sync has few requests, and must see every class.
+        // The sync step has few requests, and must have some of every class.
         if kind == StepKind::Sync || mix.classes.len() == 1 {
             return (index % mix.classes.len() as u64) as usize;
         }
         let is_even = kind.evens_out_lengths() || mix.has_conversations();
         let mut left = quantile(self.key, Purpose::Class, index, is_even) / mix.turns();
-        let found = mix.classes.iter().position(|class| {
+        let index_of_class = mix.classes.iter().position(|class| {
             left -= class.starts();
             left < 0.0
         });
-        found.unwrap_or(mix.classes.len() - 1)
+        index_of_class.unwrap_or(mix.classes.len() - 1)
     }
 
-    /// The entry of the trace that has this index, and the pass through it.
+    /// The index of the trace's entry for this conversation, and the number of earlier passes through the trace.
     fn entry(&self, index: u64) -> (usize, u64) {
         let entries = self.workload.trace().map_or(u64::MAX, |trace| trace.entries().len() as u64);
         ((index % entries) as usize, index / entries)
     }
 
-    /// Shuffled rows start elsewhere in each traffic, so that a sweep's steps are not all of the same few.
+    /// With `shuffle`, each traffic starts at another row, so that a sweep's steps do not all send the same few rows.
     fn row(&self, class: usize, place: u64) -> usize {
         let (source, key) = (&self.workload.sources[class], self.keys[class]);
         let start: u32 = if source.class.shuffle { key.rng(Purpose::Shuffle, 0).random() } else { 0 };
@@ -201,7 +206,7 @@ impl Script {
         let (source, kind) = (&self.workload.sources[pick.class], self.traffic.step.kind);
         let key = if turn == 0 { self.keys[pick.class] } else { self.keys[pick.class].with(turn.into()) };
         let draw = |purpose: Purpose| quantile(key, purpose, pick.nth, kind.evens_out_lengths());
-        // Capacity does not depend on think time, so the search for it leaves that out.
+        // Capacity does not depend on think time, so the search for capacity leaves think time out.
         let think = source.class.think.filter(|_| kind.is_judged());
         let think = think.map_or(Duration::ZERO, |think| think.at(draw(Purpose::Think)));
         if let Some(trace) = self.workload.trace() {
@@ -214,8 +219,8 @@ impl Script {
         } else {
             let (later_rows, turn) = if source.is_chained { (turn.into(), 0) } else { (0, turn as usize) };
             let row = self.row(pick.class, pick.place + later_rows);
-            let own = source.rows[row][turn];
-            (Origin::Row { row, turn }, own.input_tokens, source.output_length(own))
+            let row_turn = source.rows[row][turn];
+            (Origin::Row { row, turn }, row_turn.input_tokens, source.output_length(row_turn))
         };
         Part {
             new: Turn { input_tokens, output_tokens: output.at(draw(Purpose::OutputLength)) },
@@ -238,7 +243,7 @@ impl Iterator for Picks {
     }
 }
 
-/// The time of each conversation from the start of its step, with its turns.
+/// An iterator over each conversation's start time, counted from the start of its step, and its number of turns.
 #[derive(Debug, Clone)]
 pub struct Starts {
     pace: Pace,

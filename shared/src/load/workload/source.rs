@@ -7,33 +7,39 @@ use crate::base::draw::{Key, Purpose};
 use crate::plan::Class;
 use crate::plan::length::Length;
 
-/// A few very long conversations must not make every step wait for them.
+/// A dataset's depth covers this share of its requests, so that a few very long conversations do not lengthen every
+/// step.
 const COVERED_BY_DEPTH: f64 = 0.99;
 
-/// The lengths of a dataset: for each row, its turns. There is at least one of each.
+/// The lengths of each turn of each row of a dataset. There is at least one row, and each row has at least one turn.
 pub type DatasetLengths = Vec<Vec<RowTurn>>;
 
+/// The lengths of one turn of a dataset's row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct RowTurn {
+    /// The new prompt tokens of the turn.
     pub input_tokens: u32,
+    /// What the row says about the length of the reply.
     pub output: ReplyLength,
 }
 
+/// What a dataset's row says about the length of a reply.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ReplyLength {
-    /// The row says how long it is to be.
+    /// The row asks for this many output tokens.
     Given(u32),
-    /// The row holds a reply of about this length.
+    /// The row holds a recorded reply of about this many tokens.
     Recorded(u32),
+    /// The row says nothing about the length.
     Unknown,
 }
 
 #[derive(Debug)]
 pub(super) struct Source {
     pub class: Class,
-    /// Empty for a synthetic class.
+    /// The dataset's lengths. It is empty for a synthetic class.
     pub rows: DatasetLengths,
-    /// Empty unless the rows are shuffled.
+    /// The shuffled order of the rows. It is empty without `shuffle`.
     order: Vec<usize>,
     /// No row has a second turn, so a conversation is made of consecutive rows.
     pub is_chained: bool,
@@ -47,13 +53,14 @@ impl Source {
         Self { class: class.clone(), is_chained: rows.iter().all(|row| row.len() == 1), rows, order }
     }
 
-    /// The row that is sent in this place, going round and round.
+    /// The index of the row that is sent in this `place`. After the last row, the dataset starts again.
     pub fn row_at(&self, place: u64) -> usize {
         let nth = (place % self.rows.len() as u64) as usize;
         self.order.get(nth).copied().unwrap_or(nth)
     }
 
-    /// A row's own number goes before the class's length, and that before a recorded reply's.
+    /// A length that the row asks for comes first, then the class's `output_tokens`, and then a recorded reply's
+    /// length.
     pub fn output_length(&self, turn: RowTurn) -> Length {
         match (turn.output, self.class.output_tokens) {
             (ReplyLength::Given(tokens), _) | (ReplyLength::Recorded(tokens), None) => Length::Fixed(tokens),

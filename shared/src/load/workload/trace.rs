@@ -1,11 +1,11 @@
-//! Recorded traffic: when each request came, its lengths, and which of its text others share.
+//! Recorded traffic: when each request arrived, its lengths, and which of its text other requests share.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Mix, Turn};
+use super::{Mix, Replay, Turn};
 use crate::base::format::number;
 use crate::base::stats::ratio;
 use crate::base::text::Invalid;
@@ -13,57 +13,38 @@ use crate::base::units::Span;
 use crate::load::step::Window;
 use crate::plan::Plan;
 
-/// The size of a block in Mooncake's traces, and in any other unless it is known to differ.
+/// The tokens in a block of Mooncake's traces. Other traces are taken to have the same unless they say otherwise.
 pub const BLOCK_TOKENS: u32 = 512;
 
+/// One request of a trace.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TraceEntry {
-    /// From the first request.
+    /// The time after the trace's first request.
     pub at: Duration,
+    /// The lengths of the prompt and the reply.
     pub asked: Turn,
-    /// Its class's place in the plan, if the trace names one.
+    /// The index of the request's class in the plan, if the trace names one.
     pub class: Option<u8>,
-    /// The first blocks of its prompt. Equal numbers stand for equal text.
+    /// The ids of the first blocks of the prompt. Equal ids stand for equal text.
     pub blocks: Box<[u64]>,
 }
 
-/// It has at least one entry, and they are in order of time.
+/// The requests of a trace, in order of time. There is at least one.
 #[derive(Debug)]
 pub struct Trace {
     entries: Vec<TraceEntry>,
-    /// For each entry, the tokens at its start that an earlier one had.
+    /// For each entry, the number of tokens at the start of its prompt that an earlier entry also had.
     reusable: Vec<u32>,
     block_tokens: u32,
 }
 
-/// A step that replays a trace.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Replay {
-    pub speed: f64,
-    pub warmup: Duration,
-    /// Those that are measured, and the time over which they fall due.
-    pub requests: u64,
-    pub length: Duration,
-}
-
-impl Replay {
-    /// Infinite if all come at once.
-    pub fn rate(self) -> f64 {
-        ratio(self.requests as f64, self.length.as_secs_f64()).unwrap_or(f64::INFINITY)
-    }
-
-    pub(crate) fn window(self) -> Window {
-        Window::Counted { warmup: self.warmup, requests: self.requests }
-    }
-}
-
 impl Trace {
-    /// `None` if there are no entries.
+    /// Makes a trace with blocks of [`BLOCK_TOKENS`]. Returns `None` if there are no entries.
     pub fn new(entries: Vec<TraceEntry>) -> Option<Self> {
         Self::with_block_size(entries, BLOCK_TOKENS)
     }
 
-    /// Entries that are already in order of time keep their places.
+    /// Sorts the entries by time, keeping the order of equal times. Returns `None` if there are no entries.
     pub fn with_block_size(mut entries: Vec<TraceEntry>, block_tokens: u32) -> Option<Self> {
         entries.sort_by_key(|entry| entry.at);
         let first = entries.first()?.at;
@@ -78,6 +59,7 @@ impl Trace {
         self.block_tokens
     }
 
+    /// The requests, in order of time.
     pub fn entries(&self) -> &[TraceEntry] {
         &self.entries
     }
@@ -91,15 +73,15 @@ impl Trace {
         Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
     }
 
-    /// Puts its own lengths and steps into `mix`.
+    /// Puts the trace's lengths and steps into `mix`.
     pub(super) fn describe(&self, plan: &Plan, mix: &mut Mix) -> Result<(), Invalid> {
         let asked = || self.entries.iter().map(|entry| entry.asked);
         let mean =
             |of: fn(Turn) -> u32| asked().map(of).map(f64::from).sum::<f64>() / self.entries.len() as f64;
         let (input, output) = (mean(|turn| turn.input_tokens), mean(|turn| turn.output_tokens));
         for (class, nth) in mix.classes.iter_mut().zip(0..) {
-            let own = self.entries.iter().filter(|entry| entry.class.is_none_or(|named| named == nth));
-            class.longest = own.map(|entry| entry.asked.tokens()).max().unwrap_or(0);
+            let of_class = self.entries.iter().filter(|entry| entry.class.is_none_or(|named| named == nth));
+            class.longest = of_class.map(|entry| entry.asked.tokens()).max().unwrap_or(0);
             (class.input_tokens, class.output_tokens) = (input, output);
         }
         let replays = plan.kind.speeds().into_iter().map(|speed| self.replay(plan, speed));
@@ -140,7 +122,8 @@ impl Trace {
     }
 }
 
-/// `seen` has the longest that each block has been, by its number and the number of the one before.
+/// The number of tokens at the start of the entry's prompt that earlier entries had. `seen` holds the greatest length
+/// of each block so far, keyed by the id of the block before it and its own.
 fn reusable(entry: &TraceEntry, block_tokens: u32, seen: &mut HashMap<(Option<u64>, u64), u32>) -> u32 {
     let (mut start, mut reusable, mut before) = (0, 0, None);
     for &block in &entry.blocks {

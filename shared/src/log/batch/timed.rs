@@ -8,17 +8,21 @@ use crate::base::units::{Span, Time};
 use crate::log::record::{ErrorKind, Failure, Record};
 use crate::log::timing::{Ending, Output, Timing};
 
+/// The counts and times of one reply, as an in-process engine reports them.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 pub struct Timed {
+    /// The tokens of the prompt.
     pub input_tokens: u32,
+    /// The tokens that were generated.
     pub output_tokens: u32,
+    /// The prompt tokens that the engine found in its cache, if it says.
     pub cached_tokens: Option<u32>,
-    /// Seconds from the batch's submission to each token, or else to the first and the last.
+    /// The seconds from the batch's submission to each token, or else only to the first token and the last.
     pub times: Vec<f64>,
 }
 
 impl Timed {
-    /// `record` has what was known before the batch was `submitted`.
+    /// Completes `record`, which holds what was known before the batch was `submitted`.
     pub fn complete(self, submitted: Time, record: Record) -> Record {
         let at = |&seconds: &f64| {
             submitted + Duration::try_from_secs_f64(seconds).unwrap_or_default().min(Span::LONGEST)

@@ -1,4 +1,4 @@
-//! Streams whose chunks were held back on the way, so that their times are not those of their tokens.
+//! Recognises streams whose chunks were held back on the way, so that their times are not those of their tokens.
 
 use std::time::Duration;
 
@@ -6,23 +6,25 @@ use super::Record;
 
 /// No model makes tokens this fast, so chunks this close together were held back.
 pub(crate) const AT_ONCE: Duration = Duration::from_micros(200);
-/// Fewer chunks may be one pass of speculative decoding, and a quicker reply had nothing to be held back for.
-const FEWEST_BUFFERED: usize = 4;
-const QUICKEST_BUFFERED: Duration = Duration::from_millis(10);
+/// Fewer chunks than this that arrive together may be one step of speculative decoding, and not buffering.
+const MIN_BUFFERED_CHUNKS: usize = 4;
+/// A reply that is faster than this cannot have been held back noticeably.
+const MIN_BUFFERED_E2EL: Duration = Duration::from_millis(10);
 /// A proxy that writes out a whole buffered reply takes less than this for each token.
 const FLUSH_PACE: Duration = Duration::from_millis(1);
-/// One part in this many is negligible: of the wait for the first chunk, or of a stream's chunks.
+/// A part of 1 in this many is negligible, whether of the wait for the first chunk or of a stream's chunks.
 const NEGLIGIBLE: u32 = 20;
 
 impl Record {
-    /// Whether most of its chunks arrived together; `None` if it cannot show that.
+    /// Whether most of the reply's chunks arrived together. Returns `None` if the reply is too short, or was read too
+    /// late, to tell.
     pub fn is_buffered(&self) -> Option<bool> {
         let can_tell = self.read_lag.is_zero() && self.is_long_enough_to_buffer();
         can_tell.then(|| self.came_in_bursts() || self.came_at_once())
     }
 
-    /// The chunk gaps that `itl` and `stall` are judged by. A reply that came at once has none, and one that came
-    /// in bursts has only the pauses between them, which are no shorter than the gaps between its tokens were.
+    /// The chunk gaps that `itl` and `stall` are judged by. A reply that came at once has none. A reply that came in
+    /// bursts has only the pauses between the bursts, which are at least as long as the real gaps between tokens were.
     pub fn token_gaps(&self) -> impl Iterator<Item = Duration> {
         let shortest = match (self.came_at_once(), self.came_in_bursts()) {
             (true, _) => Duration::MAX,
@@ -32,33 +34,34 @@ impl Record {
         self.gaps.iter().copied().filter(move |&gap| gap >= shortest)
     }
 
-    /// Its TPOT, unless buffering has made that too short.
+    /// The reply's TPOT, unless buffering has made it too short.
     pub fn token_tpot(&self) -> Option<Duration> {
         self.tpot.filter(|_| !self.came_at_once() && !self.began_with_a_burst())
     }
 
+    /// Removes a TPOT that buffering has made too short.
     pub fn without_buffered_tpot(self) -> Self {
         Self { tpot: self.token_tpot(), ..self }
     }
 
     fn is_long_enough_to_buffer(&self) -> bool {
-        self.gaps.len() + 1 >= FEWEST_BUFFERED && self.e2el >= Some(QUICKEST_BUFFERED)
+        self.gaps.len() + 1 >= MIN_BUFFERED_CHUNKS && self.e2el >= Some(MIN_BUFFERED_E2EL)
     }
 
     fn mean_gap(&self) -> Duration {
         self.gaps.iter().sum::<Duration>().checked_div(self.gaps.len() as u32).unwrap_or_default()
     }
 
-    /// Whether four gaps in five were too short to be those of tokens, and not through a late read.
+    /// Whether at least four gaps in five were too short for real tokens, and no late read explains that.
     fn came_in_bursts(&self) -> bool {
         self.read_lag.is_zero()
             && self.is_long_enough_to_buffer()
             && self.gaps.iter().filter(|&&gap| gap < AT_ONCE).count() * 5 >= self.gaps.len() * 4
     }
 
-    /// Whether all of its output arrived in a moment, after a far longer wait.
+    /// Whether all the output arrived in a moment, after a far longer wait.
     fn came_at_once(&self) -> bool {
-        let Some(ttft) = self.ttft.filter(|&ttft| ttft >= QUICKEST_BUFFERED) else { return false };
+        let Some(ttft) = self.ttft.filter(|&ttft| ttft >= MIN_BUFFERED_E2EL) else { return false };
         let span = if self.gaps.is_empty() { self.decoding() } else { Some(self.gaps.iter().sum()) };
         let shown = self.output_tokens.unwrap_or(0).saturating_sub(self.reasoning_tokens.unwrap_or(0));
         let token_gaps = shown.max(self.chunks).saturating_sub(1);
@@ -67,12 +70,12 @@ impl Record {
         })
     }
 
-    /// Whether so many chunks came with the first that the time from it to the last leaves out much of the decoding.
+    /// Whether so many chunks came together with the first that the stream's span leaves out much of the decoding.
     fn began_with_a_burst(&self) -> bool {
         let longest = if self.came_in_bursts() { self.mean_gap().max(AT_ONCE) } else { AT_ONCE };
         let with_the_first = self.gaps.iter().take_while(|&&gap| gap < longest).count();
         self.is_long_enough_to_buffer()
-            && with_the_first + 1 >= FEWEST_BUFFERED
+            && with_the_first + 1 >= MIN_BUFFERED_CHUNKS
             && with_the_first * NEGLIGIBLE as usize > self.gaps.len()
     }
 }
@@ -86,7 +89,7 @@ mod tests {
         Duration::from_micros(micros)
     }
 
-    /// A reply of one token a chunk, from their times in microseconds.
+    /// A reply with one token in each chunk, from the chunks' times in microseconds.
     fn reply(times: impl IntoIterator<Item = u64>) -> Record {
         let (mut timing, mut ended) = (Timing::default(), Duration::ZERO);
         for at in times {
@@ -96,7 +99,7 @@ mod tests {
         timing.finish(Record { sent: Some(Duration::ZERO), ..Record::default() }, ended, Ending::Completed)
     }
 
-    /// Tokens that were made 60 ms apart, and passed on `size` at a time.
+    /// A reply whose tokens were made 60 ms apart, and passed on `size` at a time.
     fn in_bursts(tokens: u64, size: u64) -> Record {
         reply((0..tokens).map(|nth| (nth / size + 1) * size * 60_000))
     }
