@@ -1,4 +1,10 @@
-//! Judging requests and steps against objectives.
+//! Decides whether requests and steps meet their objectives.
+//!
+//! A verdict on any metric is decided in three stages:
+//! 1. [`Judge::against`] compares one request with one objective's limit.
+//! 2. [`Tally::verdict`] compares the share of misses with the share that the objective allows.
+//! 3. [`judgement`] withholds a pass that the step cannot prove, adds the confidence, and combines objectives and
+//! classes.
 
 pub mod confidence;
 pub mod judgement;
@@ -13,44 +19,54 @@ use crate::plan::slo::{Objective, Slo};
 use crate::summary::{Sample, SampleOutcome, Samples};
 
 keywords! {
+    /// Whether a step met its objectives.
     pub enum Verdict: "a verdict" {
+        /// Few enough requests missed each objective.
         Pass = "pass",
+        /// Too many requests missed some objective.
         Fail = "fail",
-        /// It fails only through the generator's own lag or faults, or the generator lost a task.
+        /// The step fails only through the generator's own lag or faults, or the generator lost a task.
         Invalid = "invalid",
     }
 }
 
 impl Verdict {
-    /// The verdict of several that must all pass. Of none there is none.
+    /// Combines verdicts that must all pass. A fail outranks an invalid verdict, which outranks no verdict, which
+    /// outranks a pass.
     pub(crate) fn of_all(verdicts: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
-        let gravity = |verdict: &Option<Self>| match verdict {
+        let rank = |verdict: &Option<Self>| match verdict {
             Some(Self::Pass) => 0,
             None => 1,
             Some(Self::Invalid) => 2,
             Some(Self::Fail) => 3,
         };
-        verdicts.into_iter().max_by_key(gravity).flatten()
+        verdicts.into_iter().max_by_key(rank).flatten()
     }
 }
 
-/// How one request stands against one limit, or against all of them. Later variants outrank
-/// earlier ones.
+/// How one request compares with one limit, or with all the limits of an SLO. When limits are combined, the latest
+/// variant counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Conformance {
+    /// The request is within the limit.
     Conforms,
+    /// The request is over the limit, or failed.
     Violates,
+    /// The request lacks the measurement, or was cancelled while it was still within the limit.
     Undetermined,
 }
 
-/// How many requests were within, and how many were not. Undetermined ones are in neither.
+/// The number of requests within a limit and over it. Undetermined requests are in neither count.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct Tally {
+    /// The requests that conform.
     pub within: u64,
+    /// The requests that violate the limit.
     pub missed: u64,
 }
 
 impl Tally {
+    /// The number of all the counted requests.
     pub fn determined(self) -> u64 {
         self.within + self.missed
     }
@@ -59,12 +75,13 @@ impl Tally {
         Self { within: self.within + other.within, missed: self.missed + other.missed }
     }
 
-    /// Whether few enough missed `objective`; `None` if nothing was determined.
+    /// Whether few enough requests missed `objective`. Returns `None` if no request was determined.
     pub fn meets(self, objective: Objective) -> Option<bool> {
         (self.determined() > 0).then(|| objective.allowed().covers(self.missed, self.determined()))
     }
 
-    /// `excused` is the same tally with the generator's part taken off.
+    /// The verdict on `objective`. `excused` gives the tally without the generator's lag and faults; if that tally
+    /// would not fail, the verdict is invalid.
     pub fn verdict(self, objective: Objective, excused: impl FnOnce() -> Self) -> Option<Verdict> {
         Some(match self.meets(objective)? {
             true => Verdict::Pass,
@@ -91,30 +108,33 @@ impl Tally {
     }
 }
 
-/// The way in which a step's requests are timed for judging.
+/// The rules by which the requests of one step are compared with limits.
 #[derive(Debug, Clone, Copy)]
 pub struct Judge {
+    /// The wait before sending counts, as it does in an open load.
     adds_delay: bool,
-    /// Takes off the generator's lag and overlooks its faults.
+    /// The generator's lag is subtracted, and its faults are overlooked.
     excuses_generator: bool,
 }
 
 impl Judge {
+    /// The rules for a step of this kind.
     pub fn new(kind: StepKind) -> Self {
         Self { adds_delay: kind.is_open(), excuses_generator: false }
     }
 
-    /// A request that was retried is judged from when it first fell due, under any load.
+    /// Whether the request's wait before sending counts. For a retried request it always does, under any load.
     fn adds_delay_of(self, sample: &Sample) -> bool {
         self.adds_delay || sample.attempt > 0
     }
 
-    /// The wait before a request was written, where that is judged.
+    /// The wait before the request was written, or zero if that wait is not judged.
     pub(crate) fn added_delay(self, sample: &Sample) -> Duration {
         sample.delay.filter(|_| self.adds_delay_of(sample)).unwrap_or_default()
     }
 
-    /// A request's figure as it is judged. For a cancelled one it is the least it could have become.
+    /// The request's value of `metric`, as it is judged. For a cancelled request it is the least that the value could
+    /// have become.
     #[inline]
     pub fn value(self, sample: &Sample, metric: Metric) -> Option<Duration> {
         if !metric.starts_at_send() {
@@ -128,7 +148,7 @@ impl Judge {
         let so_far =
             (sample.outcome == SampleOutcome::Cancelled).then(|| sample.served().unwrap_or_default());
         let delay = sample.delay.unwrap_or(sample.age);
-        // Lateness in sending is part of the delay, so it is taken off only where that was added.
+        // Lateness in sending is part of the delay, so it is subtracted only where the delay was added.
         let (added, lag) = if self.adds_delay_of(sample) {
             (delay, sample.lag)
         } else {
@@ -138,6 +158,7 @@ impl Judge {
         Some((sample.latency[metric].or(so_far)? + added).saturating_sub(excused))
     }
 
+    /// Compares one request with one objective. A failed request violates every objective.
     #[inline]
     pub fn against(self, sample: &Sample, objective: Objective) -> Conformance {
         let within = match objective {
@@ -157,16 +178,16 @@ impl Judge {
         }
     }
 
-    /// A request against all of `limits`. One limit without a measurement leaves it undetermined
-    /// even if another is breached; otherwise a workload on which a limit can never be measured
-    /// would keep only its breaches.
+    /// Compares one request with all of `limits`. If one limit has no measurement, the request is undetermined even if
+    /// it violates another. Otherwise, where a limit can never be measured, only the violations would be counted.
     pub fn conformance(self, sample: &Sample, limits: &[Objective]) -> Conformance {
         let latencies = limits.iter().filter(|limit| matches!(limit, Objective::Latency { .. }));
-        let gravest = latencies.map(|&limit| self.against(sample, limit)).max();
-        gravest.unwrap_or_else(|| self.against(sample, Objective::Errors(Share::NONE)))
+        let worst = latencies.map(|&limit| self.against(sample, limit)).max();
+        worst.unwrap_or_else(|| self.against(sample, Objective::Errors(Share::NONE)))
     }
 
-    /// The tally behind goodput and attainment. A limit on pooled gaps alone says nothing of any one request.
+    /// The tally that goodput and attainment come from. It is empty if the only latency limit is on pooled gaps, which
+    /// says nothing about any single request.
     pub(crate) fn conforming(self, samples: impl Samples, slo: &Slo) -> Tally {
         let limits = slo.request_limits();
         if limits.iter().all(|limit| limit.metric().is_none()) && slo.limit_on(Metric::Itl).is_some() {
@@ -175,7 +196,7 @@ impl Judge {
         Tally::of(samples.map(|sample| self.conformance(&sample, &limits)))
     }
 
-    /// The same, but with the generator's lag taken off and its faults overlooked.
+    /// The same rules, but with the generator's lag subtracted and its faults overlooked.
     pub(crate) fn excusing(self) -> Self {
         Self { excuses_generator: true, ..self }
     }
@@ -184,8 +205,8 @@ impl Judge {
         Tally::of(samples.map(|sample| self.against(&sample, objective)))
     }
 
-    /// Whether each determined request misses `objective`. There are none if no success has the
-    /// measurement: a stray failure must not decide an objective that the workload cannot measure.
+    /// Whether each determined request misses `objective`, in order. The list is empty if no success has the
+    /// measurement, because a stray failure must not decide an objective that the workload cannot measure.
     pub fn misses(self, samples: impl Samples, objective: Objective) -> Vec<bool> {
         let mut successes = samples.clone().filter(|sample| sample.outcome == SampleOutcome::Ok).peekable();
         let is_blank = |sample: Sample| self.against(&sample, objective) == Conformance::Undetermined;

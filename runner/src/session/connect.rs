@@ -13,7 +13,7 @@ use loadline_view::words;
 
 use super::billing;
 use super::caller::{Notice, Observer};
-use super::probe::{Probe, ProbeReport, Probed};
+use super::probe::{Probe, ProbeReport};
 use crate::drive::Context;
 use crate::error::{Error, Result};
 use crate::input::prompt::{PromptSources, RunSalt};

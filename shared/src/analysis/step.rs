@@ -274,8 +274,8 @@ impl Figures {
 
     fn take(&mut self, judgement: Judgement, seconds: f64, is_whole: bool) {
         self.confident = judgement.confident();
-        let Judgement { conforming, verdict, doubt, objectives, .. } = judgement;
-        let more = doubt.map(|doubt| (doubt - 1.0) * seconds);
+        let Judgement { conforming, verdict, length_factor, objectives, .. } = judgement;
+        let more = length_factor.map(|length_factor| (length_factor - 1.0) * seconds);
         self.more_seconds = more.filter(|&more| more > 0.0 && more <= Span::LONGEST.as_secs_f64());
         // The requests that a step lost by being cut short tend to be those that would have missed.
         let is_fair = is_whole || verdict.is_some();

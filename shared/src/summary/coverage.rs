@@ -45,7 +45,7 @@ impl Coverage {
     }
 
     /// Whether a request was in flight during a pause of the generator, or met the backlog that the pause left.
-    pub(crate) fn felt_a_pause(&self, sample: &Sample) -> bool {
+    pub(crate) fn met_a_pause(&self, sample: &Sample) -> bool {
         self.generator_pauses.iter().any(|pause| pause.with_backlog().overlaps(sample.due, sample.ended()))
     }
 }

@@ -1,4 +1,4 @@
-//! How a run's successful replies differed from what was asked for, and from an even stream.
+//! How a run's successful replies differed from what was asked for, and from a smooth stream.
 
 use std::time::Duration;
 
@@ -12,23 +12,26 @@ use crate::log::timing::LateReads;
 /// The finish reasons, in each API, of a reply that the server cut at a limit.
 const AT_A_LIMIT: [&str; 4] = ["length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"];
 /// The most tokens that are put down to a chat template, which every prompt shares.
-pub(super) const LONGEST_TEMPLATE: u32 = 128;
+pub(super) const MAX_TEMPLATE_TOKENS: u32 = 128;
 
-/// Some replies, with the tokens that they were expected to have and those that they had.
+/// Two token totals over some replies: the tokens that they were expected to have, and the tokens that they had.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub struct Sums {
+    /// The number of replies.
     pub replies: u64,
+    /// The tokens that were expected.
     pub expected: u64,
+    /// The tokens that were found.
     pub found: u64,
 }
 
 impl Sums {
-    /// The tokens found for each one expected.
+    /// `found / expected`.
     pub fn ratio(self) -> Option<f64> {
         ratio(self.found as f64, self.expected as f64)
     }
 
-    /// Of a reply: the tokens expected, and those found.
+    /// The mean tokens of a reply: first as expected, and then as found.
     pub fn means(self) -> [f64; 2] {
         [self.expected, self.found].map(|sum| sum as f64 / self.replies as f64)
     }
@@ -40,45 +43,52 @@ impl Sums {
     }
 }
 
+/// Totals over all the successes of a run.
 #[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub struct Replies {
+    /// The number of successes.
     pub count: u64,
-    /// Those whose length is known, against the length that was asked for.
+    /// The replies whose length is known: the length that was asked for, and the length that came.
     pub lengths: Sums,
+    /// The part of `lengths` that was shorter than asked for.
     pub short: Sums,
-    /// How many of the short ones the server itself said that it had cut.
+    /// The number of short replies that the server said it had cut at a limit.
     pub short_at_a_limit: u64,
+    /// The part of `lengths` that was longer than asked for.
     pub long: Sums,
-    /// Those for which the server counted fewer prompt tokens than were sent.
+    /// The replies for which the server counted fewer prompt tokens than were sent.
     pub cut_prompts: Sums,
-    /// Of each prompt, the tokens that no other was meant to share, and how many of them were cached.
+    /// The prompt tokens that were meant to be new to the server, and how many of them it had cached.
     pub cache: Sums,
-    /// The tokens that were meant to be shared, and were not cached. A request that overtakes the
-    /// first with its prefix moves a hit from here to there.
+    /// The prompt tokens that were meant to be shared, and were not cached. A request that overtakes the first one
+    /// with the same prefix counts both here and as an unexpected hit, so the two cancel out.
     pub cache_misses: u64,
-    /// Some prompt began with more than the salt of an earlier one.
+    /// Some prompt began with more of an earlier prompt than its salt.
     pub shares_prompts: bool,
-    /// Of the streams that the server counted, their chunks and the tokens in them.
+    /// The streams whose tokens the server counted: their chunks as `expected`, and their tokens as `found`.
     pub chunks: Sums,
-    /// The streams that were long enough to show buffering, and those that did.
+    /// The number of streams that were long enough to show buffering.
     pub long_streams: u64,
+    /// The number of streams that showed buffering.
     pub buffered: u64,
-    /// Those that had output, and no chunk.
+    /// The number of replies that had output but no chunk.
     pub whole: u64,
-    /// The replies that were all reasoning, streamed or hidden.
+    /// The number of replies that were all reasoning, whether streamed or hidden.
     pub unanswered: u64,
-    /// Those whose tokens neither the server nor a tokenizer counted.
+    /// The number of replies whose tokens neither the server nor a tokenizer counted.
     pub uncounted: u64,
+    /// The number of requests that were written twice.
     pub resent: u64,
-    /// Those of which the generator read some chunks too late to time them, and the latest that it was.
+    /// The number of replies in which the generator read some chunks too late to time them.
     pub read_late: u64,
+    /// The worst lateness of any such read.
     pub longest_read_lag: Duration,
-    /// Those of them whose first chunk was given the second's time.
+    /// The number of replies whose first chunk was read so late that it was given the second chunk's time.
     pub first_read_late: u64,
 }
 
 impl Replies {
-    /// What share of all the successes `some` are.
+    /// `some` as a share of all the successes.
     pub fn share(&self, some: u64) -> Option<f64> {
         ratio(some as f64, self.count as f64)
     }
@@ -96,7 +106,7 @@ impl Replies {
         let is_counted = record.token_source == Some(TokenSource::Usage);
         let is_at_a_limit = record.finish_reason.as_deref().map(|reason| AT_A_LIMIT.contains(&reason));
         self.uncounted += u64::from(record.token_source.is_none_or(|source| source == TokenSource::Chunks));
-        // Chunks may hold several tokens, so they show a short reply only if the model chose to stop.
+        // A chunk may hold several tokens, so few chunks prove a short reply only if the model chose to stop.
         let Some(tokens) = record.output_tokens.filter(|_| is_counted || is_at_a_limit == Some(false)) else {
             return;
         };
@@ -111,21 +121,21 @@ impl Replies {
 
     fn add_prompt(&mut self, record: &Record, has_known_lengths: bool) {
         let (planned, Some(counted)) = (record.planned_input_tokens, record.input_tokens) else { return };
-        // A synthetic prompt is as long as planned, give or take how its ends are counted. A file's
-        // text may be much shorter, and so may replies once they are read back as text.
+        // A synthetic prompt is as long as planned, to within 2 tokens and 2%. A file's text may be as little as half
+        // as long, and so may earlier replies once they are sent back as text.
         let is_exact = has_known_lengths && record.turn == 0;
         if counted < planned.saturating_sub(2 + planned / if is_exact { 50 } else { 2 }) {
             self.cut_prompts.add(planned, counted);
         }
         if let Some(cached) = record.cached_tokens.filter(|_| record.turn == 0) {
             let (template, reusable) = match has_known_lengths {
-                true => (counted.saturating_sub(planned).min(LONGEST_TEMPLATE), record.reusable_tokens),
+                true => (counted.saturating_sub(planned).min(MAX_TEMPLATE_TOKENS), record.reusable_tokens),
                 false => {
                     let share = ratio(record.reusable_tokens.into(), planned.into()).unwrap_or(0.0);
-                    (LONGEST_TEMPLATE, (share * f64::from(counted)) as u32)
+                    (MAX_TEMPLATE_TOKENS, (share * f64::from(counted)) as u32)
                 }
             };
-            // By chance, a word or two after what is shared may be those of an earlier prompt.
+            // By chance, a word or two after the shared part may equal those of an earlier prompt.
             let shared = template.saturating_add(reusable.max(SALT_WORDS)).saturating_add(2);
             self.cache.add(counted.saturating_sub(shared), cached.min(counted).saturating_sub(shared));
             self.cache_misses += u64::from(reusable.saturating_sub(cached.max(SALT_WORDS)));
@@ -141,7 +151,8 @@ impl Replies {
             // A stream may have nothing to show: hidden reasoning, or an end-of-text token alone.
             self.whole += u64::from(record.ttft.is_none() && shown.is_none_or(|tokens| tokens > 1));
         } else if let Some(shown) = shown.filter(|_| record.token_source == Some(TokenSource::Usage)) {
-            // Reasoning may be hidden or summed up, so where it is counted only the answer's chunks tell.
+            // Reasoning may be hidden or summarised, so if there is any, only the answer's chunks are compared with
+            // its tokens.
             let chunks =
                 if record.reasoning_tokens > Some(0) { answer_chunks(record) } else { record.chunks };
             self.chunks.add(chunks, if chunks == 0 { 0 } else { shown.max(chunks) });
@@ -159,7 +170,7 @@ impl Replies {
     }
 }
 
-/// The chunks from the first answer on. `AT_ONCE` allows for the rounding of the gaps.
+/// The number of chunks from the first answer on. Adding `AT_ONCE` allows for the rounding of the gaps.
 fn answer_chunks(record: &Record) -> u32 {
     let Some((sent, answer)) = record.sent.zip(record.answer) else { return 0 };
     record.chunk_times().filter(|&at| at + AT_ONCE >= sent + answer).count() as u32

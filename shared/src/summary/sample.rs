@@ -1,4 +1,4 @@
-//! One request, as far as judging it goes.
+//! The figures of one request that are needed to judge it.
 
 use std::time::Duration;
 
@@ -8,30 +8,37 @@ use crate::base::units::Time;
 use crate::log::record::{ErrorKind, Outcome, Record};
 use crate::plan::metric::PerMetric;
 
-/// An outcome, with the generator's own failures set apart.
+/// How an attempt ended, with the generator's own failures set apart from the server's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub enum SampleOutcome {
+    /// The attempt succeeded.
     #[default]
     Ok,
+    /// The server or the network failed the attempt.
     Failed,
+    /// The generator's own machine failed the attempt.
     ClientFault,
+    /// loadline gave the attempt up.
     Cancelled,
 }
 
-/// How a server failed an attempt, as far as overload goes.
+/// How a server failed an attempt, in the classes that matter for telling overload from an outage.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ServerFailure {
-    /// It refused the load, as only a server that is up does.
+    /// The server refused the load, which only a server that is up does.
     Refused,
-    /// A 503, which may mean that it is full or that it is down.
+    /// The status was 503, which may mean that the server is full or that it is down.
     Unavailable,
+    /// The attempt timed out, in loadline or in a proxy.
     TimedOut,
+    /// The attempt failed in any other way.
     Broken,
 }
 
 impl ServerFailure {
     pub(super) const ALL: [Self; 4] = [Self::Refused, Self::Unavailable, Self::TimedOut, Self::Broken];
 
+    /// How the server failed the attempt of `record`. Returns `None` if the server did not fail it.
     pub fn of(record: &Record) -> Option<Self> {
         let failure = record.error.as_ref()?;
         Some(match (failure.kind, failure.status) {
@@ -44,53 +51,63 @@ impl ServerFailure {
     }
 }
 
-/// One row: what judging a request needs of its record.
+/// The figures of one attempt that are needed to judge it. It is a row of [`Columns`](super::Columns).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct Sample {
+    /// How the attempt ended.
     pub outcome: SampleOutcome,
+    /// How the server failed the attempt, if it did.
     pub server_failure: Option<ServerFailure>,
+    /// The number of the attempt, from zero.
     pub attempt: u32,
+    /// When the request fell due.
     pub due: Time,
-    /// From falling due to the end, whatever that was.
+    /// The time from falling due to the end of the attempt, whatever its outcome.
     pub age: Duration,
-    /// `None` if it was never written.
+    /// The time from falling due to being written, or `None` if the request was never written.
     pub delay: Option<Duration>,
+    /// The generator's own lateness in sending the request and in reading its first output.
     pub lag: Duration,
+    /// The longest that the generator was late for a read that then could not time its chunks.
     pub read_lag: Duration,
     /// The request's value of each metric. A pooled metric has none, and only a success has a TPOT or an E2EL.
     pub latency: PerMetric<Option<Duration>>,
+    /// The turn within the conversation, from zero.
     pub turn: u32,
     /// The prompt's length as the server counted it, or else as it was planned.
     pub input_tokens: Option<u32>,
+    /// The prompt tokens that the server found in its cache.
     pub cached_tokens: Option<u32>,
+    /// The output tokens.
     pub output_tokens: Option<u32>,
 }
 
-/// Samples that can be gone through more than once.
+/// An iterator over samples that can be cloned, and so be gone through more than once.
 pub trait Samples: Iterator<Item = Sample> + Clone {}
 impl<T: Iterator<Item = Sample> + Clone> Samples for T {}
 
 impl Sample {
-    /// How long it was at the server.
+    /// The time from being written to the end of the attempt.
     pub fn served(&self) -> Option<Duration> {
         Some(self.age.saturating_sub(self.delay?))
     }
 
-    /// From being written to its first token, or without a stream to its end.
+    /// The time from being written to the first token, or without a stream to the end.
     pub(crate) fn first_output(&self) -> Option<Duration> {
         self.latency.ttft.or(self.served())
     }
 
+    /// When the attempt ended.
     pub fn ended(&self) -> Time {
         self.due + self.age
     }
 
-    /// When it was written, or else given up.
+    /// When the request was written, or else when it was given up.
     pub fn tried(&self) -> Time {
         self.due + self.delay.unwrap_or(self.age)
     }
 
-    /// From falling due to its first output, or without one to its end.
+    /// The time from falling due to the first output, or if there was none, to the end.
     pub fn wait(&self) -> Duration {
         self.delay.zip(self.latency.ttft).map_or(self.age, |(delay, ttft)| delay + ttft)
     }
@@ -113,7 +130,8 @@ impl From<&Record> for Sample {
         let input_tokens =
             record.input_tokens.or(Some(record.planned_input_tokens).filter(|&planned| planned > 0));
         let delay = record.delay();
-        // A success's own E2EL is kept as it is, though the file rounds each time separately.
+        // A record rounds each time separately. The age of a success is built from its E2EL, so that the E2EL stays
+        // exact.
         let age =
             delay.zip(record.e2el).map_or(record.ended.saturating_sub(due), |(delay, e2el)| delay + e2el);
         Self {

@@ -1,4 +1,4 @@
-//! What a server says of itself in its Prometheus metrics, over any stretch of a run.
+//! The figures from a server's Prometheus metrics, over any stretch of a run.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,55 +10,67 @@ use crate::base::stats::ratio;
 use crate::base::units::Time;
 use crate::log::metrics::{Reading, Series};
 
-/// A counter that falls this often is not being reset: its URL leads to one replica after another.
-const MOST_RESETS: usize = 2;
-/// A rise over a longer time may belong to an earlier step.
-const LONGEST_INTERVAL: Duration = Duration::from_secs(5);
+/// If counters fall more often than this, they are not being reset: the URL leads to one replica after another.
+const MAX_RESETS: usize = 2;
+/// If two scrapes lie further apart than this, the rise between them may belong to an earlier step, and is left out.
+const MAX_INTERVAL: Duration = Duration::from_secs(5);
 
-/// One URL.
+/// The scrapes of one metrics URL.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Source {
-    /// In order of time. A total is kept as its rise since the scrape before.
+    /// The values of each series, in order of time. A total is kept as its rise since the scrape before.
     series: BTreeMap<Series, Vec<(Time, f64)>>,
     last: Reading,
     last_at: Time,
+    /// The number of scrapes that succeeded.
     pub scrapes: u64,
     resets: usize,
+    /// The number of scrapes that failed.
     pub failures: u64,
+    /// Why the first failed scrape failed.
     pub first_failure: Option<String>,
 }
 
+/// The scrapes of all of a run's metrics URLs, by each URL's index in the plan.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Metrics(BTreeMap<u32, Source>);
 
-/// Over all sources, and for all the server's clients. Each is a mean unless it says otherwise.
+/// The server's own figures, over all sources of metrics and all the server's clients.
 #[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ServerFigures {
+    /// The mean number of requests being served.
     pub running: Option<f64>,
+    /// The mean number of requests in the queue.
     pub waiting: Option<f64>,
-    /// Of the fullest engine.
+    /// The mean use of the KV cache in the fullest engine, from 0 to 1.
     pub kv_use: Option<f64>,
+    /// The share of prompt tokens that the prefix cache held.
     pub cache_hit_rate: Option<f64>,
-    /// How many there were.
+    /// The number of preemptions.
     pub preemptions: Option<f64>,
+    /// The mean time that a request spent in the queue.
     pub queue_ms: Option<f64>,
+    /// The mean time that a request spent in prefill.
     pub prefill_ms: Option<f64>,
+    /// The mean use of the GPUs, from 0 to 1.
     pub gpu_use: Option<f64>,
-    /// Of all GPUs together.
+    /// The mean power that all the GPUs drew together.
     pub gpu_watts: Option<f64>,
 }
 
 impl Source {
+    /// Adds the scrape that was made at `at`.
     pub fn add(&mut self, at: Time, reading: &Reading) {
         let has_fallen =
             |(series, value): (&Series, &f64)| series.is_total() && self.last.get(series) > Some(value);
         let is_reset = reading.iter().any(has_fallen);
         for (&series, &value) in reading {
-            // Only some of the engines behind a total may have started anew, so the rise across a reset is unknown.
+            // A total may cover several engines, of which only some have restarted. So the rise across a reset is
+            // unknown.
             let rise = self
                 .last
                 .get(&series)
-                .filter(|_| !is_reset && at <= self.last_at + LONGEST_INTERVAL)
+                .filter(|_| !is_reset && at <= self.last_at + MAX_INTERVAL)
                 .map(|last| value - last);
             let kept = if series.is_total() { rise } else { Some(value) };
             self.series.entry(series).or_default().extend(kept.map(|value| (at, value)));
@@ -69,17 +81,19 @@ impl Source {
         self.resets += usize::from(is_reset);
     }
 
+    /// Notes a scrape that failed.
     pub fn fail(&mut self, why: &str) {
         self.failures += 1;
         self.first_failure.get_or_insert_with(|| why.into());
     }
 
-    /// Whether its totals come from several servers in turn, and so mean nothing.
+    /// Whether the totals come from several servers in turn, and so mean nothing.
     pub(crate) fn is_erratic(&self) -> bool {
-        self.resets > MOST_RESETS
+        self.resets > MAX_RESETS
     }
 
-    /// The mean of a level, or the rise of a total. The outer `None` is for a series that it does not have.
+    /// The mean of a gauge, or the rise of a total, from `from` to `until`. The outer `None` means that this source
+    /// lacks the series, and the inner one that it has no value in that time.
     fn over(&self, series: Series, from: Time, until: Time) -> Option<Option<f64>> {
         let points = self.series.get(&series)?;
         let first_after = |time: Time| points.partition_point(|point| point.0 <= time);
@@ -93,15 +107,18 @@ impl Source {
 }
 
 impl Metrics {
+    /// The source with this index, which is added if it is new.
     pub fn source(&mut self, number: u32) -> &mut Source {
         self.0.entry(number).or_default()
     }
 
+    /// Each source that has been scraped, with its index.
     pub fn sources(&self) -> impl Iterator<Item = (usize, &Source)> {
         self.0.iter().map(|(&number, source)| (number as usize, source))
     }
 
-    /// A figure is missing if any source that has it gave no scrape in that time.
+    /// The figures from `from` to `until`. A figure is missing if any source that has its series gave no scrape in
+    /// that time.
     pub fn over(&self, from: Time, until: Time) -> ServerFigures {
         let joined = |series: Series, join: fn(f64, f64) -> f64| {
             let each = self.0.values().filter_map(|source| source.over(series, from, until));
@@ -109,14 +126,16 @@ impl Metrics {
         };
         let sum = |series: Series| joined(series, |a, b| a + b);
         let per = |part: Series, whole: Series| ratio(sum(part)?, sum(whole)?);
-        // A frontend counts the same requests as the engines behind it, so its series stand in only for missing ones.
-        let is_told = |series: Series| self.0.values().any(|source| source.series.contains_key(&series));
-        let of_engines_or = |own: Series, frontends: Series| sum(if is_told(own) { own } else { frontends });
-        let cache_hit_rate = match is_told(Series::CacheHits) {
+        // A frontend counts the same requests as the engines behind it, so its series are used only if the engines'
+        // are missing.
+        let is_reported = |series: Series| self.0.values().any(|source| source.series.contains_key(&series));
+        let of_engines_or =
+            |engines: Series, frontends: Series| sum(if is_reported(engines) { engines } else { frontends });
+        let cache_hit_rate = match is_reported(Series::CacheHits) {
             true => per(Series::CacheHits, Series::CacheQueries),
             false => per(Series::FrontendCacheHits, Series::FrontendCacheQueries),
         };
-        // A server that imitates another's names may have other units.
+        // A server that imitates another's metric names may use other units, so a share above 1 is dropped.
         let is_a_share = |share: &f64| *share <= 1.0 + 1e-9;
         ServerFigures {
             running: of_engines_or(Series::Running, Series::FrontendRunning),

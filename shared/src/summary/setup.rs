@@ -1,11 +1,11 @@
-//! What was measured, and with what.
+//! What was measured, and with which settings.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::replies::LONGEST_TEMPLATE;
+use super::replies::MAX_TEMPLATE_TOKENS;
 use crate::base::text::Invalid;
 use crate::base::units::Count;
 use crate::load::workload::shares;
@@ -19,56 +19,79 @@ use crate::plan::endpoint::Address;
 use crate::plan::slo::Objectives;
 use crate::plan::{Cost, Plan, RunKind, Text, Variant};
 
+/// The facts about a run that its plan and its first events give, without any secret.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Setup {
+    /// The version of loadline that made the run.
     pub version: String,
+    /// The time of day at the start, counted from the Unix epoch.
     pub since_epoch: Duration,
+    /// The server's address. A batch has none.
     pub target: Option<Address>,
+    /// The model that was asked for.
     pub model: Option<String>,
+    /// What the server seems to be, such as `vLLM 0.32.0`.
     pub server: Option<String>,
+    /// The user's notes on what was measured.
     pub labels: BTreeMap<String, Text>,
+    /// The classes, in the order of the plan.
     pub classes: Vec<ClassSetup>,
+    /// What was learnt about the workload before the run.
     pub workload_info: WorkloadInfo,
+    /// The credentials that were left out of the saved plan.
     pub withheld: Vec<String>,
-    /// What the requests asked for: tokens, a stream of them, and no end before their length.
+    /// The API generates tokens, unlike that of embeddings.
     pub generates: bool,
+    /// The requests asked for streamed replies.
     pub streams: bool,
+    /// The requests asked the model not to stop before their length.
     pub ignores_eos: bool,
     /// The user chose the salt, so another run sends the same prompts.
     pub has_fixed_salt: bool,
+    /// The run is a sweep.
     pub is_sweep: bool,
-    /// The loads that the plan lists. A sweep lists none.
+    /// The number of loads that the plan lists. A sweep lists none.
     pub listed_steps: usize,
     /// The rate of a pattern's highest segment, if any other is lower.
     pub burst_rate: Option<f64>,
-    /// Steps are sized by their requests, and not by time.
+    /// Steps are sized by a number of requests, and not by time.
     pub counts_requests: bool,
+    /// The distribution of the gaps between requests.
     pub arrival: Arrival,
-    /// The objectives and budgets that the run had, which a report may replace.
+    /// The objectives that the run had. A report may judge it by others.
     pub slo: Objectives,
+    /// The latency budgets that the run had.
     pub budgets: Budgets,
+    /// The plan's figures for sizing.
     pub cost: Cost,
     /// Requests may be held back by `max_concurrency`.
     pub has_cap: bool,
+    /// The plan's limit on tokens.
     pub max_total_tokens: Option<Count>,
     /// The flags of the plan's limits on time, requests and tokens.
     pub spending_limits: Vec<String>,
+    /// The names of the reply headers that were recorded.
     pub recorded_headers: Vec<String>,
     /// The host and port of each source of metrics that the plan names.
     pub metrics_hosts: Vec<String>,
-    /// Both are empty unless it is a batch.
+    /// The engines of a batch, one for each combination of their options. It is empty for other runs.
     pub engines: Vec<Variant>,
+    /// The sizes of a batch's rounds. It is empty for other runs.
     pub batch_sizes: Vec<u64>,
+    /// The tool that made the run, if it was imported.
     pub imported: Option<Source>,
 }
 
+/// The facts about one class that a summary needs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ClassSetup {
+    /// The name of the class.
     pub name: String,
-    /// Of the requests, unless a trace may say which are whose.
+    /// The class's planned share of the requests. It is `None` if a trace or a batch decides the shares.
     pub share: Option<f64>,
-    /// Its prompts come from a file, so their planned lengths may be only estimates.
+    /// The class's prompts come from a file, so their planned lengths may be only estimates.
     pub has_data: bool,
+    /// The class's prompts have images.
     pub has_images: bool,
 }
 
@@ -117,11 +140,12 @@ impl Setup {
         }
     }
 
+    /// Whether the run compared engines in batches.
     pub fn is_batch(&self) -> bool {
         !self.engines.is_empty()
     }
 
-    /// `vllm, batch of 4, repeat 2`, with the class if there are several.
+    /// The name of a round, such as `vllm, batch of 4, repeat 2`. It includes the class if there are several.
     pub(crate) fn round_name(&self, round: Round) -> String {
         let engine = self.engines.get(round.engine).map_or("", |engine| &engine.label);
         let class = self.classes.get(round.class).filter(|_| self.classes.len() > 1);
@@ -131,17 +155,18 @@ impl Setup {
     }
 
     pub(crate) fn class_index(&self, class: &str) -> Result<usize, Invalid> {
-        self.classes.iter().position(|own| own.name == class).ok_or_else(|| super::unknown_class(class))
+        self.classes.iter().position(|known| known.name == class).ok_or_else(|| super::unknown_class(class))
     }
 
+    /// The class with this name.
     pub fn class(&self, name: &str) -> Option<&ClassSetup> {
         self.classes.iter().find(|class| class.name == name)
     }
 }
 
 impl ClassSetup {
-    /// A prompt's tokens, and how many of them no earlier request had. Only the server knows how many
-    /// tokens an image is, so with those there is no telling.
+    /// The tokens of a prompt, and how many of them no earlier request had. Returns `None` for a class with images,
+    /// because only the server knows how many tokens an image is.
     pub(super) fn new_in_prompt(&self, record: &Record, template: Option<u32>) -> Option<(u32, u32)> {
         let planned = Some(record.planned_input_tokens).filter(|&planned| planned > 0 && !self.has_images)?;
         let new = planned.saturating_sub(record.reusable_tokens);
@@ -149,8 +174,9 @@ impl ClassSetup {
             None => (planned, new),
             Some(counted) => {
                 let beyond =
-                    if self.has_data { 0 } else { counted.saturating_sub(planned).min(LONGEST_TEMPLATE) };
-                // Each turn has a template of its own, and the planned length may be only an estimate.
+                    if self.has_data { 0 } else { counted.saturating_sub(planned).min(MAX_TEMPLATE_TOKENS) };
+                // Each turn has a template of its own, and the planned length may be only an estimate. So the planned
+                // share of new tokens is applied to the counted text.
                 let text = counted.saturating_sub(template.unwrap_or(0).max(beyond));
                 (counted, (u64::from(text) * u64::from(new) / u64::from(planned)) as u32)
             }

@@ -10,27 +10,40 @@ use super::Sample;
 use crate::base::units::to_ms;
 use crate::log::record::{ErrorKind, Outcome, Record};
 
-/// For each way of being slow.
+/// The number of requests that are kept for each way of being slow.
 const KEPT: usize = 3;
 
+/// A slow request, with what is needed to find it in the server's logs and traces.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SlowRequest {
+    /// The request's number in the run.
     pub id: u64,
+    /// The id that was sent as `x-request-id`.
     pub request_id: Option<String>,
+    /// The name of the request's class.
     pub class: String,
+    /// How the request ended.
     pub outcome: Outcome,
+    /// How the request failed, if it did.
     pub error: Option<ErrorKind>,
+    /// The number of the last attempt, from zero.
     pub attempt: u32,
+    /// The time from falling due to being written.
     pub delay_ms: Option<f64>,
+    /// The time to the first token.
     pub ttft_ms: Option<f64>,
+    /// The longest gap between two chunks.
     pub stall_ms: Option<f64>,
-    /// From falling due to its end, whatever that was.
+    /// The time from falling due to the end, whatever the outcome.
     pub total_ms: f64,
+    /// The time of each stage that the server reported.
     pub server_ms: BTreeMap<String, f64>,
+    /// The reply headers that were recorded.
     pub headers: BTreeMap<String, String>,
 }
 
-/// The slowest to their first output, to their end, and between two chunks; each list from the slowest down.
+/// Three lists of the slowest requests: by the time to the first output, by the time to the end, and by the longest
+/// gap. Each list has the slowest first.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Slowest([Vec<(Duration, SlowRequest)>; 3]);
 
@@ -47,7 +60,7 @@ impl Slowest {
         }
     }
 
-    /// Those of several classes together, with no request twice.
+    /// The slowest requests of several classes together, with no request twice.
     pub(crate) fn of_all<'a>(classes: impl Iterator<Item = &'a Self> + Clone) -> Vec<SlowRequest> {
         let mut all: Vec<SlowRequest> = Vec::new();
         for way in 0..3 {

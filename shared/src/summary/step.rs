@@ -17,48 +17,61 @@ use crate::log::import::Given;
 use crate::log::record::Record;
 use crate::log::step::StepKind;
 
+/// Everything that is known about one step, without any objective.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StepSummary {
+    /// What the step was for.
     pub kind: StepKind,
+    /// The planned requests a second, if the rate was constant and finite.
     pub rate: Option<f64>,
+    /// The number of users, in a closed load.
     pub concurrency: Option<u64>,
+    /// A sweep chose this load to narrow the interval of the SLO load.
     pub refines: bool,
+    /// When the load was set.
     pub began: Time,
+    /// When the window opened, if it has.
     pub from: Option<Time>,
-    /// The end of its window, with the cause.
+    /// When the window closed and why, if it has.
     pub end: Option<(Time, Cause)>,
     /// A task was lost, and with it a part of the load and of the records.
     pub lost_task: bool,
+    /// The worst values among the step's requests, including its warm-up.
     pub extremes: Extremes,
+    /// The requests of each class, by name.
     pub classes: BTreeMap<String, ClassSummary>,
+    /// The round of a batch that this step is.
     pub round: Option<Round>,
-    /// Empty unless it is a batch.
+    /// The totals of that round. They are empty for other steps.
     pub totals: BatchTotals,
+    /// The figures that another tool gave, for an imported step without records.
     pub given: Option<Box<Given>>,
 }
 
-/// One class in one step.
+/// The requests of one class in one step.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct ClassSummary {
-    /// The requests that fell due in the window.
+    /// The last attempt at each request that fell due in the window.
     pub requests: Columns,
-    /// Their attempts before the last.
+    /// The earlier attempts at those requests.
     pub retried: Columns,
+    /// The slowest of the measured requests.
     pub slowest: Slowest,
-    /// The chunk gaps of those that succeeded.
+    /// The chunk gaps of the measured successes.
     pub gaps: Gaps,
-    /// The same less the generator's lateness in reading, once there has been any.
+    /// The chunk gaps minus the generator's lateness in reading. It is `None` until some read was late.
     pub excused_gaps: Option<Gaps>,
-    /// The streams that were long enough to show buffering, and those that did.
+    /// The number of streams that were long enough to show buffering.
     pub long_streams: u64,
+    /// The number of streams that showed buffering.
     pub buffered: u64,
-    /// Prompt tokens of the successes, and of those the ones that no cache could have held.
+    /// The prompt tokens of the successes as `expected`, and the part that no cache could have held as `found`.
     pub prompts: Sums,
-    /// Successes that ended in the window, whenever they fell due.
+    /// The number of successes that ended in the window, whenever they fell due.
     pub completions: u64,
-    /// How many of those gave no count of their tokens.
+    /// The number of `completions` that had no count of their tokens.
     pub uncounted: u64,
-    /// Output tokens that arrived in the window.
+    /// The output tokens that arrived in the window.
     pub tokens: f64,
 }
 
@@ -69,10 +82,12 @@ impl StepSummary {
         self.classes.get_mut(name).ok_or_else(|| unknown_class(name))
     }
 
+    /// The measured requests of all classes.
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         self.classes.values().flat_map(|class| class.requests.rows())
     }
 
+    /// The sample of each measured request.
     pub fn samples(&self) -> impl Samples {
         samples_of(self.rows())
     }
@@ -83,33 +98,33 @@ impl StepSummary {
         all.flat_map(Columns::outcomes).any(|&outcome| outcome == SampleOutcome::Failed)
     }
 
-    /// Every attempt at its measured requests.
+    /// Every attempt at the measured requests.
     pub fn attempts(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         self.classes.values().flat_map(ClassSummary::attempts)
     }
 
-    /// How many of its measured requests did not open a conversation.
+    /// The number of measured requests that were not the first turn of a conversation.
     pub(crate) fn later_turns(&self) -> usize {
         self.classes.values().map(|class| class.requests.later_turns()).sum()
     }
 
-    /// Its users, or its rate if that is one finite number.
+    /// The step's load as one number: its users, or its rate if that is constant and finite.
     pub fn level(&self) -> Option<f64> {
         self.concurrency.map(|users| users as f64).or(self.rate)
     }
 
-    /// Those of the generator's `pauses` that its throughput leaves out. Users who wait for a paused generator send
-    /// nothing, while at a rate the requests are only late.
+    /// The generator's `pauses` that the step's throughput leaves out. In a closed load, users send nothing while the
+    /// generator is paused. At a rate, the requests are only late, so nothing is left out.
     pub(super) fn idle_in<'a>(&self, pauses: &'a [Pause]) -> &'a [Pause] {
         if self.concurrency.is_some() { pauses } else { &[] }
     }
 
-    /// How many requests it has measured.
+    /// The number of measured requests.
     pub fn requests(&self) -> usize {
         self.classes.values().map(|class| class.requests.outcomes().len()).sum()
     }
 
-    /// Whether no limit cut its window short, and every measured request was seen to its end.
+    /// Whether no limit cut the window short, and every measured request was seen to its end.
     pub(crate) fn is_whole(&self) -> bool {
         matches!(self.end, Some((_, Cause::Done | Cause::PlainlyFailed)))
             && !self.lost_task
@@ -121,6 +136,7 @@ impl StepSummary {
 }
 
 impl ClassSummary {
+    /// Every attempt at the measured requests.
     pub fn attempts(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         self.retried.rows().chain(self.requests.rows())
     }
@@ -144,7 +160,7 @@ impl ClassSummary {
         }
     }
 
-    /// What arrived during `left_out` does not count.
+    /// Counts the part of a reply that arrived within the window. What arrived during `left_out` does not count.
     pub(super) fn add_throughput(
         &mut self,
         record: &Record,
@@ -155,7 +171,7 @@ impl ClassSummary {
         let tokens_left_out: f64 =
             left_out().map(|pause| record.tokens_within(pause.from, pause.until)).sum();
         self.tokens += record.tokens_within(from, until) - tokens_left_out;
-        // A window that opens as a reply ends does not hold that reply.
+        // A reply that ends exactly as the window opens belongs to the window before.
         let is_within = from < record.ended && record.ended <= until;
         if record.is_ok() && is_within && !left_out().any(|pause| pause.overlaps(record.ended, record.ended))
         {

@@ -1,4 +1,4 @@
-//! What a summary keeps of each task of a job, over the whole run.
+//! What a summary keeps about each task of a job, over the whole run.
 
 use std::collections::BTreeMap;
 
@@ -9,19 +9,24 @@ use crate::base::units::Time;
 use crate::log::job::{Loss, Task};
 use crate::log::record::{ErrorKind, Outcome, Record};
 
+/// The counts of one task of a job.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct TaskSummary {
+    /// The task's rank, host and clock.
     pub task: Task,
+    /// How the task was lost, if it was.
     pub loss: Option<Loss>,
-    /// The requests that have ended, measured or not; those that failed; and those that it failed itself.
+    /// The number of the task's requests that have ended, measured or not.
     pub requests: u64,
+    /// The number of those requests that failed.
     pub errors: u64,
+    /// The number of failures that were the task's own fault.
     pub client_errors: u64,
-    /// Those that it read too late to time every chunk.
+    /// The number of replies that the task read too late to time every chunk.
     pub read_late: u64,
-    /// Of the measured ones.
+    /// The lag of the task's measured requests.
     pub lags: Gaps,
-    /// By step, when the last of those ended.
+    /// When the task's last measured request ended, by the number of the step.
     pub last_ends: BTreeMap<u32, Time>,
 }
 

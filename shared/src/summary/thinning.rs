@@ -1,16 +1,18 @@
-//! A summary with only a sample of its requests, which is fit for charts and for no figure.
+//! Reduces a summary to a sample of its requests. The result is good for charts, but no figure may be worked out from
+//! it.
 
 use super::{ClassSummary, StepSummary, Summary};
 use crate::base::draw::{Key, Purpose};
 use crate::base::stats::ratio;
 
 impl Summary {
-    /// How many attempts its columns hold.
+    /// The number of attempts in all the steps' columns.
     pub fn rows(&self) -> usize {
         self.steps.iter().flat_map(StepSummary::attempts).count()
     }
 
-    /// Each step keeps an equal share of `most` requests, or all that it has. Its classes keep their proportions.
+    /// Keeps about `most` requests. Each step keeps an equal part of them, or all that it has, and its classes keep
+    /// their proportions.
     pub(crate) fn thinned(&self, most: usize) -> Self {
         let each = most / self.steps.len().max(1);
         let classes = |step: &StepSummary| {
@@ -41,7 +43,8 @@ impl Summary {
 }
 
 impl ClassSummary {
-    /// At random, since every nth request might be the same turn, or the same row of a file.
+    /// Keeps a random `share` of the requests. Keeping every nth request might keep only one turn, or one row of a
+    /// file.
     fn thinned(&self, share: f64) -> Self {
         let (all, mut rng) = (self.requests.outcomes().len(), Key::new(0).rng(Purpose::Shuffle, 0));
         let mut rows =

@@ -1,5 +1,7 @@
-//! Whether a step's requests settle its verdict. Queueing makes neighbours alike, so they count
-//! for fewer than their number.
+//! Whether a step has enough requests to be confident of its verdict.
+//!
+//! A queue makes consecutive requests alike, so n of them hold less information than n independent ones. The factor by
+//! which they fall short is called their clumping; statisticians call it the design effect.
 
 use std::time::Duration;
 
@@ -11,14 +13,15 @@ use crate::plan::slo::Objective;
 use crate::summary::{Sample, SampleOutcome, Samples};
 use crate::verdict::Tally;
 
+/// The number of consecutive blocks into which a step is cut to estimate its clumping.
 const BLOCKS: usize = 10;
-/// Student's 0.975 quantile at the nine degrees of freedom that the blocks leave.
-const STUDENT: f64 = 2.262;
-/// A shorter step may not have met a queue yet.
+/// The 0.975 quantile of Student's t-distribution with `BLOCKS` − 1 degrees of freedom.
+const T_QUANTILE: f64 = 2.262;
+/// A confident pass needs a window of this many mean latencies. In a shorter one, a queue may not have formed yet.
 pub const LATENCIES_FOR_A_PASS: u32 = 20;
 
-/// How many times the variance of a share exceeds that of independent requests, judged by
-/// consecutive blocks. It is at least 1.
+/// The clumping of a series of misses: the variance of their number in consecutive blocks, divided by the variance
+/// that independent requests would have. It is at least 1.
 pub fn clumping(series: &[bool]) -> f64 {
     clumping_in(series, BLOCKS)
 }
@@ -32,11 +35,12 @@ fn clumping_in(series: &[bool], blocks: usize) -> f64 {
         (count(block) - share * block.len() as f64).powi(2)
     };
     let independent = n as f64 * share * (1.0 - share) * (1.0 - 1.0 / blocks.max(1) as f64);
-    ratio((0..blocks).map(excess).sum(), independent).map_or(1.0, |found| found.max(1.0))
+    ratio((0..blocks).map(excess).sum(), independent).map_or(1.0, |clumping| clumping.max(1.0))
 }
 
-/// A step with few misses hides how they would clump, so its slowest fifth stands in for them,
-/// unless even the slowest is nowhere near the limit. `values` are in the order of falling due.
+/// Estimates the clumping from the slowest fifth of `values`, because a step with few misses does not show how misses
+/// would clump. It is 1 if even the slowest value is far below the limit. `values` must be in the order of falling
+/// due.
 pub fn clumping_of_the_slow(values: &[Duration], limit: Duration) -> f64 {
     let at = |quantile: f64| one_percentile(values.iter().copied(), quantile).unwrap_or(0.0);
     let worst = values.iter().max().copied().map_or(0.0, to_ms);
@@ -45,38 +49,42 @@ pub fn clumping_of_the_slow(values: &[Duration], limit: Duration) -> f64 {
     }
     let edge = at(0.8);
     let slow: Vec<bool> = values.iter().map(|&value| to_ms(value) > edge).collect();
-    // A queue that outlasts a block shows only in longer ones.
+    // A queue that lasts longer than a block shows only in longer blocks.
     clumping(&slow).max(clumping_in(&slow, BLOCKS / 2))
 }
 
-/// How many times these requests it takes for Wilson's interval on their share of misses to
-/// exclude the allowed share. At 1 or less, it does.
-pub fn doubt(tally: Tally, objective: Objective, clumping: f64) -> f64 {
+/// The factor by which the number of requests would have to grow for Wilson's interval on their share of misses to
+/// exclude the allowed share p. At 1 or less, the verdict is confident.
+///
+/// factor = t² × p × (1 − p) × clumping / (n × (missed / n − p)²)
+pub fn length_factor(tally: Tally, objective: Objective, clumping: f64) -> f64 {
     let (n, allowed) = (tally.determined() as f64, objective.allowed().fraction());
-    // On few requests a single miss would be too sure a fail, so an excess counts half a miss less.
+    // With few requests, a single miss would make too confident a fail. So an excess of misses counts half a miss
+    // less.
     let excess = tally.missed as f64 / n - allowed;
     let distance = if excess > 0.0 { (excess - 0.5 / n).max(0.0) } else { excess };
-    ratio(STUDENT.powi(2) * allowed * (1.0 - allowed) * clumping, n * distance.powi(2))
+    ratio(T_QUANTILE.powi(2) * allowed * (1.0 - allowed) * clumping, n * distance.powi(2))
         .unwrap_or(f64::INFINITY)
 }
 
-/// The fewest requests that can settle a pass: none of them missing, and none near the limit.
+/// The fewest requests that can make a pass confident, if none of them misses or comes near the limit.
 pub fn least_requests(objective: Objective) -> f64 {
-    doubt(Tally { within: 1, missed: 0 }, objective, 1.0)
+    length_factor(Tally { within: 1, missed: 0 }, objective, 1.0)
 }
 
-/// Whether latency had stopped climbing. `samples` are in the order of falling due.
+/// Whether latency had stopped rising. `samples` must be in the order of falling due. Returns `None` if there are too
+/// few.
 pub fn has_settled(samples: impl Samples) -> Option<bool> {
     is_climbing(samples, |sample| sample.age).map(|is_climbing| !is_climbing)
 }
 
-/// A queue that grows shows as each third of the successes being slower than the one before: by a
-/// tenth or more, and over the whole step by more than three standard errors.
+/// Whether `time` rises as it does when a queue grows. Each third of the successes must be over 10% slower than the
+/// third before, and the rise from the first third to the last must exceed three standard errors.
 pub fn is_climbing(samples: impl Samples, time: impl Fn(&Sample) -> Duration) -> Option<bool> {
-    const LEAST_IN_A_THIRD: usize = 4;
+    const MIN_IN_A_THIRD: usize = 4;
     let served = samples.filter(|sample| sample.outcome == SampleOutcome::Ok);
     let ages: Vec<f64> = served.map(|sample| to_ms(time(&sample))).collect();
-    let size = Some(ages.len() / 3).filter(|&size| size >= LEAST_IN_A_THIRD)?;
+    let size = Some(ages.len() / 3).filter(|&size| size >= MIN_IN_A_THIRD)?;
     let third = |nth: usize| &ages[nth * size..][..size];
     let [first, middle, last] = [0, 1, 2].map(|nth| third(nth).mean());
     let error = || ((third(0).variance() + third(2).variance()) / size as f64).sqrt();
@@ -96,14 +104,16 @@ mod tests {
 
     #[test]
     fn a_p99_without_a_miss_takes_507_requests() {
-        let doubt = |within| doubt(Tally { within, missed: 0 }, "ttft=1s".parse().unwrap(), 1.0);
-        assert!(doubt(506) > 1.0 && doubt(507) <= 1.0);
+        let length_factor =
+            |within| length_factor(Tally { within, missed: 0 }, "ttft=1s".parse().unwrap(), 1.0);
+        assert!(length_factor(506) > 1.0 && length_factor(507) <= 1.0);
     }
 
     #[test]
     fn one_miss_in_ten_is_no_sure_fail_of_a_p99_but_is_of_no_errors_at_all() {
-        let doubt = |objective: &str| doubt(Tally { within: 9, missed: 1 }, objective.parse().unwrap(), 1.0);
-        assert!(doubt("ttft=1s") > 1.0 && doubt("errors=0%") <= 1.0);
+        let length_factor =
+            |objective: &str| length_factor(Tally { within: 9, missed: 1 }, objective.parse().unwrap(), 1.0);
+        assert!(length_factor("ttft=1s") > 1.0 && length_factor("errors=0%") <= 1.0);
     }
 
     #[test]

@@ -1,12 +1,12 @@
-//! All that the objectives make of one step. A page works it out anew at each keystroke, so each
-//! request is set against each objective once.
+//! Judges a whole step against its objectives. A page does this again at each keystroke, so each request is compared
+//! with each objective only once.
 
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::confidence::{LATENCIES_FOR_A_PASS, clumping, clumping_of_the_slow, doubt, has_settled};
+use super::confidence::{LATENCIES_FOR_A_PASS, clumping, clumping_of_the_slow, has_settled, length_factor};
 use crate::base::stats::{one_percentile, ratio};
 use crate::base::units::{Share, mean};
 use crate::plan::MAX_IN_FLIGHT;
@@ -17,45 +17,55 @@ use crate::summary::{
 };
 use crate::verdict::{Judge, Tally, Verdict};
 
-/// How one class stood against one objective.
+/// The result of one class against one objective in one step.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ObjectiveReport {
+    /// The name of the class.
     pub class: String,
+    /// The objective.
     pub objective: Objective,
-    /// The successes' figure at the objective's percentile, with `delay` where it is judged.
+    /// The successes' value at the objective's percentile, including `delay` where that is judged.
     pub observed_ms: Option<f64>,
-    /// Of requests, or for `itl` of chunk gaps.
+    /// The number of requests that missed the objective. For `itl`, the number of chunk gaps.
     pub missed: u64,
+    /// The number of requests, or chunk gaps, that are known to have met or missed the objective.
     pub determined: u64,
-    /// `None` if too little was measured, or the step was cut short before it could prove a pass.
+    /// Whether the objective is met. `None` if too little was measured, or the step was cut short before it could
+    /// prove a pass.
     pub met: Option<bool>,
+    /// Whether the result holds at 95% confidence.
     pub confident: Option<bool>,
-    /// How many neighbouring requests tell as much as one independent request would.
+    /// The number of consecutive requests that hold as much information as one independent request.
     pub clumping: f64,
 }
 
 impl ObjectiveReport {
+    /// `missed / determined`.
     pub fn missed_share(&self) -> Option<f64> {
         ratio(self.missed as f64, self.determined as f64)
     }
 }
 
+/// The result of a step, or of one class in it, against all its objectives.
 #[derive(Debug, Clone, Default)]
 pub struct Judgement {
+    /// The requests that met every limit, and those that did not.
     pub conforming: Tally,
+    /// The verdict, or `None` if there are no objectives or too little was measured.
     pub verdict: Option<Verdict>,
-    /// For a pass or a fail, how many times as long the step would have to be to settle it.
-    /// It is infinite where no length would, at the share of misses that was seen.
-    pub doubt: Option<f64>,
-    /// The mean, from falling due to the end, in the slowest class.
+    /// For a pass or a fail, how many times as long the step would have to be for the verdict to be confident. It is
+    /// infinite if no length would do, at the share of misses that was seen.
+    pub length_factor: Option<f64>,
+    /// The mean time from falling due to the end, in the slowest class.
     pub latency: Duration,
-    /// By class and then by objective, so in the same order for every step of a run.
+    /// The result for each objective, ordered by class and then by objective. The order is the same in every step of a
+    /// run.
     pub objectives: Vec<ObjectiveReport>,
 }
 
 /// The misses of one objective.
 #[derive(Debug, Clone, Copy)]
-struct Count {
+struct Misses {
     tally: Tally,
     observed_ms: Option<f64>,
     clumping: f64,
@@ -67,7 +77,7 @@ fn values(judge: Judge, samples: impl Samples, metric: Metric) -> Vec<Duration> 
     successes.filter_map(|sample| judge.value(&sample, metric)).collect()
 }
 
-impl Count {
+impl Misses {
     fn of_requests(judge: Judge, coverage: &Coverage, samples: impl Samples, objective: Objective) -> Self {
         let misses = judge.misses(samples.clone(), objective);
         let (observed_ms, hidden_clumping) = match objective {
@@ -80,16 +90,17 @@ impl Count {
         };
         let tally = Tally::of_misses(&misses);
         let verdict = tally.verdict(objective, || {
-            // A request that felt a pause of the generator counts as within the limit.
-            let felt = samples.clone().filter(|sample| coverage.felt_a_pause(sample)).count() as u64;
-            let others = samples.filter(|sample| !coverage.felt_a_pause(sample));
-            judge.excusing().tally(others, objective).plus(Tally { within: felt, missed: 0 })
+            // A request that a pause of the generator may have affected counts as within the limit.
+            let affected = samples.clone().filter(|sample| coverage.met_a_pause(sample)).count() as u64;
+            let others = samples.filter(|sample| !coverage.met_a_pause(sample));
+            judge.excusing().tally(others, objective).plus(Tally { within: affected, missed: 0 })
         });
         Self { tally, observed_ms, clumping: clumping(&misses).max(hidden_clumping), verdict }
     }
 
-    /// A histogram has lost their order, so all the gaps of a reply are taken to tell as much as one.
-    /// A request that failed has no gaps in it; `missing` requests miss with every gap of a usual reply.
+    /// Counts the chunk gaps over a limit. The histogram has lost their order, so all the gaps of a reply are taken to
+    /// hold as much information as one. Each of the `missing` requests counts as a usual reply in which every gap
+    /// missed.
     fn of_gaps(
         judge: Judge,
         coverage: &Coverage,
@@ -104,7 +115,8 @@ impl Count {
         let gaps_per_reply = ratio(gaps.count() as f64, stalls.len() as f64).unwrap_or(1.0);
         let of_missing = Tally { within: 0, missed: (missing as f64 * gaps_per_reply).ceil() as u64 };
         let tally = Tally::of_gaps(gaps, limit).plus(of_missing);
-        // The gaps that followed a pause of the generator cannot be told from the others.
+        // The gaps that followed a pause of the generator cannot be told from the others, so a spoiled step excuses
+        // them all.
         let without_generator =
             || if coverage.is_spoiled() { Tally::default() } else { Tally::of_gaps(excused, limit) };
         Self {
@@ -115,51 +127,54 @@ impl Count {
         }
     }
 
-    /// See [`Judgement::doubt`].
-    fn doubt(self, objective: Objective, proof: Proof) -> Option<f64> {
-        let by_chance = || doubt(self.tally, objective, self.clumping);
+    /// The value of [`Judgement::length_factor`] for this objective.
+    fn length_factor(self, objective: Objective, requirement: PassRequirement) -> Option<f64> {
+        let by_chance = || length_factor(self.tally, objective, self.clumping);
         match self.verdict? {
-            // Nobody asked for proof of an objective that goes without saying.
-            Verdict::Pass if proof.is_implied && self.tally.missed == 0 => Some(proof.least_doubt),
-            Verdict::Pass => Some(by_chance().max(proof.least_doubt)),
+            // The default limit on errors needs no statistical proof if no request failed, because the user did not
+            // ask for it.
+            Verdict::Pass if requirement.is_implied && self.tally.missed == 0 => {
+                Some(requirement.min_length_factor)
+            }
+            Verdict::Pass => Some(by_chance().max(requirement.min_length_factor)),
             Verdict::Fail => Some(by_chance()),
             Verdict::Invalid => None,
         }
     }
 }
 
-/// What a confident pass of one objective takes, beside a low share of misses.
+/// What a confident pass of one objective needs, besides a low share of misses.
 #[derive(Debug, Clone, Copy)]
-struct Proof {
-    /// The objective is the limit on errors that holds without being stated.
+struct PassRequirement {
+    /// The objective is the default limit on errors, which the user did not state.
     is_implied: bool,
-    /// The doubt that comes from a window that is short or a queue that has not settled.
-    least_doubt: f64,
+    /// The length factor that a short window, or a queue that has not settled, calls for by itself.
+    min_length_factor: f64,
 }
 
 /// One class in one step, ready to be judged.
-struct Subject<'a, S> {
+struct ClassInStep<'a, S> {
     step: &'a StepSummary,
     coverage: &'a Coverage,
     name: &'a str,
-    /// In the order of falling due.
+    /// The class's measured requests, in the order of falling due.
     samples: S,
 }
 
-impl<S: Samples> Subject<'_, S> {
-    fn count(&self, samples: impl Samples, objective: Objective, missing: u64) -> Count {
+impl<S: Samples> ClassInStep<'_, S> {
+    fn count(&self, samples: impl Samples, objective: Objective, missing: u64) -> Misses {
         let judge = Judge::new(self.step.kind);
         match objective {
             Objective::Latency { metric: Metric::Itl, percentile, limit } => {
                 let class = &self.step.classes[self.name];
-                Count::of_gaps(judge, self.coverage, class, samples, (percentile, limit), missing)
+                Misses::of_gaps(judge, self.coverage, class, samples, (percentile, limit), missing)
             }
-            _ => Count::of_requests(judge, self.coverage, samples, objective),
+            _ => Misses::of_requests(judge, self.coverage, samples, objective),
         }
     }
 
-    /// The count if every request that was cancelled or has no record had failed.
-    fn worst_case(&self, objective: Objective) -> Count {
+    /// The count as it would be if every request that was cancelled or has no record had failed.
+    fn worst_case(&self, objective: Objective) -> Misses {
         let cancelled =
             self.samples.clone().filter(|sample| sample.outcome == SampleOutcome::Cancelled).count() as u64;
         let failure = Sample { outcome: SampleOutcome::Failed, ..Sample::default() };
@@ -172,8 +187,8 @@ impl<S: Samples> Subject<'_, S> {
         self.count(all, objective, cancelled + unrecorded)
     }
 
-    /// Whether most of the successes lack the objective's figure, as streams do that a proxy has buffered.
-    /// The others would then be no fair sample. A reply of one token has no gap to measure.
+    /// Whether most successes lack the objective's metric, as streams do that a proxy has buffered. The rest would
+    /// then be no fair sample. Replies of one token are left out, because they have no gap to measure.
     fn is_mostly_unmeasured(&self, objective: Objective) -> bool {
         let Some(metric) = objective.metric() else { return false };
         let metric = metric.per_request();
@@ -186,28 +201,31 @@ impl<S: Samples> Subject<'_, S> {
         measured * 2 < all
     }
 
-    fn against(&self, objective: Objective, proof: Proof) -> Judgement {
+    /// Judges the class against one objective, and withholds a pass that the step cannot prove.
+    fn against(&self, objective: Objective, requirement: PassRequirement) -> Judgement {
         let count = self.count(self.samples.clone(), objective, 0);
-        let (mut verdict, mut doubt) = (count.verdict, count.doubt(objective, proof));
+        let (mut verdict, mut length_factor) = (count.verdict, count.length_factor(objective, requirement));
         let mut met = count.tally.meets(objective);
         let Coverage { is_whole, server_died, relies_on_burst, .. } = *self.coverage;
         if verdict == Some(Verdict::Pass)
             && (server_died || relies_on_burst || self.is_mostly_unmeasured(objective))
         {
-            (verdict, doubt, met) = (None, None, None);
+            (verdict, length_factor, met) = (None, None, None);
         }
-        // A step that was cut short lacks its slowest requests, so it has to prove its pass without them.
-        // So does one whose users a paused generator kept from sending.
+        // A step that was cut short lacks its slowest requests, so it must pass confidently even if they had all
+        // failed. The same holds for a closed load whose users a paused generator kept from sending.
         let lacks_requests = !is_whole || (self.coverage.is_spoiled() && !self.step.kind.is_open());
         if verdict == Some(Verdict::Pass) && lacks_requests {
             let worst = self.worst_case(objective);
             let could_pass = worst.verdict == Some(Verdict::Pass);
-            doubt = worst.doubt(objective, proof).filter(|&doubt| could_pass && doubt <= 1.0);
-            if doubt.is_none() {
+            length_factor = worst
+                .length_factor(objective, requirement)
+                .filter(|&length_factor| could_pass && length_factor <= 1.0);
+            if length_factor.is_none() {
                 (verdict, met) = (None, None);
             }
         }
-        let mut judged = Judgement { verdict, doubt, ..Judgement::default() };
+        let mut judged = Judgement { verdict, length_factor, ..Judgement::default() };
         judged.objectives.push(ObjectiveReport {
             class: self.name.into(),
             objective,
@@ -225,29 +243,34 @@ impl<S: Samples> Subject<'_, S> {
         let (Self { step, coverage, .. }, samples) = (self, || self.samples.clone());
         let latency = mean(samples().map(|sample| sample.age)).unwrap_or_default();
         let is_steady = !step.kind.has_steady_arrivals() || has_settled(samples()) != Some(false);
-        let least_doubt = match is_steady && !coverage.window.is_zero() {
+        let min_length_factor = match is_steady && !coverage.window.is_zero() {
             true => (latency * LATENCIES_FOR_A_PASS).div_duration_f64(coverage.window),
             false => f64::INFINITY,
         };
         let each = slo.objectives().iter().map(|&objective| {
-            self.against(objective, Proof { is_implied: slo.is_implied(objective), least_doubt })
+            self.against(
+                objective,
+                PassRequirement { is_implied: slo.is_implied(objective), min_length_factor },
+            )
         });
         let all = each.reduce(Judgement::and).unwrap_or_default();
         Judgement { conforming: Judge::new(step.kind).conforming(samples(), slo), latency, ..all }
     }
 
-    /// A class without objectives is held only to the limit on errors. It adds nothing to goodput, but if it breaks
-    /// that limit, its failures lower the step's attainment.
+    /// Judges a class without objectives, which is held only to the default limit on errors. It adds nothing to
+    /// goodput, but if it breaks that limit, its failures lower the step's attainment.
     fn against_errors(&self) -> Judgement {
-        let judged =
-            self.against(Objective::Errors(DEFAULT_ERRORS), Proof { is_implied: true, least_doubt: 0.0 });
+        let judged = self.against(
+            Objective::Errors(DEFAULT_ERRORS),
+            PassRequirement { is_implied: true, min_length_factor: 0.0 },
+        );
         match self.samples.clone().next() {
             Some(_) if judged.verdict == Some(Verdict::Fail) => {
-                let missed = judged.objectives.iter().map(|found| found.missed).sum();
+                let missed = judged.objectives.iter().map(|result| result.missed).sum();
                 Judgement { conforming: Tally { within: 0, missed }, ..judged }
             }
             Some(_) => judged,
-            None => Judgement { verdict: Some(Verdict::Pass), doubt: Some(0.0), ..judged },
+            None => Judgement { verdict: Some(Verdict::Pass), length_factor: Some(0.0), ..judged },
         }
     }
 
@@ -262,7 +285,7 @@ impl Judgement {
         Self::of_classes(step, &summary.coverage(index), &step.classes.iter().collect::<Vec<_>>(), objectives)
     }
 
-    /// The classes pass when each of them does. They are never pooled.
+    /// Judges `classes` in a step. Each class is judged by itself, never pooled, and they pass if each one does.
     pub fn of_classes(
         step: &StepSummary,
         coverage: &Coverage,
@@ -277,7 +300,8 @@ impl Judgement {
         }
         let each = classes.iter().map(|&(name, class)| {
             let (slo, rows) = (objectives.get(name), by_due(class.requests.rows()));
-            // Copies are quicker to go through, and a page never has so many that they would not fit.
+            // Copies of the samples are faster to go through, and a page never has so many that they would not fit in
+            // memory.
             match cfg!(target_arch = "wasm32") {
                 true => {
                     let copies: Vec<Sample> = samples(&rows).collect();
@@ -290,12 +314,12 @@ impl Judgement {
         if classes.iter().any(|(name, _)| objectives.contains_key(*name)) {
             return all;
         }
-        // Having few errors is no pass by itself.
+        // For classes without objectives, having few errors is no pass.
         let verdict = all.verdict.filter(|&verdict| verdict != Verdict::Pass);
-        Self { verdict, doubt: verdict.and(all.doubt), conforming: Tally::default(), ..all }
+        Self { verdict, length_factor: verdict.and(all.length_factor), conforming: Tally::default(), ..all }
     }
 
-    /// `samples` are in the order of falling due.
+    /// Judges one class in a step. `samples` must be in the order of falling due.
     pub fn of_class(
         step: &StepSummary,
         coverage: &Coverage,
@@ -303,30 +327,33 @@ impl Judgement {
         samples: impl Samples,
         slo: Option<&Slo>,
     ) -> Self {
-        Subject { step, coverage, name, samples }.judge(slo)
+        ClassInStep { step, coverage, name, samples }.judge(slo)
     }
 
-    /// Whether `step` has no verdict for want of a measurement, and not only of a class's requests.
-    pub(crate) fn is_blind(&self, step: &StepSummary) -> bool {
-        let is_unmeasured = |found: &ObjectiveReport| {
-            found.determined == 0 && !step.classes[&found.class].requests.outcomes().is_empty()
+    /// Whether `step` has no verdict because its replies lack a metric, and not merely because a class had no
+    /// requests.
+    pub(crate) fn lacks_a_metric(&self, step: &StepSummary) -> bool {
+        let is_unmeasured = |result: &ObjectiveReport| {
+            result.determined == 0 && !step.classes[&result.class].requests.outcomes().is_empty()
         };
         self.verdict.is_none() && self.objectives.iter().any(is_unmeasured)
     }
 
+    /// Whether the verdict holds at 95% confidence, for a pass or a fail.
     pub fn confident(&self) -> Option<bool> {
-        self.doubt.map(|doubt| doubt <= 1.0)
+        self.length_factor.map(|length_factor| length_factor <= 1.0)
     }
 
-    /// A pass is as doubtful as its weakest part, and a fail as sure as its plainest.
+    /// Combines two judgements. A pass is as confident as its least confident part, and a fail as its most confident
+    /// one.
     fn and(self, other: Self) -> Self {
         let verdict = Verdict::of_all([self.verdict, other.verdict]);
-        let doubts = [&self, &other].into_iter().filter(|part| part.verdict == verdict);
+        let deciding_parts = [&self, &other].into_iter().filter(|part| part.verdict == verdict);
         let pick = if verdict == Some(Verdict::Pass) { f64::max } else { f64::min };
         Self {
             conforming: self.conforming.plus(other.conforming),
             verdict,
-            doubt: doubts.filter_map(|part| part.doubt).reduce(pick),
+            length_factor: deciding_parts.filter_map(|part| part.length_factor).reduce(pick),
             latency: self.latency.max(other.latency),
             objectives: [self.objectives, other.objectives].concat(),
         }

@@ -8,7 +8,7 @@ use crate::log::event::Capacity;
 use crate::plan::slo::Objective;
 use crate::summary::Summary;
 use crate::verdict::Tally;
-use crate::verdict::confidence::doubt;
+use crate::verdict::confidence::length_factor;
 
 /// The model holds only near the load, so only steps this close to it are fitted. Where those
 /// leave a side of the interval open, farther ones are let in.
@@ -158,7 +158,7 @@ impl Fit {
         let tally = Tally { within: within as u64, missed: missed as u64 };
         let (slope, fitted) = self.best_slope(self.load);
         tally.meets(objective) == Some(false)
-            && doubt(tally, objective, self.dispersion(slope)) <= 1.0
+            && length_factor(tally, objective, self.dispersion(slope)) <= 1.0
             && likelihood(missed, missed + within, (missed / within).ln()) > fitted
     }
 

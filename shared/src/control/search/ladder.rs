@@ -198,7 +198,7 @@ impl Ladder {
     fn refining_step(&mut self, summary: &Summary, review: &Review, room: Room) -> Option<Step> {
         let (last, judged) = summary.steps.last().zip(self.judgements.last()).filter(|_| self.refines)?;
         // If a step's requests could not be judged, no later step's could be either.
-        if last.refines && judged.is_blind(last) {
+        if last.refines && judged.lacks_a_metric(last) {
             return None;
         }
         let counted = review.counted(&self.judgements);

@@ -250,8 +250,8 @@ impl Search for Sweep {
             Phase::Peak(peaking) => {
                 // An SLO with no verdict at one request at a time cannot be measured on this workload.
                 let (sync, objectives) = (summary.steps.first()?, self.plan.objectives());
-                let refines =
-                    !objectives.is_empty() && !Judgement::of_step(summary, 0, &objectives).is_blind(sync);
+                let refines = !objectives.is_empty()
+                    && !Judgement::of_step(summary, 0, &objectives).lacks_a_metric(sync);
                 let ladder =
                     Ladder::new(&self.plan, &self.options, peaking.times, self.capacity?, refines, room);
                 self.phase = Phase::Ladder(Box::new(ladder));

@@ -3,14 +3,10 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Mix, Replay, Turn};
 use crate::base::format::number;
-use crate::base::stats::ratio;
 use crate::base::text::Invalid;
 use crate::base::units::Span;
-use crate::load::step::Window;
 use crate::plan::Plan;
 
 /// The tokens in a block of Mooncake's traces. Other traces are taken to have the same unless they say otherwise.
