@@ -9,4 +9,5 @@ pub mod protocol;
 pub mod schema;
 pub mod sheet;
 pub mod table;
+pub mod trial;
 pub mod words;

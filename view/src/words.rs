@@ -10,6 +10,7 @@ mod disturbance;
 mod headline;
 mod limit;
 mod overload;
+mod parts;
 mod setup;
 mod sizing;
 pub mod warning;
@@ -23,12 +24,13 @@ use loadline_shared::report::Report;
 pub use loadline_shared::report::label::{in_class, load, load_by};
 use loadline_shared::verdict::Verdict;
 
-pub use self::answer::{Card, answer, cards, step_outcome};
+pub use self::answer::{answer, cards, step_outcome};
 pub use self::budget::{budget, cold_start, conditions, level_in, server_figures};
 pub use self::diagnosis::{DiagnosisText, diagnosis};
-pub use self::headline::{Headline, Tone, headline};
+pub use self::headline::headline;
 pub use self::limit::standing;
 pub use self::overload::{outage_seen, overload, rate_limiting, shedding};
+pub use self::parts::{Card, Headline, Tone};
 pub use self::setup::{estimate, labels, purpose, run_facts, subtitle, title, when};
 pub use self::sizing::sizing;
 pub use self::warning::warnings;
@@ -43,6 +45,20 @@ pub(crate) fn load_of_class(step: &StepReport, class: &str) -> String {
         Some(own) => format!("{} of the class {class} ({} in all)", per_second(own), load(step)),
         None => in_class(load(step), class, true),
     }
+}
+
+/// A step's name with its load: `Step 2 (8 req/s)`.
+fn step_with_load(step: &StepReport) -> String {
+    if step.kind.is_judged() {
+        format!("{} ({})", step.name, load(step))
+    } else {
+        format!("the step {}", step.name)
+    }
+}
+
+/// A time in seconds, to two decimals at most.
+fn seconds(value: f64) -> String {
+    format!("{} s", number((value * 100.0).round() / 100.0))
 }
 
 /// A step's load, which says so if the step was cut short.

@@ -6,7 +6,8 @@ use loadline_shared::base::units::Span;
 use loadline_shared::load::limiter::Limiter;
 use loadline_shared::plan::length::Length;
 use loadline_shared::plan::{Plan, RunKind};
-use loadline_view::protocol::{Connection, Trial};
+use loadline_view::protocol::Connection;
+use loadline_view::trial::Trial;
 use loadline_view::words;
 
 use crate::input::prompt::{PromptSources, RunSalt};

@@ -7,28 +7,14 @@ use loadline_shared::plan::By;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::report::{CapacityReport, Report};
 use loadline_shared::verdict::Verdict;
-use serde::{Deserialize, Serialize};
 
 use super::diagnosis::diagnosis;
 use super::disturbance::disturbances;
 use super::headline::{bad_ending, headline};
 use super::limit::{self, first_failure, misses, passes, stray_failures, with_verdict};
-use super::{budget, caching, cold_start, load, load_by, overload, sentence, sizing, used_tokens};
+use super::{Card, budget, caching, cold_start, load, load_by, overload, sentence, sizing, used_tokens};
 
 const GIVES_WAY: &str = "Gives way first";
-
-/// One figure of the answer.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Card {
-    pub label: String,
-    pub figure: String,
-    pub aside: String,
-    pub detail: String,
-}
-
-fn card(label: &str, figure: impl Into<String>, aside: impl Into<String>, detail: impl Into<String>) -> Card {
-    Card { label: label.into(), figure: figure.into(), aside: aside.into(), detail: detail.into() }
-}
 
 /// The answer, as labelled lines.
 pub fn answer(report: &Report) -> Vec<(&'static str, String)> {
@@ -75,7 +61,8 @@ pub fn cards(report: &Report) -> Vec<Card> {
     }
     let load = if report.meta.sweep { capacity_card(report) } else { throughput_card(report) };
     if report.meta.slo.is_empty() {
-        let cause = diagnosis(report).map(|found| card(GIVES_WAY, &found.title, "", found.explanation()));
+        let cause =
+            diagnosis(report).map(|found| Card::new(GIVES_WAY, &found.title, "", found.explanation()));
         return [load].into_iter().chain(latency_card(report)).chain(cause).collect();
     }
     vec![slo_card(report), load, weakest_card(report)]
@@ -123,7 +110,7 @@ fn slo_card(report: &Report) -> Card {
         None => (DASH.into(), String::new(), "no step has shown a load that passes or fails".into()),
     };
     let lead = Some(lead).filter(|lead| !lead.is_empty()).map(|lead| sentence(&lead));
-    card(
+    Card::new(
         "Meets SLO",
         figure,
         aside,
@@ -136,12 +123,12 @@ fn tokens_sentence(output_tps: Option<f64>) -> String {
 }
 
 fn capacity_card(report: &Report) -> Card {
-    let Some(found) = report.capacity else { return card("Capacity", DASH, "", "Not measured.") };
+    let Some(found) = report.capacity else { return Card::new("Capacity", DASH, "", "Not measured.") };
     let (bound, meaning) = match found.saturated {
         true => ("", "Offer more than this and the server finishes no more."),
         false => ("at least ", "The server was not seen to saturate."),
     };
-    card(
+    Card::new(
         "Capacity",
         format!("{bound}{}", per_second(found.rps)),
         capacity_interval(found).unwrap_or_default(),
@@ -151,13 +138,13 @@ fn capacity_card(report: &Report) -> Card {
 
 fn throughput_card(report: &Report) -> Card {
     let Some((rps, step)) = report.steps.busiest() else {
-        return card("Throughput", DASH, "", "Not measured.");
+        return Card::new("Throughput", DASH, "", "Not measured.");
     };
     let is_highest = report.steps.iter().all(|other| other.figures.achieved_rps <= Some(rps));
     let among = if is_highest { "any step" } else { "the steps that were measured in full" };
     let detail = tokens_sentence(step.figures.output_tps)
         + &format!("The most of {among}; a sweep finds the capacity.");
-    card("Throughput", per_second(rps), format!("load: {}", load(step)), detail)
+    Card::new("Throughput", per_second(rps), format!("load: {}", load(step)), detail)
 }
 
 fn latency_card(report: &Report) -> Option<Card> {
@@ -165,7 +152,7 @@ fn latency_card(report: &Report) -> Option<Card> {
     let (_, lightest) = report.steps.by_load().into_iter().find(|(_, step)| tells(step))?;
     let median = |metric: Metric| milliseconds(lightest.figures.latency[metric].map(|spread| spread.p50));
     let detail = format!("TTFT {} and TPOT {}, each at p50.", median(Metric::Ttft), median(Metric::Tpot));
-    Some(card("Latency at the lightest load", median(Metric::E2el), load(lightest), detail))
+    Some(Card::new("Latency at the lightest load", median(Metric::E2el), load(lightest), detail))
 }
 
 fn weakest_card(report: &Report) -> Card {
@@ -174,10 +161,10 @@ fn weakest_card(report: &Report) -> Card {
     let aside = first.map(|first| limit::whose(report, first)).unwrap_or_default();
     match (diagnosis, first.and_then(|first| first.objective.metric())) {
         (Some(found), Some(metric)) if found.cause == Bottleneck::Undecided => {
-            card(GIVES_WAY, metric.long_name(), aside, found.explanation())
+            Card::new(GIVES_WAY, metric.long_name(), aside, found.explanation())
         }
-        (Some(found), _) => card(GIVES_WAY, &found.title, aside, found.explanation()),
-        (None, _) => card(GIVES_WAY, DASH, "", "The run shows too little to tell."),
+        (Some(found), _) => Card::new(GIVES_WAY, &found.title, aside, found.explanation()),
+        (None, _) => Card::new(GIVES_WAY, DASH, "", "The run shows too little to tell."),
     }
 }
 

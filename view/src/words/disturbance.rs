@@ -4,8 +4,7 @@ use loadline_shared::analysis::slo_load::{Disturbance, DisturbanceKind};
 use loadline_shared::base::format::clock;
 use loadline_shared::report::Report;
 
-use super::headline::step_with_load;
-use super::overload::seconds;
+use super::{seconds, step_with_load};
 
 /// A server that keeps pausing has more disturbances than an answer has room for.
 const MOST_LINES: usize = 3;

@@ -1,41 +1,15 @@
 //! The headline of a run, chosen by its [`Outcome`]. How a run ended badly comes before anything that it measured.
 
-use std::fmt::{self, Display};
-
 use loadline_shared::analysis::StepReport;
 use loadline_shared::analysis::overload::{Burst, Recovery};
 use loadline_shared::base::format::{count, per_second};
 use loadline_shared::log::event::Cause;
 use loadline_shared::report::{NoVerdict, Outcome, Report};
 use loadline_shared::verdict::Verdict;
-use serde::{Deserialize, Serialize};
 
 use super::limit::{self, with_verdict};
-use super::overload::{after_burst, seconds};
-use super::{load, load_by};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
-pub enum Tone {
-    #[default]
-    Plain,
-    Pass,
-    Fail,
-}
-
-/// A sentence or two, with the part that matters set apart.
-#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize)]
-pub struct Headline {
-    pub before: String,
-    pub stress: String,
-    pub tone: Tone,
-    pub after: String,
-}
-
-impl Display for Headline {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}{}", self.before, self.stress, self.after)
-    }
-}
+use super::overload::after_burst;
+use super::{Headline, Tone, load, load_by, seconds, step_with_load};
 
 /// `after` is without its full stop.
 fn say(before: &str, stress: impl Into<String>, tone: Tone, after: &str) -> Headline {
@@ -86,15 +60,6 @@ pub(super) fn bad_ending(report: &Report) -> Option<Headline> {
             say("", what, Tone::Plain, &format!(": {}", why_no_verdict(report, reason)))
         }
     })
-}
-
-/// `Step 2 (8 req/s)`.
-pub(super) fn step_with_load(step: &StepReport) -> String {
-    if step.kind.is_judged() {
-        format!("{} ({})", step.name, load(step))
-    } else {
-        format!("the step {}", step.name)
-    }
 }
 
 /// What ended a run or a step before its time, as a clause.

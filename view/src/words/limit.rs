@@ -10,8 +10,7 @@ use loadline_shared::report::Report;
 use loadline_shared::verdict::Verdict;
 use loadline_shared::verdict::judgement::ObjectiveReport;
 
-use super::headline::step_with_load;
-use super::{each_load, in_class, load, load_by, load_met, subject};
+use super::{each_load, in_class, load, load_by, load_met, step_with_load, subject};
 
 /// More steps or classes than this are counted, and not named.
 const MOST_NAMED: usize = 3;

@@ -9,14 +9,10 @@ use loadline_shared::report::Report;
 use loadline_shared::verdict::Verdict;
 
 use super::disturbance::disturbances;
-use super::load;
+use super::{load, seconds};
 
 /// A flapping server has more outages than an answer has room for.
 const MOST_OUTAGES: usize = 3;
-
-pub(super) fn seconds(value: f64) -> String {
-    format!("{} s", number((value * 100.0).round() / 100.0))
-}
 
 /// A labelled line for each thing that the run showed.
 pub fn overload(report: &Report) -> Vec<(&'static str, String)> {

@@ -18,7 +18,7 @@ use loadline_shared::report::Report;
 use loadline_shared::summary::{Setup, Summary};
 
 use super::{Card, batch, lengths, subject, workload};
-use crate::protocol::Trial;
+use crate::trial::Trial;
 
 /// `example/chat-32b on gpu-07:8000`.
 pub fn title(setup: &Setup) -> String {

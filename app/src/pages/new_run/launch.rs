@@ -3,7 +3,7 @@
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use loadline_shared::load::workload::Workload;
-use loadline_view::protocol::Trial;
+use loadline_view::trial::Trial;
 use loadline_view::words;
 
 use super::draft::{Check, Draft};
