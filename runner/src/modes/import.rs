@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use loadline_shared::FORMAT;
+use loadline_shared::analysis::warning::import::ImportWarning;
 use loadline_shared::base::stats::average;
 use loadline_shared::base::text::{Invalid, List};
 use loadline_shared::base::units::{Count, Time};
@@ -25,6 +26,7 @@ use loadline_shared::plan::settings::setting;
 use loadline_shared::plan::{ChosenSlo, MAX_DATA_BYTES, MAX_STEPS, Plan, PlanFile, file_name};
 use loadline_shared::report::Report;
 use loadline_shared::report::snapshot::Snapshot;
+use loadline_view::words;
 
 use self::imported::{ImportedStep, Measured};
 use crate::error;
@@ -208,13 +210,11 @@ fn plan(benchmarks: &[ImportedStep]) -> Plan {
 
 /// The warnings about what the files lack and what was converted, without repeats.
 fn warnings_of(benchmarks: &[ImportedStep]) -> Vec<WarningText> {
-    let seen = format!("This run was measured by {}, and not by loadline.", benchmarks[0].tool.name());
-    let unknown = "What its file lacks is null: the generator’s own lag, stage times, server metrics, the timeline and any capacity.";
-    let mut warnings = vec![WarningText::new("imported", &seen, unknown)];
-    for warning in benchmarks.iter().flat_map(|benchmark| &benchmark.warnings) {
-        if !warnings.contains(warning) {
-            warnings.push(warning.clone());
+    let mut warnings = vec![ImportWarning::Imported(benchmarks[0].tool)];
+    for &warning in benchmarks.iter().flat_map(|benchmark| &benchmark.warnings) {
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
         }
     }
-    warnings
+    warnings.into_iter().map(words::warning::import::text).collect()
 }

@@ -5,7 +5,9 @@
 
 pub mod batch;
 pub mod ending;
+pub mod files;
 pub mod generator;
+pub mod import;
 pub mod job;
 pub mod replies;
 pub mod server;

@@ -3,7 +3,9 @@
 mod batch;
 pub mod ending;
 mod failures;
+pub mod files;
 mod generator;
+pub mod import;
 mod job;
 mod replies;
 mod server;

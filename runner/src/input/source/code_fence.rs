@@ -1,5 +1,7 @@
 //! Removes the Markdown code fence from a file that was copied from a chat or a README.
 
+use loadline_shared::analysis::warning::files::RowChange;
+
 use super::Notes;
 use super::row::Position;
 use crate::os::text_file::Lines;
@@ -40,7 +42,7 @@ pub fn find(text: &str, may_have_prose: bool, notes: &mut Notes) -> Option<Fence
     let mut outside =
         lines().take(1).filter(|line| offset(line) < offset(opening)).chain(Some(text[end..].trim()));
     if let Some(prose) = outside.find(|prose| !prose.is_empty()) {
-        notes.add("text outside the Markdown fence is not read", Position::Line(Lines::new(text).of(prose)));
+        notes.add(RowChange::OutsideCodeFence, Position::Line(Lines::new(text).of(prose)));
     }
     let lines_above = Lines::new(text).of(opening) as usize - 1;
     Some(Fenced {

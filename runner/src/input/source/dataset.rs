@@ -1,11 +1,12 @@
 //! A dataset in memory: the turns of each row, ready to be sent, and their lengths.
 
+use loadline_shared::analysis::warning::files::{FileWarning, RowChange};
 use loadline_shared::base::format::{count, number};
-use loadline_shared::base::text::{Invalid, excerpt};
+use loadline_shared::base::text::Invalid;
 use loadline_shared::load::workload::{DatasetLengths, ReplyLength, RowTurn};
-use loadline_shared::log::warning::WarningText;
 use loadline_shared::log::workload_info::WorkloadInfo;
-use loadline_shared::plan::{Class, MAX_TURNS, Plan, file_name};
+use loadline_shared::plan::{Class, MAX_TURNS, Plan};
+use loadline_view::words::warning::files;
 use loadline_wire::prompt::{self, Prompt};
 use serde_json::Value;
 
@@ -81,14 +82,14 @@ pub fn read(
         let position = row.position;
         let mut parsed_row = parser.shape(row, notes)?;
         if parsed_row.dataset_turns.is_empty() {
-            notes.add("a row without a prompt is left out", position);
+            notes.add(RowChange::NoPrompt, position);
             return Ok(());
         }
         check(plan, &parsed_row)?;
         if let Some(model) = parsed_row.model.take() {
             let sent = class.model.as_deref().or(plan.named_model()).map(Value::from);
             if model != *first_model.get_or_insert(sent.unwrap_or(model.clone())) {
-                notes.add("the model that a row names is replaced by the run’s", position);
+                notes.add(RowChange::ModelReplaced, position);
             }
         }
         outline.push(lengths(&parsed_row, plan.api().generates(), estimator));
@@ -110,9 +111,11 @@ pub fn read(
     if outline.is_empty() {
         return Err(Invalid::new("it has no row with a prompt", "Check that it is the right file").at(path));
     }
-    notes.tell(path, &describe(&outline), workload_info);
+    notes.report(path, &describe(&outline), workload_info);
     workload_info.data_digests.insert(class.name.clone(), digest.into_hex());
-    workload_info.warnings.extend(sorted(path, &outline).filter(|_| !class.shuffle));
+    workload_info
+        .warnings
+        .extend(sorted(&outline).filter(|_| !class.shuffle).map(|warning| files::text(path, warning)));
     Ok((dataset, outline))
 }
 
@@ -191,16 +194,9 @@ fn describe(outline: &DatasetLengths) -> String {
 
 /// A warning if the file looks sorted by length. Each step starts at the top of the file, so a longer step would get
 /// different lengths.
-fn sorted(path: &str, outline: &DatasetLengths) -> Option<WarningText> {
+fn sorted(outline: &DatasetLengths) -> Option<FileWarning> {
     const MIN_ROWS_COMPARED: usize = 50;
     let top = outline.get(..outline.len() / 10).filter(|top| top.len() >= MIN_ROWS_COMPARED)?;
     let (top, all) = (mean_input(top).round(), mean_input(outline).round());
-    let seen = format!(
-        "{} looks sorted: its first tenth has prompts of about {}, and the whole of {}.",
-        excerpt(file_name(path), 80),
-        count(top as u64, "token"),
-        number(all)
-    );
-    let remedy = "Each step starts at its top, so use --shuffle to give them all the same mix.";
-    (top > all * 2.0 || top < all / 2.0).then(|| WarningText::new("file_sorted", &seen, remedy))
+    (top > all * 2.0 || top < all / 2.0).then_some(FileWarning::Sorted { top_tokens: top, all_tokens: all })
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use loadline_shared::analysis::warning::files::FieldScope;
 use loadline_shared::base::text::{Invalid, excerpt};
 use serde::de::IgnoredAny;
 use serde_json::Deserializer;
@@ -60,7 +61,7 @@ pub fn each_row(text: &str, notes: &mut Notes, take: RowHandler<'_>) -> Result<(
             Some(rows) => {
                 rows.iter().zip(1..).try_for_each(|(row, item)| read(row.get(), Some(item), notes))?;
                 let other_fields = wrapper.iter().flat_map(|(_, others)| others);
-                other_fields.for_each(|name| notes.add_unused("the outer object", name));
+                other_fields.for_each(|name| notes.add_unused(FieldScope::OuterObject, name));
             }
             None => read(json, None, notes)?,
         }

@@ -1,5 +1,6 @@
 //! Reads a list of messages, in the chat API's format or in ShareGPT's, and divides it into turns.
 
+use loadline_shared::analysis::warning::files::{FieldScope, RowChange};
 use loadline_shared::base::text::Invalid;
 use loadline_wire::prompt::{self, is_system};
 use serde_json::{Map, Value};
@@ -90,7 +91,7 @@ fn message(value: Value, notes: &mut Notes) -> Result<Value> {
             let value = if value.as_array().is_some_and(Vec::is_empty) { Value::Null } else { value };
             forwarded.extend((!value.is_null()).then_some((name, value)));
         } else if !is_blank(&value) {
-            notes.add_unused("a message", &name);
+            notes.add_unused(FieldScope::Message, &name);
         }
     }
     let role = match self::role(&role)? {
@@ -137,7 +138,7 @@ fn turns(messages: Vec<Value>, position: Position, notes: &mut Notes) -> Vec<Dat
             messages.peek().is_some_and(|next| next["role"] == "tool" || next["role"] == "function");
         if message["role"] == "assistant" && !has_result {
             if current.iter().all(is_system) {
-                notes.add("a reply that follows no prompt is left out", position);
+                notes.add(RowChange::ReplyWithoutPrompt, position);
             } else {
                 turns.push(DatasetTurn {
                     messages: std::mem::take(&mut current),
@@ -146,13 +147,13 @@ fn turns(messages: Vec<Value>, position: Position, notes: &mut Notes) -> Vec<Dat
                 });
             }
         } else if message["role"] == "user" && is_empty_message(&message) {
-            notes.add("an empty message is left out", position);
+            notes.add(RowChange::EmptyMessage, position);
         } else if let Some(last) =
             current.last_mut().filter(|last| last["role"] == "user" && message["role"] == "user")
             && let (Value::String(earlier), Some(text)) = (&mut last["content"], message["content"].as_str())
         {
             // Many chat templates refuse two user messages in a row.
-            notes.add("two prompts in a row are sent as one", position);
+            notes.add(RowChange::PromptsJoined, position);
             earlier.extend(["\n\n", text]);
         } else {
             current.push(message);

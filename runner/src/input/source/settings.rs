@@ -1,5 +1,6 @@
 //! The request settings that a row can have, such as tools and sampling parameters.
 
+use loadline_shared::analysis::warning::files::RowChange;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::endpoint::Api;
 use serde_json::{Map, Value, json};
@@ -64,7 +65,7 @@ pub fn take_known(row: &mut Row, api: Api, notes: &mut Notes) -> Result<Map<Stri
             continue;
         };
         let Some(setting) = kind.read(known, value)? else {
-            notes.add("a setting with the wrong kind of value is not sent", row.position);
+            notes.add(RowChange::SettingOfWrongType, row.position);
             continue;
         };
         *value = Value::Null;
@@ -82,7 +83,7 @@ pub fn take_known(row: &mut Row, api: Api, notes: &mut Notes) -> Result<Map<Stri
 /// Takes every setting out of a row that is a whole request body, except for the fields in `kept`.
 pub fn take_all(row: &mut Row, api: Api, kept: &[&str], notes: &mut Notes) -> Result<Map<String, Value>> {
     if row.take(&["n"])?.is_some_and(|(_, replies)| replies != 1) {
-        notes.add("one reply is asked for in place of several", row.position);
+        notes.add(RowChange::SingleReply, row.position);
     }
     let is_sent = |name: &str| !matches_any(name, &RESERVED_FIELDS) && !matches_any(name, kept);
     let sent = row.fields.iter_mut().filter(|(name, value)| !value.is_null() && is_sent(name));

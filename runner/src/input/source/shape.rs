@@ -1,5 +1,6 @@
 //! Recognises the layouts of dataset rows, such as chat, ShareGPT, Alpaca and batch files, and extracts their turns.
 
+use loadline_shared::analysis::warning::files::{FieldScope, RowChange};
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::endpoint::Api;
 use loadline_wire::prompt::{self, is_system};
@@ -106,7 +107,7 @@ impl RowParser<'_> {
         let body = if self.prompt_field.is_none() { take_object(&mut row, &BODY_FIELDS)? } else { None };
         let is_request = body.is_some();
         if let Some(body) = body {
-            notes.add_remaining_as_unused("", &std::mem::replace(&mut row, body));
+            notes.add_remaining_as_unused(FieldScope::Row, &std::mem::replace(&mut row, body));
         }
         let mut dataset_turns = self.take_turns(&mut row, is_request, notes)?;
         let Some(first) = dataset_turns.first_mut() else { return Ok(ParsedRow::default()) };
@@ -136,10 +137,10 @@ impl RowParser<'_> {
                 output_tokens = take_length(&mut extra)?;
             }
             fields.extend(settings::take_all(&mut extra, self.api, &OUTPUT_LENGTH_FIELDS, notes)?);
-            notes.add_remaining_as_unused("the extra fields", &extra);
+            notes.add_remaining_as_unused(FieldScope::ExtraFields, &extra);
         }
         dataset_turns.iter_mut().for_each(|turn| turn.output_tokens = turn.output_tokens.or(output_tokens));
-        notes.add_remaining_as_unused(if is_request { "the body" } else { "" }, &row);
+        notes.add_remaining_as_unused(if is_request { FieldScope::Body } else { FieldScope::Row }, &row);
         Ok(ParsedRow { dataset_turns, fields, model })
     }
 
@@ -246,14 +247,14 @@ fn listed_turns(list: Vec<Value>, position: Position, notes: &mut Notes) -> Resu
         let mut turn = Row::of(position, item)?;
         let role = turn.take(&["role", "from"])?.map_or(Ok("user"), |(_, role)| messages::role(&role))?;
         let Some((_, text)) = turn.take(&TURN_TEXT_FIELDS)? else {
-            notes.add("an empty message is left out", position);
+            notes.add(RowChange::EmptyMessage, position);
             continue;
         };
         let message = prompt::message(role, as_written(&text));
         match (role, turns.last_mut()) {
             ("system" | "developer", _) => current.push(message),
             ("assistant", Some(last)) if last.reply.is_none() => last.reply = Some(message),
-            ("assistant", _) => notes.add("a reply that follows no prompt is left out", position),
+            ("assistant", _) => notes.add(RowChange::ReplyWithoutPrompt, position),
             _ => {
                 current.push(prompt::message("user", as_written(&text)));
                 let output_tokens = take_length(&mut turn)?;
@@ -264,10 +265,10 @@ fn listed_turns(list: Vec<Value>, position: Position, notes: &mut Notes) -> Resu
                 });
             }
         }
-        notes.add_remaining_as_unused("a turn", &turn);
+        notes.add_remaining_as_unused(FieldScope::Turn, &turn);
     }
     if !current.is_empty() {
-        notes.add("a system prompt that no prompt follows is left out", position);
+        notes.add(RowChange::TrailingSystemPrompt, position);
     }
     Ok(turns)
 }

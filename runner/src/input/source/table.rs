@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use csv::{ReaderBuilder, StringRecord};
+use loadline_shared::analysis::warning::files::RowChange;
 use loadline_shared::base::text::Invalid;
 
 use super::row::{Position, Row, matches_any, names_match, quoted_names};
@@ -137,12 +138,12 @@ impl<'a> Table<'a> {
             } else if cells.len() == names.len()
                 && cells.iter().zip(&names).all(|(cell, name)| names_match(cell, name))
             {
-                notes.add("a repeat of the header is left out", position);
+                notes.add(RowChange::RepeatedHeader, position);
             } else if cells.iter().all(|cell| is_empty(cell)) || (is_under_header && is_markdown_rule(&cells))
             {
                 continue;
             } else if std::mem::take(&mut is_under_header) && are_units(&cells) {
-                notes.add("the row of units under the header is not a request", position);
+                notes.add(RowChange::UnitsRow, position);
                 notes.units = names.iter().cloned().zip(cells.into_iter().map(Into::into)).collect();
             } else {
                 check_cells(&cells, &names, is_empty(rest)).map_err(|invalid| invalid.at(position))?;

@@ -1,5 +1,6 @@
 //! Finds the field that holds a trace's times, and the unit of numeric times. Every unit is expressed in seconds.
 
+use loadline_shared::analysis::warning::files::RowChange;
 use loadline_shared::base::text::Invalid;
 
 use super::number::parse_number;
@@ -132,10 +133,7 @@ fn as_milliseconds(times: &[(Position, String)], is_mooncake: bool, notes: &mut 
         );
     }
     if !is_mooncake || is_dense {
-        notes.add(
-            "the times are taken for milliseconds, as in Mooncake; for seconds, name the field timestamp_s",
-            times[0].0,
-        );
+        notes.add(RowChange::MillisecondsAssumed, times[0].0);
     }
     Ok(numbers.into_iter().map(|number| number * MILLISECOND).collect())
 }

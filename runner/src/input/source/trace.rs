@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use loadline_shared::analysis::warning::files::{FieldScope, RowChange};
 use loadline_shared::base::draw::{Key, Purpose};
 use loadline_shared::base::format::{clock, count, number};
 use loadline_shared::base::text::Invalid;
@@ -98,7 +99,7 @@ pub fn read(
     let mut notes =
         each_row(path, &header, &mut |row, notes| builder.add(row, estimator, notes)).map_err(in_file)?;
     let (trace, texts) = builder.finish(&mut notes).map_err(in_file)?;
-    notes.tell(path, &describe(&trace), workload_info);
+    notes.report(path, &describe(&trace), workload_info);
     workload_info.trace_has_text = texts.0.iter().any(Option::is_some);
     workload_info.trace_digest = Some(digest(&trace, &texts));
     Ok((trace, texts))
@@ -164,7 +165,7 @@ impl TraceBuilder<'_> {
         }
         let output_tokens = if self.plan.api().generates() { output_tokens } else { Some(1) };
         if input_tokens == Some(0) || output_tokens == Some(0) {
-            notes.add("a failed request, with no input or no output, is left out", position);
+            notes.add(RowChange::FailedRequest, position);
             return Ok(());
         }
         let class = class(&mut row, self.plan)?;
@@ -179,7 +180,7 @@ impl TraceBuilder<'_> {
                 };
                 // The other fields of a run's log are measurements, so they are not reported as unused.
                 if !is_run_log {
-                    notes.add_remaining_as_unused("", &row);
+                    notes.add_remaining_as_unused(FieldScope::Row, &row);
                 }
                 (Turn { input_tokens, output_tokens }, blocks, None)
             }
@@ -207,7 +208,7 @@ impl TraceBuilder<'_> {
         }
         let parsed_row = self.parser.shape(row, notes)?;
         if parsed_row.model.is_some() {
-            notes.add_unused("the body", "model");
+            notes.add_unused(FieldScope::Body, "model");
         }
         dataset::check(self.plan, &parsed_row)?;
         if parsed_row.dataset_turns.len() != 1 {
@@ -243,7 +244,7 @@ impl TraceBuilder<'_> {
             entry.at = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
             // A run's log is in the order in which requests ended, so disorder is normal there.
             if seconds < latest && !format.is_run_log {
-                notes.add("a row that is out of order is sent at its own time", position);
+                notes.add(RowChange::OutOfOrder, position);
             }
             latest = seconds;
         }

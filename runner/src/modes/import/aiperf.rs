@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use loadline_shared::analysis::warning::import::{ImportWarning, Tool};
 use loadline_shared::base::stats::{Distribution, ratio};
 use loadline_shared::base::text::Invalid;
 use loadline_shared::log::import::Given;
 use loadline_shared::log::outcomes::Requests;
 use loadline_shared::log::record::{Outcome, Record};
-use loadline_shared::log::warning::WarningText;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::imported::{ImportedStep, Measured, Tool, civil_date, date, failed, gamma, request, seconds};
+use super::imported::{ImportedStep, Measured, civil_date, date, failed, gamma, request, seconds};
 use super::json;
 
 /// A summary matches a file of requests if their mean E2ELs differ by less than this.
@@ -154,21 +154,9 @@ pub fn read_records(text: &str) -> Result<Vec<ImportedStep>, Invalid> {
         ImportedStep::new(Tool::Aiperf, date(origin_ns as f64 / 1e9)?, Measured::Requests(records));
     benchmark.has_delays = true;
     benchmark.warnings = vec![
-        WarningText::new(
-            "converted",
-            "Throughput runs from the first send to the last end, and tokens are the server’s count, so both may differ from AIPerf’s own.",
-            "It takes the whole phase, and counts with its own tokenizer. Its E2EL, kept here, ends at the last token.",
-        ),
-        WarningText::new(
-            "cut_short",
-            "AIPerf keeps no record of a request that it cancels when its grace period ends.",
-            "If the server was overloaded, the slowest requests may be missing.",
-        ),
-        WarningText::new(
-            "no_load",
-            "The file does not say what the load or the model was.",
-            "Import profile_export_aiperf.json together with it.",
-        ),
+        ImportWarning::Converted(Tool::Aiperf),
+        ImportWarning::CancelledRequestsMissing,
+        ImportWarning::NoLoad,
     ];
     Ok(vec![benchmark])
 }
@@ -232,9 +220,7 @@ fn from_summary(summary: &Value) -> Result<ImportedStep, Invalid> {
             kind => kind.and_then(|kind| kind.parse().ok()),
         };
     }
-    benchmark.warn_of_missing_requests(
-        "Import profile_export.jsonl together with it. Its throughput is over the whole phase.",
-    );
+    benchmark.warnings.push(ImportWarning::NoRequests(Tool::Aiperf));
     Ok(benchmark)
 }
 
@@ -251,7 +237,7 @@ pub fn join_with_summaries(all: Vec<ImportedStep>) -> Result<Vec<ImportedStep>, 
             let index = summaries.iter().position(|summary| describes(&summary.measured, &benchmark.measured)).ok_or_else(|| {
                 Invalid::new("AIPerf’s requests and its summary do not agree, so one is cut short or of another run", "Give the two files of each run, whole")
             })?;
-            benchmark.warnings.retain(|warning| warning.code != "no_load");
+            benchmark.warnings.retain(|&warning| warning != ImportWarning::NoLoad);
             let ImportedStep { began, measured, has_delays, warnings, .. } = benchmark;
             benchmark = ImportedStep { began, measured, has_delays, warnings, ..summaries.remove(index) };
         }

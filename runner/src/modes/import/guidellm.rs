@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use loadline_shared::analysis::warning::import::{ImportWarning, Tool};
 use loadline_shared::base::stats::Distribution;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::log::import::Given;
 use loadline_shared::log::outcomes::Requests;
 use loadline_shared::log::record::{Outcome, Record};
 use loadline_shared::log::step::StepKind;
-use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::arrival::Arrival;
 use loadline_shared::plan::endpoint::Endpoint;
 use serde::Deserialize;
 
-use super::imported::{ImportedStep, Measured, Tool, date, failed, request, seconds};
+use super::imported::{ImportedStep, Measured, date, failed, request, seconds};
 use super::json;
 
 #[derive(Deserialize)]
@@ -200,22 +200,11 @@ fn convert(benchmark: &Benchmark, is_sweep: bool) -> Result<ImportedStep, Invali
         }
         _ => {}
     }
-    imported.warnings.push(WarningText::new(
-        "converted",
-        "GuideLLM keeps no gaps between chunks, so itl and stall are null. TPOT is its inter_token_latency_ms.",
-        "Its time_per_output_token_ms includes the first token, and its percentiles are not interpolated, so those differ from these.",
-    ));
+    imported.warnings.push(ImportWarning::Converted(Tool::Guidellm));
     if !has_all_requests {
-        imported.warn_of_missing_requests(
-            "It kept a sample of them; run it with no sample size. Its TPOT is weighted by tokens.",
-        );
+        imported.warnings.push(ImportWarning::NoRequests(Tool::Guidellm));
     } else if !requests.incomplete.is_empty() {
-        let seen = "GuideLLM cancelled the requests that were in flight when a step’s time was up.";
-        imported.warnings.push(WarningText::new(
-            "cut_short",
-            seen,
-            "Those tend to be the slowest, so the tails may read low.",
-        ));
+        imported.warnings.push(ImportWarning::RequestsCancelled);
     }
     Ok(imported)
 }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use loadline_shared::analysis::warning::import::{ImportWarning, Tool};
 use loadline_shared::base::stats::average;
 use loadline_shared::base::text::{Invalid, excerpt};
 use loadline_shared::base::units::{Span, Time};
 use loadline_shared::log::import::Given;
 use loadline_shared::log::record::{ErrorKind, Failure, Outcome, Record};
 use loadline_shared::log::step::StepKind;
-use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::arrival::Arrival;
 use loadline_shared::plan::endpoint::{Address, Api};
 
@@ -16,23 +16,6 @@ const MAX_ERROR_CHARS: usize = 300;
 
 /// The year 2200 in Unix time. A later date is taken for a damaged file.
 const MAX_UNIX_SECONDS: f64 = 7.26e9;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Tool {
-    Vllm,
-    Guidellm,
-    Aiperf,
-}
-
-impl Tool {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Vllm => "vLLM’s bench",
-            Self::Guidellm => "GuideLLM",
-            Self::Aiperf => "AIPerf",
-        }
-    }
-}
 
 /// What a file has of one load.
 pub enum Measured {
@@ -64,7 +47,7 @@ pub struct ImportedStep {
     /// Whether the file says when each request was due, as well as when it was sent.
     pub has_delays: bool,
     pub was_cancelled: bool,
-    pub warnings: Vec<WarningText>,
+    pub warnings: Vec<ImportWarning>,
 }
 
 impl ImportedStep {
@@ -133,12 +116,6 @@ impl ImportedStep {
             }),
             mean(|record| record.output_tokens),
         ]
-    }
-
-    /// Adds the warning that the file has no single requests. `remedy` says how to get them.
-    pub fn warn_of_missing_requests(&mut self, remedy: &str) {
-        let seen = "The file has the tool’s own figures and not every request, so they stand unconverted, and there is no verdict, goodput or interval.";
-        self.warnings.push(WarningText::new("no_requests", seen, remedy));
     }
 }
 

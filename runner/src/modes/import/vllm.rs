@@ -4,18 +4,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use loadline_shared::analysis::warning::import::{ImportWarning, Tool};
 use loadline_shared::base::stats::{Distribution, ratio};
 use loadline_shared::base::text::Invalid;
 use loadline_shared::log::import::Given;
 use loadline_shared::log::outcomes::Requests;
 use loadline_shared::log::record::Record;
-use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::endpoint::Api;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::imported::{ImportedStep, Measured, Tool, civil_date, failed, gamma, request, seconds};
+use super::imported::{ImportedStep, Measured, civil_date, failed, gamma, request, seconds};
 use super::json;
 
 #[derive(Deserialize)]
@@ -78,13 +78,9 @@ fn convert(saved: &Saved, keys: &BTreeMap<String, Box<RawValue>>) -> Result<Impo
     }
     if has_requests {
         benchmark.has_delays = benchmark.max_concurrency.is_some() && saved.queue_times.is_some();
-        benchmark.warnings.push(WarningText::new(
-            "converted",
-            "TPOT ends at the last token and throughput starts at the first send, so both may differ from vLLM’s own.",
-            "It may count a closing chunk as a token’s gap, and it counts the wait for the first arrival.",
-        ));
+        benchmark.warnings.push(ImportWarning::Converted(Tool::Vllm));
     } else {
-        benchmark.warn_of_missing_requests("Run it with --save-detailed. Its TPOT may end at the last chunk, and its throughput is over the whole run.");
+        benchmark.warnings.push(ImportWarning::NoRequests(Tool::Vllm));
     }
     Ok(benchmark)
 }
