@@ -142,8 +142,8 @@ impl RequestTask {
             let _ = self.thread_state.records.send(EndedAttempt { record, uncounted: None });
             return Some(Next::Retry(at));
         }
-        let (completion, transcript) =
-            (Completion::new(self.user, self.request.as_ref(), &record), self.exchange.transcript());
+        let completion = Completion::new(self.user, self.request.as_ref(), &record);
+        let transcript = self.exchange.transcript();
         let carried = transcript.as_ref().filter(|_| completion.goes_on()).cloned();
         let next_turn = carried.zip(self.request.ready()).map(|(reply, last)| {
             let due = record.ended + last.conversation.part().think;

@@ -48,10 +48,11 @@ impl Worker {
         shard: Shard,
         records: mpsc::Sender<EndedAttempt>,
     ) -> std::io::Result<Self> {
-        let ((commands, inbox), counters, idle_sleep) =
-            (unbounded_channel(), Arc::<ThreadCounters>::default(), Arc::<IdleSleep>::default());
-        let (runtime, shared_counters) =
-            (build_runtime(context.clock, counters.clone(), idle_sleep.clone())?, counters.clone());
+        let (commands, inbox) = unbounded_channel();
+        let counters = Arc::<ThreadCounters>::default();
+        let idle_sleep = Arc::<IdleSleep>::default();
+        let runtime = build_runtime(context.clock, counters.clone(), idle_sleep.clone())?;
+        let shared_counters = counters.clone();
         let alarm = {
             let _within = runtime.enter();
             Alarm::new(context.clock)?

@@ -174,8 +174,9 @@ fn assemble(benchmarks: Vec<ImportedStep>, files: Vec<String>) -> Imported {
             Measured::Requests(requests) => {
                 for record in requests {
                     let (id, class) = (records.len() as u64, plan.classes[0].name.clone());
-                    let (due, sent, ended) =
-                        (at + record.due, record.sent.map(|sent| at + sent), at + record.ended);
+                    let due = at + record.due;
+                    let sent = record.sent.map(|sent| at + sent);
+                    let ended = at + record.ended;
                     end = end.max(ended);
                     records.push(Record { id, conversation: id, step, class, due, sent, ended, ..record });
                 }

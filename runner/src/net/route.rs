@@ -51,8 +51,8 @@ impl Route {
         let server = HostPort::of(url);
         let proxy = if target.url == Some(Address::Sim) { None } else { Proxy::for_server(url)? };
         let first_hop = proxy.as_ref().map_or(&server, |proxy| &proxy.address);
-        let (server_tls, proxy_tls) =
-            (tls(&server, target.http2)?, proxy.as_ref().map(|_| tls(first_hop, false)).transpose()?);
+        let server_tls = tls(&server, target.http2)?;
+        let proxy_tls = proxy.as_ref().map(|_| tls(first_hop, false)).transpose()?;
         let addresses =
             Addresses::resolve(&first_hop.host, first_hop.port).await.map_err(|mut setup_error| {
                 if proxy.is_some() {

@@ -80,8 +80,9 @@ impl Scraper {
         if sources.is_empty() && plan.target.metrics {
             sources.push(on_target(target.metrics_url(), false));
         }
-        let ((sender, events), (stop, stopped), runtime) =
-            (mpsc::channel(), oneshot::channel(), runtime::one_thread()?);
+        let (sender, events) = mpsc::channel();
+        let (stop, stopped) = oneshot::channel();
+        let runtime = runtime::one_thread()?;
         std::thread::Builder::new().name("metrics".into()).spawn(move || {
             let all = join_all(sources.iter().map(|source| source.scrape_every_second(clock, &sender)));
             runtime.block_on(futures_util::future::select(all, stopped));

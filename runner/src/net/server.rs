@@ -79,8 +79,8 @@ impl Server {
         let origin = if is_absolute { format!("{}://{host}", url.scheme()) } else { String::new() };
 
         let secrets = secrets_of(plan, &route, &credentials, api_key);
-        let (requests_uri, models_uri) =
-            (request_uri(&origin, &url)?, request_uri(&origin, &endpoint.models_url())?);
+        let requests_uri = request_uri(&origin, &url)?;
+        let models_uri = request_uri(&origin, &endpoint.models_url())?;
         Ok(Self {
             route,
             api,

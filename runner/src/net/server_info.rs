@@ -174,8 +174,8 @@ mod tests {
             (("x-litellm-version", "1"), Some("fp_ollama"), "openai", Some("LiteLLM")),
             (("date", "-"), None, "openai", None),
         ] {
-            let (fingerprint, first_model) =
-                (fingerprint.map(Into::into), Some(("maker/m".into(), owner.into())));
+            let fingerprint = fingerprint.map(Into::into);
+            let first_model = Some(("maker/m".into(), owner.into()));
             assert_eq!(
                 ServerInfo { fingerprint, first_model, ..with_header(header.0, header.1) }
                     .name(str::to_owned)

@@ -113,8 +113,8 @@ impl JsonLines {
         loop {
             line.clear();
             let read = reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line);
-            let (length, is_whole) =
-                (read.map_err(|error| self.unreadable(error))? as u64, line.ends_with(b"\n"));
+            let length = read.map_err(|error| self.unreadable(error))? as u64;
+            let is_whole = line.ends_with(b"\n");
             let added = match length {
                 0 => return Ok(()),
                 MAX_LINE_BYTES => Err(Error::bad_input("it is over 256 MiB", DAMAGED_REMEDY)),

@@ -119,8 +119,8 @@ impl<'a> Table<'a> {
         notes.header_below = self.has_title.then_some(self.line);
         let text = unpadded(self.text, self.separator);
         let (mut lines, mut record) = (Lines::new(&text), StringRecord::new());
-        let (mut records, mut names) =
-            (reader(self.separator).from_reader(text.as_bytes()), Vec::<Rc<str>>::new());
+        let mut records = reader(self.separator).from_reader(text.as_bytes());
+        let mut names = Vec::<Rc<str>>::new();
         let mut is_under_header = true;
         loop {
             let start = records.position().byte() as usize;

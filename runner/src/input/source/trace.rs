@@ -158,8 +158,8 @@ impl TraceBuilder<'_> {
         if is_run_log && row.take(&["outcome"])?.is_some_and(|(_, outcome)| outcome != "ok") {
             row.take(&["output_tokens"])?;
         }
-        let (input_tokens, mut output_tokens) =
-            (row.take_tokens(&INPUT_LENGTH_FIELDS)?, row.take_tokens(&TRACE_OUTPUT_FIELDS)?);
+        let input_tokens = row.take_tokens(&INPUT_LENGTH_FIELDS)?;
+        let mut output_tokens = row.take_tokens(&TRACE_OUTPUT_FIELDS)?;
         if output_tokens.is_none() && input_tokens.is_some() {
             output_tokens = row.take_tokens(&shape::OUTPUT_LENGTH_FIELDS)?;
         }

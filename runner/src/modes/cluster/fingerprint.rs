@@ -33,8 +33,8 @@ fn digest_file(path: &str) -> io::Result<String> {
     if !metadata.is_file() || metadata.len() > loadline_shared::plan::MAX_DATA_BYTES {
         return Ok(String::new());
     }
-    let (mut file, mut context) =
-        (BufReader::with_capacity(1 << 20, File::open(path)?), Context::new(&SHA256));
+    let mut file = BufReader::with_capacity(1 << 20, File::open(path)?);
+    let mut context = Context::new(&SHA256);
     while let bytes @ [_, ..] = file.fill_buf()? {
         context.update(bytes);
         let length = bytes.len();

@@ -55,8 +55,9 @@ impl Followers {
         interrupts: &mut Interrupts,
         caller: &Caller,
     ) -> Result<Option<Self>> {
-        let (shard, wait, leader) =
-            (placement.shard, placement.wait, Identity::new(&placement, fingerprint::of(plan, api_key)));
+        let shard = placement.shard;
+        let wait = placement.wait;
+        let leader = Identity::new(&placement, fingerprint::of(plan, api_key));
         if placement.secret.is_short {
             caller.observer.notify(Notice::ShortClusterSecret {
                 variable: SECRET_VARIABLE,

@@ -29,8 +29,9 @@ pub struct Identity {
 
 impl Identity {
     pub fn new(placement: &Placement, fingerprint: Vec<(String, String)>) -> Self {
-        let (job, host, version) =
-            (placement.job.clone(), placement.host.clone(), env!("CARGO_PKG_VERSION").into());
+        let job = placement.job.clone();
+        let host = placement.host.clone();
+        let version = env!("CARGO_PKG_VERSION").into();
         Self { version, job, rank: placement.shard.rank, count: placement.shard.count, host, fingerprint }
     }
 

@@ -71,8 +71,8 @@ impl Placement {
                 format!("Give every task the same, as in `export {SECRET_VARIABLE}=$(openssl rand -hex 16)`");
             Invalid::new(format!("{SECRET_VARIABLE} is not set, so any process could join the job"), remedy)
         })?;
-        let (step, named) =
-            (slurm::step(variable).filter(|_| launcher == SLURM_RANK), variable(ADDRESS_VARIABLE));
+        let step = slurm::step(variable).filter(|_| launcher == SLURM_RANK);
+        let named = variable(ADDRESS_VARIABLE);
         let nodes = match slurm::nodes(variable) {
             Err(invalid) if launcher == SLURM_RANK && named.is_none() => return Err(invalid),
             nodes => nodes.ok().filter(|_| launcher == SLURM_RANK).unwrap_or_default(),

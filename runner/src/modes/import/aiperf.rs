@@ -167,8 +167,8 @@ pub fn read_summary(text: &str) -> Result<Vec<ImportedStep>, Invalid> {
 }
 
 fn from_summary(summary: &Value) -> Result<ImportedStep, Invalid> {
-    let (mean, text) =
-        (|name: &str| summary[name]["avg"].as_f64(), |value: &Value| value.as_str().map(String::from));
+    let mean = |name: &str| summary[name]["avg"].as_f64();
+    let text = |value: &Value| value.as_str().map(String::from);
     let distribution = |name: &str, scale: f64| {
         let metric = &summary[name];
         let [mean, p50, p90, p95, p99, max] =

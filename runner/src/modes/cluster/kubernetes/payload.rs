@@ -60,8 +60,8 @@ impl Payload {
             .into());
         }
 
-        let (mut sources, folder) =
-            (BTreeMap::new(), if files_are_claimed { FILES_FOLDER } else { PLAN_FOLDER });
+        let mut sources = BTreeMap::new();
+        let folder = if files_are_claimed { FILES_FOLDER } else { PLAN_FOLDER };
         let mut relocate = |path: &mut String| {
             let name = file_name(path).to_owned();
             let source = std::mem::replace(path, format!("{folder}/{name}"));
