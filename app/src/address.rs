@@ -1,9 +1,11 @@
-//! The page's address. Its path says what to show, and its fragment holds what the server need not see.
+//! The page's address. The path says which page to show. The fragment holds state that the server does not need to
+//! see.
 
 use leptos::prelude::window;
 use url::form_urlencoded;
 use wasm_bindgen::JsValue;
 
+/// The page that an address names.
 pub enum Route {
     NewRun,
     Runs,
@@ -25,16 +27,17 @@ impl Route {
     }
 }
 
-/// `text` as one segment of a path, or one value of a query.
+/// Escapes `text` for use as one segment of a path, or as one value of a query.
 pub fn encoded(text: &str) -> String {
     js_sys::encode_uri_component(text).into()
 }
 
+/// The address of a run's page.
 pub fn of_run(name: &str) -> String {
     format!("/runs/{}", encoded(name))
 }
 
-/// The form, filled in with a run's plan.
+/// The address of the new-run form, filled in with the plan of the run `name`.
 pub fn to_repeat(name: &str) -> String {
     format!("/new#again={}", encoded(name))
 }
@@ -48,6 +51,7 @@ fn fragment() -> Vec<(String, String)> {
     form_urlencoded::parse(hash.trim_start_matches('#').as_bytes()).into_owned().collect()
 }
 
+/// The value of a key of the fragment.
 pub fn get(key: &str) -> Option<String> {
     fragment().into_iter().find(|pair| pair.0 == key).map(|pair| pair.1)
 }
@@ -57,7 +61,7 @@ pub fn set(key: &str, value: Option<String>) {
     let mut pairs = fragment();
     pairs.retain(|pair| pair.0 != key);
     pairs.extend(value.map(|value| (key.to_owned(), value)));
-    // An SLO stays readable: its signs need no escape in a fragment.
+    // The signs of an SLO need no escape in a fragment, so they are left readable.
     let write = |(key, value): &(String, String)| {
         format!(
             "{}={}",

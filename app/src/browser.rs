@@ -1,4 +1,4 @@
-//! What only a browser can do: downloads, the clipboard, focus, and the saved page's own document.
+//! Access to the browser: downloads, the clipboard, the focus, and the document of a saved page.
 
 use gloo_file::{Blob, ObjectUrl};
 use gloo_timers::callback::Timeout;
@@ -8,20 +8,21 @@ use loadline_view::protocol::{COMPARISON_ID, PLAIN_ID, SLO_ATTRIBUTE, SNAPSHOT_I
 use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlElement};
 
-/// A browser reads a download from its URL some time after the click.
-const DOWNLOAD_MS: u32 = 60_000;
+/// How long a download's URL stays valid. A browser reads the URL some time after the click.
+const DOWNLOAD_LIFETIME_MS: u32 = 60_000;
 
+/// Saves `text` as a file called `name`.
 pub fn download(name: &str, text: &str) {
     let url = ObjectUrl::from(Blob::new_with_options(text, Some("application/octet-stream")));
     if let Ok(link) = document().create_element("a") {
         let _ = link.set_attribute("href", &url).and(link.set_attribute("download", name));
         link.unchecked_into::<HtmlElement>().click();
     }
-    Timeout::new(DOWNLOAD_MS, || drop(url)).forget();
+    Timeout::new(DOWNLOAD_LIFETIME_MS, || drop(url)).forget();
 }
 
-/// Selects an element's text, and copies it if this page may. Over plain HTTP it may not.
-/// Gives the word for what was done.
+/// Selects an element's text and copies it. Over plain HTTP a browser allows only the selection. Returns the label
+/// that tells the user which happened.
 pub fn copy(element: &Element) -> &'static str {
     if let Ok(Some(selection)) = window().get_selection() {
         let _ = selection.select_all_children(element);
@@ -33,7 +34,7 @@ pub fn copy(element: &Element) -> &'static str {
     "Copied"
 }
 
-/// Moves the focus, and with it the view, to the first element that matches. It is unfolded if need be.
+/// Focuses the first element that matches, which also scrolls to it. A folded section around it is opened.
 pub fn focus(selector: &str) {
     if let Ok(Some(element)) = document().query_selector(selector) {
         if let Ok(Some(fold)) = element.closest("details") {
@@ -43,7 +44,7 @@ pub fn focus(selector: &str) {
     }
 }
 
-/// The file that was just chosen. The input is cleared, so that the same can be chosen again once it is mended.
+/// Takes the file that was just chosen. The input is cleared, so that the user can fix the file and choose it again.
 pub fn chosen_file(input: &web_sys::HtmlInputElement) -> Option<web_sys::File> {
     let file = input.files()?.get(0);
     input.set_value("");
@@ -54,11 +55,12 @@ pub fn set_title(title: &str) {
     document().set_title(&format!("{title} · loadline"));
 }
 
-/// A `report.html`, as it was before the app drew into it.
+/// A copy of the document of a saved page, made before the app drew into it.
 #[derive(Clone)]
 pub struct SavedPage(Element);
 
 impl SavedPage {
+    /// Returns `None` if the page is served by the runner.
     pub fn find() -> Option<Self> {
         [SNAPSHOT_ID, COMPARISON_ID].iter().find_map(|id| document().get_element_by_id(id))?;
         let copy = document().document_element()?.clone_node_with_deep(true).ok()?;
@@ -78,12 +80,13 @@ impl SavedPage {
         self.part(COMPARISON_ID)?.text_content()
     }
 
-    /// The SLO that it was saved with, if not the run's own.
+    /// The SLO that the page was saved with, if that is not the run's own.
     pub fn slo(&self) -> Option<ChosenSlo> {
         document().document_element()?.get_attribute(SLO_ATTRIBUTE)?.parse().ok()
     }
 
-    /// The same file, but that it holds `snapshot` and opens with `slo`, whose answer is `plain`.
+    /// The HTML of a new saved page that holds `snapshot` and opens with `slo`. `plain` is the text that shows without
+    /// scripts.
     pub fn with(&self, snapshot: &str, slo: &ChosenSlo, plain: &str) -> String {
         let _ = self.0.set_attribute(SLO_ATTRIBUTE, &slo.to_string());
         self.part(SNAPSHOT_ID).inspect(|element| element.set_text_content(Some(snapshot)));

@@ -1,4 +1,4 @@
-//! The pieces that several pages have.
+//! The components that several pages use.
 
 mod chart;
 mod command;

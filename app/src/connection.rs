@@ -1,4 +1,4 @@
-//! Talking to the runner.
+//! The client of the runner's HTTP and WebSocket API.
 
 use futures_util::StreamExt;
 use futures_util::future::{Either, select};
@@ -17,20 +17,24 @@ use serde::de::DeserializeOwned;
 
 use crate::address::{self, encoded};
 
-/// The runner says something every few seconds, so a socket this silent is dead.
-const SILENCE_MS: u32 = 15_000;
+/// The runner sends a message every few seconds, so a socket that is silent for this long is dead.
+const MAX_SILENCE_MS: u32 = 15_000;
 const TOKEN: &str = "token";
-/// Stands in for the token, once.
+/// The fragment key of a ticket, which can be exchanged once for the token.
 const TICKET: &str = "ticket";
-/// Kept apart, so that opening a view-only link does not cost other tabs their control.
-const KEPT_TOKENS: [&str; 2] = ["control-token", "view-token"];
+/// The two tokens are stored under different keys, so that opening a view-only link does not take control away from
+/// other tabs.
+const CONTROL_TOKEN: &str = "control-token";
+const VIEW_TOKEN: &str = "view-token";
 
+/// A connection to the runner, with the access that its token gives.
 #[derive(Clone, Copy)]
 pub struct Runner {
     token: StoredValue<String>,
     pub access: Access,
 }
 
+/// The error for a runner that cannot be reached.
 pub fn unreachable() -> Invalid {
     Invalid::new("the runner does not answer", "Check that loadline is still running, and any tunnel to it")
 }
@@ -47,38 +51,40 @@ fn request(token: &str, method: Method, path: &str) -> RequestBuilder {
 async fn send<T: DeserializeOwned>(request: Result<Request, gloo_net::Error>) -> Result<T, Invalid> {
     let response = request.map_err(|_| unreachable())?.send().await.map_err(|_| unreachable())?;
     let text = response.text().await.map_err(|_| unreachable())?;
-    let strange = |_| {
+    let unexpected = |_| {
         let cause = format!("the runner answered {}: {}", response.status(), excerpt(&text, 200));
         Invalid::new(cause, "Reload the page")
     };
     if response.ok() {
-        serde_json::from_str(&text).map_err(strange)
+        serde_json::from_str(&text).map_err(unexpected)
     } else {
-        Err(serde_json::from_str(&text).map_err(strange)?)
+        Err(serde_json::from_str(&text).map_err(unexpected)?)
     }
 }
 
 impl Runner {
-    /// Takes the first token that the runner accepts: the link's, this tab's, or one that another tab had.
+    /// Uses the first token that the runner accepts: the one in the link, this tab's, or one that another tab stored.
     pub async fn connect(token: StoredValue<String>) -> Result<Self, Invalid> {
-        let (tab, all) = (window().session_storage().ok().flatten(), window().local_storage().ok().flatten());
-        let kept = |storage: &Option<web_sys::Storage>, key: &str| storage.as_ref()?.get_item(key).ok()?;
+        let (tab, all_tabs) =
+            (window().session_storage().ok().flatten(), window().local_storage().ok().flatten());
+        let stored = |storage: &Option<web_sys::Storage>, key: &str| storage.as_ref()?.get_item(key).ok()?;
         let given = match address::get(TICKET) {
             Some(ticket) => call(&ticket, Method::POST, "redeem").await.ok(),
             None => address::get(TOKEN),
         };
         address::set(TICKET, None);
-        let candidates = [given, kept(&tab, TOKEN), kept(&all, KEPT_TOKENS[0]), kept(&all, KEPT_TOKENS[1])];
+        let candidates =
+            [given, stored(&tab, TOKEN), stored(&all_tabs, CONTROL_TOKEN), stored(&all_tabs, VIEW_TOKEN)];
         let mut refusal = unreachable();
         for candidate in candidates.into_iter().flatten().chain([String::new()]) {
             match call::<Access>(&candidate, Method::GET, "access").await {
                 Ok(access) => {
-                    let keep = |storage: &Option<web_sys::Storage>, key: &str| {
+                    let store = |storage: &Option<web_sys::Storage>, key: &str| {
                         storage.as_ref().is_some_and(|storage| storage.set_item(key, &candidate).is_ok())
                     };
-                    keep(&all, KEPT_TOKENS[usize::from(!access.can_control)]);
-                    keep(&tab, TOKEN);
-                    // The address can now be copied without giving the token away.
+                    store(&all_tabs, if access.can_control { CONTROL_TOKEN } else { VIEW_TOKEN });
+                    store(&tab, TOKEN);
+                    // Without the token, the address is safe to copy.
                     address::set(TOKEN, None);
                     token.set_value(candidate);
                     return Ok(Self { token, access });
@@ -102,7 +108,12 @@ impl Runner {
         send(request(&self.token.get_value(), Method::POST, path).json(body)).await
     }
 
-    async fn about<T: DeserializeOwned>(self, method: Method, name: &str, rest: &str) -> Result<T, Invalid> {
+    async fn call_run<T: DeserializeOwned>(
+        self,
+        method: Method,
+        name: &str,
+        rest: &str,
+    ) -> Result<T, Invalid> {
         self.call(method, &format!("runs/{}{rest}", encoded(name))).await
     }
 
@@ -110,7 +121,7 @@ impl Runner {
         self.call(Method::GET, "view-token").await
     }
 
-    /// This page's address, as this browser reaches it, with the token that can only view.
+    /// The address of this page as this browser reaches it, with the view-only token.
     pub async fn view_link(self) -> Option<String> {
         let (place, token) = (window().location(), self.view_token().await.ok()?);
         Some(format!("{}{}#{TOKEN}={token}", place.origin().ok()?, place.pathname().ok()?))
@@ -120,22 +131,24 @@ impl Runner {
         self.call(Method::GET, "runs").await
     }
 
+    /// Tries the server of a plan.
     pub async fn check(self, launch: &Launch) -> Result<Connection, Invalid> {
         self.post("check", launch).await
     }
 
+    /// Reads the files that a plan names.
     pub async fn inspect(self, launch: &Launch) -> Result<Inspection, Invalid> {
         self.post("inspect", launch).await
     }
 
-    /// Its path on the runner's machine.
+    /// Uploads a file, and returns its path on the runner's machine.
     pub async fn upload(self, file: &web_sys::File) -> Result<String, Invalid> {
         plan::check_data_size(file.size() as u64)?;
         let path = format!("files/{}", encoded(&file.name()));
         send(request(&self.token.get_value(), Method::POST, &path).body(file)).await
     }
 
-    /// The new run's name.
+    /// Starts a run, and returns its name.
     pub async fn start(self, launch: &Launch) -> Result<String, Invalid> {
         self.post("runs", launch).await
     }
@@ -144,11 +157,12 @@ impl Runner {
         self.call(Method::DELETE, "starting").await
     }
 
-    /// Packed; `None` while the run goes on.
+    /// The packed snapshot of a run, or `None` while the run is still going.
     pub async fn snapshot(self, name: &str) -> Result<Option<String>, Invalid> {
-        self.about(Method::GET, name, "").await
+        self.call_run(Method::GET, name, "").await
     }
 
+    /// The HTML of a run's saved page, under these objectives, ceilings and costs.
     pub async fn page(
         self,
         name: &str,
@@ -158,7 +172,7 @@ impl Runner {
     ) -> Result<String, Invalid> {
         let budget = encoded(&ceilings.to_string());
         let cost = encoded(&serde_json::to_string(&cost).unwrap_or_default());
-        self.about(
+        self.call_run(
             Method::GET,
             name,
             &format!("/page?slo={}&budget={budget}&cost={cost}", encoded(&slo.to_string())),
@@ -166,45 +180,47 @@ impl Runner {
         .await
     }
 
-    pub async fn compare(self, asked: &Pairing) -> Result<Comparison, Invalid> {
-        let packed: String = self.post("compare", asked).await?;
+    pub async fn compare(self, pairing: &Pairing) -> Result<Comparison, Invalid> {
+        let packed: String = self.post("compare", pairing).await?;
         Comparison::unpack(&packed)
             .ok_or_else(|| Invalid::new("the comparison cannot be read", "Reload the page"))
     }
 
-    pub async fn comparison_page(self, asked: &Pairing) -> Result<String, Invalid> {
-        self.post("compare/page", asked).await
+    pub async fn comparison_page(self, pairing: &Pairing) -> Result<String, Invalid> {
+        self.post("compare/page", pairing).await
     }
 
+    /// The TOML of a run's plan.
     pub async fn plan(self, name: &str) -> Result<String, Invalid> {
-        self.about(Method::GET, name, "/plan").await
+        self.call_run(Method::GET, name, "/plan").await
     }
 
     pub async fn stop(self, name: &str) -> Result<(), Invalid> {
-        self.about(Method::POST, name, "/stop").await
+        self.call_run(Method::POST, name, "/stop").await
     }
 
     pub async fn delete(self, name: &str) -> Result<(), Invalid> {
-        self.about(Method::DELETE, name, "").await
+        self.call_run(Method::DELETE, name, "").await
     }
 
-    /// Hands on a run's updates, from its start, until there are no more. `None` if the socket drops.
+    /// Passes each update of a run to `on_update`, from the run's start to its end. Returns `None` if the socket
+    /// drops.
     pub async fn follow(
         self,
         name: &str,
-        mut take: impl FnMut(Live, Vec<Second>),
+        mut on_update: impl FnMut(Live, Vec<Second>),
     ) -> Option<Result<(), Invalid>> {
         let origin = window().location().origin().ok()?.replacen("http", "ws", 1);
         let token = self.view_token().await.ok()?;
         let mut socket = WebSocket::open(&format!("{origin}/ws/{}?{token}", encoded(name))).ok()?;
         loop {
             let Either::Left((Some(Ok(Message::Text(text))), _)) =
-                select(socket.next(), TimeoutFuture::new(SILENCE_MS)).await
+                select(socket.next(), TimeoutFuture::new(MAX_SILENCE_MS)).await
             else {
                 return None;
             };
             match serde_json::from_str(&text).ok()? {
-                Update::Live(live, seconds) => take(*live, seconds),
+                Update::Live(live, seconds) => on_update(*live, seconds),
                 Update::Over => return Some(Ok(())),
                 Update::Unreadable(problem) => return Some(Err(problem)),
             }

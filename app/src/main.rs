@@ -1,4 +1,5 @@
-//! The browser app. It draws and listens; every figure and sentence about a run comes from `shared`.
+//! The browser app. It only draws and handles input. Every figure comes from `loadline-shared`, and every sentence
+//! about a run from `loadline-view`.
 
 mod address;
 mod browser;

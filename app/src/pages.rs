@@ -1,4 +1,4 @@
-//! The pages: a file for each, and the frame around those that are served.
+//! The pages, with a file for each, and the navigation around the served pages.
 
 mod compare;
 mod comparison;
@@ -25,7 +25,7 @@ use crate::browser::SavedPage;
 use crate::components::Problem;
 use crate::connection::Runner;
 
-/// A `report.html`, or a saved comparison. It has no navigation, and asks nothing of any server.
+/// A saved report or comparison. It has no navigation, and makes no request to any server.
 #[component]
 pub fn Saved(page: SavedPage) -> impl IntoView {
     if let Some(comparison) = page.comparison().as_deref().and_then(Comparison::unpack) {
@@ -37,11 +37,12 @@ pub fn Saved(page: SavedPage) -> impl IntoView {
     }
 }
 
+/// The app as the runner serves it.
 #[component]
 pub fn Served() -> impl IntoView {
     let (token, runner) = (StoredValue::default(), RwSignal::new(None::<Result<Runner, Invalid>>));
     spawn_local(async move { runner.set(Some(Runner::connect(token).await)) });
-    // A link that differs only in its fragment loads nothing by itself.
+    // The browser does not load a link that differs only in its fragment, so a new token needs a reload.
     window_event_listener(leptos::ev::hashchange, |_| {
         if Runner::has_new_token() {
             let _ = window().location().reload();

@@ -1,4 +1,4 @@
-//! Draws a chart that `shared` has laid out, and shows the figures of the spot under the pointer or the keys.
+//! Draws a chart that `loadline-view` has laid out, and shows the figures of the point that the user selects.
 
 use leptos::ev::{KeyboardEvent, MouseEvent};
 use leptos::html::Div;
@@ -8,13 +8,14 @@ use loadline_view::chart::{Anchor, Chart, Mark, Shape, Spot};
 use super::Icon;
 use super::marks::{class_of, outline};
 
-/// A pointer further than this from every spot is on none.
-const REACH_PX: f64 = 40.0;
+/// The furthest that the pointer can be from a point and still select it.
+const MAX_POINTER_DISTANCE_PX: f64 = 40.0;
 
-/// The spot whose figures show.
+/// The index of the point whose figures are shown.
 pub type Cursor = RwSignal<Option<usize>>;
 
-/// With a `cursor`, the charts share it. `choose` is called with the step of a spot that is chosen.
+/// A row of charts. If a `cursor` is given, all of them share it. `choose` is called with the step of a point that is
+/// clicked.
 #[component]
 pub fn Charts(
     charts: Memo<Vec<Chart>>,
@@ -48,7 +49,7 @@ fn Figure(
     let point = move |event: &MouseEvent| {
         let Some(frame) = frame.get().map(|frame| frame.get_bounding_client_rect()) else { return };
         let at = (f64::from(event.client_x()) - frame.left(), f64::from(event.client_y()) - frame.top());
-        cursor.set(chart.with(|chart| chart.nearest(at, frame.width(), REACH_PX)));
+        cursor.set(chart.with(|chart| chart.nearest(at, frame.width(), MAX_POINTER_DISTANCE_PX)));
     };
     let last = move || chart.with(|chart| chart.spots.len().checked_sub(1));
     let press = move |event: KeyboardEvent| {
@@ -161,7 +162,7 @@ fn shape(shape: &Shape, chart_height: f64) -> AnyView {
         }
         Shape::Line { x, y, class } => view! { <line class=class x1=percent(x.0) x2=percent(x.1) y1=y.0 y2=y.1 /> }.into_any(),
         Shape::Dot { x, y, class } => view! { <circle class=class cx=percent(x) cy=y r="1.3" /> }.into_any(),
-        // A path takes no percentages, so it lies in a frame that stretches.
+        // An SVG path cannot use percentages, so it is drawn inside a frame that stretches.
         Shape::Path { data, class } => view! {
             <svg viewBox=format!("0 0 100 {chart_height}") preserveAspectRatio="none"><path class=class d=data /></svg>
         }

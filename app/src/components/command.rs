@@ -1,3 +1,5 @@
+//! A plan as a command or as a file, to copy or save.
+
 use leptos::html::Pre;
 use leptos::prelude::*;
 use loadline_shared::plan::Plan;
@@ -5,7 +7,7 @@ use loadline_view::form;
 
 use crate::browser;
 
-/// A plan as a command and as a file. Neither holds a secret.
+/// Shows a plan as a command or as a file, both without secrets.
 #[component]
 pub fn Command(title: &'static str, #[prop(into)] plan: Signal<Option<Plan>>) -> impl IntoView {
     let (shows_file, copied) = (RwSignal::new(false), RwSignal::new(None::<(String, &str)>));

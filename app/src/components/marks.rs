@@ -1,4 +1,4 @@
-//! Small marks and messages.
+//! Icons, verdict labels and notices.
 
 use leptos::prelude::*;
 use loadline_shared::base::text::Invalid;
@@ -6,7 +6,8 @@ use loadline_shared::log::warning::WarningText;
 use loadline_shared::verdict::Verdict;
 use loadline_view::words::{self, Headline, Tone, sentence};
 
-/// The outline of a mark about the origin, by its class. Shape tells them apart as well as colour does.
+/// The SVG path of a mark, centred on the origin. Each CSS class has its own shape, so that colour is not the only
+/// difference.
 pub(super) fn outline(class: &str) -> &'static str {
     match class {
         "pass" | "hollow" => "M-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0",
@@ -57,29 +58,29 @@ pub fn HeadlineText(headline: Headline) -> impl IntoView {
     view! { {headline.before}<span class=class>{headline.stress}</span>{headline.after} }
 }
 
-/// A strip with what was seen, and what to make of it.
+/// A banner with a problem, followed by what to do about it.
 #[component]
 pub fn Notice(
     kind: &'static str,
-    #[prop(into)] seen: String,
+    #[prop(into)] message: String,
     #[prop(into, optional)] remedy: String,
 ) -> impl IntoView {
-    view! { <p class=format!("notice is-{kind}") role="alert"><Icon kind /><span><b>{seen}</b>" "{remedy}</span></p> }
+    view! { <p class=format!("notice is-{kind}") role="alert"><Icon kind /><span><b>{message}</b>" "{remedy}</span></p> }
 }
 
 #[component]
 pub fn Problem(#[prop(into)] problem: Signal<Option<Invalid>>) -> impl IntoView {
     let problem = Memo::new(move |_| problem.get());
     move || {
-        problem.get().map(|found| view! { <Notice kind="fail" seen=sentence(&found.cause) remedy=sentence(&found.remedy) /> })
+        problem.get().map(|invalid| view! { <Notice kind="fail" message=sentence(&invalid.cause) remedy=sentence(&invalid.remedy) /> })
     }
 }
 
 #[component]
 pub fn Warnings(warnings: Signal<Vec<WarningText>>) -> impl IntoView {
     let whole = |warning: &WarningText| {
-        let (seen, remedy) = warning.parts();
-        view! { <li><Icon kind="warn" /><h3>{seen.to_owned()}</h3><p>{remedy.to_owned()}</p></li> }
+        let (message, remedy) = warning.parts();
+        view! { <li><Icon kind="warn" /><h3>{message.to_owned()}</h3><p>{remedy.to_owned()}</p></li> }
     };
     view! {
         <Show when=move || !warnings.read().is_empty()>
@@ -91,7 +92,7 @@ pub fn Warnings(warnings: Signal<Vec<WarningText>>) -> impl IntoView {
     }
 }
 
-/// The terms and values of a `dl`.
+/// The terms and values of an HTML definition list.
 pub fn facts(facts: impl IntoIterator<Item = (impl Into<String>, String)>) -> impl IntoView {
     facts.into_iter().map(|(term, value)| view! { <dt>{term.into()}</dt><dd>{value}</dd> }).collect_view()
 }

@@ -13,13 +13,13 @@ use crate::browser;
 const CUSTOM: &str = "custom";
 const NONE: &str = "none";
 
-/// `remark` says how an objective has fared.
+/// The editor of an SLO. `remark` draws a note under an objective, such as whether the run met it.
 #[component]
 pub fn Objectives(
     rules: RwSignal<Rules>,
     #[prop(optional)] remark: Option<Callback<Objective, AnyView>>,
 ) -> impl IntoView {
-    // Presets may have the same limits; the one that was chosen keeps its name.
+    // Two presets may have the same limits, so the name of the chosen one is remembered.
     let chosen = RwSignal::new(String::new());
     let preset = Signal::derive(move || match rules.with(|rules| (rules.0.is_empty(), rules.presets())) {
         (true, _) => NONE.to_owned(),
@@ -42,7 +42,7 @@ pub fn Objectives(
         }
         chosen.set(name);
     };
-    // What is wrong with a single row stands beside that row.
+    // An error in a single row is shown beside that row. This is for errors between rows.
     let clash = move || {
         rules.with(|rules| rules.slo().err().filter(|_| rules.0.iter().all(|rule| rule.objective().is_ok())))
     };
@@ -78,11 +78,12 @@ fn Row(rules: RwSignal<Rules>, nth: usize, remark: Option<Callback<Objective, An
     let subjects = Metric::ALL.iter().map(|metric| (metric.to_string(), metric.short_name().to_owned()));
     let subjects: Vec<(String, String)> = subjects.chain([(ERRORS.into(), "Errors".into())]).collect();
     let percentiles = Signal::derive(move || {
-        let own = Some(rule.get().percentile).filter(|own| !PERCENTILES.contains(&own.as_str()));
+        let unlisted =
+            Some(rule.get().percentile).filter(|unlisted| !PERCENTILES.contains(&unlisted.as_str()));
         PERCENTILES
             .map(String::from)
             .into_iter()
-            .chain(own)
+            .chain(unlisted)
             .map(|each| (each.clone(), each))
             .collect::<Vec<_>>()
     });

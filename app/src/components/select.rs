@@ -1,6 +1,8 @@
+//! A drop-down list.
+
 use leptos::prelude::*;
 
-/// `options` are values with their texts.
+/// A drop-down list. Each of the `options` is a value and its text.
 #[component]
 pub fn Select(
     #[prop(into)] label: String,
@@ -8,9 +10,9 @@ pub fn Select(
     #[prop(into)] value: Signal<String>,
     #[prop(into)] choose: Callback<(String,)>,
 ) -> impl IntoView {
-    let option = move |(own, text): (String, String)| {
-        let is_chosen = own.clone();
-        view! { <option value=own prop:selected=move || value.get() == is_chosen>{text}</option> }
+    let option = move |(option_value, text): (String, String)| {
+        let is_chosen = option_value.clone();
+        view! { <option value=option_value prop:selected=move || value.get() == is_chosen>{text}</option> }
     };
     view! {
         <select aria-label=label on:change:target=move |event| choose.run((event.target().value(),))>

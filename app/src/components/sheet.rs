@@ -1,9 +1,12 @@
+//! Worksheets and other tables that `loadline-view` has filled in.
+
 use leptos::prelude::*;
 use loadline_view::sheet::{Entry, Head, Line, Sheet, Standing};
 
 use super::Icon;
 
-/// A table about one step. `ceiling` draws the editor of a stage's ceiling, which keeps its focus as the figures change.
+/// A table about one step. `ceiling` draws the editor of a stage's ceiling. Cells are updated one by one, so that the
+/// editor keeps the focus while the figures change.
 #[component]
 pub fn SheetTable(
     sheet: Memo<Sheet>,
@@ -16,14 +19,14 @@ pub fn SheetTable(
         });
         let cell = move |column: Head| {
             let entry = Memo::new(move |_| {
-                let nth = sheet.read().columns.iter().skip(1).position(|own| *own == column)?;
+                let nth = sheet.read().columns.iter().skip(1).position(|head| *head == column)?;
                 line.read().cells.get(nth).cloned()
             });
             let editor =
                 Memo::new(move |_| ceiling.is_some() && matches!(*entry.read(), Some(Entry::Ceiling(_))));
             move || match ceiling.filter(|_| editor.get()) {
                 Some(ceiling) => view! { <td>{ceiling.run(name.get_value())}</td> }.into_any(),
-                // A view of its own: one that read both memos would miss a change that only `entry` has.
+                // This needs a view of its own. A view that read both memos would miss a change in `entry` alone.
                 None => (move || entry.get().map(shown)).into_any(),
             }
         };
@@ -45,7 +48,7 @@ pub fn SheetTable(
     }
 }
 
-/// A table whose figures never change, under its title.
+/// A titled table whose figures never change.
 #[component]
 pub fn FixedSheet(sheet: Sheet) -> impl IntoView {
     let Sheet { title, note, columns, rows } = sheet;

@@ -1,9 +1,12 @@
+//! The table of steps.
+
 use leptos::prelude::*;
 use loadline_view::table::{Cell, Row, Table};
 
 use super::{Icon, VerdictLabel};
 
-/// The table of steps. With `choose`, its rows can be chosen; without, it is compact and `current` is running.
+/// The table of steps. With `choose`, the user can select a row. Without it, the table is compact, and `current` is
+/// the step that is running.
 #[component]
 pub fn Steps(
     #[prop(into)] table: Signal<Table>,

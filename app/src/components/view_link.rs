@@ -1,3 +1,5 @@
+//! The link that lets others watch.
+
 use leptos::html::Code;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
@@ -5,7 +7,7 @@ use leptos::task::spawn_local;
 use crate::browser;
 use crate::connection::Runner;
 
-/// It is folded away, so that a screenshot gives no token away.
+/// The view-only link. It starts folded, so that a screenshot does not show its token.
 #[component]
 pub fn ViewLink(runner: Runner) -> impl IntoView {
     let (link, label, text) = (RwSignal::new(None::<String>), RwSignal::new("Copy"), NodeRef::<Code>::new());

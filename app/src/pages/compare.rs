@@ -1,4 +1,4 @@
-//! The Compare screen: the runs are chosen here, and the runner compares them. The choice is kept in the address.
+//! The Compare page. The user chooses the runs here, and the runner compares them. The address keeps the choice.
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
@@ -11,18 +11,21 @@ use crate::components::Problem;
 use crate::connection::Runner;
 use crate::{address, browser};
 
-const KEY: &str = "of";
+/// The fragment key under which the choice is kept.
+const PAIRING_KEY: &str = "of";
 
-/// One of a pairing's lists or texts.
+/// Picks one field of a [`Pairing`].
 type Part<T> = fn(&mut Pairing) -> &mut T;
 
 #[component]
 pub fn Compare(runner: Runner) -> impl IntoView {
     browser::set_title("Compare");
-    let asked = RwSignal::new(
-        address::get(KEY).and_then(|json| serde_json::from_str::<Pairing>(&json).ok()).unwrap_or_default(),
+    let pairing = RwSignal::new(
+        address::get(PAIRING_KEY)
+            .and_then(|json| serde_json::from_str::<Pairing>(&json).ok())
+            .unwrap_or_default(),
     );
-    let (entries, found) = (RwSignal::new(Vec::<Entry>::new()), RwSignal::new(None::<Comparison>));
+    let (entries, result) = (RwSignal::new(Vec::<Entry>::new()), RwSignal::new(None::<Comparison>));
     let (problem, is_waiting) = (RwSignal::new(None::<Invalid>), RwSignal::new(false));
     spawn_local(async move {
         match runner.runs().await {
@@ -33,17 +36,20 @@ pub fn Compare(runner: Runner) -> impl IntoView {
         }
     });
     Effect::new(move || {
-        let question = asked.get();
-        address::set(KEY, serde_json::to_string(&question).ok().filter(|_| question != Pairing::default()));
-        // What is shown must never be the answer to another choice.
-        found.set(None);
+        let requested = pairing.get();
+        address::set(
+            PAIRING_KEY,
+            serde_json::to_string(&requested).ok().filter(|_| requested != Pairing::default()),
+        );
+        // The old result is cleared at once, so that it is never shown beside a new choice.
+        result.set(None);
         problem.set(None);
-        is_waiting.set(!question.base.is_empty() && !question.runs.is_empty());
+        is_waiting.set(!requested.base.is_empty() && !requested.runs.is_empty());
         if is_waiting.get_untracked() {
             spawn_local(async move {
-                let answer = runner.compare(&question).await;
-                if *asked.read_untracked() == question {
-                    problem.set(answer.map(|comparison| found.set(Some(comparison))).err());
+                let answer = runner.compare(&requested).await;
+                if *pairing.read_untracked() == requested {
+                    problem.set(answer.map(|comparison| result.set(Some(comparison))).err());
                     is_waiting.set(false);
                 }
             });
@@ -51,12 +57,12 @@ pub fn Compare(runner: Runner) -> impl IntoView {
     });
     let save = move |_| {
         spawn_local(async move {
-            let page = runner.comparison_page(&asked.get_untracked()).await;
+            let page = runner.comparison_page(&pairing.get_untracked()).await;
             problem.set(page.map(|page| browser::download("comparison.html", &page)).err());
         })
     };
     let shown = move || {
-        match found.get() {
+        match result.get() {
         Some(comparison) => view! {
             <ComparisonView comparison>
                 <button type="button" class="primary" on:click=save>"Save page"<span class="wide">" to share"</span></button>
@@ -70,33 +76,33 @@ pub fn Compare(runner: Runner) -> impl IntoView {
     };
     view! {
         <header class="head"><h1>"Compare"</h1></header>
-        <Picker entries asked />
+        <Picker entries pairing />
         <Problem problem />
         {shown}
     }
 }
 
 #[component]
-fn Picker(entries: RwSignal<Vec<Entry>>, asked: RwSignal<Pairing>) -> impl IntoView {
+fn Picker(entries: RwSignal<Vec<Entry>>, pairing: RwSignal<Pairing>) -> impl IntoView {
     let choice = move |name: &str, role: &str, list: Part<Vec<String>>| {
         let (label, name) = (format!("{name} as {role}"), StoredValue::new(name.to_owned()));
         let choose = move |is_chosen: bool| {
-            asked.update(|asked| {
-                // A run is on one side at most.
-                [&mut asked.base, &mut asked.runs]
+            pairing.update(|pairing| {
+                // A run cannot be both in the base and among the runs that are compared with it.
+                [&mut pairing.base, &mut pairing.runs]
                     .into_iter()
-                    .for_each(|side| side.retain(|own| *own != *name.read_value()));
-                list(asked).extend(is_chosen.then(|| name.get_value()));
+                    .for_each(|side| side.retain(|listed| *listed != *name.read_value()));
+                list(pairing).extend(is_chosen.then(|| name.get_value()));
             })
         };
-        let is_chosen = move || list(&mut asked.get()).contains(&name.read_value());
+        let is_chosen = move || list(&mut pairing.get()).contains(&name.read_value());
         view! { <td><input type="checkbox" aria-label=label prop:checked=is_chosen on:change:target=move |event| choose(event.target().checked()) /></td> }
     };
     let row = move |Entry { name, title, when, labels, .. }: Entry| {
         view! {
             <tr>
-                {choice(&name, "base", |asked| &mut asked.base)}
-                {choice(&name, "run", |asked| &mut asked.runs)}
+                {choice(&name, "base", |pairing| &mut pairing.base)}
+                {choice(&name, "run", |pairing| &mut pairing.runs)}
                 <td class="text"><a href=address::of_run(&name)>{name.clone()}</a></td>
                 <td class="text">{title}</td>
                 <td class="text muted">{labels.join(", ")}</td>
@@ -113,8 +119,8 @@ fn Picker(entries: RwSignal<Vec<Entry>>, asked: RwSignal<Pairing>) -> impl IntoV
                     placeholder=hint
                     autocomplete="off"
                     spellcheck="false"
-                    prop:value=move || text(&mut asked.get()).clone()
-                    on:change:target=move |event| asked.update(|asked| *text(asked) = event.target().value())
+                    prop:value=move || text(&mut pairing.get()).clone()
+                    on:change:target=move |event| pairing.update(|pairing| *text(pairing) = event.target().value())
                 />
             </label>
         }
@@ -129,12 +135,12 @@ fn Picker(entries: RwSignal<Vec<Entry>>, asked: RwSignal<Pairing>) -> impl IntoV
                 </table>
             </div>
             <div class="fields">
-                {field("max-regression", "Largest regression to allow", "5%", |asked| &mut asked.max_regression)}
-                {field("gate", "Figures to gate on", "All; or such as capacity,ttft.p95", |asked| &mut asked.gate)}
-                {field("slo", "Objectives", "The base’s", |asked| &mut asked.slo)}
-                {field("demand", "Demand, req/s", "Each run’s own", |asked| &mut asked.demand)}
-                {field("gpus", "GPUs of each server", "For all; or such as 2 4, the base’s first", |asked| &mut asked.gpus)}
-                {field("cost-per-hour", "Cost an hour of each", "For all; or such as 6 12.50", |asked| &mut asked.cost_per_hour)}
+                {field("max-regression", "Largest regression to allow", "5%", |pairing| &mut pairing.max_regression)}
+                {field("gate", "Figures to gate on", "All; or such as capacity,ttft.p95", |pairing| &mut pairing.gate)}
+                {field("slo", "Objectives", "The base’s", |pairing| &mut pairing.slo)}
+                {field("demand", "Demand, req/s", "Each run’s own", |pairing| &mut pairing.demand)}
+                {field("gpus", "GPUs of each server", "For all; or such as 2 4, the base’s first", |pairing| &mut pairing.gpus)}
+                {field("cost-per-hour", "Cost an hour of each", "For all; or such as 6 12.50", |pairing| &mut pairing.cost_per_hour)}
             </div>
         </section>
     }

@@ -1,4 +1,4 @@
-//! A comparison, as the Compare screen and a saved page both show it.
+//! A comparison, as both the Compare page and a saved page show it.
 
 use leptos::prelude::*;
 use loadline_shared::base::format::minute;
@@ -12,12 +12,12 @@ use loadline_view::words::compare as words;
 use crate::browser;
 use crate::components::{Charts, FixedSheet, HeadlineText, Warnings, facts};
 
-/// `children` stand among its buttons.
+/// `children` are extra buttons for the header.
 #[component]
 pub fn ComparisonView(comparison: Comparison, #[prop(optional)] children: Option<Children>) -> impl IntoView {
     let (title, markdown) = (words::title(&comparison), export::comparison_markdown(&comparison));
     browser::set_title(&title);
-    let member = |(nth, own): (usize, &Member)| {
+    let member = |(nth, member): (usize, &Member)| {
         let role = if nth > 0 {
             ""
         } else if comparison.base.len() > 1 {
@@ -28,8 +28,8 @@ pub fn ComparisonView(comparison: Comparison, #[prop(optional)] children: Option
         view! {
             <li>
                 <svg class="key" viewBox="0 0 26 10" aria-hidden="true"><path class=SERIES[nth % SERIES.len()].line d="M0 5H26" /></svg>
-                <b>{own.name.clone()}</b>{role}
-                <p class="note">{format!("{} · {}", own.title, minute(&own.started_at))}</p>
+                <b>{member.name.clone()}</b>{role}
+                <p class="note">{format!("{} · {}", member.title, minute(&member.started_at))}</p>
             </li>
         }
     };
@@ -37,7 +37,8 @@ pub fn ComparisonView(comparison: Comparison, #[prop(optional)] children: Option
     let mut figures = sheet::compare::figures(&comparison).into_iter();
     let mut settings = sheet::compare::settings(&comparison);
     let flagged = settings.take_if(|_| comparison.finding == Finding::DifferentWorkloads);
-    let has_capacity = comparison.members().any(|own| own.capacity_rps.is_some() && own.by == By::Rate);
+    let has_capacity =
+        comparison.members().any(|member| member.capacity_rps.is_some() && member.by == By::Rate);
     let note = if has_capacity { "An upright line marks each capacity." } else { "" };
     view! {
         <header class="head">

@@ -1,4 +1,4 @@
-//! A run that goes on.
+//! The page of a run that is still going.
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
@@ -54,7 +54,7 @@ pub fn LivePage(
         <Problem problem />
         <ViewLink runner />
         <ol class="phases" aria-label="Phases">{move || live.read().phases.iter().cloned().map(phase).collect_view()}</ol>
-        {move || lag_warning.get().map(|seen| view! { <Notice kind="warn" seen /> })}
+        {move || lag_warning.get().map(|message| view! { <Notice kind="warn" message /> })}
         <div class="split">
             <section class="live" aria-label="The run over time"><Charts charts cursor=Cursor::default() /></section>
             <aside class="stack">

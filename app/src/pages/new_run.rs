@@ -3,6 +3,7 @@
 mod draft;
 mod fields;
 mod files;
+mod inspection;
 mod launch;
 mod server;
 mod workload;
@@ -15,14 +16,15 @@ use loadline_shared::plan::{self, Mode};
 use loadline_view::protocol::{Entry, State};
 
 use self::draft::Draft;
-use self::fields::{Choice, Fields, opened_for};
+use self::fields::{Choice, Fields, self_opening_details};
 use self::launch::LaunchPanel;
 use self::server::{KeyField, Server};
-use self::workload::{OfClass, Workload};
+use self::workload::{ClassNote, Workload};
 use crate::components::{Objectives, Problem};
 use crate::connection::Runner;
 use crate::{address, browser};
 
+/// Each kind of run, with its title and its description.
 const MODES: [(Mode, &str, &str); 6] = [
     (Mode::Sweep, "Sweep", "Find capacity and the SLO load"),
     (Mode::Rate, "Fixed rate", "Test the rates that you name"),
@@ -32,6 +34,7 @@ const MODES: [(Mode, &str, &str); 6] = [
     (Mode::Batch, "Batch", "Compare engines by throughput"),
 ];
 
+/// The groups under "Advanced", each with its title and its description.
 const ADVANCED: [(Group, &str, &str); 13] = [
     (Group::Server, "Connection", "How to reach it"),
     (Group::Budget, "Latency budget", "Execution gets the rest"),
@@ -52,11 +55,13 @@ const ADVANCED: [(Group, &str, &str); 13] = [
 pub fn NewRun(runner: Runner) -> impl IntoView {
     browser::set_title("New run");
     let (draft, problem) = (Draft::new(runner), RwSignal::new(None::<Invalid>));
-    let open = move |name: String, text: Result<String, Invalid>| {
-        let refusal = text.and_then(|text| draft.open(&text)).err();
-        problem
-            .set(refusal.map(|bad| Invalid::new(format!("cannot open {name}: {}", bad.cause), bad.remedy)));
-    };
+    let open =
+        move |name: String, text: Result<String, Invalid>| {
+            let refusal = text.and_then(|text| draft.open(&text)).err();
+            problem.set(refusal.map(|invalid| {
+                Invalid::new(format!("cannot open {name}: {}", invalid.cause), invalid.remedy)
+            }));
+        };
     match address::get("again") {
         Some(name) => spawn_local(async move { open(name.clone(), runner.plan(&name).await) }),
         None => draft.check(),
@@ -90,12 +95,12 @@ pub fn NewRun(runner: Runner) -> impl IntoView {
         <form class="split" novalidate on:submit=submit>
             <div>
                 <Show when=move || draft.form.read().shows(Group::Target) fallback=move || view! { <Engines draft /> }>
-                    <Ask title="Server" note="What to measure"><Server draft /></Ask>
+                    <Section title="Server" note="What to measure"><Server draft /></Section>
                 </Show>
-                <Ask title="Workload" note="What to send"><Workload draft /></Ask>
-                <Ask title="Load" note="How hard to push"><Load draft /></Ask>
+                <Section title="Workload" note="What to send"><Workload draft /></Section>
+                <Section title="Load" note="How hard to push"><Load draft /></Section>
                 <Show when=move || draft.form.read().shows(Group::Objectives)>
-                    <Ask title="Objectives" note="You can change them after the run"><OfClass draft /><Objectives rules=draft.rules /></Ask>
+                    <Section title="Objectives" note="You can change them after the run"><ClassNote draft /><Objectives rules=draft.rules /></Section>
                 </Show>
                 <Advanced draft />
             </div>
@@ -104,7 +109,7 @@ pub fn NewRun(runner: Runner) -> impl IntoView {
     }
 }
 
-/// The browser decodes it: UTF-8, or UTF-16 with a byte-order mark.
+/// Reads a plan file. The browser decodes UTF-8, and UTF-16 with a byte-order mark.
 async fn read(file: &gloo_file::File) -> Result<String, Invalid> {
     plan::check_size(file.size())?;
     let text = gloo_file::futures::read_as_text(file)
@@ -113,8 +118,9 @@ async fn read(file: &gloo_file::File) -> Result<String, Invalid> {
     if text.contains(char::REPLACEMENT_CHARACTER) { Err(plan::not_unicode()) } else { Ok(text) }
 }
 
+/// A titled section of the form.
 #[component]
-fn Ask(title: &'static str, note: &'static str, children: Children) -> impl IntoView {
+fn Section(title: &'static str, note: &'static str, children: Children) -> impl IntoView {
     view! {
         <section class="ask" aria-label=title>
             <header><h2>{title}</h2><p class="note">{note}</p></header>
@@ -126,19 +132,19 @@ fn Ask(title: &'static str, note: &'static str, children: Children) -> impl Into
 #[component]
 fn Engines(draft: Draft) -> impl IntoView {
     view! {
-        <Ask title="Engines" note="What to compare">
+        <Section title="Engines" note="What to compare">
             <div class="fields"><Fields draft group=Group::Engines /><Fields draft group=Group::Model /></div>
             <p class="note">"After NAME= comes a URL, transformers:MODEL, vllm:MODEL or minivllm:MODEL."</p>
-        </Ask>
+        </Section>
     }
 }
 
 #[component]
 fn Load(draft: Draft) -> impl IntoView {
     let mode = Memo::new(move |_| draft.form.read().mode);
-    let choice = move |(own, name, note): (Mode, &'static str, &'static str)| {
+    let choice = move |(offered, name, note): (Mode, &'static str, &'static str)| {
         view! {
-            <Choice group="mode" is_chosen=Signal::derive(move || mode.get() == own) choose=move || draft.form.update(|form| form.mode = own)>
+            <Choice group="mode" is_chosen=Signal::derive(move || mode.get() == offered) choose=move || draft.form.update(|form| form.mode = offered)>
                 <b>{name}</b><small>{note}</small>
             </Choice>
         }
@@ -163,21 +169,21 @@ fn Load(draft: Draft) -> impl IntoView {
 
 #[component]
 fn Advanced(draft: Draft) -> impl IntoView {
-    // A trace that is replayed stands with the load.
+    // The field for a trace is here only in a sweep. In a replay it is in the Load section.
     let is_here = move |group: Group| {
         draft.form.read().shows(group) && (group != Group::Trace || draft.form.read().mode == Mode::Sweep)
     };
-    let details = opened_for(draft, move || {
+    let details = self_opening_details(draft, move || {
         ADVANCED.iter().map(|part| part.0).filter(|&group| is_here(group)).collect()
     });
     let part = move |(group, title, note): (Group, &'static str, &'static str)| {
         view! {
             <Show when=move || is_here(group)>
-                <Ask title note>
+                <Section title note>
                     {(group == Group::Server).then(|| view! { <KeyField draft /> })}
-                    {group.is_per_class().then(|| view! { <OfClass draft /> })}
+                    {group.is_per_class().then(|| view! { <ClassNote draft /> })}
                     <div class="fields"><Fields draft group /></div>
-                </Ask>
+                </Section>
             </Show>
         }
     };

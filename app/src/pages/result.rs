@@ -1,4 +1,4 @@
-//! A run that is over. Its report is worked out here, from the snapshot, under whatever SLO is typed.
+//! The page of a finished run. The report is computed in the browser from the snapshot, under the SLO that is typed.
 
 mod batch;
 mod budget;
@@ -35,7 +35,7 @@ use crate::connection::Runner;
 /// Where the page came from.
 #[derive(Clone, Copy)]
 pub enum Origin {
-    /// With the run's name.
+    /// The runner served the page, for the run of this name.
     Served(Runner, StoredValue<String>),
     Saved(StoredValue<SavedPage, LocalStorage>),
 }
@@ -58,9 +58,9 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
         .find(|warning| warning.code == "imported")
         .map(|warning| notice("warn", warning));
     let sample = judging.is_fixed().then(|| {
-        let seen = "The run is too large for a page, so this one carries a random sample of its requests. Every figure \
+        let message = "The run is too large for a page, so this one carries a random sample of its requests. Every figure \
                     and verdict is of them all; the latency charts of a step and of the run over time are of the sample.";
-        view! { <Notice kind="warn" seen=seen.to_owned() remedy=format!("{JUDGE_ALL}.") /> }
+        view! { <Notice kind="warn" message=message.to_owned() remedy=format!("{JUDGE_ALL}.") /> }
     });
     let is_batch = report.read_untracked().is_batch();
     view! {
@@ -80,17 +80,17 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
 }
 
 fn notice(kind: &'static str, warning: &WarningText) -> impl IntoView + use<> {
-    let (seen, remedy) = warning.parts();
-    view! { <Notice kind seen=seen.to_owned() remedy=remedy.to_owned() /> }
+    let (message, remedy) = warning.parts();
+    view! { <Notice kind message=message.to_owned() remedy=remedy.to_owned() /> }
 }
 
-/// The answer and the steps of any run but a batch.
+/// The answer and the steps of any kind of run except a batch.
 #[component]
 fn Loads(judging: Judging) -> impl IntoView {
     let (report, current) = (judging.report, judging.step);
     let has_timeline = report.read_untracked().meta.imported.is_none();
     let choose = Callback::new(move |step: usize| {
-        judging.choose(step);
+        judging.choose_step(step);
         browser::focus("#step");
     });
     let load_line = Memo::new(move |_| chart::load_line(&report.read()));
@@ -98,7 +98,7 @@ fn Loads(judging: Judging) -> impl IntoView {
     let card = |Card { label, figure, aside, detail }: Card| {
         view! { <div><dt>{label}</dt><dd class="figure">{figure}" "<small>{aside}</small></dd><dd>{detail}</dd></div> }
     };
-    // A pattern is a story in time, and has no load line.
+    // A pattern has no load line, so its timeline takes that place.
     let is_pattern = report.read_untracked().is_pattern();
     let has_boundary = move || report.read().slo_load.is_some();
     view! {
@@ -147,6 +147,7 @@ fn Loads(judging: Judging) -> impl IntoView {
     }
 }
 
+/// The editor of the SLO, and the warnings in brief.
 #[component]
 fn Aside(judging: Judging) -> impl IntoView {
     let report = judging.report;
@@ -160,8 +161,8 @@ fn Aside(judging: Judging) -> impl IntoView {
         view! { <p class="note">{words::standing(&report.standing(&class, objective))}{first}</p> }.into_any()
     });
     let brief = |warning: &WarningText| {
-        let seen = warning.parts().0.to_owned();
-        view! { <li><Icon kind="warn" /><button type="button" class="link" on:click=|_| browser::focus("#warnings")>{seen}</button></li> }
+        let message = warning.parts().0.to_owned();
+        view! { <li><Icon kind="warn" /><button type="button" class="link" on:click=|_| browser::focus("#warnings")>{message}</button></li> }
     };
     view! {
         <aside class="stack">
@@ -174,7 +175,7 @@ fn Aside(judging: Judging) -> impl IntoView {
                         type="button"
                         on:click=move |_| {
                             browser::focus("#add-objective");
-                            judging.reset();
+                            judging.reset_slo();
                         }
                     >
                         "Reset to the run’s SLO"

@@ -1,4 +1,4 @@
-//! A run's address: live while it goes on, and then its result.
+//! The page of one run: live while the run is going, and then its result.
 
 use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
@@ -14,8 +14,9 @@ use crate::connection::{Runner, unreachable};
 
 const RETRY_MS: u32 = 1000;
 
+/// What the page has received from the runner.
 #[derive(Clone, Copy, Default)]
-struct Seen {
+struct Received {
     live: RwSignal<Option<Live>>,
     seconds: RwSignal<Vec<Second>>,
     result: RwSignal<Option<Snapshot>>,
@@ -24,34 +25,34 @@ struct Seen {
 
 #[component]
 pub fn Run(runner: Runner, name: String) -> impl IntoView {
-    let (seen, name) = (Seen::default(), StoredValue::new(name));
+    let (received, name) = (Received::default(), StoredValue::new(name));
     spawn_local(async move {
-        if let Err(problem) = seen.follow(runner, &name.get_value()).await {
-            seen.live.set(None);
-            seen.problem.set(Some(problem));
+        if let Err(problem) = received.follow(runner, &name.get_value()).await {
+            received.live.set(None);
+            received.problem.set(Some(problem));
         }
     });
-    let is_live = Memo::new(move |_| seen.live.with(Option::is_some));
+    let is_live = Memo::new(move |_| received.live.with(Option::is_some));
     let page = move || {
-        seen.result.track();
-        if let Some(run) = seen.result.write_untracked().take() {
+        received.result.track();
+        if let Some(run) = received.result.write_untracked().take() {
             view! { <ResultPage run origin=Origin::Served(runner, name) /> }.into_any()
         } else if is_live.get() {
             let live = Memo::new(move |before: Option<&Live>| {
-                seen.live.get().or_else(|| before.cloned()).unwrap_or_default()
+                received.live.get().or_else(|| before.cloned()).unwrap_or_default()
             });
-            view! { <LivePage runner name live seconds=seen.seconds /> }.into_any()
+            view! { <LivePage runner name live seconds=received.seconds /> }.into_any()
         } else {
-            let is_waiting = move || seen.problem.with(Option::is_none);
+            let is_waiting = move || received.problem.with(Option::is_none);
             view! { <Show when=is_waiting><p class="head note" role="status">"Reading the run…"</p></Show> }
                 .into_any()
         }
     };
-    view! { <Problem problem=seen.problem />{page} }
+    view! { <Problem problem=received.problem />{page} }
 }
 
-impl Seen {
-    /// Until the run is over. While the runner cannot be reached, it keeps trying.
+impl Received {
+    /// Follows the run until it is over. While the runner cannot be reached, it keeps trying.
     async fn follow(self, runner: Runner, name: &str) -> Result<(), Invalid> {
         loop {
             match runner.snapshot(name).await {
@@ -60,7 +61,7 @@ impl Seen {
                     self.result.set(Some(Snapshot::unpack(&packed)?));
                     return Ok(());
                 }
-                Ok(None) => match runner.follow(name, |live, seconds| self.take(live, seconds)).await {
+                Ok(None) => match runner.follow(name, |live, seconds| self.receive(live, seconds)).await {
                     Some(ending) => ending?,
                     None => self.problem.set(Some(Invalid::new(
                         "the live figures have stopped",
@@ -74,11 +75,11 @@ impl Seen {
         }
     }
 
-    fn take(self, live: Live, fresh: Vec<Second>) {
+    fn receive(self, live: Live, fresh: Vec<Second>) {
         self.problem.set(None);
         self.live.set(Some(live));
         self.seconds.update(|seconds| {
-            // A new socket starts from the beginning.
+            // A new socket starts again from the first second, so seconds that it repeats are replaced.
             seconds.retain(|known| fresh.first().is_none_or(|first| known.nth < first.nth));
             seconds.extend(fresh);
             seconds.drain(..seconds.len().saturating_sub(MOST_SECONDS));

@@ -1,4 +1,4 @@
-//! Every run in the results folder.
+//! The list of the runs in the results folder.
 
 use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
@@ -20,7 +20,7 @@ pub fn Runs(runner: Runner) -> impl IntoView {
     let entries = RwSignal::new(None::<Vec<Entry>>);
     let (problem, refusal) = (RwSignal::new(None::<Invalid>), RwSignal::new(None::<Invalid>));
     let refresh = async move || {
-        problem.set(runner.runs().await.map(|found| entries.set(Some(found))).err());
+        problem.set(runner.runs().await.map(|runs| entries.set(Some(runs))).err());
     };
     spawn_local(async move {
         loop {

@@ -1,4 +1,4 @@
-//! The state of the form, and what it asks of the runner.
+//! The state of the new-run form, and its requests to the runner.
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
@@ -8,10 +8,11 @@ use loadline_shared::plan::settings::{Group, setting};
 use loadline_view::form::{Errors, Form, Rules};
 use loadline_view::protocol::{ApiKey, Connection, Launch};
 
-use super::files::{Finding, findings};
+use super::inspection::{FileCheck, watch_files};
 use crate::connection::Runner;
 use crate::{address, browser};
 
+/// The signals that the components of the form share.
 #[derive(Clone, Copy)]
 pub struct Draft {
     pub runner: Runner,
@@ -19,21 +20,22 @@ pub struct Draft {
     pub rules: RwSignal<Rules>,
     pub key: RwSignal<ApiKey>,
     pub plan: Memo<Result<Plan, Errors>>,
-    /// The check of the server as the form now has it, if there has been one.
+    /// The check of the server that the form now names.
     pub check: Memo<Check>,
     /// What the runner has read in the plan's files.
-    pub finding: RwSignal<Finding>,
+    pub files: RwSignal<FileCheck>,
     pub is_starting: RwSignal<bool>,
-    /// Why the runner would not start it.
+    /// Why the runner refused to start the run.
     pub refusal: RwSignal<Option<Invalid>>,
-    /// The latest check, with what it asked.
+    /// The latest check, with the request that it was made for.
     checked: RwSignal<Option<(Launch, Check)>>,
     /// Whether credentials were dropped when the server last changed.
     pub has_dropped_keys: RwSignal<bool>,
-    /// The real server that the form last named, which its credentials are for.
-    key_holder: StoredValue<Option<String>>,
+    /// The real server that the form last named. The key and the secret headers are meant for that server only.
+    credentials_server: StoredValue<Option<String>>,
 }
 
+/// The state of the check of the server.
 #[derive(Clone, PartialEq)]
 pub enum Check {
     NotYet,
@@ -52,13 +54,13 @@ impl Draft {
         let checked = RwSignal::new(None::<(Launch, Check)>);
         let plan = Memo::new(move |_| form.read().plan_with(&rules.read()));
         let check = Memo::new(move |_| {
-            let question = form.read().connection().and_then(|plan| launch(&plan, key.get()).ok());
+            let request = form.read().connection().and_then(|plan| launch(&plan, key.get()).ok());
             checked
                 .get()
-                .filter(|(asked, _)| Some(asked) == question.as_ref())
+                .filter(|(checked_for, _)| Some(checked_for) == request.as_ref())
                 .map_or(Check::NotYet, |(_, check)| check)
         });
-        let (is_starting, refusal, has_dropped_keys, key_holder) = Default::default();
+        let (is_starting, refusal, has_dropped_keys, credentials_server) = Default::default();
         Self {
             runner,
             form,
@@ -66,12 +68,12 @@ impl Draft {
             key,
             plan,
             check,
-            finding: findings(runner, Signal::derive(move || plan.get().ok())),
+            files: watch_files(runner, Signal::derive(move || plan.get().ok())),
             is_starting,
             refusal,
             checked,
             has_dropped_keys,
-            key_holder,
+            credentials_server,
         }
     }
 
@@ -87,56 +89,57 @@ impl Draft {
             .is_some_and(|errors| errors.keys().any(|name| setting(name).group == group))
     }
 
-    /// Shows another class, or past the last a new one.
+    /// Shows another class. An index past the last class adds a new one.
     pub fn show_class(self, nth: usize) {
         let rules = self.form.write().show_class(nth, &self.rules.read_untracked());
         self.rules.set(rules);
     }
 
-    /// A plan file names a server of its own choosing, so no key goes with it.
+    /// Fills the form from a plan file. The API key is dropped, since the file may name any server.
     pub fn open(self, text: &str) -> Result<(), Invalid> {
         let form = Form::open(text)?;
         self.rules.set(form.rules());
         self.form.set(form);
         self.key.set(ApiKey::None);
-        self.key_holder.set_value(None);
+        self.credentials_server.set_value(None);
         self.check();
         Ok(())
     }
 
-    /// To be called before anything is sent: drops the credentials that were given for another server.
-    fn guard_keys(self) {
+    /// Drops the credentials that were given for another server. Call this before anything is sent.
+    fn drop_foreign_credentials(self) {
         let Some(server) = self.form.read_untracked().origin() else { return };
-        if self.key_holder.read_value().as_ref().is_some_and(|holder| *holder != server) {
+        if self.credentials_server.read_value().as_ref().is_some_and(|earlier| *earlier != server) {
             let had_key = std::mem::take(&mut *self.key.write()) != ApiKey::None;
             let had_headers = self.form.write().drop_secret_headers();
             self.has_dropped_keys.set(had_key || had_headers);
         }
-        self.key_holder.set_value(Some(server));
+        self.credentials_server.set_value(Some(server));
     }
 
-    /// Asks the runner to try the server, unless it is doing just that.
+    /// Asks the runner to try the server, unless the same check is already under way.
     pub fn check(self) {
-        self.guard_keys();
+        self.drop_foreign_credentials();
         let Some(plan) = self.form.read_untracked().connection() else { return };
-        let Ok(asked) = launch(&plan, self.key.get_untracked()) else { return };
-        let waiting = Some((asked.clone(), Check::Waiting));
+        let Ok(request) = launch(&plan, self.key.get_untracked()) else { return };
+        let waiting = Some((request.clone(), Check::Waiting));
         if *self.checked.read_untracked() == waiting {
             return;
         }
         self.checked.set(waiting.clone());
         spawn_local(async move {
-            let found = self.runner.check(&asked).await;
-            let found = found
+            let connection = self.runner.check(&request).await;
+            let connection = connection
                 .unwrap_or_else(|problem| Connection { problem: Some(problem), ..Connection::default() });
             if *self.checked.read_untracked() == waiting {
-                self.checked.set(Some((asked, Check::Done(found))));
+                self.checked.set(Some((request, Check::Done(connection))));
             }
         });
     }
 
+    /// Starts the run and goes to its page, or moves the focus to the first error.
     pub fn start(self) {
-        self.guard_keys();
+        self.drop_foreign_credentials();
         let Ok(plan) = self.plan.get_untracked() else { return browser::focus("[aria-invalid=true]") };
         if self.is_starting.get_untracked() {
             return;

@@ -9,7 +9,7 @@ use super::draft::Draft;
 use super::files::Upload;
 use crate::components::Select;
 
-/// One of a `fieldset.choices`.
+/// A radio button, for use within a `fieldset.choices`.
 #[component]
 pub fn Choice(
     group: &'static str,
@@ -20,24 +20,23 @@ pub fn Choice(
     view! { <label><input type="radio" name=group prop:checked=is_chosen on:change=move |_| choose() />{children()}</label> }
 }
 
-/// For folded fields. It opens for what must not be overlooked: an error, or a setting that a plan brought.
-pub fn opened_for(
+/// A reference for a folded section that opens by itself when one of its `groups` has an error or a value.
+pub fn self_opening_details(
     draft: Draft,
     groups: impl Fn() -> Vec<Group> + Copy + Send + Sync + 'static,
 ) -> NodeRef<Details> {
     let details = NodeRef::<Details>::new();
-    let needs_a_look =
-        Memo::new(move |_| groups().into_iter().any(|group| draft.form.read().sets_any(group)));
+    let has_value = Memo::new(move |_| groups().into_iter().any(|group| draft.form.read().sets_any(group)));
     let has_error = Memo::new(move |_| groups().into_iter().any(|group| draft.has_error_in(group)));
     Effect::new(move || {
-        if let Some(details) = details.get().filter(|_| needs_a_look.get() | has_error.get()) {
+        if let Some(details) = details.get().filter(|_| has_value.get() | has_error.get()) {
             details.set_open(true);
         }
     });
     details
 }
 
-/// Every field of a group.
+/// All the fields of a group.
 #[component]
 pub fn Fields(draft: Draft, group: Group) -> impl IntoView {
     fields()
@@ -46,6 +45,7 @@ pub fn Fields(draft: Draft, group: Group) -> impl IntoView {
         .collect_view()
 }
 
+/// One field, with its label and its error.
 #[component]
 pub fn Labelled(draft: Draft, field: &'static Setting) -> impl IntoView {
     let Setting { name, label, hint, control, .. } = *field;
@@ -60,7 +60,7 @@ pub fn Labelled(draft: Draft, field: &'static Setting) -> impl IntoView {
             aria-invalid=is_invalid
             aria-describedby=error_id
             prop:value=value
-            // Half of a path or a name is another one, which the runner would try to read.
+            // A path is taken only when it is complete, since the runner would try to read each half-typed one.
             on:input=move |event| if control != Control::File { set(event_target_value(&event)) }
             on:change=move |event| set(event_target_value(&event))
         />

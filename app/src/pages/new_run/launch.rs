@@ -7,22 +7,24 @@ use loadline_view::trial::Trial;
 use loadline_view::words;
 
 use super::draft::{Check, Draft};
-use super::files::Finding;
+use super::inspection::FileCheck;
 use crate::components::{Command, Problem};
 
 #[component]
 pub fn LaunchPanel(draft: Draft) -> impl IntoView {
     let plan = Memo::new(move |_| draft.plan.get().ok());
     let trial = move || -> Option<Trial> {
-        let Check::Done(found) = draft.check.get() else { return None };
-        found.trial
+        let Check::Done(connection) = draft.check.get() else { return None };
+        connection.trial
     };
     let estimate = Memo::new(move |_| {
         let plan = plan.get()?;
-        let mix = match draft.finding.get() {
-            Finding::NoFiles => Workload::synthetic(&plan).mix,
-            Finding::Read(Ok(found)) if found.mix.classes.len() == plan.classes.len() => found.mix,
-            Finding::Reading | Finding::Read(_) => return None,
+        let mix = match draft.files.get() {
+            FileCheck::NoFiles => Workload::synthetic(&plan).mix,
+            FileCheck::Read(Ok(inspection)) if inspection.mix.classes.len() == plan.classes.len() => {
+                inspection.mix
+            }
+            FileCheck::Reading | FileCheck::Read(_) => return None,
         };
         Some(words::estimate(&plan, &mix, trial()))
     });

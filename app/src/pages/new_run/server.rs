@@ -16,14 +16,14 @@ use crate::components::{Icon, Select};
 #[component]
 pub fn Server(draft: Draft) -> impl IntoView {
     let is_sim = Memo::new(move |_| draft.form.read().is_sim());
-    // What was typed is kept while the simulated server is chosen.
+    // The typed URL is remembered while the simulated server is chosen.
     let typed = RwSignal::new(String::new());
     let aim = move |target: String| draft.form.update(|form| form.aim(target));
     let choose = move |target: String| {
         aim(target);
         draft.check();
     };
-    // A URL is checked once it is whole. Half of one may be another server's.
+    // A URL is checked only when it is pasted or complete, since half of a URL may name another server.
     let input = move |event: leptos::ev::Event, text: String| {
         typed.set(text.clone());
         aim(text);
@@ -56,18 +56,19 @@ pub fn Server(draft: Draft) -> impl IntoView {
             />
         </div>
         <FieldError draft name="target" />
-        <Show when=move || draft.error("target").is_none()><Strip draft /></Show>
+        <Show when=move || draft.error("target").is_none()><CheckResult draft /></Show>
         <Show when=move || draft.has_dropped_keys.get() && draft.key.get() == ApiKey::None>
             <p class="note" role="status">"The key and any secret headers were for another server, and have been cleared."</p>
         </Show>
     }
 }
 
+/// The result of the check, with the choice of model and the field for a key.
 #[component]
-fn Strip(draft: Draft) -> impl IntoView {
-    // What the last answer asked for stays in place while it is being typed and checked.
+fn CheckResult(draft: Draft) -> impl IntoView {
+    // The controls that the last check asked for stay on the page during the next check.
     let last = Memo::new(move |before: Option<&Connection>| match draft.check.get() {
-        Check::Done(found) => found,
+        Check::Done(connection) => connection,
         Check::NotYet | Check::Waiting => before.cloned().unwrap_or_default(),
     });
     let state = move || match draft.check.get() {
@@ -83,14 +84,14 @@ fn Strip(draft: Draft) -> impl IntoView {
         }
     };
     let trial = move || match draft.check.get() {
-        Check::Done(found) => found
+        Check::Done(connection) => connection
             .trial
             .map(|trial| view! { <span><span class="muted">"Trial "</span>{trial.in_words()}</span> }),
         Check::NotYet | Check::Waiting => None,
     };
     let notes = move || match draft.check.get() {
-        Check::Done(found) => {
-            found.notes.into_iter().map(|note| view! { <p class="note">{note}</p> }).collect()
+        Check::Done(connection) => {
+            connection.notes.into_iter().map(|note| view! { <p class="note">{note}</p> }).collect()
         }
         Check::NotYet | Check::Waiting => Vec::new(),
     };
@@ -147,8 +148,8 @@ pub fn KeyField(draft: Draft) -> impl IntoView {
         ApiKey::Typed(key) => key,
         ApiKey::None | ApiKey::Environment => String::new(),
     };
-    let uses_own = move || draft.key.get() == ApiKey::Environment;
-    // Here Enter tries the key, and does not start a run.
+    let uses_runners_key = move || draft.key.get() == ApiKey::Environment;
+    // In this field, Enter tries the key instead of starting the run.
     let press = move |event: KeyboardEvent| {
         if event.key() == "Enter" {
             event.prevent_default();
@@ -166,7 +167,7 @@ pub fn KeyField(draft: Draft) -> impl IntoView {
                 <input
                     type="password"
                     autocomplete="off"
-                    disabled=uses_own
+                    disabled=uses_runners_key
                     prop:value=typed
                     on:input:target=move |event| draft.key.set(ApiKey::Typed(event.target().value()))
                     on:change=move |_| draft.check()
@@ -176,7 +177,7 @@ pub fn KeyField(draft: Draft) -> impl IntoView {
             <Show when=move || draft.runner.access.has_key>
                 <label class="field switch double">
                     <span>{format!("Use the runner’s {KEY_VARIABLE}")}</span>
-                    <input type="checkbox" prop:checked=uses_own on:change:target=move |event| toggle(event.target().checked()) />
+                    <input type="checkbox" prop:checked=uses_runners_key on:change:target=move |event| toggle(event.target().checked()) />
                 </label>
             </Show>
         </div>

@@ -1,12 +1,12 @@
-//! What to send: the classes, and the source of the one that is shown.
+//! The Workload section: the classes, and the source of prompts of the class that is shown.
 
 use leptos::prelude::*;
 use loadline_shared::plan::settings::Group;
 use loadline_view::form::Source;
 
 use super::draft::Draft;
-use super::fields::{Choice, Fields, opened_for};
-use super::files::Findings;
+use super::fields::{Choice, Fields, self_opening_details};
+use super::files::FileNotes;
 use crate::browser;
 
 #[component]
@@ -17,7 +17,7 @@ pub fn Workload(draft: Draft) -> impl IntoView {
         view! { <Choice group="workload" is_chosen choose=move || draft.form.update(|form| form.set_source(source))>{source.title()}</Choice> }
     };
     let is_mixed = move || draft.form.read().class_names().len() > 1;
-    let details = opened_for(draft, || vec![Group::Conversations]);
+    let details = self_opening_details(draft, || vec![Group::Conversations]);
     let add = move |_| {
         draft.show_class(usize::MAX);
         request_animation_frame(|| browser::focus("#class-name"));
@@ -41,7 +41,7 @@ pub fn Workload(draft: Draft) -> impl IntoView {
                 </Show>
             </div>
         </Show>
-        <Findings draft />
+        <FileNotes draft />
         <div class="more">
             <details node_ref=details hidden=move || !shows(Group::Conversations)>
                 <summary>"Conversations and shared prefixes"</summary>
@@ -72,9 +72,9 @@ fn Classes(draft: Draft) -> impl IntoView {
     }
 }
 
-/// Says whose the fields below are, where there are several classes.
+/// Names the class that the fields below belong to, if there are several classes.
 #[component]
-pub fn OfClass(draft: Draft) -> impl IntoView {
+pub fn ClassNote(draft: Draft) -> impl IntoView {
     let name = Memo::new(move |_| {
         let (mut names, current) = draft.form.with(|form| (form.class_names(), form.current_class()));
         (names.len() > 1).then(|| names.swap_remove(current))

@@ -14,17 +14,17 @@ use crate::components::{SheetTable, facts};
 #[component]
 pub fn Budget(judging: Judging) -> impl IntoView {
     let Judging { report, step, class, .. } = judging;
-    let own = Memo::new(move |_| {
+    let applied = Memo::new(move |_| {
         report.read().meta.budget.get(&*class.read()).map(|budget| budget.ceilings()).unwrap_or_default()
     });
     let slo = Memo::new(move |_| report.read().meta.slo.get(&*class.read()).cloned());
     let (typed, refusal) =
-        (RwSignal::new(TypedCeilings::of(&own.get_untracked())), RwSignal::new(None::<Invalid>));
-    let parsed = Memo::new(move |_| typed.read().ceilings(&own.read(), slo.read().as_ref()));
-    // What is typed gives way to another class, or to ceilings that came from elsewhere.
-    // And ceilings that were refused are taken once the objective has room for them.
+        (RwSignal::new(TypedCeilings::of(&applied.get_untracked())), RwSignal::new(None::<Invalid>));
+    let parsed = Memo::new(move |_| typed.read().ceilings(&applied.read(), slo.read().as_ref()));
+    // The typed text is replaced when another class is shown, or when the ceilings are changed elsewhere. Typed
+    // ceilings that did not fit are applied once the objective has room for them.
     Effect::new(move |shown: Option<(String, Ceilings)>| {
-        let (now, _) = ((class.get(), own.get()), slo.get());
+        let (now, _) = ((class.get(), applied.get()), slo.get());
         match (shown, parsed.get_untracked()) {
             (Some(shown), Ok(ceilings)) if shown == now => judging.set_ceilings(ceilings),
             (Some(shown), parsed) if shown.0 != now.0 || (shown != now && parsed.as_ref() != Ok(&now.1)) => {
@@ -80,7 +80,7 @@ pub fn Budget(judging: Judging) -> impl IntoView {
     }
 }
 
-/// Adding a stage, taking ceilings from the step that shows, and going back to the run's own.
+/// The buttons that add a stage, take ceilings from the shown step, and go back to the run's own ceilings.
 #[component]
 fn Tools(
     judging: Judging,

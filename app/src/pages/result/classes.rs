@@ -7,7 +7,7 @@ use super::judging::Judging;
 use crate::browser;
 use crate::components::{Select, Steps};
 
-/// In the order of the plan; none if there is only one.
+/// The names of the classes in the order of the plan. A run with only one class has none to choose from.
 fn names(judging: Judging) -> Vec<String> {
     let classes = &judging.run.read_value().plan.classes;
     classes.iter().filter(|_| classes.len() > 1).map(|class| class.name.clone()).collect()
@@ -30,7 +30,7 @@ pub fn ClassTables(judging: Judging) -> impl IntoView {
         });
         let choose = Callback::new(move |step: usize| {
             judging.choose_class(name.get_value());
-            judging.choose(step);
+            judging.choose_step(step);
             browser::focus("#step");
         });
         view! {

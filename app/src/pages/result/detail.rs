@@ -55,9 +55,9 @@ pub fn Detail(judging: Judging) -> impl IntoView {
                 .get(order.iter().position(|&index| Some(index) == step.get())?.checked_add_signed(by)?)
                 .copied()
         };
-        // Not `disabled`, which would drop the focus at the end of the row.
+        // The button is not `disabled`, because it would then lose the focus at the first or the last step.
         let is_at_end = move || next().is_none().to_string();
-        view! { <button type="button" aria-disabled=is_at_end on:click=move |_| next().into_iter().for_each(|step| judging.choose(step))>{label}</button> }
+        view! { <button type="button" aria-disabled=is_at_end on:click=move |_| next().into_iter().for_each(|step| judging.choose_step(step))>{label}</button> }
     };
     view! {
         <Show when=move || step.get().is_some()>

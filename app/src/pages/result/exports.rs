@@ -1,4 +1,4 @@
-//! Saving the result as it stands on the page, with any change to the SLO, the ceilings or the cost.
+//! The buttons that save the result as the page shows it, with any change to the SLO, the ceilings or the cost.
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;

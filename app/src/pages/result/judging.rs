@@ -1,4 +1,4 @@
-//! The state of a result page: the SLO, ceilings, cost, class and step that were chosen, which its address keeps.
+//! The state of a result page: the chosen SLO, ceilings, cost, class and step. The page's address keeps them.
 
 use leptos::prelude::*;
 use loadline_shared::base::text::Invalid;
@@ -19,26 +19,27 @@ const BUDGET: &str = "budget";
 const CLASS: &str = "class";
 const STEP: &str = "step";
 
+/// The signals that the components of a result page share.
 #[derive(Clone, Copy)]
 pub struct Judging {
     pub run: StoredValue<Snapshot>,
-    /// The class whose objectives and details show.
+    /// The class whose objectives and details are shown.
     pub class: RwSignal<String>,
-    /// Its rows in the editor, as they are typed.
+    /// The rows of the shown class in the SLO editor, as they are typed.
     pub rules: RwSignal<Rules>,
-    /// The last SLO of each class that was validly typed.
+    /// The last valid SLO that was typed for each class.
     pub slo: RwSignal<ChosenSlo>,
-    /// Likewise its ceilings.
+    /// The last valid ceilings that were typed for each class.
     pub ceilings: RwSignal<ChosenCeilings>,
-    /// The last cost that was validly typed.
+    /// The last valid cost that was typed.
     pub cost: RwSignal<Cost>,
     pub report: RwSignal<Report>,
-    /// The step that shows in detail.
+    /// The step that is shown in detail.
     pub step: Memo<Option<usize>>,
     pub problem: RwSignal<Option<Invalid>>,
     chosen_step: RwSignal<Option<usize>>,
-    /// The SLO of a page whose address has none.
-    usual: StoredValue<ChosenSlo>,
+    /// The SLO that applies when the address has none.
+    default_slo: StoredValue<ChosenSlo>,
     /// The figures that no objective changes. A page with only a sample of the requests has none.
     measurements: StoredValue<Option<Measurements>>,
 }
@@ -69,16 +70,16 @@ impl Judging {
             Origin::Served(..) => None,
         };
         let (run, problem) = (StoredValue::new(run), RwSignal::new(None));
-        let whole = move |slo: ChosenSlo| ChosenSlo::of(&slo.applied_to(&run.read_value().plan));
-        let usual = StoredValue::new(whole(saved_with.unwrap_or_default()));
+        let for_each_class = move |slo: ChosenSlo| ChosenSlo::of(&slo.applied_to(&run.read_value().plan));
+        let default_slo = StoredValue::new(for_each_class(saved_with.unwrap_or_default()));
         let slo_in_address = move || {
             let read = |text: String| {
                 can_change(&run.read_value())?;
                 text.parse().and_then(|slo: ChosenSlo| slo.check(&run.read_value().plan).map(|()| slo))
             };
             let given = address::get(SLO).map(read).transpose();
-            problem.set(given.clone().err().map(|bad| bad.at("the address’s SLO is not used")));
-            given.ok().flatten().map_or_else(|| usual.get_value(), whole)
+            problem.set(given.clone().err().map(|invalid| invalid.at("the address’s SLO is not used")));
+            given.ok().flatten().map_or_else(|| default_slo.get_value(), for_each_class)
         };
         let slo = slo_in_address();
         let plan = slo.applied_to(&run.read_value().plan);
@@ -104,7 +105,7 @@ impl Judging {
             }),
             problem,
             chosen_step,
-            usual,
+            default_slo,
             measurements: StoredValue::new(measurements),
         };
         judging.take_ceilings_in_address();
@@ -115,10 +116,10 @@ impl Judging {
                 .iter_mut()
                 .filter(|class| class.name == name)
                 .for_each(|class| class.slo.clone_from(&typed));
-            judging.judge_by(ChosenSlo::of(&plan));
+            judging.set_slo(ChosenSlo::of(&plan));
         });
         window_event_listener(leptos::ev::hashchange, move |_| {
-            judging.judge_by(slo_in_address());
+            judging.set_slo(slo_in_address());
             judging.take_ceilings_in_address();
             judging.show(class_in_address(&plan).unwrap_or_else(|| judging.class.get_untracked()));
             chosen_step.set(step_in_address());
@@ -126,7 +127,7 @@ impl Judging {
         judging
     }
 
-    /// Whether the objectives and the ceilings must stay as they are.
+    /// Whether the page has only a sample of the requests, so that the objectives and the ceilings cannot be changed.
     pub fn is_fixed(self) -> bool {
         self.run.read_value().is_sample()
     }
@@ -136,28 +137,28 @@ impl Judging {
         self.report.set(report_under(&self.run.read_value(), self.measurements.get_value(), &plan));
     }
 
-    fn judge_by(self, slo: ChosenSlo) {
+    fn set_slo(self, slo: ChosenSlo) {
         if slo != *self.slo.read_untracked() && !self.is_fixed() {
-            address::set(SLO, (slo != *self.usual.read_value()).then(|| slo.to_string()));
+            address::set(SLO, (slo != *self.default_slo.read_value()).then(|| slo.to_string()));
             self.slo.set(slo);
             self.remake_report();
         }
     }
 
     fn take_ceilings_in_address(self) {
-        let own = self.run.read_value().plan.clone();
+        let plan = self.run.read_value().plan.clone();
         let read = |text: String| {
             can_change(&self.run.read_value())?;
-            text.parse().and_then(|given: ChosenCeilings| given.check(&own).map(|()| given))
+            text.parse().and_then(|given: ChosenCeilings| given.check(&plan).map(|()| given))
         };
         match address::get(BUDGET).map(read).transpose() {
-            Ok(given) => self.allot(&given.unwrap_or_default().applied_to(&own)),
-            Err(bad) => self.problem.set(Some(bad.at("the address’s budget is not used"))),
+            Ok(given) => self.use_ceilings_of(&given.unwrap_or_default().applied_to(&plan)),
+            Err(invalid) => self.problem.set(Some(invalid.at("the address’s budget is not used"))),
         }
     }
 
-    /// Takes the ceilings of `plan`.
-    fn allot(self, plan: &Plan) {
+    /// Gives the page and its report the ceilings of `plan`.
+    fn use_ceilings_of(self, plan: &Plan) {
         let (ceilings, run) = (ChosenCeilings::of(plan), self.run.read_value());
         if ceilings != *self.ceilings.read_untracked() && !self.is_fixed() {
             address::set(BUDGET, (ceilings != ChosenCeilings::of(&run.plan)).then(|| ceilings.to_string()));
@@ -166,13 +167,13 @@ impl Judging {
         }
     }
 
-    /// Those of the class that shows.
+    /// Sets the ceilings of the class that is shown.
     pub fn set_ceilings(self, ceilings: Ceilings) {
         let (mut plan, name) = untrack(|| (self.plan(), self.class.get()));
         if let Some(class) = plan.classes.iter_mut().find(|class| class.name == name) {
             class.budget.set_ceilings(ceilings);
         }
-        self.allot(&plan);
+        self.use_ceilings_of(&plan);
     }
 
     pub fn has_other_ceilings(self) -> bool {
@@ -180,7 +181,7 @@ impl Judging {
     }
 
     pub fn reset_ceilings(self) {
-        self.allot(&self.run.read_value().plan);
+        self.use_ceilings_of(&self.run.read_value().plan);
     }
 
     fn show(self, class: String) {
@@ -193,32 +194,33 @@ impl Judging {
         self.show(class);
     }
 
-    /// The run's plan, with the SLO, the ceilings and the cost of the page.
+    /// The run's plan, with the page's SLO, ceilings and cost.
     pub fn plan(self) -> Plan {
         let plan = self.slo.read().applied_to(&self.run.read_value().plan);
         Plan { cost: self.cost.get(), ..self.ceilings.read().applied_to(&plan) }
     }
 
-    pub fn size(self, cost: Cost) {
+    pub fn set_cost(self, cost: Cost) {
         if cost != self.cost.get_untracked() {
             self.cost.set(cost);
             self.report.set(self.report.get_untracked().with_cost(cost));
         }
     }
 
+    /// Whether the SLO in the editor differs from the run's own.
     pub fn is_edited(self) -> bool {
         !self.is_fixed()
             && (self.rules.read().slo().is_err()
                 || *self.slo.read() != ChosenSlo::of(&self.run.read_value().plan))
     }
 
-    pub fn reset(self) {
-        let own = ChosenSlo::of(&self.run.read_value().plan);
-        self.judge_by(own);
+    pub fn reset_slo(self) {
+        let run_slo = ChosenSlo::of(&self.run.read_value().plan);
+        self.set_slo(run_slo);
         self.show(self.class.get_untracked());
     }
 
-    pub fn choose(self, step: usize) {
+    pub fn choose_step(self, step: usize) {
         address::set(STEP, Some(step.to_string()));
         self.chosen_step.set(Some(step));
     }

@@ -1,4 +1,4 @@
-//! The editor of a result's cost, and what follows from it.
+//! The editor of a result's cost, and the sizing that follows from the cost.
 
 use leptos::prelude::*;
 use loadline_shared::plan::settings::{Group, Setting, fields};
@@ -8,25 +8,26 @@ use super::judging::Judging;
 use crate::address;
 use crate::components::facts;
 
-/// The page's address keeps what is typed, under the names of the flags.
+/// The page's address keeps the typed values, under the names of their flags.
 #[component]
 pub fn Sizing(judging: Judging) -> impl IntoView {
-    let own = move |field: &Setting| field.read(&judging.run.read_value().plan.to_file()).unwrap_or_default();
-    let in_address = move |field: &Setting| address::get(field.name).unwrap_or_else(|| own(field));
+    let in_plan =
+        move |field: &Setting| field.read(&judging.run.read_value().plan.to_file()).unwrap_or_default();
+    let in_address = move |field: &Setting| address::get(field.name).unwrap_or_else(|| in_plan(field));
     let fields = fields().filter(|field| field.group == Group::Sizing);
     let typed: Vec<(&Setting, RwSignal<String>)> =
         fields.map(|field| (field, RwSignal::new(in_address(field)))).collect();
     let typed = StoredValue::new(typed);
     let cost =
         Memo::new(move |_| form::cost(typed.read_value().iter().map(|&(field, text)| (field, text.get()))));
-    Effect::new(move || cost.get().into_iter().for_each(|cost| judging.size(cost)));
+    Effect::new(move || cost.get().into_iter().for_each(|cost| judging.set_cost(cost)));
     window_event_listener(leptos::ev::hashchange, move |_| {
         typed.read_value().iter().for_each(|&(field, text)| text.set(in_address(field)));
     });
     let input = move |(field, text): (&'static Setting, RwSignal<String>)| {
         let error = move || cost.get().err().and_then(|mut errors| errors.remove(field.name));
         let edit = move |new: String| {
-            address::set(field.name, (new != own(field)).then(|| new.clone()));
+            address::set(field.name, (new != in_plan(field)).then(|| new.clone()));
             text.set(new);
         };
         view! {

@@ -12,7 +12,7 @@ use crate::components::{Charts, Cursor, facts};
 #[component]
 pub fn Timeline(judging: Judging) -> impl IntoView {
     let Judging { run, report, .. } = judging;
-    // Every request goes into it, so the answer is drawn first.
+    // The timeline reads every request, so it waits until the answer has been drawn.
     let seconds = RwSignal::new(None::<Vec<Second>>);
     request_animation_frame(move || {
         set_timeout(move || seconds.set(Some(live::history(&run.read_value().summary))), Duration::ZERO)
