@@ -1,4 +1,5 @@
-//! A plan as the fields of a form: text as it is typed, and the plan or the errors that it gives.
+//! The app's form for a new run: the text of each field as it is typed, and the plan or the errors that the text
+//! gives.
 
 mod ceilings;
 mod classes;
@@ -20,13 +21,13 @@ pub use self::classes::Source;
 pub use self::command::command;
 pub use self::objectives::{ERRORS, PERCENTILES, Rule, Rules};
 
-/// What is wrong with a class that is not shown stands beside this field.
+/// The field beside which the errors of a hidden class are shown.
 const ANOTHER_CLASS: &str = "class-name";
 
-/// What is wrong, by the name of the field that it stands beside.
+/// The errors of a form, by the name of the field that each is shown beside.
 pub type Errors = BTreeMap<&'static str, Invalid>;
 
-/// The cost that some fields give, as they are typed.
+/// The cost that the sizing fields give.
 pub fn cost(typed: impl Iterator<Item = (&'static Setting, String)>) -> Result<Cost, Errors> {
     let mut plan = PlanFile::default();
     let errors = fill(&mut plan, typed.filter(|(_, text)| !text.trim().is_empty()));
@@ -48,16 +49,18 @@ fn fill(plan: &mut PlanFile, typed: impl Iterator<Item = (&'static Setting, impl
     errors
 }
 
-/// A blank field leaves its key at the default.
+/// The text of each field, by the field's name. A blank field leaves its key at the default.
 type Values = BTreeMap<&'static str, String>;
 
+/// A plan as the text of its fields.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Form {
+    /// The kind of run, which decides the fields that apply.
     pub mode: Mode,
     values: Values,
-    /// There is at least one.
+    /// The fields of each class. There is always at least one class.
     classes: Vec<ClassForm>,
-    /// The class whose fields are shown.
+    /// The index of the class whose fields are shown.
     current: usize,
 }
 
@@ -84,34 +87,35 @@ impl Default for Form {
     }
 }
 
-/// The text of the fields that `plan` sets, of its first class or else of the rest.
+/// The text of the fields that `plan` sets: either those of its first class, or those that belong to no class.
 fn values_of(plan: &PlanFile, is_per_class: bool) -> Values {
     let fields = settings::fields().filter(|field| field.group.is_per_class() == is_per_class);
     fields.filter_map(|field| Some((field.name, field.read(plan)?))).collect()
 }
 
 impl Form {
-    /// Reads a plan file. It may lack the target or the load, as one for `--plan` may.
+    /// Reads a plan file. Like a file for `--plan`, it may lack the target or the load.
     pub fn open(text: &str) -> Result<Self, Invalid> {
         let mut plan = PlanFile::from_toml(text)?;
         plan.remove_inferred();
-        // The form may be aimed at another server, and the probe learns these again.
+        // The user may point the form at another server, and the probe will learn these keys again.
         if plan.target.probe {
             plan.remove_learnt();
         }
         plan.drop_unused();
-        let mut whole = plan.clone();
-        if whole.mode() == Some(Mode::Batch) {
-            if whole.engines.is_empty() {
-                whole.engines.push("sim".parse()?);
+        let mut completed = plan.clone();
+        if completed.mode() == Some(Mode::Batch) {
+            if completed.engines.is_empty() {
+                completed.engines.push("sim".parse()?);
             }
         } else {
-            whole.target.url.get_or_insert(Address::Sim);
-            whole.load.kind = whole.load.kind.or((whole.load.listed_steps() == 0).then_some(LoadKind::Sweep));
+            completed.target.url.get_or_insert(Address::Sim);
+            completed.load.kind =
+                completed.load.kind.or((completed.load.listed_steps() == 0).then_some(LoadKind::Sweep));
         }
-        whole.resolve()?;
+        completed.resolve()?;
         let mut form = Self::of(&plan);
-        // A saved plan spells out the defaults, which would bury what it chose.
+        // A saved plan spells out its defaults. They are blanked, so that the user's own choices stand out.
         let Ok(resolved) = form.plan() else { return Ok(form) };
         for field in settings::fields().filter(|field| matches!(field.control, Control::Choice(_))) {
             let mut plainer = form.clone();
@@ -132,6 +136,7 @@ impl Form {
         }
     }
 
+    /// The text of a field. A field of a class is that of the shown class.
     pub fn get(&self, name: &str) -> &str {
         self.get_in(self.current, setting(name))
     }
@@ -141,22 +146,24 @@ impl Form {
         values.get(field.name).map_or("", String::as_str)
     }
 
+    /// Sets the text of a field. A field of a class is that of the shown class.
     pub fn set(&mut self, name: &'static str, value: impl Into<String>) {
         self.set_in(self.current, name, value);
     }
 
-    /// The same for a class that need not be shown. Nothing happens if it has been removed.
+    /// Sets the text of a field of any class. Nothing happens if that class has been removed.
     pub fn set_in(&mut self, class: usize, name: &'static str, value: impl Into<String>) {
-        let own = self.classes.get_mut(class).map(|class| &mut class.values);
-        let values = if setting(name).group.is_per_class() { own } else { Some(&mut self.values) };
+        let class_values = self.classes.get_mut(class).map(|class| &mut class.values);
+        let values = if setting(name).group.is_per_class() { class_values } else { Some(&mut self.values) };
         values.map(|values| values.insert(name, value.into()));
     }
 
+    /// Whether the target is the simulated server.
     pub fn is_sim(&self) -> bool {
         self.get("target").parse() == Ok(Address::Sim)
     }
 
-    /// The scheme, host and port of the target, if that is a real server. A batch has all its servers'.
+    /// The scheme, host and port of the target, if it is a real server. For a batch, those of all its servers.
     pub fn origin(&self) -> Option<String> {
         if self.mode == Mode::Batch {
             let origin = |line: &str| match line.parse::<Engine>().ok()?.target {
@@ -168,16 +175,16 @@ impl Form {
         self.get("target").parse::<Address>().ok()?.origin()
     }
 
-    /// Removes the headers that look like credentials, and says whether there were any.
+    /// Removes the headers that look like credentials, and returns whether there were any.
     pub fn drop_secret_headers(&mut self) -> bool {
-        let is_open = |line: &&str| {
+        let is_public = |line: &&str| {
             let (name, value) = line.split_once([':', '=']).unwrap_or((line, ""));
             !is_secret_header(name, value)
         };
-        let own = self.classes.iter_mut().filter_map(|class| class.values.get_mut("class-header"));
+        let class_headers = self.classes.iter_mut().filter_map(|class| class.values.get_mut("class-header"));
         let mut had_any = false;
-        for headers in own.chain(self.values.get_mut("header")) {
-            let (open, secret): (Vec<&str>, Vec<&str>) = headers.lines().partition(is_open);
+        for headers in class_headers.chain(self.values.get_mut("header")) {
+            let (open, secret): (Vec<&str>, Vec<&str>) = headers.lines().partition(is_public);
             if !secret.is_empty() {
                 (*headers, had_any) = (open.join("\n"), true);
             }
@@ -185,28 +192,30 @@ impl Form {
         had_any
     }
 
-    /// Sets the target. Another server has other models, and a real one deserves more than a quick look.
+    /// Sets the target, and clears the model. A workload that the user has not changed follows the target: a quick
+    /// look for the simulated server, and chat for a real one.
     pub fn aim(&mut self, target: String) {
-        let usual =
+        let default_source =
             |form: &Self| if form.is_sim() { Source::QuickLook } else { Source::Preset(Preset::Chat) };
-        let is_usual = self.source() == Some(usual(self));
+        let has_default_source = self.source() == Some(default_source(self));
         self.set("target", target);
         self.set("model", "");
-        if is_usual {
-            self.set_source(usual(self));
+        if has_default_source {
+            self.set_source(default_source(self));
         }
     }
 
+    /// Whether any field of the group has a value.
     pub fn sets_any(&self, group: Group) -> bool {
         self.filled(self.current).any(|(field, _)| field.group == group)
     }
 
-    /// Whether the current class has a use for these fields.
+    /// Whether the group's fields apply to the kind of run and to the shown class.
     pub fn shows(&self, group: Group) -> bool {
-        self.counts(self.current, group)
+        self.applies(self.current, group)
     }
 
-    fn counts(&self, class: usize, group: Group) -> bool {
+    fn applies(&self, class: usize, group: Group) -> bool {
         let is_traced =
             self.mode == Mode::Trace || (self.mode == Mode::Sweep && !self.get("trace").trim().is_empty());
         match group {
@@ -217,12 +226,12 @@ impl Form {
         }
     }
 
-    /// The current class's objectives, for an editor.
+    /// The objectives of the shown class, as the rows of an editor.
     pub fn rules(&self) -> Rules {
         Rules::of(self.get("slo").parse().ok().as_ref())
     }
 
-    /// The resolved plan, with an editor's objectives in place of the current class's.
+    /// The checked plan, in which the shown class has the objectives of `rules`.
     pub fn plan_with(&self, rules: &Rules) -> Result<Plan, Errors> {
         let (mut form, slo) = (self.clone(), rules.slo());
         let slo = if self.shows(Group::Objectives) { slo } else { Ok(None) };
@@ -237,7 +246,7 @@ impl Form {
         }
     }
 
-    /// The resolved plan.
+    /// The checked plan, or the errors that prevent it.
     pub fn plan(&self) -> Result<Plan, Errors> {
         let draft = self.draft(None)?;
         if let Some(unused) = draft.clone().drop_unused().iter().find(|unused| unused.key.is_some()) {
@@ -248,19 +257,19 @@ impl Form {
             )]));
         }
         draft.resolve().map_err(|invalid| {
-            // Keys contradict each other. The error stands beside the last field without which it goes away.
-            let mends = |field: &&Setting| {
+            // Some keys contradict each other. The error is shown beside the last field whose removal changes it.
+            let is_cause = |field: &&Setting| {
                 self.draft(Some(field.name))
                     .is_ok_and(|plan| plan.resolve().err().is_none_or(|other| other != invalid))
             };
-            let blamed = self.filled(self.current).rev().map(|(field, _)| field).find(mends);
+            let blamed = self.filled(self.current).rev().map(|(field, _)| field).find(is_cause);
             let subject = if self.mode == Mode::Batch { "engine" } else { "target" };
             let elsewhere = if self.classes.len() > 1 { ANOTHER_CLASS } else { subject };
             Errors::from([(blamed.map_or(elsewhere, |field| field.name), invalid)])
         })
     }
 
-    /// A plan that says only how to reach the server, whatever is wrong with the other fields.
+    /// A plan with only the fields that say how to reach the server, so that errors in other fields do not matter.
     pub fn connection(&self) -> Option<Plan> {
         if self.mode == Mode::Batch {
             return None;
@@ -272,15 +281,15 @@ impl Form {
         Self { mode: Mode::Sweep, values, classes, current: 0 }.plan().ok()
     }
 
-    /// The fields that count for a class and are not blank.
+    /// The fields that apply to a class and are not blank.
     fn filled(&self, class: usize) -> impl DoubleEndedIterator<Item = (&'static Setting, &str)> {
-        let counting = settings::fields().filter(move |field| self.counts(class, field.group));
-        counting
+        let applying = settings::fields().filter(move |field| self.applies(class, field.group));
+        applying
             .map(move |field| (field, self.get_in(class, field).trim()))
             .filter(|(_, value)| !value.is_empty())
     }
 
-    /// The plan as it is typed, but for one field of the current class or of the rest.
+    /// The plan as it is typed, without the field `left_out`. That field is left out of the shown class only.
     fn draft(&self, left_out: Option<&str>) -> Result<PlanFile, Errors> {
         let (mut plan, mut errors) = self.draft_with(self.current, left_out);
         let mut classes = Vec::new();
@@ -289,21 +298,21 @@ impl Form {
                 classes.append(&mut plan.classes);
                 continue;
             }
-            let (mut other, wrong) = self.draft_with(nth, None);
-            let own = wrong.into_iter().find(|(name, _)| setting(name).group.is_per_class());
-            errors.extend(own.map(|(_, invalid)| (ANOTHER_CLASS, invalid.in_class(name))));
+            let (mut other, other_errors) = self.draft_with(nth, None);
+            let class_error = other_errors.into_iter().find(|(name, _)| setting(name).group.is_per_class());
+            errors.extend(class_error.map(|(_, invalid)| (ANOTHER_CLASS, invalid.in_class(name))));
             classes.append(&mut other.classes);
         }
         if errors.is_empty() { Ok(PlanFile { classes, ..plan }) } else { Err(errors) }
     }
 
-    /// The same with this class alone.
+    /// The plan as it is typed, with only one class and without the field `left_out`.
     fn draft_with(&self, class: usize, left_out: Option<&str>) -> (PlanFile, Errors) {
         let mut plan = PlanFile::default();
         plan.load.kind = (self.mode == Mode::Sweep).then_some(LoadKind::Sweep);
         let mut errors =
             fill(&mut plan, self.filled(class).filter(|(field, _)| Some(field.name) != left_out));
-        // The lengths of a preset were not typed, and an embedding has no reply.
+        // An embedding has no reply, so a reply length that came from a preset is dropped.
         if !plan.target.api().generates() && (class != self.current || self.source().is_some()) {
             plan.classes[0].output_tokens = None;
         }
@@ -317,7 +326,7 @@ impl Form {
         ];
         let trace = (self.mode == Mode::Trace).then_some(("trace", "there is no trace", "Upload one"));
         let is_missing =
-            |field: &Setting| self.counts(class, field.group) && self.get_in(class, field).trim().is_empty();
+            |field: &Setting| self.applies(class, field.group) && self.get_in(class, field).trim().is_empty();
         let missing = needed.into_iter().chain(trace).filter(|need| is_missing(setting(need.0)));
         errors.extend(missing.map(|(name, cause, remedy)| (name, Invalid::new(cause, remedy))));
         (plan, errors)

@@ -11,15 +11,17 @@ use crate::base::text::Invalid;
 /// How the gaps between requests vary.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
 pub enum Arrival {
+    /// Exponential gaps, as from many independent users.
     #[default]
     Poisson,
+    /// Equal gaps.
     Constant,
-    /// Burstier than Poisson below a shape of 1, and more even above it.
+    /// Gamma-distributed gaps of this shape. A shape below 1 is burstier than Poisson, and one above 1 is more even.
     Gamma(f64),
 }
 
 impl Arrival {
-    /// The variance of a gap, as a multiple of the mean gap squared.
+    /// The variance of a gap, divided by the square of the mean gap.
     pub fn variance(self) -> f64 {
         match self {
             Self::Poisson => 1.0,
@@ -28,7 +30,7 @@ impl Arrival {
         }
     }
 
-    /// A gap, as a multiple of the mean gap.
+    /// Draws a gap, as a multiple of the mean gap.
     pub(crate) fn gap(self, mut rng: impl Rng) -> f64 {
         match self {
             Self::Poisson => rng.sample(Exp1),

@@ -17,29 +17,32 @@ use crate::base::units::{Span, to_ms};
 
 const EXAMPLE: &str = "Write ceilings such as auth=100ms,route=100ms,queue=200ms";
 const NOTE_EXAMPLE: &str = "Write STAGE=OWNER|ACTION, such as 'queue=Serving|Shed load with 429'";
-const LONGEST_NOTE: usize = 200;
+const MAX_NOTE_CHARS: usize = 200;
 
 /// The budget of each class that has one, by the class's name.
 pub type Budgets = BTreeMap<String, Budget>;
 
-/// One `[[class.budget]]`. Without a ceiling it only says who answers for the stage.
+/// One `[[class.budget]]` table. Without a ceiling, it only says who is responsible for the stage.
 #[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StageBudget {
+    /// The stage's name, as the server reports it.
     pub stage: String,
+    /// The most time that the stage may take.
     pub ceiling: Option<Span>,
+    /// Who is responsible for the stage.
     pub owner: Option<String>,
-    /// What to do if it is threatened.
+    /// What to do if the stage comes near its ceiling.
     pub action: Option<String>,
-    /// Its boundary.
+    /// Where the stage begins and ends.
     pub covers: Option<String>,
 }
 
-/// Those with ceilings come first. No stage is there twice.
+/// The latency budget of a class. No stage is listed twice, and the stages that have ceilings come first.
 #[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, JsonSchema)]
 pub struct Budget(Vec<StageBudget>);
 
-/// A budget's ceilings alone: `auth=100ms,queue=200ms`.
+/// The ceilings of a budget without its notes: `auth=100ms,queue=200ms`.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
 pub struct Ceilings(Vec<(String, Span)>);
 
@@ -48,6 +51,7 @@ impl StageBudget {
         [&self.owner, &self.action, &self.covers].map(Option::as_deref)
     }
 
+    /// Normalises the name and the notes, and refuses a ceiling on a stage that cannot have one.
     fn checked(mut self) -> Result<Self, Invalid> {
         let remedy = format!(
             "Use the server’s name for it: up to {} letters, digits and hyphens",
@@ -58,13 +62,13 @@ impl StageBudget {
         for note in [&mut self.owner, &mut self.action, &mut self.covers] {
             *note = note.take().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
         }
-        let is_unfit = |text: &str| {
-            text.chars().count() > LONGEST_NOTE || text.contains(|c: char| c.is_control() || c == '|')
+        let cannot_be_shown = |text: &str| {
+            text.chars().count() > MAX_NOTE_CHARS || text.contains(|c: char| c.is_control() || c == '|')
         };
         let (cause, remedy) = match self.ceiling {
-            _ if self.notes().into_iter().flatten().any(is_unfit) => (
+            _ if self.notes().into_iter().flatten().any(cannot_be_shown) => (
                 format!("a note on {name} cannot be shown"),
-                format!("Keep it to one line of {LONGEST_NOTE} characters, without |"),
+                format!("Keep it to one line of {MAX_NOTE_CHARS} characters, without |"),
             ),
             Some(_) if self.stage == EXECUTION => (
                 format!("{name} takes no ceiling, since it gets what the others leave of the TTFT objective"),
@@ -104,37 +108,41 @@ impl Budget {
         Ok(Self::tidy(all))
     }
 
+    /// Drops the stages that say nothing, and puts those with ceilings first.
     fn tidy(mut all: Vec<StageBudget>) -> Self {
         all.retain(|stage_budget| stage_budget.ceiling.is_some() || stage_budget.notes() != [None; 3]);
         all.sort_by_key(|stage_budget| stage_budget.ceiling.is_none());
         Self(all)
     }
 
+    /// Whether the budget has no stage.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// The entry of one stage.
     pub fn of(&self, stage: &str) -> Option<&StageBudget> {
         self.0.iter().find(|stage_budget| stage_budget.stage == stage)
     }
 
+    /// The stages that have a ceiling, each with its ceiling.
     pub fn ceilings(&self) -> Ceilings {
-        Ceilings(self.0.iter().filter_map(|own| Some((own.stage.clone(), own.ceiling?))).collect())
+        Ceilings(self.0.iter().filter_map(|entry| Some((entry.stage.clone(), entry.ceiling?))).collect())
     }
 
-    /// The notes stay.
+    /// Replaces all ceilings, and keeps the notes.
     pub fn set_ceilings(&mut self, ceilings: Ceilings) {
         let mut earlier = std::mem::take(&mut self.0);
         let with = |(stage, ceiling): (String, Span)| {
-            let own = earlier.extract_if(.., |own| own.stage == stage).next().unwrap_or_default();
-            StageBudget { stage, ceiling: Some(ceiling), ..own }
+            let entry = earlier.extract_if(.., |entry| entry.stage == stage).next().unwrap_or_default();
+            StageBudget { stage, ceiling: Some(ceiling), ..entry }
         };
         let mut all: Vec<StageBudget> = ceilings.0.into_iter().map(with).collect();
-        all.extend(earlier.into_iter().map(|own| StageBudget { ceiling: None, ..own }));
+        all.extend(earlier.into_iter().map(|entry| StageBudget { ceiling: None, ..entry }));
         *self = Self::tidy(all);
     }
 
-    /// Reads `STAGE=OWNER|ACTION|COVERS`, of which the last two may be left out.
+    /// Reads `STAGE=OWNER|ACTION|COVERS`. `ACTION` and `COVERS` may be left out.
     pub fn add_note(&mut self, text: &str) -> Result<(), Invalid> {
         let (stage, notes) =
             text.split_once('=').ok_or_else(|| Invalid::value(text, "a note", NOTE_EXAMPLE))?;
@@ -142,23 +150,24 @@ impl Budget {
         let [owner, action, covers] = std::array::from_fn(|_| notes.next());
         let note = StageBudget { stage: stage.into(), ceiling: None, owner, action, covers }.checked()?;
         let mut all = self.0.clone();
-        match all.iter_mut().find(|own| own.stage == note.stage) {
-            Some(own) => *own = StageBudget { ceiling: own.ceiling, ..note },
+        match all.iter_mut().find(|entry| entry.stage == note.stage) {
+            Some(entry) => *entry = StageBudget { ceiling: entry.ceiling, ..note },
             None => all.push(note),
         }
         Self::new(all).map(|budget| *self = budget)
     }
 
-    /// As [`add_note`](Self::add_note) reads them.
+    /// The notes of each stage, in the form that [`add_note`](Self::add_note) reads.
     pub fn notes(&self) -> impl Iterator<Item = String> {
-        self.0.iter().filter(|own| own.notes() != [None; 3]).map(|own| {
-            let notes = own.notes().map(Option::unwrap_or_default).join("|");
-            format!("{}={}", own.stage, notes.trim_end_matches('|'))
+        self.0.iter().filter(|entry| entry.notes() != [None; 3]).map(|entry| {
+            let notes = entry.notes().map(Option::unwrap_or_default).join("|");
+            format!("{}={}", entry.stage, notes.trim_end_matches('|'))
         })
     }
 }
 
 impl Ceilings {
+    /// Checks pairs of a stage's name and its ceiling.
     pub fn new(each: impl IntoIterator<Item = (impl Into<String>, Span)>) -> Result<Self, Invalid> {
         let stage_budgets = each.into_iter().map(|(stage, ceiling)| StageBudget {
             stage: stage.into(),
@@ -168,15 +177,17 @@ impl Ceilings {
         Budget::new(stage_budgets).map(|budget| budget.ceilings())
     }
 
+    /// Whether no stage has a ceiling.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// Each stage with its ceiling.
     pub fn iter(&self) -> impl Iterator<Item = (&str, Duration)> {
         self.0.iter().map(|(stage, ceiling)| (stage.as_str(), ceiling.0))
     }
 
-    /// Execution's ceiling: what these leave of the TTFT objective.
+    /// The ceiling of execution: the TTFT objective − the sum of these ceilings.
     pub(crate) fn left_of(&self, slo: Option<&Slo>) -> Result<Duration, Invalid> {
         let (_, limit) = slo.and_then(|slo| slo.limit_on(Metric::Ttft)).ok_or_else(|| {
             Invalid::new(
@@ -195,7 +206,7 @@ impl Ceilings {
         })
     }
 
-    /// Whether they leave something for execution.
+    /// Refuses ceilings that leave nothing of the TTFT objective for execution.
     pub fn check(&self, slo: Option<&Slo>) -> Result<(), Invalid> {
         if self.is_empty() { Ok(()) } else { self.left_of(slo).map(drop) }
     }
@@ -226,12 +237,12 @@ impl Display for Ceilings {
     }
 }
 
-/// From tables, or from the ceilings as `--budget` takes them.
+/// A budget is read from tables, or from a text of ceilings as `--budget` takes it.
 impl<'de> Deserialize<'de> for Budget {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        struct Either;
+        struct TablesOrText;
 
-        impl<'de> Visitor<'de> for Either {
+        impl<'de> Visitor<'de> for TablesOrText {
             type Value = Budget;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -251,6 +262,6 @@ impl<'de> Deserialize<'de> for Budget {
             }
         }
 
-        input.deserialize_any(Either)
+        input.deserialize_any(TablesOrText)
     }
 }

@@ -1,7 +1,8 @@
-//! What no single value's parser can see: keys that contradict each other, and sizes.
+//! The checks that the parser of a single value cannot make: keys that contradict each other, and sizes.
 
 mod batch;
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::bounds::{MAX_IN_FLIGHT, MAX_STEPS, MAX_TASKS, MAX_TURNS};
@@ -15,33 +16,41 @@ use super::values::By;
 use crate::base::text::Invalid;
 use crate::base::units::{Count, Share, Span};
 
-const MOST_CLASSES: u64 = 64;
-const MOST_PREFIXES: u64 = 1_000_000;
-const MOST_IMAGES: u64 = 64;
-/// A body cannot be interrupted while it is made, and this many take a few tenths of a second.
-const MOST_PIXELS: u64 = 1 << 26;
-const LONGEST_HEADER: usize = 32 << 10;
-const LONGEST_NAME: usize = 64;
-const MOST_RETRIES: u64 = 100;
-const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
-const MOST_RECORDED_HEADERS: u64 = 8;
-const MOST_METRICS_URLS: u64 = 64;
-const MOST_THREADS: u64 = 1024;
-/// TOML's largest integer, so that the saved plan can hold it.
-const MOST_SEED: u64 = i64::MAX as u64;
+const MAX_CLASSES: u64 = 64;
+const MAX_PREFIXES: u64 = 1_000_000;
+const MAX_IMAGES: u64 = 64;
+/// Making a body cannot be interrupted, and this many pixels take a few tenths of a second.
+const MAX_PIXELS: u64 = 1 << 26;
+const MAX_HEADER_BYTES: usize = 32 << 10;
+const MAX_NAME_CHARS: usize = 64;
+const MAX_RETRIES: u64 = 100;
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
+const MIN_DOUBLING: Duration = Duration::from_millis(500);
+const WEIGHTS: RangeInclusive<f64> = 1e-6..=1e9;
+const MAX_RECORDED_HEADERS: u64 = 8;
+const MAX_METRICS_URLS: u64 = 64;
+const MAX_THREADS: u64 = 1024;
+/// The largest integer of TOML, so that the saved plan can hold the seed.
+const MAX_SEED: u64 = i64::MAX as u64;
 
-fn refuse(wrong: bool, cause: impl Into<String>, remedy: impl Into<String>) -> Result<(), Invalid> {
-    if wrong { Err(Invalid::new(cause, remedy)) } else { Ok(()) }
+fn refuse(is_wrong: bool, cause: impl Into<String>, remedy: impl Into<String>) -> Result<(), Invalid> {
+    if is_wrong { Err(Invalid::new(cause, remedy)) } else { Ok(()) }
 }
 
-fn at_most(key: &str, value: Option<u64>, most: u64) -> Result<(), Invalid> {
+/// The name of the first key that is set.
+fn first_set(keys: &[(&'static str, bool)]) -> Option<&'static str> {
+    keys.iter().find(|(_, is_set)| *is_set).map(|(name, _)| *name)
+}
+
+fn at_most(key: &str, value: Option<u64>, max: u64) -> Result<(), Invalid> {
     refuse(
-        value.is_some_and(|value| value > most),
+        value.is_some_and(|value| value > max),
         format!("{key} is too large"),
-        format!("Give at most {most}"),
+        format!("Give at most {max}"),
     )
 }
 
+/// Returns the first fault of a plan whose defaults have been filled in.
 pub(super) fn check(plan: &PlanFile) -> Result<(), Invalid> {
     match plan.is_batch() {
         true => batch::check(plan)?,
@@ -54,12 +63,12 @@ pub(super) fn check(plan: &PlanFile) -> Result<(), Invalid> {
     class::check_budgets(&plan.classes)?;
     let mut headers = plan.classes.iter().flat_map(|class| &class.headers).chain(&plan.target.headers);
     refuse(
-        headers.any(|(name, value)| name.len() + value.0.len() > LONGEST_HEADER),
+        headers.any(|(name, value)| name.len() + value.0.len() > MAX_HEADER_BYTES),
         "a header is over 32 KiB",
         "Shorten it, or send it in the body with --extra-body",
     )?;
-    at_most("seed", Some(plan.seed), MOST_SEED)?;
-    at_most("threads", plan.threads.map(Count::get), MOST_THREADS)?;
+    at_most("seed", Some(plan.seed), MAX_SEED)?;
+    at_most("threads", plan.threads.map(Count::get), MAX_THREADS)?;
     refuse(
         plan.classes
             .iter()
@@ -105,15 +114,15 @@ impl Plan {
 }
 
 fn check_target(target: &Target) -> Result<(), Invalid> {
-    at_most("retries", target.retries.map(u64::from), MOST_RETRIES)?;
-    refuse(target.backoff > Some(Span(LONGEST_BACKOFF)), "backoff is too long", "Give at most 1m")?;
+    at_most("retries", target.retries.map(u64::from), MAX_RETRIES)?;
+    refuse(target.backoff > Some(Span(MAX_BACKOFF)), "backoff is too long", "Give at most 1m")?;
     let urls = target.metrics_urls();
     refuse(
         !target.metrics && !urls.is_empty(),
         "metrics are both turned off and given a URL",
         "Keep one of the two",
     )?;
-    at_most("the number of metrics URLs", Some(urls.len() as u64), MOST_METRICS_URLS)?;
+    at_most("the number of metrics URLs", Some(urls.len() as u64), MAX_METRICS_URLS)?;
     refuse(
         (1..urls.len()).any(|nth| urls[..nth].iter().any(|earlier| earlier.url() == urls[nth].url())),
         "a metrics URL is given twice, which would double its counts",
@@ -122,7 +131,7 @@ fn check_target(target: &Target) -> Result<(), Invalid> {
     at_most(
         "the number of recorded headers",
         Some(target.recorded_headers().len() as u64),
-        MOST_RECORDED_HEADERS,
+        MAX_RECORDED_HEADERS,
     )
 }
 
@@ -168,7 +177,7 @@ fn check_load(PlanFile { load, limits, .. }: &PlanFile) -> Result<(), Invalid> {
         at_most("requests, at a rate of inf,", load.requests.map(Count::get), MAX_IN_FLIGHT)?;
     }
     refuse(
-        load.doubling.is_some_and(|span| span.0 < Duration::from_millis(500)),
+        load.doubling.is_some_and(|span| span.0 < MIN_DOUBLING),
         "the ramp would double faster than it can be watched",
         "Set doubling to 500ms or more",
     )?;
@@ -180,7 +189,7 @@ fn check_load(PlanFile { load, limits, .. }: &PlanFile) -> Result<(), Invalid> {
 fn check_limits(PlanFile { target, load, limits, .. }: &PlanFile) -> Result<(), Invalid> {
     let highest = load.rates().chain(load.segments().iter().map(|segment| segment.rate)).fold(0.0, f64::max);
     refuse(
-        target.retries > Some(0) && limits.max_rate.is_some_and(|most| most.get() == highest),
+        target.retries > Some(0) && limits.max_rate.is_some_and(|max| max.get() == highest),
         "a rate is at max_rate, which leaves no room for retries",
         "Raise the limit, or leave out --retries",
     )?;
@@ -206,7 +215,7 @@ fn check_limits(PlanFile { target, load, limits, .. }: &PlanFile) -> Result<(), 
 fn check_classes(plan: &PlanFile) -> Result<(), Invalid> {
     let classes = &plan.classes;
     refuse(classes.is_empty(), "the plan has no class", "Add a [[class]], or leave the key out")?;
-    at_most("the number of classes", Some(classes.len() as u64), MOST_CLASSES)?;
+    at_most("the number of classes", Some(classes.len() as u64), MAX_CLASSES)?;
     for (nth, class) in classes.iter().enumerate() {
         check_name(&class.name)?;
         refuse(
@@ -220,54 +229,54 @@ fn check_classes(plan: &PlanFile) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// `--slo` has a use for each of the signs that a name may not have.
+/// A class name must not hold `:`, `=`, `,` or `|`, since `--slo` uses them as separators.
 fn check_name(name: &str) -> Result<(), Invalid> {
     let is_plain = !name.contains(|c: char| c.is_control() || ":=,|".contains(c))
         && name.trim() == name
         && !name.eq_ignore_ascii_case("mlperf");
-    if is_plain && (1..=LONGEST_NAME).contains(&name.chars().count()) {
+    if is_plain && (1..=MAX_NAME_CHARS).contains(&name.chars().count()) {
         return Ok(());
     }
-    let remedy = format!("Give it 1 to {LONGEST_NAME} characters, without : = , or |, and not mlperf");
+    let remedy = format!("Give it 1 to {MAX_NAME_CHARS} characters, without : = , or |, and not mlperf");
     Err(Invalid::value(name, "a name for a class", remedy))
 }
 
 fn check_source(plan: &PlanFile, class: &Class) -> Result<(), Invalid> {
     refuse(
-        !(1e-6..=1e9).contains(&class.weight),
+        !WEIGHTS.contains(&class.weight),
         "its weight is out of range",
         "Give one from 0.000001 to 1000000000, such as 1",
     )?;
-    let (has_data, most_turns) = (class.data.is_some(), class.turns.map_or(1, Length::longest));
+    let (has_data, max_turns) = (class.data.is_some(), class.turns.map_or(1, Length::longest));
     let lengths = [("workload", class.workload.is_some()), ("input_tokens", class.input_tokens.is_some())];
     let shape = [
         ("output_tokens", class.output_tokens.is_some()),
         ("data", has_data),
         ("prefix_tokens", class.prefix_length() > 0),
-        ("turns", most_turns > 1),
+        ("turns", max_turns > 1),
     ];
-    let given = |keys: &[(&'static str, bool)]| keys.iter().find(|key| key.1).map(|key| key.0);
-    if let Some(key) = given(&lengths).or(given(&shape)).filter(|_| plan.load.trace.is_some()) {
+
+    if let Some(key) = first_set(&lengths).or(first_set(&shape)).filter(|_| plan.load.trace.is_some()) {
         let cause = format!("{key} cannot go with a trace, which gives each request’s lengths");
         return Err(Invalid::new(cause, "Leave one of them out"));
     }
-    if let Some(key) = given(&lengths).filter(|_| has_data) {
+    if let Some(key) = first_set(&lengths).filter(|_| has_data) {
         let cause = format!("{key} cannot go with data, whose prompts are sent as they are");
         return Err(Invalid::new(cause, "Leave one of them out"));
     }
-    at_most("turns", Some(most_turns.into()), MAX_TURNS.into())?;
+    at_most("turns", Some(max_turns.into()), MAX_TURNS.into())?;
     at_most("prefix_tokens", class.prefix_tokens.map(u64::from), Length::MAX.into())?;
-    at_most("prefixes", Some(class.prefix_count()), MOST_PREFIXES)?;
-    at_most("images", class.images.map(u64::from), MOST_IMAGES)?;
+    at_most("prefixes", Some(class.prefix_count()), MAX_PREFIXES)?;
+    at_most("images", class.images.map(u64::from), MAX_IMAGES)?;
     let size = class.image_size.unwrap_or_default();
     refuse(
-        u64::from(class.image_count()) * u64::from(size.width) * u64::from(size.height) > MOST_PIXELS,
+        u64::from(class.image_count()) * u64::from(size.width) * u64::from(size.height) > MAX_PIXELS,
         "the images of a turn have too many pixels",
         "Keep them to those of one image of 8192x8192, or 64 of 1024x1024",
     )?;
     let api = plan.target.api();
     refuse(
-        most_turns > 1 && !api.generates(),
+        max_turns > 1 && !api.generates(),
         "an embedding has no reply to carry into a later turn",
         "Leave out turns",
     )?;
@@ -283,7 +292,7 @@ fn check_extra_body(class: &Class) -> Result<(), Invalid> {
         let remedy = match field.as_str() {
             "messages" | "prompt" | "input" => "Use --input-tokens or --data instead",
             "stream" => "Use --no-stream instead",
-            // A limit may be removed, for a server that wants it under yet another name.
+            // A null may remove the length limit, for a server that wants the limit under another name.
             _ if value.is_null() => return Ok(()),
             "max_tokens" | "max_output_tokens" => "Use --output-tokens instead",
             "max_completion_tokens" => "Use --output-tokens with --use-max-completion-tokens instead",

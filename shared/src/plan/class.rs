@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
-use std::ops::Not;
+use std::ops::{Not, RangeInclusive};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -18,49 +18,55 @@ use super::values::Text;
 use crate::base::text::{Invalid, number, some_number};
 use crate::base::units::{Count, Span};
 
+const DEFAULT_INPUT_LENGTH: Length = Length::Fixed(256);
+const DEFAULT_OUTPUT_LENGTH: Length = Length::Fixed(128);
+const MAX_THINK_SECONDS: u64 = 3600;
+/// Smaller images have too few pixels to differ from each other.
+const IMAGE_SIDE_PIXELS: RangeInclusive<u32> = 8..=8192;
+
 /// A kind of conversation, with its own source, model and objectives.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Class {
-    /// What the report calls it.
+    /// The class's name in the report.
     pub name: String,
-    /// Its share of the requests, against the other classes' weights.
+    /// The class's share of the requests is its weight divided by the sum of all weights.
     #[serde(deserialize_with = "number")]
     pub weight: f64,
-    /// A shorthand for lengths. A resolved plan has those in its place.
+    /// A named set of lengths. A saved plan has the lengths instead of the name.
     pub workload: Option<Preset>,
-    /// A file of prompts or conversations, in place of synthetic ones.
+    /// A file of prompts or conversations to send instead of synthetic ones.
     pub data: Option<String>,
     /// The field or column of `data` that holds the prompt.
     pub prompt_field: Option<String>,
     /// Whether the rows of `data` are sent in random order.
     #[serde(skip_serializing_if = "Not::not")]
     pub shuffle: bool,
-    /// The new tokens in each turn’s prompt.
+    /// The number of new tokens in each turn’s prompt.
     pub input_tokens: Option<Length>,
-    /// The length of each reply.
+    /// The length of each reply, in tokens.
     pub output_tokens: Option<Length>,
-    /// The length of a text that opens many conversations, as a system prompt does.
+    /// The length in tokens of a prefix that many conversations share, such as a system prompt.
     #[serde(deserialize_with = "some_number")]
     pub prefix_tokens: Option<u32>,
-    /// How many such texts there are.
+    /// The number of different shared prefixes.
     pub prefixes: Option<Count>,
-    /// The requests in a conversation.
+    /// The number of requests in a conversation.
     pub turns: Option<Length>,
     /// The wait after each reply: `2s` or `1s..5s`.
     pub think: Option<Think>,
-    /// The synthetic images in each turn.
+    /// The number of synthetic images in each turn.
     #[serde(deserialize_with = "some_number")]
     pub images: Option<u32>,
-    /// In pixels: `512x512`.
+    /// The size of the images in pixels, such as `512x512`.
     pub image_size: Option<ImageSize>,
-    /// In place of the target’s.
+    /// The model or adapter to use instead of the target’s model.
     pub model: Option<String>,
-    /// Objectives, at p99 unless named: `ttft=450ms,tpot=40ms,e2el.p95=10s`.
+    /// The objectives, at p99 unless a percentile is named: `ttft=450ms,tpot=40ms,e2el.p95=10s`.
     pub slo: Option<Slo>,
-    /// Fields merged into each request’s body, nested objects too. A null removes its field.
+    /// Fields to merge into each request’s body, at any depth. A null removes its field.
     pub extra_body: Option<ExtraBody>,
-    /// Sent beside the target’s.
+    /// Headers to send in addition to the target’s.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, Text>,
     /// Ceilings for the stages before the first token.
@@ -95,22 +101,27 @@ impl Default for Class {
 }
 
 impl Class {
+    /// The length of the prompts, with the default filled in.
     pub fn input_length(&self) -> Length {
-        self.input_tokens.unwrap_or(Length::Fixed(256))
+        self.input_tokens.unwrap_or(DEFAULT_INPUT_LENGTH)
     }
 
+    /// The length of the replies, with the default filled in.
     pub fn output_length(&self) -> Length {
-        self.output_tokens.unwrap_or(Length::Fixed(128))
+        self.output_tokens.unwrap_or(DEFAULT_OUTPUT_LENGTH)
     }
 
+    /// The length of the shared prefix in tokens, or 0 if there is none.
     pub fn prefix_length(&self) -> u32 {
         self.prefix_tokens.unwrap_or(0)
     }
 
+    /// The number of different shared prefixes.
     pub fn prefix_count(&self) -> u64 {
         self.prefixes.map_or(1, Count::get)
     }
 
+    /// The number of images in each turn.
     pub fn image_count(&self) -> u32 {
         self.images.unwrap_or(0)
     }
@@ -144,14 +155,17 @@ pub(super) fn check_budgets(classes: &[Class]) -> Result<(), Invalid> {
     })
 }
 
-/// The wait between a reply and the next request: `2s`, or evenly anywhere in `1s..5s`.
+/// The wait between a reply and the next request: fixed, as in `2s`, or uniform, as in `1s..5s`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct Think {
+    /// The shortest wait.
     pub low: Duration,
+    /// The longest wait.
     pub high: Duration,
 }
 
 impl Think {
+    /// The wait at a quantile from 0 to 1.
     pub fn at(self, quantile: f64) -> Duration {
         self.low + (self.high - self.low).mul_f64(quantile)
     }
@@ -163,7 +177,7 @@ impl FromStr for Think {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let (low, high) = text.split_once("..").unwrap_or((text, text));
         match (low.parse(), high.parse()) {
-            (Ok(Span(low)), Ok(Span(high))) if low <= high && high.as_secs() <= 3600 => {
+            (Ok(Span(low)), Ok(Span(high))) if low <= high && high.as_secs() <= MAX_THINK_SECONDS => {
                 Ok(Self { low, high })
             }
             _ => Err(Invalid::value(
@@ -186,10 +200,12 @@ impl Display for Think {
 
 stored_as_text!(Think);
 
-/// In pixels: `1024x768`, or `512` for a square.
+/// The size of an image: `1024x768`, or `512` for a square.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ImageSize {
+    /// The width in pixels.
     pub width: u32,
+    /// The height in pixels.
     pub height: u32,
 }
 
@@ -203,8 +219,7 @@ impl FromStr for ImageSize {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        // Smaller ones would have too few looks to be distinct.
-        let side = |side: &str| side.trim().parse().ok().filter(|pixels| (8..=8192).contains(pixels));
+        let side = |side: &str| side.trim().parse().ok().filter(|pixels| IMAGE_SIDE_PIXELS.contains(pixels));
         let (width, height) = text.split_once(['x', 'X', '×']).unwrap_or((text, text));
         side(width).zip(side(height)).map(|(width, height)| Self { width, height }).ok_or_else(|| {
             Invalid::value(text, "an image size", "Write 1024x768, with sides from 8 to 8192 pixels")

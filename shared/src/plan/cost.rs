@@ -1,24 +1,24 @@
-//! What sizing needs to know.
+//! The figures that sizing needs.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::units::{Count, Demand, Price};
 
-/// What the measured server is and costs, and the load to size for. None of it changes what is sent.
+/// The size and the price of the measured server, and the load to size for. These keys do not change what is sent.
 #[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cost {
-    /// Those of the measured server.
+    /// The number of GPUs in the measured server.
     pub gpus: Option<Count>,
-    /// Of the whole server, with all its GPUs.
+    /// What the whole server costs for an hour, with all its GPUs.
     pub cost_per_hour: Option<Price>,
-    /// Requests a second to serve within the SLO.
+    /// The requests a second that must be served within the SLO.
     pub demand: Option<Demand>,
 }
 
 impl Cost {
-    /// With `other`'s where it says nothing.
+    /// Takes each figure that `self` lacks from `other`.
     pub fn or(self, other: Self) -> Self {
         Self {
             gpus: self.gpus.or(other.gpus),
@@ -27,6 +27,7 @@ impl Cost {
         }
     }
 
+    /// Whether no figure is given.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }

@@ -1,4 +1,4 @@
-//! Where a server is, from a URL as people paste it.
+//! The address of a server, read from a URL in any of the forms that people paste.
 
 use std::fmt::{self, Display};
 use std::net::Ipv6Addr;
@@ -10,11 +10,17 @@ use url::{Host, Position, Url};
 use crate::base::text::Invalid;
 
 keywords! {
+    /// An HTTP API that loadline speaks.
     pub enum Api: "a supported API" {
+        /// OpenAI's chat completions.
         Chat = "chat",
+        /// OpenAI's plain completions.
         Completions = "completions",
+        /// OpenAI's responses.
         Responses = "responses",
+        /// Anthropic's messages.
         Messages = "messages",
+        /// OpenAI's embeddings.
         Embeddings = "embeddings",
     }
 }
@@ -55,23 +61,26 @@ impl Api {
 
 const MODELS: &str = "/models";
 const METRICS: &str = "/metrics";
-/// Other pages of a server, and Ollama's own routes, which lie beside `/v1`.
-const NEIGHBOURS: [&str; 6] = ["/health", METRICS, "/docs", "/api/chat", "/api/generate", "/api/tags"];
-/// Not all of `azure.com`, which also names people's own machines.
+/// Paths that lie beside `/v1`: other pages of a server, and Ollama's own routes.
+const PATHS_BESIDE_API: [&str; 6] = ["/health", METRICS, "/docs", "/api/chat", "/api/generate", "/api/tags"];
+/// Azure's model services. The rest of `azure.com` is left out, since it also names people's own machines.
 const AZURE_SERVICES: [&str; 3] = [".openai.azure.", ".cognitiveservices.azure.", ".services.ai.azure."];
 
-/// A host that wants its key in a header of its own.
+/// A provider that takes the API key in a header of its own, instead of as a bearer token.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Vendor {
+    /// `api.anthropic.com`.
     Anthropic,
+    /// One of Azure's model services.
     Azure,
 }
 
-/// What a run is aimed at.
+/// The target of a run.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Address {
     /// The simulated server, started inside the process.
     Sim,
+    /// A server at a URL.
     Server(Endpoint),
 }
 
@@ -85,6 +94,7 @@ impl Endpoint {
         self.named_api().or((self.vendor() == Some(Vendor::Anthropic)).then_some(Api::Messages))
     }
 
+    /// The provider that the host belongs to, if it needs special headers.
     pub fn vendor(&self) -> Option<Vendor> {
         match self.0.domain()? {
             "api.anthropic.com" => Some(Vendor::Anthropic),
@@ -92,27 +102,29 @@ impl Endpoint {
         }
     }
 
-    /// Whether it is Azure's, or that of a gateway in front of Azure.
+    /// Whether the URL is that of Azure, or of a gateway in front of Azure.
     pub fn is_like_azure(&self) -> bool {
         self.vendor() == Some(Vendor::Azure)
             || self.deployment().is_some()
             || self.0.query_pairs().any(|(name, _)| name == "api-version")
     }
 
-    /// The Azure deployment in the path. It stands for a model, and has no list of them.
+    /// The Azure deployment that the path names. A deployment stands for one model, and has no list of models.
     pub(crate) fn deployment(&self) -> Option<&str> {
         self.path().split_once("/openai/deployments/")?.1.split('/').next()
     }
 
+    /// Where requests of this API are posted.
     pub fn requests_url(&self, api: Api) -> Url {
         self.with_route(api.route())
     }
 
+    /// Where the server lists its models.
     pub fn models_url(&self) -> Url {
         self.with_route(MODELS)
     }
 
-    /// Beside `/v1`, under any prefix.
+    /// Where the server's metrics usually are: beside `/v1`, under any path prefix.
     pub fn metrics_url(&self) -> Url {
         let mut url = self.with_route("");
         let base = url.path().trim_end_matches('/');
@@ -121,7 +133,7 @@ impl Endpoint {
         url
     }
 
-    /// `host:port`, or the host alone at its scheme's own port.
+    /// `host:port`, or only the host if the port is the default of the scheme.
     pub fn authority(&self) -> &str {
         &self.0[Position::BeforeHost..Position::AfterPort]
     }
@@ -138,7 +150,7 @@ impl Endpoint {
         login
     }
 
-    /// Takes out some of the query's names and values, and returns them.
+    /// Removes the query parameters that pass the test, and returns them.
     pub(crate) fn take_query(&mut self, is_taken: impl Fn(&str, &str) -> bool) -> Vec<(String, String)> {
         let pairs = self.0.query_pairs().into_owned();
         let (taken, kept): (Vec<_>, Vec<_>) = pairs.partition(|(name, value)| is_taken(name, value));
@@ -151,7 +163,7 @@ impl Endpoint {
         taken
     }
 
-    /// Says whether the path had `text`.
+    /// Replaces `text` in the path, and returns whether the path had it.
     pub(crate) fn replace_in_path(&mut self, text: &str, with: &str) -> bool {
         let path = self.0.path().to_owned();
         self.0.set_path(&path.replace(text, with));
@@ -166,13 +178,15 @@ impl Endpoint {
         self.0.path().trim_end_matches('/')
     }
 
+    /// The URL of `route` on this server, whichever of the server's URLs was pasted.
     fn with_route(&self, route: &str) -> Url {
         let path = self.path();
-        let root = NEIGHBOURS.iter().find_map(|page| path.strip_suffix(page)).unwrap_or(path);
+        let root = PATHS_BESIDE_API.iter().find_map(|page| path.strip_suffix(page)).unwrap_or(path);
         let is_version = |part: &str| {
             part.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
         };
-        // Azure AI Inference has its routes below `/models`. Elsewhere that is the list of models, beside them.
+        // Azure AI Inference has its routes below `/models`. On other servers, `/models` is the list of models, and
+        // lies beside the routes.
         let is_below_models = |base: &str| {
             self.is_like_azure() && !base.split('/').any(|part| is_version(part) || part == "openai")
         };
@@ -190,7 +204,7 @@ impl Endpoint {
 }
 
 fn without_login(mut url: Url) -> Url {
-    // These fail only on a URL without a host.
+    // The setters fail only on a URL without a host.
     let _ = (url.set_username(""), url.set_password(None));
     url
 }
@@ -199,7 +213,7 @@ impl FromStr for Endpoint {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        // The text is never quoted back, since it may hold a password.
+        // An error never quotes the text, since it may hold a password.
         let bad = |why: &dyn Display| {
             let remedy = "Write host:8000 or https://host/v1, or sim for the simulated server";
             Invalid::new(format!("the target is not a server's URL: {why}"), remedy)
@@ -218,7 +232,7 @@ impl FromStr for Endpoint {
         {
             return Err(bad(&"it has no host, or a space in it"));
         }
-        // A bare public name is a hosted API, whose key must not travel in the clear.
+        // A public name without a scheme or a port is taken for a hosted API, whose key must be sent over HTTPS.
         let is_public = matches!(url.host(), Some(Host::Domain(name)) if name.contains('.'));
         let host = text.split(['/', '?']).next().and_then(|authority| authority.rsplit('@').next());
         let names_port = host.is_some_and(|host| host.contains(':'));
@@ -260,11 +274,12 @@ impl Display for Address {
 
 stored_as_text!(Address);
 
-/// Where some Prometheus metrics are. A host alone stands for its `/metrics`.
+/// The URL of Prometheus metrics. A host without a path stands for its `/metrics`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct MetricsUrl(pub Endpoint);
 
 impl MetricsUrl {
+    /// The URL without its user and password.
     pub fn url(&self) -> Url {
         without_login(self.0.0.clone())
     }

@@ -12,24 +12,31 @@ use super::endpoint::Address;
 use super::target::Target;
 use crate::base::text::{Invalid, excerpt};
 
-/// Of all the engines together, with each combination of their options.
-pub const MOST_VARIANTS: usize = 64;
-/// The one option of a server, whose other settings are given where it is started.
+/// The most variants in a batch, counting each engine with each combination of its options.
+pub const MAX_VARIANTS: usize = 64;
+/// The only option that a server takes. Its other settings are given where the server is started.
 pub const MODEL_OPTION: &str = "model";
+/// A longer value of an option is cut short in a variant's label.
+const MAX_LABEL_VALUE_CHARS: usize = 80;
 
 keywords! {
     /// A Python package that runs a model in its own process.
     pub enum Library: "an in-process engine" {
+        /// Hugging Face Transformers.
         Transformers = "transformers",
+        /// vLLM's offline engine.
         Vllm = "vllm",
+        /// miniVLLM.
         Minivllm = "minivllm",
     }
 }
 
+/// What an engine of a batch is.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum EngineTarget {
+    /// A server that is already running.
     Server(Address),
-    /// With a model's name on the hub, or its folder.
+    /// A library that loadline starts, with a model's name on the hub or its folder.
     InProcess(Library, String),
 }
 
@@ -37,10 +44,11 @@ pub enum EngineTarget {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Engine {
+    /// The engine’s name in the report.
     pub name: String,
     /// A URL, `transformers:MODEL`, `vllm:MODEL` or `minivllm:MODEL`.
     pub target: EngineTarget,
-    /// The engine’s own settings.
+    /// The engine’s own settings. An option with several values is measured at each value.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub options: BTreeMap<String, OptionValues>,
 }
@@ -52,10 +60,13 @@ pub struct OptionValues(pub Vec<Value>);
 /// An engine with one value for each of its options.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Variant {
-    /// The engine's name, with the options that set it apart: `vllm max_num_seqs=4`.
+    /// The engine's name, followed by the options that set this variant apart: `vllm max_num_seqs=4`.
     pub label: String,
+    /// The engine's name.
     pub name: String,
+    /// The engine's server, or its library and model.
     pub target: EngineTarget,
+    /// The value of each option.
     pub options: BTreeMap<String, Value>,
 }
 
@@ -64,7 +75,7 @@ impl FromStr for EngineTarget {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let (head, model) = text.trim().split_once(':').unwrap_or((text, "0"));
-        // A host may be called vllm too, and then a port follows.
+        // A host may also be called `vllm`, and then a port follows the colon.
         let is_port = model.split(['/', '?']).next().is_some_and(|port| port.parse::<u16>().is_ok());
         match head.parse::<Library>() {
             Ok(library) if model.trim().is_empty() => Err(Invalid::new(
@@ -92,7 +103,7 @@ impl Display for EngineTarget {
 
 stored_as_text!(EngineTarget);
 
-/// Splits `NAME=VALUE`. An equals sign later in a URL or a path follows no name.
+/// Splits `NAME=VALUE`. The name is `None` if there is no `=`, or if the first `=` is inside a URL or a path.
 pub fn named(text: &str) -> (Option<&str>, &str) {
     match text.split_once('=') {
         Some((name, value)) if !name.contains([':', '/', '\\', '?']) => (Some(name.trim()), value),
@@ -100,7 +111,7 @@ pub fn named(text: &str) -> (Option<&str>, &str) {
     }
 }
 
-/// `NAME=TARGET`. A target alone is named by its library, or by its host and port.
+/// Reads `NAME=TARGET`. A target without a name is named after its library, or its host and port.
 impl FromStr for Engine {
     type Err = Invalid;
 
@@ -128,12 +139,13 @@ impl Engine {
         matches!(self.target, EngineTarget::InProcess(..))
     }
 
-    /// As `--engine-option` takes them.
+    /// The options in the form that `--engine-option` takes.
     pub fn typed_options(&self) -> impl Iterator<Item = String> {
         self.options.iter().map(|(key, values)| format!("{}.{key}={values}", self.name))
     }
 
-    /// The options that could name code to run: all but numbers, switches and plain words, and `trust_remote_code`.
+    /// The options that could name code to run: `trust_remote_code`, and any whose value is not a number, a switch or
+    /// a plain word.
     pub fn options_with_code(&self) -> impl Iterator<Item = (&String, &OptionValues)> {
         let is_plain = |value: &Value| match value {
             Value::String(word) => word.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)),
@@ -153,19 +165,20 @@ impl Engine {
         self.options.iter().fold(vec![plain], |so_far, (key, OptionValues(values))| {
             let with = |mut variant: Variant, value: &Value| {
                 if values.len() > 1 {
-                    variant.label += &format!(" {key}={}", excerpt(&typed(value), 80));
+                    variant.label += &format!(" {key}={}", excerpt(&typed(value), MAX_LABEL_VALUE_CHARS));
                 }
                 variant.options.insert(key.clone(), value.clone());
                 variant
             };
-            let each = so_far.iter().flat_map(|own| values.iter().map(|value| with(own.clone(), value)));
-            each.take(MOST_VARIANTS).collect()
+            let each =
+                so_far.iter().flat_map(|variant| values.iter().map(|value| with(variant.clone(), value)));
+            each.take(MAX_VARIANTS).collect()
         })
     }
 }
 
-/// A word stands for itself, unless it is one that JSON or Python has a meaning for.
-fn value(word: &str) -> Value {
+/// Reads one value of an option. A word is a string, unless JSON or Python gives it another meaning.
+fn parse_value(word: &str) -> Value {
     let word = word.trim();
     match word.to_lowercase().as_str() {
         "true" => true.into(),
@@ -175,10 +188,12 @@ fn value(word: &str) -> Value {
     }
 }
 
-fn typed(own: &Value) -> String {
-    own.as_str()
-        .filter(|word| !word.contains(',') && value(word) == *own)
-        .map_or_else(|| own.to_string(), Into::into)
+/// The shortest text from which the value is read back.
+fn typed(value: &Value) -> String {
+    value
+        .as_str()
+        .filter(|word| !word.contains(',') && parse_value(word) == *value)
+        .map_or_else(|| value.to_string(), Into::into)
 }
 
 impl FromStr for OptionValues {
@@ -191,7 +206,7 @@ impl FromStr for OptionValues {
                 let cause = format!("an option’s value is not JSON: {error}");
                 return Err(Invalid::new(cause, r#"Write it as {"level": 3}, within single quotes"#));
             }
-            Err(_) => text.split(',').map(value).collect(),
+            Err(_) => text.split(',').map(parse_value).collect(),
         };
         if values.is_empty() || values.contains(&"".into()) {
             return Err(Invalid::new("an option has an empty value", "Give one or several, such as 16,64"));
@@ -210,7 +225,7 @@ impl Display for OptionValues {
 
 schema!(OptionValues, {"description": "A value, or a list of values, each of which is measured."});
 
-/// A list is swept, and a text is read as the flag reads it.
+/// A list gives several values. A string is read as `--engine-option` reads it.
 impl<'de> Deserialize<'de> for OptionValues {
     fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         match Value::deserialize(input)? {
@@ -223,7 +238,7 @@ impl<'de> Deserialize<'de> for OptionValues {
     }
 }
 
-/// Saved as text, since TOML has no null.
+/// The values are saved as text, since TOML has no null.
 impl Serialize for OptionValues {
     fn serialize<S: serde::Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
         output.collect_str(self)
@@ -236,7 +251,7 @@ impl Variant {
         self.options.iter().map(|(key, value)| format!("{key}={}", typed(value)))
     }
 
-    /// A server's, if an option names it.
+    /// The model that the `model` option of a server names.
     pub fn model(&self) -> Option<String> {
         self.options
             .get(MODEL_OPTION)
@@ -257,7 +272,7 @@ impl Variant {
 
 /// Each engine with each combination of its options, in the order in which they are measured.
 pub(super) fn variants(engines: &[Engine]) -> Vec<Variant> {
-    let mut variants: Vec<Variant> = engines.iter().flat_map(Engine::variants).take(MOST_VARIANTS).collect();
+    let mut variants: Vec<Variant> = engines.iter().flat_map(Engine::variants).take(MAX_VARIANTS).collect();
     // Two labels can be equal when their values were cut short or their folders are hidden.
     let mut uses_of_label = BTreeMap::new();
     for variant in &mut variants {

@@ -8,12 +8,12 @@ use serde_json::{Map, Value};
 
 use crate::base::text::Invalid;
 
-/// Fields merged into each request's body, as [`merge_fields`] does.
+/// Fields that are merged into each request's body by [`merge_fields`].
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
 pub struct ExtraBody(pub Map<String, Value>);
 
-/// Merges `patch` into `body`. Two objects are merged at any depth, and there a null removes its field.
-/// Any other value replaces the body's, exactly as it is written.
+/// Merges `patch` into `body`. Where both have an object, the objects are merged in the same way. A null removes its
+/// field. Any other value replaces the body's value, exactly as it is written.
 pub fn merge_fields(body: &mut Map<String, Value>, patch: &Map<String, Value>) {
     for (name, value) in patch {
         match (body.get_mut(name), value) {
@@ -25,7 +25,7 @@ pub fn merge_fields(body: &mut Map<String, Value>, patch: &Map<String, Value>) {
 }
 
 impl ExtraBody {
-    /// Merges `later` into these fields. Its nulls are kept where they may yet remove a field of the request.
+    /// Merges `later` into these fields. A null of `later` is kept if it may still remove a field of the request.
     pub fn merge(&mut self, later: &Self) {
         for (name, value) in &later.0 {
             match (self.0.get_mut(name), value) {
@@ -47,7 +47,8 @@ impl FromStr for ExtraBody {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        // The text may hold a key. Errors of syntax quote none of it, but serde's errors of type would.
+        // The text may hold a key, so it is read as any JSON value: serde's syntax errors quote nothing, but its type
+        // errors quote the value.
         let why = match serde_json::from_str(text) {
             Ok(Value::Object(fields)) => return Ok(Self(fields)),
             Ok(_) => "it is not an object".into(),
@@ -63,7 +64,7 @@ schema!(ExtraBody, {"type": ["object", "string"]});
 impl<'de> Deserialize<'de> for ExtraBody {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         match Value::deserialize(input)? {
-            // TOML has no null, so it stands for a number that JSON lacks. It would remove its field.
+            // TOML has no null, so a null here was `nan` or `inf`. Left in, it would remove its field.
             table if has_null(&table) => {
                 Err(de::Error::custom("extra_body has nan or inf, which JSON cannot hold"))
             }
@@ -88,7 +89,7 @@ impl Display for ExtraBody {
     }
 }
 
-/// Saved as JSON in a string, since TOML has no null.
+/// The fields are saved as JSON in a string, since TOML has no null.
 impl Serialize for ExtraBody {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
         output.collect_str(self)

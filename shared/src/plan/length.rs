@@ -1,4 +1,4 @@
-//! How many tokens or turns: a fixed number or a distribution.
+//! A number of tokens or turns, which is either fixed or drawn from a distribution.
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
@@ -7,27 +7,35 @@ use statrs::distribution::{ContinuousCDF, Normal};
 
 use crate::base::text::Invalid;
 
+/// The number of evenly spaced quantiles by which a distribution is integrated.
 const SLICES: u32 = 4096;
 
+/// A length, written as `512`, `32..96` or `512~64`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Length {
+    /// Always this length.
     Fixed(u32),
-    /// Both ends included.
+    /// Uniform over a range that includes both its ends.
     Uniform {
+        /// The shortest length.
         low: u32,
+        /// The longest length.
         high: u32,
     },
-    /// Rounded, and kept within 1 and [`Length::MAX`].
+    /// Normal, but rounded and kept between 1 and [`Length::MAX`].
     Normal {
+        /// The mean before clamping.
         mean: u32,
+        /// The standard deviation.
         deviation: u32,
     },
 }
 
 impl Length {
+    /// The largest length.
     pub const MAX: u32 = 10_000_000;
 
-    /// The length that a share `quantile` of all draws lies below.
+    /// The length at a quantile from 0 to 1.
     pub fn at(self, quantile: f64) -> u32 {
         let quantile = quantile.clamp(1e-9, 1.0 - 1e-9);
         match self {
@@ -40,21 +48,22 @@ impl Length {
         }
     }
 
+    /// The mean of the lengths that are drawn.
     pub fn mean(self) -> f64 {
         match self {
             Self::Fixed(length) => f64::from(length),
             Self::Uniform { low, high } => f64::from(low + high) / 2.0,
-            // Cutting off at one token moves the mean of a wide distribution.
+            // The clamp at one token raises the mean of a wide distribution, so the mean is integrated.
             Self::Normal { .. } => self.slices().map(f64::from).sum::<f64>() / f64::from(SLICES),
         }
     }
 
-    /// The share of all draws that lie above `length`.
+    /// The share of draws that are longer than `length`.
     pub(crate) fn share_above(self, length: u32) -> f64 {
         self.slices().filter(|&slice| slice > length).count() as f64 / f64::from(SLICES)
     }
 
-    /// The longest, but for the last thousandth of a normal length.
+    /// The longest length. For a normal distribution, this is the 99.9th percentile.
     pub fn longest(self) -> u32 {
         self.at(if matches!(self, Self::Normal { .. }) { 0.999 } else { 1.0 })
     }
@@ -68,8 +77,8 @@ impl FromStr for Length {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let number = |part: &str, least: u32| {
-            part.trim().replace('_', "").parse().ok().filter(|n| (least..=Self::MAX).contains(n))
+        let number = |part: &str, min: u32| {
+            part.trim().replace('_', "").parse().ok().filter(|n| (min..=Self::MAX).contains(n))
         };
         let parsed = if let Some((low, high)) = text.split_once("..") {
             let ends = number(low, 1).zip(number(high, 1)).filter(|(low, high)| low <= high);
@@ -115,10 +124,14 @@ mod tests {
     }
 
     #[test]
-    fn a_normal_length_has_its_deviation_and_never_reaches_zero() {
+    fn a_normal_length_has_its_mean_and_deviation() {
         assert_eq!(length("512~64").at(0.841_345), 576);
-        assert_eq!(length("10~100").at(0.01), 1);
         assert!((length("512~64").mean() - 512.0).abs() < 0.1);
+    }
+
+    #[test]
+    fn a_wide_normal_length_is_clamped_at_one() {
+        assert_eq!(length("10~100").at(0.01), 1);
         assert!((length("10~100").mean() - 45.6).abs() < 0.2);
     }
 

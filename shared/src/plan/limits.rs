@@ -10,17 +10,23 @@ use super::bounds::MAX_IN_FLIGHT;
 use crate::base::text::{Invalid, some_number};
 use crate::base::units::{Count, Rate, Span, Time};
 
-/// Safety limits on the whole run. `WrittenLimits` describes each.
+/// Safety limits on the whole run.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 #[serde(from = "WrittenLimits", into = "WrittenLimits")]
 pub struct Limits {
+    /// The time by which the run ends.
     pub max_time: Option<Span>,
+    /// The highest rate that any step offers.
     pub max_rate: Option<Rate>,
+    /// The most requests in flight.
     pub max_concurrency: Option<Count>,
+    /// The most requests that are sent in all.
     pub max_requests: Option<Count>,
+    /// The most prompt and reply tokens that are used in all.
     pub max_total_tokens: Option<Count>,
-    /// The user gave `max_total_tokens = "none"`.
+    /// Whether the user gave `max_total_tokens = "none"`.
     pub allows_unlimited_tokens: bool,
+    /// The most requests that may fail before the run fails.
     pub max_errors: Option<u64>,
 }
 
@@ -28,16 +34,16 @@ pub struct Limits {
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename = "Limits")]
 pub(super) struct WrittenLimits {
-    /// The run ends by then. A sweep shortens its phases to fit.
+    /// The time by which the run ends. A sweep shortens its phases to fit.
     pub max_time: Option<Span>,
-    /// No step offers more requests a second.
+    /// The highest rate that any step offers, in requests a second.
     pub max_rate: Option<Rate>,
-    /// Requests beyond this many wait, and the wait is their `delay`.
+    /// The most requests in flight. Further requests wait, and the wait is their `delay`.
     pub max_concurrency: Option<Count>,
-    /// No more are sent in all.
+    /// The most requests that are sent in all.
     pub max_requests: Option<Count>,
-    /// No more prompt and reply tokens are used in all, as the server counts them. `none` allows a sweep
-    /// with no limit of a server that may bill.
+    /// The most prompt and reply tokens that are used in all, as the server counts them. `none` allows a sweep without
+    /// limits on a server that may charge for it.
     pub max_total_tokens: Option<TokenLimit>,
     /// The run fails once more requests than this have failed.
     #[serde(deserialize_with = "some_number")]
@@ -65,7 +71,9 @@ impl From<Limits> for WrittenLimits {
 /// The value of `max_total_tokens`: a count, or `none`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TokenLimit {
+    /// A limit of this many tokens.
     AtMost(Count),
+    /// No limit, by the user's explicit choice.
     Unlimited,
 }
 
@@ -102,11 +110,13 @@ impl Serialize for TokenLimit {
 }
 
 impl Limits {
+    /// The value of `max_total_tokens` as it is written.
     pub fn token_limit(&self) -> Option<TokenLimit> {
         let unlimited = self.allows_unlimited_tokens.then_some(TokenLimit::Unlimited);
         self.max_total_tokens.map(TokenLimit::AtMost).or(unlimited)
     }
 
+    /// Sets `max_total_tokens` from its written value.
     pub fn set_token_limit(&mut self, limit: Option<TokenLimit>) {
         self.allows_unlimited_tokens = limit == Some(TokenLimit::Unlimited);
         self.max_total_tokens = match limit {
@@ -115,19 +125,23 @@ impl Limits {
         };
     }
 
+    /// The time by which the run must end, or `Time::MAX`.
     pub fn deadline(&self) -> Time {
         self.max_time.map_or(Time::MAX, |time| time.0)
     }
 
+    /// `max_rate`, or infinity.
     pub(crate) fn rate_cap(&self) -> f64 {
         self.max_rate.map_or(f64::INFINITY, Rate::get)
     }
 
-    /// For a search's closed load. It leaves room for what an earlier load still has in flight.
+    /// The most users in a search's closed load. Half of [`MAX_IN_FLIGHT`] is kept for the requests that an earlier
+    /// load still has in flight.
     pub(crate) fn user_cap(&self) -> u64 {
         self.concurrency_cap().min(MAX_IN_FLIGHT / 2)
     }
 
+    /// `max_concurrency`, or `u64::MAX`.
     pub(crate) fn concurrency_cap(&self) -> u64 {
         self.max_concurrency.map_or(u64::MAX, Count::get)
     }

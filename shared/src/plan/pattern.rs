@@ -10,58 +10,71 @@ use crate::base::text::Invalid;
 use crate::base::units::{Rate, Span};
 
 const EXAMPLE: &str = "Write RATE:TIME for each, as in 20:10s,200:5s,20:30s; a rate of 0 is a pause";
-const SHORTEST: Duration = Duration::from_millis(100);
+const MIN_SEGMENT_LENGTH: Duration = Duration::from_millis(100);
 
+/// One rate of a pattern.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Segment {
-    /// Requests a second. Zero is a pause.
+    /// The rate in requests a second. A rate of zero is a pause.
     pub rate: f64,
+    /// How long the rate lasts.
     pub length: Duration,
 }
 
-/// At least one of its segments has a rate above zero.
+/// A series of segments, at least one of which has a rate above zero.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Pattern(Arc<[Segment]>);
 
 impl Pattern {
+    /// The segments in their order.
     pub fn segments(&self) -> &[Segment] {
         &self.0
     }
 
+    /// The total length of the segments.
     pub fn length(&self) -> Duration {
         self.0.iter().map(|segment| segment.length).sum()
     }
 
-    /// The warm-up is at the first segment's rate.
+    /// A cursor at the start of the pattern. The warm-up runs at the first segment's rate.
     pub(crate) fn cursor(&self, warmup: Duration) -> Cursor {
-        Cursor { pattern: self.clone(), nth: 0, began: Duration::ZERO, warmup, before: 0.0 }
+        Cursor {
+            pattern: self.clone(),
+            segment: 0,
+            segment_start: Duration::ZERO,
+            warmup,
+            earlier_requests: 0.0,
+        }
     }
 }
 
-/// Turns arrivals at one request a second into the pattern's, so that they keep their kind across segments.
+/// Maps arrival times at one request a second to times in the pattern, so that one arrival process runs on across the
+/// segments.
 #[derive(Debug, Clone)]
 pub(crate) struct Cursor {
     pattern: Pattern,
-    nth: usize,
-    began: Duration,
+    segment: usize,
+    segment_start: Duration,
     warmup: Duration,
-    /// The requests that the earlier segments are to have.
-    before: f64,
+    /// The expected number of requests in the earlier segments.
+    earlier_requests: f64,
 }
 
 impl Cursor {
-    /// When so many `requests` are to have fallen due. They may only rise. The last segment has no end.
+    /// The time by which `requests` are expected to have fallen due. `requests` must not fall from one call to the
+    /// next. The last segment goes on without end.
     pub fn time_of(&mut self, requests: f64) -> Option<Duration> {
         loop {
-            let Segment { rate, length } = self.pattern.0[self.nth];
-            let length = length + if self.nth == 0 { self.warmup } else { Duration::ZERO };
-            let by_its_end = self.before + rate * length.as_secs_f64();
-            if requests < by_its_end || self.nth + 1 == self.pattern.0.len() {
-                return self
-                    .began
-                    .checked_add(Duration::try_from_secs_f64((requests - self.before) / rate).ok()?);
+            let Segment { rate, length } = self.pattern.0[self.segment];
+            let length = length + if self.segment == 0 { self.warmup } else { Duration::ZERO };
+            let by_its_end = self.earlier_requests + rate * length.as_secs_f64();
+            if requests < by_its_end || self.segment + 1 == self.pattern.0.len() {
+                return self.segment_start.checked_add(
+                    Duration::try_from_secs_f64((requests - self.earlier_requests) / rate).ok()?,
+                );
             }
-            (self.nth, self.began, self.before) = (self.nth + 1, self.began + length, by_its_end);
+            (self.segment, self.segment_start, self.earlier_requests) =
+                (self.segment + 1, self.segment_start + length, by_its_end);
         }
     }
 }
@@ -74,8 +87,8 @@ impl FromStr for Segment {
             text.split_once(':').ok_or_else(|| Invalid::value(text, "a segment", EXAMPLE))?;
         let rate = if rate.trim().parse() == Ok(0.0) { 0.0 } else { rate.parse::<Rate>()?.get() };
         let Span(length) = length.parse()?;
-        if rate.is_infinite() || length < SHORTEST {
-            let remedy = format!("Give it a finite rate, for {} or more", Span(SHORTEST));
+        if rate.is_infinite() || length < MIN_SEGMENT_LENGTH {
+            let remedy = format!("Give it a finite rate, for {} or more", Span(MIN_SEGMENT_LENGTH));
             return Err(Invalid::value(text, "a segment", remedy));
         }
         Ok(Self { rate, length })

@@ -1,4 +1,4 @@
-//! Taking credentials out of a plan, so that it can be saved and shown.
+//! Takes the credentials out of a plan, so that it can be saved and shown.
 
 use serde_json::Value;
 
@@ -8,21 +8,25 @@ use super::kind::RunKind;
 use super::parsed::Plan;
 
 /// A shorter key may be a plain word, such as `ollama`, that a plan holds for another reason.
-const SHORTEST_SOUGHT: usize = 10;
-/// A written value has words and numbers up to these lengths. A date may be written as `20240731`.
-const LONGEST_WORD: usize = 15;
-const LONGEST_NUMBER: usize = 8;
-/// A written word has at most this many capitals after small letters.
-const MOST_HUMPS: usize = 2;
-/// A written value has only a few short tags of both letters and digits, such as `8x22b` or `fp8`.
-const LONGEST_TAG: usize = 5;
-const MOST_TAGS: usize = 3;
+const MIN_SECRET_LENGTH: usize = 10;
+/// The longest word in a value that a person wrote.
+const MAX_WORD_LENGTH: usize = 15;
+/// The longest number in a value that a person wrote. A date may be written as `20240731`.
+const MAX_NUMBER_LENGTH: usize = 8;
+/// The most capitals that follow a small letter in a word that a person wrote.
+const MAX_INNER_CAPITALS: usize = 2;
+/// The longest tag of both letters and digits, such as `8x22b` or `fp8`, in a value that a person wrote.
+const MAX_TAG_LENGTH: usize = 5;
+/// The most tags in a value that a person wrote.
+const MAX_TAGS: usize = 3;
+/// How the API keys of well-known providers begin.
 const KEY_PREFIXES: [&str; 3] = ["sk-", "hf_", "gsk_"];
 
 /// A value that was taken out of a plan.
 pub struct Withheld {
-    /// Such as `the header X-Tenant`.
+    /// What the value was, such as `the header X-Tenant`.
     pub what: String,
+    /// The value itself, so that it can be blanked out of error messages.
     pub value: String,
 }
 
@@ -48,11 +52,11 @@ pub(crate) fn is_secret(name: &str, value: &str) -> bool {
         || ["bearer ", "basic "].iter().chain(&KEY_PREFIXES).any(|start| value.starts_with(start))
 }
 
-/// A long parameter of letters and digits may be a credential under any name.
+/// Whether a parameter is long and has both letters and digits, and so may be a credential under any name.
 fn is_opaque(name: &str, value: &str) -> bool {
     let has = |kind: fn(&char) -> bool| value.chars().any(|c| kind(&c));
     name != "api-version"
-        && value.len() >= SHORTEST_SOUGHT
+        && value.len() >= MIN_SECRET_LENGTH
         && has(char::is_ascii_digit)
         && has(char::is_ascii_alphabetic)
 }
@@ -62,45 +66,47 @@ pub fn is_secret_header(name: &str, value: &str) -> bool {
     is_secret(name, value) || looks_random(value.trim())
 }
 
-/// Whether a text looks generated, as a key does, and not written, as `llama-3-70b` or `2024-07-31` do.
+/// Whether a text looks generated, like a key, rather than written, like `llama-3-70b` or `2024-07-31`.
 fn looks_random(text: &str) -> bool {
     let words = || text.split(|c: char| !c.is_ascii_alphanumeric());
     let is_mixed = |word: &str| word.contains(char::is_numeric) && word.contains(char::is_alphabetic);
     let is_random = |word: &str| {
-        let is_hump = |[a, b]: &[u8; 2]| a.is_ascii_lowercase() && b.is_ascii_uppercase();
+        let is_inner_capital = |[a, b]: &[u8; 2]| a.is_ascii_lowercase() && b.is_ascii_uppercase();
         match word.contains(char::is_alphabetic) {
-            true if is_mixed(word) => word.len() > LONGEST_TAG,
+            true if is_mixed(word) => word.len() > MAX_TAG_LENGTH,
             true => {
-                word.len() > LONGEST_WORD
-                    || word.as_bytes().array_windows().filter(|pair| is_hump(pair)).count() > MOST_HUMPS
+                word.len() > MAX_WORD_LENGTH
+                    || word.as_bytes().array_windows().filter(|pair| is_inner_capital(pair)).count()
+                        > MAX_INNER_CAPITALS
             }
-            false => word.len() > LONGEST_NUMBER,
+            false => word.len() > MAX_NUMBER_LENGTH,
         }
     };
-    text.len() >= SHORTEST_SOUGHT
-        && (words().any(is_random) || words().filter(|word| is_mixed(word)).count() > MOST_TAGS)
+    text.len() >= MIN_SECRET_LENGTH
+        && (words().any(is_random) || words().filter(|word| is_mixed(word)).count() > MAX_TAGS)
 }
 
-/// In a body, a short "token" or "key" is mostly something else.
+/// Whether a field of a body is likely to hold a credential. A short value under a name such as `token` or `key` is
+/// usually something else.
 fn is_secret_field(name: &str, text: &str) -> bool {
     let plain = name.to_lowercase().replace(['_', '-'], "");
     ["apikey", "authorization", "secret", "password"].iter().any(|word| plain.contains(word))
-        || (is_secret(name, text) && text.len() >= SHORTEST_SOUGHT && !text.starts_with('<'))
+        || (is_secret(name, text) && text.len() >= MIN_SECRET_LENGTH && !text.starts_with('<'))
 }
 
-/// The parts of a URL's path that begin as providers' keys do.
+/// The parts of a URL's path that look like a provider's API key.
 fn keys_in_path(endpoint: &Endpoint) -> Vec<String> {
     let is_key = |part: &&str| KEY_PREFIXES.iter().any(|start| part.starts_with(start)) && looks_random(part);
     endpoint.models_url().path().split('/').filter(is_key).map(Into::into).collect()
 }
 
-/// A tokenizer's name is no token.
+/// Whether an engine's option is likely to hold a credential. The `token` in `tokenizer` does not count.
 pub(super) fn is_secret_option(key: &str, values: &OptionValues) -> bool {
     let is_taken = |name: &str, text: &str| is_secret_field(&name.replace("tokenizer", ""), text);
     values.0.iter().any(|value| !texts_in(key, value, &is_taken).is_empty())
 }
 
-/// The texts within `value` that `is_taken`, each under the name of its innermost field.
+/// The strings within `value` that pass the test. Each is tested with the name of its innermost field.
 fn texts_in<'a>(name: &str, value: &'a Value, is_taken: &impl Fn(&str, &str) -> bool) -> Vec<&'a str> {
     match value {
         Value::String(text) if is_taken(name, text) => vec![text],
@@ -125,9 +131,9 @@ impl Plan {
         self.without_secrets_or(None)
     }
 
-    /// The same, and also without the API key, under whatever name the plan has it.
+    /// Like [`without_secrets`](Self::without_secrets), and also removes the API key wherever the plan holds it.
     pub fn without_secrets_or(&self, key: Option<&str>) -> (Self, Vec<Withheld>) {
-        let (mut plan, key) = (self.clone(), key.filter(|key| key.len() >= SHORTEST_SOUGHT));
+        let (mut plan, key) = (self.clone(), key.filter(|key| key.len() >= MIN_SECRET_LENGTH));
         let has_key = |text: &str| key.is_some_and(|key| text.contains(key));
         let is_taken = |name: &str, value: &str| is_secret(name, value) || has_key(name) || has_key(value);
         let mut taken = plan.withhold(
@@ -169,7 +175,7 @@ impl Plan {
         (plan, taken)
     }
 
-    /// Whether a request to the target carries a credential of the plan's: in its URL, a header or its body.
+    /// Whether the plan puts a credential into a request's URL, headers or body.
     pub fn sends_a_credential(&self) -> bool {
         let mut plan = self.clone();
         plan.target.metrics_url = None;
@@ -181,7 +187,7 @@ impl Plan {
         !plan.without_secrets().1.is_empty()
     }
 
-    /// Takes out each field of an extra body that holds a text which `is_taken`.
+    /// Removes and returns each field of an extra body that holds a string which passes the test.
     pub(crate) fn withhold_fields(&mut self, is_taken: impl Fn(&str, &str) -> bool) -> Vec<Withheld> {
         let mut taken = Vec::new();
         for body in self.classes.iter_mut().filter_map(|class| class.extra_body.as_mut()) {
@@ -194,14 +200,14 @@ impl Plan {
         taken
     }
 
-    /// Takes out the URLs' logins, and some headers and parameters by their names and values.
+    /// Removes and returns the logins of all URLs, and the headers and query parameters that pass their tests.
     pub(crate) fn withhold(
         &mut self,
         header: impl Fn(&str, &str) -> bool,
         parameter: impl Fn(&str, &str) -> bool,
     ) -> Vec<Withheld> {
-        let own = self.classes.iter_mut().map(|class| &mut class.headers);
-        let lists = [&mut self.target.headers].into_iter().chain(own);
+        let class_headers = self.classes.iter_mut().map(|class| &mut class.headers);
+        let lists = [&mut self.target.headers].into_iter().chain(class_headers);
         let headers = lists.flat_map(|list| list.extract_if(.., |name, value| header(name, &value.0)));
         let mut taken: Vec<Withheld> = headers
             .map(|(name, value)| Withheld { what: format!("the header {name}"), value: value.0 })
@@ -214,9 +220,9 @@ impl Plan {
         taken
     }
 
-    /// Each with what it is called.
+    /// Every URL of the plan, with what a message calls it.
     fn endpoints_mut(&mut self) -> impl Iterator<Item = (&'static str, &mut Endpoint)> {
-        let own = match &mut self.target.url {
+        let of_target = match &mut self.target.url {
             Some(Address::Server(endpoint)) => Some(("the URL", endpoint)),
             _ => None,
         };
@@ -226,7 +232,7 @@ impl Plan {
                 EngineTarget::Server(Address::Server(endpoint)) => Some(("an engine’s URL", endpoint)),
                 _ => None,
             });
-        own.into_iter().chain(of_engines).chain(of_metrics.map(|url| ("a metrics URL", &mut url.0)))
+        of_target.into_iter().chain(of_engines).chain(of_metrics.map(|url| ("a metrics URL", &mut url.0)))
     }
 }
 

@@ -1,22 +1,29 @@
 //! The stages of a request, by the names that servers and budgets give them.
 
-/// Servers call it [`PREFILL`].
+/// The time from admission to the first token, as a budget calls it. Servers call it [`PREFILL`].
 pub const EXECUTION: &str = "execution";
+/// The processing of the prompt.
 pub const PREFILL: &str = "prefill";
+/// The generation of the tokens after the first.
 pub const DECODE: &str = "decode";
+/// The wait for a place in the server's batch.
 pub const QUEUE: &str = "queue";
 /// Prefill and decode together.
 pub const INFERENCE: &str = "inference";
+/// The work of a gateway in front of the server.
 pub const GATEWAY: &str = "gateway";
+/// The checking and tokenizing of a request.
 pub const VALIDATION: &str = "validation";
+/// The part of TTFT that no known stage accounts for.
 pub const UNEXPLAINED: &str = "unexplained";
+/// The client's wait, from when a request falls due until it is written.
 pub(crate) const DELAY: &str = "delay";
 
-/// Of one reply, of one class in one step, and of a budget.
+/// The most stages in one reply, in one class of one step, or in a budget.
 pub const MAX_STAGES: usize = 32;
 pub(crate) const MAX_NAME_BYTES: usize = 64;
 
-/// Times that follow the first token, or that hold other stages. Cloudflare adds the last two.
+/// Names of times that follow the first token, or that include other stages. Cloudflare adds the last two.
 const NOT_STAGES: [&str; 11] = [
     DECODE,
     INFERENCE,
@@ -32,15 +39,18 @@ const NOT_STAGES: [&str; 11] = [
 ];
 
 keywords! {
-    /// Whose clock timed something.
+    /// Whose clock timed a stage.
     pub enum Side: "a side" {
+        /// The server reported the time.
         Server = "server",
+        /// loadline measured the time.
         Client = "client",
     }
 }
 
-/// In the order in which a request meets them, each with its boundary. Any other lies at the blank.
-const KNOWN: [(&str, &str); 11] = [
+/// The known stages in the order in which a request meets them, each with where it begins and ends. The blank entry is
+/// the place of all other stages.
+const KNOWN_STAGES: [(&str, &str); 11] = [
     (DELAY, "Due to written"),
     ("network", "Written to arrival"),
     (GATEWAY, "The gateway’s own work"),
@@ -54,7 +64,7 @@ const KNOWN: [(&str, &str); 11] = [
     (UNEXPLAINED, "TTFT less its known stages"),
 ];
 
-/// A name as it is kept, in lower case; `None` unless it is a short token of HTTP's.
+/// A stage's name in lower case, or `None` unless the text is a short HTTP token.
 pub fn name(text: &str) -> Option<String> {
     let text = text.trim();
     let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.!#$%&'*+^`~".contains(&byte));
@@ -66,16 +76,18 @@ pub(crate) fn in_budget(name: &str) -> &str {
     if name == PREFILL { EXECUTION } else { name }
 }
 
-/// Whether it is a part of the time to the first token that no other stage holds.
+/// Whether a time of this name is a stage before the first token that overlaps no other stage.
 pub fn precedes_first_token(name: &str) -> bool {
     !NOT_STAGES.contains(&name)
 }
 
+/// The position by which a stage is sorted.
 pub fn place(name: &str) -> usize {
-    let of = |name: &str| KNOWN.iter().position(|known| known.0 == name);
+    let of = |name: &str| KNOWN_STAGES.iter().position(|known| known.0 == name);
     of(name).or(of("")).unwrap_or_default()
 }
 
+/// Where a known stage begins and ends, in words. It is empty for other stages.
 pub fn boundary(name: &str) -> &'static str {
-    KNOWN[place(name)].1
+    KNOWN_STAGES[place(name)].1
 }

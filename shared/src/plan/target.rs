@@ -11,38 +11,40 @@ use super::values::{HeaderName, Text};
 use crate::base::text::{Invalid, List, some_number};
 use crate::base::units::Span;
 
+const DEFAULT_TIMEOUT: Span = Span(Duration::from_secs(600));
+
 /// The server to measure, and how it is spoken to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Target {
-    /// Such as `localhost:8000`; or `sim`, for the simulated server.
+    /// The server's URL, such as `localhost:8000`, or `sim` for the simulated server.
     pub url: Option<Address>,
-    /// By default the one that the server lists.
+    /// The model. The default is the one that the server lists.
     pub model: Option<String>,
     /// The model's tokenizer: a file, a folder, or a name on the Hugging Face hub.
     pub tokenizer: Option<String>,
-    /// By default the one that the URL names, or `chat`.
+    /// The API. The default is the one that the URL names, or else `chat`.
     pub api: Option<Api>,
-    /// Whole replies have no TTFT or TPOT.
+    /// Whether replies are streamed. A reply that is not streamed has no TTFT or TPOT.
     pub stream: bool,
-    /// Whether the server is asked to go on to the full length.
+    /// Whether the server is asked to go on to the full length of each reply.
     pub ignore_eos: bool,
-    /// Whether a stream is asked for its usage.
+    /// Whether `stream_options` is sent, which asks a stream for its token counts.
     pub stream_options: bool,
     /// Whether a chat reply's length is sent as `max_completion_tokens`, and not as `max_tokens`.
     pub use_max_completion_tokens: bool,
     /// Whether a trial request is sent first.
     pub probe: bool,
-    /// How long a server that is not ready is waited for.
+    /// How long to wait for a server that is not ready.
     pub wait: Option<Span>,
     /// The longest that a whole request may take, in each attempt.
     pub timeout: Span,
-    /// How often a refused or failed request is sent again.
+    /// How many times a refused or failed request is sent again.
     #[serde(deserialize_with = "some_number")]
     pub retries: Option<u32>,
     /// The wait before a first retry.
     pub backoff: Option<Span>,
-    /// Whether retries are spread out.
+    /// Whether the waits before retries are randomised.
     pub retry_jitter: bool,
     /// Whether `traceparent` and `x-request-id` are sent.
     pub request_ids: bool,
@@ -50,15 +52,15 @@ pub struct Target {
     pub record_header: Option<List<HeaderName>>,
     /// Whether the server's metrics are read.
     pub metrics: bool,
-    /// Where they are read, in place of the target’s `/metrics`.
+    /// Where metrics are read, instead of the target’s `/metrics`.
     pub metrics_url: Option<List<MetricsUrl>>,
     /// Whether to speak HTTP/2.
     pub http2: bool,
-    /// The path of certificates to trust beside the system's.
+    /// The path of a file of certificates to trust in addition to the system's.
     pub ca_cert: Option<String>,
-    /// Whether any certificate is taken.
+    /// Whether any certificate is accepted.
     pub insecure: bool,
-    /// Sent with each request. `{conversation}` and `{request}` become unique ids.
+    /// Headers to send with each request. `{conversation}` and `{request}` become unique ids.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, Text>,
 }
@@ -76,7 +78,7 @@ impl Default for Target {
             use_max_completion_tokens: false,
             probe: true,
             wait: None,
-            timeout: Span(Duration::from_secs(600)),
+            timeout: DEFAULT_TIMEOUT,
             retries: None,
             backoff: None,
             retry_jitter: true,
@@ -118,10 +120,12 @@ impl Target {
         self.url.as_ref().map(|address| address.origin().unwrap_or_else(|| Address::Sim.to_string()))
     }
 
+    /// The reply headers by which the figures are split.
     pub fn recorded_headers(&self) -> &[HeaderName] {
         self.record_header.as_ref().map_or(&[], |list| &list.0)
     }
 
+    /// The metrics URLs that the user named.
     pub fn metrics_urls(&self) -> &[MetricsUrl] {
         self.metrics_url.as_ref().map_or(&[], |list| &list.0)
     }

@@ -1,4 +1,4 @@
-//! The values of plan keys that have no life outside the plan.
+//! Small types for the values of plan keys.
 
 use std::convert::Infallible;
 use std::fmt::{self, Display};
@@ -10,7 +10,9 @@ use super::stage;
 use crate::base::text::Invalid;
 
 keywords! {
+    /// The value of `load.kind`.
     pub enum LoadKind: "a kind of load" {
+        /// A search for the capacity and the SLO load.
         Sweep = "sweep",
     }
 }
@@ -37,8 +39,10 @@ keywords! {
     /// What a sweep's steps vary, and so the unit of its SLO load.
     #[derive(Default)]
     pub enum By: "a kind of load to sweep" {
+        /// Requests a second: an open load.
         #[default]
         Rate = "rate",
+        /// Numbers of users: a closed load.
         Concurrency = "concurrency",
     }
 }
@@ -47,20 +51,26 @@ keywords! {
     /// How a sweep finds capacity.
     #[derive(Default)]
     pub enum Peak: "a way to find capacity" {
+        /// Ramps up, and then holds requests in flight until the throughput stops rising.
         #[default]
         Hold = "hold",
+        /// Doubles the rate until completions fall short of it.
         Ramp = "ramp",
+        /// Measures the throughput at one fixed, high concurrency.
         Fixed = "fixed",
     }
 }
 
 keywords! {
-    /// How much time a sweep spends on a steadier answer.
+    /// How much time a sweep spends on narrowing its confidence intervals.
     #[derive(Default)]
     pub enum Effort: "a level of effort" {
+        /// Short steps, for a first look.
         Quick = "quick",
+        /// The default for a real server.
         #[default]
         Normal = "normal",
+        /// Long steps, for the narrowest intervals.
         Thorough = "thorough",
     }
 }
@@ -79,7 +89,8 @@ impl FromStr for Text {
 
 read_as_text!(Text, {"type": ["string", "number", "boolean"]});
 
-/// Not "token" or "key" alone, which rate-limit and cache headers have.
+/// Words that mark a header as private. `token` and `key` alone are not among them, since rate-limit and cache headers
+/// have those words.
 const PRIVATE_HEADERS: [&str; 7] =
     ["cookie", "authorization", "apikey", "secret", "password", "authtoken", "accesstoken"];
 
@@ -91,7 +102,7 @@ impl FromStr for HeaderName {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        // What follows a colon may be a secret.
+        // An error never quotes what follows a colon, since it may be a secret.
         let (name, value) = text.split_once(':').unwrap_or((text, ""));
         match stage::name(name).filter(|_| value.trim().is_empty()) {
             Some(name) if PRIVATE_HEADERS.iter().any(|word| name.replace(['-', '_'], "").contains(word)) => {
@@ -120,7 +131,9 @@ stored_as_text!(HeaderName);
 /// A salt that the user chose. Without one, each run draws its own.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Salt {
+    /// Prompts get no salt.
     None,
+    /// The salt is made from this text.
     Text(String),
 }
 

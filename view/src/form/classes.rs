@@ -10,7 +10,7 @@ const LENGTHS: [&str; 4] = ["input-tokens", "output-tokens", "prefix-tokens", "p
 #[derive(Debug, Clone, PartialEq, Default)]
 pub(super) struct ClassForm {
     pub values: Values,
-    /// Its prompts are to come from a file, though none may be named yet.
+    /// Whether the class's prompts come from a file, even if no file is named yet.
     pub has_data: bool,
 }
 
@@ -23,19 +23,24 @@ impl ClassForm {
     }
 }
 
-/// A place to start a class from.
+/// A source of prompts that the form offers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Source {
+    /// Short prompts and replies, for the simulated server.
     QuickLook,
+    /// The lengths of a named workload.
     Preset(Preset),
+    /// A dataset.
     File,
 }
 
 impl Source {
+    /// Every source, in the order in which the form offers them.
     pub fn all() -> impl Iterator<Item = Self> {
         [Self::QuickLook].into_iter().chain(Preset::ALL.iter().copied().map(Self::Preset)).chain([Self::File])
     }
 
+    /// The text of the source's button.
     pub fn title(self) -> &'static str {
         match self {
             Self::QuickLook => "Quick look",
@@ -57,7 +62,7 @@ impl Source {
 }
 
 impl Form {
-    /// The source that the current class's fields hold.
+    /// The source that matches the shown class's fields, or `None` if the user has typed other lengths.
     pub fn source(&self) -> Option<Source> {
         if self.classes[self.current].has_data {
             return Some(Source::File);
@@ -66,11 +71,13 @@ impl Form {
             .find(|&source| source != Source::File && source.lengths() == LENGTHS.map(|name| self.get(name)))
     }
 
+    /// Fills in the shown class's lengths from a source.
     pub fn set_source(&mut self, source: Source) {
         self.classes[self.current].has_data = source == Source::File;
         LENGTHS.into_iter().zip(source.lengths()).for_each(|(name, value)| self.set(name, value));
     }
 
+    /// The name of each class.
     pub fn class_names(&self) -> Vec<String> {
         let typed = |class: &ClassForm| {
             Some(class.values.get("class-name")?.trim().to_owned()).filter(|name| !name.is_empty())
@@ -78,12 +85,13 @@ impl Form {
         self.classes.iter().map(|class| typed(class).unwrap_or_else(|| Class::default().name)).collect()
     }
 
+    /// The index of the shown class.
     pub fn current_class(&self) -> usize {
         self.current
     }
 
-    /// Shows another class, or past the last a new one. `rules` are the editor's for the class that
-    /// was shown, which keeps them if they are valid. Returns those of the new one.
+    /// Shows another class. An index past the last class adds a new one. The class that was shown keeps the editor's
+    /// `rules` if they are valid. Returns the rules of the class that is now shown.
     pub fn show_class(&mut self, nth: usize, rules: &Rules) -> Rules {
         if let Ok(slo) = rules.slo() {
             self.set("slo", slo.map(|slo| slo.to_string()).unwrap_or_default());
@@ -100,7 +108,7 @@ impl Form {
         self.rules()
     }
 
-    /// Removes the current class, unless it is the only one. Returns the rules of the one now shown.
+    /// Removes the shown class, unless it is the only one. Returns the rules of the class that is now shown.
     pub fn remove_class(&mut self) -> Rules {
         if self.classes.len() > 1 {
             self.classes.remove(self.current);

@@ -6,15 +6,16 @@ use loadline_shared::plan::slo::Slo;
 
 use super::Form;
 
-/// For a plan that flags cannot say, or only with characters that would act on a terminal.
+/// The command for a plan that flags cannot give, or can give only with control characters.
 const FROM_FILE: &str = "loadline run --plan plan.toml";
 
-/// The command that runs `plan`, a flag a line. Secret headers and parameters are left out.
+/// The command that runs `plan`, with one flag on each line. Secret headers and parameters are left out.
 pub fn command(plan: &Plan) -> String {
     let (plan, _) = plan.without_secrets();
     flags(&plan).map_or(FROM_FILE.into(), |lines| lines.join(" \\\n  "))
 }
 
+/// The lines of the command. A flag is left out if the plan is the same without it.
 fn flags(plan: &Plan) -> Option<Vec<String>> {
     let plan = plan.to_file().resolve().ok()?;
     let form = Form::of(&plan.to_file());
@@ -46,7 +47,7 @@ fn flags(plan: &Plan) -> Option<Vec<String>> {
 }
 
 fn flag(field: &Setting, value: &str) -> Option<String> {
-    // Apart from its flag, such a value would be read as another flag.
+    // A value that starts with a dash is joined to its flag, or it would be read as another flag.
     let joint = if value.starts_with('-') { '=' } else { ' ' };
     Some(format!("--{}{joint}{}", field.name, quoted(value)?))
 }

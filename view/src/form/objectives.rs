@@ -5,7 +5,7 @@ use loadline_shared::base::units::to_ms;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::slo::{DEFAULT_ERRORS, DEFAULT_PERCENTILE, Objective, PRESETS, Preset, Slo};
 
-/// The percentiles that are offered. An SLO from elsewhere may have any other.
+/// The percentiles that the editor offers. An SLO from a flag or a file may have any other.
 pub const PERCENTILES: [&str; 5] = ["p50", "p90", "p95", "p99", "p99.9"];
 /// The subject of the row for failed requests.
 pub const ERRORS: &str = "errors";
@@ -13,10 +13,11 @@ pub const ERRORS: &str = "errors";
 /// One objective, as it is typed.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
 pub struct Rule {
-    /// A metric, or [`ERRORS`].
+    /// The name of a metric, or [`ERRORS`].
     pub subject: String,
+    /// The percentile, such as `p99`.
     pub percentile: String,
-    /// Milliseconds unless it names a unit, or for errors percent.
+    /// The limit. A latency is in milliseconds unless it names a unit, and errors are in percent.
     pub limit: String,
 }
 
@@ -30,6 +31,7 @@ impl Rule {
         }
     }
 
+    /// Parses the row.
     pub fn objective(&self) -> Result<Objective, Invalid> {
         self.text().parse().map_err(|_| match self.subject.as_str() {
             ERRORS => Invalid::value(&self.limit, "a share", "Give a percentage below 100, such as 0.5"),
@@ -50,28 +52,30 @@ impl From<Objective> for Rule {
     }
 }
 
+/// The rows of the editor.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
 pub struct Rules(pub Vec<Rule>);
 
 impl Rules {
+    /// A row for each objective that the user stated.
     pub fn of(slo: Option<&Slo>) -> Self {
         Self(slo.into_iter().flat_map(Slo::stated).map(Rule::from).collect())
     }
 
-    /// `None` if there are no rows.
+    /// Parses all rows. Returns `None` if there are no rows.
     pub fn slo(&self) -> Result<Option<Slo>, Invalid> {
         self.0.iter().try_for_each(|rule| rule.objective().map(drop))?;
         let text: Vec<String> = self.0.iter().map(Rule::text).collect();
         (!text.is_empty()).then(|| text.join(",").parse()).transpose()
     }
 
-    /// The presets that have just these objectives.
+    /// The presets that have exactly these objectives.
     pub fn presets(&self) -> Vec<Preset> {
         let slo = self.slo().ok().flatten();
         PRESETS.into_iter().filter(|preset| slo.is_some() && preset.objectives.parse().ok() == slo).collect()
     }
 
-    /// Adds a row about something that has none yet, as long as there is such a thing.
+    /// Adds a row for the first offered objective that has no row yet.
     pub fn add(&mut self) {
         let latency = |metric: Metric, percentile: &str, limit: &str| Rule {
             subject: metric.to_string(),

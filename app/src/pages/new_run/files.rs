@@ -1,19 +1,14 @@
 //! The controls for a plan's files: the upload button, and what the runner found in the files.
 
-use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use loadline_shared::base::text::Invalid;
-use loadline_shared::plan::endpoint::Address;
 use loadline_shared::plan::settings::Setting;
-use loadline_shared::plan::{Plan, PlanFile, Target};
-use loadline_view::protocol::{ApiKey, Inspection, Launch};
 use loadline_view::words;
 
 use super::draft::Draft;
 use super::inspection::FileCheck;
 use crate::browser;
-use crate::connection::Runner;
 
 #[component]
 pub fn FileNotes(draft: Draft) -> impl IntoView {

@@ -5,10 +5,8 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::endpoint::Address;
-use loadline_shared::plan::settings::Setting;
 use loadline_shared::plan::{Plan, PlanFile, Target};
 use loadline_view::protocol::{ApiKey, Inspection, Launch};
-use loadline_view::words;
 
 use crate::connection::Runner;
 

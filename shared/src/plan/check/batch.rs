@@ -1,19 +1,19 @@
-//! What a batch needs, and what has no place in one.
+//! The checks of a batch: what it needs, and what it cannot have.
 
 use std::collections::BTreeSet;
 
-use super::{at_most, refuse};
+use super::{at_most, first_set, refuse};
 use crate::base::text::{Invalid, excerpt};
 use crate::base::units::Count;
 use crate::plan::bounds::{MAX_IN_FLIGHT, MAX_STEPS};
 use crate::plan::endpoint::{Address, Api};
-use crate::plan::engines::{Engine, EngineTarget, MODEL_OPTION, MOST_VARIANTS};
+use crate::plan::engines::{Engine, EngineTarget, MAX_VARIANTS, MODEL_OPTION};
 use crate::plan::file::PlanFile;
 use crate::plan::load::LoadPlan;
 use crate::plan::secrets::is_secret_option;
 
-const MOST_REPEATS: u64 = 100;
-const LONGEST_NAME: usize = 64;
+const MAX_REPEATS: u64 = 100;
+const MAX_NAME_CHARS: usize = 64;
 
 pub(super) fn check(plan: &PlanFile) -> Result<(), Invalid> {
     let PlanFile { load, limits, engines, .. } = plan;
@@ -32,11 +32,11 @@ pub(super) fn check(plan: &PlanFile) -> Result<(), Invalid> {
             format!("{key} has no place in a batch, which sends its prompts at once and measures throughput");
         return Err(Invalid::new(cause, "Leave it out, or use `loadline run` or `loadline sweep`"));
     }
-    at_most("repeats", load.repeats.map(Count::get), MOST_REPEATS)?;
+    at_most("repeats", load.repeats.map(Count::get), MAX_REPEATS)?;
     let sizes = load.batch_sizes();
     at_most("batch_size", sizes.iter().copied().max(), MAX_IN_FLIGHT)?;
     refuse(
-        sizes.is_empty() || has_twins(&sizes),
+        sizes.is_empty() || has_duplicates(&sizes),
         "batch_size is empty or has a size twice",
         "List each size once",
     )?;
@@ -46,29 +46,29 @@ pub(super) fn check(plan: &PlanFile) -> Result<(), Invalid> {
         "Lower the size or raise the limit",
     )?;
     refuse(
-        has_twins(&engines.iter().map(|engine| &engine.name).collect::<Vec<_>>()),
+        has_duplicates(&engines.iter().map(|engine| &engine.name).collect::<Vec<_>>()),
         "two engines have one name",
         "Give each its own, as NAME=TARGET",
     )?;
     engines.iter().try_for_each(|engine| {
-        check_engine(plan, engine).map_err(|invalid| invalid.at(excerpt(&engine.name, LONGEST_NAME)))
+        check_engine(plan, engine).map_err(|invalid| invalid.at(excerpt(&engine.name, MAX_NAME_CHARS)))
     })?;
     let variants = engines.iter().map(Engine::variant_count).fold(0, usize::saturating_add);
     at_most(
         "the number of engines, with each value of their options,",
         Some(variants as u64),
-        MOST_VARIANTS as u64,
+        MAX_VARIANTS as u64,
     )?;
     let workloads = variants * plan.classes.len() * plan.load.batch_sizes().len();
     let rounds = workloads.saturating_mul(plan.load.repeats() as usize + 1);
     at_most("the number of batches, with their warm-ups and repeats,", Some(rounds as u64), MAX_STEPS.into())
 }
 
-fn has_twins(values: &[impl Ord]) -> bool {
+fn has_duplicates(values: &[impl Ord]) -> bool {
     values.iter().collect::<BTreeSet<_>>().len() < values.len()
 }
 
-/// A key that asks for what a batch cannot do. Keys that merely have no effect are in `plan/unused.rs`.
+/// The first key that asks for something that a batch cannot do. Keys that only have no effect are in `unused.rs`.
 fn contradicting_key(plan: &PlanFile) -> Option<&'static str> {
     let LoadPlan { kind, rate, concurrency, pattern, trace, .. } = &plan.load;
     let keys = [
@@ -78,16 +78,16 @@ fn contradicting_key(plan: &PlanFile) -> Option<&'static str> {
         ("max_rate", plan.limits.max_rate.is_some()),
         ("the embeddings API", !plan.target.api().generates()),
     ];
-    keys.into_iter().find(|key| key.1).map(|key| key.0)
+    first_set(&keys)
 }
 
 fn check_engine(plan: &PlanFile, Engine { name, target, options }: &Engine) -> Result<(), Invalid> {
     refuse(
-        !(1..=LONGEST_NAME).contains(&name.chars().count())
+        !(1..=MAX_NAME_CHARS).contains(&name.chars().count())
             || name.trim() != name
             || name.contains(|c: char| c.is_control() || ":=/\\?".contains(c)),
         "that is not a name for an engine",
-        format!("Give it 1 to {LONGEST_NAME} characters, without : = / \\ or ?"),
+        format!("Give it 1 to {MAX_NAME_CHARS} characters, without : = / \\ or ?"),
     )?;
     for (key, values) in options {
         if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
@@ -98,7 +98,7 @@ fn check_engine(plan: &PlanFile, Engine { name, target, options }: &Engine) -> R
             ));
         }
         let texts: Vec<String> = values.0.iter().map(ToString::to_string).collect();
-        refuse(has_twins(&texts), format!("{key} has a value twice"), "List each value once")?;
+        refuse(has_duplicates(&texts), format!("{key} has a value twice"), "List each value once")?;
         refuse(
             texts.len() > 1 && is_secret_option(key, values),
             format!("{key} looks like a credential, and a swept value is shown"),
