@@ -5,8 +5,8 @@ mod budget;
 mod classes;
 mod detail;
 mod exports;
-mod judging;
 mod sizing;
+mod state;
 mod timeline;
 
 use leptos::prelude::*;
@@ -23,8 +23,8 @@ use self::batch::Batch;
 use self::classes::{ClassChoice, ClassTables};
 use self::detail::Detail;
 use self::exports::Exports;
-use self::judging::{JUDGE_ALL, Judging};
 use self::sizing::Sizing;
+use self::state::{JUDGE_ALL, ResultState};
 use self::timeline::Timeline;
 use crate::browser::{self, SavedPage};
 use crate::components::{
@@ -47,8 +47,8 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
     let subtitle =
         format!("{} · {}", words::subtitle(&run.plan, &run.summary), words::when(&run.summary.setup));
     let early_end = EndingWarning::of_end(run.summary.ended).as_ref().map(words::warning::ending::text);
-    let judging = Judging::new(run, origin);
-    let report = judging.report;
+    let state = ResultState::new(run, origin);
+    let report = state.report;
     let early_end = early_end.map(|warning| {
         let kind = if report.read_untracked().status == Status::Failed { "fail" } else { "warn" };
         notice(kind, &warning)
@@ -57,7 +57,7 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
         .iter()
         .find(|warning| warning.code == "imported")
         .map(|warning| notice("warn", warning));
-    let sample = judging.is_fixed().then(|| {
+    let sample = state.is_fixed().then(|| {
         let message = "The run is too large for a page, so this one carries a random sample of its requests. Every figure \
                     and verdict is of them all; the latency charts of a step and of the run over time are of the sample.";
         view! { <Notice kind="warn" message=message.to_owned() remedy=format!("{JUDGE_ALL}.") /> }
@@ -66,16 +66,16 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
     view! {
         <header class="head">
             <div><h1>{title}</h1><p class="note">{subtitle}</p></div>
-            <Exports judging origin />
+            <Exports state origin />
         </header>
-        <Problem problem=judging.problem />
+        <Problem problem=state.problem />
         {early_end}
         {imported}
         {sample}
-        {if is_batch { view! { <Batch report=report.get_untracked() /> }.into_any() } else { view! { <Loads judging /> }.into_any() }}
+        {if is_batch { view! { <Batch report=report.get_untracked() /> }.into_any() } else { view! { <Loads state /> }.into_any() }}
         {sheet::tasks(&report.read_untracked()).map(|sheet| view! { <FixedSheet sheet /> })}
         <Warnings warnings=Signal::derive(move || words::warnings(&report.read())) />
-        <SetUp judging />
+        <SetUp state />
     }
 }
 
@@ -86,11 +86,11 @@ fn notice(kind: &'static str, warning: &WarningText) -> impl IntoView + use<> {
 
 /// The answer and the steps of any kind of run except a batch.
 #[component]
-fn Loads(judging: Judging) -> impl IntoView {
-    let (report, current) = (judging.report, judging.step);
+fn Loads(state: ResultState) -> impl IntoView {
+    let (report, current) = (state.report, state.step);
     let has_timeline = report.read_untracked().meta.imported.is_none();
     let choose = Callback::new(move |step: usize| {
-        judging.choose_step(step);
+        state.choose_step(step);
         browser::focus("#step");
     });
     let load_line = Memo::new(move |_| chart::load_line(&report.read()));
@@ -110,16 +110,16 @@ fn Loads(judging: Judging) -> impl IntoView {
         </section>
         <div class="split">
             <div class="stack">
-                {is_pattern.then(|| view! { <section aria-label="The run over time"><Timeline judging /></section> })}
+                {is_pattern.then(|| view! { <section aria-label="The run over time"><Timeline state /></section> })}
                 <section aria-label="Load line" hidden=is_pattern>
                     <Charts charts=load_line choose current />
                     <Show when=move || load_line.read().is_empty()>
                         <p class="empty">"There is no load line. It needs replies from steps at chosen loads, and this run has none."</p>
                     </Show>
                 </section>
-                {report.read_untracked().meta.sweep.then(|| view! { <Sizing judging /> })}
+                {report.read_untracked().meta.sweep.then(|| view! { <Sizing state /> })}
             </div>
-            <Aside judging />
+            <Aside state />
         </div>
         <Show when=move || !throughput.read().is_empty()>
             <section class="section columns" aria-label="Throughput"><Charts charts=throughput is_tall=true choose current /></section>
@@ -135,13 +135,13 @@ fn Loads(judging: Judging) -> impl IntoView {
             <div class="scroll" tabindex="0" role="group" aria-labelledby="steps">
                 <Steps table=Memo::new(move |_| Table::steps(&report.read())) current choose />
             </div>
-            <ClassTables judging />
+            <ClassTables state />
         </section>
-        <Detail judging />
+        <Detail state />
         {(!is_pattern && has_timeline).then(|| view! {
             <section class="section" aria-labelledby="timeline">
                 <header><h2 id="timeline">"The run over time"</h2></header>
-                <Timeline judging />
+                <Timeline state />
             </section>
         })}
     }
@@ -149,10 +149,10 @@ fn Loads(judging: Judging) -> impl IntoView {
 
 /// The editor of the SLO, and the warnings in brief.
 #[component]
-fn Aside(judging: Judging) -> impl IntoView {
-    let report = judging.report;
+fn Aside(state: ResultState) -> impl IntoView {
+    let report = state.report;
     let remark = Callback::new(move |objective: Objective| {
-        let (report, class) = (report.read(), judging.class.read());
+        let (report, class) = (report.read(), state.class.read());
         let is_first =
             report.analysis().standings().first().is_some_and(|first| {
                 (first.class, first.objective) == (&class, objective) && first.gives_way()
@@ -167,15 +167,15 @@ fn Aside(judging: Judging) -> impl IntoView {
     view! {
         <aside class="stack">
             <section class="panel stack" aria-labelledby="slo">
-                <div><h2 id="slo">"Objectives (SLO)"</h2><p class="note" hidden=judging.is_fixed()>"Change a limit and every verdict follows."</p></div>
-                <ClassChoice judging />
-                <fieldset class="stack" disabled=judging.is_fixed()><Objectives rules=judging.rules remark /></fieldset>
-                <Show when=move || judging.is_edited()>
+                <div><h2 id="slo">"Objectives (SLO)"</h2><p class="note" hidden=state.is_fixed()>"Change a limit and every verdict follows."</p></div>
+                <ClassChoice state />
+                <fieldset class="stack" disabled=state.is_fixed()><Objectives rules=state.rules remark /></fieldset>
+                <Show when=move || state.is_edited()>
                     <button
                         type="button"
                         on:click=move |_| {
                             browser::focus("#add-objective");
-                            judging.reset_slo();
+                            state.reset_slo();
                         }
                     >
                         "Reset to the run’s SLO"
@@ -190,8 +190,8 @@ fn Aside(judging: Judging) -> impl IntoView {
 }
 
 #[component]
-fn SetUp(judging: Judging) -> impl IntoView {
-    let run = judging.run.read_value();
+fn SetUp(state: ResultState) -> impl IntoView {
+    let run = state.run.read_value();
     let withheld = (!run.withheld.is_empty()).then(|| {
         view! { <p class="note">{format!("Left out of this page, and to be added again: {}.", run.withheld.join(", "))}</p> }
     });
@@ -199,10 +199,10 @@ fn SetUp(judging: Judging) -> impl IntoView {
         <div class="section columns">
             <section class="stack" aria-labelledby="setup">
                 <h2 id="setup">"Set-up"</h2>
-                <dl class="facts words">{facts(words::run_facts(&run.plan, &run.summary, &judging.report.read_untracked()))}</dl>
+                <dl class="facts words">{facts(words::run_facts(&run.plan, &run.summary, &state.report.read_untracked()))}</dl>
             </section>
             <section class="stack" aria-label="Reproduce" hidden=run.summary.setup.imported.is_some()>
-                <Command title="Reproduce" plan=Signal::derive(move || Some(judging.plan())) />
+                <Command title="Reproduce" plan=Signal::derive(move || Some(state.plan())) />
                 {withheld}
             </section>
         </div>

@@ -8,12 +8,12 @@ use loadline_shared::report::Report;
 use loadline_view::form::TypedCeilings;
 use loadline_view::{sheet, words};
 
-use super::judging::Judging;
+use super::state::ResultState;
 use crate::components::{SheetTable, facts};
 
 #[component]
-pub fn Budget(judging: Judging) -> impl IntoView {
-    let Judging { report, step, class, .. } = judging;
+pub fn Budget(state: ResultState) -> impl IntoView {
+    let ResultState { report, step, class, .. } = state;
     let applied = Memo::new(move |_| {
         report.read().meta.budget.get(&*class.read()).map(|budget| budget.ceilings()).unwrap_or_default()
     });
@@ -26,7 +26,7 @@ pub fn Budget(judging: Judging) -> impl IntoView {
     Effect::new(move |shown: Option<(String, Ceilings)>| {
         let (now, _) = ((class.get(), applied.get()), slo.get());
         match (shown, parsed.get_untracked()) {
-            (Some(shown), Ok(ceilings)) if shown == now => judging.set_ceilings(ceilings),
+            (Some(shown), Ok(ceilings)) if shown == now => state.set_ceilings(ceilings),
             (Some(shown), parsed) if shown.0 != now.0 || (shown != now && parsed.as_ref() != Ok(&now.1)) => {
                 typed.set(TypedCeilings::of(&now.1));
             }
@@ -45,7 +45,7 @@ pub fn Budget(judging: Judging) -> impl IntoView {
         let edit = move |text: String| {
             typed.write().0.insert(stage.get_value(), text);
             refusal.set(None);
-            parsed.get_untracked().into_iter().for_each(|ceilings| judging.set_ceilings(ceilings));
+            parsed.get_untracked().into_iter().for_each(|ceilings| state.set_ceilings(ceilings));
         };
         view! {
             <input
@@ -54,7 +54,7 @@ pub fn Budget(judging: Judging) -> impl IntoView {
                 autocomplete="off"
                 aria-label=format!("{} ceiling in milliseconds", stage.get_value())
                 aria-describedby="budget-error"
-                disabled=judging.is_fixed()
+                disabled=state.is_fixed()
                 prop:value=move || typed.read().0.get(&*stage.read_value()).cloned().unwrap_or_default()
                 on:input:target=move |event| edit(event.target().value())
             />
@@ -74,7 +74,7 @@ pub fn Budget(judging: Judging) -> impl IntoView {
             <header><h2 id="budget">{move || sheet.read().title.clone()}</h2><p class="note">{move || sheet.read().note.clone()}</p></header>
             <Show when=move || !sheet.read().rows.is_empty()><SheetTable sheet ceiling /></Show>
             <p class="error" id="budget-error" role="alert">{error}</p>
-            {(!judging.is_fixed()).then(|| view! { <Tools judging typed refusal /> })}
+            {(!state.is_fixed()).then(|| view! { <Tools state typed refusal /> })}
             <dl class="facts words">{move || facts(lines(&report.read()).collect::<Vec<_>>())}</dl>
         </section>
     }
@@ -83,7 +83,7 @@ pub fn Budget(judging: Judging) -> impl IntoView {
 /// The buttons that add a stage, take ceilings from the shown step, and go back to the run's own ceilings.
 #[component]
 fn Tools(
-    judging: Judging,
+    state: ResultState,
     typed: RwSignal<TypedCeilings>,
     refusal: RwSignal<Option<Invalid>>,
 ) -> impl IntoView {
@@ -95,8 +95,8 @@ fn Tools(
     };
     let measured = move || -> Result<Ceilings, Invalid> {
         let margin: Margin = format!("{}%", margin.get().trim().trim_end_matches('%')).parse()?;
-        let (report, class) = (judging.report.read(), judging.class.read());
-        let figures = judging.step.get().map(|step| &report.steps[step].classes[&*class]);
+        let (report, class) = (state.report.read(), state.class.read());
+        let figures = state.step.get().map(|step| &report.steps[step].classes[&*class]);
         let ceilings = figures.map(|figures| figures.ceilings_with(margin)).transpose()?.unwrap_or_default();
         ceilings.check(report.meta.slo.get(&*class)).map(|()| ceilings)
     };
@@ -104,7 +104,7 @@ fn Tools(
         event.prevent_default();
         let taken = measured().map(|ceilings| {
             typed.set(TypedCeilings::of(&ceilings));
-            judging.set_ceilings(ceilings);
+            state.set_ceilings(ceilings);
         });
         refusal.set(taken.err());
     };
@@ -120,8 +120,8 @@ fn Tools(
                 <input class="number" inputmode="decimal" autocomplete="off" aria-label="Margin in percent" bind:value=margin />
                 "%"
             </form>
-            <Show when=move || judging.has_other_ceilings()>
-                <button type="button" class="plain" on:click=move |_| judging.reset_ceilings()>"Reset to the run’s ceilings"</button>
+            <Show when=move || state.has_other_ceilings()>
+                <button type="button" class="plain" on:click=move |_| state.reset_ceilings()>"Reset to the run’s ceilings"</button>
             </Show>
         </div>
     }

@@ -7,12 +7,12 @@ use loadline_view::{chart, words};
 
 use super::budget::Budget;
 use super::classes::ClassChoice;
-use super::judging::Judging;
+use super::state::ResultState;
 use crate::components::{Charts, SheetTable, VerdictLabel, facts};
 
 #[component]
-pub fn Detail(judging: Judging) -> impl IntoView {
-    let Judging { run, report, step, class, .. } = judging;
+pub fn Detail(state: ResultState) -> impl IntoView {
+    let ResultState { run, report, step, class, .. } = state;
     let charts = Memo::new(move |_| {
         step.get()
             .map(|step| chart::step_detail(&run.read_value().summary, &report.read(), step, &class.read()))
@@ -57,19 +57,19 @@ pub fn Detail(judging: Judging) -> impl IntoView {
         };
         // The button is not `disabled`, because it would then lose the focus at the first or the last step.
         let is_at_end = move || next().is_none().to_string();
-        view! { <button type="button" aria-disabled=is_at_end on:click=move |_| next().into_iter().for_each(|step| judging.choose_step(step))>{label}</button> }
+        view! { <button type="button" aria-disabled=is_at_end on:click=move |_| next().into_iter().for_each(|step| state.choose_step(step))>{label}</button> }
     };
     view! {
         <Show when=move || step.get().is_some()>
             <section class="section" aria-labelledby="step">
                 <header class="row spread">
                     <div><h2 id="step" tabindex="-1">{name}</h2><p class="note">{outcome}</p></div>
-                    <div class="row"><ClassChoice judging />{neighbour("← Previous", -1)}{neighbour("Next →", 1)}</div>
+                    <div class="row"><ClassChoice state />{neighbour("← Previous", -1)}{neighbour("Next →", 1)}</div>
                 </header>
                 <dl class="facts words caching">{caching}</dl>
                 <div class="columns"><Charts charts is_tall=true /></div>
             </section>
-            <Budget judging />
+            <Budget state />
             <For each=move || 0..sheets.read().len() key=|&nth| nth children=section />
         </Show>
     }

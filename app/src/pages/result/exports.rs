@@ -5,20 +5,20 @@ use leptos::task::spawn_local;
 use loadline_view::export::{self, Format};
 
 use super::Origin;
-use super::judging::Judging;
+use super::state::ResultState;
 use crate::{address, browser};
 
 #[component]
-pub fn Exports(judging: Judging, origin: Origin) -> impl IntoView {
+pub fn Exports(state: ResultState, origin: Origin) -> impl IntoView {
     let save = move |format: Format| {
-        let (run, report, slo) = (judging.run.read_value(), judging.report.read(), judging.slo.get());
-        let (cost, ceilings) = (judging.cost.get(), judging.ceilings.get());
+        let (run, report, slo) = (state.run.read_value(), state.report.read(), state.slo.get());
+        let (cost, ceilings) = (state.cost.get(), state.ceilings.get());
         let stem = match origin {
             Origin::Served(_, name) => name.read_value().replace('/', "-"),
             Origin::Saved(_) => "report".into(),
         };
         let file = format!("{stem}.{}", format.extension());
-        match (export::text(format, &run, &report, judging.step.get()), origin) {
+        match (export::text(format, &run, &report, state.step.get()), origin) {
             (Some(text), _) => browser::download(&file, &text),
             (None, Origin::Saved(page)) => {
                 let mut sized = run.clone();
@@ -27,11 +27,11 @@ pub fn Exports(judging: Judging, origin: Origin) -> impl IntoView {
                 let page = sized
                     .pack_with(|| report.clone())
                     .map(|packed| page.read_value().with(&packed, &slo, &export::plain(&run, &report)));
-                judging.problem.set(page.map(|page| browser::download(&file, &page)).err());
+                state.problem.set(page.map(|page| browser::download(&file, &page)).err());
             }
             (None, Origin::Served(runner, name)) => spawn_local(async move {
                 let page = runner.page(&name.get_value(), &slo, &ceilings, cost).await;
-                judging.problem.set(page.map(|page| browser::download(&file, &page)).err());
+                state.problem.set(page.map(|page| browser::download(&file, &page)).err());
             }),
         }
     };
@@ -48,7 +48,7 @@ pub fn Exports(judging: Judging, origin: Origin) -> impl IntoView {
             {button("CSV", Format::Csv)}
             {button("Markdown", Format::Markdown)}
             {button("JUnit", Format::Junit)}
-            {(!judging.report.read_untracked().is_batch() && !judging.is_fixed()).then(|| button("vLLM JSON", Format::Vllm))}
+            {(!state.report.read_untracked().is_batch() && !state.is_fixed()).then(|| button("vLLM JSON", Format::Vllm))}
             <button type="button" class="primary" on:click=move |_| save(Format::Html)>"Save page"<span class="wide">" to share"</span></button>
         </div>
     }

@@ -6,12 +6,12 @@ use leptos::prelude::*;
 use loadline_view::live::{self, Backdrop, Second};
 use loadline_view::{chart, words};
 
-use super::judging::Judging;
+use super::state::ResultState;
 use crate::components::{Charts, Cursor, facts};
 
 #[component]
-pub fn Timeline(judging: Judging) -> impl IntoView {
-    let Judging { run, report, .. } = judging;
+pub fn Timeline(state: ResultState) -> impl IntoView {
+    let ResultState { run, report, .. } = state;
     // The timeline reads every request, so it waits until the answer has been drawn.
     let seconds = RwSignal::new(None::<Vec<Second>>);
     request_animation_frame(move || {

@@ -21,7 +21,7 @@ const STEP: &str = "step";
 
 /// The signals that the components of a result page share.
 #[derive(Clone, Copy)]
-pub struct Judging {
+pub struct ResultState {
     pub run: StoredValue<Snapshot>,
     /// The class whose objectives and details are shown.
     pub class: RwSignal<String>,
@@ -63,7 +63,7 @@ fn step_in_address() -> Option<usize> {
     address::get(STEP)?.parse().ok()
 }
 
-impl Judging {
+impl ResultState {
     pub fn new(run: Snapshot, origin: Origin) -> Self {
         let saved_with = match origin {
             Origin::Saved(page) => page.read_value().slo(),
@@ -88,7 +88,7 @@ impl Judging {
         let class = class_in_address(&plan).or(report.analysis().weakest_class().map(Into::into));
         let class = class.or(plan.classes.first().map(|class| class.name.clone())).unwrap_or_default();
         let (report, chosen_step) = (RwSignal::new(report), RwSignal::new(step_in_address()));
-        let judging = Self {
+        let state = Self {
             ceilings: RwSignal::new(ChosenCeilings::of(&plan)),
             cost: RwSignal::new(plan.cost),
             run,
@@ -108,23 +108,23 @@ impl Judging {
             default_slo,
             measurements: StoredValue::new(measurements),
         };
-        judging.take_ceilings_in_address();
+        state.take_ceilings_in_address();
         Effect::new(move || {
-            let Ok(typed) = judging.rules.read().slo() else { return };
-            let (mut plan, name) = untrack(|| (judging.plan(), judging.class.get()));
+            let Ok(typed) = state.rules.read().slo() else { return };
+            let (mut plan, name) = untrack(|| (state.plan(), state.class.get()));
             plan.classes
                 .iter_mut()
                 .filter(|class| class.name == name)
                 .for_each(|class| class.slo.clone_from(&typed));
-            judging.set_slo(ChosenSlo::of(&plan));
+            state.set_slo(ChosenSlo::of(&plan));
         });
         window_event_listener(leptos::ev::hashchange, move |_| {
-            judging.set_slo(slo_in_address());
-            judging.take_ceilings_in_address();
-            judging.show(class_in_address(&plan).unwrap_or_else(|| judging.class.get_untracked()));
+            state.set_slo(slo_in_address());
+            state.take_ceilings_in_address();
+            state.show(class_in_address(&plan).unwrap_or_else(|| state.class.get_untracked()));
             chosen_step.set(step_in_address());
         });
-        judging
+        state
     }
 
     /// Whether the page has only a sample of the requests, so that the objectives and the ceilings cannot be changed.
