@@ -1,11 +1,14 @@
-//! Better tips than clap's, which go by spelling: to `--ignore-eos` it would suggest `--no-ignore-eos`.
+//! Tips for a wrong command line. clap's own tips go by spelling, so for `--ignore-eos` it would suggest
+//! `--no-ignore-eos`.
 
 use clap::Error;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use loadline_shared::base::text::excerpt;
 
-/// Flags of `vllm bench serve`, and what stands for them here.
-const OF_VLLM: [(&str, &str); 13] = [
+const MAX_VALUE_CHARS: usize = 60;
+
+/// Flags of `vllm bench serve`, each with what to do instead in loadline.
+const VLLM_FLAGS: [(&str, &str); 13] = [
     ("--base-url --host --port", "give the URL after the command, as in `loadline run localhost:8000`"),
     ("--backend --endpoint", "use --api chat or --api completions"),
     ("--ignore-eos", "leave it out, since ignore_eos is sent by default"),
@@ -30,16 +33,19 @@ const OF_VLLM: [(&str, &str); 13] = [
     ),
 ];
 
+/// Shortens a quoted value in clap's error, hides a stray word, and adds a tip where there is one.
 pub fn explained(mut error: Error) -> Error {
-    if let Some(value) = error.get(ContextKind::InvalidValue).map(|value| excerpt(&value.to_string(), 60)) {
+    if let Some(value) =
+        error.get(ContextKind::InvalidValue).map(|value| excerpt(&value.to_string(), MAX_VALUE_CHARS))
+    {
         error.insert(ContextKind::InvalidValue, ContextValue::String(value));
     }
     let stray = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
     let Some(stray) = stray.map(ToString::to_string) else { return error };
-    let tip = match OF_VLLM.iter().find(|(flags, _)| flags.split(' ').any(|flag| flag == stray)) {
+    let tip = match VLLM_FLAGS.iter().find(|(flags, _)| flags.split(' ').any(|flag| flag == stray)) {
         Some((_, ours)) => format!("for that flag of vLLM's bench, {ours}. docs/migrating.md has the rest"),
         None if stray.starts_with('-') => return error,
-        // A stray word is most often the key of `--header Authorization: Bearer KEY`, without its quotes.
+        // A stray word is hidden, since it is most often the key in an unquoted `--header Authorization: Bearer KEY`.
         None => {
             error.insert(ContextKind::InvalidArg, ContextValue::String("…".into()));
             "a value with a space in it needs quotes".into()

@@ -1,4 +1,4 @@
-//! What `sweep`, `run` and `batch` do once their flags are read.
+//! From the flags of `sweep`, `run` and `batch` to a checked plan.
 
 use std::path::Path;
 
@@ -19,14 +19,15 @@ use crate::terminal;
 /// The variables that may name the proxy of a plain HTTP server.
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
 
-const LONGEST_LIST: usize = 400;
+const MAX_LIST_CHARS: usize = 400;
 
 impl Flags {
-    /// Runs the plan that these flags describe, once the verb has set what it is aimed at and its load.
-    pub fn execute(self, typed: &Typed, aim: impl FnOnce(&mut PlanFile) -> Result<()>) -> Result<Exit> {
+    /// Lays the flags over the plan file, checks the plan, and runs it. `prepare` is the command's own part: it sets
+    /// the target or the engines, and clears any load that the command replaces.
+    pub fn execute(self, typed: &Typed, prepare: impl FnOnce(&mut PlanFile) -> Result<()>) -> Result<Exit> {
         let mut plan = self.plan.as_deref().map(store::read_plan).transpose()?.unwrap_or_default();
-        let in_file = plan.engines.clone();
-        aim(&mut plan)?;
+        let engines_in_file = plan.engines.clone();
+        prepare(&mut plan)?;
         plan.remove_inferred();
         self.settings.apply(&mut plan)?;
         let unused = plan.drop_unused();
@@ -49,7 +50,7 @@ impl Flags {
             return measure::dry_run(&plan);
         }
         let python = ByEngine::read(&self.python, &plan, |path| Ok(path.into()))?;
-        grants::check_consent(&in_file, &plan, &python)?;
+        grants::check_consent(&engines_in_file, &plan, &python)?;
         let grants = Grants { api_key: self.api_keys(&plan)?, python };
         measure::run(plan, grants, self.out, self.json)
     }
@@ -76,7 +77,8 @@ fn may_use_tls(plan: &Plan) -> bool {
     urls.any(|url| url.to_lowercase().starts_with("https:"))
 }
 
-/// If `path` is the plan of a run's folder, names what was kept out of that file and `plan` has not been given again.
+/// If `path` is the plan in a run's folder, lists the credentials that were left out of that file and that `plan`
+/// still lacks.
 fn missing_credentials(path: &Path, plan: &Plan) -> Option<String> {
     let mut run = RunReader::open(path.parent().filter(|_| path.ends_with("plan.toml"))?).ok()?;
     run.read_events().ok()?;
@@ -84,7 +86,7 @@ fn missing_credentials(path: &Path, plan: &Plan) -> Option<String> {
     let mut missing = run.summary.setup.withheld;
     missing.retain(|what| given.iter().all(|secret| !secret.what.eq_ignore_ascii_case(what)));
     missing.dedup();
-    (!missing.is_empty()).then(|| excerpt(&missing.join(", "), LONGEST_LIST))
+    (!missing.is_empty()).then(|| excerpt(&missing.join(", "), MAX_LIST_CHARS))
 }
 
 /// The argument of `sweep` and `run`.

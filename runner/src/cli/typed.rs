@@ -1,12 +1,13 @@
-//! Which flags the user typed, so that one without effect can be refused even if it has its default value.
+//! The names of the flags that the user typed. A flag that has no effect is refused even if it was typed with its
+//! default value.
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::no_effect;
 
-/// The names of the typed flags, without their dashes. It adds no flag, and must be the first field of its
-/// command, since clap takes each value out of the matches as it reads it.
+/// The names of the typed flags, without their dashes. This type adds no flag. It must be the first field of its
+/// command, since clap removes each value from the matches as it reads it.
 #[derive(Debug, Default)]
 pub struct Typed(Vec<String>);
 
@@ -15,7 +16,7 @@ impl Typed {
         self.0.iter().any(|typed| typed == flag)
     }
 
-    /// Refuses the first of `flags` that was typed, if they are unused. `why` follows the words "has no effect".
+    /// If `are_unused`, refuses the first of `flags` that was typed. `why` follows the words "has no effect".
     pub fn refuse_if(&self, are_unused: bool, flags: &[&str], why: &str) -> Result<(), Invalid> {
         match flags.iter().find(|flag| are_unused && self.has(flag)) {
             Some(flag) => Err(no_effect(flag, why)),

@@ -71,3 +71,27 @@ pub fn apply_flags<'a>(
         None => setting.write(plan, values),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_flags_have_the_same_place_in_the_help() {
+        for [(setting, first), (_, second)] in flags().array_windows() {
+            assert_ne!(
+                (first.heading, first.position),
+                (second.heading, second.position),
+                "{}",
+                setting.name
+            );
+        }
+    }
+
+    #[test]
+    fn a_flag_has_a_value_name_unless_it_is_a_switch() {
+        for (setting, flag) in flags() {
+            assert_eq!(flag.value_name.is_empty(), setting.control == Control::Switch, "{}", setting.name);
+        }
+    }
+}

@@ -255,3 +255,17 @@ impl PlanFile {
         unused
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_key_that_a_rule_resets_is_in_the_table() {
+        for affected in RULES.iter().flat_map(|rule| rule.affects) {
+            if let Keys(flags) | ClassKeys(flags, _) = affected {
+                flags.iter().for_each(|flag| assert_eq!(setting(flag).name, *flag));
+            }
+        }
+    }
+}

@@ -127,7 +127,10 @@ impl Comparison {
         check_counts(base.len(), runs.len())?;
         let threshold = rules.max_regression.map_or(USUAL_THRESHOLD, |margin| margin.get() / 100.0);
         let mut figures = rows(base, runs, rules, threshold);
-        let settings = settings::differences(base, runs);
+        let base_settings: Vec<_> =
+            base.iter().map(|run| (run.member.name.as_str(), &run.settings)).collect();
+        let run_settings: Vec<_> = runs.iter().map(|run| &run.settings).collect();
+        let settings = settings::differences(&base_settings, &run_settings);
         let obstacle = obstacle::find(base, runs, &figures, rules);
         let finding = if settings.iter().any(|setting| setting.is_workload) {
             figures.iter_mut().for_each(|row| row.gated = false);

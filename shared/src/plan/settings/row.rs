@@ -102,12 +102,12 @@ impl Setting {
     }
 
     /// The value by which runs are compared. It is empty if it asks for the same work as the default.
-    pub fn compared_value(&self, plan: &PlanFile) -> String {
+    pub(crate) fn compared_value(&self, plan: &PlanFile) -> String {
         self.read(plan).filter(|text| self.neutral_value != Some(text)).unwrap_or_default()
     }
 
     /// Whether the setting changes the work that `plan` asks of the server.
-    pub fn is_workload(&self, plan: &PlanFile) -> bool {
+    pub(crate) fn is_workload(&self, plan: &PlanFile) -> bool {
         (self.is_workload)(plan)
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::noise::{BLOCKS, Estimate};
-use super::settings::{self, Own};
+use super::settings::{self, RunSettings};
 use super::{CURVE_SHARES, Figure, Statistic, Subject};
 use crate::analysis::{Figures, StepReport};
 use crate::base::stats::{Distribution, ratio};
@@ -130,7 +130,7 @@ pub struct Profile {
     pub fault: Option<Fault>,
     pub(super) is_sweep: bool,
     is_batch: bool,
-    pub(super) own: Own,
+    pub(super) settings: RunSettings,
     pub(super) warnings: Vec<WarningText>,
     entries: Vec<Entry>,
     /// Of a sweep: for each class, by rising load.
@@ -186,7 +186,7 @@ impl Profile {
             fault: fault(report, &run.summary),
             is_sweep: report.meta.sweep,
             is_batch: report.is_batch(),
-            own: settings::of(run, report),
+            settings: RunSettings::new(run, report),
             warnings,
             entries: [answers(report, member.by), batches(report)].concat(),
             knots: BTreeMap::new(),
@@ -201,7 +201,7 @@ impl Profile {
 
     /// The key of the first setting in which its workload is not the other's.
     pub fn workload_difference(&self, other: &Self) -> Option<String> {
-        let settings = settings::differences(std::slice::from_ref(self), std::slice::from_ref(other));
+        let settings = settings::differences(&[(&self.member.name, &self.settings)], &[&other.settings]);
         settings.into_iter().find(|setting| setting.is_workload).map(|setting| setting.key)
     }
 
@@ -214,7 +214,7 @@ impl Profile {
     }
 
     pub(super) fn is_imported(&self) -> bool {
-        self.own.is_imported
+        self.settings.is_imported
     }
 
     pub(super) fn top_level(&self) -> Option<f64> {

@@ -1,4 +1,4 @@
-//! What differs between runs' plans, labels and servers, and whether it changes the work that was asked.
+//! The settings that differ between runs, and whether each difference changes the work asked of the server.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use statrs::statistics::Statistics;
 
-use super::Profile;
 use crate::base::format::{number, percent};
 use crate::base::stats::average;
 use crate::base::text::excerpt;
@@ -15,109 +14,133 @@ use crate::report::Report;
 use crate::report::snapshot::Snapshot;
 use crate::summary::{Sample, SampleOutcome};
 
-/// Mean lengths are other work if they differ by more than this share, and by so many standard errors.
+/// Two mean lengths are different work if |difference| > max(`LENGTH_TOLERANCE` × the base's mean,
+/// `LENGTH_STANDARD_ERRORS` × the standard error of the difference).
 const LENGTH_TOLERANCE: f64 = 0.1;
-const LENGTH_ERRORS: f64 = 4.0;
-const LONGEST_VALUE: usize = 200;
-/// The settings that say which files were sent. The files' contents decide, where both runs have their digests.
+const LENGTH_STANDARD_ERRORS: f64 = 4.0;
+const MAX_VALUE_CHARS: usize = 200;
+/// The limit on each value where one cell lists several.
+const MAX_LISTED_VALUE_CHARS: usize = 50;
+/// The settings that say which files were sent. If both runs have digests of their files, the digests decide.
 const FILE_KEYS: [&str; 4] = ["files", "data", "prompt-field", "trace"];
 const CONTENTS_KEY: &str = "contents of the files";
-/// A digest is shown by this many of its first characters.
-const SHOWN_DIGEST: usize = 12;
+const SHOWN_DIGEST_CHARS: usize = 12;
 
+/// A setting whose value is not the same in all runs of a comparison.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Setting {
-    /// A flag's name, `label KEY`, or something that was measured.
+    /// A flag's name, `label KEY`, or the name of something that was measured.
     pub key: String,
+    /// Whether the setting changes the work asked of the server.
     pub is_workload: bool,
-    /// The base's, and then each run's. It is empty where it was not set.
+    /// The base's value, and then each run's. A value is empty where the setting was not set.
     pub values: Vec<String>,
 }
 
-/// Those of one run.
+/// All settings of one run.
 #[derive(Debug, Clone)]
-pub(super) struct Own {
-    /// Each with whether it is part of the workload.
-    values: Vec<(String, bool, String)>,
-    lengths: Vec<(&'static str, Option<Length>)>,
+pub(super) struct RunSettings {
+    entries: Vec<Entry>,
+    reply_length: Option<MeanLength>,
+    prompt_length: Option<MeanLength>,
     pub is_imported: bool,
-    /// The digests of its files. It is empty if it has none, or was saved without them.
-    contents: String,
+    /// The digests of the run's files. It is empty if the run has no files, or was saved without digests.
+    digests: String,
 }
 
-impl Own {
-    /// A run whose files have the contents of the `reference`'s takes its names for them too.
+#[derive(Debug, Clone)]
+struct Entry {
+    key: String,
+    is_workload: bool,
+    value: String,
+}
+
+impl Entry {
+    fn workload(key: &str, value: String) -> Self {
+        Self { key: key.into(), is_workload: true, value }
+    }
+
+    fn other(key: &str, value: String) -> Self {
+        Self { key: key.into(), is_workload: false, value }
+    }
+}
+
+/// A measured mean length, in tokens.
+#[derive(Debug, Clone, Copy)]
+struct MeanLength {
+    mean: f64,
+    standard_error: f64,
+}
+
+impl RunSettings {
+    pub fn new(run: &Snapshot, report: &Report) -> Self {
+        let (meta, workload_info) = (&report.meta, &run.summary.setup.workload_info);
+        // The tool counts as workload, since its prompts and its clock are part of what it measures.
+        let tool = meta.imported.as_ref().map_or("loadline", |source| without_version(&source.tool));
+        let mut entries = vec![
+            Entry::workload("measured by", tool.into()),
+            Entry::workload("kind of run", run.plan.verb().into()),
+            Entry::workload("files", workload_info.files.join(" ")),
+            Entry::workload(CONTENTS_KEY, String::new()),
+            Entry::other("server", meta.server.clone().unwrap_or_default()),
+            Entry::other("loadline", meta.version.clone()),
+        ];
+        let cached = report.analysis().key_step().and_then(|step| report.steps[step].figures.cache_hit_rate);
+        if let Some(share) = cached.filter(|_| meta.shares_prompts) {
+            entries.push(Entry::other("prompt tokens cached", percent(share)));
+        }
+        for (key, value) in &meta.labels {
+            entries.push(Entry::other(&format!("label {key}"), value.0.clone()));
+        }
+        for engine in &meta.engines {
+            let description = engine.state.description.clone().unwrap_or_default();
+            entries.push(Entry::other(&format!("engine {}", engine.variant.label), description));
+        }
+        entries.extend(plan_entries(&normalised(&run.plan)));
+
+        // An import without requests has only the means that its tool reported.
+        let [reported_prompt, reported_reply] = [0, 1].map(|side| {
+            let means = run.summary.steps.iter().filter_map(|step| step.given.as_ref()?.mean_lengths()[side]);
+            average(means).map(|mean| MeanLength { mean, standard_error: 0.0 })
+        });
+        let data_digests =
+            run.plan.classes.iter().filter_map(|class| workload_info.data_digests.get(&class.name));
+        let digests: Vec<&str> = data_digests
+            .chain(&workload_info.trace_digest)
+            .map(|digest| digest.get(..SHOWN_DIGEST_CHARS).unwrap_or(digest))
+            .collect();
+        let is_imported = meta.imported.is_some();
+        Self {
+            entries,
+            reply_length: mean_length(run, |sample| sample.output_tokens).or(reported_reply),
+            // A chat template makes the same prompt longer, so measured prompts count only where no plan gives
+            // their length.
+            prompt_length: mean_length(run, |sample| sample.input_tokens)
+                .or(reported_prompt)
+                .filter(|_| is_imported),
+            is_imported,
+            digests: digests.join(" "),
+        }
+    }
+
+    /// The value of a setting. If the run's files have the same contents as those of `reference`, they are given
+    /// the same names too, so that a renamed file is no difference.
     fn value(&self, key: &str, reference: &Self) -> String {
-        let are_both_known = !self.contents.is_empty() && !reference.contents.is_empty();
+        let have_digests = !self.digests.is_empty() && !reference.digests.is_empty();
         if key == CONTENTS_KEY {
-            return if are_both_known { &self.contents } else { &reference.contents }.clone();
+            return if have_digests { &self.digests } else { &reference.digests }.clone();
         }
-        let is_of_a_file = key.rsplit(": ").next().is_some_and(|name| FILE_KEYS.contains(&name));
-        let source = if is_of_a_file && are_both_known && self.contents == reference.contents {
-            reference
-        } else {
-            self
-        };
-        source.values.iter().find(|own| own.0 == key).map(|own| own.2.clone()).unwrap_or_default()
+        let names_a_file = key.rsplit(": ").next().is_some_and(|name| FILE_KEYS.contains(&name));
+        let run =
+            if names_a_file && have_digests && self.digests == reference.digests { reference } else { self };
+        run.entries.iter().find(|entry| entry.key == key).map(|entry| entry.value.clone()).unwrap_or_default()
     }
 }
 
-/// A mean that was measured, with its standard error.
-type Length = (f64, f64);
-
-pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
-    let (plan, meta, workload_info) =
-        (&normalised(&run.plan), &report.meta, &run.summary.setup.workload_info);
-    // A tool's own prompts and its own clock are part of what it measures.
-    let tool = meta.imported.as_ref().map_or("loadline", |source| &source.tool);
-    let tool = tool
-        .rsplit_once(' ')
-        .filter(|(_, version)| version.starts_with(char::is_numeric))
-        .map_or(tool, |(name, _)| name);
-    let mut values = vec![
-        ("measured by".into(), true, tool.into()),
-        ("kind of run".into(), true, run.plan.verb().into()),
-        ("files".into(), true, workload_info.files.join(" ")),
-        (CONTENTS_KEY.into(), true, String::new()),
-        ("server".into(), false, meta.server.clone().unwrap_or_default()),
-        ("loadline".into(), false, meta.version.clone()),
-    ];
-    let cached = report.analysis().key_step().and_then(|step| report.steps[step].figures.cache_hit_rate);
-    let cached = cached.filter(|_| meta.shares_prompts).map(percent);
-    values.extend(cached.map(|share| ("prompt tokens cached".into(), false, share)));
-    values.extend(meta.labels.iter().map(|(key, value)| (format!("label {key}"), false, value.0.clone())));
-    values.extend(meta.engines.iter().map(|own| {
-        (format!("engine {}", own.variant.label), false, own.state.description.clone().unwrap_or_default())
-    }));
-    let compared = || settings::fields().filter(|field| !["label", "class-name"].contains(&field.name));
-    for (nth, class) in plan.classes.iter().enumerate() {
-        let alone = PlanFile { classes: vec![class.clone()], ..plan.clone() };
-        for field in compared().filter(|field| nth == 0 || field.group.is_per_class()) {
-            let is_named = plan.classes.len() > 1 && field.group.is_per_class();
-            let key = if is_named { format!("{}: {}", class.name, field.name) } else { field.name.into() };
-            values.push((key, field.is_workload(plan), field.compared_value(&alone)));
-        }
-    }
-    let given = |nth: usize| {
-        let means = run.summary.steps.iter().filter_map(|step| step.given.as_ref()?.mean_lengths()[nth]);
-        average(means).map(|mean| (mean, 0.0))
-    };
-    // A chat template lengthens a prompt that is the same work, so prompts count only where no plan gives their length.
-    let lengths = vec![
-        ("mean reply, tokens", length(run, |sample| sample.output_tokens).or(given(1))),
-        (
-            "mean prompt, tokens",
-            length(run, |sample| sample.input_tokens).or(given(0)).filter(|_| meta.imported.is_some()),
-        ),
-    ];
-    let digests = plan.classes.iter().filter_map(|class| workload_info.data_digests.get(&class.name));
-    let digests =
-        digests.chain(&workload_info.trace_digest).map(|digest| digest.get(..SHOWN_DIGEST).unwrap_or(digest));
-    Own {
-        values,
-        lengths,
-        is_imported: meta.imported.is_some(),
-        contents: digests.collect::<Vec<_>>().join(" "),
+fn without_version(tool: &str) -> &str {
+    match tool.rsplit_once(' ') {
+        Some((name, version)) if version.starts_with(char::is_numeric) => name,
+        _ => tool,
     }
 }
 
@@ -125,11 +148,13 @@ pub(super) fn of(run: &Snapshot, report: &Report) -> Own {
 fn normalised(plan: &Plan) -> PlanFile {
     let mut plan = plan.to_file();
     plan.drop_unused();
-    let is_alone = plan.classes.len() == 1;
+    let has_one_class = plan.classes.len() == 1;
     for class in &mut plan.classes {
-        // With a dataset, one turn cuts its conversations short.
+        // One turn is the default for synthetic prompts. For a dataset, it cuts the conversations short.
         class.turns.take_if(|turns| class.data.is_none() && turns.longest() == 1);
-        class.weight = if is_alone { Class::default().weight } else { class.weight };
+        if has_one_class {
+            class.weight = Class::default().weight;
+        }
         if let Some(extra_body) = &mut class.extra_body {
             extra_body.0.sort_keys();
             extra_body.0.values_mut().for_each(Value::sort_all_objects);
@@ -138,62 +163,102 @@ fn normalised(plan: &Plan) -> PlanFile {
     plan
 }
 
-fn length(run: &Snapshot, of: fn(&Sample) -> Option<u32>) -> Option<Length> {
-    let samples = run
-        .summary
-        .steps
-        .iter()
-        .flat_map(|step| step.samples())
-        .filter(|sample| sample.outcome == SampleOutcome::Ok);
-    let lengths: Vec<f64> = samples.filter_map(|sample| of(&sample)).map(f64::from).collect();
-    (lengths.len() > 1)
-        .then(|| (lengths.iter().mean(), (lengths.iter().variance() / lengths.len() as f64).sqrt()))
+/// An entry for each setting of the table. If there are several classes, a class's keys begin with its name.
+fn plan_entries(plan: &PlanFile) -> Vec<Entry> {
+    let compared = settings::fields().filter(|setting| !["label", "class-name"].contains(&setting.name));
+    let mut entries = Vec::new();
+    for (nth, class) in plan.classes.iter().enumerate() {
+        let class_alone = PlanFile { classes: vec![class.clone()], ..plan.clone() };
+        for setting in compared.clone().filter(|setting| nth == 0 || setting.group.is_per_class()) {
+            let names_class = plan.classes.len() > 1 && setting.group.is_per_class();
+            entries.push(Entry {
+                key: if names_class {
+                    format!("{}: {}", class.name, setting.name)
+                } else {
+                    setting.name.into()
+                },
+                is_workload: setting.is_workload(plan),
+                value: setting.compared_value(&class_alone),
+            });
+        }
+    }
+    entries
 }
 
-/// The base is shown by its latest run, or where its runs' workloads differ, by all of them.
-pub(super) fn differences(base: &[Profile], runs: &[Profile]) -> Vec<Setting> {
-    let shown: Vec<&Own> = base.last().into_iter().chain(runs).map(|profile| &profile.own).collect();
-    let value = |own: &Own, key: &str| own.value(key, &runs[0].own);
-    let (mut settings, mut seen) = (Vec::new(), BTreeSet::new());
-    // An import's plan has only its mean lengths, which are compared below, as they were measured.
-    let planned_lengths = ["input-tokens", "output-tokens"].map(String::from);
-    seen.extend(planned_lengths.iter().filter(|_| shown.iter().any(|own| own.is_imported)));
-    for (key, is_workload, _) in shown.iter().flat_map(|own| &own.values).filter(|own| seen.insert(&own.0)) {
-        let mut values: Vec<String> = shown.iter().map(|own| value(own, key)).collect();
-        let earlier = base.iter().map(|profile| (value(&profile.own, key), profile.member.name.as_str()));
-        if let Some(mixed) = mixed_values(&earlier.collect::<Vec<_>>()).filter(|_| *is_workload) {
+/// The mean of `tokens` over the requests that succeeded. It needs at least two.
+fn mean_length(run: &Snapshot, tokens: fn(&Sample) -> Option<u32>) -> Option<MeanLength> {
+    let samples = run.summary.steps.iter().flat_map(|step| step.samples());
+    let succeeded = samples.filter(|sample| sample.outcome == SampleOutcome::Ok);
+    let lengths: Vec<f64> = succeeded.filter_map(|sample| tokens(&sample)).map(f64::from).collect();
+    (lengths.len() > 1).then(|| MeanLength {
+        mean: lengths.iter().mean(),
+        standard_error: (lengths.iter().variance() / lengths.len() as f64).sqrt(),
+    })
+}
+
+/// The settings that differ, with those of the workload first. The base is represented by its latest run, except
+/// that a workload setting on which the base's runs disagree lists all their values. Each run of the base
+/// comes with its name.
+pub(super) fn differences(base: &[(&str, &RunSettings)], runs: &[&RunSettings]) -> Vec<Setting> {
+    let columns: Vec<&RunSettings> =
+        base.last().map(|(_, run)| run).into_iter().chain(runs).copied().collect();
+    let has_import = columns.iter().any(|run| run.is_imported);
+    // An import's plan has only mean lengths, so the measured lengths are compared instead of the planned ones.
+    let mut done_keys =
+        if has_import { BTreeSet::from(["input-tokens", "output-tokens"]) } else { BTreeSet::new() };
+    let mut settings = Vec::new();
+    for Entry { key, is_workload, .. } in columns.iter().flat_map(|run| &run.entries) {
+        if !done_keys.insert(key) {
+            continue;
+        }
+        let value_in = |run: &RunSettings| run.value(key, runs[0]);
+        let mut values: Vec<String> = columns.iter().map(|run| value_in(run)).collect();
+        let history: Vec<(String, &str)> = base.iter().map(|&(name, run)| (value_in(run), name)).collect();
+        if let Some(mixed) = mixed_values(&history).filter(|_| *is_workload) {
             values[0] = mixed;
         }
-        if values.iter().any(|own| *own != values[0]) {
-            let values = values.iter().map(|own| excerpt(own, LONGEST_VALUE)).collect();
+        if values.iter().any(|value| *value != values[0]) {
+            let values = values.iter().map(|value| excerpt(value, MAX_VALUE_CHARS)).collect();
             settings.push(Setting { key: key.clone(), is_workload: *is_workload, values });
         }
     }
-    // If the plans already differ, so do the lengths, and that says nothing new.
-    if settings.iter().all(|setting| !setting.is_workload) || shown.iter().any(|own| own.is_imported) {
-        settings.extend((0..shown[0].lengths.len()).filter_map(|nth| other_length(&shown, nth)));
+    // If the planned workloads already differ, different lengths are expected and say nothing new.
+    if has_import || settings.iter().all(|setting| !setting.is_workload) {
+        settings.extend(length_difference("mean reply, tokens", &columns, |run| run.reply_length));
+        settings.extend(length_difference("mean prompt, tokens", &columns, |run| run.prompt_length));
     }
     settings.sort_by_key(|setting| !setting.is_workload);
     settings
 }
 
-/// The most common value of a history's runs, and each other value with its run's name. `None` if all agree.
+/// The most common value in a history, followed by each other value with its run's name. Returns `None` if all agree.
 fn mixed_values(values: &[(String, &str)]) -> Option<String> {
-    let times = |value: &String| values.iter().filter(|(other, _)| other == value).count();
-    let (usual, _) = values.iter().max_by_key(|(value, _)| times(value))?;
-    let shown =
-        |value: &str| if value.is_empty() { "not set".into() } else { excerpt(value, LONGEST_VALUE / 4) };
-    let odd = values.iter().filter(|(value, _)| value != usual);
-    let odd: Vec<String> = odd.map(|(value, name)| format!("{} in {name}", shown(value))).collect();
-    (!odd.is_empty()).then(|| format!("{}, but {}", shown(usual), odd.join(", ")))
+    let occurrences = |value: &String| values.iter().filter(|(other, _)| other == value).count();
+    let (most_common, _) = values.iter().max_by_key(|(value, _)| occurrences(value))?;
+    let shown = |value: &str| {
+        if value.is_empty() { "not set".into() } else { excerpt(value, MAX_LISTED_VALUE_CHARS) }
+    };
+    let others = values.iter().filter(|(value, _)| value != most_common);
+    let others: Vec<String> = others.map(|(value, name)| format!("{} in {name}", shown(value))).collect();
+    (!others.is_empty()).then(|| format!("{}, but {}", shown(most_common), others.join(", ")))
 }
 
-fn other_length(all: &[&Own], nth: usize) -> Option<Setting> {
-    let (key, (base, base_error)) = (all[0].lengths[nth].0, all[0].lengths[nth].1?);
-    let is_other = |(mean, error): Length| {
-        (mean - base).abs() > (LENGTH_TOLERANCE * base).max(LENGTH_ERRORS * error.hypot(base_error))
+/// A row for a mean length, if that of any run is far from that of the base, which is the first column.
+fn length_difference(
+    key: &str,
+    columns: &[&RunSettings],
+    length: fn(&RunSettings) -> Option<MeanLength>,
+) -> Option<Setting> {
+    let lengths: Vec<Option<MeanLength>> = columns.iter().map(|run| length(run)).collect();
+    let base = lengths[0]?;
+    let differs = |other: &MeanLength| {
+        let noise = LENGTH_STANDARD_ERRORS * other.standard_error.hypot(base.standard_error);
+        (other.mean - base.mean).abs() > (LENGTH_TOLERANCE * base.mean).max(noise)
     };
-    let each = || all.iter().map(|own| own.lengths[nth].1);
-    let values = each().map(|own| own.map(|(mean, _)| number(mean)).unwrap_or_default()).collect();
-    each().flatten().any(is_other).then(|| Setting { key: key.into(), is_workload: true, values })
+    let values = lengths.iter().map(|length| length.map(|length| number(length.mean)).unwrap_or_default());
+    lengths.iter().flatten().any(differs).then(|| Setting {
+        key: key.into(),
+        is_workload: true,
+        values: values.collect(),
+    })
 }
