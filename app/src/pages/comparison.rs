@@ -59,7 +59,7 @@ pub fn ComparisonView(comparison: Comparison, #[prop(optional)] children: Option
         {charts("Load lines", note, chart::overlays(&comparison))}
         {charts("From run to run", "", chart::trends(&comparison))}
         {figures.chain(settings).chain(sheet::compare::history(&comparison)).map(table).collect_view()}
-        <Warnings warnings=Signal::stored(words::compare::warnings(&comparison)) />
+        <Warnings warnings=Signal::stored(words::warnings(&comparison)) />
         <p class="section note">{words::method(&comparison)}</p>
     }
 }

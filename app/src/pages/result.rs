@@ -99,7 +99,7 @@ fn Loads(state: ResultState) -> impl IntoView {
         view! { <div><dt>{label}</dt><dd class="figure">{figure}" "<small>{aside}</small></dd><dd>{detail}</dd></div> }
     };
     // A pattern has no load line, so its timeline takes that place.
-    let is_pattern = report.read_untracked().is_pattern();
+    let is_pattern = report.read_untracked().steps.is_pattern();
     let has_boundary = move || report.read().slo_load.is_some();
     view! {
         <section aria-labelledby="answer">
@@ -158,7 +158,8 @@ fn Aside(state: ResultState) -> impl IntoView {
                 (first.class, first.objective) == (&class, objective) && first.gives_way()
             });
         let first = is_first.then(|| view! { " · "<b class="fail">"gives way first"</b> });
-        view! { <p class="note">{words::standing(&report.standing(&class, objective))}{first}</p> }.into_any()
+        view! { <p class="note">{words::standing(&report.analysis().standing(&class, objective))}{first}</p> }
+            .into_any()
     });
     let brief = |warning: &WarningText| {
         let message = warning.parts().0.to_owned();
