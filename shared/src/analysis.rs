@@ -3,7 +3,9 @@
 //! Everything here is a value. `loadline_view` puts it into words.
 
 pub(crate) mod batch;
+mod budget_row;
 pub mod diagnosis;
+mod figures;
 pub mod overload;
 mod slice;
 pub mod slo_load;
@@ -16,16 +18,18 @@ pub mod warning;
 pub(crate) mod worksheet;
 
 pub use self::batch::BatchRow;
+pub use self::budget_row::BudgetRow;
+pub use self::figures::Figures;
 use self::overload::{Burst, Outage};
 pub use self::slice::cache_hit_rate;
 pub use self::slice::{Latencies, Slice, SliceBy};
 use self::slo_load::SloLoad;
 pub use self::split::Split;
 pub use self::standing::Standing;
-pub use self::step::{Figures, StepReport};
+pub use self::step::StepReport;
 pub use self::steps::Steps;
 pub use self::task::{Health, TaskReport};
-pub use self::worksheet::{BudgetRow, StageStanding, percentile_of};
+pub use self::worksheet::{StageStanding, percentile_of};
 use crate::plan::budget::Budgets;
 use crate::plan::slo::Objectives;
 

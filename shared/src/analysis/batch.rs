@@ -1,4 +1,4 @@
-//! A batch's table: a row for each engine, class and size.
+//! The table of a batch run, with a row for each engine, class and batch size.
 
 use std::collections::BTreeMap;
 
@@ -10,47 +10,59 @@ use crate::base::stats::{average, ratio};
 use crate::log::batch::Round;
 use crate::summary::{BatchTotals, StepSummary, Summary};
 
-/// One engine at one batch size. Tokens and seconds are the means of the repeats in which every request succeeded
+/// One engine at one batch size. Tokens and seconds are the means over the repeats in which every request succeeded
 /// and loadline did not pause.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BatchRow {
+    /// The label of the engine.
     pub engine: String,
+    /// The name of the class.
     pub class: String,
+    /// The number of prompts that were sent at once.
     pub batch_size: u64,
+    /// The number of repeats that the means are over.
     pub repeats: u64,
+    /// The prompt tokens of one batch.
     pub input_tokens: Option<f64>,
+    /// The output tokens of one batch.
     pub tokens: Option<f64>,
+    /// The time from submitting a batch to its last token.
     pub seconds: Option<f64>,
+    /// The output tokens a second: tokens / seconds.
     pub tps: Option<f64>,
+    /// The prompt tokens a second, until every reply had its first token.
     pub prefill_tps: Option<f64>,
+    /// The output tokens a second after each reply's first, from the earliest first token on.
     pub decode_tps: Option<f64>,
-    /// Of each repeat.
+    /// The output tokens a second of each repeat.
     pub each_tps: Vec<f64>,
-    /// The highest of those less the lowest, as a share of `tps`.
+    /// (highest − lowest) of `each_tps`, as a share of `tps`.
     pub spread: Option<f64>,
-    /// To the first engine's `tps`.
+    /// `tps` divided by the first engine's `tps`.
     pub ratio: Option<f64>,
-    /// Those that ended, and those of them that failed, in the warm-up too.
+    /// The number of requests that ended, including the warm-up.
     pub requests: u64,
+    /// The number of requests that failed, including the warm-up.
     pub errors: u64,
+    /// The options that the engine was started with.
     pub options: BTreeMap<String, Value>,
 }
 
 impl BatchRow {
-    /// The lowest and the highest TPS of its repeats.
+    /// The lowest and the highest output tokens a second among the repeats.
     pub fn range(&self) -> Option<(f64, f64)> {
         let each = || self.each_tps.iter().copied();
         each().reduce(f64::min).zip(each().reduce(f64::max))
     }
 }
 
-/// The steps of one engine, class and size, with the warm-up.
+/// The steps that have the same engine, class and size as `like`, including the warm-up.
 pub(crate) fn steps_like(summary: &Summary, like: Round) -> impl Iterator<Item = (Round, &StepSummary)> {
     let rounds = summary.steps.iter().filter_map(|step| Some((step.round?, step)));
     rounds.filter(move |&(round, _)| Round { repeat: like.repeat, ..round } == like)
 }
 
-/// A row for each that was planned: by class, then by size, then by engine.
+/// A row for each planned batch, ordered by class, then by size, and then by engine.
 pub(crate) fn rows(summary: &Summary) -> Vec<BatchRow> {
     let (setup, mut rows) = (&summary.setup, Vec::new());
     for class in 0..setup.classes.len() {
@@ -60,7 +72,7 @@ pub(crate) fn rows(summary: &Summary) -> Vec<BatchRow> {
             let each: Vec<BatchRow> = each.collect();
             let first = each.first().and_then(|first| first.tps);
             let with_ratio = |row: BatchRow| BatchRow {
-                ratio: row.tps.zip(first).and_then(|(own, first)| ratio(own, first)),
+                ratio: row.tps.zip(first).and_then(|(tps, first)| ratio(tps, first)),
                 ..row
             };
             rows.extend(each.into_iter().map(with_ratio));
@@ -75,7 +87,8 @@ fn row(summary: &Summary, like: Round) -> BatchRow {
     let whole = steps()
         .filter(|(round, step)| !round.is_warm_up() && step.totals.served == like.size && was_timed(step));
     let repeats: Vec<&BatchTotals> = whole.map(|(_, step)| &step.totals).collect();
-    // A figure that one repeat lacks would be of other repeats than the rest.
+    // If one repeat lacks a figure, that figure has no mean. Otherwise it would be over other repeats than the rest of
+    // the row.
     let mean = |of: &dyn Fn(&BatchTotals) -> Option<f64>| {
         average(repeats.iter().map(|totals| of(totals)).collect::<Option<Vec<f64>>>()?)
     };

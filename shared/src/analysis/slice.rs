@@ -1,4 +1,4 @@
-//! A step's successes, cut by turn or by length.
+//! The latencies of a step's successes, grouped by turn or by length.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,35 +7,48 @@ use crate::base::stats::{Distribution, ratio};
 use crate::plan::metric::Metric;
 use crate::summary::{Row, Sample, Samples, samples};
 
-/// Deeper turns are one slice.
-const DEEPEST_TURN: u32 = 15;
+/// This turn and all later ones form a single slice.
+const LAST_TURN_SLICE: u32 = 15;
+/// The number of slices of equal width into which a narrow range of lengths is divided.
 const EVEN_SLICES: u32 = 6;
-/// Lengths that differ by this factor are cut at the powers of two.
-const WIDE: u32 = 16;
+/// If the longest length is this many times the shortest, the slices end at powers of two.
+const WIDE_RANGE_FACTOR: u32 = 16;
 
+/// The figure by which successes are grouped into slices.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SliceBy {
+    /// The turn within the conversation.
     Turn,
+    /// The length of the prompt.
     InputTokens,
+    /// The length of the reply.
     OutputTokens,
 }
 
 /// The successes whose turn or length lies from `low` to `high`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Slice {
+    /// The lowest turn or length in the slice.
     pub low: u32,
+    /// The highest turn or length in the slice.
     pub high: u32,
+    /// The number of successes in the slice.
     pub requests: u64,
+    /// The latencies of those successes.
     #[serde(flatten)]
     pub latencies: Latencies,
 }
 
-/// Those of some of a step's successes.
+/// The main latencies of some of a step's successes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Latencies {
+    /// The time to the first token.
     pub ttft_ms: Option<Distribution>,
+    /// The time per output token.
     pub tpot_ms: Option<Distribution>,
+    /// The end-to-end latency.
     pub e2el_ms: Option<Distribution>,
+    /// The share of prompt tokens that the server says it had cached.
     pub cache_hit_rate: Option<f64>,
 }
 
@@ -53,6 +66,7 @@ impl Latencies {
 }
 
 impl SliceBy {
+    /// The value by which a sample is grouped.
     pub fn of(self, sample: &Sample) -> Option<u32> {
         match self {
             Self::Turn => Some(sample.turn),
@@ -61,15 +75,15 @@ impl SliceBy {
         }
     }
 
-    /// The rows in groups that are not empty, from the lowest up, each with its least and greatest value.
+    /// Groups `rows` in rising order, and gives each group with its lowest and highest value. No group is empty.
     pub fn groups<'a>(self, rows: impl Iterator<Item = Row<'a>> + Clone) -> Vec<((u32, u32), Vec<Row<'a>>)> {
         let valued = || rows.clone().filter_map(|row| Some((self.of(&row.sample())?, row)));
         let (least, most) =
             valued().fold((u32::MAX, 0), |(least, most), (value, _)| (least.min(value), most.max(value)));
         let group_of = |value: u32| match self {
-            Self::Turn => value.min(DEEPEST_TURN),
+            Self::Turn => value.min(LAST_TURN_SLICE),
             _ if are_alike(least, most) => 0,
-            _ if most / least.max(1) >= WIDE => value.max(1).ilog2(),
+            _ if most / least.max(1) >= WIDE_RANGE_FACTOR => value.max(1).ilog2(),
             _ => (u64::from(value - least) * u64::from(EVEN_SLICES) / (u64::from(most - least) + 1)) as u32,
         };
         let mut groups = vec![((u32::MAX, 0), Vec::new()); u32::BITS as usize];
@@ -93,11 +107,12 @@ impl SliceBy {
     }
 }
 
+/// Lengths that differ by at most 5% form a single slice.
 fn are_alike(least: u32, most: u32) -> bool {
     most - least <= most / 20
 }
 
-/// Of the successes whose server said how many of their prompt tokens were cached.
+/// The share of prompt tokens that were cached, among the successes whose server reported that.
 pub fn cache_hit_rate(successes: impl Samples) -> Option<f64> {
     let counts = successes.filter_map(|sample| sample.cached_tokens.zip(sample.input_tokens));
     let (cached, all) =

@@ -1,6 +1,6 @@
-//! The highest load that meets the objectives, from all of a sweep's steps together.
+//! Estimates the SLO load, the highest load that meets the objectives, from all of a sweep's steps together.
 //!
-//! Each objective of each class gets a load and an interval of its own. The least is the answer.
+//! Each objective of each class gets a load and an interval of its own. The lowest of these is the SLO load.
 
 mod contradiction;
 mod disturbance;
@@ -21,23 +21,26 @@ use crate::summary::{StepSummary, Summary};
 use crate::verdict::Verdict;
 use crate::verdict::judgement::{Judgement, ObjectiveReport};
 
-/// An interval no wider than this share of its value makes the answer confident.
+/// The SLO load is confident if its interval is no wider than this share of its value.
 const CONFIDENT_WIDTH: f64 = 0.2;
 
-/// A step that fails above this share of a load may be showing that very limit.
-pub(crate) const BY_CHANCE: f64 = 0.8;
+/// A step that fails above this share of an estimated load may fail by chance, and does not contradict the estimate.
+pub(crate) const CHANCE_FAILURE_SHARE: f64 = 0.8;
 
-/// A load with its 95% interval. An open side is zero below, and above it is the top of
-/// capacity's interval or, where that sets no bound, `None`.
+/// A load with its 95% interval, in requests a second or in users.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Estimate {
+    /// The most likely load.
     pub value: f64,
+    /// The lower end of the interval. It is zero if the steps set no lower bound.
     pub low: f64,
+    /// The upper end of the interval. If the steps set no upper bound, it is the top of capacity's interval, or else
+    /// `None`.
     pub high: Option<f64>,
 }
 
 impl Estimate {
-    /// As a share of the value.
+    /// The width of the interval, as a share of the value.
     pub fn width(self) -> f64 {
         self.high.map_or(f64::INFINITY, |high| (high - self.low) / self.value)
     }
@@ -48,29 +51,37 @@ impl Estimate {
     }
 }
 
+/// The highest load that meets all the objectives.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SloLoad {
+    /// Whether the load is a rate or a number of users.
     pub by: By,
+    /// The load and its interval.
     #[serde(flatten)]
     pub load: Estimate,
+    /// Whether the interval is narrow enough to size by.
     pub confident: bool,
-    /// In the order in which they give way.
+    /// The load of each objective, in the order in which they fail as the load rises.
     pub objectives: Vec<ObjectiveLoad>,
 }
 
-/// How far one objective of one class holds.
+/// The highest load that meets one objective of one class.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ObjectiveLoad {
+    /// The name of the class.
     pub class: String,
+    /// The objective.
     pub objective: Objective,
+    /// The load and its interval.
     #[serde(flatten)]
     pub load: Estimate,
-    /// If not, it held at the highest loads that were tried, and `value` is as far as those steps can vouch for.
+    /// Whether the objective failed at some load. If not, `value` is only the highest load that the steps can vouch
+    /// for.
     pub gives_way: bool,
 }
 
 impl SloLoad {
-    /// The objective that gives way first; `None` if the highest load that was tried meets them all.
+    /// The objective that fails first as the load rises, or `None` if the highest load that was tried meets them all.
     pub fn first_to_give_way(&self) -> Option<&ObjectiveLoad> {
         self.objectives.first().filter(|first| first.gives_way)
     }
@@ -79,17 +90,17 @@ impl SloLoad {
 /// What one step showed of one objective.
 #[derive(Debug, Clone, Copy)]
 struct Point<'a> {
-    /// Its rate or its users.
+    /// The step's rate, or its number of users.
     level: f64,
     step: &'a StepSummary,
-    found: &'a ObjectiveReport,
+    result: &'a ObjectiveReport,
 }
 
-/// A step's load, if it says something about the server at that load.
-pub(crate) fn telling_level(step: &StepSummary, judgement: &Judgement) -> Option<f64> {
-    let is_telling =
+/// The load of a step, if its verdict says something about the server at that load.
+pub(crate) fn informative_level(step: &StepSummary, judgement: &Judgement) -> Option<f64> {
+    let is_informative =
         step.kind.is_judged() && matches!(judgement.verdict, Some(Verdict::Pass | Verdict::Fail));
-    step.level().filter(|&level| level > 0.0 && is_telling)
+    step.level().filter(|&level| level > 0.0 && is_informative)
 }
 
 /// The highest load at which a step met an objective, and had run for long enough to show that.
@@ -98,53 +109,57 @@ fn highest_vouched(points: &[Point<'_>], by: By, summary: &Summary) -> f64 {
         By::Rate => point.level.min(filling::highest_steady_rate(summary, point.step)),
         By::Concurrency => point.level,
     };
-    points.iter().filter(|point| point.found.met == Some(true)).map(vouched).fold(0.0, f64::max)
+    points.iter().filter(|point| point.result.met == Some(true)).map(vouched).fold(0.0, f64::max)
 }
 
-/// From the judgements of the first steps of `summary`. `None` if no load is seen to pass.
+/// Estimates the SLO load from the `judgements` of the first steps of `summary`. Returns `None` if no load passed.
 fn estimate(judgements: &[Judgement], objectives: &Objectives, summary: &Summary) -> Option<SloLoad> {
-    let telling = summary.steps.iter().zip(judgements).filter(|(step, _)| !summary.died_in(step));
+    let alive = summary.steps.iter().zip(judgements).filter(|(step, _)| !summary.died_in(step));
     let steps: Vec<(f64, &StepSummary, &Judgement)> =
-        telling.filter_map(|(step, judged)| Some((telling_level(step, judged)?, step, judged))).collect();
+        alive.filter_map(|(step, judged)| Some((informative_level(step, judged)?, step, judged))).collect();
     let &(_, step, judged) = steps.iter().find(|step| step.2.verdict == Some(Verdict::Pass))?;
     let by = if step.kind == StepKind::Concurrency { By::Concurrency } else { By::Rate };
 
     let mut loads: Vec<(ObjectiveLoad, f64)> = Vec::new();
     for (nth, ObjectiveReport { class, objective, .. }) in judged.objectives.iter().enumerate() {
         let points =
-            steps.iter().map(|&(level, step, judged)| Point { level, step, found: &judged.objectives[nth] });
-        let points: Vec<Point<'_>> = points.filter(|point| point.found.met.is_some()).collect();
+            steps.iter().map(|&(level, step, judged)| Point { level, step, result: &judged.objectives[nth] });
+        let points: Vec<Point<'_>> = points.filter(|point| point.result.met.is_some()).collect();
         let is_implied = objectives.get(class).is_none_or(|slo| slo.is_implied(*objective));
-        if is_implied && points.iter().all(|point| point.found.missed == 0) {
+        if is_implied && points.iter().all(|point| point.result.missed == 0) {
             continue;
         }
-        let found = match by {
+        let fitted = match by {
             By::Rate => fit::load(&points, *objective, summary)?,
             By::Concurrency => users::load(&points)?,
         };
-        let value = found.value.min(points.iter().map(|point| point.level).fold(0.0, f64::max));
-        let gives_way =
-            points.iter().any(|point| point.level >= value * BY_CHANCE && point.found.met == Some(false));
+        let value = fitted.value.min(points.iter().map(|point| point.level).fold(0.0, f64::max));
+        let gives_way = points
+            .iter()
+            .any(|point| point.level >= value * CHANCE_FAILURE_SHARE && point.result.met == Some(false));
         let vouched = highest_vouched(&points, by, summary);
-        let load = Estimate { value, low: found.low.min(value).min(vouched), ..found };
+        let load = Estimate { value, low: fitted.low.min(value).min(vouched), ..fitted };
         loads.push((ObjectiveLoad { class: class.clone(), objective: *objective, load, gives_way }, vouched));
     }
-    // An objective that was never missed is claimed only as far as steps vouch for it, or up to the first that gives way.
-    let giving_way = loads.iter().filter(|(own, _)| own.gives_way);
-    let first_limit = giving_way.map(|(own, _)| own.load.value).reduce(f64::min).unwrap_or(0.0);
-    let claimed = |(mut own, vouched): (ObjectiveLoad, f64)| {
-        if !own.gives_way {
-            own.load.value = own.load.value.min(vouched.max(first_limit));
+    // An objective that was never missed is claimed only as far as steps vouch for it, or up to the first objective
+    // that fails.
+    let giving_way = loads.iter().filter(|(entry, _)| entry.gives_way);
+    let first_limit = giving_way.map(|(entry, _)| entry.load.value).reduce(f64::min).unwrap_or(0.0);
+    let claimed = |(mut entry, vouched): (ObjectiveLoad, f64)| {
+        if !entry.gives_way {
+            entry.load.value = entry.load.value.min(vouched.max(first_limit));
         }
-        own
+        entry
     };
     let mut loads: Vec<ObjectiveLoad> = loads.into_iter().map(claimed).collect();
-    // A failed request misses every objective, so where failures are as bad, they are the cause.
-    let place =
-        |own: &ObjectiveLoad| own.load.value * if own.objective.metric().is_none() { 0.99 } else { 1.0 };
+    // A failed request misses every objective. So if the limit on errors fails within 1% of another objective, it is
+    // listed first.
+    let place = |entry: &ObjectiveLoad| {
+        entry.load.value * if entry.objective.metric().is_none() { 0.99 } else { 1.0 }
+    };
     loads.sort_by(|a, b| b.gives_way.cmp(&a.gives_way).then(place(a).total_cmp(&place(b))));
-    let load = loads.iter().map(|own| own.load).reduce(Estimate::least)?;
-    // Whole users cannot be told apart more finely than by one.
+    let load = loads.iter().map(|entry| entry.load).reduce(Estimate::least)?;
+    // Users are whole numbers, so an interval of one user is as narrow as it can be.
     let confident =
         load.width() <= CONFIDENT_WIDTH || (by == By::Concurrency && load.high == Some(load.low + 1.0));
     Some(SloLoad { by, load, confident, objectives: loads })

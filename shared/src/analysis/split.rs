@@ -1,4 +1,4 @@
-//! A step's requests by the value of a reply header.
+//! The requests of a step, grouped by the value of a reply header.
 
 use std::collections::BTreeMap;
 
@@ -9,11 +9,14 @@ use super::Latencies;
 use crate::log::outcomes::Requests;
 use crate::summary::{NamedClass, Row, SampleOutcome, samples};
 
+/// The requests whose replies had one value of a recorded header.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Split {
-    /// `None` for the replies without the header, and the requests without a reply.
+    /// The header's value. `None` stands for the replies without the header, and for the requests without a reply.
     pub value: Option<String>,
+    /// The number of requests, by outcome.
     pub requests: Requests,
+    /// The latencies of the successes.
     #[serde(flatten)]
     pub latencies: Latencies,
 }

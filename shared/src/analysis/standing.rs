@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::slo_load::{BY_CHANCE, ObjectiveLoad};
+use super::slo_load::{CHANCE_FAILURE_SHARE, ObjectiveLoad};
 use super::{Analysis, StepReport};
 use crate::plan::By;
 use crate::plan::slo::{DEFAULT_ERRORS, Objective};
@@ -49,8 +49,9 @@ impl<'a> Analysis<'a> {
 
     /// The confident failures that lie so far below the SLO load that chance does not explain them.
     pub fn stray_failures(self) -> Vec<&'a StepReport> {
-        let low =
-            self.slo_load.map_or(0.0, |slo_load| slo_load.load.low.max(slo_load.load.value * BY_CHANCE));
+        let low = self
+            .slo_load
+            .map_or(0.0, |slo_load| slo_load.load.low.max(slo_load.load.value * CHANCE_FAILURE_SHARE));
         self.failing_steps()
             .filter(|step| step.level() < low && step.figures.confident == Some(true))
             .collect()

@@ -7,28 +7,39 @@ use crate::base::stats::Distribution;
 use crate::log::job::{Loss, Task};
 use crate::summary::TaskSummary;
 
-/// The generator's lag is worth telling of from this length.
+/// The generator's lag is worth a mention from this many milliseconds.
 pub(super) const NOTABLE_LAG_MS: f64 = 10.0;
 
+/// How well one task of a job kept up.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TaskReport {
+    /// The task's rank, host and clock.
     #[serde(flatten)]
     pub task: Task,
+    /// Whether the task kept up, fell behind or was lost.
     pub health: Health,
+    /// The number of the task's requests that ended, measured or not.
     pub requests: u64,
+    /// The number of those requests that failed.
     pub errors: u64,
+    /// The number of failures that were the task's own fault.
     pub client_errors: u64,
+    /// The number of replies that the task read too late to time every chunk.
     pub read_late: u64,
+    /// The lag of the task's measured requests.
     pub lag_ms: Option<Distribution>,
+    /// How the task was lost, if it was.
     pub lost: Option<Loss>,
 }
 
 keywords! {
-    /// Later variants are worse.
+    /// How well a task did its work. Later variants are worse.
     pub enum Health: "a task's health" {
+        /// The task sent and read its requests in time.
         KeptUp = "kept_up",
-        /// Its lag was notable at p99, or it failed requests itself.
+        /// The task's lag was notable at p99, or the task failed requests itself.
         Behind = "behind",
+        /// The task died, or was cut off.
         Lost = "lost",
     }
 }
@@ -49,6 +60,7 @@ impl TaskReport {
         Self { task, health, requests, errors, client_errors, read_late, lag_ms, lost }
     }
 
+    /// The p99 of the task's lag, in milliseconds.
     pub fn lag_p99(&self) -> Option<f64> {
         self.lag_ms?.p99
     }

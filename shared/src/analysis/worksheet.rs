@@ -1,4 +1,5 @@
-//! The first-token worksheet: each stage against its ceiling, step by step and over the loads.
+//! The worksheet of a latency budget: each stage before the first token against its ceiling, in each step and across
+//! the loads.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -6,7 +7,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Figures, Steps};
+use super::{BudgetRow, Figures, Steps};
 use crate::base::stats::{one_percentile, select};
 use crate::base::text::Invalid;
 use crate::base::units::{Margin, Share, Span, to_ms};
@@ -30,64 +31,25 @@ const WIDENING_SHARE_OF_CEILING: f64 = 0.1;
 /// Fewer requests than this show no tail.
 const MIN_REQUESTS_FOR_A_TAIL: u64 = 10;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct BudgetRow {
-    pub stage: String,
-    pub side: Side,
-    /// Its boundary.
-    pub covers: Option<String>,
-    pub ceiling_ms: Option<f64>,
-    /// At the percentile of the TTFT objective.
-    pub observed_ms: Option<f64>,
-    pub headroom_ms: Option<f64>,
-    /// The mean that the server's metrics give, over all its clients.
-    pub metrics_mean_ms: Option<f64>,
-    /// It is within its ceiling, and its tail is much wider than at the lightest load.
-    pub widens: bool,
-    pub owner: Option<String>,
-    pub action: Option<String>,
-}
-
-/// A stage that has a ceiling, over all the judged steps.
+/// How a stage that has a ceiling fares across all the judged steps.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StageStanding {
+    /// The name of the class.
     pub class: String,
+    /// The name of the stage.
     pub stage: String,
-    /// The lowest load at which it is over its ceiling, in the unit of the steps.
+    /// The lowest load at which the stage is over its ceiling, in the unit of the steps.
     pub breaks_at: Option<f64>,
-    /// The lowest load, below that, at which its tail has widened.
+    /// The lowest load below `breaks_at` at which the stage's tail has widened.
     pub widens_at: Option<f64>,
 }
 
-impl BudgetRow {
-    pub fn is_over(&self) -> bool {
-        self.headroom_ms.is_some_and(|headroom| headroom < 0.0)
-    }
-
-    /// One that has nothing to show yet.
-    pub fn blank(stage: &str, budget: &Budget) -> Self {
-        let own = budget.of(stage).cloned().unwrap_or_default();
-        Self {
-            stage: stage.into(),
-            side: if [DELAY, UNEXPLAINED].contains(&stage) { Side::Client } else { Side::Server },
-            covers: own.covers.or(Some(stage::boundary(stage).into())).filter(|text| !text.is_empty()),
-            ceiling_ms: own.ceiling.map(|span| to_ms(span.0)),
-            observed_ms: None,
-            headroom_ms: None,
-            metrics_mean_ms: None,
-            widens: false,
-            owner: own.owner,
-            action: own.action,
-        }
-    }
-}
-
-/// That at which a class's stages are observed.
+/// The percentile at which a class's stages are observed: that of its TTFT objective, or else the default.
 pub fn percentile_of(slo: Option<&Slo>) -> Share {
     slo.and_then(|slo| slo.limit_on(Metric::Ttft)).map_or(DEFAULT_PERCENTILE, |limit| limit.0)
 }
 
-/// None if neither the budget nor the server names a stage.
+/// The worksheet of one class in one step. It is empty if neither the budget nor the server names a stage.
 fn rows(
     requests: &Columns,
     judge: Judge,
@@ -100,7 +62,7 @@ fn rows(
     let mut stages: BTreeSet<&str> =
         requests.stages().filter(|name| stage::precedes_first_token(name)).collect();
     stages.extend(ceilings.iter().map(|(name, _)| name));
-    stages.extend(by_metrics.iter().filter(|own| own.1.is_some()).map(|own| own.0));
+    stages.extend(by_metrics.iter().filter(|entry| entry.1.is_some()).map(|entry| entry.0));
     if stages.is_empty() {
         return Vec::new();
     }
@@ -117,9 +79,10 @@ fn rows(
 
     let row = |name: &str| {
         let mut blank = BudgetRow::blank(name, budget);
-        // A server may have a stage of the same name as our own wait.
-        if name == DELAY && requests.stages().any(|told| told == DELAY) {
-            (blank.side, blank.covers) = (Side::Server, budget.of(name).and_then(|own| own.covers.clone()));
+        // A server may report a stage with the same name as loadline's own wait before sending.
+        if name == DELAY && requests.stages().any(|reported| reported == DELAY) {
+            (blank.side, blank.covers) =
+                (Side::Server, budget.of(name).and_then(|entry| entry.covers.clone()));
         }
         let observed_ms = match name {
             DELAY if blank.side == Side::Client => delay,
@@ -134,7 +97,7 @@ fn rows(
             ceiling_ms,
             observed_ms,
             headroom_ms: ceiling_ms.zip(observed_ms).map(|(ceiling, observed)| ceiling - observed),
-            metrics_mean_ms: by_metrics.iter().find(|own| own.0 == name).and_then(|own| own.1),
+            metrics_mean_ms: by_metrics.iter().find(|entry| entry.0 == name).and_then(|entry| entry.1),
             ..blank
         }
     };
@@ -143,7 +106,7 @@ fn rows(
     rows
 }
 
-/// From a stage's median to its p99.
+/// The width of a stage's tail: p99 − p50.
 fn tail(figures: &Figures, stage: &str) -> Option<f64> {
     figures
         .server_ms
@@ -216,10 +179,11 @@ fn follow_stage(steps: &mut Steps, rising: &[usize], class: &str, stage: String)
 }
 
 impl Figures {
-    /// Ceilings for the stages before execution: as they were observed here, with a margin, in whole milliseconds.
+    /// Makes ceilings for the stages before execution, from their observed times plus a margin, rounded up to whole
+    /// milliseconds.
     pub fn ceilings_with(&self, margin: Margin) -> Result<Ceilings, Invalid> {
-        let told = self.budget.iter().filter(|row| row.side == Side::Server && row.stage != EXECUTION);
-        let ceilings = Ceilings::new(told.filter_map(|row| {
+        let reported = self.budget.iter().filter(|row| row.side == Side::Server && row.stage != EXECUTION);
+        let ceilings = Ceilings::new(reported.filter_map(|row| {
             let ms = (row.observed_ms? * (1.0 + margin.get() / 100.0) - 1e-6).ceil().max(1.0);
             Some((&row.stage, Span(Duration::from_millis(ms as u64))))
         }))?;

@@ -1,6 +1,7 @@
-//! Runs side by side, and whether a later one is worse than its base. `docs/compare.md` has the method.
+//! Compares runs with a base, and decides whether any is worse. `docs/compare.md` has the method.
 
 mod costs;
+mod estimates;
 mod figure;
 mod history;
 mod noise;
@@ -15,12 +16,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 pub use self::costs::Costs;
+use self::estimates::Entry;
 pub use self::figure::{Figure, Statistic, Subject};
 pub use self::noise::{Change, Reading};
 use self::noise::{Estimate, Family};
 pub use self::obstacle::Obstacle;
 pub use self::outcome::{Cell, Outcome};
-use self::profile::Entry;
 pub use self::profile::{Caption, ClassObjective, CurvePoint, Fault, Member, Profile};
 pub use self::settings::Setting;
 pub use self::warning::{ComparisonWarning, Exclusion};
@@ -29,103 +30,125 @@ use crate::base::text::Invalid;
 use crate::base::units::Margin;
 use crate::report::snapshot;
 
-/// Of the runs that are set beside a base, and of the earlier ones that make up a base.
-const MOST_RUNS: usize = 11;
+/// The most runs that can be compared with a base.
+const MAX_RUNS: usize = 11;
+/// The most earlier runs that a base can be made of.
 pub const MAX_HISTORY: usize = 30;
-const MOST_TRENDS: usize = 4;
-/// Without a gate, a smaller change is not called better or worse.
-const USUAL_THRESHOLD: f64 = 0.05;
-/// The places on two sweeps' curves that are compared, as shares of the highest load that both reached.
+/// The most figures whose history is charted.
+const MAX_TRENDS: usize = 4;
+/// Without `--max-regression`, a change smaller than this share is not called better or worse.
+const DEFAULT_THRESHOLD: f64 = 0.05;
+/// The loads at which two sweeps' curves are compared, as shares of the highest load that both reached.
 const CURVE_SHARES: [f64; 2] = [0.5, 0.75];
 
+/// What a comparison is gated on.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Rules {
+    /// The change that counts as a regression. Without it the comparison is no gate.
     pub max_regression: Option<Margin>,
-    /// With none, all but the cost and the tails of a sweep's curve. Errors always count.
+    /// The figures to gate on, besides errors, which always count. If it is empty, all count except the cost and the
+    /// tails of a sweep's curve.
     pub gates: Vec<Figure>,
 }
 
 keywords! {
+    /// The result of a comparison, which decides the exit status of a gate.
     pub enum Finding: "a finding" {
+        /// No gated figure is worse by more than the threshold and the noise.
         NoRegression = "no_regression",
+        /// Some gated figure is worse by more than the threshold and the noise.
         Regression = "regression",
         /// A run did not end well, or lacks a figure that the gate needs.
         CouldNotJudge = "could_not_judge",
+        /// The runs did different work, so their figures cannot be compared.
         DifferentWorkloads = "different_workloads",
     }
 }
 
+/// Some runs compared with a base. In the JSON document, `W` and `O` are the warnings and the obstacle in words.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Comparison<W = ComparisonWarning, O = Obstacle> {
+    /// The version of the document's format.
     pub format: u32,
+    /// The result, which decides the exit status of a gate.
     pub finding: Finding,
-    /// What the headline says.
+    /// The result in finer classes, which the headline is chosen by.
     pub outcome: Outcome,
-    /// Why it could not judge.
+    /// Why the runs could not be judged, if that is so.
     pub obstacle: Option<O>,
     /// Whether the finding decides the exit status.
     pub is_gate: bool,
-    /// As a share.
+    /// The change that counts as a regression, as a share.
     pub threshold: f64,
-    /// One run, or a history with the oldest first.
+    /// The base: one run, or a history with the oldest run first.
     pub base: Vec<Member>,
+    /// The runs that are compared with the base.
     pub runs: Vec<Member>,
-    /// What is not the same in all, those of the workload first.
+    /// The settings that differ between the runs. Those of the workload come first.
     pub settings: Vec<Setting>,
+    /// Each figure at each load.
     pub figures: Vec<Row>,
+    /// Reasons to doubt the comparison.
     pub warnings: Vec<W>,
 }
 
 /// One figure at one load.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Row {
-    /// Such as `16 users`. Empty for a sweep's answer.
+    /// The name of the load, such as `16 users`. It is empty for a sweep's capacity, SLO load and the like.
     pub at: String,
+    /// The figure.
     pub figure: Figure,
+    /// The unit of the values.
     pub unit: String,
+    /// Whether the gate judges this row.
     pub gated: bool,
-    /// Of a history, the geometric mean without any outliers.
+    /// The base's value. For a history it is the geometric mean, without outliers.
     pub base: Option<f64>,
-    /// In each run of the base.
+    /// The value in each run of the base.
     pub history: Vec<Option<f64>>,
-    /// The places in `history` of the runs that are far from the others, and are left out of `base`.
+    /// The indexes in `history` of the values that are far from the others, and are left out of `base`.
     pub outliers: Vec<usize>,
+    /// The value in each compared run, with its change from the base.
     pub runs: Vec<Option<Reading>>,
 }
 
 impl Row {
+    /// Whether the figure shows this change in any run.
     pub fn has(&self, change: Change) -> bool {
         self.runs.iter().flatten().any(|reading| reading.change == change)
     }
 
-    /// Its value in each run of the base, and then in each other.
+    /// The value in each run of the base, and then in each compared run.
     pub fn course(&self) -> impl Iterator<Item = Option<f64>> {
-        self.history.iter().copied().chain(self.runs.iter().map(|own| Some(own.as_ref()?.value)))
+        self.history.iter().copied().chain(self.runs.iter().map(|reading| Some(reading.as_ref()?.value)))
     }
 
+    /// Whether the figure is gated, and is worse in some run.
     pub fn is_regression(&self) -> bool {
         self.gated && self.has(Change::Worse)
     }
 }
 
+/// Refuses a comparison with too few or too many runs.
 pub fn check_counts(base: usize, runs: usize) -> Result<(), Invalid> {
     match (base, runs) {
         (0, _) | (_, 0) => {
             Err(Invalid::new("a comparison needs a base and a run", "Choose at least one of each"))
         }
-        (..=MAX_HISTORY, ..=MOST_RUNS) => Ok(()),
+        (..=MAX_HISTORY, ..=MAX_RUNS) => Ok(()),
         _ => Err(Invalid::new(
             "there are too many runs",
-            format!("Compare at most {MOST_RUNS} with a base of at most {MAX_HISTORY}"),
+            format!("Compare at most {MAX_RUNS} with a base of at most {MAX_HISTORY}"),
         )),
     }
 }
 
 impl Comparison {
-    /// `base` has the oldest first.
+    /// Compares `runs` with `base`, which must have its oldest run first.
     pub fn new(base: &[Profile], runs: &[Profile], rules: &Rules) -> Result<Self, Invalid> {
         check_counts(base.len(), runs.len())?;
-        let threshold = rules.max_regression.map_or(USUAL_THRESHOLD, |margin| margin.get() / 100.0);
+        let threshold = rules.max_regression.map_or(DEFAULT_THRESHOLD, |margin| margin.get() / 100.0);
         let mut figures = rows(base, runs, rules, threshold);
         let base_settings: Vec<_> =
             base.iter().map(|run| (run.member.name.as_str(), &run.settings)).collect();
@@ -178,8 +201,8 @@ impl Comparison {
         }
     }
 
-    /// The figures to follow through a history: any that regressed, a sweep's answers, and the medians at the
-    /// highest load.
+    /// The rows whose history is worth charting: any that regressed, then a sweep's main results, and then the medians
+    /// at the highest load.
     pub fn trends(&self) -> Vec<&Row> {
         let has_history = |row: &&Row| {
             row.history.iter().flatten().count() > 1
@@ -196,31 +219,35 @@ impl Comparison {
                 row.at != last,
             )
         });
-        rows.truncate(MOST_TRENDS);
+        rows.truncate(MAX_TRENDS);
         rows
     }
 
-    /// Compressed, as Base64, for a page.
+    /// Compresses the comparison into Base64 text, for a page.
     pub fn pack(&self) -> String {
         snapshot::packed(self)
     }
 
+    /// Reads the text that [`pack`](Self::pack) made.
     pub fn unpack(text: &str) -> Option<Self> {
         snapshot::unpacked(text)
     }
 
-    /// Whether an objective limits this very statistic of a latency.
+    /// Whether some run has an objective on exactly this statistic of a latency.
     pub fn has_objective_on(&self, figure: Figure) -> bool {
-        self.members().flat_map(|member| &member.objectives).any(|own| figure.is_limited_by(own.objective))
+        self.members()
+            .flat_map(|member| &member.objectives)
+            .any(|entry| figure.is_limited_by(entry.objective))
     }
 
-    /// The latest run of the base, and then the others.
+    /// The latest run of the base, and then the compared runs.
     pub fn members(&self) -> impl Iterator<Item = &Member> {
         self.base.last().into_iter().chain(&self.runs)
     }
 }
 
-/// Where a sweep's curve is read: at the loads of a run that chose its own, or else within reach of all.
+/// The loads at which a sweep's curve is read. They are the loads of a run that lists its own, or else loads that all
+/// the sweeps reached.
 fn levels(all: &[&Profile]) -> Vec<f64> {
     if let Some(listed) = all
         .iter()
@@ -241,7 +268,7 @@ fn rows(base: &[Profile], runs: &[Profile], rules: &Rules, threshold: f64) -> Ve
     let levels = levels(&all);
     let tables: Vec<_> = all.iter().map(|profile| profile.figures(&levels)).collect();
     let (mut keys, mut seen) = (Vec::new(), BTreeSet::new());
-    // Figures that only the oldest runs of a history had are of no interest now.
+    // A figure that only the older runs of a history had is no longer of interest.
     for entry in tables[base.len() - 1..].iter().flatten() {
         keys.extend(seen.insert((&entry.at, entry.figure)).then_some(entry));
     }
@@ -259,7 +286,7 @@ fn rows(base: &[Profile], runs: &[Profile], rules: &Rules, threshold: f64) -> Ve
     let family = Family { figures: gated(false).max(1), error_rates: gated(true).max(1), threshold };
     let tables: Vec<BTreeMap<_, Estimate>> = tables
         .iter()
-        .map(|table| table.iter().map(|own| ((&own.at, own.figure), own.estimate)).collect())
+        .map(|table| table.iter().map(|entry| ((&entry.at, entry.figure), entry.estimate)).collect())
         .collect();
     let row = |entry: &&Entry| {
         let each: Vec<Option<Estimate>> =
@@ -267,11 +294,14 @@ fn rows(base: &[Profile], runs: &[Profile], rules: &Rules, threshold: f64) -> Ve
         let (earlier, later) = each.split_at(base.len());
         let pooled = history::pool(&earlier.iter().flatten().copied().collect::<Vec<_>>());
         let read = |(estimate, run): (&Option<Estimate>, &Profile)| {
-            let base_is_zero = earlier.iter().all(|own| own.is_some_and(|own| own.value() == 0.0));
+            let base_is_zero =
+                earlier.iter().all(|estimate| estimate.is_some_and(|estimate| estimate.value() == 0.0));
             let reading = family.read(pooled, (*estimate)?, entry.figure);
             let change = match entry.figure.subject {
-                // A run that did not end well is neither better nor worse, nor as good.
-                _ if run.fault.is_some() || base.iter().any(|own| own.fault.is_some()) => Change::Unknown,
+                // If a run did not end well, nothing can be said about its change.
+                _ if run.fault.is_some() || base.iter().any(|profile| profile.fault.is_some()) => {
+                    Change::Unknown
+                }
                 Subject::SloLoad if base_is_zero && reading.value > 0.0 => Change::Better,
                 _ => reading.change,
             };
@@ -282,12 +312,12 @@ fn rows(base: &[Profile], runs: &[Profile], rules: &Rules, threshold: f64) -> Ve
             figure: entry.figure,
             unit: entry.unit.into(),
             gated: is_gated(entry),
-            // An SLO load of zero has no logarithm to pool.
+            // An SLO load of zero has no logarithm, and so cannot be pooled.
             base: pooled
                 .map(|pooled| pooled.estimate)
                 .or(earlier.iter().flatten().next().copied())
                 .map(Estimate::value),
-            history: earlier.iter().map(|own| own.map(Estimate::value)).collect(),
+            history: earlier.iter().map(|estimate| estimate.map(Estimate::value)).collect(),
             outliers: history::outliers(earlier),
             runs: later.iter().zip(runs).map(read).collect(),
         }

@@ -5,7 +5,7 @@ use crate::base::format::{DASH, count, number, per_second};
 use crate::log::step::StepKind;
 use crate::plan::By;
 
-/// `71 req/s`, or `103 users`.
+/// Names a load, such as `71 req/s` or `103 users`.
 pub fn load_by(by: By, load: f64) -> String {
     match by {
         By::Rate => per_second(load),
@@ -13,7 +13,7 @@ pub fn load_by(by: By, load: f64) -> String {
     }
 }
 
-/// A step's load: `12.5 req/s` or `8 users`.
+/// Names a step's load, such as `12.5 req/s` or `8 users`.
 pub fn load(step: &StepReport) -> String {
     match (step.figures.offered_rps, step.concurrency) {
         (_, Some(users)) => count(users, "user"),
@@ -24,7 +24,7 @@ pub fn load(step: &StepReport) -> String {
     }
 }
 
-/// `text`, and where a run has several classes, which one it is about.
-pub fn in_class(text: String, class: &str, is_mixed: bool) -> String {
-    if is_mixed { format!("{text} in the class {class}") } else { text }
+/// Adds the name of the class to `text`, if the run has several classes.
+pub fn in_class(text: String, class: &str, has_several_classes: bool) -> String {
+    if has_several_classes { format!("{text} in the class {class}") } else { text }
 }

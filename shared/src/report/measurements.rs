@@ -19,8 +19,11 @@ impl Measurements {
     pub fn new(summary: &Summary) -> Self {
         let (mut steps, outages) = (step_figures(summary), overload::outages(summary));
         for stretch in summary.stretches() {
-            let pressures = overload::pressures(summary, stretch.clone(), &outages);
-            steps[stretch].iter_mut().zip(pressures).for_each(|(step, pressure)| step.pressure = pressure);
+            let overload_figures = overload::overload_figures(summary, stretch.clone(), &outages);
+            steps[stretch]
+                .iter_mut()
+                .zip(overload_figures)
+                .for_each(|(step, pressure)| step.pressure = pressure);
         }
         Self { steps, outages }
     }

@@ -1,4 +1,4 @@
-//! What a report says of the run itself: its target, its settings and its engines.
+//! What a report says about the run itself: its target, its settings and its engines.
 
 use std::collections::BTreeMap;
 
@@ -18,38 +18,54 @@ use crate::plan::slo::Objectives;
 use crate::plan::{Cost, Text, Variant};
 use crate::summary::Summary;
 
+/// What was measured, and with which settings.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Meta {
-    /// Of the loadline that made the run.
+    /// The version of loadline that made the run.
     pub version: String,
+    /// When the run began, in RFC 3339.
     pub started_at: String,
+    /// The server's address. A batch has none.
     pub target: Option<Address>,
+    /// The model that was asked for.
     pub model: Option<String>,
-    /// What the server says it is.
+    /// What the server seems to be, such as `vLLM 0.32.0`.
     pub server: Option<String>,
+    /// The user's notes on what was measured.
     pub labels: BTreeMap<String, Text>,
     /// The clock that timed most replies.
     pub clock: Option<Clock>,
+    /// Whether the run was a sweep.
     pub sweep: bool,
+    /// Whether the requests asked for streamed replies.
     pub streamed: bool,
+    /// The distribution of the gaps between requests.
     pub arrival: Arrival,
     /// The objectives of each class that has any.
     pub slo: Objectives,
+    /// The latency budget of each class that has one.
     pub budget: Budgets,
+    /// The figures that the run is sized by.
     pub cost: Cost,
+    /// The run's limit on tokens.
     pub max_total_tokens: Option<Count>,
+    /// How the lengths of prompts were counted.
     pub lengths: Lengths,
-    /// Whether prompts began alike on purpose, so that a cache had something to find.
+    /// Whether prompts shared their beginnings on purpose, so that a cache had something to find.
     pub shares_prompts: bool,
-    /// Of a batch.
+    /// The engines of a batch. It is empty for other runs.
     pub engines: Vec<EngineReport>,
+    /// The tool that made the run, if it was imported.
     pub imported: Option<Source>,
 }
 
+/// One engine of a batch.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct EngineReport {
+    /// The engine and the options that it was started with.
     #[serde(flatten)]
     pub variant: Variant,
+    /// What became known about the engine when it was started.
     #[serde(flatten)]
     pub state: EngineState,
 }

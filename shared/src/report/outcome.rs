@@ -1,27 +1,28 @@
-//! What a run came to. The headline and the exit status both follow from it.
+//! The outcome of a run, from which both its headline and its exit status follow.
 
 use super::Report;
 use crate::analysis::StepReport;
 use crate::log::event::{Cause, Status};
 use crate::verdict::Verdict;
 
-/// The first of these that applies is the outcome of a run.
+/// The outcome of a run. It is the first of these variants that applies.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Outcome<'a> {
     /// Requests were sent, and none succeeded.
     EveryRequestFailed,
-    /// The server stopped serving, in this way.
+    /// The server stopped serving, as this cause says.
     ServerDied(Cause),
-    /// The run ended through a fault other than the server's death. It has no cause if its folder is damaged.
+    /// A fault other than the server's death ended the run. There is no cause if the run's folder is damaged.
     Failed(Option<Cause>),
-    /// The run was interrupted, or it has no end.
+    /// The run was interrupted, or has no recorded end.
     Interrupted,
+    /// The run ended as planned, but gives no verdict.
     NoVerdict(NoVerdict<'a>),
     /// The run measured what it was asked to.
     Measured,
 }
 
-/// Why a run says nothing certain of its objectives or, without any, of the server.
+/// Why a run says nothing certain about its objectives, or if it has none, about the server.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum NoVerdict<'a> {
     /// No measured request succeeded.
@@ -36,24 +37,29 @@ pub enum NoVerdict<'a> {
     AboveRateLimit(&'a StepReport),
     /// This step had no requests of some class, or its replies lack the figure of some objective.
     Unmeasured(&'a StepReport),
-    /// So many of the listed loads were never begun.
+    /// This many of the listed loads were never begun.
     StepsNotRun(usize),
     /// A sweep ended before any step could show a load that passes or fails.
     NoStepJudged,
 }
 
-/// What a script should make of a run.
+/// What a run means for a script, and so its exit status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Conclusion {
+    /// The run measured what it was asked to, and met any objectives.
     Done,
+    /// The run failed, or gives no verdict.
     CouldNotMeasure,
+    /// The run missed its objectives.
     MissedObjectives,
 }
 
 impl Report {
+    /// The outcome of the run, for its headline.
     pub fn outcome(&self) -> Outcome<'_> {
         let requests = || self.steps.iter().map(|step| step.figures.requests);
-        let has_only_failures = requests().all(|own| own.ok == 0) && requests().any(|own| own.error > 0);
+        let has_only_failures =
+            requests().all(|counts| counts.ok == 0) && requests().any(|counts| counts.error > 0);
         match (self.status, self.ended_by) {
             _ if has_only_failures => Outcome::EveryRequestFailed,
             (Status::Failed, Some(cause)) if cause.is_death() => Outcome::ServerDied(cause),
@@ -65,7 +71,7 @@ impl Report {
         }
     }
 
-    /// An interrupted run is judged by what it had measured.
+    /// What the run means for a script. An interrupted run is judged by what it had measured.
     pub fn conclusion(&self) -> Conclusion {
         if self.status == Status::Failed || self.lack_of_verdict().is_some() {
             Conclusion::CouldNotMeasure
@@ -87,7 +93,8 @@ impl Report {
             return Some(NoVerdict::NoSuccess);
         }
         if self.meta.slo.is_empty() {
-            // A sweep's answer is its capacity, which its search has kept clear of the generator's pauses.
+            // A sweep's result is then its capacity, and the search has already kept that clear of the generator's
+            // pauses.
             let spoiled = self.deciding_steps().find(|step| step.is_spoiled() && !self.meta.sweep);
             return spoiled.map(NoVerdict::Generator);
         }
@@ -103,16 +110,14 @@ impl Report {
             None => Some(NoVerdict::CutShort(step)),
         });
         let has_failure = self.deciding_steps().any(|step| step.has(Verdict::Fail));
-        unjudged.or((self.steps_not_run > 0).then_some(NoVerdict::StepsNotRun(self.steps_not_run))).or((self
-            .meta
-            .sweep
-            && !has_failure)
-            .then_some(NoVerdict::NoStepJudged))
+        let not_run = (self.steps_not_run > 0).then_some(NoVerdict::StepsNotRun(self.steps_not_run));
+        let none_judged = (self.meta.sweep && !has_failure).then_some(NoVerdict::NoStepJudged);
+        unjudged.or(not_run).or(none_judged)
     }
 
     /// The steps on whose verdicts the conclusion depends.
     fn deciding_steps(&self) -> impl Iterator<Item = &StepReport> {
-        // A sweep may try a rate so low that nothing falls due; that was not a load to pass.
+        // A sweep may try a rate so low that no request falls due. Such a step needs no verdict.
         let is_empty = |step: &StepReport| self.meta.sweep && step.figures.requests.total() == 0;
         self.steps.judged().filter(move |step| !step.replaced && !is_empty(step))
     }

@@ -1,4 +1,4 @@
-//! What it takes to serve a demand, and what the tokens cost, at the SLO load.
+//! Sizing: the replicas that a demand needs, and the cost of tokens, at the SLO load.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,34 +7,41 @@ use crate::analysis::warning::NoSizing;
 use crate::base::stats::ratio;
 use crate::plan::Cost;
 
-/// What one replica does within the SLO.
+/// What one replica delivers within the SLO.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Supply {
+    /// The requests a second at the SLO load.
     pub rps: f64,
-    /// The same at the low end of the interval.
+    /// The requests a second at the low end of the SLO load's interval.
     pub least_rps: f64,
+    /// The output tokens a second at the SLO load.
     pub output_tps: Option<f64>,
 }
 
 impl Supply {
+    /// The same supply, as if the SLO load were known exactly.
     pub fn without_margin(self) -> Self {
         Self { least_rps: self.rps, ..self }
     }
 }
 
-/// Each figure is `None` without the part of the plan’s `[cost]` that it needs.
+/// The size and the cost of a deployment. A figure is `None` without the part of the plan's `[cost]` that it needs.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sizing {
-    /// Also `None` if the interval is open below.
+    /// The replicas that serve the demand, at the low end of the SLO load's interval. Also `None` if that end is zero.
     pub replicas: Option<u64>,
-    /// Of all the replicas together.
+    /// The GPUs of all the replicas together.
     pub total_gpus: Option<u64>,
+    /// The cost of all the replicas for an hour.
     pub total_cost_per_hour: Option<f64>,
+    /// The output tokens a second for each GPU, at the SLO load.
     pub output_tps_per_gpu: Option<f64>,
+    /// The cost of a million output tokens, at the SLO load.
     pub cost_per_million_output_tokens: Option<f64>,
 }
 
 impl Sizing {
+    /// Sizes a deployment of replicas that each deliver `supply`.
     pub fn new(Cost { gpus, cost_per_hour, demand }: Cost, supply: Supply) -> Self {
         let replicas =
             demand.and_then(|demand| ratio(demand.get(), supply.least_rps)).map(|n| n.ceil() as u64);

@@ -1,6 +1,6 @@
-//! A run as a page gets it: the summary, and as much of the plan as may be passed on.
+//! A run as a page receives it: the summary, and as much of the plan as may be shared.
 //!
-//! A snapshot is read only by the app that was built with it.
+//! A packed snapshot is read only by the app of the same build, so its format may change freely.
 
 mod engines;
 
@@ -17,30 +17,34 @@ use crate::plan::{ChosenCeilings, ChosenSlo, Cost, Plan, PlanFile, Withheld, fil
 use crate::report::Report;
 use crate::summary::{Failures, Summary};
 
-/// A page of so many takes about 13 MB. One of more has a sample.
-const MOST_ROWS: usize = 500_000;
-const SAMPLE: usize = 100_000;
+/// The most requests that a page holds, which takes about 13 MB.
+const MAX_ROWS: usize = 500_000;
+/// A page of a larger run holds a sample of this many requests.
+const SAMPLE_ROWS: usize = 100_000;
 
-/// A shorter value would be blanked out wherever it happens to occur.
-const SHORTEST_BLANKED: usize = 4;
-/// A text in the extra body may be a prompt or a key, unless it is one word as short as a setting's.
-const LONGEST_SETTING: usize = 12;
-/// Most of the bytes are the noise of latencies, on which a higher level gains nothing.
+/// A withheld value that is shorter than this is not removed from messages, where it might occur by chance.
+const MIN_BLANKED_CHARS: usize = 4;
+/// A text in the extra body may be a prompt or a key, unless it is one word of at most this length.
+const MAX_SETTING_CHARS: usize = 12;
+/// The level of compression. Most of the bytes are the noise of latencies, on which a higher level gains nothing.
 const COMPRESSION: u8 = 4;
 
 const LEFT_OUT: &str =
     "its words are left out here, since they may hold a prompt or a reply; requests.jsonl has them";
 
-/// It holds no key, value of a request's header, prompt or reply, and of a file only its name.
+/// A run that is safe to share. It holds no key, no value of a request's header, no prompt and no reply. Of a file it
+/// holds only the name.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Snapshot {
+    /// The plan, without what is private.
     pub plan: Plan,
     /// What was taken out of the plan, such as `the header X-Tenant`.
     pub withheld: Vec<String>,
+    /// The summary, without what is private.
     pub summary: Summary,
     /// The report of all the requests, if the summary has only a sample of them.
     whole: Option<Box<Report>>,
-    /// Nothing was taken out of the summary.
+    /// Nothing had to be taken out of the summary.
     is_verbatim: bool,
 }
 
@@ -53,8 +57,9 @@ struct Stored<S> {
 }
 
 impl Snapshot {
+    /// Takes everything private out of a run's plan and summary.
     pub fn new(mut plan: Plan, mut summary: Summary) -> Self {
-        // All of it that may be changed here.
+        // These are all the parts of the summary that may be changed here.
         let words = |all: &Summary| (all.setup.clone(), all.failures.clone(), all.engines.clone());
         let before = words(&summary);
         let mut taken = plan.withhold(|_, _| true, |name, _| name != "api-version");
@@ -69,7 +74,8 @@ impl Snapshot {
             || summary.setup.workload_info.trace_has_text;
         for (&kind, Failures { first, .. }) in &mut summary.failures {
             first.message = match first.status {
-                // A server may quote a prompt in ways that are not recognised, and these are the user's own.
+                // A server may quote a prompt in ways that cannot be recognised, and these prompts are the user's own
+                // data.
                 Some(status) if has_data => format!("HTTP {status}; {LEFT_OUT}"),
                 None if has_data && matches!(kind, ErrorKind::Stream | ErrorKind::Overload) => {
                     LEFT_OUT.into()
@@ -83,25 +89,29 @@ impl Snapshot {
         Self { plan, withheld, is_verbatim: words(&summary) == before, summary, whole: None }
     }
 
+    /// Replaces the figures that the run is sized by.
     pub fn set_cost(&mut self, cost: Cost) {
         (self.plan.cost, self.summary.setup.cost) = (cost, cost);
     }
 
+    /// Replaces the ceilings of the run's latency budgets.
     pub fn set_ceilings(&mut self, ceilings: &ChosenCeilings) {
         self.plan = ceilings.applied_to(&self.plan);
         self.summary.setup.budgets = self.plan.budgets();
     }
 
+    /// The report under the run's own objectives.
     pub fn report(&self) -> Report {
         self.report_under(None)
     }
 
-    /// The same, for a caller that has the `report` of the summary as it was given.
+    /// The snapshot's report, given the `report` of the original summary. That one is reused if nothing was taken out.
     pub fn report_like<'a>(&self, report: &'a Report) -> Cow<'a, Report> {
         if self.is_verbatim { Cow::Borrowed(report) } else { Cow::Owned(self.report()) }
     }
 
-    /// With `slo`, if given, in place of the run's own. A sample has only the report that came with it.
+    /// The report under `slo`, if given, and otherwise under the run's own objectives. A sample has only the report
+    /// that came with it.
     pub fn report_under(&self, slo: Option<&ChosenSlo>) -> Report {
         if let Some(whole) = &self.whole {
             return Report::clone(whole);
@@ -110,12 +120,12 @@ impl Snapshot {
         Report::new(&self.summary, &chosen.as_ref().unwrap_or(&self.plan).objectives())
     }
 
-    /// Whether its summary lacks requests, so that it cannot be judged anew.
+    /// Whether the summary has only a sample of the requests, so that it cannot be judged again.
     pub fn is_sample(&self) -> bool {
         self.whole.is_some()
     }
 
-    /// With at most so many of its requests, and the `report` of them all.
+    /// A snapshot with at most this many `requests`, and the `report` of all of them.
     pub fn sample(&self, requests: usize, report: Report) -> Self {
         let (plan, withheld) = (self.plan.clone(), self.withheld.clone());
         Self {
@@ -127,15 +137,15 @@ impl Snapshot {
         }
     }
 
-    /// Compressed, as Base64.
+    /// Compresses the snapshot into Base64 text, for a page.
     pub fn pack(&self) -> Result<String, Invalid> {
         self.pack_with(|| self.report())
     }
 
-    /// The same. `report` is the one to show if only a sample is packed.
+    /// Packs the snapshot. `report` is called only if the run is so large that a sample is packed.
     pub fn pack_with(&self, report: impl FnOnce() -> Report) -> Result<String, Invalid> {
-        if self.summary.rows() > MOST_ROWS {
-            return self.sample(SAMPLE, report()).pack();
+        if self.summary.rows() > MAX_ROWS {
+            return self.sample(SAMPLE_ROWS, report()).pack();
         }
         Ok(packed(&Stored {
             plan: self.plan.to_toml()?,
@@ -145,6 +155,7 @@ impl Snapshot {
         }))
     }
 
+    /// Reads the text that [`pack`](Self::pack) made.
     pub fn unpack(text: &str) -> Result<Self, Invalid> {
         let Stored::<Summary> { plan, withheld, summary, whole } = unpacked(text).ok_or_else(|| {
             Invalid::new("the run's data is damaged", "Make the page anew with `loadline report RUN`")
@@ -160,34 +171,34 @@ impl Snapshot {
     }
 }
 
-pub fn packed(value: &impl Serialize) -> String {
+pub(super) fn packed(value: &impl Serialize) -> String {
     let mut bytes = Vec::new();
     ciborium::into_writer(value, &mut bytes).expect("memory can be written to");
     BASE64.encode(miniz_oxide::deflate::compress_to_vec_zlib(&bytes, COMPRESSION))
 }
 
-pub fn unpacked<T: DeserializeOwned>(text: &str) -> Option<T> {
+pub(super) fn unpacked<T: DeserializeOwned>(text: &str) -> Option<T> {
     let bytes = miniz_oxide::inflate::decompress_to_vec_zlib(&BASE64.decode(text.trim()).ok()?).ok()?;
     ciborium::from_reader(bytes.as_slice()).ok()
 }
 
 fn is_private(name: &str, text: &str) -> bool {
-    let is_setting = text.len() <= LONGEST_SETTING && text.bytes().all(|byte| byte.is_ascii_graphic());
+    let is_setting = text.len() <= MAX_SETTING_CHARS && text.bytes().all(|byte| byte.is_ascii_graphic());
     !is_setting || is_secret(name, text)
 }
 
-/// A server's message without what it echoed of the withheld values, and without any reply.
+/// A server's message without any withheld value that it echoed. A message that may hold a reply is left out whole.
 fn blanked(kind: ErrorKind, message: &str, taken: &[Withheld]) -> String {
     if kind == ErrorKind::Malformed
         || ["\"choices\"", "\"output\"", "\"content\""].iter().any(|field| message.contains(field))
     {
         return LEFT_OUT.into();
     }
-    // What stands around a placeholder is echoed as it is.
+    // In a header's value with a placeholder, the text around the placeholder is echoed unchanged.
     let pieces = taken
         .iter()
         .flat_map(|taken| taken.value.split("{conversation}").flat_map(|part| part.split("{request}")));
     let pieces = pieces.flat_map(|piece| [Some(piece), piece.split_whitespace().last()]).flatten();
-    let long = pieces.filter(|piece| piece.len() >= SHORTEST_BLANKED);
+    let long = pieces.filter(|piece| piece.len() >= MIN_BLANKED_CHARS);
     long.fold(message.to_owned(), |message, piece| message.replace(piece, "[withheld]"))
 }

@@ -1,10 +1,10 @@
-//! How high a rate a short step can vouch for. A step starts on an empty server, and the closer its rate is to
-//! capacity, the longer the queue and the batch take to fill. Until they have, its requests are too quick.
+//! The highest rate that a short step can vouch for. A step starts on an empty server, and the closer its rate is to
+//! capacity, the longer the queue and the batch take to fill. Until they have filled, its latencies read too low.
 
 use crate::log::event::Bound;
 use crate::summary::{StepSummary, Summary};
 
-/// A step must last this many of the batch's time constants.
+/// A step must last this many time constants of the batch to have reached a steady state.
 const TIME_CONSTANTS: f64 = 3.0;
 
 /// The highest rate whose steady state a step of this length would have reached.

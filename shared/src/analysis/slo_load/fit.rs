@@ -1,6 +1,7 @@
-//! The rate at which one objective is just met. The share of requests that miss is modelled as
-//! `logit(share) = logit(allowed) + slope × ln(rate / load)`, and fitted by binomial likelihood.
-//! Rates and loads are logarithms here.
+//! Estimates the rate at which one objective is just met.
+//!
+//! The share of requests that miss is modelled as `logit(share) = logit(allowed) + slope × ln(rate / load)`, and
+//! fitted by binomial likelihood. Within this file, rates and loads are natural logarithms.
 
 use super::{Estimate, Point};
 use crate::base::stats::student;
@@ -10,26 +11,28 @@ use crate::summary::Summary;
 use crate::verdict::Tally;
 use crate::verdict::confidence::length_factor;
 
-/// The model holds only near the load, so only steps this close to it are fitted. Where those
-/// leave a side of the interval open, farther ones are let in.
+/// The model holds only near the load, so only steps within the first of these distances are fitted. If those leave a
+/// side of the interval open, the larger distances are tried in turn.
 const REACHES: [f64; 3] = [0.4, 0.8, 1.6];
-/// From a single slot, whose chance of being busy grows as the rate does, to a sheer edge.
+/// The range of slopes. The lowest is that of a single slot, whose chance of being busy is proportional to the rate.
 const SLOPES: (f64, f64) = (1.0, 400.0);
-/// How often the estimate may move and pick its steps anew.
+/// The number of times that the steps are chosen again around the latest estimate.
 const PASSES: usize = 3;
-/// A step with fewer requests is taken at its planned rate.
-const LEAST_ARRIVALS: f64 = 30.0;
-/// The steps choose each other's rates, and the model is only near the truth, so it takes this
-/// quantile of Student's distribution to hold 95% of the time.
+/// A step with fewer arrivals than this is taken at its planned rate, and not at its actual one.
+const MIN_ARRIVALS: f64 = 30.0;
+/// The quantile of Student's t-distribution that gives the interval. It is above 0.975 because each step's rate
+/// depends on the earlier results, and the model is only approximate. In simulation this covers the truth 95% of the
+/// time.
 const QUANTILE: f64 = 0.99;
-/// However few the steps, the blocks within them tell something of the noise.
-const LEAST_FREEDOM: usize = 4;
+/// The fewest degrees of freedom. Even with few steps, the blocks within them show something of the noise.
+const MIN_FREEDOM: usize = 4;
 
+/// What one step contributes to the fit.
 #[derive(Debug, Clone, Copy)]
 struct Trial {
-    /// As the requests really fell due. Chance in their number is much of the noise between steps.
+    /// The rate at which the requests really fell due. Chance in their number is much of the noise between steps.
     rate: f64,
-    /// The variance of that about the planned rate.
+    /// The variance of `rate` around the planned rate.
     spread: f64,
     requests: f64,
     missed: f64,
@@ -41,24 +44,25 @@ impl Trial {
     fn new(point: &Point<'_>, summary: &Summary) -> Option<Self> {
         let (arrivals, rate) = summary.arrivals(point.step)?;
         let starts = arrivals - point.step.later_turns() as f64;
-        let is_telling = starts >= LEAST_ARRIVALS;
+        let has_enough_arrivals = starts >= MIN_ARRIVALS;
         Some(Self {
-            rate: if is_telling { rate } else { point.level }.ln(),
-            spread: if is_telling { summary.setup.arrival.variance() / starts } else { 0.0 },
-            requests: point.found.determined as f64,
-            missed: point.found.missed as f64,
-            clumping: point.found.clumping,
-            is_met: point.found.met == Some(true),
+            rate: if has_enough_arrivals { rate } else { point.level }.ln(),
+            spread: if has_enough_arrivals { summary.setup.arrival.variance() / starts } else { 0.0 },
+            requests: point.result.determined as f64,
+            missed: point.result.missed as f64,
+            clumping: point.result.clumping,
+            is_met: point.result.met == Some(true),
         })
     }
 }
 
-/// `None` if the steps put the load far below all of them, or show that a lower rate does not help.
+/// The load at which `objective` is just met. Returns `None` if the steps put it far below all of them, or show that a
+/// lower rate does not help.
 pub(super) fn load(points: &[Point<'_>], objective: Objective, summary: &Summary) -> Option<Estimate> {
     let trials: Vec<Trial> = points.iter().filter_map(|point| Trial::new(point, summary)).collect();
     let rates = || trials.iter().map(|trial| trial.rate);
     let (lowest, highest) = (rates().reduce(f64::min)?, rates().reduce(f64::max)?);
-    // An objective that allows no miss has no logit; one in ten thousand stands in for it.
+    // The logit of zero is infinite, so an objective that allows no miss is treated as allowing 1 in 10,000.
     let allowed = Some(objective.allowed().fraction()).filter(|&allowed| allowed > 0.0).unwrap_or(1e-4);
     let offset = (allowed / (1.0 - allowed)).ln();
     let range = (lowest - REACHES[0], highest + REACHES[0]);
@@ -71,17 +75,18 @@ pub(super) fn load(points: &[Point<'_>], objective: Objective, summary: &Summary
     if fit.load < range.0 + 0.01 {
         return None;
     }
-    // Between a step with no miss and one with nothing else, all loads are as likely.
+    // Between a step with no miss and a step with only misses, all loads are equally likely. So the middle of the
+    // likelihood's plateau is taken, and not its peak.
     let [below, above] = [range.0, range.1].map(|end| fit.edge(end, 0.5).unwrap_or(fit.load));
     let load = below.midpoint(above);
     let side = |end: f64| {
         REACHES.into_iter().find_map(|reach| {
             let (centre, fit) = (load.min(highest), around(load, reach));
-            let freedom = fit.trials.len().saturating_sub(2).max(LEAST_FREEDOM);
+            let freedom = fit.trials.len().saturating_sub(2).max(MIN_FREEDOM);
             fit.edge(end.clamp(centre - reach, centre + reach), student(QUANTILE, freedom))
         })
     };
-    // No rate above capacity can be kept up, however well a short step went.
+    // No rate above capacity can be sustained, however well a short step went.
     let Capacity { low: least_capacity, high: most_capacity, .. } = summary.capacity.unwrap_or_default();
     let value = load.exp();
     let high =
@@ -94,8 +99,9 @@ pub(super) fn load(points: &[Point<'_>], objective: Objective, summary: &Summary
     Some(Estimate { value, low, high })
 }
 
-/// The trials within `reach`, and on to the nearest that is met below and missed above. That miss lies above every
-/// pass within reach, since trials that end on a pass would suggest that misses hardly grow with the rate.
+/// The trials within `reach` of `centre`, extended to the nearest pass below and the nearest miss above. That miss
+/// must lie above every pass within reach, because trials that end on a pass would suggest that misses hardly grow
+/// with the rate.
 fn near(trials: &[Trial], centre: f64, reach: f64) -> Vec<Trial> {
     let rates =
         |is_met: bool| trials.iter().filter(move |trial| trial.is_met == is_met).map(|trial| trial.rate);
@@ -106,6 +112,7 @@ fn near(trials: &[Trial], centre: f64, reach: f64) -> Vec<Trial> {
     trials.iter().copied().filter(|trial| range.contains(&trial.rate)).collect()
 }
 
+/// The most likely load for some trials. `offset` is logit(allowed).
 struct Fit {
     trials: Vec<Trial>,
     offset: f64,
@@ -115,29 +122,30 @@ struct Fit {
 impl Fit {
     fn new(trials: Vec<Trial>, offset: f64, range: (f64, f64)) -> Self {
         let mut fit = Self { trials, offset, load: 0.0 };
-        fit.load = summit(range, |load| fit.best_slope(load).1).0;
+        fit.load = maximise(range, |load| fit.best_slope(load).1).0;
         fit
     }
 
     fn logit(&self, trial: &Trial, load: f64, slope: f64) -> f64 {
-        // A long run also has stretches above its rate, which cost more misses than those below it save.
+        // A long run has stretches above its mean rate, and those add more misses than the stretches below it save. So
+        // the load is lowered by the effect of these swings.
         let swings = ((slope + 1.0) * trial.spread / 2.0).min(trial.spread.sqrt());
         self.offset + slope * (trial.rate - load - swings)
     }
 
-    /// The likeliest slope for this load, and its log-likelihood.
+    /// The most likely slope for this load, and its log-likelihood.
     fn best_slope(&self, load: f64) -> (f64, f64) {
         let of_all = |slope: f64| {
             let each =
                 |trial: &Trial| likelihood(trial.missed, trial.requests, self.logit(trial, load, slope));
             self.trials.iter().map(each).sum()
         };
-        let (slope, best) = summit((SLOPES.0.ln(), SLOPES.1.ln()), |slope| of_all(slope.exp()));
+        let (slope, best) = maximise((SLOPES.0.ln(), SLOPES.1.ln()), |slope| of_all(slope.exp()));
         (slope.exp(), best)
     }
 
-    /// How many times the variance of the misses exceeds the binomial one: by the steps' scatter
-    /// about the fit, or by their own clumping if that says more.
+    /// The variance of the misses divided by the binomial variance. It comes from the steps' scatter around the fit,
+    /// or from their clumping if that is larger.
     fn dispersion(&self, slope: f64) -> f64 {
         let (mut scatter, mut clumped, mut binomial) = (0.0, 0.0, 0.0);
         for trial in &self.trials {
@@ -151,7 +159,8 @@ impl Fit {
         clumped.max(scatter * steps / (steps - 2.0).max(1.0)) / binomial
     }
 
-    /// Whether too many miss, and a share that does not depend on the rate is likelier than the fit.
+    /// Whether too many requests miss, and a share of misses that does not depend on the rate is more likely than the
+    /// fit.
     fn misses_at_any_load(&self, objective: Objective) -> bool {
         let sum = |of: fn(&Trial) -> f64| self.trials.iter().map(of).sum::<f64>();
         let (missed, within) = (sum(|trial| trial.missed), sum(|trial| trial.requests - trial.missed));
@@ -162,7 +171,8 @@ impl Fit {
             && likelihood(missed, missed + within, (missed / within).ln()) > fitted
     }
 
-    /// The load that lies this many standard errors towards `end`, if it comes before that.
+    /// The load that lies `errors` standard errors from the best one, towards `end`. Returns `None` if `end` comes
+    /// first.
     fn edge(&self, end: f64, errors: f64) -> Option<f64> {
         let (slope, best) = self.best_slope(self.load);
         let least = best - self.dispersion(slope) * errors.powi(2) / 2.0;
@@ -180,8 +190,8 @@ fn likelihood(missed: f64, requests: f64, logit: f64) -> f64 {
     missed * logit - requests * (logit.max(0.0) + (-logit.abs()).exp().ln_1p())
 }
 
-/// Where a function with one summit is highest, and its value there, by golden sections.
-fn summit((mut low, mut high): (f64, f64), of: impl Fn(f64) -> f64) -> (f64, f64) {
+/// The position and the value of the maximum of a function with a single peak, by golden-section search.
+fn maximise((mut low, mut high): (f64, f64), of: impl Fn(f64) -> f64) -> (f64, f64) {
     let section = |from: f64, to: f64| {
         let place = from + (to - from) / std::f64::consts::GOLDEN_RATIO;
         (place, of(place))
@@ -237,8 +247,8 @@ mod tests {
             Fit::new([50.0, 56.0, 64.0, 70.0].map(trial).into(), -19_f64.ln(), (3.8, 4.4)).load.exp()
         };
         assert!((load(0.0) - 60.0).abs() < 0.1, "{}", load(0.0));
-        // Lognormal swings of variance v bring exp(10 × 9 v / 2) times the misses, as a rate exp(10 v / 2) times
-        // as high would.
+        // Lognormal swings of variance v multiply the misses by exp(10 × 9 v / 2), as a rate that is exp(10 v / 2)
+        // times as high would.
         assert!((load(0.004) - 60.0 * (-0.02_f64).exp()).abs() < 0.1, "{}", load(0.004));
     }
 }

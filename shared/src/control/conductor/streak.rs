@@ -41,15 +41,15 @@ impl FailureStreak {
 
     /// Whether the server has failed all that fell due from some time before `at`.
     pub fn began_before(&self, at: Time) -> bool {
-        self.last_served < at && self.is_telling(self.since.len())
+        self.last_served < at && self.is_informative(self.since.len())
     }
 
     /// Whether a server that was there has gone.
     pub fn is_gone(&self) -> bool {
-        self.successes > 0 && self.is_telling(self.since.iter().filter(|&&(_, is_gone)| is_gone).count())
+        self.successes > 0 && self.is_informative(self.since.iter().filter(|&&(_, is_gone)| is_gone).count())
     }
 
-    fn is_telling(&self, length: usize) -> bool {
+    fn is_informative(&self, length: usize) -> bool {
         let earlier = self.failures - self.since.len() as u64;
         length >= SHORTEST && is_no_chance(length, earlier, self.successes)
     }

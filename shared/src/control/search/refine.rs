@@ -1,6 +1,6 @@
 //! Refine: the loads to try near the limit of the SLO.
 
-use crate::analysis::slo_load::{SloLoad, telling_level};
+use crate::analysis::slo_load::{SloLoad, informative_level};
 use crate::summary::StepSummary;
 use crate::verdict::Verdict;
 use crate::verdict::judgement::Judgement;
@@ -27,7 +27,7 @@ impl Seen<'_> {
             self.steps.iter().zip(self.judgements).filter(move |step| step.1.verdict == Some(verdict));
         steps.filter_map(move |(step, judged)| match verdict {
             Verdict::Invalid => step.level().filter(|_| step.kind.is_judged()),
-            Verdict::Pass | Verdict::Fail => telling_level(step, judged),
+            Verdict::Pass | Verdict::Fail => informative_level(step, judged),
         })
     }
 

@@ -1,19 +1,23 @@
-//! What each of the compared servers costs, where that is said after the runs.
+//! The costs of the compared servers, when they are given after the runs.
 
 use crate::base::text::Invalid;
 use crate::base::units::{Count, Demand, Price};
 use crate::plan::Cost;
 
-/// Each list has one value for all the runs, or one for the base and one for each other run.
+/// The sizing flags of a comparison. Each list has one value for all the runs, or one for the base and one for each
+/// other run.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Costs {
+    /// The GPUs of each server.
     pub gpus: Vec<Count>,
+    /// The price of each server for an hour.
     pub cost_per_hour: Vec<Price>,
+    /// The requests a second to size for.
     pub demand: Option<Demand>,
 }
 
 impl Costs {
-    /// `runs` is how many are set beside the base.
+    /// Refuses lists whose length does not fit the number of `runs` beside the base.
     pub fn check(&self, runs: usize) -> Result<(), Invalid> {
         let lists = [("counts of GPUs", self.gpus.len()), ("prices", self.cost_per_hour.len())];
         match lists.into_iter().find(|&(_, length)| length > 1 && length != runs + 1) {
@@ -25,12 +29,12 @@ impl Costs {
         }
     }
 
-    /// The `own` cost of the `nth` server, with what is said here in its place. The base is the first.
-    pub fn over(&self, nth: usize, own: Cost) -> Cost {
+    /// The cost of the `nth` server, where the base is the first: these values, and otherwise the run's `saved` ones.
+    pub fn over(&self, nth: usize, saved: Cost) -> Cost {
         fn of<T: Copy>(list: &[T], nth: usize) -> Option<T> {
             list.get(nth).or(list.first()).copied()
         }
         Cost { gpus: of(&self.gpus, nth), cost_per_hour: of(&self.cost_per_hour, nth), demand: self.demand }
-            .or(own)
+            .or(saved)
     }
 }

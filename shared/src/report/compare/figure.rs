@@ -1,4 +1,4 @@
-//! What can be compared, by the names that `--gate` takes: `capacity`, `tpot`, `ttft.p95`.
+//! The figures that can be compared, by the names that `--gate` takes, such as `capacity`, `tpot` or `ttft.p95`.
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
@@ -9,37 +9,56 @@ use crate::plan::metric::Metric;
 use crate::plan::slo::Objective;
 
 keywords! {
+    /// What a compared figure measures.
     pub enum Subject: "a figure to compare" {
+        /// A sweep's capacity.
         Capacity = "capacity",
+        /// A sweep's SLO load.
         SloLoad = "slo_load",
+        /// The cost of a million output tokens at the SLO load.
         Cost = "cost",
+        /// The output tokens a second for each GPU at the SLO load.
         PerGpu = "output_tps_per_gpu",
+        /// The output tokens a second at a fixed concurrency, or in a batch.
         Throughput = "throughput",
+        /// The time to the first token.
         Ttft = "ttft",
+        /// The time per output token.
         Tpot = "tpot",
+        /// The end-to-end latency.
         E2el = "e2el",
+        /// The share of requests that failed.
         Errors = "errors",
     }
 }
 
 keywords! {
+    /// A statistic of a latency.
     pub enum Statistic: "a statistic" {
+        /// The mean.
         Mean = "mean",
+        /// The median.
         P50 = "p50",
+        /// The 90th percentile.
         P90 = "p90",
+        /// The 95th percentile.
         P95 = "p95",
+        /// The 99th percentile.
         P99 = "p99",
     }
 }
 
-/// Only a latency has a statistic. A gate without one stands for all five.
+/// A figure to compare, such as `ttft.p95`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Figure {
+    /// What the figure measures.
     pub subject: Subject,
+    /// The statistic, which only a latency has. In a gate, a latency without one stands for all five.
     pub statistic: Option<Statistic>,
 }
 
 impl Subject {
+    /// The latency metric, if the subject is one.
     pub fn metric(self) -> Option<Metric> {
         match self {
             Self::Ttft => Some(Metric::Ttft),
@@ -49,6 +68,7 @@ impl Subject {
         }
     }
 
+    /// Whether a higher value is better.
     pub fn is_better_high(self) -> bool {
         matches!(self, Self::Capacity | Self::SloLoad | Self::PerGpu | Self::Throughput)
     }
@@ -73,8 +93,10 @@ impl From<Subject> for Figure {
 }
 
 impl Figure {
+    /// Whether this figure, as a gate, includes `other`.
     pub fn covers(self, other: Self) -> bool {
-        self.subject == other.subject && self.statistic.is_none_or(|own| Some(own) == other.statistic)
+        self.subject == other.subject
+            && self.statistic.is_none_or(|statistic| Some(statistic) == other.statistic)
     }
 
     /// Whether the objective is on this metric, at this percentile.
@@ -84,13 +106,13 @@ impl Figure {
         self.subject.metric() == Some(metric) && statistic.is_some() && self.statistic == statistic
     }
 
-    /// Whether a few slow requests cannot move it much.
+    /// Whether the figure is robust, so that a few slow requests cannot move it much.
     pub(super) fn is_central(self) -> bool {
         self.subject == Subject::Throughput
             || matches!(self.statistic, Some(Statistic::Mean | Statistic::P50 | Statistic::P90))
     }
 
-    /// Whether it is among those that a table always shows.
+    /// Whether a table always shows the figure.
     pub fn is_usual(self) -> bool {
         matches!(self.statistic, None | Some(Statistic::P50 | Statistic::P99))
     }
@@ -99,11 +121,11 @@ impl Figure {
 impl FromStr for Figure {
     type Err = Invalid;
 
-    /// The report's own keys are taken too.
+    /// Also accepts the keys of `report.json`, such as `ttft_ms`.
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let text = text.trim().to_lowercase().replace('-', "_");
         let (subject, statistic) =
-            text.split_once('.').map_or((&*text, None), |(own, rest)| (own, Some(rest)));
+            text.split_once('.').map_or((&*text, None), |(subject, rest)| (subject, Some(rest)));
         let subject: Subject = match subject.trim_end_matches("_ms") {
             "tps" | "output_tps" => Subject::Throughput,
             "cost_per_million_output_tokens" => Subject::Cost,

@@ -1,27 +1,21 @@
-//! The runs of a base together, with what differs from one to the next.
+//! Pools the runs of a base, and estimates how much a figure varies from one run to the next.
 
 use statrs::statistics::Statistics;
 
-use super::noise::Estimate;
+use super::noise::{Estimate, Pooled};
 use crate::base::stats::{average, ratio, select, student};
 
-/// A night's drift moves all its figures together, so they need not share its risk.
+/// The quantile for the variation between runs. That variation moves all the figures of a run together, so the risk of
+/// a false alarm need not be divided among them.
 const DRIFT_QUANTILE: f64 = 0.975;
-/// One bad night would widen the noise enough to hide the next. A figure is left out if its logarithm
-/// is further from the median than so many median distances, and than this.
-const OUTLYING: (f64, f64) = (8.0, 0.2);
-/// A share of errors is, if it is above so many times the median's, and this much more.
-const OUTLYING_ERRORS: (f64, f64) = (3.0, 0.02);
-const FEWEST_FOR_A_MEDIAN: usize = 3;
-
-#[derive(Debug, Clone, Copy)]
-pub struct Pooled {
-    pub estimate: Estimate,
-    /// What differs from run to run beyond the noise within one: the reach of a logarithm, or the clumping of errors.
-    pub drift: f64,
-    /// The standard error within a single run.
-    pub typical_error: f64,
-}
+/// One bad run would widen the noise enough to hide the next. So a figure is left out if its logarithm is further from
+/// the median than this many median distances, and than `MIN_OUTLIER_DISTANCE`.
+const OUTLIER_DISTANCES: f64 = 8.0;
+const MIN_OUTLIER_DISTANCE: f64 = 0.2;
+/// A share of errors is left out if it exceeds this many times the median share, plus `OUTLIER_ERROR_MARGIN`.
+const OUTLIER_ERROR_FACTOR: f64 = 3.0;
+const OUTLIER_ERROR_MARGIN: f64 = 0.02;
+const MIN_RUNS_FOR_A_MEDIAN: usize = 3;
 
 #[derive(Clone, Copy)]
 struct Level {
@@ -38,6 +32,7 @@ struct Errors {
     clumping: f64,
 }
 
+/// Combines the estimates of one figure, leaving out outliers.
 pub fn pool(runs: &[Estimate]) -> Option<Pooled> {
     let outliers = outliers(&runs.iter().copied().map(Some).collect::<Vec<_>>());
     let kept =
@@ -47,25 +42,25 @@ pub fn pool(runs: &[Estimate]) -> Option<Pooled> {
         .or_else(|| pool_levels(levels_in(kept()).into_iter().map(|(_, level)| level).collect()))
 }
 
-/// The places of the runs whose figure is far from the others'.
+/// The indexes of the runs whose figure is far from the others'.
 pub fn outliers(runs: &[Option<Estimate>]) -> Vec<usize> {
     let (levels, errors) = (levels_in(runs.iter().copied()), errors_in(runs.iter().copied()));
-    let mut found = Vec::new();
+    let mut indexes = Vec::new();
     if let Some(middle) = median(levels.iter().map(|(_, level)| level.log)) {
         let distance = |level: &Level| (level.log - middle).abs();
         let typical = median(levels.iter().map(|(_, level)| distance(level))).unwrap_or(0.0);
-        let reach = (OUTLYING.0 * typical).max(OUTLYING.1);
-        found.extend(levels.iter().filter(|(_, level)| distance(level) > reach).map(|(nth, _)| nth));
+        let reach = (OUTLIER_DISTANCES * typical).max(MIN_OUTLIER_DISTANCE);
+        indexes.extend(levels.iter().filter(|(_, level)| distance(level) > reach).map(|(nth, _)| nth));
     }
     let share = |errors: &Errors| errors.failed / errors.total;
     if let Some(middle) = median(errors.iter().map(|(_, errors)| share(errors))) {
-        let most = OUTLYING_ERRORS.0 * middle + OUTLYING_ERRORS.1;
-        found.extend(errors.iter().filter(|(_, errors)| share(errors) > most).map(|(nth, _)| nth));
+        let most = OUTLIER_ERROR_FACTOR * middle + OUTLIER_ERROR_MARGIN;
+        indexes.extend(errors.iter().filter(|(_, errors)| share(errors) > most).map(|(nth, _)| nth));
     }
-    found
+    indexes
 }
 
-/// The positive figures that can be pooled, each with its run's place.
+/// The positive figures that can be pooled, each with its run's index.
 fn levels_in(runs: impl Iterator<Item = Option<Estimate>>) -> Vec<(usize, Level)> {
     let level = |(nth, run)| match run {
         Some(Estimate::Level { value, below, above, freedom }) if value > 0.0 => {
@@ -74,7 +69,7 @@ fn levels_in(runs: impl Iterator<Item = Option<Estimate>>) -> Vec<(usize, Level)
         _ => None,
     };
     let mut levels: Vec<(usize, Level)> = runs.enumerate().filter_map(level).collect();
-    // A run too short to show its noise, or with only a bound, would leave the whole base without an interval.
+    // A run that is too short to show its noise, or has only a bound, would leave the whole base without an interval.
     let is_bounded = |(_, level): &(usize, Level)| level.below.is_finite() && level.above.is_finite();
     if levels.iter().any(is_bounded) {
         levels.retain(is_bounded);
@@ -82,7 +77,7 @@ fn levels_in(runs: impl Iterator<Item = Option<Estimate>>) -> Vec<(usize, Level)
     levels
 }
 
-/// The counts of errors, each with its run's place.
+/// The counts of errors, each with its run's index.
 fn errors_in(runs: impl Iterator<Item = Option<Estimate>>) -> Vec<(usize, Errors)> {
     let errors = |(nth, run)| match run {
         Some(Estimate::Errors { failed, total, clumping }) => Some((nth, Errors { failed, total, clumping })),
@@ -92,14 +87,14 @@ fn errors_in(runs: impl Iterator<Item = Option<Estimate>>) -> Vec<(usize, Errors
 }
 
 fn median(values: impl ExactSizeIterator<Item = f64>) -> Option<f64> {
-    (values.len() >= FEWEST_FOR_A_MEDIAN).then(|| select(&mut values.collect::<Vec<f64>>(), 0.5))?
+    (values.len() >= MIN_RUNS_FOR_A_MEDIAN).then(|| select(&mut values.collect::<Vec<f64>>(), 0.5))?
 }
 
 fn pool_levels(levels: Vec<Level>) -> Option<Pooled> {
-    let (k, logs) = (levels.len() as f64, || levels.iter().map(|own| own.log));
-    let variance = |of: fn(&Level) -> f64| average(levels.iter().map(|own| of(own).powi(2)));
-    let (below, above) = (variance(|own| own.below)?, variance(|own| own.above)?);
-    let freedom = levels.iter().map(|own| own.freedom).min()?;
+    let (k, logs) = (levels.len() as f64, || levels.iter().map(|level| level.log));
+    let variance = |of: fn(&Level) -> f64| average(levels.iter().map(|level| of(level).powi(2)));
+    let (below, above) = (variance(|level| level.below)?, variance(|level| level.above)?);
+    let freedom = levels.iter().map(|level| level.freedom).min()?;
     let estimate = Estimate::Level {
         value: logs().mean().exp(),
         below: (below / k).sqrt(),
@@ -117,12 +112,12 @@ fn pool_levels(levels: Vec<Level>) -> Option<Pooled> {
 }
 
 fn pool_errors(runs: Vec<Errors>) -> Option<Pooled> {
-    let (failed, total) = runs.iter().fold((0.0, 0.0), |sum, own| (sum.0 + own.failed, sum.1 + own.total));
+    let (failed, total) = runs.iter().fold((0.0, 0.0), |sum, run| (sum.0 + run.failed, sum.1 + run.total));
     let share = ratio(failed, total)?;
-    // Pearson's statistic for each degree of freedom is how many times the binomial variance there is.
+    // Pearson's statistic divided by its degrees of freedom is the ratio of the real variance to the binomial one.
     let excess =
-        |own: &Errors| ratio((own.failed - share * own.total).powi(2), own.total * share * (1.0 - share));
+        |run: &Errors| ratio((run.failed - share * run.total).powi(2), run.total * share * (1.0 - share));
     let drift = ratio(runs.iter().filter_map(excess).sum(), runs.len() as f64 - 1.0).unwrap_or(1.0);
-    let clumping = average(runs.iter().map(|own| own.clumping))?.max(drift);
+    let clumping = average(runs.iter().map(|run| run.clumping))?.max(drift);
     Some(Pooled { estimate: Estimate::Errors { failed, total, clumping }, drift, typical_error: 0.0 })
 }

@@ -1,45 +1,61 @@
-//! How far a figure could be off by chance, and so the interval of a change in it.
+//! How far a figure could be off by chance, and from that the interval of a change in the figure.
 
 use serde::{Deserialize, Serialize};
 
-use super::history::Pooled;
 use super::{Figure, Subject};
 use crate::base::stats::{ratio, student};
 
-/// A step is cut into so many consecutive blocks, whose scatter shows its noise.
+/// A step is cut into this many consecutive blocks, whose scatter shows its noise.
 pub const BLOCKS: usize = 5;
-/// The chance of a false alarm, shared among all the figures of a gate; and that among its rates of errors.
+/// The chance of a false alarm, which is divided among all the figures of a gate.
 const RISK: f64 = 0.05;
+/// The chance of a false alarm that is divided among a gate's rates of errors.
 const RISK_OF_ERRORS: f64 = 0.025;
-/// A server that slows in the middle of a step would pass for a noisy one. So the standard error of
-/// a run's central figures counts up to so many times the base's, or else up to this much.
-const MOST_NOISE: (f64, f64) = (3.0, 0.1);
-/// With so many degrees of freedom, Student's distribution is the normal one.
+/// A server that slows in the middle of a step would look merely noisy. So the standard error of a run's robust
+/// figures is capped at this many times the base's, though never below `MIN_NOISE_CAP`.
+const MAX_NOISE_FACTOR: f64 = 3.0;
+const MIN_NOISE_CAP: f64 = 0.1;
+/// With this many degrees of freedom, Student's t-distribution is the normal distribution.
 const NORMAL: usize = 1000;
 
+/// The value of a figure in one run, with its noise.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Estimate {
-    /// A positive figure, with the standard errors of its logarithm. One that nothing bounds is infinite.
+    /// A positive figure, with the standard errors of its logarithm below and above. An unbounded side has an infinite
+    /// error.
     Level { value: f64, below: f64, above: f64, freedom: usize },
-    /// `clumping` requests count for one.
+    /// A count of failures, in which `clumping` consecutive requests hold as much information as one.
     Errors { failed: f64, total: f64, clumping: f64 },
 }
 
+/// The estimates of one figure in the runs of a base, combined.
+#[derive(Debug, Clone, Copy)]
+pub struct Pooled {
+    pub estimate: Estimate,
+    /// The variation between runs beyond the noise within one. For a level it is the half-width of an interval of the
+    /// logarithm, and for errors it is a clumping factor.
+    pub drift: f64,
+    /// The standard error within a single run.
+    pub typical_error: f64,
+}
+
 impl Estimate {
-    pub fn without_noise(value: f64) -> Self {
+    /// An estimate whose noise is unknown.
+    pub fn with_unknown_noise(value: f64) -> Self {
         Self::Level { value, below: f64::INFINITY, above: f64::INFINITY, freedom: NORMAL }
     }
 
-    /// `parts` are the same figure in each block or repeat, and `whole` that of them all, on any one scale.
+    /// Estimates the noise of `value` from its `parts`: the figure in each block or repeat. `whole` is the figure of
+    /// all the parts together, on the same scale as they are.
     pub fn of_parts(value: f64, whole: f64, parts: &[f64]) -> Self {
-        let Some(freedom @ 1..) = parts.len().checked_sub(1) else { return Self::without_noise(value) };
+        let Some(freedom @ 1..) = parts.len().checked_sub(1) else { return Self::with_unknown_noise(value) };
         let squares: f64 = parts.iter().map(|part| (part / whole).ln().powi(2)).sum();
         let error = Some((squares / (parts.len() * freedom) as f64).sqrt()).filter(|error| !error.is_nan());
         let error = error.unwrap_or(f64::INFINITY);
         Self::Level { value, below: error, above: error, freedom }
     }
 
-    /// From a 95% interval.
+    /// Makes an estimate from its 95% interval.
     pub fn within(value: f64, low: Option<f64>, high: Option<f64>) -> Self {
         let error = |edge: Option<f64>| {
             edge.filter(|&edge| edge > 0.0)
@@ -48,8 +64,8 @@ impl Estimate {
         Self::Level { value, below: error(low), above: error(high), freedom: NORMAL }
     }
 
-    /// `share` of the way from one to the other, on a logarithmic scale. A straight line misses a
-    /// curve's bend, so a part of their distance counts as noise.
+    /// Interpolates `share` of the way to `other`, on a logarithmic scale. A straight line misses the bend of a curve,
+    /// so a part of the distance between the two counts as noise.
     pub fn towards(self, other: Self, share: f64) -> Option<Self> {
         let (
             Self::Level { value: from, above: first, freedom, .. },
@@ -66,13 +82,13 @@ impl Estimate {
 
     fn no_noisier_than(self, base_error: f64) -> Self {
         let Self::Level { value, below, above, freedom } = self else { return self };
-        let most = (MOST_NOISE.0 * base_error).max(MOST_NOISE.1);
+        let most = (MAX_NOISE_FACTOR * base_error).max(MIN_NOISE_CAP);
         let [below, above] =
             [below, above].map(|error| if error.is_finite() { error.min(most) } else { error });
         Self::Level { value, below, above, freedom }
     }
 
-    /// A rate of errors is a share.
+    /// The value of the figure. For errors it is their share of the requests.
     pub fn value(self) -> f64 {
         match self {
             Self::Level { value, .. } => value,
@@ -82,29 +98,35 @@ impl Estimate {
 }
 
 keywords! {
+    /// How a run's figure differs from the base's.
     pub enum Change: "a change" {
-        /// By more than the threshold, over the whole interval.
+        /// The whole interval of the change is worse than the threshold.
         Worse = "worse",
+        /// The whole interval of the change is better than the threshold.
         Better = "better",
-        /// It reads worse by more than the threshold, but that may be noise.
+        /// The figure reads worse by more than the threshold, but that may be noise.
         Unsettled = "unsettled",
-        /// It reads better by more than the threshold, but that may be noise.
+        /// The figure reads better by more than the threshold, but that may be noise.
         UnsettledGain = "unsettled_gain",
+        /// The figure is within the threshold of the base's.
         Within = "within",
         /// The base lacks the figure, or one of the runs did not end well.
         Unknown = "unknown",
     }
 }
 
-/// A run's figure against the base's. A difference is a share of the base's figure, but for errors, where it
-/// is one of the requests.
+/// A run's figure, compared with the base's.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
+    /// The run's value.
     pub value: f64,
+    /// The change, as a share of the base's value. For errors it is the change in their share of the requests.
     pub difference: Option<f64>,
-    /// `None` where nothing bounds it.
+    /// The lower end of the change's interval, or `None` if nothing bounds it.
     pub low: Option<f64>,
+    /// The upper end of the change's interval, or `None` if nothing bounds it.
     pub high: Option<f64>,
+    /// Whether the change is for the better or the worse.
     pub change: Change,
 }
 
@@ -114,7 +136,7 @@ impl Reading {
     }
 }
 
-/// The figures that one gate judges together.
+/// The figures that one gate judges together, and among which the risk of a false alarm is divided.
 #[derive(Debug, Clone, Copy)]
 pub struct Family {
     pub figures: usize,
@@ -123,14 +145,14 @@ pub struct Family {
 }
 
 impl Family {
-    pub fn read(self, base: Option<Pooled>, own: Estimate, figure: Figure) -> Reading {
-        let (value, subject) = (own.value(), figure.subject);
-        let own =
-            base.filter(|_| figure.is_central()).map_or(own, |base| own.no_noisier_than(base.typical_error));
-        let Some(([low, difference, high], allowed)) = base.and_then(|base| self.interval(base, own)) else {
+    pub fn read(self, base: Option<Pooled>, run: Estimate, figure: Figure) -> Reading {
+        let (value, subject) = (run.value(), figure.subject);
+        let run =
+            base.filter(|_| figure.is_central()).map_or(run, |base| run.no_noisier_than(base.typical_error));
+        let Some(([low, difference, high], allowed)) = base.and_then(|base| self.interval(base, run)) else {
             return Reading { value, difference: None, low: None, high: None, change: Change::Unknown };
         };
-        // From here on, more is worse.
+        // The signs are turned so that from here on a higher number is worse.
         let [least, likely, most] =
             if subject.is_better_high() { [-high, -difference, -low] } else { [low, difference, high] };
         let change = match () {
@@ -144,9 +166,9 @@ impl Family {
         Reading { value, difference: Some(difference), low: bounded(low), high: bounded(high), change }
     }
 
-    /// The difference between the ends of its interval, and how much of one the threshold allows.
-    fn interval(self, Pooled { estimate, drift, .. }: Pooled, own: Estimate) -> Option<([f64; 3], f64)> {
-        match (estimate, own) {
+    /// The change as `[low, likely, high]`, and the change that the threshold allows.
+    fn interval(self, Pooled { estimate, drift, .. }: Pooled, run: Estimate) -> Option<([f64; 3], f64)> {
+        match (estimate, run) {
             (
                 Estimate::Level { value: old, below: old_below, above: old_above, freedom: old_freedom },
                 Estimate::Level { value, below, above, freedom },
@@ -169,9 +191,9 @@ impl Family {
                 Estimate::Errors { total: old_total, clumping: old_clumping, .. },
                 Estimate::Errors { total, clumping, .. },
             ) => {
-                // Newcombe's interval, from Wilson's for each share.
+                // This is Newcombe's interval for a difference of shares, built from Wilson's interval for each.
                 let z = student(1.0 - RISK_OF_ERRORS / self.error_rates as f64, NORMAL);
-                let (old, new) = (estimate.value(), own.value());
+                let (old, new) = (estimate.value(), run.value());
                 let (old_below, old_above) = wilson(old, old_total / old_clumping, z);
                 let (below, above) = wilson(new, total / clumping.max(drift), z);
                 Some((

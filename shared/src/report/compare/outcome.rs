@@ -1,54 +1,67 @@
-//! What a comparison comes to, from which its headline is worded.
+//! The outcome of a comparison, by which its headline is chosen.
 
 use super::{Change, Comparison, Finding, Member, Obstacle, Reading, Row, Subject};
 
 /// Two figures are tied only if the interval of their difference stays within this share, or within the threshold.
-const WIDEST_TIE: f64 = 0.25;
+const MAX_TIE_WIDTH: f64 = 0.25;
 
 keywords! {
+    /// What a comparison comes to, in finer classes than [`Finding`].
     pub enum Outcome: "an outcome" {
+        /// The runs did different work.
         DifferentWorkloads = "different_workloads",
         /// A run did not end well, lacks a figure, or could not be judged against the SLO.
         NoVerdict = "no_verdict",
         /// The noise could hide a change that matters.
         TooShort = "too_short",
+        /// Some figure has regressed.
         Regression = "regression",
         /// The gate has passed, and nothing in it reads worse.
         NoRegression = "no_regression",
+        /// Neither the base nor the run meets the SLO at any load.
         NeitherMeetsSlo = "neither_meets_slo",
+        /// The run is worse than the base.
         Worse = "worse",
+        /// The run is better in some figures and worse in others.
         Trade = "trade",
+        /// The run is better than the base.
         Better = "better",
+        /// The runs cannot be told apart, and are measured well enough to say so.
         Tied = "tied",
     }
 }
 
-/// One run's reading of one figure.
+/// One figure of one run.
 #[derive(Debug, Clone, Copy)]
 pub struct Cell<'a> {
+    /// The row of the figure.
     pub row: &'a Row,
-    /// The run's place among those beside the base.
+    /// The index of the run among those that are compared with the base.
     pub run: usize,
+    /// The run's value and its change.
     pub reading: Reading,
 }
 
 impl Cell<'_> {
+    /// Whether the figure shows this change.
     pub fn is(&self, change: Change) -> bool {
         self.reading.change == change
     }
 
+    /// Whether the figure reads better or worse by more than the threshold, which may be noise.
     pub fn is_unsettled(&self) -> bool {
         self.is(Change::Unsettled) || self.is(Change::UnsettledGain)
     }
 
     /// Whether the figure reads the same as the base's, and is measured well enough to say so.
     pub fn is_tied(&self, threshold: f64) -> bool {
-        let is_near = |edge: Option<f64>| edge.is_some_and(|edge| edge.abs() <= WIDEST_TIE.max(threshold));
+        let is_near = |edge: Option<f64>| edge.is_some_and(|edge| edge.abs() <= MAX_TIE_WIDTH.max(threshold));
         self.is(Change::Within) && is_near(self.reading.low) && is_near(self.reading.high)
     }
 }
 
 impl Comparison {
+    /// Every figure of every run.
     pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
         self.figures.iter().flat_map(|row| {
             let readings = row.runs.iter().enumerate();
@@ -56,8 +69,8 @@ impl Comparison {
         })
     }
 
-    /// The SLO load and then the cost of the best run: the cheapest if all have a price, or else the one with the
-    /// highest SLO load. It is empty unless sweeps are compared under an SLO.
+    /// The SLO load and then the cost of the best run. The best run is the cheapest if all have a price, or else the
+    /// one with the highest SLO load. The list is empty unless sweeps are compared under an SLO.
     pub fn leading_cells(&self) -> Vec<Cell<'_>> {
         let of = |subject: Subject| self.cells().filter(move |cell| cell.row.figure.subject == subject);
         let by_value = |a: &Cell<'_>, b: &Cell<'_>| a.reading.value.total_cmp(&b.reading.value);
@@ -70,7 +83,8 @@ impl Comparison {
         of(Subject::SloLoad).chain(cost).filter(|cell| cell.run == best.run).collect()
     }
 
-    /// The figure whose doubt matters most: the largest unsettled change, or else a tie that is too vague.
+    /// The figure whose uncertainty matters most: the largest unsettled change, or else a tie whose interval is too
+    /// wide.
     pub fn most_doubtful(&self) -> Option<Cell<'_>> {
         let size = |cell: &Cell<'_>| cell.reading.difference.unwrap_or(0.0).abs();
         let is_answer =
@@ -81,7 +95,7 @@ impl Comparison {
         });
         let largest =
             unsettled.max_by(|a, b| is_answer(a).cmp(&is_answer(b)).then(size(a).total_cmp(&size(b))));
-        // A tail's interval is nearly always wide, so only the answers and the central figures must be tied.
+        // A tail's interval is nearly always wide, so only a sweep's main results and the robust figures must be tied.
         let is_vague = |cell: &Cell<'_>| {
             let is_central = cell.row.figure.is_usual() && cell.row.figure.is_central();
             (is_answer(cell) || is_central) && cell.is(Change::Within) && !cell.is_tied(self.threshold)
@@ -89,8 +103,8 @@ impl Comparison {
         largest.or_else(|| self.cells().find(is_vague).filter(|_| !self.is_gate))
     }
 
-    /// A run that misses the SLO at one of its listed loads, with that load and whether the base meets it there.
-    /// A load that the base meets comes first.
+    /// A run that misses the SLO at one of its listed loads, with that load and whether the base meets the SLO there.
+    /// A load at which the base does is preferred.
     pub fn miss(&self) -> Option<(&Member, &str, bool)> {
         let base = self.base.last()?;
         let misses = self.runs.iter().flat_map(|run| run.misses_slo_at.iter().map(move |load| (run, load)));

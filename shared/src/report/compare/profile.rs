@@ -1,10 +1,11 @@
-//! All that a comparison needs of one run, so that many fit in memory.
+//! Reduces a run to what a comparison needs of it, so that many runs fit in memory.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::estimates::{Entry, answers, batches, errors, latencies, throughput};
 use super::noise::{BLOCKS, Estimate};
 use super::settings::{self, RunSettings};
 use super::{CURVE_SHARES, Figure, Statistic, Subject};
@@ -24,9 +25,6 @@ use crate::summary::{Row, Sample, SampleOutcome, StepSummary, Summary, by_due, s
 use crate::verdict::Verdict;
 use crate::verdict::confidence::clumping;
 
-/// A block needs so many requests to say anything.
-const FEWEST_IN_A_BLOCK: usize = 2;
-const LATENCIES: [Subject; 3] = [Subject::Ttft, Subject::Tpot, Subject::E2el];
 /// The texts that describe a run in a comparison. `loadline_view` words them.
 #[derive(Debug, Clone, Default)]
 pub struct Caption {
@@ -59,72 +57,85 @@ pub enum Fault {
     CutShort,
 }
 
-/// A run as a comparison shows it.
+/// One run, as a comparison shows it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Member {
+    /// The name of the run's folder.
     pub name: String,
+    /// The run's title.
     pub title: String,
+    /// When the run began, in RFC 3339.
     pub started_at: String,
+    /// The user's notes on what was measured.
     pub labels: BTreeMap<String, Text>,
-    /// What its loads are in.
+    /// Whether the run's loads are rates or numbers of users.
     pub by: By,
-    /// In words, a line for each class.
+    /// The workload in words, a line for each class.
     pub workload: Vec<String>,
-    /// The objectives under which it was judged here.
+    /// The objectives by which the run was judged in this comparison.
     pub slo: Vec<String>,
-    /// Those of them that limit a latency.
+    /// The objectives among those that limit a latency.
     pub objectives: Vec<ClassObjective>,
-    /// The listed loads, in words, by their verdicts. A sweep lists none.
+    /// The names of the listed loads that meet the SLO. A sweep lists no loads.
     pub meets_slo_at: Vec<String>,
+    /// The names of the listed loads that miss the SLO.
     pub misses_slo_at: Vec<String>,
+    /// The names of the listed loads that have no verdict.
     pub no_verdict_at: Vec<String>,
+    /// A sweep's capacity, in requests a second.
     pub capacity_rps: Option<f64>,
+    /// The figures that the run is sized by.
     pub cost: Cost,
-    /// The rate that its sizing counts on from each replica.
+    /// The requests a second that the sizing counts on from each replica.
     pub replica_rps: Option<f64>,
+    /// The sizing by the low end of the SLO load's interval.
     pub sizing: Option<Sizing>,
-    /// The same by the SLO load itself. Two sweeps' sizings may differ only by the widths of their intervals.
+    /// The sizing by the SLO load itself. Two sweeps' `sizing` may differ only because their intervals differ in
+    /// width.
     pub likely_sizing: Option<Sizing>,
+    /// The latencies at each load, for a chart.
     pub curve: Vec<CurvePoint>,
 }
 
+/// One objective of one class.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ClassObjective {
+    /// The name of the class.
     pub class: String,
+    /// The objective.
     pub objective: Objective,
 }
 
+/// A run's throughput and latencies at one load.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CurvePoint {
+    /// The rate, or the number of users.
     pub load: f64,
+    /// The output tokens a second.
     pub output_tps: Option<f64>,
+    /// The p99 of the time to the first token.
     pub ttft_p99_ms: Option<f64>,
+    /// The p99 of the time per output token.
     pub tpot_p99_ms: Option<f64>,
+    /// The p99 of the end-to-end latency.
     pub e2el_p99_ms: Option<f64>,
     /// For each of the run's `objectives`, the latency at its percentile, as it is judged.
     pub objectives_ms: Vec<Option<f64>>,
 }
 
+/// The latencies of one class in one step of a sweep. The sweep's curve is interpolated between these.
 #[derive(Debug, Clone)]
-pub(super) struct Entry {
-    pub at: String,
-    pub figure: Figure,
-    pub unit: &'static str,
-    pub estimate: Estimate,
-    /// Whether it is firm enough to be gated without being asked for.
-    pub is_steady: bool,
-}
-
-/// One class in one step of a sweep.
-#[derive(Debug, Clone)]
-struct Knot {
+struct CurveStep {
     level: f64,
     latencies: Vec<(Figure, Estimate)>,
 }
 
+/// Everything that a comparison needs of one run.
 #[derive(Debug, Clone)]
 pub struct Profile {
+    /// The run as the comparison shows it.
     pub member: Member,
+    /// When the run began, counted from the Unix epoch.
     pub since_epoch: Duration,
     /// Why the run cannot be gated, if it cannot.
     pub fault: Option<Fault>,
@@ -133,15 +144,16 @@ pub struct Profile {
     pub(super) settings: RunSettings,
     pub(super) warnings: Vec<WarningText>,
     entries: Vec<Entry>,
-    /// Of a sweep: for each class, by rising load.
-    knots: BTreeMap<String, Vec<Knot>>,
+    /// For a sweep, the points of each class's curve, by rising load.
+    curve_steps: BTreeMap<String, Vec<CurveStep>>,
 }
 
 impl Profile {
     /// `report` is the report of `run` under the objectives of the comparison.
     pub fn new(caption: Caption, run: &Snapshot, report: &Report) -> Self {
         let (Caption { name, title, workload, slo, warnings }, setup) = (caption, &run.summary.setup);
-        // A step that was cut short lacks its slowest requests. Another tool may know no other kind.
+        // A step that was cut short lacks its slowest requests, and is left out. Another tool may cut every step
+        // short, so an import's steps stay.
         let is_fair = |step: &StepReport| {
             step.is_judged()
                 && !is_spoiled(step)
@@ -189,7 +201,7 @@ impl Profile {
             settings: RunSettings::new(run, report),
             warnings,
             entries: [answers(report, member.by), batches(report)].concat(),
-            knots: BTreeMap::new(),
+            curve_steps: BTreeMap::new(),
             member,
         };
         match profile.is_sweep {
@@ -199,18 +211,24 @@ impl Profile {
         profile
     }
 
-    /// The key of the first setting in which its workload is not the other's.
+    /// The key of the first setting in which this run's workload differs from the other's.
     pub fn workload_difference(&self, other: &Self) -> Option<String> {
         let settings = settings::differences(&[(&self.member.name, &self.settings)], &[&other.settings]);
         settings.into_iter().find(|setting| setting.is_workload).map(|setting| setting.key)
     }
 
+    /// Whether the run is a sweep.
     pub fn is_sweep(&self) -> bool {
         self.is_sweep
     }
 
+    /// Whether the run is a batch.
     pub fn is_batch(&self) -> bool {
         self.is_batch
+    }
+
+    pub(super) fn named_settings(&self) -> (&str, &RunSettings) {
+        (&self.member.name, &self.settings)
     }
 
     pub(super) fn is_imported(&self) -> bool {
@@ -221,7 +239,7 @@ impl Profile {
         self.member.curve.last().map(|point| point.load)
     }
 
-    fn add_steps(&mut self, steps: &[(&StepReport, &StepSummary)], is_mixed: bool) {
+    fn add_steps(&mut self, steps: &[(&StepReport, &StepSummary)], has_several_classes: bool) {
         let mut seen: BTreeMap<String, u32> = BTreeMap::new();
         for (step, measured) in steps {
             let load = label::load(step);
@@ -231,7 +249,7 @@ impl Profile {
             };
             for (class, figures) in &step.classes {
                 let (at, rows) = (
-                    in_class(load.clone(), class, is_mixed),
+                    in_class(load.clone(), class, has_several_classes),
                     by_due(measured.classes[class].requests.rows()),
                 );
                 let entry = |figure: Figure, unit: &'static str, estimate: Estimate| Entry {
@@ -241,18 +259,23 @@ impl Profile {
                     estimate,
                     is_steady: true,
                 };
-                // At a rate, throughput is what was offered, until latency has long since shown the trouble.
+                // At a rate, throughput equals what was offered until long after latency has shown a problem, so it is
+                // not compared.
                 let throughput = throughput(figures, &rows).filter(|_| step.figures.offered_rps.is_none());
-                self.entries.extend(throughput.map(|own| entry(Subject::Throughput.into(), "tokens/s", own)));
                 self.entries.extend(
-                    latencies(figures, &rows).into_iter().map(|(figure, own)| entry(figure, "ms", own)),
+                    throughput.map(|estimate| entry(Subject::Throughput.into(), "tokens/s", estimate)),
                 );
-                // An import may have counts and no rows.
-                let own_faults =
+                self.entries.extend(
+                    latencies(figures, &rows)
+                        .into_iter()
+                        .map(|(figure, estimate)| entry(figure, "ms", estimate)),
+                );
+                // An import may have counts and no rows, so the failures come from the counts.
+                let client_faults =
                     rows.iter().filter(|row| row.outcome() == SampleOutcome::ClientFault).count() as u64;
-                let failed = figures.requests.error.saturating_sub(own_faults);
+                let failed = figures.requests.error.saturating_sub(client_faults);
                 let errors = errors(failed, figures.requests.ok.saturating_add(failed), &rows);
-                self.entries.extend(errors.map(|own| entry(Subject::Errors.into(), "%", own)));
+                self.entries.extend(errors.map(|estimate| entry(Subject::Errors.into(), "%", estimate)));
             }
         }
     }
@@ -265,13 +288,17 @@ impl Profile {
                     self.member.objectives.iter().any(|own| figure.is_limited_by(own.objective))
                 };
                 latencies.retain(|&(figure, _)| figure.is_usual() || is_limited(figure));
-                self.knots.entry(class.clone()).or_default().push(Knot { level: step.level(), latencies });
+                self.curve_steps
+                    .entry(class.clone())
+                    .or_default()
+                    .push(CurveStep { level: step.level(), latencies });
             }
         }
-        // Near its capacity a server is meant to refuse requests.
+        // Near its capacity a server is meant to refuse requests, so only the errors at lighter loads count.
         let light = self.top_level().unwrap_or(0.0) * CURVE_SHARES[CURVE_SHARES.len() - 1];
-        let rows =
-            by_due(steps.iter().filter(|(step, _)| step.level() <= light).flat_map(|(_, own)| own.rows()));
+        let rows = by_due(
+            steps.iter().filter(|(step, _)| step.level() <= light).flat_map(|(_, measured)| measured.rows()),
+        );
         let ended = |outcomes: &[SampleOutcome]| {
             rows.iter().filter(|row| outcomes.contains(&row.outcome())).count() as u64
         };
@@ -290,21 +317,21 @@ impl Profile {
         self.entries.extend(errors.map(entry));
     }
 
-    /// With those of a sweep's curve at each of `levels` that it has steps on both sides of.
+    /// All the run's figures. A sweep's curve is interpolated at each of `levels` that lies between two of its steps.
     pub(super) fn figures(&self, levels: &[f64]) -> Vec<Entry> {
         let mut entries = self.entries.clone();
-        for (&level, (class, knots)) in
-            levels.iter().flat_map(|level| self.knots.iter().map(move |class| (level, class)))
+        for (&level, (class, curve_steps)) in
+            levels.iter().flat_map(|level| self.curve_steps.iter().map(move |class| (level, class)))
         {
             let Some([from, to]) =
-                knots.array_windows().find(|[from, to]| from.level <= level && level <= to.level)
+                curve_steps.array_windows().find(|[from, to]| from.level <= level && level <= to.level)
             else {
                 continue;
             };
             let share = ratio(level - from.level, to.level - from.level).unwrap_or(0.0);
-            let at = in_class(label::load_by(self.member.by, level), class, self.knots.len() > 1);
+            let at = in_class(label::load_by(self.member.by, level), class, self.curve_steps.len() > 1);
             entries.extend(from.latencies.iter().filter_map(|&(figure, lighter)| {
-                let &(_, heavier) = to.latencies.iter().find(|own| own.0 == figure)?;
+                let &(_, heavier) = to.latencies.iter().find(|point| point.0 == figure)?;
                 Some(Entry {
                     at: at.clone(),
                     figure,
@@ -324,21 +351,21 @@ fn fault(report: &Report, summary: &Summary) -> Option<Fault> {
         Status::Failed => Some(Fault::Failed),
         Status::Interrupted => Some(Fault::Interrupted),
         Status::Complete if has_lost_an_engine => Some(Fault::EngineNotMeasured),
-        // Its load was then lighter than it says. A sweep makes up for that by itself.
+        // The load was then lighter than the report says. A sweep makes up for that by itself.
         Status::Complete if !report.meta.sweep && summary.failures.contains_key(&ErrorKind::Client) => {
             Some(Fault::ClientFailures)
         }
         Status::Complete if !report.meta.sweep && report.steps.iter().any(is_spoiled) => {
             Some(Fault::GeneratorBehind)
         }
-        // A sweep that a limit ends has its answer so far, with a wider interval.
+        // A sweep that a limit ends still has its results, with wider intervals.
         Status::Complete => {
             (!report.meta.sweep && summary.ended.is_some_and(Cause::is_limit)).then_some(Fault::CutShort)
         }
     }
 }
 
-/// Whether a judged step's figures may be the generator's doing, and not the server's.
+/// Whether a judged step's figures may be due to the generator, and not to the server.
 fn is_spoiled(step: &StepReport) -> bool {
     step.is_judged() && (!step.is_sound() || step.figures.verdict == Some(Verdict::Invalid))
 }
@@ -347,125 +374,20 @@ fn latency_objectives(report: &Report) -> Vec<ClassObjective> {
     let each = report.meta.slo.iter().flat_map(|(class, slo)| {
         slo.objectives().iter().map(|&objective| ClassObjective { class: class.clone(), objective })
     });
-    each.filter(|own| own.objective.metric().is_some()).collect()
+    each.filter(|entry| entry.objective.metric().is_some()).collect()
 }
 
-/// A segment inherits the backlog of those before it, so it is no point of a curve.
+/// The point of a step on its run's curve. A pattern's segment is none, because it inherits the backlog of those
+/// before it.
 fn point(step: &StepReport, objectives: &[ClassObjective]) -> Option<CurvePoint> {
     let Figures { output_tps, latency, .. } = step.figures;
     let [ttft_p99_ms, tpot_p99_ms, e2el_p99_ms] =
         [latency.ttft, latency.tpot, latency.e2el].map(|times| times?.p99);
     let load = Some(step.level()).filter(|load| load.is_finite() && step.kind != StepKind::Pattern)?;
     let observed = |wanted: &ClassObjective| {
-        let mut found = step.classes.get(&wanted.class)?.objectives.iter();
-        found.find(|own| own.objective == wanted.objective)?.observed_ms
+        let mut results = step.classes.get(&wanted.class)?.objectives.iter();
+        results.find(|result| result.objective == wanted.objective)?.observed_ms
     };
     let objectives_ms = objectives.iter().map(observed).collect();
     Some(CurvePoint { load, output_tps, ttft_p99_ms, tpot_p99_ms, e2el_p99_ms, objectives_ms })
-}
-
-/// The same figure of each block; nothing if there are too few for that.
-fn in_blocks<T, F>(values: &[T], of: impl Fn(&[T]) -> Option<F>) -> Vec<F> {
-    let block = |nth: usize| of(&values[nth * values.len() / BLOCKS..(nth + 1) * values.len() / BLOCKS]);
-    let blocks = (values.len() >= BLOCKS * FEWEST_IN_A_BLOCK).then(|| (0..BLOCKS).map(block).collect());
-    blocks.flatten().unwrap_or_default()
-}
-
-fn served(rows: &[Row<'_>]) -> impl Iterator<Item = Sample> {
-    samples(rows).filter(|sample| sample.outcome == SampleOutcome::Ok)
-}
-
-fn latencies(figures: &Figures, rows: &[Row<'_>]) -> Vec<(Figure, Estimate)> {
-    let mut found = Vec::new();
-    for (subject, metric) in LATENCIES.into_iter().filter_map(|subject| Some((subject, subject.metric()?))) {
-        let values: Vec<Duration> = served(rows).filter_map(|sample| sample.latency[metric]).collect();
-        let blocks = in_blocks(&values, |block| Distribution::of(block.iter().copied()));
-        found.extend(Statistic::ALL.iter().filter_map(|&statistic| {
-            let value = statistic.of(figures.latency[metric]?).filter(|&ms| ms > 0.0)?;
-            let parts: Vec<f64> = blocks.iter().filter_map(|&block| statistic.of(block)).collect();
-            Some((Figure { subject, statistic: Some(statistic) }, Estimate::of_parts(value, value, &parts)))
-        }));
-    }
-    found
-}
-
-/// With a fixed number in flight, throughput goes as each request's own speed. Blocks of that are
-/// not thrown by replies that end in waves.
-fn throughput(figures: &Figures, rows: &[Row<'_>]) -> Option<Estimate> {
-    let speed = |rows: &[Row<'_>]| {
-        let tokens = served(rows).filter_map(|sample| sample.output_tokens).map(f64::from).sum();
-        ratio(tokens, samples(rows).map(|sample| sample.age.as_secs_f64()).sum())
-    };
-    let value = figures.output_tps.filter(|&tps| tps > 0.0)?;
-    Some(Estimate::of_parts(value, speed(rows).unwrap_or(value), &in_blocks(rows, speed)))
-}
-
-fn errors(failed: u64, total: u64, rows: &[Row<'_>]) -> Option<Estimate> {
-    let series: Vec<bool> = samples(rows).map(|sample| sample.outcome == SampleOutcome::Failed).collect();
-    (total > 0).then(|| Estimate::Errors {
-        failed: failed as f64,
-        total: total as f64,
-        clumping: clumping(&series),
-    })
-}
-
-/// A sweep's capacity, its SLO load, and what follows from that.
-fn answers(report: &Report, by: By) -> Vec<Entry> {
-    let entry = |subject: Subject, unit: &'static str, estimate: Estimate| {
-        let is_steady = matches!(subject, Subject::Capacity | Subject::SloLoad);
-        Entry { at: String::new(), figure: subject.into(), unit, estimate, is_steady }
-    };
-    let capacity = report.capacity.filter(|own| own.rps > 0.0);
-    let mut entries = Vec::from_iter(
-        capacity.map(|own| entry(Subject::Capacity, "req/s", Estimate::within(own.rps, own.low, own.high))),
-    );
-    let unit = if by == By::Rate { "req/s" } else { "users" };
-    let Some(found) = &report.slo_load else {
-        // That no load passes is an answer too, and the worst.
-        let none = Estimate::Level { value: 0.0, below: 0.0, above: 0.0, freedom: 1 };
-        let is_missed = report.meta.sweep && report.conclusion() == Conclusion::MissedObjectives;
-        entries.extend(is_missed.then(|| entry(Subject::SloLoad, unit, none)));
-        return entries;
-    };
-    let (load, sizing) = (found.load, report.sizing);
-    let (low, high) = (Some(load.low / load.value), load.high.map(|high| high / load.value));
-    let alike =
-        |value: f64| Estimate::within(value, low.map(|low| value * low), high.map(|high| value * high));
-    let inverse = |value: f64| {
-        Estimate::within(value, high.map(|high| value / high), low.and_then(|low| ratio(value, low)))
-    };
-    let cost = sizing.and_then(|own| own.cost_per_million_output_tokens).filter(|&cost| cost > 0.0);
-    entries.push(entry(Subject::SloLoad, unit, alike(load.value)));
-    entries.extend(cost.map(|cost| entry(Subject::Cost, "a million output tokens", inverse(cost))));
-    entries.extend(
-        sizing
-            .and_then(|own| own.output_tps_per_gpu)
-            .map(|tps| entry(Subject::PerGpu, "tokens/s", alike(tps))),
-    );
-    entries
-}
-
-fn batches(report: &Report) -> Vec<Entry> {
-    let each = report.batch.iter().flat_map(|row| {
-        // An engine that is alone is compared with the other run's, whatever their names.
-        let engine =
-            Some(format!(" on {}", row.engine)).filter(|_| report.meta.engines.len() > 1).unwrap_or_default();
-        let at = in_class(
-            format!("a batch of {}{engine}", row.batch_size),
-            &row.class,
-            report.steps.has_several_classes(),
-        );
-        let entry = |subject: Subject, unit: &'static str, estimate: Estimate| Entry {
-            at: at.clone(),
-            figure: subject.into(),
-            unit,
-            estimate,
-            is_steady: true,
-        };
-        let tps = row
-            .tps
-            .map(|tps| entry(Subject::Throughput, "tokens/s", Estimate::of_parts(tps, tps, &row.each_tps)));
-        [tps, errors(row.errors, row.requests, &[]).map(|own| entry(Subject::Errors, "%", own))]
-    });
-    each.flatten().collect()
 }

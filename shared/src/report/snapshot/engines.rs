@@ -1,4 +1,4 @@
-//! Keeping this machine's folders out of what a page says of a batch's engines.
+//! Keeps the user's folders out of what a page says about a batch's engines.
 
 use serde_json::Value;
 
@@ -24,7 +24,7 @@ pub(super) fn hide_folders(plan: &mut Plan, summary: &mut Summary) {
     summary.failures.values_mut().for_each(|failures| in_words(&mut failures.first.message));
 }
 
-/// A model's name on the hub has one slash, and stays whole.
+/// Shortens a path to its last part. A model's name on the hub has only one slash, and stays whole.
 fn without_folder(text: &str) -> &str {
     let is_path = text.starts_with(['/', '.', '~']) || text.contains('\\') || text.matches('/').count() > 1;
     if is_path && !text.contains("://") { file_name(text) } else { text }

@@ -1,0 +1,224 @@
+//! The throughput, latencies and verdict of one class in a step, or of all its classes together.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::BudgetRow;
+use super::slice::{Slice, SliceBy, cache_hit_rate};
+use super::split::{Split, by_header};
+use crate::analysis::overload::OverloadFigures;
+use crate::base::format::date;
+use crate::base::stats::{Distribution, Gaps, ratio};
+use crate::base::units::Span;
+use crate::log::event::Cause;
+use crate::log::import::{Given, Source};
+use crate::log::outcomes::Requests;
+use crate::log::record::per_token;
+use crate::log::step::StepKind;
+use crate::plan::metric::{Metric, PerMetric};
+use crate::plan::slo::{Objective, Objectives};
+use crate::plan::stage::DECODE;
+use crate::summary::server_metrics::ServerFigures;
+use crate::summary::{
+    Attempts, ClassSummary, Columns, NamedClass, SampleOutcome, Setup, SlowRequest, Slowest, StepSummary,
+    Summary, by_due, samples, samples_of, spoils,
+};
+use crate::verdict::Verdict;
+use crate::verdict::confidence::has_settled;
+use crate::verdict::judgement::{Judgement, ObjectiveReport};
+
+/// The figures of one class in a step, or of all its classes together.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Figures {
+    /// The planned requests a second.
+    pub offered_rps: Option<f64>,
+    /// The successes a second.
+    pub achieved_rps: Option<f64>,
+    /// The output tokens a second that arrived in the window.
+    pub output_tps: Option<f64>,
+    /// The number of measured requests, by outcome.
+    pub requests: Requests,
+    /// The attempts at the measured requests.
+    pub attempts: Attempts,
+    /// How long the server took to refuse an attempt.
+    pub shed_ms: Option<Distribution>,
+    /// The latencies of the successes.
+    #[serde(flatten)]
+    pub latency: PerMetric<Option<Distribution>>,
+    /// The time from when a request fell due to when it was written.
+    pub delay_ms: Option<Distribution>,
+    /// The generator's own lateness.
+    pub lag_ms: Option<Distribution>,
+    /// The time of each stage that the server reported. The server's `prefill` is called `execution` here.
+    pub server_ms: BTreeMap<String, Distribution>,
+    /// The time per output token as the server made them, from the `decode` time that it reported.
+    pub server_tpot_ms: Option<Distribution>,
+    /// The share of streams whose chunks arrived together.
+    pub buffered_share: Option<f64>,
+    /// The lengths of the successes' prompts.
+    pub input_tokens: Option<Distribution>,
+    /// The lengths of the successes' replies.
+    pub output_tokens: Option<Distribution>,
+    /// The share of prompt tokens that the server says it had cached.
+    pub cache_hit_rate: Option<f64>,
+    /// The hit rate of a cache that forgets nothing.
+    pub best_cache_hit_rate: Option<f64>,
+    /// Requests a second that met every limit.
+    pub goodput_rps: Option<f64>,
+    /// The share of the determined requests that met every limit.
+    pub attainment: Option<f64>,
+    /// Whether the objectives were met. `None` if there are none, or too little was measured.
+    pub verdict: Option<Verdict>,
+    /// Whether the verdict holds at 95% confidence.
+    pub confident: Option<bool>,
+    /// How much longer the step would have to run for a confident verdict, if its share of misses stayed the same.
+    pub more_seconds: Option<f64>,
+    /// The result against each objective.
+    pub objectives: Vec<ObjectiveReport>,
+    /// The stages before the first token, each against its ceiling.
+    pub budget: Vec<BudgetRow>,
+    /// The latencies by turn. It is empty unless some success was a later turn of a conversation.
+    pub by_turn: Vec<Slice>,
+    /// The latencies by the length of the prompt.
+    pub by_input_tokens: Vec<Slice>,
+    /// The latencies by the length of the reply.
+    pub by_output_tokens: Vec<Slice>,
+    /// The requests by the value of each recorded header.
+    pub by_header: BTreeMap<String, Vec<Split>>,
+    /// The slowest requests, for looking up in the server's traces.
+    pub slowest: Vec<SlowRequest>,
+}
+
+impl Figures {
+    /// Leaves out what the tool that made an imported run did not measure, and takes any figures that the tool has
+    /// `given`.
+    pub(super) fn into_imported(mut self, source: &Source, given: Option<&Given>) -> Self {
+        // A record must have a lag and a due time, so an imported one has made-up values.
+        (self.lag_ms, self.delay_ms) = (None, self.delay_ms.filter(|_| source.has_delays));
+        // A tool that does not time a failure saves it as ending when it began.
+        self.shed_ms.take_if(|shed| shed.p50 == 0.0);
+        let Some(given) = given else { return self };
+        let Given { requests, achieved_rps, output_tps, input_tokens, output_tokens, .. } = *given;
+        Self {
+            requests,
+            achieved_rps,
+            output_tps,
+            latency: given.latency(),
+            input_tokens,
+            output_tokens,
+            ..self
+        }
+    }
+
+    /// The result against one objective, for the figures of a single class.
+    pub fn against(&self, objective: Objective) -> Option<&ObjectiveReport> {
+        self.objectives.iter().find(|result| result.objective == objective)
+    }
+
+    pub(super) fn set_judgement(&mut self, judgement: Judgement, seconds: f64, is_whole: bool) {
+        self.confident = judgement.confident();
+        let Judgement { conforming, verdict, length_factor, objectives, .. } = judgement;
+        let more = length_factor.map(|length_factor| (length_factor - 1.0) * seconds);
+        self.more_seconds = more.filter(|&more| more > 0.0 && more <= Span::LONGEST.as_secs_f64());
+        // The requests that a step lost by being cut short tend to be the slow ones, so without a verdict it has no
+        // attainment.
+        let is_fair = is_whole || verdict.is_some();
+        self.attainment = ratio(conforming.within as f64, conforming.determined() as f64).filter(|_| is_fair);
+        self.goodput_rps = self.attainment.and(ratio(conforming.within as f64, seconds));
+        (self.verdict, self.objectives) = (verdict, objectives);
+    }
+
+    pub(super) fn new(setup: &Setup, step: &StepSummary, seconds: f64, classes: &[NamedClass<'_>]) -> Self {
+        let rows = || classes.iter().flat_map(|(_, class)| class.requests.rows());
+        let served = || rows().filter(|row| row.outcome() == SampleOutcome::Ok);
+        let successes = || samples_of(served());
+        let latency = |metric: Metric| match metric.is_pooled() {
+            true => {
+                classes.iter().map(|(_, class)| &class.gaps).fold(Gaps::default(), Gaps::merge).distribution()
+            }
+            false => Distribution::of(successes().filter_map(|sample| sample.latency[metric])),
+        };
+        let sum =
+            |figure: fn(&ClassSummary) -> f64| classes.iter().map(|(_, class)| figure(class)).sum::<f64>();
+        let requests = Requests::of(rows());
+        let tried = || samples_of(classes.iter().flat_map(|(_, class)| class.attempts()));
+        let mut attempts = Attempts::default();
+        tried().for_each(|sample| attempts.add(&sample));
+        let columns = || classes.iter().map(|(_, class)| &class.requests);
+        let stage = |name: &str| {
+            Some((
+                name.to_owned(),
+                Distribution::of(columns().flat_map(|table| table.of_successes(table.stage(name))))?,
+            ))
+        };
+        let cadences =
+            columns().filter(|table| table.stages().any(|name| name == DECODE)).flat_map(|table| {
+                let each = table.stage(DECODE).zip(table.iter());
+                table.of_successes(each.map(|(decode, sample)| per_token(decode?, sample.output_tokens?)))
+            });
+
+        Self {
+            offered_rps: match step.kind {
+                StepKind::Ramp => ratio(requests.total() as f64, seconds),
+                _ if classes.len() == step.classes.len() => step.rate,
+                _ => {
+                    let planned =
+                        classes.iter().map(|(name, _)| setup.class(name)?.share).sum::<Option<f64>>();
+                    let sent = || ratio(requests.total() as f64, step.rows().count() as f64);
+                    step.rate.zip(planned.or_else(sent)).map(|(rate, share)| rate * share)
+                }
+            },
+            achieved_rps: ratio(sum(|class| class.completions as f64), seconds),
+            output_tps: ratio(sum(|class| class.tokens), seconds)
+                .filter(|_| sum(|class| class.uncounted as f64) == 0.0),
+            requests,
+            attempts,
+            shed_ms: Distribution::of(
+                tried().filter(|sample| sample.is_shed()).filter_map(|sample| sample.served()),
+            ),
+            server_ms: columns()
+                .flat_map(Columns::stages)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .filter_map(stage)
+                .collect(),
+            server_tpot_ms: Distribution::of(cadences),
+            buffered_share: ratio(sum(|class| class.buffered as f64), sum(|class| class.long_streams as f64)),
+            input_tokens: Distribution::of_counts(successes().filter_map(|sample| sample.input_tokens)),
+            output_tokens: Distribution::of_counts(successes().filter_map(|sample| sample.output_tokens)),
+            by_header: setup
+                .recorded_headers
+                .iter()
+                .map(|name| (name.clone(), by_header(classes, name)))
+                .collect(),
+            slowest: Slowest::of_all(classes.iter().map(|(_, class)| &class.slowest)),
+            latency: PerMetric::from_fn(latency),
+            delay_ms: Distribution::of(successes().filter_map(|sample| sample.delay)),
+            lag_ms: Distribution::of(successes().map(|sample| sample.lag)),
+            cache_hit_rate: cache_hit_rate(successes()),
+            best_cache_hit_rate: ratio(
+                sum(|class| class.prompts.found as f64),
+                sum(|class| class.prompts.expected as f64),
+            )
+            .filter(|_| sum(|class| class.prompts.replies as f64) == requests.ok as f64)
+            .map(|new| 1.0 - new),
+            goodput_rps: None,
+            attainment: None,
+            verdict: None,
+            confident: None,
+            more_seconds: None,
+            objectives: Vec::new(),
+            budget: Vec::new(),
+            by_turn: if successes().any(|sample| sample.turn > 0) {
+                SliceBy::Turn.slices(served())
+            } else {
+                Vec::new()
+            },
+            by_input_tokens: SliceBy::InputTokens.slices(served()),
+            by_output_tokens: SliceBy::OutputTokens.slices(served()),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The figures of one run that are compared, each with an estimate of its noise.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::noise::{BLOCKS, Estimate};
+use super::settings::{self, RunSettings};
+use super::{CURVE_SHARES, Figure, Statistic, Subject};
+use crate::analysis::{Figures, StepReport};
+use crate::base::stats::{Distribution, ratio};
+use crate::log::event::{Cause, Status};
+use crate::log::record::ErrorKind;
+use crate::log::step::StepKind;
+use crate::log::warning::WarningText;
+use crate::plan::slo::Objective;
+use crate::plan::{By, Cost, Text};
+use crate::report::label::{self, in_class};
+use crate::report::sizing::Sizing;
+use crate::report::snapshot::Snapshot;
+use crate::report::{Conclusion, Report};
+use crate::summary::{Row, Sample, SampleOutcome, StepSummary, Summary, by_due, samples};
+use crate::verdict::Verdict;
+use crate::verdict::confidence::clumping;
+
+/// A block needs this many requests to say anything about the noise.
+const MIN_IN_A_BLOCK: usize = 2;
+
+const LATENCIES: [Subject; 3] = [Subject::Ttft, Subject::Tpot, Subject::E2el];
+
+/// One figure of one run at one load.
+#[derive(Debug, Clone)]
+pub(super) struct Entry {
+    pub at: String,
+    pub figure: Figure,
+    pub unit: &'static str,
+    pub estimate: Estimate,
+    /// Whether the figure varies little enough to be gated by default.
+    pub is_steady: bool,
+}
+
+/// Applies `of` to each of `BLOCKS` consecutive blocks of `values`. The result is empty if there are too few values.
+fn in_blocks<T, F>(values: &[T], of: impl Fn(&[T]) -> Option<F>) -> Vec<F> {
+    let block = |nth: usize| of(&values[nth * values.len() / BLOCKS..(nth + 1) * values.len() / BLOCKS]);
+    let blocks = (values.len() >= BLOCKS * MIN_IN_A_BLOCK).then(|| (0..BLOCKS).map(block).collect());
+    blocks.flatten().unwrap_or_default()
+}
+
+fn served(rows: &[Row<'_>]) -> impl Iterator<Item = Sample> {
+    samples(rows).filter(|sample| sample.outcome == SampleOutcome::Ok)
+}
+
+pub(super) fn latencies(figures: &Figures, rows: &[Row<'_>]) -> Vec<(Figure, Estimate)> {
+    let mut estimates = Vec::new();
+    for (subject, metric) in LATENCIES.into_iter().filter_map(|subject| Some((subject, subject.metric()?))) {
+        let values: Vec<Duration> = served(rows).filter_map(|sample| sample.latency[metric]).collect();
+        let blocks = in_blocks(&values, |block| Distribution::of(block.iter().copied()));
+        estimates.extend(Statistic::ALL.iter().filter_map(|&statistic| {
+            let value = statistic.of(figures.latency[metric]?).filter(|&ms| ms > 0.0)?;
+            let parts: Vec<f64> = blocks.iter().filter_map(|&block| statistic.of(block)).collect();
+            Some((Figure { subject, statistic: Some(statistic) }, Estimate::of_parts(value, value, &parts)))
+        }));
+    }
+    estimates
+}
+
+/// With a fixed number of requests in flight, throughput is proportional to each request's own speed. The noise is
+/// estimated from that speed, because it does not suffer when replies end in waves.
+pub(super) fn throughput(figures: &Figures, rows: &[Row<'_>]) -> Option<Estimate> {
+    let speed = |rows: &[Row<'_>]| {
+        let tokens = served(rows).filter_map(|sample| sample.output_tokens).map(f64::from).sum();
+        ratio(tokens, samples(rows).map(|sample| sample.age.as_secs_f64()).sum())
+    };
+    let value = figures.output_tps.filter(|&tps| tps > 0.0)?;
+    Some(Estimate::of_parts(value, speed(rows).unwrap_or(value), &in_blocks(rows, speed)))
+}
+
+pub(super) fn errors(failed: u64, total: u64, rows: &[Row<'_>]) -> Option<Estimate> {
+    let series: Vec<bool> = samples(rows).map(|sample| sample.outcome == SampleOutcome::Failed).collect();
+    (total > 0).then(|| Estimate::Errors {
+        failed: failed as f64,
+        total: total as f64,
+        clumping: clumping(&series),
+    })
+}
+
+/// A sweep's capacity and SLO load, and the figures that follow from the SLO load.
+pub(super) fn answers(report: &Report, by: By) -> Vec<Entry> {
+    let entry = |subject: Subject, unit: &'static str, estimate: Estimate| {
+        let is_steady = matches!(subject, Subject::Capacity | Subject::SloLoad);
+        Entry { at: String::new(), figure: subject.into(), unit, estimate, is_steady }
+    };
+    let capacity = report.capacity.filter(|capacity| capacity.rps > 0.0);
+    let mut entries = Vec::from_iter(capacity.map(|capacity| {
+        entry(Subject::Capacity, "req/s", Estimate::within(capacity.rps, capacity.low, capacity.high))
+    }));
+    let unit = if by == By::Rate { "req/s" } else { "users" };
+    let Some(slo_load) = &report.slo_load else {
+        // That no load passes is a result too, and the worst one.
+        let none = Estimate::Level { value: 0.0, below: 0.0, above: 0.0, freedom: 1 };
+        let is_missed = report.meta.sweep && report.conclusion() == Conclusion::MissedObjectives;
+        entries.extend(is_missed.then(|| entry(Subject::SloLoad, unit, none)));
+        return entries;
+    };
+    let (load, sizing) = (slo_load.load, report.sizing);
+    let (low, high) = (Some(load.low / load.value), load.high.map(|high| high / load.value));
+    let alike =
+        |value: f64| Estimate::within(value, low.map(|low| value * low), high.map(|high| value * high));
+    let inverse = |value: f64| {
+        Estimate::within(value, high.map(|high| value / high), low.and_then(|low| ratio(value, low)))
+    };
+    let cost = sizing.and_then(|sizing| sizing.cost_per_million_output_tokens).filter(|&cost| cost > 0.0);
+    entries.push(entry(Subject::SloLoad, unit, alike(load.value)));
+    entries.extend(cost.map(|cost| entry(Subject::Cost, "a million output tokens", inverse(cost))));
+    entries.extend(
+        sizing
+            .and_then(|sizing| sizing.output_tps_per_gpu)
+            .map(|tps| entry(Subject::PerGpu, "tokens/s", alike(tps))),
+    );
+    entries
+}
+
+pub(super) fn batches(report: &Report) -> Vec<Entry> {
+    let each = report.batch.iter().flat_map(|row| {
+        // If a run has only one engine, that engine is compared with the other run's, whatever their names.
+        let engine =
+            Some(format!(" on {}", row.engine)).filter(|_| report.meta.engines.len() > 1).unwrap_or_default();
+        let at = in_class(
+            format!("a batch of {}{engine}", row.batch_size),
+            &row.class,
+            report.steps.has_several_classes(),
+        );
+        let entry = |subject: Subject, unit: &'static str, estimate: Estimate| Entry {
+            at: at.clone(),
+            figure: subject.into(),
+            unit,
+            estimate,
+            is_steady: true,
+        };
+        let tps = row
+            .tps
+            .map(|tps| entry(Subject::Throughput, "tokens/s", Estimate::of_parts(tps, tps, &row.each_tps)));
+        [tps, errors(row.errors, row.requests, &[]).map(|estimate| entry(Subject::Errors, "%", estimate))]
+    });
+    each.flatten().collect()
+}
