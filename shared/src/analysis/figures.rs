@@ -1,7 +1,6 @@
 //! The throughput, latencies and verdict of one class in a step, or of all its classes together.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,25 +8,20 @@ use serde::{Deserialize, Serialize};
 use super::BudgetRow;
 use super::slice::{Slice, SliceBy, cache_hit_rate};
 use super::split::{Split, by_header};
-use crate::analysis::overload::OverloadFigures;
-use crate::base::format::date;
 use crate::base::stats::{Distribution, Gaps, ratio};
 use crate::base::units::Span;
-use crate::log::event::Cause;
 use crate::log::import::{Given, Source};
 use crate::log::outcomes::Requests;
 use crate::log::record::per_token;
 use crate::log::step::StepKind;
 use crate::plan::metric::{Metric, PerMetric};
-use crate::plan::slo::{Objective, Objectives};
+use crate::plan::slo::Objective;
 use crate::plan::stage::DECODE;
-use crate::summary::server_metrics::ServerFigures;
 use crate::summary::{
     Attempts, ClassSummary, Columns, NamedClass, SampleOutcome, Setup, SlowRequest, Slowest, StepSummary,
-    Summary, by_due, samples, samples_of, spoils,
+    samples_of,
 };
 use crate::verdict::Verdict;
-use crate::verdict::confidence::has_settled;
 use crate::verdict::judgement::{Judgement, ObjectiveReport};
 
 /// The figures of one class in a step, or of all its classes together.

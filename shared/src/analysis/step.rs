@@ -1,34 +1,22 @@
 //! One step of a report: its load, its figures and its verdict.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::slice::{Slice, SliceBy, cache_hit_rate};
-use super::split::{Split, by_header};
-use super::{BudgetRow, Figures};
+use super::Figures;
 use crate::analysis::overload::OverloadFigures;
 use crate::base::format::date;
-use crate::base::stats::{Distribution, Gaps, ratio};
-use crate::base::units::Span;
 use crate::log::event::Cause;
-use crate::log::import::{Given, Source};
-use crate::log::outcomes::Requests;
-use crate::log::record::per_token;
 use crate::log::step::StepKind;
-use crate::plan::metric::{Metric, PerMetric};
-use crate::plan::slo::{Objective, Objectives};
-use crate::plan::stage::DECODE;
+use crate::plan::slo::Objectives;
 use crate::summary::server_metrics::ServerFigures;
-use crate::summary::{
-    Attempts, ClassSummary, Columns, NamedClass, SampleOutcome, Setup, SlowRequest, Slowest, StepSummary,
-    Summary, by_due, samples, samples_of, spoils,
-};
+use crate::summary::{NamedClass, StepSummary, Summary, by_due, samples, spoils};
 use crate::verdict::Verdict;
 use crate::verdict::confidence::has_settled;
-use crate::verdict::judgement::{Judgement, ObjectiveReport};
+use crate::verdict::judgement::Judgement;
 
 /// What one step measured, and its verdict.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

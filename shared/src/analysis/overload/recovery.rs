@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::units::Time;
 use crate::log::event::Pause;
-use crate::log::step::StepKind;
 use crate::plan::metric::Metric;
 use crate::plan::slo::{Objective, Objectives, Slo};
 use crate::summary::{Row, Sample, SampleOutcome, ServerFailure, StepSummary, Summary, by_due, samples};

@@ -1,27 +1,15 @@
 //! The figures of one run that are compared, each with an estimate of its noise.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use super::noise::{BLOCKS, Estimate};
-use super::settings::{self, RunSettings};
-use super::{CURVE_SHARES, Figure, Statistic, Subject};
-use crate::analysis::{Figures, StepReport};
+use super::{Figure, Statistic, Subject};
+use crate::analysis::Figures;
 use crate::base::stats::{Distribution, ratio};
-use crate::log::event::{Cause, Status};
-use crate::log::record::ErrorKind;
-use crate::log::step::StepKind;
-use crate::log::warning::WarningText;
-use crate::plan::slo::Objective;
-use crate::plan::{By, Cost, Text};
-use crate::report::label::{self, in_class};
-use crate::report::sizing::Sizing;
-use crate::report::snapshot::Snapshot;
+use crate::plan::By;
+use crate::report::label::in_class;
 use crate::report::{Conclusion, Report};
-use crate::summary::{Row, Sample, SampleOutcome, StepSummary, Summary, by_due, samples};
-use crate::verdict::Verdict;
+use crate::summary::{Row, Sample, SampleOutcome, samples};
 use crate::verdict::confidence::clumping;
 
 /// A block needs this many requests to say anything about the noise.

@@ -6,11 +6,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::estimates::{Entry, answers, batches, errors, latencies, throughput};
-use super::noise::{BLOCKS, Estimate};
+use super::noise::Estimate;
 use super::settings::{self, RunSettings};
-use super::{CURVE_SHARES, Figure, Statistic, Subject};
+use super::{CURVE_SHARES, Figure, Subject};
 use crate::analysis::{Figures, StepReport};
-use crate::base::stats::{Distribution, ratio};
+use crate::base::stats::ratio;
 use crate::log::event::{Cause, Status};
 use crate::log::record::ErrorKind;
 use crate::log::step::StepKind;
@@ -21,9 +21,8 @@ use crate::report::label::{self, in_class};
 use crate::report::sizing::Sizing;
 use crate::report::snapshot::Snapshot;
 use crate::report::{Conclusion, Report};
-use crate::summary::{Row, Sample, SampleOutcome, StepSummary, Summary, by_due, samples};
+use crate::summary::{SampleOutcome, StepSummary, Summary, by_due};
 use crate::verdict::Verdict;
-use crate::verdict::confidence::clumping;
 
 /// The texts that describe a run in a comparison. `loadline_view` words them.
 #[derive(Debug, Clone, Default)]
