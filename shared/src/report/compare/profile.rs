@@ -227,10 +227,6 @@ impl Profile {
     }
 
     pub(super) fn named_settings(&self) -> (&str, &RunSettings) {
-        (&self.member.name, &self.settings)
-    }
-
-    pub(super) fn is_imported(&self) -> bool {
         self.settings.is_imported
     }
 
