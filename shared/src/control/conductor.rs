@@ -1,7 +1,7 @@
-//! The one loop of every run, as a state machine: it takes steps from a search, opens and closes
-//! their windows, keeps the load on and drains the server, and enforces the limits.
+//! The main loop of every run, as a state machine. It takes steps from a search, opens and closes their measuring
+//! windows, drains the server between steps, and enforces the limits.
 //!
-//! A driver, real or virtual, does this:
+//! A driver, in real or virtual time, uses it like this:
 //!
 //! ```text
 //! while let Some(traffic) = conductor.next_traffic() {
@@ -40,26 +40,28 @@ use crate::log::workload_info::WorkloadInfo;
 use crate::plan::Plan;
 use crate::summary::Summary;
 
+/// The interval at which a driver calls [`Conductor::tick`].
 pub const TICK: Duration = Duration::from_millis(100);
-/// A drain is given this long, or four of the fastest replies. What is left then is a backlog.
+/// A drain may last max(`MIN_DRAIN`, `DRAIN_REPLIES` × the fastest reply). Requests that are still in flight then are
+/// cancelled.
 const LEAST_DRAIN: Duration = Duration::from_secs(30);
 /// The time that a server gets to notice cancelled requests before the next step.
 const QUIET: Duration = Duration::from_secs(1);
 
-/// Totals since the start of the run, read after the ended records were collected.
+/// The driver's totals since the start of the run. The driver reads them after it has collected the ended records.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Counters {
-    /// Requests that have fallen due and been admitted.
+    /// The requests that have fallen due and that the limits have admitted.
     pub started: u64,
-    /// Requests that have been written.
+    /// The requests that have been written to a connection.
     pub sent: u64,
-    /// The sum of [`Record::useful_tokens`], with a token for each chunk of a reply under way.
+    /// The sum of [`Record::useful_tokens`], plus one token for each chunk of a reply that is still streaming.
     pub tokens: i64,
-    /// The earliest `next_due` of any schedule.
+    /// When the next request falls due, or `None` if no more are scheduled.
     pub next_due: Option<Time>,
-    /// The limit that has refused a request.
+    /// The limit that has refused a request, if any has.
     pub spent: Option<Cause>,
-    /// `None` if they were read at the tick.
+    /// When the totals were read. `None` means at the time of the tick.
     pub read: Option<ReadAt>,
 }
 
@@ -69,67 +71,78 @@ impl Counters {
     }
 }
 
-/// What the driver is to do to the traffic.
+/// An instruction from the conductor to the driver, about the traffic that is running.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Order {
+    /// Change the number of users of a closed loop.
     SetUsers {
+        /// When the change takes effect.
         at: Time,
+        /// The new users.
         users: Users,
     },
-    /// Nothing falls due from `at` on, and requests that still wait for `max_concurrency` are cancelled.
+    /// Stop sending. Requests that are still waiting for `max_concurrency` are cancelled.
     Stop {
+        /// No request falls due from this time on.
         at: Time,
     },
-    /// Stop, and cancel everything in flight.
+    /// Stop sending, and cancel every request in flight.
     Cancel,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Phase {
-    /// The warm-up and the window.
+    /// The step is warming up, or its window is open.
     Measuring,
-    /// The window closed at this time, but a late thread may yet start a request that fell due in it.
+    /// The window closed at this time, but a late thread may still start a request that fell due in it.
     Closed(Time),
-    /// The load stays on until `left` more of the requests numbered below `below` have ended.
+    /// The load stays on until `left` more of the requests with an id under `below` have ended.
     Finishing {
         below: u64,
         left: u64,
     },
+    /// Nothing more is sent, and the requests in flight have until `deadline` to end.
     Draining {
         deadline: Time,
     },
+    /// The requests in flight were cancelled. The next step may begin at `quiet_from`.
     Cancelling {
         quiet_from: Time,
     },
     Drained,
 }
 
-/// How the run stands, for a progress line.
+/// The state of the run, for a progress line.
 #[derive(Debug, Clone, Copy)]
 pub struct Progress {
+    /// The step that is running.
     pub step: Step,
-    /// How long its load has been on.
+    /// How long the step's load has been on.
     pub elapsed: Duration,
+    /// What the step is doing now.
     pub activity: &'static str,
+    /// The requests that have started and not ended.
     pub in_flight: u64,
+    /// An estimate of the time until the run ends, if one can be made.
     pub time_left: Option<Duration>,
 }
 
+/// Runs the steps of one run. The module's documentation shows how to drive it.
 pub struct Conductor {
     search: Box<dyn Search>,
     event_log: EventLog,
     watchdog: Watchdog,
     phase: Phase,
-    /// Why the run is to end once the traffic has.
+    /// Why the run will end once its traffic has drained.
     ending: Option<Cause>,
-    /// When the search took the server to be saturated.
+    /// When the search first concluded that the server was saturated.
     saturated_at: Option<Time>,
     last_tick: Time,
     generator_pauses: GeneratorPauses,
 }
 
 impl Conductor {
-    /// `trials` are the latencies of each class's trial request, if those were sent.
+    /// `trials` holds the latency of each class's trial request. It is empty if no trials were sent.
     pub fn new(plan: &Plan, mix: &Mix, trials: &[Duration], workload_info: &WorkloadInfo) -> Self {
         Self {
             search: search::for_plan(plan, mix, trials, workload_info),
@@ -143,6 +156,7 @@ impl Conductor {
         }
     }
 
+    /// Whether the last traffic has ended, so that the next one may begin.
     pub fn is_drained(&self) -> bool {
         self.phase == Phase::Drained
     }
@@ -160,28 +174,31 @@ impl Conductor {
         self.ending.is_some()
     }
 
-    /// When to [`halt`](Self::halt) for `max_time`, if a tick has not done so.
+    /// The time at which the driver must call [`halt`](Self::halt) for `max_time`, if no tick has done so by then.
+    /// `None` if nothing is being sent.
     pub fn overdue(&self) -> Option<Time> {
         let is_sending = !matches!(self.phase, Phase::Cancelling { .. } | Phase::Drained);
         self.watchdog.deadline.checked_add(TICK * 2).filter(|_| is_sending)
     }
 
-    /// An engine that has a problem is sent no more batches.
+    /// Records the state of a batch engine. An engine that has a problem is sent no more batches.
     pub fn note_engine(&mut self, engine: usize, state: EngineState) {
         self.event_log.emit(Event::Engine { engine, state });
     }
 
+    /// Records that the driver started to send `traffic` at the time `at`.
     pub fn begin(&mut self, traffic: &Traffic, at: Time) {
         self.event_log.begin(traffic.step, at);
         (self.phase, self.last_tick) = (Phase::Measuring, at);
         self.generator_pauses.clear();
     }
 
-    /// Also fills in the `step` and `measured` of each attempt that has ended.
+    /// Advances the run to `now`, and returns what the driver must do, if anything. `attempts` are the records that
+    /// have ended since the last tick; this fills in their `step` and `measured`.
     pub fn tick(&mut self, now: Time, counters: Counters, attempts: &mut [Record]) -> Option<Order> {
         let previous = std::mem::replace(&mut self.last_tick, now);
         let is_late = self.generator_pauses.note_ticks(previous, now);
-        // A request that is to be retried is still in flight.
+        // An attempt that will be retried does not end its request, which is still in flight.
         attempts.sort_by_key(Record::is_last);
         let retried = attempts.partition_point(|record| !record.is_last());
         let ended = &attempts[retried..];
@@ -204,7 +221,7 @@ impl Conductor {
             && !self.event_log.has_sent_its_count();
         let alarm = self.watchdog.check(now, &counters, InFlight { count: in_flight, is_load_on }, attempts);
 
-        // Windows move before the records are filed, since they say which were measured.
+        // Windows open and close before the records are added, since the windows decide which records are measured.
         let order = match (alarm, decision) {
             (Some(cause), _) | (None, Decision::Finish(cause)) => self.halt(now, cause),
             _ if self.phase == Phase::Measuring => self.steer(now, decision),
@@ -215,7 +232,7 @@ impl Conductor {
         order.or_else(|| self.advance(now, &counters, in_flight, &attempts[retried..]))
     }
 
-    /// Ends the run early. The ticks go on until all that was in flight is accounted for.
+    /// Ends the run early. The driver must go on ticking until every request in flight has a record.
     pub fn halt(&mut self, now: Time, cause: Cause) -> Option<Order> {
         if self.phase == Phase::Measuring {
             self.follow_pattern(now);
@@ -231,14 +248,15 @@ impl Conductor {
         Some(Order::Cancel)
     }
 
-    /// Ends the run at the last tick, which was the last to see the whole load.
+    /// Ends the run because a task of the job was lost. It ends at the last tick, which was the last time that the
+    /// whole load was known.
     pub fn lose(&mut self, loss: Loss) -> Option<Order> {
         let order = self.halt(self.last_tick.max(self.event_log.began()), Cause::TaskLost);
         self.event_log.emit(Event::TaskLost(loss));
         order
     }
 
-    /// Files any last records and ends the run.
+    /// Adds any last records, ends the run, and returns why it ended.
     pub fn finish(&mut self, now: Time, ended: &mut [Record]) -> Cause {
         self.file(ended);
         if self.watchdog.liveness.streak.is_gone() {
@@ -247,9 +265,9 @@ impl Conductor {
             self.halt(now, Cause::Silent);
         }
         let mut capacity = self.search.capacity();
-        // To a search, a server that has died looks just like a full one.
+        // A search cannot tell a dead server from a saturated one, so its answer is corrected here.
         if self.saturated_at.is_some_and(|at| self.watchdog.liveness.was_dead_by(at)) {
-            // A run that was ended from outside may not have waited for the next reply.
+            // If the run was interrupted, the server may only have been slow to send its next reply.
             let has_died = self.ending.get_or_insert(Cause::NothingSucceeds).is_death();
             let bound = Some(if has_died { Bound::Died } else { Bound::Unfinished });
             capacity = capacity.map(|found| Capacity { high: None, bound, ..found });
@@ -263,21 +281,22 @@ impl Conductor {
         cause
     }
 
-    /// The events since the last call. They are to be saved before the records of the same tick.
+    /// The events since the last call. The driver must save them before the records of the same tick.
     pub fn take_events(&mut self) -> Vec<Event> {
         self.event_log.take_events()
     }
 
-    /// All that it has seen, for when the run folder cannot be read back.
+    /// The summary of the run so far, for use when the run folder cannot be read back.
     pub fn into_summary(self) -> Summary {
         self.event_log.into_summary()
     }
 
-    /// The name of the present step, if that is a batch.
+    /// The name of the current step, if that step is a batch.
     pub fn batch_name(&self) -> Option<String> {
         Some(self.event_log.summary().setup.round_name(self.event_log.step()?.round?))
     }
 
+    /// The state of the run at `now`, or `None` before its first step.
     pub fn progress(&self, now: Time) -> Option<Progress> {
         let (activity, in_step) = match self.phase {
             Phase::Measuring if self.event_log.is_open(now) => ("measuring", self.event_log.time_left(now)),
@@ -295,7 +314,7 @@ impl Conductor {
         })
     }
 
-    /// Files the pauses that have come to light, and then the records.
+    /// Adds the newly detected pauses to the log, and then the records.
     fn file(&mut self, attempts: &mut [Record]) {
         let of_generator =
             self.generator_pauses.confirmed_by(attempts).into_iter().map(Event::GeneratorPause);
@@ -304,6 +323,7 @@ impl Conductor {
         self.event_log.file(attempts);
     }
 
+    /// Applies the search's decision to the current step, and closes a timed window that has run out.
     fn steer(&mut self, now: Time, decision: Decision) -> Option<Order> {
         let (until, cause) = match decision {
             Decision::Measure { from } => {
@@ -326,7 +346,7 @@ impl Conductor {
         if self.event_log.step()?.kind.keeps_load_on() { None } else { self.stop(now) }
     }
 
-    /// The schedule goes from one segment to the next by itself; only the windows have to follow.
+    /// Moves the windows on to the pattern's current segment. The driver's schedule changes segments by itself.
     fn follow_pattern(&mut self, now: Time) {
         while let Some(until) =
             self.event_log.planned_end().filter(|&until| until <= now && self.ending.is_none())
@@ -337,8 +357,9 @@ impl Conductor {
         }
     }
 
+    /// Moves on to the next phase if the current one is complete.
     fn advance(&mut self, now: Time, counters: &Counters, in_flight: u64, ended: &[Record]) -> Option<Order> {
-        // Once a limit is spent, the gate refuses whatever else falls due.
+        // Once a limit is spent, the limiter refuses every further request, so the schedule no longer matters.
         let is_empty = in_flight == 0 && (counters.next_due.is_none() || counters.spent.is_some());
         match self.phase {
             Phase::Measuring if self.event_log.has_its_count() || (is_empty && counters.spent.is_some()) => {

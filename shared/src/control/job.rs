@@ -1,5 +1,5 @@
-//! A run that the tasks of a Slurm or Kubernetes job make together. Each is a [`Shard`](crate::load::shard::Shard),
-//! and rank 0 also conducts.
+//! The logic of a run that several tasks of a Slurm or Kubernetes job make together. Each task sends one
+//! [`Shard`](crate::load::shard::Shard) of the load, and the task of rank 0 also runs the conductor.
 
 mod offset;
 mod task_sync;
@@ -13,10 +13,14 @@ use super::conductor::Counters;
 use crate::base::units::Time;
 use crate::load::limiter::Allowance;
 
-/// How a task stands, by its own clock. It is read after its ended records were collected.
+/// The state that a task reports to rank 0, with times on the task's own clock. The task reads it after it has
+/// collected its ended records.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct TaskStatus {
+    /// When the task read this state.
     pub at: Time,
+    /// The task's totals.
     pub counters: Counters,
+    /// What the task has left of its share of the limits.
     pub left: Allowance,
 }

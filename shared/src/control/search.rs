@@ -1,4 +1,6 @@
-//! What to try next. A search sees only what a client sees.
+//! The searches, which choose the next step of a run. A search knows only what a client can observe.
+//!
+//! `sweep` finds capacity and the SLO load, `series` runs the loads that the user listed, and `rounds` runs batches.
 
 mod early_stop;
 mod effort;
@@ -32,20 +34,20 @@ use crate::log::workload_info::WorkloadInfo;
 use crate::plan::{Plan, RunKind, StepTiming};
 use crate::summary::Summary;
 
-/// What a search is handed ten times a second.
+/// What the conductor tells a search at each tick, ten times a second.
 #[derive(Debug, Clone, Copy)]
 pub struct Tick<'a> {
     pub now: Time,
     /// Whether this tick comes so long after the last that the generator may have paused.
     pub is_late: bool,
-    /// When the present load was set.
+    /// When the current load was set.
     pub began: Time,
-    /// Requests that have fallen due since the start of the run.
+    /// The requests that have fallen due since the start of the run.
     pub started: u64,
     pub in_flight: u64,
-    /// Output tokens since the start of the run. Those of a failed request are taken back.
+    /// The output tokens since the start of the run. The tokens of a request that fails are subtracted again.
     pub tokens: i64,
-    /// When those counts were taken.
+    /// When `started` and `tokens` were read.
     pub read: ReadAt,
     /// The requests that ended since the last tick.
     pub ended: &'a [Record],
@@ -61,10 +63,11 @@ impl Tick<'_> {
     }
 }
 
+/// What a search asks of the conductor at a tick.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Decision {
     GoOn,
-    /// Opens a steered window.
+    /// Opens the window of a steered step.
     Measure {
         from: Time,
     },
@@ -74,51 +77,52 @@ pub enum Decision {
         users: Users,
     },
     EndStep(Cause),
-    /// Takes the load off a step that is finishing, without waiting for its measured requests.
+    /// Stops sending in a step whose window has closed, without waiting for its measured requests to end.
     StopSending,
-    /// Gives up the run.
+    /// Ends the run.
     Finish(Cause),
 }
 
+/// A way to choose the steps of a run.
 pub trait Search {
     /// The step to run now that the server has drained, or `None` if the search is over.
     fn next_step(&mut self, summary: &Summary) -> Option<Step>;
 
-    /// What keys the draws of the step that it has just given, if not the step's number.
+    /// The key of the random draws for the step that `next_step` has just returned. `None` uses the step's number.
     fn draws(&self) -> Option<u32> {
         None
     }
 
-    /// The segment that follows a timed window at once, in the same traffic.
+    /// The next segment of a pattern, which follows a timed window without a drain.
     fn next_segment(&mut self) -> Option<Step> {
         None
     }
 
-    /// Ticks go on while a step finishes and drains, but then only `StopSending` and `Finish` are acted on.
+    /// Ticks continue while a step finishes and drains, but then the conductor obeys only `StopSending` and `Finish`.
     fn tick(&mut self, _tick: &Tick<'_>) -> Decision {
         Decision::GoOn
     }
 
-    /// The answer so far.
+    /// The capacity found so far.
     fn capacity(&self) -> Option<Capacity> {
         None
     }
 
-    /// The pauses of the server that it has noticed since the last call.
+    /// The pauses of the server that the search has detected since the last call.
     fn take_server_pauses(&mut self) -> Vec<Pause> {
         Vec::new()
     }
 
-    /// Whether it has left something out, so as to stay within a limit on time, requests or tokens.
+    /// Whether the search has left something out in order to stay within a limit on time, requests or tokens.
     fn is_hurried(&self) -> bool {
         false
     }
 
-    /// A guess at the time that the search needs beyond any timed or counted step now running.
+    /// An estimate of the time that the search needs after the timed or counted step that is running now.
     fn time_left(&self) -> Option<Duration>;
 }
 
-/// The search that `plan` asks for. `trials` are the latencies of each class's trial request, if those were sent.
+/// The search that `plan` asks for. `trials` holds the latency of each class's trial request, if trials were sent.
 pub(crate) fn for_plan(
     plan: &Plan,
     mix: &Mix,
@@ -142,8 +146,8 @@ pub fn expected_run_time(plan: &Plan, mix: &Mix, latency: Duration) -> Option<Du
     Some(planned?.min(plan.limits.deadline()))
 }
 
-/// The steps that do not depend on what the server does: all of a run's, and the first of a sweep's.
-/// A pattern's first segment stands for them all.
+/// The steps that do not depend on what the server does: every step of a `run`, and the first step of a sweep. A
+/// pattern is represented by its first segment.
 pub fn steps_known_ahead(plan: &Plan, mix: &Mix) -> Vec<Step> {
     let (mut search, nothing) = (for_plan(plan, mix, &[], &WorkloadInfo::default()), Summary::new(plan));
     std::iter::from_fn(|| {
@@ -154,7 +158,7 @@ pub fn steps_known_ahead(plan: &Plan, mix: &Mix) -> Vec<Step> {
     .collect()
 }
 
-/// The window that the plan asks for, with these defaults for what it does not say.
+/// The window that the plan's `timing` asks for. `warmup` and `length` are the defaults.
 fn window(timing: StepTiming, warmup: Duration, length: Duration) -> Window {
     let asked = timing.warmup;
     match timing.requests() {
@@ -165,7 +169,7 @@ fn window(timing: StepTiming, warmup: Duration, length: Duration) -> Window {
     }
 }
 
-/// About how long a step takes at `rate`, its last replies and the drain included.
+/// About how long a step takes at `rate`, including its last replies and the drain.
 fn expected_time(window: Window, rate: f64, latency: Duration) -> Duration {
     match window {
         Window::Timed { warmup, length } => warmup + length + latency * 3,
@@ -176,16 +180,17 @@ fn expected_time(window: Window, rate: f64, latency: Duration) -> Duration {
     }
 }
 
-/// When the tasks of a job were read, one after another.
+/// When counters were read. The tasks of a job are read at slightly different times.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReadAt {
-    /// A request that ended later may be missing.
+    /// The earliest reading. A request that ended after it may be missing from the counters.
     pub first: Time,
-    /// The time that their sums stand for.
+    /// The mean of the readings, which is the time that the summed counters stand for.
     pub mean: Time,
 }
 
 impl ReadAt {
+    /// All counters were read at `now`, as in a run of one task.
     pub fn once(now: Time) -> Self {
         Self { first: now, mean: now }
     }

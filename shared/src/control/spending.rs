@@ -1,4 +1,4 @@
-//! How many tokens a sweep could spend.
+//! Upper bounds on the tokens that a sweep could spend, which a user of a paid API is told before it starts.
 
 use std::time::Duration;
 
@@ -8,9 +8,9 @@ use crate::load::workload::Mix;
 use crate::log::workload_info::{StatedLimit, WorkloadInfo};
 use crate::plan::{Limits, Plan};
 
-/// Stands for the latency where no trial request has measured it.
+/// The latency that is assumed if no trial request has measured it.
 const ASSUMED_LATENCY: Duration = Duration::from_secs(1);
-/// What bounds the tokens of one sweep.
+/// The limits and sizes that bound the tokens of one sweep.
 #[derive(Debug, Clone)]
 pub struct Spending {
     limits: Limits,
@@ -26,6 +26,7 @@ pub struct Spending {
 }
 
 impl Spending {
+    /// `latency` is that of a trial request, if one was sent.
     pub fn new(plan: &Plan, mix: &Mix, workload_info: &WorkloadInfo, latency: Option<Duration>) -> Self {
         let longest = mix.classes.iter().map(|class| class.longest).max().unwrap_or(0);
         let latency = latency.filter(|latency| !latency.is_zero());
@@ -55,7 +56,7 @@ impl Spending {
     /// The most tokens that the rate, the concurrency and the server's own limits allow in so many seconds.
     pub fn most_within(&self, seconds: f64) -> Option<f64> {
         let by_rate = self.limits.rate_cap() * seconds;
-        // Each user has one request in flight at the end, too.
+        // Each user also has one request in flight at the end.
         let by_users = (self.limits.max_concurrency.zip(self.latency))
             .map(|(users, latency)| users.get() as f64 * (seconds / latency.as_secs_f64() + 1.0));
         // A full period's allowance may be used at once, while the next one builds up.

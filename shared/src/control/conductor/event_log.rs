@@ -1,5 +1,4 @@
-//! The conductor's books: it writes the events, says which step each record belongs to, and keeps
-//! the summary so far.
+//! Writes the events of a run, assigns each record to its step, and keeps the summary so far.
 
 use std::time::Duration;
 
@@ -13,19 +12,22 @@ use crate::plan::Plan;
 use crate::summary::{StepSummary, Summary};
 
 const TICK_EVENT_EVERY: Duration = Duration::from_secs(1);
+/// Why adding an event or a record to the summary cannot fail here.
 const CONSISTENT: &str = "the ledger numbers the steps, and the driver takes classes from the plan";
 
 pub struct EventLog {
     summary: Summary,
     events: Vec<Event>,
     current: Option<Step>,
-    /// The measured requests of the current step that have ended, and the first send among them.
+    /// The number of measured requests of the current step that have ended.
     measured: u64,
+    /// When the first measured request of the current step was sent.
     first_sent: Option<Time>,
     last_ended: Time,
     fastest_reply: Option<Duration>,
     started: u64,
     ended: u64,
+    /// The largest send lag since the last tick event.
     worst_lag: Duration,
     next_tick_event: Time,
 }
@@ -81,7 +83,7 @@ impl EventLog {
         self.close_from(self.from(), until, cause);
     }
 
-    /// Closes a window that no request follows. A counted one runs from its first send.
+    /// Closes the window when the last request ended. A window of a fixed number of requests starts at its first send.
     pub fn close_at_last_end(&mut self, cause: Cause) {
         let first_sent = self.first_sent.filter(|_| self.count_wanted().is_some());
         self.close_from(first_sent.or(self.from()), self.last_ended, cause);
@@ -92,7 +94,7 @@ impl EventLog {
         self.emit(Event::StepEnd { step: self.number(), from, until, cause });
     }
 
-    /// Takes in a tick's counters, and returns how many requests are in flight.
+    /// Takes in a tick's counters, writes a tick event once a second, and returns how many requests are in flight.
     pub fn count(&mut self, now: Time, counters: &Counters, ended: &[Record], left: Option<Duration>) -> u64 {
         self.started = counters.started;
         self.ended += ended.len() as u64;
@@ -101,14 +103,14 @@ impl EventLog {
         if now >= self.next_tick_event {
             self.next_tick_event = Duration::from_secs(now.as_secs()) + TICK_EVENT_EVERY;
             let (Counters { sent, tokens, .. }, lag) = (*counters, std::mem::take(&mut self.worst_lag));
-            // A guess may be absurd, and the folder must still be readable.
+            // The estimate of the time left may be too large for the log to read back, and is then left out.
             let left = left.filter(|&left| left <= Span::LONGEST);
             self.emit(Event::Tick { at: now, sent, ended: self.ended, in_flight, tokens, lag, left });
         }
         in_flight
     }
 
-    /// Saves the answer so far: with each tick event, and whenever `at_once`.
+    /// Saves the capacity found so far if it has changed. That happens with a tick event, or immediately if `at_once`.
     pub fn note_capacity(&mut self, capacity: Option<Capacity>, at_once: bool) {
         let is_time = at_once || matches!(self.events.last(), Some(Event::Tick { .. }));
         if let Some(capacity) =
@@ -118,7 +120,8 @@ impl EventLog {
         }
     }
 
-    /// A request belongs to the step in which it fell due, and is measured if that was in the window.
+    /// Adds records to the summary. A request belongs to the step in which it fell due, and is measured if it fell due
+    /// in that step's window.
     pub fn file(&mut self, ended: &mut [Record]) {
         for record in ended {
             let steps = &self.summary.steps;
@@ -166,7 +169,7 @@ impl EventLog {
         self.from().is_some_and(|from| from <= now)
     }
 
-    /// When a timed window closes.
+    /// When the current window closes, if it is a timed one.
     pub fn planned_end(&self) -> Option<Time> {
         let Window::Timed { length, .. } = self.current?.window else { return None };
         Some(self.from()? + length)
@@ -182,7 +185,7 @@ impl EventLog {
         self.count_wanted().is_some_and(|wanted| self.measured + self.in_flight() >= wanted)
     }
 
-    /// How much longer the window lasts. A steered one's time is its search's to tell.
+    /// How much longer the window lasts. It is zero for a steered window, whose time the search estimates.
     pub fn time_left(&self, now: Time) -> Option<Duration> {
         let Some(wanted) = self.count_wanted() else {
             return Some(self.planned_end().unwrap_or(now).saturating_sub(now));

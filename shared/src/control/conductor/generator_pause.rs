@@ -1,4 +1,4 @@
-//! Noticing that loadline itself did not run for a while, as when it is suspended or its machine stalls.
+//! Detects that loadline itself did not run for a while, as when it is suspended or its machine stalls.
 
 use std::time::Duration;
 
@@ -7,11 +7,11 @@ use crate::base::units::Time;
 use crate::log::event::Pause;
 use crate::log::record::Record;
 
-/// A shorter delay of a tick is ordinary lag.
+/// A tick that is late by less than this is ordinary lag.
 const SHORTEST: Duration = Duration::from_millis(500);
 
-/// A late tick alone may be the fault of a slow disk, while the load threads run on. So a gap between two ticks is a
-/// pause only if a request that it caught was also sent or read late.
+/// A late tick alone may be caused by a slow disk, while the load threads run on. So a gap between two ticks counts as
+/// a pause only if a request that was due or in flight during it was also sent or read late.
 #[derive(Debug, Default)]
 pub struct GeneratorPauses {
     unconfirmed: Vec<Pause>,
@@ -36,7 +36,7 @@ impl GeneratorPauses {
         self.unconfirmed.extract_if(.., made_late).collect()
     }
 
-    /// To be called when the server has drained, since no later request can confirm an earlier gap.
+    /// Forgets the unconfirmed gaps. Call it when the server has drained, since no later request can confirm them.
     pub fn clear(&mut self) {
         self.unconfirmed.clear();
     }

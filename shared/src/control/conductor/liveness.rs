@@ -1,4 +1,4 @@
-//! Telling a server that has died from one that is only overloaded.
+//! Tells a server that has died from one that is only overloaded.
 
 use std::time::Duration;
 
@@ -9,40 +9,45 @@ use crate::log::event::Cause;
 use crate::log::record::{ErrorKind, Record};
 use crate::summary::ServerFailure;
 
-/// How long a server may refuse every connection, or fail every request.
+/// A run ends when the server has refused every connection, or failed every request, for this long.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// For failures that load can cause. A limit of so much a minute has been renewed by then.
+/// The longer wait that applies when load can explain the failures. It lets a per-minute rate limit renew.
 const PATIENCE_UNDER_LOAD: Duration = Duration::from_secs(90);
+/// A run ends when the server has sent nothing for this long, unless slow replies explain that.
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
-/// A run that ends in a silence gives the server no time to come back, so a shorter one counts then.
+/// The shorter limit on a silence that lasts until the end of a run, since the server has no time left to come back.
 const LONGEST_FINAL_SILENCE: Duration = Duration::from_secs(2);
 /// A silence is judged only after this many successes, which show how slow a reply can be.
 const FEWEST_SUCCESSES: u64 = 10;
+/// Fewer failures than this do not show that every request fails.
 const FEWEST_FAILURES: u64 = 5;
-/// A longer time between two ticks is a pause of the generator's own.
+/// A gap between two ticks counts as at most this much silence, since a longer gap is a pause of the generator.
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 
-/// The requests in flight.
+/// The requests in flight at a tick.
 #[derive(Debug, Clone, Copy)]
 pub struct InFlight {
     pub count: u64,
-    /// If not, they are only the last of a step, which a healthy server may have lost.
+    /// Whether more requests are being sent. If not, those in flight are the last of a step, and even a healthy server
+    /// may have lost them.
     pub is_load_on: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct Liveness {
-    /// Requests that were written and got no reply at all.
+    /// The number of requests that were written and got no reply at all.
     hung_up: u64,
-    /// The requests that the server has taken, and when a connection first failed after the last of them.
+    /// The number of requests that the server has accepted.
     taken: u64,
+    /// When a connection first failed after the last accepted request.
     refused_since: Option<Time>,
     slowest_reply: Duration,
     was_reached: bool,
+    /// The number of successes whose tokens were streamed.
     streams: u64,
     tokens: i64,
     last_tick: Time,
-    /// Until then, some request in flight is only waiting to be retried.
+    /// When the last scheduled retry falls due. Until then, a request in flight may only be waiting for its retry.
     last_retry: Time,
     pub streak: FailureStreak,
     lull: Lull,
@@ -54,17 +59,19 @@ struct Lull {
     since: Time,
     first_failure: Option<Time>,
     failures: u64,
-    /// How many of them were time-outs, 503s, and other refusals of load.
+    /// How many of the failures were time-outs.
     timeouts: u64,
+    /// How many of the failures had status 503.
     unavailable: u64,
+    /// How many of the failures were other refusals of load, such as status 429.
     limited: u64,
-    /// Nothing was in flight at some time after the first failure.
+    /// Whether there was a moment after the first failure with nothing in flight.
     was_empty: bool,
-    /// For how long several requests have been in flight while not even a failure came.
+    /// How long several requests have been in flight without any of them ending.
     silence: Duration,
-    /// The same, but time-outs and cancellations do not end it.
+    /// Like `silence`, except that time-outs and cancellations do not reset it.
     unanswered: Duration,
-    /// How many were in flight as the silence began.
+    /// How many requests were in flight when the silence began.
     crowd: u64,
 }
 
@@ -74,6 +81,7 @@ impl Liveness {
         Self { slowest_reply: trial.unwrap_or_default(), was_reached: trial.is_some(), ..Self::default() }
     }
 
+    /// Takes in a tick, and returns why the run must end if the server is dead.
     pub fn check(
         &mut self,
         now: Time,
@@ -92,12 +100,12 @@ impl Liveness {
         }
     }
 
-    /// At the end of a run: whether the server had stopped serving by `at`, for good.
+    /// Whether the server had stopped serving by `at` and never came back. Call it at the end of a run.
     pub fn was_dead_by(&self, at: Time) -> bool {
         self.lull.since + TICK * 2 < at || self.streak.began_before(at)
     }
 
-    /// At the end of a run: whether the server had hung, too late for [`check`](Self::check) to say so.
+    /// Whether the server hung too shortly before the end of the run for [`check`](Self::check) to notice.
     pub fn ended_in_silence(&self) -> bool {
         self.is_too_long(self.lull.unanswered, LONGEST_FINAL_SILENCE)
     }
@@ -140,34 +148,35 @@ impl Liveness {
         }
     }
 
-    /// A proxy in front of a dead server answers each request, with a 502 or a 503.
+    /// Whether every request has failed for a long time. A proxy in front of a dead server does that, with 502 or 503.
     fn fails_everything(&self, now: Time, flying: InFlight) -> bool {
         let Lull { first_failure, failures, timeouts, unavailable, limited, was_empty, .. } = self.lull;
-        // A server that sheds with 503 goes on serving some, which a dead one does not.
+        // An overloaded server that answers 503 always has some requests in flight, while a dead one has none.
         let from_load = timeouts + limited + if was_empty { 0 } else { unavailable };
         let patience = if from_load * 2 > failures { PATIENCE_UNDER_LOAD } else { PATIENCE };
-        // While a fair share of the requests is in flight, and none has timed out, those may yet succeed.
+        // While many requests are in flight and none has timed out, they may still succeed.
         failures >= FEWEST_FAILURES
             && (failures >= flying.count * 4 || timeouts > 0)
             && first_failure.is_some_and(|first| now >= first + patience.max(self.slowest_reply * 2))
     }
 
-    /// Whether a `silence` is at least `floor`, and longer than slow replies explain.
+    /// Whether a `silence` is at least `floor`, and longer than slow replies can explain.
     fn is_too_long(&self, silence: Duration, floor: Duration) -> bool {
         let successes = self.streak.successes();
-        // Replies that come whole may all be worked on at once, and all end together.
+        // A server that does not stream may work on all requests together, and send nothing until they all end.
         let replies = if self.streams * 2 > successes { 10 } else { self.lull.crowd.max(10) };
         successes >= FEWEST_SUCCESSES && silence >= floor.max(self.slowest_reply.mul_f64(replies as f64))
     }
 
-    /// A server that has taken requests before may be restarting; one that never did is not there.
+    /// Whether the server refuses connections. One that has accepted requests before may be restarting and is given
+    /// time; one that never has is not.
     fn is_unreachable(&mut self, now: Time, sent: u64, ended: &[Record]) -> bool {
         let is_refusal = |record: &&Record| {
             record.failed_with(ErrorKind::Connect)
                 || (record.failed_with(ErrorKind::Timeout) && record.sent.is_none())
         };
         let refusals = || ended.iter().filter(is_refusal);
-        // A tunnel or a proxy in front of a dead server takes the request, and then hangs up.
+        // A tunnel or a proxy in front of a dead server accepts the request, and then closes the connection.
         self.hung_up += refusals().filter(|record| record.sent.is_some()).count() as u64;
         let taken = sent.saturating_sub(self.hung_up);
         if taken > self.taken {

@@ -1,20 +1,22 @@
-//! The failures with which a run ends. A server may die too late for its pulse to be missed.
+//! The unbroken series of failures at the end of a run. It reveals a server that died too shortly before the end for
+//! the other checks to notice.
 
 use crate::base::stats::is_no_chance;
 use crate::base::units::Time;
 use crate::log::record::{ErrorKind, Record};
 use crate::summary::ServerFailure;
 
+/// A shorter series of failures proves nothing.
 const SHORTEST: usize = 5;
 
-/// It leaves out the failures that load causes, and the generator's own.
+/// The failures since the last success, except those that load or the generator causes.
 #[derive(Debug, Default)]
 pub struct FailureStreak {
-    /// When the latest success fell due.
+    /// When the latest successful request fell due.
     last_served: Time,
     successes: u64,
     failures: u64,
-    /// When each failure after that fell due, and whether it found no server at all.
+    /// For each failed request that fell due after `last_served`: its due time, and whether it found no server at all.
     since: Vec<(Time, bool)>,
 }
 
@@ -39,16 +41,17 @@ impl FailureStreak {
         self.successes
     }
 
-    /// Whether the server has failed all that fell due from some time before `at`.
+    /// Whether every request has failed from some time before `at` onward.
     pub fn began_before(&self, at: Time) -> bool {
         self.last_served < at && self.is_informative(self.since.len())
     }
 
-    /// Whether a server that was there has gone.
+    /// Whether a server that served requests earlier can no longer be reached.
     pub fn is_gone(&self) -> bool {
         self.successes > 0 && self.is_informative(self.since.iter().filter(|&&(_, is_gone)| is_gone).count())
     }
 
+    /// Whether a series of `length` failures is too long to be chance, given the earlier share of failures.
     fn is_informative(&self, length: usize) -> bool {
         let earlier = self.failures - self.since.len() as u64;
         length >= SHORTEST && is_no_chance(length, earlier, self.successes)

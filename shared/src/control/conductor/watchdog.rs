@@ -9,7 +9,7 @@ use crate::log::event::Cause;
 use crate::log::record::{Outcome, Record};
 use crate::plan::{MAX_IN_FLIGHT, Plan};
 
-/// How long the generator may be behind its schedule.
+/// A run ends when the generator is this far behind its schedule.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Watchdog {
@@ -17,7 +17,7 @@ pub struct Watchdog {
     errors_allowed: u64,
     errors: u64,
     pub liveness: Liveness,
-    /// A batch goes on to its other engines when one has died.
+    /// It is false for a batch, which goes on to its other engines when one has died.
     takes_pulse: bool,
 }
 
@@ -37,6 +37,7 @@ impl Watchdog {
         self.deadline.saturating_sub(now)
     }
 
+    /// Takes in a tick, and returns why the run must end, if it must.
     pub fn check(
         &mut self,
         now: Time,

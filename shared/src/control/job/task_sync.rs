@@ -1,4 +1,5 @@
-//! Rank 0's books on the tasks: it makes one sender of them all, with one clock and one series of ids.
+//! Combines the reports of a job's tasks on rank 0, so that the conductor sees one sender with one clock and one
+//! series of request ids.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,7 @@ use crate::log::event::Cause;
 use crate::log::job::Loss;
 use crate::log::record::Record;
 
+/// What rank 0 knows about all tasks of a job.
 #[derive(Debug)]
 pub struct TaskSync {
     members: Vec<Member>,
@@ -22,25 +24,26 @@ pub struct TaskSync {
 #[derive(Debug, Default)]
 struct Member {
     offset: Offset,
-    /// Its latest.
+    /// The task's latest report.
     account: TaskStatus,
-    /// Those that still lack a record, by the task's own id of their first request.
+    /// The blocks that still have a request in flight, keyed by the task's id of their first request.
     blocks: BTreeMap<u64, Block>,
     is_lost: bool,
 }
 
-/// The requests that a task started between two accounts.
+/// The requests that a task started between two of its reports.
 #[derive(Debug)]
 struct Block {
+    /// The run's id of the first request.
     first_id: u64,
     length: u64,
     in_flight: u64,
-    /// None of them fell due earlier.
+    /// No request of the block fell due before this time.
     since: Time,
 }
 
 impl Member {
-    /// What it has not yet told of falls due from then on.
+    /// Every request that the task has not yet reported falls due at this time or later.
     fn horizon(&self) -> Time {
         let TaskStatus { at, counters, .. } = self.account;
         self.offset.here(counters.next_due.map_or(at, |due| due.min(at)))
@@ -52,16 +55,17 @@ impl Member {
 }
 
 impl TaskSync {
+    /// Starts with nothing known about a job of so many `tasks`.
     pub fn new(tasks: u64) -> Self {
         Self { members: (0..tasks).map(|_| Member::default()).collect(), next_id: 0 }
     }
 
-    /// That of rank 0 is never added to, and stays exactly zero.
+    /// The offset of a task's clock. Rank 0's own offset gets no round trips, and stays exactly zero.
     pub fn offset(&mut self, rank: usize) -> &mut Offset {
         &mut self.members[rank].offset
     }
 
-    /// The order as the task is to get it.
+    /// `order` with its times translated to the clock of the task `rank`.
     pub fn order_for(&self, rank: usize, order: Order) -> Order {
         let offset = &self.members[rank].offset;
         match order {
@@ -71,7 +75,8 @@ impl TaskSync {
         }
     }
 
-    /// What is left of the limits, shared out anew as `load` will use it. Nothing may be in flight.
+    /// Shares what is left of the limits among the tasks again, in proportion to their parts of `load`. Call it only
+    /// when no request is in flight.
     pub fn allowances(&self, load: Load) -> impl Iterator<Item = Allowance> + use<> {
         let left =
             self.members.iter().map(|member| member.account.left).fold(Allowance::default(), Allowance::plus);
@@ -79,7 +84,7 @@ impl TaskSync {
         (0..count).map(move |rank| left.part(Shard { rank, count }, load))
     }
 
-    /// Comes before the records that were collected with it.
+    /// Takes in a task's report. Call it before adding the records that came with that report.
     pub fn add_status(&mut self, rank: usize, account: TaskStatus) {
         let member = &mut self.members[rank];
         let known = member.account.counters.started;
@@ -91,8 +96,8 @@ impl TaskSync {
         member.account = account;
     }
 
-    /// Gives a record the run's id and times. Its latencies are the task's own, and stay as they are.
-    /// `None` if the task has told of no such request.
+    /// Translates a record's id and times to the run's. Its latencies were measured on one clock, and stay as they
+    /// are. Returns `None` if the task has not reported such a request.
     pub fn add_record(&mut self, rank: usize, record: Record) -> Option<Record> {
         let Member { offset, blocks, .. } = &mut self.members[rank];
         let (&first, block) = blocks.range_mut(..=record.id).next_back()?;
@@ -111,7 +116,7 @@ impl TaskSync {
         })
     }
 
-    /// From now on, nothing of it is waited for.
+    /// Marks a task as lost, so that its requests are no longer waited for.
     pub fn lose(&mut self, rank: usize, why: String) -> Loss {
         let member = &mut self.members[rank];
         let since = member.blocks.values().map(|block| block.since).fold(member.horizon(), Time::min);
@@ -122,20 +127,21 @@ impl TaskSync {
         Loss { rank: rank as u32, why, since, unrecorded }
     }
 
-    /// The limit that has refused a request of any task. The others are then to refuse theirs.
+    /// The limit that has refused a request in any task. The other tasks must then stop sending too.
     pub fn spent(&self) -> Option<Cause> {
-        self.members.iter().filter_map(|member| member.account.counters.spent).max_by_key(|own| own.status())
+        self.members.iter().filter_map(|member| member.account.counters.spent).max_by_key(|cause| cause.status())
     }
 
+    /// The totals of all tasks, with times on rank 0's clock.
     pub fn counters(&self) -> Counters {
         let each = || self.members.iter().map(|member| member.account.counters);
         let present = || self.members.iter().filter(|member| !member.is_lost);
-        let times = || present().map(|own| own.offset.here(own.account.at));
+        let times = || present().map(|member| member.offset.here(member.account.at));
         Counters {
-            started: each().map(|own| own.started).sum(),
-            sent: each().map(|own| own.sent).sum(),
-            tokens: each().map(|own| own.tokens).sum(),
-            next_due: present().filter_map(|own| Some(own.offset.here(own.account.counters.next_due?))).min(),
+            started: each().map(|task| task.started).sum(),
+            sent: each().map(|task| task.sent).sum(),
+            tokens: each().map(|task| task.tokens).sum(),
+            next_due: present().filter_map(|member| Some(member.offset.here(member.account.counters.next_due?))).min(),
             spent: self.spent(),
             read: times().min().zip(mean(times())).map(|(first, mean)| ReadAt { first, mean }),
         }

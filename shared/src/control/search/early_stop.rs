@@ -1,4 +1,4 @@
-//! Ends a step that has plainly failed, since the rest of it would tell nothing new.
+//! Ends a step that has clearly failed its SLO, since the rest of the step would show nothing new.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::plan::slo::Objectives;
 use crate::summary::Sample;
 use crate::verdict::{Judge, Tally};
 
-/// Fewer requests than this may be one unlucky burst.
+/// Misses among fewer requests than this may come from one unlucky burst.
 const LEAST_REQUESTS: u64 = 20;
 
 #[derive(Debug)]
@@ -17,14 +17,14 @@ pub struct EarlyStop {
     judge: Judge,
     warmup: Duration,
     length: Duration,
-    /// A window is never ended before it is this long, so that its figures still mean something.
+    /// A window is never ended before it is this long, so that its figures are still usable.
     shortest: Duration,
-    /// For each objective of each class, in order.
+    /// One tally for each objective of each class, in order.
     tallies: Vec<Tally>,
 }
 
 impl EarlyStop {
-    /// `None` for a step that has to measure all of its requests.
+    /// Returns `None` for a step whose window is not timed, since such a step must measure all of its requests.
     pub fn new(step: &Step, shortest: Duration, objectives: &Objectives) -> Option<Self> {
         let Window::Timed { warmup, length } = step.window else { return None };
         let tallies =
@@ -45,8 +45,8 @@ impl EarlyStop {
         if open_for > self.length + self.shortest * 2 { Decision::StopSending } else { Decision::GoOn }
     }
 
-    /// Whether most requests have missed some objective: so many that the step would fail even if
-    /// no further one did.
+    /// Whether most requests have missed some objective, and so many that the step would fail even if no further
+    /// request missed it.
     fn has_failed(&mut self, tick: &Tick<'_>, open_for: Duration, objectives: &Objectives) -> bool {
         let from = tick.began + self.warmup;
         let each = objectives
@@ -54,8 +54,8 @@ impl EarlyStop {
             .flat_map(|(class, slo)| slo.objectives().iter().map(move |&each| (class, each)));
         let mut has_failed = false;
         for ((class, objective), tally) in each.zip(&mut self.tallies) {
-            let own = tick.ended.iter().filter(|record| record.due >= from && record.class == *class);
-            *tally = tally.plus(self.judge.tally(own.map(Sample::from), objective));
+            let of_class = tick.ended.iter().filter(|record| record.due >= from && record.class == *class);
+            *tally = tally.plus(self.judge.tally(of_class.map(Sample::from), objective));
             let expected =
                 (tally.determined() + tick.in_flight) as f64 * self.length.div_duration_f64(open_for);
             has_failed |= tally.determined() >= LEAST_REQUESTS

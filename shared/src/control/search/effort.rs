@@ -1,4 +1,4 @@
-//! How long each phase of a sweep takes, from the effort and the unloaded latency.
+//! How long each phase of a sweep lasts, from the effort and the unloaded latency.
 
 use std::time::Duration;
 
@@ -7,18 +7,23 @@ use crate::base::units::Time;
 use crate::load::workload::Mix;
 use crate::plan::Effort;
 
+/// The durations of a sweep's phases. `docs/sweep.md` lists them for each effort.
 #[derive(Debug, Clone, Copy)]
 pub struct Times {
     /// The unloaded latency, L.
     pub latency: Duration,
+    /// The time in which the ramp doubles its rate.
     pub doubling: Duration,
-    /// The time and the rounds that measure a level of the climb, unless it plainly gains.
+    /// How long a level of the hold is measured, unless it is clearly better than the level before.
     pub level: Duration,
+    /// How many rounds of a level are measured, unless it is clearly better than the level before.
     pub level_rounds: usize,
     pub stay: Stay,
-    /// When capacity should be known, so that the later phases have their share of `max_time`.
+    /// When capacity should be known, so that the later phases get their share of `max_time`.
     pub capacity_due: Time,
+    /// The warm-up of an evenly spaced step.
     pub step_warmup: Duration,
+    /// The window of an evenly spaced step.
     pub step: Duration,
     pub refining: Refining,
     pub talk: Talk,
@@ -27,18 +32,20 @@ pub struct Times {
 /// What conversations and a mix of classes add to the time of a step.
 #[derive(Debug, Clone, Copy)]
 pub struct Talk {
-    /// The mean turns of a conversation, and those of the longest.
+    /// The mean number of turns in a conversation.
     pub turns: f64,
+    /// The number of turns in the longest conversation.
     pub depth: u32,
     /// A user's mean wait after a reply.
     pub think: Duration,
-    /// The further warm-up that the slowest class and the longest conversation need.
+    /// The extra warm-up that the slowest class and the longest conversation need.
     pub lead_in: Duration,
-    /// Conversations of the rarest class for each request: 1 where all requests are single and alike.
+    /// The conversations of the rarest class that start for each request. It is 1 for one class of single requests.
     pub rarest: f64,
 }
 
-/// The stay ends between `shortest` and `longest`, once its throughput is known within `precision`.
+/// The final measurement at the best level of the hold. It lasts at least `rounds` and `shortest`. It then ends when
+/// its throughput is known within `precision`, or at `longest`.
 #[derive(Debug, Clone, Copy)]
 pub struct Stay {
     pub rounds: usize,
@@ -47,9 +54,9 @@ pub struct Stay {
     pub precision: f64,
 }
 
-/// Refining ends once `least_steps` have brought the interval within `width`. Failing that, it
-/// takes `enough_steps`, and then goes on until `enough_time` has passed and the answer is
-/// confident, but not past `last_call` on the run's clock.
+/// When to stop the steps that refine the SLO load. Refining ends once `min_steps` have narrowed the interval to
+/// `width`. Otherwise it takes `enough_steps`, and goes on until `enough_time` has passed and the answer is confident,
+/// but starts no step after `deadline` on the run's clock.
 #[derive(Debug, Clone, Copy)]
 pub struct Refining {
     pub warmup: Duration,
@@ -134,17 +141,17 @@ impl Times {
             rarest: mix.classes.iter().map(|class| class.starts()).fold(1.0, f64::min),
         };
         if mix.has_conversations() {
-            // A round is then a whole conversation for each user, and fewer will do.
+            // With conversations, a round is a whole conversation for each user, so fewer rounds are enough.
             times.level_rounds = times.level_rounds.min(2);
             times.stay.rounds = times.stay.rounds.div_ceil(2).max(3);
         }
         times
     }
 
-    /// Finding capacity has only from `now` until `due`.
+    /// The times for a search for capacity that must run between `now` and `due`.
     pub fn within(self, now: Time, due: Time) -> Self {
-        // Ten doublings, which reach a thousand requests in flight, then take half of it. A ramp that
-        // is faster than this floor would be far past capacity before a pile could show.
+        // Ten doublings reach a thousand requests in flight, and may take half of the time. A ramp that doubled faster
+        // than every two latencies would be far past capacity before a queue could show.
         let doubling = (due.saturating_sub(now) / 20).max(self.latency * 2).max(Duration::from_secs(1));
         Self { doubling: doubling.min(self.doubling), capacity_due: due, ..self }
     }

@@ -1,4 +1,4 @@
-//! `--peak fixed`: the throughput at one large, fixed concurrency.
+//! `--peak fixed`: measures the throughput at one large, fixed concurrency.
 
 use std::time::Duration;
 
@@ -11,13 +11,14 @@ use crate::log::event::{Bound, Cause};
 use crate::log::step::StepKind;
 use crate::plan::Limits;
 
+/// The concurrency if `max_concurrency` is not set.
 const USERS: u64 = 512;
 
 #[derive(Debug)]
 pub struct Fixed {
     times: Times,
     users: u64,
-    /// A reading at each tick of the window at which a reply succeeded.
+    /// A reading of the token counter at each tick of the window in which a request succeeded.
     marks: Vec<Mark>,
     replies: Replies,
     ended: u64,
@@ -38,8 +39,8 @@ impl Fixed {
         }
     }
 
-    /// Whole replies may come in waves, so for those the window must hold a reply for each user.
-    /// To have every turn, it must hold a conversation for each.
+    /// Replies that are not streamed may end in waves, so the window must then hold one reply for each user. With
+    /// conversations it must hold a whole conversation for each user, so that every turn is in it.
     fn is_done(&self) -> bool {
         let turns = self.times.talk.turns;
         let has_enough = (self.is_streamed && turns == 1.0) || self.ended as f64 >= self.users as f64 * turns;
@@ -47,7 +48,7 @@ impl Fixed {
     }
 
     fn bound(&self) -> Option<Bound> {
-        // One level cannot show a plateau. Only refusals or much slower replies show a full server.
+        // A single level cannot show a plateau. Only refusals or much slower replies show that the server is full.
         let is_full = self.replies.refused
             || self.replies.latency().is_none_or(|latency| latency >= self.times.latency * 2);
         if self.replies.generator_is_behind() {

@@ -1,5 +1,6 @@
-//! `--peak hold`: ramp until requests pile up, then keep a fixed number in flight, raise it while
-//! token throughput gains, and stay at the best.
+//! `--peak hold`, the default way to find capacity. It ramps the rate until requests queue. Then it keeps a fixed
+//! number of requests in flight (a level), doubles that number while token throughput rises, and measures the best
+//! level for longer (the stay).
 
 mod level;
 
@@ -17,38 +18,44 @@ use crate::log::record::ErrorKind;
 use crate::log::step::StepKind;
 use crate::plan::Limits;
 
-/// A doubling that gains less than this has reached the plateau.
+/// If doubling the level multiplies throughput by less than this, throughput has reached its plateau.
 const PLATEAU_GAIN: f64 = 1.05;
-/// But one whose upper half still gains this much is worth another.
+/// If the upper half of a doubling still multiplies throughput by this much, another doubling is tried.
 const STILL_RISING: f64 = 1.015;
-/// A gain this large is plain after one round.
+/// A level that multiplies throughput by this much is clearly better after one round.
 const PLAIN_GAIN: f64 = 1.15;
-/// A level that beats another by this much is really the better one.
+/// A level whose throughput is this many times another's is really the better one.
 const PEAK_GAIN: f64 = 1.10;
-/// The factors by which the search closes in on a peak.
+/// The factors by which the levels around a peak differ from the best level: 2^(1/2), 2^(1/4) and 2^(1/8).
 const FACTORS: [f64; 3] = [1.41, 1.19, 1.09];
-/// Levels this close to the best are as good, and the lowest of them has the shortest rounds.
+/// A level with this share of the best throughput is as good as the best. The lowest such level is chosen, since its
+/// rounds are shortest.
 const AS_GOOD: f64 = 0.995;
-/// A single short round may have caught a wave, so it counts for a little less.
+/// A level that was measured for one short round may have caught a wave of replies, so its throughput is discounted by
+/// this factor.
 const ONE_ROUND: f64 = 0.98;
 const MOST_PEAK_LEVELS: usize = 12;
 const MOST_STAYS: usize = 3;
-/// So many users even each other out, and fewer of their long rounds will do.
+/// With this many users, random differences average out, so fewer rounds are enough.
 const CROWD: u64 = 200;
-/// The climb ends when replies take this long, and 16 times as long as unloaded.
+/// The climb ends when replies take max(`MAX_REPLY_TIME`, `MAX_SLOWDOWN` × the unloaded latency).
 const SLOWEST_REPLY: Duration = Duration::from_secs(8);
-/// Two rounds that agree this well make a third needless.
+/// If two rounds agree within this share, no third round is measured.
 const STEADY: f64 = 0.01;
-/// What may lie between the levels that were tried: beside a peak that was closed in on, and
-/// between two doublings where there was no time to look.
+/// The share by which an untried level may beat the best one, after the levels around a peak were tried.
 const BESIDE_A_PEAK: f64 = 0.03;
+/// The share by which an untried level may beat the best one, if only doublings were tried.
 const BETWEEN_DOUBLINGS: f64 = 0.25;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Stage {
+    /// The level doubles.
     Climb,
+    /// A level between the last two doublings is measured. `upper` is the index of the last doubling.
     Between { upper: usize },
+    /// Throughput fell at higher levels, so the levels around the best one are measured.
     Peak { levels_left: usize },
+    /// The best level is measured for longer.
     Stay,
     Done,
 }
@@ -59,20 +66,20 @@ pub struct Hold {
     most_users: u64,
     ramp: Ramp,
     stage: Stage,
-    /// `None` during the ramp.
+    /// The level that is being measured. It is `None` during the ramp.
     level: Option<Level>,
     measured: Vec<Measured>,
-    /// Sync, as a level of one user. Some servers are at their best there.
+    /// The sync phase as a level of one user, since some servers are fastest there.
     alone: Measured,
     stays: Vec<Measured>,
-    /// How much more a level that was not tried may give, as a share.
+    /// The share by which an untried level may beat the best one.
     headroom: f64,
     bound: Option<Bound>,
     is_hurried: bool,
 }
 
 impl Hold {
-    /// `reply_length` is the mean, in tokens.
+    /// `reply_length` is the mean length of a reply, in tokens.
     pub fn new(times: Times, limits: &Limits, reply_length: f64) -> Self {
         let tps = reply_length * times.sync_rate();
         Self {
@@ -105,7 +112,7 @@ impl Hold {
         if is_new {
             Decision::Measure { from: tick.began }
         } else if refused || self.ramp.has_piled_up(tick) || self.ramp.limit(tick).is_some() {
-            // The climb meets any limit again, and then knows whether it hid anything.
+            // If a limit ended the ramp, the climb meets it again and finds out whether it hides more capacity.
             self.begin(tick, Stage::Climb, tick.in_flight.min(self.most_users) / 2)
         } else {
             Decision::GoOn
@@ -120,7 +127,8 @@ impl Hold {
         Decision::SetLoad { kind: StepKind::Hold, users: Users { count, spread, pause: self.times.latency } }
     }
 
-    /// Forgets every level but the `last` one, since they may have lived on a rate limit's burst, and stays there anew.
+    /// Starts a new stay at the level `last`. All earlier levels are forgotten, since the burst of a rate limit may
+    /// have made them too high.
     fn restart_stay(&mut self, tick: &Tick<'_>, last: Measured) -> Decision {
         (self.measured, self.stays) = (vec![last], Vec::new());
         self.alone.tps = 0.0;
@@ -147,7 +155,7 @@ impl Hold {
         }
     }
 
-    /// Whether capacity would be overdue after this many more rounds at `latency`, and the drain.
+    /// Whether capacity would be overdue after so many more `rounds` at `latency`, plus the drain.
     fn lacks_time(&self, now: Time, latency: Duration, rounds: u32) -> bool {
         now + self.round_at(latency) * rounds + latency * 2 > self.times.capacity_due
     }
@@ -156,7 +164,7 @@ impl Hold {
         latency.mul_f64(self.times.talk.turns).max(SHORTEST_ROUND)
     }
 
-    /// The next level, now that `level` has been measured and added; `None` to stay at the best.
+    /// The level to measure after `level`, or `None` if it is time to stay at the best one.
     fn next_level(&mut self, level: Measured) -> Option<(Stage, u64)> {
         match self.stage {
             _ if self.bound.is_some() => None,
@@ -167,6 +175,7 @@ impl Hold {
         }
     }
 
+    /// Decides how to go on after the level `between` the last two doublings was measured.
     fn look_between(&mut self, between: Measured, upper: Measured) -> Option<(Stage, u64)> {
         if self.best()?.tps > upper.tps * PEAK_GAIN {
             return self.close_in(MOST_PEAK_LEVELS);
@@ -177,18 +186,18 @@ impl Hold {
             self.measured.pop();
             return Some((Stage::Climb, upper.users * 2));
         }
-        // Throughput that nears a limit gains about as much beyond a doubling as in it, and 2.4
-        // times as much as in its upper half. One that has reached a cap gains nothing there.
+        // If throughput is approaching a limit, all later doublings together gain about as much as the last one did,
+        // or `TAIL_GAIN` times as much as its upper half. If it has reached a hard cap, the upper half gains nothing.
         let gain = (upper.tps / lower.tps - 1.0).min((upper.tps / between.tps - 1.0) * 2.4);
-        // One that falls a little may have been as much higher beside the best level.
+        // If throughput fell a little in the upper half, a level near the best one may be higher by as much.
         self.headroom = (1.5 * gain).max(between.tps / upper.tps - 1.0).max(0.0);
         None
     }
 
     fn climb(&mut self, level: Measured) -> Option<(Stage, u64)> {
         let upper = self.measured.len() - 1;
-        // A rise that the cap cut short of a doubling says nothing about a plateau. Nor does the
-        // rise to two users, who may take turns in a batch and never share one.
+        // Only a full doubling can show a plateau, so a rise that `max_concurrency` cut short does not count. Nor does
+        // the rise from one user to two, who may take turns and never share a batch.
         if let Some(lower) = self.measured[..upper].last()
             && level.users >= lower.users.max(2) * 2
             && level.tps < lower.tps * PLATEAU_GAIN
@@ -208,7 +217,7 @@ impl Hold {
         (self.times.latency * 16).max(SLOWEST_REPLY)
     }
 
-    /// An untried neighbour of the best level, the farthest first.
+    /// The next untried level near the best one, starting with the farthest.
     fn close_in(&mut self, levels_left: usize) -> Option<(Stage, u64)> {
         let stage = Stage::Peak { levels_left: levels_left.checked_sub(1)? };
         let best = self.best()?.users as f64;
@@ -250,21 +259,22 @@ impl Finder for Hold {
         }
         let Some(measured) = level.measured() else { return Decision::Measure { from: tick.now } };
         if self.level.as_ref().is_some_and(|level| !self.is_enough(level, &measured)) {
-            // Short of time, a level leaves some for two more and a stay, and a stay takes what is left.
+            // When time is short, a level is cut so as to leave time for two more levels and a stay. A stay uses all
+            // the time that is left.
             let (least, to_come) = if self.stage == Stage::Stay { (3, 1) } else { (1, 12) };
             if measured.rounds < least || !self.lacks_time(tick.now, measured.latency, to_come) {
                 return Decision::GoOn;
             }
             self.is_hurried = true;
         }
-        // A load that was served and is now refused has used up the burst of a rate limit.
+        // If a load was served before and is refused now, the burst of a rate limit has been used up.
         let was_served = |earlier: &Measured| earlier.users >= measured.users && !earlier.refused;
         if self.stage == Stage::Stay && measured.refused && self.measured.iter().any(was_served) {
-            // Refusals show that the server is full, whatever held the climb back.
+            // Refusals show that the server is full, whichever limit ended the climb.
             self.bound = self.bound.filter(|&bound| bound == Bound::Generator);
             return self.restart_stay(tick, measured);
         }
-        // A stay corrects the brief measurement that chose its level.
+        // A new measurement of a level replaces the earlier, shorter one.
         self.measured.retain(|earlier| earlier.users != measured.users);
         self.measured.push(measured);
         if measured.generator_is_behind {
@@ -300,7 +310,7 @@ impl Finder for Hold {
         }
         let stay = self.stays.iter().max_by(|a, b| a.tps.total_cmp(&b.tps));
         let Measured { users, tps, error, .. } = *stay.unwrap_or(best);
-        // The best of several brief levels is partly luck.
+        // Without a stay, the answer is the best of several short measurements, which is partly luck.
         let error = if stay.is_some() { error } else { error.max(BRIEF_ERROR) };
         Some(Finding {
             throughput: Throughput::Tokens(tps),
@@ -314,7 +324,7 @@ impl Finder for Hold {
     fn cut_short(&mut self, bound: Bound) {
         if self.stage == Stage::Climb {
             self.bound = self.bound.or(Some(bound));
-            // A ramp that was cut short has no level to show for itself.
+            // If the ramp was cut short, no level was measured, so the ramp's best throughput is used.
             self.alone.tps =
                 self.alone.tps.max(self.ramp.best.filter(|_| self.measured.is_empty()).unwrap_or(0.0));
         }
@@ -328,7 +338,7 @@ impl Finder for Hold {
     }
 
     fn measure_again(&mut self, tick: &Tick<'_>) -> Option<Decision> {
-        // A pause in the ramp only ends it early, and the climb makes up for that.
+        // A pause during the ramp only ends the ramp early, and the climb makes up for that.
         let users = self.level.as_ref().filter(|_| self.stage != Stage::Done)?.users;
         Some(self.begin(tick, self.stage, users))
     }
@@ -364,8 +374,8 @@ mod tests {
     use crate::log::record::{Outcome, Record};
     use crate::plan::Effort;
 
-    /// This plays a server that is only a curve: it completes
-    /// `rate(users, now)` one-token requests a second, and ten a second for one user.
+    /// The capacity that the hold finds for a server that completes `rate(users, now)` one-token requests a second.
+    /// Its unloaded latency is 100 ms.
     fn capacity_of(rate: impl Fn(f64, Duration) -> f64, piled_up: u64) -> f64 {
         let mut hold =
             Hold::new(Times::new(Effort::Normal, Duration::from_millis(100)), &Limits::default(), 1.0);

@@ -1,5 +1,5 @@
-//! The judged steps of a sweep: evenly spaced loads up to capacity, and then those that refine the
-//! SLO load, each with a window that fits what is left of the limits.
+//! The judged steps of a sweep. First come evenly spaced loads up to capacity, and then the steps that refine the SLO
+//! load. Each step's window is shortened to fit what is left of the limits.
 
 mod room;
 mod rungs;
@@ -22,22 +22,23 @@ use crate::plan::{By, Limits, MAX_IN_FLIGHT, Plan, SweepOptions};
 use crate::summary::Summary;
 use crate::verdict::judgement::Judgement;
 
-/// Under a tight limit, the even steps of a sweep with an SLO get one part in this many.
+/// Under a tight limit, the even steps of a sweep with an SLO get 1 / `EVEN_STEPS_DIVISOR` of what is left.
 const EVEN_PART: u32 = 4;
-/// Under a tight limit, refining shortens its steps so as to have this many.
+/// Under a tight limit, refining shortens its steps so that this many fit.
 const FEWEST_REFINING: usize = 5;
-/// Short of requests, no load is tried at which fewer steps than this would fit, with an SLO and without one.
+/// With an SLO, a load is tried only if the limit on requests allows this many steps at that load.
 const FEWEST_AT_THE_TOP: (f64, f64) = (3.0, 1.5);
-/// Refining steps are expected at this share of the top load.
+/// Refining steps are expected at this share of the highest load.
 const USUAL_SLO_LOAD: f64 = 0.7;
-/// If no rate above one part in this many of the sync rate passes, the server is too slow even when idle.
+/// The lowest rate that is tried is the sync rate divided by this. If that fails, the server is too slow even when
+/// idle.
 const LOWEST_PART: f64 = 16.0;
-/// Whatever `--duration` makes of their length.
+/// The limit on refining steps, however short `--duration` makes them.
 const MOST_REFINING: usize = 60;
-/// More users than fill the server only queue. The search follows them up to this many times as many.
+/// The search tries up to this many times the users that fill the server. The extra users only queue.
 const MOST_QUEUEING: f64 = 8.0;
 
-/// The draws of the ladder's steps are keyed from here on, clear of the numbers of the steps before it.
+/// The first key for the random draws of judged steps. It is far above the step numbers, which key the earlier steps.
 const FIRST_DRAWS: u32 = 1 << 20;
 
 pub struct Ladder {
@@ -46,27 +47,28 @@ pub struct Ladder {
     objectives: Objectives,
     times: Times,
     capacity: Capacity,
-    /// The highest rate that the limits on requests and tokens leave room to measure.
+    /// The highest rate that can be measured within the limits on requests and tokens.
     affordable_rate: f64,
     rungs: Rungs,
-    /// The even steps to come.
+    /// The evenly spaced steps that are still to run.
     even: VecDeque<Step>,
     refines: bool,
-    /// The loads of the refining steps so far, and the time that they were to take.
+    /// The loads of the refining steps so far.
     refined: Vec<f64>,
+    /// The planned time of the refining steps so far.
     refining_time: Duration,
-    /// Of each step that is over.
+    /// The judgement of each step that has ended.
     judgements: Vec<Judgement>,
-    /// The key of each step's draws, by the step's number. It goes by the step's place in the ladder, so that a
-    /// disturbance does not change the later steps' requests, and a step that is run again has the same ones.
+    /// The key of each step's random draws, by step number. Keys count up without gaps and a repeated step keeps its
+    /// key, so a disturbance changes neither that step's requests nor those of later steps.
     draws: BTreeMap<usize, u32>,
     early_stop: Option<EarlyStop>,
-    /// A limit has cost it a step, or part of one.
+    /// Whether a limit has removed or shortened a step.
     pub is_hurried: bool,
 }
 
 impl Ladder {
-    /// With `refines`, it seeks the SLO load. `room` is what is left of the plan's limits.
+    /// If `refines` is true, the steps also search for the SLO load. `available` is what is left of the plan's limits.
     pub fn new(
         plan: &Plan,
         options: &SweepOptions,
@@ -145,7 +147,7 @@ impl Ladder {
         self.early_stop.as_mut().map_or(Decision::GoOn, |stop| stop.tick(tick, &self.objectives))
     }
 
-    /// Beyond the step that runs. Refining may end sooner, if the interval is narrow.
+    /// The expected time after the step that is running. Refining may end sooner, if the interval is narrow.
     pub fn time_left(&self) -> Duration {
         let even: Duration = self.even.iter().map(|step| self.rungs.time_of(step)).sum();
         let level = self.refined.last().copied().unwrap_or(self.top() * USUAL_SLO_LOAD);
@@ -163,7 +165,7 @@ impl Ladder {
         }
     }
 
-    /// Capacity as a load, or the highest load that the limits leave room to measure.
+    /// The highest load to measure: capacity, or less if the limits do not allow that much.
     fn top(&self) -> f64 {
         match self.by {
             By::Rate => self.capacity.rps.min(self.affordable_rate),
@@ -172,7 +174,7 @@ impl Ladder {
                 (self.affordable_rate * cycle.as_secs_f64()).floor().max(1.0)
             }
             By::Concurrency => {
-                // The hold's users did not think.
+                // The hold's users had no think time, so the users who would be thinking are added.
                 let users = self.capacity.users.unwrap_or(1) + self.rungs.thinkers().round() as u64;
                 users.min(self.limits.concurrency_cap()).min(MAX_IN_FLIGHT) as f64
             }
@@ -197,7 +199,7 @@ impl Ladder {
 
     fn refining_step(&mut self, summary: &Summary, review: &Review, room: Room) -> Option<Step> {
         let (last, judged) = summary.steps.last().zip(self.judgements.last()).filter(|_| self.refines)?;
-        // If a step's requests could not be judged, no later step's could be either.
+        // If the requests of a refining step lack the metric that the SLO needs, those of later steps would too.
         if last.refines && judged.lacks_a_metric(last) {
             return None;
         }
@@ -235,18 +237,19 @@ impl Ladder {
         let (refining, steps) = (&self.times.refining, self.refined.len());
         let is_narrow = found.is_some_and(|found @ SloLoad { load, .. }| {
             match found.first_to_give_way().is_none() && self.refined.contains(&self.top()) {
-                // It holds at the top, and no step can close the interval above that.
+                // The SLO holds at the highest load, so no step can narrow the upper side of the interval.
                 true => load.low >= load.value * (1.0 - refining.width),
                 false => load.width() <= refining.width && steps >= refining.least_steps,
             }
         });
         let will_do = self.refining_time >= refining.enough_time && found.is_none_or(|found| found.confident);
         let is_spent = steps >= refining.enough_steps && (will_do || now >= refining.last_call);
-        // A bisection of users comes to an end by itself, and is of little use before.
+        // A bisection of users ends by itself, and its answer is of little use before then.
         steps >= MOST_REFINING || (self.by == By::Rate && (is_narrow || is_spent))
     }
 
-    /// The part of `room` that steps may take. A little time is kept back, since each step's is only expected.
+    /// The part of `available` that steps may use. Two latencies are kept back, since a step's time is only an
+    /// estimate.
     fn allowed(&self, room: Room) -> Room {
         let latency =
             self.judgements.last().map_or(Duration::ZERO, |last| last.latency).max(self.times.latency);

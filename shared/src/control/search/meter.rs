@@ -1,4 +1,4 @@
-//! The measurements that the ways of finding capacity have in common.
+//! The interface of the ways to find capacity, and the measurements that they share.
 
 use std::time::Duration;
 
@@ -11,45 +11,47 @@ use crate::load::step::Step;
 use crate::log::event::{Bound, Cause};
 use crate::log::record::{ErrorKind, Record};
 
-/// A way to find capacity. It runs one traffic, between sync and the rate steps.
+/// A way to find capacity. It runs one traffic, after the sync phase and before the judged steps.
 pub trait Finder {
     fn first_step(&self) -> Step;
     fn tick(&mut self, tick: &Tick<'_>) -> Decision;
-    /// The most that the server has been seen to do, and why that may not be all.
+    /// The highest throughput seen so far, and why it may be only a lower bound.
     fn finding(&self) -> Option<Finding>;
-    /// Its share of a limit is spent. Its finding is final from now on, and may have this `bound`.
+    /// Tells the finder that its share of a limit is spent. Its estimate is then final, and may have this `bound`.
     fn cut_short(&mut self, bound: Bound);
-    /// It should aim to have found capacity by `due`.
+    /// Tells the finder to aim to finish by `due`.
     fn set_due(&mut self, _due: Time) {}
-    /// A pause has just ended, and what it fell into must not count. `None` if nothing was being measured.
-    /// A finder that ends its step here is replaced by a new one.
+    /// Discards the measurement that a pause has just interrupted. Returns `None` if nothing was being measured. If a
+    /// finder ends its step here, the sweep replaces it with a new one.
     fn measure_again(&mut self, _tick: &Tick<'_>) -> Option<Decision> {
         Some(Decision::EndStep(Cause::Done))
     }
-    /// Takes back the end of its step, and measures its best load anew. `None` if it cannot.
+    /// Continues the step that the finder has just ended, and measures its best load again. `None` if it cannot.
     fn stay_again(&mut self, _tick: &Tick<'_>) -> Option<Decision> {
         None
     }
-    /// Whether it has left something out of its own accord, so as to be done when it is due.
+    /// Whether the finder has skipped a measurement in order to finish when it is due.
     fn is_hurried(&self) -> bool {
         false
     }
-    /// A guess, since nobody knows how far the ramp will go.
+    /// A rough estimate of the time still needed, since the end of a ramp cannot be known ahead.
     fn time_left(&self) -> Duration;
 }
 
-/// The error of a throughput that was measured too briefly to show its own.
+/// The relative error of a throughput that was measured too briefly for its error to be estimated.
 pub const BRIEF_ERROR: f64 = 0.1;
+/// The number of groups into which a measurement is split to estimate its error.
 const GROUPS: usize = 5;
 
+/// A finder's estimate of capacity.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Finding {
     pub throughput: Throughput,
-    /// How far off it may be by chance, as a share of it.
+    /// The relative error of `throughput` that comes from chance.
     pub error: f64,
-    /// How much more a load that was not tried may give, as a share of it.
+    /// The share by which an untried load may beat `throughput`.
     pub headroom: f64,
-    /// The requests in flight that gave it.
+    /// The number of requests in flight at which `throughput` was measured.
     pub users: u64,
     pub bound: Option<Bound>,
 }
@@ -60,14 +62,14 @@ impl Finding {
     }
 }
 
-/// The time from the first mark to the last.
+/// The time from the first reading to the last.
 pub fn length_of(marks: &[Mark]) -> Duration {
     marks.first().zip(marks.last()).map_or(Duration::ZERO, |(first, last)| last.at.saturating_sub(first.at))
 }
 
-/// How far off the throughput from the first mark to the last may be, as a share of it, from up
-/// to five groups of consecutive stretches. Neighbouring groups are somewhat alike, so it takes
-/// Student's 0.99 quantile to hold 95% of the time.
+/// The relative error of the throughput from the first reading to the last, by the method of batch means: error = t ×
+/// (standard deviation / mean of the groups' rates) / √groups. Neighbouring groups are correlated, so t is Student's
+/// 0.99 quantile, which gives about 95% coverage.
 pub fn error_of(marks: &[Mark]) -> f64 {
     let stretches = marks.len().saturating_sub(1);
     let groups = GROUPS.min(stretches);
@@ -80,7 +82,7 @@ pub fn error_of(marks: &[Mark]) -> f64 {
     student(0.99, groups - 1) * spread / (groups as f64).sqrt()
 }
 
-/// A second.
+/// A throughput, in output tokens or requests a second.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Throughput {
     Tokens(f64),
@@ -96,7 +98,8 @@ pub struct Mark {
 
 impl Mark {
     pub fn of(tick: &Tick<'_>) -> Self {
-        // Replies that come whole move the counter only as they end, which is known more finely than a tick.
+        // Replies that are not streamed move the counter only when they end, and that time is more exact than the
+        // tick's.
         let are_whole = tick.successes().all(|record| record.chunks == 0 || record.max_tokens == 1);
         let last_end = tick.successes().map(|record| record.ended).max().filter(|_| are_whole);
         Self { at: last_end.unwrap_or(tick.read.mean), tokens: tick.tokens }
@@ -109,7 +112,7 @@ impl Mark {
     }
 }
 
-/// The replies of some stretch of time.
+/// Totals over the replies that ended in some period.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Replies {
     successes: u32,
@@ -136,17 +139,17 @@ impl Replies {
         self.latency.checked_div(self.successes)
     }
 
-    /// Whether the generator, and not the server, may have set the pace.
+    /// Whether the generator may have set the pace: it had errors of its own, or its lag was over a tenth of the
+    /// latency.
     pub fn generator_is_behind(&self) -> bool {
         self.client_faults || self.lag * 10 > self.latency
     }
 }
 
-/// The mean length of a reply, which turns tokens a second into requests a second.
+/// The mean length of a reply, which converts tokens a second into requests a second.
 ///
-/// Counting requests of random length would be noisy, so it is the planned mean, scaled by how
-/// much of what was asked for the server really sent. Of a file, only some rows may have been sent,
-/// so there it is the mean of those.
+/// A plain mean of random lengths would be noisy, so mean = planned mean × tokens sent / tokens asked for. With a
+/// dataset, only some rows may have been sent, so the plain mean of their replies is used.
 #[derive(Debug, Clone, Copy)]
 pub struct ReplyLength {
     planned: f64,
@@ -156,7 +159,7 @@ pub struct ReplyLength {
     /// The sums of asked², asked × sent and sent².
     squares: [f64; 3],
     replies: usize,
-    /// Every reply's tokens were counted, by the server or as chunks.
+    /// Whether every reply's tokens were counted, by the server or as chunks.
     pub is_counted: bool,
 }
 
@@ -181,7 +184,7 @@ impl ReplyLength {
         self.planned * self.share_sent()
     }
 
-    /// How far off the mean may be, as a share of it. It is zero unless the server or a file chooses the lengths.
+    /// The relative error of the mean, at 95%. It is zero unless the server or a dataset chooses the lengths.
     pub fn error(&self) -> f64 {
         let ([asked, both, sent], share) = (self.squares, self.share_sent());
         let scatter = (sent - 2.0 * share * both + share * share * asked).max(0.0);
@@ -202,7 +205,7 @@ pub struct Sends {
     began: Time,
     started_before: u64,
     started: u64,
-    /// Rounded up by one request, since a slow load has only a few.
+    /// In requests a second. It counts one extra request, so that it is not too low for a slow load.
     pub rate: f64,
 }
 
@@ -223,7 +226,7 @@ mod tests {
 
     #[test]
     fn the_error_of_a_stay_is_that_of_five_stretches_at_students_099_quantile() {
-        // 98 to 102 a second have a standard error of √0.5, and the quantile is 3.747.
+        // Rates of 98 to 102 a second have a standard error of √0.5, and the quantile is 3.747.
         let marks = [0, 98, 197, 297, 398, 500].into_iter().zip(0..);
         let marks: Vec<Mark> =
             marks.map(|(tokens, second)| Mark { at: Time::from_secs(second), tokens }).collect();

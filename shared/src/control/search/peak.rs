@@ -1,4 +1,4 @@
-//! The phase of a sweep that finds capacity: it runs a [`Finder`] within a share of the sweep's limits.
+//! The phase of a sweep that finds capacity. It runs a [`CapacityFinder`] within a share of the sweep's limits.
 
 use std::time::Duration;
 
@@ -23,16 +23,17 @@ pub struct Peaking {
     pub finder: Box<dyn Finder>,
     /// The expected time of the phases that follow.
     pub later: Duration,
-    /// Whether a disturbance has spoiled a finder that cannot mend that itself, so that the phase has to start anew.
+    /// Whether the phase must start again, because a pause has spoiled a finder that cannot measure again by itself.
     pub is_spoiled: bool,
-    /// The finder is then made to end with what it has.
+    /// The time at which the finder must end with what it has.
     cutoff: Time,
     /// The requests that are kept for the later phases if this one takes its first share, and if it takes its second.
     reserves: (f64, f64),
 }
 
 impl Peaking {
-    /// The phase begins at `now`, with `requests_left` of the limits. `reply_length` is the mean, in tokens.
+    /// The phase begins at `now`, when the limits allow `requests_left` more requests. `reply_length` is the mean
+    /// length of a reply, in tokens.
     pub fn new(
         plan: &Plan,
         options: &SweepOptions,
@@ -61,14 +62,14 @@ impl Peaking {
         Self { times, finder, later, is_spoiled: false, cutoff, reserves: (kept(aim), kept(most)) }
     }
 
-    /// Tells the finder when its first share of the requests will be spent, at `rps`.
+    /// Tells the finder when its planned share of the requests will be spent, at `rps`.
     pub fn pace(&mut self, now: Time, requests_left: f64, rps: f64) {
         let seconds = self.spare(self.reserves.0, requests_left, rps) / rps;
         let due = Duration::try_from_secs_f64(seconds).map_or(Time::MAX, |time| now.saturating_add(time));
         self.finder.set_due(due.min(self.times.capacity_due));
     }
 
-    /// The limit whose share does not allow `seconds` more at `rps`, if there is one.
+    /// The limit, if any, whose maximum share does not allow `seconds` more at `rps`.
     pub fn limit_within(&self, now: Time, seconds: f64, requests_left: f64, rps: f64) -> Option<Bound> {
         if now.as_secs_f64() + seconds >= self.cutoff.as_secs_f64() {
             Some(Bound::MaxTime)
@@ -77,7 +78,8 @@ impl Peaking {
         }
     }
 
-    /// The requests beyond `reserve`, or beyond what the later phases need if that is less.
+    /// The requests that this phase may still use. It leaves `reserve` to the later phases, or what they need if that
+    /// is less.
     fn spare(&self, reserve: f64, requests_left: f64, rps: f64) -> f64 {
         (requests_left - reserve.min(self.later.as_secs_f64() * rps * LATER_LOAD)).max(0.0)
     }

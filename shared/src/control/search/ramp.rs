@@ -1,4 +1,4 @@
-//! The ramp: even arrivals at a rate that keeps doubling.
+//! The ramp: evenly spaced arrivals at a rate that keeps doubling.
 
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use crate::log::event::Bound;
 use crate::log::step::StepKind;
 use crate::plan::Limits;
 
+/// Requests are queueing when this many times more are in flight than an unloaded server would hold.
 const PILE: f64 = 4.0 / 3.0;
 
 #[derive(Debug)]
@@ -19,10 +20,10 @@ pub struct Ramp {
     times: Times,
     most_rate: f64,
     most_concurrency: u64,
-    /// The start of the stretch now being measured, and its replies.
+    /// The reading at the start of the period that is being measured, and the replies since.
     stretch: Option<(Mark, Replies)>,
     generator_is_behind: bool,
-    /// The most tokens a second over any stretch.
+    /// The most tokens a second in any period so far.
     pub best: Option<f64>,
 }
 
@@ -30,7 +31,7 @@ impl Ramp {
     pub fn new(times: Times, limits: &Limits) -> Self {
         let most_rate = limits.rate_cap();
         Self {
-            // Poisson bursts would end the ramp early nearly every time.
+            // Arrivals are even, since the bursts of Poisson arrivals would nearly always end the ramp early.
             pace: Pace::Doubling { from: times.sync_rate(), every: times.doubling, ceiling: most_rate },
             times,
             most_rate,
@@ -45,7 +46,7 @@ impl Ramp {
         Step::steered(StepKind::Ramp, Load::Open(self.pace))
     }
 
-    /// Whether this is yet to see its first tick, at which its window is to open.
+    /// Whether the ramp has had no tick yet. Its window opens at its first tick.
     pub fn is_new(&self) -> bool {
         self.stretch.is_none()
     }
@@ -62,12 +63,13 @@ impl Ramp {
 
     /// Whether more requests are in flight than a server that keeps up would hold.
     pub fn has_piled_up(&self, tick: &Tick<'_>) -> bool {
-        // It holds what was sent in the last latency, at about the rate of half a latency ago.
+        // A server that keeps up holds the requests of the last latency, which were sent at about the rate of half a
+        // latency ago.
         let rate = self.pace.rate_at(tick.elapsed().saturating_sub(self.times.latency / 2));
         tick.in_flight as f64 > PILE * rate * self.times.latency.as_secs_f64() + 1.0
     }
 
-    /// What keeps the ramp from going higher, other than the server.
+    /// The limit, other than the server, that keeps the ramp from going higher.
     pub fn limit(&self, tick: &Tick<'_>) -> Option<Bound> {
         if self.generator_is_behind {
             Some(Bound::Generator)

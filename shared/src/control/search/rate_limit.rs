@@ -1,5 +1,5 @@
-//! A rate limit that the server states in its headers. It lets a whole period's requests through in one burst, so
-//! a throughput above its rate is no capacity until that burst is spent.
+//! Follows a rate limit that the server states in its headers. Such a limit lets a whole period's requests through in
+//! one burst, so a throughput above its rate is not capacity until that burst is spent.
 
 use std::time::Duration;
 
@@ -8,19 +8,21 @@ use crate::base::units::Time;
 use crate::log::workload_info::{StatedLimit, WorkloadInfo};
 use crate::summary::{RATE_LIMIT_TOLERANCE, ServerFailure, tightest_rate_limit};
 
-/// A server does not enforce its limit once it has served this share of a burst beyond what the limit allows.
+/// A limit counts as not enforced once the server has exceeded it by this share of a burst, without a refusal.
 const OVERDRAFT: f64 = 0.1;
-/// The same for a server that does refuse. Its limit may be renewed all at once, which allows two bursts in a row.
+/// The share that applies once the server has refused a request. Its limit may renew all at once, which allows two
+/// bursts in a row.
 const OVERDRAFT_WITH_REFUSALS: f64 = 1.1;
 
 /// The limit as a token bucket, which starts full.
 #[derive(Debug, Clone, Copy)]
 pub struct RateLimit {
     stated: StatedLimit,
-    /// The requests that are left of the burst. It is negative if the server has served more.
+    /// The requests that are left in the bucket. It is negative if the server has served more than the limit allows.
     left: f64,
     last_tick: Time,
     has_refused: bool,
+    /// Whether the server has shown that it does not enforce the limit.
     is_disproved: bool,
 }
 
@@ -46,7 +48,7 @@ impl RateLimit {
         self.is_disproved |= self.until_disproved() <= 0.0;
     }
 
-    /// The limit's rate, if a throughput of `rps` may be no more than its burst.
+    /// The limit's sustained rate, if `rps` is above it and may come only from the burst.
     pub fn exceeded_by(&self, rps: f64) -> Option<f64> {
         Some(self.stated.sustained_rps())
             .filter(|sustained| !self.is_disproved && rps > sustained * RATE_LIMIT_TOLERANCE)
@@ -58,13 +60,13 @@ impl RateLimit {
         Some(to_spend / (rps - self.exceeded_by(rps)?))
     }
 
-    /// For how long the limit may refuse every request.
+    /// How long the limit may refuse every request.
     pub fn longest_refusal(&self) -> Duration {
         let period = Duration::try_from_secs_f64(self.stated.period_s).unwrap_or_default();
         if self.has_refused { period } else { Duration::ZERO }
     }
 
-    /// The requests beyond the limit's rate that would show that it is not enforced.
+    /// How many more requests beyond the limit's rate would show that it is not enforced.
     fn until_disproved(&self) -> f64 {
         let overdraft = if self.has_refused { OVERDRAFT_WITH_REFUSALS } else { OVERDRAFT };
         self.left + overdraft * self.stated.requests

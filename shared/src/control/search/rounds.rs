@@ -1,4 +1,4 @@
-//! `loadline batch`: each engine's batches, one after another.
+//! The steps of `loadline batch`: each engine's batches, one after another.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -21,7 +21,8 @@ impl Rounds {
     }
 }
 
-/// An engine that served nothing of a batch would only fail again at that size, or at a larger one.
+/// Whether a batch is skipped, because its engine has a problem or served nothing of a batch of the same size or
+/// smaller.
 fn is_hopeless(round: Round, summary: &Summary) -> bool {
     let has_failed = |step: &StepSummary| {
         let is_like = |earlier: Round| {

@@ -1,4 +1,4 @@
-//! `loadline run`: the loads that the user listed, one after another.
+//! The steps of `loadline run`: the loads that the user listed, one after another.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -17,7 +17,7 @@ const DEFAULT_LENGTH: Duration = Duration::from_secs(30);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 pub struct Series {
-    /// Each with its expected time.
+    /// The steps that are still to run, each with its expected time.
     steps: VecDeque<(Step, Duration)>,
 }
 
@@ -28,7 +28,7 @@ impl Series {
         let timed = |kind: StepKind, load: Load, window: Window, rate: f64| {
             (Step { kind, load, window, refines: false, round: None }, expected_time(window, rate, latency))
         };
-        // Two latencies fill the server, so that throughput does not count an empty start.
+        // A warm-up of two latencies fills the server, so that throughput does not include an empty start.
         let window = |rate: f64, lead_in: Duration| {
             window(plan.kind.timing(), affordable(latency * 2 + lead_in, plan, mix, rate), DEFAULT_LENGTH)
         };
@@ -40,7 +40,7 @@ impl Series {
             let cycle = latency + mix.think();
             let rate = (count as f64 / cycle.as_secs_f64()).min(plan.limits.rate_cap());
             let window = window(rate, lead_in + mix.think());
-            // Users that start evenly over one conversation are at every turn of it alike.
+            // If users start evenly over the time of one conversation, they are spread evenly over its turns.
             let (warmup, conversation) = (window.warmup().unwrap_or_default(), cycle.mul_f64(mix.turns()));
             let spread = if conversation > latency { conversation.min(warmup) } else { warmup / 2 };
             let users = Users { count, spread, pause: PAUSE_AFTER_FAILURE };
@@ -75,7 +75,7 @@ impl Series {
     }
 }
 
-/// A run under a tight limit spends its allowance on measuring instead of a warm-up.
+/// `warmup`, or zero if the limits are so tight that they are better spent on measuring.
 fn affordable(warmup: Duration, Plan { limits, .. }: &Plan, mix: &Mix, rate: f64) -> Duration {
     let tokens = mix.input_tokens() + mix.output_tokens();
     let seconds_allowed = [
@@ -83,7 +83,8 @@ fn affordable(warmup: Duration, Plan { limits, .. }: &Plan, mix: &Mix, rate: f64
         limits.max_requests.map(|requests| requests.get() as f64 / rate),
         limits.max_total_tokens.map(|total| total.get() as f64 / tokens / rate),
     ];
-    // Without one, conversations would be measured by their first turns, so theirs is worth more.
+    // Without a warm-up, conversations would be measured mostly on their first turns, so they keep it under tighter
+    // limits.
     let least = warmup.as_secs_f64() * if mix.has_conversations() { 1.5 } else { 4.0 };
     let is_tight = seconds_allowed.into_iter().flatten().any(|allowed| allowed < least);
     if is_tight { Duration::ZERO } else { warmup }

@@ -1,4 +1,4 @@
-//! Noticing that the server has paused or restarted during a sweep.
+//! Detects that the server has paused or restarted during a sweep.
 
 use std::time::Duration;
 
@@ -9,27 +9,28 @@ use crate::log::event::Pause;
 use crate::log::record::{ErrorKind, Record};
 use crate::summary::{Sample, ServerFailure};
 
+/// A shorter silence is never a pause.
 const SHORTEST: Duration = Duration::from_secs(1);
-/// A silence is a pause if it is this many times the longest that the server's own work explains. It is over 2,
-/// since the hold doubles its load, and a silence that comes from a batch of prompts doubles with it.
+/// A silence is a pause if it is this many times the longest one that the server's own work explains. The factor is
+/// above 2, since the hold doubles its load, and that doubles a silence caused by a batch of prompts.
 const UNUSUAL: f64 = 2.5;
-/// So many lost connections, with nothing served between them, are a restart however short it was.
+/// This many lost connections, with nothing served between them, count as a restart however short it was.
 const FEWEST_LOST: usize = 2;
 
-/// A stretch in which the server served nothing.
+/// A period in which the server served nothing.
 #[derive(Debug, Clone, Copy)]
 struct Silence {
     pause: Pause,
-    /// The part of it in which requests were in flight.
+    /// The part of the period in which requests were in flight.
     waited: Duration,
     lost_connections: usize,
 }
 
 #[derive(Debug)]
 pub struct ServerPauses {
-    /// The longest request of the workload, over the mean one.
+    /// The length of the workload's longest request, divided by the mean length.
     spread: f64,
-    /// The longest wait for output of each success in the sync phase.
+    /// For each success in the sync phase, its longest wait for output.
     unloaded_waits: Vec<Duration>,
     /// The longest silence that the server's own work explains. It is `None` until the sync phase has ended.
     usual: Option<Duration>,
@@ -38,6 +39,7 @@ pub struct ServerPauses {
     current: Option<Silence>,
     /// The silences that ended before `usual` was known.
     undecided: Vec<Silence>,
+    /// The pauses that `take` has not yet returned.
     untaken: Vec<Pause>,
     /// How many pauses there have been.
     pub count: usize,
@@ -62,7 +64,7 @@ impl ServerPauses {
     pub fn observe(&mut self, tick: &Tick<'_>) -> bool {
         let (previous, tokens) = std::mem::replace(&mut self.last, (tick.now, tick.tokens));
         let previous = previous.max(tick.began).min(tick.now);
-        // A cold server is slow once, so nothing counts until its first reply.
+        // A cold server is slow once, so no silence counts before its first reply.
         let is_warm = self.usual.is_some() || !self.unloaded_waits.is_empty();
         if self.usual.is_none() {
             let samples = tick.successes().map(Sample::from);
@@ -78,7 +80,8 @@ impl ServerPauses {
         let has_served = tick.tokens > tokens || tick.ended.iter().any(is_alive);
         let has_resumed = self.current.take_if(|_| has_served).is_some_and(|silence| self.decide(silence));
         let lost = tick.ended.iter().filter(|record| lost_its_server(record, tick.in_flight)).count();
-        // A server that dies has served in the first part of the tick, and then drops most of what is in flight.
+        // A server that dies during a tick has still served in the first part of it, and then drops most of the
+        // requests in flight.
         if has_served && lost as u64 <= tick.in_flight {
             return has_resumed;
         }
@@ -95,7 +98,7 @@ impl ServerPauses {
         has_resumed
     }
 
-    /// The sync phase has ended, and has shown how long a reply may keep its user waiting.
+    /// Sets the usual silence from the sync phase, which has just ended, and decides the silences so far.
     pub fn calibrate(&mut self) {
         self.unloaded_waits.sort_unstable();
         let median = self.unloaded_waits.get(self.unloaded_waits.len() / 2).copied().unwrap_or_default();
@@ -128,7 +131,8 @@ impl ServerPauses {
     }
 }
 
-/// Whether a request failed as requests do when the server is gone. A 503 beside requests in flight is a full server.
+/// Whether a request failed in the way that requests do when the server is gone. A 503 while other requests are in
+/// flight means only that the server is full.
 fn lost_its_server(record: &Record, in_flight: u64) -> bool {
     record.error.as_ref().is_some_and(|failure| match failure.status {
         Some(status) => status == 502 || (status == 503 && in_flight == 0),

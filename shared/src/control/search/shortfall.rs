@@ -1,5 +1,5 @@
-//! `--peak ramp`: ramp until completions fall short of what was sent, and take the highest
-//! completion rate.
+//! `--peak ramp`: raises the rate until completions fall short of what was sent, and takes the highest completion rate
+//! as capacity.
 
 use std::time::Duration;
 
@@ -15,24 +15,25 @@ use crate::log::record::Outcome;
 use crate::plan::Limits;
 
 pub const DEFAULT_SHORTFALL: Share = Share::percent(25);
-/// Fewer requests than this say nothing about a rate.
+/// Fewer requests than this do not show a rate.
 const LEAST_SAMPLE: usize = 20;
 const SHORTEST_WINDOW: Duration = Duration::from_secs(1);
-/// A shortfall must also exceed this many times the square root of the expected count, or
-/// replies of uneven length would cause one by chance.
+/// A shortfall must also exceed `NOISE_DEVIATIONS` × √(expected count), or replies of uneven length would cause one by
+/// chance.
 const NOISE: f64 = 2.5;
-/// The best window of a few is partly luck, and a batch speeds up as it empties. One ramp cannot
-/// show by how much, so this is the error that the method has in the accuracy table.
+/// The relative error of this method, taken from the accuracy table in the docs. One ramp cannot show its own error:
+/// the best of a few windows is partly luck, and a batch speeds up as it empties.
 const ERROR: f64 = 0.2;
 
-/// While a server keeps up, the completions in a window match what was sent one latency earlier.
+/// Detects saturation. While a server keeps up, the completions in a window match the requests sent one latency
+/// earlier.
 #[derive(Debug)]
 struct Rule {
     shortfall: f64,
     unloaded: Duration,
     /// The count of started requests at each tick.
     started: Vec<(Time, u64)>,
-    /// The due time of each cancelled request. Those are no sign of saturation.
+    /// The due time of each cancelled request. Cancellations are not a sign of saturation.
     cancelled: Vec<Time>,
     /// The end and the latency of each success, in order.
     completions: Vec<(Time, Duration)>,
@@ -52,7 +53,7 @@ impl Rule {
         self.completions.sort();
     }
 
-    /// The latency of late. A batching server slows long before it falls behind.
+    /// The mean latency of recent replies. A batching server slows down long before it falls behind.
     fn latency(&self) -> Duration {
         let latest = self.completions.last().map_or(Time::ZERO, |last| last.0);
         let recent = self.completions.len() - self.completed_by(latest.saturating_sub(self.unloaded));
@@ -65,12 +66,12 @@ impl Rule {
         self.completions.partition_point(|&(ended, _)| ended <= at)
     }
 
-    /// All that had completed by `now` must have been observed.
+    /// Whether completions have fallen short. Every request that completed by `now` must have been observed.
     fn fires(&self, now: Time) -> bool {
         let latency = self.latency();
         let sent = &self.started[..self.started.partition_point(|&(at, _)| at + latency <= now)];
         let Some(&(until, sent_until)) = sent.last() else { return false };
-        // The shortest window that is long enough and holds enough requests.
+        // The shortest window that is long enough and holds enough requests is used.
         let long_enough =
             sent.iter().rev().filter(|&&(from, _)| until - from >= latency.max(SHORTEST_WINDOW));
         let mut windows = long_enough.map(|&(from, sent_from)| {
@@ -84,7 +85,7 @@ impl Rule {
         })
     }
 
-    /// The highest rate over any run of completions that spans `window` and is a fair sample.
+    /// The highest rate over any series of completions that spans `window` and has at least `MIN_SAMPLE` of them.
     fn highest_rate(&self, window: Duration) -> Option<f64> {
         let rates = self.completions.iter().enumerate().filter_map(|(first, &(from, _))| {
             let last = self.completed_by(from + window).max(first + LEAST_SAMPLE);
@@ -118,7 +119,7 @@ impl Shortfall {
         Self { times, ramp, rule, at_ceiling: None, stopped: None, highest: None }
     }
 
-    /// At `max_rate` the ramp stays for long enough to measure.
+    /// Whether the ramp has stayed at `max_rate` for long enough to measure it.
     fn has_measured_ceiling(&mut self, now: Time) -> bool {
         let since = *self.at_ceiling.get_or_insert(now);
         let completed = self.rule.completions.len() - self.rule.completed_by(since + self.times.latency);
@@ -145,7 +146,7 @@ impl Finder for Shortfall {
         if let Some(Stopped { at, latency, .. }) = self.stopped {
             if tick.now <= at + latency * 3 {
                 self.rule.observe(tick);
-                // More than one latency, or a single wave of replies could fill the window.
+                // The window is longer than one latency, or a single wave of replies could fill it.
                 self.highest = self.rule.highest_rate((latency * 3 / 2).max(SHORTEST_WINDOW));
             }
             return Decision::EndStep(Cause::Done);
@@ -192,8 +193,8 @@ mod tests {
     use crate::log::record::Record;
     use crate::plan::Effort;
 
-    /// Plays six doublings to a server that is given each request's number and due time, and says
-    /// how and when it ends. Returns the rate at which the rule fired.
+    /// Runs six doublings against `server`, which maps a request's number and due time to its outcome and end. Returns
+    /// the rate at which the rule fired.
     fn fired_at(latency: Duration, mut server: impl FnMut(u64, Time) -> (Outcome, Time)) -> Option<f64> {
         let every = (latency * 4).max(Duration::from_secs(2));
         let pace = Pace::Doubling { from: 1.0 / latency.as_secs_f64(), every, ceiling: f64::INFINITY };
@@ -262,7 +263,7 @@ mod tests {
         let (latency, ms) = (Duration::from_millis(200), Duration::from_millis);
         let times = Times::new(Effort::Normal, latency);
         let mut finder = Shortfall::new(times, &Limits::default(), DEFAULT_SHORTFALL);
-        // 100 req/s. The tick after 5 s comes 3 s late, with accounts that are as old.
+        // The load is 100 req/s. The tick after 5 s comes 3 s late, with counters that are 3 s old.
         let ticks = (1..=51).chain(82..=100).map(|n| (if n == 51 { 8100 } else { 100 * n }, 100 * n));
         let mut told = 0;
         for (now, read) in ticks {
@@ -303,7 +304,7 @@ mod tests {
 
     #[test]
     fn the_peak_is_the_highest_rate_of_completions_and_not_the_latest() {
-        // 100 a second for 2 s, and then 40 a second.
+        // The completions come at 100 a second for 2 s, and then at 40 a second.
         let ends = (0..200).map(|nth| 10 * nth).chain((0..100).map(|nth| 2000 + 25 * nth));
         let mut rule = Rule::new(DEFAULT_SHORTFALL, Duration::ZERO);
         rule.completions = ends.map(|end| (Duration::from_millis(end), Duration::ZERO)).collect();

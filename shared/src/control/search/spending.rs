@@ -1,4 +1,4 @@
-//! What a sweep has left of its limits on requests and tokens, counted in requests.
+//! Tracks what a sweep has left of its limits on requests and tokens, as a number of requests.
 
 use super::Tick;
 use crate::base::stats::ratio;
@@ -8,15 +8,17 @@ use crate::log::workload_info::WorkloadInfo;
 use crate::plan::Plan;
 use crate::summary::Summary;
 
-/// The requests that the probe may have sent, beside a trial of each class.
+/// The requests that the probe may have sent, besides one trial of each class.
 const CALIBRATION_REQUESTS: u64 = 3;
-/// Arrivals and lengths are random, so this many standard deviations of the requests that are left are kept back.
+/// Arrivals and lengths are random, so the sweep keeps back this many standard deviations of the requests that are
+/// left.
 const DEVIATIONS: f64 = 2.0;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Spending {
-    /// What the limits allow after the probe. Each is infinite if there is no such limit.
+    /// The requests that the limit allows after the probe. It is infinite without a limit.
     requests: f64,
+    /// The tokens that the limit allows after the probe. It is infinite without a limit.
     tokens: f64,
     /// The tokens that a mean request reserves while it is in flight.
     asked_tokens: f64,
@@ -24,7 +26,7 @@ pub struct Spending {
     in_flight: u64,
     retries: u64,
     used_tokens: u64,
-    /// The requests that were billed for those tokens.
+    /// The number of requests that used `used_tokens`.
     billed: u64,
 }
 
@@ -55,7 +57,7 @@ impl Spending {
         }
     }
 
-    /// Adds the attempts that were retried, which no tick shows.
+    /// Takes the totals from the summary, which includes the retried attempts that no tick shows.
     pub fn settle(&mut self, summary: &Summary) {
         (self.retries, self.used_tokens) = (summary.history.attempts.retries, summary.history.used_tokens);
     }

@@ -1,4 +1,5 @@
-//! The sweep: sync, a way to find capacity, and a ladder of judged steps. See `docs/sweep.md`.
+//! The sweep. It measures the unloaded latency (sync), then finds capacity, and then runs the judged steps. See
+//! `docs/sweep.md`.
 
 use std::time::Duration;
 
@@ -22,19 +23,20 @@ use crate::plan::{Plan, SweepOptions};
 use crate::summary::{ServerFailure, StepSummary, Summary};
 use crate::verdict::judgement::Judgement;
 
-/// This many failures in a row end a sweep, once they have lasted a while.
+/// This many failures in a row end a sweep, once they have gone on for long enough.
 const FAILURES_IN_A_ROW: u64 = 5;
-/// Throughput this close to `max_rate` may be the limit's doing.
+/// A throughput of this share of `max_rate` may be caused by that limit instead of the server.
 const AT_MAX_RATE: f64 = 0.95;
-/// No capacity is surer than this, for what a minute of one server cannot show.
+/// The smallest relative error of a capacity. It covers the variation that a minute of measuring cannot show.
 const LEAST_ERROR: f64 = 0.02;
-/// Sync may take this share of a limit on requests or tokens.
+/// The sync phase may use this share of a limit on requests or tokens.
 const SYNC_SHARE: f64 = 0.05;
-/// The search for capacity measures again after this many pauses of the generator. More make it a lower bound.
+/// The search for capacity measures again after at most this many pauses of the generator. After more, its answer is a
+/// lower bound.
 const MOST_GENERATOR_PAUSES: usize = 3;
 /// The longest that a sweep goes on at full load in order to spend the burst of a rate limit.
 const LONGEST_BURST: Duration = Duration::from_secs(900);
-/// A step with more than this share of its attempts refused has met a limit.
+/// A step in which more than this share of the attempts is refused has met a rate limit.
 const REFUSED_SHARE: f64 = 0.05;
 
 enum Phase {
@@ -49,7 +51,7 @@ pub struct Sweep {
     options: SweepOptions,
     mix: Mix,
     phase: Phase,
-    /// `None` until sync has ended.
+    /// It is `None` until the sync phase has ended.
     latencies: Option<Latencies>,
     length: ReplyLength,
     sends: Sends,
@@ -61,7 +63,7 @@ pub struct Sweep {
     server_pauses: ServerPauses,
     generator_pauses: usize,
     rate_limit: Option<RateLimit>,
-    /// When the search first stayed on in order to spend the burst of that limit.
+    /// When the sweep first kept the load on in order to spend the burst of `rate_limit`.
     spending_burst_since: Option<Time>,
 }
 
@@ -104,7 +106,7 @@ impl Sweep {
 
     fn begin_peak(&mut self, latencies: Latencies, now: Time) -> Step {
         let times = Times::of_mix(self.options.effort, &self.mix, &latencies);
-        // Until more is known, the server is taken to be a few times as fast as one user makes it.
+        // Capacity is not known yet, so the time of the later phases is estimated for a typical server.
         let typical = Capacity { rps: times.sync_rate() * 8.0, users: Some(8), ..Capacity::default() };
         let has_slo = !self.plan.objectives().is_empty();
         let later =
@@ -122,7 +124,7 @@ impl Sweep {
         if let Phase::Peak(peaking) = &mut self.phase { Some(peaking) } else { None }
     }
 
-    /// Throws away the measurement of throughput that a pause has fallen into. `None` if there is none.
+    /// Discards the measurement of throughput that a pause has just interrupted. Returns `None` if there is none.
     fn measure_again(&mut self, tick: &Tick<'_>, server_resumed: bool) -> Option<Decision> {
         let generator_resumed = tick.is_late && self.generator_pauses < MOST_GENERATOR_PAUSES;
         let is_excused = generator_resumed || (server_resumed && self.server_pauses.count == 1);
@@ -151,7 +153,7 @@ impl Sweep {
             }
             self.sends.observe(tick);
         } else if let Some(stay) =
-            found.filter(|_| decision != Decision::GoOn).and_then(|own| self.spend_burst(tick, own))
+            found.filter(|_| decision != Decision::GoOn).and_then(|found| self.spend_burst(tick, found))
         {
             (decision, found) = (stay, self.peaking()?.finder.finding());
         } else if self.is_hurried && decision == Decision::GoOn {
@@ -164,7 +166,8 @@ impl Sweep {
         Some(decision)
     }
 
-    /// Keeps the load on if `found` may be only the burst of a rate limit, and the sweep can afford to spend that.
+    /// Keeps the load on if `found` may come only from the burst of a rate limit, and the limits allow spending that
+    /// burst.
     fn spend_burst(&mut self, tick: &Tick<'_>, found: Finding) -> Option<Decision> {
         let (rps, requests_left) = (self.measured(found).0, self.spending.requests_left());
         let seconds = self.rate_limit?.seconds_to_settle(rps)?;
@@ -176,7 +179,7 @@ impl Sweep {
         is_affordable.then(|| peaking.finder.stay_again(tick)).flatten()
     }
 
-    /// A finding in requests a second, and how far off that may be, as a share of it.
+    /// An estimate's throughput in requests a second, and its relative error.
     fn measured(&self, found: Finding) -> (f64, f64) {
         match found.throughput {
             Throughput::Tokens(tps) => (tps / self.length.mean(), found.error.hypot(self.length.error())),
@@ -219,8 +222,8 @@ impl Sweep {
     }
 }
 
-/// Whether the last step had many refusals, though the hold kept more requests in flight and had none.
-/// The hold then lived on the burst of a rate limit.
+/// Whether the hold measured only the burst of a rate limit. The sign is that the last step had many refusals,
+/// although the hold kept more requests in flight and had none.
 fn has_just_spent_a_burst(summary: &Summary) -> bool {
     let Some(last) = summary.steps.last() else { return false };
     let refused =
@@ -248,7 +251,7 @@ impl Search for Sweep {
                 self.latencies.take().map(|known| self.begin_peak(known, summary.latest))
             }
             Phase::Peak(peaking) => {
-                // An SLO with no verdict at one request at a time cannot be measured on this workload.
+                // If the SLO has no verdict even for one request at a time, it cannot be measured on this workload.
                 let (sync, objectives) = (summary.steps.first()?, self.plan.objectives());
                 let refines = !objectives.is_empty()
                     && !Judgement::of_step(summary, 0, &objectives).lacks_a_metric(sync);

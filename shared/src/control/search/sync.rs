@@ -1,4 +1,4 @@
-//! Sync: one request at a time gives the unloaded latency.
+//! The sync phase of a sweep, which sends one request at a time to measure the unloaded latency.
 
 use std::time::Duration;
 
@@ -10,18 +10,18 @@ use crate::plan::Plan;
 
 const LEAST_REQUESTS: usize = 3;
 const LEAST_TIME: Duration = Duration::from_secs(2);
-/// Keeps the ramp from starting above 1,000 requests a second.
+/// A floor on the latency, which keeps the ramp from starting above 1,000 requests a second.
 const LEAST_LATENCY: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
 pub struct Sync {
-    /// The end of the first reply, which is discarded: a cold server is slow once.
+    /// When the first reply ended. That reply is not measured, since a cold server is slow once.
     from: Option<Time>,
     /// Each class's name, its share of the requests, and its latencies.
     classes: Vec<(String, f64, Vec<Duration>)>,
-    /// By this many successes each class has had its chance, twice over.
+    /// After this many successes, the phase stops waiting for a class that has had none.
     enough: usize,
-    /// After this many requests it ends as soon as it has seen enough, however short it was.
+    /// After this many requests, the phase no longer has to last `MIN_DURATION`.
     most_requests: f64,
 }
 
@@ -38,12 +38,12 @@ impl Sync {
         Self {
             from: None,
             most_requests,
-            classes: classes.map(|(class, own)| (class.name.clone(), own.share, Vec::new())).collect(),
+            classes: classes.map(|(class, in_mix)| (class.name.clone(), in_mix.share, Vec::new())).collect(),
             enough: mix.classes.iter().map(|class| 2 * class.depth as usize).sum(),
         }
     }
 
-    /// How long it takes on a server of this latency, and the latencies that it then finds.
+    /// How long the phase takes on a server of this `latency`, and the latencies that it then finds.
     pub fn expected(mix: &Mix, latency: Duration) -> (Duration, Latencies) {
         let mean = latency.max(LEAST_LATENCY);
         let time = latency * 2 + LEAST_TIME.max(latency * LEAST_REQUESTS as u32);
@@ -77,9 +77,9 @@ impl Sync {
     }
 
     pub fn latencies(&self) -> Option<Latencies> {
-        let each = || self.classes.iter().map(|(_, share, own)| (*share, mean(own.iter().copied())));
+        let each = || self.classes.iter().map(|(_, share, latency)| (*share, mean(latency.iter().copied())));
         let seen: f64 = each().filter(|class| class.1.is_some()).map(|class| class.0).sum();
-        let parts = each().filter_map(|(share, own)| Some(own?.mul_f64(share / seen)));
+        let parts = each().filter_map(|(share, latency)| Some(latency?.mul_f64(share / seen)));
         let mean = parts.reduce(|a, b| a + b)?.max(LEAST_LATENCY);
         Some(Latencies { mean, classes: each().map(|class| class.1.unwrap_or(mean)).collect() })
     }

@@ -7,29 +7,33 @@ use crate::control::search::Tick;
 use crate::control::search::meter::{Mark, Replies, error_of, length_of};
 use crate::log::record::Outcome;
 
-/// The counter is read ten times a second, which would make a shorter round read a false plateau.
+/// The token counter is read ten times a second, which is too coarse for a shorter round: it would show a false
+/// plateau.
 pub const SHORTEST_ROUND: Duration = Duration::from_secs(1);
 
-/// A round is a conversation for each user, so that it has every turn. The first is skipped, while
-/// the load settles.
+/// A fixed number of users, measured in rounds. In a round each user finishes one conversation, so that it has every
+/// turn. The first round is not measured, since the load is still settling.
 #[derive(Debug)]
 pub struct Level {
     pub users: u64,
+    /// The number of requests in a round.
     round: u64,
-    /// The round under way may end from then on.
+    /// The earliest time at which the current round may end.
     earliest_end: Time,
     ended_in_round: u64,
-    /// The end of each round.
+    /// A reading of the token counter at the end of each round.
     marks: Vec<Mark>,
     replies: Replies,
 }
 
+/// The result of a level.
 #[derive(Debug, Clone, Copy)]
 pub struct Measured {
     pub users: u64,
     pub rounds: usize,
+    /// The output tokens a second.
     pub tps: f64,
-    /// How far off `tps` may be, as a share of it.
+    /// The relative error of `tps`.
     pub error: f64,
     pub latency: Duration,
     pub refused: bool,
@@ -43,14 +47,15 @@ impl Level {
         Self { users, round, earliest_end, ended_in_round: 0, marks: Vec::new(), replies: Replies::default() }
     }
 
-    /// Takes in a tick, and says whether it ended a round. A round ends on a success.
+    /// Takes in a tick, and returns whether it ended a round. A round ends only at a tick with a success.
     pub fn ends_round(&mut self, tick: &Tick<'_>) -> bool {
         self.ended_in_round +=
             tick.ended.iter().filter(|record| record.outcome != Outcome::Cancelled).count() as u64;
         if !self.marks.is_empty() {
             self.replies.add(tick.ended);
         }
-        // What the ramp or a higher level left in flight would be taken for this level's throughput.
+        // Requests left in flight by the ramp or by a higher level must end first, or they would inflate this level's
+        // throughput.
         let has_settled = !self.marks.is_empty() || tick.in_flight <= self.users + self.users / 10;
         let is_over = has_settled
             && self.ended_in_round >= self.round
@@ -63,7 +68,7 @@ impl Level {
         is_over
     }
 
-    /// The rounds measured so far.
+    /// The number of rounds measured so far.
     pub fn rounds(&self) -> usize {
         self.marks.len().saturating_sub(1)
     }
@@ -72,12 +77,12 @@ impl Level {
         length_of(&self.marks)
     }
 
-    /// Whether it has two rounds, and they are within `share` of each other.
+    /// Whether exactly two rounds were measured, and their throughputs are within `share` of each other.
     pub fn rounds_agree(&self, share: f64) -> bool {
         matches!(self.marks[..], [a, b, c] if (b.rate_until(c) - a.rate_until(b)).abs() <= share * a.rate_until(c))
     }
 
-    /// `None` until a round has been measured.
+    /// The result so far, or `None` until a round has been measured.
     pub fn measured(&self) -> Option<Measured> {
         let [first, .., last] = self.marks[..] else { return None };
         Some(Measured {

@@ -1,8 +1,8 @@
-//! What a sweep's steps may still take of its limits.
+//! An amount of time and requests, which is what a step costs and what a sweep's limits allow.
 
 use std::time::Duration;
 
-/// The time and the requests that steps take, or may take.
+/// The time and the requests that steps use, or may use.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
 pub struct Room {
     pub time: Duration,
@@ -17,12 +17,12 @@ impl Room {
         Self { time: self.time.saturating_add(other.time), requests: self.requests + other.requests }
     }
 
-    /// One of so many equal parts.
+    /// One of so many equal `parts`.
     pub fn part(self, parts: u32) -> Self {
         Self { time: self.time / parts, requests: self.requests / f64::from(parts) }
     }
 
-    /// What is left when `other` is kept back, but at least `least`.
+    /// What is left after `other` is subtracted, but at least `least`.
     pub fn beyond(self, other: Self, least: Self) -> Self {
         Self {
             time: self.time.saturating_sub(other.time).max(least.time),
@@ -30,12 +30,12 @@ impl Room {
         }
     }
 
-    /// The share of `wanted` that fits in it, from 0 to 1.
+    /// The share of `wanted` that fits in this amount, from 0 to 1.
     pub fn share_of(self, wanted: Self) -> f64 {
         self.time.div_duration_f64(wanted.time).min(self.requests / wanted.requests).min(1.0)
     }
 
-    /// How long a step at `rate` may take.
+    /// How long a step at `rate` may last within this amount.
     pub fn time_at(self, rate: f64) -> Duration {
         Duration::try_from_secs_f64(self.requests / rate).map_or(self.time, |time| time.min(self.time))
     }

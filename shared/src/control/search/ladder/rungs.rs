@@ -1,4 +1,4 @@
-//! The step that measures a load: its window, the time that it takes, and how it is shortened.
+//! Builds the step that measures a load: its window, its expected time, and how it is shortened under a limit.
 
 use std::time::Duration;
 
@@ -14,20 +14,22 @@ use crate::plan::slo::Slo;
 use crate::plan::{By, Class, Plan, SweepOptions};
 use crate::verdict::confidence::{LATENCIES_FOR_A_PASS, least_requests};
 
-/// A step is stretched to at most this many times its length, to hold the requests that a pass needs.
+/// A step is stretched to at most this many times its length, to hold the requests that a confident pass needs.
 const LONGEST_FOR_A_PASS: u32 = 6;
 
-/// A step is stretched to hold this many conversations of each class, but to at most so many times an even one.
+/// A step is stretched to hold this many conversations of each class.
 const LEAST_CONVERSATIONS: f64 = 20.0;
+/// A step is stretched for its conversations to at most this many times the length of an even step.
 const LONGEST_FOR_A_MIX: f64 = 8.0;
 
 pub struct Rungs {
     options: SweepOptions,
     times: Times,
-    /// In requests a second.
+    /// The server's capacity, in requests a second.
     capacity: f64,
-    /// If not, `capacity` is a lower bound.
+    /// Whether the server was seen to saturate. If not, `capacity` is a lower bound.
     is_saturated: bool,
+    /// The requests that a step needs for a confident pass.
     requests_for_a_pass: f64,
 }
 
@@ -73,14 +75,14 @@ impl Rungs {
         Step { kind, load, window, refines, round: None }
     }
 
-    /// `length`, or longer if few conversations or few requests of a class would fall due in it at `rate`.
+    /// `length`, stretched if a window of that length at `rate` would hold too few conversations of some class.
     fn holding_the_mix(&self, length: Duration, rate: f64) -> Duration {
         let Times { talk, step, .. } = self.times;
         if talk.rarest == 1.0 {
             return length;
         }
         let wanted = (LEAST_CONVERSATIONS / (rate * talk.rarest)).min(step.as_secs_f64() * LONGEST_FOR_A_MIX);
-        // A whole number of conversations start in it, so that it has the planned rate exactly.
+        // The window holds a whole number of conversation starts, so that it has exactly the planned rate.
         let gap = talk.turns / rate;
         Duration::from_secs_f64((wanted.max(length.as_secs_f64()) / gap).ceil() * gap)
     }
@@ -90,7 +92,8 @@ impl Rungs {
         self.capacity * self.times.talk.think.as_secs_f64()
     }
 
-    /// A refining step below a number of users that has passed. It is run only in order to be confident.
+    /// A longer refining step, for a number of users below one that has passed. Its only purpose is a confident
+    /// verdict.
     pub fn long_step(&self, users: f64) -> Step {
         let mut step = self.step(users, true);
         if let (Window::Timed { length, .. }, None) = (&mut step.window, self.options.timing.duration()) {
@@ -99,13 +102,13 @@ impl Rungs {
         step
     }
 
-    /// About the most that a reply takes among this many users: its own time, and its turn.
+    /// An upper estimate of a reply's latency with this many users: the unloaded latency plus the wait in the queue.
     fn latency_with(&self, users: u64) -> Duration {
         self.times.latency
             + Duration::from_secs_f64(((users - 1) as f64 - self.thinkers()).max(0.0) / self.capacity)
     }
 
-    /// Only confident verdicts bound a number of users, so its step is long enough for one, within reason.
+    /// A window long enough for a confident pass, up to a limit. Only confident verdicts bound the interval of users.
     fn time_for_a_pass(&self, users: u64) -> Duration {
         let latencies = self.requests_for_a_pass / users as f64;
         let (latency, most) = (self.latency_with(users), self.times.refining.step * LONGEST_FOR_A_PASS);
@@ -124,7 +127,8 @@ impl Rungs {
         load.rate().unwrap_or(load.concurrency().unwrap_or(1) as f64 / cycle.as_secs_f64())
     }
 
-    /// A server that was not seen to saturate may serve any number of users at its unloaded latency.
+    /// The highest rate that `load` may reach. A server that was not seen to saturate may serve any number of users at
+    /// its unloaded latency.
     fn most_rate_of(&self, load: Load) -> f64 {
         let cycle = (self.times.latency + self.times.talk.think).as_secs_f64();
         let users = load.concurrency().filter(|_| !self.is_saturated);
@@ -135,16 +139,16 @@ impl Rungs {
         expected_time(step.window, self.rate_of(step.load), self.latency_at(step.load))
     }
 
-    /// The time that `step` takes, and about the most requests that it sends.
+    /// The expected time of `step`, and an upper estimate of its requests.
     pub fn cost_of(&self, step: &Step) -> Room {
         let time = self.time_of(step);
         Room { time, requests: time.as_secs_f64() * self.most_rate_of(step.load) }
     }
 
-    /// The highest rate at which the shortest of steps takes no more than so many `requests`.
+    /// The highest rate at which the shortest possible step sends no more than so many `requests`.
     pub fn affordable_rate(&self, requests: f64) -> f64 {
         let Times { latency, refining, talk, .. } = self.times;
-        // A further latency of window leaves a margin, so that such a step does fit.
+        // The window has one extra latency as a margin, so that such a step is sure to fit.
         let window = Window::Timed {
             warmup: refining.warmup + talk.lead_in,
             length: self.shortest_window() + latency,
@@ -156,12 +160,12 @@ impl Rungs {
         (self.times.latency * 4).max(Duration::from_secs(2))
     }
 
-    /// `step`, shortened to fit in `room`; `None` if too little is left of it.
+    /// `step`, shortened to fit in `available`. `None` if its window would become too short.
     pub fn within(&self, step: Step, room: Room) -> Option<Step> {
         self.fitted(step, room.time_at(self.most_rate_of(step.load)))
     }
 
-    /// `step`, shortened to take no more than `time`; `None` if too little is left of it.
+    /// `step`, shortened to last no longer than `time`. `None` if its window would become too short.
     pub fn fitted(&self, mut step: Step, time: Duration) -> Option<Step> {
         let whole = self.time_of(&step);
         if whole < time.saturating_add(Duration::from_millis(1)) {
