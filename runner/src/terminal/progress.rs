@@ -9,7 +9,7 @@ use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use loadline_shared::base::format::{about, count, number};
 use loadline_shared::base::text::harmless;
 use loadline_shared::base::units::Time;
-use loadline_shared::control::conductor::Conductor;
+use loadline_shared::control::conductor::{Activity, Conductor};
 use loadline_shared::load::step::Load;
 use loadline_shared::log::record::Record;
 
@@ -100,10 +100,15 @@ impl TickObserver for Progress {
             Load::Open(pace) => format!("{} req/s", number(pace.rate_at(progress.elapsed))),
         };
         let left = progress.time_left.map(|left| format!(", about {} left", HumanDuration(left)));
+        let activity = match progress.activity {
+            Activity::WarmingUp => "warming up",
+            Activity::Measuring => "measuring",
+            Activity::Finishing => "finishing",
+            Activity::Draining => "draining",
+        };
         let line = format!(
-            "{} at {load}, {}: {} done/s, {} in flight{}",
+            "{} at {load}, {activity}: {} done/s, {} in flight{}",
             progress.step.kind,
-            progress.activity,
             number(rate),
             progress.in_flight,
             left.unwrap_or_default(),

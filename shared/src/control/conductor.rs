@@ -44,9 +44,10 @@ use crate::summary::Summary;
 pub const TICK: Duration = Duration::from_millis(100);
 /// A drain may last max(`MIN_DRAIN`, `DRAIN_REPLIES` × the fastest reply). Requests that are still in flight then are
 /// cancelled.
-const LEAST_DRAIN: Duration = Duration::from_secs(30);
+const MIN_DRAIN: Duration = Duration::from_secs(30);
+const DRAIN_REPLIES: u32 = 4;
 /// The time that a server gets to notice cancelled requests before the next step.
-const QUIET: Duration = Duration::from_secs(1);
+const QUIET_AFTER_CANCEL: Duration = Duration::from_secs(1);
 
 /// The driver's totals since the start of the run. The driver reads them after it has collected the ended records.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -112,6 +113,19 @@ enum Phase {
     Drained,
 }
 
+/// The part of a step that is running.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Activity {
+    /// The load is on, and the window has not opened yet.
+    WarmingUp,
+    /// The window is open.
+    Measuring,
+    /// The window has closed, and the load stays on until its requests have ended.
+    Finishing,
+    /// Nothing more is sent, and the last requests are ending.
+    Draining,
+}
+
 /// The state of the run, for a progress line.
 #[derive(Debug, Clone, Copy)]
 pub struct Progress {
@@ -120,7 +134,7 @@ pub struct Progress {
     /// How long the step's load has been on.
     pub elapsed: Duration,
     /// What the step is doing now.
-    pub activity: &'static str,
+    pub activity: Activity,
     /// The requests that have started and not ended.
     pub in_flight: u64,
     /// An estimate of the time until the run ends, if one can be made.
@@ -215,20 +229,20 @@ impl Conductor {
         };
         let capacity = self.search.capacity();
         self.saturated_at =
-            self.saturated_at.or(capacity.is_some_and(|found| found.bound.is_none()).then_some(now));
+            self.saturated_at.or(capacity.is_some_and(|capacity| capacity.bound.is_none()).then_some(now));
         self.event_log.note_capacity(capacity, decision != Decision::GoOn);
         let is_load_on = !matches!(self.phase, Phase::Draining { .. } | Phase::Cancelling { .. })
-            && !self.event_log.has_sent_its_count();
+            && !self.event_log.has_sent_all_requests();
         let alarm = self.watchdog.check(now, &counters, InFlight { count: in_flight, is_load_on }, attempts);
 
         // Windows open and close before the records are added, since the windows decide which records are measured.
         let order = match (alarm, decision) {
             (Some(cause), _) | (None, Decision::Finish(cause)) => self.halt(now, cause),
-            _ if self.phase == Phase::Measuring => self.steer(now, decision),
+            _ if self.phase == Phase::Measuring => self.apply(now, decision),
             (None, Decision::StopSending) if matches!(self.phase, Phase::Finishing { .. }) => self.stop(now),
             _ => None,
         };
-        self.file(attempts);
+        self.add_records(attempts);
         order.or_else(|| self.advance(now, &counters, in_flight, &attempts[retried..]))
     }
 
@@ -258,7 +272,7 @@ impl Conductor {
 
     /// Adds any last records, ends the run, and returns why it ended.
     pub fn finish(&mut self, now: Time, ended: &mut [Record]) -> Cause {
-        self.file(ended);
+        self.add_records(ended);
         if self.watchdog.liveness.streak.is_gone() {
             self.halt(now, Cause::Unreachable);
         } else if self.watchdog.liveness.ended_in_silence() {
@@ -270,7 +284,7 @@ impl Conductor {
             // If the run was interrupted, the server may only have been slow to send its next reply.
             let has_died = self.ending.get_or_insert(Cause::NothingSucceeds).is_death();
             let bound = Some(if has_died { Bound::Died } else { Bound::Unfinished });
-            capacity = capacity.map(|found| Capacity { high: None, bound, ..found });
+            capacity = capacity.map(|capacity| Capacity { high: None, bound, ..capacity });
         }
         let cause = self.ending.unwrap_or(Cause::Done);
         self.event_log.note_capacity(capacity, true);
@@ -299,10 +313,12 @@ impl Conductor {
     /// The state of the run at `now`, or `None` before its first step.
     pub fn progress(&self, now: Time) -> Option<Progress> {
         let (activity, in_step) = match self.phase {
-            Phase::Measuring if self.event_log.is_open(now) => ("measuring", self.event_log.time_left(now)),
-            Phase::Measuring => ("warming up", self.event_log.time_left(now)),
-            Phase::Closed(_) | Phase::Finishing { .. } => ("finishing", Some(Duration::ZERO)),
-            _ => ("draining", Some(Duration::ZERO)),
+            Phase::Measuring if self.event_log.is_open(now) => {
+                (Activity::Measuring, self.event_log.time_left(now))
+            }
+            Phase::Measuring => (Activity::WarmingUp, self.event_log.time_left(now)),
+            Phase::Closed(_) | Phase::Finishing { .. } => (Activity::Finishing, Some(Duration::ZERO)),
+            _ => (Activity::Draining, Some(Duration::ZERO)),
         };
         let planned = in_step.zip(self.search.time_left()).map(|(in_step, later)| in_step + later);
         Some(Progress {
@@ -315,16 +331,16 @@ impl Conductor {
     }
 
     /// Adds the newly detected pauses to the log, and then the records.
-    fn file(&mut self, attempts: &mut [Record]) {
+    fn add_records(&mut self, attempts: &mut [Record]) {
         let of_generator =
             self.generator_pauses.confirmed_by(attempts).into_iter().map(Event::GeneratorPause);
         let of_server = self.search.take_server_pauses().into_iter().map(Event::ServerPause);
         of_generator.chain(of_server).for_each(|event| self.event_log.emit(event));
-        self.event_log.file(attempts);
+        self.event_log.add_records(attempts);
     }
 
     /// Applies the search's decision to the current step, and closes a timed window that has run out.
-    fn steer(&mut self, now: Time, decision: Decision) -> Option<Order> {
+    fn apply(&mut self, now: Time, decision: Decision) -> Option<Order> {
         let (until, cause) = match decision {
             Decision::Measure { from } => {
                 self.event_log.open(from);
@@ -362,7 +378,9 @@ impl Conductor {
         // Once a limit is spent, the limiter refuses every further request, so the schedule no longer matters.
         let is_empty = in_flight == 0 && (counters.next_due.is_none() || counters.spent.is_some());
         match self.phase {
-            Phase::Measuring if self.event_log.has_its_count() || (is_empty && counters.spent.is_some()) => {
+            Phase::Measuring
+                if self.event_log.has_all_requests() || (is_empty && counters.spent.is_some()) =>
+            {
                 self.event_log.close_at_last_end(self.ending.unwrap_or(Cause::Done));
                 return self.stop(now);
             }
@@ -378,7 +396,7 @@ impl Conductor {
             }
             Phase::Draining { .. } if is_empty => self.phase = Phase::Drained,
             Phase::Draining { deadline } if now >= deadline => {
-                self.phase = Phase::Cancelling { quiet_from: now + QUIET };
+                self.phase = Phase::Cancelling { quiet_from: now + QUIET_AFTER_CANCEL };
                 return Some(Order::Cancel);
             }
             Phase::Cancelling { quiet_from } if is_empty && now >= quiet_from => self.phase = Phase::Drained,
@@ -388,8 +406,10 @@ impl Conductor {
     }
 
     fn stop(&mut self, now: Time) -> Option<Order> {
-        let patience =
-            self.event_log.fastest_reply().map_or(LEAST_DRAIN, |fastest| LEAST_DRAIN.max(fastest * 4));
+        let patience = self
+            .event_log
+            .fastest_reply()
+            .map_or(MIN_DRAIN, |fastest| MIN_DRAIN.max(fastest * DRAIN_REPLIES));
         self.phase = Phase::Draining { deadline: now + patience };
         Some(Order::Stop { at: now })
     }

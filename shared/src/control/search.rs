@@ -2,13 +2,12 @@
 //!
 //! `sweep` finds capacity and the SLO load, `series` runs the loads that the user listed, and `rounds` runs batches.
 
+mod capacity_phase;
 mod early_stop;
 mod effort;
 mod fixed;
 mod hold;
-mod ladder;
-mod meter;
-mod peak;
+mod judged_steps;
 mod ramp;
 mod rate_limit;
 mod refine;
@@ -19,6 +18,7 @@ mod shortfall;
 mod spending;
 mod sweep;
 mod sync;
+mod throughput;
 
 use std::time::Duration;
 

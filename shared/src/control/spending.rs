@@ -18,7 +18,7 @@ pub struct Spending {
     /// The mean tokens of a request, in its prompt and its reply.
     pub mean_tokens: f64,
     /// The tokens of the largest request.
-    most_tokens: f64,
+    max_request_tokens: f64,
     /// The unloaded latency, if it was measured.
     latency: Option<Duration>,
     /// How long such a sweep usually takes.
@@ -34,7 +34,8 @@ impl Spending {
             limits: plan.limits.clone(),
             stated: workload_info.rate_limits.clone(),
             mean_tokens: RequestSize::mean(mix, workload_info).tokens(),
-            most_tokens: (longest + u64::from(workload_info.lengths.template_tokens.unwrap_or(0))) as f64,
+            max_request_tokens: (longest + u64::from(workload_info.lengths.template_tokens.unwrap_or(0)))
+                as f64,
             latency,
             expected_time: expected_run_time(plan, mix, latency.unwrap_or(ASSUMED_LATENCY))
                 .unwrap_or_default(),
@@ -47,14 +48,15 @@ impl Spending {
     }
 
     /// The most tokens that the whole sweep could spend; `None` if nothing bounds them.
-    pub fn most_in_all(&self) -> Option<f64> {
-        let by_count = self.limits.max_requests.map(|requests| requests.get() as f64 * self.most_tokens);
-        let by_time = self.limits.max_time.and_then(|time| self.most_within(time.0.as_secs_f64()));
+    pub fn max_total(&self) -> Option<f64> {
+        let by_count =
+            self.limits.max_requests.map(|requests| requests.get() as f64 * self.max_request_tokens);
+        let by_time = self.limits.max_time.and_then(|time| self.max_within(time.0.as_secs_f64()));
         by_count.into_iter().chain(by_time).reduce(f64::min)
     }
 
     /// The most tokens that the rate, the concurrency and the server's own limits allow in so many seconds.
-    pub fn most_within(&self, seconds: f64) -> Option<f64> {
+    pub fn max_within(&self, seconds: f64) -> Option<f64> {
         let by_rate = self.limits.rate_cap() * seconds;
         // Each user also has one request in flight at the end.
         let by_users = (self.limits.max_concurrency.zip(self.latency))
@@ -93,18 +95,18 @@ mod tests {
             ("max_time = '10s'", None),
             ("max_rate = 3", None),
         ] {
-            assert_eq!(spending(limits, Vec::new()).most_in_all(), most, "{limits}");
+            assert_eq!(spending(limits, Vec::new()).max_total(), most, "{limits}");
         }
     }
 
     #[test]
     fn a_rate_alone_bounds_each_minute() {
-        assert_eq!(spending("max_rate = 3", Vec::new()).most_within(60.0), Some(18_000.0));
+        assert_eq!(spending("max_rate = 3", Vec::new()).max_within(60.0), Some(18_000.0));
     }
 
     #[test]
     fn a_stated_limit_allows_its_burst_and_then_its_rate() {
         let stated = vec![StatedLimit { requests: 600.0, period_s: 60.0 }];
-        assert_eq!(spending("max_time = '30s'", stated).most_in_all(), Some(90_000.0));
+        assert_eq!(spending("max_time = '30s'", stated).max_total(), Some(90_000.0));
     }
 }

@@ -35,7 +35,7 @@ pub fn notice(spending: &Spending, reason: Reason) -> Option<String> {
     if spending.has_token_limit() {
         return None;
     }
-    let amount = match spending.most_in_all() {
+    let amount = match spending.max_total() {
         Some(most) => format!("Within its limits, this sweep could spend up to {} tokens", number(most)),
         None => format!("No limit bounds the tokens of this sweep in all. {}", estimate(spending)),
     };
@@ -45,7 +45,7 @@ pub fn notice(spending: &Spending, reason: Reason) -> Option<String> {
 /// The tokens of a sweep that runs for as long as is usual, as a sentence without its full stop.
 fn estimate(spending: &Spending) -> String {
     let (seconds, time) = (spending.expected_time.as_secs_f64(), about(spending.expected_time));
-    match spending.most_within(seconds).zip(spending.most_within(MINUTE_S)) {
+    match spending.max_within(seconds).zip(spending.max_within(MINUTE_S)) {
         Some((in_all, in_a_minute)) => format!(
             "It could spend up to {} tokens in a minute, and {} in its expected time of {time}",
             number(in_a_minute),

@@ -13,7 +13,7 @@ use crate::summary::{StepSummary, Summary};
 
 const TICK_EVENT_EVERY: Duration = Duration::from_secs(1);
 /// Why adding an event or a record to the summary cannot fail here.
-const CONSISTENT: &str = "the ledger numbers the steps, and the driver takes classes from the plan";
+const CONSISTENT: &str = "the event log numbers the steps, and the driver takes classes from the plan";
 
 pub struct EventLog {
     summary: Summary,
@@ -122,7 +122,7 @@ impl EventLog {
 
     /// Adds records to the summary. A request belongs to the step in which it fell due, and is measured if it fell due
     /// in that step's window.
-    pub fn file(&mut self, ended: &mut [Record]) {
+    pub fn add_records(&mut self, ended: &mut [Record]) {
         for record in ended {
             let steps = &self.summary.steps;
             let number = steps.iter().rposition(|step| step.began <= record.due).unwrap_or(0);
@@ -176,12 +176,12 @@ impl EventLog {
     }
 
     /// Whether all the requests of a counted window have ended.
-    pub fn has_its_count(&self) -> bool {
+    pub fn has_all_requests(&self) -> bool {
         self.count_wanted().is_some_and(|wanted| self.measured >= wanted)
     }
 
     /// Whether all the requests of a counted window have ended or are in flight.
-    pub fn has_sent_its_count(&self) -> bool {
+    pub fn has_sent_all_requests(&self) -> bool {
         self.count_wanted().is_some_and(|wanted| self.measured + self.in_flight() >= wanted)
     }
 

@@ -8,7 +8,7 @@ use crate::log::event::Pause;
 use crate::log::record::Record;
 
 /// A tick that is late by less than this is ordinary lag.
-const SHORTEST: Duration = Duration::from_millis(500);
+const MIN_PAUSE: Duration = Duration::from_millis(500);
 
 /// A late tick alone may be caused by a slow disk, while the load threads run on. So a gap between two ticks counts as
 /// a pause only if a request that was due or in flight during it was also sent or read late.
@@ -21,7 +21,7 @@ impl GeneratorPauses {
     /// Takes in the times of two consecutive ticks, and returns whether the generator may have paused between them.
     pub fn note_ticks(&mut self, previous: Time, now: Time) -> bool {
         let gap = Pause { from: previous + TICK, until: now };
-        let is_long = gap.length() >= SHORTEST;
+        let is_long = gap.length() >= MIN_PAUSE;
         self.unconfirmed.extend(is_long.then_some(gap));
         is_long
     }
@@ -30,7 +30,7 @@ impl GeneratorPauses {
     pub fn confirmed_by(&mut self, ended: &[Record]) -> Vec<Pause> {
         let made_late = |gap: &mut Pause| {
             ended.iter().any(|record| {
-                record.lag.max(record.read_lag) >= SHORTEST / 2 && gap.overlaps(record.due, record.ended)
+                record.lag.max(record.read_lag) >= MIN_PAUSE / 2 && gap.overlaps(record.due, record.ended)
             })
         };
         self.unconfirmed.extract_if(.., made_late).collect()

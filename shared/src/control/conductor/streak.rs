@@ -7,7 +7,7 @@ use crate::log::record::{ErrorKind, Record};
 use crate::summary::ServerFailure;
 
 /// A shorter series of failures proves nothing.
-const SHORTEST: usize = 5;
+const MIN_LENGTH: usize = 5;
 
 /// The failures since the last success, except those that load or the generator causes.
 #[derive(Debug, Default)]
@@ -54,6 +54,6 @@ impl FailureStreak {
     /// Whether a series of `length` failures is too long to be chance, given the earlier share of failures.
     fn is_informative(&self, length: usize) -> bool {
         let earlier = self.failures - self.since.len() as u64;
-        length >= SHORTEST && is_no_chance(length, earlier, self.successes)
+        length >= MIN_LENGTH && is_no_chance(length, earlier, self.successes)
     }
 }

@@ -10,7 +10,7 @@ use crate::log::record::{Outcome, Record};
 use crate::plan::{MAX_IN_FLIGHT, Plan};
 
 /// A run ends when the generator is this far behind its schedule.
-const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_SCHEDULE_LAG: Duration = Duration::from_secs(10);
 
 pub struct Watchdog {
     pub deadline: Time,
@@ -18,7 +18,7 @@ pub struct Watchdog {
     errors: u64,
     pub liveness: Liveness,
     /// It is false for a batch, which goes on to its other engines when one has died.
-    takes_pulse: bool,
+    checks_liveness: bool,
 }
 
 impl Watchdog {
@@ -29,7 +29,7 @@ impl Watchdog {
             errors_allowed: limits.max_errors.unwrap_or(u64::MAX),
             errors: 0,
             liveness: Liveness::new(trial),
-            takes_pulse: !plan.is_batch(),
+            checks_liveness: !plan.is_batch(),
         }
     }
 
@@ -42,15 +42,16 @@ impl Watchdog {
         &mut self,
         now: Time,
         counters: &Counters,
-        flying: InFlight,
+        in_flight: InFlight,
         ended: &[Record],
     ) -> Option<Cause> {
         self.errors +=
             ended.iter().filter(|record| record.outcome == Outcome::Error && record.is_last()).count() as u64;
-        let is_behind = counters.next_due.is_some_and(|due| due + PATIENCE < counters.read_by(now).first)
-            || flying.count > MAX_IN_FLIGHT;
-        if self.takes_pulse
-            && let Some(cause) = self.liveness.check(now, counters, flying, ended)
+        let is_behind =
+            counters.next_due.is_some_and(|due| due + MAX_SCHEDULE_LAG < counters.read_by(now).first)
+                || in_flight.count > MAX_IN_FLIGHT;
+        if self.checks_liveness
+            && let Some(cause) = self.liveness.check(now, counters, in_flight, ended)
         {
             Some(cause)
         } else if self.errors > self.errors_allowed {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::base::units::{Time, to_nanos};
 
 /// Two quartz clocks drift apart by less than 1 / `DRIFT_DIVISOR` of the time that passes.
-const DRIFT: i64 = 10_000;
+const DRIFT_DIVISOR: i64 = 10_000;
 
 /// The offset of another clock. The other clock is read after a question is sent and before its answer arrives, so
 /// each round trip bounds the offset whatever the network's delays were. Further round trips narrow the bounds.
@@ -33,7 +33,7 @@ impl Offset {
     pub fn add(&mut self, asked: Time, remote: Time, answered: Time) {
         let (mut low, mut high) = (signed(remote) - signed(answered), signed(remote) - signed(asked));
         if let Some((known_low, known_high, at)) = self.bounds {
-            let drift = signed(answered.saturating_sub(at)) / DRIFT;
+            let drift = signed(answered.saturating_sub(at)) / DRIFT_DIVISOR;
             let both = (low.max(known_low - drift), high.min(known_high + drift));
             // If the old and the new bounds do not overlap, a machine has slept or its clock is being adjusted, and
             // only the new bounds hold.

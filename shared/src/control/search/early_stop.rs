@@ -10,7 +10,7 @@ use crate::summary::Sample;
 use crate::verdict::{Judge, Tally};
 
 /// Misses among fewer requests than this may come from one unlucky burst.
-const LEAST_REQUESTS: u64 = 20;
+const MIN_REQUESTS: u64 = 20;
 
 #[derive(Debug)]
 pub struct EarlyStop {
@@ -58,7 +58,7 @@ impl EarlyStop {
             *tally = tally.plus(self.judge.tally(of_class.map(Sample::from), objective));
             let expected =
                 (tally.determined() + tick.in_flight) as f64 * self.length.div_duration_f64(open_for);
-            has_failed |= tally.determined() >= LEAST_REQUESTS
+            has_failed |= tally.determined() >= MIN_REQUESTS
                 && tally.missed > tally.within
                 && tally.missed as f64 > expected * objective.allowed().fraction();
         }

@@ -9,7 +9,7 @@ use crate::plan::Effort;
 
 /// The durations of a sweep's phases. `docs/sweep.md` lists them for each effort.
 #[derive(Debug, Clone, Copy)]
-pub struct Times {
+pub struct PhaseTimes {
     /// The unloaded latency, L.
     pub latency: Duration,
     /// The time in which the ramp doubles its rate.
@@ -26,12 +26,12 @@ pub struct Times {
     /// The window of an evenly spaced step.
     pub step: Duration,
     pub refining: Refining,
-    pub talk: Talk,
+    pub mix: MixTiming,
 }
 
 /// What conversations and a mix of classes add to the time of a step.
 #[derive(Debug, Clone, Copy)]
-pub struct Talk {
+pub struct MixTiming {
     /// The mean number of turns in a conversation.
     pub turns: f64,
     /// The number of turns in the longest conversation.
@@ -61,14 +61,14 @@ pub struct Stay {
 pub struct Refining {
     pub warmup: Duration,
     pub step: Duration,
-    pub least_steps: usize,
+    pub min_steps: usize,
     pub width: f64,
     pub enough_steps: usize,
     pub enough_time: Duration,
-    pub last_call: Time,
+    pub deadline: Time,
 }
 
-impl Times {
+impl PhaseTimes {
     pub fn new(effort: Effort, latency: Duration) -> Self {
         let longer = |seconds: u64, latencies: u32| Duration::from_secs(seconds).max(latency * latencies);
         let normal = Self {
@@ -83,13 +83,19 @@ impl Times {
             refining: Refining {
                 warmup: latency * 5,
                 step: longer(15, 30),
-                least_steps: 8,
+                min_steps: 8,
                 width: 0.1,
                 enough_steps: 10,
                 enough_time: longer(300, 0),
-                last_call: longer(540, 0),
+                deadline: longer(540, 0),
             },
-            talk: Talk { turns: 1.0, depth: 1, think: Duration::ZERO, lead_in: Duration::ZERO, rarest: 1.0 },
+            mix: MixTiming {
+                turns: 1.0,
+                depth: 1,
+                think: Duration::ZERO,
+                lead_in: Duration::ZERO,
+                rarest: 1.0,
+            },
         };
         match effort {
             Effort::Normal => normal,
@@ -101,10 +107,10 @@ impl Times {
                 refining: Refining {
                     warmup: latency * 3,
                     step: longer(4, 12),
-                    least_steps: 5,
+                    min_steps: 5,
                     enough_steps: 5,
                     enough_time: Duration::ZERO,
-                    last_call: Time::ZERO,
+                    deadline: Time::ZERO,
                     ..normal.refining
                 },
                 ..normal
@@ -121,7 +127,7 @@ impl Times {
                     width: 0.05,
                     enough_steps: 20,
                     enough_time: longer(1200, 0),
-                    last_call: longer(3600, 0),
+                    deadline: longer(3600, 0),
                     ..normal.refining
                 },
                 ..normal
@@ -132,7 +138,7 @@ impl Times {
     pub fn of_mix(effort: Effort, mix: &Mix, latencies: &Latencies) -> Self {
         let mut times = Self::new(effort, latencies.mean);
         let slowest = latencies.classes.iter().max().copied().unwrap_or_default();
-        times.talk = Talk {
+        times.mix = MixTiming {
             turns: mix.turns(),
             depth: mix.depth(),
             think: mix.think(),

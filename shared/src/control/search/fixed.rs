@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use super::effort::Times;
-use super::meter::{Finder, Finding, Mark, Replies, Throughput, error_of, length_of};
+use super::effort::PhaseTimes;
+use super::throughput::{
+    CapacityEstimate, CapacityFinder, Replies, Throughput, TokenReading, error_of, length_of,
+};
 use super::{Decision, Tick};
 use crate::base::units::Count;
 use crate::load::step::{Load, Step, Users};
@@ -12,14 +14,14 @@ use crate::log::step::StepKind;
 use crate::plan::Limits;
 
 /// The concurrency if `max_concurrency` is not set.
-const USERS: u64 = 512;
+const DEFAULT_USERS: u64 = 512;
 
 #[derive(Debug)]
 pub struct Fixed {
-    times: Times,
+    times: PhaseTimes,
     users: u64,
     /// A reading of the token counter at each tick of the window in which a request succeeded.
-    marks: Vec<Mark>,
+    readings: Vec<TokenReading>,
     replies: Replies,
     ended: u64,
     is_streamed: bool,
@@ -27,11 +29,11 @@ pub struct Fixed {
 }
 
 impl Fixed {
-    pub fn new(times: Times, limits: &Limits) -> Self {
+    pub fn new(times: PhaseTimes, limits: &Limits) -> Self {
         Self {
             times,
-            users: limits.max_concurrency.map_or(USERS, Count::get),
-            marks: Vec::new(),
+            users: limits.max_concurrency.map_or(DEFAULT_USERS, Count::get),
+            readings: Vec::new(),
             replies: Replies::default(),
             ended: 0,
             is_streamed: false,
@@ -42,7 +44,7 @@ impl Fixed {
     /// Replies that are not streamed may end in waves, so the window must then hold one reply for each user. With
     /// conversations it must hold a whole conversation for each user, so that every turn is in it.
     fn is_done(&self) -> bool {
-        let turns = self.times.talk.turns;
+        let turns = self.times.mix.turns;
         let has_enough = (self.is_streamed && turns == 1.0) || self.ended as f64 >= self.users as f64 * turns;
         self.is_cut_short || (self.time_left().is_zero() && has_enough)
     }
@@ -59,7 +61,7 @@ impl Fixed {
     }
 }
 
-impl Finder for Fixed {
+impl CapacityFinder for Fixed {
     fn first_step(&self) -> Step {
         let users = Users { count: self.users, spread: self.times.latency, pause: self.times.latency };
         Step::steered(StepKind::Throughput, Load::Closed(users))
@@ -67,12 +69,12 @@ impl Finder for Fixed {
 
     fn tick(&mut self, tick: &Tick<'_>) -> Decision {
         let has_success = tick.successes().next().is_some();
-        if self.marks.is_empty() && tick.elapsed() >= self.times.step_warmup && has_success {
-            self.marks.push(Mark::of(tick));
+        if self.readings.is_empty() && tick.elapsed() >= self.times.step_warmup && has_success {
+            self.readings.push(TokenReading::of(tick));
             return Decision::Measure { from: tick.now };
         }
-        if !self.marks.is_empty() && !self.is_done() {
-            self.marks.extend(has_success.then(|| Mark::of(tick)));
+        if !self.readings.is_empty() && !self.is_done() {
+            self.readings.extend(has_success.then(|| TokenReading::of(tick)));
             self.replies.add(tick.ended);
             self.ended += tick.ended.len() as u64;
             self.is_streamed |= tick.successes().any(|record| record.chunks > 1);
@@ -80,13 +82,17 @@ impl Finder for Fixed {
         if self.is_done() { Decision::EndStep(Cause::Done) } else { Decision::GoOn }
     }
 
-    fn finding(&self) -> Option<Finding> {
-        let (first, last) = (*self.marks.first()?, *self.marks.last()?);
+    fn estimate(&self) -> Option<CapacityEstimate> {
+        let (first, last) = (*self.readings.first()?, *self.readings.last()?);
         let throughput = Throughput::Tokens(first.rate_until(last));
-        let so_far = Finding::unfinished(throughput, self.users);
-        let least_error = if self.is_cut_short { so_far.error } else { 0.0 };
-        (length_of(&self.marks) >= self.times.latency * 2).then(|| match self.is_done() {
-            true => Finding { error: error_of(&self.marks).max(least_error), bound: self.bound(), ..so_far },
+        let so_far = CapacityEstimate::unfinished(throughput, self.users);
+        let min_error = if self.is_cut_short { so_far.error } else { 0.0 };
+        (length_of(&self.readings) >= self.times.latency * 2).then(|| match self.is_done() {
+            true => CapacityEstimate {
+                error: error_of(&self.readings).max(min_error),
+                bound: self.bound(),
+                ..so_far
+            },
             false => so_far,
         })
     }
@@ -96,6 +102,6 @@ impl Finder for Fixed {
     }
 
     fn time_left(&self) -> Duration {
-        self.times.stay.shortest.max(self.times.step).saturating_sub(length_of(&self.marks))
+        self.times.stay.shortest.max(self.times.step).saturating_sub(length_of(&self.readings))
     }
 }

@@ -6,10 +6,10 @@ mod level;
 
 use std::time::Duration;
 
-use self::level::{Level, Measured, SHORTEST_ROUND};
-use super::effort::Times;
-use super::meter::{BRIEF_ERROR, Finder, Finding, Throughput};
+use self::level::{Level, MIN_ROUND, Measured};
+use super::effort::PhaseTimes;
 use super::ramp::Ramp;
+use super::throughput::{BRIEF_ERROR, CapacityEstimate, CapacityFinder, Throughput};
 use super::{Decision, Tick};
 use crate::base::units::Time;
 use crate::load::step::{Step, Users};
@@ -21,40 +21,59 @@ use crate::plan::Limits;
 /// If doubling the level multiplies throughput by less than this, throughput has reached its plateau.
 const PLATEAU_GAIN: f64 = 1.05;
 /// If the upper half of a doubling still multiplies throughput by this much, another doubling is tried.
-const STILL_RISING: f64 = 1.015;
+const RISING_GAIN: f64 = 1.015;
 /// A level that multiplies throughput by this much is clearly better after one round.
-const PLAIN_GAIN: f64 = 1.15;
+const CLEAR_GAIN: f64 = 1.15;
 /// A level whose throughput is this many times another's is really the better one.
 const PEAK_GAIN: f64 = 1.10;
 /// The factors by which the levels around a peak differ from the best level: 2^(1/2), 2^(1/4) and 2^(1/8).
-const FACTORS: [f64; 3] = [1.41, 1.19, 1.09];
+const PEAK_FACTORS: [f64; 3] = [1.41, 1.19, 1.09];
 /// A level with this share of the best throughput is as good as the best. The lowest such level is chosen, since its
 /// rounds are shortest.
-const AS_GOOD: f64 = 0.995;
+const AS_GOOD_SHARE: f64 = 0.995;
 /// A level that was measured for one short round may have caught a wave of replies, so its throughput is discounted by
 /// this factor.
-const ONE_ROUND: f64 = 0.98;
-const MOST_PEAK_LEVELS: usize = 12;
-const MOST_STAYS: usize = 3;
+const ONE_ROUND_DISCOUNT: f64 = 0.98;
+const MAX_PEAK_LEVELS: usize = 12;
+const MAX_STAYS: usize = 3;
 /// With this many users, random differences average out, so fewer rounds are enough.
-const CROWD: u64 = 200;
+const MANY_USERS: u64 = 200;
 /// The climb ends when replies take max(`MAX_REPLY_TIME`, `MAX_SLOWDOWN` × the unloaded latency).
-const SLOWEST_REPLY: Duration = Duration::from_secs(8);
+const MAX_REPLY_TIME: Duration = Duration::from_secs(8);
+const MAX_SLOWDOWN: u32 = 16;
+/// The ratio between the gain of all later doublings and that of the last doubling's upper half.
+const TAIL_GAIN: f64 = 2.4;
+/// The margin by which the expected gain of higher levels is multiplied.
+const HEADROOM_MARGIN: f64 = 1.5;
+/// A level within 1 / `SAME_LEVEL_DIVISOR` of a measured one counts as tried.
+const SAME_LEVEL_DIVISOR: u64 = 25;
+/// However short of time the search is, a stay has this many rounds.
+const MIN_STAY_ROUNDS: usize = 3;
+/// The rounds that two more levels and a stay need.
+const ROUNDS_FOR_TWO_LEVELS: u32 = 12;
+/// The rounds that one more level and a stay need.
+const ROUNDS_FOR_ONE_LEVEL: u32 = 7;
+/// With time for fewer rounds than this, no stay is begun.
+const ROUNDS_TO_BEGIN_STAY: u32 = 2;
 /// If two rounds agree within this share, no third round is measured.
-const STEADY: f64 = 0.01;
+const ROUND_AGREEMENT: f64 = 0.01;
 /// The share by which an untried level may beat the best one, after the levels around a peak were tried.
-const BESIDE_A_PEAK: f64 = 0.03;
+const HEADROOM_AT_PEAK: f64 = 0.03;
 /// The share by which an untried level may beat the best one, if only doublings were tried.
-const BETWEEN_DOUBLINGS: f64 = 0.25;
+const HEADROOM_BETWEEN_DOUBLINGS: f64 = 0.25;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Stage {
     /// The level doubles.
     Climb,
     /// A level between the last two doublings is measured. `upper` is the index of the last doubling.
-    Between { upper: usize },
+    Between {
+        upper: usize,
+    },
     /// Throughput fell at higher levels, so the levels around the best one are measured.
-    Peak { levels_left: usize },
+    Peak {
+        levels_left: usize,
+    },
     /// The best level is measured for longer.
     Stay,
     Done,
@@ -62,8 +81,8 @@ enum Stage {
 
 #[derive(Debug)]
 pub struct Hold {
-    times: Times,
-    most_users: u64,
+    times: PhaseTimes,
+    max_users: u64,
     ramp: Ramp,
     stage: Stage,
     /// The level that is being measured. It is `None` during the ramp.
@@ -80,11 +99,11 @@ pub struct Hold {
 
 impl Hold {
     /// `reply_length` is the mean length of a reply, in tokens.
-    pub fn new(times: Times, limits: &Limits, reply_length: f64) -> Self {
+    pub fn new(times: PhaseTimes, limits: &Limits, reply_length: f64) -> Self {
         let tps = reply_length * times.sync_rate();
         Self {
             times,
-            most_users: limits.user_cap(),
+            max_users: limits.user_cap(),
             ramp: Ramp::new(times, limits),
             stage: Stage::Climb,
             level: None,
@@ -99,7 +118,7 @@ impl Hold {
                 generator_is_behind: false,
             },
             stays: Vec::new(),
-            headroom: BETWEEN_DOUBLINGS,
+            headroom: HEADROOM_BETWEEN_DOUBLINGS,
             bound: None,
             is_hurried: false,
         }
@@ -111,9 +130,9 @@ impl Hold {
         let refused = tick.ended.iter().any(|record| record.failed_with(ErrorKind::Overload));
         if is_new {
             Decision::Measure { from: tick.began }
-        } else if refused || self.ramp.has_piled_up(tick) || self.ramp.limit(tick).is_some() {
+        } else if refused || self.ramp.is_queueing(tick) || self.ramp.limit(tick).is_some() {
             // If a limit ended the ramp, the climb meets it again and finds out whether it hides more capacity.
-            self.begin(tick, Stage::Climb, tick.in_flight.min(self.most_users) / 2)
+            self.begin(tick, Stage::Climb, tick.in_flight.min(self.max_users) / 2)
         } else {
             Decision::GoOn
         }
@@ -122,7 +141,7 @@ impl Hold {
     fn begin(&mut self, tick: &Tick<'_>, stage: Stage, count: u64) -> Decision {
         let count = count.max(1);
         let spread = self.measured.last().map_or(self.times.latency, |level| level.latency);
-        self.level = Some(Level::new(tick, count, self.times.talk.turns, spread));
+        self.level = Some(Level::new(tick, count, self.times.mix.turns, spread));
         self.stage = stage;
         Decision::SetLoad { kind: StepKind::Hold, users: Users { count, spread, pause: self.times.latency } }
     }
@@ -137,20 +156,20 @@ impl Hold {
 
     /// Whether the level has been measured for long enough.
     fn is_enough(&self, level: &Level, so_far: &Measured) -> bool {
-        let (stay, is_crowd) = (&self.times.stay, so_far.users >= CROWD);
+        let (stay, has_many_users) = (&self.times.stay, so_far.users >= MANY_USERS);
         match self.stage {
             Stage::Stay => {
-                level.rounds() >= if is_crowd { stay.rounds.div_ceil(2) } else { stay.rounds }
+                level.rounds() >= if has_many_users { stay.rounds.div_ceil(2) } else { stay.rounds }
                     && level.length() >= stay.shortest
                     && (so_far.error <= stay.precision || level.length() >= stay.longest)
             }
-            Stage::Climb if self.measured.last().is_none_or(|last| so_far.tps > last.tps * PLAIN_GAIN) => {
+            Stage::Climb if self.measured.last().is_none_or(|last| so_far.tps > last.tps * CLEAR_GAIN) => {
                 true
             }
-            _ if is_crowd && level.length() >= self.times.level * 2 => true,
+            _ if has_many_users && level.length() >= self.times.level * 2 => true,
             _ => {
                 level.length() >= self.times.level
-                    && (level.rounds() >= self.times.level_rounds || level.rounds_agree(STEADY))
+                    && (level.rounds() >= self.times.level_rounds || level.rounds_agree(ROUND_AGREEMENT))
             }
         }
     }
@@ -161,7 +180,7 @@ impl Hold {
     }
 
     fn round_at(&self, latency: Duration) -> Duration {
-        latency.mul_f64(self.times.talk.turns).max(SHORTEST_ROUND)
+        latency.mul_f64(self.times.mix.turns).max(MIN_ROUND)
     }
 
     /// The level to measure after `level`, or `None` if it is time to stay at the best one.
@@ -178,19 +197,19 @@ impl Hold {
     /// Decides how to go on after the level `between` the last two doublings was measured.
     fn look_between(&mut self, between: Measured, upper: Measured) -> Option<(Stage, u64)> {
         if self.best()?.tps > upper.tps * PEAK_GAIN {
-            return self.close_in(MOST_PEAK_LEVELS);
+            return self.close_in(MAX_PEAK_LEVELS);
         }
         let lower = *self.measured.iter().rfind(|level| level.users < between.users)?;
-        let has_room = upper.users * 2 <= self.most_users && upper.latency * 2 <= self.slowest_reply();
-        if has_room && upper.tps > between.tps * STILL_RISING && upper.tps > lower.tps {
+        let has_room = upper.users * 2 <= self.max_users && upper.latency * 2 <= self.max_reply_time();
+        if has_room && upper.tps > between.tps * RISING_GAIN && upper.tps > lower.tps {
             self.measured.pop();
             return Some((Stage::Climb, upper.users * 2));
         }
         // If throughput is approaching a limit, all later doublings together gain about as much as the last one did,
         // or `TAIL_GAIN` times as much as its upper half. If it has reached a hard cap, the upper half gains nothing.
-        let gain = (upper.tps / lower.tps - 1.0).min((upper.tps / between.tps - 1.0) * 2.4);
+        let gain = (upper.tps / lower.tps - 1.0).min((upper.tps / between.tps - 1.0) * TAIL_GAIN);
         // If throughput fell a little in the upper half, a level near the best one may be higher by as much.
-        self.headroom = (1.5 * gain).max(between.tps / upper.tps - 1.0).max(0.0);
+        self.headroom = (HEADROOM_MARGIN * gain).max(between.tps / upper.tps - 1.0).max(0.0);
         None
     }
 
@@ -202,32 +221,33 @@ impl Hold {
             && level.users >= lower.users.max(2) * 2
             && level.tps < lower.tps * PLATEAU_GAIN
         {
-            let between = (lower.users as f64 * FACTORS[0]).round() as u64;
+            let between = (lower.users as f64 * PEAK_FACTORS[0]).round() as u64;
             return Some((Stage::Between { upper }, between));
         }
-        if level.users >= self.most_users {
+        if level.users >= self.max_users {
             self.bound = Some(Bound::MaxConcurrency);
-        } else if level.latency > self.slowest_reply() {
+        } else if level.latency > self.max_reply_time() {
             self.bound = Some(Bound::Latency);
         }
-        self.bound.is_none().then(|| (Stage::Climb, (level.users * 2).min(self.most_users)))
+        self.bound.is_none().then(|| (Stage::Climb, (level.users * 2).min(self.max_users)))
     }
 
-    fn slowest_reply(&self) -> Duration {
-        (self.times.latency * 16).max(SLOWEST_REPLY)
+    fn max_reply_time(&self) -> Duration {
+        (self.times.latency * MAX_SLOWDOWN).max(MAX_REPLY_TIME)
     }
 
     /// The next untried level near the best one, starting with the farthest.
     fn close_in(&mut self, levels_left: usize) -> Option<(Stage, u64)> {
         let stage = Stage::Peak { levels_left: levels_left.checked_sub(1)? };
         let best = self.best()?.users as f64;
-        let is_tried =
-            |users: u64| self.measured.iter().any(|level| level.users.abs_diff(users) * 25 <= users);
-        let neighbours = FACTORS.into_iter().flat_map(|factor| [best / factor, best * factor]);
-        let mut untried = neighbours.map(|users| (users.round() as u64).clamp(1, self.most_users));
+        let is_tried = |users: u64| {
+            self.measured.iter().any(|level| level.users.abs_diff(users) * SAME_LEVEL_DIVISOR <= users)
+        };
+        let neighbours = PEAK_FACTORS.into_iter().flat_map(|factor| [best / factor, best * factor]);
+        let mut untried = neighbours.map(|users| (users.round() as u64).clamp(1, self.max_users));
         let next = untried.find(|&users| !is_tried(users));
         if next.is_none() {
-            self.headroom = BESIDE_A_PEAK;
+            self.headroom = HEADROOM_AT_PEAK;
         }
         next.map(|users| (stage, users))
     }
@@ -237,14 +257,18 @@ impl Hold {
         let levels = || self.measured.iter().chain(alone);
         let merit = |level: &Measured| {
             level.tps
-                * if level.rounds == 1 && level.latency < self.times.level * 2 { ONE_ROUND } else { 1.0 }
+                * if level.rounds == 1 && level.latency < self.times.level * 2 {
+                    ONE_ROUND_DISCOUNT
+                } else {
+                    1.0
+                }
         };
         let most = levels().map(merit).reduce(f64::max)?;
-        levels().filter(|level| merit(level) >= most * AS_GOOD).min_by_key(|level| level.users)
+        levels().filter(|level| merit(level) >= most * AS_GOOD_SHARE).min_by_key(|level| level.users)
     }
 }
 
-impl Finder for Hold {
+impl CapacityFinder for Hold {
     fn first_step(&self) -> Step {
         self.ramp.step()
     }
@@ -261,8 +285,9 @@ impl Finder for Hold {
         if self.level.as_ref().is_some_and(|level| !self.is_enough(level, &measured)) {
             // When time is short, a level is cut so as to leave time for two more levels and a stay. A stay uses all
             // the time that is left.
-            let (least, to_come) = if self.stage == Stage::Stay { (3, 1) } else { (1, 12) };
-            if measured.rounds < least || !self.lacks_time(tick.now, measured.latency, to_come) {
+            let (min_rounds, to_come) =
+                if self.stage == Stage::Stay { (MIN_STAY_ROUNDS, 1) } else { (1, ROUNDS_FOR_TWO_LEVELS) };
+            if measured.rounds < min_rounds || !self.lacks_time(tick.now, measured.latency, to_come) {
                 return Decision::GoOn;
             }
             self.is_hurried = true;
@@ -280,12 +305,12 @@ impl Finder for Hold {
         if measured.generator_is_behind {
             self.bound = Some(Bound::Generator);
         }
-        let is_late = self.lacks_time(tick.now, measured.latency, 7);
+        let is_late = self.lacks_time(tick.now, measured.latency, ROUNDS_FOR_ONE_LEVEL);
         if self.stage == Stage::Stay {
             self.stays.push(measured);
             let is_beaten =
                 self.best().is_some_and(|best| self.stays.iter().all(|stay| best.tps > stay.tps * PEAK_GAIN));
-            if !is_beaten || is_late || self.bound.is_some() || self.stays.len() == MOST_STAYS {
+            if !is_beaten || is_late || self.bound.is_some() || self.stays.len() == MAX_STAYS {
                 self.stage = Stage::Done;
                 return Decision::EndStep(Cause::Done);
             }
@@ -294,7 +319,7 @@ impl Finder for Hold {
         let wanted = self.next_level(measured);
         let next = wanted.filter(|&(stage, _)| stage == Stage::Climb || !is_late);
         self.is_hurried |= next != wanted;
-        if next.is_none() && self.lacks_time(tick.now, measured.latency, 2) {
+        if next.is_none() && self.lacks_time(tick.now, measured.latency, ROUNDS_TO_BEGIN_STAY) {
             (self.stage, self.is_hurried) = (Stage::Done, true);
             return Decision::EndStep(Cause::Done);
         }
@@ -302,17 +327,17 @@ impl Finder for Hold {
         self.begin(tick, stage, users)
     }
 
-    fn finding(&self) -> Option<Finding> {
+    fn estimate(&self) -> Option<CapacityEstimate> {
         let best = self.best()?;
         if self.stage != Stage::Done {
             let tps = best.tps.max(self.ramp.best.unwrap_or(0.0));
-            return Some(Finding::unfinished(Throughput::Tokens(tps), best.users));
+            return Some(CapacityEstimate::unfinished(Throughput::Tokens(tps), best.users));
         }
         let stay = self.stays.iter().max_by(|a, b| a.tps.total_cmp(&b.tps));
         let Measured { users, tps, error, .. } = *stay.unwrap_or(best);
         // Without a stay, the answer is the best of several short measurements, which is partly luck.
         let error = if stay.is_some() { error } else { error.max(BRIEF_ERROR) };
-        Some(Finding {
+        Some(CapacityEstimate {
             throughput: Throughput::Tokens(tps),
             error,
             headroom: self.headroom,
@@ -378,7 +403,7 @@ mod tests {
     /// Its unloaded latency is 100 ms.
     fn capacity_of(rate: impl Fn(f64, Duration) -> f64, piled_up: u64) -> f64 {
         let mut hold =
-            Hold::new(Times::new(Effort::Normal, Duration::from_millis(100)), &Limits::default(), 1.0);
+            Hold::new(PhaseTimes::new(Effort::Normal, Duration::from_millis(100)), &Limits::default(), 1.0);
         let (mut users, mut done) = (piled_up, 0.0);
         for now in (1..10_000).map(|n| Duration::from_millis(100 * n)) {
             let (rate, before) = (rate(users as f64, now), done as usize);
@@ -404,7 +429,8 @@ mod tests {
                 _ => {}
             }
         }
-        let Some(Finding { throughput: Throughput::Tokens(capacity), bound: None, .. }) = hold.finding()
+        let Some(CapacityEstimate { throughput: Throughput::Tokens(capacity), bound: None, .. }) =
+            hold.estimate()
         else {
             panic!("no saturation")
         };

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::Tick;
-use super::effort::Times;
-use super::meter::{Mark, Replies};
+use super::effort::PhaseTimes;
+use super::throughput::{Replies, TokenReading};
 use crate::load::arrivals::Pace;
 use crate::load::step::{Load, Step};
 use crate::log::event::Bound;
@@ -12,30 +12,30 @@ use crate::log::step::StepKind;
 use crate::plan::Limits;
 
 /// Requests are queueing when this many times more are in flight than an unloaded server would hold.
-const PILE: f64 = 4.0 / 3.0;
+const QUEUE_FACTOR: f64 = 4.0 / 3.0;
 
 #[derive(Debug)]
 pub struct Ramp {
     pace: Pace,
-    times: Times,
-    most_rate: f64,
-    most_concurrency: u64,
+    times: PhaseTimes,
+    max_rate: f64,
+    max_concurrency: u64,
     /// The reading at the start of the period that is being measured, and the replies since.
-    stretch: Option<(Mark, Replies)>,
+    stretch: Option<(TokenReading, Replies)>,
     generator_is_behind: bool,
     /// The most tokens a second in any period so far.
     pub best: Option<f64>,
 }
 
 impl Ramp {
-    pub fn new(times: Times, limits: &Limits) -> Self {
-        let most_rate = limits.rate_cap();
+    pub fn new(times: PhaseTimes, limits: &Limits) -> Self {
+        let max_rate = limits.rate_cap();
         Self {
             // Arrivals are even, since the bursts of Poisson arrivals would nearly always end the ramp early.
-            pace: Pace::Doubling { from: times.sync_rate(), every: times.doubling, ceiling: most_rate },
+            pace: Pace::Doubling { from: times.sync_rate(), every: times.doubling, ceiling: max_rate },
             times,
-            most_rate,
-            most_concurrency: limits.concurrency_cap(),
+            max_rate,
+            max_concurrency: limits.concurrency_cap(),
             stretch: None,
             generator_is_behind: false,
             best: None,
@@ -52,31 +52,31 @@ impl Ramp {
     }
 
     pub fn observe(&mut self, tick: &Tick<'_>) {
-        let (from, replies) = self.stretch.get_or_insert((Mark::of(tick), Replies::default()));
+        let (from, replies) = self.stretch.get_or_insert((TokenReading::of(tick), Replies::default()));
         replies.add(tick.ended);
         if tick.now >= from.at + (self.times.latency * 2).max(Duration::from_secs(1)) {
-            self.best = Some(from.rate_until(Mark::of(tick)).max(self.best.unwrap_or(0.0)));
+            self.best = Some(from.rate_until(TokenReading::of(tick)).max(self.best.unwrap_or(0.0)));
             self.generator_is_behind = replies.generator_is_behind();
-            self.stretch = Some((Mark::of(tick), Replies::default()));
+            self.stretch = Some((TokenReading::of(tick), Replies::default()));
         }
     }
 
     /// Whether more requests are in flight than a server that keeps up would hold.
-    pub fn has_piled_up(&self, tick: &Tick<'_>) -> bool {
+    pub fn is_queueing(&self, tick: &Tick<'_>) -> bool {
         // A server that keeps up holds the requests of the last latency, which were sent at about the rate of half a
         // latency ago.
         let rate = self.pace.rate_at(tick.elapsed().saturating_sub(self.times.latency / 2));
-        tick.in_flight as f64 > PILE * rate * self.times.latency.as_secs_f64() + 1.0
+        tick.in_flight as f64 > QUEUE_FACTOR * rate * self.times.latency.as_secs_f64() + 1.0
     }
 
     /// The limit, other than the server, that keeps the ramp from going higher.
     pub fn limit(&self, tick: &Tick<'_>) -> Option<Bound> {
         if self.generator_is_behind {
             Some(Bound::Generator)
-        } else if tick.in_flight >= self.most_concurrency {
+        } else if tick.in_flight >= self.max_concurrency {
             Some(Bound::MaxConcurrency)
         } else {
-            (self.pace.rate_at(tick.elapsed()) >= self.most_rate).then_some(Bound::MaxRate)
+            (self.pace.rate_at(tick.elapsed()) >= self.max_rate).then_some(Bound::MaxRate)
         }
     }
 }

@@ -6,14 +6,16 @@ use crate::verdict::Verdict;
 use crate::verdict::judgement::Judgement;
 
 /// While the ratio between a failing and a passing rate is above this, the search bisects instead of trusting the fit.
-const WIDE: f64 = 1.25;
-/// The least and the most by which a step lies beside the estimate.
-const SIDES: (f64, f64) = (0.04, 0.15);
+const BISECTION_RATIO: f64 = 1.25;
+/// The smallest relative distance of a refining step from the estimate.
+const MIN_OFFSET: f64 = 0.04;
+/// The largest relative distance of a refining step from the estimate.
+const MAX_OFFSET: f64 = 0.15;
 /// The bisection of users ends at a gap of one user, or of this share of the users.
-const FINEST_USERS: f64 = 0.01;
+const USERS_RESOLUTION: f64 = 0.01;
 
 /// The results of the steps so far.
-pub struct Seen<'a> {
+pub struct StepResults<'a> {
     pub steps: &'a [StepSummary],
     pub judgements: &'a [Judgement],
     /// The current estimate of the SLO load, if any step has passed.
@@ -22,7 +24,7 @@ pub struct Seen<'a> {
     pub refined: &'a [f64],
 }
 
-impl Seen<'_> {
+impl StepResults<'_> {
     fn levels(&self, verdict: Verdict) -> impl Iterator<Item = f64> {
         let steps =
             self.steps.iter().zip(self.judgements).filter(move |step| step.1.verdict == Some(verdict));
@@ -51,17 +53,17 @@ impl Seen<'_> {
         let passed = self.levels(Verdict::Pass).fold(0.0, f64::max);
         // An invalid step shows that the generator cannot deliver its rate, or that the server cannot accept it.
         let undelivered = self.levels(Verdict::Invalid).filter(|&rate| rate > passed);
-        let ceiling = undelivered.map(|rate| rate * (1.0 - SIDES.0)).fold(capacity, f64::min);
+        let ceiling = undelivered.map(|rate| rate * (1.0 - MIN_OFFSET)).fold(capacity, f64::min);
         let above = self.obstacle_above(passed).unwrap_or(ceiling);
         if found.first_to_give_way().is_none() {
-            return Some(if above > passed * WIDE { passed.midpoint(above) } else { ceiling });
+            return Some(if above > passed * BISECTION_RATIO { passed.midpoint(above) } else { ceiling });
         }
-        if above > passed * WIDE && found.load.value >= passed {
+        if above > passed * BISECTION_RATIO && found.load.value >= passed {
             return Some(passed.midpoint(above));
         }
         // Steps alternate between both sides of the estimate, which shows the slope. The wider the interval, the
         // farther apart they are.
-        let side = (found.load.width() / 4.0).clamp(SIDES.0, SIDES.1);
+        let side = (found.load.width() / 4.0).clamp(MIN_OFFSET, MAX_OFFSET);
         let turn = if self.refined.len().is_multiple_of(2) { -side } else { side };
         Some((found.load.value * turn.exp()).min(ceiling))
     }
@@ -73,7 +75,7 @@ impl Seen<'_> {
             None => self.lower(top).floor().max(1.0),
             Some((value, None)) if value < top => top,
             Some((value, None)) => (value * 2.0).min(max_users),
-            Some((value, Some(above))) if above - value > (value * FINEST_USERS).max(1.0) => {
+            Some((value, Some(above))) if above - value > (value * USERS_RESOLUTION).max(1.0) => {
                 value.midpoint(above).floor()
             }
             Some(_) => return None,
@@ -83,7 +85,7 @@ impl Seen<'_> {
 
     /// The next number of users after the bisection. The verdicts next to the answer may not be confident, so this
     /// moves outward from the answer to confident ones, until the interval is within `width`.
-    pub fn surer_users(&self, max_users: f64, width: f64) -> Option<f64> {
+    pub fn confirming_users(&self, max_users: f64, width: f64) -> Option<f64> {
         let load = self.found?.load;
         let (low, value, high) = (load.low, load.value, load.high.unwrap_or(max_users + 1.0));
         let strides = || (0..20).map(|power| (value * width / 4.0).max(1.0) * f64::from(1 << power));

@@ -14,6 +14,10 @@ use crate::plan::{Plan, RunKind};
 use crate::summary::Summary;
 
 const DEFAULT_LENGTH: Duration = Duration::from_secs(30);
+/// A warm-up is left out unless the limits allow this many times its length.
+const WARMUPS_IN_LIMIT: f64 = 4.0;
+/// The smaller factor for conversations, which without a warm-up would be measured mostly on their first turns.
+const WARMUPS_IN_LIMIT_FOR_TURNS: f64 = 1.5;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 pub struct Series {
@@ -50,9 +54,9 @@ impl Series {
             let pace = Pace::Replay { speed: replay.speed, rate: replay.rate() };
             timed(StepKind::Trace, Load::Open(pace), replay.window(), replay.rate())
         };
-        let segment = |nth: usize, Segment { rate, length }: Segment, arrival: Arrival| {
+        let segment = |index: usize, Segment { rate, length }: Segment, arrival: Arrival| {
             let warmup =
-                window(rate, lead_in).warmup().filter(|_| nth == 0 && rate > 0.0).unwrap_or_default();
+                window(rate, lead_in).warmup().filter(|_| index == 0 && rate > 0.0).unwrap_or_default();
             let load = Load::Open(Pace::Steady { rate, arrival });
             let window = Window::Timed { warmup, length };
             (Step { kind: StepKind::Pattern, load, window, refines: false, round: None }, warmup + length)
@@ -66,7 +70,7 @@ impl Series {
                 .segments()
                 .iter()
                 .enumerate()
-                .map(|(nth, &part)| segment(nth, part, *arrival))
+                .map(|(index, &part)| segment(index, part, *arrival))
                 .collect(),
             RunKind::Trace { .. } => mix.replays.iter().map(replay).collect(),
             RunKind::Sweep(_) | RunKind::Batch(_) => VecDeque::new(),
@@ -83,9 +87,8 @@ fn affordable(warmup: Duration, Plan { limits, .. }: &Plan, mix: &Mix, rate: f64
         limits.max_requests.map(|requests| requests.get() as f64 / rate),
         limits.max_total_tokens.map(|total| total.get() as f64 / tokens / rate),
     ];
-    // Without a warm-up, conversations would be measured mostly on their first turns, so they keep it under tighter
-    // limits.
-    let least = warmup.as_secs_f64() * if mix.has_conversations() { 1.5 } else { 4.0 };
+    let least = warmup.as_secs_f64()
+        * if mix.has_conversations() { WARMUPS_IN_LIMIT_FOR_TURNS } else { WARMUPS_IN_LIMIT };
     let is_tight = seconds_allowed.into_iter().flatten().any(|allowed| allowed < least);
     if is_tight { Duration::ZERO } else { warmup }
 }

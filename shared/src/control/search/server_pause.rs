@@ -10,12 +10,12 @@ use crate::log::record::{ErrorKind, Record};
 use crate::summary::{Sample, ServerFailure};
 
 /// A shorter silence is never a pause.
-const SHORTEST: Duration = Duration::from_secs(1);
+const MIN_PAUSE: Duration = Duration::from_secs(1);
 /// A silence is a pause if it is this many times the longest one that the server's own work explains. The factor is
 /// above 2, since the hold doubles its load, and that doubles a silence caused by a batch of prompts.
-const UNUSUAL: f64 = 2.5;
+const PAUSE_FACTOR: f64 = 2.5;
 /// This many lost connections, with nothing served between them, count as a restart however short it was.
-const FEWEST_LOST: usize = 2;
+const MIN_LOST_CONNECTIONS: usize = 2;
 
 /// A period in which the server served nothing.
 #[derive(Debug, Clone, Copy)]
@@ -40,7 +40,7 @@ pub struct ServerPauses {
     /// The silences that ended before `usual` was known.
     undecided: Vec<Silence>,
     /// The pauses that `take` has not yet returned.
-    untaken: Vec<Pause>,
+    unreported: Vec<Pause>,
     /// How many pauses there have been.
     pub count: usize,
 }
@@ -55,7 +55,7 @@ impl ServerPauses {
             last: (Time::ZERO, 0),
             current: None,
             undecided: Vec::new(),
-            untaken: Vec::new(),
+            unreported: Vec::new(),
             count: 0,
         }
     }
@@ -110,7 +110,7 @@ impl ServerPauses {
 
     /// The pauses that have ended since the last call.
     pub fn take(&mut self) -> Vec<Pause> {
-        std::mem::take(&mut self.untaken)
+        std::mem::take(&mut self.unreported)
     }
 
     /// Returns whether a silence that has ended is a pause.
@@ -119,10 +119,10 @@ impl ServerPauses {
             self.undecided.push(silence);
             return false;
         };
-        let is_pause =
-            silence.lost_connections >= FEWEST_LOST || silence.waited >= usual.mul_f64(UNUSUAL).max(SHORTEST);
+        let is_pause = silence.lost_connections >= MIN_LOST_CONNECTIONS
+            || silence.waited >= usual.mul_f64(PAUSE_FACTOR).max(MIN_PAUSE);
         if is_pause {
-            self.untaken.push(silence.pause);
+            self.unreported.push(silence.pause);
             self.count += 1;
         } else {
             *usual = silence.waited.max(*usual);

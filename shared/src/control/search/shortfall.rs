@@ -3,9 +3,9 @@
 
 use std::time::Duration;
 
-use super::effort::Times;
-use super::meter::{Finder, Finding, Throughput};
+use super::effort::PhaseTimes;
 use super::ramp::Ramp;
+use super::throughput::{CapacityEstimate, CapacityFinder, Throughput};
 use super::{Decision, Tick};
 use crate::base::stats::ratio;
 use crate::base::units::{Share, Time, mean};
@@ -16,11 +16,11 @@ use crate::plan::Limits;
 
 pub const DEFAULT_SHORTFALL: Share = Share::percent(25);
 /// Fewer requests than this do not show a rate.
-const LEAST_SAMPLE: usize = 20;
-const SHORTEST_WINDOW: Duration = Duration::from_secs(1);
+const MIN_SAMPLE: usize = 20;
+const MIN_WINDOW: Duration = Duration::from_secs(1);
 /// A shortfall must also exceed `NOISE_DEVIATIONS` × √(expected count), or replies of uneven length would cause one by
 /// chance.
-const NOISE: f64 = 2.5;
+const NOISE_DEVIATIONS: f64 = 2.5;
 /// The relative error of this method, taken from the accuracy table in the docs. One ramp cannot show its own error:
 /// the best of a few windows is partly luck, and a batch speeds up as it empties.
 const ERROR: f64 = 0.2;
@@ -28,7 +28,7 @@ const ERROR: f64 = 0.2;
 /// Detects saturation. While a server keeps up, the completions in a window match the requests sent one latency
 /// earlier.
 #[derive(Debug)]
-struct Rule {
+struct ShortfallRule {
     shortfall: f64,
     unloaded: Duration,
     /// The count of started requests at each tick.
@@ -39,7 +39,7 @@ struct Rule {
     completions: Vec<(Time, Duration)>,
 }
 
-impl Rule {
+impl ShortfallRule {
     fn new(shortfall: Share, unloaded: Duration) -> Self {
         let shortfall = shortfall.fraction();
         Self { shortfall, unloaded, started: Vec::new(), cancelled: Vec::new(), completions: Vec::new() }
@@ -58,7 +58,7 @@ impl Rule {
         let latest = self.completions.last().map_or(Time::ZERO, |last| last.0);
         let recent = self.completions.len() - self.completed_by(latest.saturating_sub(self.unloaded));
         let latencies =
-            self.completions.iter().rev().take(recent.max(LEAST_SAMPLE)).map(|&(_, latency)| latency);
+            self.completions.iter().rev().take(recent.max(MIN_SAMPLE)).map(|&(_, latency)| latency);
         mean(latencies).unwrap_or_default().max(self.unloaded)
     }
 
@@ -72,23 +72,22 @@ impl Rule {
         let sent = &self.started[..self.started.partition_point(|&(at, _)| at + latency <= now)];
         let Some(&(until, sent_until)) = sent.last() else { return false };
         // The shortest window that is long enough and holds enough requests is used.
-        let long_enough =
-            sent.iter().rev().filter(|&&(from, _)| until - from >= latency.max(SHORTEST_WINDOW));
+        let long_enough = sent.iter().rev().filter(|&&(from, _)| until - from >= latency.max(MIN_WINDOW));
         let mut windows = long_enough.map(|&(from, sent_from)| {
             let cancelled = self.cancelled.iter().filter(|&&due| from < due && due <= until).count();
             (from, ((sent_until - sent_from) as usize).saturating_sub(cancelled))
         });
-        windows.find(|&(_, expected)| expected >= LEAST_SAMPLE).is_some_and(|(from, expected)| {
+        windows.find(|&(_, expected)| expected >= MIN_SAMPLE).is_some_and(|(from, expected)| {
             let completed = self.completed_by(until + latency) - self.completed_by(from + latency);
             let (missing, expected) = (expected.saturating_sub(completed) as f64, expected as f64);
-            missing > (self.shortfall * expected).max(NOISE * expected.sqrt())
+            missing > (self.shortfall * expected).max(NOISE_DEVIATIONS * expected.sqrt())
         })
     }
 
     /// The highest rate over any series of completions that spans `window` and has at least `MIN_SAMPLE` of them.
     fn highest_rate(&self, window: Duration) -> Option<f64> {
         let rates = self.completions.iter().enumerate().filter_map(|(first, &(from, _))| {
-            let last = self.completed_by(from + window).max(first + LEAST_SAMPLE);
+            let last = self.completed_by(from + window).max(first + MIN_SAMPLE);
             ratio((last - first) as f64, (self.completions.get(last)?.0 - from).as_secs_f64())
         });
         rates.reduce(f64::max)
@@ -97,9 +96,9 @@ impl Rule {
 
 #[derive(Debug)]
 pub struct Shortfall {
-    times: Times,
+    times: PhaseTimes,
     ramp: Ramp,
-    rule: Rule,
+    rule: ShortfallRule,
     /// When the ramp reached `max_rate`.
     at_ceiling: Option<Time>,
     stopped: Option<Stopped>,
@@ -114,8 +113,8 @@ struct Stopped {
 }
 
 impl Shortfall {
-    pub fn new(times: Times, limits: &Limits, shortfall: Share) -> Self {
-        let (ramp, rule) = (Ramp::new(times, limits), Rule::new(shortfall, times.latency));
+    pub fn new(times: PhaseTimes, limits: &Limits, shortfall: Share) -> Self {
+        let (ramp, rule) = (Ramp::new(times, limits), ShortfallRule::new(shortfall, times.latency));
         Self { times, ramp, rule, at_ceiling: None, stopped: None, highest: None }
     }
 
@@ -123,7 +122,7 @@ impl Shortfall {
     fn has_measured_ceiling(&mut self, now: Time) -> bool {
         let since = *self.at_ceiling.get_or_insert(now);
         let completed = self.rule.completions.len() - self.rule.completed_by(since + self.times.latency);
-        completed > LEAST_SAMPLE && now >= since + self.times.step
+        completed > MIN_SAMPLE && now >= since + self.times.step
     }
 
     fn stop(&mut self, tick: &Tick<'_>) -> Option<Stopped> {
@@ -137,7 +136,7 @@ impl Shortfall {
     }
 }
 
-impl Finder for Shortfall {
+impl CapacityFinder for Shortfall {
     fn first_step(&self) -> Step {
         self.ramp.step()
     }
@@ -147,7 +146,7 @@ impl Finder for Shortfall {
             if tick.now <= at + latency * 3 {
                 self.rule.observe(tick);
                 // The window is longer than one latency, or a single wave of replies could fill it.
-                self.highest = self.rule.highest_rate((latency * 3 / 2).max(SHORTEST_WINDOW));
+                self.highest = self.rule.highest_rate((latency * 3 / 2).max(MIN_WINDOW));
             }
             return Decision::EndStep(Cause::Done);
         }
@@ -161,13 +160,13 @@ impl Finder for Shortfall {
         if self.stopped.is_some() { Decision::EndStep(Cause::Done) } else { Decision::GoOn }
     }
 
-    fn finding(&self) -> Option<Finding> {
+    fn estimate(&self) -> Option<CapacityEstimate> {
         let throughput = self.highest.map(Throughput::Requests).or(self.ramp.best.map(Throughput::Tokens))?;
         let Some(Stopped { latency, bound, .. }) = self.stopped else {
-            return Some(Finding::unfinished(throughput, 1));
+            return Some(CapacityEstimate::unfinished(throughput, 1));
         };
         let users = (self.highest.unwrap_or(0.0) * latency.as_secs_f64()).ceil().max(1.0) as u64;
-        Some(Finding { throughput, error: ERROR, headroom: 0.0, users, bound })
+        Some(CapacityEstimate { throughput, error: ERROR, headroom: 0.0, users, bound })
     }
 
     fn cut_short(&mut self, bound: Bound) {
@@ -210,7 +209,7 @@ mod tests {
             }
         };
         let mut records: Vec<Record> = dues.iter().zip(0..).map(record).collect();
-        let mut rule = Rule::new(DEFAULT_SHORTFALL, latency);
+        let mut rule = ShortfallRule::new(DEFAULT_SHORTFALL, latency);
         let mut ticks = (1..).map(|n| Duration::from_millis(100 * n)).take_while(|&now| now < every * 6);
         let fired = ticks.find(|&now| {
             let ended: Vec<Record> = records.extract_if(.., |record| record.ended <= now).collect();
@@ -261,14 +260,14 @@ mod tests {
     #[test]
     fn a_task_that_is_slow_to_answer_does_not_read_as_saturation() {
         let (latency, ms) = (Duration::from_millis(200), Duration::from_millis);
-        let times = Times::new(Effort::Normal, latency);
+        let times = PhaseTimes::new(Effort::Normal, latency);
         let mut finder = Shortfall::new(times, &Limits::default(), DEFAULT_SHORTFALL);
         // The load is 100 req/s. The tick after 5 s comes 3 s late, with counters that are 3 s old.
         let ticks = (1..=51).chain(82..=100).map(|n| (if n == 51 { 8100 } else { 100 * n }, 100 * n));
         let mut told = 0;
         for (now, read) in ticks {
-            let reply = |nth| Record {
-                ended: ms(10 * nth) + latency,
+            let reply = |index| Record {
+                ended: ms(10 * index) + latency,
                 e2el: Some(latency),
                 outcome: Outcome::Ok,
                 ..Record::default()
@@ -305,9 +304,9 @@ mod tests {
     #[test]
     fn the_peak_is_the_highest_rate_of_completions_and_not_the_latest() {
         // The completions come at 100 a second for 2 s, and then at 40 a second.
-        let ends = (0..200).map(|nth| 10 * nth).chain((0..100).map(|nth| 2000 + 25 * nth));
-        let mut rule = Rule::new(DEFAULT_SHORTFALL, Duration::ZERO);
+        let ends = (0..200).map(|index| 10 * index).chain((0..100).map(|index| 2000 + 25 * index));
+        let mut rule = ShortfallRule::new(DEFAULT_SHORTFALL, Duration::ZERO);
         rule.completions = ends.map(|end| (Duration::from_millis(end), Duration::ZERO)).collect();
-        assert!((rule.highest_rate(SHORTEST_WINDOW).unwrap() - 100.0).abs() < 1e-9);
+        assert!((rule.highest_rate(MIN_WINDOW).unwrap() - 100.0).abs() < 1e-9);
     }
 }

@@ -8,21 +8,29 @@ use crate::load::workload::Mix;
 use crate::log::event::Cause;
 use crate::plan::Plan;
 
-const LEAST_REQUESTS: usize = 3;
-const LEAST_TIME: Duration = Duration::from_secs(2);
+const MIN_REQUESTS: usize = 3;
+const MIN_DURATION: Duration = Duration::from_secs(2);
 /// A floor on the latency, which keeps the ramp from starting above 1,000 requests a second.
-const LEAST_LATENCY: Duration = Duration::from_millis(1);
+const MIN_LATENCY: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
 pub struct Sync {
     /// When the first reply ended. That reply is not measured, since a cold server is slow once.
     from: Option<Time>,
-    /// Each class's name, its share of the requests, and its latencies.
-    classes: Vec<(String, f64, Vec<Duration>)>,
+    classes: Vec<ClassLatencies>,
     /// After this many successes, the phase stops waiting for a class that has had none.
     enough: usize,
     /// After this many requests, the phase no longer has to last `MIN_DURATION`.
-    most_requests: f64,
+    max_requests: f64,
+}
+
+/// The latencies that one class has had so far.
+#[derive(Debug)]
+struct ClassLatencies {
+    name: String,
+    /// The class's share of the requests.
+    share: f64,
+    latencies: Vec<Duration>,
 }
 
 /// The unloaded latency of a mean request, and of each class.
@@ -33,36 +41,42 @@ pub struct Latencies {
 }
 
 impl Sync {
-    pub fn new(plan: &Plan, mix: &Mix, most_requests: f64) -> Self {
+    pub fn new(plan: &Plan, mix: &Mix, max_requests: f64) -> Self {
         let classes = plan.classes.iter().zip(&mix.classes);
         Self {
             from: None,
-            most_requests,
-            classes: classes.map(|(class, in_mix)| (class.name.clone(), in_mix.share, Vec::new())).collect(),
+            max_requests,
+            classes: classes
+                .map(|(class, in_mix)| ClassLatencies {
+                    name: class.name.clone(),
+                    share: in_mix.share,
+                    latencies: Vec::new(),
+                })
+                .collect(),
             enough: mix.classes.iter().map(|class| 2 * class.depth as usize).sum(),
         }
     }
 
     /// How long the phase takes on a server of this `latency`, and the latencies that it then finds.
     pub fn expected(mix: &Mix, latency: Duration) -> (Duration, Latencies) {
-        let mean = latency.max(LEAST_LATENCY);
-        let time = latency * 2 + LEAST_TIME.max(latency * LEAST_REQUESTS as u32);
+        let mean = latency.max(MIN_LATENCY);
+        let time = latency * 2 + MIN_DURATION.max(latency * MIN_REQUESTS as u32);
         (time, Latencies { mean, classes: vec![mean; mix.classes.len()] })
     }
 
     pub fn tick(&mut self, tick: &Tick<'_>) -> Decision {
         let was_open = self.from.is_some();
         for record in tick.successes() {
-            match (self.from, self.classes.iter_mut().find(|class| class.0 == record.class)) {
-                (Some(_), Some((.., latencies))) => latencies.extend(record.e2el),
+            match (self.from, self.classes.iter_mut().find(|class| class.name == record.class)) {
+                (Some(_), Some(class)) => class.latencies.extend(record.e2el),
                 _ => self.from = self.from.or(Some(record.ended)),
             }
         }
-        let has_spent_its_share = tick.started as f64 >= self.most_requests;
+        let has_spent_its_share = tick.started as f64 >= self.max_requests;
         match self.from {
             Some(from) if !was_open => Decision::Measure { from },
             Some(from)
-                if self.has_seen_enough() && (tick.now >= from + LEAST_TIME || has_spent_its_share) =>
+                if self.has_seen_enough() && (tick.now >= from + MIN_DURATION || has_spent_its_share) =>
             {
                 Decision::EndStep(Cause::Done)
             }
@@ -71,16 +85,16 @@ impl Sync {
     }
 
     fn has_seen_enough(&self) -> bool {
-        let counts = || self.classes.iter().map(|class| class.2.len());
+        let counts = || self.classes.iter().map(|class| class.latencies.len());
         let all: usize = counts().sum();
-        all >= LEAST_REQUESTS && (all >= self.enough || counts().all(|count| count > 0))
+        all >= MIN_REQUESTS && (all >= self.enough || counts().all(|count| count > 0))
     }
 
     pub fn latencies(&self) -> Option<Latencies> {
-        let each = || self.classes.iter().map(|(_, share, latency)| (*share, mean(latency.iter().copied())));
-        let seen: f64 = each().filter(|class| class.1.is_some()).map(|class| class.0).sum();
-        let parts = each().filter_map(|(share, latency)| Some(latency?.mul_f64(share / seen)));
-        let mean = parts.reduce(|a, b| a + b)?.max(LEAST_LATENCY);
+        let each = || self.classes.iter().map(|class| (class.share, mean(class.latencies.iter().copied())));
+        let measured_share: f64 = each().filter(|class| class.1.is_some()).map(|class| class.0).sum();
+        let parts = each().filter_map(|(share, latency)| Some(latency?.mul_f64(share / measured_share)));
+        let mean = parts.reduce(|a, b| a + b)?.max(MIN_LATENCY);
         Some(Latencies { mean, classes: each().map(|class| class.1.unwrap_or(mean)).collect() })
     }
 }

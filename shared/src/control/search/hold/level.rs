@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use crate::base::units::Time;
 use crate::control::search::Tick;
-use crate::control::search::meter::{Mark, Replies, error_of, length_of};
+use crate::control::search::throughput::{Replies, TokenReading, error_of, length_of};
 use crate::log::record::Outcome;
 
 /// The token counter is read ten times a second, which is too coarse for a shorter round: it would show a false
 /// plateau.
-pub const SHORTEST_ROUND: Duration = Duration::from_secs(1);
+pub const MIN_ROUND: Duration = Duration::from_secs(1);
 
 /// A fixed number of users, measured in rounds. In a round each user finishes one conversation, so that it has every
 /// turn. The first round is not measured, since the load is still settling.
@@ -22,7 +22,7 @@ pub struct Level {
     earliest_end: Time,
     ended_in_round: u64,
     /// A reading of the token counter at the end of each round.
-    marks: Vec<Mark>,
+    readings: Vec<TokenReading>,
     replies: Replies,
 }
 
@@ -42,54 +42,61 @@ pub struct Measured {
 
 impl Level {
     pub fn new(tick: &Tick<'_>, users: u64, turns: f64, settle: Duration) -> Self {
-        let earliest_end = tick.now + settle.max(SHORTEST_ROUND);
+        let earliest_end = tick.now + settle.max(MIN_ROUND);
         let round = (users as f64 * turns).ceil() as u64;
-        Self { users, round, earliest_end, ended_in_round: 0, marks: Vec::new(), replies: Replies::default() }
+        Self {
+            users,
+            round,
+            earliest_end,
+            ended_in_round: 0,
+            readings: Vec::new(),
+            replies: Replies::default(),
+        }
     }
 
     /// Takes in a tick, and returns whether it ended a round. A round ends only at a tick with a success.
     pub fn ends_round(&mut self, tick: &Tick<'_>) -> bool {
         self.ended_in_round +=
             tick.ended.iter().filter(|record| record.outcome != Outcome::Cancelled).count() as u64;
-        if !self.marks.is_empty() {
+        if !self.readings.is_empty() {
             self.replies.add(tick.ended);
         }
         // Requests left in flight by the ramp or by a higher level must end first, or they would inflate this level's
         // throughput.
-        let has_settled = !self.marks.is_empty() || tick.in_flight <= self.users + self.users / 10;
+        let has_settled = !self.readings.is_empty() || tick.in_flight <= self.users + self.users / 10;
         let is_over = has_settled
             && self.ended_in_round >= self.round
             && tick.now >= self.earliest_end
             && tick.successes().next().is_some();
         if is_over {
-            self.marks.push(Mark::of(tick));
-            (self.ended_in_round, self.earliest_end) = (0, tick.now + SHORTEST_ROUND);
+            self.readings.push(TokenReading::of(tick));
+            (self.ended_in_round, self.earliest_end) = (0, tick.now + MIN_ROUND);
         }
         is_over
     }
 
     /// The number of rounds measured so far.
     pub fn rounds(&self) -> usize {
-        self.marks.len().saturating_sub(1)
+        self.readings.len().saturating_sub(1)
     }
 
     pub fn length(&self) -> Duration {
-        length_of(&self.marks)
+        length_of(&self.readings)
     }
 
     /// Whether exactly two rounds were measured, and their throughputs are within `share` of each other.
     pub fn rounds_agree(&self, share: f64) -> bool {
-        matches!(self.marks[..], [a, b, c] if (b.rate_until(c) - a.rate_until(b)).abs() <= share * a.rate_until(c))
+        matches!(self.readings[..], [a, b, c] if (b.rate_until(c) - a.rate_until(b)).abs() <= share * a.rate_until(c))
     }
 
     /// The result so far, or `None` until a round has been measured.
     pub fn measured(&self) -> Option<Measured> {
-        let [first, .., last] = self.marks[..] else { return None };
+        let [first, .., last] = self.readings[..] else { return None };
         Some(Measured {
             users: self.users,
             rounds: self.rounds(),
             tps: first.rate_until(last),
-            error: error_of(&self.marks),
+            error: error_of(&self.readings),
             latency: self.replies.latency()?,
             refused: self.replies.refused,
             generator_is_behind: self.replies.generator_is_behind(),

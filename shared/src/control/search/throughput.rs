@@ -12,11 +12,11 @@ use crate::log::event::{Bound, Cause};
 use crate::log::record::{ErrorKind, Record};
 
 /// A way to find capacity. It runs one traffic, after the sync phase and before the judged steps.
-pub trait Finder {
+pub trait CapacityFinder {
     fn first_step(&self) -> Step;
     fn tick(&mut self, tick: &Tick<'_>) -> Decision;
     /// The highest throughput seen so far, and why it may be only a lower bound.
-    fn finding(&self) -> Option<Finding>;
+    fn estimate(&self) -> Option<CapacityEstimate>;
     /// Tells the finder that its share of a limit is spent. Its estimate is then final, and may have this `bound`.
     fn cut_short(&mut self, bound: Bound);
     /// Tells the finder to aim to finish by `due`.
@@ -45,7 +45,7 @@ const GROUPS: usize = 5;
 
 /// A finder's estimate of capacity.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Finding {
+pub struct CapacityEstimate {
     pub throughput: Throughput,
     /// The relative error of `throughput` that comes from chance.
     pub error: f64,
@@ -56,27 +56,30 @@ pub struct Finding {
     pub bound: Option<Bound>,
 }
 
-impl Finding {
+impl CapacityEstimate {
     pub fn unfinished(throughput: Throughput, users: u64) -> Self {
         Self { throughput, error: BRIEF_ERROR, headroom: 0.0, users, bound: Some(Bound::Unfinished) }
     }
 }
 
 /// The time from the first reading to the last.
-pub fn length_of(marks: &[Mark]) -> Duration {
-    marks.first().zip(marks.last()).map_or(Duration::ZERO, |(first, last)| last.at.saturating_sub(first.at))
+pub fn length_of(readings: &[TokenReading]) -> Duration {
+    readings
+        .first()
+        .zip(readings.last())
+        .map_or(Duration::ZERO, |(first, last)| last.at.saturating_sub(first.at))
 }
 
 /// The relative error of the throughput from the first reading to the last, by the method of batch means: error = t ×
 /// (standard deviation / mean of the groups' rates) / √groups. Neighbouring groups are correlated, so t is Student's
 /// 0.99 quantile, which gives about 95% coverage.
-pub fn error_of(marks: &[Mark]) -> f64 {
-    let stretches = marks.len().saturating_sub(1);
+pub fn error_of(readings: &[TokenReading]) -> f64 {
+    let stretches = readings.len().saturating_sub(1);
     let groups = GROUPS.min(stretches);
     if groups < 3 {
         return BRIEF_ERROR;
     }
-    let edge = |group: usize| marks[group * stretches / groups];
+    let edge = |group: usize| readings[group * stretches / groups];
     let rates = || (0..groups).map(|group| edge(group).rate_until(edge(group + 1)));
     let spread = ratio(rates().std_dev(), rates().mean()).unwrap_or(1.0);
     student(0.99, groups - 1) * spread / (groups as f64).sqrt()
@@ -91,12 +94,12 @@ pub enum Throughput {
 
 /// A reading of the token counter.
 #[derive(Debug, Clone, Copy)]
-pub struct Mark {
+pub struct TokenReading {
     pub at: Time,
     tokens: i64,
 }
 
-impl Mark {
+impl TokenReading {
     pub fn of(tick: &Tick<'_>) -> Self {
         // Replies that are not streamed move the counter only when they end, and that time is more exact than the
         // tick's.
@@ -201,7 +204,7 @@ impl ReplyLength {
 
 /// How fast requests have started since the load was last set.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Sends {
+pub struct SendRate {
     began: Time,
     started_before: u64,
     started: u64,
@@ -209,7 +212,7 @@ pub struct Sends {
     pub rate: f64,
 }
 
-impl Sends {
+impl SendRate {
     pub fn observe(&mut self, tick: &Tick<'_>) {
         if tick.began != self.began {
             (self.began, self.started_before) = (tick.began, self.started);
@@ -227,9 +230,9 @@ mod tests {
     #[test]
     fn the_error_of_a_stay_is_that_of_five_stretches_at_students_099_quantile() {
         // Rates of 98 to 102 a second have a standard error of √0.5, and the quantile is 3.747.
-        let marks = [0, 98, 197, 297, 398, 500].into_iter().zip(0..);
-        let marks: Vec<Mark> =
-            marks.map(|(tokens, second)| Mark { at: Time::from_secs(second), tokens }).collect();
-        assert!((error_of(&marks) - 0.026_495).abs() < 1e-5, "{}", error_of(&marks));
+        let readings = [0, 98, 197, 297, 398, 500].into_iter().zip(0..);
+        let readings: Vec<TokenReading> =
+            readings.map(|(tokens, second)| TokenReading { at: Time::from_secs(second), tokens }).collect();
+        assert!((error_of(&readings) - 0.026_495).abs() < 1e-5, "{}", error_of(&readings));
     }
 }

@@ -1,17 +1,17 @@
 //! The judged steps of a sweep. First come evenly spaced loads up to capacity, and then the steps that refine the SLO
 //! load. Each step's window is shortened to fit what is left of the limits.
 
-mod room;
-mod rungs;
+mod builder;
+mod resources;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-pub use self::room::Room;
-use self::rungs::Rungs;
+use self::builder::StepBuilder;
+pub use self::resources::Resources;
 use super::early_stop::EarlyStop;
-use super::effort::{Refining, Times};
-use super::refine::Seen;
+use super::effort::{PhaseTimes, Refining};
+use super::refine::StepResults;
 use super::{Decision, Tick};
 use crate::analysis::slo_load::{Review, SloLoad};
 use crate::base::units::Time;
@@ -23,33 +23,35 @@ use crate::summary::Summary;
 use crate::verdict::judgement::Judgement;
 
 /// Under a tight limit, the even steps of a sweep with an SLO get 1 / `EVEN_STEPS_DIVISOR` of what is left.
-const EVEN_PART: u32 = 4;
+const EVEN_STEPS_DIVISOR: u32 = 4;
 /// Under a tight limit, refining shortens its steps so that this many fit.
-const FEWEST_REFINING: usize = 5;
+const MIN_REFINING_STEPS: usize = 5;
 /// With an SLO, a load is tried only if the limit on requests allows this many steps at that load.
-const FEWEST_AT_THE_TOP: (f64, f64) = (3.0, 1.5);
+const MIN_STEPS_WITH_SLO: f64 = 3.0;
+/// Without an SLO, a load is tried only if the limit on requests allows this many steps at that load.
+const MIN_STEPS_WITHOUT_SLO: f64 = 1.5;
 /// Refining steps are expected at this share of the highest load.
-const USUAL_SLO_LOAD: f64 = 0.7;
+const USUAL_SLO_SHARE: f64 = 0.7;
 /// The lowest rate that is tried is the sync rate divided by this. If that fails, the server is too slow even when
 /// idle.
-const LOWEST_PART: f64 = 16.0;
+const MIN_RATE_DIVISOR: f64 = 16.0;
 /// The limit on refining steps, however short `--duration` makes them.
-const MOST_REFINING: usize = 60;
+const MAX_REFINING_STEPS: usize = 60;
 /// The search tries up to this many times the users that fill the server. The extra users only queue.
-const MOST_QUEUEING: f64 = 8.0;
+const MAX_USERS_FACTOR: f64 = 8.0;
 
 /// The first key for the random draws of judged steps. It is far above the step numbers, which key the earlier steps.
 const FIRST_DRAWS: u32 = 1 << 20;
 
-pub struct Ladder {
+pub struct JudgedSteps {
     limits: Limits,
     by: By,
     objectives: Objectives,
-    times: Times,
+    times: PhaseTimes,
     capacity: Capacity,
     /// The highest rate that can be measured within the limits on requests and tokens.
     affordable_rate: f64,
-    rungs: Rungs,
+    builder: StepBuilder,
     /// The evenly spaced steps that are still to run.
     even: VecDeque<Step>,
     refines: bool,
@@ -67,26 +69,26 @@ pub struct Ladder {
     pub is_hurried: bool,
 }
 
-impl Ladder {
+impl JudgedSteps {
     /// If `refines` is true, the steps also search for the SLO load. `available` is what is left of the plan's limits.
     pub fn new(
         plan: &Plan,
         options: &SweepOptions,
-        times: Times,
+        times: PhaseTimes,
         capacity: Capacity,
         refines: bool,
-        room: Room,
+        available: Resources,
     ) -> Self {
-        let rungs = Rungs::new(plan, options, times, capacity);
-        let fewest = if refines { FEWEST_AT_THE_TOP.0 } else { FEWEST_AT_THE_TOP.1 };
-        let mut ladder = Self {
+        let builder = StepBuilder::new(plan, options, times, capacity);
+        let fewest = if refines { MIN_STEPS_WITH_SLO } else { MIN_STEPS_WITHOUT_SLO };
+        let mut judged_steps = Self {
             limits: plan.limits.clone(),
             by: options.by,
             objectives: plan.objectives(),
             times,
             capacity,
-            affordable_rate: rungs.affordable_rate(room.requests / fewest),
-            rungs,
+            affordable_rate: builder.affordable_rate(available.requests / fewest),
+            builder,
             even: VecDeque::new(),
             refines,
             refined: Vec::new(),
@@ -96,41 +98,47 @@ impl Ladder {
             early_stop: None,
             is_hurried: false,
         };
-        if ladder.affordable_rate < times.sync_rate().min(capacity.rps) / LOWEST_PART {
-            (ladder.refines, ladder.is_hurried) = (false, true);
-            return ladder;
+        if judged_steps.affordable_rate < times.sync_rate().min(capacity.rps) / MIN_RATE_DIVISOR {
+            (judged_steps.refines, judged_steps.is_hurried) = (false, true);
+            return judged_steps;
         }
-        let (left, refining) = (ladder.allowed(room), ladder.time_left());
-        let refining_rate = capacity.rps.min(ladder.affordable_rate) * USUAL_SLO_LOAD;
-        let for_refining = Room { time: refining, requests: refining.as_secs_f64() * refining_rate };
-        let allowed = left.beyond(for_refining, left.part(EVEN_PART));
-        let wanted = ladder.even_steps(options.steps);
+        let (left, refining) = (judged_steps.allowed(available), judged_steps.time_left());
+        let refining_rate = capacity.rps.min(judged_steps.affordable_rate) * USUAL_SLO_SHARE;
+        let for_refining = Resources { time: refining, requests: refining.as_secs_f64() * refining_rate };
+        let allowed = left.beyond(for_refining, left.part(EVEN_STEPS_DIVISOR));
+        let wanted = judged_steps.even_steps(options.steps);
         let fitting = (1..=options.steps).rev().find_map(|count| {
-            let steps = ladder.even_steps(count);
-            let whole = steps.iter().map(|step| ladder.rungs.cost_of(step)).fold(Room::default(), Room::plus);
+            let steps = judged_steps.even_steps(count);
+            let whole = steps
+                .iter()
+                .map(|step| judged_steps.builder.cost_of(step))
+                .fold(Resources::default(), Resources::plus);
             let share = allowed.share_of(whole);
             steps
                 .iter()
-                .map(|&step| ladder.rungs.fitted(step, ladder.rungs.time_of(&step).mul_f64(share)))
+                .map(|&step| {
+                    judged_steps.builder.fitted(step, judged_steps.builder.time_of(&step).mul_f64(share))
+                })
                 .collect()
         });
-        ladder.even = fitting.unwrap_or_default();
-        ladder.is_hurried = ladder.even != wanted || ladder.affordable_rate < capacity.rps;
-        ladder
+        judged_steps.even = fitting.unwrap_or_default();
+        judged_steps.is_hurried = judged_steps.even != wanted || judged_steps.affordable_rate < capacity.rps;
+        judged_steps
     }
 
-    pub fn next_step(&mut self, summary: &Summary, room: Room) -> Option<Step> {
+    pub fn next_step(&mut self, summary: &Summary, available: Resources) -> Option<Step> {
         let unjudged = self.judgements.len()..summary.steps.len();
         self.judgements.extend(unjudged.map(|index| match summary.steps[index].kind.is_judged() {
             true => Judgement::of_step(summary, index, &self.objectives),
             false => Judgement::default(),
         }));
-        let (review, room) = (Review::new(summary, &self.judgements), self.allowed(room));
+        let (review, available) = (Review::new(summary, &self.judgements), self.allowed(available));
         let disturbed = review.to_repeat.map(|index| &summary.steps[index]);
-        let repeat =
-            disturbed.and_then(|own| self.rungs.within(self.rungs.step(own.level()?, own.refines), room));
-        let step =
-            repeat.or_else(|| self.even_step(room)).or_else(|| self.refining_step(summary, &review, room))?;
+        let repeat = disturbed
+            .and_then(|own| self.builder.within(self.builder.step(own.level()?, own.refines), available));
+        let step = repeat
+            .or_else(|| self.even_step(available))
+            .or_else(|| self.refining_step(summary, &review, available))?;
         let repeated = repeat.and(review.to_repeat).and_then(|index| self.draws.get(&index).copied());
         let next = self.draws.values().max().map_or(FIRST_DRAWS, |highest| highest + 1);
         self.draws.insert(summary.steps.len(), repeated.unwrap_or(next));
@@ -149,9 +157,9 @@ impl Ladder {
 
     /// The expected time after the step that is running. Refining may end sooner, if the interval is narrow.
     pub fn time_left(&self) -> Duration {
-        let even: Duration = self.even.iter().map(|step| self.rungs.time_of(step)).sum();
-        let level = self.refined.last().copied().unwrap_or(self.top() * USUAL_SLO_LOAD);
-        let each = self.rungs.time_of(&self.rungs.step(level, true));
+        let even: Duration = self.even.iter().map(|step| self.builder.time_of(step)).sum();
+        let level = self.refined.last().copied().unwrap_or(self.top() * USUAL_SLO_SHARE);
+        let each = self.builder.time_of(&self.builder.step(level, true));
         let refining = &self.times.refining;
         let steps = refining.enough_steps.saturating_sub(self.refined.len()) as u32;
         let time = match self.by {
@@ -159,7 +167,7 @@ impl Ladder {
             By::Concurrency => Duration::ZERO,
         };
         even + if self.refines {
-            (each * steps).max(time).min(each * MOST_REFINING as u32)
+            (each * steps).max(time).min(each * MAX_REFINING_STEPS as u32)
         } else {
             Duration::ZERO
         }
@@ -170,12 +178,12 @@ impl Ladder {
         match self.by {
             By::Rate => self.capacity.rps.min(self.affordable_rate),
             By::Concurrency if self.affordable_rate < self.capacity.rps => {
-                let cycle = self.times.latency + self.times.talk.think;
+                let cycle = self.times.latency + self.times.mix.think;
                 (self.affordable_rate * cycle.as_secs_f64()).floor().max(1.0)
             }
             By::Concurrency => {
                 // The hold's users had no think time, so the users who would be thinking are added.
-                let users = self.capacity.users.unwrap_or(1) + self.rungs.thinkers().round() as u64;
+                let users = self.capacity.users.unwrap_or(1) + self.builder.thinking_users().round() as u64;
                 users.min(self.limits.concurrency_cap()).min(MAX_IN_FLIGHT) as f64
             }
         }
@@ -184,20 +192,20 @@ impl Ladder {
     fn even_steps(&self, count: u32) -> VecDeque<Step> {
         let (top, sync_rate) = (self.top(), self.times.sync_rate());
         let lowest = if self.by == By::Rate && top >= 2.0 * sync_rate { sync_rate } else { 0.0 };
-        let level = |nth: u32| top - (top - lowest) * f64::from(count - nth) / f64::from(count);
-        let mut steps: Vec<Step> = (1..=count).map(|nth| self.rungs.step(level(nth), false)).collect();
+        let level = |index: u32| top - (top - lowest) * f64::from(count - index) / f64::from(count);
+        let mut steps: Vec<Step> = (1..=count).map(|index| self.builder.step(level(index), false)).collect();
         steps.dedup();
         steps.into()
     }
 
-    fn even_step(&mut self, room: Room) -> Option<Step> {
+    fn even_step(&mut self, available: Resources) -> Option<Step> {
         let wanted = self.even.pop_front()?;
-        let step = self.rungs.within(wanted, room);
+        let step = self.builder.within(wanted, available);
         self.is_hurried |= step != Some(wanted);
         step
     }
 
-    fn refining_step(&mut self, summary: &Summary, review: &Review, room: Room) -> Option<Step> {
+    fn refining_step(&mut self, summary: &Summary, review: &Review, available: Resources) -> Option<Step> {
         let (last, judged) = summary.steps.last().zip(self.judgements.last()).filter(|_| self.refines)?;
         // If the requests of a refining step lack the metric that the SLO needs, those of later steps would too.
         if last.refines && judged.lacks_a_metric(last) {
@@ -209,27 +217,28 @@ impl Ladder {
             return None;
         }
         let (steps, judgements, refined) = (&summary.steps[..], &counted[..], &self.refined[..]);
-        let (seen, top) = (Seen { steps, judgements, found: found.as_ref(), refined }, self.top());
+        let (results, top) = (StepResults { steps, judgements, found: found.as_ref(), refined }, self.top());
         let level = match self.by {
-            By::Rate => seen.next_rate(self.times.sync_rate().min(top) / LOWEST_PART, top),
+            By::Rate => results.next_rate(self.times.sync_rate().min(top) / MIN_RATE_DIVISOR, top),
             By::Concurrency => {
-                let most = (self.limits.user_cap() as f64).min(top * MOST_QUEUEING);
-                let Refining { width, last_call, .. } = self.times.refining;
-                let surer = || seen.surer_users(most, width).filter(|_| summary.latest < last_call);
-                seen.next_users(top, most).or_else(surer)
+                let most = (self.limits.user_cap() as f64).min(top * MAX_USERS_FACTOR);
+                let Refining { width, deadline, .. } = self.times.refining;
+                let confirming =
+                    || results.confirming_users(most, width).filter(|_| summary.latest < deadline);
+                results.next_users(top, most).or_else(confirming)
             }
         }?;
         let wanted = match found {
             Some(found) if found.by == By::Concurrency && level < found.load.value => {
-                self.rungs.long_step(level)
+                self.builder.long_step(level)
             }
-            _ => self.rungs.step(level, true),
+            _ => self.builder.step(level, true),
         };
-        let fewest = FEWEST_REFINING.saturating_sub(self.refined.len()).max(1) as u32;
-        let step = (1..=fewest).rev().find_map(|steps| self.rungs.within(wanted, room.part(steps)));
+        let fewest = MIN_REFINING_STEPS.saturating_sub(self.refined.len()).max(1) as u32;
+        let step = (1..=fewest).rev().find_map(|steps| self.builder.within(wanted, available.part(steps)));
         self.is_hurried |= step != Some(wanted);
         self.refined.push(level);
-        self.refining_time += self.rungs.time_of(&step?);
+        self.refining_time += self.builder.time_of(&step?);
         step
     }
 
@@ -239,20 +248,20 @@ impl Ladder {
             match found.first_to_give_way().is_none() && self.refined.contains(&self.top()) {
                 // The SLO holds at the highest load, so no step can narrow the upper side of the interval.
                 true => load.low >= load.value * (1.0 - refining.width),
-                false => load.width() <= refining.width && steps >= refining.least_steps,
+                false => load.width() <= refining.width && steps >= refining.min_steps,
             }
         });
         let will_do = self.refining_time >= refining.enough_time && found.is_none_or(|found| found.confident);
-        let is_spent = steps >= refining.enough_steps && (will_do || now >= refining.last_call);
+        let is_spent = steps >= refining.enough_steps && (will_do || now >= refining.deadline);
         // A bisection of users ends by itself, and its answer is of little use before then.
-        steps >= MOST_REFINING || (self.by == By::Rate && (is_narrow || is_spent))
+        steps >= MAX_REFINING_STEPS || (self.by == By::Rate && (is_narrow || is_spent))
     }
 
     /// The part of `available` that steps may use. Two latencies are kept back, since a step's time is only an
     /// estimate.
-    fn allowed(&self, room: Room) -> Room {
+    fn allowed(&self, available: Resources) -> Resources {
         let latency =
             self.judgements.last().map_or(Duration::ZERO, |last| last.latency).max(self.times.latency);
-        Room { time: room.time.saturating_sub(latency * 2), ..room }
+        Resources { time: available.time.saturating_sub(latency * 2), ..available }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::Room;
-use crate::control::search::effort::Times;
+use super::Resources;
+use crate::control::search::effort::PhaseTimes;
 use crate::control::search::{expected_time, window};
 use crate::load::arrivals::Pace;
 use crate::load::step::{Load, Step, Users, Window};
@@ -15,16 +15,16 @@ use crate::plan::{By, Class, Plan, SweepOptions};
 use crate::verdict::confidence::{LATENCIES_FOR_A_PASS, least_requests};
 
 /// A step is stretched to at most this many times its length, to hold the requests that a confident pass needs.
-const LONGEST_FOR_A_PASS: u32 = 6;
+const MAX_STRETCH_FOR_PASS: u32 = 6;
 
 /// A step is stretched to hold this many conversations of each class.
-const LEAST_CONVERSATIONS: f64 = 20.0;
+const MIN_CONVERSATIONS: f64 = 20.0;
 /// A step is stretched for its conversations to at most this many times the length of an even step.
-const LONGEST_FOR_A_MIX: f64 = 8.0;
+const MAX_STRETCH_FOR_MIX: f64 = 8.0;
 
-pub struct Rungs {
+pub struct StepBuilder {
     options: SweepOptions,
-    times: Times,
+    times: PhaseTimes,
     /// The server's capacity, in requests a second.
     capacity: f64,
     /// Whether the server was seen to saturate. If not, `capacity` is a lower bound.
@@ -33,8 +33,8 @@ pub struct Rungs {
     requests_for_a_pass: f64,
 }
 
-impl Rungs {
-    pub fn new(plan: &Plan, options: &SweepOptions, times: Times, capacity: Capacity) -> Self {
+impl StepBuilder {
+    pub fn new(plan: &Plan, options: &SweepOptions, times: PhaseTimes, capacity: Capacity) -> Self {
         let of_class = |(class, share): (&Class, f64)| {
             class.slo.iter().flat_map(Slo::stated).map(least_requests).fold(0.0, f64::max) / share
         };
@@ -49,24 +49,24 @@ impl Rungs {
     }
 
     pub fn step(&self, level: f64, refines: bool) -> Step {
-        let Times { latency, step_warmup, step, refining, talk, .. } = self.times;
+        let PhaseTimes { latency, step_warmup, step, refining, mix, .. } = self.times;
         let (warmup, length) = if refines { (refining.warmup, refining.step) } else { (step_warmup, step) };
         let (kind, load, window) = match self.options.by {
             By::Rate => {
                 let pace = Pace::Steady { rate: level, arrival: self.options.arrival };
                 let window =
-                    window(self.options.timing, warmup + talk.lead_in, self.holding_the_mix(length, level));
+                    window(self.options.timing, warmup + mix.lead_in, self.stretched_for_mix(length, level));
                 (StepKind::Rate, Load::Open(pace), window)
             }
             By::Concurrency => {
                 let count = level.round().max(1.0) as u64;
                 let loaded = self.latency_with(count);
                 let length = length.max(if refines { self.time_for_a_pass(count) } else { loaded * 4 });
-                let cycle = loaded + talk.think;
-                let conversation = cycle.mul_f64(talk.turns);
+                let cycle = loaded + mix.think;
+                let conversation = cycle.mul_f64(mix.turns);
                 let length =
-                    self.holding_the_mix(length.max(conversation), count as f64 / cycle.as_secs_f64());
-                let lead_in = talk.lead_in + talk.think + (loaded - latency) * (talk.depth - 1);
+                    self.stretched_for_mix(length.max(conversation), count as f64 / cycle.as_secs_f64());
+                let lead_in = mix.lead_in + mix.think + (loaded - latency) * (mix.depth - 1);
                 let window = window(self.options.timing, warmup.max(loaded * 2) + lead_in, length);
                 let spread = conversation.min(window.warmup().unwrap_or_default());
                 (StepKind::Concurrency, Load::Closed(Users { count, spread, pause: latency }), window)
@@ -76,20 +76,20 @@ impl Rungs {
     }
 
     /// `length`, stretched if a window of that length at `rate` would hold too few conversations of some class.
-    fn holding_the_mix(&self, length: Duration, rate: f64) -> Duration {
-        let Times { talk, step, .. } = self.times;
-        if talk.rarest == 1.0 {
+    fn stretched_for_mix(&self, length: Duration, rate: f64) -> Duration {
+        let PhaseTimes { mix, step, .. } = self.times;
+        if mix.rarest == 1.0 {
             return length;
         }
-        let wanted = (LEAST_CONVERSATIONS / (rate * talk.rarest)).min(step.as_secs_f64() * LONGEST_FOR_A_MIX);
+        let wanted = (MIN_CONVERSATIONS / (rate * mix.rarest)).min(step.as_secs_f64() * MAX_STRETCH_FOR_MIX);
         // The window holds a whole number of conversation starts, so that it has exactly the planned rate.
-        let gap = talk.turns / rate;
+        let gap = mix.turns / rate;
         Duration::from_secs_f64((wanted.max(length.as_secs_f64()) / gap).ceil() * gap)
     }
 
     /// How many users are thinking at any time, at capacity.
-    pub fn thinkers(&self) -> f64 {
-        self.capacity * self.times.talk.think.as_secs_f64()
+    pub fn thinking_users(&self) -> f64 {
+        self.capacity * self.times.mix.think.as_secs_f64()
     }
 
     /// A longer refining step, for a number of users below one that has passed. Its only purpose is a confident
@@ -97,7 +97,7 @@ impl Rungs {
     pub fn long_step(&self, users: f64) -> Step {
         let mut step = self.step(users, true);
         if let (Window::Timed { length, .. }, None) = (&mut step.window, self.options.timing.duration()) {
-            *length = (*length).max(self.times.refining.step * LONGEST_FOR_A_PASS / 2);
+            *length = (*length).max(self.times.refining.step * MAX_STRETCH_FOR_PASS / 2);
         }
         step
     }
@@ -105,14 +105,14 @@ impl Rungs {
     /// An upper estimate of a reply's latency with this many users: the unloaded latency plus the wait in the queue.
     fn latency_with(&self, users: u64) -> Duration {
         self.times.latency
-            + Duration::from_secs_f64(((users - 1) as f64 - self.thinkers()).max(0.0) / self.capacity)
+            + Duration::from_secs_f64(((users - 1) as f64 - self.thinking_users()).max(0.0) / self.capacity)
     }
 
     /// A window long enough for a confident pass, up to a limit. Only confident verdicts bound the interval of users.
     fn time_for_a_pass(&self, users: u64) -> Duration {
         let latencies = self.requests_for_a_pass / users as f64;
-        let (latency, most) = (self.latency_with(users), self.times.refining.step * LONGEST_FOR_A_PASS);
-        let cycle = latency + self.times.talk.think;
+        let (latency, most) = (self.latency_with(users), self.times.refining.step * MAX_STRETCH_FOR_PASS);
+        let cycle = latency + self.times.mix.think;
         cycle
             .mul_f64((latencies * 1.05).min(most.div_duration_f64(cycle)))
             .max(latency * (LATENCIES_FOR_A_PASS + 1))
@@ -123,14 +123,14 @@ impl Rungs {
     }
 
     fn rate_of(&self, load: Load) -> f64 {
-        let cycle = self.latency_at(load) + self.times.talk.think;
+        let cycle = self.latency_at(load) + self.times.mix.think;
         load.rate().unwrap_or(load.concurrency().unwrap_or(1) as f64 / cycle.as_secs_f64())
     }
 
     /// The highest rate that `load` may reach. A server that was not seen to saturate may serve any number of users at
     /// its unloaded latency.
-    fn most_rate_of(&self, load: Load) -> f64 {
-        let cycle = (self.times.latency + self.times.talk.think).as_secs_f64();
+    fn max_rate_of(&self, load: Load) -> f64 {
+        let cycle = (self.times.latency + self.times.mix.think).as_secs_f64();
         let users = load.concurrency().filter(|_| !self.is_saturated);
         users.map_or_else(|| self.rate_of(load), |users| users as f64 / cycle)
     }
@@ -140,19 +140,17 @@ impl Rungs {
     }
 
     /// The expected time of `step`, and an upper estimate of its requests.
-    pub fn cost_of(&self, step: &Step) -> Room {
+    pub fn cost_of(&self, step: &Step) -> Resources {
         let time = self.time_of(step);
-        Room { time, requests: time.as_secs_f64() * self.most_rate_of(step.load) }
+        Resources { time, requests: time.as_secs_f64() * self.max_rate_of(step.load) }
     }
 
     /// The highest rate at which the shortest possible step sends no more than so many `requests`.
     pub fn affordable_rate(&self, requests: f64) -> f64 {
-        let Times { latency, refining, talk, .. } = self.times;
+        let PhaseTimes { latency, refining, mix, .. } = self.times;
         // The window has one extra latency as a margin, so that such a step is sure to fit.
-        let window = Window::Timed {
-            warmup: refining.warmup + talk.lead_in,
-            length: self.shortest_window() + latency,
-        };
+        let window =
+            Window::Timed { warmup: refining.warmup + mix.lead_in, length: self.shortest_window() + latency };
         requests / expected_time(window, self.capacity, latency).as_secs_f64()
     }
 
@@ -161,8 +159,8 @@ impl Rungs {
     }
 
     /// `step`, shortened to fit in `available`. `None` if its window would become too short.
-    pub fn within(&self, step: Step, room: Room) -> Option<Step> {
-        self.fitted(step, room.time_at(self.most_rate_of(step.load)))
+    pub fn within(&self, step: Step, available: Resources) -> Option<Step> {
+        self.fitted(step, available.time_at(self.max_rate_of(step.load)))
     }
 
     /// `step`, shortened to last no longer than `time`. `None` if its window would become too short.
@@ -174,7 +172,7 @@ impl Rungs {
         let (Window::Timed { warmup, .. } | Window::Counted { warmup, .. }) = &mut step.window else {
             return None;
         };
-        *warmup = (*warmup).min((time / 3).max(self.times.refining.warmup + self.times.talk.lead_in));
+        *warmup = (*warmup).min((time / 3).max(self.times.refining.warmup + self.times.mix.lead_in));
         let excess = self.time_of(&step).saturating_sub(time);
         let left = match &mut step.window {
             Window::Timed { length, .. } => {

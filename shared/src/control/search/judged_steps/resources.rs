@@ -4,13 +4,13 @@ use std::time::Duration;
 
 /// The time and the requests that steps use, or may use.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
-pub struct Room {
+pub struct Resources {
     pub time: Duration,
     /// It is infinite if neither requests nor tokens are limited.
     pub requests: f64,
 }
 
-impl Room {
+impl Resources {
     pub const UNLIMITED: Self = Self { time: Duration::MAX, requests: f64::INFINITY };
 
     pub fn plus(self, other: Self) -> Self {
