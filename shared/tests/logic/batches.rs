@@ -41,6 +41,11 @@ fn tps_is_all_output_over_the_time_to_the_last_token() {
         assert_near(row.tokens.unwrap() / row.seconds.unwrap(), row.tps.unwrap(), 1e-9);
         assert_near(row.ratio.unwrap(), 1.0, 1e-6);
     }
+}
+
+#[test]
+fn two_equal_engines_have_no_winner() {
+    let run = play(&two("", "output_tokens = 64"), batch(64, 10.0, 1.0, 0.0));
     assert_eq!(run.report.conclusion(), Conclusion::Done);
     assert!(run.answer().contains("too close to tell apart"), "{}", run.answer());
 }
@@ -89,17 +94,23 @@ fn every_engine_and_every_repeat_gets_the_same_lengths_and_each_class_its_own() 
     let classes = "name = 'x'; input_tokens = '10..900'; output_tokens = '2..40'; [[class]]; name = 'y'; input_tokens = 7";
     let run = play(&two("load.batch_size = 5", classes), slots(8, 5.0, 1.0));
     let lengths = |step: usize| {
-        let own = run.records.iter().filter(|record| record.step as usize == step);
-        let mut own: Vec<_> = own
+        let records = run.records.iter().filter(|record| record.step as usize == step);
+        let mut records: Vec<_> = records
             .map(|record| (record.class.as_str(), record.planned_input_tokens, record.max_tokens))
             .collect();
-        own.sort_unstable();
-        own
+        records.sort_unstable();
+        records
     };
     assert!(
         [1, 2, 3, 8, 11].iter().all(|&step| lengths(step) == lengths(0)) && lengths(0)[0] != lengths(0)[4]
     );
     assert_eq!(lengths(4), [("y", 7, 128); 5]);
+}
+
+#[test]
+fn each_class_has_its_own_table_and_chart() {
+    let classes = "name = 'x'; input_tokens = '10..900'; output_tokens = '2..40'; [[class]]; name = 'y'; input_tokens = 7";
+    let run = play(&two("load.batch_size = 5", classes), slots(8, 5.0, 1.0));
     assert_eq!((sheet::batch(&run.report).len(), chart::bars(&run.report).len()), (2, 2));
 }
 
@@ -158,6 +169,14 @@ fn an_engine_that_times_only_its_first_and_last_token_has_no_gaps() {
     assert_eq!((each.ttft, each.tpot, each.e2el), (Some(ms(125.0)), Some(ms(250.0)), Some(ms(625.0))));
     assert_eq!((ends.ttft, ends.tpot, ends.e2el, ends.stall()), (each.ttft, each.tpot, each.e2el, None));
     assert_eq!([1100.0, 1400.0, 1625.0].map(|until| ends.tokens_within(ms(0.0), ms(until))), [0.0, 2.0, 3.0]);
+}
+
+#[test]
+fn an_engine_that_times_no_token_has_failed() {
+    let reply = |times: &[f64]| {
+        Timed { input_tokens: 5, output_tokens: 3, cached_tokens: None, times: times.into() }
+            .complete(ms(1000.0), Record::default())
+    };
     assert!(!reply(&[]).is_ok());
 }
 
@@ -169,6 +188,10 @@ fn a_target_is_a_url_unless_a_model_follows_the_library() {
     assert_eq!(read("x=vllm:8000/v1"), ("x".into(), "http://vllm:8000/v1".into()));
     assert_eq!(read("h:1/v1?a=b"), ("h-1".into(), "http://h:1/v1?a=b".into()));
     assert_eq!(read("transformers:./m=1"), ("transformers".into(), "transformers:./m=1".into()));
+}
+
+#[test]
+fn a_library_without_a_model_is_refused() {
     assert!("a=vllm:".parse::<Engine>().unwrap_err().cause.contains("names no model"));
 }
 

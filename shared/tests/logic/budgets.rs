@@ -1,3 +1,5 @@
+//! TTFT budgets: the stages that a server times, their ceilings, and what is left unexplained.
+
 use loadline_shared::analysis::BudgetRow;
 use loadline_shared::plan::stage::Side;
 use loadline_shared::plan::{ChosenCeilings, Plan, PlanFile};
@@ -83,20 +85,24 @@ fn what_the_server_does_not_time_is_null_and_lies_in_unexplained() {
     assert!(
         words::warnings(&run.report)
             .iter()
-            .any(|own| own.message.starts_with("No reply gave a time for execution, queue,"))
+            .any(|found| found.message.starts_with("No reply gave a time for execution, queue,"))
     );
 }
 
 #[test]
-fn there_is_no_default_split_but_a_measured_step_gives_one() {
+fn there_are_no_default_ceilings_but_a_measured_step_suggests_some() {
     let run =
         behind_gateway(&plan("load.rate = 10", "output_tokens = 16; slo = 'ttft=1200ms'"), |_| [20.0, 30.5]);
-    let own = &run.report.steps[0].figures;
-    assert!(own.budget.len() == 5 && own.budget.iter().all(|row| row.ceiling_ms.is_none()));
+    let found = &run.report.steps[0].figures;
+    assert!(found.budget.len() == 5 && found.budget.iter().all(|row| row.ceiling_ms.is_none()));
     assert_eq!(
-        own.ceilings_with("20%".parse().unwrap()).unwrap().to_string(),
+        found.ceilings_with("20%".parse().unwrap()).unwrap().to_string(),
         "auth=24ms,route=37ms,queue=1ms"
     );
+}
+
+#[test]
+fn a_run_without_a_ttft_objective_has_no_budget() {
     assert!(
         play(&plan("load.rate = 10", ""), slots(99, 50.0, 1.0)).report.steps[0].figures.budget.is_empty()
     );
@@ -105,8 +111,12 @@ fn there_is_no_default_split_but_a_measured_step_gives_one() {
 #[test]
 fn a_queue_widens_inside_its_ceiling_before_it_breaks_it() {
     let run = behind_gateway(&plan("load.rate = '90,10,65,100'", CLASS), |_| [20.0, 30.0]);
-    let standings: Vec<_> =
-        run.report.stages.iter().map(|own| (own.stage.as_str(), own.widens_at, own.breaks_at)).collect();
+    let standings: Vec<_> = run
+        .report
+        .stages
+        .iter()
+        .map(|found| (found.stage.as_str(), found.widens_at, found.breaks_at))
+        .collect();
     assert_eq!(
         standings,
         [
@@ -136,7 +146,7 @@ fn classes_have_their_own_worksheets_and_are_never_pooled() {
 }
 
 #[test]
-fn a_page_changes_ceilings_and_objectives_as_a_new_report_would() {
+fn a_page_changes_ceilings_as_a_new_report_would() {
     let plan = plan("load.rate = '10,70'", CLASS);
     let Run { summary, mut report, .. } = behind_gateway(&plan, |_| [20.0, 30.0]);
     let mut run = Snapshot::unpack(&Snapshot::new(plan, summary).pack().unwrap()).unwrap();
@@ -152,11 +162,11 @@ fn a_page_changes_ceilings_and_objectives_as_a_new_report_would() {
 
     let spent = run.report_under(Some(&"ttft=25ms".parse().unwrap()));
     assert_eq!(row(&spent.steps[0].figures.budget, "execution").ceiling_ms, None);
-    assert!(words::warnings(&spent).iter().any(|own| own.code == "budget_spent"));
+    assert!(words::warnings(&spent).iter().any(|found| found.code == "budget_spent"));
 }
 
 #[test]
-fn stages_that_overlap_are_told_of_and_totals_are_no_stages() {
+fn overlapping_stages_get_a_warning_and_totals_are_not_stages() {
     let plan = plan("load.rate = 10", CLASS);
     let with = |name: &'static str| {
         behind_gateway(&plan, |_| [20.0, 30.0])
@@ -191,7 +201,7 @@ fn a_budget_that_cannot_be_kept_is_refused_with_its_cause() {
 }
 
 #[test]
-fn owners_and_actions_survive_the_plan_the_form_and_new_ceilings() {
+fn owners_and_actions_survive_the_plan_and_the_form() {
     let tables = "[[class.budget]]; stage = 'tpot'; owner = 'GPU'; [[class.budget]]; stage = 'Queue'; ceiling = '200ms'; owner = 'Serving'; action = 'Shed load'";
     let plan = plan(
         "load.pattern = '1:1s,5:1s'; target.retries = 2; target.metrics_url = 'gpu:9400'; target.record_header = 'X-Replica'",
@@ -211,6 +221,15 @@ fn owners_and_actions_survive_the_plan_the_form_and_new_ceilings() {
     ] {
         assert!(command(&plan).contains(flag), "{}", command(&plan));
     }
+}
+
+#[test]
+fn owners_and_actions_survive_new_ceilings() {
+    let tables = "[[class.budget]]; stage = 'tpot'; owner = 'GPU'; [[class.budget]]; stage = 'Queue'; ceiling = '200ms'; owner = 'Serving'; action = 'Shed load'";
+    let plan = plan(
+        "load.pattern = '1:1s,5:1s'; target.retries = 2; target.metrics_url = 'gpu:9400'; target.record_header = 'X-Replica'",
+        &format!("slo = 'ttft=1s'; {tables}"),
+    );
     let other = "auth=5ms".parse::<ChosenCeilings>().unwrap().applied_to(&plan);
     assert_eq!(other.classes[0].budget.notes().collect::<Vec<_>>(), ["queue=Serving|Shed load", "tpot=GPU"]);
 }

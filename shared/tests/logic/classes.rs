@@ -41,7 +41,12 @@ fn a_small_class_that_misses_fails_the_step_and_is_named() {
     for format in [Format::Csv, Format::Markdown, Format::Junit] {
         assert!(export::text(format, &snapshot, &run.report, None).unwrap().contains("long"), "{format}");
     }
+}
 
+#[test]
+fn a_looser_objective_for_one_class_leaves_the_other_class_as_it_was() {
+    let plan = plan("load.rate = 20", &mix("500ms"));
+    let run = play(&plan, slots(64, 50.0, 10.0));
     let eased = "long:e2el=1s".parse::<ChosenSlo>().unwrap().applied_to(&plan);
     assert_eq!(eased.classes[0].slo, plan.classes[0].slo);
     assert_eq!(Report::new(&run.summary, &eased.objectives()).steps[0].figures.verdict, Some(Verdict::Pass));
@@ -56,13 +61,23 @@ fn a_sweep_finds_the_capacity_of_the_mix_and_the_class_that_gives_way() {
 }
 
 #[test]
-fn chosen_objectives_read_back_and_refuse_an_unknown_class() {
+fn chosen_objectives_read_back_as_they_were_written() {
     let plan = plan("load.rate = 1", &mix("1s"));
-    let own = ChosenSlo::of(&plan);
-    assert_eq!(own.to_string().parse(), Ok(own));
+    let chosen = ChosenSlo::of(&plan);
+    assert_eq!(chosen.to_string().parse(), Ok(chosen));
+}
+
+#[test]
+fn objectives_for_an_unknown_class_are_refused() {
+    let plan = plan("load.rate = 1", &mix("1s"));
     assert!(
         "lung:ttft=1s".parse::<ChosenSlo>().unwrap().check(&plan).unwrap_err().remedy.contains("short, long")
     );
+}
+
+#[test]
+fn a_preset_applies_to_every_class() {
+    let plan = plan("load.rate = 1", &mix("1s"));
     let preset: ChosenSlo = "mlperf:llama2-70b-interactive".parse().unwrap();
     assert_eq!(preset.applied_to(&plan).objectives().len(), 2);
 }

@@ -31,7 +31,7 @@ fn row<'a>(comparison: &'a Comparison, figure: &str) -> &'a Row {
     comparison.figures.iter().find(|row| row.figure.to_string() == figure).unwrap()
 }
 
-/// Every stage is so many times slower.
+/// A batching server whose every stage takes `slower` times as long.
 fn batching(slower: f64, drift: f64) -> Model {
     let mut model = batch(32, 10.0 * slower, 0.5 * slower, 2.0 * slower);
     (model.quirks.jitter, model.quirks.drift) = (0.2, drift);
@@ -44,7 +44,7 @@ fn jittery(slower: f64) -> Model {
     model
 }
 
-/// Of so many comparisons, each run with a seed of its own, those that find a regression.
+/// How many of `times` comparisons find a regression. Each run has its own seed.
 fn alarms(times: u64, load: &str, server: impl Fn(f64) -> Model, slower: f64) -> u64 {
     let run = |seed: u64, slower: f64| {
         profile(server(slower), &format!("seed = {seed}; {load}"), "output_tokens = '8..24'")
@@ -116,9 +116,18 @@ fn only_a_change_beyond_the_threshold_in_a_gated_figure_is_a_regression() {
     );
     assert_eq!(finding(12.0, &["ttft"]), Finding::NoRegression);
     assert_eq!(finding(10.0, &["capacity"]), Finding::CouldNotJudge);
+}
+
+#[test]
+fn a_regression_is_reported_with_its_size() {
     let comparison = gated(&[steady(10.0)], steady(12.0), &[]);
     assert!((row(&comparison, "tpot.p50").runs[0].unwrap().difference.unwrap() - 0.2).abs() < 1e-6);
     assert!(words::compare::headline(&comparison).to_string().contains("+20.0%"));
+}
+
+#[test]
+fn a_packed_comparison_unpacks_unchanged() {
+    let comparison = gated(&[steady(10.0)], steady(12.0), &[]);
     assert_eq!(Comparison::unpack(&comparison.pack()), Some(comparison));
 }
 
@@ -152,11 +161,15 @@ fn a_few_scattered_failures_are_chance_and_more_are_a_regression() {
 }
 
 #[test]
-fn other_work_is_flagged_first_and_other_settings_are_listed() {
+fn another_workload_is_listed_first_and_is_no_regression() {
     let other =
         |keys: &str, class: &str| gated(&[steady(10.0)], profile(slots(16, 50.0, 10.0), keys, class), &[]);
     let keys = |comparison: &Comparison| {
-        comparison.settings.iter().map(|own| (own.key.clone(), own.is_workload)).collect::<Vec<_>>()
+        comparison
+            .settings
+            .iter()
+            .map(|setting| (setting.key.clone(), setting.is_workload))
+            .collect::<Vec<_>>()
     };
     let longer = other(&format!("{USERS}; labels.tp = 8"), "output_tokens = 17");
     assert_eq!(
@@ -169,16 +182,32 @@ fn other_work_is_flagged_first_and_other_settings_are_listed() {
         other("load.concurrency = 8; load.requests = 400", "output_tokens = 16").finding,
         Finding::DifferentWorkloads
     );
+}
+
+#[test]
+fn another_seed_or_model_is_listed_and_is_the_same_workload() {
+    let other =
+        |keys: &str, class: &str| gated(&[steady(10.0)], profile(slots(16, 50.0, 10.0), keys, class), &[]);
     let renamed = other(&format!("{USERS}; seed = 9; target.model = 'fp8'"), "output_tokens = 16");
     assert_eq!((renamed.finding, renamed.settings.len()), (Finding::NoRegression, 2));
+}
 
+#[test]
+fn replies_of_another_length_are_another_workload() {
+    let keys = |comparison: &Comparison| {
+        comparison
+            .settings
+            .iter()
+            .map(|setting| (setting.key.clone(), setting.is_workload))
+            .collect::<Vec<_>>()
+    };
     let stops_early = Server { own_length: Some((8.0, 0.2)), ..slots(16, 50.0, 10.0).into() };
     let shorter = gated(&[steady(10.0)], profile(stops_early, USERS, "output_tokens = 16"), &[]);
     assert_eq!(keys(&shorter), [("mean reply, tokens".into(), true)]);
 }
 
 #[test]
-fn a_run_that_died_was_cut_short_or_is_tiny_passes_no_gate() {
+fn a_run_that_died_or_was_cut_short_passes_no_gate() {
     let dies = Server { breaks: Some((ms(2000.0), ErrorKind::Connect)), ..slots(16, 50.0, 10.0).into() };
     let cut =
         profile(slots(16, 50.0, 10.0), &format!("{USERS}; limits.max_time = '2s'"), "output_tokens = 16");
@@ -186,6 +215,10 @@ fn a_run_that_died_was_cut_short_or_is_tiny_passes_no_gate() {
         assert_eq!(gated(&[steady(10.0)], run.clone(), &[]).finding, Finding::CouldNotJudge);
         assert_eq!(gated(&[run], steady(10.0), &[]).finding, Finding::CouldNotJudge);
     }
+}
+
+#[test]
+fn a_tiny_run_passes_no_gate() {
     let tiny = |itl| profile(slots(16, 50.0, itl), "load.concurrency = 1; load.requests = 9", "");
     let comparison = gated(&[tiny(10.0)], tiny(20.0), &[]);
     assert_eq!(comparison.finding, Finding::CouldNotJudge);
@@ -215,10 +248,18 @@ fn sweeps_are_compared_by_their_answers_and_along_their_curves() {
     assert!(row(&slower, "slo_load").is_regression() && row(&slower, "cost").has(Change::Worse));
     assert!(row(&slower, "tpot.p50").is_regression() && !row(&slower, "tpot.p99").gated);
     assert_eq!((chart::overlays(&slower).len(), sheet::compare::figures(&slower).len()), (4, 3));
+}
 
+#[test]
+fn two_sweeps_that_never_meet_the_slo_are_no_regression() {
     let never = [swept(4.0, 1, "tpot.p90=30ms")];
     let still = gated(&never, swept(4.0, 2, "tpot.p90=30ms"), &["slo_load"]);
     assert_eq!((still.finding, row(&still, "slo_load").base), (Finding::NoRegression, Some(0.0)));
+}
+
+#[test]
+fn a_sweep_that_no_longer_meets_the_slo_at_any_load_is_a_regression() {
+    let base = [swept(1.0, 1, "tpot.p90=30ms")];
     let hopeless = gated(&base, swept(4.0, 2, "tpot.p90=30ms"), &["slo_load"]);
     assert_eq!(
         (hopeless.finding, row(&hopeless, "slo_load").runs[0].unwrap().difference),
@@ -266,7 +307,7 @@ fn a_server_that_slows_in_the_middle_of_a_step_is_not_taken_for_a_noisy_one() {
 }
 
 #[test]
-fn a_bad_night_or_a_tiny_run_in_the_history_does_not_blind_the_gate() {
+fn a_slow_or_tiny_run_in_the_history_does_not_hide_a_regression() {
     let tiny =
         profile(slots(16, 50.0, 10.0), "load.concurrency = 16; load.requests = 8", "output_tokens = 16");
     let history = [steady(10.0), steady(20.0), steady(10.1), tiny, steady(9.9), steady(10.0)];
@@ -274,7 +315,10 @@ fn a_bad_night_or_a_tiny_run_in_the_history_does_not_blind_the_gate() {
         [18.0, 11.5, 10.1].map(|itl| gated(&history, steady(itl), &[]).finding),
         [Finding::Regression, Finding::Regression, Finding::NoRegression]
     );
+}
 
+#[test]
+fn a_run_with_errors_in_the_history_does_not_hide_a_rise_in_errors() {
     let shedding = |slots: usize| {
         profile(
             Model { max_queue: Some(0), ..loadline_sim::rig::slots(slots, 50.0, 10.0) },

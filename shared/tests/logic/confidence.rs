@@ -1,3 +1,5 @@
+//! When a verdict is confident, and how much longer a step would need to run.
+
 use loadline_shared::analysis::Figures;
 use loadline_shared::log::record::{Outcome, Record};
 use loadline_shared::verdict::Verdict;
@@ -44,7 +46,7 @@ fn errors_hold_back_a_pass_only_if_they_were_asked_about() {
 }
 
 #[test]
-fn one_plain_miss_makes_a_fail_confident() {
+fn one_clear_miss_makes_a_fail_confident() {
     let failed = run("load.rate = 10; load.duration = '2s'", "ttft=1s,tpot=5ms");
     assert_eq!((figures(&failed).verdict, figures(&failed).confident), (Some(Verdict::Fail), Some(true)));
 }
@@ -67,7 +69,7 @@ fn without_a_verdict_there_is_nothing_to_be_confident_of() {
     assert_eq!(figures(&play(&plan("load.rate = 10", ""), slots(16, 50.0, 10.0))).confident, None);
 }
 
-/// So many replies with a TTFT of 50 ms and 15 gaps of 10 ms, changed so.
+/// A run of so many `requests`, each with a TTFT of 50 ms and 15 gaps of 10 ms before `edit` changes its record.
 fn edited(requests: u64, slo: &str, edit: impl FnMut(&mut Record)) -> Run {
     let keys = format!("load.rate = 10; load.arrival = 'constant'; load.requests = {requests}");
     let plan = plan(&keys, &format!("output_tokens = 16; slo = '{slo}'"));
@@ -75,7 +77,7 @@ fn edited(requests: u64, slo: &str, edit: impl FnMut(&mut Record)) -> Run {
 }
 
 #[test]
-fn a_fail_is_as_sure_as_its_plainest_miss_and_no_surer_for_what_passed() {
+fn the_confidence_of_a_fail_comes_only_from_the_objectives_that_were_missed() {
     // Two misses in a hundred leave a p99 in doubt.
     let judged = |slo: &str| {
         let run = edited(100, slo, |record| {
@@ -90,14 +92,14 @@ fn a_fail_is_as_sure_as_its_plainest_miss_and_no_surer_for_what_passed() {
 }
 
 #[test]
-fn all_the_gaps_of_a_reply_tell_as_much_as_one() {
-    // A p99 takes 507.
+fn all_the_gaps_of_a_reply_count_as_one_sample() {
+    // A confident pass at p99 needs 507 samples.
     let confident = |requests| figures(&edited(requests, "itl=1s", |_| {})).confident;
     assert_eq!([confident(500), confident(510)], [Some(false), Some(true)]);
 }
 
 #[test]
-fn the_errors_that_go_without_saying_need_proof_once_a_request_has_failed() {
+fn the_implied_limit_on_errors_needs_evidence_once_a_request_has_failed() {
     let run = edited(200, "ttft.p50=1s", |record| {
         if record.id == 100 {
             record.outcome = Outcome::Error;

@@ -107,8 +107,16 @@ fn rows(class: &str, turns: &[usize], conversations: usize) -> Vec<Vec<usize>> {
 #[test]
 fn rows_go_in_file_order_and_wrap_round() {
     assert_eq!(rows("", &[1, 1, 1], 5).concat(), [0, 1, 2, 0, 1]);
+}
+
+#[test]
+fn short_rows_are_joined_and_long_ones_cut_to_the_turns_that_were_asked_for() {
     assert_eq!(rows("turns = 2", &[1, 1, 1], 2), [[0, 1], [2, 0]]);
     assert_eq!(rows("turns = 2", &[3, 1], 3), [vec![0, 0], vec![1], vec![0, 0]]);
+}
+
+#[test]
+fn shuffled_rows_are_each_sent_once() {
     let mut shuffled = rows("shuffle = true", &[1; 50], 50).concat();
     assert!(!shuffled.is_sorted());
     shuffled.sort();
@@ -126,7 +134,7 @@ fn a_step_whose_conversations_never_reach_its_rate_says_so() {
 }
 
 #[test]
-fn a_fixed_flood_is_measured_over_every_turn() {
+fn the_fixed_peak_is_measured_over_every_turn() {
     let run = sweep(
         slots(4, 50.0, 10.0),
         "load.peak = 'fixed'; load.steps = 0; limits.max_concurrency = 200",

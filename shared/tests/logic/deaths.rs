@@ -25,8 +25,12 @@ fn max_errors_fails_the_run() {
 }
 
 #[test]
-fn a_server_that_is_not_there_ends_the_run_at_once_and_one_that_dies_soon() {
+fn a_server_that_is_not_there_ends_the_run_at_once() {
     assert!(breaking("load.rate = 5; load.duration = '1h'", 0, ErrorKind::Connect).time.as_secs() < 1);
+}
+
+#[test]
+fn a_server_that_dies_ends_the_run_soon() {
     assert!(
         breaking("load.concurrency = 2; load.duration = '1h'", 5, ErrorKind::Connect).time.as_secs() < 17
     );
@@ -139,7 +143,7 @@ fn a_death_in_the_last_seconds_still_fails_the_run() {
 }
 
 #[test]
-fn a_gateways_time_outs_get_the_patience_of_our_own() {
+fn time_outs_from_a_gateway_are_waited_out_as_long_as_the_clients_own() {
     let lasts = |status: u16| {
         let (at, alive) = (Duration::from_secs(5), Server::from(slots(4, 50.0, 10.0)));
         let server =

@@ -1,3 +1,5 @@
+//! The diagnosis of the bottleneck, on simulated servers whose true bottleneck is known.
+
 use loadline_shared::analysis::diagnosis::Bottleneck::{self, *};
 use loadline_shared::log::record::{ErrorKind, Failure, Outcome};
 use loadline_sim::engine::Model;
@@ -16,7 +18,7 @@ fn assert_blames(run: &Run, cause: Bottleneck, case: &str) {
     );
 }
 
-/// With and without stage times.
+/// The server twice: once without stage times in its replies, and once with them.
 fn both(server: impl Into<Server>) -> [Server; 2] {
     let server = server.into();
     [false, true].map(|times_stages| Server { times_stages, is_probed: true, ..server })
@@ -50,7 +52,7 @@ fn a_sweep_tells_queueing_shedding_and_slowing_decode_apart() {
 }
 
 #[test]
-fn one_step_alone_is_enough() {
+fn a_single_step_is_enough_for_a_diagnosis() {
     for (model, load, cause) in [
         (slots(4, 50.0, 10.0), "rate = 7", Queueing),
         (slots(4, 50.0, 10.0), "concurrency = 8", Queueing),
@@ -70,7 +72,7 @@ fn one_step_alone_is_enough() {
 }
 
 #[test]
-fn prompts_that_are_too_long_for_the_limit_and_prefills_that_hold_up_streams_are_prefill() {
+fn prompts_that_are_too_long_for_the_limit_are_prefill() {
     for server in both(Model { per_prompt_token: ms(0.1), ..slots(1000, 20.0, 10.0) }) {
         let run = play(
             &plan("load.rate = '1,20'", "input_tokens = '100..8000'; output_tokens = 8; slo = 'ttft=500ms'"),
@@ -78,6 +80,10 @@ fn prompts_that_are_too_long_for_the_limit_and_prefills_that_hold_up_streams_are
         );
         assert_blames(&run, Prefill, "long prompts");
     }
+}
+
+#[test]
+fn prefills_that_hold_up_streams_are_prefill() {
     for (server, slo) in both(long_prefills())
         .into_iter()
         .flat_map(|server| ["tpot=15ms", "stall=100ms", "itl=50ms"].map(|slo| (server, slo)))
@@ -136,8 +142,10 @@ fn a_stage_of_any_name_is_blamed_if_the_server_times_it_and_otherwise_nothing_is
     for (server, cause) in both(slots(100, 50.0, 10.0)).into_iter().zip([Undecided, Stage]) {
         let run = play(&plan, server).edited(&plan, |record| {
             let more = if record.step == 1 && record.id % 7 == 0 { 400.0 } else { 5.0 };
-            (record.ttft, record.e2el) =
-                (record.ttft.map(|own| own + ms(more)), record.e2el.map(|own| own + ms(more)));
+            (record.ttft, record.e2el) = (
+                record.ttft.map(|latency| latency + ms(more)),
+                record.e2el.map(|latency| latency + ms(more)),
+            );
             record.server_ms.extend(server.times_stages.then(|| ("retrieval".into(), more)));
         });
         assert_blames(&run, cause, "retrieval");
@@ -189,7 +197,7 @@ fn scattered_failures_are_errors() {
 }
 
 #[test]
-fn a_step_is_never_called_unstrained_for_want_of_an_unloaded_reply() {
+fn without_an_unloaded_reply_a_step_is_never_said_to_have_no_bottleneck() {
     let (model, class) = (batch(256, 8.0, 0.08, 3.0), "output_tokens = 64");
     assert_eq!(play(&plan("load.rate = 80; load.duration = '15s'", class), model).report.diagnosis, None);
     assert_blames(

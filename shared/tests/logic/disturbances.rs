@@ -13,7 +13,7 @@ use crate::Worded;
 
 const THREE_SECONDS: Duration = Duration::from_secs(3);
 const CLASS: &str = "output_tokens = 16; slo = 'ttft=1s'";
-/// Eight slots, and 0.6 s for a reply.
+/// The server has eight slots, and takes 0.6 s for a reply.
 const CAPACITY: f64 = 8.0 / 0.6;
 
 fn steady() -> Server {
@@ -162,7 +162,7 @@ fn with_suspended_generator(load: &str, class: &str, seconds: u64) -> Run {
 #[test]
 fn users_who_wait_for_a_suspended_generator_do_not_lower_the_throughput() {
     let step = &with_suspended_generator("concurrency = 4", "output_tokens = 16", 8).report.steps[0];
-    // The users start anew together, which may cost each of them one of its twenty replies.
+    // The users start again together, which may cost each of them one of its twenty replies.
     assert_near(step.figures.achieved_rps.unwrap(), 4.0 / 0.6, 0.051);
     assert_near(step.paused_s, 8.0, 0.03);
 }

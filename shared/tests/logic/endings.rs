@@ -17,7 +17,7 @@ use loadline_view::words::{self, Tone};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-/// It takes 20 requests of 16 tokens a second.
+/// A server that completes 20 requests of 16 tokens a second.
 fn four_slots() -> Server {
     slots(4, 50.0, 10.0).into()
 }
@@ -103,7 +103,7 @@ fn has(report: &Report, verdict: Verdict) -> bool {
     report.steps.judged().any(|step| step.figures.verdict == Some(verdict))
 }
 
-/// No sentence has a hole where a figure was to stand.
+/// Asserts that no figure is missing from the text.
 fn assert_complete(text: &str) {
     for hole in [" .", " ,", "  ", "()", "at :", "NaN", "inf ", "at –", "(–)"] {
         assert!(!text.contains(hole), "{hole:?} in {text:?}");

@@ -12,7 +12,7 @@ use loadline_view::words;
 
 use crate::Worded;
 
-/// It takes 20 requests of 16 tokens a second.
+/// A server that completes 20 requests of 16 tokens a second.
 fn four_slots() -> Server {
     slots(4, 50.0, 10.0).into()
 }
@@ -39,7 +39,7 @@ fn a_step_that_a_limit_ends_after_a_few_requests_has_no_verdict() {
 }
 
 #[test]
-fn a_swamped_server_that_is_stopped_before_any_request_is_late_has_no_verdict() {
+fn an_overloaded_server_that_is_stopped_before_any_request_is_late_has_no_verdict() {
     for cause in ENDINGS {
         let run = stopped("load.rate = 60; load.duration = '1m'", "ttft.p50=1m", 20, cause);
         assert_eq!(verdict(&run), (None, Conclusion::CouldNotMeasure), "{cause:?}");
@@ -151,7 +151,8 @@ fn an_objective_that_no_short_step_missed_is_not_claimed_beyond_its_true_load() 
     assert_eq!(long_run(21.0), Some(Verdict::Fail));
     for slo in ["ttft=300ms,tpot=15ms", "ttft=300ms"] {
         let found = sweep(server, "", &format!("{class}; slo = '{slo}'")).report.slo_load.unwrap();
-        let ttft = found.objectives.iter().find(|own| own.objective.to_string().starts_with("ttft")).unwrap();
+        let ttft =
+            found.objectives.iter().find(|found| found.objective.to_string().starts_with("ttft")).unwrap();
         let claimed = if ttft.gives_way { ttft.load.low } else { ttft.load.value };
         assert!(claimed > 12.0 && long_run(claimed) == Some(Verdict::Pass), "{ttft:?}");
     }

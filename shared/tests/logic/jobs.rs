@@ -1,4 +1,4 @@
-//! What rank 0 makes of the tasks' clocks, accounts and losses.
+//! What rank 0 makes of the tasks' clocks, reports and losses.
 
 use std::sync::Arc;
 
@@ -49,7 +49,7 @@ proptest! {
     }
 }
 
-fn account(at: f64, started: u64) -> TaskStatus {
+fn status(at: f64, started: u64) -> TaskStatus {
     TaskStatus { at: ms(at), counters: Counters { started, ..Counters::default() }, ..TaskStatus::default() }
 }
 
@@ -62,20 +62,31 @@ fn task_sync() -> TaskSync {
 }
 
 #[test]
-fn records_get_the_runs_times_and_ids_and_keep_their_latencies() {
+fn an_order_gets_the_times_of_the_tasks_clock() {
     let mut task_sync = task_sync();
     assert_eq!(task_sync.order_for(1, Order::Stop { at: ms(7.0) }), Order::Stop { at: ms(5007.0) });
+}
+
+#[test]
+fn records_get_the_runs_times_and_ids_and_keep_their_latencies() {
+    let mut task_sync = task_sync();
     for (rank, at, started) in [(0, 100.0, 2), (1, 5120.0, 2), (0, 200.0, 3), (1, 5220.0, 3)] {
-        task_sync.add_status(rank, account(at, started));
+        task_sync.add_status(rank, status(at, started));
     }
     let read = Some(ReadAt { first: ms(200.0), mean: ms(210.0) });
     assert_eq!((task_sync.counters().started, task_sync.counters().read), (6, read));
     let (ttft, sent) = (Some(ms(30.0)), Some(ms(5011.0)));
-    let own = Record { id: 1, due: ms(5010.0), sent, ended: ms(5090.0), ttft, ..Record::default() };
-    let retried = task_sync.add_record(1, Record { retry_in: ttft, ..own.clone() }).unwrap();
-    let moved =
-        Record { id: 3, task: Some(1), due: ms(10.0), sent: Some(ms(11.0)), ended: ms(90.0), ..own.clone() };
-    assert_eq!((retried.id, task_sync.add_record(1, own)), (3, Some(moved)));
+    let record = Record { id: 1, due: ms(5010.0), sent, ended: ms(5090.0), ttft, ..Record::default() };
+    let retried = task_sync.add_record(1, Record { retry_in: ttft, ..record.clone() }).unwrap();
+    let moved = Record {
+        id: 3,
+        task: Some(1),
+        due: ms(10.0),
+        sent: Some(ms(11.0)),
+        ended: ms(90.0),
+        ..record.clone()
+    };
+    assert_eq!((retried.id, task_sync.add_record(1, record)), (3, Some(moved)));
     let ids = [(1, 2), (0, 2), (0, 0), (1, 3), (1, 2)].map(|(rank, id)| {
         task_sync.add_record(rank, Record { id, ..Record::default() }).map(|record| record.id)
     });
@@ -83,11 +94,11 @@ fn records_get_the_runs_times_and_ids_and_keep_their_latencies() {
 }
 
 #[test]
-fn a_lost_task_is_not_waited_for_and_its_oldest_request_says_what_is_spoilt() {
+fn a_lost_task_is_not_waited_for_and_the_loss_dates_from_its_oldest_request() {
     let mut task_sync = task_sync();
     [(5100.0, 1), (5200.0, 3), (5300.0, 4)]
         .into_iter()
-        .for_each(|(at, started)| task_sync.add_status(1, account(at, started)));
+        .for_each(|(at, started)| task_sync.add_status(1, status(at, started)));
     task_sync.add_record(1, Record::default()).unwrap();
     let Loss { since, unrecorded, .. } = task_sync.lose(1, String::new());
     assert_eq!((since, unrecorded, task_sync.counters().started), (ms(100.0), 3, 1));
@@ -121,17 +132,22 @@ fn the_users_of_each_task_get_every_row_of_a_file_and_no_conversation_twice() {
     let script = Script::new(&workload, Traffic::new(1, step));
     let mut all = Vec::new();
     for rank in 0..4 {
-        let own: Vec<u64> =
-            script.conversations(Shard { rank, count: 4 }).take(400).map(|own| own.index).collect();
-        assert!((0..4).all(|row| (70..130).contains(&own.iter().filter(|&index| index % 4 == row).count())));
-        all.extend(own);
+        let indexes: Vec<u64> = script
+            .conversations(Shard { rank, count: 4 })
+            .take(400)
+            .map(|conversation| conversation.index)
+            .collect();
+        assert!(
+            (0..4).all(|row| (70..130).contains(&indexes.iter().filter(|&index| index % 4 == row).count()))
+        );
+        all.extend(indexes);
     }
     all.sort();
     assert!(all.into_iter().eq(0..1600));
 }
 
 #[test]
-fn a_task_that_fails_alone_or_runs_dry_early_is_told_of() {
+fn a_task_that_fails_alone_or_stops_sending_early_gets_a_warning() {
     let plan = plan("load.concurrency = 4; load.requests = 400", "output_tokens = 8");
     let run = || play(&plan, slots(64, 50.0, 10.0));
     let fail = |record: &mut Record| {

@@ -1,3 +1,5 @@
+//! The limits on rate, concurrency, requests, tokens and time, and the lower bounds that they lead to.
+
 use loadline_shared::load::limiter::Limiter;
 use loadline_shared::load::workload::Turn;
 use loadline_shared::log::event::{Cause, Status};

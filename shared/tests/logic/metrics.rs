@@ -1,3 +1,5 @@
+//! The figures that are worked out from a server's own metrics.
+
 use loadline_shared::log::metrics::Series::{self, *};
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::summary::server_metrics::{Metrics, ServerFigures};
@@ -10,9 +12,10 @@ fn scraped(sources: &[&[(Series, &[f64])]]) -> Metrics {
     let mut metrics = Metrics::default();
     for (series, source) in sources.iter().zip(0..) {
         for nth in 0..series[0].1.len() {
-            metrics
-                .source(source)
-                .add(ms(1e3 * (nth + 1) as f64), &series.iter().map(|own| (own.0, own.1[nth])).collect());
+            metrics.source(source).add(
+                ms(1e3 * (nth + 1) as f64),
+                &series.iter().map(|entry| (entry.0, entry.1[nth])).collect(),
+            );
         }
     }
     metrics
@@ -72,7 +75,7 @@ fn the_timeline_of_a_burst_shows_the_servers_queue_and_the_recovery() {
     );
     let run = play(&plan, Server { cache_holds: Some(64), ..slots(16, 50.0, 10.0).into() });
     let (seconds, backdrop) = (history(&run.summary), Backdrop::new(&run.summary, &run.report));
-    let at = |second: f64| seconds.iter().find(|own| own.at.ceil() == second).unwrap();
+    let at = |second: f64| seconds.iter().find(|entry| entry.at.ceil() == second).unwrap();
     assert_near(at(7.0).sent, 160.0, 0.02);
     assert_near(at(7.0).completed, 80.0, 0.02);
     assert_near(at(8.0).server.waiting.unwrap(), 200.0, 0.05);

@@ -1,3 +1,5 @@
+//! Bursts, outages and recovery, and what a server does with more load than it can serve.
+
 use loadline_shared::analysis::overload::{OutageKind, Policy};
 use loadline_shared::log::event::Event;
 use loadline_shared::log::record::{ErrorKind, Failure, Outcome};
@@ -15,7 +17,7 @@ use crate::Worded;
 const CLASS: &str = "output_tokens = 16; slo = 'ttft=100ms'";
 const BURST: &str = "load.pattern = '40:5s,160:3s,40:15s'; load.arrival = 'constant'";
 
-/// It takes 80 requests a second.
+/// A server of 16 slots, which completes 80 requests a second.
 fn sixteen() -> Model {
     slots(16, 50.0, 10.0)
 }
@@ -57,7 +59,7 @@ fn a_server_that_stays_overloaded_never_recovers() {
 }
 
 #[test]
-fn a_stray_miss_does_not_put_a_recovery_off_but_a_relapse_does() {
+fn a_stray_miss_does_not_delay_a_recovery_but_a_relapse_does() {
     let plan = plan(BURST, CLASS);
     let with_slow = |seconds: std::ops::Range<f64>| {
         let run = play(&plan, sixteen()).edited(&plan, |record| {
@@ -94,13 +96,16 @@ fn a_pause_sends_nothing_and_is_no_step_to_pass() {
 }
 
 #[test]
-fn a_server_that_sheds_and_one_that_lets_requests_time_out_are_told_apart() {
+fn a_server_that_refuses_the_excess_is_said_to_shed() {
     let shed = play(&plan(BURST, CLASS), Model { max_queue: Some(8), ..sixteen() });
     let burst = &shed.report.steps[1];
     assert_eq!(burst.pressure.policy, Some(Policy::Sheds));
     assert_near(burst.figures.attempts.shed as f64, 232.0, 0.03);
     assert!(recovery(&shed).unwrap() < 0.5 && shed.report.outages.is_empty());
+}
 
+#[test]
+fn a_server_that_lets_the_excess_time_out_is_said_to_time_out() {
     let late = play(&plan(&format!("{BURST}; target.timeout = '1s'"), CLASS), sixteen());
     assert_eq!(
         (late.report.steps[1].pressure.policy, late.report.outages.len()),
@@ -182,6 +187,13 @@ fn patterns_are_read_as_people_write_them() {
         text.parse::<Pattern>().map(|pattern| pattern.to_string()).map_err(|invalid| invalid.cause)
     };
     assert_eq!(read(" 20/s : 10S; 0.5:1m, 0:500ms,").unwrap(), "20:10s,0.5:1m,0:500ms");
+}
+
+#[test]
+fn a_bad_pattern_is_refused_with_its_cause() {
+    let read = |text: &str| {
+        text.parse::<Pattern>().map(|pattern| pattern.to_string()).map_err(|invalid| invalid.cause)
+    };
     for (text, cause) in [
         ("20", "not a segment"),
         ("10s:20", "not a rate"),
@@ -211,7 +223,7 @@ proptest! {
 }
 
 #[test]
-fn a_mild_burst_recovers_and_a_slow_pile_up_does_not() {
+fn a_mild_burst_recovers() {
     let mild = plan("load.pattern = '2:10s,10:5s,2:30s'; load.arrival = 'constant'", CLASS);
     let run = play(&mild, sixteen()).edited(&mild, |record| {
         if (14.9..15.9).contains(&record.due.as_secs_f64()) {
@@ -219,6 +231,10 @@ fn a_mild_burst_recovers_and_a_slow_pile_up_does_not() {
         }
     });
     assert!(recovery(&run).is_some_and(|time| (0.9..1.6).contains(&time)), "{:?}", run.report.burst);
+}
+
+#[test]
+fn a_slowly_growing_queue_does_not_recover() {
     for pattern in ["85:30s,84:5s", "86:1s,85:35s"] {
         let run = play(
             &plan(
@@ -257,11 +273,14 @@ fn one_stray_refusal_is_no_policy() {
 }
 
 #[test]
-fn streams_that_time_out_long_prefills_and_a_full_server_that_fails_newcomers_are_no_outage() {
+fn streams_that_time_out_are_no_outage() {
     let slowing =
         plan("load.rate = 50; load.arrival = 'constant'; target.timeout = '3s'", "output_tokens = 200");
     assert_eq!(play(&slowing, batch(1000, 5.0, 0.5, 0.0)).report.outages, []);
+}
 
+#[test]
+fn long_prefills_are_no_outage() {
     let mixed = plan(
         "load.rate = 10; load.duration = '60s'",
         "name = 'chat'; weight = 100; input_tokens = 16; output_tokens = 16; [[class]]; name = 'book'; input_tokens = 50000; output_tokens = 16",
@@ -272,7 +291,10 @@ fn streams_that_time_out_long_prefills_and_a_full_server_that_fails_newcomers_ar
         "{:?}",
         run.report.outages
     );
+}
 
+#[test]
+fn a_full_server_that_fails_new_requests_is_no_outage() {
     let full = plan("load.rate = 10; load.warmup = '10s'", "output_tokens = 16");
     for (kind, status) in [(ErrorKind::Overload, 503), (ErrorKind::Http, 502)] {
         let run =
@@ -306,12 +328,12 @@ fn a_queue_that_wanders_below_capacity_is_not_said_to_grow_without_bound() {
         });
         runs.filter(|run| run.report.steps.most_overloaded().is_some()).count()
     };
-    // It takes 5.88 a second.
+    // The server completes 5.88 requests a second.
     assert!(said(5.3) <= 1 && said(9.0) == 40, "{} and {}", said(5.3), said(9.0));
 }
 
 #[test]
-fn what_was_cut_short_is_not_said_to_be_unstrained_or_never_to_have_recovered() {
+fn a_burst_that_was_cut_short_still_has_a_bottleneck() {
     let cut = |seconds: f64| {
         play(
             &plan(
@@ -322,12 +344,37 @@ fn what_was_cut_short_is_not_said_to_be_unstrained_or_never_to_have_recovered() 
         )
     };
     assert!(!cut(5.3).answer().contains("Nothing"), "{}", cut(5.3).answer());
+}
+
+#[test]
+fn a_recovery_that_was_cut_short_is_not_said_to_have_failed() {
+    let cut = |seconds: f64| {
+        play(
+            &plan(
+                &format!("{BURST}; limits.max_time = '{seconds}s'"),
+                "output_tokens = 16; slo = 'ttft=450ms'",
+            ),
+            Server { is_probed: true, ..sixteen().into() },
+        )
+    };
     assert!(
         cut(10.0).answer().contains("Recovery: not seen: the run was cut short 2 s after"),
         "{}",
         cut(10.0).answer()
     );
+}
 
+#[test]
+fn the_steps_that_a_killed_run_did_not_finish_are_not_whole() {
+    let cut = |seconds: f64| {
+        play(
+            &plan(
+                &format!("{BURST}; limits.max_time = '{seconds}s'"),
+                "output_tokens = 16; slo = 'ttft=450ms'",
+            ),
+            Server { is_probed: true, ..sixteen().into() },
+        )
+    };
     let (plan, mut killed) = (plan(BURST, CLASS), cut(60.0));
     killed.records.retain(|record| record.ended < ms(9e3));
     killed.events.truncate(
@@ -358,7 +405,7 @@ fn a_recovery_says_what_else_lay_in_its_time() {
 }
 
 #[test]
-fn a_wait_on_this_side_is_no_queue_of_the_servers() {
+fn a_wait_in_the_client_is_not_the_servers_queue() {
     let run = play(&plan(BURST, CLASS), slots(1000, 50.0, 10.0)).edited(&plan(BURST, CLASS), |record| {
         let wait = if record.step == 1 { record.due - ms(5e3) } else { ms(0.0) };
         (record.sent, record.ended) = (record.sent.map(|sent| sent + wait), record.ended + wait);

@@ -1,4 +1,4 @@
-//! What a result page is made of: the snapshot, judging anew, the words and the charts.
+//! What a result page is made of: the snapshot, judging it again, the words and the charts.
 
 use std::time::Duration;
 
@@ -38,7 +38,7 @@ fn as_saved(plan: &Plan, run: &Run) -> Summary {
 }
 
 #[test]
-fn a_packed_run_judged_anew_gives_the_very_report_of_its_folder() {
+fn a_packed_run_judged_again_gives_the_same_report_as_its_folder() {
     let (mut plan, run) = sweep("slo = 'ttft=450ms,tpot=40ms'");
     let summary = as_saved(&plan, &run);
     let page = Snapshot::unpack(&Snapshot::new(plan.clone(), summary.clone()).pack().unwrap()).unwrap();
@@ -59,7 +59,7 @@ fn a_run_too_large_for_a_page_is_packed_as_its_exact_report_and_a_sample() {
     let mut summary = as_saved(&plan, &run);
     let mut record = run.records.iter().rfind(|record| record.measured).unwrap().clone();
     for nth in 0..500_000 {
-        // One slow request, which a sample is likely to miss.
+        // One request is slow, and a sample is likely to miss it.
         (record.ttft, record.gaps) =
             (Some(ms(if nth == 7 { 9000.0 } else { f64::from(nth % 99) })), Vec::new());
         summary.add_record(&record).unwrap();
@@ -77,7 +77,7 @@ fn a_run_too_large_for_a_page_is_packed_as_its_exact_report_and_a_sample() {
     let title = |step: usize| chart::step_detail(&page.summary, &exact, step, "default").remove(0).title;
     assert!(title(1).starts_with("In a sample of 50,000 requests: ") && !title(0).contains("sample"));
 
-    // Saved again from the page, with a cost.
+    // The page is saved again, now with a cost.
     exact = exact.clone().with_cost(cost);
     let again = Snapshot::unpack(&page.pack_with(|| exact.clone()).unwrap()).unwrap();
     assert_eq!((again.report(), again.summary), (exact, page.summary));
@@ -152,8 +152,12 @@ fn the_objective_that_gives_way_first_leads_the_page() {
         panels.iter().map(|panel| &*panel.title).collect::<Vec<_>>(),
         ["Time per output token", "Time to first token"]
     );
+}
 
-    // A mark is above the dashed line exactly if its step misses that limit.
+#[test]
+fn a_mark_is_above_the_limit_exactly_if_its_step_misses() {
+    let (_, run) = sweep("slo = 'ttft=450ms,tpot=30ms'");
+    let panels = chart::load_line(&run.report);
     let limit = panels[0].shapes.iter().find_map(|shape| match shape {
         Shape::Line { y, class: "limit", .. } => Some(y.0),
         _ => None,
@@ -166,9 +170,20 @@ fn the_objective_that_gives_way_first_leads_the_page() {
             matches!(spot.mark, Mark::Of(Verdict::Fail) | Mark::Hollow(Verdict::Fail))
         )
     });
+}
 
+#[test]
+fn the_key_step_is_the_first_that_fails_above_the_slo_load() {
+    let (_, run) = sweep("slo = 'ttft=450ms,tpot=30ms'");
+    let (report, load) = (&run.report, run.report.analysis().slo_level().unwrap());
     let first_failure = &report.steps[report.analysis().key_step().unwrap()];
     assert!(first_failure.figures.verdict == Some(Verdict::Fail) && first_failure.level() >= load);
+}
+
+#[test]
+fn the_table_of_steps_shows_the_best_hold_and_marks_the_slo_load() {
+    let (_, run) = sweep("slo = 'ttft=450ms,tpot=30ms'");
+    let (report, load) = (&run.report, run.report.analysis().slo_level().unwrap());
     let rows = Table::steps(report).rows;
     let holds: Vec<_> = rows.iter().filter(|row| row.name.starts_with("Hold") && !row.is_minor).collect();
     assert_eq!(holds.len(), 1);

@@ -1,3 +1,5 @@
+//! Which failures are retried, how long a retry waits, and how attempts are counted.
+
 use std::collections::BTreeMap;
 
 use loadline_shared::control::search::steps_known_ahead;
@@ -26,7 +28,7 @@ fn burst(keys: &str) -> Run {
     )
 }
 
-/// The wait in milliseconds that follows such an attempt.
+/// The wait in milliseconds before the retry of an attempt that failed after so many `chunks`.
 fn wait(keys: &str, attempt: u32, failure: Failure, chunks: u32) -> Option<u128> {
     let plan = plan(&format!("load.rate = 1; target.retries = 8; {keys}"), "");
     let workload = std::sync::Arc::new(Workload::synthetic(&plan));
@@ -39,7 +41,7 @@ fn wait(keys: &str, attempt: u32, failure: Failure, chunks: u32) -> Option<u128>
 }
 
 #[test]
-fn the_wait_doubles_and_is_never_shorter_than_the_server_asked() {
+fn the_wait_doubles_up_to_a_limit() {
     let refusal = |seconds: Option<f64>| Failure {
         retry_after: seconds.map(|s| ms(s * 1e3)),
         ..Failure::new(ErrorKind::Overload, "")
@@ -49,10 +51,27 @@ fn the_wait_doubles_and_is_never_shorter_than_the_server_asked() {
         [0, 1, 2, 7, 8].map(|attempt| exact(attempt, None)),
         [Some(500), Some(1000), Some(2000), Some(8000), None]
     );
+}
+
+#[test]
+fn the_wait_is_never_shorter_than_the_server_asked() {
+    let refusal = |seconds: Option<f64>| Failure {
+        retry_after: seconds.map(|s| ms(s * 1e3)),
+        ..Failure::new(ErrorKind::Overload, "")
+    };
+    let exact = |attempt, seconds| wait("target.retry_jitter = false", attempt, refusal(seconds), 0);
     assert_eq!(
         [exact(0, Some(3.0)), exact(3, Some(3.0)), exact(0, Some(121.0))],
         [Some(3000), Some(4000), None]
     );
+}
+
+#[test]
+fn jitter_spreads_the_wait_up_to_twice_its_length() {
+    let refusal = |seconds: Option<f64>| Failure {
+        retry_after: seconds.map(|s| ms(s * 1e3)),
+        ..Failure::new(ErrorKind::Overload, "")
+    };
     let spread: Vec<u128> =
         (0..50).map(|seed| wait(&format!("seed = {seed}"), 0, refusal(Some(1.0)), 0).unwrap()).collect();
     let (least, most) = (*spread.iter().min().unwrap(), *spread.iter().max().unwrap());
@@ -60,12 +79,16 @@ fn the_wait_doubles_and_is_never_shorter_than_the_server_asked() {
 }
 
 #[test]
-fn only_what_may_pass_is_retried_and_never_after_output() {
+fn only_a_temporary_http_failure_is_retried() {
     let http = |status| Failure { status: Some(status), ..Failure::new(ErrorKind::Http, "") };
     assert_eq!(
         [400, 401, 404, 408, 500, 502].map(|status| wait("", 0, http(status), 0).is_some()),
         [false, false, false, true, true, true]
     );
+}
+
+#[test]
+fn a_lost_connection_or_time_out_is_retried_only_before_any_output() {
     let kinds =
         [(ErrorKind::Connect, 0), (ErrorKind::Timeout, 0), (ErrorKind::Timeout, 3), (ErrorKind::Client, 0)];
     assert_eq!(
@@ -85,12 +108,12 @@ fn attempts_are_counted_apart_and_each_request_is_judged_once() {
                 && attempts
                     .iter()
                     .zip(0..)
-                    .all(|(own, nth)| own.attempt == nth && own.due == attempts[0].due)
+                    .all(|(record, nth)| record.attempt == nth && record.due == attempts[0].due)
         );
-        assert_eq!(attempts.iter().position(|own| own.is_last()), Some(attempts.len() - 1));
+        assert_eq!(attempts.iter().position(|record| record.is_last()), Some(attempts.len() - 1));
     }
     let (attempts, refused) =
-        (run.report.attempts, run.records.iter().filter(|own| own.failed_with(ErrorKind::Overload)));
+        (run.report.attempts, run.records.iter().filter(|record| record.failed_with(ErrorKind::Overload)));
     assert_eq!(
         (attempts.first, attempts.total(), attempts.shed),
         (requests.len() as u64, run.records.len() as u64, refused.count() as u64)
@@ -120,8 +143,12 @@ fn a_retried_request_is_judged_from_when_it_first_fell_due_even_at_a_fixed_concu
 }
 
 #[test]
-fn retries_count_against_the_limits_and_only_last_attempts_as_errors() {
+fn retries_count_against_max_requests() {
     assert_eq!(burst("target.retries = 5; limits.max_requests = 600").records.len(), 600);
+}
+
+#[test]
+fn only_last_attempts_count_against_max_errors() {
     assert_eq!(burst("target.retries = 20; limits.max_errors = 0").report.status, Status::Complete);
 }
 
@@ -131,7 +158,7 @@ fn a_request_that_waits_for_its_retry_when_the_run_ends_is_cancelled() {
     let waiting = run.records.iter().filter(|record| record.attempt == 1);
     assert!(
         waiting.clone().count() > 100
-            && waiting.clone().all(|own| own.outcome == Outcome::Cancelled && own.sent.is_none())
+            && waiting.clone().all(|record| record.outcome == Outcome::Cancelled && record.sent.is_none())
     );
     assert_eq!(run.report.attempts.retries, 0);
 }

@@ -1,3 +1,5 @@
+//! The requests of a step depend on the seed alone, however they are split among threads and machines.
+
 use std::sync::Arc;
 
 use loadline_shared::base::units::Time;
@@ -10,7 +12,7 @@ use loadline_shared::log::record::{Outcome, Record};
 use loadline_shared::plan::Plan;
 use loadline_sim::rig::{ms, plan};
 
-/// What the plan's first step sends when split so, to a server that answers at once.
+/// The requests of the plan's first step, split among `shards` and `threads`, to a server that answers at once.
 fn sent(plan: &Plan, shards: u64, threads: u64) -> Vec<(u64, Time, Turn, usize)> {
     let workload = Arc::new(Workload::synthetic(plan));
     let script = Script::new(
@@ -79,8 +81,15 @@ fn fewer_users_than_shards_or_a_warm_up_change_no_request() {
         let alone = sent(&plan, 1, 1);
         for shards in [4, 7] {
             let split = sent(&plan, shards, 1);
-            assert!(split.iter().map(|own| own.2).eq(alone.iter().map(|own| own.2)), "{load} on {shards}");
-            assert_eq!(split.iter().map(|own| own.1).max(), alone.iter().map(|own| own.1).max(), "{load}");
+            assert!(
+                split.iter().map(|request| request.2).eq(alone.iter().map(|request| request.2)),
+                "{load} on {shards}"
+            );
+            assert_eq!(
+                split.iter().map(|request| request.1).max(),
+                alone.iter().map(|request| request.1).max(),
+                "{load}"
+            );
         }
     }
 }

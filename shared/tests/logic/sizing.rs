@@ -1,3 +1,5 @@
+//! Replicas and costs, worked out from the SLO load.
+
 use loadline_shared::analysis::slo_load::Estimate;
 use loadline_shared::plan::Cost;
 use loadline_sim::rig::{Run, assert_near, plan, play, slots};

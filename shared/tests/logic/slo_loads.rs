@@ -1,3 +1,5 @@
+//! The SLO load that a sweep finds, and its interval.
+
 use loadline_shared::analysis::slo_load::Estimate;
 use loadline_shared::log::event::Cause;
 use loadline_shared::log::step::StepKind;
@@ -49,7 +51,7 @@ fn counted_steps_give_the_same_load_as_timed_ones() {
 }
 
 #[test]
-fn users_are_found_to_the_one_and_past_those_that_fill_the_server() {
+fn the_number_of_users_is_exact_even_beyond_those_that_fill_the_server() {
     for (server, class, users) in [
         (batch(256, 5.0, 0.1, 0.0), "output_tokens = 32; slo = 'tpot.p50=15.05ms'", 103.0),
         (slots(4, 50.0, 10.0), "output_tokens = 16; slo = 'ttft=60ms'", 4.0),
@@ -92,7 +94,7 @@ fn the_objective_that_gives_way_first_is_named_and_each_other_has_its_own_load()
     let run = sweep(Model::DEMO, "", class);
     let found = run.report.slo_load.as_ref().unwrap();
     let order: Vec<_> =
-        found.objectives.iter().map(|own| (words::subject(own.objective), own.gives_way)).collect();
+        found.objectives.iter().map(|found| (words::subject(found.objective), found.gives_way)).collect();
     assert_eq!(order, [("TPOT p90".into(), true), ("TTFT p90".into(), true), ("E2EL p99".into(), false)]);
     assert_eq!(found.load.value, found.objectives[0].load.value);
     assert!(found.objectives[1].load.value > found.load.value * 1.1);
@@ -110,10 +112,10 @@ fn refusals_are_named_as_the_cause_although_they_miss_every_limit() {
 fn other_objectives_get_a_wider_interval_and_a_warning_that_says_why() {
     let class = |slo: &str| format!("output_tokens = 16; slo = '{slo}'");
     let mut run = sweep(slots(16, 50.0, 10.0), "", &class("ttft.p95=100ms"));
-    let own = load(&run.report);
+    let found = load(&run.report);
     run.report = Report::new(&run.summary, &plan("load.kind = 'sweep'", &class("ttft=60ms")).objectives());
     let other = load(&run.report);
-    assert!(other.low < 43.0 && other.high.unwrap() > 43.0 && other.width() > own.width(), "{other:?}");
+    assert!(other.low < 43.0 && other.high.unwrap() > 43.0 && other.width() > found.width(), "{other:?}");
     assert!(words::warnings(&run.report).iter().any(|warning| warning.message.contains("Sweep again")));
 }
 

@@ -118,7 +118,7 @@ fn above_a_stated_limit(duration: &str) -> Run {
 }
 
 #[test]
-fn a_step_that_lives_on_the_burst_of_a_stated_limit_has_no_verdict() {
+fn a_step_that_is_served_from_the_burst_of_a_stated_limit_has_no_verdict() {
     let figures = &above_a_stated_limit("1m").report.steps[0].figures;
     assert_eq!((figures.requests.error, figures.verdict), (0, None));
 }

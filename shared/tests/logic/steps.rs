@@ -1,3 +1,5 @@
+//! The window of a step: which requests it measures, and the figures that they give.
+
 use loadline_shared::log::event::Event;
 use loadline_shared::log::record::Outcome;
 use loadline_shared::report::Conclusion;
@@ -91,7 +93,7 @@ fn a_late_generator_makes_a_step_invalid_and_loses_no_request() {
 }
 
 #[test]
-fn there_is_a_tick_each_second_and_events_and_records_survive_their_files() {
+fn there_is_a_tick_each_second() {
     let run = play(
         &plan("load.rate = 10; load.arrival = 'constant'; load.duration = '5s'", REPLY),
         slots(4, 50.0, 10.0),
@@ -99,6 +101,14 @@ fn there_is_a_tick_each_second_and_events_and_records_survive_their_files() {
     assert_eq!(
         run.events.iter().filter(|event| matches!(event, Event::Tick { .. })).count() as u64,
         run.time.as_secs() + 1
+    );
+}
+
+#[test]
+fn events_and_records_read_back_from_json_unchanged() {
+    let run = play(
+        &plan("load.rate = 10; load.arrival = 'constant'; load.duration = '5s'", REPLY),
+        slots(4, 50.0, 10.0),
     );
     let json = serde_json::to_string(&(&run.events, &run.records[..3])).unwrap();
     assert_eq!(
@@ -178,7 +188,7 @@ fn a_run_with_an_invalid_step_could_not_measure_even_if_another_fails() {
 }
 
 #[test]
-fn a_count_of_requests_falls_due_at_its_very_rate_and_still_in_bursts() {
+fn a_count_of_requests_falls_due_at_exactly_its_rate_and_still_in_bursts() {
     for seed in 0..8 {
         let keys = format!("seed = {seed}; load.rate = 10; load.requests = 100");
         let mut due: Vec<f64> = play(&plan(&keys, REPLY), slots(100, 50.0, 10.0))

@@ -1,3 +1,5 @@
+//! Objectives on the gaps between tokens, and the other details of streamed replies.
+
 use loadline_shared::log::record::Record;
 use loadline_shared::verdict::Verdict::{Fail, Invalid, Pass};
 use loadline_sim::rig::{Run, batch, ms, plan, play, slots, sweep};
@@ -6,7 +8,7 @@ use loadline_view::words::conditions;
 
 use crate::Worded;
 
-/// 100 replies of 100 gaps of 10 ms, changed so.
+/// A run of 100 replies, each with 100 gaps of 10 ms before `edit` changes its record.
 fn judged(slo: &str, edit: impl FnMut(&mut Record)) -> Run {
     let plan = plan(
         "load.rate = 10; load.requests = 100; target.record_header = 'x-replica'",
@@ -16,7 +18,7 @@ fn judged(slo: &str, edit: impl FnMut(&mut Record)) -> Run {
 }
 
 #[test]
-fn itl_is_judged_over_the_pooled_gaps_and_stall_over_requests() {
+fn itl_is_judged_over_the_pooled_gaps() {
     let verdict = |slo: &str, long: usize| {
         judged(slo, |record| record.gaps[..long].fill(ms(80.0))).report.steps[0].figures.verdict
     };
@@ -24,6 +26,13 @@ fn itl_is_judged_over_the_pooled_gaps_and_stall_over_requests() {
         [verdict("itl=50ms", 1), verdict("itl=50ms", 2), verdict("itl=80ms", 2)],
         [Pass, Fail, Pass].map(Some)
     );
+}
+
+#[test]
+fn a_stall_is_judged_over_requests() {
+    let verdict = |slo: &str, long: usize| {
+        judged(slo, |record| record.gaps[..long].fill(ms(80.0))).report.steps[0].figures.verdict
+    };
     assert_eq!(
         [verdict("stall=50ms", 0), verdict("stall=50ms", 1), verdict("stall=80ms", 1)],
         [Pass, Fail, Pass].map(Some)
@@ -64,7 +73,7 @@ fn a_sweep_finds_the_load_at_which_gaps_give_way() {
         );
         run.report.slo_load.unwrap().load.value
     };
-    // A pass of 20 ms has 20 requests, which at a steady 31 a second is the mean.
+    // A forward pass takes 20 ms with 20 requests in the batch, which is the mean at 31 requests a second.
     let (median, tail, stall) = (load("itl.p50=20ms"), load("itl=20ms"), load("stall=20ms"));
     assert!(
         (27.0..35.0).contains(&median) && tail < median * 0.9 && stall < median * 0.9,
@@ -85,6 +94,12 @@ fn the_servers_cadence_stands_beside_the_one_that_arrived() {
         "{}",
         sheet.note
     );
+}
+
+#[test]
+fn the_conditions_of_a_step_state_its_objectives_and_workload() {
+    let run =
+        judged("ttft=100ms,tpot=20ms,e2el=2s", |record| record.server_ms.extend([("decode".into(), 800.0)]));
     let said: String =
         conditions(&run.report, &run.report.steps[0], "default").into_iter().map(|line| line.1).collect();
     for part in [
@@ -101,22 +116,33 @@ fn the_servers_cadence_stands_beside_the_one_that_arrived() {
 }
 
 #[test]
-fn the_first_request_stands_apart_and_the_slowest_are_listed_with_their_ids() {
+fn the_first_request_is_reported_as_the_cold_start() {
     let run = judged("ttft=1s", |record| {
         record.request_id = Some(format!("id-{}", record.id));
         record.ttft = Some(ms([(0, 900.0), (40, 950.0), (7, 300.0)]
             .iter()
-            .find(|own| own.0 == record.id)
-            .map_or(50.0, |own| own.1)));
+            .find(|entry| entry.0 == record.id)
+            .map_or(50.0, |entry| entry.1)));
     });
     assert_eq!(run.report.cold_start.map(|first| (first.ttft_ms, first.measured)), Some((Some(900.0), true)));
+}
+
+#[test]
+fn the_slowest_requests_are_listed_with_their_ids() {
+    let run = judged("ttft=1s", |record| {
+        record.request_id = Some(format!("id-{}", record.id));
+        record.ttft = Some(ms([(0, 900.0), (40, 950.0), (7, 300.0)]
+            .iter()
+            .find(|entry| entry.0 == record.id)
+            .map_or(50.0, |entry| entry.1)));
+    });
     let ids: Vec<_> =
         run.report.steps[0].figures.slowest.iter().map(|slow| slow.request_id.as_deref().unwrap()).collect();
     assert_eq!(ids[..3], ["id-40", "id-0", "id-7"]);
 }
 
 #[test]
-fn a_header_splits_the_figures_into_a_bounded_number_of_parts() {
+fn a_header_splits_the_figures_by_its_values() {
     let run = judged("ttft=1s", |record| {
         let (name, ttft) =
             [("a", 50.0), ("b", 70.0), ("", 90.0)][(record.id % 10).saturating_sub(7) as usize];
@@ -125,14 +151,23 @@ fn a_header_splits_the_figures_into_a_bounded_number_of_parts() {
     });
     let splits = run.report.steps[0].figures.by_header["x-replica"].iter();
     let splits: Vec<_> = splits
-        .map(|own| (own.value.as_deref(), own.requests.ok, own.latencies.ttft_ms.unwrap().p50))
+        .map(|entry| (entry.value.as_deref(), entry.requests.ok, entry.latencies.ttft_ms.unwrap().p50))
         .collect();
     assert_eq!(splits, [(None, 10, 90.0), (Some("a"), 80, 50.0), (Some("b"), 10, 70.0)]);
+}
 
+#[test]
+fn a_header_with_many_values_gives_a_bounded_number_of_parts() {
     let each =
         judged("ttft=1s", |record| drop(record.headers.insert("x-replica".into(), record.id.to_string())));
     let splits = &each.report.steps[0].figures.by_header["x-replica"];
-    assert_eq!((splits.len(), splits.iter().map(|own| own.requests.ok).sum::<u64>()), (65, 100));
+    assert_eq!((splits.len(), splits.iter().map(|entry| entry.requests.ok).sum::<u64>()), (65, 100));
+}
+
+#[test]
+fn a_header_that_no_reply_has_gets_a_warning() {
+    let each =
+        judged("ttft=1s", |record| drop(record.headers.insert("x-replica".into(), record.id.to_string())));
     assert!(judged("ttft=1s", |_| {}).warns("header_not_seen") && !each.warns("header_not_seen"));
 }
 

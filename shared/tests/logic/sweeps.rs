@@ -1,3 +1,5 @@
+//! The capacity that a sweep finds, on simulated servers whose true capacity is known.
+
 use std::time::Duration;
 
 use loadline_shared::log::step::StepKind;
@@ -58,7 +60,7 @@ fn every_peak_works_at_every_effort_and_more_effort_takes_longer() {
 }
 
 #[test]
-fn the_ramp_peak_is_within_a_tenth_on_slots_and_warns_on_a_batch() {
+fn the_ramp_peak_is_within_a_tenth_on_a_server_with_slots() {
     let ramp = |server, tokens| {
         sweep(server, "load.steps = 0; load.peak = 'ramp'", &format!("output_tokens = {tokens}"))
     };
@@ -67,13 +69,20 @@ fn the_ramp_peak_is_within_a_tenth_on_slots_and_warns_on_a_batch() {
         assert_capacity(&run, truth, 0.1);
         assert!(!run.warns("ramp_on_batching"));
     }
+}
+
+#[test]
+fn the_ramp_peak_warns_on_a_batching_server() {
+    let ramp = |server, tokens| {
+        sweep(server, "load.steps = 0; load.peak = 'ramp'", &format!("output_tokens = {tokens}"))
+    };
     let batching = ramp(Model::DEMO, 16);
     assert_capacity(&batching, 59.05, 0.2);
     assert!(batching.warns("ramp_on_batching"));
 }
 
 #[test]
-fn the_fixed_peak_owns_up_to_its_ceiling_on_a_large_server() {
+fn the_fixed_peak_is_a_lower_bound_on_a_large_server() {
     let run = sweep(slots(1000, 200.0, 58.0), "load.steps = 0; load.peak = 'fixed'", "output_tokens = 32");
     let capacity = run.report.capacity.unwrap();
     assert_near(capacity.rps, 256.26, 0.01);
@@ -170,11 +179,17 @@ fn requests_that_a_limit_never_takes_fail_the_sweep_rather_than_skew_it() {
 }
 
 #[test]
-fn the_other_peaks_own_up_to_their_blind_spots() {
+fn the_ramp_peak_warns_on_a_server_that_sheds() {
     let sheds = Model { max_queue: Some(8), ..slots(16, 50.0, 10.0) };
     let run =
         |server, peak| sweep(server, &format!("load.steps = 0; load.peak = '{peak}'"), "output_tokens = 16");
     assert!(run(sheds, "ramp").warns("peak_on_refusals") && !run(sheds, "hold").warns("peak_on_refusals"));
+}
+
+#[test]
+fn the_fixed_peak_warns_on_a_server_that_it_overloads() {
+    let run =
+        |server, peak| sweep(server, &format!("load.steps = 0; load.peak = '{peak}'"), "output_tokens = 16");
     assert!(run(slots(16, 50.0, 10.0), "fixed").warns("peak_under_flood"));
 }
 

@@ -50,6 +50,10 @@ fn a_duration_a_count_or_a_warm_up_takes_a_part_of_a_trace() {
         let run = play_with(&plan, workload(&plan, &ENTRIES).unwrap(), slots(8, 10.0, 1.0));
         assert_eq!(run.report.steps[0].figures.requests.ok, measured, "{keys}");
     }
+}
+
+#[test]
+fn a_warm_up_that_takes_the_whole_trace_is_refused() {
     let refusal = workload(&plan("load.trace = 't'; load.warmup = '1m'", ""), &ENTRIES).unwrap_err();
     assert!(refusal.cause.contains("no request"));
 }
@@ -77,7 +81,7 @@ fn a_capacity_is_of_the_rows_that_were_sent_and_not_of_the_mean_of_the_file() {
 }
 
 #[test]
-fn a_lull_at_the_end_of_the_duration_counts_in_the_window() {
+fn a_gap_at_the_end_of_the_duration_counts_in_the_window() {
     let plan = plan("load.trace = 't'; load.duration = '5s'", "");
     let entries: Vec<(f64, u32, &[u64])> =
         (0..20).map(|nth| 50.0 * f64::from(nth)).chain([60e3]).map(|at| (at, 8, &[][..])).collect();

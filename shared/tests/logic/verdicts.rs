@@ -1,3 +1,5 @@
+//! The rules by which single requests and whole steps meet or miss their objectives.
+
 use loadline_shared::log::step::StepKind;
 use loadline_shared::plan::metric::PerMetric;
 use loadline_shared::plan::slo::Slo;
@@ -68,9 +70,13 @@ fn a_one_token_reply_is_undetermined_even_though_it_breaches_another_limit() {
 }
 
 #[test]
-fn equal_to_the_limit_conforms_and_a_failure_violates() {
+fn a_latency_equal_to_the_limit_conforms() {
     assert_eq!(conformance(reply(450.0), "ttft=450ms,tpot=10ms"), Conforms);
     assert_eq!(conformance(reply(450.001), "ttft=450ms,tpot=10ms"), Violates);
+}
+
+#[test]
+fn a_failed_request_violates_every_objective() {
     assert_eq!(conformance(ended(SampleOutcome::Failed, 1.0), "ttft=450ms,tpot=10ms"), Violates);
     assert_eq!(conformance(ended(SampleOutcome::Failed, 1.0), "errors=5%"), Violates);
 }

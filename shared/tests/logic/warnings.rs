@@ -10,7 +10,7 @@ use loadline_view::words;
 
 use crate::Worded;
 
-/// The warnings of a good run of 200 requests, once each record has been changed.
+/// The warnings of a good run of 200 requests, after `change` was applied to each record.
 fn warnings(keys: &str, change: impl Fn(&mut Record)) -> Vec<(String, String)> {
     let plan = plan(
         &format!("load.concurrency = 2; load.requests = 200; {keys}"),
@@ -41,6 +41,11 @@ fn with_chunks(record: &mut Record, chunks: u32) {
     record.gaps.truncate(chunks.saturating_sub(1) as usize);
 }
 
+/// Makes all chunks after the second arrive together.
+fn bursts(record: &mut Record) {
+    record.gaps[1..].fill(Duration::ZERO);
+}
+
 fn stopping_early(reason: &'static str) -> impl Fn(&mut Record) {
     move |record| {
         if record.id % 4 == 0 {
@@ -55,7 +60,7 @@ fn what_any_good_server_does_gets_no_warning() {
     let changes: [fn(&mut Record); 5] = [
         |_| {},
         |record| record.input_tokens = Some(199),
-        // The chat template and the salt.
+        // The chat template and the salt are cached in any run.
         |record| record.cached_tokens = Some(34),
         |record| with_chunks(record, 14),
         |record| {
@@ -82,29 +87,48 @@ fn replies_of_another_length_are_put_down_to_the_right_cause() {
 }
 
 #[test]
-fn cut_prompts_and_cache_hits_are_told_of() {
+fn prompts_that_the_server_cut_get_a_warning() {
     warns("", |record| record.input_tokens = Some(128), "prompts_cut", &["128 of 200"]);
+}
+
+#[test]
+fn unplanned_cache_hits_get_a_warning() {
     warns("", |record| record.cached_tokens = Some(133), "cache_hits", &["50% of", "gateway"]);
     warns("salt = 'x'", |record| record.cached_tokens = Some(229), "cache_hits", &["--salt"]);
 }
 
 #[test]
-fn uneven_streams_are_told_apart() {
-    let bursts = |record: &mut Record| record.gaps[1..].fill(Duration::ZERO);
+fn chunks_of_several_tokens_get_a_warning() {
     warns("", |record| with_chunks(record, 4), "multi_token_chunks", &["4 tokens"]);
     let reasons = |record: &mut Record| {
         with_chunks(record, 4);
         (record.reasoning_tokens, record.answer) = (Some(12), record.ttft.map(|ttft| ttft + ms(30.0)));
     };
     warns("", reasons, "multi_token_chunks", &["4 tokens"]);
+}
+
+#[test]
+fn requests_that_were_sent_again_get_a_warning() {
     warns("", |record| record.resent = record.id % 10 == 0, "resent_requests", &["10% of"]);
+}
+
+#[test]
+fn whole_replies_get_a_warning_only_if_a_stream_was_asked_for() {
     let whole = |record: &mut Record| {
         with_chunks(record, 0);
         record.ttft = None;
     };
     warns("", whole, "not_streamed", &["100% of"]);
     assert_eq!(warnings("target.stream = false", whole), []);
+}
+
+#[test]
+fn chunks_that_arrive_together_are_put_down_to_a_buffer() {
     warns("", bursts, "buffered_stream", &["proxy_buffering"]);
+}
+
+#[test]
+fn chunks_that_are_read_late_are_put_down_to_the_generator() {
     let read_late = |record: &mut Record| {
         bursts(record);
         record.read_lag = ms(140.0);
@@ -134,11 +158,19 @@ fn users_are_said_to_lag_if_they_do_throughout_and_not_if_they_only_start_late()
 }
 
 #[test]
-fn few_samples_and_a_late_generator_are_told_of_without_any_objective() {
+fn few_samples_get_a_warning_without_any_objective() {
     let run = |requests: u32, lag: f64| {
         let server = Server { lag: ms(lag), ..slots(4, 50.0, 10.0).into() };
         play(&plan(&format!("load.rate = 2; load.requests = {requests}"), "output_tokens = 16"), server)
     };
     assert!(run(99, 0.0).warns("few_samples") && !run(100, 0.0).warns("few_samples"));
+}
+
+#[test]
+fn a_late_generator_gets_a_warning_without_any_objective() {
+    let run = |requests: u32, lag: f64| {
+        let server = Server { lag: ms(lag), ..slots(4, 50.0, 10.0).into() };
+        play(&plan(&format!("load.rate = 2; load.requests = {requests}"), "output_tokens = 16"), server)
+    };
     assert!(run(100, 30.0).warns("generator_lag") && !run(100, 3.0).warns("generator_lag"));
 }
