@@ -122,7 +122,7 @@ fn the_page_holds_the_report() {
     let dir = SHORT.dir();
     SHORT.value.clone().prints("report.html");
     let page = dir.read("run/report.html");
-    assert_eq!(serde_json::to_value(snapshot(&page).report()).unwrap(), dir.report());
+    assert_eq!(loadline_view::json::report(&snapshot(&page).report()), dir.read("run/report.json").trim_end());
 }
 
 #[test]
