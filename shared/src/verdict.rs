@@ -4,7 +4,7 @@
 //! 1. [`Judge::against`] compares one request with one objective's limit.
 //! 2. [`Tally::verdict`] compares the share of misses with the share that the objective allows.
 //! 3. [`judgement`] withholds a pass that the step cannot prove, adds the confidence, and combines objectives and
-//! classes.
+//!    classes.
 
 pub mod confidence;
 pub mod judgement;

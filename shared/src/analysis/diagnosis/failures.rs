@@ -10,7 +10,7 @@ use crate::verdict::{Conformance, Judge};
 /// Returns `None` if the `slow_replies` explain the step better than its failures do.
 pub fn explain(strain: &Strain<'_>, missed: Option<Objective>, slow_replies: usize) -> Option<Evidence> {
     if let Some(outage) = deciding_outage(strain, missed) {
-        return Some(Evidence::Outage(outage.clone()));
+        return Some(Evidence::Outage(*outage));
     }
     if slow_replies > 0 && !failures_decide(strain, missed) {
         return None;

@@ -226,7 +226,7 @@ impl Profile {
         self.is_batch
     }
 
-    pub(super) fn named_settings(&self) -> (&str, &RunSettings) {
+    pub(super) fn is_imported(&self) -> bool {
         self.settings.is_imported
     }
 
