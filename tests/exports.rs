@@ -122,7 +122,10 @@ fn the_page_holds_the_report() {
     let dir = SHORT.dir();
     SHORT.value.clone().prints("report.html");
     let page = dir.read("run/report.html");
-    assert_eq!(loadline_view::json::report(&snapshot(&page).report()), dir.read("run/report.json").trim_end());
+    assert_eq!(
+        loadline_view::json::report(&snapshot(&page).report()),
+        dir.read("run/report.json").trim_end()
+    );
 }
 
 #[test]

@@ -77,25 +77,29 @@ pub struct Report<W = Warning, D = Diagnosis> {
     pub steps_not_run: usize,
 }
 
+/// The most requests a second that the server completes, as a sweep found it.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CapacityReport {
-    /// Requests a second.
+    /// The capacity, in requests a second.
     pub rps: f64,
-    /// Its 95% interval. A lower bound has no `high`.
+    /// The lower end of the 95% interval.
     pub low: Option<f64>,
+    /// The upper end of the 95% interval. It is null if `rps` is only a lower bound.
     pub high: Option<f64>,
-    /// Output tokens a second.
+    /// The output tokens a second at capacity.
     pub output_tps: Option<f64>,
-    /// If not, `rps` is a lower bound.
+    /// Whether the server was seen to saturate. If not, `rps` is a lower bound.
     pub saturated: bool,
 }
 
 /// The first request that the server answered.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ColdStart {
+    /// The request's time to first token.
     pub ttft_ms: Option<f64>,
+    /// The request's end-to-end latency.
     pub e2el_ms: Option<f64>,
-    /// Whether it also counts in a step's figures.
+    /// Whether the request also counts in a step's figures.
     pub measured: bool,
 }
 

@@ -71,7 +71,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     };
     let seconds =
         number("retry-after-ms").map(|ms| ms / 1e3).or(number(RETRY_AFTER.as_str())).or_else(by_date)?;
-    Some(Duration::from_secs_f64(seconds.min(Span::LONGEST.as_secs_f64())))
+    Some(Duration::from_secs_f64(seconds.min(Span::MAX.as_secs_f64())))
 }
 
 /// Fails if a message has an `error` field, or if its `type` or `object` (the two `kinds`) is `error`.

@@ -33,7 +33,7 @@ struct ServerTimes<'a> {
 }
 
 fn millis(text: &str) -> Option<f64> {
-    text.trim().trim_matches('"').parse().ok().filter(|ms| (0.0..=to_ms(Span::LONGEST)).contains(ms))
+    text.trim().trim_matches('"').parse().ok().filter(|ms| (0.0..=to_ms(Span::MAX)).contains(ms))
 }
 
 /// The parts of `text` between the separators that are not in quotes.

@@ -116,7 +116,7 @@ impl Figures {
         self.confident = judgement.confident();
         let Judgement { conforming, verdict, length_factor, objectives, .. } = judgement;
         let more = length_factor.map(|length_factor| (length_factor - 1.0) * seconds);
-        self.more_seconds = more.filter(|&more| more > 0.0 && more <= Span::LONGEST.as_secs_f64());
+        self.more_seconds = more.filter(|&more| more > 0.0 && more <= Span::MAX.as_secs_f64());
         // The requests that a step lost by being cut short tend to be the slow ones, so without a verdict it has no
         // attainment.
         let is_fair = is_whole || verdict.is_some();

@@ -38,7 +38,7 @@ pub struct Span(pub Duration);
 
 impl Span {
     /// The longest duration that may be typed: 30 days.
-    pub const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
+    pub const MAX: Duration = Duration::from_secs(30 * 24 * 3600);
 }
 
 impl FromStr for Span {
@@ -47,7 +47,7 @@ impl FromStr for Span {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         // humantime reads `10M` as ten months, so the text is put in lower case first.
         match humantime::parse_duration(&text.trim().to_lowercase()) {
-            Ok(duration) if duration <= Self::LONGEST => Ok(Self(duration)),
+            Ok(duration) if duration <= Self::MAX => Ok(Self(duration)),
             _ => Err(Invalid::value(
                 text,
                 "a duration",

@@ -37,6 +37,7 @@ use crate::summary::Summary;
 /// What the conductor tells a search at each tick, ten times a second.
 #[derive(Debug, Clone, Copy)]
 pub struct Tick<'a> {
+    /// The time of this tick.
     pub now: Time,
     /// Whether this tick comes so long after the last that the generator may have paused.
     pub is_late: bool,
@@ -44,6 +45,7 @@ pub struct Tick<'a> {
     pub began: Time,
     /// The requests that have fallen due since the start of the run.
     pub started: u64,
+    /// The requests that have started and not ended.
     pub in_flight: u64,
     /// The output tokens since the start of the run. The tokens of a request that fails are subtracted again.
     pub tokens: i64,
@@ -66,16 +68,21 @@ impl Tick<'_> {
 /// What a search asks of the conductor at a tick.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Decision {
+    /// Changes nothing.
     GoOn,
     /// Opens the window of a steered step.
     Measure {
+        /// When the window opens.
         from: Time,
     },
     /// Ends the step, and begins a steered one at this load without a drain.
     SetLoad {
+        /// The kind of the new step.
         kind: StepKind,
+        /// The users of the new step.
         users: Users,
     },
+    /// Closes the step's window now, for this reason.
     EndStep(Cause),
     /// Stops sending in a step whose window has closed, without waiting for its measured requests to end.
     StopSending,

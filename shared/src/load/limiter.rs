@@ -82,7 +82,7 @@ pub struct Limiter {
 
 /// The time that `count` sends take at `rate`.
 fn slots(count: f64, rate: f64) -> Duration {
-    Duration::try_from_secs_f64(count / rate).unwrap_or(Span::LONGEST)
+    Duration::try_from_secs_f64(count / rate).unwrap_or(Span::MAX)
 }
 
 impl Limiter {

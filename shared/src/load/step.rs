@@ -51,6 +51,7 @@ pub struct Users {
 
 /// Which of a step's requests are measured.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the comment of each variant describes its fields")]
 pub enum Window {
     /// The requests that fall due for `length` after the warm-up are measured.
     Timed { warmup: Duration, length: Duration },

@@ -103,7 +103,7 @@ impl FromStr for Pattern {
         let pattern = Self(parts.take(MAX_STEPS as usize + 1).map(str::parse).collect::<Result<_, _>>()?);
         if pattern.0.iter().all(|segment| segment.rate == 0.0) {
             Err(Invalid::new("the pattern sends nothing", EXAMPLE))
-        } else if pattern.0.len() > MAX_STEPS as usize || pattern.length() > Span::LONGEST {
+        } else if pattern.0.len() > MAX_STEPS as usize || pattern.length() > Span::MAX {
             let remedy = format!("Keep to {MAX_STEPS} segments and 30 days");
             Err(Invalid::new("the pattern is too long", remedy))
         } else {

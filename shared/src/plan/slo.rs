@@ -12,12 +12,15 @@ use crate::base::units::{Share, Span};
 /// The SLO of each class that has one, by the class's name.
 pub type Objectives = BTreeMap<String, Slo>;
 
+/// The percentile of a latency objective that names none.
 pub const DEFAULT_PERCENTILE: Share = Share::percent(99);
+/// The share of requests that may fail if an SLO does not say.
 pub const DEFAULT_ERRORS: Share = Share::percent(1);
 const EXAMPLE: &str = "Write objectives such as ttft=450ms,tpot=40ms,e2el.p95=10s,errors=0.1%";
-const MOST_OBJECTIVES: usize = 32;
+const MAX_OBJECTIVES: usize = 32;
 
-/// The objectives that `classes` are held to. If any has an SLO, one without is held to the limit on errors.
+/// The objectives that `classes` are held to. If any class has an SLO, a class without one is held to the default
+/// limit on errors.
 pub(crate) fn in_effect<'a>(objectives: &Objectives, classes: impl Iterator<Item = &'a str>) -> Objectives {
     let classes = classes.filter(|_| !objectives.is_empty());
     classes.map(|name| (name.into(), objectives.get(name).cloned().unwrap_or_else(Slo::lenient))).collect()
@@ -26,8 +29,11 @@ pub(crate) fn in_effect<'a>(objectives: &Objectives, classes: impl Iterator<Item
 /// An SLO with a name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Preset {
+    /// What a user types in place of objectives.
     pub name: &'static str,
+    /// The name that the app shows.
     pub title: &'static str,
+    /// The objectives, as a user would type them.
     pub objectives: &'static str,
 }
 
@@ -74,14 +80,18 @@ fn spelled_out(text: &str) -> Result<&str, Invalid> {
     })
 }
 
+/// One limit that a step must meet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the comment of each variant describes its fields")]
 pub enum Objective {
+    /// The `metric` must be within `limit` for the share `percentile` of the requests.
     Latency { metric: Metric, percentile: Share, limit: Duration },
+    /// At most this share of the requests may fail.
     Errors(Share),
 }
 
 impl Objective {
-    /// The share of requests that may miss it.
+    /// The share of requests that may miss the objective.
     pub fn allowed(self) -> Share {
         match self {
             Self::Latency { percentile, .. } => percentile.rest(),
@@ -89,16 +99,17 @@ impl Objective {
         }
     }
 
+    /// The metric that the objective limits, or `None` for the objective on errors.
     pub fn metric(self) -> Option<Metric> {
         self.subject().map(|(metric, _)| metric)
     }
 
-    /// What it counts the misses among.
+    /// The noun for the samples among which misses are counted.
     pub fn counts(self) -> &'static str {
         if self.metric() == Some(Metric::Itl) { "chunk gap" } else { "request" }
     }
 
-    /// Its metric and percentile, which an SLO may name only once.
+    /// The objective's metric and percentile. An SLO may have only one objective for each such pair.
     fn subject(self) -> Option<(Metric, Share)> {
         match self {
             Self::Latency { metric, percentile, .. } => Some((metric, percentile)),
@@ -150,21 +161,22 @@ impl Display for Objective {
 
 stored_as_text!(Objective);
 
-/// One or more objectives, always with one for errors.
+/// One or more objectives. One of them is always the limit on errors.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Slo(Vec<Objective>);
 
 impl Slo {
-    /// No more than that requests succeed.
+    /// An SLO that has only the default limit on errors.
     pub(crate) fn lenient() -> Self {
         Self(vec![Objective::Errors(DEFAULT_ERRORS)])
     }
 
+    /// All objectives, including an implied limit on errors.
     pub fn objectives(&self) -> &[Objective] {
         &self.0
     }
 
-    /// The objectives without the one for errors, where that goes without saying.
+    /// The objectives, without the limit on errors if that is only the default.
     pub fn stated(&self) -> impl Iterator<Item = Objective> {
         let implied = matches!(self.0[..], [_, .., Objective::Errors(DEFAULT_ERRORS)]);
         self.0[..self.0.len() - usize::from(implied)].iter().copied()
@@ -174,7 +186,7 @@ impl Slo {
         self.stated().all(|stated| stated != objective)
     }
 
-    /// As a person would type it: `ttft=450ms,e2el.p95=10s`.
+    /// The SLO as a person would type it, such as `ttft=450ms,e2el.p95=10s`.
     pub fn brief(&self) -> String {
         self.stated()
             .map(|objective| objective.to_string().replace(".p99=", "="))
@@ -185,7 +197,7 @@ impl Slo {
     /// The highest percentile at which `metric` has a limit, and that limit.
     pub fn limit_on(&self, metric: Metric) -> Option<(Share, Duration)> {
         let limits = self.0.iter().filter_map(|&objective| match objective {
-            Objective::Latency { metric: own, percentile, limit } if own == metric => {
+            Objective::Latency { metric: limited, percentile, limit } if limited == metric => {
                 Some((percentile, limit))
             }
             _ => None,
@@ -217,10 +229,10 @@ impl FromStr for Slo {
                 ));
             }
             objectives.push(objective);
-            if objectives.iter().filter_map(|objective| objective.subject()).count() > MOST_OBJECTIVES {
+            if objectives.iter().filter_map(|objective| objective.subject()).count() > MAX_OBJECTIVES {
                 return Err(Invalid::new(
                     "the SLO has too many objectives",
-                    format!("Keep at most {MOST_OBJECTIVES}"),
+                    format!("Keep at most {MAX_OBJECTIVES}"),
                 ));
             }
         }

@@ -77,7 +77,7 @@ impl Columns {
         for (name, &ms) in record.server_ms.iter().rev() {
             if let Some(column) = self.stages.get_mut(stage::in_budget(name))
                 && column.get(row).is_none()
-                && (0.0..=to_ms(Span::LONGEST)).contains(&ms)
+                && (0.0..=to_ms(Span::MAX)).contains(&ms)
             {
                 column.skip_to(row);
                 column.push(Duration::from_micros((ms * 1e3).round() as u64));

@@ -63,7 +63,7 @@ fn task_sync() -> TaskSync {
 
 #[test]
 fn an_order_gets_the_times_of_the_tasks_clock() {
-    let mut task_sync = task_sync();
+    let task_sync = task_sync();
     assert_eq!(task_sync.order_for(1, Order::Stop { at: ms(7.0) }), Order::Stop { at: ms(5007.0) });
 }
 

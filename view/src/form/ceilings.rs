@@ -40,7 +40,7 @@ impl TypedCeilings {
 
     /// Adds a blank field for a stage, and returns the stage's name as a budget has it.
     pub fn add(&mut self, name: &str) -> Result<String, Invalid> {
-        let checked = Ceilings::new([(name, Span(Span::LONGEST))])?;
+        let checked = Ceilings::new([(name, Span(Span::MAX))])?;
         let stage: String = checked.iter().map(|(stage, _)| stage).collect();
         self.0.entry(stage.clone()).or_default();
         Ok(stage)

@@ -130,7 +130,7 @@ pub fn gamma(shape: f64) -> Option<Arrival> {
 
 /// A duration from a number of seconds, which must be plausible.
 pub fn seconds(value: f64) -> Result<Duration, Invalid> {
-    let time = Duration::try_from_secs_f64(value).ok().filter(|&time| time <= Span::LONGEST);
+    let time = Duration::try_from_secs_f64(value).ok().filter(|&time| time <= Span::MAX);
     time.ok_or_else(|| {
         Invalid::new(format!("it has a time of {value:e} s"), "Use the file as it was written")
     })

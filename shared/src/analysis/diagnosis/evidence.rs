@@ -43,6 +43,7 @@ keywords! {
 
 /// What one class in one step shows about the bottleneck.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the comment of each variant describes its fields")]
 pub enum Evidence {
     /// Even the highest load strained nothing. `meets_objectives` says that this was judged by the objectives, and
     /// not by comparing latencies. Of the whole run's `requests`, `failed` did.
@@ -122,6 +123,7 @@ pub enum DelayCause {
 
 /// Why the first output is late.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the comment of each variant describes its fields")]
 pub enum FirstOutputCause {
     /// The server's own times put `mean_ms` in this stage.
     Stage { name: String, mean_ms: f64 },
@@ -147,6 +149,7 @@ pub enum FirstOutputCause {
 
 /// Why the tokens after the first are late.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the comment of each variant describes its fields")]
 pub enum DecodeCause {
     /// Streams pause for about as long as a prompt takes to prefill.
     PrefillPauses { pauses: Pauses, prefill_ms: f64 },

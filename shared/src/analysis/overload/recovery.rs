@@ -73,7 +73,7 @@ impl<'a> Aftermath<'a> {
                 .iter()
                 .flat_map(|step| summary.pauses_in(step, &summary.generator_pauses))
                 .collect(),
-            broken_from: all().filter(is_final).map(|own| own.due).min().unwrap_or(Time::MAX),
+            broken_from: all().filter(is_final).map(|attempt| attempt.due).min().unwrap_or(Time::MAX),
             classes: objectives.iter().map(|(class, slo)| (class, slo, of(class))).collect(),
         }
     }

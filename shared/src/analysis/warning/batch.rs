@@ -16,6 +16,7 @@ const MAX_SUBMISSION_SHARE: f64 = 0.03;
 
 /// A warning about a batch. Rows are given by their indexes in the report's batch table.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the comment of each variant describes its fields")]
 pub enum BatchWarning {
     /// The engine with this label could not start or go on, because of `problem`.
     EngineFailed { label: String, problem: String },

@@ -13,6 +13,7 @@ const BATCHING_SLOWDOWN: f64 = 1.5;
 
 /// A warning about the end of a run, or of its search for capacity.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the comment of each variant describes its fields")]
 pub enum EndingWarning {
     /// The folder has `found` records, and the run says that it wrote `written`.
     Damaged { found: u64, written: u64 },

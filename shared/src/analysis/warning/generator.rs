@@ -18,6 +18,7 @@ const MIN_LATE_FIRST_TOKEN_SHARE: f64 = 0.005;
 
 /// A warning about the load generator. Steps are given by their indexes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the comment of each variant describes its fields")]
 pub enum GeneratorWarning {
     /// These steps missed the SLO only through the generator's lag or faults.
     InvalidSteps { steps: Vec<usize> },

@@ -17,6 +17,7 @@ const MIN_IDLE_SHARE: f64 = 0.01;
 
 /// A warning about the tasks of a job.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the comment of each variant describes its fields")]
 pub enum JobWarning {
     /// `task` was the first to be lost, and `others` more followed. Together they left `unrecorded` requests.
     TaskLost { task: Task, loss: Loss, others: usize, unrecorded: u64 },

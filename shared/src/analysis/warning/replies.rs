@@ -18,6 +18,7 @@ const MIN_BUFFERED_SHARE: f64 = 0.25;
 
 /// A warning about successful replies. Unless a variant says otherwise, `share` is the share of all of them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the comment of each variant describes its fields")]
 pub enum ReplyWarning {
     /// Requests were written twice, because the server closed a kept connection as they went out.
     Resent { share: f64 },

@@ -17,6 +17,7 @@ const UNTIMEABLE_STAGES: [&str; 2] = ["network", "delivery"];
 
 /// A warning about what the server reports. A `host` of `None` stands for the target's own metrics.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the comment of each variant describes its fields")]
 pub enum ServerWarning {
     /// A source of metrics had not answered when the run ended.
     MetricsUnanswered { host: String },

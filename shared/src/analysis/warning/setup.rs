@@ -5,6 +5,7 @@ use crate::plan::{Class, Plan};
 
 /// A warning about a plan and its server.
 #[derive(Debug, Clone, PartialEq)]
+#[expect(missing_docs, reason = "the comment of each variant describes its fields")]
 pub enum SetupWarning {
     /// A prompt and its reply may take `tokens`, which is more than the model's `context`. `class` is named if
     /// there are several. The lengths of a dataset are only estimates.

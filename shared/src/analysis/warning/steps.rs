@@ -18,6 +18,7 @@ const RATE_TOLERANCE: f64 = 0.1;
 
 /// A warning about steps. A list of numbers holds the indexes of the steps that it is about.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the comment of each variant describes its fields")]
 pub enum StepWarning {
     /// Latency was still climbing when these steps ended.
     Unsettled(Vec<usize>),

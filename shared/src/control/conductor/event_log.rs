@@ -104,7 +104,7 @@ impl EventLog {
             self.next_tick_event = Duration::from_secs(now.as_secs()) + TICK_EVENT_EVERY;
             let (Counters { sent, tokens, .. }, lag) = (*counters, std::mem::take(&mut self.worst_lag));
             // The estimate of the time left may be too large for the log to read back, and is then left out.
-            let left = left.filter(|&left| left <= Span::LONGEST);
+            let left = left.filter(|&left| left <= Span::MAX);
             self.emit(Event::Tick { at: now, sent, ended: self.ended, in_flight, tokens, lag, left });
         }
         in_flight
@@ -195,7 +195,7 @@ impl EventLog {
             so_far * wanted.saturating_sub(self.measured) as f64 / self.measured as f64,
         )
         .ok()
-        .map(|left| left.min(Span::LONGEST))
+        .map(|left| left.min(Span::MAX))
     }
 
     fn count_wanted(&self) -> Option<u64> {

@@ -135,7 +135,7 @@ impl JudgedSteps {
         let (review, available) = (Review::new(summary, &self.judgements), self.allowed(available));
         let disturbed = review.to_repeat.map(|index| &summary.steps[index]);
         let repeat = disturbed
-            .and_then(|own| self.builder.within(self.builder.step(own.level()?, own.refines), available));
+            .and_then(|step| self.builder.within(self.builder.step(step.level()?, step.refines), available));
         let step = repeat
             .or_else(|| self.even_step(available))
             .or_else(|| self.refining_step(summary, &review, available))?;

@@ -40,6 +40,7 @@ pub struct Part {
 
 /// Where the text of a turn comes from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the comment of each variant describes its fields")]
 pub enum Origin {
     /// The text is synthetic.
     Words,

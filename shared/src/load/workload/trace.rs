@@ -104,7 +104,7 @@ impl Trace {
                 "has no request in the time that is measured".into(),
                 "Shorten --warmup, or lengthen --duration",
             )
-        } else if replay.length > Span::LONGEST {
+        } else if replay.length > Span::MAX {
             refusal(
                 "lasts over 30 days".into(),
                 "Raise --speed, or replay its start with --duration or --requests",

@@ -25,7 +25,7 @@ impl Timed {
     /// Completes `record`, which holds what was known before the batch was `submitted`.
     pub fn complete(self, submitted: Time, record: Record) -> Record {
         let at = |&seconds: &f64| {
-            submitted + Duration::try_from_secs_f64(seconds).unwrap_or_default().min(Span::LONGEST)
+            submitted + Duration::try_from_secs_f64(seconds).unwrap_or_default().min(Span::MAX)
         };
         let (record, mut timing) = (Record { sent: Some(submitted), ..record }, Timing::default());
         let Some((first, last)) = self.times.first().map(at).zip(self.times.last().map(at)) else {

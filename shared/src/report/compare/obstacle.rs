@@ -6,6 +6,7 @@ use super::{Fault, Figure, Profile, Row, Rules, Subject};
 
 /// Why a comparison cannot be judged. Runs are given by name, and rows by their indexes among its figures.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the comment of each variant describes its fields")]
 pub enum Obstacle {
     /// A run did not end well.
     Fault { run: String, fault: Fault },

@@ -280,7 +280,7 @@ impl Profile {
             for (class, figures) in &step.classes {
                 let mut latencies = latencies(figures, &by_due(measured.classes[class].requests.rows()));
                 let is_limited = |figure: Figure| {
-                    self.member.objectives.iter().any(|own| figure.is_limited_by(own.objective))
+                    self.member.objectives.iter().any(|limit| figure.is_limited_by(limit.objective))
                 };
                 latencies.retain(|&(figure, _)| figure.is_usual() || is_limited(figure));
                 self.curve_steps

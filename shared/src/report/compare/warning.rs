@@ -7,6 +7,7 @@ use crate::log::warning::WarningText;
 
 /// A reason to doubt a comparison. Rows are given by their indexes among its figures.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the comment of each variant describes its fields")]
 pub enum ComparisonWarning {
     /// The gated figure in `row`, and `others` more, read worse by more than the threshold, which may be noise.
     /// `lacks_interval` says that some of them have no interval at all.
