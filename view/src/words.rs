@@ -1,4 +1,4 @@
-//! Figures and reports in words, for the terminal and for pages alike.
+//! The sentences and phrases of a report. The terminal, the pages and the exports all take their wording from here.
 
 mod answer;
 pub mod batch;
@@ -16,33 +16,41 @@ mod sizing;
 pub mod warning;
 mod workload;
 
+use std::time::Duration;
+
 use loadline_shared::analysis::StepReport;
 use loadline_shared::base::format::{DASH, about, number, per_second};
 use loadline_shared::base::text::Invalid;
+use loadline_shared::base::units::to_ms;
 use loadline_shared::plan::slo::{Objective, Slo};
 use loadline_shared::report::Report;
-pub use loadline_shared::report::label::{in_class, load, load_by};
+pub use loadline_shared::report::label::load;
+pub(crate) use loadline_shared::report::label::{in_class, load_by};
 use loadline_shared::verdict::Verdict;
 
 pub use self::answer::{answer, cards, step_outcome};
-pub use self::budget::{budget, cold_start, conditions, level_in, server_figures};
+pub(crate) use self::budget::level_in;
+pub use self::budget::{budget, cold_start, conditions, server_figures};
 pub use self::diagnosis::{DiagnosisText, diagnosis};
 pub use self::headline::headline;
 pub use self::limit::standing;
-pub use self::overload::{outage_seen, overload, rate_limiting, shedding};
-pub use self::parts::{Card, Headline, Tone};
+pub use self::overload::overload;
+pub use self::parts::{Card, Fact, Headline, Tone};
 pub use self::setup::{estimate, labels, purpose, run_facts, subtitle, title, when};
 pub use self::sizing::sizing;
 pub use self::warning::warnings;
 pub use self::workload::{caching, lengths, workload};
 
-/// The load of one class in a step: `5 req/s of the class chat (20 req/s in all)`. In a run of one class it is
+/// The length at which the name of a model or a tokenizer is cut.
+const MAX_NAME_CHARS: usize = 120;
+
+/// The load of one class in a step: `5 req/s of the class chat (20 req/s in all)`. In a run of one class, this is just
 /// the step's load.
 pub(crate) fn load_of_class(step: &StepReport, class: &str) -> String {
-    let own = step.classes.get(class).and_then(|own| own.offered_rps).filter(|_| step.concurrency.is_none());
-    match own {
+    let class_rps = step.classes.get(class).and_then(|figures| figures.offered_rps);
+    match class_rps.filter(|_| step.concurrency.is_none()) {
         _ if step.classes.len() == 1 => load(step),
-        Some(own) => format!("{} of the class {class} ({} in all)", per_second(own), load(step)),
+        Some(rps) => format!("{} of the class {class} ({} in all)", per_second(rps), load(step)),
         None => in_class(load(step), class, true),
     }
 }
@@ -61,13 +69,13 @@ fn seconds(value: f64) -> String {
     format!("{} s", number((value * 100.0).round() / 100.0))
 }
 
-/// A step's load, which says so if the step was cut short.
-pub(crate) fn load_met(step: &StepReport) -> String {
+/// A step's load, followed by `(cut short)` if the step ended early.
+pub(crate) fn load_noting_cut(step: &StepReport) -> String {
     load(step) + if step.whole { "" } else { " (cut short)" }
 }
 
-/// The steps' loads by `name`, rising. A sweep may try one twice; it is listed once.
-pub(crate) fn each_load<'a>(
+/// Lists the steps' loads in rising order, each written by `name`. A load that ran twice is listed once.
+pub(crate) fn list_loads<'a>(
     steps: impl IntoIterator<Item = &'a StepReport>,
     name: fn(&StepReport) -> String,
 ) -> String {
@@ -78,7 +86,7 @@ pub(crate) fn each_load<'a>(
     names.join(", ")
 }
 
-/// What an objective is about: `TTFT p99`, or `Errors`.
+/// The figure that an objective limits: `TTFT p99`, or `Errors`.
 pub fn subject(objective: Objective) -> String {
     match objective {
         Objective::Latency { metric, percentile, .. } => {
@@ -90,22 +98,32 @@ pub fn subject(objective: Objective) -> String {
 
 /// Each class's SLO as `--slo` takes it, written by `write`.
 pub(crate) fn slos(report: &Report, write: fn(&Slo) -> String) -> impl Iterator<Item = String> {
-    let each = report.meta.slo.iter();
-    each.map(
-        move |(class, slo)| {
-            if report.steps.has_several_classes() { format!("{class}:{}", write(slo)) } else { write(slo) }
-        },
-    )
+    let names_class = report.steps.has_several_classes();
+    report
+        .meta
+        .slo
+        .iter()
+        .map(move |(class, slo)| if names_class { format!("{class}:{}", write(slo)) } else { write(slo) })
 }
 
-/// What a run may be billed for.
-fn used_tokens(report: &Report) -> Option<(&'static str, String)> {
+/// A limit on latency: `TTFT p99 within 500 ms`.
+fn within(objective: Objective, limit: Duration) -> String {
+    format!("{} within {} ms", subject(objective), to_ms(limit))
+}
+
+/// `text`, followed by the name of `class` if the run has several classes.
+pub(crate) fn with_class(report: &Report, text: String, class: &str) -> String {
+    in_class(text, class, report.steps.has_several_classes())
+}
+
+/// The line on the tokens that the whole run used, which an API may bill for.
+fn used_tokens(report: &Report) -> Option<Fact> {
     let limit =
-        report.meta.max_total_tokens.map(|most| format!(", of the {} allowed", number(most.get() as f64)));
+        report.meta.max_total_tokens.map(|max| format!(", of the {} allowed", number(max.get() as f64)));
     Some(("Tokens", format!("{} in all{}", number(report.total_tokens? as f64), limit.unwrap_or_default())))
 }
 
-/// Whether a step's verdict is confident, or how much longer it would have to run.
+/// The cell of the confidence column: `yes`, `no`, or how much longer the step would have to run.
 pub(crate) fn confidence(step: &StepReport) -> String {
     match (step.figures.confident, step.more_time()) {
         (None, _) => DASH.into(),
@@ -115,6 +133,7 @@ pub(crate) fn confidence(step: &StepReport) -> String {
     }
 }
 
+/// The word for a verdict, or `Not judged`.
 pub fn verdict(verdict: Option<Verdict>) -> &'static str {
     match verdict {
         Some(Verdict::Pass) => "Pass",
@@ -124,16 +143,17 @@ pub fn verdict(verdict: Option<Verdict>) -> &'static str {
     }
 }
 
-/// `text` with a capital letter and a full stop.
+/// Gives `text` a capital letter and a full stop.
 pub fn sentence(text: &str) -> String {
     capitalised(text.trim_end_matches('.')) + "."
 }
 
-/// What is wrong, and what to do, on one line.
+/// An error's cause and its remedy, as two sentences on one line.
 pub fn problem(invalid: &Invalid) -> String {
     format!("{} {}", sentence(&invalid.cause), sentence(&invalid.remedy))
 }
 
+/// Puts the first letter of `text` in upper case.
 pub(crate) fn capitalised(text: &str) -> String {
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()

@@ -12,7 +12,7 @@ use loadline_shared::report::Report;
 use loadline_shared::verdict::Verdict;
 
 use super::{Anchor, Axis, Chart, Mark, Plot, greatest, short};
-use crate::words::{self, in_class, load_met, subject};
+use crate::words::{self, in_class, load_noting_cut, subject};
 
 /// Many classes have more objectives than a page has room for.
 const MOST_PANELS: usize = 6;
@@ -76,7 +76,7 @@ fn load_axis(report: &Report, steps: &[Indexed<'_>], strides: u8) -> (Axis, &'st
 fn heading(step: &StepReport) -> String {
     let verdict = step.figures.verdict.map(|verdict| format!(": {}", words::verdict(Some(verdict))));
     let doubt = if step.figures.confident == Some(false) { ", not confident" } else { "" };
-    format!("{} at {}{}{doubt}", step.name, load_met(step), verdict.unwrap_or_default())
+    format!("{} at {}{}{doubt}", step.name, load_noting_cut(step), verdict.unwrap_or_default())
 }
 
 fn mark(step: &StepReport) -> Mark {

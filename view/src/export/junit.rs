@@ -41,7 +41,7 @@ fn cases(report: &Report) -> Vec<Case> {
         fault: (conclusion == Conclusion::CouldNotMeasure).then_some((ERROR, why)),
     }];
     let step_case = |step: &StepReport| Case {
-        name: format!("{} meets the SLO at {}", step.name, words::load_met(step)),
+        name: format!("{} meets the SLO at {}", step.name, words::load_noting_cut(step)),
         seconds: step.seconds,
         fault: match step.figures.verdict {
             Some(Verdict::Pass) => None,

@@ -1,4 +1,4 @@
-//! The answer of a run: as lines for the terminal, and as cards for a page.
+//! The key figures of a run: as lines for the terminal, and as cards for a page.
 
 use loadline_shared::analysis::StepReport;
 use loadline_shared::analysis::diagnosis::Bottleneck;
@@ -11,13 +11,15 @@ use loadline_shared::verdict::Verdict;
 use super::diagnosis::diagnosis;
 use super::disturbance::disturbances;
 use super::headline::{bad_ending, headline};
-use super::limit::{self, first_failure, misses, passes, stray_failures, with_verdict};
-use super::{Card, budget, caching, cold_start, load, load_by, overload, sentence, sizing, used_tokens};
+use super::limit::{self, first_failure, misses, passes, steps_with_verdict, stray_failures};
+use super::{
+    Card, Fact, budget, caching, cold_start, load, load_by, overload, sentence, sizing, used_tokens,
+};
 
 const GIVES_WAY: &str = "Gives way first";
 
-/// The answer, as labelled lines.
-pub fn answer(report: &Report) -> Vec<(&'static str, String)> {
+/// The key figures and findings of a run, as labelled lines.
+pub fn answer(report: &Report) -> Vec<Fact> {
     if report.is_batch() {
         return [("Throughput", headline(report).to_string())]
             .into_iter()
@@ -31,23 +33,22 @@ pub fn answer(report: &Report) -> Vec<(&'static str, String)> {
         ("Throughput", throughput(report))
     });
     if !report.meta.slo.is_empty() {
-        lines.push((
-            "Meets SLO",
-            report.slo_load.as_ref().map_or_else(|| passes(report), |found| limit::slo_load(report, found)),
-        ));
+        let meets_slo = match &report.slo_load {
+            Some(slo_load) => limit::slo_load(report, slo_load),
+            None => passes(report),
+        };
+        lines.push(("Meets SLO", meets_slo));
         lines.extend(limit::objective_lines(report));
         lines.extend(limit::unjudged_classes(report).map(|text| ("Not judged", text)));
-        lines.extend(
-            [first_failure(report), stray_failures(report)].into_iter().flatten().map(|text| ("Fails", text)),
-        );
+        let failures = first_failure(report).into_iter().chain(stray_failures(report));
+        lines.extend(failures.map(|text| ("Fails", text)));
     }
-    lines.extend(
-        diagnosis(report).map(|found| ("Limit", format!("{}. {}", found.title, found.explanation()))),
-    );
+    if let Some(diagnosis) = diagnosis(report) {
+        lines.push(("Limit", format!("{}. {}", diagnosis.title, diagnosis.explanation())));
+    }
     lines.extend(overload(report).into_iter().chain(budget(report)).chain(cold_start(report)));
     if let Some(step) = report.analysis().key_step().map(|index| &report.steps[index]) {
-        let at_load =
-            |(label, text): (&'static str, String)| (label, format!("{text} (load: {})", load(step)));
+        let at_load = |(label, text): Fact| (label, format!("{text} (load: {})", load(step)));
         lines.extend(caching(report, &step.figures).into_iter().map(at_load));
     }
     lines.extend(sizing(report));
@@ -55,67 +56,58 @@ pub fn answer(report: &Report) -> Vec<(&'static str, String)> {
     lines
 }
 
+/// The key figures of a run, as one to three cards.
 pub fn cards(report: &Report) -> Vec<Card> {
     if report.is_batch() {
         return vec![super::batch::card(report)];
     }
     let load = if report.meta.sweep { capacity_card(report) } else { throughput_card(report) };
     if report.meta.slo.is_empty() {
-        let cause =
-            diagnosis(report).map(|found| Card::new(GIVES_WAY, &found.title, "", found.explanation()));
+        let cause = diagnosis(report)
+            .map(|diagnosis| Card::new(GIVES_WAY, &diagnosis.title, "", diagnosis.explanation()));
         return [load].into_iter().chain(latency_card(report)).chain(cause).collect();
     }
     vec![slo_card(report), load, weakest_card(report)]
 }
 
+/// The card for the SLO load, or else for the steps that pass.
 fn slo_card(report: &Report) -> Card {
     let failure = first_failure(report).map(|text| sentence(&text));
     let stray = stray_failures(report).map(|text| format!("It also fails {text}."));
-    let passed = with_verdict(report, Verdict::Pass);
+    let passed = steps_with_verdict(report, Verdict::Pass);
     let (figure, aside, lead) = match &report.slo_load {
-        Some(found) => {
-            let supply = report.supply();
-            let rate = supply.filter(|_| found.by == By::Concurrency).map(|supply| per_second(supply.rps));
-            let capacity = report.capacity.filter(|capacity| capacity.saturated).zip(supply);
-            let share = capacity
-                .map(|(capacity, supply)| format!("{:.0}% of capacity", 100.0 * supply.rps / capacity.rps));
-            let tokens = supply
-                .and_then(|supply| supply.output_tps)
-                .map(|tps| format!("{} output tokens/s", number(tps)));
-            let lead = [rate, share, tokens].into_iter().flatten().collect::<Vec<_>>().join(", ");
-            let bound = if found.load.high.is_none() && found.first_to_give_way().is_none() {
-                "at least "
-            } else {
-                ""
-            };
-            (
-                bound.to_owned() + &load_by(found.by, found.load.value),
-                interval(found.load.low, found.load.high),
-                lead,
-            )
+        Some(slo_load) => {
+            let estimate = slo_load.load;
+            let is_lower_bound = estimate.high.is_none() && slo_load.first_to_give_way().is_none();
+            let bound = if is_lower_bound { "at least " } else { "" };
+            let figure = format!("{bound}{}", load_by(slo_load.by, estimate.value));
+            (figure, interval(estimate.low, estimate.high), throughput_at_slo_load(report, slo_load.by))
         }
         None if !report.meta.sweep && !passed.is_empty() => {
             let planned = report.steps.judged().count() + report.steps_not_run;
             let tried = count(planned as u64, if limit::needs_step_names(report) { "step" } else { "load" });
-            (
-                format!("{} of {tried}", passed.len()),
-                String::new(),
-                format!("passes {}", limit::places(report).0),
-            )
+            let (met_at, _) = limit::met_and_missed_at(report);
+            (format!("{} of {tried}", passed.len()), String::new(), format!("passes {met_at}"))
         }
-        None if limit::has_only_lucky_passes(report) => {
+        None if limit::has_only_chance_passes(report) => {
             ("No load to rely on".into(), String::new(), "its few passes look like luck".into())
         }
         None if failure.is_some() => ("No load that was tried".into(), String::new(), String::new()),
         None => (DASH.into(), String::new(), "no step has shown a load that passes or fails".into()),
     };
     let lead = Some(lead).filter(|lead| !lead.is_empty()).map(|lead| sentence(&lead));
-    Card::new(
-        "Meets SLO",
-        figure,
-        aside,
-        lead.into_iter().chain(failure).chain(stray).collect::<Vec<_>>().join(" "),
-    )
+    let sentences: Vec<String> = lead.into_iter().chain(failure).chain(stray).collect();
+    Card::new("Meets SLO", figure, aside, sentences.join(" "))
+}
+
+/// What the server delivers at its SLO load: `80% of capacity, 1,200 output tokens/s`.
+fn throughput_at_slo_load(report: &Report, by: By) -> String {
+    let Some(supply) = report.supply() else { return String::new() };
+    let rate = (by == By::Concurrency).then(|| per_second(supply.rps));
+    let capacity = report.capacity.filter(|capacity| capacity.saturated);
+    let share = capacity.map(|capacity| format!("{:.0}% of capacity", 100.0 * supply.rps / capacity.rps));
+    let tokens = supply.output_tps.map(|tps| format!("{} output tokens/s", number(tps)));
+    [rate, share, tokens].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 fn tokens_sentence(output_tps: Option<f64>) -> String {
@@ -123,16 +115,16 @@ fn tokens_sentence(output_tps: Option<f64>) -> String {
 }
 
 fn capacity_card(report: &Report) -> Card {
-    let Some(found) = report.capacity else { return Card::new("Capacity", DASH, "", "Not measured.") };
-    let (bound, meaning) = match found.saturated {
+    let Some(capacity) = report.capacity else { return Card::new("Capacity", DASH, "", "Not measured.") };
+    let (bound, meaning) = match capacity.saturated {
         true => ("", "Offer more than this and the server finishes no more."),
         false => ("at least ", "The server was not seen to saturate."),
     };
     Card::new(
         "Capacity",
-        format!("{bound}{}", per_second(found.rps)),
-        capacity_interval(found).unwrap_or_default(),
-        tokens_sentence(found.output_tps) + meaning,
+        format!("{bound}{}", per_second(capacity.rps)),
+        capacity_interval(capacity).unwrap_or_default(),
+        tokens_sentence(capacity.output_tps) + meaning,
     )
 }
 
@@ -147,63 +139,65 @@ fn throughput_card(report: &Report) -> Card {
     Card::new("Throughput", per_second(rps), format!("load: {}", load(step)), detail)
 }
 
+/// The card for the median latencies at the lowest load that was measured.
 fn latency_card(report: &Report) -> Option<Card> {
-    let tells = |step: &StepReport| step.shows_its_load() && step.figures.requests.ok > 0;
-    let (_, lightest) = report.steps.by_load().into_iter().find(|(_, step)| tells(step))?;
+    let has_latency = |step: &StepReport| step.shows_its_load() && step.figures.requests.ok > 0;
+    let (_, lightest) = report.steps.by_load().into_iter().find(|(_, step)| has_latency(step))?;
     let median = |metric: Metric| milliseconds(lightest.figures.latency[metric].map(|spread| spread.p50));
     let detail = format!("TTFT {} and TPOT {}, each at p50.", median(Metric::Ttft), median(Metric::Tpot));
     Some(Card::new("Latency at the lightest load", median(Metric::E2el), load(lightest), detail))
 }
 
+/// The card for the bottleneck and the first objective to fail.
 fn weakest_card(report: &Report) -> Card {
     let (standings, diagnosis) = (report.analysis().standings(), diagnosis(report));
     let first = standings.first().filter(|first| first.gives_way());
-    let aside = first.map(|first| limit::whose(report, first)).unwrap_or_default();
+    let aside = first.map(|first| limit::objective_name(report, first)).unwrap_or_default();
     match (diagnosis, first.and_then(|first| first.objective.metric())) {
-        (Some(found), Some(metric)) if found.cause == Bottleneck::Undecided => {
-            Card::new(GIVES_WAY, metric.long_name(), aside, found.explanation())
+        (Some(diagnosis), Some(metric)) if diagnosis.cause == Bottleneck::Undecided => {
+            Card::new(GIVES_WAY, metric.long_name(), aside, diagnosis.explanation())
         }
-        (Some(found), _) => Card::new(GIVES_WAY, &found.title, aside, found.explanation()),
+        (Some(diagnosis), _) => Card::new(GIVES_WAY, &diagnosis.title, aside, diagnosis.explanation()),
         (None, _) => Card::new(GIVES_WAY, DASH, "", "The run shows too little to tell."),
     }
 }
 
-/// What stands behind a step's verdict.
+/// The facts behind a step's verdict: the objectives missed, the attainment and the request counts.
 pub fn step_outcome(step: &StepReport) -> String {
     let figures = &step.figures;
     let measured =
         format!("{} measured in {} s", count(figures.requests.total(), "request"), number(step.seconds));
-    let others = [(figures.requests.error, "failed"), (figures.requests.cancelled, "cancelled")];
-    let others =
-        others.into_iter().filter(|&(n, _)| n > 0).map(|(n, how)| format!("{} {how}", number(n as f64)));
+    let unfinished = [(figures.requests.error, "failed"), (figures.requests.cancelled, "cancelled")];
+    let unfinished = unfinished
+        .into_iter()
+        .filter(|&(requests, _)| requests > 0)
+        .map(|(requests, how)| format!("{} {how}", number(requests as f64)));
     let within = figures.attainment.map(|share| format!("{} met every limit", attainment(share)));
-    let judged =
-        limit::doubt(step).into_iter().chain(misses(step)).chain(within).filter(|_| step.kind.is_judged());
-    judged.chain([measured]).chain(others).collect::<Vec<_>>().join(" · ")
+    let judged = limit::why_not_confident(step)
+        .into_iter()
+        .chain(misses(step))
+        .chain(within)
+        .filter(|_| step.kind.is_judged());
+    judged.chain([measured]).chain(unfinished).collect::<Vec<_>>().join(" · ")
 }
 
-fn tokens(output_tps: Option<f64>) -> String {
+fn tokens_clause(output_tps: Option<f64>) -> String {
     output_tps.map(|tps| format!(", {} output tokens/s", number(tps))).unwrap_or_default()
 }
 
-fn capacity_interval(found: CapacityReport) -> Option<String> {
-    Some(interval(found.low?, found.high))
+fn capacity_interval(capacity: CapacityReport) -> Option<String> {
+    Some(interval(capacity.low?, capacity.high))
 }
 
 fn capacity(report: &Report) -> String {
-    match report.capacity {
-        None => "not measured".into(),
-        Some(found) => {
-            let bound = if found.saturated { "" } else { "at least " };
-            let interval =
-                capacity_interval(found).map(|interval| format!(" ({interval})")).unwrap_or_default();
-            format!("{bound}{}{interval}{}", per_second(found.rps), tokens(found.output_tps))
-        }
-    }
+    let Some(capacity) = report.capacity else { return "not measured".into() };
+    let bound = if capacity.saturated { "" } else { "at least " };
+    let interval = capacity_interval(capacity).map(|interval| format!(" ({interval})")).unwrap_or_default();
+    format!("{bound}{}{interval}{}", per_second(capacity.rps), tokens_clause(capacity.output_tps))
 }
 
 fn throughput(report: &Report) -> String {
     report.steps.busiest().map_or("not measured".into(), |(rps, step)| {
-        format!("{}{} (load: {})", per_second(rps), tokens(step.figures.output_tps), load(step))
+        format!("{}{} (load: {})", per_second(rps), tokens_clause(step.figures.output_tps), load(step))
     })
 }

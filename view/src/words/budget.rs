@@ -1,58 +1,59 @@
-//! Where the time goes, in words: the diagnosis, the stages, and the conditions under which an SLO is judged.
+//! The wording of the latency budget, the cold start, the conditions of an SLO and the server's metrics.
 
 use loadline_shared::analysis::{StageStanding, StepReport};
 use loadline_shared::base::format::{count, figure, milliseconds, number, percent};
 use loadline_shared::base::stats::Distribution;
-use loadline_shared::base::units::to_ms;
+
 use loadline_shared::log::step::StepKind;
 use loadline_shared::plan::By;
 use loadline_shared::plan::slo::Objective;
 use loadline_shared::report::Report;
 use loadline_shared::summary::server_metrics::ServerFigures;
 
-use super::{in_class, load, load_by, subject};
+use super::{Fact, load, load_by, with_class, within};
 
-/// One of a run's loads.
-pub fn level_in(report: &Report, value: f64) -> String {
+/// Writes a load in the run's unit, which is users or requests a second.
+pub(crate) fn level_in(report: &Report, value: f64) -> String {
     let by =
         if report.steps.judged().any(|step| step.concurrency.is_some()) { By::Concurrency } else { By::Rate };
     if value.is_finite() { load_by(by, value) } else { "all at once".into() }
 }
 
-/// A labelled line for each stage that breaks its ceiling or widens, from the lowest load up.
-pub fn budget(report: &Report) -> Vec<(&'static str, String)> {
-    let mut moving: Vec<&StageStanding> =
-        report.stages.iter().filter(|own| own.breaks_at.or(own.widens_at).is_some()).collect();
-    let order = |own: &StageStanding| (own.breaks_at.is_none(), own.breaks_at.or(own.widens_at));
-    moving.sort_by(|a, b| order(a).partial_cmp(&order(b)).unwrap_or(std::cmp::Ordering::Equal));
-    let line = |own: &StageStanding| {
-        let breaks = own.breaks_at.map(|at| format!("first breaks its ceiling at {}", level_in(report, at)));
-        let widens = own
+/// A line for each stage that exceeds its ceiling, then for each whose tail widens, from the lowest load up.
+pub fn budget(report: &Report) -> Vec<Fact> {
+    let mut at_risk: Vec<&StageStanding> =
+        report.stages.iter().filter(|standing| standing.breaks_at.or(standing.widens_at).is_some()).collect();
+    let order =
+        |standing: &StageStanding| (standing.breaks_at.is_none(), standing.breaks_at.or(standing.widens_at));
+    at_risk.sort_by(|a, b| order(a).partial_cmp(&order(b)).unwrap_or(std::cmp::Ordering::Equal));
+    let line = |standing: &StageStanding| {
+        let breaks = standing
+            .breaks_at
+            .map(|level| format!("first breaks its ceiling at {}", level_in(report, level)));
+        let widens = standing
             .widens_at
-            .map(|at| format!("has a widening tail from {}, while still inside", level_in(report, at)));
-        let both = breaks.into_iter().chain(widens).collect::<Vec<_>>().join(", and ");
-        (
-            "Budget",
-            format!("{} {both}", in_class(own.stage.clone(), &own.class, report.steps.has_several_classes())),
-        )
+            .map(|level| format!("has a widening tail from {}, while still inside", level_in(report, level)));
+        let trouble = breaks.into_iter().chain(widens).collect::<Vec<_>>().join(", and ");
+        ("Budget", format!("{} {trouble}", with_class(report, standing.stage.clone(), &standing.class)))
     };
-    moving.into_iter().map(line).collect()
+    at_risk.into_iter().map(line).collect()
 }
 
-pub fn cold_start(report: &Report) -> Option<(&'static str, String)> {
+/// The line on the latency of the run's first request, if that was a cold start.
+pub fn cold_start(report: &Report) -> Option<Fact> {
     let first = report.cold_start?;
     let ttft = first.ttft_ms.map(|ttft| format!("TTFT {}, ", milliseconds(Some(ttft)))).unwrap_or_default();
     let place = if first.measured { "which also counts in its step" } else { "which counts in no step" };
     Some(("Cold start", format!("{ttft}E2EL {} for the first request, {place}", milliseconds(first.e2el_ms))))
 }
 
-/// What a class's objectives are, and under what they were judged in `step`.
-pub fn conditions(report: &Report, step: &StepReport, class: &str) -> Vec<(&'static str, String)> {
+/// A class's objectives, and the load, lengths and clock under which they were judged in `step`.
+pub fn conditions(report: &Report, step: &StepReport, class: &str) -> Vec<Fact> {
     let Some((slo, figures)) = report.meta.slo.get(class).zip(step.classes.get(class)) else {
         return Vec::new();
     };
     let objectives = slo.objectives().iter().map(|&objective| match objective {
-        Objective::Latency { limit, .. } => format!("{} within {} ms", subject(objective), to_ms(limit)),
+        Objective::Latency { limit, .. } => within(objective, limit),
         Objective::Errors(share) => format!("at most {share} of errors"),
     });
     let lengths = |spread: Option<Distribution>| match spread {
@@ -74,44 +75,30 @@ pub fn conditions(report: &Report, step: &StepReport, class: &str) -> Vec<(&'sta
     };
     let start = if step.kind.is_open() { "falls due" } else { "is first written" };
     let streamed = if report.meta.streamed { "streamed" } else { "not streamed" };
+    let (prompts, replies) = (lengths(figures.input_tokens), lengths(figures.output_tokens));
+    let clock =
+        format!("from when a request {start} until its bytes reach this machine; rendering is not included");
     vec![
-        (
-            "SLO",
-            in_class(objectives.collect::<Vec<_>>().join(", "), class, report.steps.has_several_classes()),
-        ),
-        (
-            "Under",
-            format!(
-                "{arrivals}; prompts of {}, replies of {}; {streamed}",
-                lengths(figures.input_tokens),
-                lengths(figures.output_tokens)
-            ),
-        ),
-        (
-            "Clock",
-            format!(
-                "from when a request {start} until its bytes reach this machine; rendering is not included"
-            ),
-        ),
+        ("SLO", with_class(report, objectives.collect::<Vec<_>>().join(", "), class)),
+        ("Under", format!("{arrivals}; prompts of {prompts}, replies of {replies}; {streamed}")),
+        ("Clock", clock),
     ]
 }
 
-/// What the server's metrics say of a step.
-pub fn server_figures(server: ServerFigures) -> Option<(&'static str, String)> {
+/// The line on the server's own metrics in a step. `None` if the server reported none.
+pub fn server_figures(server: ServerFigures) -> Option<Fact> {
     let parts = [
-        server.running.map(|n| format!("{} running", number(n))),
-        server.waiting.map(|n| format!("{} waiting", number(n))),
+        server.running.map(|requests| format!("{} running", number(requests))),
+        server.waiting.map(|requests| format!("{} waiting", number(requests))),
         server.queue_ms.map(|ms| format!("{} in the queue", milliseconds(Some(ms)))),
         server.kv_use.map(|share| format!("KV cache {} full", percent(share))),
         server.cache_hit_rate.map(|share| format!("{} cache hits", percent(share))),
         server.gpu_use.map(|share| format!("GPUs {} busy", percent(share))),
         server.gpu_watts.map(|watts| format!("{} W", figure(Some(watts)))),
     ];
-    let means =
-        Some(parts.into_iter().flatten().collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty());
-    let all = means
-        .map(|means| format!("on average {means}"))
-        .into_iter()
-        .chain(server.preemptions.map(|n| count(n as u64, "preemption")));
-    Some(("Server", all.collect::<Vec<_>>().join("; "))).filter(|line| !line.1.is_empty())
+    let means: Vec<String> = parts.into_iter().flatten().collect();
+    let means = (!means.is_empty()).then(|| format!("on average {}", means.join(", ")));
+    let preemptions = server.preemptions.map(|preemptions| count(preemptions as u64, "preemption"));
+    let clauses: Vec<String> = means.into_iter().chain(preemptions).collect();
+    (!clauses.is_empty()).then(|| ("Server", clauses.join("; ")))
 }

@@ -1,4 +1,4 @@
-//! A comparison in words.
+//! The wording of a comparison of runs.
 
 mod findings;
 mod headline;
@@ -9,9 +9,11 @@ use loadline_shared::report::compare::{Change, Comparison, Figure, Member, Readi
 
 pub use self::findings::{obstacle, profile, warnings};
 pub use self::headline::headline;
+use super::Fact;
 
 const METHOD: &str = "Each interval allows for the noise within the runs, and is made wide enough for all the figures together to hold false alarms to 5%.";
 
+/// The name of the base run, or the number of base runs if there are several.
 pub(crate) fn base_name(comparison: &Comparison) -> String {
     match &comparison.base[..] {
         [only] => only.name.clone(),
@@ -19,12 +21,13 @@ pub(crate) fn base_name(comparison: &Comparison) -> String {
     }
 }
 
+/// The title of a comparison: `new against old`.
 pub fn title(comparison: &Comparison) -> String {
     let names: Vec<&str> = comparison.runs.iter().map(|run| run.name.as_str()).collect();
     format!("{} against {}", names.join(", "), base_name(comparison))
 }
 
-/// `TPOT p50 at 16 users`.
+/// Names a row: `TPOT p50 at 16 users`.
 pub(crate) fn row_name(row: &Row) -> String {
     if row.at.is_empty() {
         figure_name(row.figure)
@@ -33,7 +36,7 @@ pub(crate) fn row_name(row: &Row) -> String {
     }
 }
 
-/// A share of errors is shown in percent.
+/// The factor from a row's stored values to its displayed ones. An error rate is displayed in percent.
 pub(crate) fn scale(row: &Row) -> f64 {
     if row.figure.subject == Subject::Errors { 100.0 } else { 1.0 }
 }
@@ -43,6 +46,7 @@ pub(crate) fn value(row: &Row, value: Option<f64>) -> String {
     value.map_or(DASH.into(), |value| column_number(value * scale(row)))
 }
 
+/// Writes a share in percent, with a sign and no unit: `+19.8`.
 fn signed(share: f64) -> String {
     match (share * 1e3).round() / 10.0 {
         0.0 => "0.0".into(),
@@ -53,12 +57,13 @@ fn signed(share: f64) -> String {
     }
 }
 
-/// `+19.8%`, or for errors `+2.0 points`.
+/// The change from the base: `+19.8%`, or for errors `+2.0 points`.
 pub(crate) fn difference(row: &Row, reading: Reading) -> String {
     let unit = if row.figure.subject == Subject::Errors { " points" } else { "%" };
     reading.difference.map_or(DASH.into(), |share| signed(share) + unit)
 }
 
+/// The confidence interval of a change, which may be open at one end.
 pub(crate) fn interval(reading: Reading) -> String {
     match (reading.low.map(signed), reading.high.map(signed)) {
         (Some(low), Some(high)) => format!("{low} to {high}"),
@@ -68,6 +73,7 @@ pub(crate) fn interval(reading: Reading) -> String {
     }
 }
 
+/// The word for a change. Empty if the change is within the threshold or unknown.
 pub(crate) fn change(row: &Row, reading: Reading) -> &'static str {
     match reading.change {
         Change::Worse if row.gated => "Regression",
@@ -78,28 +84,31 @@ pub(crate) fn change(row: &Row, reading: Reading) -> &'static str {
     }
 }
 
-/// What each run is.
-pub fn members(comparison: &Comparison) -> Vec<(&'static str, String)> {
-    let role = |nth: usize| match (nth, comparison.base.len()) {
+/// A line for each run: its role, name, title and start time.
+pub fn members(comparison: &Comparison) -> Vec<Fact> {
+    let role = |index: usize| match (index, comparison.base.len()) {
         (0, 1) => "Base",
         (0, _) => "Last base",
         _ => "Run",
     };
-    let each = comparison.members().enumerate();
-    each.map(|(nth, own)| (role(nth), format!("{}: {}, {}", own.name, own.title, minute(&own.started_at))))
+    let describe =
+        |member: &Member| format!("{}: {}, {}", member.name, member.title, minute(&member.started_at));
+    comparison.members().enumerate().map(|(index, member)| (role(index), describe(member))).collect()
+}
+
+/// Lines on the workload and the SLO, each only if all runs share it, so that a page can be read on its own.
+pub fn conditions(comparison: &Comparison) -> Vec<Fact> {
+    let shared = |label: &'static str, field: fn(&Member) -> &Vec<String>| {
+        let first = comparison.members().next().map(field).filter(|first| !first.is_empty())?;
+        comparison.members().all(|member| field(member) == first).then(|| (label, first.join("; ")))
+    };
+    [shared("Workload", |member| &member.workload), shared("SLO", |member| &member.slo)]
+        .into_iter()
+        .flatten()
         .collect()
 }
 
-/// The workload and the objectives, where they are the same for all. A reader may have nothing but the page.
-pub fn conditions(comparison: &Comparison) -> Vec<(&'static str, String)> {
-    let shared = |label: &'static str, of: fn(&Member) -> &Vec<String>| {
-        let first = comparison.members().next().map(of).filter(|first| !first.is_empty())?;
-        comparison.members().all(|own| of(own) == first).then(|| (label, first.join("; ")))
-    };
-    [shared("Workload", |own| &own.workload), shared("SLO", |own| &own.slo)].into_iter().flatten().collect()
-}
-
-/// How far the intervals can be trusted.
+/// A note on what the confidence intervals allow for.
 pub fn method(comparison: &Comparison) -> String {
     let between = match comparison.base.len() {
         1 => {

@@ -11,7 +11,7 @@ use loadline_shared::report::Report;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::overload::{outage_seen, rate_limiting, shedding};
+use super::overload::{outage_clause, rate_limiting, shedding};
 use super::{load, load_of_class};
 
 const STAGE_TIMES: &str = "Stage times would decide: a Server-Timing header, vLLM’s --enable-per-request-metrics, \
@@ -131,7 +131,7 @@ fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures) -> String {
         Evidence::GeneratorAtLimit => {
             "the server showed no strain, and loadline could make no more load".into()
         }
-        Evidence::Outage(ref outage) => outage_seen(outage),
+        Evidence::Outage(ref outage) => outage_clause(outage),
         Evidence::RateLimited => rate_limiting(figures),
         Evidence::Shedding => shedding(figures),
         Evidence::FailedAttempts(failed) => format!("{} failed, and not by being refused", attempts(failed)),

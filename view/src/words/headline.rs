@@ -1,4 +1,4 @@
-//! The headline of a run, chosen by its [`Outcome`]. How a run ended badly comes before anything that it measured.
+//! The headline of a run, chosen by its [`Outcome`]. If a run ended badly, the headline says so before any figure.
 
 use loadline_shared::analysis::StepReport;
 use loadline_shared::analysis::overload::{Burst, Recovery};
@@ -7,15 +7,16 @@ use loadline_shared::log::event::Cause;
 use loadline_shared::report::{NoVerdict, Outcome, Report};
 use loadline_shared::verdict::Verdict;
 
-use super::limit::{self, with_verdict};
+use super::limit::{self, steps_with_verdict};
 use super::overload::after_burst;
 use super::{Headline, Tone, load, load_by, seconds, step_with_load};
 
-/// `after` is without its full stop.
-fn say(before: &str, stress: impl Into<String>, tone: Tone, after: &str) -> Headline {
+/// Makes a headline from its parts, and adds the full stop.
+fn compose(before: &str, stress: impl Into<String>, tone: Tone, after: &str) -> Headline {
     Headline { before: before.into(), stress: stress.into(), tone, after: format!("{after}.") }
 }
 
+/// The result of a run, in a sentence or two.
 pub fn headline(report: &Report) -> Headline {
     match bad_ending(report) {
         Some(ending) => Headline { after: ending.after + &measured_so_far(report), ..ending },
@@ -24,15 +25,15 @@ pub fn headline(report: &Report) -> Headline {
     }
 }
 
-/// What kept the run from its answer, if anything did.
+/// The headline of a run that failed, was interrupted or has no verdict. `None` for any other run.
 pub(super) fn bad_ending(report: &Report) -> Option<Headline> {
     let last = report.steps.last().filter(|_| !report.is_batch());
     let place = last.map(|step| format!(" in {}", step_with_load(step))).unwrap_or_default();
     Some(match report.outcome() {
-        // A batch's own headline names the figures that it lacks.
+        // The headline of a batch already names the figures that are missing.
         Outcome::Measured | Outcome::NoVerdict(NoVerdict::MissingBatch) => return None,
         Outcome::EveryRequestFailed => {
-            say("Nothing could be measured: ", "the requests failed", Tone::Fail, "")
+            compose("Nothing could be measured: ", "the requests failed", Tone::Fail, "")
         }
         Outcome::ServerDied(cause) => {
             let how = match cause {
@@ -40,29 +41,29 @@ pub(super) fn bad_ending(report: &Report) -> Option<Headline> {
                 Cause::Silent => "stopped responding",
                 _ => "stopped serving requests",
             };
-            // Later segments of a pattern go by while the server is waited for.
+            // A pattern moves on to later segments while the server is down, so name the first step affected.
             let first = report.steps.iter().find(|step| step.server_died);
             let place = first.map_or(place, |step| format!(" in {}", step_with_load(step)));
-            say("The server ", how, Tone::Fail, &place)
+            compose("The server ", how, Tone::Fail, &place)
         }
-        Outcome::Failed(None) => say("The run’s records ", "are damaged", Tone::Fail, ""),
+        Outcome::Failed(None) => compose("The run’s records ", "are damaged", Tone::Fail, ""),
         Outcome::Failed(Some(cause)) => {
-            say("The run ", "failed", Tone::Fail, &format!("{place}: {}", ended_by(cause)))
+            compose("The run ", "failed", Tone::Fail, &format!("{place}: {}", ended_by(cause)))
         }
         Outcome::Interrupted => {
             let how = if report.ended_by.is_some() { "was interrupted" } else { "did not finish" };
             let lacks_verdict = !report.meta.slo.is_empty() && report.lack_of_verdict().is_some();
-            let so = if lacks_verdict { ", and has no verdict" } else { "" };
-            say("The run ", how, Tone::Plain, &format!("{place}{so}"))
+            let no_verdict = if lacks_verdict { ", and has no verdict" } else { "" };
+            compose("The run ", how, Tone::Plain, &format!("{place}{no_verdict}"))
         }
         Outcome::NoVerdict(reason) => {
             let what = if report.meta.slo.is_empty() { "No result" } else { "No verdict" };
-            say("", what, Tone::Plain, &format!(": {}", why_no_verdict(report, reason)))
+            compose("", what, Tone::Plain, &format!(": {}", why_no_verdict(report, reason)))
         }
     })
 }
 
-/// What ended a run or a step before its time, as a clause.
+/// Why a run or a step ended early, as a clause.
 fn ended_by(cause: Cause) -> &'static str {
     match cause {
         Cause::MaxTime => "the limit on time was reached",
@@ -79,6 +80,7 @@ fn ended_by(cause: Cause) -> &'static str {
     }
 }
 
+/// Why a run has no verdict, as a clause.
 fn why_no_verdict(report: &Report, reason: NoVerdict<'_>) -> String {
     let limit = report.ended_by.filter(|&cause| cause != Cause::Done).map(ended_by);
     let since = limit.map(|limit| format!(", since {limit}")).unwrap_or_default();
@@ -100,7 +102,7 @@ fn why_no_verdict(report: &Report, reason: NoVerdict<'_>) -> String {
         ),
         NoVerdict::Unmeasured(step) => {
             let is_empty =
-                |name: &&String| step.classes.get(*name).is_some_and(|own| own.requests.total() == 0);
+                |name: &&String| step.classes.get(*name).is_some_and(|figures| figures.requests.total() == 0);
             let what = match report.meta.slo.keys().find(is_empty) {
                 Some(class) if report.steps.has_several_classes() => {
                     format!("no request of the class {class} fell due")
@@ -115,15 +117,16 @@ fn why_no_verdict(report: &Report, reason: NoVerdict<'_>) -> String {
     }
 }
 
-/// A sentence on what a run that ended badly had measured, with a space before it. It may be empty.
+/// A sentence, with a leading space, on what a run had measured before it ended badly. Empty if there is nothing.
 fn measured_so_far(report: &Report) -> String {
     if report.is_batch() {
         return format!(" {}", super::batch::headline(report));
     }
-    let (passed, failed) = (with_verdict(report, Verdict::Pass), with_verdict(report, Verdict::Fail));
-    let (met, missed) = limit::places(report);
-    match (&report.slo_load, report.capacity.filter(|found| found.saturated)) {
-        (Some(found), _) => format!(" So far the SLO held {}.", limit::slo_load(report, found)),
+    let (passed, failed) =
+        (steps_with_verdict(report, Verdict::Pass), steps_with_verdict(report, Verdict::Fail));
+    let (met, missed) = limit::met_and_missed_at(report);
+    match (&report.slo_load, report.capacity.filter(|capacity| capacity.saturated)) {
+        (Some(slo_load), _) => format!(" So far the SLO held {}.", limit::slo_load(report, slo_load)),
         _ if !passed.is_empty() && !failed.is_empty() => {
             format!(" So far the SLO was met {met} and missed {missed}.")
         }
@@ -134,49 +137,51 @@ fn measured_so_far(report: &Report) -> String {
     }
 }
 
-/// The headline of a run that measured what it was asked to.
+/// The headline of a run that completed its measurements.
 fn result(report: &Report) -> Headline {
-    let capacity = report.capacity.map(|found| {
-        (if found.saturated { "saturates at" } else { "takes at least" }, per_second(found.rps))
+    let capacity = report.capacity.map(|capacity| {
+        let verb = if capacity.saturated { "saturates at" } else { "takes at least" };
+        (verb, per_second(capacity.rps))
     });
     let and_capacity =
         capacity.as_ref().map(|(verb, rate)| format!(" and {verb} {rate}")).unwrap_or_default();
-    let blame = limit::blame(report).unwrap_or_default();
+    let classes = limit::failing_classes_clause(report).unwrap_or_default();
     let unjudged = limit::unjudged_classes(report).map(|text| format!("; {text}")).unwrap_or_default();
-    let (passed, failed) = (with_verdict(report, Verdict::Pass), with_verdict(report, Verdict::Fail));
-    if let Some(recovery) = recovery(report, &format!("{blame}{unjudged}")) {
+    let (passed, failed) =
+        (steps_with_verdict(report, Verdict::Pass), steps_with_verdict(report, Verdict::Fail));
+    if let Some(recovery) = recovery(report, &format!("{classes}{unjudged}")) {
         recovery
-    } else if let Some(found) = &report.slo_load {
-        let reach = limit::reach(report, found);
-        let comma = if reach.contains(',') && capacity.is_some() { "," } else { "" };
-        let (before, level) =
-            (format!("This server meets the SLO {reach} "), load_by(found.by, found.load.value));
-        say(&before, level, Tone::Pass, &format!("{comma}{and_capacity}{blame}{unjudged}"))
-    } else if limit::has_only_lucky_passes(report) {
-        say("This server meets the SLO at ", "no load to rely on", Tone::Fail, &and_capacity)
+    } else if let Some(slo_load) = &report.slo_load {
+        let bound = limit::bound_phrase(report, slo_load);
+        let comma = if bound.contains(',') && capacity.is_some() { "," } else { "" };
+        let before = format!("This server meets the SLO {bound} ");
+        let level = load_by(slo_load.by, slo_load.load.value);
+        compose(&before, level, Tone::Pass, &format!("{comma}{and_capacity}{classes}{unjudged}"))
+    } else if limit::has_only_chance_passes(report) {
+        compose("This server meets the SLO at ", "no load to rely on", Tone::Fail, &and_capacity)
     } else if !passed.is_empty() {
-        let (met, missed) = limit::places(report);
-        let but = if failed.is_empty() { unjudged } else { format!(" and misses it {missed}{blame}") };
+        let (met, missed) = limit::met_and_missed_at(report);
+        let but = if failed.is_empty() { unjudged } else { format!(" and misses it {missed}{classes}") };
         let (preposition, place) = met.split_once(' ').unwrap_or_default();
-        say(&format!("This server meets the SLO {preposition} "), place, Tone::Pass, &but)
+        compose(&format!("This server meets the SLO {preposition} "), place, Tone::Pass, &but)
     } else if let Some(lowest) = failed.iter().min_by(|a, b| a.level().total_cmp(&b.level())) {
         let before = if failed.len() > 1 {
             "No load passes: this server misses the SLO even at "
         } else {
             "This server misses the SLO at "
         };
-        let comma = if blame.is_empty() || capacity.is_none() { "" } else { "," };
-        say(before, load(lowest), Tone::Fail, &format!("{blame}{comma}{and_capacity}"))
+        let comma = if classes.is_empty() || capacity.is_none() { "" } else { "," };
+        compose(before, load(lowest), Tone::Fail, &format!("{classes}{comma}{and_capacity}"))
     } else if let Some((verb, rate)) = capacity {
-        say(&format!("This server {verb} "), rate, Tone::Plain, "")
+        compose(&format!("This server {verb} "), rate, Tone::Plain, "")
     } else if let Some((rps, step)) = report.steps.busiest().filter(|_| !report.meta.sweep) {
-        say("This server completed ", per_second(rps), Tone::Plain, &format!(" (load: {})", load(step)))
+        compose("This server completed ", per_second(rps), Tone::Plain, &format!(" (load: {})", load(step)))
     } else {
-        say("The run ended before it had an answer", "", Tone::Plain, "")
+        compose("The run ended before it had an answer", "", Tone::Plain, "")
     }
 }
 
-/// The headline of a pattern that missed its SLO from its burst on, and only from then on.
+/// The headline of a pattern that met its SLO until a burst and missed the SLO afterwards. `None` for any other run.
 fn recovery(report: &Report, about_classes: &str) -> Option<Headline> {
     let Burst { step, recovery: Recovery { recovered, recovery_s }, .. } = report.burst?;
     let is_missed = |step: &StepReport| step.has(Verdict::Fail);
@@ -187,11 +192,12 @@ fn recovery(report: &Report, about_classes: &str) -> Option<Headline> {
         return None;
     }
     let burst = format!("a burst of {}{about_classes}", load(&report.steps[step]));
-    let again =
-        |time: String, tone| say("This server meets the SLO again ", time, tone, &format!(" after {burst}"));
+    let again = |time: String, tone| {
+        compose("This server meets the SLO again ", time, tone, &format!(" after {burst}"))
+    };
     Some(match recovery_s {
         Some(0.0) => again("at once".into(), Tone::Pass),
         Some(time) => again(after_burst(report, time), Tone::Plain),
-        None => say("This server ", "never recovered", Tone::Fail, &format!(" from {burst}")),
+        None => compose("This server ", "never recovered", Tone::Fail, &format!(" from {burst}")),
     })
 }

@@ -1,4 +1,4 @@
-//! The SLO load in words: how far the SLO holds, how sure that is, and what gives way.
+//! The wording of the SLO load: up to which load the SLO is met, how certain that is, and which objective fails first.
 
 use loadline_shared::analysis::slo_load::{Estimate, SloLoad};
 use loadline_shared::analysis::{Standing, StepReport};
@@ -10,85 +10,78 @@ use loadline_shared::report::Report;
 use loadline_shared::verdict::Verdict;
 use loadline_shared::verdict::judgement::ObjectiveReport;
 
-use super::{each_load, in_class, load, load_by, load_met, step_with_load, subject};
+use super::{
+    Fact, in_class, list_loads, load, load_by, load_noting_cut, step_with_load, subject, with_class,
+};
 
-/// More steps or classes than this are counted, and not named.
-const MOST_NAMED: usize = 3;
+/// The most steps or classes that a sentence names. More are given as a count.
+const MAX_NAMED: usize = 3;
 
 fn with_interval(by: By, load: Estimate) -> String {
     format!("{} ({})", load_by(by, load.value), interval(load.low, load.high))
 }
 
-/// How the SLO load is led up to: `up to`, or more where nothing was seen to give way.
-pub(super) fn reach(report: &Report, found: &SloLoad) -> &'static str {
-    let vouches = |step: &StepReport| step.has(Verdict::Pass) && step.level() <= found.load.value;
-    let is_spotless = report.steps.judged().filter(|step| step.figures.requests.total() > 0).all(vouches);
-    match found.first_to_give_way() {
-        Some(_) if found.confident => "up to",
+/// The words before the SLO load: `up to`, qualified if the load is uncertain or only a lower bound.
+pub(super) fn bound_phrase(report: &Report, slo_load: &SloLoad) -> &'static str {
+    let is_pass_within = |step: &StepReport| step.has(Verdict::Pass) && step.level() <= slo_load.load.value;
+    let all_pass = report.steps.judged().filter(|step| step.figures.requests.total() > 0).all(is_pass_within);
+    match slo_load.first_to_give_way() {
+        Some(_) if slo_load.confident => "up to",
         Some(_) => "up to roughly",
-        None if is_spotless => "at every load that was tried, up to",
+        None if all_pass => "at every load that was tried, up to",
         None => "up to at least",
     }
 }
 
-pub(super) fn slo_load(report: &Report, found: &SloLoad) -> String {
-    format!("{} {}", reach(report, found), with_interval(found.by, found.load))
+/// The SLO load with its confidence interval, as a phrase that begins with `up to` or the like.
+pub(super) fn slo_load(report: &Report, slo_load: &SloLoad) -> String {
+    format!("{} {}", bound_phrase(report, slo_load), with_interval(slo_load.by, slo_load.load))
 }
 
-/// Whether a sweep has passes, and yet no SLO load.
-pub(super) fn has_only_lucky_passes(report: &Report) -> bool {
-    report.meta.sweep && report.slo_load.is_none() && !with_verdict(report, Verdict::Pass).is_empty()
+/// Whether a sweep has steps that pass but no SLO load, which means that the passes were probably chance.
+pub(super) fn has_only_chance_passes(report: &Report) -> bool {
+    report.meta.sweep && report.slo_load.is_none() && !steps_with_verdict(report, Verdict::Pass).is_empty()
 }
 
-/// The objective that gives way first, and how far the others hold.
-pub(super) fn objective_lines(report: &Report) -> Vec<(&'static str, String)> {
-    let (Some(found), standings) = (&report.slo_load, report.analysis().standings()) else {
+/// A line for the first objective to fail, and a line on how far each other objective holds.
+pub(super) fn objective_lines(report: &Report) -> Vec<Fact> {
+    let (Some(slo_load), standings) = (&report.slo_load, report.analysis().standings()) else {
         return Vec::new();
     };
-    let Some((first, others)) = found.first_to_give_way().and(standings.split_first()) else {
+    let Some((first, others)) = slo_load.first_to_give_way().and(standings.split_first()) else {
         return Vec::new();
     };
     let others = others.iter().filter(|other| other.load.is_some());
-    let others = others.map(|other| ("Then", format!("{} {}", whose(report, other), holds(other))));
-    [("Gives way", format!("{} first", whose(report, first)))].into_iter().chain(others).collect()
+    let others = others.map(|other| ("Then", format!("{} {}", objective_name(report, other), holds(other))));
+    [("Gives way", format!("{} first", objective_name(report, first)))].into_iter().chain(others).collect()
 }
 
-/// `TTFT p99`, or `TTFT p99 in the class chat`.
-pub(super) fn whose(report: &Report, standing: &Standing<'_>) -> String {
-    in_class(subject(standing.objective), standing.class, report.steps.has_several_classes())
+/// Names an objective: `TTFT p99`, or `TTFT p99 in the class chat`.
+pub(super) fn objective_name(report: &Report, standing: &Standing<'_>) -> String {
+    with_class(report, subject(standing.objective), standing.class)
 }
 
-/// The end of a headline that names the classes in which the SLO gives way, where a run has several.
-pub(super) fn blame(report: &Report) -> Option<String> {
+/// The end of a headline, which names the classes that fail first. `None` in a run of one class.
+pub(super) fn failing_classes_clause(report: &Report) -> Option<String> {
+    if !report.steps.has_several_classes() {
+        return None;
+    }
     if report.slo_load.is_some() {
-        return report
-            .analysis()
-            .weakest_class()
-            .filter(|_| report.steps.has_several_classes())
-            .map(|name| format!("; the class {name} gives way first"));
+        return report.analysis().weakest_class().map(|name| format!("; the class {name} gives way first"));
     }
-    match report
-        .analysis()
-        .first_failure()
-        .filter(|_| report.steps.has_several_classes())?
-        .failing_classes()
-        .collect::<Vec<_>>()[..]
-    {
-        [only] => Some(format!(", in the class {only}")),
-        ref several @ [_, _] | ref several @ [_, _, _] => {
-            Some(format!(", in the classes {}", several.join(", ")))
-        }
-        ref many => Some(format!(", in {} classes", many.len())),
-    }
+    let classes: Vec<_> = report.analysis().first_failure()?.failing_classes().collect();
+    Some(match classes.len() {
+        1 => format!(", in the class {}", classes[0]),
+        2..=MAX_NAMED => format!(", in the classes {}", classes.join(", ")),
+        many => format!(", in {many} classes"),
+    })
 }
 
-/// How far one objective holds.
+/// Up to which load one objective is met, as a clause.
 pub(super) fn holds(standing: &Standing<'_>) -> String {
-    match (standing.load, standing.met.map(load_met), standing.missed.map(load)) {
-        (Some((by, own)), ..) if own.gives_way => format!("holds up to {}", with_interval(by, own.load)),
-        (Some((by, own)), ..) => {
-            format!("holds up to at least {}", load_by(by, own.load.value))
-        }
+    match (standing.load, standing.met.map(load_noting_cut), standing.missed.map(load)) {
+        (Some((by, fit)), ..) if fit.gives_way => format!("holds up to {}", with_interval(by, fit.load)),
+        (Some((by, fit)), ..) => format!("holds up to at least {}", load_by(by, fit.load.value)),
         (None, Some(met), Some(missed)) => format!("met at {met}, missed at {missed}"),
         (None, Some(met), None) => format!("met up to {met}"),
         (None, None, Some(missed)) => format!("missed at {missed}"),
@@ -96,12 +89,13 @@ pub(super) fn holds(standing: &Standing<'_>) -> String {
     }
 }
 
+/// Up to which load one objective is met, with a capital letter.
 pub fn standing(standing: &Standing<'_>) -> String {
     super::capitalised(&holds(standing))
 }
 
-/// What a verdict that is not confident lacks, or why a step that was cut short has none.
-pub(super) fn doubt(step: &StepReport) -> Option<String> {
+/// Why a step's verdict is not confident, or why a step that was cut short has no verdict.
+pub(super) fn why_not_confident(step: &StepReport) -> Option<String> {
     if step.figures.verdict.is_none() && !step.whole && !step.figures.objectives.is_empty() {
         return Some("it was cut short before it could prove a pass".into());
     }
@@ -113,34 +107,35 @@ pub(super) fn doubt(step: &StepReport) -> Option<String> {
     })
 }
 
-pub(super) fn with_verdict(report: &Report, verdict: Verdict) -> Vec<&StepReport> {
+/// The steps whose verdict counts and is `verdict`.
+pub(super) fn steps_with_verdict(report: &Report, verdict: Verdict) -> Vec<&StepReport> {
     report.steps.iter().filter(|step| step.verdict_counts() && step.has(verdict)).collect()
 }
 
-/// A few loads by name, or many by their number and the highest.
+/// Lists the steps' loads. Many loads are summarised by their count and the highest.
 pub(super) fn loads(steps: &[&StepReport]) -> String {
     let load = |step: &StepReport| {
-        if step.figures.verdict == Some(Verdict::Pass) { load_met(step) } else { load(step) }
+        if step.figures.verdict == Some(Verdict::Pass) { load_noting_cut(step) } else { load(step) }
     };
     match steps.iter().max_by(|a, b| a.level().total_cmp(&b.level())) {
-        Some(highest) if steps.len() > MOST_NAMED => format!("{} loads up to {}", steps.len(), load(highest)),
-        _ => each_load(steps.iter().copied(), load),
+        Some(highest) if steps.len() > MAX_NAMED => format!("{} loads up to {}", steps.len(), load(highest)),
+        _ => list_loads(steps.iter().copied(), load),
     }
 }
 
-/// Whether a load alone does not say which step is meant: a pattern may repeat one, and a load may pass and fail.
+/// Whether a load alone is ambiguous: a pattern may repeat a load, and one load may both pass and fail.
 pub(super) fn needs_step_names(report: &Report) -> bool {
-    let failed: Vec<String> = with_verdict(report, Verdict::Fail).into_iter().map(load).collect();
+    let failed: Vec<String> = steps_with_verdict(report, Verdict::Fail).into_iter().map(load).collect();
     report.steps.is_pattern()
-        || with_verdict(report, Verdict::Pass).into_iter().any(|step| failed.contains(&load(step)))
+        || steps_with_verdict(report, Verdict::Pass).into_iter().any(|step| failed.contains(&load(step)))
 }
 
-/// Where the SLO was met, and where it was missed: `at 5 req/s`, or `in Step 2 (5 req/s)`.
-pub(super) fn places(report: &Report) -> (String, String) {
+/// Where the SLO was met, and where the SLO was missed. Each is `at 5 req/s` or `in Step 2 (5 req/s)`.
+pub(super) fn met_and_missed_at(report: &Report) -> (String, String) {
     let by_name = needs_step_names(report);
-    let place = |verdict: Verdict| match with_verdict(report, verdict) {
+    let place = |verdict: Verdict| match steps_with_verdict(report, verdict) {
         steps if !by_name => format!("at {}", loads(&steps)),
-        steps if steps.len() > MOST_NAMED => {
+        steps if steps.len() > MAX_NAMED => {
             format!("in {} of {}", steps.len(), count(report.steps.judged().count() as u64, "step"))
         }
         steps => format!("in {}", steps.into_iter().map(step_with_load).collect::<Vec<_>>().join(", ")),
@@ -148,17 +143,17 @@ pub(super) fn places(report: &Report) -> (String, String) {
     (place(Verdict::Pass), place(Verdict::Fail))
 }
 
-/// Where a run without an SLO load passes.
+/// The loads that pass, for a run that has no SLO load.
 pub(super) fn passes(report: &Report) -> String {
-    let passed = with_verdict(report, Verdict::Pass);
+    let passed = steps_with_verdict(report, Verdict::Pass);
     match report.analysis().first_failure() {
-        _ if has_only_lucky_passes(report) => {
+        _ if has_only_chance_passes(report) => {
             format!("at no load to rely on: the passes at {} look like luck", loads(&passed))
         }
         None if passed.is_empty() => "unknown: no step could be judged".into(),
         Some(_) if passed.is_empty() => "at no load that was tried".into(),
-        _ if needs_step_names(report) => places(report).0,
-        _ => format!("at {}", each_load(passed, load_met)),
+        _ if needs_step_names(report) => met_and_missed_at(report).0,
+        _ => format!("at {}", list_loads(passed, load_noting_cut)),
     }
 }
 
@@ -167,44 +162,48 @@ pub(super) fn unjudged_classes(report: &Report) -> Option<String> {
     let subject = match report.analysis().classes_without_slo().collect::<Vec<_>>()[..] {
         [] => return None,
         [only] => format!("the class {only} has"),
-        ref names if names.len() <= MOST_NAMED => format!("the classes {} have", names.join(", ")),
-        ref names => format!(
-            "the classes {} and {} more have",
-            names[..MOST_NAMED].join(", "),
-            names.len() - MOST_NAMED
-        ),
+        ref names if names.len() <= MAX_NAMED => format!("the classes {} have", names.join(", ")),
+        ref names => {
+            format!("the classes {} and {} more have", names[..MAX_NAMED].join(", "), names.len() - MAX_NAMED)
+        }
     };
     Some(format!("{subject} no objectives but the limit on errors"))
 }
 
-/// The lowest load that fails, and the objectives that it misses.
+/// The lowest load that fails, and the objectives missed at that load.
 pub(super) fn first_failure(report: &Report) -> Option<String> {
     let step = report.analysis().first_failure()?;
     Some(format!("at {}: {}", load(step), misses(step).join("; ")))
 }
 
+/// The loads that fail although higher loads pass.
 pub(super) fn stray_failures(report: &Report) -> Option<String> {
     let stray = report.analysis().stray_failures();
     (!stray.is_empty()).then(|| format!("at {}, though higher loads pass", loads(&stray)))
 }
 
+/// A clause for each objective that a step misses.
 pub(super) fn misses(step: &StepReport) -> Vec<String> {
-    let missed = step.figures.objectives.iter().filter(|found| found.met == Some(false));
-    missed.map(|found| in_class(miss(found), &found.class, step.classes.len() > 1)).collect()
+    let missed = step.figures.objectives.iter().filter(|judged| judged.met == Some(false));
+    missed.map(|judged| in_class(miss(judged), &judged.class, step.classes.len() > 1)).collect()
 }
 
-fn miss(found: &ObjectiveReport) -> String {
-    let how_many =
-        format!("{} of {}", number(found.missed as f64), count(found.determined, found.objective.counts()));
-    match found.objective {
+fn miss(judged: &ObjectiveReport) -> String {
+    let how_many = format!(
+        "{} of {}",
+        number(judged.missed as f64),
+        count(judged.determined, judged.objective.counts())
+    );
+    match judged.objective {
         Objective::Errors(allowed) => format!("{how_many} failed, where {allowed} may"),
         Objective::Latency { metric, percentile, limit } => {
             let limit = to_ms(limit);
-            match found.observed_ms {
+            match judged.observed_ms {
                 Some(observed) if observed > limit && number(observed) != number(limit) => {
-                    format!("{} is {} ms against {limit} ms", subject(found.objective), number(observed))
+                    format!("{} is {} ms against {limit} ms", subject(judged.objective), number(observed))
                 }
-                // Failures miss too, and interpolation or rounding can hide a miss.
+                // The percentile would not show this miss: failed requests miss too, and rounding can hide a small
+                // excess.
                 _ => format!(
                     "{how_many} missed the {} of {limit} ms, where {} may",
                     metric.short_name(),

@@ -1,4 +1,4 @@
-//! Overload, outages and retries in words.
+//! The wording of overload, recovery, outages and retries.
 
 use loadline_shared::analysis::overload::{Burst, Outage, OutageKind, Policy, Recovery};
 use loadline_shared::analysis::{Figures, StepReport};
@@ -9,14 +9,14 @@ use loadline_shared::report::Report;
 use loadline_shared::verdict::Verdict;
 
 use super::disturbance::disturbances;
-use super::{load, seconds};
+use super::{Fact, load, seconds};
 
-/// A flapping server has more outages than an answer has room for.
-const MOST_OUTAGES: usize = 3;
+/// The most outages that are listed. A flapping server could fill the screen.
+const MAX_OUTAGES: usize = 3;
 
-/// A labelled line for each thing that the run showed.
-pub fn overload(report: &Report) -> Vec<(&'static str, String)> {
-    let mut lines: Vec<(&'static str, String)> = Vec::new();
+/// A line for each recovery, overload, disturbance and outage of the run, and one for its retries.
+pub fn overload(report: &Report) -> Vec<Fact> {
+    let mut lines: Vec<Fact> = Vec::new();
     lines.extend(report.burst.map(|burst| ("Recovery", recovery(report, burst))));
     if let Some(step) = report.steps.most_overloaded() {
         lines.push(("Overload", format!("at {}, {}", load(step), policy(step))));
@@ -28,47 +28,58 @@ pub fn overload(report: &Report) -> Vec<(&'static str, String)> {
         lines.extend((!starved.is_empty()).then_some(("Starved", unfair)));
     }
     lines.extend(disturbances(report));
-    let is_told = |own: &&Outage| {
-        let mut told = report.disturbances.iter();
-        told.any(|other| other.at_s <= own.at_s + own.seconds && own.at_s <= other.at_s + other.seconds)
-    };
-    let outages: Vec<&Outage> = report.outages.iter().filter(|own| !is_told(own)).collect();
-    lines.extend(outages.iter().take(MOST_OUTAGES).map(|own| ("Outage", outage(report, own))));
-    if let more @ 1.. = outages.len().saturating_sub(MOST_OUTAGES) {
+    let unlisted = report.outages.iter().filter(|outage| !overlaps_a_disturbance(report, outage));
+    let outages: Vec<&Outage> = unlisted.collect();
+    lines.extend(outages.iter().take(MAX_OUTAGES).map(|outage| ("Outage", outage_line(report, outage))));
+    if let more @ 1.. = outages.len().saturating_sub(MAX_OUTAGES) {
         lines.push(("Outage", format!("{more} more, which the report lists")));
     }
-    let attempts = report.attempts;
-    lines.extend(attempts.amplification.filter(|_| attempts.retries > 0).map(|each| {
-        let worst =
-            report.steps.sound().filter_map(|step| Some((step.figures.attempts.amplification?, step)));
-        let worst = worst
-            .max_by(|a, b| a.0.total_cmp(&b.0))
-            .filter(|worst| number(worst.0) != number(each) && worst.0 > each);
-        let worst =
-            worst.map(|(most, step)| format!(", and {} at {}", number(most), load(step))).unwrap_or_default();
-        let (retries, first) = (number(attempts.retries as f64), count(attempts.first, "first attempt"));
-        ("Retries", format!("{retries} on top of {first}: {} attempts a request{worst}", number(each)))
-    }));
+    lines.extend(retries(report).map(|text| ("Retries", text)));
     lines
 }
 
-/// A pause that follows the burst shows nothing, so the server may have recovered at any time in it.
-pub(super) fn after_burst(report: &Report, time: f64) -> String {
-    let next = report.burst.and_then(|burst| report.steps.get(burst.step + 1));
-    let is_unseen = next.is_some_and(|next| next.figures.requests.total() == 0);
-    format!("{}{}", if is_unseen { "at most " } else { "" }, seconds(time))
+/// Whether a line on a disturbance already covers the time of `outage`.
+fn overlaps_a_disturbance(report: &Report, outage: &Outage) -> bool {
+    report.disturbances.iter().any(|disturbance| {
+        disturbance.at_s <= outage.at_s + outage.seconds
+            && outage.at_s <= disturbance.at_s + disturbance.seconds
+    })
 }
 
-/// Says so if the burst is not the only trouble in the `time` that followed it.
-fn also_in(report: &Report, burst: Burst, time: f64) -> String {
-    let mut passed = 0.0;
+/// The attempts per request over the whole run, and in the worst step if that is visibly higher.
+fn retries(report: &Report) -> Option<String> {
+    let attempts = report.attempts;
+    let overall = attempts.amplification.filter(|_| attempts.retries > 0)?;
+    let by_step = report.steps.sound().filter_map(|step| Some((step.figures.attempts.amplification?, step)));
+    let worst = match by_step.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((worst, step)) if worst > overall && number(worst) != number(overall) => {
+            format!(", and {} at {}", number(worst), load(step))
+        }
+        _ => String::new(),
+    };
+    let (retries, first) = (number(attempts.retries as f64), count(attempts.first, "first attempt"));
+    Some(format!("{retries} on top of {first}: {} attempts a request{worst}", number(overall)))
+}
+
+/// Writes a recovery time. If an idle segment follows the burst, the time is only an upper bound, because no request
+/// shows when the server recovered.
+pub(super) fn after_burst(report: &Report, time: f64) -> String {
+    let next = report.burst.and_then(|burst| report.steps.get(burst.step + 1));
+    let is_idle = next.is_some_and(|next| next.figures.requests.total() == 0);
+    format!("{}{}", if is_idle { "at most " } else { "" }, seconds(time))
+}
+
+/// A clause on any outage or new rise in load within `time` seconds after the burst. Empty if there was none.
+fn other_trouble(report: &Report, burst: Burst, time: f64) -> String {
+    let mut elapsed = 0.0;
     let later = report.steps[burst.step + 1..].iter().take_while(|step| {
-        passed += step.seconds;
-        passed - step.seconds < time
+        elapsed += step.seconds;
+        elapsed - step.seconds < time
     });
     let rates: Vec<f64> =
         later.filter_map(|step| step.figures.offered_rps).filter(|&rate| rate > 0.0).collect();
-    let is_within = |own: &Outage| own.at_s < burst.ended_s + time && own.at_s + own.seconds > burst.ended_s;
+    let is_within =
+        |outage: &Outage| outage.at_s < burst.ended_s + time && outage.at_s + outage.seconds > burst.ended_s;
     match rates.array_windows().find(|[before, after]| after > before) {
         _ if report.outages.iter().any(is_within) => ", with an outage in that time".into(),
         Some([_, rate]) => format!(", with a new rise to {} req/s in that time", number(*rate)),
@@ -76,18 +87,18 @@ fn also_in(report: &Report, burst: Burst, time: f64) -> String {
     }
 }
 
+/// How long the server took to recover from the burst, or why that is not known.
 fn recovery(report: &Report, burst: Burst) -> String {
     let after = format!("the burst of {}", load(&report.steps[burst.step]));
     let backlog = report.steps.iter().filter_map(|step| step.pressure.backlog).max();
-    let backlog = backlog
-        .map(|most| format!("; at most {} waited at once", count(most, "request")))
-        .unwrap_or_default();
+    let backlog =
+        backlog.map(|max| format!("; at most {} waited at once", count(max, "request"))).unwrap_or_default();
     let text = match burst.recovery {
         Recovery { recovery_s: Some(0.0), .. } => {
             format!("none needed: the SLO is met as soon as {after} ends")
         }
         Recovery { recovery_s: Some(time), .. } => {
-            format!("{} after {after}{}", after_burst(report, time), also_in(report, burst, time))
+            format!("{} after {after}{}", after_burst(report, time), other_trouble(report, burst, time))
         }
         Recovery { recovered: Some(false), .. } => {
             format!(
@@ -108,7 +119,7 @@ fn recovery(report: &Report, burst: Burst) -> String {
         _ if report.steps[..burst.step].iter().any(|step| step.has(Verdict::Fail)) => {
             format!("not measured, since the SLO was missed before {after} too")
         }
-        _ if report.outages.iter().any(|own| own.at_s + own.seconds > burst.ended_s) => {
+        _ if report.outages.iter().any(|outage| outage.at_s + outage.seconds > burst.ended_s) => {
             format!("not seen, since an outage followed {after}")
         }
         _ if report.steps[burst.step + 1..].iter().any(|step| step.figures.requests.total() > 0) => {
@@ -119,7 +130,8 @@ fn recovery(report: &Report, burst: Burst) -> String {
     text + &backlog
 }
 
-pub(super) fn policy(step: &StepReport) -> String {
+/// What the server did with the requests that it could not keep up with.
+fn policy(step: &StepReport) -> String {
     let (figures, backlog) = (&step.figures, number(step.pressure.backlog.unwrap_or(0) as f64));
     match step.pressure.policy {
         None => "the server kept up".into(),
@@ -136,11 +148,13 @@ pub(super) fn policy(step: &StepReport) -> String {
     }
 }
 
-pub fn shedding(figures: &Figures) -> String {
+/// Says that the server sheds load, and how many attempts it refused.
+pub(super) fn shedding(figures: &Figures) -> String {
     format!("the server sheds load: {}", refusals(figures))
 }
 
-pub fn rate_limiting(figures: &Figures) -> String {
+/// Says that the server's rate limit is reached, and how many attempts it refused.
+pub(super) fn rate_limiting(figures: &Figures) -> String {
     format!("the server’s rate limit is reached: {}", refusals(figures))
 }
 
@@ -157,7 +171,8 @@ fn refusals(figures: &Figures) -> String {
     )
 }
 
-pub fn outage_seen(outage: &Outage) -> String {
+/// What the server did in an outage, when, and for how long.
+pub(super) fn outage_clause(outage: &Outage) -> String {
     let how = match outage.kind {
         OutageKind::Failing => "failed every request",
         OutageKind::Silent => "sent nothing",
@@ -170,7 +185,8 @@ pub fn outage_seen(outage: &Outage) -> String {
     format!("the server {how} for {} from {} of the run{failed}", seconds(outage.seconds), clock(outage.at_s))
 }
 
-fn outage(report: &Report, outage: &Outage) -> String {
+/// An outage, with the load at the time and the recovery afterwards.
+fn outage_line(report: &Report, outage: &Outage) -> String {
     let what = if report.meta.slo.is_empty() { "succeeded" } else { "met the SLO" };
     let after = match outage.recovery {
         _ if !outage.ended => "; it was not back when the step ended".into(),
@@ -182,5 +198,5 @@ fn outage(report: &Report, outage: &Outage) -> String {
         }
         _ => "; then it came back".into(),
     };
-    format!("at {}, {}{after}", load(&report.steps[outage.step]), outage_seen(outage))
+    format!("at {}, {}{after}", load(&report.steps[outage.step]), outage_clause(outage))
 }

@@ -1,8 +1,11 @@
-//! The pieces of text that a page styles: the headline and the cards.
+//! The pieces that a report is made of: labelled lines, the headline and the cards.
 
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
+
+/// One line of a report: a label, such as `Capacity`, and its text.
+pub type Fact = (&'static str, String);
 
 /// Whether a headline is good news or bad, which decides its colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]

@@ -17,7 +17,7 @@ use loadline_shared::log::warning::WarningText;
 use loadline_shared::report::Report;
 
 pub use self::failures::remedy;
-use super::{each_load, load};
+use super::{list_loads, load};
 
 /// Words all the warnings of a report, in order.
 pub fn warnings(report: &Report) -> Vec<WarningText> {
@@ -41,7 +41,7 @@ fn text(warning: &Warning, report: &Report) -> WarningText {
 
 /// Makes a sentence of `clause` that begins with the loads of `steps`: `At 5 req/s, 10 req/s, …`.
 fn at_steps(report: &Report, steps: &[usize], clause: &str) -> String {
-    format!("At {}, {clause}.", each_load(steps.iter().map(|&index| &report.steps[index]), load))
+    format!("At {}, {clause}.", list_loads(steps.iter().map(|&index| &report.steps[index]), load))
 }
 
 fn no_sizing(reason: NoSizing) -> WarningText {

@@ -1,4 +1,4 @@
-//! A workload in words: what is sent, how its lengths are counted, and what a cache made of it.
+//! The wording of a workload: what is sent, how token lengths are counted, and how much the server cached.
 
 use loadline_shared::analysis::Figures;
 use loadline_shared::base::format::{count, figure, number, percent};
@@ -9,6 +9,11 @@ use loadline_shared::plan::length::Length;
 use loadline_shared::plan::{Class, Plan, file_name};
 use loadline_shared::report::Report;
 
+use super::{Fact, MAX_NAME_CHARS};
+
+/// The length at which the name of a file is cut.
+const MAX_FILE_NAME_CHARS: usize = 80;
+
 fn length(length: Length) -> String {
     let tokens = |length: u32| number(length.into());
     match length {
@@ -18,20 +23,22 @@ fn length(length: Length) -> String {
     }
 }
 
-/// What each class sends. Where there are several, each begins with its name and its share.
+/// A line on what each class sends. With several classes, a line begins with the class's name and share.
 pub fn workload(plan: &Plan) -> Vec<String> {
-    let each = plan.classes.iter().zip(shares(plan)).map(|(class, share)| match plan.classes.len() {
+    let lines = plan.classes.iter().zip(shares(plan)).map(|(class, share)| match plan.classes.len() {
         1 => of_class(plan, class),
         _ if plan.kind.trace().is_some() || plan.is_batch() => {
             format!("{}: {}", class.name, of_class(plan, class))
         }
         _ => format!("{}, {} of requests: {}", class.name, percent(share), of_class(plan, class)),
     });
-    each.collect()
+    lines.collect()
 }
 
+/// What one class sends: its prompts, replies, prefixes, images and turns.
 fn of_class(plan: &Plan, class: &Class) -> String {
-    let (generates, name) = (plan.api().generates(), |path: &str| excerpt(file_name(path), 80));
+    let (generates, name) =
+        (plan.api().generates(), |path: &str| excerpt(file_name(path), MAX_FILE_NAME_CHARS));
     let source = match (plan.kind.trace(), &class.data) {
         (Some(trace), _) => format!("lengths from {}", name(trace)),
         (_, Some(data)) => {
@@ -55,12 +62,12 @@ fn of_class(plan: &Plan, class: &Class) -> String {
             format!("{}{} turns", if class.data.is_some() { "up to " } else { "" }, length(turns))
         }),
         class.think.map(|think| format!("{think} to think")),
-        class.model.as_ref().map(|model| format!("to {}", excerpt(model, 120))),
+        class.model.as_ref().map(|model| format!("to {}", excerpt(model, MAX_NAME_CHARS))),
     ];
     [source].into_iter().chain(more.into_iter().flatten()).collect::<Vec<_>>().join(", ")
 }
 
-/// How prompts came by their lengths, and whether those count the chat template.
+/// How prompt lengths were counted, and how many tokens the chat template adds.
 pub fn lengths(lengths: &Lengths) -> String {
     let basis = match lengths.basis {
         Basis::Words => "A word is taken for a token".into(),
@@ -73,26 +80,26 @@ pub fn lengths(lengths: &Lengths) -> String {
         ),
         Basis::Tokenizer => format!(
             "Exact, by the tokenizer {}",
-            excerpt(lengths.tokenizer.as_deref().unwrap_or_default(), 120)
+            excerpt(lengths.tokenizer.as_deref().unwrap_or_default(), MAX_NAME_CHARS)
         ),
     };
     let adds = lengths.template_tokens.map(|tokens| format!(": here they add {}", number(tokens.into())));
     format!("{basis}. A chat template and special tokens are not counted{}", adds.unwrap_or_default())
 }
 
-/// Where prompts begin alike on purpose: the hit rate beside the best, and TTFT by turn.
-pub fn caching(report: &Report, figures: &Figures) -> Vec<(&'static str, String)> {
+/// A line on the cache hit rate against the best possible, if prompts share prefixes, and a line on TTFT by turn.
+pub fn caching(report: &Report, figures: &Figures) -> Vec<Fact> {
     let observed =
         figures.cache_hit_rate.map_or("the server does not say what it had cached".into(), |rate| {
             format!("{} of prompt tokens were cached", percent(rate))
         });
     let best = figures.best_cache_hit_rate.map(|best| format!("; the workload allows {}", percent(best)));
-    let is_telling =
+    let shows_cache =
         report.meta.shares_prompts && figures.cache_hit_rate.or(figures.best_cache_hit_rate).is_some();
     let medians: Vec<String> =
         figures.by_turn.iter().map(|turn| figure(turn.latencies.ttft_ms.map(|ttft| ttft.p50))).collect();
     let lines = [
-        is_telling.then(|| ("Cache", observed + &best.unwrap_or_default())),
+        shows_cache.then(|| ("Cache", observed + &best.unwrap_or_default())),
         (!medians.is_empty() && figures.latency.ttft.is_some())
             .then(|| ("By turn", format!("TTFT p50 {} ms", medians.join(" / ")))),
     ];

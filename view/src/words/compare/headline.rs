@@ -6,8 +6,10 @@ use loadline_shared::report::compare::{Cell, Change, Comparison, Finding, Outcom
 use super::{difference, interval, row_name};
 use crate::words::{Headline, Tone, sentence};
 
-const MOST_NAMED_SETTINGS: usize = 4;
+/// The most differing workload settings that the headline names.
+const MAX_NAMED_SETTINGS: usize = 4;
 
+/// The outcome of a comparison, and the figures that decide the outcome.
 pub fn headline(comparison: &Comparison) -> Headline {
     let (stress, tone) = match comparison.outcome {
         Outcome::DifferentWorkloads => ("The workloads differ", Tone::Fail),
@@ -24,49 +26,54 @@ pub fn headline(comparison: &Comparison) -> Headline {
     let (rest, further) = match comparison.finding {
         Finding::DifferentWorkloads => (different_workloads(comparison), Vec::new()),
         Finding::CouldNotJudge => (
-            colon(super::findings::obstacle(comparison).into_iter().map(|obstacle| obstacle.cause)),
+            after_colon(super::findings::obstacle(comparison).into_iter().map(|obstacle| obstacle.cause)),
             Vec::new(),
         ),
-        _ if comparison.is_gate => of_a_gate(comparison),
-        _ if comparison.leading_cells().is_empty() => of_all_figures(comparison),
-        _ => of_slo_load_and_cost(comparison),
+        _ if comparison.is_gate => gate_wording(comparison),
+        _ if comparison.leading_cells().is_empty() => all_figures_wording(comparison),
+        _ => slo_load_wording(comparison),
     };
     let further: String = further.iter().map(|text| format!(" {}", sentence(text))).collect();
     Headline { before: String::new(), stress: stress.into(), tone, after: format!("{rest}.{further}") }
 }
 
-/// The rest of the first sentence, and any further sentences.
+/// The rest of the headline's first sentence, and any further sentences.
 type Wording = (String, Vec<String>);
 
-fn colon(clauses: impl IntoIterator<Item = String>) -> String {
+fn after_colon(clauses: impl IntoIterator<Item = String>) -> String {
     format!(": {}", clauses.into_iter().collect::<Vec<_>>().join("; "))
 }
 
 fn different_workloads(comparison: &Comparison) -> String {
-    let keys = comparison.settings.iter().filter(|own| own.is_workload).map(|own| own.key.as_str());
-    let keys: Vec<&str> = keys.take(MOST_NAMED_SETTINGS).collect();
+    let keys =
+        comparison.settings.iter().filter(|setting| setting.is_workload).map(|setting| setting.key.as_str());
+    let keys: Vec<&str> = keys.take(MAX_NAMED_SETTINGS).collect();
     format!(" ({}), so the figures say little about the servers", keys.join("; "))
 }
 
-fn of_a_gate(comparison: &Comparison) -> Wording {
+/// The wording for a comparison that is a regression gate.
+fn gate_wording(comparison: &Comparison) -> Wording {
     let beyond = format!(" beyond {} and the noise", percent(comparison.threshold));
     let leading = comparison.leading_cells();
     let (rest, mut further) = match (comparison.outcome, comparison.most_doubtful()) {
-        (Outcome::Regression, _) => (colon(surest(comparison, Change::Worse)), Vec::new()),
+        (Outcome::Regression, _) => (after_colon(clearest_change(comparison, Change::Worse)), Vec::new()),
         (Outcome::TooShort, Some(doubtful)) => (
-            colon([in_run(comparison, doubtful)]),
+            after_colon([in_run(comparison, doubtful)]),
             vec![format!("No regression{beyond} was found, so the gate passes")],
         ),
         _ if leading.is_empty() => {
-            let better = surest(comparison, Change::Better).map(|better| format!("Better: {better}"));
+            let better =
+                clearest_change(comparison, Change::Better).map(|better| format!("Better: {better}"));
             let has_doubt = comparison.miss().is_some() || comparison.unjudged().is_some();
-            let is_plain = !has_doubt && surest(comparison, Change::Worse).is_none();
+            let is_plain = !has_doubt && clearest_change(comparison, Change::Worse).is_none();
             (beyond, better.filter(|_| is_plain).into_iter().collect())
         }
-        _ => (beyond + &colon(leading_clauses(comparison, &leading)), Vec::new()),
+        _ => (beyond + &after_colon(leading_clauses(comparison, &leading)), Vec::new()),
     };
     if comparison.outcome != Outcome::Regression {
-        further.extend(surest(comparison, Change::Worse).map(|worse| format!("Outside the gate: {worse}")));
+        further.extend(
+            clearest_change(comparison, Change::Worse).map(|worse| format!("Outside the gate: {worse}")),
+        );
     }
     further.extend(
         miss(comparison).or_else(|| unjudged(comparison)).map(|clause| format!("Note that {clause}")),
@@ -74,18 +81,20 @@ fn of_a_gate(comparison: &Comparison) -> Wording {
     (rest, further)
 }
 
-fn of_all_figures(comparison: &Comparison) -> Wording {
-    let (better, worse) = (surest(comparison, Change::Better), surest(comparison, Change::Worse));
+/// The wording for a comparison in which no figure leads, so that all count alike.
+fn all_figures_wording(comparison: &Comparison) -> Wording {
+    let (better, worse) =
+        (clearest_change(comparison, Change::Better), clearest_change(comparison, Change::Worse));
     let doubtful = comparison.most_doubtful();
     let is_about_the_slo = comparison.miss().is_some_and(|(.., base_meets)| base_meets);
     let rest = match comparison.outcome {
-        Outcome::NoVerdict => return (colon(unjudged(comparison)), Vec::new()),
+        Outcome::NoVerdict => return (after_colon(unjudged(comparison)), Vec::new()),
         Outcome::NeitherMeetsSlo => return (" at any of these loads".into(), Vec::new()),
-        Outcome::Worse if is_about_the_slo => return (colon(miss(comparison)), Vec::new()),
-        Outcome::Trade => colon(better.into_iter().chain(worse.map(|worse| format!("but {worse}")))),
-        Outcome::Better => colon(better),
-        Outcome::Regression | Outcome::Worse => colon(worse),
-        Outcome::TooShort => colon(doubtful.map(|cell| in_run(comparison, cell))),
+        Outcome::Worse if is_about_the_slo => return (after_colon(miss(comparison)), Vec::new()),
+        Outcome::Trade => after_colon(better.into_iter().chain(worse.map(|worse| format!("but {worse}")))),
+        Outcome::Better => after_colon(better),
+        Outcome::Regression | Outcome::Worse => after_colon(worse),
+        Outcome::TooShort => after_colon(doubtful.map(|cell| in_run(comparison, cell))),
         _ => format!(": the figures are within {} of the base’s", percent(comparison.threshold)),
     };
     let may_be_worse =
@@ -94,15 +103,16 @@ fn of_all_figures(comparison: &Comparison) -> Wording {
     (rest, caveats.map(|clause| format!("Note that {clause}")).collect())
 }
 
-fn of_slo_load_and_cost(comparison: &Comparison) -> Wording {
+/// The wording for a comparison that the SLO load and the cost decide.
+fn slo_load_wording(comparison: &Comparison) -> Wording {
     if comparison.outcome == Outcome::NeitherMeetsSlo {
         return (" at any load".into(), Vec::new());
     }
     let leading = comparison.leading_cells();
-    let is_told = |cell: &Cell<'_>| cell.run == leading[0].run && follows_from_the_slo_load(cell);
-    let worse = comparison.cells().filter(|cell| cell.is(Change::Worse) && !is_told(cell));
+    let is_in_headline = |cell: &Cell<'_>| cell.run == leading[0].run && follows_from_the_slo_load(cell);
+    let worse = comparison.cells().filter(|cell| cell.is(Change::Worse) && !is_in_headline(cell));
     let worse = worse.max_by_key(rank).map(|cell| format!("Worse: {}", in_run(comparison, cell)));
-    (colon(leading_clauses(comparison, &leading)), worse.into_iter().collect())
+    (after_colon(leading_clauses(comparison, &leading)), worse.into_iter().collect())
 }
 
 fn follows_from_the_slo_load(cell: &Cell<'_>) -> bool {
@@ -110,7 +120,7 @@ fn follows_from_the_slo_load(cell: &Cell<'_>) -> bool {
 }
 
 fn leading_clauses(comparison: &Comparison, leading: &[Cell<'_>]) -> Vec<String> {
-    let clause = |(nth, &cell): (usize, &Cell<'_>)| match nth {
+    let clause = |(index, &cell): (usize, &Cell<'_>)| match index {
         0 => in_run(comparison, cell),
         _ => change(comparison, cell),
     };
@@ -160,17 +170,20 @@ fn change(comparison: &Comparison, cell: Cell<'_>) -> String {
     }
 }
 
-/// Orders figures by how much they tell: by their subject, and then by how far their interval is from no change.
+/// The sort key for importance: the figure's subject, whether its percentile is a usual one, and then the distance of
+/// its interval from zero.
 fn rank(&Cell { row, reading, .. }: &Cell<'_>) -> (usize, bool, u64) {
     let rising = [Subject::Capacity, Subject::Errors, Subject::Cost, Subject::SloLoad];
-    let subject = rising.iter().position(|&subject| subject == row.figure.subject).map_or(0, |nth| nth + 1);
+    let subject =
+        rising.iter().position(|&subject| subject == row.figure.subject).map_or(0, |index| index + 1);
     let nearest =
         [reading.low, reading.high].into_iter().flatten().map(f64::abs).fold(f64::INFINITY, f64::min);
     (subject, row.figure.is_usual(), (nearest * 1e6) as u64)
 }
 
-/// The figure that shows a change best, and how many others show it. If any is gated, only those count.
-fn surest(comparison: &Comparison, change: Change) -> Option<String> {
+/// Names the figure that shows `change` most clearly, and counts the others. If any such figure is gated, only gated
+/// figures count.
+fn clearest_change(comparison: &Comparison, change: Change) -> Option<String> {
     let is_in_gate = comparison.cells().any(|cell| cell.row.gated && cell.is(change));
     let all: Vec<Cell<'_>> =
         comparison.cells().filter(|cell| cell.row.gated == is_in_gate && cell.is(change)).collect();
