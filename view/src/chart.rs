@@ -1,7 +1,7 @@
-//! Charts, laid out and worded, so that a page has only to draw them.
+//! Charts, fully laid out and labelled, so that a page only has to draw their shapes.
 //!
-//! Across, a place is a percentage of the width; down, it is in pixels. So a chart takes any width,
-//! and its text keeps its size. A `class` is one of the stylesheet's.
+//! An x is a percentage of the width, and a y is in pixels from the top. A chart therefore fits any width while its
+//! text keeps its size. A `class` is a CSS class of the app's stylesheet.
 
 mod axis;
 mod batch;
@@ -25,72 +25,144 @@ pub use self::load::{load_line, throughput};
 pub use self::step::step_detail;
 pub use self::timeline::{history, live};
 
-/// The classes of one engine or run among several. Lines differ in their dashes as well as their colour.
-pub struct Look {
+/// The height of a row of labels above a plot, in pixels.
+const LABEL_ROW_HEIGHT: f64 = 15.0;
+/// An axis of load or throughput extends to this multiple of its highest value, so that no point lies on the edge.
+const X_HEADROOM: f64 = 1.06;
+/// The top and bottom of a plot of the usual height, in pixels.
+const FRAME: Frame = Frame { top: 16.0, bottom: 212.0 };
+
+/// The CSS classes of one engine or run among several. Lines differ in their dashes as well as their colour.
+pub struct SeriesStyle {
+    /// The class of a line, and of its key in a legend.
     pub line: &'static str,
     bar: &'static str,
     dot: &'static str,
     guide: &'static str,
 }
 
-macro_rules! looks {
+macro_rules! series_styles {
     ($($tint:literal),+) => {
-        &[$(Look { line: concat!("series ", $tint), bar: concat!("bar ", $tint), dot: concat!("knot ", $tint), guide: concat!("guide ", $tint) }),+]
+        &[$(SeriesStyle { line: concat!("series ", $tint), bar: concat!("bar ", $tint), dot: concat!("knot ", $tint), guide: concat!("guide ", $tint) }),+]
     };
 }
 
-pub const SERIES: &[Look] = looks!("tint0", "tint1", "tint2", "tint3", "tint4", "tint5");
+/// The style of each series in turn. Further series start again from the first style.
+pub const SERIES: &[SeriesStyle] = series_styles!("tint0", "tint1", "tint2", "tint3", "tint4", "tint5");
 
+/// A chart that is ready to draw.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Chart {
+    /// The title, which often states the finding.
     pub title: String,
+    /// What is plotted, and its unit.
     pub subtitle: String,
-    /// A class and its meaning.
+    /// Each key's CSS class and meaning.
     pub legend: Vec<(&'static str, &'static str)>,
+    /// The height in pixels.
     pub height: f64,
-    /// From back to front.
+    /// What to draw, from back to front.
     pub shapes: Vec<Shape>,
+    /// The points that have a tooltip.
     pub spots: Vec<Spot>,
-    /// A pointer chooses among the spots by how far across it is, wherever it is up or down.
+    /// Whether the pointer chooses a spot by x alone.
     pub is_read_across: bool,
 }
 
+/// Something to draw.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Shape {
-    Rect { x: f64, y: f64, width: f64, height: f64, class: &'static str },
-    Line { x: (f64, f64), y: (f64, f64), class: &'static str },
-    Path { data: String, class: &'static str },
-    Dot { x: f64, y: f64, class: &'static str },
-    Text { x: f64, y: f64, anchor: Anchor, text: String, class: &'static str },
+    /// A rectangle.
+    Rect {
+        /// The left edge, in percent.
+        x: f64,
+        /// The top edge, in pixels.
+        y: f64,
+        /// The width, in percent.
+        width: f64,
+        /// The height, in pixels.
+        height: f64,
+        /// The CSS class.
+        class: &'static str,
+    },
+    /// A straight line.
+    Line {
+        /// The x of both ends, in percent.
+        x: (f64, f64),
+        /// The y of both ends, in pixels.
+        y: (f64, f64),
+        /// The CSS class.
+        class: &'static str,
+    },
+    /// A line through the points of a series.
+    Path {
+        /// SVG path data, with x in percent and y in pixels.
+        data: String,
+        /// The CSS class.
+        class: &'static str,
+    },
+    /// A small circle.
+    Dot {
+        /// The centre, in percent.
+        x: f64,
+        /// The centre, in pixels.
+        y: f64,
+        /// The CSS class.
+        class: &'static str,
+    },
+    /// A label.
+    Text {
+        /// The position, in percent.
+        x: f64,
+        /// The baseline, in pixels.
+        y: f64,
+        /// The side of `x` on which the label lies.
+        anchor: Anchor,
+        /// The words of the label.
+        text: String,
+        /// The CSS class.
+        class: &'static str,
+    },
 }
 
-/// Which side of its place a text lies on.
+/// The side of its x on which a label lies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Anchor {
+    /// The label ends at x.
     Left,
+    /// The label is centred on x.
     Over,
+    /// The label begins at x.
     Right,
 }
 
-/// A place whose figures show on hover and focus.
+/// A point whose figures appear on hover and on focus.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Spot {
+    /// The position, in percent of the width.
     pub x: f64,
+    /// The position, in pixels from the top.
     pub y: f64,
-    /// The base line below it.
+    /// The y of the axis below the point, in pixels.
     pub floor: f64,
+    /// The symbol that is drawn at the point.
     pub mark: Mark,
+    /// The lines of the tooltip.
     pub lines: Vec<String>,
-    /// The step that choosing it shows in detail.
+    /// The index of the step that a click on the point shows in detail.
     pub step: Option<usize>,
 }
 
+/// The symbol of a spot.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mark {
-    Unseen,
+    /// No symbol.
+    Hidden,
+    /// A neutral symbol.
     Plain,
+    /// The symbol of a verdict.
     Of(Verdict),
-    /// A pass or a fail that is not confident.
+    /// The hollow symbol of a verdict that is not confident.
     Hollow(Verdict),
 }
 
@@ -101,16 +173,24 @@ impl Mark {
 }
 
 impl Chart {
-    /// The spot nearest to a pointer and within `reach`, on a chart that is `width` wide. All are in pixels.
+    /// The index of the spot nearest to the pointer and within `reach`, on a chart `width` wide. All lengths are in
+    /// pixels.
     pub fn nearest(&self, (x, y): (f64, f64), width: f64, reach: f64) -> Option<usize> {
-        let down = |spot: &Spot| if self.is_read_across { 0.0 } else { spot.y - y };
-        let distances = self.spots.iter().map(|spot| (spot.x / 100.0 * width - x).hypot(down(spot)));
+        let dy = |spot: &Spot| if self.is_read_across { 0.0 } else { spot.y - y };
+        let distances = self.spots.iter().map(|spot| (spot.x / 100.0 * width - x).hypot(dy(spot)));
         let within = distances.enumerate().filter(|&(_, distance)| distance <= reach);
-        within.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(nth, _)| nth)
+        within.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, _)| index)
     }
 }
 
-/// A chart in the making, which takes places in the units of its axes.
+/// The top and bottom of a plot within its chart, in pixels.
+#[derive(Debug, Clone, Copy)]
+struct Frame {
+    top: f64,
+    bottom: f64,
+}
+
+/// A chart that is being built. Most methods take positions in the units of the axes.
 struct Plot {
     chart: Chart,
     x: Axis,
@@ -120,13 +200,13 @@ struct Plot {
 }
 
 impl Plot {
-    /// The plot lies from `top` to `bottom`.
+    /// Starts an empty plot.
     fn new(
         title: impl Into<String>,
         subtitle: impl Into<String>,
         x: Axis,
         y: Axis,
-        (top, bottom): (f64, f64),
+        Frame { top, bottom }: Frame,
     ) -> Self {
         let chart = Chart {
             title: title.into(),
@@ -137,11 +217,13 @@ impl Plot {
         Self { chart, x, y, top, bottom }
     }
 
-    fn across(&self, x: f64) -> f64 {
+    /// Converts a value on the x axis to a percentage of the width, to two decimals.
+    fn to_percent(&self, x: f64) -> f64 {
         (self.x.share(x) * 1e4).round() / 100.0
     }
 
-    fn down(&self, y: f64) -> f64 {
+    /// Converts a value on the y axis to pixels from the top, to one decimal.
+    fn to_pixels(&self, y: f64) -> f64 {
         ((self.bottom - self.y.share(y) * (self.bottom - self.top)) * 10.0).round() / 10.0
     }
 
@@ -149,26 +231,27 @@ impl Plot {
         self.chart.shapes.push(shape);
     }
 
+    /// Adds a label at a position in percent and pixels.
     fn text(&mut self, (x, y): (f64, f64), anchor: Anchor, text: impl Into<String>, class: &'static str) {
         self.add(Shape::Text { x, y, anchor, text: text.into(), class });
     }
 
-    /// The horizontal rules with their values, and the base line.
+    /// Draws the horizontal grid lines with their values, and the x axis.
     fn grid(&mut self) {
         for tick in self.y.ticks() {
-            let y = self.down(tick);
+            let y = self.to_pixels(tick);
             self.add(Shape::Line { x: (0.0, 100.0), y: (y, y), class: "grid" });
             self.text((0.0, y + 4.0), Anchor::Left, short(tick), "tick");
         }
         self.add(Shape::Line { x: (0.0, 100.0), y: (self.bottom, self.bottom), class: "axis" });
     }
 
-    /// The values along the base line, and what they are.
+    /// Labels the x axis with its ticks, each written by `write`, and with its name.
     fn base(&mut self, name: &str, write: impl Fn(f64) -> String) {
         let ticks = self.x.ticks();
-        for (nth, &tick) in ticks.iter().enumerate() {
-            let class = if ticks.len() > 6 && nth % 2 == 1 { "tick wide" } else { "tick" };
-            self.text((self.across(tick), self.bottom + 17.0), Anchor::Over, write(tick), class);
+        for (index, &tick) in ticks.iter().enumerate() {
+            let class = if ticks.len() > 6 && index % 2 == 1 { "tick wide" } else { "tick" };
+            self.text((self.to_percent(tick), self.bottom + 17.0), Anchor::Over, write(tick), class);
         }
         self.chart.height = self.bottom + 22.0;
         if !name.is_empty() {
@@ -177,13 +260,13 @@ impl Plot {
         }
     }
 
-    /// Shades the whole height from one place across to another.
+    /// Shades the whole height between two values of x.
     fn band(&mut self, from: f64, until: f64, class: &'static str) {
-        let (x, height) = (self.across(from), self.bottom - self.top);
-        self.add(Shape::Rect { x, y: self.top, width: self.across(until) - x, height, class });
+        let (x, height) = (self.to_percent(from), self.bottom - self.top);
+        self.add(Shape::Rect { x, y: self.top, width: self.to_percent(until) - x, height, class });
     }
 
-    /// A vertical line. Its name lies above the plot, in the first or second `row` from it.
+    /// Draws a vertical line. `name` is a label, its anchor, and its row above the plot, counted from 1.
     fn guide(
         &mut self,
         at: f64,
@@ -191,39 +274,40 @@ impl Plot {
         line: &'static str,
         label: &'static str,
     ) {
-        let x = self.across(at);
-        let rise = name.as_ref().map_or(0.0, |name| f64::from(name.2) * 15.0);
+        let x = self.to_percent(at);
+        let rise = name.as_ref().map_or(0.0, |&(.., row)| f64::from(row) * LABEL_ROW_HEIGHT);
         self.add(Shape::Line { x: (x, x), y: (self.top - rise, self.bottom), class: line });
         if let Some((name, anchor, _)) = name {
             self.text((x, self.top - rise + 10.0), anchor, name, label);
         }
     }
 
+    /// Draws a limit as a labelled horizontal line.
     fn limit(&mut self, at: f64, name: String) {
-        let y = self.down(at);
+        let y = self.to_pixels(at);
         self.add(Shape::Line { x: (0.0, 100.0), y: (y, y), class: "limit" });
         let above = if y - self.top < 14.0 { y + 15.0 } else { y - 6.0 };
         self.text((0.0, above), Anchor::Right, name, "label halo fail");
     }
 
-    /// A line through the points, with a gap for each that was not measured.
+    /// Draws a line through the points, with a gap at each point that has no value.
     fn series(&mut self, points: impl IntoIterator<Item = (f64, Option<f64>)>, class: &'static str) {
-        let (mut data, mut is_down) = (String::new(), false);
+        let (mut data, mut is_drawing) = (String::new(), false);
         for (x, y) in points {
             if let Some(y) = y {
-                let (x, y) = (self.across(x), self.down(y));
-                // A point between two gaps is a line of no length, which its round caps make a dot.
-                let _ = if is_down { write!(data, "L{x} {y}") } else { write!(data, "M{x} {y}h0") };
+                let (x, y) = (self.to_percent(x), self.to_pixels(y));
+                // `h0` is a line of no length, so that a point between two gaps shows as a round dot.
+                let _ = if is_drawing { write!(data, "L{x} {y}") } else { write!(data, "M{x} {y}h0") };
             }
-            is_down = y.is_some();
+            is_drawing = y.is_some();
         }
         self.add(Shape::Path { data, class });
     }
 
-    /// Names a series at one of its points, `shift` pixels below it.
+    /// Labels a series at one of its points, `shift` pixels below the point.
     fn name(&mut self, point: Option<(f64, f64)>, shift: f64, name: impl Into<String>, class: &'static str) {
         if let Some((x, y)) = point {
-            let (x, y) = (self.across(x), self.down(y));
+            let (x, y) = (self.to_percent(x), self.to_pixels(y));
             let anchor = match x {
                 ..10.0 => Anchor::Right,
                 90.0.. => Anchor::Left,
@@ -235,8 +319,8 @@ impl Plot {
 
     fn spot(&mut self, (x, y): (f64, f64), mark: Mark, lines: Vec<String>, step: Option<usize>) {
         self.chart.spots.push(Spot {
-            x: self.across(x),
-            y: self.down(y),
+            x: self.to_percent(x),
+            y: self.to_pixels(y),
             floor: self.bottom,
             mark,
             lines,
@@ -245,7 +329,7 @@ impl Plot {
     }
 }
 
-/// A value on an axis, which has room for five characters.
+/// Writes a tick's value in about five characters: `12k`.
 fn short(value: f64) -> String {
     match value {
         1e6.. => number(value / 1e6) + "M",
@@ -262,7 +346,7 @@ fn limit_on(metric: Metric, limits: &[Objective]) -> Option<f64> {
     })
 }
 
-/// The greatest of some values, or zero.
-fn greatest(values: impl IntoIterator<Item = f64>) -> f64 {
+/// The greatest of `values`, or zero if none is positive.
+fn max_or_zero(values: impl IntoIterator<Item = f64>) -> f64 {
     values.into_iter().fold(0.0, f64::max)
 }

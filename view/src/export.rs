@@ -1,4 +1,4 @@
-//! A report in other tools' formats: a file a format. The page itself is made by the runner.
+//! A report in other tools' formats, with one module for each format. The runner makes the HTML page.
 
 mod csv;
 mod junit;
@@ -14,16 +14,23 @@ pub use self::markdown::comparison as comparison_markdown;
 use crate::words;
 
 keywords! {
+    /// A format in which a report can be exported.
     pub enum Format: "a format to export" {
+        /// A self-contained page.
         Html = "html",
+        /// A row for each step, for a spreadsheet.
         Csv = "csv",
+        /// A summary for a pull request or a CI job.
         Markdown = "markdown",
+        /// JUnit XML, for a CI system's test report.
         Junit = "junit",
+        /// One step, as `vllm bench serve --save-result` writes it.
         Vllm = "vllm",
     }
 }
 
 impl Format {
+    /// The extension of a file in this format, without the dot.
     pub fn extension(self) -> &'static str {
         match self {
             Self::Html => "html",
@@ -35,7 +42,7 @@ impl Format {
     }
 }
 
-/// The answer as plain text, which a page shows where its script cannot run.
+/// The result as plain text, which a saved page shows if its script cannot run.
 pub fn plain(run: &Snapshot, report: &Report) -> String {
     let slos = words::slos(report, Slo::brief).map(|slo| ("SLO", slo));
     let warnings =
@@ -45,16 +52,13 @@ pub fn plain(run: &Snapshot, report: &Report) -> String {
         .chain(slos)
         .chain(warnings)
         .map(|(label, text)| format!("{label:<11}{text}\n"));
-    format!(
-        "{}\n\n{}\n\n{}",
-        words::title(&run.summary.setup),
-        words::headline(report),
-        lines.collect::<String>()
-    )
+    let title = words::title(&run.summary.setup);
+    format!("{title}\n\n{}\n\n{}", words::headline(report), lines.collect::<String>())
 }
 
-/// `report` is of `run`, under any objectives. `None` for HTML, which needs the app's bundle.
-/// A format that holds one step alone has `step`, if one is named.
+/// Writes `report`, which is `run` judged against any objectives. `None` for HTML, which needs the app's bundle.
+///
+/// The vLLM format holds a single step: `step` if that is given, or else [`vllm::chosen_step`].
 pub fn text(format: Format, run: &Snapshot, report: &Report, step: Option<usize>) -> Option<String> {
     match format {
         Format::Html => None,

@@ -1,4 +1,4 @@
-//! A run that goes on, as its page shows it.
+//! What the page of a run in progress shows, and the timeline of a run that has ended.
 
 mod history;
 mod phases;
@@ -17,63 +17,76 @@ use serde::{Deserialize, Serialize};
 
 pub use self::history::history;
 pub use self::phases::{Phase, PhaseState};
-pub use self::timeline::{MOST_SECONDS, Second, Timeline};
+pub use self::timeline::{MAX_SECONDS, Second, Timeline};
 use crate::table::Table;
 use crate::words::{self, Card};
 
-const TABLE_ROWS: usize = 8;
-const TASK_ROWS: usize = 16;
-/// The generator is behind if it lagged by more than this in most of the latest seconds.
-const BEHIND_MS: f64 = 20.0;
-const LATEST_SECONDS: usize = 5;
+const MAX_TABLE_ROWS: usize = 8;
+const MAX_TASK_ROWS: usize = 16;
+/// The generator is behind if its lag exceeds this in more than half of the last `LAG_WINDOW_SECONDS`.
+const MAX_LAG_MS: f64 = 20.0;
+const LAG_WINDOW_SECONDS: usize = 5;
 
+/// The current state of a run in progress, ready to display.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Live {
+    /// The model and the server.
     pub title: String,
+    /// The kind of run, its workload and its request counts.
     pub subtitle: String,
+    /// How long the run has gone on, as text.
     pub elapsed: String,
+    /// The expected time until the end, as text.
     pub left: Option<String>,
+    /// The phases of the run, in order.
     pub phases: Vec<Phase>,
-    /// The answer so far.
+    /// The key figures so far.
     pub cards: Vec<Card>,
+    /// The latest judged steps.
     pub table: Table,
-    /// The step that is running, which has no verdict yet.
+    /// The index of the running step, which has no verdict yet.
     pub step: Option<usize>,
+    /// The load generator's health, as labelled values.
     pub generator: Vec<(String, String)>,
-    /// Says so if the generator is behind.
+    /// A warning, if the generator is behind its schedule.
     pub lag_warning: Option<String>,
+    /// What the charts show behind their lines.
     pub backdrop: Backdrop,
 }
 
-/// What a run's timeline shows beside its seconds.
+/// What a run's timeline charts show besides the measured seconds.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Backdrop {
-    /// The name of each stretch of the run, and the second at which it began.
+    /// The name of each period of the run, and the second at which the period began.
     pub bands: Vec<(String, f64)>,
-    /// The metrics to chart, and the limits to draw on them.
+    /// The latency metrics that get a chart.
     pub metrics: Vec<Metric>,
+    /// The limits to draw on the latency charts.
     pub limits: Vec<Objective>,
-    /// In seconds of the run.
+    /// The start and end of each outage, in seconds of the run.
     pub outages: Vec<(f64, f64)>,
+    /// When the server recovered from a burst or an outage, in seconds of the run.
     pub recoveries: Vec<f64>,
 }
 
 impl Backdrop {
+    /// Collects the steps, limits, outages and recoveries of a run.
     pub fn new(summary: &Summary, report: &Report) -> Self {
         let limits_of = |class: &ClassSetup| {
             report.meta.slo.get(&class.name).map(Slo::request_limits).unwrap_or_default()
         };
-        // The charts pool the classes, so they show only the limits that all of them have.
+        // The charts pool all classes, so they show only the limits that every class has.
         let classes = &summary.setup.classes;
         let mut limits = classes.first().map(limits_of).unwrap_or_default();
         limits.retain(|limit| classes.iter().all(|class| limits_of(class).contains(limit)));
-        let outages: Vec<(f64, f64)> =
-            report.outages.iter().map(|own| (own.at_s, own.at_s + own.seconds)).collect();
-        let of_outages = report.outages.iter().zip(&outages).map(|(own, span)| (span.1, own.recovery));
-        let troubles =
-            report.burst.map(|burst| (burst.ended_s, burst.recovery)).into_iter().chain(of_outages);
-        let recoveries = troubles
-            .filter_map(|(ended, own)| Some(ended + own.recovery_s.filter(|&time| time > 0.0)?))
+        let outages =
+            report.outages.iter().map(|outage| (outage.at_s, outage.at_s + outage.seconds)).collect();
+        let burst_end = report.burst.map(|burst| (burst.ended_s, burst.recovery));
+        let outage_ends = report.outages.iter().map(|outage| (outage.at_s + outage.seconds, outage.recovery));
+        let recoveries = burst_end
+            .into_iter()
+            .chain(outage_ends)
+            .filter_map(|(ended, recovery)| Some(ended + recovery.recovery_s.filter(|&time| time > 0.0)?))
             .collect();
         Self {
             bands: bands(summary),
@@ -86,12 +99,13 @@ impl Backdrop {
 }
 
 impl Live {
+    /// Judges the run so far against the plan's objectives.
     pub fn new(plan: &Plan, summary: &Summary, timeline: &Timeline) -> Self {
         let report = Report::so_far(summary, &plan.objectives());
         let lags: Vec<f64> =
-            timeline.seconds().rev().take(LATEST_SECONDS).map(|second| second.lag_ms).collect();
+            timeline.seconds().rev().take(LAG_WINDOW_SECONDS).map(|second| second.lag_ms).collect();
         let worst_lag = milliseconds(lags.iter().copied().reduce(f64::max));
-        let is_behind = lags.iter().filter(|&&lag| lag > BEHIND_MS).count() > LATEST_SECONDS / 2;
+        let is_behind = lags.iter().filter(|&&lag| lag > MAX_LAG_MS).count() > LAG_WINDOW_SECONDS / 2;
         let delay =
             report.steps.iter().rev().find_map(|step| step.figures.delay_ms).and_then(|delay| delay.p99);
         let clock =
@@ -106,7 +120,7 @@ impl Live {
                 .into_iter()
                 .take(if report.meta.slo.is_empty() { 1 } else { 2 })
                 .collect(),
-            table: Table::brief(&report, TABLE_ROWS),
+            table: Table::brief(&report, MAX_TABLE_ROWS),
             step: summary.steps.len().checked_sub(1),
             lag_warning: is_behind.then(|| {
                 format!(
@@ -115,24 +129,25 @@ impl Live {
                 )
             }),
             generator: [
-                (format!("Worst lag, last {LATEST_SECONDS} s"), worst_lag),
+                (format!("Worst lag, last {LAG_WINDOW_SECONDS} s"), worst_lag),
                 ("Delay before sending, p99".into(), milliseconds(delay)),
                 ("Timestamps".into(), clock.into()),
             ]
             .into_iter()
-            .chain(report.notable_tasks(TASK_ROWS).into_iter().map(task))
+            .chain(report.notable_tasks(MAX_TASK_ROWS).into_iter().map(task))
             .collect(),
             backdrop: Backdrop::new(summary, &report),
         }
     }
 }
 
-fn task(own: &TaskReport) -> (String, String) {
-    let state = if own.lost.is_some() { "Lost".into() } else { milliseconds(own.lag_p99()) };
-    (format!("Task {} on {}: lag, p99", own.task.rank, own.task.host), state)
+/// The line on one task of a distributed run.
+fn task(report: &TaskReport) -> (String, String) {
+    let state = if report.lost.is_some() { "Lost".into() } else { milliseconds(report.lag_p99()) };
+    (format!("Task {} on {}: lag, p99", report.task.rank, report.task.host), state)
 }
 
-/// The levels of the hold are one band, and so are an engine's batches.
+/// One band for each step, except that a hold's levels share a band, as do an engine's batches.
 fn bands(summary: &Summary) -> Vec<(String, f64)> {
     let band = |(index, step): (usize, &StepSummary)| {
         let name = match (step.kind, step.rate) {
@@ -151,6 +166,7 @@ fn bands(summary: &Summary) -> Vec<(String, f64)> {
     bands
 }
 
+/// The metrics to chart: TTFT, TPOT and any other that has a limit, or only E2EL if replies are not streamed.
 fn metrics(is_streamed: bool, limits: &[Objective]) -> Vec<Metric> {
     if !is_streamed {
         return vec![Metric::E2el];

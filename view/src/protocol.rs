@@ -1,4 +1,4 @@
-//! What the app and the runner say to each other, as JSON. A refusal is an [`Invalid`].
+//! The JSON messages between the web app and the runner. The body of an error response is an [`Invalid`].
 
 use std::time::Duration;
 
@@ -11,102 +11,130 @@ use crate::live::{Live, Second};
 use crate::trial::Trial;
 use crate::words::Headline;
 
+/// The environment variable that holds the API key of the server under test.
 pub const KEY_VARIABLE: &str = "LOADLINE_API_KEY";
 
-/// The ids of a saved page's elements that hold the snapshot or the comparison, and the answer as plain text, and the
-/// attribute of its root that holds an SLO other than the run's own.
+/// The id of the element that holds the run's snapshot in a saved page.
 pub const SNAPSHOT_ID: &str = "snapshot";
+/// The id of the element that holds the comparison in a saved page.
 pub const COMPARISON_ID: &str = "comparison";
+/// The id of the element that holds the result as plain text in a saved page.
 pub const PLAIN_ID: &str = "plain";
+/// The attribute of a saved page's root that holds an SLO to use in place of the run's.
 pub const SLO_ATTRIBUTE: &str = "data-slo";
 
-/// What a token allows.
+/// What the app's access token allows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Access {
+    /// Whether the token may start and stop runs, and not only read them.
     pub can_control: bool,
-    /// Whether the runner has a key in its environment.
+    /// Whether the runner has an API key in its environment.
     pub has_key: bool,
 }
 
+/// The API key to send to the server under test.
 #[derive(Clone, PartialEq, Eq, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ApiKey {
+    /// No key is sent.
     #[default]
     None,
+    /// The key that the user typed.
     Typed(String),
+    /// The key in the runner's [`KEY_VARIABLE`].
     Environment,
 }
 
-/// Asks for a run, or for a check of its server.
+/// A request to start a run, or to check its server or its files.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Launch {
-    /// As TOML.
+    /// The plan, as TOML.
     pub plan: String,
+    /// The API key to use.
     #[serde(default)]
     pub key: ApiKey,
 }
 
-/// Asks for a comparison of runs, by their names.
+/// A request to compare runs. The options are as the user typed them, and blank if not set.
 #[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Pairing {
+    /// The names of the base runs.
     pub base: Vec<String>,
+    /// The names of the runs to compare with the base.
     pub runs: Vec<String>,
-    /// As they are typed, or blank.
+    /// The value of `--max-regression`.
     pub max_regression: String,
+    /// The value of `--gate`.
     pub gate: String,
+    /// The value of `--slo`.
     pub slo: String,
+    /// The value of `--demand`.
     pub demand: String,
-    /// Several are set apart by spaces, since a comma may be a decimal one.
+    /// The values of `--gpus`, separated by spaces.
     pub gpus: String,
+    /// The values of `--cost-per-hour`, separated by spaces, since a comma may be a decimal comma.
     pub cost_per_hour: String,
 }
 
-/// What a check of the server found.
+/// The result of checking a server.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Connection {
+    /// The models that the server lists.
     pub models: Vec<String>,
-    /// The model that was tried.
+    /// The model that the trial request used.
     pub model: Option<String>,
+    /// The timing of the trial request, if it succeeded.
     pub trial: Option<Trial>,
-    /// What it seems to be, such as `vLLM 0.32.0`.
+    /// The server's software, such as `vLLM 0.32.0`, if that was recognised.
     pub server: Option<String>,
-    /// What a user should know before starting.
+    /// What the user should know before starting a run.
     pub notes: Vec<String>,
+    /// Why the check failed, if it did.
     pub problem: Option<Invalid>,
-    /// The server wants a key, or another one.
+    /// Whether the server refused the request for a missing or wrong key.
     pub wants_key: bool,
-    /// The server may bill, so a sweep of it needs a limit.
+    /// Whether the server may bill for tokens, so that a sweep needs a limit.
     pub is_metered: bool,
-    /// Why it may bill, as a sentence.
+    /// Why the server may bill, as a sentence.
     pub billing: Option<String>,
 }
 
-/// What the runner read in a plan's files.
+/// What the runner read in a plan's datasets and trace.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Inspection {
-    /// What each holds, and what was made of it.
+    /// A description of each file's contents.
     pub lines: Vec<String>,
+    /// The mix of requests that the plan makes from the files.
     pub mix: Mix,
 }
 
-/// A run, in the list of them.
+/// A run in the list of runs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
-    /// Its folder's path under the results folder.
+    /// The path of the run's folder under the results folder.
     pub name: String,
+    /// The model and the server.
     pub title: String,
+    /// The start time, as text.
     pub when: String,
+    /// The start time, for sorting.
     pub since_epoch: Duration,
+    /// The labels, each as `key=value`.
     pub labels: Vec<String>,
+    /// Whether the run is going on, and otherwise its result.
     pub state: State,
 }
 
+/// The state of a run in the list of runs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
+    /// The run is in progress.
     Running,
+    /// The run has ended, with this status and headline.
     Over(Status, Headline),
+    /// The run's folder cannot be read.
     Unreadable(Invalid),
 }
 
@@ -114,9 +142,10 @@ pub enum State {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Update {
-    /// With the seconds that this socket has not had yet.
+    /// The run's current state, and the seconds that this socket has not yet received.
     Live(Box<Live>, Vec<Second>),
-    /// Its snapshot can now be had.
+    /// The run has ended, and its snapshot can be fetched.
     Over,
+    /// The run's folder cannot be read.
     Unreadable(Invalid),
 }

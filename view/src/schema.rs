@@ -10,14 +10,17 @@ use serde_json::Value;
 use crate::json::ReportJson;
 
 keywords! {
+    /// A kind of file that has a JSON Schema.
     pub enum Document: "a file that has a schema" {
+        /// A plan's TOML file.
         Plan = "plan",
+        /// A run's `report.json`.
         Report = "report",
     }
 }
 
 impl Document {
-    /// In draft 7, which is the latest that TOML editors read.
+    /// Writes the schema in draft 7, which is the latest draft that TOML editors read.
     pub fn schema(self) -> String {
         let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(tidy));
         match self {
@@ -31,7 +34,7 @@ fn text<T: JsonSchema>(settings: SchemaSettings) -> String {
     format!("{:#}", settings.into_generator().into_root_schema_for::<T>().as_value())
 }
 
-/// Leaves out what is Rust's: `None`, and formats such as `uint64`, which strict validators refuse.
+/// Removes traces of Rust from a schema: `None`, and formats such as `uint64`, which strict validators refuse.
 fn tidy(schema: &mut Schema) {
     schema.remove("format");
     if schema.get("default") == Some(&Value::Null) {

@@ -1,4 +1,4 @@
-//! The tables of a step, a batch or a comparison, for the terminal, pages and Markdown alike.
+//! The detailed tables of a step, a batch or a comparison, which the terminal, the pages and Markdown share.
 
 mod batch;
 pub mod compare;
@@ -13,60 +13,79 @@ use loadline_shared::report::Report;
 
 pub use self::batch::batch;
 pub use self::first_token::first_token;
-pub use self::requests::{slowest, splits};
+use self::requests::slowest;
+pub use self::requests::splits;
 pub use self::streaming::streaming;
 pub use self::tasks::tasks;
 use crate::words;
 
+/// A table with a title and a note.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Sheet {
+    /// The title above the table.
     pub title: String,
+    /// An explanation of the table, which may be empty.
     pub note: String,
-    /// The first is that of the rows' names.
+    /// The column headings. The first stands over the rows' names.
     pub columns: Vec<Head>,
+    /// The rows, in display order.
     pub rows: Vec<Line>,
 }
 
+/// A column heading.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Head {
+    /// The name of the column.
     pub name: String,
+    /// The unit, or another short qualifier, which may be empty.
     pub unit: String,
-    /// It holds words, and not figures.
+    /// Whether the column holds words rather than figures.
     pub is_text: bool,
 }
 
+/// A row of a sheet.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Line {
-    /// In a step's sheets, no two rows have the same.
+    /// The first cell. Within one of a step's sheets, each row's name is unique.
     pub name: String,
-    /// It stands for a whole, and not for one of its parts.
+    /// Whether the row is emphasised, as a total is among its parts.
     pub is_total: bool,
+    /// The cells after the name.
     pub cells: Vec<Entry>,
 }
 
+/// A cell of a sheet.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Entry {
+    /// Ordinary text.
     Words(String),
-    /// Words that matter less than the figures.
+    /// Text that matters less than the figures.
     Aside(String),
+    /// A formatted number.
     Figure(String),
+    /// A formatted number that is bad news, such as negative headroom.
     Miss(String),
-    /// A stage's own, which a page lets be edited.
+    /// A stage's ceiling, which the user can edit on a page.
     Ceiling(String),
-    /// The share of a limit that is used, and how that stands.
+    /// The share of a limit that is used, and its status.
     Use(f64, Standing),
-    /// A word, in the colour and with the sign of a standing.
+    /// A word in the colour, and with the icon, of a status.
     Mark(String, Standing),
 }
 
+/// The status of a figure against its limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
+    /// The figure is within its limit.
     Within,
+    /// The figure needs attention: its tail is widening, or its change is unsettled.
     Widening,
+    /// The figure exceeds its limit.
     Over,
 }
 
 impl Standing {
+    /// The word that a table shows for the status.
     pub fn word(self) -> &'static str {
         match self {
             Self::Within => "Within",
@@ -91,7 +110,7 @@ impl Entry {
         Self::Figure(value.map_or(DASH.into(), column_number))
     }
 
-    /// The headroom under a limit, and the share of it that is used.
+    /// Two cells: the headroom under `limit`, and the share of `limit` that is used.
     fn against(observed: Option<f64>, limit: Option<f64>, within: Standing) -> [Self; 2] {
         match observed.zip(limit) {
             None => [Self::figure(None), Self::Words(String::new())],
@@ -122,18 +141,18 @@ impl Entry {
 }
 
 impl Sheet {
-    /// Without the columns that have nothing to show.
+    /// Makes a sheet, and drops the columns in which every cell is blank.
     fn new(title: String, note: impl Into<String>, mut columns: Vec<Head>, mut rows: Vec<Line>) -> Self {
-        for nth in (1..columns.len()).rev() {
-            if rows.iter().all(|row| row.cells[nth - 1].is_blank()) {
-                columns.remove(nth);
-                rows.iter_mut().for_each(|row| drop(row.cells.remove(nth - 1)));
+        for index in (1..columns.len()).rev() {
+            if rows.iter().all(|row| row.cells[index - 1].is_blank()) {
+                columns.remove(index);
+                rows.iter_mut().for_each(|row| drop(row.cells.remove(index - 1)));
             }
         }
         Self { title, note: note.into(), columns, rows }
     }
 
-    /// As plain text: the name and unit of each column, and the rows.
+    /// The sheet as plain text: each column's name and unit, and the rows.
     pub fn text(&self) -> (Vec<(String, String)>, Vec<Vec<String>>) {
         let heads = self.columns.iter().map(|head| (head.name.clone(), head.unit.clone()));
         let row =
@@ -151,16 +170,16 @@ fn title(what: &str, report: &Report, step: &StepReport, class: &str) -> String 
     format!("{what} at {load}")
 }
 
-/// Those that have something to show of one class in the step at `index`.
+/// The sheets of one class in the step at `index`, without the empty ones.
 pub fn all(report: &Report, index: usize, class: &str) -> Vec<Sheet> {
     let step = &report.steps[index];
     let budget =
         Some(first_token(report, step, class, &[])).filter(|_| !step.classes[class].budget.is_empty());
-    budget.into_iter().chain(later(report, index, class)).collect()
+    budget.into_iter().chain(after_budget(report, index, class)).collect()
 }
 
-/// The same without the first-token worksheet.
-pub fn later(report: &Report, index: usize, class: &str) -> Vec<Sheet> {
+/// The sheets of [`all`] that follow the latency budget.
+pub fn after_budget(report: &Report, index: usize, class: &str) -> Vec<Sheet> {
     let step = &report.steps[index];
     let all = [streaming(report, step, class)]
         .into_iter()

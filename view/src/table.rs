@@ -1,6 +1,6 @@
-//! The table of steps, for the terminal, pages and Markdown alike.
+//! The table of a run's steps, which the terminal, the pages and Markdown share.
 
-use loadline_shared::analysis::StepReport;
+use loadline_shared::analysis::{Figures, StepReport};
 use loadline_shared::base::format::{self, DASH, column_number, number};
 use loadline_shared::base::stats::Distribution;
 use loadline_shared::base::units::{Share, to_ms};
@@ -13,48 +13,58 @@ use serde::{Deserialize, Serialize};
 
 use crate::words;
 
+/// A table with a row for each step.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Table {
-    /// The name and the unit of each cell of a row.
+    /// The name and unit of each column after the step's name and verdict.
     pub columns: Vec<(String, String)>,
+    /// Whether the run has an SLO, and so needs a column of verdicts.
     pub has_verdicts: bool,
+    /// The steps, in display order.
     pub rows: Vec<Row>,
 }
 
+/// One step's row.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Row {
     /// The step's index in the report.
     pub step: usize,
+    /// The step's name, with a note such as `cut short` if one applies.
     pub name: String,
+    /// The verdict, if the step was judged.
     pub verdict: Option<Verdict>,
+    /// Whether the verdict is not confident.
     pub is_doubtful: bool,
-    /// The last row at or below the SLO load.
+    /// Whether this is the last row at or below the SLO load.
     pub is_boundary: bool,
-    /// A level of the hold other than the one closest to the capacity.
+    /// Whether this is a level of the hold other than the one closest to the capacity.
     pub is_minor: bool,
+    /// One cell for each column.
     pub cells: Vec<Cell>,
 }
 
+/// One figure of a step.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cell {
+    /// The figure, formatted.
     pub text: String,
-    /// It is the figure of an objective that the step misses.
+    /// Whether the figure belongs to an objective that the step misses.
     pub is_miss: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Column {
     Confidence,
-    /// Those that miss their objectives.
+    /// The classes that miss their objectives.
     Classes,
     Load,
     Achieved,
     Output,
     Goodput,
     Attainment,
-    /// A percentile of the successes, as the report's distribution has it.
+    /// A percentile of a metric over the successful requests, without `delay`.
     Latency(Metric, Share),
-    /// The figure as the objective judges it: with `delay`, and at its own percentile.
+    /// A figure as its objective judges it: with `delay`, and at the objective's percentile.
     Judged(Objective),
     Cached,
     BestCached,
@@ -65,18 +75,21 @@ enum Column {
     Shed,
 }
 
-/// A shorter delay, in milliseconds or as a share of the median, does not show beside a figure.
-const LEAST_DELAY_MS: f64 = 10.0;
-const LEAST_DELAY_SHARE: f64 = 0.1;
+/// A column's name mentions `delay` only if the delay is at least this long, and at least `MIN_VISIBLE_DELAY_SHARE` of
+/// the metric's median.
+const MIN_VISIBLE_DELAY_MS: f64 = 10.0;
+const MIN_VISIBLE_DELAY_SHARE: f64 = 0.1;
 const MEDIAN: Share = Share::percent(50);
 
 impl Table {
-    /// Every step, by rising load; a pattern's as they ran.
+    /// The table of all steps, by rising load. The segments of a pattern stay in the order in which they ran.
     pub fn steps(report: &Report) -> Self {
         let mut columns = vec![Column::Load, Column::Achieved, Column::Output];
         if !report.meta.slo.is_empty() {
             columns.insert(0, Column::Confidence);
-            columns.splice(..0, report.steps.has_several_classes().then_some(Column::Classes));
+            if report.steps.has_several_classes() {
+                columns.insert(0, Column::Classes);
+            }
             columns.extend([Column::Goodput, Column::Attainment]);
         }
         for &metric in Metric::ALL {
@@ -93,35 +106,32 @@ impl Table {
             columns.extend(tails);
         }
         if report.meta.shares_prompts {
-            let is_told = report.steps.iter().any(|step| step.figures.cache_hit_rate.is_some());
-            columns.extend(is_told.then_some(Column::Cached).into_iter().chain([Column::BestCached]));
+            let is_reported = report.steps.iter().any(|step| step.figures.cache_hit_rate.is_some());
+            columns.extend(is_reported.then_some(Column::Cached).into_iter().chain([Column::BestCached]));
         }
         columns.extend(report.steps.is_pattern().then_some(Column::Backlog));
         columns.extend([Column::Requests, Column::Errors]);
-        columns.extend(
-            (report.attempts.retries > 0
-                || report.steps.iter().any(|step| step.figures.attempts.shed > step.figures.requests.error))
-            .then_some([Column::Retries, Column::Shed])
-            .into_iter()
-            .flatten(),
-        );
+        let hides_shedding = |step: &StepReport| step.figures.attempts.shed > step.figures.requests.error;
+        if report.attempts.retries > 0 || report.steps.iter().any(hides_shedding) {
+            columns.extend([Column::Retries, Column::Shed]);
+        }
         Self::new(report, &columns, report.steps.by_load())
     }
 
-    /// The same for each class by its name, where there are several.
+    /// Each class's name and table. Empty in a run of one class.
     pub fn of_classes(report: &Report) -> impl Iterator<Item = (&str, Self)> {
         let names = report.steps.class_names().filter(|_| report.steps.has_several_classes());
         names.map(|name| (name, Self::of_class(report, name)))
     }
 
-    /// A class's own figures, in the steps that are judged.
+    /// The table of one class's figures in the judged steps.
     pub fn of_class(report: &Report, name: &str) -> Self {
         let mut table = Self::steps(&report.of_class(name));
         table.rows.retain(|row| report.steps[row.step].kind.is_judged());
         table
     }
 
-    /// The latest `rows` judged steps as they ran, with two figures each.
+    /// A small table of the last `rows` judged steps, in the order in which they ran, with two latencies at most.
     pub(crate) fn brief(report: &Report, rows: usize) -> Self {
         let metrics = if is_streamed(report) { vec![Metric::Ttft, Metric::Tpot] } else { vec![Metric::E2el] };
         let mut columns: Vec<Column> =
@@ -145,23 +155,10 @@ impl Table {
                 && report.analysis().slo_level().is_some_and(|level| step.level() <= level)
         };
         let boundary = steps.iter().rfind(|(_, step)| within(step)).map(|&(index, _)| index);
-        // Levels may follow the one that gave the capacity, to check that it is the peak.
-        let distance =
-            |step: &StepReport| Some((step.figures.output_tps? - report.capacity?.output_tps?).abs());
-        let levels = steps.iter().rev().filter(|(_, step)| step.kind == StepKind::Hold);
-        let peak = levels
-            .min_by(|a, b| distance(a.1).unwrap_or(f64::MAX).total_cmp(&distance(b.1).unwrap_or(f64::MAX)));
-        let peak = peak.map(|&(index, _)| index);
+        let peak = peak_level(report, &steps);
         let row = |(index, step): (usize, &StepReport)| Row {
             step: index,
-            name: step.name.clone()
-                + match step.kind.is_judged() && !step.whole {
-                    _ if step.lost_task => ", lost a task",
-                    _ if step.replaced => ", left out",
-                    _ if step.is_spoiled() => ", loadline paused",
-                    true => ", cut short",
-                    false => "",
-                },
+            name: step.name.clone() + name_suffix(step),
             verdict: step.figures.verdict.filter(|_| step.kind.is_judged()),
             is_doubtful: step.figures.confident == Some(false),
             is_boundary: Some(index) == boundary,
@@ -175,7 +172,7 @@ impl Table {
         }
     }
 
-    /// As plain text: the name and unit of each column, the step's and the verdict's too, and the rows.
+    /// The table as plain text: each column's name and unit, and the rows. The step's name and verdict come first.
     pub fn text(&self) -> (Vec<(String, String)>, Vec<Vec<String>>) {
         let lead = 1 + usize::from(self.has_verdicts);
         let heads = ["Step", "Verdict"].into_iter().take(lead).map(|name| (name.into(), String::new()));
@@ -188,30 +185,55 @@ impl Table {
     }
 }
 
+/// The index of the hold's level whose throughput is closest to the capacity. That need not be the last level, since
+/// more may follow to confirm the peak.
+fn peak_level(report: &Report, steps: &[(usize, &StepReport)]) -> Option<usize> {
+    let capacity_tps = report.capacity.and_then(|capacity| capacity.output_tps);
+    let distance = |step: &StepReport| {
+        step.figures.output_tps.zip(capacity_tps).map_or(f64::MAX, |(tps, capacity)| (tps - capacity).abs())
+    };
+    let levels = steps.iter().rev().filter(|(_, step)| step.kind == StepKind::Hold);
+    levels.min_by(|a, b| distance(a.1).total_cmp(&distance(b.1))).map(|&(index, _)| index)
+}
+
+/// What follows a step's name if the step was not measured as planned.
+fn name_suffix(step: &StepReport) -> &'static str {
+    if step.lost_task {
+        ", lost a task"
+    } else if step.replaced {
+        ", left out"
+    } else if step.is_spoiled() {
+        ", loadline paused"
+    } else if step.kind.is_judged() && !step.whole {
+        ", cut short"
+    } else {
+        ""
+    }
+}
+
 fn is_streamed(report: &Report) -> bool {
     report.steps.iter().any(|step| step.figures.latency.ttft.is_some())
 }
 
-/// Several classes are never judged together, so they have none.
+/// A column for each objective on `metric`. A table of several classes has none, since each class is judged alone.
 fn judged_columns(report: &Report, metric: Metric) -> Vec<Column> {
-    let objectives = report
-        .meta
-        .slo
-        .values()
-        .filter(|_| !report.steps.has_several_classes())
-        .flat_map(|slo| slo.objectives().iter().copied());
+    if report.steps.has_several_classes() {
+        return Vec::new();
+    }
+    let objectives = report.meta.slo.values().flat_map(|slo| slo.objectives().iter().copied());
     objectives.filter(|objective| objective.metric() == Some(metric)).map(Column::Judged).collect()
 }
 
 impl Column {
-    /// A judged figure may have a wait in it that its neighbours lack. Where that shows, its name says so.
+    /// The column's name and unit. A judged latency includes the delay before sending, which other columns leave out,
+    /// so the name gets `+ delay` where the difference is visible.
     fn head_in(self, report: &Report) -> (String, String) {
         let (name, unit) = self.head();
         let Self::Judged(Objective::Latency { metric, .. }) = self else { return (name, unit) };
         let has_waited = |step: &StepReport| {
-            let (delay, own) = (step.figures.delay_ms?.p99?, step.figures.latency[metric]?.p50);
+            let (delay, median) = (step.figures.delay_ms?.p99?, step.figures.latency[metric]?.p50);
             let is_added = step.kind.is_open() || step.figures.attempts.retries > 0;
-            Some(is_added && delay >= LEAST_DELAY_MS.max(own * LEAST_DELAY_SHARE))
+            Some(is_added && delay >= MIN_VISIBLE_DELAY_MS.max(median * MIN_VISIBLE_DELAY_SHARE))
         };
         let shows =
             metric.starts_at_send() && report.steps.judged().any(|step| has_waited(step) == Some(true));
@@ -269,24 +291,30 @@ impl Column {
                 figure(figures.latency[metric].and_then(|spread| at(spread, percentile)))
             }
             Self::Judged(objective) => {
-                figure(step.figures.against(objective).and_then(|found| found.observed_ms))
+                figure(step.figures.against(objective).and_then(|judgement| judgement.observed_ms))
             }
-            Self::Backlog => format::figure(step.pressure.backlog.map(|most| most as f64)),
+            Self::Backlog => format::figure(step.pressure.backlog.map(|backlog| backlog as f64)),
             Self::Retries => number(figures.attempts.retries as f64),
             Self::Shed => number(figures.attempts.shed as f64),
             Self::Requests => number(figures.requests.total() as f64),
             Self::Errors => number(figures.requests.error as f64),
         };
+        Cell { text, is_miss: is_judged && self.shows_a_miss(figures) }
+    }
+
+    /// Whether this column holds the figure of an objective that is missed.
+    fn shows_a_miss(self, figures: &Figures) -> bool {
         let is_about = |objective: Objective| match self {
-            // Failures miss a limit too, but that is no fault of the successes' figure.
+            // A latency is not marked if it is within its limit, and only failed requests made the objective miss.
             Self::Judged(judged @ Objective::Latency { limit, .. }) if judged == objective => {
-                let observed = step.figures.against(judged).and_then(|found| found.observed_ms);
+                let observed = figures.against(judged).and_then(|judgement| judgement.observed_ms);
                 observed.is_some_and(|observed| observed > to_ms(limit) || figures.requests.error == 0)
             }
             _ => self == Self::Classes || (self == Self::Errors && objective.metric().is_none()),
         };
-        let is_miss =
-            figures.objectives.iter().any(|found| found.met == Some(false) && is_about(found.objective));
-        Cell { text, is_miss: is_miss && is_judged }
+        figures
+            .objectives
+            .iter()
+            .any(|judgement| judgement.met == Some(false) && is_about(judgement.objective))
     }
 }

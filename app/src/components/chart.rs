@@ -144,7 +144,7 @@ fn percent(x: f64) -> String {
 
 fn mark(spot: &Spot, is_current: bool) -> Option<impl IntoView + use<>> {
     let class = match spot.mark {
-        Mark::Unseen => return None,
+        Mark::Hidden => return None,
         Mark::Plain => "plain",
         Mark::Of(verdict) | Mark::Hollow(verdict) => class_of(verdict),
     };

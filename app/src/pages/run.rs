@@ -5,7 +5,7 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::report::snapshot::Snapshot;
-use loadline_view::live::{Live, MOST_SECONDS, Second};
+use loadline_view::live::{Live, MAX_SECONDS, Second};
 
 use super::live::LivePage;
 use super::result::{Origin, ResultPage};
@@ -82,7 +82,7 @@ impl Received {
             // A new socket starts again from the first second, so seconds that it repeats are replaced.
             seconds.retain(|known| fresh.first().is_none_or(|first| known.nth < first.nth));
             seconds.extend(fresh);
-            seconds.drain(..seconds.len().saturating_sub(MOST_SECONDS));
+            seconds.drain(..seconds.len().saturating_sub(MAX_SECONDS));
         });
     }
 }

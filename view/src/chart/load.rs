@@ -11,18 +11,22 @@ use loadline_shared::plan::slo::{DEFAULT_PERCENTILE, Objective};
 use loadline_shared::report::Report;
 use loadline_shared::verdict::Verdict;
 
-use super::{Anchor, Axis, Chart, Mark, Plot, greatest, short};
+use super::axis::Y_HEADROOM;
+use super::{Anchor, Axis, Chart, FRAME, Frame, Mark, Plot, X_HEADROOM, max_or_zero, short};
 use crate::words::{self, in_class, load_noting_cut, subject};
 
-/// Many classes have more objectives than a page has room for.
-const MOST_PANELS: usize = 6;
+/// The most panels in a run of several classes, whose objectives might otherwise fill the page.
+const MAX_PANELS: usize = 6;
+/// Goodput is said to fall if it ends below this share of its peak.
+const FALLEN_SHARE: f64 = 0.8;
 
+/// A step with its index in the report.
 type Indexed<'a> = (usize, &'a StepReport);
 
-/// The judged steps that have a place on an axis of load, in rising order.
-fn placed(report: &Report) -> Vec<Indexed<'_>> {
+/// The judged steps that can be plotted against load, in rising order.
+fn plotted_steps(report: &Report) -> Vec<Indexed<'_>> {
     let has_place = |(_, step): &Indexed<'_>| {
-        // A segment inherits the backlog of those before it, so it is no point of a curve.
+        // A pattern's segment inherits the backlog of earlier segments, so it does not show its own load.
         step.kind.is_judged()
             && step.kind != StepKind::Pattern
             && step.level().is_finite()
@@ -31,11 +35,12 @@ fn placed(report: &Report) -> Vec<Indexed<'_>> {
     report.steps.by_load().into_iter().filter(has_place).collect()
 }
 
-/// A figure of each step. One that is invalid or was run again says nothing of its load, and stays off the line.
+/// One figure of each valid step, against the step's load.
 fn curve(steps: &[Indexed<'_>], y: impl Fn(&StepReport) -> Option<f64>) -> Vec<(f64, Option<f64>)> {
     valid(steps).map(|step| (step.level(), y(step))).collect()
 }
 
+/// The steps that a line passes through. A step that is invalid or was run again says nothing about its load.
 fn valid<'a>(steps: &[Indexed<'a>]) -> impl Iterator<Item = &'a StepReport> {
     steps.iter().map(|step| step.1).filter(|step| !step.has(Verdict::Invalid) && !step.replaced)
 }
@@ -50,8 +55,8 @@ fn along(curve: &[(f64, Option<f64>)], share: f64) -> Option<(f64, f64)> {
     points.get((points.len().checked_sub(1)? as f64 * share) as usize).copied()
 }
 
-/// The inner point that is farthest from its neighbours. Among refining steps, a name would cover marks.
-fn roomiest(curve: &[(f64, Option<f64>)]) -> Option<(f64, f64)> {
+/// The inner point that is farthest from its neighbours, where a label covers no other point.
+fn least_crowded(curve: &[(f64, Option<f64>)]) -> Option<(f64, f64)> {
     let points = measured(curve);
     let room = |three: &[(f64, f64)]| (three[1].0 - three[0].0).min(three[2].0 - three[1].0);
     let inner = points.windows(3).max_by(|a, b| room(a).total_cmp(&room(b)));
@@ -65,7 +70,7 @@ fn by_users(steps: &[Indexed<'_>]) -> bool {
 fn load_axis(report: &Report, steps: &[Indexed<'_>], strides: u8) -> (Axis, &'static str) {
     let capacity = report.capacity.filter(|_| !by_users(steps)).map(|capacity| capacity.rps);
     let levels = steps.iter().map(|(_, step)| step.level()).chain(capacity);
-    let axis = Axis::between(0.0, greatest(levels) * 1.06, strides);
+    let axis = Axis::between(0.0, max_or_zero(levels) * X_HEADROOM, strides);
     match steps.iter().any(|(_, step)| step.rate_of_mix.is_some()) {
         _ if by_users(steps) => (axis.whole(), "Concurrent users"),
         true => (axis, "Offered load of all classes, req/s"),
@@ -99,7 +104,7 @@ impl Panel {
         }
     }
 
-    /// In milliseconds, or for errors in percent.
+    /// The plotted value, in milliseconds, or in percent for errors.
     fn value(self, step: &StepReport) -> Option<f64> {
         match self {
             Self::Judged(objective @ Objective::Errors(_)) => {
@@ -134,11 +139,11 @@ impl Panel {
         if self.metric().is_some() { milliseconds(Some(value)) } else { percent(value / 100.0) }
     }
 
-    /// Against its own objective, which may hold in a step that fails another.
+    /// The step's symbol, by this panel's objective alone. One objective may be met in a step that fails another.
     fn mark(self, step: &StepReport) -> Mark {
         let Self::Judged(objective) = self else { return Mark::Plain };
         match (
-            step.figures.against(objective).and_then(|found| Some((found.met?, found.confident))),
+            step.figures.against(objective).and_then(|judged| Some((judged.met?, judged.confident))),
             step.figures.verdict,
         ) {
             (_, verdict) if verdict == Some(Verdict::Invalid) || step.replaced => Mark::Of(Verdict::Invalid),
@@ -149,6 +154,7 @@ impl Panel {
         }
     }
 
+    /// The tooltip of a step.
     fn lines(self, step: &StepReport, value: f64) -> Vec<String> {
         let name = self
             .metric()
@@ -157,12 +163,12 @@ impl Panel {
         let mut lines =
             vec![heading(step), format!("{name} {}{}", self.with_unit(value), median.unwrap_or_default())];
         if let Self::Judged(objective) = self
-            && let Some(found) = step.figures.against(objective)
+            && let Some(judged) = step.figures.against(objective)
         {
-            let requests = format::count(found.determined, objective.counts());
+            let requests = format::count(judged.determined, objective.counts());
             lines.push(format!(
                 "{} of {requests} missed it; {} may",
-                number(found.missed as f64),
+                number(judged.missed as f64),
                 objective.allowed()
             ));
         }
@@ -175,11 +181,12 @@ impl Panel {
     }
 }
 
-/// A panel for each objective of each class, with the one that gives way first on top.
+/// The charts of latency against load: a panel for each objective of each class, with the first to fail on top.
+/// Without a latency objective, two panels show p99 latencies.
 pub fn load_line(report: &Report) -> Vec<Chart> {
-    let is_telling = |(own, panel, _): &(Cow<'_, Report>, Panel, Option<&str>)| {
+    let has_data = |(class_report, panel, _): &(Cow<'_, Report>, Panel, Option<&str>)| {
         let has_errors = |step: &StepReport| panel.metric().is_some() || step.figures.requests.error > 0;
-        placed(own).iter().any(|(_, step)| panel.value(step).is_some() && has_errors(step))
+        plotted_steps(class_report).iter().any(|(_, step)| panel.value(step).is_some() && has_errors(step))
     };
     let judged = report.analysis().standings().into_iter().map(|Standing { class, objective, .. }| {
         match report.steps.has_several_classes() {
@@ -188,22 +195,23 @@ pub fn load_line(report: &Report) -> Vec<Chart> {
         }
     });
     let mut panels: Vec<_> = judged
-        .filter(is_telling)
-        .take(if report.steps.has_several_classes() { MOST_PANELS } else { usize::MAX })
+        .filter(has_data)
+        .take(if report.steps.has_several_classes() { MAX_PANELS } else { usize::MAX })
         .collect();
     if panels.iter().all(|(_, panel, _)| panel.metric().is_none()) {
         let unjudged = [Metric::Ttft, Metric::Tpot, Metric::E2el]
             .map(|metric| (Cow::Borrowed(report), Panel::Unjudged(metric), None));
-        panels.extend(unjudged.into_iter().filter(is_telling).take(2));
+        panels.extend(unjudged.into_iter().filter(has_data).take(2));
     }
     let last = panels.len().saturating_sub(1);
-    let charts = panels.into_iter().enumerate().map(|(nth, (own, each, class))| {
-        let chart = panel(&own, &placed(&own), each, (nth == 0, nth == last));
+    let charts = panels.into_iter().enumerate().map(|(index, (class_report, each, class))| {
+        let chart = panel(&class_report, &plotted_steps(&class_report), each, (index == 0, index == last));
         Chart { title: in_class(chart.title, class.unwrap_or_default(), class.is_some()), ..chart }
     });
     charts.collect()
 }
 
+/// Draws one panel. The first is taller and has the legend, and the last has the labels of the x axis.
 fn panel(report: &Report, steps: &[Indexed<'_>], panel: Panel, (is_first, is_last): (bool, bool)) -> Chart {
     let (values, medians) = (curve(steps, |step| panel.value(step)), curve(steps, |step| panel.median(step)));
     let shown = steps
@@ -212,12 +220,13 @@ fn panel(report: &Report, steps: &[Indexed<'_>], panel: Panel, (is_first, is_las
         .flatten()
         .chain(panel.limit());
     let (title, y, unit) = match panel.metric() {
-        Some(metric) => (metric.long_name(), Axis::holding(shown, 4), format!("{}, ms", metric.short_name())),
-        None => ("Failed requests", Axis::up_to(greatest(shown), 4), "% of requests".into()),
+        Some(metric) => (metric.long_name(), Axis::fitting(shown, 4), format!("{}, ms", metric.short_name())),
+        None => ("Failed requests", Axis::up_to(max_or_zero(shown), 4), "% of requests".into()),
     };
     let unit = if y.is_logarithmic() { unit + ", log scale" } else { unit };
     let (x, x_name) = load_axis(report, steps, 11);
-    let mut plot = Plot::new(title, unit, x, y, if is_first { (34.0, 244.0) } else { (8.0, 148.0) });
+    let frame = if is_first { Frame { top: 34.0, bottom: 244.0 } } else { Frame { top: 8.0, bottom: 148.0 } };
+    let mut plot = Plot::new(title, unit, x, y, frame);
     if let Some(level) = report.analysis().slo_level() {
         plot.band(0.0, level, "zone");
     }
@@ -231,8 +240,8 @@ fn panel(report: &Report, steps: &[Indexed<'_>], panel: Panel, (is_first, is_las
     }
     plot.series(medians.iter().copied(), "series quiet");
     plot.series(values.iter().copied(), "series");
-    plot.name(roomiest(&values), -12.0, panel.percentile(), "label halo");
-    plot.name(roomiest(&medians), 18.0, "p50", "tick halo");
+    plot.name(least_crowded(&values), -12.0, panel.percentile(), "label halo");
+    plot.name(least_crowded(&medians), 18.0, "p50", "tick halo");
     for &(index, step) in steps {
         if let Some(value) = panel.value(step) {
             plot.spot((step.level(), value), panel.mark(step), panel.lines(step, value), Some(index));
@@ -252,12 +261,13 @@ fn panel(report: &Report, steps: &[Indexed<'_>], panel: Panel, (is_first, is_las
     plot.chart
 }
 
+/// Marks the SLO load and the capacity, each with its confidence interval.
 fn guides(plot: &mut Plot, report: &Report, by_users: bool, are_named: bool) {
-    if let Some(found) = report.slo_load.as_ref().map(|found| found.load) {
-        plot.band(found.low, found.high.unwrap_or(f64::MAX), "interval pass");
-        let anchor = if plot.across(found.value) < 45.0 { Anchor::Right } else { Anchor::Left };
-        let name = are_named.then(|| (format!("Meets SLO up to {}", number(found.value)), anchor, 1));
-        plot.guide(found.value, name, "guide pass", "label halo pass");
+    if let Some(estimate) = report.slo_load.as_ref().map(|slo_load| slo_load.load) {
+        plot.band(estimate.low, estimate.high.unwrap_or(f64::MAX), "interval pass");
+        let anchor = if plot.to_percent(estimate.value) < 45.0 { Anchor::Right } else { Anchor::Left };
+        let name = are_named.then(|| (format!("Meets SLO up to {}", number(estimate.value)), anchor, 1));
+        plot.guide(estimate.value, name, "guide pass", "label halo pass");
     }
     if let Some(capacity) = report.capacity.filter(|_| !by_users) {
         plot.band(capacity.low.unwrap_or(capacity.rps), capacity.high.unwrap_or(f64::MAX), "interval");
@@ -266,10 +276,10 @@ fn guides(plot: &mut Plot, report: &Report, by_users: bool, are_named: bool) {
     }
 }
 
-/// Goodput against the load, and each user's speed against the total.
+/// The chart of goodput against load, and the chart of each user's speed against the total.
 pub fn throughput(report: &Report) -> Vec<Chart> {
-    let mut steps = placed(report);
-    // The requests that a step lost when it was cut short would read as a fall in throughput.
+    let mut steps = plotted_steps(report);
+    // A step that was cut short loses requests, which would look like a fall in throughput.
     steps.retain(|(_, step)| step.whole && !step.replaced);
     if steps.len() < 2 {
         return Vec::new();
@@ -284,7 +294,7 @@ fn goodput(report: &Report, steps: &[Indexed<'_>]) -> Chart {
     let (title, subtitle) = match (peak(&good), along(&good, 1.0)) {
         (Some(0.0), _) => ("No request met every limit".into(), "Requests a second"),
         (Some(peak), last) => {
-            let falls = last.is_some_and(|(_, last)| last < 0.8 * peak);
+            let falls = last.is_some_and(|(_, last)| last < FALLEN_SHARE * peak);
             let title = match falls {
                 true => format!("Goodput peaks at {} req/s, then falls", number(peak)),
                 false => format!("Goodput reaches {} req/s", number(peak)),
@@ -295,11 +305,11 @@ fn goodput(report: &Report, steps: &[Indexed<'_>]) -> Chart {
             (format!("Throughput reaches {} req/s", figure(peak(&achieved))), "Requests completed a second")
         }
     };
-    let highest = greatest(
+    let highest = max_or_zero(
         steps.iter().flat_map(|(_, step)| [step.figures.achieved_rps, step.figures.goodput_rps]).flatten(),
     );
     let (x, x_name) = load_axis(report, steps, 6);
-    let mut plot = Plot::new(title, subtitle, x, Axis::up_to(highest, 4), (16.0, 212.0));
+    let mut plot = Plot::new(title, subtitle, x, Axis::up_to(highest, 4), FRAME);
     plot.grid();
     plot.base(x_name, short);
     let has_goodput = peak(&good).is_some();
@@ -318,6 +328,15 @@ fn goodput(report: &Report, steps: &[Indexed<'_>]) -> Chart {
     plot.chart
 }
 
+/// The output speeds in one step, in tokens a second.
+#[derive(Debug, Clone, Copy)]
+struct Speeds {
+    total: f64,
+    median_user: f64,
+    slowest_user: f64,
+}
+
+/// The chart of each user's speed, which is 1 / TPOT, against the total throughput.
 fn user_speed(report: &Report, steps: &[Indexed<'_>]) -> Option<Chart> {
     let speed = |tpot_ms: f64| (tpot_ms > 0.0).then(|| 1e3 / tpot_ms);
     let mut objectives = report
@@ -332,31 +351,33 @@ fn user_speed(report: &Report, steps: &[Indexed<'_>]) -> Option<Chart> {
         }
         _ => None,
     });
-    // The heavy line is at the limit's own percentile, or a step that passes could lie below it.
+    // The heavy line uses the objective's percentile. Otherwise a step that passes could lie below the limit.
     let tail = limit.map_or(Panel::Unjudged(Metric::Tpot), |(_, objective, _)| Panel::Judged(objective));
     let slowest_share = limit.map_or(DEFAULT_PERCENTILE.rest(), |(_, objective, _)| objective.allowed());
-    // The total, the median user's speed, and the slowest.
     let speeds = |step: &StepReport| {
-        Some((step.figures.output_tps?, speed(step.figures.latency.tpot?.p50)?, speed(tail.value(step)?)?))
+        Some(Speeds {
+            total: step.figures.output_tps?,
+            median_user: speed(step.figures.latency.tpot?.p50)?,
+            slowest_user: speed(tail.value(step)?)?,
+        })
     };
-    let mut points: Vec<(f64, f64, f64)> = valid(steps).filter_map(speeds).collect();
+    let mut points: Vec<Speeds> = valid(steps).filter_map(speeds).collect();
     let (lightest, heaviest) = (*points.first()?, *points.last()?);
-    points.sort_by(|a, b| a.0.total_cmp(&b.0));
+    points.sort_by(|a, b| a.total.total_cmp(&b.total));
     let title = match report.supply().and_then(|supply| supply.output_tps) {
         Some(tps) => format!("Within the SLO, the server gives about {} tokens/s", number(tps)),
         None => format!(
             "A user gets {} tokens/s at the lowest load, {} at the highest",
-            number(lightest.1),
-            number(heaviest.1)
+            number(lightest.median_user),
+            number(heaviest.median_user)
         ),
     };
     let all = || steps.iter().filter_map(|&(index, step)| Some((index, step, speeds(step)?)));
-    let x = Axis::between(0.0, greatest(all().map(|point| point.2.0)) * 1.06, 6);
-    let y = Axis::up_to(
-        greatest(all().map(|point| point.2.1.max(point.2.2)).chain(limit.map(|limit| limit.0))) * 1.04,
-        4,
-    );
-    let mut plot = Plot::new(title, "Tokens/s for each user, against the total", x, y, (16.0, 212.0));
+    let x = Axis::between(0.0, max_or_zero(all().map(|(.., speeds)| speeds.total)) * X_HEADROOM, 6);
+    let user_speeds = all().map(|(.., speeds)| speeds.median_user.max(speeds.slowest_user));
+    let fastest = max_or_zero(user_speeds.chain(limit.map(|(speed, ..)| speed)));
+    let y = Axis::up_to(fastest * Y_HEADROOM, 4);
+    let mut plot = Plot::new(title, "Tokens/s for each user, against the total", x, y, FRAME);
     plot.grid();
     plot.base("Total output, tokens/s", short);
     if let Some((speed, objective, limit)) = limit {
@@ -365,17 +386,20 @@ fn user_speed(report: &Report, steps: &[Indexed<'_>]) -> Option<Chart> {
             format!("{} tokens/s = {} of {} ms", number(speed), subject(objective), to_ms(limit)),
         );
     }
-    let medians: Vec<_> = points.iter().map(|point| (point.0, Some(point.1))).collect();
-    let slowest: Vec<_> = points.iter().map(|point| (point.0, Some(point.2))).collect();
+    let medians: Vec<_> = points.iter().map(|point| (point.total, Some(point.median_user))).collect();
+    let slowest: Vec<_> = points.iter().map(|point| (point.total, Some(point.slowest_user))).collect();
     plot.series(medians.iter().copied(), "series quiet");
     plot.series(slowest.iter().copied(), "series");
     plot.name(along(&medians, 0.4), -14.0, "Median user", "tick halo");
     plot.name(along(&slowest, 0.15), 26.0, format!("Slowest {slowest_share}"), "label halo");
-    for (index, step, (total, median, slow)) in all() {
-        let each =
-            format!("Median user {}, slowest {slowest_share} {} tokens/s", number(median), number(slow));
+    for (index, step, Speeds { total, median_user, slowest_user }) in all() {
+        let each = format!(
+            "Median user {}, slowest {slowest_share} {} tokens/s",
+            number(median_user),
+            number(slowest_user)
+        );
         let lines = vec![heading(step), format!("{} tokens/s in all", number(total)), each];
-        plot.spot((total, slow), mark(step), lines, Some(index));
+        plot.spot((total, slowest_user), mark(step), lines, Some(index));
     }
     Some(plot.chart)
 }
@@ -387,7 +411,12 @@ mod tests {
     #[test]
     fn a_curve_is_named_away_from_its_crowded_steps() {
         let curve = |loads: &[f64]| loads.iter().map(|&load| (load, Some(1.0))).collect::<Vec<_>>();
-        assert_eq!(roomiest(&curve(&[3.0, 9.9, 10.0, 10.1, 14.0, 17.0, 18.0])), Some((14.0, 1.0)));
-        assert_eq!([roomiest(&curve(&[2.0])), roomiest(&[])], [Some((2.0, 1.0)), None]);
+        assert_eq!(least_crowded(&curve(&[3.0, 9.9, 10.0, 10.1, 14.0, 17.0, 18.0])), Some((14.0, 1.0)));
+    }
+
+    #[test]
+    fn a_curve_without_inner_points_is_named_at_its_end() {
+        assert_eq!(least_crowded(&[(2.0, Some(1.0))]), Some((2.0, 1.0)));
+        assert_eq!(least_crowded(&[]), None);
     }
 }

@@ -1,52 +1,55 @@
-//! The charts of a run over time. They share an axis of time, and a spot for each second.
+//! The charts of a run over time. They share a time axis, and each has a spot for every second.
 
 use loadline_shared::base::format::{clock, figure, milliseconds, number};
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::summary::server_metrics::ServerFigures;
 
-use super::{Anchor, Axis, Chart, Mark, Plot, greatest, limit_on};
+use super::{Anchor, Axis, Chart, Frame, Mark, Plot, limit_on, max_or_zero};
 use crate::live::{Backdrop, Live, Second};
 
-/// The axis is at least this many seconds long, so that the first points do not leap about.
-const SHORTEST: f64 = 20.0;
+/// The shortest time axis of a live run, so that the first points do not jump about as the axis grows.
+const MIN_AXIS_SECONDS: f64 = 20.0;
 
-/// A server that is slow to give its metrics leaves gaps, which a line bridges up to this many points.
-const LONGEST_BRIDGE: usize = 8;
+/// A line is drawn across a gap of up to this many points. A server that is slow to give its metrics leaves such gaps.
+const MAX_BRIDGED_POINTS: usize = 8;
 
 type Pick = fn(&ServerFigures) -> Option<f64>;
-/// A line and its name.
-type Named = (&'static str, Pick);
+/// A line's name, and how to read its value.
+type NamedLine = (&'static str, Pick);
 
-/// From the server's metrics: a title, a unit, and its one or two lines.
-const SERVER: [(&str, &str, &[Named]); 6] = [
+/// The charts of the server's metrics. Each has a title, a unit, and one or two lines.
+const SERVER_CHARTS: [(&str, &str, &[NamedLine]); 6] = [
     (
         "Requests in the server",
         "by its metrics",
-        &[("Waiting", |own| own.waiting), ("Running", |own| own.running)],
+        &[("Waiting", |server| server.waiting), ("Running", |server| server.running)],
     ),
     (
         "Time in the server",
         "mean ms, by its metrics",
-        &[("Queue", |own| own.queue_ms), ("Prefill", |own| own.prefill_ms)],
+        &[("Queue", |server| server.queue_ms), ("Prefill", |server| server.prefill_ms)],
     ),
     (
         "Cache",
         "%, by its metrics",
-        &[("KV use", |own| Some(own.kv_use? * 100.0)), ("Hits", |own| Some(own.cache_hit_rate? * 100.0))],
+        &[
+            ("KV use", |server| Some(server.kv_use? * 100.0)),
+            ("Hits", |server| Some(server.cache_hit_rate? * 100.0)),
+        ],
     ),
-    ("Preemptions", "by its metrics", &[("Preemptions", |own| own.preemptions)]),
-    ("GPU use", "%", &[("Busy", |own| Some(own.gpu_use? * 100.0))]),
-    ("GPU power", "W", &[("Power", |own| own.gpu_watts)]),
+    ("Preemptions", "by its metrics", &[("Preemptions", |server| server.preemptions)]),
+    ("GPU use", "%", &[("Busy", |server| Some(server.gpu_use? * 100.0))]),
+    ("GPU power", "W", &[("Power", |server| server.gpu_watts)]),
 ];
 
-/// Of a run that goes on.
+/// The charts of a run in progress.
 pub fn live(live: &Live, seconds: &[Second]) -> Vec<Chart> {
     let from = seconds.first().filter(|first| first.nth > 0).map_or(0.0, |first| first.at);
-    let until = seconds.last().map_or(0.0, |last| last.at).max(from + SHORTEST);
+    let until = seconds.last().map_or(0.0, |last| last.at).max(from + MIN_AXIS_SECONDS);
     Timeline { backdrop: &live.backdrop, seconds, x: Axis::clock(from, until), is_live: true }.charts()
 }
 
-/// Of a run that is over; none if it lasted only a moment.
+/// The charts of a run that has ended. Empty if there are fewer than two points.
 pub fn history(backdrop: &Backdrop, seconds: &[Second]) -> Vec<Chart> {
     let [_, .., last] = seconds else { return Vec::new() };
     Timeline { backdrop, seconds, x: Axis::clock(0.0, last.at), is_live: false }.charts()
@@ -64,20 +67,23 @@ impl Timeline<'_> {
         let mut plots = vec![self.flow()];
         plots.extend(self.backdrop.metrics.iter().map(|&metric| self.latency(metric)));
         plots.push(self.in_flight());
-        plots.extend(SERVER.iter().filter_map(|&(title, unit, lines)| self.server(title, unit, lines)));
-        plots.last_mut().into_iter().for_each(|last| last.base("", clock));
+        plots
+            .extend(SERVER_CHARTS.iter().filter_map(|&(title, unit, lines)| self.server(title, unit, lines)));
+        if let Some(last) = plots.last_mut() {
+            last.base("", clock);
+        }
         plots.into_iter().map(|plot| plot.chart).collect()
     }
 
-    /// The latest value of a line, in the margin at its right.
+    /// In a live run, writes the latest value of a line in the right margin.
     fn latest(&self, plot: &mut Plot, y: f64, text: String, class: &'static str) {
         if self.is_live {
             plot.text((100.0, y + 4.0), Anchor::Right, text, class);
         }
     }
 
-    /// With every other step shaded.
-    fn plot(&self, title: &str, subtitle: &str, y: Axis, frame: (f64, f64)) -> Plot {
+    /// Starts a plot with every other step shaded, and with the outages and recoveries marked.
+    fn plot(&self, title: &str, subtitle: &str, y: Axis, frame: Frame) -> Plot {
         let mut plot = Plot::new(title, subtitle, self.x, y, frame);
         self.bands().skip(1).step_by(2).for_each(|(_, from, until)| plot.band(from, until, "phase"));
         self.backdrop.outages.iter().for_each(|&(from, until)| plot.band(from, until, "interval fail"));
@@ -87,6 +93,7 @@ impl Timeline<'_> {
         plot
     }
 
+    /// The name, start and end of each band.
     fn bands(&self) -> impl Iterator<Item = (&str, f64, f64)> {
         let now = self.seconds.last().map_or(0.0, |last| last.at);
         let ends = self.backdrop.bands.iter().skip(1).map(|band| band.1).chain([now]);
@@ -104,16 +111,22 @@ impl Timeline<'_> {
     fn spots(&self, plot: &mut Plot, spot: impl Fn(&Second) -> (Option<f64>, String)) {
         for second in self.seconds {
             let (y, text) = spot(second);
-            plot.spot((second.at, y.unwrap_or(0.0)), Mark::Unseen, vec![clock(second.at), text], None);
+            plot.spot((second.at, y.unwrap_or(0.0)), Mark::Hidden, vec![clock(second.at), text], None);
         }
     }
 
+    /// The chart of requests sent and completed, which also names the steps and outages.
     fn flow(&self) -> Plot {
-        let highest = greatest(self.seconds.iter().flat_map(|second| [second.sent, second.completed]));
-        let mut plot = self.plot("Sent and completed", "req/s", Axis::up_to(highest, 3), (24.0, 160.0));
+        let highest = max_or_zero(self.seconds.iter().flat_map(|second| [second.sent, second.completed]));
+        let mut plot = self.plot(
+            "Sent and completed",
+            "req/s",
+            Axis::up_to(highest, 3),
+            Frame { top: 24.0, bottom: 160.0 },
+        );
         for (name, from, until) in self.bands() {
-            let (from, until) = (plot.across(from), plot.across(until));
-            // A narrow step goes by its number.
+            let (from, until) = (plot.to_percent(from), plot.to_percent(until));
+            // If a step's name does not fit, show only its last word, which is its number.
             let fits = |name: &str, room: f64| until - from > room * name.len() as f64;
             if let Some(name) =
                 [Some(name), name.rsplit(' ').next()].into_iter().flatten().find(|name| fits(name, 1.0))
@@ -127,7 +140,7 @@ impl Timeline<'_> {
         plot.series(sent.chain(floor(self.seconds.last())), "series area");
         plot.series(self.curve(|second| Some(second.completed)), "series");
         if let Some(last) = self.seconds.last() {
-            let y = plot.down(last.completed).min(plot.bottom - 16.0);
+            let y = plot.to_pixels(last.completed).min(plot.bottom - 16.0);
             self.latest(&mut plot, y, format!("{} done", number(last.completed.round())), "label");
             self.latest(&mut plot, y + 17.0, format!("{} sent", number(last.sent.round())), "tick");
         }
@@ -137,43 +150,50 @@ impl Timeline<'_> {
         });
         plot.chart.legend = vec![("series area", "Sent"), ("series", "Completed")];
         for &(from, until) in &self.backdrop.outages {
-            plot.text((plot.across(from.midpoint(until)), 38.0), Anchor::Over, "Outage", "label halo fail");
+            plot.text(
+                (plot.to_percent(from.midpoint(until)), 38.0),
+                Anchor::Over,
+                "Outage",
+                "label halo fail",
+            );
         }
         for &at in &self.backdrop.recoveries {
-            plot.text((plot.across(at), 54.0), Anchor::Right, "Recovered", "label halo pass");
+            plot.text((plot.to_percent(at), 54.0), Anchor::Right, "Recovered", "label halo pass");
         }
         plot
     }
 
     fn latency(&self, metric: Metric) -> Plot {
-        let at = |second: &Second, nth: usize| Some(second.latency.get(&metric)?[nth]);
+        let p50 = |second: &Second| second.latency.get(&metric).map(|&[p50, _]| p50);
+        let p99 = |second: &Second| second.latency.get(&metric).map(|&[_, p99]| p99);
         let limit = limit_on(metric, &self.backdrop.limits);
-        let values = self.seconds.iter().flat_map(|second| [at(second, 0), at(second, 1)]).flatten();
-        let y = Axis::holding(values.chain(limit), 3);
+        let values = self.seconds.iter().flat_map(|second| [p50(second), p99(second)]).flatten();
+        let y = Axis::fitting(values.chain(limit), 3);
         let unit = if y.is_logarithmic() { "ms, log scale" } else { "ms" };
-        let mut plot = self.plot(metric.long_name(), unit, y, (8.0, 98.0));
-        plot.series(self.curve(|second| at(second, 0)), "series quiet");
-        plot.series(self.curve(|second| at(second, 1)), "series");
+        let mut plot = self.plot(metric.long_name(), unit, y, Frame { top: 8.0, bottom: 98.0 });
+        plot.series(self.curve(p50), "series quiet");
+        plot.series(self.curve(p99), "series");
         if let Some(limit) = limit {
             plot.limit(limit, format!("Limit {limit} ms"));
         }
-        if let Some(p99) = self.seconds.last().and_then(|last| at(last, 1)) {
-            let y = plot.down(p99);
-            self.latest(&mut plot, y, milliseconds(Some(p99)), "label");
+        if let Some(latest) = self.seconds.last().and_then(p99) {
+            let y = plot.to_pixels(latest);
+            self.latest(&mut plot, y, milliseconds(Some(latest)), "label");
         }
         self.spots(&mut plot, |second| {
-            (at(second, 1), format!("p50 {}, p99 {} ms", figure(at(second, 0)), figure(at(second, 1))))
+            (p99(second), format!("p50 {}, p99 {} ms", figure(p50(second)), figure(p99(second))))
         });
         plot.chart.legend = vec![("series quiet", "p50"), ("series", "p99")];
         plot
     }
 
     fn in_flight(&self) -> Plot {
-        let y = Axis::up_to(greatest(self.seconds.iter().map(|second| second.in_flight as f64)), 2).whole();
-        let mut plot = self.plot("In flight", "requests", y, (8.0, 84.0));
+        let y =
+            Axis::up_to(max_or_zero(self.seconds.iter().map(|second| second.in_flight as f64)), 2).whole();
+        let mut plot = self.plot("In flight", "requests", y, Frame { top: 8.0, bottom: 84.0 });
         plot.series(self.curve(|second| Some(second.in_flight as f64)), "series");
         if let Some(last) = self.seconds.last() {
-            let y = plot.down(last.in_flight as f64);
+            let y = plot.to_pixels(last.in_flight as f64);
             self.latest(&mut plot, y, number(last.in_flight as f64), "label");
         }
         self.spots(&mut plot, |second| {
@@ -182,32 +202,33 @@ impl Timeline<'_> {
         plot
     }
 
-    /// `None` if the server has told nothing of it, or there was never a preemption.
-    fn server(&self, title: &str, unit: &str, lines: &[Named]) -> Option<Plot> {
+    /// A chart of the server's metrics. `None` if no line has a value, or if the only line is always zero.
+    fn server(&self, title: &str, unit: &str, lines: &[NamedLine]) -> Option<Plot> {
         let values = |pick: Pick| self.seconds.iter().filter_map(move |second| pick(&second.server));
-        let told: Vec<_> = lines
+        let reported: Vec<_> = lines
             .iter()
             .zip(["series", "series quiet"])
             .filter(|(line, _)| values(line.1).next().is_some())
             .collect();
-        let highest = told.iter().flat_map(|(line, _)| values(line.1)).reduce(f64::max)?;
+        let highest = reported.iter().flat_map(|(line, _)| values(line.1)).reduce(f64::max)?;
         if highest == 0.0 && lines.len() == 1 {
             return None;
         }
-        let mut plot = self.plot(title, unit, Axis::up_to(highest, 2), (8.0, 84.0));
-        for &(&(name, pick), class) in told.iter().rev() {
+        let mut plot = self.plot(title, unit, Axis::up_to(highest, 2), Frame { top: 8.0, bottom: 84.0 });
+        for &(&(name, pick), class) in reported.iter().rev() {
             let points: Vec<(f64, Option<f64>)> = self.curve(|second| pick(&second.server)).collect();
             let runs = points.chunk_by(|a, b| a.1.is_some() == b.1.is_some());
             plot.series(
-                runs.filter(|run| run[0].1.is_some() || run.len() > LONGEST_BRIDGE).flatten().copied(),
+                runs.filter(|run| run[0].1.is_some() || run.len() > MAX_BRIDGED_POINTS).flatten().copied(),
                 class,
             );
             plot.chart.legend.extend((lines.len() > 1).then_some((class, name)));
         }
         self.spots(&mut plot, |second| {
             let each =
-                told.iter().map(|((name, pick), _)| format!("{name} {}", figure(pick(&second.server))));
-            (told[0].0.1(&second.server), each.collect::<Vec<_>>().join(", "))
+                reported.iter().map(|((name, pick), _)| format!("{name} {}", figure(pick(&second.server))));
+            let (&(_, first_line), _) = reported[0];
+            (first_line(&second.server), each.collect::<Vec<_>>().join(", "))
         });
         Some(plot)
     }

@@ -1,5 +1,7 @@
-//! A row for each step, as they ran, with the report's own keys and every digit. Where there are
-//! several classes, a row for each follows it. A batch has the rows of its own table.
+//! The CSV export, with the report's keys as column names and figures at full precision.
+//!
+//! Each step has a row, in the order of the run. With several classes, a row for each class follows the step's row. A
+//! batch has a row for each engine, class and size.
 
 use csv::{QuoteStyle, WriterBuilder};
 use loadline_shared::analysis::{BatchRow, Figures, StepReport};
@@ -8,7 +10,7 @@ use loadline_shared::base::text::harmless;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::report::Report;
 
-pub fn write(report: &Report) -> String {
+pub(super) fn write(report: &Report) -> String {
     if report.is_batch() {
         let rows: Vec<Cells> = report.batch.iter().map(batch_cells).collect();
         return table(&rows.first().cloned().unwrap_or_default(), rows.into_iter());
@@ -26,9 +28,9 @@ pub fn write(report: &Report) -> String {
 type Cells = Vec<(String, String)>;
 
 fn table(heads: &Cells, rows: impl Iterator<Item = Cells>) -> String {
-    // Quoted, so that a spreadsheet that splits at semicolons finds no cell inside a text.
+    // Text is quoted, so that a spreadsheet that splits at semicolons does not split inside a text.
     let mut writer = WriterBuilder::new().quote_style(QuoteStyle::NonNumeric).from_writer(Vec::new());
-    let heads: Vec<String> = heads.iter().map(|(name, _)| inert(name)).collect();
+    let heads: Vec<String> = heads.iter().map(|(name, _)| defuse_formula(name)).collect();
     for row in [heads].into_iter().chain(rows.map(|cells| cells.into_iter().map(|cell| cell.1).collect())) {
         writer.write_record(row).expect("the rows are of one length");
     }
@@ -37,8 +39,8 @@ fn table(heads: &Cells, rows: impl Iterator<Item = Cells>) -> String {
 
 fn batch_cells(row: &BatchRow) -> Cells {
     let cells = [
-        ("engine", inert(&row.engine)),
-        ("class", inert(&row.class)),
+        ("engine", defuse_formula(&row.engine)),
+        ("class", defuse_formula(&row.class)),
         ("batch_size", row.batch_size.to_string()),
         ("tps", cell(row.tps)),
         ("ratio", cell(row.ratio)),
@@ -55,18 +57,19 @@ fn batch_cells(row: &BatchRow) -> Cells {
     cells.map(|(name, value)| (name.into(), value)).into()
 }
 
-/// Text that no spreadsheet takes for a formula.
-fn inert(text: &str) -> String {
+/// Puts `text` on one line, with a leading apostrophe if a spreadsheet would run it as a formula.
+fn defuse_formula(text: &str) -> String {
     let text = harmless(text).replace('\n', " ");
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     if is_formula { format!("'{text}") } else { text }
 }
 
 fn cell(value: Option<impl ToString>) -> String {
-    value.map(|value| inert(&value.to_string())).unwrap_or_default()
+    value.map(|value| defuse_formula(&value.to_string())).unwrap_or_default()
 }
 
-/// What was not measured is empty.
+/// The row of a step, or of one class in a step. A figure that was not measured is empty. Without a step, only the
+/// column names are of use.
 fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cells {
     let figures = step.and_then(|step| class.map_or(Some(&step.figures), |name| step.classes.get(name)));
     let meta = &report.meta;
@@ -102,8 +105,8 @@ fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cel
             [Some(mean), Some(p50), p90, p95, p99, max]
         });
         let names = ["mean", "p50", "p90", "p95", "p99", "max"].into_iter().enumerate();
-        names.map(move |(nth, name)| {
-            (format!("{metric}_{name}_ms"), cell(values.and_then(|values| values[nth])))
+        names.map(move |(index, name)| {
+            (format!("{metric}_{name}_ms"), cell(values.and_then(|values| values[index])))
         })
     });
     let run = [
@@ -121,6 +124,6 @@ fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cel
         ("recovery_s", cell(step.and_then(|step| step.recovery_s))),
     ];
     let named = |(name, value): (&str, String)| (name.to_owned(), value);
-    let labels = meta.labels.iter().map(|(key, value)| (format!("label_{key}"), inert(&value.0)));
+    let labels = meta.labels.iter().map(|(key, value)| (format!("label_{key}"), defuse_formula(&value.0)));
     single.into_iter().map(named).chain(spreads).chain(run.into_iter().map(named)).chain(labels).collect()
 }

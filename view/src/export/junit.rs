@@ -1,4 +1,4 @@
-//! Test cases for a CI system. They fail exactly when `loadline report` exits with a status above zero.
+//! The JUnit export. A test case fails exactly when `loadline report` exits with a status above zero.
 
 use std::io;
 
@@ -18,17 +18,18 @@ const ERROR: &str = "error";
 struct Case {
     name: String,
     seconds: f64,
-    /// `FAILURE` or `ERROR`, with the message.
+    /// `FAILURE` or `ERROR`, with the message. `None` if the case passes.
     fault: Option<(&'static str, String)>,
 }
 
-pub fn write(run: &Snapshot, report: &Report) -> String {
+pub(super) fn write(run: &Snapshot, report: &Report) -> String {
     let mut writer = Writer::new_with_indent(Vec::new(), b' ', 2);
     suite(&mut writer, run, report).expect("memory can be written to");
     String::from_utf8(writer.into_inner()).unwrap_or_default() + "\n"
 }
 
-/// A sweep is meant to reach loads that fail, so its steps are no cases.
+/// One case for the run, and one for each judged step. A sweep is meant to reach loads that fail, so it has a single
+/// case for its SLO in place of the steps.
 fn cases(report: &Report) -> Vec<Case> {
     let conclusion = report.conclusion();
     let headline = words::headline(report).to_string();

@@ -1,4 +1,4 @@
-//! The answer, the steps, the worksheets, the warnings and the set-up, for a pull request or a CI summary.
+//! The Markdown export of a run or a comparison, for a pull request or a CI summary.
 
 use loadline_shared::base::format;
 use loadline_shared::base::text::harmless;
@@ -12,11 +12,12 @@ use crate::sheet::{self, Entry, Sheet, Standing};
 use crate::table::Table;
 use crate::words::{self, Headline};
 
-/// GitHub takes a comment of 65,536 characters. The tables may have this many.
-const LONGEST_COMMENT: usize = 50_000;
-const OPEN_SHEETS: usize = 2;
+/// The room for a comparison's tables. A comment on GitHub holds 65,536 characters, including the other text.
+const MAX_TABLE_BYTES: usize = 50_000;
+/// The number of leading tables that are never folded away.
+const MIN_OPEN_SHEETS: usize = 2;
 
-pub fn write(run: &Snapshot, report: &Report) -> String {
+pub(super) fn write(run: &Snapshot, report: &Report) -> String {
     let mut parts = heading(&words::title(&run.summary.setup), &words::headline(report));
     match report.is_batch() {
         true => parts.extend(sheet::batch(report).iter().map(titled)),
@@ -28,24 +29,32 @@ pub fn write(run: &Snapshot, report: &Report) -> String {
     parts.join("\n\n") + "\n"
 }
 
-/// What has regressed stands open, and the rest is folded away, so that it fits a pull request.
+/// Writes a comparison to fit a comment on a pull request. Tables with a regression are open, and most others folded.
 pub fn comparison(comparison: &Comparison) -> String {
     let mut parts = heading(&words::compare::title(comparison), &words::compare::headline(comparison));
     parts.push(list(words::compare::conditions(comparison)));
-    let (mut room, mut left_out) = (LONGEST_COMMENT, 0);
+    let (mut room, mut left_out) = (MAX_TABLE_BYTES, 0);
     let sheets = sheet::compare::all(comparison);
-    let is_alarming = |sheet: &Sheet| {
+    let has_regression = |sheet: &Sheet| {
         sheet
             .rows
             .iter()
             .flat_map(|row| &row.cells)
             .any(|cell| matches!(cell, Entry::Mark(_, Standing::Over)))
     };
-    let (open, folded): (Vec<_>, Vec<_>) =
-        sheets.iter().enumerate().partition(|&(nth, sheet)| nth < OPEN_SHEETS || is_alarming(sheet));
+    let (open, folded): (Vec<_>, Vec<_>) = sheets
+        .iter()
+        .enumerate()
+        .partition(|&(index, sheet)| index < MIN_OPEN_SHEETS || has_regression(sheet));
     let mut fitting = |sheets: Vec<(usize, &Sheet)>| {
         let fits = |text: &String| {
-            room.checked_sub(text.len()).map(|left| room = left).ok_or_else(|| left_out += 1).is_ok()
+            let has_room = text.len() <= room;
+            if has_room {
+                room -= text.len();
+            } else {
+                left_out += 1;
+            }
+            has_room
         };
         sheets.into_iter().map(|(_, sheet)| titled(sheet)).filter(fits).collect::<Vec<String>>()
     };
@@ -60,7 +69,7 @@ pub fn comparison(comparison: &Comparison) -> String {
         format!("There is no room here for {}; the page has all.", format::count(left_out, "more table"))
     }));
     parts.extend(warnings(&words::compare::warnings(comparison)));
-    parts.extend([list(words::compare::members(comparison)), plain(&words::compare::method(comparison))]);
+    parts.extend([list(words::compare::members(comparison)), escaped(&words::compare::method(comparison))]);
     parts.join("\n\n") + "\n"
 }
 
@@ -68,16 +77,15 @@ fn steps(report: &Report) -> Vec<String> {
     let mut answer = words::answer(report);
     answer.extend(words::slos(report, Slo::to_string).map(|slo| ("SLO", slo)));
     let mut parts = vec![list(answer), table(Table::steps(report).text())];
-    parts.extend(
-        Table::of_classes(report)
-            .flat_map(|(name, own)| [format!("### Class {}", plain(name)), table(own.text())]),
-    );
+    for (name, class_table) in Table::of_classes(report) {
+        parts.extend([format!("### Class {}", escaped(name)), table(class_table.text())]);
+    }
     if let Some(index) = report.analysis().key_step() {
         for class in report.steps.class_names() {
-            parts.extend(
-                Some(list(words::conditions(report, &report.steps[index], class)))
-                    .filter(|text| !text.is_empty()),
-            );
+            let conditions = words::conditions(report, &report.steps[index], class);
+            if !conditions.is_empty() {
+                parts.push(list(conditions));
+            }
             parts.extend(sheet::all(report, index, class).iter().map(titled));
         }
     }
@@ -85,35 +93,35 @@ fn steps(report: &Report) -> Vec<String> {
 }
 
 fn heading(title: &str, headline: &Headline) -> Vec<String> {
-    vec![format!("## {}", plain(title)), format!("**{}**", plain(&headline.to_string()))]
+    vec![format!("## {}", escaped(title)), format!("**{}**", escaped(&headline.to_string()))]
 }
 
 fn list(lines: Vec<(&str, String)>) -> String {
-    let items = lines.into_iter().map(|(label, text)| format!("- **{label}:** {}", plain(&text)));
+    let items = lines.into_iter().map(|(label, text)| format!("- **{label}:** {}", escaped(&text)));
     items.collect::<Vec<_>>().join("\n")
 }
 
 fn warnings(warnings: &[WarningText]) -> Option<String> {
     (!warnings.is_empty())
-        .then(|| list(warnings.iter().map(|own| ("Warning", own.message.clone())).collect()))
+        .then(|| list(warnings.iter().map(|warning| ("Warning", warning.message.clone())).collect()))
 }
 
 fn titled(sheet: &Sheet) -> String {
-    let head = format!("### {}\n\n{}", plain(&sheet.title), plain(&sheet.note));
+    let head = format!("### {}\n\n{}", escaped(&sheet.title), escaped(&sheet.note));
     format!("{}\n\n{}", head.trim_end(), table(sheet.text()))
 }
 
 fn table((heads, rows): (Vec<(String, String)>, Vec<Vec<String>>)) -> String {
-    let rows = rows.iter().map(|cells| cells.iter().map(|cell| plain(cell)).collect());
-    let rule = (0..heads.len()).map(|nth| if nth == 0 { ":--" } else { "--:" }.to_owned()).collect();
-    let heads = heads.into_iter().map(|(name, unit)| plain(format!("{name} {unit}").trim_end())).collect();
+    let rows = rows.iter().map(|cells| cells.iter().map(|cell| escaped(cell)).collect());
+    let rule = (0..heads.len()).map(|index| if index == 0 { ":--" } else { "--:" }.to_owned()).collect();
+    let heads = heads.into_iter().map(|(name, unit)| escaped(format!("{name} {unit}").trim_end())).collect();
     let lines =
         [heads, rule].into_iter().chain(rows).map(|cells: Vec<String>| format!("| {} |", cells.join(" | ")));
     lines.collect::<Vec<_>>().join("\n")
 }
 
-/// Text on one line, in which no character is markup.
-fn plain(text: &str) -> String {
+/// Puts `text` on one line, and escapes every character that Markdown or HTML would take for markup.
+fn escaped(text: &str) -> String {
     let escape = |c: char| match c {
         '\n' => " ".into(),
         '<' => "&lt;".into(),

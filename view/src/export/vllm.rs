@@ -13,16 +13,17 @@ use loadline_shared::verdict::Verdict;
 use serde_json::{Map, Value, json};
 use statrs::statistics::Statistics;
 
-/// The step that stands for a run: of those that pass, or else of all, the one that completed the most.
+/// The index of the step that represents a run: the passing step with the highest throughput, or, if no step passes,
+/// the best complete step.
 pub fn chosen_step(report: &Report) -> Option<usize> {
     let rank = |index: &usize| {
         let step = &report.steps[*index];
-        let is_fair = step.whole && step.figures.requests.ok > 0;
-        // Above a sweep's SLO load, a pass was luck.
+        let is_complete = step.whole && step.figures.requests.ok > 0;
+        // A pass above a sweep's SLO load was chance.
         let is_within = report.analysis().slo_level().is_none_or(|level| step.level() <= level);
         let has_passed = step.kind.is_judged() && step.figures.verdict == Some(Verdict::Pass) && is_within;
         (
-            (has_passed, is_fair, !step.lost_task, step.kind.is_judged()),
+            (has_passed, is_complete, !step.lost_task, step.kind.is_judged()),
             step.figures.achieved_rps.unwrap_or(0.0),
         )
     };
@@ -34,8 +35,8 @@ pub(super) fn write(run: &Snapshot, report: &Report, index: Option<usize>) -> St
     let (step, measured) = (&report.steps[index], &run.summary.steps[index]);
     let (figures, meta) = (&step.figures, &report.meta);
     let served = figures.requests.ok as f64;
-    let own = || [figures.input_tokens, figures.output_tokens].map(|own| Some(own?.mean));
-    let means = measured.given.as_ref().map_or_else(own, |given| given.mean_lengths());
+    let measured_means = || [figures.input_tokens, figures.output_tokens].map(|tokens| Some(tokens?.mean));
+    let means = measured.given.as_ref().map_or_else(measured_means, |given| given.mean_lengths());
     let [input, output] = means.map(|mean| Some((mean? * served).round() as u64));
     let input_tps = means[0].zip(figures.achieved_rps).map(|(tokens, rps)| tokens * rps);
     let backend = match run.plan.api() {
@@ -65,7 +66,7 @@ pub(super) fn write(run: &Snapshot, report: &Report, index: Option<usize>) -> St
         "total_input_tokens": input,
         "total_output_tokens": output,
         "request_throughput": figures.achieved_rps,
-        // There it is a part of the throughput.
+        // vLLM defines goodput as attainment × throughput.
         "request_goodput": figures.attainment.zip(figures.achieved_rps).map(|(share, rps)| share * rps),
         "output_throughput": figures.output_tps,
         "total_token_throughput": input_tps.zip(figures.output_tps).map(|(input, output)| input + output),
@@ -73,15 +74,15 @@ pub(super) fn write(run: &Snapshot, report: &Report, index: Option<usize>) -> St
     let mut flat: Map<String, Value> = flat.as_object().cloned().unwrap_or_default();
     for metric in [Metric::Ttft, Metric::Tpot, Metric::Itl, Metric::E2el] {
         // Dashboards divide by every key with `tpot` in it, so what was not measured is left out.
-        let Some(own) = figures.latency[metric].filter(|own| own.p50 > 0.0) else { continue };
+        let Some(latency) = figures.latency[metric].filter(|latency| latency.p50 > 0.0) else { continue };
         let deviation = deviation(measured, metric).filter(|&ms| ms > 0.0);
         let values = [
-            ("mean", Some(own.mean)),
-            ("median", Some(own.p50)),
+            ("mean", Some(latency.mean)),
+            ("median", Some(latency.p50)),
             ("std", deviation),
-            ("p90", own.p90),
-            ("p95", own.p95),
-            ("p99", own.p99),
+            ("p90", latency.p90),
+            ("p95", latency.p95),
+            ("p99", latency.p99),
         ];
         flat.extend(
             values
@@ -89,14 +90,14 @@ pub(super) fn write(run: &Snapshot, report: &Report, index: Option<usize>) -> St
                 .filter_map(|(name, value)| Some((format!("{name}_{metric}_ms"), value?.into()))),
         );
     }
-    // Labels stand where its --metadata would.
+    // Labels become top-level keys, as vLLM's `--metadata` does.
     for (key, value) in meta.labels.iter().filter(|(key, _)| !key.contains("tpot") && !key.ends_with("_ms")) {
         flat.entry(key).or_insert(value.0.clone().into());
     }
     Value::Object(flat).to_string() + "\n"
 }
 
-/// Of the population, as NumPy takes it.
+/// The population standard deviation of a metric in milliseconds, which is NumPy's default.
 fn deviation(step: &StepSummary, metric: Metric) -> Option<f64> {
     if metric == Metric::Itl {
         return Some(

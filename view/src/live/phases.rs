@@ -14,61 +14,71 @@ use serde::{Deserialize, Serialize};
 
 use crate::words::load;
 
+/// One phase of a run, such as the ramp of a sweep or one engine of a batch.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Phase {
+    /// The name, with the progress if the steps can be counted: `Steps: 2 of 6`.
     pub name: String,
+    /// What the phase will do, is doing or has found.
     pub note: String,
+    /// How far the phase has got.
     pub state: PhaseState,
 }
 
+/// The progress of a phase.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum PhaseState {
+    /// The phase is over, or was not needed.
     Done,
-    /// With the share that is done, if that can be known.
+    /// The phase is running, with the share that is done if that is known.
     Now(Option<f64>),
+    /// The phase has not begun.
     Later,
 }
 
-/// A phase, with the steps that it has had so far.
-struct Stretch<'a> {
+/// A phase, with its steps so far.
+struct PhaseSteps<'a> {
     name: &'static str,
     purpose: &'static str,
     steps: Vec<&'a StepReport>,
     planned: Option<usize>,
 }
 
+/// The phases of a run, in order. `left` is the expected time until the run ends.
 pub(super) fn all(plan: &Plan, summary: &Summary, report: &Report, left: Option<Duration>) -> Vec<Phase> {
     if plan.is_batch() {
         return engines(plan, summary);
     }
-    let stretches = stretches(plan, report);
-    let now = stretches.iter().rposition(|stretch| !stretch.steps.is_empty()).unwrap_or(0);
-    // The steps of a `run` are its only phase, so they are as far along as its time is.
+    let groups = groups(plan, report);
+    let current = groups.iter().rposition(|group| !group.steps.is_empty()).unwrap_or(0);
+    // Outside a sweep there is only one phase, so its progress is that of the run's time.
     let share = |begun: usize, planned: usize| match plan.is_sweep() {
         true => Some(share_of_steps(begun, planned)),
         false => left
             .map(|left| summary.latest.div_duration_f64(summary.latest + left))
             .filter(|share| share.is_finite()),
     };
-    let phase = |(nth, stretch): (usize, &Stretch<'_>)| {
-        let Stretch { name, purpose, ref steps, planned } = *stretch;
+    let phase = |(index, group): (usize, &PhaseSteps<'_>)| {
+        let PhaseSteps { name, purpose, ref steps, planned } = *group;
         let (name, note, state) = match (steps.last(), planned) {
-            (Some(step), Some(planned)) if nth == now => (
+            (Some(step), Some(planned)) if index == current => (
                 format!("{name}: {} of {planned}", steps.len()),
                 activity(summary, step),
                 PhaseState::Now(share(steps.len(), planned)),
             ),
-            (Some(step), None) if nth == now => (name.into(), activity(summary, step), PhaseState::Now(None)),
+            (Some(step), None) if index == current => {
+                (name.into(), activity(summary, step), PhaseState::Now(None))
+            }
             (Some(step), _) => (name.into(), outcome(report, step, steps.len()), PhaseState::Done),
-            (None, _) if nth < now => (name.into(), "Not needed".into(), PhaseState::Done),
+            (None, _) if index < current => (name.into(), "Not needed".into(), PhaseState::Done),
             (None, _) => (name.into(), purpose.into(), PhaseState::Later),
         };
         Phase { name, note, state }
     };
-    stretches.iter().enumerate().map(phase).collect()
+    groups.iter().enumerate().map(phase).collect()
 }
 
-/// The latest step counts as half done.
+/// The share of the planned steps that is done, counting the running step as half.
 fn share_of_steps(begun: usize, planned: usize) -> f64 {
     (begun as f64 - 0.5) / planned as f64
 }
@@ -76,20 +86,24 @@ fn share_of_steps(begun: usize, planned: usize) -> f64 {
 /// A phase for each engine of a batch.
 fn engines(plan: &Plan, summary: &Summary) -> Vec<Phase> {
     let planned = batch_rounds(plan).filter(|round| round.engine == 0).count();
-    let now = summary.engines.keys().last().copied().unwrap_or(0);
-    let phase = |(nth, variant): (usize, &Variant)| {
-        let own: Vec<Round> =
-            summary.steps.iter().filter_map(|step| step.round).filter(|round| round.engine == nth).collect();
-        let (note, state) = match own.last() {
-            _ if summary.engines.get(&nth).is_some_and(|state| state.problem.is_some()) => {
+    let current = summary.engines.keys().last().copied().unwrap_or(0);
+    let phase = |(index, variant): (usize, &Variant)| {
+        let rounds: Vec<Round> = summary
+            .steps
+            .iter()
+            .filter_map(|step| step.round)
+            .filter(|round| round.engine == index)
+            .collect();
+        let (note, state) = match rounds.last() {
+            _ if summary.engines.get(&index).is_some_and(|state| state.problem.is_some()) => {
                 ("Failed".into(), PhaseState::Done)
             }
-            _ if nth < now => ("Measured".into(), PhaseState::Done),
-            _ if nth > now => ("Waits its turn".into(), PhaseState::Later),
+            _ if index < current => ("Measured".into(), PhaseState::Done),
+            _ if index > current => ("Waits its turn".into(), PhaseState::Later),
             None => ("Loading".into(), PhaseState::Now(None)),
             Some(round) => (
                 format!("Batch of {}", round.size),
-                PhaseState::Now(Some(share_of_steps(own.len(), planned))),
+                PhaseState::Now(Some(share_of_steps(rounds.len(), planned))),
             ),
         };
         Phase { name: variant.label.clone(), note, state }
@@ -97,34 +111,36 @@ fn engines(plan: &Plan, summary: &Summary) -> Vec<Phase> {
     summary.setup.engines.iter().enumerate().map(phase).collect()
 }
 
-fn stretches<'a>(plan: &Plan, report: &'a Report) -> Vec<Stretch<'a>> {
+/// Groups the run's steps into its phases, including the phases that have no steps yet.
+fn groups<'a>(plan: &Plan, report: &'a Report) -> Vec<PhaseSteps<'a>> {
     let judged: Vec<&StepReport> = report.steps.iter().filter(|step| step.kind.is_judged()).collect();
     let counted = |name: &'static str, purpose: &'static str, steps: Vec<&'a StepReport>, planned: usize| {
-        (planned > 0).then_some(Stretch { name, purpose, steps, planned: Some(planned) })
+        (planned > 0).then_some(PhaseSteps { name, purpose, steps, planned: Some(planned) })
     };
     let RunKind::Sweep(sweep) = &plan.kind else {
         return counted("Steps", "Measures each load", judged, plan.kind.listed_steps())
             .into_iter()
             .collect();
     };
-    let of = |name: &'static str, purpose: &'static str, kind: StepKind| Stretch {
+    let of_kind = |name: &'static str, purpose: &'static str, kind: StepKind| PhaseSteps {
         name,
         purpose,
         steps: report.steps.iter().filter(|step| step.kind == kind).collect(),
         planned: None,
     };
-    let mut stretches = vec![of("Sync", "One request at a time", StepKind::Sync)];
-    let ramp = of("Ramp", "Doubles the rate", StepKind::Ramp);
-    stretches.extend(match sweep.peak {
-        Peak::Hold => vec![ramp, of("Hold", "Finds the capacity", StepKind::Hold)],
+    let mut groups = vec![of_kind("Sync", "One request at a time", StepKind::Sync)];
+    let ramp = of_kind("Ramp", "Doubles the rate", StepKind::Ramp);
+    groups.extend(match sweep.peak {
+        Peak::Hold => vec![ramp, of_kind("Hold", "Finds the capacity", StepKind::Hold)],
         Peak::Ramp => vec![ramp],
-        Peak::Fixed => vec![of("Throughput", "Finds the capacity", StepKind::Throughput)],
+        Peak::Fixed => vec![of_kind("Throughput", "Finds the capacity", StepKind::Throughput)],
     });
     let (refining, even) = judged.into_iter().partition(|step| step.refines);
-    stretches.extend(counted("Steps", "Even loads up to capacity", even, sweep.steps as usize));
-    let refine = Stretch { name: "Refine", purpose: "Narrows the SLO load", steps: refining, planned: None };
-    stretches.extend((!report.meta.slo.is_empty()).then_some(refine));
-    stretches
+    groups.extend(counted("Steps", "Even loads up to capacity", even, sweep.steps as usize));
+    let refine =
+        PhaseSteps { name: "Refine", purpose: "Narrows the SLO load", steps: refining, planned: None };
+    groups.extend((!report.meta.slo.is_empty()).then_some(refine));
+    groups
 }
 
 /// What the run's last step is doing.
@@ -143,6 +159,7 @@ fn activity(summary: &Summary, step: &StepReport) -> String {
     }
 }
 
+/// What a finished phase found. `last` is the last of its `steps`.
 fn outcome(report: &Report, last: &StepReport, steps: usize) -> String {
     let has_hold = report.steps.iter().any(|step| step.kind == StepKind::Hold);
     match (last.kind, report.capacity) {

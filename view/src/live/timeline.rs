@@ -1,4 +1,4 @@
-//! A run second by second, folded from its ticks and records.
+//! The timeline of a run in progress, built from its ticks and records as they arrive.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -13,26 +13,33 @@ use loadline_shared::summary::{Sample, SampleOutcome};
 use loadline_shared::verdict::Judge;
 use serde::{Deserialize, Serialize};
 
-/// The latest hour is kept.
-pub const MOST_SECONDS: usize = 3600;
-/// Records are saved up to a tick or two after they end, and so not quite in order.
-const DISORDER: Duration = Duration::from_millis(300);
+/// The most seconds that a live timeline keeps, which is the latest hour.
+pub const MAX_SECONDS: usize = 3600;
+/// How far out of order records may be. A record is saved up to a tick or two after its request ends.
+const MAX_DISORDER: Duration = Duration::from_millis(300);
+/// The shortest time that a rate is taken over. Two ticks may come close together after a slow start or a stall.
+pub(super) const MIN_TICK_SECONDS: f64 = 0.5;
 
-/// From one tick to the next.
+/// One point of a timeline, which covers the time from one tick to the next.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Second {
-    /// Counted from zero, so that a viewer can ask for those that it lacks.
+    /// The index of the point, from zero, so that a viewer can ask for the points that it lacks.
     pub nth: u64,
-    /// In seconds of the run: when it ended or, in a run that is over, its middle.
+    /// The time in seconds of the run: the end of the interval in a live run, and the middle in a finished one.
     pub at: f64,
-    /// Requests a second.
+    /// The requests sent per second.
     pub sent: f64,
+    /// The requests that succeeded per second.
     pub completed: f64,
+    /// The number of requests that failed.
     pub failed: u64,
+    /// The number of requests in flight.
     pub in_flight: u64,
+    /// How far the generator was behind its schedule, in milliseconds. Zero in a finished run.
     pub lag_ms: f64,
-    /// The p50 and p99 of the successes that ended in it, in milliseconds.
+    /// The p50 and p99 of each metric over the successful requests, in milliseconds.
     pub latency: BTreeMap<Metric, [f64; 2]>,
+    /// The server's own metrics.
     pub server: ServerFigures,
 }
 
@@ -55,20 +62,23 @@ struct Tick {
     lag: Duration,
 }
 
+/// Turns the events and records of a run in progress into [`Second`]s.
 #[derive(Debug, Clone, Default)]
 pub struct Timeline {
     seconds: VecDeque<Second>,
-    /// The tick that ended the latest of those.
+    /// The tick that ended the last of `seconds`.
     closed: Tick,
-    /// Later ticks, whose records may be yet to come, and the records that have.
+    /// The ticks after `closed`, whose records may not all have arrived.
     ticks: VecDeque<Tick>,
+    /// The requests that ended after `closed`, each with its end time.
     ended: Vec<(Time, Judge, Sample)>,
-    /// For each step. Latencies are drawn against their limits, so they are taken as they are judged.
+    /// The judge of each step. Latencies are drawn against their limits, so they are taken as they are judged.
     judges: Vec<Judge>,
     left: Option<Duration>,
 }
 
 impl Timeline {
+    /// Adds the next event of the run.
     pub fn add_event(&mut self, event: &Event) {
         match *event {
             Event::Tick { at, sent, in_flight, lag, left, .. } => {
@@ -80,23 +90,24 @@ impl Timeline {
         }
     }
 
-    /// The events up to the record's end must have been added.
+    /// Adds a request's record. The events up to the request's end must have been added first.
     pub fn add_record(&mut self, record: &Record) {
-        self.close_before(record.ended.saturating_sub(DISORDER));
+        self.close_before(record.ended.saturating_sub(MAX_DISORDER));
         let judge = self.judges.get(record.step as usize);
         self.ended.extend(judge.map(|&judge| (record.ended, judge, record.into())));
     }
 
-    /// Says that all there is has been added. Only the last tick's records may then still be on their way.
+    /// Closes every second but the last. Call this once everything saved so far has been added.
     pub fn catch_up(&mut self) {
         self.close_before(self.ticks.back().map_or(Time::ZERO, |last| last.at));
     }
 
+    /// The closed seconds, the oldest first.
     pub fn seconds(&self) -> impl DoubleEndedIterator<Item = &Second> {
         self.seconds.iter()
     }
 
-    /// Those from the `nth` on, with what the server said in each.
+    /// The seconds from index `nth` on, with the server's metrics filled in.
     pub fn seconds_from(&self, nth: u64, metrics: &Metrics) -> Vec<Second> {
         let with_server = |second: &Second| {
             let until = Time::from_secs_f64(second.at);
@@ -112,23 +123,21 @@ impl Timeline {
         self.left
     }
 
+    /// Makes a second from each pending tick before `time`.
     fn close_before(&mut self, time: Time) {
         while let Some(tick) = self.ticks.pop_front_if(|tick| tick.at < time) {
             let ended: Vec<_> = self.ended.extract_if(.., |(at, ..)| *at <= tick.at).collect();
             let successes = || ended.iter().filter(|(.., sample)| sample.outcome == SampleOutcome::Ok);
-            // Two ticks may come close together, after a slow start or a stall.
-            let length = tick.at.saturating_sub(self.closed.at).as_secs_f64().max(0.5);
+            let failures = ended.iter().filter(|(.., sample)| {
+                matches!(sample.outcome, SampleOutcome::Failed | SampleOutcome::ClientFault)
+            });
+            let length = tick.at.saturating_sub(self.closed.at).as_secs_f64().max(MIN_TICK_SECONDS);
             self.seconds.push_back(Second {
                 nth: self.seconds.back().map_or(0, |last| last.nth + 1),
                 at: tick.at.as_secs_f64(),
                 sent: tick.sent.saturating_sub(self.closed.sent) as f64 / length,
                 completed: successes().count() as f64 / length,
-                failed: ended
-                    .iter()
-                    .filter(|(.., sample)| {
-                        matches!(sample.outcome, SampleOutcome::Failed | SampleOutcome::ClientFault)
-                    })
-                    .count() as u64,
+                failed: failures.count() as u64,
                 in_flight: tick.in_flight,
                 lag_ms: to_ms(tick.lag),
                 latency: latencies(|metric| {
@@ -137,7 +146,7 @@ impl Timeline {
                 server: ServerFigures::default(),
             });
             self.closed = tick;
-            if self.seconds.len() > MOST_SECONDS {
+            if self.seconds.len() > MAX_SECONDS {
                 self.seconds.pop_front();
             }
         }

@@ -7,7 +7,7 @@ use loadline_shared::report::Report;
 use super::{Entry, Head, Line, Sheet};
 use crate::words::{self, in_class};
 
-/// One for each class.
+/// The throughput of each engine at each batch size, in one sheet for each class.
 pub fn batch(report: &Report) -> Vec<Sheet> {
     let first = report.meta.engines.first().map_or("", |engine| &engine.variant.label);
     let sheet = |rows: &[BatchRow]| {
@@ -29,24 +29,22 @@ pub fn batch(report: &Report) -> Vec<Sheet> {
             &rows[0].class,
             report.batch[0].class != report.batch[report.batch.len() - 1].class,
         );
-        Sheet::new(
-            title,
-            "",
-            columns,
-            rows.iter().map(|row| line(row, report.meta.engines.len() > 1)).collect(),
-        )
+        let lines = rows.iter().map(|row| line(row, report.meta.engines.len() > 1)).collect();
+        Sheet::new(title, "", columns, lines)
     };
     let mut sheets: Vec<Sheet> = report.batch.chunk_by(|a, b| a.class == b.class).map(sheet).collect();
-    sheets.last_mut().into_iter().for_each(|last| last.note = words::batch::NOT_LATENCY.into());
+    if let Some(last) = sheets.last_mut() {
+        last.note = words::batch::NOT_LATENCY.into();
+    }
     sheets
 }
 
-fn line(row: &BatchRow, has_rivals: bool) -> Line {
+fn line(row: &BatchRow, has_several_engines: bool) -> Line {
     let text = |text: Option<String>| Entry::Figure(text.unwrap_or(DASH.into()));
     let cells = vec![
         Entry::Figure(number(row.batch_size as f64)),
         Entry::figure(row.tps),
-        text(row.ratio.filter(|_| has_rivals).map(words::batch::times)),
+        text(row.ratio.filter(|_| has_several_engines).map(words::batch::times)),
         text(row.spread.map(|spread| percent((spread * 1e3).round() / 1e3))),
         Entry::figure(row.prefill_tps),
         Entry::figure(row.decode_tps),

@@ -6,7 +6,7 @@ use loadline_shared::report::compare::{Change, Comparison, Member, Reading, Row,
 use super::{Entry, Head, Line, Sheet, Standing};
 use crate::words::compare::{self as words, base_name};
 
-/// What differs in the plans, the labels and the servers.
+/// The settings, labels and servers that differ between the runs. `None` if nothing differs.
 pub fn settings(comparison: &Comparison) -> Option<Sheet> {
     let line = |setting: &Setting| {
         let cell =
@@ -28,7 +28,7 @@ pub fn settings(comparison: &Comparison) -> Option<Sheet> {
     (!rows.is_empty()).then(|| Sheet::new("What differs".into(), "", columns, rows))
 }
 
-/// What each server takes to serve the demand, if any sweep has one.
+/// The replicas, GPUs and cost that each server needs for the demand. `None` unless a sweep has a demand.
 pub fn sizing(comparison: &Comparison) -> Option<Sheet> {
     let line = |name: &str, text: &dyn Fn(&Member) -> Option<String>| {
         let cell = |member: &Member| Entry::Figure(text(member).unwrap_or(DASH.into()));
@@ -41,46 +41,55 @@ pub fn sizing(comparison: &Comparison) -> Option<Sheet> {
     };
     let whole = |count: u64| number(count as f64);
     let rows = [
-        line("Demand, req/s", &|own| Some(number(own.cost.demand?.get()))),
-        line("Each replica serves, req/s", &|own| own.replica_rps.map(number)),
-        line("Each replica’s GPUs", &|own| Some(whole(own.cost.gpus?.get()))),
-        line("Each replica’s cost an hour", &|own| Some(price(own.cost.cost_per_hour?.get()))),
-        line("Replicas", &|own| own.sizing?.replicas.map(whole)),
-        line("GPUs in all", &|own| own.sizing?.total_gpus.map(whole)),
-        line("Cost an hour in all", &|own| own.sizing?.total_cost_per_hour.map(price)),
-        line("Replicas, with no margin", &|own| own.likely_sizing?.replicas.map(whole)),
-        line("Cost an hour, with no margin", &|own| own.likely_sizing?.total_cost_per_hour.map(price)),
+        line("Demand, req/s", &|member| Some(number(member.cost.demand?.get()))),
+        line("Each replica serves, req/s", &|member| member.replica_rps.map(number)),
+        line("Each replica’s GPUs", &|member| Some(whole(member.cost.gpus?.get()))),
+        line("Each replica’s cost an hour", &|member| Some(price(member.cost.cost_per_hour?.get()))),
+        line("Replicas", &|member| member.sizing?.replicas.map(whole)),
+        line("GPUs in all", &|member| member.sizing?.total_gpus.map(whole)),
+        line("Cost an hour in all", &|member| member.sizing?.total_cost_per_hour.map(price)),
+        line("Replicas, with no margin", &|member| member.likely_sizing?.replicas.map(whole)),
+        line("Cost an hour, with no margin", &|member| member.likely_sizing?.total_cost_per_hour.map(price)),
     ];
     let names = comparison.members().map(|member| Head::figures(&member.name, ""));
     let columns = [Head::words("Figure")].into_iter().chain(names).collect();
     let note = "Replicas go by the low end of the SLO load’s interval, so a short sweep needs more. The rows with no margin, and the cost of tokens, go by the SLO load itself; if they favour another server, sweep for longer before you choose. A dash means that no load is sure to meet the SLO, or that a price is not given.";
-    let is_asked = comparison.members().any(|own| own.cost.demand.is_some() && own.capacity_rps.is_some());
+    let is_asked =
+        comparison.members().any(|member| member.cost.demand.is_some() && member.capacity_rps.is_some());
     is_asked.then(|| Sheet::new("Sizing".into(), note, columns, rows.into_iter().flatten().collect()))
 }
 
-/// The medians, the p99s and the objectives' own percentiles, and any other figure whose regression those do not show.
+/// Whether a figure gets a row. Medians, p99s and the objectives' percentiles always do. Another percentile does only
+/// if it alone shows a regression, and the error rate only if there are errors.
 fn is_shown(row: &Row, comparison: &Comparison) -> bool {
-    let shows_it = |other: &Row| {
+    let shows_regression = |other: &Row| {
         (&other.at, other.figure.subject) == (&row.at, row.figure.subject)
             && other.figure.is_usual()
             && other.is_regression()
     };
     let has_errors = || {
-        row.base.into_iter().chain(row.runs.iter().flatten().map(|own| own.value)).any(|share| share > 0.0)
+        row.base
+            .into_iter()
+            .chain(row.runs.iter().flatten().map(|reading| reading.value))
+            .any(|share| share > 0.0)
     };
     match row.figure.subject {
         Subject::Errors => has_errors(),
         _ if row.figure.is_usual() || comparison.has_objective_on(row.figure) => true,
-        _ => row.is_regression() && !comparison.figures.iter().any(shows_it),
+        _ => row.is_regression() && !comparison.figures.iter().any(shows_regression),
     }
 }
 
-/// One for a sweep's answer, and one for each load.
+/// The compared figures: one sheet for the sweeps' results, and one for each load.
 pub fn figures(comparison: &Comparison) -> Vec<Sheet> {
     let shown = || comparison.figures.iter().filter(|row| is_shown(row, comparison));
-    let mut places: Vec<&str> = Vec::new();
-    shown().for_each(|row| places.extend((!places.contains(&&*row.at)).then_some(&*row.at)));
-    let has_answer = places.contains(&"");
+    let mut loads: Vec<&str> = Vec::new();
+    for row in shown() {
+        if !loads.contains(&row.at.as_str()) {
+            loads.push(&row.at);
+        }
+    }
+    let has_answer = loads.contains(&"");
     let sheet = |at: &str| {
         let mut columns = vec![Head::words("Figure"), Head::figures(&base_name(comparison), "base")];
         for run in &comparison.runs {
@@ -98,15 +107,16 @@ pub fn figures(comparison: &Comparison) -> Vec<Sheet> {
         };
         Sheet::new(title, note, columns, shown().filter(|row| row.at == at).map(line).collect())
     };
-    places.into_iter().map(sheet).collect()
+    loads.into_iter().map(sheet).collect()
 }
 
 fn line(row: &Row) -> Line {
     let cells = |reading: &Option<Reading>| match *reading {
         None => [DASH, DASH, DASH, ""].map(|text| Entry::Figure(text.into())),
-        Some(own) => {
-            let (difference, word) = (words::difference(row, own), words::change(row, own).to_owned());
-            let (difference, mark) = match own.change {
+        Some(reading) => {
+            let (difference, word) =
+                (words::difference(row, reading), words::change(row, reading).to_owned());
+            let (difference, mark) = match reading.change {
                 Change::Worse => (Entry::Miss(difference), Entry::Mark(word, Standing::Over)),
                 Change::Unsettled | Change::UnsettledGain => {
                     (Entry::Figure(difference), Entry::Mark(word, Standing::Widening))
@@ -115,9 +125,9 @@ fn line(row: &Row) -> Line {
                 Change::Within | Change::Unknown => (Entry::Figure(difference), Entry::Words(word)),
             };
             [
-                Entry::Figure(words::value(row, Some(own.value))),
+                Entry::Figure(words::value(row, Some(reading.value))),
                 difference,
-                Entry::Figure(words::interval(own)),
+                Entry::Figure(words::interval(reading)),
                 mark,
             ]
         }
@@ -131,16 +141,16 @@ fn line(row: &Row) -> Line {
     }
 }
 
-/// Each earlier run and each new one, with the figures that tell the most.
+/// The key figures of each earlier run and each new run. `None` without a history.
 pub fn history(comparison: &Comparison) -> Option<Sheet> {
     let trends = comparison.trends();
     let heads = trends.iter().map(|row| Head::figures(&words::row_name(row), &row.unit));
     let columns =
         [Head::words("Run"), Head::words("Time"), Head::words("Labels")].into_iter().chain(heads).collect();
-    let line = |(nth, member): (usize, &Member)| {
+    let line = |(index, member): (usize, &Member)| {
         let values = trends.iter().map(|row| {
-            let value = words::value(row, row.course().nth(nth).flatten());
-            Entry::Figure(if row.outliers.contains(&nth) { format!("{value} (left out)") } else { value })
+            let value = words::value(row, row.course().nth(index).flatten());
+            Entry::Figure(if row.outliers.contains(&index) { format!("{value} (left out)") } else { value })
         });
         let cells = [
             Entry::Aside(minute(&member.started_at)),
@@ -148,13 +158,13 @@ pub fn history(comparison: &Comparison) -> Option<Sheet> {
         ]
         .into_iter()
         .chain(values);
-        Line { name: member.name.clone(), is_total: nth >= comparison.base.len(), cells: cells.collect() }
+        Line { name: member.name.clone(), is_total: index >= comparison.base.len(), cells: cells.collect() }
     };
     let rows = comparison.base.iter().chain(&comparison.runs).enumerate().map(line).collect();
     (!trends.is_empty()).then(|| Sheet::new("History".into(), "", columns, rows))
 }
 
-/// In reading order. A difference in the workload comes before any figure.
+/// All sheets in reading order. The settings come first, since a different workload makes the figures meaningless.
 pub fn all(comparison: &Comparison) -> Vec<Sheet> {
     let first = settings(comparison).into_iter().chain(sizing(comparison));
     first.chain(figures(comparison)).chain(history(comparison)).collect()

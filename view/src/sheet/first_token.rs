@@ -1,4 +1,4 @@
-//! The first-token worksheet.
+//! The latency budget: where the time to the first token goes, stage by stage.
 
 use loadline_shared::analysis::{BudgetRow, StepReport, percentile_of};
 use loadline_shared::base::format::{DASH, number};
@@ -12,34 +12,34 @@ use loadline_shared::report::Report;
 use super::{Entry, Head, Line, Sheet, Standing, title};
 use crate::words::{capitalised, level_in};
 
-/// The stages in `also` have rows even if they have neither a time nor a ceiling.
-pub fn first_token(report: &Report, step: &StepReport, class: &str, also: &[String]) -> Sheet {
-    let (figures, slo, none) = (&step.classes[class], report.meta.slo.get(class), Budget::default());
-    let (budget, percentile) =
-        (report.meta.budget.get(class).unwrap_or(&none), percentile_of(slo).as_percent());
+/// The latency budget of one class in `step`. Each of `extra_stages` gets a row even if it has no time and no ceiling.
+pub fn first_token(report: &Report, step: &StepReport, class: &str, extra_stages: &[String]) -> Sheet {
+    let (figures, slo) = (&step.classes[class], report.meta.slo.get(class));
+    let no_budget = Budget::default();
+    let budget = report.meta.budget.get(class).unwrap_or(&no_budget);
+    let percentile = percentile_of(slo).as_percent();
     let mut stages = figures.budget.clone();
-    let lacking = also.iter().filter(|name| figures.budget.iter().all(|row| row.stage != **name));
-    stages.extend(lacking.map(|name| BudgetRow::blank(name, budget)));
+    let missing = extra_stages.iter().filter(|name| figures.budget.iter().all(|row| row.stage != **name));
+    stages.extend(missing.map(|name| BudgetRow::blank(name, budget)));
     stages.sort_by(|a, b| (stage::place(&a.stage), &a.stage).cmp(&(stage::place(&b.stage), &b.stage)));
 
     let line = |row: BudgetRow, name: String, is_total: bool| {
         let ceiling = row
             .ceiling_ms
             .map_or(DASH.into(), |ms| if ms.fract() == 0.0 { number(ms) } else { ms.to_string() });
-        let is_its_own = !is_total && ![EXECUTION, UNEXPLAINED].contains(&row.stage.as_str());
+        let is_editable = !is_total && ![EXECUTION, UNEXPLAINED].contains(&row.stage.as_str());
         let within = if row.widens { Standing::Widening } else { Standing::Within };
         let [headroom, used] = Entry::against(row.observed_ms, row.ceiling_ms, within);
-        let standing = report.stages.iter().find(|own| own.class == class && own.stage == row.stage);
-        let breaks_at = standing.and_then(|own| own.breaks_at).filter(|_| report.steps.judged().count() > 1);
+        let standing =
+            report.stages.iter().find(|standing| standing.class == class && standing.stage == row.stage);
+        let breaks_at =
+            standing.and_then(|standing| standing.breaks_at).filter(|_| report.steps.judged().count() > 1);
+        let is_timed = row.observed_ms.or(row.metrics_mean_ms).is_some();
+        let timed_by = if is_timed { capitalised(&row.side.to_string()) } else { String::new() };
         let cells = vec![
             Entry::Aside(row.covers.unwrap_or_default()),
-            Entry::Aside(
-                row.observed_ms
-                    .or(row.metrics_mean_ms)
-                    .map(|_| capitalised(&row.side.to_string()))
-                    .unwrap_or_default(),
-            ),
-            if is_its_own { Entry::Ceiling(ceiling) } else { Entry::Figure(ceiling) },
+            Entry::Aside(timed_by),
+            if is_editable { Entry::Ceiling(ceiling) } else { Entry::Figure(ceiling) },
             Entry::figure(row.observed_ms),
             Entry::figure(row.metrics_mean_ms),
             headroom,
@@ -50,7 +50,7 @@ pub fn first_token(report: &Report, step: &StepReport, class: &str, also: &[Stri
         ];
         Line { name, is_total, cells }
     };
-    let whole = |metric: Metric, covers: &str| {
+    let total = |metric: Metric, covers: &str| {
         let limit = slo.and_then(|slo| slo.limit_on(metric));
         let observed_ms = match limit {
             Some((percentile, limit)) => {
@@ -63,20 +63,20 @@ pub fn first_token(report: &Report, step: &StepReport, class: &str, also: &[Stri
         let row = BudgetRow {
             side: Side::Client,
             covers,
-            ceiling_ms: limit.map(|own| to_ms(own.1)),
+            ceiling_ms: limit.map(|(_, limit)| to_ms(limit)),
             observed_ms,
             ..row
         };
-        let other = limit
-            .map(|own| own.0.as_percent())
-            .filter(|&own| own != percentile)
-            .map(|own| format!(" p{own}"));
-        Some(line(row, metric.short_name().to_owned() + &other.unwrap_or_default(), true))
+        let name = match limit.map(|(judged_at, _)| judged_at.as_percent()) {
+            Some(judged_at) if judged_at != percentile => format!("{} p{judged_at}", metric.short_name()),
+            _ => metric.short_name().into(),
+        };
+        Some(line(row, name, true))
     };
-    let wholes =
-        [whole(Metric::Ttft, "Request to first token"), whole(Metric::Tpot, "Each token after the first")];
-    let is_told = stages.iter().any(|row| row.side == Side::Server && row.observed_ms.is_some());
-    let note = match is_told {
+    let totals =
+        [total(Metric::Ttft, "Request to first token"), total(Metric::Tpot, "Each token after the first")];
+    let has_server_times = stages.iter().any(|row| row.side == Side::Server && row.observed_ms.is_some());
+    let note = match has_server_times {
         true => format!("Each p{percentile} is taken on its own, so the stages do not add up to TTFT."),
         false if stages.iter().any(|row| row.metrics_mean_ms.is_some()) => {
             "The replies have no stage times. The means are from the server’s metrics, over all its clients.".into()
@@ -96,12 +96,10 @@ pub fn first_token(report: &Report, step: &StepReport, class: &str, also: &[Stri
         Head::words("Owner"),
         Head::words("If it runs out"),
     ];
-    let rows =
-        stages.into_iter().map(|row| (row.stage.clone(), row)).map(|(name, row)| line(row, name, false));
-    Sheet::new(
-        title("Latency budget", report, step, class),
-        note,
-        columns,
-        rows.chain(wholes.into_iter().flatten()).collect(),
-    )
+    let stage_line = |row: BudgetRow| {
+        let name = row.stage.clone();
+        line(row, name, false)
+    };
+    let rows = stages.into_iter().map(stage_line).chain(totals.into_iter().flatten()).collect();
+    Sheet::new(title("Latency budget", report, step, class), note, columns, rows)
 }

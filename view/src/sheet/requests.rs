@@ -1,4 +1,4 @@
-//! A step's requests: the slowest ones, and all by a reply header.
+//! The sheets of a step's slowest requests, and of its requests grouped by a response header.
 
 use loadline_shared::analysis::{Split, StepReport};
 use loadline_shared::base::format::{DASH, milliseconds, number, percent};
@@ -8,7 +8,8 @@ use loadline_shared::summary::SlowRequest;
 
 use super::{Entry, Head, Line, Sheet, title};
 
-pub fn slowest(report: &Report, step: &StepReport, class: &str) -> Sheet {
+/// The slowest requests of one class in `step`, with the ids to look up in the server's logs.
+pub(super) fn slowest(report: &Report, step: &StepReport, class: &str) -> Sheet {
     let line = |slow: &SlowRequest| {
         let stages = slow.server_ms.iter().filter(|(name, _)| stage::precedes_first_token(name));
         let longest = stages
@@ -46,7 +47,7 @@ pub fn slowest(report: &Report, step: &StepReport, class: &str) -> Sheet {
     )
 }
 
-/// One for each recorded header.
+/// One sheet for each recorded response header, with a row for each value of the header.
 pub fn splits(report: &Report, step: &StepReport, class: &str) -> Vec<Sheet> {
     let figures = &step.classes[class];
     let line = |split: &Split| {
@@ -57,12 +58,11 @@ pub fn splits(report: &Report, step: &StepReport, class: &str) -> Vec<Sheet> {
             Entry::Figure(number(split.requests.error as f64)),
         ];
         let spreads = [split.latencies.ttft_ms, split.latencies.tpot_ms, split.latencies.e2el_ms];
-        cells.extend(
-            spreads
-                .iter()
-                .flat_map(|own| [own.map(|own| own.p50), own.and_then(|own| own.p99)])
-                .map(Entry::figure),
-        );
+        for spread in spreads {
+            cells.extend(
+                [spread.map(|spread| spread.p50), spread.and_then(|spread| spread.p99)].map(Entry::figure),
+            );
+        }
         cells.push(Entry::Figure(split.latencies.cache_hit_rate.map_or(DASH.into(), percent)));
         Line { name: split.value.clone().unwrap_or("(no header)".into()), is_total: false, cells }
     };
@@ -73,11 +73,9 @@ pub fn splits(report: &Report, step: &StepReport, class: &str) -> Vec<Sheet> {
             Head::figures("Share", ""),
             Head::figures("Errors", "count"),
         ];
-        columns.extend(
-            ["TTFT", "TPOT", "E2EL"]
-                .iter()
-                .flat_map(|metric| ["p50, ms", "p99, ms"].map(|unit| Head::figures(metric, unit))),
-        );
+        for metric in ["TTFT", "TPOT", "E2EL"] {
+            columns.extend(["p50, ms", "p99, ms"].map(|unit| Head::figures(metric, unit)));
+        }
         columns.push(Head::figures("Cached", "of prompts"));
         Sheet::new(
             title(&format!("By {name}"), report, step, class),

@@ -1,4 +1,4 @@
-//! The streaming worksheet: from the first token to the last.
+//! The sheet of latencies from the first token to the last.
 
 use loadline_shared::analysis::{Figures, StepReport};
 use loadline_shared::base::format::{DASH, milliseconds, number, percent};
@@ -12,7 +12,7 @@ use loadline_shared::report::Report;
 use super::{Entry, Head, Line, Sheet, Standing, title};
 use crate::words::sentence;
 
-/// It has no rows unless there were replies.
+/// The streaming latencies of one class in `step`. The sheet has no rows if there were no replies.
 pub fn streaming(report: &Report, step: &StepReport, class: &str) -> Sheet {
     let (figures, slo) = (&step.classes[class], report.meta.slo.get(class));
     let line = |name: &str, covers: &str, spread: Option<Distribution>, metric: Option<Metric>| {
@@ -20,7 +20,8 @@ pub fn streaming(report: &Report, step: &StepReport, class: &str) -> Sheet {
         let judged = limit.and_then(|(metric, (percentile, limit))| {
             figures.against(Objective::Latency { metric, percentile, limit })?.observed_ms
         });
-        let [headroom, used] = Entry::against(judged, limit.map(|own| to_ms(own.1.1)), Standing::Within);
+        let [headroom, used] =
+            Entry::against(judged, limit.map(|(_, (_, limit))| to_ms(limit)), Standing::Within);
         let limit = limit.map_or(DASH.into(), |(_, (percentile, limit))| {
             format!("p{} ≤ {}", percentile.as_percent(), to_ms(limit))
         });
@@ -53,17 +54,17 @@ pub fn streaming(report: &Report, step: &StepReport, class: &str) -> Sheet {
     )
 }
 
-/// The expected length, what the limits allow a reply of that length, and buffering.
+/// A note on the mean reply length, the time that the limits allow such a reply, and buffering.
 fn note(figures: &Figures, slo: Option<&Slo>) -> String {
-    let limit = |metric: Metric| slo?.limit_on(metric).map(|own| to_ms(own.1));
+    let limit = |metric: Metric| slo?.limit_on(metric).map(|(_, limit)| to_ms(limit));
     let length = figures.output_tokens.map(|tokens| {
         let allowed = limit(Metric::Ttft).zip(limit(Metric::Tpot)).map(|(ttft, tpot)| {
-            let whole =
-                limit(Metric::E2el).map(|own| format!(", and the E2EL limit is {}", milliseconds(Some(own))));
+            let e2el_limit = limit(Metric::E2el)
+                .map(|e2el| format!(", and the E2EL limit is {}", milliseconds(Some(e2el))));
             format!(
                 "; at the TTFT and TPOT limits such a reply takes {}{}",
                 milliseconds(Some(ttft + tpot * (tokens.mean - 1.0))),
-                whole.unwrap_or_default()
+                e2el_limit.unwrap_or_default()
             )
         });
         format!("a reply’s mean length in tokens is {}{}", number(tokens.mean), allowed.unwrap_or_default())

@@ -1,4 +1,4 @@
-//! The generator's health, for each task of a job.
+//! The load generator's health in each task of a distributed run.
 
 use loadline_shared::analysis::{Health, TaskReport};
 use loadline_shared::base::format::{count, number};
@@ -6,27 +6,27 @@ use loadline_shared::report::Report;
 
 use super::{Entry, Head, Line, Sheet, Standing};
 
-const MOST_ROWS: usize = 64;
+const MAX_ROWS: usize = 64;
 
-/// `None` unless the run was distributed.
+/// The sheet with a row for each task. `None` unless the run was distributed.
 pub fn tasks(report: &Report) -> Option<Sheet> {
-    let line = |own: &TaskReport| {
-        let (word, standing) = match own.health {
+    let line = |task: &TaskReport| {
+        let (word, standing) = match task.health {
             Health::KeptUp => ("Kept up", Standing::Within),
             Health::Behind => ("Behind", Standing::Widening),
             Health::Lost => ("Lost", Standing::Over),
         };
-        let mut cells = vec![Entry::Words(own.task.host.clone()), Entry::Mark(word.into(), standing)];
-        let counts = [own.task.threads, own.requests, own.errors, own.read_late];
+        let mut cells = vec![Entry::Words(task.task.host.clone()), Entry::Mark(word.into(), standing)];
+        let counts = [task.task.threads, task.requests, task.errors, task.read_late];
         cells.extend(counts.map(|count| Entry::Figure(number(count as f64))));
         let times = [
-            own.lag_p99(),
-            own.lag_ms.and_then(|lag| lag.max),
-            Some(own.task.clock_offset_ms),
-            Some(own.task.clock_uncertainty_ms),
+            task.lag_p99(),
+            task.lag_ms.and_then(|lag| lag.max),
+            Some(task.task.clock_offset_ms),
+            Some(task.task.clock_uncertainty_ms),
         ];
         cells.extend(times.map(Entry::figure));
-        Line { name: own.task.rank.to_string(), is_total: false, cells }
+        Line { name: task.task.rank.to_string(), is_total: false, cells }
     };
     let mut columns = vec![Head::words("Task"), Head::words("Host"), Head::words("Health")];
     let figures = [
@@ -43,10 +43,10 @@ pub fn tasks(report: &Report) -> Option<Sheet> {
     let mut note =
         "Each task times its own requests, so a clock’s error moves them in the run and changes no latency."
             .to_owned();
-    if report.tasks.len() > MOST_ROWS {
-        note += &format!(" These are the {MOST_ROWS} least healthy; report.json has all.");
+    if report.tasks.len() > MAX_ROWS {
+        note += &format!(" These are the {MAX_ROWS} least healthy; report.json has all.");
     }
     let title = format!("The generator’s {}", count(report.tasks.len() as u64, "task"));
-    let rows = report.notable_tasks(MOST_ROWS).into_iter().map(line).collect();
+    let rows = report.notable_tasks(MAX_ROWS).into_iter().map(line).collect();
     (!report.tasks.is_empty()).then(|| Sheet::new(title, note, columns, rows))
 }

@@ -39,7 +39,7 @@ pub fn budget(report: &Report) -> Vec<Fact> {
     at_risk.into_iter().map(line).collect()
 }
 
-/// The line on the latency of the run's first request, if that was a cold start.
+/// The line on the latency of the run's first request, which shows a cold start.
 pub fn cold_start(report: &Report) -> Option<Fact> {
     let first = report.cold_start?;
     let ttft = first.ttft_ms.map(|ttft| format!("TTFT {}, ", milliseconds(Some(ttft)))).unwrap_or_default();

@@ -31,7 +31,7 @@ pub fn Detail(state: ResultState) -> impl IntoView {
         Some(facts(cache.into_iter().chain(words::server_figures(step.server))))
     };
     let sheets = Memo::new(move |_| {
-        step.get().map(|step| sheet::later(&report.read(), step, &class.read())).unwrap_or_default()
+        step.get().map(|step| sheet::after_budget(&report.read(), step, &class.read())).unwrap_or_default()
     });
     let section = move |nth: usize| {
         let sheet: Memo<Sheet> = Memo::new(move |_| sheets.read().get(nth).cloned().unwrap_or_default());

@@ -9,12 +9,12 @@ use loadline_shared::base::units::to_ms;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::summary::{Row, SampleOutcome, samples};
 
-use super::{Detail, FRAME};
-use crate::chart::{Axis, Chart, Mark, Plot, Shape, greatest, limit_on, short};
+use super::Detail;
+use crate::chart::{Axis, Chart, FRAME, Mark, Plot, Shape, limit_on, max_or_zero, short};
 
-const MOST_DOTS: usize = 300;
+const MAX_DOTS: usize = 300;
 
-/// The successes from one length or turn to another, as those are shown.
+/// The successful requests in one range of lengths or turns. `low` and `high` are as displayed.
 struct Group {
     low: f64,
     high: f64,
@@ -29,11 +29,11 @@ impl Group {
         self.low.midpoint(self.high)
     }
 
-    fn lines(&self, cut: SliceBy, metric: Metric) -> Vec<String> {
+    fn lines(&self, slice_by: SliceBy, metric: Metric) -> Vec<String> {
         let (replies, low, high) =
             (count(self.replies as u64, "request"), number(self.low), number(self.high));
         let span = if low == high { low } else { format!("{low} to {high}") };
-        let which = match cut {
+        let which = match slice_by {
             SliceBy::Turn => format!("{replies} at turn {span}"),
             SliceBy::InputTokens => format!("{replies} with a prompt of {span} tokens"),
             SliceBy::OutputTokens => format!("{replies} with a reply of {span} tokens"),
@@ -44,27 +44,29 @@ impl Group {
     }
 }
 
-/// People count turns from one.
-fn shown(cut: SliceBy, value: u32) -> f64 {
-    f64::from(value) + if cut == SliceBy::Turn { 1.0 } else { 0.0 }
+/// A length or a turn as displayed. Turns are stored from zero and displayed from one.
+fn shown(slice_by: SliceBy, value: u32) -> f64 {
+    f64::from(value) + if slice_by == SliceBy::Turn { 1.0 } else { 0.0 }
 }
 
 impl Detail<'_> {
-    pub(super) fn by(&self, cut: SliceBy) -> Option<Chart> {
-        let metric = if cut == SliceBy::OutputTokens { Metric::E2el } else { self.first_sign() };
-        let groups = self.groups(cut, metric);
+    /// The chart of latency against prompt length, reply length or turn. `None` if there is nothing to compare.
+    pub(super) fn by(&self, slice_by: SliceBy) -> Option<Chart> {
+        let metric =
+            if slice_by == SliceBy::OutputTokens { Metric::E2el } else { self.first_output_metric() };
+        let groups = self.groups(slice_by, metric);
         let (lowest, highest) = (groups.first()?.low, groups.last()?.high);
-        if groups.len() == 1 && cut != SliceBy::InputTokens {
+        if groups.len() == 1 && slice_by != SliceBy::InputTokens {
             return None;
         }
         let points: Vec<(f64, Duration)> = self
             .values(metric)
-            .filter_map(|(sample, value)| Some((shown(cut, cut.of(&sample)?), value)))
+            .filter_map(|(sample, value)| Some((shown(slice_by, slice_by.of(&sample)?), value)))
             .collect();
-        let dots = || points.iter().step_by(points.len().div_ceil(MOST_DOTS).max(1));
-        let slowest = greatest(dots().map(|dot| to_ms(dot.1)).chain(groups.iter().map(|group| group.p99)));
+        let dots = || points.iter().step_by(points.len().div_ceil(MAX_DOTS).max(1));
+        let slowest = max_or_zero(dots().map(|dot| to_ms(dot.1)).chain(groups.iter().map(|group| group.p99)));
         let limit = limit_on(metric, &self.limits).filter(|&limit| limit < 3.0 * slowest);
-        let (margin, x_name) = match cut {
+        let (margin, x_name) = match slice_by {
             SliceBy::Turn => (0.5, "Turn"),
             SliceBy::InputTokens if groups.len() == 1 => (highest / 2.0, "Prompt length, tokens"),
             SliceBy::InputTokens => ((highest - lowest) * 0.03, "Prompt length, tokens"),
@@ -74,11 +76,15 @@ impl Detail<'_> {
         let y = Axis::up_to(slowest.max(limit.unwrap_or(0.0)), 5);
         let subtitle =
             format!("{} in ms; a sample of replies, and the p50 and p99 of all", metric.short_name());
-        let mut plot = Plot::new(title(cut, metric, &groups, &points), subtitle, x, y, (16.0, FRAME.1));
+        let mut plot = Plot::new(title(slice_by, metric, &groups, &points), subtitle, x, y, FRAME);
         plot.grid();
         plot.base(x_name, short);
-        for &(across, value) in dots() {
-            plot.add(Shape::Dot { x: plot.across(across), y: plot.down(to_ms(value)), class: "bar quiet" });
+        for &(length, value) in dots() {
+            plot.add(Shape::Dot {
+                x: plot.to_percent(length),
+                y: plot.to_pixels(to_ms(value)),
+                class: "bar quiet",
+            });
         }
         if let Some(limit) = limit {
             plot.limit(limit, format!("Limit {limit} ms"));
@@ -87,36 +93,36 @@ impl Detail<'_> {
         plot.series(groups.iter().map(|group| (group.middle(), Some(group.p99))), "series");
         plot.name(groups.last().map(|last| (last.middle(), last.p99)), -10.0, "p99", "label halo");
         for group in &groups {
-            plot.spot((group.middle(), group.p99), Mark::Plain, group.lines(cut, metric), None);
+            plot.spot((group.middle(), group.p99), Mark::Plain, group.lines(slice_by, metric), None);
         }
         Some(plot.chart)
     }
 
-    fn groups(&self, cut: SliceBy, metric: Metric) -> Vec<Group> {
+    fn groups(&self, slice_by: SliceBy, metric: Metric) -> Vec<Group> {
         let has_figure = |row: &Row<'_>| {
             row.outcome() == SampleOutcome::Ok && self.judge.value(&row.sample(), metric).is_some()
         };
         let group = |((low, high), members): ((u32, u32), Vec<Row<'_>>)| {
             let sorted = sorted_ms(samples(&members).filter_map(|sample| self.judge.value(&sample, metric)));
             Some(Group {
-                low: shown(cut, low),
-                high: shown(cut, high),
+                low: shown(slice_by, low),
+                high: shown(slice_by, high),
                 replies: members.len(),
                 p50: percentile(&sorted, 0.5)?,
                 p99: percentile(&sorted, 0.99)?,
                 cached: cache_hit_rate(samples(&members)),
             })
         };
-        cut.groups(self.rows.iter().copied().filter(has_figure)).into_iter().filter_map(group).collect()
+        slice_by.groups(self.rows.iter().copied().filter(has_figure)).into_iter().filter_map(group).collect()
     }
 }
 
-fn title(cut: SliceBy, metric: Metric, groups: &[Group], points: &[(f64, Duration)]) -> String {
+fn title(slice_by: SliceBy, metric: Metric, groups: &[Group], points: &[(f64, Duration)]) -> String {
     let (name, ms) = (metric.short_name(), |value: f64| milliseconds(Some(value)));
     let (things, tokens) =
-        if cut == SliceBy::InputTokens { ("prompts", "prompt") } else { ("replies", "output") };
+        if slice_by == SliceBy::InputTokens { ("prompts", "prompt") } else { ("replies", "output") };
     match (groups, slope(points)) {
-        ([first, .., last], _) if cut == SliceBy::Turn => {
+        ([first, .., last], _) if slice_by == SliceBy::Turn => {
             format!(
                 "Median {name} is {} at turn {}, and {} at the last",
                 ms(first.p50),
@@ -130,10 +136,10 @@ fn title(cut: SliceBy, metric: Metric, groups: &[Group], points: &[(f64, Duratio
     }
 }
 
-/// Milliseconds a token by least squares, if that is above zero by three standard errors.
+/// The least-squares slope in milliseconds per token, if it exceeds three standard errors.
 fn slope(points: &[(f64, Duration)]) -> Option<f64> {
-    const LEAST_POINTS: usize = 10;
-    let n = Some(points.len()).filter(|&n| n >= LEAST_POINTS)? as f64;
+    const MIN_POINTS: usize = 10;
+    let n = Some(points.len()).filter(|&n| n >= MIN_POINTS)? as f64;
     let sum = |of: &dyn Fn(f64, f64) -> f64| points.iter().map(|&(x, y)| of(x, to_ms(y))).sum::<f64>();
     let (mean_x, mean_y) = (sum(&|x, _| x) / n, sum(&|_, y| y) / n);
     let spread = sum(&|x, _| (x - mean_x).powi(2));
@@ -146,15 +152,27 @@ fn slope(points: &[(f64, Duration)]) -> Option<f64> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_trend_is_named_only_if_it_stands_out_of_the_noise() {
-        let points = |per_token: u64| -> Vec<(f64, Duration)> {
-            (0..200)
-                .map(|n| ((n * 5) as f64, Duration::from_micros(n * 5 * per_token + n * 7919 % 101 * 500)))
-                .collect()
+    /// 200 noisy latencies that rise by `micros_per_token` with each token.
+    fn noisy_points(micros_per_token: u64) -> Vec<(f64, Duration)> {
+        let point = |index: u64| {
+            let (tokens, noise) = (index * 5, index * 7919 % 101 * 500);
+            (tokens as f64, Duration::from_micros(tokens * micros_per_token + noise))
         };
-        assert!((slope(&points(180)).unwrap() - 0.18).abs() < 0.01);
-        assert_eq!(slope(&points(0)), None);
+        (0..200).map(point).collect()
+    }
+
+    #[test]
+    fn a_slope_above_the_noise_is_found() {
+        assert!((slope(&noisy_points(180)).unwrap() - 0.18).abs() < 0.01);
+    }
+
+    #[test]
+    fn noise_alone_has_no_slope() {
+        assert_eq!(slope(&noisy_points(0)), None);
+    }
+
+    #[test]
+    fn prompts_of_one_length_have_no_slope() {
         assert_eq!(slope(&[(256.0, Duration::from_millis(5)); 50]), None);
     }
 }
