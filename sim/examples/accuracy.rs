@@ -1,5 +1,5 @@
-//! Prints the tables of `docs/accuracy-table.md`: `cargo run --release --example accuracy`.
-//! It fails if the default sweep's intervals or verdicts fall short of what that page promises.
+//! Prints the tables of `docs/accuracy-table.md`: `cargo run --release --example accuracy`. The program fails if the
+//! default sweep's intervals or verdicts fall short of what that page promises.
 
 use std::ops::Range;
 use std::process::ExitCode;
@@ -12,11 +12,12 @@ use loadline_sim::rig::cases::{self, Case};
 use loadline_view::words::subject;
 
 const SEEDS: Range<u64> = 0..100;
-/// In a hundred runs: the least that an interval holds on each server and on all together, and
-/// the most confident passes at the true SLO load.
-const LEAST_EACH: usize = 85;
-const LEAST_OVERALL: usize = 93;
-const MOST_CONFIDENT_PASSES: usize = 10;
+/// On every server, at least this many of the 100 intervals must contain the truth.
+const MIN_COVERED_EACH: usize = 85;
+/// Averaged over the servers, at least this many of the 100 intervals must contain the truth.
+const MIN_COVERED_MEAN: usize = 93;
+/// On every server, at most this many of the 100 steps at the true SLO load may be confident passes.
+const MAX_CONFIDENT_PASSES: usize = 10;
 
 struct Row {
     case: Case,
@@ -33,7 +34,7 @@ fn percent(share: f64) -> String {
     }
 }
 
-/// Error, coverage and width.
+/// Three cells: the p95 of the error, the number of intervals that contain the truth, and their median width.
 fn quality(answers: &Answers) -> String {
     let (error, width) = (quantile(answers.errors().map(f64::abs), 0.95), quantile(answers.widths(), 0.5));
     format!("{} | {} | {}", percent(error), answers.covered(), percent(width))
@@ -69,8 +70,8 @@ fn main() -> ExitCode {
     });
     let heads = format!("Objective | Truth, req/s | {QUALITY} | Time | Confident passes");
     table("SLO load", &heads, &rows, |Row { case, hold, .. }| {
-        let (truth, found) = (number(hold.slo_load.truth), with_time(&hold.slo_load));
-        format!("{} | {truth} | {found} | {}", named(case.objective), hold.confident_passes)
+        let (truth, estimate) = (number(hold.slo_load.truth), with_time(&hold.slo_load));
+        format!("{} | {truth} | {estimate} | {}", named(case.objective), hold.confident_passes)
     });
     table(
         "Another SLO, from the same steps",
@@ -88,9 +89,10 @@ fn main() -> ExitCode {
 
     let holds = |pick: fn(&Sweeps) -> &Answers| {
         let covered = || rows.iter().map(|row| pick(&row.hold).covered());
-        covered().all(|each| each >= LEAST_EACH) && covered().sum::<usize>() >= LEAST_OVERALL * rows.len()
+        covered().all(|each| each >= MIN_COVERED_EACH)
+            && covered().sum::<usize>() >= MIN_COVERED_MEAN * rows.len()
     };
-    let is_cautious = rows.iter().all(|row| row.hold.confident_passes <= MOST_CONFIDENT_PASSES);
+    let is_cautious = rows.iter().all(|row| row.hold.confident_passes <= MAX_CONFIDENT_PASSES);
     if holds(|hold| &hold.capacity) && holds(|hold| &hold.slo_load) && is_cautious {
         return ExitCode::SUCCESS;
     }

@@ -1,6 +1,7 @@
 //! A model of an LLM server: slots, a queue and continuous batching.
 //!
-//! Tests drive it in virtual time and `loadline sim` over HTTP. No search may look at it.
+//! Tests drive the model in virtual time, and `loadline sim` drives it over HTTP. loadline's searches never read the
+//! model, and see only its replies.
 
 mod quirks;
 
@@ -12,33 +13,49 @@ use std::time::Duration;
 use loadline_shared::base::units::Time;
 use loadline_shared::load::workload::Turn;
 
-use self::quirks::Mood;
+use self::quirks::QuirkState;
 pub use self::quirks::{Bucket, Quirks};
 
+/// The size and speed of a simulated server.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Model {
-    /// Requests served at once. The rest queue.
+    /// The most requests that are served at once; the rest queue. `None` is no limit.
     pub slots: Option<usize>,
-    /// With this many waiting, a request is refused.
+    /// The most requests that may queue; more are refused. `None` is no limit.
     pub max_queue: Option<usize>,
+    /// How fast tokens are produced.
     pub speed: Speed,
-    /// What each token of a prompt adds to the work on the first token.
+    /// The time that each prompt token adds to the first token.
     pub per_prompt_token: Duration,
+    /// How the server departs from its steady speed.
     pub quirks: Quirks,
 }
 
+/// How the requests that run together affect each other's speed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Speed {
     /// A running request is as fast as if it were alone.
-    Independent { ttft: Duration, itl: Duration },
-    /// One pass gives each running request a token, and takes
-    /// `itl + per_sequence × running + prefill × newly admitted`.
-    Batched { itl: Duration, per_sequence: Duration, prefill: Duration },
+    Independent {
+        /// The time from admission to the first token.
+        ttft: Duration,
+        /// The time between two tokens.
+        itl: Duration,
+    },
+    /// Continuous batching. One pass gives each running request a token, and takes `itl + per_sequence × running +
+    /// prefill × newly admitted`.
+    Batched {
+        /// The fixed time of a pass.
+        itl: Duration,
+        /// The time that each running request adds to a pass.
+        per_sequence: Duration,
+        /// The time that a request adds to its first pass.
+        prefill: Duration,
+    },
 }
 
 impl Model {
-    /// What `sim` runs unless told otherwise. Decoding slows from 14 to 50 ms a token as the batch
-    /// fills, and then requests queue, so that a short sweep shows a knee.
+    /// The default model of `loadline sim`. Decoding slows from 14 to 50 ms a token as the batch fills, and then
+    /// requests queue, so that a short sweep shows a knee.
     pub const DEMO: Self = Self::new(
         Some(48),
         Speed::Batched {
@@ -48,30 +65,37 @@ impl Model {
         },
     );
 
-    /// With an endless queue and no quirks.
+    /// A model with an unlimited queue and no quirks.
     pub const fn new(slots: Option<usize>, speed: Speed) -> Self {
         Self { slots, max_queue: None, speed, per_prompt_token: Duration::ZERO, quirks: Quirks::NONE }
     }
 }
 
+/// Why the engine did not accept a request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
+    /// Every slot is busy, and the queue is at its limit.
     #[error("the queue is full")]
     QueueFull,
+    /// The token bucket has too few tokens for the request.
     #[error("the rate limit is reached")]
     RateLimit,
 }
 
+/// One output token that the engine has produced.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Token {
+    /// The id of the token's request.
     pub request: u64,
+    /// When the token was produced.
     pub at: Time,
-    /// When its request left the queue.
+    /// When the request left the queue.
     pub admitted: Time,
+    /// Whether the token ends the reply.
     pub last: bool,
 }
 
-/// A request that runs, with the tokens still to come.
+/// A request that has a slot, with the number of tokens that are still to come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Running {
     request: u64,
@@ -80,45 +104,49 @@ struct Running {
 }
 
 impl Running {
-    /// Makes a token, and says whether more are to come.
-    fn emit(&mut self, at: Time, made: &mut Vec<Token>) -> bool {
+    /// Produces one token, and returns whether more are to come.
+    fn emit(&mut self, at: Time, emitted: &mut Vec<Token>) -> bool {
         self.left -= 1;
-        made.push(Token { request: self.request, at, admitted: self.admitted, last: self.left == 0 });
+        emitted.push(Token { request: self.request, at, admitted: self.admitted, last: self.left == 0 });
         self.left > 0
     }
 }
 
+/// A running [`Model`]. The engine has no clock, so the caller passes the time to each method.
 #[derive(Debug)]
 pub struct Engine {
     model: Model,
-    mood: Mood,
+    quirks: QuirkState,
     waiting: VecDeque<(u64, Turn)>,
-    /// Independent requests, by the time of their next token.
-    apart: BinaryHeap<Reverse<(Time, Running)>>,
+    /// The running requests under [`Speed::Independent`], by the time of their next token.
+    independent: BinaryHeap<Reverse<(Time, Running)>>,
+    /// The running requests under [`Speed::Batched`].
     batch: Vec<Running>,
+    /// When the batch's current pass ends, if one is under way.
     pass_ends: Option<Time>,
 }
 
 impl Engine {
+    /// An idle engine.
     pub fn new(model: Model) -> Self {
         Self {
             model,
-            mood: Mood::new(model.quirks),
+            quirks: QuirkState::new(model.quirks),
             waiting: VecDeque::new(),
-            apart: BinaryHeap::new(),
+            independent: BinaryHeap::new(),
             batch: Vec::new(),
             pass_ends: None,
         }
     }
 
-    /// The engine must have been advanced to `now`.
+    /// Queues a request, or refuses it. The engine must have been advanced to `now`.
     pub fn submit(&mut self, now: Time, request: u64, turn: Turn) -> Result<(), Refusal> {
         let room =
             self.model.slots.zip(self.model.max_queue).map(|(slots, queue)| slots.saturating_add(queue));
         if room.is_some_and(|room| self.running() + self.waiting.len() >= room) {
             return Err(Refusal::QueueFull);
         }
-        if !self.mood.allows(now, turn.tokens()) {
+        if !self.quirks.allows(now, turn.tokens()) {
             return Err(Refusal::RateLimit);
         }
         self.waiting.push_back((request, turn));
@@ -126,51 +154,56 @@ impl Engine {
         Ok(())
     }
 
-    /// The client hung up.
+    /// Drops a request, as a server does when the client disconnects.
     pub fn cancel(&mut self, now: Time, request: u64) {
-        self.waiting.retain(|waiting| waiting.0 != request);
-        self.apart.retain(|Reverse((_, running))| running.request != request);
+        self.waiting.retain(|&(waiting, _)| waiting != request);
+        self.independent.retain(|Reverse((_, running))| running.request != request);
         self.batch.retain(|running| running.request != request);
         self.admit(now);
     }
 
-    /// When the engine next has something to do.
+    /// When the next token is due. `None` if the engine is idle.
     pub fn next_at(&self) -> Option<Time> {
-        self.pass_ends.or(self.apart.peek().map(|Reverse((at, _))| *at))
+        self.pass_ends.or(self.independent.peek().map(|Reverse((at, _))| *at))
     }
 
-    /// Does all work up to `now`, and adds the tokens that it made to `made`.
-    pub fn advance(&mut self, now: Time, made: &mut Vec<Token>) {
+    /// Does all work up to `now`, and appends the tokens that result to `emitted`.
+    pub fn advance(&mut self, now: Time, emitted: &mut Vec<Token>) {
         while let Some(at) = self.next_at().filter(|&at| at <= now) {
             match self.model.speed {
                 Speed::Independent { itl, .. } => {
                     let next = at + self.vary(at, itl);
-                    let Some(mut first) = self.apart.peek_mut() else { return };
-                    if first.0.1.emit(at, made) {
-                        first.0.0 = next;
+                    let Some(mut first) = self.independent.peek_mut() else { return };
+                    let Reverse((next_token_at, running)) = &mut *first;
+                    if running.emit(at, emitted) {
+                        *next_token_at = next;
                         continue;
                     }
                     PeekMut::pop(first);
                 }
                 Speed::Batched { .. } => {
                     self.pass_ends = None;
-                    self.batch.retain_mut(|running| running.emit(at, made));
+                    self.batch.retain_mut(|running| running.emit(at, emitted));
                 }
             }
             self.admit(at);
         }
     }
 
+    /// The number of requests in the queue.
     pub fn waiting(&self) -> usize {
         self.waiting.len()
     }
 
+    /// The number of requests that have a slot.
     pub fn running(&self) -> usize {
-        self.apart.len() + self.batch.len()
+        self.independent.len() + self.batch.len()
     }
 
+    /// The time that `work` takes once the quirks are applied.
     fn vary(&mut self, now: Time, work: Duration) -> Duration {
-        self.mood.vary(now, work, self.waiting.len() as f64 / self.model.slots.unwrap_or(usize::MAX) as f64)
+        let queued_per_slot = self.waiting.len() as f64 / self.model.slots.unwrap_or(usize::MAX) as f64;
+        self.quirks.vary(now, work, queued_per_slot)
     }
 
     /// Starts waiting requests. A batching engine does so only between two passes.
@@ -187,7 +220,7 @@ impl Engine {
             match self.model.speed {
                 Speed::Independent { ttft, .. } => {
                     let first = now + self.vary(now, ttft + prompt);
-                    self.apart.push(Reverse((first, running)));
+                    self.independent.push(Reverse((first, running)));
                 }
                 Speed::Batched { prefill, .. } => {
                     prefills += prefill + prompt;
@@ -213,9 +246,9 @@ mod tests {
     }
 
     fn tokens(engine: &mut Engine) -> Vec<(u64, u128)> {
-        let mut made = Vec::new();
-        engine.advance(ms(10_000), &mut made);
-        made.iter().map(|token| (token.request, token.at.as_millis())).collect()
+        let mut emitted = Vec::new();
+        engine.advance(ms(10_000), &mut emitted);
+        emitted.iter().map(|token| (token.request, token.at.as_millis())).collect()
     }
 
     fn reply(output_tokens: u32) -> Turn {
@@ -228,13 +261,18 @@ mod tests {
     }
 
     #[test]
-    fn requests_wait_for_a_slot_and_are_refused_past_the_queue() {
+    fn a_request_waits_for_a_slot() {
         let mut engine = one_slot(Quirks::NONE);
-        assert_eq!(
-            [0, 1, 2].map(|request| engine.submit(ms(0), request, reply(2))),
-            [Ok(()), Ok(()), Err(Refusal::QueueFull)]
-        );
+        (0..2).for_each(|request| engine.submit(ms(0), request, reply(2)).unwrap());
         assert_eq!(tokens(&mut engine), [(0, 50), (0, 60), (1, 110), (1, 120)]);
+    }
+
+    #[test]
+    fn a_full_queue_refuses_a_request() {
+        let mut engine = one_slot(Quirks::NONE);
+        let results = [0, 1, 2].map(|request| engine.submit(ms(0), request, reply(2)));
+        assert_eq!(results, [Ok(()), Ok(()), Err(Refusal::QueueFull)]);
+        assert!(tokens(&mut engine).iter().all(|&(request, _)| request != 2));
     }
 
     #[test]
@@ -256,15 +294,22 @@ mod tests {
     }
 
     #[test]
-    fn only_the_first_work_is_cold_and_a_queue_slows_a_crowded_server() {
-        let mut engine = one_slot(Quirks { cold: ms(1000), crowding: 1.0, ..Quirks::NONE });
+    fn only_the_first_token_is_cold() {
+        let mut engine = one_slot(Quirks { cold: ms(1000), ..Quirks::NONE });
         (0..2).for_each(|request| engine.submit(ms(0), request, reply(2)).unwrap());
-        assert_eq!(tokens(&mut engine), [(0, 1050), (0, 1070), (1, 1120), (1, 1130)]);
+        assert_eq!(tokens(&mut engine), [(0, 1050), (0, 1060), (1, 1110), (1, 1120)]);
+    }
+
+    #[test]
+    fn a_queue_slows_a_crowded_server() {
+        let mut engine = one_slot(Quirks { crowding: 1.0, ..Quirks::NONE });
+        (0..2).for_each(|request| engine.submit(ms(0), request, reply(2)).unwrap());
+        assert_eq!(tokens(&mut engine), [(0, 50), (0, 70), (1, 120), (1, 130)]);
     }
 
     #[test]
     fn a_bucket_gives_its_burst_and_then_its_refill() {
-        let bucket = Some(Bucket { tokens_a_second: 10.0, burst: ms(2000) });
+        let bucket = Some(Bucket { tokens_per_second: 10.0, burst: ms(2000) });
         let mut engine = one_slot(Quirks { bucket, ..Quirks::NONE });
         let taken = [0, 100, 1900, 2000].map(|at| {
             engine.advance(ms(at), &mut Vec::new());

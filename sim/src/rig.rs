@@ -10,25 +10,28 @@ use std::time::Duration;
 
 use loadline_shared::plan::{Plan, PlanFile};
 
-pub use self::driver::{Run, play, play_lightly, play_with};
-pub use self::server::{Server, Spells, batch, slots};
+pub use self::driver::{Run, play, play_with, play_without_records};
+pub use self::server::{Periods, Server, batch, slots};
 
+/// A duration in milliseconds.
 pub fn ms(millis: f64) -> Duration {
     Duration::from_secs_f64(millis / 1e3)
 }
 
-/// A plan from dotted TOML keys and the keys of its one class, each list split by `;`.
+/// Makes a plan of one class. `keys` are dotted TOML keys, and `class` the keys of the class, each separated by `;`.
+/// Panics if the plan is invalid.
 pub fn plan(keys: &str, class: &str) -> Plan {
     let text = format!("target.url = 'test:1'\n{keys}\n[[class]]\n{class}").replace(';', "\n");
     PlanFile::from_toml(&text).unwrap().resolve().unwrap()
 }
 
-/// Plays a sweep of the [`plan`] with these further keys.
+/// Runs a sweep against `server`. `keys` and `class` are as for [`plan`].
 pub fn sweep(server: impl Into<Server>, keys: &str, class: &str) -> Run {
     play(&plan(&format!("load.kind = 'sweep'; {keys}"), class), server)
 }
 
+/// Panics unless |`value` / `truth` − 1| ≤ `tolerance`.
 #[track_caller]
-pub fn assert_near(found: f64, truth: f64, tolerance: f64) {
-    assert!((found / truth - 1.0).abs() <= tolerance, "{found} is not within {tolerance} of {truth}");
+pub fn assert_near(value: f64, truth: f64, tolerance: f64) {
+    assert!((value / truth - 1.0).abs() <= tolerance, "{value} is not within {tolerance} of {truth}");
 }

@@ -132,7 +132,7 @@ fn a_slower_engine_has_its_ratio_and_shorter_replies_a_warning() {
 fn an_engine_that_fails_is_sent_no_larger_batch_and_the_others_have_their_turn() {
     let server = Server {
         breaks: Some((ms(0.0), ErrorKind::Connect)),
-        mends: ms(50.0),
+        recovers_at: ms(50.0),
         ..slots(16, 50.0, 10.0).into()
     };
     let run = play(&two("", "output_tokens = 4"), server);

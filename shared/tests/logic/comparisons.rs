@@ -8,7 +8,7 @@ use loadline_shared::plan::PlanFile;
 use loadline_shared::report::compare::{Change, Comparison, Finding, Profile, Row, Rules};
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_sim::engine::Model;
-use loadline_sim::rig::{Server, batch, ms, plan, play, play_lightly, slots};
+use loadline_sim::rig::{Server, batch, ms, plan, play, play_without_records, slots};
 use loadline_view::{chart, export, sheet, words};
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
@@ -17,7 +17,7 @@ fn profile(server: impl Into<Server>, keys: &str, class: &str) -> Profile {
     let plan = plan(keys, class);
     words::compare::profile(
         "run".into(),
-        &Snapshot::new(plan.clone(), play_lightly(&plan, server).summary),
+        &Snapshot::new(plan.clone(), play_without_records(&plan, server).summary),
         None,
     )
 }
@@ -136,7 +136,7 @@ fn a_rise_in_errors_is_a_regression_whatever_is_gated() {
     let run = |server: Server| profile(server, "load.rate = 40", "output_tokens = 16");
     let sound = Server::from(slots(16, 50.0, 10.0));
     let sheds = Server::from(Model { max_queue: Some(0), ..slots(12, 50.0, 10.0) });
-    let breaks = Server { breaks: Some((ms(9000.0), ErrorKind::Http)), mends: ms(12_000.0), ..sound };
+    let breaks = Server { breaks: Some((ms(9000.0), ErrorKind::Http)), recovers_at: ms(12_000.0), ..sound };
     for worse in [sheds, breaks] {
         let comparison = gated(&[run(sound)], run(worse), &["tpot"]);
         assert!(comparison.finding == Finding::Regression && row(&comparison, "errors").is_regression());
@@ -201,7 +201,7 @@ fn replies_of_another_length_are_another_workload() {
             .map(|setting| (setting.key.clone(), setting.is_workload))
             .collect::<Vec<_>>()
     };
-    let stops_early = Server { own_length: Some((8.0, 0.2)), ..slots(16, 50.0, 10.0).into() };
+    let stops_early = Server { natural_length: Some((8.0, 0.2)), ..slots(16, 50.0, 10.0).into() };
     let shorter = gated(&[steady(10.0)], profile(stops_early, USERS, "output_tokens = 16"), &[]);
     assert_eq!(keys(&shorter), [("mean reply, tokens".into(), true)]);
 }
@@ -379,7 +379,7 @@ fn the_flat_export_of_a_sweep_is_of_a_load_within_its_slo_load() {
     for seed in 0..10 {
         let keys = format!("seed = {seed}; load.kind = 'sweep'; load.effort = 'quick'");
         let report =
-            play_lightly(&plan(&keys, "output_tokens = 16; slo = 'ttft=100ms'"), jittery(1.0)).report;
+            play_without_records(&plan(&keys, "output_tokens = 16; slo = 'ttft=100ms'"), jittery(1.0)).report;
         let step = &report.steps[export::vllm::chosen_step(&report).unwrap()];
         assert!(step.level() <= report.analysis().slo_level().unwrap());
     }

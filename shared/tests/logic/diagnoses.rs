@@ -21,7 +21,7 @@ fn assert_blames(run: &Run, cause: Bottleneck, case: &str) {
 /// The server twice: once without stage times in its replies, and once with them.
 fn both(server: impl Into<Server>) -> [Server; 2] {
     let server = server.into();
-    [false, true].map(|times_stages| Server { times_stages, is_probed: true, ..server })
+    [false, true].map(|times_stages| Server { times_stages, gets_trial_requests: true, ..server })
 }
 
 fn long_prefills() -> Model {
@@ -100,7 +100,7 @@ fn prefills_that_hold_up_streams_are_prefill() {
 #[test]
 fn a_queue_behind_a_full_cache_is_kv_pressure_and_behind_an_empty_one_is_not() {
     for (room, cause) in [(16, KvPressure), (64, Queueing)] {
-        for server in both(Server { cache_holds: Some(room), ..slots(16, 50.0, 10.0).into() }) {
+        for server in both(Server { kv_cache_requests: Some(room), ..slots(16, 50.0, 10.0).into() }) {
             assert_blames(
                 &play(&plan("load.rate = '10,90'", "output_tokens = 16; slo = 'ttft=200ms'"), server),
                 cause,

@@ -7,7 +7,7 @@ use loadline_shared::base::units::Time;
 use loadline_shared::log::step::StepKind;
 use loadline_shared::report::Conclusion;
 use loadline_shared::verdict::Verdict;
-use loadline_sim::rig::{Run, Server, Spells, assert_near, plan, play, slots, sweep};
+use loadline_sim::rig::{Periods, Run, Server, assert_near, plan, play, slots, sweep};
 
 use crate::Worded;
 
@@ -20,8 +20,8 @@ fn steady() -> Server {
     slots(8, 150.0, 30.0).into()
 }
 
-fn once(at: Time) -> Option<Spells> {
-    Some(Spells::once(at, THREE_SECONDS))
+fn once(at: Time) -> Option<Periods> {
+    Some(Periods::once(at, THREE_SECONDS))
 }
 
 fn slo_load(run: &Run) -> f64 {
@@ -36,7 +36,7 @@ fn in_step(nth: usize) -> Time {
 }
 
 /// Disturbs a sweep at moments in each of its phases.
-fn holds_its_answer(disturbed: impl Fn(Option<Spells>) -> Server) {
+fn holds_its_answer(disturbed: impl Fn(Option<Periods>) -> Server) {
     let calm = sweep(steady(), "", CLASS);
     for second in [2, 6, 11, 17, 26, 38, 52, 61, 70, 85, 110, 135, 160, 200, 260] {
         let run = sweep(disturbed(once(Time::from_secs(second))), "", CLASS);
@@ -77,7 +77,7 @@ fn a_pause_is_reported_with_its_time_and_length_and_its_step_is_run_again() {
 
 #[test]
 fn a_step_that_higher_ones_contradict_is_run_again_though_the_server_never_fell_silent() {
-    let slowdowns = Some(Spells::once(in_step(2), Duration::from_secs(4)));
+    let slowdowns = Some(Periods::once(in_step(2), Duration::from_secs(4)));
     let run = sweep(Server { slowdowns, ..steady() }, "", CLASS);
     let [found] = run.report.disturbances[..] else { panic!("{}", run.answer()) };
     assert_eq!((found.kind, found.excused), (DisturbanceKind::Unrepeated, true));
@@ -127,7 +127,7 @@ fn after_a_second_disturbance_both_count() {
 fn a_server_that_pauses_for_three_seconds_every_minute_fails_a_p99_objective() {
     for seed in 0..12 {
         let every = Duration::from_secs(60);
-        let pauses = Some(Spells { first: Time::from_secs(3 + 5 * seed), length: THREE_SECONDS, every });
+        let pauses = Some(Periods { first: Time::from_secs(3 + 5 * seed), length: THREE_SECONDS, every });
         let run = sweep(Server { pauses, ..steady() }, &format!("seed = {seed}"), CLASS);
         assert_eq!(run.report.conclusion(), Conclusion::MissedObjectives, "{seed}: {}", run.answer());
     }
@@ -136,7 +136,7 @@ fn a_server_that_pauses_for_three_seconds_every_minute_fails_a_p99_objective() {
 #[test]
 fn a_generator_that_pauses_again_and_again_is_never_held_against_the_server() {
     let every = Duration::from_secs(60);
-    let generator_pauses = Some(Spells { first: Time::from_secs(30), length: THREE_SECONDS, every });
+    let generator_pauses = Some(Periods { first: Time::from_secs(30), length: THREE_SECONDS, every });
     let run = sweep(Server { generator_pauses, ..steady() }, "", CLASS);
     assert_near(slo_load(&run), slo_load(&sweep(steady(), "", CLASS)), 0.15);
 }
@@ -152,7 +152,7 @@ fn the_other_ways_to_find_the_peak_start_anew_after_a_pause() {
 }
 
 fn with_suspended_generator(load: &str, class: &str, seconds: u64) -> Run {
-    let generator_pauses = Some(Spells::once(Time::from_secs(5), Duration::from_secs(seconds)));
+    let generator_pauses = Some(Periods::once(Time::from_secs(5), Duration::from_secs(seconds)));
     play(
         &plan(&format!("load.{load}; load.duration = '20s'"), class),
         Server { generator_pauses, ..steady() },
@@ -196,7 +196,7 @@ fn a_few_requests_from_before_the_generator_paused_are_no_pass_at_a_fixed_concur
 
 #[test]
 fn a_pause_of_the_generator_is_not_the_servers_time_to_recover() {
-    let generator_pauses = Some(Spells::once(Time::from_secs(6), Duration::from_secs(4)));
+    let generator_pauses = Some(Periods::once(Time::from_secs(6), Duration::from_secs(4)));
     let run = play(&plan("load.pattern = '3:4s,6:3s,3:20s'", CLASS), Server { generator_pauses, ..steady() });
     assert_eq!(run.report.burst.unwrap().recovery.recovered, None);
 }

@@ -11,7 +11,7 @@ use loadline_shared::plan::{Plan, PlanFile};
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_shared::report::{Conclusion, Outcome, Report};
 use loadline_shared::verdict::Verdict;
-use loadline_sim::rig::{Run, Server, Spells, plan, play, slots};
+use loadline_sim::rig::{Periods, Run, Server, plan, play, slots};
 use loadline_view::export::{self, Format};
 use loadline_view::words::{self, Tone};
 use proptest::prelude::*;
@@ -75,7 +75,7 @@ const ENDINGS: [Ending; 13] = [
 
 fn ended(load: usize, class: usize, ending: Ending, share: f64) -> (Plan, Run) {
     let (at, server) = (Time::from_secs_f64(LOADS[load].1 * share), four_slots());
-    let spell = Some(Spells::once(at, Duration::from_secs(3)));
+    let spell = Some(Periods::once(at, Duration::from_secs(3)));
     let requests = 1 + at.as_millis() / 100;
     let (server, limit) = match ending {
         Ending::Undisturbed => (server, String::new()),
@@ -236,7 +236,7 @@ fn long_replies_that_time_out_while_their_tokens_come_on_time_are_errors() {
 #[test]
 fn failures_that_the_slo_allows_are_still_what_gives_way() {
     let server =
-        Server { restarts: Some(Spells::once(Time::from_secs(5), Duration::from_secs(3))), ..four_slots() };
+        Server { restarts: Some(Periods::once(Time::from_secs(5), Duration::from_secs(3))), ..four_slots() };
     let report = play(&plan("load.rate = 8", "output_tokens = 16; slo = 'errors=50%'"), server).report;
     assert_eq!(
         (report.conclusion(), report.diagnosis.unwrap().bottleneck()),

@@ -7,7 +7,7 @@ use loadline_shared::log::record::{ErrorKind, Failure, Outcome};
 use loadline_shared::plan::Plan;
 use loadline_shared::report::Conclusion;
 use loadline_shared::verdict::Verdict;
-use loadline_sim::rig::{Run, Server, batch, plan, play, play_lightly, slots, sweep};
+use loadline_sim::rig::{Run, Server, batch, plan, play, play_without_records, slots, sweep};
 use loadline_view::words;
 
 use crate::Worded;
@@ -146,7 +146,7 @@ fn an_objective_that_no_short_step_missed_is_not_claimed_beyond_its_true_load() 
             &format!("load.rate = {rate}; load.duration = '20m'"),
             &format!("{class}; slo = 'ttft=300ms'"),
         );
-        play_lightly(&plan, server).report.steps[0].figures.verdict
+        play_without_records(&plan, server).report.steps[0].figures.verdict
     };
     assert_eq!(long_run(21.0), Some(Verdict::Fail));
     for slo in ["ttft=300ms,tpot=15ms", "ttft=300ms"] {

@@ -73,7 +73,7 @@ fn the_timeline_of_a_burst_shows_the_servers_queue_and_the_recovery() {
         "load.pattern = '40:5s,160:3s,40:15s'; load.arrival = 'constant'",
         "output_tokens = 16; slo = 'ttft=100ms'",
     );
-    let run = play(&plan, Server { cache_holds: Some(64), ..slots(16, 50.0, 10.0).into() });
+    let run = play(&plan, Server { kv_cache_requests: Some(64), ..slots(16, 50.0, 10.0).into() });
     let (seconds, backdrop) = (history(&run.summary), Backdrop::new(&run.summary, &run.report));
     let at = |second: f64| seconds.iter().find(|entry| entry.at.ceil() == second).unwrap();
     assert_near(at(7.0).sent, 160.0, 0.02);

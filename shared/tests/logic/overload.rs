@@ -137,7 +137,7 @@ fn five_seconds_of_failures_are_an_outage_however_they_fail_and_retries_do_not_h
         let server = Server {
             breaks: Some((ms(10e3), kind)),
             status_when_broken,
-            mends: ms(15e3),
+            recovers_at: ms(15e3),
             ..sixteen().into()
         };
         let run = play(
@@ -160,7 +160,7 @@ fn five_seconds_of_failures_are_an_outage_however_they_fail_and_retries_do_not_h
 
 #[test]
 fn five_seconds_of_silence_are_an_outage_whose_backlog_takes_time_to_drain() {
-    let server = Server { freezes: Some(ms(10e3)), mends: ms(15e3), ..sixteen().into() };
+    let server = Server { freezes: Some(ms(10e3)), recovers_at: ms(15e3), ..sixteen().into() };
     let run = play(&plan("load.rate = 40; load.arrival = 'constant'", CLASS), server);
     let [outage] = run.report.outages[..] else { panic!("{:?}", run.report.outages) };
     assert_eq!((outage.kind, outage.failed), (OutageKind::Silent, 0));
@@ -340,7 +340,7 @@ fn a_burst_that_was_cut_short_still_has_a_bottleneck() {
                 &format!("{BURST}; limits.max_time = '{seconds}s'"),
                 "output_tokens = 16; slo = 'ttft=450ms'",
             ),
-            Server { is_probed: true, ..sixteen().into() },
+            Server { gets_trial_requests: true, ..sixteen().into() },
         )
     };
     assert!(!cut(5.3).answer().contains("Nothing"), "{}", cut(5.3).answer());
@@ -354,7 +354,7 @@ fn a_recovery_that_was_cut_short_is_not_said_to_have_failed() {
                 &format!("{BURST}; limits.max_time = '{seconds}s'"),
                 "output_tokens = 16; slo = 'ttft=450ms'",
             ),
-            Server { is_probed: true, ..sixteen().into() },
+            Server { gets_trial_requests: true, ..sixteen().into() },
         )
     };
     assert!(
@@ -372,7 +372,7 @@ fn the_steps_that_a_killed_run_did_not_finish_are_not_whole() {
                 &format!("{BURST}; limits.max_time = '{seconds}s'"),
                 "output_tokens = 16; slo = 'ttft=450ms'",
             ),
-            Server { is_probed: true, ..sixteen().into() },
+            Server { gets_trial_requests: true, ..sixteen().into() },
         )
     };
     let (plan, mut killed) = (plan(BURST, CLASS), cut(60.0));
@@ -415,7 +415,7 @@ fn a_wait_in_the_client_is_not_the_servers_queue() {
 
 #[test]
 fn a_pass_in_spite_of_an_outage_is_warned_of() {
-    let server = Server { freezes: Some(ms(10e3)), mends: ms(15e3), ..sixteen().into() };
+    let server = Server { freezes: Some(ms(10e3)), recovers_at: ms(15e3), ..sixteen().into() };
     assert!(play(&plan("load.concurrency = 4", CLASS), server).warns("passed_outage"));
 }
 

@@ -304,7 +304,7 @@ fn every_kind_of_run_gives_charts_that_can_be_drawn() {
         demo,
         Server { streams: false, ..demo },
         Server { lag: ms(500.0), ..demo },
-        Server { own_length: Some((1.0, 0.0)), ..slots(4, 0.0, 0.0).into() },
+        Server { natural_length: Some((1.0, 0.0)), ..slots(4, 0.0, 0.0).into() },
         Server { breaks: Some((Duration::from_secs(3), ErrorKind::Http)), ..demo },
         Server { breaks: Some((Duration::ZERO, ErrorKind::Connect)), ..demo },
     ];

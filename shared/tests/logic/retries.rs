@@ -127,7 +127,7 @@ fn attempts_are_counted_apart_and_each_request_is_judged_once() {
 fn a_retried_request_is_judged_from_when_it_first_fell_due_even_at_a_fixed_concurrency() {
     let server = Server {
         breaks: Some((ms(1e3), ErrorKind::Overload)),
-        mends: ms(1200.0),
+        recovers_at: ms(1200.0),
         ..slots(4, 50.0, 10.0).into()
     };
     let run = play(
@@ -167,7 +167,7 @@ fn a_request_that_waits_for_its_retry_when_the_run_ends_is_cancelled() {
 fn a_long_wait_for_retries_is_no_silence_of_the_server() {
     let server = Server {
         breaks: Some((ms(5e3), ErrorKind::Overload)),
-        mends: ms(6e3),
+        recovers_at: ms(6e3),
         ..slots(4, 50.0, 10.0).into()
     };
     let run = play(

@@ -64,7 +64,7 @@ fn a_server_too_large_for_the_limit_gets_a_lower_bound_and_steps_that_the_limit_
 /// A server of eight slots behind a bucket that holds a minute's refill, and states `stated_rps`.
 fn limited(enforced_rps: Option<f64>, stated_rps: f64, keys: &str) -> Run {
     let bucket =
-        enforced_rps.map(|rps| Bucket { tokens_a_second: rps * 100.0, burst: Duration::from_secs(60) });
+        enforced_rps.map(|rps| Bucket { tokens_per_second: rps * 100.0, burst: Duration::from_secs(60) });
     let model = Model { quirks: Quirks { bucket, ..Quirks::NONE }, ..eight_slots() };
     let stated_limit = Some(StatedLimit { requests: stated_rps * 60.0, period_s: 60.0 });
     sweep(Server { stated_limit, ..model.into() }, &format!("load.steps = 0; {keys}"), CLASS)
@@ -89,7 +89,7 @@ fn capacity_is_not_known_if_the_burst_cannot_be_spent() {
 
 #[test]
 fn an_unstated_limit_whose_burst_outlasts_the_hold_is_found_when_a_step_is_refused() {
-    let bucket = Some(Bucket { tokens_a_second: 1000.0, burst: Duration::from_secs(15) });
+    let bucket = Some(Bucket { tokens_per_second: 1000.0, burst: Duration::from_secs(15) });
     let model = Model { quirks: Quirks { bucket, ..Quirks::NONE }, ..eight_slots() };
     let report = sweep(model, "", &format!("{CLASS}; slo = 'ttft=5s'")).report;
     assert_eq!(report.steps.iter().filter(|step| step.name == "Ramp").count(), 2);
@@ -110,7 +110,7 @@ fn a_stated_limit_above_capacity_costs_no_time() {
 }
 
 fn above_a_stated_limit(duration: &str) -> Run {
-    let bucket = Some(Bucket { tokens_a_second: 500.0, burst: Duration::from_secs(60) });
+    let bucket = Some(Bucket { tokens_per_second: 500.0, burst: Duration::from_secs(60) });
     let model = Model { quirks: Quirks { bucket, ..Quirks::NONE }, ..slots(100, 150.0, 30.0) };
     let stated_limit = Some(StatedLimit { requests: 300.0, period_s: 60.0 });
     let plan = loadline_sim::rig::plan(&format!("load.rate = 8; load.duration = '{duration}'"), &with_slo());

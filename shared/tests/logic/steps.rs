@@ -65,7 +65,7 @@ fn arrivals_never_wait_for_replies_and_an_overloaded_step_says_so() {
     let [light, heavy] = &run.report.steps[..] else { panic!() };
     assert_eq!((light.settled, light.figures.verdict), (Some(true), Some(Verdict::Pass)));
     assert_eq!((heavy.settled, heavy.figures.verdict), (Some(false), Some(Verdict::Fail)));
-    assert!((600..=601).contains(&heavy.figures.requests.ok) && run.most_in_flight > 1000);
+    assert!((600..=601).contains(&heavy.figures.requests.ok) && run.max_in_flight > 1000);
     assert_near(heavy.figures.achieved_rps.unwrap(), 20.0, 0.03);
     assert!(run.warns("unsettled"));
     assert_eq!(run.report.conclusion(), Conclusion::MissedObjectives);

@@ -92,7 +92,7 @@ fn the_fixed_peak_is_a_lower_bound_on_a_large_server() {
 
 #[test]
 fn a_server_that_cuts_replies_short_is_measured_in_the_replies_it_gives() {
-    let server = Server { own_length: Some((16.0, 0.0)), ..slots(4, 50.0, 10.0).into() };
+    let server = Server { natural_length: Some((16.0, 0.0)), ..slots(4, 50.0, 10.0).into() };
     let run = sweep(server, "load.steps = 0", "output_tokens = 64");
     assert_capacity(&run, 20.0, 0.02);
     assert_near(run.report.capacity.unwrap().output_tps.unwrap(), 320.0, 0.02);
@@ -163,7 +163,7 @@ fn a_batch_whose_two_users_take_turns_is_not_taken_for_full() {
 #[test]
 fn a_limit_on_tokens_is_measured_with_the_planned_lengths_and_not_by_its_burst() {
     for (engine, burst) in [(slots(1000, 100.0, 20.0), 1), (batch(256, 16.0, 0.2, 2.0), 60)] {
-        let bucket = Some(Bucket { tokens_a_second: 15_000.0, burst: Duration::from_secs(burst) });
+        let bucket = Some(Bucket { tokens_per_second: 15_000.0, burst: Duration::from_secs(burst) });
         let metered = Model { quirks: Quirks { bucket, ..Quirks::NONE }, ..engine };
         let run = sweep(metered, "load.steps = 0", "input_tokens = '16..496'; output_tokens = '8..24'");
         assert_capacity(&run, 15_000.0 / 272.0, 0.02);
@@ -172,7 +172,7 @@ fn a_limit_on_tokens_is_measured_with_the_planned_lengths_and_not_by_its_burst()
 
 #[test]
 fn requests_that_a_limit_never_takes_fail_the_sweep_rather_than_skew_it() {
-    let bucket = Some(Bucket { tokens_a_second: 1000.0, burst: Duration::from_secs(1) });
+    let bucket = Some(Bucket { tokens_per_second: 1000.0, burst: Duration::from_secs(1) });
     let metered = Model { quirks: Quirks { bucket, ..Quirks::NONE }, ..slots(100, 100.0, 10.0) };
     let run = sweep(metered, "load.steps = 0", "input_tokens = '1..1500'; output_tokens = 8");
     assert!(run.warns("run_failed") && run.report.capacity.is_none_or(|capacity| !capacity.saturated));
@@ -199,9 +199,9 @@ fn a_server_that_collapses_under_a_step_is_not_flooded_until_it_has_finished() {
     for seed in 0..4 {
         let run = sweep(crowded, &format!("seed = {seed}; load.steps = 2"), "output_tokens = 16");
         assert!(
-            run.most_in_flight < 1500 && run.time.as_secs() < 200,
+            run.max_in_flight < 1500 && run.time.as_secs() < 200,
             "{} in {:?}",
-            run.most_in_flight,
+            run.max_in_flight,
             run.time
         );
     }
@@ -248,7 +248,7 @@ fn where_throughput_still_creeps_up_the_interval_reaches_further_above_than_belo
 #[test]
 fn the_interval_of_capacity_holds_that_of_a_mean_length_which_the_server_chooses() {
     // One slot that makes tokens at a steady pace, so that only the lengths are in doubt.
-    let server = Server { own_length: Some((20.0, 0.8)), ..slots(1, 10.0, 10.0).into() };
+    let server = Server { natural_length: Some((20.0, 0.8)), ..slots(1, 10.0, 10.0).into() };
     let run = sweep(server, "load.steps = 0; load.effort = 'quick'", "output_tokens = 1000");
     let lengths: Vec<f64> =
         run.records.iter().filter_map(|record| record.output_tokens.map(f64::from)).collect();

@@ -48,7 +48,7 @@ fn a_load_that_passes_at_max_rate_is_not_repeated_for_nothing() {
 fn a_hurried_ramp_does_not_flood_the_server() {
     let plan = plan("load.kind = 'sweep'; limits.max_time = '2m'", "output_tokens = 8");
     let run = play(&plan, slots(200, 600.0, 200.0));
-    assert!(run.report.capacity.unwrap().saturated && run.most_in_flight < 1000, "{}", run.most_in_flight);
+    assert!(run.report.capacity.unwrap().saturated && run.max_in_flight < 1000, "{}", run.max_in_flight);
 }
 
 #[test]

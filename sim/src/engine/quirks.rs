@@ -7,82 +7,95 @@ use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64Mcg;
 
-/// How long a wander in speed lasts, and how often it moves.
-const DRIFT_LASTS: Duration = Duration::from_secs(5);
-const DRIFT_MOVES: Duration = Duration::from_millis(100);
+/// The correlation time of the drift in speed.
+const DRIFT_TIME_CONSTANT: Duration = Duration::from_secs(5);
+/// How often the drift changes.
+const DRIFT_INTERVAL: Duration = Duration::from_millis(100);
+/// The lowest speed that drift can cause, as a share of the steady speed.
+const MIN_SPEED: f64 = 0.1;
 
+/// Noise, slowdowns and a rate limit, which make a model more like a real server.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Quirks {
-    /// Each piece of work varies evenly by up to this fraction.
+    /// Each piece of work takes longer or shorter by up to this fraction, uniformly at random.
     pub jitter: f64,
-    /// The deviation of a slow wander in speed, as a fraction.
+    /// The standard deviation of a slow random drift in speed, as a fraction of the speed.
     pub drift: f64,
-    /// The very first piece of work takes this much longer.
+    /// The time that a cold start adds to the very first piece of work.
     pub cold: Duration,
-    /// With twice as many requests present as there are slots, all work is slower by this fraction.
+    /// The slowdown under a queue: work takes `1 + crowding × waiting / slots` times as long.
     pub crowding: f64,
+    /// The rate limit, if there is one.
     pub bucket: Option<Bucket>,
+    /// The seed of the jitter and the drift.
     pub seed: u64,
 }
 
 impl Quirks {
+    /// A perfectly steady server with no rate limit.
     pub const NONE: Self =
         Self { jitter: 0.0, drift: 0.0, cold: Duration::ZERO, crowding: 0.0, bucket: None, seed: 0 };
 }
 
-/// A rate limit on prompt and reply tokens together.
+/// A token bucket that limits prompt and reply tokens together. The bucket starts full.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Bucket {
-    pub tokens_a_second: f64,
-    /// It holds this long a refill, and starts full.
+    /// The rate at which the bucket refills.
+    pub tokens_per_second: f64,
+    /// The size of the bucket, as the time that a whole refill takes.
     pub burst: Duration,
 }
 
-/// The quirks of an engine that runs.
+/// The state of a running engine's quirks.
 #[derive(Debug)]
-pub struct Mood {
+pub(super) struct QuirkState {
     quirks: Quirks,
     rng: Pcg64Mcg,
-    /// The wander, in deviations, and when it next moves.
-    wander: (f64, Time),
-    /// The tokens missing from the bucket, as of some time.
-    spent: (f64, Time),
+    /// The current drift, in standard deviations.
+    drift_score: f64,
+    next_drift_at: Time,
+    /// The tokens that were missing from the bucket at `spent_at`.
+    spent: f64,
+    spent_at: Time,
 }
 
-impl Mood {
-    pub fn new(quirks: Quirks) -> Self {
+impl QuirkState {
+    pub(super) fn new(quirks: Quirks) -> Self {
         let mut rng = Pcg64Mcg::seed_from_u64(quirks.seed);
-        Self { quirks, wander: (rng.sample(StandardNormal), Time::ZERO), rng, spent: (0.0, Time::ZERO) }
+        let drift_score = rng.sample(StandardNormal);
+        Self { quirks, rng, drift_score, next_drift_at: Time::ZERO, spent: 0.0, spent_at: Time::ZERO }
     }
 
-    /// Takes `tokens` from the bucket, if it has them.
-    pub fn allows(&mut self, now: Time, tokens: u64) -> bool {
-        let Some(Bucket { tokens_a_second, burst }) = self.quirks.bucket else { return true };
-        let refill = now.saturating_sub(self.spent.1).as_secs_f64() * tokens_a_second;
-        let spent = (self.spent.0 - refill).max(0.0) + tokens as f64;
-        let has_them = spent <= tokens_a_second * burst.as_secs_f64();
-        if has_them {
-            self.spent = (spent, now);
+    /// Takes `tokens` from the bucket, and returns whether there were enough.
+    pub(super) fn allows(&mut self, now: Time, tokens: u64) -> bool {
+        let Some(Bucket { tokens_per_second, burst }) = self.quirks.bucket else { return true };
+        let refill = now.saturating_sub(self.spent_at).as_secs_f64() * tokens_per_second;
+        let spent = (self.spent - refill).max(0.0) + tokens as f64;
+        let has_enough = spent <= tokens_per_second * burst.as_secs_f64();
+        if has_enough {
+            (self.spent, self.spent_at) = (spent, now);
         }
-        has_them
+        has_enough
     }
 
-    /// How long a piece of work turns out to take. `queued` is the waiting requests for each slot.
-    pub fn vary(&mut self, now: Time, work: Duration, queued: f64) -> Duration {
+    /// The time that `work` takes with the cold start, jitter, drift and crowding applied.
+    pub(super) fn vary(&mut self, now: Time, work: Duration, queued_per_slot: f64) -> Duration {
         let Quirks { jitter, drift, crowding, .. } = self.quirks;
         let cold = std::mem::take(&mut self.quirks.cold);
         if [jitter, drift, crowding] == [0.0; 3] {
             return work + cold;
         }
-        while drift > 0.0 && self.wander.1 <= now {
-            let kept = (-DRIFT_MOVES.div_duration_f64(DRIFT_LASTS)).exp();
-            let push: f64 = self.rng.sample(StandardNormal);
-            self.wander =
-                (kept * self.wander.0 + (1.0 - kept * kept).sqrt() * push, self.wander.1 + DRIFT_MOVES);
+        // The drift is an AR(1) process with a variance of 1.
+        while drift > 0.0 && self.next_drift_at <= now {
+            let correlation = (-DRIFT_INTERVAL.div_duration_f64(DRIFT_TIME_CONSTANT)).exp();
+            let innovation: f64 = self.rng.sample(StandardNormal);
+            self.drift_score =
+                correlation * self.drift_score + (1.0 - correlation * correlation).sqrt() * innovation;
+            self.next_drift_at += DRIFT_INTERVAL;
         }
         let noise = 1.0 + jitter * (2.0 * self.rng.random::<f64>() - 1.0);
-        let speed = (1.0 + drift * self.wander.0).max(0.1);
-        let factor = noise * (1.0 + crowding * queued) / speed;
+        let speed = (1.0 + drift * self.drift_score).max(MIN_SPEED);
+        let factor = noise * (1.0 + crowding * queued_per_slot) / speed;
         Duration::from_nanos((work.as_secs_f64() * factor * 1e9) as u64) + cold
     }
 }

@@ -1,4 +1,4 @@
-//! Sweeps a case with many seeds, and sets the answers against the truth.
+//! Measures loadline's accuracy: sweeps a case with many seeds, and compares the estimates with the truth.
 
 use std::ops::Range;
 
@@ -11,16 +11,20 @@ use loadline_shared::verdict::Verdict;
 use rayon::prelude::*;
 
 use super::cases::Case;
-use super::{Run, play_lightly, truth};
+use super::{Run, play_without_records, truth};
 
-/// The answers of many runs to one question. `None` is a run that had no answer.
+/// The estimates of one figure from many runs.
 #[derive(Debug, Clone)]
 pub struct Answers {
+    /// The true value of the figure.
     pub truth: f64,
-    pub found: Vec<Option<Estimate>>,
+    /// Each run's estimate. `None` for a run that gave none.
+    pub estimates: Vec<Option<Estimate>>,
+    /// The virtual time that each run took to reach its estimate.
     pub seconds: Vec<f64>,
 }
 
+/// A quantile of `values`, in which infinity counts as the largest number. NaN if there are no values.
 pub fn quantile(values: impl Iterator<Item = f64>, quantile: f64) -> f64 {
     let mut values: Vec<f64> = values.map(|value| value.min(f64::MAX)).collect();
     values.sort_by(f64::total_cmp);
@@ -28,92 +32,113 @@ pub fn quantile(values: impl Iterator<Item = f64>, quantile: f64) -> f64 {
 }
 
 impl Answers {
-    /// How many intervals hold the truth.
+    /// The number of confidence intervals that contain the truth.
     pub fn covered(&self) -> usize {
-        let holds =
-            |found: &&Estimate| found.low <= self.truth && found.high.is_none_or(|high| self.truth <= high);
-        self.found.iter().flatten().filter(holds).count()
+        let holds = |estimate: &&Estimate| {
+            estimate.low <= self.truth && estimate.high.is_none_or(|high| self.truth <= high)
+        };
+        self.estimates.iter().flatten().filter(holds).count()
     }
 
-    /// Each run's error, as a share of the truth.
+    /// Each run's relative error, estimate / truth − 1. A run with no estimate counts as −1.
     pub fn errors(&self) -> impl Iterator<Item = f64> {
-        self.found.iter().map(|found| found.map_or(0.0, |found| found.value) / self.truth - 1.0)
+        self.estimates
+            .iter()
+            .map(|estimate| estimate.map_or(0.0, |estimate| estimate.value) / self.truth - 1.0)
     }
 
+    /// The width of each run's interval. A run with no estimate counts as infinite.
     pub fn widths(&self) -> impl Iterator<Item = f64> {
-        self.found.iter().map(|found| found.map_or(f64::INFINITY, Estimate::width))
+        self.estimates.iter().map(|estimate| estimate.map_or(f64::INFINITY, Estimate::width))
     }
 }
 
 fn capacity_of(report: &Report) -> Option<Estimate> {
-    let found = report.capacity?;
-    Some(Estimate { value: found.rps, low: found.low?, high: found.high })
+    let capacity = report.capacity?;
+    Some(Estimate { value: capacity.rps, low: capacity.low?, high: capacity.high })
 }
 
 fn slo_load_of(report: &Report) -> Option<Estimate> {
-    report.slo_load.as_ref().map(|found| found.load)
+    report.slo_load.as_ref().map(|slo_load| slo_load.load)
 }
 
 fn sweep(case: &Case, seed: u64, keys: &str, objective: Option<Objective>) -> Run {
-    play_lightly(&case.plan(&format!("seed = {seed}; load.kind = 'sweep'; {keys}"), objective), case.server)
+    play_without_records(
+        &case.plan(&format!("seed = {seed}; load.kind = 'sweep'; {keys}"), objective),
+        case.server,
+    )
 }
 
-/// Sweeps for capacity alone.
+/// Estimates the capacity alone, by the method `peak`, once for each seed.
 pub fn capacity(case: &Case, peak: Peak, seeds: Range<u64>) -> Answers {
     let keys = format!("load.steps = 0; load.peak = '{peak}'");
     let each = seeds.into_par_iter().map(|seed| sweep(case, seed, &keys, None));
-    let (found, seconds) = each.map(|run| (capacity_of(&run.report), run.time.as_secs_f64())).unzip();
-    Answers { truth: truth::capacity(case), found, seconds }
+    let (estimates, seconds) = each.map(|run| (capacity_of(&run.report), run.time.as_secs_f64())).unzip();
+    Answers { truth: truth::capacity(case), estimates, seconds }
 }
 
-/// What default sweeps with an SLO found.
+/// The results of many default sweeps with an SLO.
 #[derive(Debug, Clone)]
 pub struct Sweeps {
+    /// The estimates of the capacity.
     pub capacity: Answers,
+    /// The estimates of the SLO load under the case's objective.
     pub slo_load: Answers,
-    /// From the same steps, judged against the case's other objective.
+    /// The estimates of the SLO load under the case's other objective, from the same steps.
     pub other_load: Answers,
-    /// How many times a step at the true SLO load was a confident pass.
+    /// The number of seeds for which a step at exactly the true SLO load was a confident pass.
     pub confident_passes: usize,
 }
 
+/// An estimate, and the seconds that the run took to reach the estimate.
+type TimedEstimate = (Option<Estimate>, f64);
+
+/// What the sweep with one seed found.
+struct SeedResult {
+    capacity: TimedEstimate,
+    slo_load: TimedEstimate,
+    other_load: TimedEstimate,
+    is_confident_pass: bool,
+}
+
+/// Runs the default sweep of `case` once for each seed.
 pub fn sweeps(case: &Case, seeds: Range<u64>) -> Sweeps {
     let (load, other_load) =
         rayon::join(|| truth::slo_load(case, case.objective), || truth::slo_load(case, case.other));
     let others = case.plan("load.kind = 'sweep'", Some(case.other)).objectives();
     let each = seeds.into_par_iter().map(|seed| {
-        let Run { summary, mut report, time, .. } = sweep(case, seed, "", Some(case.objective));
+        let Run { summary, report, time, .. } = sweep(case, seed, "", Some(case.objective));
         let first_judged = summary.steps.iter().find(|step| step.kind.is_judged());
-        let times = [first_judged.map_or(time, |step| step.began), time].map(|time| time.as_secs_f64());
-        let (capacity, slo_load) = (capacity_of(&report), slo_load_of(&report));
-        let latency = report.steps[0].figures.latency.e2el.map_or(0.0, |e2el| e2el.mean);
-        report = Report::new(&summary, &others);
-        let passes = is_confident_pass(case, seed, load, latency);
-        ([capacity, slo_load, slo_load_of(&report)], times, passes)
+        let unloaded_ms = report.steps[0].figures.latency.e2el.map_or(0.0, |e2el| e2el.mean);
+        SeedResult {
+            capacity: (capacity_of(&report), first_judged.map_or(time, |step| step.began).as_secs_f64()),
+            slo_load: (slo_load_of(&report), time.as_secs_f64()),
+            other_load: (slo_load_of(&Report::new(&summary, &others)), time.as_secs_f64()),
+            is_confident_pass: is_confident_pass(case, seed, load, unloaded_ms),
+        }
     });
-    let runs: Vec<([Option<Estimate>; 3], [f64; 2], bool)> = each.collect();
-    let answers = |nth: usize, truth: f64| Answers {
-        truth,
-        found: runs.iter().map(|run| run.0[nth]).collect(),
-        seconds: runs.iter().map(|run| run.1[nth.min(1)]).collect(),
+    let results: Vec<SeedResult> = each.collect();
+    let answers = |truth: f64, pick: fn(&SeedResult) -> TimedEstimate| {
+        let (estimates, seconds) = results.iter().map(pick).unzip();
+        Answers { truth, estimates, seconds }
     };
     Sweeps {
-        capacity: answers(0, truth::capacity(case)),
-        slo_load: answers(1, load),
-        other_load: answers(2, other_load),
-        confident_passes: runs.iter().filter(|run| run.2).count(),
+        capacity: answers(truth::capacity(case), |result| result.capacity),
+        slo_load: answers(load, |result| result.slo_load),
+        other_load: answers(other_load, |result| result.other_load),
+        confident_passes: results.iter().filter(|result| result.is_confident_pass).count(),
     }
 }
 
-/// Of a step that is long enough to be one: 30 s, or 60 unloaded latencies.
+/// Whether a step at `rate` passes with confidence. The step lasts 30 s or 60 unloaded latencies, whichever is longer.
 fn is_confident_pass(case: &Case, seed: u64, rate: f64, latency_ms: f64) -> bool {
     let (warmup, duration) = (latency_ms * 10.0, (latency_ms * 60.0).max(30_000.0));
     let keys = format!(
         "seed = {seed}; load.rate = {rate}; load.warmup = '{warmup:.0}ms'; load.duration = '{duration:.0}ms'"
     );
     let mut server = case.server;
-    // A run's trial request has woken the server.
+    // In a real run, the trial request has already taken the cold start.
     server.model.quirks.cold = std::time::Duration::ZERO;
-    let step = play_lightly(&case.plan(&keys, Some(case.objective)), server).report.steps.0.remove(0);
+    let step = play_without_records(&case.plan(&keys, Some(case.objective)), server).report.steps.0.remove(0);
     (step.figures.verdict, step.figures.confident) == (Some(Verdict::Pass), Some(true))
 }

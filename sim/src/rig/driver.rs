@@ -26,26 +26,38 @@ use loadline_shared::summary::Summary;
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 
-use super::{Server, Spells};
+use super::{Periods, Server};
 use crate::engine::{Engine, Refusal, Token};
 
+/// A run that lasts this long in virtual time is taken to be stuck, and panics.
+const MAX_RUN_SECONDS: u64 = 50_000;
+/// A run that starts this many requests is taken to be out of control, and panics.
+const MAX_REQUESTS: u64 = 20_000_000;
+
+/// The result of a simulated run.
 pub struct Run {
+    /// The summary of the events and records.
     pub summary: Summary,
+    /// The report, under the plan's objectives.
     pub report: Report,
+    /// The record of every attempt. Empty after [`play_without_records`].
     pub records: Vec<Record>,
+    /// The run's events.
     pub events: Vec<Event>,
+    /// The virtual time at which the run ended.
     pub time: Time,
-    pub most_in_flight: usize,
+    /// The highest number of requests that were in flight at once.
+    pub max_in_flight: usize,
 }
 
 impl Run {
-    /// The same run, had each record been changed so.
+    /// Applies `edit` to every record, and then makes the summary and the report again.
     pub fn edited(mut self, plan: &Plan, edit: impl FnMut(&mut Record)) -> Self {
         self.records.iter_mut().for_each(edit);
         self.read_back(plan)
     }
 
-    /// As `loadline report` does it: all the events, and then the records.
+    /// Makes the summary and the report as `loadline report` does: from all the events, and then the records.
     fn read_back(self, plan: &Plan) -> Self {
         let mut summary = Summary::new(plan);
         self.events.iter().for_each(|event| summary.add_event(event).unwrap());
@@ -53,62 +65,67 @@ impl Run {
         Self { report: Report::new(&summary, &plan.objectives()), summary, ..self }
     }
 
+    /// The report's steps of one kind.
     pub fn steps(&self, kind: StepKind) -> Vec<&StepReport> {
         self.report.steps.iter().filter(|step| step.kind == kind).collect()
     }
 }
 
-struct Flight {
+/// A request that has started and not yet ended, including one that waits to be retried.
+struct InFlight {
     record: Record,
     timing: Timing,
     user: Option<u64>,
     conversation: Conversation,
 }
 
-struct World {
+/// The generator and the server together, on one virtual clock.
+struct Simulation {
     server: Server,
     classes: Vec<String>,
     engine: Engine,
     now: Time,
     rng: Pcg64Mcg,
-    /// The requests from number `oldest` on, with a gap for each that has ended.
-    flights: VecDeque<Option<Box<Flight>>>,
+    /// The requests from id `oldest` on, with `None` for each that has ended.
+    requests: VecDeque<Option<Box<InFlight>>>,
     oldest: u64,
     in_flight: usize,
     tokens: Vec<Token>,
     ended: Vec<Record>,
     counters: Counters,
-    most_in_flight: usize,
+    max_in_flight: usize,
     limiter: Arc<Limiter>,
     retries: Retries,
-    /// Only that of a plan which sets one.
+    /// The time-out of an attempt. `None` if the plan leaves it at the default.
     timeout: Option<Time>,
-    /// When each request is to be retried, and when each attempt runs out of time.
-    waiting: BTreeSet<(Time, u64)>,
+    /// The time and the request id of each pending retry.
+    retries_due: BTreeSet<(Time, u64)>,
+    /// When each attempt times out, with its request id and attempt number.
     deadlines: VecDeque<(Time, u64, u32)>,
-    /// For how long the engine's clock has stood still.
+    /// The total time that the engine has stood still. The engine's clock is `now - frozen_for`.
     frozen_for: Time,
-    /// Those that the runner writes, and not the conductor.
+    /// The events that the runner would write, as opposed to the conductor.
     events: Vec<Event>,
 }
 
-/// The plan's seed also fixes the server's own chance.
+/// Runs `plan` against `server` with synthetic prompts. The plan's seed also seeds the server's randomness.
 pub fn play(plan: &Plan, server: impl Into<Server>) -> Run {
     play_with(plan, Workload::synthetic(plan), server)
 }
 
-/// The same, with the plan's datasets or trace.
+/// Like [`play`], with a workload that holds the plan's datasets or trace.
 pub fn play_with(plan: &Plan, workload: Workload, server: impl Into<Server>) -> Run {
     let mut records = Vec::new();
     let run = drive(plan, workload, server.into(), |ended| records.append(ended));
     Run { records, ..run }.read_back(plan)
 }
 
-/// The same without the records, in half the time.
-pub fn play_lightly(plan: &Plan, server: impl Into<Server>) -> Run {
+/// Like [`play`], but keeps no records, which halves the time.
+pub fn play_without_records(plan: &Plan, server: impl Into<Server>) -> Run {
     drive(plan, Workload::synthetic(plan), server.into(), Vec::clear)
 }
 
+/// Runs the conductor's loop. `take` empties the records that ended in each tick.
 fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnMut(&mut Vec<Record>)) -> Run {
     server.model.quirks.seed = plan.seed;
     let limiter = Arc::new(Limiter::new(&plan.limits));
@@ -117,28 +134,8 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
         WorkloadInfo { rate_limits: server.stated_limit.into_iter().collect(), ..WorkloadInfo::default() };
     let (mut conductor, workload) =
         (Conductor::new(plan, &workload.mix, &trials, &workload_info), Arc::new(workload));
-    let mut world = World {
-        server,
-        classes: plan.classes.iter().map(|class| class.name.clone()).collect(),
-        engine: Engine::new(server.model),
-        now: Time::ZERO,
-        rng: Pcg64Mcg::seed_from_u64(!plan.seed),
-        flights: VecDeque::new(),
-        oldest: 0,
-        in_flight: 0,
-        tokens: Vec::new(),
-        ended: Vec::new(),
-        counters: Counters::default(),
-        most_in_flight: 0,
-        limiter: limiter.clone(),
-        retries: Retries::new(plan, &Traffic::TRIAL),
-        timeout: (plan.target.timeout != Target::default().timeout).then_some(plan.target.timeout.0),
-        waiting: BTreeSet::new(),
-        deadlines: VecDeque::new(),
-        frozen_for: Time::ZERO,
-        events: Vec::new(),
-    };
-    world.events.extend(server.stated_limit.map(|_| Event::Start {
+    let mut simulation = Simulation::new(plan, server, limiter.clone());
+    simulation.events.extend(server.stated_limit.map(|_| Event::Start {
         format: FORMAT,
         version: String::new(),
         since_epoch: Time::ZERO,
@@ -147,39 +144,41 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
         workload: Box::new(workload_info),
     }));
     let trials = Script::new(&workload, Traffic::TRIAL).conversations(Shard::WHOLE).zip(&plan.classes);
-    let trials = trials.filter(|_| server.is_probed).map(|(own, class)| server.alone(&own, &class.name));
-    world.events.extend(trials.map(|record| Event::Trial(Box::new(record))));
+    let trials = trials
+        .filter(|_| server.gets_trial_requests)
+        .map(|(conversation, class)| server.unloaded_record(&conversation, &class.name));
+    simulation.events.extend(trials.map(|record| Event::Trial(Box::new(record))));
     let (mut stop, mut is_killed) = (server.stop, false);
     while !is_killed && let Some(traffic) = conductor.next_traffic() {
-        conductor.begin(&traffic, world.now);
-        world.retries = Retries::new(plan, &traffic);
+        conductor.begin(&traffic, simulation.now);
+        simulation.retries = Retries::new(plan, &traffic);
         let script = Script::new(&workload, traffic);
-        let timetable = Timetable::new(&script, limiter.clone(), Shard::WHOLE).later_by(world.now);
+        let timetable = Timetable::new(&script, limiter.clone(), Shard::WHOLE).later_by(simulation.now);
         let mut schedule = Schedule::new(Arc::new(timetable), Shard::WHOLE);
         let mut source = script.conversations(Shard::WHOLE);
         while !conductor.is_drained() {
-            assert!(world.now.as_secs() < 50_000, "the run never ends");
-            assert!(limiter.started() < 20_000_000, "the run floods the server");
-            world.run_until(world.now + TICK, &mut schedule, &mut source);
-            if Spells::contain(server.generator_pauses, world.now) {
+            assert!(simulation.now.as_secs() < MAX_RUN_SECONDS, "the run never ends");
+            assert!(limiter.started() < MAX_REQUESTS, "the run floods the server");
+            simulation.run_until(simulation.now + TICK, &mut schedule, &mut source);
+            if Periods::covers(server.generator_pauses, simulation.now) {
                 continue;
             }
-            world.scrape();
+            simulation.scrape();
             let counters = Counters {
                 started: limiter.started(),
                 next_due: schedule.next_due(),
                 spent: limiter.spent(),
-                ..world.counters
+                ..simulation.counters
             };
-            let order = match stop.take_if(|&mut (at, _)| at <= world.now) {
-                Some((_, Some(cause))) => conductor.halt(world.now, cause),
+            let order = match stop.take_if(|&mut (at, _)| at <= simulation.now) {
+                Some((_, Some(cause))) => conductor.halt(simulation.now, cause),
                 Some((_, None)) => {
                     is_killed = true;
                     break;
                 }
                 None => {
-                    let order = conductor.tick(world.now, counters, &mut world.ended);
-                    take(&mut world.ended);
+                    let order = conductor.tick(simulation.now, counters, &mut simulation.ended);
+                    take(&mut simulation.ended);
                     order
                 }
             };
@@ -188,16 +187,16 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
                 Some(Order::Stop { at }) => schedule.stop(at),
                 Some(Order::Cancel) => {
                     schedule.stop(Time::ZERO);
-                    world.end_all(&Ending::Cancelled, &mut schedule);
+                    simulation.end_all(&Ending::Cancelled, &mut schedule);
                 }
                 None => {}
             }
         }
     }
     if !is_killed {
-        conductor.finish(world.now, &mut []);
+        conductor.finish(simulation.now, &mut []);
     }
-    let (events, summary) = ([conductor.take_events(), world.events].concat(), conductor.into_summary());
+    let (events, summary) = ([conductor.take_events(), simulation.events].concat(), conductor.into_summary());
     assert!(is_killed || summary.requests == limiter.started(), "every request that fell due has a record");
     let report = Report::new(&summary, &plan.objectives());
     Run {
@@ -205,12 +204,37 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
         report,
         records: Vec::new(),
         events,
-        time: world.now,
-        most_in_flight: world.most_in_flight,
+        time: simulation.now,
+        max_in_flight: simulation.max_in_flight,
     }
 }
 
-impl World {
+impl Simulation {
+    fn new(plan: &Plan, server: Server, limiter: Arc<Limiter>) -> Self {
+        Self {
+            server,
+            classes: plan.classes.iter().map(|class| class.name.clone()).collect(),
+            engine: Engine::new(server.model),
+            now: Time::ZERO,
+            rng: Pcg64Mcg::seed_from_u64(!plan.seed),
+            requests: VecDeque::new(),
+            oldest: 0,
+            in_flight: 0,
+            tokens: Vec::new(),
+            ended: Vec::new(),
+            counters: Counters::default(),
+            max_in_flight: 0,
+            limiter,
+            retries: Retries::new(plan, &Traffic::TRIAL),
+            timeout: (plan.target.timeout != Target::default().timeout).then_some(plan.target.timeout.0),
+            retries_due: BTreeSet::new(),
+            deadlines: VecDeque::new(),
+            frozen_for: Time::ZERO,
+            events: Vec::new(),
+        }
+    }
+
+    /// Advances the clock to `until`, handling each token, time-out, retry and new request when it is due.
     fn run_until(
         &mut self,
         until: Time,
@@ -220,8 +244,8 @@ impl World {
         let mut tokens = std::mem::take(&mut self.tokens);
         loop {
             let is_frozen = self.server.is_frozen(self.now);
-            let is_suspended = Spells::contain(self.server.generator_pauses, self.now);
-            if Spells::contain(self.server.restarts, self.now) {
+            let is_suspended = Periods::covers(self.server.generator_pauses, self.now);
+            if Periods::covers(self.server.restarts, self.now) {
                 self.end_all(&Ending::Failed(Failure::new(ErrorKind::Truncated, "gone")), schedule);
             }
             if !is_frozen {
@@ -233,14 +257,14 @@ impl World {
             while let Some((_, id, attempt)) = self.deadlines.pop_front_if(|deadline| deadline.0 <= self.now)
             {
                 if id >= self.oldest
-                    && self.flight(id).as_ref().is_some_and(|own| own.record.attempt == attempt)
+                    && self.request(id).as_ref().is_some_and(|request| request.record.attempt == attempt)
                 {
                     self.engine.cancel(self.now - self.frozen_for, id);
                     self.end(id, Ending::Failed(Failure::new(ErrorKind::Timeout, "late")), schedule);
                 }
             }
-            while let Some(&(at, id)) = self.waiting.first().filter(|retry| retry.0 <= self.now) {
-                self.waiting.remove(&(at, id));
+            while let Some(&(at, id)) = self.retries_due.first().filter(|retry| retry.0 <= self.now) {
+                self.retries_due.remove(&(at, id));
                 self.attempt(id, schedule);
             }
             while !is_suspended
@@ -255,7 +279,8 @@ impl World {
             }
             let next_send = schedule.next_due().filter(|_| !is_suspended).map(|due| due + self.server.lag);
             let next_token = self.engine.next_at().filter(|_| !is_frozen).map(|at| at + self.frozen_for);
-            let timers = [self.waiting.first().map(|own| own.0), self.deadlines.front().map(|own| own.0)];
+            let timers =
+                [self.retries_due.first().map(|&(at, _)| at), self.deadlines.front().map(|&(at, ..)| at)];
             let next = [next_token, next_send].into_iter().chain(timers).flatten().fold(until, Time::min);
             self.frozen_for += if is_frozen { next - self.now } else { Time::ZERO };
             self.now = next;
@@ -264,17 +289,17 @@ impl World {
 
     fn receive(&mut self, token: Token, schedule: &mut Schedule<Conversation>) {
         let (Server { streams, times_stages, is_buffered, .. }, frozen_for) = (self.server, self.frozen_for);
-        let Flight { record, timing, .. } = &mut **self.flight(token.request).as_mut().unwrap();
-        let made = timing.usage.output.unwrap_or(0) + 1;
-        timing.usage.output = Some(made);
-        if made == 1 && times_stages {
+        let InFlight { record, timing, .. } = &mut **self.request(token.request).as_mut().unwrap();
+        let tokens = timing.usage.output.unwrap_or(0) + 1;
+        timing.usage.output = Some(tokens);
+        if tokens == 1 && times_stages {
             let queue = (token.admitted + frozen_for).saturating_sub(record.sent.unwrap());
             record.server_ms =
                 [(QUEUE.into(), to_ms(queue)), (PREFILL.into(), to_ms(token.at - token.admitted))].into();
         }
         let chunks = match (streams, is_buffered) {
             (true, false) => 1,
-            (true, true) if token.last => made,
+            (true, true) if token.last => tokens,
             _ => 0,
         };
         (0..chunks).for_each(|_| timing.chunk(token.at + frozen_for, Output::Answer));
@@ -284,41 +309,44 @@ impl World {
         }
     }
 
+    /// Records the server's metrics once a second, if the server has any.
     fn scrape(&mut self) {
-        if let Some(room) = self.server.cache_holds.filter(|_| self.now.subsec_millis() / 100 == 5) {
+        if let Some(cache_requests) =
+            self.server.kv_cache_requests.filter(|_| self.now.subsec_millis() / 100 == 5)
+        {
             let (running, waiting) = (self.engine.running() as f64, self.engine.waiting() as f64);
             let values = [
                 (Series::Running, running),
                 (Series::Waiting, waiting),
-                (Series::KvUse, running / room as f64),
+                (Series::KvUse, running / cache_requests as f64),
             ];
             self.events.push(Event::Metrics { source: 0, at: self.now, values: values.into() });
         }
     }
 
-    fn flight(&mut self, id: u64) -> &mut Option<Box<Flight>> {
-        &mut self.flights[(id - self.oldest) as usize]
+    fn request(&mut self, id: u64) -> &mut Option<Box<InFlight>> {
+        &mut self.requests[(id - self.oldest) as usize]
     }
 
     fn send(&mut self, start: Start<Conversation>, schedule: &mut Schedule<Conversation>) {
         let Start { id, due, user, conversation } = start;
         let record =
             Record { id, due, lag: self.now - due, ..conversation.record(&self.classes[conversation.class]) };
-        self.flights.push_back(Some(Box::new(Flight {
+        self.requests.push_back(Some(Box::new(InFlight {
             record,
             timing: Timing::default(),
             user,
             conversation,
         })));
         self.in_flight += 1;
-        self.most_in_flight = self.most_in_flight.max(self.in_flight);
+        self.max_in_flight = self.max_in_flight.max(self.in_flight);
         self.attempt(id, schedule);
     }
 
     fn attempt(&mut self, id: u64, schedule: &mut Schedule<Conversation>) {
         let (server, now) = (self.server, self.now);
         let fault = server.fault(now);
-        let Flight { record, conversation, .. } = &mut **self.flight(id).as_mut().unwrap();
+        let InFlight { record, conversation, .. } = &mut **self.request(id).as_mut().unwrap();
         record.sent = (fault != Some(ErrorKind::Connect) || server.is_behind_proxy).then_some(now);
         let (asked, attempt, is_sent) = (conversation.asked, record.attempt, record.sent.is_some());
         self.counters.sent += u64::from(is_sent);
@@ -339,26 +367,28 @@ impl World {
     }
 
     fn end_all(&mut self, ending: &Ending, schedule: &mut Schedule<Conversation>) {
-        self.waiting.clear();
-        for id in self.flights.iter().rev().flatten().map(|flight| flight.record.id).collect::<Vec<u64>>() {
+        self.retries_due.clear();
+        for id in self.requests.iter().rev().flatten().map(|request| request.record.id).collect::<Vec<u64>>()
+        {
             self.engine.cancel(self.now - self.frozen_for, id);
             self.end(id, ending.clone(), schedule);
         }
     }
 
+    /// Ends a request's current attempt, and schedules a retry if the plan allows one.
     fn end(&mut self, id: u64, ending: Ending, schedule: &mut Schedule<Conversation>) {
-        let Flight { record, timing, user, conversation } = *self.flight(id).take().unwrap();
+        let InFlight { record, timing, user, conversation } = *self.request(id).take().unwrap();
         let mut record = timing.finish(record, self.now, ending);
         self.counters.tokens += record.uncounted_tokens();
         self.limiter.settle(&record);
         if let Some(next) = self.retries.after(&mut record, &conversation, &self.limiter) {
-            self.waiting.insert((self.now + record.retry_in.unwrap(), id));
-            *self.flight(id) =
-                Some(Box::new(Flight { record: next, timing: Timing::default(), user, conversation }));
+            self.retries_due.insert((self.now + record.retry_in.unwrap(), id));
+            *self.request(id) =
+                Some(Box::new(InFlight { record: next, timing: Timing::default(), user, conversation }));
             return self.ended.push(record);
         }
         self.in_flight -= 1;
-        while self.flights.pop_front_if(|flight| flight.is_none()).is_some() {
+        while self.requests.pop_front_if(|request| request.is_none()).is_some() {
             self.oldest += 1;
         }
         let mut completion = Completion::new(user, &conversation, &record);

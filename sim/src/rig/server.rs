@@ -1,4 +1,4 @@
-//! The engine model, and the habits and faults around it.
+//! A simulated server: the engine's model, with the faults and behaviours that a test can add.
 
 use std::time::Duration;
 
@@ -14,10 +14,12 @@ use rand_distr::StandardNormal;
 use super::ms;
 use crate::engine::{Engine, Model, Speed};
 
+/// A model whose `slots` requests do not slow each other. The times are in milliseconds.
 pub fn slots(slots: usize, ttft: f64, itl: f64) -> Model {
     Model::new(Some(slots), Speed::Independent { ttft: ms(ttft), itl: ms(itl) })
 }
 
+/// A model that batches up to `size` requests, as [`Speed::Batched`] describes. The times are in milliseconds.
 pub fn batch(size: usize, itl: f64, per_sequence: f64, prefill: f64) -> Model {
     Model::new(
         Some(size),
@@ -25,60 +27,70 @@ pub fn batch(size: usize, itl: f64, per_sequence: f64, prefill: f64) -> Model {
     )
 }
 
+/// The conditions of a simulated run. `Server::from(model)` is a healthy server that streams.
 #[derive(Debug, Clone, Copy)]
 pub struct Server {
+    /// The engine's size and speed.
     pub model: Model,
-    /// It ends a reply at a lognormal length of this median and sigma, if more was asked.
-    pub own_length: Option<(f64, f64)>,
-    /// From this time on, every request fails so.
+    /// The median and sigma of a lognormal length at which a reply ends, even if more tokens were asked for.
+    pub natural_length: Option<(f64, f64)>,
+    /// From this time until `recovers_at`, every request fails with this error.
     pub breaks: Option<(Time, ErrorKind)>,
+    /// The HTTP status of the failures that `breaks` and `restarts` cause when a request is sent.
     pub status_when_broken: Option<u16>,
-    /// From this time on, it takes requests and sends nothing.
+    /// From this time until `recovers_at`, the server accepts requests and sends nothing.
     pub freezes: Option<Time>,
-    /// The generator sends each request this late.
+    /// How late the generator sends each request.
     pub lag: Duration,
+    /// The latency of the trial requests, as the conductor is told it.
     pub trial: Option<Duration>,
-    /// A trial request of each class comes first, with the server to itself.
-    pub is_probed: bool,
+    /// Whether the run's log has a trial request of each class, timed on the idle server.
+    pub gets_trial_requests: bool,
+    /// Whether replies are streamed.
     pub streams: bool,
-    /// Connections are accepted even when it is dead.
+    /// Whether connections are accepted even while the server is down.
     pub is_behind_proxy: bool,
-    /// When it stops failing, or being frozen.
-    pub mends: Time,
-    /// Its replies have their queue and prefill times.
+    /// When `breaks` and `freezes` end.
+    pub recovers_at: Time,
+    /// Whether replies report their queue and prefill times.
     pub times_stages: bool,
-    /// A proxy holds each reply's chunks back until its end.
+    /// Whether a proxy holds back each reply's chunks until the reply ends.
     pub is_buffered: bool,
-    /// It has metrics, which say that its KV cache is full with this many requests running.
-    pub cache_holds: Option<usize>,
-    /// It takes requests and sends nothing in these spells, and then goes on.
-    pub pauses: Option<Spells>,
-    /// It drops what is in flight at the start of these spells, and refuses connections in them.
-    pub restarts: Option<Spells>,
-    /// It works at a tenth of its speed in these spells.
-    pub slowdowns: Option<Spells>,
-    /// The generator is suspended in these spells.
-    pub generator_pauses: Option<Spells>,
-    /// The run is ended from outside at this time: by this cause, or without one by a kill.
+    /// If set, the server has metrics, which show a full KV cache with this many requests running.
+    pub kv_cache_requests: Option<usize>,
+    /// The periods in which the server accepts requests and sends nothing.
+    pub pauses: Option<Periods>,
+    /// The periods in which the server is down. Requests in flight are dropped, and connections are refused.
+    pub restarts: Option<Periods>,
+    /// The periods in which the server works at a tenth of its speed.
+    pub slowdowns: Option<Periods>,
+    /// The periods in which the generator is suspended.
+    pub generator_pauses: Option<Periods>,
+    /// When the run is ended from outside, and with what cause. No cause means that the process is killed.
     pub stop: Option<(Time, Option<Cause>)>,
-    /// The rate limit that its headers state.
+    /// The rate limit that the server's headers state.
     pub stated_limit: Option<StatedLimit>,
 }
 
-/// Stretches of time of one length, at even intervals.
+/// Periods of equal length, at regular intervals.
 #[derive(Debug, Clone, Copy)]
-pub struct Spells {
+pub struct Periods {
+    /// When the first period begins.
     pub first: Time,
+    /// How long each period lasts.
     pub length: Duration,
+    /// The time from the start of one period to the start of the next.
     pub every: Duration,
 }
 
-impl Spells {
+impl Periods {
+    /// A single period.
     pub fn once(first: Time, length: Duration) -> Self {
         Self { first, length, every: Duration::MAX }
     }
 
-    pub(crate) fn contain(spells: Option<Self>, now: Time) -> bool {
+    /// Whether `now` falls in one of the periods, if there are any.
+    pub(crate) fn covers(spells: Option<Self>, now: Time) -> bool {
         spells.is_some_and(|Self { first, length, every }| {
             now.checked_sub(first)
                 .is_some_and(|since| since.as_nanos() % every.as_nanos() < length.as_nanos())
@@ -90,19 +102,19 @@ impl From<Model> for Server {
     fn from(model: Model) -> Self {
         Self {
             model,
-            own_length: None,
+            natural_length: None,
             breaks: None,
             status_when_broken: None,
             freezes: None,
             lag: Duration::ZERO,
             trial: None,
-            is_probed: false,
+            gets_trial_requests: false,
             streams: true,
             is_behind_proxy: false,
-            mends: Time::MAX,
+            recovers_at: Time::MAX,
             times_stages: false,
             is_buffered: false,
-            cache_holds: None,
+            kv_cache_requests: None,
             pauses: None,
             restarts: None,
             slowdowns: None,
@@ -114,23 +126,24 @@ impl From<Model> for Server {
 }
 
 impl Server {
-    /// Whether its engine stands still at `now`.
+    /// Whether the engine stands still at `now`.
     pub(crate) fn is_frozen(&self, now: Time) -> bool {
-        // A slow engine works in one tick of every ten.
-        let is_slow = Spells::contain(self.slowdowns, now) && now.subsec_millis() >= 100;
+        // A slow engine works only in the first 100 ms of each second.
+        let is_slow = Periods::covers(self.slowdowns, now) && now.subsec_millis() >= 100;
         is_slow
-            || Spells::contain(self.pauses, now)
-            || self.freezes.is_some_and(|from| (from..self.mends).contains(&now))
+            || Periods::covers(self.pauses, now)
+            || self.freezes.is_some_and(|from| (from..self.recovers_at).contains(&now))
     }
 
-    /// How a request fails that is sent at `now`.
+    /// The error of a request that is sent at `now`, if the server is broken or restarting.
     pub(crate) fn fault(&self, now: Time) -> Option<ErrorKind> {
-        let broken = self.breaks.filter(|&(from, _)| (from..self.mends).contains(&now)).map(|(_, kind)| kind);
-        broken.or(Spells::contain(self.restarts, now).then_some(ErrorKind::Connect))
+        let broken =
+            self.breaks.filter(|&(from, _)| (from..self.recovers_at).contains(&now)).map(|(_, kind)| kind);
+        broken.or(Periods::covers(self.restarts, now).then_some(ErrorKind::Connect))
     }
 
     /// The record of a request that has the server to itself.
-    pub(crate) fn alone(&self, conversation: &Conversation, class: &str) -> Record {
+    pub(crate) fn unloaded_record(&self, conversation: &Conversation, class: &str) -> Record {
         let (mut engine, mut tokens, mut timing) = (Engine::new(self.model), Vec::new(), Timing::default());
         engine.submit(Time::ZERO, 0, conversation.asked).unwrap();
         engine.advance(Time::MAX, &mut tokens);
@@ -145,10 +158,12 @@ impl Server {
         )
     }
 
-    /// The work that it makes of a request.
+    /// The lengths that the server really serves for a request, which `natural_length` may shorten.
     pub(crate) fn answer(&self, asked: Turn, rng: &mut impl Rng) -> Turn {
-        let own = |(median, sigma): (f64, f64)| median * (sigma * rng.sample::<f64, _>(StandardNormal)).exp();
-        let most = self.own_length.map(own).map_or(u32::MAX, |length| length.round().max(1.0) as u32);
-        Turn { output_tokens: asked.output_tokens.min(most), ..asked }
+        let lognormal =
+            |(median, sigma): (f64, f64)| median * (sigma * rng.sample::<f64, _>(StandardNormal)).exp();
+        let max_tokens =
+            self.natural_length.map(lognormal).map_or(u32::MAX, |length| length.round().max(1.0) as u32);
+        Turn { output_tokens: asked.output_tokens.min(max_tokens), ..asked }
     }
 }

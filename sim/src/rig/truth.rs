@@ -1,5 +1,5 @@
-//! A modelled server's true answers. They use the engine alone, and none of the schedules,
-//! verdicts or fits that they are to check.
+//! The true capacity and SLO load of a simulated server. They are computed from the engine alone, with none of the
+//! schedules, verdicts or fits that they serve to check.
 
 use std::time::Duration;
 
@@ -14,24 +14,29 @@ use rand_pcg::Pcg64Mcg;
 use super::cases::Case;
 use crate::engine::{Engine, Model, Speed, Token};
 
-/// A long run makes about this many tokens, in at most this many requests.
-const TOKENS: f64 = 32e6;
-const MOST_REQUESTS: f64 = 2e6;
-/// The share of a long run that warms the server up.
-const WARMUP: usize = 50;
+/// A long run produces about this many tokens, in at most `MAX_REQUESTS` requests.
+const LONG_RUN_TOKENS: f64 = 32e6;
+const MAX_REQUESTS: f64 = 2e6;
+/// The first `requests / WARMUP_DIVISOR` requests of a run are a warm-up, and are not judged.
+const WARMUP_DIVISOR: usize = 50;
+/// The number of short runs that bracket the SLO load.
+const BISECTIONS: usize = 7;
+/// A short run has the requests of a long run divided by this.
+const SHORT_RUN_DIVISOR: usize = 16;
 
+/// Draws the lengths of a random request.
 fn draw(case: &Case, rng: &mut Pcg64Mcg) -> Turn {
     let asked =
         Turn { input_tokens: case.input.at(rng.random()), output_tokens: case.output.at(rng.random()) };
     case.server.answer(asked, rng)
 }
 
-/// The most requests a second that it can keep up, by arithmetic.
+/// The highest rate that the server can sustain, in requests a second, by formula.
 pub fn capacity(case: &Case) -> f64 {
     const DRAWS: u32 = 1_000_000;
     let Model { slots, speed, per_prompt_token, quirks, .. } = case.server.model;
     let (input, mut rng) = (case.input.mean(), Pcg64Mcg::seed_from_u64(0));
-    let output = match case.server.own_length {
+    let output = match case.server.natural_length {
         None => case.output.mean(),
         Some(_) => {
             (0..DRAWS).map(|_| f64::from(draw(case, &mut rng).output_tokens)).sum::<f64>() / f64::from(DRAWS)
@@ -46,20 +51,23 @@ pub fn capacity(case: &Case) -> f64 {
             1.0 / (output * (seconds(itl) / slots + seconds(per_sequence)) + seconds(prefill) + prompt)
         }
     };
-    quirks.bucket.map_or(engine, |bucket| engine.min(bucket.tokens_a_second / (input + output)))
+    quirks.bucket.map_or(engine, |bucket| engine.min(bucket.tokens_per_second / (input + output)))
 }
 
-/// The rate at which a long run of Poisson arrivals just meets `objective`, which is one of latency.
+/// The rate at which a long run of Poisson arrivals just meets `objective`, which must limit TTFT, TPOT or E2EL.
 pub fn slo_load(case: &Case, objective: Objective) -> f64 {
     let (mut low, mut high) = (0.0, capacity(case));
-    let tokens = case.server.own_length.map_or(case.output.mean(), |(median, _)| median);
-    let requests = (TOKENS / tokens).min(MOST_REQUESTS) as usize;
+    let tokens = case.server.natural_length.map_or(case.output.mean(), |(median, _)| median);
+    let requests = (LONG_RUN_TOKENS / tokens).min(MAX_REQUESTS) as usize;
     let allowed = objective.allowed().fraction();
-    // Shorter runs find the neighbourhood, and two long ones beside it give the slope.
-    for _ in 0..7 {
+    // Bisect with short runs. Then interpolate ln(missed / allowed) between two long runs around the result.
+    for _ in 0..BISECTIONS {
         let rate = f64::midpoint(low, high);
-        *if missed_share(case, objective, rate, requests / 16) > allowed { &mut high } else { &mut low } =
-            rate;
+        if missed_share(case, objective, rate, requests / SHORT_RUN_DIVISOR) > allowed {
+            high = rate;
+        } else {
+            low = rate;
+        }
     }
     let rates = [low * 0.99, (high * 1.01).min(capacity(case))];
     let [below, above] =
@@ -70,15 +78,16 @@ pub fn slo_load(case: &Case, objective: Objective) -> f64 {
     (rates[0] + (rates[1] - rates[0]) * below / (below - above)).min(capacity(case))
 }
 
+/// The share of requests that miss `objective` or are refused, under Poisson arrivals at `rate`.
 fn missed_share(case: &Case, objective: Objective, rate: f64, requests: usize) -> f64 {
     let Objective::Latency { metric, limit, .. } = objective else { panic!("{objective} is not of latency") };
     let (mut engine, mut rng) = (Engine::new(case.server.model), Pcg64Mcg::seed_from_u64(1));
-    // For each request: when it came, its first token, and its length.
+    // For each request: its arrival, the time of its first token, and its output length.
     let mut sent: Vec<(Time, Option<Time>, u32)> = Vec::with_capacity(requests);
-    let (mut now, mut made) = (case.server.model.quirks.cold * 2, Vec::new());
+    let (mut now, mut emitted) = (case.server.model.quirks.cold * 2, Vec::new());
     let (mut judged, mut missed) = (0, 0);
     let mut judge = |request: usize, is_miss: bool| {
-        if request >= requests / WARMUP {
+        if request >= requests / WARMUP_DIVISOR {
             (judged, missed) = (judged + 1, missed + u32::from(is_miss));
         }
     };
@@ -87,15 +96,15 @@ fn missed_share(case: &Case, objective: Objective, rate: f64, requests: usize) -
     sent.push((Time::ZERO, None, 1));
     for request in 1..requests {
         now += Duration::from_secs_f64(rng.sample::<f64, _>(Exp1) / rate);
-        engine.advance(now, &mut made);
-        for Token { request, at, last, .. } in made.drain(..) {
-            let (came, first, tokens) = &mut sent[request as usize];
+        engine.advance(now, &mut emitted);
+        for Token { request, at, last, .. } in emitted.drain(..) {
+            let (arrived, first, tokens) = &mut sent[request as usize];
             let first = *first.get_or_insert(at);
             if last {
                 let value = match metric {
-                    Metric::Ttft | Metric::Answer => first - *came,
+                    Metric::Ttft | Metric::Answer => first - *arrived,
                     Metric::Tpot => (at - first) / (*tokens - 1).max(1),
-                    Metric::E2el => at - *came,
+                    Metric::E2el => at - *arrived,
                     Metric::Itl | Metric::Stall => unimplemented!("no case has an objective on gaps"),
                 };
                 judge(request as usize, value > limit);

@@ -3,7 +3,7 @@
 use loadline_shared::log::record::ErrorKind;
 use loadline_shared::report::compare::{Change, Comparison, Finding, Outcome, Profile, Rules};
 use loadline_shared::report::snapshot::Snapshot;
-use loadline_sim::rig::{Server, ms, plan, play, play_lightly, slots};
+use loadline_sim::rig::{Server, ms, plan, play, play_without_records, slots};
 use loadline_view::chart::{self, Shape};
 use loadline_view::words;
 
@@ -153,7 +153,7 @@ fn settings_that_change_no_work_do_not_make_another_workload() {
 /// A run that says it sent `file`. An older folder has no digest.
 fn with_dataset(file: &str, digest: Option<&str>) -> Profile {
     let mut plan = plan(USERS, "output_tokens = 16");
-    let mut summary = play_lightly(&plan, slots(16, 50.0, 10.0)).summary;
+    let mut summary = play_without_records(&plan, slots(16, 50.0, 10.0)).summary;
     plan.classes[0].data = Some(file.into());
     summary.setup.workload_info.files = vec![format!("{file}: 9 rows")];
     summary.setup.workload_info.data_digests.extend(digest.map(|digest| ("default".into(), digest.into())));
