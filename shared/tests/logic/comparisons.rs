@@ -160,20 +160,21 @@ fn a_few_scattered_failures_are_chance_and_more_are_a_regression() {
     assert_eq!((0..=12).find(|&failures| failing(failures)), Some(5));
 }
 
+/// Compares a run of these settings with the usual one, on the same server.
+fn other(keys: &str, class: &str) -> Comparison {
+    gated(&[steady(10.0)], profile(slots(16, 50.0, 10.0), keys, class), &[])
+}
+
+/// The key of each setting that differs, and whether it is part of the workload.
+fn differences(comparison: &Comparison) -> Vec<(String, bool)> {
+    comparison.settings.iter().map(|setting| (setting.key.clone(), setting.is_workload)).collect()
+}
+
 #[test]
 fn another_workload_is_listed_first_and_is_no_regression() {
-    let other =
-        |keys: &str, class: &str| gated(&[steady(10.0)], profile(slots(16, 50.0, 10.0), keys, class), &[]);
-    let keys = |comparison: &Comparison| {
-        comparison
-            .settings
-            .iter()
-            .map(|setting| (setting.key.clone(), setting.is_workload))
-            .collect::<Vec<_>>()
-    };
     let longer = other(&format!("{USERS}; labels.tp = 8"), "output_tokens = 17");
     assert_eq!(
-        (longer.finding, keys(&longer)),
+        (longer.finding, differences(&longer)),
         (Finding::DifferentWorkloads, vec![("output-tokens".into(), true), ("label tp".into(), false)])
     );
     assert!(!longer.figures.iter().any(Row::is_regression));
@@ -186,24 +187,15 @@ fn another_workload_is_listed_first_and_is_no_regression() {
 
 #[test]
 fn another_seed_or_model_is_listed_and_is_the_same_workload() {
-    let other =
-        |keys: &str, class: &str| gated(&[steady(10.0)], profile(slots(16, 50.0, 10.0), keys, class), &[]);
     let renamed = other(&format!("{USERS}; seed = 9; target.model = 'fp8'"), "output_tokens = 16");
     assert_eq!((renamed.finding, renamed.settings.len()), (Finding::NoRegression, 2));
 }
 
 #[test]
 fn replies_of_another_length_are_another_workload() {
-    let keys = |comparison: &Comparison| {
-        comparison
-            .settings
-            .iter()
-            .map(|setting| (setting.key.clone(), setting.is_workload))
-            .collect::<Vec<_>>()
-    };
     let stops_early = Server { natural_length: Some((8.0, 0.2)), ..slots(16, 50.0, 10.0).into() };
     let shorter = gated(&[steady(10.0)], profile(stops_early, USERS, "output_tokens = 16"), &[]);
-    assert_eq!(keys(&shorter), [("mean reply, tokens".into(), true)]);
+    assert_eq!(differences(&shorter), [("mean reply, tokens".into(), true)]);
 }
 
 #[test]

@@ -332,31 +332,20 @@ fn a_queue_that_wanders_below_capacity_is_not_said_to_grow_without_bound() {
     assert!(said(5.3) <= 1 && said(9.0) == 40, "{} and {}", said(5.3), said(9.0));
 }
 
+/// A burst whose run is ended after so many `seconds`.
+fn cut(seconds: f64) -> Run {
+    let plan =
+        plan(&format!("{BURST}; limits.max_time = '{seconds}s'"), "output_tokens = 16; slo = 'ttft=450ms'");
+    play(&plan, Server { gets_trial_requests: true, ..sixteen().into() })
+}
+
 #[test]
 fn a_burst_that_was_cut_short_still_has_a_bottleneck() {
-    let cut = |seconds: f64| {
-        play(
-            &plan(
-                &format!("{BURST}; limits.max_time = '{seconds}s'"),
-                "output_tokens = 16; slo = 'ttft=450ms'",
-            ),
-            Server { gets_trial_requests: true, ..sixteen().into() },
-        )
-    };
     assert!(!cut(5.3).answer().contains("Nothing"), "{}", cut(5.3).answer());
 }
 
 #[test]
 fn a_recovery_that_was_cut_short_is_not_said_to_have_failed() {
-    let cut = |seconds: f64| {
-        play(
-            &plan(
-                &format!("{BURST}; limits.max_time = '{seconds}s'"),
-                "output_tokens = 16; slo = 'ttft=450ms'",
-            ),
-            Server { gets_trial_requests: true, ..sixteen().into() },
-        )
-    };
     assert!(
         cut(10.0).answer().contains("Recovery: not seen: the run was cut short 2 s after"),
         "{}",
@@ -366,15 +355,6 @@ fn a_recovery_that_was_cut_short_is_not_said_to_have_failed() {
 
 #[test]
 fn the_steps_that_a_killed_run_did_not_finish_are_not_whole() {
-    let cut = |seconds: f64| {
-        play(
-            &plan(
-                &format!("{BURST}; limits.max_time = '{seconds}s'"),
-                "output_tokens = 16; slo = 'ttft=450ms'",
-            ),
-            Server { gets_trial_requests: true, ..sixteen().into() },
-        )
-    };
     let (plan, mut killed) = (plan(BURST, CLASS), cut(60.0));
     killed.records.retain(|record| record.ended < ms(9e3));
     killed.events.truncate(

@@ -1,7 +1,7 @@
 //! Objectives on the gaps between tokens, and the other details of streamed replies.
 
 use loadline_shared::log::record::Record;
-use loadline_shared::verdict::Verdict::{Fail, Invalid, Pass};
+use loadline_shared::verdict::Verdict::{self, Fail, Invalid, Pass};
 use loadline_sim::rig::{Run, batch, ms, plan, play, slots, sweep};
 use loadline_view::sheet;
 use loadline_view::words::conditions;
@@ -17,11 +17,13 @@ fn judged(slo: &str, edit: impl FnMut(&mut Record)) -> Run {
     play(&plan, slots(99, 50.0, 10.0)).edited(&plan, edit)
 }
 
+/// The verdict when each reply has so many `long` gaps, of 80 ms.
+fn verdict(slo: &str, long: usize) -> Option<Verdict> {
+    judged(slo, |record| record.gaps[..long].fill(ms(80.0))).report.steps[0].figures.verdict
+}
+
 #[test]
 fn itl_is_judged_over_the_pooled_gaps() {
-    let verdict = |slo: &str, long: usize| {
-        judged(slo, |record| record.gaps[..long].fill(ms(80.0))).report.steps[0].figures.verdict
-    };
     assert_eq!(
         [verdict("itl=50ms", 1), verdict("itl=50ms", 2), verdict("itl=80ms", 2)],
         [Pass, Fail, Pass].map(Some)
@@ -30,9 +32,6 @@ fn itl_is_judged_over_the_pooled_gaps() {
 
 #[test]
 fn a_stall_is_judged_over_requests() {
-    let verdict = |slo: &str, long: usize| {
-        judged(slo, |record| record.gaps[..long].fill(ms(80.0))).report.steps[0].figures.verdict
-    };
     assert_eq!(
         [verdict("stall=50ms", 0), verdict("stall=50ms", 1), verdict("stall=80ms", 1)],
         [Pass, Fail, Pass].map(Some)
