@@ -4,7 +4,6 @@
 mod offset;
 mod task_sync;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::offset::Offset;
