@@ -105,7 +105,7 @@ fn missed_share(case: &Case, objective: Objective, rate: f64, requests: usize) -
                     Metric::Ttft | Metric::Answer => first - *arrived,
                     Metric::Tpot => (at - first) / (*tokens - 1).max(1),
                     Metric::E2el => at - *arrived,
-                    Metric::Itl | Metric::Stall => unimplemented!("no case has an objective on gaps"),
+                    _ => unimplemented!("no case has an objective on {metric}"),
                 };
                 judge(request as usize, value > limit);
             }
