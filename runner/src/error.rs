@@ -20,7 +20,7 @@ pub struct Error {
     pub problem: Invalid,
 }
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     fn new(category: Category, cause: impl Display, remedy: &str) -> Self {

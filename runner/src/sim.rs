@@ -74,7 +74,7 @@ enum Command {
     Submit {
         turn: Turn,
         stream: mpsc::UnboundedSender<Token>,
-        answer: oneshot::Sender<std::result::Result<(u64, Time), Refusal>>,
+        answer: oneshot::Sender<Result<(u64, Time), Refusal>>,
     },
     Cancel(u64),
     /// Asks for the numbers of running and of waiting requests.
@@ -94,7 +94,7 @@ struct Generation {
 }
 
 impl EngineHandle {
-    async fn submit(self, turn: Turn) -> std::result::Result<Generation, Refusal> {
+    async fn submit(self, turn: Turn) -> Result<Generation, Refusal> {
         let ((stream, receiver), (answer, id)) = (mpsc::unbounded_channel(), oneshot::channel());
         let _ = self.0.send(Command::Submit { turn, stream, answer });
         let (id, arrived) = id.await.map_err(|_| Refusal::QueueFull)??;

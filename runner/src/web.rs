@@ -68,7 +68,7 @@ pub async fn serve(
 #[derive(Debug)]
 struct ApiError(StatusCode, Invalid);
 
-type ApiResult<T> = std::result::Result<T, ApiError>;
+type ApiResult<T> = Result<T, ApiError>;
 
 impl ApiError {
     fn new(status: StatusCode, cause: impl Into<String>, remedy: &str) -> Self {

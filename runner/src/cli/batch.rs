@@ -30,11 +30,7 @@ impl Batch {
     pub fn execute(self) -> Result<Exit> {
         self.flags.execute(&self.typed, |plan| {
             if !self.engines.is_empty() {
-                plan.engines = self
-                    .engines
-                    .iter()
-                    .map(|engine| engine.parse())
-                    .collect::<std::result::Result<_, _>>()?;
+                plan.engines = self.engines.iter().map(|engine| engine.parse()).collect::<Result<_, _>>()?;
                 plan.target.url = None;
             }
             let load = &mut plan.load;

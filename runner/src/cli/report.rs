@@ -59,7 +59,7 @@ const BUDGETS: [&str; 3] = ["budget", "budget-note", "budget-margin"];
 
 impl Report {
     /// Refuses flags that would have no effect. `saved` is the plan that the run saved.
-    fn refuse_unused_flags(&self, saved: &Plan) -> std::result::Result<(), Invalid> {
+    fn refuse_unused_flags(&self, saved: &Plan) -> Result<(), Invalid> {
         let (typed, has_slo) = (&self.typed, !self.objectives.over(saved)?.objectives().is_empty());
         typed.refuse_if(!saved.is_sweep(), &SIZING, "outside a sweep")?;
         typed.refuse_if(!has_slo, &SIZING, "without an SLO, since sizing goes by the SLO load")?;
@@ -136,12 +136,7 @@ fn say_which_step(report: &report::Report) -> Result<()> {
 }
 
 /// Sets ceilings from a step's stage times for each class that has a TTFT objective, and prints them.
-fn take_ceilings(
-    plan: &mut Plan,
-    summary: &Summary,
-    step: usize,
-    margin: Margin,
-) -> std::result::Result<(), Invalid> {
+fn take_ceilings(plan: &mut Plan, summary: &Summary, step: usize, margin: Margin) -> Result<(), Invalid> {
     let report = report::Report::new(summary, &plan.objectives());
     let suits_none = !plan.classes.iter().any(Ceilings::suits);
     for class in plan.classes.iter_mut().filter(|class| suits_none || Ceilings::suits(class)) {

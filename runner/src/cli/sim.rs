@@ -60,11 +60,11 @@ struct Engine {
     cold_ms: Option<Duration>,
 }
 
-fn fraction(text: &str) -> std::result::Result<f64, &'static str> {
+fn fraction(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|value| (0.0..=1.0).contains(value)).ok_or("give a fraction from 0 to 1")
 }
 
-fn millis(text: &str) -> std::result::Result<Duration, &'static str> {
+fn millis(text: &str) -> Result<Duration, &'static str> {
     match text.parse::<f64>() {
         Ok(ms @ 0.0..=3_600_000.0) => Ok(Duration::from_secs_f64(ms / 1e3)),
         _ => Err("give milliseconds without a unit, from 0 to 3600000"),

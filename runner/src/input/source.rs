@@ -40,7 +40,7 @@ const MAX_ROW_BYTES: usize = 32 << 20;
 const MAX_LINES: u64 = 50_000_000;
 const SAVE_AS: &str = "Save it as Parquet, or in UTF-8 as JSON Lines, JSON, CSV, TSV or plain text";
 
-type Result<T> = std::result::Result<T, Invalid>;
+type Result<T, E = Invalid> = std::result::Result<T, E>;
 
 /// The function that a file format's reader calls for each row.
 type RowHandler<'a> = &'a mut dyn FnMut(Row, &mut Notes) -> Result<()>;

@@ -57,7 +57,7 @@ impl Tokenizer {
         Ok(tokenizer)
     }
 
-    pub fn parse(json: &str, name: &str) -> std::result::Result<Self, Invalid> {
+    pub fn parse(json: &str, name: &str) -> Result<Self, Invalid> {
         text_file::refuse_lfs_pointer(json)?;
         let unreadable = |error: tokenizers::Error| {
             Invalid::new(

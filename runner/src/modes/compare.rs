@@ -86,11 +86,7 @@ pub fn compare(
     Ok(comparison)
 }
 
-fn refuse_unused_flags(
-    all: &[&Profile],
-    is_slo_given: bool,
-    costs: &Costs,
-) -> std::result::Result<(), Invalid> {
+fn refuse_unused_flags(all: &[&Profile], is_slo_given: bool, costs: &Costs) -> Result<(), Invalid> {
     if is_slo_given && all.iter().all(|profile| profile.is_batch()) {
         return Err(no_effect("slo", "on batches, which have no verdicts"));
     }

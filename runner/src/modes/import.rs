@@ -29,7 +29,7 @@ use loadline_shared::report::snapshot::Snapshot;
 use loadline_view::words;
 
 use self::imported::{ImportedStep, Measured};
-use crate::error;
+use crate::error::Result;
 use crate::os::text_file;
 use crate::store::{self, Place, RunWriter};
 
@@ -49,7 +49,7 @@ pub fn import(
     place: &Place,
     slo: &ChosenSlo,
     labels: &[String],
-) -> error::Result<(PathBuf, Report)> {
+) -> Result<(PathBuf, Report)> {
     place.check_unused()?;
     let Imported { plan, events, records } = read(files)?;
     slo.check(&plan)?;

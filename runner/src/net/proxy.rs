@@ -61,11 +61,7 @@ impl Proxy {
     }
 
     /// Sends CONNECT on a stream to the proxy, and returns the resulting stream to `server`.
-    pub async fn tunnel(
-        &self,
-        stream: Stream,
-        server: &HostPort,
-    ) -> std::result::Result<Stream, ConnectError> {
+    pub async fn tunnel(&self, stream: Stream, server: &HostPort) -> Result<Stream, ConnectError> {
         let connect_error = |broken: Broken| ConnectError::new(broken.reason, None);
         let mut request = Request::connect(server.to_string()).header(HOST, server.to_string());
         if let Some(credentials) = &self.credentials {

@@ -44,7 +44,7 @@ impl Tls {
     }
 
     /// Does the handshake on `stream`, and returns the encrypted stream.
-    pub async fn secure(&self, stream: Stream) -> std::result::Result<Stream, ConnectError> {
+    pub async fn secure(&self, stream: Stream) -> Result<Stream, ConnectError> {
         let handshake = TlsConnector::from(self.config.clone()).connect(self.name.clone(), stream);
         let secured = handshake.await.map_err(|error| self.explain(&error))?;
         if self.wants_http2() && secured.get_ref().1.alpn_protocol() != Some(HTTP2) {
@@ -85,7 +85,7 @@ fn certificates(path: &str) -> Result<Vec<CertificateDer<'static>>> {
     let read = || {
         let text = text_file::read(Path::new(path), MAX_PEM_FILE_MIB, remedy)?;
         let parsed: Vec<CertificateDer<'static>> = CertificateDer::pem_slice_iter(text.as_bytes())
-            .collect::<std::result::Result<_, _>>()
+            .collect::<Result<_, _>>()
             .map_err(|_| Error::bad_input("a certificate in it is damaged", remedy))?;
         if parsed.is_empty() { Err(Error::bad_input("it holds no certificate", remedy)) } else { Ok(parsed) }
     };
@@ -95,7 +95,7 @@ fn certificates(path: &str) -> Result<Vec<CertificateDer<'static>>> {
 fn configure(
     user_roots: Vec<CertificateDer<'static>>,
     insecure: bool,
-) -> std::result::Result<ClientConfig, rustls::Error> {
+) -> Result<ClientConfig, rustls::Error> {
     let verifier = CertificateVerifier::new(user_roots, insecure)?;
     let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
@@ -123,7 +123,7 @@ struct CertificateVerifier {
     verified: OnceLock<(CertificateDer<'static>, ServerName<'static>)>,
 }
 
-type TlsResult<T> = std::result::Result<T, rustls::Error>;
+type TlsResult<T> = Result<T, rustls::Error>;
 
 impl ServerCertVerifier for CertificateVerifier {
     fn verify_server_cert(

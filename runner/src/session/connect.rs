@@ -77,7 +77,7 @@ impl Connector<'_> {
         &self,
         clock: RunClock,
         is_announced: &mut bool,
-    ) -> std::result::Result<(Context, ProbeReport), SetupError> {
+    ) -> Result<(Context, ProbeReport), SetupError> {
         let (mut plan, mut sources) = (self.plan.clone(), self.sources.clone());
         let mut server_info = ServerInfo::default();
 
@@ -158,7 +158,7 @@ async fn choose_model(
     plan: &Plan,
     server: &Server,
     server_info: &mut ServerInfo,
-) -> std::result::Result<String, SetupError> {
+) -> Result<String, SetupError> {
     let Some(named) = plan.named_model() else {
         return Ok(models::only_model(server, &models::list(server, server_info).await?)?);
     };

@@ -23,7 +23,7 @@ pub(super) fn read_saved_plan(path: &Path) -> Result<PlanFile> {
     })
 }
 
-fn read(path: &Path, parse: impl Fn(&str) -> std::result::Result<PlanFile, Invalid>) -> Result<PlanFile> {
+fn read(path: &Path, parse: impl Fn(&str) -> Result<PlanFile, Invalid>) -> Result<PlanFile> {
     let text =
         text_file::read(path, plan::MAX_PLAN_BYTES >> 20, "Name a plan: a short TOML file, saved as UTF-8");
     let mut plan = text.and_then(|text| parse(&text)).map_err(|invalid| invalid.at(path.display()))?;

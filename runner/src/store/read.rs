@@ -105,7 +105,7 @@ impl JsonLines {
     fn fold<T: DeserializeOwned>(
         &mut self,
         until: u64,
-        mut add: impl FnMut(T) -> std::result::Result<(), Invalid>,
+        mut add: impl FnMut(T) -> Result<(), Invalid>,
     ) -> Result<()> {
         (&self.file).seek(SeekFrom::Start(self.bytes)).map_err(|error| self.unreadable(error))?;
         let mut reader = BufReader::new((&self.file).take(until.saturating_sub(self.bytes)));

@@ -74,7 +74,7 @@ fn check_total(bytes: u64) -> Result<()> {
 }
 
 /// Calls the `parquet` crate, which panics on some damaged files. Such a panic becomes an error, and is not printed.
-fn catch_panic<T>(call: impl FnOnce() -> std::result::Result<T, ParquetError>) -> Result<T> {
+fn catch_panic<T>(call: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
     thread_local!(static IS_CATCHING: Cell<bool> = const { Cell::new(false) });
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {

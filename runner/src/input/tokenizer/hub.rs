@@ -157,7 +157,7 @@ fn agent() -> ureq::Agent {
         .new_agent()
 }
 
-fn fetch(url: &Url, max_bytes: u64) -> std::result::Result<Download, ureq::Error> {
+fn fetch(url: &Url, max_bytes: u64) -> Result<Download, ureq::Error> {
     let (reply, commit) = request(Method::GET, url)?;
     let text = reply.into_body().into_with_config().limit(max_bytes).read_to_string()?;
     // The hub's own clients ask for the commit with HEAD, so some mirrors state it only in reply to HEAD.
@@ -167,10 +167,7 @@ fn fetch(url: &Url, max_bytes: u64) -> std::result::Result<Download, ureq::Error
 
 /// Follows redirects, and returns the last reply and the commit that the hub named. Redirects are followed by hand,
 /// because the token must go only to the hub's own scheme, host and port.
-fn request(
-    method: Method,
-    start: &Url,
-) -> std::result::Result<(Response<Body>, Option<String>), ureq::Error> {
+fn request(method: Method, start: &Url) -> Result<(Response<Body>, Option<String>), ureq::Error> {
     let (agent, token, mut url, mut commit) = (agent(), token(), start.clone(), None);
     for _ in 0..=MAX_REDIRECTS {
         let is_hub = url.origin() == start.origin();

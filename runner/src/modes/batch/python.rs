@@ -115,7 +115,7 @@ impl Process {
 
     /// The next message and its arrival time, or `None` if there is none yet. An error means that no message will
     /// come.
-    pub fn answer<T: DeserializeOwned>(&mut self) -> Option<std::result::Result<(Instant, T), String>> {
+    pub fn answer<T: DeserializeOwned>(&mut self) -> Option<Result<(Instant, T), String>> {
         let ended = self.child.try_wait().ok().flatten();
         // The last message of a process that has ended may still be in the pipe.
         let timeout = if ended.is_some() { Duration::from_millis(200) } else { Duration::ZERO };

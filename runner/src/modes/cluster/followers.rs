@@ -160,7 +160,7 @@ impl Followers {
 }
 
 /// The reason that a task has left, judging by a message that was not expected.
-pub(super) fn reason_for_leaving(message: std::result::Result<TaskMessage, String>) -> String {
+pub(super) fn reason_for_leaving(message: Result<TaskMessage, String>) -> String {
     match message {
         Ok(TaskMessage::Leaving(reason)) | Err(reason) => excerpt(&reason, MAX_REASON_CHARS),
         Ok(_) => "it spoke out of turn".into(),

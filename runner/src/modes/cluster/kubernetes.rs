@@ -56,7 +56,7 @@ impl Job {
     }
 
     /// Refuses names that Kubernetes would refuse.
-    fn check(&self) -> std::result::Result<(), Invalid> {
+    fn check(&self) -> Result<(), Invalid> {
         let is_label = |name: &str| {
             name.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && !name.ends_with('-')

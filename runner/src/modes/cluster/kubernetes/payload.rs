@@ -93,7 +93,7 @@ impl Payload {
 }
 
 /// Reads a file for the ConfigMap, and adds its length to the total `size`.
-fn read_for_config_map(name: &str, source: &str, size: &mut u64) -> std::result::Result<Vec<u8>, Invalid> {
+fn read_for_config_map(name: &str, source: &str, size: &mut u64) -> Result<Vec<u8>, Invalid> {
     let unreadable =
         |error: std::io::Error| Invalid::new(error.to_string(), format!("Check the path. Or: {ON_A_CLAIM}"));
     let metadata = std::fs::metadata(source).map_err(unreadable)?;
