@@ -5,7 +5,6 @@ use loadline_shared::base::units::Count;
 
 use super::exit::Exit;
 use super::flags::Flags;
-use super::typed::Typed;
 use crate::error::Result;
 
 const EXAMPLES: &str = "\
@@ -17,8 +16,6 @@ Examples:
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Batch {
-    #[command(flatten)]
-    typed: Typed,
     /// Each engine: a URL, transformers:MODEL, vllm:MODEL or minivllm:MODEL. Ratios are to the first
     #[arg(value_name = "NAME=TARGET")]
     engines: Vec<String>,
@@ -28,7 +25,7 @@ pub struct Batch {
 
 impl Batch {
     pub fn execute(self) -> Result<Exit> {
-        self.flags.execute(&self.typed, |plan| {
+        self.flags.execute(|plan| {
             if !self.engines.is_empty() {
                 plan.engines = self.engines.iter().map(|engine| engine.parse()).collect::<Result<_, _>>()?;
                 plan.target.url = None;

@@ -9,6 +9,8 @@ use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::settings::{self, Control, Flag, Heading, Setting};
 use loadline_shared::plan::{ChosenSlo, Mode, Plan, PlanFile};
 
+use super::typed::Typed;
+
 /// The settings that the user typed, by name, each with its values. A switch has no values.
 #[derive(Debug, Default)]
 pub struct TypedSettings(BTreeMap<&'static str, Vec<String>>);
@@ -42,6 +44,7 @@ impl TypedSettings {
 /// The flags of `sweep`, `run` and `batch`.
 #[derive(Debug)]
 pub struct Flags {
+    pub typed: Typed,
     pub settings: TypedSettings,
     pub plan: Option<PathBuf>,
     pub api_key_env: Vec<String>,
@@ -120,6 +123,7 @@ impl Args for Flags {
 impl FromArgMatches for Flags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         Ok(Self {
+            typed: Typed::from_arg_matches(matches)?,
             settings: TypedSettings::read(matches, |_| true),
             plan: matches.get_one("plan").cloned(),
             api_key_env: strings(matches, "api-key-env"),

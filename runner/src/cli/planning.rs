@@ -9,7 +9,6 @@ use loadline_shared::plan::{Plan, PlanFile, Unused};
 use super::exit::Exit;
 use super::flags::Flags;
 use super::measure;
-use super::typed::Typed;
 use crate::error::Result;
 use crate::os::env;
 use crate::session::grants::{self, ByEngine, Grants};
@@ -24,19 +23,19 @@ const MAX_LIST_CHARS: usize = 400;
 impl Flags {
     /// Lays the flags over the plan file, checks the plan, and runs it. `prepare` is the command's own part: it sets
     /// the target or the engines, and clears any load that the command replaces.
-    pub fn execute(self, typed: &Typed, prepare: impl FnOnce(&mut PlanFile) -> Result<()>) -> Result<Exit> {
+    pub fn execute(&self, prepare: impl FnOnce(&mut PlanFile) -> Result<()>) -> Result<Exit> {
         let mut plan = self.plan.as_deref().map(store::read_plan).transpose()?.unwrap_or_default();
         let engines_in_file = plan.engines.clone();
         prepare(&mut plan)?;
         plan.remove_inferred();
         self.settings.apply(&mut plan)?;
         let unused = plan.drop_unused();
-        if let Some(unused) = unused.iter().find(|unused| typed.has(unused.flag)) {
+        if let Some(unused) = unused.iter().find(|unused| self.typed.has(unused.flag)) {
             return Err(unused.refusal().into());
         }
         let plan = plan.resolve()?;
-        typed.refuse_if(!may_use_tls(&plan), &["insecure", "ca-cert"], "without HTTPS")?;
-        typed.refuse_if(plan.target.insecure, &["ca-cert"], "with --insecure")?;
+        self.typed.refuse_if(!may_use_tls(&plan), &["insecure", "ca-cert"], "without HTTPS")?;
+        self.typed.refuse_if(plan.target.insecure, &["ca-cert"], "with --insecure")?;
         Unused::notes(&unused).iter().for_each(|note| terminal::note("note", note));
         if let Some(missing) = self.plan.as_deref().and_then(|path| missing_credentials(path, &plan)) {
             terminal::note(
@@ -52,7 +51,7 @@ impl Flags {
         let python = ByEngine::read(&self.python, &plan, |path| Ok(path.into()))?;
         grants::check_consent(&engines_in_file, &plan, &python)?;
         let grants = Grants { api_key: self.api_keys(&plan)?, python };
-        measure::run(plan, grants, self.out, self.json)
+        measure::run(plan, grants, self.out.clone(), self.json)
     }
 
     fn api_keys(&self, plan: &Plan) -> Result<ByEngine<String>> {

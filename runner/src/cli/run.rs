@@ -21,8 +21,6 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Run {
     #[command(flatten)]
-    typed: Typed,
-    #[command(flatten)]
     target: Target,
     #[command(flatten)]
     flags: Flags,
@@ -30,8 +28,8 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> Result<Exit> {
-        self.flags.execute(&self.typed, |plan| {
-            clear_replaced_load(plan, &self.typed);
+        self.flags.execute(|plan| {
+            clear_replaced_load(plan, &self.flags.typed);
             self.target.apply(plan)
         })
     }

@@ -6,7 +6,6 @@ use loadline_shared::plan::LoadKind;
 use super::exit::Exit;
 use super::flags::Flags;
 use super::planning::Target;
-use super::typed::Typed;
 use crate::error::Result;
 
 const EXAMPLES: &str = "\
@@ -21,8 +20,6 @@ Examples:
 #[command(after_help = EXAMPLES, mut_arg("python", |flag| flag.hide(true)))]
 pub struct Sweep {
     #[command(flatten)]
-    typed: Typed,
-    #[command(flatten)]
     target: Target,
     #[command(flatten)]
     flags: Flags,
@@ -30,7 +27,7 @@ pub struct Sweep {
 
 impl Sweep {
     pub fn execute(self) -> Result<Exit> {
-        self.flags.execute(&self.typed, |plan| {
+        self.flags.execute(|plan| {
             // The sweep replaces any other load of the plan, but keeps a trace as the source of its requests.
             plan.clear_batch();
             let load = &mut plan.load;

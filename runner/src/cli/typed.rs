@@ -6,8 +6,8 @@ use clap::{ArgMatches, Args, Command, FromArgMatches};
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::no_effect;
 
-/// The names of the typed flags, without their dashes. This type adds no flag. It must be the first field of its
-/// command, since clap removes each value from the matches as it reads it.
+/// The names of the typed flags, without their dashes. This type adds no flag. It must be read before any derived
+/// flag, since clap removes each value from the matches as it reads it.
 #[derive(Debug, Default)]
 pub struct Typed(Vec<String>);
 
