@@ -27,14 +27,19 @@ fn say(text: &str) {
     let _ = writeln!(io::stderr(), "{}", harmless(text));
 }
 
-/// Prints `label: text` on stderr.
-pub fn note(label: &str, text: &str) {
-    say(&labelled(label, text));
+/// Prints `note: text` on stderr.
+pub fn note(text: &str) {
+    say(&labelled("note", text));
+}
+
+/// Prints `warning: text` on stderr.
+pub fn warn(text: &str) {
+    say(&labelled("warning", text));
 }
 
 /// Prints the cause and the remedy of an error on stderr.
 pub fn error(error: &Error) {
-    note("error", &error.problem.to_string());
+    say(&labelled("error", &error.problem.to_string()));
 }
 
 /// Prints text or JSON on stdout. Bidirectional controls are escaped, so that they cannot reorder what a terminal
@@ -95,12 +100,7 @@ pub fn comparison(comparison: &Comparison) -> String {
     ));
     parts.extend(sheet::compare::all(comparison).iter().map(table::text));
     parts.push(words::compare::method(comparison));
-    parts.push(
-        words::compare::warnings(comparison)
-            .iter()
-            .map(|warning| labelled("warning", &warning.message))
-            .collect::<Vec<_>>()
-            .join("\n"),
-    );
+    let warnings = words::compare::warnings(comparison).into_iter();
+    parts.push(warnings.map(|warning| labelled("warning", &warning.message)).collect::<Vec<_>>().join("\n"));
     harmless(&parts.join("\n\n"))
 }

@@ -53,7 +53,7 @@ impl Kubernetes {
         let mut plan = store::read_plan(&plan)?;
         plan.remove_inferred();
         plan.distributed = true;
-        Unused::notes(&plan.drop_unused()).iter().for_each(|note| terminal::note("note", note));
+        Unused::notes(&plan.drop_unused()).iter().for_each(|note| terminal::note(note));
         let names_files = plan.files_mut().next().is_some()
             || plan.target.tokenizer.is_some()
             || plan.target.ca_cert.is_some();

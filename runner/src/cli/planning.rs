@@ -36,14 +36,11 @@ impl Flags {
         let plan = plan.resolve()?;
         self.typed.refuse_if(!may_use_tls(&plan), &["insecure", "ca-cert"], "without HTTPS")?;
         self.typed.refuse_if(plan.target.insecure, &["ca-cert"], "with --insecure")?;
-        Unused::notes(&unused).iter().for_each(|note| terminal::note("note", note));
+        Unused::notes(&unused).iter().for_each(|note| terminal::note(note));
         if let Some(missing) = self.plan.as_deref().and_then(|path| missing_credentials(path, &plan)) {
-            terminal::note(
-                "warning",
-                &format!(
-                    "The saved plan leaves out {missing}.\nGive that again to repeat the run as it was."
-                ),
-            );
+            terminal::warn(&format!(
+                "The saved plan leaves out {missing}.\nGive that again to repeat the run as it was."
+            ));
         }
         if self.dry_run {
             return measure::dry_run(&plan);

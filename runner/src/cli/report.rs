@@ -106,7 +106,7 @@ impl Report {
         let has_page = slo.is_none()
             && plan == saved
             && store::write_reports(&self.run, &report, &Snapshot::new(plan, summary))
-                .inspect_err(|error| terminal::note("warning", &error.problem.to_string()))
+                .inspect_err(|error| terminal::warn(&error.problem.to_string()))
                 .is_ok();
         terminal::show(&report, step, &self.run, has_page, self.json)?;
         Ok(report.conclusion().into())
@@ -127,10 +127,9 @@ fn say_which_step(report: &report::Report) -> Result<()> {
     }
     if let (Some(chosen), 2..) = (export::vllm::chosen_step(report), report.steps.len()) {
         let (name, load) = (&report.steps[chosen].name, words::load(&report.steps[chosen]));
-        terminal::note(
-            "note",
-            &format!("vLLM’s file holds one load. This is {name}, at {load}; --step names another."),
-        );
+        terminal::note(&format!(
+            "vLLM’s file holds one load. This is {name}, at {load}; --step names another."
+        ));
     }
     Ok(())
 }
@@ -148,6 +147,6 @@ fn take_ceilings(plan: &mut Plan, summary: &Summary, step: usize, margin: Margin
             "Take a lighter --step or a smaller margin, or give a longer TTFT objective",
         )
     })?;
-    terminal::note("note", &format!("To keep these ceilings, give --budget '{}'", ChosenCeilings::of(plan)));
+    terminal::note(&format!("To keep these ceilings, give --budget '{}'", ChosenCeilings::of(plan)));
     Ok(())
 }

@@ -90,12 +90,9 @@ impl Ui {
             true => format!("From another machine, forward the port first: ssh -L {port}:{address} HOST"),
             false => "Other machines can reach it, and nothing is encrypted: a network can read the tokens and keys.".into(),
         };
-        terminal::note(
-            "note",
-            &format!(
-                "The first link starts and stops runs; the second only shows them. Ctrl-C ends both.\n{access_note}"
-            ),
-        );
+        terminal::note(&format!(
+            "The first link starts and stops runs; the second only shows them. Ctrl-C ends both.\n{access_note}"
+        ));
         // Without a desktop, the opener would start a text browser in this terminal, so no browser is opened.
         let has_desktop = !cfg!(target_os = "linux")
             || ["DISPLAY", "WAYLAND_DISPLAY", "WSL_DISTRO_NAME"]
@@ -105,7 +102,7 @@ impl Ui {
             && has_desktop
             && open::that_detached(format!("http://{local}/#ticket={}", guard.ticket())).is_err()
         {
-            terminal::note("note", "No browser could be opened; paste the first link into one.");
+            terminal::note("No browser could be opened; paste the first link into one.");
         }
         Ok(())
     }

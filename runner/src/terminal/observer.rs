@@ -9,7 +9,7 @@ use loadline_shared::plan::Plan;
 use loadline_view::words;
 
 use super::progress::Progress;
-use super::{note, say};
+use super::{note, say, warn};
 use crate::drive::TickObserver;
 use crate::session::{Notice, Observer};
 
@@ -22,39 +22,36 @@ impl Observer for TerminalObserver {
     fn notify(&self, notice: Notice<'_>) {
         match notice {
             Notice::WaitingForServer { wait, cause } => {
-                note("note", &format!("Waiting up to {wait} for the server: {cause}"))
+                note(&format!("Waiting up to {wait} for the server: {cause}"))
             }
             Notice::Measuring(plan) => announce(plan),
             Notice::WorkloadLoaded(workload) => {
-                workload.files.iter().for_each(|file| note("note", file));
+                workload.files.iter().for_each(|file| note(file));
                 workload.warnings.iter().for_each(|warning| self.notify(Notice::Warning(warning)));
             }
-            Notice::Warning(warning) => note("warning", &warning.message),
-            Notice::ServerNote(text) => note("note", text),
+            Notice::Warning(warning) => warn(&warning.message),
+            Notice::ServerNote(text) => note(text),
             Notice::DryRunPlaceholderModel => {
-                note("note", "MODEL stands for the model that the server lists; --model names it.")
+                note("MODEL stands for the model that the server lists; --model names it.")
             }
             Notice::DryRunSampled { requests } => {
                 let text = format!(
                     "How many requests are sent depends on the server; these are the first {requests} of a step."
                 );
-                note("note", &text);
+                note(&text);
             }
-            Notice::DryRunFakeReplies => note(
-                "note",
-                "A conversation’s turns are shown together, with random words for the server’s replies.",
-            ),
+            Notice::DryRunFakeReplies => {
+                note("A conversation’s turns are shown together, with random words for the server’s replies.")
+            }
             Notice::ShortClusterSecret { variable, min_length } => {
                 let risk = "Whoever overhears the tasks’ greeting could guess it.";
-                note("warning", &format!("{variable} has under {min_length} characters.\n{risk}"));
+                warn(&format!("{variable} has under {min_length} characters.\n{risk}"));
             }
             Notice::WaitingForTasks { tasks, port } => {
                 let others = count(tasks, "other task");
-                note("note", &format!("Rank 0 is waiting for {others}, at port {port}."));
+                note(&format!("Rank 0 is waiting for {others}, at port {port}."));
             }
-            Notice::ProcessRefused(reason) => {
-                note("warning", &format!("A process was refused: {}.", reason.cause))
-            }
+            Notice::ProcessRefused(reason) => warn(&format!("A process was refused: {}.", reason.cause)),
         }
     }
 
@@ -75,6 +72,6 @@ fn announce(plan: &Plan) {
         classes.join("\n  "),
     ));
     if target.insecure {
-        note("note", "Certificates are not checked, so a server in the middle could read the key.");
+        note("Certificates are not checked, so a server in the middle could read the key.");
     }
 }
