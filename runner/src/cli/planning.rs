@@ -76,8 +76,7 @@ fn may_use_tls(plan: &Plan) -> bool {
 /// If `path` is the plan in a run's folder, lists the credentials that were left out of that file and that `plan`
 /// still lacks.
 fn missing_credentials(path: &Path, plan: &Plan) -> Option<String> {
-    let mut run = RunReader::open(path.parent().filter(|_| path.ends_with("plan.toml"))?).ok()?;
-    run.read_events().ok()?;
+    let run = RunReader::with_events(path.parent().filter(|_| path.ends_with("plan.toml"))?).ok()?;
     let (_, given) = plan.without_secrets();
     let mut missing = run.summary.setup.withheld;
     missing.retain(|what| given.iter().all(|secret| !secret.what.eq_ignore_ascii_case(what)));

@@ -106,10 +106,7 @@ fn refuse_unused_flags(all: &[&Profile], is_slo_given: bool, costs: &Costs) -> R
 
 /// The runs in `folder` that began before all of `runs`, newest first.
 fn newest_first(folder: &Path, runs: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let began = |path: &Path| {
-        let mut reader = RunReader::open(path)?;
-        reader.read_events().map(|()| reader.summary.setup.since_epoch)
-    };
+    let began = |path: &Path| RunReader::with_events(path).map(|run| run.summary.setup.since_epoch);
     let starts = runs.iter().map(|run| began(run)).collect::<Result<Vec<_>>>()?;
     let mut earlier_runs: Vec<_> = Results(folder.into())
         .runs()

@@ -28,7 +28,7 @@ use loadline_shared::report::Report;
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_view::words;
 
-use self::imported::{ImportedStep, Measured};
+use self::imported::{ImportedStep, Measured, altered};
 use crate::error::Result;
 use crate::os::text_file;
 use crate::store::{self, Place, RunWriter};
@@ -78,8 +78,7 @@ fn read(paths: &[PathBuf]) -> Result<Imported, Invalid> {
     check_alike(&benchmarks)?;
     let files = paths.iter().map(|path| file_name(&path.to_string_lossy()).into()).collect();
     let imported = assemble(benchmarks, files);
-    let impossible =
-        |_| Invalid::new("a figure or a time in the results is impossible", "Use the file as it was written");
+    let impossible = |_| altered("a figure or a time in the results is impossible");
     imported.events.iter().try_for_each(Event::check).map_err(impossible)?;
     Ok(imported)
 }

@@ -46,11 +46,11 @@ impl RunReader {
         Ok(Self { summary: Summary::new(&plan), plan, events, requests })
     }
 
-    /// Reads only the events, which is quick and is enough to tell the run's status.
-    pub fn read_events(&mut self) -> Result<()> {
-        self.events.fold(self.events.length()?, |event: Event| {
-            event.check().and_then(|()| self.summary.add_event(&event))
-        })
+    /// Opens the folder, and reads its events but not its records. That is quick, and tells the run's status.
+    pub fn with_events(folder: &Path) -> Result<Self> {
+        let mut reader = Self::open(folder)?;
+        reader.read_events(None)?;
+        Ok(reader)
     }
 
     /// Reads what has been written since the last call.
@@ -58,11 +58,7 @@ impl RunReader {
         // The length of the records is taken first, so that the events which are read next cover every one of those
         // records.
         let records = self.requests.length()?;
-        self.events.fold(self.events.length()?, |event: Event| {
-            event.check()?;
-            timeline.iter_mut().for_each(|timeline| timeline.add_event(&event));
-            self.summary.add_event(&event)
-        })?;
+        self.read_events(timeline.as_deref_mut())?;
         self.requests.fold(records, |record| {
             timeline.iter_mut().for_each(|timeline| timeline.add_record(&record));
             self.summary.add_record(&record)
@@ -70,6 +66,14 @@ impl RunReader {
         self.summary.is_torn = self.requests.bytes < records;
         timeline.into_iter().for_each(Timeline::catch_up);
         Ok(())
+    }
+
+    fn read_events(&mut self, mut timeline: Option<&mut Timeline>) -> Result<()> {
+        self.events.fold(self.events.length()?, |event: Event| {
+            event.check()?;
+            timeline.iter_mut().for_each(|timeline| timeline.add_event(&event));
+            self.summary.add_event(&event)
+        })
     }
 }
 

@@ -45,13 +45,8 @@ impl Listing {
 pub(super) fn is_running(folder: &RunFolder) -> bool {
     let is_stale =
         folder.changed().and_then(|changed| changed.elapsed().ok()).is_some_and(|age| age > STALE_AFTER);
-    !is_stale && events(folder).is_ok_and(|reader| reader.summary.is_running(since_epoch()))
-}
-
-/// A reader that has read the run's events, but not its records.
-fn events(folder: &RunFolder) -> Result<RunReader> {
-    let mut reader = RunReader::open(&folder.path)?;
-    reader.read_events().map(|()| reader)
+    !is_stale
+        && RunReader::with_events(&folder.path).is_ok_and(|reader| reader.summary.is_running(since_epoch()))
 }
 
 fn entry(folder: &RunFolder) -> Entry {
@@ -66,7 +61,7 @@ fn entry(folder: &RunFolder) -> Entry {
 }
 
 fn read_entry(folder: &RunFolder) -> Result<Entry> {
-    let mut reader = events(folder)?;
+    let mut reader = RunReader::with_events(&folder.path)?;
     let setup = reader.summary.setup.clone();
     let over = |report: Report| State::Over(report.status, words::headline(&report));
     let state = if reader.summary.is_running(since_epoch()) {

@@ -5,7 +5,7 @@ use loadline_shared::base::text::Invalid;
 use loadline_wire::prompt::{self, is_system};
 use serde_json::{Map, Value};
 
-use super::row::{Position, as_written, is_blank, matches_any};
+use super::row::{Position, as_written, holds_nothing, is_blank, matches_any};
 use super::{Notes, Result};
 
 /// Each role of the chat API, with the words that datasets use for it.
@@ -66,7 +66,8 @@ pub fn dataset_turns(
     while let Some(last) = messages.pop_if(|last| last["role"] == "assistant") {
         reply = Some(last);
     }
-    let has_prompt = messages.iter().any(|message| !is_system(message) && !is_empty_message(message));
+    let has_prompt =
+        messages.iter().any(|message| !is_system(message) && !holds_nothing(&message["content"]));
     Ok(has_prompt.then_some(DatasetTurn { messages, reply, output_tokens: None }).into_iter().collect())
 }
 
@@ -124,10 +125,6 @@ pub fn role(word: &Value) -> Result<&'static str> {
     })
 }
 
-fn is_empty_message(message: &Value) -> bool {
-    is_blank(&message["content"]) || message["content"].as_array().is_some_and(Vec::is_empty)
-}
-
 /// Divides messages into turns. Each assistant message ends a turn, and is replaced by the server's reply during the
 /// run. A tool call that is followed by its result stays inside the turn.
 fn turns(messages: Vec<Value>, position: Position, notes: &mut Notes) -> Vec<DatasetTurn> {
@@ -146,7 +143,7 @@ fn turns(messages: Vec<Value>, position: Position, notes: &mut Notes) -> Vec<Dat
                     output_tokens: None,
                 });
             }
-        } else if message["role"] == "user" && is_empty_message(&message) {
+        } else if message["role"] == "user" && holds_nothing(&message["content"]) {
             notes.add(RowChange::EmptyMessage, position);
         } else if let Some(last) =
             current.last_mut().filter(|last| last["role"] == "user" && message["role"] == "user")

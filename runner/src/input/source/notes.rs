@@ -5,9 +5,8 @@ use std::rc::Rc;
 use loadline_shared::analysis::warning::files::{FieldScope, FileWarning, RowChange};
 use loadline_shared::log::workload_info::WorkloadInfo;
 use loadline_view::words::warning::files;
-use serde_json::Value;
 
-use super::row::{Position, Row, is_blank};
+use super::row::{Position, Row, holds_nothing};
 
 /// The limit on the unused field names that are listed. A file with more has data in its field names.
 const MAX_UNUSED_NAMES: usize = 50;
@@ -55,7 +54,6 @@ impl Notes {
 
     /// Notes every field that has not been taken out of `row` as unused.
     pub fn add_remaining_as_unused(&mut self, scope: FieldScope, row: &Row) {
-        let holds_nothing = |value: &Value| is_blank(value) || value.as_array().is_some_and(Vec::is_empty);
         row.fields
             .iter()
             .filter(|(_, value)| !holds_nothing(value))

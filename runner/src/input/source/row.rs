@@ -79,6 +79,11 @@ pub fn is_blank(value: &Value) -> bool {
     value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
 }
 
+/// Whether a value is blank, or is an empty list.
+pub fn holds_nothing(value: &Value) -> bool {
+    is_blank(value) || value.as_array().is_some_and(Vec::is_empty)
+}
+
 /// Reads a whole number of tokens, which may be zero.
 pub fn token_count(value: &Value) -> Result<u32> {
     let number = match value.as_str().map(str::trim) {

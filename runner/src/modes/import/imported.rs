@@ -128,20 +128,21 @@ pub fn gamma(shape: f64) -> Option<Arrival> {
     }
 }
 
+/// The error for a file that the tool cannot have written.
+pub fn altered(cause: impl Into<String>) -> Invalid {
+    Invalid::new(cause, "Use the file as it was written")
+}
+
 /// A duration from a number of seconds, which must be plausible.
 pub fn seconds(value: f64) -> Result<Duration, Invalid> {
     let time = Duration::try_from_secs_f64(value).ok().filter(|&time| time <= Span::MAX);
-    time.ok_or_else(|| {
-        Invalid::new(format!("it has a time of {value:e} s"), "Use the file as it was written")
-    })
+    time.ok_or_else(|| altered(format!("it has a time of {value:e} s")))
 }
 
 /// A Unix time from a number of seconds, which must be plausible.
 pub fn date(value: f64) -> Result<Duration, Invalid> {
     let time = Duration::try_from_secs_f64(value).ok().filter(|_| value <= MAX_UNIX_SECONDS);
-    time.ok_or_else(|| {
-        Invalid::new(format!("it has a date of {value:e} s"), "Use the file as it was written")
-    })
+    time.ok_or_else(|| altered(format!("it has a date of {value:e} s")))
 }
 
 /// The Unix time of a date that has no time zone. UTC is assumed.

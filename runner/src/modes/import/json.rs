@@ -7,6 +7,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Deserializer;
 use serde_json::error::Category;
 
+use super::imported::altered;
+
 const MAX_ERROR_CHARS: usize = 200;
 
 /// Replaces `NaN` and `Infinity`, which Python's `json` writes although they are not valid JSON.
@@ -45,8 +47,6 @@ fn unreadable(error: &serde_json::Error, tool: &str) -> Invalid {
             format!("it is not as {tool} writes it: {message}"),
             "Use the file as it was written; docs/migrating.md lists the versions that are known",
         ),
-        Category::Syntax | Category::Io => {
-            Invalid::new(format!("its JSON is damaged: {message}"), "Use the file as it was written")
-        }
+        Category::Syntax | Category::Io => altered(format!("its JSON is damaged: {message}")),
     }
 }

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::imported::{ImportedStep, Measured, civil_date, failed, gamma, request, seconds};
+use super::imported::{ImportedStep, Measured, altered, civil_date, failed, gamma, request, seconds};
 use super::json;
 
 #[derive(Deserialize)]
@@ -119,7 +119,7 @@ fn requests(saved: &Saved, is_open_loop: bool) -> Result<Option<Vec<Record>>, In
         .chain(optional)
         .any(|length| length != starts.len())
     {
-        return Err(Invalid::new("its lists of requests differ in length", "Use the file as it was written"));
+        return Err(altered("its lists of requests differ in length"));
     }
     let at = |list: &Option<Vec<f64>>, index: usize| list.as_ref().map(|list| list[index]);
     // At a fixed concurrency, the wait for a free slot is not a delay, because the request was not yet due.
@@ -155,10 +155,7 @@ fn requests(saved: &Saved, is_open_loop: bool) -> Result<Option<Vec<Record>>, In
     };
     let records = (0..starts.len()).map(record).collect::<Result<Vec<Record>, Invalid>>()?;
     if records.iter().filter(|record| record.is_ok()).count() != saved.completed as usize {
-        return Err(Invalid::new(
-            "its requests do not add up to its count of completed ones",
-            "Use the file as it was written",
-        ));
+        return Err(altered("its requests do not add up to its count of completed ones"));
     }
     Ok(Some(records))
 }
