@@ -81,19 +81,18 @@ impl Cli {
     fn execute(self) -> Result<Exit> {
         kernel::make_room_for_sockets();
         signal::survive_size_limit();
-        match self.verb {
-            Some(Verb::Sweep(sweep)) => sweep.execute(),
-            Some(Verb::Run(run)) => run.execute(),
-            Some(Verb::Batch(batch)) => batch.execute(),
-            Some(Verb::Report(report)) => report.execute(),
-            Some(Verb::Compare(compare)) => compare.execute(),
-            Some(Verb::Import(import)) => import.execute(),
-            Some(Verb::Sim(sim)) => sim.execute(),
-            Some(Verb::Kubernetes(kubernetes)) => kubernetes.execute(),
-            Some(Verb::Schema(schema)) => schema.execute(),
-            Some(Verb::Completions(completions)) => completions.execute(),
-            Some(Verb::Ui(ui)) => ui.execute(),
-            None => self.ui.execute(),
+        match self.verb.unwrap_or(Verb::Ui(self.ui)) {
+            Verb::Sweep(sweep) => sweep.execute(),
+            Verb::Run(run) => run.execute(),
+            Verb::Batch(batch) => batch.execute(),
+            Verb::Report(report) => report.execute(),
+            Verb::Compare(compare) => compare.execute(),
+            Verb::Import(import) => import.execute(),
+            Verb::Sim(sim) => sim.execute(),
+            Verb::Kubernetes(kubernetes) => kubernetes.execute(),
+            Verb::Schema(schema) => schema.execute(),
+            Verb::Completions(completions) => completions.execute(),
+            Verb::Ui(ui) => ui.execute(),
         }
     }
 }

@@ -93,7 +93,7 @@ impl Report {
             plan.classes.iter_mut().zip(saved.classes).for_each(|(class, saved)| class.slo = saved.slo);
             let run = Snapshot::new(plan, summary);
             let report = run.report_under(slo.as_ref());
-            let page = || page::saved_with(&run, slo.as_ref(), &report);
+            let page = || page::saved(&run, slo.as_ref(), &report);
             if format == Format::Vllm && step.is_none() {
                 say_which_step(&report)?;
             }

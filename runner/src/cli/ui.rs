@@ -84,8 +84,8 @@ impl Ui {
             ),
             false => (address.to_string(), address.to_string()),
         };
-        let url = format!("http://{local}/#token={}", guard.control_token());
-        terminal::print(&format!("{url}\nView only: http://{shared}/runs#token={}", guard.view_token()))?;
+        let url = format!("http://{local}/#token={}", guard.control_token);
+        terminal::print(&format!("{url}\nView only: http://{shared}/runs#token={}", guard.view_token))?;
         let access_note = match address.ip().is_loopback() {
             true => format!("From another machine, forward the port first: ssh -L {port}:{address} HOST"),
             false => "Other machines can reach it, and nothing is encrypted: a network can read the tokens and keys.".into(),
@@ -100,7 +100,7 @@ impl Ui {
                 .any(|name| std::env::var_os(name).is_some());
         if !self.no_open
             && has_desktop
-            && open::that_detached(format!("http://{local}/#ticket={}", guard.ticket())).is_err()
+            && open::that_detached(format!("http://{local}/#ticket={}", guard.ticket)).is_err()
         {
             terminal::note("No browser could be opened; paste the first link into one.");
         }

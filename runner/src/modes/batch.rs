@@ -22,7 +22,7 @@ use crate::session::connect::Connector;
 use crate::session::grants::Grants;
 use crate::session::lifecycle::{Pending, RunOutcome};
 use crate::session::probe::ProbeReport;
-use crate::session::{Caller, Notice};
+use crate::session::{self, Caller, Notice};
 
 /// The inputs, the limits and the clock that all the engines share.
 struct Common {
@@ -156,7 +156,7 @@ async fn check_all(
                 let connector = Connector {
                     plan: &plan,
                     sources,
-                    endpoint: &caller.endpoint(&plan)?,
+                    endpoint: &session::endpoint(&plan, caller.start_sim)?,
                     api_key: grants.api_key.of(&variant.name).map(String::as_str),
                     allowance: limiter.left(),
                     observer: &*caller.observer,

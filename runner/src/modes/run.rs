@@ -17,10 +17,10 @@ use crate::input::prompt::PromptSources;
 use crate::net::scrape::Scraper;
 use crate::os::runtime::block_on;
 use crate::os::signal::Interrupts;
-use crate::session::Caller;
 use crate::session::connect::Connector;
 use crate::session::grants::Grants;
 use crate::session::lifecycle::{Pending, RunOutcome};
+use crate::session::{self, Caller};
 use crate::store::{self, Place};
 
 /// A plan whose files have been read, and whose folder is free. Nothing has been sent or written yet.
@@ -55,7 +55,7 @@ impl PreparedRun {
         let connector = Connector {
             plan: &plan,
             sources: &sources,
-            endpoint: &caller.endpoint(&plan)?,
+            endpoint: &session::endpoint(&plan, caller.start_sim)?,
             api_key: grants.api_key.all.as_deref(),
             allowance: Allowance::whole(&plan.limits),
             observer: &*caller.observer,

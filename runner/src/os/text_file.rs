@@ -11,10 +11,6 @@ use loadline_shared::plan;
 /// Reads a file of at most `max_mib` MiB, in UTF-8 or in the encoding of its byte-order mark. `remedy` goes into any
 /// error about its size or its encoding.
 pub fn read(path: &Path, max_mib: u64, remedy: &str) -> Result<String, Invalid> {
-    decoded(&bytes(path, max_mib, remedy)?, remedy).map(Cow::into_owned)
-}
-
-fn bytes(path: &Path, max_mib: u64, remedy: &str) -> Result<Vec<u8>, Invalid> {
     let max_bytes = max_mib << 20;
     let read = || -> io::Result<Option<Vec<u8>>> {
         let (file, mut bytes) = (File::open(path)?, Vec::new());
@@ -27,7 +23,8 @@ fn bytes(path: &Path, max_mib: u64, remedy: &str) -> Result<Vec<u8>, Invalid> {
         Ok((file.take(max_bytes + 1).read_to_end(&mut bytes)? as u64 <= max_bytes).then_some(bytes))
     };
     let bytes = read().map_err(|error| Invalid::new(error.to_string(), "Check the path"))?;
-    bytes.ok_or_else(|| Invalid::new(format!("it is over {max_mib} MiB"), remedy))
+    let bytes = bytes.ok_or_else(|| Invalid::new(format!("it is over {max_mib} MiB"), remedy))?;
+    decoded(&bytes, remedy).map(Cow::into_owned)
 }
 
 /// Refuses the short pointer that a clone without Git LFS leaves in place of a large file.

@@ -22,13 +22,6 @@ pub struct Caller {
     pub start_sim: fn() -> Result<SocketAddr>,
 }
 
-impl Caller {
-    /// Where the plan's server listens. The simulated server is started if the plan names it.
-    pub fn endpoint(&self, plan: &Plan) -> Result<Endpoint> {
-        endpoint(plan, self.start_sim)
-    }
-}
-
 /// Where the plan's server listens. `start_sim` is called if the target is `sim`.
 pub fn endpoint(plan: &Plan, start_sim: fn() -> Result<SocketAddr>) -> Result<Endpoint> {
     Ok(match plan.target.address()? {

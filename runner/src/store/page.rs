@@ -96,12 +96,8 @@ pub fn served_script() -> String {
 }
 
 /// One HTML file that holds the run and the app. It opens with `slo` in place of the run's own objectives.
-pub fn saved(run: &Snapshot, slo: Option<&ChosenSlo>) -> String {
-    saved_with(run, slo, &run.report_under(slo))
-}
-
-/// Like [`saved`], for a caller that already has the run's report under `slo`.
-pub fn saved_with(run: &Snapshot, slo: Option<&ChosenSlo>, report: &Report) -> String {
+/// `report` is the run's report under `slo`.
+pub fn saved(run: &Snapshot, slo: Option<&ChosenSlo>, report: &Report) -> String {
     let (mut plain, packed) = (export::plain(run, report), run.pack_with(|| report.clone()));
     if let Err(invalid) = &packed {
         plain += &format!("\n{}", words::sentence(&invalid.to_string()));

@@ -30,11 +30,11 @@ const SECURITY_HEADERS: [(HeaderName, &str); 5] = [
 
 /// The tokens of this start of the app.
 pub struct Guard {
-    control: String,
-    view: String,
+    pub control_token: String,
+    pub view_token: String,
     /// A single-use token for the browser that loadline opens. The control token is not passed there, because other
     /// users can read a browser's command line.
-    ticket: String,
+    pub ticket: String,
     is_ticket_spent: AtomicBool,
     is_loopback: bool,
 }
@@ -51,36 +51,23 @@ impl Guard {
     pub fn new(address: IpAddr) -> Self {
         let token = || format!("{:032x}", rand::random::<u128>());
         Self {
-            control: token(),
-            view: token(),
+            control_token: token(),
+            view_token: token(),
             ticket: token(),
             is_ticket_spent: AtomicBool::new(false),
             is_loopback: address.is_loopback(),
         }
     }
 
-    pub fn control_token(&self) -> &str {
-        &self.control
-    }
-
-    pub fn view_token(&self) -> &str {
-        &self.view
-    }
-
-    /// The token that can be exchanged for the control token, once.
-    pub fn ticket(&self) -> &str {
-        &self.ticket
-    }
-
     /// Exchanges the ticket for the control token.
     pub(super) fn redeem(&self, headers: &HeaderMap) -> ApiResult<String> {
         let is_good = presents(headers, &self.ticket) && !self.is_ticket_spent.swap(true, Ordering::Relaxed);
-        is_good.then(|| self.control.clone()).ok_or_else(no_token)
+        is_good.then(|| self.control_token.clone()).ok_or_else(no_token)
     }
 
     /// What the request's bearer token allows, if it is valid.
     pub(super) fn permission(&self, headers: &HeaderMap) -> Option<Permission> {
-        let tokens = [(&self.control, Permission::Control), (&self.view, Permission::View)];
+        let tokens = [(&self.control_token, Permission::Control), (&self.view_token, Permission::View)];
         tokens.into_iter().find(|(token, _)| presents(headers, token)).map(|(_, permission)| permission)
     }
 
@@ -174,7 +161,7 @@ pub(super) async fn require_token_in_query(
     request: Request,
     next: Next,
 ) -> ApiResult<Response> {
-    if matches(request.uri().query(), &app.guard.view) {
+    if matches(request.uri().query(), &app.guard.view_token) {
         Ok(next.run(request).await)
     } else {
         Err(no_token())

@@ -42,7 +42,7 @@ pub(super) fn all(app: Arc<App>) -> Router {
         .route("/api/runs/{name}/page", get(saved_page))
         .route("/api/compare", post(comparison))
         .route("/api/compare/page", post(comparison_page))
-        .route("/api/view-token", get(Json(app.guard.view_token().to_owned())))
+        .route("/api/view-token", get(Json(app.guard.view_token.clone())))
         .route_layer(require(Permission::View));
     let control = Router::new()
         .route("/api/check", post(check_server))
@@ -182,7 +182,7 @@ async fn saved_page(folder: RunFolder, Query(query): Query<PageQuery>) -> ApiRes
     read(folder, move |mut run| {
         run.set_cost(cost.unwrap_or(run.plan.cost));
         run.set_ceilings(&ceilings.unwrap_or_default());
-        Ok(Json(page::saved(&run, slo.as_ref())))
+        Ok(Json(page::saved(&run, slo.as_ref(), &run.report_under(slo.as_ref()))))
     })
     .await
 }

@@ -19,7 +19,7 @@ use crate::input::prompt::PromptSources;
 use crate::os::clock::RunClock;
 use crate::os::runtime::block_on;
 use crate::os::signal::Interrupts;
-use crate::session::Caller;
+use crate::session::{self, Caller};
 
 /// After a signal, rank 0 gets this long to end the run in good order. A signal usually goes to the whole job.
 const SIGNAL_GRACE: Duration = Duration::from_secs(2);
@@ -60,10 +60,13 @@ pub fn follow(
             else {
                 return Err(out_of_turn());
             };
-            let endpoint = caller.endpoint(&plan)?;
+            let endpoint = session::endpoint(&plan, caller.start_sim)?;
             let context =
                 probe_results.context(plan, sources, &endpoint, api_key, shard, follower.clock).await?;
-            follower.work(Driver::start(context, None)?).await
+            let mut driver = Driver::start(context, None)?;
+            let result = follower.obey(&mut driver).await;
+            driver.stop();
+            result
         };
         let result = work.await;
         if let Err(error) = &result {
@@ -87,12 +90,6 @@ impl Follower {
                 "Its output says why, and its folder has what was measured",
             )
         })
-    }
-
-    async fn work(&mut self, mut driver: Driver) -> Result<()> {
-        let result = self.obey(&mut driver).await;
-        driver.stop();
-        result
     }
 
     /// Carries out rank 0's messages until the run ends.

@@ -3,8 +3,6 @@
 mod payload;
 mod pod;
 
-use std::fmt::Write;
-
 use loadline_shared::base::text::Invalid;
 use loadline_shared::base::units::Span;
 use loadline_shared::plan::PlanFile;
@@ -44,10 +42,8 @@ impl Job {
         let plan = plan.resolve()?;
         plan.check_tasks(self.workers)?;
         let payload = Payload::pack(plan, self.files_claim.is_some())?;
-        let mut text = self.instructions(&payload).lines().fold(String::new(), |mut text, line| {
-            let _ = writeln!(text, "{}", format!("# {line}").trim_end());
-            text
-        });
+        let comment = |line: &str| format!("# {line}").trim_end().to_owned() + "\n";
+        let mut text: String = self.instructions(&payload).lines().map(comment).collect();
         for document in [self.config_map(&payload), self.service(), self.job(&payload)] {
             text += "---\n";
             text += &serde_saphyr::to_string(&document).expect("a manifest is plain data");
