@@ -126,7 +126,7 @@ impl Bounds {
     }
 
     /// The most tokens that a stream of so many chunks can plausibly hold.
-    pub fn max_tokens_in_chunks(chunks: u32) -> u32 {
+    pub(crate) fn max_tokens_in_chunks(chunks: u32) -> u32 {
         chunks.saturating_mul(MAX_TOKENS_PER_CHUNK)
     }
 
