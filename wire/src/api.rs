@@ -160,7 +160,8 @@ fn strings<'a>(object: &'a Value, names: &'static [&'static str]) -> impl Iterat
     names.iter().filter_map(|&name| object[name].as_str())
 }
 
-/// The kind of output that several parts of one message hold together.
+/// Whether the parts of one message hold reasoning, an answer or both. A summary of reasoning counts only if there is
+/// no other output.
 fn combined_output(parts: impl IntoIterator<Item = Option<Output>>) -> Option<Output> {
     parts.into_iter().flatten().reduce(|a, b| match (a, b) {
         (Output::Summary, other) | (other, Output::Summary) => other,

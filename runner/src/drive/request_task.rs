@@ -1,4 +1,5 @@
-//! One request, from its due time to the record of its last attempt. Retries are scheduled here.
+//! One request, from its due time to the record of its last attempt. `Retries::schedule` in `shared` decides whether
+//! and when to retry, and this task waits and sends the request again.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -135,7 +136,7 @@ impl RequestTask {
         let context = &self.thread_state.context;
         context.limiter.settle(&record);
         if let Some(next) =
-            self.traffic_state.retries.after(&mut record, self.request.as_ref(), &context.limiter)
+            self.traffic_state.retries.schedule(&mut record, self.request.as_ref(), &context.limiter)
         {
             let at = record.ended + record.retry_in.unwrap_or_default();
             (self.record, self.exchange) = (Some(next), exchange_for(&self.thread_state, &self.request));

@@ -186,8 +186,8 @@ impl Renderer {
         CarriedReply { text: format!(" {}", vocabulary.spell(words)), tokens }
     }
 
-    /// Adds the salt to the input length of a first turn, and estimates how many of its tokens a prefix cache could
-    /// reuse.
+    /// Estimates how many tokens of a first turn a prefix cache could reuse. For a row of a dataset, it also adds the
+    /// salt's length to the input length. In a synthetic prompt the salt replaces words, so the length stays.
     fn count_first_turn(&self, conversation: &mut Conversation, sent: &mut SentPrompts) {
         let Conversation { pass, prefix, index, .. } = *conversation;
         let (vocabulary, new_tokens) = (&self.sources.vocabulary, conversation.part().new.input_tokens);
@@ -269,7 +269,8 @@ impl Renderer {
         words.iter_mut().zip(salt).for_each(|(word, salt)| *word = salt);
     }
 
-    /// The words of a synthetic turn: first any blocks that a trace names, and then words that are unique to the turn.
+    /// The words of a synthetic turn, as indexes into the vocabulary. The prefix blocks that a trace shares between
+    /// requests come first, and words that are unique to this turn fill the rest.
     fn synthetic_words(&self, conversation: &Conversation) -> impl Iterator<Item = u32> {
         let (vocabulary, part) = (&self.sources.vocabulary, conversation.part());
         let blocks = self.blocks(conversation);

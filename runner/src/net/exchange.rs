@@ -101,17 +101,17 @@ impl<L: Listener> Exchange<L> {
             Err(Failure::new(ErrorKind::Timeout, message))
         });
         let result = result.map_err(|failure| Failure {
-            message: without_echo(&server.quote(&failure.message), &body),
+            message: without_echo(&server.sanitize(&failure.message), &body),
             ..failure
         });
         // The end is the arrival of the last bytes, because a close has no timestamp and may come much later.
         let end = self.used.as_ref().and_then(|used| used.0.socket.arrival()).unwrap_or_else(Arrival::now);
         self.ending = Some((end, result));
-        self.reply().finish_reason.iter_mut().for_each(|reason| *reason = server.quote(reason));
+        self.reply().finish_reason.iter_mut().for_each(|reason| *reason = server.sanitize(reason));
         self.used.take()
     }
 
-    /// The reply's `system_fingerprint`. It has not been cleaned by [`Server::quote`].
+    /// The reply's `system_fingerprint`. It has not been cleaned by [`Server::sanitize`].
     pub fn fingerprint(&self) -> Option<String> {
         self.reply().fingerprint.clone()
     }

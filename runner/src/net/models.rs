@@ -58,12 +58,12 @@ pub async fn list(server: &Server, server_info: &mut ServerInfo) -> Result<Vec<S
         .await
         .unwrap_or_else(|_| Err(no_answer()));
     let (head, body) =
-        fetched.map_err(|failure| SetupError::new(server.quote(&failure.message), &failure))?;
-    let location = format!("{} on {}", server.quote(server.models_uri.path()), server.route);
+        fetched.map_err(|failure| SetupError::new(server.sanitize(&failure.message), &failure))?;
+    let location = format!("{} on {}", server.sanitize(server.models_uri.path()), server.route);
     let text = String::from_utf8_lossy(&body);
     if !head.status.is_success() {
         let failure = loadline_wire::refusal(&head, &text);
-        let cause = format!("cannot list the models at {location}: {}", server.quote(&failure.message));
+        let cause = format!("cannot list the models at {location}: {}", server.sanitize(&failure.message));
         return Err(match failure.status {
             Some(400 | 404 | 405 | 422 | 501) => Error::could_not_measure(cause, NAME_THE_MODEL).into(),
             _ => SetupError::new(cause, &failure),
@@ -74,7 +74,7 @@ pub async fn list(server: &Server, server_info: &mut ServerInfo) -> Result<Vec<S
         Ok(List::Bare(models)) => models,
         Ok(List::Wrapped { data }) => data.unwrap_or_default(),
         Err(_) => {
-            let cause = format!("{location} is not a list of models: {}", server.quote(&text));
+            let cause = format!("{location} is not a list of models: {}", server.sanitize(&text));
             return Err(Error::could_not_measure(cause, NAME_THE_MODEL).into());
         }
     };
@@ -103,7 +103,8 @@ pub fn only_model(server: &Server, models: &[String]) -> Result<String, Error> {
     if let [only] = models {
         return Ok(only.clone());
     }
-    let names: Vec<String> = models.iter().take(MAX_MODELS_SHOWN).map(|model| server.quote(model)).collect();
+    let names: Vec<String> =
+        models.iter().take(MAX_MODELS_SHOWN).map(|model| server.sanitize(model)).collect();
     let more = if models.len() > MAX_MODELS_SHOWN { " and more" } else { "" };
     let cause = format!("the server has {} models: {}{more}", models.len(), names.join(", "));
     Err(Error::bad_input(cause, "Choose one with --model"))

@@ -156,7 +156,7 @@ impl Source {
         let (head, body) = server
             .get(&uri)
             .await
-            .map_err(|failure| ScrapeError::Transient(server.quote(&failure.message)))?;
+            .map_err(|failure| ScrapeError::Transient(server.sanitize(&failure.message)))?;
         let reading = loadline_wire::metrics::read(&String::from_utf8_lossy(&body));
         match head.status.as_u16() {
             status @ (429 | 500 | 502..=504) => Err(ScrapeError::Transient(format!("HTTP {status}"))),

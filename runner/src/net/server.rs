@@ -140,14 +140,14 @@ impl Server {
     /// The headers of a reply that the plan asks to record.
     pub(super) fn headers_to_record(&self, headers: &HeaderMap) -> BTreeMap<String, String> {
         let value = |name: &String| {
-            let value = self.quote(&String::from_utf8_lossy(headers.get(name)?.as_bytes()));
+            let value = self.sanitize(&String::from_utf8_lossy(headers.get(name)?.as_bytes()));
             Some((name.clone(), excerpt(&value, MAX_RECORDED_HEADER_CHARS)))
         };
         self.recorded_headers.iter().filter_map(value).collect()
     }
 
     /// Makes text from the server safe to save: short, on one line, and without any echoed credential.
-    pub fn quote(&self, text: &str) -> String {
+    pub fn sanitize(&self, text: &str) -> String {
         // The first cut is generous, so that a secret which straddles the final cut is still recognised.
         excerpt(&self.secrets.blank(&excerpt(text, MAX_MESSAGE_CHARS * 8)), MAX_MESSAGE_CHARS)
     }

@@ -116,15 +116,15 @@ impl ServerInfo {
     }
 
     /// A description such as `vLLM 0.32.0 behind nginx/1.22.1`. Any text that came from the server is passed through
-    /// `quote`.
-    pub fn name(&self, quote: impl Fn(&str) -> String) -> Option<String> {
+    /// `sanitize`.
+    pub fn name(&self, sanitize: impl Fn(&str) -> String) -> Option<String> {
         let version =
             self.fingerprint.as_deref().and_then(|build| build.strip_prefix("vllm-")?.split('-').next());
-        let Some(engine) = self.engine() else { return self.web_server().map(quote) };
-        let version = version.filter(|_| engine == "vLLM").map(|version| format!(" {}", quote(version)));
+        let Some(engine) = self.engine() else { return self.web_server().map(sanitize) };
+        let version = version.filter(|_| engine == "vLLM").map(|version| format!(" {}", sanitize(version)));
         let web_server =
             self.web_server().filter(|&web_server| web_server != UVICORN && web_server != engine);
-        let web_server = web_server.map(|web_server| format!(" behind {}", quote(web_server)));
+        let web_server = web_server.map(|web_server| format!(" behind {}", sanitize(web_server)));
         Some([Some(engine.into()), version, web_server].into_iter().flatten().collect())
     }
 

@@ -71,7 +71,7 @@ impl Probe<'_> {
         }
         Ok(ProbeReport {
             trials: records,
-            server_name: self.server_info.name(|words| self.server.quote(words)),
+            server_name: self.server_info.name(|words| self.server.sanitize(words)),
             notes,
         })
     }

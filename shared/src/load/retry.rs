@@ -47,35 +47,39 @@ impl Retries {
         }
     }
 
-    /// Schedules a retry of the attempt that has `ended`, if it gets one. The wait goes into `ended.retry_in`, and the
+    /// Schedules a retry of the attempt in `record`, if it gets one. The wait goes into `record.retry_in`, and the
     /// result is the next attempt's record as far as it is known. A retry counts against the limits like any request.
-    pub fn after(
+    pub fn schedule(
         &self,
-        ended: &mut Record,
+        record: &mut Record,
         conversation: &Conversation,
         limiter: &Limiter,
     ) -> Option<Record> {
-        let wait = self.wait(ended)?;
-        let slot = limiter.pace_retry(ended.ended, ended.ended + MAX_WAIT, self.rate)?;
+        let wait = self.backoff_after(record)?;
+        let slot = limiter.pace_retry(record.ended, record.ended + MAX_WAIT, self.rate)?;
         limiter.admit(conversation.asked, conversation.turn).ok()?;
-        ended.retry_in = Some(wait.max(slot - ended.ended));
-        let Record { id, due, attempt, .. } = *ended;
-        Some(Record { id, due, attempt: attempt + 1, ..conversation.record(&ended.class) })
+        record.retry_in = Some(wait.max(slot - record.ended));
+        Some(Record {
+            id: record.id,
+            due: record.due,
+            attempt: record.attempt + 1,
+            ..conversation.record(&record.class)
+        })
     }
 
     /// wait = max(Retry-After, backoff × 2^attempt) × (1 + jitter), with jitter from 0 to 1. So no retry comes before
     /// the server's `Retry-After`.
-    fn wait(&self, ended: &Record) -> Option<Duration> {
+    fn backoff_after(&self, record: &Record) -> Option<Duration> {
         // A real client that has shown part of a reply cannot start it again, so neither does loadline.
-        let may_retry = ended.attempt < self.max_retries && ended.chunks == 0;
-        let failure = ended.error.as_ref().filter(|failure| may_retry && is_temporary(failure))?;
+        let may_retry = record.attempt < self.max_retries && record.chunks == 0;
+        let failure = record.error.as_ref().filter(|failure| may_retry && is_temporary(failure))?;
         let asked = Some(failure.retry_after.unwrap_or_default()).filter(|&asked| asked <= MAX_WAIT)?;
-        let least = asked.max(self.backoff * (1 << ended.attempt.min(MAX_DOUBLINGS)));
+        let shortest = asked.max(self.backoff * (1 << record.attempt.min(MAX_DOUBLINGS)));
         let draw = |key: Key| {
-            let key = key.with(ended.turn.into()).with(ended.attempt.into());
-            key.rng(Purpose::Retry, ended.conversation).random::<f64>()
+            let key = key.with(record.turn.into()).with(record.attempt.into());
+            key.rng(Purpose::Retry, record.conversation).random::<f64>()
         };
-        Some(least.mul_f64(1.0 + self.key.map_or(0.0, draw)))
+        Some(shortest.mul_f64(1.0 + self.key.map_or(0.0, draw)))
     }
 }
 

@@ -67,7 +67,7 @@ keywords! {
     pub enum Clock: "a clock" {
         /// The kernel stamped each packet.
         Kernel = "kernel",
-        /// loadline read the time when it read the bytes.
+        /// loadline took the time itself when it read the socket, which may be later than the arrival.
         Process = "process",
     }
 }

@@ -109,7 +109,8 @@ impl Timing {
         counts.into_iter().find(|&(count, _)| count > 0)
     }
 
-    /// The mean time between the tokens after the first. A reply of one token or of one chunk has none.
+    /// TPOT: the mean time between the tokens after the first. A reply of one token or of one chunk has none. Later, a
+    /// late read or a buffering proxy may remove the value, and [`Record::recount`] may replace it.
     fn tpot(&self) -> Option<Duration> {
         let (tokens, source) = self.output_tokens()?;
         // vLLM sends a special token, or part of a character, as an empty chunk. If the count shows that the empty

@@ -146,7 +146,7 @@ impl From<&Record> for Sample {
             latency: PerMetric {
                 ttft,
                 answer,
-                tpot: record.token_tpot().filter(|_| record.is_ok()),
+                tpot: record.unbuffered_tpot().filter(|_| record.is_ok()),
                 itl: None,
                 stall: record.stall(),
                 e2el: e2el(outcome, age, delay),

@@ -24,7 +24,8 @@ pub struct ObjectiveReport {
     pub class: String,
     /// The objective.
     pub objective: Objective,
-    /// The successes' value at the objective's percentile, including `delay` where that is judged.
+    /// The successes' value at the objective's percentile, including `delay` where that is judged. The verdict does
+    /// not come from this value but from the count of misses, which includes failed requests.
     pub observed_ms: Option<f64>,
     /// The number of requests that missed the objective. For `itl`, the number of chunk gaps.
     pub missed: u64,

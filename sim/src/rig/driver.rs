@@ -381,7 +381,7 @@ impl Simulation {
         let mut record = timing.finish(record, self.now, ending);
         self.counters.tokens += record.uncounted_tokens();
         self.limiter.settle(&record);
-        if let Some(next) = self.retries.after(&mut record, &conversation, &self.limiter) {
+        if let Some(next) = self.retries.schedule(&mut record, &conversation, &self.limiter) {
             self.retries_due.insert((self.now + record.retry_in.unwrap(), id));
             *self.request(id) =
                 Some(Box::new(InFlight { record: next, timing: Timing::default(), user, conversation }));

@@ -113,8 +113,8 @@ impl Process {
         }
     }
 
-    /// The next message and its arrival time, or `None` if there is none yet. An error means that no message will
-    /// come.
+    /// The next message and its arrival time, or `None` if there is none yet. It is an error if the process has ended
+    /// or has sent an invalid message.
     pub fn answer<T: DeserializeOwned>(&mut self) -> Option<Result<(Instant, T), String>> {
         let ended = self.child.try_wait().ok().flatten();
         // The last message of a process that has ended may still be in the pipe.

@@ -33,7 +33,7 @@ pub struct JobSender {
     driver: Driver,
     task_sync: TaskSync,
     clock: RunClock,
-    /// When the current round of questions was sent, if one is under way.
+    /// When rank 0 last asked every task for its status. It is `None` once all have answered.
     asked: Option<Time>,
     /// What each task has yet to send in this round, by rank.
     owed: Vec<Owed>,

@@ -41,7 +41,7 @@ fn check_request(record: &mut Record) {
     if usage.output != reported.output || is_too_fast {
         (record.output_tokens, record.tpot) = (None, None);
     }
-    record.tpot = record.token_tpot();
+    record.tpot = record.unbuffered_tpot();
 }
 
 fn check_figures(given: &mut Given) {

@@ -35,13 +35,13 @@ impl Record {
     }
 
     /// The reply's TPOT, unless buffering has made it too short.
-    pub fn token_tpot(&self) -> Option<Duration> {
+    pub fn unbuffered_tpot(&self) -> Option<Duration> {
         self.tpot.filter(|_| !self.came_at_once() && !self.began_with_a_burst())
     }
 
     /// Removes a TPOT that buffering has made too short.
     pub fn without_buffered_tpot(self) -> Self {
-        Self { tpot: self.token_tpot(), ..self }
+        Self { tpot: self.unbuffered_tpot(), ..self }
     }
 
     fn is_long_enough_to_buffer(&self) -> bool {
