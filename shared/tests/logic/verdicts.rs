@@ -24,8 +24,10 @@ fn reply(ttft: f64) -> Sample {
     }
 }
 
+/// A request that ended after `age` without a timed token.
 fn ended(outcome: SampleOutcome, age: f64) -> Sample {
-    Sample { outcome, delay: Some(ms(0.0)), age: ms(age), ..Sample::default() }
+    let latency = PerMetric { e2el: (outcome == SampleOutcome::Ok).then(|| ms(age)), ..PerMetric::default() };
+    Sample { outcome, latency, delay: Some(ms(0.0)), age: ms(age), ..Sample::default() }
 }
 
 fn conformance(sample: Sample, slo: &str) -> Conformance {
