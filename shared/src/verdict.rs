@@ -1,10 +1,12 @@
 //! Decides whether requests and steps meet their objectives.
 //!
-//! A verdict on any metric is decided in three stages:
+//! A verdict on TTFT, TPOT or any other figure of a request is decided in three stages:
 //! 1. [`Judge::against`] compares one request with one objective's limit.
 //! 2. [`Tally::verdict`] compares the share of misses with the share that the objective allows.
 //! 3. [`judgement`] withholds a pass that the step cannot prove, adds the confidence, and combines objectives and
 //!    classes.
+//!
+//! ITL differs in the first stage: [`judgement`] counts its misses among the pooled gaps of the step.
 
 pub mod confidence;
 pub mod judgement;
@@ -44,8 +46,8 @@ impl Verdict {
     }
 }
 
-/// How one request compares with one limit, or with all the limits of an SLO. When limits are combined, the latest
-/// variant counts.
+/// How one request compares with one limit, or with all the limits of an SLO. When limits are combined, `Undetermined`
+/// outranks `Violates`, which outranks `Conforms`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Conformance {
     /// The request is within the limit.
@@ -158,7 +160,8 @@ impl Judge {
         Some((sample.latency[metric].or(so_far)? + added).saturating_sub(excused))
     }
 
-    /// Compares one request with one objective. A failed request violates every objective.
+    /// Compares one request with one objective. A failed request violates every objective but one on ITL, which no
+    /// single request decides.
     #[inline]
     pub fn against(self, sample: &Sample, objective: Objective) -> Conformance {
         let within = match objective {

@@ -291,7 +291,7 @@ impl Column {
                 figure(figures.latency[metric].and_then(|spread| at(spread, percentile)))
             }
             Self::Judged(objective) => {
-                figure(step.figures.against(objective).and_then(|judgement| judgement.observed_ms))
+                figure(step.figures.result_for(objective).and_then(|judgement| judgement.observed_ms))
             }
             Self::Backlog => format::figure(step.pressure.backlog.map(|backlog| backlog as f64)),
             Self::Retries => number(figures.attempts.retries as f64),
@@ -307,7 +307,7 @@ impl Column {
         let is_about = |objective: Objective| match self {
             // A latency is not marked if it is within its limit, and only failed requests made the objective miss.
             Self::Judged(judged @ Objective::Latency { limit, .. }) if judged == objective => {
-                let observed = figures.against(judged).and_then(|judgement| judgement.observed_ms);
+                let observed = figures.result_for(judged).and_then(|judgement| judgement.observed_ms);
                 observed.is_some_and(|observed| observed > to_ms(limit) || figures.requests.error == 0)
             }
             _ => self == Self::Classes || (self == Self::Errors && objective.metric().is_none()),

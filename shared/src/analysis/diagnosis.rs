@@ -60,7 +60,9 @@ pub(crate) fn diagnose(summary: &Summary, analysis: Analysis<'_>) -> Option<Diag
     if let Some((first, lowest_miss)) = failing.find_map(|standing| Some((standing, standing.missed?))) {
         // Near the SLO load a miss may be chance, so a confident failure of the same objective shows more.
         let misses_it = |step: &&StepReport| {
-            step.classes[first.class].against(first.objective).is_some_and(|result| result.met == Some(false))
+            step.classes[first.class]
+                .result_for(first.objective)
+                .is_some_and(|result| result.met == Some(false))
         };
         let index = steps.index_of(analysis.first_failure().filter(misses_it).unwrap_or(lowest_miss))?;
         return Some(explain(&Strain::new(summary, analysis, index, first.class), Some(first.objective)));

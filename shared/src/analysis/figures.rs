@@ -108,7 +108,7 @@ impl Figures {
     }
 
     /// The result against one objective, for the figures of a single class.
-    pub fn against(&self, objective: Objective) -> Option<&ObjectiveReport> {
+    pub fn result_for(&self, objective: Objective) -> Option<&ObjectiveReport> {
         self.objectives.iter().find(|result| result.objective == objective)
     }
 

@@ -67,7 +67,7 @@ impl<'a> Analysis<'a> {
 
     /// What the steps showed of one objective of one class.
     pub fn standing(self, class: &'a str, objective: Objective) -> Standing<'a> {
-        let is_met = |step: &StepReport| step.classes.get(class)?.against(objective)?.met;
+        let is_met = |step: &StepReport| step.classes.get(class)?.result_for(objective)?.met;
         let missed = self.failures_from_slo_load().find(|step| is_met(step) == Some(false));
         let is_below_miss = |step: &StepReport| missed.is_none_or(|missed| step.level() < missed.level());
         let meeting = self
@@ -136,7 +136,7 @@ impl Standing<'_> {
     /// every objective, so at the same load the limit on errors comes first.
     fn sort_key(&self) -> (bool, f64, f64) {
         let Some(step) = self.missed else { return (true, 0.0, 0.0) };
-        let result = step.classes.get(self.class).and_then(|figures| figures.against(self.objective));
+        let result = step.classes.get(self.class).and_then(|figures| figures.result_for(self.objective));
         let missed_share = result.and_then(|result| result.missed_share()).unwrap_or(0.0);
         let excess = match self.objective {
             Objective::Errors(_) => f64::INFINITY,

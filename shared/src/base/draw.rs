@@ -32,7 +32,7 @@ pub enum Purpose {
     /// The jitter of a retry.
     Retry,
     /// The shard that sends a conversation.
-    Deal,
+    Shard,
 }
 
 /// A seed combined with the parts that identify a draw, such as its step and its class.

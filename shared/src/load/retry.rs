@@ -67,8 +67,8 @@ impl Retries {
         })
     }
 
-    /// wait = max(Retry-After, backoff × 2^attempt) × (1 + jitter), with jitter from 0 to 1. So no retry comes before
-    /// the server's `Retry-After`.
+    /// wait = max(Retry-After, backoff × 2^min(attempt, `MAX_DOUBLINGS`)) × (1 + jitter), with jitter from 0 to 1. So
+    /// no retry comes before the server's `Retry-After`.
     fn backoff_after(&self, record: &Record) -> Option<Duration> {
         // A real client that has shown part of a reply cannot start it again, so neither does loadline.
         let may_retry = record.attempt < self.max_retries && record.chunks == 0;

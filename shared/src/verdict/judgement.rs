@@ -203,7 +203,7 @@ impl<S: Samples> ClassInStep<'_, S> {
     }
 
     /// Judges the class against one objective, and withholds a pass that the step cannot prove.
-    fn against(&self, objective: Objective, requirement: PassRequirement) -> Judgement {
+    fn judge_objective(&self, objective: Objective, requirement: PassRequirement) -> Judgement {
         let count = self.count(self.samples.clone(), objective, 0);
         let (mut verdict, mut length_factor) = (count.verdict, count.length_factor(objective, requirement));
         let mut met = count.tally.meets(objective);
@@ -249,7 +249,7 @@ impl<S: Samples> ClassInStep<'_, S> {
             false => f64::INFINITY,
         };
         let each = slo.objectives().iter().map(|&objective| {
-            self.against(
+            self.judge_objective(
                 objective,
                 PassRequirement { is_implied: slo.is_implied(objective), min_length_factor },
             )
@@ -261,7 +261,7 @@ impl<S: Samples> ClassInStep<'_, S> {
     /// Judges a class without objectives, which is held only to the default limit on errors. It adds nothing to
     /// goodput, but if it breaks that limit, its failures lower the step's attainment.
     fn against_errors(&self) -> Judgement {
-        let judged = self.against(
+        let judged = self.judge_objective(
             Objective::Errors(DEFAULT_ERRORS),
             PassRequirement { is_implied: true, min_length_factor: 0.0 },
         );

@@ -108,9 +108,9 @@ impl Panel {
     fn value(self, step: &StepReport) -> Option<f64> {
         match self {
             Self::Judged(objective @ Objective::Errors(_)) => {
-                Some(step.figures.against(objective)?.missed_share()? * 100.0)
+                Some(step.figures.result_for(objective)?.missed_share()? * 100.0)
             }
-            Self::Judged(objective) => step.figures.against(objective)?.observed_ms,
+            Self::Judged(objective) => step.figures.result_for(objective)?.observed_ms,
             Self::Unjudged(metric) => step.figures.latency[metric]?.p99,
         }
     }
@@ -143,7 +143,7 @@ impl Panel {
     fn mark(self, step: &StepReport) -> Mark {
         let Self::Judged(objective) = self else { return Mark::Plain };
         match (
-            step.figures.against(objective).and_then(|judged| Some((judged.met?, judged.confident))),
+            step.figures.result_for(objective).and_then(|judged| Some((judged.met?, judged.confident))),
             step.figures.verdict,
         ) {
             (_, verdict) if verdict == Some(Verdict::Invalid) || step.replaced => Mark::Of(Verdict::Invalid),
@@ -163,7 +163,7 @@ impl Panel {
         let mut lines =
             vec![heading(step), format!("{name} {}{}", self.with_unit(value), median.unwrap_or_default())];
         if let Self::Judged(objective) = self
-            && let Some(judged) = step.figures.against(objective)
+            && let Some(judged) = step.figures.result_for(objective)
         {
             let requests = format::count(judged.determined, objective.counts());
             lines.push(format!(

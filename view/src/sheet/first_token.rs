@@ -54,7 +54,7 @@ pub fn first_token(report: &Report, step: &StepReport, class: &str, extra_stages
         let limit = slo.and_then(|slo| slo.limit_on(metric));
         let observed_ms = match limit {
             Some((percentile, limit)) => {
-                figures.against(Objective::Latency { metric, percentile, limit })?.observed_ms
+                figures.result_for(Objective::Latency { metric, percentile, limit })?.observed_ms
             }
             None => figures.latency.ttft.filter(|_| metric == Metric::Ttft)?.p99,
         };

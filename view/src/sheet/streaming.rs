@@ -18,7 +18,7 @@ pub fn streaming(report: &Report, step: &StepReport, class: &str) -> Sheet {
     let line = |name: &str, covers: &str, spread: Option<Distribution>, metric: Option<Metric>| {
         let (spread, limit) = (spread?, metric.and_then(|metric| Some((metric, slo?.limit_on(metric)?))));
         let judged = limit.and_then(|(metric, (percentile, limit))| {
-            figures.against(Objective::Latency { metric, percentile, limit })?.observed_ms
+            figures.result_for(Objective::Latency { metric, percentile, limit })?.observed_ms
         });
         let [headroom, used] =
             Entry::against(judged, limit.map(|(_, (_, limit))| to_ms(limit)), Standing::Within);

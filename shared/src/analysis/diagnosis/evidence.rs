@@ -70,7 +70,8 @@ pub enum Evidence {
     TimedOut(u64),
     /// The chunks of this share of the streams arrived together.
     Bursts(f64),
-    /// The server made a token every `made_ms`, and one arrived every `arrived_ms`.
+    /// Tokens arrived more slowly than the server made them. `made_ms` is the server's mean TPOT, and `arrived_ms` is
+    /// the mean that loadline measured.
     HeldUp { made_ms: f64, arrived_ms: f64 },
     /// Streams pause for no known reason. `over_limit` is as in [`Slowdown`].
     Pauses { pauses: Pauses, over_limit: Option<u64> },

@@ -44,7 +44,7 @@ fn failures_decide(strain: &Strain<'_>, missed: Option<Objective>) -> bool {
             };
             let failed = strain.measured.requests.iter().filter(has_failed);
             let failed_misses = Judge::new(strain.step.kind).tally(failed, objective).missed;
-            let result = strain.figures.against(objective);
+            let result = strain.figures.result_for(objective);
             failed_misses > 0 && result.is_some_and(|result| failed_misses * 2 >= result.missed)
         }
         Some(Objective::Errors(_)) => true,

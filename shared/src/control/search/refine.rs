@@ -14,7 +14,7 @@ const MAX_OFFSET: f64 = 0.15;
 /// The bisection of users ends at a gap of one user, or of this share of the users.
 const USERS_RESOLUTION: f64 = 0.01;
 
-/// The results of the steps so far.
+/// The steps so far and their verdicts, from which the next load is chosen.
 pub struct StepResults<'a> {
     pub steps: &'a [StepSummary],
     pub judgements: &'a [Judgement],

@@ -91,7 +91,7 @@ impl Script {
         // The lowest shards send the remainder of a counted step, so its last round is not rotated.
         let is_last =
             matches!(step.window, Window::Counted { requests, .. } if round == requests / shard.count);
-        let first = || self.key.rng(Purpose::Deal, round).random_range(0..shard.count);
+        let first = || self.key.rng(Purpose::Shard, round).random_range(0..shard.count);
         shard.owns(if has_users && shard.count > 1 && !is_last { index + first() } else { index })
     }
 
