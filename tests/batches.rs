@@ -37,7 +37,7 @@ fn a_row_has_the_tokens_and_the_time_of_its_batch() {
     let rows = THREE_ENGINES.dir().report()["batch"].take();
     let (quick, slow) = (&rows[0], &rows[1]);
     assert!(slow["engine"] == "slow" && slow["batch_size"] == 2 && slow["tokens"] == 6.0, "{slow}");
-    assert!((0.44..60.0).contains(&number(&slow["seconds"])), "{slow}");
+    assert!((0.44..5.0).contains(&number(&slow["seconds"])) && number(&slow["ratio"]) < 1.0, "{slow}");
     assert_eq!(number(&slow["ratio"]) < 1.0, number(&slow["tps"]) < number(&quick["tps"]), "{rows}");
 }
 
