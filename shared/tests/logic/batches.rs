@@ -159,12 +159,14 @@ fn a_batch_that_a_limit_cuts_short_gives_no_figure() {
     );
 }
 
+/// The record of a reply of three tokens, of which an engine timed those at `times`.
+fn reply(times: &[f64]) -> Record {
+    Timed { input_tokens: 5, output_tokens: 3, cached_tokens: None, times: times.into() }
+        .complete(ms(1000.0), Record::default())
+}
+
 #[test]
 fn an_engine_that_times_only_its_first_and_last_token_has_no_gaps() {
-    let reply = |times: &[f64]| {
-        Timed { input_tokens: 5, output_tokens: 3, cached_tokens: None, times: times.into() }
-            .complete(ms(1000.0), Record::default())
-    };
     let (each, ends) = (reply(&[0.125, 0.25, 0.625]), reply(&[0.125, 0.625]));
     assert_eq!((each.ttft, each.tpot, each.e2el), (Some(ms(125.0)), Some(ms(250.0)), Some(ms(625.0))));
     assert_eq!((ends.ttft, ends.tpot, ends.e2el, ends.stall()), (each.ttft, each.tpot, each.e2el, None));
@@ -173,10 +175,6 @@ fn an_engine_that_times_only_its_first_and_last_token_has_no_gaps() {
 
 #[test]
 fn an_engine_that_times_no_token_has_failed() {
-    let reply = |times: &[f64]| {
-        Timed { input_tokens: 5, output_tokens: 3, cached_tokens: None, times: times.into() }
-            .complete(ms(1000.0), Record::default())
-    };
     assert!(!reply(&[]).is_ok());
 }
 

@@ -85,7 +85,7 @@ fn what_the_server_does_not_time_is_null_and_lies_in_unexplained() {
     assert!(
         words::warnings(&run.report)
             .iter()
-            .any(|found| found.message.starts_with("No reply gave a time for execution, queue,"))
+            .any(|warning| warning.message.starts_with("No reply gave a time for execution, queue,"))
     );
 }
 
@@ -93,10 +93,10 @@ fn what_the_server_does_not_time_is_null_and_lies_in_unexplained() {
 fn there_are_no_default_ceilings_but_a_measured_step_suggests_some() {
     let run =
         behind_gateway(&plan("load.rate = 10", "output_tokens = 16; slo = 'ttft=1200ms'"), |_| [20.0, 30.5]);
-    let found = &run.report.steps[0].figures;
-    assert!(found.budget.len() == 5 && found.budget.iter().all(|row| row.ceiling_ms.is_none()));
+    let figures = &run.report.steps[0].figures;
+    assert!(figures.budget.len() == 5 && figures.budget.iter().all(|row| row.ceiling_ms.is_none()));
     assert_eq!(
-        found.ceilings_with("20%".parse().unwrap()).unwrap().to_string(),
+        figures.ceilings_with("20%".parse().unwrap()).unwrap().to_string(),
         "auth=24ms,route=37ms,queue=1ms"
     );
 }
@@ -111,12 +111,8 @@ fn a_run_without_a_ttft_objective_has_no_budget() {
 #[test]
 fn a_queue_widens_inside_its_ceiling_before_it_breaks_it() {
     let run = behind_gateway(&plan("load.rate = '90,10,65,100'", CLASS), |_| [20.0, 30.0]);
-    let standings: Vec<_> = run
-        .report
-        .stages
-        .iter()
-        .map(|found| (found.stage.as_str(), found.widens_at, found.breaks_at))
-        .collect();
+    let standings: Vec<_> =
+        run.report.stages.iter().map(|row| (row.stage.as_str(), row.widens_at, row.breaks_at)).collect();
     assert_eq!(
         standings,
         [
@@ -162,7 +158,7 @@ fn a_page_changes_ceilings_as_a_new_report_would() {
 
     let spent = run.report_under(Some(&"ttft=25ms".parse().unwrap()));
     assert_eq!(row(&spent.steps[0].figures.budget, "execution").ceiling_ms, None);
-    assert!(words::warnings(&spent).iter().any(|found| found.code == "budget_spent"));
+    assert!(words::warnings(&spent).iter().any(|warning| warning.code == "budget_spent"));
 }
 
 #[test]
@@ -200,13 +196,18 @@ fn a_budget_that_cannot_be_kept_is_refused_with_its_cause() {
     }
 }
 
-#[test]
-fn owners_and_actions_survive_the_plan_and_the_form() {
+/// A plan whose budget names owners and an action.
+fn plan_with_owners() -> Plan {
     let tables = "[[class.budget]]; stage = 'tpot'; owner = 'GPU'; [[class.budget]]; stage = 'Queue'; ceiling = '200ms'; owner = 'Serving'; action = 'Shed load'";
-    let plan = plan(
+    plan(
         "load.pattern = '1:1s,5:1s'; target.retries = 2; target.metrics_url = 'gpu:9400'; target.record_header = 'X-Replica'",
         &format!("slo = 'ttft=1s'; {tables}"),
-    );
+    )
+}
+
+#[test]
+fn owners_and_actions_survive_the_plan_and_the_form() {
+    let plan = plan_with_owners();
     let saved = plan.to_toml().unwrap();
     assert_eq!(
         (Plan::unchecked(PlanFile::from_toml(&saved).unwrap()), Form::open(&saved).unwrap().plan().unwrap()),
@@ -225,11 +226,7 @@ fn owners_and_actions_survive_the_plan_and_the_form() {
 
 #[test]
 fn owners_and_actions_survive_new_ceilings() {
-    let tables = "[[class.budget]]; stage = 'tpot'; owner = 'GPU'; [[class.budget]]; stage = 'Queue'; ceiling = '200ms'; owner = 'Serving'; action = 'Shed load'";
-    let plan = plan(
-        "load.pattern = '1:1s,5:1s'; target.retries = 2; target.metrics_url = 'gpu:9400'; target.record_header = 'X-Replica'",
-        &format!("slo = 'ttft=1s'; {tables}"),
-    );
+    let plan = plan_with_owners();
     let other = "auth=5ms".parse::<ChosenCeilings>().unwrap().applied_to(&plan);
     assert_eq!(other.classes[0].budget.notes().collect::<Vec<_>>(), ["queue=Serving|Shed load", "tpot=GPU"]);
 }

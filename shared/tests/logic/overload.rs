@@ -181,19 +181,18 @@ fn a_full_or_slow_server_is_no_outage() {
     }
 }
 
+/// The pattern in its saved form, or why it was refused.
+fn read(text: &str) -> Result<String, String> {
+    text.parse::<Pattern>().map(|pattern| pattern.to_string()).map_err(|invalid| invalid.cause)
+}
+
 #[test]
 fn patterns_are_read_as_people_write_them() {
-    let read = |text: &str| {
-        text.parse::<Pattern>().map(|pattern| pattern.to_string()).map_err(|invalid| invalid.cause)
-    };
     assert_eq!(read(" 20/s : 10S; 0.5:1m, 0:500ms,").unwrap(), "20:10s,0.5:1m,0:500ms");
 }
 
 #[test]
 fn a_bad_pattern_is_refused_with_its_cause() {
-    let read = |text: &str| {
-        text.parse::<Pattern>().map(|pattern| pattern.to_string()).map_err(|invalid| invalid.cause)
-    };
     for (text, cause) in [
         ("20", "not a segment"),
         ("10s:20", "not a rate"),

@@ -40,38 +40,38 @@ fn wait(keys: &str, attempt: u32, failure: Failure, chunks: u32) -> Option<u128>
     record.retry_in.map(|wait| wait.as_millis())
 }
 
+/// A refusal that asks the client to wait for so many `seconds`.
+fn refusal(seconds: Option<f64>) -> Failure {
+    Failure { retry_after: seconds.map(|seconds| ms(seconds * 1e3)), ..Failure::new(ErrorKind::Overload, "") }
+}
+
+/// The wait in milliseconds after such a refusal, with jitter turned off.
+fn wait_without_jitter(attempt: u32, seconds: Option<f64>) -> Option<u128> {
+    wait("target.retry_jitter = false", attempt, refusal(seconds), 0)
+}
+
 #[test]
 fn the_wait_doubles_up_to_a_limit() {
-    let refusal = |seconds: Option<f64>| Failure {
-        retry_after: seconds.map(|s| ms(s * 1e3)),
-        ..Failure::new(ErrorKind::Overload, "")
-    };
-    let exact = |attempt, seconds| wait("target.retry_jitter = false", attempt, refusal(seconds), 0);
     assert_eq!(
-        [0, 1, 2, 7, 8].map(|attempt| exact(attempt, None)),
+        [0, 1, 2, 7, 8].map(|attempt| wait_without_jitter(attempt, None)),
         [Some(500), Some(1000), Some(2000), Some(8000), None]
     );
 }
 
 #[test]
 fn the_wait_is_never_shorter_than_the_server_asked() {
-    let refusal = |seconds: Option<f64>| Failure {
-        retry_after: seconds.map(|s| ms(s * 1e3)),
-        ..Failure::new(ErrorKind::Overload, "")
-    };
-    let exact = |attempt, seconds| wait("target.retry_jitter = false", attempt, refusal(seconds), 0);
     assert_eq!(
-        [exact(0, Some(3.0)), exact(3, Some(3.0)), exact(0, Some(121.0))],
+        [
+            wait_without_jitter(0, Some(3.0)),
+            wait_without_jitter(3, Some(3.0)),
+            wait_without_jitter(0, Some(121.0))
+        ],
         [Some(3000), Some(4000), None]
     );
 }
 
 #[test]
 fn jitter_spreads_the_wait_up_to_twice_its_length() {
-    let refusal = |seconds: Option<f64>| Failure {
-        retry_after: seconds.map(|s| ms(s * 1e3)),
-        ..Failure::new(ErrorKind::Overload, "")
-    };
     let spread: Vec<u128> =
         (0..50).map(|seed| wait(&format!("seed = {seed}"), 0, refusal(Some(1.0)), 0).unwrap()).collect();
     let (least, most) = (*spread.iter().min().unwrap(), *spread.iter().max().unwrap());

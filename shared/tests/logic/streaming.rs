@@ -114,27 +114,28 @@ fn the_conditions_of_a_step_state_its_objectives_and_workload() {
     }
 }
 
+/// A run whose requests 40, 0 and 7 are the slowest, in that order. Each request has an id from the server.
+fn with_three_slow_requests() -> Run {
+    judged("ttft=1s", |record| {
+        record.request_id = Some(format!("id-{}", record.id));
+        record.ttft = Some(ms(match record.id {
+            0 => 900.0,
+            40 => 950.0,
+            7 => 300.0,
+            _ => 50.0,
+        }));
+    })
+}
+
 #[test]
 fn the_first_request_is_reported_as_the_cold_start() {
-    let run = judged("ttft=1s", |record| {
-        record.request_id = Some(format!("id-{}", record.id));
-        record.ttft = Some(ms([(0, 900.0), (40, 950.0), (7, 300.0)]
-            .iter()
-            .find(|entry| entry.0 == record.id)
-            .map_or(50.0, |entry| entry.1)));
-    });
+    let run = with_three_slow_requests();
     assert_eq!(run.report.cold_start.map(|first| (first.ttft_ms, first.measured)), Some((Some(900.0), true)));
 }
 
 #[test]
 fn the_slowest_requests_are_listed_with_their_ids() {
-    let run = judged("ttft=1s", |record| {
-        record.request_id = Some(format!("id-{}", record.id));
-        record.ttft = Some(ms([(0, 900.0), (40, 950.0), (7, 300.0)]
-            .iter()
-            .find(|entry| entry.0 == record.id)
-            .map_or(50.0, |entry| entry.1)));
-    });
+    let run = with_three_slow_requests();
     let ids: Vec<_> =
         run.report.steps[0].figures.slowest.iter().map(|slow| slow.request_id.as_deref().unwrap()).collect();
     assert_eq!(ids[..3], ["id-40", "id-0", "id-7"]);

@@ -59,11 +59,13 @@ fn every_peak_works_at_every_effort_and_more_effort_takes_longer() {
     }
 }
 
+/// A search for capacity by the ramp, with replies of so many `tokens`.
+fn ramp(server: Model, tokens: u32) -> Run {
+    sweep(server, "load.steps = 0; load.peak = 'ramp'", &format!("output_tokens = {tokens}"))
+}
+
 #[test]
 fn the_ramp_peak_is_within_a_tenth_on_a_server_with_slots() {
-    let ramp = |server, tokens| {
-        sweep(server, "load.steps = 0; load.peak = 'ramp'", &format!("output_tokens = {tokens}"))
-    };
     for (run, truth) in [(ramp(slots(4, 50.0, 10.0), 64), 5.882), (ramp(slots(1000, 200.0, 58.0), 32), 500.5)]
     {
         assert_capacity(&run, truth, 0.1);
@@ -73,9 +75,6 @@ fn the_ramp_peak_is_within_a_tenth_on_a_server_with_slots() {
 
 #[test]
 fn the_ramp_peak_warns_on_a_batching_server() {
-    let ramp = |server, tokens| {
-        sweep(server, "load.steps = 0; load.peak = 'ramp'", &format!("output_tokens = {tokens}"))
-    };
     let batching = ramp(Model::DEMO, 16);
     assert_capacity(&batching, 59.05, 0.2);
     assert!(batching.warns("ramp_on_batching"));
@@ -178,19 +177,23 @@ fn requests_that_a_limit_never_takes_fail_the_sweep_rather_than_skew_it() {
     assert!(run.warns("run_failed") && run.report.capacity.is_none_or(|capacity| !capacity.saturated));
 }
 
+/// A search for capacity by the method `peak`.
+fn with_peak(server: Model, peak: &str) -> Run {
+    sweep(server, &format!("load.steps = 0; load.peak = '{peak}'"), "output_tokens = 16")
+}
+
 #[test]
 fn the_ramp_peak_warns_on_a_server_that_sheds() {
     let sheds = Model { max_queue: Some(8), ..slots(16, 50.0, 10.0) };
-    let run =
-        |server, peak| sweep(server, &format!("load.steps = 0; load.peak = '{peak}'"), "output_tokens = 16");
-    assert!(run(sheds, "ramp").warns("peak_on_refusals") && !run(sheds, "hold").warns("peak_on_refusals"));
+    assert!(
+        with_peak(sheds, "ramp").warns("peak_on_refusals")
+            && !with_peak(sheds, "hold").warns("peak_on_refusals")
+    );
 }
 
 #[test]
 fn the_fixed_peak_warns_on_a_server_that_it_overloads() {
-    let run =
-        |server, peak| sweep(server, &format!("load.steps = 0; load.peak = '{peak}'"), "output_tokens = 16");
-    assert!(run(slots(16, 50.0, 10.0), "fixed").warns("peak_under_flood"));
+    assert!(with_peak(slots(16, 50.0, 10.0), "fixed").warns("peak_under_flood"));
 }
 
 #[test]
