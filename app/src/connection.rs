@@ -1,5 +1,7 @@
 //! The client of the runner's HTTP and WebSocket API.
 
+mod results;
+
 use futures_util::StreamExt;
 use futures_util::future::{Either, select};
 use gloo_net::http::{Method, Request, RequestBuilder};
@@ -8,10 +10,9 @@ use gloo_net::websocket::futures::WebSocket;
 use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
 use loadline_shared::base::text::{Invalid, excerpt};
-use loadline_shared::plan::{self, ChosenCeilings, ChosenSlo, Cost};
-use loadline_shared::report::compare::Comparison;
+use loadline_shared::plan;
 use loadline_view::live::{Live, Second};
-use loadline_view::protocol::{Access, Connection, Entry, Inspection, Launch, Pairing, Update};
+use loadline_view::protocol::{Access, Connection, Entry, Inspection, Launch, Update};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -160,34 +161,6 @@ impl Runner {
     /// The packed snapshot of a run, or `None` while the run is still going.
     pub async fn snapshot(self, name: &str) -> Result<Option<String>, Invalid> {
         self.call_run(Method::GET, name, "").await
-    }
-
-    /// The HTML of a run's saved page, under these objectives, ceilings and costs.
-    pub async fn page(
-        self,
-        name: &str,
-        slo: &ChosenSlo,
-        ceilings: &ChosenCeilings,
-        cost: Cost,
-    ) -> Result<String, Invalid> {
-        let budget = encoded(&ceilings.to_string());
-        let cost = encoded(&serde_json::to_string(&cost).unwrap_or_default());
-        self.call_run(
-            Method::GET,
-            name,
-            &format!("/page?slo={}&budget={budget}&cost={cost}", encoded(&slo.to_string())),
-        )
-        .await
-    }
-
-    pub async fn compare(self, pairing: &Pairing) -> Result<Comparison, Invalid> {
-        let packed: String = self.post("compare", pairing).await?;
-        Comparison::unpack(&packed)
-            .ok_or_else(|| Invalid::new("the comparison cannot be read", "Reload the page"))
-    }
-
-    pub async fn comparison_page(self, pairing: &Pairing) -> Result<String, Invalid> {
-        self.post("compare/page", pairing).await
     }
 
     /// The TOML of a run's plan.

@@ -63,6 +63,10 @@ impl Browser {
         self.runtime.block_on(self.client.refresh()).unwrap();
     }
 
+    pub fn back(&self) {
+        self.runtime.block_on(self.client.back()).unwrap();
+    }
+
     pub fn url(&self) -> String {
         self.runtime.block_on(self.client.current_url()).unwrap().into()
     }

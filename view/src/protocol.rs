@@ -1,5 +1,7 @@
 //! The JSON messages between the web app and the runner. The body of an error response is an [`Invalid`].
 
+mod compare;
+
 use std::time::Duration;
 
 use loadline_shared::base::text::Invalid;
@@ -7,6 +9,7 @@ use loadline_shared::load::workload::Mix;
 use loadline_shared::log::event::Status;
 use serde::{Deserialize, Serialize};
 
+pub use self::compare::*;
 use crate::live::{Live, Second};
 use crate::trial::Trial;
 use crate::words::Headline;
@@ -53,28 +56,6 @@ pub struct Launch {
     /// The API key to use.
     #[serde(default)]
     pub key: ApiKey,
-}
-
-/// A request to compare runs. The options are as the user typed them, and blank if not set.
-#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Pairing {
-    /// The names of the base runs.
-    pub base: Vec<String>,
-    /// The names of the runs to compare with the base.
-    pub runs: Vec<String>,
-    /// The value of `--max-regression`.
-    pub max_regression: String,
-    /// The value of `--gate`.
-    pub gate: String,
-    /// The value of `--slo`.
-    pub slo: String,
-    /// The value of `--demand`.
-    pub demand: String,
-    /// The values of `--gpus`, separated by spaces.
-    pub gpus: String,
-    /// The values of `--cost-per-hour`, separated by spaces, since a comma may be a decimal comma.
-    pub cost_per_hour: String,
 }
 
 /// The result of checking a server.

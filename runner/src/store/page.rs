@@ -15,7 +15,7 @@ use loadline_view::{export, words};
 use quick_xml::escape::escape;
 use ring::digest::{SHA256, digest};
 
-pub const STYLE: &str = include_str!("../../assets/app.css");
+pub const STYLE: &str = concat!(include_str!("../../assets/app.css"), include_str!("../../assets/form.css"));
 pub const WASM_GZIP: &[u8] = include_bytes!("../../assets/app.wasm.gz");
 const GLUE: &str = include_str!("../../assets/app.js");
 const STAMP: &str = include_str!("../../assets/stamp");

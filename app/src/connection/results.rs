@@ -1,0 +1,40 @@
+//! The requests for saved pages and comparisons.
+
+use gloo_net::http::Method;
+use loadline_shared::base::text::Invalid;
+use loadline_shared::plan::{ChosenCeilings, ChosenSlo, Cost};
+use loadline_shared::report::compare::Comparison;
+use loadline_view::protocol::Pairing;
+
+use super::Runner;
+use crate::address::encoded;
+
+impl Runner {
+    /// The HTML of a run's saved page, under these objectives, ceilings and costs.
+    pub async fn page(
+        self,
+        name: &str,
+        slo: &ChosenSlo,
+        ceilings: &ChosenCeilings,
+        cost: Cost,
+    ) -> Result<String, Invalid> {
+        let budget = encoded(&ceilings.to_string());
+        let cost = encoded(&serde_json::to_string(&cost).unwrap_or_default());
+        self.call_run(
+            Method::GET,
+            name,
+            &format!("/page?slo={}&budget={budget}&cost={cost}", encoded(&slo.to_string())),
+        )
+        .await
+    }
+
+    pub async fn compare(self, pairing: &Pairing) -> Result<Comparison, Invalid> {
+        let packed: String = self.post("compare", pairing).await?;
+        Comparison::unpack(&packed)
+            .ok_or_else(|| Invalid::new("the comparison cannot be read", "Reload the page"))
+    }
+
+    pub async fn comparison_page(self, pairing: &Pairing) -> Result<String, Invalid> {
+        self.post("compare/page", pairing).await
+    }
+}
