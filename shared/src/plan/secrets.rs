@@ -8,7 +8,7 @@ use super::kind::RunKind;
 use super::parsed::Plan;
 
 /// A shorter key may be a plain word, such as `ollama`, that a plan holds for another reason.
-const MIN_SECRET_LENGTH: usize = 10;
+pub const MIN_SECRET_LENGTH: usize = 10;
 /// The longest word in a value that a person wrote.
 const MAX_WORD_LENGTH: usize = 15;
 /// The longest number in a value that a person wrote. A date may be written as `20240731`.
@@ -88,16 +88,20 @@ fn looks_random(text: &str) -> bool {
 
 /// Whether a field of a body is likely to hold a credential. A short value under a name such as `token` or `key` is
 /// usually something else.
-fn is_secret_field(name: &str, text: &str) -> bool {
+pub fn is_secret_field(name: &str, text: &str) -> bool {
     let plain = name.to_lowercase().replace(['_', '-'], "");
     ["apikey", "authorization", "secret", "password"].iter().any(|word| plain.contains(word))
         || (is_secret(name, text) && text.len() >= MIN_SECRET_LENGTH && !text.starts_with('<'))
 }
 
+/// Whether a word looks like the API key of a well-known provider.
+pub fn is_provider_key(word: &str) -> bool {
+    KEY_PREFIXES.iter().any(|start| word.starts_with(start)) && looks_random(word)
+}
+
 /// The parts of a URL's path that look like a provider's API key.
 fn keys_in_path(endpoint: &Endpoint) -> Vec<String> {
-    let is_key = |part: &&str| KEY_PREFIXES.iter().any(|start| part.starts_with(start)) && looks_random(part);
-    endpoint.models_url().path().split('/').filter(is_key).map(Into::into).collect()
+    endpoint.models_url().path().split('/').filter(|part| is_provider_key(part)).map(Into::into).collect()
 }
 
 /// Whether an engine's option is likely to hold a credential. The `token` in `tokenizer` does not count.
