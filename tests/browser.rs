@@ -27,6 +27,11 @@ fn downloaded(dir: &TestDir, name: &str) -> String {
     dir.read(&format!("downloads/{name}"))
 }
 
+#[track_caller]
+fn wait_for_address(browser: &Browser, ending: &str) {
+    wait_for(60, || browser.url().ends_with(ending));
+}
+
 /// The number of points in the live chart of requests in flight. There is one for each second.
 fn live_points(browser: &Browser) -> u64 {
     let path = "[...document.querySelectorAll('.live path.series')].pop().getAttribute('d')";

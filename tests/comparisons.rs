@@ -2,12 +2,14 @@
 
 use std::fs;
 
+use loadline_shared::report::compare::Lineup;
+use loadline_shared::report::snapshot::Snapshot;
 use serde_json::{Value, json};
 
 use crate::formats::saved_sweep;
 use crate::support::fixture::{Fixture, Shared};
 use crate::support::ui::{Ui, bearer};
-use crate::support::{TestDir, json_lines, number};
+use crate::support::{TestDir, json_lines, number, warning_codes};
 use crate::wording;
 
 static MODEL_RUN: Shared<()> = Shared::new(|| {
@@ -199,8 +201,62 @@ fn costs_are_compared_in_every_format() {
             .prints(wording::TOTAL_COST)
             .prints(wording::REPLICAS_WITHOUT_MARGIN)
             .prints("+50.0%")
-            .prints("ttft.p50=200ms");
+            .prints("200 ms");
     }
+}
+
+#[test]
+fn a_report_keeps_the_currency_beside_a_price_that_stays_a_number() {
+    let dir = saved_sweep();
+    let report = dir.run("report run --cost-per-hour €3 --json").exits(0).json();
+    assert_eq!(
+        report["meta"]["cost"],
+        json!({"gpus": 1, "cost_per_hour": 3.0, "currency": "€", "demand": 50.0})
+    );
+    for export in ["", "--export markdown", "--export html"] {
+        dir.run(&format!("report run --cost-per-hour €3 {export}")).prints("€45.00");
+    }
+}
+
+#[test]
+fn a_price_without_a_currency_is_compared_with_one_in_any() {
+    let dir = saved_sweep();
+    let comparison = dir.run("compare run run --cost-per-hour 6 --cost-per-hour €9 --json").exits(0).json();
+    let cost = comparison["figures"].as_array().unwrap().iter().find(|row| row["figure"] == "cost").unwrap();
+    assert_eq!(cost["currency"], "€");
+    assert!((number(&cost["runs"][0]["difference"]) - 0.5).abs() < 1e-9);
+}
+
+const IN_TWO_CURRENCIES: &str = "compare run run --cost-per-hour $6 --cost-per-hour €9";
+
+#[test]
+fn costs_in_different_currencies_are_shown_and_not_compared() {
+    let dir = saved_sweep();
+    let comparison = dir.run(&format!("{IN_TWO_CURRENCIES} --json")).exits(0).json();
+    assert!(comparison["figures"].as_array().unwrap().iter().all(|row| row["figure"] != "cost"));
+    assert!(warning_codes(&comparison).contains(&"other_currency"));
+    dir.run(IN_TWO_CURRENCIES).prints("$90.00").prints("€135");
+}
+
+#[test]
+fn a_gate_on_costs_in_different_currencies_cannot_decide() {
+    let gate = format!("{IN_TWO_CURRENCIES} --max-regression 5% --gate cost");
+    saved_sweep().run(&gate).exits(1).prints(wording::OTHER_CURRENCY);
+}
+
+#[test]
+fn a_saved_comparison_holds_no_header_value_and_no_path() {
+    let dir = saved_sweep();
+    dir.write("private/run/plan.toml", &(dir.read("run/plan.toml") + "[target.headers]\nX-Team = 'private'"));
+    for file in ["events.jsonl", "requests.jsonl"] {
+        dir.write(&format!("private/run/{file}"), &dir.read(&format!("run/{file}")));
+    }
+    fs::rename(dir.path("run"), dir.path("old")).unwrap();
+    let page = dir.run("compare old private/run --export html").exits(0).stdout;
+    let part = |id: &str| page.split_once(&format!("id=\"{id}\">")).unwrap().1.split_once('<').unwrap().0;
+    let snapshots: Vec<Snapshot> = part("runs").lines().map(|run| Snapshot::unpack(run).unwrap()).collect();
+    let data = format!("{snapshots:?} {:?}", Lineup::unpack(part("comparison")).unwrap());
+    assert!(snapshots.len() == 2 && data.contains("X-Team") && !data.contains("private"));
 }
 
 #[test]

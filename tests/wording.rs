@@ -56,13 +56,13 @@ pub const MAX_REQUESTS_REACHED: &str = "--max-requests ended";
 // Comparisons
 pub const NO_REGRESSION: &str = "No regression";
 pub const LABELS_DIFFER: &str = "label build";
-pub const REGRESSION: &str = "A regression: in slow, TPOT";
+pub const REGRESSION: &str = "Regression: in slow, TPOT";
 pub const COMPARISON_TITLE: &str = "## same, slow against old";
 pub const INPUT_LENGTHS_DIFFER: &str = "The workloads differ (input-tokens)";
 pub const REPLY_LENGTHS_DIFFER: &str = "The workloads differ (mean reply";
 pub const CANNOT_BE_GATED: &str = "cannot be gated";
-pub const NO_CAPACITY_IN_BASE: &str = "the base has no Capacity";
-pub const NO_INTERVAL: &str = "has no interval";
+pub const NO_CAPACITY_IN_BASE: &str = "Capacity is missing";
+pub const NO_INTERVAL: &str = "to estimate the noise";
 pub const USE_ONE_OF: &str = "Use one of";
 pub const NOT_A_RUN: &str = "Name a run's folder";
 pub const HISTORY: &str = "History";
@@ -70,8 +70,9 @@ pub const HISTORY_LEAVES_OUT: &str = "The history leaves out 2 runs";
 pub const HISTORY_OTHER_WORKLOAD: &str = "other has another workload (output-tokens)";
 pub const HISTORY_UNREADABLE: &str = "torn cannot be read";
 pub const HISTORY_EMPTY: &str = "holds no earlier run";
-pub const TOTAL_COST: &str = "Cost an hour in all";
-pub const REPLICAS_WITHOUT_MARGIN: &str = "Replicas, with no margin";
+pub const TOTAL_COST: &str = "Total cost per hour";
+pub const REPLICAS_WITHOUT_MARGIN: &str = "Replicas with no safety margin";
+pub const OTHER_CURRENCY: &str = "different currencies ($, €)";
 pub const TOO_MANY_PRICES: &str = "3 prices for 2 servers";
 
 // Servers and the way to them

@@ -72,12 +72,9 @@ impl SavedPage {
         self.0.query_selector(&format!("#{id}")).ok()?
     }
 
-    pub fn snapshot(&self) -> String {
-        self.part(SNAPSHOT_ID).and_then(|element| element.text_content()).unwrap_or_default()
-    }
-
-    pub fn comparison(&self) -> Option<String> {
-        self.part(COMPARISON_ID)?.text_content()
+    /// The text of the element with this id.
+    pub fn text(&self, id: &str) -> Option<String> {
+        self.part(id)?.text_content()
     }
 
     /// The SLO that the page was saved with, if that is not the run's own.
@@ -89,8 +86,14 @@ impl SavedPage {
     /// scripts.
     pub fn with(&self, snapshot: &str, slo: &ChosenSlo, plain: &str) -> String {
         let _ = self.0.set_attribute(SLO_ATTRIBUTE, &slo.to_string());
-        self.part(SNAPSHOT_ID).inspect(|element| element.set_text_content(Some(snapshot)));
-        self.part(PLAIN_ID).inspect(|element| element.set_text_content(Some(plain)));
+        self.with_parts(&[(SNAPSHOT_ID, snapshot), (PLAIN_ID, plain)])
+    }
+
+    /// The HTML of a new saved page, in which the element of each id has the text that is given with the id.
+    pub fn with_parts(&self, parts: &[(&str, &str)]) -> String {
+        for (id, text) in parts {
+            self.part(id).inspect(|element| element.set_text_content(Some(text)));
+        }
         format!("<!doctype html>\n{}\n", self.0.outer_html())
     }
 }

@@ -7,6 +7,7 @@ mod objectives;
 mod select;
 mod sheet;
 mod table;
+mod value_field;
 mod view_link;
 
 pub use self::chart::{Charts, Cursor};
@@ -16,4 +17,5 @@ pub use self::objectives::Objectives;
 pub use self::select::Select;
 pub use self::sheet::{FixedSheet, SheetTable};
 pub use self::table::Steps;
+pub use self::value_field::ValueField;
 pub use self::view_link::ViewLink;

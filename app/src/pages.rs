@@ -11,11 +11,11 @@ mod runs;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use loadline_shared::base::text::Invalid;
-use loadline_shared::report::compare::Comparison;
 use loadline_shared::report::snapshot::Snapshot;
+use loadline_view::protocol::{COMPARISON_ID, SNAPSHOT_ID};
 
 use self::compare::Compare;
-use self::comparison::ComparisonView;
+use self::comparison::{ComparisonState, ComparisonView};
 use self::new_run::NewRun;
 use self::result::{Origin, ResultPage};
 use self::run::Run;
@@ -28,13 +28,13 @@ use crate::connection::Runner;
 /// A saved report or comparison. It has no navigation, and makes no request to any server.
 #[component]
 pub fn Saved(page: SavedPage) -> impl IntoView {
-    if let Some(comparison) = page.comparison().as_deref().and_then(Comparison::unpack) {
-        return view! { <ComparisonView comparison /> }.into_any();
-    }
-    match Snapshot::unpack(&page.snapshot()) {
-        Ok(run) => view! { <ResultPage run origin=Origin::Saved(StoredValue::new_local(page)) /> }.into_any(),
-        Err(problem) => view! { <Problem problem=Some(problem) /> }.into_any(),
-    }
+    let shown = match page.text(COMPARISON_ID) {
+        Some(_) => ComparisonState::saved(page).map(|state| view! { <ComparisonView state /> }.into_any()),
+        None => Snapshot::unpack(&page.text(SNAPSHOT_ID).unwrap_or_default()).map(|run| {
+            view! { <ResultPage run origin=Origin::Saved(StoredValue::new_local(page)) /> }.into_any()
+        }),
+    };
+    shown.unwrap_or_else(|problem| view! { <Problem problem=Some(problem) /> }.into_any())
 }
 
 /// The app as the runner serves it.

@@ -1,11 +1,15 @@
 //! Watching and stopping a run, and the links that lead to it.
 
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::{fs, io, thread};
 
+use serde_json::json;
+
 use super::{RESULT_ROWS, live_points, start};
 use crate::support::browser::Browser;
+use crate::support::mock::{Mock, json_reply, stream, with_model_list};
 use crate::support::ui::{Ui, token};
 use crate::support::{TestDir, wait_for};
 use crate::wording;
@@ -36,6 +40,24 @@ fn a_run_is_stopped_repeated_and_deleted() {
     }
     browser.wait_for_text(".empty", "no runs");
     assert_eq!(fs::read_dir(dir.path("results")).unwrap().count(), 0);
+}
+
+#[test]
+#[ignore = "needs Chromium and chromedriver"]
+fn failing_requests_are_a_notice_with_their_cause_and_a_line_on_the_chart() {
+    let (dir, requests) = (TestDir::new(), AtomicUsize::new(0));
+    let mock = Mock::start(with_model_list(move |_| match requests.fetch_add(1, Ordering::Relaxed) {
+        nth if nth < 5 || nth % 3 == 0 => stream(&[1, 1]),
+        _ => json_reply(500, &json!({"error": {"message": "engine <b id=hit>dead"}})),
+    }));
+    let _run =
+        dir.start(&format!("run {} --rate 20 --duration 2m --output-tokens 2 --out results/run", mock.url()));
+    let (ui, browser) = start(&dir);
+    wait_for(60, || ui.state_of("run") == "running");
+    browser.go(&ui.view_link.replace("/#", "/runs/run#"));
+    browser.wait_for_text("#failures .notice.is-fail", "engine <b id=hit>dead");
+    browser.wait_for_text(".live .legend", "Failed");
+    assert_eq!(browser.texts(".live .chart .series.fail").len(), 1);
 }
 
 /// Forwards a new port to `port`. It returns the new port, and the connections so that a test can cut them.

@@ -1,5 +1,7 @@
 //! The result page, served and saved.
 
+mod edits;
+
 use fantoccini::key::Key;
 use loadline_shared::base::format::number;
 use loadline_shared::report::snapshot::Snapshot;
@@ -75,7 +77,7 @@ fn a_sweep_is_set_up_watched_and_shared_and_its_page_judges_as_the_terminal_does
 
     browser.go(&file_url(&dir, &format!("{run}/report.html")));
     assert_judged_as(&browser, &dir, &run, "ttft=450ms,tpot=40ms");
-    browser.fill(TPOT_LIMIT, "29");
+    browser.fill(TPOT_LIMIT, "29\t");
     assert!(assert_judged_as(&browser, &dir, &run, "ttft=450ms,tpot=29ms") < slo_load);
     browser.send(TPOT_LIMIT, "x");
     browser.wait_for_text(".error", "is not a limit");
@@ -89,7 +91,7 @@ fn a_sweep_is_set_up_watched_and_shared_and_its_page_judges_as_the_terminal_does
     browser.wait_for_text(".sizing .error", "is not a price");
     browser.fill("#cost-per-hour", "12");
     browser.reload();
-    browser.wait_for_text(".sizing dd", "for a million output tokens");
+    browser.wait_for_text(".sizing dd", "per million output tokens");
     let edits = "--slo ttft=450ms,tpot=29ms --cost-per-hour 12";
     for (button, file, format) in
         [("CSV", "csv", "csv"), ("Markdown", "md", "markdown"), ("JUnit", "xml", "junit")]
@@ -104,7 +106,7 @@ fn a_sweep_is_set_up_watched_and_shared_and_its_page_judges_as_the_terminal_does
     downloaded(&dir, "report.html");
     browser.go(&file_url(&dir, "downloads/report.html"));
     assert_judged_as(&browser, &dir, &run, "ttft=450ms,tpot=29ms");
-    browser.wait_for_text(".sizing dd", "for a million output tokens");
+    browser.wait_for_text(".sizing dd", "per million output tokens");
     browser.wait_for_text(".answers .figure", "95% interval");
 
     browser.hover(".mark path");
@@ -172,10 +174,10 @@ fn ceilings_are_edited_on_a_saved_page_and_go_with_its_address_and_its_exports()
     browser.wait_for_text(SHEET, "<b>Platform");
     browser.wait_for_text(".sheet th", "<i>a");
 
-    browser.fill(ROUTE, "400");
-    browser.wait_for_text(SHEET, "19,500");
-    assert!(browser.url().ends_with("budget=auth=100ms,route=400ms"), "{}", browser.url());
-    browser.send(ROUTE, "00");
+    browser.fill(ROUTE, "4000\t");
+    browser.wait_for_text(SHEET, "15,900");
+    assert!(browser.url().ends_with("budget=auth=100ms,route=4s"), "{}", browser.url());
+    browser.send(ROUTE, "0");
     browser.wait_for_text("#budget-error", wording::BUDGET_SPENT);
     browser.wait_for_text(SHEET, "15,900");
     browser.reload();
@@ -185,7 +187,7 @@ fn ceilings_are_edited_on_a_saved_page_and_go_with_its_address_and_its_exports()
     browser.click(".tools button", "Add stage");
     browser.fill("[aria-label='network ceiling in milliseconds']", "900");
     browser.wait_for_text(SHEET, "15,000");
-    browser.click(".tools button", "Take ceilings");
+    browser.click(".tools button", "Set ceilings");
     browser.wait_for_text(".command", "--budget 'auth=24ms,route=36ms'");
     browser.click("button", "Save page");
     downloaded(&dir, "report.html");
@@ -221,8 +223,8 @@ fn a_page_with_a_sample_says_so_shows_the_figures_of_all_requests_and_judges_not
 
     let browser = Browser::start(&dir.path("downloads"));
     browser.go(&format!("{}#slo=ttft%3D1ms", file_url(&dir, "sample.html")));
-    browser.wait_for_text("body", "carries a random sample");
-    browser.wait_for_text("body", "SLO is not used");
+    browser.wait_for_text("body", "holds a random sample");
+    browser.wait_for_text("body", "objectives in the address are ignored");
     browser.wait_for_text("body", "In a sample of 10 requests");
     browser.wait_for_text(&format!("{RESULT_ROWS} td"), "80");
     browser.wait_for_text(&format!("{RESULT_ROWS} td.text"), "Pass");

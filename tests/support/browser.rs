@@ -67,6 +67,10 @@ impl Browser {
         self.runtime.block_on(self.client.back()).unwrap();
     }
 
+    pub fn resize(&self, width: u32, height: u32) {
+        self.runtime.block_on(self.client.set_window_size(width, height)).unwrap();
+    }
+
     pub fn url(&self) -> String {
         self.runtime.block_on(self.client.current_url()).unwrap().into()
     }

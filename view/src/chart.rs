@@ -20,7 +20,7 @@ use loadline_shared::verdict::Verdict;
 
 use self::axis::Axis;
 pub use self::batch::bars;
-pub use self::compare::{overlays, trends};
+pub use self::compare::{line_number, overlays, trends};
 pub use self::load::{load_line, throughput};
 pub use self::step::step_detail;
 pub use self::timeline::{history, live};
@@ -39,16 +39,20 @@ pub struct SeriesStyle {
     bar: &'static str,
     dot: &'static str,
     guide: &'static str,
+    label: &'static str,
 }
 
 macro_rules! series_styles {
     ($($tint:literal),+) => {
-        &[$(SeriesStyle { line: concat!("series ", $tint), bar: concat!("bar ", $tint), dot: concat!("knot ", $tint), guide: concat!("guide ", $tint) }),+]
+        &[$(SeriesStyle { line: concat!("series ", $tint), bar: concat!("bar ", $tint), dot: concat!("knot ", $tint), guide: concat!("guide ", $tint), label: concat!("label halo ", $tint) }),+]
     };
 }
 
-/// The style of each series in turn. Further series start again from the first style.
-pub const SERIES: &[SeriesStyle] = series_styles!("tint0", "tint1", "tint2", "tint3", "tint4", "tint5");
+/// The style of each series in turn, with one for each run of the largest comparison. Further series start again from the first style.
+pub const SERIES: &[SeriesStyle] = series_styles!(
+    "tint0", "tint1", "tint2", "tint3", "tint4", "tint5", "tint6", "tint7", "tint8", "tint9", "tint10",
+    "tint11"
+);
 
 /// A chart that is ready to draw.
 #[derive(Debug, Clone, PartialEq, Default)]

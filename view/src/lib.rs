@@ -16,6 +16,7 @@
 #![warn(missing_docs)]
 
 pub mod chart;
+pub mod edit;
 pub mod export;
 pub mod form;
 pub mod json;

@@ -1,5 +1,6 @@
 //! What the page of a run in progress shows, and the timeline of a run that has ended.
 
+mod failures;
 mod history;
 mod phases;
 mod timeline;
@@ -15,6 +16,7 @@ use loadline_shared::report::Report;
 use loadline_shared::summary::{ClassSetup, StepSummary, Summary};
 use serde::{Deserialize, Serialize};
 
+pub use self::failures::FailureNotice;
 pub use self::history::history;
 pub use self::phases::{Phase, PhaseState};
 pub use self::timeline::{MAX_SECONDS, Second, Timeline};
@@ -50,6 +52,8 @@ pub struct Live {
     pub generator: Vec<(String, String)>,
     /// A warning, if the generator is behind its schedule.
     pub lag_warning: Option<String>,
+    /// A notice for each kind of error that recent requests failed with.
+    pub failures: Vec<FailureNotice>,
     /// What the charts show behind their lines.
     pub backdrop: Backdrop,
 }
@@ -108,8 +112,10 @@ impl Live {
         let is_behind = lags.iter().filter(|&&lag| lag > MAX_LAG_MS).count() > LAG_WINDOW_SECONDS / 2;
         let delay =
             report.steps.iter().rev().find_map(|step| step.figures.delay_ms).and_then(|delay| delay.p99);
-        let clock =
-            report.meta.clock.map_or(DASH, |clock| if clock == Clock::Kernel { "Kernel" } else { "Process" });
+        let clock = report
+            .meta
+            .clock
+            .map_or(DASH, |clock| if clock == Clock::Kernel { "the kernel" } else { "loadline" });
         Self {
             title: words::title(&summary.setup),
             subtitle: words::subtitle(plan, summary),
@@ -124,14 +130,15 @@ impl Live {
             step: summary.steps.len().checked_sub(1),
             lag_warning: is_behind.then(|| {
                 format!(
-                    "The generator is up to {worst_lag} behind, which adds to the latencies below. \
+                    "loadline is up to {worst_lag} behind its schedule, so the latencies below are too high. \
                      Give loadline more cores, or a machine of its own."
                 )
             }),
+            failures: timeline.recent.notices(plan, summary),
             generator: [
-                (format!("Worst lag, last {LAG_WINDOW_SECONDS} s"), worst_lag),
+                (format!("Largest lag in the last {LAG_WINDOW_SECONDS} s"), worst_lag),
                 ("Delay before sending, p99".into(), milliseconds(delay)),
-                ("Timestamps".into(), clock.into()),
+                ("Timestamps taken by".into(), clock.into()),
             ]
             .into_iter()
             .chain(report.notable_tasks(MAX_TASK_ROWS).into_iter().map(task))

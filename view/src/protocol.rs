@@ -19,7 +19,7 @@ pub const KEY_VARIABLE: &str = "LOADLINE_API_KEY";
 
 /// The id of the element that holds the run's snapshot in a saved page.
 pub const SNAPSHOT_ID: &str = "snapshot";
-/// The id of the element that holds the comparison in a saved page.
+/// The id of the element that holds the runs to compare in a saved page.
 pub const COMPARISON_ID: &str = "comparison";
 /// The id of the element that holds the result as plain text in a saved page.
 pub const PLAIN_ID: &str = "plain";
@@ -97,6 +97,8 @@ pub struct Entry {
     pub name: String,
     /// The model and the server.
     pub title: String,
+    /// The kind of run and its workload, as text.
+    pub workload: String,
     /// The start time, as text.
     pub when: String,
     /// The start time, for sorting.

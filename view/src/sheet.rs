@@ -96,6 +96,11 @@ impl Standing {
 }
 
 impl Head {
+    /// The name and the unit on one line.
+    pub fn label(&self) -> String {
+        if self.unit.is_empty() { self.name.clone() } else { format!("{} ({})", self.name, self.unit) }
+    }
+
     fn words(name: &str) -> Self {
         Self { name: name.into(), unit: String::new(), is_text: true }
     }
@@ -135,7 +140,8 @@ impl Entry {
         }
     }
 
-    fn is_blank(&self) -> bool {
+    /// Whether the cell has nothing to show.
+    pub fn is_blank(&self) -> bool {
         !matches!(self, Self::Ceiling(_)) && ["", DASH].contains(&self.text().as_str())
     }
 }

@@ -36,7 +36,7 @@ pub use self::headline::headline;
 pub use self::limit::standing;
 pub use self::overload::overload;
 pub use self::parts::{Card, Fact, Headline, Tone};
-pub use self::setup::{estimate, labels, purpose, run_facts, subtitle, title, when};
+pub use self::setup::{estimate, kind_and_workload, labels, purpose, run_facts, subtitle, title, when};
 pub use self::sizing::sizing;
 pub use self::warning::warnings;
 pub use self::workload::{caching, lengths, workload};

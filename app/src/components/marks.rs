@@ -58,14 +58,15 @@ pub fn HeadlineText(headline: Headline) -> impl IntoView {
     view! { {headline.before}<span class=class>{headline.stress}</span>{headline.after} }
 }
 
-/// A banner with a problem, followed by what to do about it.
+/// A banner with a problem, followed by any `children` and by what to do about the problem.
 #[component]
 pub fn Notice(
     kind: &'static str,
     #[prop(into)] message: String,
     #[prop(into, optional)] remedy: String,
+    #[prop(optional)] children: Option<Children>,
 ) -> impl IntoView {
-    view! { <p class=format!("notice is-{kind}") role="alert"><Icon kind /><span><b>{message}</b>" "{remedy}</span></p> }
+    view! { <p class=format!("notice is-{kind}") role="alert"><Icon kind /><span><b>{message}</b>" "{children.map(|children| children())}{remedy}</span></p> }
 }
 
 #[component]

@@ -13,11 +13,13 @@ use crate::browser;
 const CUSTOM: &str = "custom";
 const NONE: &str = "none";
 
-/// The editor of an SLO. `remark` draws a note under an objective, such as whether the run met it.
+/// The editor of an SLO. `remark` draws a note under an objective, such as whether the run met it. If the SLO
+/// `applies_at_once`, an invalid row says which objective is in force in its place.
 #[component]
 pub fn Objectives(
     rules: RwSignal<Rules>,
     #[prop(optional)] remark: Option<Callback<Objective, AnyView>>,
+    #[prop(optional)] applies_at_once: bool,
 ) -> impl IntoView {
     // Two presets may have the same limits, so the name of the chosen one is remembered.
     let chosen = RwSignal::new(String::new());
@@ -53,24 +55,31 @@ pub fn Objectives(
             <Select label="Preset" options=presets value=preset choose />
             <button type="button" id="add-objective" on:click=move |_| rules.update(Rules::add)>"Add objective"</button>
         </div>
-        <div class="objectives">
+        <div class="objectives" on:change=move |_| rules.update(Rules::settle)>
             <For each=move || 0..rules.with(|rules| rules.0.len()) key=|&nth| nth let:nth>
-                <Row rules nth remark />
+                <Row rules nth remark applies_at_once />
             </For>
         </div>
-        {move || clash().map(error)}
+        {move || clash().map(|invalid| error(&invalid, None))}
         <Show when=implies_errors>
-            <p class="note">{format!("Up to {DEFAULT_ERRORS} of requests may fail.")}</p>
+            <p class="note">{format!("Up to {DEFAULT_ERRORS} of requests may fail, unless you add an objective for errors.")}</p>
         </Show>
     }
 }
 
-fn error(invalid: Invalid) -> impl IntoView {
-    view! { <p class="error" role="alert">{words::problem(&invalid)}</p> }
+fn error(invalid: &Invalid, kept: Option<Objective>) -> impl IntoView + use<> {
+    let kept = kept.map(|kept| format!(" The page still uses {}.", words::compare::objective(kept)));
+    let problem = words::problem(invalid);
+    view! { <p class="error" role="alert">{problem}{kept}</p> }
 }
 
 #[component]
-fn Row(rules: RwSignal<Rules>, nth: usize, remark: Option<Callback<Objective, AnyView>>) -> impl IntoView {
+fn Row(
+    rules: RwSignal<Rules>,
+    nth: usize,
+    remark: Option<Callback<Objective, AnyView>>,
+    applies_at_once: bool,
+) -> impl IntoView {
     let rule = Memo::new(move |_| rules.with(|rules| rules.0.get(nth).cloned().unwrap_or_default()));
     let edit = move |part: fn(&mut Rule) -> &mut String, text: String| {
         rules.update(|rules| *rules.0.get_mut(nth).map_or(&mut String::new(), part) = text);
@@ -128,7 +137,7 @@ fn Row(rules: RwSignal<Rules>, nth: usize, remark: Option<Callback<Objective, An
             </div>
             {move || match objective.get() {
                 Ok(objective) => remark.map(|remark| remark.run(objective)).into_any(),
-                Err(invalid) => error(invalid).into_any(),
+                Err(invalid) => error(&invalid, rule.get().before.filter(|_| applies_at_once)).into_any(),
             }}
         </div>
     }

@@ -18,6 +18,7 @@ pub fn SheetTable(
             sheet.read().rows.iter().find(|row| row.name == *name.read_value()).cloned().unwrap_or_default()
         });
         let cell = move |column: Head| {
+            let label = StoredValue::new(column.label());
             let entry = Memo::new(move |_| {
                 let nth = sheet.read().columns.iter().skip(1).position(|head| *head == column)?;
                 line.read().cells.get(nth).cloned()
@@ -25,9 +26,11 @@ pub fn SheetTable(
             let editor =
                 Memo::new(move |_| ceiling.is_some() && matches!(*entry.read(), Some(Entry::Ceiling(_))));
             move || match ceiling.filter(|_| editor.get()) {
-                Some(ceiling) => view! { <td>{ceiling.run(name.get_value())}</td> }.into_any(),
+                Some(ceiling) => {
+                    view! { <td data-label=label.get_value()>{ceiling.run(name.get_value())}</td> }.into_any()
+                }
                 // This needs a view of its own. A view that read both memos would miss a change in `entry` alone.
-                None => (move || entry.get().map(shown)).into_any(),
+                None => (move || entry.get().map(|entry| shown(entry, label.get_value()))).into_any(),
             }
         };
         view! {
@@ -53,15 +56,21 @@ pub fn SheetTable(
 pub fn FixedSheet(sheet: Sheet) -> impl IntoView {
     let Sheet { title, note, columns, rows } = sheet;
     let row = |Line { name, is_total, cells }: Line| {
-        view! { <tr class:total=is_total><th scope="row">{name}</th>{cells.into_iter().map(shown).collect_view()}</tr> }
+        let cells = cells
+            .into_iter()
+            .zip(&columns[1..])
+            .map(|(entry, column)| shown(entry, column.label()))
+            .collect_view();
+        view! { <tr class:total=is_total><th scope="row">{name}</th>{cells}</tr> }
     };
+    let rows = rows.into_iter().map(row).collect_view();
     view! {
         <section class="section">
             <header><h2>{title.clone()}</h2><p class="note">{note}</p></header>
             <div class="scroll" tabindex="0" role="group" aria-label=title>
                 <table class="sheet fixed">
                     <thead><tr>{columns.into_iter().map(head).collect_view()}</tr></thead>
-                    <tbody>{rows.into_iter().map(row).collect_view()}</tbody>
+                    <tbody>{rows}</tbody>
                 </table>
             </div>
         </section>
@@ -80,26 +89,24 @@ fn class_of(standing: Standing) -> &'static str {
     }
 }
 
-fn shown(entry: Entry) -> AnyView {
-    match entry {
-        Entry::Words(text) => view! { <td class="text">{text}</td> }.into_any(),
-        Entry::Aside(text) => view! { <td class="text muted">{text}</td> }.into_any(),
-        Entry::Figure(text) | Entry::Ceiling(text) => view! { <td>{text}</td> }.into_any(),
-        Entry::Miss(text) => view! { <td class="fail">{text}</td> }.into_any(),
-        Entry::Mark(word, standing) => {
-            let kind = class_of(standing);
-            view! { <td class="text"><span class=format!("verdict {kind}")><Icon kind />{word}</span></td> }
-                .into_any()
-        }
+/// A cell. A phone has no room for the columns, and shows each cell under its column's `label`.
+fn shown(entry: Entry, label: String) -> AnyView {
+    let blank = if entry.is_blank() { " blank" } else { "" };
+    let verdict = |word: String, standing: Standing| {
+        let kind = class_of(standing);
+        view! { <span class=format!("verdict {kind}")><Icon kind />{word}</span> }
+    };
+    let (class, content) = match entry {
+        Entry::Words(text) => ("text", text.into_any()),
+        Entry::Aside(text) => ("text muted", text.into_any()),
+        Entry::Figure(text) | Entry::Ceiling(text) => ("", text.into_any()),
+        Entry::Miss(text) => ("fail", text.into_any()),
+        Entry::Mark(word, standing) => ("text", verdict(word, standing).into_any()),
         Entry::Use(share, standing) => {
-            let kind = class_of(standing);
-            view! {
-                <td class="text">
-                    <span class=format!("meter {kind}") style=("--used", format!("{:.0}%", share * 100.0)) aria-hidden="true" />
-                    <span class=format!("verdict {kind}")><Icon kind />{standing.word()}</span>
-                </td>
-            }
-            .into_any()
+            let (class, used) = (format!("meter {}", class_of(standing)), format!("{:.0}%", share * 100.0));
+            let meter = view! { <span class=class style=("--used", used) aria-hidden="true" /> };
+            ("text", (meter, verdict(standing.word().into(), standing)).into_any())
         }
-    }
+    };
+    view! { <td class=format!("{class}{blank}") data-label=label>{content}</td> }.into_any()
 }

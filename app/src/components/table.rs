@@ -50,7 +50,7 @@ pub fn Steps(
         <table class:compact=is_compact>{whole}</table>
         <Show when=move || table.read().rows.iter().any(|row| row.is_minor)>
             <button type="button" class="plain" on:click=move |_| shows_all.update(|all| *all = !*all)>
-                {move || if shows_all.get() { "Show only the hold at capacity" } else { "Show every level of the hold" }}
+                {move || if shows_all.get() { "Show fewer steps" } else { "Show all steps" }}
             </button>
         </Show>
     }

@@ -3,7 +3,7 @@
 use gloo_net::http::Method;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::{ChosenCeilings, ChosenSlo, Cost};
-use loadline_shared::report::compare::Comparison;
+use loadline_shared::report::compare::Lineup;
 use loadline_view::protocol::Pairing;
 
 use super::Runner;
@@ -28,10 +28,9 @@ impl Runner {
         .await
     }
 
-    pub async fn compare(self, pairing: &Pairing) -> Result<Comparison, Invalid> {
-        let packed: String = self.post("compare", pairing).await?;
-        Comparison::unpack(&packed)
-            .ok_or_else(|| Invalid::new("the comparison cannot be read", "Reload the page"))
+    /// The runs that `pairing` names, judged by its objectives.
+    pub async fn compare(self, pairing: &Pairing) -> Result<Lineup, Invalid> {
+        Lineup::unpack(&self.post::<String>("compare", pairing).await?)
     }
 
     pub async fn comparison_page(self, pairing: &Pairing) -> Result<String, Invalid> {

@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 use loadline_shared::base::text::Invalid;
 use loadline_view::chart;
-use loadline_view::live::{Live, Phase, PhaseState, Second};
+use loadline_view::live::{FailureNotice, Live, Phase, PhaseState, Second};
 use loadline_view::words::Card;
 
 use crate::browser;
@@ -32,8 +32,8 @@ pub fn LivePage(
     let charts = Memo::new(move |_| chart::live(&live.read(), &seconds.read()));
     let lag_warning = Memo::new(move |_| live.read().lag_warning.clone());
     let health = move || match lag_warning.read().is_some() {
-        true => view! { <span class="verdict warn"><Icon kind="warn" />"Behind"</span> },
-        false => view! { <span class="verdict pass"><Icon kind="pass" />"Keeping up"</span> },
+        true => view! { <span class="verdict warn"><Icon kind="warn" />"Behind schedule"</span> },
+        false => view! { <span class="verdict pass"><Icon kind="pass" />"On schedule"</span> },
     };
     let card = |card: Card| view! { <div><dt class="note">{card.label}</dt><dd class="figure">{card.figure}</dd></div> };
     view! {
@@ -54,24 +54,41 @@ pub fn LivePage(
         <Problem problem />
         <ViewLink runner />
         <ol class="phases" aria-label="Phases">{move || live.read().phases.iter().cloned().map(phase).collect_view()}</ol>
+        <Failures live />
         {move || lag_warning.get().map(|message| view! { <Notice kind="warn" message /> })}
         <div class="split">
             <section class="live" aria-label="The run over time"><Charts charts cursor=Cursor::default() /></section>
             <aside class="stack">
                 <section class="panel stack" id="so-far">
-                    <h2>"So far"</h2>
+                    <h2>"Results so far"</h2>
                     <dl class="stack">{move || live.read().cards.iter().cloned().map(card).collect_view()}</dl>
                     <Show when=move || !live.read().table.rows.is_empty()>
                         <Steps table=Signal::derive(move || live.read().table.clone()) current=Signal::derive(move || live.read().step) />
                     </Show>
                 </section>
                 <section class="panel stack">
-                    <div class="row spread"><h2>"Generator"</h2>{health}</div>
+                    <div class="row spread"><h2>"Load generator"</h2>{health}</div>
                     <dl class="facts ends">{move || facts(live.read().generator.clone())}</dl>
                 </section>
             </aside>
         </div>
     }
+}
+
+/// The notices about failing requests. Their counts change every second, and are not read out each time.
+#[component]
+fn Failures(live: Memo<Live>) -> impl IntoView {
+    let notices = Memo::new(move |_| {
+        let without_count =
+            |notice: &FailureNotice| FailureNotice { extent: String::new(), ..notice.clone() };
+        live.read().failures.iter().map(without_count).collect::<Vec<_>>()
+    });
+    let notice = move |(nth, FailureNotice { is_severe, cause, remedy, .. }): (usize, FailureNotice)| {
+        let extent = move || live.read().failures.get(nth).map(|notice| notice.extent.clone());
+        let kind = if is_severe { "fail" } else { "warn" };
+        view! { <Notice kind message=cause remedy><span aria-live="off">{extent}" "</span></Notice> }
+    };
+    view! { <div id="failures">{move || notices.get().into_iter().enumerate().map(notice).collect_view()}</div> }
 }
 
 fn phase(Phase { name, note, state }: Phase) -> impl IntoView {

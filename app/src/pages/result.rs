@@ -15,6 +15,7 @@ use loadline_shared::log::event::Status;
 use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::slo::Objective;
 use loadline_shared::report::snapshot::Snapshot;
+use loadline_view::edit::Reproduction;
 use loadline_view::table::Table;
 use loadline_view::words::{self, Card};
 use loadline_view::{chart, sheet};
@@ -58,8 +59,8 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
         .find(|warning| warning.code == "imported")
         .map(|warning| notice("warn", warning));
     let sample = state.is_fixed().then(|| {
-        let message = "The run is too large for a page, so this one carries a random sample of its requests. Every figure \
-                    and verdict is of them all; the latency charts of a step and of the run over time are of the sample.";
+        let message = "This run is too large for a page, so the page holds a random sample of its requests. The figures and \
+                    verdicts count all requests. Only the latency charts of a step and of the run over time use the sample.";
         view! { <Notice kind="warn" message=message.to_owned() remedy=format!("{JUDGE_ALL}.") /> }
     });
     let is_batch = report.read_untracked().is_batch();
@@ -114,7 +115,7 @@ fn Loads(state: ResultState) -> impl IntoView {
                 <section aria-label="Load line" hidden=is_pattern>
                     <Charts charts=load_line choose current />
                     <Show when=move || load_line.read().is_empty()>
-                        <p class="empty">"There is no load line. It needs replies from steps at chosen loads, and this run has none."</p>
+                        <p class="empty">"There is no chart of latency against load, because no step at a set load got a reply."</p>
                     </Show>
                 </section>
                 {report.read_untracked().meta.sweep.then(|| view! { <Sizing state /> })}
@@ -128,8 +129,9 @@ fn Loads(state: ResultState) -> impl IntoView {
             <header>
                 <h2 id="steps">"Steps"</h2>
                 <p class="note">
-                    {if is_pattern { "As they ran" } else { "In order of load" }}{move || has_boundary().then_some("; the heavy rule marks where the SLO ends")}
-                    ". Choose a row to see it in detail."
+                    {if is_pattern { "In the order in which they ran. " } else { "From the lowest load to the highest. " }}
+                    {move || has_boundary().then_some("The objectives are met up to the thick line. ")}
+                    "Click a row for its details."
                 </p>
             </header>
             <div class="scroll" tabindex="0" role="group" aria-labelledby="steps">
@@ -157,7 +159,7 @@ fn Aside(state: ResultState) -> impl IntoView {
             report.analysis().standings().first().is_some_and(|first| {
                 (first.class, first.objective) == (&class, objective) && first.gives_way()
             });
-        let first = is_first.then(|| view! { " · "<b class="fail">"gives way first"</b> });
+        let first = is_first.then(|| view! { " · "<b class="fail">"fails first"</b> });
         view! { <p class="note">{words::standing(&report.analysis().standing(&class, objective))}{first}</p> }
             .into_any()
     });
@@ -168,9 +170,9 @@ fn Aside(state: ResultState) -> impl IntoView {
     view! {
         <aside class="stack">
             <section class="panel stack" aria-labelledby="slo">
-                <div><h2 id="slo">"Objectives (SLO)"</h2><p class="note" hidden=state.is_fixed()>"Change a limit and every verdict follows."</p></div>
+                <div><h2 id="slo">"Objectives (SLO)"</h2><p class="note" hidden=state.is_fixed()>"Change a limit to see the result under it."</p></div>
                 <ClassChoice state />
-                <fieldset class="stack" disabled=state.is_fixed()><Objectives rules=state.rules remark /></fieldset>
+                <fieldset class="stack" disabled=state.is_fixed()><Objectives rules=state.rules remark applies_at_once=true /></fieldset>
                 <Show when=move || state.is_edited()>
                     <button
                         type="button"
@@ -179,7 +181,7 @@ fn Aside(state: ResultState) -> impl IntoView {
                             state.reset_slo();
                         }
                     >
-                        "Reset to the run’s SLO"
+                        "Reset the objectives"
                     </button>
                 </Show>
             </section>
@@ -194,8 +196,14 @@ fn Aside(state: ResultState) -> impl IntoView {
 fn SetUp(state: ResultState) -> impl IntoView {
     let run = state.run.read_value();
     let withheld = (!run.withheld.is_empty()).then(|| {
-        view! { <p class="note">{format!("Left out of this page, and to be added again: {}.", run.withheld.join(", "))}</p> }
+        view! { <p class="note">{format!("This page leaves out private values. Add them again before you run it: {}.", run.withheld.join(", "))}</p> }
     });
+    let reproduction = Memo::new(move |_| Reproduction::new(&state.plan()));
+    let notes = move || {
+        let Reproduction { plan, notes } = reproduction.get();
+        let notes = plan.err().map(|invalid| words::problem(&invalid)).into_iter().chain(notes);
+        notes.map(|note| view! { <p class="note">{note}</p> }).collect_view()
+    };
     view! {
         <div class="section columns">
             <section class="stack" aria-labelledby="setup">
@@ -203,7 +211,8 @@ fn SetUp(state: ResultState) -> impl IntoView {
                 <dl class="facts words">{facts(words::run_facts(&run.plan, &run.summary, &state.report.read_untracked()))}</dl>
             </section>
             <section class="stack" aria-label="Reproduce" hidden=run.summary.setup.imported.is_some()>
-                <Command title="Reproduce" plan=Signal::derive(move || Some(state.plan())) />
+                <Command title="Reproduce" plan=Signal::derive(move || reproduction.get().plan.ok()) />
+                {notes}
                 {withheld}
             </section>
         </div>

@@ -64,8 +64,8 @@ impl Received {
                 Ok(None) => match runner.follow(name, |live, seconds| self.receive(live, seconds)).await {
                     Some(ending) => ending?,
                     None => self.problem.set(Some(Invalid::new(
-                        "the live figures have stopped",
-                        "The run goes on, and this page tries again. The connection broke, or 200 pages are watching already",
+                        "this page has stopped receiving updates",
+                        "The run continues, and the page keeps trying to reconnect. Either the connection broke, or 200 pages are watching already",
                     ))),
                 },
                 Err(problem) if problem == unreachable() => self.problem.set(Some(problem)),

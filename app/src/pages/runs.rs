@@ -62,7 +62,7 @@ pub fn Runs(runner: Runner) -> impl IntoView {
 
 #[component]
 fn Row(entry: Entry, delete: Option<Callback<String>>) -> impl IntoView {
-    let Entry { name, title, when, labels, state, .. } = entry;
+    let Entry { name, title, workload, when, labels, state, .. } = entry;
     let flag = |kind: &'static str, text: &'static str| view! { <span class=format!("verdict {kind}")><Icon kind />{text}</span>" " };
     let answer = match state.clone() {
         State::Running => flag("pass", "Running").into_any(),
@@ -89,6 +89,7 @@ fn Row(entry: Entry, delete: Option<Callback<String>>) -> impl IntoView {
         <li>
             <div>
                 <h2><a href=address::of_run(&name)>{title}</a></h2>
+                <p class="note">{workload}</p>
                 <p class="note">{when}" · "{name.clone()}</p>
             </div>
             <div>

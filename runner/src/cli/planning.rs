@@ -5,6 +5,7 @@ use std::path::Path;
 use clap::Args;
 use loadline_shared::base::text::{Invalid, excerpt};
 use loadline_shared::plan::{Plan, PlanFile, Unused};
+use loadline_view::edit::has_https_url;
 
 use super::exit::Exit;
 use super::flags::Flags;
@@ -65,12 +66,8 @@ impl Flags {
 
 /// Whether any server of the plan, or a proxy that the environment names, is reached over HTTPS.
 fn may_use_tls(plan: &Plan) -> bool {
-    let engines = plan.engines().iter().map(|engine| engine.target.to_string());
-    let metrics = plan.target.metrics_urls().iter().map(ToString::to_string);
-    let proxies = PROXY_VARIABLES.into_iter().filter_map(env::var);
-    let mut urls =
-        plan.target.url.iter().map(ToString::to_string).chain(engines).chain(metrics).chain(proxies);
-    urls.any(|url| url.to_lowercase().starts_with("https:"))
+    let mut proxies = PROXY_VARIABLES.into_iter().filter_map(env::var);
+    has_https_url(plan) || proxies.any(|url| url.to_lowercase().starts_with("https:"))
 }
 
 /// If `path` is the plan in a run's folder, lists the credentials that were left out of that file and that `plan`

@@ -1,14 +1,13 @@
 //! Reads the runs of a comparison, one at a time to bound the memory.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::{ChosenSlo, no_effect};
-use loadline_shared::report::compare::{
-    Comparison, ComparisonWarning, Costs, Exclusion, MAX_HISTORY, Profile, Rules, check_counts,
-};
-use loadline_shared::report::snapshot::Snapshot;
+use loadline_shared::report::compare::{Costs, Exclusion, Lineup, MAX_HISTORY, Profile, check_counts};
+use loadline_shared::report::snapshot::{MAX_ROWS, Snapshot};
 use loadline_view::words;
 
 use crate::error::{Error, Result};
@@ -16,6 +15,11 @@ use crate::store::{self, Results, RunReader};
 
 /// The limit on how many runs of a history are searched for the same workload.
 const MAX_RUNS_SEARCHED: usize = 200;
+/// The room in a saved page for the snapshots of all its runs, which is about what the largest result takes.
+const MAX_SNAPSHOT_BYTES: usize = 15_000_000;
+
+/// The runs that a history leaves out, by name.
+type LeftOut = Vec<(String, Exclusion)>;
 
 /// What the runs are compared with.
 pub enum Base {
@@ -32,15 +36,41 @@ impl Base {
     }
 }
 
-/// Compares `runs` with `base`. Without `slo`, every run is judged by the objectives of the first run that has any,
-/// looking at a chosen base first.
-pub fn compare(
-    base: Base,
-    runs: &[PathBuf],
-    slo: Option<ChosenSlo>,
-    costs: &Costs,
-    rules: &Rules,
-) -> Result<Comparison> {
+/// The runs of a comparison, and the folders that they were read from.
+pub struct Compared {
+    pub lineup: Lineup,
+    /// The folder of each run, in the order of [`Lineup::all`].
+    folders: Vec<PathBuf>,
+}
+
+impl Compared {
+    /// The packed snapshot of each run, by which a saved page judges the runs under other objectives. There are none
+    /// if the runs are batches, or if together they are too large for a page.
+    pub fn snapshots(&self) -> Result<Vec<String>> {
+        let (mut packed, mut requests, mut bytes) = (Vec::new(), 0, 0);
+        if self.lineup.all().all(Profile::is_batch) {
+            return Ok(packed);
+        }
+        for folder in &self.folders {
+            let (plan, summary) = store::read_run(folder)?;
+            requests += summary.rows();
+            if requests > MAX_ROWS {
+                return Ok(Vec::new());
+            }
+            let snapshot = Snapshot::new(plan, summary).pack()?;
+            bytes += snapshot.len();
+            if bytes > MAX_SNAPSHOT_BYTES {
+                return Ok(Vec::new());
+            }
+            packed.push(snapshot);
+        }
+        Ok(packed)
+    }
+}
+
+/// Reads `runs` and `base`. Without `slo`, every run is judged by the objectives of the first run that has any, looking
+/// at a chosen base first. The runs of a chosen base keep their order.
+pub fn read(base: Base, runs: &[PathBuf], slo: Option<ChosenSlo>) -> Result<Compared> {
     let named = match &base {
         Base::Runs(paths) => &paths[..],
         Base::History(_) => &[],
@@ -54,7 +84,6 @@ pub fn compare(
         Base::History(folder) => (newest_first(&folder, runs)?, false),
     };
     check_counts(if is_chosen { earlier.len() } else { 1 }, runs.len())?;
-    costs.check(runs.len())?;
     let all: Vec<&PathBuf> = runs.iter().chain(&earlier).collect();
     // A history's newest run may have another workload, so a history never supplies the objectives.
     let by_priority = earlier.iter().filter(|_| is_chosen).chain(runs);
@@ -65,41 +94,36 @@ pub fn compare(
     }
     let slo =
         slo.or_else(|| plans.find(|plan| !plan.objectives().is_empty()).map(|plan| ChosenSlo::of(&plan)));
-    let servers = (1..=runs.len()).chain(std::iter::repeat(0));
     let names = names(&all);
-    let mut profiles = all.iter().zip(names.clone()).zip(servers).map(|((path, name), index)| {
+    let mut profiles = all.iter().zip(names.clone()).map(|(path, name)| {
         let (plan, summary) = store::read_run(path)?;
-        let mut run = Snapshot::new(plan, summary);
-        run.set_cost(costs.over(index, run.plan.cost));
-        Ok(words::compare::profile(name, &run, slo.as_ref()))
+        Ok(words::compare::profile(name, &Snapshot::new(plan, summary), slo.as_ref()))
     });
     let runs: Vec<Profile> = profiles.by_ref().take(runs.len()).collect::<Result<_>>()?;
-    let (mut base, left_out) = if is_chosen {
-        (profiles.collect::<Result<_>>()?, None)
+    let (base, left_out) = if is_chosen {
+        (profiles.collect::<Result<_>>()?, Vec::new())
     } else {
         history(profiles.zip(&names[runs.len()..]), &runs[0])?
     };
-    base.sort_by_key(|profile| profile.since_epoch);
-    refuse_unused_flags(&base.iter().chain(&runs).collect::<Vec<_>>(), is_slo_given, costs)?;
-    let mut comparison = Comparison::new(&base, &runs, rules)?;
-    comparison.warnings.extend(left_out);
-    Ok(comparison)
+    let lineup = Lineup { base, runs, left_out };
+    if is_slo_given && lineup.all().all(Profile::is_batch) {
+        return Err(no_effect("slo", "on batches, which have no verdicts").into());
+    }
+    let folder_of: HashMap<&String, &PathBuf> = names.iter().zip(all).collect();
+    let folders = lineup.all().map(|profile| folder_of[&profile.member.name].clone()).collect();
+    Ok(Compared { lineup, folders })
 }
 
-fn refuse_unused_flags(all: &[&Profile], is_slo_given: bool, costs: &Costs) -> Result<(), Invalid> {
-    if is_slo_given && all.iter().all(|profile| profile.is_batch()) {
-        return Err(no_effect("slo", "on batches, which have no verdicts"));
-    }
+/// Refuses sizing flags if no run of `lineup` can be sized.
+pub fn refuse_unused_costs(lineup: &Lineup, costs: &Costs) -> Result<(), Invalid> {
     let sizing = [
         ("demand", costs.demand.is_some()),
         ("gpus", !costs.gpus.is_empty()),
         ("cost-per-hour", !costs.cost_per_hour.is_empty()),
     ];
-    let can_size = all.iter().any(|profile| profile.is_sweep() && !profile.member.slo.is_empty());
+    let can_size = lineup.all().any(|profile| profile.is_sweep() && !profile.member.slo.is_empty());
     match sizing.into_iter().find(|&(_, is_given)| is_given && !can_size) {
-        Some((flag, _)) => {
-            Err(no_effect(flag, "unless sweeps are compared under an SLO, since sizing goes by the SLO load"))
-        }
+        Some((flag, _)) => Err(no_effect(flag, "unless the runs are sweeps with objectives")),
         None => Ok(()),
     }
 }
@@ -126,7 +150,7 @@ fn newest_first(folder: &Path, runs: &[PathBuf]) -> Result<Vec<PathBuf>> {
 fn history<'a>(
     newest_first: impl Iterator<Item = (Result<Profile>, &'a String)>,
     like: &Profile,
-) -> Result<(Vec<Profile>, Option<ComparisonWarning>)> {
+) -> Result<(Vec<Profile>, LeftOut)> {
     let (mut kept, mut others) = (Vec::new(), Vec::new());
     for (profile, name) in newest_first {
         let reason = match &profile {
@@ -145,9 +169,7 @@ fn history<'a>(
     if kept.is_empty() {
         kept.push(others.remove(others.iter().position(|(profile, _)| profile.is_ok()).unwrap_or(0)).0?);
     }
-    let left_out: Vec<_> = others.into_iter().map(|(_, exclusion)| exclusion).collect();
-    let left_out = (!left_out.is_empty()).then_some(ComparisonWarning::LeftOut(left_out));
-    Ok((kept, left_out))
+    Ok((kept, others.into_iter().map(|(_, exclusion)| exclusion).collect()))
 }
 
 /// A short name for each run. A page may be shared, so a name has only as much of the path as it needs to be unique.

@@ -5,12 +5,14 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use loadline_shared::base::text::{BIDI_CONTROLS, escape_bidi, harmless};
+use loadline_shared::base::text::{BIDI_CONTROLS, Invalid, escape_bidi, harmless};
 use loadline_shared::plan::ChosenSlo;
 use loadline_shared::report::Report;
-use loadline_shared::report::compare::Comparison;
-use loadline_shared::report::snapshot::Snapshot;
-use loadline_view::protocol::{COMPARISON_ID, PLAIN_ID, SLO_ATTRIBUTE, SNAPSHOT_ID};
+use loadline_shared::report::compare::{Comparison, Lineup};
+use loadline_shared::report::snapshot::{Snapshot, packed};
+use loadline_view::protocol::{
+    COMPARISON_ID, PAIRING_ID, PLAIN_ID, Pairing, RUNS_ID, SLO_ATTRIBUTE, SNAPSHOT_ID,
+};
 use loadline_view::{export, words};
 use quick_xml::escape::escape;
 use ring::digest::{SHA256, digest};
@@ -102,27 +104,36 @@ pub fn saved(run: &Snapshot, slo: Option<&ChosenSlo>, report: &Report) -> String
     if let Err(invalid) = &packed {
         plain += &format!("\n{}", words::sentence(&invalid.to_string()));
     }
-    saved_html(&words::title(&run.summary.setup), &plain, packed.ok().map(|data| (SNAPSHOT_ID, data)), slo)
+    let data = Vec::from_iter(packed.ok().map(|data| (SNAPSHOT_ID, data)));
+    saved_html(&words::title(&run.summary.setup), &plain, &data, slo)
 }
 
-/// One HTML file that holds a comparison and the app. `plain_text` is shown where scripts cannot run.
-pub fn comparison(comparison: &Comparison, plain_text: &str) -> String {
-    let (title, data) = (words::compare::title(comparison), (COMPARISON_ID, comparison.pack()));
-    saved_html(&title, &format!("{title}\n\n{plain_text}"), Some(data), None)
+/// One HTML file that holds the runs of a comparison and the app. It opens with the choices of `pairing`. With
+/// `snapshots`, its objectives can be changed. `write` makes the text that is shown where scripts cannot run.
+pub fn comparison(
+    lineup: &Lineup,
+    pairing: &Pairing,
+    snapshots: &[String],
+    write: fn(&Comparison) -> String,
+) -> Result<String, Invalid> {
+    let comparison = pairing.compare(lineup)?;
+    let title = words::compare::title(&comparison);
+    let data =
+        [(COMPARISON_ID, lineup.pack()), (PAIRING_ID, packed(pairing)), (RUNS_ID, snapshots.join("\n"))];
+    Ok(saved_html(&title, &format!("{title}\n\n{}", write(&comparison)), &data, None))
 }
 
-/// Assembles a saved page. `data` is the id of an element and its packed contents. `plain` is shown if scripts cannot
-/// run, or if there is no data.
-fn saved_html(title: &str, plain: &str, data: Option<(&str, String)>, slo: Option<&ChosenSlo>) -> String {
+/// Assembles a saved page. `data` has the id and the packed contents of each element that the app reads. `plain` is
+/// shown if scripts cannot run, or if there is no data.
+fn saved_html(title: &str, plain: &str, data: &[(&str, String)], slo: Option<&ChosenSlo>) -> String {
     let script = format!("{}{GLUE}{START_SAVED}", bidi_guard());
-    let app = data.map_or(String::new(), |(id, data)| {
-        format!(
-            r#"<script type="application/octet-stream" id="{id}">{data}</script>
-<script type="application/octet-stream" id="wasm">{}</script>
-<script>{script}</script>"#,
-            BASE64.encode(WASM_GZIP)
-        )
-    });
+    let element = |id: &str, data: &str| {
+        format!("<script type=\"application/octet-stream\" id=\"{id}\">{data}</script>\n")
+    };
+    let mut app: String = data.iter().map(|(id, data)| element(id, data)).collect();
+    if !data.is_empty() {
+        app += &format!("{}<script>{script}</script>", element("wasm", &BASE64.encode(WASM_GZIP)));
+    }
     let text = |text: &str| escape(harmless(text)).into_owned();
     format!(
         r#"<!doctype html>

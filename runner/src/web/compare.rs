@@ -1,41 +1,36 @@
 //! Compares runs of the results folder, for the app.
 
 use std::path::PathBuf;
-use std::str::FromStr;
 
-use loadline_shared::base::text::{Invalid, List};
-use loadline_shared::report::compare::{Comparison, Costs, Rules};
+use loadline_shared::base::text::Invalid;
 use loadline_view::protocol::Pairing;
 
 use super::ApiResult;
-use crate::modes::compare::{self, Base};
-use crate::store::Results;
+use crate::modes::compare::{self, Base, Compared};
+use crate::store::{Results, page};
+use crate::terminal;
 
-fn unless_blank<T: FromStr<Err = Invalid>>(text: &str) -> Result<Option<T>, Invalid> {
-    Some(text).filter(|text| !text.trim().is_empty()).map(str::parse).transpose()
-}
-
-/// Parses the compare form, and compares the runs that it names.
-pub(super) fn of(results: &Results, form: &Pairing) -> ApiResult<Comparison> {
+/// Reads the runs that `pairing` names, and judges them by its objectives.
+pub(super) fn read(results: &Results, pairing: &Pairing) -> ApiResult<Compared> {
     let find = |name: &String| {
         let path = results.find(name).map(|run| run.path);
         path.ok_or_else(|| {
-            Invalid::value(name, "a run in the results folder", "It may have been deleted; choose another")
+            Invalid::value(
+                name,
+                "a run in the results folder",
+                "It may have been deleted. Untick it in the list",
+            )
         })
     };
     let paths = |names: &[String]| names.iter().map(find).collect::<Result<Vec<PathBuf>, Invalid>>();
-    let gates = unless_blank(&form.gate)?.map_or(Vec::new(), |List(gates)| gates);
-    let rules = Rules { max_regression: unless_blank(&form.max_regression)?, gates };
-    let costs = Costs {
-        gpus: form.gpus.split_whitespace().map(str::parse).collect::<Result<_, _>>()?,
-        cost_per_hour: form.cost_per_hour.split_whitespace().map(str::parse).collect::<Result<_, _>>()?,
-        demand: unless_blank(&form.demand)?,
-    };
-    Ok(compare::compare(
-        Base::Runs(paths(&form.base)?),
-        &paths(&form.runs)?,
-        unless_blank(&form.slo)?,
-        &costs,
-        &rules,
-    )?)
+    Ok(compare::read(Base::Runs(paths(&pairing.base)?), &paths(&pairing.runs)?, pairing.chosen_slo()?)?)
+}
+
+/// The saved page of a comparison.
+pub(super) fn saved_page(results: &Results, pairing: &Pairing) -> ApiResult<String> {
+    let compared = read(results, pairing)?;
+    let lineup = &compared.lineup;
+    // The page is shared, so it has the runs' short names in place of their folders.
+    let public = Pairing::of(lineup, &pairing.costs(lineup)?, &pairing.rules()?);
+    Ok(page::comparison(lineup, &public, &compared.snapshots()?, terminal::comparison)?)
 }

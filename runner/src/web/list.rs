@@ -53,6 +53,7 @@ fn entry(folder: &RunFolder) -> Entry {
     read_entry(folder).unwrap_or_else(|error| Entry {
         name: folder.name.clone(),
         title: folder.name.clone(),
+        workload: String::new(),
         when: format::DASH.into(),
         since_epoch: Duration::ZERO,
         labels: Vec::new(),
@@ -63,6 +64,7 @@ fn entry(folder: &RunFolder) -> Entry {
 fn read_entry(folder: &RunFolder) -> Result<Entry> {
     let mut reader = RunReader::with_events(&folder.path)?;
     let setup = reader.summary.setup.clone();
+    let workload = words::kind_and_workload(&reader.plan, &setup);
     let over = |report: Report| State::Over(report.status, words::headline(&report));
     let state = if reader.summary.is_running(since_epoch()) {
         State::Running
@@ -75,6 +77,7 @@ fn read_entry(folder: &RunFolder) -> Result<Entry> {
     Ok(Entry {
         name: folder.name.clone(),
         title: words::title(&setup),
+        workload,
         when: words::when(&setup),
         since_epoch: setup.since_epoch,
         labels: words::labels(&setup.labels),

@@ -24,7 +24,6 @@ use super::{
 };
 use crate::os::env;
 use crate::store::{self, RunFolder, page};
-use crate::terminal;
 
 /// The limit on a request's body, which leaves room for the largest plan when it is escaped as JSON.
 const MAX_BODY_BYTES: usize = 2 * plan::MAX_PLAN_BYTES as usize;
@@ -138,17 +137,13 @@ async fn read<T: Send + 'static>(
     .await
 }
 
-/// A comparison, packed as in a saved page.
+/// The runs of a comparison, packed as in a saved page.
 async fn comparison(State(app): Shared, Json(form): Json<Pairing>) -> ApiResult<Json<String>> {
-    one_at_a_time(&READING, move || Ok(Json(compare::of(&app.results, &form)?.pack()))).await
+    one_at_a_time(&READING, move || Ok(Json(compare::read(&app.results, &form)?.lineup.pack()))).await
 }
 
 async fn comparison_page(State(app): Shared, Json(form): Json<Pairing>) -> ApiResult<Json<String>> {
-    let render = move || {
-        let comparison = compare::of(&app.results, &form)?;
-        Ok(Json(page::comparison(&comparison, &terminal::comparison(&comparison))))
-    };
-    one_at_a_time(&READING, render).await
+    one_at_a_time(&READING, move || compare::saved_page(&app.results, &form).map(Json)).await
 }
 
 async fn is_running(folder: &RunFolder) -> ApiResult<bool> {

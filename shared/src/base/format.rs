@@ -30,9 +30,11 @@ pub fn column_number(value: f64) -> String {
     text
 }
 
-/// Writes a price with two decimals. A very small or very large price is written as [`number`] does.
+/// Writes a price with two decimals. A price under 1 keeps three significant figures, and one from 100 is whole.
 pub fn price(amount: f64) -> String {
-    if (0.995..99.95).contains(&amount) { format!("{amount:.2}") } else { number(amount) }
+    let text = number(amount);
+    let has_cents = text.split_once('.').is_some_and(|(_, decimals)| decimals.len() >= 2);
+    if amount >= 99.95 || (amount < 0.995 && has_cents) { text } else { format!("{amount:.2}") }
 }
 
 /// Writes a count with its noun, such as `1 request` or `2 requests`.

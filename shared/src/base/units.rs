@@ -1,4 +1,6 @@
-//! Durations, rates, counts and shares.
+//! Durations, rates, counts, shares and prices.
+
+mod money;
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
@@ -6,6 +8,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+pub use self::money::{Currency, Price};
 use super::text::Invalid;
 
 /// A moment, counted from the start of the run.
@@ -30,6 +33,21 @@ pub(crate) fn nanos_to_ms(nanos: u64) -> f64 {
 pub fn mean(durations: impl IntoIterator<Item = Duration>) -> Option<Duration> {
     let (sum, n) = durations.into_iter().fold((Duration::ZERO, 0), |(sum, n), d| (sum + d, n + 1));
     sum.checked_div(n)
+}
+
+/// Removes the commas from a number that is written as loadline prints it, such as `1,200.5 ms`. Any other text is
+/// returned as it is, because the comma in `1,5` or `0,125` may be a decimal comma.
+pub fn without_separators(text: &str) -> String {
+    let is_whole_part = |c: char| c.is_ascii_digit() || c == ',';
+    let (before, rest) = text.split_at(text.find(is_whole_part).unwrap_or(text.len()));
+    let (whole, after) = rest.split_at(rest.find(|c| !is_whole_part(c)).unwrap_or(rest.len()));
+    let mut groups = whole.split(',');
+    let starts_well =
+        groups.next().is_some_and(|first| (1..=3).contains(&first.len()) && !first.starts_with('0'));
+    match starts_well && groups.all(|group| group.len() == 3) && !before.ends_with('.') {
+        true => format!("{before}{}{after}", whole.replace(',', "")),
+        false => text.into(),
+    }
 }
 
 /// A duration as people write it: `450ms`, `1.5s`, `2m30s`.
@@ -87,7 +105,7 @@ macro_rules! amount {
             type Err = Invalid;
 
             fn from_str(text: &str) -> Result<Self, Invalid> {
-                let bare: fn(&str) -> &str = $unit;
+                let bare: fn(&str) -> String = $unit;
                 let amount = bare(text.trim()).trim().parse::<f64>().ok().filter(|amount| $range(*amount));
                 amount.map(|amount| Self(amount.abs())).ok_or_else(|| Invalid::value(text, $what, $remedy))
             }
@@ -103,8 +121,8 @@ macro_rules! amount {
     };
 }
 
-fn without_per_second(text: &str) -> &str {
-    text.trim_end_matches("/s").trim_end_matches("req")
+fn without_per_second(text: &str) -> String {
+    text.trim_end_matches("/s").trim_end_matches("req").into()
 }
 
 amount!(
@@ -120,25 +138,16 @@ amount!(
     /// The requests a second that a deployment is to serve.
     Demand,
     |rate: f64| (1e-4..=1e9).contains(&rate),
-    without_per_second,
+    |text| without_separators(&without_per_second(text)),
     "a demand",
-    "Give requests a second, from 0.0001 to 1000000000, without separators"
-);
-
-amount!(
-    /// Money, in any currency.
-    Price,
-    |price: f64| (0.0..=1e9).contains(&price),
-    |text| text.trim_matches(['$', '€', '£', '¥']),
-    "a price",
-    "Give a number from 0 to 1000000000, with a point for decimals, such as 12.50"
+    "Give requests a second, from 0.0001 to 1000000000, with a point for decimals, such as 300 or 2.5"
 );
 
 amount!(
     /// The factor by which a trace is replayed faster than it was recorded.
     Speed,
     |speed: f64| (1e-3..=1e6).contains(&speed),
-    |text| text.trim_end_matches(['x', 'X', '×']),
+    |text| text.trim_end_matches(['x', 'X', '×']).into(),
     "a speed",
     "Give a factor from 0.001 to 1000000, such as 2 for twice as fast"
 );
@@ -147,7 +156,7 @@ amount!(
     /// A percentage that is allowed on top of a measured figure.
     Margin,
     |percent: f64| (0.0..=1000.0).contains(&percent),
-    |text| text.strip_suffix('%').unwrap_or_default(),
+    |text| text.strip_suffix('%').unwrap_or_default().into(),
     "a margin",
     "Give a percentage up to 1000 with its sign, such as 20%"
 );
@@ -339,6 +348,15 @@ mod tests {
                 .iter()
                 .all(|text| text.parse::<Count>().is_err())
         );
+    }
+
+    #[test]
+    fn only_commas_between_thousands_are_removed() {
+        let printed = ["1,200", "$12,345.67", " 1,234,567 ms"].map(without_separators);
+        assert_eq!(printed, ["1200", "$12345.67", " 1234567 ms"]);
+        for text in ["1,5", "0,125", "1,2000", "1200,000", "1.200,000", ".1,200", "1,", ",200", "", "fünf"] {
+            assert_eq!(without_separators(text), text);
+        }
     }
 
     #[test]

@@ -1,13 +1,16 @@
 //! The figures that sizing needs.
 
-use schemars::JsonSchema;
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
-use crate::base::units::{Count, Demand, Price};
+use crate::base::text::Invalid;
+use crate::base::units::{Count, Currency, Demand, Price};
 
-/// The size and the price of the measured server, and the load to size for. These keys do not change what is sent.
-#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+/// The size and the price of the measured server, and the load to size for.
+#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
+#[serde(try_from = "WrittenCost", into = "WrittenCost")]
 pub struct Cost {
     /// The number of GPUs in the measured server.
     pub gpus: Option<Count>,
@@ -15,6 +18,55 @@ pub struct Cost {
     pub cost_per_hour: Option<Price>,
     /// The requests a second that must be served within the SLO.
     pub demand: Option<Demand>,
+}
+
+/// The size and the price of the measured server, and the load to size for. These keys do not change what is sent.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename = "Cost")]
+struct WrittenCost {
+    /// The number of GPUs in the measured server.
+    gpus: Option<Count>,
+    /// What the whole server costs for an hour, with all its GPUs.
+    cost_per_hour: Option<Price>,
+    /// The currency of `cost_per_hour` and of every cost that follows from it.
+    currency: Option<Currency>,
+    /// The requests a second that must be served within the SLO.
+    demand: Option<Demand>,
+}
+
+impl From<Cost> for WrittenCost {
+    fn from(cost: Cost) -> Self {
+        let Cost { gpus, cost_per_hour, demand } = cost;
+        Self { gpus, cost_per_hour, currency: cost.currency(), demand }
+    }
+}
+
+impl TryFrom<WrittenCost> for Cost {
+    type Error = Invalid;
+
+    fn try_from(written: WrittenCost) -> Result<Self, Invalid> {
+        let WrittenCost { gpus, mut cost_per_hour, currency, demand } = written;
+        if let Some(currency) = currency {
+            let price = cost_per_hour.as_mut().ok_or_else(|| {
+                Invalid::new("currency is given without a price", "Add cost_per_hour, or leave out currency")
+            })?;
+            if *price.currency.get_or_insert(currency) != currency {
+                let cause = format!("cost_per_hour is {price}, but currency is {currency}");
+                return Err(Invalid::new(cause, "Give the currency only once"));
+            }
+        }
+        Ok(Self { gpus, cost_per_hour, demand })
+    }
+}
+
+impl JsonSchema for Cost {
+    fn schema_name() -> Cow<'static, str> {
+        WrittenCost::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        WrittenCost::json_schema(generator)
+    }
 }
 
 impl Cost {
@@ -30,5 +82,35 @@ impl Cost {
     /// Whether no figure is given.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// The currency of the price, if one was typed.
+    pub fn currency(self) -> Option<Currency> {
+        self.cost_per_hour?.currency
+    }
+
+    /// Writes an amount in the currency of the price, such as `$144`.
+    pub fn money(self, amount: f64) -> String {
+        Currency::write(self.currency(), amount)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_price_is_saved_as_a_number_beside_its_currency() {
+        let cost: Cost = toml::from_str("cost_per_hour = '€12.50'").unwrap();
+        let saved = toml::to_string(&cost).unwrap();
+        assert_eq!(saved, "cost_per_hour = 12.5\ncurrency = \"€\"\n");
+        assert_eq!(toml::from_str(&saved), Ok(cost));
+    }
+
+    #[test]
+    fn a_currency_must_go_with_a_price_and_agree_with_it() {
+        for text in ["currency = '$'", "cost_per_hour = '€2'\ncurrency = '$'"] {
+            assert!(toml::from_str::<Cost>(text).is_err(), "{text}");
+        }
     }
 }

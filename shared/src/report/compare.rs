@@ -1,9 +1,11 @@
 //! Compares runs with a base, and decides whether any is worse. `docs/compare.md` has the method.
 
+mod absence;
 mod costs;
 mod estimates;
 mod figure;
 mod history;
+mod lineup;
 mod noise;
 mod obstacle;
 mod outcome;
@@ -15,9 +17,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::absence::Absence;
 pub use self::costs::Costs;
 use self::estimates::Entry;
 pub use self::figure::{Figure, Statistic, Subject};
+pub use self::lineup::Lineup;
 pub use self::noise::{Change, Reading};
 use self::noise::{Estimate, Family};
 pub use self::obstacle::Obstacle;
@@ -27,8 +31,7 @@ pub use self::settings::Setting;
 pub use self::warning::{ComparisonWarning, Exclusion};
 use crate::FORMAT;
 use crate::base::text::Invalid;
-use crate::base::units::Margin;
-use crate::report::snapshot;
+use crate::base::units::{Currency, Margin};
 
 /// The most runs that can be compared with a base.
 const MAX_RUNS: usize = 11;
@@ -111,6 +114,10 @@ pub struct Row {
     pub outliers: Vec<usize>,
     /// The value in each compared run, with its change from the base.
     pub runs: Vec<Option<Reading>>,
+    /// For the base and then for each compared run, why it has no value, if it has none.
+    pub missing: Vec<Option<Absence>>,
+    /// The currency of the values, if they are costs and a currency was typed.
+    pub currency: Option<Currency>,
 }
 
 impl Row {
@@ -149,12 +156,13 @@ impl Comparison {
     pub fn new(base: &[Profile], runs: &[Profile], rules: &Rules) -> Result<Self, Invalid> {
         check_counts(base.len(), runs.len())?;
         let threshold = rules.max_regression.map_or(DEFAULT_THRESHOLD, |margin| margin.get() / 100.0);
-        let mut figures = rows(base, runs, rules, threshold);
+        let currencies = currencies(base.iter().chain(runs));
+        let mut figures = rows(base, runs, rules, threshold, &currencies);
         let base_settings: Vec<_> =
             base.iter().map(|run| (run.member.name.as_str(), &run.settings)).collect();
         let run_settings: Vec<_> = runs.iter().map(|run| &run.settings).collect();
         let settings = settings::differences(&base_settings, &run_settings);
-        let obstacle = obstacle::find(base, runs, &figures, rules);
+        let obstacle = obstacle::find(base, runs, &figures, rules, &currencies);
         let finding = if settings.iter().any(|setting| setting.is_workload) {
             figures.iter_mut().for_each(|row| row.gated = false);
             Finding::DifferentWorkloads
@@ -176,7 +184,7 @@ impl Comparison {
             threshold,
             base: members(base),
             runs: members(runs),
-            warnings: warning::find(base, runs, &settings, &figures),
+            warnings: warning::find(base, runs, &settings, &figures, currencies),
             settings,
             figures,
         };
@@ -223,16 +231,6 @@ impl Comparison {
         rows
     }
 
-    /// Compresses the comparison into Base64 text, for a page.
-    pub fn pack(&self) -> String {
-        snapshot::packed(self)
-    }
-
-    /// Reads the text that [`pack`](Self::pack) made.
-    pub fn unpack(text: &str) -> Option<Self> {
-        snapshot::unpacked(text)
-    }
-
     /// Whether some run has an objective on exactly this statistic of a latency.
     pub fn has_objective_on(&self, figure: Figure) -> bool {
         self.members()
@@ -263,7 +261,19 @@ fn levels(all: &[&Profile]) -> Vec<f64> {
     CURVE_SHARES.iter().map(|share| share * top).filter(|level| level.is_finite()).collect()
 }
 
-fn rows(base: &[Profile], runs: &[Profile], rules: &Rules, threshold: f64) -> Vec<Row> {
+/// The different currencies that the runs are priced in. A price without a currency goes with any of them.
+fn currencies<'a>(all: impl Iterator<Item = &'a Profile>) -> Vec<Currency> {
+    let currencies: BTreeSet<Currency> = all.filter_map(|profile| profile.member.cost.currency()).collect();
+    currencies.into_iter().collect()
+}
+
+fn rows(
+    base: &[Profile],
+    runs: &[Profile],
+    rules: &Rules,
+    threshold: f64,
+    currencies: &[Currency],
+) -> Vec<Row> {
     let all: Vec<&Profile> = base.iter().chain(runs).collect();
     let levels = levels(&all);
     let tables: Vec<_> = all.iter().map(|profile| profile.figures(&levels)).collect();
@@ -272,6 +282,8 @@ fn rows(base: &[Profile], runs: &[Profile], rules: &Rules, threshold: f64) -> Ve
     for entry in tables[base.len() - 1..].iter().flatten() {
         keys.extend(seen.insert((&entry.at, entry.figure)).then_some(entry));
     }
+    // loadline knows no exchange rates.
+    keys.retain(|entry| entry.figure.subject != Subject::Cost || currencies.len() <= 1);
     let is_gated = |entry: &Entry| match rules.gates.is_empty() {
         _ if entry.figure.subject == Subject::Errors => true,
         true => entry.is_steady,
@@ -307,10 +319,18 @@ fn rows(base: &[Profile], runs: &[Profile], rules: &Rules, threshold: f64) -> Ve
             };
             Some(Reading { change, ..reading })
         };
+        let absence = |nth: usize| {
+            let is_missing =
+                if nth < base.len() { earlier.iter().all(Option::is_none) } else { each[nth].is_none() };
+            let has_load = || tables[nth].keys().any(|&(at, _)| *at == entry.at);
+            is_missing.then(|| Absence::of(all[nth], entry.figure, &entry.at, has_load()))
+        };
         Row {
+            missing: (base.len() - 1..all.len()).map(absence).collect(),
+            currency: currencies.first().copied().filter(|_| entry.figure.subject == Subject::Cost),
             at: entry.at.clone(),
             figure: entry.figure,
-            unit: entry.unit.into(),
+            unit: entry.unit.clone(),
             gated: is_gated(entry),
             // An SLO load of zero has no logarithm, and so cannot be pooled.
             base: pooled

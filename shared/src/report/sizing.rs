@@ -8,7 +8,7 @@ use crate::base::stats::ratio;
 use crate::plan::Cost;
 
 /// What one replica delivers within the SLO.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Supply {
     /// The requests a second at the SLO load.
     pub rps: f64,

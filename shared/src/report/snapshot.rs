@@ -12,13 +12,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::base::text::Invalid;
-use crate::log::record::ErrorKind;
+use crate::log::record::{ErrorKind, Failure};
 use crate::plan::{ChosenCeilings, ChosenSlo, Cost, Plan, PlanFile, Withheld, file_name, is_secret};
 use crate::report::Report;
 use crate::summary::{Failures, Summary};
 
 /// The most requests that a page holds, which takes about 13 MB.
-const MAX_ROWS: usize = 500_000;
+pub const MAX_ROWS: usize = 500_000;
 /// A page of a larger run holds a sample of this many requests.
 const SAMPLE_ROWS: usize = 100_000;
 
@@ -30,7 +30,7 @@ const MAX_SETTING_CHARS: usize = 12;
 const COMPRESSION: u8 = 4;
 
 const LEFT_OUT: &str =
-    "its words are left out here, since they may hold a prompt or a reply; requests.jsonl has them";
+    "the server’s message is left out because it may quote a prompt or a reply; see requests.jsonl";
 
 /// A run that is safe to share. It holds no key, no value of a request's header, no prompt and no reply. Of a file it
 /// holds only the name.
@@ -62,26 +62,14 @@ impl Snapshot {
         // These are all the parts of the summary that may be changed here.
         let words = |all: &Summary| (all.setup.clone(), all.failures.clone(), all.engines.clone());
         let before = words(&summary);
-        let mut taken = plan.withhold(|_, _| true, |name, _| name != "api-version");
-        taken.extend(plan.withhold_fields(is_private));
-        let path = plan.target.ca_cert.take();
-        taken.extend(path.map(|value| Withheld { what: "the path of --ca-cert".into(), value }));
+        let taken = withhold(&mut plan);
         plan.files_mut().for_each(|path| *path = file_name(path).into());
         engines::hide_folders(&mut plan, &mut summary);
         plan.target.tokenizer.clone_from(&summary.setup.workload_info.lengths.tokenizer);
         summary.setup.target.clone_from(&plan.target.url);
-        let has_data = plan.classes.iter().any(|class| class.data.is_some())
-            || summary.setup.workload_info.trace_has_text;
-        for (&kind, Failures { first, .. }) in &mut summary.failures {
-            first.message = match first.status {
-                // A server may quote a prompt in ways that cannot be recognised, and these prompts are the user's own
-                // data.
-                Some(status) if has_data => format!("HTTP {status}; {LEFT_OUT}"),
-                None if has_data && matches!(kind, ErrorKind::Stream | ErrorKind::Overload) => {
-                    LEFT_OUT.into()
-                }
-                _ => blanked(kind, &first.message, &taken),
-            };
+        let has_data = has_data(&plan, &summary);
+        for Failures { first, .. } in summary.failures.values_mut() {
+            first.message = public_message(first, has_data, &taken);
         }
         let mut withheld = summary.setup.withheld.clone();
         withheld.extend(taken.into_iter().map(|taken| taken.what));
@@ -171,15 +159,47 @@ impl Snapshot {
     }
 }
 
-pub(super) fn packed(value: &impl Serialize) -> String {
+/// Compresses any value into Base64 text, for a page.
+pub fn packed(value: &impl Serialize) -> String {
     let mut bytes = Vec::new();
     ciborium::into_writer(value, &mut bytes).expect("memory can be written to");
     BASE64.encode(miniz_oxide::deflate::compress_to_vec_zlib(&bytes, COMPRESSION))
 }
 
-pub(super) fn unpacked<T: DeserializeOwned>(text: &str) -> Option<T> {
+/// Reads the text that [`packed`] made.
+pub fn unpacked<T: DeserializeOwned>(text: &str) -> Option<T> {
     let bytes = miniz_oxide::inflate::decompress_to_vec_zlib(&BASE64.decode(text.trim()).ok()?).ok()?;
     ciborium::from_reader(bytes.as_slice()).ok()
+}
+
+/// The message of a `failure` in a run, as a shared page or a viewer may see it.
+pub fn shareable_message(failure: &Failure, plan: &Plan, summary: &Summary) -> String {
+    public_message(failure, has_data(plan, summary), &withhold(&mut plan.clone()))
+}
+
+/// Takes the private values out of `plan`, and returns them.
+fn withhold(plan: &mut Plan) -> Vec<Withheld> {
+    let mut taken = plan.withhold(|_, _| true, |name, _| name != "api-version");
+    taken.extend(plan.withhold_fields(is_private));
+    let path = plan.target.ca_cert.take();
+    taken.extend(path.map(|value| Withheld { what: "the path of --ca-cert".into(), value }));
+    taken
+}
+
+/// Whether any prompt of the run comes from the user's own files.
+fn has_data(plan: &Plan, summary: &Summary) -> bool {
+    plan.classes.iter().any(|class| class.data.is_some()) || summary.setup.workload_info.trace_has_text
+}
+
+fn public_message(failure: &Failure, has_data: bool, taken: &[Withheld]) -> String {
+    match failure.status {
+        // A server may quote a prompt in ways that cannot be recognised, and these prompts are the user's own data.
+        Some(status) if has_data => format!("HTTP {status}; {LEFT_OUT}"),
+        None if has_data && matches!(failure.kind, ErrorKind::Stream | ErrorKind::Overload) => {
+            LEFT_OUT.into()
+        }
+        _ => blanked(failure.kind, &failure.message, taken),
+    }
 }
 
 fn is_private(name: &str, text: &str) -> bool {

@@ -4,8 +4,10 @@
 mod outcomes;
 
 use loadline_shared::log::record::{ErrorKind, Failure, Outcome};
-use loadline_shared::plan::PlanFile;
-use loadline_shared::report::compare::{Change, Comparison, Finding, Profile, Row, Rules};
+use loadline_shared::plan::{Cost, PlanFile};
+use loadline_shared::report::compare::{
+    Absence, Change, Comparison, Finding, Lineup, Obstacle, Profile, Row, Rules,
+};
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_sim::engine::Model;
 use loadline_sim::rig::{Server, batch, ms, plan, play, play_without_records, slots};
@@ -122,13 +124,37 @@ fn only_a_change_beyond_the_threshold_in_a_gated_figure_is_a_regression() {
 fn a_regression_is_reported_with_its_size() {
     let comparison = gated(&[steady(10.0)], steady(12.0), &[]);
     assert!((row(&comparison, "tpot.p50").runs[0].unwrap().difference.unwrap() - 0.2).abs() < 1e-6);
-    assert!(words::compare::headline(&comparison).to_string().contains("+20.0%"));
+    assert!(words::compare::headline(&comparison).to_string().contains("rose by 20.0%"));
 }
 
 #[test]
-fn a_packed_comparison_unpacks_unchanged() {
-    let comparison = gated(&[steady(10.0)], steady(12.0), &[]);
-    assert_eq!(Comparison::unpack(&comparison.pack()), Some(comparison));
+fn packed_runs_unpack_unchanged() {
+    let lineup =
+        Lineup { base: vec![steady(10.0)], runs: vec![swept(1.0, 1, "tpot=30ms")], left_out: Vec::new() };
+    assert_eq!(Lineup::unpack(&lineup.pack()), Ok(lineup));
+}
+
+#[test]
+fn a_price_given_later_compares_as_one_that_the_run_saved() {
+    let sweep = |cost: &str| {
+        let keys = format!("load.kind = 'sweep'; load.effort = 'quick'; {cost}");
+        profile(slots(8, 100.0, 0.0), &keys, "output_tokens = 1; slo = 'ttft.p90=150ms'")
+    };
+    let saved = sweep("cost = { gpus = 2, cost_per_hour = '$9', demand = 500 }");
+    let (base, rules) = (vec![sweep("cost.cost_per_hour = 4")], Rules::default());
+    let lineup = Lineup { base: base.clone(), runs: vec![sweep("cost.gpus = 8")], left_out: Vec::new() };
+    let later = lineup.compare(&[Cost::default(), saved.member.cost], &rules);
+    assert_eq!(later, Comparison::new(&base, &[saved], &rules));
+}
+
+#[test]
+fn a_row_says_why_a_run_has_no_value_in_it() {
+    let at = |users: u32| {
+        profile(slots(16, 50.0, 10.0), &format!("load.concurrency = {users}; load.requests = 20"), "")
+    };
+    assert_eq!(row(&gated(&[at(1)], at(2), &[]), "ttft.p50").missing, [None, Some(Absence::LoadNotMeasured)]);
+    let against_a_sweep = gated(&[at(1)], swept(1.0, 1, "tpot=30ms"), &[]);
+    assert_eq!(row(&against_a_sweep, "capacity").missing, [Some(Absence::NotASweep), None]);
 }
 
 #[test]
@@ -214,7 +240,7 @@ fn a_tiny_run_passes_no_gate() {
     let tiny = |itl| profile(slots(16, 50.0, itl), "load.concurrency = 1; load.requests = 9", "");
     let comparison = gated(&[tiny(10.0)], tiny(20.0), &[]);
     assert_eq!(comparison.finding, Finding::CouldNotJudge);
-    assert!(words::compare::warnings(&comparison)[0].message.contains("Without an interval"));
+    assert!(words::compare::warnings(&comparison)[0].message.contains("too few requests"));
 }
 
 fn swept(slower: f64, seed: u64, slo: &str) -> Profile {
@@ -239,7 +265,7 @@ fn sweeps_are_compared_by_their_answers_and_along_their_curves() {
     assert!(capacity.change == Change::Worse && capacity.low < Some(-0.2) && Some(-0.2) < capacity.high);
     assert!(row(&slower, "slo_load").is_regression() && row(&slower, "cost").has(Change::Worse));
     assert!(row(&slower, "tpot.p50").is_regression() && !row(&slower, "tpot.p99").gated);
-    assert_eq!((chart::overlays(&slower).len(), sheet::compare::figures(&slower).len()), (4, 3));
+    assert_eq!((chart::overlays(&slower).len(), sheet::compare::figures(&slower).rest.len()), (4, 2));
 }
 
 #[test]
@@ -269,7 +295,7 @@ fn markdown_fits_a_pull_request_and_opens_with_what_regressed() {
     assert!(
         text.chars().count() < 65_536
             && text.contains("more tables")
-            && text.contains("**A regression: TPOT p")
+            && text.contains("**Regression: TPOT p")
     );
     assert_eq!(
         export::comparison_markdown(&same).split("<details>").next().unwrap().matches("### ").count(),
@@ -330,7 +356,7 @@ fn a_sweep_whose_latency_rises_at_the_same_capacity_has_regressed() {
     let comparison = gated(&[sweep(16, 100.0)], sweep(32, 200.0), &[]);
     assert!(comparison.finding == Finding::Regression && !row(&comparison, "capacity").is_regression());
     let outside = gated(&[sweep(16, 100.0)], sweep(32, 200.0), &["capacity"]);
-    assert!(words::compare::headline(&outside).to_string().contains("Outside the gate: "));
+    assert!(words::compare::headline(&outside).to_string().contains("not gated: "));
 }
 
 #[test]
@@ -339,14 +365,16 @@ fn without_a_gate_the_headline_says_which_is_better() {
         let comparison = Comparison::new(&[steady(10.0)], &[steady(itl)], &Rules::default()).unwrap();
         words::compare::headline(&comparison).stress
     };
-    assert_eq!([5.0, 10.1, 20.0].map(headline), ["Better", "Tied", "A regression"]);
+    assert_eq!([5.0, 10.1, 20.0].map(headline), ["Better", "About the same", "Regression"]);
 }
 
 #[test]
 fn a_load_with_too_few_requests_does_not_pass_on_the_strength_of_another() {
     let run = |itl| profile(slots(16, 50.0, itl), "load.rate = [0.1, 20]", "output_tokens = 16");
     let comparison = gated(&[run(10.0)], run(10.0), &[]);
-    assert!(words::compare::obstacle(&comparison).unwrap().cause.contains("at 0.1 req/s has no interval"));
+    assert!(
+        matches!(comparison.obstacle, Some(Obstacle::NoInterval { row, .. }) if comparison.figures[row].at == "0.1 req/s")
+    );
 }
 
 #[test]

@@ -189,7 +189,8 @@ fn a_rows_limit_is_one_time_above_zero() {
         (" 40 ", true),
         ("", false),
         ("0", false),
-        ("1,200", false),
+        ("1,200", true),
+        ("1,2", false),
         ("1ms,errors=5%", false),
     ] {
         rules.0[0].limit = limit.into();

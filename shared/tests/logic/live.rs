@@ -5,6 +5,7 @@ use std::time::Duration;
 use loadline_shared::control::search::expected_run_time;
 use loadline_shared::load::workload::Workload;
 use loadline_shared::log::event::Event;
+use loadline_shared::log::record::{ErrorKind, Failure, Outcome};
 use loadline_shared::plan::Plan;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::summary::Summary;
@@ -79,6 +80,41 @@ fn a_generator_that_lags_is_warned_of() {
     let run = play(&plan, Server { lag: ms(80.0), ..Model::DEMO.into() });
     follow(&plan, &run, 1, |summary, timeline| warning = Live::new(&plan, summary, timeline).lag_warning);
     assert!(warning.unwrap().contains("80 ms behind"));
+}
+
+/// The causes in the notices at each second of a run whose requests fail from its fifth second to its tenth.
+fn causes_of_failures(plan: &Plan, message: &str) -> (Vec<Vec<String>>, Vec<Second>) {
+    let run = play(plan, slots(64, 50.0, 10.0)).edited(plan, |record| {
+        if (5..10).contains(&record.ended.as_secs()) {
+            (record.outcome, record.error) = (Outcome::Error, Some(Failure::new(ErrorKind::Http, message)));
+        }
+    });
+    let mut causes = Vec::new();
+    let seconds = follow(plan, &run, 1, |summary, timeline| {
+        causes.push(
+            Live::new(plan, summary, timeline).failures.into_iter().map(|notice| notice.cause).collect(),
+        );
+    });
+    (causes, seconds)
+}
+
+const STEADY_RATE: &str = "load.rate = 20; load.arrival = 'constant'; load.duration = '25s'";
+
+#[test]
+fn failures_are_a_notice_until_ten_seconds_after_the_last() {
+    let (causes, seconds) = causes_of_failures(&plan(STEADY_RATE, "output_tokens = 4"), "boom");
+    assert_eq!(
+        [3, 7, 17, 22].map(|second| causes[second].concat().contains("boom")),
+        [false, true, true, false]
+    );
+    assert_near(seconds[7].failed, 20.0, 0.06);
+}
+
+#[test]
+fn a_notice_of_failures_holds_no_header_value() {
+    let plan = plan(&format!("{STEADY_RATE}; target.headers.X-Team = 'private'"), "output_tokens = 4");
+    let cause = causes_of_failures(&plan, "no team private").0[7].concat();
+    assert!(cause.contains("no team") && !cause.contains("private"), "{cause}");
 }
 
 #[test]

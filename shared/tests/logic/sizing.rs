@@ -20,7 +20,7 @@ fn replicas_come_from_the_low_end_and_the_rest_from_the_slo_load() {
     assert_eq!(sizing.replicas, Some((500.0 / load.low).ceil() as u64));
     assert_near(sizing.output_tps_per_gpu.unwrap(), load.value * 8.0, 1e-9);
     assert_near(sizing.cost_per_million_output_tokens.unwrap(), 9e6 / (load.value * 16.0 * 3600.0), 1e-9);
-    assert_eq!(words::sizing(&report).len(), 3);
+    assert_eq!(words::sizing(&report).len(), 4);
 }
 
 #[test]

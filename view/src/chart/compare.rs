@@ -14,6 +14,10 @@ use crate::words::{compare as words, in_class, subject};
 
 /// The most objectives that get a chart each.
 const MAX_OBJECTIVES: usize = 8;
+/// With more lines than this, colours and dashes are not enough to tell them apart, so each line is numbered.
+const MAX_UNNUMBERED_LINES: usize = 3;
+/// The room that the number of a line takes: its width in percent of a narrow chart, and its height in pixels.
+const NUMBER_SIZE: (f64, f64) = (6.0, 12.0);
 
 type Pick<'a> = Box<dyn Fn(&Member, &CurvePoint) -> Option<f64> + 'a>;
 
@@ -70,10 +74,10 @@ pub fn overlays(comparison: &Comparison) -> Vec<Chart> {
             member.curve.iter().filter_map(|point| (panel.pick)(member, point)).count() > 1
         })
     };
-    panels.iter().filter(has_line).map(|panel| overlay(&members, base.by, panel)).collect()
+    panels.iter().filter(has_line).map(|panel| overlay(comparison, &members, base.by, panel)).collect()
 }
 
-fn overlay<'a>(members: &[(usize, &'a Member)], by: By, panel: &Panel<'a>) -> Chart {
+fn overlay<'a>(comparison: &Comparison, members: &[(usize, &'a Member)], by: By, panel: &Panel<'a>) -> Chart {
     let Panel { title, unit, limit_ms, .. } = panel;
     let points = || members.iter().flat_map(|(_, member)| panel.values(member));
     let capacity = |member: &Member| member.capacity_rps.filter(|_| by == By::Rate);
@@ -105,7 +109,37 @@ fn overlay<'a>(members: &[(usize, &'a Member)], by: By, panel: &Panel<'a>) -> Ch
             plot.spot((load, value), Mark::Hidden, lines, None);
         }
     }
+    number_lines(&mut plot, comparison, members, panel);
     plot.chart
+}
+
+/// The number that marks the line of the member at `index`, if the comparison has so many lines that they need numbers.
+pub fn line_number(comparison: &Comparison, index: usize) -> Option<usize> {
+    (comparison.members().count() > MAX_UNNUMBERED_LINES).then_some(index + 1)
+}
+
+/// Writes each line's number at its right end, or at the nearest height where it covers no other number.
+fn number_lines<'a>(
+    plot: &mut Plot,
+    comparison: &Comparison,
+    members: &[(usize, &'a Member)],
+    panel: &Panel<'a>,
+) {
+    let (width, height) = NUMBER_SIZE;
+    let mut taken: Vec<(f64, f64)> = Vec::new();
+    for &(index, member) in members {
+        let end = panel.values(member).filter_map(|(load, value)| Some((load, value?))).last();
+        let Some(((load, value), number)) = end.zip(line_number(comparison, index)) else { continue };
+        let (x, y) = (plot.to_percent(load), plot.to_pixels(value));
+        let is_free = |&y: &f64| {
+            (plot.top..plot.bottom - height / 2.0).contains(&y)
+                && taken.iter().all(|other| (other.0 - x).abs() >= width || (other.1 - y).abs() >= height)
+        };
+        let mut by_distance = (0..plot.bottom as u32).map(f64::from).flat_map(|shift| [y - shift, y + shift]);
+        let y = by_distance.find(is_free).unwrap_or(y);
+        taken.push((x, y));
+        plot.text((x, y + 4.0), Anchor::Right, number.to_string(), SERIES[index % SERIES.len()].label);
+    }
 }
 
 /// A chart for each key figure, over the earlier runs and the new ones.
@@ -118,10 +152,11 @@ fn trend(comparison: &Comparison, row: &Row) -> Chart {
     let scaled = |value: f64| value * words::scale(row);
     let x = Axis::between(0.5, members.len() as f64 + 0.5, 8).whole();
     let y = Axis::up_to(max_or_zero(row.course().flatten().map(scaled)) * Y_HEADROOM, 4);
-    let mut plot = Plot::new(words::row_name(row), &row.unit, x, y, Frame { top: 16.0, bottom: 152.0 });
+    let mut plot =
+        Plot::new(words::row_name(row), words::unit(row), x, y, Frame { top: 16.0, bottom: 152.0 });
     plot.band(comparison.base.len() as f64 + 0.5, f64::MAX, "phase");
     plot.grid();
-    plot.base("Runs, the oldest first", short);
+    plot.base("Runs, oldest first", short);
     if let Some(base) = row.base.map(scaled) {
         plot.series([0.0, f64::MAX].map(|x| (x, Some(base))), "series quiet");
         plot.text((0.0, plot.to_pixels(base) + 18.0), Anchor::Right, "Base", "tick halo");
@@ -140,7 +175,7 @@ fn trend(comparison: &Comparison, row: &Row) -> Chart {
         };
         let lines = vec![
             member.name.clone(),
-            format!("{} {}, {}", words::value(row, value), row.unit, minute(&member.started_at)),
+            format!("{} {}, {}", words::value(row, value), words::unit(row), minute(&member.started_at)),
         ];
         if let Some(value) = value {
             plot.spot((index as f64 + 1.0, scaled(value)), mark, lines, None);

@@ -13,6 +13,9 @@ const MIN_AXIS_SECONDS: f64 = 20.0;
 /// A line is drawn across a gap of up to this many points. A server that is slow to give its metrics leaves such gaps.
 const MAX_BRIDGED_POINTS: usize = 8;
 
+/// The distance in pixels between the labels in the right margin.
+const LABEL_SPACING: f64 = 17.0;
+
 type Pick = fn(&ServerFigures) -> Option<f64>;
 /// A line's name, and how to read its value.
 type NamedLine = (&'static str, Pick);
@@ -21,23 +24,23 @@ type NamedLine = (&'static str, Pick);
 const SERVER_CHARTS: [(&str, &str, &[NamedLine]); 6] = [
     (
         "Requests in the server",
-        "by its metrics",
+        "from the server’s metrics",
         &[("Waiting", |server| server.waiting), ("Running", |server| server.running)],
     ),
     (
         "Time in the server",
-        "mean ms, by its metrics",
+        "mean ms, from the server’s metrics",
         &[("Queue", |server| server.queue_ms), ("Prefill", |server| server.prefill_ms)],
     ),
     (
         "Cache",
-        "%, by its metrics",
+        "%, from the server’s metrics",
         &[
-            ("KV use", |server| Some(server.kv_use? * 100.0)),
-            ("Hits", |server| Some(server.cache_hit_rate? * 100.0)),
+            ("KV cache in use", |server| Some(server.kv_use? * 100.0)),
+            ("Prefix cache hits", |server| Some(server.cache_hit_rate? * 100.0)),
         ],
     ),
-    ("Preemptions", "by its metrics", &[("Preemptions", |server| server.preemptions)]),
+    ("Preemptions", "from the server’s metrics", &[("Preemptions", |server| server.preemptions)]),
     ("GPU use", "%", &[("Busy", |server| Some(server.gpu_use? * 100.0))]),
     ("GPU power", "W", &[("Power", |server| server.gpu_watts)]),
 ];
@@ -115,15 +118,13 @@ impl Timeline<'_> {
         }
     }
 
-    /// The chart of requests sent and completed, which also names the steps and outages.
+    /// The chart of requests sent, completed and failed, which also names the steps and outages.
     fn flow(&self) -> Plot {
-        let highest = max_or_zero(self.seconds.iter().flat_map(|second| [second.sent, second.completed]));
-        let mut plot = self.plot(
-            "Sent and completed",
-            "req/s",
-            Axis::up_to(highest, 3),
-            Frame { top: 24.0, bottom: 160.0 },
+        let highest = max_or_zero(
+            self.seconds.iter().flat_map(|second| [second.sent, second.completed, second.failed]),
         );
+        let mut plot =
+            self.plot("Requests", "per second", Axis::up_to(highest, 3), Frame { top: 24.0, bottom: 160.0 });
         for (name, from, until) in self.bands() {
             let (from, until) = (plot.to_percent(from), plot.to_percent(until));
             // If a step's name does not fit, show only its last word, which is its number.
@@ -139,16 +140,28 @@ impl Timeline<'_> {
         let sent = floor(self.seconds.first()).into_iter().chain(self.curve(|second| Some(second.sent)));
         plot.series(sent.chain(floor(self.seconds.last())), "series area");
         plot.series(self.curve(|second| Some(second.completed)), "series");
+        plot.chart.legend = vec![("series area", "Sent"), ("series", "Completed")];
+        let has_failures = self.seconds.iter().any(|second| second.failed > 0.0);
+        if has_failures {
+            plot.series(self.curve(|second| Some(second.failed)), "series fail");
+            plot.chart.legend.push(("series fail", "Failed"));
+        }
         if let Some(last) = self.seconds.last() {
-            let y = plot.to_pixels(last.completed).min(plot.bottom - 16.0);
-            self.latest(&mut plot, y, format!("{} done", number(last.completed.round())), "label");
-            self.latest(&mut plot, y + 17.0, format!("{} sent", number(last.sent.round())), "tick");
+            let mut labels = vec![(last.completed, "done", "label"), (last.sent, "sent", "tick")];
+            labels.extend(has_failures.then_some((last.failed, "failed", "label fail")));
+            let top =
+                plot.to_pixels(last.completed).min(plot.bottom - LABEL_SPACING * (labels.len() - 1) as f64);
+            for (row, (rate, word, class)) in labels.into_iter().enumerate() {
+                let text = format!("{} {word}", number(rate.round()));
+                self.latest(&mut plot, top + LABEL_SPACING * row as f64, text, class);
+            }
         }
         self.spots(&mut plot, |second| {
-            let [sent, completed] = [second.sent, second.completed].map(|rate| number(rate.round()));
-            (Some(second.completed), format!("{sent} sent, {completed} completed, {} failed", second.failed))
+            // A rate under 1 is not rounded, so that a single failure in a long run does not read as none.
+            let [sent, completed, failed] = [second.sent, second.completed, second.failed]
+                .map(|rate| number(if rate < 1.0 { rate } else { rate.round() }));
+            (Some(second.completed), format!("{sent} sent, {completed} completed, {failed} failed"))
         });
-        plot.chart.legend = vec![("series area", "Sent"), ("series", "Completed")];
         for &(from, until) in &self.backdrop.outages {
             plot.text(
                 (plot.to_percent(from.midpoint(until)), 38.0),
@@ -190,7 +203,8 @@ impl Timeline<'_> {
     fn in_flight(&self) -> Plot {
         let y =
             Axis::up_to(max_or_zero(self.seconds.iter().map(|second| second.in_flight as f64)), 2).whole();
-        let mut plot = self.plot("In flight", "requests", y, Frame { top: 8.0, bottom: 84.0 });
+        let mut plot =
+            self.plot("In flight", "requests sent and not yet finished", y, Frame { top: 8.0, bottom: 84.0 });
         plot.series(self.curve(|second| Some(second.in_flight as f64)), "series");
         if let Some(last) = self.seconds.last() {
             let y = plot.to_pixels(last.in_flight as f64);

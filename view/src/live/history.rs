@@ -37,14 +37,14 @@ pub fn history(summary: &Summary) -> Vec<Second> {
         let (first, last) = (span[0], span[span.len() - 1]);
         let seconds = first.at.as_secs()..last.at.as_secs().max(first.at.as_secs() + 1);
         let endings = || summary.history.endings.range(seconds.clone()).map(|(_, endings)| endings);
+        let per_second = |count: u64| count as f64 / (seconds.end - seconds.start) as f64;
         Second {
             nth: nth as u64,
             at: (first.at + last.at).as_secs_f64() / 2.0,
             sent: last.sent.saturating_sub(first.sent) as f64
                 / last.at.saturating_sub(first.at).as_secs_f64().max(MIN_TICK_SECONDS),
-            completed: endings().map(|counts| counts.ok).sum::<u64>() as f64
-                / (seconds.end - seconds.start) as f64,
-            failed: endings().map(|counts| counts.failed).sum(),
+            completed: per_second(endings().map(|counts| counts.ok).sum()),
+            failed: per_second(endings().map(|counts| counts.failed).sum()),
             in_flight: span[1..].iter().map(|tick| tick.in_flight).max().unwrap_or(0),
             lag_ms: 0.0,
             latency: latencies(|metric| {

@@ -99,7 +99,7 @@ fn engines(plan: &Plan, summary: &Summary) -> Vec<Phase> {
                 ("Failed".into(), PhaseState::Done)
             }
             _ if index < current => ("Measured".into(), PhaseState::Done),
-            _ if index > current => ("Waits its turn".into(), PhaseState::Later),
+            _ if index > current => ("Not started".into(), PhaseState::Later),
             None => ("Loading".into(), PhaseState::Now(None)),
             Some(round) => (
                 format!("Batch of {}", round.size),
@@ -129,16 +129,25 @@ fn groups<'a>(plan: &Plan, report: &'a Report) -> Vec<PhaseSteps<'a>> {
         planned: None,
     };
     let mut groups = vec![of_kind("Sync", "One request at a time", StepKind::Sync)];
-    let ramp = of_kind("Ramp", "Doubles the rate", StepKind::Ramp);
+    let ramp = of_kind("Ramp", "Raises the rate until the server falls behind", StepKind::Ramp);
     groups.extend(match sweep.peak {
-        Peak::Hold => vec![ramp, of_kind("Hold", "Finds the capacity", StepKind::Hold)],
+        Peak::Hold => vec![ramp, of_kind("Hold", "Measures the capacity", StepKind::Hold)],
         Peak::Ramp => vec![ramp],
-        Peak::Fixed => vec![of_kind("Throughput", "Finds the capacity", StepKind::Throughput)],
+        Peak::Fixed => vec![of_kind("Throughput", "Measures the capacity", StepKind::Throughput)],
     });
     let (refining, even) = judged.into_iter().partition(|step| step.refines);
-    groups.extend(counted("Steps", "Even loads up to capacity", even, sweep.steps as usize));
-    let refine =
-        PhaseSteps { name: "Refine", purpose: "Narrows the SLO load", steps: refining, planned: None };
+    groups.extend(counted(
+        "Steps",
+        "Measures latency at loads up to the capacity",
+        even,
+        sweep.steps as usize,
+    ));
+    let refine = PhaseSteps {
+        name: "Refine",
+        purpose: "Finds the highest load within the objectives",
+        steps: refining,
+        planned: None,
+    };
     groups.extend((!report.meta.slo.is_empty()).then_some(refine));
     groups
 }
@@ -146,14 +155,14 @@ fn groups<'a>(plan: &Plan, report: &'a Report) -> Vec<PhaseSteps<'a>> {
 /// What the run's last step is doing.
 fn activity(summary: &Summary, step: &StepReport) -> String {
     let doing = match summary.steps.last() {
-        Some(last) if last.end.is_some() => "finishing".into(),
+        Some(last) if last.end.is_some() => "waiting for the last replies".into(),
         Some(last) if last.from.is_some_and(|from| from <= summary.latest) => {
-            format!("{:.0} s measured", step.seconds)
+            format!("measured for {:.0} s", step.seconds)
         }
         _ => "warming up".into(),
     };
     if step.kind == StepKind::Ramp {
-        format!("Doubling the rate, {doing}")
+        format!("Raising the rate, {doing}")
     } else {
         format!("At {}, {doing}", load(step))
     }

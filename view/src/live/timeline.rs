@@ -13,6 +13,8 @@ use loadline_shared::summary::{Sample, SampleOutcome};
 use loadline_shared::verdict::Judge;
 use serde::{Deserialize, Serialize};
 
+use super::failures::RecentEndings;
+
 /// The most seconds that a live timeline keeps, which is the latest hour.
 pub const MAX_SECONDS: usize = 3600;
 /// How far out of order records may be. A record is saved up to a tick or two after its request ends.
@@ -31,8 +33,8 @@ pub struct Second {
     pub sent: f64,
     /// The requests that succeeded per second.
     pub completed: f64,
-    /// The number of requests that failed.
-    pub failed: u64,
+    /// The requests that failed per second.
+    pub failed: f64,
     /// The number of requests in flight.
     pub in_flight: u64,
     /// How far the generator was behind its schedule, in milliseconds. Zero in a finished run.
@@ -75,6 +77,7 @@ pub struct Timeline {
     /// The judge of each step. Latencies are drawn against their limits, so they are taken as they are judged.
     judges: Vec<Judge>,
     left: Option<Duration>,
+    pub(super) recent: RecentEndings,
 }
 
 impl Timeline {
@@ -93,6 +96,7 @@ impl Timeline {
     /// Adds a request's record. The events up to the request's end must have been added first.
     pub fn add_record(&mut self, record: &Record) {
         self.close_before(record.ended.saturating_sub(MAX_DISORDER));
+        self.recent.add(record);
         let judge = self.judges.get(record.step as usize);
         self.ended.extend(judge.map(|&judge| (record.ended, judge, record.into())));
     }
@@ -137,7 +141,7 @@ impl Timeline {
                 at: tick.at.as_secs_f64(),
                 sent: tick.sent.saturating_sub(self.closed.sent) as f64 / length,
                 completed: successes().count() as f64 / length,
-                failed: failures.count() as u64,
+                failed: failures.count() as f64 / length,
                 in_flight: tick.in_flight,
                 lag_ms: to_ms(tick.lag),
                 latency: latencies(|metric| {

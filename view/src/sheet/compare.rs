@@ -1,10 +1,17 @@
 //! The tables of a comparison.
 
-use loadline_shared::base::format::{DASH, minute, number, price};
-use loadline_shared::report::compare::{Change, Comparison, Member, Reading, Row, Setting, Subject};
+mod figures;
 
+use loadline_shared::base::format::{minute, number};
+use loadline_shared::report::compare::{Comparison, Member, Setting, Subject};
+
+use self::figures::MISSING;
+pub use self::figures::{Figures, figures};
 use super::{Entry, Head, Line, Sheet, Standing};
-use crate::words::compare::{self as words, base_name};
+use crate::words::compare as words;
+
+const MARGIN_NOTE: &str = "The safe load is the low end of the 95% interval of the load within the objectives, so a short \
+    sweep asks for more replicas. If the rows with no safety margin favour another server, run longer sweeps before you choose.";
 
 /// The settings, labels and servers that differ between the runs. `None` if nothing differs.
 pub fn settings(comparison: &Comparison) -> Option<Sheet> {
@@ -12,7 +19,7 @@ pub fn settings(comparison: &Comparison) -> Option<Sheet> {
         let cell =
             |value: &String| Entry::Words(if value.is_empty() { "not set".into() } else { value.clone() });
         let flag = if setting.is_workload {
-            Entry::Mark("Workload".into(), Standing::Over)
+            Entry::Mark("Changes the workload".into(), Standing::Over)
         } else {
             Entry::Words(String::new())
         };
@@ -23,15 +30,16 @@ pub fn settings(comparison: &Comparison) -> Option<Sheet> {
         }
     };
     let names = comparison.members().map(|member| Head::words(&member.name));
-    let columns = [Head::words("Setting")].into_iter().chain(names).chain([Head::words("Changes")]).collect();
+    let columns = [Head::words("Setting")].into_iter().chain(names).chain([Head::words("")]).collect();
     let rows: Vec<Line> = comparison.settings.iter().map(line).collect();
     (!rows.is_empty()).then(|| Sheet::new("What differs".into(), "", columns, rows))
 }
 
-/// The replicas, GPUs and cost that each server needs for the demand. `None` unless a sweep has a demand.
+/// The replicas, GPUs and cost that each server needs for the demand. `None` unless a sweep has a demand, or has a
+/// cost that no other table shows.
 pub fn sizing(comparison: &Comparison) -> Option<Sheet> {
     let line = |name: &str, text: &dyn Fn(&Member) -> Option<String>| {
-        let cell = |member: &Member| Entry::Figure(text(member).unwrap_or(DASH.into()));
+        let cell = |member: &Member| Entry::Figure(text(member).unwrap_or(MISSING.into()));
         let is_known = comparison.members().any(|member| text(member).is_some());
         is_known.then(|| Line {
             name: name.into(),
@@ -40,117 +48,48 @@ pub fn sizing(comparison: &Comparison) -> Option<Sheet> {
         })
     };
     let whole = |count: u64| number(count as f64);
+    let has_cost_row = comparison.figures.iter().any(|row| row.figure.subject == Subject::Cost);
+    let token_cost = line("Cost per million output tokens", &|member| {
+        Some(member.cost.money(member.sizing?.cost_per_million_output_tokens?)).filter(|_| !has_cost_row)
+    });
+    let has_demand =
+        comparison.members().any(|member| member.cost.demand.is_some() && member.capacity_rps.is_some());
+    if !has_demand && token_cost.is_none() {
+        return None;
+    }
     let rows = [
         line("Demand, req/s", &|member| Some(number(member.cost.demand?.get()))),
-        line("Each replica serves, req/s", &|member| member.replica_rps.map(number)),
-        line("Each replica’s GPUs", &|member| Some(whole(member.cost.gpus?.get()))),
-        line("Each replica’s cost an hour", &|member| Some(price(member.cost.cost_per_hour?.get()))),
-        line("Replicas", &|member| member.sizing?.replicas.map(whole)),
-        line("GPUs in all", &|member| member.sizing?.total_gpus.map(whole)),
-        line("Cost an hour in all", &|member| member.sizing?.total_cost_per_hour.map(price)),
-        line("Replicas, with no margin", &|member| member.likely_sizing?.replicas.map(whole)),
-        line("Cost an hour, with no margin", &|member| member.likely_sizing?.total_cost_per_hour.map(price)),
+        line("Safe load per replica, req/s", &|member| member.replica_rps.map(number)),
+        line("GPUs per replica", &|member| Some(whole(member.cost.gpus?.get()))),
+        line("Cost per replica per hour", &|member| {
+            Some(member.cost.money(member.cost.cost_per_hour?.get()))
+        }),
+        line("Replicas needed", &|member| member.sizing?.replicas.map(whole)),
+        line("Total GPUs", &|member| member.sizing?.total_gpus.map(whole)),
+        line("Total cost per hour", &|member| Some(member.cost.money(member.sizing?.total_cost_per_hour?))),
+        line("Replicas with no safety margin", &|member| member.likely_sizing?.replicas.map(whole)),
+        line("Cost per hour with no safety margin", &|member| {
+            Some(member.cost.money(member.likely_sizing?.total_cost_per_hour?))
+        }),
+        token_cost,
     ];
     let names = comparison.members().map(|member| Head::figures(&member.name, ""));
     let columns = [Head::words("Figure")].into_iter().chain(names).collect();
-    let note = "Replicas go by the low end of the SLO load’s interval, so a short sweep needs more. The rows with no margin, and the cost of tokens, go by the SLO load itself; if they favour another server, sweep for longer before you choose. A dash means that no load is sure to meet the SLO, or that a price is not given.";
-    let is_asked =
-        comparison.members().any(|member| member.cost.demand.is_some() && member.capacity_rps.is_some());
-    is_asked.then(|| Sheet::new("Sizing".into(), note, columns, rows.into_iter().flatten().collect()))
-}
-
-/// Whether a figure gets a row. Medians, p99s and the objectives' percentiles always do. Another percentile does only
-/// if it alone shows a regression, and the error rate only if there are errors.
-fn is_shown(row: &Row, comparison: &Comparison) -> bool {
-    let shows_regression = |other: &Row| {
-        (&other.at, other.figure.subject) == (&row.at, row.figure.subject)
-            && other.figure.is_usual()
-            && other.is_regression()
-    };
-    let has_errors = || {
-        row.base
-            .into_iter()
-            .chain(row.runs.iter().flatten().map(|reading| reading.value))
-            .any(|share| share > 0.0)
-    };
-    match row.figure.subject {
-        Subject::Errors => has_errors(),
-        _ if row.figure.is_usual() || comparison.has_objective_on(row.figure) => true,
-        _ => row.is_regression() && !comparison.figures.iter().any(shows_regression),
-    }
-}
-
-/// The compared figures: one sheet for the sweeps' results, and one for each load.
-pub fn figures(comparison: &Comparison) -> Vec<Sheet> {
-    let shown = || comparison.figures.iter().filter(|row| is_shown(row, comparison));
-    let mut loads: Vec<&str> = Vec::new();
-    for row in shown() {
-        if !loads.contains(&row.at.as_str()) {
-            loads.push(&row.at);
-        }
-    }
-    let has_answer = loads.contains(&"");
-    let sheet = |at: &str| {
-        let mut columns = vec![Head::words("Figure"), Head::figures(&base_name(comparison), "base")];
-        for run in &comparison.runs {
-            columns.extend([
-                Head::figures(&run.name, ""),
-                Head::figures("Change", ""),
-                Head::figures("Interval", ""),
-                Head::words(""),
-            ]);
-        }
-        let (title, note) = match (at, has_answer) {
-            ("", _) => ("The sweeps’ answers".into(), ""),
-            (_, true) => (format!("At {at}"), "A sweep’s figures are read off its curve, between its steps."),
-            (_, false) => (format!("At {at}"), ""),
-        };
-        Sheet::new(title, note, columns, shown().filter(|row| row.at == at).map(line).collect())
-    };
-    loads.into_iter().map(sheet).collect()
-}
-
-fn line(row: &Row) -> Line {
-    let cells = |reading: &Option<Reading>| match *reading {
-        None => [DASH, DASH, DASH, ""].map(|text| Entry::Figure(text.into())),
-        Some(reading) => {
-            let (difference, word) =
-                (words::difference(row, reading), words::change(row, reading).to_owned());
-            let (difference, mark) = match reading.change {
-                Change::Worse => (Entry::Miss(difference), Entry::Mark(word, Standing::Over)),
-                Change::Unsettled | Change::UnsettledGain => {
-                    (Entry::Figure(difference), Entry::Mark(word, Standing::Widening))
-                }
-                Change::Better => (Entry::Figure(difference), Entry::Mark(word, Standing::Within)),
-                Change::Within | Change::Unknown => (Entry::Figure(difference), Entry::Words(word)),
-            };
-            [
-                Entry::Figure(words::value(row, Some(reading.value))),
-                difference,
-                Entry::Figure(words::interval(reading)),
-                mark,
-            ]
-        }
-    };
-    let cells =
-        [Entry::Figure(words::value(row, row.base))].into_iter().chain(row.runs.iter().flat_map(cells));
-    Line {
-        name: format!("{}, {}", words::figure_name(row.figure), row.unit),
-        is_total: false,
-        cells: cells.collect(),
-    }
+    let mut notes = words::missing_sizing(comparison);
+    notes.extend(has_demand.then(|| MARGIN_NOTE.to_owned()));
+    Some(Sheet::new("Sizing".into(), notes.join(" "), columns, rows.into_iter().flatten().collect()))
 }
 
 /// The key figures of each earlier run and each new run. `None` without a history.
 pub fn history(comparison: &Comparison) -> Option<Sheet> {
     let trends = comparison.trends();
-    let heads = trends.iter().map(|row| Head::figures(&words::row_name(row), &row.unit));
+    let heads = trends.iter().map(|row| Head::figures(&words::row_name(row), words::unit(row)));
     let columns =
         [Head::words("Run"), Head::words("Time"), Head::words("Labels")].into_iter().chain(heads).collect();
     let line = |(index, member): (usize, &Member)| {
         let values = trends.iter().map(|row| {
             let value = words::value(row, row.course().nth(index).flatten());
-            Entry::Figure(if row.outliers.contains(&index) { format!("{value} (left out)") } else { value })
+            Entry::Figure(if row.outliers.contains(&index) { format!("{value} (outlier)") } else { value })
         });
         let cells = [
             Entry::Aside(minute(&member.started_at)),
@@ -161,11 +100,19 @@ pub fn history(comparison: &Comparison) -> Option<Sheet> {
         Line { name: member.name.clone(), is_total: index >= comparison.base.len(), cells: cells.collect() }
     };
     let rows = comparison.base.iter().chain(&comparison.runs).enumerate().map(line).collect();
-    (!trends.is_empty()).then(|| Sheet::new("History".into(), "", columns, rows))
+    let has_gap = trends.iter().any(|row| row.course().any(|value| value.is_none()));
+    let has_outlier = trends.iter().any(|row| !row.outliers.is_empty());
+    let notes = [
+        has_gap.then_some("A dash means that the run did not measure the figure."),
+        has_outlier.then_some("An outlier is left out of the base."),
+    ];
+    let note = notes.into_iter().flatten().collect::<Vec<_>>().join(" ");
+    (!trends.is_empty()).then(|| Sheet::new("History".into(), note, columns, rows))
 }
 
 /// All sheets in reading order. The settings come first, since a different workload makes the figures meaningless.
 pub fn all(comparison: &Comparison) -> Vec<Sheet> {
     let first = settings(comparison).into_iter().chain(sizing(comparison));
-    first.chain(figures(comparison)).chain(history(comparison)).collect()
+    let Figures { main, rest, .. } = figures(comparison);
+    first.chain(main).chain(rest).chain(history(comparison)).collect()
 }

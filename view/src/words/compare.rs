@@ -2,16 +2,21 @@
 
 mod findings;
 mod headline;
+mod missing;
 
 use loadline_shared::base::format::{DASH, column_number, count, minute, number};
 use loadline_shared::plan::metric::Metric;
+use loadline_shared::plan::slo::{Objective, Slo};
 use loadline_shared::report::compare::{Change, Comparison, Figure, Member, Reading, Row, Subject};
 
 pub use self::findings::{obstacle, profile, warnings};
 pub use self::headline::headline;
+pub(crate) use self::missing::{missing_figures, missing_sizing};
 use super::Fact;
 
-const METHOD: &str = "Each interval allows for the noise within the runs, and is made wide enough for all the figures together to hold false alarms to 5%.";
+const METHOD: &str = "The likely range of a change allows for the noise within the runs. With no real change, at most 5% of comparisons report one.";
+/// A title names at most this many runs, and otherwise counts them.
+const MAX_RUNS_IN_TITLE: usize = 4;
 
 /// The name of the base run, or the number of base runs if there are several.
 pub(crate) fn base_name(comparison: &Comparison) -> String {
@@ -24,7 +29,18 @@ pub(crate) fn base_name(comparison: &Comparison) -> String {
 /// The title of a comparison: `new against old`.
 pub fn title(comparison: &Comparison) -> String {
     let names: Vec<&str> = comparison.runs.iter().map(|run| run.name.as_str()).collect();
-    format!("{} against {}", names.join(", "), base_name(comparison))
+    let runs =
+        if names.len() > MAX_RUNS_IN_TITLE { count(names.len() as u64, "run") } else { names.join(", ") };
+    format!("{runs} against {}", base_name(comparison))
+}
+
+/// The comparison in brief, which a page that was saved from another page shows if its script cannot run.
+pub fn plain(comparison: &Comparison) -> String {
+    let warnings =
+        warnings(comparison).into_iter().map(|warning| ("Warning", warning.message.replace('\n', " ")));
+    let facts = members(comparison).into_iter().chain(conditions(comparison)).chain(warnings);
+    let lines: String = facts.map(|(label, text)| format!("{label}: {text}\n")).collect();
+    format!("{}\n\n{}\n\n{lines}", title(comparison), headline(comparison))
 }
 
 /// Names a row: `TPOT p50 at 16 users`.
@@ -39,6 +55,15 @@ pub(crate) fn row_name(row: &Row) -> String {
 /// The factor from a row's stored values to its displayed ones. An error rate is displayed in percent.
 pub(crate) fn scale(row: &Row) -> f64 {
     if row.figure.subject == Subject::Errors { 100.0 } else { 1.0 }
+}
+
+/// The unit of a row's values, with the currency of a cost.
+pub(crate) fn unit(row: &Row) -> String {
+    match (row.figure.subject, row.currency) {
+        (Subject::Cost, Some(currency)) => format!("{currency} per million output tokens"),
+        (Subject::Cost, None) => "per million output tokens".into(),
+        _ => row.unit.clone(),
+    }
 }
 
 /// A figure in its row's unit.
@@ -59,18 +84,22 @@ fn signed(share: f64) -> String {
 
 /// The change from the base: `+19.8%`, or for errors `+2.0 points`.
 pub(crate) fn difference(row: &Row, reading: Reading) -> String {
-    let unit = if row.figure.subject == Subject::Errors { " points" } else { "%" };
-    reading.difference.map_or(DASH.into(), |share| signed(share) + unit)
+    reading.difference.map_or(DASH.into(), |share| signed(share) + unit_of_change(row))
 }
 
 /// The confidence interval of a change, which may be open at one end.
-pub(crate) fn interval(reading: Reading) -> String {
+pub(crate) fn interval(row: &Row, reading: Reading) -> String {
+    let unit = unit_of_change(row);
     match (reading.low.map(signed), reading.high.map(signed)) {
-        (Some(low), Some(high)) => format!("{low} to {high}"),
-        (Some(low), None) => format!("{low} or more"),
-        (None, Some(high)) => format!("{high} or less"),
+        (Some(low), Some(high)) => format!("{low} to {high}{unit}"),
+        (Some(low), None) => format!("{low}{unit} or more"),
+        (None, Some(high)) => format!("{high}{unit} or less"),
         (None, None) => DASH.into(),
     }
+}
+
+fn unit_of_change(row: &Row) -> &'static str {
+    if row.figure.subject == Subject::Errors { " points" } else { "%" }
 }
 
 /// The word for a change. Empty if the change is within the threshold or unknown.
@@ -79,43 +108,59 @@ pub(crate) fn change(row: &Row, reading: Reading) -> &'static str {
         Change::Worse if row.gated => "Regression",
         Change::Worse => "Worse",
         Change::Better => "Better",
-        Change::Unsettled | Change::UnsettledGain => "Unsettled",
+        Change::Unsettled => "May be worse",
+        Change::UnsettledGain => "May be better",
         Change::Within | Change::Unknown => "",
     }
 }
 
 /// A line for each run: its role, name, title and start time.
 pub fn members(comparison: &Comparison) -> Vec<Fact> {
-    let role = |index: usize| match (index, comparison.base.len()) {
-        (0, 1) => "Base",
-        (0, _) => "Last base",
-        _ => "Run",
+    let line = |(index, member): (usize, &Member)| {
+        let run = format!("{}: {}, {}", member.name, member.title, minute(&member.started_at));
+        match (index, comparison.base.len()) {
+            (0, 1) => ("Base", run),
+            (0, _) => ("Base", format!("{}; the latest is {run}", base_name(comparison))),
+            _ => ("Run", run),
+        }
     };
-    let describe =
-        |member: &Member| format!("{}: {}, {}", member.name, member.title, minute(&member.started_at));
-    comparison.members().enumerate().map(|(index, member)| (role(index), describe(member))).collect()
+    comparison.members().enumerate().map(line).collect()
 }
 
-/// Lines on the workload and the SLO, each only if all runs share it, so that a page can be read on its own.
+/// Lines on the workload and the objectives, each only if all runs share it, so that a page can be read on its own.
 pub fn conditions(comparison: &Comparison) -> Vec<Fact> {
-    let shared = |label: &'static str, field: fn(&Member) -> &Vec<String>| {
+    let shared = |field: fn(&Member) -> &Vec<String>| {
         let first = comparison.members().next().map(field).filter(|first| !first.is_empty())?;
-        comparison.members().all(|member| field(member) == first).then(|| (label, first.join("; ")))
+        comparison.members().all(|member| field(member) == first).then_some(first)
     };
-    [shared("Workload", |member| &member.workload), shared("SLO", |member| &member.slo)]
-        .into_iter()
-        .flatten()
-        .collect()
+    let workload = shared(|member| &member.workload).map(|classes| ("Workload", classes.join("; ")));
+    let slos = shared(|member| &member.slo)
+        .map(|slos| ("Objectives", slos.iter().map(|slo| slo_in_words(slo)).collect::<Vec<_>>().join("; ")));
+    workload.into_iter().chain(slos).collect()
+}
+
+/// Puts one class's SLO, as `--slo` takes it, into words.
+fn slo_in_words(text: &str) -> String {
+    let (class, slo) = text.split_once(':').map_or((None, text), |(class, slo)| (Some(class), slo));
+    let Ok(slo) = slo.parse::<Slo>() else { return text.into() };
+    let limits = slo.stated().map(objective).collect::<Vec<_>>().join(", ");
+    class.map_or(limits.clone(), |class| format!("{class}: {limits}"))
+}
+
+/// An objective in words, such as `TTFT p99 within 450 ms`.
+pub fn objective(objective: Objective) -> String {
+    match objective {
+        Objective::Latency { limit, .. } => super::within(objective, limit),
+        Objective::Errors(share) => format!("errors within {share}"),
+    }
 }
 
 /// A note on what the confidence intervals allow for.
 pub fn method(comparison: &Comparison) -> String {
     let between = match comparison.base.len() {
-        1 => {
-            "One base run cannot show how much a server varies from run to run; a folder of earlier runs can."
-        }
+        1 => "A server also varies from run to run. To allow for that, use several earlier runs as the base.",
         _ => {
-            "It also allows for the spread of the earlier runs, whose geometric mean is the base; a figure far from all the others is left out of both."
+            "The range also allows for the variation between the earlier runs. The base is their geometric mean, without outliers."
         }
     };
     format!("{METHOD} {between}")
@@ -125,9 +170,9 @@ pub fn method(comparison: &Comparison) -> String {
 pub(crate) fn figure_name(figure: Figure) -> String {
     let subject = match figure.subject {
         Subject::Capacity => "Capacity",
-        Subject::SloLoad => "SLO load",
+        Subject::SloLoad => "Load within the objectives",
         Subject::Cost => "Cost",
-        Subject::PerGpu => "Output for each GPU",
+        Subject::PerGpu => "Output per GPU",
         Subject::Throughput => "Throughput",
         Subject::Errors => "Errors",
         latency => latency.metric().map_or("", Metric::short_name),

@@ -52,14 +52,19 @@ pub fn subtitle(plan: &Plan, summary: &Summary) -> String {
         0 => "no errors".into(),
         errors => count(errors, "error"),
     };
-    if let Some(source) = &summary.setup.imported {
-        return format!("Imported from {} · {requests}, {errors}", source.tool);
+    format!("{} · {requests}, {errors}", kind_and_workload(plan, &summary.setup))
+}
+
+/// The kind of run and its workload, or the tool that an imported run comes from.
+pub fn kind_and_workload(plan: &Plan, setup: &Setup) -> String {
+    if let Some(source) = &setup.imported {
+        return format!("Imported from {}", source.tool);
     }
     let sent = match plan.classes.len() {
         1 => workload(plan).concat(),
         classes => format!("{classes} classes"),
     };
-    format!("{} · {sent} · {requests}, {errors}", kind(&plan.kind))
+    format!("{} · {sent}", kind(&plan.kind))
 }
 
 /// When the run began: `2026-03-01 14:12 UTC`.

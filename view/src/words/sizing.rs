@@ -1,30 +1,39 @@
 //! The wording of sizing: replicas, GPUs and cost.
 
-use loadline_shared::base::format::{count, number, per_second, price};
+use loadline_shared::base::format::{count, number, per_second};
 use loadline_shared::plan::By;
 use loadline_shared::report::Report;
 
 use super::Fact;
 
+const NO_SAFE_NUMBER: &str =
+    "unknown, because the sweep is too short to be sure that any load meets the objectives";
+
 /// A line for each sizing figure that the user asked for and the run can give.
 pub fn sizing(report: &Report) -> Vec<Fact> {
     let (Some(sizing), Some(supply)) = (report.sizing, report.supply()) else { return Vec::new() };
-    let replicas = sizing.replicas.zip(report.meta.cost.demand).map(|(replicas, demand)| {
-        let gpus = sizing.total_gpus.map(|gpus| format!(", with {} in all", count(gpus, "GPU")));
-        let cost = sizing.total_cost_per_hour.map(|cost| format!(", for {} an hour", price(cost)));
-        let (demand, replica_rate) = (per_second(demand.get()), per_second(supply.least_rps));
+    let cost = report.meta.cost;
+    let replicas = cost.demand.map(|demand| {
+        let Some(replicas) = sizing.replicas else { return NO_SAFE_NUMBER.into() };
         // A closed loop never builds the queue that open arrivals do, so its rate holds only with concurrency capped.
         let by_users = report.slo_load.as_ref().filter(|slo_load| slo_load.by == By::Concurrency);
-        let cap = by_users
-            .map(|slo_load| format!(", if each is held to {}", count(slo_load.load.low as u64, "user")));
-        let totals: String = gpus.into_iter().chain(cost).chain(cap).collect();
-        ("Replicas", format!("{} to serve {demand}, at {replica_rate} each{totals}", number(replicas as f64)))
+        let cap = by_users.map(|slo_load| {
+            format!(", if each is limited to {}", count(slo_load.load.low as u64, "concurrent request"))
+        });
+        format!(
+            "{} to serve {} within the objectives, at a safe {} each{}",
+            number(replicas as f64),
+            per_second(demand.get()),
+            per_second(supply.least_rps),
+            cap.unwrap_or_default(),
+        )
     });
-    let unknown = || ("Replicas", "no number is safe: the SLO load’s interval reaches down to zero".into());
-    let replicas = replicas.or(report.meta.cost.demand.map(|_| unknown()));
-    let per_gpu =
-        sizing.output_tps_per_gpu.map(|tps| ("Each GPU", format!("{} output tokens/s", number(tps))));
-    let cost = sizing.cost_per_million_output_tokens;
-    let cost = cost.map(|cost| ("Cost", format!("{} for a million output tokens", price(cost))));
-    [replicas, per_gpu, cost].into_iter().flatten().collect()
+    let gpus = sizing.total_gpus.map(|gpus| count(gpus, "GPU"));
+    let hourly = sizing.total_cost_per_hour.map(|total| format!("{} per hour", cost.money(total)));
+    let total = gpus.into_iter().chain(hourly).reduce(|gpus, hourly| format!("{gpus} and {hourly}"));
+    let per_gpu = sizing.output_tps_per_gpu.map(|tps| format!("{} output tokens/s", number(tps)));
+    let of_tokens = sizing.cost_per_million_output_tokens;
+    let of_tokens = of_tokens.map(|price| format!("{} per million output tokens", cost.money(price)));
+    let lines = [("Replicas", replicas), ("In total", total), ("Each GPU", per_gpu), ("Cost", of_tokens)];
+    lines.into_iter().filter_map(|(label, text)| Some((label, text?))).collect()
 }

@@ -2,11 +2,10 @@
 
 use leptos::prelude::*;
 use loadline_shared::base::text::Invalid;
-use loadline_shared::base::units::Margin;
 use loadline_shared::plan::budget::Ceilings;
 use loadline_shared::report::Report;
 use loadline_view::form::TypedCeilings;
-use loadline_view::{sheet, words};
+use loadline_view::{edit, sheet, words};
 
 use super::state::ResultState;
 use crate::components::{SheetTable, facts};
@@ -21,15 +20,20 @@ pub fn Budget(state: ResultState) -> impl IntoView {
     let (typed, refusal) =
         (RwSignal::new(TypedCeilings::of(&applied.get_untracked())), RwSignal::new(None::<Invalid>));
     let parsed = Memo::new(move |_| typed.read().ceilings(&applied.read(), slo.read().as_ref()));
+    // The ceilings from before the edit that is under way, which stay in force while the typed ones are invalid.
+    let before = StoredValue::new(applied.get_untracked());
+    let in_force = move || untrack(|| typed.read().in_force(&before.read_value(), slo.read().as_ref()));
+    let start_from = Callback::new(move |ceilings: Ceilings| {
+        typed.set(TypedCeilings::of(&ceilings));
+        before.set_value(ceilings);
+    });
     // The typed text is replaced when another class is shown, or when the ceilings are changed elsewhere. Typed
-    // ceilings that did not fit are applied once the objective has room for them.
+    // ceilings that did not fit are applied while the objective has room for them.
     Effect::new(move |shown: Option<(String, Ceilings)>| {
         let (now, _) = ((class.get(), applied.get()), slo.get());
-        match (shown, parsed.get_untracked()) {
-            (Some(shown), Ok(ceilings)) if shown == now => state.set_ceilings(ceilings),
-            (Some(shown), parsed) if shown.0 != now.0 || (shown != now && parsed.as_ref() != Ok(&now.1)) => {
-                typed.set(TypedCeilings::of(&now.1));
-            }
+        match shown {
+            Some(shown) if shown == now => state.set_ceilings(in_force()),
+            Some(shown) if shown.0 != now.0 || in_force() != now.1 => start_from.run(now.1.clone()),
             _ => {}
         }
         now
@@ -45,7 +49,7 @@ pub fn Budget(state: ResultState) -> impl IntoView {
         let edit = move |text: String| {
             typed.write().0.insert(stage.get_value(), text);
             refusal.set(None);
-            parsed.get_untracked().into_iter().for_each(|ceilings| state.set_ceilings(ceilings));
+            state.set_ceilings(in_force());
         };
         view! {
             <input
@@ -57,11 +61,23 @@ pub fn Budget(state: ResultState) -> impl IntoView {
                 disabled=state.is_fixed()
                 prop:value=move || typed.read().0.get(&*stage.read_value()).cloned().unwrap_or_default()
                 on:input:target=move |event| edit(event.target().value())
+                on:change=move |_| before.set_value(applied.get_untracked())
             />
         }
         .into_any()
     });
-    let error = move || refusal.get().or_else(|| parsed.get().err()).map(|invalid| words::problem(&invalid));
+    let error = move || {
+        let of_typed = || {
+            let invalid = parsed.get().err()?;
+            let kept = Some(applied.get())
+                .filter(|kept| !kept.is_empty() && TypedCeilings::of(kept) != *typed.read());
+            Some(
+                words::problem(&invalid)
+                    + &kept.map(|kept| format!(" The page still uses {kept}.")).unwrap_or_default(),
+            )
+        };
+        refusal.get().map(|invalid| words::problem(&invalid)).or_else(of_typed)
+    };
     let lines = move |report: &Report| {
         let conditions = step.get().map(|step| words::conditions(report, &report.steps[step], &class.read()));
         words::budget(report)
@@ -74,7 +90,7 @@ pub fn Budget(state: ResultState) -> impl IntoView {
             <header><h2 id="budget">{move || sheet.read().title.clone()}</h2><p class="note">{move || sheet.read().note.clone()}</p></header>
             <Show when=move || !sheet.read().rows.is_empty()><SheetTable sheet ceiling /></Show>
             <p class="error" id="budget-error" role="alert">{error}</p>
-            {(!state.is_fixed()).then(|| view! { <Tools state typed refusal /> })}
+            {(!state.is_fixed()).then(|| view! { <Tools state typed refusal start_from /> })}
             <dl class="facts words">{move || facts(lines(&report.read()).collect::<Vec<_>>())}</dl>
         </section>
     }
@@ -86,6 +102,7 @@ fn Tools(
     state: ResultState,
     typed: RwSignal<TypedCeilings>,
     refusal: RwSignal<Option<Invalid>>,
+    start_from: Callback<Ceilings>,
 ) -> impl IntoView {
     let (name, margin) = (RwSignal::new(String::new()), RwSignal::new("20".to_owned()));
     let add = move |event: leptos::ev::SubmitEvent| {
@@ -94,7 +111,7 @@ fn Tools(
         refusal.set(added.map(|_| name.set(String::new())).err());
     };
     let measured = move || -> Result<Ceilings, Invalid> {
-        let margin: Margin = format!("{}%", margin.get().trim().trim_end_matches('%')).parse()?;
+        let margin = edit::percentage(&margin.get())?;
         let (report, class) = (state.report.read(), state.class.read());
         let figures = state.step.get().map(|step| &report.steps[step].classes[&*class]);
         let ceilings = figures.map(|figures| figures.ceilings_with(margin)).transpose()?.unwrap_or_default();
@@ -103,7 +120,7 @@ fn Tools(
     let take = move |event: leptos::ev::SubmitEvent| {
         event.prevent_default();
         let taken = measured().map(|ceilings| {
-            typed.set(TypedCeilings::of(&ceilings));
+            start_from.run(ceilings.clone());
             state.set_ceilings(ceilings);
         });
         refusal.set(taken.err());
@@ -111,17 +128,17 @@ fn Tools(
     view! {
         <div class="row tools">
             <form class="row" on:submit=add>
-                <input aria-label="Stage to add" placeholder="Such as network" autocomplete="off" bind:value=name />
+                <input aria-label="Stage to add" placeholder="Stage, such as network" autocomplete="off" bind:value=name />
                 <button>"Add stage"</button>
             </form>
             <form class="row" on:submit=take>
-                <button>"Take ceilings from this step"</button>
+                <button>"Set ceilings to this step’s times"</button>
                 "plus"
                 <input class="number" inputmode="decimal" autocomplete="off" aria-label="Margin in percent" bind:value=margin />
                 "%"
             </form>
             <Show when=move || state.has_other_ceilings()>
-                <button type="button" class="plain" on:click=move |_| state.reset_ceilings()>"Reset to the run’s ceilings"</button>
+                <button type="button" class="plain" on:click=move |_| state.reset_ceilings()>"Reset the ceilings"</button>
             </Show>
         </div>
     }

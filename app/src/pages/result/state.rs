@@ -11,8 +11,7 @@ use loadline_view::form::Rules;
 use super::Origin;
 use crate::address;
 
-pub const JUDGE_ALL: &str =
-    "For other objectives or ceilings, give --slo or --budget to “loadline report RUN --export html”";
+pub const JUDGE_ALL: &str = "For other objectives or ceilings, run `loadline report RUN --slo OBJECTIVES --budget CEILINGS --export html`";
 
 const SLO: &str = "slo";
 const BUDGET: &str = "budget";
@@ -27,11 +26,11 @@ pub struct ResultState {
     pub class: RwSignal<String>,
     /// The rows of the shown class in the SLO editor, as they are typed.
     pub rules: RwSignal<Rules>,
-    /// The last valid SLO that was typed for each class.
+    /// The SLO in force for each class.
     pub slo: RwSignal<ChosenSlo>,
-    /// The last valid ceilings that were typed for each class.
+    /// The ceilings in force for each class.
     pub ceilings: RwSignal<ChosenCeilings>,
-    /// The last valid cost that was typed.
+    /// The cost in force.
     pub cost: RwSignal<Cost>,
     pub report: RwSignal<Report>,
     /// The step that is shown in detail.
@@ -78,7 +77,9 @@ impl ResultState {
                 text.parse().and_then(|slo: ChosenSlo| slo.check(&run.read_value().plan).map(|()| slo))
             };
             let given = address::get(SLO).map(read).transpose();
-            problem.set(given.clone().err().map(|invalid| invalid.at("the address’s SLO is not used")));
+            problem.set(
+                given.clone().err().map(|invalid| invalid.at("the objectives in the address are ignored")),
+            );
             given.ok().flatten().map_or_else(|| default_slo.get_value(), for_each_class)
         };
         let slo = slo_in_address();
@@ -110,7 +111,7 @@ impl ResultState {
         };
         state.take_ceilings_in_address();
         Effect::new(move || {
-            let Ok(typed) = state.rules.read().slo() else { return };
+            let typed = state.rules.read().in_force();
             let (mut plan, name) = untrack(|| (state.plan(), state.class.get()));
             plan.classes
                 .iter_mut()
@@ -153,7 +154,7 @@ impl ResultState {
         };
         match address::get(BUDGET).map(read).transpose() {
             Ok(given) => self.use_ceilings_of(&given.unwrap_or_default().applied_to(&plan)),
-            Err(invalid) => self.problem.set(Some(invalid.at("the address’s budget is not used"))),
+            Err(invalid) => self.problem.set(Some(invalid.at("the ceilings in the address are ignored"))),
         }
     }
 

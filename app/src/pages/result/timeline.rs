@@ -26,7 +26,7 @@ pub fn Timeline(state: ResultState) -> impl IntoView {
         <p class="note">
             {move || match charts.read().is_empty() && seconds.read().is_some() {
                 true => "The run was too short for a timeline.",
-                false => "Latencies are those of measured requests, as they are judged, and stand where those fell due.",
+                false => "Each latency is drawn at the time when its request was due to be sent. Warm-ups are not measured, so they leave gaps.",
             }}
         </p>
     }

@@ -19,22 +19,26 @@ pub struct Costs {
 impl Costs {
     /// Refuses lists whose length does not fit the number of `runs` beside the base.
     pub fn check(&self, runs: usize) -> Result<(), Invalid> {
-        let lists = [("counts of GPUs", self.gpus.len()), ("prices", self.cost_per_hour.len())];
+        let lists = [("GPU counts", self.gpus.len()), ("prices", self.cost_per_hour.len())];
         match lists.into_iter().find(|&(_, length)| length > 1 && length != runs + 1) {
             None => Ok(()),
             Some((what, length)) => Err(Invalid::new(
                 format!("there are {length} {what} for {} servers", runs + 1),
-                "Give one for all, or one for each, the base’s first",
+                "Give one value for all the servers, or one for each server with the base first",
             )),
         }
     }
 
-    /// The cost of the `nth` server, where the base is the first: these values, and otherwise the run's `saved` ones.
-    pub fn over(&self, nth: usize, saved: Cost) -> Cost {
+    /// The cost of the base, and then that of each of the other `runs`.
+    pub fn of_each(&self, runs: usize) -> Vec<Cost> {
         fn of<T: Copy>(list: &[T], nth: usize) -> Option<T> {
             list.get(nth).or(list.first()).copied()
         }
-        Cost { gpus: of(&self.gpus, nth), cost_per_hour: of(&self.cost_per_hour, nth), demand: self.demand }
-            .or(saved)
+        let cost = |nth| Cost {
+            gpus: of(&self.gpus, nth),
+            cost_per_hour: of(&self.cost_per_hour, nth),
+            demand: self.demand,
+        };
+        (0..=runs).map(cost).collect()
     }
 }

@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::noise::{BLOCKS, Estimate};
 use super::{Figure, Statistic, Subject};
 use crate::analysis::Figures;
 use crate::base::stats::{Distribution, ratio};
 use crate::plan::By;
 use crate::report::label::in_class;
+use crate::report::sizing::Sizing;
 use crate::report::{Conclusion, Report};
 use crate::summary::{Row, Sample, SampleOutcome, samples};
 use crate::verdict::confidence::clumping;
@@ -18,11 +21,11 @@ const MIN_IN_A_BLOCK: usize = 2;
 const LATENCIES: [Subject; 3] = [Subject::Ttft, Subject::Tpot, Subject::E2el];
 
 /// One figure of one run at one load.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Entry {
     pub at: String,
     pub figure: Figure,
-    pub unit: &'static str,
+    pub unit: String,
     pub estimate: Estimate,
     /// Whether the figure varies little enough to be gated by default.
     pub is_steady: bool,
@@ -73,11 +76,14 @@ pub(super) fn errors(failed: u64, total: u64, rows: &[Row<'_>]) -> Option<Estima
     })
 }
 
-/// A sweep's capacity and SLO load, and the figures that follow from the SLO load.
+/// A sweep's capacity and SLO load.
 pub(super) fn answers(report: &Report, by: By) -> Vec<Entry> {
-    let entry = |subject: Subject, unit: &'static str, estimate: Estimate| {
-        let is_steady = matches!(subject, Subject::Capacity | Subject::SloLoad);
-        Entry { at: String::new(), figure: subject.into(), unit, estimate, is_steady }
+    let entry = |subject: Subject, unit: &str, estimate: Estimate| Entry {
+        at: String::new(),
+        figure: subject.into(),
+        unit: unit.into(),
+        estimate,
+        is_steady: true,
     };
     let capacity = report.capacity.filter(|capacity| capacity.rps > 0.0);
     let mut entries = Vec::from_iter(capacity.map(|capacity| {
@@ -91,22 +97,26 @@ pub(super) fn answers(report: &Report, by: By) -> Vec<Entry> {
         entries.extend(is_missed.then(|| entry(Subject::SloLoad, unit, none)));
         return entries;
     };
-    let (load, sizing) = (slo_load.load, report.sizing);
-    let (low, high) = (Some(load.low / load.value), load.high.map(|high| high / load.value));
-    let alike =
-        |value: f64| Estimate::within(value, low.map(|low| value * low), high.map(|high| value * high));
-    let inverse = |value: f64| {
-        Estimate::within(value, high.map(|high| value / high), low.and_then(|low| ratio(value, low)))
-    };
-    let cost = sizing.and_then(|sizing| sizing.cost_per_million_output_tokens).filter(|&cost| cost > 0.0);
-    entries.push(entry(Subject::SloLoad, unit, alike(load.value)));
-    entries.extend(cost.map(|cost| entry(Subject::Cost, "a million output tokens", inverse(cost))));
-    entries.extend(
-        sizing
-            .and_then(|sizing| sizing.output_tps_per_gpu)
-            .map(|tps| entry(Subject::PerGpu, "tokens/s", alike(tps))),
-    );
+    let load = slo_load.load;
+    entries.push(entry(Subject::SloLoad, unit, Estimate::within(load.value, Some(load.low), load.high)));
     entries
+}
+
+/// The cost of tokens and the output of each GPU. Both follow from the SLO load, and have its noise.
+pub(super) fn sized(slo_load: Estimate, sizing: Sizing) -> impl Iterator<Item = Entry> {
+    let entry = |subject: Subject, unit: &str, estimate: Estimate| Entry {
+        at: String::new(),
+        figure: subject.into(),
+        unit: unit.into(),
+        estimate,
+        is_steady: false,
+    };
+    let cost = sizing.cost_per_million_output_tokens.filter(|&cost| cost > 0.0);
+    let cost = cost
+        .map(|cost| entry(Subject::Cost, "a million output tokens", slo_load.inversely_proportional(cost)));
+    let per_gpu =
+        sizing.output_tps_per_gpu.map(|tps| entry(Subject::PerGpu, "tokens/s", slo_load.proportional(tps)));
+    cost.into_iter().chain(per_gpu)
 }
 
 pub(super) fn batches(report: &Report) -> Vec<Entry> {
@@ -119,10 +129,10 @@ pub(super) fn batches(report: &Report) -> Vec<Entry> {
             &row.class,
             report.steps.has_several_classes(),
         );
-        let entry = |subject: Subject, unit: &'static str, estimate: Estimate| Entry {
+        let entry = |subject: Subject, unit: &str, estimate: Estimate| Entry {
             at: at.clone(),
             figure: subject.into(),
-            unit,
+            unit: unit.into(),
             estimate,
             is_steady: true,
         };

@@ -19,7 +19,7 @@ const MIN_NOISE_CAP: f64 = 0.1;
 const NORMAL: usize = 1000;
 
 /// The value of a figure in one run, with its noise.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Estimate {
     /// A positive figure, with the standard errors of its logarithm below and above. An unbounded side has an infinite
     /// error.
@@ -78,6 +78,18 @@ impl Estimate {
         let weighted = |weight: f64, error: f64| if weight > 0.0 { weight * error } else { 0.0 };
         let error = weighted(1.0 - share, first).hypot(weighted(share, second)).hypot(bend);
         Some(Self::Level { value: from * (to / from).powf(share), below: error, above: error, freedom })
+    }
+
+    /// The estimate of a figure with this `value` that is proportional to this figure, and so has the same noise.
+    pub fn proportional(self, value: f64) -> Self {
+        let Self::Level { below, above, freedom, .. } = self else { return self };
+        Self::Level { value, below, above, freedom }
+    }
+
+    /// The estimate of a figure with this `value` that is inversely proportional to this figure.
+    pub fn inversely_proportional(self, value: f64) -> Self {
+        let Self::Level { below, above, freedom, .. } = self else { return self };
+        Self::Level { value, below: above, above: below, freedom }
     }
 
     fn no_noisier_than(self, base_error: f64) -> Self {

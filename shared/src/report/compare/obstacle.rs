@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Fault, Figure, Profile, Row, Rules, Subject};
+use crate::base::units::Currency;
 
 /// Why a comparison cannot be judged. Runs are given by name, and rows by their indexes among its figures.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -12,6 +13,8 @@ pub enum Obstacle {
     Fault { run: String, fault: Fault },
     /// No row has a figure that `--gate` names.
     NoSuchFigure(Figure),
+    /// The cost is gated, and the runs are priced in these different currencies.
+    Currencies(Vec<Currency>),
     /// The sweeps have an SLO, and no step of theirs has a verdict.
     NoSloLoad,
     /// A run lacks a gated figure. A `run` of `None` stands for the base.
@@ -22,10 +25,19 @@ pub enum Obstacle {
     NothingToJudge { run: String },
 }
 
-pub(super) fn find(base: &[Profile], runs: &[Profile], rows: &[Row], rules: &Rules) -> Option<Obstacle> {
+pub(super) fn find(
+    base: &[Profile],
+    runs: &[Profile],
+    rows: &[Row],
+    rules: &Rules,
+    currencies: &[Currency],
+) -> Option<Obstacle> {
     let all = || base.iter().chain(runs);
     if let Some((profile, fault)) = all().find_map(|profile| Some((profile, profile.fault?))) {
         return Some(Obstacle::Fault { run: profile.member.name.clone(), fault });
+    }
+    if currencies.len() > 1 && rules.gates.contains(&Subject::Cost.into()) {
+        return Some(Obstacle::Currencies(currencies.to_vec()));
     }
     let has_default_gates = rules.gates.is_empty();
     // A sweep may have too few steps for a curve, and is then judged by its capacity and its SLO load.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::estimates::{Entry, answers, batches, errors, latencies, throughput};
+use super::estimates::{Entry, answers, batches, errors, latencies, sized, throughput};
 use super::noise::Estimate;
 use super::settings::{self, RunSettings};
 use super::{CURVE_SHARES, Figure, Subject};
@@ -15,10 +15,10 @@ use crate::log::event::{Cause, Status};
 use crate::log::record::ErrorKind;
 use crate::log::step::StepKind;
 use crate::log::warning::WarningText;
-use crate::plan::slo::Objective;
-use crate::plan::{By, Cost, Text};
+use crate::plan::slo::{Objective, Slo};
+use crate::plan::{By, Class, Cost, Text};
 use crate::report::label::{self, in_class};
-use crate::report::sizing::Sizing;
+use crate::report::sizing::{Sizing, Supply};
 use crate::report::snapshot::Snapshot;
 use crate::report::{Conclusion, Report};
 use crate::summary::{SampleOutcome, StepSummary, Summary, by_due};
@@ -123,14 +123,14 @@ pub struct CurvePoint {
 }
 
 /// The latencies of one class in one step of a sweep. The sweep's curve is interpolated between these.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct CurveStep {
     level: f64,
     latencies: Vec<(Figure, Estimate)>,
 }
 
 /// Everything that a comparison needs of one run.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
     /// The run as the comparison shows it.
     pub member: Member,
@@ -138,6 +138,9 @@ pub struct Profile {
     pub since_epoch: Duration,
     /// Why the run cannot be gated, if it cannot.
     pub fault: Option<Fault>,
+    /// The name of each class, with the SLO that it is judged by in this comparison.
+    pub classes: Vec<(String, Option<Slo>)>,
+    pub(super) supply: Option<Supply>,
     pub(super) is_sweep: bool,
     is_batch: bool,
     pub(super) settings: RunSettings,
@@ -179,20 +182,20 @@ impl Profile {
             by: if has_users { By::Concurrency } else { By::Rate },
             workload,
             slo,
-            cost: report.meta.cost,
+            cost: Cost::default(),
             replica_rps: report.supply().map(|supply| supply.least_rps).filter(|&rps| rps > 0.0),
-            sizing: report.sizing,
-            likely_sizing: report
-                .sizing
-                .and(report.supply())
-                .map(|supply| Sizing::new(report.meta.cost, supply.without_margin())),
+            sizing: None,
+            likely_sizing: None,
             capacity_rps: report.capacity.map(|capacity| capacity.rps),
             curve: steps.iter().filter_map(|(step, _)| point(step, &objectives)).collect(),
             objectives,
             name,
         };
 
+        let with_slo = |class: &Class| (class.name.clone(), report.meta.slo.get(&class.name).cloned());
         let mut profile = Self {
+            classes: run.plan.classes.iter().map(with_slo).collect(),
+            supply: report.supply(),
             since_epoch: setup.since_epoch,
             fault: fault(report, &run.summary),
             is_sweep: report.meta.sweep,
@@ -207,7 +210,25 @@ impl Profile {
             true => profile.add_curve(&steps),
             false => profile.add_steps(&steps, report.steps.has_several_classes()),
         }
-        profile
+        profile.with_cost(report.meta.cost)
+    }
+
+    /// The same run, sized for another cost.
+    pub(super) fn with_cost(mut self, cost: Cost) -> Self {
+        let supply = self.supply.filter(|_| !cost.is_empty());
+        self.member.cost = cost;
+        self.member.sizing = supply.map(|supply| Sizing::new(cost, supply));
+        self.member.likely_sizing = supply.map(|supply| Sizing::new(cost, supply.without_margin()));
+        if self.is_sweep {
+            self.settings.set_cost(cost);
+        }
+        self.entries.retain(|entry| !matches!(entry.figure.subject, Subject::Cost | Subject::PerGpu));
+        let slo_load = self.entries.iter().position(|entry| entry.figure.subject == Subject::SloLoad);
+        if let Some((index, sizing)) = slo_load.zip(self.member.sizing) {
+            let figures = sized(self.entries[index].estimate, sizing);
+            self.entries.splice(index + 1..index + 1, figures);
+        }
+        self
     }
 
     /// The key of the first setting in which this run's workload differs from the other's.
@@ -247,10 +268,10 @@ impl Profile {
                     in_class(load.clone(), class, has_several_classes),
                     by_due(measured.classes[class].requests.rows()),
                 );
-                let entry = |figure: Figure, unit: &'static str, estimate: Estimate| Entry {
+                let entry = |figure: Figure, unit: &str, estimate: Estimate| Entry {
                     at: at.clone(),
                     figure,
-                    unit,
+                    unit: unit.into(),
                     estimate,
                     is_steady: true,
                 };
@@ -305,7 +326,7 @@ impl Profile {
         let entry = |estimate: Estimate| Entry {
             at: String::new(),
             figure: Subject::Errors.into(),
-            unit: "%",
+            unit: "%".into(),
             estimate,
             is_steady: true,
         };
@@ -330,7 +351,7 @@ impl Profile {
                 Some(Entry {
                     at: at.clone(),
                     figure,
-                    unit: "ms",
+                    unit: "ms".into(),
                     estimate: lighter.towards(heavier, share)?,
                     is_steady: figure.is_central() && figure.is_usual(),
                 })

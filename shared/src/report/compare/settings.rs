@@ -9,7 +9,8 @@ use statrs::statistics::Statistics;
 use crate::base::format::{number, percent};
 use crate::base::stats::average;
 use crate::base::text::excerpt;
-use crate::plan::{Class, Plan, PlanFile, settings};
+use crate::plan::settings::{self, Group};
+use crate::plan::{Class, Cost, Plan, PlanFile};
 use crate::report::Report;
 use crate::report::snapshot::Snapshot;
 use crate::summary::{Sample, SampleOutcome};
@@ -38,7 +39,7 @@ pub struct Setting {
 }
 
 /// All settings of one run.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct RunSettings {
     entries: Vec<Entry>,
     reply_length: Option<MeanLength>,
@@ -48,7 +49,7 @@ pub(super) struct RunSettings {
     digests: String,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Entry {
     key: String,
     is_workload: bool,
@@ -66,7 +67,7 @@ impl Entry {
 }
 
 /// A measured mean length, in tokens.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct MeanLength {
     mean: f64,
     standard_error: f64,
@@ -120,6 +121,16 @@ impl RunSettings {
                 .filter(|_| is_imported),
             is_imported,
             digests: digests.join(" "),
+        }
+    }
+
+    /// Replaces the values of the sizing settings.
+    pub fn set_cost(&mut self, cost: Cost) {
+        let plan = PlanFile { cost, ..PlanFile::default() };
+        for setting in settings::fields().filter(|setting| setting.group == Group::Sizing) {
+            if let Some(entry) = self.entries.iter_mut().find(|entry| entry.key == setting.name) {
+                entry.value = setting.compared_value(&plan);
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Change, Fault, Profile, Row, Setting, Subject};
+use crate::base::units::Currency;
 use crate::log::warning::WarningText;
 
 /// A reason to doubt a comparison. Rows are given by their indexes among its figures.
@@ -14,6 +15,8 @@ pub enum ComparisonWarning {
     Unsettled { row: usize, others: usize, lacks_interval: bool },
     /// The runs had different objectives.
     OtherSlo,
+    /// The runs are priced in these different currencies, so their costs are not compared.
+    Currencies(Vec<Currency>),
     /// The figure in `row` of the history's run at index `run` is far from the others, and is left out of the base.
     OddRun { run: usize, row: usize },
     /// A warning from the report of the run with this name.
@@ -38,11 +41,13 @@ pub(super) fn find(
     runs: &[Profile],
     settings: &[Setting],
     rows: &[Row],
+    currencies: Vec<Currency>,
 ) -> Vec<ComparisonWarning> {
     let slo_differs = settings.iter().any(|setting| setting.key.ends_with("slo"));
     let compares_slo_load = rows.iter().any(|row| row.figure.subject == Subject::SloLoad);
     let mut warnings = Vec::from_iter(unsettled(rows));
     warnings.extend((slo_differs && compares_slo_load).then_some(ComparisonWarning::OtherSlo));
+    warnings.extend((currencies.len() > 1).then_some(ComparisonWarning::Currencies(currencies)));
     warnings.extend((0..base.len()).filter_map(|run| odd_run(run, rows)));
     for profile in base.last().into_iter().chain(runs) {
         let of_run = |warning| ComparisonWarning::OfRun { name: profile.member.name.clone(), warning };

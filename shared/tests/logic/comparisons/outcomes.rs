@@ -33,7 +33,7 @@ fn more_capacity_is_not_better_where_no_load_meets_the_slo() {
     let comparison = ungated(sweep(8, 100.0, 1.0), sweep(28, 200.0, 1.0));
     assert!(row(&comparison, "capacity").has(Change::Better));
     assert_eq!(comparison.outcome, Outcome::Regression);
-    assert!(headline(&comparison).starts_with("A regression: SLO load"), "{}", headline(&comparison));
+    assert!(headline(&comparison).starts_with("Regression: no load meets"), "{}", headline(&comparison));
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn noisy(scale: f64) -> Profile {
 
 #[test]
 fn a_large_change_within_the_noise_is_too_short_to_tell_either_way() {
-    for (scale, said) in [(1.63, "+63.0%"), (0.37, "−63.0%")] {
+    for (scale, said) in [(1.63, "63.0% higher"), (0.37, "63.0% lower")] {
         let comparison = ungated(noisy(1.0), noisy(scale));
         assert_eq!(comparison.outcome, Outcome::TooShort);
         assert!(headline(&comparison).contains(said), "{}", headline(&comparison));

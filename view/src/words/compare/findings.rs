@@ -2,15 +2,16 @@
 
 use loadline_shared::base::format::{count, percent};
 use loadline_shared::base::text::Invalid;
+use loadline_shared::base::units::Currency;
 use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::ChosenSlo;
 use loadline_shared::plan::slo::Slo;
 use loadline_shared::report::compare::{
-    Caption, Comparison, ComparisonWarning, Exclusion, Fault, Obstacle, Profile, Subject,
+    Absence, Caption, Comparison, ComparisonWarning, Exclusion, Fault, Obstacle, Profile,
 };
 use loadline_shared::report::snapshot::Snapshot;
 
-use super::{figure_name, row_name, value};
+use super::{figure_name, missing, row_name, unit, value};
 use crate::words;
 
 /// The codes of a run's warnings that bear on whether its figures are the server's. A comparison repeats them.
@@ -50,42 +51,42 @@ pub fn warnings(comparison: &Comparison) -> Vec<WarningText> {
 fn text(warning: &ComparisonWarning, comparison: &Comparison) -> WarningText {
     match *warning {
         ComparisonWarning::Unsettled { row, others, lacks_interval } => {
-            let others =
-                (others > 0).then(|| format!(", and so may {}", count(others as u64, "other figure")));
+            let others = (others > 0).then(|| format!(" and {}", count(others as u64, "other figure")));
             let observation = format!(
-                "{} may be over {} worse{}; these runs are too short to tell.",
+                "{}{} may be more than {} worse, but these runs are too short to tell.",
                 row_name(&comparison.figures[row]),
-                percent(comparison.threshold),
                 others.unwrap_or_default(),
+                percent(comparison.threshold),
             );
             let remedy = match lacks_interval {
                 true => {
-                    "Without an interval, a change of any size counts as noise. Longer steps would give one."
+                    "There are too few requests to estimate the noise, so no change can fail the gate. Run longer steps."
                 }
-                false => "Longer steps narrow the intervals, and would settle it.",
+                false => "Run longer steps to be sure.",
             };
             WarningText::new("unsettled_change", &observation, remedy)
         }
         ComparisonWarning::OtherSlo => WarningText::new(
             "other_slo",
-            "The runs had different objectives.",
-            "All are judged under the same ones here: those of --slo, or else the first that a run has.",
+            "The runs were made with different objectives.",
+            "Here all are judged by the same objectives: the ones that you give, or else the base’s.",
+        ),
+        ComparisonWarning::Currencies(ref currencies) => WarningText::new(
+            "other_currency",
+            &format!("The costs are not compared, because {}.", in_currencies(currencies)),
+            "Give all the prices in one currency.",
         ),
         ComparisonWarning::OddRun { run, row } => {
             let row = &comparison.figures[row];
             let observation = format!(
-                "{} is the odd one in the history: its {} is {} {}, and the others’ is {}.",
+                "{} is an outlier among the earlier runs: {} is {} {}, against {} in the others.",
                 comparison.base[run].name,
                 row_name(row),
                 value(row, row.history[run]),
-                row.unit,
+                unit(row),
                 value(row, row.base),
             );
-            WarningText::new(
-                "odd_run",
-                &observation,
-                "A figure so far from the others is left out of the base.",
-            )
+            WarningText::new("odd_run", &observation, "This figure is left out of the base.")
         }
         ComparisonWarning::OfRun { ref name, ref warning } => {
             WarningText { code: warning.code.clone(), message: format!("{name}: {}", warning.message) }
@@ -105,40 +106,57 @@ fn left_out(runs: &[(String, Exclusion)]) -> WarningText {
     WarningText::new(
         "left_out",
         &format!("The history leaves out {}: {}{more}.", count(runs.len() as u64, "run"), reasons.join("; ")),
-        "Only those count that can be read, are complete and have the same workload.",
+        "A history uses only complete runs that have the same workload.",
     )
 }
 
 /// Says why a comparison cannot be judged, and what to do, if that is so.
 pub fn obstacle(comparison: &Comparison) -> Option<Invalid> {
-    let lacks = |run: &str, figure: &str| {
-        let remedy = "Choose with --gate a figure that all have. Capacity needs sweeps, cost a price and an SLO, and engines are matched by name";
-        Invalid::new(format!("{run} has no {figure}"), remedy)
-    };
+    const OTHER_FIGURE: &str = "Use --gate to choose a figure that all the runs have";
     Some(match comparison.obstacle.as_ref()? {
-        Obstacle::Fault { run, fault: cause } => {
-            Invalid::new(format!("{run} {}", fault(*cause)), "Its own report says why; run it again")
+        Obstacle::Fault { run, fault: cause } => Invalid::new(
+            format!("{run} {}", fault(*cause)),
+            "See that run’s report for the cause, and run it again",
+        ),
+        Obstacle::NoSuchFigure(gate) => Invalid::new(
+            format!("{} is missing for all the runs", figure_name(*gate)),
+            format!("{OTHER_FIGURE}. Capacity needs sweeps, and cost also needs objectives and a price"),
+        ),
+        Obstacle::Currencies(currencies) => {
+            Invalid::new(in_currencies(currencies), "Give all the prices in one currency")
         }
-        Obstacle::NoSuchFigure(gate) => lacks("the base", &figure_name(*gate)),
         Obstacle::NoSloLoad => Invalid::new(
-            "no step of the sweeps has a verdict, so they have no SLO load",
-            "Their own reports say why; or choose another figure with --gate",
+            "no step of these sweeps could be judged against the objectives",
+            "See their reports for the cause, or use --gate to choose another figure",
         ),
         Obstacle::Missing { run, row } => {
-            let (run, row) = (run.as_deref().unwrap_or("the base"), &comparison.figures[*row]);
-            if row.figure.subject == Subject::Errors && row.at.is_empty() {
-                let cause = format!("{run} has no step light enough to judge its errors by");
-                Invalid::new(cause, "Sweep it again with more --steps, or more time")
-            } else {
-                lacks(run, &row_name(row))
-            }
+            let row = &comparison.figures[*row];
+            let nth = comparison.runs.iter().position(|member| Some(&member.name) == run.as_ref());
+            let absence = row.missing[nth.map_or(0, |nth| nth + 1)];
+            let why = absence.map(|absence| format!(", because {}", missing::reason(absence)));
+            let run = run.as_deref().unwrap_or("the base");
+            let remedy = match absence {
+                Some(Absence::NoLightStep) => "Sweep it again with more --steps, or with more time",
+                _ => OTHER_FIGURE,
+            };
+            Invalid::new(format!("{} is missing for {run}{}", row_name(row), why.unwrap_or_default()), remedy)
         }
         Obstacle::NoInterval { run, row, .. } => Invalid::new(
-            format!("{} has no interval, in the base or in {run}", row_name(&comparison.figures[*row])),
-            "Both need ten successes at each load, two repeats of a batch, a sweep that saturates, or an import with its requests",
+            format!(
+                "there is too little data in the base or in {run} to estimate the noise of {}",
+                row_name(&comparison.figures[*row])
+            ),
+            "Each run needs 10 successful requests at each load. A batch needs 2 repeats, a sweep must reach the server’s capacity, and an import needs its single requests",
         ),
-        Obstacle::NothingToJudge { run } => lacks(run, "figure to judge"),
+        Obstacle::NothingToJudge { run } => {
+            Invalid::new(format!("{run} has no figure to compare"), "See that run’s report for the cause")
+        }
     })
+}
+
+fn in_currencies(currencies: &[Currency]) -> String {
+    let signs: Vec<String> = currencies.iter().map(Currency::to_string).collect();
+    format!("the prices are in different currencies ({})", signs.join(", "))
 }
 
 /// What was wrong with a run, as words that follow its name.
@@ -147,8 +165,8 @@ fn fault(fault: Fault) -> &'static str {
         Fault::Failed => "failed",
         Fault::Interrupted => "was interrupted",
         Fault::EngineNotMeasured => "has an engine that could not be measured",
-        Fault::ClientFailures => "had failures that were the generator’s own",
-        Fault::GeneratorBehind => "has a step in which the generator was paused or fell behind",
+        Fault::ClientFailures => "had requests fail on loadline’s own machine",
+        Fault::GeneratorBehind => "has a step in which loadline was paused or fell behind its schedule",
         Fault::CutShort => "was cut short by a limit",
     }
 }

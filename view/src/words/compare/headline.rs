@@ -1,7 +1,8 @@
 //! The headline of a comparison: its outcome, and the figures behind it.
 
 use loadline_shared::base::format::{count, number, percent};
-use loadline_shared::report::compare::{Cell, Change, Comparison, Finding, Outcome, Subject};
+use loadline_shared::base::units::Currency;
+use loadline_shared::report::compare::{Cell, Change, Comparison, Finding, Outcome, Row, Subject};
 
 use super::{difference, interval, row_name};
 use crate::words::{Headline, Tone, sentence};
@@ -13,15 +14,15 @@ const MAX_NAMED_SETTINGS: usize = 4;
 pub fn headline(comparison: &Comparison) -> Headline {
     let (stress, tone) = match comparison.outcome {
         Outcome::DifferentWorkloads => ("The workloads differ", Tone::Fail),
-        Outcome::NoVerdict => ("There is no verdict", Tone::Plain),
+        Outcome::NoVerdict => ("No verdict", Tone::Plain),
         Outcome::TooShort => ("Too short to tell", Tone::Plain),
-        Outcome::Regression => ("A regression", Tone::Fail),
+        Outcome::Regression => ("Regression", Tone::Fail),
         Outcome::NoRegression => ("No regression", Tone::Pass),
-        Outcome::NeitherMeetsSlo => ("No run meets the SLO", Tone::Fail),
+        Outcome::NeitherMeetsSlo => ("No run meets the objectives", Tone::Fail),
         Outcome::Worse => ("Worse", Tone::Fail),
-        Outcome::Trade => ("A trade", Tone::Plain),
+        Outcome::Trade => ("A trade-off", Tone::Plain),
         Outcome::Better => ("Better", Tone::Pass),
-        Outcome::Tied => ("Tied", Tone::Plain),
+        Outcome::Tied => ("About the same", Tone::Plain),
     };
     let (rest, further) = match comparison.finding {
         Finding::DifferentWorkloads => (different_workloads(comparison), Vec::new()),
@@ -48,31 +49,30 @@ fn different_workloads(comparison: &Comparison) -> String {
     let keys =
         comparison.settings.iter().filter(|setting| setting.is_workload).map(|setting| setting.key.as_str());
     let keys: Vec<&str> = keys.take(MAX_NAMED_SETTINGS).collect();
-    format!(" ({}), so the figures say little about the servers", keys.join("; "))
+    format!(" ({}), so these runs cannot be compared fairly", keys.join("; "))
 }
 
 /// The wording for a comparison that is a regression gate.
 fn gate_wording(comparison: &Comparison) -> Wording {
-    let beyond = format!(" beyond {} and the noise", percent(comparison.threshold));
+    let passes = format!("no gated figure is clearly more than {} worse", percent(comparison.threshold));
     let leading = comparison.leading_cells();
     let (rest, mut further) = match (comparison.outcome, comparison.most_doubtful()) {
         (Outcome::Regression, _) => (after_colon(clearest_change(comparison, Change::Worse)), Vec::new()),
-        (Outcome::TooShort, Some(doubtful)) => (
-            after_colon([in_run(comparison, doubtful)]),
-            vec![format!("No regression{beyond} was found, so the gate passes")],
-        ),
+        (Outcome::TooShort, Some(doubtful)) => {
+            (after_colon([in_run(comparison, doubtful)]), vec![format!("The gate passes, because {passes}")])
+        }
         _ if leading.is_empty() => {
             let better =
                 clearest_change(comparison, Change::Better).map(|better| format!("Better: {better}"));
             let has_doubt = comparison.miss().is_some() || comparison.unjudged().is_some();
             let is_plain = !has_doubt && clearest_change(comparison, Change::Worse).is_none();
-            (beyond, better.filter(|_| is_plain).into_iter().collect())
+            (after_colon([passes]), better.filter(|_| is_plain).into_iter().collect())
         }
-        _ => (beyond + &after_colon(leading_clauses(comparison, &leading)), Vec::new()),
+        _ => (after_colon([passes]), leading_clauses(comparison, &leading)),
     };
     if comparison.outcome != Outcome::Regression {
         further.extend(
-            clearest_change(comparison, Change::Worse).map(|worse| format!("Outside the gate: {worse}")),
+            clearest_change(comparison, Change::Worse).map(|worse| format!("Worse, but not gated: {worse}")),
         );
     }
     further.extend(
@@ -95,7 +95,7 @@ fn all_figures_wording(comparison: &Comparison) -> Wording {
         Outcome::Better => after_colon(better),
         Outcome::Regression | Outcome::Worse => after_colon(worse),
         Outcome::TooShort => after_colon(doubtful.map(|cell| in_run(comparison, cell))),
-        _ => format!(": the figures are within {} of the base’s", percent(comparison.threshold)),
+        _ => format!(": every figure is within {} of the base", percent(comparison.threshold)),
     };
     let may_be_worse =
         doubtful.filter(|cell| comparison.outcome == Outcome::Better && cell.is(Change::Unsettled));
@@ -112,7 +112,8 @@ fn slo_load_wording(comparison: &Comparison) -> Wording {
     let is_in_headline = |cell: &Cell<'_>| cell.run == leading[0].run && follows_from_the_slo_load(cell);
     let worse = comparison.cells().filter(|cell| cell.is(Change::Worse) && !is_in_headline(cell));
     let worse = worse.max_by_key(rank).map(|cell| format!("Worse: {}", in_run(comparison, cell)));
-    (after_colon(leading_clauses(comparison, &leading)), worse.into_iter().collect())
+    let mut clauses = leading_clauses(comparison, &leading).into_iter();
+    (after_colon(clauses.next()), clauses.chain(worse).collect())
 }
 
 fn follows_from_the_slo_load(cell: &Cell<'_>) -> bool {
@@ -129,13 +130,13 @@ fn leading_clauses(comparison: &Comparison, leading: &[Cell<'_>]) -> Vec<String>
 
 fn miss(comparison: &Comparison) -> Option<String> {
     let (run, load, base_meets) = comparison.miss()?;
-    let base = if base_meets { "which the base meets" } else { "as the base does" };
-    Some(format!("{} misses the SLO at {load}, {base}", run.name))
+    let base = if base_meets { "but the base meets them" } else { "and so does the base" };
+    Some(format!("{} misses the objectives at {load}, {base}", run.name))
 }
 
 fn unjudged(comparison: &Comparison) -> Option<String> {
     let (run, load) = comparison.unjudged()?;
-    Some(format!("{} could not be judged against the SLO at {load}", run.name))
+    Some(format!("{} could not be judged against the objectives at {load}", run.name))
 }
 
 /// How a figure has changed, with the run's name if there are several.
@@ -148,25 +149,52 @@ fn in_run(comparison: &Comparison, cell: Cell<'_>) -> String {
 
 fn change(comparison: &Comparison, cell: Cell<'_>) -> String {
     let Cell { row, reading, .. } = cell;
-    let (name, difference, interval) = (row_name(row), difference(row, reading), interval(reading));
+    let (name, base) = (name_in_sentence(row), row.base.unwrap_or_default());
+    let (from, to) = (amount(row, base), amount(row, reading.value));
     let is_slo_load = row.figure.subject == Subject::SloLoad;
+    let is_higher = reading.value > base;
+    let size = difference(row, reading).replace(['+', '−'], "");
+    let range = reading.low.or(reading.high).map(|_| format!(" (likely range {})", interval(row, reading)));
+    let range = range.unwrap_or_default();
     match (row.base == Some(0.0), reading.value == 0.0) {
-        (true, true) if is_slo_load => "no load meets the SLO, as in the base".into(),
+        (true, true) if is_slo_load => "no load meets the objectives, as in the base".into(),
         (true, false) if is_slo_load => {
-            format!("{name} is {} {}, and the base meets the SLO at no load", number(reading.value), row.unit)
+            format!("the server meets the objectives up to {to}, and the base meets them at no load")
         }
         (false, true) if is_slo_load => {
-            let base = number(row.base.unwrap_or_default());
-            format!("{name} fell from {base} {} to none, since no load meets the SLO", row.unit)
+            format!("no load meets the objectives, but the base meets them up to {from}")
         }
-        _ if cell.is_tied(comparison.threshold) => format!("{name} is tied, at {difference} ({interval})"),
-        _ if cell.is(Change::Within) => {
-            format!("{name} reads {difference}, but its interval is wide ({interval})")
-        }
+        _ if row.base.is_none() => format!("{name} is {to}, and the base has no such figure"),
+        _ if cell.is_tied(comparison.threshold) => format!("{name} is {to}, against {from} in the base"),
+        _ if cell.is(Change::Within) => format!("{name} looks the same, but is uncertain{range}"),
         _ if cell.is_unsettled() => {
-            format!("{name} may have changed by {difference} ({interval})")
+            format!("{name} may be {size} {}{range}", if is_higher { "higher" } else { "lower" })
         }
-        _ => format!("{name} changed by {difference} ({interval})"),
+        _ => format!("{name} {} by {size}, from {from} to {to}", if is_higher { "rose" } else { "fell" }),
+    }
+}
+
+/// The name of a row as the subject of a clause.
+fn name_in_sentence(row: &Row) -> String {
+    match row.figure.subject {
+        Subject::Cost => "the cost per million output tokens".into(),
+        Subject::Errors if row.at.is_empty() => "the error rate".into(),
+        Subject::Errors => format!("the error rate at {}", row.at),
+        subject if subject.metric().is_some() => row_name(row),
+        _ => {
+            let name = row_name(row);
+            let (initial, rest) = name.split_at(1);
+            format!("the {}{rest}", initial.to_lowercase())
+        }
+    }
+}
+
+/// A value of a row, with its unit.
+fn amount(row: &Row, value: f64) -> String {
+    match row.figure.subject {
+        Subject::Cost => Currency::write(row.currency, value),
+        Subject::Errors => percent(value),
+        _ => format!("{} {}", number(value), row.unit),
     }
 }
 
@@ -190,7 +218,7 @@ fn clearest_change(comparison: &Comparison, change: Change) -> Option<String> {
     let best = in_run(comparison, all.iter().copied().max_by_key(rank)?);
     Some(match all.len() as u64 - 1 {
         0 => best,
-        1 => format!("{best}, and 1 other figure is {change} too"),
-        others => format!("{best}, and {} are {change} too", count(others, "other figure")),
+        1 => format!("{best} (1 more figure is {change})"),
+        others => format!("{best} ({} are {change})", count(others, "more figure")),
     })
 }
