@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::net::TcpListener;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use loadline_shared::plan::settings::{Control, Group, fields};
 use loadline_shared::plan::{Mode, Plan, PlanFile};
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::support::fixture::dir_with_short_runs;
 use crate::support::mock::{Action, Mock, json_reply, stream};
 use crate::support::ui::{LONG_PLAN, Ui, next_message, token};
-use crate::support::{TestDir, finish, free_port, wait_for};
+use crate::support::{Process, TestDir, finish, free_port, wait_for};
 use crate::wording;
 
 #[test]
@@ -132,6 +132,63 @@ fn a_start_that_waits_for_its_server_can_be_cancelled() {
         assert!(start.join().unwrap().body.contains("cancelled"));
     });
     assert_eq!(ui.post("/api/runs", LONG_PLAN, json!("none")).status, 200);
+}
+
+/// Starts a command that waits for a server which is still loading, and returns its entry in the app's list.
+fn wait_in_a_terminal(ui: &Ui, command: &mut Command) -> (Process, Value) {
+    let process = Process(command.stderr(Stdio::null()).spawn().unwrap());
+    let listed = || ui.request("GET /api/starting").json()[0].clone();
+    wait_for(60, || listed().is_object());
+    (process, listed())
+}
+
+fn loading_server() -> Mock {
+    Mock::start(|_| json_reply(503, &json!({})))
+}
+
+#[test]
+fn a_waiting_start_of_any_kind_is_cancelled_and_leaves_no_folder() {
+    let (dir, server) = (TestDir::new(), loading_server());
+    let ui = Ui::start(&dir);
+    for verb in ["sweep", "batch", "run --rate 1 --out results/a/b/c/d"] {
+        let (mut run, start) =
+            wait_in_a_terminal(&ui, &mut dir.command(&format!("{verb} {} --wait 5m", server.url())));
+        let cancel = format!("DELETE /api/starting/{}", start["id"].as_str().unwrap());
+        ui.request(&cancel).json();
+        assert_eq!(run.status_within(60), Some(130));
+        assert!(ui.request(&cancel).status == 404 && !dir.path("results").exists(), "{verb}");
+    }
+}
+
+#[test]
+fn a_waiting_start_blocks_other_runs_until_its_process_is_killed() {
+    let (dir, server) = (TestDir::new(), loading_server());
+    let ui = Ui::start(&dir);
+    let (run, _) = wait_in_a_terminal(&ui, &mut dir.command(&format!("sweep {} --wait 5m", server.url())));
+    assert_eq!(ui.post("/api/runs", LONG_PLAN, json!("none")).status, 409);
+    drop(run);
+    assert_eq!(ui.request("GET /api/starting").json(), json!([]));
+    assert_eq!(ui.post("/api/runs", LONG_PLAN, json!("none")).status, 200);
+}
+
+#[test]
+fn a_start_that_was_killed_leaves_its_out_folder_free() {
+    let (dir, server) = (TestDir::new(), loading_server());
+    let command = format!("sweep {} --wait 5m --out results/one", server.url());
+    drop(wait_in_a_terminal(&Ui::start(&dir), &mut dir.command(&command)));
+    dir.run("run sim --concurrency 1 --requests 1 --out results/one").exits(0);
+}
+
+#[test]
+fn a_waiting_start_is_listed_without_its_secrets() {
+    let (dir, server) = (TestDir::new(), loading_server());
+    let url = format!("http://me:PRIVATE@{}/v1?key=PRIVATE", server.url());
+    let flags = "--wait 5m --header X-Api-Key:PRIVATE --model m-PRIVATE-key-1 --label key=PRIVATE-key-1";
+    let mut command = dir.command(&format!("sweep {url} {flags}"));
+    let (_run, start) =
+        wait_in_a_terminal(&Ui::start(&dir), command.env("LOADLINE_API_KEY", "PRIVATE-key-1"));
+    assert!(start["title"].as_str().unwrap().contains(&server.url()) && start["wait"] == "5m");
+    assert!(!start.to_string().contains("PRIVATE"), "{start}");
 }
 
 /// A server with the models `a` and `b`, whose key is `right`.

@@ -11,22 +11,25 @@ use crate::support::ui::{LONG_PLAN, Reply, Ui, bearer, next_message, token};
 use crate::support::{TestDir, wait_for};
 use crate::wording;
 
-const VIEWING: [&str; 5] = [
+const VIEWING: [&str; 6] = [
     "GET /api/access",
     "GET /api/view-token",
     "GET /api/runs",
+    "GET /api/starting",
     "GET /api/runs/old",
     "GET /api/runs/old/page",
 ];
-const CONTROLLING: [&str; 8] = [
+const CONTROLLING: [&str; 10] = [
     "POST /api/files/rows.txt",
     "POST /api/inspect",
     "POST /api/runs",
     "POST /api/check",
     "DELETE /api/starting",
+    "DELETE /api/starting/0123",
     "POST /api/runs/old/stop",
     "DELETE /api/runs/old",
     "GET /api/runs/old/plan",
+    "GET /api/runs/old/withheld",
 ];
 
 fn with_a_run() -> (TestDir, Ui) {
@@ -85,8 +88,8 @@ fn a_websocket_takes_only_the_view_token() {
 fn the_view_only_token_can_start_stop_and_delete_nothing() {
     let (dir, ui) = with_a_run();
     let (view, body) = (bearer(&ui.view_link), json!({"plan": LONG_PLAN}).to_string());
-    assert_eq!(VIEWING.map(|line| ui.send(line, &[&view], "").status), [200; 5]);
-    assert_eq!(CONTROLLING.map(|line| ui.send(line, &[&view], &body).status), [403; 8]);
+    assert_eq!(VIEWING.map(|line| ui.send(line, &[&view], "").status), [200; 6]);
+    assert_eq!(CONTROLLING.map(|line| ui.send(line, &[&view], &body).status), [403; 10]);
     assert_eq!(ui.socket("old", token(&ui.view_link), &[]).0, 101);
     assert!(
         dir.path("results/old/requests.jsonl").exists()

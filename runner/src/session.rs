@@ -6,5 +6,6 @@ pub mod connect;
 pub mod grants;
 pub mod lifecycle;
 pub mod probe;
+pub mod waiting;
 
 pub use self::caller::{Caller, Notice, Observer, endpoint};

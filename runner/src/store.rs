@@ -4,18 +4,26 @@ pub mod page;
 mod plan;
 mod read;
 mod results;
+mod starting;
 mod write;
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 pub use self::plan::{anchor, read_plan};
 pub use self::read::{RunReader, read_run};
 pub use self::results::{Results, RunFolder};
+pub use self::starting::StartMark;
 pub use self::write::{Place, RunWriter, write_reports};
 
 /// Whether a folder is a run's. A plan is not enough, because a folder of runs may hold a plan too.
 pub fn is_run(folder: &Path) -> bool {
     [EVENTS, REQUESTS].iter().any(|file| folder.join(file).exists())
+}
+
+/// Whether a folder's name is that of a [`StartMark`].
+fn is_start_mark(name: &OsStr) -> bool {
+    name.to_str().is_some_and(|name| name.starts_with(STARTING_PREFIX))
 }
 
 /// Where runs are saved unless the user says otherwise.
@@ -32,3 +40,5 @@ pub const PAGE: &str = "report.html";
 pub const ENGINE_LOG: &str = "engines.log";
 /// A run stops in good order once its folder has a file of this name, whichever process created it.
 const STOP: &str = "stop";
+/// How the name of the folder of a [`StartMark`] begins.
+const STARTING_PREFIX: &str = ".loadline-starting-";

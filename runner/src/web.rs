@@ -102,8 +102,8 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> ApiResult<T> + Send 
 fn internal_error() -> ApiError {
     ApiError::new(
         StatusCode::INTERNAL_SERVER_ERROR,
-        "loadline failed",
-        "Its terminal says why; please report it",
+        "loadline had an internal error",
+        "See its terminal for the cause, and please report it",
     )
 }
 

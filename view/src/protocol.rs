@@ -48,6 +48,16 @@ pub enum ApiKey {
     Environment,
 }
 
+impl ApiKey {
+    /// The key that the user typed, unless it is blank.
+    pub fn typed(&self) -> Option<&str> {
+        match self {
+            Self::Typed(key) => Some(key.trim()).filter(|key| !key.is_empty()),
+            Self::None | Self::Environment => None,
+        }
+    }
+}
+
 /// A request to start a run, or to check its server or its files.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Launch {
@@ -107,6 +117,23 @@ pub struct Entry {
     pub labels: Vec<String>,
     /// Whether the run is going on, and otherwise its result.
     pub state: State,
+}
+
+/// A run that is waiting for its server. It has sent no load, and has no folder yet.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WaitingStart {
+    /// The name by which the start is cancelled.
+    pub id: String,
+    /// The model and the server.
+    pub title: String,
+    /// When the wait began, as text.
+    pub when: String,
+    /// When the wait began, for sorting.
+    pub since_epoch: Duration,
+    /// The labels, each as `key=value`.
+    pub labels: Vec<String>,
+    /// The longest wait that the plan allows, such as `15m`, if the plan gives one.
+    pub wait: Option<String>,
 }
 
 /// The state of a run in the list of runs.

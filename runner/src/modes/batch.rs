@@ -10,7 +10,7 @@ use std::sync::Arc;
 use loadline_shared::load::limiter::Limiter;
 use loadline_shared::load::step::Traffic;
 use loadline_shared::log::batch::EngineState;
-use loadline_shared::plan::{EngineTarget, Plan, Variant, Withheld};
+use loadline_shared::plan::{EngineTarget, Plan, Variant};
 
 use self::in_process::InProcess;
 use self::python::Python;
@@ -50,9 +50,9 @@ pub async fn measure(
     caller.observer.notify(Notice::WorkloadLoaded(&sources.workload_info));
     let variants = plan.variants();
     let limiter = Arc::new(Limiter::new(&plan.limits));
-    let engines = tokio::select! {
-        engines = check_all(&plan, &variants, &sources, grants, &limiter, caller) => engines?,
-        () = pending.interrupts.next() => return Ok(RunOutcome::InterruptedBeforeLoad),
+    let checking = check_all(&plan, &variants, &sources, grants, &limiter, caller);
+    let Some(engines) = pending.unless_interrupted(checking).await? else {
+        return Ok(RunOutcome::InterruptedBeforeLoad);
     };
     let mut common = Common { sources, limiter, salt: RunSalt::new(&plan), clock: RunClock::start() };
     for engine in &engines {
@@ -63,7 +63,7 @@ pub async fn measure(
         common.sources.workload_info.probe_tokens += context.sources.workload_info.probe_tokens;
     }
     let mut run = pending.begin(
-        without_secrets(&plan, grants),
+        grants.without_secrets(&plan),
         &common.sources,
         ProbeReport::default(),
         common.clock,
@@ -172,13 +172,4 @@ async fn check_all(
         engines.push(check().await.map_err(|error| error.at(&variant.label))?);
     }
     Ok(engines)
-}
-
-/// The plan without its secrets, and without any engine's API key.
-fn without_secrets(plan: &Plan, grants: &Grants) -> (Plan, Vec<Withheld>) {
-    grants.api_key.values().fold(plan.without_secrets(), |(plan, mut withheld), key| {
-        let (plan, more) = plan.without_secrets_or(Some(key));
-        withheld.extend(more);
-        (plan, withheld)
-    })
 }

@@ -20,6 +20,7 @@ use crate::os::signal::Interrupts;
 use crate::session::connect::Connector;
 use crate::session::grants::Grants;
 use crate::session::lifecycle::{Pending, RunOutcome};
+use crate::session::waiting::Waiting;
 use crate::session::{self, Caller};
 use crate::store::{self, Place};
 
@@ -28,6 +29,7 @@ pub struct PreparedRun {
     plan: Plan,
     sources: PromptSources,
     place: Place,
+    waiting: Option<Waiting>,
 }
 
 impl PreparedRun {
@@ -36,7 +38,14 @@ impl PreparedRun {
         let sources = PromptSources::load(&plan)?;
         // The plan will be saved in another folder, and must still find its files from there.
         plan.edit(|file| store::anchor(file, Path::new("")));
-        Ok(Self { plan, sources, place })
+        Ok(Self { plan, sources, place, waiting: None })
+    }
+
+    /// Like [`new`](Self::new), but the run is listed as waiting even while its files are read. That needs a caller
+    /// which catches signals already, or Ctrl-C would leave the run's mark behind.
+    pub fn listed(plan: Plan, place: Place, grants: &Grants) -> Result<Self> {
+        let waiting = Some(Waiting::announce(&plan, grants, &place));
+        Ok(Self { waiting, ..Self::new(plan, place)? })
     }
 
     /// Blocks until the run has ended. `followers` are the other tasks, if this process is rank 0 of a job.
@@ -47,8 +56,9 @@ impl PreparedRun {
         followers: Option<Followers>,
         caller: &Caller,
     ) -> Result<RunOutcome> {
-        let Self { plan, sources, place } = self;
-        let pending = Pending { place, interrupts, observer: &*caller.observer };
+        let Self { plan, sources, place, waiting } = self;
+        let waiting = waiting.unwrap_or_else(|| Waiting::announce(&plan, grants, &place));
+        let pending = Pending { place, waiting, interrupts, observer: &*caller.observer };
         if plan.is_batch() {
             return block_on(batch::measure(plan, sources, grants, pending, caller));
         }
@@ -77,9 +87,8 @@ async fn measure(
             Some(followers) => followers.connect(connector).await,
         }
     };
-    let (context, probe_report) = tokio::select! {
-        connected = connecting => connected?,
-        () = pending.interrupts.next() => return Ok(RunOutcome::InterruptedBeforeLoad),
+    let Some((context, probe_report)) = pending.unless_interrupted(connecting).await? else {
+        return Ok(RunOutcome::InterruptedBeforeLoad);
     };
     // Only the load threads keep the plan with its secrets.
     let (plan, withheld) = context.plan.without_secrets_or(api_key);

@@ -43,6 +43,8 @@ pub trait Observer: Send + Sync {
 pub enum Notice<'a> {
     /// The server is not ready, for the reason `cause`, and is tried again for up to `wait`.
     WaitingForServer { wait: Span, cause: &'a str },
+    /// A user of the app cancelled the run while it waited for its server.
+    StartCancelled,
     /// The server has answered, and this plan is about to be measured. The plan is without its secrets.
     Measuring(&'a Plan),
     /// The workload's files have been read.

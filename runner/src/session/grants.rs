@@ -4,13 +4,24 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use loadline_shared::base::text::Invalid;
-use loadline_shared::plan::{Engine, Plan, named};
+use loadline_shared::plan::{Engine, Plan, Withheld, named};
 
 /// The keys and the Python interpreters that the user has given for a run.
 #[derive(Default)]
 pub struct Grants {
     pub api_key: ByEngine<String>,
     pub python: ByEngine<PathBuf>,
+}
+
+impl Grants {
+    /// The plan without its secrets and without any of these API keys, and what was taken out of it.
+    pub fn without_secrets(&self, plan: &Plan) -> (Plan, Vec<Withheld>) {
+        self.api_key.values().fold(plan.without_secrets(), |(plan, mut withheld), key| {
+            let (plan, more) = plan.without_secrets_or(Some(key));
+            withheld.extend(more);
+            (plan, withheld)
+        })
+    }
 }
 
 /// Refuses an engine option from the plan's file that could run code, unless the user has consented by naming the

@@ -12,8 +12,9 @@ use loadline_shared::plan::{Class, Plan, Withheld};
 use loadline_shared::report::Report;
 use loadline_shared::report::snapshot::Snapshot;
 
-use super::caller::Observer;
+use super::caller::{Notice, Observer};
 use super::probe::ProbeReport;
+use super::waiting::Waiting;
 use crate::drive::Ticker;
 use crate::error::{Error, Result};
 use crate::input::prompt::PromptSources;
@@ -24,6 +25,7 @@ use crate::store::{self, Place, RunWriter};
 /// A run that has no folder yet.
 pub struct Pending<'a> {
     pub place: Place,
+    pub waiting: Waiting,
     pub interrupts: Interrupts,
     pub observer: &'a dyn Observer,
 }
@@ -39,7 +41,7 @@ pub struct Running {
 pub enum RunOutcome {
     /// The load was started, and has a report. It may still have been cut short: see the report's status.
     Finished(Box<Finished>),
-    /// An interrupt came before any load was sent, so there is no folder.
+    /// An interrupt or a cancellation came before any load was sent, so there is no folder.
     InterruptedBeforeLoad,
 }
 
@@ -52,6 +54,25 @@ pub struct Finished {
 }
 
 impl Pending<'_> {
+    /// Waits for `work`. Returns `None` if the run is interrupted or cancelled first.
+    pub async fn unless_interrupted<T>(
+        &mut self,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<Option<T>> {
+        let done = tokio::select! {
+            biased;
+            () = self.waiting.cancelled() => None,
+            () = self.interrupts.next() => None,
+            done = work => Some(done),
+        };
+        // Work that blocks the thread hides a cancellation until it is done.
+        if self.waiting.is_cancelled() {
+            self.observer.notify(Notice::StartCancelled);
+            return Ok(None);
+        }
+        done.transpose()
+    }
+
     /// Creates the folder, and writes the first events. The plan must be without its secrets, which `withheld` lists.
     pub fn begin(
         self,
@@ -77,6 +98,8 @@ impl Pending<'_> {
             Event::Trial(Box::new(Record { class: class.name.clone(), ..trial.clone() }))
         };
         folder.append(&probe_report.trials.iter().zip(&plan.classes).map(trial).collect::<Vec<Event>>(), &[]);
+        // The run counts as running from its first tick, so at no time is it neither waiting nor running.
+        drop(self.waiting);
         let progress = self.observer.run_started(folder.path()).map_err(Error::out_of_resources)?;
         let latencies: Vec<Duration> = probe_report.trials.iter().filter_map(|trial| trial.e2el).collect();
         let ticker = Ticker {

@@ -13,7 +13,7 @@ use super::{ENGINE_LOG, EVENTS, PAGE, PLAN, REPORT, REQUESTS, STOP, UPLOADS, rea
 use crate::error::{Error, Result};
 
 /// How many levels below the results folder a run may be.
-const MAX_DEPTH: usize = 4;
+pub(super) const MAX_DEPTH: usize = 4;
 
 /// The path of the results folder.
 #[derive(Debug, Clone)]

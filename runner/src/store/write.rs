@@ -12,7 +12,7 @@ use loadline_shared::report::snapshot::Snapshot;
 use loadline_view::json;
 use serde::Serialize;
 
-use super::{EVENTS, PAGE, PLAN, REPORT, REQUESTS, RESULTS, STOP, page};
+use super::{EVENTS, PAGE, PLAN, REPORT, REQUESTS, RESULTS, STOP, is_start_mark, page};
 use crate::error::{Error, Result};
 
 const CHOOSE_ANOTHER_FOLDER: &str = "Name a new or empty folder with --out";
@@ -31,10 +31,18 @@ impl Place {
         out.map_or_else(|| Self::Under(RESULTS.into()), Self::At)
     }
 
-    /// Refuses a folder that is not empty.
+    /// The folder that will hold the run's files, or the run's folder.
+    pub fn folder(&self) -> &Path {
+        let (Self::At(folder) | Self::Under(folder)) = self;
+        folder
+    }
+
+    /// Refuses a folder that is not empty. The mark of a start does not count, since a killed process leaves it behind.
     pub fn check_unused(&self) -> Result<()> {
         let Self::At(folder) = self else { return Ok(()) };
-        match fs::read_dir(folder).map(|mut entries| entries.next().is_some()) {
+        let is_content =
+            |entry: io::Result<fs::DirEntry>| !entry.is_ok_and(|entry| is_start_mark(&entry.file_name()));
+        match fs::read_dir(folder).map(|mut entries| entries.any(is_content)) {
             Ok(true) => {
                 Err(Error::bad_input(format!("{} is not empty", folder.display()), CHOOSE_ANOTHER_FOLDER))
             }
@@ -71,8 +79,7 @@ impl RunWriter {
             Ok(Self { events: new(EVENTS)?, requests: new(REQUESTS)?, path, failure: None })
         };
         create().map_err(|error| {
-            let (Place::At(folder) | Place::Under(folder)) = place;
-            let cause = format!("cannot make a run folder in {}: {error}", folder.display());
+            let cause = format!("cannot make a run folder in {}: {error}", place.folder().display());
             match error.kind() {
                 io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
                     Error::could_not_measure(cause, "Free some space, or name another folder with --out")

@@ -24,6 +24,7 @@ impl Observer for TerminalObserver {
             Notice::WaitingForServer { wait, cause } => {
                 note(&format!("Waiting up to {wait} for the server: {cause}"))
             }
+            Notice::StartCancelled => note("The run was cancelled in the app. No load was sent."),
             Notice::Measuring(plan) => announce(plan),
             Notice::WorkloadLoaded(workload) => {
                 workload.files.iter().for_each(|file| note(file));

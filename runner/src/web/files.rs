@@ -31,7 +31,7 @@ pub(super) async fn receive(results: &Results, name: &str, body: Body) -> ApiRes
         || name.trim_matches('.').is_empty()
         || name.contains(|c: char| c.is_control() || c == ':')
     {
-        return Err(Invalid::value(name, "a name for a file", "Rename it, and upload it again").into());
+        return Err(Invalid::value(name, "an allowed file name", "Rename it, and upload it again").into());
     }
     let uploads = results.0.join(UPLOADS);
     let failed = |error: io::Error| {
@@ -43,7 +43,7 @@ pub(super) async fn receive(results: &Results, name: &str, body: Body) -> ApiRes
     let (mut file, mut digest, mut length) = (tokio::fs::File::from_std(file), Context::new(&SHA256), 0);
     let mut pieces = body.into_data_stream();
     while let Some(piece) = pieces.next().await {
-        let piece = piece.map_err(|_| Invalid::new("the upload broke off", "Try again"))?;
+        let piece = piece.map_err(|_| Invalid::new("the upload was interrupted", "Try again"))?;
         length += piece.len() as u64;
         check_data_size(length)?;
         digest.update(&piece);
@@ -70,20 +70,32 @@ pub(super) fn check_allowed(results: &Results, plan: &mut Plan) -> ApiResult<()>
     match plan.files_mut().find(|path| !canonical(path).is_some_and(is_allowed)) {
         Some(path) => Err(Invalid::new(
             format!(
-                "{} is not a file in the results folder, nor one that a run there has used",
+                "the app cannot read {}: it reads only files in the results folder, and files that earlier runs used",
                 excerpt(path, MAX_QUOTED_PATH_CHARS)
             ),
-            "Upload it, or copy it into that folder",
+            "Upload it, or copy it into the results folder",
         )
         .into()),
         None => Ok(()),
     }
 }
 
+/// Puts a file's name in place of the path that an error begins with. The form shows the path in the file's field.
+fn with_file_name(mut problem: Invalid, plan: &mut Plan) -> Invalid {
+    let tokenizer = plan.target.tokenizer.clone();
+    for path in plan.files_mut().map(|path| path.clone()).chain(tokenizer) {
+        if let Some(rest) = problem.cause.strip_prefix(&format!("{path}: ")) {
+            problem.cause = format!("cannot use {}: {rest}", file_name(&path));
+        }
+    }
+    problem
+}
+
 /// Reads the plan's files, and describes them for the form.
 pub(super) fn inspect(results: &Results, mut plan: Plan) -> ApiResult<Inspection> {
     check_allowed(results, &mut plan)?;
-    let PromptSources { workload, workload_info, tokenizer, .. } = PromptSources::load(&plan)?;
+    let PromptSources { workload, workload_info, tokenizer, .. } =
+        PromptSources::load(&plan).map_err(|error| with_file_name(error.problem, &mut plan))?;
     let warnings = workload_info.warnings.iter().map(|warning| warning.message.replace('\n', " "));
     let lengths = tokenizer.map(|_| words::lengths(&workload_info.lengths));
     Ok(Inspection {

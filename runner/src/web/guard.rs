@@ -76,8 +76,7 @@ impl Guard {
         let host = text(headers, header::HOST).unwrap_or_default();
         // This stops DNS rebinding: an attacker's name that resolves to 127.0.0.1 would make their page same-origin.
         if self.is_loopback && !names_loopback(host) {
-            let remedy =
-                "Open it as localhost or 127.0.0.1, through a tunnel if need be, or start it with --host";
+            let remedy = "Open the app as localhost or 127.0.0.1, through an SSH tunnel if it is remote. Or start it with --host";
             return Err(ApiError::new(
                 StatusCode::FORBIDDEN,
                 "the Host header names another machine",
@@ -111,7 +110,7 @@ fn matches(given: Option<&str>, token: &str) -> bool {
 }
 
 fn no_token() -> ApiError {
-    let remedy = "Open the link that loadline printed in its terminal; each start has a new one";
+    let remedy = "Open the link that loadline printed in its terminal. The link changes each time that loadline starts";
     ApiError::new(StatusCode::UNAUTHORIZED, "this page has no valid token", remedy)
 }
 
@@ -147,7 +146,7 @@ pub(super) async fn require(
         Some(permission) if permission >= needed => Ok(next.run(request).await),
         Some(_) => Err(ApiError::new(
             StatusCode::FORBIDDEN,
-            "this link can only view",
+            "this link is view-only",
             "Use the first link that loadline printed",
         )),
         None => Err(no_token()),

@@ -103,12 +103,11 @@ impl Observer for AppObserver {
 pub(super) fn read_launch(launch: Launch) -> Result<(Plan, Option<String>), Invalid> {
     plan::check_size(launch.plan.len() as u64)?;
     let key = match launch.key {
-        ApiKey::None => None,
-        ApiKey::Typed(key) => Some(key.trim().to_owned()).filter(|key| !key.is_empty()),
+        ApiKey::None | ApiKey::Typed(_) => launch.key.typed().map(Into::into),
         ApiKey::Environment => Some(env::api_key().ok_or_else(|| {
             Invalid::new(
-                format!("the runner has no {KEY_VARIABLE}"),
-                "Type the key, or start loadline with that variable",
+                format!("{KEY_VARIABLE} is not set where loadline runs"),
+                "Type the key, or set that variable and start loadline again",
             )
         })?),
     };
@@ -119,42 +118,52 @@ pub(super) fn read_launch(launch: Launch) -> Result<(Plan, Option<String>), Inva
 }
 
 fn cancelled() -> ApiError {
-    ApiError::new(StatusCode::CONFLICT, "the start was cancelled", "No load was sent")
+    ApiError::new(StatusCode::CONFLICT, "the run was cancelled", "No load was sent")
 }
 
 fn busy(what: &str) -> ApiError {
     ApiError::new(
         StatusCode::CONFLICT,
-        format!("{what}, and only one run may go at a time"),
-        "Wait for it, or stop it",
+        format!("{what}, and only one run can go at a time"),
+        "Wait until it ends, or stop it on the Runs page",
     )
 }
 
-/// Returns an error if any run in the results folder is going, whichever process started it.
+/// Returns an error if any run in the results folder is going or waiting for its server, whichever process started it.
 pub(super) fn check_idle(app: &App) -> ApiResult<()> {
+    // A start leaves this list only after its run is on the next, so this order misses none.
+    if let Some(found) = app.results.waiting_starts().first() {
+        return Err(busy(&format!("another run is waiting for its server ({})", found.start.title)));
+    }
     match app.results.runs().find(list::is_running) {
-        Some(run) => Err(busy(&format!("{} is still going", run.name))),
+        Some(run) => Err(busy(&format!("the run {} is still going", run.name))),
         None => Ok(()),
     }
+}
+
+/// Cancels the waiting start with this id, whichever process made it.
+pub(super) fn cancel_waiting(app: &App, id: &str) -> ApiResult<()> {
+    let Some(found) = app.results.waiting_starts().into_iter().find(|found| found.start.id == id) else {
+        let remedy = "If it has started, open it on the Runs page and stop it";
+        return Err(ApiError::new(StatusCode::NOT_FOUND, "this run has stopped waiting", remedy));
+    };
+    Ok(found.cancel()?)
 }
 
 /// Starts a run, and returns its name once its server has answered.
 pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>) -> ApiResult<String> {
     if app.python.is_none() && plan.engines().iter().any(Engine::is_in_process) {
-        let cause = "an in-process engine runs a model’s code on the runner’s machine, which this app was not started to allow";
+        let cause =
+            "this app is not allowed to load models, which transformers:, vllm: and minivllm: engines do";
         return Err(Invalid::new(
             cause,
-            "Start it with `loadline ui --python python3`, or run the command in a terminal",
+            "Restart the app with `loadline ui --python python3`, or copy the command and run it in a terminal",
         )
         .into());
     }
     if plan.distributed {
-        let remedy = "Start its command with srun, or give its plan to `loadline kubernetes`; the app can watch its folder";
-        return Err(Invalid::new(
-            "a job’s tasks are started by Slurm or Kubernetes, and not by the app",
-            remedy,
-        )
-        .into());
+        let remedy = "Copy the command and run it with srun, or save the plan and give it to `loadline kubernetes`. You can then watch the run here";
+        return Err(Invalid::new("the app cannot start a run on many machines", remedy).into());
     }
     let (checked, cancels) = (app.clone(), app.launcher.cancels.load(Ordering::Relaxed));
     let plan = blocking(move || {
@@ -177,8 +186,8 @@ pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>
     let (failed, failure) = oneshot::channel::<Error>();
     let work = move || {
         let _slot = slot;
-        let outcome =
-            PreparedRun::new(plan, place).and_then(|run| run.execute(&grants, interrupts, None, &caller));
+        let outcome = PreparedRun::listed(plan, place, &grants)
+            .and_then(|run| run.execute(&grants, interrupts, None, &caller));
         let saved = outcome.and_then(|outcome| match outcome {
             RunOutcome::Finished(finished) => finished.saved,
             RunOutcome::InterruptedBeforeLoad => Ok(()),

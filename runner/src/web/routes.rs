@@ -14,7 +14,7 @@ use axum::{Json, Router};
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::{self, ChosenCeilings, ChosenSlo, Cost};
 use loadline_shared::report::snapshot::Snapshot;
-use loadline_view::protocol::{Access, Connection, Entry, Inspection, Launch, Pairing};
+use loadline_view::protocol::{Access, Connection, Entry, Inspection, Launch, Pairing, WaitingStart};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
@@ -23,7 +23,7 @@ use super::{
     ApiError, ApiResult, App, blocking, check, compare, files, follow, internal_error, launch, list,
 };
 use crate::os::env;
-use crate::store::{self, RunFolder, page};
+use crate::store::{self, RunFolder, RunReader, page};
 
 /// The limit on a request's body, which leaves room for the largest plan when it is escaped as JSON.
 const MAX_BODY_BYTES: usize = 2 * plan::MAX_PLAN_BYTES as usize;
@@ -37,6 +37,7 @@ pub(super) fn all(app: Arc<App>) -> Router {
     let view = Router::new()
         .route("/api/access", get(access))
         .route("/api/runs", get(runs))
+        .route("/api/starting", get(waiting_starts))
         .route("/api/runs/{name}", get(snapshot))
         .route("/api/runs/{name}/page", get(saved_page))
         .route("/api/compare", post(comparison))
@@ -49,9 +50,11 @@ pub(super) fn all(app: Arc<App>) -> Router {
         .route("/api/inspect", post(inspect))
         .route("/api/runs", post(start))
         .route("/api/starting", delete(cancel_start))
+        .route("/api/starting/{id}", delete(cancel_waiting))
         .route("/api/runs/{name}", delete(delete_run))
         .route("/api/runs/{name}/stop", post(stop))
         .route("/api/runs/{name}/plan", get(saved_plan))
+        .route("/api/runs/{name}/withheld", get(withheld))
         .route_layer(require(Permission::Control));
     let content_type = |kind: &'static str| [(header::CONTENT_TYPE, kind)];
     let wasm = (content_type("application/wasm"), [(header::CONTENT_ENCODING, "gzip")], page::WASM_GZIP);
@@ -89,8 +92,8 @@ impl FromRequestParts<Arc<App>> for RunFolder {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
         let name = Path::<String>::from_request_parts(parts, app).await.ok();
         name.and_then(|name| app.results.find(&name)).ok_or_else(|| {
-            let remedy = "It may have been deleted, or lie outside the folder that --results names";
-            ApiError::new(StatusCode::NOT_FOUND, "there is no run of this name", remedy).into_response()
+            let remedy = "It may have been deleted, or it may be outside the results folder of this app";
+            ApiError::new(StatusCode::NOT_FOUND, "there is no run with this name", remedy).into_response()
         })
     }
 }
@@ -106,6 +109,11 @@ async fn access(State(app): Shared, headers: HeaderMap) -> Json<Access> {
 
 async fn runs(State(app): Shared) -> ApiResult<Json<Vec<Entry>>> {
     blocking(move || Ok(Json(app.listing.entries(&app.results)))).await
+}
+
+async fn waiting_starts(State(app): Shared) -> ApiResult<Json<Vec<WaitingStart>>> {
+    blocking(move || Ok(Json(app.results.waiting_starts().into_iter().map(|found| found.start).collect())))
+        .await
 }
 
 /// Only one run is read into memory at a time, however many tabs ask.
@@ -187,6 +195,11 @@ async fn saved_plan(folder: RunFolder) -> ApiResult<Json<String>> {
     blocking(move || Ok(Json(folder.plan()?.to_toml()?))).await
 }
 
+/// The names of the credentials that the run's saved plan leaves out.
+async fn withheld(folder: RunFolder) -> ApiResult<Json<Vec<String>>> {
+    blocking(move || Ok(Json(RunReader::with_events(&folder.path)?.summary.setup.withheld))).await
+}
+
 async fn socket(State(app): Shared, folder: RunFolder, upgrade: WebSocketUpgrade) -> ApiResult<Response> {
     let viewer = app.followers.join(folder)?;
     let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES);
@@ -217,6 +230,10 @@ async fn start(State(app): Shared, Json(form): Json<Launch>) -> ApiResult<Json<S
 async fn cancel_start(State(app): Shared) -> Json<()> {
     app.launcher.cancel_start();
     Json(())
+}
+
+async fn cancel_waiting(State(app): Shared, Path(id): Path<String>) -> ApiResult<Json<()>> {
+    blocking(move || launch::cancel_waiting(&app, &id).map(Json)).await
 }
 
 async fn stop(folder: RunFolder) -> ApiResult<Json<()>> {
