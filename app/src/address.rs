@@ -37,9 +37,12 @@ pub fn of_run(name: &str) -> String {
     format!("/runs/{}", encoded(name))
 }
 
+/// The key of the fragment that names the run to repeat.
+pub const AGAIN: &str = "again";
+
 /// The address of the new-run form, filled in with the plan of the run `name`.
 pub fn to_repeat(name: &str) -> String {
-    format!("/new#again={}", encoded(name))
+    format!("/new#{AGAIN}={}", encoded(name))
 }
 
 pub fn go_to(address: &str) {

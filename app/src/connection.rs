@@ -12,7 +12,7 @@ use leptos::prelude::*;
 use loadline_shared::base::text::{Invalid, excerpt};
 use loadline_shared::plan;
 use loadline_view::live::{Live, Second};
-use loadline_view::protocol::{Access, Connection, Entry, Inspection, Launch, Update};
+use loadline_view::protocol::{Access, Connection, Entry, Inspection, Launch, Update, WaitingStart};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -37,7 +37,10 @@ pub struct Runner {
 
 /// The error for a runner that cannot be reached.
 pub fn unreachable() -> Invalid {
-    Invalid::new("the runner does not answer", "Check that loadline is still running, and any tunnel to it")
+    Invalid::new(
+        "loadline does not answer",
+        "Check that it is still running. If you use an SSH tunnel, check that too",
+    )
 }
 
 async fn call<T: DeserializeOwned>(token: &str, method: Method, path: &str) -> Result<T, Invalid> {
@@ -53,7 +56,7 @@ async fn send<T: DeserializeOwned>(request: Result<Request, gloo_net::Error>) ->
     let response = request.map_err(|_| unreachable())?.send().await.map_err(|_| unreachable())?;
     let text = response.text().await.map_err(|_| unreachable())?;
     let unexpected = |_| {
-        let cause = format!("the runner answered {}: {}", response.status(), excerpt(&text, 200));
+        let cause = format!("loadline answered HTTP {}: {}", response.status(), excerpt(&text, 200));
         Invalid::new(cause, "Reload the page")
     };
     if response.ok() {
@@ -101,6 +104,11 @@ impl Runner {
         address::get(TOKEN).or(address::get(TICKET)).is_some()
     }
 
+    /// The access token, which is new each time that the runner starts.
+    pub fn token(self) -> String {
+        self.token.get_value()
+    }
+
     async fn call<T: DeserializeOwned>(self, method: Method, path: &str) -> Result<T, Invalid> {
         call(&self.token.get_value(), method, path).await
     }
@@ -130,6 +138,16 @@ impl Runner {
 
     pub async fn runs(self) -> Result<Vec<Entry>, Invalid> {
         self.call(Method::GET, "runs").await
+    }
+
+    /// The runs that are waiting for their servers.
+    pub async fn waiting_starts(self) -> Result<Vec<WaitingStart>, Invalid> {
+        self.call(Method::GET, "starting").await
+    }
+
+    /// Cancels the waiting start with this id, whichever process made it.
+    pub async fn cancel_waiting(self, id: &str) -> Result<(), Invalid> {
+        self.call(Method::DELETE, &format!("starting/{}", encoded(id))).await
     }
 
     /// Tries the server of a plan.
@@ -166,6 +184,11 @@ impl Runner {
     /// The TOML of a run's plan.
     pub async fn plan(self, name: &str) -> Result<String, Invalid> {
         self.call_run(Method::GET, name, "/plan").await
+    }
+
+    /// The names of the credentials that a run's plan leaves out.
+    pub async fn withheld(self, name: &str) -> Result<Vec<String>, Invalid> {
+        self.call_run(Method::GET, name, "/withheld").await
     }
 
     pub async fn stop(self, name: &str) -> Result<(), Invalid> {

@@ -4,25 +4,30 @@
 mod ceilings;
 mod classes;
 mod command;
+mod files;
 mod objectives;
+mod secrets;
+mod server;
+mod stored;
 
 use std::collections::BTreeMap;
 
-use loadline_shared::base::text::Invalid;
+use loadline_shared::base::text::{Invalid, List};
 use loadline_shared::plan::endpoint::Address;
 use loadline_shared::plan::settings::{self, Control, Group, Setting, setting};
-use loadline_shared::plan::{
-    Cost, Engine, EngineTarget, LoadKind, Mode, Plan, PlanFile, Preset, is_secret_header,
-};
+use loadline_shared::plan::{Cost, LoadKind, Mode, Plan, PlanFile};
 
 pub use self::ceilings::TypedCeilings;
 use self::classes::ClassForm;
 pub use self::classes::Source;
 pub use self::command::command;
+pub use self::files::FileRequest;
 pub use self::objectives::{ERRORS, PERCENTILES, Rule, Rules};
+use self::server::{RealServer, SIM, engines_for};
 
 /// The field beside which the errors of a hidden class are shown.
 const ANOTHER_CLASS: &str = "class-name";
+const INPUT_TOKENS: &str = "input-tokens";
 
 /// The errors of a form, by the name of the field that each is shown beside.
 pub type Errors = BTreeMap<&'static str, Invalid>;
@@ -42,7 +47,14 @@ fn fill(plan: &mut PlanFile, typed: impl Iterator<Item = (&'static Setting, impl
             Control::Lines => text.as_ref().lines().filter(|line| !line.trim().is_empty()).collect(),
             _ => vec![text.as_ref()],
         };
-        if let Err(invalid) = field.write(plan, &values) {
+        let written = match field.name {
+            // The flag of this field takes more than its key does: a list of lengths, for a batch.
+            INPUT_TOKENS => {
+                settings::apply_flags(plan, |flag| (flag == INPUT_TOKENS).then(|| values.clone()))
+            }
+            _ => field.write(plan, &values),
+        };
+        if let Err(invalid) = written {
             errors.insert(field.name, invalid);
         }
     }
@@ -62,27 +74,26 @@ pub struct Form {
     classes: Vec<ClassForm>,
     /// The index of the class whose fields are shown.
     current: usize,
+    real_server: RealServer,
+    /// The names of the credentials that were left out of the saved plan or the stored form that this form came from.
+    missing_secrets: Vec<String>,
 }
 
 impl Default for Form {
     /// A first run that works: a short sweep of the simulated server.
     fn default() -> Self {
-        let mut form = Self {
-            mode: Mode::Sweep,
-            values: Values::new(),
-            classes: vec![ClassForm::default()],
-            current: 0,
-        };
+        let mut form = Self::of(&PlanFile::default());
+        form.classes = vec![ClassForm::default()];
         let values = [
-            ("target", "sim"),
-            ("engine", "a=sim"),
+            ("target", SIM),
+            ("engine", &engines_for(SIM)),
             ("rate", "5,10"),
             ("concurrency", "1,8"),
             ("pattern", "20:10s,200:5s,20:30s"),
             ("slo", "ttft=450ms,tpot=40ms"),
         ];
         values.into_iter().for_each(|(name, value)| form.set(name, value));
-        form.set_source(Source::QuickLook);
+        form.fill_source(0, Source::QuickLook);
         form
     }
 }
@@ -115,6 +126,7 @@ impl Form {
         }
         completed.resolve()?;
         let mut form = Self::of(&plan);
+        form.share_server();
         // A saved plan spells out its defaults. They are blanked, so that the user's own choices stand out.
         let Ok(resolved) = form.plan() else { return Ok(form) };
         for field in settings::fields().filter(|field| matches!(field.control, Control::Choice(_))) {
@@ -131,8 +143,10 @@ impl Form {
         Self {
             mode: plan.mode().unwrap_or(Mode::Sweep),
             values: values_of(plan, false),
-            classes: plan.classes.iter().map(ClassForm::of).collect(),
+            classes: ClassForm::all_of(plan),
             current: 0,
+            real_server: RealServer::default(),
+            missing_secrets: Vec::new(),
         }
     }
 
@@ -153,55 +167,13 @@ impl Form {
 
     /// Sets the text of a field of any class. Nothing happens if that class has been removed.
     pub fn set_in(&mut self, class: usize, name: &'static str, value: impl Into<String>) {
-        let class_values = self.classes.get_mut(class).map(|class| &mut class.values);
-        let values = if setting(name).group.is_per_class() { class_values } else { Some(&mut self.values) };
-        values.map(|values| values.insert(name, value.into()));
-    }
-
-    /// Whether the target is the simulated server.
-    pub fn is_sim(&self) -> bool {
-        self.get("target").parse() == Ok(Address::Sim)
-    }
-
-    /// The scheme, host and port of the target, if it is a real server. For a batch, those of all its servers.
-    pub fn origin(&self) -> Option<String> {
-        if self.mode == Mode::Batch {
-            let origin = |line: &str| match line.parse::<Engine>().ok()?.target {
-                EngineTarget::Server(address) => address.origin(),
-                EngineTarget::InProcess(..) => None,
-            };
-            return self.get("engine").lines().filter_map(origin).reduce(|all, next| format!("{all} {next}"));
-        }
-        self.get("target").parse::<Address>().ok()?.origin()
-    }
-
-    /// Removes the headers that look like credentials, and returns whether there were any.
-    pub fn drop_secret_headers(&mut self) -> bool {
-        let is_public = |line: &&str| {
-            let (name, value) = line.split_once([':', '=']).unwrap_or((line, ""));
-            !is_secret_header(name, value)
-        };
-        let class_headers = self.classes.iter_mut().filter_map(|class| class.values.get_mut("class-header"));
-        let mut had_any = false;
-        for headers in class_headers.chain(self.values.get_mut("header")) {
-            let (open, secret): (Vec<&str>, Vec<&str>) = headers.lines().partition(is_public);
-            if !secret.is_empty() {
-                (*headers, had_any) = (open.join("\n"), true);
-            }
-        }
-        had_any
-    }
-
-    /// Sets the target, and clears the model. A workload that the user has not changed follows the target: a quick
-    /// look for the simulated server, and chat for a real one.
-    pub fn aim(&mut self, target: String) {
-        let default_source =
-            |form: &Self| if form.is_sim() { Source::QuickLook } else { Source::Preset(Preset::Chat) };
-        let has_default_source = self.source() == Some(default_source(self));
-        self.set("target", target);
-        self.set("model", "");
-        if has_default_source {
-            self.set_source(default_source(self));
+        let field = setting(name);
+        self.missing_secrets.retain(|missing| *missing != secrets::part_of(field));
+        if !field.group.is_per_class() {
+            self.values.insert(name, value.into());
+        } else if let Some(class) = self.classes.get_mut(class) {
+            class.values.insert(name, value.into());
+            class.rules.take_if(|_| field.group == Group::Objectives);
         }
     }
 
@@ -226,24 +198,11 @@ impl Form {
         }
     }
 
-    /// The objectives of the shown class, as the rows of an editor.
-    pub fn rules(&self) -> Rules {
-        Rules::of(self.get("slo").parse().ok().as_ref())
-    }
-
     /// The checked plan, in which the shown class has the objectives of `rules`.
     pub fn plan_with(&self, rules: &Rules) -> Result<Plan, Errors> {
-        let (mut form, slo) = (self.clone(), rules.slo());
-        let slo = if self.shows(Group::Objectives) { slo } else { Ok(None) };
-        if let Ok(slo) = &slo {
-            form.set("slo", slo.as_ref().map(ToString::to_string).unwrap_or_default());
-        }
-        match (form.plan(), slo) {
-            (Ok(plan), Ok(_)) => Ok(plan),
-            (plan, slo) => {
-                Err(plan.err().into_iter().flatten().chain(slo.err().map(|error| ("slo", error))).collect())
-            }
-        }
+        let mut form = self.clone();
+        form.set_rules(rules);
+        form.plan()
     }
 
     /// The checked plan, or the errors that prevent it.
@@ -277,8 +236,8 @@ impl Form {
         let (mut values, mut class) = (self.values.clone(), self.classes[0].values.clone());
         values.retain(|&name, _| matches!(setting(name).group, Group::Target | Group::Model | Group::Server));
         class.retain(|name, _| ["extra-body", "class-model", "class-header"].contains(name));
-        let classes = vec![ClassForm { values: class, has_data: false }];
-        Self { mode: Mode::Sweep, values, classes, current: 0 }.plan().ok()
+        let classes = vec![ClassForm { values: class, ..ClassForm::default() }];
+        Self { values, classes, ..Self::of(&PlanFile::default()) }.plan().ok()
     }
 
     /// The fields that apply to a class and are not blank.
@@ -310,21 +269,31 @@ impl Form {
     fn draft_with(&self, class: usize, left_out: Option<&str>) -> (PlanFile, Errors) {
         let mut plan = PlanFile::default();
         plan.load.kind = (self.mode == Mode::Sweep).then_some(LoadKind::Sweep);
+        // An empty list of sizes marks the plan as a batch even while its engines are missing or invalid.
+        plan.load.batch_size = (self.mode == Mode::Batch).then(|| List(Vec::new()));
         let mut errors =
             fill(&mut plan, self.filled(class).filter(|(field, _)| Some(field.name) != left_out));
+        plan.load.batch_size.take_if(|sizes| sizes.0.is_empty());
+        self.name_listed_lengths(class, &mut plan.classes);
+        let rules = self.classes[class].rules.as_ref().filter(|_| self.applies(class, Group::Objectives));
+        errors.extend(rules.and_then(|rules| rules.slo().err()).map(|invalid| ("slo", invalid)));
         // An embedding has no reply, so a reply length that came from a preset is dropped.
         if !plan.target.api().generates() && (class != self.current || self.source().is_some()) {
             plan.classes[0].output_tokens = None;
         }
         let needed = [
-            ("target", "there is no server", "Paste its URL, such as localhost:8000"),
-            ("engine", "there is no engine", "Give one a line, such as a=localhost:8000"),
-            ("rate", "there is no rate", "Give one or several, such as 5,10"),
-            ("concurrency", "there is no concurrency", "Give one or several, such as 1,8"),
-            ("pattern", "there is no pattern", "Give rates and times, such as 20:10s,200:5s,20:30s"),
-            ("data", "there is no file", "Upload one"),
+            ("target", "the server’s URL is missing", "Paste it, such as localhost:8000"),
+            ("engine", "there is no engine", "Type one on each line, such as a=localhost:8000"),
+            ("rate", "the rate is missing", "Type one or several, such as 5,10"),
+            ("concurrency", "the number of users is missing", "Type one or several, such as 1,8"),
+            (
+                "pattern",
+                "the pattern is missing",
+                "Type each rate with its time, such as 20:10s,200:5s,20:30s",
+            ),
+            ("data", "the dataset is missing", "Upload a file"),
         ];
-        let trace = (self.mode == Mode::Trace).then_some(("trace", "there is no trace", "Upload one"));
+        let trace = (self.mode == Mode::Trace).then_some(("trace", "the trace is missing", "Upload a file"));
         let is_missing =
             |field: &Setting| self.applies(class, field.group) && self.get_in(class, field).trim().is_empty();
         let missing = needed.into_iter().chain(trace).filter(|need| is_missing(setting(need.0)));
@@ -332,3 +301,6 @@ impl Form {
         (plan, errors)
     }
 }
+
+#[cfg(test)]
+mod tests;

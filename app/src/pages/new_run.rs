@@ -1,11 +1,14 @@
 //! The form that starts a run.
 
+mod blocker;
 mod draft;
 mod fields;
 mod files;
 mod inspection;
 mod launch;
+mod notices;
 mod server;
+mod storage;
 mod workload;
 
 use leptos::prelude::*;
@@ -13,11 +16,12 @@ use leptos::task::spawn_local;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::settings::Group;
 use loadline_shared::plan::{self, Mode};
-use loadline_view::protocol::{Entry, State};
+use loadline_view::form::Form;
 
 use self::draft::Draft;
 use self::fields::{Choice, Fields, self_opening_details};
 use self::launch::LaunchPanel;
+use self::notices::{BlockerNotice, CredentialNotices};
 use self::server::{KeyField, Server};
 use self::workload::{ClassNote, Workload};
 use crate::components::{Objectives, Problem};
@@ -26,81 +30,84 @@ use crate::{address, browser};
 
 /// Each kind of run, with its title and its description.
 const MODES: [(Mode, &str, &str); 6] = [
-    (Mode::Sweep, "Sweep", "Find capacity and the SLO load"),
-    (Mode::Rate, "Fixed rate", "Test the rates that you name"),
-    (Mode::Concurrency, "Concurrency", "Keep a set number in flight"),
-    (Mode::Pattern, "Pattern", "Burst, then time the recovery"),
+    (Mode::Sweep, "Sweep", "Find how much load it can take"),
+    (Mode::Rate, "Fixed rate", "Send requests at a steady rate"),
+    (Mode::Concurrency, "Concurrency", "Simulate a set number of users"),
+    (Mode::Pattern, "Pattern", "Send a burst, and time the recovery"),
     (Mode::Trace, "Trace", "Replay recorded traffic"),
     (Mode::Batch, "Batch", "Compare engines by throughput"),
 ];
 
 /// The groups under "Advanced", each with its title and its description.
 const ADVANCED: [(Group, &str, &str); 13] = [
-    (Group::Server, "Connection", "How to reach it"),
-    (Group::Budget, "Latency budget", "Execution gets the rest"),
-    (Group::Metrics, "Metrics and tracing", "Where the time goes"),
-    (Group::Retries, "Retries", "After a refusal"),
-    (Group::Requests, "Requests", "What they hold"),
-    (Group::Text, "Text", "How it is made"),
-    (Group::Trace, "Trace", "Sweep its requests"),
-    (Group::Steps, "Steps", "How each is run"),
-    (Group::Search, "Search", "How the loads are found"),
-    (Group::Limits, "Safety limits", "For the whole run"),
-    (Group::Job, "Many machines", "Under Slurm or Kubernetes"),
-    (Group::Sizing, "Sizing", "Replicas and cost"),
-    (Group::Notes, "Notes", "What was measured"),
+    (Group::Server, "Connection", "How to reach the server"),
+    (Group::Budget, "Latency budget", "A time limit for each stage of the TTFT"),
+    (Group::Metrics, "Metrics and tracing", "What to read from the server"),
+    (Group::Retries, "Retries", "When a request fails"),
+    (Group::Requests, "Requests", "Extra fields and images"),
+    (Group::Text, "Prompt text", "How prompts are generated"),
+    (Group::Trace, "Trace", "Sweep with recorded requests"),
+    (Group::Steps, "Steps", "How each load level is measured"),
+    (Group::Search, "Search", "How the sweep chooses its loads"),
+    (Group::Limits, "Safety limits", "The most that the run may send"),
+    (Group::Job, "Many machines", "Send the load from Slurm or Kubernetes"),
+    (Group::Sizing, "Sizing", "Work out replicas and cost"),
+    (Group::Notes, "Labels", "To tell your runs apart"),
 ];
 
 #[component]
 pub fn NewRun(runner: Runner) -> impl IntoView {
     browser::set_title("New run");
     let (draft, problem) = (Draft::new(runner), RwSignal::new(None::<Invalid>));
-    let open =
-        move |name: String, text: Result<String, Invalid>| {
-            let refusal = text.and_then(|text| draft.open(&text)).err();
-            problem.set(refusal.map(|invalid| {
-                Invalid::new(format!("cannot open {name}: {}", invalid.cause), invalid.remedy)
-            }));
-        };
-    match address::get("again") {
-        Some(name) => spawn_local(async move { open(name.clone(), runner.plan(&name).await) }),
+    let open = move |name: String, text: Result<String, Invalid>, withheld: Vec<String>| {
+        let refusal = text.and_then(|text| draft.open(&text, withheld)).err();
+        problem.set(refusal.map(|invalid| invalid.at(format_args!("cannot open {name}"))));
+    };
+    match address::get(address::AGAIN) {
+        Some(name) => spawn_local(async move {
+            let withheld = runner.withheld(&name).await.unwrap_or_default();
+            open(name.clone(), runner.plan(&name).await, withheld);
+            // A reload must show the form as it has been edited, and not the run's plan.
+            address::set(address::AGAIN, None);
+        }),
         None => draft.check(),
     }
-    let running = RwSignal::new(None::<Entry>);
-    spawn_local(async move {
-        running
-            .set(runner.runs().await.unwrap_or_default().into_iter().find(|run| run.state == State::Running));
-    });
+    // Once the user goes on with the form, a plan that could not be opened is of no more concern.
+    Effect::watch(move || draft.form.track(), move |_, _, _| problem.set(None), false);
     let open_file = move |input: web_sys::HtmlInputElement| {
         if let Some(file) = browser::chosen_file(&input).map(gloo_file::File::from) {
-            spawn_local(async move { open(file.name(), read(&file).await) });
+            spawn_local(async move { open(file.name(), read(&file).await, Vec::new()) });
         }
     };
-    let submit = move |event: leptos::ev::SubmitEvent| {
-        event.prevent_default();
-        draft.start();
+    let reset = move |_| {
+        if window().confirm_with_message("Reset every field of the form to its default?") == Ok(true) {
+            draft.replace(Form::default());
+        }
     };
     view! {
         <header class="head">
             <h1>"New run"</h1>
-            <label class="button plain">
-                "Open a plan file…"
-                <input type="file" class="unseen" accept=".toml,.txt" on:change:target=move |event| open_file(event.target()) />
-            </label>
+            <div class="row tight">
+                <label class="button plain">
+                    "Open a plan file…"
+                    <input type="file" class="unseen" accept=".toml,.txt" on:change:target=move |event| open_file(event.target()) />
+                </label>
+                <button type="button" id="reset" class="plain" on:click=reset>"Reset the form"</button>
+            </div>
         </header>
         <Problem problem />
-        {move || running.get().map(|Entry { name, title, .. }| view! {
-            <p class="note" id="running" role="status">"A run is going, and another can start when it ends: "<a href=address::of_run(&name)>{title}</a></p>
-        })}
-        <form class="split" novalidate on:submit=submit>
+        <BlockerNotice draft />
+        <CredentialNotices draft />
+        // The form has no submit button, so that Enter in a field never sends load.
+        <form class="split" novalidate on:submit=|event| event.prevent_default()>
             <div>
                 <Show when=move || draft.form.read().shows(Group::Target) fallback=move || view! { <Engines draft /> }>
                     <Section title="Server" note="What to measure"><Server draft /></Section>
                 </Show>
                 <Section title="Workload" note="What to send"><Workload draft /></Section>
-                <Section title="Load" note="How hard to push"><Load draft /></Section>
+                <Section title="Load" note="How much to send"><Load draft /></Section>
                 <Show when=move || draft.form.read().shows(Group::Objectives)>
-                    <Section title="Objectives" note="You can change them after the run"><ClassNote draft /><Objectives rules=draft.rules /></Section>
+                    <Section title="Objectives" note="Your latency limits. You can change them after the run."><ClassNote draft /><Objectives rules=draft.rules /></Section>
                 </Show>
                 <Advanced draft />
             </div>
@@ -134,7 +141,7 @@ fn Engines(draft: Draft) -> impl IntoView {
     view! {
         <Section title="Engines" note="What to compare">
             <div class="fields"><Fields draft group=Group::Engines /><Fields draft group=Group::Model /></div>
-            <p class="note">"After NAME= comes a URL, transformers:MODEL, vllm:MODEL or minivllm:MODEL."</p>
+            <p class="note">"Write NAME=URL for a running server. To let loadline load a model itself, write NAME=vllm:MODEL, NAME=transformers:MODEL or NAME=minivllm:MODEL."</p>
         </Section>
     }
 }
@@ -150,10 +157,10 @@ fn Load(draft: Draft) -> impl IntoView {
         }
     };
     let note = move || match mode.get() {
-        Mode::Sweep => "A sweep overloads the server on purpose.",
-        Mode::Rate | Mode::Concurrency => "A list, such as 5,10, runs a step for each.",
-        Mode::Pattern => "The rates follow each other without a break. A rate of 0 is a pause.",
-        Mode::Trace => "A list of speeds, such as 1,2,4, runs a step for each.",
+        Mode::Sweep => "A sweep overloads the server on purpose. Do not use it in production.",
+        Mode::Rate | Mode::Concurrency => "A list, such as 5,10, measures each value in turn.",
+        Mode::Pattern => "Each part is rate:time. The parts run one after another. A rate of 0 is a pause.",
+        Mode::Trace => "Speed 2 replays twice as fast. Give a list, such as 1,2,4, to measure each speed.",
         Mode::Batch => "Each engine gets the same prompts, all at once.",
     };
     view! {

@@ -227,7 +227,7 @@ fn ttft_rules() -> Rules {
 /// A form whose first class has an objective, and whose second class is shown and reads a file that is not yet named.
 fn two_classes() -> Form {
     let mut form = Form::default();
-    assert_eq!(form.show_class(1, &ttft_rules()), Rules::default());
+    form.show_class(1, &ttft_rules());
     form.set_source(Source::File);
     form
 }
@@ -236,6 +236,11 @@ fn two_class_plan() -> Plan {
     let mut form = two_classes();
     form.set("data", "rows.csv");
     form.plan_with(&Rules::default()).unwrap()
+}
+
+#[test]
+fn a_new_class_has_the_objectives_of_the_class_before() {
+    assert_eq!(two_classes().rules(), ttft_rules());
 }
 
 #[test]

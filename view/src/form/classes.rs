@@ -1,17 +1,22 @@
 //! A form's classes: which one is shown, and where its prompts come from.
 
-use loadline_shared::plan::{Class, PlanFile, Preset};
+use loadline_shared::plan::settings::setting;
+use loadline_shared::plan::{Class, Mode, PlanFile, Preset};
 
-use super::{Form, Rules, Values, values_of};
+use super::{Form, INPUT_TOKENS, Rules, Values, fill, values_of};
 
 /// The fields that a source fills in.
-const LENGTHS: [&str; 4] = ["input-tokens", "output-tokens", "prefix-tokens", "prefixes"];
+const LENGTHS: [&str; 4] = [INPUT_TOKENS, "output-tokens", "prefix-tokens", "prefixes"];
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub(super) struct ClassForm {
     pub values: Values,
     /// Whether the class's prompts come from a file, even if no file is named yet.
     pub has_data: bool,
+    /// Whether the user chose the source. Otherwise it follows the target.
+    pub is_source_chosen: bool,
+    /// The objectives as they were typed into the editor, which may be invalid. Until then they are in the field `slo`.
+    pub rules: Option<Rules>,
 }
 
 impl ClassForm {
@@ -19,7 +24,29 @@ impl ClassForm {
         let mut class = class.clone();
         class.expand_preset();
         let has_data = class.data.is_some();
-        Self { values: values_of(&PlanFile { classes: vec![class], ..PlanFile::default() }, true), has_data }
+        let values = values_of(&PlanFile { classes: vec![class], ..PlanFile::default() }, true);
+        Self { values, has_data, is_source_chosen: true, rules: None }
+    }
+
+    /// The classes of a plan. The classes that a list of prompt lengths gave become one class with that list again.
+    pub fn all_of(plan: &PlanFile) -> Vec<Self> {
+        match Self::with_listed_lengths(plan) {
+            Some(class) => vec![class],
+            None => plan.classes.iter().map(Self::of).collect(),
+        }
+    }
+
+    fn with_listed_lengths(plan: &PlanFile) -> Option<Self> {
+        let first =
+            plan.classes.first().filter(|_| plan.mode() == Some(Mode::Batch) && plan.classes.len() > 1)?;
+        let first = Class { name: Class::default().name, ..first.clone() };
+        let lengths: Vec<String> =
+            plan.classes.iter().map(|class| class.input_length().to_string()).collect();
+        let mut class = Self::of(&first);
+        let mut listed = PlanFile { classes: vec![first], ..plan.clone() };
+        fill(&mut listed, [(setting(INPUT_TOKENS), lengths.join(","))].into_iter());
+        class.values.insert(INPUT_TOKENS, lengths.join(","));
+        (listed.classes == plan.classes).then_some(class)
     }
 }
 
@@ -64,17 +91,47 @@ impl Source {
 impl Form {
     /// The source that matches the shown class's fields, or `None` if the user has typed other lengths.
     pub fn source(&self) -> Option<Source> {
-        if self.classes[self.current].has_data {
-            return Some(Source::File);
-        }
-        Source::all()
-            .find(|&source| source != Source::File && source.lengths() == LENGTHS.map(|name| self.get(name)))
+        self.source_of(self.current)
     }
 
-    /// Fills in the shown class's lengths from a source.
+    pub(super) fn source_of(&self, class: usize) -> Option<Source> {
+        if self.classes[class].has_data {
+            return Some(Source::File);
+        }
+        let lengths = LENGTHS.map(|name| self.get_in(class, setting(name)));
+        Source::all().find(|&source| source != Source::File && source.lengths() == lengths)
+    }
+
+    /// Fills in the shown class's lengths from a source that the user chose.
     pub fn set_source(&mut self, source: Source) {
-        self.classes[self.current].has_data = source == Source::File;
-        LENGTHS.into_iter().zip(source.lengths()).for_each(|(name, value)| self.set(name, value));
+        self.classes[self.current].is_source_chosen = true;
+        self.fill_source(self.current, source);
+    }
+
+    pub(super) fn fill_source(&mut self, class: usize, source: Source) {
+        self.classes[class].has_data = source == Source::File;
+        LENGTHS.into_iter().zip(source.lengths()).for_each(|(name, value)| self.set_in(class, name, value));
+    }
+
+    /// The objectives of the shown class, as the rows of an editor.
+    pub fn rules(&self) -> Rules {
+        let typed = self.classes[self.current].rules.clone();
+        typed.unwrap_or_else(|| Rules::of(self.get("slo").parse().ok().as_ref()))
+    }
+
+    /// Gives the shown class the rows of the editor, whether they are valid or not.
+    pub fn set_rules(&mut self, rules: &Rules) {
+        self.set("slo", rules.slo().ok().flatten().map(|slo| slo.to_string()).unwrap_or_default());
+        self.classes[self.current].rules = Some(rules.clone());
+    }
+
+    /// A list of prompt lengths gives a class for each length. In a form of several classes, this names them after the
+    /// class that they came from, since another class may list the same lengths.
+    pub(super) fn name_listed_lengths(&self, class: usize, listed: &mut [Class]) {
+        if self.classes.len() > 1 && listed.len() > 1 {
+            let name = self.class_names().swap_remove(class);
+            listed.iter_mut().for_each(|each| each.name = format!("{name}-{}", each.input_length()));
+        }
     }
 
     /// The name of each class.
@@ -90,12 +147,10 @@ impl Form {
         self.current
     }
 
-    /// Shows another class. An index past the last class adds a new one. The class that was shown keeps the editor's
-    /// `rules` if they are valid. Returns the rules of the class that is now shown.
+    /// Shows another class. An index past the last class adds a new one, with the same objectives. The class that was
+    /// shown keeps the editor's `rules`. Returns the rules of the class that is now shown.
     pub fn show_class(&mut self, nth: usize, rules: &Rules) -> Rules {
-        if let Ok(slo) = rules.slo() {
-            self.set("slo", slo.map(|slo| slo.to_string()).unwrap_or_default());
-        }
+        self.set_rules(rules);
         self.current = nth.min(self.classes.len());
         if self.current == self.classes.len() {
             let taken = self.class_names();
@@ -103,7 +158,9 @@ impl Form {
                 (taken.len() + 1..).map(|nth| format!("class-{nth}")).find(|name| !taken.contains(name));
             self.classes.push(ClassForm::default());
             self.set("class-name", name.unwrap_or_default());
-            self.set_source(if self.is_sim() { Source::QuickLook } else { Source::Preset(Preset::Summary) });
+            let source = if self.is_sim() { Source::QuickLook } else { Source::Preset(Preset::Summary) };
+            self.fill_source(self.current, source);
+            self.set_rules(rules);
         }
         self.rules()
     }

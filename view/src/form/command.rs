@@ -23,7 +23,7 @@ fn flags(plan: &Plan) -> Option<Vec<String>> {
         form.draft(left_out)
             .is_ok_and(|draft| draft.resolve().is_ok_and(|drafted| drafted.is_same_run(&plan)))
     };
-    if !gives_plan(None) || form.sets_any(Group::Class) || plan.classes.len() > 1 {
+    if !gives_plan(None) || form.sets_any(Group::Class) || form.classes.len() > 1 {
         return None;
     }
     let (verb, subject) = (plan.verb(), if plan.is_batch() { "engine" } else { "target" });

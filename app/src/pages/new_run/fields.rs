@@ -6,7 +6,7 @@ use loadline_shared::plan::settings::{Control, Group, Setting, fields};
 use loadline_view::words;
 
 use super::draft::Draft;
-use super::files::Upload;
+use super::files::{FileNotes, Upload};
 use crate::components::Select;
 
 /// A radio button, for use within a `fieldset.choices`.
@@ -52,6 +52,18 @@ pub fn Labelled(draft: Draft, field: &'static Setting) -> impl IntoView {
     let value = Memo::new(move |_| draft.form.read().get(name).to_owned());
     let set = move |text: String| draft.form.update(|form| form.set(name, text));
     let (is_invalid, error_id) = (move || draft.error(name).is_some().to_string(), format!("{name}-error"));
+    // A path is taken only when it is complete, since the runner would try to read each half-typed one.
+    let edit = move |text: String| match control {
+        Control::File => draft.unfinished_path.set(Some((name, text))),
+        _ => set(text),
+    };
+    let finish = move |text: String| {
+        draft.unfinished_path.set(None);
+        set(text);
+        if matches!(field.group, Group::Model | Group::Engines) || name == "header" {
+            draft.check();
+        }
+    };
     let typing = view! {
         <{..}
             id=name
@@ -60,9 +72,8 @@ pub fn Labelled(draft: Draft, field: &'static Setting) -> impl IntoView {
             aria-invalid=is_invalid
             aria-describedby=error_id
             prop:value=value
-            // A path is taken only when it is complete, since the runner would try to read each half-typed one.
-            on:input=move |event| if control != Control::File { set(event_target_value(&event)) }
-            on:change=move |event| set(event_target_value(&event))
+            on:input=move |event| edit(event_target_value(&event))
+            on:change=move |event| finish(event_target_value(&event))
         />
     };
     let input = match control {
@@ -91,7 +102,7 @@ pub fn Labelled(draft: Draft, field: &'static Setting) -> impl IntoView {
             <span>{label}</span>
             {input}
         </label>
-        {(control == Control::File).then(|| view! { <Upload draft field /> })}
+        {(control == Control::File).then(|| view! { <Upload draft field /><FileNotes draft field /> })}
         <FieldError draft name />
     }
 }

@@ -4,6 +4,7 @@ use leptos::ev::KeyboardEvent;
 use leptos::prelude::*;
 use loadline_shared::plan::Plan;
 use loadline_shared::plan::settings::setting;
+use loadline_view::form::Form;
 use loadline_view::protocol::{ApiKey, Connection, KEY_VARIABLE};
 use loadline_view::words::sentence;
 use wasm_bindgen::JsCast;
@@ -13,31 +14,36 @@ use super::fields::{Choice, FieldError, Labelled};
 use crate::browser;
 use crate::components::{Icon, Select};
 
+/// A handler that checks the connection at Enter, even if the field has not changed.
+fn check_on_enter(draft: Draft) -> impl Fn(KeyboardEvent) {
+    move |event| {
+        if event.key() == "Enter" {
+            draft.check();
+        }
+    }
+}
+
 #[component]
 pub fn Server(draft: Draft) -> impl IntoView {
     let is_sim = Memo::new(move |_| draft.form.read().is_sim());
-    // The typed URL is remembered while the simulated server is chosen.
-    let typed = RwSignal::new(String::new());
-    let aim = move |target: String| draft.form.update(|form| form.aim(target));
-    let choose = move |target: String| {
-        aim(target);
+    let choose = move |switch: fn(&mut Form)| {
+        draft.form.update(switch);
         draft.check();
     };
     // A URL is checked only when it is pasted or complete, since half of a URL may name another server.
     let input = move |event: leptos::ev::Event, text: String| {
-        typed.set(text.clone());
-        aim(text);
+        draft.form.update(|form| form.aim(text));
         if event.dyn_ref::<web_sys::InputEvent>().is_some_and(|event| event.input_type() == "insertFromPaste")
         {
             draft.check();
         }
     };
-    let shown = move || if is_sim.get() { typed.get() } else { draft.form.read().get("target").to_owned() };
+    let shown = move || draft.form.read().url().to_owned();
     view! {
         <div class="row">
             <fieldset class="choices" aria-label="Kind of server">
-                <Choice group="server" is_chosen=Signal::derive(move || !is_sim.get()) choose=move || choose(typed.get())>"URL"</Choice>
-                <Choice group="server" is_chosen=is_sim.into() choose=move || choose("sim".into())>"Simulated server"</Choice>
+                <Choice group="server" is_chosen=Signal::derive(move || !is_sim.get()) choose=move || choose(Form::choose_real_server)>"URL"</Choice>
+                <Choice group="server" is_chosen=is_sim.into() choose=move || choose(Form::choose_sim)>"Simulated server"</Choice>
             </fieldset>
             <input
                 id="target"
@@ -49,17 +55,15 @@ pub fn Server(draft: Draft) -> impl IntoView {
                 aria-label=setting("target").label
                 aria-describedby="target-error"
                 aria-invalid=move || draft.error("target").is_some().to_string()
-                placeholder=format!("Paste a URL, such as {}", setting("target").hint)
+                placeholder="Paste a URL, such as host:8000"
                 prop:value=shown
                 on:input=move |event| input(event.clone(), event_target_value(&event))
                 on:change=move |_| draft.check()
+                on:keydown=check_on_enter(draft)
             />
         </div>
         <FieldError draft name="target" />
         <Show when=move || draft.error("target").is_none()><CheckResult draft /></Show>
-        <Show when=move || draft.has_dropped_keys.get() && draft.key.get() == ApiKey::None>
-            <p class="note" role="status">"The key and any secret headers were for another server, and have been cleared."</p>
-        </Show>
     }
 }
 
@@ -75,7 +79,11 @@ fn CheckResult(draft: Draft) -> impl IntoView {
         Check::NotYet => view! { <span class="muted">"Not checked yet"</span> }.into_any(),
         Check::Waiting => view! { <span class="muted">"Checking…"</span> }.into_any(),
         Check::Done(Connection { problem: Some(problem), wants_key, .. }) => {
-            let remedy = if wants_key { "Give its API key.".into() } else { sentence(&problem.remedy) };
+            let remedy = if wants_key {
+                "Type the server’s API key below.".into()
+            } else {
+                sentence(&problem.remedy)
+            };
             view! { <span class="why"><b class="fail"><Icon kind="fail" />{sentence(&problem.cause)}</b>" "{remedy}</span> }.into_any()
         }
         Check::Done(Connection { server, .. }) => {
@@ -84,9 +92,9 @@ fn CheckResult(draft: Draft) -> impl IntoView {
         }
     };
     let trial = move || match draft.check.get() {
-        Check::Done(connection) => connection
-            .trial
-            .map(|trial| view! { <span><span class="muted">"Trial "</span>{trial.in_words()}</span> }),
+        Check::Done(connection) => connection.trial.map(
+            |trial| view! { <span><span class="muted">"Trial request: "</span>{trial.in_words()}</span> },
+        ),
         Check::NotYet | Check::Waiting => None,
     };
     let notes = move || match draft.check.get() {
@@ -129,14 +137,14 @@ fn CheckResult(draft: Draft) -> impl IntoView {
             {trial}
             <Show when=is_unlisted><Labelled draft field=setting("model") /></Show>
             <Show when=move || last.read().wants_key><KeyField draft /></Show>
-            <Show when=move || !is_good()><button type="button" on:click=again>"Check"</button></Show>
+            <Show when=move || !is_good()><button type="button" on:click=again>"Check the connection"</button></Show>
         </div>
         {notes}
         <Show when=move || last.read().is_metered && draft.plan.read().as_ref().is_ok_and(Plan::is_unbounded)>
             <p class="note" id="metered">
                 {move || last.read().billing.clone()}
-                " A sweep of it needs a limit, or “none” for its tokens. "
-                <button type="button" class="plain" on:click=|_| browser::focus("#max-total-tokens")>"Limit its tokens"</button>
+                " So a sweep needs a limit on the tokens that it may use. Type “none” as the limit if tokens cost you nothing. "
+                <button type="button" on:click=|_| browser::focus("#max-total-tokens")>"Set a token limit"</button>
             </p>
         </Show>
     }
@@ -149,13 +157,8 @@ pub fn KeyField(draft: Draft) -> impl IntoView {
         ApiKey::None | ApiKey::Environment => String::new(),
     };
     let uses_runners_key = move || draft.key.get() == ApiKey::Environment;
-    // In this field, Enter tries the key instead of starting the run.
-    let press = move |event: KeyboardEvent| {
-        if event.key() == "Enter" {
-            event.prevent_default();
-            draft.check();
-        }
-    };
+    let type_key =
+        move |key: String| draft.key.set(if key.is_empty() { ApiKey::None } else { ApiKey::Typed(key) });
     let toggle = move |is_on: bool| {
         draft.key.set(if is_on { ApiKey::Environment } else { ApiKey::None });
         draft.check();
@@ -163,20 +166,20 @@ pub fn KeyField(draft: Draft) -> impl IntoView {
     view! {
         <div class="fields key">
             <label class="field double">
-                <span>"API key; it is never saved"</span>
+                <span>"API key (never saved)"</span>
                 <input
                     type="password"
                     autocomplete="off"
                     disabled=uses_runners_key
                     prop:value=typed
-                    on:input:target=move |event| draft.key.set(ApiKey::Typed(event.target().value()))
+                    on:input:target=move |event| type_key(event.target().value())
                     on:change=move |_| draft.check()
-                    on:keydown=press
+                    on:keydown=check_on_enter(draft)
                 />
             </label>
             <Show when=move || draft.runner.access.has_key>
                 <label class="field switch double">
-                    <span>{format!("Use the runner’s {KEY_VARIABLE}")}</span>
+                    <span>{format!("Use the key in {KEY_VARIABLE}")}</span>
                     <input type="checkbox" prop:checked=uses_runners_key on:change:target=move |event| toggle(event.target().checked()) />
                 </label>
             </Show>

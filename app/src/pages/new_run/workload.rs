@@ -6,7 +6,7 @@ use loadline_view::form::Source;
 
 use super::draft::Draft;
 use super::fields::{Choice, Fields, self_opening_details};
-use super::files::FileNotes;
+use super::files::HiddenFileErrors;
 use crate::browser;
 
 #[component]
@@ -23,11 +23,11 @@ pub fn Workload(draft: Draft) -> impl IntoView {
         request_animation_frame(|| browser::focus("#class-name"));
     };
     view! {
-        <Show when=is_mixed><Classes draft /></Show>
+        <Show when=is_mixed><Classes draft /><HiddenFileErrors draft /></Show>
         <Show when=move || is_mixed() || draft.form.read().sets_any(Group::Class)>
             <div class="fields"><Fields draft group=Group::Class /></div>
         </Show>
-        <Show when=move || shows(Group::Workload) fallback=|| view! { <p class="note">"The trace gives each request’s lengths."</p> }>
+        <Show when=move || shows(Group::Workload) fallback=|| view! { <p class="note">"The prompt and reply lengths come from the trace."</p> }>
             <fieldset class="choices" aria-label="Workload presets">{Source::all().map(source).collect_view()}</fieldset>
             <div class="fields">
                 <Show when=move || shows(Group::Data) fallback=move || view! { <Fields draft group=Group::Lengths /> }>
@@ -36,18 +36,20 @@ pub fn Workload(draft: Draft) -> impl IntoView {
                 <Fields draft group=Group::Workload />
                 <Show when=move || shows(Group::Lengths)>
                     <p class="note double">
-                        <span>"Fixed "<code>"512"</code>", uniform "<code>"32..96"</code>", or normal "<code>"512~64"</code></span>
+                        <span>
+                            "Type a length ("<code>"512"</code>"), a range ("<code>"32..96"</code>"), or a mean and standard deviation ("<code>"512~64"</code>")."
+                            <Show when=move || shows(Group::Engines)>" For input tokens, a list ("<code>"128,1024"</code>") measures each length."</Show>
+                        </span>
                     </p>
                 </Show>
             </div>
         </Show>
-        <FileNotes draft />
         <div class="more">
             <details node_ref=details hidden=move || !shows(Group::Conversations)>
                 <summary>"Conversations and shared prefixes"</summary>
                 <div class="fields"><Fields draft group=Group::Conversations /></div>
             </details>
-            <button type="button" id="add-class" class="plain" on:click=add>"Add a class"</button>
+            <button type="button" id="add-class" class="plain" title="Mix in another kind of request, with its own lengths and objectives" on:click=add>"Add a class"</button>
         </div>
     }
 }
@@ -80,6 +82,6 @@ pub fn ClassNote(draft: Draft) -> impl IntoView {
         (names.len() > 1).then(|| names.swap_remove(current))
     });
     move || {
-        name.get().map(|name| view! { <p class="note">"For the class "<b>{name}</b>", which is chosen under Workload."</p> })
+        name.get().map(|name| view! { <p class="note">"These apply to the class "<b>{name}</b>". Switch class under Workload."</p> })
     }
 }
