@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::classes::ClassForm;
 use super::server::RealServer;
-use super::{Form, Rule, Rules, Values};
+use super::{Form, Rules, Values};
 use crate::protocol::ApiKey;
 
 type StoredValues = BTreeMap<String, String>;
@@ -28,8 +28,7 @@ struct StoredClass {
     values: StoredValues,
     has_data: bool,
     is_source_chosen: bool,
-    /// The subject, the percentile and the limit of each objective.
-    rules: Option<Vec<[String; 3]>>,
+    rules: Option<Rules>,
 }
 
 fn store_values(values: Values) -> StoredValues {
@@ -48,21 +47,12 @@ fn restore_values(mut stored: StoredValues, is_per_class: bool) -> Values {
 
 impl From<ClassForm> for StoredClass {
     fn from(ClassForm { values, has_data, is_source_chosen, rules }: ClassForm) -> Self {
-        let row = |rule: Rule| [rule.subject, rule.percentile, rule.limit];
-        let rules = rules.map(|rules| rules.0.into_iter().map(row).collect());
         Self { values: store_values(values), has_data, is_source_chosen, rules }
     }
 }
 
 impl From<StoredClass> for ClassForm {
     fn from(StoredClass { values, has_data, is_source_chosen, rules }: StoredClass) -> Self {
-        let rule = |[subject, percentile, limit]: [String; 3]| Rule {
-            subject,
-            percentile,
-            limit,
-            ..Rule::default()
-        };
-        let rules = rules.map(|rows| Rules(rows.into_iter().map(rule).collect()));
         Self { values: restore_values(values, true), has_data, is_source_chosen, rules }
     }
 }
