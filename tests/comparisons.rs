@@ -247,16 +247,16 @@ fn a_gate_on_costs_in_different_currencies_cannot_decide() {
 #[test]
 fn a_saved_comparison_holds_no_header_value_and_no_path() {
     let dir = saved_sweep();
-    dir.write("private/run/plan.toml", &(dir.read("run/plan.toml") + "[target.headers]\nX-Team = 'private'"));
+    dir.write("hush/run/plan.toml", &(dir.read("run/plan.toml") + "[target.headers]\nX-Team = 'hush'"));
     for file in ["events.jsonl", "requests.jsonl"] {
-        dir.write(&format!("private/run/{file}"), &dir.read(&format!("run/{file}")));
+        dir.write(&format!("hush/run/{file}"), &dir.read(&format!("run/{file}")));
     }
     fs::rename(dir.path("run"), dir.path("old")).unwrap();
-    let page = dir.run("compare old private/run --export html").exits(0).stdout;
+    let page = dir.run("compare old hush/run --export html").exits(0).stdout;
     let part = |id: &str| page.split_once(&format!("id=\"{id}\">")).unwrap().1.split_once('<').unwrap().0;
     let snapshots: Vec<Snapshot> = part("runs").lines().map(|run| Snapshot::unpack(run).unwrap()).collect();
     let data = format!("{snapshots:?} {:?}", Lineup::unpack(part("comparison")).unwrap());
-    assert!(snapshots.len() == 2 && data.contains("X-Team") && !data.contains("private"));
+    assert!(snapshots.len() == 2 && data.contains("X-Team") && !data.contains("hush"));
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn failing_requests_are_a_notice_with_their_cause_and_a_line_on_the_chart() {
         dir.start(&format!("run {} --rate 20 --duration 2m --output-tokens 2 --out results/run", mock.url()));
     let (ui, browser) = start(&dir);
     wait_for(60, || ui.state_of("run") == "running");
-    browser.go(&ui.view_link.replace("/#", "/runs/run#"));
+    browser.go(&ui.view_link.replace("/runs#", "/runs/run#"));
     browser.wait_for_text("#failures .notice.is-fail", "engine <b id=hit>dead");
     browser.wait_for_text(".live .legend", "Failed");
     assert_eq!(browser.texts(".live .chart .series.fail").len(), 1);

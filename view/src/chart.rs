@@ -27,6 +27,9 @@ pub use self::timeline::{history, live};
 
 /// The height of a row of labels above a plot, in pixels.
 const LABEL_ROW_HEIGHT: f64 = 15.0;
+/// The CSS class of a limit's label, and how far from the left the label may reach, in percent of a narrow chart.
+const LIMIT_LABEL: &str = "label halo fail";
+const LIMIT_LABEL_REACH: f64 = 75.0;
 /// An axis of load or throughput extends to this multiple of its highest value, so that no point lies on the edge.
 const X_HEADROOM: f64 = 1.06;
 /// The top and bottom of a plot of the usual height, in pixels.
@@ -291,7 +294,7 @@ impl Plot {
         let y = self.to_pixels(at);
         self.add(Shape::Line { x: (0.0, 100.0), y: (y, y), class: "limit" });
         let above = if y - self.top < 14.0 { y + 15.0 } else { y - 6.0 };
-        self.text((0.0, above), Anchor::Right, name, "label halo fail");
+        self.text((0.0, above), Anchor::Right, name, LIMIT_LABEL);
     }
 
     /// Draws a line through the points, with a gap at each point that has no value.
@@ -317,7 +320,16 @@ impl Plot {
                 90.0.. => Anchor::Left,
                 _ => Anchor::Over,
             };
-            self.text((x, (y + shift).clamp(12.0, self.bottom - 3.0)), anchor, name, class);
+            let y = y + shift;
+            // A name that would cover the label of a limit moves on, away from its series.
+            let covered = self.chart.shapes.iter().find_map(|shape| match *shape {
+                Shape::Text { y: other, class: LIMIT_LABEL, .. } => Some(other),
+                _ => None,
+            });
+            let covered =
+                covered.filter(|other| (other - y).abs() < LABEL_ROW_HEIGHT && x < LIMIT_LABEL_REACH);
+            let y = covered.map_or(y, |other| other + (LABEL_ROW_HEIGHT + 4.0).copysign(shift));
+            self.text((x, y.clamp(12.0, self.bottom - 3.0)), anchor, name, class);
         }
     }
 

@@ -170,7 +170,7 @@ fn Aside(state: ResultState) -> impl IntoView {
     view! {
         <aside class="stack">
             <section class="panel stack" aria-labelledby="slo">
-                <div><h2 id="slo">"Objectives (SLO)"</h2><p class="note" hidden=state.is_fixed()>"Change a limit to see the result under it."</p></div>
+                <div><h2 id="slo">"Objectives (SLO)"</h2><p class="note" hidden=state.is_fixed()>"Change a limit, and the whole page is updated."</p></div>
                 <ClassChoice state />
                 <fieldset class="stack" disabled=state.is_fixed()><Objectives rules=state.rules remark applies_at_once=true /></fieldset>
                 <Show when=move || state.is_edited()>

@@ -16,6 +16,9 @@ use crate::words::{compare as words, in_class, subject};
 const MAX_OBJECTIVES: usize = 8;
 /// With more lines than this, colours and dashes are not enough to tell them apart, so each line is numbered.
 const MAX_UNNUMBERED_LINES: usize = 3;
+/// A chart with numbered lines is taller, and marks each capacity only with a line of this height in pixels.
+const CAPACITY_MARK_HEIGHT: f64 = 12.0;
+const TALL_FRAME: Frame = Frame { top: 16.0, bottom: 320.0 };
 /// The room that the number of a line takes: its width in percent of a narrow chart, and its height in pixels.
 const NUMBER_SIZE: (f64, f64) = (6.0, 12.0);
 
@@ -88,7 +91,9 @@ fn overlay<'a>(comparison: &Comparison, members: &[(usize, &'a Member)], by: By,
         Axis::fitting(points().filter_map(|(_, value)| value).chain(*limit_ms), 4),
     );
     let subtitle = if y.is_logarithmic() { format!("{unit}, log scale") } else { unit.clone() };
-    let mut plot = Plot::new(*title, subtitle, if by == By::Rate { x } else { x.whole() }, y, FRAME);
+    let is_crowded = line_number(comparison, 0).is_some();
+    let frame = if is_crowded { TALL_FRAME } else { FRAME };
+    let mut plot = Plot::new(*title, subtitle, if by == By::Rate { x } else { x.whole() }, y, frame);
     plot.grid();
     plot.base(if by == By::Rate { "Offered load, req/s" } else { "Concurrent users" }, short);
     if let Some(limit) = *limit_ms {
@@ -97,7 +102,11 @@ fn overlay<'a>(comparison: &Comparison, members: &[(usize, &'a Member)], by: By,
     for &(index, member) in members {
         let style = &SERIES[index % SERIES.len()];
         if let Some(rps) = capacity(member) {
-            plot.guide(rps, None, style.guide, "");
+            let (x, top) = (
+                plot.to_percent(rps),
+                if is_crowded { plot.bottom - CAPACITY_MARK_HEIGHT } else { plot.top },
+            );
+            plot.add(Shape::Line { x: (x, x), y: (top, plot.bottom), class: style.guide });
         }
         plot.series(panel.values(member), style.line);
         for (load, value) in panel.values(member).filter_map(|(load, value)| Some((load, value?))) {

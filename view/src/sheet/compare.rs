@@ -5,9 +5,9 @@ mod figures;
 use loadline_shared::base::format::{minute, number};
 use loadline_shared::report::compare::{Comparison, Member, Setting, Subject};
 
-use self::figures::MISSING;
 pub use self::figures::{Figures, figures};
-use super::{Entry, Head, Line, Sheet, Standing};
+use self::figures::{MISSING, has_many_runs};
+use super::{Entry, Head, Line, Sheet};
 use crate::words::compare as words;
 
 const MARGIN_NOTE: &str = "The safe load is the low end of the 95% interval of the load within the objectives, so a short \
@@ -15,24 +15,47 @@ const MARGIN_NOTE: &str = "The safe load is the low end of the 95% interval of t
 
 /// The settings, labels and servers that differ between the runs. `None` if nothing differs.
 pub fn settings(comparison: &Comparison) -> Option<Sheet> {
-    let line = |setting: &Setting| {
-        let cell =
-            |value: &String| Entry::Words(if value.is_empty() { "not set".into() } else { value.clone() });
-        let flag = if setting.is_workload {
-            Entry::Mark("Changes the workload".into(), Standing::Over)
-        } else {
-            Entry::Words(String::new())
-        };
-        Line {
-            name: setting.key.clone(),
-            is_total: false,
-            cells: setting.values.iter().map(cell).chain([flag]).collect(),
-        }
+    let cell = |value: &String| Entry::Words(if value.is_empty() { "not set".into() } else { value.clone() });
+    let line = |setting: &Setting| Line {
+        name: setting.key.clone(),
+        is_total: setting.is_workload,
+        cells: setting.values.iter().map(cell).collect(),
     };
-    let names = comparison.members().map(|member| Head::words(&member.name));
-    let columns = [Head::words("Setting")].into_iter().chain(names).chain([Head::words("")]).collect();
-    let rows: Vec<Line> = comparison.settings.iter().map(line).collect();
-    (!rows.is_empty()).then(|| Sheet::new("What differs".into(), "", columns, rows))
+    let of_workload = comparison.settings.iter().filter(|setting| setting.is_workload);
+    let of_workload: Vec<&str> = of_workload.map(|setting| setting.key.as_str()).collect();
+    let note = match of_workload.is_empty() {
+        true => String::new(),
+        false => format!("These settings change the workload: {}.", of_workload.join("; ")),
+    };
+    let lines: Vec<Line> = comparison.settings.iter().map(line).collect();
+    (!lines.is_empty()).then(|| by_member(comparison, ("What differs", "Setting"), note, lines, Head::words))
+}
+
+/// A sheet of `lines` that have a cell for each member of the comparison. With many runs, rows and columns are
+/// swapped. `subject` says what the lines are, and `head` makes the heading of a column of their cells.
+fn by_member(
+    comparison: &Comparison,
+    (title, subject): (&str, &str),
+    note: String,
+    lines: Vec<Line>,
+    head: fn(&str) -> Head,
+) -> Sheet {
+    if !has_many_runs(comparison) {
+        let names = comparison.members().map(|member| head(&member.name));
+        return Sheet::new(
+            title.into(),
+            note,
+            [Head::words(subject)].into_iter().chain(names).collect(),
+            lines,
+        );
+    }
+    let columns = [Head::words("Run")].into_iter().chain(lines.iter().map(|line| head(&line.name)));
+    let row = |(nth, member): (usize, &Member)| Line {
+        name: member.name.clone(),
+        is_total: nth == 0,
+        cells: lines.iter().map(|line| line.cells[nth].clone()).collect(),
+    };
+    Sheet::new(title.into(), note, columns.collect(), comparison.members().enumerate().map(row).collect())
 }
 
 /// The replicas, GPUs and cost that each server needs for the demand. `None` unless a sweep has a demand, or has a
@@ -73,11 +96,10 @@ pub fn sizing(comparison: &Comparison) -> Option<Sheet> {
         }),
         token_cost,
     ];
-    let names = comparison.members().map(|member| Head::figures(&member.name, ""));
-    let columns = [Head::words("Figure")].into_iter().chain(names).collect();
     let mut notes = words::missing_sizing(comparison);
     notes.extend(has_demand.then(|| MARGIN_NOTE.to_owned()));
-    Some(Sheet::new("Sizing".into(), notes.join(" "), columns, rows.into_iter().flatten().collect()))
+    let lines = rows.into_iter().flatten().collect();
+    Some(by_member(comparison, ("Sizing", "Figure"), notes.join(" "), lines, |name| Head::figures(name, "")))
 }
 
 /// The key figures of each earlier run and each new run. `None` without a history.

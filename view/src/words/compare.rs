@@ -14,7 +14,7 @@ pub use self::headline::headline;
 pub(crate) use self::missing::{missing_figures, missing_sizing};
 use super::Fact;
 
-const METHOD: &str = "The likely range of a change allows for the noise within the runs. With no real change, at most 5% of comparisons report one.";
+const METHOD: &str = "The likely range of a change allows for the noise within the runs. It is wide enough that a gate raises a false alarm in at most 5% of comparisons.";
 /// A title names at most this many runs, and otherwise counts them.
 const MAX_RUNS_IN_TITLE: usize = 4;
 

@@ -18,12 +18,15 @@ pub fn Picker(
     problem: RwSignal<Option<Invalid>>,
 ) -> impl IntoView {
     let (entries, refusal) = (RwSignal::new(None::<Vec<Entry>>), RwSignal::new(None::<Invalid>));
+    // The runs that are ticked when the list arrives come first. A later tick does not move its row.
+    let receive = move |mut all: Vec<Entry>| {
+        all.sort_by_key(|entry| pairing.read_untracked().role(&entry.name).is_none());
+        entries.set(Some(all));
+    };
     let has_problem = Memo::new(move |_| problem.read().is_some());
     Effect::new(move |before: Option<()>| {
         if has_problem.get() || before.is_none() {
-            spawn_local(
-                async move { refusal.set(runner.runs().await.map(|all| entries.set(Some(all))).err()) },
-            );
+            spawn_local(async move { refusal.set(runner.runs().await.map(receive).err()) });
         }
     });
     let filter = RwSignal::new(String::new());
@@ -62,12 +65,12 @@ pub fn Picker(
         }
     };
     let none_listed = move || {
-        let is_empty = entries.read().is_some() && listed.read().is_empty() && deleted.read().is_empty();
-        let why = if filter.read().trim().is_empty() {
-            "There are no finished runs yet."
-        } else {
-            "No run matches the filter."
+        let why = match (entries.read().is_some(), filter.read().trim().is_empty()) {
+            (false, _) => "Reading the list of runs…",
+            (true, true) => "There are no finished runs yet.",
+            (true, false) => "No run matches the filter.",
         };
+        let is_empty = listed.read().is_empty() && deleted.read().is_empty() && refusal.read().is_none();
         is_empty.then(|| view! { <p class="note">{why}</p> })
     };
     let swap = move |_| pairing.update(|pairing| std::mem::swap(&mut pairing.base, &mut pairing.runs));

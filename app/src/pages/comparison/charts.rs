@@ -36,7 +36,7 @@ pub fn load_lines(
             <header>
                 <h2 id="lines">"Load lines"</h2>
                 <p class="note">
-                    "Click a run’s name to highlight its line. "{has_capacity.then_some("A vertical line marks each run’s capacity.")}
+                    "Click a run’s name to highlight its line. "{has_capacity.then_some("A vertical line on the axis marks each run’s capacity.")}
                 </p>
                 <div class="row tight keys">{comparison.members().enumerate().map(key).collect_view()}</div>
             </header>

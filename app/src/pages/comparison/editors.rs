@@ -31,7 +31,7 @@ pub fn members(state: ComparisonState, lineup: &Lineup) -> impl IntoView + use<>
                 <div>
                     <LineKey nth />
                     <b>{member.name.clone()}</b>{role}
-                    <p class="note">{format!("{} · {}", member.title, minute(&member.started_at))}</p>
+                    <p class="note">{member.title.clone()}<br />{minute(&member.started_at)}</p>
                 </div>
                 {profile.is_sweep().then(|| server_fields(state.pairing, nth, name, profile))}
             </li>
@@ -112,7 +112,7 @@ pub fn settings(state: ComparisonState, lineup: &Lineup) -> impl IntoView + use<
             <section class="panel stack" aria-labelledby="gating">
                 <div><h2 id="gating">"Regression gate"</h2><p class="note">"The gate fails if a figure is clearly worse than you allow, or if errors rise."</p></div>
                 {field("max-regression", "Allowed regression, %", "No gate".into(), |pairing| &mut pairing.max_regression, |text| edit::max_regression(text).err())}
-                {field("gate", "Figures to gate on", "All, or such as capacity, ttft.p95".into(), |pairing| &mut pairing.gate, |text| edit::gates(text).err())}
+                {field("gate", "Figures to gate on", "All, or a list: capacity, ttft.p95".into(), |pairing| &mut pairing.gate, |text| edit::gates(text).err())}
             </section>
         </aside>
     }
@@ -166,7 +166,7 @@ fn ObjectivesPanel(state: ComparisonState, classes: Classes) -> impl IntoView {
         state.pairing.write().slo.clear();
     };
     let note = match state.can_judge_again() {
-        true => "All runs are judged by these limits. Change one, and the comparison follows.".into(),
+        true => "All runs are judged by these limits. Change one, and the comparison is updated.".into(),
         false => format!("These runs are too large for the page to judge them again. {JUDGE_ALL}.")
             .replace('`', ""),
     };

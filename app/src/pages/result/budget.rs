@@ -133,9 +133,11 @@ fn Tools(
             </form>
             <form class="row" on:submit=take>
                 <button>"Set ceilings to this step’s times"</button>
-                "plus"
-                <input class="number" inputmode="decimal" autocomplete="off" aria-label="Margin in percent" bind:value=margin />
-                "%"
+                <label>
+                    "plus "
+                    <input class="number" inputmode="decimal" autocomplete="off" aria-label="Margin in percent" bind:value=margin />
+                    " %"
+                </label>
             </form>
             <Show when=move || state.has_other_ceilings()>
                 <button type="button" class="plain" on:click=move |_| state.reset_ceilings()>"Reset the ceilings"</button>

@@ -26,7 +26,7 @@ pub struct Figures {
 /// each figure.
 pub fn figures(comparison: &Comparison) -> Figures {
     let shown: Vec<&Row> = comparison.figures.iter().filter(|row| is_shown(row, comparison)).collect();
-    let is_by_figure = comparison.runs.len() > MAX_RUNS_IN_COLUMNS;
+    let is_by_figure = has_many_runs(comparison);
     let mut groups: Vec<Vec<&Row>> = Vec::new();
     for row in shown {
         match groups.iter_mut().find(|group| !is_by_figure && group[0].at == row.at) {
@@ -47,6 +47,11 @@ pub fn figures(comparison: &Comparison) -> Figures {
     let mut main: Vec<Sheet> = groups.iter().map(sheet).collect();
     let rest = main.split_off(of_sweeps.max(1).min(main.len()));
     Figures { main, rest, is_by_figure }
+}
+
+/// Whether each run gets a row in the tables, in place of a column.
+pub(super) fn has_many_runs(comparison: &Comparison) -> bool {
+    comparison.runs.len() > MAX_RUNS_IN_COLUMNS
 }
 
 /// Whether a figure gets a row. Medians, p99s and the objectives' percentiles always do. Another percentile does only
