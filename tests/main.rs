@@ -28,5 +28,6 @@ mod routes;
 mod runs;
 mod secrets;
 mod support;
+mod terminal;
 mod wording;
 mod workloads;

@@ -34,24 +34,24 @@ pub const MISSING_PACKAGE: &str = "m: ./py has no package myvllm";
 pub const UNEXPECTED_DRIVER_OUTPUT: &str = "something else";
 
 // Latency budgets
-pub const CEILING_BROKEN: &str = "route first breaks its ceiling at 1 user";
-pub const RENDERING_EXCLUDED: &str = "rendering is not included";
+pub const CEILING_BROKEN: &str = "route goes over its ceiling at 1 user";
+pub const RENDERING_EXCLUDED: &str = "leaves out the time to display it";
 pub const SLOWEST_REQUESTS: &str = "Slowest requests";
 pub const BUDGET_SPENT: &str = "leaves nothing";
 pub const UNKNOWN_STEP: &str = "not a step of this run";
 pub const NOT_A_STEP: &str = "not a step";
 pub const WORKSHEET_ROW: &str =
-    "| route | Access to replica chosen | Server | 25 | 30.0 | −5.00 | Over, 120% | &lt;b&gt;Platform |";
+    "| route | Choosing a replica | Server | 25 | 30.0 | −5.00 | Over, 120% | &lt;b&gt;Platform |";
 
 // Limits, and servers that may bill
 pub const BILL_ESTIMATE: &str = "600,000 tokens a minute";
 pub const TOKENS_A_MINUTE: &str = "tokens a minute";
-pub const HAS_A_KEY: &str = "given a key";
+pub const HAS_A_KEY: &str = "given an API key";
 pub const LIMIT_IN_TOKENS: &str = "up to 600 tokens";
-pub const DAILY_LIMIT: &str = "43,200 requests a day, or at most 0.5 req/s";
+pub const DAILY_LIMIT: &str = "43,200 requests a day, which is at most 0.5 req/s";
 pub const TOKENS_USED: &str = "of the 10,000 allowed";
 pub const STATED_RATE_LIMIT: &str = "at most 2 req/s";
-pub const MAX_REQUESTS_REACHED: &str = "--max-requests ended";
+pub const MAX_REQUESTS_REACHED: &str = "its request limit";
 
 // Comparisons
 pub const NO_REGRESSION: &str = "No regression";
@@ -77,7 +77,7 @@ pub const TOO_MANY_PRICES: &str = "3 prices for 2 servers";
 
 // Servers and the way to them
 pub const CHECK_THE_SERVER: &str = "Check that the server is up";
-pub const ONLY_FAILURES: &str = "request after request";
+pub const ONLY_FAILURES: &str = "requests kept failing";
 pub const NO_MODEL: &str = "no model";
 pub const NOT_READY: &str = "not ready after 1s";
 pub const WRONG_CERTIFICATE_NAME: &str = "name that the certificate lists";
@@ -88,11 +88,11 @@ pub const VIA_PROXY: &str = "through the proxy";
 pub const REDIRECT_NOT_FOLLOWED: &str = "never followed";
 
 // Run folders
-pub const NO_END: &str = "no end";
+pub const NO_END: &str = "did not record its end";
 pub const CANNOT_WRITE: &str = "cannot write to run";
 pub const FREE_SPACE: &str = "free space";
 pub const FOLDER_NOT_EMPTY: &str = "not empty";
-pub const THREE_OF_EIGHT_RECORDS: &str = "has 3 records, and the run wrote 8";
+pub const THREE_OF_EIGHT_RECORDS: &str = "has 3 records, but the run wrote 8";
 pub const SIXTEEN_RECORDS: &str = "has 16 records";
 pub const SEVEN_RECORDS: &str = "has 7 records";
 pub const CUT_SHORT: &str = "cut short";
@@ -102,24 +102,24 @@ pub const NEEDS_A_LATER_RELEASE: &str = "a later one";
 
 // Results
 pub const CLIENT_FAILURES: &str = "failed (client)";
-pub const GENERATOR_BOUND: &str = "the generator could not keep up";
+pub const GENERATOR_BOUND: &str = "could not send requests fast enough";
 pub const SERVER_QUEUE: &str = "3 waiting, 250 ms in the queue";
 pub const AFTER_THE_BURST: &str = "after the burst of 60 req/s";
-pub const UNBOUNDED_QUEUE: &str = "queues without bound";
-pub const ONE_RETRY: &str = "1 on top of 2 first attempts";
+pub const UNBOUNDED_QUEUE: &str = "queue keeps growing";
+pub const ONE_RETRY: &str = "1 in addition to 2 first attempts";
 pub const CLASS_B: &str = "Class b";
-pub const FAILED_STEP_ROW: &str = "| Step 1 | Fail | yes | 40 req/s |";
+pub const FAILED_STEP_ROW: &str = "| Step 1 | Fail | 95% | 40 req/s |";
 
 // Imports
 pub const HALF_OF_THE_FAILURES: &str = "half of them";
-pub const MISSING_FIGURES_ARE_NULL: &str = "What its file lacks is null";
+pub const MISSING_FIGURES_ARE_NULL: &str = "so those are missing here";
 pub const NEEDS_STREAMING: &str = "need a streamed reply";
 pub const FILES_DISAGREE: &str = "do not agree";
-pub const STEP_WAS_CHOSEN: &str = "--step names another";
+pub const STEP_WAS_CHOSEN: &str = "choose another with --step";
 
 // Jobs of several tasks
 pub const THREE_TASKS: &str = "The generator’s 3 tasks";
-pub const NOT_IN_A_JOB: &str = "no task of a job";
+pub const NOT_IN_A_JOB: &str = "not a task of a job";
 pub const CONNECTION_CLOSED: &str = "its connection closed";
 pub const TASK_SILENT: &str = "for 5 s";
 pub const STOPPED_BY_SIGNAL: &str = "stopped by a signal";
@@ -139,9 +139,9 @@ pub const TASK_HAS_ANOTHER_FILE: &str = "task 1 on node has another copy of prom
 
 // Workloads
 pub const CHECK_THE_PATH: &str = "Check the path";
-pub const NOT_A_TOKENIZER: &str = "it is no tokenizer";
+pub const NOT_A_TOKENIZER: &str = "it is not a tokenizer";
 pub const GO_WITHOUT_TOKENIZER: &str = "leave out --tokenizer";
-pub const BEYOND_CONTEXT: &str = "may take 101 tokens, and the model’s context is 100";
+pub const BEYOND_CONTEXT: &str = "may take 101 tokens, but the model’s context is 100";
 pub const UNKNOWN_CLASS: &str = "Use one of: a, b";
 pub const SEVERAL_CLASSES: &str = "several classes";
 pub const NOT_UNICODE: &str = "not Unicode text";
@@ -150,8 +150,18 @@ pub const ENDLESS_FILE: &str = "has not ended after 512 MiB";
 pub const NO_EFFECT: &str = "has no effect";
 
 /// What a sweep prints in its progress lines and in its answer.
-pub const SWEEP_OUTPUT: [&str; 7] =
-    ["Expected time", "in flight", "left", "Capacity", "Meets SLO", "95% interval", "Each GPU"];
+pub const SWEEP_OUTPUT: [&str; 10] = [
+    "Expected time",
+    "in flight",
+    "left",
+    "Capacity",
+    "Within SLO",
+    "Per user",
+    "Next step",
+    "--all-steps",
+    "95% interval",
+    "Each GPU",
+];
 
 pub fn no_effect(setting: &str) -> String {
     format!("{setting} {NO_EFFECT}")
@@ -174,7 +184,7 @@ fn each_mistake_gets_one_message_with_its_cause_or_remedy() {
     dir.write("nan.toml", "[[class]]\nextra_body = { a = { top_p = nan } }");
     dir.write("seed.toml", "seed = -1");
     for (arguments, message) in [
-        ("sweep", "no target"),
+        ("sweep", "no server"),
         ("sweep ftp://host", "only http and https"),
         ("sweep host:99999", "port"),
         ("sweep sim --slo ttft=450", "unit"),
@@ -215,6 +225,8 @@ fn each_mistake_gets_one_message_with_its_cause_or_remedy() {
         ("run --plan typo.toml", "typo.toml: line 2: unknown field `rates`"),
         ("run --plan huge.toml", "over 1 MiB"),
         ("run --plan binary.toml", "UTF-8"),
+        ("run sim --rate 1 --all-steps", "no effect outside a sweep"),
+        ("sweep sim --json --all-steps", "no effect with --json"),
         ("sim --itl-ms -1", "from 0"),
         ("sim --per-seq-ms 1", "--batch"),
     ] {
@@ -248,7 +260,7 @@ fn a_file_that_cannot_be_imported_is_refused_and_leaves_no_folder() {
         (vec!["ttft,tpot\n1,2\n"], "not a JSON object"),
         (vec![r#"{"results": []}"#], "not a result of vLLM, GuideLLM or AIPerf"),
         (vec![r#"{"benchmarks": []}"#], "holds no benchmark"),
-        (vec![r#"{"benchmarks": [{"name": "sort"}]}"#], "not as GuideLLM writes it"),
+        (vec![r#"{"benchmarks": [{"name": "sort"}]}"#], "the format that GuideLLM writes"),
         (vec![&vllm.replace("[0.1,0.3,0.0]", "[0.1]")], "differ in length"),
         (vec![&vllm.replace("[0.1,0.3,0.0]", "[1e300,-1,0.0]")], "a time of"),
         (
@@ -269,7 +281,7 @@ fn a_file_that_cannot_be_imported_is_refused_and_leaves_no_folder() {
 fn flags_that_contradict_each_other_or_would_keep_a_secret_are_refused() {
     for (flags, cause) in [
         ("--pattern 5:1s --duration 3s", "a pattern says how long"),
-        ("--pattern 5:1s,50:1s --max-rate 10", "above max_rate"),
+        ("--pattern 5:1s,50:1s --max-rate 10", "above the rate limit"),
         ("--rate 1 --no-retry-jitter", "no effect without --retries"),
         ("--rate 1 --retries 101", "retries is too large"),
         ("--rate 1 --record-header Set-Cookie", "may hold a credential"),

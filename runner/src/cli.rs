@@ -38,9 +38,9 @@ Examples:
   loadline compare results/OLD results/NEW --max-regression 5%
   srun -N8 loadline sweep gpu-07:8000 --distributed
 
-Exit status: 0 done, 1 could not measure, 2 bad input, 3 objectives missed or a regression, 130 interrupted.";
+Exit status: 0 success, 1 could not measure, 2 bad input, 3 objectives missed or a regression found, 130 interrupted.";
 
-/// Measures how much load an LLM server takes, and how much of it meets your latency objectives.
+/// Measures how much load an LLM server takes, and how much of that load meets your latency objectives (SLO).
 #[derive(Debug, Parser)]
 #[command(version, after_help = EXAMPLES, args_conflicts_with_subcommands = true)]
 pub struct Cli {

@@ -72,9 +72,10 @@ impl Driver {
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
         let threads = context.plan.threads.map_or(cores, |threads| threads.get());
         if threads > cores * MAX_THREADS_PER_CORE {
-            let cause = format!("{threads} threads would starve each other on {}", count(cores, "core"));
-            let remedy =
-                format!("Leave out --threads for one a core, or give at most {MAX_THREADS_PER_CORE} a core");
+            let cause = format!("{threads} threads are too many for {}", count(cores, "core"));
+            let remedy = format!(
+                "Leave out --threads to use one for each core, or use at most {MAX_THREADS_PER_CORE} for each core"
+            );
             return Err(Error::bad_input(cause, &remedy));
         }
         let (sender, records) = mpsc::channel();

@@ -3,6 +3,7 @@
 mod observer;
 mod progress;
 mod table;
+mod wrap;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -10,16 +11,17 @@ use std::path::Path;
 use loadline_shared::base::text::{escape_bidi, harmless};
 use loadline_shared::report::Report;
 use loadline_shared::report::compare::Comparison;
-use loadline_view::{json, sheet, words};
+use loadline_view::{chart, json, sheet, words};
 
 pub use self::observer::TerminalObserver;
+use self::wrap::{hanging, paragraph};
 use crate::error::{Error, Result};
 use crate::os::signal;
 use crate::store;
 
 /// Formats `label: text`, with the later lines of `text` indented to match the first.
 fn labelled(label: &str, text: &str) -> String {
-    format!("{label}: {}", text.replace('\n', &format!("\n{}", " ".repeat(label.len() + 2))))
+    hanging(&format!("{label}: "), text)
 }
 
 fn say(text: &str) {
@@ -63,43 +65,50 @@ pub fn print_lines(lines: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<
     }
 }
 
-/// Prints a report: the answer, the steps, the worksheets of one step, and the warnings. With `as_json` it prints the
-/// report as JSON, and the warnings go to stderr.
-pub fn show(
-    report: &Report,
-    step: Option<usize>,
-    folder: &Path,
-    has_page: bool,
-    as_json: bool,
-) -> Result<()> {
+/// How a report is printed.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Layout {
+    /// Print the report as JSON, and its warnings on stderr.
+    pub as_json: bool,
+    /// List every step of a sweep, and not only the key ones.
+    pub all_steps: bool,
+    /// The index of a step whose worksheets are all printed.
+    pub step: Option<usize>,
+}
+
+/// Prints a report: the answer, the load line, the steps, the worksheets of one step, and the warnings.
+pub fn show(report: &Report, folder: &Path, has_page: bool, layout: Layout) -> Result<()> {
     let warnings = words::warnings(report).into_iter().map(|warning| labelled("warning", &warning.message));
-    if as_json {
+    if layout.as_json {
         warnings.for_each(|warning| say(&warning));
         return print(&json::report(report));
     }
-    let place = if has_page { ("Page", folder.join(store::PAGE)) } else { ("Folder", folder.into()) };
+    let place = if has_page { ("Full report", folder.join(store::PAGE)) } else { ("Folder", folder.into()) };
     let answer = words::answer(report).into_iter().chain([(place.0, place.1.display().to_string())]);
-    let mut parts = vec![table::facts(answer)];
+    let mut parts = vec![paragraph(&words::headline(report).to_string()), table::facts(answer)];
+    parts.extend(chart::load_line_text(report));
     match report.is_batch() {
         true => parts.extend(sheet::batch(report).iter().map(table::text)),
-        false => parts.push(table::steps(report)),
+        false => parts.push(table::steps(report, layout.all_steps)),
     }
-    if step.is_some() || !report.is_batch() {
-        parts.extend(table::worksheets(report, step));
+    parts.push(table::facts(words::details(report)));
+    if layout.step.is_some() || !report.is_batch() {
+        parts.extend(table::worksheets(report, layout.step));
     }
     parts.extend(sheet::tasks(report).as_ref().map(table::text));
     parts.push(warnings.collect::<Vec<_>>().join("\n"));
-    print(&harmless(parts.join("\n\n").trim_end()))
+    parts.retain(|part| !part.is_empty());
+    print(&harmless(&parts.join("\n\n")))
 }
 
 /// The text of a comparison: its answer, its tables and its warnings.
 pub fn comparison(comparison: &Comparison) -> String {
-    let mut parts = vec![words::compare::headline(comparison).to_string()];
+    let mut parts = vec![paragraph(&words::compare::headline(comparison).to_string())];
     parts.push(table::facts(
         [words::compare::members(comparison), words::compare::conditions(comparison)].concat(),
     ));
     parts.extend(sheet::compare::all(comparison).iter().map(table::text));
-    parts.push(words::compare::method(comparison));
+    parts.push(paragraph(&words::compare::method(comparison)));
     let warnings = words::compare::warnings(comparison).into_iter();
     parts.push(warnings.map(|warning| labelled("warning", &warning.message)).collect::<Vec<_>>().join("\n"));
     harmless(&parts.join("\n\n"))

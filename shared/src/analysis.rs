@@ -19,7 +19,7 @@ pub(crate) mod worksheet;
 
 pub use self::batch::BatchRow;
 pub use self::budget_row::BudgetRow;
-pub use self::figures::Figures;
+pub use self::figures::{Figures, tokens_per_second};
 use self::overload::{Burst, Outage};
 pub use self::slice::cache_hit_rate;
 pub use self::slice::{Latencies, Slice, SliceBy};

@@ -5,6 +5,7 @@ pub mod label;
 mod measurements;
 mod meta;
 mod outcome;
+mod per_user;
 pub mod sizing;
 pub mod snapshot;
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use self::measurements::Measurements;
 pub use self::meta::{EngineReport, Meta};
 pub use self::outcome::{Conclusion, NoVerdict, Outcome};
+pub use self::per_user::PerUser;
 use self::sizing::{Sizing, Supply};
 use crate::FORMAT;
 use crate::analysis::diagnosis::{Diagnosis, diagnose};
@@ -48,6 +50,8 @@ pub struct Report<W = Warning, D = Diagnosis> {
     pub capacity: Option<CapacityReport>,
     /// The highest load that meets the objectives, from a sweep.
     pub slo_load: Option<SloLoad>,
+    /// The output tokens a second that one user gets, at the highest load that meets the objectives.
+    pub per_user: Option<PerUser>,
     /// What limits the server first.
     pub diagnosis: Option<D>,
     /// The latency of the first request that the server answered.
@@ -115,6 +119,7 @@ impl<W, D> Report<W, D> {
             ended_by: self.ended_by,
             capacity: self.capacity,
             slo_load: self.slo_load,
+            per_user: self.per_user,
             cold_start: self.cold_start,
             attempts: self.attempts,
             total_tokens: self.total_tokens,
@@ -176,6 +181,7 @@ impl Report {
             step.replaced = review.replaced.contains(&index);
         }
         let setup = &summary.setup;
+        let slo_load = setup.is_sweep.then(|| review.slo_load(&judgements, objectives, summary)).flatten();
         let total_tokens = summary.history.used_tokens.saturating_add(setup.workload_info.probe_tokens);
         Self {
             format: FORMAT,
@@ -193,7 +199,8 @@ impl Report {
                 output_tps: capacity.output_tps,
                 saturated: capacity.bound.is_none(),
             }),
-            slo_load: setup.is_sweep.then(|| review.slo_load(&judgements, objectives, summary)).flatten(),
+            per_user: PerUser::new(&steps, slo_load.as_ref().map(|slo_load| slo_load.load.value)),
+            slo_load,
             diagnosis: None,
             cold_start: cold_start(summary),
             attempts: summary.history.attempts,

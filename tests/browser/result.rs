@@ -58,7 +58,7 @@ fn a_sweep_is_set_up_watched_and_shared_and_its_page_judges_as_the_terminal_does
     browser.wait_for_text(".phases .done", "Unloaded latency");
     assert!(before >= 3 && live_points(&browser) >= before);
     browser.wait_for_text("#so-far .verdict", "Pass");
-    browser.wait_for_text("#answer", "meets the SLO up to");
+    browser.wait_for_text("#answer", "meets the objectives up to");
     assert_eq!(browser.url(), address);
     let run = format!("results/{}", address.rsplit('/').next().unwrap());
     let slo_load = assert_judged_as(&browser, &dir, &run, "ttft=450ms,tpot=40ms");

@@ -37,7 +37,11 @@ impl TestDir {
     /// The binary with `arguments`, which are split at spaces, and with no key or proxy from the environment.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_loadline"));
-        command.current_dir(self.0.path()).env_remove("LOADLINE_API_KEY").args(arguments.split_whitespace());
+        command
+            .current_dir(self.0.path())
+            .env_remove("LOADLINE_API_KEY")
+            .env_remove("COLUMNS")
+            .args(arguments.split_whitespace());
         for proxy in ["all_proxy", "http_proxy", "https_proxy", "no_proxy"] {
             command.env_remove(proxy).env_remove(proxy.to_uppercase());
         }

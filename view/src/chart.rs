@@ -21,7 +21,7 @@ use loadline_shared::verdict::Verdict;
 use self::axis::Axis;
 pub use self::batch::bars;
 pub use self::compare::{line_number, overlays, trends};
-pub use self::load::{load_line, throughput};
+pub use self::load::{load_line, load_line_text, throughput};
 pub use self::step::step_detail;
 pub use self::timeline::{history, live};
 

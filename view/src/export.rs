@@ -11,7 +11,7 @@ use loadline_shared::report::Report;
 use loadline_shared::report::snapshot::Snapshot;
 
 pub use self::markdown::comparison as comparison_markdown;
-use crate::words;
+use crate::words::{self, LABEL_WIDTH};
 
 keywords! {
     /// A format in which a report can be exported.
@@ -49,9 +49,10 @@ pub fn plain(run: &Snapshot, report: &Report) -> String {
         words::warnings(report).into_iter().map(|warning| ("Warning", warning.message.replace('\n', " ")));
     let lines = words::answer(report)
         .into_iter()
+        .chain(words::details(report))
         .chain(slos)
         .chain(warnings)
-        .map(|(label, text)| format!("{label:<11}{text}\n"));
+        .map(|(label, text)| format!("{label:<LABEL_WIDTH$}{text}\n"));
     let title = words::title(&run.summary.setup);
     format!("{title}\n\n{}\n\n{}", words::headline(report), lines.collect::<String>())
 }

@@ -89,7 +89,7 @@ impl Standing {
     pub fn word(self) -> &'static str {
         match self {
             Self::Within => "Within",
-            Self::Widening => "Widening",
+            Self::Widening => "Tail growing",
             Self::Over => "Over",
         }
     }

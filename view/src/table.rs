@@ -1,5 +1,7 @@
 //! The table of a run's steps, which the terminal, the pages and Markdown share.
 
+mod key_steps;
+
 use loadline_shared::analysis::{Figures, StepReport};
 use loadline_shared::base::format::{self, DASH, column_number, number};
 use loadline_shared::base::stats::Distribution;
@@ -11,6 +13,7 @@ use loadline_shared::report::Report;
 use loadline_shared::verdict::Verdict;
 use serde::{Deserialize, Serialize};
 
+use self::key_steps::key_steps;
 use crate::words;
 
 /// A table with a row for each step.
@@ -60,6 +63,7 @@ enum Column {
     Load,
     Achieved,
     Output,
+    PerUser,
     Goodput,
     Attainment,
     /// A percentile of a metric over the successful requests, without `delay`.
@@ -84,7 +88,26 @@ const MEDIAN: Share = Share::percent(50);
 impl Table {
     /// The table of all steps, by rising load. The segments of a pattern stay in the order in which they ran.
     pub fn steps(report: &Report) -> Self {
-        let mut columns = vec![Column::Load, Column::Achieved, Column::Output];
+        Self::new(report, &Self::all_columns(report), report.steps.by_load())
+    }
+
+    /// The steps that a sweep's answer rests on, with fewer columns. For any other run, this is the whole table.
+    pub fn key_steps(report: &Report) -> Self {
+        if !report.meta.sweep {
+            return Self::steps(report);
+        }
+        let mut columns = Self::all_columns(report);
+        let has_limits = columns.iter().any(|column| matches!(column, Column::Judged(_)));
+        columns.retain(|column| match column {
+            Column::Latency(_, percentile) => !has_limits && *percentile != MEDIAN,
+            Column::Goodput | Column::Attainment | Column::BestCached => false,
+            _ => true,
+        });
+        Self::new(report, &columns, key_steps(report))
+    }
+
+    fn all_columns(report: &Report) -> Vec<Column> {
+        let mut columns = vec![Column::Load, Column::Achieved, Column::Output, Column::PerUser];
         if !report.meta.slo.is_empty() {
             columns.insert(0, Column::Confidence);
             if report.steps.has_several_classes() {
@@ -115,7 +138,26 @@ impl Table {
         if report.attempts.retries > 0 || report.steps.iter().any(hides_shedding) {
             columns.extend([Column::Retries, Column::Shed]);
         }
-        Self::new(report, &columns, report.steps.by_load())
+        columns
+    }
+
+    /// What the names of a sweep's steps mean, for those in this table. Empty for other runs.
+    pub fn legend(&self, report: &Report) -> String {
+        let has = |test: fn(&StepReport) -> bool| self.rows.iter().any(|row| test(&report.steps[row.step]));
+        let meanings = [
+            has(|step| step.kind == StepKind::Sync).then_some("Sync sends one request at a time."),
+            has(|step| step.kind == StepKind::Ramp).then_some("Ramp raises the rate quickly."),
+            has(|step| step.refines).then_some("Refine steps test loads near the limit."),
+            has(|step| step.kind == StepKind::Hold)
+                .then_some("Hold steps keep the server full, to measure its capacity."),
+        ];
+        meanings.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+
+    /// Keeps only the rows of the steps that `other` has.
+    pub fn with_steps_of(mut self, other: &Self) -> Self {
+        self.rows.retain(|row| other.rows.iter().any(|kept| kept.step == row.step));
+        self
     }
 
     /// Each class's name and table. Empty in a run of one class.
@@ -149,12 +191,7 @@ impl Table {
     }
 
     fn new(report: &Report, columns: &[Column], steps: Vec<(usize, &StepReport)>) -> Self {
-        let within = |step: &StepReport| {
-            step.kind.is_judged()
-                && !step.replaced
-                && report.analysis().slo_level().is_some_and(|level| step.level() <= level)
-        };
-        let boundary = steps.iter().rfind(|(_, step)| within(step)).map(|&(index, _)| index);
+        let boundary = last_within_slo(report, &steps);
         let peak = peak_level(report, &steps);
         let row = |(index, step): (usize, &StepReport)| Row {
             step: index,
@@ -183,6 +220,13 @@ impl Table {
         };
         (heads.chain(self.columns.iter().cloned()).collect(), self.rows.iter().map(row).collect())
     }
+}
+
+/// The index of the last of `steps` whose load is at or below the SLO load.
+fn last_within_slo(report: &Report, steps: &[(usize, &StepReport)]) -> Option<usize> {
+    let slo_level = report.analysis().slo_level()?;
+    let is_within = |step: &StepReport| step.kind.is_judged() && !step.replaced && step.level() <= slo_level;
+    steps.iter().rfind(|(_, step)| is_within(step)).map(|&(index, _)| index)
 }
 
 /// The index of the hold's level whose throughput is closest to the capacity. That need not be the last level, since
@@ -242,18 +286,19 @@ impl Column {
 
     fn head(self) -> (String, String) {
         let (name, unit) = match self {
-            Self::Confidence => ("Confident", "or needs"),
+            Self::Confidence => ("Confidence", ""),
             Self::Classes => ("Missed in", "class"),
             Self::Cached => ("Cached", "of prompts"),
-            Self::BestCached => ("Cached", "at best"),
-            Self::Load => ("Load", "offered"),
-            Self::Achieved => ("Achieved", "req/s"),
+            Self::BestCached => ("Perfect cache", "of prompts"),
+            Self::Load => ("Load", "sent"),
+            Self::Achieved => ("Completed", "req/s"),
             Self::Output => ("Output", "tokens/s"),
+            Self::PerUser => ("Per user", "tokens/s"),
             Self::Goodput => ("Goodput", "req/s"),
-            Self::Attainment => ("Within", "every limit"),
-            Self::Backlog => ("Backlog", "at most"),
+            Self::Attainment => ("Met limits", "of requests"),
+            Self::Backlog => ("Queue", "at most"),
             Self::Retries => ("Retries", "count"),
-            Self::Shed => ("Shed", "attempts"),
+            Self::Shed => ("Refused", "attempts"),
             Self::Requests => ("Requests", "measured"),
             Self::Errors | Self::Judged(Objective::Errors(_)) => ("Errors", "count"),
             Self::Latency(metric, percentile)
@@ -283,6 +328,7 @@ impl Column {
             Self::Load => words::load(step),
             Self::Achieved => figure(figures.achieved_rps),
             Self::Output => figure(figures.output_tps),
+            Self::PerUser => figure(figures.output_tps_per_user),
             Self::Goodput => figure(figures.goodput_rps.filter(|_| is_judged)),
             Self::Attainment => {
                 figures.attainment.filter(|_| is_judged).map_or(DASH.into(), format::attainment)

@@ -4,11 +4,14 @@ mod answer;
 pub mod batch;
 pub mod billing;
 mod budget;
+mod cards;
 pub mod compare;
 mod diagnosis;
 mod disturbance;
+mod fields;
 mod headline;
 mod limit;
+mod next_step;
 mod overload;
 mod parts;
 mod setup;
@@ -28,14 +31,16 @@ pub use loadline_shared::report::label::load;
 pub(crate) use loadline_shared::report::label::{in_class, load_by};
 use loadline_shared::verdict::Verdict;
 
-pub use self::answer::{answer, cards, step_outcome};
+pub use self::answer::{answer, details, step_outcome};
 pub(crate) use self::budget::level_in;
 pub use self::budget::{budget, cold_start, conditions, server_figures};
+pub use self::cards::{cards, conclusions};
 pub use self::diagnosis::{DiagnosisText, diagnosis};
+pub use self::fields::naming_fields;
 pub use self::headline::headline;
 pub use self::limit::standing;
 pub use self::overload::overload;
-pub use self::parts::{Card, Fact, Headline, Tone};
+pub use self::parts::{Card, Fact, Headline, LABEL_WIDTH, Tone};
 pub use self::setup::{estimate, kind_and_workload, labels, purpose, run_facts, subtitle, title, when};
 pub use self::sizing::sizing;
 pub use self::warning::warnings;
@@ -50,8 +55,17 @@ pub(crate) fn load_of_class(step: &StepReport, class: &str) -> String {
     let class_rps = step.classes.get(class).and_then(|figures| figures.offered_rps);
     match class_rps.filter(|_| step.concurrency.is_none()) {
         _ if step.classes.len() == 1 => load(step),
-        Some(rps) => format!("{} of the class {class} ({} in all)", per_second(rps), load(step)),
+        Some(rps) => format!("{} of the class {class} ({} in total)", per_second(rps), load(step)),
         None => in_class(load(step), class, true),
+    }
+}
+
+/// A step's load with its preposition: `at 8 req/s`, or `with 4 users`.
+fn at_load(step: &StepReport) -> String {
+    match step.concurrency {
+        Some(_) => format!("with {}", load(step)),
+        None if step.level().is_finite() => format!("at {}", load(step)),
+        None => format!("in {}", step.name),
     }
 }
 
@@ -83,7 +97,10 @@ pub(crate) fn list_loads<'a>(
     steps.sort_by(|a, b| a.level().total_cmp(&b.level()));
     let mut names: Vec<String> = steps.into_iter().map(name).collect();
     names.dedup();
-    names.join(", ")
+    match names.split_last() {
+        Some((last, earlier @ [_, ..])) => format!("{} and {last}", earlier.join(", ")),
+        _ => names.concat(),
+    }
 }
 
 /// The figure that an objective limits: `TTFT p99`, or `Errors`.
@@ -120,16 +137,16 @@ pub(crate) fn with_class(report: &Report, text: String, class: &str) -> String {
 fn used_tokens(report: &Report) -> Option<Fact> {
     let limit =
         report.meta.max_total_tokens.map(|max| format!(", of the {} allowed", number(max.get() as f64)));
-    Some(("Tokens", format!("{} in all{}", number(report.total_tokens? as f64), limit.unwrap_or_default())))
+    Some(("Tokens", format!("{} in total{}", number(report.total_tokens? as f64), limit.unwrap_or_default())))
 }
 
-/// The cell of the confidence column: `yes`, `no`, or how much longer the step would have to run.
+/// The cell of the confidence column: `95%`, `low`, or how much longer the step would have to run.
 pub(crate) fn confidence(step: &StepReport) -> String {
     match (step.figures.confident, step.more_time()) {
         (None, _) => DASH.into(),
-        (Some(true), _) => "yes".into(),
-        (Some(false), None) => "no".into(),
-        (Some(false), Some(more)) => about(more).replace("about ", "+"),
+        (Some(true), _) => "95%".into(),
+        (Some(false), None) => "low".into(),
+        (Some(false), Some(more)) => about(more).replace("about", "run") + " longer",
     }
 }
 
@@ -148,9 +165,9 @@ pub fn sentence(text: &str) -> String {
     capitalised(text.trim_end_matches('.')) + "."
 }
 
-/// An error's cause and its remedy, as two sentences on one line.
+/// An error's cause and its remedy, as two sentences on one line of the app. The remedy names fields, not flags.
 pub fn problem(invalid: &Invalid) -> String {
-    format!("{} {}", sentence(&invalid.cause), sentence(&invalid.remedy))
+    format!("{} {}", sentence(&invalid.cause), sentence(&naming_fields(&invalid.remedy)))
 }
 
 /// Puts the first letter of `text` in upper case.

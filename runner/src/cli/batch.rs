@@ -5,6 +5,7 @@ use loadline_shared::base::units::Count;
 
 use super::exit::Exit;
 use super::flags::Flags;
+use super::typed::ALL_STEPS;
 use crate::error::Result;
 
 const EXAMPLES: &str = "\
@@ -12,11 +13,11 @@ Examples:
   loadline batch old=localhost:8000 new=localhost:8001 --batch-size 1,4,16
   loadline batch vllm:Qwen/Qwen3-0.6B --engine-option vllm.max_num_seqs=16,64";
 
-/// Compare engines by throughput: the same prompts at once, to each in turn
+/// Compare the throughput of engines, by sending each the same batches of prompts
 #[derive(Debug, Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg(ALL_STEPS, |flag| flag.hide(true)))]
 pub struct Batch {
-    /// Each engine: a URL, transformers:MODEL, vllm:MODEL or minivllm:MODEL. Ratios are to the first
+    /// Each engine: a URL, transformers:MODEL, vllm:MODEL or minivllm:MODEL. The first is the baseline
     #[arg(value_name = "NAME=TARGET")]
     engines: Vec<String>,
     #[command(flatten)]

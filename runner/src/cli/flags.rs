@@ -9,7 +9,7 @@ use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::settings::{self, Control, Flag, Heading, Setting};
 use loadline_shared::plan::{ChosenSlo, Mode, Plan, PlanFile};
 
-use super::typed::Typed;
+use super::typed::{ALL_STEPS, ALL_STEPS_HELP, Typed};
 
 /// The settings that the user typed, by name, each with its values. A switch has no values.
 #[derive(Debug, Default)]
@@ -55,21 +55,32 @@ pub struct Flags {
 }
 
 /// The flags that set no key of the plan.
-fn other_flags() -> [(Flag, Arg); 6] {
+fn other_flags() -> [(Flag, Arg); 7] {
     let text = |name, flag: Flag| (flag, argument(name, &flag));
     let path = |name, flag: Flag| (flag, argument(name, &flag).value_parser(value_parser!(PathBuf)));
-    let key_help = "The environment variable that holds the API key; in a batch, NAME=VARIABLE is one engine's \
+    let key_help = "The environment variable that holds the API key. In a batch, NAME=VARIABLE sets it for one engine \
                     [default: LOADLINE_API_KEY]";
     let out_help = "A new or empty folder for the run [default: a new one under results/]";
-    let dry_run_help = "Print the bodies that would be sent, one a line, and send nothing";
-    let python_help =
-        "The Python that runs a batch's in-process engines; NAME=PATH is one engine's [default: python3]";
+    let dry_run_help = "Print the request bodies, one on each line, without sending them";
+    let python_help = "The Python that runs a batch's in-process engines. NAME=PATH sets it for one engine [default: python3]";
     [
-        path("plan", Flag::new(Heading::Options, 1, "FILE", "A TOML plan; flags override it")),
+        path(
+            "plan",
+            Flag::new(
+                Heading::Options,
+                1,
+                "FILE",
+                "Read the settings from a TOML file, such as the plan.toml of an earlier run. Flags override it",
+            ),
+        ),
         text("api-key-env", Flag::new(Heading::Server, 11, "VARIABLE", key_help).repeated()),
         path("out", Flag::new(Heading::Output, 1, "DIR", out_help)),
-        text("json", Flag::new(Heading::Output, 2, "", "Print the report as JSON, alone on stdout")),
+        text(
+            "json",
+            Flag::new(Heading::Output, 2, "", "Print the report as JSON, and nothing else on stdout"),
+        ),
         text("dry-run", Flag::new(Heading::Output, 4, "", dry_run_help)),
+        text(ALL_STEPS, Flag::new(Heading::Output, 5, "", ALL_STEPS_HELP)),
         text("python", Flag::new(Heading::Generator, 4, "PATH", python_help).repeated()),
     ]
 }

@@ -9,7 +9,7 @@ use super::exit::Exit;
 use crate::error::Result;
 use crate::modes::import;
 use crate::store::Place;
-use crate::terminal;
+use crate::terminal::{self, Layout};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -20,7 +20,7 @@ Examples:
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Import {
-    /// The tool's JSON. Several become the steps of one run; give both of AIPerf's files
+    /// The tool's JSON result. Several files become the steps of one run. For AIPerf, give both of its files
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// A new or empty folder for the run [default: a new one under results/]
@@ -29,10 +29,10 @@ pub struct Import {
     /// Latency objectives to save with it, such as ttft=450ms,tpot=40ms
     #[arg(long, value_name = "OBJECTIVES")]
     slo: Option<ChosenSlo>,
-    /// Note what was measured, such as tp=4; may be repeated
+    /// A label to save with the run, such as tp=4; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     label: Vec<String>,
-    /// Print the report as JSON, alone on stdout
+    /// Print the report as JSON, and nothing else on stdout
     #[arg(long)]
     json: bool,
 }
@@ -42,7 +42,7 @@ impl Import {
     pub fn execute(self) -> Result<Exit> {
         let slo = self.slo.unwrap_or_default();
         let (folder, report) = import::import(&self.files, &Place::new(self.out), &slo, &self.label)?;
-        terminal::show(&report, None, &folder, true, self.json)?;
+        terminal::show(&report, &folder, true, Layout { as_json: self.json, ..Layout::default() })?;
         Ok(Exit::Done)
     }
 }

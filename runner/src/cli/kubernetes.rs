@@ -22,7 +22,7 @@ Examples:
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 pub struct Kubernetes {
-    /// A TOML plan, with its target. Its `threads` is the cores that each pod asks for [default: 2]
+    /// A TOML plan that names the server. Its `threads` key sets the cores that each pod requests [default: 2]
     plan: PathBuf,
     /// How many pods make the load
     #[arg(long, value_name = "N")]
@@ -30,10 +30,10 @@ pub struct Kubernetes {
     /// An image that was built from loadline's Dockerfile
     #[arg(long)]
     image: String,
-    /// The name of the Job and the Service, with which that of the ConfigMap begins
+    /// The name of the Job and the Service, and the prefix of the ConfigMap's name
     #[arg(long, default_value = "loadline")]
     name: String,
-    /// The namespace of all three [default: kubectl's]
+    /// The namespace of the Job, the Service and the ConfigMap [default: kubectl's]
     #[arg(long, value_name = "NAME")]
     namespace: Option<String>,
     /// The Secret with LOADLINE_CLUSTER_SECRET, and any LOADLINE_API_KEY and HF_TOKEN
@@ -42,7 +42,7 @@ pub struct Kubernetes {
     /// Save the run on this ReadWriteMany claim [default: the first pod keeps it until it is fetched]
     #[arg(long, value_name = "NAME")]
     results_claim: Option<String>,
-    /// A claim that has the plan's files at its top [default: up to 1 MB go in the ConfigMap]
+    /// A claim whose root folder holds the plan's datasets and traces [default: up to 1 MB go in the ConfigMap]
     #[arg(long, value_name = "NAME")]
     files_claim: Option<String>,
 }

@@ -16,7 +16,7 @@ use crate::session::grants::Grants;
 use crate::session::lifecycle::RunOutcome;
 use crate::sim;
 use crate::store::Place;
-use crate::terminal::{self, TerminalObserver};
+use crate::terminal::{self, Layout, TerminalObserver};
 
 /// Prints the request bodies that the plan would send. In a distributed job, only rank 0 prints them.
 pub fn dry_run(plan: &Plan) -> Result<Exit> {
@@ -27,7 +27,7 @@ pub fn dry_run(plan: &Plan) -> Result<Exit> {
 }
 
 /// Runs the plan, saves it in `out` or in a new folder, and prints the report.
-pub fn run(plan: Plan, grants: Grants, out: Option<PathBuf>, as_json: bool) -> Result<Exit> {
+pub fn run(plan: Plan, grants: Grants, out: Option<PathBuf>, layout: Layout) -> Result<Exit> {
     let caller = Caller { observer: Arc::new(TerminalObserver), start_sim: sim::demo };
     let place = Place::new(out);
     let outcome = if plan.distributed {
@@ -49,7 +49,7 @@ pub fn run(plan: Plan, grants: Grants, out: Option<PathBuf>, as_json: bool) -> R
         run.execute(&grants, catch_interrupts()?, None, &caller)?
     };
     let RunOutcome::Finished(finished) = outcome else { return Ok(Exit::Interrupted) };
-    terminal::show(&finished.report, None, &finished.folder, finished.saved.is_ok(), as_json)?;
+    terminal::show(&finished.report, &finished.folder, finished.saved.is_ok(), layout)?;
     finished.saved?;
     Ok(match finished.report.status {
         Status::Interrupted => Exit::Interrupted,

@@ -10,11 +10,12 @@ use loadline_view::edit::has_https_url;
 use super::exit::Exit;
 use super::flags::Flags;
 use super::measure;
+use super::typed::ALL_STEPS;
 use crate::error::Result;
 use crate::os::env;
 use crate::session::grants::{self, ByEngine, Grants};
 use crate::store::{self, RunReader};
-use crate::terminal;
+use crate::terminal::{self, Layout};
 
 /// The variables that may name the proxy of a plain HTTP server.
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
@@ -37,10 +38,12 @@ impl Flags {
         let plan = plan.resolve()?;
         self.typed.refuse_if(!may_use_tls(&plan), &["insecure", "ca-cert"], "without HTTPS")?;
         self.typed.refuse_if(plan.target.insecure, &["ca-cert"], "with --insecure")?;
+        let layout = Layout { as_json: self.json, all_steps: self.typed.has(ALL_STEPS), step: None };
+        self.typed.refuse_unused_all_steps(&plan, self.json)?;
         Unused::notes(&unused).iter().for_each(|note| terminal::note(note));
         if let Some(missing) = self.plan.as_deref().and_then(|path| missing_credentials(path, &plan)) {
             terminal::warn(&format!(
-                "The saved plan leaves out {missing}.\nGive that again to repeat the run as it was."
+                "The saved plan leaves out {missing}.\nPass that again on the command line to repeat the same run."
             ));
         }
         if self.dry_run {
@@ -49,7 +52,7 @@ impl Flags {
         let python = ByEngine::read(&self.python, &plan, |path| Ok(path.into()))?;
         grants::check_consent(&engines_in_file, &plan, &python)?;
         let grants = Grants { api_key: self.api_keys(&plan)?, python };
-        measure::run(plan, grants, self.out.clone(), self.json)
+        measure::run(plan, grants, self.out.clone(), layout)
     }
 
     fn api_keys(&self, plan: &Plan) -> Result<ByEngine<String>> {
@@ -84,7 +87,7 @@ fn missing_credentials(path: &Path, plan: &Plan) -> Option<String> {
 /// The argument of `sweep` and `run`.
 #[derive(Debug, Args)]
 pub struct Target {
-    /// The server's URL, such as localhost:8000; or sim, for a simulated server
+    /// The server's URL, such as localhost:8000, or sim for a built-in simulated server
     target: Option<String>,
 }
 

@@ -15,10 +15,10 @@ use loadline_view::words;
 
 use super::exit::Exit;
 use super::flags::{Objectives, Sizing};
-use super::typed::Typed;
+use super::typed::{ALL_STEPS_HELP, Typed};
 use crate::error::{Error, Result};
 use crate::store::{self, page};
-use crate::terminal;
+use crate::terminal::{self, Layout};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -26,9 +26,10 @@ Examples:
   loadline report results/RUN --demand 300 --gpus 4 --cost-per-hour 12 --export html > sizing.html
   loadline report results/RUN --export junit > junit.xml";
 
-/// Rebuild a run's report and page from its folder, judge it against other objectives, or export it
+/// Show a saved run again, check it against other objectives, size a deployment from it, or export it
 ///
-/// With objectives, ceilings or sizing other than the run's own, the folder is left as it is.
+/// No requests are sent. With --slo, --budget or the sizing flags, the files in the run's folder are not changed; use
+/// --export html to save the new result.
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 pub struct Report {
@@ -38,16 +39,18 @@ pub struct Report {
     run: PathBuf,
     #[command(flatten)]
     objectives: Objectives,
-    /// Print every worksheet of this step, such as 2 or 'Refine 1'
+    #[arg(long, help = ALL_STEPS_HELP)]
+    all_steps: bool,
+    /// Print all the detail tables of one step, such as 2 or 'Refine 1'
     #[arg(long, value_name = "STEP")]
     step: Option<String>,
-    /// Make ceilings of the stage times in --step, plus this margin, such as 20%
+    /// Set each stage's ceiling to its time in --step plus this margin, such as 20%
     #[arg(long, value_name = "PERCENT", requires = "step", conflicts_with = "budget")]
     budget_margin: Option<Margin>,
-    /// Print the report as JSON, alone on stdout
+    /// Print the report as JSON, and nothing else on stdout
     #[arg(long)]
     json: bool,
-    /// Print it as html, csv, markdown, junit or vllm, alone on stdout. vllm is of one step, which --step may name
+    /// Print the report as html, csv, markdown, junit or vllm. The vllm format holds one step; choose it with --step
     #[arg(long, value_name = "FORMAT", conflicts_with = "json")]
     export: Option<Format>,
     #[command(flatten)]
@@ -62,13 +65,18 @@ impl Report {
     fn refuse_unused_flags(&self, saved: &Plan) -> Result<(), Invalid> {
         let (typed, has_slo) = (&self.typed, !self.objectives.over(saved)?.objectives().is_empty());
         typed.refuse_if(!saved.is_sweep(), &SIZING, "outside a sweep")?;
-        typed.refuse_if(!has_slo, &SIZING, "without an SLO, since sizing goes by the SLO load")?;
+        typed.refuse_if(
+            !has_slo,
+            &SIZING,
+            "without --slo, because sizing needs the highest load that meets the objectives",
+        )?;
         typed.refuse_if(saved.is_batch(), &BUDGETS, "in a batch")?;
+        typed.refuse_unused_all_steps(saved, self.json || self.export.is_some())?;
         let has_only_steps = matches!(self.export, Some(Format::Csv | Format::Vllm));
         typed.refuse_if(has_only_steps, &SIZING, "in this export, which has no sizing")?;
         typed.refuse_if(has_only_steps, &BUDGETS, "in this export, which has no worksheets")?;
         let shows_a_step = !self.json && self.export.is_none_or(|format| format == Format::Vllm);
-        let why = "in this format, which is of the whole run";
+        let why = "in this format, which covers the whole run";
         typed.refuse_if(!shows_a_step && self.budget_margin.is_none(), &["step"], why)
     }
 
@@ -76,8 +84,8 @@ impl Report {
         let (saved, mut summary) = store::read_run(&self.run)?;
         if saved.is_batch() && self.objectives.slo().is_some() {
             return Err(Error::bad_input(
-                "a batch has no verdicts",
-                "Leave out --slo, or test one with `loadline run` or `loadline sweep`",
+                "a batch has no verdicts, because it measures only throughput",
+                "Leave out --slo, or test the objectives with `loadline run` or `loadline sweep`",
             ));
         }
         self.refuse_unused_flags(&saved)?;
@@ -108,7 +116,12 @@ impl Report {
             && store::write_reports(&self.run, &report, &Snapshot::new(plan, summary))
                 .inspect_err(|error| terminal::warn(&error.problem.to_string()))
                 .is_ok();
-        terminal::show(&report, step, &self.run, has_page, self.json)?;
+        terminal::show(
+            &report,
+            &self.run,
+            has_page,
+            Layout { as_json: self.json, all_steps: self.all_steps, step },
+        )?;
         Ok(report.conclusion().into())
     }
 }
@@ -128,7 +141,7 @@ fn say_which_step(report: &report::Report) -> Result<()> {
     if let (Some(chosen), 2..) = (export::vllm::chosen_step(report), report.steps.len()) {
         let (name, load) = (&report.steps[chosen].name, words::load(&report.steps[chosen]));
         terminal::note(&format!(
-            "vLLM’s file holds one load. This is {name}, at {load}; --step names another."
+            "vLLM’s file holds one load. This is {name}, at {load}; choose another with --step."
         ));
     }
     Ok(())
@@ -144,7 +157,7 @@ fn take_ceilings(plan: &mut Plan, summary: &Summary, step: usize, margin: Margin
     plan.check_budgets().map_err(|invalid| {
         Invalid::new(
             invalid.cause,
-            "Take a lighter --step or a smaller margin, or give a longer TTFT objective",
+            "Choose a --step with a lower load, a smaller margin, or a higher TTFT limit",
         )
     })?;
     terminal::note(&format!("To keep these ceilings, give --budget '{}'", ChosenCeilings::of(plan)));

@@ -16,7 +16,7 @@ Examples:
   loadline run localhost:8000 --pattern 20:10s,200:5s,20:30s --slo ttft=1s
   loadline run --plan results/RUN/plan.toml";
 
-/// Measure at rates or concurrencies that you choose, play a burst, replay a trace, or repeat a plan
+/// Measure at a load that you choose: fixed rates, concurrent users, a burst, a trace or a saved plan
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Run {

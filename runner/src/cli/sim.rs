@@ -17,7 +17,9 @@ Examples:
   loadline sim --port 8000 --slots 8 --ttft-ms 100 --itl-ms 20
   loadline sim --batch 64 --itl-ms 10 --per-seq-ms 0.5 --max-queue 32";
 
-/// Serve a simulated LLM on loopback; without engine flags, the one that `sweep sim` uses
+/// Serve a simulated LLM on loopback, to try loadline without a GPU
+///
+/// Without engine flags, this is the server that the target `sim` stands for.
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 pub struct Sim {
@@ -34,7 +36,7 @@ struct Engine {
     /// Time to the first token [default: 50]
     #[arg(long, value_name = "MS", value_parser = millis, conflicts_with = "batch")]
     ttft_ms: Option<Duration>,
-    /// Time between tokens, or the fixed cost of a batch's pass [default: 10]
+    /// Time between tokens. With --batch, the fixed time of each decode step [default: 10]
     #[arg(long, value_name = "MS", value_parser = millis)]
     itl_ms: Option<Duration>,
     /// Requests served at once; the rest queue [default: no limit]
@@ -43,19 +45,19 @@ struct Engine {
     /// Answer 429 when this many are waiting [default: no limit]
     #[arg(long, value_name = "N", value_parser = whole::<usize>)]
     max_queue: Option<usize>,
-    /// Batch up to this many requests; each pass gives them all a token
+    /// Batch up to this many requests. Each decode step gives every one of them a token
     #[arg(long, value_name = "N")]
     batch: Option<Count>,
-    /// What each running request adds to a pass [default: 0]
+    /// The time that each running request adds to a decode step [default: 0]
     #[arg(long, value_name = "MS", value_parser = millis, requires = "batch")]
     per_seq_ms: Option<Duration>,
-    /// What each newly admitted request adds to a pass [default: 0]
+    /// The time that each new request adds to a decode step [default: 0]
     #[arg(long, value_name = "MS", value_parser = millis, requires = "batch")]
     prefill_ms: Option<Duration>,
-    /// Each piece of work varies evenly by up to this fraction [default: 0]
+    /// Vary every time at random, by up to this fraction [default: 0]
     #[arg(long, value_name = "0..1", value_parser = fraction)]
     jitter: Option<f64>,
-    /// The very first piece of work takes this much longer [default: 0]
+    /// Make the first request this much slower, as a cold start does [default: 0]
     #[arg(long, value_name = "MS", value_parser = millis)]
     cold_ms: Option<Duration>,
 }

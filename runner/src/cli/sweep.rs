@@ -15,7 +15,9 @@ Examples:
   loadline sweep localhost:8000 --slo ttft=450ms,tpot=40ms --demand 300 --gpus 4 --cost-per-hour 12
   loadline sweep localhost:8000 --data prompts.jsonl --turns 4 --think 2s";
 
-/// Find a server's capacity, and the highest load that meets your objectives
+/// Find a server's capacity, and the highest load that meets your latency objectives
+///
+/// A sweep raises the load until the server is saturated. Use it only on a server that you may overload.
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES, mut_arg("python", |flag| flag.hide(true)))]
 pub struct Sweep {

@@ -4,7 +4,12 @@
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use loadline_shared::base::text::Invalid;
-use loadline_shared::plan::no_effect;
+use loadline_shared::plan::{Plan, no_effect};
+
+/// The flag that lists every step of a sweep, and its help.
+pub const ALL_STEPS: &str = "all-steps";
+pub const ALL_STEPS_HELP: &str =
+    "List every step of a sweep, with more columns [default: only the key steps]";
 
 /// The names of the typed flags, without their dashes. This type adds no flag. It must be read before any derived
 /// flag, since clap removes each value from the matches as it reads it.
@@ -22,6 +27,12 @@ impl Typed {
             Some(flag) => Err(no_effect(flag, why)),
             None => Ok(()),
         }
+    }
+
+    /// Refuses `--all-steps` where every step is printed anyway: outside a sweep, and in JSON or an export.
+    pub fn refuse_unused_all_steps(&self, plan: &Plan, is_export: bool) -> Result<(), Invalid> {
+        self.refuse_if(!plan.is_sweep(), &[ALL_STEPS], "outside a sweep, where every step is listed")?;
+        self.refuse_if(is_export, &[ALL_STEPS], "with --json or --export")
     }
 }
 

@@ -88,10 +88,10 @@ impl Ui {
         terminal::print(&format!("{url}\nView only: http://{shared}/runs#token={}", guard.view_token))?;
         let access_note = match address.ip().is_loopback() {
             true => format!("From another machine, forward the port first: ssh -L {port}:{address} HOST"),
-            false => "Other machines can reach it, and nothing is encrypted: a network can read the tokens and keys.".into(),
+            false => "Other machines can reach it, and nothing is encrypted: anyone on the network can read the access tokens and API keys.".into(),
         };
         terminal::note(&format!(
-            "The first link starts and stops runs; the second only shows them. Ctrl-C ends both.\n{access_note}"
+            "Open the first link to start and stop runs. The second link can only view them. Ctrl-C stops the app.\n{access_note}"
         ));
         // Without a desktop, the opener would start a text browser in this terminal, so no browser is opened.
         let has_desktop = !cfg!(target_os = "linux")

@@ -15,7 +15,7 @@ const MAX_ERROR_CHARS: usize = 120;
 const FILE_NAME: &str = "tokenizer.json";
 const MAX_FILE_MIB: u64 = 256;
 const REMEDY: &str = "Name the model’s tokenizer.json, its folder, or its name on the Hugging Face hub. \
-    If the model has no such file, leave out --tokenizer, and the server’s own count is used";
+    If the model has no such file, leave out --tokenizer to use the server’s own token counts";
 
 /// A Hugging Face `tokenizer.json`, loaded.
 pub struct Tokenizer {
@@ -61,7 +61,7 @@ impl Tokenizer {
         text_file::refuse_lfs_pointer(json)?;
         let unreadable = |error: tokenizers::Error| {
             Invalid::new(
-                format!("it is no tokenizer: {}", excerpt(&error.to_string(), MAX_ERROR_CHARS)),
+                format!("it is not a tokenizer: {}", excerpt(&error.to_string(), MAX_ERROR_CHARS)),
                 REMEDY,
             )
         };

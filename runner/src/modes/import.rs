@@ -101,7 +101,7 @@ fn read_file(path: &Path) -> Result<Vec<ImportedStep>, Invalid> {
         aiperf::read_summary(&text)
     } else if has(&["meta", "steps"]) || has(&["due_ms"]) {
         Err(Invalid::new(
-            "it is loadline’s own",
+            "it is a loadline report, which needs no import",
             "Give its folder to `loadline report` or `loadline compare`",
         ))
     } else {

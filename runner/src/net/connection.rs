@@ -37,9 +37,9 @@ impl Broken {
     pub fn unanswered(self, route: &Route) -> Failure {
         let Self { reason, kind } = self;
         let (version, hint) = if route.http2 {
-            ("2", "try it without --http2")
+            ("2", "the server may not support HTTP/2")
         } else {
-            ("1.1", "does this port want https, or --http2?")
+            ("1.1", "this port may need https, or HTTP/2")
         };
         match kind == BreakKind::Malformed {
             true => Failure::new(

@@ -55,7 +55,10 @@ impl Proxy {
         }
         if matched.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks")) {
             let remedy = "Name an HTTP proxy in HTTPS_PROXY, or add the server's host to NO_PROXY";
-            return Err(Error::bad_input("the environment names a SOCKS proxy, which is not spoken", remedy));
+            return Err(Error::bad_input(
+                "the environment names a SOCKS proxy, which loadline does not support",
+                remedy,
+            ));
         }
         Ok(Some(proxy))
     }

@@ -102,7 +102,7 @@ impl Route {
         let notes = [
             self.proxy.as_ref().map(|(proxy, _)| {
                 format!(
-                    "The load goes through the proxy {}, whose time counts. NO_PROXY goes around it.",
+                    "Requests go through the proxy {}, which adds to their latency. To bypass it, add the server to NO_PROXY.",
                     proxy.address
                 )
             }),

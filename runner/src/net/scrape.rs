@@ -25,7 +25,7 @@ const SCRAPE_OFFSET: Duration = Duration::from_millis(500);
 const MAX_TRIES: usize = 3;
 /// How many times a URL that has never given metrics is tried, if it gives Prometheus text without any known series.
 const MAX_TRIES_WITHOUT_SERIES: usize = 60;
-const NO_SERIES: &str = "it has no series of vLLM, SGLang, llama.cpp, TGI, TensorRT-LLM, Dynamo or DCGM";
+const NO_SERIES: &str = "it has no metrics of vLLM, SGLang, llama.cpp, TGI, TensorRT-LLM, Dynamo or DCGM";
 
 /// The handle of the scraping thread. Dropping it ends the thread.
 pub struct Scraper {

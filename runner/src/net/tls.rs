@@ -20,7 +20,7 @@ use crate::os::text_file;
 
 const MAX_PEM_FILE_MIB: u64 = 4;
 const HTTP2: &[u8] = b"h2";
-const NO_HTTP2: &str = "It does not speak HTTP/2; leave out --http2";
+const NO_HTTP2: &str = "The server does not support HTTP/2; leave out --http2";
 
 /// The TLS settings for one host.
 #[derive(Debug)]
@@ -68,12 +68,12 @@ impl Tls {
                 "Renew it, check this machine's clock, or skip the check with --insecure"
             }
             InvalidCertificate(_) => {
-                "Trust its issuer, or a self-signed certificate itself, with --ca-cert; or skip the check with --insecure"
+                "Put the issuer’s certificate, or the self-signed one, in --ca-cert; or skip the check with --insecure"
             }
-            InvalidMessage(_) => "This port does not seem to speak TLS; try http://",
+            InvalidMessage(_) => "This port does not seem to use TLS; try http://",
             AlertReceived(AlertDescription::NoApplicationProtocol) if self.wants_http2() => NO_HTTP2,
-            AlertReceived(AlertDescription::NoApplicationProtocol) => "It does not speak HTTP/1.1; try --http2",
-            _ => "It must speak TLS 1.2 or 1.3, and ask for no client certificate",
+            AlertReceived(AlertDescription::NoApplicationProtocol) => "The server does not support HTTP/1.1; try --http2",
+            _ => "The server must support TLS 1.2 or 1.3, and must not require a client certificate",
         });
         ConnectError::new(format!("TLS failed: {error}"), remedy)
     }

@@ -33,11 +33,11 @@ impl Observer for TerminalObserver {
             Notice::Warning(warning) => warn(&warning.message),
             Notice::ServerNote(text) => note(text),
             Notice::DryRunPlaceholderModel => {
-                note("MODEL stands for the model that the server lists; --model names it.")
+                note("MODEL stands for the model that the server lists; set it with --model.")
             }
             Notice::DryRunSampled { requests } => {
                 let text = format!(
-                    "How many requests are sent depends on the server; these are the first {requests} of a step."
+                    "The number of requests depends on the server. These are the first {requests} of one step."
                 );
                 note(&text);
             }
@@ -45,7 +45,7 @@ impl Observer for TerminalObserver {
                 note("A conversation’s turns are shown together, with random words for the server’s replies.")
             }
             Notice::ShortClusterSecret { variable, min_length } => {
-                let risk = "Whoever overhears the tasks’ greeting could guess it.";
+                let risk = "Someone who records the traffic between the tasks could guess it.";
                 warn(&format!("{variable} has under {min_length} characters.\n{risk}"));
             }
             Notice::WaitingForTasks { tasks, port } => {
@@ -65,7 +65,7 @@ impl Observer for TerminalObserver {
 fn announce(plan: &Plan) {
     let (target, classes) = (&plan.target, words::workload(plan));
     say(&format!(
-        "Measuring {} at {}, with a time-out of {}:{}{}",
+        "Measuring {} at {} (time-out {}), with{}{}",
         excerpt(target.model.as_deref().unwrap_or_default(), MAX_MODEL_NAME_CHARS),
         target.url.as_ref().map(ToString::to_string).unwrap_or_default(),
         target.timeout,
@@ -73,6 +73,6 @@ fn announce(plan: &Plan) {
         classes.join("\n  "),
     ));
     if target.insecure {
-        note("Certificates are not checked, so a server in the middle could read the key.");
+        note("Certificates are not checked, so someone on the network could read the API key.");
     }
 }

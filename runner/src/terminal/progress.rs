@@ -12,6 +12,7 @@ use loadline_shared::base::units::Time;
 use loadline_shared::control::conductor::{Activity, Conductor};
 use loadline_shared::load::step::Load;
 use loadline_shared::log::record::Record;
+use loadline_shared::log::step::StepKind;
 
 use crate::drive::TickObserver;
 
@@ -37,6 +38,17 @@ struct Line {
     expected: Option<Duration>,
 }
 
+/// What a step of this kind is for.
+fn phase(kind: StepKind) -> &'static str {
+    match kind {
+        StepKind::Sync => "Idle latency",
+        StepKind::Ramp | StepKind::Hold | StepKind::Throughput => "Capacity search",
+        StepKind::Rate | StepKind::Concurrency | StepKind::Pattern | StepKind::Trace | StepKind::Batch => {
+            "Test"
+        }
+    }
+}
+
 fn show(lines: Receiver<Line>) {
     let style = ProgressStyle::with_template("{spinner} {msg}").expect("the template is well formed");
     let bar = ProgressBar::new_spinner().with_style(style);
@@ -45,7 +57,7 @@ fn show(lines: Receiver<Line>) {
     for Line { now, text: line, expected } in lines {
         if let Some(expected) = expected.filter(|_| !has_printed_time) {
             has_printed_time = true;
-            bar.suspend(|| super::say(&format!("Expected time: {} in all", about(expected))));
+            bar.suspend(|| super::say(&format!("Expected time: {} in total", about(expected))));
         }
         if !bar.is_hidden() {
             bar.set_message(harmless(&line));
@@ -103,12 +115,12 @@ impl TickObserver for Progress {
         let activity = match progress.activity {
             Activity::WarmingUp => "warming up",
             Activity::Measuring => "measuring",
-            Activity::Finishing => "finishing",
-            Activity::Draining => "draining",
+            Activity::Finishing => "waiting for the last replies",
+            Activity::Draining => "waiting for the server to empty",
         };
         let line = format!(
-            "{} at {load}, {activity}: {} done/s, {} in flight{}",
-            progress.step.kind,
+            "{} at {load}, {activity}: {} req/s completed, {} in flight{}",
+            phase(progress.step.kind),
             number(rate),
             progress.in_flight,
             left.unwrap_or_default(),

@@ -6,20 +6,38 @@ use loadline_shared::plan::metric::Metric;
 use loadline_shared::report::Report;
 use loadline_view::sheet::{self, Sheet};
 use loadline_view::table::Table;
-use loadline_view::words;
+use loadline_view::words::{self, LABEL_WIDTH};
 use tabwriter::{Alignment, TabWriter};
+
+use super::wrap::{hanging, paragraph};
 
 /// One line for each label and its text, with the texts aligned.
 pub fn facts(lines: impl IntoIterator<Item = (&'static str, String)>) -> String {
-    lines.into_iter().map(|(label, text)| format!("{label:<11}{text}")).collect::<Vec<_>>().join("\n")
+    lines
+        .into_iter()
+        .map(|(label, text)| hanging(&format!("{label:<LABEL_WIDTH$}"), &text))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
-/// The table of steps for all requests, and one for each class if there are several classes.
-pub fn steps(report: &Report) -> String {
+/// The table of steps for all requests, and one for each class if there are several classes. Of a sweep, only the
+/// key steps are listed unless `all_steps` is set.
+pub fn steps(report: &Report, all_steps: bool) -> String {
     let right = |table: &Table| aligned(table.text(), Alignment::Right, 1);
-    let classes =
-        Table::of_classes(report).map(|(name, table)| format!("\n\nClass {name}\n{}", right(&table)));
-    right(&Table::steps(report)) + &classes.collect::<String>()
+    let whole = if all_steps { Table::steps(report) } else { Table::key_steps(report) };
+    let mut note = whole.legend(report);
+    if whole.rows.len() < report.steps.len() {
+        note += &format!(
+            " These are {} of {} steps; --all-steps lists them all.",
+            whole.rows.len(),
+            report.steps.len()
+        );
+    }
+    let mut parts = vec![format!("{}\n{}", right(&whole), paragraph(note.trim())).trim_end().to_owned()];
+    let of_class =
+        |(name, table): (&str, Table)| format!("Class {name}\n{}", right(&table.with_steps_of(&whole)));
+    parts.extend(Table::of_classes(report).map(of_class));
+    parts.join("\n\n")
 }
 
 /// The worksheets of one step. A `chosen` step gets all of them. Otherwise the most informative step gets those that
@@ -51,7 +69,7 @@ pub fn worksheets(report: &Report, chosen: Option<usize>) -> Vec<String> {
 }
 
 pub fn text(sheet: &Sheet) -> String {
-    format!("{}\n{}\n{}", sheet.title, aligned(sheet.text(), Alignment::Left, 2), sheet.note)
+    format!("{}\n{}\n{}", sheet.title, aligned(sheet.text(), Alignment::Left, 2), paragraph(&sheet.note))
         .trim_end()
         .into()
 }

@@ -33,6 +33,9 @@ pub struct Figures {
     pub achieved_rps: Option<f64>,
     /// The output tokens a second that arrived in the window.
     pub output_tps: Option<f64>,
+    /// The output tokens a second that the median request got after its first token: 1000 / the median TPOT in
+    /// milliseconds.
+    pub output_tps_per_user: Option<f64>,
     /// The number of measured requests, by outcome.
     pub requests: Requests,
     /// The attempts at the measured requests.
@@ -86,6 +89,15 @@ pub struct Figures {
     pub slowest: Vec<SlowRequest>,
 }
 
+/// The output tokens a second of a reply that has this TPOT. `None` for a TPOT of zero.
+pub fn tokens_per_second(tpot_ms: f64) -> Option<f64> {
+    ratio(1e3, tpot_ms)
+}
+
+fn median_user_speed(latency: &PerMetric<Option<Distribution>>) -> Option<f64> {
+    tokens_per_second(latency.tpot?.p50)
+}
+
 impl Figures {
     /// Leaves out what the tool that made an imported run did not measure, and takes any figures that the tool has
     /// `given`.
@@ -100,6 +112,7 @@ impl Figures {
             requests,
             achieved_rps,
             output_tps,
+            output_tps_per_user: median_user_speed(&given.latency()),
             latency: given.latency(),
             input_tokens,
             output_tokens,
@@ -135,6 +148,7 @@ impl Figures {
             }
             false => Distribution::of(successes().filter_map(|sample| sample.latency[metric])),
         };
+        let latency = PerMetric::from_fn(latency);
         let sum =
             |figure: fn(&ClassSummary) -> f64| classes.iter().map(|(_, class)| figure(class)).sum::<f64>();
         let requests = Requests::of(rows());
@@ -189,7 +203,8 @@ impl Figures {
                 .map(|name| (name.clone(), by_header(classes, name)))
                 .collect(),
             slowest: Slowest::of_all(classes.iter().map(|(_, class)| &class.slowest)),
-            latency: PerMetric::from_fn(latency),
+            output_tps_per_user: median_user_speed(&latency),
+            latency,
             delay_ms: Distribution::of(successes().filter_map(|sample| sample.delay)),
             lag_ms: Distribution::of(successes().map(|sample| sample.lag)),
             cache_hit_rate: cache_hit_rate(successes()),

@@ -188,8 +188,11 @@ impl Figures {
             Some((&row.stage, Span(Duration::from_millis(ms as u64))))
         }))?;
         if ceilings.is_empty() {
-            let cause = "the server timed no stage before execution in this step";
-            return Err(Invalid::new(cause, "Have it send Server-Timing, or give the ceilings yourself"));
+            let cause = "the server reported no stage times in this step";
+            return Err(Invalid::new(
+                cause,
+                "Have it send a Server-Timing header, or set the ceilings with --budget",
+            ));
         }
         Ok(ceilings)
     }

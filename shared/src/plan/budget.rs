@@ -71,12 +71,12 @@ impl StageBudget {
                 format!("Keep it to one line of {MAX_NOTE_CHARS} characters, without |"),
             ),
             Some(_) if self.stage == EXECUTION => (
-                format!("{name} takes no ceiling, since it gets what the others leave of the TTFT objective"),
+                format!("{name} takes no ceiling, because it gets the rest of the TTFT limit"),
                 "Leave its ceiling out".into(),
             ),
             Some(_) if !stage::precedes_first_token(&name) => (
                 format!("{name} is not a stage before the first token"),
-                "Leave it out; --slo sets limits on ttft, tpot and e2el".into(),
+                "Leave it out. Limits on TTFT, TPOT and E2EL go in --slo".into(),
             ),
             Some(Span(Duration::ZERO)) => {
                 (format!("the ceiling of {name} is zero"), "Give one above zero".into())
@@ -191,8 +191,8 @@ impl Ceilings {
     pub(crate) fn left_of(&self, slo: Option<&Slo>) -> Result<Duration, Invalid> {
         let (_, limit) = slo.and_then(|slo| slo.limit_on(Metric::Ttft)).ok_or_else(|| {
             Invalid::new(
-                "ceilings divide a TTFT objective, and there is none",
-                "Add one, such as --slo ttft=1200ms",
+                "stage ceilings need a TTFT objective, and there is none",
+                "Add a TTFT limit to --slo",
             )
         })?;
         let taken: Duration = self.iter().map(|(_, ceiling)| ceiling).sum();

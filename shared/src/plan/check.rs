@@ -65,7 +65,7 @@ pub(super) fn check(plan: &PlanFile) -> Result<(), Invalid> {
     refuse(
         headers.any(|(name, value)| name.len() + value.0.len() > MAX_HEADER_BYTES),
         "a header is over 32 KiB",
-        "Shorten it, or send it in the body with --extra-body",
+        "Shorten it, or move its contents to --extra-body",
     )?;
     at_most("seed", Some(plan.seed), MAX_SEED)?;
     at_most("threads", plan.threads.map(Count::get), MAX_THREADS)?;
@@ -96,8 +96,8 @@ pub(super) fn check(plan: &PlanFile) -> Result<(), Invalid> {
 fn check_job(plan: &PlanFile) -> Result<(), Invalid> {
     refuse(
         plan.distributed && plan.target.url == Some(Address::Sim),
-        "each task of a job would start a simulated server of its own",
-        "Start one with `loadline sim`, and name its URL",
+        "the target sim cannot be used in a job, because each task would start a simulated server of its own",
+        "Start one with `loadline sim`, and use its URL",
     )
 }
 
@@ -107,15 +107,21 @@ impl Plan {
         at_most("the number of tasks", Some(tasks), MAX_TASKS)?;
         refuse(
             self.limits.concurrency_cap() < tasks,
-            format!("max_concurrency is below the job’s {tasks} tasks, so some could send nothing"),
-            "Raise the limit, or start fewer tasks",
+            format!(
+                "the limit on requests in flight is below the job’s {tasks} tasks, so some tasks could send nothing"
+            ),
+            "Raise --max-concurrency, or start fewer tasks",
         )
     }
 }
 
 fn check_target(target: &Target) -> Result<(), Invalid> {
     at_most("retries", target.retries.map(u64::from), MAX_RETRIES)?;
-    refuse(target.backoff > Some(Span(MAX_BACKOFF)), "backoff is too long", "Give at most 1m")?;
+    refuse(
+        target.backoff > Some(Span(MAX_BACKOFF)),
+        "the wait before the first retry is too long",
+        "Give at most 1m",
+    )?;
     let urls = target.metrics_urls();
     refuse(
         !target.metrics && !urls.is_empty(),
@@ -152,34 +158,34 @@ fn check_load(PlanFile { load, limits, .. }: &PlanFile) -> Result<(), Invalid> {
         !load.is_sweep() && listed == 0,
         "there is no load to run",
         match limits.max_concurrency {
-            Some(_) => "--max-concurrency is only a cap here. For so many users, give --concurrency",
+            Some(_) => "--max-concurrency is only an upper limit. To run that many users, give --concurrency",
             None => {
-                "Give --rate 5,10, --concurrency 1,8, --pattern 20:10s,200:5s,20:30s or --trace FILE, or let `loadline sweep` find the loads"
+                "Set --rate (such as 5,10), --concurrency, --pattern or --trace. Or run a sweep, which chooses the loads itself"
             }
         },
     )?;
     refuse(
         load.duration.is_some() && load.requests.is_some(),
-        "both duration and requests size the steps",
-        "Keep one; --max-time and --max-requests limit the whole run",
+        "the steps have both a duration and a number of requests",
+        "Keep --duration or --requests. To limit the whole run, use --max-time or --max-requests",
     )?;
     if load.rates().any(f64::is_infinite) {
         refuse(
             load.requests.is_none(),
-            "a rate of inf never ends",
-            "Say how many to send at once with --requests",
+            "a rate of inf sends all requests at once, so it needs a number of requests",
+            "Set --requests",
         )?;
         refuse(
             load.warmup.is_some_and(|warmup| !warmup.0.is_zero()),
-            "a rate of inf cannot be kept up for a warm-up",
+            "a rate of inf cannot have a warm-up",
             "Leave out --warmup",
         )?;
         at_most("requests, at a rate of inf,", load.requests.map(Count::get), MAX_IN_FLIGHT)?;
     }
     refuse(
         load.doubling.is_some_and(|span| span.0 < MIN_DOUBLING),
-        "the ramp would double faster than it can be watched",
-        "Set doubling to 500ms or more",
+        "the ramp doubles too fast to be measured",
+        "Set --doubling to 500ms or more",
     )?;
     refuse(load.shortfall == Some(Share::NONE), "a shortfall of 0% ends the ramp at once", "Try 25%")?;
     at_most("concurrency", load.concurrencies().max(), MAX_IN_FLIGHT)?;
@@ -190,23 +196,23 @@ fn check_limits(PlanFile { target, load, limits, .. }: &PlanFile) -> Result<(), 
     let highest = load.rates().chain(load.segments().iter().map(|segment| segment.rate)).fold(0.0, f64::max);
     refuse(
         target.retries > Some(0) && limits.max_rate.is_some_and(|max| max.get() == highest),
-        "a rate is at max_rate, which leaves no room for retries",
-        "Raise the limit, or leave out --retries",
+        "a rate equals the rate limit, which leaves no room for retries",
+        "Raise --max-rate, or leave out --retries",
     )?;
     refuse(
         highest > limits.rate_cap(),
-        format!("a rate is above max_rate, which is {}", limits.rate_cap()),
-        "Lower the rate or raise the limit",
+        format!("a rate is above the rate limit of {} req/s", limits.rate_cap()),
+        "Lower the rate, or raise --max-rate",
     )?;
     refuse(
         load.concurrencies().any(|users| users > limits.concurrency_cap()),
-        format!("a concurrency is above max_concurrency, which is {}", limits.concurrency_cap()),
-        "Lower the concurrency or raise the limit",
+        format!("a concurrency is above the limit of {} requests in flight", limits.concurrency_cap()),
+        "Lower the concurrency, or raise --max-concurrency",
     )?;
     refuse(
         load.is_sweep() && load.by == Some(By::Concurrency) && limits.max_rate.is_some(),
-        "max_rate would keep users waiting, so a sweep by concurrency would count more than the server takes",
-        "Limit it with --max-concurrency instead, or sweep by rate",
+        "a sweep by concurrency cannot have a rate limit: users would wait for it, and the result would be too high",
+        "Use --max-concurrency instead of --max-rate, or sweep by rate",
     )?;
     at_most("max_errors", limits.max_errors, Count::MAX)?;
     at_most("max_concurrency", limits.max_concurrency.map(Count::get), MAX_IN_FLIGHT)
@@ -257,11 +263,11 @@ fn check_source(plan: &PlanFile, class: &Class) -> Result<(), Invalid> {
     ];
 
     if let Some(key) = first_set(&lengths).or(first_set(&shape)).filter(|_| plan.load.trace.is_some()) {
-        let cause = format!("{key} cannot go with a trace, which gives each request’s lengths");
+        let cause = format!("{key} cannot be used with a trace, which gives each request’s lengths");
         return Err(Invalid::new(cause, "Leave one of them out"));
     }
     if let Some(key) = first_set(&lengths).filter(|_| has_data) {
-        let cause = format!("{key} cannot go with data, whose prompts are sent as they are");
+        let cause = format!("{key} cannot be used with a dataset, whose prompts are sent as they are");
         return Err(Invalid::new(cause, "Leave one of them out"));
     }
     at_most("turns", Some(max_turns.into()), MAX_TURNS.into())?;
@@ -272,13 +278,13 @@ fn check_source(plan: &PlanFile, class: &Class) -> Result<(), Invalid> {
     refuse(
         u64::from(class.image_count()) * u64::from(size.width) * u64::from(size.height) > MAX_PIXELS,
         "the images of a turn have too many pixels",
-        "Keep them to those of one image of 8192x8192, or 64 of 1024x1024",
+        "Use fewer or smaller images: at most one of 8192x8192, or 64 of 1024x1024",
     )?;
     let api = plan.target.api();
     refuse(
         max_turns > 1 && !api.generates(),
-        "an embedding has no reply to carry into a later turn",
-        "Leave out turns",
+        "the embeddings API has no replies, so it cannot have several turns",
+        "Leave out --turns",
     )?;
     refuse(
         class.image_count() > 0 && !api.has_messages(),
@@ -296,7 +302,7 @@ fn check_extra_body(class: &Class) -> Result<(), Invalid> {
             _ if value.is_null() => return Ok(()),
             "max_tokens" | "max_output_tokens" => "Use --output-tokens instead",
             "max_completion_tokens" => "Use --output-tokens with --use-max-completion-tokens instead",
-            "n" if *value != 1 => "Ask for one reply a request: the tokens of several cannot be timed as one",
+            "n" if *value != 1 => "Remove it: loadline can time only one reply for each request",
             _ => return Ok(()),
         };
         Err(Invalid::new(

@@ -226,7 +226,7 @@ impl FromStr for Endpoint {
         let full = if has_scheme { text.to_owned() } else { format!("http://{text}") };
         let mut url = Url::parse(&full).map_err(|error| bad(&error))?;
         if !matches!(url.scheme(), "http" | "https") {
-            return Err(bad(&"only http and https are spoken"));
+            return Err(bad(&"only http and https are supported"));
         }
         if text.starts_with(['/', '.']) || text.contains(char::is_whitespace) || url.path().starts_with("//")
         {

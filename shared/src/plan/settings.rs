@@ -61,8 +61,11 @@ pub fn apply_flags<'a>(
     let is_for_one_class =
         |setting: &Setting, flag: &Flag| setting.group.is_per_class() && !flag.is_for_all_classes;
     if plan.classes.len() > 1 && typed.iter().any(|(setting, flag, _)| is_for_one_class(setting, flag)) {
-        let cause = "a flag gives lengths, data or turns, and the plan has several classes";
-        return Err(Invalid::new(cause, "Set its key in the plan, under the class that it is for"));
+        let cause = "the plan has several classes, so a flag cannot set lengths, data or turns";
+        return Err(Invalid::new(
+            cause,
+            "Set that key in the plan file, under the [[class]] that it applies to",
+        ));
     }
     // All replaced keys are cleared first, so that one flag never clears what another has set.
     typed.iter().for_each(|(_, flag, _)| (flag.clear_replaced)(plan));

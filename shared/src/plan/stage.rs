@@ -51,17 +51,17 @@ keywords! {
 /// The known stages in the order in which a request meets them, each with where it begins and ends. The blank entry is
 /// the place of all other stages.
 const KNOWN_STAGES: [(&str, &str); 11] = [
-    (DELAY, "Due to written"),
-    ("network", "Written to arrival"),
+    (DELAY, "Waiting to be sent"),
+    ("network", "Travelling to the server"),
     (GATEWAY, "The gateway’s own work"),
-    ("auth", "Arrival to access granted"),
-    ("route", "Access to replica chosen"),
+    ("auth", "Checking access"),
+    ("route", "Choosing a replica"),
     ("", ""),
     (VALIDATION, "Checking and tokenizing"),
     (QUEUE, "Waiting for a batch slot"),
-    (EXECUTION, "Admission to first token"),
-    ("delivery", "First token made to received"),
-    (UNEXPLAINED, "TTFT less its known stages"),
+    (EXECUTION, "Prefill, up to the first token"),
+    ("delivery", "Delivering the first token"),
+    (UNEXPLAINED, "TTFT minus the known stages"),
 ];
 
 /// A stage's name in lower case, or `None` unless the text is a short HTTP token.

@@ -100,7 +100,7 @@ impl Target {
         self.url.as_ref().ok_or_else(|| {
             let remedy =
                 "Name a server, such as localhost:8000, or sim; or set url under [target] in the plan";
-            Invalid::new("there is no target", remedy)
+            Invalid::new("no server was given", remedy)
         })
     }
 

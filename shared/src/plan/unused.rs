@@ -96,7 +96,7 @@ static RULES: &[Rule] = &[
         affects: &[Keys(&["doubling"])],
     },
     Rule {
-        why: "in a sweep with no steps and no SLO, which only finds capacity",
+        why: "in a sweep with no steps and no objectives, which only finds capacity",
         holds: |plan| plan.load.steps == Some(0) && plan.classes.iter().all(|class| class.slo.is_none()),
         affects: &[Keys(&["duration", "requests", "warmup", "arrival", "think"]), FlagOnly("by")],
     },
@@ -106,12 +106,12 @@ static RULES: &[Rule] = &[
         affects: &[Keys(&["duration", "requests"])],
     },
     Rule {
-        why: "without the replay of a trace",
+        why: "unless a trace is replayed",
         holds: |plan| plan.load.replays() == 0,
         affects: &[Keys(&["speed"])],
     },
     Rule {
-        why: "unless requests are sent at a rate that loadline paces",
+        why: "unless requests are sent at a fixed rate",
         holds: |plan| !has_paced_arrivals(plan),
         affects: &[Keys(&["arrival"])],
     },

@@ -142,7 +142,9 @@ impl FromStr for Salt {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         match text.trim() {
-            "" => Err(Invalid::new("the salt is empty", "Give any text, or none for no salt")),
+            "" => {
+                Err(Invalid::new("the salt is empty", "Give any text, or the word none to turn the salt off"))
+            }
             word if word.eq_ignore_ascii_case("none") => Ok(Self::None),
             word => Ok(Self::Text(word.into())),
         }

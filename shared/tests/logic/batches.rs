@@ -236,20 +236,20 @@ fn what_has_no_place_in_a_batch_is_refused_by_name() {
         |options: &str| format!("engine = [{{name = 'a', target = 'vllm:m', options = {{{options}}}}}]");
     let many = format!("{:?}", (0..9).collect::<Vec<_>>());
     for (keys, class, cause) in [
-        (format!("{TWO}; load.rate = 5"), "", "another load has no place"),
-        (format!("{TWO}; target.url = 'h:1'"), "", "both a target and engines"),
+        (format!("{TWO}; load.rate = 5"), "", "another load cannot be used"),
+        (format!("{TWO}; target.url = 'h:1'"), "", "both a server URL and engines"),
         (format!("{TWO}; load.batch_size = [2, 2]"), "", "a size twice"),
         (
             format!("{TWO}; load.batch_size = {:?}; load.repeats = 100", [1, 2, 3, 4, 5]),
             "",
             "number of batches",
         ),
-        (TWO.replace("'b',", "'a',"), "", "one name"),
+        (TWO.replace("'b',", "'a',"), "", "the same name"),
         ("load.repeats = 2".into(), "", "no engine"),
-        (one("x = 1").replace("vllm:m", "h:1"), "", "no option but model"),
+        (one("x = 1").replace("vllm:m", "h:1"), "", "only the option model"),
         (one(&format!("x = {many}, y = {many}")), "", "number of engines"),
         (one("hf_token = 'hf_0123456789,hf_9876543210'"), "", "credential"),
-        (one(""), "images = 1", "text alone"),
+        (one(""), "images = 1", "only text"),
     ] {
         let found = resolved(&keys, class).unwrap_err().cause;
         assert!(found.contains(cause), "{found} for {keys}");
@@ -277,5 +277,5 @@ fn a_page_has_no_engines_credentials_or_folders() {
 #[test]
 fn a_single_repeat_names_no_winner() {
     let run = play(&two("load.repeats = 1", "output_tokens = 2"), slots(16, 50.0, 10.0));
-    assert!(run.answer().contains("with no repeat to tell that from chance"), "{}", run.answer());
+    assert!(run.answer().contains("Without repeats, the difference may be chance"), "{}", run.answer());
 }

@@ -123,10 +123,10 @@ fn a_queue_widens_inside_its_ceiling_before_it_breaks_it() {
         ]
     );
     assert!(run.answer().contains(
-        "Budget: queue first breaks its ceiling at 90 req/s, and has a widening tail from 65 req/s"
+        "Budget: the stage queue goes over its ceiling at 90 req/s, and has a growing tail latency from 65 req/s"
     ));
     let (_, rows) = sheet::first_token(&run.report, &run.report.steps[2], "default", &[]).text();
-    assert!(rows[2].iter().any(|cell| cell.starts_with("Widening")), "{rows:?}");
+    assert!(rows[2].iter().any(|cell| cell.starts_with("Tail growing")), "{rows:?}");
 }
 
 #[test]

@@ -237,5 +237,9 @@ fn a_header_that_the_slow_replies_share_is_named() {
         record.headers.insert("x-replica".into(), format!("r{}", record.id % 3));
         record.ttft = Some(ms(if record.id % 3 == 0 { 600.0 } else { 50.0 }));
     });
-    assert!(run.answer().contains("Of those, 100% have x-replica: r0"), "{}", run.answer());
+    assert!(
+        run.answer().contains("100% of the slow replies have the header x-replica: r0"),
+        "{}",
+        run.answer()
+    );
 }

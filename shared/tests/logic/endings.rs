@@ -7,6 +7,7 @@ use loadline_shared::base::format::number;
 use loadline_shared::base::units::Time;
 use loadline_shared::log::event::{Cause, Status};
 use loadline_shared::log::record::ErrorKind;
+use loadline_shared::plan::settings;
 use loadline_shared::plan::{Plan, PlanFile};
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_shared::report::{Conclusion, Outcome, Report};
@@ -121,13 +122,13 @@ fn assert_headline_holds(report: &Report) {
     );
     assert!(is_measured || headline.tone != Tone::Pass || report.is_batch(), "{text}");
     assert!(is_measured || !text.contains("This server"), "{text}");
-    if text.contains("meets the SLO") || text.contains("was met") || text.contains("SLO held") {
+    if text.contains("meets the objectives") || text.contains("were met") {
         assert!(has(report, Verdict::Pass), "{text}");
     }
     if text.contains("misses") || text.contains("missed") && !text.contains("loadline’s own") {
         assert!(has(report, Verdict::Fail), "{text}");
     }
-    if let Some((met, missed)) = text.split_once(" and misses it at ") {
+    if let Some((met, missed)) = text.split_once(", but misses them at ") {
         assert!(!met.ends_with(&format!(" {}", missed.trim_end_matches('.'))), "{text}");
     }
     if text.starts_with("The server") {
@@ -151,15 +152,25 @@ fn assert_burst_holds(report: &Report, highest_rate: f64) {
 fn assert_cards_hold(report: &Report) {
     let failed: u64 = report.steps.iter().map(|step| step.figures.requests.error).sum();
     let all: u64 = report.steps.iter().map(|step| step.figures.requests.total()).sum();
-    for card in words::cards(report) {
+    for card in [words::cards(report), words::conclusions(report)].concat() {
         assert_complete(&card.detail);
-        if card.detail.contains("The most of any step") {
+        if card.detail.contains("completed in any step") {
             let most = report.steps.iter().filter_map(|step| step.figures.achieved_rps).fold(0.0, f64::max);
             assert_eq!(card.figure, format!("{} req/s", number(most)));
         }
-        if card.figure == "Nothing" {
+        if card.figure == "None found" {
             assert!(report.status == Status::Complete && failed * 50 <= all, "{failed} of {all} failed");
         }
+    }
+}
+
+fn assert_the_app_names_no_flag(report: &Report) {
+    let warnings = words::warnings(report).into_iter().map(|warning| {
+        let (observation, remedy) = warning.parts();
+        format!("{observation} {}", words::naming_fields(remedy))
+    });
+    for text in warnings.chain(words::conclusions(report).into_iter().map(|card| card.detail)) {
+        assert!(settings::fields().all(|field| !text.contains(&format!("--{}", field.name))), "{text}");
     }
 }
 
@@ -181,10 +192,11 @@ proptest! {
         let (plan, run) = ended(load, class, ending, share);
         let report = &run.report;
         assert_complete(&words::headline(report).to_string());
-        words::answer(report).iter().for_each(|(_, text)| assert_complete(text));
+        [words::answer(report), words::details(report)].concat().iter().for_each(|(_, text)| assert_complete(text));
         assert_headline_holds(report);
         assert_burst_holds(report, if LOADS[load].0.contains("60:") { 60.0 } else { 8.0 });
         assert_cards_hold(report);
+        assert_the_app_names_no_flag(report);
         for step in report.steps.judged().filter(|step| step.figures.verdict == Some(Verdict::Pass)) {
             prop_assert!(!step.server_died && (step.whole || step.figures.confident == Some(true)));
         }
@@ -200,8 +212,7 @@ const BURST: &str = "load.pattern = '8:10s,60:3s,8:20s'";
 fn the_death_of_the_server_comes_before_the_steps_that_passed() {
     let (_, run) = ended(3, 3, Ending::Breaks(ErrorKind::Connect), 0.6);
     assert_eq!(run.report.outcome(), Outcome::ServerDied(Cause::Unreachable));
-    let expected =
-        "The server could no longer be reached in Step 2 (30 users). So far the SLO was met at 2 users.";
+    let expected = "The server could no longer be reached in Step 2 (30 users). Until then, the objectives were met at 2 users.";
     assert_eq!(words::headline(&run.report).to_string(), expected);
 }
 

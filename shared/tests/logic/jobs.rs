@@ -237,6 +237,10 @@ fn every_step_that_may_lack_a_lost_tasks_records_is_invalid_and_blames_no_server
             Health::Behind
         ]));
         assert_eq!(run.report.conclusion(), Conclusion::CouldNotMeasure);
-        assert!(run.warns("task_lost") && !run.answer().contains("own faults"), "{}", run.answer());
+        assert!(
+            run.warns("task_lost") && !run.answer().contains("because loadline had errors"),
+            "{}",
+            run.answer()
+        );
     }
 }

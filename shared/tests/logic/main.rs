@@ -1,6 +1,7 @@
 //! Whole runs in virtual time, and the rules that span several modules.
 
 mod accuracy;
+mod answers;
 mod batches;
 mod budgets;
 mod classes;
@@ -39,7 +40,7 @@ use loadline_view::words;
 
 /// What a user is told of a run.
 trait Worded {
-    /// The answer that the terminal prints, a line for each label.
+    /// The answer that the terminal prints: the headline, and a line for each label.
     fn answer(&self) -> String;
 
     /// Whether the report has a warning with this code.
@@ -48,7 +49,9 @@ trait Worded {
 
 impl Worded for Run {
     fn answer(&self) -> String {
-        words::answer(&self.report).into_iter().map(|(label, text)| format!("{label}: {text}\n")).collect()
+        let facts = [words::answer(&self.report), words::details(&self.report)].concat();
+        let lines: String = facts.into_iter().map(|(label, text)| format!("{label}: {text}\n")).collect();
+        format!("{}\n{lines}", words::headline(&self.report))
     }
 
     fn warns(&self, code: &str) -> bool {

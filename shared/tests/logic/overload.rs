@@ -39,7 +39,7 @@ fn a_backlog_of_240_drains_in_six_seconds_at_40_a_second() {
     assert_near(steps[1].pressure.backlog.unwrap() as f64, 240.0, 0.03);
     assert_eq!((steps[0].recovery_s, steps[1].recovery_s), (None, None));
     assert!(headline(&run.report).to_string().ends_with(" s after a burst of 160 req/s."));
-    assert!(run.answer().contains("queues without bound"), "{}", run.answer());
+    assert!(run.answer().contains("queue keeps growing"), "{}", run.answer());
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn five_seconds_of_failures_are_an_outage_however_they_fail_and_retries_do_not_h
         );
         assert!((outage.at_s - 10.0).abs() < 0.3 && (outage.seconds - 5.0).abs() < 0.4, "{outage:?}");
         assert!(outage.recovery.recovery_s.unwrap() < 0.5, "{outage:?}");
-        assert!(run.answer().contains("Limit: An outage"), "{}", run.answer());
+        assert!(run.answer().contains("Bottleneck: An outage"), "{}", run.answer());
     }
 }
 
@@ -340,7 +340,7 @@ fn cut(seconds: f64) -> Run {
 
 #[test]
 fn a_burst_that_was_cut_short_still_has_a_bottleneck() {
-    assert!(!cut(5.3).answer().contains("Nothing"), "{}", cut(5.3).answer());
+    assert!(!cut(5.3).answer().contains("None found"), "{}", cut(5.3).answer());
 }
 
 #[test]

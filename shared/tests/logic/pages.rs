@@ -142,11 +142,12 @@ fn the_objective_that_gives_way_first_leads_the_page() {
     assert_eq!(
         words::headline(report).to_string(),
         format!(
-            "This server meets the SLO up to roughly {} req/s and saturates at {capacity} req/s.",
+            "This server meets the objectives up to about {} requests a second. Its capacity is {capacity} requests a second.",
             format::number(load)
         )
     );
-    assert_eq!(words::cards(report)[2].aside, "TPOT p99");
+    let bottleneck = words::conclusions(report).remove(0).detail;
+    assert!(bottleneck.contains("TPOT p99") && !bottleneck.contains("TTFT p99"), "{bottleneck}");
     let panels = chart::load_line(report);
     assert_eq!(
         panels.iter().map(|panel| &*panel.title).collect::<Vec<_>>(),
@@ -219,22 +220,28 @@ fn the_headline_claims_no_more_than_was_seen() {
     let demo = Server::from(Model::DEMO);
     let limited = format!("{SWEEP}; limits.max_rate = 10");
     let short = |slo: &str| format!("output_tokens = 16; slo = '{slo}'");
-    assert_eq!(headline(&limited, "output_tokens = 16", demo), "This server takes at least 10 req/s.");
+    assert_eq!(
+        headline(&limited, "output_tokens = 16", demo),
+        "This server’s capacity is at least 10 requests a second."
+    );
     assert!(
         headline(&limited, &short("ttft=1m"), demo)
-            .contains("at every load that was tried, up to 10 req/s, and takes at least")
+            .contains("at every tested load, up to 10 requests a second. Its capacity is at least")
     );
     assert!(
         headline(SWEEP, &short("tpot=1ms"), demo)
-            .starts_with("No load passes: this server misses the SLO even at")
+            .starts_with("This server misses the objectives at every tested load, even at")
     );
     assert_eq!(
         headline("load.concurrency = [1, 48]; load.duration = '5s'", &short("tpot=20ms"), demo),
-        "This server meets the SLO at 1 user and misses it at 48 users."
+        "This server meets the objectives at 1 user, but misses them at 48 users."
     );
     let dead = Server { breaks: Some((Duration::ZERO, ErrorKind::Http)), ..demo };
     for class in ["", "slo = 'ttft=1s'"] {
-        assert_eq!(headline("load.rate = 5", class, dead), "Nothing could be measured: the requests failed.");
+        assert_eq!(
+            headline("load.rate = 5", class, dead),
+            "Nothing could be measured: every request failed."
+        );
     }
 }
 
@@ -246,7 +253,7 @@ fn a_pass_that_was_cut_short_says_so_wherever_it_shows() {
     let run = Snapshot::new(plan, summary);
     let junit = export::text(Format::Junit, &run, &report, None).unwrap();
     let standing = words::standing(&report.analysis().standings()[0]);
-    for text in [words::headline(&report).to_string(), words::answer(&report).remove(1).1, standing, junit] {
+    for text in [words::headline(&report).to_string(), words::answer(&report).remove(0).1, standing, junit] {
         assert!(
             text.contains("50 req/s (cut short)") && text.matches("10 req/s (cut").count() == 0,
             "{text}"
@@ -255,7 +262,7 @@ fn a_pass_that_was_cut_short_says_so_wherever_it_shows() {
     assert_eq!(Table::steps(&report).rows[2].name, "Step 3, cut short");
     assert_eq!(chart::throughput(&report)[0].spots.len(), 2);
     assert!(export::text(Format::Csv, &run, &report, None).unwrap().contains(r#""max_time","false""#));
-    assert!(export::plain(&run, &report).contains("--max-time ended the run"));
+    assert!(export::plain(&run, &report).contains("stopped at its time limit"));
 }
 
 #[test]
@@ -273,9 +280,9 @@ fn a_failure_below_the_slo_load_is_not_passed_over() {
     };
     (0..8).for_each(|_| run.summary.add_record(&failed).unwrap());
     let report = Report::new(&run.summary, &plan.objectives());
-    let said = format!("at {}, though higher loads pass", words::load(&report.steps[first]));
+    let said = format!("at {}, although higher loads pass", words::load(&report.steps[first]));
     assert!(
-        words::answer(&report).contains(&("Fails", said.clone()))
+        words::answer(&report).contains(&("Also fails", said.clone()))
             && words::cards(&report)[0].detail.contains(&said)
     );
 }
@@ -341,10 +348,10 @@ fn every_kind_of_run_gives_charts_that_can_be_drawn() {
 fn a_list_of_loads_rises_and_names_each_once() {
     let keys = "load.rate = [40, 2, 30, 40, 1, 2]; load.arrival = 'constant'; load.duration = '10s'";
     let report = play(&plan(keys, "output_tokens = 16; slo = 'ttft=1s'"), slots(4, 50.0, 10.0)).report;
-    assert_eq!(words::answer(&report)[1].1, "at 1 req/s, 2 req/s");
+    assert_eq!(words::answer(&report)[0].1, "at 1 req/s and 2 req/s");
     assert!(
         words::warnings(&report)
             .iter()
-            .any(|warning| warning.message.starts_with("At 30 req/s, 40 req/s, latency"))
+            .any(|warning| warning.message.starts_with("At 30 req/s and 40 req/s, latency"))
     );
 }

@@ -123,17 +123,17 @@ fn each_mistake_in_a_plan_is_named() {
         ("load.rate = 1\nload.kind = 'sweep'", "more than one way"),
         ("load.rate = 1\nload.duration = 30", "unit"),
         ("load.rate = 1\nload.duration = '0s'", "duration is zero"),
-        ("load.rate = 1\nload.duration = '1s'\nload.requests = 1", "Keep one"),
-        ("load.rate = 9\nlimits.max_rate = 3", "above max_rate"),
+        ("load.rate = 1\nload.duration = '1s'\nload.requests = 1", "Keep --duration or --requests"),
+        ("load.rate = 9\nlimits.max_rate = 3", "above the rate limit"),
         ("load.concurrency = 2_000_000", "at most 1000000"),
         ("load.rate = 1\n[[class]]\n[[class]]", "two classes are named default"),
         ("load.rate = 1\n[[class]]\nturns = 1001", "at most 1000"),
         ("load.rate = 1\n[[class]]\nthink = '5s..1s'", "not a think time"),
         ("load.rate = 1\n[[class]]\nname = 'a:b'", "a name for a class"),
         ("load.rate = 1\n[[class]]\n[[class]]\nname = 'b'\nweight = 0", "class b: its weight"),
-        ("load.rate = 1\n[[class]]\ndata = 'a'\ninput_tokens = 9", "cannot go with data"),
+        ("load.rate = 1\n[[class]]\ndata = 'a'\ninput_tokens = 9", "cannot be used with a dataset"),
         ("load.rate = 1\ntarget.api = 'completions'\n[[class]]\nimages = 1", "takes no images"),
-        ("load.trace = 'a'\n[[class]]\nturns = 2", "cannot go with a trace"),
+        ("load.trace = 'a'\n[[class]]\nturns = 2", "cannot be used with a trace"),
         ("load.rate = 1\n[[class]]\nextra_body.stream = false", "--no-stream"),
         ("format = 2\nnovelty = true", "format 2"),
         (&nested, "line 2"),
@@ -145,7 +145,7 @@ fn each_mistake_in_a_plan_is_named() {
 
 #[test]
 fn a_plan_without_a_target_is_refused() {
-    assert!(read("load.rate = 1").unwrap_err().contains("no target"));
+    assert!(read("load.rate = 1").unwrap_err().contains("no server"));
 }
 
 /// The keys of a plan that have no effect, after checking that the plan resolves without them.

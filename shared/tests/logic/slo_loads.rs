@@ -98,14 +98,15 @@ fn the_objective_that_gives_way_first_is_named_and_each_other_has_its_own_load()
     assert_eq!(order, [("TPOT p90".into(), true), ("TTFT p90".into(), true), ("E2EL p99".into(), false)]);
     assert_eq!(found.load.value, found.objectives[0].load.value);
     assert!(found.objectives[1].load.value > found.load.value * 1.1);
-    assert_eq!(line(&run.report, "Gives way"), "TPOT p90 first");
+    let first = line(&run.report, "First to fail");
+    assert!(first.find("TPOT p90").unwrap() < first.find("TTFT").unwrap_or(usize::MAX), "{first}");
 }
 
 #[test]
 fn refusals_are_named_as_the_cause_although_they_miss_every_limit() {
     let sheds = Model { max_queue: Some(0), ..slots(16, 50.0, 10.0) };
     let run = sweep(sheds, "", "output_tokens = 16; slo = 'ttft=1s'");
-    assert_eq!(line(&run.report, "Gives way"), "Errors first");
+    assert!(line(&run.report, "First to fail").starts_with("Errors."));
 }
 
 #[test]
@@ -128,7 +129,7 @@ fn an_slo_that_nothing_meets_has_no_load_and_one_that_everything_meets_says_so()
         };
         let none = with("ttft=49ms");
         assert_eq!((&none.slo_load, none.conclusion()), (&None, Conclusion::MissedObjectives));
-        assert_eq!(line(&none, "Meets SLO"), "at no load that was tried");
+        assert_eq!(line(&none, "Within SLO"), "none of the tested loads");
         let all = with("ttft=1m");
         assert_eq!(all.slo_load.as_ref().unwrap().first_to_give_way(), None);
         let capacity = all.capacity.unwrap();

@@ -87,7 +87,7 @@ fn the_servers_cadence_stands_beside_the_one_that_arrived() {
     let sheet = sheet::streaming(&run.report, &run.report.steps[0], "default");
     let rows: Vec<String> =
         sheet.text().1.iter().map(|row| format!("{} {} {}", row[0], row[2], row[3])).collect();
-    assert_eq!(rows[..2], ["Cadence Server 8.00", "TPOT Client 10.0"]);
+    assert_eq!(rows[..2], ["Server TPOT Server 8.00", "TPOT Client 10.0"]);
     assert!(
         sheet.note.contains("such a reply takes 2,100 ms, and the E2EL limit is 2,000 ms"),
         "{}",
@@ -107,8 +107,8 @@ fn the_conditions_of_a_step_state_its_objectives_and_workload() {
         "256 tokens",
         "101 tokens",
         "streamed",
-        "falls due",
-        "rendering is not included",
+        "should have been sent",
+        "leaves out the time to display it",
     ] {
         assert!(said.contains(part), "{said}");
     }

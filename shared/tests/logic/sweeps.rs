@@ -120,7 +120,7 @@ fn a_generator_that_lags_is_not_taken_for_a_saturated_server() {
         assert!(
             words::warnings(&run.report)
                 .iter()
-                .any(|warning| warning.message.contains("generator could not keep up"))
+                .any(|warning| warning.message.contains("could not send requests fast enough"))
         );
     }
 }

@@ -92,7 +92,7 @@ fn a_pattern_with_a_budget_and_retries_is_set_up_in_the_form_and_shows_its_recov
     browser.click("button", "Start");
     browser.wait_for_text(".live h3", "Requests in the server");
     browser.wait_for_text("#overload", "after the burst of 120 req/s");
-    browser.wait_for_text("[aria-labelledby=budget]", "queue first breaks its ceiling at");
+    browser.wait_for_text("[aria-labelledby=budget]", "queue goes over its ceiling at");
     browser.wait_for_text(".live h3", "Requests in the server");
     assert!(ui.request("GET /api/runs").body.contains("burst of 120"));
 }
@@ -105,7 +105,7 @@ fn a_batch_is_set_up_in_the_form_and_its_page_has_the_table_and_the_bars() {
     browser.go(&ui.link);
     browser.click(".cards label", "Batch");
     browser.fill("#engine", "one=sim\none=sim");
-    browser.wait_for_text("#engine-error", "one name");
+    browser.wait_for_text("#engine-error", "the same name");
     browser.fill("#engine", "one=sim\n<i>two=sim");
     browser.fill("#batch-size", "1,3");
     browser.fill("#output-tokens", "4");

@@ -1,8 +1,10 @@
 //! Charts over the loads of a run: the load line, goodput, and each user's speed.
 
+mod text;
+
 use std::borrow::Cow;
 
-use loadline_shared::analysis::{Standing, StepReport};
+use loadline_shared::analysis::{Standing, StepReport, tokens_per_second};
 use loadline_shared::base::format::{self, figure, milliseconds, number, percent};
 use loadline_shared::base::units::to_ms;
 use loadline_shared::log::step::StepKind;
@@ -11,6 +13,7 @@ use loadline_shared::plan::slo::{DEFAULT_PERCENTILE, Objective};
 use loadline_shared::report::Report;
 use loadline_shared::verdict::Verdict;
 
+pub use self::text::load_line_text;
 use super::axis::Y_HEADROOM;
 use super::{Anchor, Axis, Chart, FRAME, Frame, Mark, Plot, X_HEADROOM, max_or_zero, short};
 use crate::words::{self, in_class, load_noting_cut, subject};
@@ -73,14 +76,14 @@ fn load_axis(report: &Report, steps: &[Indexed<'_>], strides: u8) -> (Axis, &'st
     let axis = Axis::between(0.0, max_or_zero(levels) * X_HEADROOM, strides);
     match steps.iter().any(|(_, step)| step.rate_of_mix.is_some()) {
         _ if by_users(steps) => (axis.whole(), "Concurrent users"),
-        true => (axis, "Offered load of all classes, req/s"),
-        false => (axis, "Offered load, req/s"),
+        true => (axis, "Load of all classes, req/s"),
+        false => (axis, "Load, req/s"),
     }
 }
 
 fn heading(step: &StepReport) -> String {
     let verdict = step.figures.verdict.map(|verdict| format!(": {}", words::verdict(Some(verdict))));
-    let doubt = if step.figures.confident == Some(false) { ", not confident" } else { "" };
+    let doubt = if step.figures.confident == Some(false) { ", low confidence" } else { "" };
     format!("{} at {}{}{doubt}", step.name, load_noting_cut(step), verdict.unwrap_or_default())
 }
 
@@ -127,6 +130,21 @@ impl Panel {
         }
     }
 
+    /// The name of the plotted figure, such as `TTFT p99`.
+    fn name(self) -> String {
+        self.metric().map_or("Failed requests".into(), |metric| {
+            format!("{} {}", metric.short_name(), self.percentile())
+        })
+    }
+
+    /// A y axis that holds `values`.
+    fn axis(self, values: impl IntoIterator<Item = f64>) -> Axis {
+        match self.metric() {
+            Some(_) => Axis::fitting(values, 4),
+            None => Axis::up_to(max_or_zero(values), 4),
+        }
+    }
+
     fn limit(self) -> Option<f64> {
         match self {
             Self::Judged(Objective::Latency { limit, .. }) => Some(to_ms(limit)),
@@ -156,9 +174,7 @@ impl Panel {
 
     /// The tooltip of a step.
     fn lines(self, step: &StepReport, value: f64) -> Vec<String> {
-        let name = self
-            .metric()
-            .map_or("Failed".into(), |metric| format!("{} {}", metric.short_name(), self.percentile()));
+        let name = self.name();
         let median = self.median(step).map(|median| format!(", p50 {}", milliseconds(Some(median))));
         let mut lines =
             vec![heading(step), format!("{name} {}{}", self.with_unit(value), median.unwrap_or_default())];
@@ -167,7 +183,7 @@ impl Panel {
         {
             let requests = format::count(judged.determined, objective.counts());
             lines.push(format!(
-                "{} of {requests} missed it; {} may",
+                "{} of {requests} missed the limit; {} may miss it",
                 number(judged.missed as f64),
                 objective.allowed()
             ));
@@ -175,16 +191,19 @@ impl Panel {
         if let failed @ 1.. = step.figures.requests.error
             && self.metric().is_some()
         {
-            lines.push(format!("{} failed, and a failure misses every limit", number(failed as f64)));
+            lines.push(format!("{} failed, and each failure counts as a miss", number(failed as f64)));
         }
         lines
     }
 }
 
-/// The charts of latency against load: a panel for each objective of each class, with the first to fail on top.
-/// Without a latency objective, two panels show p99 latencies.
-pub fn load_line(report: &Report) -> Vec<Chart> {
-    let has_data = |(class_report, panel, _): &(Cow<'_, Report>, Panel, Option<&str>)| {
+/// A panel with the report that it is drawn from, and its class if the run has several.
+type ClassPanel<'a> = (Cow<'a, Report>, Panel, Option<&'a str>);
+
+/// A panel for each objective of each class, with the first to fail on top. Without a latency objective, two panels
+/// show p99 latencies.
+fn panels(report: &Report) -> Vec<ClassPanel<'_>> {
+    let has_data = |(class_report, panel, _): &ClassPanel<'_>| {
         let has_errors = |step: &StepReport| panel.metric().is_some() || step.figures.requests.error > 0;
         plotted_steps(class_report).iter().any(|(_, step)| panel.value(step).is_some() && has_errors(step))
     };
@@ -203,6 +222,12 @@ pub fn load_line(report: &Report) -> Vec<Chart> {
             .map(|metric| (Cow::Borrowed(report), Panel::Unjudged(metric), None));
         panels.extend(unjudged.into_iter().filter(has_data).take(2));
     }
+    panels
+}
+
+/// The charts of latency against load.
+pub fn load_line(report: &Report) -> Vec<Chart> {
+    let panels = panels(report);
     let last = panels.len().saturating_sub(1);
     let charts = panels.into_iter().enumerate().map(|(index, (class_report, each, class))| {
         let chart = panel(&class_report, &plotted_steps(&class_report), each, (index == 0, index == last));
@@ -219,9 +244,10 @@ fn panel(report: &Report, steps: &[Indexed<'_>], panel: Panel, (is_first, is_las
         .flat_map(|(_, step)| [panel.value(step), panel.median(step)])
         .flatten()
         .chain(panel.limit());
-    let (title, y, unit) = match panel.metric() {
-        Some(metric) => (metric.long_name(), Axis::fitting(shown, 4), format!("{}, ms", metric.short_name())),
-        None => ("Failed requests", Axis::up_to(max_or_zero(shown), 4), "% of requests".into()),
+    let y = panel.axis(shown);
+    let (title, unit) = match panel.metric() {
+        Some(metric) => (metric.long_name(), format!("{}, ms", metric.short_name())),
+        None => ("Failed requests", "% of requests".into()),
     };
     let unit = if y.is_logarithmic() { unit + ", log scale" } else { unit };
     let (x, x_name) = load_axis(report, steps, 11);
@@ -252,7 +278,7 @@ fn panel(report: &Report, steps: &[Indexed<'_>], panel: Panel, (is_first, is_las
         let keys = [
             (is_judged, ("pass", "Meets this limit")),
             (is_judged, ("fail", "Misses it")),
-            (is_judged, ("hollow", "Not confident")),
+            (is_judged, ("hollow", "Low confidence")),
             (valid(steps).count() < steps.len(), ("invalid", "Invalid or left out")),
             (report.meta.sweep, ("interval", "95% interval")),
         ];
@@ -266,7 +292,7 @@ fn guides(plot: &mut Plot, report: &Report, by_users: bool, are_named: bool) {
     if let Some(estimate) = report.slo_load.as_ref().map(|slo_load| slo_load.load) {
         plot.band(estimate.low, estimate.high.unwrap_or(f64::MAX), "interval pass");
         let anchor = if plot.to_percent(estimate.value) < 45.0 { Anchor::Right } else { Anchor::Left };
-        let name = are_named.then(|| (format!("Meets SLO up to {}", number(estimate.value)), anchor, 1));
+        let name = are_named.then(|| (format!("Objectives met up to {}", number(estimate.value)), anchor, 1));
         plot.guide(estimate.value, name, "guide pass", "label halo pass");
     }
     if let Some(capacity) = report.capacity.filter(|_| !by_users) {
@@ -299,7 +325,7 @@ fn goodput(report: &Report, steps: &[Indexed<'_>]) -> Chart {
                 true => format!("Goodput peaks at {} req/s, then falls", number(peak)),
                 false => format!("Goodput reaches {} req/s", number(peak)),
             };
-            (title, "Requests a second that meet every limit")
+            (title, "Goodput is the requests a second that meet every limit")
         }
         (None, _) => {
             (format!("Throughput reaches {} req/s", figure(peak(&achieved))), "Requests completed a second")
@@ -315,11 +341,11 @@ fn goodput(report: &Report, steps: &[Indexed<'_>]) -> Chart {
     let has_goodput = peak(&good).is_some();
     plot.series(achieved.iter().copied(), if has_goodput { "series quiet" } else { "series" });
     plot.series(good.iter().copied(), "series");
-    plot.name(along(&achieved, 1.0), -10.0, "Achieved", "tick halo");
+    plot.name(along(&achieved, 1.0), -10.0, "Completed", "tick halo");
     plot.name(along(&good, 0.3), 22.0, "Goodput", "label halo");
     for &(index, step) in steps {
         let figures = &step.figures;
-        let mut lines = vec![heading(step), format!("Achieved {} req/s", figure(figures.achieved_rps))];
+        let mut lines = vec![heading(step), format!("Completed {} req/s", figure(figures.achieved_rps))];
         lines.extend(figures.goodput_rps.map(|rps| format!("Goodput {} req/s", number(rps))));
         if let Some(rps) = figures.goodput_rps.or(figures.achieved_rps) {
             plot.spot((step.level(), rps), mark(step), lines, Some(index));
@@ -338,7 +364,6 @@ struct Speeds {
 
 /// The chart of each user's speed, which is 1 / TPOT, against the total throughput.
 fn user_speed(report: &Report, steps: &[Indexed<'_>]) -> Option<Chart> {
-    let speed = |tpot_ms: f64| (tpot_ms > 0.0).then(|| 1e3 / tpot_ms);
     let mut objectives = report
         .meta
         .slo
@@ -347,7 +372,7 @@ fn user_speed(report: &Report, steps: &[Indexed<'_>]) -> Option<Chart> {
         .flat_map(|slo| slo.request_limits());
     let limit = objectives.find_map(|objective| match objective {
         Objective::Latency { metric: Metric::Tpot, limit, .. } => {
-            Some((speed(to_ms(limit))?, objective, limit))
+            Some((tokens_per_second(to_ms(limit))?, objective, limit))
         }
         _ => None,
     });
@@ -357,15 +382,17 @@ fn user_speed(report: &Report, steps: &[Indexed<'_>]) -> Option<Chart> {
     let speeds = |step: &StepReport| {
         Some(Speeds {
             total: step.figures.output_tps?,
-            median_user: speed(step.figures.latency.tpot?.p50)?,
-            slowest_user: speed(tail.value(step)?)?,
+            median_user: step.figures.output_tps_per_user?,
+            slowest_user: tokens_per_second(tail.value(step)?)?,
         })
     };
     let mut points: Vec<Speeds> = valid(steps).filter_map(speeds).collect();
     let (lightest, heaviest) = (*points.first()?, *points.last()?);
     points.sort_by(|a, b| a.total.total_cmp(&b.total));
     let title = match report.supply().and_then(|supply| supply.output_tps) {
-        Some(tps) => format!("Within the SLO, the server gives about {} tokens/s", number(tps)),
+        Some(tps) => {
+            format!("Within the objectives, the server writes about {} tokens/s in total", number(tps))
+        }
         None => format!(
             "A user gets {} tokens/s at the lowest load, {} at the highest",
             number(lightest.median_user),
@@ -377,7 +404,7 @@ fn user_speed(report: &Report, steps: &[Indexed<'_>]) -> Option<Chart> {
     let user_speeds = all().map(|(.., speeds)| speeds.median_user.max(speeds.slowest_user));
     let fastest = max_or_zero(user_speeds.chain(limit.map(|(speed, ..)| speed)));
     let y = Axis::up_to(fastest * Y_HEADROOM, 4);
-    let mut plot = Plot::new(title, "Tokens/s for each user, against the total", x, y, FRAME);
+    let mut plot = Plot::new(title, "Output tokens/s for each user, against the total", x, y, FRAME);
     plot.grid();
     plot.base("Total output, tokens/s", short);
     if let Some((speed, objective, limit)) = limit {
@@ -398,7 +425,7 @@ fn user_speed(report: &Report, steps: &[Indexed<'_>]) -> Option<Chart> {
             number(median_user),
             number(slowest_user)
         );
-        let lines = vec![heading(step), format!("{} tokens/s in all", number(total)), each];
+        let lines = vec![heading(step), format!("{} tokens/s in total", number(total)), each];
         plot.spot((total, slowest_user), mark(step), lines, Some(index));
     }
     Some(plot.chart)

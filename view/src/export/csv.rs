@@ -122,6 +122,7 @@ fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cel
         ("backlog", cell(step.and_then(|step| step.pressure.backlog))),
         ("policy", cell(step.and_then(|step| step.pressure.policy))),
         ("recovery_s", cell(step.and_then(|step| step.recovery_s))),
+        ("output_tps_per_user", figure(|figures| figures.output_tps_per_user)),
     ];
     let named = |(name, value): (&str, String)| (name.to_owned(), value);
     let labels = meta.labels.iter().map(|(key, value)| (format!("label_{key}"), defuse_formula(&value.0)));

@@ -79,7 +79,10 @@ fn suite(writer: &mut Writer<Vec<u8>>, run: &Snapshot, report: &Report) -> io::R
         ("time", format!("{:.3}", run.summary.latest.as_secs_f64())),
     ];
     let totals = || totals.iter().map(|(name, value)| (*name, value.as_str()));
-    let lines = words::answer(report).into_iter().chain(words::run_facts(&run.plan, &run.summary, report));
+    let result = [("Result", words::headline(report).to_string())];
+    let facts =
+        [words::answer(report), words::details(report), words::run_facts(&run.plan, &run.summary, report)];
+    let lines = result.into_iter().chain(facts.concat());
     let lines = lines.chain(words::warnings(report).into_iter().map(|warning| ("Warning", warning.message)));
     let output: String = lines.map(|(label, text)| harmless(&format!("{label}: {text}\n"))).collect();
 

@@ -66,7 +66,10 @@ pub fn comparison(comparison: &Comparison) -> String {
         ));
     }
     parts.extend((left_out > 0).then(|| {
-        format!("There is no room here for {}; the page has all.", format::count(left_out, "more table"))
+        format!(
+            "There is no room here for {}. The HTML page has them all.",
+            format::count(left_out, "more table")
+        )
     }));
     parts.extend(warnings(&words::compare::warnings(comparison)));
     parts.extend([list(words::compare::members(comparison)), escaped(&words::compare::method(comparison))]);
@@ -74,7 +77,7 @@ pub fn comparison(comparison: &Comparison) -> String {
 }
 
 fn steps(report: &Report) -> Vec<String> {
-    let mut answer = words::answer(report);
+    let mut answer = [words::answer(report), words::details(report)].concat();
     answer.extend(words::slos(report, Slo::to_string).map(|slo| ("SLO", slo)));
     let mut parts = vec![list(answer), table(Table::steps(report).text())];
     for (name, class_table) in Table::of_classes(report) {

@@ -77,11 +77,11 @@ pub fn first_token(report: &Report, step: &StepReport, class: &str, extra_stages
         [total(Metric::Ttft, "Request to first token"), total(Metric::Tpot, "Each token after the first")];
     let has_server_times = stages.iter().any(|row| row.side == Side::Server && row.observed_ms.is_some());
     let note = match has_server_times {
-        true => format!("Each p{percentile} is taken on its own, so the stages do not add up to TTFT."),
+        true => format!("Each stage has its own p{percentile}, so the stages do not add up to TTFT."),
         false if stages.iter().any(|row| row.metrics_mean_ms.is_some()) => {
             "The replies have no stage times. The means are from the server’s metrics, over all its clients.".into()
         }
-        false => "The server gave no stage times. A Server-Timing header would, as would vLLM’s --enable-per-request-metrics.".into(),
+        false => "The server reported no stage times. Have it send a Server-Timing header, or start vLLM with --enable-per-request-metrics.".into(),
     };
     let columns = vec![
         Head::words("Stage"),
@@ -89,12 +89,12 @@ pub fn first_token(report: &Report, step: &StepReport, class: &str, extra_stages
         Head::words("Timed by"),
         Head::figures("Ceiling", "ms"),
         Head::figures("Observed", format!("p{percentile}, ms")),
-        Head::figures("By metrics", "mean, ms"),
+        Head::figures("From metrics", "mean, ms"),
         Head::figures("Headroom", "ms"),
         Head::words("Ceiling used"),
-        Head::figures("First over", "at"),
+        Head::figures("Over ceiling", "from load"),
         Head::words("Owner"),
-        Head::words("If it runs out"),
+        Head::words("Action if over"),
     ];
     let stage_line = |row: BudgetRow| {
         let name = row.stage.clone();

@@ -31,14 +31,15 @@ pub(super) fn slowest(report: &Report, step: &StepReport, class: &str) -> Sheet 
         Line { name: slow.id.to_string(), is_total: false, cells }
     };
     let mut columns = vec![Head::words("Request"), Head::words("Request id and trace id")];
-    columns.extend(["Delay", "TTFT", "Stall", "In all"].map(|name| Head::figures(name, "ms")));
+    columns.extend(["Delay", "TTFT", "Stall", "Total"].map(|name| Head::figures(name, "ms")));
     columns.extend([
         Head::figures("Retries", "count"),
         Head::words("Ended"),
         Head::words("Longest stage"),
         Head::words("Headers"),
     ]);
-    let note = "The slowest to their first token, to their end, and between two chunks.";
+    let note =
+        "The requests with the longest TTFT, the longest total time and the longest pause between chunks.";
     Sheet::new(
         title("Slowest requests", report, step, class),
         note,

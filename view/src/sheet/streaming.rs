@@ -35,7 +35,8 @@ pub fn streaming(report: &Report, step: &StepReport, class: &str) -> Sheet {
         |metric: Metric| line(metric.short_name(), metric.covers(), figures.latency[metric], Some(metric));
     let has_reasoning = figures.latency.answer != figures.latency.ttft
         || slo.is_some_and(|slo| slo.limit_on(Metric::Answer).is_some());
-    let mut rows = vec![line("Cadence", "Each token after the first, as made", figures.server_tpot_ms, None)];
+    let mut rows =
+        vec![line("Server TPOT", "Each token after the first, as generated", figures.server_tpot_ms, None)];
     rows.extend(Metric::ALL.iter().copied().filter(|metric| !metric.starts_at_send()).map(metric_line));
     rows.extend([
         metric_line(Metric::Answer).filter(|_| has_reasoning),
@@ -62,12 +63,12 @@ fn note(figures: &Figures, slo: Option<&Slo>) -> String {
             let e2el_limit = limit(Metric::E2el)
                 .map(|e2el| format!(", and the E2EL limit is {}", milliseconds(Some(e2el))));
             format!(
-                "; at the TTFT and TPOT limits such a reply takes {}{}",
+                ". At the TTFT and TPOT limits, such a reply takes {}{}",
                 milliseconds(Some(ttft + tpot * (tokens.mean - 1.0))),
                 e2el_limit.unwrap_or_default()
             )
         });
-        format!("a reply’s mean length in tokens is {}{}", number(tokens.mean), allowed.unwrap_or_default())
+        format!("the mean reply has {} tokens{}", number(tokens.mean), allowed.unwrap_or_default())
     });
     let buffering = figures.buffered_share.map(|share| match share {
         0.0 => "no stream was buffered".into(),

@@ -31,7 +31,7 @@ pub fn tasks(report: &Report) -> Option<Sheet> {
     let mut columns = vec![Head::words("Task"), Head::words("Host"), Head::words("Health")];
     let figures = [
         ("Threads", "count"),
-        ("Requests", "in all"),
+        ("Requests", "total"),
         ("Errors", "count"),
         ("Read late", "replies"),
         ("Lag", "p99, ms"),
@@ -41,10 +41,10 @@ pub fn tasks(report: &Report) -> Option<Sheet> {
     ];
     columns.extend(figures.map(|(name, unit)| Head::figures(name, unit)));
     let mut note =
-        "Each task times its own requests, so a clock’s error moves them in the run and changes no latency."
+        "Each task times its own requests, so differences between the clocks do not affect any latency."
             .to_owned();
     if report.tasks.len() > MAX_ROWS {
-        note += &format!(" These are the {MAX_ROWS} least healthy; report.json has all.");
+        note += &format!(" These are the {MAX_ROWS} least healthy; report.json lists every task.");
     }
     let title = format!("The generator’s {}", count(report.tasks.len() as u64, "task"));
     let rows = report.notable_tasks(MAX_ROWS).into_iter().map(line).collect();

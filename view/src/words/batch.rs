@@ -15,8 +15,8 @@ const MIN_CLEAR_RATIO: f64 = 1.01;
 const MAX_ENGINE_CHARS: usize = 2000;
 
 /// The note that goes with every TPS figure, which readers tend to mistake for one user's speed.
-pub const NOT_LATENCY: &str = "TPS is throughput, not latency: the output tokens of a whole batch over the time from its submission \
-     to its last token, prefill included. It does not say how long one user waits.";
+pub const NOT_LATENCY: &str = "TPS is throughput, not latency: the output tokens of a whole batch, divided by the time from sending it \
+     to its last token. It does not say how long one user waits.";
 
 /// Names a row: `vllm at a batch of 4`, with the class if there are several.
 pub(crate) fn row_name(report: &Report, row: &BatchRow) -> String {
@@ -57,13 +57,17 @@ pub(super) fn headline(report: &Report) -> Headline {
     };
     let against = match ranked.get(1) {
         Some(&(other, next)) if best.repeats.min(next.repeats) < 2 => {
-            format!(" and {} {}, with no repeat to tell that from chance", next.engine, number(other))
+            format!(
+                " and {} gives {}. Without repeats, the difference may be chance",
+                next.engine,
+                number(other)
+            )
         }
         Some(&(other, next)) if is_clear(next) => {
             format!(", {} times as many as {}", number(tps / other), next.engine)
         }
         Some(&(other, next)) => {
-            format!("; {} is too close to tell apart, with {}", next.engine, number(other))
+            format!("; {} gives {}, which is too close to tell apart", next.engine, number(other))
         }
         None => String::new(),
     };

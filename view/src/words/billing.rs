@@ -11,22 +11,26 @@ use super::sentence;
 const EXAMPLE_RPS: f64 = 100.0;
 const MINUTE_S: f64 = 60.0;
 
+/// The remedy for a sweep of such a server that has no limit.
+pub(super) const SET_A_LIMIT: &str =
+    "Set --max-total-tokens to a limit such as 2M, or to none to allow any amount";
+
 /// Says why a server may bill, as a clause that can open a message.
 pub fn may_bill(reason: Reason) -> String {
     let sign = match reason {
         Reason::Provider(provider) => &format!("the server is an API of {provider}"),
         Reason::RateLimits => "the server sends rate-limit headers",
-        Reason::Reply => "the server’s reply has rate-limit headers, or a provider’s",
-        Reason::Key => "the server is given a key",
+        Reason::Reply => "the server’s reply has the headers of a rate limit or a hosted API",
+        Reason::Key => "the server is given an API key",
     };
-    format!("{sign}, so it may bill for tokens")
+    format!("{sign}, so it may charge for tokens")
 }
 
 /// The error for a sweep that has no limit.
 pub fn refusal(spending: &Spending, reason: Reason) -> Invalid {
     Invalid::new(
         format!("{}, and this sweep has no limit. {}", may_bill(reason), estimate(spending)),
-        "Give a limit, such as --max-total-tokens 2M, or allow any amount with --max-total-tokens none",
+        SET_A_LIMIT,
     )
 }
 
@@ -37,7 +41,7 @@ pub fn notice(spending: &Spending, reason: Reason) -> Option<String> {
     }
     let amount = match spending.max_total() {
         Some(most) => format!("Within its limits, this sweep could spend up to {} tokens", number(most)),
-        None => format!("No limit bounds the tokens of this sweep in all. {}", estimate(spending)),
+        None => format!("This sweep has no limit on its total tokens. {}", estimate(spending)),
     };
     Some(format!("{}\n{amount}.", sentence(&may_bill(reason))))
 }
@@ -53,7 +57,7 @@ fn estimate(spending: &Spending) -> String {
         ),
         None => format!(
             "It raises the load until the server saturates: at {} it would spend {} tokens a minute, or {} in its \
-             expected time of {time}, and a larger server takes more",
+             expected time of {time}. A larger server would use more",
             per_second(EXAMPLE_RPS),
             number(EXAMPLE_RPS * MINUTE_S * spending.mean_tokens),
             number(EXAMPLE_RPS * seconds * spending.mean_tokens),

@@ -27,14 +27,19 @@ pub fn budget(report: &Report) -> Vec<Fact> {
         |standing: &StageStanding| (standing.breaks_at.is_none(), standing.breaks_at.or(standing.widens_at));
     at_risk.sort_by(|a, b| order(a).partial_cmp(&order(b)).unwrap_or(std::cmp::Ordering::Equal));
     let line = |standing: &StageStanding| {
-        let breaks = standing
-            .breaks_at
-            .map(|level| format!("first breaks its ceiling at {}", level_in(report, level)));
-        let widens = standing
-            .widens_at
-            .map(|level| format!("has a widening tail from {}, while still inside", level_in(report, level)));
+        let breaks =
+            standing.breaks_at.map(|level| format!("goes over its ceiling at {}", level_in(report, level)));
+        let widens = standing.widens_at.map(|level| {
+            format!(
+                "has a growing tail latency from {}, where it is still under its ceiling",
+                level_in(report, level)
+            )
+        });
         let trouble = breaks.into_iter().chain(widens).collect::<Vec<_>>().join(", and ");
-        ("Budget", format!("{} {trouble}", with_class(report, standing.stage.clone(), &standing.class)))
+        (
+            "Budget",
+            format!("the stage {} {trouble}", with_class(report, standing.stage.clone(), &standing.class)),
+        )
     };
     at_risk.into_iter().map(line).collect()
 }
@@ -42,9 +47,12 @@ pub fn budget(report: &Report) -> Vec<Fact> {
 /// The line on the latency of the run's first request, which shows a cold start.
 pub fn cold_start(report: &Report) -> Option<Fact> {
     let first = report.cold_start?;
-    let ttft = first.ttft_ms.map(|ttft| format!("TTFT {}, ", milliseconds(Some(ttft)))).unwrap_or_default();
-    let place = if first.measured { "which also counts in its step" } else { "which counts in no step" };
-    Some(("Cold start", format!("{ttft}E2EL {} for the first request, {place}", milliseconds(first.e2el_ms))))
+    let ttft = first.ttft_ms.map(|ttft| format!(" (TTFT {})", milliseconds(Some(ttft)))).unwrap_or_default();
+    let counted = if first.measured { "is included in" } else { "is left out of" };
+    Some((
+        "Cold start",
+        format!("the first request took {}{ttft}, and {counted} the figures", milliseconds(first.e2el_ms)),
+    ))
 }
 
 /// A class's objectives, and the load, lengths and clock under which they were judged in `step`.
@@ -54,7 +62,7 @@ pub fn conditions(report: &Report, step: &StepReport, class: &str) -> Vec<Fact> 
     };
     let objectives = slo.objectives().iter().map(|&objective| match objective {
         Objective::Latency { limit, .. } => within(objective, limit),
-        Objective::Errors(share) => format!("at most {share} of errors"),
+        Objective::Errors(share) => format!("at most {share} of requests fail"),
     });
     let lengths = |spread: Option<Distribution>| match spread {
         Some(spread) if Some(spread.p50) != spread.max || spread.mean != spread.p50 => {
@@ -70,25 +78,26 @@ pub fn conditions(report: &Report, step: &StepReport, class: &str) -> Vec<Fact> 
         StepKind::Rate | StepKind::Pattern => {
             format!("{}, with {} arrivals", load(step), report.meta.arrival)
         }
-        StepKind::Trace => format!("{}, at a trace’s own times", load(step)),
+        StepKind::Trace => format!("{}, at the trace’s own times", load(step)),
         _ => load(step),
     };
-    let start = if step.kind.is_open() { "falls due" } else { "is first written" };
+    let start = if step.kind.is_open() { "should have been sent" } else { "is first sent" };
     let streamed = if report.meta.streamed { "streamed" } else { "not streamed" };
     let (prompts, replies) = (lengths(figures.input_tokens), lengths(figures.output_tokens));
-    let clock =
-        format!("from when a request {start} until its bytes reach this machine; rendering is not included");
+    let clock = format!(
+        "latency runs from when a request {start} until the reply reaches this machine, and leaves out the time to display it"
+    );
     vec![
-        ("SLO", with_class(report, objectives.collect::<Vec<_>>().join(", "), class)),
-        ("Under", format!("{arrivals}; prompts of {prompts}, replies of {replies}; {streamed}")),
-        ("Clock", clock),
+        ("Objectives", with_class(report, objectives.collect::<Vec<_>>().join(", "), class)),
+        ("Conditions", format!("{arrivals}; prompts of {prompts}, replies of {replies}; {streamed}")),
+        ("Timing", clock),
     ]
 }
 
 /// The line on the server's own metrics in a step. `None` if the server reported none.
 pub fn server_figures(server: ServerFigures) -> Option<Fact> {
     let parts = [
-        server.running.map(|requests| format!("{} running", number(requests))),
+        server.running.map(|requests| format!("{} requests running", number(requests))),
         server.waiting.map(|requests| format!("{} waiting", number(requests))),
         server.queue_ms.map(|ms| format!("{} in the queue", milliseconds(Some(ms)))),
         server.kv_use.map(|share| format!("KV cache {} full", percent(share))),
@@ -100,5 +109,5 @@ pub fn server_figures(server: ServerFigures) -> Option<Fact> {
     let means = (!means.is_empty()).then(|| format!("on average {}", means.join(", ")));
     let preemptions = server.preemptions.map(|preemptions| count(preemptions as u64, "preemption"));
     let clauses: Vec<String> = means.into_iter().chain(preemptions).collect();
-    (!clauses.is_empty()).then(|| ("Server", clauses.join("; ")))
+    (!clauses.is_empty()).then(|| ("Server stats", clauses.join("; ")))
 }

@@ -12,10 +12,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::overload::{outage_clause, rate_limiting, shedding};
-use super::{load, load_of_class};
+use super::{capitalised, load, load_of_class};
 
-const STAGE_TIMES: &str = "Stage times would decide: a Server-Timing header, vLLM’s --enable-per-request-metrics, \
-                           or the engine’s metrics through --metrics-url.";
+const STAGE_TIMES: &str = "To find the cause, point --metrics-url at the engine’s metrics, or have the server report its \
+                           stage times (a Server-Timing header, or vLLM’s --enable-per-request-metrics).";
 
 /// What limits the server first, and the evidence for that.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,15 +33,6 @@ pub struct DiagnosisText {
     pub evidence: String,
     /// What would tell the possible causes apart, if the figures do not.
     pub to_decide: Option<String>,
-}
-
-impl DiagnosisText {
-    /// The evidence, followed by what would decide it.
-    pub fn explanation(&self) -> String {
-        self.to_decide
-            .as_ref()
-            .map_or_else(|| self.evidence.clone(), |more| format!("{} {more}", self.evidence))
-    }
 }
 
 /// Words the diagnosis of a report, if it has one.
@@ -69,42 +60,45 @@ fn title(evidence: &Evidence) -> String {
         ) => {
             return format!("The {name} stage");
         }
-        (Evidence::SlowDecode { cause: DecodeCause::AtAnyLoad, .. }, _) => "Decode speed",
-        (Evidence::SentLate { cause: DelayCause::ConcurrencyCap, .. }, _) => "The cap on requests in flight",
-        (_, Bottleneck::Queueing) => "Queueing",
-        (_, Bottleneck::Prefill) => "Prefill",
-        (_, Bottleneck::Decode) => "Slowing decode",
-        (_, Bottleneck::KvPressure) => "KV pressure",
-        (_, Bottleneck::Shedding) => "Shedding",
+        (Evidence::SlowDecode { cause: DecodeCause::AtAnyLoad, .. }, _) => "Decode is too slow",
+        (Evidence::SentLate { cause: DelayCause::ConcurrencyCap, .. }, _) => {
+            "The run’s own limit on requests in flight"
+        }
+        (_, Bottleneck::Queueing) => "Requests wait in a queue",
+        (_, Bottleneck::Prefill) => "Prefill (processing the prompts)",
+        (_, Bottleneck::Decode) => "Decode slows down under load",
+        (_, Bottleneck::KvPressure) => "The KV cache is full",
+        (_, Bottleneck::Shedding) => "The server refuses requests",
         (_, Bottleneck::RateLimit) => "A rate limit",
-        (_, Bottleneck::Buffering) => "Buffering",
-        (_, Bottleneck::Generator) => "The generator",
-        (_, Bottleneck::Stage) => "A stage",
+        (_, Bottleneck::Buffering) => "Replies are buffered on the way",
+        (_, Bottleneck::Generator) => "loadline itself, not the server",
+        (_, Bottleneck::Stage) => "A stage of the server",
         (_, Bottleneck::Outage) => "An outage",
         (_, Bottleneck::Errors) => "Failed requests",
-        (_, Bottleneck::Undecided) => "Undecided",
-        (_, Bottleneck::Nothing) => "Nothing",
+        (_, Bottleneck::Undecided) => "Not identified",
+        (_, Bottleneck::Nothing) => "None found",
     };
     title.into()
 }
 
-fn to_decide(evidence: &Evidence) -> Option<&'static str> {
+/// What to measure in order to identify the bottleneck, if the evidence fits several.
+pub(super) fn to_decide(evidence: &Evidence) -> Option<&'static str> {
     Some(match evidence {
-        Evidence::ThroughputFlat => "A run at a rate above capacity would show what gives way.",
-        Evidence::NothingEnded => "Let the step run to its end.",
-        Evidence::TimedOut(_) => "A longer --timeout would show how long those replies take.",
+        Evidence::ThroughputFlat => "To find the bottleneck, run at a fixed rate above the capacity.",
+        Evidence::NothingEnded => "Run it again, and let the step finish.",
+        Evidence::TimedOut(_) => "Raise --timeout to see how long those replies take.",
         Evidence::Pauses { .. } => {
-            "The engine’s metrics, through --metrics-url, would show preemptions; a run from beside it would rule out the network."
+            "To check for preemptions, point --metrics-url at the engine’s metrics. To rule out the network, run loadline next to the server."
         }
         Evidence::SentLate { cause: DelayCause::Connecting, .. } => {
-            "A run from beside the server would tell which."
+            "To rule out the network, run loadline next to the server."
         }
         Evidence::SlowFirstOutput {
             cause: FirstOutputCause::Unknown,
             is_streamed: false,
             at_any_load: false,
             ..
-        } => "Streamed replies or stage times would tell them apart.",
+        } => "To find the cause, stream the replies, or have the server send a Server-Timing header.",
         Evidence::SlowFirstOutput { cause: FirstOutputCause::Unknown, .. } => STAGE_TIMES,
         _ => return None,
     })
@@ -117,60 +111,60 @@ fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures) -> String {
     };
     match *evidence {
         Evidence::NoStrain { meets_objectives, failed, requests } => {
-            let link = if evidence.bottleneck() == Bottleneck::Errors { "but" } else { "though" };
+            let link = if evidence.bottleneck() == Bottleneck::Errors { "but" } else { "although" };
             no_strain(meets_objectives, link, failed, requests)
         }
         Evidence::ThroughputFlat => {
-            "throughput stopped rising, though replies were hardly slower and none failed".into()
+            "throughput stopped rising, although latency hardly rose and no request failed".into()
         }
         Evidence::NothingEnded => "no request ended before the step was cut short".into(),
         Evidence::GeneratorLag => format!(
-            "the SLO is missed only through loadline’s own faults, or its lag of {} at p99",
+            "the objectives were missed only because loadline had errors or was late (by {} at p99)",
             milliseconds(figures.lag_ms.and_then(|lag| lag.p99))
         ),
-        Evidence::GeneratorAtLimit => {
-            "the server showed no strain, and loadline could make no more load".into()
-        }
+        Evidence::GeneratorAtLimit => "the server kept up, and loadline could not send more".into(),
         Evidence::Outage(ref outage) => outage_clause(outage),
         Evidence::RateLimited => rate_limiting(figures),
         Evidence::Shedding => shedding(figures),
-        Evidence::FailedAttempts(failed) => format!("{} failed, and not by being refused", attempts(failed)),
-        Evidence::ClientFaults(failed) => format!("{} failed on this machine", attempts(failed)),
+        Evidence::FailedAttempts(failed) => {
+            format!("{} failed with errors other than refusals", attempts(failed))
+        }
+        Evidence::ClientFaults(failed) => format!("{} failed on loadline’s own machine", attempts(failed)),
         Evidence::TimedOut(failed) => format!("{} timed out", attempts(failed)),
         Evidence::Bursts(share) => format!(
-            "the chunks of {} of streams arrived together: the first after {}, and the last after {}, on average. Something on the way holds them back",
+            "{} of streamed replies arrived all at once: on average, the first token after {} and the last after {}",
             percent(share),
             milliseconds(figures.latency.ttft.map(|ttft| ttft.mean)),
             milliseconds(figures.latency.e2el.map(|e2el| e2el.mean)),
         ),
         Evidence::HeldUp { made_ms, arrived_ms } => {
-            format!("the server made a token every {}, and one arrived every {}", ms(made_ms), ms(arrived_ms))
+            format!(
+                "the server generated a token every {}, but one arrived only every {}",
+                ms(made_ms),
+                ms(arrived_ms)
+            )
         }
         Evidence::Pauses { pauses, over_limit } => format!(
-            "streams pause for {}{}, while the usual gap stays at {}",
+            "replies pause for {}{}, while the usual gap between tokens stays at {}",
             ms(pauses.stall_ms),
             among(over_limit),
             ms(pauses.usual_gap_ms)
         ),
         Evidence::SentLate { delay_ms, over_limit, cause } => {
-            let late = format!(
-                "requests were sent {} after they fell due, on average{}",
-                ms(delay_ms),
-                among(over_limit)
-            );
+            let late = format!("requests were sent {} late on average{}", ms(delay_ms), among(over_limit));
             sent_late(&late, cause, figures)
         }
         Evidence::SlowFirstOutput { slowdown, is_streamed, at_any_load, ref cause } => {
             let metric = if is_streamed { "TTFT" } else { "E2EL" };
-            let slow = averages(metric, slowdown, if at_any_load { "and is still" } else { "against" });
+            let slow = averages(metric, slowdown, if at_any_load { "and still" } else { "compared with" });
             let candidates = match (at_any_load, is_streamed) {
-                (true, _) => "prefill, the network, or something in front of the engine",
-                (false, true) => "a queue, prefill, or something in front of the engine",
+                (true, _) => "prefill, the network, or a gateway in front of the engine",
+                (false, true) => "a queue, prefill, or a gateway in front of the engine",
                 (false, false) => "queueing, prefill or decode",
             };
             match first_output_cause(cause, step) {
-                Some(cause) => format!("{slow}; {cause}"),
-                None => format!("{slow}, which may be {candidates}"),
+                Some(cause) => format!("{slow}. {}", capitalised(&cause)),
+                None => format!("{slow}. The cause may be {candidates}"),
             }
         }
         Evidence::SlowDecode { slowdown, cause } => slow_decode(slowdown, cause),
@@ -182,15 +176,15 @@ fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures) -> String {
                     .map(|times| format!("the server counted {}", count(times as u64, "preemption"))),
             ];
             let signs: Vec<String> = signs.into_iter().flatten().collect();
-            format!("{}; {}", signs.join(" and "), clause(symptom, step, figures))
+            format!("{}. {}", signs.join(" and "), capitalised(&clause(symptom, step, figures)))
         }
     }
 }
 
 fn no_strain(meets_objectives: bool, link: &str, failed: u64, requests: u64) -> String {
     let result = match meets_objectives {
-        true => "the highest load that was measured, every objective is met",
-        false => "the highest load that was measured, replies took less than half as long again as unloaded",
+        true => "the highest tested load, every objective is met",
+        false => "the highest tested load, latency was less than 50% above that of the idle server",
     };
     if failed == 0 {
         return result.into();
@@ -207,10 +201,12 @@ fn sent_late(late: &str, cause: DelayCause, figures: &Figures) -> String {
     match cause {
         DelayCause::RetriedRefusals => format!("{}. With the retries, {late}", shedding(figures)),
         DelayCause::RetriedFailures => format!("attempts failed or timed out, and with the retries, {late}"),
-        DelayCause::GeneratorLag => format!("{late}: loadline was short of CPU"),
-        DelayCause::ConcurrencyCap => format!("{late}: --max-concurrency held them back"),
+        DelayCause::GeneratorLag => format!("{late}, because loadline was short of CPU"),
+        DelayCause::ConcurrencyCap => {
+            format!("{late}, because the limit on requests in flight held them back")
+        }
         DelayCause::Connecting => {
-            format!("{late}: connecting was slow, through the network or a server that is late to accept")
+            format!("{late}, because the network or the server was slow to connect")
         }
     }
 }
@@ -219,49 +215,53 @@ fn first_output_cause(cause: &FirstOutputCause, step: &StepReport) -> Option<Str
     Some(match *cause {
         FirstOutputCause::Stage { ref name, mean_ms } => {
             let name = if name == EXECUTION { PREFILL } else { name };
-            format!("the server puts {} in its {name} stage", ms(mean_ms))
+            format!("the server reports {} in its {name} stage", ms(mean_ms))
         }
         FirstOutputCause::QueueTime(wait) => {
-            format!("the server’s metrics give a mean of {} in its queue", ms(wait))
+            format!("the server’s metrics show an average wait of {} in its queue", ms(wait))
         }
         FirstOutputCause::Waiting => {
-            format!("the server’s metrics show {} waiting, on average", figure(step.server.waiting))
+            format!("the server’s metrics show {} requests waiting, on average", figure(step.server.waiting))
         }
         FirstOutputCause::SlotsFull(slots) => {
             format!(
-                "those that waited found {} at work, the most that the server took at once",
+                "the server never ran more than {} at once, and the slow requests arrived when it was full",
                 number(slots)
             )
         }
         FirstOutputCause::Backlog(backlog) => {
-            format!("the wait kept growing, to a backlog of {}", number(backlog as f64))
+            format!("the queue kept growing, to {}", count(backlog, "request"))
         }
         FirstOutputCause::PrefillRose { before_ms, now_ms } => {
-            format!("by the server’s metrics, prefill went from {} to {}", ms(before_ms), ms(now_ms))
+            format!("the server’s metrics show that prefill rose from {} to {}", ms(before_ms), ms(now_ms))
         }
         FirstOutputCause::PrefillTime(time) => {
-            format!("the server’s metrics give a mean of {} for prefill", ms(time))
+            format!("the server’s metrics show an average of {} for prefill", ms(time))
         }
         FirstOutputCause::PrefillPauses { pauses, prefill_ms } => prefill_pauses(pauses, prefill_ms),
         FirstOutputCause::LongPrompts { tokens, shortest_ms } => {
-            format!("those prompts have {} tokens, and the shortest take {}", number(tokens), ms(shortest_ms))
+            format!(
+                "the slow requests have prompts of {} tokens, while the shortest prompts take {}",
+                number(tokens),
+                ms(shortest_ms)
+            )
         }
         FirstOutputCause::Unknown => return None,
     })
 }
 
 fn slow_decode(slowdown: Slowdown, cause: DecodeCause) -> String {
-    let slow = averages("TPOT", slowdown, "against");
+    let slow = averages("TPOT", slowdown, "compared with");
     match cause {
         DecodeCause::PrefillPauses { pauses, prefill_ms } => {
-            format!("{slow}; {}", prefill_pauses(pauses, prefill_ms))
+            format!("{slow}. {}", capitalised(&prefill_pauses(pauses, prefill_ms)))
         }
         DecodeCause::AtAnyLoad if slowdown.is_anchored => {
-            format!("{slow}: decode is too slow for the limit at any load")
+            format!("{slow}. That is over the limit at any load")
         }
         DecodeCause::AtAnyLoad => slow,
         DecodeCause::Load { added_ms, first_token_added_ms } => format!(
-            "{slow}, which adds {} to a reply; the first token is {} later",
+            "{slow}. That adds {} to each reply, while TTFT rose by {}",
             ms(added_ms),
             ms(first_token_added_ms)
         ),
@@ -271,13 +271,13 @@ fn slow_decode(slowdown: Slowdown, cause: DecodeCause) -> String {
 fn prefill_pauses(Pauses { stall_ms, usual_gap_ms }: Pauses, prefill_ms: f64) -> String {
     let [gap, stall, prefill] = [usual_gap_ms, stall_ms, prefill_ms].map(ms);
     format!(
-        "the usual gap stays at {gap}, but streams pause for {stall}, and a prompt takes {prefill} to prefill"
+        "tokens usually come every {gap}, but replies pause for {stall} while other prompts are prefilled ({prefill} each)"
     )
 }
 
-/// For example: `TTFT averages 900 ms, against 50 ms unloaded`, where `link` is "against".
+/// For example: `TTFT averages 900 ms, compared with 50 ms on the idle server`, where `link` is "compared with".
 fn averages(metric: &str, slowdown: Slowdown, link: &str) -> String {
-    let baseline = if slowdown.is_anchored { "unloaded" } else { "at best" };
+    let baseline = if slowdown.is_anchored { "on the idle server" } else { "at best" };
     let (mean, unloaded) = (ms(slowdown.mean_ms), ms(slowdown.unloaded_ms));
     format!("{metric} averages {mean}{}, {link} {unloaded} {baseline}", among(slowdown.over_limit))
 }
@@ -285,11 +285,13 @@ fn averages(metric: &str, slowdown: Slowdown, link: &str) -> String {
 /// Says which replies a figure is of, unless it is of all of them.
 fn among(over_limit: Option<u64>) -> String {
     over_limit
-        .map(|replies| format!(" in the {} over the limit", count(replies, "request")))
+        .map(|replies| format!(" for the {} over the limit", count(replies, "request")))
         .unwrap_or_default()
 }
 
 fn header_sentence(CommonHeader { name, value, share_of_slow, share_of_all }: &CommonHeader) -> String {
     let (slow, all) = (percent(*share_of_slow), percent(*share_of_all));
-    format!(". Of those, {slow} have {name}: {value}, against {all} of all replies")
+    format!(
+        ". {slow} of the slow replies have the header {name}: {value}, compared with {all} of all replies"
+    )
 }

@@ -2,8 +2,9 @@
 
 use loadline_shared::analysis::StepReport;
 use loadline_shared::analysis::overload::{Burst, Recovery};
-use loadline_shared::base::format::{count, per_second};
+use loadline_shared::base::format::{count, number};
 use loadline_shared::log::event::Cause;
+use loadline_shared::plan::By;
 use loadline_shared::report::{NoVerdict, Outcome, Report};
 use loadline_shared::verdict::Verdict;
 
@@ -26,14 +27,14 @@ pub fn headline(report: &Report) -> Headline {
 }
 
 /// The headline of a run that failed, was interrupted or has no verdict. `None` for any other run.
-pub(super) fn bad_ending(report: &Report) -> Option<Headline> {
+fn bad_ending(report: &Report) -> Option<Headline> {
     let last = report.steps.last().filter(|_| !report.is_batch());
     let place = last.map(|step| format!(" in {}", step_with_load(step))).unwrap_or_default();
     Some(match report.outcome() {
         // The headline of a batch already names the figures that are missing.
         Outcome::Measured | Outcome::NoVerdict(NoVerdict::MissingBatch) => return None,
         Outcome::EveryRequestFailed => {
-            compose("Nothing could be measured: ", "the requests failed", Tone::Fail, "")
+            compose("Nothing could be measured: ", "every request failed", Tone::Fail, "")
         }
         Outcome::ServerDied(cause) => {
             let how = match cause {
@@ -46,7 +47,7 @@ pub(super) fn bad_ending(report: &Report) -> Option<Headline> {
             let place = first.map_or(place, |step| format!(" in {}", step_with_load(step)));
             compose("The server ", how, Tone::Fail, &place)
         }
-        Outcome::Failed(None) => compose("The run’s records ", "are damaged", Tone::Fail, ""),
+        Outcome::Failed(None) => compose("The saved records of this run ", "are damaged", Tone::Fail, ""),
         Outcome::Failed(Some(cause)) => {
             compose("The run ", "failed", Tone::Fail, &format!("{place}: {}", ended_by(cause)))
         }
@@ -66,12 +67,12 @@ pub(super) fn bad_ending(report: &Report) -> Option<Headline> {
 /// Why a run or a step ended early, as a clause.
 fn ended_by(cause: Cause) -> &'static str {
     match cause {
-        Cause::MaxTime => "the limit on time was reached",
-        Cause::MaxRequests => "the limit on requests was reached",
-        Cause::MaxTotalTokens => "the limit on tokens was reached",
+        Cause::MaxTime => "the time limit was reached",
+        Cause::MaxRequests => "the request limit was reached",
+        Cause::MaxTotalTokens => "the token limit was reached",
         Cause::MaxErrors => "too many requests failed",
         Cause::Generator => "loadline fell too far behind its schedule",
-        Cause::PaidApi => "the server may bill, and the sweep has no limit",
+        Cause::PaidApi => "the server may charge for tokens, and the sweep has no limit",
         Cause::TaskLost => "a task of the job was lost",
         Cause::Disk => "its folder could not be written",
         Cause::Interrupted => "the run was interrupted",
@@ -83,21 +84,26 @@ fn ended_by(cause: Cause) -> &'static str {
 /// Why a run has no verdict, as a clause.
 fn why_no_verdict(report: &Report, reason: NoVerdict<'_>) -> String {
     let limit = report.ended_by.filter(|&cause| cause != Cause::Done).map(ended_by);
-    let since = limit.map(|limit| format!(", since {limit}")).unwrap_or_default();
+    let because = limit.map(|limit| format!(", because {limit}")).unwrap_or_default();
     match reason {
-        NoVerdict::NoSuccess | NoVerdict::MissingBatch => format!("no measured request was completed{since}"),
+        NoVerdict::NoSuccess | NoVerdict::MissingBatch => {
+            format!("no measured request was completed{because}")
+        }
         NoVerdict::Generator(step) if step.paused_s > 0.0 => {
             format!("loadline itself paused for {} in {}", seconds(step.paused_s), step_with_load(step))
         }
         NoVerdict::Generator(step) => {
-            format!("{} missed the SLO only through loadline’s own lag or faults", step_with_load(step))
+            format!(
+                "{} missed the objectives because of loadline’s own delays or errors, not the server’s",
+                step_with_load(step)
+            )
         }
         NoVerdict::CutShort(step) => {
             let completed = count(step.figures.requests.ok, "completed request");
-            format!("{} was cut short after {completed}{since}", step_with_load(step))
+            format!("{} was cut short after {completed}{because}", step_with_load(step))
         }
         NoVerdict::AboveRateLimit(step) => format!(
-            "{} is above the server’s stated rate limit, and was too short to spend that limit’s burst",
+            "{} is above the server’s stated rate limit, and ended before the server began to enforce it",
             step_with_load(step)
         ),
         NoVerdict::Unmeasured(step) => {
@@ -105,15 +111,17 @@ fn why_no_verdict(report: &Report, reason: NoVerdict<'_>) -> String {
                 |name: &&String| step.classes.get(*name).is_some_and(|figures| figures.requests.total() == 0);
             let what = match report.meta.slo.keys().find(is_empty) {
                 Some(class) if report.steps.has_several_classes() => {
-                    format!("no request of the class {class} fell due")
+                    format!("no request of the class {class} was scheduled")
                 }
-                Some(_) => "no request fell due".into(),
+                Some(_) => "no request was scheduled".into(),
                 None => "an objective could not be measured".into(),
             };
             format!("{what} in {}", step_with_load(step))
         }
-        NoVerdict::StepsNotRun(steps) => format!("{} did not run{since}", count(steps as u64, "step")),
-        NoVerdict::NoStepJudged => format!("the sweep ended before it had judged a load{since}"),
+        NoVerdict::StepsNotRun(steps) => format!("{} did not run{because}", count(steps as u64, "step")),
+        NoVerdict::NoStepJudged => {
+            format!("the sweep ended before it had tested a load against the objectives{because}")
+        }
     }
 }
 
@@ -126,25 +134,37 @@ fn measured_so_far(report: &Report) -> String {
         (steps_with_verdict(report, Verdict::Pass), steps_with_verdict(report, Verdict::Fail));
     let (met, missed) = limit::met_and_missed_at(report);
     match (&report.slo_load, report.capacity.filter(|capacity| capacity.saturated)) {
-        (Some(slo_load), _) => format!(" So far the SLO held {}.", limit::slo_load(report, slo_load)),
-        _ if !passed.is_empty() && !failed.is_empty() => {
-            format!(" So far the SLO was met {met} and missed {missed}.")
+        (Some(slo_load), _) => {
+            format!(" Until then, the objectives were met {}.", limit::slo_load(report, slo_load))
         }
-        _ if !passed.is_empty() => format!(" So far the SLO was met {met}."),
-        _ if !failed.is_empty() => format!(" So far the SLO was missed {missed}."),
-        (None, Some(capacity)) => format!(" Capacity was measured at {}.", per_second(capacity.rps)),
+        _ if !passed.is_empty() && !failed.is_empty() => {
+            format!(" Until then, the objectives were met {met}, and missed {missed}.")
+        }
+        _ if !passed.is_empty() => format!(" Until then, the objectives were met {met}."),
+        _ if !failed.is_empty() => format!(" Until then, the objectives were missed {missed}."),
+        (None, Some(capacity)) => {
+            format!(" The server’s capacity is {}.", spelled_out(By::Rate, capacity.rps))
+        }
         (None, None) => String::new(),
+    }
+}
+
+/// A load without abbreviations: `35.4 requests a second`, or `8 users`.
+fn spelled_out(by: By, load: f64) -> String {
+    match (by, number(load).as_str()) {
+        (By::Rate, "1") => "1 request a second".into(),
+        (By::Rate, rate) => format!("{rate} requests a second"),
+        (By::Concurrency, _) => load_by(by, load),
     }
 }
 
 /// The headline of a run that completed its measurements.
 fn result(report: &Report) -> Headline {
     let capacity = report.capacity.map(|capacity| {
-        let verb = if capacity.saturated { "saturates at" } else { "takes at least" };
-        (verb, per_second(capacity.rps))
+        let bound = if capacity.saturated { "" } else { "at least " };
+        format!("{bound}{}", spelled_out(By::Rate, capacity.rps))
     });
-    let and_capacity =
-        capacity.as_ref().map(|(verb, rate)| format!(" and {verb} {rate}")).unwrap_or_default();
+    let and_capacity = capacity.as_ref().map(|rate| format!(". Its capacity is {rate}")).unwrap_or_default();
     let classes = limit::failing_classes_clause(report).unwrap_or_default();
     let unjudged = limit::unjudged_classes(report).map(|text| format!("; {text}")).unwrap_or_default();
     let (passed, failed) =
@@ -153,29 +173,37 @@ fn result(report: &Report) -> Headline {
         recovery
     } else if let Some(slo_load) = &report.slo_load {
         let bound = limit::bound_phrase(report, slo_load);
-        let comma = if bound.contains(',') && capacity.is_some() { "," } else { "" };
-        let before = format!("This server meets the SLO {bound} ");
-        let level = load_by(slo_load.by, slo_load.load.value);
-        compose(&before, level, Tone::Pass, &format!("{comma}{and_capacity}{classes}{unjudged}"))
+        let before = format!("This server meets the objectives {bound} ");
+        let level = spelled_out(slo_load.by, slo_load.load.value);
+        compose(&before, level, Tone::Pass, &format!("{classes}{unjudged}{and_capacity}"))
     } else if limit::has_only_chance_passes(report) {
-        compose("This server meets the SLO at ", "no load to rely on", Tone::Fail, &and_capacity)
+        compose(
+            "This server ",
+            "does not reliably meet the objectives",
+            Tone::Fail,
+            &format!(" at any load{and_capacity}"),
+        )
     } else if !passed.is_empty() {
         let (met, missed) = limit::met_and_missed_at(report);
-        let but = if failed.is_empty() { unjudged } else { format!(" and misses it {missed}{classes}") };
+        let but = if failed.is_empty() { unjudged } else { format!(", but misses them {missed}{classes}") };
         let (preposition, place) = met.split_once(' ').unwrap_or_default();
-        compose(&format!("This server meets the SLO {preposition} "), place, Tone::Pass, &but)
+        compose(&format!("This server meets the objectives {preposition} "), place, Tone::Pass, &but)
     } else if let Some(lowest) = failed.iter().min_by(|a, b| a.level().total_cmp(&b.level())) {
         let before = if failed.len() > 1 {
-            "No load passes: this server misses the SLO even at "
+            "This server misses the objectives at every tested load, even at "
         } else {
-            "This server misses the SLO at "
+            "This server misses the objectives at "
         };
-        let comma = if classes.is_empty() || capacity.is_none() { "" } else { "," };
-        compose(before, load(lowest), Tone::Fail, &format!("{classes}{comma}{and_capacity}"))
-    } else if let Some((verb, rate)) = capacity {
-        compose(&format!("This server {verb} "), rate, Tone::Plain, "")
+        compose(before, load(lowest), Tone::Fail, &format!("{classes}{and_capacity}"))
+    } else if let Some(rate) = capacity {
+        compose("This server’s capacity is ", rate, Tone::Plain, "")
     } else if let Some((rps, step)) = report.steps.busiest().filter(|_| !report.meta.sweep) {
-        compose("This server completed ", per_second(rps), Tone::Plain, &format!(" (load: {})", load(step)))
+        compose(
+            "This server completed ",
+            spelled_out(By::Rate, rps),
+            Tone::Plain,
+            &format!(" (load: {})", load(step)),
+        )
     } else {
         compose("The run ended before it had an answer", "", Tone::Plain, "")
     }
@@ -193,10 +221,10 @@ fn recovery(report: &Report, about_classes: &str) -> Option<Headline> {
     }
     let burst = format!("a burst of {}{about_classes}", load(&report.steps[step]));
     let again = |time: String, tone| {
-        compose("This server meets the SLO again ", time, tone, &format!(" after {burst}"))
+        compose("This server meets the objectives again ", time, tone, &format!(" after {burst}"))
     };
     Some(match recovery_s {
-        Some(0.0) => again("at once".into(), Tone::Pass),
+        Some(0.0) => again("immediately".into(), Tone::Pass),
         Some(time) => again(after_burst(report, time), Tone::Plain),
         None => compose("This server ", "never recovered", Tone::Fail, &format!(" from {burst}")),
     })

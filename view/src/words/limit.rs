@@ -11,7 +11,8 @@ use loadline_shared::verdict::Verdict;
 use loadline_shared::verdict::judgement::ObjectiveReport;
 
 use super::{
-    Fact, in_class, list_loads, load, load_by, load_noting_cut, step_with_load, subject, with_class,
+    at_load, capitalised, in_class, list_loads, load, load_by, load_noting_cut, step_with_load, subject,
+    with_class,
 };
 
 /// The most steps or classes that a sentence names. More are given as a count.
@@ -27,8 +28,8 @@ pub(super) fn bound_phrase(report: &Report, slo_load: &SloLoad) -> &'static str 
     let all_pass = report.steps.judged().filter(|step| step.figures.requests.total() > 0).all(is_pass_within);
     match slo_load.first_to_give_way() {
         Some(_) if slo_load.confident => "up to",
-        Some(_) => "up to roughly",
-        None if all_pass => "at every load that was tried, up to",
+        Some(_) => "up to about",
+        None if all_pass => "at every tested load, up to",
         None => "up to at least",
     }
 }
@@ -43,21 +44,32 @@ pub(super) fn has_only_chance_passes(report: &Report) -> bool {
     report.meta.sweep && report.slo_load.is_none() && !steps_with_verdict(report, Verdict::Pass).is_empty()
 }
 
-/// A line for the first objective to fail, and a line on how far each other objective holds.
-pub(super) fn objective_lines(report: &Report) -> Vec<Fact> {
-    let (Some(slo_load), standings) = (&report.slo_load, report.analysis().standings()) else {
+/// The objective that fails first as the load rises, and its figure in the lowest step that fails.
+pub(super) fn first_to_fail(report: &Report) -> Option<String> {
+    let standings = report.analysis().standings();
+    let first = standings.first().filter(|first| first.gives_way() && report.slo_load.is_some());
+    let step = report.analysis().first_failure();
+    let failure = step.map(|step| format!("{}, {}", at_load(step), misses(step).join("; ")));
+    let is_only_miss = step
+        .zip(first.and_then(|first| first.missed))
+        .is_some_and(|(step, missed)| step.name == missed.name && misses(step).len() == 1);
+    match (first.map(|first| objective_name(report, first)), failure) {
+        (Some(name), Some(failure)) if !is_only_miss => Some(format!("{name}. {}", capitalised(&failure))),
+        (name, failure) => failure.or(name),
+    }
+}
+
+/// Up to which load each objective is met, except the one that fails first. Only a sweep estimates that.
+pub(super) fn other_objectives(report: &Report) -> Vec<String> {
+    if report.slo_load.as_ref().and_then(SloLoad::first_to_give_way).is_none() {
         return Vec::new();
-    };
-    let Some((first, others)) = slo_load.first_to_give_way().and(standings.split_first()) else {
-        return Vec::new();
-    };
-    let others = others.iter().filter(|other| other.load.is_some());
-    let others = others.map(|other| ("Then", format!("{} {}", objective_name(report, other), holds(other))));
-    [("Gives way", format!("{} first", objective_name(report, first)))].into_iter().chain(others).collect()
+    }
+    let others = report.analysis().standings().into_iter().skip(1).filter(|other| other.load.is_some());
+    others.map(|other| format!("{} is {}", objective_name(report, &other), holds(&other))).collect()
 }
 
 /// Names an objective: `TTFT p99`, or `TTFT p99 in the class chat`.
-pub(super) fn objective_name(report: &Report, standing: &Standing<'_>) -> String {
+fn objective_name(report: &Report, standing: &Standing<'_>) -> String {
     with_class(report, subject(standing.objective), standing.class)
 }
 
@@ -67,7 +79,7 @@ pub(super) fn failing_classes_clause(report: &Report) -> Option<String> {
         return None;
     }
     if report.slo_load.is_some() {
-        return report.analysis().weakest_class().map(|name| format!("; the class {name} gives way first"));
+        return report.analysis().weakest_class().map(|name| format!("; the class {name} fails first"));
     }
     let classes: Vec<_> = report.analysis().first_failure()?.failing_classes().collect();
     Some(match classes.len() {
@@ -78,32 +90,32 @@ pub(super) fn failing_classes_clause(report: &Report) -> Option<String> {
 }
 
 /// Up to which load one objective is met, as a clause.
-pub(super) fn holds(standing: &Standing<'_>) -> String {
+fn holds(standing: &Standing<'_>) -> String {
     match (standing.load, standing.met.map(load_noting_cut), standing.missed.map(load)) {
-        (Some((by, fit)), ..) if fit.gives_way => format!("holds up to {}", with_interval(by, fit.load)),
-        (Some((by, fit)), ..) => format!("holds up to at least {}", load_by(by, fit.load.value)),
+        (Some((by, fit)), ..) if fit.gives_way => format!("met up to {}", with_interval(by, fit.load)),
+        (Some((by, fit)), ..) => format!("met up to at least {}", load_by(by, fit.load.value)),
         (None, Some(met), Some(missed)) => format!("met at {met}, missed at {missed}"),
         (None, Some(met), None) => format!("met up to {met}"),
         (None, None, Some(missed)) => format!("missed at {missed}"),
-        (None, None, None) => "no step could judge it".into(),
+        (None, None, None) => "not tested in any step".into(),
     }
 }
 
 /// Up to which load one objective is met, with a capital letter.
 pub fn standing(standing: &Standing<'_>) -> String {
-    super::capitalised(&holds(standing))
+    capitalised(&holds(standing))
 }
 
 /// Why a step's verdict is not confident, or why a step that was cut short has no verdict.
 pub(super) fn why_not_confident(step: &StepReport) -> Option<String> {
     if step.figures.verdict.is_none() && !step.whole && !step.figures.objectives.is_empty() {
-        return Some("it was cut short before it could prove a pass".into());
+        return Some("the step was cut short, too early for a verdict".into());
     }
     (step.figures.confident == Some(false)).then(|| match step.more_time() {
-        Some(more) => format!("not confident: it needs {} more", about(more)),
-        None if step.settled == Some(false) => "not confident: its queue had not settled".into(),
-        None if !step.whole => "not confident: it was cut short".into(),
-        None => "not confident: it lies at the very limit".into(),
+        Some(more) => format!("low confidence: run this step for {} longer", about(more)),
+        None if step.settled == Some(false) => "low confidence: latency was still rising at the end".into(),
+        None if !step.whole => "low confidence: the step was cut short".into(),
+        None => "low confidence: the result is very close to the limit".into(),
     })
 }
 
@@ -148,10 +160,10 @@ pub(super) fn passes(report: &Report) -> String {
     let passed = steps_with_verdict(report, Verdict::Pass);
     match report.analysis().first_failure() {
         _ if has_only_chance_passes(report) => {
-            format!("at no load to rely on: the passes at {} look like luck", loads(&passed))
+            format!("no reliable load: the passes at {} are probably chance", loads(&passed))
         }
-        None if passed.is_empty() => "unknown: no step could be judged".into(),
-        Some(_) if passed.is_empty() => "at no load that was tried".into(),
+        None if passed.is_empty() => "unknown: no step has a verdict".into(),
+        Some(_) if passed.is_empty() => "none of the tested loads".into(),
         _ if needs_step_names(report) => met_and_missed_at(report).0,
         _ => format!("at {}", list_loads(passed, load_noting_cut)),
     }
@@ -167,19 +179,13 @@ pub(super) fn unjudged_classes(report: &Report) -> Option<String> {
             format!("the classes {} and {} more have", names[..MAX_NAMED].join(", "), names.len() - MAX_NAMED)
         }
     };
-    Some(format!("{subject} no objectives but the limit on errors"))
+    Some(format!("{subject} no latency objectives"))
 }
 
-/// The lowest load that fails, and the objectives missed at that load.
-pub(super) fn first_failure(report: &Report) -> Option<String> {
-    let step = report.analysis().first_failure()?;
-    Some(format!("at {}: {}", load(step), misses(step).join("; ")))
-}
-
-/// The loads that fail although higher loads pass.
+/// The loads that fail alalthough higher loads pass.
 pub(super) fn stray_failures(report: &Report) -> Option<String> {
     let stray = report.analysis().stray_failures();
-    (!stray.is_empty()).then(|| format!("at {}, though higher loads pass", loads(&stray)))
+    (!stray.is_empty()).then(|| format!("at {}, although higher loads pass", loads(&stray)))
 }
 
 /// A clause for each objective that a step misses.
@@ -195,17 +201,21 @@ fn miss(judged: &ObjectiveReport) -> String {
         count(judged.determined, judged.objective.counts())
     );
     match judged.objective {
-        Objective::Errors(allowed) => format!("{how_many} failed, where {allowed} may"),
+        Objective::Errors(allowed) => format!("{how_many} failed, and the limit is {allowed}"),
         Objective::Latency { metric, percentile, limit } => {
             let limit = to_ms(limit);
             match judged.observed_ms {
                 Some(observed) if observed > limit && number(observed) != number(limit) => {
-                    format!("{} is {} ms against {limit} ms", subject(judged.objective), number(observed))
+                    format!(
+                        "{} is {} ms, over its limit of {limit} ms",
+                        subject(judged.objective),
+                        number(observed)
+                    )
                 }
                 // The percentile would not show this miss: failed requests miss too, and rounding can hide a small
                 // excess.
                 _ => format!(
-                    "{how_many} missed the {} of {limit} ms, where {} may",
+                    "{how_many} missed the {} limit of {limit} ms, and only {} may miss it",
                     metric.short_name(),
                     percentile.rest()
                 ),

@@ -21,10 +21,8 @@ pub fn overload(report: &Report) -> Vec<Fact> {
     if let Some(step) = report.steps.most_overloaded() {
         lines.push(("Overload", format!("at {}, {}", load(step), policy(step))));
         let starved = &step.pressure.starved;
-        let unfair = format!(
-            "{} got less than half the share of its requests served that another class got",
-            starved.join(", ")
-        );
+        let unfair =
+            format!("{} had a success rate of less than half that of another class", starved.join(", "));
         lines.extend((!starved.is_empty()).then_some(("Starved", unfair)));
     }
     lines.extend(disturbances(report));
@@ -32,7 +30,7 @@ pub fn overload(report: &Report) -> Vec<Fact> {
     let outages: Vec<&Outage> = unlisted.collect();
     lines.extend(outages.iter().take(MAX_OUTAGES).map(|outage| ("Outage", outage_line(report, outage))));
     if let more @ 1.. = outages.len().saturating_sub(MAX_OUTAGES) {
-        lines.push(("Outage", format!("{more} more, which the report lists")));
+        lines.push(("Outage", format!("{more} more, listed in report.json")));
     }
     lines.extend(retries(report).map(|text| ("Retries", text)));
     lines
@@ -58,7 +56,7 @@ fn retries(report: &Report) -> Option<String> {
         _ => String::new(),
     };
     let (retries, first) = (number(attempts.retries as f64), count(attempts.first, "first attempt"));
-    Some(format!("{retries} on top of {first}: {} attempts a request{worst}", number(overall)))
+    Some(format!("{retries} in addition to {first}, so {} attempts for each request{worst}", number(overall)))
 }
 
 /// Writes a recovery time. If an idle segment follows the burst, the time is only an upper bound, because no request
@@ -95,53 +93,56 @@ fn recovery(report: &Report, burst: Burst) -> String {
         backlog.map(|max| format!("; at most {} waited at once", count(max, "request"))).unwrap_or_default();
     let text = match burst.recovery {
         Recovery { recovery_s: Some(0.0), .. } => {
-            format!("none needed: the SLO is met as soon as {after} ends")
+            format!("immediate: the objectives are met as soon as {after} ends")
         }
         Recovery { recovery_s: Some(time), .. } => {
             format!("{} after {after}{}", after_burst(report, time), other_trouble(report, burst, time))
         }
         Recovery { recovered: Some(false), .. } => {
             format!(
-                "never recovered: the SLO was still missed when the run ended, {} after {after}",
+                "never recovered: the objectives were still missed when the run ended, {} after {after}",
                 seconds(burst.watched_s)
             )
         }
-        _ if report.meta.slo.is_empty() => "not measured, since it goes by an SLO".into(),
+        _ if report.meta.slo.is_empty() => {
+            "not measured, because the run has no objectives to recover to".into()
+        }
         _ if report.status != Status::Complete || report.steps.last().is_some_and(|last| !last.whole) => {
             format!("not seen: the run was cut short {} after {after}", seconds(burst.watched_s))
         }
         _ if report.steps[burst.step..].iter().any(|step| step.paused_s > 0.0) => {
-            "not measured, since loadline itself paused".into()
+            "not measured, because loadline itself paused".into()
         }
         _ if report.meta.slo.values().any(|slo| slo.limit_on(Metric::Itl).is_some()) => {
-            "not measured, since ITL is judged over a whole step; stall and TPOT can show one".into()
+            "not measured, because ITL is judged over a whole step. Set limits on TPOT or stall instead"
+                .into()
         }
         _ if report.steps[..burst.step].iter().any(|step| step.has(Verdict::Fail)) => {
-            format!("not measured, since the SLO was missed before {after} too")
+            format!("not measured, because the objectives were missed before {after} too")
         }
         _ if report.outages.iter().any(|outage| outage.at_s + outage.seconds > burst.ended_s) => {
-            format!("not seen, since an outage followed {after}")
+            format!("not seen, because an outage followed {after}")
         }
         _ if report.steps[burst.step + 1..].iter().any(|step| step.figures.requests.total() > 0) => {
-            format!("not seen, since the run does not show that {after} is why the SLO was missed after it")
+            format!("not seen: the objectives were missed after {after}, but perhaps for another reason")
         }
-        _ => format!("not measured, since no request that could be judged followed {after}"),
+        _ => format!("not measured, because no request that could be judged followed {after}"),
     };
     text + &backlog
 }
 
 /// What the server did with the requests that it could not keep up with.
 fn policy(step: &StepReport) -> String {
-    let (figures, backlog) = (&step.figures, number(step.pressure.backlog.unwrap_or(0) as f64));
+    let (figures, backlog) = (&step.figures, count(step.pressure.backlog.unwrap_or(0), "request"));
     match step.pressure.policy {
         None => "the server kept up".into(),
         Some(Policy::Queues) => {
-            format!("the server queues without bound: the backlog grew to {backlog}")
+            format!("the server’s queue keeps growing: it reached {backlog}")
         }
-        Some(Policy::Sheds) => format!("{}; the backlog reached {backlog}", shedding(figures)),
+        Some(Policy::Sheds) => format!("{}; the queue reached {backlog}", shedding(figures)),
         Some(Policy::RateLimits) => rate_limiting(figures),
         Some(Policy::TimesOut) => format!(
-            "requests time out: {} of {} did, and the backlog reached {backlog}",
+            "{} of {} timed out, and the queue reached {backlog}",
             percent(figures.attempts.share(figures.attempts.timed_out)),
             count(figures.attempts.total(), "attempt"),
         ),
@@ -182,16 +183,20 @@ pub(super) fn outage_clause(outage: &Outage) -> String {
     } else {
         String::new()
     };
-    format!("the server {how} for {} from {} of the run{failed}", seconds(outage.seconds), clock(outage.at_s))
+    format!(
+        "the server {how} for {}, starting {} into the run{failed}",
+        seconds(outage.seconds),
+        clock(outage.at_s)
+    )
 }
 
 /// An outage, with the load at the time and the recovery afterwards.
 fn outage_line(report: &Report, outage: &Outage) -> String {
-    let what = if report.meta.slo.is_empty() { "succeeded" } else { "met the SLO" };
+    let what = if report.meta.slo.is_empty() { "succeeded" } else { "met the objectives" };
     let after = match outage.recovery {
         _ if !outage.ended => "; it was not back when the step ended".into(),
         Recovery { recovery_s: Some(time), .. } => {
-            format!("; recovery took {}: the requests due from then on {what}", seconds(time))
+            format!("; {} after it came back, new requests {what} again", seconds(time))
         }
         Recovery { recovered: Some(false), .. } => {
             "; it came back, but did not recover within the step".into()

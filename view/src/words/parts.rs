@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 /// One line of a report: a label, such as `Capacity`, and its text.
 pub type Fact = (&'static str, String);
 
+/// The width of the column of labels, where facts are laid out as plain text.
+pub const LABEL_WIDTH: usize = 15;
+
 /// Whether a headline is good news or bad, which decides its colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub enum Tone {

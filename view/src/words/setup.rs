@@ -76,7 +76,7 @@ fn kind(kind: &RunKind) -> &'static str {
     match kind {
         RunKind::Sweep(_) => "Sweep",
         RunKind::Rates { .. } => "Fixed rate",
-        RunKind::Users { .. } => "Concurrency",
+        RunKind::Users { .. } => "Concurrent users",
         RunKind::Pattern { .. } => "Pattern",
         RunKind::Trace { .. } => "Trace",
         RunKind::Batch(_) => "Batch",
@@ -116,7 +116,7 @@ pub fn purpose(plan: &Plan) -> String {
         (RunKind::Batch(batch), _) => {
             format!("Measures each engine’s throughput on {}.", batch::method(batch))
         }
-        (RunKind::Sweep(_), None) => "Finds the server’s capacity, and its latency on the way there.".into(),
+        (RunKind::Sweep(_), None) => "Finds the server’s capacity, and its latency at lower loads.".into(),
         (RunKind::Sweep(_), Some(limits)) => {
             format!("Finds the server’s capacity, then the highest load that keeps {limits}.")
         }
@@ -142,12 +142,14 @@ pub fn estimate(plan: &Plan, mix: &Mix, trial: Option<Trial>) -> Card {
     let detail = match latency.map(|latency| milliseconds(Some(to_ms(latency)))) {
         _ if plan.is_batch() => "It depends on the engines’ speed, and on how long they take to load.".into(),
         None if needs_latency => {
-            "It depends on the server’s latency, which the check of the connection measures.".into()
+            "It depends on the server’s latency. Check the connection to measure that.".into()
         }
         Some(latency) if plan.is_sweep() => {
-            format!("If a reply takes {latency} unloaded. A large server or long prompts take longer.")
+            format!(
+                "This assumes that a reply takes {latency} on the idle server. A large server or long prompts take longer."
+            )
         }
-        _ => "Longer if the server falls behind.".into(),
+        _ => "It takes longer if the server falls behind.".into(),
     };
     Card::new("Time", time.map_or(DASH.into(), about), "", detail)
 }
@@ -203,7 +205,7 @@ fn method(plan: &Plan) -> String {
     match &plan.kind {
         RunKind::Batch(batch) => super::capitalised(&batch::method(batch)),
         RunKind::Sweep(SweepOptions { by, peak, effort, arrival, .. }) => {
-            format!("Sweep by {by}, capacity by {peak}, {effort} effort; {arrival} arrivals")
+            format!("Sweep by {by}, with {arrival} arrivals; capacity method: {peak}; effort: {effort}")
         }
         kind @ (RunKind::Users { .. } | RunKind::Trace { .. }) => format!("At {}", listed_loads(kind)),
         kind => format!("At {}; {} arrivals", listed_loads(kind), kind.arrival()),
@@ -226,7 +228,7 @@ fn generator(plan: &Plan, report: &Report) -> String {
         Some(format!("loadline {}", report.meta.version)),
         plan.distributed.then(|| count(report.tasks.len() as u64, "task")),
         report.meta.clock.map(clock_name),
-        lag.map(|lag| format!("lag p99 at most {} in any step", milliseconds(Some(lag)))),
+        lag.map(|lag| format!("its own delay was at most {} at p99", milliseconds(Some(lag)))),
     ];
     parts.into_iter().flatten().collect::<Vec<String>>().join("; ")
 }
@@ -238,8 +240,8 @@ fn metrics(plan: &Plan, summary: &Summary) -> String {
     let failure = summary.metrics.sources().find_map(|(_, source)| source.first_failure.as_ref());
     match (answering.map(|(index, _)| host(index)).collect::<Vec<_>>().join(", "), failure) {
         _ if !plan.target.metrics || plan.is_batch() => "Not read".into(),
-        (hosts, _) if !hosts.is_empty() => format!("Read each second from {hosts}"),
-        (_, failure) => failure.map_or("None".into(), |why| format!("None: {why}")),
+        (hosts, _) if !hosts.is_empty() => format!("Read every second from {hosts}"),
+        (_, failure) => failure.map_or("Not available".into(), |why| format!("Not available: {why}")),
     }
 }
 

@@ -17,6 +17,7 @@ use loadline_shared::log::warning::WarningText;
 use loadline_shared::report::Report;
 
 pub use self::failures::remedy;
+pub(super) use self::generator::REMEDY as GENERATOR_REMEDY;
 use super::{list_loads, load};
 
 /// Words all the warnings of a report, in order.
@@ -24,7 +25,7 @@ pub fn warnings(report: &Report) -> Vec<WarningText> {
     report.warnings.iter().map(|warning| text(warning, report)).collect()
 }
 
-fn text(warning: &Warning, report: &Report) -> WarningText {
+pub(super) fn text(warning: &Warning, report: &Report) -> WarningText {
     match warning {
         Warning::Ending(warning) => ending::text(warning),
         Warning::Saved(text) => text.clone(),
@@ -39,23 +40,24 @@ fn text(warning: &Warning, report: &Report) -> WarningText {
     }
 }
 
-/// Makes a sentence of `clause` that begins with the loads of `steps`: `At 5 req/s, 10 req/s, …`.
+/// Makes a sentence of `clause` that begins with the loads of `steps`: `At 5 req/s and 10 req/s, …`.
 fn at_steps(report: &Report, steps: &[usize], clause: &str) -> String {
     format!("At {}, {clause}.", list_loads(steps.iter().map(|&index| &report.steps[index]), load))
 }
 
 fn no_sizing(reason: NoSizing) -> WarningText {
     let (observation, remedy) = match reason {
-        NoSizing::NoSloLoad => {
-            ("There is no SLO load to size by.", "Sizing needs a sweep, with an --slo that some load meets.")
-        }
+        NoSizing::NoSloLoad => (
+            "Replicas and cost cannot be computed, because no load is known to meet the objectives.",
+            "Run a sweep, with --slo set to limits that the server can meet.",
+        ),
         NoSizing::IntervalReachesZero => (
-            "The SLO load's interval reaches down to zero, so no number of replicas is safe.",
-            "Sweep with these objectives, for longer if need be.",
+            "Replicas cannot be computed, because the load within the objectives may be as low as zero.",
+            "Run a sweep with these objectives. If this already was one, set --effort to thorough.",
         ),
         NoSizing::TokensNotCounted => (
-            "The server did not count its output tokens, so there is no figure for each GPU or token.",
-            "Stream the replies, or have the server report usage.",
+            "The server did not count its output tokens, so there is no figure for tokens per GPU or for the cost of tokens.",
+            "Stream the replies, or have the server report token usage.",
         ),
     };
     WarningText::new("no_sizing", observation, remedy)

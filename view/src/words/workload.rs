@@ -49,11 +49,16 @@ fn of_class(plan: &Plan, class: &Class) -> String {
     };
     let size = class.image_size.unwrap_or_default();
     let more = [
-        class.output_tokens.filter(|_| generates).map(|tokens| format!("replies of {}", length(tokens))),
+        class
+            .output_tokens
+            .filter(|_| generates)
+            .map(|tokens| format!("replies of {} tokens", length(tokens))),
         (class.prefix_length() > 0).then(|| {
             match (class.prefix_count(), number(class.prefix_length().into())) {
-                (1, tokens) => format!("a shared prefix of {tokens}"),
-                (prefixes, tokens) => format!("{} shared prefixes of {tokens}", number(prefixes as f64)),
+                (1, tokens) => format!("a shared prefix of {tokens} tokens"),
+                (prefixes, tokens) => {
+                    format!("{} shared prefixes of {tokens} tokens", number(prefixes as f64))
+                }
             }
         }),
         (class.image_count() > 0)
@@ -61,8 +66,8 @@ fn of_class(plan: &Plan, class: &Class) -> String {
         class.turns.filter(|&turns| turns != Length::Fixed(1)).map(|turns| {
             format!("{}{} turns", if class.data.is_some() { "up to " } else { "" }, length(turns))
         }),
-        class.think.map(|think| format!("{think} to think")),
-        class.model.as_ref().map(|model| format!("to {}", excerpt(model, MAX_NAME_CHARS))),
+        class.think.map(|think| format!("{think} between turns")),
+        class.model.as_ref().map(|model| format!("sent to the model {}", excerpt(model, MAX_NAME_CHARS))),
     ];
     [source].into_iter().chain(more.into_iter().flatten()).collect::<Vec<_>>().join(", ")
 }
@@ -70,30 +75,31 @@ fn of_class(plan: &Plan, class: &Class) -> String {
 /// How prompt lengths were counted, and how many tokens the chat template adds.
 pub fn lengths(lengths: &Lengths) -> String {
     let basis = match lengths.basis {
-        Basis::Words => "A word is taken for a token".into(),
+        Basis::Words => "Estimated, at one token for each word".into(),
         Basis::Calibrated => format!(
-            "By the server’s count, at {} a word",
+            "Matched to the server’s token count, at {} for each word",
             match lengths.tokens_per_word {
                 None | Some(1.0) => "1 token".into(),
                 Some(tokens) => format!("{} tokens", number(tokens)),
             }
         ),
         Basis::Tokenizer => format!(
-            "Exact, by the tokenizer {}",
+            "Exact, counted with the tokenizer {}",
             excerpt(lengths.tokenizer.as_deref().unwrap_or_default(), MAX_NAME_CHARS)
         ),
     };
-    let adds = lengths.template_tokens.map(|tokens| format!(": here they add {}", number(tokens.into())));
-    format!("{basis}. A chat template and special tokens are not counted{}", adds.unwrap_or_default())
+    let adds = lengths.template_tokens.map(|tokens| format!(", and add {}", count(tokens.into(), "token")));
+    format!("{basis}. The chat template and special tokens come on top{}", adds.unwrap_or_default())
 }
 
 /// A line on the cache hit rate against the best possible, if prompts share prefixes, and a line on TTFT by turn.
 pub fn caching(report: &Report, figures: &Figures) -> Vec<Fact> {
-    let observed =
-        figures.cache_hit_rate.map_or("the server does not say what it had cached".into(), |rate| {
-            format!("{} of prompt tokens were cached", percent(rate))
-        });
-    let best = figures.best_cache_hit_rate.map(|best| format!("; the workload allows {}", percent(best)));
+    let observed = figures.cache_hit_rate.map_or("the server does not report cache hits".into(), |rate| {
+        format!("{} of prompt tokens came from the cache", percent(rate))
+    });
+    let best = figures
+        .best_cache_hit_rate
+        .map(|best| format!("; a perfect cache would reach {} on this workload", percent(best)));
     let shows_cache =
         report.meta.shares_prompts && figures.cache_hit_rate.or(figures.best_cache_hit_rate).is_some();
     let medians: Vec<String> =
@@ -101,7 +107,7 @@ pub fn caching(report: &Report, figures: &Figures) -> Vec<Fact> {
     let lines = [
         shows_cache.then(|| ("Cache", observed + &best.unwrap_or_default())),
         (!medians.is_empty() && figures.latency.ttft.is_some())
-            .then(|| ("By turn", format!("TTFT p50 {} ms", medians.join(" / ")))),
+            .then(|| ("By turn", format!("median TTFT from the first turn on: {} ms", medians.join(", ")))),
     ];
     lines.into_iter().flatten().collect()
 }

@@ -57,7 +57,7 @@ impl Vocabulary {
         candidates.find(is_exact).ok_or_else(|| {
             let cause =
                 format!("the tokenizer {} has too few words that are always one token", tokenizer.name);
-            Invalid::new(cause, "Leave out --tokenizer, and the server’s own count is used")
+            Invalid::new(cause, "Leave out --tokenizer to use the server’s own token counts")
         })
     }
 

@@ -183,11 +183,10 @@ fn describe(outline: &DatasetLengths) -> String {
             format!("{} with {}", count(outline.len() as u64, "conversation"), count(turns as u64, "turn"))
         }
     };
-    let lengths = [(given, "an output length"), (recorded, "a reply to take one from")];
-    let lengths = lengths
-        .iter()
-        .filter(|&&(turns, _)| turns > 0)
-        .map(|(turns, what)| format!(", {} with {what}", number(*turns as f64)));
+    let lengths = [(given, "the file"), (recorded, "the recorded reply")];
+    let lengths = lengths.iter().filter(|&&(turns, _)| turns > 0).map(|(turns, source)| {
+        format!("; the reply length of {} comes from {source}", number(*turns as f64))
+    });
     let mean = count(mean_input(outline).round() as u64, "token");
     format!("{rows} of about {mean}{}", lengths.collect::<String>())
 }

@@ -62,9 +62,8 @@ impl Notes {
 
     /// Adds a line about the file and its warnings to `workload_info`. `contents` describes what the file holds.
     pub fn report(self, path: &str, contents: &str, workload_info: &mut WorkloadInfo) {
-        let title = self
-            .header_below
-            .map(|line| format!("; what stands above the header on line {line} is not read"));
+        let title =
+            self.header_below.map(|line| format!("; the lines above the header on line {line} are skipped"));
         workload_info.files.push(format!(
             "{}: {contents}{}",
             files::short_name(path),

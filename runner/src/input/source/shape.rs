@@ -96,7 +96,7 @@ impl RowParser<'_> {
             matches_any(name, &["question", "input", "query", "content", "problem", "article", "body"])
         });
         let remedy = format!(
-            r#"Expected "prompt", "text", "messages", "conversations" or "instruction"; the line has {has}. Try --prompt-field {}"#,
+            r#"Expected "prompt", "text", "messages", "conversations" or "instruction"; the line has {has}. Try setting --prompt-field to {}"#,
             likely.unwrap_or(&"NAME")
         );
         Invalid::new("no prompt found", remedy)

@@ -201,7 +201,7 @@ fn check_cells(cells: &[&str], names: &[Rc<str>], is_last: bool) -> Result<()> {
     if is_last && cells.len() > 1 && cells.iter().any(|cell| matches_any(cell, &TOTALS)) {
         let mut others = cells.iter().filter(|cell| !matches_any(cell, &TOTALS));
         if others.all(|cell| !cell.contains(char::is_alphabetic)) {
-            return Err(Invalid::new("the last row looks like one of totals", "Remove it"));
+            return Err(Invalid::new("the last row looks like a row of totals", "Remove it"));
         }
     }
     Ok(())

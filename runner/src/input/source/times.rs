@@ -73,13 +73,13 @@ fn unreadable(text: &str, unit: Option<f64>) -> Invalid {
     } else if text.matches(':').count() == 1 {
         Invalid::value(
             text,
-            "a whole time",
+            "a complete date and time",
             "A spreadsheet may have cut it short. Save it with its date and its seconds",
         )
     } else {
         Invalid::value(
             text,
-            "a time, or not spelled like those above",
+            "a time in the same format as the earlier rows",
             "Write all as numbers, or as 2024-01-31 18:17:03.98",
         )
     }

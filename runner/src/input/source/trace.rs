@@ -60,7 +60,7 @@ fn missing_fields_error(names: &[&str]) -> Invalid {
          timestamp_s, input_tokens or a prompt, and output_tokens",
         quoted_names(names.iter().copied())
     );
-    Invalid::new("a request’s time or one of its lengths is not there", remedy)
+    Invalid::new("a request’s time, input length or output length is missing", remedy)
 }
 
 /// The error for a row that lacks a value, because the field is either blank or absent.

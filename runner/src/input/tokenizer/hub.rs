@@ -105,7 +105,7 @@ impl HubFile<'_> {
         {
             return Err(Error::bad_input(
                 format!(
-                    "{model} is no file here and is not in the hub’s cache, and {variable} forbids a download"
+                    "{model} is not a local file and is not in the hub’s cache, and {variable} forbids a download"
                 ),
                 &format!("Name a {name}, or run once without {variable}"),
             ));
@@ -121,7 +121,7 @@ impl HubFile<'_> {
         fetch(&url, max_bytes).map_err(|error| match error {
             // The hub answers alike for a gated model and for one that does not exist.
             ureq::Error::StatusCode(status @ (401 | 403 | 404)) => Error::bad_input(
-                format!("{model} is no file here, and the hub gives no {name} for it (HTTP {status})"),
+                format!("{model} is not a local file, and the hub has no {name} for it (HTTP {status})"),
                 "Check the name. For a gated model, set HF_TOKEN or run `hf auth login`. \
                  If the model has no such file, leave out --tokenizer",
             ),

@@ -101,7 +101,7 @@ impl Follower {
             let message = tokio::select! {
                 message = self.next_message() => message?,
                 () = tokio::time::sleep(LEADER_TIMEOUT), if is_sending => {
-                    let cause = format!("rank 0 has not ticked for {} s", LEADER_TIMEOUT.as_secs());
+                    let cause = format!("rank 0 has not responded for {} s", LEADER_TIMEOUT.as_secs());
                     return Err(Error::could_not_measure(cause, "Look at its disk, and at its machine"));
                 }
             };
@@ -152,5 +152,8 @@ fn signalled() -> Error {
 }
 
 fn out_of_turn() -> Error {
-    Error::could_not_measure("rank 0 spoke out of turn", "Run one build of loadline on every machine")
+    Error::could_not_measure(
+        "rank 0 sent an unexpected message",
+        "Run one build of loadline on every machine",
+    )
 }

@@ -163,6 +163,6 @@ impl Followers {
 pub(super) fn reason_for_leaving(message: Result<TaskMessage, String>) -> String {
     match message {
         Ok(TaskMessage::Leaving(reason)) | Err(reason) => excerpt(&reason, MAX_REASON_CHARS),
-        Ok(_) => "it spoke out of turn".into(),
+        Ok(_) => "it sent an unexpected message".into(),
     }
 }

@@ -116,7 +116,7 @@ pub async fn admit(
 
 fn wrong_secret(name: &str) -> Invalid {
     let cause =
-        format!("{name} has another {SECRET_VARIABLE} than rank 0, or their greeting was changed on the way");
+        format!("{name} has another {SECRET_VARIABLE} than rank 0, or its handshake was altered in transit");
     Invalid::new(cause, "Give every task the same")
 }
 

@@ -149,7 +149,7 @@ fn shard(variable: Environment<'_>) -> Result<(&'static str, Shard), Invalid> {
     }
     Err(Invalid::new(
         format!(
-            "the run is distributed, and this is no task of a job: none of {SLURM_RANK}, {KUBERNETES_RANK} and RANK is set"
+            "the run is distributed, but this process is not a task of a job: none of {SLURM_RANK}, {KUBERNETES_RANK} and RANK is set"
         ),
         "Start it with srun or `loadline kubernetes`; or leave out --distributed, and that key of the plan",
     ))
@@ -223,7 +223,7 @@ mod tests {
     #[test]
     fn a_variable_that_is_missing_or_wrong_is_named() {
         for (variables, cause) in [
-            ("", "no task of a job"),
+            ("", "not a task of a job"),
             ("JOB_COMPLETION_INDEX=1", "WORLD_SIZE is not"),
             ("RANK=-1 WORLD_SIZE=2", "RANK: \"-1\" is not a rank"),
             ("RANK=2 WORLD_SIZE=2", "RANK is 2, and WORLD_SIZE is 2"),

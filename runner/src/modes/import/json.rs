@@ -44,7 +44,7 @@ fn unreadable(error: &serde_json::Error, tool: &str) -> Invalid {
             "Copy the whole file, once the tool has finished writing it",
         ),
         Category::Data => Invalid::new(
-            format!("it is not as {tool} writes it: {message}"),
+            format!("it does not have the format that {tool} writes: {message}"),
             "Use the file as it was written; docs/migrating.md lists the versions that are known",
         ),
         Category::Syntax | Category::Io => altered(format!("its JSON is damaged: {message}")),

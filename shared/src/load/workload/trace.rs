@@ -110,8 +110,8 @@ impl Trace {
                 "Raise --speed, or replay its start with --duration or --requests",
             )
         } else if replay.rate() > limits.rate_cap() {
-            let what = format!("averages more than max_rate, which is {}", number(limits.rate_cap()));
-            refusal(what, "Lower --speed, or raise the limit")
+            let what = format!("averages more than the rate limit of {} req/s", number(limits.rate_cap()));
+            refusal(what, "Lower --speed, or raise --max-rate")
         } else {
             Ok(replay)
         }

@@ -24,12 +24,13 @@ pub(super) fn check(plan: &PlanFile) -> Result<(), Invalid> {
     )?;
     refuse(
         plan.target.url.is_some(),
-        "there is both a target and engines",
+        "the plan has both a server URL and engines",
         "Give each server as an engine, with `loadline batch NAME=URL`",
     )?;
     if let Some(key) = contradicting_key(plan) {
-        let cause =
-            format!("{key} has no place in a batch, which sends its prompts at once and measures throughput");
+        let cause = format!(
+            "{key} cannot be used in a batch, which sends its prompts at once and measures throughput"
+        );
         return Err(Invalid::new(cause, "Leave it out, or use `loadline run` or `loadline sweep`"));
     }
     at_most("repeats", load.repeats.map(Count::get), MAX_REPEATS)?;
@@ -37,18 +38,18 @@ pub(super) fn check(plan: &PlanFile) -> Result<(), Invalid> {
     at_most("batch_size", sizes.iter().copied().max(), MAX_IN_FLIGHT)?;
     refuse(
         sizes.is_empty() || has_duplicates(&sizes),
-        "batch_size is empty or has a size twice",
+        "the list of batch sizes is empty or has a size twice",
         "List each size once",
     )?;
     refuse(
         sizes.iter().any(|&size| size > limits.concurrency_cap()),
-        "a batch size is above max_concurrency",
-        "Lower the size or raise the limit",
+        "a batch size is above the limit on requests in flight",
+        "Lower the size, or raise --max-concurrency",
     )?;
     refuse(
         has_duplicates(&engines.iter().map(|engine| &engine.name).collect::<Vec<_>>()),
-        "two engines have one name",
-        "Give each its own, as NAME=TARGET",
+        "two engines have the same name",
+        "Give each a different name, as NAME=TARGET",
     )?;
     engines.iter().try_for_each(|engine| {
         check_engine(plan, engine).map_err(|invalid| invalid.at(excerpt(&engine.name, MAX_NAME_CHARS)))
@@ -101,7 +102,7 @@ fn check_engine(plan: &PlanFile, Engine { name, target, options }: &Engine) -> R
         refuse(has_duplicates(&texts), format!("{key} has a value twice"), "List each value once")?;
         refuse(
             texts.len() > 1 && is_secret_option(key, values),
-            format!("{key} looks like a credential, and a swept value is shown"),
+            format!("{key} looks like a credential, and has several values, which the report would show"),
             "Give it one value",
         )?;
     }
@@ -111,13 +112,13 @@ fn check_engine(plan: &PlanFile, Engine { name, target, options }: &Engine) -> R
         }
         EngineTarget::Server(_) => refuse(
             options.keys().any(|key| key != MODEL_OPTION),
-            "a server takes no option but model",
-            "Give it its settings where it is started, and name each such server as an engine",
+            "an engine that is a URL takes only the option model",
+            "Start one server for each setting, and list each server as an engine",
         ),
         EngineTarget::InProcess(..) => refuse(
             !matches!(plan.target.api(), Api::Chat | Api::Completions)
                 || plan.classes.iter().any(|class| class.image_count() > 0),
-            "an in-process engine takes text alone, as for the chat or the completions API",
+            "an in-process engine takes only text, through the chat or the completions API",
             "Leave out --api and --images",
         ),
     }

@@ -41,7 +41,7 @@ impl Heading {
     /// The section's title, or `None` for the general options.
     pub fn title(self) -> Option<&'static str> {
         Some(match self {
-            Self::Search => "Search",
+            Self::Search => "Sweep",
             Self::Load => "Load",
             Self::Batches => "Batches",
             Self::Options => return None,
@@ -49,12 +49,12 @@ impl Heading {
             Self::Server => "Server",
             Self::Workload => "Workload",
             Self::Steps => "Steps",
-            Self::Limits => "Limits",
+            Self::Limits => "Safety limits",
             Self::Retries => "Retries",
             Self::Metrics => "Metrics and tracing",
             Self::Sizing => "Sizing",
             Self::Output => "Output",
-            Self::Generator => "Generator",
+            Self::Generator => "Load generator",
         })
     }
 }

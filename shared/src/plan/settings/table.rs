@@ -22,36 +22,37 @@ pub(super) static SETTINGS: &[Setting] = &[
     Setting::new("target", Group::Target, optional!(target.url))
         .field("Server URL", "http://localhost:8000"),
     Setting::new("model", Group::Model, optional!(target.model, text))
-        .field("Model", "The one that it lists")
-        .flag(Flag::new(Heading::Server, 1, "MODEL", "The model [default: the one that the server lists]")
+        .field("Model", "The one that the server lists")
+        .flag(Flag::new(Heading::Server, 1, "MODEL", "The model to request [default: the one that the server lists]")
             .replacing(|plan| plan.inferred.model = None)),
     Setting::new("engine", Group::Engines, key!(engines, |plan| writers::lines(&plan.engines), writers::set_engines))
-        .field("Engines, one a line", "a=localhost:8000").control(Control::Lines),
+        .field("Engines, one on each line", "a=localhost:8000").control(Control::Lines),
     Setting::new("engine-option", Group::Engines, key!(engines, writers::read_engine_options, writers::add_engine_options))
-        .field("Their options, one a line", "vllm.max_num_seqs=16,64").control(Control::Lines)
+        .field("Engine options, one on each line", "vllm.max_num_seqs=16,64").control(Control::Lines)
         .flag(Flag::new(Heading::Batches, 3, "NAME.KEY=VALUES",
-            "An engine's own setting, measured at each value: vllm.max_num_seqs=16,64; may be repeated")
+            "A setting of an in-process engine. Each value is measured, as in vllm.max_num_seqs=16,64; may be repeated")
             .repeated().checked_late()),
 
     // What sets a class apart.
     Setting::new("class-name", Group::Class, defaulted!(class.name, text))
-        .field("Name", "default"),
+        .field("Class name", "default"),
     Setting::new("class-weight", Group::Class, defaulted!(class.weight, writers::parse_weight)).workload()
         .field("Weight", "1"),
     Setting::new("class-model", Group::Class, optional!(class.model, text))
         .field("Model or adapter", "The server’s"),
     Setting::new("class-header", Group::Class,
         key!(class.headers, |plan| writers::read_headers(&plan.classes[0].headers), writers::add_class_headers))
-        .field("Its own headers, one a line", "X-Priority: low").control(Control::Lines),
+        .field("Headers of this class, one on each line", "X-Priority: low").control(Control::Lines),
 
     // What is sent.
     Setting::new("workload", Group::Lengths, optional!(class.workload))
-        .flag(Flag::new(Heading::Workload, 1, "NAME", "Typical lengths: chat, code, rag, summary or agent")
+        .flag(Flag::new(Heading::Workload, 1, "NAME", "Use the prompt and reply lengths of a typical workload: chat, code, rag, summary or agent")
             .conflicts_with(&["data"]).replacing(writers::clear_sources)),
     Setting::new("input-tokens", Group::Lengths, optional!(class.input_tokens)).workload()
         .field("Input tokens", "256")
         .flag(Flag::new(Heading::Workload, 2, "LENGTH",
-            "New tokens in each prompt: 512, uniform 32..96 or normal 512~64; a batch takes several, 128,1024 [default: 256]")
+            "Prompt length in tokens: fixed (512), a range (32..96), or a mean and deviation (512~64). `batch` also takes a \
+             list (128,1024) [default: 256]")
             .conflicts_with(&["data"]).replacing(writers::clear_datasets)
             .parsed_by(writers::check::<List<Length>>, writers::set_input_lengths)),
     Setting::new("data", Group::Data, optional!(class.data, text)).workload()
@@ -62,166 +63,168 @@ pub(super) static SETTINGS: &[Setting] = &[
     Setting::new("prompt-field", Group::Data, optional!(class.prompt_field, text)).workload()
         .field("Field with the prompt", "Automatic")
         .flag(Flag::new(Heading::Workload, 5, "NAME",
-            "The field or column of --data that holds the prompt [default: prompt, text, messages and the like]")),
+            "The field or column of --data that holds the prompt [default: prompt, text, messages or a similar name]")),
     Setting::new("shuffle", Group::Data, switch!(class.shuffle = true)).workload()
         .field("Shuffle the rows", "")
         .flag(Flag::new(Heading::Workload, 6, "", "Send the rows of --data in random order")),
     Setting::new("output-tokens", Group::Workload, optional!(class.output_tokens)).workload()
         .field("Output tokens", "Automatic")
-        .flag(Flag::new(Heading::Workload, 3, "LENGTH", "Reply length, likewise [default: 128, or 16 on sim]")),
+        .flag(Flag::new(Heading::Workload, 3, "LENGTH", "Reply length in tokens: fixed (128), a range (64..256), or a mean and deviation (128~32) [default: 128, or 16 on sim]")),
     Setting::new("turns", Group::Conversations, optional!(class.turns)).workload().not_in_batch()
         .field("Turns", "1, or the file’s")
         .flag(Flag::new(Heading::Workload, 7, "LENGTH",
-            "Requests in a conversation, each with the earlier replies: 4 or 2..6 [default: 1, or the file's]")),
+            "Turns in each conversation, such as 4 or 2..6. Each turn includes the earlier ones [default: 1, or the file's]")),
     Setting::new("think", Group::Conversations, optional!(class.think)).workload().neutral("0s").not_in_batch()
         .field("Think time", "2s, or 1s..5s")
-        .flag(Flag::new(Heading::Workload, 8, "TIME", "The wait after each reply: 2s or 1s..5s")),
+        .flag(Flag::new(Heading::Workload, 8, "TIME", "How long a user waits after a reply before sending again, such as 2s or 1s..5s")),
     Setting::new("prefix-tokens", Group::Conversations, optional!(class.prefix_tokens, whole)).workload().neutral("0")
         .field("Shared prefix, tokens", "None")
         .flag(Flag::new(Heading::Workload, 9, "N",
-            "The length of a text that opens many conversations, as a system prompt does")),
+            "Start the prompts with a shared prefix of this many tokens, like a system prompt")),
     Setting::new("prefixes", Group::Conversations, optional!(class.prefixes)).workload().neutral("1")
-        .field("Different prefixes", "1")
-        .flag(Flag::new(Heading::Workload, 10, "N", "How many such texts there are [default: 1]")),
+        .field("Number of prefixes", "1")
+        .flag(Flag::new(Heading::Workload, 10, "N", "The number of different shared prefixes [default: 1]")),
 
     // The load.
     Setting::new("trace", Group::Trace, optional!(load.trace, text)).workload()
         .field("Trace", "Azure, Mooncake, BurstGPT or requests.jsonl").control(Control::File)
         .flag(Flag::new(Heading::Workload, 13, "FILE",
-            "A trace, whose requests `run` replays and `sweep` sends at its own rates: Azure's, Mooncake's, \
-             BurstGPT's, Bailian's or a run's requests.jsonl")
+            "Take the requests from a trace: Azure, Mooncake, BurstGPT, Bailian or a run's requests.jsonl. `run` keeps the \
+             recorded times, and `sweep` chooses its own rates")
             .conflicts_with(&["workload", "data", "input-tokens", "output-tokens"])
             .replacing(writers::clear_sources_and_turns)),
     Setting::new("speed", Group::Load(Mode::Trace), optional!(load.speed)).workload().neutral("1")
-        .field("Speed", "1")
+        .field("Replay speed", "1")
         .flag(Flag::new(Heading::Load, 4, "FACTORS",
-            "How many times faster than recorded --trace is replayed, a step for each: 1,2,4 [default: 1]")),
+            "Replay --trace this many times faster. A list such as 1,2,4 runs one step for each [default: 1]")),
     Setting::new("rate", Group::Load(Mode::Rate), optional!(load.rate)).workload()
         .field("Requests a second", "5,10")
-        .flag(Flag::new(Heading::Load, 1, "RATES", "Requests a second, a step for each: 5,10; inf sends --requests at once")
+        .flag(Flag::new(Heading::Load, 1, "RATES", "Requests a second. A list such as 5,10 runs one step for each; inf sends all of --requests at once")
             .conflicts_with(&["concurrency", "pattern", "trace"])),
     Setting::new("concurrency", Group::Load(Mode::Concurrency), optional!(load.concurrency)).workload()
-        .field("Users", "1,8")
-        .flag(Flag::new(Heading::Load, 2, "COUNTS", "Users who each send again when their reply ends, a step for each: 1,8")
+        .field("Concurrent users", "1,8")
+        .flag(Flag::new(Heading::Load, 2, "COUNTS", "Concurrent users, who each send a new request when their last one ends. A list such as 1,8 runs one step for each")
             .conflicts_with(&["pattern", "trace"])),
     Setting::new("pattern", Group::Load(Mode::Pattern), optional!(load.pattern)).workload()
-        .field("Requests a second, and for how long", "20:10s,200:5s,20:30s")
+        .field("Rates and their durations", "20:10s,200:5s,20:30s")
         .flag(Flag::new(Heading::Load, 3, "RATE:TIME,...",
-            "Rates that follow each other without a drain, to time the recovery from a burst: 20:10s,200:5s,20:30s")
+            "Run these rates back to back, to measure the recovery from a burst: 20:10s,200:5s,20:30s")
             .conflicts_with(&["trace"]).replacing(|plan| (plan.load.duration, plan.load.requests) = (None, None))),
     Setting::new("batch-size", Group::Load(Mode::Batch), optional!(load.batch_size)).workload()
         .field("Batch sizes", "1,4,16")
-        .flag(Flag::new(Heading::Batches, 1, "SIZES", "Prompts that are sent at once [default: 1,4,16]")),
+        .flag(Flag::new(Heading::Batches, 1, "SIZES", "The numbers of prompts to send at once [default: 1,4,16]")),
     Setting::new("repeats", Group::Load(Mode::Batch), optional!(load.repeats))
         .field("Repeats", "3")
-        .flag(Flag::new(Heading::Batches, 2, "N", "How often each batch is measured, after one warm-up [default: 3]")),
+        .flag(Flag::new(Heading::Batches, 2, "N", "How many times each batch is measured, after one warm-up [default: 3]")),
     Setting::new("steps", Group::Load(Mode::Sweep), optional!(load.steps, whole))
-        .field("Steps", "8")
-        .flag(Flag::new(Heading::Search, 1, "N", "Loads to measure up to capacity; 0 leaves them out [default: 8]")),
+        .field("Number of steps", "8")
+        .flag(Flag::new(Heading::Search, 1, "N", "The number of evenly spaced loads to measure below capacity; may be 0 [default: 8]")),
     Setting::new("effort", Group::Load(Mode::Sweep), optional!(load.effort))
         .field("Effort", "Automatic").control(Control::Choice(Effort::WORDS))
-        .flag(Flag::new(Heading::Search, 4, "LEVEL", "quick, normal or thorough [default: normal, or quick on sim]")),
+        .flag(Flag::new(Heading::Search, 4, "LEVEL", "quick, normal or thorough. More effort takes longer, and gives narrower intervals [default: normal, or quick on sim]")),
     Setting::new("duration", Group::StepLength, optional!(load.duration))
-        .field("Each step lasts", "Automatic")
-        .flag(Flag::new(Heading::Steps, 2, "TIME", "How long each step is measured [default: 30s; a sweep goes by the latency]")
+        .field("Step duration", "Automatic")
+        .flag(Flag::new(Heading::Steps, 2, "TIME", "How long each step is measured [default: 30s; a sweep scales it to the server's latency]")
             .conflicts_with(&["requests"]).replacing(|plan| plan.load.requests = None)),
 
     // The objectives.
     Setting::new("slo", Group::Objectives, optional!(class.slo))
         .field("Objectives", "")
         .flag(Flag::new(Heading::Objectives, 1, "OBJECTIVES",
-            "Latency objectives, such as ttft=450ms,tpot=40ms,e2el.p95=10s, at p99 unless named; or a preset, \
-             such as mlperf:llama2-70b-interactive. After CLASS: they are that class's alone; may be repeated")
+            "Latency limits, such as ttft=450ms,tpot=40ms,e2el.p95=10s. ttft is the time to the first token, tpot the time \
+             per output token, and e2el the time for the whole reply. 99% of requests must meet a limit, unless it names \
+             another percentile. Also takes a preset, such as mlperf:llama2-70b-interactive. Start with CLASS: to set the \
+             limits of one traffic class; may be repeated")
             .repeated().for_all_classes().parsed_by(writers::check::<ChosenSlo>, writers::choose::<Slo>)),
     Setting::new("budget", Group::Budget,
         key!(class.budget, |plan| plan.classes[0].budget.ceilings().to_string(), writers::set_ceilings))
-        .field("Ceilings within the TTFT objective", "auth=100ms,route=100ms,queue=200ms")
+        .field("Stage ceilings", "auth=100ms,route=100ms,queue=200ms")
         .flag(Flag::new(Heading::Objectives, 2, "CEILINGS",
-            "Ceilings within the TTFT objective, such as auth=100ms,route=100ms,queue=200ms; execution gets the \
-             rest. After CLASS: they are that class's alone; may be repeated")
+            "Divide the TTFT limit into a ceiling for each stage, such as auth=100ms,route=100ms,queue=200ms. Execution \
+             gets the rest. Start with CLASS: to set those of one traffic class; may be repeated")
             .repeated().for_all_classes().parsed_by(writers::check::<ChosenCeilings>, writers::choose_ceilings)),
     Setting::new("budget-note", Group::Budget, key!(class.budget, writers::read_budget_notes, writers::add_budget_notes))
-        .field("Owners and actions, one a line", "queue=Serving|Shed load with 429").control(Control::Lines)
+        .field("Stage owners and actions, one on each line", "queue=Serving|Shed load with 429").control(Control::Lines)
         .flag(Flag::new(Heading::Objectives, 3, "STAGE=OWNER|ACTION",
-            "Who answers for a stage, and what to do if it runs out: 'queue=Serving|Shed load with 429'; may be repeated")
+            "The team that owns a stage, and what to do if the stage goes over its ceiling: 'queue=Serving|Shed load with 429'; may be repeated")
             .repeated().for_all_classes().checked_late()),
 
     // How to speak to the server. A typed flag is a choice, even if an earlier run learnt the same value.
     Setting::new("api", Group::Server, optional!(target.api)).workload()
         .field("API", "Automatic").control(Control::Choice(Api::WORDS))
         .flag(Flag::new(Heading::Server, 2, "API",
-            "chat, completions, responses, messages or embeddings [default: the one that the URL names, or chat]")),
+            "chat, completions, responses, messages or embeddings [default: the one in the URL's path, or chat]")),
     Setting::new("timeout", Group::Server, defaulted!(target.timeout, str::parse))
         .field("Time-out", "10m")
-        .flag(Flag::new(Heading::Server, 9, "TIME", "The longest that a whole request may take, in each attempt [default: 10m]")),
+        .flag(Flag::new(Heading::Server, 9, "TIME", "Fail a request that takes longer than this. Each retry gets the same time [default: 10m]")),
     Setting::new("wait", Group::Server, optional!(target.wait))
-        .field("Wait for it to load", "Not at all")
+        .field("Wait for the server to start", "Do not wait")
         .flag(Flag::new(Heading::Server, 8, "TIME", "Wait this long for a server that is still starting, such as 15m")),
     Setting::new("ca-cert", Group::Server, optional!(target.ca_cert, text))
-        .field("CA certificate’s path", "The system’s roots")
-        .flag(Flag::new(Heading::Server, 13, "FILE", "A PEM file of certificates to trust beside the system's")),
+        .field("CA certificate file", "The system’s certificates")
+        .flag(Flag::new(Heading::Server, 13, "FILE", "A PEM file of certificates to trust in addition to the system's")),
     Setting::new("no-stream", Group::Server, switch!(target.stream = false)).workload()
-        .field("Ask for whole replies", "")
-        .flag(Flag::new(Heading::Server, 3, "", "Ask for whole replies, which have no TTFT or TPOT")),
+        .field("Do not stream", "")
+        .flag(Flag::new(Heading::Server, 3, "", "Do not stream replies. TTFT and TPOT are then not measured")),
     Setting::new("no-probe", Group::Server, switch!(target.probe = false))
         .field("Send no trial request", "")
-        .flag(Flag::new(Heading::Server, 4, "", "Send no trial request first")),
+        .flag(Flag::new(Heading::Server, 4, "", "Skip the trial request that checks the server before the run")),
     Setting::new("http2", Group::Server, switch!(target.http2 = true))
         .field("Use HTTP/2", "")
-        .flag(Flag::new(Heading::Server, 12, "", "Speak HTTP/2, with one request at a time on each connection")),
+        .flag(Flag::new(Heading::Server, 12, "", "Use HTTP/2, with one request at a time on each connection")),
     Setting::new("insecure", Group::Server, switch!(target.insecure = true))
         .field("Trust any certificate", "")
-        .flag(Flag::new(Heading::Server, 14, "", "Take any certificate")),
+        .flag(Flag::new(Heading::Server, 14, "", "Do not verify the server's TLS certificate")),
     Setting::new("no-ignore-eos", Group::Server, switch!(target.ignore_eos = false)).workload()
         .field("Let replies end early", "")
-        .flag(Flag::new(Heading::Server, 5, "", "Leave out ignore_eos, so that replies may end before their length")
+        .flag(Flag::new(Heading::Server, 5, "", "Do not send ignore_eos, so the model may stop before --output-tokens")
             .replacing(|plan| plan.inferred.ignore_eos = None)),
     Setting::new("no-stream-options", Group::Server, switch!(target.stream_options = false))
         .field("Send no stream_options", "")
-        .flag(Flag::new(Heading::Server, 6, "", "Leave out stream_options, which asks a stream for its count of tokens")
+        .flag(Flag::new(Heading::Server, 6, "", "Do not send stream_options, which asks the server for token counts")
             .replacing(|plan| plan.inferred.stream_options = None)),
     Setting::new("use-max-completion-tokens", Group::Server, switch!(target.use_max_completion_tokens = true))
         .field("Send max_completion_tokens", "")
-        .flag(Flag::new(Heading::Server, 7, "", "Send a chat reply's length as max_completion_tokens, in place of max_tokens")
+        .flag(Flag::new(Heading::Server, 7, "", "Send max_completion_tokens instead of max_tokens")
             .replacing(|plan| plan.inferred.use_max_completion_tokens = None)),
     Setting::new("header", Group::Server, key!(target.headers,
         |plan| writers::read_headers(&plan.target.headers),
         |plan, values| writers::add_headers(&mut plan.target.headers, values)))
-        .field("Headers, one a line", "X-Tenant: acme").control(Control::Lines)
+        .field("Headers, one on each line", "X-Tenant: acme").control(Control::Lines)
         .flag(Flag::new(Heading::Server, 10, "NAME: VALUE",
-            "An extra header, in which {conversation} and {request} are filled in; may be repeated")
+            "An extra HTTP header. {conversation} and {request} in its value are replaced by ids; may be repeated")
             .repeated().checked_late()),
 
     // Retries.
     Setting::new("retries", Group::Retries, optional!(target.retries, whole)).workload().neutral("0")
-        .field("Retries of a request", "None")
+        .field("Retries", "None")
         .flag(Flag::new(Heading::Retries, 1, "N", "Send a refused or failed request again, up to this many times [default: 0]")),
     Setting::new("backoff", Group::Retries, optional!(target.backoff))
-        .field("First back-off", "500ms")
+        .field("Wait before the first retry", "500ms")
         .flag(Flag::new(Heading::Retries, 2, "TIME",
-            "The wait before a first retry, which then doubles; a longer Retry-After goes first [default: 500ms]")),
+            "The wait before the first retry. It doubles each time, and a longer Retry-After header overrides it [default: 500ms]")),
     Setting::new("no-retry-jitter", Group::Retries, switch!(target.retry_jitter = false))
         .field("Retry without jitter", "")
-        .flag(Flag::new(Heading::Retries, 3, "", "Do not spread retries out, so as to show a retry storm")),
+        .flag(Flag::new(Heading::Retries, 3, "", "Do not randomise the waits before retries, to test for a retry storm")),
 
     // Metrics and tracing.
     Setting::new("metrics-url", Group::Metrics,
         key!(target.metrics_url, |plan| writers::lines(plan.target.metrics_urls()), writers::set_metrics_urls))
         .not_in_batch()
-        .field("Metrics URLs, one a line", "The target’s /metrics").control(Control::Lines)
+        .field("Metrics URLs, one on each line", "The server’s /metrics").control(Control::Lines)
         .flag(Flag::new(Heading::Metrics, 1, "URL",
-            "Prometheus metrics of an engine or of DCGM; may be repeated [default: the target's /metrics]")
+            "The Prometheus endpoint of an engine or of DCGM; may be repeated [default: the server's /metrics]")
             .repeated().checked_late().conflicts_with(&["no-metrics"]).replacing(|plan| plan.target.metrics = true)),
     Setting::new("record-header", Group::Metrics, optional!(target.record_header))
-        .field("Reply headers to split by", "x-replica")
-        .flag(Flag::new(Heading::Metrics, 3, "NAME", "Split the figures by a reply header, such as x-replica; may be repeated")
+        .field("Group results by reply header", "x-replica")
+        .flag(Flag::new(Heading::Metrics, 3, "NAME", "Group the results by a reply header, such as x-replica; may be repeated")
             .repeated().checked_late()),
     Setting::new("no-metrics", Group::Metrics, switch!(target.metrics = false)).not_in_batch()
         .field("Read no metrics", "")
-        .flag(Flag::new(Heading::Metrics, 2, "", "Read no metrics").replacing(|plan| plan.target.metrics_url = None)),
+        .flag(Flag::new(Heading::Metrics, 2, "", "Do not read the server's metrics").replacing(|plan| plan.target.metrics_url = None)),
     Setting::new("no-request-ids", Group::Metrics, switch!(target.request_ids = false))
         .field("Send no trace headers", "")
-        .flag(Flag::new(Heading::Metrics, 4, "", "Send no traceparent and x-request-id")),
+        .flag(Flag::new(Heading::Metrics, 4, "", "Do not send the traceparent and x-request-id headers")),
 
     // What a request holds, and how its text is made.
     Setting::new("extra-body", Group::Requests,
@@ -229,104 +232,106 @@ pub(super) static SETTINGS: &[Setting] = &[
         .workload().neutral("{}")
         .field("Extra body, as JSON", "{\"temperature\": 0}")
         .flag(Flag::new(Heading::Workload, 15, "JSON",
-            "Fields to merge into each request and into the plan's, such as {\"temperature\":0}; null removes one")
+            "Extra fields for each request body, such as {\"temperature\":0}. They are merged with the plan's; null removes a field")
             .for_all_classes().checked_late()),
     Setting::new("images", Group::Requests, optional!(class.images, whole)).workload().neutral("0")
-        .field("Images in each", "None")
-        .flag(Flag::new(Heading::Workload, 11, "N", "Synthetic images in each turn")),
+        .field("Images in each request", "None")
+        .flag(Flag::new(Heading::Workload, 11, "N", "Add this many generated images to each turn")),
     Setting::new("image-size", Group::Requests, optional!(class.image_size)).workload().neutral("512x512")
         .field("Image size", "512x512")
-        .flag(Flag::new(Heading::Workload, 12, "WxH", "Their size in pixels [default: 512x512]")),
+        .flag(Flag::new(Heading::Workload, 12, "WxH", "The size of the generated images, in pixels [default: 512x512]")),
     Setting::new("tokenizer", Group::Text, optional!(target.tokenizer, text))
-        .field("Tokenizer, for exact lengths", "A hub name, or tokenizer.json").control(Control::File)
+        .field("Tokenizer", "For exact lengths: a hub name or tokenizer.json").control(Control::File)
         .flag(Flag::new(Heading::Workload, 14, "NAME|PATH",
-            "Makes lengths exact: a tokenizer.json, its folder, or a name on the Hugging Face hub")),
+            "The model's tokenizer, for exact prompt lengths: a tokenizer.json, its folder, or a name on the Hugging Face hub")),
     Setting::new("seed", Group::Text, defaulted!(seed, whole))
         .field("Seed", "0")
-        .flag(Flag::new(Heading::Workload, 16, "N", "Fixes arrivals, lengths and text [default: 0]")),
+        .flag(Flag::new(Heading::Workload, 16, "N", "The random seed of arrival times, lengths and prompt text [default: 0]")),
     Setting::new("salt", Group::Text, optional!(salt))
-        .field("Salt", "New for each run")
+        .field("Cache salt", "New for each run")
         .flag(Flag::new(Heading::Workload, 17, "TEXT|none",
-            "Fixes the words that open each prompt, which keep it out of caches [default: new for each run]")),
+            "Each prompt starts with a few words made from this text, so that it misses the cache of earlier runs. none turns \
+             that off [default: new for each run]")),
 
     // How each step is run.
     Setting::new("arrival", Group::Steps, defaulted!(load.arrival, str::parse)).workload().not_in_batch()
         .field("Arrivals", "poisson")
-        .flag(Flag::new(Heading::Steps, 1, "KIND", "poisson, constant or gamma:SHAPE [default: poisson]")),
+        .flag(Flag::new(Heading::Steps, 1, "KIND", "How requests are spaced in time: poisson (random), constant, or gamma:SHAPE (burstier below 1) [default: poisson]")),
     Setting::new("requests", Group::Steps, optional!(load.requests))
         .workload_if(|plan| plan.load.rates().any(f64::is_infinite)).not_in_batch()
-        .field("Requests in each step", "In place of a time")
+        .field("Requests in each step", "Instead of a duration")
         .flag(Flag::new(Heading::Steps, 3, "N", "Measure exactly this many requests in each step")
             .replacing(|plan| plan.load.duration = None)),
     Setting::new("warmup", Group::Steps, optional!(load.warmup)).not_in_batch()
-        .field("Warm-up", "A few latencies")
+        .field("Warm-up", "Automatic")
         .flag(Flag::new(Heading::Steps, 4, "TIME",
-            "Unmeasured load before each step [default: a few latencies; none with --requests]")),
+            "How long the load runs before each step is measured [default: the time of a few replies; none with --requests]")),
     Setting::new("threads", Group::Steps, optional!(threads))
-        .field("Threads", "One a core")
-        .flag(Flag::new(Heading::Generator, 1, "N", "Threads that make load [default: one a core]")),
+        .field("Threads", "One for each core")
+        .flag(Flag::new(Heading::Generator, 1, "N", "The threads that send requests [default: one for each core]")),
 
     // How a sweep searches.
     Setting::new("by", Group::Search, optional!(load.by)).workload()
-        .field("Find the SLO load by", "Default (rate)").control(Control::Choice(By::WORDS))
+        .field("Vary the load by", "Default (rate)").control(Control::Choice(By::WORDS))
         .flag(Flag::new(Heading::Search, 2, "LOAD",
-            "What the steps vary, and so the unit of the SLO load: rate or concurrency [default: rate]")),
+            "Give the result in requests a second (rate) or in concurrent users (concurrency) [default: rate]")),
     Setting::new("peak", Group::Search, optional!(load.peak))
-        .field("Find capacity by", "Default (hold)").control(Control::Choice(Peak::WORDS))
-        .flag(Flag::new(Heading::Search, 3, "METHOD", "How capacity is found: hold, ramp or fixed [default: hold]")),
+        .field("Capacity method", "Default (hold)").control(Control::Choice(Peak::WORDS))
+        .flag(Flag::new(Heading::Search, 3, "METHOD", "How capacity is measured: hold adds users until throughput stops rising, ramp doubles the rate until the \
+             server falls behind, and fixed floods it [default: hold]")),
     Setting::new("doubling", Group::Search, optional!(load.doubling))
-        .field("The ramp doubles every", "Automatic")
-        .flag(Flag::new(Heading::Search, 5, "TIME", "How often the ramp doubles its rate [default: 4 latencies, and at least 2s]")),
+        .field("Ramp doubling time", "Automatic")
+        .flag(Flag::new(Heading::Search, 5, "TIME", "How often the first ramp of a sweep doubles its rate [default: the time of 4 replies, and at least 2s]")),
     Setting::new("shortfall", Group::Search, optional!(load.shortfall))
-        .field("Shortfall that ends a ramp", "25%")
-        .flag(Flag::new(Heading::Search, 6, "PERCENT", "How far completions must fall short to end --peak ramp [default: 25%]")),
+        .field("Ramp shortfall", "25%")
+        .flag(Flag::new(Heading::Search, 6, "PERCENT", "With --peak ramp, stop when completions fall this far below the rate sent [default: 25%]")),
 
     // Safety limits.
     Setting::new("max-time", Group::Limits, optional!(limits.max_time))
-        .field("Time", "No limit")
-        .flag(Flag::new(Heading::Limits, 1, "TIME", "End the run by then, not counting --wait; a sweep shortens its phases to fit")),
+        .field("Time limit", "No limit")
+        .flag(Flag::new(Heading::Limits, 1, "TIME", "Stop the run after this time, not counting --wait. A sweep shortens its steps to fit")),
     Setting::new("max-rate", Group::Limits, optional!(limits.max_rate))
         .workload_if(|plan| !plan.load.is_sweep()).not_in_batch()
-        .field("Requests a second", "No limit")
-        .flag(Flag::new(Heading::Limits, 2, "RATE", "Never offer more requests a second than this")),
+        .field("Rate limit, req/s", "No limit")
+        .flag(Flag::new(Heading::Limits, 2, "RATE", "Never send more requests a second than this")),
     Setting::new("max-concurrency", Group::Limits, optional!(limits.max_concurrency))
         .workload_if(|plan| !plan.load.is_sweep())
-        .field("Requests in flight", "No limit")
+        .field("Limit on requests in flight", "No limit")
         .flag(Flag::new(Heading::Limits, 3, "N", "Never have more requests in flight than this")),
     Setting::new("max-requests", Group::Limits, optional!(limits.max_requests))
-        .field("Requests in all", "No limit")
-        .flag(Flag::new(Heading::Limits, 4, "N", "Send no more requests than this in all")),
+        .field("Limit on total requests", "No limit")
+        .flag(Flag::new(Heading::Limits, 4, "N", "Stop after this many requests")),
     Setting::new("max-total-tokens", Group::Limits,
         key!(limits.max_total_tokens, |plan| key::show_optional(&plan.limits.token_limit()), writers::set_token_limit))
-        .field("Tokens in all", "Such as 2M, or none")
+        .field("Limit on total tokens", "Such as 2M, or none")
         .flag(Flag::new(Heading::Limits, 5, "N|none",
-            "Use no more prompt and reply tokens than this in all, as the server counts them; none allows a \
-             sweep with no limit of a server that may bill")),
+            "Use at most this many prompt and reply tokens, such as 2M. A sweep of a server that may charge needs a limit, \
+             or none to allow any amount")),
     Setting::new("max-errors", Group::Limits, optional!(limits.max_errors, whole))
-        .field("Errors", "No limit")
+        .field("Limit on errors", "No limit")
         .flag(Flag::new(Heading::Limits, 6, "N", "Fail the run when more requests than this have failed")),
 
     // A distributed job.
     Setting::new("distributed", Group::Job, switch!(distributed = true))
-        .field("Run as the tasks of a job", "")
+        .field("Run on several machines", "")
         .flag(Flag::new(Heading::Generator, 2, "",
-            "Make the load together with the other tasks of a Slurm or Kubernetes job; all need LOADLINE_CLUSTER_SECRET")),
+            "Share the load among the tasks of a Slurm or Kubernetes job. Every task needs the same LOADLINE_CLUSTER_SECRET")),
     Setting::new("join-timeout", Group::Job, optional!(join_timeout))
-        .field("They wait for each other", "1m")
-        .flag(Flag::new(Heading::Generator, 3, "TIME", "How long those tasks wait for each other [default: 1m]")),
+        .field("Time to wait for all machines", "1m")
+        .flag(Flag::new(Heading::Generator, 3, "TIME", "How long the tasks of a job wait for each other to start [default: 1m]")),
 
     // Sizing and labels.
     Setting::new("gpus", Group::Sizing, optional!(cost.gpus))
         .field("GPUs in the server", "Not given")
-        .flag(Flag::new(Heading::Sizing, 1, "N", "The GPUs of the measured server, for tokens a second for each at the SLO load")),
+        .flag(Flag::new(Heading::Sizing, 1, "N", "The number of GPUs in the measured server. Adds tokens/s for each GPU, and the GPUs that --demand needs")),
     Setting::new("cost-per-hour", Group::Sizing, optional!(cost.cost_per_hour))
-        .field("Its cost an hour", "Not given")
-        .flag(Flag::new(Heading::Sizing, 2, "PRICE", "What the whole server costs an hour, for the cost of a million output tokens")),
+        .field("Server cost per hour", "Not given")
+        .flag(Flag::new(Heading::Sizing, 2, "PRICE", "The hourly cost of the whole measured server, such as 12.50 or €12.50. Adds the cost of a million output tokens")),
     Setting::new("demand", Group::Sizing, optional!(cost.demand))
         .field("Requests a second to serve", "Not given")
-        .flag(Flag::new(Heading::Sizing, 3, "RATE", "Requests a second to serve within the SLO, for the number of replicas")),
+        .flag(Flag::new(Heading::Sizing, 3, "RATE", "The requests a second that you need to serve. Adds the number of replicas that this takes within the objectives")),
     Setting::new("label", Group::Notes, key!(labels, writers::read_labels, writers::add_labels))
-        .field("Labels, one a line", "tp=4").control(Control::Lines)
-        .flag(Flag::new(Heading::Output, 3, "KEY=VALUE", "Note what was measured, such as tp=4; may be repeated")
+        .field("Labels, one on each line", "tp=4").control(Control::Lines)
+        .flag(Flag::new(Heading::Output, 3, "KEY=VALUE", "A label to save with the run, such as tp=4; may be repeated")
             .repeated().checked_late()),
 ];

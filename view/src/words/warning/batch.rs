@@ -22,27 +22,27 @@ pub(super) fn text(warning: &BatchWarning, report: &Report) -> WarningText {
         BatchWarning::EngineFailed { ref label, ref problem } => WarningText::new(
             "engine_failed",
             &format!("{label} could not be measured in full: {problem}"),
-            "What it printed is in engines.log, in the run’s folder.",
+            "See engines.log in the run’s folder for its output.",
         ),
         BatchWarning::Failures { errors, row } => WarningText::new(
             "batch_failures",
             &format!("{} failed, first for {}.", count(errors, "request"), name(row)),
-            "A repeat with a failure is left out, and an engine that served none of a batch gets no larger one.",
+            "Repeats with a failure are left out. If an engine fails a whole batch, larger batches are skipped for it.",
         ),
         BatchWarning::UnequalReplies { most, fewest } => WarningText::new(
             "unequal_work",
             &unequal("output", |row| row.tokens, most, fewest),
-            "Longer replies spread the prefill thinner, so the ratios mislead. Ask for a length that every engine fills.",
+            "The ratios are not fair, because longer replies spend a smaller share of their time in prefill. Lower --output-tokens to a length that every engine reaches.",
         ),
         BatchWarning::UnequalPrompts { most, fewest } => WarningText::new(
             "unequal_work",
             &unequal("prompt", |row| row.input_tokens, most, fewest),
-            "Their tokenizers or chat templates differ, so their work does too. --api completions leaves the templates out.",
+            "The engines do different work, because their tokenizers or chat templates differ. Set --api to completions to leave the templates out.",
         ),
         BatchWarning::WideSpread { spread, row } => WarningText::new(
             "wide_spread",
             &format!("The repeats differ by up to {}, for {}.", percent(spread), name(row)),
-            "A smaller difference between engines may be chance. Quieten the machine, or raise --repeats.",
+            "A smaller difference between engines may be chance. Stop other work on the machine, or raise --repeats.",
         ),
         BatchWarning::SlowSubmission { share } => WarningText::new(
             "slow_submission",
@@ -50,7 +50,7 @@ pub(super) fn text(warning: &BatchWarning, report: &Report) -> WarningText {
                 "Sending a batch took up to {} of its time, so it did not arrive at once.",
                 percent(share)
             ),
-            "Its TPS may read low by that much. Ask for longer replies, or give loadline more cores.",
+            "Its TPS may be too low by that much. Raise --output-tokens, or give loadline more cores.",
         ),
     }
 }

@@ -5,11 +5,16 @@ use loadline_shared::log::record::{ErrorKind, Failure};
 use loadline_shared::log::warning::WarningText;
 use loadline_shared::summary::Failures;
 
-pub(super) const CONNECT: &str = "Check that the server is up, and the URL's scheme, host and port.";
+pub(super) const CONNECT: &str =
+    "Check that the server is up, and that the URL has the right scheme, host and port.";
 
 pub(super) fn text(Failures { count: failed, first }: &Failures) -> WarningText {
-    let observation =
-        format!("{} failed ({}), such as: {}", count(*failed, "request"), first.kind, first.message);
+    let observation = format!(
+        "{} failed ({}). The first error was: {}",
+        count(*failed, "request"),
+        first.kind,
+        first.message
+    );
     WarningText::new("failures", &observation, remedy(first))
 }
 
@@ -21,22 +26,24 @@ pub fn remedy(failure: &Failure) -> &'static str {
             "The server is overloaded or stuck, or --timeout is too short for these replies."
         }
         ErrorKind::Overload => {
-            "The server is past its capacity or a rate limit, is down behind a proxy, or is still loading, which --wait allows for."
+            "The server is overloaded, rate-limited, or down behind a proxy. If it is still loading its model, set --wait to a time such as 10m."
         }
         ErrorKind::Http => for_status(failure.status.unwrap_or_default()),
-        ErrorKind::Stream => "The server gave up in mid-reply; its log should say why.",
-        ErrorKind::Truncated => "The reply broke off; look for a crash, or for a proxy's time-out.",
-        ErrorKind::Empty => {
-            "The server answered without any output; check --api, the model and its chat template. \
-             If hidden reasoning took the whole limit, raise --output-tokens."
+        ErrorKind::Stream => "The server reported an error in the middle of a reply. Check its log.",
+        ErrorKind::Truncated => {
+            "The reply stopped before its end. Look for a crash of the server, or a time-out in a proxy."
         }
-        ErrorKind::Malformed => "The reply is not what this API sends; check the URL and --api.",
+        ErrorKind::Empty => {
+            "The server answered without any output. Check --api, the model and its chat template. \
+             If hidden reasoning used all the output tokens, raise --output-tokens."
+        }
+        ErrorKind::Malformed => "The reply does not have the format of this API. Check the URL and --api.",
         ErrorKind::TooLarge => {
-            "The server ignores the limit on a reply's length, or this is not its API. Check the URL and --api, \
+            "The server ignores the limit on a reply's length, or uses another API. Check the URL and --api, \
              and try with or without --use-max-completion-tokens."
         }
         ErrorKind::Client => {
-            "This machine ran out of descriptors, ports, memory or CPU, which says nothing about the server. \
+            "This machine ran out of file descriptors, ports, memory or CPU. The server is not at fault. \
              Raise `ulimit -Hn` or net.ipv4.ip_local_port_range, or lower the load."
         }
     }
@@ -45,15 +52,15 @@ pub fn remedy(failure: &Failure) -> &'static str {
 fn for_status(status: u16) -> &'static str {
     match status {
         300..=399 => {
-            "A redirect is never followed, since it could carry off the key. Give the URL that it leads to."
+            "A redirect is never followed, because that could send the API key to another host. Use the URL that it points to."
         }
-        401 | 403 => {
-            "The key is missing or wrong. Put the server's in LOADLINE_API_KEY, or name its variable with --api-key-env."
-        }
+        401 | 403 => "The API key is missing or wrong. Put the right key in LOADLINE_API_KEY.",
         404 | 405 | 501 => "Check the URL's path, --api and --model.",
         407 => "The proxy wants a login: write it as http://user:password@host:port in HTTP_PROXY.",
         502 | 504 => "A proxy could not reach the server, or gave up waiting for it.",
-        500.. => "The server failed; its log should say why.",
-        _ => "Check the lengths against the model's context, and --model, --api and --extra-body.",
+        500.. => "The server had an internal error. Check its log.",
+        _ => {
+            "Check that prompt and reply fit the model’s context. Then check --model, --api and --extra-body."
+        }
     }
 }

@@ -8,7 +8,8 @@ use loadline_shared::plan::file_name;
 
 const MAX_FILE_NAME_CHARS: usize = 80;
 const MAX_FIELD_NAME_CHARS: usize = 40;
-const SEE_DRY_RUN: &str = "The figures are for what was sent, which --dry-run shows.";
+const SEE_DRY_RUN: &str =
+    "If that is not what you meant, edit the file. `--dry-run` prints the requests without sending them.";
 
 /// The name of the file at `path`, short enough for a message.
 pub fn short_name(path: &str) -> String {
@@ -36,11 +37,11 @@ pub fn text(path: &str, warning: FileWarning) -> WarningText {
         }
         FileWarning::Sorted { top_tokens, all_tokens } => {
             let observation = format!(
-                "{name} looks sorted: its first tenth has prompts of about {}, and the whole of {}.",
+                "{name} looks sorted by length: prompts average {} in its first tenth, and {} in the whole file.",
                 count(top_tokens as u64, "token"),
                 number(all_tokens)
             );
-            let remedy = "Each step starts at its top, so use --shuffle to give them all the same mix.";
+            let remedy = "Each step starts at the top of the file. Turn on --shuffle to give every step the same mix of lengths.";
             WarningText::new("file_sorted", &observation, remedy)
         }
     }
@@ -49,20 +50,20 @@ pub fn text(path: &str, warning: FileWarning) -> WarningText {
 fn row_change(change: RowChange) -> &'static str {
     match change {
         RowChange::FailedRequest => "a failed request, with no input or no output, is left out",
-        RowChange::RepeatedHeader => "a repeat of the header is left out",
-        RowChange::UnitsRow => "the row of units under the header is not a request",
+        RowChange::RepeatedHeader => "a repeated header row is left out",
+        RowChange::UnitsRow => "the row of units under the header is left out",
         RowChange::NoPrompt => "a row without a prompt is left out",
         RowChange::EmptyMessage => "an empty message is left out",
         RowChange::ReplyWithoutPrompt => "a reply that follows no prompt is left out",
         RowChange::TrailingSystemPrompt => "a system prompt that no prompt follows is left out",
         RowChange::PromptsJoined => "two prompts in a row are sent as one",
         RowChange::SettingOfWrongType => "a setting with the wrong kind of value is not sent",
-        RowChange::SingleReply => "one reply is asked for in place of several",
-        RowChange::ModelReplaced => "the model that a row names is replaced by the run’s",
+        RowChange::SingleReply => "a row asks for several replies, but only one is requested",
+        RowChange::ModelReplaced => "the model that a row names is replaced by the run’s model",
         RowChange::OutsideCodeFence => "text outside the Markdown fence is not read",
         RowChange::OutOfOrder => "a row that is out of order is sent at its own time",
         RowChange::MillisecondsAssumed => {
-            "the times are taken for milliseconds, as in Mooncake; for seconds, name the field timestamp_s"
+            "the times are read as milliseconds, as in Mooncake traces. If they are seconds, name the field timestamp_s"
         }
     }
 }

@@ -7,34 +7,36 @@ use loadline_shared::report::Report;
 
 use super::at_steps;
 
-pub(super) const REMEDY: &str =
-    "Give loadline more cores or a machine of its own, and mend any client failures.";
+pub(in crate::words) const REMEDY: &str = "Give loadline more cores, or a machine of its own.";
 
 pub(super) fn text(warning: &GeneratorWarning, report: &Report) -> WarningText {
     match warning {
         GeneratorWarning::InvalidSteps { steps } => WarningText::new(
             "generator_lag",
-            &at_steps(report, steps, "the SLO was missed only through the generator's own lag or faults"),
-            &format!("That says nothing about the server. {REMEDY}"),
+            &at_steps(
+                report,
+                steps,
+                "the objectives were missed only because loadline itself was late or had errors",
+            ),
+            &format!("This says nothing about the server. {REMEDY}"),
         ),
         GeneratorWarning::Late { steps, lag_p99_ms } => {
             let late =
-                format!("the generator was late to send or to read, by up to {} at p99", ms(*lag_p99_ms));
-            let remedy = format!(
-                "It was short of CPU, so the load was less even than planned and the tails may read high. {REMEDY}"
-            );
+                format!("loadline was short of CPU, and sent or read up to {} late (p99)", ms(*lag_p99_ms));
+            let remedy =
+                format!("The load was less even than planned, and tail latencies may be too high. {REMEDY}");
             WarningText::new("generator_lag", &at_steps(report, steps, &late), &remedy)
         }
         GeneratorWarning::BusyReader { share, longest_ms, first_token_share } => {
             let observation = format!(
-                "In {} of replies, the generator read some chunks too late to time them, by up to {}.",
+                "In {} of replies, loadline was busy and read some chunks up to {} late.",
                 percent(*share),
                 ms(*longest_ms)
             );
-            let ttft =
-                first_token_share.map(|share| format!(", as does the TTFT of {} of replies", percent(share)));
+            let ttft = first_token_share
+                .map(|share| format!(", and so is the TTFT of {} of replies", percent(share)));
             let remedy = format!(
-                "It was busy, so chunk gaps and stalls read high{}, and a TPOT that it spoiled is left out. {REMEDY}",
+                "ITL and stall are too high{}. Any TPOT that this affected is left out. {REMEDY}",
                 ttft.unwrap_or_default()
             );
             WarningText::new("busy_reader", &observation, &remedy)

@@ -9,26 +9,26 @@ pub fn text(warning: ImportWarning) -> WarningText {
         ImportWarning::Imported(tool) => WarningText::new(
             "imported",
             &format!("This run was measured by {}, and not by loadline.", tool.name()),
-            "What its file lacks is null: the generator’s own lag, stage times, server metrics, the timeline and any capacity.",
+            "Its file has no capacity, timeline, stage times, server metrics or client delays, so those are missing here.",
         ),
         ImportWarning::Converted(Tool::Vllm) => WarningText::new(
             "converted",
-            "TPOT ends at the last token and throughput starts at the first send, so both may differ from vLLM’s own.",
-            "It may count a closing chunk as a token’s gap, and it counts the wait for the first arrival.",
+            "TPOT and throughput are recomputed from the requests, so they may differ from vLLM’s own figures.",
+            "Here TPOT ends at the last token, and throughput starts at the first request. vLLM may count a closing chunk, and counts the wait before the first request.",
         ),
         ImportWarning::Converted(Tool::Guidellm) => WarningText::new(
             "converted",
-            "GuideLLM keeps no gaps between chunks, so itl and stall are null. TPOT is its inter_token_latency_ms.",
-            "Its time_per_output_token_ms includes the first token, and its percentiles are not interpolated, so those differ from these.",
+            "GuideLLM does not save the gaps between chunks, so ITL and stall are missing. TPOT here is its inter_token_latency_ms.",
+            "Its time_per_output_token_ms includes the first token, and its percentiles are not interpolated, so both differ from the figures here.",
         ),
         ImportWarning::Converted(Tool::Aiperf) => WarningText::new(
             "converted",
-            "Throughput runs from the first send to the last end, and tokens are the server’s count, so both may differ from AIPerf’s own.",
-            "It takes the whole phase, and counts with its own tokenizer. Its E2EL, kept here, ends at the last token.",
+            "Throughput and token counts are recomputed from the requests, so they may differ from AIPerf’s own figures.",
+            "Here throughput runs from the first request to the last reply, and the server counts the tokens. AIPerf uses the whole phase and its own tokenizer. Its E2EL, which is kept, ends at the last token.",
         ),
         ImportWarning::NoRequests(tool) => WarningText::new(
             "no_requests",
-            "The file has the tool’s own figures and not every request, so they stand unconverted, and there is no verdict, goodput or interval.",
+            "The file has only the tool’s summary, and not every request. Its figures are shown as they are, with no verdict, goodput or interval.",
             how_to_get_requests(tool),
         ),
         ImportWarning::NoLoad => WarningText::new(
@@ -44,7 +44,7 @@ pub fn text(warning: ImportWarning) -> WarningText {
         ImportWarning::RequestsCancelled => WarningText::new(
             "cut_short",
             "GuideLLM cancelled the requests that were in flight when a step’s time was up.",
-            "Those tend to be the slowest, so the tails may read low.",
+            "Those tend to be the slowest, so tail latencies may be too low.",
         ),
     }
 }
@@ -52,10 +52,10 @@ pub fn text(warning: ImportWarning) -> WarningText {
 fn how_to_get_requests(tool: Tool) -> &'static str {
     match tool {
         Tool::Vllm => {
-            "Run it with --save-detailed. Its TPOT may end at the last chunk, and its throughput is over the whole run."
+            "Run vLLM’s bench with --save-detailed. Its TPOT may end at the last chunk, and its throughput is over the whole run."
         }
         Tool::Guidellm => {
-            "It kept a sample of them; run it with no sample size. Its TPOT is weighted by tokens."
+            "GuideLLM saved only a sample of the requests. Run it with no sample size. Its TPOT is weighted by tokens."
         }
         Tool::Aiperf => {
             "Import profile_export.jsonl together with it. Its throughput is over the whole phase."

@@ -5,17 +5,16 @@ use loadline_shared::base::format::{count, ms};
 use loadline_shared::log::warning::WarningText;
 use loadline_shared::report::Report;
 
-use crate::words::{in_class, problem};
+use crate::words::{in_class, sentence};
 
-const LEFT_OUT: &str =
-    "The server’s figures leave it out, so any sum over replicas is too low. Latencies do not depend on it.";
+const LEFT_OUT: &str = "The server metrics in this report leave it out, so totals over replicas are too low. Latencies are not affected.";
 
 pub(super) fn text(warning: &ServerWarning, report: &Report) -> WarningText {
     let name = |host: &Option<String>| host.clone().unwrap_or_else(|| "the target".into());
     match warning {
         ServerWarning::MetricsUnanswered { host } => WarningText::new(
             "metrics_failed",
-            &format!("The metrics of {host} had not come when the run ended."),
+            &format!("The metrics of {host} had not arrived when the run ended."),
             LEFT_OUT,
         ),
         ServerWarning::MetricsFailed { host, failed, succeeded, reason } => {
@@ -24,24 +23,35 @@ pub(super) fn text(warning: &ServerWarning, report: &Report) -> WarningText {
                 format!("{failed} of {scrapes} of the metrics of {} failed: {reason}.", name(host));
             let remedy = match succeeded {
                 0 => LEFT_OUT,
-                _ => "The server’s figures lack those times. Latencies do not depend on them.",
+                _ => "The server metrics in this report have gaps. Latencies are not affected.",
             };
             WarningText::new("metrics_failed", &observation, remedy)
         }
         ServerWarning::MetricsErratic { host } => WarningText::new(
             "metrics_erratic",
             &format!("The counters in the metrics of {} kept falling, so they are left out.", name(host)),
-            "A load balancer probably answers from one replica after another. Give each its own --metrics-url.",
+            "A load balancer probably answers from a different replica each time. List each replica’s own address with --metrics-url.",
         ),
         ServerWarning::BudgetSpent { class, problem: invalid } => WarningText::new(
             "budget_spent",
-            &(in_class("Execution has no ceiling".into(), class, report.steps.has_several_classes()) + "."),
-            &problem(invalid),
+            &format!(
+                "{}: {}.",
+                in_class(
+                    "The execution stage has no ceiling".into(),
+                    class,
+                    report.steps.has_several_classes()
+                ),
+                invalid.cause
+            ),
+            &sentence(&invalid.remedy),
         ),
         ServerWarning::StagesNotTimed { stages } => WarningText::new(
             "stage_not_told",
-            &format!("No reply gave a time for {}, so that time lies in unexplained.", stages.join(", ")),
-            "Have the server name the stages in Server-Timing, with prefill for execution; vLLM has --enable-per-request-metrics.",
+            &format!(
+                "No reply gave a time for {}, so that time is shown as “unexplained”.",
+                stages.join(", ")
+            ),
+            "Have the server report the stages in a Server-Timing header, where execution is called prefill. In vLLM, use --enable-per-request-metrics.",
         ),
         ServerWarning::StagesOverlap { stages_ms, ttft_ms } => WarningText::new(
             "stages_overlap",
@@ -50,7 +60,7 @@ pub(super) fn text(warning: &ServerWarning, report: &Report) -> WarningText {
                 ms(*stages_ms),
                 ms(*ttft_ms)
             ),
-            "Some run side by side or hold others, so unexplained is negative. Each is still right by itself.",
+            "Some stages overlap, so the “unexplained” time is negative. The time of each stage is still right.",
         ),
         ServerWarning::HeaderNotSeen { name } => WarningText::new(
             "header_not_seen",

@@ -11,7 +11,7 @@ pub fn text(warning: SetupWarning) -> WarningText {
     match warning {
         SetupWarning::BeyondContext { class, tokens, context, is_estimate } => {
             let lengths = format!(
-                "a prompt and its reply may take {}{} tokens, and the model’s context is {}.",
+                "a prompt and its reply may take {}{} tokens, but the model’s context is {}.",
                 if is_estimate { "about " } else { "" },
                 number(tokens as f64),
                 number(context as f64),
@@ -24,18 +24,18 @@ pub fn text(warning: SetupWarning) -> WarningText {
         SetupWarning::RateLimits(exceeded) => {
             let limits: Vec<String> = exceeded
                 .iter()
-                .map(|&(limit, rps)| format!("{limit}, or at most {}", per_second(rps)))
+                .map(|&(limit, rps)| format!("{limit}, which is at most {}", per_second(rps)))
                 .collect();
             WarningText::new(
                 "rate_limit",
-                &format!("The server’s rate limit allows {} of this workload.", limits.join("; and ")),
-                "Such a limit lets a burst through, so a short run can show more. Measure at a rate below it.",
+                &format!("The server’s rate limit allows {} with this workload.", limits.join("; and ")),
+                "A short run can show more, because rate limits allow a burst at first. Measure at a rate below the limit.",
             )
         }
         SetupWarning::ServerOnEachHost => WarningText::new(
             "own_servers",
-            "The target is on loopback and the tasks are on several hosts, so each measures the server on its own.",
-            "The figures are of them all together. For one server, name it as the other machines know it.",
+            "The server’s URL is on loopback and the tasks are on several hosts, so each host measures its own local server.",
+            "The figures combine all those servers. To measure one server, use a host name that every machine can reach.",
         ),
     }
 }

@@ -11,75 +11,80 @@ pub(super) fn text(warning: &StepWarning, report: &Report) -> WarningText {
     match warning {
         StepWarning::Unsettled(steps) => WarningText::new(
             "unsettled",
-            &at_steps(report, steps, "latency was still climbing when the step ended"),
-            "The queue had not settled, so a longer step would show worse figures.",
+            &at_steps(report, steps, "latency was still rising when the step ended"),
+            "The queue was still growing, so a longer step would show worse figures.",
         ),
         StepWarning::Empty(steps) => WarningText::new(
             "empty_step",
-            &at_steps(report, steps, "no request fell due in the window"),
-            "Lengthen the step with --duration, or size it with --requests.",
+            &at_steps(report, steps, "the step was too short to send any request"),
+            "Raise --duration, or set --requests.",
         ),
         StepWarning::EmptyClass(steps) => WarningText::new(
             "empty_class",
-            &at_steps(report, steps, "a class had no request in the window, so the step cannot pass"),
-            "Lengthen the step with --duration or --requests, or raise that class's weight.",
+            &at_steps(report, steps, "a class had no request in the step, so the step cannot pass"),
+            "Raise --duration, --requests, or the weight of that class.",
         ),
         StepWarning::OtherRate(steps) => WarningText::new(
             "other_rate",
-            &at_steps(
-                report,
-                steps,
-                "the conversations made over a tenth more or fewer requests a second than planned",
-            ),
-            "The figures are for the rate that was achieved. Use --duration, with a warm-up as long as a conversation, and --shuffle for a file.",
+            &at_steps(report, steps, "the real request rate differed from the planned rate by more than 10%"),
+            "The figures are for the real rate. Set --duration, make --warmup as long as a conversation, and use --shuffle with a dataset.",
         ),
         StepWarning::PassedOutage(steps) => WarningText::new(
             "passed_outage",
-            &at_steps(report, steps, "the step passes though the server had an outage"),
-            "Users who wait send nothing new, and retries hide failures. Test at a rate, with limits on e2el or stall.",
+            &at_steps(report, steps, "the step passes although the server had an outage"),
+            "Waiting users send nothing new, and retries hide failures. To catch an outage, test at a fixed rate, with an objective on E2EL or stall.",
         ),
         StepWarning::SpreadBurst { planned_rps, actual_rps } => WarningText::new(
             "other_rate",
             &format!(
-                "In the burst of {} req/s, only {} fell due each second.",
+                "In the burst of {} req/s, only {} req/s were sent.",
                 number(*planned_rps),
                 number(*actual_rps)
             ),
-            "The rate sets how often conversations start, and their later turns came after it. Lengthen it, or use one turn.",
+            "The rate sets how often conversations start, and their later turns came after the burst. Lengthen the burst, or use one turn.",
         ),
         StepWarning::NotMeasured(metric) => WarningText::new(
             "objective_not_measured",
-            &format!("Most replies of a step had no {metric}, so that step cannot pass."),
-            "ttft and answer need a streamed reply; tpot, itl and stall need two or more chunks, read in time and not buffered.",
+            &format!(
+                "In one step, {} could not be measured for most replies, so that step cannot pass.",
+                metric.short_name()
+            ),
+            "TTFT and the time to the answer need a streamed reply. TPOT, ITL and stall need at least two chunks that were not buffered or read late.",
         ),
         StepWarning::FewSamples { requests, percentile, has_passed } => {
             let (step, consequence) = match has_passed {
-                true => ("passing step", "A pass may be luck"),
-                false => ("step", "That figure is about the slowest of them"),
+                true => ("passing step", "The pass may be chance"),
+                false => ("step", "The figure shown is close to the slowest request"),
             };
             let (requests, percentile) = (count(*requests, "request"), percentile.as_percent());
             WarningText::new(
                 "few_samples",
-                &format!("No {step} had more than {requests}, too few to show a p{percentile}."),
-                &format!("{consequence}. Measure more with --duration or --requests."),
+                &format!(
+                    "No {step} had more than {requests}, which is too few for a reliable p{percentile}."
+                ),
+                &format!("{consequence}. Raise --duration or --requests."),
             )
         }
         StepWarning::WideInterval { low, high, cause } => WarningText::new(
             "wide_interval",
-            &format!("The SLO load is not confident: {}.", interval(*low, *high)),
+            &format!("The load within the objectives is only roughly known ({}).", interval(*low, *high)),
             wide_interval_remedy(*cause),
         ),
         StepWarning::NotConfident { steps, needed } => {
             let remedy = match *needed {
-                Some(time) => format!(
-                    "Steps of {} would settle it, if the share of misses stayed the same.",
-                    about(time)
-                ),
-                None => "The step was cut short, had not settled, or lies at the very limit.".into(),
+                Some(time) => format!("For 95% confidence, set --duration to {}.", about(time)),
+                None => {
+                    "The step was cut short, its latency was still rising, or it is very close to the limit."
+                        .into()
+                }
             };
             WarningText::new(
                 "not_confident",
-                &at_steps(report, steps, "the verdict is not confident"),
+                &at_steps(
+                    report,
+                    steps,
+                    "the verdict has less than 95% confidence, so another run may give the opposite one",
+                ),
                 &remedy,
             )
         }
@@ -89,16 +94,16 @@ pub(super) fn text(warning: &StepWarning, report: &Report) -> WarningText {
 fn wide_interval_remedy(cause: WideIntervalCause) -> &'static str {
     match cause {
         WideIntervalCause::NoMissAllowed => {
-            "No number of requests proves that none fails. Allow a share, such as errors=0.1%."
+            "No test can prove that 0% of requests fail. Allow a small share of errors, such as 0.1%."
         }
         WideIntervalCause::NoLoadFailed => {
-            "No load that was tried missed the SLO, so its limit lies somewhere above."
+            "Every tested load met the objectives, so the real limit is higher."
         }
         WideIntervalCause::FewRequests => {
-            "More requests near the limit narrow it: try --effort thorough, or a longer --duration."
+            "To narrow the interval, set --effort to thorough, or raise --duration."
         }
         WideIntervalCause::OtherObjectives => {
-            "The steps were not chosen for these objectives. Sweep again with them to narrow it."
+            "The sweep chose its loads for other objectives. Sweep again with these to narrow the interval."
         }
     }
 }

@@ -137,7 +137,7 @@ fn what_is_left_out_or_changed_gives_a_warning() {
             "id,prompt\n1,a\n2,\n3, \n",
             "a row without a prompt is left out (2 times, first at line 3)",
         ),
-        ("a.csv", "prompt\na\nprompt\nb", "a repeat of the header is left out (at line 3)"),
+        ("a.csv", "prompt\na\nprompt\nb", "a repeated header row is left out (at line 3)"),
         (
             "a.json",
             r#"[{"conversations": [{"from": "gpt", "value": "r"}, {"from": "human", "value": "a"}]}]"#,
@@ -158,7 +158,7 @@ fn each_mistake_is_named_with_its_line() {
     let cases: [(&str, &[u8], &str); _] = [
         ("a.jsonl", b"{\"prompt\": \"a\"}\r\r{\"question\": \"b\"}", "line 3: no prompt found"),
         ("a.csv", b"id,question,kind\n1,Why?,text\n2,How?,image", "line 1: no prompt found"),
-        ("a.csv", b"Title\nid,question\n1,b", "Try --prompt-field question"),
+        ("a.csv", b"Title\nid,question\n1,b", "Try setting --prompt-field to question"),
         ("a.jsonl", b"{\"prompt\": \"a\"\n{\"prompt\": \"b\"}", "line 1: it is not valid JSON"),
         ("a.txt", b"{\"prompt\": \"a\",}\n{\"prompt\": \"b\"}", "line 1: it is not valid JSON"),
         ("a.jsonl", b"```json\n{}", "line 1: \"```json\" is not JSON"),
@@ -169,7 +169,7 @@ fn each_mistake_is_named_with_its_line() {
         ("a.csv", b"prompt;max_tokens\na;1.000", "line 2: max_tokens: \"1.000\" may be 1 or 1000"),
         ("a.csv", b"prompt,max_tokens\na,1.5", "not a number of tokens"),
         ("a.csv", b"prompt,max_tokens\na,0", "the output length is 0"),
-        ("a.csv", b"prompt,max_tokens\na,5\nTotal,5\n", "line 3: the last row looks like one of totals"),
+        ("a.csv", b"prompt,max_tokens\na,5\nTotal,5\n", "line 3: the last row looks like a row of totals"),
         ("a.csv", b"prompt,Prompt\na,b", "two fields are named"),
         ("a.txt", b"a\ncaf\xe9", "line 2: it is not Unicode text"),
         ("a.txt", b"a\0b\0", "line 1: it is not Unicode text"),
