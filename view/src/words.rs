@@ -36,7 +36,7 @@ pub(crate) use self::budget::level_in;
 pub use self::budget::{budget, cold_start, conditions, server_figures};
 pub use self::cards::{cards, conclusions};
 pub use self::diagnosis::{DiagnosisText, diagnosis};
-pub use self::fields::naming_fields;
+pub use self::fields::{GATE_LABEL, naming_fields};
 pub use self::headline::headline;
 pub use self::limit::standing;
 pub use self::overload::overload;

@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::log::warning::WarningText;
 use loadline_shared::verdict::Verdict;
-use loadline_view::words::{self, Headline, Tone, sentence};
+use loadline_view::words::{self, Headline, Tone, naming_fields, sentence};
 
 /// The SVG path of a mark, centred on the origin. Each CSS class has its own shape, so that colour is not the only
 /// difference.
@@ -66,7 +66,7 @@ pub fn Notice(
     #[prop(into, optional)] remedy: String,
     #[prop(optional)] children: Option<Children>,
 ) -> impl IntoView {
-    view! { <p class=format!("notice is-{kind}") role="alert"><Icon kind /><span><b>{message}</b>" "{children.map(|children| children())}{remedy}</span></p> }
+    view! { <p class=format!("notice is-{kind}") role="alert"><Icon kind /><span><b>{message}</b>" "{children.map(|children| children())}{naming_fields(&remedy)}</span></p> }
 }
 
 #[component]
@@ -81,7 +81,7 @@ pub fn Problem(#[prop(into)] problem: Signal<Option<Invalid>>) -> impl IntoView 
 pub fn Warnings(warnings: Signal<Vec<WarningText>>) -> impl IntoView {
     let whole = |warning: &WarningText| {
         let (message, remedy) = warning.parts();
-        view! { <li><Icon kind="warn" /><h3>{message.to_owned()}</h3><p>{remedy.to_owned()}</p></li> }
+        view! { <li><Icon kind="warn" /><h3>{message.to_owned()}</h3><p>{naming_fields(remedy)}</p></li> }
     };
     view! {
         <Show when=move || !warnings.read().is_empty()>

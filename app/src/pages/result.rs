@@ -99,6 +99,10 @@ fn Loads(state: ResultState) -> impl IntoView {
     let card = |Card { label, figure, aside, detail }: Card| {
         view! { <div><dt>{label}</dt><dd class="figure">{figure}" "<small>{aside}</small></dd><dd>{detail}</dd></div> }
     };
+    let conclusion = |Card { label, figure, detail, .. }: Card| {
+        view! { <div><dt>{label}</dt><dd><b>{figure}</b>" "{detail}</dd></div> }
+    };
+    let table = Memo::new(move |_| Table::steps(&report.read()));
     // A pattern has no load line, so its timeline takes that place.
     let is_pattern = report.read_untracked().steps.is_pattern();
     let has_boundary = move || report.read().slo_load.is_some();
@@ -108,6 +112,7 @@ fn Loads(state: ResultState) -> impl IntoView {
                 {move || view! { <HeadlineText headline=words::headline(&report.read()) /> }}
             </h2>
             <dl class="answers">{move || words::cards(&report.read()).into_iter().map(card).collect_view()}</dl>
+            <dl class="answers conclusions">{move || words::conclusions(&report.read()).into_iter().map(conclusion).collect_view()}</dl>
         </section>
         <div class="split">
             <div class="stack">
@@ -131,11 +136,12 @@ fn Loads(state: ResultState) -> impl IntoView {
                 <p class="note">
                     {if is_pattern { "In the order in which they ran. " } else { "From the lowest load to the highest. " }}
                     {move || has_boundary().then_some("The objectives are met up to the thick line. ")}
-                    "Click a row for its details."
+                    "Click a row for its details. "
+                    {move || table.read().legend(&report.read())}
                 </p>
             </header>
             <div class="scroll" tabindex="0" role="group" aria-labelledby="steps">
-                <Steps table=Memo::new(move |_| Table::steps(&report.read())) current choose />
+                <Steps table current choose />
             </div>
             <ClassTables state />
         </section>

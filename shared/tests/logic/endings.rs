@@ -158,7 +158,7 @@ fn assert_cards_hold(report: &Report) {
             let most = report.steps.iter().filter_map(|step| step.figures.achieved_rps).fold(0.0, f64::max);
             assert_eq!(card.figure, format!("{} req/s", number(most)));
         }
-        if card.figure == "None found" {
+        if card.figure == "None found." {
             assert!(report.status == Status::Complete && failed * 50 <= all, "{failed} of {all} failed");
         }
     }

@@ -35,9 +35,9 @@ pub fn conclusions(report: &Report) -> Vec<Card> {
     let bottleneck = match (diagnosis(report), first_to_fail) {
         (Some(diagnosis), first) => {
             let detail: Vec<String> = first.into_iter().chain([diagnosis.evidence]).collect();
-            Some(Card::new(BOTTLENECK, diagnosis.title, "", detail.join(" ")))
+            Some(Card::new(BOTTLENECK, sentence(&diagnosis.title), "", detail.join(" ")))
         }
-        (None, first) => first.map(|first| Card::new(BOTTLENECK, "Not known", "", first)),
+        (None, first) => first.map(|first| Card::new(BOTTLENECK, "Not known.", "", first)),
     };
     let next_step = next_step(report).map(|text| Card::new(NEXT_STEP, "", "", naming_fields(&text)));
     bottleneck.into_iter().chain(next_step).collect()

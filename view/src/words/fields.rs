@@ -4,6 +4,9 @@ use loadline_shared::plan::settings;
 
 use crate::protocol::KEY_VARIABLE;
 
+/// The label of the Compare page's field for `--gate`, which is no setting of a plan.
+pub const GATE_LABEL: &str = "Figures to gate on";
+
 /// Replaces each flag in `advice`, and the variable of the API key, by the label of its field, in quotation marks.
 ///
 /// A command between backticks is meant for a terminal, and stays as it is. So does a flag without a field, such as
@@ -26,11 +29,13 @@ fn rename(word: &str) -> String {
 }
 
 fn label_of(flag: &str) -> Option<&'static str> {
-    if flag == KEY_VARIABLE {
-        return Some("API key");
+    match flag {
+        KEY_VARIABLE => Some("API key"),
+        "--gate" => Some(GATE_LABEL),
+        _ => settings::fields()
+            .find(|field| Some(field.name) == flag.strip_prefix("--"))
+            .map(|field| field.label),
     }
-    let name = flag.strip_prefix("--")?;
-    settings::fields().find(|field| field.name == name).map(|field| field.label)
 }
 
 #[cfg(test)]

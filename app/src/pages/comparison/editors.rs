@@ -7,6 +7,7 @@ use loadline_shared::report::compare::{Lineup, Profile};
 use loadline_view::edit::{self, Classes, DEMAND, GPUS, PRICE};
 use loadline_view::form::Rules;
 use loadline_view::protocol::{Pairing, ServerCost};
+use loadline_view::words::GATE_LABEL;
 
 use super::charts::LineKey;
 use super::state::{ComparisonState, JUDGE_ALL};
@@ -112,7 +113,7 @@ pub fn settings(state: ComparisonState, lineup: &Lineup) -> impl IntoView + use<
             <section class="panel stack" aria-labelledby="gating">
                 <div><h2 id="gating">"Regression gate"</h2><p class="note">"The gate fails if a figure is clearly worse than you allow, or if errors rise."</p></div>
                 {field("max-regression", "Allowed regression, %", "No gate".into(), |pairing| &mut pairing.max_regression, |text| edit::max_regression(text).err())}
-                {field("gate", "Figures to gate on", "All, or a list: capacity, ttft.p95".into(), |pairing| &mut pairing.gate, |text| edit::gates(text).err())}
+                {field("gate", GATE_LABEL, "All, or a list: capacity, ttft.p95".into(), |pairing| &mut pairing.gate, |text| edit::gates(text).err())}
             </section>
         </aside>
     }

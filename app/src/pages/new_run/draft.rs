@@ -151,14 +151,7 @@ impl Draft {
 
     /// Why the runner refused to start the run, for as long as that holds.
     pub fn refusal(self) -> Option<Invalid> {
-        let (mut problem, obstacle) = self.refusal.get()?;
-        // The runner's remedy for a missing key is meant for a terminal.
-        if obstacle == Obstacle::Server
-            && matches!(self.check.get(), Check::Done(Connection { wants_key: true, .. }))
-        {
-            problem.remedy = "Type the API key in the Server section".into();
-        }
-        Some(problem)
+        self.refusal.get().map(|(problem, _)| problem)
     }
 
     /// Shows why the runner refused a request.

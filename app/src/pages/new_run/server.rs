@@ -6,7 +6,7 @@ use loadline_shared::plan::Plan;
 use loadline_shared::plan::settings::setting;
 use loadline_view::form::Form;
 use loadline_view::protocol::{ApiKey, Connection, KEY_VARIABLE};
-use loadline_view::words::sentence;
+use loadline_view::words::{naming_fields, sentence};
 use wasm_bindgen::JsCast;
 
 use super::draft::{Check, Draft};
@@ -82,7 +82,7 @@ fn CheckResult(draft: Draft) -> impl IntoView {
             let remedy = if wants_key {
                 "Type the server’s API key below.".into()
             } else {
-                sentence(&problem.remedy)
+                sentence(&naming_fields(&problem.remedy))
             };
             view! { <span class="why"><b class="fail"><Icon kind="fail" />{sentence(&problem.cause)}</b>" "{remedy}</span> }.into_any()
         }
