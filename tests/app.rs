@@ -243,7 +243,7 @@ fn every_flag_about_a_run_has_a_field() {
     // These flags are about the command and not about the run. The form has no `workload`, since it fills in a
     // preset's lengths.
     flags.retain(|flag| {
-        !["plan", "api-key-env", "out", "json", "dry-run", "workload", "python"].contains(flag)
+        !["plan", "api-key-env", "out", "json", "dry-run", "all-steps", "workload", "python"].contains(flag)
     });
     flags.extend(["target", "engine"]);
     let sorted =

@@ -41,7 +41,7 @@ pub const BUDGET_SPENT: &str = "leaves nothing";
 pub const UNKNOWN_STEP: &str = "not a step of this run";
 pub const NOT_A_STEP: &str = "not a step";
 pub const WORKSHEET_ROW: &str =
-    "| route | Choosing a replica | Server | 25 | 30.0 | −5.00 | Over, 120% | &lt;b&gt;Platform |";
+    "| route | Choosing a replica | Server | 25 | 30.0 | −5.00 | Over (120% used) | &lt;b&gt;Platform |";
 
 // Limits, and servers that may bill
 pub const BILL_ESTIMATE: &str = "600,000 tokens a minute";
@@ -207,9 +207,10 @@ fn each_mistake_gets_one_message_with_its_cause_or_remedy() {
         ("sweep sim --extra-body [1]", "JSON object"),
         ("sweep sim --api-key-env LOADLINE_TEST_UNSET", "not set"),
         ("sweep sim --out typo.toml", "--out"),
-        ("run sim", "--rate 5,10"),
+        ("run sim", "--rate (such as 5,10)"),
         ("run sim --max-concurrency 4", "give --concurrency"),
         ("run sim --ignore-eos", "sent by default"),
+        ("run sim --qps 5", "use --rate"),
         ("run sim --request-rate=5", "use --rate"),
         ("run sim --rate 1 --seed nan", "a whole number"),
         ("run sim --rate 1 --images 2 --image-size 8192x8192", "too many pixels"),

@@ -13,9 +13,7 @@ pub use self::compare::*;
 use crate::live::{Live, Second};
 use crate::trial::Trial;
 use crate::words::Headline;
-
-/// The environment variable that holds the API key of the server under test.
-pub const KEY_VARIABLE: &str = "LOADLINE_API_KEY";
+pub use crate::words::KEY_VARIABLE;
 
 /// The id of the element that holds the run's snapshot in a saved page.
 pub const SNAPSHOT_ID: &str = "snapshot";

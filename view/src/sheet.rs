@@ -136,7 +136,7 @@ impl Entry {
             | Self::Miss(text)
             | Self::Mark(text, _)
             | Self::Ceiling(text) => text.clone(),
-            Self::Use(share, standing) => format!("{}, {:.0}%", standing.word(), share * 100.0),
+            Self::Use(share, standing) => format!("{} ({:.0}% used)", standing.word(), share * 100.0),
         }
     }
 

@@ -36,7 +36,7 @@ pub(crate) use self::budget::level_in;
 pub use self::budget::{budget, cold_start, conditions, server_figures};
 pub use self::cards::{cards, conclusions};
 pub use self::diagnosis::{DiagnosisText, diagnosis};
-pub use self::fields::{GATE_LABEL, naming_fields};
+pub use self::fields::{GATE_LABEL, KEY_VARIABLE, naming_fields};
 pub use self::headline::headline;
 pub use self::limit::standing;
 pub use self::overload::overload;
@@ -140,13 +140,13 @@ fn used_tokens(report: &Report) -> Option<Fact> {
     Some(("Tokens", format!("{} in total{}", number(report.total_tokens? as f64), limit.unwrap_or_default())))
 }
 
-/// The cell of the confidence column: `95%`, `low`, or how much longer the step would have to run.
+/// The cell of the confidence column: `95%`, or `low` with how much longer the step would have to run.
 pub(crate) fn confidence(step: &StepReport) -> String {
     match (step.figures.confident, step.more_time()) {
         (None, _) => DASH.into(),
         (Some(true), _) => "95%".into(),
         (Some(false), None) => "low".into(),
-        (Some(false), Some(more)) => about(more).replace("about", "run") + " longer",
+        (Some(false), Some(more)) => about(more).replace("about", "low, run") + " longer",
     }
 }
 

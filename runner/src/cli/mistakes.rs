@@ -33,6 +33,18 @@ const VLLM_FLAGS: [(&str, &str); 13] = [
     ),
 ];
 
+/// Flags of other load testers, each with what to do instead.
+const COMMON_FLAGS: [(&str, &str); 3] = [
+    ("--qps --rps", "use --rate, with `loadline run`"),
+    ("--users --vus", "use --concurrency, with `loadline run`"),
+    ("--url --target", "give the URL after the command, as in `loadline run localhost:8000`"),
+];
+
+/// What `table` says to do in place of the flag `stray`.
+fn advice(table: &[(&str, &'static str)], stray: &str) -> Option<&'static str> {
+    table.iter().find(|(flags, _)| flags.split(' ').any(|flag| flag == stray)).map(|&(_, ours)| ours)
+}
+
 /// Shortens a quoted value in clap's error, hides a stray word, and adds a tip where there is one.
 pub fn explained(mut error: Error) -> Error {
     if let Some(value) =
@@ -42,11 +54,12 @@ pub fn explained(mut error: Error) -> Error {
     }
     let stray = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
     let Some(stray) = stray.map(ToString::to_string) else { return error };
-    let tip = match VLLM_FLAGS.iter().find(|(flags, _)| flags.split(' ').any(|flag| flag == stray)) {
-        Some((_, ours)) => format!("for that flag of vLLM's bench, {ours}. docs/migrating.md has the rest"),
-        None if stray.starts_with('-') => return error,
+    let tip = match (advice(&VLLM_FLAGS, &stray), advice(&COMMON_FLAGS, &stray)) {
+        (Some(ours), _) => format!("for that flag of vLLM's bench, {ours}. docs/migrating.md has the rest"),
+        (_, Some(ours)) => ours.into(),
+        _ if stray.starts_with('-') => return error,
         // A stray word is hidden, since it is most often the key in an unquoted `--header Authorization: Bearer KEY`.
-        None => {
+        _ => {
             error.insert(ContextKind::InvalidArg, ContextValue::String("…".into()));
             "a value with a space in it needs quotes".into()
         }

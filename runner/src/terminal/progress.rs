@@ -38,13 +38,15 @@ struct Line {
     expected: Option<Duration>,
 }
 
-/// What a step of this kind is for.
+/// The name that the table gives a step of this kind, and what the step is for.
 fn phase(kind: StepKind) -> &'static str {
     match kind {
-        StepKind::Sync => "Idle latency",
-        StepKind::Ramp | StepKind::Hold | StepKind::Throughput => "Capacity search",
+        StepKind::Sync => "Sync (idle latency)",
+        StepKind::Ramp => "Ramp (finding capacity)",
+        StepKind::Hold => "Hold (measuring capacity)",
+        StepKind::Throughput => "Throughput (measuring capacity)",
         StepKind::Rate | StepKind::Concurrency | StepKind::Pattern | StepKind::Trace | StepKind::Batch => {
-            "Test"
+            "Step"
         }
     }
 }

@@ -33,6 +33,7 @@ pub fn steps(report: &Report, all_steps: bool) -> String {
             report.steps.len()
         );
     }
+    note += " For the details of one step, run `loadline report FOLDER --step NAME`.";
     let mut parts = vec![format!("{}\n{}", right(&whole), paragraph(note.trim())).trim_end().to_owned()];
     let of_class =
         |(name, table): (&str, Table)| format!("Class {name}\n{}", right(&table.with_steps_of(&whole)));
@@ -41,7 +42,7 @@ pub fn steps(report: &Report, all_steps: bool) -> String {
 }
 
 /// The worksheets of one step. A `chosen` step gets all of them. Otherwise the most informative step gets those that
-/// the plan or the server makes relevant.
+/// the plan asks for, by a ceiling, an objective or a recorded header.
 pub fn worksheets(report: &Report, chosen: Option<usize>) -> Vec<String> {
     let Some(index) = chosen.or(report.analysis().key_step()) else { return Vec::new() };
     let (step, mut parts) = (&report.steps[index], Vec::new());
@@ -53,10 +54,12 @@ pub fn worksheets(report: &Report, chosen: Option<usize>) -> Vec<String> {
         let sheets = match chosen {
             Some(_) => sheet::all(report, index, class),
             None => {
-                let budget =
-                    (!figures.budget.is_empty()).then(|| sheet::first_token(report, step, class, &[]));
-                let streaming = (limits_streaming || figures.server_tpot_ms.is_some())
-                    .then(|| sheet::streaming(report, step, class));
+                let budget = figures
+                    .budget
+                    .iter()
+                    .any(|row| row.ceiling_ms.is_some())
+                    .then(|| sheet::first_token(report, step, class, &[]));
+                let streaming = limits_streaming.then(|| sheet::streaming(report, step, class));
                 budget.into_iter().chain(streaming).chain(sheet::splits(report, step, class)).collect()
             }
         };

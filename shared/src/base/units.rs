@@ -158,7 +158,7 @@ amount!(
     |percent: f64| (0.0..=1000.0).contains(&percent),
     |text| text.strip_suffix('%').unwrap_or_default().into(),
     "a margin",
-    "Give a percentage up to 1000 with its sign, such as 20%"
+    "Write a percentage with %, such as 20%, of at most 1000%"
 );
 
 /// A whole number above zero.
@@ -192,7 +192,7 @@ impl FromStr for Count {
         let digits = digits.replace(",000", "000");
         let count = digits.parse::<u64>().ok().and_then(|count| Self::new(count.checked_mul(scale)?));
         count.ok_or_else(|| {
-            Invalid::value(text, "a count", "Give a whole number from 1 to 10^15, such as 20000 or 20k")
+            Invalid::value(text, "a count", "Give a whole number from 1 to 10^15, such as 4, 20000 or 20k")
         })
     }
 }
@@ -251,7 +251,7 @@ impl FromStr for Share {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         text.trim().strip_suffix('%').and_then(Self::from_percent).ok_or_else(|| {
-            Invalid::value(text, "a share", "Give a percentage below 100 with its sign, such as 0.5%")
+            Invalid::value(text, "a share", "Write a percentage with %, such as 0.5%, below 100%")
         })
     }
 }

@@ -89,7 +89,12 @@ pub fn conditions(report: &Report, step: &StepReport, class: &str) -> Vec<Fact> 
     );
     vec![
         ("Objectives", with_class(report, objectives.collect::<Vec<_>>().join(", "), class)),
-        ("Conditions", format!("{arrivals}; prompts of {prompts}, replies of {replies}; {streamed}")),
+        (
+            "Conditions",
+            format!(
+                "{arrivals}; prompts of {prompts}, replies of {replies} (as the server counts them, with any chat template); {streamed}"
+            ),
+        ),
         ("Timing", clock),
     ]
 }

@@ -2,7 +2,8 @@
 
 use loadline_shared::plan::settings;
 
-use crate::protocol::KEY_VARIABLE;
+/// The environment variable that holds the API key of the server under test.
+pub const KEY_VARIABLE: &str = "LOADLINE_API_KEY";
 
 /// The label of the Compare page's field for `--gate`, which is no setting of a plan.
 pub const GATE_LABEL: &str = "Figures to gate on";

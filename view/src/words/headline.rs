@@ -172,10 +172,14 @@ fn result(report: &Report) -> Headline {
     if let Some(recovery) = recovery(report, &format!("{classes}{unjudged}")) {
         recovery
     } else if let Some(slo_load) = &report.slo_load {
-        let bound = limit::bound_phrase(report, slo_load);
-        let before = format!("This server meets the objectives {bound} ");
+        let (bound, beyond) = limit::bound_phrases(report, slo_load);
+        let (verb, tone, doubt) = match slo_load.load.low {
+            0.0 => ("may meet", Tone::Plain, ", but this run cannot confirm that"),
+            _ => ("meets", Tone::Pass, beyond),
+        };
+        let before = format!("This server {verb} the objectives {bound} ");
         let level = spelled_out(slo_load.by, slo_load.load.value);
-        compose(&before, level, Tone::Pass, &format!("{classes}{unjudged}{and_capacity}"))
+        compose(&before, level, tone, &format!("{doubt}{classes}{unjudged}{and_capacity}"))
     } else if limit::has_only_chance_passes(report) {
         compose(
             "This server ",

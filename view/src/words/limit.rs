@@ -18,25 +18,28 @@ use super::{
 /// The most steps or classes that a sentence names. More are given as a count.
 const MAX_NAMED: usize = 3;
 
+const AND_BEYOND: &str = ", and perhaps beyond";
+
 fn with_interval(by: By, load: Estimate) -> String {
     format!("{} ({})", load_by(by, load.value), interval(load.low, load.high))
 }
 
-/// The words before the SLO load: `up to`, qualified if the load is uncertain or only a lower bound.
-pub(super) fn bound_phrase(report: &Report, slo_load: &SloLoad) -> &'static str {
+/// The words before and after the SLO load: `up to`, qualified if the load is uncertain or only a lower bound.
+pub(super) fn bound_phrases(report: &Report, slo_load: &SloLoad) -> (&'static str, &'static str) {
     let is_pass_within = |step: &StepReport| step.has(Verdict::Pass) && step.level() <= slo_load.load.value;
     let all_pass = report.steps.judged().filter(|step| step.figures.requests.total() > 0).all(is_pass_within);
     match slo_load.first_to_give_way() {
-        Some(_) if slo_load.confident => "up to",
-        Some(_) => "up to about",
-        None if all_pass => "at every tested load, up to",
-        None => "up to at least",
+        Some(_) if slo_load.confident => ("up to", ""),
+        Some(_) => ("up to about", ""),
+        None if all_pass => ("at every tested load, up to", ""),
+        None => ("up to", AND_BEYOND),
     }
 }
 
 /// The SLO load with its confidence interval, as a phrase that begins with `up to` or the like.
 pub(super) fn slo_load(report: &Report, slo_load: &SloLoad) -> String {
-    format!("{} {}", bound_phrase(report, slo_load), with_interval(slo_load.by, slo_load.load))
+    let (before, after) = bound_phrases(report, slo_load);
+    format!("{before} {}{after}", with_interval(slo_load.by, slo_load.load))
 }
 
 /// Whether a sweep has steps that pass but no SLO load, which means that the passes were probably chance.
@@ -93,7 +96,7 @@ pub(super) fn failing_classes_clause(report: &Report) -> Option<String> {
 fn holds(standing: &Standing<'_>) -> String {
     match (standing.load, standing.met.map(load_noting_cut), standing.missed.map(load)) {
         (Some((by, fit)), ..) if fit.gives_way => format!("met up to {}", with_interval(by, fit.load)),
-        (Some((by, fit)), ..) => format!("met up to at least {}", load_by(by, fit.load.value)),
+        (Some((by, fit)), ..) => format!("met up to {}{AND_BEYOND}", load_by(by, fit.load.value)),
         (None, Some(met), Some(missed)) => format!("met at {met}, missed at {missed}"),
         (None, Some(met), None) => format!("met up to {met}"),
         (None, None, Some(missed)) => format!("missed at {missed}"),

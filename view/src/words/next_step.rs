@@ -37,7 +37,7 @@ fn after_bad_ending(report: &Report) -> Option<String> {
 fn load_to_plan_for(report: &Report) -> Option<String> {
     let slo_load = report.slo_load.as_ref()?;
     Some(match slo_load.load.low {
-        0.0 => "Do not size a deployment from this run: its interval reaches down to zero.".into(),
+        0.0 => format!("Do not size a deployment from this run. {}", warning::how_to_narrow(report)),
         low => format!(
             "Plan for at most {} on this server, which is the low end of the interval.",
             load_by(slo_load.by, low)
@@ -67,10 +67,10 @@ fn improvement(evidence: &Evidence) -> Option<&'static str> {
     }
     Some(match (evidence, evidence.bottleneck()) {
         (Evidence::SlowDecode { cause: DecodeCause::AtAnyLoad, .. }, _) => {
-            "Use a faster GPU or a smaller model, or allow more time for each token."
+            "Use a faster GPU or a smaller model, or raise the TPOT limit."
         }
         (Evidence::SlowFirstOutput { at_any_load: true, .. }, Bottleneck::Prefill) => {
-            "More replicas will not help. Shorten or cache the prompts, use a faster GPU, or allow more time."
+            "More replicas will not help. Shorten or cache the prompts, use a faster GPU, or raise the TTFT limit."
         }
         (Evidence::SentLate { cause: DelayCause::ConcurrencyCap, .. }, _) => {
             "Raise --max-concurrency, and run again."

@@ -3,18 +3,24 @@
 use loadline_shared::base::format::{count, number, per_second};
 use loadline_shared::plan::By;
 use loadline_shared::report::Report;
+use loadline_shared::report::sizing::Sizing;
 
 use super::Fact;
 
-const NO_SAFE_NUMBER: &str =
-    "unknown, because the sweep is too short to be sure that any load meets the objectives";
+const NO_SAFE_NUMBER: &str = "unknown, because this run cannot confirm that any load meets the objectives";
 
 /// A line for each sizing figure that the user asked for and the run can give.
 pub fn sizing(report: &Report) -> Vec<Fact> {
     let (Some(sizing), Some(supply)) = (report.sizing, report.supply()) else { return Vec::new() };
     let cost = report.meta.cost;
     let replicas = cost.demand.map(|demand| {
-        let Some(replicas) = sizing.replicas else { return NO_SAFE_NUMBER.into() };
+        let Some(replicas) = sizing.replicas else {
+            let rough = Sizing::new(cost, supply.without_margin()).replicas;
+            let rough = rough.map(|replicas| {
+                format!(". A rough estimate, with no safety margin, is {}", number(replicas as f64))
+            });
+            return format!("{NO_SAFE_NUMBER}{}", rough.unwrap_or_default());
+        };
         // A closed loop never builds the queue that open arrivals do, so its rate holds only with concurrency capped.
         let by_users = report.slo_load.as_ref().filter(|slo_load| slo_load.by == By::Concurrency);
         let cap = by_users.map(|slo_load| {

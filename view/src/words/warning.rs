@@ -18,6 +18,7 @@ use loadline_shared::report::Report;
 
 pub use self::failures::remedy;
 pub(super) use self::generator::REMEDY as GENERATOR_REMEDY;
+pub(super) use self::steps::how_to_narrow;
 use super::{list_loads, load};
 
 /// Words all the warnings of a report, in order.
@@ -36,7 +37,7 @@ pub(super) fn text(warning: &Warning, report: &Report) -> WarningText {
         Warning::Replies(warning) => replies::text(warning),
         Warning::Server(warning) => server::text(warning, report),
         Warning::Steps(warning) => steps::text(warning, report),
-        Warning::NoSizing(reason) => no_sizing(*reason),
+        Warning::NoSizing(reason) => no_sizing(*reason, report),
     }
 }
 
@@ -45,15 +46,15 @@ fn at_steps(report: &Report, steps: &[usize], clause: &str) -> String {
     format!("At {}, {clause}.", list_loads(steps.iter().map(|&index| &report.steps[index]), load))
 }
 
-fn no_sizing(reason: NoSizing) -> WarningText {
+fn no_sizing(reason: NoSizing, report: &Report) -> WarningText {
     let (observation, remedy) = match reason {
         NoSizing::NoSloLoad => (
             "Replicas and cost cannot be computed, because no load is known to meet the objectives.",
             "Run a sweep, with --slo set to limits that the server can meet.",
         ),
         NoSizing::IntervalReachesZero => (
-            "Replicas cannot be computed, because the load within the objectives may be as low as zero.",
-            "Run a sweep with these objectives. If this already was one, set --effort to thorough.",
+            "Replicas cannot be computed, because this run cannot confirm that any load meets the objectives.",
+            &*how_to_narrow(report),
         ),
         NoSizing::TokensNotCounted => (
             "The server did not count its output tokens, so there is no figure for tokens per GPU or for the cost of tokens.",

@@ -326,7 +326,7 @@ pub(super) static SETTINGS: &[Setting] = &[
         .flag(Flag::new(Heading::Sizing, 1, "N", "The number of GPUs in the measured server. Adds tokens/s for each GPU, and the GPUs that --demand needs")),
     Setting::new("cost-per-hour", Group::Sizing, optional!(cost.cost_per_hour))
         .field("Server cost per hour", "Not given")
-        .flag(Flag::new(Heading::Sizing, 2, "PRICE", "The hourly cost of the whole measured server, such as 12.50 or €12.50. Adds the cost of a million output tokens")),
+        .flag(Flag::new(Heading::Sizing, 2, "PRICE", "The hourly cost of the whole measured server, such as 12.50, €12.50 or '$12.50' (in quotes). Adds the cost of a million output tokens")),
     Setting::new("demand", Group::Sizing, optional!(cost.demand))
         .field("Requests a second to serve", "Not given")
         .flag(Flag::new(Heading::Sizing, 3, "RATE", "The requests a second that you need to serve. Adds the number of replicas that this takes within the objectives")),

@@ -1,11 +1,16 @@
 //! The words for warnings about steps.
 
+use loadline_shared::analysis::warning::Warning;
+use loadline_shared::analysis::warning::ending::EndingWarning;
 use loadline_shared::analysis::warning::steps::{StepWarning, WideIntervalCause};
 use loadline_shared::base::format::{about, count, interval, number};
 use loadline_shared::log::warning::WarningText;
 use loadline_shared::report::Report;
 
 use super::at_steps;
+
+const LOWER_PERCENTILE: &str =
+    "A lower percentile also helps: p90 needs a tenth of the requests that p99 needs.";
 
 pub(super) fn text(warning: &StepWarning, report: &Report) -> WarningText {
     match warning {
@@ -57,18 +62,23 @@ pub(super) fn text(warning: &StepWarning, report: &Report) -> WarningText {
                 false => ("step", "The figure shown is close to the slowest request"),
             };
             let (requests, percentile) = (count(*requests, "request"), percentile.as_percent());
+            let remedy = if report.meta.sweep {
+                "A longer sweep measures more."
+            } else {
+                "Raise --duration or --requests."
+            };
             WarningText::new(
                 "few_samples",
                 &format!(
                     "No {step} had more than {requests}, which is too few for a reliable p{percentile}."
                 ),
-                &format!("{consequence}. Raise --duration or --requests."),
+                &format!("{consequence}. {remedy}"),
             )
         }
-        StepWarning::WideInterval { low, high, cause } => WarningText::new(
+        StepWarning::WideInterval { low, high, .. } => WarningText::new(
             "wide_interval",
             &format!("The load within the objectives is only roughly known ({}).", interval(*low, *high)),
-            wide_interval_remedy(*cause),
+            &how_to_narrow(report),
         ),
         StepWarning::NotConfident { steps, needed } => {
             let remedy = match *needed {
@@ -91,19 +101,30 @@ pub(super) fn text(warning: &StepWarning, report: &Report) -> WarningText {
     }
 }
 
-fn wide_interval_remedy(cause: WideIntervalCause) -> &'static str {
-    match cause {
-        WideIntervalCause::NoMissAllowed => {
-            "No test can prove that 0% of requests fail. Allow a small share of errors, such as 0.1%."
+/// What would narrow the interval of a sweep's SLO load. Every message about that interval gives this same advice.
+pub(in crate::words) fn how_to_narrow(report: &Report) -> String {
+    let cause = report.warnings.iter().find_map(|warning| match warning {
+        Warning::Steps(StepWarning::WideInterval { cause, .. }) => Some(*cause),
+        _ => None,
+    });
+    let limits = report.warnings.iter().find_map(|warning| match warning {
+        Warning::Ending(EndingWarning::Hurried { limits }) => Some(limits),
+        _ => None,
+    });
+    match (cause, limits) {
+        (Some(WideIntervalCause::NoMissAllowed), _) => {
+            "No test can prove that 0% of requests fail. Allow a small share of errors, such as 0.1%.".into()
         }
-        WideIntervalCause::NoLoadFailed => {
-            "Every tested load met the objectives, so the real limit is higher."
+        (Some(WideIntervalCause::NoLoadFailed), _) => {
+            "Every tested load met the objectives, so the real limit may be higher.".into()
         }
-        WideIntervalCause::FewRequests => {
-            "To narrow the interval, set --effort to thorough, or raise --duration."
-        }
-        WideIntervalCause::OtherObjectives => {
+        (Some(WideIntervalCause::OtherObjectives), _) => {
             "The sweep chose its loads for other objectives. Sweep again with these to narrow the interval."
+                .into()
         }
+        (_, Some(limits)) => {
+            format!("For a more exact result, raise {}. {LOWER_PERCENTILE}", limits.join(" and "))
+        }
+        (_, None) => format!("For a more exact result, set --effort to thorough. {LOWER_PERCENTILE}"),
     }
 }
