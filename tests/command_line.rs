@@ -34,7 +34,7 @@ fn every_command_has_an_example() {
 
 #[test]
 fn every_flag_is_in_the_reference() {
-    let reference = include_str!("../docs/reference.md");
+    let reference = include_str!("../docs/reference/flags.md");
     let documented: Vec<&str> = reference.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').collect();
     for (verb, help) in &*HELPS {
         let (flags, _) = help.split_once("\nExample").expect(verb);

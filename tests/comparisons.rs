@@ -235,7 +235,7 @@ fn costs_in_different_currencies_are_shown_and_not_compared() {
     let comparison = dir.run(&format!("{IN_TWO_CURRENCIES} --json")).exits(0).json();
     assert!(comparison["figures"].as_array().unwrap().iter().all(|row| row["figure"] != "cost"));
     assert!(warning_codes(&comparison).contains(&"other_currency"));
-    dir.run(IN_TWO_CURRENCIES).prints("$90.00").prints("€135").prints(wording::COSTS_NOT_COMPARABLE);
+    dir.run(IN_TWO_CURRENCIES).prints("$90.00").prints("€135");
 }
 
 #[test]

@@ -145,7 +145,7 @@ fn the_plans_schema_refuses_mistakes() {
 
 #[test]
 fn every_key_of_a_plan_is_in_the_reference() {
-    let reference = fs::read_to_string(in_project("docs/reference.md")).unwrap();
+    let reference = fs::read_to_string(in_project("docs/reference/plan-keys.md")).unwrap();
     let documented: Vec<&str> = reference.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
     let schema = schema("plan");
     let tables = schema["definitions"].as_object().unwrap().values().chain([&schema]);

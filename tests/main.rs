@@ -19,6 +19,7 @@ mod kubernetes;
 mod layers;
 mod lengths;
 mod llama;
+mod manual;
 mod metrics;
 mod nginx;
 mod overload;

@@ -72,7 +72,6 @@ pub const HISTORY_UNREADABLE: &str = "torn cannot be read";
 pub const HISTORY_EMPTY: &str = "holds no earlier run";
 pub const TOTAL_COST: &str = "Total cost per hour";
 pub const REPLICAS_WITHOUT_MARGIN: &str = "Replicas with no safety margin";
-pub const COSTS_NOT_COMPARABLE: &str = "the costs cannot be compared";
 pub const OTHER_CURRENCY: &str = "different currencies ($, €)";
 pub const TOO_MANY_PRICES: &str = "3 prices for 2 servers";
 

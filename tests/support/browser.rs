@@ -146,6 +146,12 @@ impl Browser {
             .unwrap();
     }
 
+    /// A PNG of the first element that matches.
+    #[track_caller]
+    pub fn screenshot(&self, selector: &str) -> Vec<u8> {
+        self.runtime.block_on(self.find(selector, "").screenshot()).unwrap()
+    }
+
     pub fn answer_dialog(&self, is_accepted: bool) {
         let answer = async {
             if is_accepted { self.client.accept_alert().await } else { self.client.dismiss_alert().await }

@@ -3,7 +3,7 @@
 mod figures;
 
 use loadline_shared::base::format::{minute, number};
-use loadline_shared::report::compare::{Comparison, ComparisonWarning, Member, Setting, Subject};
+use loadline_shared::report::compare::{Comparison, Member, Setting, Subject};
 
 pub use self::figures::{Figures, figures};
 use self::figures::{MISSING, has_many_runs};
@@ -97,9 +97,6 @@ pub fn sizing(comparison: &Comparison) -> Option<Sheet> {
         token_cost,
     ];
     let mut notes = words::missing_sizing(comparison);
-    if comparison.warnings.iter().any(|warning| matches!(warning, ComparisonWarning::Currencies(_))) {
-        notes.push("The prices are in different currencies, so the costs cannot be compared.".into());
-    }
     notes.extend(has_demand.then(|| MARGIN_NOTE.to_owned()));
     let lines = rows.into_iter().flatten().collect();
     Some(by_member(comparison, ("Sizing", "Figure"), notes.join(" "), lines, |name| Head::figures(name, "")))
