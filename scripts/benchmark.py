@@ -3,7 +3,7 @@
 
 Each figure is the median of the rounds, with their range. It needs Linux, two idle cores, GNU time,
 and `cargo build --release -p loadline -p loadline-benches -p loadline-referee`.
-docs/performance.md has the results.
+docs/methods/speed.md has the results.
 """
 
 import argparse

@@ -1,5 +1,5 @@
-//! Prints the tables of `docs/accuracy-table.md`: `cargo run --release --example accuracy`. The program fails if the
-//! default sweep's intervals or verdicts fall short of what that page promises.
+//! Prints the tables of `docs/methods/accuracy-table.md`: `cargo run --release --example accuracy`. The program
+//! fails if the default sweep's intervals or verdicts fall short of what that page promises.
 
 use std::ops::Range;
 use std::process::ExitCode;

@@ -55,7 +55,9 @@ pub fn explained(mut error: Error) -> Error {
     let stray = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
     let Some(stray) = stray.map(ToString::to_string) else { return error };
     let tip = match (advice(&VLLM_FLAGS, &stray), advice(&COMMON_FLAGS, &stray)) {
-        (Some(ours), _) => format!("for that flag of vLLM's bench, {ours}. docs/migrating.md has the rest"),
+        (Some(ours), _) => {
+            format!("for that flag of vLLM's bench, {ours}. docs/reference/other-tools.md has the rest")
+        }
         (_, Some(ours)) => ours.into(),
         _ if stray.starts_with('-') => return error,
         // A stray word is hidden, since it is most often the key in an unquoted `--header Authorization: Bearer KEY`.

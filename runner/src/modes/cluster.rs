@@ -2,8 +2,8 @@
 //! up the processes.
 //!
 //! Rank 0 is the leader: it runs the conductor and writes the folder. Every task makes its share of the load from its
-//! own copy of the plan, the files and the key, so none of those crosses the network. `docs/distributed.md` is the
-//! manual.
+//! own copy of the plan, the files and the key, so none of those crosses the network.
+//! `docs/reference/distributed.md` is the manual.
 
 mod channel;
 mod fingerprint;

@@ -1,5 +1,5 @@
 //! Finds the bottleneck, by rules over one step: the lowest load that fails, or if none does, the lowest that
-//! strains the server. `docs/diagnosis.md` describes the rules.
+//! strains the server. `docs/methods/diagnosis.md` describes the rules.
 
 mod decode;
 mod evidence;

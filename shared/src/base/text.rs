@@ -112,14 +112,15 @@ impl<T: FromStr<Err: Display>> Visitor<'_> for Scalar<T> {
 
 /// Parses an integer that may be zero. Unlike the standard parser's error, this one gives a remedy.
 pub fn whole<T: FromStr>(text: &str) -> Result<T, Invalid> {
-    let remedy = "Use only digits, with no sign or separator. docs/reference.md lists the largest values";
+    let remedy =
+        "Use only digits, with no sign or separator. docs/reference/limits.md lists the largest values";
     text.trim().parse().map_err(|_| Invalid::value(text, "a whole number in range", remedy))
 }
 
 /// Deserializes a number that may also be written in quotes. It is meant for `deserialize_with`.
 pub fn number<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(input: D) -> Result<T, D::Error> {
     let text: String = input.deserialize_any(Scalar(PhantomData))?;
-    let remedy = "Give a number from 0 up. Only a weight may have decimals. docs/reference.md lists the largest values";
+    let remedy = "Give a number from 0 up. Only a weight may have decimals. docs/reference/limits.md lists the largest values";
     text.trim()
         .parse()
         .map_err(|_| de::Error::custom(Invalid::value(&text, "a valid number for this key", remedy)))

@@ -25,7 +25,7 @@ keywords! {
 }
 
 keywords! {
-    /// The ways in which an attempt can fail. `docs/metrics.md` has the exact rules.
+    /// The ways in which an attempt can fail. `docs/reference/metrics.md` has the exact rules.
     pub enum ErrorKind: "a kind of error" {
         /// No connection could be made.
         Connect = "connect",
@@ -99,7 +99,7 @@ impl Failure {
     }
 }
 
-/// One attempt at a request. `docs/metrics.md` defines each figure. What was not measured is `None`.
+/// One attempt at a request. `docs/reference/metrics.md` defines each figure. What was not measured is `None`.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Record {
     /// The number of the request, in the order of starting.

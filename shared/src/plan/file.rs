@@ -170,8 +170,9 @@ fn unreadable(text: &str, error: &toml::de::Error) -> Invalid {
     let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
     let line = before.matches('\n').count() + 1;
     let message = without_value(error.message().trim_end_matches(['.', '\n']));
-    let (cause, remedy) =
-        message.split_once(".\n").unwrap_or((&message, "A plan is TOML; docs/reference.md lists its keys"));
+    let (cause, remedy) = message
+        .split_once(".\n")
+        .unwrap_or((&message, "A plan is TOML; docs/reference/plan-keys.md lists its keys"));
     Invalid::new(format!("line {line}: {cause}"), remedy)
 }
 

@@ -1,4 +1,4 @@
-//! Named workloads. `docs/workloads.md` gives the source of each one's lengths.
+//! Named workloads. `docs/reference/workloads.md` gives the source of each one's lengths.
 
 use super::length::Length;
 

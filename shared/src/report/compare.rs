@@ -1,4 +1,4 @@
-//! Compares runs with a base, and decides whether any is worse. `docs/compare.md` has the method.
+//! Compares runs with a base, and decides whether any is worse. `docs/methods/comparisons.md` has the method.
 
 mod absence;
 mod costs;

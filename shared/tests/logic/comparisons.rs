@@ -1,4 +1,4 @@
-//! Comparisons of runs in virtual time. `docs/compare.md` quotes what the first tests print.
+//! Comparisons of runs in virtual time. `docs/methods/comparisons.md` quotes what the first tests print.
 #![expect(clippy::disallowed_macros, reason = "the figures are printed for the manual")]
 
 mod outcomes;

@@ -1,4 +1,4 @@
-//! The raw replies of real servers. `docs/servers.md` has their versions.
+//! The raw replies of real servers. `docs/reference/servers.md` has their versions.
 
 use loadline_shared::plan::endpoint::Api::{self, Chat, Completions, Messages, Responses};
 use proptest::prelude::*;

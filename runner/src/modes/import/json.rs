@@ -45,7 +45,7 @@ fn unreadable(error: &serde_json::Error, tool: &str) -> Invalid {
         ),
         Category::Data => Invalid::new(
             format!("it does not have the format that {tool} writes: {message}"),
-            "Use the file as it was written; docs/migrating.md lists the versions that are known",
+            "Use the file as it was written; docs/reference/other-tools.md lists the versions that are known",
         ),
         Category::Syntax | Category::Io => altered(format!("its JSON is damaged: {message}")),
     }

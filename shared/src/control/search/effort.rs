@@ -7,7 +7,7 @@ use crate::base::units::Time;
 use crate::load::workload::Mix;
 use crate::plan::Effort;
 
-/// The durations of a sweep's phases. `docs/sweep.md` lists them for each effort.
+/// The durations of a sweep's phases. `docs/methods/search.md` lists them for each effort.
 #[derive(Debug, Clone, Copy)]
 pub struct PhaseTimes {
     /// The unloaded latency, L.

@@ -1,5 +1,5 @@
 //! The sweep. It measures the unloaded latency (sync), then finds capacity, and then runs the judged steps. See
-//! `docs/sweep.md`.
+//! `docs/methods/search.md`.
 
 use std::time::Duration;
 
