@@ -49,13 +49,13 @@ fn a_sweep_is_set_up_watched_and_shared_and_its_page_judges_as_the_terminal_does
     browser.wait_for_text("#steps-error", "not a whole number");
     browser.fill("#steps", "4");
     browser.wait_for_text(".command", "--steps 4");
-    browser.press(Key::Enter);
+    browser.click("#start", "");
 
     browser.wait_for_text(".phases [aria-current]", "Hold");
     browser.wait_for_text(".live text", " done");
     let (address, before) = (browser.url(), live_points(&browser));
     browser.reload();
-    browser.wait_for_text(".phases .done", "Unloaded latency");
+    browser.wait_for_text(".phases .done", "when idle");
     assert!(before >= 3 && live_points(&browser) >= before);
     browser.wait_for_text("#so-far .verdict", "Pass");
     browser.wait_for_text("#answer", "meets the objectives up to");

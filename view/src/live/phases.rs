@@ -173,7 +173,10 @@ fn outcome(report: &Report, last: &StepReport, steps: usize) -> String {
     let has_hold = report.steps.iter().any(|step| step.kind == StepKind::Hold);
     match (last.kind, report.capacity) {
         (StepKind::Sync, _) => {
-            format!("Unloaded latency {}", milliseconds(last.figures.latency.e2el.map(|e2el| e2el.mean)))
+            format!(
+                "A reply takes {} when idle",
+                milliseconds(last.figures.latency.e2el.map(|e2el| e2el.mean))
+            )
         }
         (StepKind::Rate | StepKind::Concurrency | StepKind::Pattern, _) => count(steps as u64, "step"),
         (StepKind::Ramp, _) if has_hold => format!("Took {:.0} s", last.seconds),
