@@ -108,7 +108,7 @@ pub const AFTER_THE_BURST: &str = "after the burst of 60 req/s";
 pub const UNBOUNDED_QUEUE: &str = "queue keeps growing";
 pub const ONE_RETRY: &str = "1 in addition to 2 first attempts";
 pub const CLASS_B: &str = "Class b";
-pub const FAILED_STEP_ROW: &str = "| Step 1 | Fail | 95% | 40 req/s |";
+pub const FAILED_STEP_ROW: &str = "| Step 1 | Fail | 40 req/s |";
 
 // Imports
 pub const HALF_OF_THE_FAILURES: &str = "half of them";
@@ -228,6 +228,7 @@ fn each_mistake_gets_one_message_with_its_cause_or_remedy() {
         ("run --plan binary.toml", "UTF-8"),
         ("run sim --rate 1 --all-steps", "no effect outside a sweep"),
         ("sweep sim --json --all-steps", "no effect with --json"),
+        ("report typo.toml", "typo.toml is a file"),
         ("sim --itl-ms -1", "from 0"),
         ("sim --per-seq-ms 1", "--batch"),
     ] {

@@ -109,7 +109,6 @@ impl Table {
     fn all_columns(report: &Report) -> Vec<Column> {
         let mut columns = vec![Column::Load, Column::Achieved, Column::Output, Column::PerUser];
         if !report.meta.slo.is_empty() {
-            columns.insert(0, Column::Confidence);
             if report.steps.has_several_classes() {
                 columns.insert(0, Column::Classes);
             }
@@ -138,6 +137,7 @@ impl Table {
         if report.attempts.retries > 0 || report.steps.iter().any(hides_shedding) {
             columns.extend([Column::Retries, Column::Shed]);
         }
+        columns.extend((!report.meta.slo.is_empty()).then_some(Column::Confidence));
         columns
     }
 

@@ -92,7 +92,10 @@ impl JsonLines {
         let path = folder.join(name);
         let file = File::open(&path).map_err(|error| {
             let remedy = format!("Name a run's folder, which has {PLAN}, {REQUESTS} and {EVENTS}");
-            Error::bad_input(error, &remedy).at(path.display())
+            match folder.is_file() {
+                true => Error::bad_input(format!("{} is a file, not a folder", folder.display()), &remedy),
+                false => Error::bad_input(error, &remedy).at(path.display()),
+            }
         })?;
         Ok(Self { name: path.display().to_string(), file, bytes: 0, lines: 0 })
     }

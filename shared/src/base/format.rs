@@ -101,7 +101,7 @@ pub fn minute(date: &str) -> String {
 /// Writes an estimated time, coarsely rounded, such as `about 40 s` or `about 9 min`.
 pub fn about(time: Duration) -> String {
     match time.as_secs_f64() {
-        seconds @ ..87.5 => format!("about {} s", ((seconds / 5.0).round() * 5.0).max(5.0)),
+        seconds @ ..117.5 => format!("about {} s", ((seconds / 5.0).round() * 5.0).max(5.0)),
         seconds @ ..7200.0 => format!("about {} min", (seconds / 60.0).round().max(2.0)),
         seconds => format!("about {} h", number((seconds / 3600.0).round())),
     }
@@ -119,7 +119,7 @@ mod tests {
 
     #[test]
     fn times_are_no_finer_than_they_deserve() {
-        let guesses = [0, 42, 88, 540, 9000].map(|seconds| about(Duration::from_secs(seconds)));
+        let guesses = [0, 42, 118, 540, 9000].map(|seconds| about(Duration::from_secs(seconds)));
         assert_eq!(guesses, ["about 5 s", "about 40 s", "about 2 min", "about 9 min", "about 3 h"]);
         assert_eq!([0.9, 328.0, 3928.0].map(clock), ["0:00", "5:28", "1:05:28"]);
     }

@@ -63,6 +63,14 @@ fn the_next_step_plans_for_the_low_end_of_the_interval() {
 }
 
 #[test]
+fn an_interval_that_reaches_zero_is_not_announced_as_a_pass() {
+    let mut report = sweep(SLO);
+    report.slo_load.as_mut().unwrap().load.low = 0.0;
+    assert_ne!(words::headline(&report).tone, words::Tone::Pass);
+    assert!(next_step(&report).starts_with("Do not size"));
+}
+
+#[test]
 fn more_replicas_are_not_advised_for_a_limit_that_the_idle_server_misses() {
     assert!(next_step(&rates("[5, 60]", SLO)).contains("add replicas"));
     assert!(!next_step(&sweep("slo = 'tpot=1ms'")).contains("add replicas"));

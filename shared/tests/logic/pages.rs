@@ -147,7 +147,7 @@ fn the_objective_that_gives_way_first_leads_the_page() {
         )
     );
     let bottleneck = words::conclusions(report).remove(0).detail;
-    assert!(bottleneck.contains("TPOT p99") && !bottleneck.contains("TTFT p99"), "{bottleneck}");
+    assert!(bottleneck.contains("TPOT p99 is") && !bottleneck.contains("TTFT p99"), "{bottleneck}");
     let panels = chart::load_line(report);
     assert_eq!(
         panels.iter().map(|panel| &*panel.title).collect::<Vec<_>>(),

@@ -99,14 +99,14 @@ fn the_objective_that_gives_way_first_is_named_and_each_other_has_its_own_load()
     assert_eq!(found.load.value, found.objectives[0].load.value);
     assert!(found.objectives[1].load.value > found.load.value * 1.1);
     let first = line(&run.report, "First to fail");
-    assert!(first.find("TPOT p90").unwrap() < first.find("TTFT").unwrap_or(usize::MAX), "{first}");
+    assert!(first.contains("TPOT") && !first.contains("TTFT"), "{first}");
 }
 
 #[test]
 fn refusals_are_named_as_the_cause_although_they_miss_every_limit() {
     let sheds = Model { max_queue: Some(0), ..slots(16, 50.0, 10.0) };
     let run = sweep(sheds, "", "output_tokens = 16; slo = 'ttft=1s'");
-    assert!(line(&run.report, "First to fail").starts_with("Errors."));
+    assert!(line(&run.report, "First to fail").ends_with("failed, and the limit is 1%"));
 }
 
 #[test]

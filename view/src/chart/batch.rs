@@ -24,7 +24,7 @@ fn chart(report: &Report, rows: &[BatchRow]) -> Chart {
     let x = Axis::up_to(max_or_zero(rows.iter().filter_map(|row| Some(row.range()?.1))), 5);
     let bottom = (rows.len() / engines) as f64 * HEADING_HEIGHT + rows.len() as f64 * ROW_HEIGHT + 8.0;
     let title = words::with_class(report, "TPS".into(), &rows[0].class);
-    let subtitle = "Output tokens/s; a line spans the slowest and the fastest repeat";
+    let subtitle = "Output tokens/s. A line runs from the slowest repeat to the fastest";
     let mut plot = Plot::new(title, subtitle, x, Axis::up_to(1.0, 1), Frame { top: 8.0, bottom });
     for tick in x.ticks() {
         plot.guide(tick, None, "grid", "");

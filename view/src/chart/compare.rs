@@ -95,7 +95,7 @@ fn overlay<'a>(comparison: &Comparison, members: &[(usize, &'a Member)], by: By,
     let frame = if is_crowded { TALL_FRAME } else { FRAME };
     let mut plot = Plot::new(*title, subtitle, if by == By::Rate { x } else { x.whole() }, y, frame);
     plot.grid();
-    plot.base(if by == By::Rate { "Offered load, req/s" } else { "Concurrent users" }, short);
+    plot.base(if by == By::Rate { "Load, req/s" } else { "Concurrent users" }, short);
     if let Some(limit) = *limit_ms {
         plot.limit(limit, format!("Limit {limit} ms"));
     }

@@ -4,6 +4,7 @@ mod text;
 
 use std::borrow::Cow;
 
+use loadline_shared::analysis::slo_load::SloLoad;
 use loadline_shared::analysis::{Standing, StepReport, tokens_per_second};
 use loadline_shared::base::format::{self, figure, milliseconds, number, percent};
 use loadline_shared::base::units::to_ms;
@@ -289,10 +290,12 @@ fn panel(report: &Report, steps: &[Indexed<'_>], panel: Panel, (is_first, is_las
 
 /// Marks the SLO load and the capacity, each with its confidence interval.
 fn guides(plot: &mut Plot, report: &Report, by_users: bool, are_named: bool) {
-    if let Some(estimate) = report.slo_load.as_ref().map(|slo_load| slo_load.load) {
+    if let Some(&SloLoad { load: estimate, confident, .. }) = report.slo_load.as_ref() {
+        let about = if confident { "" } else { "about " };
         plot.band(estimate.low, estimate.high.unwrap_or(f64::MAX), "interval pass");
         let anchor = if plot.to_percent(estimate.value) < 45.0 { Anchor::Right } else { Anchor::Left };
-        let name = are_named.then(|| (format!("Objectives met up to {}", number(estimate.value)), anchor, 1));
+        let name =
+            are_named.then(|| (format!("Objectives met up to {about}{}", number(estimate.value)), anchor, 1));
         plot.guide(estimate.value, name, "guide pass", "label halo pass");
     }
     if let Some(capacity) = report.capacity.filter(|_| !by_users) {
@@ -342,7 +345,7 @@ fn goodput(report: &Report, steps: &[Indexed<'_>]) -> Chart {
     plot.series(achieved.iter().copied(), if has_goodput { "series quiet" } else { "series" });
     plot.series(good.iter().copied(), "series");
     plot.name(along(&achieved, 1.0), -10.0, "Completed", "tick halo");
-    plot.name(along(&good, 0.3), 22.0, "Goodput", "label halo");
+    plot.name(least_crowded(&good), 22.0, "Goodput", "label halo");
     for &(index, step) in steps {
         let figures = &step.figures;
         let mut lines = vec![heading(step), format!("Completed {} req/s", figure(figures.achieved_rps))];

@@ -104,12 +104,13 @@ impl Detail<'_> {
                 format!("{} of replies exceed the {name} limit", percent(over as f64 / sorted.len() as f64))
             }
         };
-        let allowed = limit.map(|_| format!("; a pass allows {} over", judged_at.rest())).unwrap_or_default();
+        let allowed =
+            limit.map(|_| format!(". Up to {} may exceed the limit", judged_at.rest())).unwrap_or_default();
         let x = Axis::between(edge(bin(low) - 1).max(0.0), edge(bin(high) + 2), 5);
         let y = Axis::up_to(max_or_zero(bars.iter().map(|bar| bar.1 as f64)), 4).whole();
         let mut plot = Plot::new(
             title,
-            format!("Replies in each {} ms{allowed}", number(width)),
+            format!("Replies in bins of {} ms{allowed}", number(width)),
             x,
             y,
             Frame { top: 32.0, ..FRAME },
@@ -165,7 +166,7 @@ impl Detail<'_> {
         let seconds = |sample: &Sample, after: Duration| (sample.due + after - start).as_secs_f64();
         let misses = samples(&self.rows).filter(|sample| self.misses(sample)).count();
         let title = match (misses, self.limits.is_empty()) {
-            (0, _) => format!("{} in time, from due to done", count(total as u64, "request")),
+            (0, _) => format!("{}, each from its start to its end", count(total as u64, "request")),
             (_, true) => format!("{} of {} failed", number(misses as f64), count(total as u64, "request")),
             (_, false) => format!(
                 "{} of {} failed or missed a limit",
@@ -176,10 +177,13 @@ impl Detail<'_> {
         let which = if stride == 1 {
             "Every request".into()
         } else {
-            format!("One request in {}", number(stride as f64))
+            format!("1 of every {} requests", number(stride as f64))
         };
-        let tip =
-            if self.first_output_metric() == Metric::Ttft { "; the tip of each bar is its TTFT" } else { "" };
+        let tip = if self.first_output_metric() == Metric::Ttft {
+            ". A bar’s first part is its TTFT"
+        } else {
+            ""
+        };
         let x = Axis::between(0.0, max_or_zero(shown().map(|(_, sample)| seconds(&sample, sample.age))), 5);
         let rows = shown().count() as f64;
         let mut plot = Plot::new(title, which + tip, x, Axis::between(0.0, rows, 1), FRAME);

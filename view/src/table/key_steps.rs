@@ -22,13 +22,14 @@ pub(super) fn key_steps(report: &Report) -> Vec<(usize, &StepReport)> {
         report.diagnosis.as_ref().map(|diagnosis| diagnosis.step),
         super::last_within_slo(report, &by_load),
     ];
-    let stray_failures = analysis.stray_failures();
+    let mut failures = analysis.stray_failures();
+    failures.extend(analysis.standings().first().and_then(|first| first.missed));
     let is_key = |&(index, step): &(usize, &StepReport)| {
         matches!(step.kind, StepKind::Sync | StepKind::Throughput)
             || (step.kind.is_judged() && report.meta.slo.is_empty())
             || step.server_died
             || named.contains(&Some(index))
-            || stray_failures.iter().any(|stray| stray.name == step.name)
+            || failures.iter().any(|&failure| std::ptr::eq(failure, step))
     };
     let mut steps: Vec<_> = by_load.iter().copied().filter(is_key).collect();
     steps.sort_by_key(|(_, step)| step.kind != StepKind::Sync && !step.kind.is_judged());

@@ -13,7 +13,7 @@ use super::answer::{BOTTLENECK, NEXT_STEP, capacity_interval, speed_at_lowest_lo
 use super::diagnosis::diagnosis;
 use super::limit::{self, steps_with_verdict};
 use super::next_step::next_step;
-use super::{Card, at_load, load, load_by, naming_fields, sentence};
+use super::{Card, at_load, load, load_by, naming_fields, sentence, sizing};
 
 /// The key figures of a run, as one to three cards.
 pub fn cards(report: &Report) -> Vec<Card> {
@@ -29,7 +29,7 @@ pub fn cards(report: &Report) -> Vec<Card> {
     cards
 }
 
-/// The cards for the bottleneck and for what to do next, as far as the run shows them.
+/// The cards for the sizing, the bottleneck and what to do next, as far as the run shows them.
 pub fn conclusions(report: &Report) -> Vec<Card> {
     let first_to_fail = limit::first_to_fail(report).map(|text| format!("First to fail: {text}."));
     let bottleneck = match (diagnosis(report), first_to_fail) {
@@ -40,7 +40,10 @@ pub fn conclusions(report: &Report) -> Vec<Card> {
         (None, first) => first.map(|first| Card::new(BOTTLENECK, "Not known.", "", first)),
     };
     let next_step = next_step(report).map(|text| Card::new(NEXT_STEP, "", "", naming_fields(&text)));
-    bottleneck.into_iter().chain(next_step).collect()
+    let sizing: Vec<String> =
+        sizing(report).into_iter().map(|(label, text)| format!("{label}: {text}.")).collect();
+    let sizing = (!sizing.is_empty()).then(|| Card::new("Sizing", "", "", sizing.join(" ")));
+    [sizing, bottleneck, next_step].into_iter().flatten().collect()
 }
 
 /// The card for the SLO load, or else for the steps that pass.
@@ -114,7 +117,7 @@ fn tokens_sentence(output_tps: Option<f64>) -> String {
 fn capacity_card(report: &Report) -> Card {
     let Some(capacity) = report.capacity else { return Card::new("Capacity", DASH, "", "Not measured.") };
     let (bound, meaning) = match capacity.saturated {
-        true => ("", "The most that the server completes, however slow its replies become."),
+        true => ("", "The most that the server can complete, with no limit on latency."),
         false => ("at least ", "The test ended before the server was full, so it may complete more."),
     };
     Card::new(

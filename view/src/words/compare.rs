@@ -14,7 +14,7 @@ pub use self::headline::headline;
 pub(crate) use self::missing::{missing_figures, missing_sizing};
 use super::Fact;
 
-const METHOD: &str = "The likely range of a change allows for the noise within the runs. It is wide enough that a gate raises a false alarm in at most 5% of comparisons.";
+const METHOD: &str = "The likely range of a change allows for the noise within the runs. That noise fails a gate in at most 1 of 20 comparisons.";
 /// A title names at most this many runs, and otherwise counts them.
 const MAX_RUNS_IN_TITLE: usize = 4;
 
@@ -92,8 +92,8 @@ pub(crate) fn interval(row: &Row, reading: Reading) -> String {
     let unit = unit_of_change(row);
     match (reading.low.map(signed), reading.high.map(signed)) {
         (Some(low), Some(high)) => format!("{low} to {high}{unit}"),
-        (Some(low), None) => format!("{low}{unit} or more"),
-        (None, Some(high)) => format!("{high}{unit} or less"),
+        (Some(low), None) => format!("from {low}{unit}, with no upper end"),
+        (None, Some(high)) => format!("up to {high}{unit}, with no lower end"),
         (None, None) => DASH.into(),
     }
 }

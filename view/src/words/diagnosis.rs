@@ -156,7 +156,11 @@ fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures) -> String {
         }
         Evidence::SlowFirstOutput { slowdown, is_streamed, at_any_load, ref cause } => {
             let metric = if is_streamed { "TTFT" } else { "E2EL" };
-            let slow = averages(metric, slowdown, if at_any_load { "and still" } else { "compared with" });
+            let slow = averages(
+                metric,
+                slowdown,
+                if at_any_load { "and is too slow without load too:" } else { "compared with" },
+            );
             let candidates = match (at_any_load, is_streamed) {
                 (true, _) => "prefill, the network, or a gateway in front of the engine",
                 (false, true) => "a queue, prefill, or a gateway in front of the engine",
@@ -261,7 +265,7 @@ fn slow_decode(slowdown: Slowdown, cause: DecodeCause) -> String {
         }
         DecodeCause::AtAnyLoad => slow,
         DecodeCause::Load { added_ms, first_token_added_ms } => format!(
-            "{slow}. That adds {} to each reply, while TTFT rose by {}",
+            "{slow}. That adds {} to each reply, and the first token comes {} later",
             ms(added_ms),
             ms(first_token_added_ms)
         ),

@@ -47,19 +47,19 @@ pub(super) fn has_only_chance_passes(report: &Report) -> bool {
     report.meta.sweep && report.slo_load.is_none() && !steps_with_verdict(report, Verdict::Pass).is_empty()
 }
 
-/// The objective that fails first as the load rises, and its figure in the lowest step that fails.
+/// In a sweep, the objective that fails first as the load rises, at the lowest load that misses it. In any other run,
+/// all that is missed at the lowest load that fails.
 pub(super) fn first_to_fail(report: &Report) -> Option<String> {
     let standings = report.analysis().standings();
-    let first = standings.first().filter(|first| first.gives_way() && report.slo_load.is_some());
-    let step = report.analysis().first_failure();
-    let failure = step.map(|step| format!("{}, {}", at_load(step), misses(step).join("; ")));
-    let is_only_miss = step
-        .zip(first.and_then(|first| first.missed))
-        .is_some_and(|(step, missed)| step.name == missed.name && misses(step).len() == 1);
-    match (first.map(|first| objective_name(report, first)), failure) {
-        (Some(name), Some(failure)) if !is_only_miss => Some(format!("{name}. {}", capitalised(&failure))),
-        (name, failure) => failure.or(name),
-    }
+    let Some(first) = standings.first().filter(|first| first.gives_way() && report.slo_load.is_some()) else {
+        let step = report.analysis().first_failure()?;
+        return Some(format!("{}, {}", at_load(step), misses(step).join("; ")));
+    };
+    let figure = first.missed.and_then(|step| {
+        let judged = step.classes.get(first.class)?.result_for(first.objective)?;
+        Some(format!("{}, {}", at_load(step), with_class(report, miss(judged), first.class)))
+    });
+    figure.or_else(|| Some(objective_name(report, first)))
 }
 
 /// Up to which load each objective is met, except the one that fails first. Only a sweep estimates that.

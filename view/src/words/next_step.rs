@@ -55,7 +55,9 @@ fn further_run(report: &Report) -> Option<&'static str> {
         true if report.meta.slo.is_empty() => {
             Some("Add --slo to find the highest load that is still fast enough for your users.")
         }
-        false if is_unstrained => Some("Run a sweep to find the highest load that this server takes."),
+        false if is_unstrained => {
+            Some("If you may overload this server, run a sweep to find the highest load that it takes.")
+        }
         _ => None,
     }
 }

@@ -1,13 +1,11 @@
 //! The wording of sizing: replicas, GPUs and cost.
 
-use loadline_shared::base::format::{count, number, per_second};
+use loadline_shared::base::format::{count, figure, number, per_second};
 use loadline_shared::plan::By;
 use loadline_shared::report::Report;
 use loadline_shared::report::sizing::Sizing;
 
 use super::Fact;
-
-const NO_SAFE_NUMBER: &str = "unknown, because this run cannot confirm that any load meets the objectives";
 
 /// A line for each sizing figure that the user asked for and the run can give.
 pub fn sizing(report: &Report) -> Vec<Fact> {
@@ -15,11 +13,13 @@ pub fn sizing(report: &Report) -> Vec<Fact> {
     let cost = report.meta.cost;
     let replicas = cost.demand.map(|demand| {
         let Some(replicas) = sizing.replicas else {
-            let rough = Sizing::new(cost, supply.without_margin()).replicas;
-            let rough = rough.map(|replicas| {
-                format!(". A rough estimate, with no safety margin, is {}", number(replicas as f64))
-            });
-            return format!("{NO_SAFE_NUMBER}{}", rough.unwrap_or_default());
+            let rough = Sizing::new(cost, supply.without_margin());
+            let hourly = rough.total_cost_per_hour.map(|total| format!(" ({} per hour)", cost.money(total)));
+            let replicas = figure(rough.replicas.map(|replicas| replicas as f64));
+            return format!(
+                "roughly {replicas}{}, but not confirmed, and with no safety margin",
+                hourly.unwrap_or_default()
+            );
         };
         // A closed loop never builds the queue that open arrivals do, so its rate holds only with concurrency capped.
         let by_users = report.slo_load.as_ref().filter(|slo_load| slo_load.by == By::Concurrency);

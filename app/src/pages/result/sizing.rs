@@ -46,7 +46,7 @@ pub fn Sizing(state: ResultState) -> impl IntoView {
             <div>
                 <h2 id="sizing">"Sizing"</h2>
                 <p class="note">
-                    "How many replicas of this server you need, and what they cost. To be safe, each replica is counted at the low end of the 95% interval."
+                    "How many replicas of this server you need, and what they cost. To be safe, this assumes that each replica handles only the lowest likely load."
                 </p>
             </div>
             <div class="fields">{values.get_value().into_iter().map(input).collect_view()}</div>

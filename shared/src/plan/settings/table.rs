@@ -132,7 +132,8 @@ pub(super) static SETTINGS: &[Setting] = &[
         .field("Objectives", "")
         .flag(Flag::new(Heading::Objectives, 1, "OBJECTIVES",
             "Latency limits, such as ttft=450ms,tpot=40ms,e2el.p95=10s. ttft is the time to the first token, tpot the time \
-             per output token, and e2el the time for the whole reply. 99% of requests must meet a limit, unless it names \
+             per output token, and e2el the time for the whole reply. There are also itl (each gap between chunks), stall \
+             (the longest gap in a reply) and answer (the time to the first token after reasoning). 99% of requests must meet a limit, unless it names \
              another percentile. Also takes a preset, such as mlperf:llama2-70b-interactive. Start with CLASS: to set the \
              limits of one traffic class; may be repeated")
             .repeated().for_all_classes().parsed_by(writers::check::<ChosenSlo>, writers::choose::<Slo>)),

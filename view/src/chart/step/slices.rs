@@ -74,8 +74,7 @@ impl Detail<'_> {
         };
         let x = Axis::between((lowest - margin).max(0.0), highest + margin, 5).whole();
         let y = Axis::up_to(slowest.max(limit.unwrap_or(0.0)), 5);
-        let subtitle =
-            format!("{} in ms; a sample of replies, and the p50 and p99 of all", metric.short_name());
+        let subtitle = format!("{} in ms. Each dot is one reply, from a sample", metric.short_name());
         let mut plot = Plot::new(title(slice_by, metric, &groups, &points), subtitle, x, y, FRAME);
         plot.grid();
         plot.base(x_name, short);
@@ -132,7 +131,7 @@ fn title(slice_by: SliceBy, metric: Metric, groups: &[Group], points: &[(f64, Du
         }
         ([only], _) => format!("Every prompt has about {} tokens", number(only.middle().round())),
         (_, Some(slope)) => format!("100 more {tokens} tokens add {} to {name}", ms(slope * 100.0)),
-        (_, None) => format!("Longer {things} are not clearly slower in {name}"),
+        (_, None) => format!("{name} does not clearly rise with longer {things}"),
     }
 }
 

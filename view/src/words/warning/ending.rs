@@ -34,7 +34,7 @@ pub fn text(warning: &EndingWarning) -> WarningText {
         EndingWarning::Hurried { limits } => WarningText::new(
             "hurried",
             "The sweep shortened its steps to stay within its limits, so the result is less precise.",
-            &format!("For narrower intervals, raise {}.", limits.join(" and ")),
+            &format!("For a more exact result, run it again with a higher {}.", limits.join(" and ")),
         ),
         EndingWarning::PeakOnRefusals => peak(
             "peak_on_refusals",

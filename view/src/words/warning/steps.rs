@@ -5,12 +5,12 @@ use loadline_shared::analysis::warning::ending::EndingWarning;
 use loadline_shared::analysis::warning::steps::{StepWarning, WideIntervalCause};
 use loadline_shared::base::format::{about, count, interval, number};
 use loadline_shared::log::warning::WarningText;
+use loadline_shared::plan::slo::{DEFAULT_PERCENTILE, Objective};
 use loadline_shared::report::Report;
 
 use super::at_steps;
 
-const LOWER_PERCENTILE: &str =
-    "A lower percentile also helps: p90 needs a tenth of the requests that p99 needs.";
+const LOWER_PERCENTILE: &str = " Or use p90 objectives, which need a tenth of the requests that p99 needs.";
 
 pub(super) fn text(warning: &StepWarning, report: &Report) -> WarningText {
     match warning {
@@ -111,6 +111,9 @@ pub(in crate::words) fn how_to_narrow(report: &Report) -> String {
         Warning::Ending(EndingWarning::Hurried { limits }) => Some(limits),
         _ => None,
     });
+    let is_tail = |objective: &Objective| matches!(objective, Objective::Latency { percentile, .. } if *percentile >= DEFAULT_PERCENTILE);
+    let has_tail = report.meta.slo.values().flat_map(|slo| slo.objectives()).any(is_tail);
+    let alternative = if has_tail { LOWER_PERCENTILE } else { "" };
     match (cause, limits) {
         (Some(WideIntervalCause::NoMissAllowed), _) => {
             "No test can prove that 0% of requests fail. Allow a small share of errors, such as 0.1%.".into()
@@ -123,8 +126,13 @@ pub(in crate::words) fn how_to_narrow(report: &Report) -> String {
                 .into()
         }
         (_, Some(limits)) => {
-            format!("For a more exact result, raise {}. {LOWER_PERCENTILE}", limits.join(" and "))
+            format!(
+                "For a more exact result, run it again with a higher {}.{alternative}",
+                limits.join(" and ")
+            )
         }
-        (_, None) => format!("For a more exact result, set --effort to thorough. {LOWER_PERCENTILE}"),
+        (_, None) => {
+            format!("For a more exact result, run it again with --effort set to thorough.{alternative}")
+        }
     }
 }
