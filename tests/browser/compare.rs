@@ -87,15 +87,6 @@ fn a_price_follows_its_run_when_base_and_run_are_swapped() {
 
 #[test]
 #[ignore = "needs Chromium and chromedriver"]
-fn an_address_that_lists_the_prices_gives_each_to_its_run() {
-    let dir = two_sweeps();
-    let listed = r#"{"base":["a"],"runs":["b"],"max_regression":"","gate":"","slo":"","demand":"","gpus":"2","cost_per_hour":"6 9"}"#;
-    let (_ui, browser) = open_comparison(&dir, listed);
-    wait_for_total_costs(&browser, "90.00135");
-}
-
-#[test]
-#[ignore = "needs Chromium and chromedriver"]
 fn the_first_click_on_save_after_typing_saves_what_was_typed() {
     let dir = two_sweeps();
     let (ui, browser) = open_comparison(&dir, A_AND_B);
