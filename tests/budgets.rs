@@ -49,7 +49,7 @@ fn the_terminal_names_the_stage_over_its_ceiling_and_its_owner() {
         .exits(0)
         .prints(wording::CEILING_BROKEN)
         .prints("<b>Platform")
-        .prints(wording::RENDERING_EXCLUDED);
+        .prints(wording::END_OF_TIMING);
 }
 
 #[test]

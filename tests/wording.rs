@@ -35,7 +35,7 @@ pub const UNEXPECTED_DRIVER_OUTPUT: &str = "something else";
 
 // Latency budgets
 pub const CEILING_BROKEN: &str = "route goes over its ceiling at 1 user";
-pub const RENDERING_EXCLUDED: &str = "leaves out the time to display it";
+pub const END_OF_TIMING: &str = "until the reply reaches this machine";
 pub const SLOWEST_REQUESTS: &str = "Slowest requests";
 pub const BUDGET_SPENT: &str = "leaves nothing";
 pub const UNKNOWN_STEP: &str = "not a step of this run";
@@ -60,7 +60,7 @@ pub const REGRESSION: &str = "Regression: in slow, TPOT";
 pub const COMPARISON_TITLE: &str = "## same, slow against old";
 pub const INPUT_LENGTHS_DIFFER: &str = "The workloads differ (input-tokens)";
 pub const REPLY_LENGTHS_DIFFER: &str = "The workloads differ (mean reply";
-pub const CANNOT_BE_GATED: &str = "cannot be gated";
+pub const CANNOT_BE_GATED: &str = "cannot be checked for a regression";
 pub const NO_CAPACITY_IN_BASE: &str = "Capacity is missing";
 pub const NO_INTERVAL: &str = "to estimate the noise";
 pub const USE_ONE_OF: &str = "Use one of";

@@ -290,17 +290,17 @@ impl Column {
             Self::Classes => ("Missed in", "class"),
             Self::Cached => ("Cached", "of prompts"),
             Self::BestCached => ("Perfect cache", "of prompts"),
-            Self::Load => ("Load", "sent"),
+            Self::Load => ("Load", ""),
             Self::Achieved => ("Completed", "req/s"),
             Self::Output => ("Output", "tokens/s"),
             Self::PerUser => ("Per user", "tokens/s"),
             Self::Goodput => ("Goodput", "req/s"),
-            Self::Attainment => ("Met limits", "of requests"),
+            Self::Attainment => ("Met limits", ""),
             Self::Backlog => ("Queue", "at most"),
-            Self::Retries => ("Retries", "count"),
+            Self::Retries => ("Retries", ""),
             Self::Shed => ("Refused", "attempts"),
-            Self::Requests => ("Requests", "measured"),
-            Self::Errors | Self::Judged(Objective::Errors(_)) => ("Errors", "count"),
+            Self::Requests => ("Requests", ""),
+            Self::Errors | Self::Judged(Objective::Errors(_)) => ("Errors", ""),
             Self::Latency(metric, percentile)
             | Self::Judged(Objective::Latency { metric, percentile, .. }) => {
                 return (metric.short_name().into(), format!("p{}, ms", percentile.as_percent()));

@@ -32,7 +32,7 @@ pub struct Compare {
     /// Exit with status 3 if a figure is clearly worse by more than this, such as 5%, or if errors rise
     #[arg(long, value_name = "PERCENT")]
     max_regression: Option<Margin>,
-    /// Check only these figures, and errors: capacity, slo_load, cost, throughput, ttft, tpot, e2el, or one statistic such as ttft.p95
+    /// Check only these figures: capacity, slo_load, cost, throughput, ttft, tpot, e2el, or one statistic such as ttft.p95. Errors are always checked
     #[arg(long, value_name = "METRIC", value_delimiter = ',', requires = "max_regression")]
     gate: Vec<Figure>,
     /// The objectives to judge all the runs by [default: the base's]
@@ -86,7 +86,7 @@ impl Compare {
                 Err(Error { category: Category::CouldNotMeasure, problem }.at("the gate cannot judge"))
             }
             Finding::DifferentWorkloads => Err(Error::bad_input(
-                "the workloads differ, so they cannot be gated",
+                "the workloads differ, so the runs cannot be checked for a regression",
                 "Repeat the base’s workload with `loadline run --plan BASE/plan.toml`, or leave out --max-regression",
             )),
         }

@@ -356,7 +356,7 @@ fn a_sweep_whose_latency_rises_at_the_same_capacity_has_regressed() {
     let comparison = gated(&[sweep(16, 100.0)], sweep(32, 200.0), &[]);
     assert!(comparison.finding == Finding::Regression && !row(&comparison, "capacity").is_regression());
     let outside = gated(&[sweep(16, 100.0)], sweep(32, 200.0), &["capacity"]);
-    assert!(words::compare::headline(&outside).to_string().contains("not gated: "));
+    assert!(words::compare::headline(&outside).to_string().contains("not checked by the gate: "));
 }
 
 #[test]

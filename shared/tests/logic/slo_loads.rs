@@ -117,7 +117,7 @@ fn other_objectives_get_a_wider_interval_and_a_warning_that_says_why() {
     run.report = Report::new(&run.summary, &plan("load.kind = 'sweep'", &class("ttft=60ms")).objectives());
     let other = load(&run.report);
     assert!(other.low < 43.0 && other.high.unwrap() > 43.0 && other.width() > found.width(), "{other:?}");
-    assert!(words::warnings(&run.report).iter().any(|warning| warning.message.contains("Sweep again")));
+    assert!(words::warnings(&run.report).iter().any(|warning| warning.message.contains("run a new sweep")));
 }
 
 #[test]

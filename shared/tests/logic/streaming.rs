@@ -108,7 +108,7 @@ fn the_conditions_of_a_step_state_its_objectives_and_workload() {
         "101 tokens",
         "streamed",
         "should have been sent",
-        "leaves out the time to display it",
+        "until the reply reaches this machine",
     ] {
         assert!(said.contains(part), "{said}");
     }

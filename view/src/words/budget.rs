@@ -84,9 +84,7 @@ pub fn conditions(report: &Report, step: &StepReport, class: &str) -> Vec<Fact> 
     let start = if step.kind.is_open() { "should have been sent" } else { "is first sent" };
     let streamed = if report.meta.streamed { "streamed" } else { "not streamed" };
     let (prompts, replies) = (lengths(figures.input_tokens), lengths(figures.output_tokens));
-    let clock = format!(
-        "latency runs from when a request {start} until the reply reaches this machine, and leaves out the time to display it"
-    );
+    let clock = format!("latency runs from when a request {start} until the reply reaches this machine");
     vec![
         ("Objectives", with_class(report, objectives.collect::<Vec<_>>().join(", "), class)),
         (

@@ -156,11 +156,8 @@ fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures) -> String {
         }
         Evidence::SlowFirstOutput { slowdown, is_streamed, at_any_load, ref cause } => {
             let metric = if is_streamed { "TTFT" } else { "E2EL" };
-            let slow = averages(
-                metric,
-                slowdown,
-                if at_any_load { "and is too slow without load too:" } else { "compared with" },
-            );
+            let slow =
+                averages(metric, slowdown, if at_any_load { "and is already" } else { "compared with" });
             let candidates = match (at_any_load, is_streamed) {
                 (true, _) => "prefill, the network, or a gateway in front of the engine",
                 (false, true) => "a queue, prefill, or a gateway in front of the engine",

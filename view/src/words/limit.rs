@@ -39,6 +39,14 @@ pub(super) fn bound_phrases(report: &Report, slo_load: &SloLoad) -> (&'static st
 /// The SLO load with its confidence interval, as a phrase that begins with `up to` or the like.
 pub(super) fn slo_load(report: &Report, slo_load: &SloLoad) -> String {
     let (before, after) = bound_phrases(report, slo_load);
+    let is_higher_pass = |step: &&StepReport| step.level() > slo_load.load.value;
+    let has_higher_pass = steps_with_verdict(report, Verdict::Pass).iter().any(is_higher_pass);
+    let after = match after {
+        AND_BEYOND if has_higher_pass => {
+            ". Higher loads passed too, but their steps were too short to be sure"
+        }
+        _ => after,
+    };
     format!("{before} {}{after}", with_interval(slo_load.by, slo_load.load))
 }
 

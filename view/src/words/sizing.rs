@@ -9,8 +9,11 @@ use super::Fact;
 
 /// A line for each sizing figure that the user asked for and the run can give.
 pub fn sizing(report: &Report) -> Vec<Fact> {
-    let (Some(sizing), Some(supply)) = (report.sizing, report.supply()) else { return Vec::new() };
     let cost = report.meta.cost;
+    let (Some(sizing), Some(supply)) = (report.sizing, report.supply()) else {
+        let unknown = ("Replicas", "unknown, because no load is known to meet the objectives".into());
+        return Vec::from_iter(cost.demand.map(|_| unknown));
+    };
     let replicas = cost.demand.map(|demand| {
         let Some(replicas) = sizing.replicas else {
             let rough = Sizing::new(cost, supply.without_margin());

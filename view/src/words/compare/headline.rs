@@ -54,7 +54,7 @@ fn different_workloads(comparison: &Comparison) -> String {
 
 /// The wording for a comparison that is a regression gate.
 fn gate_wording(comparison: &Comparison) -> Wording {
-    let passes = format!("no gated figure is clearly more than {} worse", percent(comparison.threshold));
+    let passes = format!("no checked figure is clearly more than {} worse", percent(comparison.threshold));
     let leading = comparison.leading_cells();
     let (rest, mut further) = match (comparison.outcome, comparison.most_doubtful()) {
         (Outcome::Regression, _) => (after_colon(clearest_change(comparison, Change::Worse)), Vec::new()),
@@ -72,7 +72,8 @@ fn gate_wording(comparison: &Comparison) -> Wording {
     };
     if comparison.outcome != Outcome::Regression {
         further.extend(
-            clearest_change(comparison, Change::Worse).map(|worse| format!("Worse, but not gated: {worse}")),
+            clearest_change(comparison, Change::Worse)
+                .map(|worse| format!("Worse, but not checked by the gate: {worse}")),
         );
     }
     further.extend(

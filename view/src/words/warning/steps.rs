@@ -22,7 +22,7 @@ pub(super) fn text(warning: &StepWarning, report: &Report) -> WarningText {
         StepWarning::Empty(steps) => WarningText::new(
             "empty_step",
             &at_steps(report, steps, "the step was too short to send any request"),
-            "Raise --duration, or set --requests.",
+            more_requests(report),
         ),
         StepWarning::EmptyClass(steps) => WarningText::new(
             "empty_class",
@@ -58,21 +58,16 @@ pub(super) fn text(warning: &StepWarning, report: &Report) -> WarningText {
         ),
         StepWarning::FewSamples { requests, percentile, has_passed } => {
             let (step, consequence) = match has_passed {
-                true => ("passing step", "The pass may be chance"),
+                true => ("passing step", "The step may have passed by luck"),
                 false => ("step", "The figure shown is close to the slowest request"),
             };
             let (requests, percentile) = (count(*requests, "request"), percentile.as_percent());
-            let remedy = if report.meta.sweep {
-                "A longer sweep measures more."
-            } else {
-                "Raise --duration or --requests."
-            };
             WarningText::new(
                 "few_samples",
                 &format!(
                     "No {step} had more than {requests}, which is too few for a reliable p{percentile}."
                 ),
-                &format!("{consequence}. {remedy}"),
+                &format!("{consequence}. {}", more_requests(report)),
             )
         }
         StepWarning::WideInterval { low, high, .. } => WarningText::new(
@@ -101,6 +96,15 @@ pub(super) fn text(warning: &StepWarning, report: &Report) -> WarningText {
     }
 }
 
+/// How to get more requests into a step. A sweep chooses the length of its steps itself.
+fn more_requests(report: &Report) -> &'static str {
+    if report.meta.sweep {
+        "A longer sweep measures more requests."
+    } else {
+        "Raise --duration or --requests."
+    }
+}
+
 /// What would narrow the interval of a sweep's SLO load. Every message about that interval gives this same advice.
 pub(in crate::words) fn how_to_narrow(report: &Report) -> String {
     let cause = report.warnings.iter().find_map(|warning| match warning {
@@ -122,8 +126,7 @@ pub(in crate::words) fn how_to_narrow(report: &Report) -> String {
             "Every tested load met the objectives, so the real limit may be higher.".into()
         }
         (Some(WideIntervalCause::OtherObjectives), _) => {
-            "The sweep chose its loads for other objectives. Sweep again with these to narrow the interval."
-                .into()
+            "For a more exact result, run a new sweep with the new objectives.".into()
         }
         (_, Some(limits)) => {
             format!(
