@@ -141,15 +141,17 @@ impl Table {
         columns
     }
 
-    /// What the names of a sweep's steps mean, for those in this table. Empty for other runs.
+    /// What the names of this table's steps and columns mean, where that is not obvious. It may be empty.
     pub fn legend(&self, report: &Report) -> String {
         let has = |test: fn(&StepReport) -> bool| self.rows.iter().any(|row| test(&report.steps[row.step]));
+        let has_goodput = self.columns.contains(&Column::Goodput.head());
         let meanings = [
             has(|step| step.kind == StepKind::Sync).then_some("Sync sends one request at a time."),
             has(|step| step.kind == StepKind::Ramp).then_some("Ramp raises the rate quickly."),
             has(|step| step.refines).then_some("Refine steps test loads near the limit."),
             has(|step| step.kind == StepKind::Hold)
                 .then_some("Hold steps keep the server full, to measure its capacity."),
+            has_goodput.then_some("Goodput and Met limits count the requests that met every latency limit."),
         ];
         meanings.into_iter().flatten().collect::<Vec<_>>().join(" ")
     }

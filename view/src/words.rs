@@ -146,7 +146,7 @@ pub(crate) fn confidence(step: &StepReport) -> String {
         (None, _) => DASH.into(),
         (Some(true), _) => "95%".into(),
         (Some(false), None) => "low".into(),
-        (Some(false), Some(more)) => format!("low ({} more)", about(more).replace("about", "needs")),
+        (Some(false), Some(more)) => format!("low ({} more)", about(more).replace("about", "step needs")),
     }
 }
 

@@ -50,7 +50,7 @@ pub fn details(report: &Report) -> Vec<Fact> {
         return Vec::new();
     }
     let mut lines =
-        Vec::from_iter(limit::other_objectives(report).into_iter().map(|text| ("Other limit", text)));
+        Vec::from_iter(limit::other_objectives(report).into_iter().map(|text| ("Also tested", text)));
     lines.extend(cold_start(report));
     if let Some(step) = report.analysis().key_step().map(|index| &report.steps[index]) {
         let at_load = |(label, text): Fact| (label, format!("{text} (load: {})", load(step)));

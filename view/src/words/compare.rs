@@ -14,7 +14,7 @@ pub use self::headline::headline;
 pub(crate) use self::missing::{missing_figures, missing_sizing};
 use super::Fact;
 
-const METHOD: &str = "The likely range of a change allows for the noise within the runs. The chance of a false alarm is at most 5%.";
+const METHOD: &str = "The likely range of a change allows for the noise within the runs. The chance of a false alarm from that noise is at most 5%.";
 /// A title names at most this many runs, and otherwise counts them.
 const MAX_RUNS_IN_TITLE: usize = 4;
 

@@ -1,9 +1,8 @@
 //! The wording of sizing: replicas, GPUs and cost.
 
-use loadline_shared::base::format::{count, figure, number, per_second};
+use loadline_shared::base::format::{count, number, per_second};
 use loadline_shared::plan::By;
 use loadline_shared::report::Report;
-use loadline_shared::report::sizing::Sizing;
 
 use super::Fact;
 
@@ -15,14 +14,9 @@ pub fn sizing(report: &Report) -> Vec<Fact> {
         return Vec::from_iter(cost.demand.map(|_| unknown));
     };
     let replicas = cost.demand.map(|demand| {
+        // A count without a safety margin is not given: it would look cheaper than the count from a longer run.
         let Some(replicas) = sizing.replicas else {
-            let rough = Sizing::new(cost, supply.without_margin());
-            let hourly = rough.total_cost_per_hour.map(|total| format!(" ({} per hour)", cost.money(total)));
-            let replicas = figure(rough.replicas.map(|replicas| replicas as f64));
-            return format!(
-                "roughly {replicas}{}, but not confirmed, and with no safety margin",
-                hourly.unwrap_or_default()
-            );
+            return "unknown, because this run cannot confirm that any load meets the objectives".into();
         };
         // A closed loop never builds the queue that open arrivals do, so its rate holds only with concurrency capped.
         let by_users = report.slo_load.as_ref().filter(|slo_load| slo_load.by == By::Concurrency);

@@ -53,7 +53,7 @@ fn no_sizing(reason: NoSizing, report: &Report) -> WarningText {
             "Run a sweep, with --slo set to limits that the server can meet.",
         ),
         NoSizing::IntervalReachesZero => (
-            "The number of replicas is only a rough estimate, because this run cannot confirm that any load meets the objectives.",
+            "Replicas cannot be computed, because this run cannot confirm that any load meets the objectives.",
             &*how_to_narrow(report),
         ),
         NoSizing::TokensNotCounted => (

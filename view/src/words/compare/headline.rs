@@ -220,6 +220,6 @@ fn clearest_change(comparison: &Comparison, change: Change) -> Option<String> {
     Some(match all.len() as u64 - 1 {
         0 => best,
         1 => format!("{best} (1 more figure is {change})"),
-        others => format!("{best} ({} are {change})", count(others, "more figure")),
+        others => format!("{best} ({} are {change}, counting all percentiles)", count(others, "more figure")),
     })
 }

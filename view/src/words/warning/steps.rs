@@ -58,8 +58,8 @@ pub(super) fn text(warning: &StepWarning, report: &Report) -> WarningText {
         ),
         StepWarning::FewSamples { requests, percentile, has_passed } => {
             let (step, consequence) = match has_passed {
-                true => ("passing step", "The step may have passed by luck"),
-                false => ("step", "The figure shown is close to the slowest request"),
+                true => ("load that passed", "The step may have passed by luck"),
+                false => ("tested load", "The figure shown is close to the slowest request"),
             };
             let (requests, percentile) = (count(*requests, "request"), percentile.as_percent());
             WarningText::new(
