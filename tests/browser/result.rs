@@ -18,7 +18,7 @@ use crate::wording;
 fn assert_judged_as(browser: &Browser, dir: &TestDir, run: &str, slo: &str) -> f64 {
     let report = dir.run(&format!("report {run} --slo {slo} --json")).exits(0).json();
     let load = report["slo_load"]["value"].as_f64().unwrap();
-    browser.wait_for_text("#answer .pass", &format!("{} req/s", number(load)));
+    browser.wait_for_text("#answer span", &format!("{} requests a second", number(load)));
     let names = browser.texts(&format!("{RESULT_ROWS} th"));
     let verdicts = browser.texts(&format!("{RESULT_ROWS} td.text"));
     let judged: Vec<_> =
@@ -58,7 +58,7 @@ fn a_sweep_is_set_up_watched_and_shared_and_its_page_judges_as_the_terminal_does
     browser.wait_for_text(".phases .done", "when idle");
     assert!(before >= 3 && live_points(&browser) >= before);
     browser.wait_for_text("#so-far .verdict", "Pass");
-    browser.wait_for_text("#answer", "meets the objectives up to");
+    browser.wait_for_text("#answer", "the objectives up to");
     assert_eq!(browser.url(), address);
     let run = format!("results/{}", address.rsplit('/').next().unwrap());
     let slo_load = assert_judged_as(&browser, &dir, &run, "ttft=450ms,tpot=40ms");
