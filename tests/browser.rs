@@ -12,6 +12,7 @@ use crate::support::browser::Browser;
 use crate::support::ui::Ui;
 use crate::support::{TestDir, wait_for};
 
+const TTFT_LIMIT: &str = "[aria-label='TTFT limit in milliseconds']";
 const TPOT_LIMIT: &str = "[aria-label='TPOT limit in milliseconds']";
 const RESULT_ROWS: &str = "[aria-labelledby=steps] tbody tr";
 

@@ -5,7 +5,7 @@ mod saved;
 
 use std::collections::BTreeSet;
 
-use super::{downloaded, file_url, start};
+use super::{TTFT_LIMIT, downloaded, file_url, start};
 use crate::comparisons::nightly_runs;
 use crate::formats::{RUN_FILES, saved_sweep};
 use crate::support::browser::Browser;
@@ -15,7 +15,6 @@ use crate::wording;
 
 const A_AND_B: &str = r#"{"base":["a"],"runs":["b"]}"#;
 const PRICE_OF_B: &str = "[aria-label='Price per hour of b']";
-const TTFT_LIMIT: &str = "[aria-label='TTFT limit in milliseconds']";
 
 /// A results folder with the same sweep as `a` and as `b`. It needs 15 replicas, at a price of 2.
 fn two_sweeps() -> TestDir {

@@ -8,13 +8,12 @@ mod waiting;
 
 use serde_json::json;
 
-use super::start;
+use super::{TTFT_LIMIT, start};
 use crate::support::browser::Browser;
 use crate::support::mock::{Mock, json_reply, stream, with_model_list};
 use crate::support::ui::Ui;
 use crate::support::{TestDir, wait_for};
 
-const TTFT_LIMIT: &str = "[aria-label='TTFT limit in milliseconds']";
 const KEY_FIELD: &str = ".check [type=password]";
 const REFUSAL: &str = ".launch .notice";
 

@@ -24,19 +24,19 @@ pub fn facts(lines: impl IntoIterator<Item = (&'static str, String)>) -> String 
 /// key steps are listed unless `all_steps` is set.
 pub fn steps(report: &Report, all_steps: bool) -> String {
     let right = |table: &Table| aligned(table.text(), Alignment::Right, 1);
-    let whole = if all_steps { Table::steps(report) } else { Table::key_steps(report) };
-    let mut note = whole.legend(report);
-    if whole.rows.len() < report.steps.len() {
+    let listed = if all_steps { Table::steps(report) } else { Table::key_steps(report) };
+    let mut note = listed.legend(report);
+    if listed.rows.len() < report.steps.len() {
         note += &format!(
             " These are {} of {} steps; --all-steps lists them all.",
-            whole.rows.len(),
+            listed.rows.len(),
             report.steps.len()
         );
     }
     note += " For the details of one step, run `loadline report FOLDER --step NAME`.";
-    let mut parts = vec![format!("{}\n{}", right(&whole), paragraph(note.trim())).trim_end().to_owned()];
+    let mut parts = vec![format!("{}\n{}", right(&listed), paragraph(note.trim()))];
     let of_class =
-        |(name, table): (&str, Table)| format!("Class {name}\n{}", right(&table.with_steps_of(&whole)));
+        |(name, table): (&str, Table)| format!("Class {name}\n{}", right(&table.with_steps_of(&listed)));
     parts.extend(Table::of_classes(report).map(of_class));
     parts.join("\n\n")
 }

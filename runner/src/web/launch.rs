@@ -131,7 +131,7 @@ fn busy(what: &str) -> ApiError {
 
 /// Returns an error if any run in the results folder is going or waiting for its server, whichever process started it.
 pub(super) fn check_idle(app: &App) -> ApiResult<()> {
-    // A start leaves this list only after its run is on the next, so this order misses none.
+    // A run stops waiting only after its folder exists. So the waiting starts are checked first, and no run is missed.
     if let Some(found) = app.results.waiting_starts().first() {
         return Err(busy(&format!("another run is waiting for its server ({})", found.start.title)));
     }

@@ -1,13 +1,12 @@
 //! The editors of a result: what they accept, and what is in force while their text is invalid.
 
-use crate::browser::{downloaded, file_url, wait_for_address};
+use crate::browser::{TTFT_LIMIT, downloaded, file_url, wait_for_address};
 use crate::budgets::{BUDGET, timed_run};
 use crate::formats::saved_sweep;
 use crate::support::TestDir;
 use crate::support::browser::Browser;
 use crate::wording;
 
-const TTFT_LIMIT: &str = "[aria-label='TTFT limit in milliseconds']";
 const ROUTE_CEILING: &str = "[aria-label='route ceiling in milliseconds']";
 
 fn open_page(dir: &TestDir) -> Browser {
