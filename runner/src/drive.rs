@@ -196,6 +196,7 @@ impl Sender for Driver {
             next_due: threads().filter_map(ThreadCounters::next_due).min(),
             started: self.context.limiter.started(),
             sent: threads().map(ThreadCounters::sent).sum(),
+            streaming: threads().map(ThreadCounters::streaming).sum(),
             tokens: threads().map(ThreadCounters::tokens).sum::<i64>() + self.recounted,
             spent: self.context.limiter.spent(),
             read: None,

@@ -91,6 +91,7 @@ pub fn show(report: &Report, folder: &Path, has_page: bool, layout: Layout) -> R
         true => parts.extend(sheet::batch(report).iter().map(table::text)),
         false => parts.push(table::steps(report, layout.all_steps)),
     }
+    parts.extend(sheet::checks(report).filter(|_| layout.all_steps).as_ref().map(table::text));
     parts.push(table::facts(words::details(report)));
     if layout.step.is_some() || !report.is_batch() {
         parts.extend(table::worksheets(report, layout.step));

@@ -6,6 +6,7 @@ pub(crate) mod batch;
 mod budget_row;
 pub mod diagnosis;
 mod figures;
+pub mod model_report;
 pub mod overload;
 mod slice;
 pub mod slo_load;
@@ -20,6 +21,7 @@ pub(crate) mod worksheet;
 pub use self::batch::BatchRow;
 pub use self::budget_row::BudgetRow;
 pub use self::figures::{Figures, tokens_per_second};
+use self::model_report::ModelReport;
 use self::overload::{Burst, Outage};
 pub use self::slice::cache_hit_rate;
 pub use self::slice::{Latencies, Slice, SliceBy};
@@ -42,6 +44,7 @@ pub struct Analysis<'a> {
     pub(crate) budgets: &'a Budgets,
     pub(crate) steps: &'a Steps,
     pub(crate) slo_load: Option<&'a SloLoad>,
+    pub(crate) model: Option<&'a ModelReport>,
     pub(crate) outages: &'a [Outage],
     pub(crate) burst: Option<Burst>,
     pub(crate) stages: &'a [StageStanding],

@@ -4,7 +4,7 @@
 //! It returns values, and `loadline_view` puts them into words.
 //!
 //! Each module is a layer, and imports only the layers before it in this list:
-//! [`base`], [`plan`], [`log`], [`load`], [`summary`], [`verdict`], [`analysis`], [`control`], [`report`].
+//! [`base`], [`plan`], [`log`], [`load`], [`summary`], [`verdict`], `model`, [`analysis`], [`control`], [`report`].
 //!
 //! # Example
 //!
@@ -41,6 +41,7 @@ pub mod analysis;
 pub mod control;
 pub mod load;
 pub mod log;
+mod model;
 pub mod plan;
 pub mod report;
 pub mod summary;

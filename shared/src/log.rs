@@ -5,6 +5,7 @@ pub mod event;
 pub mod import;
 pub mod job;
 pub mod metrics;
+pub mod model;
 pub mod outcomes;
 pub mod record;
 pub mod step;

@@ -54,4 +54,4 @@ pub(crate) use self::secrets::is_secret;
 pub use self::secrets::{MIN_SECRET_LENGTH, Withheld, is_provider_key, is_secret_field, is_secret_header};
 pub use self::target::Target;
 pub use self::unused::{Unused, no_effect};
-pub use self::values::{By, Effort, HeaderName, LoadKind, Mode, Peak, Salt, Text};
+pub use self::values::{By, Effort, HeaderName, LoadKind, Method, Mode, Peak, Salt, Text};

@@ -19,6 +19,7 @@ pub use self::per_user::PerUser;
 use self::sizing::{Sizing, Supply};
 use crate::FORMAT;
 use crate::analysis::diagnosis::{Diagnosis, diagnose};
+use crate::analysis::model_report::{self, ModelReport};
 use crate::analysis::overload::{self, Burst, Outage};
 use crate::analysis::slo_load::{Disturbance, Review, SloLoad};
 use crate::analysis::warning::{self, Warning};
@@ -50,6 +51,8 @@ pub struct Report<W = Warning, D = Diagnosis> {
     pub capacity: Option<CapacityReport>,
     /// The highest load that meets the objectives, from a sweep.
     pub slo_load: Option<SloLoad>,
+    /// The model that a sweep fitted to the server, or why it has none. It is null if no model was tried.
+    pub model: Option<ModelReport>,
     /// The output tokens a second that one user gets, at the highest load that meets the objectives.
     pub per_user: Option<PerUser>,
     /// What limits the server first.
@@ -119,6 +122,7 @@ impl<W, D> Report<W, D> {
             ended_by: self.ended_by,
             capacity: self.capacity,
             slo_load: self.slo_load,
+            model: self.model,
             per_user: self.per_user,
             cold_start: self.cold_start,
             attempts: self.attempts,
@@ -181,7 +185,10 @@ impl Report {
             step.replaced = review.replaced.contains(&index);
         }
         let setup = &summary.setup;
-        let slo_load = setup.is_sweep.then(|| review.slo_load(&judgements, objectives, summary)).flatten();
+        let (slo_load, model) = match setup.is_sweep {
+            true => model_report::answer(summary, &review, &judgements, objectives),
+            false => (None, None),
+        };
         let total_tokens = summary.history.used_tokens.saturating_add(setup.workload_info.probe_tokens);
         Self {
             format: FORMAT,
@@ -201,6 +208,7 @@ impl Report {
             }),
             per_user: PerUser::new(&steps, slo_load.as_ref().map(|slo_load| slo_load.load.value)),
             slo_load,
+            model,
             diagnosis: None,
             cold_start: cold_start(summary),
             attempts: summary.history.attempts,
@@ -235,6 +243,7 @@ impl Report {
             budgets: &self.meta.budget,
             steps: &self.steps,
             slo_load: self.slo_load.as_ref(),
+            model: self.model.as_ref(),
             outages: &self.outages,
             burst: self.burst,
             stages: &self.stages,
@@ -256,6 +265,7 @@ impl Report {
             meta,
             steps: Steps(self.steps.iter().map(|step| step.of_class(name)).collect()),
             slo_load: self.slo_load.clone(),
+            model: self.model.clone(),
             disturbances: self.disturbances.clone(),
             warnings: Vec::new(),
             diagnosis: None,

@@ -6,6 +6,7 @@ mod columns;
 mod coverage;
 mod extremes;
 mod history;
+mod observations;
 mod replies;
 mod requests;
 mod sample;
@@ -29,6 +30,8 @@ pub use self::coverage::Coverage;
 pub(crate) use self::coverage::{RATE_LIMIT_TOLERANCE, spoils, tightest_rate_limit};
 pub use self::extremes::Extremes;
 pub use self::history::{Attempts, FirstRequest, RunHistory, TickCounts};
+pub use self::observations::Observations;
+pub(crate) use self::observations::{Observation, Served};
 pub use self::replies::{Replies, Sums};
 pub use self::sample::{Sample, SampleOutcome, Samples, ServerFailure};
 use self::server_metrics::Metrics;
@@ -41,8 +44,9 @@ use crate::base::stats::ratio;
 use crate::base::text::Invalid;
 use crate::base::units::{Time, mean};
 use crate::log::batch::EngineState;
-use crate::log::event::{Capacity, Cause, Event, Pause};
+use crate::log::event::{Capacity, Cause, Event, Pause, impossible_figure};
 use crate::log::job::Task;
+use crate::log::model::ModelState;
 use crate::log::record::{Clock, ErrorKind, Failure, Record};
 use crate::log::step::StepKind;
 use crate::plan::{MAX_TASKS, Plan, check_format};
@@ -59,6 +63,8 @@ pub struct Summary {
     pub steps: Vec<StepSummary>,
     /// The search's latest estimate of the capacity.
     pub capacity: Option<Capacity>,
+    /// The sweep's model of the server. It is `None` if the run did not try to fit one.
+    pub model: Option<ModelState>,
     /// The sweep shortened its phases to stay within a limit on time, requests or tokens.
     pub is_hurried: bool,
     /// Why the run ended. It is `None` while the run goes on, or if it was killed.
@@ -150,6 +156,7 @@ impl Summary {
                     round,
                     totals: BatchTotals::default(),
                     given: None,
+                    observations: Observations::default(),
                 });
             }
             Event::Engine { engine, ref state } => drop(self.engines.insert(engine, state.clone())),
@@ -181,6 +188,7 @@ impl Summary {
             Event::Imported(ref source) => self.setup.imported = Some(source.clone()),
             Event::Given { step, ref figures } => self.step(step)?.given = Some(figures.clone()),
             Event::Capacity(capacity) => self.capacity = Some(capacity),
+            Event::Model { ref state } => self.set_model(state)?,
             Event::GeneratorPause(pause) => self.generator_pauses.push(pause),
             Event::ServerPause(pause) => self.server_pauses.push(pause),
             Event::Hurried => self.is_hurried = true,
@@ -201,8 +209,12 @@ impl Summary {
         let class = &self.setup.classes[class_index];
         let template = self.setup.workload_info.lengths.template_tokens;
         let (has_known_lengths, prompt) = (!class.has_data, class.new_in_prompt(record, template));
+        let is_modelled = matches!(self.model, Some(ModelState::Collecting | ModelState::Fitted(_)));
         let step = self.step(record.step)?;
         step.extremes.add(&sample);
+        if is_modelled {
+            step.observations.add(record, &sample, class_index);
+        }
         if step.round.is_some() {
             step.totals.add(record);
         }
@@ -361,6 +373,20 @@ impl Summary {
         };
         let requests = dues().count() as f64;
         Some((requests, ratio(requests, seconds)?))
+    }
+
+    fn set_model(&mut self, state: &ModelState) -> Result<(), Invalid> {
+        match state {
+            ModelState::Fitted(fit) if !fit.is_possible(self.setup.classes.len()) => {
+                return Err(impossible_figure());
+            }
+            ModelState::Unsuitable(_) => {
+                self.steps.iter_mut().for_each(|step| step.observations = Observations::default())
+            }
+            ModelState::Collecting | ModelState::Fitted(_) => {}
+        }
+        self.model = Some(state.clone());
+        Ok(())
     }
 
     fn task(&mut self, rank: u32) -> Result<&mut TaskSummary, Invalid> {

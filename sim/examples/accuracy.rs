@@ -1,12 +1,12 @@
 //! Prints the tables of `docs/methods/accuracy-table.md`: `cargo run --release --example accuracy`. The program
-//! fails if the default sweep's intervals or verdicts fall short of what that page promises.
+//! fails if the intervals of `--method steps` or its verdicts fall short of what that page promises.
 
 use std::ops::Range;
 use std::process::ExitCode;
 
 use loadline_shared::base::format::{clock, number};
 use loadline_shared::plan::Peak;
-use loadline_shared::plan::slo::Objective;
+use loadline_shared::plan::slo::Slo;
 use loadline_sim::rig::accuracy::{self, Answers, Sweeps, quantile};
 use loadline_sim::rig::cases::{self, Case};
 use loadline_view::words::subject;
@@ -26,25 +26,13 @@ struct Row {
     fixed: Answers,
 }
 
-fn percent(share: f64) -> String {
-    match share * 100.0 {
-        percent @ ..9.95 => format!("{percent:.1}%"),
-        percent @ ..1e6 => format!("{percent:.0}%"),
-        _ => "open".into(),
-    }
-}
-
-/// Three cells: the p95 of the error, the number of intervals that contain the truth, and their median width.
-fn quality(answers: &Answers) -> String {
-    let (error, width) = (quantile(answers.errors().map(f64::abs), 0.95), quantile(answers.widths(), 0.5));
-    format!("{} | {} | {}", percent(error), answers.covered(), percent(width))
-}
-
 fn with_time(answers: &Answers) -> String {
-    format!("{} | {}", quality(answers), clock(quantile(answers.seconds.iter().copied(), 0.5)))
+    format!("{} | {}", answers.quality(), clock(quantile(answers.seconds.iter().copied(), 0.5)))
 }
 
-fn named(objective: Objective) -> String {
+/// The first objective of `slo`, in words.
+fn named(slo: &Slo) -> String {
+    let objective = slo.objectives()[0];
     let limit = objective.to_string();
     format!("{} ≤ {}", subject(objective), limit.split('=').next_back().unwrap_or_default())
 }
@@ -58,9 +46,9 @@ fn main() -> ExitCode {
     let measure = |case: Case| {
         eprintln!("{}", case.name);
         let [ramp, fixed] = [Peak::Ramp, Peak::Fixed].map(|peak| accuracy::capacity(&case, peak, SEEDS));
-        Row { case, hold: accuracy::sweeps(&case, SEEDS), ramp, fixed }
+        Row { hold: accuracy::sweeps(&case, SEEDS), case, ramp, fixed }
     };
-    let rows: Vec<Row> = cases::all().into_iter().map(measure).collect();
+    let rows: Vec<Row> = cases::simple().into_iter().map(measure).collect();
     print!("{}", include_str!("accuracy.md"));
 
     const QUALITY: &str = "Error | Covers | Width";
@@ -71,7 +59,7 @@ fn main() -> ExitCode {
     let heads = format!("Objective | Truth, req/s | {QUALITY} | Time | Confident passes");
     table("SLO load", &heads, &rows, |Row { case, hold, .. }| {
         let (truth, estimate) = (number(hold.slo_load.truth), with_time(&hold.slo_load));
-        format!("{} | {truth} | {estimate} | {}", named(case.objective), hold.confident_passes)
+        format!("{} | {truth} | {estimate} | {}", named(&case.slo), hold.confident_passes)
     });
     table(
         "Another SLO, from the same steps",
@@ -79,7 +67,7 @@ fn main() -> ExitCode {
         &rows,
         |row| {
             let other = &row.hold.other_load;
-            format!("{} | {} | {}", named(row.case.other), number(other.truth), quality(other))
+            format!("{} | {} | {}", named(&row.case.other), number(other.truth), other.quality())
         },
     );
     let heads = "`ramp`: error | Covers | Width | Time | `fixed`: error | Covers | Width | Time";
@@ -96,6 +84,6 @@ fn main() -> ExitCode {
     if holds(|hold| &hold.capacity) && holds(|hold| &hold.slo_load) && is_cautious {
         return ExitCode::SUCCESS;
     }
-    eprintln!("The default sweep falls short of its targets.");
+    eprintln!("The sweep falls short of its targets.");
     ExitCode::FAILURE
 }

@@ -1,20 +1,27 @@
-//! A model of an LLM server: slots, a queue and continuous batching.
+//! A model of an LLM server: fixed slots, simple batching, or the scheduler of a GPU server.
 //!
 //! Tests drive the model in virtual time, and `loadline sim` drives it over HTTP. loadline's searches never read the
 //! model, and see only its replies.
 
+mod batch;
+mod gpu;
+mod queue;
 mod quirks;
+mod replica;
+mod replicas;
+mod slots;
 
-use std::cmp::Reverse;
-use std::collections::binary_heap::PeekMut;
-use std::collections::{BinaryHeap, VecDeque};
+use std::fmt::Debug;
 use std::time::Duration;
 
 use loadline_shared::base::units::Time;
 use loadline_shared::load::workload::Turn;
 
-use self::quirks::QuirkState;
-pub use self::quirks::{Bucket, Quirks};
+use self::batch::{Batch, PassTimes};
+pub use self::gpu::{Balancer, Gpu, Prefill};
+pub use self::quirks::{Bucket, Quirks, Stalls};
+use self::replicas::Replicas;
+use self::slots::Slots;
 
 /// The size and speed of a simulated server.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -32,7 +39,7 @@ pub struct Model {
 }
 
 /// How the requests that run together affect each other's speed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Speed {
     /// A running request is as fast as if it were alone.
     Independent {
@@ -51,6 +58,8 @@ pub enum Speed {
         /// The time that a request adds to its first pass.
         prefill: Duration,
     },
+    /// A server with GPUs. The model's `slots` and `max_queue` then apply to each replica.
+    Gpu(Gpu),
 }
 
 impl Model {
@@ -64,6 +73,10 @@ impl Model {
             prefill: Duration::from_millis(3),
         },
     );
+
+    /// The model of `loadline sim --gpu`: [`Gpu::LARGE`], with vLLM's usual cap on sequences.
+    pub const GPU: Self =
+        Self { per_prompt_token: Duration::from_micros(25), ..Self::new(Some(256), Speed::Gpu(Gpu::LARGE)) };
 
     /// A model with an unlimited queue and no quirks.
     pub const fn new(slots: Option<usize>, speed: Speed) -> Self {
@@ -82,7 +95,7 @@ pub enum Refusal {
     RateLimit,
 }
 
-/// One output token that the engine has produced.
+/// One output token that the engine has produced, or several that one speculative pass has produced.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Token {
     /// The id of the token's request.
@@ -91,149 +104,76 @@ pub struct Token {
     pub at: Time,
     /// When the request left the queue.
     pub admitted: Time,
+    /// The number of tokens.
+    pub count: u32,
     /// Whether the token ends the reply.
     pub last: bool,
 }
 
-/// A request that has a slot, with the number of tokens that are still to come.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Running {
-    request: u64,
-    left: u32,
-    admitted: Time,
-}
-
-impl Running {
-    /// Produces one token, and returns whether more are to come.
-    fn emit(&mut self, at: Time, emitted: &mut Vec<Token>) -> bool {
-        self.left -= 1;
-        emitted.push(Token { request: self.request, at, admitted: self.admitted, last: self.left == 0 });
-        self.left > 0
-    }
+/// The part of an engine that decides when each token is produced.
+trait Scheduler: Debug + Send {
+    /// Queues a request, or refuses it if the queue is full or the rate limit is reached.
+    fn submit(&mut self, now: Time, request: u64, turn: Turn) -> Result<(), Refusal>;
+    fn cancel(&mut self, now: Time, request: u64);
+    fn next_at(&self) -> Option<Time>;
+    fn advance(&mut self, now: Time, emitted: &mut Vec<Token>);
+    fn waiting(&self) -> usize;
+    fn running(&self) -> usize;
+    /// Allows the scheduler to leave out every token but the first and the last of a reply.
+    fn skip_middle_tokens(&mut self) {}
 }
 
 /// A running [`Model`]. The engine has no clock, so the caller passes the time to each method.
 #[derive(Debug)]
-pub struct Engine {
-    model: Model,
-    quirks: QuirkState,
-    waiting: VecDeque<(u64, Turn)>,
-    /// The running requests under [`Speed::Independent`], by the time of their next token.
-    independent: BinaryHeap<Reverse<(Time, Running)>>,
-    /// The running requests under [`Speed::Batched`].
-    batch: Vec<Running>,
-    /// When the batch's current pass ends, if one is under way.
-    pass_ends: Option<Time>,
-}
+pub struct Engine(Box<dyn Scheduler>);
 
 impl Engine {
     /// An idle engine.
     pub fn new(model: Model) -> Self {
-        Self {
-            model,
-            quirks: QuirkState::new(model.quirks),
-            waiting: VecDeque::new(),
-            independent: BinaryHeap::new(),
-            batch: Vec::new(),
-            pass_ends: None,
-        }
+        Self(match model.speed {
+            Speed::Independent { ttft, itl } => Box::new(Slots::new(model, ttft, itl)),
+            Speed::Batched { itl, per_sequence, prefill } => {
+                Box::new(Batch::new(model, PassTimes { fixed: itl, per_sequence, prefill }))
+            }
+            Speed::Gpu(gpu) => Box::new(Replicas::new(model, gpu)),
+        })
+    }
+
+    /// An idle engine for long runs, which may emit only the first and the last token of each reply.
+    pub fn without_middle_tokens(model: Model) -> Self {
+        let mut engine = Self::new(model);
+        engine.0.skip_middle_tokens();
+        engine
     }
 
     /// Queues a request, or refuses it. The engine must have been advanced to `now`.
     pub fn submit(&mut self, now: Time, request: u64, turn: Turn) -> Result<(), Refusal> {
-        let room =
-            self.model.slots.zip(self.model.max_queue).map(|(slots, queue)| slots.saturating_add(queue));
-        if room.is_some_and(|room| self.running() + self.waiting.len() >= room) {
-            return Err(Refusal::QueueFull);
-        }
-        if !self.quirks.allows(now, turn.tokens()) {
-            return Err(Refusal::RateLimit);
-        }
-        self.waiting.push_back((request, turn));
-        self.admit(now);
-        Ok(())
+        self.0.submit(now, request, turn)
     }
 
     /// Drops a request, as a server does when the client disconnects.
     pub fn cancel(&mut self, now: Time, request: u64) {
-        self.waiting.retain(|&(waiting, _)| waiting != request);
-        self.independent.retain(|Reverse((_, running))| running.request != request);
-        self.batch.retain(|running| running.request != request);
-        self.admit(now);
+        self.0.cancel(now, request);
     }
 
-    /// When the next token is due. `None` if the engine is idle.
+    /// When the engine next has work to do. `None` if it is idle.
     pub fn next_at(&self) -> Option<Time> {
-        self.pass_ends.or(self.independent.peek().map(|Reverse((at, _))| *at))
+        self.0.next_at()
     }
 
     /// Does all work up to `now`, and appends the tokens that result to `emitted`.
     pub fn advance(&mut self, now: Time, emitted: &mut Vec<Token>) {
-        while let Some(at) = self.next_at().filter(|&at| at <= now) {
-            match self.model.speed {
-                Speed::Independent { itl, .. } => {
-                    let next = at + self.vary(at, itl);
-                    let Some(mut first) = self.independent.peek_mut() else { return };
-                    let Reverse((next_token_at, running)) = &mut *first;
-                    if running.emit(at, emitted) {
-                        *next_token_at = next;
-                        continue;
-                    }
-                    PeekMut::pop(first);
-                }
-                Speed::Batched { .. } => {
-                    self.pass_ends = None;
-                    self.batch.retain_mut(|running| running.emit(at, emitted));
-                }
-            }
-            self.admit(at);
-        }
+        self.0.advance(now, emitted);
     }
 
     /// The number of requests in the queue.
     pub fn waiting(&self) -> usize {
-        self.waiting.len()
+        self.0.waiting()
     }
 
     /// The number of requests that have a slot.
     pub fn running(&self) -> usize {
-        self.independent.len() + self.batch.len()
-    }
-
-    /// The time that `work` takes once the quirks are applied.
-    fn vary(&mut self, now: Time, work: Duration) -> Duration {
-        let queued_per_slot = self.waiting.len() as f64 / self.model.slots.unwrap_or(usize::MAX) as f64;
-        self.quirks.vary(now, work, queued_per_slot)
-    }
-
-    /// Starts waiting requests. A batching engine does so only between two passes.
-    fn admit(&mut self, now: Time) {
-        if self.pass_ends.is_some() {
-            return;
-        }
-        let mut prefills = Duration::ZERO;
-        while self.running() < self.model.slots.unwrap_or(usize::MAX)
-            && let Some((request, turn)) = self.waiting.pop_front()
-        {
-            let running = Running { request, left: turn.output_tokens.max(1), admitted: now };
-            let prompt = self.model.per_prompt_token * turn.input_tokens;
-            match self.model.speed {
-                Speed::Independent { ttft, .. } => {
-                    let first = now + self.vary(now, ttft + prompt);
-                    self.independent.push(Reverse((first, running)));
-                }
-                Speed::Batched { prefill, .. } => {
-                    prefills += prefill + prompt;
-                    self.batch.push(running);
-                }
-            }
-        }
-        if let Speed::Batched { itl, per_sequence, .. } = self.model.speed
-            && !self.batch.is_empty()
-        {
-            self.pass_ends =
-                Some(now + self.vary(now, itl + per_sequence * self.batch.len() as u32 + prefills));
-        }
+        self.0.running()
     }
 }
 

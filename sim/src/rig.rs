@@ -11,7 +11,7 @@ use std::time::Duration;
 use loadline_shared::plan::{Plan, PlanFile};
 
 pub use self::driver::{Run, play, play_with, play_without_records};
-pub use self::server::{Periods, Server, batch, slots};
+pub use self::server::{Periods, Server, batch, gpu, slots};
 
 /// A duration in milliseconds.
 pub fn ms(millis: f64) -> Duration {
@@ -28,6 +28,11 @@ pub fn plan(keys: &str, class: &str) -> Plan {
 /// Runs a sweep against `server`. `keys` and `class` are as for [`plan`].
 pub fn sweep(server: impl Into<Server>, keys: &str, class: &str) -> Run {
     play(&plan(&format!("load.kind = 'sweep'; {keys}"), class), server)
+}
+
+/// Like [`sweep`], with `--method steps`.
+pub fn sweep_by_steps(server: impl Into<Server>, keys: &str, class: &str) -> Run {
+    sweep(server, &format!("load.method = 'steps'; {keys}"), class)
 }
 
 /// Panics unless |`value` / `truth` − 1| ≤ `tolerance`.

@@ -1,6 +1,7 @@
 //! The detailed tables of a step, a batch or a comparison, which the terminal, the pages and Markdown share.
 
 mod batch;
+mod checks;
 pub mod compare;
 mod first_token;
 mod requests;
@@ -12,6 +13,7 @@ use loadline_shared::base::format::{DASH, column_number};
 use loadline_shared::report::Report;
 
 pub use self::batch::batch;
+pub use self::checks::checks;
 pub use self::first_token::first_token;
 use self::requests::slowest;
 pub use self::requests::splits;

@@ -147,7 +147,7 @@ impl Table {
         let has_goodput = self.columns.contains(&Column::Goodput.head());
         let meanings = [
             has(|step| step.kind == StepKind::Sync).then_some("Sync sends one request at a time."),
-            has(|step| step.kind == StepKind::Ramp).then_some("Ramp raises the rate quickly."),
+            has(|step| step.kind == StepKind::Ramp).then_some("Ramp raises the load quickly."),
             has(|step| step.refines).then_some("Refine steps test loads near the limit."),
             has(|step| step.kind == StepKind::Hold)
                 .then_some("Hold steps keep the server full, to measure its capacity."),

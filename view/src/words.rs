@@ -11,6 +11,7 @@ mod disturbance;
 mod fields;
 mod headline;
 mod limit;
+mod model;
 mod next_step;
 mod overload;
 mod parts;

@@ -145,6 +145,7 @@ fn Loads(state: ResultState) -> impl IntoView {
             </div>
             <ClassTables state />
         </section>
+        {move || sheet::checks(&report.read()).map(|sheet| view! { <FixedSheet sheet /> })}
         <Detail state />
         {(!is_pattern && has_timeline).then(|| view! {
             <section class="section" aria-labelledby="timeline">

@@ -6,7 +6,7 @@ use clap::Args;
 use loadline_shared::base::text::whole;
 use loadline_shared::base::units::Count;
 use loadline_shared::plan::no_effect;
-use loadline_sim::engine::{Model, Quirks, Speed};
+use loadline_sim::engine::{Gpu, Model, Quirks, Speed};
 
 use super::exit::Exit;
 use crate::error::{Error, Result};
@@ -15,7 +15,8 @@ use crate::{sim, terminal};
 const EXAMPLES: &str = "\
 Examples:
   loadline sim --port 8000 --slots 8 --ttft-ms 100 --itl-ms 20
-  loadline sim --batch 64 --itl-ms 10 --per-seq-ms 0.5 --max-queue 32";
+  loadline sim --batch 64 --itl-ms 10 --per-seq-ms 0.5 --max-queue 32
+  loadline sim --gpu --kv-tokens 60000 --replicas 2";
 
 /// Serve a simulated LLM on loopback, to try loadline without a GPU
 ///
@@ -54,6 +55,21 @@ struct Engine {
     /// The time that each new request adds to a decode step [default: 0]
     #[arg(long, value_name = "MS", value_parser = millis, requires = "batch")]
     prefill_ms: Option<Duration>,
+    /// The time that each prompt token takes [default: 0, or 0.025 with --gpu]
+    #[arg(long, value_name = "MS", value_parser = millis)]
+    prompt_token_ms: Option<Duration>,
+    /// Behave like a GPU server, with chunked prefill. --batch then defaults to 256, and --itl-ms to 6
+    #[arg(long, conflicts_with_all = ["ttft_ms", "slots", "per_seq_ms", "prefill_ms"])]
+    gpu: bool,
+    /// With --gpu, the most tokens in one decode step [default: 2048]
+    #[arg(long, value_name = "N", value_parser = tokens, requires = "gpu")]
+    batch_tokens: Option<u32>,
+    /// With --gpu, the size of the KV cache. When it is full, the newest request is preempted [default: no limit]
+    #[arg(long, value_name = "N", value_parser = tokens, requires = "gpu")]
+    kv_tokens: Option<u32>,
+    /// With --gpu, the replicas that get requests in turn. The other flags describe each one [default: 1]
+    #[arg(long, value_name = "N", value_parser = replicas, requires = "gpu")]
+    replicas: Option<usize>,
     /// Vary every time at random, by up to this fraction [default: 0]
     #[arg(long, value_name = "0..1", value_parser = fraction)]
     jitter: Option<f64>,
@@ -64,6 +80,17 @@ struct Engine {
 
 fn fraction(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|value| (0.0..=1.0).contains(value)).ok_or("give a fraction from 0 to 1")
+}
+
+fn tokens(text: &str) -> Result<u32, &'static str> {
+    whole(text)
+        .ok()
+        .filter(|tokens| (16..=1_000_000_000).contains(tokens))
+        .ok_or("give a number of tokens from 16 to 1000000000")
+}
+
+fn replicas(text: &str) -> Result<usize, &'static str> {
+    whole(text).ok().filter(|replicas| (1..=64).contains(replicas)).ok_or("give a number from 1 to 64")
 }
 
 fn millis(text: &str) -> Result<Duration, &'static str> {
@@ -77,6 +104,13 @@ impl Engine {
     fn model(self) -> Model {
         let itl = self.itl_ms.unwrap_or(Duration::from_millis(10));
         let speed = match self.batch {
+            _ if self.gpu => Speed::Gpu(Gpu {
+                weights: self.itl_ms.unwrap_or(Gpu::LARGE.weights),
+                token_budget: self.batch_tokens.unwrap_or(Gpu::LARGE.token_budget),
+                kv_tokens: self.kv_tokens,
+                replicas: self.replicas.unwrap_or(Gpu::LARGE.replicas),
+                ..Gpu::LARGE
+            }),
             None => Speed::Independent { ttft: self.ttft_ms.unwrap_or(Duration::from_millis(50)), itl },
             Some(_) => Speed::Batched {
                 itl,
@@ -85,10 +119,13 @@ impl Engine {
             },
         };
         let (jitter, cold) = (self.jitter.unwrap_or_default(), self.cold_ms.unwrap_or_default());
+        let defaults = if self.gpu { Model::GPU } else { Model::new(None, speed) };
         Model {
+            slots: self.batch.or(self.slots).map(|count| count.get() as usize).or(defaults.slots),
             max_queue: self.max_queue,
+            speed,
+            per_prompt_token: self.prompt_token_ms.unwrap_or(defaults.per_prompt_token),
             quirks: Quirks { jitter, cold, ..Quirks::NONE },
-            ..Model::new(self.batch.or(self.slots).map(|count| count.get() as usize), speed)
         }
     }
 }

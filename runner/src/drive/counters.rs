@@ -11,6 +11,8 @@ use loadline_shared::base::units::Time;
 #[repr(align(128))]
 pub struct ThreadCounters {
     sent: AtomicU64,
+    /// The attempts in flight that have had their first chunk.
+    streaming: AtomicU64,
     tokens: AtomicI64,
     /// The next due time in nanoseconds plus one, or zero if nothing is due.
     next_due: AtomicU64,
@@ -19,6 +21,14 @@ pub struct ThreadCounters {
 impl ThreadCounters {
     pub fn add_sent(&self) {
         self.sent.fetch_add(1, Relaxed);
+    }
+
+    pub fn begin_stream(&self) {
+        self.streaming.fetch_add(1, Relaxed);
+    }
+
+    pub fn end_stream(&self) {
+        self.streaming.fetch_sub(1, Relaxed);
     }
 
     pub fn add_tokens(&self, tokens: i64) {
@@ -31,6 +41,10 @@ impl ThreadCounters {
 
     pub fn sent(&self) -> u64 {
         self.sent.load(Relaxed)
+    }
+
+    pub fn streaming(&self) -> u64 {
+        self.streaming.load(Relaxed)
     }
 
     pub fn tokens(&self) -> i64 {

@@ -24,7 +24,8 @@ pub struct AttemptListener {
     send_lag: Duration,
     /// When the attempt first had a connection.
     connected: Option<Instant>,
-    /// How much the generator delayed reading the first token, or the first token of the answer.
+    /// How much the generator delayed reading the first token, or the first token of the answer. It is `None` until
+    /// the reply has begun to stream.
     read_lag: Option<Duration>,
 }
 
@@ -64,6 +65,14 @@ impl AttemptListener {
     }
 }
 
+impl Drop for AttemptListener {
+    fn drop(&mut self) {
+        if self.read_lag.is_some() {
+            self.thread_state.counters.end_stream();
+        }
+    }
+}
+
 impl Listener for AttemptListener {
     fn reached(&mut self, milestone: Milestone<'_>) {
         let ThreadState { context, counters, heartbeat, idle_sleep, .. } = &*self.thread_state;
@@ -91,6 +100,9 @@ impl Listener for AttemptListener {
                 }
                 let lateness = || read_lag(&self.thread_state, self.connected, arrival.at);
                 if is_first {
+                    if self.read_lag.is_none() {
+                        counters.begin_stream();
+                    }
                     self.read_lag = self.read_lag.max(Some(lateness()));
                 }
                 self.reads.note(chunks, context.clock.time_of(arrival.at), arrival.clock, lateness);

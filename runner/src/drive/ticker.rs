@@ -93,6 +93,7 @@ impl Ticker {
         }
         // The records are taken first, so that the counters and the time are never older than a record.
         let mut ended = sender.take_records();
+        self.conductor.add_events(sender.take_events());
         if let Some(order) = self.conductor.tick(self.clock.now(), self.totals(sender), &mut ended) {
             sender.obey(order);
         }
@@ -100,7 +101,7 @@ impl Ticker {
             progress.update(self.clock.now(), &self.conductor, &ended);
         }
         self.folder.append(self.wall_clock_start.jump(since_epoch(), self.clock.now()).as_slice(), &[]);
-        self.folder.append(&[sender.take_events(), self.conductor.take_events()].concat(), &ended);
+        self.folder.append(&self.conductor.take_events(), &ended);
     }
 
     fn totals(&self, sender: &impl Sender) -> Counters {

@@ -103,7 +103,7 @@ impl Pending<'_> {
         let progress = self.observer.run_started(folder.path()).map_err(Error::out_of_resources)?;
         let latencies: Vec<Duration> = probe_report.trials.iter().filter_map(|trial| trial.e2el).collect();
         let ticker = Ticker {
-            conductor: Conductor::new(&plan, &sources.workload.mix, &latencies, &sources.workload_info),
+            conductor: Conductor::new(&plan, &sources.workload, &latencies, &sources.workload_info),
             folder,
             clock,
             wall_clock_start: WallClockStart(since_epoch),

@@ -6,6 +6,7 @@ mod contradiction;
 mod disturbance;
 mod filling;
 mod fit;
+pub(crate) mod modelled;
 mod recurrence;
 mod users;
 
@@ -51,11 +52,23 @@ impl Estimate {
     }
 }
 
+keywords! {
+    /// What an SLO load rests on.
+    pub enum LoadBasis: "a basis of an SLO load" {
+        /// A model that was fitted to the server, and that measured steps agree with.
+        Model = "model",
+        /// The misses that were counted in measured steps.
+        Steps = "steps",
+    }
+}
+
 /// The highest load that meets all the objectives.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SloLoad {
     /// Whether the load is a rate or a number of users.
     pub by: By,
+    /// Whether the load comes from a fitted model, or from the steps alone.
+    pub basis: LoadBasis,
     /// The load and its interval.
     #[serde(flatten)]
     pub load: Estimate,
@@ -81,6 +94,21 @@ pub struct ObjectiveLoad {
 }
 
 impl SloLoad {
+    /// Combines the `loads` of the objectives. Returns `None` if there are none.
+    fn of(by: By, basis: LoadBasis, mut loads: Vec<ObjectiveLoad>) -> Option<Self> {
+        // A failed request misses every objective. So if the limit on errors fails within 1% of another objective, it is
+        // listed first.
+        let place = |entry: &ObjectiveLoad| {
+            entry.load.value * if entry.objective.metric().is_none() { 0.99 } else { 1.0 }
+        };
+        loads.sort_by(|a, b| b.gives_way.cmp(&a.gives_way).then(place(a).total_cmp(&place(b))));
+        let load = loads.iter().map(|entry| entry.load).reduce(Estimate::least)?;
+        // Users are whole numbers, so an interval of one user is as narrow as it can be.
+        let confident =
+            load.width() <= CONFIDENT_WIDTH || (by == By::Concurrency && load.high == Some(load.low + 1.0));
+        Some(Self { by, basis, load, confident, objectives: loads })
+    }
+
     /// The objective that fails first as the load rises, or `None` if the highest load that was tried meets them all.
     pub fn first_to_give_way(&self) -> Option<&ObjectiveLoad> {
         self.objectives.first().filter(|first| first.gives_way)
@@ -151,18 +179,7 @@ fn estimate(judgements: &[Judgement], objectives: &Objectives, summary: &Summary
         }
         entry
     };
-    let mut loads: Vec<ObjectiveLoad> = loads.into_iter().map(claimed).collect();
-    // A failed request misses every objective. So if the limit on errors fails within 1% of another objective, it is
-    // listed first.
-    let place = |entry: &ObjectiveLoad| {
-        entry.load.value * if entry.objective.metric().is_none() { 0.99 } else { 1.0 }
-    };
-    loads.sort_by(|a, b| b.gives_way.cmp(&a.gives_way).then(place(a).total_cmp(&place(b))));
-    let load = loads.iter().map(|entry| entry.load).reduce(Estimate::least)?;
-    // Users are whole numbers, so an interval of one user is as narrow as it can be.
-    let confident =
-        load.width() <= CONFIDENT_WIDTH || (by == By::Concurrency && load.high == Some(load.low + 1.0));
-    Some(SloLoad { by, load, confident, objectives: loads })
+    SloLoad::of(by, LoadBasis::Steps, loads.into_iter().map(claimed).collect())
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::slo_load::{CHANCE_FAILURE_SHARE, ObjectiveLoad};
+use super::slo_load::{CHANCE_FAILURE_SHARE, LoadBasis, ObjectiveLoad};
 use super::{Analysis, StepReport};
 use crate::plan::By;
 use crate::plan::slo::{DEFAULT_ERRORS, Objective};
@@ -29,6 +29,10 @@ impl<'a> Analysis<'a> {
         self.slo_load.map(|slo_load| slo_load.load.value)
     }
 
+    pub(crate) fn rests_on_a_model(self) -> bool {
+        self.slo_load.is_some_and(|slo_load| slo_load.basis == LoadBasis::Model)
+    }
+
     /// The classes that have no objectives, in a run in which another class has some.
     pub fn classes_without_slo(self) -> impl Iterator<Item = &'a str> {
         self.steps
@@ -43,16 +47,20 @@ impl<'a> Analysis<'a> {
     }
 
     fn failures_from_slo_load(self) -> impl Iterator<Item = &'a StepReport> {
-        let slo_level = self.slo_level().unwrap_or(0.0);
+        // A check of a model has arrivals that were chosen to cause misses, so it may fail a little below the SLO load.
+        let share = if self.rests_on_a_model() { CHANCE_FAILURE_SHARE } else { 1.0 };
+        let slo_level = self.slo_level().unwrap_or(0.0) * share;
         self.failing_steps().filter(move |step| step.level() >= slo_level)
     }
 
-    /// The confident failures that lie so far below the SLO load that chance does not explain them.
+    /// The confident failures that lie so far below the SLO load that chance does not explain them. A model has none,
+    /// since it gives an SLO load only if its replay explains them.
     pub fn stray_failures(self) -> Vec<&'a StepReport> {
         let low = self
             .slo_load
             .map_or(0.0, |slo_load| slo_load.load.low.max(slo_load.load.value * CHANCE_FAILURE_SHARE));
         self.failing_steps()
+            .filter(|_| !self.rests_on_a_model())
             .filter(|step| step.level() < low && step.figures.confident == Some(true))
             .collect()
     }

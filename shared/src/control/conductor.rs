@@ -19,6 +19,7 @@ mod liveness;
 mod streak;
 mod watchdog;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -31,7 +32,7 @@ use super::search::{self, Decision, Search, Tick};
 use crate::base::units::Time;
 use crate::control::search::ReadAt;
 use crate::load::step::{Load, Step, Traffic, Users};
-use crate::load::workload::Mix;
+use crate::load::workload::Workload;
 use crate::log::batch::EngineState;
 use crate::log::event::{Bound, Capacity, Cause, Event};
 use crate::log::job::Loss;
@@ -56,6 +57,8 @@ pub struct Counters {
     pub started: u64,
     /// The requests that have been written to a connection.
     pub sent: u64,
+    /// The attempts in flight that have had their first chunk.
+    pub streaming: u64,
     /// The sum of [`Record::useful_tokens`], plus one token for each chunk of a reply that is still streaming.
     pub tokens: i64,
     /// When the next request falls due, or `None` if no more are scheduled.
@@ -157,9 +160,14 @@ pub struct Conductor {
 
 impl Conductor {
     /// `trials` holds the latency of each class's trial request. It is empty if no trials were sent.
-    pub fn new(plan: &Plan, mix: &Mix, trials: &[Duration], workload_info: &WorkloadInfo) -> Self {
+    pub fn new(
+        plan: &Plan,
+        workload: &Arc<Workload>,
+        trials: &[Duration],
+        workload_info: &WorkloadInfo,
+    ) -> Self {
         Self {
-            search: search::for_plan(plan, mix, trials, workload_info),
+            search: search::for_plan(plan, workload, trials, workload_info),
             event_log: EventLog::new(plan),
             watchdog: Watchdog::new(plan, trials.iter().max().copied()),
             phase: Phase::Drained,
@@ -175,12 +183,16 @@ impl Conductor {
         self.phase == Phase::Drained
     }
 
-    /// What to send now that the server has drained, or `None` if the run is over.
+    /// What to send now that the server has drained, or `None` if the run is over. A sweep may take a second or two here
+    /// to fit its model.
     pub fn next_traffic(&mut self) -> Option<Traffic> {
-        let summary = self.event_log.summary();
-        let step = self.ending.is_none().then(|| self.search.next_step(summary))??;
-        let number = summary.steps.len() as u32;
-        Some(Traffic { number, draws: self.search.draws().unwrap_or(number), step })
+        let step = self.ending.is_none().then(|| self.search.next_step(self.event_log.summary()))?;
+        if let Some(state) = self.search.take_model() {
+            self.event_log.note_capacity(self.search.capacity(), true);
+            self.event_log.emit(Event::Model { state });
+        }
+        let number = self.event_log.summary().steps.len() as u32;
+        Some(Traffic { number, draws: self.search.draws().unwrap_or(number), step: step? })
     }
 
     /// Whether a limit, a failure or an interrupt is ending the run.
@@ -198,6 +210,11 @@ impl Conductor {
     /// Records the state of a batch engine. An engine that has a problem is sent no more batches.
     pub fn note_engine(&mut self, engine: usize, state: EngineState) {
         self.event_log.emit(Event::Engine { engine, state });
+    }
+
+    /// Records events that the driver has made, such as scraped metrics, so that the search can use them too.
+    pub fn add_events(&mut self, events: impl IntoIterator<Item = Event>) {
+        events.into_iter().for_each(|event| self.event_log.emit(event));
     }
 
     /// Records that the driver started to send `traffic` at the time `at`.
@@ -221,9 +238,19 @@ impl Conductor {
         self.ending = self.ending.or(counters.spent);
         let decision = match self.ending {
             None => {
-                let Counters { started, tokens, .. } = counters;
+                let Counters { started, streaming, tokens, .. } = counters;
                 let (began, read) = (self.event_log.began(), counters.read_by(now));
-                self.search.tick(&Tick { now, is_late, began, started, in_flight, tokens, read, ended })
+                self.search.tick(&Tick {
+                    now,
+                    is_late,
+                    began,
+                    started,
+                    in_flight,
+                    streaming,
+                    tokens,
+                    read,
+                    ended,
+                })
             }
             Some(_) => Decision::GoOn,
         };
@@ -349,6 +376,10 @@ impl Conductor {
             Decision::SetLoad { kind, users } => {
                 self.event_log.close(now, Cause::Done);
                 self.event_log.begin(Step::steered(kind, Load::Closed(users)), now);
+                return Some(Order::SetUsers { at: now, users });
+            }
+            Decision::SetUsers(users) => {
+                self.event_log.set_load(Load::Closed(users));
                 return Some(Order::SetUsers { at: now, users });
             }
             Decision::EndStep(cause) => (now, cause),

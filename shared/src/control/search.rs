@@ -5,6 +5,7 @@
 mod capacity_phase;
 mod early_stop;
 mod effort;
+mod fill;
 mod fixed;
 mod hold;
 mod judged_steps;
@@ -16,18 +17,21 @@ mod series;
 mod server_pause;
 mod shortfall;
 mod spending;
+mod suitability;
 mod sweep;
 mod sync;
 mod throughput;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::units::Time;
 use crate::load::step::{Step, Users, Window};
-use crate::load::workload::Mix;
+use crate::load::workload::{Mix, Workload};
 use crate::log::event::{Capacity, Cause, Pause};
+use crate::log::model::ModelState;
 use crate::log::record::Record;
 use crate::log::step::StepKind;
 use crate::log::workload_info::WorkloadInfo;
@@ -47,6 +51,8 @@ pub struct Tick<'a> {
     pub started: u64,
     /// The requests that have started and not ended.
     pub in_flight: u64,
+    /// The requests in flight that have had their first token.
+    pub streaming: u64,
     /// The output tokens since the start of the run. The tokens of a request that fails are subtracted again.
     pub tokens: i64,
     /// When `started` and `tokens` were read.
@@ -82,6 +88,8 @@ pub enum Decision {
         /// The users of the new step.
         users: Users,
     },
+    /// Changes the load of a steered step to these users, and keeps the step.
+    SetUsers(Users),
     /// Closes the step's window now, for this reason.
     EndStep(Cause),
     /// Stops sending in a step whose window has closed, without waiting for its measured requests to end.
@@ -115,6 +123,11 @@ pub trait Search {
         None
     }
 
+    /// The state of the search's model of the server, if that has changed since the last call.
+    fn take_model(&mut self) -> Option<ModelState> {
+        None
+    }
+
     /// The pauses of the server that the search has detected since the last call.
     fn take_server_pauses(&mut self) -> Vec<Pause> {
         Vec::new()
@@ -132,23 +145,26 @@ pub trait Search {
 /// The search that `plan` asks for. `trials` holds the latency of each class's trial request, if trials were sent.
 pub(crate) fn for_plan(
     plan: &Plan,
-    mix: &Mix,
+    workload: &Arc<Workload>,
     trials: &[Duration],
     workload_info: &WorkloadInfo,
 ) -> Box<dyn Search> {
     match &plan.kind {
         RunKind::Batch(_) => Box::new(rounds::Rounds::new(plan)),
-        RunKind::Sweep(options) => Box::new(sweep::Sweep::new(plan, options, mix, workload_info)),
-        _ => Box::new(series::Series::new(plan, mix, trials)),
+        RunKind::Sweep(options) => Box::new(sweep::Sweep::new(plan, options, workload, workload_info)),
+        _ => Box::new(series::Series::new(plan, &workload.mix, trials)),
     }
 }
 
 /// About how long the whole run takes, on a server whose unloaded replies take `latency`.
 pub fn expected_run_time(plan: &Plan, mix: &Mix, latency: Duration) -> Option<Duration> {
+    let workload = &Arc::new(Workload::with_mix(plan, mix));
     let planned = match &plan.kind {
         RunKind::Batch(_) => None,
-        RunKind::Sweep(options) => sweep::Sweep::expected_time(plan, options, mix, latency),
-        _ => for_plan(plan, mix, &vec![latency; mix.classes.len()], &WorkloadInfo::default()).time_left(),
+        RunKind::Sweep(options) => sweep::Sweep::expected_time(plan, options, workload, latency),
+        _ => {
+            for_plan(plan, workload, &vec![latency; mix.classes.len()], &WorkloadInfo::default()).time_left()
+        }
     };
     Some(planned?.min(plan.limits.deadline()))
 }
@@ -156,7 +172,8 @@ pub fn expected_run_time(plan: &Plan, mix: &Mix, latency: Duration) -> Option<Du
 /// The steps that do not depend on what the server does: every step of a `run`, and the first step of a sweep. A
 /// pattern is represented by its first segment.
 pub fn steps_known_ahead(plan: &Plan, mix: &Mix) -> Vec<Step> {
-    let (mut search, nothing) = (for_plan(plan, mix, &[], &WorkloadInfo::default()), Summary::new(plan));
+    let workload = &Arc::new(Workload::with_mix(plan, mix));
+    let (mut search, nothing) = (for_plan(plan, workload, &[], &WorkloadInfo::default()), Summary::new(plan));
     std::iter::from_fn(|| {
         let step = search.next_step(&nothing);
         while search.next_segment().is_some() {}

@@ -53,6 +53,11 @@ impl Workload {
         Self::with(plan, Vec::new())
     }
 
+    /// Like [`synthetic`](Self::synthetic), with the means of the real workload. That is enough to plan a run.
+    pub(crate) fn with_mix(plan: &Plan, mix: &Mix) -> Self {
+        Self { mix: mix.clone(), ..Self::synthetic(plan) }
+    }
+
     fn with(plan: &Plan, datasets: Vec<Option<DatasetLengths>>) -> Self {
         let (key, mut datasets) = (Key::new(plan.seed), datasets.into_iter());
         let classes = plan.classes.iter().zip(0..);

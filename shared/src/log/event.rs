@@ -8,6 +8,7 @@ use super::batch::{EngineState, Round};
 use super::import::{Given, Source};
 use super::job::{Loss, Task};
 use super::metrics::Reading;
+use super::model::ModelState;
 use super::record::Record;
 use super::step::StepKind;
 use super::workload_info::WorkloadInfo;
@@ -302,6 +303,11 @@ pub enum Event {
     },
     /// The search has a new estimate of the capacity, which replaces any earlier one.
     Capacity(Capacity),
+    /// A sweep has fitted a model to the server, or has begun or ceased to try. The event replaces any earlier one.
+    Model {
+        /// The model, or why there is none.
+        state: ModelState,
+    },
     /// loadline did not run for a while, as when it is suspended, and sent or read requests late.
     GeneratorPause(Pause),
     /// In a sweep, the server served nothing for far longer than its replies explain, or dropped its connections.
@@ -319,6 +325,10 @@ pub enum Event {
         #[serde(default)]
         records: Option<u64>,
     },
+}
+
+pub(crate) fn impossible_figure() -> Invalid {
+    Invalid::new("the event has an impossible figure", "The file is damaged; restore it")
 }
 
 impl Event {
@@ -344,9 +354,7 @@ impl Event {
             }
             _ => true,
         };
-        is_possible.then_some(()).ok_or_else(|| {
-            Invalid::new("the event has an impossible figure", "The file is damaged; restore it")
-        })
+        is_possible.then_some(()).ok_or_else(impossible_figure)
     }
 
     /// A tick with no counts, which shows that a run is alive before it has sent any load.

@@ -7,7 +7,7 @@ use super::engines::Engine;
 use super::file::PlanFile;
 use super::load::LoadPlan;
 use super::pattern::{Pattern, Segment};
-use super::values::{By, Effort, LoadKind, Mode, Peak};
+use super::values::{By, Effort, LoadKind, Method, Mode, Peak};
 use crate::base::text::List;
 use crate::base::units::{Count, Rate, Share, Span, Speed};
 
@@ -63,6 +63,8 @@ pub struct SweepOptions {
     pub steps: u32,
     /// Whether the steps vary the rate or the concurrency.
     pub by: By,
+    /// How the SLO load is found, or `None` for the default.
+    pub method: Option<Method>,
     /// How capacity is found.
     pub peak: Peak,
     /// How much time is spent on narrowing the confidence intervals.
@@ -149,6 +151,7 @@ impl RunKind {
             (Some(Mode::Sweep), load) => Self::Sweep(SweepOptions {
                 steps: load.sweep_steps(),
                 by: load.by.unwrap_or_default(),
+                method: load.method,
                 peak: load.peak.unwrap_or_default(),
                 effort: load.effort.unwrap_or_default(),
                 doubling: load.doubling.map(|span| span.0),
@@ -183,6 +186,7 @@ impl RunKind {
                 kind: Some(LoadKind::Sweep),
                 steps: Some(sweep.steps),
                 by: Some(sweep.by),
+                method: sweep.method,
                 peak: Some(sweep.peak),
                 effort: Some(sweep.effort),
                 doubling: sweep.doubling.map(Span),

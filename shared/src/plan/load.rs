@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::arrival::Arrival;
 use super::pattern::{Pattern, Segment};
-use super::values::{By, Effort, LoadKind, Peak};
+use super::values::{By, Effort, LoadKind, Method, Peak};
 use crate::base::text::{List, some_number};
 use crate::base::units::{Count, Rate, Share, Span, Speed};
 
@@ -35,6 +35,8 @@ pub struct LoadPlan {
     pub steps: Option<u32>,
     /// What a sweep’s steps vary, and so the unit of its SLO load.
     pub by: Option<By>,
+    /// How a sweep finds the SLO load.
+    pub method: Option<Method>,
     /// How a sweep finds capacity.
     pub peak: Option<Peak>,
     /// How much time a sweep spends on narrowing its confidence intervals.

@@ -98,7 +98,7 @@ static RULES: &[Rule] = &[
     Rule {
         why: "in a sweep with no steps and no objectives, which only finds capacity",
         holds: |plan| plan.load.steps == Some(0) && plan.classes.iter().all(|class| class.slo.is_none()),
-        affects: &[Keys(&["duration", "requests", "warmup", "arrival", "think"]), FlagOnly("by")],
+        affects: &[Keys(&["duration", "requests", "warmup", "arrival", "think"]), FlagOnly("by"), FlagOnly("method")],
     },
     Rule {
         why: "where a pattern says how long each of its steps lasts",

@@ -48,6 +48,18 @@ keywords! {
 }
 
 keywords! {
+    /// How a sweep finds the SLO load.
+    #[derive(Default)]
+    pub enum Method: "a method of sweeping" {
+        /// Fits a model to the server and checks it with a few steps. Where no model suits, this is like `steps`.
+        #[default]
+        Model = "model",
+        /// Counts the misses in many steps near the SLO load.
+        Steps = "steps",
+    }
+}
+
+keywords! {
     /// How a sweep finds capacity.
     #[derive(Default)]
     pub enum Peak: "a way to find capacity" {

@@ -75,7 +75,7 @@ impl Report {
     pub fn conclusion(&self) -> Conclusion {
         if self.status == Status::Failed || self.lack_of_verdict().is_some() {
             Conclusion::CouldNotMeasure
-        } else if self.slo_load.is_none() && self.deciding_steps().any(|step| step.has(Verdict::Fail)) {
+        } else if !self.has_a_passing_load() && self.deciding_steps().any(|step| step.has(Verdict::Fail)) {
             Conclusion::MissedObjectives
         } else {
             Conclusion::Done
@@ -98,7 +98,7 @@ impl Report {
             let spoiled = self.deciding_steps().find(|step| step.is_spoiled() && !self.meta.sweep);
             return spoiled.map(NoVerdict::Generator);
         }
-        if self.slo_load.is_some() {
+        if self.has_a_passing_load() {
             return None;
         }
         let unjudged = self.deciding_steps().find_map(|step| match step.figures.verdict {
@@ -113,6 +113,11 @@ impl Report {
         let not_run = (self.steps_not_run > 0).then_some(NoVerdict::StepsNotRun(self.steps_not_run));
         let none_judged = (self.meta.sweep && !has_failure).then_some(NoVerdict::NoStepJudged);
         unjudged.or(not_run).or(none_judged)
+    }
+
+    /// Whether a sweep has an SLO load, and a measured step that passes. A model alone may give a load without one.
+    pub fn has_a_passing_load(&self) -> bool {
+        self.slo_load.is_some() && self.deciding_steps().any(|step| step.has(Verdict::Pass))
     }
 
     /// The steps on whose verdicts the conclusion depends.

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BatchTotals, Columns, Extremes, Row, Sample, SampleOutcome, Samples, Slowest, Sums, samples_of,
-    unknown_class,
+    BatchTotals, Columns, Extremes, Observations, Row, Sample, SampleOutcome, Samples, Slowest, Sums,
+    samples_of, unknown_class,
 };
 use crate::base::stats::Gaps;
 use crate::base::text::Invalid;
@@ -46,6 +46,8 @@ pub struct StepSummary {
     pub totals: BatchTotals,
     /// The figures that another tool gave, for an imported step without records.
     pub given: Option<Box<Given>>,
+    /// The attempts that a model of the server replays. It is empty unless the sweep has a model, or is about to.
+    pub observations: Observations,
 }
 
 /// The requests of one class in one step.

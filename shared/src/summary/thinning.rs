@@ -1,7 +1,7 @@
 //! Reduces a summary to a sample of its requests. The result is good for charts, but no figure may be worked out from
 //! it.
 
-use super::{ClassSummary, StepSummary, Summary};
+use super::{ClassSummary, Observations, StepSummary, Summary};
 use crate::base::draw::{Key, Purpose};
 use crate::base::stats::ratio;
 
@@ -23,11 +23,13 @@ impl Summary {
             classes: classes(step),
             totals: step.totals.clone(),
             given: step.given.clone(),
+            observations: Observations::default(),
             ..*step
         };
         Self {
             setup: self.setup.clone(),
             steps: self.steps.iter().map(step).collect(),
+            model: self.model.clone(),
             failures: self.failures.clone(),
             replies: self.replies.clone(),
             clocks: self.clocks.clone(),

@@ -80,7 +80,7 @@ fn more_replicas_are_not_advised_for_a_limit_that_the_idle_server_misses() {
 fn the_key_steps_of_a_sweep_are_few_and_include_those_that_the_answer_names() {
     let report = sweep(SLO);
     let listed: Vec<usize> = Table::key_steps(&report).rows.iter().map(|row| row.step).collect();
-    assert!(listed.len() <= 8 && report.steps.len() > 15, "{listed:?}");
+    assert!(listed.len() <= 8 && report.steps.len() > 12, "{listed:?}");
     let named = [
         report.per_user.unwrap().step,
         report.analysis().key_step().unwrap(),

@@ -244,17 +244,26 @@ fn a_tiny_run_passes_no_gate() {
 }
 
 fn swept(slower: f64, seed: u64, slo: &str) -> Profile {
-    let keys = format!("seed = {seed}; load.kind = 'sweep'; cost.gpus = 2; cost.cost_per_hour = 4");
+    swept_by("model", slower, seed, slo)
+}
+
+fn swept_by(method: &str, slower: f64, seed: u64, slo: &str) -> Profile {
+    let keys = format!(
+        "seed = {seed}; load.kind = 'sweep'; load.method = '{method}'; cost = {{ gpus = 2, cost_per_hour = 4 }}"
+    );
     profile(batching(slower, 0.0), &keys, &format!("output_tokens = '8..24'; slo = '{slo}'"))
 }
 
 #[test]
 fn identical_engines_swept_raise_a_false_alarm_in_at_most_one_comparison_of_twenty() {
-    let sweeps: Vec<Profile> = (0..=200).map(|seed| swept(1.0, seed, "tpot.p90=30ms")).collect();
-    let findings = sweeps.windows(2).map(|pair| gated(&pair[..1], pair[1].clone(), &[]).finding);
-    let alarms = findings.filter(|&finding| finding != Finding::NoRegression).count();
-    println!("sweeps: {alarms} of 200 unchanged");
-    assert!(alarms <= 10);
+    for (method, comparisons) in [("steps", 200), ("model", 20)] {
+        let sweeps: Vec<Profile> =
+            (0..=comparisons).map(|seed| swept_by(method, 1.0, seed, "tpot.p90=30ms")).collect();
+        let findings = sweeps.windows(2).map(|pair| gated(&pair[..1], pair[1].clone(), &[]).finding);
+        let alarms = findings.filter(|&finding| finding != Finding::NoRegression).count() as u64;
+        println!("sweeps by {method}: {alarms} of {comparisons} unchanged");
+        assert!(alarms <= comparisons / 20, "{method}");
+    }
 }
 
 #[test]
@@ -397,7 +406,9 @@ fn two_batches_of_one_engine_each_are_compared_whatever_their_names() {
 #[test]
 fn the_flat_export_of_a_sweep_is_of_a_load_within_its_slo_load() {
     for seed in 0..10 {
-        let keys = format!("seed = {seed}; load.kind = 'sweep'; load.effort = 'quick'");
+        let method = if seed < 3 { "model" } else { "steps" };
+        let keys =
+            format!("seed = {seed}; load.kind = 'sweep'; load.effort = 'quick'; load.method = '{method}'");
         let report =
             play_without_records(&plan(&keys, "output_tokens = 16; slo = 'ttft=100ms'"), jittery(1.0)).report;
         let step = &report.steps[export::vllm::chosen_step(&report).unwrap()];

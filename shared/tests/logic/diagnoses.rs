@@ -39,10 +39,13 @@ fn a_sweep_tells_queueing_shedding_and_slowing_decode_apart() {
         (batch(256, 8.0, 0.08, 3.0), "32..96", "ttft=40ms", Decode),
     ] {
         for (server, seed) in both(model).into_iter().zip(1..) {
-            for slo in [String::new(), format!("slo = '{slo}'")] {
+            let slo = format!("slo = '{slo}'");
+            for (method, slo) in
+                [("steps", ""), ("steps", &slo), ("model", if seed == 1 { &slo } else { "" })]
+            {
                 let run = sweep(
                     server,
-                    &format!("seed = {seed}; load.effort = 'quick'"),
+                    &format!("seed = {seed}; load.effort = 'quick'; load.method = '{method}'"),
                     &format!("output_tokens = '{output}'; {slo}"),
                 );
                 assert_blames(&run, cause, &format!("{model:?} {slo} {}", server.times_stages));

@@ -1,5 +1,6 @@
 //! One disturbance does not set a sweep's answer, and time that the generator lost is not the server's.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use loadline_shared::analysis::slo_load::DisturbanceKind;
@@ -7,7 +8,7 @@ use loadline_shared::base::units::Time;
 use loadline_shared::log::step::StepKind;
 use loadline_shared::report::Conclusion;
 use loadline_shared::verdict::Verdict;
-use loadline_sim::rig::{Periods, Run, Server, assert_near, plan, play, slots, sweep};
+use loadline_sim::rig::{Periods, Run, Server, assert_near, plan, play, slots, sweep, sweep_by_steps};
 
 use crate::Worded;
 
@@ -20,6 +21,10 @@ fn steady() -> Server {
     slots(8, 150.0, 30.0).into()
 }
 
+/// The sweeps of the undisturbed server, with a model and by steps.
+static CALM: LazyLock<Run> = LazyLock::new(|| sweep(steady(), "", CLASS));
+static CALM_BY_STEPS: LazyLock<Run> = LazyLock::new(|| sweep_by_steps(steady(), "", CLASS));
+
 fn once(at: Time) -> Option<Periods> {
     Some(Periods::once(at, THREE_SECONDS))
 }
@@ -30,17 +35,24 @@ fn slo_load(run: &Run) -> f64 {
 
 /// A second into the window of the `nth` step at a rate, in the sweep of an undisturbed server.
 fn in_step(nth: usize) -> Time {
-    let run = sweep(steady(), "", CLASS);
+    in_step_of(&CALM, nth)
+}
+
+fn in_step_of(run: &Run, nth: usize) -> Time {
     let step = run.summary.steps.iter().filter(|step| step.kind == StepKind::Rate).nth(nth).unwrap();
     step.from.unwrap() + Duration::from_secs(1)
 }
 
 /// Disturbs a sweep at moments in each of its phases.
 fn holds_its_answer(disturbed: impl Fn(Option<Periods>) -> Server) {
-    let calm = sweep(steady(), "", CLASS);
-    for second in [2, 6, 11, 17, 26, 38, 52, 61, 70, 85, 110, 135, 160, 200, 260] {
-        let run = sweep(disturbed(once(Time::from_secs(second))), "", CLASS);
-        assert!((slo_load(&run) / slo_load(&calm) - 1.0).abs() <= 0.15, "at {second} s: {}", run.answer());
+    let with_model = [2, 6, 17, 38, 70, 135].map(|second| ("model", second));
+    let by_steps =
+        [2, 6, 11, 17, 26, 38, 52, 61, 70, 85, 110, 135, 160, 200, 260].map(|second| ("steps", second));
+    for (method, second) in with_model.into_iter().chain(by_steps) {
+        let calm = if method == "model" { &CALM } else { &CALM_BY_STEPS };
+        let run =
+            sweep(disturbed(once(Time::from_secs(second))), &format!("load.method = '{method}'"), CLASS);
+        assert!((slo_load(&run) / slo_load(calm) - 1.0).abs() <= 0.15, "at {second} s: {}", run.answer());
         let capacity = run.report.capacity.unwrap();
         assert!(
             capacity.saturated && (capacity.rps / CAPACITY - 1.0).abs() < 0.03,
@@ -81,25 +93,25 @@ fn a_step_that_higher_ones_contradict_is_run_again_though_the_server_never_fell_
     let run = sweep(Server { slowdowns, ..steady() }, "", CLASS);
     let [found] = run.report.disturbances[..] else { panic!("{}", run.answer()) };
     assert_eq!((found.kind, found.excused), (DisturbanceKind::Unrepeated, true));
-    assert_near(slo_load(&run), slo_load(&sweep(steady(), "", CLASS)), 0.15);
+    assert_near(slo_load(&run), slo_load(&CALM), 0.15);
 }
 
 #[test]
 fn one_slowdown_beside_the_slo_load_does_not_set_the_answer() {
-    let calm = slo_load(&sweep(steady(), "", CLASS));
+    let slowed = |calm: &Run, nth: usize| Server { slowdowns: once(in_step_of(calm, nth)), ..steady() };
     for nth in [11, 12, 14] {
-        assert_near(
-            slo_load(&sweep(Server { slowdowns: once(in_step(nth)), ..steady() }, "", CLASS)),
-            calm,
-            0.15,
-        );
+        let run = sweep_by_steps(slowed(&CALM_BY_STEPS, nth), "", CLASS);
+        assert_near(slo_load(&run), slo_load(&CALM_BY_STEPS), 0.15);
+    }
+    for nth in [8, 9] {
+        assert_near(slo_load(&sweep(slowed(&CALM, nth), "", CLASS)), slo_load(&CALM), 0.15);
     }
 }
 
 #[test]
 fn a_restart_at_the_end_of_one_step_that_lasts_into_the_next_is_one_disturbance() {
     for (seed, second) in [(5, 59), (4, 214), (3, 252)] {
-        let run = sweep(
+        let run = sweep_by_steps(
             Server { restarts: once(Time::from_secs(second)), ..steady() },
             &format!("seed = {seed}"),
             CLASS,
@@ -138,7 +150,7 @@ fn a_generator_that_pauses_again_and_again_is_never_held_against_the_server() {
     let every = Duration::from_secs(60);
     let generator_pauses = Some(Periods { first: Time::from_secs(30), length: THREE_SECONDS, every });
     let run = sweep(Server { generator_pauses, ..steady() }, "", CLASS);
-    assert_near(slo_load(&run), slo_load(&sweep(steady(), "", CLASS)), 0.15);
+    assert_near(slo_load(&run), slo_load(&CALM), 0.15);
 }
 
 #[test]

@@ -24,7 +24,7 @@ fn four_slots() -> Server {
 }
 
 /// Every kind of run of one server, with about how many seconds it takes.
-const LOADS: [(&str, f64); 10] = [
+const LOADS: [(&str, f64); 11] = [
     ("load.rate = 8; load.duration = '20s'", 22.0),
     ("load.rate = [8, 8, 60]; load.duration = '5s'", 30.0),
     ("load.rate = 10; load.requests = 100", 11.0),
@@ -32,10 +32,13 @@ const LOADS: [(&str, f64); 10] = [
     ("load.pattern = '8:10s,60:3s,8:20s'", 35.0),
     ("load.pattern = '30:5s,60:3s,30:5s'", 25.0),
     ("load.pattern = '8:5s,0:2s,8:5s'", 13.0),
-    ("load.kind = 'sweep'; load.effort = 'quick'; load.steps = 3", 70.0),
+    ("load.kind = 'sweep'; load.effort = 'quick'; load.steps = 3; load.method = 'steps'", 70.0),
     ("load.kind = 'sweep'; load.effort = 'quick'; load.steps = 3; load.by = 'concurrency'", 90.0),
+    ("load.kind = 'sweep'; load.effort = 'quick'; load.steps = 3", 40.0),
     ("a batch", 6.0),
 ];
+/// The sweep with a model takes longest to play, so it is drawn less often than the other loads.
+const WITH_MODEL: usize = LOADS.len() - 2;
 const BATCH: usize = LOADS.len() - 1;
 const CLASSES: [&str; 5] = [
     "output_tokens = 16",
@@ -145,7 +148,9 @@ fn assert_burst_holds(report: &Report, highest_rate: f64) {
     assert_eq!(step.figures.offered_rps, Some(highest_rate));
     if burst.recovery.recovered == Some(false) {
         let met_before = report.steps[..burst.step].iter().any(|step| step.figures.attainment > Some(0.0));
-        assert!(met_before && report.status == Status::Complete && report.outages.is_empty(), "{burst:?}");
+        // A server that fails requests to the end has not recovered, even if its latency was never good enough.
+        let still_fails = report.steps.last().unwrap().figures.requests.error > 0;
+        assert!((met_before || still_fails) && report.status == Status::Complete && report.outages.is_empty(), "{burst:?}");
     }
 }
 
@@ -184,7 +189,7 @@ proptest! {
 
     #[test]
     fn however_and_whenever_a_run_ends_its_words_agree_with_its_figures(
-        load in 0..LOADS.len(),
+        load in prop_oneof![18 => 0..WITH_MODEL, 1 => Just(WITH_MODEL), 2 => Just(BATCH)],
         class in 0..CLASSES.len(),
         ending in prop::sample::select(&ENDINGS[..]),
         share in 0.0..1.0,

@@ -202,7 +202,7 @@ fn loss(since: Time) -> Loss {
 #[test]
 fn a_loss_closes_the_window_at_the_last_tick_that_saw_the_whole_load() {
     let plan = plan("load.rate = 10", "");
-    let mut conductor = Conductor::new(&plan, &Workload::synthetic(&plan).mix, &[], &Default::default());
+    let mut conductor = Conductor::new(&plan, &Workload::synthetic(&plan).into(), &[], &Default::default());
     let traffic = conductor.next_traffic().unwrap();
     conductor.begin(&traffic, Time::ZERO);
     conductor.tick(TICK, Counters { next_due: Some(TICK), ..Counters::default() }, &mut []);

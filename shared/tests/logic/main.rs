@@ -19,6 +19,7 @@ mod jobs;
 mod limits;
 mod live;
 mod metrics;
+mod models;
 mod overload;
 mod pages;
 mod plans;

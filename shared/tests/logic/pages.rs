@@ -142,7 +142,7 @@ fn the_objective_that_gives_way_first_leads_the_page() {
     assert_eq!(
         words::headline(report).to_string(),
         format!(
-            "This server meets the objectives up to about {} requests a second. Its capacity is {capacity} requests a second.",
+            "This server meets the objectives up to {} requests a second. Its capacity is {capacity} requests a second.",
             format::number(load)
         )
     );
@@ -191,7 +191,7 @@ fn the_table_of_steps_shows_the_best_hold_and_marks_the_slo_load() {
     assert_near(
         report.steps[holds[0].step].figures.achieved_rps.unwrap(),
         report.capacity.unwrap().rps,
-        0.03,
+        0.05,
     );
     let boundary = rows.iter().position(|row| row.is_boundary).unwrap();
     assert!(

@@ -17,7 +17,7 @@ fn sent(plan: &Plan, shards: u64, threads: u64) -> Vec<(u64, Time, Turn, usize)>
     let workload = Arc::new(Workload::synthetic(plan));
     let script = Script::new(
         &workload,
-        Conductor::new(plan, &workload.mix, &[], &Default::default()).next_traffic().unwrap(),
+        Conductor::new(plan, &workload, &[], &Default::default()).next_traffic().unwrap(),
     );
     let (mut sent, load) = (Vec::new(), script.traffic.step.load);
     for shard in (0..shards).map(|rank| Shard { rank, count: shards }) {

@@ -6,7 +6,7 @@ use loadline_shared::log::step::StepKind;
 use loadline_shared::plan::{By, PlanFile};
 use loadline_shared::report::{Conclusion, Report};
 use loadline_sim::engine::{Model, Quirks};
-use loadline_sim::rig::{assert_near, batch, ms, plan, play, slots, sweep};
+use loadline_sim::rig::{assert_near, batch, ms, plan, play, slots, sweep, sweep_by_steps};
 use loadline_view::words;
 
 use crate::Worded;
@@ -26,7 +26,7 @@ fn the_slo_load_is_near_the_truth_of_a_long_run() {
         (batch(256, 8.0, 0.08, 3.0), "output_tokens = '32..96'; slo = 'tpot.p95=25ms'", 76.1),
     ] {
         for seed in 0..3 {
-            let run = sweep(server, &format!("seed = {seed}"), class);
+            let run = sweep_by_steps(server, &format!("seed = {seed}"), class);
             assert_near(load(&run.report).value, truth, 0.07);
             assert!(run.report.slo_load.as_ref().unwrap().confident && run.time.as_secs() < 600);
             assert_eq!(run.report.conclusion(), Conclusion::Done);
@@ -112,7 +112,7 @@ fn refusals_are_named_as_the_cause_although_they_miss_every_limit() {
 #[test]
 fn other_objectives_get_a_wider_interval_and_a_warning_that_says_why() {
     let class = |slo: &str| format!("output_tokens = 16; slo = '{slo}'");
-    let mut run = sweep(slots(16, 50.0, 10.0), "", &class("ttft.p95=100ms"));
+    let mut run = sweep_by_steps(slots(16, 50.0, 10.0), "", &class("ttft.p95=100ms"));
     let found = load(&run.report);
     run.report = Report::new(&run.summary, &plan("load.kind = 'sweep'", &class("ttft=60ms")).objectives());
     let other = load(&run.report);
@@ -160,7 +160,11 @@ fn a_lucky_pass_on_a_server_that_misses_even_when_idle_is_no_slo_load() {
 #[test]
 fn a_pass_on_too_few_requests_for_its_percentile_says_so() {
     let with = |slo: &str| {
-        sweep(slots(1, 50.0, 10.0), "load.effort = 'quick'", &format!("output_tokens = 16; slo = '{slo}'"))
+        sweep_by_steps(
+            slots(1, 50.0, 10.0),
+            "load.effort = 'quick'",
+            &format!("output_tokens = 16; slo = '{slo}'"),
+        )
     };
     assert!(with("ttft=10s").warns("few_samples") && !with("ttft.p50=10s").warns("few_samples"));
 }

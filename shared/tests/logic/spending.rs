@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use loadline_shared::analysis::diagnosis::Bottleneck;
 use loadline_shared::analysis::overload::Policy;
+use loadline_shared::analysis::slo_load::LoadBasis;
 use loadline_shared::log::event::{Bound, Cause};
 use loadline_shared::log::workload_info::StatedLimit;
 use loadline_shared::report::Conclusion;
@@ -31,11 +32,9 @@ fn a_sweep_fits_its_phases_to_a_limit_on_requests_or_tokens() {
             let run = sweep(eight_slots(), &format!("seed = {seed}; limits.{limit}"), &with_slo());
             assert_eq!(run.report.ended_by, Some(Cause::Done), "{limit}, {seed}");
             assert_near(run.report.capacity.unwrap().rps, CAPACITY, 0.05);
-            assert!(
-                run.report.analysis().slo_level() > Some(CAPACITY / 2.0) && run.warns("hurried"),
-                "{}",
-                run.answer()
-            );
+            assert!(run.report.analysis().slo_level() > Some(CAPACITY / 2.0), "{}", run.answer());
+            let rests_on_a_model = run.report.slo_load.as_ref().unwrap().basis == LoadBasis::Model;
+            assert!(rests_on_a_model || run.warns("hurried"), "{}", run.answer());
         }
     }
 }

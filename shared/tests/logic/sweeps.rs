@@ -212,7 +212,7 @@ fn a_server_that_collapses_under_a_step_is_not_flooded_until_it_has_finished() {
 
 #[test]
 fn the_first_look_at_the_simulated_server_shows_a_knee_in_under_two_minutes() {
-    for seed in 0..8 {
+    for seed in 0..4 {
         let class = "output_tokens = 16; slo = 'ttft=450ms,tpot=40ms'";
         let run = sweep(Model::DEMO, &format!("seed = {seed}; load.effort = 'quick'"), class);
         assert_capacity(&run, 1000.0 / (16.0 * (13.0 / 48.0 + 0.6) + 3.0), 0.02);

@@ -17,7 +17,7 @@ fn sweep(keys: &str) -> Run {
 #[test]
 fn less_time_gives_both_answers_with_wider_intervals() {
     let widths = [45, 240, 3600].map(|seconds| {
-        let run = sweep(&format!("limits.max_time = '{seconds}s'"));
+        let run = sweep(&format!("load.method = 'steps'; limits.max_time = '{seconds}s'"));
         let (capacity, load) = (run.report.capacity.unwrap(), run.report.slo_load.as_ref().unwrap().load);
         assert!(capacity.low.unwrap() < 80.0 && capacity.high.unwrap() > 80.0, "{capacity:?}");
         assert!(load.low < 61.6 && load.high.unwrap() > 61.6, "{load:?}");

@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use loadline_shared::base::units::Time;
 use rand::{Rng, SeedableRng};
-use rand_distr::StandardNormal;
+use rand_distr::{Exp1, StandardNormal};
 use rand_pcg::Pcg64Mcg;
 
-/// The correlation time of the drift in speed.
-const DRIFT_TIME_CONSTANT: Duration = Duration::from_secs(5);
 /// How often the drift changes.
 const DRIFT_INTERVAL: Duration = Duration::from_millis(100);
 /// The lowest speed that drift can cause, as a share of the steady speed.
@@ -21,6 +19,14 @@ pub struct Quirks {
     pub jitter: f64,
     /// The standard deviation of a slow random drift in speed, as a fraction of the speed.
     pub drift: f64,
+    /// The correlation time of the drift.
+    pub drift_time: Duration,
+    /// How much whole requests differ in speed, as the sigma of a lognormal factor. Only [`Speed::Independent`] has this.
+    ///
+    /// [`Speed::Independent`]: super::Speed::Independent
+    pub variation: f64,
+    /// Short stalls at random times, if there are any.
+    pub stalls: Option<Stalls>,
     /// The time that a cold start adds to the very first piece of work.
     pub cold: Duration,
     /// The slowdown under a queue: work takes `1 + crowding × waiting / slots` times as long.
@@ -33,8 +39,31 @@ pub struct Quirks {
 
 impl Quirks {
     /// A perfectly steady server with no rate limit.
-    pub const NONE: Self =
-        Self { jitter: 0.0, drift: 0.0, cold: Duration::ZERO, crowding: 0.0, bucket: None, seed: 0 };
+    pub const NONE: Self = Self {
+        jitter: 0.0,
+        drift: 0.0,
+        drift_time: Duration::from_secs(5),
+        variation: 0.0,
+        stalls: None,
+        cold: Duration::ZERO,
+        crowding: 0.0,
+        bucket: None,
+        seed: 0,
+    };
+
+    /// Whether the speed is the same at all times, but for jitter.
+    pub fn is_steady(&self) -> bool {
+        self.drift == 0.0 && self.crowding == 0.0 && self.stalls.is_none()
+    }
+}
+
+/// Moments in which the whole engine stands still, as it does while Python collects garbage.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stalls {
+    /// The mean time between two stalls.
+    pub every: Duration,
+    /// The length of a stall.
+    pub length: Duration,
 }
 
 /// A token bucket that limits prompt and reply tokens together. The bucket starts full.
@@ -54,6 +83,8 @@ pub(super) struct QuirkState {
     /// The current drift, in standard deviations.
     drift_score: f64,
     next_drift_at: Time,
+    /// When the present or the next stall ends.
+    stall_ends: Time,
     /// The tokens that were missing from the bucket at `spent_at`.
     spent: f64,
     spent_at: Time,
@@ -63,7 +94,15 @@ impl QuirkState {
     pub(super) fn new(quirks: Quirks) -> Self {
         let mut rng = Pcg64Mcg::seed_from_u64(quirks.seed);
         let drift_score = rng.sample(StandardNormal);
-        Self { quirks, rng, drift_score, next_drift_at: Time::ZERO, spent: 0.0, spent_at: Time::ZERO }
+        Self {
+            quirks,
+            rng,
+            drift_score,
+            next_drift_at: Time::ZERO,
+            stall_ends: Time::ZERO,
+            spent: 0.0,
+            spent_at: Time::ZERO,
+        }
     }
 
     /// Takes `tokens` from the bucket, and returns whether there were enough.
@@ -78,16 +117,16 @@ impl QuirkState {
         has_enough
     }
 
-    /// The time that `work` takes with the cold start, jitter, drift and crowding applied.
+    /// The time that `work` takes with the cold start, stalls, jitter, drift and crowding applied.
     pub(super) fn vary(&mut self, now: Time, work: Duration, queued_per_slot: f64) -> Duration {
         let Quirks { jitter, drift, crowding, .. } = self.quirks;
-        let cold = std::mem::take(&mut self.quirks.cold);
+        let delay = std::mem::take(&mut self.quirks.cold) + self.stall_within(now, work);
         if [jitter, drift, crowding] == [0.0; 3] {
-            return work + cold;
+            return work + delay;
         }
         // The drift is an AR(1) process with a variance of 1.
         while drift > 0.0 && self.next_drift_at <= now {
-            let correlation = (-DRIFT_INTERVAL.div_duration_f64(DRIFT_TIME_CONSTANT)).exp();
+            let correlation = (-DRIFT_INTERVAL.div_duration_f64(self.quirks.drift_time)).exp();
             let innovation: f64 = self.rng.sample(StandardNormal);
             self.drift_score =
                 correlation * self.drift_score + (1.0 - correlation * correlation).sqrt() * innovation;
@@ -96,6 +135,41 @@ impl QuirkState {
         let noise = 1.0 + jitter * (2.0 * self.rng.random::<f64>() - 1.0);
         let speed = (1.0 + drift * self.drift_score).max(MIN_SPEED);
         let factor = noise * (1.0 + crowding * queued_per_slot) / speed;
-        Duration::from_nanos((work.as_secs_f64() * factor * 1e9) as u64) + cold
+        Duration::from_nanos((work.as_secs_f64() * factor * 1e9) as u64) + delay
+    }
+
+    /// Like [`vary`](Self::vary), for work so long that its jitter averages out.
+    pub(super) fn without_jitter(&mut self, now: Time, work: Duration, queued_per_slot: f64) -> Duration {
+        if work.is_zero() {
+            return work;
+        }
+        let jitter = std::mem::take(&mut self.quirks.jitter);
+        let time = self.vary(now, work, queued_per_slot);
+        self.quirks.jitter = jitter;
+        time
+    }
+
+    /// The time that work loses to a stall, if one begins before the work would have ended.
+    fn stall_within(&mut self, now: Time, work: Duration) -> Duration {
+        let Some(Stalls { every, length }) = self.quirks.stalls else { return Duration::ZERO };
+        while self.stall_ends <= now {
+            self.stall_ends += every.mul_f64(self.rng.sample(Exp1)) + length;
+        }
+        if self.stall_ends <= now + work + length {
+            length.min(self.stall_ends - now)
+        } else {
+            Duration::ZERO
+        }
+    }
+
+    /// Draws the factor by which all the times of one request are multiplied.
+    pub(super) fn variation(&mut self) -> f64 {
+        let sigma = self.quirks.variation;
+        if sigma == 0.0 { 1.0 } else { (sigma * self.rng.sample::<f64, _>(StandardNormal)).exp() }
+    }
+
+    /// Draws a number from 0 to 1.
+    pub(super) fn uniform(&mut self) -> f64 {
+        self.rng.random()
     }
 }

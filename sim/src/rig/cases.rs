@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use loadline_shared::plan::Plan;
 use loadline_shared::plan::length::Length;
-use loadline_shared::plan::slo::Objective;
+use loadline_shared::plan::slo::{Objectives, Slo};
 
-use super::{Server, batch, ms, plan, slots};
-use crate::engine::{Bucket, Model, Quirks};
+use super::{Server, batch, gpu, ms, plan, slots};
+use crate::engine::{Balancer, Bucket, Gpu, Model, Prefill, Quirks, Stalls};
 
 /// A server and a workload whose true capacity and SLO load can be computed.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Case {
     /// The name of the case's row in the table.
     pub name: &'static str,
@@ -20,28 +20,32 @@ pub struct Case {
     pub input: Length,
     /// The requested reply length, in tokens.
     pub output: Length,
-    /// The objective whose SLO load the sweep searches for.
-    pub objective: Objective,
-    /// A second objective, against which the same steps are judged afterwards.
-    pub other: Objective,
+    /// The objectives whose SLO load the sweep searches for.
+    pub slo: Slo,
+    /// Other objectives, by which the same run is judged afterwards.
+    pub other: Slo,
 }
 
 impl Case {
-    /// A plan with the case's lengths, the further TOML `keys`, and `objective` as its SLO.
-    pub fn plan(&self, keys: &str, objective: Option<Objective>) -> Plan {
-        let slo = objective.map(|objective| format!("slo = '{objective}'")).unwrap_or_default();
+    /// The other objectives, as a report takes them.
+    pub fn other_objectives(&self) -> Objectives {
+        self.plan("load.kind = 'sweep'", Some(&self.other)).objectives()
+    }
+
+    /// A plan with the case's lengths, the further TOML `keys`, and this `slo`.
+    pub fn plan(&self, keys: &str, slo: Option<&Slo>) -> Plan {
+        let slo = slo.map(|slo| format!("slo = '{slo}'")).unwrap_or_default();
         plan(keys, &format!("input_tokens = '{}'; output_tokens = '{}'; {slo}", self.input, self.output))
     }
 }
 
-fn case(name: &'static str, server: impl Into<Server>, output: &str, objective: &str, other: &str) -> Case {
-    let (output, objective, other) =
-        (output.parse().unwrap(), objective.parse().unwrap(), other.parse().unwrap());
-    Case { name, server: server.into(), input: Length::Fixed(256), output, objective, other }
+fn case(name: &'static str, server: impl Into<Server>, output: &str, slo: &str, other: &str) -> Case {
+    let (output, slo, other) = (output.parse().unwrap(), slo.parse().unwrap(), other.parse().unwrap());
+    Case { name, server: server.into(), input: Length::Fixed(256), output, slo, other }
 }
 
-/// Every case, in the order of the table.
-pub fn all() -> Vec<Case> {
+/// The servers whose capacity follows from a formula, in the order of the table.
+pub fn simple() -> Vec<Case> {
     let with = |model: Model, quirks: Quirks| Model { quirks, ..model };
     let jitter = |jitter: f64| Quirks { jitter, ..Quirks::NONE };
     let drift = Quirks { drift: 0.05, ..Quirks::NONE };
@@ -143,7 +147,123 @@ pub fn all() -> Vec<Case> {
     ]
 }
 
+/// The objectives of most GPU cases, and the other ones by which their runs are judged.
+const INTERACTIVE: &str = "ttft=450ms,tpot=40ms";
+const PATIENT: &str = "ttft=2s,tpot=25ms";
+
+/// A case with long prompts, whose server's times vary by up to 5%.
+fn documents(name: &'static str, model: Model, slo: &str, other: &str) -> Case {
+    let model = Model { quirks: Quirks { jitter: 0.05, ..model.quirks }, ..model };
+    Case { input: Length::Uniform { low: 256, high: 4000 }, ..case(name, model, "64..512", slo, other) }
+}
+
+/// Like [`documents`], with shorter prompts, and with lengths that are normally distributed.
+fn chat(name: &'static str, model: Model, slo: &str, other: &str) -> Case {
+    let case = documents(name, model, slo, other);
+    let (input, output) =
+        (Length::Normal { mean: 1000, deviation: 500 }, Length::Normal { mean: 250, deviation: 120 });
+    Case { input, output, ..case }
+}
+
+/// The servers that are built like real ones, and that the fitted model should suit.
+pub fn on_gpus() -> Vec<Case> {
+    const LARGE: Gpu = Gpu::LARGE;
+    let with = |quirks: Quirks| Model { quirks, ..Model::GPU };
+    let small = Gpu { weights: ms(14.0), per_thousand_cached: ms(0.3), token_budget: 512, ..LARGE };
+    let small = Model { per_prompt_token: ms(0.25), ..gpu(4, small) };
+    let four_slots = Model { per_prompt_token: ms(0.04), ..slots(4, 30.0, 12.0) };
+    let concave = Gpu {
+        per_thousand_cached: ms(0.3),
+        faster_reads_at: Some(150_000),
+        kv_tokens: Some(130_000),
+        ..LARGE
+    };
+    let stalls = Stalls { every: Duration::from_secs(30), length: ms(300.0) };
+    let drift = Quirks { drift: 0.035, drift_time: Duration::from_secs(60), ..Quirks::NONE };
+    let two = Gpu { replicas: 2, ..LARGE };
+    vec![
+        documents("Chunked prefill", Model::GPU, INTERACTIVE, PATIENT),
+        chat(
+            "Scheduled ahead",
+            gpu(256, Gpu { token_budget: 8192, schedules_ahead: true, ..LARGE }),
+            INTERACTIVE,
+            PATIENT,
+        ),
+        chat(
+            "Short of KV memory",
+            gpu(256, Gpu { kv_tokens: Some(60_000), ..LARGE }),
+            INTERACTIVE,
+            "ttft=2s,tpot=80ms",
+        ),
+        chat(
+            "Prefill first",
+            gpu(256, Gpu { prefill: Prefill::First, token_budget: 8192, ..LARGE }),
+            INTERACTIVE,
+            PATIENT,
+        ),
+        Case {
+            input: Length::Uniform { low: 256, high: 1024 },
+            ..documents("Small GPU, 4 sequences", small, "ttft=1s,tpot=40ms", "ttft=4s,tpot=80ms")
+        },
+        chat("4 slots, long replies", four_slots, INTERACTIVE, "ttft=2s"),
+        documents("2 replicas in turn", gpu(64, two), INTERACTIVE, PATIENT),
+        documents(
+            "4 replicas, least loaded",
+            gpu(32, Gpu { replicas: 4, balancer: Balancer::LeastLoaded, ..LARGE }),
+            INTERACTIVE,
+            PATIENT,
+        ),
+        documents(
+            "Prefill apart",
+            gpu(256, Gpu { prefill: Prefill::Apart(2), ..LARGE }),
+            INTERACTIVE,
+            PATIENT,
+        ),
+        chat(
+            "Speculative decoding",
+            gpu(128, Gpu { drafts: 3, ..LARGE }),
+            "ttft=450ms,tpot=15ms",
+            "ttft=2s,tpot=10ms",
+        ),
+        chat(
+            "Sheds its queue",
+            Model { max_queue: Some(8), ..gpu(48, LARGE) },
+            "ttft=1s,tpot=40ms",
+            INTERACTIVE,
+        ),
+        documents("Tight objectives", gpu(128, LARGE), "ttft=250ms,tpot=15ms", INTERACTIVE),
+        chat("Concave costs", gpu(256, concave), INTERACTIVE, PATIENT),
+        chat(
+            "KV memory near the cap",
+            gpu(64, Gpu { kv_tokens: Some(85_000), ..LARGE }),
+            "ttft=1s,tpot=40ms",
+            PATIENT,
+        ),
+        chat("End-to-end p95", gpu(128, LARGE), "e2el.p95=8s", "e2el.p50=3s"),
+        chat("Medians", gpu(128, LARGE), "ttft.p50=100ms,tpot.p50=15ms", INTERACTIVE),
+        documents("Pauses", with(Quirks { stalls: Some(stalls), ..Quirks::NONE }), INTERACTIVE, PATIENT),
+        chat("Slow drift", with(drift), INTERACTIVE, PATIENT),
+    ]
+}
+
+/// The servers that the fitted model does not suit, on which a sweep must fall back on its search by steps.
+pub fn unsuited() -> Vec<Case> {
+    let bucket = Some(Bucket { tokens_per_second: 12_000.0, burst: Duration::from_secs(10) });
+    let quirks =
+        Quirks { bucket, variation: 0.25, drift: 0.1, drift_time: Duration::from_secs(20), ..Quirks::NONE };
+    let hosted = Model { slots: None, per_prompt_token: ms(0.05), quirks, ..slots(1, 300.0, 14.0) };
+    let odd = gpu(256, Gpu { prefill: Prefill::InBursts(16), token_budget: 8192, ..Gpu::LARGE });
+    vec![
+        chat("Hosted, with a token bucket", hosted, "ttft=2500ms,tpot=40ms", "ttft=5s,tpot=80ms"),
+        chat("Admits in bursts, shortest first", odd, INTERACTIVE, PATIENT),
+    ]
+}
+
 /// The case called `name`. Panics if there is none.
 pub fn named(name: &str) -> Case {
-    all().into_iter().find(|case| case.name == name).expect("a case is named in code")
+    [simple(), on_gpus(), unsuited()]
+        .into_iter()
+        .flatten()
+        .find(|case| case.name == name)
+        .expect("a case is named in code")
 }

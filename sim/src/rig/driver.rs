@@ -132,8 +132,8 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
     let trials: Vec<Time> = plan.classes.iter().filter_map(|_| server.trial).collect();
     let workload_info =
         WorkloadInfo { rate_limits: server.stated_limit.into_iter().collect(), ..WorkloadInfo::default() };
-    let (mut conductor, workload) =
-        (Conductor::new(plan, &workload.mix, &trials, &workload_info), Arc::new(workload));
+    let workload = Arc::new(workload);
+    let mut conductor = Conductor::new(plan, &workload, &trials, &workload_info);
     let mut simulation = Simulation::new(plan, server, limiter.clone());
     simulation.events.extend(server.stated_limit.map(|_| Event::Start {
         format: FORMAT,
@@ -163,7 +163,7 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
             if Periods::covers(server.generator_pauses, simulation.now) {
                 continue;
             }
-            simulation.scrape();
+            conductor.add_events(simulation.scrape());
             let counters = Counters {
                 started: limiter.started(),
                 next_due: schedule.next_due(),
@@ -290,9 +290,9 @@ impl Simulation {
     fn receive(&mut self, token: Token, schedule: &mut Schedule<Conversation>) {
         let (Server { streams, times_stages, is_buffered, .. }, frozen_for) = (self.server, self.frozen_for);
         let InFlight { record, timing, .. } = &mut **self.request(token.request).as_mut().unwrap();
-        let tokens = timing.usage.output.unwrap_or(0) + 1;
+        let tokens = timing.usage.output.unwrap_or(0) + token.count;
         timing.usage.output = Some(tokens);
-        if tokens == 1 && times_stages {
+        if tokens == token.count && times_stages {
             let queue = (token.admitted + frozen_for).saturating_sub(record.sent.unwrap());
             record.server_ms =
                 [(QUEUE.into(), to_ms(queue)), (PREFILL.into(), to_ms(token.at - token.admitted))].into();
@@ -302,26 +302,25 @@ impl Simulation {
             (true, true) if token.last => tokens,
             _ => 0,
         };
+        let begins_to_stream = chunks > 0 && timing.chunks() == 0;
         (0..chunks).for_each(|_| timing.chunk(token.at + frozen_for, Output::Answer));
         self.counters.tokens += i64::from(chunks);
+        self.counters.streaming += u64::from(begins_to_stream);
         if token.last {
             self.end(token.request, Ending::Completed, schedule);
         }
     }
 
-    /// Records the server's metrics once a second, if the server has any.
-    fn scrape(&mut self) {
-        if let Some(cache_requests) =
-            self.server.kv_cache_requests.filter(|_| self.now.subsec_millis() / 100 == 5)
-        {
-            let (running, waiting) = (self.engine.running() as f64, self.engine.waiting() as f64);
-            let values = [
-                (Series::Running, running),
-                (Series::Waiting, waiting),
-                (Series::KvUse, running / cache_requests as f64),
-            ];
-            self.events.push(Event::Metrics { source: 0, at: self.now, values: values.into() });
-        }
+    /// Reads the server's metrics once a second, if the server has any.
+    fn scrape(&self) -> Option<Event> {
+        let cache_requests = self.server.kv_cache_requests.filter(|_| self.now.subsec_millis() / 100 == 5)?;
+        let (running, waiting) = (self.engine.running() as f64, self.engine.waiting() as f64);
+        let values = [
+            (Series::Running, running),
+            (Series::Waiting, waiting),
+            (Series::KvUse, running / cache_requests as f64),
+        ];
+        Some(Event::Metrics { source: 0, at: self.now, values: values.into() })
     }
 
     fn request(&mut self, id: u64) -> &mut Option<Box<InFlight>> {
@@ -378,6 +377,7 @@ impl Simulation {
     /// Ends a request's current attempt, and schedules a retry if the plan allows one.
     fn end(&mut self, id: u64, ending: Ending, schedule: &mut Schedule<Conversation>) {
         let InFlight { record, timing, user, conversation } = *self.request(id).take().unwrap();
+        self.counters.streaming -= u64::from(timing.chunks() > 0);
         let mut record = timing.finish(record, self.now, ending);
         self.counters.tokens += record.uncounted_tokens();
         self.limiter.settle(&record);

@@ -12,7 +12,7 @@ use rand::Rng;
 use rand_distr::StandardNormal;
 
 use super::ms;
-use crate::engine::{Engine, Model, Speed};
+use crate::engine::{Engine, Gpu, Model, Speed, Token};
 
 /// A model whose `slots` requests do not slow each other. The times are in milliseconds.
 pub fn slots(slots: usize, ttft: f64, itl: f64) -> Model {
@@ -25,6 +25,11 @@ pub fn batch(size: usize, itl: f64, per_sequence: f64, prefill: f64) -> Model {
         Some(size),
         Speed::Batched { itl: ms(itl), per_sequence: ms(per_sequence), prefill: ms(prefill) },
     )
+}
+
+/// A GPU server whose replicas each run up to `sequences` requests.
+pub fn gpu(sequences: usize, gpu: Gpu) -> Model {
+    Model { slots: Some(sequences), speed: Speed::Gpu(gpu), ..Model::GPU }
 }
 
 /// The conditions of a simulated run. `Server::from(model)` is a healthy server that streams.
@@ -142,11 +147,17 @@ impl Server {
         broken.or(Periods::covers(self.restarts, now).then_some(ErrorKind::Connect))
     }
 
+    /// The tokens of a request that is sent at time zero, and has the server to itself.
+    pub(crate) fn unloaded_tokens(&self, turn: Turn) -> Vec<Token> {
+        let (mut engine, mut tokens) = (Engine::new(self.model), Vec::new());
+        engine.submit(Time::ZERO, 0, turn).unwrap();
+        engine.advance(Time::MAX, &mut tokens);
+        tokens
+    }
+
     /// The record of a request that has the server to itself.
     pub(crate) fn unloaded_record(&self, conversation: &Conversation, class: &str) -> Record {
-        let (mut engine, mut tokens, mut timing) = (Engine::new(self.model), Vec::new(), Timing::default());
-        engine.submit(Time::ZERO, 0, conversation.asked).unwrap();
-        engine.advance(Time::MAX, &mut tokens);
+        let (tokens, mut timing) = (self.unloaded_tokens(conversation.asked), Timing::default());
         let ended = tokens[tokens.len() - 1].at;
         for token in tokens.iter().filter(|_| self.streams) {
             timing.chunk(if self.is_buffered { ended } else { token.at }, Output::Answer);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use loadline_shared::base::units::Time;
 use loadline_shared::load::workload::Turn;
 use loadline_shared::plan::metric::Metric;
-use loadline_shared::plan::slo::Objective;
+use loadline_shared::plan::slo::{Objective, Slo};
 use rand::{Rng, SeedableRng};
 use rand_distr::Exp1;
 use rand_pcg::Pcg64Mcg;
@@ -14,9 +14,14 @@ use rand_pcg::Pcg64Mcg;
 use super::cases::Case;
 use crate::engine::{Engine, Model, Speed, Token};
 
-/// A long run produces about this many tokens, in at most `MAX_REQUESTS` requests.
+/// A long run produces about this many tokens, in at most `MAX_REQUESTS` requests. Most tokens of steady slots are skipped.
 const LONG_RUN_TOKENS: f64 = 32e6;
 const MAX_REQUESTS: f64 = 2e6;
+/// The requests in a long run of a GPU server, which skips most tokens.
+const GPU_REQUESTS: usize = 1_000_000;
+/// The capacity of a GPU server comes from this many requests, with `CAPACITY_QUEUE` waiting at the start of each second.
+const CAPACITY_REQUESTS: usize = 100_000;
+const CAPACITY_QUEUE: usize = 500;
 /// The first `requests / WARMUP_DIVISOR` requests of a run are a warm-up, and are not judged.
 const WARMUP_DIVISOR: usize = 50;
 /// The number of short runs that bracket the SLO load.
@@ -31,7 +36,7 @@ fn draw(case: &Case, rng: &mut Pcg64Mcg) -> Turn {
     case.server.answer(asked, rng)
 }
 
-/// The highest rate that the server can sustain, in requests a second, by formula.
+/// The highest rate that the server can sustain, in requests a second.
 pub fn capacity(case: &Case) -> f64 {
     const DRAWS: u32 = 1_000_000;
     let Model { slots, speed, per_prompt_token, quirks, .. } = case.server.model;
@@ -50,45 +55,71 @@ pub fn capacity(case: &Case) -> f64 {
         Speed::Batched { itl, per_sequence, prefill } => {
             1.0 / (output * (seconds(itl) / slots + seconds(per_sequence)) + seconds(prefill) + prompt)
         }
+        Speed::Gpu(_) => return simulated_capacity(case),
     };
     quirks.bucket.map_or(engine, |bucket| engine.min(bucket.tokens_per_second / (input + output)))
 }
 
-/// The rate at which a long run of Poisson arrivals just meets `objective`, which must limit TTFT, TPOT or E2EL.
-pub fn slo_load(case: &Case, objective: Objective) -> f64 {
-    let (mut low, mut high) = (0.0, capacity(case));
+/// The rate at which a GPU server completes requests while its queue is never empty.
+fn simulated_capacity(case: &Case) -> f64 {
+    let model = Model { max_queue: None, ..case.server.model };
+    let (mut engine, mut rng) = (Engine::without_middle_tokens(model), Pcg64Mcg::seed_from_u64(2));
+    let (mut now, mut emitted, mut ends) = (Time::ZERO, Vec::new(), Vec::new());
+    let mut requests = 0..;
+    while ends.len() < CAPACITY_REQUESTS {
+        for request in requests.by_ref().take(CAPACITY_QUEUE.saturating_sub(engine.waiting())) {
+            let _ = engine.submit(now, request, draw(case, &mut rng));
+        }
+        now += Duration::from_secs(1);
+        engine.advance(now, &mut emitted);
+        ends.extend(emitted.drain(..).filter(|token| token.last).map(|token| token.at));
+    }
+    let judged = &ends[ends.len() / WARMUP_DIVISOR..];
+    (judged.len() - 1) as f64 / (judged[judged.len() - 1] - judged[0]).as_secs_f64()
+}
+
+/// The rate at which a long run of Poisson arrivals just meets `slo`, which may limit TTFT, TPOT, E2EL and errors.
+pub fn slo_load(case: &Case, slo: &Slo) -> f64 {
+    let capacity = capacity(case);
     let tokens = case.server.natural_length.map_or(case.output.mean(), |(median, _)| median);
-    let requests = (LONG_RUN_TOKENS / tokens).min(MAX_REQUESTS) as usize;
-    let allowed = objective.allowed().fraction();
+    let requests = match case.server.model.speed {
+        Speed::Gpu(_) => GPU_REQUESTS,
+        Speed::Independent { .. } if case.server.model.quirks.is_steady() => MAX_REQUESTS as usize,
+        _ => (LONG_RUN_TOKENS / tokens).min(MAX_REQUESTS) as usize,
+    };
     // Bisect with short runs. Then interpolate ln(missed / allowed) between two long runs around the result.
+    let (mut low, mut high) = (0.0, capacity);
     for _ in 0..BISECTIONS {
         let rate = f64::midpoint(low, high);
-        if missed_share(case, objective, rate, requests / SHORT_RUN_DIVISOR) > allowed {
+        if excess(case, slo, rate, requests / SHORT_RUN_DIVISOR) > 0.0 {
             high = rate;
         } else {
             low = rate;
         }
     }
-    let rates = [low * 0.99, (high * 1.01).min(capacity(case))];
-    let [below, above] =
-        rates.map(|rate| (missed_share(case, objective, rate, requests).max(1e-6) / allowed).ln());
-    if above <= 0.0 && rates[1] == capacity(case) {
-        return rates[1];
+    let rates = [low * 0.99, (high * 1.01).min(capacity)];
+    let [below, above] = rates.map(|rate| excess(case, slo, rate, requests));
+    if above <= 0.0 && rates[1] == capacity {
+        return capacity;
     }
-    (rates[0] + (rates[1] - rates[0]) * below / (below - above)).min(capacity(case))
+    (rates[0] + (rates[1] - rates[0]) * below / (below - above)).min(capacity)
 }
 
-/// The share of requests that miss `objective` or are refused, under Poisson arrivals at `rate`.
-fn missed_share(case: &Case, objective: Objective, rate: f64, requests: usize) -> f64 {
-    let Objective::Latency { metric, limit, .. } = objective else { panic!("{objective} is not of latency") };
-    let (mut engine, mut rng) = (Engine::new(case.server.model), Pcg64Mcg::seed_from_u64(1));
+/// The largest ln(share that missed / share that may miss) among the objectives, under Poisson arrivals at `rate`. A
+/// refused request misses every objective.
+fn excess(case: &Case, slo: &Slo, rate: f64, requests: usize) -> f64 {
+    let (mut engine, mut rng) =
+        (Engine::without_middle_tokens(case.server.model), Pcg64Mcg::seed_from_u64(1));
     // For each request: its arrival, the time of its first token, and its output length.
     let mut sent: Vec<(Time, Option<Time>, u32)> = Vec::with_capacity(requests);
     let (mut now, mut emitted) = (case.server.model.quirks.cold * 2, Vec::new());
-    let (mut judged, mut missed) = (0, 0);
-    let mut judge = |request: usize, is_miss: bool| {
+    let (mut judged, mut missed) = (0, vec![0; slo.objectives().len()]);
+    let mut judge = |request: usize, misses: &dyn Fn(Objective) -> bool| {
         if request >= requests / WARMUP_DIVISOR {
-            (judged, missed) = (judged + 1, missed + u32::from(is_miss));
+            judged += 1;
+            for (missed, &objective) in missed.iter_mut().zip(slo.objectives()) {
+                *missed += u32::from(misses(objective));
+            }
         }
     };
     // The cold start is over before the load begins.
@@ -100,21 +131,27 @@ fn missed_share(case: &Case, objective: Objective, rate: f64, requests: usize) -
         for Token { request, at, last, .. } in emitted.drain(..) {
             let (arrived, first, tokens) = &mut sent[request as usize];
             let first = *first.get_or_insert(at);
+            let value = |metric: Metric| match metric {
+                Metric::Ttft | Metric::Answer => first - *arrived,
+                Metric::Tpot => (at - first) / (*tokens - 1).max(1),
+                Metric::E2el => at - *arrived,
+                _ => unimplemented!("no case has an objective on {metric}"),
+            };
             if last {
-                let value = match metric {
-                    Metric::Ttft | Metric::Answer => first - *arrived,
-                    Metric::Tpot => (at - first) / (*tokens - 1).max(1),
-                    Metric::E2el => at - *arrived,
-                    _ => unimplemented!("no case has an objective on {metric}"),
-                };
-                judge(request as usize, value > limit);
+                judge(
+                    request as usize,
+                    &|objective| matches!(objective, Objective::Latency { metric, limit, .. } if value(metric) > limit),
+                );
             }
         }
         let turn = draw(case, &mut rng);
         sent.push((now, None, turn.output_tokens));
         if engine.submit(now, request as u64, turn).is_err() {
-            judge(request, true);
+            judge(request, &|_| true);
         }
     }
-    f64::from(missed) / f64::from(judged)
+    let shares = missed.into_iter().map(|missed| (f64::from(missed) / f64::from(judged)).max(1e-6));
+    let each =
+        shares.zip(slo.objectives()).map(|(share, objective)| (share / objective.allowed().fraction()).ln());
+    each.fold(f64::NEG_INFINITY, f64::max)
 }

@@ -85,6 +85,11 @@ impl Axis {
         (scaled(value.clamp(self.low, self.high)) - scaled(self.low)) / (scaled(self.high) - scaled(self.low))
     }
 
+    /// The highest value that the axis holds.
+    pub(super) fn top(self) -> f64 {
+        self.high
+    }
+
     /// The values to label, in rising order.
     pub(super) fn ticks(self) -> Vec<f64> {
         let Some(stride) = self.stride else {

@@ -1,19 +1,22 @@
 //! Charts over the loads of a run: the load line, goodput, and each user's speed.
 
+mod predicted;
 mod text;
 
 use std::borrow::Cow;
 
+use loadline_shared::analysis::model_report::Prediction;
 use loadline_shared::analysis::slo_load::SloLoad;
 use loadline_shared::analysis::{Standing, StepReport, tokens_per_second};
 use loadline_shared::base::format::{self, figure, milliseconds, number, percent};
-use loadline_shared::base::units::to_ms;
+use loadline_shared::base::units::{Share, to_ms};
 use loadline_shared::log::step::StepKind;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::slo::{DEFAULT_PERCENTILE, Objective};
 use loadline_shared::report::Report;
 use loadline_shared::verdict::Verdict;
 
+use self::predicted::predicted;
 pub use self::text::load_line_text;
 use super::axis::Y_HEADROOM;
 use super::{Anchor, Axis, Chart, FRAME, Frame, Mark, Plot, X_HEADROOM, max_or_zero, short};
@@ -121,6 +124,21 @@ impl Panel {
 
     fn median(self, step: &StepReport) -> Option<f64> {
         Some(step.figures.latency[self.metric()?]?.p50).filter(|_| self.percentile() != "p50")
+    }
+
+    /// The model's curve of the plotted value, if the sweep has one.
+    fn predicted(self, report: &Report) -> Option<&[Prediction]> {
+        match self {
+            Self::Judged(Objective::Latency { metric, percentile, .. }) => {
+                predicted(report, metric, percentile)
+            }
+            Self::Judged(Objective::Errors(_)) => None,
+            Self::Unjudged(metric) => predicted(report, metric, DEFAULT_PERCENTILE),
+        }
+    }
+
+    fn predicted_median(self, report: &Report) -> Option<&[Prediction]> {
+        predicted(report, self.metric()?, Share::percent(50)).filter(|_| self.percentile() != "p50")
     }
 
     fn percentile(self) -> String {
@@ -239,18 +257,27 @@ pub fn load_line(report: &Report) -> Vec<Chart> {
 
 /// Draws one panel. The first is taller and has the legend, and the last has the labels of the x axis.
 fn panel(report: &Report, steps: &[Indexed<'_>], panel: Panel, (is_first, is_last): (bool, bool)) -> Chart {
-    let (values, medians) = (curve(steps, |step| panel.value(step)), curve(steps, |step| panel.median(step)));
+    let (model, model_of_median) = (panel.predicted(report), panel.predicted_median(report));
+    let unloaded = [model, model_of_median].into_iter().filter_map(|points| Some(points?.first()?.ms));
     let shown = steps
         .iter()
         .flat_map(|(_, step)| [panel.value(step), panel.median(step)])
         .flatten()
-        .chain(panel.limit());
+        .chain(panel.limit())
+        .chain(unloaded);
     let y = panel.axis(shown);
+    let line = |points: Option<&[Prediction]>, measured: &dyn Fn(&StepReport) -> Option<f64>| {
+        points.map_or_else(|| curve(steps, measured), |points| predicted::line(points, y.top()))
+    };
+    let (values, medians) =
+        (line(model, &|step| panel.value(step)), line(model_of_median, &|step| panel.median(step)));
     let (title, unit) = match panel.metric() {
         Some(metric) => (metric.long_name(), format!("{}, ms", metric.short_name())),
         None => ("Failed requests", "% of requests".into()),
     };
     let unit = if y.is_logarithmic() { unit + ", log scale" } else { unit };
+    let unit =
+        if model.is_some() { unit + ". Lines are the fitted model, and points are measured." } else { unit };
     let (x, x_name) = load_axis(report, steps, 11);
     let frame = if is_first { Frame { top: 34.0, bottom: 244.0 } } else { Frame { top: 8.0, bottom: 148.0 } };
     let mut plot = Plot::new(title, unit, x, y, frame);
@@ -265,6 +292,7 @@ fn panel(report: &Report, steps: &[Indexed<'_>], panel: Panel, (is_first, is_las
     if let Some(limit) = panel.limit() {
         plot.limit(limit, format!("Limit {limit}{}", if panel.metric().is_some() { " ms" } else { "%" }));
     }
+    model.into_iter().for_each(|points| plot.prediction_band(points));
     plot.series(medians.iter().copied(), "series quiet");
     plot.series(values.iter().copied(), "series");
     plot.name(least_crowded(&values), -12.0, panel.percentile(), "label halo");

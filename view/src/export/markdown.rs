@@ -83,6 +83,7 @@ fn steps(report: &Report) -> Vec<String> {
     for (name, class_table) in Table::of_classes(report) {
         parts.extend([format!("### Class {}", escaped(name)), table(class_table.text())]);
     }
+    parts.extend(sheet::checks(report).as_ref().map(titled));
     if let Some(index) = report.analysis().key_step() {
         for class in report.steps.class_names() {
             let conditions = words::conditions(report, &report.steps[index], class);

@@ -129,7 +129,7 @@ fn groups<'a>(plan: &Plan, report: &'a Report) -> Vec<PhaseSteps<'a>> {
         planned: None,
     };
     let mut groups = vec![of_kind("Sync", "One request at a time", StepKind::Sync)];
-    let ramp = of_kind("Ramp", "Raises the rate until the server falls behind", StepKind::Ramp);
+    let ramp = of_kind("Ramp", "Raises the load until the server falls behind", StepKind::Ramp);
     groups.extend(match sweep.peak {
         Peak::Hold => vec![ramp, of_kind("Hold", "Measures the capacity", StepKind::Hold)],
         Peak::Ramp => vec![ramp],
@@ -162,7 +162,7 @@ fn activity(summary: &Summary, step: &StepReport) -> String {
         _ => "warming up".into(),
     };
     if step.kind == StepKind::Ramp {
-        format!("Raising the rate, {doing}")
+        format!("Raising the load, {doing}")
     } else {
         format!("At {}, {doing}", load(step))
     }

@@ -7,6 +7,7 @@ use loadline_shared::report::{CapacityReport, PerUser, Report};
 use super::diagnosis::diagnosis;
 use super::disturbance::disturbances;
 use super::limit::{self, misses};
+use super::model::{MODEL, model};
 use super::next_step::next_step;
 use super::{Fact, budget, caching, cold_start, load, overload, sizing, used_tokens};
 
@@ -36,6 +37,7 @@ pub fn answer(report: &Report) -> Vec<Fact> {
     if let Some(diagnosis) = diagnosis(report) {
         lines.push((BOTTLENECK, format!("{}. {}", diagnosis.title, diagnosis.evidence)));
     }
+    lines.extend(model(report).map(|text| (MODEL, text)));
     lines.extend(limit::stray_failures(report).map(|text| ("Also fails", text)));
     lines.extend(limit::unjudged_classes(report).map(|text| ("Not judged", text)));
     lines.extend(overload(report).into_iter().chain(budget(report)).chain(sizing(report)));

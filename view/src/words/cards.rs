@@ -12,6 +12,7 @@ use loadline_shared::verdict::Verdict;
 use super::answer::{BOTTLENECK, NEXT_STEP, capacity_interval, speed_at_lowest_load};
 use super::diagnosis::diagnosis;
 use super::limit::{self, steps_with_verdict};
+use super::model::{MODEL, model};
 use super::next_step::next_step;
 use super::{Card, at_load, load, load_by, naming_fields, sentence, sizing};
 
@@ -29,7 +30,7 @@ pub fn cards(report: &Report) -> Vec<Card> {
     cards
 }
 
-/// The cards for the sizing, the bottleneck and what to do next, as far as the run shows them.
+/// The cards for the sizing, the bottleneck, the model and what to do next, as far as the run shows them.
 pub fn conclusions(report: &Report) -> Vec<Card> {
     let first_to_fail = limit::first_to_fail(report).map(|text| format!("First to fail: {text}."));
     let bottleneck = match (diagnosis(report), first_to_fail) {
@@ -43,7 +44,8 @@ pub fn conclusions(report: &Report) -> Vec<Card> {
     let sizing: Vec<String> =
         sizing(report).into_iter().map(|(label, text)| format!("{label}: {text}.")).collect();
     let sizing = (!sizing.is_empty()).then(|| Card::new("Sizing", "", "", sizing.join(" ")));
-    [sizing, bottleneck, next_step].into_iter().flatten().collect()
+    let model = model(report).map(|text| Card::new(MODEL, "", "", text));
+    [sizing, bottleneck, model, next_step].into_iter().flatten().collect()
 }
 
 /// The card for the SLO load, or else for the steps that pass.

@@ -11,6 +11,7 @@ use loadline_shared::report::Report;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::model::about_tokens;
 use super::overload::{outage_clause, rate_limiting, shedding};
 use super::{capitalised, load, load_of_class};
 
@@ -247,6 +248,18 @@ fn first_output_cause(cause: &FirstOutputCause, step: &StepReport) -> Option<Str
                 ms(shortest_ms)
             )
         }
+        FirstOutputCause::ModelledMemory(tokens) => {
+            format!("by the fitted model, they wait for KV memory, which fills at {}", about_tokens(tokens))
+        }
+        FirstOutputCause::ModelledSequences(most) => {
+            format!(
+                "by the fitted model, they wait because the server runs at most {} at once",
+                count(most.into(), "request")
+            )
+        }
+        FirstOutputCause::ModelledPrefill => {
+            "by the fitted model, they wait while other prompts are prefilled".into()
+        }
         FirstOutputCause::Unknown => return None,
     })
 }
@@ -256,6 +269,15 @@ fn slow_decode(slowdown: Slowdown, cause: DecodeCause) -> String {
     match cause {
         DecodeCause::PrefillPauses { pauses, prefill_ms } => {
             format!("{slow}. {}", capitalised(&prefill_pauses(pauses, prefill_ms)))
+        }
+        DecodeCause::ModelledMemory(tokens) => {
+            format!(
+                "{slow}. By the fitted model, replies are preempted when KV memory fills, at {}",
+                about_tokens(tokens)
+            )
+        }
+        DecodeCause::ModelledPrefill => {
+            format!("{slow}. By the fitted model, replies pause while other prompts are prefilled")
         }
         DecodeCause::AtAnyLoad if slowdown.is_anchored => {
             format!("{slow}. That is over the limit at any load")

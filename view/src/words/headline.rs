@@ -133,7 +133,8 @@ fn measured_so_far(report: &Report) -> String {
     let (passed, failed) =
         (steps_with_verdict(report, Verdict::Pass), steps_with_verdict(report, Verdict::Fail));
     let (met, missed) = limit::met_and_missed_at(report);
-    match (&report.slo_load, report.capacity.filter(|capacity| capacity.saturated)) {
+    let slo_load = report.slo_load.as_ref().filter(|_| report.has_a_passing_load());
+    match (slo_load, report.capacity.filter(|capacity| capacity.saturated)) {
         (Some(slo_load), _) => {
             format!(" Until then, the objectives were met {}.", limit::slo_load(report, slo_load))
         }
@@ -175,6 +176,9 @@ fn result(report: &Report) -> Headline {
         let (bound, beyond) = limit::bound_phrases(report, slo_load);
         let (verb, tone, doubt) = match slo_load.load.low {
             0.0 => ("may meet", Tone::Plain, ", but this run cannot confirm that"),
+            _ if !report.has_a_passing_load() => {
+                ("may meet", Tone::Plain, ", but every measured step missed them")
+            }
             _ => ("meets", Tone::Pass, beyond),
         };
         let before = format!("This server {verb} the objectives {bound} ");

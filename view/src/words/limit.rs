@@ -1,6 +1,6 @@
 //! The wording of the SLO load: up to which load the SLO is met, how certain that is, and which objective fails first.
 
-use loadline_shared::analysis::slo_load::{Estimate, SloLoad};
+use loadline_shared::analysis::slo_load::{Estimate, LoadBasis, SloLoad};
 use loadline_shared::analysis::{Standing, StepReport};
 use loadline_shared::base::format::{about, count, interval, number};
 use loadline_shared::base::units::to_ms;
@@ -29,6 +29,8 @@ pub(super) fn bound_phrases(report: &Report, slo_load: &SloLoad) -> (&'static st
     let is_pass_within = |step: &StepReport| step.has(Verdict::Pass) && step.level() <= slo_load.load.value;
     let all_pass = report.steps.judged().filter(|step| step.figures.requests.total() > 0).all(is_pass_within);
     match slo_load.first_to_give_way() {
+        // A model's curve reaches the capacity, so no higher load is left open.
+        None if slo_load.basis == LoadBasis::Model => ("up to", ""),
         Some(_) if slo_load.confident => ("up to", ""),
         Some(_) => ("up to about", ""),
         None if all_pass => ("at every tested load, up to", ""),

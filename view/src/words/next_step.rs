@@ -38,6 +38,10 @@ fn load_to_plan_for(report: &Report) -> Option<String> {
     let slo_load = report.slo_load.as_ref()?;
     Some(match slo_load.load.low {
         0.0 => format!("Do not size a deployment from this run. {}", warning::how_to_narrow(report)),
+        low if !report.has_a_passing_load() => format!(
+            "Only the model says that {} passes. Run a new sweep with these objectives to confirm that.",
+            load_by(slo_load.by, low)
+        ),
         low => format!(
             "Plan for at most {} on this server, which is the low end of the interval.",
             load_by(slo_load.by, low)

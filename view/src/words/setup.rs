@@ -204,8 +204,11 @@ fn server(plan: &Plan, report: &Report, address: &str) -> String {
 fn method(plan: &Plan) -> String {
     match &plan.kind {
         RunKind::Batch(batch) => super::capitalised(&batch::method(batch)),
-        RunKind::Sweep(SweepOptions { by, peak, effort, arrival, .. }) => {
-            format!("Sweep by {by}, with {arrival} arrivals; capacity method: {peak}; effort: {effort}")
+        RunKind::Sweep(SweepOptions { by, method, peak, effort, arrival, .. }) => {
+            let method = method.map(|method| format!("; search method: {method}")).unwrap_or_default();
+            format!(
+                "Sweep by {by}, with {arrival} arrivals{method}; capacity method: {peak}; effort: {effort}"
+            )
         }
         kind @ (RunKind::Users { .. } | RunKind::Trace { .. }) => format!("At {}", listed_loads(kind)),
         kind => format!("At {}; {} arrivals", listed_loads(kind), kind.arrival()),

@@ -6,6 +6,7 @@ use super::evidence::{DecodeCause, Evidence, Pauses};
 use super::strain::{Reply, Strain, mean};
 use crate::base::stats::average;
 use crate::base::units::to_ms;
+use crate::model::Wait;
 use crate::plan::metric::Metric;
 
 /// Decoding has not slowed while the usual TPOT is within this many times the unloaded one.
@@ -33,6 +34,7 @@ pub fn explain(strain: &Strain<'_>, slow: &[&Reply<'_>], limit: Option<(Metric, 
             if metric.starts_at_send() { latency() - added_ms - added_before_ms } else { unloaded_tpot };
         unloaded > to_ms(limit)
     });
+    let modelled_stall = strain.modelled_wait(Metric::Stall);
     let limits_gaps = matches!(limit, Some((Metric::Itl | Metric::Stall, _)));
     let tpots = strain.figures.server_tpot_ms.zip(strain.figures.latency.tpot);
     if let Some(evidence) = strain.buffering().filter(|_| limits_gaps) {
@@ -41,10 +43,15 @@ pub fn explain(strain: &Strain<'_>, slow: &[&Reply<'_>], limit: Option<(Metric, 
         tpots.filter(|(made, arrived)| arrived.mean >= made.mean * HELD_UP_FACTOR)
     {
         Evidence::HeldUp { made_ms: made.mean, arrived_ms: arrived.mean }
+    } else if let Some(Wait::Memory(tokens)) = modelled_stall.filter(|_| !misses_unloaded) {
+        slow_decode(DecodeCause::ModelledMemory(tokens))
     } else if let Some((pauses, prefill_ms)) = prefill_pauses(strain, slow) {
         strain.with_kv_pressure(slow_decode(DecodeCause::PrefillPauses { pauses, prefill_ms }))
     } else if let Some(pauses) = pauses(strain, slow) {
-        strain.with_kv_pressure(Evidence::Pauses { pauses, over_limit: strain.count_unless_all(slow) })
+        strain.with_kv_pressure(match modelled_stall {
+            Some(Wait::Prefill) => slow_decode(DecodeCause::ModelledPrefill),
+            _ => Evidence::Pauses { pauses, over_limit: strain.count_unless_all(slow) },
+        })
     } else if misses_unloaded {
         slow_decode(DecodeCause::AtAnyLoad)
     } else {

@@ -144,6 +144,12 @@ pub enum FirstOutputCause {
     PrefillPauses { pauses: Pauses, prefill_ms: f64 },
     /// The slow requests have prompts of `tokens`, while the shortest prompts take `shortest_ms`.
     LongPrompts { tokens: f64, shortest_ms: f64 },
+    /// By the fitted model, the slow requests wait for the KV cache, which is full at this many tokens.
+    ModelledMemory(u64),
+    /// By the fitted model, the slow requests wait because the server runs no more than this many at once.
+    ModelledSequences(u32),
+    /// By the fitted model, the slow requests wait while other requests' prompts are processed.
+    ModelledPrefill,
     /// Nothing tells the possible causes apart.
     Unknown,
 }
@@ -154,6 +160,10 @@ pub enum FirstOutputCause {
 pub enum DecodeCause {
     /// Streams pause for about as long as a prompt takes to prefill.
     PrefillPauses { pauses: Pauses, prefill_ms: f64 },
+    /// By the fitted model, streams pause because they are preempted when the KV cache is full at this many tokens.
+    ModelledMemory(u64),
+    /// By the fitted model, streams pause while other requests' prompts are processed.
+    ModelledPrefill,
     /// Even the idle server decodes too slowly for the limit.
     AtAnyLoad,
     /// The load adds `added_ms` to a reply's decoding, and `first_token_added_ms` to its first token.
@@ -182,7 +192,11 @@ impl Evidence {
                 DelayCause::Connecting => Bottleneck::Undecided,
             },
             Self::SlowFirstOutput { cause, .. } => cause.bottleneck(),
-            Self::SlowDecode { cause: DecodeCause::PrefillPauses { .. }, .. } => Bottleneck::Prefill,
+            Self::SlowDecode {
+                cause: DecodeCause::PrefillPauses { .. } | DecodeCause::ModelledPrefill,
+                ..
+            } => Bottleneck::Prefill,
+            Self::SlowDecode { cause: DecodeCause::ModelledMemory(_), .. } => Bottleneck::KvPressure,
             Self::SlowDecode { .. } => Bottleneck::Decode,
             Self::KvPressure(_) => Bottleneck::KvPressure,
         }
@@ -190,7 +204,7 @@ impl Evidence {
 }
 
 impl FirstOutputCause {
-    fn bottleneck(&self) -> Bottleneck {
+    pub(super) fn bottleneck(&self) -> Bottleneck {
         match self {
             Self::Stage { name, .. } => match name.as_str() {
                 QUEUE => Bottleneck::Queueing,
@@ -198,13 +212,17 @@ impl FirstOutputCause {
                 DECODE => Bottleneck::Decode,
                 _ => Bottleneck::Stage,
             },
-            Self::QueueTime(_) | Self::Waiting | Self::SlotsFull(_) | Self::Backlog(_) => {
-                Bottleneck::Queueing
-            }
+            Self::QueueTime(_)
+            | Self::Waiting
+            | Self::SlotsFull(_)
+            | Self::Backlog(_)
+            | Self::ModelledSequences(_) => Bottleneck::Queueing,
             Self::PrefillRose { .. }
             | Self::PrefillTime(_)
             | Self::PrefillPauses { .. }
-            | Self::LongPrompts { .. } => Bottleneck::Prefill,
+            | Self::LongPrompts { .. }
+            | Self::ModelledPrefill => Bottleneck::Prefill,
+            Self::ModelledMemory(_) => Bottleneck::KvPressure,
             Self::Unknown => Bottleneck::Undecided,
         }
     }

@@ -9,6 +9,7 @@ use super::unloaded::FASTEST_QUANTILE;
 use crate::analysis::StepReport;
 use crate::base::stats::{ratio, select};
 use crate::base::units::to_ms;
+use crate::model::Wait;
 use crate::plan::metric::Metric;
 use crate::plan::stage::{self, DECODE, QUEUE};
 use crate::summary::SampleOutcome;
@@ -75,14 +76,30 @@ fn is_explained_by_slower_steps(strain: &Strain<'_>, slow: &[&Reply<'_>]) -> boo
     added_to_a_step * STEPS_TO_FIRST_TOKEN >= added_ms(slow) * MIN_EXPLAINED
 }
 
-/// The server's stage times are trusted first, then its metrics, and then what the client can see.
+/// The server's stage times are trusted first, then its metrics, then what the client can see, and then the model.
 fn cause_under_load(strain: &Strain<'_>, slow: &[&Reply<'_>]) -> FirstOutputCause {
     let most_grown = stage_times(strain, slow).into_iter().max_by(|a, b| a.added_ms.total_cmp(&b.added_ms));
     let by_stage = most_grown
         .filter(|stage| stage.added_ms >= added_ms(slow) * MIN_EXPLAINED)
         .map(StageTime::into_cause);
     let cause = by_stage.or_else(|| cause_by_metrics(strain)).or_else(|| cause_seen_by_client(strain, slow));
-    cause.unwrap_or(FirstOutputCause::Unknown)
+    // A queue shows that requests wait, and the model may know that they wait for memory.
+    match (cause, cause_by_model(strain)) {
+        (Some(cause), Some(memory @ FirstOutputCause::ModelledMemory(_)))
+            if cause.bottleneck() != Bottleneck::Stage =>
+        {
+            memory
+        }
+        (cause, by_model) => cause.or(by_model).unwrap_or(FirstOutputCause::Unknown),
+    }
+}
+
+fn cause_by_model(strain: &Strain<'_>) -> Option<FirstOutputCause> {
+    Some(match strain.modelled_wait(Metric::Ttft)? {
+        Wait::Memory(tokens) => FirstOutputCause::ModelledMemory(tokens),
+        Wait::Sequences(count) => FirstOutputCause::ModelledSequences(count),
+        Wait::Prefill => FirstOutputCause::ModelledPrefill,
+    })
 }
 
 /// The server's metrics are means over all requests, so they are compared with the mean added to all replies.

@@ -8,6 +8,9 @@ use crate::analysis::overload::{Outage, Policy};
 use crate::analysis::{Analysis, Figures, StepReport};
 use crate::base::stats::average;
 use crate::base::units::to_ms;
+use crate::log::model::{Fit, ModelState};
+use crate::log::step::StepKind;
+use crate::model::{Segment, Wait, longest_wait};
 use crate::plan::metric::Metric;
 use crate::plan::stage::EXECUTION;
 use crate::summary::{ClassSummary, Row, SampleOutcome, Summary};
@@ -62,6 +65,8 @@ pub fn mean<'a>(replies: &[&Reply<'a>], figure: impl Fn(&Reply<'a>) -> f64) -> f
 pub struct Strain<'a> {
     pub summary: &'a Summary,
     pub outages: &'a [Outage],
+    /// The sweep's model, if the measured steps agree with it.
+    fit: Option<&'a Fit>,
     /// The index of the step.
     pub index: usize,
     pub class: &'a str,
@@ -109,6 +114,10 @@ impl<'a> Strain<'a> {
         Self {
             summary,
             outages: analysis.outages,
+            fit: match (&summary.model, analysis.model.and_then(|model| model.findings)) {
+                (Some(ModelState::Fitted(fit)), Some(_)) => Some(fit),
+                _ => None,
+            },
             index,
             class,
             step,
@@ -119,6 +128,13 @@ impl<'a> Strain<'a> {
             unloaded_tpot_ms: unloaded.tpot(loaded_tpots),
             replies,
         }
+    }
+
+    /// What the sweep's model says that the requests with the highest `metric` waited for.
+    pub fn modelled_wait(&self, metric: Metric) -> Option<Wait> {
+        let fit = self.fit.filter(|_| self.step.kind == StepKind::Rate)?;
+        let step = Segment::new(&[&self.summary.steps[self.index]], usize::MAX);
+        longest_wait(fit, &step, self.summary.setup.class_index(self.class).ok()?, metric)
     }
 
     pub fn is_streamed(&self) -> bool {

@@ -78,7 +78,8 @@ pub(super) fn find(summary: &Summary, analysis: Analysis<'_>) -> impl Iterator<I
     let has_every_request = summary.steps.iter().all(|step| step.given.is_none());
     let unmeasured = unmeasured_metrics(steps).into_iter().filter(move |_| has_every_request);
     let about_confidence = [
-        few_samples(analysis),
+        // A model's interval already allows for short steps.
+        few_samples(analysis).filter(|_| !analysis.rests_on_a_model()),
         // A sweep runs steps at the very limit on purpose, so only its answer has to be confident.
         if analysis.is_sweep { wide_interval(summary, analysis) } else { not_confident(steps) },
     ];

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Counters;
 use crate::base::units::{Span, Time};
-use crate::load::step::{Step, Window};
+use crate::load::step::{Load, Step, Window};
 use crate::log::batch::Round;
 use crate::log::event::{Capacity, Cause, Event};
 use crate::log::record::Record;
@@ -73,6 +73,11 @@ impl EventLog {
         if let Some(warmup) = step.window.warmup() {
             self.open(at + warmup);
         }
+    }
+
+    /// Notes that the current step's load has changed, for the progress line. The step's event keeps its first load.
+    pub fn set_load(&mut self, load: Load) {
+        self.current = self.current.map(|step| Step { load, ..step });
     }
 
     pub fn open(&mut self, from: Time) {

@@ -139,6 +139,7 @@ impl TaskSync {
         Counters {
             started: each().map(|task| task.started).sum(),
             sent: each().map(|task| task.sent).sum(),
+            streaming: present().map(|task| task.status.counters.streaming).sum(),
             tokens: each().map(|task| task.tokens).sum(),
             next_due: present()
                 .filter_map(|task| Some(task.offset.here(task.status.counters.next_due?)))

@@ -25,6 +25,8 @@ const SHARES_WITH_SLO: Shares = Shares { planned: 0.4, max: 0.6 };
 const SHARES_WITHOUT_SLO: Shares = Shares { planned: 0.7, max: 1.0 };
 /// The later phases offer about this share of capacity, on average.
 const LATER_LOAD: f64 = 0.7;
+/// After the capacity is found, the load may stay on for this long, or for the longest stay if that is more.
+const MIN_FINISHING_TIME: Duration = Duration::from_secs(60);
 
 pub struct CapacityPhase {
     pub times: PhaseTimes,
@@ -33,6 +35,8 @@ pub struct CapacityPhase {
     pub later: Duration,
     /// Whether the phase must start again, because a pause has spoiled a finder that cannot measure again by itself.
     pub is_spoiled: bool,
+    /// When the finder's estimate became final.
+    found_at: Option<Time>,
     /// The time at which the finder must end with what it has.
     cutoff: Time,
     /// The requests that are left for the later phases if this one uses its planned share.
@@ -75,10 +79,17 @@ impl CapacityPhase {
             finder,
             later,
             is_spoiled: false,
+            found_at: None,
             cutoff,
             planned_reserve: kept(shares.planned),
             min_reserve: kept(shares.max),
         }
+    }
+
+    /// Whether the load has stayed on for long enough since the capacity was found. A server that serves short prompts
+    /// first may never finish the last measured requests under load.
+    pub fn has_waited_enough(&mut self, now: Time) -> bool {
+        now >= *self.found_at.get_or_insert(now) + self.times.stay.longest.max(MIN_FINISHING_TIME)
     }
 
     /// Tells the finder when its planned share of the requests will be spent, at `rps`.

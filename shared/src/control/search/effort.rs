@@ -26,6 +26,7 @@ pub struct PhaseTimes {
     /// The window of an evenly spaced step.
     pub step: Duration,
     pub refining: Refining,
+    pub modelling: Modelling,
     pub mix: MixTiming,
 }
 
@@ -68,6 +69,21 @@ pub struct Refining {
     pub deadline: Time,
 }
 
+/// The times of a sweep that fits a model. It runs `min_checks` checks, and up to `max_checks` while the interval is
+/// wider than `width`.
+#[derive(Debug, Clone, Copy)]
+pub struct Modelling {
+    /// The time in which the load doubles while the server fills.
+    pub doubling: Duration,
+    /// The shortest length of each of the two holds. Together they must also use up the burst of most rate limits.
+    pub hold: Duration,
+    pub check_warmup: Duration,
+    pub check: Duration,
+    pub min_checks: usize,
+    pub max_checks: usize,
+    pub width: f64,
+}
+
 impl PhaseTimes {
     pub fn new(effort: Effort, latency: Duration) -> Self {
         let longer = |seconds: u64, latencies: u32| Duration::from_secs(seconds).max(latency * latencies);
@@ -88,6 +104,15 @@ impl PhaseTimes {
                 enough_steps: 10,
                 enough_time: longer(300, 0),
                 deadline: longer(540, 0),
+            },
+            modelling: Modelling {
+                doubling: longer(1, 2),
+                hold: longer(20, 3),
+                check_warmup: latency * 2,
+                check: longer(15, 24),
+                min_checks: 2,
+                max_checks: 3,
+                width: 0.1,
             },
             mix: MixTiming {
                 turns: 1.0,
@@ -113,6 +138,12 @@ impl PhaseTimes {
                     deadline: Time::ZERO,
                     ..normal.refining
                 },
+                modelling: Modelling {
+                    hold: longer(3, 3),
+                    check: longer(4, 12),
+                    width: 0.2,
+                    ..normal.modelling
+                },
                 ..normal
             },
             Effort::Thorough => Self {
@@ -129,6 +160,15 @@ impl PhaseTimes {
                     enough_time: longer(1200, 0),
                     deadline: longer(3600, 0),
                     ..normal.refining
+                },
+                modelling: Modelling {
+                    doubling: longer(2, 4),
+                    hold: longer(45, 10),
+                    check: longer(45, 90),
+                    min_checks: 3,
+                    max_checks: 6,
+                    width: 0.06,
+                    ..normal.modelling
                 },
                 ..normal
             },

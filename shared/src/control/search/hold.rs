@@ -420,6 +420,7 @@ mod tests {
                 began,
                 started: 0,
                 in_flight: users,
+                streaming: users,
                 tokens,
                 read: crate::control::search::ReadAt::once(now),
                 ended: &ended,

@@ -1,13 +1,16 @@
-//! The judged steps of a sweep. First come evenly spaced loads up to capacity, and then the steps that refine the SLO
-//! load. Each step's window is shortened to fit what is left of the limits.
+//! The judged steps of a sweep. First come evenly spaced loads up to capacity, and then the steps that check the
+//! model or, without one, refine the SLO load. Each step's window is shortened to fit what is left of the limits.
 
 mod builder;
+mod checks;
 mod resources;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use self::builder::StepBuilder;
+pub use self::checks::FIT_TIME;
+use self::checks::{Checks, Situation};
 pub use self::resources::Resources;
 use super::early_stop::EarlyStop;
 use super::effort::{PhaseTimes, Refining};
@@ -17,8 +20,10 @@ use crate::analysis::slo_load::{Review, SloLoad};
 use crate::base::units::Time;
 use crate::load::step::Step;
 use crate::log::event::Capacity;
+use crate::log::model::{Fallback, ModelState};
+use crate::model::Fitter;
 use crate::plan::slo::Objectives;
-use crate::plan::{By, Limits, MAX_IN_FLIGHT, Plan, SweepOptions};
+use crate::plan::{By, Limits, MAX_IN_FLIGHT, Method, Plan, SweepOptions};
 use crate::summary::Summary;
 use crate::verdict::judgement::Judgement;
 
@@ -55,6 +60,11 @@ pub struct JudgedSteps {
     /// The evenly spaced steps that are still to run.
     even: VecDeque<Step>,
     refines: bool,
+    /// Whether the steps after the even ones are expected to be checks of a model, or refining steps.
+    method: Method,
+    checks: Option<Checks>,
+    /// Why the model was given up, until [`take_model`](Self::take_model) has returned that.
+    fallback: Option<Fallback>,
     /// The loads of the refining steps so far.
     refined: Vec<f64>,
     /// The planned time of the refining steps so far.
@@ -70,13 +80,13 @@ pub struct JudgedSteps {
 }
 
 impl JudgedSteps {
-    /// If `refines` is true, the steps also search for the SLO load. `available` is what is left of the plan's limits.
+    /// If `refines` is true, the steps also search for the SLO load, by `method`. `available` is what is left of the plan's limits.
     pub fn new(
         plan: &Plan,
         options: &SweepOptions,
         times: PhaseTimes,
         capacity: Capacity,
-        refines: bool,
+        (refines, method): (bool, Method),
         available: Resources,
     ) -> Self {
         let builder = StepBuilder::new(plan, options, times, capacity);
@@ -91,6 +101,9 @@ impl JudgedSteps {
             builder,
             even: VecDeque::new(),
             refines,
+            method,
+            checks: None,
+            fallback: None,
             refined: Vec::new(),
             refining_time: Duration::ZERO,
             judgements: Vec::new(),
@@ -126,6 +139,18 @@ impl JudgedSteps {
         judged_steps
     }
 
+    /// The same steps, with a model to check.
+    pub fn with_model(self, fitter: Fitter) -> Self {
+        Self { checks: Some(Checks::new(fitter, self.times.modelling)), ..self }
+    }
+
+    /// The state of the model, if that has changed since the last call.
+    pub fn take_model(&mut self) -> Option<ModelState> {
+        let fitted =
+            self.checks.as_mut().and_then(Checks::take_fit).map(|fit| ModelState::Fitted(Box::new(fit)));
+        fitted.or(self.fallback.take().map(ModelState::Unsuitable))
+    }
+
     pub fn next_step(&mut self, summary: &Summary, available: Resources) -> Option<Step> {
         let unjudged = self.judgements.len()..summary.steps.len();
         self.judgements.extend(unjudged.map(|index| match summary.steps[index].kind.is_judged() {
@@ -134,14 +159,22 @@ impl JudgedSteps {
         }));
         let (review, available) = (Review::new(summary, &self.judgements), self.allowed(available));
         let disturbed = review.to_repeat.map(|index| &summary.steps[index]);
-        let repeat = disturbed
-            .and_then(|step| self.builder.within(self.builder.step(step.level()?, step.refines), available));
-        let step = repeat
-            .or_else(|| self.even_step(available))
-            .or_else(|| self.refining_step(summary, &review, available))?;
-        let repeated = repeat.and(review.to_repeat).and_then(|index| self.draws.get(&index).copied());
+        let repeat = disturbed.and_then(|step| {
+            let is_check = step.refines && self.checks.is_some();
+            let again = if is_check {
+                self.builder.check(step.level()?)
+            } else {
+                self.builder.step(step.level()?, step.refines)
+            };
+            self.builder.within(again, available)
+        });
         let next = self.draws.values().max().map_or(FIRST_DRAWS, |highest| highest + 1);
-        self.draws.insert(summary.steps.len(), repeated.unwrap_or(next));
+        let repeated = review.to_repeat.and_then(|index| self.draws.get(&index).copied()).unwrap_or(next);
+        let (step, draws) = (repeat.map(|step| (step, repeated)))
+            .or_else(|| Some((self.even_step(available)?, next)))
+            .or_else(|| self.checking_step(summary, &review, available, next))
+            .or_else(|| Some((self.refining_step(summary, &review, available)?, next)))?;
+        self.draws.insert(summary.steps.len(), draws);
         self.early_stop = EarlyStop::new(&step, self.times.step, &self.objectives);
         Some(step)
     }
@@ -159,6 +192,13 @@ impl JudgedSteps {
     pub fn time_left(&self) -> Duration {
         let even: Duration = self.even.iter().map(|step| self.builder.time_of(step)).sum();
         let level = self.refined.last().copied().unwrap_or(self.top() * USUAL_SLO_SHARE);
+        if self.method == Method::Model {
+            let done = self.checks.as_ref().map_or(0, |checks| checks.count);
+            let checks = if self.refines { self.times.modelling.min_checks.saturating_sub(done) } else { 0 };
+            return even
+                + (self.builder.time_of(&self.builder.check(level)) + FIT_TIME) * checks as u32
+                + FIT_TIME;
+        }
         let each = self.builder.time_of(&self.builder.step(level, true));
         let refining = &self.times.refining;
         let steps = refining.enough_steps.saturating_sub(self.refined.len()) as u32;
@@ -205,8 +245,38 @@ impl JudgedSteps {
         step
     }
 
+    /// The next step that the model asks for, with the key of its draws. If the model must be given up, this returns
+    /// `None`, and refining takes over.
+    fn checking_step(
+        &mut self,
+        summary: &Summary,
+        review: &Review,
+        available: Resources,
+        next_draws: u32,
+    ) -> Option<(Step, u32)> {
+        let (top, judgements, objectives, builder) =
+            (self.top(), &self.judgements[..], &self.objectives, &self.builder);
+        let situation =
+            Situation { summary, review, judgements, objectives, builder, top, available, next_draws };
+        match self.checks.as_mut()?.next_step(&situation) {
+            Ok(chosen) => {
+                let chosen = chosen?;
+                self.is_hurried |= chosen.step != Some(chosen.wanted);
+                Some((chosen.step?, chosen.draws))
+            }
+            Err(fallback) => {
+                (self.method, self.checks, self.fallback) = (Method::Steps, None, Some(fallback));
+                None
+            }
+        }
+    }
+
     fn refining_step(&mut self, summary: &Summary, review: &Review, available: Resources) -> Option<Step> {
-        let (last, judged) = summary.steps.last().zip(self.judgements.last()).filter(|_| self.refines)?;
+        let (last, judged) = summary
+            .steps
+            .last()
+            .zip(self.judgements.last())
+            .filter(|_| self.refines && self.method == Method::Steps)?;
         // If the requests of a refining step lack the metric that the SLO needs, those of later steps would too.
         if last.refines && judged.lacks_a_metric(last) {
             return None;

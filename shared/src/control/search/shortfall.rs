@@ -215,6 +215,7 @@ mod tests {
             let ended: Vec<Record> = records.extract_if(.., |record| record.ended <= now).collect();
             let started = dues.partition_point(|&due| due <= now) as u64;
             rule.observe(&Tick {
+                streaming: 0,
                 now,
                 is_late: false,
                 began: Time::ZERO,
@@ -276,6 +277,7 @@ mod tests {
             told += ended.len() as u64;
             let (now, started, read) = (ms(now), read / 10, ReadAt::once(ms(read)));
             finder.tick(&Tick {
+                streaming: 0,
                 now,
                 is_late: false,
                 began: Time::ZERO,

@@ -1,34 +1,38 @@
-//! The sweep. It measures the unloaded latency (sync), then finds capacity, and then runs the judged steps. See
-//! `docs/methods/search.md`.
+//! The sweep. It measures the unloaded latency (sync), then fills the server and fits a model to it, and then runs the
+//! judged steps. Where no model suits, it searches for the capacity in between. See `docs/methods/search.md`.
 
+mod failure_streak;
+mod known_capacity;
+mod model_attempt;
+
+use std::sync::Arc;
 use std::time::Duration;
 
+use self::failure_streak::FailureStreak;
+use self::known_capacity::KnownCapacity;
+use self::model_attempt::ModelAttempt;
 use super::capacity_phase::CapacityPhase;
 use super::effort::PhaseTimes;
-use super::judged_steps::{JudgedSteps, Resources};
+use super::fill::{Counted, Fill};
+use super::judged_steps::{FIT_TIME, JudgedSteps, Resources};
 use super::rate_limit::RateLimit;
 use super::server_pause::ServerPauses;
 use super::spending::Spending;
 use super::sync::{Latencies, Sync};
-use super::throughput::{CapacityEstimate, ReplyLength, SendRate, Throughput};
-use super::{Decision, Search, Tick};
+use super::throughput::{CapacityEstimate, ReplyLength, Throughput};
+use super::{Decision, Search, Tick, suitability};
 use crate::base::units::Time;
 use crate::load::step::Step;
-use crate::load::workload::Mix;
+use crate::load::workload::Workload;
 use crate::log::event::{Bound, Capacity, Cause, Pause};
-use crate::log::record::Outcome;
+use crate::log::model::{Fallback, ModelState};
 use crate::log::step::StepKind;
 use crate::log::workload_info::WorkloadInfo;
-use crate::plan::{Plan, SweepOptions};
+use crate::model::Fitter;
+use crate::plan::{Method, Plan, SweepOptions};
 use crate::summary::{ServerFailure, StepSummary, Summary};
 use crate::verdict::judgement::Judgement;
 
-/// This many failures in a row end a sweep, once they have gone on for long enough.
-const FAILURES_IN_A_ROW: u64 = 5;
-/// A throughput of this share of `max_rate` may be caused by that limit instead of the server.
-const AT_MAX_RATE: f64 = 0.95;
-/// The smallest relative error of a capacity. It covers the variation that a minute of measuring cannot show.
-const MIN_ERROR: f64 = 0.02;
 /// The sync phase may use this share of a limit on requests or tokens.
 const SYNC_SHARE: f64 = 0.05;
 /// The search for capacity measures again after at most this many pauses of the generator. After more, its answer is a
@@ -41,13 +45,11 @@ const REFUSED_SHARE: f64 = 0.05;
 
 /// Until capacity is known, a server is assumed to serve this many users at its unloaded latency.
 const TYPICAL_USERS: u64 = 8;
-/// Failures in a row end a sweep after max(`MIN_FAILING_TIME`, `FAILING_LATENCIES` × the unloaded latency).
-const MIN_FAILING_TIME: Duration = Duration::from_secs(10);
-const FAILING_LATENCIES: u32 = 16;
 
 enum Phase {
     Start,
     Sync(Sync),
+    Fill(Box<Fill>),
     Capacity(Box<CapacityPhase>),
     JudgedSteps(Box<JudgedSteps>),
 }
@@ -55,45 +57,54 @@ enum Phase {
 pub struct Sweep {
     plan: Plan,
     options: SweepOptions,
-    mix: Mix,
+    workload: Arc<Workload>,
     phase: Phase,
+    model: ModelAttempt,
+    has_filled_twice: bool,
+    /// Whether the search for the capacity has been begun a second time.
+    has_searched_twice: bool,
     /// It is `None` until the sync phase has ended.
     latencies: Option<Latencies>,
-    length: ReplyLength,
-    send_rate: SendRate,
-    capacity: Option<Capacity>,
+    capacity: KnownCapacity,
     is_hurried: bool,
-    last_success: Time,
-    failures_since: u64,
+    failure_streak: FailureStreak,
     spending: Spending,
     server_pauses: ServerPauses,
     generator_pauses: usize,
-    rate_limit: Option<RateLimit>,
-    /// When the sweep first kept the load on in order to spend the burst of `rate_limit`.
+    /// When the sweep first kept the load on in order to spend the burst of a stated rate limit.
     spending_burst_since: Option<Time>,
 }
 
 impl Sweep {
-    pub fn new(plan: &Plan, options: &SweepOptions, mix: &Mix, workload_info: &WorkloadInfo) -> Self {
+    pub fn new(
+        plan: &Plan,
+        options: &SweepOptions,
+        workload: &Arc<Workload>,
+        workload_info: &WorkloadInfo,
+    ) -> Self {
+        let mix = &workload.mix;
+        let model_state = suitability::wants_a_model(plan, options).then(|| {
+            let suitability = suitability::of_plan(plan, options, mix, workload_info);
+            suitability.map_or_else(ModelState::Unsuitable, |()| ModelState::Collecting)
+        });
+        let has_recorded_lengths =
+            options.trace.is_some() || plan.classes.iter().any(|class| class.data.is_some());
+        let length = ReplyLength::new(mix.output_tokens(), has_recorded_lengths);
         Self {
             plan: plan.clone(),
             options: options.clone(),
-            mix: mix.clone(),
+            workload: workload.clone(),
             phase: Phase::Start,
+            model: ModelAttempt::new(model_state),
+            has_filled_twice: false,
+            has_searched_twice: false,
             latencies: None,
-            length: ReplyLength::new(
-                mix.output_tokens(),
-                options.trace.is_some() || plan.classes.iter().any(|class| class.data.is_some()),
-            ),
-            send_rate: SendRate::default(),
-            capacity: None,
+            capacity: KnownCapacity::new(length, RateLimit::new(workload_info), plan.limits.rate_cap()),
             is_hurried: false,
-            last_success: Time::ZERO,
-            failures_since: 0,
+            failure_streak: FailureStreak::default(),
             spending: Spending::new(plan, mix, workload_info),
             server_pauses: ServerPauses::new(mix),
             generator_pauses: 0,
-            rate_limit: RateLimit::new(workload_info),
             spending_burst_since: None,
         }
     }
@@ -101,35 +112,140 @@ impl Sweep {
     pub fn expected_time(
         plan: &Plan,
         options: &SweepOptions,
-        mix: &Mix,
+        workload: &Arc<Workload>,
         latency: Duration,
     ) -> Option<Duration> {
-        let (sync, latencies) = Sync::expected(mix, latency);
-        let mut sweep = Self::new(plan, options, mix, &WorkloadInfo::default());
-        sweep.begin_capacity_phase(latencies, sync);
+        let (sync, latencies) = Sync::expected(&workload.mix, latency);
+        let mut sweep = Self::new(plan, options, workload, &WorkloadInfo::default());
+        sweep.load_fully(latencies, sync, Ok(0.0));
         Some(sync + sweep.time_left()?)
     }
 
-    fn begin_capacity_phase(&mut self, latencies: Latencies, now: Time) -> Step {
-        let times = PhaseTimes::of_mix(self.options.effort, &self.mix, &latencies);
-        // Capacity is not known yet, so the time of the later phases is estimated for a typical server.
+    /// Begins the fill, or the search for the capacity if no model suits. `prefill_to_decode` is that of the sync phase.
+    fn load_fully(
+        &mut self,
+        latencies: Latencies,
+        now: Time,
+        prefill_to_decode: Result<f64, Fallback>,
+    ) -> Step {
+        let mut times = PhaseTimes::of_mix(self.options.effort, &self.workload.mix, &latencies);
+        times.modelling.doubling = self.options.doubling.unwrap_or(times.modelling.doubling);
+        self.latencies = Some(latencies);
+        self.server_pauses.calibrate();
+        self.capacity.set(CapacityEstimate::unfinished(Throughput::Requests(times.sync_rate()), 1));
+        let start = (now, self.spending.requests_left());
+        if self.model.method == Method::Model {
+            match prefill_to_decode.and_then(|ratio| Fill::new(times, &self.plan.limits, ratio, start)) {
+                Ok(fill) => {
+                    let step = fill.first_step();
+                    self.phase = Phase::Fill(Box::new(fill));
+                    return step;
+                }
+                Err(fallback) => self.model.give_up(fallback),
+            }
+        }
+        let later = self.later_time(times);
+        let capacity_phase =
+            CapacityPhase::new(&self.plan, &self.options, times, later, start, self.capacity.length.mean());
+        let step = capacity_phase.finder.first_step();
+        self.phase = Phase::Capacity(Box::new(capacity_phase));
+        step
+    }
+
+    fn load_fully_now(&mut self, summary: &Summary) -> Option<Step> {
+        let latencies = self.latencies.take()?;
+        Some(self.load_fully(
+            latencies,
+            summary.latest,
+            suitability::prefill_to_decode(summary.steps.first()?),
+        ))
+    }
+
+    /// The expected time of the judged steps. Capacity is not known yet, so it is that of a typical server.
+    fn later_time(&self, times: PhaseTimes) -> Duration {
         let typical = Capacity {
             rps: times.sync_rate() * TYPICAL_USERS as f64,
             users: Some(TYPICAL_USERS),
             ..Capacity::default()
         };
-        let has_slo = !self.plan.objectives().is_empty();
-        let later =
-            JudgedSteps::new(&self.plan, &self.options, times, typical, has_slo, Resources::UNLIMITED)
-                .time_left();
-        let start = (now, self.spending.requests_left());
-        let capacity_phase =
-            CapacityPhase::new(&self.plan, &self.options, times, later, start, self.length.mean());
-        let step = capacity_phase.finder.first_step();
-        (self.phase, self.latencies) = (Phase::Capacity(Box::new(capacity_phase)), Some(latencies));
-        self.server_pauses.calibrate();
-        self.note_capacity(CapacityEstimate::unfinished(Throughput::Requests(times.sync_rate()), 1));
-        step
+        let goal = (!self.plan.objectives().is_empty(), self.model.method);
+        JudgedSteps::new(&self.plan, &self.options, times, typical, goal, Resources::UNLIMITED).time_left()
+    }
+
+    fn tick_fill(&mut self, tick: &Tick<'_>, server_resumed: bool) -> Option<Decision> {
+        let Phase::Fill(fill) = &mut self.phase else { return None };
+        // A model cannot explain a pause, so the fill ends, and the sweep decides later whether to begin it again.
+        let decision = match fill.result.is_none() && (server_resumed || tick.is_late) {
+            true => fill.end(Err(Fallback::Pauses)),
+            false => fill.tick(tick, self.spending.requests_left()),
+        };
+        let so_far = CapacityEstimate::unfinished(Throughput::Tokens(fill.best_tps), fill.users());
+        if self.capacity.in_requests(so_far).0 > self.capacity.rps() {
+            self.capacity.set(so_far);
+        }
+        Some(decision)
+    }
+
+    /// Fits a model to the fill, and takes the capacity from the model and the `counted` tokens together.
+    fn fit(&mut self, summary: &Summary, counted: Counted) -> Result<Fitter, Fallback> {
+        if self.available(summary).time <= FIT_TIME {
+            return Err(Fallback::Limits);
+        }
+        let fitter = Fitter::new(summary, &self.workload)?;
+        let capacity = self.model.first_capacity(&fitter, counted, &self.capacity.length)?;
+        self.capacity.set(capacity);
+        Ok(fitter)
+    }
+
+    /// Goes on from a fill that has ended with `result`.
+    fn after_fill(
+        &mut self,
+        summary: &Summary,
+        result: Result<Counted, Fallback>,
+        times: PhaseTimes,
+    ) -> Option<Step> {
+        // A request that the server lost in a restart ends the fill before the pause is known.
+        let was_disturbed =
+            result.is_err() && !(summary.server_pauses.is_empty() && summary.generator_pauses.is_empty());
+        if (was_disturbed || matches!(result, Err(Fallback::Pauses))) && !self.has_filled_twice {
+            self.has_filled_twice = true;
+            return self.load_fully_now(summary);
+        }
+        match result.and_then(|counted| self.fit(summary, counted)) {
+            Ok(fitter) => self.begin_judged_steps(summary, times, Some(fitter)),
+            Err(fallback) => {
+                self.model.give_up(fallback);
+                let is_exact =
+                    |counted: &Counted| counted.is_plateau && counted.error <= times.stay.precision;
+                let Some(counted) = result.ok().filter(is_exact) else { return self.load_fully_now(summary) };
+                self.capacity.set(counted.capacity());
+                self.begin_judged_steps(summary, times, None)
+            }
+        }
+    }
+
+    fn begin_judged_steps(
+        &mut self,
+        summary: &Summary,
+        times: PhaseTimes,
+        fitter: Option<Fitter>,
+    ) -> Option<Step> {
+        // If the SLO has no verdict even for one request at a time, it cannot be measured on this workload.
+        let (sync, objectives) = (summary.steps.first()?, self.plan.objectives());
+        let refines =
+            !objectives.is_empty() && !Judgement::of_step(summary, 0, &objectives).lacks_a_metric(sync);
+        let (goal, available) = ((refines, self.model.method), self.available(summary));
+        let judged_steps =
+            JudgedSteps::new(&self.plan, &self.options, times, self.capacity.latest?, goal, available);
+        self.phase =
+            Phase::JudgedSteps(Box::new(fitter.into_iter().fold(judged_steps, JudgedSteps::with_model)));
+        self.next_step(summary)
+    }
+
+    /// What is left of the plan's limits.
+    fn available(&self, summary: &Summary) -> Resources {
+        let time = self.plan.limits.deadline().saturating_sub(summary.latest);
+        Resources { time, requests: self.spending.requests_left() }
     }
 
     fn capacity_phase(&mut self) -> Option<&mut CapacityPhase> {
@@ -149,8 +265,8 @@ impl Sweep {
 
     fn tick_capacity_phase(&mut self, tick: &Tick<'_>) -> Option<Decision> {
         let requests_left = self.spending.requests_left();
-        let so_far = self.capacity.map_or(0.0, |so_far| so_far.rps);
-        let rps = so_far.max(self.send_rate.rate);
+        let so_far = self.capacity.rps();
+        let rps = so_far.max(self.capacity.send_rate.rate);
         let capacity_phase = self.capacity_phase()?;
         capacity_phase.pace(tick.now, requests_left, rps);
         let mut decision = capacity_phase.finder.tick(tick);
@@ -163,17 +279,19 @@ impl Sweep {
                 found = capacity_phase.finder.estimate();
                 (decision, self.is_hurried) = (Decision::EndStep(Cause::Done), true);
             }
-            self.send_rate.observe(tick);
+            self.capacity.send_rate.observe(tick);
         } else if let Some(stay) =
             found.filter(|_| decision != Decision::GoOn).and_then(|found| self.spend_burst(tick, found))
         {
             (decision, found) = (stay, self.capacity_phase()?.finder.estimate());
-        } else if self.is_hurried && decision == Decision::GoOn {
+        } else if decision == Decision::GoOn
+            && (self.is_hurried || self.capacity_phase()?.has_waited_enough(tick.now))
+        {
             decision = Decision::StopSending;
         }
         self.is_hurried |= is_hurried;
         if let Some(found) = found {
-            self.note_capacity(found);
+            self.capacity.set(found);
         }
         Some(decision)
     }
@@ -181,56 +299,14 @@ impl Sweep {
     /// Keeps the load on if `found` may come only from the burst of a rate limit, and the limits allow spending that
     /// burst.
     fn spend_burst(&mut self, tick: &Tick<'_>, found: CapacityEstimate) -> Option<Decision> {
-        let (rps, requests_left) = (self.measured(found).0, self.spending.requests_left());
-        let seconds = self.rate_limit?.seconds_to_settle(rps)?;
+        let (rps, requests_left) = (self.capacity.in_requests(found).0, self.spending.requests_left());
+        let seconds = self.capacity.rate_limit?.seconds_to_settle(rps)?;
         let spent = tick.now.saturating_sub(*self.spending_burst_since.get_or_insert(tick.now));
         let capacity_phase = self.capacity_phase()?;
         let with_a_stay = seconds + capacity_phase.times.stay.shortest.as_secs_f64();
         let is_affordable = spent.as_secs_f64() + seconds <= MAX_BURST_TIME.as_secs_f64()
             && capacity_phase.limit_within(tick.now, with_a_stay, requests_left, rps).is_none();
         is_affordable.then(|| capacity_phase.finder.stay_again(tick)).flatten()
-    }
-
-    /// An estimate's throughput in requests a second, and its relative error.
-    fn measured(&self, found: CapacityEstimate) -> (f64, f64) {
-        match found.throughput {
-            Throughput::Tokens(tps) => (tps / self.length.mean(), found.error.hypot(self.length.error())),
-            Throughput::Requests(rps) => (rps, found.error),
-        }
-    }
-
-    fn note_capacity(&mut self, found: CapacityEstimate) {
-        let (max_rate, (measured, error)) = (self.plan.limits.rate_cap(), self.measured(found));
-        let sustained = self.rate_limit.and_then(|limit| limit.exceeded_by(measured.min(max_rate)));
-        let (rps, error) = (sustained.unwrap_or(measured).min(max_rate), error.hypot(MIN_ERROR));
-        let bound = match found.bound {
-            Some(Bound::Unfinished) => found.bound,
-            _ if sustained.is_some() => Some(Bound::RateLimit),
-            _ if rps.max(self.send_rate.rate) >= max_rate * AT_MAX_RATE => Some(Bound::MaxRate),
-            bound => bound,
-        };
-        self.capacity = (rps > 0.0).then(|| Capacity {
-            rps,
-            low: Some(rps * (-error).exp()),
-            high: bound.is_none().then(|| rps * error.hypot(found.headroom).exp()),
-            output_tps: self.length.is_counted.then(|| rps * self.length.mean()),
-            users: Some(found.users),
-            bound,
-        });
-    }
-
-    fn nothing_succeeds(&mut self, tick: &Tick<'_>) -> bool {
-        for record in tick.ended {
-            if record.is_ok() {
-                (self.last_success, self.failures_since) = (record.ended, 0);
-            } else if record.outcome == Outcome::Error {
-                self.failures_since += 1;
-            }
-        }
-        let latency = self.latencies.as_ref().map_or(Duration::ZERO, |known| known.mean);
-        let renewal = self.rate_limit.map_or(Duration::ZERO, |limit| limit.longest_refusal());
-        let patience = (latency * FAILING_LATENCIES).max(MIN_FAILING_TIME) + renewal;
-        self.failures_since >= FAILURES_IN_A_ROW && tick.now >= self.last_success + patience
     }
 }
 
@@ -240,10 +316,8 @@ fn has_just_spent_a_burst(summary: &Summary) -> bool {
     let Some(last) = summary.steps.last() else { return false };
     let refused =
         last.attempts().filter(|row| row.sample().server_failure == Some(ServerFailure::Refused)).count();
-    let has_searched_once = summary.steps.iter().filter(|step| step.kind == StepKind::Ramp).count() == 1;
     let mut searching = summary.steps.iter().filter(|step| !step.kind.is_judged());
     refused as f64 > last.attempts().count() as f64 * REFUSED_SHARE
-        && has_searched_once
         && searching.clone().any(|step| step.kind == StepKind::Hold)
         && !searching.any(StepSummary::has_failed_attempt)
 }
@@ -251,57 +325,59 @@ fn has_just_spent_a_burst(summary: &Summary) -> bool {
 impl Search for Sweep {
     fn next_step(&mut self, summary: &Summary) -> Option<Step> {
         self.spending.settle(summary);
-        let time = self.plan.limits.deadline().saturating_sub(summary.latest);
-        let available = Resources { time, requests: self.spending.requests_left() };
+        let available = self.available(summary);
         match &mut self.phase {
             Phase::Start => {
-                self.phase = Phase::Sync(Sync::new(&self.plan, &self.mix, available.requests * SYNC_SHARE));
+                self.phase =
+                    Phase::Sync(Sync::new(&self.plan, &self.workload.mix, available.requests * SYNC_SHARE));
                 Some(Step::SYNC)
             }
             Phase::Sync(sync) => {
-                sync.latencies().map(|found| self.begin_capacity_phase(found, summary.latest))
+                self.latencies = sync.latencies();
+                self.load_fully_now(summary)
+            }
+            Phase::Fill(fill) => {
+                let (result, times) = (fill.result.unwrap_or(Err(Fallback::Limits)), fill.times);
+                self.after_fill(summary, result, times)
             }
             Phase::Capacity(capacity_phase) if capacity_phase.is_spoiled => {
-                self.latencies.take().map(|known| self.begin_capacity_phase(known, summary.latest))
+                self.has_searched_twice = true;
+                self.load_fully_now(summary)
             }
             Phase::Capacity(capacity_phase) => {
-                // If the SLO has no verdict even for one request at a time, it cannot be measured on this workload.
-                let (sync, objectives) = (summary.steps.first()?, self.plan.objectives());
-                let refines = !objectives.is_empty()
-                    && !Judgement::of_step(summary, 0, &objectives).lacks_a_metric(sync);
-                let judged_steps = JudgedSteps::new(
-                    &self.plan,
-                    &self.options,
-                    capacity_phase.times,
-                    self.capacity?,
-                    refines,
-                    available,
-                );
-                self.phase = Phase::JudgedSteps(Box::new(judged_steps));
-                self.next_step(summary)
+                let times = capacity_phase.times;
+                self.begin_judged_steps(summary, times, None)
             }
-            Phase::JudgedSteps(_) if has_just_spent_a_burst(summary) => {
-                self.latencies.take().map(|known| self.begin_capacity_phase(known, summary.latest))
+            Phase::JudgedSteps(_) if !self.has_searched_twice && has_just_spent_a_burst(summary) => {
+                self.has_searched_twice = true;
+                self.model.give_up(Fallback::RateLimit);
+                self.load_fully_now(summary)
             }
             Phase::JudgedSteps(judged_steps) => {
                 let step = judged_steps.next_step(summary, available);
                 self.is_hurried |= judged_steps.is_hurried;
+                if let Some(capacity) = judged_steps.take_model().and_then(|state| self.model.update(state)) {
+                    self.capacity.set(capacity);
+                }
                 step
             }
         }
     }
 
     fn tick(&mut self, tick: &Tick<'_>) -> Decision {
-        if self.nothing_succeeds(tick) {
+        let latency = self.latencies.as_ref().map_or(Duration::ZERO, |known| known.mean);
+        let longest_refusal =
+            self.capacity.rate_limit.map_or(Duration::ZERO, |limit| limit.longest_refusal());
+        if self.failure_streak.is_too_long(tick, latency, longest_refusal) {
             return Decision::Finish(Cause::NothingSucceeds);
         }
-        tick.successes().for_each(|record| self.length.add(record));
+        self.capacity.observe(tick);
         self.spending.observe(tick);
-        self.rate_limit.iter_mut().for_each(|limit| limit.observe(tick));
         let server_resumed = self.server_pauses.observe(tick);
         match &mut self.phase {
             Phase::Start => Decision::GoOn,
             Phase::Sync(sync) => sync.tick(tick),
+            Phase::Fill(_) => self.tick_fill(tick, server_resumed).unwrap_or(Decision::GoOn),
             Phase::Capacity(capacity_phase) if capacity_phase.is_spoiled => Decision::StopSending,
             Phase::Capacity(_) => self
                 .measure_again(tick, server_resumed)
@@ -316,7 +392,11 @@ impl Search for Sweep {
     }
 
     fn capacity(&self) -> Option<Capacity> {
-        self.capacity
+        self.capacity.latest
+    }
+
+    fn take_model(&mut self) -> Option<ModelState> {
+        self.model.new_state.take()
     }
 
     fn take_server_pauses(&mut self) -> Vec<Pause> {
@@ -330,6 +410,7 @@ impl Search for Sweep {
     fn time_left(&self) -> Option<Duration> {
         match &self.phase {
             Phase::Start | Phase::Sync(_) => None,
+            Phase::Fill(fill) => Some(fill.time_left() + self.later_time(fill.times)),
             Phase::Capacity(capacity_phase) => Some(capacity_phase.finder.time_left() + capacity_phase.later),
             Phase::JudgedSteps(judged_steps) => Some(judged_steps.time_left()),
         }

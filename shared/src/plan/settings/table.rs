@@ -12,7 +12,7 @@ use crate::plan::endpoint::Api;
 use crate::plan::file::PlanFile;
 use crate::plan::length::Length;
 use crate::plan::slo::Slo;
-use crate::plan::values::{By, Effort, Mode, Peak};
+use crate::plan::values::{By, Effort, Method, Mode, Peak};
 
 /// The rows are in the order of the form's fields, which is also the order in which flags are applied. The number
 /// in a row is the flag's position under its heading in `--help`.
@@ -121,7 +121,7 @@ pub(super) static SETTINGS: &[Setting] = &[
         .flag(Flag::new(Heading::Search, 1, "N", "The number of evenly spaced loads to measure below capacity; may be 0 [default: 8]")),
     Setting::new("effort", Group::Load(Mode::Sweep), optional!(load.effort))
         .field("Effort", "Automatic").control(Control::Choice(Effort::WORDS))
-        .flag(Flag::new(Heading::Search, 4, "LEVEL", "quick, normal or thorough. More effort takes longer, and gives narrower intervals [default: normal, or quick on sim]")),
+        .flag(Flag::new(Heading::Search, 5, "LEVEL", "quick, normal or thorough. More effort takes longer, and gives narrower intervals [default: normal, or quick on sim]")),
     Setting::new("duration", Group::StepLength, optional!(load.duration))
         .field("Step duration", "Automatic")
         .flag(Flag::new(Heading::Steps, 2, "TIME", "How long each step is measured [default: 30s; a sweep scales it to the server's latency]")
@@ -276,16 +276,20 @@ pub(super) static SETTINGS: &[Setting] = &[
         .field("Vary the load by", "Default (rate)").control(Control::Choice(By::WORDS))
         .flag(Flag::new(Heading::Search, 2, "LOAD",
             "Give the result in requests a second (rate) or in concurrent users (concurrency) [default: rate]")),
+    Setting::new("method", Group::Search, optional!(load.method))
+        .field("Search method", "Default (model)").control(Control::Choice(Method::WORDS))
+        .flag(Flag::new(Heading::Search, 3, "METHOD", "How the highest load within the objectives is found: model fits a model to the server and checks it, \
+             and steps only counts misses, which takes 2 to 6 times as long [default: model]")),
     Setting::new("peak", Group::Search, optional!(load.peak))
         .field("Capacity method", "Default (hold)").control(Control::Choice(Peak::WORDS))
-        .flag(Flag::new(Heading::Search, 3, "METHOD", "How capacity is measured: hold adds users until throughput stops rising, ramp doubles the rate until the \
+        .flag(Flag::new(Heading::Search, 4, "METHOD", "How capacity is measured: hold adds users until throughput stops rising, ramp doubles the rate until the \
              server falls behind, and fixed floods it [default: hold]")),
     Setting::new("doubling", Group::Search, optional!(load.doubling))
         .field("Ramp doubling time", "Automatic")
-        .flag(Flag::new(Heading::Search, 5, "TIME", "How often the first ramp of a sweep doubles its rate [default: the time of 4 replies, and at least 2s]")),
+        .flag(Flag::new(Heading::Search, 6, "TIME", "How often the first ramp of a sweep doubles its rate [default: the time of 2 replies and at least 1s, or twice that with --method steps]")),
     Setting::new("shortfall", Group::Search, optional!(load.shortfall))
         .field("Ramp shortfall", "25%")
-        .flag(Flag::new(Heading::Search, 6, "PERCENT", "With --peak ramp, stop when completions fall this far below the rate sent [default: 25%]")),
+        .flag(Flag::new(Heading::Search, 7, "PERCENT", "With --peak ramp, stop when completions fall this far below the rate sent [default: 25%]")),
 
     // Safety limits.
     Setting::new("max-time", Group::Limits, optional!(limits.max_time))

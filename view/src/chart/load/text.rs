@@ -4,6 +4,7 @@ use loadline_shared::base::format::{number, per_second};
 use loadline_shared::report::Report;
 use loadline_shared::verdict::Verdict;
 
+use super::predicted::predicted_at;
 use super::{Panel, by_users, load_axis, panels, plotted_steps};
 use crate::chart::{Axis, Mark, short};
 use crate::words::{in_class, load_by};
@@ -19,6 +20,7 @@ const MIN_STEPS: usize = 3;
 const MEETS: char = 'o';
 const MISSES: char = 'x';
 const UNJUDGED: char = '*';
+const MODEL: char = '·';
 const LIMIT: char = '┄';
 
 /// Draws the first panel of the load line: the objective that fails first, against load. `None` if too few loads
@@ -30,11 +32,18 @@ pub fn load_line_text(report: &Report) -> Option<String> {
         .iter()
         .filter_map(|(_, step)| Some((step.level(), panel.value(step)?, symbol(panel.mark(step))?)))
         .collect();
-    if points.len() < MIN_STEPS {
+    let model = panel.predicted(&report);
+    if points.len() < MIN_STEPS && model.is_none() {
         return None;
     }
     let (x, x_name) = load_axis(&report, &steps, 6);
-    let y = panel.axis(points.iter().map(|point| point.1).chain(panel.limit()));
+    let unloaded = model.and_then(|curve| Some(curve.first()?.ms));
+    let y = panel.axis(points.iter().map(|point| point.1).chain(panel.limit()).chain(unloaded));
+    let predicted = (0..COLUMNS).filter_map(|column| {
+        let rps = x.top() * column as f64 / (COLUMNS - 1) as f64;
+        Some((rps, predicted_at(model?, rps).filter(|&ms| ms <= y.top())?, MODEL))
+    });
+    let points: Vec<(f64, f64, char)> = predicted.chain(points).collect();
 
     let unit = if panel.metric().is_some() { "ms" } else { "%" };
     let scale = if y.is_logarithmic() { ", log scale" } else { "" };
@@ -43,8 +52,9 @@ pub fn load_line_text(report: &Report) -> Option<String> {
         class.unwrap_or_default(),
         class.is_some(),
     );
-    let legend = panel.limit().map(|_| format!("    {MEETS} meets the limit    {MISSES} misses it"));
-    let mut lines = vec![title + &legend.unwrap_or_default()];
+    let legend = panel.limit().map(|_| format!("   {MEETS} meets the limit   {MISSES} misses it"));
+    let model_key = model.map(|_| format!("   {MODEL} model"));
+    let mut lines = vec![title + &legend.unwrap_or_default() + &model_key.unwrap_or_default()];
     lines.extend(plot(&points, panel, x, y));
     lines.push(format!("{:MARGIN$} └{}", "", "─".repeat(COLUMNS)));
     lines.push(format!("{:MARGIN$}  {}  {x_name}", "", tick_labels(x)));

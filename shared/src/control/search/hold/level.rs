@@ -121,6 +121,7 @@ mod tests {
                 began: Time::ZERO,
                 started: 0,
                 in_flight,
+                streaming: in_flight,
                 tokens: 0,
                 read: ReadAt::once(now),
                 ended: &ended,

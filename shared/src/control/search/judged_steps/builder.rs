@@ -49,8 +49,18 @@ impl StepBuilder {
     }
 
     pub fn step(&self, level: f64, refines: bool) -> Step {
-        let PhaseTimes { latency, step_warmup, step, refining, mix, .. } = self.times;
+        let PhaseTimes { step_warmup, step, refining, .. } = self.times;
         let (warmup, length) = if refines { (refining.warmup, refining.step) } else { (step_warmup, step) };
+        self.sized(level, refines, warmup, length)
+    }
+
+    /// The step that checks a model at `rate`.
+    pub fn check(&self, rate: f64) -> Step {
+        self.sized(rate, true, self.times.modelling.check_warmup, self.times.modelling.check)
+    }
+
+    fn sized(&self, level: f64, refines: bool, warmup: Duration, length: Duration) -> Step {
+        let PhaseTimes { latency, mix, .. } = self.times;
         let (kind, load, window) = match self.options.by {
             By::Rate => {
                 let pace = Pace::Steady { rate: level, arrival: self.options.arrival };

@@ -1,0 +1,25 @@
+//! A model of the server's engine, which a sweep fits to the requests that it has measured.
+//!
+//! - `replay` plays requests through a model, and gives each one's latencies.
+//! - `fit` finds the model whose replay of the measured requests is most like the measurement.
+//! - `forecast` and `curve` play hours of the run's workload through that model, at each rate.
+//! - `correction` compares the model with measured steps, arrival for arrival.
+//!
+//! `docs/methods/model.md` explains the method. Within this layer, times are in milliseconds.
+
+mod aim;
+mod cause;
+pub(crate) mod correction;
+pub(crate) mod curve;
+mod fit;
+mod fitter;
+mod forecast;
+mod replay;
+mod request;
+mod segment;
+
+pub(crate) use self::aim::{Aim, Goal};
+pub(crate) use self::cause::{Wait, longest_wait};
+pub(crate) use self::fitter::{Detail, Fitter};
+pub(crate) use self::request::METRICS;
+pub(crate) use self::segment::Segment;

@@ -1,0 +1,65 @@
+//! The replay of an engine with fixed slots, whose requests do not slow each other.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::Refusals;
+use crate::log::model::EngineModel;
+use crate::model::request::{Latency, Request};
+
+/// Times that lie ahead, with the earliest first. They are never negative, so their bits sort as the times do.
+#[derive(Default)]
+struct Times(BinaryHeap<Reverse<u64>>);
+
+impl Times {
+    fn push(&mut self, ms: f64) {
+        self.0.push(Reverse(ms.max(0.0).to_bits()));
+    }
+
+    fn pop(&mut self) -> Option<f64> {
+        self.0.pop().map(|Reverse(bits)| f64::from_bits(bits))
+    }
+
+    /// Forgets the times up to `now_ms`, and returns the number of later ones.
+    fn count_after(&mut self, now_ms: f64) -> usize {
+        while self.0.peek().is_some_and(|&Reverse(bits)| f64::from_bits(bits) <= now_ms) {
+            self.0.pop();
+        }
+        self.0.len()
+    }
+}
+
+pub(super) fn replay(
+    engine: &EngineModel,
+    requests: &[Request],
+    stretch: f64,
+    refusals: Refusals,
+) -> Vec<Latency> {
+    let (slots, costs) = (engine.max_sequences.unwrap_or(u32::MAX) as usize, &engine.costs);
+    let (mut slots_free, mut first_tokens, mut ends) = (Times::default(), Times::default(), Times::default());
+    let serve = |request: &Request| {
+        let at_ms = request.at_ms * stretch;
+        if refusals.apply(engine, request, first_tokens.count_after(at_ms), ends.count_after(at_ms)) {
+            return Latency::REFUSED;
+        }
+        let is_full = slots_free.count_after(at_ms) >= slots;
+        let starts_ms = if is_full { slots_free.pop().unwrap_or(at_ms) } else { at_ms };
+        let first_ms = starts_ms + engine.prefill_alone_ms(request);
+        let context = f64::from(request.input) + f64::from(request.output) / 2.0;
+        let pass_ms = costs.pass_ms + costs.context_token_ms * context;
+        let decode_ms = pass_ms * f64::from(request.decode_passes(engine));
+        slots_free.push(first_ms + decode_ms);
+        if engine.queue_limit.is_some() {
+            first_tokens.push(first_ms);
+            ends.push(first_ms + decode_ms);
+        }
+        let ttft = first_ms - at_ms + costs.overhead_ms;
+        Latency {
+            ttft: ttft as f32,
+            tpot: (decode_ms / request.later_tokens()) as f32,
+            stall: pass_ms.min(decode_ms) as f32,
+            e2el: (ttft + decode_ms) as f32,
+        }
+    };
+    requests.iter().map(serve).collect()
+}
