@@ -245,3 +245,16 @@ fn a_run_under_nohup_outlives_a_hangup() {
     run.status_within(60);
     assert_eq!(dir.report()["steps"][0]["requests"]["ok"], 60);
 }
+
+#[test]
+fn a_simulated_gpu_that_is_short_of_kv_memory_still_sends_whole_replies() {
+    // Each replica's cache holds four prompts, but only two requests with their replies.
+    let flags = "--gpu --itl-ms 1 --batch-tokens 64 --kv-tokens 200 --replicas 2";
+    let (dir, (_server, url)) = (TestDir::new(), sim(flags));
+    dir.run(&format!(
+        "run {url} --concurrency 8 --requests 16 --input-tokens 40 --output-tokens 50 --out run"
+    ))
+    .exits(0);
+    let lengths: Vec<f64> = dir.records().iter().map(|record| number(&record["output_tokens"])).collect();
+    assert_eq!(lengths, [50.0; 16]);
+}

@@ -2,6 +2,7 @@
 
 mod key_steps;
 
+use loadline_shared::analysis::slo_load::LoadBasis;
 use loadline_shared::analysis::{Figures, StepReport};
 use loadline_shared::base::format::{self, DASH, column_number, number};
 use loadline_shared::base::stats::Distribution;
@@ -145,10 +146,15 @@ impl Table {
     pub fn legend(&self, report: &Report) -> String {
         let has = |test: fn(&StepReport) -> bool| self.rows.iter().any(|row| test(&report.steps[row.step]));
         let has_goodput = self.columns.contains(&Column::Goodput.head());
+        let refine = if report.slo_load.as_ref().is_some_and(|slo_load| slo_load.basis == LoadBasis::Model) {
+            "Refine steps check the model with chosen arrivals, so one may fail below the limit."
+        } else {
+            "Refine steps test loads near the limit."
+        };
         let meanings = [
             has(|step| step.kind == StepKind::Sync).then_some("Sync sends one request at a time."),
             has(|step| step.kind == StepKind::Ramp).then_some("Ramp raises the load quickly."),
-            has(|step| step.refines).then_some("Refine steps test loads near the limit."),
+            has(|step| step.refines).then_some(refine),
             has(|step| step.kind == StepKind::Hold)
                 .then_some("Hold steps keep the server full, to measure its capacity."),
             has_goodput.then_some("Goodput and Met limits count the requests that met every latency limit."),

@@ -98,9 +98,14 @@ pub(crate) fn list_loads<'a>(
     steps.sort_by(|a, b| a.level().total_cmp(&b.level()));
     let mut names: Vec<String> = steps.into_iter().map(name).collect();
     names.dedup();
-    match names.split_last() {
+    listed(&names)
+}
+
+/// Joins `items` as a sentence does: "a, b and c".
+fn listed(items: &[String]) -> String {
+    match items.split_last() {
         Some((last, earlier @ [_, ..])) => format!("{} and {last}", earlier.join(", ")),
-        _ => names.concat(),
+        _ => items.concat(),
     }
 }
 

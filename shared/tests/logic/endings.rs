@@ -150,7 +150,10 @@ fn assert_burst_holds(report: &Report, highest_rate: f64) {
         let met_before = report.steps[..burst.step].iter().any(|step| step.figures.attainment > Some(0.0));
         // A server that fails requests to the end has not recovered, even if its latency was never good enough.
         let still_fails = report.steps.last().unwrap().figures.requests.error > 0;
-        assert!((met_before || still_fails) && report.status == Status::Complete && report.outages.is_empty(), "{burst:?}");
+        assert!(
+            (met_before || still_fails) && report.status == Status::Complete && report.outages.is_empty(),
+            "{burst:?}"
+        );
     }
 }
 

@@ -4,15 +4,14 @@ use loadline_shared::base::format::{count, number};
 use loadline_shared::log::model::{Fallback, Findings, Routing, Scheduling};
 use loadline_shared::report::Report;
 
-use super::sentence;
+use super::{listed, sentence};
 
 pub(super) const MODEL: &str = "Model";
 
-/// One or two sentences on the model. `None` if the run did not try to fit one.
+/// What the result rests on, and what the model shows. `None` if the run did not try to fit one.
 pub(super) fn model(report: &Report) -> Option<String> {
     let model = report.model.as_ref()?;
-    let learnt = model.findings.map(properties).filter(|properties| !properties.is_empty());
-    let learnt = learnt.map(|properties| format!("The model has {}.", properties.join("; ")));
+    let learnt = model.findings.map(learnt).unwrap_or_default();
     let basis = match model.fallback {
         Some(fallback) => {
             sentence(&format!("the result comes from measured steps alone, because {}", reason(fallback)))
@@ -31,7 +30,20 @@ pub(super) fn about_tokens(tokens: u64) -> String {
     format!("about {} tokens", number((tokens as f64 / unit).round() * unit))
 }
 
-/// Each property that is known, as a noun phrase.
+/// The sentences that say what is known of the server.
+fn learnt(findings: Findings) -> Vec<String> {
+    let properties = Some(properties(findings)).filter(|properties| !properties.is_empty());
+    let properties = properties.map(|all| format!("The server behaves as if it has {}.", listed(&all)));
+    let scheduling = findings.scheduling.and_then(|scheduling| match scheduling {
+        Scheduling::ChunkedPrefill => Some("New prompts are prefilled alongside the running replies."),
+        Scheduling::PrefillFirst => Some("Running replies stop while new prompts are prefilled."),
+        Scheduling::PrefillApart => Some("Prefill does not hold up the running replies."),
+        Scheduling::Slots => None,
+    });
+    properties.into_iter().chain(scheduling.map(Into::into)).collect()
+}
+
+/// Each size or limit that is known, as a noun phrase.
 fn properties(findings: Findings) -> Vec<String> {
     let replicas = findings.replicas.filter(|&replicas| replicas > 1);
     let has_slots = findings.scheduling == Some(Scheduling::Slots);
@@ -48,23 +60,14 @@ fn properties(findings: Findings) -> Vec<String> {
         (None, Some(all)) => Some(format!("a cap of {}", count(all.into(), "sequence"))),
         (None, None) => None,
     };
-    let scheduling = findings.scheduling.and_then(|scheduling| match scheduling {
-        Scheduling::ChunkedPrefill => Some("prompts that are prefilled alongside running replies"),
-        Scheduling::PrefillFirst => Some("prompts that stop running replies until they are prefilled"),
-        Scheduling::PrefillApart => Some("prompts that are prefilled without holding up running replies"),
-        Scheduling::Slots => None,
-    });
     let in_total = if replicas.is_some() { " in total" } else { "" };
     let properties = [
         size,
-        findings
-            .kv_tokens
-            .map(|tokens| format!("KV memory that fills at {}{in_total}", about_tokens(tokens))),
+        findings.kv_tokens.map(|tokens| format!("KV memory for {}{in_total}", about_tokens(tokens))),
         findings
             .refuses_at_in_flight
             .map(|most| format!("a limit of {} in flight", count(most.into(), "request"))),
         findings.refuses_at_waiting.map(|most| format!("a queue of about {}", count(most.into(), "request"))),
-        scheduling.map(Into::into),
         findings.tokens_per_chunk.map(|tokens| format!("{tokens:.1} tokens in a chunk")),
     ];
     properties.into_iter().flatten().collect()
@@ -104,7 +107,7 @@ mod tests {
         let pair = Findings { replicas: Some(2), max_sequences: Some(64), ..Findings::default() };
         let memory = Findings { replicas: Some(1), kv_tokens: Some(24_870), ..Findings::default() };
         assert_eq!(properties(pair), ["2 replicas of 32 sequences"]);
-        assert_eq!(properties(memory), ["KV memory that fills at about 25,000 tokens"]);
+        assert_eq!(properties(memory), ["KV memory for about 25,000 tokens"]);
         assert!(properties(Findings::default()).is_empty());
     }
 }
