@@ -135,6 +135,11 @@ impl Fitter {
         &self.candidates[0].engine
     }
 
+    /// How badly the model fits. [`Candidate::loss`] defines the figure.
+    pub fn loss(&self) -> f64 {
+        self.candidates[0].loss
+    }
+
     /// Fits the model to the judged `steps` as well. Each check weighs at least as much as the traffic that filled the
     /// server, and so do the other steps together.
     pub fn refit(&mut self, summary: &Summary, steps: &[&StepSummary]) -> Result<(), Fallback> {

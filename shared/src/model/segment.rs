@@ -4,6 +4,7 @@ use super::replay::{Refusals, replay};
 use super::request::{Latency, Request};
 use crate::base::stats::{average, ratio, select};
 use crate::log::model::EngineModel;
+use crate::plan::metric::Metric;
 use crate::summary::{Observation, Served, StepSummary};
 
 /// The weight of TPOT against TTFT. TPOT is a mean over many passes, so it is far less noisy.
@@ -14,8 +15,8 @@ const TPOT_FLOOR_MS: f32 = 0.01;
 
 /// A pause of the whole server shows in most of this many neighbouring requests.
 const PAUSE_BLOCK: usize = 8;
-/// A stall is unexplained if it is this many times the model's, and `MIN_PAUSE_MS` longer.
-const PAUSE_FACTOR: f64 = 1.5;
+/// A latency is unexplained if it is over this many times the model's. A stall must also be `MIN_PAUSE_MS` longer.
+const UNEXPLAINED_FACTOR: f64 = 1.5;
 const MIN_PAUSE_MS: f64 = 30.0;
 
 /// How much longer than on the model some neighbouring requests stood still. Both figures are usually zero.
@@ -124,6 +125,16 @@ impl Segment {
         average(measured.iter().zip(modelled).map(|(a, b)| f64::from(a - b).abs())).unwrap_or(0.0)
     }
 
+    /// Whether the replay on `engine` explains the highest TTFT, TPOT and stall that were measured.
+    pub fn has_extremes_of(&self, engine: &EngineModel) -> bool {
+        let modelled = self.replayed(engine);
+        [Metric::Ttft, Metric::Tpot, Metric::Stall].into_iter().all(|metric| {
+            let highest =
+                |each: &[Latency]| each.iter().map(|latency| latency.get(metric)).fold(0.0, f64::max);
+            highest(&self.measured) <= highest(&modelled) * UNEXPLAINED_FACTOR
+        })
+    }
+
     /// The stalls that the replay on `engine` lacks, for each block of neighbouring requests.
     pub(super) fn unexplained_stalls(&self, engine: &EngineModel) -> Vec<UnexplainedStall> {
         let median = |block: &[Latency], value: fn(&Latency) -> f32| {
@@ -133,7 +144,7 @@ impl Segment {
         let of_block = |(measured, modelled): (&[Latency], &[Latency])| {
             let (stall_ms, modelled_ms) =
                 (median(measured, |each| each.stall)?, median(modelled, |each| each.stall)?);
-            let is_unexplained = stall_ms > modelled_ms * PAUSE_FACTOR + MIN_PAUSE_MS;
+            let is_unexplained = stall_ms > modelled_ms * UNEXPLAINED_FACTOR + MIN_PAUSE_MS;
             let ms = if is_unexplained { stall_ms - modelled_ms } else { 0.0 };
             Some(UnexplainedStall { ms, share: ratio(ms, median(measured, |each| each.e2el - each.ttft)?)? })
         };

@@ -9,12 +9,16 @@ use loadline_shared::log::event::Event;
 use loadline_shared::log::model::{Fallback, Findings, Fit, ModelState, Routing};
 use loadline_shared::log::step::StepKind;
 use loadline_shared::plan::Plan;
+use loadline_shared::plan::length::Length;
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_shared::report::{Conclusion, Report};
 use loadline_shared::summary::Summary;
 use loadline_shared::verdict::Verdict;
 use loadline_sim::engine::{Bucket, Gpu, Model, Quirks};
-use loadline_sim::rig::{Periods, Run, Server, assert_near, batch, cases, gpu, ms, plan, play, slots};
+use loadline_sim::rig::cases::Case;
+use loadline_sim::rig::{
+    Periods, Run, Server, assert_near, batch, cases, gpu, ms, plan, play, play_without_records, slots,
+};
 use loadline_view::chart::{self, Shape};
 use loadline_view::sheet;
 
@@ -186,6 +190,39 @@ fn replicas_and_their_cap_are_found_behind_one_address() {
     let Findings { replicas, routing, max_sequences, .. } = findings(&run);
     assert_eq!((replicas, routing, max_sequences), (Some(2), Some(Routing::RoundRobin), Some(16)));
     assert!(run.answer().contains("2 replicas of 8 sequences"));
+}
+
+#[test]
+fn one_large_batch_with_short_prompts_of_one_length_is_not_taken_for_replicas() {
+    let class = "input_tokens = 32; output_tokens = '32..96'; slo = 'tpot.p95=25ms'";
+    let run = play(&model_plan("load.effort = 'quick'", class), batch(256, 8.0, 0.08, 3.0));
+    assert_eq!((findings(&run).replicas, findings(&run).max_sequences), (Some(1), Some(256)));
+}
+
+#[test]
+fn prompts_that_take_almost_no_time_say_nothing_of_how_they_are_scheduled() {
+    let class = "input_tokens = 16; output_tokens = '32..96'; slo = 'ttft.p95=100ms'";
+    let run = play(&model_plan("load.effort = 'quick'", class), gpu(16, Gpu::LARGE));
+    assert_eq!((findings(&run).scheduling, findings(&run).max_sequences), (None, Some(16)));
+}
+
+#[test]
+fn a_check_whose_long_stalls_the_model_has_too_is_not_run_again() {
+    let case = cases::named("Prefill first");
+    let keys = "seed = 0; load.kind = 'sweep'; load.steps = 0";
+    let run = play_without_records(&case.plan(keys, Some(&case.slo)), case.server);
+    assert_eq!((fallback(&run.report), run.steps(StepKind::Rate).len()), (None, 2));
+}
+
+#[test]
+fn the_capacity_of_a_server_with_jitter_stays_near_the_counted_tokens() {
+    let case = Case { input: Length::Fixed(32), ..cases::named("Batch, jitter, 5 s cold") };
+    for seed in 0..3 {
+        let keys = format!("seed = {seed}; load.kind = 'sweep'; load.steps = 0");
+        let run = play_without_records(&case.plan(&keys, Some(&case.slo)), case.server);
+        assert_eq!(fallback(&run.report), None);
+        assert_near(run.report.capacity.unwrap().rps, 35.97, 0.015);
+    }
 }
 
 #[test]

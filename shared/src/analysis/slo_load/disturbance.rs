@@ -50,8 +50,10 @@ pub(crate) struct Review {
     pub disturbances: Vec<Disturbance>,
     /// The indexes of the disturbed steps that a later step replaces.
     pub replaced: Vec<usize>,
-    /// The index of a step that a sweep should run again.
+    /// The index of a disturbed step that a sweep should run again.
     pub to_repeat: Option<usize>,
+    /// The indexes of the failed steps that higher loads contradict. A second try would show whether they were disturbed.
+    pub suspects: Vec<usize>,
     /// The indexes of the steps that the generator spoiled.
     spoiled: Vec<usize>,
     /// Whether disturbances come so often, at every load, that no load meets the objectives.
@@ -161,8 +163,8 @@ impl Review {
         self.is_chronic = !may_excuse && recurrence::miss_at_any_load(summary, tried, &all);
         let is_suspect =
             |trial: &&JudgedStep<'_>| trial.repeats(tried).next().is_none() && others.contradict(trial);
-        let suspect = steady.iter().filter(|_| may_excuse).find(is_suspect);
-        self.to_repeat = self.to_repeat.or(suspect.map(|trial| trial.index));
+        let suspects = steady.iter().filter(|_| may_excuse).filter(is_suspect);
+        self.suspects = suspects.map(|trial| trial.index).collect();
     }
 
     fn add(&mut self, summary: &Summary, kind: DisturbanceKind, pause: Pause, excused: bool) {

@@ -158,7 +158,11 @@ impl JudgedSteps {
             false => Judgement::default(),
         }));
         let (review, available) = (Review::new(summary, &self.judgements), self.allowed(available));
-        let disturbed = review.to_repeat.map(|index| &summary.steps[index]);
+        let is_unexplained = |&index: &usize| {
+            !self.checks.as_ref().is_some_and(|checks| checks.explain(&summary.steps[index]))
+        };
+        let to_repeat = review.to_repeat.or_else(|| review.suspects.iter().copied().find(is_unexplained));
+        let disturbed = to_repeat.map(|index| &summary.steps[index]);
         let repeat = disturbed.and_then(|step| {
             let is_check = step.refines && self.checks.is_some();
             let again = if is_check {
@@ -169,7 +173,7 @@ impl JudgedSteps {
             self.builder.within(again, available)
         });
         let next = self.draws.values().max().map_or(FIRST_DRAWS, |highest| highest + 1);
-        let repeated = review.to_repeat.and_then(|index| self.draws.get(&index).copied()).unwrap_or(next);
+        let repeated = to_repeat.and_then(|index| self.draws.get(&index).copied()).unwrap_or(next);
         let (step, draws) = (repeat.map(|step| (step, repeated)))
             .or_else(|| Some((self.even_step(available)?, next)))
             .or_else(|| self.checking_step(summary, &review, available, next))

@@ -19,6 +19,13 @@ keywords! {
     }
 }
 
+impl Scheduling {
+    /// Whether prompts are processed in the passes of the engine that also decodes.
+    pub(crate) fn shares_passes(self) -> bool {
+        matches!(self, Self::ChunkedPrefill | Self::PrefillFirst)
+    }
+}
+
 keywords! {
     /// How requests are spread over replicas.
     pub enum Routing: "a kind of routing" {

@@ -1,7 +1,7 @@
 //! What the records show directly, with no fit. The fit starts from these figures, and sizes its steps by them.
 
 use crate::base::stats::{average, ratio, select};
-use crate::log::model::QueueLimit;
+use crate::log::model::{Costs, QueueLimit};
 use crate::model::request::Request;
 use crate::model::segment::Segment;
 use crate::summary::Observation;
@@ -173,6 +173,11 @@ impl Baseline {
             is_kv_limited: by_metrics.or(is_clear.then_some(memory_spread < sequences_spread)),
             queue_limit,
         })
+    }
+
+    /// The time that a mean prompt adds to an idle engine's pass at these `costs`, without attention.
+    pub fn prefill_ms(&self, costs: &Costs) -> f64 {
+        costs.prefill_pass_ms + costs.prompt_ms + costs.prompt_token_ms * self.prompt_tokens
     }
 
     pub fn has_pass_per_chunk(&self) -> bool {

@@ -10,6 +10,8 @@ const RIVAL_FACTOR: f64 = 1.3;
 const RIVAL_MARGIN: f64 = 0.002;
 /// A limit is real if the mean TTFT of the full server would fall to this share without it.
 const RELIEF: f64 = 0.6;
+/// How prompts are scheduled shows only if a prompt takes at least this share of an unloaded pass.
+const VISIBLE_PREFILL: f64 = 0.25;
 
 /// What `candidates` show together. The best must be first, and `full` must be traffic that filled the server.
 pub(in crate::model) fn findings(candidates: &[Candidate], baseline: &Baseline, full: &Segment) -> Findings {
@@ -32,9 +34,11 @@ pub(in crate::model) fn findings(candidates: &[Candidate], baseline: &Baseline, 
         Some(QueueLimit::Waiting(count)) => (None, Some(count)),
         None => (None, None),
     };
+    let shows_scheduling = best.scheduling == Scheduling::Slots
+        || baseline.prefill_ms(&best.costs) >= baseline.unloaded_pass_ms * VISIBLE_PREFILL;
     Findings {
         // Only one kind of scheduling is tried with several replicas, so the fit cannot tell theirs.
-        scheduling: (decoders == 1 && all_agree(&|engine| engine.scheduling as u32))
+        scheduling: (decoders == 1 && shows_scheduling && all_agree(&|engine| engine.scheduling as u32))
             .then_some(best.scheduling),
         // Slots do not affect each other, so it makes no difference how many replicas they are in.
         replicas: (knows_replicas && best.scheduling != Scheduling::Slots).then_some(decoders),

@@ -48,7 +48,7 @@ impl Parameter {
             parameters.extend(baseline.has_distinct_prompts.then_some(AttentionPair));
             parameters.extend(engine.kv_tokens.map(|_| KvTokens));
         }
-        if matches!(engine.scheduling, Scheduling::ChunkedPrefill | Scheduling::PrefillFirst) {
+        if engine.scheduling.shares_passes() {
             parameters.extend([Prompt, TokenBudget]);
         }
         parameters
@@ -81,13 +81,10 @@ impl Parameter {
         let Baseline { unloaded_pass_ms, full_pass_ms, prompt_tokens, .. } = *baseline;
         let decoders = f64::from(engine.decoders());
         let (sequences, context) = (baseline.full.sequences / decoders, baseline.full.context / decoders);
-        let costs = &engine.costs;
-        let prefill_ms = costs.prefill_pass_ms + costs.prompt_ms + costs.prompt_token_ms * prompt_tokens;
-        let prefill_ms = prefill_ms.max(0.2 * baseline.unloaded_ttft_ms);
+        let prefill_ms = baseline.prefill_ms(&engine.costs).max(0.2 * baseline.unloaded_ttft_ms);
         // The change in the cost of a token of context that takes this time off a pass of the full engine.
         let from_context = |ms: f64| Some((ContextToken, -ms / context));
-        let shares_passes =
-            matches!(engine.scheduling, Scheduling::ChunkedPrefill | Scheduling::PrefillFirst);
+        let shares_passes = engine.scheduling.shares_passes();
         let (size, balance) = match (self, engine.scheduling) {
             (Pass, Scheduling::Slots) => (0.01 * unloaded_pass_ms, None),
             (ContextToken, Scheduling::Slots) => {

@@ -39,6 +39,13 @@ pub(super) fn all(baseline: &Baseline) -> Vec<EngineModel> {
     for engine in engines.iter_mut().filter(|engine| is_kv_limited && engine.scheduling != Slots) {
         *engine = limited_by_memory(*engine, baseline, true);
     }
+    if !baseline.has_distinct_prompts {
+        let with_shared_passes =
+            engines.iter().filter(|engine| engine.replicas == 1 && engine.scheduling.shares_passes());
+        let others: Vec<EngineModel> =
+            with_shared_passes.map(|&engine| with_prefill_by_prompt(engine, baseline)).collect();
+        engines.extend(others);
+    }
     // A slot is also busy while it processes a prompt, so there may be more slots than running replies.
     let service_ms = baseline.unloaded_ttft_ms + baseline.unloaded_pass_ms * (baseline.passes - 1.0);
     let by_littles_law = (baseline.full_rate * service_ms).round() as u32;
@@ -78,7 +85,7 @@ fn guess(
     let decoders = f64::from(engine.decoders());
     let (sequences, context) = (baseline.full.sequences / decoders, baseline.full.context / decoders);
     engine.full_context = baseline.most.context / decoders;
-    let shares_passes = matches!(scheduling, Scheduling::ChunkedPrefill | Scheduling::PrefillFirst);
+    let shares_passes = scheduling.shares_passes();
     let prompts_per_pass = if shares_passes { sequences / baseline.passes } else { 0.0 };
     let Baseline { unloaded_ttft_ms, unloaded_pass_ms, full_pass_ms, .. } = *baseline;
     let by_load_ms = (full_pass_ms - unloaded_pass_ms).max(unloaded_pass_ms * MIN_LOAD_SHARE);
@@ -119,6 +126,14 @@ fn limited_by_memory(engine: EngineModel, baseline: &Baseline, preempts: bool) -
         preempts,
         ..engine
     }
+}
+
+/// The same guess for an engine whose prefill time depends on the number of prompts, and not on their tokens. Prompts of
+/// one length do not show which is right.
+fn with_prefill_by_prompt(mut engine: EngineModel, baseline: &Baseline) -> EngineModel {
+    let costs = &mut engine.costs;
+    costs.prompt_ms += std::mem::take(&mut costs.prompt_token_ms) * baseline.prompt_tokens;
+    engine
 }
 
 /// The same guess for an engine that processes shared prefixes again.

@@ -9,9 +9,9 @@ use crate::analysis::slo_load::modelled::{self, CheckedModel};
 use crate::control::search::effort::Modelling;
 use crate::load::step::Step;
 use crate::log::model::{Fallback, Fit};
-use crate::model::{Aim, Detail, Fitter, Goal, curve};
+use crate::model::{Aim, Detail, Fitter, Goal, Segment, curve};
 use crate::plan::slo::{Objective, Objectives};
-use crate::summary::Summary;
+use crate::summary::{StepSummary, Summary};
 use crate::verdict::Verdict;
 use crate::verdict::judgement::Judgement;
 
@@ -38,6 +38,13 @@ pub struct Situation<'a> {
     pub available: Resources,
     /// The first key of random draws that no step has used.
     pub next_draws: u32,
+}
+
+impl Situation<'_> {
+    /// Whether any step that counts has this verdict.
+    fn has(&self, verdict: Verdict) -> bool {
+        self.review.counted(self.judgements).iter().any(|judged| judged.verdict == Some(verdict))
+    }
 }
 
 /// A step as it should be, as the limits allow it, and the key of its random draws.
@@ -72,6 +79,11 @@ impl Checks {
         std::mem::take(&mut self.is_fit_new).then(|| self.fit.clone())
     }
 
+    /// Whether the model has the slowest requests of `step` too, so that no disturbance is needed to explain them.
+    pub fn explain(&self, step: &StepSummary) -> bool {
+        step.extremes.errors == 0 && Segment::new(&[step], usize::MAX).has_extremes_of(&self.fit.engine)
+    }
+
     /// The next step, or `None` if the model has its answer. An error says why the model must be given up.
     pub fn next_step(&mut self, at: &Situation<'_>) -> Result<Option<Chosen>, Fallback> {
         let steps = modelled::steps_to_explain(at.summary, at.review, at.judgements.len())?;
@@ -103,15 +115,18 @@ impl Checks {
         if must_check {
             return Ok(self.check(&objectives, aimed_at, at, after_fit));
         }
-        let load = modelled::slo_load(&model.loads(at.objectives)?).ok_or(Fallback::NothingPasses)?.load;
+        let loads = model.loads(at.objectives)?;
+        let load = modelled::slo_load(&loads).ok_or(Fallback::NothingPasses)?.load;
+        // The diagnosis needs a step that fails.
+        let lacks_a_failure = loads.iter().any(|each| each.load.gives_way) && !at.has(Verdict::Fail);
         let may_check_again = may_check && self.count < self.modelling.max_checks && self.passing_tries == 0;
-        if may_check_again && load.width() > self.modelling.width {
+        if may_check_again && (load.width() > self.modelling.width || lacks_a_failure) {
             return Ok(self.check(&objectives, aimed_at, at, after_fit));
         }
         if load.width() > MAX_WIDTH {
             return Err(Fallback::Uncertain);
         }
-        if at.review.counted(at.judgements).iter().any(|judged| judged.verdict == Some(Verdict::Pass)) {
+        if at.has(Verdict::Pass) {
             return Ok(None);
         }
         let share = PASSING_SHARES.get(self.passing_tries).ok_or(Fallback::NothingPasses)?;
@@ -146,7 +161,8 @@ impl Checks {
         each.reduce(f64::min).filter(|&rps| rps > 0.0).map(|rps| rps.min(top * MAX_SHARE_OF_TOP))
     }
 
-    /// The next check. Checks should fail and pass in turn. Under a tight limit, each gets an equal part of what is left.
+    /// The next check. Checks should fail and pass in turn, once a step has failed. Under a tight limit, each gets an equal
+    /// part of what is left.
     fn check(
         &mut self,
         objectives: &[(usize, Objective)],
@@ -159,7 +175,7 @@ impl Checks {
             (1..=parts).rev().find_map(|parts| at.builder.within(wanted, available.part(parts)))
         };
         let goal = Goal {
-            aim: if self.count.is_multiple_of(2) { Aim::Fail } else { Aim::Pass },
+            aim: if self.count.is_multiple_of(2) || !at.has(Verdict::Fail) { Aim::Fail } else { Aim::Pass },
             objectives,
             slo_rps,
             max_rps: at.top * MAX_SHARE_OF_TOP,

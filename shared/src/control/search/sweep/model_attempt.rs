@@ -10,8 +10,11 @@ use crate::plan::Method;
 const MODEL_TOLERANCE: f64 = 0.04;
 /// At most this much of the count's error is allowed for. A larger one means that the throughput changed in the holds.
 const MAX_COUNT_ERROR: f64 = 0.1;
-/// The usual relative error of a model's capacity. The model and the count are weighted by their errors.
+/// The relative error of a model's capacity is this plus the fit's loss. The model and the count are weighted by their
+/// errors.
 const MODEL_ERROR: f64 = 0.02;
+/// The holds may have met a speed that is this many standard deviations from the server's usual one.
+const WANDER_DEVIATIONS: f64 = 2.0;
 
 #[derive(Debug)]
 pub struct ModelAttempt {
@@ -52,7 +55,7 @@ impl ModelAttempt {
         if difference.is_nan() || difference.abs() > tolerance {
             return Err(Fallback::PoorFit);
         }
-        let weight_of_model = (error / error.hypot(MODEL_ERROR)).powi(2);
+        let weight_of_model = (error / error.hypot(MODEL_ERROR + fitter.loss())).powi(2);
         let modelled = CapacityEstimate {
             throughput: Throughput::Tokens(tps * (difference * weight_of_model).exp()),
             error: difference.abs(),
@@ -77,6 +80,6 @@ impl ModelAttempt {
 
     /// Widens the interval of `capacity` by how much the server's speed wanders.
     fn widened(&self, capacity: CapacityEstimate) -> CapacityEstimate {
-        CapacityEstimate { error: capacity.error.hypot(self.wander), ..capacity }
+        CapacityEstimate { error: capacity.error.hypot(self.wander * WANDER_DEVIATIONS), ..capacity }
     }
 }
