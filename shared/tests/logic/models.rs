@@ -181,6 +181,15 @@ fn a_full_kv_cache_is_found_without_metrics_and_is_the_bottleneck() {
 }
 
 #[test]
+fn requests_of_one_size_do_not_show_a_full_kv_cache() {
+    let server = gpu(128, Gpu { kv_tokens: Some(12_000), ..Gpu::LARGE });
+    let run =
+        play(&model_plan("", "input_tokens = 512; output_tokens = 128; slo = 'ttft.p95=400ms'"), server);
+    let Some(ModelState::Fitted(fit)) = &run.summary.model else { panic!("{:?}", run.summary.model) };
+    assert!(fit.engine.kv_tokens.is_some() && findings(&run).kv_tokens.is_none(), "{:?}", fit.engine);
+}
+
+#[test]
 fn replicas_and_their_cap_are_found_behind_one_address() {
     let server = gpu(8, Gpu { replicas: 2, ..Gpu::LARGE });
     let run = play(

@@ -61,6 +61,8 @@ pub(in crate::model) struct Baseline {
     pub is_memory_steadier: bool,
     /// Whether the KV cache is what limits the server, if its metrics say so or its occupancy clearly shows it.
     pub is_kv_limited: Option<bool>,
+    /// Whether a full KV cache can be told from a cap on sequences. That takes metrics, or requests of different sizes.
+    pub shows_memory: bool,
     pub queue_limit: Option<QueueLimit>,
 }
 
@@ -142,6 +144,8 @@ impl Baseline {
         let prompt_token_ms =
             ttft_slope(alone).map(|ms| ms.clamp(most_per_token_ms * MIN_PREFILL_SHARE, most_per_token_ms));
         let [short, long] = [0.1, 0.9].map(|share| quantile(traffic.served().map(uncached), share));
+        let size = |reply: &Observation| uncached(reply) + f64::from(reply.output_tokens);
+        let [small, large] = [0.1, 0.9].map(|share| quantile(traffic.served().map(size), share));
         let shares_a_prefix = |reply: &Observation| Request::of(reply, 0.0).cached > 0;
         let ceiling = Occupancy::quantile(&while_full, 0.99)?;
         let memory_spread = 1.0 - full.unshared / ceiling.unshared;
@@ -171,6 +175,7 @@ impl Baseline {
             most,
             is_memory_steadier: memory_spread < sequences_spread,
             is_kv_limited: by_metrics.or(is_clear.then_some(memory_spread < sequences_spread)),
+            shows_memory: by_metrics.is_some() || large? >= small? * DISTINCT_LENGTHS,
             queue_limit,
         })
     }

@@ -44,7 +44,10 @@ pub(in crate::model) fn findings(candidates: &[Candidate], baseline: &Baseline, 
         replicas: (knows_replicas && best.scheduling != Scheduling::Slots).then_some(decoders),
         routing: knows_routing.then_some(best.routing),
         max_sequences: best.max_sequences.filter(|_| knows_limit).map(|most| most * decoders),
-        kv_tokens: best.kv_tokens.filter(|_| knows_limit).map(|tokens| tokens as u64 * u64::from(decoders)),
+        kv_tokens: best
+            .kv_tokens
+            .filter(|_| knows_limit && baseline.shows_memory)
+            .map(|tokens| tokens as u64 * u64::from(decoders)),
         refuses_at_in_flight,
         refuses_at_waiting,
         tokens_per_chunk: baseline.has_pass_per_chunk().then_some(baseline.tokens_per_chunk),
