@@ -14,6 +14,8 @@ use tokio::runtime::{Builder, Runtime};
 use super::{Process, wait_for};
 
 const TIMEOUT_S: u64 = 120;
+/// chromedriver sometimes ends before it listens, so it is started up to this many times.
+const DRIVER_TRIES: usize = 3;
 
 pub struct Browser {
     client: Client,
@@ -21,15 +23,21 @@ pub struct Browser {
     _driver: Process,
 }
 
+/// Starts chromedriver, and returns it with its port. Returns `None` if it ends without listening.
+fn start_driver() -> Option<(Process, String)> {
+    let spawned = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).spawn();
+    let mut driver = Process(spawned.expect("chromedriver is on PATH"));
+    let mut lines = BufReader::new(driver.0.stdout.take().unwrap()).lines().map_while(Result::ok);
+    let port = lines.find_map(|line| {
+        Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned())
+    })?;
+    std::thread::spawn(move || lines.count());
+    Some((driver, port))
+}
+
 impl Browser {
     pub fn start(downloads: &Path) -> Self {
-        let spawned = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).spawn();
-        let mut driver = Process(spawned.expect("chromedriver is on PATH"));
-        let mut lines = BufReader::new(driver.0.stdout.take().unwrap()).lines().map_while(Result::ok);
-        let port = lines.find_map(|line| {
-            Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned())
-        });
-        std::thread::spawn(move || lines.count());
+        let (driver, port) = (0..DRIVER_TRIES).find_map(|_| start_driver()).expect("chromedriver starts");
         let mut arguments = vec![
             "--headless",
             "--disable-gpu",
@@ -50,8 +58,7 @@ impl Browser {
         let runtime = Builder::new_current_thread().enable_all().build().unwrap();
         let mut builder = ClientBuilder::new(HttpConnector::new());
         builder.capabilities([("goog:chromeOptions".into(), options)].into_iter().collect());
-        let client =
-            runtime.block_on(builder.connect(&format!("http://127.0.0.1:{}", port.unwrap()))).unwrap();
+        let client = runtime.block_on(builder.connect(&format!("http://127.0.0.1:{port}"))).unwrap();
         Self { client, runtime, _driver: driver }
     }
 
