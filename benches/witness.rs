@@ -1,15 +1,18 @@
-//! A chat server for the benchmark's cases that the referee cannot serve: TLS, and chunks that all differ. It records
-//! when each request arrived and when its first token left, and shares no code with loadline. Linux only.
+//! A chat server for the benchmark's cases that the referee cannot serve: TLS, chunks that all differ, and more load
+//! than one core can send. It has one thread for each core that it may use. It records when each request arrived and
+//! when its first token left, and shares no code with loadline. Linux only.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::error::Error;
 use std::io::{self, IoSliceMut};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Barrier, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, ready};
+use std::thread;
 use std::time::{Duration, UNIX_EPOCH};
 
 use clap::Parser;
@@ -24,7 +27,7 @@ use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{Instant, sleep_until};
 use tokio_rustls::TlsAcceptor;
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 /// Prints its URL, on loopback. `GET /truth` returns, and forgets, the requests that have ended.
 #[derive(Parser)]
@@ -44,7 +47,7 @@ struct Flags {
 struct Witness {
     flags: Flags,
     tls: Option<TlsAcceptor>,
-    ended: RefCell<Vec<Truth>>,
+    ended: Mutex<Vec<Truth>>,
 }
 
 #[derive(Serialize)]
@@ -124,6 +127,10 @@ fn token(finish_reason: &str, extra_fields: &str) -> String {
 }
 
 impl Witness {
+    fn ended(&self) -> MutexGuard<'_, Vec<Truth>> {
+        self.ended.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     async fn serve(
         &self,
         mut stream: impl AsyncRead + AsyncWrite + Unpin,
@@ -137,7 +144,7 @@ impl Witness {
                     continue;
                 }
                 "/v1/models" => (200, json!({"data": [{"id": "witness"}]})),
-                "/truth" => (200, json!({"requests": self.ended.take()})),
+                "/truth" => (200, json!({"requests": std::mem::take(&mut *self.ended())})),
                 _ => (404, json!({})),
             };
             let page = page.to_string();
@@ -178,7 +185,7 @@ impl Witness {
         }
         let ms = |time: Duration| time.as_secs_f64() * 1e3;
         let ttft_ms = ms(first.ok_or("no tokens were asked for")?.saturating_sub(arrived));
-        self.ended.borrow_mut().push(Truth { arrived_ms: ms(arrived), ttft_ms, tokens });
+        self.ended().push(Truth { arrived_ms: ms(arrived), ttft_ms, tokens });
         Ok(())
     }
 }
@@ -195,15 +202,20 @@ fn acceptor(certificate: &Path) -> Result<TlsAcceptor> {
     Ok(Arc::new(settings.with_single_cert(vec![self_signed.der().clone()], key.into())?).into())
 }
 
-async fn listen(flags: Flags) -> Result<()> {
-    let tls = flags.tls.as_deref().map(acceptor).transpose()?;
-    let witness = Rc::new(Witness { flags, tls, ended: RefCell::default() });
-    let listener = TcpSocket::new_v4()?;
+/// Binds a socket that shares its port. The kernel spreads new connections among all that listen on the port.
+fn bind(address: SocketAddr) -> Result<TcpSocket> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseport(true)?;
     // Accepted sockets inherit this option.
-    setsockopt(&listener, sockopt::ReceiveTimestampns, &true)?;
-    listener.bind(([127, 0, 0, 1], 0).into())?;
-    let listener = listener.listen(65_535)?;
-    println!("{}://{}", if witness.tls.is_some() { "https" } else { "http" }, listener.local_addr()?);
+    setsockopt(&socket, sockopt::ReceiveTimestampns, &true)?;
+    socket.bind(address)?;
+    Ok(socket)
+}
+
+async fn accept(witness: Arc<Witness>, socket: TcpSocket, listening: &Barrier) -> Result<()> {
+    let listener = socket.listen(65_535);
+    listening.wait();
+    let listener = listener?;
     loop {
         let ((socket, _), witness, arrived) = (listener.accept().await?, witness.clone(), Rc::default());
         socket.set_nodelay(true)?;
@@ -219,6 +231,26 @@ async fn listen(flags: Flags) -> Result<()> {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
-    LocalSet::new().run_until(listen(Flags::parse())).await
+async fn serve_on_this_thread(witness: Arc<Witness>, socket: TcpSocket, listening: &Barrier) -> Result<()> {
+    LocalSet::new().run_until(accept(witness, socket, listening)).await
+}
+
+fn main() -> Result<()> {
+    let flags = Flags::parse();
+    let tls = flags.tls.as_deref().map(acceptor).transpose()?;
+    let witness = Arc::new(Witness { flags, tls, ended: Mutex::default() });
+    let threads = thread::available_parallelism()?.get();
+    let mut sockets = vec![bind((Ipv4Addr::LOCALHOST, 0).into())?];
+    let address = sockets[0].local_addr()?;
+    for _ in 1..threads {
+        sockets.push(bind(address)?);
+    }
+    let listening = Barrier::new(threads + 1);
+    thread::scope(|scope| {
+        let start = |socket| scope.spawn(|| serve_on_this_thread(witness.clone(), socket, &listening));
+        let servers: Vec<_> = sockets.into_iter().map(start).collect();
+        listening.wait();
+        println!("{}://{address}", if witness.tls.is_some() { "https" } else { "http" });
+        servers.into_iter().try_for_each(|server| server.join().map_err(|_| "a thread panicked")?)
+    })
 }

@@ -23,9 +23,11 @@ from pathlib import Path
 from typing import Any
 
 from pinned import (
+    ALL_CORES,
     CLIENT_CORE,
     SERVER_CORE,
     Command,
+    Cores,
     Cost,
     Server,
     cost_of,
@@ -41,6 +43,7 @@ CPU, MEMORY = "CPU a token, µs", "peak memory, MB"
 
 Figures = dict[str, float]
 Round = dict[str, Figures]
+NamedLoad = tuple[str, str]
 
 
 @dataclass
@@ -69,16 +72,18 @@ class Bench:
             records = (json.loads(line) for line in lines)
             yield from (each["sent_ms"] - each["due_ms"] for each in records if each["sent_ms"])
 
-    def run(self, server: Server, load: str, *more: str | Path) -> Figures:
+    def run(
+        self, server: Server, load: str, *more: str | Path, cores: Cores = CLIENT_CORE
+    ) -> Figures:
         """Runs a load with no probe, so that the server sees only the measured requests."""
-        cost = cost_of([*self.command(server, load), "--no-probe", *more])
+        cost = cost_of([*self.command(server, load), "--no-probe", *more], cores)
         step, truth = self.step(), server.truth()
         if step["requests"]["ok"] != len(truth):
             raise SystemExit(f"loadline counts {step['requests']}, and the server {len(truth)}")
         arrivals = [request["arrived_ms"] / 1e3 for request in truth]
         return cost_and_error(truth, cost, step["ttft_ms"]) | {
             "failed": step["requests"]["error"] + step["requests"]["cancelled"],
-            "share of the core": cost.cpu_s / cost.seconds,
+            "share of its cores": cost.cpu_s / cost.seconds / len(cores),
             "arrivals a second": (len(truth) - 1) / (max(arrivals) - min(arrivals)),
             "tokens a second": step["output_tps"],
             "p99 chunk gap, ms": step["itl_ms"]["p99"],
@@ -188,7 +193,7 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
 
 
 @contextmanager
-def chromium(scratch: Path, core: int) -> Iterator[Callable[[str, str], Any]]:
+def chromium(scratch: Path, core: Cores) -> Iterator[Callable[[str, str], Any]]:
     """Starts Chromium, and yields a function that calls its DevTools."""
     profile = Path(tempfile.mkdtemp(dir=scratch))
     flags = (
@@ -210,7 +215,7 @@ def browser(bench: Bench) -> Round:
     return {f"Chromium on {whose} core": watched(bench, core) for whose, core in cores.items()}
 
 
-def watched(bench: Bench, core: int) -> Figures:
+def watched(bench: Bench, core: Cores) -> Figures:
     """Runs a load that Chromium watches from `core`. The app's server is on the load's core."""
     app: Command = [bench.loadline, "ui", "--no-open", "--results", bench.folder.parent]
     with (
@@ -284,15 +289,35 @@ def size(bench: Bench) -> Round:
     }
 
 
+def two_waves(users: int) -> NamedLoad:
+    load = f"--concurrency {users} --requests {users * 2} --output-tokens {TOKENS}"
+    return f"{users:,} streams", load
+
+
+def short_requests(rate: int, seconds: int) -> NamedLoad:
+    return f"{rate:,} req/s", f"--rate {rate} --requests {rate * seconds} --output-tokens 4"
+
+
 def saturation(bench: Bench) -> Round:
-    results = {}
+    loads = [two_waves(users) for users in (500, 1500, 2000, 3000, 4000)]
+    loads += [short_requests(rate, 10) for rate in (5000, 10000, 15000)]
     with serving(bench.server, USUAL_SERVER) as server:
-        for count in (500, 1500, 2000, 3000, 4000):
-            load = f"--concurrency {count} --requests {count * 2} --output-tokens {TOKENS}"
-            results[f"{count:,} streams"] = bench.run(server, load)
-        for rate in (5000, 10000, 15000):
-            load = f"--rate {rate} --requests {rate * 10} --output-tokens 4"
-            results[f"{rate:,} req/s"] = bench.run(server, load)
+        return {name: bench.run(server, load) for name, load in loads}
+
+
+def threads(bench: Bench) -> Round:
+    """Doubles the load threads and the load together. The server has half of the machine's cores."""
+    results, half = {}, len(ALL_CORES) // 2
+    with serving(BUILT / "witness", USUAL_SERVER, cores=ALL_CORES[half:]) as server:
+        for count in (2**power for power in range(half.bit_length())):
+            loads = (
+                two_waves(1000 * count),
+                two_waves(2000 * count),
+                short_requests(5000 * count, 5),
+            )
+            for name, load in loads:
+                figures = bench.run(server, f"{load} --threads {count}", cores=ALL_CORES[:count])
+                results[f"--threads {count}, {name}"] = figures
     return results
 
 
@@ -310,6 +335,7 @@ CASES = {
         start,
         size,
         saturation,
+        threads,
     )
 }
 

@@ -1,4 +1,4 @@
-"""The processes of scripts/benchmark.py: a server on one core, and a client on another."""
+"""The processes of scripts/benchmark.py: a server and a client, each on cores of its own."""
 
 import http.client
 import json
@@ -15,11 +15,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-CLIENT_CORE, SERVER_CORE = sorted(os.sched_getaffinity(0))[:2]
+ALL_CORES = sorted(os.sched_getaffinity(0))
+CLIENT_CORE, SERVER_CORE = ALL_CORES[:1], ALL_CORES[1:2]
 LONGEST_RUN_S = 900
 MOST_KIBIBYTES = 8 << 20
 
 Command = Sequence[str | Path]
+Cores = Sequence[int]
 
 
 @dataclass
@@ -58,13 +60,13 @@ class Server:
 
 
 @contextmanager
-def running(command: Command, core: int) -> Iterator[subprocess.Popen[str]]:
+def running(command: Command, cores: Cores) -> Iterator[subprocess.Popen[str]]:
     """It is ended on the way out, with its children."""
 
     def confine() -> None:
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-        os.sched_setaffinity(0, {core})
+        os.sched_setaffinity(0, cores)
 
     process = subprocess.Popen(
         command,
@@ -91,19 +93,21 @@ def first_line(process: subprocess.Popen[str]) -> str:
 
 
 @contextmanager
-def serving(program: Path, flags: str, certificate: Path | None = None) -> Iterator[Server]:
+def serving(
+    program: Path, flags: str, certificate: Path | None = None, cores: Cores = SERVER_CORE
+) -> Iterator[Server]:
     tls: Command = ["--tls", certificate] if certificate else []
-    with running([program, *flags.split(), *tls], SERVER_CORE) as process:
+    with running([program, *flags.split(), *tls], cores) as process:
         yield Server(first_line(process), certificate)
 
 
-def cost_of(command: Command) -> Cost:
+def cost_of(command: Command, cores: Cores = CLIENT_CORE) -> Cost:
     """GNU time stands between, since a child's peak memory starts at its parent's."""
     with tempfile.NamedTemporaryFile("r") as figures, tempfile.NamedTemporaryFile("r") as log:
         timed = ["time", "--format", "%U %S %M", "--output", figures.name]
         logged = ["sh", "-c", f'ulimit -d {MOST_KIBIBYTES}; exec "$@" >"$0" 2>&1', log.name]
         began = time.monotonic()
-        with running([*timed, *logged, *command], CLIENT_CORE) as process:
+        with running([*timed, *logged, *command], cores) as process:
             if process.wait(LONGEST_RUN_S) != 0:
                 raise SystemExit(f"{' '.join(map(str, command))} failed:\n{log.read()}")
         user, system, kibibytes = map(float, figures.read().split())
