@@ -62,20 +62,91 @@ pub(super) fn first(baseline: &Baseline, targets: &[Target]) -> Vec<Candidate> {
         .collect();
     rank(&mut candidates);
     in_rounds(&mut candidates, baseline, targets, &FIRST_ROUNDS);
-    // A cap on sequences and a limit on memory look alike, so the winner is always tried with the other limits too.
-    let others =
-        candidates.first().map(|best| shapes::with_other_limits(best.engine, baseline)).unwrap_or_default();
-    candidates.extend(
-        others
-            .into_iter()
-            .map(|engine| improve(Candidate::new(engine), baseline, targets, OTHER_LIMIT_ITERATIONS)),
-    );
-    rank(&mut candidates);
-    candidates.truncate(LATER_ROUNDS[0].0);
+    try_other_limits(&mut candidates, baseline, targets);
     candidates
 }
 
+/// Adds the best candidate with each other kind of limit, and keeps the best ones for the next fit.
+///
+/// A cap on sequences and a limit on memory look alike. The leader gets more iterations than its rivals, so without this
+/// its kind of limit would seem the only one that fits.
+fn try_other_limits(candidates: &mut Vec<Candidate>, baseline: &Baseline, targets: &[Target]) {
+    let Some(best) = candidates.first() else { return };
+    for engine in shapes::with_other_limits(best.engine, baseline) {
+        candidates.push(improve(Candidate::new(engine), baseline, targets, OTHER_LIMIT_ITERATIONS));
+    }
+    rank(candidates);
+    candidates.truncate(LATER_ROUNDS[0].0);
+}
+
 /// Fits the `candidates` of an earlier fit to `targets`, and puts the best first.
-pub(super) fn again(candidates: &mut [Candidate], baseline: &Baseline, targets: &[Target]) {
+pub(super) fn again(candidates: &mut Vec<Candidate>, baseline: &Baseline, targets: &[Target]) {
     in_rounds(candidates, baseline, targets, &LATER_ROUNDS);
+    try_other_limits(candidates, baseline, targets);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::log::model::Scheduling;
+    use crate::model::replay::tests::{engine, request};
+    use crate::model::replay::{Refusals, replay};
+    use crate::model::request::{Latency, Request};
+    use crate::model::segment::Segment;
+    use crate::summary::{Observation, Served};
+
+    const CAP: u32 = 32;
+
+    fn capped_engine() -> EngineModel {
+        EngineModel { max_sequences: Some(CAP), ..engine(Scheduling::PrefillFirst) }
+    }
+
+    /// What a client sees of 320 requests that are `apart_ms` apart. Replies end in groups, and the first tokens of one
+    /// pass arrive one after another.
+    fn measured(apart_ms: f64) -> Segment {
+        let nth_request = |nth: u32| request(f64::from(nth) * apart_ms, 100 + nth * 37 % 100, 10 + nth % 3);
+        let requests: Vec<Request> = (0..320).map(nth_request).collect();
+        let latencies = replay(&capped_engine(), &requests, 1.0, Refusals::ByModel);
+        let observe = |(nth, (request, latency)): (usize, (&Request, &Latency))| Observation {
+            served: Served::Streamed,
+            class: 0,
+            is_measured: true,
+            has_reasoning: false,
+            sent_ms: request.at_ms,
+            delay_ms: 0.0,
+            ttft_ms: latency.ttft + nth as f32 * 0.01,
+            tpot_ms: latency.tpot,
+            e2el_ms: latency.e2el + nth as f32 * 0.01,
+            stall_ms: latency.stall,
+            planned_input_tokens: request.input,
+            reusable_tokens: 0,
+            max_tokens: request.output,
+            input_tokens: request.input,
+            cached_tokens: None,
+            output_tokens: request.output,
+            chunks: request.chunks,
+        };
+        let attempts = requests.iter().zip(&latencies).enumerate().map(observe).collect();
+        Segment { requests, attempts, measured: latencies }
+    }
+
+    fn baseline() -> Baseline {
+        Baseline::new(&measured(1000.0), &measured(0.0), 0.0, None, None).unwrap()
+    }
+
+    #[test]
+    fn replies_that_start_in_one_pass_are_counted_together() {
+        let baseline = baseline();
+        assert_eq!((baseline.full.sequences, baseline.is_kv_limited), (f64::from(CAP), Some(false)));
+    }
+
+    #[test]
+    fn a_later_fit_tries_a_cap_again_in_place_of_a_full_kv_cache() {
+        let baseline = Baseline { is_kv_limited: None, ..baseline() };
+        let kv_tokens = Some(baseline.full.unshared);
+        let mut candidates =
+            vec![Candidate::new(EngineModel { max_sequences: None, kv_tokens, ..capped_engine() })];
+        again(&mut candidates, &baseline, &[Target::new(measured(0.0), 1.0)]);
+        assert_eq!(candidates[0].engine.max_sequences, Some(CAP));
+    }
 }

@@ -10,7 +10,7 @@ use crate::summary::Observation;
 const SEVERAL_TOKENS_PER_CHUNK: f64 = 1.15;
 /// The number of moments at which the running replies are counted.
 const MOMENTS: usize = 300;
-/// A reply that ends within this share of a pass before another's first token has shared that pass with it.
+/// Tokens that arrive within this share of a pass of each other come from the same pass.
 const SAME_PASS_SHARE: f64 = 0.3;
 /// Two prompts show the time of a prompt token if one is this many times as long as the other.
 const DISTINCT_LENGTHS: f64 = 1.2;
@@ -75,6 +75,13 @@ fn uncached(attempt: &Observation) -> f64 {
     f64::from(request.input - request.cached)
 }
 
+/// When the last first token of a pass arrived, given the time of one of them. A server sends them one after another, so
+/// a count at an earlier one would miss some of the running replies.
+fn end_of_pass(first_ms: f64, traffic: &Segment, pass_ms: f64) -> f64 {
+    let latest_ms = first_ms + pass_ms * SAME_PASS_SHARE;
+    traffic.served().map(Observation::first_ms).filter(|&ms| ms <= latest_ms).fold(first_ms, f64::max)
+}
+
 impl Occupancy {
     fn at(at_ms: f64, traffic: &Segment, pass_ms: f64) -> Self {
         let running = traffic
@@ -127,7 +134,10 @@ impl Baseline {
 
         let full_ms = full_from_ms..=traffic.served().map(Observation::first_ms).reduce(f64::max)?;
         let stride = traffic.served().count().div_ceil(MOMENTS).max(1);
-        let moments = traffic.served().step_by(stride).map(Observation::first_ms);
+        let moments = traffic
+            .served()
+            .step_by(stride)
+            .map(|reply| end_of_pass(reply.first_ms(), traffic, unloaded_pass_ms));
         let occupancies: Vec<(f64, Occupancy)> =
             moments.map(|at_ms| (at_ms, Occupancy::at(at_ms, traffic, unloaded_pass_ms))).collect();
         let while_full: Vec<Occupancy> =
