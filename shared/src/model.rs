@@ -18,7 +18,7 @@ mod replay;
 mod request;
 mod segment;
 
-pub(crate) use self::aim::{Aim, Goal};
+pub(crate) use self::aim::{Aim, Choice, Goal};
 pub(crate) use self::cause::{Wait, longest_wait};
 pub(crate) use self::fitter::{Detail, Fitter};
 pub(crate) use self::request::METRICS;

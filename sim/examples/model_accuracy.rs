@@ -9,7 +9,7 @@ use loadline_shared::plan::Method;
 use loadline_sim::rig::accuracy::{self, Modelled, Truths, quantile};
 use loadline_sim::rig::cases::{self, Case};
 
-const SEEDS: Range<u64> = 2000..2100;
+const SEEDS: Range<u64> = 3000..3100;
 /// On a steady server that the model suits, the p95 of the SLO load's error and the median time are at most these.
 const MAX_ERROR: f64 = 0.04;
 const MAX_LATENCIES: f64 = 150.0;

@@ -52,6 +52,17 @@ pub(crate) struct Goal<'a> {
     pub step_at: &'a dyn Fn(f64) -> Step,
 }
 
+/// A possible check.
+pub(crate) struct Choice {
+    /// The key of the step's random draws.
+    pub draws: u32,
+    pub rps: f64,
+    /// Whether the model expects another verdict than the aim.
+    pub misses_aim: bool,
+    /// How far `rps` is from the aim's best rate, as the size of the logarithm of their ratio.
+    distance: f64,
+}
+
 /// The requests of `traffic`, each with whether it falls in the window.
 fn requests_of(forecast: &Forecast, traffic: Traffic) -> (Vec<Request>, Vec<bool>) {
     let all = forecast.requests(traffic).take(MAX_REQUESTS);
@@ -92,25 +103,29 @@ impl Goal<'_> {
         })
     }
 
-    /// The key among `draws`, and the rate, of the step that comes nearest to the aim.
+    /// The step with one of these `draws` that has the aim's verdict and is nearest to its best rate. If no step has that
+    /// verdict within the allowed rates, only the rate counts.
     pub(super) fn choose(
         &self,
         engine: &EngineModel,
         forecast: &Forecast,
         draws: impl Iterator<Item = u32>,
-    ) -> Option<(u32, f64)> {
+    ) -> Option<Choice> {
         let [lowest, best, highest] =
             self.aim.rates().map(|factor| (self.slo_rps * factor).min(self.max_rps));
-        let rate_of = |draws: u32| {
+        let step_of = |draws: u32| {
             let (mut low, mut high) = (lowest, highest);
             for _ in 0..BISECTIONS {
                 let middle = (low * high).sqrt();
                 *(if self.is_too_high(engine, forecast, draws, middle) { &mut high } else { &mut low }) =
                     middle;
             }
-            (draws, if self.aim == Aim::Pass { low } else { high })
+            let rps = if self.aim == Aim::Pass { low } else { high };
+            let misses_aim = self.is_too_high(engine, forecast, draws, rps) == (self.aim == Aim::Pass);
+            Choice { draws, rps, misses_aim, distance: (rps / best).ln().abs() }
         };
-        let distance = |rps: f64| (rps / best).ln().abs();
-        draws.map(rate_of).min_by(|a, b| distance(a.1).total_cmp(&distance(b.1)))
+        let by_merit =
+            |a: &Choice, b: &Choice| a.misses_aim.cmp(&b.misses_aim).then(a.distance.total_cmp(&b.distance));
+        draws.map(step_of).min_by(by_merit)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use statrs::statistics::Statistics;
 
-use super::aim::Goal;
+use super::aim::{Choice, Goal};
 use super::curve;
 use super::fit::{self, Baseline, Candidate, Target};
 use super::forecast::Forecast;
@@ -40,13 +40,14 @@ const CURVE_SHARES: [f64; 20] = [
 ];
 /// The requests that are simulated for the capacity.
 const CAPACITY_REQUESTS: usize = 20_000;
-/// The two rates around the SLO load are simulated until their error is `SLO_LOAD_ERROR`, within this range of requests.
+/// The rates around the SLO load are simulated until their error is `SLO_LOAD_ERROR`, within this range of requests.
 const SLO_LOAD_REQUESTS: (f64, f64) = (100_000.0, 600_000.0);
 const SLO_LOAD_ERROR: f64 = 0.012;
 /// On a server that runs fewer requests at once than this, misses rise slowly with the load, and chance matters more.
 const FEW_SEQUENCES: f64 = 16.0;
-/// Those two rates lie this share below and above the SLO load, and replace the curve's others within `SLO_LOAD_REACH`.
-const SLO_LOAD_OFFSET: f64 = 0.03;
+/// The rates around the SLO load, as multiples of it. They replace the curve's other rates within `SLO_LOAD_REACH`. They
+/// are close together because latency bends sharply near capacity, where interpolating gives too low a load.
+const SLO_LOAD_SHARES: [f64; 3] = [0.97, 1.0, 1.03];
 const SLO_LOAD_REACH: f64 = 0.06;
 /// Each stretch of traffic is split into this many parts, to see how the server's speed wanders.
 const WANDER_PARTS: usize = 3;
@@ -206,10 +207,10 @@ impl Fitter {
                 long_run.take(needed.clamp(SLO_LOAD_REQUESTS.0, SLO_LOAD_REQUESTS.1) as usize - per_rate),
             );
             let highest = capacity * CURVE_SHARES[CURVE_SHARES.len() - 1];
-            let around =
-                [1.0 - SLO_LOAD_OFFSET, 1.0 + SLO_LOAD_OFFSET].map(|share| (first.rps * share).min(highest));
+            let mut around = SLO_LOAD_SHARES.map(|share| (first.rps * share).min(highest)).to_vec();
+            around.dedup();
             curve.retain(|point| (point.rps / first.rps).ln().abs() > SLO_LOAD_REACH);
-            curve.extend(around.map(|rps| simulate(&requests, rps)));
+            curve.extend(around.into_iter().map(|rps| simulate(&requests, rps)));
             curve.sort_by(|a, b| a.rps.total_cmp(&b.rps));
         }
         Fit {
@@ -222,8 +223,8 @@ impl Fitter {
         }
     }
 
-    /// The key among `draws`, and the rate, of the step that suits `goal` best.
-    pub fn aim(&self, goal: &Goal<'_>, draws: impl Iterator<Item = u32>) -> Option<(u32, f64)> {
+    /// The step with one of these `draws` that suits `goal` best.
+    pub fn aim(&self, goal: &Goal<'_>, draws: impl Iterator<Item = u32>) -> Option<Choice> {
         goal.choose(self.engine(), &self.forecast, draws)
     }
 }

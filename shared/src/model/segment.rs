@@ -126,7 +126,7 @@ impl Segment {
     }
 
     /// Whether the replay on `engine` explains the highest TTFT, TPOT and stall that were measured.
-    pub fn has_extremes_of(&self, engine: &EngineModel) -> bool {
+    pub fn are_extremes_explained_by(&self, engine: &EngineModel) -> bool {
         let modelled = self.replayed(engine);
         [Metric::Ttft, Metric::Tpot, Metric::Stall].into_iter().all(|metric| {
             let highest =

@@ -223,6 +223,25 @@ fn a_check_whose_long_stalls_the_model_has_too_is_not_run_again() {
     assert_eq!((fallback(&run.report), run.steps(StepKind::Rate).len()), (None, 2));
 }
 
+/// A sweep of a server whose SLO load is 20.84 req/s, which is 93% of its capacity.
+fn sweep_near_capacity(seed: u32) -> Run {
+    let case = cases::named("Prefill apart");
+    let keys = format!("seed = {seed}; load.kind = 'sweep'; load.steps = 0");
+    play_without_records(&case.plan(&keys, Some(&case.slo)), case.server)
+}
+
+#[test]
+fn an_slo_load_near_capacity_is_not_read_too_low() {
+    assert_near(by_model(&sweep_near_capacity(120).report).load.value, 20.84, 0.02);
+}
+
+#[test]
+fn no_extra_check_is_run_for_a_failure_that_no_short_step_has() {
+    let run = sweep_near_capacity(111);
+    let verdicts: Vec<_> = run.steps(StepKind::Rate).iter().map(|step| step.figures.verdict).collect();
+    assert_eq!(verdicts, [Some(Verdict::Pass); 2]);
+}
+
 #[test]
 fn the_capacity_of_a_server_with_jitter_stays_near_the_counted_tokens() {
     let case = Case { input: Length::Fixed(32), ..cases::named("Batch, jitter, 5 s cold") };

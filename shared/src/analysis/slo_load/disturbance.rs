@@ -104,10 +104,14 @@ impl Review {
 
     /// The judgements, with an empty one in place of each that says nothing about its load.
     pub fn counted(&self, judgements: &[Judgement]) -> Vec<Judgement> {
-        let counts = |index: usize| !self.replaced.contains(&index) && !self.spoiled.contains(&index);
         let each = judgements.iter().enumerate();
-        each.map(|(index, judged)| if counts(index) { judged.clone() } else { Judgement::default() })
+        each.map(|(index, judged)| if self.counts(index) { judged.clone() } else { Judgement::default() })
             .collect()
+    }
+
+    /// Whether the verdict of the step with this index counts.
+    pub fn counts(&self, index: usize) -> bool {
+        !self.replaced.contains(&index) && !self.spoiled.contains(&index)
     }
 
     /// Handles the steps that the generator spoiled. A load is tried at most twice, so that a generator that keeps

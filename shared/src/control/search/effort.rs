@@ -7,6 +7,9 @@ use crate::base::units::Time;
 use crate::load::workload::Mix;
 use crate::plan::Effort;
 
+/// A search never stops raising the load because of replies that are faster than this.
+const MIN_SLOW_REPLY: Duration = Duration::from_secs(8);
+
 /// The durations of a sweep's phases. `docs/methods/search.md` lists them for each effort.
 #[derive(Debug, Clone, Copy)]
 pub struct PhaseTimes {
@@ -200,6 +203,11 @@ impl PhaseTimes {
         // than every two latencies would be far past capacity before a queue could show.
         let doubling = (due.saturating_sub(now) / 20).max(self.latency * 2).max(Duration::from_secs(1));
         Self { doubling: doubling.min(self.doubling), capacity_due: due, ..self }
+    }
+
+    /// The latency of a reply that takes `slowdown` times the unloaded latency, and at least `MIN_SLOW_REPLY`.
+    pub fn slow_reply(&self, slowdown: u32) -> Duration {
+        (self.latency * slowdown).max(MIN_SLOW_REPLY)
     }
 
     /// The rate of one request at a time.

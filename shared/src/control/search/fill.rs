@@ -41,12 +41,11 @@ const MAX_GAIN_OF_SHORT_QUEUE: f64 = 0.04;
 const PLATEAU_TOLERANCE: f64 = 0.015;
 /// Without such a plateau, another number of users may beat the counted throughput by this share.
 const HEADROOM: f64 = 0.05;
-/// The fill gives up at this many users, or when replies take this many times the unloaded latency and `MIN_SLOW_REPLY`.
+/// The fill gives up at this many users, or when replies take this many times the unloaded latency.
 const MAX_USERS: f64 = 1200.0;
 const MAX_SLOWDOWN: u32 = 32;
-const MIN_SLOW_REPLY: Duration = Duration::from_secs(8);
-/// Requests that start at this share of `max_rate` may be held back by that limit.
-const AT_MAX_RATE: f64 = 0.9;
+/// The fill gives up when requests start at this share of `max_rate`, since that limit may soon hold them back.
+const NEAR_MAX_RATE: f64 = 0.9;
 /// The fill may use these shares of what is left of the limits on time and on requests. The rest is for the checks, or
 /// for the search by steps.
 const TIME_SHARE: f64 = 0.5;
@@ -221,8 +220,8 @@ impl Fill {
         let send_rate = (tick.started - started_before) as f64 / (tick.now - began).as_secs_f64();
         let obstacles = [
             (replies.generator_is_behind(), Fallback::Generator),
-            (send_rate >= self.limits.rate_cap() * AT_MAX_RATE, Fallback::Limits),
-            (self.latency > (self.times.latency * MAX_SLOWDOWN).max(MIN_SLOW_REPLY), Fallback::NeverFull),
+            (send_rate >= self.limits.rate_cap() * NEAR_MAX_RATE, Fallback::Limits),
+            (self.latency > self.times.slow_reply(MAX_SLOWDOWN), Fallback::NeverFull),
             (self.users > MAX_USERS, Fallback::TooLarge),
         ];
         obstacles.into_iter().find(|&(applies, _)| applies).map_or(Ok(()), |(_, fallback)| Err(fallback))

@@ -38,8 +38,7 @@ const MAX_PEAK_LEVELS: usize = 12;
 const MAX_STAYS: usize = 3;
 /// With this many users, random differences average out, so fewer rounds are enough.
 const MANY_USERS: u64 = 200;
-/// The climb ends when replies take max(`MAX_REPLY_TIME`, `MAX_SLOWDOWN` × the unloaded latency).
-const MAX_REPLY_TIME: Duration = Duration::from_secs(8);
+/// The climb ends when replies take this many times the unloaded latency.
 const MAX_SLOWDOWN: u32 = 16;
 /// The ratio between the gain of all later doublings and that of the last doubling's upper half.
 const TAIL_GAIN: f64 = 2.4;
@@ -233,7 +232,7 @@ impl Hold {
     }
 
     fn max_reply_time(&self) -> Duration {
-        (self.times.latency * MAX_SLOWDOWN).max(MAX_REPLY_TIME)
+        self.times.slow_reply(MAX_SLOWDOWN)
     }
 
     /// The next untried level near the best one, starting with the farthest.

@@ -159,7 +159,7 @@ impl JudgedSteps {
         }));
         let (review, available) = (Review::new(summary, &self.judgements), self.allowed(available));
         let is_unexplained = |&index: &usize| {
-            !self.checks.as_ref().is_some_and(|checks| checks.explain(&summary.steps[index]))
+            !self.checks.as_ref().is_some_and(|checks| checks.model_explains(&summary.steps[index]))
         };
         let to_repeat = review.to_repeat.or_else(|| review.suspects.iter().copied().find(is_unexplained));
         let disturbed = to_repeat.map(|index| &summary.steps[index]);

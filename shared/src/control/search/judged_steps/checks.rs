@@ -9,7 +9,7 @@ use crate::analysis::slo_load::modelled::{self, CheckedModel};
 use crate::control::search::effort::Modelling;
 use crate::load::step::Step;
 use crate::log::model::{Fallback, Fit};
-use crate::model::{Aim, Detail, Fitter, Goal, Segment, curve};
+use crate::model::{Aim, Choice, Detail, Fitter, Goal, Segment, curve};
 use crate::plan::slo::{Objective, Objectives};
 use crate::summary::{StepSummary, Summary};
 use crate::verdict::Verdict;
@@ -43,7 +43,8 @@ pub struct Situation<'a> {
 impl Situation<'_> {
     /// Whether any step that counts has this verdict.
     fn has(&self, verdict: Verdict) -> bool {
-        self.review.counted(self.judgements).iter().any(|judged| judged.verdict == Some(verdict))
+        let mut steps = self.judgements.iter().enumerate();
+        steps.any(|(index, judged)| self.review.counts(index) && judged.verdict == Some(verdict))
     }
 }
 
@@ -80,8 +81,9 @@ impl Checks {
     }
 
     /// Whether the model has the slowest requests of `step` too, so that no disturbance is needed to explain them.
-    pub fn explain(&self, step: &StepSummary) -> bool {
-        step.extremes.errors == 0 && Segment::new(&[step], usize::MAX).has_extremes_of(&self.fit.engine)
+    pub fn model_explains(&self, step: &StepSummary) -> bool {
+        step.extremes.errors == 0
+            && Segment::new(&[step], usize::MAX).are_extremes_explained_by(&self.fit.engine)
     }
 
     /// The next step, or `None` if the model has its answer. An error says why the model must be given up.
@@ -107,21 +109,28 @@ impl Checks {
         }
         let model = match CheckedModel::new(&self.fit, at.summary, &steps) {
             Err(Fallback::Unchecked) if must_check => {
-                return Ok(aimed_at.and_then(|aimed_at| self.check(&objectives, aimed_at, at, after_fit)));
+                let choice = aimed_at.and_then(|aimed_at| self.choose(&objectives, aimed_at, at, after_fit));
+                return Ok(choice.map(|choice| self.check(&choice, at, after_fit)));
             }
             model => model?,
         };
         let Some(aimed_at) = aimed_at else { return Ok(None) };
         if must_check {
-            return Ok(self.check(&objectives, aimed_at, at, after_fit));
+            let choice = self.choose(&objectives, aimed_at, at, after_fit);
+            return Ok(choice.map(|choice| self.check(&choice, at, after_fit)));
         }
         let loads = model.loads(at.objectives)?;
         let load = modelled::slo_load(&loads).ok_or(Fallback::NothingPasses)?.load;
-        // The diagnosis needs a step that fails.
+        let is_too_wide = load.width() > self.modelling.width;
+        // The diagnosis is best made from a step that fails, but near capacity no short step may fail.
         let lacks_a_failure = loads.iter().any(|each| each.load.gives_way) && !at.has(Verdict::Fail);
         let may_check_again = may_check && self.count < self.modelling.max_checks && self.passing_tries == 0;
-        if may_check_again && (load.width() > self.modelling.width || lacks_a_failure) {
-            return Ok(self.check(&objectives, aimed_at, at, after_fit));
+        if may_check_again
+            && (is_too_wide || lacks_a_failure)
+            && let Some(choice) = self.choose(&objectives, aimed_at, at, after_fit)
+            && (is_too_wide || !choice.misses_aim)
+        {
+            return Ok(Some(self.check(&choice, at, after_fit)));
         }
         if load.width() > MAX_WIDTH {
             return Err(Fallback::Uncertain);
@@ -161,29 +170,34 @@ impl Checks {
         each.reduce(f64::min).filter(|&rps| rps > 0.0).map(|rps| rps.min(top * MAX_SHARE_OF_TOP))
     }
 
-    /// The next check. Checks should fail and pass in turn, once a step has failed. Under a tight limit, each gets an equal
-    /// part of what is left.
-    fn check(
-        &mut self,
+    /// Chooses the next check. Checks should fail and pass in turn, once a step has failed.
+    fn choose(
+        &self,
         objectives: &[(usize, Objective)],
         slo_rps: f64,
         at: &Situation<'_>,
         available: Resources,
-    ) -> Option<Chosen> {
-        let parts = self.modelling.min_checks.saturating_sub(self.count).max(1) as u32;
-        let allowed = |wanted: Step| {
-            (1..=parts).rev().find_map(|parts| at.builder.within(wanted, available.part(parts)))
-        };
+    ) -> Option<Choice> {
         let goal = Goal {
             aim: if self.count.is_multiple_of(2) || !at.has(Verdict::Fail) { Aim::Fail } else { Aim::Pass },
             objectives,
             slo_rps,
             max_rps: at.top * MAX_SHARE_OF_TOP,
-            step_at: &|rps: f64| allowed(at.builder.check(rps)).unwrap_or(at.builder.check(rps)),
+            step_at: &|rps: f64| self.affordable_check(rps, at, available).unwrap_or(at.builder.check(rps)),
         };
-        let (draws, rps) = self.fitter.aim(&goal, at.next_draws..at.next_draws + CHOICES)?;
+        self.fitter.aim(&goal, at.next_draws..at.next_draws + CHOICES)
+    }
+
+    /// Counts `choice` as a check, and returns its step.
+    fn check(&mut self, choice: &Choice, at: &Situation<'_>, available: Resources) -> Chosen {
+        let step = self.affordable_check(choice.rps, at, available);
         self.count += 1;
-        let wanted = at.builder.check(rps);
-        Some(Chosen { wanted, step: allowed(wanted), draws })
+        Chosen { wanted: at.builder.check(choice.rps), step, draws: choice.draws }
+    }
+
+    /// The next check at `rps`, as the limits allow it. Under a tight limit, each check gets an equal part of what is left.
+    fn affordable_check(&self, rps: f64, at: &Situation<'_>, available: Resources) -> Option<Step> {
+        let parts = self.modelling.min_checks.saturating_sub(self.count).max(1) as u32;
+        (1..=parts).rev().find_map(|parts| at.builder.within(at.builder.check(rps), available.part(parts)))
     }
 }
