@@ -5,7 +5,7 @@ use std::time::Duration;
 use loadline_shared::log::step::StepKind;
 use loadline_shared::verdict::Verdict;
 use loadline_sim::engine::{Bucket, Model, Quirks};
-use loadline_sim::rig::{Run, Server, assert_near, batch, ms, slots, sweep};
+use loadline_sim::rig::{Run, Server, assert_near, batch, cases, ms, play_without_records, slots, sweep};
 use loadline_view::words;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -166,6 +166,19 @@ fn a_limit_on_tokens_is_measured_with_the_planned_lengths_and_not_by_its_burst()
         let metered = Model { quirks: Quirks { bucket, ..Quirks::NONE }, ..engine };
         let run = sweep(metered, "load.steps = 0", "input_tokens = '16..496'; output_tokens = '8..24'");
         assert_capacity(&run, 15_000.0 / 272.0, 0.02);
+    }
+}
+
+#[test]
+fn a_limit_on_tokens_that_picks_short_prompts_from_a_flood_is_not_flooded() {
+    let case = cases::named("Hosted, with a token bucket");
+    for (seed, method) in [(3069, "steps"), (3066, "model"), (3071, "model")] {
+        let keys = format!(
+            "seed = {seed}; load.kind = 'sweep'; load.steps = 0; load.method = '{method}'; limits.max_requests = 500000"
+        );
+        let run = play_without_records(&case.plan(&keys, Some(&case.slo)), case.server);
+        assert_capacity(&run, 9.56, 0.04);
+        assert!(run.steps(StepKind::Hold).iter().all(|hold| hold.concurrency < Some(250)), "{seed}");
     }
 }
 

@@ -51,7 +51,7 @@ impl Fixed {
 
     fn bound(&self) -> Option<Bound> {
         // A single level cannot show a plateau. Only refusals or much slower replies show that the server is full.
-        let is_full = self.replies.refused
+        let is_full = self.replies.refusals > 0
             || self.replies.latency().is_none_or(|latency| latency >= self.times.latency * 2);
         if self.replies.generator_is_behind() {
             Some(Bound::Generator)

@@ -113,7 +113,7 @@ impl Hold {
                 tps,
                 error: BRIEF_ERROR,
                 latency: times.latency,
-                refused: false,
+                refusals_per_success: 0.0,
                 generator_is_behind: false,
             },
             stays: Vec::new(),
@@ -199,7 +199,8 @@ impl Hold {
             return self.close_in(MAX_PEAK_LEVELS);
         }
         let lower = *self.measured.iter().rfind(|level| level.users < between.users)?;
-        let has_room = upper.users * 2 <= self.max_users && upper.latency * 2 <= self.max_reply_time();
+        let has_room =
+            upper.users * 2 <= self.highest_useful_level() && upper.latency * 2 <= self.max_reply_time();
         if has_room && upper.tps > between.tps * RISING_GAIN && upper.tps > lower.tps {
             self.measured.pop();
             return Some((Stage::Climb, upper.users * 2));
@@ -216,9 +217,10 @@ impl Hold {
         let upper = self.measured.len() - 1;
         // Only a full doubling can show a plateau, so a rise that `max_concurrency` cut short does not count. Nor does
         // the rise from one user to two, who may take turns and never share a batch.
+        let is_plateau_with =
+            |lower: &Measured| level.users >= lower.users.max(2) * 2 && level.tps < lower.tps * PLATEAU_GAIN;
         if let Some(lower) = self.measured[..upper].last()
-            && level.users >= lower.users.max(2) * 2
-            && level.tps < lower.tps * PLATEAU_GAIN
+            && (is_plateau_with(lower) || level.is_mostly_refused(self.times.latency))
         {
             let between = (lower.users as f64 * PEAK_FACTORS[0]).round() as u64;
             return Some((Stage::Between { upper }, between));
@@ -229,6 +231,13 @@ impl Hold {
             self.bound = Some(Bound::Latency);
         }
         self.bound.is_none().then(|| (Stage::Climb, (level.users * 2).min(self.max_users)))
+    }
+
+    /// No level above a mostly refused one is tried, even if throughput still rises. A rate limit on tokens would pick
+    /// ever shorter prompts from the extra requests, so the rise would belong to another workload.
+    fn highest_useful_level(&self) -> u64 {
+        let mostly_refused = self.measured.iter().filter(|level| level.is_mostly_refused(self.times.latency));
+        mostly_refused.map(|level| level.users).fold(self.max_users, u64::min)
     }
 
     fn max_reply_time(&self) -> Duration {
@@ -243,7 +252,8 @@ impl Hold {
             self.measured.iter().any(|level| level.users.abs_diff(users) * SAME_LEVEL_DIVISOR <= users)
         };
         let neighbours = PEAK_FACTORS.into_iter().flat_map(|factor| [best / factor, best * factor]);
-        let mut untried = neighbours.map(|users| (users.round() as u64).clamp(1, self.max_users));
+        let mut untried =
+            neighbours.map(|users| (users.round() as u64).clamp(1, self.highest_useful_level()));
         let next = untried.find(|&users| !is_tried(users));
         if next.is_none() {
             self.headroom = HEADROOM_AT_PEAK;
@@ -292,8 +302,8 @@ impl CapacityFinder for Hold {
             self.is_hurried = true;
         }
         // If a load was served before and is refused now, the burst of a rate limit has been used up.
-        let was_served = |earlier: &Measured| earlier.users >= measured.users && !earlier.refused;
-        if self.stage == Stage::Stay && measured.refused && self.measured.iter().any(was_served) {
+        let was_served = |earlier: &Measured| earlier.users >= measured.users && !earlier.has_refusals();
+        if self.stage == Stage::Stay && measured.has_refusals() && self.measured.iter().any(was_served) {
             // Refusals show that the server is full, whichever limit ended the climb.
             self.bound = self.bound.filter(|&bound| bound == Bound::Generator);
             return self.restart_stay(tick, measured);

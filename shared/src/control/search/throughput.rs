@@ -122,7 +122,7 @@ pub struct Replies {
     latency: Duration,
     lag: Duration,
     client_faults: bool,
-    pub refused: bool,
+    pub refusals: u32,
 }
 
 impl Replies {
@@ -134,12 +134,16 @@ impl Replies {
                 self.lag += record.lag;
             }
             self.client_faults |= record.failed_with(ErrorKind::Client);
-            self.refused |= record.failed_with(ErrorKind::Overload);
+            self.refusals += u32::from(record.failed_with(ErrorKind::Overload));
         }
     }
 
     pub fn latency(&self) -> Option<Duration> {
         self.latency.checked_div(self.successes)
+    }
+
+    pub fn refusals_per_success(&self) -> Option<f64> {
+        ratio(self.refusals.into(), self.successes.into())
     }
 
     /// Whether the generator may have set the pace: it had errors of its own, or its lag was over a tenth of the

@@ -36,8 +36,19 @@ pub struct Measured {
     /// The relative error of `tps`.
     pub error: f64,
     pub latency: Duration,
-    pub refused: bool,
+    pub refusals_per_success: f64,
     pub generator_is_behind: bool,
+}
+
+impl Measured {
+    pub fn has_refusals(&self) -> bool {
+        self.refusals_per_success > 0.0
+    }
+
+    /// Whether the users spent more time in the `pause` that follows a refusal than in waiting for replies.
+    pub fn is_mostly_refused(&self, pause: Duration) -> bool {
+        pause.mul_f64(self.refusals_per_success) > self.latency
+    }
 }
 
 impl Level {
@@ -98,7 +109,7 @@ impl Level {
             tps: first.rate_until(last),
             error: error_of(&self.readings),
             latency: self.replies.latency()?,
-            refused: self.replies.refused,
+            refusals_per_success: self.replies.refusals_per_success()?,
             generator_is_behind: self.replies.generator_is_behind(),
         })
     }
