@@ -125,6 +125,12 @@ impl Browser {
         self.runtime.block_on(self.find(selector, text).click()).unwrap();
     }
 
+    /// Presses Enter on a button. Unlike a click, that cannot miss a button that moves as the page is updated.
+    #[track_caller]
+    pub fn press_button(&self, text: &str) {
+        self.runtime.block_on(self.find("button", text).send_keys("\u{e007}")).unwrap();
+    }
+
     /// Types over what a field holds.
     #[track_caller]
     pub fn fill(&self, selector: &str, text: &str) {

@@ -33,7 +33,8 @@ fn a_plan_file_opens_however_an_editor_saved_it() {
         browser.send("[type=file]", dir.path("plan.toml").to_str().unwrap());
         browser.wait_for_text(place, text);
     }
-    browser.click("button", "Save plan.toml");
+    // The estimate of the run's time may still appear above the button.
+    browser.press_button("Save plan.toml");
     downloaded(&dir, "plan.toml");
     dir.run("run --plan downloads/plan.toml --dry-run").exits(0);
 }
