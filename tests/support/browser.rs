@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 
 use fantoccini::actions::{InputSource, KeyAction, KeyActions, MouseActions, PointerAction};
 use fantoccini::elements::Element;
+use fantoccini::key::Key;
 use fantoccini::{Client, ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
@@ -128,7 +129,7 @@ impl Browser {
     /// Presses Enter on a button. Unlike a click, that cannot miss a button that moves as the page is updated.
     #[track_caller]
     pub fn press_button(&self, text: &str) {
-        self.runtime.block_on(self.find("button", text).send_keys("\u{e007}")).unwrap();
+        self.runtime.block_on(self.find("button", text).send_keys(&Key::Enter)).unwrap();
     }
 
     /// Types over what a field holds.

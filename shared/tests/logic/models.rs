@@ -39,6 +39,12 @@ fn four_slots() -> Server {
 /// One sweep of the four slots, which several tests read.
 static FOUR_SLOTS_RUN: LazyLock<Run> = LazyLock::new(|| play(&model_plan("", FOUR_SLOTS), four_slots()));
 
+/// Sweeps `case` under its own objectives, with no evenly spaced steps.
+fn sweep_of(case: &Case, seed: u32) -> Run {
+    let keys = format!("seed = {seed}; load.kind = 'sweep'; load.steps = 0");
+    play_without_records(&case.plan(&keys, Some(&case.slo)), case.server)
+}
+
 fn judged_by(run: &Run, slo: &str) -> Report {
     Report::new(&run.summary, &model_plan("", &format!("slo = '{slo}'")).objectives())
 }
@@ -217,27 +223,20 @@ fn prompts_that_take_almost_no_time_say_nothing_of_how_they_are_scheduled() {
 
 #[test]
 fn a_check_whose_long_stalls_the_model_has_too_is_not_run_again() {
-    let case = cases::named("Prefill first");
-    let keys = "seed = 0; load.kind = 'sweep'; load.steps = 0";
-    let run = play_without_records(&case.plan(keys, Some(&case.slo)), case.server);
+    let run = sweep_of(&cases::named("Prefill first"), 0);
     assert_eq!((fallback(&run.report), run.steps(StepKind::Rate).len()), (None, 2));
-}
-
-/// A sweep of a server whose SLO load is 20.84 req/s, which is 93% of its capacity.
-fn sweep_near_capacity(seed: u32) -> Run {
-    let case = cases::named("Prefill apart");
-    let keys = format!("seed = {seed}; load.kind = 'sweep'; load.steps = 0");
-    play_without_records(&case.plan(&keys, Some(&case.slo)), case.server)
 }
 
 #[test]
 fn an_slo_load_near_capacity_is_not_read_too_low() {
-    assert_near(by_model(&sweep_near_capacity(120).report).load.value, 20.84, 0.02);
+    // This server's SLO load is 93% of its capacity.
+    let run = sweep_of(&cases::named("Prefill apart"), 120);
+    assert_near(by_model(&run.report).load.value, 20.84, 0.02);
 }
 
 #[test]
-fn no_extra_check_is_run_for_a_failure_that_no_short_step_has() {
-    let run = sweep_near_capacity(111);
+fn no_third_check_is_run_if_the_model_expects_every_check_to_pass() {
+    let run = sweep_of(&cases::named("Prefill apart"), 111);
     let verdicts: Vec<_> = run.steps(StepKind::Rate).iter().map(|step| step.figures.verdict).collect();
     assert_eq!(verdicts, [Some(Verdict::Pass); 2]);
 }
@@ -246,8 +245,7 @@ fn no_extra_check_is_run_for_a_failure_that_no_short_step_has() {
 fn the_capacity_of_a_server_with_jitter_stays_near_the_counted_tokens() {
     let case = Case { input: Length::Fixed(32), ..cases::named("Batch, jitter, 5 s cold") };
     for seed in 0..3 {
-        let keys = format!("seed = {seed}; load.kind = 'sweep'; load.steps = 0");
-        let run = play_without_records(&case.plan(&keys, Some(&case.slo)), case.server);
+        let run = sweep_of(&case, seed);
         assert_eq!(fallback(&run.report), None);
         assert_near(run.report.capacity.unwrap().rps, 35.97, 0.015);
     }

@@ -170,7 +170,7 @@ fn a_limit_on_tokens_is_measured_with_the_planned_lengths_and_not_by_its_burst()
 }
 
 #[test]
-fn a_limit_on_tokens_that_picks_short_prompts_from_a_flood_is_not_flooded() {
+fn the_users_stop_doubling_once_a_limit_on_tokens_refuses_most_requests() {
     let case = cases::named("Hosted, with a token bucket");
     for (seed, method) in [(3069, "steps"), (3066, "model"), (3071, "model")] {
         let keys = format!(
