@@ -241,9 +241,10 @@ fn every_flag_about_a_run_has_a_field() {
     let mut flags: Vec<&str> =
         help.lines().filter_map(|line| line.strip_prefix("      --")?.split(' ').next()).collect();
     // These flags are about the command and not about the run. The form has no `workload`, since it fills in a
-    // preset's lengths.
+    // preset's lengths. It fills in those of a metrics page too.
     flags.retain(|flag| {
-        !["plan", "api-key-env", "out", "json", "dry-run", "all-steps", "workload", "python"].contains(flag)
+        !["plan", "api-key-env", "out", "json", "dry-run", "all-steps", "workload", "workload-from", "python"]
+            .contains(flag)
     });
     flags.extend(["target", "engine"]);
     let sorted =

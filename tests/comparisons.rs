@@ -211,7 +211,7 @@ fn a_report_keeps_the_currency_beside_a_price_that_stays_a_number() {
     let report = dir.run("report run --cost-per-hour €3 --json").exits(0).json();
     assert_eq!(
         report["meta"]["cost"],
-        json!({"gpus": 1, "cost_per_hour": 3.0, "currency": "€", "demand": 50.0})
+        json!({"gpus": 1, "cost_per_hour": 3.0, "currency": "€", "demand": 50.0, "spare": null, "price": null})
     );
     for export in ["", "--export markdown", "--export html"] {
         dir.run(&format!("report run --cost-per-hour €3 {export}")).prints("€45.00");

@@ -23,6 +23,7 @@ mod manual;
 mod metrics;
 mod nginx;
 mod overload;
+mod predictions;
 mod probe;
 mod requests;
 mod routes;

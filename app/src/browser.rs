@@ -4,7 +4,8 @@ use gloo_file::{Blob, ObjectUrl};
 use gloo_timers::callback::Timeout;
 use leptos::prelude::{document, window};
 use loadline_shared::plan::ChosenSlo;
-use loadline_view::protocol::{COMPARISON_ID, PLAIN_ID, SLO_ATTRIBUTE, SNAPSHOT_ID};
+use loadline_view::edit::TypedQuestion;
+use loadline_view::protocol::{COMPARISON_ID, PLAIN_ID, SLO_ATTRIBUTE, SNAPSHOT_ID, WHAT_IF_ATTRIBUTE};
 use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlElement};
 
@@ -82,9 +83,15 @@ impl SavedPage {
         document().document_element()?.get_attribute(SLO_ATTRIBUTE)?.parse().ok()
     }
 
-    /// The HTML of a new saved page that holds `snapshot` and opens with `slo`. `plain` is the text that shows without
-    /// scripts.
-    pub fn with(&self, snapshot: &str, slo: &ChosenSlo, plain: &str) -> String {
+    /// The question that the page was saved with.
+    pub fn what_if(&self) -> TypedQuestion {
+        TypedQuestion::decoded(&self.0.get_attribute(WHAT_IF_ATTRIBUTE).unwrap_or_default())
+    }
+
+    /// The HTML of a new saved page that holds `snapshot`, and opens with `slo` and `what_if`. `plain` is the text that
+    /// shows without scripts.
+    pub fn with(&self, snapshot: &str, slo: &ChosenSlo, what_if: &TypedQuestion, plain: &str) -> String {
+        let _ = self.0.set_attribute(WHAT_IF_ATTRIBUTE, &what_if.encoded());
         let _ = self.0.set_attribute(SLO_ATTRIBUTE, &slo.to_string());
         self.with_parts(&[(SNAPSHOT_ID, snapshot), (PLAIN_ID, plain)])
     }

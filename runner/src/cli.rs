@@ -10,6 +10,7 @@ mod kubernetes;
 mod measure;
 mod mistakes;
 mod planning;
+mod predict;
 mod report;
 mod run;
 mod schema;
@@ -35,6 +36,7 @@ Examples:
   loadline run localhost:8000 --rate 5,10 --slo e2el.p95=10s
   loadline sweep localhost:8000 --data prompts.jsonl --turns 4 --think 2s
   loadline batch a=localhost:8000 b=vllm:Qwen/Qwen3-0.6B --batch-size 1,4,16
+  loadline predict results/RUN --input-scale 2 --demand 300
   loadline compare results/OLD results/NEW --max-regression 5%
   srun -N8 loadline sweep gpu-07:8000 --distributed
 
@@ -59,6 +61,7 @@ enum Verb {
     Run(run::Run),
     Batch(batch::Batch),
     Report(report::Report),
+    Predict(predict::Predict),
     Compare(compare::Compare),
     Import(import::Import),
     Sim(sim::Sim),
@@ -86,6 +89,7 @@ impl Cli {
             Verb::Run(run) => run.execute(),
             Verb::Batch(batch) => batch.execute(),
             Verb::Report(report) => report.execute(),
+            Verb::Predict(predict) => predict.execute(),
             Verb::Compare(compare) => compare.execute(),
             Verb::Import(import) => import.execute(),
             Verb::Sim(sim) => sim.execute(),

@@ -5,4 +5,6 @@ pub mod cluster;
 pub mod compare;
 pub mod dry_run;
 pub mod import;
+pub mod observed_lengths;
+pub mod predict;
 pub mod run;

@@ -9,8 +9,11 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use loadline_shared::base::text::{escape_bidi, harmless};
+use loadline_shared::plan::Plan;
 use loadline_shared::report::Report;
 use loadline_shared::report::compare::Comparison;
+use loadline_shared::report::prediction::Prediction;
+use loadline_view::edit::{Check, PLAN_FILE};
 use loadline_view::{chart, json, sheet, words};
 
 pub use self::observer::TerminalObserver;
@@ -112,5 +115,35 @@ pub fn comparison(comparison: &Comparison) -> String {
     parts.push(paragraph(&words::compare::method(comparison)));
     let warnings = words::compare::warnings(comparison).into_iter();
     parts.push(warnings.map(|warning| labelled("warning", &warning.message)).collect::<Vec<_>>().join("\n"));
+    harmless(&parts.join("\n\n"))
+}
+
+/// The text of a prediction: its answer, its tables, what it goes beyond, and how to check it. `plan` is that of the
+/// question. Commands are never wrapped, so that they can be pasted.
+pub fn prediction(prediction: &Prediction, plan: &Plan, check: &Check, has_saved_plan: bool) -> String {
+    let findings =
+        [words::prediction::findings(prediction, plan), words::prediction::deployment(prediction)].concat();
+    let beyond =
+        words::prediction::extrapolations(prediction).into_iter().map(|text| ("Not measured", text.message));
+    let tables =
+        sheet::prediction::loads(prediction, plan).into_iter().chain(sheet::prediction::hours(prediction));
+    let share = if prediction.replicas > 1 { ", with one replica’s share of the traffic" } else { "" };
+    let first = match check.needs_plan_file && !has_saved_plan {
+        true => format!("repeat this command with --save-plan {PLAN_FILE}, and then "),
+        false => String::new(),
+    };
+    let how = paragraph(&format!("To check this on the real server{share}, {first}run:"));
+    let mut parts = vec![
+        paragraph(&words::prediction::headline(prediction, plan).to_string()),
+        table::facts(words::prediction::question(plan)),
+        table::text(&sheet::prediction::answer(prediction, plan)),
+    ];
+    parts.extend(tables.map(|sheet| table::text(&sheet)));
+    parts.extend([
+        table::facts(findings),
+        table::facts(beyond),
+        format!("{how}\n  {}\n  {}", check.command, check.compare),
+    ]);
+    parts.retain(|part| !part.is_empty());
     harmless(&parts.join("\n\n"))
 }

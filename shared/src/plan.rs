@@ -4,6 +4,7 @@
 //! [`settings`], and any key may be missing. [`PlanFile::resolve`] fills in the defaults, checks the keys against
 //! each other, and gives a [`Plan`]. The rest of loadline works with the `Plan`, and matches on its [`RunKind`].
 
+mod api_prices;
 pub mod arrival;
 mod bounds;
 pub mod budget;
@@ -15,6 +16,7 @@ pub mod endpoint;
 mod engines;
 mod extra_body;
 mod file;
+mod fleet;
 mod inferred;
 mod kind;
 pub mod length;
@@ -32,7 +34,9 @@ pub mod stage;
 mod target;
 mod unused;
 mod values;
+mod what_if;
 
+pub use self::api_prices::ApiPrices;
 pub use self::bounds::{
     MAX_DATA_BYTES, MAX_IN_FLIGHT, MAX_PLAN_BYTES, MAX_STEPS, MAX_TASKS, MAX_TURNS, check_data_size,
     check_size,
@@ -44,6 +48,7 @@ pub use self::engines::{Engine, EngineTarget, Library, OptionValues, Variant, na
 pub use self::extra_body::{ExtraBody, merge_fields};
 pub(crate) use self::file::check_format;
 pub use self::file::{PlanFile, file_name, not_unicode};
+pub use self::fleet::{Balancer, Replicas};
 pub use self::inferred::Inferred;
 pub use self::kind::{BatchOptions, RunKind, StepLength, StepTiming, SweepOptions};
 pub use self::limits::{Limits, TokenLimit};
@@ -55,3 +60,4 @@ pub use self::secrets::{MIN_SECRET_LENGTH, Withheld, is_provider_key, is_secret_
 pub use self::target::Target;
 pub use self::unused::{Unused, no_effect};
 pub use self::values::{By, Effort, HeaderName, LoadKind, Method, Mode, Peak, Salt, Text};
+pub use self::what_if::{ClassWeights, WhatIf};

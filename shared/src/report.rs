@@ -1,4 +1,4 @@
-//! What a run comes to: its report, its sizing, and its comparison with other runs.
+//! What a run comes to: its report, its sizing, predictions from it, and its comparison with other runs.
 
 pub mod compare;
 pub mod label;
@@ -6,6 +6,7 @@ mod measurements;
 mod meta;
 mod outcome;
 mod per_user;
+pub mod prediction;
 pub mod sizing;
 pub mod snapshot;
 
@@ -16,12 +17,12 @@ pub use self::measurements::Measurements;
 pub use self::meta::{EngineReport, Meta};
 pub use self::outcome::{Conclusion, NoVerdict, Outcome};
 pub use self::per_user::PerUser;
-use self::sizing::{Sizing, Supply};
+use self::sizing::{RequestTokens, Sizing, Supply};
 use crate::FORMAT;
 use crate::analysis::diagnosis::{Diagnosis, diagnose};
 use crate::analysis::model_report::{self, ModelReport};
 use crate::analysis::overload::{self, Burst, Outage};
-use crate::analysis::slo_load::{Disturbance, Review, SloLoad};
+use crate::analysis::slo_load::{Disturbance, Estimate, Review, SloLoad};
 use crate::analysis::warning::{self, Warning};
 use crate::analysis::{Analysis, BatchRow, StageStanding, Steps, TaskReport, batch, worksheet};
 use crate::base::units::to_ms;
@@ -97,6 +98,13 @@ pub struct CapacityReport {
     pub output_tps: Option<f64>,
     /// Whether the server was seen to saturate. If not, `rps` is a lower bound.
     pub saturated: bool,
+}
+
+impl CapacityReport {
+    /// The capacity with its interval, whose low end is zero if it has none.
+    pub fn estimate(self) -> Estimate {
+        Estimate { value: self.rps, low: self.low.unwrap_or(0.0), high: self.high }
+    }
 }
 
 /// The first request that the server answered.
@@ -299,7 +307,8 @@ impl Report {
         };
         let rps = rps_at(load.value).filter(|_| capacity.rps > 0.0)?;
         let output_tps = capacity.output_tps.map(|tps| tps * rps / capacity.rps);
-        Some(Supply { rps, least_rps: rps_at(load.low).unwrap_or(0.0), output_tps })
+        let tokens = RequestTokens::of(&self.steps).filter(|_| output_tps.is_some());
+        Some(Supply { rps, least_rps: rps_at(load.low).unwrap_or(0.0), output_tps, tokens })
     }
 }
 

@@ -286,6 +286,14 @@ impl Summary {
         )
     }
 
+    /// The streamed replies that a model can replay, without those to prompts of other lengths than the workload's.
+    pub(crate) fn observed_replies(&self) -> impl Iterator<Item = &Observation> + Clone {
+        let steps = self.steps.iter().filter(|step| !step.kind.has_other_lengths());
+        steps
+            .flat_map(|step| &step.observations.attempts)
+            .filter(|attempt| attempt.served == Served::Streamed)
+    }
+
     /// How many of the loads that the plan lists were never begun.
     pub fn steps_not_run(&self) -> usize {
         self.setup.listed_steps.saturating_sub(self.steps.len())
@@ -306,6 +314,8 @@ impl Summary {
             StepKind::Sync => "Sync".into(),
             StepKind::Ramp => "Ramp".into(),
             StepKind::Throughput => "Throughput".into(),
+            StepKind::ShortPrompts => "Short prompts".into(),
+            StepKind::LongPrompts => "Long prompts".into(),
             StepKind::Hold => format!("Hold {nth}"),
             StepKind::Batch => round.map_or(format!("Batch {nth}"), |round| self.setup.round_name(round)),
             _ if refines => format!("Refine {nth}"),

@@ -5,6 +5,7 @@ pub mod cases;
 mod driver;
 mod server;
 pub mod truth;
+pub mod what_if;
 
 use std::time::Duration;
 

@@ -6,6 +6,7 @@ use std::process::Stdio;
 
 use super::guide::{Action, Guide};
 use super::{binary, excerpt, is_rewriting, loadline, project};
+use crate::predictions::save_sweeps_of_the_guide;
 use crate::support::{Outcome, Process, TestDir, finish, free_port, wrapped};
 
 /// The port at which the tasks of a job meet, as the guides write it.
@@ -14,6 +15,9 @@ const JOB_PORT: &str = "29500";
 const KEEP_VARIABLES: &str = "[ ! -f .variables ] || . ./.variables; trap 'export -p >.variables' EXIT";
 /// The width at which sentences are wrapped, so that they fit a page of the manual.
 const COLUMNS: &str = "100";
+
+/// The folder of `$SWEEPS`: sweeps in virtual time, which stand in for real ones that must end with a model.
+const SWEEPS: &str = ".sweeps";
 
 struct Server {
     /// The address that the guide uses, such as `localhost:8000`.
@@ -68,6 +72,9 @@ impl<'a> Session<'a> {
             }
         }
         let commands = self.with_real_addresses(&commands).replace(JOB_PORT, &free_port().to_string());
+        if commands.contains("$SWEEPS") {
+            save_sweeps_of_the_guide(&self.dir, SWEEPS);
+        }
         let mut shell =
             wrapped(&["sh", "-ec", &format!("{KEEP_VARIABLES}\n{commands}")], &self.dir.command(""));
         let path = env::var_os("PATH").unwrap();
@@ -76,6 +83,7 @@ impl<'a> Session<'a> {
             shell
                 .env("PATH", env::join_paths(folders).unwrap())
                 .env("PROJECT", project())
+                .env("SWEEPS", SWEEPS)
                 .env("COLUMNS", COLUMNS),
         );
         let (page, Outcome { stdout, stderr, .. }) = (&self.guide.path, &outcome);

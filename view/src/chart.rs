@@ -7,6 +7,8 @@ mod axis;
 mod batch;
 mod compare;
 mod load;
+mod predicted;
+mod prediction;
 mod step;
 mod timeline;
 
@@ -22,6 +24,7 @@ use self::axis::Axis;
 pub use self::batch::bars;
 pub use self::compare::{line_number, overlays, trends};
 pub use self::load::{load_line, load_line_text, throughput};
+pub use self::prediction::what_if;
 pub use self::step::step_detail;
 pub use self::timeline::{history, live};
 

@@ -1,7 +1,9 @@
 //! What the editors of a result and of a comparison accept, and what follows from their text.
 
+mod check;
 mod pairing;
 mod reproduce;
+mod what_if;
 
 use loadline_shared::base::text::{Invalid, List};
 use loadline_shared::base::units::{Margin, without_separators};
@@ -9,8 +11,10 @@ use loadline_shared::plan::Cost;
 use loadline_shared::plan::settings::setting;
 use loadline_shared::report::compare::Figure;
 
+pub use self::check::{Check, PLAN_FILE};
 pub use self::pairing::{Classes, Role, chosen_slo, is_match};
 pub use self::reproduce::{Reproduction, has_https_url};
+pub use self::what_if::{Slider, TypedQuestion};
 use crate::form;
 
 /// The name of the setting for the GPUs of a server.

@@ -21,6 +21,7 @@ pub use self::ceilings::TypedCeilings;
 use self::classes::ClassForm;
 pub use self::classes::Source;
 pub use self::command::command;
+pub(crate) use self::command::{flag, quoted};
 pub use self::files::FileRequest;
 pub use self::objectives::{ERRORS, PERCENTILES, Rule, Rules};
 use self::server::{RealServer, SIM, engines_for};

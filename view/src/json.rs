@@ -1,9 +1,14 @@
-//! The JSON documents of a report and of a comparison, in which warnings and the diagnosis are in words.
+//! The JSON documents of a report, a comparison and a prediction, in which warnings and the diagnosis are in words.
 
+use loadline_shared::FORMAT;
 use loadline_shared::log::warning::WarningText;
 use loadline_shared::report::Report;
 use loadline_shared::report::compare::Comparison;
+use loadline_shared::report::prediction::Prediction;
+use serde::Serialize;
 
+use crate::edit::Check;
+use crate::words::prediction::ExtrapolationText;
 use crate::words::{self, DiagnosisText};
 
 /// The contents of `report.json`.
@@ -27,4 +32,20 @@ pub fn comparison(comparison: &Comparison) -> String {
     let (warnings, obstacle) = (words::compare::warnings(comparison), words::compare::obstacle(comparison));
     let document = comparison.clone().with_findings(warnings, obstacle);
     serde_json::to_string_pretty(&document).expect("a comparison has only text keys")
+}
+
+/// Writes a prediction as `predict --json` prints it.
+pub fn prediction(prediction: &Prediction, check: &Check) -> String {
+    #[derive(Serialize)]
+    struct Document<'a> {
+        format: u32,
+        predicted: bool,
+        #[serde(flatten)]
+        prediction: &'a Prediction,
+        extrapolates: Vec<ExtrapolationText>,
+        check: &'a Check,
+    }
+    let extrapolates = words::prediction::extrapolations(prediction);
+    let document = Document { format: FORMAT, predicted: true, prediction, extrapolates, check };
+    serde_json::to_string_pretty(&document).expect("a prediction has only text keys")
 }

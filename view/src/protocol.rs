@@ -23,6 +23,8 @@ pub const COMPARISON_ID: &str = "comparison";
 pub const PLAIN_ID: &str = "plain";
 /// The attribute of a saved page's root that holds an SLO to use in place of the run's.
 pub const SLO_ATTRIBUTE: &str = "data-slo";
+/// The attribute of a saved page's root that holds the question that its "What if" section opens with.
+pub const WHAT_IF_ATTRIBUTE: &str = "data-what-if";
 
 /// What the app's access token allows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,9 +1,10 @@
-//! The detailed tables of a step, a batch or a comparison, which the terminal, the pages and Markdown share.
+//! The detailed tables of a step, a batch, a comparison or a prediction, which the terminal, the pages and Markdown share.
 
 mod batch;
 mod checks;
 pub mod compare;
 mod first_token;
+pub mod prediction;
 mod requests;
 mod streaming;
 mod tasks;

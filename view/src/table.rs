@@ -157,6 +157,8 @@ impl Table {
             has(|step| step.refines).then_some(refine),
             has(|step| step.kind == StepKind::Hold)
                 .then_some("Hold steps keep the server full, to measure its capacity."),
+            has(|step| step.kind.has_other_lengths())
+                .then_some("Short and Long prompts are bursts that only predictions use."),
             has_goodput.then_some("Goodput and Met limits count the requests that met every latency limit."),
         ];
         meanings.into_iter().flatten().collect::<Vec<_>>().join(" ")

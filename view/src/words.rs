@@ -15,6 +15,7 @@ mod model;
 mod next_step;
 mod overload;
 mod parts;
+pub mod prediction;
 mod setup;
 mod sizing;
 pub mod warning;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loadline_shared::log::metrics::{Reading, Series};
 
-use crate::stages::split_unquoted;
+use crate::prometheus::{Line, is_named};
 
 /// The names of each series. Only the first name that is present counts, since vLLM has exported old and new at once.
 #[rustfmt::skip]
@@ -33,20 +33,11 @@ const NAMES: [(Series, &[&str]); 16] = [
 const SGLANG_PROMPTS: &str = "sglang:prompt_tokens_total";
 /// The number of replies for which Dynamo was told the cached tokens.
 const DYNAMO_CACHE_REPORTS: &str = "dynamo_frontend_cached_tokens_count";
-/// Larger values are ignored. No real count or time is so large, and sums of smaller ones stay finite.
-const MAX_VALUE: f64 = 1e18;
-
-/// Whether a line's name is `name`. An exporter in between may write a colon as an underscore.
-fn is_named(written: &str, name: &str) -> bool {
-    written.len() == name.len()
-        && written.bytes().zip(name.bytes()).all(|(a, b)| a == b || (a, b) == (b'_', b':'))
-}
 
 /// The labels that say what a row measures. Rows that repeat one figure get equal labels: each MIG instance of a GPU
 /// gives the GPU's whole power, and each rank of a scheduler gives the whole batch. Returns `None` for a row that is
 /// part of another row, such as SGLang's gauges for one priority.
-fn subject(series: Series, labels: &str) -> Option<Vec<&str>> {
-    let labels: Vec<&str> = split_unquoted(labels, ',').map(str::trim).collect();
+fn subject(series: Series, labels: Vec<&str>) -> Option<Vec<&str>> {
     let is_part = |label: &&str| label.starts_with("priority=") && *label != "priority=\"\"";
     let is_repeat = |label: &str| {
         label.split('=').next().is_some_and(|name| name.ends_with("_rank") && name != "dp_rank")
@@ -66,28 +57,21 @@ struct Row<'a> {
     value: f64,
 }
 
-/// Reads `name{labels} value`. Returns `None` for a line that is malformed or of no interest.
-fn parse_row(line: &str) -> Option<Row<'_>> {
-    let (written, rest) = line.split_at(line.find(['{', ' ', '\t'])?);
-    let (series, name) = match written {
+/// Returns `None` for a line that is of no interest.
+fn row_of(line: Line<'_>) -> Option<Row<'_>> {
+    let (series, name) = match line.name {
         DYNAMO_CACHE_REPORTS => (Series::FrontendCacheHits, DYNAMO_CACHE_REPORTS),
-        _ => NAMES.iter().find_map(|(series, names)| {
+        written => NAMES.iter().find_map(|(series, names)| {
             Some((*series, *names.iter().find(|name| is_named(written, name))?))
         })?,
     };
-    let (labels, rest) = match rest.trim_start().strip_prefix('{') {
-        Some(rest) => rest.split_at(split_unquoted(rest, '}').next()?.len()),
-        None => ("", rest),
-    };
-    let value = rest.trim_start_matches('}').split_whitespace().next()?;
-    let value = value.parse().ok().filter(|value| (0.0..=MAX_VALUE).contains(value))?;
-    Some(Row { name, subject: subject(series, labels)?, value })
+    Some(Row { name, subject: subject(series, line.labels().collect())?, value: line.value })
 }
 
 /// Reads a metrics page. The reading is empty if the page has no known series.
 pub fn read(text: &str) -> Reading {
     let mut rows: BTreeMap<&str, BTreeMap<Vec<&str>, f64>> = BTreeMap::new();
-    for row in text.lines().filter_map(|line| parse_row(line.trim_start())) {
+    for row in text.lines().filter_map(Line::parse).filter_map(row_of) {
         let largest = rows.entry(row.name).or_default().entry(row.subject).or_default();
         *largest = largest.max(row.value);
     }

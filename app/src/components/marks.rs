@@ -14,7 +14,7 @@ pub(super) fn outline(class: &str) -> &'static str {
         "fail" => "M0-5.5 5.5 4.5H-5.5z",
         "invalid" => "M-5-3.5-3.5-5 0-1.5 3.5-5 5-3.5 1.5 0 5 3.5 3.5 5 0 1.5-3.5 5-5 3.5-1.5 0z",
         "warn" => "M0-7 7 0 0 7-7 0zM-.8-3.5v4.2h1.6v-4.2zM-.8 1.8v1.6h1.6V1.8z",
-        "stop" | "interval" => "M-5-5H5V5H-5z",
+        "stop" | "interval" | "measured" => "M-5-5H5V5H-5z",
         _ => "M-3.5 0a3.5 3.5 0 1 0 7 0a3.5 3.5 0 1 0-7 0",
     }
 }

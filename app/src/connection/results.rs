@@ -4,28 +4,39 @@ use gloo_net::http::Method;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::{ChosenCeilings, ChosenSlo, Cost};
 use loadline_shared::report::compare::Lineup;
+use loadline_view::edit::TypedQuestion;
 use loadline_view::protocol::Pairing;
 
 use super::Runner;
 use crate::address::encoded;
 
 impl Runner {
-    /// The HTML of a run's saved page, under these objectives, ceilings and costs.
+    /// The HTML of a run's saved page, under these objectives, ceilings and costs, and with this question.
     pub async fn page(
         self,
         name: &str,
         slo: &ChosenSlo,
         ceilings: &ChosenCeilings,
         cost: Cost,
+        what_if: &TypedQuestion,
     ) -> Result<String, Invalid> {
         let budget = encoded(&ceilings.to_string());
         let cost = encoded(&serde_json::to_string(&cost).unwrap_or_default());
         self.call_run(
             Method::GET,
             name,
-            &format!("/page?slo={}&budget={budget}&cost={cost}", encoded(&slo.to_string())),
+            &format!(
+                "/page?slo={}&budget={budget}&cost={cost}&what_if={}",
+                encoded(&slo.to_string()),
+                encoded(&what_if.encoded())
+            ),
         )
         .await
+    }
+
+    /// The lengths of prompts and of replies in a server's metrics `page`.
+    pub async fn lengths(self, page: &str) -> Result<[String; 2], Invalid> {
+        self.post("lengths", &page).await
     }
 
     /// The runs that `pairing` names, judged by its objectives.

@@ -84,7 +84,8 @@ fn settings(comparison: &Comparison, are_unfair: bool) -> Option<Sheet> {
 }
 
 fn main_tables(comparison: &Comparison) -> AnyView {
-    let first = settings(comparison, true).into_iter().chain(sheet::compare::sizing(comparison));
+    let first = sheet::compare::predictions(comparison).into_iter();
+    let first = first.chain(settings(comparison, true)).chain(sheet::compare::sizing(comparison));
     tables(first.chain(sheet::compare::figures(comparison).main))
 }
 

@@ -8,6 +8,7 @@ mod exports;
 mod sizing;
 mod state;
 mod timeline;
+mod what_if;
 
 use leptos::prelude::*;
 use loadline_shared::analysis::warning::ending::EndingWarning;
@@ -27,6 +28,7 @@ use self::exports::Exports;
 use self::sizing::Sizing;
 use self::state::{JUDGE_ALL, ResultState};
 use self::timeline::Timeline;
+use self::what_if::WhatIf;
 use crate::browser::{self, SavedPage};
 use crate::components::{
     Charts, Command, FixedSheet, HeadlineText, Icon, Notice, Objectives, Problem, Steps, Warnings, facts,
@@ -127,6 +129,7 @@ fn Loads(state: ResultState) -> impl IntoView {
             </div>
             <Aside state />
         </div>
+        {report.read_untracked().meta.sweep.then(|| view! { <WhatIf state /> })}
         <Show when=move || !throughput.read().is_empty()>
             <section class="section columns" aria-label="Throughput"><Charts charts=throughput is_tall=true choose current /></section>
         </Show>

@@ -10,6 +10,17 @@ use loadline_shared::plan::settings::{self, Control, Flag, Heading, Setting};
 use loadline_shared::plan::{ChosenSlo, Mode, Plan, PlanFile};
 
 use super::typed::{ALL_STEPS, ALL_STEPS_HELP, Typed};
+use crate::error;
+use crate::modes::observed_lengths;
+
+const WORKLOAD_FROM: &str = "workload-from";
+const WORKLOAD_FROM_FLAG: Flag = Flag::new(
+    Heading::Workload,
+    3,
+    "URL|FILE",
+    "Take the lengths of prompts and replies from real traffic: the metrics page of vLLM or SGLang, a saved copy of it, or a run's folder",
+)
+.conflicts_with(&["workload", "data", "trace"]);
 
 /// The settings that the user typed, by name, each with its values. A switch has no values.
 #[derive(Debug, Default)]
@@ -41,12 +52,20 @@ impl TypedSettings {
     }
 }
 
+/// Gives `plan` the lengths that `source` has seen, if `--workload-from` names one.
+pub fn apply_observed_lengths(source: Option<&str>, plan: &mut PlanFile) -> error::Result<()> {
+    let Some(source) = source else { return Ok(()) };
+    let [prompts, replies] = observed_lengths::read(source)?.map(|length| vec![length.to_string()]);
+    Ok(TypedSettings([("input-tokens", prompts), ("output-tokens", replies)].into()).apply(plan)?)
+}
+
 /// The flags of `sweep`, `run` and `batch`.
 #[derive(Debug)]
 pub struct Flags {
     pub typed: Typed,
     pub settings: TypedSettings,
     pub plan: Option<PathBuf>,
+    pub workload_from: Option<String>,
     pub api_key_env: Vec<String>,
     pub out: Option<PathBuf>,
     pub json: bool,
@@ -55,7 +74,7 @@ pub struct Flags {
 }
 
 /// The flags that set no key of the plan.
-fn other_flags() -> [(Flag, Arg); 7] {
+fn other_flags() -> [(Flag, Arg); 8] {
     let text = |name, flag: Flag| (flag, argument(name, &flag));
     let path = |name, flag: Flag| (flag, argument(name, &flag).value_parser(value_parser!(PathBuf)));
     let key_help = "The environment variable that holds the API key. In a batch, NAME=VARIABLE sets it for one engine \
@@ -73,6 +92,7 @@ fn other_flags() -> [(Flag, Arg); 7] {
                 "Read the settings from a TOML file, such as the plan.toml of an earlier run. Flags override it",
             ),
         ),
+        text(WORKLOAD_FROM, WORKLOAD_FROM_FLAG),
         text("api-key-env", Flag::new(Heading::Server, 11, "VARIABLE", key_help).repeated()),
         path("out", Flag::new(Heading::Output, 1, "DIR", out_help)),
         text(
@@ -137,11 +157,62 @@ impl FromArgMatches for Flags {
             typed: Typed::from_arg_matches(matches)?,
             settings: TypedSettings::read(matches, |_| true),
             plan: matches.get_one("plan").cloned(),
+            workload_from: matches.get_one(WORKLOAD_FROM).cloned(),
             api_key_env: strings(matches, "api-key-env"),
             out: matches.get_one("out").cloned(),
             json: matches.get_flag("json"),
             dry_run: matches.get_flag("dry-run"),
             python: strings(matches, "python"),
+        })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}
+
+/// The flags of `predict` that change the measured plan.
+#[derive(Debug)]
+pub struct QuestionFlags {
+    settings: TypedSettings,
+    workload_from: Option<String>,
+}
+
+impl QuestionFlags {
+    /// The settings that are parsed only to say why a prediction cannot use them.
+    const HIDDEN: [&str; 7] = ["concurrency", "turns", "think", "images", "image-size", "extra-body", "salt"];
+
+    /// Overrides the keys of `plan`.
+    pub fn apply(&self, plan: &mut PlanFile) -> error::Result<()> {
+        apply_observed_lengths(self.workload_from.as_deref(), plan)?;
+        Ok(self.settings.apply(plan)?)
+    }
+}
+
+impl Args for QuestionFlags {
+    fn augment_args(command: Command) -> Command {
+        let is_wanted = |(setting, flag): &(&Setting, &Flag)| {
+            matches!(flag.heading, Heading::Load | Heading::Workload | Heading::Sizing)
+                || ["slo", "arrival"].contains(&setting.name)
+        };
+        let each = settings::flags().into_iter().filter(is_wanted);
+        let each = each.map(|(setting, flag)| {
+            setting_argument(setting, flag).hide(Self::HIDDEN.contains(&setting.name))
+        });
+        let command = command.args(each).arg(argument(WORKLOAD_FROM, &WORKLOAD_FROM_FLAG));
+        command.mut_arg("arrival", |arrival| arrival.help_heading(Heading::Load.title()))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for QuestionFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self {
+            settings: TypedSettings::read(matches, |_| true),
+            workload_from: matches.get_one(WORKLOAD_FROM).cloned(),
         })
     }
 
@@ -156,7 +227,7 @@ pub struct Section<const HEADING: usize>(TypedSettings);
 
 /// `--slo`, `--budget` and `--budget-note`.
 pub type Objectives = Section<{ Heading::Objectives as usize }>;
-/// `--gpus`, `--cost-per-hour` and `--demand`.
+/// `--gpus`, `--cost-per-hour`, `--demand`, `--spare` and `--price`.
 pub type Sizing = Section<{ Heading::Sizing as usize }>;
 
 impl<const HEADING: usize> Section<HEADING> {

@@ -8,7 +8,7 @@ use loadline_shared::plan::{Plan, PlanFile, Unused};
 use loadline_view::edit::has_https_url;
 
 use super::exit::Exit;
-use super::flags::Flags;
+use super::flags::{Flags, apply_observed_lengths};
 use super::measure;
 use super::typed::ALL_STEPS;
 use crate::error::Result;
@@ -30,6 +30,7 @@ impl Flags {
         let engines_in_file = plan.engines.clone();
         prepare(&mut plan)?;
         plan.remove_inferred();
+        apply_observed_lengths(self.workload_from.as_deref(), &mut plan)?;
         self.settings.apply(&mut plan)?;
         let unused = plan.drop_unused();
         if let Some(unused) = unused.iter().find(|unused| self.typed.has(unused.flag)) {

@@ -57,7 +57,7 @@ pub struct Report {
     sizing: Sizing,
 }
 
-const SIZING: [&str; 3] = ["gpus", "cost-per-hour", "demand"];
+const SIZING: [&str; 5] = ["gpus", "cost-per-hour", "demand", "spare", "price"];
 const BUDGETS: [&str; 3] = ["budget", "budget-note", "budget-margin"];
 
 impl Report {
@@ -101,7 +101,7 @@ impl Report {
             plan.classes.iter_mut().zip(saved.classes).for_each(|(class, saved)| class.slo = saved.slo);
             let run = Snapshot::new(plan, summary);
             let report = run.report_under(slo.as_ref());
-            let page = || page::saved(&run, slo.as_ref(), &report);
+            let page = || page::saved(&run, slo.as_ref(), "", &report);
             if format == Format::Vllm && step.is_none() {
                 say_which_step(&report)?;
             }

@@ -1,4 +1,4 @@
-//! Reads the user's own traffic: datasets and traces.
+//! Reads the user's own traffic: datasets, traces and tables of demand.
 //!
 //! Every file format is first read as [`Row`]s of named fields, and the rows are then read as prompts or as arrivals.
 //! Anything that is left out, changed or not used becomes a warning.
@@ -7,6 +7,7 @@ mod blocks;
 mod code_fence;
 mod contents;
 mod dataset;
+mod demand;
 mod digest;
 mod json;
 mod messages;
@@ -29,6 +30,7 @@ use loadline_shared::base::text::Invalid;
 
 use self::contents::Contents;
 pub use self::dataset::{Dataset, read as read_dataset};
+pub use self::demand::read as read_demand;
 use self::notes::Notes;
 use self::row::{Position, Row};
 use self::table::{HeaderRules, Table};

@@ -1,5 +1,6 @@
 //! Reads the runs of a comparison, one at a time to bound the memory.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use loadline_shared::report::compare::{Costs, Exclusion, Lineup, MAX_HISTORY, Pr
 use loadline_shared::report::snapshot::{MAX_ROWS, Snapshot};
 use loadline_view::words;
 
+use super::predict;
 use crate::error::{Error, Result};
 use crate::store::{self, Results, RunReader};
 
@@ -105,13 +107,29 @@ pub fn read(base: Base, runs: &[PathBuf], slo: Option<ChosenSlo>) -> Result<Comp
     } else {
         history(profiles.zip(&names[runs.len()..]), &runs[0])?
     };
-    let lineup = Lineup { base, runs, left_out };
+    let mut lineup = Lineup { base, runs, left_out };
     if is_slo_given && lineup.all().all(Profile::is_batch) {
         return Err(no_effect("slo", "on batches, which have no verdicts").into());
     }
     let folder_of: HashMap<&String, &PathBuf> = names.iter().zip(all).collect();
-    let folders = lineup.all().map(|profile| folder_of[&profile.member.name].clone()).collect();
+    let folders: Vec<PathBuf> = lineup.all().map(|profile| folder_of[&profile.member.name].clone()).collect();
+    add_predictions(&mut lineup, &folders, slo.as_ref())?;
     Ok(Compared { lineup, folders })
+}
+
+/// If the base is one sweep with a model, gives each run of another workload what that model predicts for it.
+fn add_predictions(lineup: &mut Lineup, folders: &[PathBuf], slo: Option<&ChosenSlo>) -> Result<()> {
+    let [base] = &lineup.base[..] else { return Ok(()) };
+    let predictor =
+        LazyCell::new(|| base.is_sweep().then(|| predict::predictor(&folders[0], &[]).ok()).flatten());
+    for (run, folder) in lineup.runs.iter_mut().zip(&folders[1..]) {
+        if run.workload_difference(base).is_some()
+            && let Some(predictor) = &*predictor
+        {
+            run.member.predicted = predict::checked_by(predictor, folder, slo)?;
+        }
+    }
+    Ok(())
 }
 
 /// Refuses sizing flags if no run of `lineup` can be sized.

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use loadline_shared::log::event::Event;
 use loadline_shared::log::metrics::Reading;
 use loadline_shared::plan::Plan;
-use loadline_shared::plan::endpoint::Endpoint;
+use loadline_shared::plan::endpoint::{Endpoint, MetricsUrl};
 use tokio::sync::oneshot;
 use url::Url;
 
@@ -25,6 +25,7 @@ const SCRAPE_OFFSET: Duration = Duration::from_millis(500);
 const MAX_TRIES: usize = 3;
 /// How many times a URL that has never given metrics is tried, if it gives Prometheus text without any known series.
 const MAX_TRIES_WITHOUT_SERIES: usize = 60;
+const TOO_LARGE: &str = "the page is over 16 MiB";
 const NO_SERIES: &str = "it has no metrics of vLLM, SGLang, llama.cpp, TGI, TensorRT-LLM, Dynamo or DCGM";
 
 /// The handle of the scraping thread. Dropping it ends the thread.
@@ -135,9 +136,8 @@ impl Source {
         server: &mut Option<Server>,
         url: &Url,
     ) -> Result<Reading, ScrapeError> {
-        let no_answer =
-            |_| Err(ScrapeError::Transient(format!("no answer within {} s", SCRAPE_TIMEOUT.as_secs())));
-        tokio::time::timeout(SCRAPE_TIMEOUT, self.scrape(server, url)).await.unwrap_or_else(no_answer)
+        let scraped = tokio::time::timeout(SCRAPE_TIMEOUT, self.scrape(server, url)).await;
+        scraped.unwrap_or_else(|_| Err(ScrapeError::Transient(no_answer())))
     }
 
     /// Scrapes once. An error never quotes the reply, which could be any page at all.
@@ -164,9 +164,7 @@ impl Source {
                 "HTTP 501; llama.cpp and others need a flag such as --metrics".into(),
             )),
             status @ 300.. => Err(ScrapeError::Permanent(format!("HTTP {status}"))),
-            _ if body.len() >= MAX_PAGE_BYTES => {
-                Err(ScrapeError::Permanent("the page is over 16 MiB".into()))
-            }
+            _ if body.len() >= MAX_PAGE_BYTES => Err(ScrapeError::Permanent(TOO_LARGE.into())),
             _ if !reading.is_empty() => Ok(reading),
             _ if body.trim_ascii().first().is_none_or(|first| *first == b'#') => {
                 Err(ScrapeError::NoSeriesYet)
@@ -174,6 +172,27 @@ impl Source {
             _ => Err(ScrapeError::Permanent(NO_SERIES.into())),
         }
     }
+}
+
+/// Fetches one page of metrics, with no credentials but those in its URL. An error says why that failed.
+pub async fn page_at(url: &MetricsUrl) -> Result<String, String> {
+    let fetch = async {
+        let server = Server::new(&Plan::default(), &url.0, None)
+            .await
+            .map_err(|setup_error| setup_error.error.problem.cause)?;
+        let uri = server.uri_of(&url.url()).map_err(|error| error.problem.cause)?;
+        let (head, body) = server.get(&uri).await.map_err(|failure| server.sanitize(&failure.message))?;
+        match head.status.as_u16() {
+            status @ 300.. => Err(format!("HTTP {status}")),
+            _ if body.len() >= MAX_PAGE_BYTES => Err(TOO_LARGE.into()),
+            _ => Ok(String::from_utf8_lossy(&body).into_owned()),
+        }
+    };
+    tokio::time::timeout(SCRAPE_TIMEOUT, fetch).await.unwrap_or_else(|_| Err(no_answer()))
+}
+
+fn no_answer() -> String {
+    format!("no answer within {} s", SCRAPE_TIMEOUT.as_secs())
 }
 
 /// The URL to try if `usual` has no metrics. TensorRT-LLM serves JSON at `/metrics`, and Prometheus text at

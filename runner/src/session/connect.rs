@@ -7,8 +7,8 @@ use loadline_shared::analysis::warning::setup::beyond_context;
 use loadline_shared::load::limiter::{Allowance, Limiter};
 use loadline_shared::load::shard::Shard;
 use loadline_shared::log::warning::WarningText;
-use loadline_shared::plan::Plan;
 use loadline_shared::plan::endpoint::Endpoint;
+use loadline_shared::plan::{Class, Plan};
 use loadline_view::words;
 
 use super::billing;
@@ -127,6 +127,8 @@ impl Connector<'_> {
             warnings.iter().for_each(|warning| self.observer.notify(Notice::Warning(warning)));
         }
         sources.workload_info.warnings.extend(warnings);
+        let windows = plan.classes.iter().map(|class| context_window(&plan, class, &server_info));
+        sources.workload_info.context_window = windows.min().flatten();
 
         // 5. Check what the run may cost.
         if plan.is_sweep() {
@@ -172,12 +174,16 @@ async fn choose_model(
     Ok(named.into())
 }
 
+/// The context window of the model that `class` asks for, if the server states it.
+fn context_window(plan: &Plan, class: &Class, server_info: &ServerInfo) -> Option<u64> {
+    server_info.context_window(class.model.as_ref().or(plan.target.model.as_ref())?)
+}
+
 /// A warning for each class whose longest prompt and reply exceed its model's context window.
 fn context_warnings(plan: &Plan, sources: &PromptSources, server_info: &ServerInfo) -> Vec<WarningText> {
     let template_tokens = u64::from(sources.workload_info.lengths.template_tokens.unwrap_or(0));
     let warnings = plan.classes.iter().zip(&sources.workload.mix.classes).filter_map(|(class, mix)| {
-        let model = class.model.as_ref().or(plan.target.model.as_ref())?;
-        beyond_context(plan, class, mix.longest + template_tokens, server_info.context_window(model)?)
+        beyond_context(plan, class, mix.longest + template_tokens, context_window(plan, class, server_info)?)
     });
     warnings.map(words::warning::setup::text).collect()
 }

@@ -23,7 +23,7 @@ const MAX_REQUEST_BYTES: usize = 256 << 20;
 const DEFAULT_MAX_TOKENS: u32 = 16;
 
 pub fn routes(engine_handle: EngineHandle) -> Router {
-    let models = json!({"object": "list", "data": [{"id": MODEL_NAME, "object": "model"}]});
+    let models = json!({"object": "list", "data": [{"id": MODEL_NAME, "object": "model", "max_model_len": Length::MAX}]});
     let router = Router::new()
         .route("/health", get(|| async { StatusCode::OK }))
         .route("/metrics", get(metrics))

@@ -11,7 +11,7 @@ use loadline_shared::report::Report;
 use loadline_shared::report::compare::{Comparison, Lineup};
 use loadline_shared::report::snapshot::{Snapshot, packed};
 use loadline_view::protocol::{
-    COMPARISON_ID, PAIRING_ID, PLAIN_ID, Pairing, RUNS_ID, SLO_ATTRIBUTE, SNAPSHOT_ID,
+    COMPARISON_ID, PAIRING_ID, PLAIN_ID, Pairing, RUNS_ID, SLO_ATTRIBUTE, SNAPSHOT_ID, WHAT_IF_ATTRIBUTE,
 };
 use loadline_view::{export, words};
 use quick_xml::escape::escape;
@@ -97,15 +97,21 @@ pub fn served_script() -> String {
     format!("{}{GLUE}\nwasm_bindgen({{ module_or_path: \"/app.wasm\" }});\n", bidi_guard())
 }
 
-/// One HTML file that holds the run and the app. It opens with `slo` in place of the run's own objectives.
-/// `report` is the run's report under `slo`.
-pub fn saved(run: &Snapshot, slo: Option<&ChosenSlo>, report: &Report) -> String {
+/// One HTML file that holds the run and the app. It opens with `slo` in place of the run's own objectives, and with the
+/// encoded question `what_if`, which may be empty. `report` is the run's report under `slo`.
+pub fn saved(run: &Snapshot, slo: Option<&ChosenSlo>, what_if: &str, report: &Report) -> String {
     let (mut plain, packed) = (export::plain(run, report), run.pack_with(|| report.clone()));
     if let Err(invalid) = &packed {
         plain += &format!("\n{}", words::sentence(&invalid.to_string()));
     }
     let data = Vec::from_iter(packed.ok().map(|data| (SNAPSHOT_ID, data)));
-    saved_html(&words::title(&run.summary.setup), &plain, &data, slo)
+    let slo = slo.map(ToString::to_string).unwrap_or_default();
+    saved_html(
+        &words::title(&run.summary.setup),
+        &plain,
+        &data,
+        &[(SLO_ATTRIBUTE, &slo), (WHAT_IF_ATTRIBUTE, what_if)],
+    )
 }
 
 /// One HTML file that holds the runs of a comparison and the app. It opens with the choices of `pairing`. With
@@ -120,12 +126,12 @@ pub fn comparison(
     let title = words::compare::title(&comparison);
     let data =
         [(COMPARISON_ID, lineup.pack()), (PAIRING_ID, packed(pairing)), (RUNS_ID, snapshots.join("\n"))];
-    Ok(saved_html(&title, &format!("{title}\n\n{}", write(&comparison)), &data, None))
+    Ok(saved_html(&title, &format!("{title}\n\n{}", write(&comparison)), &data, &[]))
 }
 
 /// Assembles a saved page. `data` has the id and the packed contents of each element that the app reads. `plain` is
-/// shown if scripts cannot run, or if there is no data.
-fn saved_html(title: &str, plain: &str, data: &[(&str, String)], slo: Option<&ChosenSlo>) -> String {
+/// shown if scripts cannot run, or if there is no data. The root gets each of the `attributes` that is not empty.
+fn saved_html(title: &str, plain: &str, data: &[(&str, String)], attributes: &[(&str, &str)]) -> String {
     let script = format!("{}{GLUE}{START_SAVED}", bidi_guard());
     let element = |id: &str, data: &str| {
         format!("<script type=\"application/octet-stream\" id=\"{id}\">{data}</script>\n")
@@ -135,9 +141,11 @@ fn saved_html(title: &str, plain: &str, data: &[(&str, String)], slo: Option<&Ch
         app += &format!("{}<script>{script}</script>", element("wasm", &BASE64.encode(WASM_GZIP)));
     }
     let text = |text: &str| escape(harmless(text)).into_owned();
+    let set = attributes.iter().filter(|(_, value)| !value.is_empty());
+    let attributes: String = set.map(|(name, value)| format!(r#" {name}="{}""#, text(value))).collect();
     format!(
         r#"<!doctype html>
-<html lang="en"{slo}><head>{HEAD}
+<html lang="en"{attributes}><head>{HEAD}
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'sha256-{script_hash}' 'wasm-unsafe-eval'; style-src 'sha256-{style_hash}'; img-src data:; base-uri 'none'; form-action 'none'">
 <title>{title} · loadline</title>
 <style>{STYLE}</style>
@@ -145,7 +153,6 @@ fn saved_html(title: &str, plain: &str, data: &[(&str, String)], slo: Option<&Ch
 {app}
 </body></html>
 "#,
-        slo = slo.map(|slo| format!(r#" {SLO_ATTRIBUTE}="{}""#, text(&slo.to_string()))).unwrap_or_default(),
         script_hash = hash(&script),
         style_hash = hash(STYLE),
         title = text(title),

@@ -155,7 +155,7 @@ fn new_folder(results: &Path, verb: &str) -> io::Result<PathBuf> {
 pub fn write_reports(folder: &Path, report: &Report, run: &Snapshot) -> Result<()> {
     let write = || -> io::Result<()> {
         replace(folder, REPORT, &(json::report(report) + "\n"))?;
-        replace(folder, PAGE, &page::saved(run, None, &run.report_like(report)))
+        replace(folder, PAGE, &page::saved(run, None, "", &run.report_like(report)))
     };
     write().map_err(|error| unwritable(folder, &error))
 }

@@ -44,6 +44,8 @@ fn phase(kind: StepKind) -> &'static str {
         StepKind::Sync => "Sync (idle latency)",
         StepKind::Ramp => "Ramp (finding capacity)",
         StepKind::Hold => "Hold (measuring capacity)",
+        StepKind::ShortPrompts => "Short prompts (for predictions)",
+        StepKind::LongPrompts => "Long prompts (for predictions)",
         StepKind::Throughput => "Throughput (measuring capacity)",
         StepKind::Rate | StepKind::Concurrency | StepKind::Pattern | StepKind::Trace | StepKind::Batch => {
             "Step"

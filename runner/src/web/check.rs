@@ -31,7 +31,7 @@ pub(super) fn server(mut plan: Plan, api_key: Option<String>, may_try: bool) -> 
     plan.classes.truncate(1);
     for class in &mut plan.classes {
         class.clear_source();
-        (class.input_tokens, class.output_tokens) = (Some(Length::Fixed(TRIAL_INPUT_TOKENS)), output);
+        (class.input_tokens, class.output_tokens) = (Some(Length::Fixed(TRIAL_INPUT_TOKENS)), output.clone());
     }
     let mut connection = Connection::default();
     let result = block_on(async { Ok(inspect(plan, api_key.as_deref(), may_try, &mut connection).await) });

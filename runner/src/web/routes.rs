@@ -12,9 +12,11 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use loadline_shared::base::text::Invalid;
+use loadline_shared::plan::length::Length;
 use loadline_shared::plan::{self, ChosenCeilings, ChosenSlo, Cost};
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_view::protocol::{Access, Connection, Entry, Inspection, Launch, Pairing, WaitingStart};
+use loadline_wire::length_histograms;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
@@ -48,6 +50,7 @@ pub(super) fn all(app: Arc<App>) -> Router {
         .route("/api/check", post(check_server))
         .route("/api/files/{name}", post(upload))
         .route("/api/inspect", post(inspect))
+        .route("/api/lengths", post(lengths))
         .route("/api/runs", post(start))
         .route("/api/starting", delete(cancel_start))
         .route("/api/starting/{id}", delete(cancel_waiting))
@@ -173,6 +176,8 @@ struct PageQuery {
     budget: Option<String>,
     /// The cost settings, as JSON.
     cost: Option<String>,
+    #[serde(default)]
+    what_if: String,
 }
 
 async fn saved_page(folder: RunFolder, Query(query): Query<PageQuery>) -> ApiResult<Json<String>> {
@@ -185,7 +190,7 @@ async fn saved_page(folder: RunFolder, Query(query): Query<PageQuery>) -> ApiRes
     read(folder, move |mut run| {
         run.set_cost(cost.unwrap_or(run.plan.cost));
         run.set_ceilings(&ceilings.unwrap_or_default());
-        Ok(Json(page::saved(&run, slo.as_ref(), &run.report_under(slo.as_ref()))))
+        Ok(Json(page::saved(&run, slo.as_ref(), &query.what_if, &run.report_under(slo.as_ref()))))
     })
     .await
 }
@@ -204,6 +209,11 @@ async fn socket(State(app): Shared, folder: RunFolder, upgrade: WebSocketUpgrade
     let viewer = app.followers.join(folder)?;
     let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES);
     Ok(upgrade.on_upgrade(|socket| follow::stream(socket, viewer)))
+}
+
+/// The lengths of prompts and of replies in a server's metrics `page`, as a plan has them.
+async fn lengths(Json(page): Json<String>) -> ApiResult<Json<[Length; 2]>> {
+    Ok(Json(length_histograms::read(&page)?))
 }
 
 async fn check_server(State(app): Shared, Json(form): Json<Launch>) -> ApiResult<Json<Connection>> {

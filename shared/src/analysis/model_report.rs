@@ -56,12 +56,12 @@ pub struct Curve {
     /// The percentile, from 0 to 100.
     pub percentile: f64,
     /// The points, by rising rate.
-    pub points: Vec<Prediction>,
+    pub points: Vec<PredictedLatency>,
 }
 
 /// A predicted latency, with its 95% interval.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Prediction {
+pub struct PredictedLatency {
     /// The requests a second, of all classes together.
     pub rps: f64,
     /// The most likely latency.
@@ -176,18 +176,17 @@ fn curves(model: &CheckedModel<'_>, summary: &Summary, loads: &[ModelledLoad]) -
     curves
 }
 
+/// The latency at `rps` on a `line` of (rate, latency), which must have a point. Beyond either end, it is that of the end.
+pub(crate) fn latency_on(line: &[(f64, f64)], rps: f64) -> f64 {
+    let above = line.partition_point(|point| point.0 < rps);
+    let (left, right) = (line[above.saturating_sub(1)], line[above.min(line.len() - 1)]);
+    if left.0 == right.0 { left.1 } else { left.1 + (right.1 - left.1) * (rps - left.0) / (right.0 - left.0) }
+}
+
 /// Adds an interval to each (rate, latency) of a `line` whose rates have the relative `error`.
-fn with_intervals(line: &[(f64, f64)], error: f64) -> Vec<Prediction> {
-    let at = |rps: f64| {
-        let above = line.partition_point(|point| point.0 < rps);
-        let (left, right) = (line[above.saturating_sub(1)], line[above.min(line.len() - 1)]);
-        if left.0 == right.0 {
-            left.1
-        } else {
-            left.1 + (right.1 - left.1) * (rps - left.0) / (right.0 - left.0)
-        }
-    };
-    let prediction = |&(rps, ms): &(f64, f64)| Prediction {
+fn with_intervals(line: &[(f64, f64)], error: f64) -> Vec<PredictedLatency> {
+    let at = |rps: f64| latency_on(line, rps);
+    let prediction = |&(rps, ms): &(f64, f64)| PredictedLatency {
         rps,
         ms,
         low_ms: at(rps / error.exp()).min(ms / LATENCY_ERROR.exp()),

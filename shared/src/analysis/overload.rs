@@ -16,6 +16,7 @@ pub(crate) use self::burst::after_burst;
 pub use self::outage::{Outage, OutageKind};
 pub(crate) use self::outage::{outages, time_recoveries, touching};
 pub use self::recovery::Recovery;
+pub(crate) use self::recovery::{Met, met_again};
 use crate::base::stats::{average, ratio};
 use crate::base::units::{Time, to_nanos};
 use crate::summary::{Attempts, Row, Sample, SampleOutcome, StepSummary, Summary, by_due, samples};

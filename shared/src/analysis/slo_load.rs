@@ -59,6 +59,8 @@ keywords! {
         Model = "model",
         /// The misses that were counted in measured steps.
         Steps = "steps",
+        /// Such a model, played with a workload or with replicas that were not measured. Only a prediction has this basis.
+        Prediction = "prediction",
     }
 }
 
@@ -95,7 +97,7 @@ pub struct ObjectiveLoad {
 
 impl SloLoad {
     /// Combines the `loads` of the objectives. Returns `None` if there are none.
-    fn of(by: By, basis: LoadBasis, mut loads: Vec<ObjectiveLoad>) -> Option<Self> {
+    pub(crate) fn of(by: By, basis: LoadBasis, mut loads: Vec<ObjectiveLoad>) -> Option<Self> {
         // A failed request misses every objective. So if the limit on errors fails within 1% of another objective, it is
         // listed first.
         let place = |entry: &ObjectiveLoad| {

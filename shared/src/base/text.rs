@@ -126,11 +126,15 @@ pub fn number<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(input: D) -> 
         .map_err(|_| de::Error::custom(Invalid::value(&text, "a valid number for this key", remedy)))
 }
 
-/// Deserializes an optional key as [`number`] does.
+/// Deserializes an optional key as [`number`] does. A null stands for a key that is not set.
 pub(crate) fn some_number<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
     input: D,
 ) -> Result<Option<T>, D::Error> {
-    number(input).map(Some)
+    #[derive(serde::Deserialize)]
+    #[serde(transparent, bound = "T: FromStr<Err: Display>")]
+    struct Number<T>(#[serde(deserialize_with = "number")] T);
+
+    Ok(<Option<Number<T>> as serde::Deserialize>::deserialize(input)?.map(|number| number.0))
 }
 
 /// Gives a JSON Schema to a type that is not read by a derived `Deserialize`.

@@ -153,6 +153,15 @@ amount!(
 );
 
 amount!(
+    /// The factor by which a prediction multiplies lengths, or the requests of a trace.
+    Factor,
+    |factor: f64| (1e-3..=1e4).contains(&factor),
+    |text| text.trim_matches(['x', 'X', '×']).into(),
+    "a factor",
+    "Give one from 0.001 to 10000, such as 2 for twice as much"
+);
+
+amount!(
     /// A percentage that is allowed on top of a measured figure.
     Margin,
     |percent: f64| (0.0..=1000.0).contains(&percent),
@@ -238,6 +247,11 @@ impl Share {
     /// The complement: 100% − this share.
     pub fn rest(self) -> Self {
         Self(Self::WHOLE - self.0)
+    }
+
+    /// This share times a `factor` from 0 to 1.
+    pub(crate) fn times(self, factor: f64) -> Self {
+        Self((f64::from(self.0) * factor.clamp(0.0, 1.0)) as u32)
     }
 
     /// Whether `part` of `whole` is at most this share.

@@ -9,6 +9,7 @@ mod fill;
 mod fixed;
 mod hold;
 mod judged_steps;
+mod other_lengths;
 mod ramp;
 mod rate_limit;
 mod refine;

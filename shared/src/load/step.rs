@@ -71,6 +71,22 @@ impl Window {
     }
 }
 
+/// How a step changes the lengths of the workload's synthetic prompts.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct PromptScale {
+    /// Each prompt is this many times as long.
+    pub factor: f64,
+    /// The tokens that no prompt and its reply may exceed together, without any shared prefix.
+    pub max_tokens: u32,
+}
+
+impl PromptScale {
+    /// The new length of a prompt of `input` tokens, whose reply has `output` tokens.
+    pub(crate) fn apply(self, input: u32, output: u32) -> u32 {
+        ((f64::from(input) * self.factor).round() as u32).min(self.max_tokens.saturating_sub(output)).max(1)
+    }
+}
+
 /// A load, and the window in which it is measured.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Step {
@@ -84,6 +100,8 @@ pub struct Step {
     pub refines: bool,
     /// The round of a batch that this step is, if it is one.
     pub round: Option<Round>,
+    /// How the step's prompts differ from the workload's, if they do.
+    pub prompt_scale: Option<PromptScale>,
 }
 
 impl Step {
@@ -95,7 +113,12 @@ impl Step {
 
     /// A step whose window the search opens and closes.
     pub const fn steered(kind: StepKind, load: Load) -> Self {
-        Self { kind, load, window: Window::Steered, refines: false, round: None }
+        Self::new(kind, load, Window::Steered)
+    }
+
+    /// A step of the workload as it is, which neither refines an answer nor is a round of a batch.
+    pub const fn new(kind: StepKind, load: Load, window: Window) -> Self {
+        Self { kind, load, window, refines: false, round: None, prompt_scale: None }
     }
 
     /// The number of requests that may fall due at the very start of the step.

@@ -81,6 +81,31 @@ pub struct Fit {
     pub length_error: f64,
     /// The long-run latencies by rising rate, up to nearly the engine's capacity.
     pub curve: Vec<CurvePoint>,
+    /// The engines that predict other workloads. A sweep fits them at its end, so it is `None` until then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ensemble: Option<Ensemble>,
+}
+
+/// The engines that explain all of a sweep's requests, including those with shorter and longer prompts.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ensemble {
+    /// The simplest engine that explains the requests well. It has only the limits that were seen.
+    pub likely: EngineModel,
+    /// Other engines that the requests do not rule out. One has each unseen limit just above the most that was seen.
+    pub alternatives: Vec<EngineModel>,
+    /// About the mean error of ln TTFT and of 3 × ln TPOT, in the part of the traffic that `likely` explains worst.
+    pub worst_loss: f64,
+}
+
+impl Ensemble {
+    /// The most alternatives that a fit keeps.
+    pub(crate) const MAX_ALTERNATIVES: usize = 4;
+
+    fn is_possible(&self) -> bool {
+        self.alternatives.len() <= Self::MAX_ALTERNATIVES
+            && self.alternatives.iter().chain([&self.likely]).all(EngineModel::is_possible)
+            && (0.0..1e12).contains(&self.worst_loss)
+    }
 }
 
 /// Short times in which all running replies stood still.
@@ -117,6 +142,7 @@ impl Fit {
     /// Whether the figures are such as a sweep can have written for this many classes.
     pub(crate) fn is_possible(&self, classes: usize) -> bool {
         self.engine.is_possible()
+            && self.ensemble.as_ref().is_none_or(Ensemble::is_possible)
             && [self.wander, self.length_error, self.pauses.share, self.pauses.ms]
                 .iter()
                 .all(|figure| (0.0..1e12).contains(figure))

@@ -11,6 +11,10 @@ keywords! {
         Hold = "hold",
         /// A sweep sends a large fixed number of users, with `--peak fixed`.
         Throughput = "throughput",
+        /// A sweep sends shorter prompts than its workload's, so that its model can predict other workloads.
+        ShortPrompts = "short_prompts",
+        /// A sweep sends longer prompts than its workload's, for the same purpose.
+        LongPrompts = "long_prompts",
         /// Requests arrive at a rate that is to be judged.
         Rate = "rate",
         /// A number of users that is to be judged.
@@ -27,7 +31,12 @@ keywords! {
 impl StepKind {
     /// Whether requests fall due whatever the server does. In such an open load, a verdict counts their `delay`.
     pub fn is_open(self) -> bool {
-        matches!(self, Self::Ramp | Self::Rate | Self::Pattern | Self::Trace)
+        matches!(self, Self::Ramp | Self::Rate | Self::Pattern | Self::Trace) || self.has_other_lengths()
+    }
+
+    /// Whether the step's prompts are not as long as the workload's, so that its figures say nothing about the workload.
+    pub fn has_other_lengths(self) -> bool {
+        matches!(self, Self::ShortPrompts | Self::LongPrompts)
     }
 
     /// Whether arrivals are steady, so that a rising latency means a growing queue. In a trace the traffic itself may

@@ -31,6 +31,9 @@ pub struct WorkloadInfo {
     /// The rate limits that the server's headers state, each converted to requests of this workload.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rate_limits: Vec<StatedLimit>,
+    /// The most tokens of a prompt and its reply, if the server states that for the model of every class.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context_window: Option<u64>,
     /// The server is a recognised engine at a private address, so a sweep of it needs no limit.
     #[serde(skip)]
     pub is_private_engine: bool,

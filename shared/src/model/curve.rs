@@ -1,6 +1,6 @@
 //! Simulates long runs on a model, and reads from them the rate at which an objective is just met.
 
-use super::replay::{Refusals, replay};
+use super::replay::{Refusals, replay, replay_pool};
 use super::request::{Latency, METRICS, Request};
 use crate::base::stats::ratio;
 use crate::base::units::to_ms;
@@ -34,7 +34,7 @@ pub(crate) fn modelled(metric: Metric) -> Metric {
 }
 
 /// The requests a second that `engine` completes if `requests` are all there from the start.
-pub(super) fn capacity(engine: &EngineModel, requests: &[Request]) -> f64 {
+pub(crate) fn capacity(engine: &EngineModel, requests: &[Request]) -> f64 {
     let in_turn = EngineModel { routing: Routing::RoundRobin, ..*engine };
     let mut ends: Vec<f32> =
         replay(&in_turn, requests, 0.0, Refusals::AsMeasured).iter().map(|each| each.e2el).collect();
@@ -46,14 +46,32 @@ pub(super) fn capacity(engine: &EngineModel, requests: &[Request]) -> f64 {
 
 /// Simulates `requests` at `rps`, whatever their own rate is.
 pub(super) fn simulate(engine: &EngineModel, requests: &[Request], classes: usize, rps: f64) -> CurvePoint {
+    simulate_pool(engine, 1, requests, classes, rps)
+}
+
+/// Like [`simulate`], on so many `servers` behind a least-loaded balancer. `rps` is the rate for each server.
+pub(super) fn simulate_pool(
+    engine: &EngineModel,
+    servers: usize,
+    requests: &[Request],
+    classes: usize,
+    rps: f64,
+) -> CurvePoint {
     let length_ms = requests.last().map_or(0.0, |last| last.at_ms);
-    let stretch = ratio(requests.len() as f64 * 1e3 / rps, length_ms).unwrap_or(1.0);
-    let mut by_class = vec![Vec::new(); classes];
-    let latencies = replay(engine, requests, stretch, Refusals::ByModel);
-    for (request, latency) in requests.iter().zip(latencies).skip(requests.len() / WARMUP_DIVISOR) {
-        by_class[usize::from(request.class)].push(latency);
-    }
-    CurvePoint { rps, classes: by_class.into_iter().map(class_latencies).collect() }
+    let stretch = ratio(requests.len() as f64 * 1e3 / (rps * servers as f64), length_ms).unwrap_or(1.0);
+    let latencies = replay_pool(engine, servers, requests, stretch, Refusals::ByModel);
+    let counted = requests.iter().zip(latencies).skip(requests.len() / WARMUP_DIVISOR);
+    CurvePoint { rps, classes: by_class(counted, classes) }
+}
+
+/// The distributions of the latencies of each of so many `classes`.
+pub(crate) fn by_class<'a>(
+    requests: impl Iterator<Item = (&'a Request, Latency)>,
+    classes: usize,
+) -> Vec<ClassLatencies> {
+    let mut latencies = vec![Vec::new(); classes];
+    requests.for_each(|(request, latency)| latencies[usize::from(request.class)].push(latency));
+    latencies.into_iter().map(class_latencies).collect()
 }
 
 fn class_latencies(mut latencies: Vec<Latency>) -> ClassLatencies {
@@ -87,9 +105,9 @@ fn class_latencies(mut latencies: Vec<Latency>) -> ClassLatencies {
 
 impl ClassLatencies {
     /// The share of requests that miss `objective`, if every latency is `slowdown` times as long.
-    fn miss_share(&self, objective: Objective, slowdown: f64) -> f64 {
+    pub(crate) fn miss_share(&self, objective: Objective, slowdown: f64) -> f64 {
         let Objective::Latency { metric, limit, .. } = objective else { return self.refused };
-        let Some(ms) = self.ms.get(&modelled(metric)) else { return 1.0 };
+        let Some(ms) = self.ms.get(&modelled(metric)) else { return self.refused };
         let limit_ms = to_ms(limit) / slowdown;
         let over_limit = match ms.partition_point(|&ms| f64::from(ms) <= limit_ms) {
             0 => 1.0,

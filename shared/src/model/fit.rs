@@ -5,52 +5,32 @@
 //! rounds.
 
 mod baseline;
+mod ensemble;
 mod findings;
 mod least_squares;
 mod parameters;
 mod queue_limit;
+mod ranking;
 mod shapes;
+mod targets;
 
 pub(super) use self::baseline::Baseline;
+pub(crate) use self::ensemble::ensemble;
 pub(super) use self::findings::findings;
 use self::least_squares::improve;
 pub(super) use self::least_squares::{Candidate, Target};
-pub(super) use self::queue_limit::queue_limit;
+use self::ranking::{in_rounds, rank};
+pub(super) use self::ranking::{require_a_good_fit, rivals};
+pub(super) use self::shapes::cautious;
+pub(super) use self::targets::{MAX_FITTED, Targets};
 use crate::log::model::EngineModel;
 
-/// A shape with several replicas must fit this much better than one without, since it has more ways to fit by chance.
-const REPLICAS_PENALTY: f64 = 1.1;
 /// For each round of the first fit: the number of candidates that are kept, and the iterations that each one gets.
 const FIRST_ROUNDS: [(usize, usize); 4] = [(14, 1), (8, 2), (4, 2), (2, 3)];
 /// The same for a fit to more data, which starts from the candidates of the last fit.
 const LATER_ROUNDS: [(usize, usize); 4] = [(8, 0), (4, 1), (2, 1), (1, 2)];
 /// The iterations that the best candidate gets with each other kind of limit.
 const OTHER_LIMIT_ITERATIONS: usize = 2;
-
-impl Candidate {
-    fn score(&self) -> f64 {
-        self.loss * if self.engine.replicas > 1 { REPLICAS_PENALTY } else { 1.0 }
-    }
-}
-
-fn rank(candidates: &mut [Candidate]) {
-    candidates.sort_by(|a, b| a.score().total_cmp(&b.score()));
-}
-
-fn in_rounds(
-    candidates: &mut [Candidate],
-    baseline: &Baseline,
-    targets: &[Target],
-    rounds: &[(usize, usize)],
-) {
-    for &(kept, iterations) in rounds {
-        let kept = kept.min(candidates.len());
-        for candidate in &mut candidates[..kept] {
-            *candidate = improve(*candidate, baseline, targets, iterations);
-        }
-        rank(&mut candidates[..kept]);
-    }
-}
 
 /// The candidates for `targets`, with the best first. The last target must be the traffic that filled the server.
 pub(super) fn first(baseline: &Baseline, targets: &[Target]) -> Vec<Candidate> {

@@ -6,33 +6,19 @@ use statrs::statistics::Statistics;
 
 use super::aim::{Choice, Goal};
 use super::curve;
-use super::fit::{self, Baseline, Candidate, Target};
+use super::fit::{self, Baseline, Candidate, Target, Targets};
 use super::forecast::Forecast;
+use super::replay::{Refusals, replay};
 use super::request::Request;
-use super::segment::{Segment, UnexplainedStall};
+use super::segment::UnexplainedStall;
 use crate::base::stats::average;
-use crate::base::units::to_ms;
-use crate::load::arrivals::Pace;
-use crate::load::step::{Load, Step, Traffic};
+use crate::load::step::Traffic;
 use crate::load::workload::Workload;
-use crate::log::model::{CurvePoint, EngineModel, Fallback, Fit, Pauses};
-use crate::log::step::StepKind;
+use crate::log::model::{CurvePoint, EngineModel, Ensemble, Fallback, Fit, Pauses};
+use crate::plan::arrival::Arrival;
 use crate::plan::slo::Objective;
-use crate::summary::{Served, StepSummary, Summary};
+use crate::summary::{StepSummary, Summary};
 
-/// A model with a higher loss than this does not explain the server.
-const MAX_LOSS: f64 = 0.2;
-/// The most requests of the sync phase that are fitted.
-const MAX_ALONE: usize = 16;
-/// The full server is fitted for this many times its requests in flight, or for `MIN_FULL` requests if that is more.
-const FULL_ROUNDS: usize = 4;
-const MIN_FULL: usize = 600;
-/// A fit to more requests than this would take too long.
-const MAX_FITTED: usize = 6000;
-/// More replies without the times of their tokens than this share leave too little to fit.
-const MAX_UNTIMED_SHARE: f64 = 0.05;
-/// The draws of the long run that the curve is simulated with. No step of a sweep has them.
-const LONG_RUN_DRAWS: u32 = u32::MAX - 1;
 /// The shares of the model's capacity at which its curve is simulated.
 const CURVE_SHARES: [f64; 20] = [
     0.01, 0.03, 0.07, 0.12, 0.17, 0.23, 0.29, 0.35, 0.41, 0.47, 0.53, 0.59, 0.65, 0.71, 0.77, 0.82, 0.87,
@@ -75,61 +61,22 @@ impl Detail {
 
 #[derive(Debug)]
 pub(crate) struct Fitter {
-    baseline: Baseline,
-    /// The requests that were sent one at a time, and those that filled the server.
-    alone: Target,
-    full: Target,
-    /// The judged steps that were last fitted.
-    steps: Vec<Target>,
+    targets: Targets,
     /// The candidates, with the best first. There is at least one.
     candidates: Vec<Candidate>,
     workload: Arc<Workload>,
     forecast: Forecast,
-    long_run: Traffic,
+    arrival: Arrival,
 }
 
 impl Fitter {
     /// Fits a model to the sync phase, and to the last ramp and the holds that followed it.
     pub fn new(summary: &Summary, workload: &Arc<Workload>) -> Result<Self, Fallback> {
-        let ramp =
-            summary.steps.iter().rposition(|step| step.kind == StepKind::Ramp).ok_or(Fallback::Unchecked)?;
-        let filling: Vec<&StepSummary> = summary.steps[ramp..].iter().collect();
-        let [ramp, first_hold, .., last_hold] = filling[..] else { return Err(Fallback::Unchecked) };
-        let count =
-            |served: Served| filling.iter().map(|step| step.observations.count(served)).sum::<usize>() as f64;
-        if count(Served::Untimed) > count(Served::Streamed) * MAX_UNTIMED_SHARE {
-            return Err(Fallback::NotStreamed);
-        }
-        let while_full = (first_hold.concurrency.unwrap_or(1) as usize * FULL_ROUNDS).max(MIN_FULL);
-        let fitted = ramp.observations.attempts.len() + while_full;
-        if fitted > MAX_FITTED {
-            return Err(Fallback::TooLarge);
-        }
-        let alone = Segment::new(&[&summary.steps[0]], MAX_ALONE).without_first();
-        let full = Segment::new(&filling, fitted);
-        let kv_use = summary.metrics.over(first_hold.began, summary.bounds(last_hold).1).kv_use;
-        // A rate limit may begin to refuse after the part that is fitted, once its burst is spent.
-        let queue_limit = fit::queue_limit(&Segment::new(&filling, usize::MAX))?;
-        let baseline = Baseline::new(&alone, &full, to_ms(first_hold.began), kv_use, queue_limit)
-            .ok_or(Fallback::PoorFit)?;
-        let targets = [Target::new(alone, 1.0), Target::new(full, 1.0)];
-        let candidates = fit::first(&baseline, &targets);
-        require_a_good_fit(&candidates)?;
-        let ([alone, full], pace) = (targets, Pace::Steady { rate: 1.0, arrival: summary.setup.arrival });
-        Ok(Self {
-            baseline,
-            alone,
-            full,
-            steps: Vec::new(),
-            candidates,
-            workload: workload.clone(),
-            forecast: forecast(summary, workload).ok_or(Fallback::PoorFit)?,
-            long_run: Traffic {
-                number: 0,
-                draws: LONG_RUN_DRAWS,
-                step: Step::steered(StepKind::Rate, Load::Open(pace)),
-            },
-        })
+        let targets = Targets::of_fill(summary)?;
+        let candidates = fit::first(&targets.baseline, &targets.all());
+        fit::require_a_good_fit(&candidates)?;
+        let forecast = Forecast::new(workload, summary).ok_or(Fallback::PoorFit)?;
+        Ok(Self { targets, candidates, workload: workload.clone(), forecast, arrival: summary.setup.arrival })
     }
 
     fn engine(&self) -> &EngineModel {
@@ -141,43 +88,32 @@ impl Fitter {
         self.candidates[0].loss
     }
 
-    /// Fits the model to the judged `steps` as well. Each check weighs at least as much as the traffic that filled the
-    /// server, and so do the other steps together.
+    /// Fits the model to the judged `steps` as well.
     pub fn refit(&mut self, summary: &Summary, steps: &[&StepSummary]) -> Result<(), Fallback> {
-        let most = (MAX_FITTED / steps.len().max(1)).max(self.baseline.most.sequences as usize * FULL_ROUNDS);
-        let segments: Vec<(bool, Segment)> =
-            steps.iter().map(|step| (step.refines, Segment::new(&[step], most))).collect();
-        let in_even_steps: usize =
-            segments.iter().filter(|(is_check, _)| !is_check).map(|(_, step)| step.attempts.len()).sum();
-        let weighted = segments.into_iter().map(|(is_check, segment)| {
-            let requests = if is_check { segment.attempts.len() } else { in_even_steps };
-            Target::new(segment, (self.full.segment.attempts.len() as f32 / requests.max(1) as f32).max(1.0))
-        });
-        self.steps = weighted.collect();
-        let targets = [&[self.alone.clone(), self.full.clone()], &self.steps[..]].concat();
-        fit::again(&mut self.candidates, &self.baseline, &targets);
-        if let Some(forecast) = forecast(summary, &self.workload) {
+        self.targets.set_steps(steps, fit::MAX_FITTED);
+        fit::again(&mut self.candidates, &self.targets.baseline, &self.targets.all());
+        if let Some(forecast) = Forecast::new(&self.workload, summary) {
             self.forecast = forecast;
         }
-        require_a_good_fit(&self.candidates)
+        fit::require_a_good_fit(&self.candidates)
     }
 
     /// The model's capacity, in requests a second.
     pub fn capacity(&self) -> f64 {
-        let requests: Vec<Request> = self.forecast.requests(self.long_run).take(CAPACITY_REQUESTS).collect();
+        let requests: Vec<Request> = self.forecast.long_run(self.arrival).take(CAPACITY_REQUESTS).collect();
         curve::capacity(self.engine(), &requests)
     }
 
     /// How much the server's speed has wandered about the model's. [`Fit::wander`] defines the figure.
     pub fn wander(&self) -> f64 {
-        let each = [&self.full].into_iter().chain(&self.steps).flat_map(|Target { segment, .. }| {
+        let each = self.targets.under_load().flat_map(|Target { segment, .. }| {
             segment.tpot_errors(self.engine(), (segment.attempts.len() / MIN_PART).clamp(1, WANDER_PARTS))
         });
         Some(each.std_dev()).filter(|wander| wander.is_finite()).unwrap_or(0.0)
     }
 
     fn pauses(&self) -> Pauses {
-        let all = [&self.full].into_iter().chain(&self.steps);
+        let all = self.targets.under_load();
         let stalls: Vec<UnexplainedStall> =
             all.flat_map(|target| target.segment.unexplained_stalls(self.engine())).collect();
         Pauses {
@@ -189,8 +125,8 @@ impl Fitter {
     /// The model as it is saved. A final curve is most exact where the first of the `objectives` fails, each of which is
     /// given with the index of its class.
     pub fn fit(&self, objectives: &[(usize, Objective)], detail: Detail) -> Fit {
-        let per_rate = detail.requests_per_rate(&self.baseline);
-        let mut long_run = self.forecast.requests(self.long_run);
+        let per_rate = detail.requests_per_rate(&self.targets.baseline);
+        let mut long_run = self.forecast.long_run(self.arrival);
         let mut requests: Vec<Request> = long_run.by_ref().take(per_rate.max(CAPACITY_REQUESTS)).collect();
         let capacity = curve::capacity(self.engine(), &requests[..CAPACITY_REQUESTS]);
         let simulate = |requests: &[Request], rps: f64| {
@@ -215,27 +151,42 @@ impl Fitter {
         }
         Fit {
             engine: *self.engine(),
-            findings: fit::findings(&self.candidates, &self.baseline, &self.full.segment),
+            findings: fit::findings(&self.candidates, &self.targets.baseline, &self.targets.full.segment),
             wander: self.wander(),
             pauses: self.pauses(),
             length_error: self.forecast.length_error(),
             curve,
+            ensemble: None,
         }
+    }
+
+    /// The engines that predict other workloads, fitted to the whole run. `steps` are the judged steps that count.
+    pub fn ensemble(&self, summary: &Summary, steps: &[usize]) -> Result<Ensemble, Fallback> {
+        let rivals: Vec<EngineModel> = fit::rivals(&self.candidates).map(|rival| rival.engine).collect();
+        fit::ensemble(&rivals, &[(summary, steps)])
+    }
+
+    /// The most replies that ran at once while the server was full.
+    pub fn most_sequences(&self) -> f64 {
+        self.targets.baseline.most.sequences
+    }
+
+    /// Whether a full KV cache explains the server better than a cap on sequences does.
+    pub fn is_kv_limited(&self) -> bool {
+        self.engine().kv_tokens.is_some()
+    }
+
+    /// The seconds in which the server would serve the first `count` requests of `traffic`, on the safe side. It is
+    /// infinite if the server would refuse one.
+    pub fn seconds_to_serve(&self, traffic: Traffic, count: usize) -> f64 {
+        let requests: Vec<Request> = self.forecast.requests(traffic).take(count).collect();
+        let engine = fit::cautious(*self.engine(), &self.targets.baseline);
+        let ends = requests.iter().zip(replay(&engine, &requests, 1.0, Refusals::ByModel));
+        ends.map(|(request, latency)| (request.at_ms + f64::from(latency.e2el)) / 1e3).fold(0.0, f64::max)
     }
 
     /// The step with one of these `draws` that suits `goal` best.
     pub fn aim(&self, goal: &Goal<'_>, draws: impl Iterator<Item = u32>) -> Option<Choice> {
         goal.choose(self.engine(), &self.forecast, draws)
     }
-}
-
-fn require_a_good_fit(candidates: &[Candidate]) -> Result<(), Fallback> {
-    let is_good = |best: &Candidate| best.loss <= MAX_LOSS && best.engine.is_possible();
-    if candidates.first().is_some_and(is_good) { Ok(()) } else { Err(Fallback::PoorFit) }
-}
-
-/// A forecast from all the replies of the run so far.
-fn forecast(summary: &Summary, workload: &Arc<Workload>) -> Option<Forecast> {
-    let attempts = summary.steps.iter().flat_map(|step| &step.observations.attempts);
-    Forecast::new(workload, attempts.filter(|attempt| attempt.served == Served::Streamed))
 }

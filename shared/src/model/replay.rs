@@ -1,11 +1,13 @@
 //! Plays requests through a model of an engine, from an empty server.
 
+mod frontend;
 mod replica;
 mod slots;
 
-use self::replica::Replica;
+use self::frontend::Frontend;
+use self::slots::Slots;
 use super::request::{Latency, Request};
-use crate::log::model::{Costs, EngineModel, QueueLimit, Routing, Scheduling};
+use crate::log::model::{Costs, EngineModel, QueueLimit, Scheduling};
 
 /// Which requests a replay refuses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,7 +32,7 @@ impl Refusals {
 
 impl EngineModel {
     /// The same engine, with all its work taking `factor` times as long.
-    pub(super) fn slowed(&self, factor: f64) -> Self {
+    pub(crate) fn slowed(&self, factor: f64) -> Self {
         let costs = Costs {
             pass_ms: self.costs.pass_ms * factor,
             sequence_ms: self.costs.sequence_ms * factor,
@@ -53,6 +55,22 @@ impl EngineModel {
     }
 }
 
+/// A model of one server, which is given requests in the order of their arrival. It writes each request's latencies to
+/// that request's index in `latencies`.
+trait Server {
+    /// The requests in flight at `at_ms`.
+    fn in_flight(&mut self, at_ms: f64, latencies: &mut [Latency]) -> usize;
+    /// Takes or refuses the request at `index`, which arrives at `at_ms`.
+    fn submit(&mut self, index: usize, at_ms: f64, latencies: &mut [Latency]);
+    /// Serves the requests that are left.
+    fn finish(&mut self, latencies: &mut [Latency]);
+}
+
+/// The index of the server or replica with the least `load`. Among equals, it is the first from `turn` on.
+fn least_loaded(count: usize, turn: usize, mut load: impl FnMut(usize) -> usize) -> usize {
+    (turn..turn + count).map(|turn| turn % count).min_by_key(|&nth| load(nth)).unwrap_or(0)
+}
+
 /// The latencies of `requests` on `engine`. Each request arrives at its `at_ms` times `stretch`.
 pub(super) fn replay(
     engine: &EngineModel,
@@ -60,43 +78,44 @@ pub(super) fn replay(
     stretch: f64,
     refusals: Refusals,
 ) -> Vec<Latency> {
+    replay_pool(engine, 1, requests, stretch, refusals)
+}
+
+/// Like [`replay`], on so many `servers` behind a balancer that picks the one with the fewest requests in flight.
+pub(super) fn replay_pool(
+    engine: &EngineModel,
+    servers: usize,
+    requests: &[Request],
+    stretch: f64,
+    refusals: Refusals,
+) -> Vec<Latency> {
     if engine.scheduling == Scheduling::Slots {
-        return slots::replay(engine, requests, stretch, refusals);
+        let pool = (0..servers).map(|_| Slots::new(engine, requests, refusals, servers > 1));
+        balance(pool.collect(), requests, stretch)
+    } else {
+        let pool = (0..servers).map(|_| Frontend::new(engine, requests, stretch, refusals));
+        balance(pool.collect(), requests, stretch)
     }
+}
+
+fn balance(mut servers: Vec<impl Server>, requests: &[Request], stretch: f64) -> Vec<Latency> {
     let mut latencies = vec![Latency::REFUSED; requests.len()];
-    let mut replicas: Vec<Replica<'_>> =
-        (0..engine.decoders()).map(|_| Replica::new(engine, requests, stretch)).collect();
-    let mut prefill_workers = vec![0.0_f64; engine.replicas as usize];
-    let count = replicas.len();
     for (index, request) in requests.iter().enumerate() {
         let at_ms = request.at_ms * stretch;
-        let mut chosen = index % count;
-        if engine.routing == Routing::LeastLoaded {
-            replicas.iter_mut().for_each(|replica| replica.advance(at_ms, &mut latencies));
-            let in_turn = (index..index + count).map(|turn| turn % count);
-            chosen = in_turn.min_by_key(|&nth| replicas[nth].in_flight(at_ms)).unwrap_or(chosen);
-        }
-        let replica = &mut replicas[chosen];
-        replica.advance(at_ms, &mut latencies);
-        if refusals.apply(engine, request, replica.waiting(at_ms) * count, replica.in_flight(at_ms) * count) {
-            continue;
-        }
-        let ready_ms = if engine.scheduling == Scheduling::PrefillApart {
-            let (prefill_ms, worker) = (engine.prefill_alone_ms(request), index % prefill_workers.len());
-            prefill_workers[worker] = prefill_workers[worker].max(at_ms) + prefill_ms;
-            prefill_workers[worker] + engine.lookahead * prefill_ms
-        } else {
-            at_ms
+        let chosen = match servers.len() {
+            1 => 0,
+            count => least_loaded(count, index, |nth| servers[nth].in_flight(at_ms, &mut latencies)),
         };
-        replica.enqueue(index, ready_ms);
+        servers[chosen].submit(index, at_ms, &mut latencies);
     }
-    replicas.iter_mut().for_each(|replica| replica.advance(f64::INFINITY, &mut latencies));
+    servers.iter_mut().for_each(|server| server.finish(&mut latencies));
     latencies
 }
 
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
+    use crate::log::model::Routing;
 
     /// An engine whose pass takes 10 ms, plus 1 ms for each running reply and 0.1 ms for each token beside a prompt.
     pub fn engine(scheduling: Scheduling) -> EngineModel {

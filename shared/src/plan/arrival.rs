@@ -8,6 +8,8 @@ use rand_distr::{Exp1, Gamma};
 
 use crate::base::text::Invalid;
 
+const MAX_SHAPE: f64 = 1000.0;
+
 /// How the gaps between requests vary.
 #[derive(Debug, Clone, Copy, PartialEq, Default)]
 pub enum Arrival {
@@ -30,6 +32,16 @@ impl Arrival {
         }
     }
 
+    /// The arrivals of every `nth` request, which is what one of `nth` replicas gets in turn.
+    pub fn of_every(self, nth: u32) -> Self {
+        match self {
+            Self::Poisson | Self::Gamma(_) if nth > 1 => {
+                Self::Gamma((f64::from(nth) / self.variance()).min(MAX_SHAPE))
+            }
+            _ => self,
+        }
+    }
+
     /// Draws a gap, as a multiple of the mean gap.
     pub(crate) fn gap(self, mut rng: impl Rng) -> f64 {
         match self {
@@ -49,7 +61,7 @@ impl FromStr for Arrival {
         match (word.as_str(), shape) {
             ("poisson", _) => Ok(Self::Poisson),
             ("constant", _) => Ok(Self::Constant),
-            (_, Some(shape @ 0.01..=1000.0)) => Ok(Self::Gamma(shape)),
+            (_, Some(shape @ 0.01..=MAX_SHAPE)) => Ok(Self::Gamma(shape)),
             _ => Err(Invalid::value(
                 text,
                 "a kind of arrival",

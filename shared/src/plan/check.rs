@@ -253,7 +253,7 @@ fn check_source(plan: &PlanFile, class: &Class) -> Result<(), Invalid> {
         "its weight is out of range",
         "Give one from 0.000001 to 1000000000, such as 1",
     )?;
-    let (has_data, max_turns) = (class.data.is_some(), class.turns.map_or(1, Length::longest));
+    let (has_data, max_turns) = (class.data.is_some(), class.turns.as_ref().map_or(1, Length::longest));
     let lengths = [("workload", class.workload.is_some()), ("input_tokens", class.input_tokens.is_some())];
     let shape = [
         ("output_tokens", class.output_tokens.is_some()),

@@ -103,12 +103,12 @@ impl Default for Class {
 impl Class {
     /// The length of the prompts, with the default filled in.
     pub fn input_length(&self) -> Length {
-        self.input_tokens.unwrap_or(DEFAULT_INPUT_LENGTH)
+        self.input_tokens.clone().unwrap_or(DEFAULT_INPUT_LENGTH)
     }
 
     /// The length of the replies, with the default filled in.
     pub fn output_length(&self) -> Length {
-        self.output_tokens.unwrap_or(DEFAULT_OUTPUT_LENGTH)
+        self.output_tokens.clone().unwrap_or(DEFAULT_OUTPUT_LENGTH)
     }
 
     /// The length of the shared prefix in tokens, or 0 if there is none.

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
-use crate::base::text::Invalid;
+use super::api_prices::ApiPrices;
+use crate::base::text::{Invalid, some_number};
 use crate::base::units::{Count, Currency, Demand, Price};
 
 /// The size and the price of the measured server, and the load to size for.
@@ -18,6 +19,10 @@ pub struct Cost {
     pub cost_per_hour: Option<Price>,
     /// The requests a second that must be served within the SLO.
     pub demand: Option<Demand>,
+    /// The replicas to keep beyond those that the demand needs.
+    pub spare: Option<u32>,
+    /// What a hosted API would charge for the same requests.
+    pub price: Option<ApiPrices>,
 }
 
 /// The size and the price of the measured server, and the load to size for. These keys do not change what is sent.
@@ -32,12 +37,17 @@ struct WrittenCost {
     currency: Option<Currency>,
     /// The requests a second that must be served within the SLO.
     demand: Option<Demand>,
+    /// The replicas to keep beyond those that the demand needs.
+    #[serde(deserialize_with = "some_number")]
+    spare: Option<u32>,
+    /// What a hosted API charges for a million tokens: `input=0.5,cached=0.05,output=1.5`.
+    price: Option<ApiPrices>,
 }
 
 impl From<Cost> for WrittenCost {
     fn from(cost: Cost) -> Self {
-        let Cost { gpus, cost_per_hour, demand } = cost;
-        Self { gpus, cost_per_hour, currency: cost.currency(), demand }
+        let Cost { gpus, cost_per_hour, demand, spare, price } = cost;
+        Self { gpus, cost_per_hour, currency: cost.currency(), demand, spare, price }
     }
 }
 
@@ -45,7 +55,7 @@ impl TryFrom<WrittenCost> for Cost {
     type Error = Invalid;
 
     fn try_from(written: WrittenCost) -> Result<Self, Invalid> {
-        let WrittenCost { gpus, mut cost_per_hour, currency, demand } = written;
+        let WrittenCost { gpus, mut cost_per_hour, currency, demand, spare, price } = written;
         if let Some(currency) = currency {
             let price = cost_per_hour.as_mut().ok_or_else(|| {
                 Invalid::new("currency is given without a price", "Add cost_per_hour, or leave out currency")
@@ -55,7 +65,7 @@ impl TryFrom<WrittenCost> for Cost {
                 return Err(Invalid::new(cause, "Give the currency only once"));
             }
         }
-        Ok(Self { gpus, cost_per_hour, demand })
+        Ok(Self { gpus, cost_per_hour, demand, spare, price })
     }
 }
 
@@ -76,6 +86,8 @@ impl Cost {
             gpus: self.gpus.or(other.gpus),
             cost_per_hour: self.cost_per_hour.or(other.cost_per_hour),
             demand: self.demand.or(other.demand),
+            spare: self.spare.or(other.spare),
+            price: self.price.or(other.price),
         }
     }
 
@@ -84,14 +96,21 @@ impl Cost {
         *self == Self::default()
     }
 
-    /// The currency of the price, if one was typed.
+    /// The currency of the server's price, if one was typed.
     pub fn currency(self) -> Option<Currency> {
         self.cost_per_hour?.currency
     }
 
+    /// Whether the prices of the server and of the API are in different currencies, so that they cannot be compared.
+    pub fn mixes_currencies(self) -> bool {
+        self.currency()
+            .zip(self.price.and_then(ApiPrices::currency))
+            .is_some_and(|(server, api)| server != api)
+    }
+
     /// Writes an amount in the currency of the price, such as `$144`.
     pub fn money(self, amount: f64) -> String {
-        Currency::write(self.currency(), amount)
+        Currency::write(self.currency().or(self.price.and_then(ApiPrices::currency)), amount)
     }
 }
 

@@ -77,8 +77,8 @@ impl Inferred {
         unset_key(&mut load.effort, self.effort.take());
         let (output_tokens, turns) = (take(&mut self.output_tokens), take(&mut self.turns));
         for class in classes {
-            unset_key(&mut class.output_tokens, output_tokens.get(&class.name).copied());
-            unset_key(&mut class.turns, turns.get(&class.name).copied());
+            unset_key(&mut class.output_tokens, output_tokens.get(&class.name).cloned());
+            unset_key(&mut class.turns, turns.get(&class.name).cloned());
         }
     }
 

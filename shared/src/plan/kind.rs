@@ -73,6 +73,8 @@ pub struct SweepOptions {
     pub doubling: Option<Duration>,
     /// How far completions must fall short to end [`Peak::Ramp`], or `None` for the search's default.
     pub shortfall: Option<Share>,
+    /// Whether the sweep leaves out its steps of shorter and longer prompts.
+    pub skip_other_lengths: bool,
     /// The path of a trace whose requests are sent at the sweep's own rates.
     pub trace: Option<String>,
     /// How the gaps between requests vary.
@@ -156,6 +158,7 @@ impl RunKind {
                 effort: load.effort.unwrap_or_default(),
                 doubling: load.doubling.map(|span| span.0),
                 shortfall: load.shortfall,
+                skip_other_lengths: load.skip_other_lengths,
                 trace: load.trace,
                 arrival,
                 timing,
@@ -191,6 +194,7 @@ impl RunKind {
                 effort: Some(sweep.effort),
                 doubling: sweep.doubling.map(Span),
                 shortfall: sweep.shortfall,
+                skip_other_lengths: sweep.skip_other_lengths,
                 ..common
             },
             Self::Rates { rates, .. } => LoadPlan { rate: (!rates.0.is_empty()).then_some(rates), ..common },

@@ -45,6 +45,9 @@ pub struct LoadPlan {
     pub doubling: Option<Span>,
     /// How far completions must fall short to end the ramp of `peak = "ramp"`, such as `25%`.
     pub shortfall: Option<Share>,
+    /// Whether a sweep leaves out its last two steps, whose shorter and longer prompts make predictions more exact.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub skip_other_lengths: bool,
     /// How the gaps between requests vary: `poisson`, `constant` or `gamma:SHAPE`.
     pub arrival: Arrival,
     /// How long each step is measured.

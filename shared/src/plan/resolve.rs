@@ -55,7 +55,7 @@ impl PlanFile {
                 class.input_tokens = Some(class.input_length());
             }
             if let Some(length) = inferred_output(class, is_sim, generates) {
-                class.output_tokens = Some(length);
+                class.output_tokens = Some(length.clone());
                 self.inferred.output_tokens.insert(class.name.clone(), length);
             }
         }
@@ -64,9 +64,9 @@ impl PlanFile {
 
 /// The reply length to use in place of the class's, if any.
 fn inferred_output(class: &Class, is_sim: bool, generates: bool) -> Option<Length> {
-    match class.output_tokens {
+    match &class.output_tokens {
         // A search counts work in output tokens, so an embedding counts as one token.
-        chosen if !generates => (chosen != Some(Length::Fixed(1))).then_some(Length::Fixed(1)),
+        chosen if !generates => (*chosen != Some(Length::Fixed(1))).then_some(Length::Fixed(1)),
         None if class.data.is_none() => Some(if is_sim { DEFAULT_SIM_OUTPUT } else { class.output_length() }),
         _ => None,
     }

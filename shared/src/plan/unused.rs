@@ -9,7 +9,7 @@ use super::engines::{self, Engine};
 use super::file::PlanFile;
 use super::length::Length;
 use super::settings::{self, setting};
-use super::values::{By, Mode, Peak};
+use super::values::{By, Method, Mode, Peak};
 use crate::base::text::Invalid;
 
 /// A setting that can have no effect in one plan.
@@ -76,7 +76,7 @@ static RULES: &[Rule] = &[
         affects: &[
             Keys(&["duration", "requests", "warmup", "arrival", "retries", "metrics-url", "no-metrics", "slo", "budget"]),
             FlagOnly("budget-note"),
-            ClassKeys(&["turns"], |class| is_above_one(class.turns)),
+            ClassKeys(&["turns"], |class| is_above_one(class.turns.as_ref())),
             Keys(&["think"]),
         ],
     },
@@ -89,6 +89,11 @@ static RULES: &[Rule] = &[
         why: "without --peak ramp",
         holds: |plan| plan.load.peak != Some(Peak::Ramp),
         affects: &[Keys(&["shortfall"])],
+    },
+    Rule {
+        why: "with --method steps, which fits no model",
+        holds: |plan| plan.load.method == Some(Method::Steps),
+        affects: &[Keys(&["skip-other-lengths"])],
     },
     Rule {
         why: "with --peak fixed, which has no ramp",
@@ -149,7 +154,7 @@ static RULES: &[Rule] = &[
         why: "with the embeddings API, which generates no tokens",
         holds: |plan| !uses_api(plan, Api::generates),
         affects: &[
-            ClassKeys(&["output-tokens"], |class| is_above_one(class.output_tokens)),
+            ClassKeys(&["output-tokens"], |class| is_above_one(class.output_tokens.as_ref())),
             FlagOnly("no-stream"),
             Keys(&["no-ignore-eos"]),
         ],
@@ -186,7 +191,7 @@ static RULES: &[Rule] = &[
 ];
 
 /// A saved batch has `turns = 1` and a saved embedding run `output_tokens = 1`, so a length of 1 gets no note.
-fn is_above_one(length: Option<Length>) -> bool {
+fn is_above_one(length: Option<&Length>) -> bool {
     length.is_some_and(|length| length.longest() > 1)
 }
 
@@ -208,7 +213,7 @@ fn has_paced_arrivals(plan: &PlanFile) -> bool {
 }
 
 fn may_have_conversations(class: &Class) -> bool {
-    class.turns.map_or(class.data.is_some(), |turns| turns.longest() > 1)
+    class.turns.as_ref().map_or(class.data.is_some(), |turns| turns.longest() > 1)
 }
 
 fn has_no_data(class: &Class) -> bool {

@@ -41,7 +41,8 @@ impl PerUser {
 /// The steps that have one load and a speed that this load explains. A ramp has many loads.
 fn measured(steps: &Steps) -> impl Iterator<Item = (&StepReport, PerUser)> {
     steps.iter().enumerate().filter_map(|(index, step)| {
-        let has_one_load = !matches!(step.kind, StepKind::Ramp | StepKind::Batch);
+        let has_one_load =
+            !matches!(step.kind, StepKind::Ramp | StepKind::Batch) && !step.kind.has_other_lengths();
         let is_undisturbed = step.shows_its_load() && !step.server_died;
         let output_tps = step.figures.output_tps_per_user.filter(|_| has_one_load && is_undisturbed)?;
         Some((step, PerUser { output_tps, step: index }))

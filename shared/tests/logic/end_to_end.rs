@@ -18,7 +18,8 @@ fn a_quick_sweep_finds_the_capacity() {
 fn a_quick_sweep_goes_through_its_phases_in_order() {
     let mut kinds: Vec<StepKind> = quick_sweep().report.steps.iter().map(|step| step.kind).collect();
     kinds.dedup();
-    assert_eq!(kinds, [StepKind::Sync, StepKind::Ramp, StepKind::Hold, StepKind::Rate]);
+    use StepKind::{Hold, LongPrompts, Ramp, Rate, ShortPrompts, Sync};
+    assert_eq!(kinds, [Sync, Ramp, Hold, Rate, ShortPrompts, LongPrompts]);
 }
 
 #[test]

@@ -70,7 +70,7 @@ fn a_sweep_goes_through_its_phases_and_never_judges_the_running_step() {
         assert_eq!(live.lag_warning, None);
     });
     seen.dedup();
-    assert_eq!(seen, ["Sync", "Ramp", "Hold", "Steps", "Refine"]);
+    assert_eq!(seen, ["Sync", "Ramp", "Hold", "Steps", "Refine", "Lengths"]);
 }
 
 #[test]
@@ -127,7 +127,8 @@ fn a_run_without_an_end_is_running_until_ten_seconds_after_its_last_tick() {
     // The machine has slept for an hour.
     summary.add_event(&Event::Clock { since_epoch: seconds(4600) }).unwrap();
     assert!(summary.is_running(seconds(4661)));
-    summary.add_event(play(&plan, Model::DEMO).events.last().unwrap()).unwrap();
+    let events = play(&plan, Model::DEMO).events;
+    summary.add_event(events.iter().find(|event| matches!(event, Event::End { .. })).unwrap()).unwrap();
     assert!(!summary.is_running(seconds(4661)));
 }
 

@@ -126,9 +126,12 @@ pub struct Modelled {
     pub unloaded_s: f64,
 }
 
-/// Sweeps `case` by `method` with `--steps 0`, once for each seed.
+/// Sweeps `case` by `method` with `--steps 0 --skip-other-lengths`, once for each seed.
 pub fn modelled(case: &Case, truths: Truths, method: Method, seeds: Range<u64>) -> Modelled {
-    let (keys, others) = (format!("load.steps = 0; load.method = '{method}'"), case.other_objectives());
+    let (keys, others) = (
+        format!("load.steps = 0; load.skip_other_lengths = true; load.method = '{method}'"),
+        case.other_objectives(),
+    );
     let each = seeds.into_par_iter().map(|seed| {
         let Run { summary, report, time, .. } = sweep(case, seed, &keys, Some(&case.slo));
         let estimates =

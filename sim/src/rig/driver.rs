@@ -130,19 +130,22 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
     server.model.quirks.seed = plan.seed;
     let limiter = Arc::new(Limiter::new(&plan.limits));
     let trials: Vec<Time> = plan.classes.iter().filter_map(|_| server.trial).collect();
-    let workload_info =
-        WorkloadInfo { rate_limits: server.stated_limit.into_iter().collect(), ..WorkloadInfo::default() };
+    let workload_info = WorkloadInfo {
+        rate_limits: server.stated_limit.into_iter().collect(),
+        context_window: server.context_window,
+        ..WorkloadInfo::default()
+    };
     let workload = Arc::new(workload);
     let mut conductor = Conductor::new(plan, &workload, &trials, &workload_info);
     let mut simulation = Simulation::new(plan, server, limiter.clone());
-    simulation.events.extend(server.stated_limit.map(|_| Event::Start {
+    simulation.events.push(Event::Start {
         format: FORMAT,
         version: String::new(),
         since_epoch: Time::ZERO,
         server: None,
         withheld: Vec::new(),
         workload: Box::new(workload_info),
-    }));
+    });
     let trials = Script::new(&workload, Traffic::TRIAL).conversations(Shard::WHOLE).zip(&plan.classes);
     let trials = trials
         .filter(|_| server.gets_trial_requests)

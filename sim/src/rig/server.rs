@@ -75,6 +75,8 @@ pub struct Server {
     pub stop: Option<(Time, Option<Cause>)>,
     /// The rate limit that the server's headers state.
     pub stated_limit: Option<StatedLimit>,
+    /// The context window that the server's list of models states.
+    pub context_window: Option<u64>,
 }
 
 /// Periods of equal length, at regular intervals.
@@ -126,6 +128,7 @@ impl From<Model> for Server {
             generator_pauses: None,
             stop: None,
             stated_limit: None,
+            context_window: Some(131_072),
         }
     }
 }

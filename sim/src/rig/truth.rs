@@ -8,11 +8,11 @@ use loadline_shared::load::workload::Turn;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::slo::{Objective, Slo};
 use rand::{Rng, SeedableRng};
-use rand_distr::Exp1;
+use rand_distr::Gamma;
 use rand_pcg::Pcg64Mcg;
 
 use super::cases::Case;
-use crate::engine::{Engine, Model, Speed, Token};
+use crate::engine::{Balancer, Engine, Model, Speed, Token};
 
 /// A long run produces about this many tokens, in at most `MAX_REQUESTS` requests. Most tokens of steady slots are skipped.
 const LONG_RUN_TOKENS: f64 = 32e6;
@@ -28,6 +28,31 @@ const WARMUP_DIVISOR: usize = 50;
 const BISECTIONS: usize = 7;
 /// A short run has the requests of a long run divided by this.
 const SHORT_RUN_DIVISOR: usize = 16;
+
+/// How requests arrive, and the copies of a server that share them.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Deployment {
+    /// The shape of the gamma distribution of the gaps between requests. 1 gives Poisson arrivals.
+    pub shape: f64,
+    /// The number of copies of the server.
+    pub copies: usize,
+    /// How requests are spread over the copies.
+    pub balancer: Balancer,
+}
+
+impl Deployment {
+    /// One server under Poisson arrivals.
+    pub const SINGLE: Self = Self { shape: 1.0, copies: 1, balancer: Balancer::RoundRobin };
+
+    /// The index of the engine that gets the `request` with this number.
+    fn route(self, engines: &[Engine], request: usize) -> usize {
+        let load = |&nth: &usize| match self.balancer {
+            Balancer::RoundRobin => 0,
+            Balancer::LeastLoaded => engines[nth].waiting() + engines[nth].running(),
+        };
+        (request..request + self.copies).map(|turn| turn % self.copies).min_by_key(load).unwrap_or(0)
+    }
+}
 
 /// Draws the lengths of a random request.
 fn draw(case: &Case, rng: &mut Pcg64Mcg) -> Turn {
@@ -80,36 +105,47 @@ fn simulated_capacity(case: &Case) -> f64 {
 
 /// The rate at which a long run of Poisson arrivals just meets `slo`, which may limit TTFT, TPOT, E2EL and errors.
 pub fn slo_load(case: &Case, slo: &Slo) -> f64 {
-    let capacity = capacity(case);
+    slo_load_in(case, slo, Deployment::SINGLE, 1)
+}
+
+/// Like [`slo_load`], for all the copies of a `deployment` together. It is zero if no rate that is tried meets `slo`.
+/// The requests of each run are divided by `divisor`, which saves time at the cost of precision.
+pub fn slo_load_in(case: &Case, slo: &Slo, deployment: Deployment, divisor: usize) -> f64 {
+    let capacity = capacity(case) * deployment.copies as f64;
     let tokens = case.server.natural_length.map_or(case.output.mean(), |(median, _)| median);
     let requests = match case.server.model.speed {
         Speed::Gpu(_) => GPU_REQUESTS,
         Speed::Independent { .. } if case.server.model.quirks.is_steady() => MAX_REQUESTS as usize,
         _ => (LONG_RUN_TOKENS / tokens).min(MAX_REQUESTS) as usize,
-    };
+    } / divisor;
     // Bisect with short runs. Then interpolate ln(missed / allowed) between two long runs around the result.
     let (mut low, mut high) = (0.0, capacity);
     for _ in 0..BISECTIONS {
         let rate = f64::midpoint(low, high);
-        if excess(case, slo, rate, requests / SHORT_RUN_DIVISOR) > 0.0 {
+        if excess(case, slo, deployment, rate, requests / SHORT_RUN_DIVISOR) > 0.0 {
             high = rate;
         } else {
             low = rate;
         }
     }
+    if low == 0.0 {
+        return 0.0;
+    }
     let rates = [low * 0.99, (high * 1.01).min(capacity)];
-    let [below, above] = rates.map(|rate| excess(case, slo, rate, requests));
+    let [below, above] = rates.map(|rate| excess(case, slo, deployment, rate, requests));
     if above <= 0.0 && rates[1] == capacity {
         return capacity;
     }
     (rates[0] + (rates[1] - rates[0]) * below / (below - above)).min(capacity)
 }
 
-/// The largest ln(share that missed / share that may miss) among the objectives, under Poisson arrivals at `rate`. A
+/// The largest ln(share that missed / share that may miss) among the objectives, when requests arrive at `rate`. A
 /// refused request misses every objective.
-fn excess(case: &Case, slo: &Slo, rate: f64, requests: usize) -> f64 {
-    let (mut engine, mut rng) =
-        (Engine::without_middle_tokens(case.server.model), Pcg64Mcg::seed_from_u64(1));
+fn excess(case: &Case, slo: &Slo, deployment: Deployment, rate: f64, requests: usize) -> f64 {
+    let mut engines: Vec<Engine> =
+        (0..deployment.copies).map(|_| Engine::without_middle_tokens(case.server.model)).collect();
+    let mut rng = Pcg64Mcg::seed_from_u64(1);
+    let gaps = Gamma::new(deployment.shape, 1.0 / deployment.shape).expect("a shape is above zero");
     // For each request: its arrival, the time of its first token, and its output length.
     let mut sent: Vec<(Time, Option<Time>, u32)> = Vec::with_capacity(requests);
     let (mut now, mut emitted) = (case.server.model.quirks.cold * 2, Vec::new());
@@ -123,11 +159,11 @@ fn excess(case: &Case, slo: &Slo, rate: f64, requests: usize) -> f64 {
         }
     };
     // The cold start is over before the load begins.
-    let _ = engine.submit(Time::ZERO, 0, Turn { input_tokens: 1, output_tokens: 1 });
+    let _ = engines[0].submit(Time::ZERO, 0, Turn { input_tokens: 1, output_tokens: 1 });
     sent.push((Time::ZERO, None, 1));
     for request in 1..requests {
-        now += Duration::from_secs_f64(rng.sample::<f64, _>(Exp1) / rate);
-        engine.advance(now, &mut emitted);
+        now += Duration::from_secs_f64(rng.sample(gaps) / rate);
+        engines.iter_mut().for_each(|engine| engine.advance(now, &mut emitted));
         for Token { request, at, last, .. } in emitted.drain(..) {
             let (arrived, first, tokens) = &mut sent[request as usize];
             let first = *first.get_or_insert(at);
@@ -146,7 +182,8 @@ fn excess(case: &Case, slo: &Slo, rate: f64, requests: usize) -> f64 {
         }
         let turn = draw(case, &mut rng);
         sent.push((now, None, turn.output_tokens));
-        if engine.submit(now, request as u64, turn).is_err() {
+        let chosen = deployment.route(&engines, request);
+        if engines[chosen].submit(now, request as u64, turn).is_err() {
             judge(request, &|_| true);
         }
     }

@@ -1,11 +1,10 @@
 //! Charts over the loads of a run: the load line, goodput, and each user's speed.
 
-mod predicted;
 mod text;
 
 use std::borrow::Cow;
 
-use loadline_shared::analysis::model_report::Prediction;
+use loadline_shared::analysis::model_report::PredictedLatency;
 use loadline_shared::analysis::slo_load::SloLoad;
 use loadline_shared::analysis::{Standing, StepReport, tokens_per_second};
 use loadline_shared::base::format::{self, figure, milliseconds, number, percent};
@@ -16,9 +15,9 @@ use loadline_shared::plan::slo::{DEFAULT_PERCENTILE, Objective};
 use loadline_shared::report::Report;
 use loadline_shared::verdict::Verdict;
 
-use self::predicted::predicted;
 pub use self::text::load_line_text;
 use super::axis::Y_HEADROOM;
+use super::predicted::{self, predicted};
 use super::{Anchor, Axis, Chart, FRAME, Frame, Mark, Plot, X_HEADROOM, max_or_zero, short};
 use crate::words::{self, in_class, load_noting_cut, subject};
 
@@ -127,7 +126,7 @@ impl Panel {
     }
 
     /// The model's curve of the plotted value, if the sweep has one.
-    fn predicted(self, report: &Report) -> Option<&[Prediction]> {
+    fn predicted(self, report: &Report) -> Option<&[PredictedLatency]> {
         match self {
             Self::Judged(Objective::Latency { metric, percentile, .. }) => {
                 predicted(report, metric, percentile)
@@ -137,7 +136,7 @@ impl Panel {
         }
     }
 
-    fn predicted_median(self, report: &Report) -> Option<&[Prediction]> {
+    fn predicted_median(self, report: &Report) -> Option<&[PredictedLatency]> {
         predicted(report, self.metric()?, Share::percent(50)).filter(|_| self.percentile() != "p50")
     }
 
@@ -266,7 +265,7 @@ fn panel(report: &Report, steps: &[Indexed<'_>], panel: Panel, (is_first, is_las
         .chain(panel.limit())
         .chain(unloaded);
     let y = panel.axis(shown);
-    let line = |points: Option<&[Prediction]>, measured: &dyn Fn(&StepReport) -> Option<f64>| {
+    let line = |points: Option<&[PredictedLatency]>, measured: &dyn Fn(&StepReport) -> Option<f64>| {
         points.map_or_else(|| curve(steps, measured), |points| predicted::line(points, y.top()))
     };
     let (values, medians) =

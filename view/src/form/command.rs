@@ -46,12 +46,14 @@ fn flags(plan: &Plan) -> Option<Vec<String>> {
     Some(lines)
 }
 
-fn flag(field: &Setting, value: &str) -> Option<String> {
+/// A flag with its value, for a shell. Returns `None` if the value has a control character.
+pub(crate) fn flag(field: &Setting, value: &str) -> Option<String> {
     // A value that starts with a dash is joined to its flag, or it would be read as another flag.
     let joint = if value.starts_with('-') { '=' } else { ' ' };
     Some(format!("--{}{joint}{}", field.name, quoted(value)?))
 }
 
-fn quoted(value: &str) -> Option<String> {
+/// `value` as one word for a shell. Returns `None` if it has a control character.
+pub(crate) fn quoted(value: &str) -> Option<String> {
     (!value.contains(char::is_control)).then(|| shlex::try_quote(value).ok().map(String::from))?
 }

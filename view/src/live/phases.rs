@@ -149,6 +149,17 @@ fn groups<'a>(plan: &Plan, report: &'a Report) -> Vec<PhaseSteps<'a>> {
         planned: None,
     };
     groups.extend((!report.meta.slo.is_empty()).then_some(refine));
+    // Only a sweep whose model holds has these steps, so they are not announced.
+    let other_lengths: Vec<&StepReport> =
+        report.steps.iter().filter(|step| step.kind.has_other_lengths()).collect();
+    let purpose = "Tries shorter and longer prompts";
+    let has_begun = !other_lengths.is_empty();
+    groups.extend(has_begun.then_some(PhaseSteps {
+        name: "Lengths",
+        purpose,
+        steps: other_lengths,
+        planned: None,
+    }));
     groups
 }
 
@@ -161,7 +172,9 @@ fn activity(summary: &Summary, step: &StepReport) -> String {
         }
         _ => "warming up".into(),
     };
-    if step.kind == StepKind::Ramp {
+    if step.kind.has_other_lengths() {
+        format!("{}, {doing}", step.name)
+    } else if step.kind == StepKind::Ramp {
         format!("Raising the load, {doing}")
     } else {
         format!("At {}, {doing}", load(step))
@@ -179,6 +192,7 @@ fn outcome(report: &Report, last: &StepReport, steps: usize) -> String {
             )
         }
         (StepKind::Rate | StepKind::Concurrency | StepKind::Pattern, _) => count(steps as u64, "step"),
+        (StepKind::ShortPrompts | StepKind::LongPrompts, _) => "Measured for predictions".into(),
         (StepKind::Ramp, _) if has_hold => format!("Took {:.0} s", last.seconds),
         (_, Some(capacity)) => {
             format!(

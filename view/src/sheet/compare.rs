@@ -13,6 +13,11 @@ use crate::words::compare as words;
 const MARGIN_NOTE: &str = "The safe load is the low end of the 95% interval of the load within the objectives, so a short \
     sweep asks for more replicas. If the rows with no safety margin favour another server, run longer sweeps before you choose.";
 
+/// For each run with another workload than the base's, what the base predicts for it and what it measured.
+pub fn predictions(comparison: &Comparison) -> Vec<Sheet> {
+    comparison.runs.iter().filter_map(|run| super::prediction::check(comparison.base.last()?, run)).collect()
+}
+
 /// The settings, labels and servers that differ between the runs. `None` if nothing differs.
 pub fn settings(comparison: &Comparison) -> Option<Sheet> {
     let cell = |value: &String| Entry::Words(if value.is_empty() { "not set".into() } else { value.clone() });
@@ -134,7 +139,7 @@ pub fn history(comparison: &Comparison) -> Option<Sheet> {
 
 /// All sheets in reading order. The settings come first, since a different workload makes the figures meaningless.
 pub fn all(comparison: &Comparison) -> Vec<Sheet> {
-    let first = settings(comparison).into_iter().chain(sizing(comparison));
+    let first = predictions(comparison).into_iter().chain(settings(comparison)).chain(sizing(comparison));
     let Figures { main, rest, .. } = figures(comparison);
     first.chain(main).chain(rest).chain(history(comparison)).collect()
 }

@@ -65,21 +65,28 @@ fn title(evidence: &Evidence) -> String {
         (Evidence::SentLate { cause: DelayCause::ConcurrencyCap, .. }, _) => {
             "The run’s own limit on requests in flight"
         }
-        (_, Bottleneck::Queueing) => "Requests wait in a queue",
-        (_, Bottleneck::Prefill) => "Prefill (processing the prompts)",
-        (_, Bottleneck::Decode) => "Decode slows down under load",
-        (_, Bottleneck::KvPressure) => "The KV cache is full",
-        (_, Bottleneck::Shedding) => "The server refuses requests",
-        (_, Bottleneck::RateLimit) => "A rate limit",
-        (_, Bottleneck::Buffering) => "Replies are buffered on the way",
-        (_, Bottleneck::Generator) => "loadline itself, not the server",
-        (_, Bottleneck::Stage) => "A stage of the server",
-        (_, Bottleneck::Outage) => "An outage",
-        (_, Bottleneck::Errors) => "Failed requests",
-        (_, Bottleneck::Undecided) => "Not identified",
-        (_, Bottleneck::Nothing) => "None found",
+        (_, bottleneck) => bottleneck_title(bottleneck),
     };
     title.into()
+}
+
+/// A bottleneck in a few words.
+pub(super) fn bottleneck_title(bottleneck: Bottleneck) -> &'static str {
+    match bottleneck {
+        Bottleneck::Queueing => "Requests wait in a queue",
+        Bottleneck::Prefill => "Prefill (processing the prompts)",
+        Bottleneck::Decode => "Decode slows down under load",
+        Bottleneck::KvPressure => "The KV cache is full",
+        Bottleneck::Shedding => "The server refuses requests",
+        Bottleneck::RateLimit => "A rate limit",
+        Bottleneck::Buffering => "Replies are buffered on the way",
+        Bottleneck::Generator => "loadline itself, not the server",
+        Bottleneck::Stage => "A stage of the server",
+        Bottleneck::Outage => "An outage",
+        Bottleneck::Errors => "Failed requests",
+        Bottleneck::Undecided => "Not identified",
+        Bottleneck::Nothing => "None found",
+    }
 }
 
 /// What to measure in order to identify the bottleneck, if the evidence fits several.

@@ -74,7 +74,7 @@ fn properties(findings: Findings) -> Vec<String> {
 }
 
 /// Why no model was used, as a clause.
-fn reason(fallback: Fallback) -> &'static str {
+pub(super) fn reason(fallback: Fallback) -> &'static str {
     match fallback {
         Fallback::Concurrency => "the model covers request rates, and not numbers of users",
         Fallback::OtherPeak => "the model needs the default method for the capacity",

@@ -14,12 +14,23 @@ use super::{Fact, MAX_NAME_CHARS};
 /// The length at which the name of a file is cut.
 const MAX_FILE_NAME_CHARS: usize = 80;
 
-fn length(length: Length) -> String {
+fn length(length: &Length) -> String {
     let tokens = |length: u32| number(length.into());
-    match length {
+    match *length {
         Length::Fixed(length) => tokens(length),
         Length::Uniform { low, high } => format!("{}–{}", tokens(low), tokens(high)),
         Length::Normal { mean, deviation } => format!("{} ± {}", tokens(mean), tokens(deviation)),
+        Length::Lognormal { mean, deviation } => {
+            format!("{} ± {} (lognormal)", tokens(mean), tokens(deviation))
+        }
+        Length::Weighted(ref weighted) => {
+            format!(
+                "{}–{} (mean {})",
+                tokens(weighted.shortest()),
+                tokens(length.longest()),
+                number(length.mean())
+            )
+        }
     }
 }
 
@@ -44,13 +55,14 @@ fn of_class(plan: &Plan, class: &Class) -> String {
         (_, Some(data)) => {
             format!("{}prompts from {}", if class.shuffle { "shuffled " } else { "" }, name(data))
         }
-        _ if generates => format!("prompts of {} tokens", length(class.input_length())),
-        _ => format!("texts of {} tokens to embed", length(class.input_length())),
+        _ if generates => format!("prompts of {} tokens", length(&class.input_length())),
+        _ => format!("texts of {} tokens to embed", length(&class.input_length())),
     };
     let size = class.image_size.unwrap_or_default();
     let more = [
         class
             .output_tokens
+            .as_ref()
             .filter(|_| generates)
             .map(|tokens| format!("replies of {} tokens", length(tokens))),
         (class.prefix_length() > 0).then(|| {
@@ -63,7 +75,7 @@ fn of_class(plan: &Plan, class: &Class) -> String {
         }),
         (class.image_count() > 0)
             .then(|| format!("{} of {size}", count(class.image_count().into(), "image"))),
-        class.turns.filter(|&turns| turns != Length::Fixed(1)).map(|turns| {
+        class.turns.as_ref().filter(|&turns| *turns != Length::Fixed(1)).map(|turns| {
             format!("{}{} turns", if class.data.is_some() { "up to " } else { "" }, length(turns))
         }),
         class.think.map(|think| format!("{think} between turns")),

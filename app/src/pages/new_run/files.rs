@@ -86,3 +86,34 @@ pub fn Upload(draft: Draft, field: &'static Setting) -> impl IntoView {
         <p class="error" role="alert">{move || problem.get().map(|problem| words::problem(&problem))}</p>
     }
 }
+
+/// A button that fills in the lengths of prompts and replies from a saved metrics page of vLLM or SGLang.
+#[component]
+pub fn LengthsFromMetrics(draft: Draft) -> impl IntoView {
+    let problem = RwSignal::new(None::<Invalid>);
+    let read = move |input: web_sys::HtmlInputElement| {
+        let Some(file) = browser::chosen_file(&input).map(gloo_file::File::from) else { return };
+        let class = draft.form.read_untracked().current_class();
+        spawn_local(async move {
+            let lengths = draft
+                .runner
+                .lengths(&gloo_file::futures::read_as_text(&file).await.unwrap_or_default())
+                .await;
+            let filled = lengths.map(|[prompts, replies]| {
+                draft.form.update(|form| {
+                    form.set_in(class, "input-tokens", prompts);
+                    form.set_in(class, "output-tokens", replies);
+                })
+            });
+            problem
+                .try_set(filled.err().map(|invalid| invalid.at(format_args!("cannot use {}", file.name()))));
+        });
+    };
+    view! {
+        <label class="button upload double" title="Choose a saved copy of the /metrics page of vLLM or SGLang">
+            "Take lengths from a metrics page…"
+            <input type="file" id="workload-from" class="unseen" on:change:target=move |event| read(event.target()) />
+        </label>
+        <p class="error" role="alert">{move || problem.get().map(|problem| words::problem(&problem))}</p>
+    }
+}

@@ -6,7 +6,7 @@ use loadline_view::form::Source;
 
 use super::draft::Draft;
 use super::fields::{Choice, Fields, self_opening_details};
-use super::files::HiddenFileErrors;
+use super::files::{HiddenFileErrors, LengthsFromMetrics};
 use crate::browser;
 
 #[component]
@@ -37,10 +37,12 @@ pub fn Workload(draft: Draft) -> impl IntoView {
                 <Show when=move || shows(Group::Lengths)>
                     <p class="note double">
                         <span>
-                            "Type a length ("<code>"512"</code>"), a range ("<code>"32..96"</code>"), or a mean and standard deviation ("<code>"512~64"</code>")."
+                            "Type a length ("<code>"512"</code>"), a range ("<code>"32..96"</code>"), a mean and standard deviation ("<code>"512~64"</code>" or "
+                            <code>"lognormal:512~400"</code>"), or lengths with weights ("<code>"128:70,1024:30"</code>")."
                             <Show when=move || shows(Group::Engines)>" For input tokens, a list ("<code>"128,1024"</code>") measures each length."</Show>
                         </span>
                     </p>
+                    <LengthsFromMetrics draft />
                 </Show>
             </div>
         </Show>

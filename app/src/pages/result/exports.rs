@@ -1,4 +1,4 @@
-//! The buttons that save the result as the page shows it, with any change to the SLO, the ceilings or the cost.
+//! The buttons that save the result as the page shows it, with any change to the SLO, the ceilings, the cost or the question.
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
@@ -12,7 +12,7 @@ use crate::{address, browser};
 pub fn Exports(state: ResultState, origin: Origin) -> impl IntoView {
     let save = move |format: Format| {
         let (run, report, slo) = (state.run.read_value(), state.report.read(), state.slo.get());
-        let (cost, ceilings) = (state.cost.get(), state.ceilings.get());
+        let (cost, ceilings, what_if) = (state.cost.get(), state.ceilings.get(), state.what_if.get());
         let stem = match origin {
             Origin::Served(_, name) => name.read_value().replace('/', "-"),
             Origin::Saved(_) => "report".into(),
@@ -24,13 +24,13 @@ pub fn Exports(state: ResultState, origin: Origin) -> impl IntoView {
                 let mut sized = run.clone();
                 sized.set_cost(cost);
                 sized.set_ceilings(&ceilings);
-                let page = sized
-                    .pack_with(|| report.clone())
-                    .map(|packed| page.read_value().with(&packed, &slo, &export::plain(&run, &report)));
+                let page = sized.pack_with(|| report.clone()).map(|packed| {
+                    page.read_value().with(&packed, &slo, &what_if, &export::plain(&run, &report))
+                });
                 state.problem.set(page.map(|page| browser::download(&file, &page)).err());
             }
             (None, Origin::Served(runner, name)) => spawn_local(async move {
-                let page = runner.page(&name.get_value(), &slo, &ceilings, cost).await;
+                let page = runner.page(&name.get_value(), &slo, &ceilings, cost, &what_if).await;
                 state.problem.set(page.map(|page| browser::download(&file, &page)).err());
             }),
         }

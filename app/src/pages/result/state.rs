@@ -1,4 +1,4 @@
-//! The state of a result page: the chosen SLO, ceilings, cost, class and step. The page's address keeps them.
+//! The state of a result page: the chosen SLO, ceilings, cost, class, step and question. The page's address keeps them.
 
 use leptos::prelude::*;
 use loadline_shared::base::text::Invalid;
@@ -6,6 +6,7 @@ use loadline_shared::plan::budget::Ceilings;
 use loadline_shared::plan::{ChosenCeilings, ChosenSlo, Cost, Plan};
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_shared::report::{Measurements, Report};
+use loadline_view::edit::TypedQuestion;
 use loadline_view::form::Rules;
 
 use super::Origin;
@@ -17,6 +18,8 @@ const SLO: &str = "slo";
 const BUDGET: &str = "budget";
 const CLASS: &str = "class";
 const STEP: &str = "step";
+/// The keys of the parts of the question begin with this.
+const WHAT_IF: &str = "if-";
 
 /// The signals that the components of a result page share.
 #[derive(Clone, Copy)]
@@ -33,6 +36,8 @@ pub struct ResultState {
     /// The cost in force.
     pub cost: RwSignal<Cost>,
     pub report: RwSignal<Report>,
+    /// The question of the "What if" section.
+    pub what_if: RwSignal<TypedQuestion>,
     /// The step that is shown in detail.
     pub step: Memo<Option<usize>>,
     pub problem: RwSignal<Option<Invalid>>,
@@ -62,11 +67,24 @@ fn step_in_address() -> Option<usize> {
     address::get(STEP)?.parse().ok()
 }
 
+/// A signal of the question that the address keeps. If the address has none at first, it is the `saved` one.
+fn question_in_address(saved: TypedQuestion) -> RwSignal<TypedQuestion> {
+    let read = || TypedQuestion::from_parts(|name| address::get(&format!("{WHAT_IF}{name}")));
+    let question = RwSignal::new(Some(read()).filter(|asked| !asked.is_empty()).unwrap_or(saved));
+    Effect::new(move || {
+        let (asked, kept) = (question.get(), read());
+        let changed = TypedQuestion::names().filter(|name| asked.get(name) != kept.get(name));
+        changed.for_each(|name| address::set(&format!("{WHAT_IF}{name}"), asked.get(name)));
+    });
+    window_event_listener(leptos::ev::hashchange, move |_| question.set(read()));
+    question
+}
+
 impl ResultState {
     pub fn new(run: Snapshot, origin: Origin) -> Self {
-        let saved_with = match origin {
-            Origin::Saved(page) => page.read_value().slo(),
-            Origin::Served(..) => None,
+        let (saved_with, saved_question) = match origin {
+            Origin::Saved(page) => (page.read_value().slo(), page.read_value().what_if()),
+            Origin::Served(..) => (None, TypedQuestion::default()),
         };
         let (run, problem) = (StoredValue::new(run), RwSignal::new(None));
         let for_each_class = move |slo: ChosenSlo| ChosenSlo::of(&slo.applied_to(&run.read_value().plan));
@@ -97,6 +115,7 @@ impl ResultState {
             class: RwSignal::new(class),
             slo: RwSignal::new(slo),
             report,
+            what_if: question_in_address(saved_question),
             step: Memo::new(move |_| {
                 let report = report.read();
                 chosen_step

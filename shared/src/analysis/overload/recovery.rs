@@ -140,20 +140,26 @@ fn was_met(judge: Judge, rows: &[Row<'_>], at: Time, objective: Objective) -> bo
 
 /// From when an objective is met again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Met {
+pub(crate) enum Met {
     From(Time),
     Never,
     Unknown,
 }
 
-/// Finds the earliest request `after` a burst or an outage such that `objective` is met over every stretch that starts
-/// with it. So the stray misses that the objective allows do not delay a recovery, but a relapse does.
+/// From when the requests `after` a burst or an outage meet `objective` again.
 fn met_from(judge: Judge, during: &[Row<'_>], after: &[Row<'_>], objective: Objective) -> Met {
     let mark = |row: &Row<'_>| match judge.against(&row.sample(), objective) {
         Conformance::Undetermined => None,
         conformance => Some((row.due(), conformance == Conformance::Violates)),
     };
     let marks: Vec<(Time, bool)> = after.iter().filter_map(mark).collect();
+    met_again(&marks, during.iter().rev().find_map(mark).is_some_and(|(_, is_miss)| is_miss), objective)
+}
+
+/// Finds the earliest request after a burst or an outage such that `objective` is met over every stretch that starts
+/// with it. So the stray misses that the objective allows do not delay a recovery, but a relapse does. `marks` has the time
+/// of each such request, and whether it missed.
+pub(crate) fn met_again(marks: &[(Time, bool)], burst_ended_in_a_miss: bool, objective: Objective) -> Met {
     let Some(&(last, _)) = marks.last() else { return Met::Unknown };
     let (mut from, mut missed) = (0, 0);
     for (nth, &(_, is_miss)) in marks.iter().enumerate() {
@@ -172,7 +178,7 @@ fn met_from(judge: Judge, during: &[Row<'_>], after: &[Row<'_>], objective: Obje
         since.len() >= from || (1.0 - share(before)).powf(since.len() as f64) < MAX_PROBABILITY;
     match from {
         _ if ends_badly => Met::Never,
-        0 if during.iter().rev().find_map(mark).is_none_or(|last| !last.1) => Met::From(Time::ZERO),
+        0 if !burst_ended_in_a_miss => Met::From(Time::ZERO),
         0 => Met::From(since[0].0),
         _ if has_lasted && is_no_chance => Met::From(since[0].0),
         _ => Met::Never,

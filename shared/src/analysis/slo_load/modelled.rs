@@ -3,7 +3,7 @@
 use super::{Estimate, LoadBasis, ObjectiveLoad, Review, SloLoad};
 use crate::base::stats::{average, ratio};
 use crate::base::units::to_ms;
-use crate::log::model::{Fallback, Fit, Pauses};
+use crate::log::model::{EngineModel, Fallback, Fit, Pauses};
 use crate::log::step::StepKind;
 use crate::model::correction::{self, Slowdown};
 use crate::model::{Segment, curve};
@@ -152,15 +152,29 @@ impl<'a> CheckedModel<'a> {
         MIN_ERROR.hypot(self.fit.wander * WANDER_ERROR).hypot(self.fit.length_error)
     }
 
+    /// Whether the model can give the load of `objective`.
+    pub fn supports(&self, objective: Objective) -> bool {
+        let has_reasoning =
+            || self.attempts().any(|attempt| attempt.has_reasoning && attempt.served == Served::Streamed);
+        curve::supports(objective) && !(objective.metric() == Some(Metric::Answer) && has_reasoning())
+    }
+
+    /// How much slower than `engine` the server is for `objective`, in the steps near that objective's load.
+    pub fn slowdown_of(&self, engine: &EngineModel, class: usize, objective: Objective) -> Option<Slowdown> {
+        let rps = curve::crossing(&self.fit.curve, class, objective, 1.0).rps.max(self.fit.curve[0].rps);
+        let segments: Vec<&Segment> = self.steps_near(rps).into_iter().map(|step| &step.segment).collect();
+        correction::slowdown(engine, &segments, class, objective)
+    }
+
+    /// How much lower the load of `objective` may be because the server pauses, or because its speed wanders.
+    pub fn unsteadiness(&self, objective: Objective) -> f64 {
+        (self.used_by_pauses(objective) * PAUSE_ERROR).hypot(self.fit.wander * WANDER_LOSS)
+    }
+
     /// The load of each objective. There is at least one if there are `objectives`.
     pub fn loads(&self, objectives: &Objectives) -> Result<Vec<ModelledLoad>, Fallback> {
         let all = objectives_by_class(self.summary, objectives, self.fit.engine.queue_limit.is_some());
-        let has_reasoning =
-            self.attempts().any(|attempt| attempt.has_reasoning && attempt.served == Served::Streamed);
-        let is_supported = |objective: Objective| {
-            curve::supports(objective) && !(has_reasoning && objective.metric() == Some(Metric::Answer))
-        };
-        if !all.iter().all(|&(_, objective)| is_supported(objective)) {
+        if !all.iter().all(|&(_, objective)| self.supports(objective)) {
             return Err(Fallback::Objective);
         }
         let loads: Vec<ModelledLoad> = all
@@ -196,9 +210,8 @@ impl<'a> CheckedModel<'a> {
         let crossing = |slowdown: f64| curve::crossing(&self.fit.curve, class, objective, slowdown);
         let uncorrected = Some(crossing(1.0).rps).filter(|&rps| rps > 0.0).ok_or(Fallback::NothingPasses)?;
         let steps = self.steps_near(uncorrected);
-        let segments: Vec<&Segment> = steps.iter().map(|step| &step.segment).collect();
         let Slowdown { value: slowdown, low: fastest, high: slowest, requests } =
-            correction::slowdown(&self.fit.engine, &segments, class, objective).ok_or(Fallback::Unchecked)?;
+            self.slowdown_of(&self.fit.engine, class, objective).ok_or(Fallback::Unchecked)?;
         let corrected =
             Some(crossing(slowdown)).filter(|crossing| crossing.rps > 0.0).ok_or(Fallback::NothingPasses)?;
         let distance = |rps: f64| (rps / corrected.rps).ln().abs();
@@ -214,8 +227,7 @@ impl<'a> CheckedModel<'a> {
         let margin = |bound: f64, least: f64| error.hypot(distance(crossing(bound * least.exp()).rps));
         let capacity = self.summary.capacity;
         let value = corrected.rps.min(capacity.map_or(f64::INFINITY, |capacity| capacity.rps));
-        let by_unsteadiness = self.pause_error(objective).hypot(self.fit.wander * WANDER_LOSS);
-        let low = value / margin(slowest, MIN_SLOWDOWN_ERROR).hypot(by_unsteadiness).exp();
+        let low = value / margin(slowest, MIN_SLOWDOWN_ERROR).hypot(self.unsteadiness(objective)).exp();
         let high = corrected.gives_way.then(|| value * margin(fastest, -MIN_SLOWDOWN_ERROR).exp());
         let load = Estimate {
             value,
@@ -230,15 +242,15 @@ impl<'a> CheckedModel<'a> {
         })
     }
 
-    /// How much lower the load of `objective` may be because of pauses. They are too rare for a few steps to show their
-    /// effect. A pause matters in proportion to its length, as a share of the time that the limit allows.
-    fn pause_error(&self, objective: Objective) -> f64 {
+    /// The share of the misses that `objective` allows which pauses may use up. They are too rare for a few steps to show
+    /// their effect. A pause matters in proportion to its length, as a share of the time that the limit allows.
+    pub fn used_by_pauses(&self, objective: Objective) -> f64 {
         let Objective::Latency { metric, limit, .. } = objective else { return 0.0 };
         let tokens = average(self.attempts().map(|attempt| attempt.output_tokens.into()))
             .filter(|_| metric == Metric::Tpot);
         let Pauses { share, ms } = self.fit.pauses;
         let effect = (ms / (to_ms(limit) * tokens.unwrap_or(1.0))).min(1.0);
-        PAUSE_ERROR * (effect * share / objective.allowed().fraction()).min(1.0)
+        (effect * share / objective.allowed().fraction()).min(1.0)
     }
 
     /// Whether the steps up to an objective's load missed it too often in ways that the model does not have.

@@ -20,7 +20,7 @@ use crate::analysis::slo_load::{Review, SloLoad};
 use crate::base::units::Time;
 use crate::load::step::Step;
 use crate::log::event::Capacity;
-use crate::log::model::{Fallback, ModelState};
+use crate::log::model::{Fallback, Fit, ModelState};
 use crate::model::Fitter;
 use crate::plan::slo::Objectives;
 use crate::plan::{By, Limits, MAX_IN_FLIGHT, Method, Plan, SweepOptions};
@@ -151,6 +151,11 @@ impl JudgedSteps {
         fitted.or(self.fallback.take().map(ModelState::Unsuitable))
     }
 
+    /// Takes the model out, unless it was given up. [`Checks::into_model`] describes the parts.
+    pub fn take_checked_model(&mut self) -> Option<(Fitter, Fit, Vec<usize>)> {
+        self.checks.take().map(Checks::into_model)
+    }
+
     pub fn next_step(&mut self, summary: &Summary, available: Resources) -> Option<Step> {
         let unjudged = self.judgements.len()..summary.steps.len();
         self.judgements.extend(unjudged.map(|index| match summary.steps[index].kind.is_judged() {
@@ -263,10 +268,10 @@ impl JudgedSteps {
         let situation =
             Situation { summary, review, judgements, objectives, builder, top, available, next_draws };
         match self.checks.as_mut()?.next_step(&situation) {
-            Ok(chosen) => {
-                let chosen = chosen?;
-                self.is_hurried |= chosen.step != Some(chosen.wanted);
-                Some((chosen.step?, chosen.draws))
+            Ok(next) => {
+                let next = next?;
+                self.is_hurried |= next.step != Some(next.wanted);
+                Some((next.step?, next.draws))
             }
             Err(fallback) => {
                 (self.method, self.checks, self.fallback) = (Method::Steps, None, Some(fallback));

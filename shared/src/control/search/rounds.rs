@@ -38,6 +38,7 @@ impl Search for Rounds {
     fn next_step(&mut self, summary: &Summary) -> Option<Step> {
         let round = std::iter::from_fn(|| self.0.pop_front()).find(|&round| !is_hopeless(round, summary))?;
         Some(Step {
+            prompt_scale: None,
             kind: StepKind::Batch,
             load: Load::Open(Pace::Steady { rate: f64::INFINITY, arrival: Arrival::Constant }),
             window: Window::Counted { warmup: Duration::ZERO, requests: round.size },

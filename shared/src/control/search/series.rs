@@ -30,7 +30,7 @@ impl Series {
         let latency = trials.iter().max().copied().unwrap_or_default();
         let lead_in = mix.lead_in(|class| trials.get(class).copied().unwrap_or_default());
         let timed = |kind: StepKind, load: Load, window: Window, rate: f64| {
-            (Step { kind, load, window, refines: false, round: None }, expected_time(window, rate, latency))
+            (Step::new(kind, load, window), expected_time(window, rate, latency))
         };
         // A warm-up of two latencies fills the server, so that throughput does not include an empty start.
         let window = |rate: f64, lead_in: Duration| {
@@ -59,7 +59,7 @@ impl Series {
                 window(rate, lead_in).warmup().filter(|_| index == 0 && rate > 0.0).unwrap_or_default();
             let load = Load::Open(Pace::Steady { rate, arrival });
             let window = Window::Timed { warmup, length };
-            (Step { kind: StepKind::Pattern, load, window, refines: false, round: None }, warmup + length)
+            (Step::new(StepKind::Pattern, load, window), warmup + length)
         };
         let steps = match &plan.kind {
             RunKind::Rates { rates, arrival, .. } => {

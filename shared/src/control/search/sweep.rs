@@ -1,5 +1,6 @@
 //! The sweep. It measures the unloaded latency (sync), then fills the server and fits a model to it, and then runs the
-//! judged steps. Where no model suits, it searches for the capacity in between. See `docs/methods/search.md`.
+//! judged steps, and two steps of other prompt lengths. Where no model suits, it searches for the capacity before the
+//! judged steps. See `docs/methods/search.md`.
 
 mod failure_streak;
 mod known_capacity;
@@ -15,6 +16,7 @@ use super::capacity_phase::CapacityPhase;
 use super::effort::PhaseTimes;
 use super::fill::{Counted, Fill};
 use super::judged_steps::{FIT_TIME, JudgedSteps, Resources};
+use super::other_lengths::{OtherLengths, Scales};
 use super::rate_limit::RateLimit;
 use super::server_pause::ServerPauses;
 use super::spending::Spending;
@@ -52,6 +54,7 @@ enum Phase {
     Fill(Box<Fill>),
     Capacity(Box<CapacityPhase>),
     JudgedSteps(Box<JudgedSteps>),
+    OtherLengths(Box<OtherLengths>),
 }
 
 pub struct Sweep {
@@ -60,6 +63,7 @@ pub struct Sweep {
     workload: Arc<Workload>,
     phase: Phase,
     model: ModelAttempt,
+    other_lengths: Scales,
     has_filled_twice: bool,
     /// Whether the search for the capacity has been begun a second time.
     has_searched_twice: bool,
@@ -96,6 +100,7 @@ impl Sweep {
             workload: workload.clone(),
             phase: Phase::Start,
             model: ModelAttempt::new(model_state),
+            other_lengths: Scales::new(plan, options, workload_info),
             has_filled_twice: false,
             has_searched_twice: false,
             latencies: None,
@@ -170,6 +175,22 @@ impl Sweep {
         };
         let goal = (!self.plan.objectives().is_empty(), self.model.method);
         JudgedSteps::new(&self.plan, &self.options, times, typical, goal, Resources::UNLIMITED).time_left()
+    }
+
+    /// The expected time of the steps of other lengths, until they begin.
+    fn time_of_other_lengths(&self) -> Duration {
+        let latencies = self.latencies.as_ref().filter(|_| self.model.method == Method::Model);
+        latencies.map_or(Duration::ZERO, |latencies| self.other_lengths.time(latencies.mean))
+    }
+
+    /// Goes on from the last judged step, if the model has held.
+    fn begin_other_lengths(&mut self, summary: &Summary) -> Option<Step> {
+        let Phase::JudgedSteps(judged_steps) = &mut self.phase else { return None };
+        let (model, latency) = (judged_steps.take_checked_model()?, self.latencies.as_ref()?.mean);
+        let phase =
+            OtherLengths::new(model, self.other_lengths, &self.plan.limits, latency, self.capacity.rps());
+        self.phase = Phase::OtherLengths(Box::new(phase));
+        self.next_step(summary)
     }
 
     fn tick_fill(&mut self, tick: &Tick<'_>, server_resumed: bool) -> Option<Decision> {
@@ -359,6 +380,15 @@ impl Search for Sweep {
                 if let Some(capacity) = judged_steps.take_model().and_then(|state| self.model.update(state)) {
                     self.capacity.set(capacity);
                 }
+                step.or_else(|| self.begin_other_lengths(summary))
+            }
+            Phase::OtherLengths(other_lengths) => {
+                let step = other_lengths.next_step(summary, available);
+                if step.is_none()
+                    && let Some(fit) = other_lengths.final_fit(summary, available)
+                {
+                    self.model.new_state = Some(ModelState::Fitted(Box::new(fit)));
+                }
                 step
             }
         }
@@ -371,11 +401,14 @@ impl Search for Sweep {
         if self.failure_streak.is_too_long(tick, latency, longest_refusal) {
             return Decision::Finish(Cause::NothingSucceeds);
         }
-        self.capacity.observe(tick);
         self.spending.observe(tick);
+        if let Phase::OtherLengths(_) = self.phase {
+            return Decision::GoOn;
+        }
+        self.capacity.observe(tick);
         let server_resumed = self.server_pauses.observe(tick);
         match &mut self.phase {
-            Phase::Start => Decision::GoOn,
+            Phase::Start | Phase::OtherLengths(_) => Decision::GoOn,
             Phase::Sync(sync) => sync.tick(tick),
             Phase::Fill(_) => self.tick_fill(tick, server_resumed).unwrap_or(Decision::GoOn),
             Phase::Capacity(capacity_phase) if capacity_phase.is_spoiled => Decision::StopSending,
@@ -410,9 +443,12 @@ impl Search for Sweep {
     fn time_left(&self) -> Option<Duration> {
         match &self.phase {
             Phase::Start | Phase::Sync(_) => None,
-            Phase::Fill(fill) => Some(fill.time_left() + self.later_time(fill.times)),
+            Phase::Fill(fill) => {
+                Some(fill.time_left() + self.later_time(fill.times) + self.time_of_other_lengths())
+            }
             Phase::Capacity(capacity_phase) => Some(capacity_phase.finder.time_left() + capacity_phase.later),
-            Phase::JudgedSteps(judged_steps) => Some(judged_steps.time_left()),
+            Phase::JudgedSteps(judged_steps) => Some(judged_steps.time_left() + self.time_of_other_lengths()),
+            Phase::OtherLengths(other_lengths) => Some(other_lengths.time_left()),
         }
     }
 }

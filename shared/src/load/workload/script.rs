@@ -172,8 +172,11 @@ impl Script {
 
     fn turns(&self, class: usize, nth: u64, place: u64) -> u32 {
         let source = &self.workload.sources[class];
-        let asked =
-            source.class.turns.map(|turns| turns.at(quantile(self.keys[class], Purpose::Turns, nth, true)));
+        let asked = source
+            .class
+            .turns
+            .as_ref()
+            .map(|turns| turns.at(quantile(self.keys[class], Purpose::Turns, nth, true)));
         match source.is_chained {
             true => asked.unwrap_or(1).min(MAX_TURNS),
             false => asked.unwrap_or(u32::MAX).min(source.rows[self.row(class, place)].len() as u32),
@@ -222,11 +225,10 @@ impl Script {
             let row_turn = source.rows[row][turn];
             (Origin::Row { row, turn }, row_turn.input_tokens, source.output_length(row_turn))
         };
-        Part {
-            new: Turn { input_tokens, output_tokens: output.at(draw(Purpose::OutputLength)) },
-            think,
-            origin,
-        }
+        let output_tokens = output.at(draw(Purpose::OutputLength));
+        let scale = self.traffic.step.prompt_scale;
+        let input_tokens = scale.map_or(input_tokens, |scale| scale.apply(input_tokens, output_tokens));
+        Part { new: Turn { input_tokens, output_tokens }, think, origin }
     }
 }
 

@@ -62,7 +62,7 @@ impl Source {
     /// A length that the row asks for comes first, then the class's `output_tokens`, and then a recorded reply's
     /// length.
     pub fn output_length(&self, turn: RowTurn) -> Length {
-        match (turn.output, self.class.output_tokens) {
+        match (turn.output, &self.class.output_tokens) {
             (ReplyLength::Given(tokens), _) | (ReplyLength::Recorded(tokens), None) => Length::Fixed(tokens),
             _ => self.class.output_length(),
         }
@@ -70,7 +70,7 @@ impl Source {
 
     pub fn mix(&self, share: f64) -> ClassMix {
         let (class, prefix) = (&self.class, self.class.prefix_length());
-        let turns = class.turns.unwrap_or(Length::Fixed(1));
+        let turns = class.turns.clone().unwrap_or(Length::Fixed(1));
         let mut mix = ClassMix {
             share,
             turns: turns.mean(),
@@ -91,7 +91,7 @@ impl Source {
 
     fn measure_rows(&self, mix: &mut ClassMix) {
         let deepest = self.rows.iter().map(Vec::len).max().unwrap_or(1) as u32;
-        let is_sent = |turn: u32| self.class.turns.map_or(1.0, |most| most.share_above(turn));
+        let is_sent = |turn: u32| self.class.turns.as_ref().map_or(1.0, |most| most.share_above(turn));
         let chances: Vec<f64> = (0..deepest).map(is_sent).take_while(|&chance| chance > 0.0).collect();
         let usual = self.class.output_length();
         let usual_mean = usual.mean();

@@ -19,6 +19,8 @@ const MIN_PREFILL_SHARE: f64 = 0.1;
 /// By the server's metrics, the KV cache is the limit from the first of these shares, and is not below the second.
 const KV_FULL: f64 = 0.9;
 const KV_NOT_FULL: f64 = 0.6;
+/// A smaller share than this shows the size of the KV cache too roughly.
+const KV_MEASURABLE: f64 = 0.02;
 /// Of memory and the number of sequences, one is clearly the limit if the other varies this many times as much.
 const CLEARLY_STEADIER: f64 = 2.5;
 
@@ -62,7 +64,9 @@ pub(in crate::model) struct Baseline {
     /// Whether the KV cache is what limits the server, if its metrics say so or its occupancy clearly shows it.
     pub is_kv_limited: Option<bool>,
     /// Whether a full KV cache can be told from a cap on sequences. That takes metrics, or requests of different sizes.
-    pub shows_memory: bool,
+    pub can_tell_kv_from_cap: bool,
+    /// The tokens that the KV cache holds in all replicas together, if the server's metrics show that it was far from full.
+    pub kv_tokens_by_metrics: Option<f64>,
     pub queue_limit: Option<QueueLimit>,
 }
 
@@ -75,8 +79,8 @@ fn uncached(attempt: &Observation) -> f64 {
     f64::from(request.input - request.cached)
 }
 
-/// When the last first token of a pass arrived, given the time of one of them. A server sends them one after another, so
-/// a count at an earlier one would miss some of the running replies.
+/// The end of the pass that gave a first token at `first_ms`. One pass may start several replies, whose first tokens then
+/// arrive one after another. The running replies must be counted after the last of these tokens.
 fn end_of_pass(first_ms: f64, traffic: &Segment, pass_ms: f64) -> f64 {
     let latest_ms = first_ms + pass_ms * SAME_PASS_SHARE;
     traffic.served().map(Observation::first_ms).filter(|&ms| ms <= latest_ms).fold(first_ms, f64::max)
@@ -96,6 +100,20 @@ impl Occupancy {
                 unshared: sum.unshared + uncached(reply) + output,
             }
         })
+    }
+
+    /// The occupancy at moments throughout `traffic`, each with its time. A pass of the idle server takes `pass_ms`.
+    fn throughout(traffic: &Segment, pass_ms: f64) -> Vec<(f64, Self)> {
+        let stride = traffic.served().count().div_ceil(MOMENTS).max(1);
+        let moments =
+            traffic.served().step_by(stride).map(|reply| end_of_pass(reply.first_ms(), traffic, pass_ms));
+        moments.map(|at_ms| (at_ms, Self::at(at_ms, traffic, pass_ms))).collect()
+    }
+
+    /// The highest value that each figure had in any of the `segments`.
+    pub fn highest<'a>(segments: impl Iterator<Item = &'a Segment>, pass_ms: f64) -> Option<Self> {
+        let all = segments.flat_map(|segment| Self::throughout(segment, pass_ms));
+        Self::quantile(&all.map(|(_, occupancy)| occupancy).collect::<Vec<_>>(), 1.0)
     }
 
     /// Each figure at its own quantile among `all`.
@@ -133,13 +151,7 @@ impl Baseline {
             .filter(|&ms| ms > 0.0)?;
 
         let full_ms = full_from_ms..=traffic.served().map(Observation::first_ms).reduce(f64::max)?;
-        let stride = traffic.served().count().div_ceil(MOMENTS).max(1);
-        let moments = traffic
-            .served()
-            .step_by(stride)
-            .map(|reply| end_of_pass(reply.first_ms(), traffic, unloaded_pass_ms));
-        let occupancies: Vec<(f64, Occupancy)> =
-            moments.map(|at_ms| (at_ms, Occupancy::at(at_ms, traffic, unloaded_pass_ms))).collect();
+        let occupancies = Occupancy::throughout(traffic, unloaded_pass_ms);
         let while_full: Vec<Occupancy> =
             occupancies.iter().filter(|(at_ms, _)| full_ms.contains(at_ms)).map(|&(_, at)| at).collect();
         let (full, nearly_most) =
@@ -185,7 +197,10 @@ impl Baseline {
             most,
             is_memory_steadier: memory_spread < sequences_spread,
             is_kv_limited: by_metrics.or(is_clear.then_some(memory_spread < sequences_spread)),
-            shows_memory: by_metrics.is_some() || large? >= small? * DISTINCT_LENGTHS,
+            can_tell_kv_from_cap: by_metrics.is_some() || large? >= small? * DISTINCT_LENGTHS,
+            kv_tokens_by_metrics: kv_use
+                .filter(|used| (KV_MEASURABLE..KV_FULL).contains(used))
+                .map(|used| full.unshared / used),
             queue_limit,
         })
     }

@@ -2,12 +2,10 @@
 
 use super::baseline::Baseline;
 use super::least_squares::Candidate;
+use super::ranking::rivals;
 use crate::log::model::{EngineModel, Findings, QueueLimit, Scheduling};
 use crate::model::segment::Segment;
 
-/// A candidate is a rival of the best if its loss is at most this many times as high, plus `RIVAL_MARGIN`.
-const RIVAL_FACTOR: f64 = 1.3;
-const RIVAL_MARGIN: f64 = 0.002;
 /// A limit is real if the mean TTFT of the full server would fall to this share without it.
 const RELIEF: f64 = 0.6;
 /// How prompts are scheduled shows only if a prompt takes at least this share of an unloaded pass.
@@ -15,10 +13,9 @@ const VISIBLE_PREFILL: f64 = 0.25;
 
 /// What `candidates` show together. The best must be first, and `full` must be traffic that filled the server.
 pub(in crate::model) fn findings(candidates: &[Candidate], baseline: &Baseline, full: &Segment) -> Findings {
-    let Some(&Candidate { engine: best, loss, .. }) = candidates.first() else { return Findings::default() };
-    let rivals = || candidates.iter().filter(|other| other.loss <= loss * RIVAL_FACTOR + RIVAL_MARGIN);
+    let Some(&Candidate { engine: best, .. }) = candidates.first() else { return Findings::default() };
     let all_agree = |property: &dyn Fn(&EngineModel) -> u32| {
-        rivals().all(|other| property(&other.engine) == property(&best))
+        rivals(candidates).all(|other| property(&other.engine) == property(&best))
     };
     let mean_ttft = |engine: &EngineModel| -> f32 {
         full.replayed(engine).iter().filter(|latency| !latency.is_refused()).map(|latency| latency.ttft).sum()
@@ -46,7 +43,7 @@ pub(in crate::model) fn findings(candidates: &[Candidate], baseline: &Baseline, 
         max_sequences: best.max_sequences.filter(|_| knows_limit).map(|most| most * decoders),
         kv_tokens: best
             .kv_tokens
-            .filter(|_| knows_limit && baseline.shows_memory)
+            .filter(|_| knows_limit && baseline.can_tell_kv_from_cap)
             .map(|tokens| tokens as u64 * u64::from(decoders)),
         refuses_at_in_flight,
         refuses_at_waiting,

@@ -136,6 +136,20 @@ fn with_prefill_by_prompt(mut engine: EngineModel, baseline: &Baseline) -> Engin
     engine
 }
 
+/// About the slowest that the server of `engine` can be with longer prompts. Its KV cache holds no more than was seen. If
+/// the prompts of the `baseline` had only one length, each cost that may depend on their length is taken to do so.
+pub(in crate::model) fn cautious(mut engine: EngineModel, baseline: &Baseline) -> EngineModel {
+    engine.kv_tokens = engine.kv_tokens.or(Some(baseline.most.context / f64::from(engine.decoders())));
+    if !baseline.has_distinct_prompts {
+        let costs = &mut engine.costs;
+        let fixed_ms = std::mem::take(&mut costs.prompt_ms) + std::mem::take(&mut costs.prefill_pass_ms);
+        costs.prompt_token_ms = (costs.prompt_token_ms + fixed_ms / baseline.prompt_tokens).max(0.0);
+        costs.context_token_ms +=
+            std::mem::take(&mut costs.sequence_ms) * baseline.full.sequences / baseline.full.context;
+    }
+    engine
+}
+
 /// The same guess for an engine that processes shared prefixes again.
 fn without_cache(mut engine: EngineModel, baseline: &Baseline) -> EngineModel {
     let unshared_share = baseline.full.unshared / baseline.full.context;

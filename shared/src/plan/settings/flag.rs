@@ -104,7 +104,8 @@ impl Flag {
         Self { is_repeated: true, ..self }
     }
 
-    pub(super) const fn conflicts_with(self, conflicts: &'static [&'static str]) -> Self {
+    /// Refuses the flag together with any of these others.
+    pub const fn conflicts_with(self, conflicts: &'static [&'static str]) -> Self {
         Self { conflicts, ..self }
     }
 

@@ -5,12 +5,11 @@ use super::group::Group;
 use super::key::{self, Control, Key, text};
 use super::row::Setting;
 use super::writers;
-use crate::base::text::{List, whole};
+use crate::base::text::whole;
 use crate::plan::chosen::{ChosenCeilings, ChosenSlo};
 use crate::plan::class::Class;
 use crate::plan::endpoint::Api;
 use crate::plan::file::PlanFile;
-use crate::plan::length::Length;
 use crate::plan::slo::Slo;
 use crate::plan::values::{By, Effort, Method, Mode, Peak};
 
@@ -51,10 +50,10 @@ pub(super) static SETTINGS: &[Setting] = &[
     Setting::new("input-tokens", Group::Lengths, optional!(class.input_tokens)).workload()
         .field("Input tokens", "256")
         .flag(Flag::new(Heading::Workload, 2, "LENGTH",
-            "Prompt length in tokens: fixed (512), a range (32..96), or a mean and deviation (512~64). `batch` also takes a \
-             list (128,1024) [default: 256]")
+            "Prompt length in tokens: fixed (512), a range (32..96), a mean and deviation (512~64), the same with a long tail \
+             (lognormal:512~400), or lengths with weights (128:70,1000..2000:30). `batch` also takes a list (128,1024) [default: 256]")
             .conflicts_with(&["data"]).replacing(writers::clear_datasets)
-            .parsed_by(writers::check::<List<Length>>, writers::set_input_lengths)),
+            .parsed_by(|text| writers::input_lengths(text).map(drop), writers::set_input_lengths)),
     Setting::new("data", Group::Data, optional!(class.data, text)).workload()
         .field("Dataset", "JSON Lines, JSON, CSV, Parquet or text").control(Control::File)
         .flag(Flag::new(Heading::Workload, 4, "FILE",
@@ -69,7 +68,7 @@ pub(super) static SETTINGS: &[Setting] = &[
         .flag(Flag::new(Heading::Workload, 6, "", "Send the rows of --data in random order")),
     Setting::new("output-tokens", Group::Workload, optional!(class.output_tokens)).workload()
         .field("Output tokens", "Automatic")
-        .flag(Flag::new(Heading::Workload, 3, "LENGTH", "Reply length in tokens: fixed (128), a range (64..256), or a mean and deviation (128~32) [default: 128, or 16 on sim]")),
+        .flag(Flag::new(Heading::Workload, 3, "LENGTH", "Reply length in tokens, written as for --input-tokens: 128, 64..256, 128~32 and so on [default: 128, or 16 on sim]")),
     Setting::new("turns", Group::Conversations, optional!(class.turns)).workload().not_in_batch()
         .field("Turns", "1, or the file’s")
         .flag(Flag::new(Heading::Workload, 7, "LENGTH",
@@ -290,6 +289,9 @@ pub(super) static SETTINGS: &[Setting] = &[
     Setting::new("shortfall", Group::Search, optional!(load.shortfall))
         .field("Ramp shortfall", "25%")
         .flag(Flag::new(Heading::Search, 7, "PERCENT", "With --peak ramp, stop when completions fall this far below the rate sent [default: 25%]")),
+    Setting::new("skip-other-lengths", Group::Search, switch!(load.skip_other_lengths = true))
+        .field("Skip shorter and longer prompts", "")
+        .flag(Flag::new(Heading::Search, 8, "", "Do not end with two brief steps of shorter and longer prompts, which narrow the intervals of `loadline predict`")),
 
     // Safety limits.
     Setting::new("max-time", Group::Limits, optional!(limits.max_time))
@@ -331,10 +333,17 @@ pub(super) static SETTINGS: &[Setting] = &[
         .flag(Flag::new(Heading::Sizing, 1, "N", "The number of GPUs in the measured server. Adds tokens/s for each GPU, and the GPUs that --demand needs")),
     Setting::new("cost-per-hour", Group::Sizing, optional!(cost.cost_per_hour))
         .field("Server cost per hour", "Not given")
-        .flag(Flag::new(Heading::Sizing, 2, "PRICE", "The hourly cost of the whole measured server, such as 12.50, €12.50 or '$12.50' (in quotes). Adds the cost of a million output tokens")),
+        .flag(Flag::new(Heading::Sizing, 2, "PRICE", "The hourly cost of the whole measured server, such as 12.50, €12.50 or '$12.50' (in quotes). Adds the cost of requests and tokens")),
     Setting::new("demand", Group::Sizing, optional!(cost.demand))
         .field("Requests a second to serve", "Not given")
         .flag(Flag::new(Heading::Sizing, 3, "RATE", "The requests a second that you need to serve. Adds the number of replicas that this takes within the objectives")),
+    Setting::new("spare", Group::Sizing, optional!(cost.spare, whole))
+        .field("Spare replicas", "None")
+        .flag(Flag::new(Heading::Sizing, 4, "N", "Replicas to keep beyond those that the demand needs, for failures and upgrades [default: 0]")),
+    Setting::new("price", Group::Sizing, optional!(cost.price))
+        .field("API prices per million tokens", "input=0.5,output=1.5")
+        .flag(Flag::new(Heading::Sizing, 5, "PRICES", "What a hosted API charges for a million tokens, such as input=0.5,cached=0.05,output=1.5. With --cost-per-hour, \
+             adds the demand from which hosting is cheaper")),
     Setting::new("label", Group::Notes, key!(labels, writers::read_labels, writers::add_labels))
         .field("Labels, one on each line", "tp=4").control(Control::Lines)
         .flag(Flag::new(Heading::Output, 3, "KEY=VALUE", "A label to save with the run, such as tp=4; may be repeated")

@@ -113,13 +113,19 @@ pub fn merge_extra_body(plan: &mut PlanFile, values: &[&str]) -> Written {
     Ok(())
 }
 
+/// Parses one length, or a list of them. The commas between weighted lengths do not make a list.
+pub fn input_lengths(text: &str) -> Result<Vec<Length>, Invalid> {
+    let is_weighted = text.contains(':') && !text.contains('~');
+    if is_weighted { Ok(vec![text.parse()?]) } else { text.parse().map(|List(lengths)| lengths) }
+}
+
 /// Sets the prompt length of the only class. A batch may have several lengths, and gets a class for each.
 pub fn set_input_lengths(plan: &mut PlanFile, values: &[&str]) -> Written {
-    let List::<Length>(lengths) = values.concat().parse()?;
+    let lengths = input_lengths(&values.concat())?;
     let is_batch = plan.is_batch();
     let Some(first) = plan.classes.first_mut() else { return Ok(()) };
-    if let [length] = lengths[..] {
-        first.input_tokens = Some(length);
+    if let [length] = &lengths[..] {
+        first.input_tokens = Some(length.clone());
         return Ok(());
     }
     if !is_batch {

@@ -38,6 +38,7 @@ impl Costs {
             gpus: of(&self.gpus, nth),
             cost_per_hour: of(&self.cost_per_hour, nth),
             demand: self.demand,
+            ..Cost::default()
         };
         (0..=runs).map(cost).collect()
     }

@@ -18,6 +18,7 @@ use crate::log::warning::WarningText;
 use crate::plan::slo::{Objective, Slo};
 use crate::plan::{By, Class, Cost, Text};
 use crate::report::label::{self, in_class};
+use crate::report::prediction::CheckedFigure;
 use crate::report::sizing::{Sizing, Supply};
 use crate::report::snapshot::Snapshot;
 use crate::report::{Conclusion, Report};
@@ -94,6 +95,9 @@ pub struct Member {
     pub likely_sizing: Option<Sizing>,
     /// The latencies at each load, for a chart.
     pub curve: Vec<CurvePoint>,
+    /// What the base's model predicts for this run, beside what it measured. It is empty unless their workloads differ.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub predicted: Vec<CheckedFigure>,
 }
 
 /// One objective of one class.
@@ -188,6 +192,7 @@ impl Profile {
             likely_sizing: None,
             capacity_rps: report.capacity.map(|capacity| capacity.rps),
             curve: steps.iter().filter_map(|(step, _)| point(step, &objectives)).collect(),
+            predicted: Vec::new(),
             objectives,
             name,
         };

@@ -2,7 +2,8 @@
 
 use loadline_shared::base::format::{count, number, percent};
 use loadline_shared::base::units::Currency;
-use loadline_shared::report::compare::{Cell, Change, Comparison, Finding, Outcome, Row, Subject};
+use loadline_shared::report::compare::{Cell, Change, Comparison, Finding, Member, Outcome, Row, Subject};
+use loadline_shared::report::prediction::CheckedFigure;
 
 use super::{difference, interval, row_name};
 use crate::words::{Headline, Tone, sentence};
@@ -12,6 +13,9 @@ const MAX_NAMED_SETTINGS: usize = 4;
 
 /// The outcome of a comparison, and the figures that decide the outcome.
 pub fn headline(comparison: &Comparison) -> Headline {
+    if let Some(headline) = of_prediction(comparison).filter(|_| !comparison.is_gate) {
+        return headline;
+    }
     let (stress, tone) = match comparison.outcome {
         Outcome::DifferentWorkloads => ("The workloads differ", Tone::Fail),
         Outcome::NoVerdict => ("No verdict", Tone::Plain),
@@ -50,6 +54,21 @@ fn different_workloads(comparison: &Comparison) -> String {
         comparison.settings.iter().filter(|setting| setting.is_workload).map(|setting| setting.key.as_str());
     let keys: Vec<&str> = keys.take(MAX_NAMED_SETTINGS).collect();
     format!(" ({}), so these runs cannot be compared fairly", keys.join("; "))
+}
+
+/// Whether the runs agree with what the base predicts for their workloads. `None` unless that can be said of every run.
+fn of_prediction(comparison: &Comparison) -> Option<Headline> {
+    let of_run = |run: &Member| run.predicted.iter().filter_map(CheckedFigure::agrees).reduce(|a, b| a && b);
+    let agrees =
+        comparison.runs.iter().map(of_run).collect::<Option<Vec<bool>>>()?.into_iter().all(|agrees| agrees);
+    let (stress, tone) =
+        if agrees { ("The prediction holds", Tone::Pass) } else { ("The prediction misses", Tone::Fail) };
+    let verb = if agrees { "agree with" } else { "differ from" };
+    let after = format!(
+        ": the measured figures {verb} what the base’s model predicts for them. The workloads differ{}.",
+        different_workloads(comparison)
+    );
+    Some(Headline { before: String::new(), stress: stress.into(), tone, after })
 }
 
 /// The wording for a comparison that is a regression gate.

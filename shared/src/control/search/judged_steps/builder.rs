@@ -82,7 +82,7 @@ impl StepBuilder {
                 (StepKind::Concurrency, Load::Closed(Users { count, spread, pause: latency }), window)
             }
         };
-        Step { kind, load, window, refines, round: None }
+        Step { refines, ..Step::new(kind, load, window) }
     }
 
     /// `length`, stretched if a window of that length at `rate` would hold too few conversations of some class.

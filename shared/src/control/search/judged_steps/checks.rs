@@ -49,7 +49,7 @@ impl Situation<'_> {
 }
 
 /// A step as it should be, as the limits allow it, and the key of its random draws.
-pub struct Chosen {
+pub struct NextStep {
     pub wanted: Step,
     pub step: Option<Step>,
     pub draws: u32,
@@ -80,6 +80,11 @@ impl Checks {
         std::mem::take(&mut self.is_fit_new).then(|| self.fit.clone())
     }
 
+    /// The model, its latest fit, and the indexes of the steps that it was fitted to.
+    pub fn into_model(self) -> (Fitter, Fit, Vec<usize>) {
+        (self.fitter, self.fit, self.fitted.0)
+    }
+
     /// Whether the model has the slowest requests of `step` too, so that no disturbance is needed to explain them.
     pub fn model_explains(&self, step: &StepSummary) -> bool {
         step.extremes.errors == 0
@@ -87,7 +92,7 @@ impl Checks {
     }
 
     /// The next step, or `None` if the model has its answer. An error says why the model must be given up.
-    pub fn next_step(&mut self, at: &Situation<'_>) -> Result<Option<Chosen>, Fallback> {
+    pub fn next_step(&mut self, at: &Situation<'_>) -> Result<Option<NextStep>, Fallback> {
         let steps = modelled::steps_to_explain(at.summary, at.review, at.judgements.len())?;
         let objectives =
             modelled::objectives_by_class(at.summary, at.objectives, self.fit.engine.queue_limit.is_some());
@@ -108,17 +113,14 @@ impl Checks {
             return Err(Fallback::NothingPasses);
         }
         let model = match CheckedModel::new(&self.fit, at.summary, &steps) {
-            Err(Fallback::Unchecked) if must_check => {
-                let choice = aimed_at.and_then(|aimed_at| self.choose(&objectives, aimed_at, at, after_fit));
-                return Ok(choice.map(|choice| self.check(&choice, at, after_fit)));
-            }
-            model => model?,
+            Err(Fallback::Unchecked) if must_check => None,
+            model => Some(model?),
         };
         let Some(aimed_at) = aimed_at else { return Ok(None) };
-        if must_check {
+        let Some(model) = model.filter(|_| !must_check) else {
             let choice = self.choose(&objectives, aimed_at, at, after_fit);
             return Ok(choice.map(|choice| self.check(&choice, at, after_fit)));
-        }
+        };
         let loads = model.loads(at.objectives)?;
         let load = modelled::slo_load(&loads).ok_or(Fallback::NothingPasses)?.load;
         let is_too_wide = load.width() > self.modelling.width;
@@ -141,7 +143,7 @@ impl Checks {
         let share = PASSING_SHARES.get(self.passing_tries).ok_or(Fallback::NothingPasses)?;
         self.passing_tries += 1;
         let wanted = Step { refines: true, ..at.builder.step(load.value.min(at.top) * share, false) };
-        Ok(Some(Chosen { wanted, step: at.builder.within(wanted, after_fit), draws: at.next_draws }))
+        Ok(Some(NextStep { wanted, step: at.builder.within(wanted, after_fit), draws: at.next_draws }))
     }
 
     fn refit(
@@ -189,10 +191,10 @@ impl Checks {
     }
 
     /// Counts `choice` as a check, and returns its step.
-    fn check(&mut self, choice: &Choice, at: &Situation<'_>, available: Resources) -> Chosen {
+    fn check(&mut self, choice: &Choice, at: &Situation<'_>, available: Resources) -> NextStep {
         let step = self.affordable_check(choice.rps, at, available);
         self.count += 1;
-        Chosen { wanted: at.builder.check(choice.rps), step, draws: choice.draws }
+        NextStep { wanted: at.builder.check(choice.rps), step, draws: choice.draws }
     }
 
     /// The next check at `rps`, as the limits allow it. Under a tight limit, each check gets an equal part of what is left.

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use loadline_shared::analysis::model_report::Prediction;
+use loadline_shared::analysis::model_report::PredictedLatency;
 use loadline_shared::base::units::Share;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::report::Report;
@@ -10,7 +10,7 @@ use loadline_shared::report::Report;
 use crate::chart::{Plot, Shape};
 
 /// The model's curve of one percentile of `metric`. A report of several classes has none, since each class has its own.
-pub(super) fn predicted(report: &Report, metric: Metric, percentile: Share) -> Option<&[Prediction]> {
+pub(super) fn predicted(report: &Report, metric: Metric, percentile: Share) -> Option<&[PredictedLatency]> {
     let class = report.steps.class_names().next().filter(|_| !report.steps.has_several_classes())?;
     let mut curves = report.model.as_ref()?.curves.iter();
     let curve = curves.find(|curve| {
@@ -20,14 +20,14 @@ pub(super) fn predicted(report: &Report, metric: Metric, percentile: Share) -> O
 }
 
 /// The predicted latency at `rps`, if the curve reaches that rate.
-pub(super) fn predicted_at(points: &[Prediction], rps: f64) -> Option<f64> {
+pub(super) fn predicted_at(points: &[PredictedLatency], rps: f64) -> Option<f64> {
     let [left, right] =
         *points.array_windows().find(|[left, right]| (left.rps..=right.rps).contains(&rps))?;
     Some(left.ms + (right.ms - left.ms) * (rps - left.rps) / (right.rps - left.rps))
 }
 
 /// The line through the points' latencies, up to where it leaves a plot that ends at `top_ms`.
-pub(super) fn line(points: &[Prediction], top_ms: f64) -> Vec<(f64, Option<f64>)> {
+pub(super) fn line(points: &[PredictedLatency], top_ms: f64) -> Vec<(f64, Option<f64>)> {
     let inside = points.iter().take_while(|point| point.ms <= top_ms).count();
     let exit = inside.checked_sub(1).and_then(|last| {
         let (left, right) = (points[last], points.get(inside)?);
@@ -43,7 +43,7 @@ pub(super) fn line(points: &[Prediction], top_ms: f64) -> Vec<(f64, Option<f64>)
 
 impl Plot {
     /// Shades the area between the low and the high ends of the points' intervals.
-    pub(super) fn prediction_band(&mut self, points: &[Prediction]) {
+    pub(super) fn prediction_band(&mut self, points: &[PredictedLatency]) {
         let upper = points.iter().map(|point| (point.rps, point.high_ms));
         let lower = points.iter().rev().map(|point| (point.rps, point.low_ms));
         let mut data = String::new();
