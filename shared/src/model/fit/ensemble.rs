@@ -121,7 +121,8 @@ impl Evidence {
     }
 
     /// `best` without each limit that it fits as well without. The simplest engine comes first, and `best` is last.
-    fn without_unseen_limits(&self, best: Candidate) -> Vec<Candidate> {
+    /// If either limit is enough, their losses differ by chance, so the one that the `checked` engine has comes first.
+    fn without_unseen_limits(&self, best: Candidate, checked: &EngineModel) -> Vec<Candidate> {
         let engine = best.engine;
         if engine.kv_tokens.is_none() || engine.max_sequences.is_none() {
             return vec![best];
@@ -130,7 +131,7 @@ impl Evidence {
             [EngineModel { kv_tokens: None, ..engine }, EngineModel { max_sequences: None, ..engine }];
         let mut all: Vec<Candidate> = simpler.map(|engine| self.fitted(engine, 1)).into();
         all.retain(|simpler| simpler.loss <= best.loss * SEEN_FACTOR + SEEN_MARGIN);
-        rank(&mut all);
+        all.sort_by_key(|simpler| simpler.engine.kv_tokens.is_some() != checked.kv_tokens.is_some());
         all.push(best);
         all
     }
@@ -203,7 +204,7 @@ pub(crate) fn ensemble(starts: &[EngineModel], runs: &[(&Summary, &[usize])]) ->
     require_a_good_fit(&shapes)?;
     let memories = evidence.with_each_memory(shapes[0]);
     let mut simplest =
-        evidence.without_unseen_limits(memories[0]).into_iter().map(|candidate| candidate.engine);
+        evidence.without_unseen_limits(memories[0], &starts[0]).into_iter().map(|candidate| candidate.engine);
     let seen = with_bend_continued(simplest.next().ok_or(Fallback::PoorFit)?);
     let likely = match (seen.kv_tokens, evidence.kv_tokens_by_metrics(&seen)) {
         (None, Some(size)) => EngineModel { kv_tokens: Some(size), preempts: true, ..seen },
