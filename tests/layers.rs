@@ -11,7 +11,7 @@ use modules::Crate;
 
 /// The top-level modules of `shared`. Each may import only those before it.
 const SHARED_LAYERS: &[&str] =
-    &["base", "plan", "log", "load", "summary", "verdict", "model", "analysis", "control", "report"];
+    &["base", "plan", "log", "load", "summary", "verdict", "model", "analysis", "control", "report", "tune"];
 
 /// The top-level modules of `runner`. Each may import only those before it.
 const RUNNER_LAYERS: &[&str] =

@@ -1,7 +1,9 @@
 //! The page's address. The path says which page to show. The fragment holds state that the server does not need to
 //! see.
 
-use leptos::prelude::window;
+use leptos::prelude::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use url::form_urlencoded;
 use wasm_bindgen::JsValue;
 
@@ -11,18 +13,22 @@ pub enum Route {
     Runs,
     Compare,
     Run(String),
+    NewTune,
+    Tune(String),
 }
 
 impl Route {
     pub fn current() -> Self {
         let path = window().location().pathname().unwrap_or_default();
-        match path.strip_prefix("/runs") {
-            None if path == "/compare" => Self::Compare,
-            None => Self::NewRun,
-            Some("" | "/") => Self::Runs,
-            Some(name) => {
-                Self::Run(js_sys::decode_uri_component(&name[1..]).map(String::from).unwrap_or_default())
-            }
+        let decoded = |name: &str| js_sys::decode_uri_component(name).map(String::from).unwrap_or_default();
+        let path = path.trim_start_matches('/');
+        match path.split_once('/').unwrap_or((path, "")) {
+            ("runs", "") => Self::Runs,
+            ("runs", name) => Self::Run(decoded(name)),
+            ("tunes", name) => Self::Tune(decoded(name)),
+            ("tune", _) => Self::NewTune,
+            ("compare", _) => Self::Compare,
+            _ => Self::NewRun,
         }
     }
 }
@@ -35,6 +41,11 @@ pub fn encoded(text: &str) -> String {
 /// The address of a run's page.
 pub fn of_run(name: &str) -> String {
     format!("/runs/{}", encoded(name))
+}
+
+/// The address of a tune's page.
+pub fn of_tune(name: &str) -> String {
+    format!("/tunes/{}", encoded(name))
 }
 
 /// The key of the fragment that names the run to repeat.
@@ -57,6 +68,26 @@ fn fragment() -> Vec<(String, String)> {
 /// The value of a key of the fragment.
 pub fn get(key: &str) -> Option<String> {
     fragment().into_iter().find(|pair| pair.0 == key).map(|pair| pair.1)
+}
+
+/// A signal whose value is kept in the fragment under `key`, as JSON, while it differs from `default`. `adopt` makes the
+/// value from what the fragment gives and from the default.
+pub fn kept<T>(key: &'static str, default: T, adopt: impl Fn(T, T) -> T + Copy + 'static) -> RwSignal<T>
+where
+    T: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static,
+{
+    let default = StoredValue::new(default);
+    let in_address = move || match get(key).and_then(|json| serde_json::from_str(&json).ok()) {
+        Some(given) => adopt(given, default.get_value()),
+        None => default.get_value(),
+    };
+    let signal = RwSignal::new(in_address());
+    window_event_listener(leptos::ev::hashchange, move |_| signal.set(in_address()));
+    Effect::new(move || {
+        let chosen = Some(signal.get()).filter(|chosen| *chosen != *default.read_value());
+        set(key, chosen.and_then(|chosen| serde_json::to_string(&chosen).ok()));
+    });
+    signal
 }
 
 /// Sets or removes a key of the fragment, without a new entry in the history.

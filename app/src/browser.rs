@@ -5,7 +5,9 @@ use gloo_timers::callback::Timeout;
 use leptos::prelude::{document, window};
 use loadline_shared::plan::ChosenSlo;
 use loadline_view::edit::TypedQuestion;
-use loadline_view::protocol::{COMPARISON_ID, PLAIN_ID, SLO_ATTRIBUTE, SNAPSHOT_ID, WHAT_IF_ATTRIBUTE};
+use loadline_view::protocol::{
+    COMPARISON_ID, PLAIN_ID, SLO_ATTRIBUTE, SNAPSHOT_ID, TUNE_ID, WHAT_IF_ATTRIBUTE,
+};
 use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlElement};
 
@@ -63,7 +65,7 @@ pub struct SavedPage(Element);
 impl SavedPage {
     /// Returns `None` if the page is served by the runner.
     pub fn find() -> Option<Self> {
-        [SNAPSHOT_ID, COMPARISON_ID].iter().find_map(|id| document().get_element_by_id(id))?;
+        [SNAPSHOT_ID, COMPARISON_ID, TUNE_ID].iter().find_map(|id| document().get_element_by_id(id))?;
         let copy = document().document_element()?.clone_node_with_deep(true).ok()?;
         document().get_element_by_id(PLAIN_ID)?.remove();
         Some(Self(copy.unchecked_into()))

@@ -1,6 +1,7 @@
 //! The client of the runner's HTTP and WebSocket API.
 
 mod results;
+mod tunes;
 
 use futures_util::StreamExt;
 use futures_util::future::{Either, select};

@@ -14,8 +14,11 @@ mod predict;
 mod report;
 mod run;
 mod schema;
+mod serving;
 mod sim;
+mod supervise;
 mod sweep;
+mod tune;
 mod typed;
 mod ui;
 
@@ -25,6 +28,7 @@ use clap::{Parser, Subcommand};
 
 use self::exit::Exit;
 use crate::error::Result;
+use crate::modes::tune::supervisor;
 use crate::os::{kernel, signal};
 use crate::terminal;
 
@@ -36,6 +40,7 @@ Examples:
   loadline run localhost:8000 --rate 5,10 --slo e2el.p95=10s
   loadline sweep localhost:8000 --data prompts.jsonl --turns 4 --think 2s
   loadline batch a=localhost:8000 b=vllm:Qwen/Qwen3-0.6B --batch-size 1,4,16
+  loadline tune --serve 'vllm serve MODEL --port {port} --max-num-seqs {seqs}' --vary seqs=64,256 --slo ttft=1s
   loadline predict results/RUN --input-scale 2 --demand 300
   loadline compare results/OLD results/NEW --max-regression 5%
   srun -N8 loadline sweep gpu-07:8000 --distributed
@@ -59,6 +64,7 @@ enum Verb {
     Ui(ui::Ui),
     Sweep(sweep::Sweep),
     Run(run::Run),
+    Tune(tune::Tune),
     Batch(batch::Batch),
     Report(report::Report),
     Predict(predict::Predict),
@@ -68,6 +74,8 @@ enum Verb {
     Kubernetes(kubernetes::Kubernetes),
     Schema(schema::Schema),
     Completions(completions::Completions),
+    #[command(name = supervisor::SUBCOMMAND, hide = true)]
+    Supervise,
 }
 
 /// Runs the command that the process was given, prints any error, and returns the exit status.
@@ -87,6 +95,8 @@ impl Cli {
         match self.verb.unwrap_or(Verb::Ui(self.ui)) {
             Verb::Sweep(sweep) => sweep.execute(),
             Verb::Run(run) => run.execute(),
+            Verb::Tune(tune) => tune.execute(),
+            Verb::Supervise => supervise::execute(),
             Verb::Batch(batch) => batch.execute(),
             Verb::Report(report) => report.execute(),
             Verb::Predict(predict) => predict.execute(),

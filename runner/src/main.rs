@@ -5,13 +5,13 @@
 //! | Module | Holds |
 //! |---|---|
 //! | `error` | The error type |
-//! | `os` | The clock, signals, kernel timing, the environment and text files |
+//! | `os` | The clock, signals, processes, kernel timing, the environment and text files |
 //! | `net` | Sockets, TLS, proxies, pools and HTTP |
 //! | `input` | Datasets, traces, tokenizers and prompts |
-//! | `store` | The run folder |
+//! | `store` | The folders of runs and tunes |
 //! | `drive` | The run loop and the load threads |
 //! | `session` | Connecting, probing, and the stages of a run |
-//! | `modes` | A single run, a batch, a distributed job, a dry run, an import and a comparison |
+//! | `modes` | A single run, a batch, a distributed job, a tune, a dry run, an import and a comparison |
 //! | `sim`, `terminal`, `web`, `cli` | The ways in and out. Only these print, and only `cli` chooses an exit status. |
 
 mod cli;

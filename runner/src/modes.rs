@@ -8,3 +8,4 @@ pub mod import;
 pub mod observed_lengths;
 pub mod predict;
 pub mod run;
+pub mod tune;

@@ -33,6 +33,7 @@ pub use self::exchange::Exchange;
 pub use self::headers::RequestLabel;
 pub use self::pool::Pool;
 pub use self::read_priority::LowPriorityQueue;
+pub use self::secrets::Secrets;
 pub use self::server::Server;
 pub use self::server_info::{ServerInfo, is_metered};
 pub use self::setup_error::{SetupError, SetupErrorKind};

@@ -1,19 +1,23 @@
-//! Reads and writes run folders, the results folder that holds them, and plan files.
+//! Reads and writes the folders of runs and tunes, the results folder that holds them, and plan files.
 
 pub mod page;
 mod plan;
 mod read;
 mod results;
 mod starting;
+mod tune;
 mod write;
 
 use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
 use std::path::Path;
 
 pub use self::plan::{anchor, read_plan};
 pub use self::read::{RunReader, read_run};
 pub use self::results::{Results, RunFolder};
 pub use self::starting::StartMark;
+pub use self::tune::{TuneFolder, TuneWriter};
 pub use self::write::{Place, RunWriter, write_reports};
 
 /// Whether a folder is a run's. A plan is not enough, because a folder of runs may hold a plan too.
@@ -26,6 +30,14 @@ fn is_start_mark(name: &OsStr) -> bool {
     name.to_str().is_some_and(|name| name.starts_with(STARTING_PREFIX))
 }
 
+/// Asks whichever process writes `folder` to stop.
+fn create_stop_file(folder: &Path) -> io::Result<()> {
+    match File::create_new(folder.join(STOP)) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}
+
 /// Where runs are saved unless the user says otherwise.
 pub const RESULTS: &str = "results";
 /// The subfolder of the results for files that were uploaded to the app.
@@ -35,6 +47,8 @@ const PLAN: &str = "plan.toml";
 const REQUESTS: &str = "requests.jsonl";
 const EVENTS: &str = "events.jsonl";
 const REPORT: &str = "report.json";
+/// The progress of a tune.
+const TUNE: &str = "tune.json";
 pub const PAGE: &str = "report.html";
 /// The log of what the in-process engines of a batch printed.
 pub const ENGINE_LOG: &str = "engines.log";

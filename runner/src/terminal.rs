@@ -3,6 +3,7 @@
 mod observer;
 mod progress;
 mod table;
+pub mod tune;
 mod wrap;
 
 use std::io::{self, Write};

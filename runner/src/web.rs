@@ -8,6 +8,7 @@ mod guard;
 mod launch;
 mod list;
 mod routes;
+mod tune;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -17,6 +18,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use loadline_shared::base::text::Invalid;
+use loadline_shared::plan::tune::TunePlan;
 
 use self::follow::Followers;
 pub use self::guard::Guard;
@@ -32,6 +34,8 @@ struct App {
     results: Results,
     /// The Python for in-process engines. Without one, the app refuses to load a model.
     python: Option<PathBuf>,
+    /// The commands and the URL of a tune. Without them, the app refuses to start one.
+    serving: Option<TunePlan>,
     listing: Listing,
     launcher: Launcher,
     followers: Followers,
@@ -51,12 +55,13 @@ pub async fn serve(
     guard: Guard,
     results: Results,
     python: Option<PathBuf>,
+    serving: Option<TunePlan>,
     mut interrupts: Interrupts,
 ) -> Result<Shutdown> {
     let listener = listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(listener));
     let listener = listener.map_err(Error::out_of_resources)?.tap_io(|stream| drop(stream.set_nodelay(true)));
     let (listing, launcher, followers) = Default::default();
-    let app = Arc::new(App { guard, results, python, listing, launcher, followers });
+    let app = Arc::new(App { guard, results, python, serving, listing, launcher, followers });
     tokio::spawn(axum::serve(listener, routes::all(app.clone())).into_future());
     interrupts.next().await;
     let was_running = app.launcher.interrupt();

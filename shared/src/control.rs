@@ -2,6 +2,7 @@
 //! run's limits. Nothing here has a clock or a socket, so the same code runs in real and in virtual time.
 
 pub mod conductor;
+pub mod cutoff;
 pub mod job;
 pub mod search;
 pub mod spending;

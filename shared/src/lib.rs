@@ -4,7 +4,8 @@
 //! It returns values, and `loadline_view` puts them into words.
 //!
 //! Each module is a layer, and imports only the layers before it in this list:
-//! [`base`], [`plan`], [`log`], [`load`], [`summary`], [`verdict`], `model`, [`analysis`], [`control`], [`report`].
+//! [`base`], [`plan`], [`log`], [`load`], [`summary`], [`verdict`], `model`, [`analysis`], [`control`], [`report`],
+//! [`tune`].
 //!
 //! # Example
 //!
@@ -45,6 +46,7 @@ mod model;
 pub mod plan;
 pub mod report;
 pub mod summary;
+pub mod tune;
 pub mod verdict;
 
 /// The version of the format of the plan, the run folder and the report.

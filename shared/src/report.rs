@@ -7,6 +7,7 @@ mod meta;
 mod outcome;
 mod per_user;
 pub mod prediction;
+pub mod ranking;
 pub mod sizing;
 pub mod snapshot;
 

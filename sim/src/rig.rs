@@ -5,6 +5,7 @@ pub mod cases;
 mod driver;
 mod server;
 pub mod truth;
+pub mod tune;
 pub mod what_if;
 
 use std::time::Duration;

@@ -6,6 +6,7 @@
 mod axis;
 mod batch;
 mod compare;
+mod frontier;
 mod load;
 mod predicted;
 mod prediction;
@@ -23,6 +24,7 @@ use loadline_shared::verdict::Verdict;
 use self::axis::Axis;
 pub use self::batch::bars;
 pub use self::compare::{line_number, overlays, trends};
+pub use self::frontier::frontier;
 pub use self::load::{load_line, load_line_text, throughput};
 pub use self::prediction::what_if;
 pub use self::step::step_detail;
@@ -33,6 +35,8 @@ const LABEL_ROW_HEIGHT: f64 = 15.0;
 /// The CSS class of a limit's label, and how far from the left the label may reach, in percent of a narrow chart.
 const LIMIT_LABEL: &str = "label halo fail";
 const LIMIT_LABEL_REACH: f64 = 75.0;
+/// The room that the label of a point takes: its width in percent of a narrow chart, and its height in pixels.
+const POINT_LABEL_SIZE: (f64, f64) = (6.0, 12.0);
 /// An axis of load or throughput extends to this multiple of its highest value, so that no point lies on the edge.
 const X_HEADROOM: f64 = 1.06;
 /// The top and bottom of a plot of the usual height, in pixels.
@@ -333,6 +337,25 @@ impl Plot {
                 covered.filter(|other| (other - y).abs() < LABEL_ROW_HEIGHT && x < LIMIT_LABEL_REACH);
             let y = covered.map_or(y, |other| other + (LABEL_ROW_HEIGHT + 4.0).copysign(shift));
             self.text((x, y.clamp(12.0, self.bottom - 3.0)), anchor, name, class);
+        }
+    }
+
+    /// Writes each short label, which comes with its point and its CSS class, to the right of that point, or at the
+    /// nearest height where it covers no other.
+    fn label_points(&mut self, labels: impl IntoIterator<Item = ((f64, f64), String, &'static str)>) {
+        let (width, height) = POINT_LABEL_SIZE;
+        let mut taken: Vec<(f64, f64)> = Vec::new();
+        for ((x, y), text, class) in labels {
+            let (x, y) = (self.to_percent(x), self.to_pixels(y));
+            let is_free = |&y: &f64| {
+                (self.top..self.bottom - height / 2.0).contains(&y)
+                    && taken.iter().all(|other| (other.0 - x).abs() >= width || (other.1 - y).abs() >= height)
+            };
+            let mut by_distance =
+                (0..self.bottom as u32).map(f64::from).flat_map(|shift| [y - shift, y + shift]);
+            let y = by_distance.find(is_free).unwrap_or(y);
+            taken.push((x, y));
+            self.text((x, y + 4.0), Anchor::Right, text, class);
         }
     }
 

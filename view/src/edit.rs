@@ -3,6 +3,7 @@
 mod check;
 mod pairing;
 mod reproduce;
+mod tune;
 mod what_if;
 
 use loadline_shared::base::text::{Invalid, List};

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use loadline_shared::base::text::{Invalid, List};
 use loadline_shared::plan::endpoint::Address;
 use loadline_shared::plan::settings::{self, Control, Group, Setting, setting};
-use loadline_shared::plan::{Cost, LoadKind, Mode, Plan, PlanFile};
+use loadline_shared::plan::{Cost, LoadKind, Mode, Plan, PlanFile, Preset};
 
 pub use self::ceilings::TypedCeilings;
 use self::classes::ClassForm;
@@ -106,6 +106,13 @@ fn values_of(plan: &PlanFile, is_per_class: bool) -> Values {
 }
 
 impl Form {
+    /// The sweep of a tune, with a typical workload. The simulated server stands in for each candidate's.
+    pub fn for_tune() -> Self {
+        let mut form = Self::default();
+        form.fill_source(0, Source::Preset(Preset::Chat));
+        form
+    }
+
     /// Reads a plan file. Like a file for `--plan`, it may lack the target or the load.
     pub fn open(text: &str) -> Result<Self, Invalid> {
         let mut plan = PlanFile::from_toml(text)?;

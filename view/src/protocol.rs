@@ -1,15 +1,18 @@
 //! The JSON messages between the web app and the runner. The body of an error response is an [`Invalid`].
 
 mod compare;
+mod tune;
 
 use std::time::Duration;
 
+use loadline_shared::base::format::DASH;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::load::workload::Mix;
 use loadline_shared::log::event::Status;
 use serde::{Deserialize, Serialize};
 
 pub use self::compare::*;
+pub use self::tune::*;
 use crate::live::{Live, Second};
 use crate::trial::Trial;
 use crate::words::Headline;
@@ -33,6 +36,9 @@ pub struct Access {
     pub can_control: bool,
     /// Whether the runner has an API key in its environment.
     pub has_key: bool,
+    /// Whether the token may start a tune, which needs an app that was started with `--serve`.
+    #[serde(default)]
+    pub can_tune: bool,
 }
 
 /// The API key to send to the server under test.
@@ -66,6 +72,16 @@ pub struct Launch {
     /// The API key to use.
     #[serde(default)]
     pub key: ApiKey,
+}
+
+/// A request to start a tune, with the command that the app was started with.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TuneLaunch {
+    /// The sweep that each candidate gets. Its server's URL is not used.
+    #[serde(flatten)]
+    pub sweep: Launch,
+    /// The candidates, and what they cost.
+    pub tune: TuneForm,
 }
 
 /// The result of checking a server.
@@ -117,6 +133,21 @@ pub struct Entry {
     pub labels: Vec<String>,
     /// Whether the run is going on, and otherwise its result.
     pub state: State,
+}
+
+impl Entry {
+    /// The entry of a folder that cannot be read.
+    pub fn unreadable(name: String, problem: Invalid) -> Self {
+        Self {
+            title: name.clone(),
+            name,
+            workload: String::new(),
+            when: DASH.into(),
+            since_epoch: Duration::ZERO,
+            labels: Vec::new(),
+            state: State::Unreadable(problem),
+        }
+    }
 }
 
 /// A run that is waiting for its server. It has sent no load, and has no folder yet.

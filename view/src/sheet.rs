@@ -1,10 +1,11 @@
-//! The detailed tables of a step, a batch, a comparison or a prediction, which the terminal, the pages and Markdown share.
+//! The detailed tables of a step, a batch, a comparison, a ranking or a prediction, which the terminal, the pages and Markdown share.
 
 mod batch;
 mod checks;
 pub mod compare;
 mod first_token;
 pub mod prediction;
+pub mod ranking;
 mod requests;
 mod streaming;
 mod tasks;

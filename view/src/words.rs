@@ -16,8 +16,10 @@ mod next_step;
 mod overload;
 mod parts;
 pub mod prediction;
+pub mod ranking;
 mod setup;
 mod sizing;
+pub mod tune;
 pub mod warning;
 mod workload;
 

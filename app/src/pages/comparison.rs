@@ -13,7 +13,7 @@ use loadline_view::words::compare as words;
 
 pub use self::state::ComparisonState;
 use crate::browser;
-use crate::components::{FixedSheet, HeadlineText, Problem, Warnings, facts};
+use crate::components::{FixedSheet, HeadlineText, Problem, Warnings, facts, frontier};
 
 /// The comparison of the chosen runs, or what keeps it from being shown.
 #[component]
@@ -68,6 +68,7 @@ fn compared(state: ComparisonState, lineup: &Lineup) -> impl IntoView + use<> {
                 {editors::settings(state, lineup)}
             </div>
             {load_lines}
+            {part(|comparison| comparison.ranking.as_ref().and_then(frontier).into_any())}
             {part(details)}
         </div>
     }
@@ -86,7 +87,7 @@ fn settings(comparison: &Comparison, are_unfair: bool) -> Option<Sheet> {
 fn main_tables(comparison: &Comparison) -> AnyView {
     let first = sheet::compare::predictions(comparison).into_iter();
     let first = first.chain(settings(comparison, true)).chain(sheet::compare::sizing(comparison));
-    tables(first.chain(sheet::compare::figures(comparison).main))
+    tables(first.chain(sheet::compare::figures(comparison).main).chain(sheet::compare::ranking(comparison)))
 }
 
 fn details(comparison: &Comparison) -> AnyView {

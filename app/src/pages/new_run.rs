@@ -7,8 +7,10 @@ mod files;
 mod inspection;
 mod launch;
 mod notices;
+mod sections;
 mod server;
 mod storage;
+mod tune;
 mod workload;
 
 use leptos::prelude::*;
@@ -19,12 +21,14 @@ use loadline_shared::plan::{self, Mode};
 use loadline_view::form::Form;
 
 use self::draft::Draft;
-use self::fields::{Choice, Fields, self_opening_details};
+use self::fields::{Choice, Fields};
 use self::launch::LaunchPanel;
 use self::notices::{BlockerNotice, CredentialNotices};
-use self::server::{KeyField, Server};
-use self::workload::{ClassNote, Workload};
-use crate::components::{Objectives, Problem};
+use self::sections::{Advanced, ObjectivesSection, Section};
+use self::server::Server;
+pub use self::tune::NewTune;
+use self::workload::Workload;
+use crate::components::Problem;
 use crate::connection::Runner;
 use crate::{address, browser};
 
@@ -36,23 +40,6 @@ const MODES: [(Mode, &str, &str); 6] = [
     (Mode::Pattern, "Pattern", "Send a burst, and time the recovery"),
     (Mode::Trace, "Trace", "Replay recorded traffic"),
     (Mode::Batch, "Batch", "Compare engines by throughput"),
-];
-
-/// The groups under "Advanced", each with its title and its description.
-const ADVANCED: [(Group, &str, &str); 13] = [
-    (Group::Server, "Connection", "How to reach the server"),
-    (Group::Budget, "Latency budget", "A time limit for each stage of the TTFT"),
-    (Group::Metrics, "Metrics and tracing", "What to read from the server"),
-    (Group::Retries, "Retries", "When a request fails"),
-    (Group::Requests, "Requests", "Extra fields and images"),
-    (Group::Text, "Prompt text", "How prompts are generated"),
-    (Group::Trace, "Trace", "Sweep with recorded requests"),
-    (Group::Steps, "Steps", "How each load level is measured"),
-    (Group::Search, "Search", "How the sweep chooses its loads"),
-    (Group::Limits, "Safety limits", "The most that the run may send"),
-    (Group::Job, "Many machines", "Send the load from Slurm or Kubernetes"),
-    (Group::Sizing, "Sizing", "Work out replicas and cost"),
-    (Group::Notes, "Labels", "To tell your runs apart"),
 ];
 
 #[component]
@@ -107,7 +94,7 @@ pub fn NewRun(runner: Runner) -> impl IntoView {
                 <Section title="Workload" note="What to send"><Workload draft /></Section>
                 <Section title="Load" note="How much to send"><Load draft /></Section>
                 <Show when=move || draft.form.read().shows(Group::Objectives)>
-                    <Section title="Objectives" note="Your latency limits. You can change them after the run."><ClassNote draft /><Objectives rules=draft.rules /></Section>
+                    <ObjectivesSection draft />
                 </Show>
                 <Advanced draft />
             </div>
@@ -123,17 +110,6 @@ async fn read(file: &gloo_file::File) -> Result<String, Invalid> {
         .await
         .map_err(|error| Invalid::new(error.to_string(), "Check the file"))?;
     if text.contains(char::REPLACEMENT_CHARACTER) { Err(plan::not_unicode()) } else { Ok(text) }
-}
-
-/// A titled section of the form.
-#[component]
-fn Section(title: &'static str, note: &'static str, children: Children) -> impl IntoView {
-    view! {
-        <section class="ask" aria-label=title>
-            <header><h2>{title}</h2><p class="note">{note}</p></header>
-            <div class="stack">{children()}</div>
-        </section>
-    }
 }
 
 #[component]
@@ -171,33 +147,5 @@ fn Load(draft: Draft) -> impl IntoView {
             <Show when=move || draft.form.read().shows(Group::StepLength)><Fields draft group=Group::StepLength /></Show>
             <p class="note" class:double=move || mode.get() != Mode::Sweep>{note}</p>
         </div>
-    }
-}
-
-#[component]
-fn Advanced(draft: Draft) -> impl IntoView {
-    // The field for a trace is here only in a sweep. In a replay it is in the Load section.
-    let is_here = move |group: Group| {
-        draft.form.read().shows(group) && (group != Group::Trace || draft.form.read().mode == Mode::Sweep)
-    };
-    let details = self_opening_details(draft, move || {
-        ADVANCED.iter().map(|part| part.0).filter(|&group| is_here(group)).collect()
-    });
-    let part = move |(group, title, note): (Group, &'static str, &'static str)| {
-        view! {
-            <Show when=move || is_here(group)>
-                <Section title note>
-                    {(group == Group::Server).then(|| view! { <KeyField draft /> })}
-                    {group.is_per_class().then(|| view! { <ClassNote draft /> })}
-                    <div class="fields"><Fields draft group /></div>
-                </Section>
-            </Show>
-        }
-    };
-    view! {
-        <details class="ask" node_ref=details>
-            <summary>"Advanced"<small>"API key, headers, latency budget, metrics, retries, tokenizer, arrivals, safety limits, sizing, labels"</small></summary>
-            {ADVANCED.map(part)}
-        </details>
     }
 }

@@ -1,4 +1,4 @@
-//! The list of the runs in the results folder.
+//! The list of the tunes and the runs in the results folder.
 
 use gloo_timers::future::TimeoutFuture;
 use leptos::prelude::*;
@@ -19,7 +19,9 @@ pub fn Runs(runner: Runner) -> impl IntoView {
     browser::set_title("Runs");
     let (entries, starts) = (RwSignal::new(None::<Vec<Entry>>), RwSignal::new(Vec::<WaitingStart>::new()));
     let (problem, refusal) = (RwSignal::new(None::<Invalid>), RwSignal::new(None::<Invalid>));
+    let tunes = RwSignal::new(Vec::<Entry>::new());
     let refresh = async move || {
+        runner.tunes().await.into_iter().for_each(|fetched| tunes.set(fetched));
         // A start leaves the first list only after its run is on the second, so this order misses none.
         let lists = async { Ok((runner.waiting_starts().await?, runner.runs().await?)) };
         let show = |(waiting, runs): (Vec<WaitingStart>, Vec<Entry>)| {
@@ -70,11 +72,14 @@ pub fn Runs(runner: Runner) -> impl IntoView {
             <For each=move || starts.get() key=|start| start.id.clone() let:start>
                 <WaitingRow start cancel=can_control.then_some(cancel) />
             </For>
+            <For each=move || tunes.get() key=|entry| format!("{entry:?}") let:entry>
+                <Row address=address::of_tune(&entry.name) entry delete=None />
+            </For>
             <For each=move || entries.get().unwrap_or_default() key=|entry| format!("{entry:?}") let:entry>
-                <Row entry delete=can_control.then_some(delete) />
+                <Row address=address::of_run(&entry.name) entry delete=can_control.then_some(delete) />
             </For>
         </ul>
-        <Show when=move || entries.read().as_ref().is_some_and(Vec::is_empty) && starts.read().is_empty()>
+        <Show when=move || entries.read().as_ref().is_some_and(Vec::is_empty) && starts.read().is_empty() && tunes.read().is_empty()>
             <p class="empty">
                 "There are no runs yet. "
                 {can_control.then(|| view! { <a href="/new">"Start one"</a>", or run " <code>"loadline sweep"</code> " in the folder where you started the app." })}
@@ -114,7 +119,7 @@ fn Labels(labels: Vec<String>) -> impl IntoView {
 }
 
 #[component]
-fn Row(entry: Entry, delete: Option<Callback<String>>) -> impl IntoView {
+fn Row(address: String, entry: Entry, delete: Option<Callback<String>>) -> impl IntoView {
     let Entry { name, title, workload, when, labels, state, .. } = entry;
     let flag = |kind: &'static str, text: &'static str| view! { <span class=format!("verdict {kind}")><Icon kind />{text}</span>" " };
     let answer = match state.clone() {
@@ -141,7 +146,7 @@ fn Row(entry: Entry, delete: Option<Callback<String>>) -> impl IntoView {
     view! {
         <li>
             <div>
-                <h2><a href=address::of_run(&name)>{title}</a></h2>
+                <h2><a href=address>{title}</a></h2>
                 <p class="note">{workload}</p>
                 <p class="note">{when}" · "{name.clone()}</p>
             </div>

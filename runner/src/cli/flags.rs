@@ -7,7 +7,8 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, value_parser};
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::settings::{self, Control, Flag, Heading, Setting};
-use loadline_shared::plan::{ChosenSlo, Mode, Plan, PlanFile};
+use loadline_shared::plan::tune::{PORT, is_reserved, placeholders};
+use loadline_shared::plan::{ChosenSlo, Mode, Plan, PlanFile, Text};
 
 use super::typed::{ALL_STEPS, ALL_STEPS_HELP, Typed};
 use crate::error;
@@ -46,6 +47,12 @@ impl TypedSettings {
         Some(self.0.get(name)?.iter().map(String::as_str).collect())
     }
 
+    /// Takes out the settings whose values depend on a tune's candidate, with one value on each line.
+    pub fn take_varying(&mut self) -> Vec<(String, Text)> {
+        let varying = self.0.extract_if(.., |_, values| values.iter().any(|value| is_varying(value)));
+        varying.map(|(name, values)| (name.into(), Text(values.join("\n")))).collect()
+    }
+
     /// Overrides the keys of `plan`.
     pub fn apply(&self, plan: &mut PlanFile) -> Result<(), Invalid> {
         settings::apply_flags(plan, |name| self.values(name))
@@ -59,7 +66,7 @@ pub fn apply_observed_lengths(source: Option<&str>, plan: &mut PlanFile) -> erro
     Ok(TypedSettings([("input-tokens", prompts), ("output-tokens", replies)].into()).apply(plan)?)
 }
 
-/// The flags of `sweep`, `run` and `batch`.
+/// The flags of `sweep`, `run`, `tune` and `batch`.
 #[derive(Debug)]
 pub struct Flags {
     pub typed: Typed,
@@ -122,6 +129,21 @@ fn setting_argument(setting: &'static Setting, flag: &Flag) -> Arg {
     }
 }
 
+/// Whether a tune fills in some part of `value`.
+fn is_varying(value: &str) -> bool {
+    placeholders(value).any(|name| name == PORT || !is_reserved(name))
+}
+
+/// Like [`setting_argument`], for a tune. A value that varies is checked once it has been filled in.
+fn tuned_argument(setting: &'static Setting, flag: &Flag) -> Arg {
+    let check = |value: &str| if is_varying(value) { Ok(()) } else { setting.check_flag_value(value) };
+    match setting.control {
+        Control::Switch => argument(setting.name, flag),
+        _ => argument(setting.name, flag)
+            .value_parser(move |value: &str| check(value).map(|()| value.to_owned())),
+    }
+}
+
 fn strings(matches: &ArgMatches, name: &str) -> Vec<String> {
     matches.get_many(name).into_iter().flatten().cloned().collect()
 }
@@ -129,17 +151,18 @@ fn strings(matches: &ArgMatches, name: &str) -> Vec<String> {
 impl Args for Flags {
     fn augment_args(command: Command) -> Command {
         let load_heading = match command.get_name() {
-            "sweep" => Heading::Search,
+            "sweep" | "tune" => Heading::Search,
             "batch" => Heading::Batches,
             _ => Heading::Load,
         };
         // A batch parses the flags that it cannot use, so that it can say why, but its help leaves them out.
         let is_hidden =
             |setting: &Setting| load_heading == Heading::Batches && !setting.is_used_in(Mode::Batch);
+        let argument_of = if command.get_name() == "tune" { tuned_argument } else { setting_argument };
         let mut flags = Vec::from(other_flags());
         for (setting, flag) in settings::flags() {
             if flag.heading == load_heading || flag.heading >= Heading::Options {
-                flags.push((*flag, setting_argument(setting, flag).hide(is_hidden(setting))));
+                flags.push((*flag, argument_of(setting, flag).hide(is_hidden(setting))));
             }
         }
         flags.sort_by_key(|(flag, _)| (flag.heading, flag.position));

@@ -1,4 +1,4 @@
-//! From the flags of `sweep`, `run` and `batch` to a checked plan.
+//! From the flags of `sweep`, `run`, `tune` and `batch` to a checked plan.
 
 use std::path::Path;
 
@@ -26,27 +26,12 @@ impl Flags {
     /// Lays the flags over the plan file, checks the plan, and runs it. `prepare` is the command's own part: it sets
     /// the target or the engines, and clears any load that the command replaces.
     pub fn execute(&self, prepare: impl FnOnce(&mut PlanFile) -> Result<()>) -> Result<Exit> {
-        let mut plan = self.plan.as_deref().map(store::read_plan).transpose()?.unwrap_or_default();
-        let engines_in_file = plan.engines.clone();
-        prepare(&mut plan)?;
-        plan.remove_inferred();
-        apply_observed_lengths(self.workload_from.as_deref(), &mut plan)?;
-        self.settings.apply(&mut plan)?;
-        let unused = plan.drop_unused();
-        if let Some(unused) = unused.iter().find(|unused| self.typed.has(unused.flag)) {
-            return Err(unused.refusal().into());
-        }
-        let plan = plan.resolve()?;
-        self.typed.refuse_if(!may_use_tls(&plan), &["insecure", "ca-cert"], "without HTTPS")?;
-        self.typed.refuse_if(plan.target.insecure, &["ca-cert"], "with --insecure")?;
+        let mut engines_in_file = Vec::new();
+        let plan = self.checked(self.plan_file(|file| {
+            engines_in_file.clone_from(&file.engines);
+            prepare(file)
+        })?)?;
         let layout = Layout { as_json: self.json, all_steps: self.typed.has(ALL_STEPS), step: None };
-        self.typed.refuse_unused_all_steps(&plan, self.json)?;
-        Unused::notes(&unused).iter().for_each(|note| terminal::note(note));
-        if let Some(missing) = self.plan.as_deref().and_then(|path| missing_credentials(path, &plan)) {
-            terminal::warn(&format!(
-                "The saved plan leaves out {missing}.\nPass that again on the command line to repeat the same run."
-            ));
-        }
         if self.dry_run {
             return measure::dry_run(&plan);
         }
@@ -56,7 +41,36 @@ impl Flags {
         measure::run(plan, grants, self.out.clone(), layout)
     }
 
-    fn api_keys(&self, plan: &Plan) -> Result<ByEngine<String>> {
+    /// The plan file with the flags laid over it, after `prepare` has done the command's own part.
+    pub fn plan_file(&self, prepare: impl FnOnce(&mut PlanFile) -> Result<()>) -> Result<PlanFile> {
+        let mut plan = self.plan.as_deref().map(store::read_plan).transpose()?.unwrap_or_default();
+        prepare(&mut plan)?;
+        plan.remove_inferred();
+        apply_observed_lengths(self.workload_from.as_deref(), &mut plan)?;
+        self.settings.apply(&mut plan)?;
+        Ok(plan)
+    }
+
+    /// Checks `plan`, refuses the typed flags that have no effect in it, and prints what the user should know of it.
+    pub fn checked(&self, mut plan: PlanFile) -> Result<Plan> {
+        let unused = plan.drop_unused();
+        if let Some(unused) = unused.iter().find(|unused| self.typed.has(unused.flag)) {
+            return Err(unused.refusal().into());
+        }
+        let plan = plan.resolve()?;
+        self.typed.refuse_if(!may_use_tls(&plan), &["insecure", "ca-cert"], "without HTTPS")?;
+        self.typed.refuse_if(plan.target.insecure, &["ca-cert"], "with --insecure")?;
+        self.typed.refuse_unused_all_steps(&plan, self.json)?;
+        Unused::notes(&unused).iter().for_each(|note| terminal::note(note));
+        if let Some(missing) = self.plan.as_deref().and_then(|path| missing_credentials(path, &plan)) {
+            terminal::warn(&format!(
+                "The saved plan leaves out {missing}.\nPass that again on the command line to repeat the same run."
+            ));
+        }
+        Ok(plan)
+    }
+
+    pub fn api_keys(&self, plan: &Plan) -> Result<ByEngine<String>> {
         if self.api_key_env.is_empty() {
             return Ok(ByEngine::for_all(env::api_key()));
         }

@@ -15,9 +15,10 @@ use loadline_view::words;
 
 use super::exit::Exit;
 use super::flags::{Objectives, Sizing};
+use super::tune;
 use super::typed::{ALL_STEPS_HELP, Typed};
 use crate::error::{Error, Result};
-use crate::store::{self, page};
+use crate::store::{self, TuneFolder, page};
 use crate::terminal::{self, Layout};
 
 const EXAMPLES: &str = "\
@@ -35,7 +36,7 @@ Examples:
 pub struct Report {
     #[command(flatten)]
     typed: Typed,
-    /// The run's folder
+    /// The folder of a run, or of a tune
     run: PathBuf,
     #[command(flatten)]
     objectives: Objectives,
@@ -81,6 +82,13 @@ impl Report {
     }
 
     pub fn execute(self) -> Result<Exit> {
+        if let Some(folder) = TuneFolder::at(&self.run) {
+            let for_a_run = [&SIZING[..], &BUDGETS, &["step", "all-steps"]].concat();
+            self.typed.refuse_if(true, &for_a_run, "on a tune; name the folder of one of its runs")?;
+            let why = "on a tune, except as html";
+            self.typed.refuse_if(self.export != Some(Format::Html), &["export"], why)?;
+            return tune::report(&folder, self.objectives.slo(), self.json, self.export.is_some());
+        }
         let (saved, mut summary) = store::read_run(&self.run)?;
         if saved.is_batch() && self.objectives.slo().is_some() {
             return Err(Error::bad_input(

@@ -1,7 +1,6 @@
 //! `loadline sweep`.
 
 use clap::Args;
-use loadline_shared::plan::LoadKind;
 
 use super::exit::Exit;
 use super::flags::Flags;
@@ -30,11 +29,7 @@ pub struct Sweep {
 impl Sweep {
     pub fn execute(self) -> Result<Exit> {
         self.flags.execute(|plan| {
-            // The sweep replaces any other load of the plan, but keeps a trace as the source of its requests.
-            plan.clear_batch();
-            let load = &mut plan.load;
-            (load.rate, load.concurrency, load.pattern, load.speed) = (None, None, None, None);
-            load.kind = Some(LoadKind::Sweep);
+            plan.make_sweep();
             self.target.apply(plan)
         })
     }

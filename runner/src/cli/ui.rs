@@ -6,8 +6,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 use loadline_shared::base::text::whole;
+use loadline_shared::plan::no_effect;
+use loadline_shared::plan::tune::{CommandTemplate, TunePlan, placeholders};
 
 use super::exit::{Exit, catch_interrupts};
+use super::serving::Serving;
 use crate::error::{Error, Result};
 use crate::os::runtime::block_on;
 use crate::store::{RESULTS, Results};
@@ -19,6 +22,7 @@ const DEFAULT_PORT: u16 = 7878;
 pub const EXAMPLES: &str = "\
 Examples:
   loadline ui --results nightly/history
+  loadline ui --serve 'vllm serve MODEL --port {port} --max-num-seqs {seqs}'    lets the app start a tune
   loadline ui --no-open --port 7878    on a remote host; then ssh -L 7878:127.0.0.1:7878 HOST";
 
 #[derive(Debug, Args)]
@@ -38,6 +42,8 @@ pub struct Ui {
     /// Let the app start batches with in-process engines, in this Python
     #[arg(long, value_name = "PATH")]
     python: Option<PathBuf>,
+    #[command(flatten)]
+    serving: Serving,
 }
 
 impl Ui {
@@ -46,6 +52,7 @@ impl Ui {
             let cause = format!("{} is not a folder", self.results.display());
             return Err(Error::bad_input(cause, "Name a folder of runs, or a new one, with --results"));
         }
+        let serving = self.tune_commands()?;
         let (listener, address) = self.listen().map_err(|error| {
             let port = self.port.map(|port| format!(", port {port}")).unwrap_or_default();
             let cause = format!("cannot listen on {}{port}: {error}", self.host);
@@ -56,12 +63,27 @@ impl Ui {
             let interrupts = catch_interrupts()?;
             self.announce(address, &guard)?;
             let shutdown =
-                web::serve(listener, guard, Results(self.results), self.python, interrupts).await?;
+                web::serve(listener, guard, Results(self.results), self.python, serving, interrupts).await?;
             Ok(match shutdown {
                 Shutdown::Idle => Exit::Done,
                 Shutdown::DuringRun => Exit::Interrupted,
             })
         })
+    }
+
+    /// The commands that the app may tune with, if it was given any.
+    fn tune_commands(&self) -> Result<Option<TunePlan>> {
+        let plan = self.serving.over(TunePlan::default());
+        if plan.serve.is_none() && !plan.is_empty() {
+            return Err(no_effect(if plan.stop.is_some() { "stop" } else { "url" }, "without --serve").into());
+        }
+        for command in plan.serve.iter().chain(&plan.stop) {
+            if placeholders(&command.parse::<CommandTemplate>()?.0.program).next().is_some() {
+                let cause = "the program is a placeholder, so the app could run any program";
+                return Err(Error::bad_input(cause, "Name the program, or use `loadline tune`"));
+            }
+        }
+        Ok(plan.serve.is_some().then_some(plan))
     }
 
     fn listen(&self) -> io::Result<(TcpListener, SocketAddr)> {

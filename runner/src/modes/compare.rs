@@ -8,17 +8,15 @@ use std::path::{Path, PathBuf};
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::{ChosenSlo, no_effect};
 use loadline_shared::report::compare::{Costs, Exclusion, Lineup, MAX_HISTORY, Profile, check_counts};
-use loadline_shared::report::snapshot::{MAX_ROWS, Snapshot};
+use loadline_shared::report::snapshot::Snapshot;
 use loadline_view::words;
 
 use super::predict;
 use crate::error::{Error, Result};
-use crate::store::{self, Results, RunReader};
+use crate::store::{self, Results, RunReader, page};
 
 /// The limit on how many runs of a history are searched for the same workload.
 const MAX_RUNS_SEARCHED: usize = 200;
-/// The room in a saved page for the snapshots of all its runs, which is about what the largest result takes.
-const MAX_SNAPSHOT_BYTES: usize = 15_000_000;
 
 /// The runs that a history leaves out, by name.
 type LeftOut = Vec<(String, Exclusion)>;
@@ -49,24 +47,7 @@ impl Compared {
     /// The packed snapshot of each run, by which a saved page judges the runs under other objectives. There are none
     /// if the runs are batches, or if together they are too large for a page.
     pub fn snapshots(&self) -> Result<Vec<String>> {
-        let (mut packed, mut requests, mut bytes) = (Vec::new(), 0, 0);
-        if self.lineup.all().all(Profile::is_batch) {
-            return Ok(packed);
-        }
-        for folder in &self.folders {
-            let (plan, summary) = store::read_run(folder)?;
-            requests += summary.rows();
-            if requests > MAX_ROWS {
-                return Ok(Vec::new());
-            }
-            let snapshot = Snapshot::new(plan, summary).pack()?;
-            bytes += snapshot.len();
-            if bytes > MAX_SNAPSHOT_BYTES {
-                return Ok(Vec::new());
-            }
-            packed.push(snapshot);
-        }
-        Ok(packed)
+        if self.lineup.all().all(Profile::is_batch) { Ok(Vec::new()) } else { page::snapshots(&self.folders) }
     }
 }
 

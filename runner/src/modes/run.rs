@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use loadline_shared::control::cutoff::Cutoff;
 use loadline_shared::control::spending::Spending;
 use loadline_shared::load::billing::Reason;
 use loadline_shared::load::limiter::Allowance;
 use loadline_shared::log::event::Cause;
-use loadline_shared::plan::Plan;
+use loadline_shared::plan::{Limits, Plan};
 use loadline_view::words;
 
 use super::batch;
@@ -30,6 +31,7 @@ pub struct PreparedRun {
     sources: PromptSources,
     place: Place,
     waiting: Option<Waiting>,
+    cutoff: Option<Cutoff>,
 }
 
 impl PreparedRun {
@@ -38,7 +40,7 @@ impl PreparedRun {
         let sources = PromptSources::load(&plan)?;
         // The plan will be saved in another folder, and must still find its files from there.
         plan.edit(|file| store::anchor(file, Path::new("")));
-        Ok(Self { plan, sources, place, waiting: None })
+        Ok(Self { plan, sources, place, waiting: None, cutoff: None })
     }
 
     /// Like [`new`](Self::new), but the run is listed as waiting even while its files are read. That needs a caller
@@ -46,6 +48,15 @@ impl PreparedRun {
     pub fn listed(plan: Plan, place: Place, grants: &Grants) -> Result<Self> {
         let waiting = Some(Waiting::announce(&plan, grants, &place));
         Ok(Self { waiting, ..Self::new(plan, place)? })
+    }
+
+    /// The same run, which is a sweep that ends early at `cutoff`.
+    pub fn cut_off_at(self, cutoff: Option<Cutoff>) -> Self {
+        Self { cutoff, ..self }
+    }
+
+    pub fn limits_mut(&mut self) -> &mut Limits {
+        &mut self.plan.limits
     }
 
     /// Blocks until the run has ended. `followers` are the other tasks, if this process is rank 0 of a job.
@@ -56,7 +67,7 @@ impl PreparedRun {
         followers: Option<Followers>,
         caller: &Caller,
     ) -> Result<RunOutcome> {
-        let Self { plan, sources, place, waiting } = self;
+        let Self { plan, sources, place, waiting, cutoff } = self;
         let waiting = waiting.unwrap_or_else(|| Waiting::announce(&plan, grants, &place));
         let pending = Pending { place, waiting, interrupts, observer: &*caller.observer };
         if plan.is_batch() {
@@ -70,7 +81,7 @@ impl PreparedRun {
             allowance: Allowance::whole(&plan.limits),
             observer: &*caller.observer,
         };
-        block_on(measure(connector, pending, followers))
+        block_on(measure(connector, pending, followers, cutoff))
     }
 }
 
@@ -79,6 +90,7 @@ async fn measure(
     connector: Connector<'_>,
     mut pending: Pending<'_>,
     mut followers: Option<Followers>,
+    cutoff: Option<Cutoff>,
 ) -> Result<RunOutcome> {
     let Connector { endpoint, api_key, .. } = connector;
     let connecting = async {
@@ -97,6 +109,9 @@ async fn measure(
     let scraper = Scraper::start(&context.plan, endpoint, api_key, clock).map_err(Error::out_of_resources)?;
     let mut driver = Driver::start(context, Some(scraper))?;
     let mut run = pending.begin((plan, withheld), &sources, probe_report, clock)?;
+    if let Some(cutoff) = cutoff {
+        run.ticker.conductor.cut_off_at(cutoff, connector.plan.objectives());
+    }
     let last = match followers {
         None => {
             while let Some(traffic) = run.ticker.conductor.next_traffic() {

@@ -1,6 +1,7 @@
 //! Interrupts: Ctrl-C, SIGTERM, SIGHUP, or a message from the app.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -66,12 +67,27 @@ impl Interrupts {
         Ok(interrupts)
     }
 
+    /// Takes the next interrupt, if one has come.
+    pub fn has_come(&mut self) -> bool {
+        self.0.try_recv().is_ok()
+    }
+
     /// Waits for the next interrupt. If no more can come, this never returns.
     pub async fn next(&mut self) {
         if self.0.recv().await.is_none() {
             std::future::pending().await
         }
     }
+}
+
+/// Makes Ctrl-C, SIGTERM and SIGHUP set `flag`, in place of ending the process.
+pub fn set_at_any_interrupt(flag: &Arc<AtomicBool>) -> io::Result<()> {
+    use signal_hook::consts::signal;
+    #[cfg(unix)]
+    signal_hook::flag::register(signal::SIGHUP, flag.clone())?;
+    [signal::SIGINT, signal::SIGTERM]
+        .into_iter()
+        .try_for_each(|each| signal_hook::flag::register(each, flag.clone()).map(drop))
 }
 
 /// Whether a SIGHUP has arrived, after which the terminal may be gone.

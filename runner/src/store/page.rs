@@ -1,6 +1,7 @@
 //! The app's bundle, and the two kinds of page that are made from it: the shell that is served, and the saved HTML
 //! file.
 
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use base64::Engine;
@@ -9,18 +10,26 @@ use loadline_shared::base::text::{BIDI_CONTROLS, Invalid, escape_bidi, harmless}
 use loadline_shared::plan::ChosenSlo;
 use loadline_shared::report::Report;
 use loadline_shared::report::compare::{Comparison, Lineup};
-use loadline_shared::report::snapshot::{Snapshot, packed};
+use loadline_shared::report::snapshot::{MAX_ROWS, Snapshot, packed};
+use loadline_shared::tune::Tune;
 use loadline_view::protocol::{
-    COMPARISON_ID, PAIRING_ID, PLAIN_ID, Pairing, RUNS_ID, SLO_ATTRIBUTE, SNAPSHOT_ID, WHAT_IF_ATTRIBUTE,
+    COMPARISON_ID, PAIRING_ID, PLAIN_ID, Pairing, RUNS_ID, SLO_ATTRIBUTE, SNAPSHOT_ID, TUNE_CHOICES_ID,
+    TUNE_ID, TuneChoices, WHAT_IF_ATTRIBUTE,
 };
 use loadline_view::{export, words};
 use quick_xml::escape::escape;
 use ring::digest::{SHA256, digest};
 
+use super::read::read_run;
+use crate::error;
+
 pub const STYLE: &str = concat!(include_str!("../../assets/app.css"), include_str!("../../assets/form.css"));
 pub const WASM_GZIP: &[u8] = include_bytes!("../../assets/app.wasm.gz");
 const GLUE: &str = include_str!("../../assets/app.js");
 const STAMP: &str = include_str!("../../assets/stamp");
+
+/// The room in a saved page for the snapshots of all its runs, which is about what the largest result takes.
+const MAX_SNAPSHOT_BYTES: usize = 15_000_000;
 
 const HEAD: &str = r#"<meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -127,6 +136,32 @@ pub fn comparison(
     let data =
         [(COMPARISON_ID, lineup.pack()), (PAIRING_ID, packed(pairing)), (RUNS_ID, snapshots.join("\n"))];
     Ok(saved_html(&title, &format!("{title}\n\n{}", write(&comparison)), &data, &[]))
+}
+
+/// One HTML file that holds a tune and the app. It opens with `choices`. With the `snapshots` of the tune's sweeps, its
+/// objectives can be changed. `plain` is shown where scripts cannot run.
+pub fn tune(tune: &Tune, choices: &TuneChoices, snapshots: &[String], plain: &str) -> String {
+    let data = [(TUNE_ID, packed(tune)), (TUNE_CHOICES_ID, packed(choices)), (RUNS_ID, snapshots.join("\n"))];
+    saved_html(&words::tune::title(tune), plain, &data, &[])
+}
+
+/// The packed snapshot of the run in each of the `folders`. There are none if together they are too large for a page.
+pub fn snapshots(folders: &[PathBuf]) -> error::Result<Vec<String>> {
+    let (mut packed, mut requests, mut bytes) = (Vec::new(), 0, 0);
+    for folder in folders {
+        let (plan, summary) = read_run(folder)?;
+        requests += summary.rows();
+        if requests > MAX_ROWS {
+            return Ok(Vec::new());
+        }
+        let snapshot = Snapshot::new(plan, summary).pack()?;
+        bytes += snapshot.len();
+        if bytes > MAX_SNAPSHOT_BYTES {
+            return Ok(Vec::new());
+        }
+        packed.push(snapshot);
+    }
+    Ok(packed)
 }
 
 /// Assembles a saved page. `data` has the id and the packed contents of each element that the app reads. `plain` is

@@ -9,7 +9,8 @@ use loadline_shared::report::Report;
 use loadline_view::json;
 use walkdir::WalkDir;
 
-use super::{ENGINE_LOG, EVENTS, PAGE, PLAN, REPORT, REQUESTS, STOP, UPLOADS, read_plan};
+use super::tune::TuneFolder;
+use super::{ENGINE_LOG, EVENTS, PAGE, PLAN, REPORT, REQUESTS, STOP, UPLOADS, create_stop_file, read_plan};
 use crate::error::{Error, Result};
 
 /// How many levels below the results folder a run may be.
@@ -28,9 +29,19 @@ pub struct RunFolder {
 
 impl Results {
     pub fn runs(&self) -> impl Iterator<Item = RunFolder> {
+        self.names().filter_map(|name| self.find(&name))
+    }
+
+    /// The name and the folder of each tune.
+    pub fn tunes(&self) -> impl Iterator<Item = (String, TuneFolder)> {
+        self.names().filter_map(|name| self.find_tune(&name).map(|folder| (name, folder)))
+    }
+
+    /// The name of every folder that may be a run's or a tune's.
+    fn names(&self) -> impl Iterator<Item = String> {
         let entries = WalkDir::new(&self.0).min_depth(1).max_depth(MAX_DEPTH).into_iter();
         let folders = entries.filter_entry(|entry| entry.file_type().is_dir()).flatten();
-        folders.filter_map(|entry| self.find(&self.name_of(entry.path())?))
+        folders.filter_map(|entry| self.name_of(entry.path()))
     }
 
     pub fn name_of(&self, folder: &Path) -> Option<String> {
@@ -38,8 +49,8 @@ impl Results {
         Some(parts.collect::<Option<Vec<_>>>()?.join("/"))
     }
 
-    /// The run with this name, if there is one. Symbolic links are never followed, to a folder or to a file.
-    pub fn find(&self, name: &str) -> Option<RunFolder> {
+    /// The folder with this name, if there is one. Symbolic links are never followed.
+    fn folder(&self, name: &str) -> Option<PathBuf> {
         // The uploads are excluded, because an uploaded file may have the name of a run's file.
         let mut path = Some(self.0.clone()).filter(|_| !Path::new(name).starts_with(UPLOADS))?;
         for part in Path::new(name).components() {
@@ -47,11 +58,21 @@ impl Results {
             path.push(part);
             path.symlink_metadata().ok().filter(fs::Metadata::is_dir)?;
         }
+        (self.name_of(&path)? == name && !name.is_empty()).then_some(path)
+    }
+
+    /// The tune with this name, if there is one.
+    pub fn find_tune(&self, name: &str) -> Option<TuneFolder> {
+        TuneFolder::at(&self.folder(name)?)
+    }
+
+    /// The run with this name, if there is one. None of its files may be a symbolic link.
+    pub fn find(&self, name: &str) -> Option<RunFolder> {
+        let path = self.folder(name)?;
         let files = [PLAN, EVENTS, REQUESTS].map(|file| path.join(file).symlink_metadata().ok());
         let is_run =
             files[1..].iter().any(Option::is_some) && files.iter().flatten().all(fs::Metadata::is_file);
-        (is_run && self.name_of(&path)? == name && !name.is_empty())
-            .then(|| RunFolder { name: name.into(), path })
+        is_run.then(|| RunFolder { name: name.into(), path })
     }
 }
 
@@ -78,10 +99,7 @@ impl RunFolder {
 
     /// Creates the stop file, which ends the run in good order.
     pub fn ask_to_stop(&self) -> Result<()> {
-        match fs::File::create_new(self.path.join(STOP)) {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(self.unchangeable(&error)),
-            _ => Ok(()),
-        }
+        create_stop_file(&self.path).map_err(|error| self.unchangeable(&error))
     }
 
     /// Deletes the run's own files. The folder stays if anything else is in it.

@@ -12,7 +12,7 @@ use loadline_view::protocol::WaitingStart;
 use walkdir::WalkDir;
 
 use super::results::{MAX_DEPTH, Results};
-use super::{STARTING_PREFIX, STOP};
+use super::{STARTING_PREFIX, STOP, create_stop_file};
 use crate::error::{Error, Result};
 
 const LOCK: &str = "lock";
@@ -84,13 +84,12 @@ impl FoundStart {
 
     /// Asks the waiting process to give up.
     pub fn cancel(&self) -> Result<()> {
-        match File::create_new(self.path.join(STOP)) {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(Error::could_not_measure(
+        create_stop_file(&self.path).map_err(|error| {
+            Error::could_not_measure(
                 format!("cannot cancel the run: {error}"),
                 "Press Ctrl-C in the terminal that started it",
-            )),
-            _ => Ok(()),
-        }
+            )
+        })
     }
 }
 

@@ -136,7 +136,7 @@ fn append(file: &mut File, lines: &[impl Serialize]) -> io::Result<()> {
     file.write_all(&bytes)
 }
 
-fn new_folder(results: &Path, verb: &str) -> io::Result<PathBuf> {
+pub(super) fn new_folder(results: &Path, verb: &str) -> io::Result<PathBuf> {
     fs::create_dir_all(results)?;
     let name = format!("{}-{verb}", jiff::Zoned::now().strftime("%Y-%m-%d-%H%M"));
     let mut path = results.join(&name);
@@ -161,7 +161,7 @@ pub fn write_reports(folder: &Path, report: &Report, run: &Snapshot) -> Result<(
 }
 
 /// Replaces a file atomically, so that a reader never sees a part of it.
-fn replace(folder: &Path, name: &str, text: &str) -> io::Result<()> {
+pub(super) fn replace(folder: &Path, name: &str, text: &str) -> io::Result<()> {
     let temporary = folder.join(format!(".{name}.{}", std::process::id()));
     // Some file systems report a full disk only when the data is synced.
     File::create(&temporary)
@@ -170,7 +170,7 @@ fn replace(folder: &Path, name: &str, text: &str) -> io::Result<()> {
         .inspect_err(|_| drop(fs::remove_file(&temporary)))
 }
 
-fn unwritable(folder: &Path, error: &io::Error) -> Error {
+pub(super) fn unwritable(folder: &Path, error: &io::Error) -> Error {
     let remedy = "Check that the folder is still there, its free space and its permissions; `loadline report` reads what was saved";
     Error::could_not_measure(format!("cannot write to {}: {error}", folder.display()), remedy)
 }

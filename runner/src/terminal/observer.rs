@@ -57,7 +57,7 @@ impl Observer for TerminalObserver {
     }
 
     fn run_started(&self, _folder: &Path) -> io::Result<Option<Box<dyn TickObserver>>> {
-        Ok(Some(Box::new(Progress::start()?)))
+        Ok(Some(Box::new(Progress::start(true)?)))
     }
 }
 

@@ -53,14 +53,13 @@ fn phase(kind: StepKind) -> &'static str {
     }
 }
 
-fn show(lines: Receiver<Line>) {
+fn show(lines: Receiver<Line>, mut announces_time: bool) {
     let style = ProgressStyle::with_template("{spinner} {msg}").expect("the template is well formed");
     let bar = ProgressBar::new_spinner().with_style(style);
     let mut next_log = Duration::from_secs(1);
-    let mut has_printed_time = false;
     for Line { now, text: line, expected } in lines {
-        if let Some(expected) = expected.filter(|_| !has_printed_time) {
-            has_printed_time = true;
+        if let Some(expected) = expected.filter(|_| announces_time) {
+            announces_time = false;
             bar.suspend(|| super::say(&format!("Expected time: {} in total", about(expected))));
         }
         if !bar.is_hidden() {
@@ -75,9 +74,11 @@ fn show(lines: Receiver<Line>) {
 }
 
 impl Progress {
-    pub fn start() -> std::io::Result<Self> {
+    /// If it `announces_time`, the run's expected time is printed once.
+    pub fn start(announces_time: bool) -> std::io::Result<Self> {
         let (lines, receiver) = sync_channel(1);
-        let thread = thread::Builder::new().name("progress".into()).spawn(|| show(receiver))?;
+        let thread =
+            thread::Builder::new().name("progress".into()).spawn(move || show(receiver, announces_time))?;
         Ok(Self { lines, thread, successes: VecDeque::new(), waiting: None })
     }
 

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use loadline_shared::base::units::Span;
 use loadline_shared::load::limiter::Limiter;
-use loadline_shared::plan::length::Length;
-use loadline_shared::plan::{Plan, RunKind};
+use loadline_shared::plan::Plan;
 use loadline_view::protocol::Connection;
 use loadline_view::trial::Trial;
 use loadline_view::words;
@@ -17,22 +16,13 @@ use crate::session::probe::Probe;
 use crate::session::{self, billing};
 use crate::sim;
 
-/// The trial request is short, because the server may charge by the token.
-const TRIAL_INPUT_TOKENS: u32 = 32;
-const TRIAL_OUTPUT_TOKENS: u32 = 16;
 const MAX_TIMEOUT: Span = Span(Duration::from_secs(60));
 const MAX_MODELS: usize = 1000;
 
 /// Checks the plan's server, and blocks until that is done. No trial request is sent unless `may_try` is set.
 pub(super) fn server(mut plan: Plan, api_key: Option<String>, may_try: bool) -> Connection {
     plan.target.timeout = plan.target.timeout.min(MAX_TIMEOUT);
-    let output = plan.api().generates().then_some(Length::Fixed(TRIAL_OUTPUT_TOKENS));
-    (plan.kind, plan.target.tokenizer) = (RunKind::default(), None);
-    plan.classes.truncate(1);
-    for class in &mut plan.classes {
-        class.clear_source();
-        (class.input_tokens, class.output_tokens) = (Some(Length::Fixed(TRIAL_INPUT_TOKENS)), output.clone());
-    }
+    let plan = plan.with_short_requests();
     let mut connection = Connection::default();
     let result = block_on(async { Ok(inspect(plan, api_key.as_deref(), may_try, &mut connection).await) });
     if let Err(SetupError { error, kind }) = result.unwrap_or_else(|error| Err(error.into())) {

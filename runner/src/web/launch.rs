@@ -83,9 +83,12 @@ impl Launcher {
     }
 }
 
+/// Takes the folder of a run or a tune, once that exists.
+pub(super) type Started = UnboundedSender<PathBuf>;
+
 /// The observer of a run that the app started. Notices go to the app's terminal, and viewers follow the folder.
 struct AppObserver {
-    folders: UnboundedSender<PathBuf>,
+    started: Started,
 }
 
 impl Observer for AppObserver {
@@ -94,13 +97,20 @@ impl Observer for AppObserver {
     }
 
     fn run_started(&self, folder: &Path) -> io::Result<Option<Box<dyn TickObserver>>> {
-        let _ = self.folders.send(folder.into());
+        let _ = self.started.send(folder.into());
         Ok(None)
     }
 }
 
 /// Reads the form's plan, and the key to send. The key from the environment is sent only if the form asks for it.
 pub(super) fn read_launch(launch: Launch) -> Result<(Plan, Option<String>), Invalid> {
+    let (mut plan, key) = read_file(launch)?;
+    plan.drop_unused();
+    Ok((plan.resolve()?, key))
+}
+
+/// Like [`read_launch`], but leaves the plan unchecked.
+pub(super) fn read_file(launch: Launch) -> Result<(PlanFile, Option<String>), Invalid> {
     plan::check_size(launch.plan.len() as u64)?;
     let key = match launch.key {
         ApiKey::None | ApiKey::Typed(_) => launch.key.typed().map(Into::into),
@@ -113,8 +123,7 @@ pub(super) fn read_launch(launch: Launch) -> Result<(Plan, Option<String>), Inva
     };
     let mut plan = PlanFile::from_toml(&launch.plan)?;
     plan.remove_inferred();
-    plan.drop_unused();
-    Ok((plan.resolve()?, key))
+    Ok((plan, key))
 }
 
 fn cancelled() -> ApiError {
@@ -134,6 +143,9 @@ pub(super) fn check_idle(app: &App) -> ApiResult<()> {
     // A run stops waiting only after its folder exists. So the waiting starts are checked first, and no run is missed.
     if let Some(found) = app.results.waiting_starts().first() {
         return Err(busy(&format!("another run is waiting for its server ({})", found.start.title)));
+    }
+    if let Some((name, _)) = app.results.tunes().find(|(_, folder)| folder.is_running()) {
+        return Err(busy(&format!("the tune {name} is still going")));
     }
     match app.results.runs().find(list::is_running) {
         Some(run) => Err(busy(&format!("the run {} is still going", run.name))),
@@ -165,12 +177,29 @@ pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>
         let remedy = "Copy the command and run it with srun, or save the plan and give it to `loadline kubernetes`. You can then watch the run here";
         return Err(Invalid::new("the app cannot start a run on many machines", remedy).into());
     }
-    let (checked, cancels) = (app.clone(), app.launcher.cancels.load(Ordering::Relaxed));
-    let plan = blocking(move || {
-        check_idle(&checked)?;
-        files::check_allowed(&checked.results, &mut plan).map(|()| plan)
+    let results = app.results.clone();
+    let plan = blocking(move || files::check_allowed(&results, &mut plan).map(|()| plan)).await?;
+    let place = Place::Under(app.results.0.clone());
+    let grants =
+        Grants { api_key: ByEngine::for_all(api_key), python: ByEngine::for_all(app.python.clone()) };
+    in_background(app, move |interrupts, started| {
+        let caller = Caller { observer: Arc::new(AppObserver { started }), start_sim: sim::demo };
+        match PreparedRun::listed(plan, place, &grants)?.execute(&grants, interrupts, None, &caller)? {
+            RunOutcome::Finished(finished) => finished.saved,
+            RunOutcome::InterruptedBeforeLoad => Ok(()),
+        }
     })
-    .await?;
+    .await
+}
+
+/// Does the `work` of a run or a tune on its own thread, unless another is going. Returns the name of its folder as soon
+/// as the work has sent that.
+pub(super) async fn in_background(
+    app: Arc<App>,
+    work: impl FnOnce(Interrupts, Started) -> Result<(), Error> + Send + 'static,
+) -> ApiResult<String> {
+    let (checked, cancels) = (app.clone(), app.launcher.cancels.load(Ordering::Relaxed));
+    blocking(move || check_idle(&checked)).await?;
     let slot = app.launcher.take_slot().await.ok_or_else(|| busy("another run is starting or ending"))?;
     if app.launcher.cancels.load(Ordering::Relaxed) != cancels {
         return Err(cancelled());
@@ -179,19 +208,10 @@ pub(super) async fn start(app: Arc<App>, mut plan: Plan, api_key: Option<String>
     let (folder_sender, mut folders) = unbounded_channel();
     *lock(&app.launcher.latest) = Some(Latest { interrupt, folder: None });
 
-    let place = Place::Under(app.results.0.clone());
-    let grants =
-        Grants { api_key: ByEngine::for_all(api_key), python: ByEngine::for_all(app.python.clone()) };
-    let caller = Caller { observer: Arc::new(AppObserver { folders: folder_sender }), start_sim: sim::demo };
     let (failed, failure) = oneshot::channel::<Error>();
     let work = move || {
         let _slot = slot;
-        let outcome = PreparedRun::listed(plan, place, &grants)
-            .and_then(|run| run.execute(&grants, interrupts, None, &caller));
-        let saved = outcome.and_then(|outcome| match outcome {
-            RunOutcome::Finished(finished) => finished.saved,
-            RunOutcome::InterruptedBeforeLoad => Ok(()),
-        });
+        let saved = work(interrupts, folder_sender);
         // Once the run has started, no page waits for its error, so the error is printed.
         if let Err(Err(error)) = saved.map_err(|error| failed.send(error)) {
             terminal::error(&error);

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
-use loadline_shared::base::format;
 use loadline_shared::report::Report;
 use loadline_shared::report::snapshot::Snapshot;
 use loadline_view::protocol::{Entry, State};
@@ -50,15 +49,7 @@ pub(super) fn is_running(folder: &RunFolder) -> bool {
 }
 
 fn entry(folder: &RunFolder) -> Entry {
-    read_entry(folder).unwrap_or_else(|error| Entry {
-        name: folder.name.clone(),
-        title: folder.name.clone(),
-        workload: String::new(),
-        when: format::DASH.into(),
-        since_epoch: Duration::ZERO,
-        labels: Vec::new(),
-        state: State::Unreadable(error.problem),
-    })
+    read_entry(folder).unwrap_or_else(|error| Entry::unreadable(folder.name.clone(), error.problem))
 }
 
 fn read_entry(folder: &RunFolder) -> Result<Entry> {

@@ -15,17 +15,20 @@ use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::length::Length;
 use loadline_shared::plan::{self, ChosenCeilings, ChosenSlo, Cost};
 use loadline_shared::report::snapshot::Snapshot;
-use loadline_view::protocol::{Access, Connection, Entry, Inspection, Launch, Pairing, WaitingStart};
+use loadline_view::protocol::{
+    Access, Connection, Entry, Inspection, Launch, Pairing, TuneChoices, TuneCommand, TuneLaunch, TuneStatus,
+    WaitingStart,
+};
 use loadline_wire::length_histograms;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use super::guard::{self, Permission};
 use super::{
-    ApiError, ApiResult, App, blocking, check, compare, files, follow, internal_error, launch, list,
+    ApiError, ApiResult, App, blocking, check, compare, files, follow, internal_error, launch, list, tune,
 };
 use crate::os::env;
-use crate::store::{self, RunFolder, RunReader, page};
+use crate::store::{self, RunFolder, RunReader, TuneFolder, page};
 
 /// The limit on a request's body, which leaves room for the largest plan when it is escaped as JSON.
 const MAX_BODY_BYTES: usize = 2 * plan::MAX_PLAN_BYTES as usize;
@@ -44,6 +47,9 @@ pub(super) fn all(app: Arc<App>) -> Router {
         .route("/api/runs/{name}/page", get(saved_page))
         .route("/api/compare", post(comparison))
         .route("/api/compare/page", post(comparison_page))
+        .route("/api/tunes", get(tunes))
+        .route("/api/tunes/{name}", get(tune_status))
+        .route("/api/tunes/{name}/page", post(tune_page))
         .route("/api/view-token", get(Json(app.guard.view_token.clone())))
         .route_layer(require(Permission::View));
     let control = Router::new()
@@ -58,6 +64,9 @@ pub(super) fn all(app: Arc<App>) -> Router {
         .route("/api/runs/{name}/stop", post(stop))
         .route("/api/runs/{name}/plan", get(saved_plan))
         .route("/api/runs/{name}/withheld", get(withheld))
+        .route("/api/tune-command", get(tune_command))
+        .route("/api/tunes", post(start_tune))
+        .route("/api/tunes/{name}/stop", post(stop_tune))
         .route_layer(require(Permission::Control));
     let content_type = |kind: &'static str| [(header::CONTENT_TYPE, kind)];
     let wasm = (content_type("application/wasm"), [(header::CONTENT_ENCODING, "gzip")], page::WASM_GZIP);
@@ -66,7 +75,7 @@ pub(super) fn all(app: Arc<App>) -> Router {
         .route("/app.js", get((content_type("text/javascript; charset=utf-8"), page::served_script())))
         .route("/app.wasm", get(wasm))
         .layer(from_fn(unless_cached));
-    let shell = ["/", "/new", "/runs", "/runs/{name}", "/compare"].into_iter();
+    let shell = ["/", "/new", "/runs", "/runs/{name}", "/compare", "/tune", "/tunes/{name}"].into_iter();
     shell
         .fold(bundle, |router, path| router.route(path, get(Html(page::shell()))))
         .route("/api/redeem", post(redeem))
@@ -93,12 +102,30 @@ impl FromRequestParts<Arc<App>> for RunFolder {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
-        let name = Path::<String>::from_request_parts(parts, app).await.ok();
-        name.and_then(|name| app.results.find(&name)).ok_or_else(|| {
-            let remedy = "It may have been deleted, or it may be outside the results folder of this app";
-            ApiError::new(StatusCode::NOT_FOUND, "there is no run with this name", remedy).into_response()
-        })
+        named(parts, "run", |name| app.results.find(name)).await
     }
+}
+
+impl FromRequestParts<Arc<App>> for TuneFolder {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
+        named(parts, "tune", |name| app.results.find_tune(name)).await
+    }
+}
+
+/// The folder that `find` gives for the name in a request's path. `what` is the kind of folder.
+async fn named<T>(
+    parts: &mut Parts,
+    what: &str,
+    find: impl FnOnce(&str) -> Option<T>,
+) -> Result<T, Response> {
+    let name = Path::<String>::from_request_parts(parts, &()).await.ok();
+    name.and_then(|name| find(&name)).ok_or_else(|| {
+        let remedy = "It may have been deleted, or it may be outside the results folder of this app";
+        ApiError::new(StatusCode::NOT_FOUND, format!("there is no {what} with this name"), remedy)
+            .into_response()
+    })
 }
 
 async fn redeem(State(app): Shared, headers: HeaderMap) -> ApiResult<Json<String>> {
@@ -107,7 +134,11 @@ async fn redeem(State(app): Shared, headers: HeaderMap) -> ApiResult<Json<String
 
 async fn access(State(app): Shared, headers: HeaderMap) -> Json<Access> {
     let can_control = app.guard.permission(&headers) == Some(Permission::Control);
-    Json(Access { can_control, has_key: can_control && env::api_key().is_some() })
+    Json(Access {
+        can_control,
+        has_key: can_control && env::api_key().is_some(),
+        can_tune: can_control && app.serving.is_some(),
+    })
 }
 
 async fn runs(State(app): Shared) -> ApiResult<Json<Vec<Entry>>> {
@@ -155,6 +186,36 @@ async fn comparison(State(app): Shared, Json(form): Json<Pairing>) -> ApiResult<
 
 async fn comparison_page(State(app): Shared, Json(form): Json<Pairing>) -> ApiResult<Json<String>> {
     one_at_a_time(&READING, move || compare::saved_page(&app.results, &form).map(Json)).await
+}
+
+async fn tunes(State(app): Shared) -> ApiResult<Json<Vec<Entry>>> {
+    blocking(move || Ok(Json(tune::entries(&app.results)))).await
+}
+
+/// The tune as far as it has come, judged by the objectives of the query if it has any.
+async fn tune_status(folder: TuneFolder, Query(choices): Query<TuneChoices>) -> ApiResult<Json<TuneStatus>> {
+    one_at_a_time(&READING, move || tune::status(&folder, &choices).map(Json)).await
+}
+
+async fn tune_page(folder: TuneFolder, Json(choices): Json<TuneChoices>) -> ApiResult<Json<String>> {
+    one_at_a_time(&READING, move || tune::saved_page(&folder, &choices).map(Json)).await
+}
+
+async fn tune_command(State(app): Shared) -> ApiResult<Json<TuneCommand>> {
+    tune::command(&app).map(Json)
+}
+
+async fn start_tune(State(app): Shared, Json(form): Json<TuneLaunch>) -> ApiResult<Json<String>> {
+    tokio::spawn(tune::start(app, form)).await.map_err(|_| internal_error())?.map(Json)
+}
+
+async fn stop_tune(folder: TuneFolder) -> ApiResult<Json<()>> {
+    blocking(move || {
+        Ok(Json(if folder.is_running() {
+            folder.ask_to_stop()?
+        }))
+    })
+    .await
 }
 
 async fn is_running(folder: &RunFolder) -> ApiResult<bool> {

@@ -46,6 +46,11 @@ impl Estimate {
         self.high.map_or(f64::INFINITY, |high| (high - self.low) / self.value)
     }
 
+    /// The load and both ends of its interval, multiplied by `factor`.
+    pub fn scaled(self, factor: f64) -> Self {
+        Self { value: self.value * factor, low: self.low * factor, high: self.high.map(|high| high * factor) }
+    }
+
     fn least(self, other: Self) -> Self {
         let high = self.high.into_iter().chain(other.high).reduce(f64::min);
         Self { value: self.value.min(other.value), low: self.low.min(other.low), high }

@@ -28,6 +28,7 @@ use self::event_log::EventLog;
 use self::generator_pause::GeneratorPauses;
 use self::liveness::InFlight;
 use self::watchdog::Watchdog;
+use super::cutoff::Cutoff;
 use super::search::{self, Decision, Search, Tick};
 use crate::base::units::Time;
 use crate::control::search::ReadAt;
@@ -39,6 +40,7 @@ use crate::log::job::Loss;
 use crate::log::record::Record;
 use crate::log::workload_info::WorkloadInfo;
 use crate::plan::Plan;
+use crate::plan::slo::Objectives;
 use crate::summary::Summary;
 
 /// The interval at which a driver calls [`Conductor::tick`].
@@ -156,6 +158,8 @@ pub struct Conductor {
     saturated_at: Option<Time>,
     last_tick: Time,
     generator_pauses: GeneratorPauses,
+    /// When a sweep may end early, and the objectives that decide it.
+    cutoff: Option<(Cutoff, Objectives)>,
 }
 
 impl Conductor {
@@ -175,7 +179,13 @@ impl Conductor {
             saturated_at: None,
             last_tick: Time::ZERO,
             generator_pauses: GeneratorPauses::default(),
+            cutoff: None,
         }
+    }
+
+    /// Lets a sweep with these `objectives` end as soon as it has reached `cutoff`.
+    pub fn cut_off_at(&mut self, cutoff: Cutoff, objectives: Objectives) {
+        self.cutoff = Some((cutoff, objectives));
     }
 
     /// Whether the last traffic has ended, so that the next one may begin.
@@ -191,7 +201,13 @@ impl Conductor {
             self.event_log.note_capacity(self.search.capacity(), true);
             self.event_log.emit(Event::Model { state });
         }
-        let number = self.event_log.summary().steps.len() as u32;
+        let summary = self.event_log.summary();
+        let is_reached = |(cutoff, objectives): &(Cutoff, Objectives)| cutoff.is_reached(summary, objectives);
+        if step.is_some() && self.cutoff.as_ref().is_some_and(is_reached) {
+            self.ending = Some(Cause::Decided);
+            return None;
+        }
+        let number = summary.steps.len() as u32;
         Some(Traffic { number, draws: self.search.draws().unwrap_or(number), step: step? })
     }
 

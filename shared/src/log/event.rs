@@ -23,6 +23,8 @@ keywords! {
         Done = "done",
         /// A sweep ended the step early, because so many requests had missed that it could no longer pass.
         PlainlyFailed = "plainly_failed",
+        /// A tune ended the sweep early, because it knew enough about its candidate.
+        Decided = "decided",
         /// `max_time` was reached.
         MaxTime = "max_time",
         /// `max_requests` was reached.
@@ -76,9 +78,12 @@ impl Cause {
     /// The status of a run that ends for this cause.
     pub fn status(self) -> Status {
         match self {
-            Self::Done | Self::PlainlyFailed | Self::MaxTime | Self::MaxRequests | Self::MaxTotalTokens => {
-                Status::Complete
-            }
+            Self::Done
+            | Self::PlainlyFailed
+            | Self::Decided
+            | Self::MaxTime
+            | Self::MaxRequests
+            | Self::MaxTotalTokens => Status::Complete,
             Self::MaxErrors
             | Self::Unreachable
             | Self::Silent

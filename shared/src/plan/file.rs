@@ -12,7 +12,8 @@ use super::inferred::Inferred;
 use super::limits::{Limits, WrittenLimits};
 use super::load::LoadPlan;
 use super::target::Target;
-use super::values::{Mode, Salt, Text};
+use super::tune::TunePlan;
+use super::values::{LoadKind, Mode, Salt, Text};
 use crate::FORMAT;
 use crate::base::text::{Invalid, number, some_number};
 use crate::base::units::{Count, Span};
@@ -55,6 +56,9 @@ pub struct PlanFile {
     /// The engines to compare. A plan with an engine is a batch, and has no target URL.
     #[serde(rename = "engine", skip_serializing_if = "Vec::is_empty")]
     pub engines: Vec<Engine>,
+    /// The settings that `loadline tune` tries. No other command takes this table.
+    #[serde(skip_serializing_if = "TunePlan::is_empty")]
+    pub tune: TunePlan,
     /// The values that the user did not choose. loadline writes this table in a saved plan.
     #[serde(skip_serializing_if = "Inferred::is_empty")]
     pub inferred: Inferred,
@@ -76,6 +80,7 @@ impl Default for PlanFile {
             cost: Cost::default(),
             classes: vec![Class::default()],
             engines: Vec::new(),
+            tune: TunePlan::default(),
             inferred: Inferred::default(),
         }
     }
@@ -125,6 +130,14 @@ impl PlanFile {
         self.engines.clear();
         self.load.batch_size = None;
         self.load.repeats = None;
+    }
+
+    /// Replaces any other load by a sweep. A trace stays, as the source of the sweep's requests.
+    pub fn make_sweep(&mut self) {
+        self.clear_batch();
+        let load = &mut self.load;
+        (load.rate, load.concurrency, load.pattern, load.speed) = (None, None, None, None);
+        load.kind = Some(LoadKind::Sweep);
     }
 
     /// The paths of the datasets and of the trace.
@@ -185,7 +198,7 @@ fn without_value(message: &str) -> String {
 }
 
 /// Refuses a plan or a run folder of a format that this version cannot read.
-pub(crate) fn check_format(format: u32) -> Result<(), Invalid> {
+pub fn check_format(format: u32) -> Result<(), Invalid> {
     if format == FORMAT {
         return Ok(());
     }

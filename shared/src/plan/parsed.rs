@@ -10,13 +10,19 @@ use super::engines::{self, Engine, Variant};
 use super::file::PlanFile;
 use super::inferred::Inferred;
 use super::kind::RunKind;
+use super::length::Length;
 use super::limits::Limits;
 use super::slo::Objectives;
 use super::target::Target;
+use super::tune::TunePlan;
 use super::values::{Salt, Text};
 use crate::FORMAT;
 use crate::base::text::Invalid;
 use crate::base::units::{Count, Span};
+
+/// The lengths of a request that only tries a server. They are short, because the server may charge by the token.
+const SHORT_INPUT: Length = Length::Fixed(32);
+const SHORT_OUTPUT: Length = Length::Fixed(16);
 
 /// The settings that are in effect in a run. [`PlanFile::resolve`] makes one.
 #[derive(Debug, Clone, PartialEq)]
@@ -89,6 +95,7 @@ impl Plan {
             cost: self.cost,
             classes: self.classes.clone(),
             engines: self.engines().to_vec(),
+            tune: TunePlan::default(),
             inferred: self.inferred.clone(),
         }
     }
@@ -104,6 +111,19 @@ impl Plan {
         let result = change(&mut file);
         *self = Self::unchecked(file);
         result
+    }
+
+    /// The same server, with no load and with one class of short synthetic requests, to try the server or to warm it up.
+    pub fn with_short_requests(mut self) -> Self {
+        let output = self.api().generates().then_some(SHORT_OUTPUT);
+        (self.kind, self.target.tokenizer) = (RunKind::default(), None);
+        self.classes.truncate(1);
+        for class in &mut self.classes {
+            class.clear_source();
+            (class.turns, class.think) = (None, None);
+            (class.input_tokens, class.output_tokens) = (Some(SHORT_INPUT), output.clone());
+        }
+        self
     }
 
     /// Whether both plans have the same values in effect, whoever chose the values.

@@ -15,6 +15,12 @@ const DEFAULT_SIM_OUTPUT: Length = Length::Fixed(16);
 impl PlanFile {
     /// Fills in the defaults, and checks the keys against each other.
     pub fn resolve(mut self) -> Result<Plan, Invalid> {
+        if !self.tune.is_empty() {
+            return Err(Invalid::new(
+                "the plan has a [tune] table",
+                "Run it with `loadline tune --plan FILE`",
+            ));
+        }
         let is_sim = !self.is_batch() && *self.target.address()? == Address::Sim;
         self.infer_target();
         self.infer_classes(is_sim);

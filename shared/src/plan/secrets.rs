@@ -99,6 +99,53 @@ pub fn is_provider_key(word: &str) -> bool {
     KEY_PREFIXES.iter().any(|start| word.starts_with(start)) && looks_random(word)
 }
 
+/// Whether `character` ends a name or a value in a command, such as `--api-key=KEY` or `{"token": "KEY"}`.
+fn separates_words(character: char) -> bool {
+    character.is_whitespace() || "=\"'{}".contains(character)
+}
+
+/// Whether a flag or a variable such as `--api-key` or `HF_TOKEN` is likely to have a credential as its `value`.
+/// `--max-num-batched-tokens`, `--tokenizer` and `--max-token 512` are not.
+pub fn is_secret_variable(name: &str, value: &str) -> bool {
+    let name = name.trim_end_matches(':').to_lowercase();
+    match name.rsplit(['-', '_', '.']).next() {
+        Some("key" | "keys" | "apikey" | "secret" | "password" | "passwd" | "pass" | "bearer") => true,
+        Some("token" | "auth" | "credentials") => value.len() >= MIN_SECRET_LENGTH,
+        _ => false,
+    }
+}
+
+/// The likely credentials in the `words` of a command. A word may itself be a command, as after `ssh` or `sh -c`.
+pub(super) fn in_command(words: &[String]) -> Vec<String> {
+    let pieces = words.iter().flat_map(|word| word.split(separates_words));
+    let (mut secrets, mut previous, mut follows_secret) = (Vec::new(), "", false);
+    for piece in pieces.filter(|piece| !["", ":", ","].contains(piece)) {
+        // vLLM takes several keys after one flag.
+        let is_named = is_secret_variable(previous, piece) || (follows_secret && looks_random(piece));
+        follows_secret = (is_named && !piece.starts_with("--")) || is_provider_key(piece);
+        let password = url::Url::parse(piece).ok().and_then(|url| url.password().map(String::from));
+        secrets.extend(follows_secret.then(|| piece.into()).or(password));
+        previous = if follows_secret { "" } else { piece };
+    }
+    secrets
+}
+
+/// `text` with `KEY` in place of each of the `secrets`. A short one is replaced only as a whole word, since it may occur
+/// by chance.
+pub(super) fn blanked(text: &str, secrets: &[String]) -> String {
+    let mut longest_first: Vec<&String> = secrets.iter().collect();
+    longest_first.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    longest_first.into_iter().fold(text.into(), |text: String, secret| {
+        if secret.len() >= MIN_SECRET_LENGTH {
+            return text.replace(secret, "KEY");
+        }
+        let is_secret =
+            |word: &str| word.split(|c| separates_words(c) || ":@".contains(c)).any(|part| part == secret);
+        let words = text.split_inclusive(separates_words);
+        words.map(|word| if is_secret(word) { word.replace(secret, "KEY") } else { word.into() }).collect()
+    })
+}
+
 /// The parts of a URL's path that look like a provider's API key.
 fn keys_in_path(endpoint: &Endpoint) -> Vec<String> {
     endpoint.models_url().path().split('/').filter(|part| is_provider_key(part)).map(Into::into).collect()

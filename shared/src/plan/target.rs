@@ -110,7 +110,7 @@ impl Target {
     }
 
     /// The URL, unless the target is the simulated server.
-    pub(super) fn endpoint(&self) -> Option<&Endpoint> {
+    pub fn endpoint(&self) -> Option<&Endpoint> {
         let Some(Address::Server(endpoint)) = &self.url else { return None };
         Some(endpoint)
     }

@@ -29,9 +29,11 @@ pub use self::outcome::{Cell, Outcome};
 pub use self::profile::{Caption, ClassObjective, CurvePoint, Fault, Member, Profile};
 pub use self::settings::Setting;
 pub use self::warning::{ComparisonWarning, Exclusion};
+use super::ranking::{Entrant, Ranking};
 use crate::FORMAT;
 use crate::base::text::Invalid;
 use crate::base::units::{Currency, Margin};
+use crate::plan::tune::Settings;
 
 /// The most runs that can be compared with a base.
 const MAX_RUNS: usize = 11;
@@ -91,6 +93,8 @@ pub struct Comparison<W = ComparisonWarning, O = Obstacle> {
     pub settings: Vec<Setting>,
     /// Each figure at each load.
     pub figures: Vec<Row>,
+    /// The servers in order of their load for their cost. It is null unless the runs are single sweeps of one workload.
+    pub ranking: Option<Ranking>,
     /// Reasons to doubt the comparison.
     pub warnings: Vec<W>,
 }
@@ -184,6 +188,7 @@ impl Comparison {
             threshold,
             base: members(base),
             runs: members(runs),
+            ranking: ranking(base, runs).filter(|_| finding != Finding::DifferentWorkloads),
             warnings: warning::find(base, runs, &settings, &figures, currencies),
             settings,
             figures,
@@ -193,7 +198,9 @@ impl Comparison {
 
     /// The same comparison with warnings and an obstacle of other types, such as their words.
     pub fn with_findings<W, O>(self, warnings: Vec<W>, obstacle: Option<O>) -> Comparison<W, O> {
-        let Self { format, finding, outcome, is_gate, threshold, base, runs, settings, figures, .. } = self;
+        let Self {
+            format, finding, outcome, is_gate, threshold, base, runs, settings, figures, ranking, ..
+        } = self;
         Comparison {
             format,
             finding,
@@ -205,6 +212,7 @@ impl Comparison {
             runs,
             settings,
             figures,
+            ranking,
             warnings,
         }
     }
@@ -242,6 +250,21 @@ impl Comparison {
     pub fn members(&self) -> impl Iterator<Item = &Member> {
         self.base.last().into_iter().chain(&self.runs)
     }
+}
+
+/// Ranks a base of one sweep together with the other sweeps. A sweep that did not end well counts as failed.
+fn ranking(base: &[Profile], runs: &[Profile]) -> Option<Ranking> {
+    let [base] = base else { return None };
+    let entrants = [base].into_iter().chain(runs).map(|profile| {
+        let result = profile
+            .result
+            .as_ref()
+            .filter(|result| Some(result.has_slo) == base.result.as_ref().map(|base| base.has_slo))?;
+        let Member { name, cost, .. } = &profile.member;
+        let results = Vec::from_iter(profile.fault.is_none().then_some(result));
+        Some(Entrant { name: name.clone(), settings: Settings::default(), cost: *cost, results })
+    });
+    entrants.collect::<Option<Vec<_>>>().map(Ranking::new)
 }
 
 /// The loads at which a sweep's curve is read. They are the loads of a run that lists its own, or else loads that all

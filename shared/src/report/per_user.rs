@@ -24,7 +24,7 @@ impl PerUser {
             step.has(Verdict::Pass) && slo_level.is_none_or(|level| step.level() <= level)
         };
         let rank = |step: &StepReport| (step.is_judged(), meets_objectives(step));
-        let highest = measured(steps)
+        let highest = Self::at_each_load(steps)
             .max_by(|(a, _), (b, _)| rank(a).cmp(&rank(b)).then(a.level().total_cmp(&b.level())));
         highest.map(|(_, speed)| speed)
     }
@@ -32,19 +32,19 @@ impl PerUser {
     /// The speed in a sweep's sync step, or else at the lowest load of the run.
     pub fn at_lowest_load(steps: &Steps) -> Option<Self> {
         let rank = |step: &StepReport| (step.kind != StepKind::Sync, !step.is_judged());
-        let lowest = measured(steps)
+        let lowest = Self::at_each_load(steps)
             .min_by(|(a, _), (b, _)| rank(a).cmp(&rank(b)).then(a.level().total_cmp(&b.level())));
         lowest.map(|(_, speed)| speed)
     }
-}
 
-/// The steps that have one load and a speed that this load explains. A ramp has many loads.
-fn measured(steps: &Steps) -> impl Iterator<Item = (&StepReport, PerUser)> {
-    steps.iter().enumerate().filter_map(|(index, step)| {
-        let has_one_load =
-            !matches!(step.kind, StepKind::Ramp | StepKind::Batch) && !step.kind.has_other_lengths();
-        let is_undisturbed = step.shows_its_load() && !step.server_died;
-        let output_tps = step.figures.output_tps_per_user.filter(|_| has_one_load && is_undisturbed)?;
-        Some((step, PerUser { output_tps, step: index }))
-    })
+    /// The steps that have one load and a speed that this load explains. A ramp has many loads.
+    pub(super) fn at_each_load(steps: &Steps) -> impl Iterator<Item = (&StepReport, PerUser)> {
+        steps.iter().enumerate().filter_map(|(index, step)| {
+            let has_one_load =
+                !matches!(step.kind, StepKind::Ramp | StepKind::Batch) && !step.kind.has_other_lengths();
+            let is_undisturbed = step.shows_its_load() && !step.server_died;
+            let output_tps = step.figures.output_tps_per_user.filter(|_| has_one_load && is_undisturbed)?;
+            Some((step, PerUser { output_tps, step: index }))
+        })
+    }
 }

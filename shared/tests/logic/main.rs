@@ -35,6 +35,8 @@ mod streaming;
 mod sweeps;
 mod time;
 mod traces;
+mod tune_plans;
+mod tunes;
 mod verdicts;
 mod warnings;
 

@@ -127,7 +127,7 @@ pub fn play_without_records(plan: &Plan, server: impl Into<Server>) -> Run {
 
 /// Runs the conductor's loop. `take` empties the records that ended in each tick.
 fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnMut(&mut Vec<Record>)) -> Run {
-    server.model.quirks.seed = plan.seed;
+    server.model.quirks.seed = server.seed.unwrap_or(plan.seed);
     let limiter = Arc::new(Limiter::new(&plan.limits));
     let trials: Vec<Time> = plan.classes.iter().filter_map(|_| server.trial).collect();
     let workload_info = WorkloadInfo {
@@ -137,6 +137,7 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
     };
     let workload = Arc::new(workload);
     let mut conductor = Conductor::new(plan, &workload, &trials, &workload_info);
+    server.cutoff.into_iter().for_each(|cutoff| conductor.cut_off_at(cutoff, plan.objectives()));
     let mut simulation = Simulation::new(plan, server, limiter.clone());
     simulation.events.push(Event::Start {
         format: FORMAT,

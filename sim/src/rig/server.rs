@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use loadline_shared::base::units::Time;
+use loadline_shared::control::cutoff::Cutoff;
 use loadline_shared::load::workload::{Conversation, Turn};
 use loadline_shared::log::event::Cause;
 use loadline_shared::log::record::{ErrorKind, Record};
@@ -77,6 +78,10 @@ pub struct Server {
     pub stated_limit: Option<StatedLimit>,
     /// The context window that the server's list of models states.
     pub context_window: Option<u64>,
+    /// When a tune lets the sweep end early.
+    pub cutoff: Option<Cutoff>,
+    /// The seed of the server's randomness, in place of the plan's.
+    pub seed: Option<u64>,
 }
 
 /// Periods of equal length, at regular intervals.
@@ -129,6 +134,8 @@ impl From<Model> for Server {
             stop: None,
             stated_limit: None,
             context_window: Some(131_072),
+            cutoff: None,
+            seed: None,
         }
     }
 }

@@ -19,8 +19,6 @@ const MAX_UNNUMBERED_LINES: usize = 3;
 /// A chart with numbered lines is taller, and marks each capacity only with a line of this height in pixels.
 const CAPACITY_MARK_HEIGHT: f64 = 12.0;
 const TALL_FRAME: Frame = Frame { top: 16.0, bottom: 320.0 };
-/// The room that the number of a line takes: its width in percent of a narrow chart, and its height in pixels.
-const NUMBER_SIZE: (f64, f64) = (6.0, 12.0);
 
 type Pick<'a> = Box<dyn Fn(&Member, &CurvePoint) -> Option<f64> + 'a>;
 
@@ -118,37 +116,16 @@ fn overlay<'a>(comparison: &Comparison, members: &[(usize, &'a Member)], by: By,
             plot.spot((load, value), Mark::Hidden, lines, None);
         }
     }
-    number_lines(&mut plot, comparison, members, panel);
+    plot.label_points(members.iter().filter_map(|&(index, member)| {
+        let end = panel.values(member).filter_map(|(load, value)| Some((load, value?))).last()?;
+        Some((end, line_number(comparison, index)?.to_string(), SERIES[index % SERIES.len()].label))
+    }));
     plot.chart
 }
 
 /// The number that marks the line of the member at `index`, if the comparison has so many lines that they need numbers.
 pub fn line_number(comparison: &Comparison, index: usize) -> Option<usize> {
     (comparison.members().count() > MAX_UNNUMBERED_LINES).then_some(index + 1)
-}
-
-/// Writes each line's number at its right end, or at the nearest height where it covers no other number.
-fn number_lines<'a>(
-    plot: &mut Plot,
-    comparison: &Comparison,
-    members: &[(usize, &'a Member)],
-    panel: &Panel<'a>,
-) {
-    let (width, height) = NUMBER_SIZE;
-    let mut taken: Vec<(f64, f64)> = Vec::new();
-    for &(index, member) in members {
-        let end = panel.values(member).filter_map(|(load, value)| Some((load, value?))).last();
-        let Some(((load, value), number)) = end.zip(line_number(comparison, index)) else { continue };
-        let (x, y) = (plot.to_percent(load), plot.to_pixels(value));
-        let is_free = |&y: &f64| {
-            (plot.top..plot.bottom - height / 2.0).contains(&y)
-                && taken.iter().all(|other| (other.0 - x).abs() >= width || (other.1 - y).abs() >= height)
-        };
-        let mut by_distance = (0..plot.bottom as u32).map(f64::from).flat_map(|shift| [y - shift, y + shift]);
-        let y = by_distance.find(is_free).unwrap_or(y);
-        taken.push((x, y));
-        plot.text((x, y + 4.0), Anchor::Right, number.to_string(), SERIES[index % SERIES.len()].label);
-    }
 }
 
 /// A chart for each key figure, over the earlier runs and the new ones.

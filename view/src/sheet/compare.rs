@@ -137,9 +137,15 @@ pub fn history(comparison: &Comparison) -> Option<Sheet> {
     (!trends.is_empty()).then(|| Sheet::new("History".into(), note, columns, rows))
 }
 
+/// The sweeps from the best down. `None` unless one of them meets the objectives.
+pub fn ranking(comparison: &Comparison) -> Option<Sheet> {
+    let ranking = comparison.ranking.as_ref().filter(|ranking| ranking.best().is_some())?;
+    Some(super::ranking::standings(ranking, None))
+}
+
 /// All sheets in reading order. The settings come first, since a different workload makes the figures meaningless.
 pub fn all(comparison: &Comparison) -> Vec<Sheet> {
     let first = predictions(comparison).into_iter().chain(settings(comparison)).chain(sizing(comparison));
     let Figures { main, rest, .. } = figures(comparison);
-    first.chain(main).chain(rest).chain(history(comparison)).collect()
+    first.chain(main).chain(ranking(comparison)).chain(rest).chain(history(comparison)).collect()
 }

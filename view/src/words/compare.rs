@@ -9,7 +9,7 @@ use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::slo::{Objective, Slo};
 use loadline_shared::report::compare::{Change, Comparison, Figure, Member, Reading, Row, Subject};
 
-pub use self::findings::{obstacle, profile, warnings};
+pub use self::findings::{doubts, obstacle, profile, warnings};
 pub use self::headline::headline;
 pub(crate) use self::missing::{missing_figures, missing_sizing};
 use super::Fact;
@@ -127,7 +127,7 @@ pub fn members(comparison: &Comparison) -> Vec<Fact> {
     comparison.members().enumerate().map(line).collect()
 }
 
-/// Lines on the workload and the objectives, each only if all runs share it, so that a page can be read on its own.
+/// The best of several sweeps, and lines on the workload and the objectives, each only if all runs share it.
 pub fn conditions(comparison: &Comparison) -> Vec<Fact> {
     let shared = |field: fn(&Member) -> &Vec<String>| {
         let first = comparison.members().next().map(field).filter(|first| !first.is_empty())?;
@@ -136,15 +136,20 @@ pub fn conditions(comparison: &Comparison) -> Vec<Fact> {
     let workload = shared(|member| &member.workload).map(|classes| ("Workload", classes.join("; ")));
     let slos = shared(|member| &member.slo)
         .map(|slos| ("Objectives", slos.iter().map(|slo| slo_in_words(slo)).collect::<Vec<_>>().join("; ")));
-    workload.into_iter().chain(slos).collect()
+    let best = comparison.ranking.as_ref().and_then(|ranking| super::ranking::recommendation(ranking, "Use"));
+    best.map(|best| ("Best", best.to_string())).into_iter().chain(workload).chain(slos).collect()
 }
 
 /// Puts one class's SLO, as `--slo` takes it, into words.
 fn slo_in_words(text: &str) -> String {
     let (class, slo) = text.split_once(':').map_or((None, text), |(class, slo)| (Some(class), slo));
     let Ok(slo) = slo.parse::<Slo>() else { return text.into() };
-    let limits = slo.stated().map(objective).collect::<Vec<_>>().join(", ");
-    class.map_or(limits.clone(), |class| format!("{class}: {limits}"))
+    class.map_or(limits(&slo), |class| format!("{class}: {}", limits(&slo)))
+}
+
+/// The stated objectives of `slo` in words.
+pub(super) fn limits(slo: &Slo) -> String {
+    slo.stated().map(objective).collect::<Vec<_>>().join(", ")
 }
 
 /// An objective in words, such as `TTFT p99 within 450 ms`.

@@ -77,6 +77,7 @@ fn ended_by(cause: Cause) -> &'static str {
         Cause::Disk => "its folder could not be written",
         Cause::Interrupted => "the run was interrupted",
         Cause::Unreachable | Cause::Silent | Cause::NothingSucceeds => "the server stopped serving",
+        Cause::Decided => "its tune knew enough about this candidate",
         Cause::Done | Cause::PlainlyFailed => "requests were cancelled",
     }
 }

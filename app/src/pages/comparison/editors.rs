@@ -4,17 +4,13 @@ use leptos::prelude::*;
 use loadline_shared::base::format::minute;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::report::compare::{Lineup, Profile};
-use loadline_view::edit::{self, Classes, DEMAND, GPUS, PRICE};
-use loadline_view::form::Rules;
+use loadline_view::edit::{self, DEMAND};
 use loadline_view::protocol::{Pairing, ServerCost};
 use loadline_view::words::GATE_LABEL;
 
 use super::charts::LineKey;
-use super::state::{ComparisonState, JUDGE_ALL};
-use crate::browser;
-use crate::components::{Objectives, Select, ValueField};
-
-const NOT_GIVEN: &str = "Not given";
+use super::state::{ComparisonState, JUDGE_ALL, Loaded};
+use crate::components::{Judged, NOT_GIVEN, ObjectivesPanel, ServerCostFields, ValueField};
 
 /// The base and each run, with the GPUs and the price of its server if it is a sweep.
 pub fn members(state: ComparisonState, lineup: &Lineup) -> impl IntoView + use<> {
@@ -48,35 +44,10 @@ fn server_fields(
     name: String,
     profile: &Profile,
 ) -> impl IntoView + use<> {
-    let (name, saved) = (StoredValue::new(name), profile.member.cost);
-    let field = move |setting: &'static str,
-                      label: &'static str,
-                      saved: Option<String>,
-                      part: fn(&mut ServerCost) -> &mut String| {
-        let server = move |pairing: &Pairing| pairing.server(&name.read_value());
-        let apply = move |text: String| {
-            let mut changed = server(&pairing.read_untracked());
-            *part(&mut changed) = text;
-            pairing.write().set_server(name.get_value(), changed);
-        };
-        view! {
-            <ValueField
-                id=format!("{setting}-{nth}")
-                label
-                name=format!("{label} of {}", name.get_value())
-                hint=saved.unwrap_or(NOT_GIVEN.into())
-                value=Signal::derive(move || part(&mut server(&pairing.read())).clone())
-                check=move |text: &str| edit::cost([(setting, text)]).err()
-                apply
-            />
-        }
-    };
-    view! {
-        <div class="fields">
-            {field(GPUS, "GPUs", saved.gpus.map(|gpus| gpus.to_string()), |server| &mut server.gpus)}
-            {field(PRICE, "Price per hour", saved.cost_per_hour.map(|price| price.to_string()), |server| &mut server.cost_per_hour)}
-        </div>
-    }
+    let (key, saved) = (StoredValue::new(name.clone()), profile.member.cost);
+    let typed = Signal::derive(move || pairing.read().server(&key.read_value()));
+    let change = move |server: ServerCost| pairing.write().set_server(key.get_value(), server);
+    view! { <ServerCostFields nth name saved typed change /> }
 }
 
 /// The editors of what applies to all runs.
@@ -105,10 +76,9 @@ pub fn settings(state: ComparisonState, lineup: &Lineup) -> impl IntoView + use<
             </section>
         }
     });
-    let classes = lineup.runs[0].classes.clone();
     view! {
         <aside class="stack">
-            {(!lineup.all().all(Profile::is_batch)).then(|| view! { <ObjectivesPanel state classes /> })}
+            {(!lineup.all().all(Profile::is_batch)).then(|| objectives(state))}
             {sizing}
             <section class="panel stack" aria-labelledby="gating">
                 <div><h2 id="gating">"Regression gate"</h2><p class="note">"The gate fails if a figure is clearly worse than you allow, or if errors rise."</p></div>
@@ -119,66 +89,18 @@ pub fn settings(state: ComparisonState, lineup: &Lineup) -> impl IntoView + use<
     }
 }
 
-/// The editor of the objectives that all runs are judged by. `classes` has those in force when it is drawn.
-#[component]
-fn ObjectivesPanel(state: ComparisonState, classes: Classes) -> impl IntoView {
-    let options: Vec<(String, String)> =
-        classes.iter().map(|(name, _)| (name.clone(), format!("Class {name}"))).collect();
-    let class = RwSignal::new(classes.first().map(|(name, _)| name.clone()).unwrap_or_default());
-    let (in_force, rules) = (StoredValue::new(classes), RwSignal::new(Rules::default()));
-    // The objectives that apply while none are chosen, once they are known.
-    let original = StoredValue::new(None::<Classes>);
-    let show_class = move || {
-        let all = in_force.read_value();
-        let shown = all.iter().find(|(name, _)| *name == class.get_untracked());
-        rules.set(Rules::of(shown.and_then(|(_, slo)| slo.as_ref())));
-    };
-    show_class();
-    // The objectives also change by a reset, or by a new address.
-    Effect::new(move || {
-        let Some(loaded) = state.loaded.get() else { return };
-        let judged_by = &loaded.lineup.runs[0].classes;
-        if loaded.selection.slo.is_empty() {
-            original.set_value(Some(judged_by.clone()));
-        }
-        if *judged_by != *in_force.read_value() {
-            in_force.set_value(judged_by.clone());
-            show_class();
-        }
+fn objectives(state: ComparisonState) -> impl IntoView {
+    let judged = Memo::new(move |_| {
+        let Loaded { selection, lineup } = state.loaded.get()?;
+        Some(Judged { classes: lineup.runs[0].classes.clone(), is_original: selection.slo.is_empty() })
     });
-    Effect::new(move || {
-        let (typed, mut all) = (rules.read().in_force(), in_force.get_value());
-        all.iter_mut()
-            .filter(|(name, _)| *name == class.get_untracked())
-            .for_each(|(_, slo)| slo.clone_from(&typed));
-        if all != *in_force.read_value() {
-            let is_original = original.read_value().as_ref() == Some(&all);
-            state.pairing.write().slo = if is_original { String::new() } else { edit::chosen_slo(&all) };
-            in_force.set_value(all);
-        }
-    });
-    let choose = move |name: String| {
-        class.set(name);
-        show_class();
-    };
-    let reset = move |_| {
-        browser::focus("#add-objective");
-        show_class();
-        state.pairing.write().slo.clear();
-    };
-    let note = match state.can_judge_again() {
-        true => "All runs are judged by these limits. Change one, and the comparison is updated.".into(),
-        false => format!("These runs are too large for the page to judge them again. {JUDGE_ALL}.")
-            .replace('`', ""),
-    };
     view! {
-        <section class="panel stack" aria-labelledby="slo">
-            <div><h2 id="slo">"Objectives (SLO)"</h2><p class="note">{note}</p></div>
-            {(options.len() > 1).then(|| view! { <Select label="Class" options value=class choose /> })}
-            <fieldset class="stack" disabled=!state.can_judge_again()><Objectives rules applies_at_once=true /></fieldset>
-            <Show when=move || !state.pairing.read().slo.is_empty()>
-                <button type="button" on:click=reset>"Reset the objectives"</button>
-            </Show>
-        </section>
+        <ObjectivesPanel
+            judged
+            slo=Signal::derive(move || state.pairing.read().slo.clone())
+            choose=move |slo: String| state.pairing.write().slo = slo
+            note="All runs are judged by these limits. Change one, and the comparison is updated."
+            refusal={(!state.can_judge_again()).then_some(JUDGE_ALL)}
+        />
     }
 }

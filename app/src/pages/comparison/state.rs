@@ -14,14 +14,13 @@ use loadline_view::{export, words};
 
 use crate::address;
 use crate::browser::{self, SavedPage};
+use crate::components::TYPING_PAUSE_MS;
 use crate::connection::Runner;
 
 pub const JUDGE_ALL: &str = "For other objectives, run `loadline compare BASE RUN --slo OBJECTIVES --export html` on the runs’ folders";
 
 /// The fragment key under which the choices are kept.
 const PAIRING_KEY: &str = "of";
-/// Other objectives mean judging every request of every run again, so the page waits for a pause in the typing.
-const TYPING_PAUSE_MS: u32 = 250;
 
 /// The snapshot of each run, in the order of [`Lineup::all`]. They are unpacked when they are first needed.
 type Snapshots =
@@ -97,24 +96,11 @@ impl ComparisonState {
 
     /// `default` has the choices that apply when the address has none.
     fn new(source: Source, default: Pairing) -> Self {
-        let default = StoredValue::new(default);
-        let in_address = move || {
-            let (given, default) = (address::get(PAIRING_KEY), default.get_value());
-            match (given.and_then(|json| serde_json::from_str(&json).ok()), source) {
-                (None, _) => default,
-                (Some(given), Source::Served(_)) => given,
-                (Some(given), Source::Saved(_)) => {
-                    Pairing { base: default.base, runs: default.runs, ..given }
-                }
-            }
-        };
-        let pairing = RwSignal::new(in_address());
-        let state = Self { pairing, loaded: RwSignal::new(None), problem: RwSignal::new(None), source };
-        window_event_listener(leptos::ev::hashchange, move |_| pairing.set(in_address()));
-        Effect::new(move || {
-            let chosen = Some(pairing.get()).filter(|chosen| *chosen != *default.read_value());
-            address::set(PAIRING_KEY, chosen.and_then(|chosen| serde_json::to_string(&chosen).ok()));
+        let pairing = address::kept(PAIRING_KEY, default, move |given, default| match source {
+            Source::Served(_) => given,
+            Source::Saved(_) => Pairing { base: default.base, runs: default.runs, ..given },
         });
+        let state = Self { pairing, loaded: RwSignal::new(None), problem: RwSignal::new(None), source };
         let selection = Memo::new(move |_| pairing.read().selection());
         Effect::new(move || {
             let selection = selection.get();

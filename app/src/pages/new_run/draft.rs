@@ -67,7 +67,17 @@ fn launch(plan: &Plan, key: ApiKey) -> Result<Launch, Invalid> {
 impl Draft {
     /// The form as the browser has stored it.
     pub fn new(runner: Runner) -> Self {
-        let (stored, key) = storage::load(runner);
+        let draft = Self::of(runner, storage::load(runner));
+        Effect::new(move || draft.store());
+        draft
+    }
+
+    /// A fresh form of a sweep, which the browser does not store. It has no server of its own, and no key for another.
+    pub fn unstored(runner: Runner) -> Self {
+        Self::of(runner, (Form::for_tune(), ApiKey::None))
+    }
+
+    fn of(runner: Runner, (stored, key): (Form, ApiKey)) -> Self {
         let (rules, key) = (RwSignal::new(stored.rules()), RwSignal::new(key));
         let (credentials_server, form) = (RwSignal::new(stored.origin()), RwSignal::new(stored));
         let checked = RwSignal::new(None::<(Launch, Check)>);
@@ -95,7 +105,6 @@ impl Draft {
             has_dropped_keys,
             credentials_server,
         };
-        Effect::new(move || draft.store());
         draft.keep_messages_true();
         draft
     }

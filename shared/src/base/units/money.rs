@@ -76,6 +76,11 @@ impl Price {
         self.amount
     }
 
+    /// The price of so many such things.
+    pub fn times(self, count: f64) -> Self {
+        Self { amount: (self.amount * count).min(MAX_AMOUNT), ..self }
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let text = PER_HOUR.iter().find_map(|unit| text.strip_suffix(unit)).unwrap_or(text).trim();
         let is_numeric = |c: char| c.is_ascii_digit() || c == '.';

@@ -19,6 +19,7 @@ use crate::plan::slo::{Objective, Slo};
 use crate::plan::{By, Class, Cost, Text};
 use crate::report::label::{self, in_class};
 use crate::report::prediction::CheckedFigure;
+use crate::report::ranking::SweepResult;
 use crate::report::sizing::{Sizing, Supply};
 use crate::report::snapshot::Snapshot;
 use crate::report::{Conclusion, Report};
@@ -145,6 +146,8 @@ pub struct Profile {
     /// The name of each class, with the SLO that it is judged by in this comparison.
     pub classes: Vec<(String, Option<Slo>)>,
     pub(super) supply: Option<Supply>,
+    /// What a ranking needs of the run, if it is a sweep.
+    pub(super) result: Option<SweepResult>,
     pub(super) is_sweep: bool,
     is_batch: bool,
     pub(super) settings: RunSettings,
@@ -201,6 +204,7 @@ impl Profile {
         let mut profile = Self {
             classes: run.plan.classes.iter().map(with_slo).collect(),
             supply: report.supply(),
+            result: report.meta.sweep.then(|| SweepResult::of(report)),
             since_epoch: setup.since_epoch,
             fault: fault(report, &run.summary),
             is_sweep: report.meta.sweep,

@@ -69,14 +69,6 @@ impl FleetLoads<'_> {
     }
 }
 
-fn times(load: Estimate, replicas: f64) -> Estimate {
-    Estimate {
-        value: load.value * replicas,
-        low: load.low * replicas,
-        high: load.high.map(|high| high * replicas),
-    }
-}
-
 impl Predictor {
     /// Answers `question` at once.
     pub fn predict(&self, question: &Question) -> Result<Prediction, Invalid> {
@@ -158,8 +150,8 @@ impl Simulator<'_> {
             slo_load
                 .objectives
                 .iter_mut()
-                .for_each(|objective| objective.load = times(objective.load, replicas));
-            SloLoad { load: times(slo_load.load, replicas), ..slo_load }
+                .for_each(|objective| objective.load = objective.load.scaled(replicas));
+            SloLoad { load: slo_load.load.scaled(replicas), ..slo_load }
         });
         let (low, high, output_tps) =
             (in_all(capacity.low), in_all(capacity.high), in_all(capacity.output_tps));

@@ -6,6 +6,7 @@ use loadline_shared::base::units::Currency;
 use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::ChosenSlo;
 use loadline_shared::plan::slo::Slo;
+use loadline_shared::report::Report;
 use loadline_shared::report::compare::{
     Absence, Caption, Comparison, ComparisonWarning, Exclusion, Fault, Obstacle, Profile,
 };
@@ -28,24 +29,30 @@ const REPEATED_WARNINGS: [&str; 8] = [
 /// A warning names at most this many of the runs that a history leaves out.
 const MAX_NAMED: usize = 5;
 
+/// The warnings of a run that bear on whether its figures are the server's.
+pub fn doubts(report: &Report) -> Vec<WarningText> {
+    let mut warnings = words::warnings(report);
+    warnings.retain(|warning| REPEATED_WARNINGS.contains(&warning.code.as_str()));
+    warnings
+}
+
 /// Prepares a run for a comparison, with its caption. `slo`, if given, replaces the run's objectives.
 pub fn profile(name: String, run: &Snapshot, slo: Option<&ChosenSlo>) -> Profile {
     let report = run.report_under(slo);
-    let mut warnings = words::warnings(&report);
-    warnings.retain(|warning| REPEATED_WARNINGS.contains(&warning.code.as_str()));
     let caption = Caption {
         name,
         title: words::title(&run.summary.setup),
         workload: words::workload(&run.plan),
         slo: words::slos(&report, Slo::brief).collect(),
-        warnings,
+        warnings: doubts(&report),
     };
     Profile::new(caption, run, &report)
 }
 
 /// Words all the warnings of a comparison, in order.
 pub fn warnings(comparison: &Comparison) -> Vec<WarningText> {
-    comparison.warnings.iter().map(|warning| text(warning, comparison)).collect()
+    let of_ranking = comparison.ranking.as_ref().and_then(words::ranking::cost_warning);
+    comparison.warnings.iter().map(|warning| text(warning, comparison)).chain(of_ranking).collect()
 }
 
 fn text(warning: &ComparisonWarning, comparison: &Comparison) -> WarningText {

@@ -61,6 +61,11 @@ fn ended_early(cause: Cause) -> WarningText {
     let failed =
         |why: &str, remedy: &str| WarningText::new("run_failed", &format!("The run failed: {why}."), remedy);
     match cause {
+        Cause::Decided => WarningText::new(
+            "ended_by_tune",
+            "A tune ended this sweep as soon as it knew enough to rank the candidate, so the intervals are wide.",
+            "For narrower intervals, start this server and sweep it alone.",
+        ),
         Cause::MaxTime => limit("time", "--max-time"),
         Cause::MaxRequests => limit("request", "--max-requests"),
         Cause::MaxTotalTokens => limit("token", "--max-total-tokens"),
