@@ -4,6 +4,7 @@ mod compare;
 mod form;
 mod live;
 mod result;
+mod tune;
 mod what_if;
 mod words;
 

@@ -11,19 +11,23 @@ use crate::support::ui::{LONG_PLAN, Reply, Ui, bearer, next_message, token};
 use crate::support::{TestDir, wait_for};
 use crate::wording;
 
-const VIEWING: [&str; 6] = [
+const VIEWING: [&str; 7] = [
     "GET /api/access",
     "GET /api/view-token",
     "GET /api/runs",
     "GET /api/starting",
+    "GET /api/tunes",
     "GET /api/runs/old",
     "GET /api/runs/old/page",
 ];
-const CONTROLLING: [&str; 10] = [
+const CONTROLLING: [&str; 13] = [
     "POST /api/files/rows.txt",
     "POST /api/inspect",
     "POST /api/runs",
     "POST /api/check",
+    "GET /api/tune-command",
+    "POST /api/tunes",
+    "POST /api/tunes/old/stop",
     "DELETE /api/starting",
     "DELETE /api/starting/0123",
     "POST /api/runs/old/stop",
@@ -88,8 +92,8 @@ fn a_websocket_takes_only_the_view_token() {
 fn the_view_only_token_can_start_stop_and_delete_nothing() {
     let (dir, ui) = with_a_run();
     let (view, body) = (bearer(&ui.view_link), json!({"plan": LONG_PLAN}).to_string());
-    assert_eq!(VIEWING.map(|line| ui.send(line, &[&view], "").status), [200; 6]);
-    assert_eq!(CONTROLLING.map(|line| ui.send(line, &[&view], &body).status), [403; 10]);
+    assert_eq!(VIEWING.map(|line| ui.send(line, &[&view], "").status), [200; VIEWING.len()]);
+    assert_eq!(CONTROLLING.map(|line| ui.send(line, &[&view], &body).status), [403; CONTROLLING.len()]);
     assert_eq!(ui.socket("old", token(&ui.view_link), &[]).0, 101);
     assert!(
         dir.path("results/old/requests.jsonl").exists()
@@ -234,7 +238,10 @@ fn the_runners_key_is_sent_only_if_the_form_asks_for_it() {
             assert!(!text.contains("runner-key") && !text.contains("typed-key"));
         }
     }
-    assert_eq!(ui.request("GET /api/access").json(), json!({"can_control": true, "has_key": true}));
+    assert_eq!(
+        ui.request("GET /api/access").json(),
+        json!({"can_control": true, "has_key": true, "can_tune": false})
+    );
 }
 
 #[test]

@@ -31,5 +31,6 @@ mod runs;
 mod secrets;
 mod support;
 mod terminal;
+mod tunes;
 mod wording;
 mod workloads;

@@ -963,38 +963,38 @@ let wasm_bindgen = (function(exports) {
                 return ret;
             },
             __wbindgen_generic_0000000000000001: function(arg0, arg1) {
-                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [Externref], shim_idx: 1191, ret: Result(Unit), inner_ret: Some(Result(Unit)) }, mutable: true }) -> Externref`.
+                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [Externref], shim_idx: 1247, ret: Result(Unit), inner_ret: Some(Result(Unit)) }, mutable: true }) -> Externref`.
                 const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h5a712010ecb3aff0);
                 return ret;
             },
             __wbindgen_generic_0000000000000002: function(arg0, arg1) {
-                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [Externref], shim_idx: 621, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
-                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h58766e69fdd0fc91);
+                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [Externref], shim_idx: 655, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
+                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3);
                 return ret;
             },
             __wbindgen_generic_0000000000000003: function(arg0, arg1) {
-                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [NamedExternref("CloseEvent")], shim_idx: 621, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
-                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h58766e69fdd0fc91_13);
+                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [NamedExternref("CloseEvent")], shim_idx: 655, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
+                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_13);
                 return ret;
             },
             __wbindgen_generic_0000000000000004: function(arg0, arg1) {
-                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [NamedExternref("Event")], shim_idx: 621, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
-                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h58766e69fdd0fc91_14);
+                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [NamedExternref("Event")], shim_idx: 655, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
+                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_14);
                 return ret;
             },
             __wbindgen_generic_0000000000000005: function(arg0, arg1) {
-                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [NamedExternref("MessageEvent")], shim_idx: 621, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
-                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h58766e69fdd0fc91_15);
+                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [NamedExternref("MessageEvent")], shim_idx: 655, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
+                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_15);
                 return ret;
             },
             __wbindgen_generic_0000000000000006: function(arg0, arg1) {
-                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [Ref(NamedExternref("Event"))], shim_idx: 1181, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
+                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [Ref(NamedExternref("Event"))], shim_idx: 1239, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
                 const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures________invoke__h2085708487389419);
                 return ret;
             },
             __wbindgen_generic_0000000000000007: function(arg0, arg1) {
-                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [], shim_idx: 619, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
-                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h60a2a900094e81d7);
+                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [], shim_idx: 653, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
+                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h3fe69b9f1468fc9a);
                 return ret;
             },
             __wbindgen_generic_0000000000000008: function(arg0) {
@@ -1027,24 +1027,24 @@ let wasm_bindgen = (function(exports) {
         };
     }
 
-    function wasm_bindgen__convert__closures_____invoke__h60a2a900094e81d7(arg0, arg1) {
-        wasm.wasm_bindgen__convert__closures_____invoke__h60a2a900094e81d7(arg0, arg1);
+    function wasm_bindgen__convert__closures_____invoke__h3fe69b9f1468fc9a(arg0, arg1) {
+        wasm.wasm_bindgen__convert__closures_____invoke__h3fe69b9f1468fc9a(arg0, arg1);
     }
 
-    function wasm_bindgen__convert__closures_____invoke__h58766e69fdd0fc91(arg0, arg1, arg2) {
-        wasm.wasm_bindgen__convert__closures_____invoke__h58766e69fdd0fc91(arg0, arg1, arg2);
+    function wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3(arg0, arg1, arg2) {
+        wasm.wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3(arg0, arg1, arg2);
     }
 
-    function wasm_bindgen__convert__closures_____invoke__h58766e69fdd0fc91_13(arg0, arg1, arg2) {
-        wasm.wasm_bindgen__convert__closures_____invoke__h58766e69fdd0fc91_13(arg0, arg1, arg2);
+    function wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_13(arg0, arg1, arg2) {
+        wasm.wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_13(arg0, arg1, arg2);
     }
 
-    function wasm_bindgen__convert__closures_____invoke__h58766e69fdd0fc91_14(arg0, arg1, arg2) {
-        wasm.wasm_bindgen__convert__closures_____invoke__h58766e69fdd0fc91_14(arg0, arg1, arg2);
+    function wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_14(arg0, arg1, arg2) {
+        wasm.wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_14(arg0, arg1, arg2);
     }
 
-    function wasm_bindgen__convert__closures_____invoke__h58766e69fdd0fc91_15(arg0, arg1, arg2) {
-        wasm.wasm_bindgen__convert__closures_____invoke__h58766e69fdd0fc91_15(arg0, arg1, arg2);
+    function wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_15(arg0, arg1, arg2) {
+        wasm.wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_15(arg0, arg1, arg2);
     }
 
     function wasm_bindgen__convert__closures________invoke__h2085708487389419(arg0, arg1, arg2) {

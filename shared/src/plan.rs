@@ -12,6 +12,7 @@ mod check;
 mod chosen;
 mod class;
 mod cost;
+mod credentials;
 pub mod endpoint;
 mod engines;
 mod extra_body;
@@ -46,6 +47,10 @@ pub use self::bounds::{
 pub use self::chosen::{Chosen, ChosenCeilings, ChosenSlo, PerClass};
 pub use self::class::{Class, ImageSize, Think};
 pub use self::cost::Cost;
+pub(crate) use self::credentials::is_secret;
+pub use self::credentials::{
+    MIN_SECRET_LENGTH, is_provider_key, is_secret_field, is_secret_header, is_secret_variable,
+};
 pub use self::engines::{Engine, EngineTarget, Library, OptionValues, Variant, named};
 pub use self::extra_body::{ExtraBody, merge_fields};
 pub use self::file::{PlanFile, check_format, file_name, not_unicode};
@@ -56,10 +61,7 @@ pub use self::limits::{Limits, TokenLimit};
 pub use self::load::LoadPlan;
 pub use self::parsed::Plan;
 pub use self::preset::Preset;
-pub(crate) use self::secrets::is_secret;
-pub use self::secrets::{
-    MIN_SECRET_LENGTH, Withheld, is_provider_key, is_secret_field, is_secret_header, is_secret_variable,
-};
+pub use self::secrets::Withheld;
 pub use self::target::Target;
 pub use self::tuning::{SHOWN_PORT, Tuning};
 pub use self::unused::{Unused, no_effect};

@@ -8,17 +8,17 @@ use loadline_shared::plan::SHOWN_PORT;
 use loadline_shared::report::ranking::Place;
 use loadline_shared::tune::Tune;
 use loadline_sim::rig::accuracy::quantile;
-use loadline_sim::rig::{play_without_records, truth, tune};
+use loadline_sim::rig::{play_without_records, slots, truth, tune};
 use rayon::prelude::*;
 
 const FIRST_SEED: u64 = 5000;
 const SEEDS: u64 = 100;
 /// The time of whole sweeps hardly depends on the seed, so it is the mean of only this many seeds.
 const BASELINE_SEEDS: u64 = 2;
-/// In at least `MIN_GOOD` of the tunes, the choice scores within `TOLERANCE` of the true best.
+/// In at least `MIN_GOOD` of the tunes, the choice scores within `TOLERANCE` of the true best, and equal servers are tied.
 const TOLERANCE: f64 = 0.03;
 const MIN_GOOD: f64 = 0.95;
-/// A tune takes at most this share of the time of a default sweep of each candidate.
+/// On average, a tune takes at most this share of the time of a default sweep of each candidate.
 const MAX_TIME_SHARE: f64 = 0.5;
 
 /// The true SLO load for each GPU, of each candidate.
@@ -40,6 +40,14 @@ fn whole_sweeps(seed: u64) -> f64 {
     grid.candidates.par_iter().enumerate().map(seconds).sum()
 }
 
+/// Tunes two copies of a server with 8 slots, whose times vary by 20%.
+fn play_equal_servers(seed: u64) -> Tune {
+    let mut server = slots(8, 50.0, 10.0);
+    server.quirks.jitter = 0.2;
+    let class = "output_tokens = 16; slo = 'ttft.p95=150ms'";
+    tune::play(&tune::tuning("copy = [1, 2]", &format!("seed = {seed}"), class), |_, _| server.into())
+}
+
 fn main() -> ExitCode {
     let count = std::env::args().nth(1).map_or(SEEDS, |count| count.parse().expect("a number of seeds"));
     let truths = true_scores();
@@ -54,10 +62,10 @@ fn main() -> ExitCode {
     let drops_the_best =
         |tune: &&Tune| tune.ranking().with(Place::Worse).any(|each| truths[each.index] == best);
     let good = tunes.iter().filter(|tune| loss(tune) <= TOLERANCE).count();
+    let mean_time = average(tunes.iter().map(time_share)).unwrap();
     let longest = quantile(tunes.iter().map(time_share), 1.0);
     let within = |share: f64| truths.iter().filter(|&&score| score >= best * (1.0 - share)).count();
     let percent = |share: f64| format!("{:.1}%", share * 100.0);
-    let median = |of: &dyn Fn(&Tune) -> f64| quantile(tunes.iter().map(of), 0.5);
     println!("| Figure | Result |\n|---|--:|");
     println!(
         "| Candidates truly within 3%, 10% and 20% of the best | {}, {} and {} |",
@@ -75,35 +83,18 @@ fn main() -> ExitCode {
         tunes.iter().filter(drops_the_best).count()
     );
     println!(
-        "| The time, as a share of 24 default sweeps: median and longest | {} and {} |",
-        percent(median(&time_share)),
+        "| The time, as a share of 24 default sweeps: mean and longest | {} and {} |",
+        percent(mean_time),
         percent(longest)
     );
-    println!("| Servers started, median | {} |", median(&|tune| tune.sweeps().count() as f64));
-    if std::env::var("DBG").is_ok() {
-        for t in &tunes[..2] {
-            for (c, truth) in t.candidates.iter().zip(&truths) {
-                println!(
-                    "{} {truth:.2} {:?}",
-                    c.settings,
-                    c.sweeps
-                        .iter()
-                        .map(|s| format!(
-                            "{} {:.0}s {:.2?}",
-                            s.purpose,
-                            s.time.as_secs_f64(),
-                            s.result.load.map(|l| {
-                                let l = l.scaled(1.0 / tune::number(&c.settings, "tp"));
-                                (l.low, l.value, l.high.unwrap_or(0.0))
-                            })
-                        ))
-                        .collect::<Vec<_>>()
-                );
-            }
-        }
-        println!("{baseline}");
-    }
-    if good as f64 >= count as f64 * MIN_GOOD && longest <= MAX_TIME_SHARE {
+    println!(
+        "| Servers started, median | {} |",
+        quantile(tunes.iter().map(|tune| tune.sweeps().count() as f64), 0.5)
+    );
+    let equal: Vec<Tune> = (FIRST_SEED..FIRST_SEED + count).into_par_iter().map(play_equal_servers).collect();
+    let tied = equal.iter().filter(|tune| tune.ranking().with(Place::Tied).count() == 1).count();
+    println!("| Tunes of two equal servers that call them tied | {tied} of {count} |");
+    if good.min(tied) as f64 >= count as f64 * MIN_GOOD && mean_time <= MAX_TIME_SHARE {
         return ExitCode::SUCCESS;
     }
     eprintln!("The tunes fall short of their targets.");

@@ -75,7 +75,7 @@ pub fn page() -> String {
     for command in commands.iter().map(|entry| entry.name()) {
         let Help { about, usage, mut entries } = Help::of(command);
         page += &format!("\n## loadline {command}\n\n{}.\n\n```text\n{usage}\n```\n", escaped(&about));
-        let takes_common_flags = ["sweep", "run", "batch"].contains(&command);
+        let takes_common_flags = ["sweep", "run", "tune", "batch"].contains(&command);
         entries.retain(|entry| !(takes_common_flags && common.contains(&entry)));
         page += &format!("\n{}", table(["Argument or flag", "Meaning"], entries.iter().map(row)));
         if takes_common_flags {
@@ -83,7 +83,7 @@ pub fn page() -> String {
         }
     }
 
-    page += "\n## Common flags\n\n`sweep` and `run` take all of these. `batch` takes those with a tick.\n";
+    page += "\n## Common flags\n\n`sweep` and `run` take all of these, and `tune` all but those of a distributed run,\n`--all-steps` and `--python`. `batch` takes those with a tick.\n";
     for section in common.chunk_by(|a, b| a.section == b.section) {
         let rows = section.iter().map(|entry| {
             let [flag, meaning] = row(entry);

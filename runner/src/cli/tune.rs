@@ -37,7 +37,7 @@ Examples:
 #[command(mut_arg("dry-run", |flag| flag.help("Print each candidate and its command, without starting anything")))]
 #[command(mut_arg("wait", |flag| flag.help("Wait this long for each server to start [default: 30m]")))]
 #[command(mut_arg("max-time", |flag| flag.help("End the whole tune within this time. Each sweep gets an equal part of what is left")))]
-#[command(mut_arg("steps", |flag| flag.help("The number of evenly spaced loads in each sweep [default: 3 in a first look, and 8 in the leader's last sweep]")))]
+#[command(mut_arg("steps", |flag| flag.help("The number of evenly spaced loads in each sweep [default: up to 3]")))]
 pub struct Tune {
     #[command(flatten)]
     serving: Serving,

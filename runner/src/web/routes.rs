@@ -211,9 +211,10 @@ async fn start_tune(State(app): Shared, Json(form): Json<TuneLaunch>) -> ApiResu
 
 async fn stop_tune(folder: TuneFolder) -> ApiResult<Json<()>> {
     blocking(move || {
-        Ok(Json(if folder.is_running() {
-            folder.ask_to_stop()?
-        }))
+        if folder.is_running() {
+            folder.ask_to_stop()?;
+        }
+        Ok(Json(()))
     })
     .await
 }

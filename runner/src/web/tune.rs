@@ -95,7 +95,8 @@ pub(super) fn command(app: &App) -> ApiResult<TuneCommand> {
 fn read_launch(app: &App, launch: TuneLaunch) -> ApiResult<(Tuning, Option<String>)> {
     let TunePlan { serve, stop, url, .. } = serving(app)?;
     let (mut file, key) = launch::read_file(launch.sweep)?;
-    file.target.url = None;
+    // The form writes a sweep's default number of steps, but the tune chooses fewer for each of its sweeps.
+    (file.target.url, file.load.steps) = (None, None);
     let file = PlanFile { tune: TunePlan { serve, stop, url, ..launch.tune.plan()? }, ..file };
     let tuning = Tuning::new(file, key.iter().cloned().collect())?;
     files::check_allowed(&app.results, &mut tuning.plan(0, SHOWN_PORT)?)?;

@@ -52,7 +52,9 @@ impl TunePlan {
         let mut typed = IndexMap::new();
         for text in vary {
             let remedy = "Give each setting once, with all its values, as in seqs=64,128,256";
-            let new = text.split_once('=').filter(|(name, _)| !typed.contains_key(name.trim()));
+            let is_usable =
+                |(name, values): &(&str, &str)| !typed.contains_key(name.trim()) && !values.trim().is_empty();
+            let new = text.split_once('=').filter(is_usable);
             let (name, values) =
                 new.ok_or_else(|| Invalid::value(text, "a further setting with its values", remedy))?;
             let values = settings::split_at_commas(values).into_iter().map(Text).collect();

@@ -1,9 +1,9 @@
 //! A checked tune, which gives the plan and the commands of each candidate.
 
+use super::credentials::{self, MIN_SECRET_LENGTH};
 use super::endpoint::Address;
 use super::file::PlanFile;
 use super::parsed::Plan;
-use super::secrets::{self, MIN_SECRET_LENGTH};
 use super::settings;
 use super::tune::{CommandTemplate, PORT, ServerCommand, Settings, TunePlan, is_reserved, placeholders};
 use super::values::Text;
@@ -48,7 +48,7 @@ impl Tuning {
         for index in 0..tuning.candidates.len() {
             let words: Vec<String> =
                 tuning.commands(index, SHOWN_PORT).flat_map(|each| each.words()).collect();
-            tuning.add_secrets(secrets::in_command(&words));
+            tuning.add_secrets(credentials::in_command(&words));
             let plan = tuning.plan(index, SHOWN_PORT)?;
             let withheld = plan.without_secrets().1.into_iter().map(|secret| secret.value);
             tuning.add_secrets(withheld.filter(|value| value.len() >= MIN_SECRET_LENGTH));
@@ -196,6 +196,6 @@ impl Tuning {
     }
 
     fn blanked(&self, text: &str) -> String {
-        secrets::blanked(text, &self.secrets)
+        credentials::blanked(text, &self.secrets)
     }
 }

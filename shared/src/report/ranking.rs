@@ -100,9 +100,9 @@ pub struct FrontierPoint {
 }
 
 impl Standing {
-    /// Whether the server lost before its load was known well, so that only the interval says anything.
+    /// Whether the load's interval is so wide that the load cannot be compared with another.
     pub fn is_vague(&self) -> bool {
-        self.status == Place::Worse && self.load.is_some_and(|load| load.width() > MAX_USEFUL_WIDTH)
+        self.load.is_some_and(|load| load.width() > MAX_USEFUL_WIDTH)
     }
 }
 
@@ -180,9 +180,10 @@ impl Ranking {
         self.standings.iter().filter(move |standing| standing.status == status)
     }
 
-    /// A server's score as a multiple of the best score. `None` if its load is too vague for that.
+    /// A server's score as a multiple of the best score. `None` if either load is too vague for that.
     pub fn share_of_best(&self, standing: &Standing) -> Option<f64> {
-        Some(standing.score.filter(|_| !standing.is_vague())?.value / self.best()?.score?.value)
+        let value = |standing: &Standing| Some(standing.score.filter(|_| !standing.is_vague())?.value);
+        Some(value(standing)? / value(self.best()?)?)
     }
 
     /// Whether the GPUs of every server are known.

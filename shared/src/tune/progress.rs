@@ -60,7 +60,7 @@ keywords! {
         Screen = "screen",
         /// A closer look at a candidate that cannot yet be told apart from the leader.
         Refine = "refine",
-        /// A whole sweep of the leader, at the end.
+        /// A last sweep of the leader, which never ends early.
         Confirm = "confirm",
     }
 }

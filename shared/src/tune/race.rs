@@ -14,11 +14,15 @@ use crate::report::ranking::{Place, Ranking};
 const SCREENING_WIDTH: f64 = 0.2;
 /// The evenly spaced steps of a screening sweep, unless the user has chosen a number.
 const SCREENING_STEPS: u32 = 3;
+/// The same for the leader's last sweep. Their loads lie between those of a screening sweep.
+const CONFIRMING_STEPS: u32 = 2;
+/// A lead of this share over a confirmed candidate is not worth another sweep.
+const NEGLIGIBLE_LEAD: f64 = 0.02;
 /// Until all are screened, one candidate in this many is expected to be refined.
 const CANDIDATES_FOR_A_REFINEMENT: usize = 5;
 /// The usual time of a sweep for each purpose, as a share of what a screening sweep would take if it ran to its end.
 const USUAL_TIMES: [(Purpose, f64); 3] =
-    [(Purpose::Screen, 0.55), (Purpose::Refine, 0.75), (Purpose::Confirm, 1.5)];
+    [(Purpose::Screen, 0.55), (Purpose::Refine, 0.75), (Purpose::Confirm, 1.0)];
 
 /// The next sweep of a tune.
 #[derive(Debug, Clone, PartialEq)]
@@ -35,6 +39,12 @@ pub struct Assignment {
 
 /// The next sweep, or `None` if the tune is done. A candidate is swept at most once for each purpose.
 pub fn next(tune: &Tune) -> Option<Assignment> {
+    next_within(tune, None)
+}
+
+/// Like [`next`], but leaves out the refinements for which `time_left` is too short. A refinement with less time than a
+/// screening sweep would show less than that did.
+pub fn next_within(tune: &Tune, time_left: Option<Duration>) -> Option<Assignment> {
     let ranking = tune.ranking();
     let untried: Vec<usize> =
         (0..tune.candidates.len()).filter(|&index| tune.candidates[index].is_untried()).collect();
@@ -45,8 +55,17 @@ pub fn next(tune: &Tune) -> Option<Assignment> {
         ranking.with(Place::Tied).map(|standing| standing.index).filter(is_rough).collect();
     // The leader is refined first, because its narrower interval may spare the others their refinement.
     let rough_leader = leader.filter(|index| is_rough(index) && !close.is_empty());
-    let to_refine: Vec<usize> = rough_leader.into_iter().chain(close).collect();
-    let to_confirm = leader.filter(|&index| !tune.candidates[index].has_had(Purpose::Confirm));
+    // A sweep may end without a verdict through no fault of its server, as when loadline itself was paused.
+    let was_inconclusive =
+        |&index: &usize| tune.candidates[index].failure.is_none() && !untried.contains(&index);
+    let inconclusive =
+        ranking.with(Place::Failed).map(|standing| standing.index).filter(was_inconclusive).filter(is_rough);
+    let affordable = time_left
+        .zip(mean_time(tune, Purpose::Screen))
+        .map(|(left, each)| left.div_duration_f64(each) as usize);
+    let max_refinements = affordable.map_or(usize::MAX, |sweeps| sweeps.saturating_sub(1));
+    let to_refine: Vec<usize> = inconclusive.chain(rough_leader).chain(close).take(max_refinements).collect();
+    let to_confirm = leader.filter(|index| is_rough(index) || !is_confirmed(tune, &ranking));
 
     let (candidate, purpose) = (untried.first().map(|&index| (index, Purpose::Screen)))
         .or(to_refine.first().map(|&index| (index, Purpose::Refine)))
@@ -67,6 +86,20 @@ pub fn next(tune: &Tune) -> Option<Assignment> {
     Some(Assignment { candidate, purpose, cutoff, outlook: outlook.concat() })
 }
 
+/// The mean time of the tune's sweeps for this purpose, with their servers' starts.
+fn mean_time(tune: &Tune, purpose: Purpose) -> Option<Duration> {
+    mean(tune.sweeps().filter(|sweep| sweep.purpose == purpose).map(|sweep| sweep.time))
+}
+
+/// Whether the leader has been confirmed, or has overtaken a confirmed candidate by too little to matter.
+fn is_confirmed(tune: &Tune, ranking: &Ranking) -> bool {
+    let mut confirmed =
+        ranking.standings.iter().filter(|standing| tune.candidates[standing.index].has_had(Purpose::Confirm));
+    let least =
+        ranking.best().and_then(|best| best.score).map_or(0.0, |score| score.value * (1.0 - NEGLIGIBLE_LEAD));
+    confirmed.any(|standing| standing.score.is_some_and(|score| score.value >= least))
+}
+
 /// The load at which `candidate` would score the low end of the leader's interval. It is zero for the leader itself.
 fn floor(tune: &Tune, ranking: &Ranking, candidate: usize) -> f64 {
     let leading = ranking.best().filter(|best| best.index != candidate).and_then(|best| best.score);
@@ -81,10 +114,11 @@ impl Assignment {
             Purpose::Screen => SCREENING_STEPS,
             Purpose::Refine if plan.classes.iter().any(|class| class.slo.is_some()) => 0,
             Purpose::Refine => SCREENING_STEPS,
-            Purpose::Confirm => return,
+            Purpose::Confirm => CONFIRMING_STEPS,
         };
         plan.load.steps.get_or_insert(steps);
-        plan.load.skip_other_lengths = true;
+        // The leader keeps the steps of other lengths, so that `predict` can use its folder.
+        plan.load.skip_other_lengths |= self.purpose != Purpose::Confirm;
     }
 
     /// The part of what is left of the tune's limits that this sweep may use.
@@ -101,8 +135,7 @@ impl Assignment {
         let whole_screen =
             if self.purpose == Purpose::Screen { sweep } else { sweep.div_f64(usual(self.purpose)) };
         let time_for = |&purpose: &Purpose| {
-            let earlier = tune.sweeps().filter(|sweep| sweep.purpose == purpose).map(|sweep| sweep.time);
-            mean(earlier).unwrap_or(overhead + whole_screen.mul_f64(usual(purpose)))
+            mean_time(tune, purpose).unwrap_or(overhead + whole_screen.mul_f64(usual(purpose)))
         };
         self.outlook.iter().map(time_for).sum()
     }

@@ -38,7 +38,10 @@ fn a_value_can_go_into_the_environment_and_can_hold_a_comma() {
 
 #[test]
 fn json_and_shell_variables_are_no_placeholders() {
-    assert_eq!(words(r#"s {port} '{"n": {x}}' ${HOME} {{.Id}}"#, "x=3")[0][2..], [r#"{"n": 3}"#, "${HOME}", "{{.Id}}"]);
+    assert_eq!(
+        words(r#"s {port} '{"n": {x}}' ${HOME} {{.Id}}"#, "x=3")[0][2..],
+        [r#"{"n": 3}"#, "${HOME}", "{{.Id}}"]
+    );
 }
 
 #[test]
@@ -46,7 +49,10 @@ fn a_value_can_go_into_a_flag_and_labels_the_run() {
     let keys = "tune.flags = { gpus = '{tp}', header = \"X-A: {tp}\\nX-B: {request}\" }";
     let plan = tuning("s {port}", &["tp=1,4"], keys).unwrap().plan(1, 7).unwrap();
     assert_eq!(plan.cost.gpus.unwrap().get(), 4);
-    assert_eq!([&plan.target.headers["X-A"].0, &plan.target.headers["X-B"].0, &plan.labels["tp"].0], ["4", "{request}", "4"]);
+    assert_eq!(
+        [&plan.target.headers["X-A"].0, &plan.target.headers["X-B"].0, &plan.labels["tp"].0],
+        ["4", "{request}", "4"]
+    );
     assert_eq!(plan.target.endpoint().unwrap().authority(), "127.0.0.1:7");
 }
 
@@ -62,11 +68,17 @@ fn a_faulty_tune_is_refused_with_its_cause() {
         ("A={x}{port}", "x=1", "", "no program"),
         ("s {port} {x}", "x=1,1", "", "same settings"),
         ("s {port} {x}", "x", "", "with its values"),
+        ("s {port} {x}", "x= ", "", "with its values"),
         ("s {port}", "port=1", "", "allowed name"),
         ("s {port} {x}", &many, "", "more than 256"),
         ("s {port}", "x=1,oops", "tune.flags.gpus = '{x}'", "x=oops"),
         ("s {port}", "x=1", "tune.flags.slo = 'ttft={x}s'", "can differ"),
-        ("s {port} {x} {y}", "x=1", "tune.candidates = [{ y = 1 }, { z = 1 }]", "same settings as candidate 1"),
+        (
+            "s {port} {x} {y}",
+            "x=1",
+            "tune.candidates = [{ y = 1 }, { z = 1 }]",
+            "same settings as candidate 1",
+        ),
     ];
     for (serve, vary, keys, cause) in cases {
         let refusal = tuning(serve, &[vary], keys).unwrap_err();

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use loadline_shared::analysis::slo_load::Estimate;
-use loadline_shared::log::event::Cause;
 use loadline_shared::control::cutoff::Cutoff;
+use loadline_shared::log::event::Cause;
 use loadline_shared::plan::tune::Settings;
 use loadline_shared::plan::{By, Cost, Limits, PlanFile};
 use loadline_shared::report::Conclusion;
@@ -69,7 +69,13 @@ fn a_leader_that_was_fast_only_at_first_does_not_win() {
 #[test]
 fn the_gpus_decide_unless_there_are_prices() {
     let best = |flags: &str| {
-        let tuning = tune::tuning("", &format!("{QUICK}; tune.candidates = [{{ slots = 6, gpus = 1, price = 9 }}, {{ slots = 8, gpus = 2, price = 3 }}]; {flags}"), CLASS);
+        let tuning = tune::tuning(
+            "",
+            &format!(
+                "{QUICK}; tune.candidates = [{{ slots = 6, gpus = 1, price = 9 }}, {{ slots = 8, gpus = 2, price = 3 }}]; {flags}"
+            ),
+            CLASS,
+        );
         tune::play(&tuning, with_slots).ranking().best().unwrap().index
     };
     assert_eq!(best("tune.flags.gpus = '{gpus}'"), 0);
@@ -78,7 +84,8 @@ fn the_gpus_decide_unless_there_are_prices() {
 
 #[test]
 fn without_objectives_the_highest_capacity_wins() {
-    let ranking = tune::play(&tune::tuning("slots = [4, 8]", QUICK, "output_tokens = 16"), with_slots).ranking();
+    let ranking =
+        tune::play(&tune::tuning("slots = [4, 8]", QUICK, "output_tokens = 16"), with_slots).ranking();
     let best = ranking.best().unwrap();
     assert_eq!((best.index, ranking.has_slo), (1, false));
     assert_near(best.load.unwrap().value, 40.0, 0.05);
@@ -93,7 +100,10 @@ fn a_sweep_by_concurrency_ranks_by_users() {
 
 #[test]
 fn no_candidate_is_best_if_none_meets_the_objectives() {
-    let tune = tune::play(&tune::tuning("slots = [2, 4]", QUICK, "output_tokens = 16; slo = 'ttft=20ms'"), with_slots);
+    let tune = tune::play(
+        &tune::tuning("slots = [2, 4]", QUICK, "output_tokens = 16; slo = 'ttft=20ms'"),
+        with_slots,
+    );
     assert_eq!(places(&tune), [Place::Worse; 2]);
     assert_eq!(tune.conclusion(), Conclusion::MissedObjectives);
 }
@@ -120,7 +130,14 @@ fn a_pause_does_not_drop_a_candidate() {
 }
 
 fn failure(was_hurried: bool) -> Option<Failure> {
-    Some(Failure { stage: Stage::Sweeping, cause: "it said PROMPT".into(), log: vec!["PROMPT".into()], log_file: None, run: None, was_hurried })
+    Some(Failure {
+        stage: Stage::Sweeping,
+        cause: "it said PROMPT".into(),
+        log: vec!["PROMPT".into()],
+        log_file: None,
+        run: None,
+        was_hurried,
+    })
 }
 
 #[test]
@@ -133,8 +150,18 @@ fn a_leader_that_fails_later_is_out_and_the_next_is_confirmed() {
 }
 
 #[test]
+fn a_candidate_whose_first_sweep_had_no_verdict_gets_a_second() {
+    let mut tune = tune::play(&tune::tuning("slots = [4, 8]", QUICK, CLASS), with_slots);
+    let result = &mut tune.candidates[0].sweeps[0].result;
+    (result.load, result.lowest_miss) = (None, None);
+    let next = race::next(&tune).unwrap();
+    assert_eq!((next.candidate, next.purpose), (0, Purpose::Refine));
+}
+
+#[test]
 fn a_resumed_tune_tries_again_only_a_server_that_the_time_limit_cut_short() {
-    let mut tune = Tune::new(&tune::tuning("slots = [4, 8, 16]", QUICK, CLASS), Duration::ZERO, Vec::new()).unwrap();
+    let mut tune =
+        Tune::new(&tune::tuning("slots = [4, 8, 16]", QUICK, CLASS), Duration::ZERO, Vec::new()).unwrap();
     (tune.candidates[0].failure, tune.candidates[1].failure) = (failure(false), failure(true));
     assert_eq!(race::next(&tune.clone().resumed().unwrap()).unwrap().candidate, 1);
     assert_eq!(Tune { ending: Some(Ending::Done), ..tune }.resumed(), None);
@@ -151,7 +178,8 @@ fn a_shared_tune_has_no_words_of_a_server_that_saw_the_users_prompts() {
 #[test]
 fn the_time_limit_is_shared_and_leaves_room_to_start_and_stop_each_server() {
     let seconds = Duration::from_secs;
-    let mut limits = PlanFile::from_toml("limits = { max_time = '10m', max_requests = 1000 }").unwrap().limits;
+    let mut limits =
+        PlanFile::from_toml("limits = { max_time = '10m', max_requests = 1000 }").unwrap().limits;
     let mut allowance = Allowance::new(&limits);
     (allowance.start_time, allowance.stop_time) = (seconds(50), seconds(10));
     allowance.limit(&mut limits, seconds(50), 0.25);
@@ -162,12 +190,18 @@ fn the_time_limit_is_shared_and_leaves_room_to_start_and_stop_each_server() {
 
 fn result(value: f64, margin: f64) -> SweepResult {
     let load = Some(Estimate { value, low: value / margin, high: Some(value * margin) });
-    let points = vec![OperatingPoint { output_tps: value * 10.0, per_user: 1000.0 * margin / value, meets_slo: true }];
+    let points =
+        vec![OperatingPoint { output_tps: value * 10.0, per_user: 1000.0 * margin / value, meets_slo: true }];
     SweepResult { by: By::Rate, has_slo: true, load, lowest_miss: None, points }
 }
 
 fn ranking<'a>(servers: impl IntoIterator<Item = (&'a str, Vec<&'a SweepResult>)>) -> Ranking {
-    let entrant = |(name, results): (&str, _)| Entrant { name: name.into(), settings: name.parse().unwrap(), cost: Cost::default(), results };
+    let entrant = |(name, results): (&str, _)| Entrant {
+        name: name.into(),
+        settings: name.parse().unwrap(),
+        cost: Cost::default(),
+        results,
+    };
     Ranking::new(servers.into_iter().map(entrant).collect())
 }
 
@@ -180,12 +214,14 @@ fn sweeps_that_disagree_widen_the_interval_to_cover_both() {
 #[test]
 fn the_effect_of_a_setting_compares_candidates_that_differ_only_in_it() {
     let results = [10.0, 20.0, 5.0, 40.0].map(|value| result(value, 1.03));
-    let ranking = ranking(["a=1,b=1", "a=1,b=2", "a=2,b=1", "a=2,b=2"].into_iter().zip(results.iter().map(|each| vec![each])));
+    let ranking = ranking(
+        ["a=1,b=1", "a=1,b=2", "a=2,b=1", "a=2,b=2"].into_iter().zip(results.iter().map(|each| vec![each])),
+    );
     let effects = ranking.effects();
     assert_near(effects[1].factor.unwrap(), 1.0, 1e-9);
     assert_near(effects[3].factor.unwrap(), 4.0, 1e-9);
     assert_near(effects[0].best_share.unwrap(), 0.5, 1e-9);
-    let answer = words::ranking::recommendation(&ranking, "Use").unwrap().to_string();
+    let answer = words::ranking::recommendation(&ranking, true).unwrap().to_string();
     assert_eq!(answer, "Use a=2,b=2: 40 req/s within the SLO, 100% more than the next.");
 }
 
@@ -194,6 +230,24 @@ fn a_vague_load_is_not_compared_with_the_best() {
     let (best, vague) = (result(20.0, 1.03), result(4.0, 3.0));
     let ranking = ranking([("a=1", vec![&best]), ("a=2", vec![&vague])]);
     assert_eq!(ranking.share_of_best(&ranking.standings[1]), None);
+}
+
+#[test]
+fn a_vague_leader_is_not_recommended_over_a_tied_server() {
+    let (vague, exact) = (result(12.0, 3.0), result(6.0, 1.03));
+    let ranking = ranking([("a=1", vec![&vague]), ("a=2", vec![&exact])]);
+    assert_eq!(words::ranking::recommendation(&ranking, true).unwrap().tone, words::Tone::Plain);
+    assert!(ranking.effects().is_empty());
+}
+
+#[test]
+fn a_short_time_limit_goes_to_the_leader_and_not_to_hurried_refinements() {
+    let mut tune = tune::play(&tune::tuning("slots = 8; copy = [1, 2]", QUICK, CLASS), with_slots);
+    tune.candidates.iter_mut().for_each(|candidate| candidate.sweeps.truncate(1));
+    let purpose = |screens: f64| {
+        race::next_within(&tune, Some(tune.candidates[0].sweeps[0].time.mul_f64(screens))).unwrap().purpose
+    };
+    assert_eq!([1.5, 5.0].map(purpose), [Purpose::Confirm, Purpose::Refine]);
 }
 
 #[test]

@@ -16,7 +16,8 @@ use crate::engine::{Gpu, Model};
 pub fn tuning(vary: &str, keys: &str, class: &str) -> Tuning {
     let text = format!("{keys}\n[tune.vary]\n{vary}\n[[class]]\n{class}").replace(';', "\n");
     let mut file = PlanFile::from_toml(&text).unwrap();
-    let words: String = file.tune.all_candidates().unwrap()[0].iter().map(|(name, _)| format!(" {{{name}}}")).collect();
+    let words: String =
+        file.tune.all_candidates().unwrap()[0].iter().map(|(name, _)| format!(" {{{name}}}")).collect();
     file.tune.serve = Some(format!("server {{port}}{words}"));
     Tuning::new(file, Vec::new()).unwrap()
 }

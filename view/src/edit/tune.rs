@@ -11,7 +11,11 @@ use crate::protocol::{TuneChoices, TuneForm};
 impl TuneForm {
     /// The `[tune]` table that the fields give. It has no command.
     pub fn plan(&self) -> Result<TunePlan, Invalid> {
-        let lines = |text: &str| text.lines().filter_map(unless_blank).map(String::from).collect::<Vec<_>>();
+        // The form begins with a line `NAME=` for each setting, which stays so if the candidates are listed instead.
+        let has_values = |line: &&str| {
+            line.split_once('=').map_or(unless_blank(line), |(_, values)| unless_blank(values)).is_some()
+        };
+        let lines = |text: &str| text.lines().filter(has_values).map(String::from).collect::<Vec<_>>();
         let mut plan = TunePlan::default();
         plan.set_candidates(&lines(&self.vary), &lines(&self.candidates))?;
         let flags = [(GPUS, &self.gpus), (PRICE, &self.cost_per_hour)].into_iter();

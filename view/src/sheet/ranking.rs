@@ -22,12 +22,14 @@ pub fn standings(ranking: &Ranking, tune: Option<&Tune>) -> Sheet {
             Place::Worse => Entry::Words(word),
             Place::Failed => Entry::Mark(word, Standing::Over),
         };
+        // A sweep that was dropped early may have only an upper bound, with a figure far below the truth.
+        let has_figure = standing.status != Place::Worse || !standing.is_vague();
         let against_best = ranking.share_of_best(standing).filter(|_| rank > 0).map(words::change);
         let (load, interval) = match (standing.load, standing.lowest_miss) {
             (Some(load), _) => {
                 let high = load.high.map_or("or more".into(), |high| format!("to {}", number(high)));
                 (
-                    Entry::figure(Some(load.value).filter(|_| !standing.is_vague())),
+                    Entry::figure(Some(load.value).filter(|_| has_figure)),
                     format!("{} {high}", number(load.low)),
                 )
             }
@@ -40,7 +42,7 @@ pub fn standings(ranking: &Ranking, tune: Option<&Tune>) -> Sheet {
             Entry::figure(
                 standing
                     .score
-                    .filter(|_| ranking.basis != CostBasis::None && !standing.is_vague())
+                    .filter(|_| ranking.basis != CostBasis::None && has_figure)
                     .map(|score| score.value),
             ),
             Entry::Figure(against_best.unwrap_or_default()),

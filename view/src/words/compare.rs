@@ -136,7 +136,7 @@ pub fn conditions(comparison: &Comparison) -> Vec<Fact> {
     let workload = shared(|member| &member.workload).map(|classes| ("Workload", classes.join("; ")));
     let slos = shared(|member| &member.slo)
         .map(|slos| ("Objectives", slos.iter().map(|slo| slo_in_words(slo)).collect::<Vec<_>>().join("; ")));
-    let best = comparison.ranking.as_ref().and_then(|ranking| super::ranking::recommendation(ranking, "Use"));
+    let best = comparison.ranking.as_ref().and_then(|ranking| super::ranking::recommendation(ranking, true));
     best.map(|best| ("Best", best.to_string())).into_iter().chain(workload).chain(slos).collect()
 }
 

@@ -45,16 +45,23 @@ pub(crate) fn place(status: Place) -> &'static str {
     }
 }
 
-/// The best server, its score, and how it stands against the next. `opening` comes before the server's name.
-pub fn recommendation(ranking: &Ranking, opening: &str) -> Option<Headline> {
+/// The best server, its score, and how it stands against the next. If the ranking `is_final`, no sweep is still to come.
+pub fn recommendation(ranking: &Ranking, is_final: bool) -> Option<Headline> {
     let best = ranking.best()?;
+    let is_unsure = best.is_vague() && ranking.with(Place::Tied).next().is_some();
+    let (opening, tone) = match (is_final, is_unsure) {
+        (false, _) => ("The best so far is", Tone::Plain),
+        (true, true) => ("The sweeps are too short to choose. The best may be", Tone::Plain),
+        (true, false) => ("Use", Tone::Pass),
+    };
+    let about = if best.is_vague() { "very roughly " } else { "" };
     let measure = if ranking.has_slo { "within the SLO" } else { "at capacity" };
     let tied: Vec<String> = ranking.with(Place::Tied).map(|standing| standing.name.clone()).collect();
     let lead = match (tied.len(), ranking.with(Place::Worse).next()) {
         (0, None) => String::new(),
         (0, Some(next)) => match ranking.share_of_best(next) {
             Some(share) => format!(", {} more than the next", change(1.0 / share).trim_start_matches('+')),
-            None if next.is_vague() => ", clearly more than the next".into(),
+            None if next.score.is_some() => ", clearly more than the next".into(),
             None => ". No other meets the SLO".into(),
         },
         (1..=MAX_TIES_NAMED, _) => {
@@ -68,8 +75,8 @@ pub fn recommendation(ranking: &Ranking, opening: &str) -> Option<Headline> {
     Some(Headline {
         before: format!("{opening} "),
         stress: best.name.clone(),
-        tone: Tone::Pass,
-        after: format!(": {} {} {measure}{lead}.", number(best.score?.value), score_unit(ranking)),
+        tone,
+        after: format!(": {about}{} {} {measure}{lead}.", number(best.score?.value), score_unit(ranking)),
     })
 }
 
@@ -84,8 +91,20 @@ pub(crate) fn method(ranking: &Ranking) -> String {
     format!("The order is by {load}{divisor}. Tied means that the 95% interval overlaps that of the best.")
 }
 
+/// Reasons to doubt the ranking itself.
+pub(crate) fn warnings(ranking: &Ranking) -> impl Iterator<Item = WarningText> + use<> {
+    let wide = ranking.best().filter(|best| best.is_vague()).map(|_| {
+        WarningText::new(
+            "ranking_unsure",
+            "The interval of the best server is wider than half of its load.",
+            "Measure with a higher `--effort`, or a longer `--max-time`. A slow server needs longer, since it has few requests.",
+        )
+    });
+    wide.into_iter().chain(cost_warning(ranking))
+}
+
 /// A warning if the ranking may not count cost as the user meant it to.
-pub(crate) fn cost_warning(ranking: &Ranking) -> Option<WarningText> {
+fn cost_warning(ranking: &Ranking) -> Option<WarningText> {
     let costs = || ranking.standings.iter().map(|standing| standing.cost);
     let first = costs().next()?;
     let has_one_price = costs().all(|cost| cost.cost_per_hour == first.cost_per_hour);

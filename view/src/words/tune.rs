@@ -4,7 +4,7 @@ use loadline_shared::base::format::{about, count};
 use loadline_shared::base::text::excerpt;
 use loadline_shared::log::warning::WarningText;
 use loadline_shared::report::ranking::{Place, Ranking};
-use loadline_shared::tune::{Activity, Candidate, Ending, Purpose, Stage, Tune};
+use loadline_shared::tune::{Activity, Candidate, Ending, Purpose, Stage, Tune, race};
 
 use super::{Fact, Headline, Tone, compare, listed, ranking, sentence};
 
@@ -22,8 +22,7 @@ pub fn title(tune: &Tune) -> String {
 pub fn headline(tune: &Tune, ranking: &Ranking) -> Headline {
     let is_complete = tune.ending.is_some() && !tune.candidates.iter().any(Candidate::is_untried);
     let is_final = is_complete && matches!(tune.ending, Some(Ending::Done | Ending::Limit));
-    let opening = if is_final { "Use" } else { "The best so far is" };
-    ranking::recommendation(ranking, opening).unwrap_or_else(|| {
+    ranking::recommendation(ranking, is_final).unwrap_or_else(|| {
         let stress = match (ranking.with(Place::Worse).next().is_some(), is_complete) {
             (true, true) => "meets the SLO",
             (true, false) => "has met the SLO so far",
@@ -95,7 +94,7 @@ pub fn failed<'a>(tune: &'a Tune, ranking: &'a Ranking) -> impl Iterator<Item = 
 
 /// Reasons to doubt the ranking. `is_running` says whether the tune is still going.
 pub fn warnings(tune: &Tune, ranking: &Ranking, is_running: bool) -> Vec<WarningText> {
-    let mut warnings = Vec::from_iter((!is_running).then(|| incomplete(tune, ranking)).flatten());
+    let mut warnings = Vec::from_iter((!is_running).then(|| incomplete(tune)).flatten());
     if !tune.varied_workload.is_empty() {
         let flags: Vec<String> = tune.varied_workload.iter().map(|flag| format!("`--{flag}`")).collect();
         warnings.push(WarningText::new(
@@ -104,7 +103,7 @@ pub fn warnings(tune: &Tune, ranking: &Ranking, is_running: bool) -> Vec<Warning
             "A candidate with lighter requests ranks higher for that reason alone.",
         ));
     }
-    warnings.extend(ranking::cost_warning(ranking));
+    warnings.extend(ranking::warnings(ranking));
     // A doubt about a candidate matters even if it lost, since the doubt may be why it lost.
     for candidate in tune.candidates.iter().filter(|candidate| candidate.failure.is_none()) {
         let of_run = candidate.sweeps.last().into_iter().flat_map(|sweep| &sweep.warnings);
@@ -118,15 +117,14 @@ pub fn warnings(tune: &Tune, ranking: &Ranking, is_running: bool) -> Vec<Warning
 }
 
 /// A warning if the tune ended before it had done all that its ranking needs.
-fn incomplete(tune: &Tune, ranking: &Ranking) -> Option<WarningText> {
+fn incomplete(tune: &Tune) -> Option<WarningText> {
     let how = match tune.ending {
         Some(Ending::Done) => {
-            let best = &tune.candidates[ranking.best()?.index];
-            return (!best.has_had(Purpose::Confirm)).then(|| {
+            return race::next(tune).map(|_| {
                 WarningText::new(
                     "leader_unconfirmed",
                     "The tune spent its time on other candidates, because it had other objectives or prices.",
-                    "Tune again with these, to measure this leader closely.",
+                    "Tune again with these, to measure the new leader and its rivals closely.",
                 )
             });
         }
@@ -136,7 +134,7 @@ fn incomplete(tune: &Tune, ranking: &Ranking) -> Option<WarningText> {
         None => "did not finish",
     };
     let left = match tune.candidates.iter().filter(|candidate| candidate.is_untried()).count() {
-        0 => "before it had measured the leader again".into(),
+        0 => "before it had measured the leader and its rivals again".into(),
         untried => format!("with {} still to measure", count(untried as u64, "candidate")),
     };
     Some(WarningText::new("tune_unfinished", &format!("The tune {how}, {left}."), RESUME))

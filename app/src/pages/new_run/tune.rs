@@ -4,12 +4,11 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 use loadline_shared::base::format::count;
 use loadline_shared::base::text::Invalid;
-use loadline_shared::plan::Mode;
-use loadline_shared::plan::settings::Group;
+use loadline_shared::plan::settings::{Group, setting};
 use loadline_view::protocol::{Launch, TuneCommand, TuneForm, TuneLaunch};
 
 use super::draft::Draft;
-use super::fields::Fields;
+use super::fields::{Fields, Labelled};
 use super::notices::BlockerNotice;
 use super::sections::{Advanced, ObjectivesSection, Section};
 use super::workload::Workload;
@@ -88,7 +87,7 @@ pub fn NewTune(runner: Runner) -> impl IntoView {
                     </div>
                 </Section>
                 <Section title="Workload" note="What to send"><Workload draft /></Section>
-                <Section title="Sweeps" note="How closely to measure"><div class="fields"><Fields draft group=Group::Load(Mode::Sweep) /></div></Section>
+                <Section title="Sweeps" note="How closely to measure"><div class="fields"><Labelled draft field=setting("effort") /></div></Section>
                 <ObjectivesSection draft />
                 <Advanced draft />
             </div>

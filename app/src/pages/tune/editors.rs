@@ -29,7 +29,7 @@ pub fn settings(state: TuneState) -> impl IntoView {
             <section class="panel stack" aria-labelledby="prices">
                 <div>
                     <h2 id="prices">"Prices"</h2>
-                    <p class="note">"A candidate’s own GPUs and price are under “Candidates”, below."</p>
+                    <p class="note">"This price counts for each candidate whose GPUs are known. Set those, or a candidate’s own price, under “Candidates”."</p>
                 </div>
                 <ValueField
                     id="gpu-price"

@@ -27,6 +27,7 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(30 * 60);
 /// How long a server that was stopped may go on answering. Before a start, it is the server of a killed tune.
 const LINGERING: Duration = Duration::from_secs(120);
 const LINGERING_BEFORE_START: Duration = Duration::from_secs(15);
+const PRESENCE_INTERVAL: Duration = Duration::from_millis(500);
 /// The warm-up sends this many short requests at once.
 const WARM_UP_REQUESTS: u64 = 8;
 
@@ -76,7 +77,8 @@ pub struct Tuner<'a> {
 impl Tuner<'_> {
     /// Sweeps candidates until none needs it, or something else ends the tune.
     pub fn race(&mut self) -> Result<Ending> {
-        while let Some(assignment) = race::next(&self.tune) {
+        while let Some(assignment) = race::next_within(&self.tune, self.allowance.time_left(self.clock.now()))
+        {
             if self.runs.is_interrupted() {
                 return Ok(Ending::Interrupted);
             }
@@ -85,7 +87,7 @@ impl Tuner<'_> {
             }
             self.carry_out(&assignment)?;
         }
-        Ok(Ending::Done)
+        Ok(if race::next(&self.tune).is_some() { Ending::Limit } else { Ending::Done })
     }
 
     fn carry_out(&mut self, assignment: &Assignment) -> Result<()> {
@@ -94,20 +96,25 @@ impl Tuner<'_> {
         let mut file = self.tuning.plan_file(index, port)?;
         assignment.shorten(&mut file);
         file.drop_unused();
-        let plan = file.resolve()?;
+        let (plan, serve) = (file.resolve()?, self.tuning.serve(index, port));
+        // A server that the tune starts is waited for in its warm-up. If it is gone after that, it has died.
+        let mut sweep = plan.clone();
+        sweep.target.wait.take_if(|_| serve.is_some());
         // The workload's files are read before a server is started, since they may have errors.
-        let sweep = PreparedRun::new(plan.clone(), Place::At(self.writer.path().join(&run)))?;
+        let sweep = PreparedRun::new(sweep, Place::At(self.writer.path().join(&run)))?;
         let activity =
             Activity { candidate: index, purpose: assignment.purpose, stage: Stage::Starting, run };
         self.tune.activity = Some(activity.clone());
         self.writer.save(&self.tune)?;
         (self.observer)(TuneNotice::Starting(&self.tune));
-        let Some(serve) = self.tuning.serve(index, port) else {
+        let Some(serve) = serve else {
             let outcome = self.sweep(sweep, assignment);
             return self.record(&activity, began, outcome);
         };
 
-        let before = self.wait_for_absence(&plan, Presence::OpenPort, LINGERING_BEFORE_START);
+        let patience =
+            LINGERING_BEFORE_START.min(self.allowance.time_left(began).unwrap_or(Duration::MAX) / 2);
+        let before = self.wait_for_absence(&plan, Presence::OpenPort, patience);
         if before == Presence::Server && !self.runs.is_interrupted() {
             let remedy = "Stop it, since loadline would measure it in place of the candidate";
             return Err(Error::could_not_measure("another server already answers at the URL", remedy));
@@ -157,12 +164,16 @@ impl Tuner<'_> {
 
     /// Waits until there is no more than `most` at the plan's URL. Returns what is there in the end.
     fn wait_for_absence(&mut self, plan: &Plan, most: Presence, patience: Duration) -> Presence {
-        let mut presence = Presence::Nothing;
-        wait_until(patience, || {
-            presence = Presence::at(plan, self.api_key);
-            presence <= most || self.runs.is_interrupted()
-        });
-        presence
+        let began = self.clock.now();
+        loop {
+            let presence = Presence::at(plan, self.api_key);
+            if presence <= most || self.clock.now() - began >= patience {
+                return presence;
+            }
+            if wait_until(PRESENCE_INTERVAL, || self.runs.is_interrupted()) {
+                return presence;
+            }
+        }
     }
 
     /// Waits until the server answers, and sends it a few requests whose records are not kept.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::settings::Settings;
 use super::template::placeholders;
 use crate::base::text::Invalid;
-use crate::plan::secrets;
+use crate::plan::credentials;
 
 const MAX_COMMAND_BYTES: usize = 64 << 10;
 /// Words that only a shell could carry out.
@@ -69,8 +69,8 @@ impl CommandTemplate {
 
     /// The command for a shell, with its placeholders and without any credential.
     pub fn without_secrets(&self) -> String {
-        let found = secrets::in_command(&self.0.words());
-        self.0.map_words(|word| secrets::blanked(word, &found)).to_string()
+        let found = credentials::in_command(&self.0.words());
+        self.0.map_words(|word| credentials::blanked(word, &found)).to_string()
     }
 
     /// The names of the placeholders, in the order in which they occur.

@@ -51,7 +51,7 @@ pub fn profile(name: String, run: &Snapshot, slo: Option<&ChosenSlo>) -> Profile
 
 /// Words all the warnings of a comparison, in order.
 pub fn warnings(comparison: &Comparison) -> Vec<WarningText> {
-    let of_ranking = comparison.ranking.as_ref().and_then(words::ranking::cost_warning);
+    let of_ranking = comparison.ranking.iter().flat_map(words::ranking::warnings);
     comparison.warnings.iter().map(|warning| text(warning, comparison)).chain(of_ranking).collect()
 }
 
