@@ -158,6 +158,20 @@ fn a_row_says_why_a_run_has_no_value_in_it() {
 }
 
 #[test]
+fn a_sweep_without_light_steps_is_compared_but_passes_no_gate() {
+    let swept = |steps: u32| {
+        let keys = format!("load.kind = 'sweep'; load.effort = 'quick'; load.steps = {steps}");
+        profile(slots(8, 50.0, 10.0), &keys, "output_tokens = 16; slo = 'ttft.p90=300ms'")
+    };
+    let (base, run) = ([swept(3)], [swept(0)]);
+    let comparison = Comparison::new(&base, &run, &Rules::default()).unwrap();
+    assert_eq!(row(&comparison, "errors").missing, [None, Some(Absence::NoLightStep)]);
+    assert_eq!(comparison.obstacle, None);
+    let [run] = run;
+    assert_eq!(gated(&base, run, &[]).finding, Finding::CouldNotJudge);
+}
+
+#[test]
 fn a_rise_in_errors_is_a_regression_whatever_is_gated() {
     let run = |server: Server| profile(server, "load.rate = 40", "output_tokens = 16");
     let sound = Server::from(slots(16, 50.0, 10.0));

@@ -233,6 +233,15 @@ fn a_vague_load_is_not_compared_with_the_best() {
 }
 
 #[test]
+fn a_candidate_that_was_dropped_before_a_pass_is_not_said_to_miss_at_every_load() {
+    let (best, dropped) =
+        (result(20.0, 1.03), SweepResult { load: None, lowest_miss: Some(9.0), ..result(1.0, 1.0) });
+    let answer =
+        words::ranking::recommendation(&ranking([("a=1", vec![&best]), ("a=2", vec![&dropped])]), true);
+    assert_eq!(answer.unwrap().to_string(), "Use a=1: 20 req/s within the SLO, clearly more than the next.");
+}
+
+#[test]
 fn a_vague_leader_is_not_recommended_over_a_tied_server() {
     let (vague, exact) = (result(12.0, 3.0), result(6.0, 1.03));
     let ranking = ranking([("a=1", vec![&vague]), ("a=2", vec![&exact])]);

@@ -1,6 +1,7 @@
 //! The tables of a ranking of servers.
 
-use loadline_shared::base::format::{DASH, number};
+use loadline_shared::base::format::{DASH, figure, number};
+use loadline_shared::plan::By;
 use loadline_shared::plan::tune::shown_value as shown;
 use loadline_shared::report::ranking::{self, CostBasis, Effect, Place, Ranking};
 use loadline_shared::tune::Tune;
@@ -28,12 +29,15 @@ pub fn standings(ranking: &Ranking, tune: Option<&Tune>) -> Sheet {
         let (load, interval) = match (standing.load, standing.lowest_miss) {
             (Some(load), _) => {
                 let high = load.high.map_or("or more".into(), |high| format!("to {}", number(high)));
-                (
-                    Entry::figure(Some(load.value).filter(|_| has_figure)),
-                    format!("{} {high}", number(load.low)),
-                )
+                let value = Some(load.value).filter(|_| has_figure);
+                let load_entry = match ranking.by {
+                    By::Rate => Entry::figure(value),
+                    By::Concurrency => Entry::Figure(figure(value)),
+                };
+                (load_entry, format!("{} {high}", number(load.low)))
             }
-            (None, Some(miss)) => (Entry::Miss("None".into()), format!("missed even at {}", number(miss))),
+            // The sweep may have been dropped before it tried a load low enough to pass.
+            (None, Some(miss)) => (Entry::Miss("No load passed".into()), format!("below {}", number(miss))),
             (None, None) => (Entry::figure(None), DASH.into()),
         };
         let price = standing.cost.cost_per_hour.map(|price| standing.cost.money(price.get()));

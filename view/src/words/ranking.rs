@@ -61,8 +61,7 @@ pub fn recommendation(ranking: &Ranking, is_final: bool) -> Option<Headline> {
         (0, None) => String::new(),
         (0, Some(next)) => match ranking.share_of_best(next) {
             Some(share) => format!(", {} more than the next", change(1.0 / share).trim_start_matches('+')),
-            None if next.score.is_some() => ", clearly more than the next".into(),
-            None => ". No other meets the SLO".into(),
+            None => ", clearly more than the next".into(),
         },
         (1..=MAX_TIES_NAMED, _) => {
             format!(

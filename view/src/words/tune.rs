@@ -24,7 +24,7 @@ pub fn headline(tune: &Tune, ranking: &Ranking) -> Headline {
     let is_final = is_complete && matches!(tune.ending, Some(Ending::Done | Ending::Limit));
     ranking::recommendation(ranking, is_final).unwrap_or_else(|| {
         let stress = match (ranking.with(Place::Worse).next().is_some(), is_complete) {
-            (true, true) => "meets the SLO",
+            (true, true) => "meets the SLO at any measured load",
             (true, false) => "has met the SLO so far",
             (false, true) => "could be measured",
             (false, false) => "has been measured yet",

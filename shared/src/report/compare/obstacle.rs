@@ -40,8 +40,12 @@ pub(super) fn find(
         return Some(Obstacle::Currencies(currencies.to_vec()));
     }
     let has_default_gates = rules.gates.is_empty();
-    // A sweep may have too few steps for a curve, and is then judged by its capacity and its SLO load.
-    let is_optional = |row: &Row| runs[0].is_sweep && has_default_gates && !row.at.is_empty();
+    // A sweep may have too few light steps for a curve or for a share of errors, and is then judged by its capacity and
+    // its SLO load. Only a gate insists on the errors.
+    let needs_light_steps = |row: &Row| {
+        !row.at.is_empty() || (row.figure.subject == Subject::Errors && rules.max_regression.is_none())
+    };
+    let is_optional = |row: &Row| runs[0].is_sweep && has_default_gates && needs_light_steps(row);
     let needed = || rows.iter().enumerate().filter(|(_, row)| row.gated && !is_optional(row));
     if let Some(&gate) = rules.gates.iter().find(|gate| !needed().any(|(_, row)| gate.covers(row.figure))) {
         return Some(Obstacle::NoSuchFigure(gate));
