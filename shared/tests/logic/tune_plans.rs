@@ -65,6 +65,7 @@ fn a_faulty_tune_is_refused_with_its_cause() {
         ("s {x}", "x=1", "", "where the server will answer"),
         ("s {port} {x} > log", "x=1", "", "no shell"),
         ("s {port} '{x}", "x=1", "", "never closed"),
+        ("s --port\u{a0}{port} {x}", "x=1", "", "no-break space"),
         ("A={x}{port}", "x=1", "", "no program"),
         ("s {port} {x}", "x=1,1", "", "same settings"),
         ("s {port} {x}", "x", "", "with its values"),

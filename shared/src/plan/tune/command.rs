@@ -87,6 +87,12 @@ impl FromStr for CommandTemplate {
         if text.len() > MAX_COMMAND_BYTES {
             return Err(Invalid::new("the command is longer than 64 KiB", "Put it into a script"));
         }
+        if text.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+            return Err(Invalid::new(
+                "the command has a no-break space or a similar character, which does not separate words",
+                "Type its spaces again. Text that is copied from a web page often has such characters",
+            ));
+        }
         let words = shlex::split(text).ok_or_else(|| {
             Invalid::new("the command has a quote that is never closed", "Check its quotes")
         })?;
