@@ -175,6 +175,11 @@ impl Ranking {
         self.with(Place::Best).next()
     }
 
+    /// Whether the best server is tied with another, and its load is too vague to choose by.
+    pub fn is_unsure(&self) -> bool {
+        self.best().is_some_and(Standing::is_vague) && self.with(Place::Tied).next().is_some()
+    }
+
     /// The servers that have this status, from the best down.
     pub fn with(&self, status: Place) -> impl Iterator<Item = &Standing> {
         self.standings.iter().filter(move |standing| standing.status == status)

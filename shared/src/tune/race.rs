@@ -53,8 +53,12 @@ pub fn next_within(tune: &Tune, time_left: Option<Duration>) -> Option<Assignmen
     let leader = ranking.best().map(|best| best.index);
     let close: Vec<usize> =
         ranking.with(Place::Tied).map(|standing| standing.index).filter(is_rough).collect();
-    // The leader is refined first, because its narrower interval may spare the others their refinement.
-    let rough_leader = leader.filter(|index| is_rough(index) && !close.is_empty());
+    // The leader is refined first, because its narrower interval may spare the others their refinement. A leader that was
+    // confirmed under a time limit may still be too vague to choose.
+    let rough_leader = leader.filter(|index| match ranking.is_unsure() {
+        true => !tune.candidates[*index].has_had(Purpose::Refine),
+        false => is_rough(index) && !close.is_empty(),
+    });
     // A sweep may end without a verdict through no fault of its server, as when loadline itself was paused.
     let was_inconclusive =
         |&index: &usize| tune.candidates[index].failure.is_none() && !untried.contains(&index);

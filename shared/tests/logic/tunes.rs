@@ -260,6 +260,14 @@ fn a_short_time_limit_goes_to_the_leader_and_not_to_hurried_refinements() {
 }
 
 #[test]
+fn a_confirmed_leader_that_is_too_vague_to_choose_gets_a_closer_look() {
+    let mut tune = tune::play(&tune::tuning("slots = [4, 8]", QUICK, CLASS), with_slots);
+    tune.candidates[1].sweeps.iter_mut().for_each(|sweep| sweep.result = result(30.0, 5.0));
+    let next = race::next(&tune).unwrap();
+    assert_eq!((next.candidate, next.purpose), (1, Purpose::Refine));
+}
+
+#[test]
 fn prices_in_two_currencies_are_not_compared() {
     let measured = result(10.0, 1.03);
     let entrant = |price: &str| Entrant {

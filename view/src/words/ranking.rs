@@ -48,8 +48,7 @@ pub(crate) fn place(status: Place) -> &'static str {
 /// The best server, its score, and how it stands against the next. If the ranking `is_final`, no sweep is still to come.
 pub fn recommendation(ranking: &Ranking, is_final: bool) -> Option<Headline> {
     let best = ranking.best()?;
-    let is_unsure = best.is_vague() && ranking.with(Place::Tied).next().is_some();
-    let (opening, tone) = match (is_final, is_unsure) {
+    let (opening, tone) = match (is_final, ranking.is_unsure()) {
         (false, _) => ("The best so far is", Tone::Plain),
         (true, true) => ("The sweeps are too short to choose. The best may be", Tone::Plain),
         (true, false) => ("Use", Tone::Pass),
