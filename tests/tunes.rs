@@ -188,7 +188,7 @@ fn a_comparison_of_sweeps_recommends_the_best_for_its_price() {
     let compare = "compare run run --cost-per-hour 4 --cost-per-hour 1";
     let ranking = dir.run(&format!("{compare} --json")).exits(0).json()["ranking"].clone();
     assert_eq!((&ranking["basis"], &ranking["standings"][0]["index"]), (&json!("cost_per_hour"), &json!(1)));
-    dir.run(compare).exits(0).prints("300% more");
+    dir.run(compare).exits(0).prints("Use run (1): ");
 }
 
 #[test]

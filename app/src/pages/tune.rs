@@ -19,8 +19,8 @@ pub fn TuneView(state: TuneState) -> impl IntoView {
     // The editors are drawn only once, so that they keep the focus while the figures change.
     let is_loaded = Memo::new(move |_| state.judged.read().is_some());
     let page = move || {
-        is_loaded.track();
-        untrack(|| state.status.get().filter(|_| is_loaded.get()).map(|status| loaded(state, &status.tune)))
+        let status = state.status.get_untracked();
+        is_loaded.get().then(|| untrack(|| status.map(|status| loaded(state, &status.tune))))
     };
     view! { <Problem problem=state.problem />{page} }
 }
