@@ -3,6 +3,7 @@
 mod compare;
 mod form;
 mod live;
+mod replay;
 mod result;
 mod tune;
 mod what_if;

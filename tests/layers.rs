@@ -14,8 +14,10 @@ const SHARED_LAYERS: &[&str] =
     &["base", "plan", "log", "load", "summary", "verdict", "model", "analysis", "control", "report", "tune"];
 
 /// The top-level modules of `runner`. Each may import only those before it.
-const RUNNER_LAYERS: &[&str] =
-    &["error", "os", "net", "input", "store", "drive", "session", "modes", "sim", "terminal", "web", "cli"];
+const RUNNER_LAYERS: &[&str] = &[
+    "error", "os", "net", "input", "store", "check", "drive", "session", "modes", "sim", "terminal", "web",
+    "cli",
+];
 
 /// The layers of `runner` that may print and choose an exit status. The others return an outcome.
 const RUNNER_FRONT_ENDS: &[&str] = &["sim", "terminal", "web", "cli"];

@@ -25,6 +25,7 @@ mod nginx;
 mod overload;
 mod predictions;
 mod probe;
+mod quality;
 mod requests;
 mod routes;
 mod runs;

@@ -1,8 +1,10 @@
-//! Access to the browser: downloads, the clipboard, the focus, and the document of a saved page.
+//! Access to the browser: downloads, the clipboard, the focus, its paints, and the document of a saved page.
+
+use std::time::Duration;
 
 use gloo_file::{Blob, ObjectUrl};
 use gloo_timers::callback::Timeout;
-use leptos::prelude::{document, window};
+use leptos::prelude::{document, request_animation_frame, window};
 use loadline_shared::plan::ChosenSlo;
 use loadline_view::edit::TypedQuestion;
 use loadline_view::protocol::{
@@ -52,6 +54,26 @@ pub fn chosen_file(input: &web_sys::HtmlInputElement) -> Option<web_sys::File> {
     let file = input.files()?.get(0);
     input.set_value("");
     file
+}
+
+/// The milliseconds since the page began to load.
+pub fn now_ms() -> f64 {
+    window().performance().map_or(0.0, |performance| performance.now())
+}
+
+/// Calls `then` with the time that passes until the browser has painted the changes made so far. It is not called if
+/// the tab is hidden, since a hidden tab paints nothing.
+pub fn time_next_paint(then: impl FnOnce(Duration) + 'static) {
+    let (since, was_hidden) = (now_ms(), document().hidden());
+    // A browser paints after its callbacks for the frame, and before the next task.
+    request_animation_frame(move || {
+        Timeout::new(0, move || {
+            if !was_hidden && !document().hidden() {
+                then(Duration::from_secs_f64((now_ms() - since).max(0.0) / 1e3));
+            }
+        })
+        .forget();
+    });
 }
 
 pub fn set_title(title: &str) {

@@ -6,8 +6,9 @@ use crate::request::{Params, Request, to_ms};
 
 pub const MODELS: &str = r#"{"object":"list","data":[{"id":"referee","object":"model"}]}"#;
 const DEFAULT_MAX_TOKENS: usize = 16;
-/// The text of every token.
-const TOKEN: &str = " the";
+/// The tokens of every reply, again and again. A client may take one repeated word for a broken model.
+const TOKENS: [&str; 11] =
+    [" the", " referee", " knows", " when", " it", " sent", " each", " word", " of", " this", " reply"];
 
 /// Reads a request's body by searching it. Parsing a long prompt would delay the tokens of other requests.
 pub fn params(chat: bool, body: &str) -> Params {
@@ -41,9 +42,10 @@ fn streamed_token(request: &Request, flags: &Flags) -> String {
     if request.sent_tokens == 1 {
         bytes = stream_head(&server_timing(request, flags));
     }
+    let token = TOKENS[(request.sent_tokens - 1) % TOKENS.len()];
     let content = match request.params.chat {
-        true => format!(r#""delta":{{"content":"{TOKEN}"}}"#),
-        false => format!(r#""text":"{TOKEN}""#),
+        true => format!(r#""delta":{{"content":"{token}"}}"#),
+        false => format!(r#""text":"{token}""#),
     };
     let reason = if request.is_finished() { r#""length""# } else { "null" };
     bytes +=
@@ -66,7 +68,7 @@ fn event(request: &Request, choice: &str, usage: &str) -> String {
 }
 
 fn whole_reply(request: &Request, flags: &Flags) -> String {
-    let text = TOKEN.repeat(request.sent_tokens);
+    let text: String = TOKENS.into_iter().cycle().take(request.sent_tokens).collect();
     let (object, content) = match request.params.chat {
         true => ("chat.completion", format!(r#""message":{{"role":"assistant","content":"{text}"}}"#)),
         false => ("text_completion", format!(r#""text":"{text}""#)),

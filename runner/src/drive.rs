@@ -28,6 +28,7 @@ use loadline_shared::load::schedule::Timetable;
 use loadline_shared::load::step::Traffic;
 use loadline_shared::log::event::{Cause, Event};
 use loadline_shared::log::record::Record;
+use loadline_wire::ReplyText;
 
 use self::counters::ThreadCounters;
 use self::prefetch::Prefetcher;
@@ -37,6 +38,7 @@ use self::state::{EndedAttempt, TrafficState};
 pub use self::ticker::{Sender, TickObserver, Ticker};
 use self::waiting::WaitQueue;
 use self::worker::{Command, Worker};
+use crate::check::Checker;
 use crate::error::{Error, Result};
 use crate::input::prompt::Renderer;
 use crate::net::scrape::Scraper;
@@ -63,6 +65,7 @@ pub struct Driver {
     traffic_state: Option<Arc<TrafficState>>,
     /// The tokenizer's correction to the load threads' count of tokens.
     recounted: i64,
+    checker: Checker,
 }
 
 impl Driver {
@@ -84,7 +87,8 @@ impl Driver {
         };
         let workers =
             (0..threads).map(start).collect::<std::io::Result<_>>().map_err(Error::out_of_resources)?;
-        Ok(Self { context, workers, records, scraper, traffic_state: None, recounted: 0 })
+        let checker = Checker::new(&context.plan);
+        Ok(Self { checker, context, workers, records, scraper, traffic_state: None, recounted: 0 })
     }
 
     pub fn threads(&self) -> u64 {
@@ -150,18 +154,27 @@ impl Driver {
         (TaskStatus { at: self.context.clock.now(), counters, left: self.limiter().left() }, records)
     }
 
+    /// Reads the text of a reply, if it was kept, to check it and to count its tokens.
+    fn read_text(&mut self, EndedAttempt { mut record, transcript, expectation }: EndedAttempt) -> Record {
+        let Some(text) = transcript.map(|transcript| transcript.read()) else { return record };
+        self.recount(&mut record, &text);
+        if let Some(expectation) = expectation {
+            self.checker
+                .check(&mut record, &text, &expectation, |text| self.context.server.hide_secrets(text));
+        }
+        record
+    }
+
     /// Counts the tokens of a reply with the tokenizer, if the server did not count them.
-    fn recount(&mut self, EndedAttempt { mut record, uncounted }: EndedAttempt) -> Record {
-        let (Some(tokenizer), Some(transcript)) = (&self.context.reply_tokenizer, uncounted) else {
-            return record;
+    fn recount(&mut self, record: &mut Record, text: &ReplyText) {
+        let Some(tokenizer) = self.context.reply_tokenizer.as_ref().filter(|_| !record.has_usage()) else {
+            return;
         };
-        let text = transcript.read();
         let tokens = tokenizer.count(&text.reasoning) + tokenizer.count(&text.answer);
         if tokens > 0 {
             self.recounted += i64::from(tokens) - i64::from(record.useful_tokens());
             record.recount(tokens);
         }
-        record
     }
 
     /// Ends the threads, and returns the records of any requests that were still in flight.
@@ -175,7 +188,7 @@ impl Sender for Driver {
     fn take_records(&mut self) -> Vec<Record> {
         // The channel is drained before any counting, or this could go on for as long as replies keep arriving.
         let ended: Vec<EndedAttempt> = self.records.try_iter().collect();
-        ended.into_iter().map(|ended| self.recount(ended)).collect()
+        ended.into_iter().map(|ended| self.read_text(ended)).collect()
     }
 
     fn take_events(&mut self) -> Vec<Event> {

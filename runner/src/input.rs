@@ -1,5 +1,7 @@
 //! What a run sends: datasets, traces, tokenizers, and the prompts that are made from them.
 
+pub mod digest;
+pub mod expectation;
 pub mod prompt;
 pub mod source;
 pub mod tokenizer;

@@ -9,11 +9,13 @@
 //! | `net` | Sockets, TLS, proxies, pools and HTTP |
 //! | `input` | Datasets, traces, tokenizers and prompts |
 //! | `store` | The folders of runs and tunes |
+//! | `check` | Reads the text of replies, and grades it |
 //! | `drive` | The run loop and the load threads |
 //! | `session` | Connecting, probing, and the stages of a run |
 //! | `modes` | A single run, a batch, a distributed job, a tune, a dry run, an import and a comparison |
 //! | `sim`, `terminal`, `web`, `cli` | The ways in and out. Only these print, and only `cli` chooses an exit status. |
 
+mod check;
 mod cli;
 mod drive;
 mod error;

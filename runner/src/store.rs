@@ -45,6 +45,8 @@ pub const UPLOADS: &str = "uploads";
 
 const PLAN: &str = "plan.toml";
 const REQUESTS: &str = "requests.jsonl";
+/// The prompts and replies, which only `--save-replies` writes.
+const REPLIES: &str = "replies.jsonl";
 const EVENTS: &str = "events.jsonl";
 const REPORT: &str = "report.json";
 /// The progress of a tune.

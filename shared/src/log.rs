@@ -1,6 +1,7 @@
 //! The types of a run folder: a record for each attempt at a request, and events for everything else.
 
 pub mod batch;
+pub mod check;
 pub mod event;
 pub mod import;
 pub mod job;
@@ -10,5 +11,6 @@ pub mod outcomes;
 pub mod record;
 pub mod step;
 pub mod timing;
+pub mod tokens;
 pub mod warning;
 pub mod workload_info;

@@ -18,6 +18,7 @@ mod engines;
 mod extra_body;
 mod file;
 mod fleet;
+mod grading;
 mod inferred;
 mod kind;
 pub mod length;
@@ -55,6 +56,7 @@ pub use self::engines::{Engine, EngineTarget, Library, OptionValues, Variant, na
 pub use self::extra_body::{ExtraBody, merge_fields};
 pub use self::file::{PlanFile, check_format, file_name, not_unicode};
 pub use self::fleet::{Balancer, Replicas};
+pub use self::grading::{CanaryShare, Grader};
 pub use self::inferred::Inferred;
 pub use self::kind::{BatchOptions, RunKind, StepLength, StepTiming, SweepOptions};
 pub use self::limits::{Limits, TokenLimit};

@@ -25,12 +25,15 @@ use crate::analysis::model_report::{self, ModelReport};
 use crate::analysis::overload::{self, Burst, Outage};
 use crate::analysis::slo_load::{Disturbance, Estimate, Review, SloLoad};
 use crate::analysis::warning::{self, Warning};
-use crate::analysis::{Analysis, BatchRow, StageStanding, Steps, TaskReport, batch, worksheet};
+use crate::analysis::{
+    Analysis, BatchRow, RunQuality, StageStanding, Steps, TaskReport, batch, token_cost, worksheet,
+};
 use crate::base::units::to_ms;
 use crate::log::event::{Cause, Status};
+use crate::log::tokens::Tokens;
 use crate::plan::budget::Budgets;
 use crate::plan::slo::{self, Objectives};
-use crate::plan::{By, Cost};
+use crate::plan::{ApiPrices, By, Cost};
 use crate::summary::{Attempts, Summary};
 use crate::verdict::judgement::Judgement;
 
@@ -66,6 +69,12 @@ pub struct Report<W = Warning, D = Diagnosis> {
     /// The tokens of all prompts and replies, including the probe's: the server's count, or else all that was asked
     /// for. Refused requests are left out. `None` for an import.
     pub total_tokens: Option<u64>,
+    /// The same tokens by their kinds.
+    pub billed_tokens: Option<Tokens>,
+    /// What those tokens cost at the prices of `--price`.
+    pub total_cost: Option<f64>,
+    /// What the checks found in the text of all the replies, measured or not. It is null if none was checked.
+    pub quality: Option<RunQuality>,
     /// The highest segment of a pattern, and the recovery from it.
     pub burst: Option<Burst>,
     /// The times at which the server served nothing.
@@ -136,6 +145,9 @@ impl<W, D> Report<W, D> {
             cold_start: self.cold_start,
             attempts: self.attempts,
             total_tokens: self.total_tokens,
+            billed_tokens: self.billed_tokens,
+            total_cost: self.total_cost,
+            quality: self.quality,
             burst: self.burst,
             outages: self.outages,
             disturbances: self.disturbances,
@@ -181,7 +193,10 @@ impl Report {
     /// The verdicts and the SLO load of a run in progress. Its last step has no verdict, since requests are still to end.
     pub fn so_far(summary: &Summary, objectives: &Objectives) -> Self {
         let finished_steps = summary.steps.len().saturating_sub(1);
-        Self::with_verdicts(summary, measurements::step_figures(summary), finished_steps, objectives)
+        let mut report =
+            Self::with_verdicts(summary, measurements::step_figures(summary), finished_steps, objectives);
+        report.set_prices(summary.setup.cost.price);
+        report
     }
 
     /// A report with the verdicts of the first `judged` steps and the SLO load, and no other analysis.
@@ -198,7 +213,10 @@ impl Report {
             true => model_report::answer(summary, &review, &judgements, objectives),
             false => (None, None),
         };
-        let total_tokens = summary.history.used_tokens.saturating_add(setup.workload_info.probe_tokens);
+        // No load is safe on a server that leaks.
+        let slo_load = slo_load.filter(|_| summary.checks.first_leak.is_none());
+        let billed = [summary.history.used_tokens, setup.workload_info.billed_for_probe()];
+        let billed_tokens: Option<Tokens> = setup.imported.is_none().then(|| billed.into_iter().sum());
         Self {
             format: FORMAT,
             meta: Meta { slo: objectives.clone(), ..Meta::new(summary) },
@@ -221,7 +239,10 @@ impl Report {
             diagnosis: None,
             cold_start: cold_start(summary),
             attempts: summary.history.attempts,
-            total_tokens: setup.imported.is_none().then_some(total_tokens),
+            total_tokens: billed_tokens.map(Tokens::total),
+            billed_tokens,
+            total_cost: None,
+            quality: RunQuality::new(&summary.checks),
             burst: None,
             outages: Vec::new(),
             disturbances: review.disturbances,
@@ -234,14 +255,20 @@ impl Report {
         }
     }
 
-    /// The same report, sized for another cost. That needs no summary, so it works on a sample's report too.
-    pub fn with_cost(self, cost: Cost) -> Self {
+    /// The same report, sized and priced for another cost. That needs no summary, so it works on a sample's report too.
+    pub fn with_cost(mut self, cost: Cost) -> Self {
+        self.set_prices(cost.price);
         let supply = self.supply();
         let mut warnings = self.warnings;
         warnings.retain(|warning| !matches!(warning, Warning::NoSizing(_)));
         warnings.extend(sizing::missing(cost, supply).map(Warning::NoSizing));
         let sizing = supply.filter(|_| !cost.is_empty()).map(|supply| Sizing::new(cost, supply));
         Self { meta: Meta { cost, ..self.meta }, sizing, warnings, ..self }
+    }
+
+    fn set_prices(&mut self, prices: Option<ApiPrices>) {
+        token_cost::set_costs(&mut self.steps, self.billed_tokens, prices);
+        self.total_cost = self.billed_tokens.zip(prices).map(|(tokens, prices)| tokens.cost(prices));
     }
 
     /// The steps and the results that span them, for questions such as which objective fails first.
@@ -261,6 +288,11 @@ impl Report {
         }
     }
 
+    /// The number of replies that held another request's code. Any such reply fails the run.
+    pub fn leaks(&self) -> u64 {
+        self.quality.as_ref().map_or(0, |quality| quality.counts.leaked)
+    }
+
     /// Whether the run compared engines in batches.
     pub fn is_batch(&self) -> bool {
         !self.meta.engines.is_empty()
@@ -276,6 +308,7 @@ impl Report {
             slo_load: self.slo_load.clone(),
             model: self.model.clone(),
             disturbances: self.disturbances.clone(),
+            quality: self.quality.clone(),
             warnings: Vec::new(),
             diagnosis: None,
             outages: Vec::new(),

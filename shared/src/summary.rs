@@ -7,6 +7,8 @@ mod coverage;
 mod extremes;
 mod history;
 mod observations;
+mod quality;
+mod recordings;
 mod replies;
 mod requests;
 mod sample;
@@ -32,6 +34,8 @@ pub use self::extremes::Extremes;
 pub use self::history::{Attempts, FirstRequest, RunHistory, TickCounts};
 pub use self::observations::Observations;
 pub(crate) use self::observations::{Observation, Served};
+pub use self::quality::{Checks, GradedCanary, Quality};
+pub use self::recordings::{Recording, Recordings, Typical};
 pub use self::replies::{Replies, Sums};
 pub use self::sample::{Sample, SampleOutcome, Samples, ServerFailure};
 use self::server_metrics::Metrics;
@@ -49,6 +53,7 @@ use crate::log::job::Task;
 use crate::log::model::ModelState;
 use crate::log::record::{Clock, ErrorKind, Failure, Record};
 use crate::log::step::StepKind;
+use crate::log::tokens::Tokens;
 use crate::plan::{MAX_TASKS, Plan, check_format};
 
 /// A run writes a tick every second. A run that has written none for this long is taken to have been killed.
@@ -81,6 +86,8 @@ pub struct Summary {
     pub failures: BTreeMap<ErrorKind, Failures>,
     /// Totals over the successes, measured or not.
     pub replies: Replies,
+    /// What the checks found in the text of the replies, measured or not.
+    pub checks: Checks,
     /// The number of replies that each clock timed.
     pub clocks: BTreeMap<Clock, u64>,
     /// The counts of the whole run, second by second.
@@ -153,6 +160,7 @@ impl Summary {
                     lost_task: false,
                     extremes: Extremes::default(),
                     classes,
+                    billed: Tokens::default(),
                     round,
                     totals: BatchTotals::default(),
                     given: None,
@@ -208,10 +216,11 @@ impl Summary {
         self.latest = self.latest.max(record.ended);
         let class = &self.setup.classes[class_index];
         let template = self.setup.workload_info.lengths.template_tokens;
-        let (has_known_lengths, prompt) = (!class.has_data, class.new_in_prompt(record, template));
+        let prompt = class.new_in_prompt(record, template);
         let is_modelled = matches!(self.model, Some(ModelState::Collecting | ModelState::Fitted(_)));
         let step = self.step(record.step)?;
         step.extremes.add(&sample);
+        step.billed += record.billed_tokens();
         if is_modelled {
             step.observations.add(record, &sample, class_index);
         }
@@ -219,6 +228,9 @@ impl Summary {
             step.totals.add(record);
         }
         let class_summary = step.class(&record.class)?;
+        if record.measured {
+            class_summary.billed += record.billed_tokens();
+        }
         if !record.is_last() {
             if record.measured {
                 class_summary.retried.push(record, &sample);
@@ -243,7 +255,8 @@ impl Summary {
             self.failures.entry(error.kind).or_insert_with(first).count += 1;
         }
         if record.is_ok() {
-            self.replies.add(record, has_known_lengths);
+            self.replies.add(record, &self.setup.classes[class_index]);
+            self.checks.add(record);
             self.last_served = self.last_served.max(record.due);
         }
         if let Some(clock) = record.clock {
@@ -286,12 +299,13 @@ impl Summary {
         )
     }
 
-    /// The streamed replies that a model can replay, without those to prompts of other lengths than the workload's.
+    /// The streamed replies that a model can replay, without those to canaries and to prompts of other lengths than
+    /// the workload's.
     pub(crate) fn observed_replies(&self) -> impl Iterator<Item = &Observation> + Clone {
         let steps = self.steps.iter().filter(|step| !step.kind.has_other_lengths());
         steps
             .flat_map(|step| &step.observations.attempts)
-            .filter(|attempt| attempt.served == Served::Streamed)
+            .filter(|attempt| attempt.served == Served::Streamed && !attempt.is_canary)
     }
 
     /// How many of the loads that the plan lists were never begun.

@@ -13,8 +13,9 @@ pub mod judgement;
 
 use std::time::Duration;
 
-use crate::base::stats::Gaps;
+use crate::base::stats::{Gaps, ratio};
 use crate::base::units::Share;
+use crate::log::check::Grade;
 use crate::log::step::StepKind;
 use crate::plan::metric::Metric;
 use crate::plan::slo::{Objective, Slo};
@@ -54,7 +55,7 @@ pub enum Conformance {
     Conforms,
     /// The request is over the limit, or failed.
     Violates,
-    /// The request lacks the measurement, or was cancelled while it was still within the limit.
+    /// The request lacks the measurement, is not held to the limit, or was cancelled while it was still within the limit.
     Undetermined,
 }
 
@@ -110,6 +111,16 @@ impl Tally {
     }
 }
 
+/// Whether `objective` applies to the request at all.
+#[inline]
+fn is_held_to(sample: &Sample, objective: Objective) -> bool {
+    match objective {
+        Objective::Latency { metric, .. } => sample.counts_for(metric),
+        Objective::Errors(_) => true,
+        Objective::Correct(_) => sample.kind.has_answer() || sample.grade().is_some(),
+    }
+}
+
 /// The rules by which the requests of one step are compared with limits.
 #[derive(Debug, Clone, Copy)]
 pub struct Judge {
@@ -139,6 +150,9 @@ impl Judge {
     /// have become.
     #[inline]
     pub fn value(self, sample: &Sample, metric: Metric) -> Option<Duration> {
+        if !sample.counts_for(metric) {
+            return None;
+        }
         if !metric.starts_at_send() {
             let is_excused = self.excuses_generator && metric == Metric::Stall;
             return Some(sample.latency[metric]?.saturating_sub(if is_excused {
@@ -161,7 +175,7 @@ impl Judge {
     }
 
     /// Compares one request with one objective. A failed request violates every objective but one on ITL, which no
-    /// single request decides.
+    /// single request decides, and one on correct replies if it had no answer.
     #[inline]
     pub fn against(self, sample: &Sample, objective: Objective) -> Conformance {
         let within = match objective {
@@ -170,6 +184,11 @@ impl Judge {
                 self.value(sample, metric).map(|value| value <= limit)
             }
             Objective::Errors(_) => Some(true),
+            Objective::Correct(_) if !is_held_to(sample, objective) => return Conformance::Undetermined,
+            Objective::Correct(_) => sample
+                .grade()
+                .filter(|&grade| grade != Grade::OutOfTokens)
+                .map(|grade| grade == Grade::Correct),
         };
         match (sample.outcome, within) {
             (SampleOutcome::ClientFault, _) if self.excuses_generator => Conformance::Undetermined,
@@ -184,19 +203,33 @@ impl Judge {
     /// Compares one request with all of `limits`. If one limit has no measurement, the request is undetermined even if
     /// it violates another. Otherwise, where a limit can never be measured, only the violations would be counted.
     pub fn conformance(self, sample: &Sample, limits: &[Objective]) -> Conformance {
-        let latencies = limits.iter().filter(|limit| matches!(limit, Objective::Latency { .. }));
-        let worst = latencies.map(|&limit| self.against(sample, limit)).max();
+        let held_to = limits.iter().filter(|&&limit| !limit.is_on_errors() && is_held_to(sample, limit));
+        let worst = held_to.map(|&limit| self.against(sample, limit)).max();
         worst.unwrap_or_else(|| self.against(sample, Objective::Errors(Share::NONE)))
     }
 
     /// The tally that goodput and attainment come from. It is empty if the only latency limit is on pooled gaps, which
     /// says nothing about any single request.
+    ///
+    /// Under an objective on correct replies, the requests that were not graded are taken to be wrong as often as
+    /// those that were. Otherwise a server that gets every canary wrong would keep nearly all of its goodput.
     pub(crate) fn conforming(self, samples: impl Samples, slo: &Slo) -> Tally {
         let limits = slo.request_limits();
         if limits.iter().all(|limit| limit.metric().is_none()) && slo.limit_on(Metric::Itl).is_some() {
             return Tally::default();
         }
-        Tally::of(samples.map(|sample| self.conformance(&sample, &limits)))
+        let all = Tally::of(samples.clone().map(|sample| self.conformance(&sample, &limits)));
+        let Some(objective) = slo.on_correctness() else { return all };
+        let grades =
+            self.tally(samples.clone().filter(|sample| sample.outcome == SampleOutcome::Ok), objective);
+        let ungraded = samples.filter(|sample| !is_held_to(sample, objective));
+        let ungraded = Tally::of(ungraded.map(|sample| self.conformance(&sample, &limits))).within;
+        match ratio((ungraded * grades.missed) as f64, grades.determined() as f64)
+            .map(|wrong| wrong.round() as u64)
+        {
+            Some(wrong) => Tally { within: all.within - wrong, missed: all.missed + wrong },
+            None => Tally::default(),
+        }
     }
 
     /// The same rules, but with the generator's lag subtracted and its faults overlooked.

@@ -77,6 +77,14 @@ pub fn stream(waits: &[u64]) -> Vec<Action> {
     followed_by(tokens(waits), [chunk("data: [DONE]\n\n"), chunk("")])
 }
 
+/// A complete stream of `text`, one word at a time, with `wait` milliseconds before each. `end` is the last event.
+pub fn stream_of(text: &str, wait: u64, end: &Value) -> Vec<Action> {
+    let event = |event: &Value| chunk(&format!("data: {event}\n\n"));
+    let word = |word: &str| [Action::Wait(wait), event(&json!({"choices": [{"delta": {"content": word}}]}))];
+    let words = text.split_inclusive(' ').flat_map(word);
+    followed_by(tokens(&[]), words.chain([event(end), chunk("data: [DONE]\n\n"), chunk("")]))
+}
+
 pub fn followed_by(actions: Vec<Action>, more: impl IntoIterator<Item = Action>) -> Vec<Action> {
     actions.into_iter().chain(more).collect()
 }

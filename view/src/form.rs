@@ -23,7 +23,7 @@ pub use self::classes::Source;
 pub use self::command::command;
 pub(crate) use self::command::{flag, quoted};
 pub use self::files::FileRequest;
-pub use self::objectives::{ERRORS, PERCENTILES, Rule, Rules};
+pub use self::objectives::{CORRECT, ERRORS, PERCENTILES, Rule, Rules};
 use self::server::{RealServer, SIM, engines_for};
 
 /// The field beside which the errors of a hidden class are shown.

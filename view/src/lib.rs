@@ -22,6 +22,7 @@ pub mod form;
 pub mod json;
 pub mod live;
 pub mod protocol;
+pub mod replay;
 pub mod schema;
 pub mod sheet;
 pub mod table;

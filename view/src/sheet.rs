@@ -3,6 +3,7 @@
 mod batch;
 mod checks;
 pub mod compare;
+pub mod examples;
 mod first_token;
 pub mod prediction;
 pub mod ranking;
@@ -12,6 +13,7 @@ mod tasks;
 
 use loadline_shared::analysis::StepReport;
 use loadline_shared::base::format::{DASH, column_number};
+use loadline_shared::base::stats::Distribution;
 use loadline_shared::report::Report;
 
 pub use self::batch::batch;
@@ -22,6 +24,9 @@ pub use self::requests::splits;
 pub use self::streaming::streaming;
 pub use self::tasks::tasks;
 use crate::words;
+
+/// Who timed a figure that a page measured while it replayed a request.
+const THIS_BROWSER: &str = "This browser";
 
 /// A table with a title and a note.
 #[derive(Debug, Clone, PartialEq, Default)]
@@ -184,14 +189,19 @@ fn title(what: &str, report: &Report, step: &StepReport, class: &str) -> String 
 pub fn all(report: &Report, index: usize, class: &str) -> Vec<Sheet> {
     let step = &report.steps[index];
     let budget =
-        Some(first_token(report, step, class, &[])).filter(|_| !step.classes[class].budget.is_empty());
-    budget.into_iter().chain(after_budget(report, index, class)).collect()
+        Some(first_token(report, step, class, &[], None)).filter(|_| !step.classes[class].budget.is_empty());
+    budget.into_iter().chain(after_budget(report, index, class, None)).collect()
 }
 
-/// The sheets of [`all`] that follow the latency budget.
-pub fn after_budget(report: &Report, index: usize, class: &str) -> Vec<Sheet> {
+/// The sheets of [`all`] that follow the latency budget. `rendering` is what a page has measured of its browser.
+pub fn after_budget(
+    report: &Report,
+    index: usize,
+    class: &str,
+    rendering: Option<Distribution>,
+) -> Vec<Sheet> {
     let step = &report.steps[index];
-    let all = [streaming(report, step, class)]
+    let all = [streaming(report, step, class, rendering)]
         .into_iter()
         .chain(splits(report, step, class))
         .chain([slowest(report, step, class)]);

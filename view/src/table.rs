@@ -11,6 +11,7 @@ use loadline_shared::log::step::StepKind;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::slo::{DEFAULT_PERCENTILE, Objective};
 use loadline_shared::report::Report;
+use loadline_shared::summary::Quality;
 use loadline_shared::verdict::Verdict;
 use serde::{Deserialize, Serialize};
 
@@ -75,6 +76,10 @@ enum Column {
     BestCached,
     Requests,
     Errors,
+    Degenerate,
+    Correct,
+    Cost,
+    CostPerConforming,
     Backlog,
     Retries,
     Shed,
@@ -134,6 +139,14 @@ impl Table {
         }
         columns.extend(report.steps.is_pattern().then_some(Column::Backlog));
         columns.extend([Column::Requests, Column::Errors]);
+        let any =
+            |has: fn(Quality) -> bool| report.steps.iter().any(|step| step.figures.quality.is_some_and(has));
+        columns.extend(any(|quality| quality.degenerate > 0).then_some(Column::Degenerate));
+        columns.extend(any(|quality| quality.graded > 0).then_some(Column::Correct));
+        if report.total_cost.is_some() {
+            columns.push(Column::Cost);
+            columns.extend((!report.meta.slo.is_empty()).then_some(Column::CostPerConforming));
+        }
         let hides_shedding = |step: &StepReport| step.figures.attempts.shed > step.figures.requests.error;
         if report.attempts.retries > 0 || report.steps.iter().any(hides_shedding) {
             columns.extend([Column::Retries, Column::Shed]);
@@ -145,7 +158,7 @@ impl Table {
     /// What the names of this table's steps and columns mean, where that is not obvious. It may be empty.
     pub fn legend(&self, report: &Report) -> String {
         let has = |test: fn(&StepReport) -> bool| self.rows.iter().any(|row| test(&report.steps[row.step]));
-        let has_goodput = self.columns.contains(&Column::Goodput.head());
+        let has_column = |column: Column| self.columns.contains(&column.head());
         let refine = if report.slo_load.as_ref().is_some_and(|slo_load| slo_load.basis == LoadBasis::Model) {
             "Refine steps check the model with chosen arrivals, so one may fail below the limit."
         } else {
@@ -159,7 +172,12 @@ impl Table {
                 .then_some("Hold steps keep the server full, to measure its capacity."),
             has(|step| step.kind.has_other_lengths())
                 .then_some("Short and Long prompts are bursts that only predictions use."),
-            has_goodput.then_some("Goodput and Met limits count the requests that met every latency limit."),
+            has_column(Column::Goodput)
+                .then_some("Goodput and Met limits count the requests that met every limit."),
+            has_column(Column::Degenerate)
+                .then_some("A degenerate reply is empty, one short piece repeated, or broken characters."),
+            has_column(Column::CostPerConforming)
+                .then_some("The second cost is for 1,000 requests that met every limit."),
         ];
         meanings.into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
@@ -210,7 +228,7 @@ impl Table {
             is_doubtful: step.figures.confident == Some(false),
             is_boundary: Some(index) == boundary,
             is_minor: step.kind == StepKind::Hold && Some(index) != peak,
-            cells: columns.iter().map(|column| column.cell(step)).collect(),
+            cells: columns.iter().map(|column| column.cell(report, step)).collect(),
         };
         Self {
             columns: columns.iter().map(|column| column.head_in(report)).collect(),
@@ -311,6 +329,10 @@ impl Column {
             Self::Shed => ("Refused", "attempts"),
             Self::Requests => ("Requests", ""),
             Self::Errors | Self::Judged(Objective::Errors(_)) => ("Errors", ""),
+            Self::Degenerate => ("Degenerate", "of checked"),
+            Self::Correct | Self::Judged(Objective::Correct(_)) => ("Correct", "of graded"),
+            Self::Cost => ("Cost", "of the step"),
+            Self::CostPerConforming => ("Cost", "per 1,000 met"),
             Self::Latency(metric, percentile)
             | Self::Judged(Objective::Latency { metric, percentile, .. }) => {
                 return (metric.short_name().into(), format!("p{}, ms", percentile.as_percent()));
@@ -319,12 +341,14 @@ impl Column {
         (name.into(), unit.into())
     }
 
-    fn cell(self, step: &StepReport) -> Cell {
+    fn cell(self, report: &Report, step: &StepReport) -> Cell {
         let (figures, is_judged) = (&step.figures, step.kind.is_judged());
         let at = |spread: Distribution, percentile: Share| {
             if percentile == MEDIAN { Some(spread.p50) } else { spread.p99 }
         };
         let figure = |value: Option<f64>| value.map_or(DASH.into(), column_number);
+        let money =
+            |amount: Option<f64>| amount.map_or(DASH.into(), |amount| words::token_money(report, amount));
         let text = match self {
             Self::Confidence if is_judged => words::confidence(step),
             Self::Confidence => DASH.into(),
@@ -349,6 +373,16 @@ impl Column {
             Self::Judged(objective) => {
                 figure(step.figures.result_for(objective).and_then(|judgement| judgement.observed_ms))
             }
+            Self::Degenerate => {
+                figures.quality.and_then(Quality::degenerate_share).map_or(DASH.into(), format::percent)
+            }
+            Self::Correct => {
+                figures.quality.and_then(Quality::correct_share).map_or(DASH.into(), format::attainment)
+            }
+            Self::Cost => money(step.cost.map(|cost| cost.step)),
+            Self::CostPerConforming => {
+                money(figures.cost_per_conforming_request.filter(|_| is_judged).map(|cost| cost * 1e3))
+            }
             Self::Backlog => format::figure(step.pressure.backlog.map(|backlog| backlog as f64)),
             Self::Retries => number(figures.attempts.retries as f64),
             Self::Shed => number(figures.attempts.shed as f64),
@@ -366,7 +400,9 @@ impl Column {
                 let observed = figures.result_for(judged).and_then(|judgement| judgement.observed_ms);
                 observed.is_some_and(|observed| observed > to_ms(limit) || figures.requests.error == 0)
             }
-            _ => self == Self::Classes || (self == Self::Errors && objective.metric().is_none()),
+            Self::Errors => objective.is_on_errors(),
+            Self::Correct => objective.is_on_correctness(),
+            _ => self == Self::Classes,
         };
         figures
             .objectives

@@ -16,6 +16,7 @@ mod next_step;
 mod overload;
 mod parts;
 pub mod prediction;
+mod quality;
 pub mod ranking;
 mod setup;
 mod sizing;
@@ -28,7 +29,8 @@ use std::time::Duration;
 use loadline_shared::analysis::StepReport;
 use loadline_shared::base::format::{DASH, about, number, per_second};
 use loadline_shared::base::text::Invalid;
-use loadline_shared::base::units::to_ms;
+use loadline_shared::base::units::{Currency, Share, to_ms};
+use loadline_shared::plan::ApiPrices;
 use loadline_shared::plan::slo::{Objective, Slo};
 use loadline_shared::report::Report;
 pub use loadline_shared::report::label::load;
@@ -45,6 +47,7 @@ pub use self::headline::headline;
 pub use self::limit::standing;
 pub use self::overload::overload;
 pub use self::parts::{Card, Fact, Headline, LABEL_WIDTH, Tone};
+pub(crate) use self::quality::defect;
 pub use self::setup::{estimate, kind_and_workload, labels, purpose, run_facts, subtitle, title, when};
 pub use self::sizing::sizing;
 pub use self::warning::warnings;
@@ -119,6 +122,7 @@ pub fn subject(objective: Objective) -> String {
             format!("{} p{}", metric.short_name(), percentile.as_percent())
         }
         Objective::Errors(_) => "Errors".into(),
+        Objective::Correct(_) => "Correctness".into(),
     }
 }
 
@@ -147,6 +151,25 @@ fn used_tokens(report: &Report) -> Option<Fact> {
     let limit =
         report.meta.max_total_tokens.map(|max| format!(", of the {} allowed", number(max.get() as f64)));
     Some(("Tokens", format!("{} in total{}", number(report.total_tokens? as f64), limit.unwrap_or_default())))
+}
+
+/// An objective on correct replies: `at least 90% of replies correct`.
+fn at_least_correct(share: Share) -> String {
+    format!("at least {share} of replies correct")
+}
+
+/// An amount in the currency of the prices of tokens.
+pub(crate) fn token_money(report: &Report, amount: f64) -> String {
+    let of_limit = report.meta.max_cost.and_then(|limit| limit.currency);
+    Currency::write(report.meta.cost.price.and_then(ApiPrices::currency).or(of_limit), amount)
+}
+
+/// The line on what the tokens of the whole run cost, if they have prices.
+fn total_cost(report: &Report) -> Option<Fact> {
+    let limit =
+        report.meta.max_cost.map(|max| format!(", of the {} allowed", token_money(report, max.get())));
+    let total = token_money(report, report.total_cost?);
+    Some(("Run cost", format!("{total} for all the tokens of this run{}", limit.unwrap_or_default())))
 }
 
 /// The cell of the confidence column: `95%`, or `low` with how much longer the step would have to run.

@@ -13,6 +13,7 @@ use loadline_shared::log::record::Failure;
 use loadline_shared::log::timing::{Output, Usage};
 use loadline_shared::plan::Target;
 use loadline_shared::plan::endpoint::Api;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use crate::counts::Counts;
@@ -77,8 +78,11 @@ pub trait Dialect: Sync {
     /// Writes the simulated server's whole reply.
     fn simulated_whole(&self, reply: &SimulatedReply) -> Value;
 
-    /// Writes the simulated server's stream: the event of each token, and the events at the end.
-    fn simulated_stream(&self, reply: &SimulatedReply) -> [String; 2];
+    /// Writes the event with which the simulated server streams one token.
+    fn simulated_token(&self, reply: &SimulatedReply, text: &str) -> String;
+
+    /// Writes the events that end the simulated server's stream.
+    fn simulated_end(&self, reply: &SimulatedReply) -> String;
 }
 
 /// What one event or one whole reply says.
@@ -93,6 +97,8 @@ pub struct Message<'a> {
     pub counts: Counts,
     /// The server's name for its own build.
     pub fingerprint: Option<&'a str>,
+    /// The model that answered.
+    pub model: Option<&'a str>,
     /// The object that may hold the server's stage times.
     pub times: Any<'a>,
     /// Whether the event is the stream's terminator.
@@ -106,6 +112,37 @@ pub struct ReplyText {
     pub answer: String,
     /// The reasoning that the server showed.
     pub reasoning: String,
+    /// The tool calls.
+    pub calls: Vec<ToolCall>,
+}
+
+/// A call of a tool.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ToolCall {
+    /// The name of the tool.
+    pub name: String,
+    /// The arguments, which are meant to be JSON.
+    pub arguments: String,
+    /// The number by which a stream tells the pieces of parallel calls apart.
+    index: Option<u64>,
+}
+
+impl ReplyText {
+    /// Appends a piece of a tool call. A name begins a new call, unless the server repeats the name with each piece of
+    /// unfinished arguments.
+    fn add_to_call(&mut self, index: &Value, name: &Value, arguments: &str) {
+        let (index, name) = (index.as_u64(), name.as_str().unwrap_or_default());
+        self.answer.extend([name, arguments]);
+        let goes_on = |call: &&mut ToolCall| {
+            let is_whole = || serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
+            name.is_empty() || (call.name == name && !is_whole())
+        };
+        match self.calls.iter_mut().rfind(|call| call.index == index).filter(goes_on) {
+            Some(call) => call.arguments += arguments,
+            None if name.is_empty() => {}
+            None => self.calls.push(ToolCall { name: name.into(), arguments: arguments.into(), index }),
+        }
+    }
 }
 
 /// A reply of the simulated server. It has only the fields that a benchmark reads.
@@ -123,21 +160,40 @@ pub struct SimulatedReply {
 }
 
 impl SimulatedReply {
-    /// The text of every token.
-    const TOKEN: &str = " word";
+    /// The tokens of every reply, again and again. The sentence is too long for the reply to count as degenerate.
+    const TOKENS: [&str; 12] = [
+        " This",
+        " reply",
+        " comes",
+        " from",
+        " a",
+        " simulated",
+        " server",
+        " that",
+        " only",
+        " keeps",
+        " the",
+        " time.",
+    ];
 
     /// The body of the reply when it is not streamed.
     pub fn whole(&self) -> Value {
         dialect(self.api).simulated_whole(self)
     }
 
-    /// The streamed reply: the event to send for each token, and the events to send at the end.
-    pub fn events(&self) -> [String; 2] {
-        dialect(self.api).simulated_stream(self)
+    /// The events of a stream's first tokens. A longer reply repeats them.
+    pub fn token_events(&self) -> Vec<String> {
+        let tokens = Self::TOKENS.iter().take(self.output_tokens as usize);
+        tokens.map(|text| dialect(self.api).simulated_token(self, text)).collect()
+    }
+
+    /// The events that end a stream.
+    pub fn end_events(&self) -> String {
+        dialect(self.api).simulated_end(self)
     }
 
     fn text(&self) -> String {
-        Self::TOKEN.repeat(self.output_tokens as usize)
+        Self::TOKENS.into_iter().cycle().take(self.output_tokens as usize).collect()
     }
 
     /// The `usage` object of the Responses and Messages APIs.
@@ -158,6 +214,17 @@ const DONE: &str = "[DONE]";
 /// The values of the named fields that are strings.
 fn strings<'a>(object: &'a Value, names: &'static [&'static str]) -> impl Iterator<Item = &'a str> {
     names.iter().filter_map(|&name| object[name].as_str())
+}
+
+/// A call's arguments as text. Most servers send them as text, and some as an object. An empty object only opens a
+/// streamed call.
+fn json_text(arguments: &Value) -> String {
+    match arguments {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        _ if *arguments == json!({}) => String::new(),
+        _ => arguments.to_string(),
+    }
 }
 
 /// Whether the parts of one message hold reasoning, an answer or both. A summary of reasoning counts only if there is

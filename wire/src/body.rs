@@ -7,6 +7,25 @@ use serde_json::{Map, Value, json};
 use crate::api::{Dialect, dialect};
 use crate::prompt::Prompt;
 
+const IGNORE_EOS: &str = "ignore_eos";
+/// The fields that could keep a model from simply answering a question, besides those that begin with `guided_`.
+const REPLY_CONSTRAINTS: [&str; 14] = [
+    IGNORE_EOS,
+    "min_tokens",
+    "stop",
+    "stop_sequences",
+    "tools",
+    "tool_choice",
+    "parallel_tool_calls",
+    "response_format",
+    "text",
+    "output_format",
+    "structured_outputs",
+    "json_schema",
+    "grammar",
+    "regex",
+];
+
 /// The request body of a class, with the prompt and the output length left open.
 pub struct BodyShape {
     dialect: &'static dyn Dialect,
@@ -27,12 +46,28 @@ impl BodyShape {
         if let Some(length) = length_field {
             fields.insert(length.into(), json!(0));
             fields.insert("stream".into(), json!(target.stream));
-            fields.insert("ignore_eos".into(), json!(target.ignore_eos.then_some(true)));
+            fields
+                .insert(IGNORE_EOS.into(), json!((target.ignore_eos && !class.is_graded()).then_some(true)));
         }
         fields.extend(dialect.option(target).map(|(name, value)| (name.into(), value)));
         fields.retain(|_, value| !value.is_null());
         let extra = class.extra_body.clone().map(|extra| extra.0).unwrap_or_default();
         Self { dialect, fields, length_field, extra }
+    }
+
+    /// The body of a canary of the same class. Its reply ends by itself, and has no schema or tools to follow.
+    pub fn for_canary(mut self) -> Self {
+        self.fields.shift_remove(IGNORE_EOS);
+        self.extra
+            .retain(|name, _| !REPLY_CONSTRAINTS.contains(&name.as_str()) && !name.starts_with("guided_"));
+        self
+    }
+
+    /// The settings of a request with this `prompt`: its row's, and then the extra body.
+    pub fn settings(&self, prompt: &Prompt) -> Map<String, Value> {
+        let mut settings = prompt.fields.clone();
+        merge_fields(&mut settings, &self.extra);
+        settings
     }
 
     /// Whether the body sets `field`.

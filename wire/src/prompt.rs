@@ -48,6 +48,15 @@ pub fn prepend(message: &mut Value, text: &str) {
     }
 }
 
+/// Puts `text` at the end of a message.
+pub fn append(message: &mut Value, text: &str) {
+    match &mut message["content"] {
+        Value::String(content) => *content += text,
+        Value::Array(parts) => parts.push(json!({"type": "text", "text": text})),
+        nothing => *nothing = text.into(),
+    }
+}
+
 /// Adds an image at the end of a message.
 pub fn attach(message: &mut Value, url: String) {
     let mut parts = match message["content"].take() {

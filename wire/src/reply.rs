@@ -45,6 +45,8 @@ pub struct Reply {
     pub finish_reason: Option<String>,
     /// The server's name for its own build.
     pub fingerprint: Option<String>,
+    /// The model that the reply names.
+    pub model: Option<String>,
     /// The milliseconds that the server says each of its stages took.
     pub stages: Stages,
     /// The reply's text is kept only if the caller puts a transcript here.
@@ -75,6 +77,7 @@ impl Reply {
             timing: Timing::default(),
             finish_reason: None,
             fingerprint: None,
+            model: None,
             stages: Stages::new(),
             transcript: None,
             bounds: Bounds::default(),
@@ -204,9 +207,9 @@ impl Reply {
     }
 
     fn event(&mut self, Event { name, data }: Event<'_>) -> Result<(), Failure> {
-        if let Some(output) = self.template.output_of(data).filter(|_| name.is_empty()) {
+        if let Some((output, text)) = self.template.output_of(data).filter(|_| name.is_empty()) {
             self.timing.chunk(self.latest_byte, output);
-            self.transcript.iter_mut().for_each(|transcript| transcript.keep(data));
+            self.transcript.iter_mut().for_each(|transcript| transcript.keep_piece(output, text, data));
             return Ok(());
         }
         self.template.discard();
@@ -253,6 +256,9 @@ impl Reply {
         }
         if self.fingerprint.is_none() {
             self.fingerprint = message.fingerprint.map(Into::into);
+        }
+        if self.model.is_none() {
+            self.model = message.model.filter(|model| !model.is_empty()).map(Into::into);
         }
         stages::add_from_body(&mut self.stages, message.times);
         let chunks = self.timing.chunks();

@@ -28,10 +28,10 @@ impl Template {
         self.output = None;
     }
 
-    /// The kind of output in `event`, if `event` is the template with another non-empty string in the hole.
-    pub fn output_of(&self, event: &[u8]) -> Option<Output> {
+    /// The kind of output in `event` and its text, if `event` is the template with another non-empty string in the hole.
+    pub fn output_of<'a>(&self, event: &'a [u8]) -> Option<(Output, Any<'a>)> {
         let (output, (before, after)) = (self.output?, self.around.split_at(self.hole));
         let text: Any<'_> = serde_json::from_slice(event.strip_prefix(before)?.strip_suffix(after)?).ok()?;
-        text.is_text().then_some(output)
+        text.is_text().then_some((output, text))
     }
 }

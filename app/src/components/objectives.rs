@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::slo::{DEFAULT_ERRORS, Objective, PRESETS};
-use loadline_view::form::{ERRORS, PERCENTILES, Rule, Rules};
+use loadline_view::form::{CORRECT, ERRORS, PERCENTILES, Rule, Rules};
 use loadline_view::words;
 
 use super::Select;
@@ -85,7 +85,8 @@ fn Row(
         rules.update(|rules| *rules.0.get_mut(nth).map_or(&mut String::new(), part) = text);
     };
     let subjects = Metric::ALL.iter().map(|metric| (metric.to_string(), metric.short_name().to_owned()));
-    let subjects: Vec<(String, String)> = subjects.chain([(ERRORS.into(), "Errors".into())]).collect();
+    let subjects: Vec<(String, String)> =
+        subjects.chain([(ERRORS.into(), "Errors".into()), (CORRECT.into(), "Correct".into())]).collect();
     let percentiles = Signal::derive(move || {
         let unlisted =
             Some(rule.get().percentile).filter(|unlisted| !PERCENTILES.contains(&unlisted.as_str()));
@@ -96,7 +97,7 @@ fn Row(
             .map(|each| (each.clone(), each))
             .collect::<Vec<_>>()
     });
-    let is_latency = move || rule.get().subject != ERRORS;
+    let is_latency = move || !rule.get().is_share();
     let name = move || rule.get().subject.to_uppercase();
     let objective = Memo::new(move |_| rule.get().objective());
     let remove = move |_| {
@@ -120,7 +121,7 @@ fn Row(
                         choose=move |text: String| edit(|rule| &mut rule.percentile, text)
                     />
                 </Show>
-                "≤"
+                {move || if rule.get().subject == CORRECT { "≥" } else { "≤" }}
                 <input
                     class="number"
                     inputmode="decimal"

@@ -2,6 +2,7 @@
 
 use gloo_net::http::Method;
 use loadline_shared::base::text::Invalid;
+use loadline_shared::log::check::SavedReply;
 use loadline_shared::plan::{ChosenCeilings, ChosenSlo, Cost};
 use loadline_shared::report::compare::Lineup;
 use loadline_view::edit::TypedQuestion;
@@ -32,6 +33,11 @@ impl Runner {
             ),
         )
         .await
+    }
+
+    /// Some of a run's saved replies that failed their checks.
+    pub async fn failing_replies(self, name: &str) -> Result<Vec<SavedReply>, Invalid> {
+        self.call_run(Method::GET, name, "/failing-replies").await
     }
 
     /// The lengths of prompts and of replies in a server's metrics `page`.

@@ -2,6 +2,7 @@
 
 mod charts;
 mod editors;
+mod replay;
 mod state;
 
 use leptos::prelude::*;
@@ -69,6 +70,7 @@ fn compared(state: ComparisonState, lineup: &Lineup) -> impl IntoView + use<> {
             </div>
             {load_lines}
             {part(|comparison| comparison.ranking.as_ref().and_then(frontier).into_any())}
+            {state.lineup().and_then(replay::side_by_side)}
             {part(details)}
         </div>
     }

@@ -4,6 +4,7 @@ mod batch;
 mod budget;
 mod classes;
 mod detail;
+mod examples;
 mod exports;
 mod sizing;
 mod state;
@@ -24,6 +25,7 @@ use loadline_view::{chart, sheet};
 use self::batch::Batch;
 use self::classes::{ClassChoice, ClassTables};
 use self::detail::Detail;
+use self::examples::FailingReplies;
 use self::exports::Exports;
 use self::sizing::Sizing;
 use self::state::{JUDGE_ALL, ResultState};
@@ -65,6 +67,14 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
                     verdicts count all requests. Only the latency charts of a step and of the run over time use the sample.";
         view! { <Notice kind="warn" message=message.to_owned() remedy=format!("{JUDGE_ALL}.") /> }
     });
+    let examples = match origin {
+        Origin::Served(runner, name)
+            if runner.access.can_control && state.run.read_value().plan.save_replies =>
+        {
+            Some(view! { <FailingReplies runner name=name.get_value() /> })
+        }
+        _ => None,
+    };
     let is_batch = report.read_untracked().is_batch();
     view! {
         <header class="head">
@@ -77,6 +87,7 @@ pub fn ResultPage(run: Snapshot, origin: Origin) -> impl IntoView {
         {sample}
         {if is_batch { view! { <Batch report=report.get_untracked() /> }.into_any() } else { view! { <Loads state /> }.into_any() }}
         {sheet::tasks(&report.read_untracked()).map(|sheet| view! { <FixedSheet sheet /> })}
+        {examples}
         <Warnings warnings=Signal::derive(move || words::warnings(&report.read())) />
         <SetUp state />
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::base::units::Factor;
-use loadline_shared::plan::settings::{Group, setting};
+use loadline_shared::plan::settings::setting;
 use loadline_shared::plan::{Balancer, ClassWeights, Limits, LoadPlan, Plan, Replicas, WhatIf};
 use loadline_shared::report::prediction::Question;
 use loadline_view::edit::Check;
@@ -119,7 +119,7 @@ impl Predict {
         // A plan has costs only in a sweep, but any prediction can be sized.
         let (cost, unused) = (file.cost, file.drop_unused());
         if let Some(unused) =
-            unused.iter().find(|unused| typed.has(unused.flag) && setting(unused.flag).group != Group::Sizing)
+            unused.iter().find(|unused| typed.has(unused.flag) && !setting(unused.flag).group.is_of_cost())
         {
             return Err(unused.refusal().into());
         }

@@ -44,7 +44,7 @@ impl Buffer {
 
     fn add(&self, body: Request) {
         self.bytes.fetch_add(body.size(), Relaxed);
-        self.queue.push(body).expect("only one thread adds, and it has seen room");
+        assert!(self.queue.push(body).is_ok(), "only one thread adds, and it has seen room");
     }
 }
 

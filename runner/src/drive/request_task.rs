@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use loadline_shared::base::units::Time;
 use loadline_shared::load::schedule::{Completion, Start};
-use loadline_shared::log::record::{Record, TokenSource};
+use loadline_shared::log::record::Record;
 use tokio::sync::oneshot;
 
 use super::listener::AttemptListener;
@@ -60,7 +60,7 @@ impl RequestTask {
             conversation: conversation.index,
             request: id,
         };
-        let exchange = exchange_for(&thread_state, &request);
+        let exchange = new_exchange(&thread_state);
         Self {
             thread_state,
             low_priority,
@@ -106,7 +106,14 @@ impl RequestTask {
         self.exchange.listener().begin(due);
         let Admission { permit, waited_for_body } = traffic_state.waiting.admit(&mut self.request).await?;
         self.waited_for_body = waited_for_body;
-        let (body, low_priority) = (self.request.ready()?.body.clone(), Some(&*self.low_priority));
+        let (request, context) = (self.request.ready()?, &thread_state.context);
+        if request.conversation.turns_left() > 0
+            || request.expectation.is_some()
+            || context.reply_tokenizer.is_some()
+        {
+            self.exchange.keep_text(&context.server);
+        }
+        let (body, low_priority) = (request.body.clone(), Some(&*self.low_priority));
         let _stream = thread_state.streams.clone();
         // The future is boxed, or every waiting request would reserve memory for a whole exchange.
         let used = Box::pin(self.exchange.run(
@@ -139,8 +146,9 @@ impl RequestTask {
             self.traffic_state.retries.schedule(&mut record, self.request.as_ref(), &context.limiter)
         {
             let at = record.ended + record.retry_in.unwrap_or_default();
-            (self.record, self.exchange) = (Some(next), exchange_for(&self.thread_state, &self.request));
-            let _ = self.thread_state.records.send(EndedAttempt { record, uncounted: None });
+            (self.record, self.exchange) = (Some(next), new_exchange(&self.thread_state));
+            let _ =
+                self.thread_state.records.send(EndedAttempt { record, transcript: None, expectation: None });
             return Some(Next::Retry(at));
         }
         let completion = Completion::new(self.user, self.request.as_ref(), &record);
@@ -150,23 +158,18 @@ impl RequestTask {
             let due = record.ended + last.conversation.part().think;
             (self.traffic_state.waiting.renderer.next_turn(last.clone(), reply, record.clone()), due)
         });
-        let uncounted =
-            transcript.filter(|_| record.is_ok() && record.token_source != Some(TokenSource::Usage));
+        let expectation = self.request.ready().and_then(|request| request.expectation.clone());
+        let is_read = expectation.is_some() || (context.reply_tokenizer.is_some() && !record.has_usage());
+        let transcript = transcript.filter(|_| record.is_ok() && is_read);
         // Sending fails only if the run is being abandoned.
-        let _ = self.thread_state.records.send(EndedAttempt { record, uncounted });
+        let _ = self.thread_state.records.send(EndedAttempt { record, transcript, expectation });
         Some(Next::Done(Box::new(completion), next_turn))
     }
 }
 
-/// A new exchange, which keeps the reply's text if a later turn or the tokenizer needs it.
-fn exchange_for(thread_state: &Rc<ThreadState>, request: &Request) -> Exchange<AttemptListener> {
+fn new_exchange(thread_state: &Rc<ThreadState>) -> Exchange<AttemptListener> {
     let context = &thread_state.context;
-    let mut exchange =
-        Exchange::new(&context.server, context.clock, AttemptListener::new(thread_state.clone()));
-    if request.as_ref().turns_left() > 0 || context.reply_tokenizer.is_some() {
-        exchange.keep_text(&context.server);
-    }
-    exchange
+    Exchange::new(&context.server, context.clock, AttemptListener::new(thread_state.clone()))
 }
 
 impl Drop for RequestTask {

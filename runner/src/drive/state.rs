@@ -16,6 +16,7 @@ use super::heartbeat::Heartbeat;
 use super::idle_sleep::IdleSleep;
 use super::prefetch::Prefetcher;
 use super::waiting::WaitQueue;
+use crate::input::expectation::Expectation;
 use crate::input::prompt::{PromptSources, RunSalt};
 use crate::input::tokenizer::Tokenizer;
 use crate::net::{Pool, Server};
@@ -40,8 +41,10 @@ pub struct Context {
 /// An attempt that has ended.
 pub struct EndedAttempt {
     pub record: Record,
-    /// The text of a reply whose tokens the server did not count, if the text was kept.
-    pub uncounted: Option<Transcript>,
+    /// The text of a success, if that is to be checked or its tokens are to be counted.
+    pub transcript: Option<Transcript>,
+    /// What the text is checked against, if it is checked.
+    pub expectation: Option<Arc<Expectation>>,
 }
 
 /// What all the load threads share while they send one traffic.

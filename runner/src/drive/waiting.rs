@@ -25,7 +25,7 @@ const RENDER_AHEAD: Duration = Duration::from_millis(250);
 const MIN_FRONT_LENGTH: usize = 16;
 
 /// A request, with or without its body.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub enum Request {
     Draft(Draft),
     Ready(RenderedRequest),

@@ -1,5 +1,7 @@
 //! Gives text to each turn of a conversation, and makes the request bodies.
 
+mod canary;
+mod checking;
 mod image;
 mod overlap;
 mod sources;
@@ -13,16 +15,19 @@ use loadline_shared::base::draw::{Key, Purpose};
 use loadline_shared::load::shard::Shard;
 use loadline_shared::load::step::Traffic;
 use loadline_shared::load::workload::{Conversation, Origin, SALT_WORDS, Script, Trace};
+use loadline_shared::log::check::RequestKind;
 use loadline_shared::log::record::Record;
 use loadline_shared::plan::{Class, Plan, Salt};
 use loadline_wire::prompt::{self, Prompt};
 use loadline_wire::{BodyShape, ReplyText};
 use serde::{Deserialize, Serialize};
 
+use self::checking::Checking;
 use self::overlap::Overlap;
 pub use self::sources::PromptSources;
 pub use self::vocabulary::Vocabulary;
 use self::vocabulary::draws;
+use crate::input::expectation::Expectation;
 
 /// The key of the words that start every prompt of a run, which keep it from hitting a cache that an earlier run
 /// filled. It is `None` if the user wants no salt.
@@ -53,10 +58,12 @@ pub struct Draft {
 }
 
 /// A request whose body is ready to be written.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct RenderedRequest {
     pub conversation: Conversation,
     pub body: Bytes,
+    /// What the reply is checked against, if it is checked.
+    pub expectation: Option<Arc<Expectation>>,
     replies: Vec<Arc<str>>,
     /// The messages in the body, if a later turn will repeat them.
     request_prompt: Option<Arc<Prompt>>,
@@ -65,7 +72,8 @@ pub struct RenderedRequest {
 impl RenderedRequest {
     /// The approximate number of bytes that turning this into a [`Draft`] would free.
     pub fn text_size(&self) -> usize {
-        self.body.len() * (1 + usize::from(self.request_prompt.is_some()))
+        let is_saved = self.expectation.as_ref().is_some_and(|expectation| expectation.prompt.is_some());
+        self.body.len() * (1 + usize::from(self.request_prompt.is_some()) + usize::from(is_saved))
     }
 
     pub fn draft(&self) -> Draft {
@@ -82,7 +90,7 @@ pub struct CarriedReply {
 impl CarriedReply {
     /// Takes the answer without the reasoning, as a chat client would. A reply that was cut off while reasoning has no
     /// answer, so its reasoning is taken.
-    pub fn new(ReplyText { answer, reasoning }: ReplyText, record: &Record) -> Self {
+    pub fn new(ReplyText { answer, reasoning, .. }: ReplyText, record: &Record) -> Self {
         let tokens = record.useful_tokens();
         if answer.trim().is_empty() {
             // Some servers refuse an empty message.
@@ -105,9 +113,19 @@ pub struct Renderer {
     sources: PromptSources,
     /// The key of the words that start every prompt, so that no earlier traffic is found in a cache.
     salt: Option<Key>,
+    /// The same for a reference. It differs from one traffic to the next, and not from one run to the next.
+    reference_salt: Key,
     /// The key of the text of a trace's blocks. A block has the same text in every class.
     blocks: Key,
-    classes: Vec<(Class, BodyShape)>,
+    classes: Vec<ClassBodies>,
+    checking: Checking,
+}
+
+/// A class, and the bodies of its requests.
+struct ClassBodies {
+    class: Class,
+    usual: BodyShape,
+    of_canary: BodyShape,
 }
 
 /// The dataset prompts that have been sent so far, for estimating what a prefix cache could reuse.
@@ -119,12 +137,20 @@ struct SentPrompts {
 
 impl Renderer {
     pub fn new(plan: &Plan, sources: &PromptSources, salt: RunSalt, traffic: Traffic) -> Arc<Self> {
+        let script = Script::new(&sources.workload, traffic);
+        let bodies = |class: &Class| ClassBodies {
+            class: class.clone(),
+            usual: BodyShape::new(plan, class),
+            of_canary: BodyShape::new(plan, class).for_canary(),
+        };
         Arc::new(Self {
-            script: Script::new(&sources.workload, traffic),
+            checking: Checking::new(plan, script.clone()),
+            script,
             sources: sources.clone(),
             salt: salt.0.map(|key| traffic.salt(key)),
+            reference_salt: traffic.salt(Key::new(plan.seed)),
             blocks: Key::new(plan.seed).with(traffic.number.into()),
-            classes: plan.classes.iter().map(|class| (class.clone(), BodyShape::new(plan, class))).collect(),
+            classes: plan.classes.iter().map(bodies).collect(),
         })
     }
 
@@ -132,6 +158,11 @@ impl Renderer {
     pub fn drafts(self: &Arc<Self>, shard: Shard) -> impl Iterator<Item = Draft> + Send + use<> {
         let (renderer, mut sent) = (self.clone(), SentPrompts::default());
         self.script.conversations(shard).map(move |mut conversation| {
+            let settings = || {
+                let of_row = renderer.sources.prompt(&conversation).unwrap_or_default();
+                renderer.classes[conversation.class].usual.settings(&of_row)
+            };
+            conversation.is_reference = renderer.checking.is_reference(&conversation, settings);
             renderer.count_first_turn(&mut conversation, &mut sent);
             Draft { conversation, replies: Vec::new() }
         })
@@ -170,8 +201,9 @@ impl Renderer {
     fn add_turn(&self, request_prompt: &mut Prompt, reply: &str, conversation: &Conversation) {
         request_prompt.messages.push(prompt::message("assistant", reply.into()));
         let new = self.sources.prompt(conversation);
-        let new = new
-            .unwrap_or_else(|| Prompt::of(self.sources.vocabulary.spell(self.synthetic_words(conversation))));
+        let new = new.unwrap_or_else(|| {
+            self.synthetic_prompt(&self.synthetic_words(conversation).collect::<Vec<u32>>(), 0, conversation)
+        });
         // In a conversation that is made of several rows, each row may have a system prompt. Only the first is sent.
         request_prompt.messages.extend(new.messages.into_iter().skip_while(prompt::is_system));
         request_prompt.fields.extend(new.fields);
@@ -192,7 +224,7 @@ impl Renderer {
         let Conversation { pass, prefix, index, .. } = *conversation;
         let (vocabulary, new_tokens) = (&self.sources.vocabulary, conversation.part().new.input_tokens);
         if let Some(request_prompt) = self.sources.prompt(conversation) {
-            let salt = self.salt_words(pass).count() as u32;
+            let salt = self.salt_words(conversation, pass).count() as u32;
             let shared_tokens =
                 sent.share(conversation, if self.salt.is_some() { pass } else { 0 }, &request_prompt)
                     * f64::from(new_tokens);
@@ -203,7 +235,7 @@ impl Renderer {
         } else {
             let words = prefix.map_or(0, |prefix| vocabulary.words_in(prefix.tokens))
                 + vocabulary.words_in(new_tokens);
-            let salted = self.salt_within(words, pass).count() as u32;
+            let salted = self.salt_within(words, conversation, pass).count() as u32;
             conversation.reusable = conversation.reusable.max(if index > 0 { salted } else { 0 });
             if self.salt.is_none() && pass > 0 {
                 let in_named_blocks = self.blocks(conversation).len() as u32 * self.block_tokens();
@@ -224,8 +256,8 @@ impl Renderer {
         let mut request_prompt = if let Some(mut request_prompt) = self.sources.prompt(conversation) {
             // A dataset's row is sent unchanged, so its salt goes in front of it and changes with each pass through
             // the file. The salt of a shared prefix stays the same.
-            self.add_salt(&mut words, 0);
-            words.extend(self.salt_words(*pass));
+            self.add_salt(&mut words, conversation, 0);
+            words.extend(self.salt_words(conversation, *pass));
             if !words.is_empty() {
                 prompt::prepend(
                     &mut request_prompt.messages[0],
@@ -234,12 +266,21 @@ impl Renderer {
             }
             request_prompt
         } else {
+            let shared = words.len();
             words.extend(self.synthetic_words(conversation));
-            self.add_salt(&mut words, *pass);
-            Prompt::of(vocabulary.spell(words.into_iter()))
+            self.add_salt(&mut words, conversation, *pass);
+            self.synthetic_prompt(&words, shared, conversation)
         };
         self.add_images(&mut request_prompt, conversation);
         request_prompt
+    }
+
+    /// The message that has `words`, of which the first `shared` are a shared prefix.
+    fn synthetic_prompt(&self, words: &[u32], shared: usize, conversation: &Conversation) -> Prompt {
+        Prompt::of(match self.checking.canary(conversation) {
+            Some(canary) => canary.text(words, shared, &self.sources),
+            None => self.sources.vocabulary.spell(words.iter().copied()),
+        })
     }
 
     fn block_tokens(&self) -> u32 {
@@ -254,18 +295,29 @@ impl Renderer {
         }
     }
 
-    fn salt_words(&self, pass: u64) -> impl Iterator<Item = u32> {
-        self.salt.into_iter().flat_map(move |key| draws(key, Purpose::Salt, pass).take(SALT_WORDS as usize))
+    fn salt_of(&self, conversation: &Conversation) -> Option<Key> {
+        if conversation.is_reference { Some(self.reference_salt) } else { self.salt }
+    }
+
+    fn salt_words(&self, conversation: &Conversation, pass: u64) -> impl Iterator<Item = u32> + use<> {
+        self.salt_of(conversation)
+            .into_iter()
+            .flat_map(move |key| draws(key, Purpose::Salt, pass).take(SALT_WORDS as usize))
     }
 
     /// The salt for a text of `words` words. It replaces at most half of the text.
-    fn salt_within(&self, words: usize, pass: u64) -> impl Iterator<Item = u32> {
-        self.salt_words(pass).take(words / 2)
+    fn salt_within(
+        &self,
+        words: usize,
+        conversation: &Conversation,
+        pass: u64,
+    ) -> impl Iterator<Item = u32> + use<> {
+        self.salt_words(conversation, pass).take(words / 2)
     }
 
     /// Replaces the first words with the salt.
-    fn add_salt(&self, words: &mut [u32], pass: u64) {
-        let salt = self.salt_within(words.len(), pass);
+    fn add_salt(&self, words: &mut [u32], conversation: &Conversation, pass: u64) {
+        let salt = self.salt_within(words.len(), conversation, pass);
         words.iter_mut().zip(salt).for_each(|(word, salt)| *word = salt);
     }
 
@@ -284,10 +336,13 @@ impl Renderer {
 
     /// Attaches the images of the current turn to the last user message.
     fn add_images(&self, request_prompt: &mut Prompt, conversation: &Conversation) {
-        let (class, _) = &self.classes[conversation.class];
+        let class = &self.classes[conversation.class].class;
         // Images are salted too, because servers keep them in a separate cache that the text's salt would not defeat.
-        let key =
-            self.salt.unwrap_or(conversation.key).with(conversation.index).with(conversation.turn.into());
+        let key = self
+            .salt_of(conversation)
+            .unwrap_or(conversation.key)
+            .with(conversation.index)
+            .with(conversation.turn.into());
         if let Some(last) = request_prompt.messages.iter_mut().rfind(|message| message["role"] == "user") {
             for nth in 0..class.image_count() {
                 let rng = key.rng(Purpose::Image, nth.into());
@@ -296,8 +351,18 @@ impl Renderer {
         }
     }
 
-    fn prepared(&self, Draft { conversation, replies }: Draft, request_prompt: Prompt) -> RenderedRequest {
-        let (_, shape) = &self.classes[conversation.class];
+    fn prepared(
+        &self,
+        Draft { conversation, replies }: Draft,
+        mut request_prompt: Prompt,
+    ) -> RenderedRequest {
+        let ClassBodies { usual, of_canary, .. } = &self.classes[conversation.class];
+        let is_canary = conversation.kind() == RequestKind::Canary;
+        // The rows of a canary's earlier turns may have had a schema or tools.
+        request_prompt.fields.retain(|_, _| !is_canary);
+        let shape = if is_canary { of_canary } else { usual };
+        let expectation =
+            self.checking.expectation(&conversation, &request_prompt, shape, &self.sources).map(Arc::new);
         let kept = (conversation.turns_left() > 0).then(|| Arc::new(request_prompt.clone()));
         // Boxing frees the string's spare capacity.
         let body = shape
@@ -305,7 +370,7 @@ impl Renderer {
             .into_bytes()
             .into_boxed_slice()
             .into();
-        RenderedRequest { conversation, body, replies, request_prompt: kept }
+        RenderedRequest { conversation, body, expectation, replies, request_prompt: kept }
     }
 }
 

@@ -3,12 +3,12 @@
 //! Every file format is first read as [`Row`]s of named fields, and the rows are then read as prompts or as arrivals.
 //! Anything that is left out, changed or not used becomes a warning.
 
+mod answer;
 mod blocks;
 mod code_fence;
 mod contents;
 mod dataset;
 mod demand;
-mod digest;
 mod json;
 mod messages;
 mod notes;

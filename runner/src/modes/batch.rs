@@ -49,7 +49,7 @@ pub async fn measure(
     keys::check_sharing(&plan, &grants.api_key)?;
     caller.observer.notify(Notice::WorkloadLoaded(&sources.workload_info));
     let variants = plan.variants();
-    let limiter = Arc::new(Limiter::new(&plan.limits));
+    let limiter = Arc::new(Limiter::new(&plan));
     let checking = check_all(&plan, &variants, &sources, grants, &limiter, caller);
     let Some(engines) = pending.unless_interrupted(checking).await? else {
         return Ok(RunOutcome::InterruptedBeforeLoad);
@@ -61,6 +61,7 @@ pub async fn measure(
             (&mut common.sources.workload_info.warnings, &context.sources.workload_info.warnings);
         known.extend(warnings.iter().filter(|warning| !known.contains(warning)).cloned().collect::<Vec<_>>());
         common.sources.workload_info.probe_tokens += context.sources.workload_info.probe_tokens;
+        common.sources.workload_info.probe_output_tokens += context.sources.workload_info.probe_output_tokens;
     }
     let mut run = pending.begin(
         grants.without_secrets(&plan),

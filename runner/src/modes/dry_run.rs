@@ -49,7 +49,7 @@ pub fn bodies(plan: &Plan, sim_model: &str, observer: &dyn Observer) -> Result<i
     if mix.has_conversations() {
         observer.notify(Notice::DryRunFakeReplies);
     }
-    let limiter = Limiter::new(&plan.limits);
+    let limiter = Limiter::new(&plan);
     let is_admitted = move |request: &RenderedRequest| {
         limiter.admit(request.conversation.asked, request.conversation.turn).is_ok()
     };

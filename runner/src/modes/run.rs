@@ -78,7 +78,7 @@ impl PreparedRun {
             sources: &sources,
             endpoint: &session::endpoint(&plan, caller.start_sim)?,
             api_key: grants.api_key.all.as_deref(),
-            allowance: Allowance::whole(&plan.limits),
+            allowance: Allowance::whole(&plan),
             observer: &*caller.observer,
         };
         block_on(measure(connector, pending, followers, cutoff))

@@ -13,6 +13,7 @@ use http::{Request, Response, StatusCode};
 use loadline_shared::base::units::Span;
 use loadline_shared::log::record::{ErrorKind, Failure, Record};
 use loadline_shared::log::timing::Ending;
+use loadline_shared::plan::file_name;
 use loadline_wire::{Bounds, Reply, Transcript};
 use tokio::time::timeout;
 
@@ -108,6 +109,10 @@ impl<L: Listener> Exchange<L> {
         let end = self.used.as_ref().and_then(|used| used.0.socket.arrival()).unwrap_or_else(Arrival::now);
         self.ending = Some((end, result));
         self.reply().finish_reason.iter_mut().for_each(|reason| *reason = server.sanitize(reason));
+        // llama.cpp names its model by the path of its file, and a page must not show the server's folders.
+        let without_folders =
+            |model: &str| if model.starts_with('/') { file_name(model) } else { model }.to_owned();
+        self.reply().model.iter_mut().for_each(|model| *model = server.sanitize(&without_folders(model)));
         self.used.take()
     }
 
@@ -141,6 +146,7 @@ impl<L: Listener> Exchange<L> {
             headers: std::mem::take(&mut self.recorded_headers),
             clock: socket.as_ref().and_then(Socket::arrival).map(|arrival| arrival.clock),
             finish_reason,
+            model: reply.model.take().filter(|_| ending != Ending::Cancelled),
             resent: self.was_resent,
             ..record
         };

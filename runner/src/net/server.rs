@@ -151,6 +151,11 @@ impl Server {
         // The first cut is generous, so that a secret which straddles the final cut is still recognised.
         excerpt(&self.secrets.blank(&excerpt(text, MAX_MESSAGE_CHARS * 8)), MAX_MESSAGE_CHARS)
     }
+
+    /// `text` without any credential that this server is sent.
+    pub fn hide_secrets(&self, text: &str) -> String {
+        self.secrets.blank(text)
+    }
 }
 
 /// Every credential that is sent to the server or to its proxy.

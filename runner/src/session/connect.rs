@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use loadline_shared::analysis::warning::setup::beyond_context;
 use loadline_shared::load::limiter::{Allowance, Limiter};
 use loadline_shared::load::shard::Shard;
+use loadline_shared::log::tokens::Tokens;
 use loadline_shared::log::warning::WarningText;
 use loadline_shared::plan::endpoint::Endpoint;
 use loadline_shared::plan::{Class, Plan};
@@ -101,7 +102,7 @@ impl Connector<'_> {
 
         // 3. Send the trial requests.
         let salt = RunSalt::new(&plan);
-        let limiter = Arc::new(Limiter::new(&plan.limits));
+        let limiter = Arc::new(Limiter::new(&plan));
         limiter.allow(self.allowance);
         let mut probe_report = ProbeReport::default();
         if plan.target.probe {
@@ -110,14 +111,15 @@ impl Connector<'_> {
                 limiter: &limiter,
                 salt,
                 server_info: &mut server_info,
-                used_tokens: 0,
+                used_tokens: Tokens::default(),
             };
             probe_report = probe.run(&mut plan, &sources).await?;
             // All the engines of a batch get the same words, however each engine counts them.
             if !plan.is_batch() {
                 probe.calibrate(&plan, &mut sources, &probe_report.trials).await;
             }
-            sources.workload_info.probe_tokens = probe.used_tokens;
+            sources.workload_info.probe_tokens = probe.used_tokens.total();
+            sources.workload_info.probe_output_tokens = probe.used_tokens.output;
         }
         probe_report.notes.iter().for_each(|note| self.observer.notify(Notice::ServerNote(note)));
 

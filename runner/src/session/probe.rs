@@ -11,6 +11,7 @@ use loadline_shared::load::step::Traffic;
 use loadline_shared::load::workload::Turn;
 use loadline_shared::log::event::Cause;
 use loadline_shared::log::record::{ErrorKind, Failure, Record, TokenSource};
+use loadline_shared::log::tokens::Tokens;
 use loadline_shared::plan::Plan;
 
 use self::fallback::{Fallback, with_fallbacks};
@@ -48,7 +49,7 @@ pub struct Probe<'a> {
     pub salt: RunSalt,
     pub server_info: &'a mut ServerInfo,
     /// The tokens that all the trial requests have used.
-    pub used_tokens: u64,
+    pub used_tokens: Tokens,
 }
 
 impl Probe<'_> {
@@ -175,7 +176,7 @@ impl Probe<'_> {
         };
         let record = exchange.conclude(planned);
         self.limiter.settle(&record);
-        self.used_tokens += record.used_tokens();
+        self.used_tokens += record.billed_tokens();
         Ok(record.error.clone().map_or(Ok(record), Err))
     }
 }

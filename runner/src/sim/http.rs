@@ -98,14 +98,15 @@ async fn complete(api: Api, engine_handle: EngineHandle, body: Bytes) -> Respons
         while generation.tokens.recv().await.is_some() {}
         return (timing, Json(reply.whole())).into_response();
     }
-    let [token, ending] = reply.events().map(Bytes::from);
+    let token_events: Vec<Bytes> = reply.token_events().into_iter().map(Bytes::from).collect();
     let tokens = stream::unfold(generation, async |mut generation| {
         generation.tokens.recv().await.map(|_| ((), generation))
     });
     let events = stream::iter([()])
         .chain(tokens)
-        .map(move |()| token.clone())
-        .chain(stream::iter([ending]))
+        .zip(stream::iter(token_events.into_iter().cycle()))
+        .map(|((), event)| event)
+        .chain(stream::iter([Bytes::from(reply.end_events())]))
         .map(Ok::<_, Infallible>);
     ([(header::CONTENT_TYPE, "text/event-stream")], timing, Body::from_stream(events)).into_response()
 }

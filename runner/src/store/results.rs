@@ -1,16 +1,21 @@
 //! The results folder, which holds the runs. A run's name is its path inside this folder, and can never lead outside.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 use std::{fs, io};
 
+use loadline_shared::log::check::SavedReply;
 use loadline_shared::plan::PlanFile;
 use loadline_shared::report::Report;
 use loadline_view::json;
 use walkdir::WalkDir;
 
 use super::tune::TuneFolder;
-use super::{ENGINE_LOG, EVENTS, PAGE, PLAN, REPORT, REQUESTS, STOP, UPLOADS, create_stop_file, read_plan};
+use super::{
+    ENGINE_LOG, EVENTS, PAGE, PLAN, REPLIES, REPORT, REQUESTS, STOP, UPLOADS, create_stop_file, read_plan,
+};
 use crate::error::{Error, Result};
 
 /// How many levels below the results folder a run may be.
@@ -69,14 +74,22 @@ impl Results {
     /// The run with this name, if there is one. None of its files may be a symbolic link.
     pub fn find(&self, name: &str) -> Option<RunFolder> {
         let path = self.folder(name)?;
-        let files = [PLAN, EVENTS, REQUESTS].map(|file| path.join(file).symlink_metadata().ok());
+        let files = [PLAN, EVENTS, REQUESTS, REPLIES].map(|file| path.join(file).symlink_metadata().ok());
         let is_run =
-            files[1..].iter().any(Option::is_some) && files.iter().flatten().all(fs::Metadata::is_file);
+            files[1..3].iter().any(Option::is_some) && files.iter().flatten().all(fs::Metadata::is_file);
         is_run.then(|| RunFolder { name: name.into(), path })
     }
 }
 
 impl RunFolder {
+    /// The lines of `replies.jsonl`. There are none unless the run saved its replies.
+    pub fn saved_replies(&self) -> impl Iterator<Item = SavedReply> + use<> {
+        let lines = File::open(self.path.join(REPLIES))
+            .into_iter()
+            .flat_map(|file| BufReader::new(file).lines().map_while(std::result::Result::ok));
+        lines.filter_map(|line| serde_json::from_str(&line).ok())
+    }
+
     pub fn plan(&self) -> Result<PlanFile> {
         read_plan(&self.path.join(PLAN))
     }
@@ -104,7 +117,7 @@ impl RunFolder {
 
     /// Deletes the run's own files. The folder stays if anything else is in it.
     pub fn delete(&self) -> Result<()> {
-        for file in [REPORT, PAGE, ENGINE_LOG, STOP, PLAN, REQUESTS, EVENTS] {
+        for file in [REPORT, PAGE, ENGINE_LOG, STOP, REPLIES, PLAN, REQUESTS, EVENTS] {
             match fs::remove_file(self.path.join(file)) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
                     return Err(self.unchangeable(&error));

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use loadline_shared::log::check::SavedReply;
 use loadline_shared::log::event::{Cause, Event};
 use loadline_shared::log::record::Record;
 use loadline_shared::plan::Plan;
@@ -12,7 +13,7 @@ use loadline_shared::report::snapshot::Snapshot;
 use loadline_view::json;
 use serde::Serialize;
 
-use super::{EVENTS, PAGE, PLAN, REPORT, REQUESTS, RESULTS, STOP, is_start_mark, page};
+use super::{EVENTS, PAGE, PLAN, REPLIES, REPORT, REQUESTS, RESULTS, STOP, is_start_mark, page};
 use crate::error::{Error, Result};
 
 const CHOOSE_ANOTHER_FOLDER: &str = "Name a new or empty folder with --out";
@@ -59,6 +60,7 @@ pub struct RunWriter {
     path: PathBuf,
     events: File,
     requests: File,
+    replies: Option<File>,
     /// The first failed write. No more writes are tried after it, so that only the last line of a file can be
     /// incomplete.
     failure: Option<io::Error>,
@@ -76,7 +78,8 @@ impl RunWriter {
             };
             let new = |name: &str| File::create_new(path.join(name));
             new(PLAN)?.write_all(text.as_bytes())?;
-            Ok(Self { events: new(EVENTS)?, requests: new(REQUESTS)?, path, failure: None })
+            let replies = plan.save_replies.then(|| new(REPLIES)).transpose()?;
+            Ok(Self { replies, events: new(EVENTS)?, requests: new(REQUESTS)?, path, failure: None })
         };
         create().map_err(|error| {
             let cause = format!("cannot make a run folder in {}: {error}", place.folder().display());
@@ -96,6 +99,9 @@ impl RunWriter {
         let (events, end) = events.split_at(events.len() - usize::from(has_end));
         if self.failure.is_none() {
             let written = append(&mut self.events, events).and_then(|()| append(&mut self.requests, records));
+            let replies: Vec<SavedReply> = records.iter().filter_map(Record::saved_reply).collect();
+            let written =
+                written.and_then(|()| self.replies.iter_mut().try_for_each(|file| append(file, &replies)));
             let written = written.and_then(|()| append(&mut self.events, end));
             self.failure = written.and_then(|()| self.check_in_place()).err();
         }

@@ -58,8 +58,8 @@ pub fn worksheets(report: &Report, chosen: Option<usize>) -> Vec<String> {
                     .budget
                     .iter()
                     .any(|row| row.ceiling_ms.is_some())
-                    .then(|| sheet::first_token(report, step, class, &[]));
-                let streaming = limits_streaming.then(|| sheet::streaming(report, step, class));
+                    .then(|| sheet::first_token(report, step, class, &[], None));
+                let streaming = limits_streaming.then(|| sheet::streaming(report, step, class, None));
                 budget.into_iter().chain(streaming).chain(sheet::splits(report, step, class)).collect()
             }
         };

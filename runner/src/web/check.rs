@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use loadline_shared::base::units::Span;
 use loadline_shared::load::limiter::Limiter;
+use loadline_shared::log::tokens::Tokens;
 use loadline_shared::plan::Plan;
 use loadline_view::protocol::Connection;
 use loadline_view::trial::Trial;
@@ -54,12 +55,17 @@ async fn inspect(
     connection.model.clone_from(&plan.target.model);
     connection.notes = server.notes();
     if sends_trial && connection.model.is_some() {
-        let (salt, limiter) = (RunSalt::new(&plan), Limiter::new(&plan.limits));
+        let (salt, limiter) = (RunSalt::new(&plan), Limiter::new(&plan));
         let sources = PromptSources::load(&plan)?;
-        let probe_report =
-            Probe { server: &server, limiter: &limiter, salt, server_info: &mut server_info, used_tokens: 0 }
-                .run(&mut plan, &sources)
-                .await?;
+        let probe_report = Probe {
+            server: &server,
+            limiter: &limiter,
+            salt,
+            server_info: &mut server_info,
+            used_tokens: Tokens::default(),
+        }
+        .run(&mut plan, &sources)
+        .await?;
         (connection.trial, connection.server) =
             (probe_report.trials.first().map(Trial::of), probe_report.server_name);
         connection.notes.extend(probe_report.notes.into_iter().map(Into::into));

@@ -12,6 +12,7 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use loadline_shared::base::text::Invalid;
+use loadline_shared::log::check::SavedReply;
 use loadline_shared::plan::length::Length;
 use loadline_shared::plan::{self, ChosenCeilings, ChosenSlo, Cost};
 use loadline_shared::report::snapshot::Snapshot;
@@ -19,6 +20,7 @@ use loadline_view::protocol::{
     Access, Connection, Entry, Inspection, Launch, Pairing, TuneChoices, TuneCommand, TuneLaunch, TuneStatus,
     WaitingStart,
 };
+use loadline_view::sheet::examples;
 use loadline_wire::length_histograms;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
@@ -64,6 +66,7 @@ pub(super) fn all(app: Arc<App>) -> Router {
         .route("/api/runs/{name}/stop", post(stop))
         .route("/api/runs/{name}/plan", get(saved_plan))
         .route("/api/runs/{name}/withheld", get(withheld))
+        .route("/api/runs/{name}/failing-replies", get(failing_replies))
         .route("/api/tune-command", get(tune_command))
         .route("/api/tunes", post(start_tune))
         .route("/api/tunes/{name}/stop", post(stop_tune))
@@ -165,6 +168,10 @@ async fn one_at_a_time<T: Send + 'static>(
         work()
     })
     .await
+}
+
+async fn failing_replies(folder: RunFolder) -> ApiResult<Json<Vec<SavedReply>>> {
+    blocking(move || Ok(Json(examples::failing(folder.saved_replies())))).await
 }
 
 /// Reads a whole run, and passes it to `make`.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::units::to_ms;
 use crate::plan::budget::Budget;
-use crate::plan::stage::{self, DELAY, Side, UNEXPLAINED};
+use crate::plan::stage::{self, DELAY, RENDERING, Side, UNEXPLAINED};
 
 /// One stage before the first token, against its ceiling.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,7 +43,11 @@ impl BudgetRow {
         let planned = budget.of(stage).cloned().unwrap_or_default();
         Self {
             stage: stage.into(),
-            side: if [DELAY, UNEXPLAINED].contains(&stage) { Side::Client } else { Side::Server },
+            side: match stage {
+                DELAY | UNEXPLAINED => Side::Client,
+                RENDERING => Side::Browser,
+                _ => Side::Server,
+            },
             covers: planned.covers.or(Some(stage::boundary(stage).into())).filter(|text| !text.is_empty()),
             ceiling_ms: planned.ceiling.map(|span| to_ms(span.0)),
             observed_ms: None,

@@ -130,6 +130,11 @@ fn explain(strain: &Strain<'_>, missed: Option<Objective>) -> Diagnosis {
         Some(Objective::Latency { metric, limit, .. }) => Some((metric, limit)),
         _ => None,
     };
+    if missed.is_some_and(Objective::is_on_correctness) {
+        let wrong = strain.figures.quality.map_or(0, |quality| quality.graded - quality.correct);
+        let evidence = failures::explain(strain, missed, wrong as usize).unwrap_or(Evidence::WrongReplies);
+        return Diagnosis::of_class(strain, evidence);
+    }
     let slow = strain.over_limit(limit);
     let evidence = failures::explain(strain, missed, slow.len()).unwrap_or_else(|| {
         let is_in_decode = match limit {

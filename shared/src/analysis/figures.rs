@@ -7,19 +7,20 @@ use serde::{Deserialize, Serialize};
 
 use super::BudgetRow;
 use super::slice::{Slice, SliceBy, cache_hit_rate};
-use super::split::{Split, by_header};
+use super::split::{Split, by_header, by_model};
 use crate::base::stats::{Distribution, Gaps, ratio};
 use crate::base::units::Span;
 use crate::log::import::{Given, Source};
 use crate::log::outcomes::Requests;
 use crate::log::record::per_token;
 use crate::log::step::StepKind;
+use crate::log::tokens::Tokens;
 use crate::plan::metric::{Metric, PerMetric};
 use crate::plan::slo::Objective;
 use crate::plan::stage::DECODE;
 use crate::summary::{
-    Attempts, ClassSummary, Columns, NamedClass, SampleOutcome, Setup, SlowRequest, Slowest, StepSummary,
-    samples_of,
+    Attempts, ClassSummary, Columns, NamedClass, Quality, SampleOutcome, Setup, SlowRequest, Slowest,
+    StepSummary, samples_of,
 };
 use crate::verdict::Verdict;
 use crate::verdict::judgement::{Judgement, ObjectiveReport};
@@ -63,6 +64,16 @@ pub struct Figures {
     pub cache_hit_rate: Option<f64>,
     /// The hit rate of a cache that forgets nothing.
     pub best_cache_hit_rate: Option<f64>,
+    /// What the checks found in the text of the replies. It is null if none was checked.
+    pub quality: Option<Quality>,
+    /// The tokens of all the attempts at the measured requests.
+    pub measured_tokens: Tokens,
+    /// The cost of `measured_tokens` at the prices of `--price`, divided by the successes.
+    pub cost_per_request: Option<f64>,
+    /// The same cost, divided by the requests that met every limit.
+    pub cost_per_conforming_request: Option<f64>,
+    /// The number of requests that met every limit.
+    pub conforming: Option<u64>,
     /// Requests a second that met every limit.
     pub goodput_rps: Option<f64>,
     /// The share of the determined requests that met every limit.
@@ -85,6 +96,8 @@ pub struct Figures {
     pub by_output_tokens: Vec<Slice>,
     /// The requests by the value of each recorded header.
     pub by_header: BTreeMap<String, Vec<Split>>,
+    /// The requests by the model that answered. It is empty unless the replies of one class named several.
+    pub by_model: Vec<Split>,
     /// The slowest requests, for looking up in the server's traces.
     pub slowest: Vec<SlowRequest>,
 }
@@ -125,6 +138,11 @@ impl Figures {
         self.objectives.iter().find(|result| result.objective == objective)
     }
 
+    /// Whether any reply held another request's code, which fails a step whatever its objectives are.
+    pub fn has_leak(&self) -> bool {
+        self.quality.is_some_and(|quality| quality.leaked > 0)
+    }
+
     pub(super) fn set_judgement(&mut self, judgement: Judgement, seconds: f64, is_whole: bool) {
         self.confident = judgement.confident();
         let Judgement { conforming, verdict, length_factor, objectives, .. } = judgement;
@@ -134,8 +152,12 @@ impl Figures {
         // attainment.
         let is_fair = is_whole || verdict.is_some();
         self.attainment = ratio(conforming.within as f64, conforming.determined() as f64).filter(|_| is_fair);
+        self.conforming = self.attainment.and(Some(conforming.within));
         self.goodput_rps = self.attainment.and(ratio(conforming.within as f64, seconds));
         (self.verdict, self.objectives) = (verdict, objectives);
+        if self.has_leak() && !self.objectives.is_empty() {
+            (self.verdict, self.confident, self.more_seconds) = (Some(Verdict::Fail), Some(true), None);
+        }
     }
 
     pub(super) fn new(setup: &Setup, step: &StepSummary, seconds: f64, classes: &[NamedClass<'_>]) -> Self {
@@ -146,7 +168,7 @@ impl Figures {
             true => {
                 classes.iter().map(|(_, class)| &class.gaps).fold(Gaps::default(), Gaps::merge).distribution()
             }
-            false => Distribution::of(successes().filter_map(|sample| sample.latency[metric])),
+            false => Distribution::of(successes().filter_map(|sample| sample.figure(metric))),
         };
         let latency = PerMetric::from_fn(latency);
         let sum =
@@ -165,7 +187,7 @@ impl Figures {
         let cadences =
             columns().filter(|table| table.stages().any(|name| name == DECODE)).flat_map(|table| {
                 let each = table.stage(DECODE).zip(table.iter());
-                table.of_successes(each.map(|(decode, sample)| per_token(decode?, sample.output_tokens?)))
+                table.of_successes(each.map(|(decode, sample)| per_token(decode?, sample.reply_length()?)))
             });
 
         Self {
@@ -196,12 +218,18 @@ impl Figures {
             server_tpot_ms: Distribution::of(cadences),
             buffered_share: ratio(sum(|class| class.buffered as f64), sum(|class| class.long_streams as f64)),
             input_tokens: Distribution::of_counts(successes().filter_map(|sample| sample.input_tokens)),
-            output_tokens: Distribution::of_counts(successes().filter_map(|sample| sample.output_tokens)),
+            output_tokens: Distribution::of_counts(successes().filter_map(|sample| sample.reply_length())),
             by_header: setup
                 .recorded_headers
                 .iter()
                 .map(|name| (name.clone(), by_header(classes, name)))
                 .collect(),
+            by_model: by_model(classes),
+            quality: Quality::of(successes().filter_map(|sample| sample.check)),
+            measured_tokens: classes.iter().map(|(_, class)| class.billed).sum(),
+            cost_per_request: None,
+            cost_per_conforming_request: None,
+            conforming: None,
             slowest: Slowest::of_all(classes.iter().map(|(_, class)| &class.slowest)),
             output_tps_per_user: median_user_speed(&latency),
             latency,

@@ -55,7 +55,7 @@ pub struct Latencies {
 impl Latencies {
     pub(crate) fn of(successes: impl Samples) -> Self {
         let of =
-            |metric: Metric| Distribution::of(successes.clone().filter_map(|sample| sample.latency[metric]));
+            |metric: Metric| Distribution::of(successes.clone().filter_map(|sample| sample.figure(metric)));
         Self {
             ttft_ms: of(Metric::Ttft),
             tpot_ms: of(Metric::Tpot),
@@ -71,7 +71,7 @@ impl SliceBy {
         match self {
             Self::Turn => Some(sample.turn),
             Self::InputTokens => sample.input_tokens,
-            Self::OutputTokens => sample.output_tokens,
+            Self::OutputTokens => sample.reply_length(),
         }
     }
 

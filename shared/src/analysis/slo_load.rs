@@ -106,7 +106,7 @@ impl SloLoad {
         // A failed request misses every objective. So if the limit on errors fails within 1% of another objective, it is
         // listed first.
         let place = |entry: &ObjectiveLoad| {
-            entry.load.value * if entry.objective.metric().is_none() { 0.99 } else { 1.0 }
+            entry.load.value * if entry.objective.is_on_errors() { 0.99 } else { 1.0 }
         };
         loads.sort_by(|a, b| b.gives_way.cmp(&a.gives_way).then(place(a).total_cmp(&place(b))));
         let load = loads.iter().map(|entry| entry.load).reduce(Estimate::least)?;

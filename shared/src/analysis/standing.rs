@@ -148,7 +148,9 @@ impl Standing<'_> {
         let missed_share = result.and_then(|result| result.missed_share()).unwrap_or(0.0);
         let excess = match self.objective {
             Objective::Errors(_) => f64::INFINITY,
-            Objective::Latency { .. } => missed_share / self.objective.allowed().fraction(),
+            Objective::Latency { .. } | Objective::Correct(_) => {
+                missed_share / self.objective.allowed().fraction()
+            }
         };
         (false, step.level(), -excess)
     }

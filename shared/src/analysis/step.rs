@@ -6,11 +6,12 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Figures;
+use super::{Figures, StepCost};
 use crate::analysis::overload::OverloadFigures;
 use crate::base::format::date;
 use crate::log::event::Cause;
 use crate::log::step::StepKind;
+use crate::log::tokens::Tokens;
 use crate::plan::slo::Objectives;
 use crate::summary::server_metrics::ServerFigures;
 use crate::summary::{NamedClass, StepSummary, Summary, by_due, samples, spoils};
@@ -63,6 +64,10 @@ pub struct StepReport {
     pub recovery_s: Option<f64>,
     /// The figures from the server's metrics.
     pub server: ServerFigures,
+    /// The tokens of all the step's attempts, including its warm-up.
+    pub billed_tokens: Tokens,
+    /// What the step cost. It is null without `--price`.
+    pub cost: Option<StepCost>,
     /// The rate of all classes together, if `figures` are those of one class among several.
     #[serde(skip)]
     pub rate_of_mix: Option<f64>,
@@ -97,6 +102,8 @@ impl StepReport {
             above_rate_limit: coverage.relies_on_burst,
             replaced: false,
             rate_of_mix: None,
+            billed_tokens: step.billed,
+            cost: None,
             settled: step
                 .rate
                 .filter(|_| step.kind.has_steady_arrivals())
@@ -181,6 +188,7 @@ impl StepReport {
         step.classes.retain(|class, _| class == name);
         if let Some(figures) = step.classes.get(name) {
             step.rate_of_mix = self.figures.offered_rps.filter(|_| self.classes.len() > 1);
+            step.cost = self.cost.filter(|_| self.classes.len() == 1);
             step.figures = figures.clone();
         }
         step

@@ -9,6 +9,7 @@ pub mod files;
 pub mod generator;
 pub mod import;
 pub mod job;
+pub mod quality;
 pub mod replies;
 pub mod server;
 pub mod setup;
@@ -20,6 +21,7 @@ use self::batch::BatchWarning;
 use self::ending::EndingWarning;
 use self::generator::GeneratorWarning;
 use self::job::JobWarning;
+use self::quality::QualityWarning;
 use self::replies::ReplyWarning;
 use self::server::ServerWarning;
 use self::steps::StepWarning;
@@ -44,6 +46,8 @@ pub enum Warning {
     Generator(GeneratorWarning),
     /// Successful replies were not what was asked for.
     Replies(ReplyWarning),
+    /// The text of the replies is wrong in some pattern, or comes from several models.
+    Quality(QualityWarning),
     /// The server's metrics, stage times or headers are missing or inconsistent.
     Server(ServerWarning),
     /// Verdicts or figures show less than they seem to.
@@ -75,6 +79,7 @@ pub(crate) fn find(summary: &Summary, analysis: Analysis<'_>) -> Vec<Warning> {
         warnings.extend(job::find(summary, analysis).map(Warning::Job));
         warnings.extend(generator::find(summary, analysis.steps).map(Warning::Generator));
         warnings.extend(replies::find(summary).map(Warning::Replies));
+        warnings.extend(quality::find(summary, analysis).map(Warning::Quality));
         warnings.extend(server::find(summary, analysis).map(Warning::Server));
     }
     warnings.extend(steps::find(summary, analysis).map(Warning::Steps));

@@ -15,7 +15,7 @@ use crate::log::step::StepKind;
 use crate::plan::budget::{Budget, Budgets, Ceilings};
 use crate::plan::metric::Metric;
 use crate::plan::slo::{DEFAULT_PERCENTILE, Objectives, Slo};
-use crate::plan::stage::{self, DELAY, EXECUTION, QUEUE, Side, UNEXPLAINED};
+use crate::plan::stage::{self, DELAY, EXECUTION, QUEUE, RENDERING, Side, UNEXPLAINED};
 use crate::summary::server_metrics::ServerFigures;
 use crate::summary::{ClassSetup, Columns, Sample, Summary};
 use crate::verdict::Judge;
@@ -79,8 +79,8 @@ fn rows(
 
     let row = |name: &str| {
         let mut blank = BudgetRow::blank(name, budget);
-        // A server may report a stage with the same name as loadline's own wait before sending.
-        if name == DELAY && requests.stages().any(|reported| reported == DELAY) {
+        // A server may report a stage with the same name as one that loadline times itself.
+        if [DELAY, RENDERING].contains(&name) && requests.stages().any(|reported| reported == name) {
             (blank.side, blank.covers) =
                 (Side::Server, budget.of(name).and_then(|entry| entry.covers.clone()));
         }

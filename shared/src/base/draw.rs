@@ -33,6 +33,14 @@ pub enum Purpose {
     Retry,
     /// The shard that sends a conversation.
     Shard,
+    /// Whether a request is a canary.
+    Canary,
+    /// Where a canary's code stands in its prompt.
+    Depth,
+    /// The digits of a canary's code.
+    Code,
+    /// Whether a reply is in the sample that is checked.
+    Check,
 }
 
 /// A seed combined with the parts that identify a draw, such as its step and its class.

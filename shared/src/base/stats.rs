@@ -205,6 +205,26 @@ impl Gaps {
     }
 }
 
+/// How far below and above `share` Wilson's interval reaches, for `n` trials and the normal quantile `z`.
+pub fn wilson(share: f64, n: f64, z: f64) -> (f64, f64) {
+    let weight = z * z / n;
+    let middle = (share + weight / 2.0) / (1.0 + weight);
+    let reach = (weight * share * (1.0 - share) + weight * weight / 4.0).sqrt() / (1.0 + weight);
+    (share - (middle - reach), middle + reach - share)
+}
+
+/// Newcombe's interval for the difference `new − old` of two shares, as `[low, likely, high]`. Each share comes with its
+/// number of trials.
+pub fn difference_of_shares((old, old_n): (f64, f64), (new, new_n): (f64, f64), z: f64) -> [f64; 3] {
+    let ((old_below, old_above), (below, above)) = (wilson(old, old_n, z), wilson(new, new_n, z));
+    [new - old - below.hypot(old_above), new - old, new - old + above.hypot(old_below)]
+}
+
+/// The quantile of the standard normal distribution.
+pub fn normal(quantile: f64) -> f64 {
+    statrs::distribution::Normal::standard().inverse_cdf(quantile)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

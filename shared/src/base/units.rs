@@ -223,6 +223,19 @@ impl Share {
     /// The share 0%.
     pub const NONE: Self = Self(0);
 
+    /// The share 100%.
+    pub const ALL: Self = Self(Self::WHOLE);
+
+    /// Reads a share above 0%. Unlike `from_str`, this accepts 100%.
+    pub fn up_to_all(text: &str) -> Result<Self, Invalid> {
+        let percent = text.trim().strip_suffix('%');
+        let is_all = percent.is_some_and(|percent| percent.trim().parse() == Ok(100.0));
+        let share = if is_all { Some(Self::ALL) } else { percent.and_then(Self::from_percent) };
+        share.filter(|&share| share > Self::NONE).ok_or_else(|| {
+            Invalid::value(text, "a share", "Write a percentage with %, above 0% and at most 100%")
+        })
+    }
+
     /// A share of so many whole percent.
     pub const fn percent(percent: u32) -> Self {
         Self(percent * (Self::WHOLE / 100))

@@ -42,9 +42,9 @@ impl Spending {
         }
     }
 
-    /// Whether the plan itself limits the tokens.
+    /// Whether the plan itself limits the tokens, by their number or their cost.
     pub fn has_token_limit(&self) -> bool {
-        self.limits.max_total_tokens.is_some()
+        self.limits.max_total_tokens.is_some() || self.limits.max_cost.is_some()
     }
 
     /// The most tokens that the whole sweep could spend; `None` if nothing bounds them.

@@ -1,5 +1,5 @@
-//! Enforces the limits that apply to each single request: `max_requests`, `max_total_tokens` and `max_rate`. All the
-//! state is in atomics, so that load threads share it without locks.
+//! Enforces the limits that apply to each single request: `max_requests`, `max_total_tokens`, `max_cost` and
+//! `max_rate`. All the state is in atomics, so that load threads share it without locks.
 
 mod token_budget;
 
@@ -10,14 +10,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use self::token_budget::TokenBudget;
+use self::token_budget::{PARTS_OF_CURRENCY, TokenBudget};
 use super::shard::Shard;
 use super::step::Load;
 use super::workload::Turn;
 use crate::base::units::{Count, Span, Time, to_nanos};
 use crate::log::event::Cause;
 use crate::log::record::Record;
-use crate::plan::Limits;
+use crate::plan::Plan;
 
 /// A number of permits that threads share.
 #[derive(Debug)]
@@ -35,19 +35,22 @@ impl Permits {
     }
 }
 
-/// What may still be sent under `max_requests` and `max_total_tokens`.
+/// What may still be sent under `max_requests`, `max_total_tokens` and `max_cost`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub struct Allowance {
     requests: u64,
     tokens: u64,
     /// The most tokens that the server has been seen to add to a turn, as its chat template does.
     template_overhead: u64,
+    money: u64,
+    /// The most money that the server has been seen to add to a turn.
+    template_cost: u64,
 }
 
 impl Allowance {
     /// The whole of each limit.
-    pub fn whole(limits: &Limits) -> Self {
-        Limiter::new(limits).left()
+    pub fn whole(plan: &Plan) -> Self {
+        Limiter::new(plan).left()
     }
 
     pub(crate) fn plus(self, other: Self) -> Self {
@@ -55,12 +58,16 @@ impl Allowance {
             requests: self.requests.saturating_add(other.requests),
             tokens: self.tokens.saturating_add(other.tokens),
             template_overhead: self.template_overhead.max(other.template_overhead),
+            money: self.money.saturating_add(other.money),
+            template_cost: self.template_cost.max(other.template_cost),
         }
     }
 
     /// The part of this allowance that `shard` gets for `load`.
     pub fn part(self, shard: Shard, load: Load) -> Self {
-        Self { requests: shard.part(self.requests, load), tokens: shard.part(self.tokens, load), ..self }
+        let [requests, tokens, money] =
+            [self.requests, self.tokens, self.money].map(|all| shard.part(all, load));
+        Self { requests, tokens, money, ..self }
     }
 }
 
@@ -69,6 +76,7 @@ impl Allowance {
 pub struct Limiter {
     requests: Permits,
     tokens: TokenBudget,
+    money: TokenBudget,
     /// The first limit that refused a request.
     spent: OnceLock<Cause>,
     max_rate: f64,
@@ -87,13 +95,16 @@ fn slots(count: f64, rate: f64) -> Duration {
 
 impl Limiter {
     /// Makes a limiter that allows the whole of each limit.
-    pub fn new(limits: &Limits) -> Self {
+    pub fn new(Plan { limits, cost, .. }: &Plan) -> Self {
         let (count_or_max, tokens) =
             (|limit: Option<Count>| limit.map_or(u64::MAX, Count::get), TokenBudget::default());
         tokens.fill(count_or_max(limits.max_total_tokens), 0);
+        let money = TokenBudget::at_prices(limits.max_cost.and(cost.price));
+        money.fill(limits.max_cost.map_or(u64::MAX, |max| (max.get() * PARTS_OF_CURRENCY) as u64), 0);
         Self {
             requests: Permits::new(count_or_max(limits.max_requests)),
             tokens,
+            money,
             spent: OnceLock::new(),
             max_rate: limits.rate_cap(),
             spacing_ns: AtomicU64::new(to_nanos(slots(1.0, limits.rate_cap()))),
@@ -108,6 +119,8 @@ impl Limiter {
             requests: self.requests.0.load(Relaxed),
             tokens: self.tokens.left(),
             template_overhead: self.tokens.template_overhead(),
+            money: self.money.left(),
+            template_cost: self.money.template_overhead(),
         }
     }
 
@@ -115,6 +128,7 @@ impl Limiter {
     pub fn allow(&self, allowance: Allowance) {
         self.requests.0.store(allowance.requests, Relaxed);
         self.tokens.fill(allowance.tokens, allowance.template_overhead);
+        self.money.fill(allowance.money, allowance.template_cost);
     }
 
     /// From `at` on, gives `shard` the same share of `max_rate` as it has of `load`. The shards' first sends are
@@ -137,8 +151,10 @@ impl Limiter {
             cause
         } else if !self.requests.take(1) {
             Cause::MaxRequests
-        } else if !self.tokens.reserve(asked.tokens(), turn) {
+        } else if !self.tokens.reserve(asked, turn) {
             Cause::MaxTotalTokens
+        } else if !self.money.reserve(asked, turn) {
+            Cause::MaxCost
         } else {
             return Ok(());
         };
@@ -148,6 +164,7 @@ impl Limiter {
     /// Replaces the tokens that an attempt reserved with the tokens that it used.
     pub fn settle(&self, ended: &Record) {
         self.tokens.settle(ended);
+        self.money.settle(ended);
     }
 
     /// Refuses every request from now on.

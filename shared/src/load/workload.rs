@@ -1,12 +1,14 @@
 //! What is sent. Generators, datasets and traces are all sources of conversations, and a class is a label on them.
 //! Only lengths are known here; the runner makes the text.
 
+mod canary;
 mod conversation;
 mod mix;
 mod script;
 mod source;
 mod trace;
 
+pub use self::canary::Codes;
 pub use self::conversation::{Conversation, Origin, Part, Prefix, Turn};
 pub use self::mix::{ClassMix, Mix, Replay};
 pub use self::script::Script;

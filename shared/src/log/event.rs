@@ -31,6 +31,8 @@ keywords! {
         MaxRequests = "max_requests",
         /// `max_total_tokens` was reached.
         MaxTotalTokens = "max_total_tokens",
+        /// `max_cost` was reached.
+        MaxCost = "max_cost",
         /// More requests failed than `max_errors` allows.
         MaxErrors = "max_errors",
         /// The server could no longer be connected to.
@@ -67,7 +69,7 @@ keywords! {
 impl Cause {
     /// Whether a limit on time, requests or tokens was reached.
     pub(crate) fn is_limit(self) -> bool {
-        matches!(self, Self::MaxTime | Self::MaxRequests | Self::MaxTotalTokens)
+        matches!(self, Self::MaxTime | Self::MaxRequests | Self::MaxTotalTokens | Self::MaxCost)
     }
 
     /// Whether the server stopped serving.
@@ -83,7 +85,8 @@ impl Cause {
             | Self::Decided
             | Self::MaxTime
             | Self::MaxRequests
-            | Self::MaxTotalTokens => Status::Complete,
+            | Self::MaxTotalTokens
+            | Self::MaxCost => Status::Complete,
             Self::MaxErrors
             | Self::Unreachable
             | Self::Silent
@@ -104,7 +107,7 @@ keywords! {
         Unfinished = "unfinished",
         /// The search had used up its share of `max_time`.
         MaxTime = "max_time",
-        /// The search had used up its share of `max_requests` or `max_total_tokens`.
+        /// The search had used up its share of `max_requests`, `max_total_tokens` or `max_cost`.
         Allowance = "allowance",
         /// The server took more than its stated rate limit can sustain, and the limit's burst was not used up.
         RateLimit = "rate_limit",

@@ -8,7 +8,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::buffering::AT_ONCE;
+use super::check::{Check, Digests, RequestKind, SavedReply, Texts};
+use super::tokens::Tokens;
 use crate::base::units::{Time, millis};
+
+/// The finish reasons, in each API, of a reply that the server cut at a limit.
+const AT_A_LIMIT: [&str; 4] = ["length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"];
 
 keywords! {
     /// How an attempt at a request ended.
@@ -115,6 +120,15 @@ pub struct Record {
     pub conversation: u64,
     /// The turn within the conversation, from zero.
     pub turn: u32,
+    /// What the request is for, besides making load.
+    #[serde(default, skip_serializing_if = "RequestKind::is_ordinary")]
+    pub kind: RequestKind,
+    /// The index of the request's row among those that were read from the dataset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row: Option<u32>,
+    /// Where a canary's code stands, in percent: 0 is the start of the turn's text, and 100 its end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub depth: Option<u8>,
     /// The number of the attempt, from zero. All attempts at one request have the same `id` and `due`.
     pub attempt: u32,
     /// The wait before the next attempt, or `None` if this is the last.
@@ -192,6 +206,18 @@ pub struct Record {
     /// The reply headers that the plan asks to record.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, String>,
+    /// The model that the reply named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// What was found in the reply's text, if it was checked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<Check>,
+    /// The digests of a prompt at temperature 0 that another run may send too, and of its reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digests: Option<Digests>,
+    /// The texts on their way to `replies.jsonl`. They are never written with the record.
+    #[serde(skip)]
+    pub texts: Option<Box<Texts>>,
 }
 
 /// TPOT = span / (tokens − 1), where `span` runs from the first token to the last. A single token has no TPOT.
@@ -215,20 +241,53 @@ impl Record {
         self.error.as_ref().is_some_and(|error| error.kind == kind)
     }
 
+    /// Whether the server counted the output tokens.
+    pub fn has_usage(&self) -> bool {
+        self.token_source == Some(TokenSource::Usage)
+    }
+
+    /// Whether the server ended the reply at a limit on tokens. Returns `None` if it gave no reason.
+    pub fn is_at_a_limit(&self) -> Option<bool> {
+        self.finish_reason.as_deref().map(|reason| AT_A_LIMIT.contains(&reason))
+    }
+
+    /// The record's line of `replies.jsonl`, if its texts were kept.
+    pub fn saved_reply(&self) -> Option<SavedReply> {
+        Some(SavedReply {
+            texts: self.texts.as_deref()?.clone(),
+            id: self.id,
+            step: self.step,
+            class: self.class.clone(),
+            kind: self.kind,
+            row: self.row,
+            model: self.model.clone(),
+            finish_reason: self.finish_reason.clone(),
+            check: self.check.unwrap_or_default(),
+        })
+    }
+
+    /// The total of [`billed_tokens`](Self::billed_tokens).
+    pub fn used_tokens(&self) -> u64 {
+        self.billed_tokens().total()
+    }
+
     /// The tokens that the attempt may be billed for: the server's count, or else the larger of what was asked for and
     /// what came. A request that was never sent, or was refused, costs nothing.
-    pub fn used_tokens(&self) -> u64 {
+    pub fn billed_tokens(&self) -> Tokens {
         let status = self.error.as_ref().and_then(|failure| failure.status);
         let is_refused = status.is_some_and(|status| {
             self.failed_with(ErrorKind::Overload) || ((400..500).contains(&status) && status != 408)
         });
         if self.sent.is_none() || is_refused {
-            return 0;
+            return Tokens::default();
         }
-        let counted =
-            self.output_tokens.filter(|_| self.is_ok() && self.token_source == Some(TokenSource::Usage));
+        let counted = self.output_tokens.filter(|_| self.is_ok() && self.has_usage());
         let input = self.input_tokens.unwrap_or(self.planned_input_tokens);
-        u64::from(input) + u64::from(counted.unwrap_or(self.max_tokens.max(self.chunks)))
+        Tokens {
+            input: input.into(),
+            cached: self.cached_tokens.filter(|&cached| cached <= input).unwrap_or(0).into(),
+            output: counted.unwrap_or(self.max_tokens.max(self.chunks)).into(),
+        }
     }
 
     /// The time from falling due to being written.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::tokens::Tokens;
 use super::warning::WarningText;
 
 /// What is known about a run's workload at its start.
@@ -28,6 +29,8 @@ pub struct WorkloadInfo {
     pub warnings: Vec<WarningText>,
     /// The tokens that the probe's requests used.
     pub probe_tokens: u64,
+    /// The part of `probe_tokens` that was in replies.
+    pub probe_output_tokens: u64,
     /// The rate limits that the server's headers state, each converted to requests of this workload.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rate_limits: Vec<StatedLimit>,
@@ -37,6 +40,14 @@ pub struct WorkloadInfo {
     /// The server is a recognised engine at a private address, so a sweep of it needs no limit.
     #[serde(skip)]
     pub is_private_engine: bool,
+}
+
+impl WorkloadInfo {
+    /// The tokens that the probe may be billed for.
+    pub fn billed_for_probe(&self) -> Tokens {
+        let output = self.probe_output_tokens;
+        Tokens { input: self.probe_tokens.saturating_sub(output), cached: 0, output }
+    }
 }
 
 /// A rate limit, in requests of the run's workload. A full period's allowance may be used in one burst.

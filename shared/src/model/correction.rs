@@ -57,7 +57,7 @@ fn values(step: &Segment, latencies: &[Latency], class: usize, metric: Metric) -
 fn limit_of(objective: Objective) -> (Metric, f64) {
     match objective {
         Objective::Latency { metric, limit, .. } => (metric, to_ms(limit)),
-        Objective::Errors(_) => (Metric::Ttft, f64::MAX),
+        Objective::Errors(_) | Objective::Correct(_) => (Metric::Ttft, f64::MAX),
     }
 }
 

@@ -25,7 +25,9 @@ const STEEP_RISE: f64 = 2.0;
 
 /// Whether a curve can give the load of `objective`.
 pub(crate) fn supports(objective: Objective) -> bool {
-    objective.allowed().fraction() >= MIN_ALLOWED && objective.metric() != Some(Metric::Itl)
+    objective.allowed().fraction() >= MIN_ALLOWED
+        && objective.metric() != Some(Metric::Itl)
+        && !objective.is_on_correctness()
 }
 
 /// The metric of a curve that stands for `metric`. Without reasoning, the answer begins with the first token.

@@ -91,6 +91,7 @@ mod tests {
             served: Served::Streamed,
             class: 0,
             is_measured: true,
+            is_canary: false,
             has_reasoning: false,
             sent_ms: request.at_ms,
             delay_ms: 0.0,

@@ -150,7 +150,7 @@ impl Forecast {
 
     /// The requests of an open `traffic`, without end.
     pub fn requests(&self, traffic: Traffic) -> impl Iterator<Item = Request> {
-        let script = Script::new(&self.workload, traffic);
+        let script = Script::new(&self.workload, traffic).without_canaries();
         let mut rng = Key::new(traffic.draws.into()).rng(Purpose::Shuffle, 0);
         let planned = script.starts().into_iter().flatten().zip(script.conversations(Shard::WHOLE));
         planned.map(move |((due, _), conversation): ((Duration, u32), Conversation)| {

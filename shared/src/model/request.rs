@@ -87,7 +87,7 @@ impl Latency {
     pub fn misses(self, objective: Objective) -> bool {
         match objective {
             Objective::Latency { metric, limit, .. } => self.get(metric) > to_ms(limit),
-            Objective::Errors(_) => self.is_refused(),
+            Objective::Errors(_) | Objective::Correct(_) => self.is_refused(),
         }
     }
 

@@ -9,6 +9,7 @@ use super::bounds::{MAX_IN_FLIGHT, MAX_STEPS, MAX_TASKS, MAX_TURNS};
 use super::class::{self, Class};
 use super::endpoint::Address;
 use super::file::PlanFile;
+use super::grading::Grader;
 use super::length::Length;
 use super::parsed::Plan;
 use super::target::Target;
@@ -57,6 +58,7 @@ pub(super) fn check(plan: &PlanFile) -> Result<(), Invalid> {
         false => check_load(plan)?,
     }
     check_limits(plan)?;
+    check_max_cost(plan)?;
     check_job(plan)?;
     check_classes(plan)?;
     check_target(&plan.target)?;
@@ -218,6 +220,34 @@ fn check_limits(PlanFile { target, load, limits, .. }: &PlanFile) -> Result<(), 
     at_most("max_concurrency", limits.max_concurrency.map(Count::get), MAX_IN_FLIGHT)
 }
 
+fn check_max_cost(PlanFile { limits, cost, .. }: &PlanFile) -> Result<(), Invalid> {
+    let Some(max_cost) = limits.max_cost else { return Ok(()) };
+    let Some(prices) = cost.price else {
+        let remedy = "Add --price, such as input=0.5,output=1.5";
+        return Err(Invalid::new("a limit on cost needs the prices of tokens", remedy));
+    };
+    refuse(max_cost.get() == 0.0, "the limit on cost is zero", "Set --max-cost above zero")?;
+    refuse(
+        prices.of_request(1.0, 0.0, 1.0) == 0.0,
+        "tokens cost nothing, so the limit on cost would never be reached",
+        "Set --price above zero, or use --max-total-tokens",
+    )?;
+    refuse(
+        max_cost.currency.zip(prices.currency()).is_some_and(|(limit, price)| limit != price),
+        "the limit on cost and the prices are in different currencies",
+        "Give --max-cost and --price in one currency",
+    )
+}
+
+fn check_grading(class: &Class) -> Result<(), Invalid> {
+    let Some(grader) = class.grader.filter(|&grader| grader != Grader::Json) else { return Ok(()) };
+    refuse(
+        class.data.is_none(),
+        format!("the grader {grader} needs a dataset with answers"),
+        "Add --data, or use --canaries, which needs none",
+    )
+}
+
 fn check_classes(plan: &PlanFile) -> Result<(), Invalid> {
     let classes = &plan.classes;
     refuse(classes.is_empty(), "the plan has no class", "Add a [[class]], or leave the key out")?;
@@ -229,7 +259,7 @@ fn check_classes(plan: &PlanFile) -> Result<(), Invalid> {
             format!("two classes are named {}", class.name),
             "Give each class a name of its own",
         )?;
-        let checked = check_source(plan, class).and_then(|()| check_extra_body(class));
+        let checked = check_source(plan, class).and(check_grading(class)).and(check_extra_body(class));
         checked.map_err(|invalid| if classes.len() > 1 { invalid.in_class(&class.name) } else { invalid })?;
     }
     Ok(())

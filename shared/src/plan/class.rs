@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::budget::Budget;
 use super::extra_body::ExtraBody;
+use super::grading::{CanaryShare, Grader};
 use super::length::Length;
 use super::preset::{PRESET_PREFIXES, Preset};
 use super::slo::Slo;
@@ -20,6 +21,8 @@ use crate::base::units::{Count, Span};
 
 const DEFAULT_INPUT_LENGTH: Length = Length::Fixed(256);
 const DEFAULT_OUTPUT_LENGTH: Length = Length::Fixed(128);
+/// A graded reply ends by itself, so its limit only has to leave room for a worked answer.
+const DEFAULT_GRADED_OUTPUT_LENGTH: Length = Length::Fixed(512);
 const MAX_THINK_SECONDS: u64 = 3600;
 /// Smaller images have too few pixels to differ from each other.
 const IMAGE_SIDE_PIXELS: RangeInclusive<u32> = 8..=8192;
@@ -42,6 +45,12 @@ pub struct Class {
     /// Whether the rows of `data` are sent in random order.
     #[serde(skip_serializing_if = "Not::not")]
     pub shuffle: bool,
+    /// The field or column of `data` that holds the right answer.
+    pub expect_field: Option<String>,
+    /// How each reply is compared with its answer. By default, the form of the answer decides.
+    pub grader: Option<Grader>,
+    /// The share of requests that are replaced by questions with known answers, such as `5%`.
+    pub canaries: Option<CanaryShare>,
     /// The number of new tokens in each turn’s prompt.
     pub input_tokens: Option<Length>,
     /// The length of each reply, in tokens.
@@ -83,6 +92,9 @@ impl Default for Class {
             data: None,
             prompt_field: None,
             shuffle: false,
+            expect_field: None,
+            grader: None,
+            canaries: None,
             input_tokens: None,
             output_tokens: None,
             prefix_tokens: None,
@@ -108,7 +120,30 @@ impl Class {
 
     /// The length of the replies, with the default filled in.
     pub fn output_length(&self) -> Length {
-        self.output_tokens.clone().unwrap_or(DEFAULT_OUTPUT_LENGTH)
+        let default = if self.is_graded() { DEFAULT_GRADED_OUTPUT_LENGTH } else { DEFAULT_OUTPUT_LENGTH };
+        self.output_tokens.clone().unwrap_or(default)
+    }
+
+    /// Whether the class's own requests are questions. Their replies end by themselves, and are graded.
+    pub fn is_graded(&self) -> bool {
+        self.expect_field.is_some() || self.grader.is_some()
+    }
+
+    /// The field of `data` that holds the answers, if the class is graded by any.
+    pub fn answer_field(&self) -> Option<&str> {
+        let default = self.grader.filter(|&grader| grader != Grader::Json).map(|_| "answer");
+        self.expect_field.as_deref().or(default)
+    }
+
+    /// The share of the requests that are canaries, from 0 to 1.
+    pub fn canary_share(&self) -> f64 {
+        self.canaries.map_or(0.0, |share| share.0.fraction())
+    }
+
+    /// Unsets the dataset, and the keys that describe it.
+    pub fn clear_data(&mut self) {
+        (self.data, self.prompt_field, self.expect_field, self.shuffle) = (None, None, None, false);
+        self.grader.take_if(|grader| *grader != Grader::Json);
     }
 
     /// The length of the shared prefix in tokens, or 0 if there is none.
@@ -128,8 +163,8 @@ impl Class {
 
     /// Unsets the source and the lengths of the prompts, so that another source can replace them.
     pub fn clear_source(&mut self) {
-        (self.workload, self.data, self.prompt_field, self.shuffle) = (None, None, None, false);
-        (self.input_tokens, self.output_tokens) = (None, None);
+        self.clear_data();
+        (self.workload, self.input_tokens, self.output_tokens) = (None, None, None);
         (self.prefix_tokens, self.prefixes) = (None, None);
     }
 

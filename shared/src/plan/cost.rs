@@ -96,6 +96,11 @@ impl Cost {
         *self == Self::default()
     }
 
+    /// Whether any figure is given that only sizing uses. The API's prices also give the cost of any run.
+    pub fn asks_for_sizing(self) -> bool {
+        !Self { price: None, ..self }.is_empty()
+    }
+
     /// The currency of the server's price, if one was typed.
     pub fn currency(self) -> Option<Currency> {
         self.cost_per_hour?.currency

@@ -37,6 +37,9 @@ pub struct PlanFile {
     pub distributed: bool,
     /// How long the tasks of a job wait for each other.
     pub join_timeout: Option<Span>,
+    /// Whether the text of every reply is saved with its prompt, in `replies.jsonl`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub save_replies: bool,
     /// Notes on what was measured, such as `tp = 4`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, Text>,
@@ -73,6 +76,7 @@ impl Default for PlanFile {
             threads: None,
             distributed: false,
             join_timeout: None,
+            save_replies: false,
             labels: BTreeMap::new(),
             target: Target::default(),
             load: LoadPlan::default(),

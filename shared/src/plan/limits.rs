@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bounds::MAX_IN_FLIGHT;
 use crate::base::text::{Invalid, some_number};
-use crate::base::units::{Count, Rate, Span, Time};
+use crate::base::units::{Count, Price, Rate, Span, Time};
 
 /// Safety limits on the whole run.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
@@ -26,6 +26,8 @@ pub struct Limits {
     pub max_total_tokens: Option<Count>,
     /// Whether the user gave `max_total_tokens = "none"`.
     pub allows_unlimited_tokens: bool,
+    /// The most that the tokens may cost in all, at the plan's prices.
+    pub max_cost: Option<Price>,
     /// The most requests that may fail before the run fails.
     pub max_errors: Option<u64>,
 }
@@ -45,6 +47,8 @@ pub(super) struct WrittenLimits {
     /// The most prompt and reply tokens that are used in all, as the server counts them. `none` allows a sweep without
     /// limits on a server that may charge for it.
     pub max_total_tokens: Option<TokenLimit>,
+    /// The most that the tokens may cost in all, at the prices of `cost.price`.
+    pub max_cost: Option<Price>,
     /// The run fails once more requests than this have failed.
     #[serde(deserialize_with = "some_number")]
     pub max_errors: Option<u64>,
@@ -52,9 +56,17 @@ pub(super) struct WrittenLimits {
 
 impl From<WrittenLimits> for Limits {
     fn from(written: WrittenLimits) -> Self {
-        let WrittenLimits { max_time, max_rate, max_concurrency, max_requests, max_errors, .. } = written;
-        let mut limits =
-            Self { max_time, max_rate, max_concurrency, max_requests, max_errors, ..Self::default() };
+        let WrittenLimits { max_time, max_rate, max_concurrency, max_requests, max_cost, max_errors, .. } =
+            written;
+        let mut limits = Self {
+            max_time,
+            max_rate,
+            max_concurrency,
+            max_requests,
+            max_cost,
+            max_errors,
+            ..Self::default()
+        };
         limits.set_token_limit(written.max_total_tokens);
         limits
     }
@@ -62,9 +74,9 @@ impl From<WrittenLimits> for Limits {
 
 impl From<Limits> for WrittenLimits {
     fn from(limits: Limits) -> Self {
-        let Limits { max_time, max_rate, max_concurrency, max_requests, max_errors, .. } = limits;
+        let Limits { max_time, max_rate, max_concurrency, max_requests, max_cost, max_errors, .. } = limits;
         let max_total_tokens = limits.token_limit();
-        Self { max_time, max_rate, max_concurrency, max_requests, max_total_tokens, max_errors }
+        Self { max_time, max_rate, max_concurrency, max_requests, max_total_tokens, max_cost, max_errors }
     }
 }
 

@@ -47,6 +47,8 @@ pub struct Plan {
     pub distributed: bool,
     /// How long the tasks of a job wait for each other.
     pub join_timeout: Option<Span>,
+    /// Whether the text of every reply is saved.
+    pub save_replies: bool,
     /// Notes on what was measured.
     pub labels: BTreeMap<String, Text>,
     /// Which of the values above the user did not choose.
@@ -74,6 +76,7 @@ impl Plan {
             threads: file.threads,
             distributed: file.distributed,
             join_timeout: file.join_timeout,
+            save_replies: file.save_replies,
             labels: file.labels,
             inferred: file.inferred,
         }
@@ -88,6 +91,7 @@ impl Plan {
             threads: self.threads,
             distributed: self.distributed,
             join_timeout: self.join_timeout,
+            save_replies: self.save_replies,
             labels: self.labels.clone(),
             target: self.target.clone(),
             load: self.kind.to_table(),
@@ -120,7 +124,7 @@ impl Plan {
         self.classes.truncate(1);
         for class in &mut self.classes {
             class.clear_source();
-            (class.turns, class.think) = (None, None);
+            (class.turns, class.think, class.grader, class.canaries) = (None, None, None, None);
             (class.input_tokens, class.output_tokens) = (Some(SHORT_INPUT), output.clone());
         }
         self
@@ -199,7 +203,9 @@ impl Plan {
 
     /// Whether any prompt is synthetic, in whole or in part.
     pub fn makes_text(&self) -> bool {
-        self.classes.iter().any(|class| class.data.is_none() || class.prefix_length() > 0)
+        self.classes
+            .iter()
+            .any(|class| class.data.is_none() || class.prefix_length() > 0 || class.canaries.is_some())
     }
 
     /// The paths of the datasets and of the trace.

@@ -1,4 +1,4 @@
-//! Objectives, as they are written: `ttft=450ms,tpot=40ms,e2el.p95=10s,errors=0.1%`.
+//! Objectives, as they are written: `ttft=450ms,tpot=40ms,e2el.p95=10s,errors=0.1%,correct=90%`.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -88,6 +88,8 @@ pub enum Objective {
     Latency { metric: Metric, percentile: Share, limit: Duration },
     /// At most this share of the requests may fail.
     Errors(Share),
+    /// At least this share of the graded requests must get a correct reply.
+    Correct(Share),
 }
 
 impl Objective {
@@ -96,24 +98,44 @@ impl Objective {
         match self {
             Self::Latency { percentile, .. } => percentile.rest(),
             Self::Errors(share) => share,
+            Self::Correct(share) => share.rest(),
         }
     }
 
-    /// The metric that the objective limits, or `None` for the objective on errors.
+    /// The metric that the objective limits, or `None` for an objective on errors or on correct replies.
     pub fn metric(self) -> Option<Metric> {
-        self.subject().map(|(metric, _)| metric)
+        self.latency().map(|(metric, _)| metric)
+    }
+
+    /// Whether this is the limit on failed requests.
+    pub fn is_on_errors(self) -> bool {
+        matches!(self, Self::Errors(_))
+    }
+
+    /// Whether this is the objective on correct replies.
+    pub fn is_on_correctness(self) -> bool {
+        matches!(self, Self::Correct(_))
     }
 
     /// The noun for the samples among which misses are counted.
     pub fn counts(self) -> &'static str {
-        if self.metric() == Some(Metric::Itl) { "chunk gap" } else { "request" }
+        match self {
+            Self::Latency { metric: Metric::Itl, .. } => "chunk gap",
+            Self::Latency { .. } | Self::Errors(_) => "request",
+            Self::Correct(_) => "graded request",
+        }
     }
 
-    /// The objective's metric and percentile. An SLO may have only one objective for each such pair.
-    fn subject(self) -> Option<(Metric, Share)> {
+    /// Whether both objectives limit the same figure. An SLO may have only one objective on each figure.
+    fn has_figure_of(self, other: Self) -> bool {
+        std::mem::discriminant(&self) == std::mem::discriminant(&other) && self.latency() == other.latency()
+    }
+
+    /// The metric and the percentile of an objective on a latency.
+    fn latency(self) -> Option<(Metric, Share)> {
         match self {
             Self::Latency { metric, percentile, .. } => Some((metric, percentile)),
-            Self::Errors(_) => None,
+            Self::Errors(_) | Self::Correct(_) => None,
         }
     }
 }
@@ -127,6 +149,9 @@ impl FromStr for Objective {
         let name = name.trim().to_lowercase();
         if name == "errors" {
             return limit.parse().map(Self::Errors);
+        }
+        if name == "correct" {
+            return Share::up_to_all(limit).map(Self::Correct);
         }
         let (metric, percentile) = match name.split_once('.') {
             None => (name.as_str(), DEFAULT_PERCENTILE),
@@ -155,6 +180,7 @@ impl Display for Objective {
                 write!(f, "{metric}.p{}={}", percentile.as_percent(), Span(limit))
             }
             Self::Errors(share) => write!(f, "errors={share}"),
+            Self::Correct(share) => write!(f, "correct={share}"),
         }
     }
 }
@@ -205,12 +231,17 @@ impl Slo {
         limits.max()
     }
 
+    /// The objective on correct replies, if there is one.
+    pub fn on_correctness(&self) -> Option<Objective> {
+        self.0.iter().copied().find(|objective| objective.is_on_correctness())
+    }
+
     /// The limits that a single request is held to: for each metric, that of its highest percentile.
     pub fn request_limits(&self) -> Vec<Objective> {
         let is_highest = |(metric, percentile): (Metric, Share)| {
             metric != Metric::Itl && self.limit_on(metric).is_some_and(|limit| limit.0 == percentile)
         };
-        self.0.iter().copied().filter(|objective| objective.subject().is_none_or(is_highest)).collect()
+        self.0.iter().copied().filter(|objective| objective.latency().is_none_or(is_highest)).collect()
     }
 }
 
@@ -222,14 +253,14 @@ impl FromStr for Slo {
         let parts: Vec<&str> = text.split([',', ';']).map(spelled_out).collect::<Result<_, _>>()?;
         for part in parts.iter().flat_map(|part| part.split(',')).filter(|part| !part.trim().is_empty()) {
             let objective: Objective = part.parse()?;
-            if objectives.iter().any(|other| other.subject() == objective.subject()) {
+            if objectives.iter().any(|other| other.has_figure_of(objective)) {
                 return Err(Invalid::new(
                     format!("{objective} repeats an earlier objective"),
                     "Keep one of the two",
                 ));
             }
             objectives.push(objective);
-            if objectives.iter().filter_map(|objective| objective.subject()).count() > MAX_OBJECTIVES {
+            if objectives.iter().filter_map(|objective| objective.latency()).count() > MAX_OBJECTIVES {
                 return Err(Invalid::new(
                     "the SLO has too many objectives",
                     format!("Keep at most {MAX_OBJECTIVES}"),
@@ -239,7 +270,7 @@ impl FromStr for Slo {
         if objectives.is_empty() {
             return Err(Invalid::new("the SLO has no objective", EXAMPLE));
         }
-        if objectives.iter().all(|objective| objective.subject().is_some()) {
+        if !objectives.iter().copied().any(Objective::is_on_errors) {
             objectives.push(Objective::Errors(DEFAULT_ERRORS));
         }
         Ok(Self(objectives))

@@ -14,6 +14,8 @@ pub const INFERENCE: &str = "inference";
 pub const GATEWAY: &str = "gateway";
 /// The checking and tokenizing of a request.
 pub const VALIDATION: &str = "validation";
+/// The time from a chunk's arrival in a browser to its paint. A page measures it while it replays a request.
+pub const RENDERING: &str = "rendering";
 /// The part of TTFT that no known stage accounts for.
 pub const UNEXPLAINED: &str = "unexplained";
 /// The client's wait, from when a request falls due until it is written.
@@ -45,12 +47,14 @@ keywords! {
         Server = "server",
         /// loadline measured the time.
         Client = "client",
+        /// The browser that shows the page measured the time.
+        Browser = "browser",
     }
 }
 
 /// The known stages in the order in which a request meets them, each with where it begins and ends. The blank entry is
 /// the place of all other stages.
-const KNOWN_STAGES: [(&str, &str); 11] = [
+const KNOWN_STAGES: [(&str, &str); 12] = [
     (DELAY, "Waiting to be sent"),
     ("network", "Travelling to the server"),
     (GATEWAY, "The gateway’s own work"),
@@ -62,6 +66,7 @@ const KNOWN_STAGES: [(&str, &str); 11] = [
     (EXECUTION, "Prefill, up to the first token"),
     ("delivery", "Delivering the first token"),
     (UNEXPLAINED, "TTFT minus the known stages"),
+    (RENDERING, "From a chunk to its paint"),
 ];
 
 /// A stage's name in lower case, or `None` unless the text is a short HTTP token.

@@ -75,6 +75,7 @@ static RULES: &[Rule] = &[
         holds: PlanFile::is_batch,
         affects: &[
             Keys(&["duration", "requests", "warmup", "arrival", "retries", "metrics-url", "no-metrics", "slo", "budget"]),
+            Keys(&["canaries", "expect-field", "grader"]),
             FlagOnly("budget-note"),
             ClassKeys(&["turns"], |class| is_above_one(class.turns.as_ref())),
             Keys(&["think"]),
@@ -103,7 +104,7 @@ static RULES: &[Rule] = &[
     Rule {
         why: "in a sweep with no steps and no objectives, which only finds capacity",
         holds: |plan| plan.load.steps == Some(0) && plan.classes.iter().all(|class| class.slo.is_none()),
-        affects: &[Keys(&["duration", "requests", "warmup", "arrival", "think"]), FlagOnly("by"), FlagOnly("method")],
+        affects: &[Keys(&["duration", "requests", "warmup", "arrival", "think", "canaries"]), FlagOnly("by"), FlagOnly("method")],
     },
     Rule {
         why: "where a pattern says how long each of its steps lasts",
@@ -128,7 +129,7 @@ static RULES: &[Rule] = &[
     Rule {
         why: "without --data",
         holds: |plan| plan.classes.iter().any(has_no_data),
-        affects: &[ClassKeys(&["prompt-field", "shuffle"], has_no_data)],
+        affects: &[ClassKeys(&["prompt-field", "expect-field", "shuffle"], has_no_data)],
     },
     Rule {
         why: "without --prefix-tokens",
@@ -156,7 +157,7 @@ static RULES: &[Rule] = &[
         affects: &[
             ClassKeys(&["output-tokens"], |class| is_above_one(class.output_tokens.as_ref())),
             FlagOnly("no-stream"),
-            Keys(&["no-ignore-eos"]),
+            Keys(&["no-ignore-eos", "canaries", "expect-field", "grader", "save-replies"]),
         ],
     },
     Rule {
@@ -184,7 +185,7 @@ static RULES: &[Rule] = &[
         holds: |plan| !plan.engines.is_empty() && plan.engines.iter().all(Engine::is_in_process),
         affects: &[
             Keys(&["model", "header", "http2", "wait", "no-probe", "no-stream", "no-stream-options"]),
-            Keys(&["no-request-ids", "record-header", "threads"]),
+            Keys(&["no-request-ids", "record-header", "threads", "save-replies"]),
             FlagOnly("api-key-env"),
         ],
     },

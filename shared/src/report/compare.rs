@@ -10,23 +10,24 @@ mod noise;
 mod obstacle;
 mod outcome;
 mod profile;
+mod quality;
+mod rows;
 mod settings;
 mod warning;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::absence::Absence;
 pub use self::costs::Costs;
-use self::estimates::Entry;
 pub use self::figure::{Figure, Statistic, Subject};
 pub use self::lineup::Lineup;
 pub use self::noise::{Change, Reading};
-use self::noise::{Estimate, Family};
 pub use self::obstacle::Obstacle;
 pub use self::outcome::{Cell, Outcome};
-pub use self::profile::{Caption, ClassObjective, CurvePoint, Fault, Member, Profile};
+pub use self::profile::{Caption, ClassObjective, CurvePoint, Fault, Member, Profile, RecordedLoad};
+pub use self::quality::Agreement;
 pub use self::settings::Setting;
 pub use self::warning::{ComparisonWarning, Exclusion};
 use super::ranking::{Entrant, Ranking};
@@ -51,8 +52,8 @@ const CURVE_SHARES: [f64; 2] = [0.5, 0.75];
 pub struct Rules {
     /// The change that counts as a regression. Without it the comparison is no gate.
     pub max_regression: Option<Margin>,
-    /// The figures to gate on, besides errors, which always count. If it is empty, all count except the cost and the
-    /// tails of a sweep's curve.
+    /// The figures to gate on, besides errors and the checks of the replies, which always count. If it is empty, all
+    /// count except the cost, the agreement and the tails of a sweep's curve.
     pub gates: Vec<Figure>,
 }
 
@@ -139,6 +140,10 @@ impl Row {
     pub fn is_regression(&self) -> bool {
         self.gated && self.has(Change::Worse)
     }
+
+    fn is_regression_of_replies(&self) -> bool {
+        self.is_regression() && self.figure.subject.is_quality()
+    }
 }
 
 /// Refuses a comparison with too few or too many runs.
@@ -161,14 +166,21 @@ impl Comparison {
         check_counts(base.len(), runs.len())?;
         let threshold = rules.max_regression.map_or(DEFAULT_THRESHOLD, |margin| margin.get() / 100.0);
         let currencies = currencies(base.iter().chain(runs));
-        let mut figures = rows(base, runs, rules, threshold, &currencies);
+        let mut figures = rows::all(base, runs, rules, threshold, &currencies);
         let base_settings: Vec<_> =
             base.iter().map(|run| (run.member.name.as_str(), &run.settings)).collect();
         let run_settings: Vec<_> = runs.iter().map(|run| &run.settings).collect();
         let settings = settings::differences(&base_settings, &run_settings);
-        let obstacle = obstacle::find(base, runs, &figures, rules, &currencies);
-        let finding = if settings.iter().any(|setting| setting.is_workload) {
-            figures.iter_mut().for_each(|row| row.gated = false);
+        // Broken replies need no figure on speed, and may well be of another length.
+        let has_worse_replies = figures.iter().any(Row::is_regression_of_replies)
+            && !settings.iter().any(Setting::is_planned_workload);
+        let obstacle =
+            obstacle::find(base, runs, &figures, rules, &currencies).filter(|_| !has_worse_replies);
+        let has_other_workload = settings.iter().any(|setting| setting.is_workload);
+        for row in figures.iter_mut().filter(|_| has_other_workload) {
+            row.gated &= has_worse_replies && row.figure.subject.is_quality();
+        }
+        let finding = if has_other_workload && !has_worse_replies {
             Finding::DifferentWorkloads
         } else if obstacle.is_some() {
             Finding::CouldNotJudge
@@ -177,7 +189,8 @@ impl Comparison {
         } else {
             Finding::NoRegression
         };
-        let members = |profiles: &[Profile]| profiles.iter().map(|profile| profile.member.clone()).collect();
+        let with_agreement =
+            |run: &Profile| Member { agreement: rows::agreement(base, run), ..run.member.clone() };
 
         let comparison = Self {
             format: FORMAT,
@@ -186,9 +199,9 @@ impl Comparison {
             obstacle,
             is_gate: rules.max_regression.is_some(),
             threshold,
-            base: members(base),
-            runs: members(runs),
-            ranking: ranking(base, runs).filter(|_| finding != Finding::DifferentWorkloads),
+            base: base.iter().map(|profile| profile.member.clone()).collect(),
+            runs: runs.iter().map(with_agreement).collect(),
+            ranking: ranking(base, runs, &figures).filter(|_| !has_other_workload),
             warnings: warning::find(base, runs, &settings, &figures, currencies),
             settings,
             figures,
@@ -222,7 +235,7 @@ impl Comparison {
     pub fn trends(&self) -> Vec<&Row> {
         let has_history = |row: &&Row| {
             row.history.iter().flatten().count() > 1
-                && (row.figure.subject != Subject::Errors || row.is_regression())
+                && (!row.figure.subject.is_share_of_failures() || row.is_regression())
         };
         let mut rows: Vec<&Row> = self.figures.iter().filter(has_history).collect();
         let last = rows.last().map(|row| row.at.clone()).unwrap_or_default();
@@ -252,118 +265,30 @@ impl Comparison {
     }
 }
 
-/// Ranks a base of one sweep together with the other sweeps. A sweep that did not end well counts as failed.
-fn ranking(base: &[Profile], runs: &[Profile]) -> Option<Ranking> {
+/// Ranks a base of one sweep together with the other sweeps. A sweep that did not end well, or whose replies
+/// have regressed, counts as failed.
+fn ranking(base: &[Profile], runs: &[Profile], rows: &[Row]) -> Option<Ranking> {
     let [base] = base else { return None };
-    let entrants = [base].into_iter().chain(runs).map(|profile| {
+    let has_worse_replies = |run: usize| {
+        let mut readings =
+            rows.iter().filter(|row| row.is_regression_of_replies()).filter_map(|row| row.runs[run]);
+        readings.any(|reading| reading.change == Change::Worse)
+    };
+    let others = runs.iter().enumerate().map(|(index, run)| (run, has_worse_replies(index)));
+    let entrants = [(base, false)].into_iter().chain(others).map(|(profile, is_broken)| {
         let result = profile
             .result
             .as_ref()
             .filter(|result| Some(result.has_slo) == base.result.as_ref().map(|base| base.has_slo))?;
         let Member { name, cost, .. } = &profile.member;
-        let results = Vec::from_iter(profile.fault.is_none().then_some(result));
+        let results = Vec::from_iter((profile.fault.is_none() && !is_broken).then_some(result));
         Some(Entrant { name: name.clone(), settings: Settings::default(), cost: *cost, results })
     });
     entrants.collect::<Option<Vec<_>>>().map(Ranking::new)
-}
-
-/// The loads at which a sweep's curve is read. They are the loads of a run that lists its own, or else loads that all
-/// the sweeps reached.
-fn levels(all: &[&Profile]) -> Vec<f64> {
-    if let Some(listed) = all
-        .iter()
-        .find(|profile| !profile.is_sweep && all.iter().all(|other| other.member.by == profile.member.by))
-    {
-        return listed.member.curve.iter().map(|point| point.load).collect();
-    }
-    let top = all
-        .iter()
-        .filter(|profile| profile.is_sweep)
-        .filter_map(|profile| profile.top_level())
-        .fold(f64::INFINITY, f64::min);
-    CURVE_SHARES.iter().map(|share| share * top).filter(|level| level.is_finite()).collect()
 }
 
 /// The different currencies that the runs are priced in. A price without a currency goes with any of them.
 fn currencies<'a>(all: impl Iterator<Item = &'a Profile>) -> Vec<Currency> {
     let currencies: BTreeSet<Currency> = all.filter_map(|profile| profile.member.cost.currency()).collect();
     currencies.into_iter().collect()
-}
-
-fn rows(
-    base: &[Profile],
-    runs: &[Profile],
-    rules: &Rules,
-    threshold: f64,
-    currencies: &[Currency],
-) -> Vec<Row> {
-    let all: Vec<&Profile> = base.iter().chain(runs).collect();
-    let levels = levels(&all);
-    let tables: Vec<_> = all.iter().map(|profile| profile.figures(&levels)).collect();
-    let (mut keys, mut seen) = (Vec::new(), BTreeSet::new());
-    // A figure that only the older runs of a history had is no longer of interest.
-    for entry in tables[base.len() - 1..].iter().flatten() {
-        keys.extend(seen.insert((&entry.at, entry.figure)).then_some(entry));
-    }
-    // loadline knows no exchange rates.
-    keys.retain(|entry| entry.figure.subject != Subject::Cost || currencies.len() <= 1);
-    let is_gated = |entry: &Entry| match rules.gates.is_empty() {
-        _ if entry.figure.subject == Subject::Errors => true,
-        true => entry.is_steady,
-        false => rules.gates.iter().any(|gate| gate.covers(entry.figure)),
-    };
-    let gated = |is_errors: bool| {
-        keys.iter()
-            .filter(|entry| is_gated(entry) && (entry.figure.subject == Subject::Errors) == is_errors)
-            .count()
-            * runs.len()
-    };
-    let family = Family { figures: gated(false).max(1), error_rates: gated(true).max(1), threshold };
-    let tables: Vec<BTreeMap<_, Estimate>> = tables
-        .iter()
-        .map(|table| table.iter().map(|entry| ((&entry.at, entry.figure), entry.estimate)).collect())
-        .collect();
-    let row = |entry: &&Entry| {
-        let each: Vec<Option<Estimate>> =
-            tables.iter().map(|table| table.get(&(&entry.at, entry.figure)).copied()).collect();
-        let (earlier, later) = each.split_at(base.len());
-        let pooled = history::pool(&earlier.iter().flatten().copied().collect::<Vec<_>>());
-        let read = |(estimate, run): (&Option<Estimate>, &Profile)| {
-            let base_is_zero =
-                earlier.iter().all(|estimate| estimate.is_some_and(|estimate| estimate.value() == 0.0));
-            let reading = family.read(pooled, (*estimate)?, entry.figure);
-            let change = match entry.figure.subject {
-                // If a run did not end well, nothing can be said about its change.
-                _ if run.fault.is_some() || base.iter().any(|profile| profile.fault.is_some()) => {
-                    Change::Unknown
-                }
-                Subject::SloLoad if base_is_zero && reading.value > 0.0 => Change::Better,
-                _ => reading.change,
-            };
-            Some(Reading { change, ..reading })
-        };
-        let absence = |nth: usize| {
-            let is_missing =
-                if nth < base.len() { earlier.iter().all(Option::is_none) } else { each[nth].is_none() };
-            let has_load = || tables[nth].keys().any(|&(at, _)| *at == entry.at);
-            is_missing.then(|| Absence::of(all[nth], entry.figure, &entry.at, has_load()))
-        };
-        Row {
-            missing: (base.len() - 1..all.len()).map(absence).collect(),
-            currency: currencies.first().copied().filter(|_| entry.figure.subject == Subject::Cost),
-            at: entry.at.clone(),
-            figure: entry.figure,
-            unit: entry.unit.clone(),
-            gated: is_gated(entry),
-            // An SLO load of zero has no logarithm, and so cannot be pooled.
-            base: pooled
-                .map(|pooled| pooled.estimate)
-                .or(earlier.iter().flatten().next().copied())
-                .map(Estimate::value),
-            history: earlier.iter().map(|estimate| estimate.map(Estimate::value)).collect(),
-            outliers: history::outliers(earlier),
-            runs: later.iter().zip(runs).map(read).collect(),
-        }
-    };
-    keys.iter().map(row).collect()
 }

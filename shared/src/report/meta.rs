@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::format::date;
-use crate::base::units::Count;
+use crate::base::units::{Count, Price};
 use crate::log::batch::EngineState;
 use crate::log::import::Source;
 use crate::log::record::Clock;
@@ -49,6 +49,8 @@ pub struct Meta {
     pub cost: Cost,
     /// The run's limit on tokens.
     pub max_total_tokens: Option<Count>,
+    /// The run's limit on cost.
+    pub max_cost: Option<Price>,
     /// How the lengths of prompts were counted.
     pub lengths: Lengths,
     /// Whether prompts shared their beginnings on purpose, so that a cache had something to find.
@@ -93,6 +95,7 @@ impl Meta {
             budget: setup.budgets,
             cost: setup.cost,
             max_total_tokens: setup.max_total_tokens,
+            max_cost: setup.max_cost,
             lengths: setup.workload_info.lengths,
             shares_prompts: summary.replies.shares_prompts,
             engines: setup.engines.into_iter().enumerate().map(engine).collect(),

@@ -8,6 +8,8 @@ use crate::verdict::Verdict;
 /// The outcome of a run. It is the first of these variants that applies.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Outcome<'a> {
+    /// Some reply held another request's code.
+    Leaked,
     /// Requests were sent, and none succeeded.
     EveryRequestFailed,
     /// The server stopped serving, as this cause says.
@@ -50,7 +52,7 @@ pub enum Conclusion {
     Done,
     /// The run failed, or gives no verdict.
     CouldNotMeasure,
-    /// The run missed its objectives.
+    /// The run missed its objectives, or a reply leaked.
     MissedObjectives,
 }
 
@@ -61,6 +63,7 @@ impl Report {
         let has_only_failures =
             requests().all(|counts| counts.ok == 0) && requests().any(|counts| counts.error > 0);
         match (self.status, self.ended_by) {
+            _ if self.leaks() > 0 => Outcome::Leaked,
             _ if has_only_failures => Outcome::EveryRequestFailed,
             (Status::Failed, Some(cause)) if cause.is_death() => Outcome::ServerDied(cause),
             (Status::Failed, cause) => {
@@ -73,7 +76,9 @@ impl Report {
 
     /// What the run means for a script. An interrupted run is judged by what it had measured.
     pub fn conclusion(&self) -> Conclusion {
-        if self.status == Status::Failed || self.lack_of_verdict().is_some() {
+        if self.leaks() > 0 {
+            Conclusion::MissedObjectives
+        } else if self.status == Status::Failed || self.lack_of_verdict().is_some() {
             Conclusion::CouldNotMeasure
         } else if !self.has_a_passing_load() && self.deciding_steps().any(|step| step.has(Verdict::Fail)) {
             Conclusion::MissedObjectives

@@ -173,7 +173,7 @@ pub(super) fn missing(cost: Cost, supply: Option<Supply>) -> Option<NoSizing> {
     let needs_tokens = cost.gpus.is_some() || cost.cost_per_hour.is_some() || cost.price.is_some();
     match supply {
         _ if cost.is_empty() => None,
-        None => Some(NoSizing::NoSloLoad),
+        None => cost.asks_for_sizing().then_some(NoSizing::NoSloLoad),
         Some(supply) if cost.demand.is_some() && Sizing::new(cost, supply).replicas.is_none() => {
             Some(NoSizing::IntervalReachesZero)
         }

@@ -118,6 +118,12 @@ impl Counts {
         self.0.get(row)?.checked_sub(1)
     }
 
+    /// The one of `values` whose index the row holds.
+    #[inline]
+    pub fn one_of<T: Copy>(&self, row: usize, values: &[T]) -> Option<T> {
+        values.get(self.get(row)? as usize).copied()
+    }
+
     /// A column with only these `rows`, which must be in rising order.
     pub fn only(&self, rows: &[usize]) -> Self {
         Self(self.0.only(rows))
@@ -133,6 +139,44 @@ impl From<Counts> for Stored {
 impl From<Stored> for Counts {
     fn from(stored: Stored) -> Self {
         Self(Cells::restored(stored, u32::from_le_bytes))
+    }
+}
+
+/// A column of optional texts, of which few are different. It may end before the last row.
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
+pub struct Labels {
+    distinct: Vec<String>,
+    /// Each row's index in `distinct`.
+    places: Counts,
+}
+
+impl Labels {
+    /// The most texts that are told apart. Further ones are all called `OTHERS`.
+    const MAX_DISTINCT: usize = 64;
+    const OTHERS: &str = "(others)";
+
+    /// Sets the text of `row`, which must follow all the rows that have one.
+    pub fn set(&mut self, row: usize, text: &str) {
+        let known = self.distinct.iter().position(|known| known == text);
+        let place = known.unwrap_or(self.distinct.len().min(Self::MAX_DISTINCT));
+        if place == self.distinct.len() {
+            self.distinct.push(if place == Self::MAX_DISTINCT { Self::OTHERS } else { text }.into());
+        }
+        self.places.skip_to(row);
+        self.places.push(place as u32);
+    }
+
+    pub fn get(&self, row: usize) -> Option<&str> {
+        self.distinct.get(self.places.get(row)? as usize).map(String::as_str)
+    }
+
+    pub fn distinct(&self) -> &[String] {
+        &self.distinct
+    }
+
+    /// A column with only these `rows`, which must be in rising order.
+    pub fn only(&self, rows: &[usize]) -> Self {
+        Self { distinct: self.distinct.clone(), places: self.places.only(rows) }
     }
 }
 

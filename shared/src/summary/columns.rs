@@ -5,17 +5,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::cells::{Counts, Times};
+use super::cells::{Counts, Labels, Times};
 use super::sample::e2el;
 use super::{Sample, SampleOutcome, Samples, ServerFailure};
 use crate::base::units::{Span, Time, to_ms, to_nanos};
+use crate::log::check::{Check, Defect, Grade, RequestKind};
 use crate::log::record::Record;
 use crate::plan::metric::{Metric, PerMetric};
 use crate::plan::stage;
-
-/// The most values of one header that are told apart in one class and step. Further values are counted together.
-const MAX_HEADER_VALUES: usize = 64;
-const OTHER_VALUES: &str = "(others)";
 
 /// A table with a row for each request, in the order in which they ended. [`Sample`] describes the columns.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
@@ -35,18 +32,30 @@ pub struct Columns {
     input_tokens: Counts,
     cached_tokens: Counts,
     output_tokens: Counts,
+    kind: Counts,
+    question: Counts,
+    /// A row has a value here only if its reply was checked.
+    leaked: Counts,
+    degenerate: Counts,
+    grade: Counts,
+    /// The model that each reply named.
+    model: Labels,
     /// The server's stage times, by the names that budgets use. A column here or in `headers` may end before the last
     /// row.
     stages: BTreeMap<String, Times>,
-    /// For each recorded header, its distinct values and each row's index among them.
-    headers: BTreeMap<String, (Vec<String>, Counts)>,
+    /// The values of each recorded header.
+    headers: BTreeMap<String, Labels>,
 }
 
 impl Columns {
     /// Appends a row. `sample` must have been made from `record`.
     pub(super) fn push(&mut self, record: &Record, sample: &Sample) {
         self.push_stages(record);
-        self.push_headers(record);
+        let row = self.outcome.len();
+        record.model.iter().for_each(|model| self.model.set(row, model));
+        for (name, value) in &record.headers {
+            self.headers.entry(name.clone()).or_default().set(row, value);
+        }
         self.outcome.push(sample.outcome);
         self.server_failure.push(sample.server_failure.map(|server_failure| server_failure as u32));
         self.attempt.push(sample.attempt);
@@ -63,6 +72,11 @@ impl Columns {
         self.input_tokens.push(sample.input_tokens);
         self.cached_tokens.push(sample.cached_tokens);
         self.output_tokens.push(sample.output_tokens);
+        self.kind.push(sample.kind as u32);
+        self.question.push(sample.question);
+        self.leaked.push(sample.check.map(|check| u32::from(check.leaked)));
+        self.degenerate.push(sample.check.and_then(|check| Some(check.degenerate? as u32)));
+        self.grade.push(sample.grade().map(|grade| grade as u32));
     }
 
     fn push_stages(&mut self, record: &Record) {
@@ -82,19 +96,6 @@ impl Columns {
                 column.skip_to(row);
                 column.push(Duration::from_micros((ms * 1e3).round() as u64));
             }
-        }
-    }
-
-    fn push_headers(&mut self, record: &Record) {
-        for (name, value) in &record.headers {
-            let (values, places) = self.headers.entry(name.clone()).or_default();
-            let place =
-                values.iter().position(|known| known == value).unwrap_or(values.len().min(MAX_HEADER_VALUES));
-            if place == values.len() {
-                values.push(if place == MAX_HEADER_VALUES { OTHER_VALUES } else { value }.into());
-            }
-            places.skip_to(self.outcome.len());
-            places.push(place as u32);
         }
     }
 
@@ -124,10 +125,17 @@ impl Columns {
     /// A recorded header's value in each row.
     pub fn header(&self, name: &str) -> impl Iterator<Item = Option<&str>> + use<'_> {
         let column = self.headers.get(name);
-        (0..self.outcome.len()).map(move |row| {
-            let (values, places) = column?;
-            values.get(places.get(row)? as usize).map(String::as_str)
-        })
+        (0..self.outcome.len()).map(move |row| column?.get(row))
+    }
+
+    /// The model that each row's reply named.
+    pub fn models(&self) -> impl Iterator<Item = Option<&str>> {
+        (0..self.outcome.len()).map(|row| self.model.get(row))
+    }
+
+    /// The different models that the replies named.
+    pub(crate) fn model_names(&self) -> &[String] {
+        self.model.distinct()
     }
 
     /// The values of `column` in the rows that succeeded.
@@ -162,9 +170,6 @@ impl Columns {
 
     /// A table with only these `rows`, which must be in rising order.
     pub(super) fn only(&self, rows: &[usize]) -> Self {
-        let header = |(name, (values, places)): (&String, &(Vec<String>, Counts))| {
-            (name.clone(), (values.clone(), places.only(rows)))
-        };
         Self {
             outcome: rows.iter().map(|&row| self.outcome[row]).collect(),
             server_failure: self.server_failure.only(rows),
@@ -179,8 +184,14 @@ impl Columns {
             input_tokens: self.input_tokens.only(rows),
             cached_tokens: self.cached_tokens.only(rows),
             output_tokens: self.output_tokens.only(rows),
+            kind: self.kind.only(rows),
+            question: self.question.only(rows),
+            leaked: self.leaked.only(rows),
+            degenerate: self.degenerate.only(rows),
+            grade: self.grade.only(rows),
+            model: self.model.only(rows),
             stages: self.stages.iter().map(|(name, times)| (name.clone(), times.only(rows))).collect(),
-            headers: self.headers.iter().map(header).collect(),
+            headers: self.headers.iter().map(|(name, values)| (name.clone(), values.only(rows))).collect(),
         }
     }
 }
@@ -218,10 +229,7 @@ impl Row<'_> {
         let answer = stored.answer.map(|after| after.saturating_add(stored.ttft.unwrap_or_default()));
         Sample {
             outcome: self.outcome(),
-            server_failure: columns
-                .server_failure
-                .get(row)
-                .and_then(|nth| ServerFailure::ALL.get(nth as usize).copied()),
+            server_failure: columns.server_failure.one_of(row, &ServerFailure::ALL),
             attempt: columns.attempt.get(row).unwrap_or_default(),
             read_lag: columns.read_lag.get(row).unwrap_or_default(),
             due: self.due(),
@@ -233,6 +241,13 @@ impl Row<'_> {
             input_tokens: columns.input_tokens.get(row),
             cached_tokens: columns.cached_tokens.get(row),
             output_tokens: columns.output_tokens.get(row),
+            kind: columns.kind.one_of(row, RequestKind::ALL).unwrap_or_default(),
+            question: columns.question.get(row),
+            check: columns.leaked.get(row).map(|leaked| Check {
+                degenerate: columns.degenerate.one_of(row, Defect::ALL),
+                grade: columns.grade.one_of(row, Grade::ALL),
+                leaked: leaked > 0,
+            }),
         }
     }
 }

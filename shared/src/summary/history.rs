@@ -11,6 +11,7 @@ use super::{Sample, SampleOutcome, ServerFailure};
 use crate::base::stats::ratio;
 use crate::base::units::Time;
 use crate::log::record::{Outcome, Record};
+use crate::log::tokens::Tokens;
 
 /// Words, in lower case, by which a refusal says that it comes from a rate limit or a quota.
 const LIMIT_WORDS: [&str; 6] = ["rate limit", "rate_limit", "rate-limit", "ratelimit", "quota", "per minute"];
@@ -79,7 +80,7 @@ pub struct RunHistory {
     /// All the attempts.
     pub attempts: Attempts,
     /// The tokens that the run may be billed for.
-    pub used_tokens: u64,
+    pub used_tokens: Tokens,
     /// Some attempt was refused with status 429.
     pub refused_with_429: bool,
     /// The message of some refusal speaks of a rate limit or a quota.
@@ -115,7 +116,7 @@ impl Attempts {
 impl RunHistory {
     pub(super) fn add(&mut self, record: &Record, sample: &Sample, class: usize) {
         self.attempts.add(sample);
-        self.used_tokens += record.used_tokens();
+        self.used_tokens += record.billed_tokens();
         if let Some(refusal) =
             record.error.as_ref().filter(|_| sample.server_failure == Some(ServerFailure::Refused))
         {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Sample;
 use crate::base::units::to_ms;
+use crate::log::check::RequestKind;
 use crate::log::record::{Outcome, Record, per_token};
 
 /// A step keeps this many attempts at most. The first ones are enough, since a replay starts from an empty server.
@@ -31,6 +32,7 @@ pub(crate) struct Observation {
     /// The index of the request's class in the plan.
     pub class: u16,
     pub is_measured: bool,
+    pub is_canary: bool,
     /// Whether the reply began with reasoning, so that its answer came after its first token.
     pub has_reasoning: bool,
     /// When the request was sent, from the start of the run.
@@ -103,6 +105,7 @@ impl Observations {
             served,
             class: class as u16,
             is_measured: record.measured,
+            is_canary: record.kind == RequestKind::Canary,
             has_reasoning: sample.latency.answer != sample.latency.ttft,
             sent_ms,
             delay_ms: ms(sample.delay),

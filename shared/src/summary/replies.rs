@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::ClassSetup;
 use crate::base::stats::ratio;
 use crate::load::workload::SALT_WORDS;
+use crate::log::check::RequestKind;
 use crate::log::record::{AT_ONCE, Record, TokenSource};
 use crate::log::timing::LateReads;
 
-/// The finish reasons, in each API, of a reply that the server cut at a limit.
-const AT_A_LIMIT: [&str; 4] = ["length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"];
 /// The most tokens that are put down to a chat template, which every prompt shares.
 pub(super) const MAX_TEMPLATE_TOKENS: u32 = 128;
 
@@ -93,23 +93,29 @@ impl Replies {
         ratio(some as f64, self.count as f64)
     }
 
-    pub(super) fn add(&mut self, success: &Record, has_known_lengths: bool) {
+    pub(super) fn add(&mut self, success: &Record, class: &ClassSetup) {
         self.count += 1;
         self.resent += u64::from(success.resent);
-        self.add_length(success);
+        self.uncounted += u64::from(success.token_source.is_none_or(|source| source == TokenSource::Chunks));
+        // These replies are meant to end before their limit.
+        let ends_by_itself = class.is_graded || success.kind == RequestKind::Canary;
+        self.add_length(success, ends_by_itself);
         self.shares_prompts |= success.reusable_tokens > SALT_WORDS;
-        self.add_prompt(success, has_known_lengths);
+        // A canary's code and question take a few tokens more or fewer than the words that they replace.
+        self.add_prompt(success, !class.has_data && success.kind != RequestKind::Canary);
         self.add_stream(success);
     }
 
-    fn add_length(&mut self, record: &Record) {
-        let is_counted = record.token_source == Some(TokenSource::Usage);
-        let is_at_a_limit = record.finish_reason.as_deref().map(|reason| AT_A_LIMIT.contains(&reason));
-        self.uncounted += u64::from(record.token_source.is_none_or(|source| source == TokenSource::Chunks));
+    fn add_length(&mut self, record: &Record, ends_by_itself: bool) {
+        let is_counted = record.has_usage();
+        let is_at_a_limit = record.is_at_a_limit();
         // A chunk may hold several tokens, so few chunks prove a short reply only if the model chose to stop.
         let Some(tokens) = record.output_tokens.filter(|_| is_counted || is_at_a_limit == Some(false)) else {
             return;
         };
+        if ends_by_itself && tokens <= record.max_tokens {
+            return;
+        }
         self.lengths.add(record.max_tokens, tokens);
         if tokens < record.max_tokens {
             self.short.add(record.max_tokens, tokens);
@@ -127,7 +133,9 @@ impl Replies {
         if counted < planned.saturating_sub(2 + planned / if is_exact { 50 } else { 2 }) {
             self.cut_prompts.add(planned, counted);
         }
-        if let Some(cached) = record.cached_tokens.filter(|_| record.turn == 0) {
+        if let Some(cached) =
+            record.cached_tokens.filter(|_| record.turn == 0 && record.kind != RequestKind::Reference)
+        {
             let (template, reusable) = match has_known_lengths {
                 true => (counted.saturating_sub(planned).min(MAX_TEMPLATE_TOKENS), record.reusable_tokens),
                 false => {
@@ -150,7 +158,7 @@ impl Replies {
         if record.chunks == 0 {
             // A stream may have nothing to show: hidden reasoning, or an end-of-text token alone.
             self.whole += u64::from(record.ttft.is_none() && shown.is_none_or(|tokens| tokens > 1));
-        } else if let Some(shown) = shown.filter(|_| record.token_source == Some(TokenSource::Usage)) {
+        } else if let Some(shown) = shown.filter(|_| record.has_usage()) {
             // Reasoning may be hidden or summarised, so if there is any, only the answer's chunks are compared with
             // its tokens.
             let chunks =

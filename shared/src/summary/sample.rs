@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::base::units::Time;
+use crate::log::check::{Check, Grade, RequestKind};
 use crate::log::record::{ErrorKind, Outcome, Record};
-use crate::plan::metric::PerMetric;
+use crate::plan::metric::{Metric, PerMetric};
 
 /// How an attempt ended, with the generator's own failures set apart from the server's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
@@ -80,6 +81,12 @@ pub struct Sample {
     pub cached_tokens: Option<u32>,
     /// The output tokens.
     pub output_tokens: Option<u32>,
+    /// What the request is for, besides making load.
+    pub kind: RequestKind,
+    /// What tells a question from the others of its kind: its row, or without a dataset its conversation.
+    pub question: Option<u32>,
+    /// What was found in the reply's text, if it was checked.
+    pub check: Option<Check>,
 }
 
 /// An iterator over samples that can be cloned, and so be gone through more than once.
@@ -87,6 +94,34 @@ pub trait Samples: Iterator<Item = Sample> + Clone {}
 impl<T: Iterator<Item = Sample> + Clone> Samples for T {}
 
 impl Sample {
+    /// Whether the request's value of `metric` stands for the workload. A canary's reply is too short for any figure
+    /// but its first output, and a reference's prompt may have been cached.
+    #[inline]
+    pub fn counts_for(&self, metric: Metric) -> bool {
+        match self.kind {
+            RequestKind::Ordinary | RequestKind::Question => true,
+            RequestKind::Canary => metric == Metric::Ttft,
+            RequestKind::Reference => !metric.starts_at_send(),
+        }
+    }
+
+    /// The request's value of `metric`, if that [counts](Self::counts_for) in the figures of its step.
+    #[inline]
+    pub fn figure(&self, metric: Metric) -> Option<Duration> {
+        self.latency[metric].filter(|_| self.counts_for(metric))
+    }
+
+    /// The output tokens, unless the request is a canary, whose reply is shorter than the workload's.
+    pub fn reply_length(&self) -> Option<u32> {
+        self.output_tokens.filter(|_| self.kind != RequestKind::Canary)
+    }
+
+    /// The reply's grade, if it got one.
+    #[inline]
+    pub fn grade(&self) -> Option<Grade> {
+        self.check?.grade
+    }
+
     /// The time from being written to the end of the attempt.
     pub fn served(&self) -> Option<Duration> {
         Some(self.age.saturating_sub(self.delay?))
@@ -155,6 +190,9 @@ impl From<&Record> for Sample {
             input_tokens,
             cached_tokens,
             output_tokens,
+            kind: record.kind,
+            question: record.kind.has_answer().then(|| record.row.unwrap_or(record.conversation as u32)),
+            check: record.check.filter(|_| record.is_ok()),
         }
     }
 }

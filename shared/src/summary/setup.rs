@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::replies::MAX_TEMPLATE_TOKENS;
 use crate::base::text::Invalid;
-use crate::base::units::Count;
+use crate::base::units::{Count, Price};
 use crate::load::workload::shares;
 use crate::log::batch::Round;
 use crate::log::import::Source;
@@ -48,6 +48,8 @@ pub struct Setup {
     pub ignores_eos: bool,
     /// The user chose the salt, so another run sends the same prompts.
     pub has_fixed_salt: bool,
+    /// Some requests were canaries.
+    pub has_canaries: bool,
     /// The run is a sweep.
     pub is_sweep: bool,
     /// The number of loads that the plan lists. A sweep lists none.
@@ -68,7 +70,9 @@ pub struct Setup {
     pub has_cap: bool,
     /// The plan's limit on tokens.
     pub max_total_tokens: Option<Count>,
-    /// The flags of the plan's limits on time, requests and tokens.
+    /// The plan's limit on cost.
+    pub max_cost: Option<Price>,
+    /// The flags of the plan's limits on time, requests, tokens and cost.
     pub spending_limits: Vec<String>,
     /// The names of the reply headers that were recorded.
     pub recorded_headers: Vec<String>,
@@ -93,6 +97,8 @@ pub struct ClassSetup {
     pub has_data: bool,
     /// The class's prompts have images.
     pub has_images: bool,
+    /// The class's replies end by themselves, so that they can be graded.
+    pub is_graded: bool,
 }
 
 impl Setup {
@@ -105,11 +111,13 @@ impl Setup {
             share: ((kind.trace().is_none() && !plan.is_batch()) || plan.classes.len() == 1).then_some(share),
             has_data: class.data.is_some(),
             has_images: class.image_count() > 0,
+            is_graded: class.is_graded(),
         });
         let spending_limits = [
             plan.limits.max_time.map(|_| "--max-time"),
             plan.limits.max_requests.map(|_| "--max-requests"),
             plan.limits.max_total_tokens.map(|_| "--max-total-tokens"),
+            plan.limits.max_cost.map(|_| "--max-cost"),
         ];
         let rates = || kind.segments().iter().map(|segment| segment.rate);
         Self {
@@ -118,6 +126,7 @@ impl Setup {
             budgets: plan.budgets(),
             has_cap: plan.limits.max_concurrency.is_some(),
             max_total_tokens: plan.limits.max_total_tokens,
+            max_cost: plan.limits.max_cost,
             spending_limits: spending_limits.into_iter().flatten().map(String::from).collect(),
             recorded_headers: target.recorded_headers().iter().map(ToString::to_string).collect(),
             metrics_hosts: target.metrics_urls().iter().map(|url| url.0.authority().into()).collect(),
@@ -129,6 +138,7 @@ impl Setup {
             streams: target.stream,
             ignores_eos: target.ignore_eos,
             has_fixed_salt: plan.salt.is_some(),
+            has_canaries: plan.classes.iter().any(|class| class.canaries.is_some()),
             is_sweep: plan.is_sweep(),
             listed_steps: kind.listed_steps(),
             burst_rate: rates().reduce(f64::max).filter(|&highest| rates().any(|rate| rate < highest)),

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BatchTotals, Columns, Extremes, Observations, Row, Sample, SampleOutcome, Samples, Slowest, Sums,
-    samples_of, unknown_class,
+    BatchTotals, Columns, Extremes, Observations, Recordings, Row, Sample, SampleOutcome, Samples, Slowest,
+    Sums, samples_of, unknown_class,
 };
 use crate::base::stats::Gaps;
 use crate::base::text::Invalid;
@@ -16,6 +16,7 @@ use crate::log::event::{Cause, Pause};
 use crate::log::import::Given;
 use crate::log::record::Record;
 use crate::log::step::StepKind;
+use crate::log::tokens::Tokens;
 
 /// Everything that is known about one step, without any objective.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -40,6 +41,8 @@ pub struct StepSummary {
     pub extremes: Extremes,
     /// The requests of each class, by name.
     pub classes: BTreeMap<String, ClassSummary>,
+    /// The tokens of all the step's attempts, including its warm-up.
+    pub billed: Tokens,
     /// The round of a batch that this step is.
     pub round: Option<Round>,
     /// The totals of that round. They are empty for other steps.
@@ -59,6 +62,10 @@ pub struct ClassSummary {
     pub retried: Columns,
     /// The slowest of the measured requests.
     pub slowest: Slowest,
+    /// The chunk times of some of the measured requests.
+    pub recordings: Recordings,
+    /// The tokens of all the attempts at the measured requests.
+    pub billed: Tokens,
     /// The chunk gaps of the measured successes.
     pub gaps: Gaps,
     /// The chunk gaps minus the generator's lateness in reading. It is `None` until some read was late.
@@ -147,6 +154,7 @@ impl ClassSummary {
         self.requests.push(record, sample);
         self.slowest.add(record, sample);
         if record.is_ok() {
+            self.recordings.add(record, sample);
             if self.excused_gaps.is_some() || !record.read_lag.is_zero() {
                 let excused = self.excused_gaps.get_or_insert_with(|| self.gaps.clone());
                 record.token_gaps().for_each(|gap| excused.add(gap.saturating_sub(record.read_lag)));

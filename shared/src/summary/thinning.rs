@@ -32,6 +32,7 @@ impl Summary {
             model: self.model.clone(),
             failures: self.failures.clone(),
             replies: self.replies.clone(),
+            checks: self.checks.clone(),
             clocks: self.clocks.clone(),
             history: self.history.clone(),
             metrics: self.metrics.clone(),
@@ -56,6 +57,7 @@ impl ClassSummary {
             requests: self.requests.only(&rows),
             retried: self.retried.only(&[]),
             slowest: self.slowest.clone(),
+            recordings: self.recordings.clone(),
             gaps: self.gaps.clone(),
             excused_gaps: self.excused_gaps.clone(),
             ..*self

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::base::units::{Count, Span, Time};
+use crate::base::units::{Count, Price, Span, Time};
 use crate::plan::Limits;
 use crate::report::Report;
 
@@ -13,7 +13,7 @@ const MIN_SWEEP_TIME: Duration = Duration::from_secs(3);
 /// Nor is one started unless the limits allow this many more requests.
 const MIN_REQUESTS: u64 = 30;
 
-/// What is left of a tune's limits on time, requests and tokens. Times count from the start of the command.
+/// What is left of a tune's limits on time, requests, tokens and cost. Times count from the start of the command.
 #[derive(Debug, Clone)]
 pub struct Allowance {
     deadline: Option<Time>,
@@ -21,6 +21,9 @@ pub struct Allowance {
     tokens: Option<u64>,
     /// The mean tokens of a request in the latest run.
     request_tokens: u64,
+    money: Option<Price>,
+    /// The mean cost of a request in the latest run.
+    request_cost: f64,
     /// How long the latest server took to start and warm up.
     pub start_time: Duration,
     /// How long the latest server took to stop.
@@ -35,6 +38,8 @@ impl Allowance {
             requests: limits.max_requests.map(Count::get),
             tokens: limits.max_total_tokens.map(Count::get),
             request_tokens: 1,
+            money: limits.max_cost,
+            request_cost: 0.0,
             start_time: Duration::ZERO,
             stop_time: Duration::ZERO,
         }
@@ -52,6 +57,7 @@ impl Allowance {
         is_late
             || lacks(self.requests, MIN_REQUESTS)
             || lacks(self.tokens, MIN_REQUESTS * self.request_tokens)
+            || self.money.is_some_and(|left| left.get() <= MIN_REQUESTS as f64 * self.request_cost)
     }
 
     /// Sets the `limits` of a run that begins at `now`, on a server that has started, to this `share` of what is left.
@@ -64,13 +70,17 @@ impl Allowance {
         limits.max_time = self.time_left(now).map(|left| time_for_run(left.max(MIN_SWEEP_TIME)));
         limits.max_requests = self.requests.and_then(part);
         limits.max_total_tokens = self.tokens.and_then(part);
+        limits.max_cost = self.money.map(|left| left.times(share));
     }
 
-    /// Subtracts the requests and the tokens that a run has used.
+    /// Subtracts the requests, the tokens and the money that a run has used.
     pub fn spend(&mut self, report: &Report) {
         let (requests, tokens) = (report.attempts.total(), report.total_tokens.unwrap_or(0));
         self.requests = self.requests.map(|left| left.saturating_sub(requests));
         self.tokens = self.tokens.map(|left| left.saturating_sub(tokens));
         self.request_tokens = tokens.div_ceil(requests.max(1));
+        let cost = report.total_cost.unwrap_or(0.0);
+        self.money = self.money.map(|left| left.minus(cost));
+        self.request_cost = cost / requests.max(1) as f64;
     }
 }

@@ -5,9 +5,11 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use statrs::statistics::Statistics;
 
-use crate::base::stats::{one_percentile, ratio};
+use crate::base::stats::{one_percentile, ratio, wilson};
 use crate::base::units::to_ms;
 use crate::plan::slo::Objective;
 use crate::summary::{Sample, SampleOutcome, Samples};
@@ -19,6 +21,17 @@ const BLOCKS: usize = 10;
 const T_QUANTILE: f64 = 2.262;
 /// A confident pass needs a window of this many mean latencies. In a shorter one, a queue may not have formed yet.
 pub const LATENCIES_FOR_A_PASS: u32 = 20;
+
+/// A share from 0 to 1, with its 95% interval.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ShareEstimate {
+    /// The share that was seen.
+    pub value: f64,
+    /// The lower end of the interval.
+    pub low: f64,
+    /// The upper end of the interval.
+    pub high: f64,
+}
 
 /// The clumping of a series of misses: the variance of their number in consecutive blocks, divided by the variance
 /// that independent requests would have. It is at least 1.
@@ -65,6 +78,13 @@ pub fn length_factor(tally: Tally, objective: Objective, clumping: f64) -> f64 {
     let distance = if excess > 0.0 { (excess - 0.5 / n).max(0.0) } else { excess };
     ratio(T_QUANTILE.powi(2) * allowed * (1.0 - allowed) * clumping, n * distance.powi(2))
         .unwrap_or(f64::INFINITY)
+}
+
+/// The share of `tally` that is within its limit, with Wilson's 95% interval. Returns `None` if it is empty.
+pub fn share_within(tally: Tally, clumping: f64) -> Option<ShareEstimate> {
+    let value = ratio(tally.within as f64, tally.determined() as f64)?;
+    let (below, above) = wilson(value, tally.determined() as f64 / clumping, T_QUANTILE);
+    Some(ShareEstimate { value, low: (value - below).max(0.0), high: (value + above).min(1.0) })
 }
 
 /// The fewest requests that can make a pass confident, if none of them misses or comes near the limit.

@@ -6,9 +6,13 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::confidence::{LATENCIES_FOR_A_PASS, clumping, clumping_of_the_slow, has_settled, length_factor};
+use super::confidence::{
+    LATENCIES_FOR_A_PASS, ShareEstimate, clumping, clumping_of_the_slow, has_settled, length_factor,
+    share_within,
+};
 use crate::base::stats::{one_percentile, ratio};
 use crate::base::units::{Share, mean};
+use crate::log::check::{Grade, RequestKind};
 use crate::plan::MAX_IN_FLIGHT;
 use crate::plan::metric::Metric;
 use crate::plan::slo::{DEFAULT_ERRORS, Objective, Objectives, Slo};
@@ -27,6 +31,8 @@ pub struct ObjectiveReport {
     /// The successes' value at the objective's percentile, including `delay` where that is judged. The verdict does
     /// not come from this value but from the count of misses, which includes failed requests.
     pub observed_ms: Option<f64>,
+    /// For `correct`, the share of the graded requests that got a correct reply. A failed request got none.
+    pub observed_share: Option<ShareEstimate>,
     /// The number of requests that missed the objective. For `itl`, the number of chunk gaps.
     pub missed: u64,
     /// The number of requests, or chunk gaps, that are known to have met or missed the objective.
@@ -87,7 +93,7 @@ impl Misses {
                 let observed = one_percentile(values.iter().copied(), percentile.fraction());
                 (observed, clumping_of_the_slow(&values, limit))
             }
-            Objective::Errors(_) => (None, 1.0),
+            Objective::Errors(_) | Objective::Correct(_) => (None, 1.0),
         };
         let tally = Tally::of_misses(&misses);
         let verdict = tally.verdict(objective, || {
@@ -178,11 +184,15 @@ impl<S: Samples> ClassInStep<'_, S> {
     fn worst_case(&self, objective: Objective) -> Misses {
         let cancelled =
             self.samples.clone().filter(|sample| sample.outcome == SampleOutcome::Cancelled).count() as u64;
-        let failure = Sample { outcome: SampleOutcome::Failed, ..Sample::default() };
-        let recorded = self
-            .samples
-            .clone()
-            .map(move |sample| if sample.outcome == SampleOutcome::Cancelled { failure } else { sample });
+        let failure =
+            Sample { outcome: SampleOutcome::Failed, kind: RequestKind::Question, ..Sample::default() };
+        let recorded = self.samples.clone().map(move |sample| {
+            if sample.outcome == SampleOutcome::Cancelled {
+                Sample { kind: sample.kind, ..failure }
+            } else {
+                sample
+            }
+        });
         let unrecorded = self.coverage.unrecorded.min(MAX_IN_FLIGHT);
         let all = recorded.chain(std::iter::repeat_n(failure, unrecorded as usize));
         self.count(all, objective, cancelled + unrecorded)
@@ -193,13 +203,25 @@ impl<S: Samples> ClassInStep<'_, S> {
     fn is_mostly_unmeasured(&self, objective: Objective) -> bool {
         let Some(metric) = objective.metric() else { return false };
         let metric = metric.per_request();
-        let is_measurable =
-            |sample: &Sample| sample.outcome == SampleOutcome::Ok && sample.output_tokens != Some(1);
+        let is_measurable = |sample: &Sample| {
+            sample.outcome == SampleOutcome::Ok
+                && sample.output_tokens != Some(1)
+                && sample.counts_for(metric)
+        };
         let (all, measured) =
             self.samples.clone().filter(is_measurable).fold((0, 0), |(all, measured), sample| {
                 (all + 1, measured + u64::from(sample.latency[metric].is_some()))
             });
         measured * 2 < all
+    }
+
+    /// Whether an objective on correct replies would be missed if the replies that ran out of tokens were wrong.
+    fn depends_on_cut_replies(&self, objective: Objective, tally: Tally) -> bool {
+        let cut = || {
+            self.samples.clone().filter(|sample| sample.grade() == Some(Grade::OutOfTokens)).count() as u64
+        };
+        objective.is_on_correctness()
+            && tally.plus(Tally { within: 0, missed: cut() }).meets(objective) == Some(false)
     }
 
     /// Judges the class against one objective, and withholds a pass that the step cannot prove.
@@ -209,7 +231,10 @@ impl<S: Samples> ClassInStep<'_, S> {
         let mut met = count.tally.meets(objective);
         let Coverage { is_whole, server_died, relies_on_burst, .. } = *self.coverage;
         if verdict == Some(Verdict::Pass)
-            && (server_died || relies_on_burst || self.is_mostly_unmeasured(objective))
+            && (server_died
+                || relies_on_burst
+                || self.is_mostly_unmeasured(objective)
+                || self.depends_on_cut_replies(objective, count.tally))
         {
             (verdict, length_factor, met) = (None, None, None);
         }
@@ -231,6 +256,8 @@ impl<S: Samples> ClassInStep<'_, S> {
             class: self.name.into(),
             objective,
             observed_ms: count.observed_ms,
+            observed_share: share_within(count.tally, count.clumping)
+                .filter(|_| objective.is_on_correctness()),
             missed: count.tally.missed,
             determined: count.tally.determined(),
             met,
@@ -332,10 +359,12 @@ impl Judgement {
     }
 
     /// Whether `step` has no verdict because its replies lack a metric, and not merely because a class had no
-    /// requests.
+    /// requests, or by chance no canary.
     pub(crate) fn lacks_a_metric(&self, step: &StepSummary) -> bool {
         let is_unmeasured = |result: &ObjectiveReport| {
-            result.determined == 0 && !step.classes[&result.class].requests.outcomes().is_empty()
+            let may_have_it =
+                |sample: Sample| !result.objective.is_on_correctness() || sample.kind.has_answer();
+            result.determined == 0 && step.classes[&result.class].requests.iter().any(may_have_it)
         };
         self.verdict.is_none() && self.objectives.iter().any(is_unmeasured)
     }

@@ -125,7 +125,7 @@ fn a_queue_widens_inside_its_ceiling_before_it_breaks_it() {
     assert!(run.answer().contains(
         "Budget: the stage queue goes over its ceiling at 90 req/s, and has a growing tail latency from 65 req/s"
     ));
-    let (_, rows) = sheet::first_token(&run.report, &run.report.steps[2], "default", &[]).text();
+    let (_, rows) = sheet::first_token(&run.report, &run.report.steps[2], "default", &[], None).text();
     assert!(rows[2].iter().any(|cell| cell.starts_with("Tail growing")), "{rows:?}");
 }
 

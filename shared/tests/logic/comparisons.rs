@@ -2,6 +2,7 @@
 #![expect(clippy::disallowed_macros, reason = "the figures are printed for the manual")]
 
 mod outcomes;
+mod replies;
 
 use loadline_shared::log::record::{ErrorKind, Failure, Outcome};
 use loadline_shared::plan::{Cost, PlanFile};

@@ -107,13 +107,10 @@ fn a_lost_task_is_not_waited_for_and_the_loss_dates_from_its_oldest_request() {
 #[test]
 fn what_is_left_of_a_limit_goes_to_the_tasks_that_will_send() {
     let (mut task_sync, limited) = (TaskSync::new(3), |most: u64| {
-        Limiter::new(
-            &plan(
-                &format!("load.rate = 1; limits.max_requests = {most}; limits.max_total_tokens = {most}"),
-                "",
-            )
-            .limits,
-        )
+        Limiter::new(&plan(
+            &format!("load.rate = 1; limits.max_requests = {most}; limits.max_total_tokens = {most}"),
+            "",
+        ))
         .left()
     });
     for (rank, left) in [(0, 2), (2, 10)] {

@@ -119,7 +119,7 @@ fn only_a_limit_that_bounds_what_is_sent_counts_as_one() {
 
 #[test]
 fn once_a_request_is_refused_for_its_tokens_a_shorter_one_is_too() {
-    let limiter = Limiter::new(&plan("load.rate = 1; limits.max_total_tokens = 1000", "").limits);
+    let limiter = Limiter::new(&plan("load.rate = 1; limits.max_total_tokens = 1000", ""));
     let refused = Err(Cause::MaxTotalTokens);
     assert_eq!(
         [600, 600, 10].map(|tokens| limiter.admit(Turn { input_tokens: tokens - 1, output_tokens: 1 }, 0)),

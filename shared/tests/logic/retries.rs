@@ -36,7 +36,7 @@ fn wait(keys: &str, attempt: u32, failure: Failure, chunks: u32) -> Option<u128>
     let conversation = Script::new(&workload, traffic).conversations(Shard::WHOLE).next().unwrap();
     let mut record =
         Record { attempt, chunks, outcome: Outcome::Error, error: Some(failure), ..Record::default() };
-    Retries::new(&plan, &traffic).schedule(&mut record, &conversation, &Limiter::new(&plan.limits));
+    Retries::new(&plan, &traffic).schedule(&mut record, &conversation, &Limiter::new(&plan));
     record.retry_in.map(|wait| wait.as_millis())
 }
 

@@ -84,7 +84,7 @@ fn a_sweep_finds_the_load_at_which_gaps_give_way() {
 fn the_servers_cadence_stands_beside_the_one_that_arrived() {
     let run =
         judged("ttft=100ms,tpot=20ms,e2el=2s", |record| record.server_ms.extend([("decode".into(), 800.0)]));
-    let sheet = sheet::streaming(&run.report, &run.report.steps[0], "default");
+    let sheet = sheet::streaming(&run.report, &run.report.steps[0], "default", None);
     let rows: Vec<String> =
         sheet.text().1.iter().map(|row| format!("{} {} {}", row[0], row[2], row[3])).collect();
     assert_eq!(rows[..2], ["Server TPOT Server 8.00", "TPOT Client 10.0"]);

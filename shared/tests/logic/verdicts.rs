@@ -38,6 +38,7 @@ fn verdict(kind: StepKind, groups: &[(usize, Sample)], slo: &str) -> Option<Verd
     let samples: Vec<Sample> = groups.iter().flat_map(|&(count, sample)| vec![sample; count]).collect();
     let (began, classes) = (ms(0.0), Default::default());
     let step = StepSummary {
+        billed: Default::default(),
         observations: Default::default(),
         lost_task: false,
         extremes: Default::default(),

@@ -128,7 +128,7 @@ pub fn play_without_records(plan: &Plan, server: impl Into<Server>) -> Run {
 /// Runs the conductor's loop. `take` empties the records that ended in each tick.
 fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnMut(&mut Vec<Record>)) -> Run {
     server.model.quirks.seed = server.seed.unwrap_or(plan.seed);
-    let limiter = Arc::new(Limiter::new(&plan.limits));
+    let limiter = Arc::new(Limiter::new(plan));
     let trials: Vec<Time> = plan.classes.iter().filter_map(|_| server.trial).collect();
     let workload_info = WorkloadInfo {
         rate_limits: server.stated_limit.into_iter().collect(),
@@ -347,10 +347,11 @@ impl Simulation {
     }
 
     fn attempt(&mut self, id: u64, schedule: &mut Schedule<Conversation>) {
-        let (server, now) = (self.server, self.now);
+        let (server, now, in_flight) = (self.server, self.now, self.in_flight as u64);
         let fault = server.fault(now);
         let InFlight { record, conversation, .. } = &mut **self.request(id).as_mut().unwrap();
         record.sent = (fault != Some(ErrorKind::Connect) || server.is_behind_proxy).then_some(now);
+        record.check = server.check(record.kind, in_flight);
         let (asked, attempt, is_sent) = (conversation.asked, record.attempt, record.sent.is_some());
         self.counters.sent += u64::from(is_sent);
         self.deadlines.extend(self.timeout.map(|timeout| (now + timeout, id, attempt)));

@@ -5,6 +5,7 @@ use std::time::Duration;
 use loadline_shared::base::units::Time;
 use loadline_shared::control::cutoff::Cutoff;
 use loadline_shared::load::workload::{Conversation, Turn};
+use loadline_shared::log::check::{Check, Grade, RequestKind};
 use loadline_shared::log::event::Cause;
 use loadline_shared::log::record::{ErrorKind, Record};
 use loadline_shared::log::timing::{Ending, Output, Timing};
@@ -80,6 +81,8 @@ pub struct Server {
     pub context_window: Option<u64>,
     /// When a tune lets the sweep end early.
     pub cutoff: Option<Cutoff>,
+    /// If set, replies are checked, and an answer is wrong if more requests than this were in flight when it was asked for.
+    pub right_up_to: Option<u64>,
     /// The seed of the server's randomness, in place of the plan's.
     pub seed: Option<u64>,
 }
@@ -135,6 +138,7 @@ impl From<Model> for Server {
             stated_limit: None,
             context_window: Some(131_072),
             cutoff: None,
+            right_up_to: None,
             seed: None,
         }
     }
@@ -155,6 +159,12 @@ impl Server {
         let broken =
             self.breaks.filter(|&(from, _)| (from..self.recovers_at).contains(&now)).map(|(_, kind)| kind);
         broken.or(Periods::covers(self.restarts, now).then_some(ErrorKind::Connect))
+    }
+
+    /// What a check will find in the reply to a request of this `kind`, which is sent with `in_flight` requests in all.
+    pub(crate) fn check(&self, kind: RequestKind, in_flight: u64) -> Option<Check> {
+        let grade = if in_flight <= self.right_up_to? { Grade::Correct } else { Grade::Wrong };
+        Some(Check { grade: kind.has_answer().then_some(grade), ..Check::default() })
     }
 
     /// The tokens of a request that is sent at time zero, and has the server to itself.

@@ -110,10 +110,10 @@ impl Panel {
         }
     }
 
-    /// The plotted value, in milliseconds, or in percent for errors.
+    /// The plotted value, in milliseconds, or in percent for errors and wrong replies.
     fn value(self, step: &StepReport) -> Option<f64> {
         match self {
-            Self::Judged(objective @ Objective::Errors(_)) => {
+            Self::Judged(objective @ (Objective::Errors(_) | Objective::Correct(_))) => {
                 Some(step.figures.result_for(objective)?.missed_share()? * 100.0)
             }
             Self::Judged(objective) => step.figures.result_for(objective)?.observed_ms,
@@ -131,7 +131,7 @@ impl Panel {
             Self::Judged(Objective::Latency { metric, percentile, .. }) => {
                 predicted(report, metric, percentile)
             }
-            Self::Judged(Objective::Errors(_)) => None,
+            Self::Judged(Objective::Errors(_) | Objective::Correct(_)) => None,
             Self::Unjudged(metric) => predicted(report, metric, DEFAULT_PERCENTILE),
         }
     }
@@ -143,16 +143,22 @@ impl Panel {
     fn percentile(self) -> String {
         match self {
             Self::Judged(Objective::Latency { percentile, .. }) => format!("p{}", percentile.as_percent()),
-            Self::Judged(Objective::Errors(_)) => String::new(),
+            Self::Judged(Objective::Errors(_) | Objective::Correct(_)) => String::new(),
             Self::Unjudged(_) => "p99".into(),
         }
     }
 
     /// The name of the plotted figure, such as `TTFT p99`.
     fn name(self) -> String {
-        self.metric().map_or("Failed requests".into(), |metric| {
-            format!("{} {}", metric.short_name(), self.percentile())
-        })
+        match self.metric() {
+            Some(metric) => format!("{} {}", metric.short_name(), self.percentile()),
+            None if self.is_of_errors() => "Failed requests".into(),
+            None => "Wrong replies".into(),
+        }
+    }
+
+    fn is_of_errors(self) -> bool {
+        matches!(self, Self::Judged(Objective::Errors(_)))
     }
 
     /// A y axis that holds `values`.
@@ -166,7 +172,7 @@ impl Panel {
     fn limit(self) -> Option<f64> {
         match self {
             Self::Judged(Objective::Latency { limit, .. }) => Some(to_ms(limit)),
-            Self::Judged(Objective::Errors(share)) => Some(share.as_percent()),
+            Self::Judged(objective) => Some(objective.allowed().as_percent()),
             Self::Unjudged(_) => None,
         }
     }
@@ -207,7 +213,7 @@ impl Panel {
             ));
         }
         if let failed @ 1.. = step.figures.requests.error
-            && self.metric().is_some()
+            && !self.is_of_errors()
         {
             lines.push(format!("{} failed, and each failure counts as a miss", number(failed as f64)));
         }
@@ -222,7 +228,7 @@ type ClassPanel<'a> = (Cow<'a, Report>, Panel, Option<&'a str>);
 /// show p99 latencies.
 fn panels(report: &Report) -> Vec<ClassPanel<'_>> {
     let has_data = |(class_report, panel, _): &ClassPanel<'_>| {
-        let has_errors = |step: &StepReport| panel.metric().is_some() || step.figures.requests.error > 0;
+        let has_errors = |step: &StepReport| !panel.is_of_errors() || step.figures.requests.error > 0;
         plotted_steps(class_report).iter().any(|(_, step)| panel.value(step).is_some() && has_errors(step))
     };
     let judged = report.analysis().standings().into_iter().map(|Standing { class, objective, .. }| {
@@ -271,8 +277,9 @@ fn panel(report: &Report, steps: &[Indexed<'_>], panel: Panel, (is_first, is_las
     let (values, medians) =
         (line(model, &|step| panel.value(step)), line(model_of_median, &|step| panel.median(step)));
     let (title, unit) = match panel.metric() {
-        Some(metric) => (metric.long_name(), format!("{}, ms", metric.short_name())),
-        None => ("Failed requests", "% of requests".into()),
+        Some(metric) => (metric.long_name().into(), format!("{}, ms", metric.short_name())),
+        None if panel.is_of_errors() => (panel.name(), "% of requests".into()),
+        None => (panel.name(), "% of graded requests".into()),
     };
     let unit = if y.is_logarithmic() { unit + ", log scale" } else { unit };
     let unit =

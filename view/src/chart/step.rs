@@ -69,7 +69,9 @@ impl Detail<'_> {
     /// The metric, percentile and limit of the objective that is closest to its limit, or furthest past it.
     fn tightest(&self) -> (Metric, Share, Option<f64>) {
         let tightness = self.figures.objectives.iter().filter_map(|judged| match judged.objective {
-            Objective::Latency { metric: Metric::Itl, .. } | Objective::Errors(_) => None,
+            Objective::Latency { metric: Metric::Itl, .. } | Objective::Errors(_) | Objective::Correct(_) => {
+                None
+            }
             Objective::Latency { metric, percentile, limit } => {
                 Some((judged.observed_ms? / to_ms(limit), (metric, percentile, Some(to_ms(limit)))))
             }

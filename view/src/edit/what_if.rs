@@ -5,7 +5,7 @@ mod slider;
 use std::collections::BTreeMap;
 
 use loadline_shared::base::text::Invalid;
-use loadline_shared::plan::settings::{self, Group};
+use loadline_shared::plan::settings;
 use loadline_shared::plan::{ChosenSlo, Plan, WhatIf};
 use loadline_shared::report::prediction::{Predictor, Question};
 use url::form_urlencoded;
@@ -82,7 +82,7 @@ impl TypedQuestion {
         let parts = WhatIf::NAMES.into_iter().filter_map(|name| Some((name, self.get(name)?))).chain(slo);
         let parts = parts.filter_map(|(name, text)| Some(format!("--{name} {}", quoted(&text)?)));
         let (file, sizing) =
-            (question.plan.to_file(), settings::fields().filter(|field| field.group == Group::Sizing));
+            (question.plan.to_file(), settings::fields().filter(|field| field.group.is_of_cost()));
         let costs = sizing.filter_map(|field| flag(field, &field.read(&file)?));
         [format!("loadline predict {folder}")]
             .into_iter()

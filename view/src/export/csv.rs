@@ -9,6 +9,7 @@ use loadline_shared::base::stats::Distribution;
 use loadline_shared::base::text::harmless;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::report::Report;
+use loadline_shared::summary::Quality;
 
 pub(super) fn write(report: &Report) -> String {
     if report.is_batch() {
@@ -75,6 +76,8 @@ fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cel
     let meta = &report.meta;
     let slo = meta.slo.iter().find(|(name, _)| !report.steps.has_several_classes() || class == Some(name));
     let figure = |pick: fn(&Figures) -> Option<f64>| cell(figures.and_then(pick));
+    let of_quality = |pick: fn(Quality) -> u64| cell(figures.and_then(|figures| figures.quality).map(pick));
+    let cost = step.and_then(|step| step.cost).filter(|_| class.is_none());
     let single = [
         ("step", cell(step.map(|step| &step.name))),
         ("kind", cell(step.map(|step| step.kind))),
@@ -123,6 +126,15 @@ fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cel
         ("policy", cell(step.and_then(|step| step.pressure.policy))),
         ("recovery_s", cell(step.and_then(|step| step.recovery_s))),
         ("output_tps_per_user", figure(|figures| figures.output_tps_per_user)),
+        ("checked", of_quality(|quality| quality.checked)),
+        ("degenerate", of_quality(|quality| quality.degenerate)),
+        ("graded", of_quality(|quality| quality.graded)),
+        ("correct", of_quality(|quality| quality.correct)),
+        ("out_of_tokens", of_quality(|quality| quality.out_of_tokens)),
+        ("leaked", of_quality(|quality| quality.leaked)),
+        ("cost", cell(cost.map(|cost| cost.step))),
+        ("running_total", cell(cost.map(|cost| cost.running_total))),
+        ("cost_per_conforming_request", figure(|figures| figures.cost_per_conforming_request)),
     ];
     let named = |(name, value): (&str, String)| (name.to_owned(), value);
     let labels = meta.labels.iter().map(|(key, value)| (format!("label_{key}"), defuse_formula(&value.0)));

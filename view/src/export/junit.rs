@@ -28,7 +28,7 @@ pub(super) fn write(run: &Snapshot, report: &Report) -> String {
     String::from_utf8(writer.into_inner()).unwrap_or_default() + "\n"
 }
 
-/// One case for the run, and one for each judged step. A sweep is meant to reach loads that fail, so it has a single
+/// One case for the run, one for leaks if it had canaries, and one for each judged step. A sweep is meant to reach loads that fail, so it has a single
 /// case for its SLO in place of the steps.
 fn cases(report: &Report) -> Vec<Case> {
     let conclusion = report.conclusion();
@@ -41,6 +41,14 @@ fn cases(report: &Report) -> Vec<Case> {
         seconds: 0.0,
         fault: (conclusion == Conclusion::CouldNotMeasure).then_some((ERROR, why)),
     }];
+    if report
+        .quality
+        .as_ref()
+        .is_some_and(|quality| !quality.by_depth.is_empty() || quality.first_leak.is_some())
+    {
+        let fault = (report.leaks() > 0).then(|| (FAILURE, headline.clone()));
+        cases.push(Case { name: "No reply holds another request’s code".into(), seconds: 0.0, fault });
+    }
     let step_case = |step: &StepReport| Case {
         name: format!("{} meets the SLO at {}", step.name, words::load_noting_cut(step)),
         seconds: step.seconds,

@@ -107,6 +107,6 @@ fn deviation(step: &StepSummary, metric: Metric) -> Option<f64> {
     let values = step
         .samples()
         .filter(|sample| sample.outcome == SampleOutcome::Ok)
-        .filter_map(|sample| sample.latency[metric]);
+        .filter_map(|sample| sample.figure(metric));
     Some(values.map(to_ms).population_std_dev()).filter(|ms| ms.is_finite())
 }

@@ -10,17 +10,19 @@ use serde::{Deserialize, Serialize};
 pub const PERCENTILES: [&str; 5] = ["p50", "p90", "p95", "p99", "p99.9"];
 /// The subject of the row for failed requests.
 pub const ERRORS: &str = "errors";
+/// The subject of the row for correct replies.
+pub const CORRECT: &str = "correct";
 pub(super) const TIME_REMEDY: &str =
     "Give a time above zero, with a point for decimals, such as 450, 12.5 or 1.2 s";
 
 /// One objective, as it is typed.
 #[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub struct Rule {
-    /// The name of a metric, or [`ERRORS`].
+    /// The name of a metric, or [`ERRORS`] or [`CORRECT`].
     pub subject: String,
     /// The percentile, such as `p99`.
     pub percentile: String,
-    /// The limit. A latency is in milliseconds unless it names a unit, and errors are in percent.
+    /// The limit. A latency is in milliseconds unless it names a unit, and a share is in percent.
     pub limit: String,
     /// The objective from before the edit that is under way. It stays in force while the row is invalid.
     pub before: Option<Objective>,
@@ -30,7 +32,7 @@ impl Rule {
     fn text(&self) -> String {
         let limit = without_separators(self.limit.trim());
         match self.subject.as_str() {
-            ERRORS => format!("errors={}%", limit.trim_end_matches('%')),
+            share @ (ERRORS | CORRECT) => format!("{share}={}%", limit.trim_end_matches('%')),
             metric if limit.ends_with(char::is_alphabetic) => format!("{metric}.{}={limit}", self.percentile),
             metric => format!("{metric}.{}={limit}ms", self.percentile),
         }
@@ -43,13 +45,22 @@ impl Rule {
                 let remedy = "Give a percentage below 100, with a point for decimals, such as 0.5";
                 Invalid::value(&self.limit, "a share", remedy)
             }
+            CORRECT => {
+                let remedy = "Give a percentage above 0 and up to 100, with a point for decimals, such as 90";
+                Invalid::value(&self.limit, "a share", remedy)
+            }
             _ => Invalid::value(&self.limit, "a limit", TIME_REMEDY),
         })
     }
 
+    /// Whether the row limits a share of the requests, and so has no percentile.
+    pub fn is_share(&self) -> bool {
+        [ERRORS, CORRECT].contains(&self.subject.as_str())
+    }
+
     /// Whether both rows limit the same figure, which an SLO may do only once.
     fn has_same_figure(&self, other: &Self) -> bool {
-        self.subject == other.subject && (self.subject == ERRORS || self.percentile == other.percentile)
+        self.subject == other.subject && (self.is_share() || self.percentile == other.percentile)
     }
 }
 
@@ -60,6 +71,7 @@ impl From<Objective> for Rule {
                 (metric.to_string(), percentile, to_ms(limit))
             }
             Objective::Errors(share) => (ERRORS.into(), DEFAULT_PERCENTILE, share.as_percent()),
+            Objective::Correct(share) => (CORRECT.into(), DEFAULT_PERCENTILE, share.as_percent()),
         };
         let percentile = format!("p{}", percentile.as_percent());
         Self { subject, percentile, limit: limit.to_string(), before: Some(objective) }

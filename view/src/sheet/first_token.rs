@@ -2,6 +2,7 @@
 
 use loadline_shared::analysis::{BudgetRow, StepReport, percentile_of};
 use loadline_shared::base::format::{DASH, number};
+use loadline_shared::base::stats::Distribution;
 use loadline_shared::base::units::to_ms;
 use loadline_shared::plan::budget::Budget;
 use loadline_shared::plan::metric::Metric;
@@ -9,11 +10,18 @@ use loadline_shared::plan::slo::Objective;
 use loadline_shared::plan::stage::{self, EXECUTION, Side, UNEXPLAINED};
 use loadline_shared::report::Report;
 
-use super::{Entry, Head, Line, Sheet, Standing, title};
+use super::{Entry, Head, Line, Sheet, Standing, THIS_BROWSER, title};
 use crate::words::{capitalised, level_in};
 
 /// The latency budget of one class in `step`. Each of `extra_stages` gets a row even if it has no time and no ceiling.
-pub fn first_token(report: &Report, step: &StepReport, class: &str, extra_stages: &[String]) -> Sheet {
+/// `rendering` is what a page has measured of its browser.
+pub fn first_token(
+    report: &Report,
+    step: &StepReport,
+    class: &str,
+    extra_stages: &[String],
+    rendering: Option<Distribution>,
+) -> Sheet {
     let (figures, slo) = (&step.classes[class], report.meta.slo.get(class));
     let no_budget = Budget::default();
     let budget = report.meta.budget.get(class).unwrap_or(&no_budget);
@@ -21,6 +29,9 @@ pub fn first_token(report: &Report, step: &StepReport, class: &str, extra_stages
     let mut stages = figures.budget.clone();
     let missing = extra_stages.iter().filter(|name| figures.budget.iter().all(|row| row.stage != **name));
     stages.extend(missing.map(|name| BudgetRow::blank(name, budget)));
+    for row in stages.iter_mut().filter(|row| row.side == Side::Browser) {
+        row.observed_ms = row.observed_ms.or(rendering.and_then(|times| times.p99));
+    }
     stages.sort_by(|a, b| (stage::place(&a.stage), &a.stage).cmp(&(stage::place(&b.stage), &b.stage)));
 
     let line = |row: BudgetRow, name: String, is_total: bool| {
@@ -35,7 +46,11 @@ pub fn first_token(report: &Report, step: &StepReport, class: &str, extra_stages
         let breaks_at =
             standing.and_then(|standing| standing.breaks_at).filter(|_| report.steps.judged().count() > 1);
         let is_timed = row.observed_ms.or(row.metrics_mean_ms).is_some();
-        let timed_by = if is_timed { capitalised(&row.side.to_string()) } else { String::new() };
+        let timed_by = match row.side {
+            _ if !is_timed => String::new(),
+            Side::Browser => THIS_BROWSER.into(),
+            side => capitalised(&side.to_string()),
+        };
         let cells = vec![
             Entry::Aside(row.covers.unwrap_or_default()),
             Entry::Aside(timed_by),

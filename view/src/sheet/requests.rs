@@ -1,12 +1,14 @@
-//! The sheets of a step's slowest requests, and of its requests grouped by a response header.
+//! The sheets of a step's slowest requests, and of its requests grouped by a response header or by model.
 
 use loadline_shared::analysis::{Split, StepReport};
 use loadline_shared::base::format::{DASH, milliseconds, number, percent};
+use loadline_shared::base::stats::ratio;
 use loadline_shared::plan::stage;
 use loadline_shared::report::Report;
-use loadline_shared::summary::SlowRequest;
+use loadline_shared::summary::{Quality, SlowRequest};
 
 use super::{Entry, Head, Line, Sheet, title};
+use crate::words;
 
 /// The slowest requests of one class in `step`, with the ids to look up in the server's logs.
 pub(super) fn slowest(report: &Report, step: &StepReport, class: &str) -> Sheet {
@@ -48,10 +50,11 @@ pub(super) fn slowest(report: &Report, step: &StepReport, class: &str) -> Sheet 
     )
 }
 
-/// One sheet for each recorded response header, with a row for each value of the header.
+/// One sheet for each recorded response header, with a row for each value of the header, and one by the model that
+/// answered if there were several.
 pub fn splits(report: &Report, step: &StepReport, class: &str) -> Vec<Sheet> {
     let figures = &step.classes[class];
-    let line = |split: &Split| {
+    let line = |split: &Split, unnamed: &str| {
         let all = split.requests.total() as f64;
         let mut cells = vec![
             Entry::Figure(number(all)),
@@ -65,9 +68,19 @@ pub fn splits(report: &Report, step: &StepReport, class: &str) -> Vec<Sheet> {
             );
         }
         cells.push(Entry::Figure(split.latencies.cache_hit_rate.map_or(DASH.into(), percent)));
-        Line { name: split.value.clone().unwrap_or("(no header)".into()), is_total: false, cells }
+        let of_quality = |share: fn(Quality) -> Option<f64>| {
+            Entry::Figure(split.quality.and_then(share).map_or(DASH.into(), percent))
+        };
+        let has_defects = figures.quality.is_some_and(|quality| quality.degenerate > 0);
+        let cost = split.cost.and_then(|cost| ratio(cost * 1e3, split.requests.ok as f64));
+        cells.extend([
+            if has_defects { of_quality(Quality::degenerate_share) } else { Entry::figure(None) },
+            of_quality(Quality::correct_share),
+            Entry::Figure(cost.map_or(DASH.into(), |cost| words::token_money(report, cost))),
+        ]);
+        Line { name: split.value.clone().unwrap_or(unnamed.into()), is_total: false, cells }
     };
-    let sheet = |(name, splits): (&String, &Vec<Split>)| {
+    let sheet = |name: &str, splits: &[Split], unnamed: &str, note: &str| {
         let mut columns = vec![
             Head::words(name),
             Head::figures("Requests", "measured"),
@@ -77,13 +90,27 @@ pub fn splits(report: &Report, step: &StepReport, class: &str) -> Vec<Sheet> {
         for metric in ["TTFT", "TPOT", "E2EL"] {
             columns.extend(["p50, ms", "p99, ms"].map(|unit| Head::figures(metric, unit)));
         }
-        columns.push(Head::figures("Cached", "of prompts"));
+        columns.extend([
+            Head::figures("Cached", "of prompts"),
+            Head::figures("Degenerate", "of checked"),
+            Head::figures("Correct", "of graded"),
+            Head::figures("Cost", "per 1,000"),
+        ]);
         Sheet::new(
             title(&format!("By {name}"), report, step, class),
-            "",
+            note,
             columns,
-            splits.iter().map(line).collect(),
+            splits.iter().map(|split| line(split, unnamed)).collect(),
         )
     };
-    figures.by_header.iter().map(sheet).collect()
+    let note =
+        if report.total_cost.is_some() { "The costs take the same prices for every model." } else { "" };
+    let by_model =
+        (!figures.by_model.is_empty()).then(|| sheet("model", &figures.by_model, "(not named)", note));
+    figures
+        .by_header
+        .iter()
+        .map(|(name, splits)| sheet(name, splits, "(no header)", ""))
+        .chain(by_model)
+        .collect()
 }

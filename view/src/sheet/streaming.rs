@@ -6,14 +6,15 @@ use loadline_shared::base::stats::Distribution;
 use loadline_shared::base::units::to_ms;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::slo::{Objective, Slo};
-use loadline_shared::plan::stage::{DECODE, INFERENCE};
+use loadline_shared::plan::stage::{self, DECODE, INFERENCE, RENDERING};
 use loadline_shared::report::Report;
 
-use super::{Entry, Head, Line, Sheet, Standing, title};
+use super::{Entry, Head, Line, Sheet, Standing, THIS_BROWSER, title};
 use crate::words::sentence;
 
-/// The streaming latencies of one class in `step`. The sheet has no rows if there were no replies.
-pub fn streaming(report: &Report, step: &StepReport, class: &str) -> Sheet {
+/// The streaming latencies of one class in `step`. The sheet has no rows if there were no replies. `rendering` is
+/// what a page has measured of its browser.
+pub fn streaming(report: &Report, step: &StepReport, class: &str, rendering: Option<Distribution>) -> Sheet {
     let (figures, slo) = (&step.classes[class], report.meta.slo.get(class));
     let line = |name: &str, covers: &str, spread: Option<Distribution>, metric: Option<Metric>| {
         let (spread, limit) = (spread?, metric.and_then(|metric| Some((metric, slo?.limit_on(metric)?))));
@@ -43,6 +44,7 @@ pub fn streaming(report: &Report, step: &StepReport, class: &str) -> Sheet {
         line("Decode", "First token to last", figures.server_ms.get(DECODE).copied(), None),
         line("Inference", "Prefill and decode together", figures.server_ms.get(INFERENCE).copied(), None),
         metric_line(Metric::E2el),
+        rendering.map(|times| rendering_line(times, figures)),
     ]);
     let mut columns = vec![Head::words("Figure"), Head::words("Covers"), Head::words("Timed by")];
     columns.extend(["p50", "p99", "Max", "Limit", "Headroom"].map(|name| Head::figures(name, "ms")));
@@ -53,6 +55,16 @@ pub fn streaming(report: &Report, step: &StepReport, class: &str) -> Sheet {
         columns,
         rows.into_iter().flatten().collect(),
     )
+}
+
+/// The row of the time from a chunk to its paint, against the budget's ceiling for that stage.
+fn rendering_line(times: Distribution, figures: &Figures) -> Line {
+    let ceiling = figures.budget.iter().find(|row| row.stage == RENDERING).and_then(|row| row.ceiling_ms);
+    let mut cells = vec![Entry::Aside(stage::boundary(RENDERING).into()), Entry::Aside(THIS_BROWSER.into())];
+    cells.extend([Some(times.p50), times.p99, times.max].map(Entry::figure));
+    cells.push(Entry::Figure(ceiling.map_or(DASH.into(), |ms| format!("p99 ≤ {ms}"))));
+    cells.extend(Entry::against(times.p99, ceiling, Standing::Within));
+    Line { name: "Rendering".into(), is_total: false, cells }
 }
 
 /// A note on the mean reply length, the time that the limits allow such a reply, and buffering.

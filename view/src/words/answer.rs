@@ -9,7 +9,7 @@ use super::disturbance::disturbances;
 use super::limit::{self, misses};
 use super::model::{MODEL, model};
 use super::next_step::next_step;
-use super::{Fact, budget, caching, cold_start, load, overload, sizing, used_tokens};
+use super::{Fact, budget, caching, cold_start, load, overload, quality, sizing, total_cost, used_tokens};
 
 pub(super) const BOTTLENECK: &str = "Bottleneck";
 pub(super) const NEXT_STEP: &str = "Next step";
@@ -17,7 +17,11 @@ pub(super) const NEXT_STEP: &str = "Next step";
 /// The lines that follow the headline: how much load the server takes, what limits it, and what to do next.
 pub fn answer(report: &Report) -> Vec<Fact> {
     if report.is_batch() {
-        return disturbances(report);
+        return disturbances(report)
+            .into_iter()
+            .chain(quality::findings(report))
+            .chain(total_cost(report))
+            .collect();
     }
     let mut lines = Vec::new();
     if !report.meta.slo.is_empty() {
@@ -33,6 +37,7 @@ pub fn answer(report: &Report) -> Vec<Fact> {
         ("Throughput", throughput(report))
     });
     lines.extend(report.per_user.map(|speed| ("Per user", per_user(report, speed))));
+    lines.extend(quality::findings(report));
     lines.extend(limit::first_to_fail(report).map(|text| ("First to fail", text)));
     if let Some(diagnosis) = diagnosis(report) {
         lines.push((BOTTLENECK, format!("{}. {}", diagnosis.title, diagnosis.evidence)));
@@ -42,17 +47,19 @@ pub fn answer(report: &Report) -> Vec<Fact> {
     lines.extend(limit::unjudged_classes(report).map(|text| ("Not judged", text)));
     lines.extend(overload(report).into_iter().chain(budget(report)).chain(sizing(report)));
     lines.extend(used_tokens(report).filter(|_| report.meta.max_total_tokens.is_some()));
+    lines.extend(total_cost(report));
     lines.extend(next_step(report).map(|text| (NEXT_STEP, text)));
     lines
 }
 
-/// The findings that matter less than those of [`answer`]: the other objectives, the cold start and the cache.
+/// The findings that matter less than those of [`answer`]: the other objectives, the replies, the cold start and the cache.
 pub fn details(report: &Report) -> Vec<Fact> {
     if report.is_batch() {
         return Vec::new();
     }
     let mut lines =
         Vec::from_iter(limit::other_objectives(report).into_iter().map(|text| ("Also tested", text)));
+    lines.extend(quality::details(report));
     lines.extend(cold_start(report));
     if let Some(step) = report.analysis().key_step().map(|index| &report.steps[index]) {
         let at_load = |(label, text): Fact| (label, format!("{text} (load: {})", load(step)));

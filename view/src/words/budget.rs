@@ -63,6 +63,7 @@ pub fn conditions(report: &Report, step: &StepReport, class: &str) -> Vec<Fact> 
     let objectives = slo.objectives().iter().map(|&objective| match objective {
         Objective::Latency { limit, .. } => within(objective, limit),
         Objective::Errors(share) => format!("at most {share} of requests fail"),
+        Objective::Correct(share) => super::at_least_correct(share),
     });
     let lengths = |spread: Option<Distribution>| match spread {
         Some(spread) if Some(spread.p50) != spread.max || spread.mean != spread.p50 => {

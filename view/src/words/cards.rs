@@ -14,7 +14,7 @@ use super::diagnosis::diagnosis;
 use super::limit::{self, steps_with_verdict};
 use super::model::{MODEL, model};
 use super::next_step::next_step;
-use super::{Card, at_load, load, load_by, naming_fields, sentence, sizing};
+use super::{Card, Fact, at_load, load, load_by, naming_fields, quality, sentence, sizing, total_cost};
 
 /// The key figures of a run, as one to three cards.
 pub fn cards(report: &Report) -> Vec<Card> {
@@ -30,7 +30,7 @@ pub fn cards(report: &Report) -> Vec<Card> {
     cards
 }
 
-/// The cards for the sizing, the bottleneck, the model and what to do next, as far as the run shows them.
+/// The cards for the replies, the sizing, the cost, the bottleneck, the model and what to do next, as far as the run shows them.
 pub fn conclusions(report: &Report) -> Vec<Card> {
     let first_to_fail = limit::first_to_fail(report).map(|text| format!("First to fail: {text}."));
     let bottleneck = match (diagnosis(report), first_to_fail) {
@@ -41,11 +41,15 @@ pub fn conclusions(report: &Report) -> Vec<Card> {
         (None, first) => first.map(|first| Card::new(BOTTLENECK, "Not known.", "", first)),
     };
     let next_step = next_step(report).map(|text| Card::new(NEXT_STEP, "", "", naming_fields(&text)));
-    let sizing: Vec<String> =
-        sizing(report).into_iter().map(|(label, text)| format!("{label}: {text}.")).collect();
-    let sizing = (!sizing.is_empty()).then(|| Card::new("Sizing", "", "", sizing.join(" ")));
     let model = model(report).map(|text| Card::new(MODEL, "", "", text));
-    [sizing, bottleneck, model, next_step].into_iter().flatten().collect()
+    let of_facts = |title: &'static str, facts: Vec<Fact>| {
+        let lines: Vec<String> = facts.into_iter().map(|(label, text)| format!("{label}: {text}.")).collect();
+        (!lines.is_empty()).then(|| Card::new(title, "", "", lines.join(" ")))
+    };
+    let quality = of_facts("Quality of the replies", quality::findings(report));
+    let sizing = of_facts("Sizing", sizing(report));
+    let cost = total_cost(report).map(|(label, text)| Card::new(label, "", "", sentence(&text)));
+    [quality, sizing, cost, bottleneck, model, next_step].into_iter().flatten().collect()
 }
 
 /// The card for the SLO load, or else for the steps that pass.
@@ -59,6 +63,7 @@ fn slo_card(report: &Report) -> Card {
             let figure = format!("{bound}{}", load_by(slo_load.by, estimate.value));
             (figure, interval(estimate.low, estimate.high), throughput_at_slo_load(report, slo_load.by))
         }
+        None if report.leaks() > 0 => ("None".into(), String::new(), Some(quality::leaked(report.leaks()))),
         None if !report.meta.sweep && !passed.is_empty() => {
             let planned = report.steps.judged().count() + report.steps_not_run;
             let tried = count(planned as u64, if limit::needs_step_names(report) { "step" } else { "load" });
@@ -85,7 +90,7 @@ fn slo_card(report: &Report) -> Card {
     Card::new("Load within the objectives", figure, aside, detail.join(" "))
 }
 
-/// The latency objectives without their abbreviations. `None` for a run of several classes, which has too many.
+/// The objectives, except on errors, without their abbreviations. `None` for a run of several classes, which has too many.
 fn objectives_in_plain_words(report: &Report) -> Option<String> {
     let slo = report.meta.slo.values().next().filter(|_| !report.steps.has_several_classes())?;
     let in_words = |&objective: &Objective| match objective {
@@ -95,6 +100,7 @@ fn objectives_in_plain_words(report: &Report) -> Option<String> {
             to_ms(limit),
             objective.counts()
         )),
+        Objective::Correct(share) => Some(super::at_least_correct(share)),
         Objective::Errors(_) => None,
     };
     let limits: Vec<String> = slo.objectives().iter().filter_map(in_words).collect();

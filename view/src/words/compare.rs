@@ -4,10 +4,12 @@ mod findings;
 mod headline;
 mod missing;
 
-use loadline_shared::base::format::{DASH, column_number, count, minute, number};
+use loadline_shared::base::format::{DASH, attainment, column_number, count, minute, number};
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::slo::{Objective, Slo};
-use loadline_shared::report::compare::{Change, Comparison, Figure, Member, Reading, Row, Subject};
+use loadline_shared::report::compare::{
+    Agreement, Change, Comparison, Figure, Member, Reading, Row, Subject,
+};
 
 pub use self::findings::{doubts, obstacle, profile, warnings};
 pub use self::headline::headline;
@@ -52,9 +54,9 @@ pub(crate) fn row_name(row: &Row) -> String {
     }
 }
 
-/// The factor from a row's stored values to its displayed ones. An error rate is displayed in percent.
+/// The factor from a row's stored values to its displayed ones. A share is displayed in percent.
 pub(crate) fn scale(row: &Row) -> f64 {
-    if row.figure.subject == Subject::Errors { 100.0 } else { 1.0 }
+    if row.figure.subject.is_share() { 100.0 } else { 1.0 }
 }
 
 /// The unit of a row's values, with the currency of a cost.
@@ -99,7 +101,7 @@ pub(crate) fn interval(row: &Row, reading: Reading) -> String {
 }
 
 fn unit_of_change(row: &Row) -> &'static str {
-    if row.figure.subject == Subject::Errors { " points" } else { "%" }
+    if row.figure.subject.is_share() { " points" } else { "%" }
 }
 
 /// The word for a change. Empty if the change is within the threshold or unknown.
@@ -127,7 +129,7 @@ pub fn members(comparison: &Comparison) -> Vec<Fact> {
     comparison.members().enumerate().map(line).collect()
 }
 
-/// The best of several sweeps, and lines on the workload and the objectives, each only if all runs share it.
+/// The best of several sweeps, the agreement with the base, and lines on the workload and the objectives, each only if all runs share it.
 pub fn conditions(comparison: &Comparison) -> Vec<Fact> {
     let shared = |field: fn(&Member) -> &Vec<String>| {
         let first = comparison.members().next().map(field).filter(|first| !first.is_empty())?;
@@ -137,7 +139,27 @@ pub fn conditions(comparison: &Comparison) -> Vec<Fact> {
     let slos = shared(|member| &member.slo)
         .map(|slos| ("Objectives", slos.iter().map(|slo| slo_in_words(slo)).collect::<Vec<_>>().join("; ")));
     let best = comparison.ranking.as_ref().and_then(|ranking| super::ranking::recommendation(ranking, true));
-    best.map(|best| ("Best", best.to_string())).into_iter().chain(workload).chain(slos).collect()
+    best.map(|best| ("Best", best.to_string()))
+        .into_iter()
+        .chain(agreements(comparison))
+        .chain(workload)
+        .chain(slos)
+        .collect()
+}
+
+/// A line for each run that shares prompts at temperature 0 with the base.
+fn agreements(comparison: &Comparison) -> impl Iterator<Item = Fact> {
+    comparison.runs.iter().filter_map(|run| {
+        let Agreement { compared, same } = run.agreement?;
+        let text = format!(
+            "at temperature 0, {} gives the base’s exact reply to {} of {} ({})",
+            run.name,
+            number(same as f64),
+            count(compared, "prompt"),
+            attainment(same as f64 / compared as f64)
+        );
+        Some(("Agreement", text))
+    })
 }
 
 /// Puts one class's SLO, as `--slo` takes it, into words.
@@ -157,6 +179,7 @@ pub fn objective(objective: Objective) -> String {
     match objective {
         Objective::Latency { limit, .. } => super::within(objective, limit),
         Objective::Errors(share) => format!("errors within {share}"),
+        Objective::Correct(share) => super::at_least_correct(share),
     }
 }
 
@@ -180,6 +203,11 @@ pub(crate) fn figure_name(figure: Figure) -> String {
         Subject::PerGpu => "Output per GPU",
         Subject::Throughput => "Throughput",
         Subject::Errors => "Errors",
+        Subject::Degenerate => "Degenerate replies",
+        Subject::Correct => "Correct replies",
+        Subject::OutOfTokens => "Replies out of tokens",
+        Subject::Leaked => "Leaked replies",
+        Subject::Agreement => "Agreement with the base",
         latency => latency.metric().map_or("", Metric::short_name),
     };
     figure.statistic.map_or(subject.into(), |statistic| format!("{subject} {statistic}"))

@@ -8,6 +8,7 @@ use loadline_shared::analysis::{Figures, StepReport};
 use loadline_shared::base::format::{count, figure, milliseconds, ms, number, percent};
 use loadline_shared::plan::stage::{EXECUTION, PREFILL};
 use loadline_shared::report::Report;
+use loadline_shared::summary::Quality;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -84,6 +85,7 @@ pub(super) fn bottleneck_title(bottleneck: Bottleneck) -> &'static str {
         Bottleneck::Stage => "A stage of the server",
         Bottleneck::Outage => "An outage",
         Bottleneck::Errors => "Failed requests",
+        Bottleneck::Quality => "Wrong replies",
         Bottleneck::Undecided => "Not identified",
         Bottleneck::Nothing => "None found",
     }
@@ -121,6 +123,14 @@ fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures) -> String {
         Evidence::NoStrain { meets_objectives, failed, requests } => {
             let link = if evidence.bottleneck() == Bottleneck::Errors { "but" } else { "although" };
             no_strain(meets_objectives, link, failed, requests)
+        }
+        Evidence::WrongReplies => {
+            let Quality { graded, correct, .. } = figures.quality.unwrap_or_default();
+            format!(
+                "{} of {} graded were wrong",
+                number((graded - correct) as f64),
+                super::quality::replies(graded)
+            )
         }
         Evidence::ThroughputFlat => {
             "throughput stopped rising, although latency hardly rose and no request failed".into()

@@ -10,7 +10,7 @@ use loadline_shared::verdict::Verdict;
 
 use super::limit::{self, steps_with_verdict};
 use super::overload::after_burst;
-use super::{Headline, Tone, load, load_by, seconds, step_with_load};
+use super::{Headline, Tone, load, load_by, quality, seconds, step_with_load};
 
 /// Makes a headline from its parts, and adds the full stop.
 fn compose(before: &str, stress: impl Into<String>, tone: Tone, after: &str) -> Headline {
@@ -20,19 +20,29 @@ fn compose(before: &str, stress: impl Into<String>, tone: Tone, after: &str) -> 
 /// The result of a run, in a sentence or two.
 pub fn headline(report: &Report) -> Headline {
     match bad_ending(report) {
+        Some(leak) if report.leaks() > 0 => leak,
         Some(ending) => Headline { after: ending.after + &measured_so_far(report), ..ending },
         None if report.is_batch() => super::batch::headline(report),
-        None => result(report),
+        None => {
+            let result = result(report);
+            Headline { after: result.after + quality::caveat(report), ..result }
+        }
     }
 }
 
-/// The headline of a run that failed, was interrupted or has no verdict. `None` for any other run.
+/// The headline of a run that leaked, failed, was interrupted or has no verdict. `None` for any other run.
 fn bad_ending(report: &Report) -> Option<Headline> {
     let last = report.steps.last().filter(|_| !report.is_batch());
     let place = last.map(|step| format!(" in {}", step_with_load(step))).unwrap_or_default();
     Some(match report.outcome() {
         // The headline of a batch already names the figures that are missing.
         Outcome::Measured | Outcome::NoVerdict(NoVerdict::MissingBatch) => return None,
+        Outcome::Leaked => compose(
+            "This server ",
+            "leaks between requests",
+            Tone::Fail,
+            &format!(": {}", quality::leaked(report.leaks())),
+        ),
         Outcome::EveryRequestFailed => {
             compose("Nothing could be measured: ", "every request failed", Tone::Fail, "")
         }
@@ -70,6 +80,7 @@ fn ended_by(cause: Cause) -> &'static str {
         Cause::MaxTime => "the time limit was reached",
         Cause::MaxRequests => "the request limit was reached",
         Cause::MaxTotalTokens => "the token limit was reached",
+        Cause::MaxCost => "the cost limit was reached",
         Cause::MaxErrors => "too many requests failed",
         Cause::Generator => "loadline fell too far behind its schedule",
         Cause::PaidApi => "the server may charge for tokens, and the sweep has no limit",
@@ -115,6 +126,12 @@ fn why_no_verdict(report: &Report, reason: NoVerdict<'_>) -> String {
                     format!("no request of the class {class} was scheduled")
                 }
                 Some(_) => "no request was scheduled".into(),
+                None if step.figures.quality.is_some_and(|quality| quality.out_of_tokens > 0)
+                    && has_no_grade(step) =>
+                {
+                    "too many replies ran out of tokens before their answers".into()
+                }
+                None if has_no_grade(step) => "too few replies were graded".into(),
                 None => "an objective could not be measured".into(),
             };
             format!("{what} in {}", step_with_load(step))
@@ -124,6 +141,11 @@ fn why_no_verdict(report: &Report, reason: NoVerdict<'_>) -> String {
             format!("the sweep ended before it had tested a load against the objectives{because}")
         }
     }
+}
+
+/// Whether the step could not decide an objective on correct replies.
+fn has_no_grade(step: &StepReport) -> bool {
+    step.figures.objectives.iter().any(|result| result.objective.is_on_correctness() && result.met.is_none())
 }
 
 /// A sentence, with a leading space, on what a run had measured before it ended badly. Empty if there is nothing.

@@ -11,8 +11,8 @@ use loadline_shared::verdict::Verdict;
 use loadline_shared::verdict::judgement::ObjectiveReport;
 
 use super::{
-    at_load, capitalised, in_class, list_loads, load, load_by, load_noting_cut, step_with_load, subject,
-    with_class,
+    at_load, capitalised, in_class, list_loads, load, load_by, load_noting_cut, quality, step_with_load,
+    subject, with_class,
 };
 
 /// The most steps or classes that a sentence names. More are given as a count.
@@ -54,7 +54,10 @@ pub(super) fn slo_load(report: &Report, slo_load: &SloLoad) -> String {
 
 /// Whether a sweep has steps that pass but no SLO load, which means that the passes were probably chance.
 pub(super) fn has_only_chance_passes(report: &Report) -> bool {
-    report.meta.sweep && report.slo_load.is_none() && !steps_with_verdict(report, Verdict::Pass).is_empty()
+    report.meta.sweep
+        && report.slo_load.is_none()
+        && report.leaks() == 0
+        && !steps_with_verdict(report, Verdict::Pass).is_empty()
 }
 
 /// In a sweep, the objective that fails first as the load rises, at the lowest load that misses it. In any other run,
@@ -172,6 +175,7 @@ pub(super) fn met_and_missed_at(report: &Report) -> (String, String) {
 pub(super) fn passes(report: &Report) -> String {
     let passed = steps_with_verdict(report, Verdict::Pass);
     match report.analysis().first_failure() {
+        _ if report.leaks() > 0 => "at no load, because replies leak".into(),
         _ if has_only_chance_passes(report) => {
             format!("no reliable load: the passes at {} are probably chance", loads(&passed))
         }
@@ -204,7 +208,12 @@ pub(super) fn stray_failures(report: &Report) -> Option<String> {
 /// A clause for each objective that a step misses.
 pub(super) fn misses(step: &StepReport) -> Vec<String> {
     let missed = step.figures.objectives.iter().filter(|judged| judged.met == Some(false));
-    missed.map(|judged| in_class(miss(judged), &judged.class, step.classes.len() > 1)).collect()
+    let leaks =
+        step.figures.quality.filter(|_| step.figures.has_leak()).map(|found| quality::leaked(found.leaked));
+    leaks
+        .into_iter()
+        .chain(missed.map(|judged| in_class(miss(judged), &judged.class, step.classes.len() > 1)))
+        .collect()
 }
 
 fn miss(judged: &ObjectiveReport) -> String {
@@ -215,6 +224,13 @@ fn miss(judged: &ObjectiveReport) -> String {
     );
     match judged.objective {
         Objective::Errors(allowed) => format!("{how_many} failed, and the limit is {allowed}"),
+        Objective::Correct(wanted) => {
+            let share = judged.observed_share.map(quality::with_interval).unwrap_or_default();
+            format!(
+                "{share} of {} got a correct reply, and {wanted} must",
+                count(judged.determined, judged.objective.counts())
+            )
+        }
         Objective::Latency { metric, percentile, limit } => {
             let limit = to_ms(limit);
             match judged.observed_ms {

@@ -27,6 +27,7 @@ fn after_bad_ending(report: &Report) -> Option<String> {
     let find = |is_wanted: fn(&Warning) -> bool| report.warnings.iter().find(|warning| is_wanted(warning));
     let cause = match report.outcome() {
         Outcome::EveryRequestFailed => find(|warning| matches!(warning, Warning::Failures(_))),
+        Outcome::Leaked => return Some(super::quality::AFTER_A_LEAK.into()),
         Outcome::Interrupted => return Some("Run it again, and let it finish.".into()),
         _ => find(|warning| matches!(warning, Warning::Ending(_))),
     };
@@ -100,6 +101,9 @@ fn improvement(evidence: &Evidence) -> Option<&'static str> {
         (_, Bottleneck::Stage) => "Speed up that stage before you add GPUs.",
         (_, Bottleneck::Outage) => "Find the cause of the outage in the server’s log, and run again.",
         (_, Bottleneck::Errors) => "Fix the failures, and run again. The warnings quote the errors.",
+        (_, Bottleneck::Quality) => {
+            "If replies are right at a lighter load, look at the server’s batching and caches. Otherwise look at the model and its quantisation. --save-replies keeps the wrong ones."
+        }
         (_, Bottleneck::Undecided | Bottleneck::Nothing) => return None,
     })
 }

@@ -101,12 +101,13 @@ fn listed_loads(kind: &RunKind) -> String {
 /// What a plan will do, in a sentence.
 pub fn purpose(plan: &Plan) -> String {
     let objectives = plan.objectives();
-    let latency_limit = |&objective: &Objective| match objective {
+    let stated_limit = |&objective: &Objective| match objective {
         Objective::Latency { limit, .. } => Some(within(objective, limit)),
+        Objective::Correct(share) => Some(super::at_least_correct(share)),
         Objective::Errors(_) => None,
     };
     let limits: Vec<String> =
-        objectives.values().flat_map(|slo| slo.objectives()).filter_map(latency_limit).collect();
+        objectives.values().flat_map(|slo| slo.objectives()).filter_map(stated_limit).collect();
     let limits = match plan.classes.len() {
         _ if limits.is_empty() => None,
         0 | 1 => Some(limits.join(" and ")),

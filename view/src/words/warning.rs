@@ -7,6 +7,7 @@ pub mod files;
 mod generator;
 pub mod import;
 mod job;
+mod quality;
 mod replies;
 mod server;
 pub mod setup;
@@ -35,6 +36,7 @@ pub(super) fn text(warning: &Warning, report: &Report) -> WarningText {
         Warning::Job(warning) => job::text(warning, report),
         Warning::Generator(warning) => generator::text(warning, report),
         Warning::Replies(warning) => replies::text(warning),
+        Warning::Quality(warning) => quality::text(warning, report),
         Warning::Server(warning) => server::text(warning, report),
         Warning::Steps(warning) => steps::text(warning, report),
         Warning::NoSizing(reason) => no_sizing(*reason, report),

@@ -4,7 +4,7 @@ use loadline_shared::log::record::Failure;
 use loadline_shared::plan::Target;
 use serde_json::{Value, json};
 
-use super::{Dialect, Field, Message, ReplyText, SimulatedReply, choices, strings};
+use super::{Dialect, Field, Message, ReplyText, SimulatedReply, choices, json_text, strings};
 use crate::prompt::{items, texts};
 
 pub struct Chat;
@@ -34,10 +34,11 @@ impl Dialect for Chat {
     fn transcribe(&self, json: &Value, text: &mut ReplyText) {
         let choice = &json["choices"][0];
         let message = if choice["delta"].is_object() { &choice["delta"] } else { &choice["message"] };
-        let calls =
-            items(&message["tool_calls"]).map(|call| &call["function"]).chain([&message["function_call"]]);
+        let calls = items(&message["tool_calls"]).map(|call| (&call["index"], &call["function"]));
         text.answer.extend(texts(&message["content"]).chain(message["refusal"].as_str()));
-        text.answer.extend(calls.flat_map(|call| strings(call, &["name", "arguments"])));
+        for (index, call) in calls.chain([(&Value::Null, &message["function_call"])]) {
+            text.add_to_call(index, &call["name"], &json_text(&call["arguments"]));
+        }
         // Some servers send the reasoning under both names.
         let reasoning = strings(message, &["reasoning_content", "reasoning"]).find(|text| !text.is_empty());
         text.reasoning.extend(reasoning);
@@ -48,8 +49,12 @@ impl Dialect for Chat {
         choices::simulated_whole(reply, "chat.completion", ("message", assistant(&reply.text())))
     }
 
-    fn simulated_stream(&self, reply: &SimulatedReply) -> [String; 2] {
-        choices::simulated_stream(reply, "chat.completion.chunk", |text| ("delta", assistant(text)))
+    fn simulated_token(&self, reply: &SimulatedReply, text: &str) -> String {
+        choices::simulated_token(reply, "chat.completion.chunk", ("delta", assistant(text)))
+    }
+
+    fn simulated_end(&self, reply: &SimulatedReply) -> String {
+        choices::simulated_end(reply, "chat.completion.chunk", ("delta", assistant("")))
     }
 }
 

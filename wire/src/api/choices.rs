@@ -23,6 +23,7 @@ struct Envelope<'a> {
     r#type: Any<'a>,
     object: Any<'a>,
     system_fingerprint: Any<'a>,
+    model: Any<'a>,
     x_groq: Any<'a>,
     timings: Any<'a>,
     metrics: Any<'a>,
@@ -86,6 +87,7 @@ pub fn read<'a>(text: &'a str, output: fn(&Choice<'_>) -> Option<Output>) -> Res
         finish_reason: choices.iter().find_map(|choice| choice.finish_reason.as_str()),
         counts: usages.map(Counts::of).fold(Counts::default(), Counts::then),
         fingerprint: envelope.system_fingerprint.as_str(),
+        model: envelope.model.as_str(),
         times: envelope.timings.or(envelope.metrics),
         is_last: false,
     })
@@ -99,11 +101,14 @@ pub fn simulated_whole(reply: &SimulatedReply, object: &str, content: Field) -> 
     simulated_envelope(reply, object, content, Some(usage))
 }
 
-/// The simulated server's event for each token, and its events at the end. `content` wraps an event's text.
-pub fn simulated_stream(reply: &SimulatedReply, object: &str, content: fn(&str) -> Field) -> [String; 2] {
-    let token = simulated_envelope(reply, object, content(SimulatedReply::TOKEN), None);
-    let last = simulated_whole(reply, object, content(""));
-    [format!("data: {token}\n\n"), format!("data: {last}\n\ndata: {DONE}\n\n")]
+/// The simulated server's event for one token.
+pub fn simulated_token(reply: &SimulatedReply, object: &str, content: Field) -> String {
+    format!("data: {}\n\n", simulated_envelope(reply, object, content, None))
+}
+
+/// The simulated server's events at the end of a stream.
+pub fn simulated_end(reply: &SimulatedReply, object: &str, content: Field) -> String {
+    format!("data: {}\n\ndata: {DONE}\n\n", simulated_whole(reply, object, content))
 }
 
 /// An envelope with `usage` also gets a finish reason. AIPerf reads no reply without `object`.

@@ -39,7 +39,11 @@ impl Dialect for Completions {
         choices::simulated_whole(reply, "text_completion", ("text", reply.text().into()))
     }
 
-    fn simulated_stream(&self, reply: &SimulatedReply) -> [String; 2] {
-        choices::simulated_stream(reply, "text_completion", |text| ("text", text.into()))
+    fn simulated_token(&self, reply: &SimulatedReply, text: &str) -> String {
+        choices::simulated_token(reply, "text_completion", ("text", text.into()))
+    }
+
+    fn simulated_end(&self, reply: &SimulatedReply) -> String {
+        choices::simulated_end(reply, "text_completion", ("text", "".into()))
     }
 }

@@ -72,7 +72,11 @@ impl Dialect for Embeddings {
     }
 
     /// Embeddings are never streamed.
-    fn simulated_stream(&self, _: &SimulatedReply) -> [String; 2] {
-        Default::default()
+    fn simulated_token(&self, _: &SimulatedReply, _: &str) -> String {
+        String::new()
+    }
+
+    fn simulated_end(&self, _: &SimulatedReply) -> String {
+        String::new()
     }
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    DONE, Dialect, Field, Message, ReplyText, SimulatedReply, combined_output, strings, typed_event,
+    DONE, Dialect, Field, Message, ReplyText, SimulatedReply, combined_output, json_text, typed_event,
 };
 use crate::counts::Counts;
 use crate::error;
@@ -23,6 +23,7 @@ struct Wire<'a> {
     r#type: Any<'a>,
     object: Any<'a>,
     message: Any<'a>,
+    model: Any<'a>,
     content_block: Option<Block<'a>>,
     delta: Option<Block<'a>>,
     content: Option<Vec<Block<'a>>>,
@@ -94,11 +95,11 @@ impl Dialect for Messages {
         let event = parse(data)?;
         Ok(match event.r#type.as_str().unwrap_or(name) {
             "message_start" => {
-                let mut counts =
-                    event.message.read().map_or(nothing.counts, |start: Wire<'_>| Counts::of(start.usage));
+                let Some(start) = event.message.read::<Wire<'_>>() else { return Ok(nothing) };
+                let mut counts = Counts::of(start.usage);
                 // The output count is about 1 here, although nothing has been generated yet.
                 counts.usage.output = None;
-                Message { counts, ..nothing }
+                Message { counts, model: start.model.as_str(), ..nothing }
             }
             "content_block_start" | "content_block_delta" => Message {
                 is_blank: event.delta.as_ref().is_some_and(|delta| delta.text.as_str() == Some("")),
@@ -121,15 +122,16 @@ impl Dialect for Messages {
             output: combined_output(message.content.iter().flatten().map(Block::output)),
             finish_reason: message.stop_reason.as_str(),
             counts: Counts::of(message.usage),
+            model: message.model.as_str(),
             ..Message::default()
         })
     }
 
     fn transcribe(&self, json: &Value, reply_text: &mut ReplyText) {
         for block in items(&json["content"]).chain([&json["content_block"], &json["delta"]]) {
-            reply_text.answer.extend(strings(block, &["text", "name", "partial_json"]));
-            let input = block.get("input").filter(|&input| *input != json!({}));
-            reply_text.answer.extend(input.map(Value::to_string));
+            reply_text.answer.extend(block["text"].as_str());
+            let arguments = json_text(block.get("partial_json").unwrap_or(&block["input"]));
+            reply_text.add_to_call(&json["index"], &block["name"], &arguments);
             reply_text.reasoning.extend(block["thinking"].as_str());
         }
     }
@@ -150,12 +152,12 @@ impl Dialect for Messages {
         json!({"content": [block], "stop_reason": "max_tokens", "usage": reply.input_output_usage()})
     }
 
-    fn simulated_stream(&self, reply: &SimulatedReply) -> [String; 2] {
-        let token = json!({"delta": {"type": "text_delta", "text": SimulatedReply::TOKEN}});
+    fn simulated_token(&self, _: &SimulatedReply, text: &str) -> String {
+        typed_event("content_block_delta", json!({"delta": {"type": "text_delta", "text": text}}))
+    }
+
+    fn simulated_end(&self, reply: &SimulatedReply) -> String {
         let end = json!({"delta": {"stop_reason": "max_tokens"}, "usage": reply.input_output_usage()});
-        [
-            typed_event("content_block_delta", token),
-            typed_event("message_delta", end) + &typed_event("message_stop", json!({})),
-        ]
+        typed_event("message_delta", end) + &typed_event("message_stop", json!({}))
     }
 }

@@ -7,7 +7,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    DONE, Dialect, Field, Message, ReplyText, SimulatedReply, combined_output, strings, typed_event,
+    DONE, Dialect, Field, Message, ReplyText, SimulatedReply, combined_output, json_text, strings,
+    typed_event,
 };
 use crate::counts::Counts;
 use crate::error;
@@ -33,6 +34,7 @@ struct Response<'a> {
     r#type: Any<'a>,
     object: Any<'a>,
     status: Any<'a>,
+    model: Any<'a>,
     incomplete_details: Option<Incomplete<'a>>,
     output: Option<Vec<Item<'a>>>,
     usage: Any<'a>,
@@ -107,7 +109,13 @@ impl Dialect for Responses {
 
     fn transcribe(&self, json: &Value, reply_text: &mut ReplyText) {
         for item in items(&json["output"]).chain([&json["item"], json]) {
-            let is_reasoning = item["type"].as_str().is_some_and(|kind| kind.contains("reasoning"));
+            let kind = item["type"].as_str().unwrap_or_default();
+            if kind.contains("function_call") {
+                let arguments = json_text(item.get("delta").unwrap_or(&item["arguments"]));
+                reply_text.add_to_call(&json["output_index"], &item["name"], &arguments);
+                continue;
+            }
+            let is_reasoning = kind.contains("reasoning");
             let text = if is_reasoning { &mut reply_text.reasoning } else { &mut reply_text.answer };
             text.extend(texts(&item["content"]).chain(strings(item, &["delta", "name", "arguments"])));
         }
@@ -172,11 +180,12 @@ impl Dialect for Responses {
         })
     }
 
-    fn simulated_stream(&self, reply: &SimulatedReply) -> [String; 2] {
-        [
-            typed_event("response.output_text.delta", json!({"delta": SimulatedReply::TOKEN})),
-            typed_event("response.incomplete", json!({"response": reply.whole()})),
-        ]
+    fn simulated_token(&self, _: &SimulatedReply, text: &str) -> String {
+        typed_event("response.output_text.delta", json!({"delta": text}))
+    }
+
+    fn simulated_end(&self, reply: &SimulatedReply) -> String {
+        typed_event("response.incomplete", json!({"response": reply.whole()}))
     }
 }
 
@@ -191,6 +200,7 @@ fn read(text: &str) -> Result<Message<'_>, Failure> {
             .and_then(|details| details.reason.as_str())
             .or(status),
         counts: Counts::of(response.usage),
+        model: response.model.as_str(),
         times: response.metrics,
         ..Message::default()
     })

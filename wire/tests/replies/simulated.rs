@@ -21,15 +21,15 @@ fn a_whole_reply_is_read_back_in_every_api() {
 #[test]
 fn a_stream_is_read_back_in_every_api_that_generates() {
     for &api in Api::ALL.iter().filter(|api| api.generates()) {
-        let [token, end] = simulated(api).events();
-        reply(api, &[&token, &token, &end])
+        let (tokens, end) = (simulated(api).token_events(), simulated(api).end_events());
+        reply(api, &[&tokens[0], &tokens[1], &end])
             .gives(json!({"input_tokens": 7, "output_tokens": 2, "chunks": 2}));
     }
 }
 
 #[test]
 fn a_reply_says_what_kind_of_object_it_is() {
-    for event in simulated(Api::Chat).events() {
+    for event in simulated(Api::Chat).token_events().into_iter().chain([simulated(Api::Chat).end_events()]) {
         assert!(event.contains(r#""object":"chat.completion.chunk""#));
     }
     assert_eq!(simulated(Api::Chat).whole()["object"], "chat.completion");

@@ -1,21 +1,23 @@
-//! The text of a reply, as a later turn carries it.
+//! The text of a reply, as it is checked or as a later turn carries it.
 
 use std::time::Duration;
 
 use loadline_shared::plan::endpoint::Api;
-use loadline_wire::{Reply, Transcript};
+use loadline_wire::{Reply, ReplyText, Transcript};
 use serde_json::{Value, json};
 
 use crate::data;
 
-/// The reasoning and the answer in a body.
-fn transcribe(api: Api, body: &str) -> (String, String) {
+fn transcribe(api: Api, body: &str) -> ReplyText {
     let mut reply = Reply::new(api);
     reply.transcript = Some(Transcript::new(api));
     body.as_bytes().chunks(3).for_each(|part| reply.feed(part, Duration::ZERO).unwrap());
     reply.end(None).unwrap();
-    let text = reply.transcript.unwrap().read();
-    (text.reasoning, text.answer)
+    reply.transcript.unwrap().read()
+}
+
+fn calls(text: &ReplyText) -> Vec<(&str, &str)> {
+    text.calls.iter().map(|call| (call.name.as_str(), call.arguments.as_str())).collect()
 }
 
 #[test]
@@ -64,7 +66,9 @@ fn each_api_gives_its_reasoning_and_its_answer_once_streamed_or_whole() {
     ];
     for (api, events, whole) in cases {
         for body in [events.into_iter().map(data).collect(), whole.to_string()] {
-            assert_eq!(transcribe(api, &body), ("hm".into(), "é\n\"a\"f[1]".into()), "{api}: {body}");
+            let text = transcribe(api, &body);
+            assert_eq!((&*text.reasoning, &*text.answer), ("hm", "é\n\"a\"f[1]"), "{api}: {body}");
+            assert_eq!(calls(&text), [("f", "[1]")], "{api}: {body}");
         }
     }
 }
@@ -72,5 +76,21 @@ fn each_api_gives_its_reasoning_and_its_answer_once_streamed_or_whole() {
 #[test]
 fn a_completion_gives_its_text() {
     let text = |text: &str| data(json!({"choices": [{"text": text}]}));
-    assert_eq!(transcribe(Api::Completions, &(text(" a") + &text("b") + "data: [DONE]\n\n")).1, " ab");
+    assert_eq!(transcribe(Api::Completions, &(text(" a") + &text("b") + "data: [DONE]\n\n")).answer, " ab");
+}
+
+#[test]
+fn the_pieces_of_parallel_calls_are_told_apart() {
+    let piece = |(index, name, arguments): (u32, &str, &str)| {
+        let call = json!({"index": index, "function": {"name": name, "arguments": arguments}});
+        data(json!({"choices": [{"delta": {"tool_calls": [call]}}]}))
+    };
+    let by_index = [(0, "f", "[1"), (1, "f", "[2"), (0, "", "]"), (1, "f", "]")].map(piece).concat();
+    let under_one_index = [(0, "f", "[1]"), (0, "f", "[2]")].map(piece).concat();
+    for stream in [by_index, under_one_index] {
+        assert_eq!(
+            calls(&transcribe(Api::Chat, &(stream + "data: [DONE]\n\n"))),
+            [("f", "[1]"), ("f", "[2]")]
+        );
+    }
 }

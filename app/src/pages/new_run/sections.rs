@@ -11,8 +11,10 @@ use super::workload::ClassNote;
 use crate::components::Objectives;
 
 /// The groups under "Advanced", each with its title and its description.
-const ADVANCED: [(Group, &str, &str); 13] = [
+const ADVANCED: [(Group, &str, &str); 16] = [
     (Group::Server, "Connection", "How to reach the server"),
+    (Group::Grading, "Quality", "Check that the replies are right"),
+    (Group::Replies, "Saved text", "Without this, no prompt or reply is stored"),
     (Group::Budget, "Latency budget", "A time limit for each stage of the TTFT"),
     (Group::Metrics, "Metrics and tracing", "What to read from the server"),
     (Group::Retries, "Retries", "When a request fails"),
@@ -24,6 +26,7 @@ const ADVANCED: [(Group, &str, &str); 13] = [
     (Group::Limits, "Safety limits", "The most that the run may send"),
     (Group::Job, "Many machines", "Send the load from Slurm or Kubernetes"),
     (Group::Sizing, "Sizing", "Work out replicas and cost"),
+    (Group::Prices, "Token prices", "Work out what each step costs"),
     (Group::Notes, "Labels", "To tell your runs apart"),
 ];
 
@@ -65,7 +68,7 @@ pub fn Advanced(draft: Draft) -> impl IntoView {
     };
     view! {
         <details class="ask" node_ref=details>
-            <summary>"Advanced"<small>"API key, headers, latency budget, metrics, retries, tokenizer, arrivals, safety limits, sizing, labels"</small></summary>
+            <summary>"Advanced"<small>"API key, headers, quality, latency budget, metrics, retries, tokenizer, arrivals, safety limits, sizing, labels"</small></summary>
             {ADVANCED.map(part)}
         </details>
     }

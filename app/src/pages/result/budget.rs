@@ -41,7 +41,9 @@ pub fn Budget(state: ResultState) -> impl IntoView {
     let sheet = Memo::new(move |_| {
         let (report, also) = (report.read(), typed.read().0.keys().cloned().collect::<Vec<String>>());
         step.get()
-            .map(|step| sheet::first_token(&report, &report.steps[step], &class.read(), &also))
+            .map(|step| {
+                sheet::first_token(&report, &report.steps[step], &class.read(), &also, state.rendering.get())
+            })
             .unwrap_or_default()
     });
     let ceiling = Callback::new(move |stage: String| {

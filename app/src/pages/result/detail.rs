@@ -2,13 +2,15 @@
 
 use leptos::prelude::*;
 use loadline_shared::analysis::StepReport;
+use loadline_shared::summary::Typical;
+use loadline_view::replay::Track;
 use loadline_view::sheet::{self, Sheet};
 use loadline_view::{chart, words};
 
 use super::budget::Budget;
 use super::classes::ClassChoice;
 use super::state::ResultState;
-use crate::components::{Charts, SheetTable, VerdictLabel, facts};
+use crate::components::{Charts, Replay, SheetTable, VerdictLabel, facts};
 
 #[component]
 pub fn Detail(state: ResultState) -> impl IntoView {
@@ -31,7 +33,19 @@ pub fn Detail(state: ResultState) -> impl IntoView {
         Some(facts(cache.into_iter().chain(words::server_figures(step.server))))
     };
     let sheets = Memo::new(move |_| {
-        step.get().map(|step| sheet::after_budget(&report.read(), step, &class.read())).unwrap_or_default()
+        step.get()
+            .map(|step| sheet::after_budget(&report.read(), step, &class.read(), state.rendering.get()))
+            .unwrap_or_default()
+    });
+    let typical = RwSignal::new(Typical::Median);
+    let tracks = Memo::new(move |_| {
+        let track = |index: usize| {
+            let (run, report, class) = (run.read_value(), report.read(), class.read());
+            let recording =
+                run.summary.steps.get(index)?.classes.get(&*class)?.recording(typical.get())?.clone();
+            Some(Track { title: format!("At {}", words::load(&report.steps[index])), recording })
+        };
+        Vec::from_iter(step.get().and_then(track))
     });
     let section = move |nth: usize| {
         let sheet: Memo<Sheet> = Memo::new(move |_| sheets.read().get(nth).cloned().unwrap_or_default());
@@ -70,6 +84,7 @@ pub fn Detail(state: ResultState) -> impl IntoView {
                 <div class="columns"><Charts charts is_tall=true /></div>
             </section>
             <Budget state />
+            <Replay tracks typical rendering=state.rendering />
             <For each=move || 0..sheets.read().len() key=|&nth| nth children=section />
         </Show>
     }

@@ -1,7 +1,7 @@
 //! The editor of a result's cost, and the sizing that follows from the cost.
 
 use leptos::prelude::*;
-use loadline_shared::plan::settings::{Group, Setting, fields};
+use loadline_shared::plan::settings::{Setting, fields};
 use loadline_view::{edit, words};
 
 use super::state::ResultState;
@@ -20,7 +20,7 @@ pub fn Sizing(state: ResultState) -> impl IntoView {
         state.problem.set(Some(invalid.at(format!("the {} in the address is ignored", field.name))));
         in_plan(field)
     };
-    let fields = fields().filter(|field| field.group == Group::Sizing);
+    let fields = fields().filter(|field| field.group.is_of_cost());
     let values: Vec<(&Setting, RwSignal<String>)> =
         fields.map(|field| (field, RwSignal::new(in_address(field)))).collect();
     let values = StoredValue::new(values);

@@ -1,6 +1,7 @@
 //! The state of a result page: the chosen SLO, ceilings, cost, class, step and question. The page's address keeps them.
 
 use leptos::prelude::*;
+use loadline_shared::base::stats::Distribution;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::budget::Ceilings;
 use loadline_shared::plan::{ChosenCeilings, ChosenSlo, Cost, Plan};
@@ -41,6 +42,8 @@ pub struct ResultState {
     /// The step that is shown in detail.
     pub step: Memo<Option<usize>>,
     pub problem: RwSignal<Option<Invalid>>,
+    /// The times from a chunk to its paint in this browser, once a request has been replayed.
+    pub rendering: RwSignal<Option<Distribution>>,
     chosen_step: RwSignal<Option<usize>>,
     /// The SLO that applies when the address has none.
     default_slo: StoredValue<ChosenSlo>,
@@ -115,6 +118,7 @@ impl ResultState {
             class: RwSignal::new(class),
             slo: RwSignal::new(slo),
             report,
+            rendering: RwSignal::new(None),
             what_if: question_in_address(saved_question),
             step: Memo::new(move |_| {
                 let report = report.read();

@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
+use loadline_shared::base::text::Invalid;
 use loadline_shared::load::workload::{Conversation, Origin, Workload};
 use loadline_shared::log::workload_info::{Basis, WorkloadInfo};
-use loadline_shared::plan::Plan;
+use loadline_shared::plan::{Class, Plan};
+use loadline_wire::Formats;
 use loadline_wire::prompt::Prompt;
+use serde_json::{Map, Value};
 
 use super::Vocabulary;
 use crate::error::Result;
+use crate::input::expectation::Answer;
 use crate::input::source::{self, Dataset, TraceTexts};
 use crate::input::tokenizer::{Estimator, Tokenizer};
 
@@ -37,7 +41,9 @@ impl PromptSources {
             let read =
                 |path: &str| source::read_dataset(path, plan, class, &mut estimator, &mut workload_info);
             let (dataset, outline) = class.data.as_deref().map(read).transpose()?.unzip();
-            datasets.push(dataset.unwrap_or_default());
+            let dataset = dataset.unwrap_or_default();
+            check_gradable(plan, class, &dataset)?;
+            datasets.push(dataset);
             outlines.push(outline);
         }
         let mut estimator = Estimator::new(tokenizer.as_ref());
@@ -57,12 +63,43 @@ impl PromptSources {
         })
     }
 
+    /// The answer that the dataset gives to the current turn of a conversation.
+    pub fn answer(&self, conversation: &Conversation) -> Option<&Answer> {
+        let Origin::Row { row, .. } = conversation.part().origin else { return None };
+        self.datasets[conversation.class].answer(row)
+    }
+
     /// The messages that the current turn of a conversation adds, or `None` if the turn is synthetic.
     pub fn prompt(&self, conversation: &Conversation) -> Option<Prompt> {
         match conversation.part().origin {
-            Origin::Words => None,
+            Origin::Words | Origin::Canary { .. } => None,
             Origin::Row { row, turn } => Some(self.datasets[conversation.class].prompt(row, turn)),
             Origin::Entry(entry) => self.trace_texts.prompt(entry),
         }
+    }
+}
+
+/// Refuses an objective on correct replies if nothing could grade them.
+fn check_gradable(plan: &Plan, class: &Class, dataset: &Dataset) -> Result<(), Invalid> {
+    let has_format = |settings: &Map<String, Value>| !Formats::of(settings).is_empty();
+    let is_gradable = || {
+        class.is_graded()
+            || class.canaries.is_some()
+            || class.extra_body.as_ref().is_some_and(|extra| has_format(&extra.0))
+            || dataset.has_settings(has_format)
+    };
+    match class.slo.as_ref().and_then(|slo| slo.on_correctness()) {
+        Some(objective) if !is_gradable() => {
+            let invalid = Invalid::new(
+                format!("the objective {objective} needs replies that can be graded"),
+                "Add --canaries 5%, or name the answers of a dataset with --expect-field",
+            );
+            Err(if plan.classes.len() > 1 {
+                invalid.at(format!("the class {}", class.name))
+            } else {
+                invalid
+            })
+        }
+        _ => Ok(()),
     }
 }

@@ -8,18 +8,22 @@ use loadline_shared::log::workload_info::WorkloadInfo;
 use loadline_shared::plan::{Class, MAX_TURNS, Plan};
 use loadline_view::words::warning::files;
 use loadline_wire::prompt::{self, Prompt};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::digest::Digest;
+use super::answer::AnswerField;
 use super::messages::DatasetTurn;
 use super::shape::{ParsedRow, RowParser};
 use super::{HeaderRules, Notes, Result, Row, each_row};
+use crate::input::digest::Digest;
+use crate::input::expectation::Answer;
 use crate::input::tokenizer::Estimator;
 
 /// The rows of one class's `--data` file.
 #[derive(Debug, Default)]
 pub struct Dataset {
     rows: Vec<StoredRow>,
+    /// The answer of each row. It is empty unless the class is graded by answers.
+    answers: Vec<Answer>,
 }
 
 /// A row stored as JSON text, which takes a fraction of the memory of parsed values.
@@ -64,6 +68,16 @@ impl Dataset {
     pub fn prompt(&self, row: usize, turn: usize) -> Prompt {
         self.rows[row].prompt(turn)
     }
+
+    /// The right answer to the last turn of a row, if the file gives answers.
+    pub fn answer(&self, row: usize) -> Option<&Answer> {
+        self.answers.get(row)
+    }
+
+    /// Whether any row has a setting that passes the `test`.
+    pub fn has_settings(&self, test: impl Fn(&Map<String, Value>) -> bool) -> bool {
+        self.rows.iter().any(|row| row.fields.is_some() && test(&row.prompt(0).fields))
+    }
 }
 
 /// Reads the dataset of `class`. Returns its text and its lengths, and describes the file in `workload_info`.
@@ -76,7 +90,9 @@ pub fn read(
 ) -> Result<(Dataset, DatasetLengths)> {
     let (mut dataset, mut outline, mut first_model) = (Dataset::default(), DatasetLengths::new(), None);
     let prompt_field = class.prompt_field.as_deref();
-    let parser = RowParser { api: plan.api(), prompt_field, divides_messages: class.turns.is_some() };
+    let answer_field = class.answer_field().map(|name| AnswerField { name, grader: class.grader });
+    let parser =
+        RowParser { api: plan.api(), prompt_field, divides_messages: class.turns.is_some(), answer_field };
     let mut digest = Digest::default();
     let mut take = |row: Row, notes: &mut Notes| {
         let position = row.position;
@@ -86,6 +102,16 @@ pub fn read(
             return Ok(());
         }
         check(plan, &parsed_row)?;
+        if answer_field.is_some() {
+            let Some(answer) = parsed_row.answer.take() else {
+                notes.add(RowChange::NoAnswer, position);
+                return Ok(());
+            };
+            digest.add_text(&answer.text().unwrap_or_default());
+            dataset.answers.push(answer);
+        }
+        // A graded reply must be free to be longer than a recorded one.
+        parsed_row.dataset_turns.iter_mut().filter(|_| class.is_graded()).for_each(|turn| turn.reply = None);
         if let Some(model) = parsed_row.model.take() {
             let sent = class.model.as_deref().or(plan.named_model()).map(Value::from);
             if model != *first_model.get_or_insert(sent.unwrap_or(model.clone())) {
@@ -109,7 +135,8 @@ pub fn read(
     };
     let notes = each_row(path, &header, &mut take).map_err(|invalid| invalid.at(path))?;
     if outline.is_empty() {
-        return Err(Invalid::new("it has no row with a prompt", "Check that it is the right file").at(path));
+        let cause = format!("it has no row with a prompt{}", answer_field.map_or("", |_| " and an answer"));
+        return Err(Invalid::new(cause, "Check that it is the right file").at(path));
     }
     notes.report(path, &describe(&outline), workload_info);
     workload_info.data_digests.insert(class.name.clone(), digest.into_hex());

@@ -6,10 +6,12 @@ use loadline_shared::plan::endpoint::Api;
 use loadline_wire::prompt::{self, is_system};
 use serde_json::{Map, Value};
 
+use super::answer::{AnswerField, RowAnswer};
 use super::messages::{self, DatasetTurn};
 use super::row::{Position, Row, as_written, is_blank, matches_any, names_match, quoted_names};
 use super::settings::{self, parse_embedded_json};
 use super::{Notes, Result, code_fence};
+use crate::input::expectation::Answer;
 
 /// The fields that may hold the prompt. The first one that a row fills in is used.
 const PROMPT_FIELDS: [&str; 9] = [
@@ -25,8 +27,8 @@ const PROMPT_FIELDS: [&str; 9] = [
 ];
 /// The fields of `PROMPT_FIELDS` that hold a list, which a table's cell stores as JSON text.
 const LIST_FIELDS: [&str; 4] = ["messages", "conversations", "conversation", "turns"];
-/// The fields that hold the prompt only if the row also has one of `CONTEXT_FIELDS`.
-const QUESTION_FIELDS: [&str; 3] = ["question", "input", "query"];
+/// The fields that hold the prompt only if the row also has an answer to grade by, or one of `CONTEXT_FIELDS`.
+const QUESTION_FIELDS: [&str; 4] = ["question", "input", "query", "problem"];
 const CONTEXT_FIELDS: [&str; 2] = ["context", "contexts"];
 /// The fields that may hold a whole request, in OpenAI's batch files and in AIPerf's.
 const BODY_FIELDS: [&str; 2] = ["body", "payload"];
@@ -57,6 +59,8 @@ pub struct RowParser<'a> {
     pub prompt_field: Option<&'a str>,
     /// Whether a list of chat messages is divided into turns.
     pub divides_messages: bool,
+    /// The field with the right answer, if the replies are graded by one.
+    pub answer_field: Option<AnswerField<'a>>,
 }
 
 /// What one row asks of a server.
@@ -68,6 +72,8 @@ pub struct ParsedRow {
     pub fields: Map<String, Value>,
     /// The model that a batch file names.
     pub model: Option<Value>,
+    /// The right answer to the last turn.
+    pub answer: Option<Answer>,
 }
 
 /// Whether a row has a whole request in one of its fields.
@@ -81,7 +87,10 @@ impl RowParser<'_> {
         let has = |wanted: &[&str]| names.iter().any(|name| matches_any(name, wanted));
         match self.prompt_field {
             Some(field) => has(&[field]),
-            None => has(&PROMPT_FIELDS) || (has(&QUESTION_FIELDS) && has(&CONTEXT_FIELDS)),
+            None => {
+                has(&PROMPT_FIELDS)
+                    || (has(&QUESTION_FIELDS) && (has(&CONTEXT_FIELDS) || self.answer_field.is_some()))
+            }
         }
     }
 
@@ -104,12 +113,19 @@ impl RowParser<'_> {
 
     /// Reads a row, and notes its unused fields.
     pub fn shape(self, mut row: Row, notes: &mut Notes) -> Result<ParsedRow> {
+        let answer = self.answer_field.map(|field| field.take(&mut row)).transpose()?.flatten();
         let body = if self.prompt_field.is_none() { take_object(&mut row, &BODY_FIELDS)? } else { None };
         let is_request = body.is_some();
         if let Some(body) = body {
             notes.add_remaining_as_unused(FieldScope::Row, &std::mem::replace(&mut row, body));
         }
         let mut dataset_turns = self.take_turns(&mut row, is_request, notes)?;
+        let last_message = dataset_turns.last_mut().and_then(|turn| turn.messages.last_mut());
+        if let (Some(RowAnswer { listed_choices: Some(choices), .. }), Some(message)) =
+            (&answer, last_message)
+        {
+            prompt::append(message, choices);
+        }
         let Some(first) = dataset_turns.first_mut() else { return Ok(ParsedRow::default()) };
         if !first.messages.iter().any(is_system)
             && let Some(system) =
@@ -141,7 +157,7 @@ impl RowParser<'_> {
         }
         dataset_turns.iter_mut().for_each(|turn| turn.output_tokens = turn.output_tokens.or(output_tokens));
         notes.add_remaining_as_unused(if is_request { FieldScope::Body } else { FieldScope::Row }, &row);
-        Ok(ParsedRow { dataset_turns, fields, model })
+        Ok(ParsedRow { dataset_turns, fields, model, answer: answer.map(|read| read.answer) })
     }
 
     /// Takes the prompt out of a row, as turns. `is_request` means that the row is a whole request body.
@@ -155,7 +171,7 @@ impl RowParser<'_> {
                     .any(|(field_name, value)| names_match(field_name, name) && !may_be_a_list(value))
         };
         let has_context = self.prompt_field.is_none() && !is_request && row.has(&CONTEXT_FIELDS);
-        let questions = QUESTION_FIELDS.into_iter().filter(|_| has_context);
+        let questions = QUESTION_FIELDS.into_iter().filter(|_| has_context || self.answer_field.is_some());
         let wanted: Vec<&str> = match self.prompt_field {
             Some(name) => vec![name],
             None if is_request => vec!["messages", "prompt", "input"],

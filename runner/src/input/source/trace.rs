@@ -14,11 +14,11 @@ use loadline_wire::prompt::Prompt;
 use rand::Rng;
 
 use super::dataset::{self, StoredRow};
-use super::digest::Digest;
 use super::row::{Position, as_written, matches_any, quoted_names};
 use super::shape::{self, RowParser};
 use super::time_unit::{Convention, RUN_LOG_TIME_FIELD, TimeField};
 use super::{HeaderRules, Notes, Result, Row, blocks, each_row};
+use crate::input::digest::Digest;
 use crate::input::tokenizer::Estimator;
 
 /// The fields that may hold the input length.
@@ -78,7 +78,8 @@ pub fn read(
     estimator: &mut Estimator<'_>,
     workload_info: &mut WorkloadInfo,
 ) -> Result<(Trace, TraceTexts)> {
-    let parser = RowParser { api: plan.api(), prompt_field: None, divides_messages: false };
+    let parser =
+        RowParser { api: plan.api(), prompt_field: None, divides_messages: false, answer_field: None };
     let fits = |names: &[&str]| {
         let has = |wanted: &[&str]| names.iter().any(|name| matches_any(name, wanted));
         let has_lengths = (has(&INPUT_LENGTH_FIELDS) || parser.finds_prompt(names))

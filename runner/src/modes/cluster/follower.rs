@@ -138,7 +138,7 @@ impl Follower {
     fn answer(&self, driver: &mut Driver, spent: Option<Cause>) {
         let (account, records) = driver.account(spent);
         self.link.send(TaskMessage::TaskStatus { account, records: records.len() });
-        let mut records = records.into_iter().map(|record| (record.due, record));
+        let mut records = records.into_iter().map(|mut record| (record.due, record.texts.take(), record));
         while records.len() > 0 {
             self.link.send(TaskMessage::Records(records.by_ref().take(RECORDS_PER_MESSAGE).collect()));
         }

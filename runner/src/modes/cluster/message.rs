@@ -7,6 +7,7 @@ use loadline_shared::control::conductor::Order;
 use loadline_shared::control::job::TaskStatus;
 use loadline_shared::load::limiter::Allowance;
 use loadline_shared::load::step::Traffic;
+use loadline_shared::log::check::Texts;
 use loadline_shared::log::event::Cause;
 use loadline_shared::log::record::Record;
 use serde::{Deserialize, Serialize};
@@ -39,8 +40,8 @@ pub enum TaskMessage {
     /// to compare the clocks.
     TaskStatus { account: TaskStatus, records: usize },
     /// Records, each with its exact due time. That time decides the record's step, and a record itself keeps only
-    /// microseconds.
-    Records(Vec<(Time, Record)>),
+    /// microseconds. A record's texts are not serialized with it, and so travel beside it.
+    Records(Vec<(Time, Option<Box<Texts>>, Record)>),
     /// The task's last message, with its reason for leaving.
     Leaving(String),
 }

@@ -63,7 +63,7 @@ impl ProbeResults {
         plan.target.use_max_completion_tokens = self.use_max_completion_tokens;
         sources.vocabulary.tokens_per_word = self.tokens_per_word;
         sources.workload_info.is_private_engine = self.is_private_engine;
-        let limiter = Arc::new(Limiter::new(&plan.limits));
+        let limiter = Arc::new(Limiter::new(&plan));
         let reply_tokenizer = sources.tokenizer.clone().filter(|_| self.counts_tokens);
         limiter.allow(Allowance::default());
         Ok(Context { plan, server, limiter, sources, salt: self.salt, reply_tokenizer, shard, clock })

@@ -166,8 +166,8 @@ impl JobSender {
             }
             (Ok(TaskMessage::Records(records)), Owed::Records(owed)) if records.len() <= owed => {
                 self.owe(rank, Owed::Records(owed - records.len()));
-                for (due, record) in records {
-                    match self.task_sync.add_record(rank, Record { due, ..record }) {
+                for (due, texts, record) in records {
+                    match self.task_sync.add_record(rank, Record { due, texts, ..record }) {
                         Some(record) => self.records.push(record),
                         None => {
                             return self

@@ -34,6 +34,8 @@ keywords! {
         Outage = "outage",
         /// Requests fail or time out.
         Errors = "errors",
+        /// Replies arrive, and too many of them are wrong.
+        Quality = "quality",
         /// The figures fit several causes.
         Undecided = "undecided",
         /// No load that was measured strained the server.
@@ -62,6 +64,8 @@ pub enum Evidence {
     RateLimited,
     /// The server refused attempts because it was full.
     Shedding,
+    /// Too few replies were correct.
+    WrongReplies,
     /// This many attempts failed, other than by a refusal or a time-out.
     FailedAttempts(u64),
     /// This many attempts failed on the generator's machine.
@@ -183,6 +187,7 @@ impl Evidence {
             Self::Outage(_) => Bottleneck::Outage,
             Self::RateLimited => Bottleneck::RateLimit,
             Self::Shedding => Bottleneck::Shedding,
+            Self::WrongReplies => Bottleneck::Quality,
             Self::FailedAttempts(_) | Self::TimedOut(_) => Bottleneck::Errors,
             Self::Bursts(_) | Self::HeldUp { .. } => Bottleneck::Buffering,
             Self::SentLate { cause, .. } => match cause {

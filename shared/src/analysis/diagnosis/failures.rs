@@ -37,7 +37,7 @@ pub fn explain(strain: &Strain<'_>, missed: Option<Objective>, slow_replies: usi
 /// Whether failed or retried requests are at least half of the misses, or without an objective, the larger strain.
 fn failures_decide(strain: &Strain<'_>, missed: Option<Objective>) -> bool {
     match missed {
-        Some(objective @ Objective::Latency { .. }) => {
+        Some(objective @ (Objective::Latency { .. } | Objective::Correct(_))) => {
             let has_failed = |sample: &Sample| {
                 matches!(sample.outcome, SampleOutcome::Failed | SampleOutcome::ClientFault)
                     || sample.attempt > 0

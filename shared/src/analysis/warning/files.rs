@@ -11,6 +11,8 @@ pub enum RowChange {
     UnitsRow,
     /// A row without a prompt was left out.
     NoPrompt,
+    /// A row without an answer was left out of a dataset that is graded.
+    NoAnswer,
     /// An empty message was left out.
     EmptyMessage,
     /// A reply with no prompt before it was left out.

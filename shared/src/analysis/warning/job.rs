@@ -30,7 +30,8 @@ pub enum JobWarning {
 }
 
 pub(super) fn find(summary: &Summary, analysis: Analysis<'_>) -> impl Iterator<Item = JobWarning> {
-    let ended_by_limit = matches!(summary.ended, Some(Cause::MaxRequests | Cause::MaxTotalTokens));
+    let ended_by_limit =
+        matches!(summary.ended, Some(Cause::MaxRequests | Cause::MaxTotalTokens | Cause::MaxCost));
     let warnings = summary.is_job().then(|| {
         [
             lost_task(analysis.tasks),

@@ -13,7 +13,7 @@ use crate::summary::Summary;
 const OVERLAP_FACTOR: f64 = 1.05;
 const OVERLAP_MARGIN_MS: f64 = 1.0;
 /// A budget may set time aside for these stages, but hardly any server can time them.
-const UNTIMEABLE_STAGES: [&str; 2] = ["network", "delivery"];
+const UNTIMEABLE_STAGES: [&str; 3] = ["network", "delivery", "rendering"];
 
 /// A warning about what the server reports. A `host` of `None` stands for the target's own metrics.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -81,6 +81,11 @@ impl Price {
         Self { amount: (self.amount * count).min(MAX_AMOUNT), ..self }
     }
 
+    /// What is left after spending `amount`, which is at least zero.
+    pub fn minus(self, amount: f64) -> Self {
+        Self { amount: (self.amount - amount).max(0.0), ..self }
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let text = PER_HOUR.iter().find_map(|unit| text.strip_suffix(unit)).unwrap_or(text).trim();
         let is_numeric = |c: char| c.is_ascii_digit() || c == '.';

@@ -80,12 +80,14 @@ impl Series {
 }
 
 /// `warmup`, or zero if the limits are so tight that they are better spent on measuring.
-fn affordable(warmup: Duration, Plan { limits, .. }: &Plan, mix: &Mix, rate: f64) -> Duration {
+fn affordable(warmup: Duration, Plan { limits, cost, .. }: &Plan, mix: &Mix, rate: f64) -> Duration {
+    let price = cost.price.map(|prices| prices.of_request(mix.input_tokens(), 0.0, mix.output_tokens()));
     let tokens = mix.input_tokens() + mix.output_tokens();
     let seconds_allowed = [
         limits.max_time.map(|time| time.0.as_secs_f64()),
         limits.max_requests.map(|requests| requests.get() as f64 / rate),
         limits.max_total_tokens.map(|total| total.get() as f64 / tokens / rate),
+        limits.max_cost.zip(price).map(|(total, price)| total.get() / price / rate),
     ];
     let least = warmup.as_secs_f64()
         * if mix.has_conversations() { WARMUPS_IN_LIMIT_FOR_TURNS } else { WARMUPS_IN_LIMIT };

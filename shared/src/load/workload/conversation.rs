@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::base::draw::Key;
+use crate::log::check::RequestKind;
 use crate::log::record::Record;
+use crate::log::tokens::Tokens;
 
 /// The lengths of one request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,9 +23,15 @@ impl Turn {
         Self { input_tokens: record.planned_input_tokens, output_tokens: record.max_tokens }
     }
 
-    /// The tokens that sending the request reserves of `max_total_tokens`.
+    /// The tokens of the prompt and the reply together.
     pub fn tokens(self) -> u64 {
-        u64::from(self.input_tokens) + u64::from(self.output_tokens)
+        Tokens::from(self).total()
+    }
+}
+
+impl From<Turn> for Tokens {
+    fn from(turn: Turn) -> Self {
+        Self { input: turn.input_tokens.into(), cached: 0, output: turn.output_tokens.into() }
     }
 }
 
@@ -36,6 +44,8 @@ pub struct Part {
     pub think: Duration,
     /// Where the text of the prompt comes from.
     pub origin: Origin,
+    /// Whether the turn is a question of a graded class.
+    pub is_question: bool,
 }
 
 /// Where the text of a turn comes from.
@@ -48,6 +58,8 @@ pub enum Origin {
     Row { row: usize, turn: usize },
     /// The text belongs to the trace's entry with this index.
     Entry(usize),
+    /// The text is synthetic, and has a code after this percentage of its words.
+    Canary { depth: u8 },
 }
 
 /// A text that opens many conversations, as a system prompt does.
@@ -80,12 +92,24 @@ pub struct Conversation {
     pub asked: Turn,
     /// The number of tokens at the start of the prompt that the traffic has sent before.
     pub reusable: u32,
+    /// The conversation has the same salt in every run. See [`RequestKind::Reference`].
+    pub is_reference: bool,
 }
 
 impl Conversation {
     /// What the present turn adds.
     pub fn part(&self) -> Part {
         self.parts[self.turn as usize]
+    }
+
+    /// What the present turn is for.
+    pub fn kind(&self) -> RequestKind {
+        match self.part() {
+            Part { origin: Origin::Canary { .. }, .. } => RequestKind::Canary,
+            Part { is_question: true, .. } => RequestKind::Question,
+            _ if self.is_reference => RequestKind::Reference,
+            _ => RequestKind::Ordinary,
+        }
     }
 
     /// The number of turns after the present one.
@@ -104,8 +128,12 @@ impl Conversation {
 
     /// Begins the record of the present turn, with what is known before it is sent.
     pub fn record(&self, class: &str) -> Record {
+        let origin = self.part().origin;
         Record {
             class: class.into(),
+            kind: self.kind(),
+            row: if let Origin::Row { row, .. } = origin { u32::try_from(row).ok() } else { None },
+            depth: if let Origin::Canary { depth } = origin { Some(depth) } else { None },
             conversation: self.index,
             turn: self.turn,
             planned_input_tokens: self.asked.input_tokens,

@@ -16,6 +16,15 @@ use crate::log::step::StepKind;
 use crate::plan::MAX_TURNS;
 use crate::plan::pattern::{Cursor, Pattern};
 
+/// A canary's prompt has room for its code and its question.
+const MIN_CANARY_INPUT: u32 = 40;
+/// A canary's reply has room for a sentence and the code.
+const MIN_CANARY_OUTPUT: u32 = 48;
+/// The replies of this many conversations of a traffic are all checked. The nth after them has a chance of this / n.
+const ALL_CHECKED: f64 = 100.0;
+/// The chance of being checked never falls below this.
+const MIN_CHECKED_SHARE: f64 = 0.01;
+
 /// Generates the conversations of one traffic, and their arrival times.
 #[derive(Debug, Clone)]
 pub struct Script {
@@ -25,6 +34,8 @@ pub struct Script {
     key: Key,
     /// The key of each class's draws.
     keys: Arc<[Key]>,
+    /// Canaries are less work than other requests, so a step that measures capacity has none.
+    has_canaries: bool,
 }
 
 /// The class and the number of turns of a conversation. These must be drawn before the next conversation can be.
@@ -57,6 +68,8 @@ fn quantile(key: Key, purpose: Purpose, nth: u64, is_even: bool) -> f64 {
         Purpose::InputLength => std::f64::consts::SQRT_2 - 1.0,
         Purpose::OutputLength => std::f64::consts::GOLDEN_RATIO - 1.0,
         Purpose::Class => 3f64.sqrt() - 1.0,
+        Purpose::Canary => 11f64.sqrt() - 3.0,
+        Purpose::Depth => 13f64.sqrt() - 3.0,
         _ => 7f64.sqrt() - 2.0,
     };
     (key.rng(purpose, 0).random::<f64>() + stride * nth as f64).fract()
@@ -67,7 +80,18 @@ impl Script {
     pub fn new(workload: &Arc<Workload>, traffic: Traffic) -> Self {
         let key = traffic.work(workload.key);
         let keys = (0..workload.sources.len() as u64).map(|class| key.with(class)).collect();
-        Self { workload: workload.clone(), traffic, key, keys }
+        Self { workload: workload.clone(), traffic, key, keys, has_canaries: traffic.step.kind.is_judged() }
+    }
+
+    /// The same script with the workload's own requests in place of any canaries.
+    pub fn without_canaries(self) -> Self {
+        Self { has_canaries: false, ..self }
+    }
+
+    /// Whether the replies of the conversation with this index are in the sample that is checked by default.
+    pub fn is_sampled(&self, index: u64) -> bool {
+        let chance = (ALL_CHECKED / (index + 1) as f64).max(MIN_CHECKED_SHARE);
+        quantile(self.key, Purpose::Check, index, false) < chance
     }
 
     /// An endless iterator over the conversations that `shard` sends.
@@ -195,14 +219,44 @@ impl Script {
 
     fn conversation(&self, pick: Pick, prefix: Option<Prefix>, mut reusable: u32) -> Conversation {
         let Pick { index, class, place, .. } = pick;
-        let parts: Arc<[Part]> = (0..pick.turns).map(|turn| self.part(pick, turn)).collect();
+        let parts: Arc<[Part]> =
+            (0..pick.turns).map(|turn| self.with_canary(self.part(pick, turn), pick, turn)).collect();
         let mut pass = place.checked_div(self.workload.sources[class].rows.len() as u64).unwrap_or(0);
         if let Some(trace) = self.workload.trace() {
-            (reusable, pass) = (trace.reusable(self.entry(index).0), self.entry(index).1);
+            let is_recorded = matches!(parts[0].origin, Origin::Entry(_));
+            (reusable, pass) =
+                (if is_recorded { trace.reusable(self.entry(index).0) } else { 0 }, self.entry(index).1);
         }
         let mut asked = parts[0].new;
         asked.input_tokens += prefix.map_or(0, |prefix| prefix.tokens);
-        Conversation { index, class, key: self.keys[class], pass, prefix, parts, turn: 0, asked, reusable }
+        Conversation {
+            index,
+            class,
+            key: self.keys[class],
+            pass,
+            prefix,
+            parts,
+            turn: 0,
+            asked,
+            reusable,
+            is_reference: false,
+        }
+    }
+
+    /// `part`, or a canary of the same lengths in its place. Only a last turn can be a canary, so that no later turn
+    /// repeats the short reply.
+    fn with_canary(&self, part: Part, pick: Pick, turn: u32) -> Part {
+        let share = self.workload.sources[pick.class].class.canary_share();
+        let draw = |purpose: Purpose| quantile(self.keys[pick.class], purpose, pick.nth, true);
+        let may_be_canary = self.has_canaries && share > 0.0 && turn + 1 == pick.turns;
+        if !may_be_canary || draw(Purpose::Canary) >= share * f64::from(pick.turns) {
+            return part;
+        }
+        let new = Turn {
+            input_tokens: part.new.input_tokens.max(MIN_CANARY_INPUT),
+            output_tokens: part.new.output_tokens.max(MIN_CANARY_OUTPUT),
+        };
+        Part { new, origin: Origin::Canary { depth: (draw(Purpose::Depth) * 100.0).round() as u8 }, ..part }
     }
 
     fn part(&self, pick: Pick, turn: u32) -> Part {
@@ -212,9 +266,15 @@ impl Script {
         // Capacity does not depend on think time, so the search for capacity leaves think time out.
         let think = source.class.think.filter(|_| kind.is_judged());
         let think = think.map_or(Duration::ZERO, |think| think.at(draw(Purpose::Think)));
+        let mut is_question = source.class.is_graded();
         if let Some(trace) = self.workload.trace() {
             let (entry, _) = self.entry(pick.index);
-            return Part { new: trace.entries()[entry].asked, think, origin: Origin::Entry(entry) };
+            return Part {
+                new: trace.entries()[entry].asked,
+                think,
+                origin: Origin::Entry(entry),
+                is_question,
+            };
         }
         let (origin, input_tokens, output) = if source.rows.is_empty() {
             let input = source.class.input_length().at(draw(Purpose::InputLength));
@@ -222,13 +282,14 @@ impl Script {
         } else {
             let (later_rows, turn) = if source.is_chained { (turn.into(), 0) } else { (0, turn as usize) };
             let row = self.row(pick.class, pick.place + later_rows);
+            is_question &= turn + 1 == source.rows[row].len();
             let row_turn = source.rows[row][turn];
             (Origin::Row { row, turn }, row_turn.input_tokens, source.output_length(row_turn))
         };
         let output_tokens = output.at(draw(Purpose::OutputLength));
         let scale = self.traffic.step.prompt_scale;
         let input_tokens = scale.map_or(input_tokens, |scale| scale.apply(input_tokens, output_tokens));
-        Part { new: Turn { input_tokens, output_tokens }, think, origin }
+        Part { new: Turn { input_tokens, output_tokens }, think, origin, is_question }
     }
 }
 

@@ -21,6 +21,8 @@ pub enum Heading {
     Server,
     /// What is sent.
     Workload,
+    /// How the replies are checked.
+    Quality,
     /// How each step is run.
     Steps,
     /// Safety limits.
@@ -48,6 +50,7 @@ impl Heading {
             Self::Objectives => "Objectives",
             Self::Server => "Server",
             Self::Workload => "Workload",
+            Self::Quality => "Quality of the replies",
             Self::Steps => "Steps",
             Self::Limits => "Safety limits",
             Self::Retries => "Retries",

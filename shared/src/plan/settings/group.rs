@@ -39,6 +39,10 @@ pub enum Group {
     Conversations,
     /// What a request holds besides its text.
     Requests,
+    /// How a class's replies are graded.
+    Grading,
+    /// What is kept of the replies.
+    Replies,
     /// How synthetic text is made.
     Text,
     /// How each step is run.
@@ -51,6 +55,8 @@ pub enum Group {
     Job,
     /// The figures for sizing a deployment.
     Sizing,
+    /// What a hosted API charges for tokens.
+    Prices,
     /// Labels.
     Notes,
 }
@@ -63,15 +69,25 @@ impl Group {
             Self::Search | Self::Sizing => mode == Mode::Sweep,
             Self::StepLength => !matches!(mode, Mode::Pattern | Mode::Batch),
             Self::Engines => mode == Mode::Batch,
-            Self::Target | Self::Objectives | Self::Retries | Self::Budget | Self::Job => mode != Mode::Batch,
+            Self::Target | Self::Objectives | Self::Retries | Self::Budget | Self::Grading | Self::Job => {
+                mode != Mode::Batch
+            }
             Self::Trace => matches!(mode, Mode::Sweep | Mode::Trace),
             _ => true,
         }
     }
 
+    /// Whether the group's settings are those of the plan's `[cost]` table, which a report may change after the run.
+    pub fn is_of_cost(self) -> bool {
+        matches!(self, Self::Sizing | Self::Prices)
+    }
+
     /// Whether each class has its own values of the group's settings.
     pub fn is_per_class(self) -> bool {
-        use Group::{Budget, Class, Conversations, Data, Lengths, Objectives, Requests, Workload};
-        matches!(self, Class | Lengths | Data | Workload | Objectives | Conversations | Requests | Budget)
+        use Group::{Budget, Class, Conversations, Data, Grading, Lengths, Objectives, Requests, Workload};
+        matches!(
+            self,
+            Class | Lengths | Data | Workload | Objectives | Conversations | Requests | Grading | Budget
+        )
     }
 }

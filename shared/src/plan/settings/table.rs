@@ -10,6 +10,7 @@ use crate::plan::chosen::{ChosenCeilings, ChosenSlo};
 use crate::plan::class::Class;
 use crate::plan::endpoint::Api;
 use crate::plan::file::PlanFile;
+use crate::plan::grading::Grader;
 use crate::plan::slo::Slo;
 use crate::plan::values::{By, Effort, Method, Mode, Peak};
 
@@ -133,7 +134,7 @@ pub(super) static SETTINGS: &[Setting] = &[
             "Latency limits, such as ttft=450ms,tpot=40ms,e2el.p95=10s. ttft is the time to the first token, tpot the time \
              per output token, and e2el the time for the whole reply. There are also itl (each gap between chunks), stall \
              (the longest gap in a reply) and answer (the time to the first token after reasoning). 99% of requests must meet a limit, unless it names \
-             another percentile. Also takes a preset, such as mlperf:llama2-70b-interactive. Start with CLASS: to set the \
+             another percentile. errors=1% limits failed requests, and correct=90% asks for that share of right answers. Also takes a preset, such as mlperf:llama2-70b-interactive. Start with CLASS: to set the \
              limits of one traffic class; may be repeated")
             .repeated().for_all_classes().parsed_by(writers::check::<ChosenSlo>, writers::choose::<Slo>)),
     Setting::new("budget", Group::Budget,
@@ -253,6 +254,28 @@ pub(super) static SETTINGS: &[Setting] = &[
             "Each prompt starts with a few words made from this text, so that it misses the cache of earlier runs. none turns \
              that off [default: new for each run]")),
 
+    // How the replies are checked.
+    Setting::new("canaries", Group::Grading, optional!(class.canaries)).workload()
+        .field("Canaries", "A share of the requests, such as 5%")
+        .flag(Flag::new(Heading::Quality, 1, "PERCENT",
+            "Make this share of the requests, such as 5%, into questions with known answers: each asks for a code that is \
+             hidden in its prompt. They show wrong answers under load, prompts that are cut, and replies that reach the wrong user")
+            .for_all_classes()),
+    Setting::new("expect-field", Group::Grading, optional!(class.expect_field, text)).workload()
+        .field("Field with the answer", "A field of the dataset, such as answer")
+        .flag(Flag::new(Heading::Quality, 2, "NAME",
+            "Grade each reply against this field or column of --data. The replies then end by themselves, after at most \
+             --output-tokens [default there: 512]")),
+    Setting::new("grader", Group::Grading, optional!(class.grader)).workload()
+        .field("Grader", "Automatic").control(Control::Choice(Grader::WORDS))
+        .flag(Flag::new(Heading::Quality, 3, "KIND",
+            "How a reply is compared with its answer: exact, contains, number, choice, regex or json [default: by the form \
+             of each answer]")),
+    Setting::new("save-replies", Group::Replies, switch!(save_replies = true))
+        .field("Save the prompts and replies", "")
+        .flag(Flag::new(Heading::Quality, 4, "",
+            "Write each reply with its prompt to replies.jsonl in the run's folder. Without this, no text is stored")),
+
     // How each step is run.
     Setting::new("arrival", Group::Steps, defaulted!(load.arrival, str::parse)).workload().not_in_batch()
         .field("Arrivals", "poisson")
@@ -314,9 +337,12 @@ pub(super) static SETTINGS: &[Setting] = &[
         .flag(Flag::new(Heading::Limits, 5, "N|none",
             "Use at most this many prompt and reply tokens, such as 2M. A sweep of a server that may charge needs a limit, \
              or none to allow any amount")),
+    Setting::new("max-cost", Group::Limits, optional!(limits.max_cost))
+        .field("Limit on cost", "Needs the API prices")
+        .flag(Flag::new(Heading::Limits, 6, "AMOUNT", "Spend at most this much on tokens, at the prices of --price")),
     Setting::new("max-errors", Group::Limits, optional!(limits.max_errors, whole))
         .field("Limit on errors", "No limit")
-        .flag(Flag::new(Heading::Limits, 6, "N", "Fail the run when more requests than this have failed")),
+        .flag(Flag::new(Heading::Limits, 7, "N", "Fail the run when more requests than this have failed")),
 
     // A distributed job.
     Setting::new("distributed", Group::Job, switch!(distributed = true))
@@ -340,10 +366,10 @@ pub(super) static SETTINGS: &[Setting] = &[
     Setting::new("spare", Group::Sizing, optional!(cost.spare, whole))
         .field("Spare replicas", "None")
         .flag(Flag::new(Heading::Sizing, 4, "N", "Replicas to keep beyond those that the demand needs, for failures and upgrades [default: 0]")),
-    Setting::new("price", Group::Sizing, optional!(cost.price))
+    Setting::new("price", Group::Prices, optional!(cost.price))
         .field("API prices per million tokens", "input=0.5,output=1.5")
-        .flag(Flag::new(Heading::Sizing, 5, "PRICES", "What a hosted API charges for a million tokens, such as input=0.5,cached=0.05,output=1.5. With --cost-per-hour, \
-             adds the demand from which hosting is cheaper")),
+        .flag(Flag::new(Heading::Sizing, 5, "PRICES", "What a hosted API charges for a million tokens, such as input=0.5,cached=0.05,output=1.5. Adds the cost of each step. \
+             In a sweep with --cost-per-hour, also adds the demand from which hosting is cheaper")),
     Setting::new("label", Group::Notes, key!(labels, writers::read_labels, writers::add_labels))
         .field("Labels, one on each line", "tp=4").control(Control::Lines)
         .flag(Flag::new(Heading::Output, 3, "KEY=VALUE", "A label to save with the run, such as tp=4; may be repeated")

@@ -185,7 +185,5 @@ pub fn clear_input_lengths(plan: &mut PlanFile) {
 
 /// Clears the keys that `--input-tokens` replaces.
 pub fn clear_datasets(plan: &mut PlanFile) {
-    plan.classes
-        .iter_mut()
-        .for_each(|class| (class.data, class.prompt_field, class.shuffle) = (None, None, false));
+    plan.classes.iter_mut().for_each(Class::clear_data);
 }

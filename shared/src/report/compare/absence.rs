@@ -23,6 +23,10 @@ keywords! {
         LoadNotMeasured = "load_not_measured",
         /// The run has the load, but its replies there do not give the figure.
         NotInReplies = "not_in_replies",
+        /// No reply of the run was checked or graded for the figure.
+        NotChecked = "not_checked",
+        /// The run and the base have no prompt in common at temperature 0.
+        NoCommonPrompt = "no_common_prompt",
     }
 }
 
@@ -31,6 +35,7 @@ impl Absence {
     pub(super) fn of(run: &Profile, figure: Figure, at: &str, has_load: bool) -> Self {
         let cost = run.member.cost;
         match figure.subject {
+            subject if subject.is_quality() && (has_load || at.is_empty()) => Self::NotChecked,
             _ if !at.is_empty() && has_load => Self::NotInReplies,
             _ if !at.is_empty() => Self::LoadNotMeasured,
             _ if !run.is_sweep => Self::NotASweep,

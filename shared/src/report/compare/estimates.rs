@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::noise::{BLOCKS, Estimate};
+use super::quality::{self, Questions};
 use super::{Figure, Statistic, Subject};
 use crate::analysis::Figures;
 use crate::base::stats::{Distribution, ratio};
@@ -29,6 +30,25 @@ pub(super) struct Entry {
     pub estimate: Estimate,
     /// Whether the figure varies little enough to be gated by default.
     pub is_steady: bool,
+    /// The grades of the single questions, for the share of correct replies.
+    pub questions: Questions,
+}
+
+impl Entry {
+    /// An entry that is gated by default.
+    pub fn new(at: &str, figure: impl Into<Figure>, unit: &str, estimate: Estimate) -> Self {
+        let (at, figure, unit) = (at.into(), figure.into(), unit.into());
+        Self { at, figure, unit, estimate, is_steady: true, questions: Questions::default() }
+    }
+}
+
+/// The figures on the text of the replies in `rows`, which must be in the order of falling due.
+pub(super) fn replies(at: &str, rows: &[Row<'_>]) -> Vec<Entry> {
+    let entry = |(subject, estimate): (Subject, Estimate)| Entry {
+        questions: if subject == Subject::Correct { Questions::of(rows) } else { Questions::default() },
+        ..Entry::new(at, subject, "%", estimate)
+    };
+    quality::estimates(rows).into_iter().map(entry).collect()
 }
 
 /// Applies `of` to each of `BLOCKS` consecutive blocks of `values`. The result is empty if there are too few values.
@@ -45,7 +65,7 @@ fn served(rows: &[Row<'_>]) -> impl Iterator<Item = Sample> {
 pub(super) fn latencies(figures: &Figures, rows: &[Row<'_>]) -> Vec<(Figure, Estimate)> {
     let mut estimates = Vec::new();
     for (subject, metric) in LATENCIES.into_iter().filter_map(|subject| Some((subject, subject.metric()?))) {
-        let values: Vec<Duration> = served(rows).filter_map(|sample| sample.latency[metric]).collect();
+        let values: Vec<Duration> = served(rows).filter_map(|sample| sample.figure(metric)).collect();
         let blocks = in_blocks(&values, |block| Distribution::of(block.iter().copied()));
         estimates.extend(Statistic::ALL.iter().filter_map(|&statistic| {
             let value = statistic.of(figures.latency[metric]?).filter(|&ms| ms > 0.0)?;
@@ -69,7 +89,7 @@ pub(super) fn throughput(figures: &Figures, rows: &[Row<'_>]) -> Option<Estimate
 
 pub(super) fn errors(failed: u64, total: u64, rows: &[Row<'_>]) -> Option<Estimate> {
     let series: Vec<bool> = samples(rows).map(|sample| sample.outcome == SampleOutcome::Failed).collect();
-    (total > 0).then(|| Estimate::Errors {
+    (total > 0).then(|| Estimate::Share {
         failed: failed as f64,
         total: total as f64,
         clumping: clumping(&series),
@@ -78,13 +98,7 @@ pub(super) fn errors(failed: u64, total: u64, rows: &[Row<'_>]) -> Option<Estima
 
 /// A sweep's capacity and SLO load.
 pub(super) fn answers(report: &Report, by: By) -> Vec<Entry> {
-    let entry = |subject: Subject, unit: &str, estimate: Estimate| Entry {
-        at: String::new(),
-        figure: subject.into(),
-        unit: unit.into(),
-        estimate,
-        is_steady: true,
-    };
+    let entry = |subject: Subject, unit: &str, estimate: Estimate| Entry::new("", subject, unit, estimate);
     let capacity = report.capacity.filter(|capacity| capacity.rps > 0.0);
     let mut entries = Vec::from_iter(capacity.map(|capacity| {
         entry(Subject::Capacity, "req/s", Estimate::within(capacity.rps, capacity.low, capacity.high))
@@ -105,11 +119,8 @@ pub(super) fn answers(report: &Report, by: By) -> Vec<Entry> {
 /// The cost of tokens and the output of each GPU. Both follow from the SLO load, and have its noise.
 pub(super) fn sized(slo_load: Estimate, sizing: Sizing) -> impl Iterator<Item = Entry> {
     let entry = |subject: Subject, unit: &str, estimate: Estimate| Entry {
-        at: String::new(),
-        figure: subject.into(),
-        unit: unit.into(),
-        estimate,
         is_steady: false,
+        ..Entry::new("", subject, unit, estimate)
     };
     let cost = sizing.cost_per_million_output_tokens.filter(|&cost| cost > 0.0);
     let cost = cost
@@ -129,13 +140,8 @@ pub(super) fn batches(report: &Report) -> Vec<Entry> {
             &row.class,
             report.steps.has_several_classes(),
         );
-        let entry = |subject: Subject, unit: &str, estimate: Estimate| Entry {
-            at: at.clone(),
-            figure: subject.into(),
-            unit: unit.into(),
-            estimate,
-            is_steady: true,
-        };
+        let entry =
+            |subject: Subject, unit: &str, estimate: Estimate| Entry::new(&at, subject, unit, estimate);
         let tps = row
             .tps
             .map(|tps| entry(Subject::Throughput, "tokens/s", Estimate::of_parts(tps, tps, &row.each_tps)));

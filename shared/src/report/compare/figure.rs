@@ -29,6 +29,16 @@ keywords! {
         E2el = "e2el",
         /// The share of requests that failed.
         Errors = "errors",
+        /// The share of the checked replies that were degenerate.
+        Degenerate = "degenerate",
+        /// The share of the graded replies that were correct.
+        Correct = "correct",
+        /// The share of the questions whose replies ran out of tokens.
+        OutOfTokens = "out_of_tokens",
+        /// The share of the replies that held another request's code.
+        Leaked = "leaked",
+        /// The share of the replies at temperature 0 that are the same as the base's.
+        Agreement = "agreement",
     }
 }
 
@@ -70,7 +80,30 @@ impl Subject {
 
     /// Whether a higher value is better.
     pub fn is_better_high(self) -> bool {
-        matches!(self, Self::Capacity | Self::SloLoad | Self::PerGpu | Self::Throughput)
+        matches!(
+            self,
+            Self::Capacity
+                | Self::SloLoad
+                | Self::PerGpu
+                | Self::Throughput
+                | Self::Correct
+                | Self::Agreement
+        )
+    }
+
+    /// Whether the subject is about the text of the replies.
+    pub fn is_quality(self) -> bool {
+        matches!(self, Self::Degenerate | Self::Correct | Self::OutOfTokens | Self::Leaked | Self::Agreement)
+    }
+
+    /// Whether the subject is a share of the requests, whose change is given in percentage points.
+    pub fn is_share(self) -> bool {
+        self == Self::Errors || self.is_quality()
+    }
+
+    /// Whether the subject is a share that is normally zero.
+    pub fn is_share_of_failures(self) -> bool {
+        self.is_share() && !self.is_better_high()
     }
 }
 

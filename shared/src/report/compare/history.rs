@@ -80,7 +80,7 @@ fn levels_in(runs: impl Iterator<Item = Option<Estimate>>) -> Vec<(usize, Level)
 /// The counts of errors, each with its run's index.
 fn errors_in(runs: impl Iterator<Item = Option<Estimate>>) -> Vec<(usize, Errors)> {
     let errors = |(nth, run)| match run {
-        Some(Estimate::Errors { failed, total, clumping }) => Some((nth, Errors { failed, total, clumping })),
+        Some(Estimate::Share { failed, total, clumping }) => Some((nth, Errors { failed, total, clumping })),
         _ => None,
     };
     runs.enumerate().filter_map(errors).collect()
@@ -119,5 +119,5 @@ fn pool_errors(runs: Vec<Errors>) -> Option<Pooled> {
         |run: &Errors| ratio((run.failed - share * run.total).powi(2), run.total * share * (1.0 - share));
     let drift = ratio(runs.iter().filter_map(excess).sum(), runs.len() as f64 - 1.0).unwrap_or(1.0);
     let clumping = average(runs.iter().map(|run| run.clumping))?.max(drift);
-    Some(Pooled { estimate: Estimate::Errors { failed, total, clumping }, drift, typical_error: 0.0 })
+    Some(Pooled { estimate: Estimate::Share { failed, total, clumping }, drift, typical_error: 0.0 })
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Figure, Subject};
-use crate::base::stats::{ratio, student};
+use crate::base::stats::{difference_of_shares, ratio, student};
 
 /// A step is cut into this many consecutive blocks, whose scatter shows its noise.
 pub const BLOCKS: usize = 5;
@@ -25,7 +25,7 @@ pub enum Estimate {
     /// error.
     Level { value: f64, below: f64, above: f64, freedom: usize },
     /// A count of failures, in which `clumping` consecutive requests hold as much information as one.
-    Errors { failed: f64, total: f64, clumping: f64 },
+    Share { failed: f64, total: f64, clumping: f64 },
 }
 
 /// The estimates of one figure in the runs of a base, combined.
@@ -100,11 +100,17 @@ impl Estimate {
         Self::Level { value, below, above, freedom }
     }
 
+    /// A share, with the number of independent trials that it is worth at a clumping of at least `least_clumping`.
+    pub fn trials(self, least_clumping: f64) -> Option<(f64, f64)> {
+        let Self::Share { total, clumping, .. } = self else { return None };
+        Some((self.value(), total / clumping.max(least_clumping)))
+    }
+
     /// The value of the figure. For errors it is their share of the requests.
     pub fn value(self) -> f64 {
         match self {
             Self::Level { value, .. } => value,
-            Self::Errors { failed, total, .. } => ratio(failed, total).unwrap_or(0.0),
+            Self::Share { failed, total, .. } => ratio(failed, total).unwrap_or(0.0),
         }
     }
 }
@@ -127,12 +133,26 @@ keywords! {
     }
 }
 
+impl Change {
+    /// Classifies a change in which a higher number is worse. It is worse or better if its whole interval is beyond
+    /// `allowed`, and unsettled if its likely value is beyond `notable`.
+    pub(super) fn of([least, likely, most]: [f64; 3], allowed: f64, notable: f64) -> Self {
+        match () {
+            () if least > allowed => Self::Worse,
+            () if most < -allowed => Self::Better,
+            () if likely > notable => Self::Unsettled,
+            () if likely < -notable => Self::UnsettledGain,
+            () => Self::Within,
+        }
+    }
+}
+
 /// A run's figure, compared with the base's.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
     /// The run's value.
     pub value: f64,
-    /// The change, as a share of the base's value. For errors it is the change in their share of the requests.
+    /// The change, as a share of the base's value. For a share of the requests, such as errors, it is the change in that share.
     pub difference: Option<f64>,
     /// The lower end of the change's interval, or `None` if nothing bounds it.
     pub low: Option<f64>,
@@ -143,6 +163,11 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// The reading of a figure that the base lacks.
+    pub(super) fn alone(value: f64) -> Self {
+        Self { value, difference: None, low: None, high: None, change: Change::Unknown }
+    }
+
     pub(super) fn can_show_a_regression(self, subject: Subject) -> bool {
         if subject.is_better_high() { self.high } else { self.low }.is_some()
     }
@@ -162,18 +187,12 @@ impl Family {
         let run =
             base.filter(|_| figure.is_central()).map_or(run, |base| run.no_noisier_than(base.typical_error));
         let Some(([low, difference, high], allowed)) = base.and_then(|base| self.interval(base, run)) else {
-            return Reading { value, difference: None, low: None, high: None, change: Change::Unknown };
+            return Reading::alone(value);
         };
         // The signs are turned so that from here on a higher number is worse.
-        let [least, likely, most] =
+        let rising =
             if subject.is_better_high() { [-high, -difference, -low] } else { [low, difference, high] };
-        let change = match () {
-            () if least > allowed => Change::Worse,
-            () if most < -allowed => Change::Better,
-            () if likely > allowed => Change::Unsettled,
-            () if likely < -allowed => Change::UnsettledGain,
-            () => Change::Within,
-        };
+        let change = Change::of(rising, allowed, allowed);
         let bounded = |edge: f64| Some(edge).filter(|edge| edge.is_finite());
         Reading { value, difference: Some(difference), low: bounded(low), high: bounded(high), change }
     }
@@ -199,31 +218,13 @@ impl Family {
                     self.threshold,
                 ))
             }
-            (
-                Estimate::Errors { total: old_total, clumping: old_clumping, .. },
-                Estimate::Errors { total, clumping, .. },
-            ) => {
-                // This is Newcombe's interval for a difference of shares, built from Wilson's interval for each.
+            _ => {
                 let z = student(1.0 - RISK_OF_ERRORS / self.error_rates as f64, NORMAL);
-                let (old, new) = (estimate.value(), run.value());
-                let (old_below, old_above) = wilson(old, old_total / old_clumping, z);
-                let (below, above) = wilson(new, total / clumping.max(drift), z);
-                Some((
-                    [new - old - below.hypot(old_above), new - old, new - old + above.hypot(old_below)],
-                    self.threshold * old,
-                ))
+                let change = difference_of_shares(estimate.trials(1.0)?, run.trials(drift)?, z);
+                Some((change, self.threshold * estimate.value()))
             }
-            _ => None,
         }
     }
-}
-
-/// How far below and above `share` Wilson's interval reaches.
-fn wilson(share: f64, n: f64, z: f64) -> (f64, f64) {
-    let weight = z * z / n;
-    let middle = (share + weight / 2.0) / (1.0 + weight);
-    let reach = (weight * share * (1.0 - share) + weight * weight / 4.0).sqrt() / (1.0 + weight);
-    (share - (middle - reach), middle + reach - share)
 }
 
 #[cfg(test)]
@@ -236,7 +237,7 @@ mod tests {
     #[test]
     fn a_difference_in_errors_has_newcombes_published_interval() {
         // Statistics in Medicine 17 (1998), table II: 56 of 70 against 48 of 80.
-        let errors = |failed, total| Estimate::Errors { failed, total, clumping: 1.0 };
+        let errors = |failed, total| Estimate::Share { failed, total, clumping: 1.0 };
         let found = ALONE.read(pool(&[errors(48.0, 80.0)]), errors(56.0, 70.0), Subject::Errors.into());
         assert!(
             (found.low.unwrap() - 0.0524).abs() < 5e-4 && (found.high.unwrap() - 0.3339).abs() < 5e-4,

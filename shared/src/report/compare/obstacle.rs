@@ -45,7 +45,11 @@ pub(super) fn find(
     let needs_light_steps = |row: &Row| {
         !row.at.is_empty() || (row.figure.subject == Subject::Errors && rules.max_regression.is_none())
     };
-    let is_optional = |row: &Row| runs[0].is_sweep && has_default_gates && needs_light_steps(row);
+    // A run of an earlier version has no figures on its replies' text.
+    let is_optional = |row: &Row| match row.figure.subject.is_quality() {
+        true => !rules.gates.contains(&row.figure),
+        false => runs[0].is_sweep && has_default_gates && needs_light_steps(row),
+    };
     let needed = || rows.iter().enumerate().filter(|(_, row)| row.gated && !is_optional(row));
     if let Some(&gate) = rules.gates.iter().find(|gate| !needed().any(|(_, row)| gate.covers(row.figure))) {
         return Some(Obstacle::NoSuchFigure(gate));
@@ -63,7 +67,7 @@ pub(super) fn find(
         if let Some((row, _)) = needed().find(|(_, row)| row.runs[index].is_none()) {
             return Some(Obstacle::Missing { run: Some(run), row });
         }
-        let levels = || needed().filter(|(_, row)| row.figure.subject != Subject::Errors);
+        let levels = || needed().filter(|(_, row)| !row.figure.subject.is_share());
         // Nothing can be worse than a base at which no load passed, so that needs no interval.
         let can_judge = |row: &Row| {
             row.base == Some(0.0)

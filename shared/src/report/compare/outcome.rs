@@ -87,8 +87,7 @@ impl Comparison {
     /// wide.
     pub fn most_doubtful(&self) -> Option<Cell<'_>> {
         let size = |cell: &Cell<'_>| cell.reading.difference.unwrap_or(0.0).abs();
-        let is_answer =
-            |cell: &Cell<'_>| cell.row.at.is_empty() && cell.row.figure.subject != Subject::Errors;
+        let is_answer = |cell: &Cell<'_>| cell.row.at.is_empty() && !cell.row.figure.subject.is_share();
         let unsettled = self.cells().filter(|cell| match self.is_gate {
             true => cell.row.gated && cell.is(Change::Unsettled),
             false => cell.row.figure.is_usual() && cell.is_unsettled(),
@@ -117,6 +116,11 @@ impl Comparison {
         self.members().find_map(|member| Some((member, member.no_verdict_at.first()?.as_str())))
     }
 
+    /// Whether the text of some run's replies has regressed. No gain in speed makes up for that.
+    pub fn has_worse_replies(&self) -> bool {
+        self.figures.iter().any(Row::is_regression_of_replies)
+    }
+
     pub(super) fn decide(&self) -> Outcome {
         let lacks_intervals = matches!(self.obstacle, Some(Obstacle::NoInterval { is_too_short: true, .. }));
         let leading = self.leading_cells();
@@ -124,7 +128,9 @@ impl Comparison {
             Finding::DifferentWorkloads => Outcome::DifferentWorkloads,
             Finding::CouldNotJudge if lacks_intervals => Outcome::TooShort,
             Finding::CouldNotJudge => Outcome::NoVerdict,
-            Finding::Regression if self.is_gate || leading.is_empty() => Outcome::Regression,
+            Finding::Regression if self.is_gate || leading.is_empty() || self.has_worse_replies() => {
+                Outcome::Regression
+            }
             _ if self.is_gate && self.most_doubtful().is_some() => Outcome::TooShort,
             _ if self.is_gate => Outcome::NoRegression,
             _ if self.unjudged().is_some() => Outcome::NoVerdict,

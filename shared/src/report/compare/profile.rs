@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::estimates::{Entry, answers, batches, errors, latencies, sized, throughput};
+use super::estimates::{Entry, answers, batches, errors, latencies, replies, sized, throughput};
 use super::noise::Estimate;
+use super::quality::{self, Agreement};
 use super::settings::{self, RunSettings};
 use super::{CURVE_SHARES, Figure, Subject};
 use crate::analysis::{Figures, StepReport};
@@ -23,7 +24,7 @@ use crate::report::ranking::SweepResult;
 use crate::report::sizing::{Sizing, Supply};
 use crate::report::snapshot::Snapshot;
 use crate::report::{Conclusion, Report};
-use crate::summary::{SampleOutcome, StepSummary, Summary, by_due};
+use crate::summary::{Recording, SampleOutcome, StepSummary, Summary, Typical, by_due};
 use crate::verdict::Verdict;
 
 /// The texts that describe a run in a comparison. `loadline_view` words them.
@@ -99,6 +100,8 @@ pub struct Member {
     /// What the base's model predicts for this run, beside what it measured. It is empty unless their workloads differ.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub predicted: Vec<CheckedFigure>,
+    /// How many of the run's replies at temperature 0 are the same as the base's.
+    pub agreement: Option<Agreement>,
 }
 
 /// One objective of one class.
@@ -134,6 +137,19 @@ struct CurveStep {
     latencies: Vec<(Figure, Estimate)>,
 }
 
+/// The requests of one class at one load that a page can replay.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RecordedLoad {
+    /// The name of the load.
+    pub at: String,
+    /// The name of the class.
+    pub class: String,
+    /// The rate, or the number of users.
+    pub level: f64,
+    /// The recordings of the median request and of a slow one.
+    pub recordings: BTreeMap<Typical, Recording>,
+}
+
 /// Everything that a comparison needs of one run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
@@ -145,6 +161,10 @@ pub struct Profile {
     pub fault: Option<Fault>,
     /// The name of each class, with the SLO that it is judged by in this comparison.
     pub classes: Vec<(String, Option<Slo>)>,
+    /// The requests that a page can replay, by rising load.
+    pub recorded: Vec<RecordedLoad>,
+    /// The digest of each reply at temperature 0, by the digest of its prompt.
+    pub(super) digests: BTreeMap<u64, u64>,
     pub(super) supply: Option<Supply>,
     /// What a ranking needs of the run, if it is a sweep.
     pub(super) result: Option<SweepResult>,
@@ -196,6 +216,7 @@ impl Profile {
             capacity_rps: report.capacity.map(|capacity| capacity.rps),
             curve: steps.iter().filter_map(|(step, _)| point(step, &objectives)).collect(),
             predicted: Vec::new(),
+            agreement: None,
             objectives,
             name,
         };
@@ -203,6 +224,8 @@ impl Profile {
         let with_slo = |class: &Class| (class.name.clone(), report.meta.slo.get(&class.name).cloned());
         let mut profile = Self {
             classes: run.plan.classes.iter().map(with_slo).collect(),
+            recorded: steps.iter().flat_map(|&(step, measured)| recorded_loads(step, measured)).collect(),
+            digests: run.summary.checks.digests.clone(),
             supply: report.supply(),
             result: report.meta.sweep.then(|| SweepResult::of(report)),
             since_epoch: setup.since_epoch,
@@ -219,6 +242,7 @@ impl Profile {
             true => profile.add_curve(&steps),
             false => profile.add_steps(&steps, report.steps.has_several_classes()),
         }
+        profile.add_replies_of_whole_run(&run.summary, report, &steps);
         profile.with_cost(report.meta.cost)
     }
 
@@ -277,13 +301,8 @@ impl Profile {
                     in_class(load.clone(), class, has_several_classes),
                     by_due(measured.classes[class].requests.rows()),
                 );
-                let entry = |figure: Figure, unit: &str, estimate: Estimate| Entry {
-                    at: at.clone(),
-                    figure,
-                    unit: unit.into(),
-                    estimate,
-                    is_steady: true,
-                };
+                let entry =
+                    |figure: Figure, unit: &str, estimate: Estimate| Entry::new(&at, figure, unit, estimate);
                 // At a rate, throughput equals what was offered until long after latency has shown a problem, so it is
                 // not compared.
                 let throughput = throughput(figures, &rows).filter(|_| step.figures.offered_rps.is_none());
@@ -301,8 +320,34 @@ impl Profile {
                 let failed = figures.requests.error.saturating_sub(client_faults);
                 let errors = errors(failed, figures.requests.ok.saturating_add(failed), &rows);
                 self.entries.extend(errors.map(|estimate| entry(Subject::Errors.into(), "%", estimate)));
+                self.entries.extend(replies(&at, &rows));
             }
         }
+    }
+
+    /// Adds the leaks, and for a sweep or a batch the other figures on the text of the replies.
+    fn add_replies_of_whole_run(
+        &mut self,
+        summary: &Summary,
+        report: &Report,
+        steps: &[(&StepReport, &StepSummary)],
+    ) {
+        // Two sweeps try different loads above their SLO loads, so only the lighter steps compare fairly.
+        let light = report.analysis().slo_level().unwrap_or(f64::INFINITY).min(self.light_level());
+        let light = steps.iter().filter(|(step, _)| step.level() <= light).map(|&(_, measured)| measured);
+        let others =
+            summary.steps.iter().filter(|step| matches!(step.kind, StepKind::Sync | StepKind::Batch));
+        if self.is_sweep || self.is_batch {
+            self.entries.extend(replies("", &by_due(light.chain(others).flat_map(StepSummary::rows))));
+        }
+        if let Some(found) = report.quality.as_ref().filter(|_| summary.setup.has_canaries) {
+            self.entries.push(Entry::new("", Subject::Leaked, "%", quality::leaks(found.counts)));
+        }
+    }
+
+    /// The highest load of a sweep that is well below its capacity.
+    fn light_level(&self) -> f64 {
+        self.top_level().unwrap_or(0.0) * CURVE_SHARES[CURVE_SHARES.len() - 1]
     }
 
     fn add_curve(&mut self, steps: &[(&StepReport, &StepSummary)]) {
@@ -320,7 +365,7 @@ impl Profile {
             }
         }
         // Near its capacity a server is meant to refuse requests, so only the errors at lighter loads count.
-        let light = self.top_level().unwrap_or(0.0) * CURVE_SHARES[CURVE_SHARES.len() - 1];
+        let light = self.light_level();
         let rows = by_due(
             steps.iter().filter(|(step, _)| step.level() <= light).flat_map(|(_, measured)| measured.rows()),
         );
@@ -332,14 +377,7 @@ impl Profile {
             ended(&[SampleOutcome::Failed, SampleOutcome::Ok]),
             &rows,
         );
-        let entry = |estimate: Estimate| Entry {
-            at: String::new(),
-            figure: Subject::Errors.into(),
-            unit: "%".into(),
-            estimate,
-            is_steady: true,
-        };
-        self.entries.extend(errors.map(entry));
+        self.entries.extend(errors.map(|estimate| Entry::new("", Subject::Errors, "%", estimate)));
     }
 
     /// All the run's figures. A sweep's curve is interpolated at each of `levels` that lies between two of its steps.
@@ -358,16 +396,26 @@ impl Profile {
             entries.extend(from.latencies.iter().filter_map(|&(figure, lighter)| {
                 let &(_, heavier) = to.latencies.iter().find(|point| point.0 == figure)?;
                 Some(Entry {
-                    at: at.clone(),
-                    figure,
-                    unit: "ms".into(),
-                    estimate: lighter.towards(heavier, share)?,
                     is_steady: figure.is_central() && figure.is_usual(),
+                    ..Entry::new(&at, figure, "ms", lighter.towards(heavier, share)?)
                 })
             }));
         }
         entries
     }
+}
+
+fn recorded_loads(step: &StepReport, measured: &StepSummary) -> Vec<RecordedLoad> {
+    let each = measured.classes.iter().map(|(name, class)| RecordedLoad {
+        at: in_class(label::load(step), name, measured.classes.len() > 1),
+        class: name.clone(),
+        level: step.level(),
+        recordings: Typical::ALL
+            .iter()
+            .filter_map(|&typical| Some((typical, class.recording(typical)?.clone())))
+            .collect(),
+    });
+    each.filter(|load| !load.recordings.is_empty()).collect()
 }
 
 fn fault(report: &Report, summary: &Summary) -> Option<Fault> {

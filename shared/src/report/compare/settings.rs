@@ -9,7 +9,7 @@ use statrs::statistics::Statistics;
 use crate::base::format::{number, percent};
 use crate::base::stats::average;
 use crate::base::text::excerpt;
-use crate::plan::settings::{self, Group};
+use crate::plan::settings;
 use crate::plan::{Class, Cost, Plan, PlanFile};
 use crate::report::Report;
 use crate::report::snapshot::Snapshot;
@@ -25,6 +25,7 @@ const MAX_LISTED_VALUE_CHARS: usize = 50;
 /// The settings that say which files were sent. If both runs have digests of their files, the digests decide.
 const FILE_KEYS: [&str; 4] = ["files", "data", "prompt-field", "trace"];
 const CONTENTS_KEY: &str = "contents of the files";
+const REPLY_LENGTH_KEY: &str = "mean reply, tokens";
 const SHOWN_DIGEST_CHARS: usize = 12;
 
 /// A setting whose value is not the same in all runs of a comparison.
@@ -36,6 +37,13 @@ pub struct Setting {
     pub is_workload: bool,
     /// The base's value, and then each run's. A value is empty where the setting was not set.
     pub values: Vec<String>,
+}
+
+impl Setting {
+    /// Whether the runs asked for different work. Replies of another length may instead be a sign of a broken model.
+    pub(super) fn is_planned_workload(&self) -> bool {
+        self.is_workload && self.key != REPLY_LENGTH_KEY
+    }
 }
 
 /// All settings of one run.
@@ -113,7 +121,11 @@ impl RunSettings {
         let is_imported = meta.imported.is_some();
         Self {
             entries,
-            reply_length: mean_length(run, |sample| sample.output_tokens).or(reported_reply),
+            // The length of an answer is the model's own choice, and so is part of what is compared.
+            reply_length: mean_length(run, |sample| {
+                sample.output_tokens.filter(|_| !sample.kind.has_answer())
+            })
+            .or(reported_reply),
             // A chat template makes the same prompt longer, so measured prompts count only where no plan gives
             // their length.
             prompt_length: mean_length(run, |sample| sample.input_tokens)
@@ -127,7 +139,7 @@ impl RunSettings {
     /// Replaces the values of the sizing settings.
     pub fn set_cost(&mut self, cost: Cost) {
         let plan = PlanFile { cost, ..PlanFile::default() };
-        for setting in settings::fields().filter(|setting| setting.group == Group::Sizing) {
+        for setting in settings::fields().filter(|setting| setting.group.is_of_cost()) {
             if let Some(entry) = self.entries.iter_mut().find(|entry| entry.key == setting.name) {
                 entry.value = setting.compared_value(&plan);
             }
@@ -235,7 +247,7 @@ pub(super) fn differences(base: &[(&str, &RunSettings)], runs: &[&RunSettings]) 
     }
     // If the planned workloads already differ, different lengths are expected and say nothing new.
     if has_import || settings.iter().all(|setting| !setting.is_workload) {
-        settings.extend(length_difference("mean reply, tokens", &columns, |run| run.reply_length));
+        settings.extend(length_difference(REPLY_LENGTH_KEY, &columns, |run| run.reply_length));
         settings.extend(length_difference("mean prompt, tokens", &columns, |run| run.prompt_length));
     }
     settings.sort_by_key(|setting| !setting.is_workload);

@@ -21,7 +21,7 @@ impl Simulator<'_> {
         let (class, metric, percentile, rps) = match steady.first_to_fail {
             None => (0, Metric::Ttft, DEFAULT_PERCENTILE, top),
             Some((goal, crossing)) => match goal.objective {
-                Objective::Errors(_) => return Some(Bottleneck::Shedding),
+                Objective::Errors(_) | Objective::Correct(_) => return Some(Bottleneck::Shedding),
                 Objective::Latency { metric, percentile, .. } => {
                     (goal.class, metric, percentile, (crossing.rps * BEYOND_THE_LOAD).min(top))
                 }

@@ -207,7 +207,7 @@ impl Simulator<'_> {
             Objective::Latency { metric, percentile, .. } => {
                 Some((goal.class, metric, percentile, goal.slowdown.value))
             }
-            Objective::Errors(_) => None,
+            Objective::Errors(_) | Objective::Correct(_) => None,
         });
         let mut subjects: Vec<_> = of_goals.collect();
         if subjects.is_empty() {

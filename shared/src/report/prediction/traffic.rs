@@ -177,7 +177,7 @@ impl Simulator<'_> {
         });
         let of_goals = self.goals.iter().filter_map(|goal| match goal.objective {
             Objective::Latency { metric, percentile, .. } => Some((goal.class, metric, percentile)),
-            Objective::Errors(_) => None,
+            Objective::Errors(_) | Objective::Correct(_) => None,
         });
         let mut subjects: Vec<_> = usual.chain(of_goals).collect();
         subjects.sort();

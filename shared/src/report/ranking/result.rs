@@ -48,7 +48,7 @@ impl SweepResult {
             true => report.slo_load.as_ref().map(|slo_load| slo_load.load),
             false => report.capacity.map(|capacity| capacity.estimate()),
         };
-        let load = load.filter(|load| load.value > 0.0);
+        let load = load.filter(|load| load.value > 0.0 && report.leaks() == 0);
         let is_within = |step: &StepReport| match step.kind {
             StepKind::Sync => load.is_some(),
             _ => step.is_judged() && load.is_some_and(|load| step.level() <= load.value),
@@ -61,7 +61,10 @@ impl SweepResult {
                 meets_slo: !has_slo || is_within(step),
             })
         };
-        let misses = report.steps.judged().filter(|step| step.verdict_counts() && step.has(Verdict::Fail));
+        let misses = report
+            .steps
+            .judged()
+            .filter(|step| report.leaks() > 0 || (step.verdict_counts() && step.has(Verdict::Fail)));
         let has_users = has_slo && report.steps.judged().any(|step| step.kind == StepKind::Concurrency);
         Self {
             by: if has_users { By::Concurrency } else { By::Rate },

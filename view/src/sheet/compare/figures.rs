@@ -1,7 +1,7 @@
 //! The tables of the figures that are compared.
 
 use loadline_shared::base::format::DASH;
-use loadline_shared::report::compare::{Change, Comparison, Reading, Row, Subject};
+use loadline_shared::report::compare::{Change, Comparison, Reading, Row};
 
 use crate::sheet::{Entry, Head, Line, Sheet, Standing};
 use crate::words::compare::{self as words, base_name};
@@ -55,21 +55,21 @@ pub(super) fn has_many_runs(comparison: &Comparison) -> bool {
 }
 
 /// Whether a figure gets a row. Medians, p99s and the objectives' percentiles always do. Another percentile does only
-/// if it alone shows a regression, and the error rate only if there are errors.
+/// if it alone shows a regression, and a share of failures only if there are any.
 fn is_shown(row: &Row, comparison: &Comparison) -> bool {
     let shows_regression = |other: &Row| {
         (&other.at, other.figure.subject) == (&row.at, row.figure.subject)
             && other.figure.is_usual()
             && other.is_regression()
     };
-    let has_errors = || {
+    let has_failures = || {
         row.base
             .into_iter()
             .chain(row.runs.iter().flatten().map(|reading| reading.value))
             .any(|share| share > 0.0)
     };
     match row.figure.subject {
-        Subject::Errors => has_errors(),
+        subject if subject.is_share_of_failures() => has_failures(),
         _ if row.figure.is_usual() || comparison.has_objective_on(row.figure) => true,
         _ => row.is_regression() && !comparison.figures.iter().any(shows_regression),
     }

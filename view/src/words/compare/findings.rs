@@ -174,6 +174,6 @@ fn fault(fault: Fault) -> &'static str {
         Fault::EngineNotMeasured => "has an engine that could not be measured",
         Fault::ClientFailures => "had requests fail on loadline’s own machine",
         Fault::GeneratorBehind => "has a step in which loadline was paused or fell behind its schedule",
-        Fault::CutShort => "was stopped early by its limit on time, requests or tokens",
+        Fault::CutShort => "was stopped early by its limit on time, requests, tokens or cost",
     }
 }

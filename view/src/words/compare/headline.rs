@@ -34,6 +34,7 @@ pub fn headline(comparison: &Comparison) -> Headline {
             after_colon(super::findings::obstacle(comparison).into_iter().map(|obstacle| obstacle.cause)),
             Vec::new(),
         ),
+        _ if comparison.has_worse_replies() => worse_replies_wording(comparison),
         _ if comparison.is_gate => gate_wording(comparison),
         _ if comparison.leading_cells().is_empty() => all_figures_wording(comparison),
         _ => slo_load_wording(comparison),
@@ -69,6 +70,23 @@ fn of_prediction(comparison: &Comparison) -> Option<Headline> {
         different_workloads(comparison)
     );
     Some(Headline { before: String::new(), stress: stress.into(), tone, after })
+}
+
+/// The wording for a comparison in which the text of the replies has regressed.
+fn worse_replies_wording(comparison: &Comparison) -> Wording {
+    let worst = comparison.cells().filter(|cell| cell.row.gated && cell.is(Change::Worse)).max_by_key(rank);
+    let meaning = worst.and_then(|cell| match cell.row.figure.subject {
+        Subject::Degenerate => Some("Such a reply is empty, one short piece repeated, or broken characters"),
+        Subject::Leaked => Some("Such a reply holds the code of another request"),
+        _ => None,
+    });
+    let is_faster =
+        comparison.cells().any(|cell| !cell.row.figure.subject.is_share() && cell.is(Change::Better));
+    let speed = is_faster.then_some("A gain in speed does not make up for that");
+    (
+        after_colon(clearest_change(comparison, Change::Worse)),
+        meaning.into_iter().chain(speed).map(Into::into).collect(),
+    )
 }
 
 /// The wording for a comparison that is a regression gate.
@@ -172,7 +190,7 @@ fn change(comparison: &Comparison, cell: Cell<'_>) -> String {
     let (name, base) = (name_in_sentence(row), row.base.unwrap_or_default());
     let (from, to) = (amount(row, base), amount(row, reading.value));
     let is_slo_load = row.figure.subject == Subject::SloLoad;
-    let is_higher = reading.value > base;
+    let is_higher = reading.difference.map_or(reading.value > base, |difference| difference > 0.0);
     let size = difference(row, reading).replace(['+', '−'], "");
     let range = reading.low.or(reading.high).map(|_| format!(" (likely range {})", interval(row, reading)));
     let range = range.unwrap_or_default();
@@ -190,6 +208,11 @@ fn change(comparison: &Comparison, cell: Cell<'_>) -> String {
         _ if cell.is_unsettled() => {
             format!("{name} may be {size} {}{range}", if is_higher { "higher" } else { "lower" })
         }
+        _ if row.figure.subject == Subject::Leaked => format!("{name} is {to}"),
+        // The change in correct replies is that on the questions which both runs have, and need not be the difference.
+        _ if row.figure.subject.is_quality() => {
+            format!("{name} {} from {from} to {to}", if is_higher { "rose" } else { "fell" })
+        }
         _ => format!("{name} {} by {size}, from {from} to {to}", if is_higher { "rose" } else { "fell" }),
     }
 }
@@ -201,19 +224,22 @@ fn name_in_sentence(row: &Row) -> String {
         Subject::Errors if row.at.is_empty() => "the error rate".into(),
         Subject::Errors => format!("the error rate at {}", row.at),
         subject if subject.metric().is_some() => row_name(row),
-        _ => {
-            let name = row_name(row);
-            let (initial, rest) = name.split_at(1);
-            format!("the {}{rest}", initial.to_lowercase())
-        }
+        Subject::Agreement => "the agreement with the base".into(),
+        subject if subject.is_quality() => format!("the share of {}", with_lower_initial(&row_name(row))),
+        _ => format!("the {}", with_lower_initial(&row_name(row))),
     }
+}
+
+fn with_lower_initial(name: &str) -> String {
+    let (initial, rest) = name.split_at(1);
+    initial.to_lowercase() + rest
 }
 
 /// A value of a row, with its unit.
 fn amount(row: &Row, value: f64) -> String {
     match row.figure.subject {
         Subject::Cost => Currency::write(row.currency, value),
-        Subject::Errors => percent(value),
+        subject if subject.is_share() => percent(value),
         _ => format!("{} {}", number(value), row.unit),
     }
 }
@@ -221,7 +247,17 @@ fn amount(row: &Row, value: f64) -> String {
 /// The sort key for importance: the figure's subject, whether its percentile is a usual one, and then the distance of
 /// its interval from zero.
 fn rank(&Cell { row, reading, .. }: &Cell<'_>) -> (usize, bool, u64) {
-    let rising = [Subject::Capacity, Subject::Errors, Subject::Cost, Subject::SloLoad];
+    let rising = [
+        Subject::Capacity,
+        Subject::Errors,
+        Subject::Cost,
+        Subject::SloLoad,
+        Subject::Agreement,
+        Subject::OutOfTokens,
+        Subject::Degenerate,
+        Subject::Correct,
+        Subject::Leaked,
+    ];
     let subject =
         rising.iter().position(|&subject| subject == row.figure.subject).map_or(0, |index| index + 1);
     let nearest =

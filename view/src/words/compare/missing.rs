@@ -76,6 +76,8 @@ pub(super) fn reason(absence: Absence) -> &'static str {
         Absence::NoTokenCounts => "the output tokens were not counted",
         Absence::NoLightStep => "the sweep has no step well below its capacity",
         Absence::LoadNotMeasured => "this load was not run, or its step was cut short or invalid",
+        Absence::NotChecked => "no reply was checked for that, as in a run by an earlier version",
+        Absence::NoCommonPrompt => "it has no prompt at temperature 0 in common with the base",
         Absence::NotInReplies => {
             "the replies at this load did not give that, for example because they failed or were not streamed"
         }

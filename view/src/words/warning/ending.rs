@@ -69,6 +69,7 @@ fn ended_early(cause: Cause) -> WarningText {
         Cause::MaxTime => limit("time", "--max-time"),
         Cause::MaxRequests => limit("request", "--max-requests"),
         Cause::MaxTotalTokens => limit("token", "--max-total-tokens"),
+        Cause::MaxCost => limit("cost", "--max-cost"),
         Cause::MaxErrors => failed(
             "more requests failed than its error limit allows",
             "Fix the failures, or raise --max-errors.",

@@ -53,6 +53,7 @@ fn row_change(change: RowChange) -> &'static str {
         RowChange::RepeatedHeader => "a repeated header row is left out",
         RowChange::UnitsRow => "the row of units under the header is left out",
         RowChange::NoPrompt => "a row without a prompt is left out",
+        RowChange::NoAnswer => "a row without an answer is left out",
         RowChange::EmptyMessage => "an empty message is left out",
         RowChange::ReplyWithoutPrompt => "a reply that follows no prompt is left out",
         RowChange::TrailingSystemPrompt => "a system prompt that no prompt follows is left out",

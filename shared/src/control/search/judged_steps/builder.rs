@@ -10,7 +10,7 @@ use crate::load::step::{Load, Step, Users, Window};
 use crate::load::workload::shares;
 use crate::log::event::Capacity;
 use crate::log::step::StepKind;
-use crate::plan::slo::Slo;
+use crate::plan::slo::{Objective, Slo};
 use crate::plan::{By, Class, Plan, SweepOptions};
 use crate::verdict::confidence::{LATENCIES_FOR_A_PASS, least_requests};
 
@@ -36,7 +36,12 @@ pub struct StepBuilder {
 impl StepBuilder {
     pub fn new(plan: &Plan, options: &SweepOptions, times: PhaseTimes, capacity: Capacity) -> Self {
         let of_class = |(class, share): (&Class, f64)| {
-            class.slo.iter().flat_map(Slo::stated).map(least_requests).fold(0.0, f64::max) / share
+            let graded =
+                if class.is_graded() || class.canaries.is_none() { 1.0 } else { class.canary_share() };
+            let needed = |objective: Objective| {
+                least_requests(objective) / if objective.is_on_correctness() { graded } else { 1.0 }
+            };
+            class.slo.iter().flat_map(Slo::stated).map(needed).fold(0.0, f64::max) / share
         };
         let requests_for_a_pass = plan.classes.iter().zip(shares(plan)).map(of_class).fold(0.0, f64::max);
         Self {

@@ -1,0 +1,42 @@
+//! What the steps of a run cost at a hosted API's prices.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Figures, Steps};
+use crate::base::stats::ratio;
+use crate::log::tokens::Tokens;
+use crate::plan::ApiPrices;
+
+/// What one step cost at the prices of `--price`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StepCost {
+    /// The cost of all the step's attempts, including its warm-up.
+    pub step: f64,
+    /// The cost of the run up to the end of this step, including the probe.
+    pub running_total: f64,
+}
+
+/// Sets the costs of every step, or without `prices` clears them. `total` is all that the run used.
+pub(crate) fn set_costs(steps: &mut Steps, total: Option<Tokens>, prices: Option<ApiPrices>) {
+    let prices = prices.filter(|_| total.is_some());
+    // What the steps did not use, the probe did. Going backwards from the total takes that in.
+    let mut running_total = total.zip(prices).map_or(0.0, |(tokens, prices)| tokens.cost(prices));
+    for step in steps.iter_mut().rev() {
+        step.cost = prices.map(|prices| StepCost { step: step.billed_tokens.cost(prices), running_total });
+        running_total -= step.cost.map_or(0.0, |cost| cost.step);
+        [&mut step.figures]
+            .into_iter()
+            .chain(step.classes.values_mut())
+            .for_each(|figures| set_figures(figures, prices));
+    }
+}
+
+fn set_figures(figures: &mut Figures, prices: Option<ApiPrices>) {
+    let cost = prices.map(|prices| figures.measured_tokens.cost(prices));
+    [figures.cost_per_request, figures.cost_per_conforming_request] =
+        [Some(figures.requests.ok), figures.conforming].map(|requests| ratio(cost?, requests? as f64));
+    for split in figures.by_model.iter_mut().chain(figures.by_header.values_mut().flatten()) {
+        split.cost = prices.map(|prices| split.tokens.cost(prices));
+    }
+}

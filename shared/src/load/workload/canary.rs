@@ -1,0 +1,64 @@
+//! The codes that canaries ask for.
+//!
+//! A code has twelve digits: six that are drawn for its request, and six that follow from those and from the seed. So
+//! any task of a job can recognise any code without a list, and a number that a model makes up is a code only once in
+//! a million times.
+
+use rand::Rng;
+
+use crate::base::draw::{Key, Purpose};
+
+/// The number of values of each half of a code.
+const HALF: u64 = 1_000_000;
+const DIGITS: usize = 12;
+
+/// The codes of all the runs that have one seed.
+#[derive(Debug, Clone, Copy)]
+pub struct Codes(Key);
+
+impl Codes {
+    /// The codes for this seed.
+    pub fn new(seed: u64) -> Self {
+        Self(Key::new(seed))
+    }
+
+    /// The code of a conversation in the traffic with this number.
+    pub fn of(self, traffic: u32, conversation: u64) -> u64 {
+        let mut rng = self.0.with(traffic.into()).rng(Purpose::Code, conversation);
+        self.completed(rng.random_range(HALF / 10..HALF))
+    }
+
+    /// The codes that `text` holds.
+    pub fn in_text(self, text: &str) -> impl Iterator<Item = u64> {
+        let numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|digits| digits.len() == DIGITS);
+        numbers
+            .filter_map(|digits| digits.parse().ok())
+            .filter(move |&code| self.completed(code / HALF) == code)
+    }
+
+    fn completed(self, first_half: u64) -> u64 {
+        first_half * HALF + self.0.rng(Purpose::Code, first_half).random_range(0..HALF)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_code_is_found_in_a_sentence() {
+        let (codes, code) = (Codes::new(1), Codes::new(1).of(2, 3));
+        assert_eq!(Vec::from_iter(codes.in_text(&format!("In 2024 it was \"{code}\"."))), [code]);
+    }
+
+    #[test]
+    fn a_code_with_one_wrong_digit_is_no_code() {
+        let codes = Codes::new(0);
+        for code in (0..100).map(|conversation| codes.of(0, conversation).to_string()) {
+            for (place, digit) in (0..DIGITS).flat_map(|place| (0..10).map(move |digit| (place, digit))) {
+                let changed = format!("{}{digit}{}", &code[..place], &code[place + 1..]);
+                assert_eq!(codes.in_text(&changed).count(), usize::from(changed == code), "{changed}");
+            }
+        }
+    }
+}

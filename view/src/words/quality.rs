@@ -1,0 +1,110 @@
+//! The wording of what the checks found in the text of a run's replies.
+
+use loadline_shared::analysis::RunQuality;
+use loadline_shared::base::format::{attainment, number, percent};
+use loadline_shared::log::check::Defect;
+use loadline_shared::report::Report;
+use loadline_shared::summary::Quality;
+use loadline_shared::verdict::Tally;
+use loadline_shared::verdict::confidence::{ShareEstimate, share_within};
+
+use super::{Fact, listed};
+
+pub(super) const AFTER_A_LEAK: &str = "Do not serve users with this server until the cause is found. Look at its prefix cache and its batching, and at any gateway or cache in front of it. --save-replies keeps the text of such replies.";
+
+/// A number of replies: `1 reply`, or `1,200 replies`.
+pub(super) fn replies(count: u64) -> String {
+    format!("{} {}", number(count as f64), if count == 1 { "reply" } else { "replies" })
+}
+
+/// The clause on replies that leaked: `2 replies held the code of another request`.
+pub(super) fn leaked(count: u64) -> String {
+    format!("{} held the code of another request", replies(count))
+}
+
+/// A share with its interval: `82% (likely 75% to 88%)`.
+pub(super) fn with_interval(share: ShareEstimate) -> String {
+    format!("{} (likely {} to {})", attainment(share.value), attainment(share.low), attainment(share.high))
+}
+
+/// The lines of the answer: leaks, grades, and replies that are nothing but one repeated piece.
+pub(super) fn findings(report: &Report) -> Vec<Fact> {
+    let Some(quality) = &report.quality else { return Vec::new() };
+    let leak = quality.first_leak.map(|id| {
+        ("Leak", format!("{}; the first is request {id} in requests.jsonl", leaked(quality.counts.leaked)))
+    });
+    let repeated = (quality.with(Defect::Repeated) > 0).then(|| ("Replies", defects(quality)));
+    [leak, grades(quality.counts).map(|text| ("Correct", text)), repeated].into_iter().flatten().collect()
+}
+
+/// The lines that matter less: the canaries by depth, and defects that a healthy model may also have.
+pub(super) fn details(report: &Report) -> Vec<Fact> {
+    let Some(quality) = &report.quality else { return Vec::new() };
+    let ranges = quality.by_depth.iter().map(|range| {
+        format!(
+            "{} of {} at {}–{}%",
+            number(range.correct as f64),
+            number(range.graded as f64),
+            range.from,
+            range.to
+        )
+    });
+    let by_depth =
+        format!("found, by the code’s depth in the prompt: {}", ranges.collect::<Vec<_>>().join(", "));
+    let lines = [
+        (!quality.by_depth.is_empty()).then_some(("Canaries", by_depth)),
+        (quality.with(Defect::Repeated) == 0).then(|| ("Replies", defects(quality))),
+    ];
+    lines.into_iter().flatten().collect()
+}
+
+/// The sentence that a headline ends with if the figures are those of a server that writes nonsense.
+pub(super) fn caveat(report: &Report) -> &'static str {
+    match &report.quality {
+        Some(quality) if quality.is_nearly_all_repeated() => {
+            " But nearly all of its replies are nothing but one piece of text, repeated."
+        }
+        _ => "",
+    }
+}
+
+fn grades(Quality { graded, correct, out_of_tokens, .. }: Quality) -> Option<String> {
+    let share = share_within(Tally { within: correct, missed: graded - correct }, 1.0)?;
+    let apart =
+        (out_of_tokens > 0).then(|| format!("; {} more ran out of tokens", number(out_of_tokens as f64)));
+    Some(format!(
+        "{} of {} graded in the whole run{}",
+        with_interval(share),
+        replies(graded),
+        apart.unwrap_or_default()
+    ))
+}
+
+fn defects(quality: &RunQuality) -> String {
+    let Quality { checked, degenerate, .. } = quality.counts;
+    if degenerate == 0 {
+        return format!("none of the {} checked is empty, repeated or broken", number(checked as f64));
+    }
+    let each =
+        quality.defects.iter().map(|(&kind, &count)| format!("{} {}", number(count as f64), defect(kind)));
+    let advice = match quality.is_nearly_all_repeated() {
+        true => "",
+        false => ". Random prompts make healthy models write some such replies, so compare with another run",
+    };
+    format!(
+        "{} of the {} checked are degenerate: {}{advice}",
+        percent(quality.counts.degenerate_share().unwrap_or_default()),
+        number(checked as f64),
+        listed(&each.collect::<Vec<_>>())
+    )
+}
+
+/// What a degenerate reply is like, as words that follow a number of replies.
+pub fn defect(defect: Defect) -> &'static str {
+    match defect {
+        Defect::Empty => "empty",
+        Defect::Repeated => "nothing but one repeated piece",
+        Defect::Looping => "ending in a loop",
+        Defect::Broken => "with broken characters",
+    }
+}
