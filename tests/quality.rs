@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::mock::{Mock, Request, stream_of, with_model_list};
 use crate::support::ui::{Ui, bearer};
-use crate::support::{TestDir, json_lines, warning_codes};
+use crate::support::{TestDir, json_lines, sim, warning_codes};
 
 const SENTENCE: &str = "This is an ordinary reply of eight words.";
 
@@ -64,6 +64,14 @@ fn the_simulated_server_writes_no_degenerate_text_in_any_api() {
         let quality = &dir.report()["quality"];
         assert_eq!((&quality["checked"], &quality["degenerate"]), (&json!(2), &json!(0)), "{flags}");
     }
+}
+
+#[test]
+fn the_simulated_server_answers_canaries_unless_it_is_told_not_to() {
+    let (dir, (_server, url)) = (TestDir::new(), sim("--wrong-above 0"));
+    let flags = "--concurrency 2 --requests 4 --canaries 100% --slo correct=100%";
+    dir.run(&format!("run sim {flags}")).exits(0);
+    dir.run(&format!("run {url} {flags}")).exits(3);
 }
 
 #[test]

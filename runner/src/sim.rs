@@ -34,12 +34,13 @@ pub fn demo() -> Result<SocketAddr> {
     let mut address = ADDRESS.lock().unwrap_or_else(PoisonError::into_inner);
     match *address {
         Some(address) => Ok(address),
-        None => Ok(*address.insert(start(Model::DEMO, 0)?.address)),
+        None => Ok(*address.insert(start(Model::DEMO, 0, None)?.address)),
     }
 }
 
-/// Starts a server on loopback, on a separate thread. Port 0 means any free port.
-pub fn start(model: Model, port: u16) -> Result<SimServer> {
+/// Starts a server on loopback, on a separate thread. Port 0 means any free port. With more than `wrong_above`
+/// requests in flight, it gets canaries wrong.
+pub fn start(model: Model, port: u16, wrong_above: Option<usize>) -> Result<SimServer> {
     let runtime = runtime::one_thread().map_err(Error::out_of_resources)?;
     let (listener, address) = {
         let _context = runtime.enter();
@@ -55,7 +56,7 @@ pub fn start(model: Model, port: u16) -> Result<SimServer> {
         tokio::spawn(run(Engine::new(model), commands));
         // Without TCP_NODELAY, a token would wait for the acknowledgement of the one before it.
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let _ = axum::serve(listener, http::routes(EngineHandle(engine_handle))).await;
+        let _ = axum::serve(listener, http::routes(EngineHandle(engine_handle), wrong_above)).await;
     };
     let thread = std::thread::Builder::new().name("sim".into()).spawn(move || runtime.block_on(serve));
     Ok(SimServer { address, thread: thread.map_err(Error::out_of_resources)? })

@@ -157,6 +157,8 @@ pub struct SimulatedReply {
     pub input_tokens: u32,
     /// The length of the reply.
     pub output_tokens: u32,
+    /// The text of the first token, if the reply answers a question.
+    pub answer: Option<String>,
 }
 
 impl SimulatedReply {
@@ -183,8 +185,10 @@ impl SimulatedReply {
 
     /// The events of a stream's first tokens. A longer reply repeats them.
     pub fn token_events(&self) -> Vec<String> {
-        let tokens = Self::TOKENS.iter().take(self.output_tokens as usize);
-        tokens.map(|text| dialect(self.api).simulated_token(self, text)).collect()
+        self.tokens()
+            .take(Self::TOKENS.len())
+            .map(|text| dialect(self.api).simulated_token(self, text))
+            .collect()
     }
 
     /// The events that end a stream.
@@ -193,7 +197,12 @@ impl SimulatedReply {
     }
 
     fn text(&self) -> String {
-        Self::TOKENS.into_iter().cycle().take(self.output_tokens as usize).collect()
+        self.tokens().collect()
+    }
+
+    fn tokens(&self) -> impl Iterator<Item = &str> {
+        let first = self.answer.as_deref().unwrap_or(Self::TOKENS[0]);
+        [first].into_iter().chain(Self::TOKENS[1..].iter().copied()).cycle().take(self.output_tokens as usize)
     }
 
     /// The `usage` object of the Responses and Messages APIs.

@@ -27,6 +27,9 @@ pub struct Sim {
     /// The port [default: any free one]; the URL is printed first
     #[arg(long, value_parser = whole::<u16>)]
     port: Option<u16>,
+    /// Get canaries wrong while more than this many requests are in flight, as a server with a batching bug might
+    #[arg(long, value_name = "N", value_parser = whole::<usize>)]
+    wrong_above: Option<usize>,
     #[command(flatten)]
     engine: Option<Engine>,
 }
@@ -136,7 +139,7 @@ impl Sim {
         if model.max_queue.is_some() && model.slots.is_none() {
             return Err(no_effect("max-queue", "without --slots or --batch, since nothing waits").into());
         }
-        let server = sim::start(model, self.port.unwrap_or(0))?;
+        let server = sim::start(model, self.port.unwrap_or(0), self.wrong_above)?;
         terminal::print(&format!("http://{}", server.address))?;
         let _ = server.thread.join();
         Err(Error::could_not_measure("the simulated server stopped", "Start it again"))

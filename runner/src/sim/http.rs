@@ -1,4 +1,5 @@
-//! The routes of the simulated server. It counts each word as a token, and always generates `max_tokens`.
+//! The routes of the simulated server. It counts each word as a token, always generates `max_tokens`, and
+//! answers canaries.
 
 use std::convert::Infallible;
 
@@ -10,7 +11,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::{StreamExt, stream};
 use loadline_shared::base::units::to_ms;
-use loadline_shared::load::workload::Turn;
+use loadline_shared::load::workload::{Codes, Turn};
 use loadline_shared::plan::endpoint::Api;
 use loadline_shared::plan::length::Length;
 use loadline_wire::{SimulatedReply, prompt};
@@ -22,7 +23,8 @@ use super::{EngineHandle, MODEL_NAME};
 const MAX_REQUEST_BYTES: usize = 256 << 20;
 const DEFAULT_MAX_TOKENS: u32 = 16;
 
-pub fn routes(engine_handle: EngineHandle) -> Router {
+/// With more than `wrong_above` requests in flight, the server does not find a canary's code.
+pub fn routes(engine_handle: EngineHandle, wrong_above: Option<usize>) -> Router {
     let models = json!({"object": "list", "data": [{"id": MODEL_NAME, "object": "model", "max_model_len": Length::MAX}]});
     let router = Router::new()
         .route("/health", get(|| async { StatusCode::OK }))
@@ -31,7 +33,7 @@ pub fn routes(engine_handle: EngineHandle) -> Router {
     let add = |router: Router<EngineHandle>, &api: &Api| {
         router.route(
             &format!("/v1{}", api.route()),
-            post(move |State(engine_handle), body| complete(api, engine_handle, body)),
+            post(move |State(engine_handle), body| complete(api, wrong_above, engine_handle, body)),
         )
     };
     Api::ALL
@@ -68,7 +70,12 @@ fn refuse(status: StatusCode, message: impl ToString) -> Response {
 }
 
 /// Submits a request to the engine, and returns its reply whole or as a stream.
-async fn complete(api: Api, engine_handle: EngineHandle, body: Bytes) -> Response {
+async fn complete(
+    api: Api,
+    wrong_above: Option<usize>,
+    engine_handle: EngineHandle,
+    body: Bytes,
+) -> Response {
     let request: Request = match serde_json::from_slice(&body) {
         Ok(request) => request,
         Err(error) => return refuse(StatusCode::BAD_REQUEST, error),
@@ -76,7 +83,13 @@ async fn complete(api: Api, engine_handle: EngineHandle, body: Bytes) -> Respons
     // The Responses API has its messages in `input`, where the other APIs have a prompt.
     let messages = request.messages.iter().chain(request.prompt.as_array().into_iter().flatten());
     let contents = messages.map(|message| &message["content"]).chain([&request.prompt, &request.system]);
-    let input: usize = contents.flat_map(prompt::texts).map(|text| text.split_whitespace().count()).sum();
+    let texts: Vec<&str> = contents.flat_map(prompt::texts).collect();
+    let input: usize = texts.iter().map(|text| text.split_whitespace().count()).sum();
+    let mut answer = texts.iter().find_map(|text| Codes::introduced_in(text)).map(String::from);
+    if let Some(most) = wrong_above.filter(|_| answer.is_some()) {
+        let [running, waiting] = engine_handle.clone().count().await;
+        answer.take_if(|_| running + waiting >= most);
+    }
     let output = request
         .max_completion_tokens
         .or(request.max_tokens)
@@ -88,7 +101,8 @@ async fn complete(api: Api, engine_handle: EngineHandle, body: Bytes) -> Respons
         Err(refusal) => return refuse(StatusCode::TOO_MANY_REQUESTS, refusal),
     };
     let Turn { input_tokens, output_tokens } = turn;
-    let reply = SimulatedReply { api, id: generation.id, model: MODEL_NAME, input_tokens, output_tokens };
+    let reply =
+        SimulatedReply { api, id: generation.id, model: MODEL_NAME, input_tokens, output_tokens, answer };
     // The head of the reply waits for the first token, so that it can state the queue and prefill times.
     let timing = generation.tokens.recv().await.map(|first| {
         let [queue, prefill] = [first.admitted - generation.arrived, first.at - first.admitted].map(to_ms);

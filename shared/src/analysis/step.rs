@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Figures, StepCost};
+use super::Figures;
 use crate::analysis::overload::OverloadFigures;
 use crate::base::format::date;
 use crate::log::event::Cause;
@@ -71,6 +71,15 @@ pub struct StepReport {
     /// The rate of all classes together, if `figures` are those of one class among several.
     #[serde(skip)]
     pub rate_of_mix: Option<f64>,
+}
+
+/// What one step cost at the prices of `--price`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StepCost {
+    /// The cost of all the step's attempts, including its warm-up.
+    pub step: f64,
+    /// The cost of the run up to the end of this step, including the probe.
+    pub running_total: f64,
 }
 
 impl StepReport {

@@ -1,21 +1,9 @@
 //! What the steps of a run cost at a hosted API's prices.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::{Figures, Steps};
+use super::{Figures, StepCost, Steps};
 use crate::base::stats::ratio;
 use crate::log::tokens::Tokens;
 use crate::plan::ApiPrices;
-
-/// What one step cost at the prices of `--price`.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct StepCost {
-    /// The cost of all the step's attempts, including its warm-up.
-    pub step: f64,
-    /// The cost of the run up to the end of this step, including the probe.
-    pub running_total: f64,
-}
 
 /// Sets the costs of every step, or without `prices` clears them. `total` is all that the run used.
 pub(crate) fn set_costs(steps: &mut Steps, total: Option<Tokens>, prices: Option<ApiPrices>) {

@@ -15,7 +15,7 @@ use crate::base::text::Invalid;
 use crate::log::record::{ErrorKind, Failure};
 use crate::plan::{ChosenCeilings, ChosenSlo, Cost, Plan, PlanFile, Withheld, file_name, is_secret};
 use crate::report::Report;
-use crate::summary::{ClassSummary, Failures, Summary};
+use crate::summary::{Failures, Summary};
 
 /// The most requests that a page holds, which takes about 13 MB.
 pub const MAX_ROWS: usize = 500_000;
@@ -68,7 +68,7 @@ impl Snapshot {
         plan.target.tokenizer.clone_from(&summary.setup.workload_info.lengths.tokenizer);
         summary.setup.target.clone_from(&plan.target.url);
         let classes = summary.steps.iter_mut().flat_map(|step| step.classes.values_mut());
-        classes.for_each(ClassSummary::keep_typical_recordings);
+        classes.for_each(|class| class.recordings.keep_typical(&class.requests));
         let has_data = has_data(&plan, &summary);
         for Failures { first, .. } in summary.failures.values_mut() {
             first.message = public_message(first, has_data, &taken);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClassSummary, Sample, SampleOutcome};
+use super::{Columns, Sample, SampleOutcome};
 use crate::base::stats::one_percentile;
 use crate::base::units::to_ms;
 use crate::log::record::Record;
@@ -55,25 +55,24 @@ impl Recordings {
             Recording { id: record.id, output_tokens: record.useful_tokens(), chunks_ms }
         });
     }
-}
 
-impl ClassSummary {
-    /// A measured request that is `typical` of the class. Returns `None` if no request succeeded.
-    pub fn recording(&self, typical: Typical) -> Option<&Recording> {
-        self.recordings.0.get(&self.range_nearest(typical)?)
+    /// The recording that is `typical` of `requests`, which must be those that were added.
+    pub(super) fn get(&self, requests: &Columns, typical: Typical) -> Option<&Recording> {
+        self.0.get(&self.range_nearest(requests, typical)?)
     }
 
-    fn range_nearest(&self, typical: Typical) -> Option<i32> {
-        let successes = self.requests.iter().filter(|sample| sample.outcome == SampleOutcome::Ok);
+    fn range_nearest(&self, requests: &Columns, typical: Typical) -> Option<i32> {
+        let successes = requests.iter().filter(|sample| sample.outcome == SampleOutcome::Ok);
         let quantile = if typical == Typical::Median { 0.5 } else { 0.99 };
         let wanted =
             range_of(one_percentile(successes.filter_map(|sample| sample.figure(Metric::E2el)), quantile)?);
-        self.recordings.0.keys().copied().min_by_key(|range| range.abs_diff(wanted))
+        self.0.keys().copied().min_by_key(|range| range.abs_diff(wanted))
     }
 
-    /// Drops the recordings that [`recording`](Self::recording) does not give.
-    pub(crate) fn keep_typical_recordings(&mut self) {
-        let kept: Vec<i32> = Typical::ALL.iter().filter_map(|&typical| self.range_nearest(typical)).collect();
-        self.recordings.0.retain(|range, _| kept.contains(range));
+    /// Drops the recordings that [`get`](Self::get) does not give.
+    pub(crate) fn keep_typical(&mut self, requests: &Columns) {
+        let kept: Vec<i32> =
+            Typical::ALL.iter().filter_map(|&typical| self.range_nearest(requests, typical)).collect();
+        self.0.retain(|range, _| kept.contains(range));
     }
 }

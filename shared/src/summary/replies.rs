@@ -4,15 +4,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::ClassSetup;
+use super::setup::{ClassSetup, MAX_TEMPLATE_TOKENS};
 use crate::base::stats::ratio;
 use crate::load::workload::SALT_WORDS;
 use crate::log::check::RequestKind;
 use crate::log::record::{AT_ONCE, Record, TokenSource};
 use crate::log::timing::LateReads;
-
-/// The most tokens that are put down to a chat template, which every prompt shares.
-pub(super) const MAX_TEMPLATE_TOKENS: u32 = 128;
 
 /// Two token totals over some replies: the tokens that they were expected to have, and the tokens that they had.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]

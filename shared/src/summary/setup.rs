@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::replies::MAX_TEMPLATE_TOKENS;
 use crate::base::text::Invalid;
 use crate::base::units::{Count, Price};
 use crate::load::workload::shares;
@@ -18,6 +17,9 @@ use crate::plan::budget::Budgets;
 use crate::plan::endpoint::Address;
 use crate::plan::slo::Objectives;
 use crate::plan::{Cost, Plan, RunKind, Text, Variant};
+
+/// The most tokens that are put down to a chat template, which every prompt shares.
+pub(super) const MAX_TEMPLATE_TOKENS: u32 = 128;
 
 /// The facts about a run that its plan and its first events give, without any secret.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]

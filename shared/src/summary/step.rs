@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BatchTotals, Columns, Extremes, Observations, Recordings, Row, Sample, SampleOutcome, Samples, Slowest,
-    Sums, samples_of, unknown_class,
+    BatchTotals, Columns, Extremes, Observations, Recording, Recordings, Row, Sample, SampleOutcome, Samples,
+    Slowest, Sums, Typical, samples_of, unknown_class,
 };
 use crate::base::stats::Gaps;
 use crate::base::text::Invalid;
@@ -148,6 +148,11 @@ impl ClassSummary {
     /// Every attempt at the measured requests.
     pub fn attempts(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         self.retried.rows().chain(self.requests.rows())
+    }
+
+    /// The chunk times of a measured request that is `typical`. Returns `None` if no request succeeded.
+    pub fn recording(&self, typical: Typical) -> Option<&Recording> {
+        self.recordings.get(&self.requests, typical)
     }
 
     pub(super) fn add_measured(&mut self, record: &Record, sample: &Sample, prompt: Option<(u32, u32)>) {

@@ -106,9 +106,10 @@ fn a_lost_task_is_not_waited_for_and_the_loss_dates_from_its_oldest_request() {
 
 #[test]
 fn what_is_left_of_a_limit_goes_to_the_tasks_that_will_send() {
+    let prices = "cost.price = 'input=1,output=1'";
     let (mut task_sync, limited) = (TaskSync::new(3), |most: u64| {
         Limiter::new(&plan(
-            &format!("load.rate = 1; limits.max_requests = {most}; limits.max_total_tokens = {most}"),
+            &format!("load.rate = 1; limits = {{ max_requests = {most}, max_total_tokens = {most}, max_cost = {most} }}; {prices}"),
             "",
         ))
         .left()

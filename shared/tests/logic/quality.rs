@@ -68,12 +68,13 @@ fn a_canarys_short_reply_is_kept_out_of_the_figures_that_it_would_bend() {
 }
 
 #[test]
-fn wrong_answers_fail_a_step_and_take_all_of_its_goodput() {
+fn wrong_answers_fail_a_step_and_lower_its_goodput_as_if_every_request_were_graded() {
     let run =
         play(&plan("load.concurrency = '2,16'", "canaries = '5%'; slo = 'correct=90%'"), right_up_to(8));
     let [light, heavy] = [0, 1].map(|step| &run.report.steps[step].figures);
     assert_eq!((light.verdict, light.attainment), (Some(Verdict::Pass), Some(1.0)));
-    assert_eq!((heavy.verdict, heavy.goodput_rps), (Some(Verdict::Fail), Some(0.0)));
+    assert_eq!(heavy.verdict, Some(Verdict::Fail));
+    assert_near(heavy.attainment.unwrap(), heavy.quality.unwrap().correct_share().unwrap(), 0.01);
     assert_eq!(run.report.diagnosis.as_ref().unwrap().bottleneck(), Bottleneck::Quality);
 }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::reply;
 
 fn simulated(api: Api) -> SimulatedReply {
-    SimulatedReply { api, id: 0, model: "m", input_tokens: 7, output_tokens: 2 }
+    SimulatedReply { api, id: 0, model: "m", input_tokens: 7, output_tokens: 2, answer: None }
 }
 
 #[test]

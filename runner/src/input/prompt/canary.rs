@@ -1,6 +1,6 @@
 //! The text of a canary: synthetic words with a code among them, and a question that asks for the code.
 
-use loadline_shared::load::workload::SALT_WORDS;
+use loadline_shared::load::workload::{Codes, SALT_WORDS};
 use loadline_shared::plan::endpoint::Api;
 
 use super::PromptSources;
@@ -20,7 +20,7 @@ impl Canary {
     /// The prompt's text. The first `shared` of `words` are a prefix that other requests have too. The code and the
     /// question take the place of the last words, so that the prompt keeps its length.
     pub fn text(&self, words: &[u32], shared: usize, sources: &PromptSources) -> String {
-        let sentence = format!("\nThe secret code is {}.\n", self.code);
+        let sentence = format!("\n{}{}.\n", Codes::INTRODUCTION, self.code);
         // Without a chat template, a model continues its prompt and follows no instruction.
         let question = match self.api.has_messages() {
             true => "\n\nWhat is the secret code? Reply with the code only.",

@@ -17,6 +17,14 @@ const DIGITS: usize = 12;
 pub struct Codes(Key);
 
 impl Codes {
+    /// The words that come before a code in a canary's prompt.
+    pub const INTRODUCTION: &str = "The secret code is ";
+
+    /// The code that a canary's `prompt` introduces, as a reader would find it.
+    pub fn introduced_in(prompt: &str) -> Option<&str> {
+        prompt.split_once(Self::INTRODUCTION)?.1.get(..DIGITS)
+    }
+
     /// The codes for this seed.
     pub fn new(seed: u64) -> Self {
         Self(Key::new(seed))
