@@ -214,7 +214,9 @@ impl Report {
             false => (None, None),
         };
         // No load is safe on a server that leaks.
-        let slo_load = slo_load.filter(|_| summary.checks.first_leak.is_none());
+        let slo_load = slo_load
+            .filter(|_| summary.checks.first_leak.is_none())
+            .map(|load| load.allowing_for_canaries(summary));
         let billed = [summary.history.used_tokens, setup.workload_info.billed_for_probe()];
         let billed_tokens: Option<Tokens> = setup.imported.is_none().then(|| billed.into_iter().sum());
         Self {

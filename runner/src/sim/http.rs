@@ -1,5 +1,5 @@
-//! The routes of the simulated server. It counts each word as a token, always generates `max_tokens`, and
-//! answers canaries.
+//! The routes of the simulated server. It counts each word as a token, and generates `max_tokens` for every request
+//! but a canary, which it answers.
 
 use std::convert::Infallible;
 
@@ -22,6 +22,8 @@ use super::{EngineHandle, MODEL_NAME};
 
 const MAX_REQUEST_BYTES: usize = 256 << 20;
 const DEFAULT_MAX_TOKENS: u32 = 16;
+/// The length of the reply to a canary.
+const CANARY_TOKENS: u32 = 12;
 
 /// With more than `wrong_above` requests in flight, the server does not find a canary's code.
 pub fn routes(engine_handle: EngineHandle, wrong_above: Option<usize>) -> Router {
@@ -86,7 +88,8 @@ async fn complete(
     let texts: Vec<&str> = contents.flat_map(prompt::texts).collect();
     let input: usize = texts.iter().map(|text| text.split_whitespace().count()).sum();
     let mut answer = texts.iter().find_map(|text| Codes::introduced_in(text)).map(String::from);
-    if let Some(most) = wrong_above.filter(|_| answer.is_some()) {
+    let is_canary = answer.is_some();
+    if let Some(most) = wrong_above.filter(|_| is_canary) {
         let [running, waiting] = engine_handle.clone().count().await;
         answer.take_if(|_| running + waiting >= most);
     }
@@ -94,7 +97,7 @@ async fn complete(
         .max_completion_tokens
         .or(request.max_tokens)
         .unwrap_or(DEFAULT_MAX_TOKENS)
-        .clamp(1, Length::MAX);
+        .clamp(1, if is_canary { CANARY_TOKENS } else { Length::MAX });
     let turn = Turn { input_tokens: input as u32, output_tokens: if api.generates() { output } else { 1 } };
     let mut generation = match engine_handle.submit(turn).await {
         Ok(generation) => generation,

@@ -15,10 +15,11 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::disturbance::Review;
 pub use self::disturbance::{Disturbance, DisturbanceKind};
+use crate::base::stats::average;
 use crate::log::step::StepKind;
 use crate::plan::By;
 use crate::plan::slo::{Objective, Objectives};
-use crate::summary::{StepSummary, Summary};
+use crate::summary::{Sample, StepSummary, Summary};
 use crate::verdict::Verdict;
 use crate::verdict::judgement::{Judgement, ObjectiveReport};
 
@@ -114,6 +115,24 @@ impl SloLoad {
         let confident =
             load.width() <= CONFIDENT_WIDTH || (by == By::Concurrency && load.high == Some(load.low + 1.0));
         Some(Self { by, basis, load, confident, objectives: loads })
+    }
+
+    /// The same load with a lower end that allows for canaries, whose short replies made the steps lighter than the
+    /// workload. A model replays the workload's own lengths, and a number of users keeps the server as full either way.
+    pub(crate) fn allowing_for_canaries(self, summary: &Summary) -> Self {
+        if (self.by, self.basis) != (By::Rate, LoadBasis::Steps) || !summary.setup.has_canaries {
+            return self;
+        }
+        let mean_output = |length: fn(&Sample) -> Option<u32>| {
+            let samples =
+                summary.steps.iter().filter(|step| step.kind.is_judged()).flat_map(StepSummary::samples);
+            average(samples.filter_map(|sample| length(&sample)).map(f64::from))
+        };
+        let lengths = mean_output(|sample| sample.output_tokens).zip(mean_output(Sample::reply_length));
+        let factor = lengths.map_or(1.0, |(with_canaries, without)| (with_canaries / without).min(1.0));
+        let mut loads = self.objectives.clone();
+        loads.iter_mut().for_each(|each| each.load.low *= factor);
+        Self::of(self.by, self.basis, loads).unwrap_or(self)
     }
 
     /// The objective that fails first as the load rises, or `None` if the highest load that was tried meets them all.

@@ -105,6 +105,18 @@ fn canaries_leave_a_sweeps_capacity_and_its_model_alone() {
 }
 
 #[test]
+fn the_low_end_of_an_slo_load_by_steps_allows_for_the_short_replies_of_canaries() {
+    let plan = plan("load.kind = 'sweep'; load.method = 'steps'", "canaries = '20%'; slo = 'ttft=200ms'");
+    let low_with = |canary_tokens: u32| {
+        let shorten = |record: &mut Record| {
+            record.output_tokens = record.depth.map(|_| canary_tokens).or(record.output_tokens)
+        };
+        play(&plan, slots(8, 50.0, 1.0)).edited(&plan, shorten).report.slo_load.unwrap().load.low
+    };
+    assert_near(low_with(64) / low_with(128), 0.9, 0.01);
+}
+
+#[test]
 fn the_share_of_correct_replies_has_an_interval() {
     let run = edited("4", "grader = 'json'; slo = 'correct=70%'", |record| {
         set_grade(record, if record.id % 5 == 0 { Grade::Wrong } else { Grade::Correct });

@@ -21,7 +21,7 @@ fn sent(plan: &Plan, shards: u64, threads: u64) -> Vec<(u64, Time, Turn, usize)>
     );
     let (mut sent, load) = (Vec::new(), script.traffic.step.load);
     for shard in (0..shards).map(|rank| Shard { rank, count: shards }) {
-        let limiter = Arc::new(Limiter::new(&plan));
+        let limiter = Arc::new(Limiter::new(plan));
         limiter.allow(limiter.left().part(shard, load));
         let timetable = Arc::new(Timetable::new(&script, limiter, shard));
         let mut source = script.conversations(shard.in_load(load));

@@ -127,9 +127,9 @@ fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures) -> String {
         Evidence::WrongReplies => {
             let Quality { graded, correct, .. } = figures.quality.unwrap_or_default();
             format!(
-                "{} of {} graded were wrong",
+                "{} of {} got a wrong reply",
                 number((graded - correct) as f64),
-                super::quality::replies(graded)
+                count(graded, "graded request")
             )
         }
         Evidence::ThroughputFlat => {

@@ -1,6 +1,8 @@
 //! The wording of what the checks found in the text of a run's replies.
 
 use loadline_shared::analysis::RunQuality;
+use loadline_shared::analysis::warning::Warning;
+use loadline_shared::analysis::warning::quality::{QualityWarning, Rise};
 use loadline_shared::base::format::{attainment, number, percent};
 use loadline_shared::log::check::Defect;
 use loadline_shared::report::Report;
@@ -8,12 +10,12 @@ use loadline_shared::summary::Quality;
 use loadline_shared::verdict::Tally;
 use loadline_shared::verdict::confidence::{ShareEstimate, share_within};
 
-use super::{Fact, listed};
+use super::{Fact, listed, load};
 
 pub(super) const AFTER_A_LEAK: &str = "Do not serve users with this server until the cause is found. Look at its prefix cache and its batching, and at any gateway or cache in front of it. --save-replies keeps the text of such replies.";
 
 /// A number of replies: `1 reply`, or `1,200 replies`.
-pub(super) fn replies(count: u64) -> String {
+fn replies(count: u64) -> String {
     format!("{} {}", number(count as f64), if count == 1 { "reply" } else { "replies" })
 }
 
@@ -34,7 +36,10 @@ pub(super) fn findings(report: &Report) -> Vec<Fact> {
         ("Leak", format!("{}; the first is request {id} in requests.jsonl", leaked(quality.counts.leaked)))
     });
     let repeated = (quality.with(Defect::Repeated) > 0).then(|| ("Replies", defects(quality)));
-    [leak, grades(quality.counts).map(|text| ("Correct", text)), repeated].into_iter().flatten().collect()
+    [leak, grades_by_load(report).or_else(|| grades(quality.counts)).map(|text| ("Correct", text)), repeated]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// The lines that matter less: the canaries by depth, and defects that a healthy model may also have.
@@ -66,6 +71,21 @@ pub(super) fn caveat(report: &Report) -> &'static str {
         }
         _ => "",
     }
+}
+
+/// The shares of correct replies below and above the load from which they fall. One share of both would hide that.
+fn grades_by_load(report: &Report) -> Option<String> {
+    report.warnings.iter().find_map(|warning| {
+        let Warning::Quality(QualityWarning::WrongUnderLoad(rise)) = warning else { return None };
+        let [below, above] = [rise.below, rise.above].map(|wrong| attainment(1.0 - wrong));
+        Some(format!("{above} of graded replies {}, and {below} at lighter loads", from_load(report, *rise)))
+    })
+}
+
+/// Where a rise begins: `from 16 users up`.
+pub(super) fn from_load(report: &Report, rise: Rise) -> String {
+    let step = &report.steps[rise.step];
+    if step.kind.is_judged() { format!("from {} up", load(step)) } else { "at full load".into() }
 }
 
 fn grades(Quality { graded, correct, out_of_tokens, .. }: Quality) -> Option<String> {

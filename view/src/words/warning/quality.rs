@@ -5,7 +5,8 @@ use loadline_shared::base::format::{count, number, percent};
 use loadline_shared::log::warning::WarningText;
 use loadline_shared::report::Report;
 
-use crate::words::{listed, load, with_class};
+use crate::words::quality::from_load;
+use crate::words::{listed, with_class};
 
 /// A warning names at most this many models.
 const MAX_NAMED: usize = 4;
@@ -55,12 +56,10 @@ pub(super) fn text(warning: &QualityWarning, report: &Report) -> WarningText {
     WarningText::new(code, &observation, remedy)
 }
 
-fn rising(adjective: &str, Rise { step, below, above }: Rise, report: &Report) -> String {
-    let step = &report.steps[step];
-    let place = if step.kind.is_judged() { format!("from {} up", load(step)) } else { "at full load".into() };
+fn rising(adjective: &str, rise: Rise, report: &Report) -> String {
+    let [below, above] = [rise.below, rise.above].map(percent);
     format!(
-        "More replies are {adjective} under load: {} {place}, against {} at lighter loads.",
-        percent(above),
-        percent(below)
+        "More replies are {adjective} under load: {above} {}, against {below} at lighter loads.",
+        from_load(report, rise)
     )
 }
