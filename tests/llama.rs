@@ -173,3 +173,16 @@ fn transformers_and_llama_server_do_the_same_work_in_one_table() {
     assert!(number(&unforced["batch"][0]["tokens"]) < 200.0, "{unforced}");
     batch("--engine-option hf.no_such_option=1").exits(1).prints("no_such_option");
 }
+
+#[test]
+#[ignore = "needs llama-server"]
+fn a_real_model_answers_most_canaries_in_every_api() {
+    let (_server, url) = llama_server();
+    for api in ["chat", "completions", "messages", "responses"] {
+        let dir = TestDir::new();
+        let flags = r#"--concurrency 2 --requests 4 --input-tokens 48 --canaries 100% --salt a --extra-body {"temperature":0}"#;
+        dir.run(&format!("run {url} {flags} --output-tokens 8 --api {api} --out run")).exits(0);
+        let quality = &dir.report()["quality"];
+        assert!(quality["graded"] == 4 && number(&quality["correct"]) >= 2.0, "{api}: {quality}");
+    }
+}

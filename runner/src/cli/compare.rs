@@ -29,7 +29,7 @@ pub struct Compare {
     /// The folders of the runs to compare with the base
     #[arg(value_name = "RUN", required = true)]
     runs: Vec<PathBuf>,
-    /// Exit with status 3 if a figure is clearly worse by more than this, such as 5%, or if errors rise
+    /// Exit with status 3 if a figure is clearly worse by more than this, such as 5%, if errors rise, or if the replies get worse
     #[arg(long, value_name = "PERCENT")]
     max_regression: Option<Margin>,
     /// Check only these figures: capacity, slo_load, cost, throughput, ttft, tpot, e2el, or one statistic such as ttft.p95. Errors are always checked

@@ -100,7 +100,7 @@ impl Sample {
     pub fn counts_for(&self, metric: Metric) -> bool {
         match self.kind {
             RequestKind::Ordinary | RequestKind::Question => true,
-            RequestKind::Canary => metric == Metric::Ttft,
+            RequestKind::Canary => metric == Metric::Ttft || (metric == Metric::Answer && self.latency.answer == self.latency.ttft),
             RequestKind::Reference => !metric.starts_at_send(),
         }
     }

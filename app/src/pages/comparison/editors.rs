@@ -81,7 +81,7 @@ pub fn settings(state: ComparisonState, lineup: &Lineup) -> impl IntoView + use<
             {(!lineup.all().all(Profile::is_batch)).then(|| objectives(state))}
             {sizing}
             <section class="panel stack" aria-labelledby="gating">
-                <div><h2 id="gating">"Regression gate"</h2><p class="note">"The gate fails if a figure is clearly worse than you allow, or if errors rise."</p></div>
+                <div><h2 id="gating">"Regression gate"</h2><p class="note">"The gate fails if a figure is clearly worse than you allow, if errors rise, or if the replies get worse."</p></div>
                 {field("max-regression", "Allowed regression, %", "No gate".into(), |pairing| &mut pairing.max_regression, |text| edit::max_regression(text).err())}
                 {field("gate", GATE_LABEL, "All, or a list: capacity, ttft.p95".into(), |pairing| &mut pairing.gate, |text| edit::gates(text).err())}
             </section>
