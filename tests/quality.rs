@@ -226,3 +226,11 @@ fn the_limit_on_cost_counts_the_probe_too() {
         report["steps"][0]["cost"]["step"].as_f64() < report["steps"][0]["cost"]["running_total"].as_f64()
     );
 }
+
+#[test]
+fn a_finished_run_can_be_priced() {
+    let dir = TestDir::new();
+    dir.run("run sim --concurrency 2 --requests 4 --input-tokens 10 --output-tokens 5 --out run").exits(0);
+    let report = dir.run("report run --price input=100000,output=200000 --json").exits(0).json();
+    assert!((report["steps"][0]["cost_per_request"].as_f64().unwrap() - 2.0).abs() < 0.5, "{report}");
+}

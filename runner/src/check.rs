@@ -75,7 +75,7 @@ impl Checker {
         record.texts = expectation.prompt.as_ref().map(|prompt| {
             Box::new(Texts {
                 prompt: hide_secrets(prompt),
-                expected: expectation.answer.as_ref().and_then(Answer::text),
+                expected: expectation.answer.as_ref().and_then(Answer::text).map(|text| hide_secrets(&text)),
                 reply: hide_secrets(&text.answer),
                 reasoning: hide_secrets(&text.reasoning),
             })

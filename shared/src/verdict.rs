@@ -9,16 +9,17 @@
 //! ITL differs in the first stage: [`judgement`] counts its misses among the pooled gaps of the step.
 
 pub mod confidence;
+mod goodput;
 pub mod judgement;
 
 use std::time::Duration;
 
-use crate::base::stats::{Gaps, ratio};
+use crate::base::stats::Gaps;
 use crate::base::units::Share;
 use crate::log::check::Grade;
 use crate::log::step::StepKind;
 use crate::plan::metric::Metric;
-use crate::plan::slo::{Objective, Slo};
+use crate::plan::slo::Objective;
 use crate::summary::{Sample, SampleOutcome, Samples};
 
 keywords! {
@@ -104,10 +105,15 @@ impl Tally {
     }
 
     fn of(requests: impl Iterator<Item = Conformance>) -> Self {
-        requests.fold(Self::default(), |Self { within, missed }, request| Self {
-            within: within + u64::from(request == Conformance::Conforms),
-            missed: missed + u64::from(request == Conformance::Violates),
-        })
+        let mut tally = Self::default();
+        requests.for_each(|request| tally.count(request));
+        tally
+    }
+
+    #[inline]
+    fn count(&mut self, request: Conformance) {
+        self.within += u64::from(request == Conformance::Conforms);
+        self.missed += u64::from(request == Conformance::Violates);
     }
 }
 
@@ -174,17 +180,17 @@ impl Judge {
         Some((sample.latency[metric].or(so_far)? + added).saturating_sub(excused))
     }
 
-    /// Compares one request with one objective. A failed request violates every objective but one on ITL, which no
-    /// single request decides, and one on correct replies if it had no answer.
+    /// Compares one request with one objective. A failed request violates every objective that it is held to, but
+    /// for one on ITL, which no single request decides.
     #[inline]
     pub fn against(self, sample: &Sample, objective: Objective) -> Conformance {
         let within = match objective {
             Objective::Latency { metric: Metric::Itl, .. } => return Conformance::Undetermined,
+            _ if !is_held_to(sample, objective) => return Conformance::Undetermined,
             Objective::Latency { metric, limit, .. } => {
                 self.value(sample, metric).map(|value| value <= limit)
             }
             Objective::Errors(_) => Some(true),
-            Objective::Correct(_) if !is_held_to(sample, objective) => return Conformance::Undetermined,
             Objective::Correct(_) => sample
                 .grade()
                 .filter(|&grade| grade != Grade::OutOfTokens)
@@ -206,30 +212,6 @@ impl Judge {
         let held_to = limits.iter().filter(|&&limit| !limit.is_on_errors() && is_held_to(sample, limit));
         let worst = held_to.map(|&limit| self.against(sample, limit)).max();
         worst.unwrap_or_else(|| self.against(sample, Objective::Errors(Share::NONE)))
-    }
-
-    /// The tally that goodput and attainment come from. It is empty if the only latency limit is on pooled gaps, which
-    /// says nothing about any single request.
-    ///
-    /// Under an objective on correct replies, the requests that were not graded are taken to be wrong as often as
-    /// those that were. Otherwise a server that gets every canary wrong would keep nearly all of its goodput.
-    pub(crate) fn conforming(self, samples: impl Samples, slo: &Slo) -> Tally {
-        let limits = slo.request_limits();
-        if limits.iter().all(|limit| limit.metric().is_none()) && slo.limit_on(Metric::Itl).is_some() {
-            return Tally::default();
-        }
-        let all = Tally::of(samples.clone().map(|sample| self.conformance(&sample, &limits)));
-        let Some(objective) = slo.on_correctness() else { return all };
-        let grades =
-            self.tally(samples.clone().filter(|sample| sample.outcome == SampleOutcome::Ok), objective);
-        let ungraded = samples.filter(|sample| !is_held_to(sample, objective));
-        let ungraded = Tally::of(ungraded.map(|sample| self.conformance(&sample, &limits))).within;
-        match ratio((ungraded * grades.missed) as f64, grades.determined() as f64)
-            .map(|wrong| wrong.round() as u64)
-        {
-            Some(wrong) => Tally { within: all.within - wrong, missed: all.missed + wrong },
-            None => Tally::default(),
-        }
     }
 
     /// The same rules, but with the generator's lag subtracted and its faults overlooked.

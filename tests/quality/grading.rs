@@ -48,12 +48,39 @@ fn a_file_like_mmlu_gives_the_same_requests_and_grades_in_any_layout() {
             [2, 1, 0],
             "{name}"
         );
-        let asked = mock.posts().pop().unwrap().body["messages"][0]["content"].clone();
-        assert_eq!(
-            asked,
-            "Which purrs?\n\nA. a cat\nB. a dog\n\nReply with the letter of the right choice.\nAnswer:"
-        );
+        let wanted =
+            "Which purrs?\n\nA. a cat\nB. a dog\n\nReply with the letter of the right choice.\nAnswer:";
+        let mut last_two = mock.posts().into_iter().rev().take(2);
+        assert!(last_two.any(|request| request.body["messages"][0]["content"] == wanted), "{name}");
     }
+}
+
+#[test]
+fn a_blank_choice_keeps_the_letters_of_the_others() {
+    let (dir, mock) = (TestDir::new(), answering(0, |_| "C".into()));
+    dir.write("a.csv", "question,A,B,C,D,answer\nWhich?,x,,y,,C\n");
+    assert_eq!(grades(&dir, &mock, "--data a.csv --grader choice --salt none"), [2, 2, 0]);
+    let asked = mock.posts().pop().unwrap().body["messages"][0]["content"].to_string();
+    assert!(asked.contains(r"A. x\nC. y\n\n"), "{asked}");
+}
+
+#[test]
+fn a_number_that_is_both_an_index_and_a_choice_is_read_like_the_other_rows() {
+    let (dir, mock) = (TestDir::new(), answering(0, |_| "B".into()));
+    let with_row = |row: &str| dir.write("a.csv", &format!("question,A,B,C,answer\n1 + 1?,1,2,3,2\n{row}"));
+    with_row("Which barks?,cat,dog,cow,dog");
+    assert_eq!(grades(&dir, &mock, "--data a.csv --grader choice"), [2, 2, 0]);
+    with_row("Which barks?,cat,dog,cow,1");
+    assert_eq!(grades(&dir, &mock, "--data a.csv --grader choice"), [2, 1, 0]);
+    with_row("");
+    dir.run("run sim --rate 1 --data a.csv --grader choice").exits(2).prints("line 2").prints("letter");
+}
+
+#[test]
+fn the_json_grader_uses_a_rows_answer_if_it_is_json() {
+    let (dir, mock) = (TestDir::new(), answering(0, |_| r#"{"a": 1}"#.into()));
+    dir.write("a.jsonl", "{\"question\": \"A?\", \"answer\": {\"a\": 2}}\n{\"question\": \"B?\"}");
+    assert_eq!(grades(&dir, &mock, "--data a.jsonl --grader json"), [2, 1, 0]);
 }
 
 #[test]

@@ -9,17 +9,20 @@ use crate::prompt::Prompt;
 
 const IGNORE_EOS: &str = "ignore_eos";
 /// The fields that could keep a model from simply answering a question, besides those that begin with `guided_`.
-const REPLY_CONSTRAINTS: [&str; 14] = [
+const REPLY_CONSTRAINTS: [&str; 17] = [
     IGNORE_EOS,
     "min_tokens",
     "stop",
     "stop_sequences",
     "tools",
     "tool_choice",
+    "functions",
+    "function_call",
     "parallel_tool_calls",
     "response_format",
     "text",
     "output_format",
+    "output_config",
     "structured_outputs",
     "json_schema",
     "grammar",

@@ -1,33 +1,14 @@
 //! Compares a reply with its right answer.
 
-use std::sync::LazyLock;
+mod choice;
+mod number;
 
 use loadline_shared::log::check::Grade;
 use loadline_wire::ToolCall;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::input::expectation::{Answer, letter};
-
-/// Two numbers are equal if they differ by at most this share of the right one.
-const NUMBER_TOLERANCE: f64 = 1e-6;
-/// A number, with optional commas between thousands. A minus counts only if no word or digit comes just before it.
-const NUMBER: &str = r"(?:\B[-−])?(?:[0-9]{1,3}(?:,[0-9]{3})+\b|[0-9]+)(?:\.[0-9]+)?";
-
-static ANY_NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("({NUMBER})")));
-/// A number that the reply marks as its result.
-static MARKED_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(&format!(
-        r"(?:####|\\boxed\{{|(?i:answer)(?: is|\W*:))[\s:*$\\]*({NUMBER})(?:[*$]*(?:\.?\s*\z|\.\s|\n)|\}})"
-    ))
-});
-/// A letter that the reply marks as its choice.
-static MARKED_LETTER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?:\\boxed\{(?:\\text\{)?|(?i:answer|choice|option)(?: is|\W*:))[\s:*(\[]*([A-Z])\b")
-});
-/// A reply that is one letter, or begins with one that is not a word of a sentence.
-static OPENING_LETTER: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\A[\s*(\[]*([A-Za-z])(?:[*)\]:,]|\.(?:\s|\z)|[ \t]*(?:\n|\z))"));
+use crate::input::expectation::Answer;
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the patterns are written here, and tested")
@@ -83,23 +64,22 @@ pub fn grade(expected: &Answer, reply: &Reply<'_>) -> Grade {
             found(answers.iter().any(|answer| has_words(&plain(text), &plain(answer))))
         }
         Answer::Regex(pattern) => found(pattern.is_match(text)),
-        Answer::Number(right) => {
-            number(reply).map(|given| (given - right).abs() <= NUMBER_TOLERANCE * right.abs())
-        }
-        Answer::Choice { right, choices } => choice(reply, choices).map(|given| given == *right),
+        Answer::Number(right) => number::given_in(reply).map(|given| number::equals(given, *right)),
+        Answer::Choice { right, choices } => choice::picked_in(reply, choices).map(|given| given == *right),
         Answer::Json(right) => json_answers(reply).map(|given| {
             right.as_ref().is_none_or(|right| given.iter().any(|given| is_same_json(given, right)))
         }),
         // A canary leaves room enough for its code, unless the model reasons first.
-        Answer::Code(code) => {
-            Some(text.contains(&code.to_string())).filter(|&has_code| has_code || !reply.has_reasoned)
-        }
+        Answer::Code(code) => Some(text.replace(',', "").contains(&code.to_string()))
+            .filter(|&has_code| has_code || !reply.has_reasoned),
     })
 }
 
-/// The text in lower case, with single spaces, and without a full stop at its end.
+/// The text in lower case, with single spaces and straight apostrophes, and without Markdown's bold type or a full
+/// stop at its end.
 fn plain(text: &str) -> String {
-    text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ").trim_end_matches(['.', '。']).into()
+    let text = text.to_lowercase().replace("**", "").replace('’', "'");
+    text.split_whitespace().collect::<Vec<_>>().join(" ").trim_end_matches(['.', '。']).into()
 }
 
 /// Whether `text` has `words` in it, and not as a part of a longer word or number. Scripts without spaces have no such
@@ -118,30 +98,6 @@ fn last_capture<'a>(pattern: &Regex, text: &'a str) -> Option<&'a str> {
     Some(pattern.captures_iter(text).last()?.get(1)?.as_str())
 }
 
-/// The number that the reply marks as its result, or else its last. In a reply that was cut, the last number may be
-/// only a step of the working.
-fn number(reply: &Reply<'_>) -> Option<f64> {
-    let last =
-        || last_capture(&ANY_NUMBER, reply.answer).filter(|&number| !reply.is_cut || number == reply.answer);
-    last_capture(&MARKED_NUMBER, reply.answer).or_else(last)?.replace(',', "").replace('−', "-").parse().ok()
-}
-
-/// The index of the choice that the reply picks: by a marked letter, by an opening letter, or by one choice's text.
-fn choice(reply: &Reply<'_>, choices: &[String]) -> Option<usize> {
-    let by_letter = |pattern: &Regex| {
-        let given = last_capture(pattern, reply.answer)?;
-        (0..choices.len()).find(|&index| given.eq_ignore_ascii_case(&letter(index).to_string()))
-    };
-    let by_text = || {
-        let text = plain(reply.answer);
-        let is_named =
-            |&index: &usize| !choices[index].trim().is_empty() && has_words(&text, &plain(&choices[index]));
-        let named: Vec<usize> = (0..choices.len()).filter(is_named).collect();
-        named.first().copied().filter(|_| named.len() == 1 && !reply.is_cut)
-    };
-    by_letter(&MARKED_LETTER).or_else(|| by_letter(&OPENING_LETTER)).or_else(by_text)
-}
-
 /// The JSON values that could be meant as the reply's answer: its text, or its first tool call with and without the
 /// tool's name.
 fn json_answers(reply: &Reply<'_>) -> Option<Vec<Value>> {
@@ -149,11 +105,8 @@ fn json_answers(reply: &Reply<'_>) -> Option<Vec<Value>> {
         let arguments = reply.arguments(call)?;
         return Some(vec![json!({"name": call.name, "arguments": arguments}), arguments]);
     }
-    let fenced = reply
-        .answer
-        .strip_prefix("```")
-        .and_then(|rest| Some(rest.split_once('\n')?.1.rsplit_once("```")?.0));
-    Some(vec![reply.json_in(fenced.unwrap_or(reply.answer))?])
+    let fenced = || Some(reply.answer.split_once("```")?.1.split_once('\n')?.1.rsplit_once("```")?.0);
+    Some(vec![reply.json_in(reply.answer).or_else(|| reply.json_in(fenced()?))?])
 }
 
 /// Whether two values are equal, with 1 equal to 1.0.
@@ -177,7 +130,7 @@ mod tests {
     use super::*;
 
     #[track_caller]
-    fn assert_grades(expected: &Answer, is_cut: bool, replies: &[&str], wanted: Grade) {
+    pub fn assert_grades(expected: &Answer, is_cut: bool, replies: &[&str], wanted: Grade) {
         for answer in replies {
             assert_eq!(
                 grade(expected, &Reply { answer, calls: &[], is_cut, has_reasoned: false }),
@@ -190,7 +143,7 @@ mod tests {
     #[test]
     fn exact_ignores_only_case_spacing_and_a_full_stop() {
         let expected = Answer::Exact(vec!["New York".into(), "NYC".into()]);
-        assert_grades(&expected, false, &["new  york.", "NYC"], Correct);
+        assert_grades(&expected, false, &["new  york.", "NYC", "**New** York"], Correct);
         assert_grades(&expected, false, &["It is New York", "York", ""], Wrong);
     }
 
@@ -202,68 +155,12 @@ mod tests {
     }
 
     #[test]
-    fn number_takes_the_marked_result_or_else_the_last_number() {
-        let right = [
-            "3 + 4 = 7, so she has $1,200.",
-            "1200.00",
-            "So \\boxed{1200} after 3 days",
-            "#### 1200\nThat took 2 steps.",
-            "The answer is **1,200**. It took 2 steps.",
-            "The answer is 3 * 400 = 1200",
-            "It is 1300-1200",
-        ];
-        assert_grades(&Answer::Number(1200.0), false, &right, Correct);
-        assert_grades(
-            &Answer::Number(1200.0),
-            false,
-            &["1200 - 1 = 1199", "It is -1200", "12000", "None"],
-            Wrong,
-        );
-    }
-
-    #[test]
-    fn a_step_of_the_working_in_a_cut_reply_is_no_answer() {
-        assert_grades(
-            &Answer::Number(72.0),
-            true,
-            &["First, 48 + 24 = 72, and then", "She has 48"],
-            OutOfTokens,
-        );
-        assert_grades(&Answer::Number(72.0), true, &["72", "#### 72\nNext question: 5"], Correct);
-    }
-
-    #[test]
-    fn choice_takes_a_letter_or_the_text_of_one_choice() {
-        let expected =
-            Answer::Choice { right: 1, choices: ["a cat", "a dog", "a cow"].map(String::from).into() };
-        let right = [
-            "B",
-            "b",
-            "(B)",
-            "B. a dog",
-            "A dog barks, so the answer is B.",
-            "**Answer:** B",
-            "It is a dog.",
-        ];
-        assert_grades(&expected, false, &right, Correct);
-        assert_grades(&expected, false, &["A", "C) a cow", "A cat or a dog", "Bees"], Wrong);
-    }
-
-    #[test]
-    fn a_letter_decides_even_a_reply_that_was_cut() {
-        let expected = Answer::Choice { right: 1, choices: vec![String::new(); 4] };
-        assert_grades(&expected, true, &["B"], Correct);
-        assert_grades(&expected, true, &["C"], Wrong);
-        assert_grades(&expected, true, &["Let us think"], OutOfTokens);
-    }
-
-    #[test]
     fn json_ignores_the_order_of_keys_and_a_code_fence() {
         let expected = Answer::Json(Some(json!({"a": 1, "b": [2]})));
         assert_grades(
             &expected,
             false,
-            &[r#"{"b": [2.0], "a": 1}"#, "```json\n{\"a\":1,\"b\":[2]}\n```"],
+            &[r#"{"b": [2.0], "a": 1}"#, "Here:\n```json\n{\"a\":1,\"b\":[2]}\n```\nDone."],
             Correct,
         );
         assert_grades(&expected, false, &[r#"{"a": 1}"#, r#"{"a":1,"b":[2]} and more"#], Wrong);

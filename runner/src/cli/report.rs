@@ -58,7 +58,8 @@ pub struct Report {
     sizing: Sizing,
 }
 
-const SIZING: [&str; 5] = ["gpus", "cost-per-hour", "demand", "spare", "price"];
+/// The flags that only sizing uses. `--price` also gives the cost of any run.
+const SIZING: [&str; 4] = ["gpus", "cost-per-hour", "demand", "spare"];
 const BUDGETS: [&str; 3] = ["budget", "budget-note", "budget-margin"];
 
 impl Report {
@@ -75,6 +76,11 @@ impl Report {
         typed.refuse_unused_all_steps(saved, self.json || self.export.is_some())?;
         let has_only_steps = matches!(self.export, Some(Format::Csv | Format::Vllm));
         typed.refuse_if(has_only_steps, &SIZING, "in this export, which has no sizing")?;
+        typed.refuse_if(
+            self.export == Some(Format::Vllm),
+            &["price"],
+            "in this export, which has no costs",
+        )?;
         typed.refuse_if(has_only_steps, &BUDGETS, "in this export, which has no worksheets")?;
         let shows_a_step = !self.json && self.export.is_none_or(|format| format == Format::Vllm);
         let why = "in this format, which covers the whole run";
@@ -83,7 +89,7 @@ impl Report {
 
     pub fn execute(self) -> Result<Exit> {
         if let Some(folder) = TuneFolder::at(&self.run) {
-            let for_a_run = [&SIZING[..], &BUDGETS, &["step", "all-steps"]].concat();
+            let for_a_run = [&SIZING[..], &BUDGETS, &["price", "step", "all-steps"]].concat();
             self.typed.refuse_if(true, &for_a_run, "on a tune; name the folder of one of its runs")?;
             let why = "on a tune, except as html";
             self.typed.refuse_if(self.export != Some(Format::Html), &["export"], why)?;

@@ -113,7 +113,7 @@ pub struct Renderer {
     sources: PromptSources,
     /// The key of the words that start every prompt, so that no earlier traffic is found in a cache.
     salt: Option<Key>,
-    /// The same for a reference. It differs from one traffic to the next, and not from one run to the next.
+    /// The key of the words that start a reference. It differs from one traffic to the next, and not from one run to the next.
     reference_salt: Key,
     /// The key of the text of a trace's blocks. A block has the same text in every class.
     blocks: Key,

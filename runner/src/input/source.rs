@@ -5,6 +5,7 @@
 
 mod answer;
 mod blocks;
+mod choices;
 mod code_fence;
 mod contents;
 mod dataset;

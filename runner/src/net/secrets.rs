@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use loadline_shared::plan::MIN_SECRET_LENGTH;
 use url::form_urlencoded::byte_serialize;
 
 /// Any run of this many bytes of a secret is blanked, because a server may truncate a secret or escape a part of it.
@@ -17,12 +18,15 @@ pub struct Secrets {
     pieces: HashSet<[u8; PIECE_BYTES]>,
     /// The secrets and the parts of secrets that are shorter than a piece, in lower case.
     short: Vec<String>,
+    /// The secrets that are too long to occur in a text by chance.
+    long: Vec<String>,
 }
 
 impl Secrets {
     pub fn new<'a>(values: impl Iterator<Item = &'a str>) -> Self {
+        let values: Vec<&str> = values.collect();
         // A secret may come back URL-encoded, or escaped for JSON.
-        let spellings = values.flat_map(|value| {
+        let spellings = values.iter().flat_map(|&value| {
             [
                 value.into(),
                 value.replace(' ', "+"),
@@ -46,7 +50,19 @@ impl Secrets {
                 .filter(|part| (MIN_SECRET_BYTES..PIECE_BYTES).contains(&part.len()))
                 .map(Into::into)
                 .collect(),
+            long: values
+                .iter()
+                .flat_map(|value| value.split([' ', ':', ';']))
+                .filter(|part| part.len() >= MIN_SECRET_LENGTH)
+                .map(Into::into)
+                .collect(),
         }
+    }
+
+    /// Returns a prompt or a reply with `[secret]` in place of each whole secret. [`blank`](Self::blank) would also
+    /// change ordinary words, such as "empty" if the key is `EMPTY`.
+    pub fn blank_in_prose(&self, text: &str) -> String {
+        self.long.iter().fold(text.into(), |text: String, secret| text.replace(secret, BLANK))
     }
 
     /// Returns `text` with `[secret]` in place of each secret.
@@ -77,6 +93,15 @@ impl Secrets {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn prose_loses_only_whole_long_secrets() {
+        let secrets = Secrets::new(["EMPTY", "Bearer sk-document-12345"].into_iter());
+        assert_eq!(
+            secrets.blank_in_prose("An empty document: sk-document-12345."),
+            "An empty document: [secret]."
+        );
+    }
 
     #[test]
     fn a_secret_is_blanked_whole_cut_escaped_or_in_another_case() {

@@ -152,9 +152,9 @@ impl Server {
         excerpt(&self.secrets.blank(&excerpt(text, MAX_MESSAGE_CHARS * 8)), MAX_MESSAGE_CHARS)
     }
 
-    /// `text` without any credential that this server is sent.
+    /// A prompt or a reply without any credential that this server is sent.
     pub fn hide_secrets(&self, text: &str) -> String {
-        self.secrets.blank(text)
+        self.secrets.blank_in_prose(text)
     }
 }
 

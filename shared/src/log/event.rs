@@ -67,7 +67,7 @@ keywords! {
 }
 
 impl Cause {
-    /// Whether a limit on time, requests or tokens was reached.
+    /// Whether a limit on time, requests, tokens or cost was reached.
     pub(crate) fn is_limit(self) -> bool {
         matches!(self, Self::MaxTime | Self::MaxRequests | Self::MaxTotalTokens | Self::MaxCost)
     }

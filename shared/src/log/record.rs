@@ -129,6 +129,9 @@ pub struct Record {
     /// Where a canary's code stands, in percent: 0 is the start of the turn's text, and 100 its end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub depth: Option<u8>,
+    /// The request is a canary that took the place of a dataset's row or a trace's entry.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replaces_recorded: bool,
     /// The number of the attempt, from zero. All attempts at one request have the same `id` and `due`.
     pub attempt: u32,
     /// The wait before the next attempt, or `None` if this is the last.

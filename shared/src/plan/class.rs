@@ -113,6 +113,9 @@ impl Default for Class {
 }
 
 impl Class {
+    /// The field that holds the answers if only a grader is named.
+    pub const ANSWER_FIELD: &str = "answer";
+
     /// The length of the prompts, with the default filled in.
     pub fn input_length(&self) -> Length {
         self.input_tokens.clone().unwrap_or(DEFAULT_INPUT_LENGTH)
@@ -131,8 +134,14 @@ impl Class {
 
     /// The field of `data` that holds the answers, if the class is graded by any.
     pub fn answer_field(&self) -> Option<&str> {
-        let default = self.grader.filter(|&grader| grader != Grader::Json).map(|_| "answer");
+        let default = self.grader.filter(|&grader| grader != Grader::Json).map(|_| Self::ANSWER_FIELD);
         self.expect_field.as_deref().or(default)
+    }
+
+    /// Whether the rows of `data` are sent in random order. Files of questions are often sorted by subject, so without
+    /// that a longer step would get questions of another difficulty.
+    pub fn is_shuffled(&self) -> bool {
+        self.shuffle || self.answer_field().is_some()
     }
 
     /// The share of the requests that are canaries, from 0 to 1.

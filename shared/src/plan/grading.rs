@@ -13,7 +13,7 @@ keywords! {
         Exact = "exact",
         /// The reply has the answer in it, as whole words.
         Contains = "contains",
-        /// The last number in the reply equals the answer.
+        /// The number that the reply marks as its result, or else its last number, equals the answer.
         Number = "number",
         /// The reply picks the right one of the row's choices.
         Choice = "choice",

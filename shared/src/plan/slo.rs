@@ -155,6 +155,10 @@ impl FromStr for Objective {
         }
         let (metric, percentile) = match name.split_once('.') {
             None => (name.as_str(), DEFAULT_PERCENTILE),
+            Some((share @ ("errors" | "correct"), _)) => {
+                let cause = format!("{share} is a share of the requests, and has no percentile");
+                return Err(Invalid::new(cause, format!("Write {share}={}", limit.trim())));
+            }
             Some((metric, percentile)) => {
                 let share =
                     percentile.strip_prefix('p').and_then(Share::from_percent).filter(|&p| p > Share::NONE);

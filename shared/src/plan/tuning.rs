@@ -13,7 +13,8 @@ const DEFAULT_URL: &str = "http://127.0.0.1:{port}";
 /// The port in a command that is shown or checked, and not run.
 pub const SHOWN_PORT: u16 = 8000;
 /// The flags that must be the same for all candidates, which are ranked by one measure and share one set of limits.
-const COMMON_FLAGS: [&str; 6] = ["slo", "by", "max-time", "max-requests", "max-total-tokens", "distributed"];
+const COMMON_FLAGS: [&str; 7] =
+    ["slo", "by", "max-time", "max-requests", "max-total-tokens", "max-cost", "distributed"];
 
 /// A tune whose candidates all have a valid plan.
 #[derive(Debug, Clone)]

@@ -33,6 +33,7 @@ pub struct Columns {
     cached_tokens: Counts,
     output_tokens: Counts,
     kind: Counts,
+    replaces_recorded: Counts,
     question: Counts,
     /// A row has a value here only if its reply was checked.
     leaked: Counts,
@@ -73,6 +74,7 @@ impl Columns {
         self.cached_tokens.push(sample.cached_tokens);
         self.output_tokens.push(sample.output_tokens);
         self.kind.push(sample.kind as u32);
+        self.replaces_recorded.push(u32::from(sample.replaces_recorded));
         self.question.push(sample.question);
         self.leaked.push(sample.check.map(|check| u32::from(check.leaked)));
         self.degenerate.push(sample.check.and_then(|check| Some(check.degenerate? as u32)));
@@ -185,6 +187,7 @@ impl Columns {
             cached_tokens: self.cached_tokens.only(rows),
             output_tokens: self.output_tokens.only(rows),
             kind: self.kind.only(rows),
+            replaces_recorded: self.replaces_recorded.only(rows),
             question: self.question.only(rows),
             leaked: self.leaked.only(rows),
             degenerate: self.degenerate.only(rows),
@@ -242,6 +245,7 @@ impl Row<'_> {
             cached_tokens: columns.cached_tokens.get(row),
             output_tokens: columns.output_tokens.get(row),
             kind: columns.kind.one_of(row, RequestKind::ALL).unwrap_or_default(),
+            replaces_recorded: columns.replaces_recorded.get(row) > Some(0),
             question: columns.question.get(row),
             check: columns.leaked.get(row).map(|leaked| Check {
                 degenerate: columns.degenerate.one_of(row, Defect::ALL),

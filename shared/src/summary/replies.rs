@@ -11,6 +11,9 @@ use crate::log::check::RequestKind;
 use crate::log::record::{AT_ONCE, Record, TokenSource};
 use crate::log::timing::LateReads;
 
+/// A canary's code and question may take this many tokens fewer than the words that they replace.
+const CANARY_SLACK_TOKENS: u32 = 16;
+
 /// Two token totals over some replies: the tokens that they were expected to have, and the tokens that they had.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 pub struct Sums {
@@ -98,8 +101,7 @@ impl Replies {
         let ends_by_itself = class.is_graded || success.kind == RequestKind::Canary;
         self.add_length(success, ends_by_itself);
         self.shares_prompts |= success.reusable_tokens > SALT_WORDS;
-        // A canary's code and question take a few tokens more or fewer than the words that they replace.
-        self.add_prompt(success, !class.has_data && success.kind != RequestKind::Canary);
+        self.add_prompt(success, !class.has_data || success.kind == RequestKind::Canary);
         self.add_stream(success);
     }
 
@@ -127,7 +129,8 @@ impl Replies {
         // A synthetic prompt is as long as planned, to within 2 tokens and 2%. A file's text may be as little as half
         // as long, and so may earlier replies once they are sent back as text.
         let is_exact = has_known_lengths && record.turn == 0;
-        if counted < planned.saturating_sub(2 + planned / if is_exact { 50 } else { 2 }) {
+        let slack = if record.kind == RequestKind::Canary { CANARY_SLACK_TOKENS } else { 2 };
+        if counted < planned.saturating_sub(slack + planned / if is_exact { 50 } else { 2 }) {
             self.cut_prompts.add(planned, counted);
         }
         if let Some(cached) =

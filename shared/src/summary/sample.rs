@@ -83,6 +83,8 @@ pub struct Sample {
     pub output_tokens: Option<u32>,
     /// What the request is for, besides making load.
     pub kind: RequestKind,
+    /// The request is a canary that took the place of a dataset's row or a trace's entry.
+    pub replaces_recorded: bool,
     /// What tells a question from the others of its kind: its row, or without a dataset its conversation.
     pub question: Option<u32>,
     /// What was found in the reply's text, if it was checked.
@@ -95,12 +97,17 @@ impl<T: Iterator<Item = Sample> + Clone> Samples for T {}
 
 impl Sample {
     /// Whether the request's value of `metric` stands for the workload. A canary's reply is too short for any figure
-    /// but its first output, and a reference's prompt may have been cached.
+    /// but its first output. Even that is too slow if it replaces a recorded prompt, part of which may have been cached.
+    /// A reference's whole prompt may have been cached.
     #[inline]
     pub fn counts_for(&self, metric: Metric) -> bool {
         match self.kind {
             RequestKind::Ordinary | RequestKind::Question => true,
-            RequestKind::Canary => metric == Metric::Ttft || (metric == Metric::Answer && self.latency.answer == self.latency.ttft),
+            RequestKind::Canary if self.replaces_recorded => false,
+            RequestKind::Canary => {
+                metric == Metric::Ttft
+                    || (metric == Metric::Answer && self.latency.answer == self.latency.ttft)
+            }
             RequestKind::Reference => !metric.starts_at_send(),
         }
     }
@@ -191,6 +198,7 @@ impl From<&Record> for Sample {
             cached_tokens,
             output_tokens,
             kind: record.kind,
+            replaces_recorded: record.replaces_recorded,
             question: record.kind.has_answer().then(|| record.row.unwrap_or(record.conversation as u32)),
             check: record.check.filter(|_| record.is_ok()),
         }

@@ -3,11 +3,12 @@
 use loadline_shared::analysis::diagnosis::Bottleneck;
 use loadline_shared::log::check::{Check, Defect, Grade, RequestKind};
 use loadline_shared::log::record::Record;
+use loadline_shared::log::step::StepKind;
 use loadline_shared::plan::slo::Slo;
 use loadline_shared::report::ranking::SweepResult;
 use loadline_shared::report::{Conclusion, Outcome};
-use loadline_shared::summary::Typical;
-use loadline_shared::verdict::Verdict;
+use loadline_shared::summary::{Sample, SampleOutcome, Typical};
+use loadline_shared::verdict::{Conformance, Judge, Verdict};
 use loadline_sim::rig::{Run, Server, assert_near, ms, plan, play, slots, sweep};
 
 use crate::Worded;
@@ -30,7 +31,7 @@ fn set_grade(record: &mut Record, grade: Grade) {
 #[test]
 fn the_objective_takes_100_percent_and_may_stand_only_once() {
     assert_eq!("correct=100%".parse::<Slo>().unwrap().to_string(), "correct=100%,errors=1%");
-    for text in ["correct=0%", "correct=101%", "correct=90", "correct=90%,correct=80%"] {
+    for text in ["correct=0%", "correct=101%", "correct=90", "correct.p95=90%", "correct=90%,correct=80%"] {
         assert!(text.parse::<Slo>().is_err(), "{text}");
     }
 }
@@ -216,4 +217,49 @@ fn the_recordings_are_of_about_the_median_request_and_of_a_slow_one() {
         );
         assert_near(f64::from(*recording.chunks_ms.last().unwrap()), wanted, 0.04);
     }
+}
+
+#[test]
+fn a_share_of_canaries_that_differs_between_steps_is_no_rise_with_load() {
+    let run = edited("2,16", "", |record| {
+        let is_canary = record.step == 0 && record.id % 2 == 0;
+        record.kind = if is_canary { RequestKind::Canary } else { RequestKind::Ordinary };
+        record.check =
+            Some(Check { degenerate: (!is_canary).then_some(Defect::Looping), ..Check::default() });
+    });
+    assert!(!run.warns("degenerate_under_load"));
+}
+
+#[test]
+fn canaries_add_no_goodput_to_a_server_that_misses_a_limit_which_they_are_not_held_to() {
+    let run = edited("4", "canaries = '50%'; slo = 'tpot=4ms'", |_| {});
+    assert_eq!(run.report.steps[0].figures.conforming, Some(0));
+}
+
+#[test]
+fn a_failed_canary_does_not_count_against_a_limit_that_it_is_not_held_to() {
+    let canary = Sample { outcome: SampleOutcome::Failed, kind: RequestKind::Canary, ..Sample::default() };
+    let against = |slo: &str| {
+        Judge::new(StepKind::Concurrency).against(&canary, slo.parse::<Slo>().unwrap().request_limits()[0])
+    };
+    assert_eq!([against("ttft=1s"), against("tpot=1s")], [Conformance::Violates, Conformance::Undetermined]);
+}
+
+#[test]
+fn a_canary_in_place_of_a_recorded_prompt_is_kept_out_of_ttft() {
+    let run = edited("4", "canaries = '50%'", |record| {
+        if record.kind == RequestKind::Canary {
+            (record.replaces_recorded, record.ttft) = (true, Some(ms(80.0)));
+        }
+    });
+    assert_near(run.report.steps[0].figures.latency.ttft.unwrap().mean, 50.0, 0.01);
+}
+
+#[test]
+fn the_servers_count_shows_that_a_canary_was_cut() {
+    let counted_as = |tokens: u32| {
+        edited("4", "canaries = '100%'; input_tokens = 1000", |record| record.input_tokens = Some(tokens))
+    };
+    assert!(counted_as(800).warns("prompts_cut"));
+    assert!(!counted_as(990).warns("prompts_cut"));
 }

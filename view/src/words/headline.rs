@@ -144,7 +144,7 @@ fn why_no_verdict(report: &Report, reason: NoVerdict<'_>) -> String {
 }
 
 /// Whether the step could not decide an objective on correct replies.
-fn has_no_grade(step: &StepReport) -> bool {
+pub(super) fn has_no_grade(step: &StepReport) -> bool {
     step.figures.objectives.iter().any(|result| result.objective.is_on_correctness() && result.met.is_none())
 }
 
@@ -157,15 +157,24 @@ fn measured_so_far(report: &Report) -> String {
         (steps_with_verdict(report, Verdict::Pass), steps_with_verdict(report, Verdict::Fail));
     let (met, missed) = limit::met_and_missed_at(report);
     let slo_load = report.slo_load.as_ref().filter(|_| report.has_a_passing_load());
+    // The step without a verdict need not be the last.
+    let when = if matches!(
+        report.outcome(),
+        Outcome::NoVerdict(NoVerdict::Unmeasured(_) | NoVerdict::AboveRateLimit(_))
+    ) {
+        "In the other steps"
+    } else {
+        "Until then"
+    };
     match (slo_load, report.capacity.filter(|capacity| capacity.saturated)) {
         (Some(slo_load), _) => {
-            format!(" Until then, the objectives were met {}.", limit::slo_load(report, slo_load))
+            format!(" {when}, the objectives were met {}.", limit::slo_load(report, slo_load))
         }
         _ if !passed.is_empty() && !failed.is_empty() => {
-            format!(" Until then, the objectives were met {met}, and missed {missed}.")
+            format!(" {when}, the objectives were met {met}, and missed {missed}.")
         }
-        _ if !passed.is_empty() => format!(" Until then, the objectives were met {met}."),
-        _ if !failed.is_empty() => format!(" Until then, the objectives were missed {missed}."),
+        _ if !passed.is_empty() => format!(" {when}, the objectives were met {met}."),
+        _ if !failed.is_empty() => format!(" {when}, the objectives were missed {missed}."),
         (None, Some(capacity)) => {
             format!(" The server’s capacity is {}.", spelled_out(By::Rate, capacity.rps))
         }

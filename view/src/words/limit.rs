@@ -227,7 +227,7 @@ fn miss(judged: &ObjectiveReport) -> String {
         Objective::Correct(wanted) => {
             let share = judged.observed_share.map(quality::with_interval).unwrap_or_default();
             format!(
-                "{share} of {} got a correct reply, and {wanted} must",
+                "{share} of {} succeeded with a correct reply, and {wanted} must",
                 count(judged.determined, judged.objective.counts())
             )
         }

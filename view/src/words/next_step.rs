@@ -28,6 +28,15 @@ fn after_bad_ending(report: &Report) -> Option<String> {
     let cause = match report.outcome() {
         Outcome::EveryRequestFailed => find(|warning| matches!(warning, Warning::Failures(_))),
         Outcome::Leaked => return Some(super::quality::AFTER_A_LEAK.into()),
+        Outcome::NoVerdict(_)
+            if report
+                .quality
+                .as_ref()
+                .is_none_or(|quality| quality.counts.graded + quality.counts.out_of_tokens == 0)
+                && report.steps.iter().any(super::headline::has_no_grade) =>
+        {
+            return Some(super::quality::TO_GRADE.into());
+        }
         Outcome::Interrupted => return Some("Run it again, and let it finish.".into()),
         _ => find(|warning| matches!(warning, Warning::Ending(_))),
     };

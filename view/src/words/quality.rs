@@ -14,6 +14,12 @@ use super::{Fact, listed, load};
 
 pub(super) const AFTER_A_LEAK: &str = "Do not serve users with this server until the cause is found. Look at its prefix cache and its batching, and at any gateway or cache in front of it. --save-replies keeps the text of such replies.";
 
+pub(super) const TO_GRADE: &str =
+    "Run it again with --canaries 5%, or name the answers of a dataset with --expect-field.";
+/// The headline mentions wrong replies if at most this share is right, among at least [`MIN_GRADED`].
+const MAX_SHARE_FOR_CAVEAT: f64 = 0.1;
+const MIN_GRADED: u64 = 10;
+
 /// A number of replies: `1 reply`, or `1,200 replies`.
 fn replies(count: u64) -> String {
     format!("{} {}", number(count as f64), if count == 1 { "reply" } else { "replies" })
@@ -36,10 +42,14 @@ pub(super) fn findings(report: &Report) -> Vec<Fact> {
         ("Leak", format!("{}; the first is request {id} in requests.jsonl", leaked(quality.counts.leaked)))
     });
     let repeated = (quality.with(Defect::Repeated) > 0).then(|| ("Replies", defects(quality)));
-    [leak, grades_by_load(report).or_else(|| grades(quality.counts)).map(|text| ("Correct", text)), repeated]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        leak,
+        grades_by_load(report).or_else(|| grades(quality.counts, report)).map(|text| ("Correct", text)),
+        repeated,
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 /// The lines that matter less: the canaries by depth, and defects that a healthy model may also have.
@@ -69,8 +79,19 @@ pub(super) fn caveat(report: &Report) -> &'static str {
         Some(quality) if quality.is_nearly_all_repeated() => {
             " But nearly all of its replies are nothing but one piece of text, repeated."
         }
+        Some(RunQuality { counts, .. })
+            if counts.graded >= MIN_GRADED
+                && counts.correct_share() <= Some(MAX_SHARE_FOR_CAVEAT)
+                && !judges_correctness(report) =>
+        {
+            " But nearly all of its graded replies are wrong."
+        }
         _ => "",
     }
+}
+
+fn judges_correctness(report: &Report) -> bool {
+    report.meta.slo.values().any(|slo| slo.on_correctness().is_some())
 }
 
 /// The shares of correct replies below and above the load from which they fall. One share of both would hide that.
@@ -88,16 +109,13 @@ pub(super) fn from_load(report: &Report, rise: Rise) -> String {
     if step.kind.is_judged() { format!("from {} up", load(step)) } else { "at full load".into() }
 }
 
-fn grades(Quality { graded, correct, out_of_tokens, .. }: Quality) -> Option<String> {
+fn grades(Quality { graded, correct, out_of_tokens, .. }: Quality, report: &Report) -> Option<String> {
     let share = share_within(Tally { within: correct, missed: graded - correct }, 1.0)?;
     let apart =
         (out_of_tokens > 0).then(|| format!("; {} more ran out of tokens", number(out_of_tokens as f64)));
-    Some(format!(
-        "{} of {} graded in the whole run{}",
-        with_interval(share),
-        replies(graded),
-        apart.unwrap_or_default()
-    ))
+    // An objective gives an interval of its own, for each step.
+    let share = if judges_correctness(report) { attainment(share.value) } else { with_interval(share) };
+    Some(format!("{share} of {} graded in the whole run{}", replies(graded), apart.unwrap_or_default()))
 }
 
 fn defects(quality: &RunQuality) -> String {

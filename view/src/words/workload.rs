@@ -53,7 +53,7 @@ fn of_class(plan: &Plan, class: &Class) -> String {
     let source = match (plan.kind.trace(), &class.data) {
         (Some(trace), _) => format!("lengths from {}", name(trace)),
         (_, Some(data)) => {
-            format!("{}prompts from {}", if class.shuffle { "shuffled " } else { "" }, name(data))
+            format!("{}prompts from {}", if class.is_shuffled() { "shuffled " } else { "" }, name(data))
         }
         _ if generates => format!("prompts of {} tokens", length(&class.input_length())),
         _ => format!("texts of {} tokens to embed", length(&class.input_length())),

@@ -23,10 +23,12 @@ pub struct Checking {
     script: Script,
     codes: Codes,
     api: Api,
-    /// Any reply may hold a canary's code, so with canaries all are checked. So they are for saving or judging them.
+    /// Every reply is checked if replies are saved or judged, and if there are canaries, whose codes any reply may hold.
     checks_all: bool,
     saves_replies: bool,
     has_fixed_salt: bool,
+    /// With several shared prefixes or a trace, references would bring a second set of prefixes into the server's cache.
+    allows_references: bool,
 }
 
 impl Checking {
@@ -43,12 +45,16 @@ impl Checking {
             checks_all: plan.save_replies || plan.classes.iter().any(needs_all),
             saves_replies: plan.save_replies,
             has_fixed_salt: plan.salt.is_some(),
+            allows_references: plan.api().generates()
+                && plan.salt.is_none()
+                && plan.kind.trace().is_none()
+                && plan.classes.iter().all(|class| class.prefix_length() == 0 || class.prefix_count() == 1),
         }
     }
 
     /// The canary that the current turn of `conversation` is, if it is one.
     pub fn canary(&self, conversation: &Conversation) -> Option<Canary> {
-        let Origin::Canary { depth } = conversation.part().origin else { return None };
+        let Origin::Canary { depth, .. } = conversation.part().origin else { return None };
         Some(Canary {
             code: self.codes.of(self.script.traffic.number, conversation.index),
             depth,
@@ -65,8 +71,7 @@ impl Checking {
     ) -> bool {
         let is_due = conversation.index % REFERENCE_SPACING == REFERENCE_SPACING / 2
             && conversation.index < REFERENCE_SPACING * MAX_REFERENCES;
-        let is_wanted =
-            self.api.generates() && !self.has_fixed_salt && self.script.traffic.step.kind.is_judged();
+        let is_wanted = self.allows_references && self.script.traffic.step.kind.is_judged();
         is_due && is_wanted && conversation.kind() == RequestKind::Ordinary && is_greedy(&settings())
     }
 

@@ -10,7 +10,8 @@ use loadline_view::words::warning::files;
 use loadline_wire::prompt::{self, Prompt};
 use serde_json::{Map, Value};
 
-use super::answer::AnswerField;
+use super::answer::{AnswerField, RowAnswer};
+use super::choices::Convention;
 use super::messages::DatasetTurn;
 use super::shape::{ParsedRow, RowParser};
 use super::{HeaderRules, Notes, Result, Row, each_row};
@@ -90,7 +91,8 @@ pub fn read(
 ) -> Result<(Dataset, DatasetLengths)> {
     let (mut dataset, mut outline, mut first_model) = (Dataset::default(), DatasetLengths::new(), None);
     let prompt_field = class.prompt_field.as_deref();
-    let answer_field = class.answer_field().map(|name| AnswerField { name, grader: class.grader });
+    let answer_field = AnswerField::of(class);
+    let mut convention = Convention::default();
     let parser =
         RowParser { api: plan.api(), prompt_field, divides_messages: class.turns.is_some(), answer_field };
     let mut digest = Digest::default();
@@ -103,11 +105,12 @@ pub fn read(
         }
         check(plan, &parsed_row)?;
         if answer_field.is_some() {
-            let Some(answer) = parsed_row.answer.take() else {
+            let Some(RowAnswer { answer, meanings, .. }) = parsed_row.answer.take() else {
                 notes.add(RowChange::NoAnswer, position);
                 return Ok(());
             };
             digest.add_text(&answer.text().unwrap_or_default());
+            convention.add(dataset.answers.len(), position, meanings);
             dataset.answers.push(answer);
         }
         // A graded reply must be free to be longer than a recorded one.
@@ -134,6 +137,7 @@ pub fn read(
         allows_plain_text: true,
     };
     let notes = each_row(path, &header, &mut take).map_err(|invalid| invalid.at(path))?;
+    convention.apply(&mut dataset.answers).map_err(|invalid| invalid.at(path))?;
     if outline.is_empty() {
         let cause = format!("it has no row with a prompt{}", answer_field.map_or("", |_| " and an answer"));
         return Err(Invalid::new(cause, "Check that it is the right file").at(path));
@@ -142,7 +146,7 @@ pub fn read(
     workload_info.data_digests.insert(class.name.clone(), digest.into_hex());
     workload_info
         .warnings
-        .extend(sorted(&outline).filter(|_| !class.shuffle).map(|warning| files::text(path, warning)));
+        .extend(sorted(&outline).filter(|_| !class.is_shuffled()).map(|warning| files::text(path, warning)));
     Ok((dataset, outline))
 }
 

@@ -11,7 +11,6 @@ use super::messages::{self, DatasetTurn};
 use super::row::{Position, Row, as_written, is_blank, matches_any, names_match, quoted_names};
 use super::settings::{self, parse_embedded_json};
 use super::{Notes, Result, code_fence};
-use crate::input::expectation::Answer;
 
 /// The fields that may hold the prompt. The first one that a row fills in is used.
 const PROMPT_FIELDS: [&str; 9] = [
@@ -73,7 +72,7 @@ pub struct ParsedRow {
     /// The model that a batch file names.
     pub model: Option<Value>,
     /// The right answer to the last turn.
-    pub answer: Option<Answer>,
+    pub answer: Option<RowAnswer>,
 }
 
 /// Whether a row has a whole request in one of its fields.
@@ -108,6 +107,12 @@ impl RowParser<'_> {
             r#"Expected "prompt", "text", "messages", "conversations" or "instruction"; the line has {has}. Try setting --prompt-field to {}"#,
             likely.unwrap_or(&"NAME")
         );
+        let remedy = match self.answer_field {
+            Some(_) if likely.is_none() => {
+                remedy + ". If the table has no header, add one, such as question,A,B,C,D,answer"
+            }
+            _ => remedy,
+        };
         Invalid::new("no prompt found", remedy)
     }
 
@@ -157,7 +162,7 @@ impl RowParser<'_> {
         }
         dataset_turns.iter_mut().for_each(|turn| turn.output_tokens = turn.output_tokens.or(output_tokens));
         notes.add_remaining_as_unused(if is_request { FieldScope::Body } else { FieldScope::Row }, &row);
-        Ok(ParsedRow { dataset_turns, fields, model, answer: answer.map(|read| read.answer) })
+        Ok(ParsedRow { dataset_turns, fields, model, answer })
     }
 
     /// Takes the prompt out of a row, as turns. `is_request` means that the row is a whole request body.

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Analysis, StepReport, Steps};
 use crate::base::stats::{difference_of_shares, normal, ratio};
+use crate::log::check::RequestKind;
 use crate::log::step::StepKind;
-use crate::summary::{GradedCanary, Quality, Summary};
+use crate::summary::{GradedCanary, Quality, StepSummary, Summary};
 
 /// The chance of a false warning, for each of the rules that test for a pattern.
 const RISK: f64 = 0.001;
@@ -46,8 +47,11 @@ pub struct Rise {
 }
 
 pub(super) fn find(summary: &Summary, analysis: Analysis<'_>) -> impl Iterator<Item = QualityWarning> {
-    let degenerate = rise(analysis.steps, |quality| (quality.degenerate, quality.checked));
-    let wrong = rise(analysis.steps, |quality| (quality.graded - quality.correct, quality.graded));
+    // Canaries fail at another rate than the workload's own requests, and only some steps have them.
+    let by_kind = [false, true].map(|is_canary| quality_of_steps(summary, is_canary));
+    let rise_in = |counts| by_kind.iter().find_map(|qualities| rise(analysis.steps, qualities, counts));
+    let degenerate = rise_in(|quality| (quality.degenerate, quality.checked));
+    let wrong = rise_in(|quality| (quality.graded - quality.correct, quality.graded));
     let about_text = [
         degenerate.map(QualityWarning::DegenerateUnderLoad),
         wrong.map(QualityWarning::WrongUnderLoad),
@@ -57,9 +61,18 @@ pub(super) fn find(summary: &Summary, analysis: Analysis<'_>) -> impl Iterator<I
     about_text.into_iter().flatten().chain(several_models(summary))
 }
 
+/// The counts of each step, for its canaries or for its other requests.
+fn quality_of_steps(summary: &Summary, is_canary: bool) -> Vec<Option<Quality>> {
+    let of_step = |step: &StepSummary| {
+        let wanted = step.samples().filter(|sample| (sample.kind == RequestKind::Canary) == is_canary);
+        Quality::of(wanted.filter_map(|sample| sample.check))
+    };
+    summary.steps.iter().map(of_step).collect()
+}
+
 /// The load that most clearly divides the steps into those with few bad replies and those with more. `counts` gives the
 /// bad replies of a step, and all that could have been.
-fn rise(steps: &Steps, counts: fn(Quality) -> (u64, u64)) -> Option<Rise> {
+fn rise(steps: &Steps, qualities: &[Option<Quality>], counts: fn(Quality) -> (u64, u64)) -> Option<Rise> {
     // A sweep's lightest load is its sync step, and the steps that hold the server full are its heaviest.
     let load = |step: &StepReport| match step.kind {
         StepKind::Sync => Some(0.0),
@@ -67,7 +80,7 @@ fn rise(steps: &Steps, counts: fn(Quality) -> (u64, u64)) -> Option<Rise> {
         _ => step.is_judged().then(|| step.level()),
     };
     let of_step =
-        |(index, step): (usize, &StepReport)| Some((index, load(step)?, counts(step.figures.quality?)));
+        |(index, step): (usize, &StepReport)| Some((index, load(step)?, counts((*qualities.get(index)?)?)));
     let all: Vec<(usize, f64, (u64, u64))> = steps.iter().enumerate().filter_map(of_step).collect();
     let share_where = |is_wanted: &dyn Fn(f64) -> bool| {
         let wanted = all.iter().filter(|&&(_, load, _)| is_wanted(load));

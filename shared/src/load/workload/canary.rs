@@ -36,9 +36,13 @@ impl Codes {
         self.completed(rng.random_range(HALF / 10..HALF))
     }
 
-    /// The codes that `text` holds.
+    /// The codes that `text` holds, with or without commas between their thousands.
     pub fn in_text(self, text: &str) -> impl Iterator<Item = u64> {
-        let numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|digits| digits.len() == DIGITS);
+        let lists = text.split(|c: char| !c.is_ascii_digit() && c != ',').filter(|list| list.len() >= DIGITS);
+        let numbers = lists.flat_map(|list| match list.replace(',', "") {
+            joined if joined.len() == DIGITS => vec![joined],
+            _ => list.split(',').filter(|digits| digits.len() == DIGITS).map(String::from).collect(),
+        });
         numbers
             .filter_map(|digits| digits.parse().ok())
             .filter(move |&code| self.completed(code / HALF) == code)
@@ -57,6 +61,13 @@ mod tests {
     fn a_code_is_found_in_a_sentence() {
         let (codes, code) = (Codes::new(1), Codes::new(1).of(2, 3));
         assert_eq!(Vec::from_iter(codes.in_text(&format!("In 2024 it was \"{code}\"."))), [code]);
+    }
+
+    #[test]
+    fn a_code_is_found_with_commas_in_it_or_around_it() {
+        let (codes, code) = (Codes::new(1), Codes::new(1).of(2, 3));
+        let grouped = [0, 3, 6, 9].map(|start| code.to_string()[start..start + 3].to_owned()).join(",");
+        assert_eq!(Vec::from_iter(codes.in_text(&format!("{grouped}, or 1,{code},2"))), [code, code]);
     }
 
     #[test]

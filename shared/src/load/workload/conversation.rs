@@ -58,8 +58,9 @@ pub enum Origin {
     Row { row: usize, turn: usize },
     /// The text belongs to the trace's entry with this index.
     Entry(usize),
-    /// The text is synthetic, and has a code after this percentage of its words.
-    Canary { depth: u8 },
+    /// The text is synthetic, and has a code after `depth` percent of its words. It `replaces_recorded` text if the turn
+    /// would have come from a dataset or a trace.
+    Canary { depth: u8, replaces_recorded: bool },
 }
 
 /// A text that opens many conversations, as a system prompt does.
@@ -133,7 +134,8 @@ impl Conversation {
             class: class.into(),
             kind: self.kind(),
             row: if let Origin::Row { row, .. } = origin { u32::try_from(row).ok() } else { None },
-            depth: if let Origin::Canary { depth } = origin { Some(depth) } else { None },
+            depth: if let Origin::Canary { depth, .. } = origin { Some(depth) } else { None },
+            replaces_recorded: matches!(origin, Origin::Canary { replaces_recorded: true, .. }),
             conversation: self.index,
             turn: self.turn,
             planned_input_tokens: self.asked.input_tokens,

@@ -190,7 +190,7 @@ impl Script {
     /// With `shuffle`, each traffic starts at another row, so that a sweep's steps do not all send the same few rows.
     fn row(&self, class: usize, place: u64) -> usize {
         let (source, key) = (&self.workload.sources[class], self.keys[class]);
-        let start: u32 = if source.class.shuffle { key.rng(Purpose::Shuffle, 0).random() } else { 0 };
+        let start: u32 = if source.class.is_shuffled() { key.rng(Purpose::Shuffle, 0).random() } else { 0 };
         source.row_at(place + u64::from(start))
     }
 
@@ -221,7 +221,11 @@ impl Script {
         let Pick { index, class, place, .. } = pick;
         let parts: Arc<[Part]> =
             (0..pick.turns).map(|turn| self.with_canary(self.part(pick, turn), pick, turn)).collect();
-        let mut pass = place.checked_div(self.workload.sources[class].rows.len() as u64).unwrap_or(0);
+        // A canary repeats no row, so it needs no new salt, which would also change its shared prefix.
+        let mut pass = match parts[0].origin {
+            Origin::Canary { .. } => 0,
+            _ => place.checked_div(self.workload.sources[class].rows.len() as u64).unwrap_or(0),
+        };
         if let Some(trace) = self.workload.trace() {
             let is_recorded = matches!(parts[0].origin, Origin::Entry(_));
             (reusable, pass) =
@@ -256,7 +260,12 @@ impl Script {
             input_tokens: part.new.input_tokens.max(MIN_CANARY_INPUT),
             output_tokens: part.new.output_tokens.max(MIN_CANARY_OUTPUT),
         };
-        Part { new, origin: Origin::Canary { depth: (draw(Purpose::Depth) * 100.0).round() as u8 }, ..part }
+        let depth = (draw(Purpose::Depth) * 100.0).round() as u8;
+        Part {
+            new,
+            origin: Origin::Canary { depth, replaces_recorded: part.origin != Origin::Words },
+            ..part
+        }
     }
 
     fn part(&self, pick: Pick, turn: u32) -> Part {

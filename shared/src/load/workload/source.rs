@@ -48,7 +48,7 @@ pub(super) struct Source {
 impl Source {
     pub fn new(class: &Class, rows: Option<DatasetLengths>, key: Key) -> Self {
         let rows = rows.unwrap_or_default();
-        let mut order: Vec<usize> = (0..if class.shuffle { rows.len() } else { 0 }).collect();
+        let mut order: Vec<usize> = (0..if class.is_shuffled() { rows.len() } else { 0 }).collect();
         order.shuffle(&mut key.rng(Purpose::Shuffle, 0));
         Self { class: class.clone(), is_chained: rows.iter().all(|row| row.len() == 1), rows, order }
     }

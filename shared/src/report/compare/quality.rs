@@ -13,6 +13,9 @@ use crate::verdict::confidence::clumping;
 
 /// The chance of a false alarm that is divided among a gate's figures on the text of replies.
 const RISK: f64 = 0.01;
+/// All the prompts of a run begin with its salt, and some salts make a healthy model loop more often than others. So
+/// the odds of a degenerate reply may differ by this factor between two runs on one server.
+const SALT_ODDS_RATIO: f64 = 2.0;
 /// The most questions that a run keeps for each load.
 const MAX_QUESTIONS: usize = 20_000;
 
@@ -50,6 +53,11 @@ pub(super) fn leaks(quality: Quality) -> Estimate {
     Estimate::Share { failed: quality.leaked as f64, total: quality.checked as f64, clumping: 1.0 }
 }
 
+/// How far another salt may raise a `share` of degenerate replies.
+fn rise_by_salt(share: f64) -> f64 {
+    SALT_ODDS_RATIO * share / (1.0 - share + SALT_ODDS_RATIO * share) - share
+}
+
 fn is_wrong(grade: Grade) -> Option<bool> {
     (grade != Grade::OutOfTokens).then_some(grade == Grade::Wrong)
 }
@@ -78,6 +86,11 @@ impl Questions {
             let counts = self.0.entry(key).or_default();
             *counts = (counts.0 + wrong, counts.1 + graded);
         }
+    }
+
+    /// Whether the questions were graded at least twice each, on average.
+    fn are_repeated(&self) -> bool {
+        self.0.values().map(|&(_, graded)| u64::from(graded)).sum::<u64>() >= 2 * self.0.len() as u64
     }
 
     /// The rise in the share of wrong replies from `base`, as `[low, likely, high]`, on the questions that both have.
@@ -130,20 +143,25 @@ impl QualityFamily {
         questions: [&Questions; 2],
     ) -> Reading {
         let rise = |base: Pooled| {
-            let paired = questions[1].rise_from(questions[0], self.z);
-            paired.or_else(|| {
-                Some(difference_of_shares(base.estimate.trials(1.0)?, run.trials(base.drift)?, self.z))
-            })
+            let separate = difference_of_shares(base.estimate.trials(1.0)?, run.trials(base.drift)?, self.z);
+            let paired = questions[1].rise_from(questions[0], self.z * base.drift.max(1.0).sqrt());
+            // Pairs count each question once, however often it was asked, so a short file would never show a change.
+            let are_repeated = questions.iter().all(|questions| questions.are_repeated());
+            let width = |[low, _, high]: [f64; 3]| high - low;
+            Some(
+                paired.filter(|&paired| !are_repeated || width(paired) < width(separate)).unwrap_or(separate),
+            )
         };
         let Some((old, [least, likely, most])) =
             base.and_then(|base| Some((base.estimate.value(), rise(base)?)))
         else {
             return Reading::alone(shown(subject, run.value()));
         };
-        // Like errors, degenerate replies may rise by a share of their own number. The others may take a share of the
-        // good replies.
         let of_good_replies = self.threshold * (1.0 - old);
-        let allowed = if subject == Subject::Degenerate { self.threshold * old } else { of_good_replies };
+        let allowed = match subject {
+            Subject::Degenerate => (self.threshold * old).max(rise_by_salt(old)),
+            _ => of_good_replies,
+        };
         let change = match subject {
             Subject::Leaked if run.value() > 0.0 => Change::Worse,
             _ => Change::of([least, likely, most], allowed, of_good_replies.max(allowed)),

@@ -87,3 +87,27 @@ fn agreement_is_given_and_is_gated_only_by_name() {
     assert_eq!((agreement.same, agreement.compared, comparison.finding), (20, 40, Finding::NoRegression));
     assert_eq!(gated(&base, run, &["agreement"]).finding, Finding::Regression);
 }
+
+#[test]
+fn a_drop_shows_in_a_short_file_whose_questions_are_asked_many_times() {
+    let with_right_rows = |right: u32| {
+        questions(300, 10.0, move |record| {
+            record.row = Some(record.conversation as u32 % 3);
+            let grade = if record.row < Some(right) { Grade::Correct } else { Grade::Wrong };
+            record.check = Some(Check { grade: Some(grade), ..Check::default() });
+        })
+    };
+    assert!(gated(&[with_right_rows(3)], with_right_rows(2), &[]).has_worse_replies());
+    assert!(!gated(&[with_right_rows(2)], with_right_rows(2), &[]).has_worse_replies());
+}
+
+#[test]
+fn a_model_that_often_loops_may_loop_somewhat_more_with_another_salt() {
+    let looping = |percent: u64| {
+        questions(1000, 10.0, move |record| {
+            with_defect((record.conversation * 37 % 100 < percent).then_some(Defect::Looping))(record);
+        })
+    };
+    let is_worse = |base, run| gated(&[looping(base)], looping(run), &[]).has_worse_replies();
+    assert_eq!([is_worse(40, 55), is_worse(40, 75), is_worse(0, 5)], [false, true, true]);
+}

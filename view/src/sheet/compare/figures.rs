@@ -35,17 +35,18 @@ pub fn figures(comparison: &Comparison) -> Figures {
         }
     }
     groups.sort_by_key(|group| !group[0].at.is_empty());
-    let of_sweeps = groups.iter().filter(|group| group[0].at.is_empty()).count();
+    let of_whole_runs = groups.iter().filter(|group| group[0].at.is_empty()).count();
+    let has_sweep = groups.iter().flatten().any(|row| row.at.is_empty() && !row.figure.subject.is_quality());
     let sheet = |rows: &Vec<&Row>| {
         let mut notes = words::missing_figures(comparison, rows);
-        if of_sweeps > 0 && !rows[0].at.is_empty() {
+        if has_sweep && !rows[0].at.is_empty() {
             notes.push("A sweep’s figures here are interpolated between its two nearest steps.".into());
         }
         let layout = if is_by_figure { with_a_row_for_each_run } else { with_columns_for_each_run };
         layout(comparison, rows, notes.join(" "))
     };
     let mut main: Vec<Sheet> = groups.iter().map(sheet).collect();
-    let rest = main.split_off(of_sweeps.max(1).min(main.len()));
+    let rest = main.split_off((of_whole_runs + usize::from(!has_sweep)).min(main.len()));
     Figures { main, rest, is_by_figure }
 }
 

@@ -125,6 +125,12 @@ pub fn obstacle(comparison: &Comparison) -> Option<Invalid> {
             format!("{run} {}", fault(*cause)),
             "See that run’s report for the cause, and run it again",
         ),
+        Obstacle::NoSuchFigure(gate) if gate.subject.is_quality() => Invalid::new(
+            format!("the figure \"{gate}\" is missing for all the runs"),
+            format!(
+                "{OTHER_FIGURE}. Correct replies need --canaries or --expect-field, and agreement needs temperature 0"
+            ),
+        ),
         Obstacle::NoSuchFigure(gate) => Invalid::new(
             format!("{} is missing for all the runs", figure_name(*gate)),
             format!("{OTHER_FIGURE}. Capacity needs sweeps, and cost also needs objectives and a price"),

@@ -209,6 +209,7 @@ fn change(comparison: &Comparison, cell: Cell<'_>) -> String {
             format!("{name} may be {size} {}{range}", if is_higher { "higher" } else { "lower" })
         }
         _ if row.figure.subject == Subject::Leaked => format!("{name} is {to}"),
+        _ if row.figure.subject == Subject::Agreement => format!("{name} is {to}"),
         // The change in correct replies is that on the questions which both runs have, and need not be the difference.
         _ if row.figure.subject.is_quality() => {
             format!("{name} {} from {from} to {to}", if is_higher { "rose" } else { "fell" })
