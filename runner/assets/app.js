@@ -639,6 +639,10 @@ let wasm_bindgen = (function(exports) {
                 const ret = new Blob(arg0, arg1);
                 return ret;
             }, arguments); },
+            __wbg_now_043d245551b22f9c: function(arg0) {
+                const ret = arg0.now();
+                return ret;
+            },
             __wbg_now_463ac581d2fc7ea3: function() {
                 const ret = Date.now();
                 return ret;
@@ -676,6 +680,10 @@ let wasm_bindgen = (function(exports) {
                 getDataViewMemory0().setInt32((arg0 >>> 0) + 4 * 1, len1, true);
                 getDataViewMemory0().setInt32((arg0 >>> 0) + 4 * 0, ptr1, true);
             }, arguments); },
+            __wbg_performance_50e6a3f8dc80bbca: function(arg0) {
+                const ret = arg0.performance;
+                return isLikeNone(ret) ? 0 : addToExternrefTable0(ret);
+            },
             __wbg_preventDefault_cfb06b02e7406899: function(arg0) {
                 arg0.preventDefault();
             },
@@ -963,38 +971,38 @@ let wasm_bindgen = (function(exports) {
                 return ret;
             },
             __wbindgen_generic_0000000000000001: function(arg0, arg1) {
-                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [Externref], shim_idx: 1252, ret: Result(Unit), inner_ret: Some(Result(Unit)) }, mutable: true }) -> Externref`.
+                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [Externref], shim_idx: 1259, ret: Result(Unit), inner_ret: Some(Result(Unit)) }, mutable: true }) -> Externref`.
                 const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h5a712010ecb3aff0);
                 return ret;
             },
             __wbindgen_generic_0000000000000002: function(arg0, arg1) {
-                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [Externref], shim_idx: 655, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
-                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3);
+                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [Externref], shim_idx: 659, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
+                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h3e1ed032bd5f92c1);
                 return ret;
             },
             __wbindgen_generic_0000000000000003: function(arg0, arg1) {
-                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [NamedExternref("CloseEvent")], shim_idx: 655, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
-                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_13);
+                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [NamedExternref("CloseEvent")], shim_idx: 659, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
+                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h3e1ed032bd5f92c1_13);
                 return ret;
             },
             __wbindgen_generic_0000000000000004: function(arg0, arg1) {
-                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [NamedExternref("Event")], shim_idx: 655, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
-                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_14);
+                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [NamedExternref("Event")], shim_idx: 659, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
+                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h3e1ed032bd5f92c1_14);
                 return ret;
             },
             __wbindgen_generic_0000000000000005: function(arg0, arg1) {
-                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [NamedExternref("MessageEvent")], shim_idx: 655, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
-                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_15);
+                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [NamedExternref("MessageEvent")], shim_idx: 659, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
+                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h3e1ed032bd5f92c1_15);
                 return ret;
             },
             __wbindgen_generic_0000000000000006: function(arg0, arg1) {
-                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [Ref(NamedExternref("Event"))], shim_idx: 1244, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
-                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures________invoke__h2085708487389419);
+                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [Ref(NamedExternref("Event"))], shim_idx: 1251, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
+                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures________invoke__hde2986d2c468f88d);
                 return ret;
             },
             __wbindgen_generic_0000000000000007: function(arg0, arg1) {
-                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [], shim_idx: 653, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
-                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h3fe69b9f1468fc9a);
+                // Cast intrinsic for `Closure(Closure { owned: true, function: Function { arguments: [], shim_idx: 442, ret: Unit, inner_ret: Some(Unit) }, mutable: true }) -> Externref`.
+                const ret = makeMutClosure(arg0, arg1, wasm_bindgen__convert__closures_____invoke__h3b6ccb8fd82a87cd);
                 return ret;
             },
             __wbindgen_generic_0000000000000008: function(arg0) {
@@ -1027,28 +1035,28 @@ let wasm_bindgen = (function(exports) {
         };
     }
 
-    function wasm_bindgen__convert__closures_____invoke__h3fe69b9f1468fc9a(arg0, arg1) {
-        wasm.wasm_bindgen__convert__closures_____invoke__h3fe69b9f1468fc9a(arg0, arg1);
+    function wasm_bindgen__convert__closures_____invoke__h3b6ccb8fd82a87cd(arg0, arg1) {
+        wasm.wasm_bindgen__convert__closures_____invoke__h3b6ccb8fd82a87cd(arg0, arg1);
     }
 
-    function wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3(arg0, arg1, arg2) {
-        wasm.wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3(arg0, arg1, arg2);
+    function wasm_bindgen__convert__closures_____invoke__h3e1ed032bd5f92c1(arg0, arg1, arg2) {
+        wasm.wasm_bindgen__convert__closures_____invoke__h3e1ed032bd5f92c1(arg0, arg1, arg2);
     }
 
-    function wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_13(arg0, arg1, arg2) {
-        wasm.wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_13(arg0, arg1, arg2);
+    function wasm_bindgen__convert__closures_____invoke__h3e1ed032bd5f92c1_13(arg0, arg1, arg2) {
+        wasm.wasm_bindgen__convert__closures_____invoke__h3e1ed032bd5f92c1_13(arg0, arg1, arg2);
     }
 
-    function wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_14(arg0, arg1, arg2) {
-        wasm.wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_14(arg0, arg1, arg2);
+    function wasm_bindgen__convert__closures_____invoke__h3e1ed032bd5f92c1_14(arg0, arg1, arg2) {
+        wasm.wasm_bindgen__convert__closures_____invoke__h3e1ed032bd5f92c1_14(arg0, arg1, arg2);
     }
 
-    function wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_15(arg0, arg1, arg2) {
-        wasm.wasm_bindgen__convert__closures_____invoke__h10dc726a3c366fa3_15(arg0, arg1, arg2);
+    function wasm_bindgen__convert__closures_____invoke__h3e1ed032bd5f92c1_15(arg0, arg1, arg2) {
+        wasm.wasm_bindgen__convert__closures_____invoke__h3e1ed032bd5f92c1_15(arg0, arg1, arg2);
     }
 
-    function wasm_bindgen__convert__closures________invoke__h2085708487389419(arg0, arg1, arg2) {
-        wasm.wasm_bindgen__convert__closures________invoke__h2085708487389419(arg0, arg1, arg2);
+    function wasm_bindgen__convert__closures________invoke__hde2986d2c468f88d(arg0, arg1, arg2) {
+        wasm.wasm_bindgen__convert__closures________invoke__hde2986d2c468f88d(arg0, arg1, arg2);
     }
 
     function wasm_bindgen__convert__closures_____invoke__h5a712010ecb3aff0(arg0, arg1, arg2) {
