@@ -17,7 +17,8 @@ use crate::input::digest::Digest;
 use crate::input::expectation::{Answer, Expectation};
 
 /// The tags around the reasoning of a model whose server does not set it apart.
-const THINKING_TAGS: (&str, &str) = ("<think>", "</think>");
+const THINKING_START: &str = "<think>";
+const THINKING_END: &str = "</think>";
 
 /// Checks the replies of one run.
 pub struct Checker {
@@ -91,9 +92,9 @@ impl Checker {
 
 /// The part of a reply that follows its reasoning. It is empty if the reasoning has not ended.
 fn without_thinking(text: &str) -> &str {
-    match text.rsplit_once(THINKING_TAGS.1) {
+    match text.rsplit_once(THINKING_END) {
         Some((_, answer)) => answer,
-        None if text.trim_start().starts_with(THINKING_TAGS.0) => "",
+        None if text.trim_start().starts_with(THINKING_START) => "",
         None => text,
     }
 }

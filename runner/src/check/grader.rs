@@ -26,8 +26,8 @@ pub struct Reply<'a> {
 }
 
 impl Reply<'_> {
-    /// The grade of a reply that `is_right` or not. It is `None` if the reply shows no answer, which more tokens might
-    /// have changed.
+    /// Turns a comparison with the right answer into a grade. `is_right` is `None` if the reply shows no answer. Such a
+    /// reply is out of tokens if it was cut, and is otherwise wrong.
     pub fn grade(&self, is_right: Option<bool>) -> Grade {
         match is_right {
             Some(true) => Grade::Correct,

@@ -30,6 +30,11 @@ pub fn letter(index: usize) -> char {
     char::from(b'A' + index as u8)
 }
 
+/// The index that `text` stands for, if it is the letter of one of the first `choices`, in either case.
+pub fn index_of_letter(text: &str, choices: usize) -> Option<usize> {
+    (0..choices).find(|&index| text.eq_ignore_ascii_case(&letter(index).to_string()))
+}
+
 impl Answer {
     /// The answer as a person would write it. Returns `None` if any JSON will do.
     pub fn text(&self) -> Option<String> {

@@ -357,10 +357,13 @@ impl Renderer {
         mut request_prompt: Prompt,
     ) -> RenderedRequest {
         let ClassBodies { usual, of_canary, .. } = &self.classes[conversation.class];
-        let is_canary = conversation.kind() == RequestKind::Canary;
-        // The rows of a canary's earlier turns may have had a schema or tools.
-        request_prompt.fields.retain(|_, _| !is_canary);
-        let shape = if is_canary { of_canary } else { usual };
+        let shape = if conversation.kind() == RequestKind::Canary {
+            // The rows of a canary's earlier turns may have had a schema or tools.
+            request_prompt.fields.clear();
+            of_canary
+        } else {
+            usual
+        };
         let expectation =
             self.checking.expectation(&conversation, &request_prompt, shape, &self.sources).map(Arc::new);
         let kept = (conversation.turns_left() > 0).then(|| Arc::new(request_prompt.clone()));

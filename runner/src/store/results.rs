@@ -75,8 +75,9 @@ impl Results {
     pub fn find(&self, name: &str) -> Option<RunFolder> {
         let path = self.folder(name)?;
         let files = [PLAN, EVENTS, REQUESTS, REPLIES].map(|file| path.join(file).symlink_metadata().ok());
+        let [_, events, requests, _] = &files;
         let is_run =
-            files[1..3].iter().any(Option::is_some) && files.iter().flatten().all(fs::Metadata::is_file);
+            (events.is_some() || requests.is_some()) && files.iter().flatten().all(fs::Metadata::is_file);
         is_run.then(|| RunFolder { name: name.into(), path })
     }
 }

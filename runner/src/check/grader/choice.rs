@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Reply, has_words, pattern, plain};
-use crate::input::expectation::letter;
+use crate::input::expectation::index_of_letter;
 
 /// The ways in which a reply picks a letter, with the surest first.
 static PICKED: LazyLock<[Regex; 4]> = LazyLock::new(|| {
@@ -19,7 +19,7 @@ static PICKED: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     ]
     .map(pattern)
 });
-/// Text that begins with a letter which picks nothing: one of several, or a word of a sentence.
+/// Matches text whose first letter is not the reply's choice, as in "B or C", "A dog" and "I don't know".
 static NO_PICK: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\A(?:[A-Z] (?:or|and) [A-Z]\b|[AI](?:['’]| [a-z]))"));
 /// Text that begins with "A" or "I", and shows by its next word that the letter is meant.
@@ -31,8 +31,7 @@ pub fn picked_in(reply: &Reply<'_>, choices: &[String]) -> Option<usize> {
     let by_letter = |picked: &Regex| {
         let given = picked.captures_iter(reply.answer).last()?.get(1)?;
         let onwards = &reply.answer[given.start()..];
-        let index =
-            (0..choices.len()).find(|&index| given.as_str().eq_ignore_ascii_case(&letter(index).to_string()));
+        let index = index_of_letter(given.as_str(), choices.len());
         index.filter(|_| !NO_PICK.is_match(onwards) || PICK_WITH_REASON.is_match(onwards))
     };
     let by_text = || {
@@ -44,7 +43,7 @@ pub fn picked_in(reply: &Reply<'_>, choices: &[String]) -> Option<usize> {
         let named: Vec<usize> = (0..choices.len()).filter(is_named).collect();
         named.first().copied().filter(|_| named.len() == 1 && !reply.is_cut)
     };
-    // A reply that was cut has no ending to go by.
+    // The last pattern reads the end of the reply, which a reply that was cut does not have.
     let patterns = &PICKED[..PICKED.len() - usize::from(reply.is_cut)];
     patterns.iter().find_map(by_letter).or_else(by_text)
 }

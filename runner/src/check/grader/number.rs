@@ -53,8 +53,8 @@ fn value(number: &str) -> Option<f64> {
     let multiple = MULTIPLES.iter().find_map(|&(word, factor)| Some((number.strip_suffix(word)?, factor)));
     let (digits, factor) = multiple.unwrap_or((number, 1.0));
     let digits = digits.replace([',', '$', '€', '£'], "");
-    let (above, below) = digits.split_once('/').unwrap_or((&digits, "1"));
-    Some(above.parse::<f64>().ok()? * factor / below.parse::<f64>().ok()?)
+    let (numerator, denominator) = digits.split_once('/').unwrap_or((&digits, "1"));
+    Some(numerator.parse::<f64>().ok()? * factor / denominator.parse::<f64>().ok()?)
 }
 
 pub fn equals(given: f64, right: f64) -> bool {

@@ -13,7 +13,8 @@ use super::canary::Canary;
 use crate::input::digest::Digest;
 use crate::input::expectation::{Answer, Expectation};
 
-/// One in this many conversations may be a reference. Few are, because a server that has them cached does less work.
+/// One in this many conversations may be a reference. References are kept rare, because a server that has them cached
+/// does less work.
 const REFERENCE_SPACING: u64 = 10;
 /// The most references in one traffic.
 const MAX_REFERENCES: u64 = 30;
@@ -62,8 +63,8 @@ impl Checking {
         })
     }
 
-    /// Whether a conversation that is about to begin gets the same salt in every run. `settings` gives those of its
-    /// first request.
+    /// Whether a conversation that is about to begin gets the same salt in every run. `settings` gives the settings of
+    /// the conversation's first request, such as the temperature.
     pub fn is_reference(
         &self,
         conversation: &Conversation,

@@ -94,11 +94,7 @@ fn check_gradable(plan: &Plan, class: &Class, dataset: &Dataset) -> Result<(), I
                 format!("the objective {objective} needs replies that can be graded"),
                 "Add --canaries 5%, or name the answers of a dataset with --expect-field",
             );
-            Err(if plan.classes.len() > 1 {
-                invalid.at(format!("the class {}", class.name))
-            } else {
-                invalid
-            })
+            Err(if plan.classes.len() > 1 { invalid.in_class(&class.name) } else { invalid })
         }
         _ => Ok(()),
     }

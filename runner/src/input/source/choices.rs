@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Result;
 use super::row::{Position, Row, as_written};
 use super::settings::parse_embedded_json;
-use crate::input::expectation::{Answer, letter};
+use crate::input::expectation::{Answer, index_of_letter, letter};
 
 /// The fields that may hold a list of choices, as in MMLU and MMLU-Pro.
 const CHOICE_FIELDS: [&str; 2] = ["choices", "options"];
@@ -51,9 +51,7 @@ pub fn is_a_letter(value: &Value) -> bool {
 }
 
 fn by_letter(value: &Value) -> Option<usize> {
-    let written = as_written(value);
-    let bare = written.trim().trim_matches(['(', ')', '.']);
-    (0..MAX_CHOICES).find(|&index| bare.eq_ignore_ascii_case(&letter(index).to_string()))
+    index_of_letter(as_written(value).trim().trim_matches(['(', ')', '.']), MAX_CHOICES)
 }
 
 /// The answer that `value` gives: a letter, an index from 0 as in MMLU, or the text of one of `choices`.
@@ -113,7 +111,8 @@ impl Convention {
         }
     }
 
-    /// Reads the ambiguous ones of `answers`, which were read as indexes, in the way of the other rows.
+    /// Settles the ambiguous `answers`, which have so far been read as indexes. They are read as texts if the file's
+    /// other rows give texts. The file is refused if those rows give both forms, or neither.
     pub fn apply(self, answers: &mut [Answer]) -> Result<()> {
         for (nth, position, as_text) in self.ambiguous {
             if self.has_index == self.has_text {

@@ -112,9 +112,9 @@ pub fn read(
             digest.add_text(&answer.text().unwrap_or_default());
             convention.add(dataset.answers.len(), position, meanings);
             dataset.answers.push(answer);
+            // A graded reply must be free to be longer than a recorded one.
+            parsed_row.dataset_turns.iter_mut().for_each(|turn| turn.reply = None);
         }
-        // A graded reply must be free to be longer than a recorded one.
-        parsed_row.dataset_turns.iter_mut().filter(|_| class.is_graded()).for_each(|turn| turn.reply = None);
         if let Some(model) = parsed_row.model.take() {
             let sent = class.model.as_deref().or(plan.named_model()).map(Value::from);
             if model != *first_model.get_or_insert(sent.unwrap_or(model.clone())) {
