@@ -2,13 +2,16 @@
 //!
 //! Everything here is a value. `loadline_view` puts it into words.
 
+mod abandonment;
 pub(crate) mod batch;
 mod budget_row;
+mod cache_loss;
 pub mod diagnosis;
 mod figures;
 pub mod model_report;
 pub mod overload;
 mod quality;
+mod sessions;
 mod slice;
 pub mod slo_load;
 mod split;
@@ -20,14 +23,17 @@ pub(crate) mod token_cost;
 pub mod warning;
 pub(crate) mod worksheet;
 
+pub use self::abandonment::{Abandonment, AbandonmentSource};
 pub use self::batch::BatchRow;
 pub use self::budget_row::BudgetRow;
+pub use self::cache_loss::{CacheLoss, CacheLossCause};
 pub use self::figures::{Figures, tokens_per_second};
 use self::model_report::ModelReport;
 use self::overload::{Burst, Outage};
 pub use self::quality::{DepthRange, RunQuality};
-pub use self::slice::cache_hit_rate;
-pub use self::slice::{Latencies, Slice, SliceBy};
+pub use self::sessions::SessionFigures;
+pub(crate) use self::sessions::session_times;
+pub use self::slice::{Latencies, Slice, SliceBy, best_cache_hit_rate, cache_hit_rate};
 use self::slo_load::SloLoad;
 pub use self::split::Split;
 pub use self::standing::Standing;

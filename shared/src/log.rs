@@ -9,6 +9,7 @@ pub mod metrics;
 pub mod model;
 pub mod outcomes;
 pub mod record;
+pub mod session;
 pub mod step;
 pub mod timing;
 pub mod tokens;

@@ -36,8 +36,10 @@ pub mod stage;
 mod target;
 pub mod tune;
 mod tuning;
+mod turns;
 mod unused;
 mod values;
+mod wait;
 mod what_if;
 
 pub use self::api_prices::ApiPrices;
@@ -46,7 +48,7 @@ pub use self::bounds::{
     check_size,
 };
 pub use self::chosen::{Chosen, ChosenCeilings, ChosenSlo, PerClass};
-pub use self::class::{Class, ImageSize, Think};
+pub use self::class::{Class, ImageSize};
 pub use self::cost::Cost;
 pub(crate) use self::credentials::is_secret;
 pub use self::credentials::{
@@ -66,6 +68,8 @@ pub use self::preset::Preset;
 pub use self::secrets::Withheld;
 pub use self::target::Target;
 pub use self::tuning::{SHOWN_PORT, Tuning};
+pub use self::turns::Turns;
 pub use self::unused::{Unused, no_effect};
 pub use self::values::{By, Effort, HeaderName, LoadKind, Method, Mode, Peak, Salt, Text};
+pub use self::wait::{Cancel, WaitTime};
 pub use self::what_if::{ClassWeights, WhatIf};

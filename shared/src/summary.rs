@@ -1,6 +1,7 @@
 //! A run's events and records, folded in one pass into what later layers need. No figure here depends on an objective.
 
 mod batch;
+mod cache_lookup;
 mod cells;
 mod columns;
 mod coverage;
@@ -13,6 +14,7 @@ mod replies;
 mod requests;
 mod sample;
 pub mod server_metrics;
+mod sessions;
 mod setup;
 mod slowest;
 mod step;
@@ -26,6 +28,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::batch::BatchTotals;
+pub use self::cache_lookup::CacheLookup;
 pub(crate) use self::columns::samples_of;
 pub use self::columns::{Columns, Row, by_due, samples};
 pub use self::coverage::Coverage;
@@ -39,10 +42,11 @@ pub use self::recordings::{Recording, Recordings, Typical};
 pub use self::replies::{Replies, Sums};
 pub use self::sample::{Sample, SampleOutcome, Samples, ServerFailure};
 use self::server_metrics::Metrics;
+pub use self::sessions::{Session, SessionExample, Sessions, TurnTimes};
 pub use self::setup::{ClassSetup, Setup};
 pub use self::slowest::{SlowRequest, Slowest};
 pub(crate) use self::step::NamedClass;
-pub use self::step::{ClassSummary, StepSummary};
+pub use self::step::{AbandonedReply, ClassSummary, StepSummary};
 pub use self::tasks::TaskSummary;
 use crate::base::stats::ratio;
 use crate::base::text::Invalid;
@@ -209,14 +213,15 @@ impl Summary {
     /// been.
     pub fn add_record(&mut self, record: &Record) -> Result<(), Invalid> {
         let class_index = self.setup.class_index(&record.class)?;
-        let sample = Sample::from(record);
+        let mut sample = Sample::from(record);
+        sample.cache_lookup = self.add_to_session(record, &sample)?;
         self.records += 1;
         self.started = self.started.max(record.id.saturating_add(1));
         self.history.add(record, &sample, class_index);
         self.latest = self.latest.max(record.ended);
         let class = &self.setup.classes[class_index];
         let template = self.setup.workload_info.lengths.template_tokens;
-        let prompt = class.new_in_prompt(record, template);
+        sample.new_tokens = class.new_in_prompt(record, template);
         let is_modelled = matches!(self.model, Some(ModelState::Collecting | ModelState::Fitted(_)));
         let step = self.step(record.step)?;
         step.extremes.add(&sample);
@@ -238,7 +243,7 @@ impl Summary {
             return Ok(());
         }
         if record.measured {
-            class_summary.add_measured(record, &sample, prompt);
+            class_summary.add_measured(record, &sample);
         }
         // Steps may follow each other without a drain, so a reply's tokens may arrive in the windows of later steps.
         for step in
@@ -267,6 +272,17 @@ impl Summary {
         }
         self.requests += 1;
         Ok(())
+    }
+
+    /// Adds a turn to its session, which belongs to the step in which it began. Only judged steps keep their sessions,
+    /// because the others leave out the waits between turns.
+    fn add_to_session(&mut self, record: &Record, sample: &Sample) -> Result<Option<CacheLookup>, Invalid> {
+        let Some(place) = record.session else { return Ok(None) };
+        match self.steps.iter_mut().rfind(|step| step.began <= place.due).filter(|step| step.kind.is_judged())
+        {
+            Some(step) => Ok(step.class(&record.class)?.sessions.add(record, sample, place)),
+            None => Ok(None),
+        }
     }
 
     /// Whether records have been lost or repeated since the run wrote them. A torn last line does not count as damage.
@@ -378,7 +394,9 @@ impl Summary {
         let observed = step.from.map_or(Duration::ZERO, |from| until.saturating_sub(from));
         // A trace's window may begin or end with a time without requests, which no record shows.
         let planned = || Duration::try_from_secs_f64(step.requests() as f64 / step.rate?).ok();
-        let is_replayed = step.kind == StepKind::Trace && self.setup.imported.is_none();
+        // Sessions go at the server's pace, and not at the recorded one.
+        let is_replayed =
+            step.kind == StepKind::Trace && self.setup.imported.is_none() && !step.has_sessions();
         match step.end {
             Some((_, Cause::Done)) if is_replayed => observed.max(planned().unwrap_or_default()),
             _ => observed,

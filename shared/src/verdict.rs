@@ -56,7 +56,7 @@ pub enum Conformance {
     Conforms,
     /// The request is over the limit, or failed.
     Violates,
-    /// The request lacks the measurement, is not held to the limit, or was cancelled while it was still within the limit.
+    /// The request lacks the measurement, is not held to the limit, or was interrupted while it was still within the limit.
     Undetermined,
 }
 
@@ -152,7 +152,7 @@ impl Judge {
         sample.delay.filter(|_| self.adds_delay_of(sample)).unwrap_or_default()
     }
 
-    /// The request's value of `metric`, as it is judged. For a cancelled request it is the least that the value could
+    /// The request's value of `metric`, as it is judged. For an interrupted request it is the least that the value could
     /// have become.
     #[inline]
     pub fn value(self, sample: &Sample, metric: Metric) -> Option<Duration> {
@@ -160,15 +160,14 @@ impl Judge {
             return None;
         }
         if !metric.starts_at_send() {
-            let is_excused = self.excuses_generator && metric == Metric::Stall;
-            return Some(sample.latency[metric]?.saturating_sub(if is_excused {
-                sample.read_lag
-            } else {
-                Duration::ZERO
-            }));
+            let excused = match metric {
+                Metric::Stall if self.excuses_generator => sample.read_lag,
+                Metric::Session if self.excuses_generator => sample.lag,
+                _ => Duration::ZERO,
+            };
+            return Some(sample.latency[metric]?.saturating_sub(excused));
         }
-        let so_far =
-            (sample.outcome == SampleOutcome::Cancelled).then(|| sample.served().unwrap_or_default());
+        let so_far = sample.outcome.is_interrupted().then(|| sample.served().unwrap_or_default());
         let delay = sample.delay.unwrap_or(sample.age);
         // Lateness in sending is part of the delay, so it is subtracted only where the delay was added.
         let (added, lag) = if self.adds_delay_of(sample) {
@@ -181,7 +180,7 @@ impl Judge {
     }
 
     /// Compares one request with one objective. A failed request violates every objective that it is held to, but
-    /// for one on ITL, which no single request decides.
+    /// for one on ITL, which no single request decides. A user who ran out of patience violates those on latency.
     #[inline]
     pub fn against(self, sample: &Sample, objective: Objective) -> Conformance {
         let within = match objective {
@@ -201,8 +200,17 @@ impl Judge {
             (SampleOutcome::Failed | SampleOutcome::ClientFault, _) | (_, Some(false)) => {
                 Conformance::Violates
             }
+            (SampleOutcome::OutOfPatience, _) if objective.metric().is_some() => Conformance::Violates,
             (SampleOutcome::Ok, Some(true)) => Conformance::Conforms,
-            (SampleOutcome::Ok, None) | (SampleOutcome::Cancelled, _) => Conformance::Undetermined,
+            // The first output came before the user hung up, so its time is final.
+            (SampleOutcome::HungUp, Some(true))
+                if objective
+                    .metric()
+                    .is_some_and(|metric| metric.starts_at_send() && sample.latency[metric].is_some()) =>
+            {
+                Conformance::Conforms
+            }
+            _ => Conformance::Undetermined,
         }
     }
 

@@ -196,8 +196,8 @@ impl Form {
     }
 
     fn applies(&self, class: usize, group: Group) -> bool {
-        let is_traced =
-            self.mode == Mode::Trace || (self.mode == Mode::Sweep && !self.get("trace").trim().is_empty());
+        let is_traced = self.mode == Mode::Trace
+            || (Group::Trace.is_used_in(self.mode) && !self.get("trace").trim().is_empty());
         match group {
             Group::Lengths | Group::Data | Group::Workload | Group::Conversations if is_traced => false,
             Group::Lengths => !self.classes[class].has_data,

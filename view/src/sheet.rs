@@ -1,6 +1,7 @@
 //! The detailed tables of a step, a batch, a comparison, a ranking or a prediction, which the terminal, the pages and Markdown share.
 
 mod batch;
+mod cache;
 mod checks;
 pub mod compare;
 pub mod examples;
@@ -17,6 +18,7 @@ use loadline_shared::base::stats::Distribution;
 use loadline_shared::report::Report;
 
 pub use self::batch::batch;
+pub use self::cache::cache;
 pub use self::checks::checks;
 pub use self::first_token::first_token;
 use self::requests::slowest;
@@ -203,6 +205,7 @@ pub fn after_budget(
     let step = &report.steps[index];
     let all = [streaming(report, step, class, rendering)]
         .into_iter()
+        .chain(cache(report, step, class))
         .chain(splits(report, step, class))
         .chain([slowest(report, step, class)]);
     all.filter(|sheet| !sheet.rows.is_empty()).collect()

@@ -9,7 +9,7 @@ use loadline_shared::base::stats::Distribution;
 use loadline_shared::base::units::{Share, to_ms};
 use loadline_shared::log::step::StepKind;
 use loadline_shared::plan::metric::Metric;
-use loadline_shared::plan::slo::{DEFAULT_PERCENTILE, Objective};
+use loadline_shared::plan::slo::{DEFAULT_PERCENTILE, Objective, Slo};
 use loadline_shared::report::Report;
 use loadline_shared::summary::Quality;
 use loadline_shared::verdict::Verdict;
@@ -76,6 +76,9 @@ enum Column {
     BestCached,
     Requests,
     Errors,
+    Abandoned,
+    /// The sessions that finished, of those that began.
+    Sessions,
     Degenerate,
     Correct,
     Cost,
@@ -118,12 +121,16 @@ impl Table {
             if report.steps.has_several_classes() {
                 columns.insert(0, Column::Classes);
             }
-            columns.extend([Column::Goodput, Column::Attainment]);
+            let limits_requests = |slo: &Slo| slo.stated().any(|objective| !objective.is_on_sessions());
+            if report.meta.slo.values().any(limits_requests) {
+                columns.extend([Column::Goodput, Column::Attainment]);
+            }
         }
         for &metric in Metric::ALL {
             let tails = judged_columns(report, metric);
             if matches!(metric, Metric::Ttft | Metric::Tpot)
                 || (metric == Metric::E2el && !is_streamed(report))
+                || (metric == Metric::Session && has_sessions(report))
             {
                 let median = Column::Latency(metric, MEDIAN);
                 columns.extend(tails.iter().all(|tail| tail.head() != median.head()).then_some(median));
@@ -138,7 +145,11 @@ impl Table {
             columns.extend(is_reported.then_some(Column::Cached).into_iter().chain([Column::BestCached]));
         }
         columns.extend(report.steps.is_pattern().then_some(Column::Backlog));
+        columns.extend(has_sessions(report).then_some(Column::Sessions));
         columns.extend([Column::Requests, Column::Errors]);
+        columns.extend(
+            report.steps.iter().any(|step| step.figures.requests.abandoned > 0).then_some(Column::Abandoned),
+        );
         let any =
             |has: fn(Quality) -> bool| report.steps.iter().any(|step| step.figures.quality.is_some_and(has));
         columns.extend(any(|quality| quality.degenerate > 0).then_some(Column::Degenerate));
@@ -283,6 +294,10 @@ fn name_suffix(step: &StepReport) -> &'static str {
     }
 }
 
+fn has_sessions(report: &Report) -> bool {
+    report.steps.iter().any(|step| step.figures.sessions.is_some())
+}
+
 fn is_streamed(report: &Report) -> bool {
     report.steps.iter().any(|step| step.figures.latency.ttft.is_some())
 }
@@ -329,6 +344,8 @@ impl Column {
             Self::Shed => ("Refused", "attempts"),
             Self::Requests => ("Requests", ""),
             Self::Errors | Self::Judged(Objective::Errors(_)) => ("Errors", ""),
+            Self::Abandoned => ("Abandoned", ""),
+            Self::Sessions => ("Sessions", "finished"),
             Self::Degenerate => ("Degenerate", "of checked"),
             Self::Correct | Self::Judged(Objective::Correct(_)) => ("Correct", "of graded"),
             Self::Cost => ("Cost", "of the step"),
@@ -384,6 +401,10 @@ impl Column {
                 money(figures.cost_per_conforming_request.filter(|_| is_judged).map(|cost| cost * 1e3))
             }
             Self::Backlog => format::figure(step.pressure.backlog.map(|backlog| backlog as f64)),
+            Self::Abandoned => number(figures.requests.abandoned as f64),
+            Self::Sessions => figures.sessions.map_or(DASH.into(), |sessions| {
+                format!("{} of {}", number(sessions.finished as f64), number(sessions.started as f64))
+            }),
             Self::Retries => number(figures.attempts.retries as f64),
             Self::Shed => number(figures.attempts.shed as f64),
             Self::Requests => number(figures.requests.total() as f64),

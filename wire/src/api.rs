@@ -13,14 +13,16 @@ use loadline_shared::log::record::Failure;
 use loadline_shared::log::timing::{Output, Usage};
 use loadline_shared::plan::Target;
 use loadline_shared::plan::endpoint::Api;
-use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use crate::counts::Counts;
 use crate::json::Any;
+use crate::prompt::CacheMarks;
+use crate::reply_text::ReplyText;
+use crate::tools::ToolChoice;
 
 /// The table of APIs.
-pub fn dialect(api: Api) -> &'static dyn Dialect {
+pub(crate) fn dialect(api: Api) -> &'static dyn Dialect {
     match api {
         Api::Chat => &chat::Chat,
         Api::Completions => &completions::Completions,
@@ -34,7 +36,7 @@ pub fn dialect(api: Api) -> &'static dyn Dialect {
 pub type Field = (&'static str, Value);
 
 /// How one API writes requests and replies.
-pub trait Dialect: Sync {
+pub(crate) trait Dialect: Sync {
     /// The body fields that carry the prompt. `messages` are in the chat API's form.
     fn prompt(&self, messages: Vec<Value>) -> Vec<Field>;
 
@@ -51,6 +53,14 @@ pub trait Dialect: Sync {
         Map::from_iter([("type".into(), "function".into()), ("function".into(), definition.into())])
     }
 
+    /// The value of `tool_choice`.
+    fn tool_choice(&self, choice: ToolChoice<'_>) -> Value {
+        choice.of_openai(|name| json!({"type": "function", "function": {"name": name}}))
+    }
+
+    /// Marks what later requests will repeat, if this API caches only what is marked.
+    fn mark_for_cache(&self, _: &mut [Value], _: &CacheMarks) {}
+
     /// An extra body field that this API needs.
     fn option(&self, _: &Target) -> Option<Field> {
         None
@@ -62,7 +72,7 @@ pub trait Dialect: Sync {
     /// Reads a reply that was not streamed.
     fn whole<'a>(&self, text: &'a str) -> Result<Message<'a>, Failure>;
 
-    /// Appends the text of an event, or of a whole reply, that had output.
+    /// Appends the text of an event, or of a whole reply, that had output or is needed later.
     fn transcribe(&self, json: &Value, reply_text: &mut ReplyText);
 
     /// Whether a reply that ends without a finish reason was aborted.
@@ -93,6 +103,8 @@ pub struct Message<'a> {
     pub text: Option<Any<'a>>,
     /// Whether the event stands where a token would, but has empty text.
     pub is_blank: bool,
+    /// Whether the event has something besides output that a later turn sends back, such as a signature.
+    pub is_needed_later: bool,
     pub finish_reason: Option<&'a str>,
     pub counts: Counts,
     /// The server's name for its own build.
@@ -103,46 +115,6 @@ pub struct Message<'a> {
     pub times: Any<'a>,
     /// Whether the event is the stream's terminator.
     pub is_last: bool,
-}
-
-/// What the model wrote.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct ReplyText {
-    /// The answer, including the name and the arguments of any tool call.
-    pub answer: String,
-    /// The reasoning that the server showed.
-    pub reasoning: String,
-    /// The tool calls.
-    pub calls: Vec<ToolCall>,
-}
-
-/// A call of a tool.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct ToolCall {
-    /// The name of the tool.
-    pub name: String,
-    /// The arguments, which are meant to be JSON.
-    pub arguments: String,
-    /// The number by which a stream tells the pieces of parallel calls apart.
-    index: Option<u64>,
-}
-
-impl ReplyText {
-    /// Appends a piece of a tool call. A name begins a new call, unless the server repeats the name with each piece of
-    /// unfinished arguments.
-    fn add_to_call(&mut self, index: &Value, name: &Value, arguments: &str) {
-        let (index, name) = (index.as_u64(), name.as_str().unwrap_or_default());
-        self.answer.extend([name, arguments]);
-        let goes_on = |call: &&mut ToolCall| {
-            let is_whole = || serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
-            name.is_empty() || (call.name == name && !is_whole())
-        };
-        match self.calls.iter_mut().rfind(|call| call.index == index).filter(goes_on) {
-            Some(call) => call.arguments += arguments,
-            None if name.is_empty() => {}
-            None => self.calls.push(ToolCall { name: name.into(), arguments: arguments.into(), index }),
-        }
-    }
 }
 
 /// A reply of the simulated server. It has only the fields that a benchmark reads.

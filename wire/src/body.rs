@@ -1,11 +1,11 @@
 //! The body of a request.
 
-use loadline_shared::plan::endpoint::Api;
 use loadline_shared::plan::{Class, Plan, merge_fields};
 use serde_json::{Map, Value, json};
 
 use crate::api::{Dialect, dialect};
-use crate::prompt::Prompt;
+use crate::prompt::{CacheMarks, Prompt};
+use crate::tools;
 
 const IGNORE_EOS: &str = "ignore_eos";
 /// The fields that could keep a model from simply answering a question, besides those that begin with `guided_`.
@@ -37,6 +37,7 @@ pub struct BodyShape {
     length_field: Option<&'static str>,
     /// The user's extra body. It is merged last, so it overrides a dataset row's settings.
     extra: Map<String, Value>,
+    sends_cache_marks: bool,
 }
 
 impl BodyShape {
@@ -54,8 +55,10 @@ impl BodyShape {
         }
         fields.extend(dialect.option(target).map(|(name, value)| (name.into(), value)));
         fields.retain(|_, value| !value.is_null());
-        let extra = class.extra_body.clone().map(|extra| extra.0).unwrap_or_default();
-        Self { dialect, fields, length_field, extra }
+        let mut extra = class.extra_body.clone().map(|extra| extra.0).unwrap_or_default();
+        tools::translate(&mut extra, plan.api());
+        let sends_cache_marks = target.cache_marks && !extra.contains_key("cache_control");
+        Self { dialect, fields, length_field, extra, sends_cache_marks }
     }
 
     /// The body of a canary of the same class. Its reply ends by itself, and has no schema or tools to follow.
@@ -84,7 +87,13 @@ impl BodyShape {
     }
 
     /// The JSON body of one request.
-    pub fn render(&self, prompt: Prompt, output_tokens: u32) -> String {
+    pub fn render(&self, mut prompt: Prompt, output_tokens: u32) -> String {
+        // A request may have only four marks, so a row that has its own gets none.
+        let is_marked =
+            || prompt.messages.iter().chain(prompt.fields.values()).chain(self.extra.values()).any(has_mark);
+        if self.sends_cache_marks && prompt.cache_marks != CacheMarks::default() && !is_marked() {
+            self.dialect.mark_for_cache(&mut prompt.messages, &prompt.cache_marks);
+        }
         let mut fields = self.fields.clone();
         if let Some(length) = self.length_field.and_then(|name| fields.get_mut(name)) {
             *length = output_tokens.into();
@@ -98,8 +107,11 @@ impl BodyShape {
     }
 }
 
-/// A tool that calls a function, in the form that `api` takes. `definition` has the function's `name`, and its
-/// schema as `parameters`.
-pub fn function_tool(api: Api, definition: Map<String, Value>) -> Map<String, Value> {
-    dialect(api).function_tool(definition)
+/// Whether `value` has a `cache_control` at any depth.
+fn has_mark(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_mark),
+        Value::Object(fields) => fields.contains_key("cache_control") || fields.values().any(has_mark),
+        _ => false,
+    }
 }

@@ -2,6 +2,22 @@
 
 use serde_json::{Map, Value, json};
 
+/// The field of an assistant's message that holds its thinking blocks. Only the Messages API is sent them.
+pub const THINKING_BLOCKS: &str = "thinking_blocks";
+/// The field of an assistant's message that holds it as items of the Responses API, which only that API is sent.
+pub const RESPONSE_ITEMS: &str = "response_items";
+/// The field that marks a tool's result as an error, which only the Messages API is sent.
+pub const IS_ERROR: &str = "is_error";
+
+/// The parts of a prompt that other requests repeat.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct CacheMarks {
+    /// The byte offsets in the first message's text at which a shared part ends, in rising order.
+    pub shared_ends: Vec<usize>,
+    /// Whether the prompt is a turn of a conversation, whose turns each repeat the one before.
+    pub is_conversation: bool,
+}
+
 /// The input of one request.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Prompt {
@@ -9,12 +25,14 @@ pub struct Prompt {
     pub messages: Vec<Value>,
     /// Body fields that come from a dataset's row, such as `tools`.
     pub fields: Map<String, Value>,
+    /// The parts that other requests repeat.
+    pub cache_marks: CacheMarks,
 }
 
 impl Prompt {
     /// A prompt of one user message.
     pub fn of(text: String) -> Self {
-        Self { messages: vec![message("user", text)], fields: Map::new() }
+        Self { messages: vec![message("user", text)], ..Self::default() }
     }
 }
 
@@ -82,7 +100,7 @@ pub fn flattened(messages: &[Value]) -> String {
 }
 
 /// The items of a JSON list. Any other value has none.
-pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 

@@ -235,6 +235,7 @@ impl Reply {
                 // holds.
                 if let Some((text, output)) = message.text.zip(message.output)
                     && self.counts == Counts::default()
+                    && !message.is_needed_later
                 {
                     self.template.take(data, text, output);
                 }
@@ -246,7 +247,9 @@ impl Reply {
     /// Takes in all that a message says apart from its timing. `max_output` is the most output tokens that the reply
     /// so far can hold.
     fn absorb(&mut self, message: &Message<'_>, text: &str, max_output: u32) {
-        if let (Some(transcript), Some(_)) = (&mut self.transcript, message.output) {
+        if let Some(transcript) =
+            self.transcript.as_mut().filter(|_| message.output.is_some() || message.is_needed_later)
+        {
             transcript.keep(text.as_bytes());
         }
         if let Some(reason) =

@@ -4,8 +4,9 @@ use loadline_shared::log::timing::Output;
 use loadline_shared::plan::endpoint::Api;
 use serde_json::Value;
 
-use crate::api::{ReplyText, dialect};
+use crate::api::dialect;
 use crate::json::Any;
+use crate::reply_text::ReplyText;
 
 /// Room for the events of about a million tokens.
 const MAX_BYTES: usize = 256 << 20;
@@ -18,7 +19,7 @@ const REASONING: u8 = 2;
 #[derive(Debug, Clone)]
 pub struct Transcript {
     api: Api,
-    /// The events that had output, each followed by a NUL, which JSON cannot contain.
+    /// The events that had output or a signature, each followed by a NUL, which JSON cannot contain.
     events: Vec<u8>,
 }
 

@@ -89,7 +89,9 @@ fn settings(comparison: &Comparison, are_unfair: bool) -> Option<Sheet> {
 fn main_tables(comparison: &Comparison) -> AnyView {
     let first = sheet::compare::predictions(comparison).into_iter();
     let first = first.chain(settings(comparison, true)).chain(sheet::compare::sizing(comparison));
-    tables(first.chain(sheet::compare::figures(comparison).main).chain(sheet::compare::ranking(comparison)))
+    let figures =
+        sheet::compare::figures(comparison).main.into_iter().chain(sheet::compare::cache(comparison));
+    tables(first.chain(figures).chain(sheet::compare::ranking(comparison)))
 }
 
 fn details(comparison: &Comparison) -> AnyView {

@@ -42,7 +42,8 @@ fn clear_replaced_load(plan: &mut PlanFile, typed: &Typed) {
         plan.clear_batch();
     }
     let load = &mut plan.load;
-    if lists_loads {
+    // Users take their sessions from a trace if that is how the plan had them.
+    if lists_loads && !(typed.has("concurrency") && load.concurrency.is_some()) {
         (load.trace, load.speed) = (None, None);
     }
     if lists_loads || typed.has("trace") || typed.has("speed") {

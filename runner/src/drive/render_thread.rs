@@ -22,14 +22,18 @@ impl RenderThread {
         Ok(Self(sender))
     }
 
-    /// Queues the rendering of the turn after `last`. `reply` and `record` belong to `last`.
+    /// Queues the rendering of the turn after `last`. `reply` and `record` belong to `last`. There is no `reply` if the
+    /// next turn does not repeat it.
     pub fn next_turn(
         &self,
         last: RenderedRequest,
-        reply: Transcript,
+        reply: Option<Transcript>,
         record: Record,
     ) -> oneshot::Receiver<Option<RenderedRequest>> {
-        self.submit(move |renderer| renderer.next_turn(&last, CarriedReply::new(reply.read(), &record)))
+        self.submit(move |renderer| {
+            let reply = reply.map(|reply| CarriedReply::new(reply.read(), &record));
+            renderer.next_turn(&last, reply.unwrap_or_default())
+        })
     }
 
     /// Queues the rendering of `draft`.

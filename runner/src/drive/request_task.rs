@@ -39,7 +39,7 @@ type NextTurn = oneshot::Receiver<Option<RenderedRequest>>;
 enum Next {
     /// The request is tried again at this time.
     Retry(Time),
-    /// The request is over. If its conversation goes on, this also holds the next turn and that turn's due time.
+    /// The request is over. If its conversation goes on, this also holds the next turn and the end of this one.
     Done(Box<Completion<Request>>, Option<(NextTurn, Time)>),
 }
 
@@ -50,10 +50,9 @@ impl RequestTask {
         traffic_state: Arc<TrafficState>,
         start: Start<Request>,
     ) -> Self {
-        let (Start { id, due, user, conversation: request }, context) = (start, &thread_state.context);
+        let record = start.record(&thread_state.context.plan.classes[start.conversation.as_ref().class].name);
+        let Start { id, user, conversation: request, .. } = start;
         let conversation = request.as_ref();
-        let record =
-            Record { id, due, ..conversation.record(&context.plan.classes[conversation.class].name) };
         let label = RequestLabel {
             traffic: traffic_state.number,
             class: conversation.class,
@@ -86,9 +85,10 @@ impl RequestTask {
                     // Dropping `self` frees the last turn's body, which must not stay in memory while the user thinks.
                     let traffic_state = self.traffic_state.clone();
                     drop(self);
-                    if let Some((next_turn, due)) = next_turn
+                    if let Some((next_turn, ended)) = next_turn
                         && let Ok(Some(next)) = next_turn.await
                     {
+                        let due = ended + next.conversation.wait;
                         let next = completion.next.insert(Request::Ready(next));
                         traffic_state.waiting.hold(next, due, clock).await;
                     }
@@ -107,13 +107,14 @@ impl RequestTask {
         let Admission { permit, waited_for_body } = traffic_state.waiting.admit(&mut self.request).await?;
         self.waited_for_body = waited_for_body;
         let (request, context) = (self.request.ready()?, &thread_state.context);
-        if request.conversation.turns_left() > 0
+        if request.conversation.needs_reply()
             || request.expectation.is_some()
             || context.reply_tokenizer.is_some()
         {
             self.exchange.keep_text(&context.server);
         }
         let (body, low_priority) = (request.body.clone(), Some(&*self.low_priority));
+        let leaving = request.conversation.part().leaving;
         let _stream = thread_state.streams.clone();
         // The future is boxed, or every waiting request would reserve memory for a whole exchange.
         let used = Box::pin(self.exchange.run(
@@ -121,6 +122,7 @@ impl RequestTask {
             &thread_state.pool,
             body,
             self.label,
+            leaving,
             low_priority,
         ))
         .await;
@@ -153,10 +155,9 @@ impl RequestTask {
         }
         let completion = Completion::new(self.user, self.request.as_ref(), &record);
         let transcript = self.exchange.transcript();
-        let carried = transcript.as_ref().filter(|_| completion.goes_on()).cloned();
-        let next_turn = carried.zip(self.request.ready()).map(|(reply, last)| {
-            let due = record.ended + last.conversation.part().think;
-            (self.traffic_state.waiting.renderer.next_turn(last.clone(), reply, record.clone()), due)
+        let next_turn = self.request.ready().filter(|_| completion.goes_on()).map(|last| {
+            let reply = transcript.as_ref().filter(|_| last.conversation.needs_reply()).cloned();
+            (self.traffic_state.waiting.renderer.next_turn(last.clone(), reply, record.clone()), record.ended)
         });
         let expectation = self.request.ready().and_then(|request| request.expectation.clone());
         let is_read = expectation.is_some() || (context.reply_tokenizer.is_some() && !record.has_usage());

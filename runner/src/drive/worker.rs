@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use loadline_shared::base::units::Time;
 use loadline_shared::control::conductor::Order;
-use loadline_shared::load::schedule::{Completion, Schedule};
+use loadline_shared::load::schedule::{Completion, ReadyTurn, Schedule};
 use loadline_shared::load::shard::Shard;
+use loadline_shared::load::workload::Conversation;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
@@ -132,6 +133,7 @@ async fn send_traffic(
     let clock = thread_state.context.clock;
     let mut schedule: Schedule<Request> = Schedule::new(traffic_state.timetable.clone(), shard);
     let mut tasks: JoinSet<Option<Completion<Request>>> = JoinSet::new();
+    let mut later_turns: JoinSet<ReadyTurn<Request>> = JoinSet::new();
     loop {
         let now = clock.now();
         let due = std::iter::from_fn(|| schedule.poll(now, || traffic_state.prefetcher.claim()))
@@ -147,6 +149,9 @@ async fn send_traffic(
                 tasks.spawn_local(Box::new(task).run())
             })
             .count();
+        for turn in schedule.take_ready_turns() {
+            later_turns.spawn_local(prepare(turn, traffic_state.clone(), clock));
+        }
         let next_due = schedule.next_due();
         thread_state.counters.set_next_due(next_due);
         thread_state.idle_sleep.set_streams(Rc::strong_count(&thread_state.streams) - 1);
@@ -170,6 +175,7 @@ async fn send_traffic(
                 Some(Command::Obey(Order::Cancel)) => {
                     schedule.stop(Time::ZERO);
                     tasks.abort_all();
+                    later_turns.abort_all();
                 }
                 next => return next,
             },
@@ -180,7 +186,23 @@ async fn send_traffic(
                 Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
                 Ok(None) | Err(_) => {}
             },
+            Some(turn) = later_turns.join_next() => match turn {
+                Ok(turn) => schedule.add_turn(turn),
+                Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+                Err(_) => {}
+            },
             () = wait => {}
         }
     }
+}
+
+/// Waits until shortly before a turn of a recorded session is due, and renders its body.
+async fn prepare(
+    ReadyTurn { due, conversation }: ReadyTurn<Conversation>,
+    traffic_state: Arc<TrafficState>,
+    clock: RunClock,
+) -> ReadyTurn<Request> {
+    let mut request = Request::Draft(conversation.into());
+    traffic_state.waiting.hold(&mut request, due, clock).await;
+    ReadyTurn { due, conversation: request }
 }

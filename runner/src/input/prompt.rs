@@ -1,6 +1,7 @@
 //! Gives text to each turn of a conversation, and makes the request bodies.
 
 mod canary;
+mod carried_reply;
 mod checking;
 mod image;
 mod overlap;
@@ -14,20 +15,24 @@ use bytes::Bytes;
 use loadline_shared::base::draw::{Key, Purpose};
 use loadline_shared::load::shard::Shard;
 use loadline_shared::load::step::Traffic;
-use loadline_shared::load::workload::{Conversation, Origin, SALT_WORDS, Script, Trace};
+use loadline_shared::load::workload::{Conversation, History, Origin, SALT_WORDS, Script, Trace};
 use loadline_shared::log::check::RequestKind;
-use loadline_shared::log::record::Record;
+use loadline_shared::plan::endpoint::Api;
 use loadline_shared::plan::{Class, Plan, Salt};
 use loadline_wire::prompt::{self, Prompt};
-use loadline_wire::{BodyShape, ReplyText};
+use loadline_wire::{BodyShape, tools};
 use serde::{Deserialize, Serialize};
 
+pub use self::carried_reply::CarriedReply;
 use self::checking::Checking;
 use self::overlap::Overlap;
 pub use self::sources::PromptSources;
 pub use self::vocabulary::Vocabulary;
 use self::vocabulary::draws;
 use crate::input::expectation::Expectation;
+
+/// The text that a trace shares is divided every so many words, for an API that caches only whole blocks of a message.
+const WORDS_IN_CACHE_BLOCK: usize = 2048;
 
 /// The key of the words that start every prompt of a run, which keep it from hitting a cache that an earlier run
 /// filled. It is `None` if the user wants no salt.
@@ -53,8 +58,16 @@ impl RunSalt {
 #[derive(Debug, Clone)]
 pub struct Draft {
     pub conversation: Conversation,
-    /// The server's replies to the earlier turns. They are kept because no seed can reproduce them.
-    replies: Vec<Arc<str>>,
+    /// The server's replies to the earlier turns that the prompt repeats. They are kept because no seed can reproduce
+    /// them.
+    replies: Vec<Arc<CarriedReply>>,
+}
+
+impl From<Conversation> for Draft {
+    /// The draft of a turn that repeats no earlier one.
+    fn from(conversation: Conversation) -> Self {
+        Self { conversation, replies: Vec::new() }
+    }
 }
 
 /// A request whose body is ready to be written.
@@ -64,8 +77,9 @@ pub struct RenderedRequest {
     pub body: Bytes,
     /// What the reply is checked against, if it is checked.
     pub expectation: Option<Arc<Expectation>>,
-    replies: Vec<Arc<str>>,
-    /// The messages in the body, if a later turn will repeat them.
+    replies: Vec<Arc<CarriedReply>>,
+    /// The messages in the body, if a later turn will repeat them and they have images. Text is made again for each
+    /// turn, which takes about as long as a copy and halves the memory.
     request_prompt: Option<Arc<Prompt>>,
 }
 
@@ -81,32 +95,6 @@ impl RenderedRequest {
     }
 }
 
-/// A reply, as the next turn of its conversation repeats it.
-pub struct CarriedReply {
-    text: String,
-    tokens: u32,
-}
-
-impl CarriedReply {
-    /// Takes the answer without the reasoning, as a chat client would. A reply that was cut off while reasoning has no
-    /// answer, so its reasoning is taken.
-    pub fn new(ReplyText { answer, reasoning, .. }: ReplyText, record: &Record) -> Self {
-        let tokens = record.useful_tokens();
-        if answer.trim().is_empty() {
-            // Some servers refuse an empty message.
-            return match reasoning.trim() {
-                "" => Self { text: "…".into(), tokens: 1 },
-                _ => Self { text: reasoning, tokens },
-            };
-        }
-        // Without a count from the server: reasoning tokens = tokens × reasoning bytes / all bytes.
-        let by_length = u64::from(tokens) * reasoning.len() as u64 / (reasoning.len() + answer.len()) as u64;
-        let reasoning_tokens =
-            record.reasoning_tokens.filter(|&tokens| tokens > 0).unwrap_or(by_length as u32);
-        Self { text: answer, tokens: tokens.saturating_sub(reasoning_tokens) }
-    }
-}
-
 /// Makes the request bodies of one traffic.
 pub struct Renderer {
     pub script: Script,
@@ -119,6 +107,8 @@ pub struct Renderer {
     blocks: Key,
     classes: Vec<ClassBodies>,
     checking: Checking,
+    /// Whether the API caches only the parts of a prompt that are marked.
+    needs_shared_ends: bool,
 }
 
 /// A class, and the bodies of its requests.
@@ -137,7 +127,7 @@ struct SentPrompts {
 
 impl Renderer {
     pub fn new(plan: &Plan, sources: &PromptSources, salt: RunSalt, traffic: Traffic) -> Arc<Self> {
-        let script = Script::new(&sources.workload, traffic);
+        let script = Script::new(&sources.workload, traffic).within(sources.workload_info.context_window);
         let bodies = |class: &Class| ClassBodies {
             class: class.clone(),
             usual: BodyShape::new(plan, class),
@@ -151,6 +141,7 @@ impl Renderer {
             reference_salt: traffic.salt(Key::new(plan.seed)),
             blocks: Key::new(plan.seed).with(traffic.number.into()),
             classes: plan.classes.iter().map(bodies).collect(),
+            needs_shared_ends: plan.api() == Api::Messages,
         })
     }
 
@@ -164,7 +155,7 @@ impl Renderer {
             };
             conversation.is_reference = renderer.checking.is_reference(&conversation, settings);
             renderer.count_first_turn(&mut conversation, &mut sent);
-            Draft { conversation, replies: Vec::new() }
+            conversation.into()
         })
     }
 
@@ -179,7 +170,8 @@ impl Renderer {
 
     /// Makes the body of any turn. The same draft always gives the same body.
     pub fn render(&self, draft: Draft) -> RenderedRequest {
-        let mut conversation = Conversation { turn: 0, ..draft.conversation.clone() };
+        let turn = draft.conversation.turn - draft.replies.len() as u32;
+        let mut conversation = Conversation { turn, ..draft.conversation.clone() };
         let mut request_prompt = self.first_prompt(&conversation);
         for reply in &draft.replies {
             conversation.turn += 1;
@@ -190,16 +182,35 @@ impl Renderer {
 
     /// The turn that follows `reply`, or `None` if the conversation is over.
     pub fn next_turn(&self, last: &RenderedRequest, reply: CarriedReply) -> Option<RenderedRequest> {
-        let conversation = last.conversation.after(reply.tokens)?;
-        let mut request_prompt = last.request_prompt.as_deref()?.clone();
-        self.add_turn(&mut request_prompt, &reply.text, &conversation);
-        let replies = last.replies.iter().cloned().chain([reply.text.into()]).collect();
-        Some(self.prepared(Draft { conversation, replies }, request_prompt))
+        let conversation = last.conversation.after(reply.size)?;
+        if conversation.part().history == History::Included {
+            return Some(self.render(conversation.into()));
+        }
+        let reply = Arc::new(reply);
+        let draft =
+            Draft { conversation, replies: last.replies.iter().cloned().chain([reply.clone()]).collect() };
+        let Some(mut request_prompt) = last.request_prompt.as_deref().cloned() else {
+            return Some(self.render(draft));
+        };
+        self.add_turn(&mut request_prompt, &reply, &draft.conversation);
+        Some(self.prepared(draft, request_prompt))
     }
 
-    /// Appends the `reply` to the previous turn, and then the current turn of `conversation`.
-    fn add_turn(&self, request_prompt: &mut Prompt, reply: &str, conversation: &Conversation) {
-        request_prompt.messages.push(prompt::message("assistant", reply.into()));
+    /// Appends the `reply` to the previous turn, the results of its calls, and then the current turn of `conversation`.
+    fn add_turn(&self, request_prompt: &mut Prompt, reply: &CarriedReply, conversation: &Conversation) {
+        let (vocabulary, part) = (&self.sources.vocabulary, conversation.part());
+        let mut calls = 0;
+        if part.history == History::Live {
+            calls = reply.size.calls;
+            let mut words =
+                draws(conversation.key.with(conversation.turn.into()), Purpose::ToolText, conversation.index);
+            let length = vocabulary.words_in(part.result_tokens(calls));
+            let result = |id| tools::result(id, vocabulary.spell(words.by_ref().take(length)).into());
+            request_prompt.messages.extend(reply.message.iter().cloned().chain(reply.call_ids().map(result)));
+        }
+        if calls > 0 && part.is_replaced_by_results() {
+            return;
+        }
         let new = self.sources.prompt(conversation);
         let new = new.unwrap_or_else(|| {
             self.synthetic_prompt(&self.synthetic_words(conversation).collect::<Vec<u32>>(), 0, conversation)
@@ -215,7 +226,7 @@ impl Renderer {
         let (vocabulary, tokens) = (&self.sources.vocabulary, to.asked.output_tokens);
         let words =
             draws(to.key.with(to.turn.into()), Purpose::Salt, to.index).take(vocabulary.words_in(tokens));
-        CarriedReply { text: format!(" {}", vocabulary.spell(words)), tokens }
+        CarriedReply::of(format!(" {}", vocabulary.spell(words)), tokens)
     }
 
     /// Estimates how many tokens of a first turn a prefix cache could reuse. For a row of a dataset, it also adds the
@@ -244,7 +255,7 @@ impl Renderer {
         }
     }
 
-    /// The messages of the first turn of a conversation.
+    /// The messages of a turn that repeats no earlier one.
     fn first_prompt(&self, conversation: &Conversation) -> Prompt {
         let (vocabulary, Conversation { key, pass, prefix, .. }) = (&self.sources.vocabulary, conversation);
         let mut words: Vec<u32> = prefix
@@ -253,11 +264,13 @@ impl Renderer {
                 draws(*key, Purpose::Prefix, !prefix.number).take(vocabulary.words_in(prefix.tokens))
             })
             .collect();
+        let shared = words.len();
         let mut request_prompt = if let Some(mut request_prompt) = self.sources.prompt(conversation) {
             // A dataset's row is sent unchanged, so its salt goes in front of it and changes with each pass through
             // the file. The salt of a shared prefix stays the same.
             self.add_salt(&mut words, conversation, 0);
             words.extend(self.salt_words(conversation, *pass));
+            request_prompt.cache_marks.shared_ends = self.shared_ends(&words, shared, conversation);
             if !words.is_empty() {
                 prompt::prepend(
                     &mut request_prompt.messages[0],
@@ -266,13 +279,26 @@ impl Renderer {
             }
             request_prompt
         } else {
-            let shared = words.len();
             words.extend(self.synthetic_words(conversation));
             self.add_salt(&mut words, conversation, *pass);
-            self.synthetic_prompt(&words, shared, conversation)
+            let mut request_prompt = self.synthetic_prompt(&words, shared, conversation);
+            request_prompt.cache_marks.shared_ends = self.shared_ends(&words, shared, conversation);
+            request_prompt
         };
+        request_prompt.cache_marks.is_conversation =
+            conversation.parts.len() > 1 && conversation.graph.is_none();
         self.add_images(&mut request_prompt, conversation);
         request_prompt
+    }
+
+    /// The byte offsets at which other prompts may part from a text of these `words`: the end of the first
+    /// `prefix_words`, or points within the blocks that a trace names.
+    fn shared_ends(&self, words: &[u32], prefix_words: usize, conversation: &Conversation) -> Vec<usize> {
+        let vocabulary = &self.sources.vocabulary;
+        let in_blocks = self.blocks(conversation).len() * vocabulary.words_in(self.block_tokens());
+        let within_blocks = (WORDS_IN_CACHE_BLOCK..=in_blocks.min(words.len())).step_by(WORDS_IN_CACHE_BLOCK);
+        let ends = within_blocks.chain((prefix_words > 0).then_some(prefix_words));
+        if self.needs_shared_ends { vocabulary.byte_offsets(words, ends) } else { Vec::new() }
     }
 
     /// The message that has `words`, of which the first `shared` are a shared prefix.
@@ -356,7 +382,7 @@ impl Renderer {
         Draft { conversation, replies }: Draft,
         mut request_prompt: Prompt,
     ) -> RenderedRequest {
-        let ClassBodies { usual, of_canary, .. } = &self.classes[conversation.class];
+        let ClassBodies { class, usual, of_canary } = &self.classes[conversation.class];
         let shape = if conversation.kind() == RequestKind::Canary {
             // The rows of a canary's earlier turns may have had a schema or tools.
             request_prompt.fields.clear();
@@ -366,7 +392,8 @@ impl Renderer {
         };
         let expectation =
             self.checking.expectation(&conversation, &request_prompt, shape, &self.sources).map(Arc::new);
-        let kept = (conversation.turns_left() > 0).then(|| Arc::new(request_prompt.clone()));
+        let kept = (conversation.turns_left() > 0 && class.image_count() > 0)
+            .then(|| Arc::new(request_prompt.clone()));
         // Boxing frees the string's spare capacity.
         let body = shape
             .render(request_prompt, conversation.asked.output_tokens)

@@ -3,6 +3,7 @@
 //! Every file format is first read as [`Row`]s of named fields, and the rows are then read as prompts or as arrivals.
 //! Anything that is left out, changed or not used becomes a warning.
 
+mod agents;
 mod answer;
 mod blocks;
 mod choices;
@@ -23,6 +24,7 @@ mod table;
 mod tests;
 mod time_unit;
 mod times;
+mod tool_messages;
 mod trace;
 
 use std::path::Path;
@@ -65,18 +67,23 @@ fn extension(path: &str) -> String {
 /// Passes each row of a file to `take`, whatever the file's format.
 fn each_row(path: &str, header: &HeaderRules<'_>, take: RowHandler<'_>) -> Result<Notes> {
     let mut notes = Notes::default();
+    add_each_row(path, header, &mut notes, take)?;
+    Ok(notes)
+}
+
+/// Like [`each_row`], with `notes` that may cover several files.
+fn add_each_row(path: &str, header: &HeaderRules<'_>, notes: &mut Notes, take: RowHandler<'_>) -> Result<()> {
     let mut take = |row: Row, notes: &mut Notes| {
         let position = row.position;
         take(row, notes).map_err(|invalid| invalid.at(position))
     };
     match contents::read(Path::new(path))? {
-        Contents::Parquet(bytes) => parquet::each_row(bytes, &mut notes, &mut take)?,
+        Contents::Parquet(bytes) => parquet::each_row(bytes, notes, &mut take),
         Contents::Text(bytes) => {
             let text = text_file::decoded(&bytes, SAVE_AS)?;
-            each_row_of_text(&text, &extension(path), header, &mut notes, &mut take)?;
+            each_row_of_text(&text, &extension(path), header, notes, &mut take)
         }
     }
-    Ok(notes)
 }
 
 /// Detects the format of a text, and passes each row to `take`. A line of plain text is a row with only a `prompt`.

@@ -11,7 +11,8 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use http::{Request, Response, StatusCode};
 use loadline_shared::base::units::Span;
-use loadline_shared::log::record::{ErrorKind, Failure, Record};
+use loadline_shared::load::workload::Leaving;
+use loadline_shared::log::record::{ErrorKind, Failure, HangUp, Record};
 use loadline_shared::log::timing::Ending;
 use loadline_shared::plan::file_name;
 use loadline_wire::{Bounds, Reply, Transcript};
@@ -42,7 +43,7 @@ pub struct Exchange<L> {
     /// The connection, if the reply ended while the connection stayed open.
     used: Option<UsedConnection>,
     /// When and how the attempt ended. It is `None` while the attempt is going, and if it is cancelled.
-    ending: Option<(Arrival, Result<(), Failure>)>,
+    ending: Option<(Arrival, Ending)>,
 }
 
 impl<L: Listener> Exchange<L> {
@@ -76,8 +77,28 @@ impl<L: Listener> Exchange<L> {
         self.reply().transcript.take()
     }
 
-    /// Sends `body` and reads the reply, within the server's time-out. Returns the connection if it may be reusable.
+    /// Sends `body` and reads the reply, unless the user hangs up first. Returns the connection if it may be reusable.
     pub async fn run(
+        &mut self,
+        server: &Server,
+        pool: &Pool,
+        body: Bytes,
+        label: RequestLabel,
+        leaving: Leaving,
+        low_priority: Option<&LowPriorityQueue>,
+    ) -> Option<UsedConnection> {
+        let user_hangs_up = hang_up(self.reader.clone(), leaving, low_priority);
+        let reason = tokio::select! {
+            biased;
+            used = self.run_to_end(server, pool, body, label, low_priority) => return used,
+            reason = user_hangs_up => reason,
+        };
+        self.ending = Some((Arrival::now(), Ending::Abandoned(reason)));
+        None
+    }
+
+    /// Sends `body` and reads the reply, within the server's time-out.
+    async fn run_to_end(
         &mut self,
         server: &Server,
         pool: &Pool,
@@ -107,7 +128,7 @@ impl<L: Listener> Exchange<L> {
         });
         // The end is the arrival of the last bytes, because a close has no timestamp and may come much later.
         let end = self.used.as_ref().and_then(|used| used.0.socket.arrival()).unwrap_or_else(Arrival::now);
-        self.ending = Some((end, result));
+        self.ending = Some((end, result.map_or_else(Ending::Failed, |()| Ending::Completed)));
         self.reply().finish_reason.iter_mut().for_each(|reason| *reason = server.sanitize(reason));
         // llama.cpp names its model by the path of its file, and a page must not show the server's folders.
         let without_folders =
@@ -129,14 +150,12 @@ impl<L: Listener> Exchange<L> {
     /// Fills in the measured fields of `record`. An attempt that has not ended is recorded as cancelled.
     pub fn conclude(&mut self, record: Record) -> Record {
         let BodyReader { reply, clock, .. } = &mut *self.reader.borrow_mut();
-        let (ended, ending, finish_reason) = match self.ending.take() {
-            Some((end, result)) => (
-                end.at,
-                result.map_or_else(Ending::Failed, |()| Ending::Completed),
-                reply.finish_reason.take(),
-            ),
-            None => (Instant::now(), Ending::Cancelled, None),
+        let (ended, ending) = match self.ending.take() {
+            Some((end, ending)) => (end.at, ending),
+            None => (Instant::now(), Ending::Cancelled),
         };
+        // The server's words are cleaned only when an attempt ends by itself.
+        let is_cleaned = matches!(ending, Ending::Completed | Ending::Failed(_));
         let socket = self.socket.take();
         let sent = socket.as_ref().and_then(Socket::written).map(|at| clock.time_of(at));
         let record = Record {
@@ -145,8 +164,8 @@ impl<L: Listener> Exchange<L> {
             server_ms: std::mem::take(&mut reply.stages),
             headers: std::mem::take(&mut self.recorded_headers),
             clock: socket.as_ref().and_then(Socket::arrival).map(|arrival| arrival.clock),
-            finish_reason,
-            model: reply.model.take().filter(|_| ending != Ending::Cancelled),
+            finish_reason: reply.finish_reason.take().filter(|_| is_cleaned),
+            model: reply.model.take().filter(|_| is_cleaned),
             resent: self.was_resent,
             ..record
         };
@@ -213,6 +232,26 @@ impl<L: Listener> Exchange<L> {
             self.socket = None;
         }
     }
+}
+
+/// Waits until the user of a request hangs up, which may be never.
+async fn hang_up<L>(
+    reader: Rc<RefCell<BodyReader<L>>>,
+    leaving: Leaving,
+    low_priority: Option<&LowPriorityQueue>,
+) -> HangUp {
+    let began = tokio::time::Instant::now();
+    for (after, reason) in leaving.moments() {
+        tokio::time::sleep_until(began + after).await;
+        // A token, or the end of the reply, may have arrived in time and only be waiting to be read.
+        if let Some(queue) = low_priority {
+            queue.yield_to_readers().await;
+        }
+        if reason == HangUp::Cancel || reader.borrow().reply.timing.chunks() == 0 {
+            return reason;
+        }
+    }
+    std::future::pending().await
 }
 
 /// Sends a request on a reused connection. The flag is true if the request lost a race with the server's close, so

@@ -52,7 +52,7 @@ impl Secrets {
                 .collect(),
             long: values
                 .iter()
-                .flat_map(|value| value.split([' ', ':', ';']))
+                .flat_map(|value| value.split([' ', ':', ';', '=']))
                 .filter(|part| part.len() >= MIN_SECRET_LENGTH)
                 .map(Into::into)
                 .collect(),
@@ -101,6 +101,12 @@ mod tests {
             secrets.blank_in_prose("An empty document: sk-document-12345."),
             "An empty document: [secret]."
         );
+    }
+
+    #[test]
+    fn prose_loses_the_bare_value_of_a_cookie() {
+        let secrets = Secrets::new(["id=0123456789abcdef0123; theme=dark"].into_iter());
+        assert_eq!(secrets.blank_in_prose("A dark 0123456789abcdef0123."), "A dark [secret].");
     }
 
     #[test]

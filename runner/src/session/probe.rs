@@ -8,7 +8,7 @@ use http::HeaderMap;
 use loadline_shared::load::limiter::Limiter;
 use loadline_shared::load::shard::Shard;
 use loadline_shared::load::step::Traffic;
-use loadline_shared::load::workload::Turn;
+use loadline_shared::load::workload::{Leaving, Turn};
 use loadline_shared::log::event::Cause;
 use loadline_shared::log::record::{ErrorKind, Failure, Record, TokenSource};
 use loadline_shared::log::tokens::Tokens;
@@ -166,7 +166,7 @@ impl Probe<'_> {
         self.limiter.admit(asked, 0)?;
         let mut exchange = Exchange::new(self.server, RunClock::start(), HeaderMap::new());
         let label = RequestLabel { class, conversation: class as u64, ..RequestLabel::OUTSIDE_THE_LOAD };
-        exchange.run(self.server, &Pool::default(), body, label, None).await;
+        exchange.run(self.server, &Pool::default(), body, label, Leaving::default(), None).await;
         self.server_info.headers.extend(exchange.listener().drain());
         self.server_info.fingerprint = exchange.fingerprint().or(self.server_info.fingerprint.take());
         let planned = Record {

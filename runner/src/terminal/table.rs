@@ -42,7 +42,7 @@ pub fn steps(report: &Report, all_steps: bool) -> String {
 }
 
 /// The worksheets of one step. A `chosen` step gets all of them. Otherwise the most informative step gets those that
-/// the plan asks for, by a ceiling, an objective or a recorded header.
+/// the plan asks for, by a ceiling, an objective or a recorded header, and those that show a cache that loses sessions.
 pub fn worksheets(report: &Report, chosen: Option<usize>) -> Vec<String> {
     let Some(index) = chosen.or(report.analysis().key_step()) else { return Vec::new() };
     let (step, mut parts) = (&report.steps[index], Vec::new());
@@ -60,7 +60,13 @@ pub fn worksheets(report: &Report, chosen: Option<usize>) -> Vec<String> {
                     .any(|row| row.ceiling_ms.is_some())
                     .then(|| sheet::first_token(report, step, class, &[], None));
                 let streaming = limits_streaming.then(|| sheet::streaming(report, step, class, None));
-                budget.into_iter().chain(streaming).chain(sheet::splits(report, step, class)).collect()
+                let cache = figures.cache_loss.into_iter().flat_map(|_| sheet::cache(report, step, class));
+                budget
+                    .into_iter()
+                    .chain(streaming)
+                    .chain(cache)
+                    .chain(sheet::splits(report, step, class))
+                    .collect()
             }
         };
         parts.push(facts(words::conditions(report, step, class)));

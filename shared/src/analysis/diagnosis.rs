@@ -24,6 +24,8 @@ use crate::verdict::Verdict;
 
 /// A saturated server with no strained step is diagnosed at its worst step, if that has this degree of strain.
 const MIN_DEGREE_AT_SATURATION: f64 = 0.2;
+/// Slow sessions are put down to their own waits if an unstrained server takes less than this share of their time.
+const MAX_SHARE_WITH_LONG_WAITS: f64 = 0.5;
 
 /// The bottleneck of a run, and where it shows.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -127,11 +129,12 @@ fn no_strain(summary: &Summary, step: usize, meets_objectives: bool) -> Option<D
 /// Explains why a class is strained in a step, or why it misses the objective `missed`.
 fn explain(strain: &Strain<'_>, missed: Option<Objective>) -> Diagnosis {
     let limit = match missed {
-        Some(Objective::Latency { metric, limit, .. }) => Some((metric, limit)),
+        // A slow session is explained by all the requests, since none of them has a limit.
+        Some(Objective::Latency { metric, limit, .. }) if metric != Metric::Session => Some((metric, limit)),
         _ => None,
     };
     if missed.is_some_and(Objective::is_on_correctness) {
-        let wrong = strain.figures.quality.map_or(0, |quality| quality.graded - quality.correct);
+        let wrong = strain.figures.quality.map_or(0, |quality| quality.wrong());
         let evidence = failures::explain(strain, missed, wrong as usize).unwrap_or(Evidence::WrongReplies);
         return Diagnosis::of_class(strain, evidence);
     }
@@ -142,10 +145,12 @@ fn explain(strain: &Strain<'_>, missed: Option<Objective>) -> Diagnosis {
             Some((Metric::Ttft, _)) => false,
             _ => strain.added_in_decode(&slow) > strain.added_before_decode(&slow).max(0.0),
         };
-        if is_in_decode {
-            decode::explain(strain, &slow, limit)
-        } else {
-            first_token::explain(strain, &slow, limit)
+        let server_share = strain.figures.sessions.and_then(|sessions| sessions.server_share);
+        match server_share.filter(|_| missed.is_some_and(Objective::is_on_sessions) && strain.degree() < 1.0)
+        {
+            Some(server_share @ ..MAX_SHARE_WITH_LONG_WAITS) => Evidence::LongWaits { server_share },
+            _ if is_in_decode => strain.with_cache_loss(decode::explain(strain, &slow, limit)),
+            _ => strain.with_cache_loss(first_token::explain(strain, &slow, limit)),
         }
     });
     Diagnosis { common_header: strain.common_header(&slow), ..Diagnosis::of_class(strain, evidence) }

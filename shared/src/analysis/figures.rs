@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::BudgetRow;
-use super::slice::{Slice, SliceBy, cache_hit_rate};
+use super::slice::{Slice, SliceBy, best_cache_hit_rate, cache_hit_rate};
 use super::split::{Split, by_header, by_model};
+use super::{BudgetRow, CacheLoss, SessionFigures, session_times};
 use crate::base::stats::{Distribution, Gaps, ratio};
 use crate::base::units::Span;
 use crate::log::import::{Given, Source};
@@ -18,9 +18,10 @@ use crate::log::tokens::Tokens;
 use crate::plan::metric::{Metric, PerMetric};
 use crate::plan::slo::Objective;
 use crate::plan::stage::DECODE;
+use crate::summary::server_metrics::ServerFigures;
 use crate::summary::{
-    Attempts, ClassSummary, Columns, NamedClass, Quality, SampleOutcome, Setup, SlowRequest, Slowest,
-    StepSummary, samples_of,
+    Attempts, ClassSummary, Columns, NamedClass, Quality, SampleOutcome, Session, Setup, SlowRequest,
+    Slowest, StepSummary, samples_of,
 };
 use crate::verdict::Verdict;
 use crate::verdict::judgement::{Judgement, ObjectiveReport};
@@ -64,6 +65,10 @@ pub struct Figures {
     pub cache_hit_rate: Option<f64>,
     /// The hit rate of a cache that forgets nothing.
     pub best_cache_hit_rate: Option<f64>,
+    /// The later turns that did not find their session in the cache. It is null if few did not, or the server does not say.
+    pub cache_loss: Option<CacheLoss>,
+    /// The sessions that began in the window. It is null without conversations, and in steps that are not judged.
+    pub sessions: Option<SessionFigures>,
     /// What the checks found in the text of the replies. It is null if none was checked.
     pub quality: Option<Quality>,
     /// The tokens of all the attempts at the measured requests.
@@ -90,6 +95,8 @@ pub struct Figures {
     pub budget: Vec<BudgetRow>,
     /// The latencies by turn. It is empty unless some success was a later turn of a conversation.
     pub by_turn: Vec<Slice>,
+    /// The latencies of later turns, by the milliseconds since their conversation's last reply.
+    pub by_pause_ms: Vec<Slice>,
     /// The latencies by the length of the prompt.
     pub by_input_tokens: Vec<Slice>,
     /// The latencies by the length of the reply.
@@ -138,6 +145,11 @@ impl Figures {
         self.objectives.iter().find(|result| result.objective == objective)
     }
 
+    /// How many times as many prompt tokens the server processed as it would have with a cache that forgets nothing.
+    pub fn prefill_factor(&self) -> Option<f64> {
+        ratio(1.0 - self.cache_hit_rate?, 1.0 - self.best_cache_hit_rate?)
+    }
+
     /// Whether any reply held another request's code, which fails a step whatever its objectives are.
     pub fn has_leak(&self) -> bool {
         self.quality.is_some_and(|quality| quality.leaked > 0)
@@ -160,15 +172,24 @@ impl Figures {
         }
     }
 
-    pub(super) fn new(setup: &Setup, step: &StepSummary, seconds: f64, classes: &[NamedClass<'_>]) -> Self {
+    pub(super) fn new(
+        setup: &Setup,
+        step: &StepSummary,
+        seconds: f64,
+        server: ServerFigures,
+        classes: &[NamedClass<'_>],
+    ) -> Self {
         let rows = || classes.iter().flat_map(|(_, class)| class.requests.rows());
         let served = || rows().filter(|row| row.outcome() == SampleOutcome::Ok);
         let successes = || samples_of(served());
-        let latency = |metric: Metric| match metric.is_pooled() {
-            true => {
+        let sessions: Vec<Session> =
+            classes.iter().flat_map(|(_, class)| class.sessions.measured()).collect();
+        let latency = |metric: Metric| match metric {
+            Metric::Session => Distribution::of(session_times(&sessions).into_iter()),
+            _ if metric.is_pooled() => {
                 classes.iter().map(|(_, class)| &class.gaps).fold(Gaps::default(), Gaps::merge).distribution()
             }
-            false => Distribution::of(successes().filter_map(|sample| sample.figure(metric))),
+            _ => Distribution::of(successes().filter_map(|sample| sample.figure(metric))),
         };
         let latency = PerMetric::from_fn(latency);
         let sum =
@@ -236,12 +257,9 @@ impl Figures {
             delay_ms: Distribution::of(successes().filter_map(|sample| sample.delay)),
             lag_ms: Distribution::of(successes().map(|sample| sample.lag)),
             cache_hit_rate: cache_hit_rate(successes()),
-            best_cache_hit_rate: ratio(
-                sum(|class| class.prompts.found as f64),
-                sum(|class| class.prompts.expected as f64),
-            )
-            .filter(|_| sum(|class| class.prompts.replies as f64) == requests.ok as f64)
-            .map(|new| 1.0 - new),
+            best_cache_hit_rate: best_cache_hit_rate(successes()),
+            cache_loss: CacheLoss::find(successes(), server),
+            sessions: SessionFigures::new(&sessions, seconds),
             goodput_rps: None,
             attainment: None,
             verdict: None,
@@ -254,6 +272,7 @@ impl Figures {
             } else {
                 Vec::new()
             },
+            by_pause_ms: SliceBy::Pause.slices(served()),
             by_input_tokens: SliceBy::InputTokens.slices(served()),
             by_output_tokens: SliceBy::OutputTokens.slices(served()),
         }

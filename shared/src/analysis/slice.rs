@@ -1,4 +1,4 @@
-//! The latencies of a step's successes, grouped by turn or by length.
+//! The latencies of a step's successes, grouped by turn, by length or by the pause before them.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,6 +9,8 @@ use crate::summary::{Row, Sample, Samples, samples};
 
 /// This turn and all later ones form a single slice.
 const LAST_TURN_SLICE: u32 = 15;
+/// The pauses, in milliseconds, at which a new slice begins. Hosted caches keep a prompt for 5 minutes or an hour.
+const PAUSE_EDGES_MS: [u32; 9] = [100, 300, 1000, 3000, 10_000, 30_000, 100_000, 300_000, 3_600_000];
 /// The number of slices of equal width into which a narrow range of lengths is divided.
 const EVEN_SLICES: u32 = 6;
 /// If the longest length is this many times the shortest, the slices end at powers of two.
@@ -23,14 +25,16 @@ pub enum SliceBy {
     InputTokens,
     /// The length of the reply.
     OutputTokens,
+    /// The milliseconds since the conversation's last reply.
+    Pause,
 }
 
-/// The successes whose turn or length lies from `low` to `high`.
+/// The successes whose turn, length or pause lies from `low` to `high`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Slice {
-    /// The lowest turn or length in the slice.
+    /// The lowest turn, length or pause in the slice.
     pub low: u32,
-    /// The highest turn or length in the slice.
+    /// The highest turn, length or pause in the slice.
     pub high: u32,
     /// The number of successes in the slice.
     pub requests: u64,
@@ -50,6 +54,8 @@ pub struct Latencies {
     pub e2el_ms: Option<Distribution>,
     /// The share of prompt tokens that the server says it had cached.
     pub cache_hit_rate: Option<f64>,
+    /// The hit rate of a cache that forgets nothing.
+    pub best_cache_hit_rate: Option<f64>,
 }
 
 impl Latencies {
@@ -60,7 +66,8 @@ impl Latencies {
             ttft_ms: of(Metric::Ttft),
             tpot_ms: of(Metric::Tpot),
             e2el_ms: of(Metric::E2el),
-            cache_hit_rate: cache_hit_rate(successes),
+            cache_hit_rate: cache_hit_rate(successes.clone()),
+            best_cache_hit_rate: best_cache_hit_rate(successes),
         }
     }
 }
@@ -72,6 +79,7 @@ impl SliceBy {
             Self::Turn => Some(sample.turn),
             Self::InputTokens => sample.input_tokens,
             Self::OutputTokens => sample.reply_length(),
+            Self::Pause => sample.pause?.as_millis().try_into().ok(),
         }
     }
 
@@ -82,6 +90,7 @@ impl SliceBy {
             valued().fold((u32::MAX, 0), |(least, most), (value, _)| (least.min(value), most.max(value)));
         let group_of = |value: u32| match self {
             Self::Turn => value.min(LAST_TURN_SLICE),
+            Self::Pause => PAUSE_EDGES_MS.partition_point(|&edge| edge <= value) as u32,
             _ if are_alike(least, most) => 0,
             _ if most / least.max(1) >= WIDE_RANGE_FACTOR => value.max(1).ilog2(),
             _ => (u64::from(value - least) * u64::from(EVEN_SLICES) / (u64::from(most - least) + 1)) as u32,
@@ -114,8 +123,19 @@ fn are_alike(least: u32, most: u32) -> bool {
 
 /// The share of prompt tokens that were cached, among the successes whose server reported that.
 pub fn cache_hit_rate(successes: impl Samples) -> Option<f64> {
-    let counts = successes.filter_map(|sample| sample.cached_tokens.zip(sample.input_tokens));
-    let (cached, all) =
-        counts.fold((0.0, 0.0), |sums, (cached, all)| (sums.0 + f64::from(cached), sums.1 + f64::from(all)));
-    ratio(cached, all)
+    share_of_prompts(successes.filter_map(|sample| sample.cached_tokens.zip(sample.input_tokens)))
+}
+
+/// The share of prompt tokens that an earlier request had too. Returns `None` unless that is known for every success.
+pub fn best_cache_hit_rate(successes: impl Samples) -> Option<f64> {
+    let new_and_all = successes.map(|sample| sample.new_tokens.zip(sample.input_tokens));
+    let is_known = new_and_all.clone().all(|tokens| tokens.is_some());
+    share_of_prompts(new_and_all.flatten()).filter(|_| is_known).map(|new| 1.0 - new)
+}
+
+/// The sum of the first counts, divided by the sum of the prompts' lengths.
+fn share_of_prompts(counts: impl Iterator<Item = (u32, u32)>) -> Option<f64> {
+    let (part, all) =
+        counts.fold((0.0, 0.0), |sums, (part, all)| (sums.0 + f64::from(part), sums.1 + f64::from(all)));
+    ratio(part, all)
 }

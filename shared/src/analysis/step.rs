@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Figures;
+use super::{Abandonment, Figures};
 use crate::analysis::overload::OverloadFigures;
 use crate::base::format::date;
 use crate::log::event::Cause;
@@ -64,6 +64,8 @@ pub struct StepReport {
     pub recovery_s: Option<f64>,
     /// The figures from the server's metrics.
     pub server: ServerFigures,
+    /// What the server does with requests whose users hung up. It is null if few did, or the step cannot tell.
+    pub abandonment: Option<Abandonment>,
     /// The tokens of all the step's attempts, including its warm-up.
     pub billed_tokens: Tokens,
     /// What the step cost. It is null without `--price`.
@@ -89,8 +91,9 @@ impl StepReport {
         let coverage = summary.coverage(index);
         let (seconds, loaded_s) = (coverage.window.as_secs_f64(), summary.loaded_time(step).as_secs_f64());
         let (from, until) = summary.bounds(step);
+        let server = if seconds > 0.0 { summary.metrics.over(from, until) } else { ServerFigures::default() };
         let (figures, classes) = whole_and_each(step, |classes| {
-            let figures = Figures::new(&summary.setup, step, loaded_s, classes);
+            let figures = Figures::new(&summary.setup, step, loaded_s, server, classes);
             match &summary.setup.imported {
                 Some(source) => figures.into_imported(source, step.given.as_deref()),
                 None => figures,
@@ -117,11 +120,12 @@ impl StepReport {
                 .rate
                 .filter(|_| step.kind.has_steady_arrivals())
                 .and_then(|_| has_settled(samples(&by_due(step.rows())))),
+            abandonment: figures.latency.tpot.and_then(|tpot| Abandonment::find(summary, step, tpot.p50)),
             figures,
             classes,
             pressure: OverloadFigures::default(),
             recovery_s: None,
-            server: if seconds > 0.0 { summary.metrics.over(from, until) } else { ServerFigures::default() },
+            server,
         }
     }
 

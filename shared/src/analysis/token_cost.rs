@@ -24,6 +24,10 @@ fn set_figures(figures: &mut Figures, prices: Option<ApiPrices>) {
     let cost = prices.map(|prices| figures.measured_tokens.cost(prices));
     [figures.cost_per_request, figures.cost_per_conforming_request] =
         [Some(figures.requests.ok), figures.conforming].map(|requests| ratio(cost?, requests? as f64));
+    if let Some(sessions) = &mut figures.sessions {
+        sessions.cost_per_session =
+            prices.and_then(|prices| ratio(sessions.tokens.cost(prices), sessions.finished as f64));
+    }
     for split in figures.by_model.iter_mut().chain(figures.by_header.values_mut().flatten()) {
         split.cost = prices.map(|prices| split.tokens.cost(prices));
     }

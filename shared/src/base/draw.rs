@@ -41,6 +41,12 @@ pub enum Purpose {
     Code,
     /// Whether a reply is in the sample that is checked.
     Check,
+    /// The length of a tool result.
+    ToolLength,
+    /// The words of a tool result.
+    ToolText,
+    /// Whether a user hangs up on a request, and when.
+    Cancel,
 }
 
 /// A seed combined with the parts that identify a draw, such as its step and its class.
@@ -61,6 +67,11 @@ impl Key {
     /// Derives a key from a text.
     pub fn with_text(self, text: &str) -> Self {
         text.bytes().fold(self, |key, byte| key.with(byte.into()))
+    }
+
+    /// The key as a random number.
+    pub fn number(self) -> u64 {
+        self.0
     }
 
     /// The random generator for draw number `index` of a purpose.

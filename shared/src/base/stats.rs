@@ -225,6 +225,25 @@ pub fn normal(quantile: f64) -> f64 {
     statrs::distribution::Normal::standard().inverse_cdf(quantile)
 }
 
+/// The value at `quantile` of the lognormal distribution that has this `mean` and standard `deviation`.
+pub(crate) fn lognormal(mean: f64, deviation: f64, quantile: f64) -> f64 {
+    let log_variance = (deviation / mean).powi(2).ln_1p();
+    mean * (normal(quantile.max(1e-9)) * log_variance.sqrt() - log_variance / 2.0).exp()
+}
+
+/// The slope of the least-squares line through `points`, and its standard error. Returns `None` if there are fewer
+/// than ten, or all have the same x.
+pub fn line_slope(points: &[(f64, f64)]) -> Option<(f64, f64)> {
+    const MIN_POINTS: usize = 10;
+    let n = Some(points.len()).filter(|&n| n >= MIN_POINTS)? as f64;
+    let sum = |of: &dyn Fn(f64, f64) -> f64| points.iter().map(|&(x, y)| of(x, y)).sum::<f64>();
+    let (mean_x, mean_y) = (sum(&|x, _| x) / n, sum(&|_, y| y) / n);
+    let spread = sum(&|x, _| (x - mean_x).powi(2));
+    let slope = ratio(sum(&|x, y| (x - mean_x) * (y - mean_y)), spread)?;
+    let residual = sum(&|x, y| (y - mean_y - slope * (x - mean_x)).powi(2));
+    Some((slope, (residual / (n - 2.0) / spread).sqrt()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

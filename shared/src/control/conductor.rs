@@ -52,6 +52,11 @@ const DRAIN_REPLIES: u32 = 4;
 /// The time that a server gets to notice cancelled requests before the next step.
 const QUIET_AFTER_CANCEL: Duration = Duration::from_secs(1);
 
+/// An open load stays on for its sessions only while the requests in flight stay below `QUEUE_GROWTH` times those of
+/// the window, plus `QUEUE_MARGIN`. In a queue that keeps growing, each turn would take longer than the last.
+const QUEUE_GROWTH: u64 = 2;
+const QUEUE_MARGIN: u64 = 20;
+
 /// The driver's totals since the start of the run. The driver reads them after it has collected the ended records.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Counters {
@@ -102,7 +107,8 @@ enum Phase {
     Measuring,
     /// The window closed at this time, but a late thread may still start a request that fell due in it.
     Closed(Time),
-    /// The load stays on until `left` more of the requests with an id under `below` have ended.
+    /// The load stays on until `left` more of the requests with an id under `below` have ended, and until the measured
+    /// sessions have.
     Finishing {
         below: u64,
         left: u64,
@@ -125,7 +131,7 @@ pub enum Activity {
     WarmingUp,
     /// The window is open.
     Measuring,
-    /// The window has closed, and the load stays on until its requests have ended.
+    /// The window has closed, and the load stays on until its requests and sessions have ended.
     Finishing,
     /// Nothing more is sent, and the last requests are ending.
     Draining,
@@ -157,6 +163,8 @@ pub struct Conductor {
     /// When the search first concluded that the server was saturated.
     saturated_at: Option<Time>,
     last_tick: Time,
+    /// The most requests that have been in flight in the current traffic, up to the end of its window.
+    peak_in_flight: u64,
     generator_pauses: GeneratorPauses,
     /// When a sweep may end early, and the objectives that decide it.
     cutoff: Option<(Cutoff, Objectives)>,
@@ -178,6 +186,7 @@ impl Conductor {
             ending: None,
             saturated_at: None,
             last_tick: Time::ZERO,
+            peak_in_flight: 0,
             generator_pauses: GeneratorPauses::default(),
             cutoff: None,
         }
@@ -236,7 +245,7 @@ impl Conductor {
     /// Records that the driver started to send `traffic` at the time `at`.
     pub fn begin(&mut self, traffic: &Traffic, at: Time) {
         self.event_log.begin(traffic.step, at);
-        (self.phase, self.last_tick) = (Phase::Measuring, at);
+        (self.phase, self.last_tick, self.peak_in_flight) = (Phase::Measuring, at, 0);
         self.generator_pauses.clear();
     }
 
@@ -251,6 +260,9 @@ impl Conductor {
         let ended = &attempts[retried..];
         let left = self.progress(now).and_then(|progress| progress.time_left);
         let in_flight = self.event_log.count(now, &counters, ended, left);
+        if self.phase == Phase::Measuring {
+            self.peak_in_flight = self.peak_in_flight.max(in_flight);
+        }
         self.ending = self.ending.or(counters.spent);
         let decision = match self.ending {
             None => {
@@ -360,7 +372,9 @@ impl Conductor {
                 (Activity::Measuring, self.event_log.time_left(now))
             }
             Phase::Measuring => (Activity::WarmingUp, self.event_log.time_left(now)),
-            Phase::Closed(_) | Phase::Finishing { .. } => (Activity::Finishing, Some(Duration::ZERO)),
+            Phase::Closed(_) | Phase::Finishing { .. } => {
+                (Activity::Finishing, (!self.event_log.has_unfinished_sessions()).then_some(Duration::ZERO))
+            }
             _ => (Activity::Draining, Some(Duration::ZERO)),
         };
         let planned = in_step.zip(self.search.time_left()).map(|(in_step, later)| in_step + later);
@@ -437,7 +451,7 @@ impl Conductor {
             }
             Phase::Finishing { below, left } => {
                 match left.saturating_sub(ended.iter().filter(|record| record.id < below).count() as u64) {
-                    0 => return self.stop(now),
+                    0 if !self.awaits_sessions(in_flight) => return self.stop(now),
                     left => self.phase = Phase::Finishing { below, left },
                 }
             }
@@ -450,6 +464,13 @@ impl Conductor {
             _ => {}
         }
         None
+    }
+
+    /// Whether the load must stay on for sessions that began in the window.
+    fn awaits_sessions(&self, in_flight: u64) -> bool {
+        let is_open = self.event_log.step().is_some_and(|step| step.kind.is_open());
+        let is_overloaded = is_open && in_flight > self.peak_in_flight * QUEUE_GROWTH + QUEUE_MARGIN;
+        self.ending.is_none() && !is_overloaded && self.event_log.has_unfinished_sessions()
     }
 
     fn stop(&mut self, now: Time) -> Option<Order> {

@@ -201,6 +201,9 @@ fn expected_time(window: Window, rate: f64, latency: Duration) -> Duration {
         Window::Counted { warmup, requests } => {
             warmup + Duration::from_secs_f64((requests as f64 / rate).min(1e9)) + latency
         }
+        Window::Sessions { entries, .. } => {
+            Duration::from_secs_f64((entries as f64 / rate).min(1e9)) + latency
+        }
         Window::Steered => Duration::ZERO,
     }
 }

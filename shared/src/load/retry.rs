@@ -62,6 +62,7 @@ impl Retries {
         Some(Record {
             id: record.id,
             due: record.due,
+            session: record.session,
             attempt: record.attempt + 1,
             ..conversation.record(&record.class)
         })

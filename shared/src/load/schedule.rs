@@ -5,18 +5,24 @@
 //! conversation stay with the thread that began it.
 
 mod completion;
+mod sessions;
 mod timetable;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use self::completion::Completion;
+pub use self::sessions::ReadyTurn;
+use self::sessions::{EndedSession, Sessions};
 pub use self::timetable::Timetable;
 use super::shard::Shard;
 use super::step::{Load, Users};
 use super::workload::{Conversation, Starts};
 use crate::base::units::Time;
+use crate::log::record::{Outcome, Record};
+use crate::log::session::SessionTurn;
 
 /// A request that has fallen due and been admitted. It must end in a record and a [`Completion`].
 #[derive(Debug)]
@@ -29,6 +35,19 @@ pub struct Start<T> {
     pub user: Option<u64>,
     /// The conversation, at the turn that is to be sent.
     pub conversation: T,
+    session: Option<SessionTurn>,
+}
+
+impl<T: AsRef<Conversation>> Start<T> {
+    /// Begins the record of the request, whose class has the name `class`.
+    pub fn record(&self, class: &str) -> Record {
+        Record {
+            id: self.id,
+            due: self.due,
+            session: self.session,
+            ..self.conversation.as_ref().record(class)
+        }
+    }
 }
 
 /// The time at which the next conversation may start.
@@ -59,8 +78,10 @@ pub struct Schedule<T> {
     open: Option<Open>,
     /// No arrival or later turn of the open load falls due from this time on.
     open_until: Time,
-    /// The next turns of an open load that wait for their think time, keyed by due time and conversation index.
-    thinking: BTreeMap<(Time, u64), T>,
+    /// The later turns that wait for their time, keyed by due time, conversation index and turn. In a closed load they
+    /// are only those of graphs.
+    thinking: BTreeMap<(Time, u64, u32), T>,
+    sessions: Sessions,
     /// The number of turns that failures have cost, and the time of the last such failure.
     lost_turns: (u64, Time),
     users: Users,
@@ -94,6 +115,7 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
             open,
             open_until: Time::MAX,
             thinking: BTreeMap::new(),
+            sessions: Sessions::default(),
             lost_turns: (0, start),
             users: Users::default(),
             present: HashSet::new(),
@@ -132,29 +154,96 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
 
     fn end_open_load(&mut self, at: Time) {
         self.open_until = self.open_until.min(at);
-        self.thinking.retain(|&(due, _), _| due < at);
+        let has_user = |index: u64| self.sessions.user_of(index).is_some();
+        self.thinking.retain(|&(due, index, _), _| due < if has_user(index) { self.until } else { at });
         self.drop_late_slot();
     }
 
     /// Takes note that a request has ended, which frees its user or schedules its conversation's next turn.
     pub fn release(&mut self, completion: Completion<T>) {
-        let Completion { user, at, think, has_failed, was_refused, turns_left, next } = completion;
+        let Completion {
+            user,
+            conversation,
+            turn,
+            has_graph,
+            outcome,
+            at,
+            think,
+            was_refused,
+            turns_left,
+            next,
+        } = completion;
+        let ended_session = match outcome {
+            Outcome::Ok => self.sessions.end_turn(conversation, turn, at),
+            _ => self.sessions.close(conversation),
+        };
+        let wait = next.as_ref().map_or(think, |next| next.as_ref().wait);
+        let has_failed = matches!(outcome, Outcome::Error | Outcome::Cancelled);
+        if has_graph {
+            let pause = if has_failed {
+                self.users.pause
+            } else if turns_left == 0 {
+                wait
+            } else {
+                Duration::ZERO
+            };
+            return ended_session
+                .into_iter()
+                .for_each(|ended| self.end_graph(conversation, ended, at + pause));
+        }
         match (user, next) {
             (Some(user), next) => {
                 if !was_refused {
                     self.asked.remove(&user);
                 }
                 self.asked.extend(next.map(|next| (user, next)));
-                let pause = if has_failed { think.max(self.users.pause) } else { think };
+                let pause = if has_failed { wait.max(self.users.pause) } else { wait };
                 self.free.push(Reverse((at + pause, user)));
             }
-            (None, Some(next)) if at + think < self.open_until => {
-                self.thinking.insert((at + think, next.as_ref().index), next);
+            (None, Some(next)) if at + wait < self.open_until => {
+                self.thinking.insert((at + wait, conversation, turn + 1), next);
             }
             (None, None) if turns_left > 0 => {
                 self.lost_turns = (self.lost_turns.0 + u64::from(turns_left), at)
             }
             (None, _) => {}
+        }
+    }
+
+    /// Drops the waiting turns of a session with a graph, and frees its user from the time `at`.
+    fn end_graph(&mut self, index: u64, EndedSession { user, lost_turns }: EndedSession, at: Time) {
+        if lost_turns > 0 {
+            self.thinking.retain(|&(_, conversation, _), _| conversation != index);
+        }
+        match user {
+            Some(user) => self.free.push(Reverse((at, user))),
+            None if lost_turns > 0 => self.lost_turns = (self.lost_turns.0 + u64::from(lost_turns), at),
+            None => {}
+        }
+    }
+
+    /// The turns of graphs whose dependencies have been met since the last call. The driver prepares each, and gives
+    /// it back to [`add_turn`](Self::add_turn).
+    pub fn take_ready_turns(&mut self) -> Vec<ReadyTurn<Conversation>> {
+        std::mem::take(&mut self.sessions.ready)
+    }
+
+    /// Schedules a turn that [`take_ready_turns`](Self::take_ready_turns) gave, unless its session or its load is over.
+    pub fn add_turn(&mut self, ReadyTurn { due, conversation }: ReadyTurn<T>) {
+        let Conversation { index, turn, .. } = *conversation.as_ref();
+        let (due, until) = match self.sessions.user_of(index) {
+            Some(user) if user >= self.users.count => {
+                return self
+                    .sessions
+                    .close(index)
+                    .into_iter()
+                    .for_each(|ended| self.end_graph(index, ended, due));
+            }
+            Some(_) => (self.timetable.limiter.pace(due), self.until),
+            None => (due, self.open_until),
+        };
+        if due < until && self.sessions.is_open(index) {
+            self.thinking.insert((due, index, turn), conversation);
         }
     }
 
@@ -164,7 +253,7 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
         let open = self.open.as_ref().map(|open| open.last_due);
         let user = self.free.peek().map(|Reverse((ready, _))| *ready);
         let first = if self.slot.is_some() { self.usable_slot().map(|slot| slot.due) } else { open.or(user) };
-        let later = self.thinking.first_key_value().map(|(&(due, _), _)| due);
+        let later = self.thinking.first_key_value().map(|(&(due, ..), _)| due);
         first.into_iter().chain(later).min().filter(|&due| due < self.until)
     }
 
@@ -175,7 +264,7 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
         if let Some(turn) = self.thinking.first_entry()
             && turn.key().0 <= slot.map_or(now, |slot| slot.due)
         {
-            let ((due, _), conversation) = turn.remove_entry();
+            let ((due, ..), conversation) = turn.remove_entry();
             return self.start(due, None, conversation);
         }
         let Slot { due, user, is_spare } = slot?;
@@ -185,8 +274,8 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
         if is_spare {
             self.lost_turns.0 = self.lost_turns.0.saturating_sub(conversation.as_ref().parts.len() as u64);
         }
-        self.asked
-            .extend(user.filter(|_| self.timetable.repeats_refused).map(|user| (user, conversation.clone())));
+        let may_repeat = self.timetable.repeats_refused && conversation.as_ref().graph.is_none();
+        self.asked.extend(user.filter(|_| may_repeat).map(|user| (user, conversation.clone())));
         self.start(due, user, conversation)
     }
 
@@ -200,7 +289,8 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
             self.stop(Time::ZERO);
             return None;
         }
-        Some(Start { id: limiter.next_id(), due, user, conversation })
+        let session = self.sessions.start_turn(due, user, conversation.as_ref());
+        Some(Start { id: limiter.next_id(), due, user, conversation, session })
     }
 
     fn fill_slot(&mut self, now: Time, claim: &mut impl FnMut() -> Option<T>) -> Option<()> {

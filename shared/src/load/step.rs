@@ -57,6 +57,9 @@ pub enum Window {
     Timed { warmup: Duration, length: Duration },
     /// Exactly `requests` are measured after the warm-up, and none follow them.
     Counted { warmup: Duration, requests: u64 },
+    /// A trace's first `entries` are sent, and those after the warm-up are measured. The window closes when the
+    /// `sessions` that they belong to have ended.
+    Sessions { warmup: Duration, entries: u64, sessions: u64 },
     /// The search opens and closes the window itself.
     Steered,
 }
@@ -65,7 +68,9 @@ impl Window {
     /// The length of the warm-up, or `None` if the search decides it.
     pub fn warmup(self) -> Option<Duration> {
         match self {
-            Self::Timed { warmup, .. } | Self::Counted { warmup, .. } => Some(warmup),
+            Self::Timed { warmup, .. } | Self::Counted { warmup, .. } | Self::Sessions { warmup, .. } => {
+                Some(warmup)
+            }
             Self::Steered => None,
         }
     }

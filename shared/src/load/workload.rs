@@ -3,19 +3,22 @@
 
 mod canary;
 mod conversation;
+mod graph;
 mod mix;
+mod replay;
 mod script;
 mod source;
 mod trace;
 
 pub use self::canary::Codes;
-pub use self::conversation::{Conversation, Origin, Part, Prefix, Turn};
-pub use self::mix::{ClassMix, Mix, Replay};
-pub use self::script::Script;
-pub use self::script::Starts;
+pub use self::conversation::{Conversation, History, Leaving, Origin, Part, Prefix, ReplySize, Turn};
+pub use self::graph::{Dependency, Trigger, TurnGraph};
+pub use self::mix::{ClassMix, Mix};
+pub use self::replay::Replay;
+pub use self::script::{Script, Starts};
 use self::source::Source;
 pub use self::source::{DatasetLengths, ReplyLength, RowTurn};
-pub use self::trace::{BLOCK_TOKENS, Trace, TraceEntry};
+pub use self::trace::{BLOCK_TOKENS, SessionLink, Trace, TraceEntry};
 use crate::base::draw::Key;
 use crate::base::text::Invalid;
 use crate::plan::Plan;
@@ -45,7 +48,9 @@ impl Workload {
     ) -> Result<Self, Invalid> {
         let mut workload = Self::with(plan, datasets);
         if let Some(trace) = &trace {
-            trace.describe(plan, &mut workload.mix)?;
+            trace.describe(plan, &mut workload.mix);
+            let replays = plan.kind.speeds().into_iter().map(|speed| Replay::new(trace, plan, speed));
+            workload.mix.replays = replays.collect::<Result<_, _>>()?;
         }
         Ok(Self { trace, ..workload })
     }

@@ -30,6 +30,8 @@ keywords! {
         OtherPeak = "other_peak",
         /// Requests are turns of conversations.
         Conversations = "conversations",
+        /// Some users hang up, and the server may or may not go on with their requests.
+        UsersLeave = "users_leave",
         /// Prompts share prefixes in a way that depends on what the server's cache evicts.
         SharedPrefixes = "shared_prefixes",
         /// Replies do not arrive token by token, or are too short to show the speed of decoding.

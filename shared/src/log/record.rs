@@ -9,11 +9,21 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::buffering::AT_ONCE;
 use super::check::{Check, Digests, RequestKind, SavedReply, Texts};
+use super::session::SessionTurn;
 use super::tokens::Tokens;
 use crate::base::units::{Time, millis};
 
 /// The finish reasons, in each API, of a reply that the server cut at a limit.
 const AT_A_LIMIT: [&str; 4] = ["length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"];
+/// The words, in lower case, by which vLLM, SGLang, llama.cpp, Dynamo, OpenAI and Anthropic refuse too long a prompt.
+const BEYOND_CONTEXT: [&str; 6] = [
+    "context length",
+    "context size",
+    "context window",
+    "context limit",
+    "prompt is too long",
+    "maximum allowed length",
+];
 
 keywords! {
     /// How an attempt at a request ended.
@@ -26,6 +36,18 @@ keywords! {
         /// loadline gave the attempt up before it ended.
         #[default]
         Cancelled = "cancelled",
+        /// The request's user hung up before it ended.
+        Abandoned = "abandoned",
+    }
+}
+
+keywords! {
+    /// Why a user hung up. Each reason has the name of its setting.
+    pub enum HangUp: "a reason to hang up" {
+        /// The request was one of those that are cancelled after a time.
+        Cancel = "cancel",
+        /// No token had come within the user's patience.
+        Patience = "patience",
     }
 }
 
@@ -102,6 +124,12 @@ impl Failure {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), status: None, retry_after: None }
     }
+
+    /// Whether the server said that the request does not fit the model's context window.
+    pub fn is_beyond_context(&self) -> bool {
+        let message = self.message.to_lowercase();
+        BEYOND_CONTEXT.iter().any(|words| message.contains(words))
+    }
 }
 
 /// One attempt at a request. `docs/reference/metrics.md` defines each figure. What was not measured is `None`.
@@ -120,6 +148,9 @@ pub struct Record {
     pub conversation: u64,
     /// The turn within the conversation, from zero.
     pub turn: u32,
+    /// The request's place in its session, if its class has conversations.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<SessionTurn>,
     /// What the request is for, besides making load.
     #[serde(default, skip_serializing_if = "RequestKind::is_ordinary")]
     pub kind: RequestKind,
@@ -149,6 +180,9 @@ pub struct Record {
     pub outcome: Outcome,
     /// Why the attempt failed, if it did.
     pub error: Option<Failure>,
+    /// Why the user hung up, if the request was abandoned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hang_up: Option<HangUp>,
     /// When the schedule wanted the request to be sent.
     #[serde(rename = "due_ms", with = "millis")]
     pub due: Time,
@@ -308,7 +342,7 @@ impl Record {
     pub fn useful_tokens(&self) -> u32 {
         match self.outcome {
             Outcome::Ok => self.output_tokens.unwrap_or(self.max_tokens),
-            Outcome::Cancelled => self.chunks,
+            Outcome::Cancelled | Outcome::Abandoned => self.chunks,
             Outcome::Error => 0,
         }
     }

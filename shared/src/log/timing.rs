@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::record::{Clock, Failure, Outcome, Record, TokenSource, per_token};
+use super::record::{Clock, Failure, HangUp, Outcome, Record, TokenSource, per_token};
 use crate::base::units::Time;
 
 /// If a reply has more tokens than this for each chunk, some of its tokens were never streamed.
@@ -46,6 +46,8 @@ pub enum Ending {
     Failed(Failure),
     /// loadline gave the attempt up.
     Cancelled,
+    /// The request's user hung up.
+    Abandoned(HangUp),
 }
 
 /// The times of a reply's chunks so far.
@@ -149,16 +151,19 @@ impl Timing {
     /// Completes `record`, which must say when the request was sent.
     pub fn finish(self, record: Record, ended: Time, ending: Ending) -> Record {
         let since_sent = |at: Option<Time>| Some(at?.saturating_sub(record.sent?));
+        let hang_up = if let Ending::Abandoned(reason) = ending { Some(reason) } else { None };
         let (outcome, error) = match ending {
             Ending::Completed => (Outcome::Ok, None),
             Ending::Failed(failure) => (Outcome::Error, Some(failure)),
             Ending::Cancelled => (Outcome::Cancelled, None),
+            Ending::Abandoned(_) => (Outcome::Abandoned, None),
         };
         let whole = outcome == Outcome::Ok;
         let (output_tokens, token_source) = self.output_tokens().unzip();
         Record {
             outcome,
             error,
+            hang_up,
             ended,
             ttft: since_sent(self.first),
             answer: since_sent(self.first_answer),

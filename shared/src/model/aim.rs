@@ -77,7 +77,7 @@ fn requests_of(forecast: &Forecast, traffic: Traffic) -> (Vec<Request>, Vec<bool
                 (0..requests, all.map(|request| (request, request.at_ms >= to_ms(warmup))));
             each.take_while(|&(_, is_measured)| !is_measured || left.next().is_some()).unzip()
         }
-        Window::Steered => Default::default(),
+        Window::Sessions { .. } | Window::Steered => Default::default(),
     }
 }
 

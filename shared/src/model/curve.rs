@@ -26,7 +26,7 @@ const STEEP_RISE: f64 = 2.0;
 /// Whether a curve can give the load of `objective`.
 pub(crate) fn supports(objective: Objective) -> bool {
     objective.allowed().fraction() >= MIN_ALLOWED
-        && objective.metric() != Some(Metric::Itl)
+        && objective.metric().is_none_or(Metric::is_per_request)
         && !objective.is_on_correctness()
 }
 

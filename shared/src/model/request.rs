@@ -97,7 +97,7 @@ impl Latency {
             Metric::Ttft | Metric::Answer => self.ttft,
             Metric::Tpot => self.tpot,
             Metric::Stall | Metric::Itl => self.stall,
-            Metric::E2el => self.e2el,
+            Metric::E2el | Metric::Session => self.e2el,
         })
     }
 }

@@ -13,6 +13,7 @@ use super::grading::Grader;
 use super::length::Length;
 use super::parsed::Plan;
 use super::target::Target;
+use super::turns::Turns;
 use super::values::By;
 use crate::base::text::Invalid;
 use crate::base::units::{Count, Share, Span};
@@ -146,7 +147,7 @@ fn check_target(target: &Target) -> Result<(), Invalid> {
 fn check_load(PlanFile { load, limits, .. }: &PlanFile) -> Result<(), Invalid> {
     let listed = load.listed_steps();
     let kinds = [
-        load.kind.is_some() || load.trace.is_some(),
+        load.kind.is_some() || (load.trace.is_some() && load.concurrency.is_none()),
         load.rate.is_some(),
         load.concurrency.is_some(),
         load.pattern.is_some(),
@@ -283,7 +284,7 @@ fn check_source(plan: &PlanFile, class: &Class) -> Result<(), Invalid> {
         "its weight is out of range",
         "Give one from 0.000001 to 1000000000, such as 1",
     )?;
-    let (has_data, max_turns) = (class.data.is_some(), class.turns.as_ref().map_or(1, Length::longest));
+    let (has_data, max_turns) = (class.data.is_some(), class.turn_limit().map_or(1, Length::longest));
     let lengths = [("workload", class.workload.is_some()), ("input_tokens", class.input_tokens.is_some())];
     let shape = [
         ("output_tokens", class.output_tokens.is_some()),
@@ -300,6 +301,17 @@ fn check_source(plan: &PlanFile, class: &Class) -> Result<(), Invalid> {
         let cause = format!("{key} cannot be used with a dataset, whose prompts are sent as they are");
         return Err(Invalid::new(cause, "Leave one of them out"));
     }
+    refuse(
+        class.turns == Some(Turns::All) && !has_data && plan.load.trace.is_none(),
+        "all turns are asked for, and there is no dataset that has turns",
+        "Add --data, or give a number of turns, such as --turns 4",
+    )?;
+    refuse(
+        class.patience == Some(Span(Duration::ZERO)),
+        "patience is zero",
+        "Give a time above zero, such as 5s",
+    )?;
+    at_most("context_window", class.context_window.map(Count::get), Length::MAX.into())?;
     at_most("turns", Some(max_turns.into()), MAX_TURNS.into())?;
     at_most("prefix_tokens", class.prefix_tokens.map(u64::from), Length::MAX.into())?;
     at_most("prefixes", Some(class.prefix_count()), MAX_PREFIXES)?;

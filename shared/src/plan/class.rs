@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::ops::{Not, RangeInclusive};
 use std::str::FromStr;
-use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,7 +14,9 @@ use super::grading::{CanaryShare, Grader};
 use super::length::Length;
 use super::preset::{PRESET_PREFIXES, Preset};
 use super::slo::Slo;
+use super::turns::Turns;
 use super::values::Text;
+use super::wait::{Cancel, WaitTime};
 use crate::base::text::{Invalid, number, some_number};
 use crate::base::units::{Count, Span};
 
@@ -23,7 +24,6 @@ const DEFAULT_INPUT_LENGTH: Length = Length::Fixed(256);
 const DEFAULT_OUTPUT_LENGTH: Length = Length::Fixed(128);
 /// A graded reply ends by itself, so its limit only has to leave room for a worked answer.
 const DEFAULT_GRADED_OUTPUT_LENGTH: Length = Length::Fixed(512);
-const MAX_THINK_SECONDS: u64 = 3600;
 /// Smaller images have too few pixels to differ from each other.
 const IMAGE_SIDE_PIXELS: RangeInclusive<u32> = 8..=8192;
 
@@ -60,10 +60,20 @@ pub struct Class {
     pub prefix_tokens: Option<u32>,
     /// The number of different shared prefixes.
     pub prefixes: Option<Count>,
-    /// The number of requests in a conversation.
-    pub turns: Option<Length>,
-    /// The wait after each reply: `2s` or `1s..5s`.
-    pub think: Option<Think>,
+    /// The number of requests in a conversation, or `all` for every turn of each row of `data`.
+    pub turns: Option<Turns>,
+    /// The wait after each reply: `2s`, `1s..5s` or `lognormal:3s~5s`.
+    pub think: Option<WaitTime>,
+    /// The length of each tool result, in tokens.
+    pub tool_tokens: Option<Length>,
+    /// The wait for the results of a reply’s tool calls, in place of `think`.
+    pub tool_time: Option<WaitTime>,
+    /// The tokens at which a synthetic conversation is compacted. For an agent, the default is the model’s context window.
+    pub context_window: Option<Count>,
+    /// The share of requests whose users hang up, and after what time: `10%:2s` or `10%:1s..5s`.
+    pub cancel: Option<Cancel>,
+    /// How long a user waits for the first token before leaving.
+    pub patience: Option<Span>,
     /// The number of synthetic images in each turn.
     #[serde(deserialize_with = "some_number")]
     pub images: Option<u32>,
@@ -101,6 +111,11 @@ impl Default for Class {
             prefixes: None,
             turns: None,
             think: None,
+            tool_tokens: None,
+            tool_time: None,
+            context_window: None,
+            cancel: None,
+            patience: None,
             images: None,
             image_size: None,
             model: None,
@@ -149,6 +164,41 @@ impl Class {
         self.canaries.map_or(0.0, |share| share.0.fraction())
     }
 
+    /// The limit on the turns of a conversation, if the class has one.
+    pub fn turn_limit(&self) -> Option<&Length> {
+        match &self.turns {
+            Some(Turns::UpTo(length)) => Some(length),
+            Some(Turns::All) | None => None,
+        }
+    }
+
+    /// Whether the class's conversations are an agent's: synthetic, with a length or a time for tool results.
+    pub fn is_agent(&self) -> bool {
+        self.data.is_none() && (self.tool_tokens.is_some() || self.tool_time.is_some())
+    }
+
+    /// Whether every reply is taken for a tool call. That is so for an agent whose requests offer the model no tools.
+    pub fn assumes_tool_calls(&self) -> bool {
+        let offers_tools = |extra: &ExtraBody| extra.0.get("tools").is_some_and(|tools| !tools.is_null());
+        self.is_agent() && !self.extra_body.as_ref().is_some_and(offers_tools)
+    }
+
+    /// Whether a conversation that outgrows the context window is compacted.
+    pub fn compacts(&self) -> bool {
+        self.is_agent() || self.context_window.is_some()
+    }
+
+    /// Whether any of the class's users give up on requests.
+    pub fn has_users_who_leave(&self) -> bool {
+        self.cancel.is_some() || self.patience.is_some()
+    }
+
+    /// Unsets all that makes the class more than single requests that run to their end.
+    pub fn clear_conversations(&mut self) {
+        (self.turns, self.think, self.tool_tokens, self.tool_time) = (None, None, None, None);
+        (self.context_window, self.cancel, self.patience) = (None, None, None);
+    }
+
     /// Unsets the dataset, and the keys that describe it.
     pub fn clear_data(&mut self) {
         (self.data, self.prompt_field, self.expect_field, self.shuffle) = (None, None, None, false);
@@ -188,6 +238,11 @@ impl Class {
         if preset.prefix_tokens.is_some() && self.prefix_length() > 0 {
             self.prefixes = self.prefixes.or(Count::new(PRESET_PREFIXES));
         }
+        if let Some(agent) = preset.agent {
+            self.turns.get_or_insert(Turns::UpTo(agent.turns));
+            self.tool_tokens.get_or_insert(agent.tool_tokens);
+            self.tool_time.get_or_insert(agent.tool_time);
+        }
     }
 }
 
@@ -198,51 +253,6 @@ pub(super) fn check_budgets(classes: &[Class]) -> Result<(), Invalid> {
         checked.map_err(|invalid| if classes.len() > 1 { invalid.in_class(&class.name) } else { invalid })
     })
 }
-
-/// The wait between a reply and the next request: fixed, as in `2s`, or uniform, as in `1s..5s`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub struct Think {
-    /// The shortest wait.
-    pub low: Duration,
-    /// The longest wait.
-    pub high: Duration,
-}
-
-impl Think {
-    /// The wait at a quantile from 0 to 1.
-    pub fn at(self, quantile: f64) -> Duration {
-        self.low + (self.high - self.low).mul_f64(quantile)
-    }
-}
-
-impl FromStr for Think {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        let (low, high) = text.split_once("..").unwrap_or((text, text));
-        match (low.parse(), high.parse()) {
-            (Ok(Span(low)), Ok(Span(high))) if low <= high && high.as_secs() <= MAX_THINK_SECONDS => {
-                Ok(Self { low, high })
-            }
-            _ => Err(Invalid::value(
-                text,
-                "a think time",
-                "Write 2s, or a rising range with both units, such as 1s..5s, of at most an hour",
-            )),
-        }
-    }
-}
-
-impl Display for Think {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.low == self.high {
-            true => Span(self.low).fmt(f),
-            false => write!(f, "{}..{}", Span(self.low), Span(self.high)),
-        }
-    }
-}
-
-stored_as_text!(Think);
 
 /// The size of an image: `1024x768`, or `512` for a square.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -15,6 +15,7 @@ use super::endpoint::Api;
 use super::length::Length;
 use super::load::LoadPlan;
 use super::target::Target;
+use super::turns::Turns;
 use super::values::Effort;
 
 /// The values that loadline filled in by itself. A key that still has such a value is taken as not set.
@@ -42,7 +43,7 @@ pub struct Inferred {
     pub output_tokens: BTreeMap<String, Length>,
     /// The default numbers of turns, by class name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub turns: BTreeMap<String, Length>,
+    pub turns: BTreeMap<String, Turns>,
 }
 
 impl Inferred {

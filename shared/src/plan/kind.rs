@@ -31,6 +31,8 @@ pub enum RunKind {
         counts: List<Count>,
         /// The arrivals that the tool of an imported run reported. loadline itself does not pace users.
         imported_arrival: Arrival,
+        /// The path of a trace whose sessions the users send one after another.
+        trace: Option<String>,
         /// The warm-up and the length of each step.
         timing: StepTiming,
     },
@@ -164,8 +166,8 @@ impl RunKind {
                 timing,
             }),
             (_, LoadPlan { rate: Some(rates), .. }) => Self::Rates { rates, arrival, timing },
-            (_, LoadPlan { concurrency: Some(counts), .. }) => {
-                Self::Users { counts, imported_arrival: arrival, timing }
+            (_, LoadPlan { concurrency: Some(counts), trace, .. }) => {
+                Self::Users { counts, imported_arrival: arrival, trace, timing }
             }
             (_, LoadPlan { pattern: Some(pattern), .. }) => Self::Pattern { pattern, arrival, warmup },
             (_, LoadPlan { trace: Some(path), speed: speeds, .. }) => Self::Trace { path, speeds, timing },
@@ -232,10 +234,10 @@ impl RunKind {
         }
     }
 
-    /// The path of the trace that is replayed or swept.
+    /// The path of the trace that the requests come from.
     pub fn trace(&self) -> Option<&str> {
         match self {
-            Self::Sweep(sweep) => sweep.trace.as_deref(),
+            Self::Sweep(SweepOptions { trace, .. }) | Self::Users { trace, .. } => trace.as_deref(),
             Self::Trace { path, .. } => Some(path),
             _ => None,
         }

@@ -5,9 +5,8 @@ mod weighted;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use statrs::distribution::{ContinuousCDF, Normal};
-
 pub use self::weighted::{Histogram, Weighted};
+use crate::base::stats::{lognormal, normal};
 use crate::base::text::Invalid;
 
 /// The number of evenly spaced quantiles by which a distribution is integrated.
@@ -56,14 +55,14 @@ impl Length {
     /// The length at a quantile from 0 to 1.
     pub fn at(&self, quantile: f64) -> u32 {
         let quantile = quantile.clamp(1e-9, 1.0 - 1e-9);
-        let z = || Normal::standard().inverse_cdf(quantile);
         match *self {
             Self::Fixed(length) => length,
             Self::Uniform { low, high } => low + (quantile * f64::from(high - low + 1)) as u32,
-            Self::Normal { mean, deviation } => rounded(f64::from(mean) + z() * f64::from(deviation)),
+            Self::Normal { mean, deviation } => {
+                rounded(f64::from(mean) + normal(quantile) * f64::from(deviation))
+            }
             Self::Lognormal { mean, deviation } => {
-                let log_variance = (f64::from(deviation) / f64::from(mean)).powi(2).ln_1p();
-                rounded(f64::from(mean) * (z() * log_variance.sqrt() - log_variance / 2.0).exp())
+                rounded(lognormal(mean.into(), deviation.into(), quantile))
             }
             Self::Weighted(ref weighted) => weighted.at(quantile),
         }

@@ -91,7 +91,7 @@ impl LoadPlan {
     /// The number of times that the trace is replayed.
     pub(super) fn replays(&self) -> usize {
         match &self.speed {
-            _ if self.trace.is_none() || self.is_sweep() => 0,
+            _ if self.trace.is_none() || self.is_sweep() || self.concurrency.is_some() => 0,
             Some(List(speeds)) => speeds.len(),
             None => 1,
         }

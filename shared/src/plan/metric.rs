@@ -16,6 +16,8 @@ enum Scope {
     WithinStream,
     /// The metric has many values in each reply, and they are pooled over a step.
     Pooled,
+    /// The metric covers a whole conversation, so no single request has a value.
+    Session,
 }
 
 /// What the table says of one metric.
@@ -123,6 +125,13 @@ metrics! {
         covers: "Request to the end of the reply",
         scope: Scope::FromSend,
     }
+    /// The time from when a conversation fell due to the end of its last reply, with the waits between its turns.
+    Session(session, "session", "session_ms") {
+        short_name: "Session",
+        long_name: "Time of a whole session",
+        covers: "The first request to the last reply, with tools and think time",
+        scope: Scope::Session,
+    }
 }
 
 impl Metric {
@@ -150,6 +159,16 @@ impl Metric {
     /// Whether the metric's values are pooled over a step, so that no single request has one.
     pub fn is_pooled(self) -> bool {
         self.definition().scope == Scope::Pooled
+    }
+
+    /// Whether the metric lies within the stream of a reply.
+    pub fn is_within_stream(self) -> bool {
+        matches!(self.definition().scope, Scope::WithinStream | Scope::Pooled)
+    }
+
+    /// Whether each request has a value of its own.
+    pub fn is_per_request(self) -> bool {
+        matches!(self.definition().scope, Scope::FromSend | Scope::WithinStream)
     }
 
     /// The metric by which a single request is compared with a limit on this one. For pooled gaps, that is the longest.

@@ -124,7 +124,8 @@ impl Plan {
         self.classes.truncate(1);
         for class in &mut self.classes {
             class.clear_source();
-            (class.turns, class.think, class.grader, class.canaries) = (None, None, None, None);
+            class.clear_conversations();
+            (class.grader, class.canaries) = (None, None);
             (class.input_tokens, class.output_tokens) = (Some(SHORT_INPUT), output.clone());
         }
         self

@@ -1,6 +1,9 @@
 //! Named workloads. `docs/reference/workloads.md` gives the source of each one's lengths.
 
+use std::time::Duration;
+
 use super::length::Length;
+use super::wait::WaitTime;
 
 /// The number of different prefixes in a preset that has a shared prefix.
 pub(super) const PRESET_PREFIXES: u64 = 4;
@@ -18,6 +21,8 @@ keywords! {
         Summary = "summary",
         /// An agent, whose prompts share a long prefix.
         Agent = "agent",
+        /// A coding agent, whose context grows with each tool result until its task is done.
+        CodingAgent = "coding-agent",
     }
 }
 
@@ -26,6 +31,34 @@ pub(super) struct PresetLengths {
     pub input: Length,
     pub output: Length,
     pub prefix_tokens: Option<u32>,
+    pub agent: Option<AgentLengths>,
+}
+
+/// What a preset of whole sessions adds.
+pub(super) struct AgentLengths {
+    pub turns: Length,
+    pub tool_tokens: Length,
+    pub tool_time: WaitTime,
+}
+
+/// Each range of a length runs from one percentile of the published trace to the next.
+fn coding_agent() -> PresetLengths {
+    let length = |text: &str| text.parse().expect("a preset's lengths are valid");
+    PresetLengths {
+        input: length("540..2700:25,2700..3800:25,3800..5200:25,5200..7200:15,7200..11800:10"),
+        output: length("105..137:25,137..216:25,216..430:25,430..900:15,900..1540:5,1540..3660:5"),
+        prefix_tokens: Some(15_200),
+        agent: Some(AgentLengths {
+            turns: length("1..2:25,3..7:25,8..21:25,22..41:15,42..60:10"),
+            tool_tokens: length(
+                "27..112:25,112..375:25,375..1190:25,1190..3230:15,3230..6160:5,6160..16700:5",
+            ),
+            tool_time: WaitTime::Lognormal {
+                mean: Duration::from_millis(2800),
+                deviation: Duration::from_millis(5100),
+            },
+        }),
+    }
 }
 
 /// A uniform length from 0.5 × `tokens` to 1.5 × `tokens`.
@@ -42,6 +75,7 @@ impl Preset {
             Self::Rag => "RAG",
             Self::Summary => "Summaries",
             Self::Agent => "Agent",
+            Self::CodingAgent => "Coding agent",
         }
     }
 
@@ -53,7 +87,8 @@ impl Preset {
             Self::Summary => (None, 781, 56),
             // The published prompts have 8,596 tokens, of which 59% are shared.
             Self::Agent => (Some(5072), 3524, 182),
+            Self::CodingAgent => return coding_agent(),
         };
-        PresetLengths { input: around(input), output: around(output), prefix_tokens }
+        PresetLengths { input: around(input), output: around(output), prefix_tokens, agent: None }
     }
 }

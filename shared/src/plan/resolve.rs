@@ -6,6 +6,7 @@ use super::endpoint::Address;
 use super::file::PlanFile;
 use super::length::Length;
 use super::parsed::Plan;
+use super::turns::Turns;
 use super::values::Effort;
 use crate::base::text::Invalid;
 
@@ -49,14 +50,18 @@ impl PlanFile {
         for class in &mut self.classes {
             // A batch sends only the first turn of each row of a dataset.
             if is_batch && class.data.is_some() && class.turns.is_none() {
-                class.turns = Some(Length::Fixed(1));
-                self.inferred.turns.insert(class.name.clone(), Length::Fixed(1));
+                class.turns = Some(Turns::ONE);
+                self.inferred.turns.insert(class.name.clone(), Turns::ONE);
             }
             if self.load.trace.is_some() {
                 continue;
             }
             // The lengths of a preset count as chosen.
             class.expand_preset();
+            // Only the first turn of a preset's sessions can be sent in a batch.
+            if is_batch && class.is_agent() {
+                class.clear_conversations();
+            }
             if class.data.is_none() {
                 class.input_tokens = Some(class.input_length());
             }

@@ -117,10 +117,16 @@ impl Objective {
         matches!(self, Self::Correct(_))
     }
 
+    /// Whether this is an objective on whole sessions.
+    pub fn is_on_sessions(self) -> bool {
+        self.metric() == Some(Metric::Session)
+    }
+
     /// The noun for the samples among which misses are counted.
     pub fn counts(self) -> &'static str {
         match self {
             Self::Latency { metric: Metric::Itl, .. } => "chunk gap",
+            Self::Latency { metric: Metric::Session, .. } => "session",
             Self::Latency { .. } | Self::Errors(_) => "request",
             Self::Correct(_) => "graded request",
         }
@@ -235,6 +241,15 @@ impl Slo {
         limits.max()
     }
 
+    /// The longest of the limits on a whole session, if there is any.
+    pub fn session_limit(&self) -> Option<Duration> {
+        let limits = self.0.iter().filter_map(|&objective| match objective {
+            Objective::Latency { metric: Metric::Session, limit, .. } => Some(limit),
+            _ => None,
+        });
+        limits.max()
+    }
+
     /// The objective on correct replies, if there is one.
     pub fn on_correctness(&self) -> Option<Objective> {
         self.0.iter().copied().find(|objective| objective.is_on_correctness())
@@ -243,7 +258,7 @@ impl Slo {
     /// The limits that a single request is held to: for each metric, that of its highest percentile.
     pub fn request_limits(&self) -> Vec<Objective> {
         let is_highest = |(metric, percentile): (Metric, Share)| {
-            metric != Metric::Itl && self.limit_on(metric).is_some_and(|limit| limit.0 == percentile)
+            metric.is_per_request() && self.limit_on(metric).is_some_and(|limit| limit.0 == percentile)
         };
         self.0.iter().copied().filter(|objective| objective.latency().is_none_or(is_highest)).collect()
     }

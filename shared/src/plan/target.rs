@@ -33,6 +33,8 @@ pub struct Target {
     pub stream_options: bool,
     /// Whether a chat reply's length is sent as `max_completion_tokens`, and not as `max_tokens`.
     pub use_max_completion_tokens: bool,
+    /// Whether requests of the Messages API mark what later requests will repeat, so that Anthropic caches it.
+    pub cache_marks: bool,
     /// Whether a trial request is sent first.
     pub probe: bool,
     /// How long to wait for a server that is not ready.
@@ -76,6 +78,7 @@ impl Default for Target {
             ignore_eos: true,
             stream_options: true,
             use_max_completion_tokens: false,
+            cache_marks: true,
             probe: true,
             wait: None,
             timeout: DEFAULT_TIMEOUT,

@@ -9,6 +9,7 @@ use super::engines::{self, Engine};
 use super::file::PlanFile;
 use super::length::Length;
 use super::settings::{self, setting};
+use super::turns::Turns;
 use super::values::{By, Method, Mode, Peak};
 use crate::base::text::Invalid;
 
@@ -77,8 +78,8 @@ static RULES: &[Rule] = &[
             Keys(&["duration", "requests", "warmup", "arrival", "retries", "metrics-url", "no-metrics", "slo", "budget"]),
             Keys(&["canaries", "expect-field", "grader"]),
             FlagOnly("budget-note"),
-            ClassKeys(&["turns"], |class| is_above_one(class.turns.as_ref())),
-            Keys(&["think"]),
+            ClassKeys(&["turns"], |class| class.turns.as_ref().is_some_and(|turns| *turns != Turns::ONE)),
+            Keys(&["think", "tool-tokens", "tool-time", "context-window", "cancel", "patience"]),
         ],
     },
     Rule {
@@ -104,7 +105,7 @@ static RULES: &[Rule] = &[
     Rule {
         why: "in a sweep with no steps and no objectives, which only finds capacity",
         holds: |plan| plan.load.steps == Some(0) && plan.classes.iter().all(|class| class.slo.is_none()),
-        affects: &[Keys(&["duration", "requests", "warmup", "arrival", "think", "canaries"]), FlagOnly("by"), FlagOnly("method")],
+        affects: &[Keys(&["duration", "requests", "warmup", "arrival", "think", "canaries", "cancel", "patience"]), FlagOnly("by"), FlagOnly("method")],
     },
     Rule {
         why: "where a pattern says how long each of its steps lasts",
@@ -123,8 +124,23 @@ static RULES: &[Rule] = &[
     },
     Rule {
         why: "without conversations or a fixed number of users",
-        holds: |plan| !has_users(plan) && !plan.classes.iter().any(may_have_conversations),
+        holds: |plan| !has_users(plan) && !has_sessions(plan),
         affects: &[Keys(&["think"])],
+    },
+    Rule {
+        why: "without --turns, a dataset of conversations or a trace",
+        holds: |plan| !has_sessions(plan),
+        affects: &[Keys(&["tool-tokens", "tool-time", "context-window"])],
+    },
+    Rule {
+        why: "with a trace, which gives each request’s lengths",
+        holds: |plan| plan.load.trace.is_some(),
+        affects: &[Keys(&["tool-tokens", "context-window"])],
+    },
+    Rule {
+        why: "with a dataset, whose conversations are sent as they are",
+        holds: |plan| plan.classes.iter().all(|class| class.data.is_some()),
+        affects: &[Keys(&["context-window"])],
     },
     Rule {
         why: "without --data",
@@ -166,6 +182,11 @@ static RULES: &[Rule] = &[
         affects: &[Keys(&["use-max-completion-tokens"])],
     },
     Rule {
+        why: "outside the Messages API",
+        holds: |plan| !uses_api(plan, |api| api == Api::Messages),
+        affects: &[Keys(&["no-cache-marks"])],
+    },
+    Rule {
         why: "outside a stream of the chat or the completions API",
         holds: |plan| !plan.target.stream || !uses_api(plan, |api| matches!(api, Api::Chat | Api::Completions)),
         affects: &[Keys(&["no-stream-options"])],
@@ -191,7 +212,7 @@ static RULES: &[Rule] = &[
     },
 ];
 
-/// A saved batch has `turns = 1` and a saved embedding run `output_tokens = 1`, so a length of 1 gets no note.
+/// A saved embedding run has `output_tokens = 1`, so a length of 1 gets no note.
 fn is_above_one(length: Option<&Length>) -> bool {
     length.is_some_and(|length| length.longest() > 1)
 }
@@ -213,8 +234,14 @@ fn has_paced_arrivals(plan: &PlanFile) -> bool {
     load.pattern.is_some() || load.rates().any(f64::is_finite) || (load.is_sweep() && !has_users(plan))
 }
 
-fn may_have_conversations(class: &Class) -> bool {
-    class.turns.as_ref().map_or(class.data.is_some(), |turns| turns.longest() > 1)
+/// Whether any conversation may have a second turn.
+fn has_sessions(plan: &PlanFile) -> bool {
+    let may_have_turns = |class: &Class| {
+        let mut class = class.clone();
+        class.expand_preset();
+        class.turn_limit().map_or(class.data.is_some(), |turns| turns.longest() > 1)
+    };
+    plan.load.trace.is_some() || plan.classes.iter().any(may_have_turns)
 }
 
 fn has_no_data(class: &Class) -> bool {

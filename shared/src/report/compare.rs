@@ -1,6 +1,7 @@
 //! Compares runs with a base, and decides whether any is worse. `docs/methods/comparisons.md` has the method.
 
 mod absence;
+mod cache_use;
 mod costs;
 mod estimates;
 mod figure;
@@ -20,6 +21,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 pub use self::absence::Absence;
+pub use self::cache_use::CacheUse;
 pub use self::costs::Costs;
 pub use self::figure::{Figure, Statistic, Subject};
 pub use self::lineup::Lineup;

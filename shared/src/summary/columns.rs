@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cells::{Counts, Labels, Times};
 use super::sample::e2el;
-use super::{Sample, SampleOutcome, Samples, ServerFailure};
+use super::{CacheLookup, Sample, SampleOutcome, Samples, ServerFailure};
 use crate::base::units::{Span, Time, to_ms, to_nanos};
 use crate::log::check::{Check, Defect, Grade, RequestKind};
 use crate::log::record::Record;
@@ -29,6 +29,9 @@ pub struct Columns {
     /// Without reasoning that is always zero, and a column of equal values is kept only once.
     latency: PerMetric<Times>,
     turn: Counts,
+    pause: Times,
+    cache_lookup: Counts,
+    new_tokens: Counts,
     input_tokens: Counts,
     cached_tokens: Counts,
     output_tokens: Counts,
@@ -70,6 +73,9 @@ impl Columns {
         let stored = PerMetric { answer, e2el: None, ..sample.latency };
         Metric::ALL.iter().for_each(|&metric| self.latency[metric].push(stored[metric]));
         self.turn.push(sample.turn);
+        self.pause.push(sample.pause);
+        self.cache_lookup.push(sample.cache_lookup.map(|lookup| lookup as u32));
+        self.new_tokens.push(sample.new_tokens);
         self.input_tokens.push(sample.input_tokens);
         self.cached_tokens.push(sample.cached_tokens);
         self.output_tokens.push(sample.output_tokens);
@@ -183,6 +189,9 @@ impl Columns {
             read_lag: self.read_lag.only(rows),
             latency: PerMetric::from_fn(|metric| self.latency[metric].only(rows)),
             turn: self.turn.only(rows),
+            pause: self.pause.only(rows),
+            cache_lookup: self.cache_lookup.only(rows),
+            new_tokens: self.new_tokens.only(rows),
             input_tokens: self.input_tokens.only(rows),
             cached_tokens: self.cached_tokens.only(rows),
             output_tokens: self.output_tokens.only(rows),
@@ -241,6 +250,9 @@ impl Row<'_> {
             lag: columns.lag.get(row).unwrap_or_default(),
             latency: PerMetric { answer, e2el: e2el(self.outcome(), age, delay), ..stored },
             turn: columns.turn.get(row).unwrap_or_default(),
+            pause: columns.pause.get(row),
+            cache_lookup: columns.cache_lookup.one_of(row, &CacheLookup::ALL),
+            new_tokens: columns.new_tokens.get(row),
             input_tokens: columns.input_tokens.get(row),
             cached_tokens: columns.cached_tokens.get(row),
             output_tokens: columns.output_tokens.get(row),

@@ -94,7 +94,7 @@ impl Observations {
             Outcome::Ok => Served::Untimed,
             Outcome::Error if sample.is_shed() && record.is_last() => Served::Refused,
             Outcome::Error => Served::Failed,
-            Outcome::Cancelled => Served::Cancelled,
+            Outcome::Cancelled | Outcome::Abandoned => Served::Cancelled,
         };
         if self.attempts.len() >= MAX_OBSERVATIONS {
             self.incomplete_from_ms = Some(self.incomplete_from_ms.map_or(sent_ms, |from| from.min(sent_ms)));

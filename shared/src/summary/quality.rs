@@ -30,6 +30,11 @@ pub struct Quality {
 }
 
 impl Quality {
+    /// The number of graded replies that were not correct.
+    pub fn wrong(self) -> u64 {
+        self.graded - self.correct
+    }
+
     /// Counts `checks`. Returns `None` if there are none.
     pub fn of(checks: impl IntoIterator<Item = Check>) -> Option<Self> {
         let mut quality = Self::default();

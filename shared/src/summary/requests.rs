@@ -13,6 +13,7 @@ impl Requests {
             ok: count(&[SampleOutcome::Ok]),
             error: count(&[SampleOutcome::Failed, SampleOutcome::ClientFault]),
             cancelled: count(&[SampleOutcome::Cancelled]),
+            abandoned: count(&[SampleOutcome::HungUp, SampleOutcome::OutOfPatience]),
         }
     }
 }

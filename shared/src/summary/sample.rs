@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::CacheLookup;
 use crate::base::units::Time;
 use crate::log::check::{Check, Grade, RequestKind};
-use crate::log::record::{ErrorKind, Outcome, Record};
+use crate::log::record::{ErrorKind, HangUp, Outcome, Record};
 use crate::plan::metric::{Metric, PerMetric};
 
 /// How an attempt ended, with the generator's own failures set apart from the server's.
@@ -21,6 +22,18 @@ pub enum SampleOutcome {
     ClientFault,
     /// loadline gave the attempt up.
     Cancelled,
+    /// The user hung up after a set time.
+    HungUp,
+    /// The user hung up because no token had come.
+    OutOfPatience,
+}
+
+impl SampleOutcome {
+    /// Whether the attempt was ended from outside while nothing was wrong with it, so that it would have gone on.
+    #[inline]
+    pub fn is_interrupted(self) -> bool {
+        matches!(self, Self::Cancelled | Self::HungUp)
+    }
 }
 
 /// How a server failed an attempt, in the classes that matter for telling overload from an outage.
@@ -71,10 +84,17 @@ pub struct Sample {
     pub lag: Duration,
     /// The longest that the generator was late for a read that then could not time its chunks.
     pub read_lag: Duration,
-    /// The request's value of each metric. A pooled metric has none, and only a success has a TPOT or an E2EL.
+    /// The request's value of each metric. A pooled metric has none, and only a success has a TPOT or an E2EL. Only the
+    /// sample of a whole session has a value of `session`.
     pub latency: PerMetric<Option<Duration>>,
     /// The turn within the conversation, from zero.
     pub turn: u32,
+    /// The wait since the last reply of the same conversation.
+    pub pause: Option<Duration>,
+    /// What the server's cache held of the conversation's earlier turns.
+    pub cache_lookup: Option<CacheLookup>,
+    /// The prompt tokens that no cache could have held.
+    pub new_tokens: Option<u32>,
     /// The prompt's length as the server counted it, or else as it was planned.
     pub input_tokens: Option<u32>,
     /// The prompt tokens that the server found in its cache.
@@ -102,6 +122,7 @@ impl Sample {
     #[inline]
     pub fn counts_for(&self, metric: Metric) -> bool {
         match self.kind {
+            _ if metric == Metric::Session => self.latency.session.is_some(),
             RequestKind::Ordinary | RequestKind::Question => true,
             RequestKind::Canary if self.replaces_recorded => false,
             RequestKind::Canary => {
@@ -166,6 +187,8 @@ impl From<&Record> for Sample {
             Outcome::Error if record.failed_with(ErrorKind::Client) => SampleOutcome::ClientFault,
             Outcome::Error => SampleOutcome::Failed,
             Outcome::Cancelled => SampleOutcome::Cancelled,
+            Outcome::Abandoned if record.hang_up == Some(HangUp::Patience) => SampleOutcome::OutOfPatience,
+            Outcome::Abandoned => SampleOutcome::HungUp,
         };
         let Record { attempt, due, lag, read_lag, ttft, answer, turn, output_tokens, .. } = *record;
         let cached_tokens = record.cached_tokens.filter(|&cached| Some(cached) <= record.input_tokens);
@@ -192,8 +215,12 @@ impl From<&Record> for Sample {
                 itl: None,
                 stall: record.stall(),
                 e2el: e2el(outcome, age, delay),
+                session: None,
             },
             turn,
+            pause: record.session.and_then(|session| session.pause),
+            cache_lookup: None,
+            new_tokens: None,
             input_tokens,
             cached_tokens,
             output_tokens,

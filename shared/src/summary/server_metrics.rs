@@ -15,6 +15,11 @@ const MAX_RESETS: usize = 2;
 /// If two scrapes lie further apart than this, the rise between them may belong to an earlier step, and is left out.
 const MAX_INTERVAL: Duration = Duration::from_secs(5);
 
+/// The KV cache is under pressure from this mean use.
+const FULL_CACHE: f64 = 0.9;
+/// The KV cache is also under pressure from this many preemptions for each request.
+const PREEMPTIONS_PER_REQUEST: f64 = 0.01;
+
 /// The scrapes of one metrics URL.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Source {
@@ -56,6 +61,15 @@ pub struct ServerFigures {
     pub gpu_use: Option<f64>,
     /// The mean power that all the GPUs drew together.
     pub gpu_watts: Option<f64>,
+}
+
+impl ServerFigures {
+    /// Whether the KV cache was full, or preempted some of this many `requests`.
+    pub(crate) fn is_kv_cache_full(self, requests: f64) -> bool {
+        let preempts =
+            self.preemptions.is_some_and(|count| count >= (requests * PREEMPTIONS_PER_REQUEST).max(1.0));
+        preempts || self.kv_use.is_some_and(|used| used >= FULL_CACHE)
+    }
 }
 
 impl Source {
@@ -115,6 +129,16 @@ impl Metrics {
     /// Each source that has been scraped, with its index.
     pub fn sources(&self) -> impl Iterator<Item = (usize, &Source)> {
         self.0.iter().map(|(&number, source)| (number as usize, source))
+    }
+
+    /// Each scrape's time, with the requests that the server was serving or had queued. It is empty unless a single source
+    /// counts them, because the scrapes of several sources have different times.
+    pub(crate) fn requests_held(&self) -> Vec<(Time, f64)> {
+        let counting = self.0.values().filter_map(|source| {
+            source.series.get(&Series::Running).zip(source.series.get(&Series::Waiting))
+        });
+        let [(running, waiting)] = counting.collect::<Vec<_>>()[..] else { return Vec::new() };
+        running.iter().zip(waiting).filter(|(a, b)| a.0 == b.0).map(|(a, b)| (a.0, a.1 + b.1)).collect()
     }
 
     /// The figures from `from` to `until`. A figure is missing if any source that has its series gave no scrape in

@@ -177,20 +177,20 @@ impl Setup {
 }
 
 impl ClassSetup {
-    /// The tokens of a prompt, and how many of them no earlier request had. Returns `None` for a class with images,
+    /// The tokens of a prompt that no earlier request had. Returns `None` for a class with images,
     /// because only the server knows how many tokens an image is.
-    pub(super) fn new_in_prompt(&self, record: &Record, template: Option<u32>) -> Option<(u32, u32)> {
+    pub(super) fn new_in_prompt(&self, record: &Record, template: Option<u32>) -> Option<u32> {
         let planned = Some(record.planned_input_tokens).filter(|&planned| planned > 0 && !self.has_images)?;
         let new = planned.saturating_sub(record.reusable_tokens);
         Some(match record.input_tokens {
-            None => (planned, new),
+            None => new,
             Some(counted) => {
                 let beyond =
                     if self.has_data { 0 } else { counted.saturating_sub(planned).min(MAX_TEMPLATE_TOKENS) };
                 // Each turn has a template of its own, and the planned length may be only an estimate. So the planned
                 // share of new tokens is applied to the counted text.
                 let text = counted.saturating_sub(template.unwrap_or(0).max(beyond));
-                (counted, (u64::from(text) * u64::from(new) / u64::from(planned)) as u32)
+                (u64::from(text) * u64::from(new) / u64::from(planned)) as u32
             }
         })
     }

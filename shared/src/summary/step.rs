@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     BatchTotals, Columns, Extremes, Observations, Recording, Recordings, Row, Sample, SampleOutcome, Samples,
-    Slowest, Sums, Typical, samples_of, unknown_class,
+    Sessions, Slowest, Typical, samples_of, unknown_class,
 };
 use crate::base::stats::Gaps;
 use crate::base::text::Invalid;
@@ -74,14 +74,27 @@ pub struct ClassSummary {
     pub long_streams: u64,
     /// The number of streams that showed buffering.
     pub buffered: u64,
-    /// The prompt tokens of the successes as `expected`, and the part that no cache could have held as `found`.
-    pub prompts: Sums,
     /// The number of successes that ended in the window, whenever they fell due.
     pub completions: u64,
     /// The number of `completions` that had no count of their tokens.
     pub uncounted: u64,
     /// The output tokens that arrived in the window.
     pub tokens: f64,
+    /// The sessions that began in the step.
+    pub sessions: Sessions,
+    /// The measured requests whose users hung up.
+    pub abandoned: Vec<AbandonedReply>,
+}
+
+/// A reply whose user hung up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AbandonedReply {
+    /// When the user hung up.
+    pub at: Time,
+    /// The output tokens that had not come by then.
+    pub tokens_left: u32,
+    /// Whether any token had come.
+    pub had_begun: bool,
 }
 
 pub(crate) type NamedClass<'a> = (&'a String, &'a ClassSummary);
@@ -115,6 +128,11 @@ impl StepSummary {
     /// The number of measured requests that were not the first turn of a conversation.
     pub(crate) fn later_turns(&self) -> usize {
         self.classes.values().map(|class| class.requests.later_turns()).sum()
+    }
+
+    /// Whether any session began in the step.
+    pub fn has_sessions(&self) -> bool {
+        self.classes.values().any(|class| !class.sessions.is_empty())
     }
 
     /// The step's load as one number: its users, or its rate if that is constant and finite.
@@ -155,9 +173,17 @@ impl ClassSummary {
         self.recordings.get(&self.requests, typical)
     }
 
-    pub(super) fn add_measured(&mut self, record: &Record, sample: &Sample, prompt: Option<(u32, u32)>) {
+    pub(super) fn add_measured(&mut self, record: &Record, sample: &Sample) {
         self.requests.push(record, sample);
         self.slowest.add(record, sample);
+        if record.hang_up.is_some() && record.sent.is_some() {
+            let tokens_left = record.max_tokens.saturating_sub(record.chunks);
+            self.abandoned.push(AbandonedReply {
+                at: record.ended,
+                tokens_left,
+                had_begun: record.chunks > 0,
+            });
+        }
         if record.is_ok() {
             self.recordings.add(record, sample);
             if self.excused_gaps.is_some() || !record.read_lag.is_zero() {
@@ -169,9 +195,6 @@ impl ClassSummary {
                 self.buffered += u64::from(is_buffered);
             }
             record.token_gaps().for_each(|gap| self.gaps.add(gap));
-            if let Some((tokens, new)) = prompt {
-                self.prompts.add(tokens, new);
-            }
         }
     }
 

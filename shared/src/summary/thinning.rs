@@ -58,6 +58,8 @@ impl ClassSummary {
             retried: self.retried.only(&[]),
             slowest: self.slowest.clone(),
             recordings: self.recordings.clone(),
+            sessions: self.sessions.examples_only(),
+            abandoned: Vec::new(),
             gaps: self.gaps.clone(),
             excused_gaps: self.excused_gaps.clone(),
             ..*self

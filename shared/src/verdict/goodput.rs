@@ -2,55 +2,69 @@
 
 use super::{Conformance, Judge, Tally, is_held_to};
 use crate::base::stats::ratio;
-use crate::plan::metric::Metric;
 use crate::plan::slo::{Objective, Slo};
-use crate::summary::{SampleOutcome, Samples};
+use crate::summary::{Sample, SampleOutcome, Samples};
+
+/// Some of an SLO's limits, from which a success may be exempt as a whole, and how the other successes did.
+struct LimitGroup {
+    limits: Vec<Objective>,
+    tally: Tally,
+}
+
+impl LimitGroup {
+    /// Counts a success. Returns `None` if it is exempt.
+    fn add(&mut self, judge: Judge, success: &Sample) -> Option<Conformance> {
+        let is_held = self.limits.iter().all(|&limit| is_held_to(success, limit));
+        let conformance = is_held.then(|| judge.conformance(success, &self.limits))?;
+        self.tally.count(conformance);
+        Some(conformance)
+    }
+
+    /// The chance that a success with no known miss meets these limits. `None` if no success shows it.
+    fn chance(&self, is_exempt: bool) -> Option<f64> {
+        if is_exempt { ratio(self.tally.within as f64, self.tally.determined() as f64) } else { Some(1.0) }
+    }
+}
 
 impl Judge {
-    /// The tally that goodput and attainment come from. It is empty if the only latency limit is on pooled gaps, which
-    /// says nothing about any single request.
+    /// The tally that goodput and attainment come from. It is empty if the only latency limits are on pooled gaps or on
+    /// whole sessions, which say nothing about any single request.
     ///
     /// A success may be exempt from the limits on latency, as a canary is, or from that on correct replies, as a request
     /// without an answer is. It is then taken to miss them as often as the other successes do. Otherwise a server that
     /// gets every canary wrong would keep nearly all of its goodput.
     pub(crate) fn conforming(self, samples: impl Samples, slo: &Slo) -> Tally {
         let limits = slo.request_limits();
-        if limits.iter().all(|limit| limit.metric().is_none()) && slo.limit_on(Metric::Itl).is_some() {
+        let has_latency = |objectives: &[Objective]| objectives.iter().any(|limit| limit.metric().is_some());
+        if has_latency(slo.objectives()) && !has_latency(&limits) {
             return Tally::default();
         }
-        let groups: [Vec<Objective>; 2] =
-            <(Vec<_>, Vec<_>)>::into(limits.iter().partition(|limit| !limit.is_on_correctness()));
-        let (mut all, mut by_group) = (Tally::default(), [Tally::default(); 2]);
-        // The successes that miss nothing, by whether they are exempt from the first group and from the second.
-        let mut conforming = [[0u64; 2]; 2];
+        let (on_correctness, on_latency) = limits.iter().partition(|limit| limit.is_on_correctness());
+        let [mut latency, mut correctness] =
+            [on_latency, on_correctness].map(|limits| LimitGroup { limits, tally: Tally::default() });
+        let mut all = Tally::default();
+        // The successes with no known miss, by whether they are exempt from the limits on latency and on correctness.
+        let mut without_a_miss = [[0u64; 2]; 2];
         for sample in samples {
             if sample.outcome != SampleOutcome::Ok {
                 all.count(self.conformance(&sample, &limits));
                 continue;
             }
-            let each = groups.each_ref().map(|group| {
-                group
-                    .iter()
-                    .all(|&limit| is_held_to(&sample, limit))
-                    .then(|| self.conformance(&sample, group))
-            });
-            by_group
-                .iter_mut()
-                .zip(each)
-                .for_each(|(tally, each)| each.into_iter().for_each(|each| tally.count(each)));
-            match each.into_iter().flatten().max().unwrap_or(Conformance::Conforms) {
-                Conformance::Conforms => {
-                    conforming[usize::from(each[0].is_none())][usize::from(each[1].is_none())] += 1
+            let (of_latency, of_correctness) = (latency.add(self, &sample), correctness.add(self, &sample));
+            match of_latency.max(of_correctness) {
+                None | Some(Conformance::Conforms) => {
+                    without_a_miss[usize::from(of_latency.is_none())]
+                        [usize::from(of_correctness.is_none())] += 1
                 }
-                other => all.count(other),
+                Some(other) => all.count(other),
             }
         }
-        let shares = by_group.map(|tally| [Some(1.0), ratio(tally.within as f64, tally.determined() as f64)]);
-        for (first, second) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
-            let requests = conforming[first][second];
-            match shares[0][first].zip(shares[1][second]) {
-                Some((a, b)) => {
-                    let within = (requests as f64 * a * b).round() as u64;
+        for (skips_latency, skips_correctness) in [(false, false), (false, true), (true, false), (true, true)]
+        {
+            let requests = without_a_miss[usize::from(skips_latency)][usize::from(skips_correctness)];
+            match latency.chance(skips_latency).zip(correctness.chance(skips_correctness)) {
+                Some((of_latency, of_correctness)) => {
+                    let within = (requests as f64 * of_latency * of_correctness).round() as u64;
                     all = all.plus(Tally { within, missed: requests - within });
                 }
                 None if requests > 0 => return Tally::default(),

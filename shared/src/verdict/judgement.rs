@@ -14,10 +14,11 @@ use crate::base::stats::{one_percentile, ratio};
 use crate::base::units::{Share, mean};
 use crate::log::check::{Grade, RequestKind};
 use crate::plan::MAX_IN_FLIGHT;
-use crate::plan::metric::Metric;
+use crate::plan::metric::{Metric, PerMetric};
 use crate::plan::slo::{DEFAULT_ERRORS, Objective, Objectives, Slo};
 use crate::summary::{
-    ClassSummary, Coverage, NamedClass, Sample, SampleOutcome, Samples, StepSummary, Summary, by_due, samples,
+    ClassSummary, Coverage, NamedClass, Sample, SampleOutcome, Samples, Session, StepSummary, Summary,
+    by_due, samples,
 };
 use crate::verdict::{Judge, Tally, Verdict};
 
@@ -33,7 +34,8 @@ pub struct ObjectiveReport {
     pub observed_ms: Option<f64>,
     /// For `correct`, the share of the graded requests that got a correct reply. A failed request got none.
     pub observed_share: Option<ShareEstimate>,
-    /// The number of requests that missed the objective. For `itl`, the number of chunk gaps.
+    /// The number of requests that missed the objective. For `itl`, the number of chunk gaps, and for
+    /// `session` that of sessions.
     pub missed: u64,
     /// The number of requests, or chunk gaps, that are known to have met or missed the objective.
     pub determined: u64,
@@ -164,7 +166,7 @@ struct ClassInStep<'a, S> {
     step: &'a StepSummary,
     coverage: &'a Coverage,
     name: &'a str,
-    /// The class's measured requests, in the order of falling due.
+    /// The class's measured requests, or its measured sessions, in the order of falling due.
     samples: S,
 }
 
@@ -184,8 +186,13 @@ impl<S: Samples> ClassInStep<'_, S> {
     fn worst_case(&self, objective: Objective) -> Misses {
         let cancelled =
             self.samples.clone().filter(|sample| sample.outcome == SampleOutcome::Cancelled).count() as u64;
-        let failure =
-            Sample { outcome: SampleOutcome::Failed, kind: RequestKind::Question, ..Sample::default() };
+        // This sample is held to every objective.
+        let failure = Sample {
+            outcome: SampleOutcome::Failed,
+            kind: RequestKind::Question,
+            latency: PerMetric { session: Some(Duration::ZERO), ..PerMetric::default() },
+            ..Sample::default()
+        };
         let recorded = self.samples.clone().map(move |sample| {
             if sample.outcome == SampleOutcome::Cancelled {
                 Sample { kind: sample.kind, ..failure }
@@ -267,6 +274,21 @@ impl<S: Samples> ClassInStep<'_, S> {
         judged
     }
 
+    /// Judges the class's sessions. One that was cut short counts as a request that was cancelled does.
+    fn judge_sessions(&self, objective: Objective, requirement: PassRequirement) -> Judgement {
+        let sessions: Vec<Sample> =
+            self.step.classes[self.name].sessions.measured().iter().map(Session::sample).collect();
+        let are_whole = sessions.iter().all(|session| session.outcome != SampleOutcome::Cancelled);
+        let coverage = Coverage { is_whole: self.coverage.is_whole && are_whole, ..self.coverage.clone() };
+        ClassInStep {
+            step: self.step,
+            coverage: &coverage,
+            name: self.name,
+            samples: sessions.iter().copied(),
+        }
+        .judge_objective(objective, requirement)
+    }
+
     fn against_slo(&self, slo: &Slo) -> Judgement {
         let (Self { step, coverage, .. }, samples) = (self, || self.samples.clone());
         let latency = mean(samples().map(|sample| sample.age)).unwrap_or_default();
@@ -276,10 +298,11 @@ impl<S: Samples> ClassInStep<'_, S> {
             false => f64::INFINITY,
         };
         let each = slo.objectives().iter().map(|&objective| {
-            self.judge_objective(
-                objective,
-                PassRequirement { is_implied: slo.is_implied(objective), min_length_factor },
-            )
+            let requirement = PassRequirement { is_implied: slo.is_implied(objective), min_length_factor };
+            match objective.is_on_sessions() {
+                true => self.judge_sessions(objective, requirement),
+                false => self.judge_objective(objective, requirement),
+            }
         });
         let all = each.reduce(Judgement::and).unwrap_or_default();
         Judgement { conforming: Judge::new(step.kind).conforming(samples(), slo), latency, ..all }
@@ -364,7 +387,9 @@ impl Judgement {
         let is_unmeasured = |result: &ObjectiveReport| {
             let may_have_it =
                 |sample: Sample| !result.objective.is_on_correctness() || sample.kind.has_answer();
-            result.determined == 0 && step.classes[&result.class].requests.iter().any(may_have_it)
+            let class = &step.classes[&result.class];
+            let may_come = result.objective.is_on_sessions() && !class.sessions.is_empty();
+            result.determined == 0 && !may_come && class.requests.iter().any(may_have_it)
         };
         self.verdict.is_none() && self.objectives.iter().any(is_unmeasured)
     }

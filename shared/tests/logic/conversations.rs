@@ -96,8 +96,7 @@ fn the_best_hit_rate_counts_a_prefix_from_its_second_use() {
 /// The rows of the first conversations, of a dataset whose rows have so many turns.
 fn rows(class: &str, turns: &[usize], conversations: usize) -> Vec<Vec<usize>> {
     let plan = plan("load.rate = 1", &format!("data = 'rows'; {class}"));
-    let outline =
-        turns.iter().map(|&turns| vec![RowTurn { input_tokens: 5, output: ReplyLength::Unknown }; turns]);
+    let outline = turns.iter().map(|&turns| vec![RowTurn::new(5, ReplyLength::Unknown); turns]);
     let workload = Arc::new(Workload::new(&plan, vec![Some(outline.collect())], None).unwrap());
     let row = |origin| if let Origin::Row { row, .. } = origin { row } else { panic!("{origin:?}") };
     let each = Script::new(&workload, Traffic::TRIAL).conversations(Shard::WHOLE).take(conversations);

@@ -277,6 +277,7 @@ fn scaling_by_the_hour_costs_less_than_staying_at_the_peak() {
 #[test]
 fn a_scaled_trace_is_sized_hour_by_hour() {
     let entry = |seconds: u64| TraceEntry {
+        link: None,
         at: Duration::from_secs(seconds),
         asked: Turn { input_tokens: 256, output_tokens: 64 },
         class: None,

@@ -7,7 +7,7 @@ use loadline_shared::control::conductor::Conductor;
 use loadline_shared::load::limiter::Limiter;
 use loadline_shared::load::schedule::{Completion, Schedule, Start, Timetable};
 use loadline_shared::load::shard::Shard;
-use loadline_shared::load::workload::{Script, Turn, Workload};
+use loadline_shared::load::workload::{ReplySize, Script, Turn, Workload};
 use loadline_shared::log::record::{Outcome, Record};
 use loadline_shared::plan::Plan;
 use loadline_sim::rig::{ms, plan};
@@ -35,7 +35,8 @@ fn sent(plan: &Plan, shards: u64, threads: u64) -> Vec<(u64, Time, Turn, usize)>
             {
                 let record = Record { outcome: Outcome::Ok, ended: due + ms(1.0), ..Record::default() };
                 let mut completion = Completion::new(user, &conversation, &record);
-                completion.next = conversation.after(conversation.asked.output_tokens);
+                completion.next = conversation
+                    .after(ReplySize { tokens: conversation.asked.output_tokens, ..ReplySize::default() });
                 schedule.release(completion);
                 sent.push((conversation.index, due, conversation.asked, conversation.class));
             }

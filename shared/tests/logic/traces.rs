@@ -7,6 +7,7 @@ use loadline_sim::rig::{assert_near, ms, plan, play_with, slots};
 
 fn workload(plan: &Plan, entries: &[(f64, u32, &[u64])]) -> Result<Workload, Invalid> {
     let entry = |&(at, input_tokens, blocks): &(f64, u32, &[u64])| TraceEntry {
+        link: None,
         at: ms(at),
         asked: Turn { input_tokens, output_tokens: 3 },
         class: None,
@@ -70,6 +71,7 @@ fn a_sweep_sends_the_lengths_of_a_trace_at_its_own_rates() {
 fn a_capacity_is_of_the_rows_that_were_sent_and_not_of_the_mean_of_the_file() {
     // A request takes this server the same time whatever its length, and the sweep never reaches the long ones.
     let entry = |nth: u32| TraceEntry {
+        link: None,
         at: ms(nth.into()),
         asked: Turn { input_tokens: 9, output_tokens: if nth < 20_000 { 2 + nth % 5 } else { 40 } },
         class: None,

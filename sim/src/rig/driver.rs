@@ -12,10 +12,10 @@ use loadline_shared::load::retry::Retries;
 use loadline_shared::load::schedule::{Completion, Schedule, Start, Timetable};
 use loadline_shared::load::shard::Shard;
 use loadline_shared::load::step::Traffic;
-use loadline_shared::load::workload::{Conversation, Script, Workload};
+use loadline_shared::load::workload::{Conversation, ReplySize, Script, Workload};
 use loadline_shared::log::event::Event;
 use loadline_shared::log::metrics::Series;
-use loadline_shared::log::record::{ErrorKind, Failure, Record};
+use loadline_shared::log::record::{ErrorKind, Failure, HangUp, Record};
 use loadline_shared::log::step::StepKind;
 use loadline_shared::log::timing::{Ending, Output, Timing};
 use loadline_shared::log::workload_info::WorkloadInfo;
@@ -102,6 +102,8 @@ struct Simulation {
     retries_due: BTreeSet<(Time, u64)>,
     /// When each attempt times out, with its request id and attempt number.
     deadlines: VecDeque<(Time, u64, u32)>,
+    /// When users may hang up, each with its request id, attempt number and reason.
+    hang_ups: BTreeSet<(Time, u64, u32, HangUp)>,
     /// The total time that the engine has stood still. The engine's clock is `now - frozen_for`.
     frozen_for: Time,
     /// The events that the runner would write, as opposed to the conductor.
@@ -156,7 +158,7 @@ fn drive(plan: &Plan, workload: Workload, mut server: Server, mut take: impl FnM
     while !is_killed && let Some(traffic) = conductor.next_traffic() {
         conductor.begin(&traffic, simulation.now);
         simulation.retries = Retries::new(plan, &traffic);
-        let script = Script::new(&workload, traffic);
+        let script = Script::new(&workload, traffic).within(server.context_window);
         let timetable = Timetable::new(&script, limiter.clone(), Shard::WHOLE).later_by(simulation.now);
         let mut schedule = Schedule::new(Arc::new(timetable), Shard::WHOLE);
         let mut source = script.conversations(Shard::WHOLE);
@@ -233,6 +235,7 @@ impl Simulation {
             timeout: (plan.target.timeout != Target::default().timeout).then_some(plan.target.timeout.0),
             retries_due: BTreeSet::new(),
             deadlines: VecDeque::new(),
+            hang_ups: BTreeSet::new(),
             frozen_for: Time::ZERO,
             events: Vec::new(),
         }
@@ -271,10 +274,16 @@ impl Simulation {
                 self.retries_due.remove(&(at, id));
                 self.attempt(id, schedule);
             }
-            while !is_suspended
-                && let Some(start) =
-                    self.now.checked_sub(self.server.lag).and_then(|now| schedule.poll(now, || source.next()))
+            while let Some((_, id, attempt, reason)) =
+                self.hang_ups.first().copied().filter(|next| next.0 <= self.now)
             {
+                self.hang_ups.pop_first();
+                self.hang_up(id, attempt, reason, schedule);
+            }
+            loop {
+                schedule.take_ready_turns().into_iter().for_each(|turn| schedule.add_turn(turn));
+                let now = self.now.checked_sub(self.server.lag).filter(|_| !is_suspended);
+                let Some(start) = now.and_then(|now| schedule.poll(now, || source.next())) else { break };
                 self.send(start, schedule);
             }
             if self.now == until {
@@ -283,8 +292,11 @@ impl Simulation {
             }
             let next_send = schedule.next_due().filter(|_| !is_suspended).map(|due| due + self.server.lag);
             let next_token = self.engine.next_at().filter(|_| !is_frozen).map(|at| at + self.frozen_for);
-            let timers =
-                [self.retries_due.first().map(|&(at, _)| at), self.deadlines.front().map(|&(at, ..)| at)];
+            let timers = [
+                self.retries_due.first().map(|&(at, _)| at),
+                self.deadlines.front().map(|&(at, ..)| at),
+                self.hang_ups.first().map(|&(at, ..)| at),
+            ];
             let next = [next_token, next_send].into_iter().chain(timers).flatten().fold(until, Time::min);
             self.frozen_for += if is_frozen { next - self.now } else { Time::ZERO };
             self.now = next;
@@ -293,7 +305,9 @@ impl Simulation {
 
     fn receive(&mut self, token: Token, schedule: &mut Schedule<Conversation>) {
         let (Server { streams, times_stages, is_buffered, .. }, frozen_for) = (self.server, self.frozen_for);
-        let InFlight { record, timing, .. } = &mut **self.request(token.request).as_mut().unwrap();
+        // A server that ignores hang-ups makes tokens for requests that have ended.
+        let request = (token.request >= self.oldest).then(|| self.request(token.request).as_deref_mut());
+        let Some(InFlight { record, timing, .. }) = request.flatten() else { return };
         let tokens = timing.usage.output.unwrap_or(0) + token.count;
         timing.usage.output = Some(tokens);
         if tokens == token.count && times_stages {
@@ -332,9 +346,9 @@ impl Simulation {
     }
 
     fn send(&mut self, start: Start<Conversation>, schedule: &mut Schedule<Conversation>) {
-        let Start { id, due, user, conversation } = start;
         let record =
-            Record { id, due, lag: self.now - due, ..conversation.record(&self.classes[conversation.class]) };
+            Record { lag: self.now - start.due, ..start.record(&self.classes[start.conversation.class]) };
+        let Start { id, user, conversation, .. } = start;
         self.requests.push_back(Some(Box::new(InFlight {
             record,
             timing: Timing::default(),
@@ -353,6 +367,8 @@ impl Simulation {
         record.sent = (fault != Some(ErrorKind::Connect) || server.is_behind_proxy).then_some(now);
         record.check = server.check(record.kind, in_flight);
         let (asked, attempt, is_sent) = (conversation.asked, record.attempt, record.sent.is_some());
+        let leaving = conversation.part().leaving;
+        self.hang_ups.extend(leaving.moments().map(|(after, reason)| (now + after, id, attempt, reason)));
         self.counters.sent += u64::from(is_sent);
         self.deadlines.extend(self.timeout.map(|timeout| (now + timeout, id, attempt)));
         let turn = server.answer(asked, &mut self.rng);
@@ -367,6 +383,19 @@ impl Simulation {
         });
         if let Some(failure) = refusal {
             self.end(id, Ending::Failed(failure), schedule);
+        }
+    }
+
+    /// Abandons an attempt, unless it has ended or a user who is only impatient has had a token.
+    fn hang_up(&mut self, id: u64, attempt: u32, reason: HangUp, schedule: &mut Schedule<Conversation>) {
+        let is_left = |request: &InFlight| {
+            request.record.attempt == attempt && (reason == HangUp::Cancel || request.timing.chunks() == 0)
+        };
+        if id >= self.oldest && self.request(id).as_deref().is_some_and(is_left) {
+            if !self.server.ignores_hang_ups {
+                self.engine.cancel(self.now - self.frozen_for, id);
+            }
+            self.end(id, Ending::Abandoned(reason), schedule);
         }
     }
 
@@ -396,8 +425,9 @@ impl Simulation {
         while self.requests.pop_front_if(|request| request.is_none()).is_some() {
             self.oldest += 1;
         }
+        let reply = ReplySize { tokens: record.useful_tokens(), ..ReplySize::default() };
         let mut completion = Completion::new(user, &conversation, &record);
-        completion.next = conversation.after(record.useful_tokens()).filter(|_| completion.goes_on());
+        completion.next = conversation.after(reply).filter(|_| completion.goes_on());
         schedule.release(completion);
         self.ended.push(record);
     }

@@ -63,6 +63,8 @@ pub struct Server {
     pub times_stages: bool,
     /// Whether a proxy holds back each reply's chunks until the reply ends.
     pub is_buffered: bool,
+    /// Whether the server goes on with a request whose user has hung up.
+    pub ignores_hang_ups: bool,
     /// If set, the server has metrics, which show a full KV cache with this many requests running.
     pub kv_cache_requests: Option<usize>,
     /// The periods in which the server accepts requests and sends nothing.
@@ -129,6 +131,7 @@ impl From<Model> for Server {
             recovers_at: Time::MAX,
             times_stages: false,
             is_buffered: false,
+            ignores_hang_ups: false,
             kv_cache_requests: None,
             pauses: None,
             restarts: None,

@@ -1,5 +1,6 @@
 //! One step in detail: how a metric is distributed, the requests in time, and latency by length and by turn.
 
+mod session;
 mod slices;
 
 use std::time::Duration;
@@ -43,14 +44,15 @@ pub fn step_detail(summary: &Summary, report: &Report, index: usize, class: &str
     let limits = report.meta.slo.get(class).map(Slo::request_limits).unwrap_or_default();
     let detail =
         Detail { figures, judge: Judge::new(step.kind), rows: by_due(measured.requests.rows()), limits };
-    let slices =
-        [SliceBy::InputTokens, SliceBy::OutputTokens, SliceBy::Turn].map(|slice_by| detail.by(slice_by));
+    let slices = [SliceBy::InputTokens, SliceBy::OutputTokens, SliceBy::Turn, SliceBy::Pause]
+        .map(|slice_by| detail.by(slice_by));
     let mut charts: Vec<Chart> =
         [detail.distribution(), detail.waterfall()].into_iter().chain(slices).flatten().collect();
     if (detail.rows.len() as u64) < figures.requests.total() {
         let sample = format!("In a sample of {}: ", count(detail.rows.len() as u64, "request"));
         charts.iter_mut().for_each(|chart| chart.title.insert_str(0, &sample));
     }
+    charts.splice(0..0, session::waterfalls(&measured.sessions, figures));
     charts
 }
 
@@ -69,9 +71,9 @@ impl Detail<'_> {
     /// The metric, percentile and limit of the objective that is closest to its limit, or furthest past it.
     fn tightest(&self) -> (Metric, Share, Option<f64>) {
         let tightness = self.figures.objectives.iter().filter_map(|judged| match judged.objective {
-            Objective::Latency { metric: Metric::Itl, .. } | Objective::Errors(_) | Objective::Correct(_) => {
-                None
-            }
+            Objective::Latency { metric: Metric::Itl | Metric::Session, .. }
+            | Objective::Errors(_)
+            | Objective::Correct(_) => None,
             Objective::Latency { metric, percentile, limit } => {
                 Some((judged.observed_ms? / to_ms(limit), (metric, percentile, Some(to_ms(limit)))))
             }
@@ -224,6 +226,8 @@ impl Detail<'_> {
             SampleOutcome::Ok => [Metric::Ttft, Metric::Tpot, Metric::E2el].map(figure).join(", "),
             SampleOutcome::Failed | SampleOutcome::ClientFault => format!("Failed after {age}"),
             SampleOutcome::Cancelled => format!("Cancelled after {age}"),
+            SampleOutcome::HungUp => format!("The user hung up after {age}"),
+            SampleOutcome::OutOfPatience => format!("The user ran out of patience after {age}"),
         };
         vec![format!("Request {}, due at {} s", number(index as f64 + 1.0), number(due)), outcome]
     }

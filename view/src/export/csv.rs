@@ -99,11 +99,10 @@ fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cel
         ("seconds", cell(step.map(|step| step.seconds))),
         ("started_at", cell(step.map(|step| &step.started_at))),
     ];
-    let latencies = Metric::ALL
-        .iter()
-        .map(|&metric| (metric.to_string(), figures.and_then(|figures| figures.latency[metric])));
-    let spreads = latencies.chain([("delay".into(), figures.and_then(|figures| figures.delay_ms))]);
-    let spreads = spreads.flat_map(|(metric, spread)| {
+    let latency = |metric: Metric| (metric.to_string(), figures.and_then(|figures| figures.latency[metric]));
+    let of_requests = Metric::ALL.iter().copied().filter(|&metric| metric != Metric::Session).map(latency);
+    let of_requests = of_requests.chain([("delay".into(), figures.and_then(|figures| figures.delay_ms))]);
+    let spread_cells = |(metric, spread): (String, Option<Distribution>)| {
         let values = spread.map(|Distribution { mean, p50, p90, p95, p99, max, .. }| {
             [Some(mean), Some(p50), p90, p95, p99, max]
         });
@@ -111,7 +110,8 @@ fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cel
         names.map(move |(index, name)| {
             (format!("{metric}_{name}_ms"), cell(values.and_then(|values| values[index])))
         })
-    });
+    };
+    let sessions = figures.and_then(|figures| figures.sessions);
     let run = [
         ("status", cell(Some(report.status))),
         ("model", cell(meta.model.as_ref())),
@@ -135,8 +135,19 @@ fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cel
         ("cost", cell(cost.map(|cost| cost.step))),
         ("running_total", cell(cost.map(|cost| cost.running_total))),
         ("cost_per_conforming_request", figure(|figures| figures.cost_per_conforming_request)),
+        ("abandoned", cell(figures.map(|figures| figures.requests.abandoned))),
+        ("sessions_started", cell(sessions.map(|sessions| sessions.started))),
+        ("sessions_finished", cell(sessions.map(|sessions| sessions.finished))),
+        ("sessions_per_second", cell(sessions.and_then(|sessions| sessions.per_second))),
+        ("session_server_share", cell(sessions.and_then(|sessions| sessions.server_share))),
+        ("cost_per_session", cell(sessions.and_then(|sessions| sessions.cost_per_session))),
     ];
     let named = |(name, value): (&str, String)| (name.to_owned(), value);
     let labels = meta.labels.iter().map(|(key, value)| (format!("label_{key}"), defuse_formula(&value.0)));
-    single.into_iter().map(named).chain(spreads).chain(run.into_iter().map(named)).chain(labels).collect()
+    let of_step = single.into_iter().map(named).chain(of_requests.flat_map(spread_cells));
+    of_step
+        .chain(run.into_iter().map(named))
+        .chain(spread_cells(latency(Metric::Session)))
+        .chain(labels)
+        .collect()
 }

@@ -76,14 +76,18 @@ impl Source {
         }
     }
 
-    fn lengths(self) -> [String; 4] {
-        let values = match self {
+    fn values(self) -> Values {
+        match self {
             Self::QuickLook => Values::from([(LENGTHS[0], "128..384".into()), (LENGTHS[1], "16".into())]),
             Self::Preset(preset) => {
                 ClassForm::of(&Class { workload: Some(preset), ..Class::default() }).values
             }
             Self::File => Values::new(),
-        };
+        }
+    }
+
+    fn lengths(self) -> [String; 4] {
+        let values = self.values();
         LENGTHS.map(|name| values.get(name).cloned().unwrap_or_default())
     }
 }
@@ -110,6 +114,14 @@ impl Form {
 
     pub(super) fn fill_source(&mut self, class: usize, source: Source) {
         self.classes[class].has_data = source == Source::File;
+        // An agent's turns and tools belong to its preset, so they come and go with it.
+        let was_agent = !self.get_in(class, setting("tool-tokens")).is_empty();
+        if was_agent || source == Source::Preset(Preset::CodingAgent) {
+            let values = source.values();
+            for name in ["turns", "tool-tokens", "tool-time"] {
+                self.set_in(class, name, values.get(name).cloned().unwrap_or_default());
+            }
+        }
         LENGTHS.into_iter().zip(source.lengths()).for_each(|(name, value)| self.set_in(class, name, value));
     }
 

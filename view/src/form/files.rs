@@ -2,8 +2,8 @@
 //! whatever is wrong elsewhere in the form, and so that an error is that file's own.
 
 use loadline_shared::load::workload::{ClassMix, Mix, Workload};
+use loadline_shared::plan::Turns;
 use loadline_shared::plan::endpoint::Address;
-use loadline_shared::plan::length::Length;
 use loadline_shared::plan::settings::setting;
 use loadline_shared::plan::{Class, LoadKind, Mode, Plan, PlanFile};
 
@@ -58,7 +58,7 @@ impl Form {
 
     fn data_request(&self, mut plain: PlanFile, class: usize) -> Option<FileRequest> {
         // A batch sends only the first turn of each row.
-        plain.classes[0].turns = (self.mode == Mode::Batch).then_some(Length::Fixed(1));
+        plain.classes[0].turns = (self.mode == Mode::Batch).then_some(Turns::ONE);
         self.write_fields(&mut plain, class, &[DATA, "prompt-field"]);
         plain.classes[0].data.as_ref()?;
         let mut detailed = plain.clone();

@@ -2,13 +2,13 @@
 
 mod figures;
 
-use loadline_shared::base::format::{minute, number};
-use loadline_shared::report::compare::{Comparison, Member, Setting, Subject};
+use loadline_shared::base::format::{minute, number, percent};
+use loadline_shared::report::compare::{CacheUse, Comparison, Member, Setting, Subject};
 
 pub use self::figures::{Figures, figures};
 use self::figures::{MISSING, has_many_runs};
 use super::{Entry, Head, Line, Sheet};
-use crate::words::compare as words;
+use crate::words::{cache_loss, compare as words};
 
 const MARGIN_NOTE: &str = "The safe load is the low end of the 95% interval of the load within the objectives, so a short \
     sweep asks for more replicas. If the rows with no safety margin favour another server, run longer sweeps before you choose.";
@@ -107,6 +107,28 @@ pub fn sizing(comparison: &Comparison) -> Option<Sheet> {
     Some(by_member(comparison, ("Sizing", "Figure"), notes.join(" "), lines, |name| Head::figures(name, "")))
 }
 
+/// How each run's prefix cache did, and why it missed. `None` unless a run has sessions and cache hits.
+pub fn cache(comparison: &Comparison) -> Option<Sheet> {
+    comparison.members().find(|member| member.cache.is_some())?;
+    let line = |name: &str, text: fn(&CacheUse) -> Option<String>| {
+        let cell =
+            |member: &Member| Entry::Figure(member.cache.as_ref().and_then(text).unwrap_or(MISSING.into()));
+        Line { name: name.into(), is_total: false, cells: comparison.members().map(cell).collect() }
+    };
+    let lines = vec![
+        line("Load", |cache| Some(cache.at.clone())),
+        line("Prompt tokens cached", |cache| Some(percent(cache.hit_rate))),
+        line("With a perfect cache", |cache| cache.best_hit_rate.map(percent)),
+        line("Prefill, against a perfect cache", |cache| {
+            Some(format!("{} times", number(cache.prefill_factor?)))
+        }),
+    ];
+    let loss =
+        |member: &Member| Some(format!("In {}, {}.", member.name, cache_loss(member.cache.as_ref()?.loss?)));
+    let note = comparison.members().filter_map(loss).collect::<Vec<_>>().join(" ");
+    Some(by_member(comparison, ("Prefix cache", "Figure"), note, lines, |name| Head::figures(name, "")))
+}
+
 /// The key figures of each earlier run and each new run. `None` without a history.
 pub fn history(comparison: &Comparison) -> Option<Sheet> {
     let trends = comparison.trends();
@@ -147,5 +169,11 @@ pub fn ranking(comparison: &Comparison) -> Option<Sheet> {
 pub fn all(comparison: &Comparison) -> Vec<Sheet> {
     let first = predictions(comparison).into_iter().chain(settings(comparison)).chain(sizing(comparison));
     let Figures { main, rest, .. } = figures(comparison);
-    first.chain(main).chain(ranking(comparison)).chain(rest).chain(history(comparison)).collect()
+    first
+        .chain(main)
+        .chain(cache(comparison))
+        .chain(ranking(comparison))
+        .chain(rest)
+        .chain(history(comparison))
+        .collect()
 }

@@ -38,7 +38,7 @@ pub fn streaming(report: &Report, step: &StepReport, class: &str, rendering: Opt
         || slo.is_some_and(|slo| slo.limit_on(Metric::Answer).is_some());
     let mut rows =
         vec![line("Server TPOT", "Each token after the first, as generated", figures.server_tpot_ms, None)];
-    rows.extend(Metric::ALL.iter().copied().filter(|metric| !metric.starts_at_send()).map(metric_line));
+    rows.extend(Metric::ALL.iter().copied().filter(|metric| metric.is_within_stream()).map(metric_line));
     rows.extend([
         metric_line(Metric::Answer).filter(|_| has_reasoning),
         line("Decode", "First token to last", figures.server_ms.get(DECODE).copied(), None),

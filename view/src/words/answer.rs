@@ -3,13 +3,17 @@
 use loadline_shared::analysis::StepReport;
 use loadline_shared::base::format::{attainment, count, interval, number, per_second};
 use loadline_shared::report::{CapacityReport, PerUser, Report};
+use loadline_shared::verdict::Verdict;
 
 use super::diagnosis::diagnosis;
 use super::disturbance::disturbances;
 use super::limit::{self, misses};
 use super::model::{MODEL, model};
 use super::next_step::next_step;
-use super::{Fact, budget, caching, cold_start, load, overload, quality, sizing, total_cost, used_tokens};
+use super::{
+    Fact, abandonment, budget, caching, cold_start, load, overload, quality, sessions, sizing, total_cost,
+    used_tokens,
+};
 
 pub(super) const BOTTLENECK: &str = "Bottleneck";
 pub(super) const NEXT_STEP: &str = "Next step";
@@ -37,6 +41,10 @@ pub fn answer(report: &Report) -> Vec<Fact> {
         ("Throughput", throughput(report))
     });
     lines.extend(report.per_user.map(|speed| ("Per user", per_user(report, speed))));
+    if let Some(step) = step_for_sessions(report) {
+        let facts = sessions(report, &step.figures).into_iter().chain(abandonment(step));
+        lines.extend(facts.map(|fact| with_load(fact, step)));
+    }
     lines.extend(quality::findings(report));
     lines.extend(limit::first_to_fail(report).map(|text| ("First to fail", text)));
     if let Some(diagnosis) = diagnosis(report) {
@@ -62,10 +70,22 @@ pub fn details(report: &Report) -> Vec<Fact> {
     lines.extend(quality::details(report));
     lines.extend(cold_start(report));
     if let Some(step) = report.analysis().key_step().map(|index| &report.steps[index]) {
-        let at_load = |(label, text): Fact| (label, format!("{text} (load: {})", load(step)));
-        lines.extend(caching(report, &step.figures).into_iter().map(at_load));
+        lines.extend(caching(report, &step.figures).into_iter().map(|fact| with_load(fact, step)));
     }
     lines
+}
+
+fn with_load((label, text): Fact, step: &StepReport) -> Fact {
+    (label, format!("{text} (load: {})", load(step)))
+}
+
+/// The step whose sessions the answer describes: the highest load that passes, or else the highest that was judged.
+fn step_for_sessions(report: &Report) -> Option<&StepReport> {
+    let mut steps = report.steps.by_load();
+    steps.retain(|(_, step)| step.is_sound());
+    let within_slo = report.analysis().slo_level().unwrap_or(f64::INFINITY);
+    let passing = steps.iter().rfind(|(_, step)| step.has(Verdict::Pass) && step.level() <= within_slo);
+    passing.or(steps.last()).map(|&(_, step)| step)
 }
 
 /// The facts behind a step's verdict: the objectives missed, the attainment and the request counts.
@@ -73,7 +93,11 @@ pub fn step_outcome(step: &StepReport) -> String {
     let figures = &step.figures;
     let measured =
         format!("{} measured in {} s", count(figures.requests.total(), "request"), number(step.seconds));
-    let unfinished = [(figures.requests.error, "failed"), (figures.requests.cancelled, "cancelled")];
+    let unfinished = [
+        (figures.requests.error, "failed"),
+        (figures.requests.cancelled, "cancelled"),
+        (figures.requests.abandoned, "abandoned"),
+    ];
     let unfinished = unfinished
         .into_iter()
         .filter(|&(requests, _)| requests > 0)

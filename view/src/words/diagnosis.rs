@@ -4,17 +4,16 @@ use loadline_shared::analysis::diagnosis::{
     Bottleneck, CommonHeader, DecodeCause, DelayCause, Diagnosis, Evidence, FirstOutputCause, Pauses,
     Slowdown,
 };
-use loadline_shared::analysis::{Figures, StepReport};
+use loadline_shared::analysis::{CacheLossCause, Figures, StepReport};
 use loadline_shared::base::format::{count, figure, milliseconds, ms, number, percent};
 use loadline_shared::plan::stage::{EXECUTION, PREFILL};
 use loadline_shared::report::Report;
-use loadline_shared::summary::Quality;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::model::about_tokens;
 use super::overload::{outage_clause, rate_limiting, shedding};
-use super::{capitalised, load, load_of_class};
+use super::{cache_loss, capitalised, load, load_of_class};
 
 const STAGE_TIMES: &str = "To find the cause, point --metrics-url at the engine’s metrics, or have the server report its \
                            stage times (a Server-Timing header, or vLLM’s --enable-per-request-metrics).";
@@ -63,6 +62,7 @@ fn title(evidence: &Evidence) -> String {
             return format!("The {name} stage");
         }
         (Evidence::SlowDecode { cause: DecodeCause::AtAnyLoad, .. }, _) => "Decode is too slow",
+        (Evidence::LongWaits { .. }, _) => "Tools and think time, not the server",
         (Evidence::SentLate { cause: DelayCause::ConcurrencyCap, .. }, _) => {
             "The run’s own limit on requests in flight"
         }
@@ -78,6 +78,9 @@ pub(super) fn bottleneck_title(bottleneck: Bottleneck) -> &'static str {
         Bottleneck::Prefill => "Prefill (processing the prompts)",
         Bottleneck::Decode => "Decode slows down under load",
         Bottleneck::KvPressure => "The KV cache is full",
+        Bottleneck::CacheEviction => "The prefix cache evicts sessions",
+        Bottleneck::Routing => "The router scatters sessions",
+        Bottleneck::CacheMisses => "Later turns miss the prefix cache",
         Bottleneck::Shedding => "The server refuses requests",
         Bottleneck::RateLimit => "A rate limit",
         Bottleneck::Buffering => "Replies are buffered on the way",
@@ -95,6 +98,9 @@ pub(super) fn bottleneck_title(bottleneck: Bottleneck) -> &'static str {
 pub(super) fn to_decide(evidence: &Evidence) -> Option<&'static str> {
     Some(match evidence {
         Evidence::ThroughputFlat => "To find the bottleneck, run at a fixed rate above the capacity.",
+        Evidence::CacheMisses { loss, .. } if loss.cause == CacheLossCause::Undecided => {
+            "To tell eviction from routing, point --metrics-url at the engine’s metrics, or run against a single replica."
+        }
         Evidence::NothingEnded => "Run it again, and let the step finish.",
         Evidence::TimedOut(_) => "Raise --timeout to see how long those replies take.",
         Evidence::Pauses { .. } => {
@@ -125,11 +131,22 @@ fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures) -> String {
             no_strain(meets_objectives, link, failed, requests)
         }
         Evidence::WrongReplies => {
-            let Quality { graded, correct, .. } = figures.quality.unwrap_or_default();
+            let quality = figures.quality.unwrap_or_default();
             format!(
                 "{} of {} got a wrong reply",
-                number((graded - correct) as f64),
-                count(graded, "graded request")
+                number(quality.wrong() as f64),
+                count(quality.graded, "graded request")
+            )
+        }
+        Evidence::CacheMisses { loss, prefill_factor } => format!(
+            "{}. The server processed {} times the prompt tokens that it had to",
+            cache_loss(loss),
+            number(prefill_factor)
+        ),
+        Evidence::LongWaits { server_share } => {
+            format!(
+                "the server was not strained, and took only {} of the sessions’ time",
+                percent(server_share)
             )
         }
         Evidence::ThroughputFlat => {

@@ -79,6 +79,7 @@ pub(super) fn reason(fallback: Fallback) -> &'static str {
         Fallback::Concurrency => "the model covers request rates, and not numbers of users",
         Fallback::OtherPeak => "the model needs the default method for the capacity",
         Fallback::Conversations => "the model does not cover conversations",
+        Fallback::UsersLeave => "the model does not cover users who hang up",
         Fallback::SharedPrefixes => "the model does not cover traces, or more than 16 shared prefixes",
         Fallback::NotStreamed => "the model needs replies of several tokens that arrive as they are made",
         Fallback::Objective => "the model does not cover one of the objectives",

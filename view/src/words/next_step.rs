@@ -91,6 +91,18 @@ fn improvement(evidence: &Evidence) -> Option<&'static str> {
         (Evidence::SentLate { cause: DelayCause::ConcurrencyCap, .. }, _) => {
             "Raise --max-concurrency, and run again."
         }
+        (Evidence::LongWaits { .. }, _) => {
+            "More replicas will not help. Shorten the waits between turns, or raise the limit on sessions."
+        }
+        (_, Bottleneck::CacheEviction) => {
+            "Give the KV cache more memory, offload it to the CPU, or add replicas."
+        }
+        (_, Bottleneck::Routing) => {
+            "Route by the cache or by session, so that the turns of a session reach one replica."
+        }
+        (_, Bottleneck::CacheMisses) => {
+            "Turn on prefix caching, and check that the cache has room for whole sessions."
+        }
         (_, Bottleneck::Queueing) => {
             "To serve more, add replicas, or let the server run more requests at once if it has the memory."
         }

@@ -109,8 +109,11 @@ pub(super) fn from_load(report: &Report, rise: Rise) -> String {
     if step.kind.is_judged() { format!("from {} up", load(step)) } else { "at full load".into() }
 }
 
-fn grades(Quality { graded, correct, out_of_tokens, .. }: Quality, report: &Report) -> Option<String> {
-    let share = share_within(Tally { within: correct, missed: graded - correct }, 1.0)?;
+fn grades(
+    quality @ Quality { graded, correct, out_of_tokens, .. }: Quality,
+    report: &Report,
+) -> Option<String> {
+    let share = share_within(Tally { within: correct, missed: quality.wrong() }, 1.0)?;
     let apart =
         (out_of_tokens > 0).then(|| format!("; {} more ran out of tokens", number(out_of_tokens as f64)));
     // An objective gives an interval of its own, for each step.

@@ -3,13 +3,14 @@
 use loadline_shared::analysis::Figures;
 use loadline_shared::base::format::{count, figure, number, percent};
 use loadline_shared::base::text::excerpt;
+use loadline_shared::base::units::Span;
 use loadline_shared::load::workload::shares;
 use loadline_shared::log::workload_info::{Basis, Lengths};
 use loadline_shared::plan::length::Length;
-use loadline_shared::plan::{Class, Plan, file_name};
+use loadline_shared::plan::{Class, Plan, Turns, WaitTime, file_name};
 use loadline_shared::report::Report;
 
-use super::{Fact, MAX_NAME_CHARS};
+use super::{Fact, MAX_NAME_CHARS, cache_loss};
 
 /// The length at which the name of a file is cut.
 const MAX_FILE_NAME_CHARS: usize = 80;
@@ -30,6 +31,15 @@ fn length(length: &Length) -> String {
                 tokens(length.longest()),
                 number(length.mean())
             )
+        }
+    }
+}
+
+fn wait(time: WaitTime) -> String {
+    match time {
+        WaitTime::Uniform { .. } => time.to_string(),
+        WaitTime::Lognormal { mean, deviation } => {
+            format!("{} ± {} (lognormal)", Span(mean), Span(deviation))
         }
     }
 }
@@ -75,10 +85,18 @@ fn of_class(plan: &Plan, class: &Class) -> String {
         }),
         (class.image_count() > 0)
             .then(|| format!("{} of {size}", count(class.image_count().into(), "image"))),
-        class.turns.as_ref().filter(|&turns| *turns != Length::Fixed(1)).map(|turns| {
-            format!("{}{} turns", if class.data.is_some() { "up to " } else { "" }, length(turns))
+        class.turns.as_ref().filter(|&turns| *turns != Turns::ONE).map(|turns| match turns {
+            Turns::All => "all turns".into(),
+            Turns::UpTo(turns) => {
+                format!("{}{} turns", if class.data.is_some() { "up to " } else { "" }, length(turns))
+            }
         }),
-        class.think.map(|think| format!("{think} between turns")),
+        class.think.map(|think| format!("{} between turns", wait(think))),
+        class.tool_tokens.as_ref().map(|tokens| format!("tool results of {} tokens", length(tokens))),
+        class.tool_time.map(|time| format!("tools that take {}", wait(time))),
+        class.context_window.map(|tokens| format!("compacted within {} tokens", number(tokens.get() as f64))),
+        class.cancel.map(|cancel| format!("{} cancelled after {}", cancel.share, wait(cancel.after))),
+        class.patience.map(|patience| format!("a patience of {patience}")),
         class.model.as_ref().map(|model| format!("sent to the model {}", excerpt(model, MAX_NAME_CHARS))),
     ];
     [source].into_iter().chain(more.into_iter().flatten()).collect::<Vec<_>>().join(", ")
@@ -104,7 +122,8 @@ pub fn lengths(lengths: &Lengths) -> String {
     format!("{basis}. The chat template and special tokens come on top{}", adds.unwrap_or_default())
 }
 
-/// A line on the cache hit rate against the best possible, if prompts share prefixes, and a line on TTFT by turn.
+/// A line on the cache hit rate against the best possible, if prompts share prefixes, one on why later turns miss
+/// the cache, and one on TTFT by turn.
 pub fn caching(report: &Report, figures: &Figures) -> Vec<Fact> {
     let observed = figures.cache_hit_rate.map_or("the server does not report cache hits".into(), |rate| {
         format!("{} of prompt tokens came from the cache", percent(rate))
@@ -118,6 +137,7 @@ pub fn caching(report: &Report, figures: &Figures) -> Vec<Fact> {
         figures.by_turn.iter().map(|turn| figure(turn.latencies.ttft_ms.map(|ttft| ttft.p50))).collect();
     let lines = [
         shows_cache.then(|| ("Cache", observed + &best.unwrap_or_default())),
+        figures.cache_loss.map(|loss| ("Cache misses", cache_loss(loss))),
         (!medians.is_empty() && figures.latency.ttft.is_some())
             .then(|| ("By turn", format!("median TTFT from the first turn on: {} ms", medians.join(", ")))),
     ];

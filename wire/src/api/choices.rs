@@ -84,6 +84,10 @@ pub fn read<'a>(text: &'a str, output: fn(&Choice<'_>) -> Option<Output>) -> Res
         output: combined_output(choices.iter().map(output)),
         text: choices.first().and_then(Choice::text),
         is_blank: choices.iter().any(Choice::is_blank),
+        is_needed_later: choices
+            .iter()
+            .filter_map(|choice| choice.delta.as_ref())
+            .any(Said::may_have_signature),
         finish_reason: choices.iter().find_map(|choice| choice.finish_reason.as_str()),
         counts: usages.map(Counts::of).fold(Counts::default(), Counts::then),
         fingerprint: envelope.system_fingerprint.as_str(),

@@ -1,5 +1,7 @@
 //! Anthropic's Messages API.
 
+mod request;
+
 use loadline_shared::log::record::Failure;
 use loadline_shared::log::timing::{Output, Usage};
 use loadline_shared::plan::Target;
@@ -12,7 +14,9 @@ use super::{
 use crate::counts::Counts;
 use crate::error;
 use crate::json::{self, Any};
-use crate::prompt::{flattened, image_url, is_system, items, parts_mut};
+use crate::prompt::{CacheMarks, items};
+use crate::reply_text::CallPiece;
+use crate::tools::ToolChoice;
 
 pub struct Messages;
 
@@ -44,6 +48,11 @@ struct Block<'a> {
 }
 
 impl Block<'_> {
+    /// Whether this opens a thinking block, or signs one.
+    fn is_about_thinking(&self) -> bool {
+        matches!(self.r#type.as_str(), Some("thinking" | "redacted_thinking" | "signature_delta"))
+    }
+
     fn output(&self) -> Option<Output> {
         // A tool's name is generated before its input, and has no delta.
         let is_call = self.r#type.as_str().is_some_and(|kind| kind.ends_with("tool_use"));
@@ -58,24 +67,38 @@ fn parse(text: &str) -> Result<Wire<'_>, Failure> {
     error::check(text, wire.error, [wire.r#type.as_str(), wire.object.as_str()]).map(|()| wire)
 }
 
-fn image(url: &str) -> Value {
-    let source = match url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,")) {
-        Some((kind, data)) => json!({"type": "base64", "media_type": kind, "data": data}),
-        None => json!({"type": "url", "url": url}),
+/// Adds `block` to the thinking blocks if it is one, or to the last of them if it is a delta of one.
+fn add_to_thinking(blocks: &mut Vec<Value>, block: &Value) {
+    let field = match block["type"].as_str() {
+        Some("thinking" | "redacted_thinking") => return blocks.push(block.clone()),
+        Some("thinking_delta") => "thinking",
+        Some("signature_delta") => "signature",
+        _ => return,
     };
-    json!({"type": "image", "source": source})
+    let more = block[field].as_str().unwrap_or_default();
+    match blocks.last_mut().map(|last| &mut last[field]) {
+        Some(Value::String(text)) => *text += more,
+        Some(missing) => *missing = more.into(),
+        None => {}
+    }
 }
 
 impl Dialect for Messages {
     fn prompt(&self, messages: Vec<Value>) -> Vec<Field> {
-        let (system, mut messages): (Vec<Value>, Vec<Value>) = messages.into_iter().partition(is_system);
-        for part in messages.iter_mut().flat_map(parts_mut) {
-            if let Some(url) = image_url(part) {
-                *part = image(url);
-            }
+        request::prompt(messages)
+    }
+
+    fn mark_for_cache(&self, messages: &mut [Value], marks: &CacheMarks) {
+        request::mark_for_cache(messages, marks);
+    }
+
+    fn tool_choice(&self, choice: ToolChoice<'_>) -> Value {
+        match choice {
+            ToolChoice::Auto => json!({"type": "auto"}),
+            ToolChoice::None => json!({"type": "none"}),
+            ToolChoice::Required => json!({"type": "any"}),
+            ToolChoice::Named(name) => json!({"type": "tool", "name": name}),
         }
-        let system = (!system.is_empty()).then(|| ("system", flattened(&system).into()));
-        system.into_iter().chain([("messages", messages.into())]).collect()
     }
 
     fn length_field(&self, _: &Target) -> Option<&'static str> {
@@ -84,7 +107,10 @@ impl Dialect for Messages {
 
     fn function_tool(&self, definition: Map<String, Value>) -> Map<String, Value> {
         let rename = |key: String| if key == "parameters" { "input_schema".into() } else { key };
-        definition.into_iter().map(|(key, value)| (rename(key), value)).collect()
+        let mut tool: Map<String, Value> =
+            definition.into_iter().map(|(key, value)| (rename(key), value)).collect();
+        tool.entry("input_schema").or_insert(json!({"type": "object"}));
+        tool
     }
 
     fn event<'a>(&self, name: &str, data: &'a str) -> Result<Message<'a>, Failure> {
@@ -103,6 +129,7 @@ impl Dialect for Messages {
             }
             "content_block_start" | "content_block_delta" => Message {
                 is_blank: event.delta.as_ref().is_some_and(|delta| delta.text.as_str() == Some("")),
+                is_needed_later: event.content_block.iter().chain(&event.delta).any(Block::is_about_thinking),
                 output: event.content_block.or(event.delta).and_then(|block| block.output()),
                 ..nothing
             },
@@ -130,9 +157,15 @@ impl Dialect for Messages {
     fn transcribe(&self, json: &Value, reply_text: &mut ReplyText) {
         for block in items(&json["content"]).chain([&json["content_block"], &json["delta"]]) {
             reply_text.answer.extend(block["text"].as_str());
-            let arguments = json_text(block.get("partial_json").unwrap_or(&block["input"]));
-            reply_text.add_to_call(&json["index"], &block["name"], &arguments);
+            reply_text.add_to_call(CallPiece {
+                index: &json["index"],
+                id: &block["id"],
+                name: &block["name"],
+                arguments: &json_text(block.get("partial_json").unwrap_or(&block["input"])),
+                extra_content: None,
+            });
             reply_text.reasoning.extend(block["thinking"].as_str());
+            add_to_thinking(&mut reply_text.thinking_blocks, block);
         }
     }
 

@@ -13,7 +13,11 @@ use super::{
 use crate::counts::Counts;
 use crate::error;
 use crate::json::{self, Any};
-use crate::prompt::{image_url, items, parts_mut, texts};
+use crate::prompt::{RESPONSE_ITEMS, image_url, items, parts_mut, texts};
+use crate::reply_text::CallPiece;
+use crate::tools::ToolChoice;
+
+const ITEM_DONE: &str = "response.output_item.done";
 
 pub struct Responses;
 
@@ -83,6 +87,45 @@ fn output_of(kind: &str) -> Output {
     }
 }
 
+/// The input items that stand for one message of the chat API.
+fn input_items(mut message: Value) -> Vec<Value> {
+    if let Some(Value::Array(as_received)) = message.get_mut(RESPONSE_ITEMS).map(Value::take) {
+        return as_received;
+    }
+    let kind = if message["role"] == "assistant" { "output_text" } else { "input_text" };
+    for part in parts_mut(&mut message) {
+        if let Some(url) = image_url(part) {
+            let detail = part["image_url"]["detail"].as_str().unwrap_or("auto");
+            *part = json!({"type": "input_image", "image_url": url, "detail": detail});
+        } else if let Some(fields) =
+            part.as_object_mut().filter(|fields| fields.get("type").is_some_and(|kind| kind == "text"))
+        {
+            fields.insert("type".into(), kind.into());
+            fields.shift_remove("cache_control");
+        }
+    }
+    let content = message["content"].take();
+    if message["role"] == "tool" {
+        let mut result = json!({"type": "function_call_output", "call_id": message["tool_call_id"]});
+        result["output"] = if content.is_null() { "".into() } else { content };
+        return vec![result];
+    }
+    let calls: Vec<Value> = items(&message["tool_calls"])
+        .map(|call| {
+            let (name, arguments) = (&call["function"]["name"], &call["function"]["arguments"]);
+            json!({"type": "function_call", "call_id": call["id"], "name": name, "arguments": arguments})
+        })
+        .collect();
+    let has_text = calls.is_empty() || texts(&content).any(|text| !text.trim().is_empty());
+    // llama.cpp needs the type, although OpenAI does not.
+    let text = Value::from_iter([
+        ("role", message["role"].take()),
+        ("content", content),
+        ("type", "message".into()),
+    ]);
+    has_text.then_some(text).into_iter().chain(calls).collect()
+}
+
 impl Dialect for Responses {
     fn prompt(&self, mut messages: Vec<Value>) -> Vec<Field> {
         if let [only] = &mut messages[..]
@@ -91,28 +134,29 @@ impl Dialect for Responses {
         {
             return vec![("input", only["content"].take())];
         }
-        for message in &mut messages {
-            let kind = if message["role"] == "assistant" { "output_text" } else { "input_text" };
-            // llama.cpp needs the type, although OpenAI does not.
-            message["type"] = "message".into();
-            for part in parts_mut(message) {
-                if let Some(url) = image_url(part) {
-                    let detail = part["image_url"]["detail"].as_str().unwrap_or("auto");
-                    *part = json!({"type": "input_image", "image_url": url, "detail": detail});
-                } else if part["type"] == "text" {
-                    part["type"] = kind.into();
-                }
-            }
-        }
-        vec![("input", messages.into())]
+        vec![("input", messages.into_iter().flat_map(input_items).collect())]
+    }
+
+    fn tool_choice(&self, choice: ToolChoice<'_>) -> Value {
+        choice.of_openai(|name| json!({"type": "function", "name": name}))
     }
 
     fn transcribe(&self, json: &Value, reply_text: &mut ReplyText) {
+        // A finished item repeats the output of its deltas.
+        if json["type"] == ITEM_DONE {
+            return reply_text.response_items.push(json["item"].clone());
+        }
+        reply_text.response_items.extend(items(&json["output"]).cloned());
         for item in items(&json["output"]).chain([&json["item"], json]) {
             let kind = item["type"].as_str().unwrap_or_default();
             if kind.contains("function_call") {
-                let arguments = json_text(item.get("delta").unwrap_or(&item["arguments"]));
-                reply_text.add_to_call(&json["output_index"], &item["name"], &arguments);
+                reply_text.add_to_call(CallPiece {
+                    index: &json["output_index"],
+                    id: &item["call_id"],
+                    name: &item["name"],
+                    arguments: &json_text(item.get("delta").unwrap_or(&item["arguments"])),
+                    extra_content: None,
+                });
                 continue;
             }
             let is_reasoning = kind.contains("reasoning");
@@ -159,7 +203,9 @@ impl Dialect for Responses {
             }
             _ => None,
         };
-        Ok(Message { output, is_blank: event.delta.as_str() == Some(""), ..Message::default() })
+        let (is_blank, is_needed_later) =
+            (event.delta.as_str() == Some(""), event.r#type.as_str() == Some(ITEM_DONE));
+        Ok(Message { output, is_blank, is_needed_later, ..Message::default() })
     }
 
     fn whole<'a>(&self, text: &'a str) -> Result<Message<'a>, Failure> {

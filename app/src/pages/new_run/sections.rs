@@ -11,16 +11,17 @@ use super::workload::ClassNote;
 use crate::components::Objectives;
 
 /// The groups under "Advanced", each with its title and its description.
-const ADVANCED: [(Group, &str, &str); 16] = [
+const ADVANCED: [(Group, &str, &str); 17] = [
     (Group::Server, "Connection", "How to reach the server"),
     (Group::Grading, "Quality", "Check that the replies are right"),
     (Group::Replies, "Saved text", "Without this, no prompt or reply is stored"),
     (Group::Budget, "Latency budget", "A time limit for each stage of the TTFT"),
     (Group::Metrics, "Metrics and tracing", "What to read from the server"),
     (Group::Retries, "Retries", "When a request fails"),
+    (Group::Leaving, "Users who give up", "Hang up on some requests"),
     (Group::Requests, "Requests", "Extra fields and images"),
     (Group::Text, "Prompt text", "How prompts are generated"),
-    (Group::Trace, "Trace", "Sweep with recorded requests"),
+    (Group::Trace, "Trace", "Send recorded requests or sessions"),
     (Group::Steps, "Steps", "How each load level is measured"),
     (Group::Search, "Search", "How the sweep chooses its loads"),
     (Group::Limits, "Safety limits", "The most that the run may send"),
@@ -48,9 +49,9 @@ pub fn ObjectivesSection(draft: Draft) -> impl IntoView {
 
 #[component]
 pub fn Advanced(draft: Draft) -> impl IntoView {
-    // The field for a trace is here only in a sweep. In a replay it is in the Load section.
+    // The field for a trace is here unless the run is a replay, which has it in the Load section.
     let is_here = move |group: Group| {
-        draft.form.read().shows(group) && (group != Group::Trace || draft.form.read().mode == Mode::Sweep)
+        draft.form.read().shows(group) && (group != Group::Trace || draft.form.read().mode != Mode::Trace)
     };
     let details = self_opening_details(draft, move || {
         ADVANCED.iter().map(|part| part.0).filter(|&group| is_here(group)).collect()
@@ -68,7 +69,7 @@ pub fn Advanced(draft: Draft) -> impl IntoView {
     };
     view! {
         <details class="ask" node_ref=details>
-            <summary>"Advanced"<small>"API key, headers, quality, latency budget, metrics, retries, tokenizer, arrivals, safety limits, sizing, labels"</small></summary>
+            <summary>"Advanced"<small>"API key, headers, quality, latency budget, metrics, retries, users who give up, tokenizer, arrivals, safety limits, sizing, labels"</small></summary>
             {ADVANCED.map(part)}
         </details>
     }

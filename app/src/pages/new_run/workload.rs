@@ -17,7 +17,7 @@ pub fn Workload(draft: Draft) -> impl IntoView {
         view! { <Choice group="workload" is_chosen choose=move || draft.form.update(|form| form.set_source(source))>{source.title()}</Choice> }
     };
     let is_mixed = move || draft.form.read().class_names().len() > 1;
-    let details = self_opening_details(draft, || vec![Group::Conversations]);
+    let details = self_opening_details(draft, || vec![Group::Conversations, Group::Waits]);
     let add = move |_| {
         draft.show_class(usize::MAX);
         request_animation_frame(|| browser::focus("#class-name"));
@@ -47,9 +47,12 @@ pub fn Workload(draft: Draft) -> impl IntoView {
             </div>
         </Show>
         <div class="more">
-            <details node_ref=details hidden=move || !shows(Group::Conversations)>
-                <summary>"Conversations and shared prefixes"</summary>
-                <div class="fields"><Fields draft group=Group::Conversations /></div>
+            <details node_ref=details>
+                <summary>"Conversations, tools and shared prefixes"</summary>
+                <div class="fields">
+                    <Show when=move || shows(Group::Conversations)><Fields draft group=Group::Conversations /></Show>
+                    <Fields draft group=Group::Waits />
+                </div>
             </details>
             <button type="button" id="add-class" class="plain" title="Mix in another kind of request, with its own lengths and objectives" on:click=add>"Add a class"</button>
         </div>

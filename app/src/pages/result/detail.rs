@@ -26,11 +26,12 @@ pub fn Detail(state: ResultState) -> impl IntoView {
                 .and_then(|step| report.read().steps.get(step).map(|step| of(&step.of_class(&class.read()))))
         }
     };
-    let caching = move || {
+    let findings = move || {
         let report = report.read();
         let step = report.steps.get(step.get()?)?;
-        let cache = words::caching(&report, step.classes.get(&*class.read())?);
-        Some(facts(cache.into_iter().chain(words::server_figures(step.server))))
+        let figures = step.classes.get(&*class.read())?;
+        let of_class = words::sessions(&report, figures).into_iter().chain(words::caching(&report, figures));
+        Some(facts(of_class.chain(words::abandonment(step)).chain(words::server_figures(step.server))))
     };
     let sheets = Memo::new(move |_| {
         step.get()
@@ -80,7 +81,7 @@ pub fn Detail(state: ResultState) -> impl IntoView {
                     <div><h2 id="step" tabindex="-1">{name}</h2><p class="note">{outcome}</p></div>
                     <div class="row"><ClassChoice state />{neighbour("← Previous", -1)}{neighbour("Next →", 1)}</div>
                 </header>
-                <dl class="facts words caching">{caching}</dl>
+                <dl class="facts words caching">{findings}</dl>
                 <div class="columns"><Charts charts is_tall=true /></div>
             </section>
             <Budget state />

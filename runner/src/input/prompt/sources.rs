@@ -53,8 +53,10 @@ impl PromptSources {
             (workload_info.lengths.basis, workload_info.lengths.tokenizer) =
                 (Basis::Tokenizer, Some(tokenizer.name.clone()));
         }
+        let workload = Workload::new(plan, outlines, trace)?;
+        check_sessions(plan, &workload)?;
         Ok(Self {
-            workload: Arc::new(Workload::new(plan, outlines, trace)?),
+            workload: Arc::new(workload),
             datasets: datasets.into(),
             trace_texts: Arc::new(trace_texts.unwrap_or_default()),
             vocabulary: tokenizer.as_ref().map(Vocabulary::exact).transpose()?.unwrap_or_default(),
@@ -98,4 +100,18 @@ fn check_gradable(plan: &Plan, class: &Class, dataset: &Dataset) -> Result<(), I
         }
         _ => Ok(()),
     }
+}
+
+/// Refuses an objective on sessions in a class of single requests.
+fn check_sessions(plan: &Plan, workload: &Workload) -> Result<(), Invalid> {
+    let limits_sessions = |class: &Class| class.slo.iter().any(|slo| slo.session_limit().is_some());
+    let mut classes = plan.classes.iter().zip(&workload.mix.classes);
+    let Some((class, _)) = classes.find(|(class, mix)| limits_sessions(class) && mix.turns <= 1.0) else {
+        return Ok(());
+    };
+    let invalid = Invalid::new(
+        "an objective on sessions needs conversations of several turns",
+        "Add --turns or --workload coding-agent. For single requests, limit e2el instead",
+    );
+    Err(if plan.classes.len() > 1 { invalid.in_class(&class.name) } else { invalid })
 }

@@ -85,13 +85,27 @@ impl Vocabulary {
         ((f64::from(tokens) / self.tokens_per_word).round() as usize).max(usize::from(tokens > 0))
     }
 
+    /// The length in bytes of the text of the first so many `words`, for each of the rising `counts`.
+    pub fn byte_offsets(&self, words: &[u32], counts: impl Iterator<Item = usize>) -> Vec<usize> {
+        let (mut counted, mut bytes) = (0, 0);
+        let offset = |count: usize| {
+            bytes += (counted..count).map(|nth| self.word(nth, words[nth]).len()).sum::<usize>();
+            counted = count;
+            bytes
+        };
+        counts.map(offset).collect()
+    }
+
+    /// The word that `draw` stands for at this `position` in a text.
+    #[inline]
+    fn word(&self, position: usize, draw: u32) -> &str {
+        let words = if position == 0 { &self.first_words } else { &self.later_words };
+        &words[draw as usize % words.len()]
+    }
+
     /// The text of a sequence of word numbers.
-    pub fn spell(&self, mut draws: impl Iterator<Item = u32>) -> String {
-        let first_word = draws.next().map(|draw| &*self.first_words[draw as usize % self.first_words.len()]);
-        first_word
-            .into_iter()
-            .chain(draws.map(|draw| &*self.later_words[draw as usize % self.later_words.len()]))
-            .collect()
+    pub fn spell(&self, draws: impl Iterator<Item = u32>) -> String {
+        draws.enumerate().map(|(position, draw)| self.word(position, draw)).collect()
     }
 }
 

@@ -3,7 +3,7 @@
 use loadline_shared::analysis::warning::files::{FileWarning, RowChange};
 use loadline_shared::base::format::{count, number};
 use loadline_shared::base::text::Invalid;
-use loadline_shared::load::workload::{DatasetLengths, ReplyLength, RowTurn};
+use loadline_shared::load::workload::{DatasetLengths, History, ReplyLength, RowTurn};
 use loadline_shared::log::workload_info::WorkloadInfo;
 use loadline_shared::plan::{Class, MAX_TURNS, Plan};
 use loadline_view::words::warning::files;
@@ -54,6 +54,7 @@ impl StoredRow {
                 .transpose()
                 .expect(VALID_JSON)
                 .unwrap_or_default(),
+            ..Prompt::default()
         }
     }
 
@@ -178,11 +179,13 @@ pub(super) fn lengths(
 ) -> Vec<RowTurn> {
     let tools = parsed_row.fields.get("tools").map_or(0, |tools| estimator.tokens(&tools.to_string()));
     let mut tokens = |message: &Value| {
-        let calls = message.get("tool_calls").map(Value::to_string);
-        prompt::texts(&message["content"])
-            .chain(calls.as_deref())
-            .map(|text| estimator.tokens(text))
-            .sum::<u32>()
+        let functions = prompt::items(&message["tool_calls"]).map(|call| &call["function"]);
+        let calls = functions.flat_map(|function| [&function["name"], &function["arguments"]]);
+        let thinking = prompt::items(&message[prompt::THINKING_BLOCKS]).map(|block| &block["thinking"]);
+        let reasoning = thinking.chain(message.get("reasoning_content").or(message.get("reasoning")));
+        let texts =
+            prompt::texts(&message["content"]).chain(calls.chain(reasoning).filter_map(Value::as_str));
+        texts.map(|text| estimator.tokens(text)).sum::<u32>()
     };
     let turn = |turn: &DatasetTurn| RowTurn {
         input_tokens: turn.messages.iter().map(&mut tokens).sum::<u32>().max(1),
@@ -192,6 +195,9 @@ pub(super) fn lengths(
             (None, Some(recorded @ 1..)) => ReplyLength::Recorded(recorded),
             (None, _) => ReplyLength::Unknown,
         },
+        history: if turn.has_recorded_reply { History::Recorded } else { History::Live },
+        is_tool_result: turn.has_recorded_reply
+            && turn.messages.last().is_some_and(|last| last["role"] == "tool"),
     };
     let mut turns: Vec<RowTurn> = parsed_row.dataset_turns.iter().map(turn).collect();
     turns[0].input_tokens += tools;

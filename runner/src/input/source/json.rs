@@ -78,7 +78,10 @@ fn unwrapped(json: &str) -> Option<(&str, Vec<String>)> {
     let (lists, others): (Vec<_>, Vec<_>) = fields(json)
         .into_iter()
         .partition(|(name, list)| matches_any(name, &WRAPPER_FIELDS) && list.get().starts_with('['));
-    let [(_, list)] = lists[..] else { return None };
+    // One of WEKA's sessions has a list of requests too, but is itself a row.
+    let is_session = others.iter().any(|(name, _)| name == "block_size")
+        && others.iter().any(|(name, _)| name == "id" || name == "models");
+    let ([(_, list)], false) = (&lists[..], is_session) else { return None };
     Some((list.get(), others.into_iter().map(|(name, _)| name).collect()))
 }
 

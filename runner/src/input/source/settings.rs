@@ -3,6 +3,7 @@
 use loadline_shared::analysis::warning::files::RowChange;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::endpoint::Api;
+use loadline_wire::tools;
 use serde_json::{Map, Value, json};
 
 use super::number::parse_number;
@@ -69,7 +70,7 @@ pub fn take_known(row: &mut Row, api: Api, notes: &mut Notes) -> Result<Map<Stri
             continue;
         };
         *value = Value::Null;
-        let setting = if known == "tools" { tools(setting, api) } else { setting };
+        let setting = if known == "tools" { tool_list(setting) } else { setting };
         if setting.as_array().is_some_and(Vec::is_empty) {
             continue;
         }
@@ -77,6 +78,7 @@ pub fn take_known(row: &mut Row, api: Api, notes: &mut Notes) -> Result<Map<Stri
             return Err(Invalid::new(format!("two fields are named \"{known}\""), "Rename or remove one"));
         }
     }
+    tools::translate(&mut settings, api);
     Ok(settings)
 }
 
@@ -90,9 +92,10 @@ pub fn take_all(row: &mut Row, api: Api, kept: &[&str], notes: &mut Notes) -> Re
     let mut settings: Map<String, Value> =
         sent.map(|(name, value)| (name.to_string(), value.take())).collect();
     if let Some(given) = settings.get_mut("tools") {
-        *given = tools(parse_embedded_json("tools", given.take())?, api);
+        *given = tool_list(parse_embedded_json("tools", given.take())?);
     }
     settings.retain(|name, value| name != "tools" || *value != json!([]));
+    tools::translate(&mut settings, api);
     Ok(settings)
 }
 
@@ -134,31 +137,10 @@ pub fn parse_embedded_json(name: &str, value: Value) -> Result<Value> {
     }
 }
 
-/// Converts a list of tools, or a single tool, to a list in the format of `api`.
-fn tools(tools: Value, api: Api) -> Value {
+/// A list of tools, or a single tool, as a list. A table's cell may hold each tool as JSON text.
+fn tool_list(tools: Value) -> Value {
     match tools {
-        Value::Array(list) => list.into_iter().map(|item| tool(item, api)).collect(),
-        single => json!([tool(single, api)]),
+        Value::Array(list) => list.into_iter().map(tools::parsed).collect(),
+        single => json!([tools::parsed(single)]),
     }
-}
-
-/// Converts a function, bare or in any API's format, to the format of `api`. Any other tool is returned unchanged.
-fn tool(tool: Value, api: Api) -> Value {
-    let parsed = |value: Value| parse_embedded_json("a tool", value.clone()).unwrap_or(value);
-    let tool = parsed(tool);
-    let is_function = tool["type"].is_null() || tool["type"] == "function";
-    let definition = tool.get("function").unwrap_or(&tool).as_object();
-    let Some(definition) = definition.filter(|definition| is_function && definition.contains_key("name"))
-    else {
-        return tool;
-    };
-    let fields =
-        definition.clone().into_iter().filter(|(key, _)| key != "type").map(|(key, value)| match &*key {
-            "parameters" | "input_schema" => ("parameters".to_owned(), parsed(value)),
-            _ => (key, value),
-        });
-    // Fields next to a wrapped function, such as `cache_control`, stay with the tool.
-    let wrapper = tool.as_object().filter(|tool| tool.contains_key("function")).cloned().unwrap_or_default();
-    let outer_fields = wrapper.into_iter().filter(|(key, _)| key != "type" && key != "function");
-    loadline_wire::function_tool(api, fields.collect()).into_iter().chain(outer_fields).collect()
 }

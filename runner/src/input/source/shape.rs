@@ -281,8 +281,8 @@ fn listed_turns(list: Vec<Value>, position: Position, notes: &mut Notes) -> Resu
                 let output_tokens = take_length(&mut turn)?;
                 turns.push(DatasetTurn {
                     messages: std::mem::take(&mut current),
-                    reply: None,
                     output_tokens,
+                    ..DatasetTurn::default()
                 });
             }
         }

@@ -73,6 +73,11 @@ impl TimeField {
         candidates.min_by_key(|field| field.stated.is_none())
     }
 
+    /// Takes the unit to be milliseconds, unless the field states another.
+    pub fn assume_milliseconds(&mut self) {
+        self.stated.get_or_insert(MILLISECOND);
+    }
+
     /// Takes the unit from a table's row of units, if that row has one for this field.
     pub fn adopt_unit(&mut self, notes: &Notes) -> Result<()> {
         let Some((_, word)) = notes.units.iter().find(|(name, _)| names_match(name, &self.name)) else {

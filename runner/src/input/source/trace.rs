@@ -1,47 +1,24 @@
-//! Reads traces: Azure's, Mooncake's, Bailian's, BurstGPT's, AIPerf's, and loadline's own `requests.jsonl`. They
-//! differ mostly in their field names.
+//! Reads a trace in any format, from a file or from a folder of files.
 
-use std::time::Duration;
+mod plain;
 
-use loadline_shared::analysis::warning::files::{FieldScope, RowChange};
-use loadline_shared::base::draw::{Key, Purpose};
+use std::path::Path;
+
+use loadline_shared::analysis::warning::files::FieldScope;
 use loadline_shared::base::format::{clock, count, number};
 use loadline_shared::base::text::Invalid;
-use loadline_shared::load::workload::{BLOCK_TOKENS, ReplyLength, Trace, TraceEntry, Turn};
+use loadline_shared::load::workload::{BLOCK_TOKENS, History, ReplyLength, Trace, TraceEntry, Turn};
 use loadline_shared::log::workload_info::WorkloadInfo;
-use loadline_shared::plan::Plan;
+use loadline_shared::plan::{Plan, check_data_size};
 use loadline_wire::prompt::Prompt;
-use rand::Rng;
 
+use self::plain::PlainRows;
+use super::agents::{self, RecordedRequest, Recording};
 use super::dataset::{self, StoredRow};
-use super::row::{Position, as_written, matches_any, quoted_names};
-use super::shape::{self, RowParser};
-use super::time_unit::{Convention, RUN_LOG_TIME_FIELD, TimeField};
-use super::{HeaderRules, Notes, Result, Row, blocks, each_row};
+use super::shape::RowParser;
+use super::{HeaderRules, Notes, Result, Row, add_each_row, extension};
 use crate::input::digest::Digest;
 use crate::input::tokenizer::Estimator;
-
-/// The fields that may hold the input length.
-const INPUT_LENGTH_FIELDS: [&str; 8] = [
-    "planned_input_tokens",
-    "ContextTokens",
-    "input_length",
-    "Request tokens",
-    "input_tokens",
-    "prompt_tokens",
-    "prompt_tokens_count",
-    "input_tokens_count",
-];
-/// The fields that may hold the output length. A dataset's names for it are tried after these.
-const TRACE_OUTPUT_FIELDS: [&str; 6] = [
-    "GeneratedTokens",
-    "output_length",
-    "Response tokens",
-    "output_tokens",
-    "completion_tokens",
-    "max_tokens",
-];
-const BAILIAN_BLOCK_TOKENS: u32 = 16;
 
 /// The prompt of each entry of a trace, for the entries that give text in place of a length.
 #[derive(Debug, Default)]
@@ -53,22 +30,24 @@ impl TraceTexts {
     }
 }
 
-/// The error for a row or a header that has these field names, and lacks a time or a length.
-fn missing_fields_error(names: &[&str]) -> Invalid {
-    let remedy = format!(
-        "The line has {}. A trace is Azure’s, Mooncake’s, Bailian’s, BurstGPT’s or a run’s requests.jsonl, or has \
-         timestamp_s, input_tokens or a prompt, and output_tokens",
-        quoted_names(names.iter().copied())
-    );
-    Invalid::new("a request’s time, input length or output length is missing", remedy)
+/// The rows that have been read, in the format that the first one showed.
+enum Rows {
+    Plain(PlainRows),
+    OfAgents(Box<dyn agents::Reader>),
 }
 
-/// The error for a row that lacks a value, because the field is either blank or absent.
-fn missing(row: &Row, has_field: bool, what: &str) -> Invalid {
-    match has_field {
-        true => Invalid::new(format!("the request’s {what} is blank"), "Fill it in, or remove the row"),
-        false => missing_fields_error(&row.names().collect::<Vec<_>>()),
-    }
+/// The entries of a trace, each with any text.
+struct Requests {
+    entries: Vec<TraceEntry>,
+    texts: Vec<Option<Box<StoredRow>>>,
+    block_tokens: u32,
+}
+
+/// Reads the rows that give a prompt in place of an input length, in the same way as a dataset's rows.
+struct Prompts<'a, 'b> {
+    plan: &'a Plan,
+    parser: RowParser<'a>,
+    estimator: &'a mut Estimator<'b>,
 }
 
 /// Reads a trace. Returns its entries and their text, and describes the file in `workload_info`.
@@ -80,133 +59,72 @@ pub fn read(
 ) -> Result<(Trace, TraceTexts)> {
     let parser =
         RowParser { api: plan.api(), prompt_field: None, divides_messages: false, answer_field: None };
-    let fits = |names: &[&str]| {
-        let has = |wanted: &[&str]| names.iter().any(|name| matches_any(name, wanted));
-        let has_lengths = (has(&INPUT_LENGTH_FIELDS) || parser.finds_prompt(names))
-            && (has(&TRACE_OUTPUT_FIELDS) || has(&shape::OUTPUT_LENGTH_FIELDS));
-        has_lengths && TimeField::find(names).is_some()
+    let header = HeaderRules {
+        fits: &|names| plain::fits(parser, names),
+        missing_fields_error: &plain::missing_fields_error,
+        allows_plain_text: false,
     };
-    let header =
-        HeaderRules { fits: &fits, missing_fields_error: &missing_fields_error, allows_plain_text: false };
-    let mut builder = TraceBuilder {
-        plan,
-        parser,
-        format: None,
-        entries: Vec::new(),
-        texts: Vec::new(),
-        times: Vec::new(),
+    let (mut prompts, mut rows, mut notes) = (Prompts { plan, parser, estimator }, None, Notes::default());
+    let mut take = |row: Row, notes: &mut Notes| {
+        let rows = match &mut rows {
+            Some(rows) => rows,
+            None => rows.insert(match agents::reader_for(&row) {
+                Some(reader) => Rows::OfAgents(reader),
+                None => Rows::Plain(PlainRows::new(&row, notes)?),
+            }),
+        };
+        match rows {
+            Rows::Plain(rows) => rows.add(row, &mut prompts, notes),
+            Rows::OfAgents(reader) => reader.add(row, notes),
+        }
     };
-    let in_file = |invalid: Invalid| invalid.at(path);
-    let mut notes =
-        each_row(path, &header, &mut |row, notes| builder.add(row, estimator, notes)).map_err(in_file)?;
-    let (trace, texts) = builder.finish(&mut notes).map_err(in_file)?;
+    for file in files(path).map_err(|invalid| invalid.at(path))? {
+        add_each_row(&file, &header, &mut notes, &mut take).map_err(|invalid| invalid.at(&file))?;
+    }
+    let requests = rows.map(|rows| match rows {
+        Rows::Plain(rows) => rows.finish(&mut notes),
+        Rows::OfAgents(reader) => Requests::of_recording(reader.finish()?, &mut prompts, &mut notes),
+    });
+    let no_request = || Invalid::new("it has no request", "Check that it is the right file");
+    let trace = requests
+        .transpose()
+        .and_then(|requests| requests.and_then(Requests::into_trace).ok_or_else(no_request));
+    let (trace, texts) = trace.map_err(|invalid| invalid.at(path))?;
+    if trace.has_sessions() && !plan.api().generates() {
+        let invalid =
+            Invalid::new("it has sessions, and an embedding has no reply", "Use a trace of single requests");
+        return Err(invalid.at(path));
+    }
     notes.report(path, &describe(&trace), workload_info);
     workload_info.trace_has_text = texts.0.iter().any(Option::is_some);
     workload_info.trace_digest = Some(digest(&trace, &texts));
     Ok((trace, texts))
 }
 
-/// The format of a trace, as its first row shows it.
-struct Format {
-    time: TimeField,
-    convention: Convention,
-    usual_block_tokens: u32,
-    /// Whether the trace is the `requests.jsonl` of a run.
-    is_run_log: bool,
-}
-
-impl Format {
-    fn of(row: &Row, notes: &Notes) -> Result<Self> {
-        let names: Vec<&str> = row.names().collect();
-        let mut time = TimeField::find(&names).ok_or_else(|| missing_fields_error(&names))?;
-        time.adopt_unit(notes)?;
-        let is_bailian = row.has(&["chat_id"]) && row.has(&["parent_chat_id"]);
-        let convention = if is_bailian || row.has(&["Request tokens"]) {
-            Convention::Seconds
-        } else if row.has(&["input_length", "output_length", "text_input", "payload"]) {
-            Convention::Milliseconds { is_mooncake: row.has(&["hash_ids"]) }
-        } else {
-            Convention::Unknown
-        };
-        let usual_block_tokens = if is_bailian { BAILIAN_BLOCK_TOKENS } else { BLOCK_TOKENS };
-        Ok(Self { is_run_log: time.name == RUN_LOG_TIME_FIELD, time, convention, usual_block_tokens })
+/// `path` itself, or if it is a folder, the JSON files in it by their names.
+fn files(path: &str) -> Result<Vec<String>> {
+    let Ok(folder) = Path::new(path).read_dir() else { return Ok(vec![path.into()]) };
+    let is_json = |file: &String| matches!(&*extension(file), "json" | "jsonl");
+    let mut files: Vec<String> =
+        folder.flatten().map(|file| file.path().to_string_lossy().into()).filter(is_json).collect();
+    files.sort();
+    check_data_size(files.iter().flat_map(std::fs::metadata).map(|file| file.len()).sum())?;
+    match files.is_empty() {
+        true => Err(Invalid::new(
+            "it is a folder without JSON files",
+            "Name a trace’s file, or a folder of .json or .jsonl files",
+        )),
+        false => Ok(files),
     }
 }
 
-/// The rows that have been read, in the file's order. The entries get their times at the end.
-struct TraceBuilder<'a> {
-    plan: &'a Plan,
-    parser: RowParser<'a>,
-    format: Option<Format>,
-    entries: Vec<TraceEntry>,
-    texts: Vec<Option<Box<StoredRow>>>,
-    times: Vec<(Position, String)>,
-}
-
-impl TraceBuilder<'_> {
-    fn add(&mut self, mut row: Row, estimator: &mut Estimator<'_>, notes: &mut Notes) -> Result<()> {
-        let format = match &self.format {
-            Some(format) => format,
-            None => self.format.insert(Format::of(&row, notes)?),
-        };
-        let (position, time_field, is_run_log) = (row.position, [&*format.time.name], format.is_run_log);
-        let (_, time) = row.take(&time_field)?.ok_or_else(|| missing(&row, row.has(&time_field), "time"))?;
-        // An attempt that was retried is skipped, so that each request is replayed once.
-        if is_run_log && row.take(&["retry_in_ms"])?.is_some() {
-            return Ok(());
-        }
-        // A failed request did not receive the output that it asked for, so its `max_tokens` is used.
-        if is_run_log && row.take(&["outcome"])?.is_some_and(|(_, outcome)| outcome != "ok") {
-            row.take(&["output_tokens"])?;
-        }
-        let input_tokens = row.take_tokens(&INPUT_LENGTH_FIELDS)?;
-        let mut output_tokens = row.take_tokens(&TRACE_OUTPUT_FIELDS)?;
-        if output_tokens.is_none() && input_tokens.is_some() {
-            output_tokens = row.take_tokens(&shape::OUTPUT_LENGTH_FIELDS)?;
-        }
-        let output_tokens = if self.plan.api().generates() { output_tokens } else { Some(1) };
-        if input_tokens == Some(0) || output_tokens == Some(0) {
-            notes.add(RowChange::FailedRequest, position);
-            return Ok(());
-        }
-        let class = class(&mut row, self.plan)?;
-        let (asked, blocks, text) = match input_tokens {
-            Some(input_tokens) => {
-                let has_field = || row.has(&TRACE_OUTPUT_FIELDS) || row.has(&shape::OUTPUT_LENGTH_FIELDS);
-                let output_tokens =
-                    output_tokens.ok_or_else(|| missing(&row, has_field(), "output length"))?;
-                let blocks = match is_run_log {
-                    true => blocks_of_conversation(&mut row, input_tokens)?,
-                    false => blocks::take_ids(&mut row)?,
-                };
-                // The other fields of a run's log are measurements, so they are not reported as unused.
-                if !is_run_log {
-                    notes.add_remaining_as_unused(FieldScope::Row, &row);
-                }
-                (Turn { input_tokens, output_tokens }, blocks, None)
-            }
-            None => {
-                let (asked, text) = self.read_prompt(row, output_tokens, estimator, notes)?;
-                (asked, Box::default(), Some(Box::new(text)))
-            }
-        };
-        self.entries.push(TraceEntry { at: Duration::ZERO, asked, class, blocks });
-        self.texts.push(text);
-        self.times.push((position, as_written(&time).trim().into()));
-        Ok(())
-    }
-
-    /// Reads a row that gives a prompt in place of an input length, in the same way as a dataset's row.
-    fn read_prompt(
-        &self,
+impl Prompts<'_, '_> {
+    fn read(
+        &mut self,
         row: Row,
         output_tokens: Option<u32>,
-        estimator: &mut Estimator<'_>,
         notes: &mut Notes,
-    ) -> Result<(Turn, StoredRow)> {
-        if !shape::has_body(&row) && !self.parser.finds_prompt(&row.names().collect::<Vec<_>>()) {
-            return Err(missing(&row, row.has(&INPUT_LENGTH_FIELDS), "input length"));
-        }
+    ) -> Result<(Turn, Box<StoredRow>)> {
         let parsed_row = self.parser.shape(row, notes)?;
         if parsed_row.model.is_some() {
             notes.add_unused(FieldScope::Body, "model");
@@ -217,70 +135,53 @@ impl TraceBuilder<'_> {
                 if parsed_row.dataset_turns.is_empty() { "has a blank prompt" } else { "is a conversation" };
             return Err(Invalid::new(format!("the row {cause}"), "Give one request in each row of a trace"));
         }
-        let lengths = dataset::lengths(&parsed_row, true, estimator)[0];
+        let lengths = dataset::lengths(&parsed_row, true, self.estimator)[0];
         let output_tokens = match (output_tokens, lengths.output) {
             (Some(tokens), _) | (None, ReplyLength::Given(tokens) | ReplyLength::Recorded(tokens)) => tokens,
             (None, ReplyLength::Unknown) => {
                 return Err(Invalid::new("the request has no output length", "Give it as output_tokens"));
             }
         };
-        Ok((Turn { input_tokens: lengths.input_tokens, output_tokens }, StoredRow::new(parsed_row)))
+        Ok((Turn { input_tokens: lengths.input_tokens, output_tokens }, Box::new(StoredRow::new(parsed_row))))
+    }
+}
+
+impl Requests {
+    fn of_recording(
+        Recording { mut requests, block_tokens }: Recording,
+        prompts: &mut Prompts<'_, '_>,
+        notes: &mut Notes,
+    ) -> Result<Self> {
+        let text = |request: &mut RecordedRequest| {
+            let Some(row) = request.prompt.take() else { return Ok(None) };
+            let (asked, text) =
+                prompts.read(row, None, notes).map_err(|invalid| invalid.at(request.position))?;
+            request.asked = asked;
+            Ok(Some(text))
+        };
+        let texts = requests.iter_mut().map(text).collect::<Result<_>>()?;
+        Self::linked(requests, texts, block_tokens)
     }
 
-    /// Converts the times, and builds the trace.
-    fn finish(self, notes: &mut Notes) -> Result<(Trace, TraceTexts)> {
-        let Self { format, mut entries, texts, times, .. } = self;
-        let no_request = || Invalid::new("it has no request", "Check that it is the right file");
-        let format = format.ok_or_else(no_request)?;
-        let block_tokens = blocks::block_size(&entries, format.usual_block_tokens, |index| times[index].0)?;
-        let convention = match format.convention {
-            Convention::Milliseconds { .. } if block_tokens != BLOCK_TOKENS => {
-                Convention::Milliseconds { is_mooncake: false }
-            }
-            convention => convention,
-        };
-        let mut latest = 0.0;
-        let all_seconds = format.time.seconds(&times, convention, notes)?;
-        for ((entry, (position, _)), seconds) in entries.iter_mut().zip(times).zip(all_seconds) {
-            entry.at = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
-            // A run's log is in the order in which requests ended, so disorder is normal there.
-            if seconds < latest && !format.is_run_log {
-                notes.add(RowChange::OutOfOrder, position);
-            }
-            latest = seconds;
-        }
+    /// Puts `requests` into their sessions. `texts` has one for each of them.
+    fn linked(
+        mut requests: Vec<RecordedRequest>,
+        mut texts: Vec<Option<Box<StoredRow>>>,
+        block_tokens: u32,
+    ) -> Result<Self> {
+        let linked = agents::link(&mut requests)?.into_iter();
+        let (entries, texts) = linked.map(|(index, entry)| (entry, texts[index].take())).unzip();
+        Ok(Self { entries, texts, block_tokens })
+    }
+
+    /// Returns `None` if there are no entries.
+    fn into_trace(self) -> Option<(Trace, TraceTexts)> {
         // The texts are sorted in the same way as the trace sorts its entries.
-        let mut texts: Vec<_> = entries.iter().map(|entry| entry.at).zip(texts).collect();
+        let mut texts: Vec<_> = self.entries.iter().map(|entry| entry.at).zip(self.texts).collect();
         texts.sort_by_key(|&(at, _)| at);
         let texts = TraceTexts(texts.into_iter().map(|(_, text)| text).collect());
-        Ok((Trace::with_block_size(entries, block_tokens).ok_or_else(no_request)?, texts))
+        Some((Trace::with_block_size(self.entries, self.block_tokens)?, texts))
     }
-}
-
-/// Takes out the row's class, as an index into the plan's classes. A plan with one class ignores the field.
-fn class(row: &mut Row, plan: &Plan) -> Result<Option<u8>> {
-    if plan.classes.len() == 1 {
-        return Ok(None);
-    }
-    let Some((_, name)) = row.take(&["class"])? else { return Ok(None) };
-    let (name, names) = (as_written(&name), || plan.classes.iter().map(|class| class.name.as_str()));
-    match names().position(|known| known == name) {
-        Some(index) => Ok(Some(index as u8)),
-        None => Err(Invalid::value(
-            &name,
-            "a class of the plan",
-            format!("Add it, or use one of {}", quoted_names(names())),
-        )),
-    }
-}
-
-/// Block ids for a row of a run's log, made so that the turns of one conversation share a prefix.
-fn blocks_of_conversation(row: &mut Row, input_tokens: u32) -> Result<Box<[u64]>> {
-    let Some(((_, step), (_, conversation))) = row.take(&["step"])?.zip(row.take(&["conversation"])?) else {
-        return Ok(Box::default());
-    };
-    let key = Key::new(0).with_text(&format!("{step} {conversation}"));
-    Ok(key.rng(Purpose::Text, 0).random_iter().take(input_tokens.div_ceil(BLOCK_TOKENS) as usize).collect())
 }
 
 /// The digest of a trace. Times are rounded to milliseconds, so that their unit in the file makes no difference.
@@ -292,6 +193,11 @@ fn digest(trace: &Trace, texts: &TraceTexts) -> String {
         let class = entry.class.map_or(u64::MAX, u64::from);
         let numbers = [milliseconds, class, entry.asked.output_tokens.into(), entry.blocks.len() as u64];
         numbers.iter().chain(&entry.blocks).for_each(|&number| digest.add_number(number));
+        for dependency in entry.link.iter().flat_map(|link| &link.dependencies) {
+            let numbers =
+                [dependency.turn.into(), dependency.trigger as u64, dependency.delay.as_millis() as u64];
+            numbers.into_iter().for_each(|number| digest.add_number(number));
+        }
         match text {
             Some(text) => text.add_to(&mut digest),
             None => digest.add_number(entry.asked.input_tokens.into()),
@@ -303,13 +209,26 @@ fn digest(trace: &Trace, texts: &TraceTexts) -> String {
 /// A summary of the trace for the user.
 fn describe(trace: &Trace) -> String {
     let entries = trace.entries();
-    let total = |of: fn(Turn) -> u32| number(entries.iter().map(|entry| f64::from(of(entry.asked))).sum());
+    let lengths = trace.whole_lengths();
+    let total = |of: fn(&Turn) -> u32| number(lengths.iter().map(of).map(f64::from).sum());
+    let sessions = match trace.has_sessions() {
+        true => format!("{} with ", count(trace.session_count() as u64, "session")),
+        false => String::new(),
+    };
+    let is_addition =
+        |entry: &TraceEntry| entry.link.as_ref().is_some_and(|link| link.history == History::Live);
+    let additions = if entries.iter().any(is_addition) {
+        "; each later turn adds to its session and the server’s replies"
+    } else {
+        ""
+    };
     let blocks = match trace.block_tokens() {
+        _ if entries.iter().all(|entry| entry.blocks.is_empty()) => String::new(),
         BLOCK_TOKENS => String::new(),
         tokens => format!("; each of its hash_ids is a block of {tokens} tokens"),
     };
     format!(
-        "{} in {}, with {} input and {} output tokens{blocks}",
+        "{sessions}{} in {}, with {} input and {} output tokens{additions}{blocks}",
         count(entries.len() as u64, "request"),
         clock(entries.last().map_or(0.0, |last| last.at.as_secs_f64())),
         total(|turn| turn.input_tokens),

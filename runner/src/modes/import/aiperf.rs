@@ -184,7 +184,12 @@ fn from_summary(summary: &Value) -> Result<ImportedStep, Invalid> {
         ));
     }
     let given = Given {
-        requests: Requests { ok: ok.unwrap_or(0.0) as u64, error: error.unwrap_or(0.0) as u64, cancelled: 0 },
+        requests: Requests {
+            abandoned: 0,
+            ok: ok.unwrap_or(0.0) as u64,
+            error: error.unwrap_or(0.0) as u64,
+            cancelled: 0,
+        },
         achieved_rps: mean("request_throughput"),
         output_tps: mean("output_token_throughput"),
         ttft_ms: latency("time_to_first_token"),

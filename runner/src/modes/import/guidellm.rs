@@ -234,7 +234,7 @@ fn record(saved: &Request, outcome: Outcome, due: f64, origin: f64) -> Result<Re
         Outcome::Ok => record,
         Outcome::Error => failed(record, saved.info.error.as_deref().unwrap_or("no reason was saved"), None),
         // A cancelled request keeps its TPOT, which tells how many of its tokens fell in the window.
-        Outcome::Cancelled => Record { outcome, e2el: None, ..record },
+        Outcome::Cancelled | Outcome::Abandoned => Record { outcome, e2el: None, ..record },
     })
 }
 
@@ -256,6 +256,7 @@ fn given(metrics: &Metrics) -> Given {
     };
     Given {
         requests: Requests {
+            abandoned: 0,
             ok: totals.successful.into(),
             error: totals.errored.into(),
             cancelled: totals.incomplete.into(),

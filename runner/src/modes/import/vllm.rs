@@ -193,7 +193,12 @@ fn given(saved: &Saved, keys: &BTreeMap<String, Box<RawValue>>) -> Given {
     };
     let failed = saved.failed.or(saved.num_prompts.map(|all| all.saturating_sub(saved.completed)));
     Given {
-        requests: Requests { ok: saved.completed.into(), error: failed.unwrap_or(0).into(), cancelled: 0 },
+        requests: Requests {
+            abandoned: 0,
+            ok: saved.completed.into(),
+            error: failed.unwrap_or(0).into(),
+            cancelled: 0,
+        },
         achieved_rps: Some(saved.request_throughput),
         output_tps: saved.output_throughput,
         ttft_ms: distribution("ttft", Some(saved.completed)),

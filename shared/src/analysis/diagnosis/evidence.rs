@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::overload::Outage;
+use crate::analysis::{CacheLoss, CacheLossCause};
 use crate::plan::stage::{DECODE, EXECUTION, QUEUE};
 
 /// A run without strain still has failures as its bottleneck if at least this share of its requests failed.
@@ -20,6 +21,12 @@ keywords! {
         Decode = "decode",
         /// The KV cache is full.
         KvPressure = "kv_pressure",
+        /// The prefix cache drops sessions between their turns, so their prompts are processed again.
+        CacheEviction = "cache_eviction",
+        /// A router sends the turns of a session to different replicas, so their prompts are processed again.
+        Routing = "routing",
+        /// Later turns miss the prefix cache for another reason, or an unknown one.
+        CacheMisses = "cache_misses",
         /// The server refuses requests when it is full.
         Shedding = "shedding",
         /// The server refuses requests above a rate limit.
@@ -87,6 +94,10 @@ pub enum Evidence {
     SlowDecode { slowdown: Slowdown, cause: DecodeCause },
     /// The server's metrics show a full KV cache, or preemptions, behind this other evidence.
     KvPressure(Box<Evidence>),
+    /// Cache misses made the server process `prefill_factor` times the prompt tokens that it had to.
+    CacheMisses { loss: CacheLoss, prefill_factor: f64 },
+    /// Sessions miss their limit although the server takes only `server_share` of their time.
+    LongWaits { server_share: f64 },
 }
 
 /// A mean latency under load, against the same latency on the idle server.
@@ -204,6 +215,12 @@ impl Evidence {
             Self::SlowDecode { cause: DecodeCause::ModelledMemory(_), .. } => Bottleneck::KvPressure,
             Self::SlowDecode { .. } => Bottleneck::Decode,
             Self::KvPressure(_) => Bottleneck::KvPressure,
+            Self::CacheMisses { loss, .. } => match loss.cause {
+                CacheLossCause::Eviction => Bottleneck::CacheEviction,
+                CacheLossCause::Scattering => Bottleneck::Routing,
+                CacheLossCause::NoCache | CacheLossCause::Undecided => Bottleneck::CacheMisses,
+            },
+            Self::LongWaits { .. } => Bottleneck::Undecided,
         }
     }
 }

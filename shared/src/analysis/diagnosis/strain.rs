@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::evidence::{CommonHeader, Evidence, FAILING_SHARE, Slowdown};
+use super::evidence::{Bottleneck, CommonHeader, Evidence, FAILING_SHARE, Slowdown};
 use super::unloaded::Unloaded;
 use crate::analysis::overload::{Outage, Policy};
 use crate::analysis::{Analysis, Figures, StepReport};
@@ -26,10 +26,8 @@ const MIN_BUFFERING_SHARE: f64 = 0.5;
 const MIN_HEADER_SHARE: f64 = 0.9;
 /// Among all replies, the share with that value must be at most this many times its share among the slow ones.
 const MAX_HEADER_RATIO: f64 = 0.67;
-/// The KV cache is under pressure from this mean use.
-const FULL_CACHE: f64 = 0.9;
-/// The KV cache is also under pressure from this many preemptions for each request.
-const PREEMPTIONS_PER_REQUEST: f64 = 0.01;
+/// Cache misses are the cause only if the server processed this many times the prompt tokens that it had to.
+const MIN_EXTRA_PREFILL: f64 = 1.5;
 
 /// A successful request.
 #[derive(Debug, Clone, Copy)]
@@ -240,10 +238,21 @@ impl<'a> Strain<'a> {
 
     /// Puts `evidence` down to KV pressure if the server's metrics show a full cache or preemptions.
     pub fn with_kv_pressure(&self, evidence: Evidence) -> Evidence {
-        let (server, requests) = (self.step.server, self.step.figures.requests.total() as f64);
-        let preempts =
-            server.preemptions.is_some_and(|count| count >= (requests * PREEMPTIONS_PER_REQUEST).max(1.0));
-        let is_full = server.kv_use.is_some_and(|used| used >= FULL_CACHE);
-        if preempts || is_full { Evidence::KvPressure(Box::new(evidence)) } else { evidence }
+        let is_full = self.step.server.is_kv_cache_full(self.step.figures.requests.total() as f64);
+        if is_full { Evidence::KvPressure(Box::new(evidence)) } else { evidence }
+    }
+
+    /// Puts a slow server down to cache misses, if those have much increased its prefill.
+    pub fn with_cache_loss(&self, evidence: Evidence) -> Evidence {
+        let is_slow_server = matches!(
+            evidence.bottleneck(),
+            Bottleneck::Prefill | Bottleneck::Queueing | Bottleneck::Undecided
+        );
+        match self.figures.cache_loss.zip(self.figures.prefill_factor()) {
+            Some((loss, prefill_factor)) if is_slow_server && prefill_factor >= MIN_EXTRA_PREFILL => {
+                Evidence::CacheMisses { loss, prefill_factor }
+            }
+            _ => evidence,
+        }
     }
 }

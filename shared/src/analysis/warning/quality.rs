@@ -51,7 +51,7 @@ pub(super) fn find(summary: &Summary, analysis: Analysis<'_>) -> impl Iterator<I
     let by_kind = [false, true].map(|is_canary| quality_of_steps(summary, is_canary));
     let rise_in = |counts| by_kind.iter().find_map(|qualities| rise(analysis.steps, qualities, counts));
     let degenerate = rise_in(|quality| (quality.degenerate, quality.checked));
-    let wrong = rise_in(|quality| (quality.graded - quality.correct, quality.graded));
+    let wrong = rise_in(|quality| (quality.wrong(), quality.graded));
     let about_text = [
         degenerate.map(QualityWarning::DegenerateUnderLoad),
         wrong.map(QualityWarning::WrongUnderLoad),

@@ -8,8 +8,9 @@ use crate::load::step::{Load, Step, Window};
 use crate::log::batch::Round;
 use crate::log::event::{Capacity, Cause, Event};
 use crate::log::record::Record;
+use crate::log::step::StepKind;
 use crate::plan::Plan;
-use crate::summary::{StepSummary, Summary};
+use crate::summary::{Sessions, StepSummary, Summary};
 
 const TICK_EVENT_EVERY: Duration = Duration::from_secs(1);
 /// Why adding an event or a record to the summary cannot fail here.
@@ -180,9 +181,30 @@ impl EventLog {
         Some(self.from()? + length)
     }
 
-    /// Whether all the requests of a counted window have ended.
+    /// Whether all the requests of a counted window have ended, or all those of a window of sessions.
     pub fn has_all_requests(&self) -> bool {
+        if let Some(Window::Sessions { sessions, .. }) = self.current.map(|step| step.window) {
+            let ended: u64 = self.sessions_of_traffic().map(|sessions| sessions.ended_count).sum();
+            return ended >= sessions && self.in_flight() == 0;
+        }
         self.count_wanted().is_some_and(|wanted| self.measured >= wanted)
+    }
+
+    /// Whether a session that began in a window of the current traffic still has turns to come.
+    pub fn has_unfinished_sessions(&self) -> bool {
+        self.sessions_of_traffic().any(Sessions::has_unfinished)
+    }
+
+    /// The sessions of each class in the last step, and in the segments of a pattern that led up to it.
+    fn sessions_of_traffic(&self) -> impl Iterator<Item = &Sessions> {
+        let steps = &self.summary.steps;
+        let segments = steps.iter().rev().take_while(|step| step.kind == StepKind::Pattern).count();
+        steps
+            .iter()
+            .rev()
+            .take(segments.max(1))
+            .flat_map(|step| step.classes.values())
+            .map(|class| &class.sessions)
     }
 
     /// Whether all the requests of a counted window have ended or are in flight.
@@ -192,7 +214,11 @@ impl EventLog {
 
     /// How much longer the window lasts. It is zero for a steered window, whose time the search estimates.
     pub fn time_left(&self, now: Time) -> Option<Duration> {
-        let Some(wanted) = self.count_wanted() else {
+        let wanted = match self.current?.window {
+            Window::Sessions { entries, .. } => Some(entries),
+            _ => self.count_wanted(),
+        };
+        let Some(wanted) = wanted else {
             return Some(self.planned_end().unwrap_or(now).saturating_sub(now));
         };
         let so_far = now.saturating_sub(self.from()?).as_secs_f64();

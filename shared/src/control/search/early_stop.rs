@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Decision, Tick};
 use crate::load::step::{Step, Window};
 use crate::log::event::Cause;
-use crate::plan::slo::Objectives;
+use crate::plan::slo::{Objectives, Slo};
 use crate::summary::Sample;
 use crate::verdict::{Judge, Tally};
 
@@ -19,6 +19,8 @@ pub struct EarlyStop {
     length: Duration,
     /// A window is never ended before it is this long, so that its figures are still usable.
     shortest: Duration,
+    /// How long the load may stay on after the window.
+    overtime: Duration,
     /// One tally for each objective of each class, in order.
     tallies: Vec<Tally>,
 }
@@ -29,7 +31,10 @@ impl EarlyStop {
         let Window::Timed { warmup, length } = step.window else { return None };
         let tallies =
             objectives.values().flat_map(|slo| slo.objectives()).map(|_| Tally::default()).collect();
-        Some(Self { judge: Judge::new(step.kind).excusing(), warmup, length, shortest, tallies })
+        // Once the limit on sessions has passed, every session that is still open has missed it.
+        let overtime =
+            shortest * 2 + objectives.values().filter_map(Slo::session_limit).max().unwrap_or_default();
+        Some(Self { judge: Judge::new(step.kind).excusing(), warmup, length, shortest, overtime, tallies })
     }
 
     pub fn tick(&mut self, tick: &Tick<'_>, objectives: &Objectives) -> Decision {
@@ -38,11 +43,11 @@ impl EarlyStop {
             if !self.has_failed(tick, open_for, objectives) || open_for < self.shortest {
                 return Decision::GoOn;
             }
-            self.length = open_for;
+            (self.length, self.overtime) = (open_for, self.shortest * 2);
             return Decision::EndStep(Cause::PlainlyFailed);
         }
         // A server that slows as its queue grows may never finish the window's requests under load.
-        if open_for > self.length + self.shortest * 2 { Decision::StopSending } else { Decision::GoOn }
+        if open_for > self.length + self.overtime { Decision::StopSending } else { Decision::GoOn }
     }
 
     /// Whether most requests have missed some objective, and so many that the step would fail even if no further

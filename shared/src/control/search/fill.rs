@@ -198,7 +198,7 @@ impl Fill {
                 }
                 Outcome::Error if record.failed_with(ErrorKind::Client) => return Err(Fallback::Generator),
                 Outcome::Error => return Err(Fallback::Errors),
-                Outcome::Ok | Outcome::Cancelled => {}
+                Outcome::Ok | Outcome::Cancelled | Outcome::Abandoned => {}
             }
         }
         let is_spent = tick.now >= self.deadline || requests_left <= self.requests_to_keep;

@@ -10,10 +10,12 @@ use crate::load::workload::{Mix, Replay};
 use crate::log::step::StepKind;
 use crate::plan::arrival::Arrival;
 use crate::plan::pattern::Segment;
-use crate::plan::{Plan, RunKind};
+use crate::plan::{Class, Plan, RunKind};
 use crate::summary::Summary;
 
 const DEFAULT_LENGTH: Duration = Duration::from_secs(30);
+/// The default window of agents lasts this many mean sessions.
+const SESSIONS_IN_WINDOW: u32 = 2;
 /// A warm-up is left out unless the limits allow this many times its length.
 const WARMUPS_IN_LIMIT: f64 = 4.0;
 /// The smaller factor for conversations, which without a warm-up would be measured mostly on their first turns.
@@ -33,26 +35,34 @@ impl Series {
             (Step::new(kind, load, window), expected_time(window, rate, latency))
         };
         // A warm-up of two latencies fills the server, so that throughput does not include an empty start.
+        let cycle = latency + mix.think();
+        let conversation = cycle.mul_f64(mix.turns());
+        // In a shorter window, most users would begin no session.
+        let is_about_sessions =
+            |class: &Class| class.is_agent() || class.slo.iter().any(|slo| slo.session_limit().is_some());
+        let length = match plan.classes.iter().any(is_about_sessions) {
+            true => DEFAULT_LENGTH.max(conversation * SESSIONS_IN_WINDOW),
+            false => DEFAULT_LENGTH,
+        };
         let window = |rate: f64, lead_in: Duration| {
-            window(plan.kind.timing(), affordable(latency * 2 + lead_in, plan, mix, rate), DEFAULT_LENGTH)
+            window(plan.kind.timing(), affordable(latency * 2 + lead_in, plan, mix, rate), length)
         };
         let at_rate = |rate: f64, arrival: Arrival| {
             let pace = Pace::Steady { rate, arrival };
             timed(StepKind::Rate, Load::Open(pace), window(rate, lead_in), rate)
         };
         let with_users = |count: u64| {
-            let cycle = latency + mix.think();
             let rate = (count as f64 / cycle.as_secs_f64()).min(plan.limits.rate_cap());
             let window = window(rate, lead_in + mix.think());
             // If users start evenly over the time of one conversation, they are spread evenly over its turns.
-            let (warmup, conversation) = (window.warmup().unwrap_or_default(), cycle.mul_f64(mix.turns()));
+            let warmup = window.warmup().unwrap_or_default();
             let spread = if conversation > latency { conversation.min(warmup) } else { warmup / 2 };
             let users = Users { count, spread, pause: PAUSE_AFTER_FAILURE };
             timed(StepKind::Concurrency, Load::Closed(users), window, rate)
         };
         let replay = |replay: &Replay| {
             let pace = Pace::Replay { speed: replay.speed, rate: replay.rate() };
-            timed(StepKind::Trace, Load::Open(pace), replay.window(), replay.rate())
+            timed(StepKind::Trace, Load::Open(pace), replay.window, replay.rate())
         };
         let segment = |index: usize, Segment { rate, length }: Segment, arrival: Arrival| {
             let warmup =

@@ -4,7 +4,7 @@ use crate::load::workload::Mix;
 use crate::log::model::Fallback;
 use crate::log::workload_info::WorkloadInfo;
 use crate::model::curve::supports;
-use crate::plan::{By, Method, Peak, Plan, SweepOptions};
+use crate::plan::{By, Class, Method, Peak, Plan, SweepOptions};
 use crate::summary::{Served, StepSummary, tightest_rate_limit};
 
 /// With more shared prefixes than this, whether one is still cached depends on the server's eviction.
@@ -34,6 +34,7 @@ pub fn of_plan(
         (options.by == By::Concurrency, Fallback::Concurrency),
         (options.peak != Peak::Hold, Fallback::OtherPeak),
         (mix.has_conversations(), Fallback::Conversations),
+        (plan.classes.iter().any(Class::has_users_who_leave), Fallback::UsersLeave),
         (has_many_prefixes || options.trace.is_some(), Fallback::SharedPrefixes),
         (!streams, Fallback::NotStreamed),
         (has_other_objective, Fallback::Objective),

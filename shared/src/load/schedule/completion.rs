@@ -4,15 +4,20 @@ use std::time::Duration;
 
 use crate::base::units::Time;
 use crate::load::workload::Conversation;
-use crate::log::record::{ErrorKind, Record};
+use crate::log::record::{ErrorKind, Outcome, Record};
 
 /// The end of a request, to be passed to `Schedule::release`.
 #[derive(Debug, Clone)]
 pub struct Completion<T> {
     pub(super) user: Option<u64>,
+    /// The index of the conversation, and the turn of it that has ended.
+    pub(super) conversation: u64,
+    pub(super) turn: u32,
+    /// Whether the conversation's graph decides which turns come next.
+    pub(super) has_graph: bool,
+    pub(super) outcome: Outcome,
     pub(super) at: Time,
     pub(super) think: Duration,
-    pub(super) has_failed: bool,
     pub(super) was_refused: bool,
     pub(super) turns_left: u32,
     /// The conversation's next turn. The driver sets it if the conversation [goes on](Self::goes_on).
@@ -24,17 +29,20 @@ impl<T> Completion<T> {
     pub fn new(user: Option<u64>, conversation: &Conversation, record: &Record) -> Self {
         Self {
             user,
+            conversation: conversation.index,
+            turn: conversation.turn,
+            has_graph: conversation.graph.is_some(),
+            outcome: record.outcome,
             at: record.ended,
             think: conversation.part().think,
-            has_failed: !record.is_ok(),
             was_refused: record.failed_with(ErrorKind::Overload),
             turns_left: conversation.turns_left(),
             next: None,
         }
     }
 
-    /// Whether the conversation has another turn. A failed turn ends its conversation.
+    /// Whether the driver must make the conversation's next turn. A turn that does not succeed ends its conversation.
     pub fn goes_on(&self) -> bool {
-        self.turns_left > 0 && !self.has_failed
+        self.turns_left > 0 && self.outcome == Outcome::Ok && !self.has_graph
     }
 }

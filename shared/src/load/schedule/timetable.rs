@@ -45,7 +45,7 @@ impl Timetable {
                 let requests = shard.part(before + requests, step.load) - shard.part(before, step.load);
                 Some(Quota { from: warmup, requests, permits: Permits::new(requests) })
             }
-            Window::Timed { .. } | Window::Steered => None,
+            Window::Timed { .. } | Window::Sessions { .. } | Window::Steered => None,
         };
         let (start, repeats_refused) = (Time::ZERO, step.kind.evens_out_lengths());
         Self { start, load: step.load, starts: script.starts(), shard, limiter, quota, repeats_refused }

@@ -3,10 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::TurnGraph;
 use crate::base::draw::Key;
 use crate::log::check::RequestKind;
-use crate::log::record::Record;
+use crate::log::record::{HangUp, Record};
 use crate::log::tokens::Tokens;
+
+/// The length of a tool result that comes before a recorded message, unless the class gives one.
+const DEFAULT_RESULT_TOKENS: u32 = 16;
+/// A conversation is compacted before a prompt and its reply take more than this share of the context window.
+const COMPACTION_SHARE: f64 = 0.9;
+/// A summary is this many times shorter than the history that it replaces, as in the coding agent's published trace.
+const SUMMARY_DIVISOR: u32 = 8;
 
 /// The lengths of one request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,6 +54,86 @@ pub struct Part {
     pub origin: Origin,
     /// Whether the turn is a question of a graded class.
     pub is_question: bool,
+    /// What comes before the new tokens in the prompt.
+    pub history: History,
+    /// The new tokens are tool results, whatever the last reply was.
+    pub is_tool_result: bool,
+    /// The length of each result, if the last reply turns out to call tools.
+    pub tool_tokens: Option<u32>,
+    /// The wait before this turn, if the last reply turns out to call tools.
+    pub tool_time: Duration,
+    /// For a trace's entry, the tokens at the start of its prompt that earlier entries had.
+    pub reusable: u32,
+    /// The agent that sends the turn. 0 is the main agent.
+    pub agent: u32,
+    /// When the user gives up on the turn.
+    pub leaving: Leaving,
+}
+
+impl Part {
+    /// Whether the results of live tool calls are all that the turn adds. A recorded message follows them.
+    pub fn is_replaced_by_results(&self) -> bool {
+        self.origin == Origin::Words
+    }
+
+    /// The length of each result, after a reply that made this many `calls`.
+    pub fn result_tokens(&self, calls: u32) -> u32 {
+        let default = match self.is_replaced_by_results() {
+            true => self.new.input_tokens.div_ceil(calls.max(1)),
+            false => DEFAULT_RESULT_TOKENS,
+        };
+        self.tool_tokens.unwrap_or(default)
+    }
+
+    /// The tokens that the turn adds after a reply that made this many `calls`.
+    fn tokens_after(&self, calls: u32) -> u32 {
+        let message = if calls > 0 && self.is_replaced_by_results() { 0 } else { self.new.input_tokens };
+        self.result_tokens(calls).saturating_mul(calls).saturating_add(message)
+    }
+}
+
+/// What a turn's prompt holds of the turns before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum History {
+    /// The prompt begins with the last prompt and the server's reply to it.
+    #[default]
+    Live,
+    /// The prompt begins with the last prompt. The new tokens hold the recorded reply, in place of the server's.
+    Recorded,
+    /// The new tokens are the whole prompt, apart from any shared prefix.
+    Included,
+}
+
+/// When the user of one request hangs up, counted from the start of an attempt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Leaving {
+    /// The user hangs up after this time, whatever has come.
+    pub cancel_after: Option<Duration>,
+    /// The user hangs up after this time if no token has come.
+    pub patience: Option<Duration>,
+}
+
+impl Leaving {
+    /// The times at which the user may hang up, in order.
+    pub fn moments(self) -> impl Iterator<Item = (Duration, HangUp)> {
+        let mut moments = [
+            self.patience.map(|time| (time, HangUp::Patience)),
+            self.cancel_after.map(|time| (time, HangUp::Cancel)),
+        ];
+        moments.sort_by_key(|moment| moment.map(|(time, _)| time));
+        moments.into_iter().flatten()
+    }
+}
+
+/// What the next turn of a conversation depends on in a reply.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct ReplySize {
+    /// The tokens of the reply that the next prompt repeats.
+    pub tokens: u32,
+    /// The number of tools that the reply calls.
+    pub calls: u32,
+    /// The tokens of the reply's prompt, if the server counted them.
+    pub prompt_tokens: Option<u32>,
 }
 
 /// Where the text of a turn comes from.
@@ -95,6 +183,18 @@ pub struct Conversation {
     pub reusable: u32,
     /// The conversation has the same salt in every run. See [`RequestKind::Reference`].
     pub is_reference: bool,
+    /// The wait before the turn to be sent, unless `graph` decides it.
+    pub wait: Duration,
+    /// Whether the class has conversations of several turns, so that each counts as a session.
+    pub is_session: bool,
+    /// The recorded session has further turns, which are not sent.
+    pub is_partial: bool,
+    /// Which turns wait for which. Without it, each turn follows the one before.
+    pub graph: Option<Arc<TurnGraph>>,
+    /// The context window that the conversation is compacted to stay within.
+    pub context_window: Option<u32>,
+    /// The number of tool calls that the turn to be sent answers.
+    pub answered_calls: u32,
 }
 
 impl Conversation {
@@ -118,13 +218,54 @@ impl Conversation {
         self.parts.len() as u32 - self.turn - 1
     }
 
-    /// The conversation at its next turn, whose prompt includes the last reply of `reply_tokens`. Returns `None` after
-    /// the last turn.
-    pub fn after(&self, reply_tokens: u32) -> Option<Self> {
-        let new = self.parts.get(self.turn as usize + 1)?.new;
-        let reusable = self.asked.input_tokens.saturating_add(reply_tokens);
-        let asked = Turn { input_tokens: reusable.saturating_add(new.input_tokens), ..new };
-        Some(Self { turn: self.turn + 1, asked, reusable, ..self.clone() })
+    /// Whether the next turn's prompt repeats the reply to the present one.
+    pub fn needs_reply(&self) -> bool {
+        self.parts.get(self.turn as usize + 1).is_some_and(|next| next.history == History::Live)
+    }
+
+    /// Whether a summary replaced the history just before the present turn.
+    pub fn is_compacted(&self) -> bool {
+        self.graph.is_none() && self.turn > 0 && self.part().history == History::Included
+    }
+
+    /// The conversation at the turn that follows `reply`. Returns `None` after the last turn.
+    pub fn after(&self, reply: ReplySize) -> Option<Self> {
+        let turn = self.turn + 1;
+        if self.graph.is_some() {
+            return (self.turns_left() > 0).then(|| self.at_recorded_turn(turn));
+        }
+        let next = self.parts.get(turn as usize)?;
+        let ReplySize { tokens, calls, .. } = if self.needs_reply() { reply } else { ReplySize::default() };
+        let reusable = self.asked.input_tokens.saturating_add(tokens);
+        let asked = Turn { input_tokens: reusable.saturating_add(next.tokens_after(calls)), ..next.new };
+        let wait = if calls > 0 { next.tool_time } else { self.part().think };
+        let next = Self { turn, asked, reusable, wait, answered_calls: calls, ..self.clone() };
+        let template_tokens = reply.prompt_tokens.unwrap_or(0).saturating_sub(self.asked.input_tokens);
+        let max_tokens = self.context_window.map(|window| (f64::from(window) * COMPACTION_SHARE) as u32);
+        Some(match max_tokens {
+            Some(max) if asked.tokens() + u64::from(template_tokens) > max.into() => next.compacted(max),
+            _ => next,
+        })
+    }
+
+    /// The same turn with a summary in place of its history, and cut so that it takes at most `max_tokens`.
+    fn compacted(self, max_tokens: u32) -> Self {
+        let prefix = self.prefix.map_or(0, |prefix| prefix.tokens);
+        let summary = self.reusable.saturating_sub(prefix) / SUMMARY_DIVISOR;
+        let room = max_tokens.saturating_sub(prefix.saturating_add(self.asked.output_tokens));
+        let input_tokens = (summary + (self.asked.input_tokens - self.reusable)).min(room).max(1);
+        let mut parts = self.parts.to_vec();
+        let part = &mut parts[self.turn as usize];
+        (part.new.input_tokens, part.history) = (input_tokens, History::Included);
+        part.is_tool_result |= self.answered_calls > 0;
+        let asked = Turn { input_tokens: prefix + input_tokens, ..self.asked };
+        Self { parts: parts.into(), asked, reusable: prefix, answered_calls: 0, ..self }
+    }
+
+    /// The conversation at any turn of its graph. Each such turn holds its whole prompt.
+    pub(in crate::load) fn at_recorded_turn(&self, turn: u32) -> Self {
+        let Part { new, reusable, .. } = self.parts[turn as usize];
+        Self { turn, asked: new, reusable, ..self.clone() }
     }
 
     /// Begins the record of the present turn, with what is known before it is sent.

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::stats::ratio;
-use crate::load::step::Window;
-use crate::plan::Think;
+use super::Replay;
+use crate::plan::WaitTime;
 
 /// The means and shares of a workload.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -25,6 +24,7 @@ pub struct ClassMix {
     /// The mean number of turns in a conversation.
     pub turns: f64,
     /// The number of turns in the longest conversation. For a dataset, the deepest 1% of the requests are left out.
+    /// For agents it is the mean, because the longest of their sessions would make a warm-up last for hours.
     pub depth: u32,
     /// A rough mean of the prompt tokens of a request, including what earlier turns add.
     pub input_tokens: f64,
@@ -33,7 +33,7 @@ pub struct ClassMix {
     /// The most tokens that a prompt and its reply take together.
     pub longest: u64,
     /// The wait after each reply.
-    pub think: Think,
+    pub think: WaitTime,
 }
 
 impl ClassMix {
@@ -79,39 +79,15 @@ impl Mix {
 
     /// The mean think time after a reply.
     pub fn think(&self) -> Duration {
-        Duration::from_secs_f64(self.mean(|class| class.think.at(0.5).as_secs_f64()))
+        Duration::from_secs_f64(self.mean(|class| class.think.mean().as_secs_f64()))
     }
 
     /// The time from the start of the longest conversation to its last turn, if each reply takes twice its class's
     /// unloaded `latency`. Until that time has passed, a step has too few later turns.
     pub(crate) fn lead_in(&self, latency: impl Fn(usize) -> Duration) -> Duration {
         let each = self.classes.iter().enumerate();
-        each.map(|(nth, class)| (class.think.high + latency(nth) * 2) * (class.depth - 1))
+        each.map(|(nth, class)| (class.think.longest_mean() + latency(nth) * 2) * (class.depth - 1))
             .max()
             .unwrap_or_default()
-    }
-}
-
-/// A step that replays a trace.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Replay {
-    /// The factor by which the trace is replayed faster than it was recorded.
-    pub speed: f64,
-    /// The time at the start in which requests are not measured.
-    pub warmup: Duration,
-    /// The number of requests that are measured.
-    pub requests: u64,
-    /// The time over which the measured requests fall due.
-    pub length: Duration,
-}
-
-impl Replay {
-    /// The mean requests a second. It is infinite if all the requests come at once.
-    pub fn rate(self) -> f64 {
-        ratio(self.requests as f64, self.length.as_secs_f64()).unwrap_or(f64::INFINITY)
-    }
-
-    pub(crate) fn window(self) -> Window {
-        Window::Counted { warmup: self.warmup, requests: self.requests }
     }
 }

@@ -1,13 +1,15 @@
 //! The conversations of one traffic, in order. They follow from the seed alone, so every thread and machine works out
 //! the same ones.
 
+mod parts;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rand::Rng;
 
-use super::{Conversation, Origin, Part, Prefix, Turn, Workload};
+use super::{Conversation, Prefix, Trace, Workload};
 use crate::base::draw::{Key, Purpose};
 use crate::load::arrivals::{Arrivals, Pace};
 use crate::load::shard::Shard;
@@ -16,10 +18,6 @@ use crate::log::step::StepKind;
 use crate::plan::MAX_TURNS;
 use crate::plan::pattern::{Cursor, Pattern};
 
-/// A canary's prompt has room for its code and its question.
-const MIN_CANARY_INPUT: u32 = 40;
-/// A canary's reply has room for a sentence and the code.
-const MIN_CANARY_OUTPUT: u32 = 48;
 /// The replies of this many conversations of a traffic are all checked. The nth after them has a chance of this / n.
 const ALL_CHECKED: f64 = 100.0;
 /// The chance of being checked never falls below this.
@@ -36,6 +34,8 @@ pub struct Script {
     keys: Arc<[Key]>,
     /// Canaries are less work than other requests, so a step that measures capacity has none.
     has_canaries: bool,
+    /// The context window that the server states.
+    context_window: Option<u64>,
 }
 
 /// The class and the number of turns of a conversation. These must be drawn before the next conversation can be.
@@ -70,6 +70,8 @@ fn quantile(key: Key, purpose: Purpose, nth: u64, is_even: bool) -> f64 {
         Purpose::Class => 3f64.sqrt() - 1.0,
         Purpose::Canary => 11f64.sqrt() - 3.0,
         Purpose::Depth => 13f64.sqrt() - 3.0,
+        Purpose::ToolLength => 19f64.sqrt() - 4.0,
+        Purpose::Cancel => 22f64.sqrt() - 4.0,
         _ => 7f64.sqrt() - 2.0,
     };
     (key.rng(purpose, 0).random::<f64>() + stride * nth as f64).fract()
@@ -80,7 +82,19 @@ impl Script {
     pub fn new(workload: &Arc<Workload>, traffic: Traffic) -> Self {
         let key = traffic.work(workload.key);
         let keys = (0..workload.sources.len() as u64).map(|class| key.with(class)).collect();
-        Self { workload: workload.clone(), traffic, key, keys, has_canaries: traffic.step.kind.is_judged() }
+        Self {
+            workload: workload.clone(),
+            traffic,
+            key,
+            keys,
+            has_canaries: traffic.step.kind.is_judged(),
+            context_window: None,
+        }
+    }
+
+    /// The same script, whose agents stay within the context window that the server states.
+    pub fn within(self, context_window: Option<u64>) -> Self {
+        Self { context_window, ..self }
     }
 
     /// The same script with the workload's own requests in place of any canaries.
@@ -147,6 +161,7 @@ impl Script {
         let (timed, counted) = match self.traffic.step.window {
             Window::Counted { warmup, requests } => (warmup, requests),
             Window::Timed { warmup, length } => (warmup + self.pattern().map_or(length, Pattern::length), 0),
+            Window::Sessions { entries, .. } => (Duration::ZERO, entries),
             Window::Steered => return None,
         };
         let starts = if timed.is_zero() { None } else { Some(self.starts()?) };
@@ -163,7 +178,10 @@ impl Script {
             return round.class;
         }
         let (kind, mix) = (self.traffic.step.kind, &self.workload.mix);
-        let named = self.workload.trace().and_then(|trace| trace.entries()[self.entry(index).0].class);
+        let named = self
+            .workload
+            .trace()
+            .and_then(|trace| trace.entries()[trace.entry_of(self.session(index).0, 0)].class);
         // Each class gets a trial request of its own, whatever the trace says.
         if let Some(class) = named.filter(|_| self.traffic != Traffic::TRIAL) {
             return class.into();
@@ -181,10 +199,18 @@ impl Script {
         index_of_class.unwrap_or(mix.classes.len() - 1)
     }
 
-    /// The index of the trace's entry for this conversation, and the number of earlier passes through the trace.
-    fn entry(&self, index: u64) -> (usize, u64) {
-        let entries = self.workload.trace().map_or(u64::MAX, |trace| trace.entries().len() as u64);
-        ((index % entries) as usize, index / entries)
+    /// The index of the trace's session for this conversation, and the number of earlier passes through the trace.
+    fn session(&self, index: u64) -> (usize, u64) {
+        let sessions = self.workload.trace().map_or(u64::MAX, |trace| trace.session_count() as u64);
+        ((index % sessions) as usize, index / sessions)
+    }
+
+    /// The number of turns that the step sends of a session. It is zero past the part of the trace that is replayed.
+    fn recorded_turns(&self, trace: &Trace, session: usize) -> u32 {
+        match self.traffic.step.window {
+            Window::Sessions { entries, .. } => trace.turns_within(session, entries),
+            _ => trace.turns_within(session, u64::MAX),
+        }
     }
 
     /// With `shuffle`, each traffic starts at another row, so that a sweep's steps do not all send the same few rows.
@@ -194,12 +220,14 @@ impl Script {
         source.row_at(place + u64::from(start))
     }
 
-    fn turns(&self, class: usize, nth: u64, place: u64) -> u32 {
+    fn turns(&self, index: u64, class: usize, nth: u64, place: u64) -> u32 {
+        if let Some(trace) = self.workload.trace() {
+            return self.recorded_turns(trace, self.session(index).0).max(1);
+        }
         let source = &self.workload.sources[class];
         let asked = source
             .class
-            .turns
-            .as_ref()
+            .turn_limit()
             .map(|turns| turns.at(quantile(self.keys[class], Purpose::Turns, nth, true)));
         match source.is_chained {
             true => asked.unwrap_or(1).min(MAX_TURNS),
@@ -216,90 +244,6 @@ impl Script {
             tokens: class.prefix_length(),
         })
     }
-
-    fn conversation(&self, pick: Pick, prefix: Option<Prefix>, mut reusable: u32) -> Conversation {
-        let Pick { index, class, place, .. } = pick;
-        let parts: Arc<[Part]> =
-            (0..pick.turns).map(|turn| self.with_canary(self.part(pick, turn), pick, turn)).collect();
-        // A canary repeats no row, so it needs no new salt, which would also change its shared prefix.
-        let mut pass = match parts[0].origin {
-            Origin::Canary { .. } => 0,
-            _ => place.checked_div(self.workload.sources[class].rows.len() as u64).unwrap_or(0),
-        };
-        if let Some(trace) = self.workload.trace() {
-            let is_recorded = matches!(parts[0].origin, Origin::Entry(_));
-            (reusable, pass) =
-                (if is_recorded { trace.reusable(self.entry(index).0) } else { 0 }, self.entry(index).1);
-        }
-        let mut asked = parts[0].new;
-        asked.input_tokens += prefix.map_or(0, |prefix| prefix.tokens);
-        Conversation {
-            index,
-            class,
-            key: self.keys[class],
-            pass,
-            prefix,
-            parts,
-            turn: 0,
-            asked,
-            reusable,
-            is_reference: false,
-        }
-    }
-
-    /// `part`, or a canary of the same lengths in its place. Only a last turn can be a canary, so that no later turn
-    /// repeats the short reply.
-    fn with_canary(&self, part: Part, pick: Pick, turn: u32) -> Part {
-        let share = self.workload.sources[pick.class].class.canary_share();
-        let draw = |purpose: Purpose| quantile(self.keys[pick.class], purpose, pick.nth, true);
-        let may_be_canary = self.has_canaries && share > 0.0 && turn + 1 == pick.turns;
-        if !may_be_canary || draw(Purpose::Canary) >= share * f64::from(pick.turns) {
-            return part;
-        }
-        let new = Turn {
-            input_tokens: part.new.input_tokens.max(MIN_CANARY_INPUT),
-            output_tokens: part.new.output_tokens.max(MIN_CANARY_OUTPUT),
-        };
-        let depth = (draw(Purpose::Depth) * 100.0).round() as u8;
-        Part {
-            new,
-            origin: Origin::Canary { depth, replaces_recorded: part.origin != Origin::Words },
-            ..part
-        }
-    }
-
-    fn part(&self, pick: Pick, turn: u32) -> Part {
-        let (source, kind) = (&self.workload.sources[pick.class], self.traffic.step.kind);
-        let key = if turn == 0 { self.keys[pick.class] } else { self.keys[pick.class].with(turn.into()) };
-        let draw = |purpose: Purpose| quantile(key, purpose, pick.nth, kind.evens_out_lengths());
-        // Capacity does not depend on think time, so the search for capacity leaves think time out.
-        let think = source.class.think.filter(|_| kind.is_judged());
-        let think = think.map_or(Duration::ZERO, |think| think.at(draw(Purpose::Think)));
-        let mut is_question = source.class.is_graded();
-        if let Some(trace) = self.workload.trace() {
-            let (entry, _) = self.entry(pick.index);
-            return Part {
-                new: trace.entries()[entry].asked,
-                think,
-                origin: Origin::Entry(entry),
-                is_question,
-            };
-        }
-        let (origin, input_tokens, output) = if source.rows.is_empty() {
-            let input = source.class.input_length().at(draw(Purpose::InputLength));
-            (Origin::Words, input, source.class.output_length())
-        } else {
-            let (later_rows, turn) = if source.is_chained { (turn.into(), 0) } else { (0, turn as usize) };
-            let row = self.row(pick.class, pick.place + later_rows);
-            is_question &= turn + 1 == source.rows[row].len();
-            let row_turn = source.rows[row][turn];
-            (Origin::Row { row, turn }, row_turn.input_tokens, source.output_length(row_turn))
-        };
-        let output_tokens = output.at(draw(Purpose::OutputLength));
-        let scale = self.traffic.step.prompt_scale;
-        let input_tokens = scale.map_or(input_tokens, |scale| scale.apply(input_tokens, output_tokens));
-        Part { new: Turn { input_tokens, output_tokens }, think, origin, is_question }
-    }
 }
 
 impl Iterator for Picks {
@@ -308,7 +252,7 @@ impl Iterator for Picks {
     fn next(&mut self) -> Option<Pick> {
         let (index, class) = (self.index, self.script.class_of(self.index));
         let (nth, place) = self.cursors[class];
-        let turns = self.script.turns(class, nth, place);
+        let turns = self.script.turns(index, class, nth, place);
         let rows = if self.script.workload.sources[class].is_chained { turns.into() } else { 1 };
         (self.index, self.cursors[class]) = (index + 1, (nth + 1, place + rows));
         Some(Pick { index, class, nth, place, turns })
@@ -330,7 +274,12 @@ impl Iterator for Starts {
     fn next(&mut self) -> Option<(Duration, u32)> {
         let pick = self.picks.next()?;
         let due = match self.pace {
-            Pace::Replay { speed, .. } => self.picks.script.workload.trace()?.due(pick.index as usize, speed),
+            Pace::Replay { speed, .. } => {
+                let (script, session) = (&self.picks.script, pick.index as usize);
+                let trace =
+                    script.workload.trace().filter(|trace| script.recorded_turns(trace, session) > 0)?;
+                trace.due(trace.entry_of(session, 0), speed)
+            }
             _ => self.arrivals.next(),
         };
         match &mut self.pattern {

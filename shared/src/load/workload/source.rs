@@ -2,7 +2,7 @@
 
 use rand::seq::SliceRandom;
 
-use super::ClassMix;
+use super::{ClassMix, History};
 use crate::base::draw::{Key, Purpose};
 use crate::plan::Class;
 use crate::plan::length::Length;
@@ -21,6 +21,17 @@ pub struct RowTurn {
     pub input_tokens: u32,
     /// What the row says about the length of the reply.
     pub output: ReplyLength,
+    /// Whether the turn follows the server's reply, or begins with the recorded one.
+    pub history: History,
+    /// The turn ends in recorded tool results.
+    pub is_tool_result: bool,
+}
+
+impl RowTurn {
+    /// An ordinary turn, which follows the server's reply.
+    pub fn new(input_tokens: u32, output: ReplyLength) -> Self {
+        Self { input_tokens, output, history: History::Live, is_tool_result: false }
+    }
 }
 
 /// What a dataset's row says about the length of a reply.
@@ -70,7 +81,7 @@ impl Source {
 
     pub fn mix(&self, share: f64) -> ClassMix {
         let (class, prefix) = (&self.class, self.class.prefix_length());
-        let turns = class.turns.clone().unwrap_or(Length::Fixed(1));
+        let turns = class.turn_limit().cloned().unwrap_or(Length::Fixed(1));
         let mut mix = ClassMix {
             share,
             turns: turns.mean(),
@@ -83,15 +94,24 @@ impl Source {
         if !self.rows.is_empty() {
             self.measure_rows(&mut mix);
         }
-        let earlier = (mix.input_tokens + mix.output_tokens) * (mix.turns - 1.0) / 2.0;
+        let later_input =
+            class.tool_tokens.as_ref().filter(|_| class.is_agent()).map_or(mix.input_tokens, Length::mean);
+        let earlier = (later_input + mix.output_tokens) * (mix.turns - 1.0) / 2.0;
         mix.input_tokens += f64::from(prefix) + earlier;
-        mix.longest = u64::from(prefix) + mix.longest * if self.is_chained { mix.depth.into() } else { 1 };
+        let turns_in_longest = if self.is_chained && !class.compacts() { mix.depth } else { 1 };
+        mix.longest = u64::from(prefix) + mix.longest * u64::from(turns_in_longest);
+        if class.is_agent() {
+            mix.depth = mix.turns.ceil() as u32;
+        }
+        if class.is_agent() || self.rows.iter().flatten().any(|turn| turn.is_tool_result) {
+            mix.think = class.tool_time.unwrap_or(mix.think);
+        }
         mix
     }
 
     fn measure_rows(&self, mix: &mut ClassMix) {
         let deepest = self.rows.iter().map(Vec::len).max().unwrap_or(1) as u32;
-        let is_sent = |turn: u32| self.class.turns.as_ref().map_or(1.0, |most| most.share_above(turn));
+        let is_sent = |turn: u32| self.class.turn_limit().map_or(1.0, |most| most.share_above(turn));
         let chances: Vec<f64> = (0..deepest).map(is_sent).take_while(|&chance| chance > 0.0).collect();
         let usual = self.class.output_length();
         let usual_mean = usual.mean();

@@ -3,11 +3,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::{Mix, Replay, Turn};
-use crate::base::format::number;
-use crate::base::text::Invalid;
-use crate::base::units::Span;
-use crate::plan::Plan;
+use super::{Dependency, History, Mix, Turn};
+use crate::base::units::mean;
+use crate::plan::{Class, Plan, WaitTime};
 
 /// The tokens in a block of Mooncake's traces. Other traces are taken to have the same unless they say otherwise.
 pub const BLOCK_TOKENS: u32 = 512;
@@ -23,6 +21,36 @@ pub struct TraceEntry {
     pub class: Option<u8>,
     /// The ids of the first blocks of the prompt. Equal ids stand for equal text.
     pub blocks: Box<[u64]>,
+    /// The request's place in its session, if the trace has sessions.
+    pub link: Option<Box<SessionLink>>,
+}
+
+/// What ties an entry of a trace to the others of its session.
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+pub struct SessionLink {
+    /// The same number for all the entries of a session.
+    pub session: u64,
+    /// The agent that sent the request. 0 is the main agent.
+    pub agent: u32,
+    /// What the request waits for. Only a session's first entry waits for nothing, and an entry waits only for those
+    /// of its session that come before it in the trace.
+    pub dependencies: Vec<Dependency>,
+    /// The request carries tool results.
+    pub is_tool_result: bool,
+    /// Whether the entry gives its whole prompt, or only what it adds to the entry before it and the reply.
+    pub history: History,
+}
+
+impl SessionLink {
+    /// The class's own wait before such a request, which replaces the recorded one. A sub-agent never waits for a person.
+    pub(super) fn chosen_wait(&self, class: &Class) -> Option<WaitTime> {
+        if self.is_tool_result || self.agent > 0 { class.tool_time } else { class.think }
+    }
+
+    /// The recorded wait after the last thing that the request depends on.
+    pub(super) fn recorded_wait(&self) -> Duration {
+        self.dependencies.iter().map(|dependency| dependency.delay).min().unwrap_or_default()
+    }
 }
 
 /// The requests of a trace, in order of time. There is at least one.
@@ -32,6 +60,8 @@ pub struct Trace {
     /// For each entry, the number of tokens at the start of its prompt that an earlier entry also had.
     reusable: Vec<u32>,
     block_tokens: u32,
+    /// The indexes of each session's entries, in the order of the sessions' starts. It is empty if no entry has a link.
+    sessions: Vec<Vec<usize>>,
 }
 
 impl Trace {
@@ -47,7 +77,58 @@ impl Trace {
         entries.iter_mut().for_each(|entry| entry.at -= first);
         let mut seen = HashMap::new();
         let reusable = entries.iter().map(|entry| reusable(entry, block_tokens, &mut seen)).collect();
-        Some(Self { entries, reusable, block_tokens })
+        let (mut sessions, mut places) = (Vec::<Vec<usize>>::new(), HashMap::new());
+        if entries.iter().any(|entry| entry.link.is_some()) {
+            for (index, entry) in entries.iter().enumerate() {
+                let place = match &entry.link {
+                    Some(link) => *places.entry(link.session).or_insert(sessions.len()),
+                    None => sessions.len(),
+                };
+                sessions.resize(sessions.len().max(place + 1), Vec::new());
+                sessions[place].push(index);
+            }
+        }
+        Some(Self { entries, reusable, block_tokens, sessions })
+    }
+
+    /// Whether any request waits for another.
+    pub fn has_sessions(&self) -> bool {
+        self.session_count() < self.entries.len()
+    }
+
+    /// The number of sessions. A request that stands alone counts as one.
+    pub fn session_count(&self) -> usize {
+        if self.sessions.is_empty() { self.entries.len() } else { self.sessions.len() }
+    }
+
+    /// The index of the entry that is this `turn` of a `session`.
+    pub(super) fn entry_of(&self, session: usize, turn: u32) -> usize {
+        self.sessions.get(session).map_or(session, |entries| entries[turn as usize])
+    }
+
+    /// The number of a session's turns that lie among the trace's first `entries`.
+    pub(super) fn turns_within(&self, session: usize, entries: u64) -> u32 {
+        match self.sessions.get(session) {
+            Some(all) => all.partition_point(|&entry| (entry as u64) < entries) as u32,
+            None => u32::from(session < self.session_count() && (session as u64) < entries),
+        }
+    }
+
+    /// The number of sessions that begin among the trace's first `entries`.
+    pub(super) fn sessions_within(&self, entries: u64) -> u64 {
+        self.sessions.partition_point(|session| (session[0] as u64) < entries) as u64
+    }
+
+    /// The lengths of each entry's whole prompt and of its reply, if every reply is as long as the recorded one.
+    pub fn whole_lengths(&self) -> Vec<Turn> {
+        let mut lengths: Vec<Turn> = self.entries.iter().map(|entry| entry.asked).collect();
+        for &[before, entry] in self.sessions.iter().flat_map(|session| session.array_windows()) {
+            if self.entries[entry].link.as_ref().is_some_and(|link| link.history == History::Live) {
+                let history = u32::try_from(lengths[before].tokens()).unwrap_or(u32::MAX);
+                lengths[entry].input_tokens = lengths[entry].input_tokens.saturating_add(history);
+            }
+        }
+        lengths
     }
 
     /// The number of tokens that each of an entry's blocks stands for.
@@ -69,51 +150,28 @@ impl Trace {
         Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
     }
 
-    /// Puts the trace's lengths and steps into `mix`.
-    pub(super) fn describe(&self, plan: &Plan, mix: &mut Mix) -> Result<(), Invalid> {
-        let asked = || self.entries.iter().map(|entry| entry.asked);
-        let mean =
-            |of: fn(Turn) -> u32| asked().map(of).map(f64::from).sum::<f64>() / self.entries.len() as f64;
-        let (input, output) = (mean(|turn| turn.input_tokens), mean(|turn| turn.output_tokens));
-        for (class, nth) in mix.classes.iter_mut().zip(0..) {
-            let of_class = self.entries.iter().filter(|entry| entry.class.is_none_or(|named| named == nth));
-            class.longest = of_class.map(|entry| entry.asked.tokens()).max().unwrap_or(0);
-            (class.input_tokens, class.output_tokens) = (input, output);
-        }
-        let replays = plan.kind.speeds().into_iter().map(|speed| self.replay(plan, speed));
-        mix.replays = replays.collect::<Result<_, _>>()?;
-        Ok(())
-    }
-
-    fn replay(&self, Plan { kind, limits, .. }: &Plan, speed: f64) -> Result<Replay, Invalid> {
-        let timing = kind.timing();
-        let warmup = timing.warmup.unwrap_or_default();
-        let longest = timing.duration().unwrap_or(Duration::MAX);
-        let after_warmup =
-            (0..).map_while(|entry| self.due(entry, speed)).filter_map(|due| due.checked_sub(warmup));
-        let within = after_warmup.take(timing.requests().map_or(usize::MAX, |most| most.get() as usize));
-        let (requests, last) =
-            within.take_while(|&due| due < longest).fold((0, Duration::ZERO), |(n, _), due| (n + 1, due));
-        let goes_on = self.due(self.entries.len() - 1, speed) >= Some(longest.saturating_add(warmup));
-        let replay = Replay { speed, warmup, requests, length: if goes_on { longest } else { last } };
-        let refusal = |what: String, remedy: &str| {
-            Err(Invalid::new(format!("at speed {speed} the trace {what}"), remedy))
-        };
-        if requests == 0 {
-            refusal(
-                "has no request in the time that is measured".into(),
-                "Shorten --warmup, or lengthen --duration",
-            )
-        } else if replay.length > Span::MAX {
-            refusal(
-                "lasts over 30 days".into(),
-                "Raise --speed, or replay its start with --duration or --requests",
-            )
-        } else if replay.rate() > limits.rate_cap() {
-            let what = format!("averages more than the rate limit of {} req/s", number(limits.rate_cap()));
-            refusal(what, "Lower --speed, or raise --max-rate")
-        } else {
-            Ok(replay)
+    /// Puts the trace's lengths, turns and waits into `mix`.
+    pub(super) fn describe(&self, plan: &Plan, mix: &mut Mix) {
+        let lengths = self.whole_lengths();
+        let mean_of =
+            |of: fn(&Turn) -> u32| lengths.iter().map(of).map(f64::from).sum::<f64>() / lengths.len() as f64;
+        let (input, output) = (mean_of(|turn| turn.input_tokens), mean_of(|turn| turn.output_tokens));
+        let later_turns = self.entries.iter().filter_map(|entry| entry.link.as_deref());
+        let later_turns = later_turns.filter(|link| !link.dependencies.is_empty());
+        for ((of_mix, class), nth) in mix.classes.iter_mut().zip(&plan.classes).zip(0..) {
+            let of_class = self
+                .entries
+                .iter()
+                .zip(&lengths)
+                .filter(|(entry, _)| entry.class.is_none_or(|named| named == nth));
+            of_mix.longest = of_class.map(|(_, length)| length.tokens()).max().unwrap_or(0);
+            (of_mix.input_tokens, of_mix.output_tokens) = (input, output);
+            let wait =
+                |link: &SessionLink| link.chosen_wait(class).map_or(link.recorded_wait(), WaitTime::mean);
+            if let Some(wait) = mean(later_turns.clone().map(wait)) {
+                of_mix.turns = self.entries.len() as f64 / self.session_count() as f64;
+                (of_mix.depth, of_mix.think) = (of_mix.turns.ceil() as u32, WaitTime::fixed(wait));
+            }
         }
     }
 }

@@ -21,6 +21,8 @@ pub enum Heading {
     Server,
     /// What is sent.
     Workload,
+    /// Tool results, long contexts, and users who give up.
+    Agents,
     /// How the replies are checked.
     Quality,
     /// How each step is run.
@@ -50,6 +52,7 @@ impl Heading {
             Self::Objectives => "Objectives",
             Self::Server => "Server",
             Self::Workload => "Workload",
+            Self::Agents => "Agents, and users who give up",
             Self::Quality => "Quality of the replies",
             Self::Steps => "Steps",
             Self::Limits => "Safety limits",

@@ -19,7 +19,7 @@ pub enum Group {
     Data,
     /// The length of replies.
     Workload,
-    /// A trace, which is replayed or swept.
+    /// A trace, which is replayed, swept, or sent by a number of users.
     Trace,
     /// The load of one kind of run.
     Load(Mode),
@@ -35,8 +35,12 @@ pub enum Group {
     Metrics,
     /// The latency budget.
     Budget,
-    /// Turns, think time and shared prefixes.
+    /// Turns, tool results and shared prefixes.
     Conversations,
+    /// The waits between turns, which also replace those of a trace.
+    Waits,
+    /// Users who give up on their requests.
+    Leaving,
     /// What a request holds besides its text.
     Requests,
     /// How a class's replies are graded.
@@ -69,10 +73,14 @@ impl Group {
             Self::Search | Self::Sizing => mode == Mode::Sweep,
             Self::StepLength => !matches!(mode, Mode::Pattern | Mode::Batch),
             Self::Engines => mode == Mode::Batch,
-            Self::Target | Self::Objectives | Self::Retries | Self::Budget | Self::Grading | Self::Job => {
-                mode != Mode::Batch
-            }
-            Self::Trace => matches!(mode, Mode::Sweep | Mode::Trace),
+            Self::Target
+            | Self::Objectives
+            | Self::Retries
+            | Self::Budget
+            | Self::Grading
+            | Self::Leaving
+            | Self::Job => mode != Mode::Batch,
+            Self::Trace => matches!(mode, Mode::Sweep | Mode::Trace | Mode::Concurrency),
             _ => true,
         }
     }
@@ -84,10 +92,23 @@ impl Group {
 
     /// Whether each class has its own values of the group's settings.
     pub fn is_per_class(self) -> bool {
-        use Group::{Budget, Class, Conversations, Data, Grading, Lengths, Objectives, Requests, Workload};
+        use Group::{
+            Budget, Class, Conversations, Data, Grading, Leaving, Lengths, Objectives, Requests, Waits,
+            Workload,
+        };
         matches!(
             self,
-            Class | Lengths | Data | Workload | Objectives | Conversations | Requests | Grading | Budget
+            Class
+                | Lengths
+                | Data
+                | Workload
+                | Objectives
+                | Conversations
+                | Waits
+                | Requests
+                | Grading
+                | Leaving
+                | Budget
         )
     }
 }

@@ -46,7 +46,7 @@ pub(super) static SETTINGS: &[Setting] = &[
 
     // What is sent.
     Setting::new("workload", Group::Lengths, optional!(class.workload))
-        .flag(Flag::new(Heading::Workload, 1, "NAME", "Use the prompt and reply lengths of a typical workload: chat, code, rag, summary or agent")
+        .flag(Flag::new(Heading::Workload, 1, "NAME", "Use the prompt and reply lengths of a typical workload: chat, code, rag, summary or agent. coding-agent sends whole sessions with tool results")
             .conflicts_with(&["data"]).replacing(writers::clear_sources)),
     Setting::new("input-tokens", Group::Lengths, optional!(class.input_tokens)).workload()
         .field("Input tokens", "256")
@@ -71,12 +71,35 @@ pub(super) static SETTINGS: &[Setting] = &[
         .field("Output tokens", "Automatic")
         .flag(Flag::new(Heading::Workload, 3, "LENGTH", "Reply length in tokens, written as for --input-tokens: 128, 64..256, 128~32 and so on [default: 128, or 16 on sim]")),
     Setting::new("turns", Group::Conversations, optional!(class.turns)).workload().not_in_batch()
-        .field("Turns", "1, or the file’s")
+        .field("Turns", "4, 2..6 or all")
         .flag(Flag::new(Heading::Workload, 7, "LENGTH",
-            "Turns in each conversation, such as 4 or 2..6. Each turn includes the earlier ones [default: 1, or the file's]")),
-    Setting::new("think", Group::Conversations, optional!(class.think)).workload().neutral("0s").not_in_batch()
+            "Turns in each conversation, such as 4 or 2..6. Each turn includes the earlier ones. all sends every turn of each row of --data [default: 1, or the file's]")),
+    Setting::new("think", Group::Waits, optional!(class.think)).workload().neutral("0s").not_in_batch()
         .field("Think time", "2s, or 1s..5s")
-        .flag(Flag::new(Heading::Workload, 8, "TIME", "How long a user waits after a reply before sending again, such as 2s or 1s..5s")),
+        .flag(Flag::new(Heading::Workload, 8, "TIME", "How long a user waits after a reply before sending again, such as 2s, 1s..5s or lognormal:3s~5s")),
+    Setting::new("tool-tokens", Group::Conversations, optional!(class.tool_tokens)).workload().not_in_batch()
+        .field("Tool result, tokens", "200, or 50..2000")
+        .flag(Flag::new(Heading::Agents, 1, "LENGTH",
+            "The length of each tool result. No tool is run. If the requests offer no tools, every reply but the last is taken \
+             for a call [default: the turn's --input-tokens, or 16 with --data]")),
+    Setting::new("tool-time", Group::Waits, optional!(class.tool_time)).workload().not_in_batch()
+        .field("Tool time", "500ms, or 1s..5s")
+        .flag(Flag::new(Heading::Agents, 2, "TIME", "How long the tools take before their results are sent, written as for --think [default: --think, or the trace's]")),
+    Setting::new("context-window", Group::Conversations, optional!(class.context_window)).workload().not_in_batch()
+        .field("Compact the context at, tokens", "For agents, the model’s window")
+        .flag(Flag::new(Heading::Agents, 3, "N",
+            "Replace a conversation's history with a summary before it outgrows this many tokens [default: with tool results, the \
+             window that the server states]")),
+    Setting::new("cancel", Group::Leaving, optional!(class.cancel)).workload()
+        .field("Users who hang up", "10%:2s, or 10%:1s..5s")
+        .flag(Flag::new(Heading::Agents, 4, "PERCENT:TIME",
+            "Hang up on this share of the requests after this time, such as 10%:2s or 10%:1s..5s. They are neither errors nor \
+             misses, unless they are already past a limit")
+            .for_all_classes()),
+    Setting::new("patience", Group::Leaving, optional!(class.patience)).workload()
+        .field("Patience for the first token", "Such as 5s")
+        .flag(Flag::new(Heading::Agents, 5, "TIME", "Hang up on a request that has had no token after this time. It misses its objectives")
+            .for_all_classes()),
     Setting::new("prefix-tokens", Group::Conversations, optional!(class.prefix_tokens, whole)).workload().neutral("0")
         .field("Shared prefix, tokens", "None")
         .flag(Flag::new(Heading::Workload, 9, "N",
@@ -87,10 +110,11 @@ pub(super) static SETTINGS: &[Setting] = &[
 
     // The load.
     Setting::new("trace", Group::Trace, optional!(load.trace, text)).workload()
-        .field("Trace", "Azure, Mooncake, BurstGPT or requests.jsonl").control(Control::File)
+        .field("Trace", "Azure, Mooncake, WEKA or requests.jsonl").control(Control::File)
         .flag(Flag::new(Heading::Workload, 13, "FILE",
-            "Take the requests from a trace: Azure, Mooncake, BurstGPT, Bailian or a run's requests.jsonl. `run` keeps the \
-             recorded times, and `sweep` chooses its own rates")
+            "Take the requests from a trace: Azure, Mooncake, BurstGPT, Bailian, a run's requests.jsonl, or agents' sessions in \
+             WEKA's, Dynamo's or Applied Compute's format. `run` keeps the recorded times unless it has --concurrency, and \
+             `sweep` chooses its own loads")
             .conflicts_with(&["workload", "data", "input-tokens", "output-tokens"])
             .replacing(writers::clear_sources_and_turns)),
     Setting::new("speed", Group::Load(Mode::Trace), optional!(load.speed)).workload().neutral("1")
@@ -104,7 +128,7 @@ pub(super) static SETTINGS: &[Setting] = &[
     Setting::new("concurrency", Group::Load(Mode::Concurrency), optional!(load.concurrency)).workload()
         .field("Concurrent users", "1,8")
         .flag(Flag::new(Heading::Load, 2, "COUNTS", "Concurrent users, who each send a new request when their last one ends. A list such as 1,8 runs one step for each")
-            .conflicts_with(&["pattern", "trace"])),
+            .conflicts_with(&["pattern"])),
     Setting::new("pattern", Group::Load(Mode::Pattern), optional!(load.pattern)).workload()
         .field("Rates and their durations", "20:10s,200:5s,20:30s")
         .flag(Flag::new(Heading::Load, 3, "RATE:TIME,...",
@@ -133,7 +157,7 @@ pub(super) static SETTINGS: &[Setting] = &[
         .flag(Flag::new(Heading::Objectives, 1, "OBJECTIVES",
             "Latency limits, such as ttft=450ms,tpot=40ms,e2el.p95=10s. ttft is the time to the first token, tpot the time \
              per output token, and e2el the time for the whole reply. There are also itl (each gap between chunks), stall \
-             (the longest gap in a reply) and answer (the time to the first token after reasoning). 99% of requests must meet a limit, unless it names \
+             (the longest gap in a reply), answer (the time to the first token after reasoning) and session (a whole conversation). 99% of requests must meet a limit, unless it names \
              another percentile. errors=1% limits failed requests, and correct=90% asks for that share of right answers. Also takes a preset, such as mlperf:llama2-70b-interactive. Start with CLASS: to set the \
              limits of one traffic class; may be repeated")
             .repeated().for_all_classes().parsed_by(writers::check::<ChosenSlo>, writers::choose::<Slo>)),
@@ -188,6 +212,9 @@ pub(super) static SETTINGS: &[Setting] = &[
         .field("Send max_completion_tokens", "")
         .flag(Flag::new(Heading::Server, 7, "", "Send max_completion_tokens instead of max_tokens")
             .replacing(|plan| plan.inferred.use_max_completion_tokens = None)),
+    Setting::new("no-cache-marks", Group::Server, switch!(target.cache_marks = false)).workload()
+        .field("Send no cache_control", "")
+        .flag(Flag::new(Heading::Agents, 6, "", "In the Messages API, do not mark shared prefixes and conversations with cache_control")),
     Setting::new("header", Group::Server, key!(target.headers,
         |plan| writers::read_headers(&plan.target.headers),
         |plan, values| writers::add_headers(&mut plan.target.headers, values)))
@@ -265,7 +292,7 @@ pub(super) static SETTINGS: &[Setting] = &[
         .field("Field with the answer", "A field of the dataset, such as answer")
         .flag(Flag::new(Heading::Quality, 2, "NAME",
             "Grade each reply against this field or column of --data. The replies then end by themselves, after at most \
-             --output-tokens [default there: 512]")),
+             512 tokens unless --output-tokens is given")),
     Setting::new("grader", Group::Grading, optional!(class.grader)).workload()
         .field("Grader", "Automatic").control(Control::Choice(Grader::WORDS))
         .flag(Flag::new(Heading::Quality, 3, "KIND",

@@ -169,7 +169,13 @@ pub fn add_budget_notes(plan: &mut PlanFile, values: &[&str]) -> Written {
 
 /// Clears the keys that `--workload` replaces.
 pub fn clear_sources(plan: &mut PlanFile) {
-    plan.classes.iter_mut().for_each(Class::clear_source);
+    for class in &mut plan.classes {
+        // An agent's turns and tools come from its preset, as its lengths do.
+        if class.is_agent() {
+            (class.turns, class.tool_tokens, class.tool_time) = (None, None, None);
+        }
+        class.clear_source();
+    }
 }
 
 /// Clears the keys that `--trace` replaces.

@@ -7,19 +7,19 @@ use serde::{Deserialize, Serialize};
 use super::noise::{BLOCKS, Estimate};
 use super::quality::{self, Questions};
 use super::{Figure, Statistic, Subject};
-use crate::analysis::Figures;
+use crate::analysis::{Figures, session_times};
 use crate::base::stats::{Distribution, ratio};
 use crate::plan::By;
 use crate::report::label::in_class;
 use crate::report::sizing::Sizing;
 use crate::report::{Conclusion, Report};
-use crate::summary::{Row, Sample, SampleOutcome, samples};
+use crate::summary::{Row, Sample, SampleOutcome, Sessions, samples};
 use crate::verdict::confidence::clumping;
 
 /// A block needs this many requests to say anything about the noise.
 const MIN_IN_A_BLOCK: usize = 2;
 
-const LATENCIES: [Subject; 3] = [Subject::Ttft, Subject::Tpot, Subject::E2el];
+const LATENCIES: [Subject; 4] = [Subject::Ttft, Subject::Tpot, Subject::E2el, Subject::Session];
 
 /// One figure of one run at one load.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -62,10 +62,13 @@ fn served(rows: &[Row<'_>]) -> impl Iterator<Item = Sample> {
     samples(rows).filter(|sample| sample.outcome == SampleOutcome::Ok)
 }
 
-pub(super) fn latencies(figures: &Figures, rows: &[Row<'_>]) -> Vec<(Figure, Estimate)> {
+pub(super) fn latencies(figures: &Figures, rows: &[Row<'_>], sessions: &Sessions) -> Vec<(Figure, Estimate)> {
     let mut estimates = Vec::new();
     for (subject, metric) in LATENCIES.into_iter().filter_map(|subject| Some((subject, subject.metric()?))) {
-        let values: Vec<Duration> = served(rows).filter_map(|sample| sample.figure(metric)).collect();
+        let values: Vec<Duration> = match subject {
+            Subject::Session => session_times(&sessions.measured()),
+            _ => served(rows).filter_map(|sample| sample.figure(metric)).collect(),
+        };
         let blocks = in_blocks(&values, |block| Distribution::of(block.iter().copied()));
         estimates.extend(Statistic::ALL.iter().filter_map(|&statistic| {
             let value = statistic.of(figures.latency[metric]?).filter(|&ms| ms > 0.0)?;

@@ -27,6 +27,8 @@ keywords! {
         Tpot = "tpot",
         /// The end-to-end latency.
         E2el = "e2el",
+        /// The time of a whole session.
+        Session = "session",
         /// The share of requests that failed.
         Errors = "errors",
         /// The share of the checked replies that were degenerate.
@@ -74,6 +76,7 @@ impl Subject {
             Self::Ttft => Some(Metric::Ttft),
             Self::Tpot => Some(Metric::Tpot),
             Self::E2el => Some(Metric::E2el),
+            Self::Session => Some(Metric::Session),
             _ => None,
         }
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::cache_use::CacheUse;
 use super::estimates::{Entry, answers, batches, errors, latencies, replies, sized, throughput};
 use super::noise::Estimate;
 use super::quality::{self, Agreement};
@@ -102,6 +103,8 @@ pub struct Member {
     pub predicted: Vec<CheckedFigure>,
     /// How many of the run's replies at temperature 0 are the same as the base's.
     pub agreement: Option<Agreement>,
+    /// How the prefix cache did at the run's highest load, if the run has sessions and the server reports cache hits.
+    pub cache: Option<CacheUse>,
 }
 
 /// One objective of one class.
@@ -217,6 +220,7 @@ impl Profile {
             curve: steps.iter().filter_map(|(step, _)| point(step, &objectives)).collect(),
             predicted: Vec::new(),
             agreement: None,
+            cache: steps.last().and_then(|(step, _)| CacheUse::of(step)),
             objectives,
             name,
         };
@@ -288,6 +292,13 @@ impl Profile {
         self.member.curve.last().map(|point| point.load)
     }
 
+    /// Whether a latency may be gated without being named. Sessions are few and differ widely, so their time is gated
+    /// only if it has an objective.
+    fn is_gated_by_default(&self, figure: Figure) -> bool {
+        figure.subject != Subject::Session
+            || self.member.objectives.iter().any(|limit| limit.objective.is_on_sessions())
+    }
+
     fn add_steps(&mut self, steps: &[(&StepReport, &StepSummary)], has_several_classes: bool) {
         let mut seen: BTreeMap<String, u32> = BTreeMap::new();
         for (step, measured) in steps {
@@ -309,11 +320,12 @@ impl Profile {
                 self.entries.extend(
                     throughput.map(|estimate| entry(Subject::Throughput.into(), "tokens/s", estimate)),
                 );
-                self.entries.extend(
-                    latencies(figures, &rows)
-                        .into_iter()
-                        .map(|(figure, estimate)| entry(figure, "ms", estimate)),
-                );
+                for (figure, estimate) in latencies(figures, &rows, &measured.classes[class].sessions) {
+                    self.entries.push(Entry {
+                        is_steady: self.is_gated_by_default(figure),
+                        ..entry(figure, "ms", estimate)
+                    });
+                }
                 // An import may have counts and no rows, so the failures come from the counts.
                 let client_faults =
                     rows.iter().filter(|row| row.outcome() == SampleOutcome::ClientFault).count() as u64;
@@ -353,7 +365,8 @@ impl Profile {
     fn add_curve(&mut self, steps: &[(&StepReport, &StepSummary)]) {
         for (step, measured) in steps {
             for (class, figures) in &step.classes {
-                let mut latencies = latencies(figures, &by_due(measured.classes[class].requests.rows()));
+                let of_class = &measured.classes[class];
+                let mut latencies = latencies(figures, &by_due(of_class.requests.rows()), &of_class.sessions);
                 let is_limited = |figure: Figure| {
                     self.member.objectives.iter().any(|limit| figure.is_limited_by(limit.objective))
                 };
@@ -396,7 +409,7 @@ impl Profile {
             entries.extend(from.latencies.iter().filter_map(|&(figure, lighter)| {
                 let &(_, heavier) = to.latencies.iter().find(|point| point.0 == figure)?;
                 Some(Entry {
-                    is_steady: figure.is_central() && figure.is_usual(),
+                    is_steady: figure.is_central() && figure.is_usual() && self.is_gated_by_default(figure),
                     ..Entry::new(&at, figure, "ms", lighter.towards(heavier, share)?)
                 })
             }));

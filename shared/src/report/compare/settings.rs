@@ -10,7 +10,7 @@ use crate::base::format::{number, percent};
 use crate::base::stats::average;
 use crate::base::text::excerpt;
 use crate::plan::settings;
-use crate::plan::{Class, Cost, Plan, PlanFile};
+use crate::plan::{Class, Cost, Plan, PlanFile, Turns};
 use crate::report::Report;
 use crate::report::snapshot::Snapshot;
 use crate::summary::{Sample, SampleOutcome};
@@ -174,7 +174,7 @@ fn normalised(plan: &Plan) -> PlanFile {
     let has_one_class = plan.classes.len() == 1;
     for class in &mut plan.classes {
         // One turn is the default for synthetic prompts. For a dataset, it cuts the conversations short.
-        class.turns.take_if(|turns| class.data.is_none() && turns.longest() == 1);
+        class.turns.take_if(|turns| class.data.is_none() && *turns == Turns::ONE);
         if has_one_class {
             class.weight = Class::default().weight;
         }

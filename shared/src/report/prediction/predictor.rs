@@ -105,7 +105,7 @@ impl MeasuredRun {
                 let is_same = class.output_tokens == measured.output_tokens;
                 let output =
                     if is_same { ReplyLength::Given(reply.max_tokens) } else { ReplyLength::Unknown };
-                vec![RowTurn { input_tokens, output }]
+                vec![RowTurn::new(input_tokens, output)]
             };
             class
                 .data

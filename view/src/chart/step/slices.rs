@@ -1,10 +1,10 @@
-//! A step's latency by prompt length, by output length and by turn.
+//! A step's latency by prompt length, by output length, by turn and by the pause before a turn.
 
 use std::time::Duration;
 
 use loadline_shared::analysis::{SliceBy, cache_hit_rate};
 use loadline_shared::base::format::{count, milliseconds, number, percent};
-use loadline_shared::base::stats::{percentile, sorted_ms};
+use loadline_shared::base::stats::{line_slope, percentile, sorted_ms};
 use loadline_shared::base::units::to_ms;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::summary::{Row, SampleOutcome, samples};
@@ -37,6 +37,7 @@ impl Group {
             SliceBy::Turn => format!("{replies} at turn {span}"),
             SliceBy::InputTokens => format!("{replies} with a prompt of {span} tokens"),
             SliceBy::OutputTokens => format!("{replies} with a reply of {span} tokens"),
+            SliceBy::Pause => format!("{replies} after a pause of {span} ms"),
         };
         let [p50, p99] = [self.p50, self.p99].map(|value| milliseconds(Some(value)));
         let cached = self.cached.map(|rate| format!("{} of prompt tokens cached", percent(rate)));
@@ -50,7 +51,7 @@ fn shown(slice_by: SliceBy, value: u32) -> f64 {
 }
 
 impl Detail<'_> {
-    /// The chart of latency against prompt length, reply length or turn. `None` if there is nothing to compare.
+    /// The chart of latency against prompt length, reply length, turn or pause. `None` if there is nothing to compare.
     pub(super) fn by(&self, slice_by: SliceBy) -> Option<Chart> {
         let metric =
             if slice_by == SliceBy::OutputTokens { Metric::E2el } else { self.first_output_metric() };
@@ -71,6 +72,7 @@ impl Detail<'_> {
             SliceBy::InputTokens if groups.len() == 1 => (highest / 2.0, "Prompt length, tokens"),
             SliceBy::InputTokens => ((highest - lowest) * 0.03, "Prompt length, tokens"),
             SliceBy::OutputTokens => ((highest - lowest) * 0.03, "Reply length, tokens"),
+            SliceBy::Pause => ((highest - lowest) * 0.03, "Pause before the request, ms"),
         };
         let x = Axis::between((lowest - margin).max(0.0), highest + margin, 5).whole();
         let y = Axis::up_to(slowest.max(limit.unwrap_or(0.0)), 5);
@@ -129,6 +131,13 @@ fn title(slice_by: SliceBy, metric: Metric, groups: &[Group], points: &[(f64, Du
                 ms(last.p50)
             )
         }
+        ([first, .., last], _) if slice_by == SliceBy::Pause => {
+            format!(
+                "Median {name} is {} after the shortest pauses, and {} after the longest",
+                ms(first.p50),
+                ms(last.p50)
+            )
+        }
         ([only], _) => format!("Every prompt has about {} tokens", number(only.middle().round())),
         (_, Some(slope)) => format!("100 more {tokens} tokens add {} to {name}", ms(slope * 100.0)),
         (_, None) => format!("{name} does not clearly rise with longer {things}"),
@@ -137,14 +146,8 @@ fn title(slice_by: SliceBy, metric: Metric, groups: &[Group], points: &[(f64, Du
 
 /// The least-squares slope in milliseconds per token, if it exceeds three standard errors.
 fn slope(points: &[(f64, Duration)]) -> Option<f64> {
-    const MIN_POINTS: usize = 10;
-    let n = Some(points.len()).filter(|&n| n >= MIN_POINTS)? as f64;
-    let sum = |of: &dyn Fn(f64, f64) -> f64| points.iter().map(|&(x, y)| of(x, to_ms(y))).sum::<f64>();
-    let (mean_x, mean_y) = (sum(&|x, _| x) / n, sum(&|_, y| y) / n);
-    let spread = sum(&|x, _| (x - mean_x).powi(2));
-    let slope = sum(&|x, y| (x - mean_x) * (y - mean_y)) / spread;
-    let residual = sum(&|x, y| (y - mean_y - slope * (x - mean_x)).powi(2));
-    (slope > 3.0 * (residual / (n - 2.0) / spread).sqrt()).then_some(slope)
+    let (slope, error) = line_slope(&points.iter().map(|&(x, y)| (x, to_ms(y))).collect::<Vec<_>>())?;
+    (slope > 3.0 * error).then_some(slope)
 }
 
 #[cfg(test)]

@@ -59,6 +59,11 @@ impl<'a> Said<'a> {
         [self.content, self.reasoning_content, self.reasoning]
     }
 
+    /// Whether the delta has a field in which a server may sign its reasoning.
+    pub fn may_have_signature(&self) -> bool {
+        self.reasoning_details.is_filled() || self.tool_calls.is_filled()
+    }
+
     pub fn output(&self) -> Option<Output> {
         let pieces: Option<Vec<Piece<'_>>> = self.content.read();
         let details: Vec<Piece<'_>> = self.reasoning_details.read().unwrap_or_default();

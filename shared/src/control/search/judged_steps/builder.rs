@@ -39,7 +39,8 @@ impl StepBuilder {
             let graded =
                 if class.is_graded() || class.canaries.is_none() { 1.0 } else { class.canary_share() };
             let needed = |objective: Objective| {
-                least_requests(objective) / if objective.is_on_correctness() { graded } else { 1.0 }
+                let turns = if objective.is_on_sessions() { times.mix.turns } else { 1.0 };
+                least_requests(objective) * turns / if objective.is_on_correctness() { graded } else { 1.0 }
             };
             class.slo.iter().flat_map(Slo::stated).map(needed).fold(0.0, f64::max) / share
         };
@@ -199,7 +200,7 @@ impl StepBuilder {
                 *requests = requests.saturating_sub((excess.as_secs_f64() * rate).ceil() as u64);
                 Duration::from_secs_f64(*requests as f64 / rate)
             }
-            Window::Steered => return None,
+            Window::Sessions { .. } | Window::Steered => return None,
         };
         (left >= self.shortest_window()).then_some(step)
     }
