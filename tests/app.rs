@@ -306,7 +306,7 @@ fn the_forms_command_runs_the_forms_plan_in_a_real_shell() {
     fields()
         .filter(|field| {
             field.control == Control::Switch
-                && !["http2", "insecure", "no-stream-options"].contains(&field.name)
+                && !["http2", "insecure", "no-stream-options", "no-cache-marks"].contains(&field.name)
         })
         .for_each(|field| form.set(field.name, "on"));
     for mode in [Mode::Sweep, Mode::Rate, Mode::Concurrency] {

@@ -20,7 +20,7 @@ fn twenty_in_turn(mock: &Mock) -> usize {
     let dir = TestDir::new();
     let flags = "--model m --no-probe --concurrency 1 --requests 20 --json";
     let report = dir.run(&format!("run {} {flags}", mock.url())).exits(0).json();
-    assert_eq!(report["steps"][0]["requests"], json!({"ok": 20, "error": 0, "cancelled": 0}));
+    assert_eq!(report["steps"][0]["requests"], json!({"ok": 20, "error": 0, "cancelled": 0, "abandoned": 0}));
     assert_eq!(mock.requests().len(), 20);
     mock.requests().iter().map(|request| request.connection).collect::<BTreeSet<_>>().len()
 }
@@ -70,7 +70,10 @@ fn a_request_that_the_server_read_and_dropped_is_a_failure_and_is_not_sent_again
         });
         let flags = "--model m --no-probe --rate 10 --arrival constant --requests 15 --threads 1 --json";
         let report = TestDir::new().run(&format!("run {} {flags}", mock.url())).json();
-        assert_eq!(report["steps"][0]["requests"], json!({"ok": 12, "error": 3, "cancelled": 0}));
+        assert_eq!(
+            report["steps"][0]["requests"],
+            json!({"ok": 12, "error": 3, "cancelled": 0, "abandoned": 0})
+        );
         assert_eq!(mock.requests().len(), 15);
     }
 }
@@ -111,7 +114,7 @@ fn a_request_that_the_server_read_and_answered_with_a_reset_is_a_failure() {
         }
     });
     let report = TestDir::new().run(&command).json();
-    assert_eq!(report["steps"][0]["requests"], json!({"ok": 4, "error": 1, "cancelled": 0}));
+    assert_eq!(report["steps"][0]["requests"], json!({"ok": 4, "error": 1, "cancelled": 0, "abandoned": 0}));
 }
 
 #[test]
@@ -157,5 +160,5 @@ fn a_stream_that_is_given_up_is_hung_up_on_at_once() {
         }
     });
     let report = TestDir::new().run(&command).json();
-    assert_eq!(report["steps"][0]["requests"], json!({"ok": 1, "error": 1, "cancelled": 0}));
+    assert_eq!(report["steps"][0]["requests"], json!({"ok": 1, "error": 1, "cancelled": 0, "abandoned": 0}));
 }

@@ -186,3 +186,23 @@ fn a_real_model_answers_most_canaries_in_every_api() {
         assert!(quality["graded"] == 4 && number(&quality["correct"]) >= 2.0, "{api}: {quality}");
     }
 }
+
+#[test]
+#[ignore = "needs llama-server"]
+fn llama_server_accepts_transcripts_with_tools_in_each_api() {
+    let (_server, url) = llama_server();
+    for api in ["chat", "responses", "messages"] {
+        let dir = TestDir::new();
+        dir.write("rows.jsonl", &crate::agents::transcripts().map(|row| format!("{row}\n")).concat());
+        dir.run(&format!(
+            "run {url} --api {api} --data rows.jsonl --turns all --concurrency 1 --requests 15 --out run"
+        ))
+        .exits(0);
+        let step = &dir.report()["steps"][0];
+        assert_eq!(
+            (&step["requests"]["ok"], &step["sessions"]["finished"]),
+            (&15.into(), &5.into()),
+            "{api}"
+        );
+    }
+}

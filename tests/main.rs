@@ -1,5 +1,6 @@
 //! The binary, run as users run it, against servers that the tests start on loopback.
 
+mod agents;
 mod app;
 mod batches;
 mod browser;

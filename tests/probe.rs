@@ -133,7 +133,10 @@ fn a_first_row_that_is_too_long_for_the_context_is_one_error_of_the_run() {
     dir.write("prompts.txt", &format!("{0}\n{0}\nshort one\nshort two\n", "word ".repeat(500)));
     dir.run(&format!("run {} --data prompts.txt --concurrency 1 --requests 4 --out run", mock.url()))
         .exits(0);
-    assert_eq!(dir.report()["steps"][0]["requests"], json!({"ok": 2, "error": 2, "cancelled": 0}));
+    assert_eq!(
+        dir.report()["steps"][0]["requests"],
+        json!({"ok": 2, "error": 2, "cancelled": 0, "abandoned": 0})
+    );
     assert_eq!(mock.posts().last().unwrap().body["ignore_eos"], true);
 }
 
@@ -181,7 +184,10 @@ fn wait_outlasts_a_closed_port_and_a_loading_model_and_spends_no_limit_on_them()
         });
         let run = format!("run {url} --wait 1m --concurrency 1 --requests 2 --max-requests 3 --json {flags}");
         let report = TestDir::new().run(&run).exits(0).prints("Loading model").json();
-        assert_eq!(report["steps"][0]["requests"], json!({"ok": 2, "error": 0, "cancelled": 0}));
+        assert_eq!(
+            report["steps"][0]["requests"],
+            json!({"ok": 2, "error": 0, "cancelled": 0, "abandoned": 0})
+        );
         server.join().unwrap();
     }
 }

@@ -168,7 +168,7 @@ fn a_shedding_server_shows_as_overload() {
         .run(&format!("run {url} --no-probe --rate inf --requests 5 --output-tokens 1 --json"))
         .exits(0)
         .json();
-    assert_eq!(report["steps"][0]["requests"], json!({"ok": 2, "error": 3, "cancelled": 0}));
+    assert_eq!(report["steps"][0]["requests"], json!({"ok": 2, "error": 3, "cancelled": 0, "abandoned": 0}));
 }
 
 #[test]
@@ -205,7 +205,10 @@ fn max_time_cancels_what_is_in_flight_and_accounts_for_it() {
     let (dir, mock) = (TestDir::new(), Mock::start(|_| followed_by(tokens(&[0]), [Action::Wait(30_000)])));
     dir.run(&format!("run {} --model m --no-probe --concurrency 3 --max-time 2s --out run", mock.url()))
         .exits(1);
-    assert_eq!(dir.report()["steps"][0]["requests"], json!({"ok": 0, "error": 0, "cancelled": 3}));
+    assert_eq!(
+        dir.report()["steps"][0]["requests"],
+        json!({"ok": 0, "error": 0, "cancelled": 3, "abandoned": 0})
+    );
     assert!(dir.records().iter().all(|record| record["ttft_ms"].is_number()));
 }
 

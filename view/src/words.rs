@@ -1,9 +1,11 @@
 //! The sentences and phrases of a report. The terminal, the pages and the exports all take their wording from here.
 
+mod abandonment;
 mod answer;
 pub mod batch;
 pub mod billing;
 mod budget;
+mod cache_loss;
 mod cards;
 pub mod compare;
 mod diagnosis;
@@ -38,9 +40,11 @@ pub use loadline_shared::report::label::load;
 pub(crate) use loadline_shared::report::label::{in_class, load_by};
 use loadline_shared::verdict::Verdict;
 
+pub use self::abandonment::abandonment;
 pub use self::answer::{answer, details, step_outcome};
 pub(crate) use self::budget::level_in;
 pub use self::budget::{budget, cold_start, conditions, server_figures};
+pub(crate) use self::cache_loss::cache_loss;
 pub use self::cards::{cards, conclusions};
 pub use self::diagnosis::{DiagnosisText, diagnosis};
 pub use self::fields::{GATE_LABEL, KEY_VARIABLE, naming_fields};
@@ -49,8 +53,8 @@ pub use self::limit::standing;
 pub use self::overload::overload;
 pub use self::parts::{Card, Fact, Headline, LABEL_WIDTH, Tone};
 pub(crate) use self::quality::defect;
-pub use self::sessions::{abandonment, sessions};
-pub(crate) use self::sessions::{cache_loss, long_time};
+pub(crate) use self::sessions::long_time;
+pub use self::sessions::sessions;
 pub use self::setup::{estimate, kind_and_workload, labels, purpose, run_facts, subtitle, title, when};
 pub use self::sizing::sizing;
 pub use self::warning::warnings;

@@ -4,8 +4,8 @@ use loadline_shared::plan::{Class, Plan, merge_fields};
 use serde_json::{Map, Value, json};
 
 use crate::api::{Dialect, dialect};
+use crate::offered_tools;
 use crate::prompt::{CacheMarks, Prompt};
-use crate::tools;
 
 const IGNORE_EOS: &str = "ignore_eos";
 /// The fields that could keep a model from simply answering a question, besides those that begin with `guided_`.
@@ -56,7 +56,7 @@ impl BodyShape {
         fields.extend(dialect.option(target).map(|(name, value)| (name.into(), value)));
         fields.retain(|_, value| !value.is_null());
         let mut extra = class.extra_body.clone().map(|extra| extra.0).unwrap_or_default();
-        tools::translate(&mut extra, plan.api());
+        offered_tools::translate(&mut extra, plan.api());
         let sends_cache_marks = target.cache_marks && !extra.contains_key("cache_control");
         Self { dialect, fields, length_field, extra, sends_cache_marks }
     }

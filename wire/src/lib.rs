@@ -29,6 +29,7 @@ mod formats;
 mod json;
 pub mod length_histograms;
 pub mod metrics;
+pub mod offered_tools;
 mod prometheus;
 pub mod prompt;
 mod reply;

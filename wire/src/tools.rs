@@ -1,9 +1,6 @@
-//! Tools, the choice among them, and their calls and results, in any API's form.
+//! The choice among tools, and their calls and results, in any API's form.
 
-use loadline_shared::plan::endpoint::Api;
 use serde_json::{Map, Value, json};
-
-use crate::api::dialect;
 
 /// What a request demands of the model's use of its tools.
 #[derive(Clone, Copy)]
@@ -16,7 +13,7 @@ pub(crate) enum ToolChoice<'a> {
 
 impl<'a> ToolChoice<'a> {
     /// Reads a choice in any API's form. Returns `None` for one that has further fields, which only its own API knows.
-    fn read(choice: &'a Value) -> Option<Self> {
+    pub(crate) fn read(choice: &'a Value) -> Option<Self> {
         let name = choice["name"].as_str().or(choice["function"]["name"].as_str());
         let fields = choice.as_object().map_or(1, Map::len);
         match (choice.as_str().or(choice["type"].as_str())?, name, fields) {
@@ -37,38 +34,6 @@ impl<'a> ToolChoice<'a> {
             Self::Named(name) => named(name),
         }
     }
-}
-
-/// Converts the `tools` and the `tool_choice` among the fields of a request to the form that `api` takes.
-pub fn translate(fields: &mut Map<String, Value>, api: Api) {
-    if let Some(Value::Array(tools)) = fields.get_mut("tools") {
-        tools.iter_mut().for_each(|tool| *tool = translated(tool.take(), api));
-    }
-    if let Some(choice) = fields.get_mut("tool_choice")
-        && let Some(translated) = ToolChoice::read(choice).map(|choice| dialect(api).tool_choice(choice))
-    {
-        *choice = translated;
-    }
-}
-
-/// Converts a function, bare or in any API's form, to the form of `api`. Any other tool is returned unchanged.
-fn translated(tool: Value, api: Api) -> Value {
-    let is_function =
-        tool["type"].is_null() || tool["type"] == "function" || tool.get("input_schema").is_some();
-    let definition = tool.get("function").unwrap_or(&tool).as_object();
-    let Some(definition) = definition.filter(|definition| is_function && definition.contains_key("name"))
-    else {
-        return tool;
-    };
-    let fields =
-        definition.clone().into_iter().filter(|(key, _)| key != "type").map(|(key, value)| match &*key {
-            "parameters" | "input_schema" => ("parameters".to_owned(), parsed(value)),
-            _ => (key, value),
-        });
-    // Fields next to a wrapped function, such as `cache_control`, stay with the tool.
-    let wrapper = tool.as_object().filter(|tool| tool.contains_key("function")).cloned().unwrap_or_default();
-    let outer_fields = wrapper.into_iter().filter(|(key, _)| key != "type" && key != "function");
-    dialect(api).function_tool(fields.collect()).into_iter().chain(outer_fields).collect()
 }
 
 /// The value that a JSON text stands for. Any other value is returned as it is.

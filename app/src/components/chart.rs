@@ -72,9 +72,10 @@ fn Figure(
         cursor.set(cursor.get().or(chosen).or(last()));
     };
     let key = |(class, meaning): (&'static str, &'static str)| {
-        let sample = match class.starts_with("series") {
+        let is_filled = class.ends_with("area") || class.starts_with("bar");
+        let sample = match is_filled || class.starts_with("series") {
             true => view! { <svg class="key" viewBox="0 0 18 10" aria-hidden="true">
-                <path class=class d=if class.ends_with("area") { "M0 0H18V10H0z" } else { "M0 5H18" } />
+                <path class=class d=if is_filled { "M0 0H18V10H0z" } else { "M0 5H18" } />
             </svg> }
             .into_any(),
             false => view! { <Icon kind=class /> }.into_any(),

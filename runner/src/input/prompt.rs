@@ -265,7 +265,9 @@ impl Renderer {
             })
             .collect();
         let shared = words.len();
-        let mut request_prompt = if let Some(mut request_prompt) = self.sources.prompt(conversation) {
+        let recorded = self.sources.prompt(conversation);
+        let has_own_text = recorded.is_some();
+        let mut request_prompt = if let Some(mut request_prompt) = recorded {
             // A dataset's row is sent unchanged, so its salt goes in front of it and changes with each pass through
             // the file. The salt of a shared prefix stays the same.
             self.add_salt(&mut words, conversation, 0);
@@ -285,8 +287,9 @@ impl Renderer {
             request_prompt.cache_marks.shared_ends = self.shared_ends(&words, shared, conversation);
             request_prompt
         };
+        // The synthetic turns of a graph share only their blocks, which are marked already.
         request_prompt.cache_marks.is_conversation =
-            conversation.parts.len() > 1 && conversation.graph.is_none();
+            conversation.parts.len() > 1 && (conversation.graph.is_none() || has_own_text);
         self.add_images(&mut request_prompt, conversation);
         request_prompt
     }

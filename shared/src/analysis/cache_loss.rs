@@ -16,7 +16,9 @@ const MIN_TURNS: usize = 30;
 const MIN_MISSED: f64 = 0.1;
 /// The long pauses must be at least this many times as long as the short ones to be told apart from them.
 const MIN_PAUSE_RATIO: u32 = 2;
-/// Turns after long pauses miss more often if the difference holds at this many standard errors.
+/// Turns after long pauses miss more often if they do so this many times as often, and the difference holds at `Z`
+/// standard errors.
+const MIN_MISS_RATIO: f64 = 2.0;
 const Z: f64 = 3.0;
 /// A router scatters sessions if at least this share of the misses found an older turn. An evicted session is mostly
 /// gone as a whole, while a replica keeps the turns that it served itself.
@@ -45,6 +47,8 @@ pub struct CacheLoss {
     pub missed_share: f64,
     /// The share of the misses that found an older turn of their session.
     pub older_turn_share: f64,
+    /// Whether turns miss clearly more often after long pauses than after short ones.
+    pub follows_pauses: bool,
     /// The share that missed in the third of the turns with the shortest pauses before them.
     pub missed_after_short_pauses: f64,
     /// The share that missed in the third with the longest pauses.
@@ -73,7 +77,7 @@ impl CacheLoss {
             difference_of_shares((after_short, third as f64), (after_long, third as f64), Z);
         let pauses_differ =
             long_pause > short_pause && long[third / 2].0 >= short[third / 2].0 * MIN_PAUSE_RATIO;
-        let follows_pauses = pauses_differ && least_rise > 0.0 && after_long >= after_short * 2.0;
+        let follows_pauses = pauses_differ && least_rise > 0.0 && after_long >= after_short * MIN_MISS_RATIO;
         let cause = if follows_pauses || server.is_kv_cache_full(turns.len() as f64) {
             CacheLossCause::Eviction
         } else if older_turn_share >= MIN_OLDER_TURNS {
@@ -87,6 +91,7 @@ impl CacheLoss {
             cause,
             missed_share,
             older_turn_share,
+            follows_pauses,
             missed_after_short_pauses: after_short,
             missed_after_long_pauses: after_long,
             long_pause_ms: to_ms(long_pause),

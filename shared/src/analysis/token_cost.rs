@@ -24,7 +24,7 @@ fn set_figures(figures: &mut Figures, prices: Option<ApiPrices>) {
     let cost = prices.map(|prices| figures.measured_tokens.cost(prices));
     [figures.cost_per_request, figures.cost_per_conforming_request] =
         [Some(figures.requests.ok), figures.conforming].map(|requests| ratio(cost?, requests? as f64));
-    if let Some(sessions) = &mut figures.sessions {
+    if let Some(sessions) = figures.sessions.as_mut().filter(|sessions| sessions.turns.is_some()) {
         sessions.cost_per_session =
             prices.and_then(|prices| ratio(sessions.tokens.cost(prices), sessions.finished as f64));
     }

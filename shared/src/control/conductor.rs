@@ -56,6 +56,10 @@ const QUIET_AFTER_CANCEL: Duration = Duration::from_secs(1);
 /// the window, plus `QUEUE_MARGIN`. In a queue that keeps growing, each turn would take longer than the last.
 const QUEUE_GROWTH: u64 = 2;
 const QUEUE_MARGIN: u64 = 20;
+/// A step waits for its sessions for at most this many times its own length, or `MIN_SESSION_WAIT` if that is longer.
+/// A recorded session may pause for hours.
+const SESSION_WAIT_FACTOR: u32 = 10;
+const MIN_SESSION_WAIT: Duration = Duration::from_secs(120);
 
 /// The driver's totals since the start of the run. The driver reads them after it has collected the ended records.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -451,7 +455,7 @@ impl Conductor {
             }
             Phase::Finishing { below, left } => {
                 match left.saturating_sub(ended.iter().filter(|record| record.id < below).count() as u64) {
-                    0 if !self.awaits_sessions(in_flight) => return self.stop(now),
+                    0 if !self.awaits_sessions(now, in_flight) => return self.stop(now),
                     left => self.phase = Phase::Finishing { below, left },
                 }
             }
@@ -467,10 +471,14 @@ impl Conductor {
     }
 
     /// Whether the load must stay on for sessions that began in the window.
-    fn awaits_sessions(&self, in_flight: u64) -> bool {
+    fn awaits_sessions(&self, now: Time, in_flight: u64) -> bool {
         let is_open = self.event_log.step().is_some_and(|step| step.kind.is_open());
         let is_overloaded = is_open && in_flight > self.peak_in_flight * QUEUE_GROWTH + QUEUE_MARGIN;
-        self.ending.is_none() && !is_overloaded && self.event_log.has_unfinished_sessions()
+        let has_time = self.event_log.planned_end().is_none_or(|end| {
+            now < end
+                + (end.saturating_sub(self.event_log.began()) * SESSION_WAIT_FACTOR).max(MIN_SESSION_WAIT)
+        });
+        self.ending.is_none() && has_time && !is_overloaded && self.event_log.has_unfinished_sessions()
     }
 
     fn stop(&mut self, now: Time) -> Option<Order> {

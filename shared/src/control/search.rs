@@ -195,9 +195,10 @@ fn window(timing: StepTiming, warmup: Duration, length: Duration) -> Window {
 }
 
 /// About how long a step takes at `rate`, including its last replies and the drain.
-fn expected_time(window: Window, rate: f64, latency: Duration) -> Duration {
+fn expected_time(window: Window, rate: f64, latency: Duration, lead_in: Duration) -> Duration {
     match window {
-        Window::Timed { warmup, length } => warmup + length + latency * 3,
+        // The last sessions begin as the window closes, and take up to `lead_in` to reach their last turns.
+        Window::Timed { warmup, length } => warmup + length + lead_in + latency * 3,
         Window::Counted { warmup, requests } => {
             warmup + Duration::from_secs_f64((requests as f64 / rate).min(1e9)) + latency
         }

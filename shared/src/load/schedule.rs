@@ -167,15 +167,16 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
             turn,
             has_graph,
             outcome,
+            lets_session_go_on,
             at,
             think,
             was_refused,
             turns_left,
             next,
         } = completion;
-        let ended_session = match outcome {
-            Outcome::Ok => self.sessions.end_turn(conversation, turn, at),
-            _ => self.sessions.close(conversation),
+        let ended_session = match lets_session_go_on {
+            true => self.sessions.end_turn(conversation, turn, at),
+            false => self.sessions.close(conversation),
         };
         let wait = next.as_ref().map_or(think, |next| next.as_ref().wait);
         let has_failed = matches!(outcome, Outcome::Error | Outcome::Cancelled);
@@ -284,6 +285,11 @@ impl<T: AsRef<Conversation> + Clone> Schedule<T> {
         // In a closed load, the permit was already taken when the user got its slot.
         let has_permit = user.is_some() || self.timetable.permits(due);
         let Conversation { asked, turn, .. } = *conversation.as_ref();
+        if !has_permit && self.slot.is_some_and(|slot| slot.user.is_some()) {
+            // A user has taken the last permit for another session, and must still send.
+            self.thinking.clear();
+            return None;
+        }
         if !has_permit || limiter.admit(asked, turn).is_err() {
             self.open = None;
             self.stop(Time::ZERO);

@@ -48,7 +48,7 @@ impl Workload {
     ) -> Result<Self, Invalid> {
         let mut workload = Self::with(plan, datasets);
         if let Some(trace) = &trace {
-            trace.describe(plan, &mut workload.mix);
+            workload.mix.take_from(trace, plan);
             let replays = plan.kind.speeds().into_iter().map(|speed| Replay::new(trace, plan, speed));
             workload.mix.replays = replays.collect::<Result<_, _>>()?;
         }

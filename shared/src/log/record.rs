@@ -268,6 +268,11 @@ impl Record {
         self.outcome == Outcome::Ok
     }
 
+    /// Whether the request's conversation may go on to its next turn. A user who cancels a reply carries on.
+    pub fn lets_session_go_on(&self) -> bool {
+        self.is_ok() || self.hang_up == Some(HangUp::Cancel)
+    }
+
     /// Whether the request ends with this attempt.
     pub fn is_last(&self) -> bool {
         self.retry_in.is_none()

@@ -28,6 +28,8 @@ impl CacheLookup {
 pub(super) struct EarlierPrompts {
     /// The first prompt, as the server counted it.
     first: u32,
+    /// The tokens at the start of the first prompt that other sessions had too.
+    shared: u32,
     /// The last prompt, as the server counted it.
     last: u32,
     /// The last prompt, as it was planned.
@@ -46,13 +48,16 @@ impl EarlierPrompts {
             [self.first, self.last].map(|tokens| tokens.saturating_sub(not_repeated + BLOCK_SLACK_TOKENS));
         *self = Self {
             first: if goes_on { self.first } else { counted },
+            shared: if goes_on { self.shared } else { success.reusable_tokens },
             last: counted,
             last_planned: success.planned_input_tokens,
         };
         let cached = success.cached_tokens.filter(|_| goes_on && last > 0)?;
         Some(match cached {
             _ if cached >= last => CacheLookup::LastTurn,
-            _ if cached >= first.max(BLOCK_SLACK_TOKENS) => CacheLookup::OlderTurn,
+            _ if cached >= first.max(self.shared.saturating_add(BLOCK_SLACK_TOKENS)) => {
+                CacheLookup::OlderTurn
+            }
             _ => CacheLookup::NoTurn,
         })
     }

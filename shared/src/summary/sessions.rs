@@ -23,9 +23,9 @@ pub struct Session {
     pub due: Time,
     /// When the latest turn ended.
     pub ended: Time,
-    /// How the session ended: as its first turn that did not succeed, if it had one. `None` while turns are missing.
+    /// How the session ended: as the turn that ended it early, if one did. `None` while turns are missing.
     pub outcome: Option<SampleOutcome>,
-    /// The number of turns that succeeded.
+    /// The number of turns that succeeded, or that the user cancelled.
     pub turns: u32,
     /// The number of times that a summary replaced the history.
     pub compactions: u32,
@@ -65,7 +65,7 @@ pub struct TurnTimes {
 pub struct SessionExample {
     /// The session's totals.
     pub session: Session,
-    /// The turns that succeeded.
+    /// The turns that succeeded, or that the user cancelled.
     pub turns: Vec<TurnTimes>,
 }
 
@@ -124,7 +124,7 @@ impl SessionExample {
         session.ended = session.ended.max(record.ended);
         session.lag += record.lag;
         session.compactions += u32::from(place.is_compacted);
-        if !record.is_ok() {
+        if !record.lets_session_go_on() {
             session.outcome = Some(sample.outcome);
             session.is_beyond_context = record.error.as_ref().is_some_and(Failure::is_beyond_context);
             return;

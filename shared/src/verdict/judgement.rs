@@ -278,7 +278,10 @@ impl<S: Samples> ClassInStep<'_, S> {
     fn judge_sessions(&self, objective: Objective, requirement: PassRequirement) -> Judgement {
         let sessions: Vec<Sample> =
             self.step.classes[self.name].sessions.measured().iter().map(Session::sample).collect();
-        let are_whole = sessions.iter().all(|session| session.outcome != SampleOutcome::Cancelled);
+        let has_missed =
+            |session: &Sample| matches!(objective, Objective::Latency { limit, .. } if session.age > limit);
+        let are_whole =
+            sessions.iter().all(|session| session.outcome != SampleOutcome::Cancelled || has_missed(session));
         let coverage = Coverage { is_whole: self.coverage.is_whole && are_whole, ..self.coverage.clone() };
         ClassInStep {
             step: self.step,

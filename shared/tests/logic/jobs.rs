@@ -14,6 +14,7 @@ use loadline_shared::load::workload::{Script, Workload};
 use loadline_shared::log::event::{Cause, Event};
 use loadline_shared::log::job::Loss;
 use loadline_shared::log::record::{ErrorKind, Failure, Outcome, Record};
+use loadline_shared::log::session::SessionTurn;
 use loadline_shared::log::step::StepKind;
 use loadline_shared::report::Conclusion;
 use loadline_shared::verdict::Verdict;
@@ -76,7 +77,10 @@ fn records_get_the_runs_times_and_ids_and_keep_their_latencies() {
     let read = Some(ReadAt { first: ms(200.0), mean: ms(210.0) });
     assert_eq!((task_sync.counters().started, task_sync.counters().read), (6, read));
     let (ttft, sent) = (Some(ms(30.0)), Some(ms(5011.0)));
-    let record = Record { id: 1, due: ms(5010.0), sent, ended: ms(5090.0), ttft, ..Record::default() };
+    let begun_at = |at: f64| Some(SessionTurn { due: ms(at), ..SessionTurn::default() });
+    let session = begun_at(5005.0);
+    let record =
+        Record { id: 1, due: ms(5010.0), sent, ended: ms(5090.0), ttft, session, ..Record::default() };
     let retried = task_sync.add_record(1, Record { retry_in: ttft, ..record.clone() }).unwrap();
     let moved = Record {
         id: 3,
@@ -84,6 +88,7 @@ fn records_get_the_runs_times_and_ids_and_keep_their_latencies() {
         due: ms(10.0),
         sent: Some(ms(11.0)),
         ended: ms(90.0),
+        session: begun_at(5.0),
         ..record.clone()
     };
     assert_eq!((retried.id, task_sync.add_record(1, record)), (3, Some(moved)));

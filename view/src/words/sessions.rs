@@ -1,8 +1,6 @@
-//! The wording of whole sessions, of cache misses between their turns, and of users who hang up.
+//! The wording of whole sessions.
 
-use loadline_shared::analysis::{
-    Abandonment, AbandonmentSource, CacheLoss, CacheLossCause, Figures, SessionFigures, StepReport,
-};
+use loadline_shared::analysis::{Figures, SessionFigures};
 use loadline_shared::base::format::{count, number, percent};
 use loadline_shared::base::stats::Distribution;
 use loadline_shared::report::Report;
@@ -67,54 +65,4 @@ fn usage(report: &Report, sessions: SessionFigures) -> Option<String> {
         cost.unwrap_or_default(),
         compactions.unwrap_or_default(),
     ))
-}
-
-/// How many later turns missed the cache, and what that points to, as a clause.
-pub(crate) fn cache_loss(loss: CacheLoss) -> String {
-    let CacheLoss { missed_after_short_pauses: after_short, missed_after_long_pauses: after_long, .. } = loss;
-    let cause = match loss.cause {
-        CacheLossCause::Eviction if after_long >= after_short * 2.0 => format!(
-            "{} after a pause of {} or more, against {} after the shortest pauses, so the cache evicts sessions while they wait",
-            percent(after_long),
-            long_time(loss.long_pause_ms),
-            percent(after_short)
-        ),
-        CacheLossCause::Eviction => "the KV cache was full, so it evicts sessions".into(),
-        CacheLossCause::Scattering => format!(
-            "{} of those found an older turn, so a router sends the turns of a session to different replicas",
-            percent(loss.older_turn_share)
-        ),
-        CacheLossCause::NoCache => {
-            "none found any earlier turn, so prefix caching is off or the cache is far too small".into()
-        }
-        CacheLossCause::Undecided => {
-            "either the cache evicts sessions, or a router sends their turns to different replicas".into()
-        }
-    };
-    format!(
-        "{} of later turns did not find their last prompt in the cache; {cause}",
-        percent(loss.missed_share)
-    )
-}
-
-/// A line on the users who hung up in `step`, and on whether the server went on with their requests.
-pub fn abandonment(step: &StepReport) -> Option<Fact> {
-    let requests = step.figures.requests;
-    let source = |source: AbandonmentSource| match source {
-        AbandonmentSource::Metrics => "its metrics",
-        AbandonmentSource::Throughput => "its throughput",
-    };
-    let finding = match step.abandonment {
-        Some(Abandonment { server_stops: true, source: by }) => format!("by {}, the server stops working on them", source(by)),
-        Some(Abandonment { server_stops: false, source: by }) => {
-            format!("by {}, the server goes on working on them, which wastes capacity", source(by))
-        }
-        None => "to tell whether the server stops working on them, run a longer step with its metrics, or at a load that fills it".into(),
-    };
-    let counts = format!(
-        "users hung up on {} of {}",
-        number(requests.abandoned as f64),
-        count(requests.total(), "request")
-    );
-    (requests.abandoned > 0).then(|| ("Abandoned", format!("{counts}; {finding}")))
 }

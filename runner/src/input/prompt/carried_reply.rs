@@ -15,10 +15,12 @@ pub struct CarriedReply {
 
 impl CarriedReply {
     /// Takes the answer without the reasoning, as a chat client would. A reply that was cut off while reasoning has no
-    /// answer, so its reasoning is taken. A reply that calls tools is taken whole.
+    /// answer, so its reasoning is taken. A reply that calls tools is taken whole, unless its user
+    /// cancelled it.
     pub fn new(text: ReplyText, record: &Record) -> Self {
         let (tokens, prompt_tokens) = (record.useful_tokens(), record.input_tokens);
-        if let Some(message) = text.message_with_calls(|nth| tools::call_id(record.turn as usize, nth)) {
+        let with_calls = text.message_with_calls(|nth| tools::call_id(record.turn as usize, nth));
+        if let Some(message) = with_calls.filter(|_| record.is_ok()) {
             let size = ReplySize { tokens, calls: text.calls.len() as u32, prompt_tokens };
             return Self { message: Some(message), size };
         }

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 use super::answer::{AnswerField, RowAnswer};
 use super::choices::Convention;
-use super::messages::DatasetTurn;
+use super::messages::{DatasetTurn, Division};
 use super::shape::{ParsedRow, RowParser};
 use super::{HeaderRules, Notes, Result, Row, each_row};
 use crate::input::digest::Digest;
@@ -58,6 +58,13 @@ impl StoredRow {
         }
     }
 
+    /// The share of the row's first turn with which that of `other` begins too.
+    pub fn share_in(&self, other: &Self) -> f64 {
+        let [own, other] = [self, other].map(|row| prompt::flattened(&row.prompt(0).messages));
+        let common = own.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
+        common as f64 / own.len().max(1) as f64
+    }
+
     pub fn add_to(&self, digest: &mut Digest) {
         digest.add_number(self.turns.len() as u64);
         self.turns.iter().for_each(|turn| digest.add_text(turn));
@@ -94,8 +101,12 @@ pub fn read(
     let prompt_field = class.prompt_field.as_deref();
     let answer_field = AnswerField::of(class);
     let mut convention = Convention::default();
-    let parser =
-        RowParser { api: plan.api(), prompt_field, divides_messages: class.turns.is_some(), answer_field };
+    let division = match class.turns {
+        None => Division::Whole,
+        Some(_) if plan.inferred.turns.contains_key(&class.name) => Division::AtAnswers,
+        Some(_) => Division::AtCalls,
+    };
+    let parser = RowParser { api: plan.api(), prompt_field, division, answer_field };
     let mut digest = Digest::default();
     let mut take = |row: Row, notes: &mut Notes| {
         let position = row.position;

@@ -50,19 +50,34 @@ impl DatasetTurn {
     }
 }
 
-/// Reads a list of messages as turns. It is one turn unless `should_divide` is set or the list is in ShareGPT's format. The
-/// result is empty if the list has no prompt.
+/// How finely a list of messages is divided into turns.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Division {
+    /// The list is one turn.
+    Whole,
+    /// Each answer ends a turn. A call in `tool_calls` stays inside its turn, together with its result.
+    AtAnswers,
+    /// Each message of the assistant ends a turn, also if it calls tools.
+    AtCalls,
+}
+
+/// Reads a list of messages as turns. A list in ShareGPT's format is always divided. The result is empty if the list has
+/// no prompt.
 pub fn dataset_turns(
     list: Vec<Value>,
-    should_divide: bool,
+    division: Division,
     position: Position,
     notes: &mut Notes,
 ) -> Result<Vec<DatasetTurn>> {
     let has_from = |message: &Map<String, Value>| message.keys().any(|name| matches_any(name, &["from"]));
-    let should_divide = should_divide || list.first().and_then(Value::as_object).is_some_and(has_from);
-    let mut messages = chat_messages(list, should_divide, notes)?;
+    let should_divide =
+        division > Division::Whole || list.first().and_then(Value::as_object).is_some_and(has_from);
+    let has_own_calls =
+        |message: &Value| ["tool_calls", "function_call"].iter().any(|&name| !holds_nothing(&message[name]));
+    let keeps_calls_in_turns = division < Division::AtCalls && list.iter().any(has_own_calls);
+    let mut messages = chat_messages(list, should_divide && !keeps_calls_in_turns, notes)?;
     if should_divide {
-        let is_transcript = messages.iter().any(tool_messages::has_calls);
+        let is_transcript = !keeps_calls_in_turns && messages.iter().any(tool_messages::has_calls);
         return Ok(if is_transcript { transcript_turns(messages) } else { turns(messages, position, notes) });
     }
     let mut reply = None;
@@ -188,11 +203,14 @@ fn transcript_turns(messages: Vec<Value>) -> Vec<DatasetTurn> {
 }
 
 /// Divides messages into turns. Each assistant message ends a turn, and is replaced by the server's reply during the
-/// run.
+/// run. A tool call that is followed by its result stays inside the turn.
 fn turns(messages: Vec<Value>, position: Position, notes: &mut Notes) -> Vec<DatasetTurn> {
     let (mut turns, mut current) = (Vec::<DatasetTurn>::new(), Vec::<Value>::new());
-    for message in messages {
-        if message["role"] == "assistant" {
+    let mut messages = messages.into_iter().peekable();
+    while let Some(message) = messages.next() {
+        let has_result =
+            messages.peek().is_some_and(|next| next["role"] == "tool" || next["role"] == "function");
+        if message["role"] == "assistant" && !has_result {
             if current.iter().all(is_system) {
                 notes.add(RowChange::ReplyWithoutPrompt, position);
             } else {

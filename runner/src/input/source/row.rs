@@ -14,7 +14,7 @@ const MAX_NAME_CHARS: usize = 40;
 const MAX_LISTED_NAMES: usize = 12;
 
 /// Where a row is in its file, for messages.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Position {
     Line(u64),
     /// An item of a JSON list. The item's number is needed because a whole list may be on one line.

@@ -3,7 +3,7 @@
 use loadline_shared::analysis::warning::files::RowChange;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::endpoint::Api;
-use loadline_wire::tools;
+use loadline_wire::{offered_tools, tools};
 use serde_json::{Map, Value, json};
 
 use super::number::parse_number;
@@ -78,7 +78,7 @@ pub fn take_known(row: &mut Row, api: Api, notes: &mut Notes) -> Result<Map<Stri
             return Err(Invalid::new(format!("two fields are named \"{known}\""), "Rename or remove one"));
         }
     }
-    tools::translate(&mut settings, api);
+    offered_tools::translate(&mut settings, api);
     Ok(settings)
 }
 
@@ -95,7 +95,7 @@ pub fn take_all(row: &mut Row, api: Api, kept: &[&str], notes: &mut Notes) -> Re
         *given = tool_list(parse_embedded_json("tools", given.take())?);
     }
     settings.retain(|name, value| name != "tools" || *value != json!([]));
-    tools::translate(&mut settings, api);
+    offered_tools::translate(&mut settings, api);
     Ok(settings)
 }
 

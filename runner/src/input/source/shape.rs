@@ -7,7 +7,7 @@ use loadline_wire::prompt::{self, is_system};
 use serde_json::{Map, Value};
 
 use super::answer::{AnswerField, RowAnswer};
-use super::messages::{self, DatasetTurn};
+use super::messages::{self, DatasetTurn, Division};
 use super::row::{Position, Row, as_written, is_blank, matches_any, names_match, quoted_names};
 use super::settings::{self, parse_embedded_json};
 use super::{Notes, Result, code_fence};
@@ -56,8 +56,8 @@ pub struct RowParser<'a> {
     pub api: Api,
     /// The field that `--prompt-field` names.
     pub prompt_field: Option<&'a str>,
-    /// Whether a list of chat messages is divided into turns.
-    pub divides_messages: bool,
+    /// How finely a list of chat messages is divided into turns.
+    pub division: Division,
     /// The field with the right answer, if the replies are graded by one.
     pub answer_field: Option<AnswerField<'a>>,
 }
@@ -199,8 +199,9 @@ impl RowParser<'_> {
             }
             Value::Array(list) if list.iter().all(is_turn) => listed_turns(list, row.position, notes)?,
             Value::Array(list) if list.iter().any(Value::is_object) => {
-                let divided = self.divides_messages || name.starts_with("conversation");
-                messages::dataset_turns(list, divided, row.position, notes)?
+                let least =
+                    if name.starts_with("conversation") { Division::AtAnswers } else { Division::Whole };
+                messages::dataset_turns(list, self.division.max(least), row.position, notes)?
             }
             other => {
                 return Err(Invalid::value(

@@ -1,5 +1,6 @@
 //! Tests with files as people save them. Each must read the same as the clean file, or give an error with its place.
 
+mod agents;
 mod datasets;
 mod fields;
 mod formats;

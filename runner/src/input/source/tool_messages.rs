@@ -1,7 +1,7 @@
 //! Brings the tool calls and results of a recorded conversation into the chat API's form, from Anthropic's, from that of
 //! the Responses API, and from ShareGPT's.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use loadline_wire::prompt::{self, IS_ERROR, THINKING_BLOCKS, items};
 use loadline_wire::tools;
@@ -85,6 +85,7 @@ pub fn from_blocks(mut message: Value) -> Vec<Value> {
     else {
         return vec![message];
     };
+    blocks.iter_mut().for_each(convert_image);
     let (special, others): (Vec<Value>, Vec<Value>) =
         std::mem::take(blocks).into_iter().partition(is_special);
     let (mut results, mut calls, mut thinking) = (Vec::new(), Vec::new(), Vec::new());
@@ -92,7 +93,8 @@ pub fn from_blocks(mut message: Value) -> Vec<Value> {
         if block["type"] == "tool_use" {
             calls.extend(call_of(&block["id"], &block));
         } else if block["type"] == "tool_result" {
-            let content = block.get("content").cloned().unwrap_or("".into());
+            let mut content = block.get("content").cloned().unwrap_or("".into());
+            content.as_array_mut().into_iter().flatten().for_each(convert_image);
             let result = results.push_mut(tools::result(&block["tool_use_id"], content));
             for name in [IS_ERROR, "cache_control"].into_iter().filter(|&name| block.get(name).is_some()) {
                 result[name] = block[name].clone();
@@ -116,6 +118,16 @@ pub fn from_blocks(mut message: Value) -> Vec<Value> {
     results
 }
 
+/// Converts a block that is an image in Anthropic's form.
+fn convert_image(block: &mut Value) {
+    let field = |name: &str| block["source"][name].as_str();
+    let inline =
+        field("media_type").zip(field("data")).map(|(kind, data)| format!("data:{kind};base64,{data}"));
+    if let Some(url) = inline.or(field("url").map(Into::into)).filter(|_| block["type"] == "image") {
+        *block = json!({"type": "image_url", "image_url": {"url": url}});
+    }
+}
+
 /// Converts a message in the chat API's old form, with `function_call` or the role `function`.
 pub fn from_function_message(message: Value) -> Value {
     match call_of(&Value::Null, &message["function_call"]) {
@@ -126,22 +138,29 @@ pub fn from_function_message(message: Value) -> Value {
 }
 
 /// Makes a conversation with calls one that every API takes. The pieces of one reply become one message, every call gets
-/// an id, and every call that the conversation goes on from gets a result.
+/// an id of its own, and every call that the conversation goes on from gets a result.
 pub fn pair_calls_with_results(messages: Vec<Value>) -> Vec<Value> {
-    let (mut paired, mut unanswered) = (Vec::<Value>::new(), VecDeque::<Value>::new());
+    // Each unanswered call has its recorded id, and the id that it is sent with.
+    let (mut paired, mut unanswered) = (Vec::<Value>::new(), VecDeque::<(Value, Value)>::new());
+    let mut used_ids = HashSet::new();
     for (position, mut message) in messages.into_iter().enumerate() {
         let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
         let mut ids = Vec::new();
         for (nth, call) in calls.filter(|call| call.is_object()).enumerate() {
-            complete(call, || tools::call_id(position, nth));
-            ids.push(call["id"].clone());
+            complete(call);
+            let recorded = call["id"].clone();
+            if holds_nothing(&recorded) || !used_ids.insert(recorded.to_string()) {
+                call["id"] = tools::call_id(position, nth).into();
+            }
+            ids.push((recorded, call["id"].clone()));
         }
         if message["role"] == "tool" {
-            if holds_nothing(&message["tool_call_id"]) {
-                message["tool_call_id"] = unanswered.front().cloned().unwrap_or_default();
-            }
-            match unanswered.iter().position(|id| *id == message["tool_call_id"]) {
-                Some(answered) => drop(unanswered.remove(answered)),
+            let named = &message["tool_call_id"];
+            let answered = unanswered.iter().position(|(recorded, _)| {
+                holds_nothing(named) || holds_nothing(recorded) || recorded == named
+            });
+            match answered.and_then(|answered| unanswered.remove(answered)) {
+                Some((_, id)) => message["tool_call_id"] = id,
                 // Servers refuse a result that answers no call.
                 None => message = json!({"role": "user", "content": message["content"]}),
             }
@@ -156,7 +175,7 @@ pub fn pair_calls_with_results(messages: Vec<Value>) -> Vec<Value> {
             }
             _ if message["role"] == "tool" => paired.push(message),
             _ => {
-                paired.extend(unanswered.drain(..).map(|id| tools::result(&id, MISSING_RESULT.into())));
+                paired.extend(unanswered.drain(..).map(|(_, id)| tools::result(&id, MISSING_RESULT.into())));
                 paired.push(message);
             }
         }
@@ -165,16 +184,13 @@ pub fn pair_calls_with_results(messages: Vec<Value>) -> Vec<Value> {
     paired
 }
 
-/// Gives a call the id, the type and the text of arguments that chat templates let a dataset leave out.
-fn complete(call: &mut Value, new_id: impl FnOnce() -> String) {
+/// Gives a call the type and the text of arguments that chat templates let a dataset leave out.
+fn complete(call: &mut Value) {
     let Some(Value::Object(whole)) = call_of(&call["id"], call.get("function").unwrap_or(call)) else {
         return;
     };
     let extra_content = call.get("extra_content").map(|extra| ("extra_content".to_owned(), extra.clone()));
     *call = whole.into_iter().chain(extra_content).collect();
-    if call["id"] == "" {
-        call["id"] = new_id().into();
-    }
 }
 
 fn join_replies(first: &mut Value, second: Value) {

@@ -15,6 +15,7 @@ use loadline_wire::prompt::Prompt;
 use self::plain::PlainRows;
 use super::agents::{self, RecordedRequest, Recording};
 use super::dataset::{self, StoredRow};
+use super::messages::Division;
 use super::shape::RowParser;
 use super::{HeaderRules, Notes, Result, Row, add_each_row, extension};
 use crate::input::digest::Digest;
@@ -58,7 +59,7 @@ pub fn read(
     workload_info: &mut WorkloadInfo,
 ) -> Result<(Trace, TraceTexts)> {
     let parser =
-        RowParser { api: plan.api(), prompt_field: None, divides_messages: false, answer_field: None };
+        RowParser { api: plan.api(), prompt_field: None, division: Division::Whole, answer_field: None };
     let header = HeaderRules {
         fits: &|names| plain::fits(parser, names),
         missing_fields_error: &plain::missing_fields_error,
@@ -169,6 +170,14 @@ impl Requests {
         mut texts: Vec<Option<Box<StoredRow>>>,
         block_tokens: u32,
     ) -> Result<Self> {
+        for (request, text) in requests.iter_mut().zip(&texts) {
+            let shares = request
+                .waits
+                .iter()
+                .filter_map(|wait| Some(text.as_ref()?.share_in(texts[wait.on].as_ref()?)));
+            request.repeated_tokens =
+                (shares.fold(0.0, f64::max) * f64::from(request.asked.input_tokens)) as u32;
+        }
         let linked = agents::link(&mut requests)?.into_iter();
         let (entries, texts) = linked.map(|(index, entry)| (entry, texts[index].take())).unzip();
         Ok(Self { entries, texts, block_tokens })

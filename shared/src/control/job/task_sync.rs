@@ -13,6 +13,7 @@ use crate::load::step::Load;
 use crate::log::event::Cause;
 use crate::log::job::Loss;
 use crate::log::record::Record;
+use crate::log::session::SessionTurn;
 
 /// What rank 0 knows about all tasks of a job.
 #[derive(Debug)]
@@ -111,6 +112,7 @@ impl TaskSync {
             due: offset.here(record.due),
             sent: record.sent.map(|sent| offset.here(sent)),
             ended: offset.here(record.ended),
+            session: record.session.map(|turn| SessionTurn { due: offset.here(turn.due), ..turn }),
             ..record
         })
     }

@@ -32,9 +32,8 @@ impl Series {
         let latency = trials.iter().max().copied().unwrap_or_default();
         let lead_in = mix.lead_in(|class| trials.get(class).copied().unwrap_or_default());
         let timed = |kind: StepKind, load: Load, window: Window, rate: f64| {
-            (Step::new(kind, load, window), expected_time(window, rate, latency))
+            (Step::new(kind, load, window), expected_time(window, rate, latency, lead_in))
         };
-        // A warm-up of two latencies fills the server, so that throughput does not include an empty start.
         let cycle = latency + mix.think();
         let conversation = cycle.mul_f64(mix.turns());
         // In a shorter window, most users would begin no session.
@@ -44,6 +43,7 @@ impl Series {
             true => DEFAULT_LENGTH.max(conversation * SESSIONS_IN_WINDOW),
             false => DEFAULT_LENGTH,
         };
+        // A warm-up of two latencies fills the server, so that throughput does not include an empty start.
         let window = |rate: f64, lead_in: Duration| {
             window(plan.kind.timing(), affordable(latency * 2 + lead_in, plan, mix, rate), length)
         };

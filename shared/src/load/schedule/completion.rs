@@ -16,6 +16,7 @@ pub struct Completion<T> {
     /// Whether the conversation's graph decides which turns come next.
     pub(super) has_graph: bool,
     pub(super) outcome: Outcome,
+    pub(super) lets_session_go_on: bool,
     pub(super) at: Time,
     pub(super) think: Duration,
     pub(super) was_refused: bool,
@@ -33,6 +34,7 @@ impl<T> Completion<T> {
             turn: conversation.turn,
             has_graph: conversation.graph.is_some(),
             outcome: record.outcome,
+            lets_session_go_on: record.lets_session_go_on(),
             at: record.ended,
             think: conversation.part().think,
             was_refused: record.failed_with(ErrorKind::Overload),
@@ -41,8 +43,8 @@ impl<T> Completion<T> {
         }
     }
 
-    /// Whether the driver must make the conversation's next turn. A turn that does not succeed ends its conversation.
+    /// Whether the driver must make the conversation's next turn.
     pub fn goes_on(&self) -> bool {
-        self.turns_left > 0 && self.outcome == Outcome::Ok && !self.has_graph
+        self.turns_left > 0 && self.lets_session_go_on && !self.has_graph
     }
 }

@@ -83,7 +83,7 @@ impl Sessions {
         })
     }
 
-    /// Notes that a turn succeeded at the time `at`. Returns its session if that was the last turn.
+    /// Notes that a turn ended at the time `at`, and its session goes on. Returns its session if that was the last turn.
     pub fn end_turn(&mut self, index: u64, turn: u32, at: Time) -> Option<EndedSession> {
         let session = self.open.get_mut(&index)?;
         session.ended += 1;

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Replay;
-use crate::plan::WaitTime;
+use super::{Replay, SessionLink, Trace, Turn};
+use crate::base::units;
+use crate::plan::{Plan, WaitTime};
 
 /// The means and shares of a workload.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -44,6 +45,31 @@ impl ClassMix {
 }
 
 impl Mix {
+    /// Takes the lengths, the turns and the waits from `trace`.
+    pub(super) fn take_from(&mut self, trace: &Trace, plan: &Plan) {
+        let lengths = trace.whole_lengths();
+        let mean_of =
+            |of: fn(&Turn) -> u32| lengths.iter().map(of).map(f64::from).sum::<f64>() / lengths.len() as f64;
+        let (input, output) = (mean_of(|turn| turn.input_tokens), mean_of(|turn| turn.output_tokens));
+        let later_turns = trace.entries().iter().filter_map(|entry| entry.link.as_deref());
+        let later_turns = later_turns.filter(|link| !link.dependencies.is_empty());
+        for ((of_mix, class), nth) in self.classes.iter_mut().zip(&plan.classes).zip(0..) {
+            let of_class = trace
+                .entries()
+                .iter()
+                .zip(&lengths)
+                .filter(|(entry, _)| entry.class.is_none_or(|named| named == nth));
+            of_mix.longest = of_class.map(|(_, length)| length.tokens()).max().unwrap_or(0);
+            (of_mix.input_tokens, of_mix.output_tokens) = (input, output);
+            let wait =
+                |link: &SessionLink| link.chosen_wait(class).map_or(link.recorded_wait(), WaitTime::mean);
+            if let Some(wait) = units::mean(later_turns.clone().map(wait)) {
+                of_mix.turns = trace.entries().len() as f64 / trace.session_count() as f64;
+                (of_mix.depth, of_mix.think) = (of_mix.turns.ceil() as u32, WaitTime::fixed(wait));
+            }
+        }
+    }
+
     /// The mean of a figure over all requests.
     fn mean(&self, of: impl Fn(&ClassMix) -> f64) -> f64 {
         self.classes.iter().map(|class| class.share * of(class)).sum()

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::{Dependency, History, Mix, Turn};
-use crate::base::units::mean;
-use crate::plan::{Class, Plan, WaitTime};
+use super::{Dependency, History, Turn};
+use crate::plan::{Class, WaitTime};
 
 /// The tokens in a block of Mooncake's traces. Other traces are taken to have the same unless they say otherwise.
 pub const BLOCK_TOKENS: u32 = 512;
@@ -39,6 +38,8 @@ pub struct SessionLink {
     pub is_tool_result: bool,
     /// Whether the entry gives its whole prompt, or only what it adds to the entry before it and the reply.
     pub history: History,
+    /// If the entry has its own text, the tokens at its start that the entries which it waits for had too.
+    pub repeated_tokens: u32,
 }
 
 impl SessionLink {
@@ -149,31 +150,6 @@ impl Trace {
         let seconds = self.entries.get(entry)?.at.as_secs_f64() / speed;
         Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
     }
-
-    /// Puts the trace's lengths, turns and waits into `mix`.
-    pub(super) fn describe(&self, plan: &Plan, mix: &mut Mix) {
-        let lengths = self.whole_lengths();
-        let mean_of =
-            |of: fn(&Turn) -> u32| lengths.iter().map(of).map(f64::from).sum::<f64>() / lengths.len() as f64;
-        let (input, output) = (mean_of(|turn| turn.input_tokens), mean_of(|turn| turn.output_tokens));
-        let later_turns = self.entries.iter().filter_map(|entry| entry.link.as_deref());
-        let later_turns = later_turns.filter(|link| !link.dependencies.is_empty());
-        for ((of_mix, class), nth) in mix.classes.iter_mut().zip(&plan.classes).zip(0..) {
-            let of_class = self
-                .entries
-                .iter()
-                .zip(&lengths)
-                .filter(|(entry, _)| entry.class.is_none_or(|named| named == nth));
-            of_mix.longest = of_class.map(|(_, length)| length.tokens()).max().unwrap_or(0);
-            (of_mix.input_tokens, of_mix.output_tokens) = (input, output);
-            let wait =
-                |link: &SessionLink| link.chosen_wait(class).map_or(link.recorded_wait(), WaitTime::mean);
-            if let Some(wait) = mean(later_turns.clone().map(wait)) {
-                of_mix.turns = self.entries.len() as f64 / self.session_count() as f64;
-                (of_mix.depth, of_mix.think) = (of_mix.turns.ceil() as u32, WaitTime::fixed(wait));
-            }
-        }
-    }
 }
 
 /// The number of tokens at the start of the entry's prompt that earlier entries had. `seen` holds the greatest length
@@ -189,5 +165,5 @@ fn reusable(entry: &TraceEntry, block_tokens: u32, seen: &mut HashMap<(Option<u6
         *longest = tokens.max(*longest);
         start += tokens;
     }
-    reusable
+    reusable.max(entry.link.as_ref().map_or(0, |link| link.repeated_tokens))
 }

@@ -81,7 +81,11 @@ pub struct Dag(Vec<(Position, Conversation)>);
 
 impl Reader for Dag {
     fn add(&mut self, row: Row, _: &mut Notes) -> Result<()> {
-        self.0.push((row.position, parse(row, "AIPerf’s dag_jsonl")?));
+        let (position, conversation): (_, Conversation) = (row.position, parse(row, "AIPerf’s dag_jsonl")?);
+        if conversation.turns.is_empty() {
+            return Err(Invalid::new("the conversation has no turns", "Give it a turn, or remove it"));
+        }
+        self.0.push((position, conversation));
         Ok(())
     }
 
@@ -102,6 +106,11 @@ impl Reader for Dag {
                 &root.session_id,
                 Start { position: *position, after: None, history: Vec::new(), depth: 0 },
             )?;
+        }
+        let started: HashSet<Position> = expansion.requests.iter().map(|request| request.position).collect();
+        if let Some((position, _)) = self.0.iter().find(|(position, _)| !started.contains(position)) {
+            let cause = "the conversation would never start, because children start each other in a circle, or two rows have the same session_id";
+            return Err(Invalid::new(cause, "Remove a fork or a spawn, or rename the row").at(position));
         }
         Ok(Recording { requests: expansion.requests, block_tokens: BLOCK_TOKENS })
     }

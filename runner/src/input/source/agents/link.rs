@@ -29,6 +29,8 @@ pub struct RecordedRequest {
     pub waits: Vec<Wait>,
     pub is_tool_result: bool,
     pub history: History,
+    /// The tokens at the start of the request's text that those which it waits for had too.
+    pub repeated_tokens: u32,
     /// The request's text, if the trace has it in place of its lengths.
     pub prompt: Option<Row>,
 }
@@ -63,6 +65,7 @@ impl RecordedRequest {
             waits: Vec::new(),
             is_tool_result: false,
             history: History::Included,
+            repeated_tokens: 0,
             prompt: None,
         }
     }
@@ -110,6 +113,7 @@ pub fn link(requests: &mut [RecordedRequest]) -> Result<Vec<(usize, TraceEntry)>
             dependencies,
             is_tool_result: request.is_tool_result,
             history: request.history,
+            repeated_tokens: request.repeated_tokens,
         };
         let blocks = std::mem::take(&mut request.blocks);
         (

@@ -76,6 +76,11 @@ impl Place {
         self.wait_for.is_some() || self.delay_s.is_some()
     }
 
+    /// Whether the row is due at its own time, and not after a delay.
+    fn is_timed(&self) -> bool {
+        self.has_time && self.delay_s.is_none()
+    }
+
     fn wait_s(&self) -> f64 {
         self.delay_s.unwrap_or(0.0) + self.tool_wait_s.unwrap_or(0.0)
     }
@@ -91,6 +96,9 @@ pub fn connect(requests: &mut [RecordedRequest], places: &[Place], block_tokens:
         .map(|(place, nth)| latest.insert(place.session.as_deref()?, nth).filter(|_| !lists_waits))
         .collect();
     let gives_additions = gives_additions(requests, places, &before);
+    let prompts_grow = holds_for_most(&before, |nth, before| {
+        requests[nth].asked.input_tokens > requests[before].asked.input_tokens
+    });
     for (nth, place) in places.iter().enumerate() {
         let since_before = before[nth].map(|before| requests[nth].at - requests[before].at);
         let request = &mut requests[nth];
@@ -99,7 +107,7 @@ pub fn connect(requests: &mut [RecordedRequest], places: &[Place], block_tokens:
             request.waits.push(Wait::after(on, place.wait_s()));
         }
         if let Some((before, since_before)) = before[nth].zip(since_before) {
-            let is_timed = place.has_time && place.delay_s.is_none();
+            let is_timed = place.is_timed();
             request.keeps_its_time = is_timed && !gives_additions;
             request.waits.push(Wait::after(
                 before,
@@ -111,7 +119,7 @@ pub fn connect(requests: &mut [RecordedRequest], places: &[Place], block_tokens:
         if gives_additions {
             request.history = History::Live;
         } else if let Some(session) =
-            place.session.as_ref().filter(|_| request.blocks.is_empty() && !place.has_text)
+            place.session.as_ref().filter(|_| prompts_grow && request.blocks.is_empty() && !place.has_text)
         {
             request.blocks = blocks_of(session, request.asked.input_tokens.div_ceil(block_tokens));
         }
@@ -120,16 +128,21 @@ pub fn connect(requests: &mut [RecordedRequest], places: &[Place], block_tokens:
 }
 
 /// Whether a session's later rows give only what they add, as AIPerf reads them. Dynamo reads whole prompts, which
-/// begin as the prompt before them does, and are mostly longer.
+/// begin as the prompt before them does, and are mostly longer. A log with a time in each row has whole prompts too.
 fn gives_additions(requests: &[RecordedRequest], places: &[Place], before: &[Option<usize>]) -> bool {
-    let later_turns = || before.iter().enumerate().filter_map(|(nth, before)| Some((nth, (*before)?)));
-    let is_addition = |&(nth, before): &(usize, usize)| {
+    holds_for_most(before, |nth, before| {
         let (request, before) = (&requests[nth], &requests[before]);
         match request.blocks.first().zip(before.blocks.first()) {
             _ if places[nth].has_text => places[nth].has_new_text,
+            _ if places[nth].is_timed() => false,
             Some((first, first_before)) => first != first_before,
             None => request.asked.input_tokens <= before.asked.input_tokens,
         }
-    };
-    later_turns().filter(is_addition).count() * 2 > later_turns().count()
+    })
+}
+
+/// Whether `holds` is true of most later turns. It is given the index of each, and that of the turn `before` it.
+fn holds_for_most(before: &[Option<usize>], holds: impl Fn(usize, usize) -> bool) -> bool {
+    let later_turns = || before.iter().enumerate().filter_map(|(nth, before)| Some((nth, (*before)?)));
+    later_turns().filter(|&(nth, before)| holds(nth, before)).count() * 2 > later_turns().count()
 }

@@ -115,11 +115,42 @@ fn batch_row() -> (String, serde_json::Value) {
 #[test]
 fn a_batch_file_passes_its_tools_images_and_settings_through() {
     let (row, messages) = batch_row();
-    for keys in ["", "[[class]]\nturns = 2"] {
-        let (prompt, length) = read("a.jsonl", &row, keys).unwrap().0.remove(0).remove(0);
-        assert_eq!((json!(prompt.messages), length), (messages.clone(), ReplyLength::Given(9)));
-        assert_eq!(json!(prompt.fields), json!({"tools": [{"type": "function"}], "top_p": 0.5}));
+    let (prompt, length) = read("a.jsonl", &row, "").unwrap().0.remove(0).remove(0);
+    assert_eq!((json!(prompt.messages), length), (messages, ReplyLength::Given(9)));
+    assert_eq!(json!(prompt.fields), json!({"tools": [{"type": "function"}], "top_p": 0.5}));
+}
+
+/// The messages of a transcript in which two calls have the same id.
+fn transcript() -> serde_json::Value {
+    let call = json!({"role": "assistant", "tool_calls": [{"id": "call_0", "function": {"name": "ls", "arguments": "{}"}}]});
+    let result = json!({"role": "tool", "tool_call_id": "call_0", "content": "7"});
+    json!([{"role": "user", "content": "Go."}, call, result, call, result, {"role": "assistant", "content": "Done."}])
+}
+
+#[test]
+fn a_transcript_is_one_request_unless_turns_are_asked_for() {
+    for name in ["messages", "conversations"] {
+        let row = json!({name: transcript()}).to_string();
+        for (keys, added) in
+            [("", &[5][..]), ("[load]\nbatch_size = 1", &[5]), ("[[class]]\nturns = 'all'", &[1, 2, 2])]
+        {
+            let turns = read("a.jsonl", &row, keys).unwrap().0.remove(0);
+            assert_eq!(
+                turns.iter().map(|(prompt, _)| prompt.messages.len()).collect::<Vec<_>>(),
+                added,
+                "{name} {keys}"
+            );
+        }
     }
+}
+
+#[test]
+fn a_call_whose_id_was_used_before_gets_a_new_one() {
+    let (prompt, _) =
+        read("a.jsonl", json!({"messages": transcript()}).to_string(), "").unwrap().0.remove(0).remove(0);
+    let [first, second] = [1, 3].map(|nth| &prompt.messages[nth]["tool_calls"][0]["id"]);
+    assert_ne!(first, second);
+    assert_eq!([2, 4].map(|nth| &prompt.messages[nth]["tool_call_id"]), [first, second]);
 }
 
 #[test]

@@ -152,7 +152,12 @@ impl StepBuilder {
     }
 
     pub fn time_of(&self, step: &Step) -> Duration {
-        expected_time(step.window, self.rate_of(step.load), self.latency_at(step.load))
+        expected_time(
+            step.window,
+            self.rate_of(step.load),
+            self.latency_at(step.load),
+            self.times.mix.lead_in,
+        )
     }
 
     /// The expected time of `step`, and an upper estimate of its requests.
@@ -167,7 +172,7 @@ impl StepBuilder {
         // The window has one extra latency as a margin, so that such a step is sure to fit.
         let window =
             Window::Timed { warmup: refining.warmup + mix.lead_in, length: self.shortest_window() + latency };
-        requests / expected_time(window, self.capacity, latency).as_secs_f64()
+        requests / expected_time(window, self.capacity, latency, mix.lead_in).as_secs_f64()
     }
 
     fn shortest_window(&self) -> Duration {
