@@ -60,10 +60,31 @@ struct Request {
     prompt: Value,
     #[serde(default)]
     system: Value,
+    #[serde(default)]
+    tools: Value,
     max_tokens: Option<u32>,
     #[serde(alias = "max_output_tokens")]
     max_completion_tokens: Option<u32>,
     stream: Option<bool>,
+}
+
+/// Tools, calls and results are JSON with few spaces, so they are counted by their bytes and not by their words.
+const BYTES_IN_TOOL_TOKEN: usize = 4;
+
+impl Request {
+    /// The length of the tools, and of the calls and results that are not the plain content of a message.
+    fn tool_bytes(&self) -> usize {
+        let messages = self.messages.iter().chain(prompt::items(&self.prompt));
+        let parts = messages.flat_map(|message| {
+            [message]
+                .into_iter()
+                .chain(prompt::items(&message["content"]))
+                .chain(prompt::items(&message["tool_calls"]))
+        });
+        let kinds = ["function", "function_call", "function_call_output", "tool_use", "tool_result"];
+        let of_tools = parts.filter(|part| kinds.iter().any(|&kind| part["type"] == kind));
+        of_tools.chain(prompt::items(&self.tools)).map(|part| part.to_string().len()).sum()
+    }
 }
 
 fn refuse(status: StatusCode, message: impl ToString) -> Response {
@@ -86,7 +107,8 @@ async fn complete(
     let messages = request.messages.iter().chain(request.prompt.as_array().into_iter().flatten());
     let contents = messages.map(|message| &message["content"]).chain([&request.prompt, &request.system]);
     let texts: Vec<&str> = contents.flat_map(prompt::texts).collect();
-    let input: usize = texts.iter().map(|text| text.split_whitespace().count()).sum();
+    let words: usize = texts.iter().map(|text| text.split_whitespace().count()).sum();
+    let input = words + request.tool_bytes() / BYTES_IN_TOOL_TOKEN;
     let mut answer = texts.iter().find_map(|text| Codes::introduced_in(text)).map(String::from);
     let is_canary = answer.is_some();
     if let Some(most) = wrong_above.filter(|_| is_canary) {

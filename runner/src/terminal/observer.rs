@@ -41,9 +41,9 @@ impl Observer for TerminalObserver {
                 );
                 note(&text);
             }
-            Notice::DryRunFakeReplies => {
-                note("A conversation’s turns are shown together, with random words for the server’s replies.")
-            }
+            Notice::DryRunFakeReplies => note(
+                "A conversation’s turns are shown together, with random words for any reply that the server would write.",
+            ),
             Notice::ShortClusterSecret { variable, min_length } => {
                 let risk = "Someone who records the traffic between the tasks could guess it.";
                 warn(&format!("{variable} has under {min_length} characters.\n{risk}"));

@@ -311,6 +311,13 @@ fn check_source(plan: &PlanFile, class: &Class) -> Result<(), Invalid> {
         "patience is zero",
         "Give a time above zero, such as 5s",
     )?;
+    let mut expanded = class.clone();
+    expanded.expand_preset();
+    refuse(
+        class.context_window.is_some_and(|window| window.get() <= expanded.prefix_length().into()),
+        "the shared prefix alone fills `context_window`",
+        "Raise --context-window, or lower --prefix-tokens",
+    )?;
     at_most("context_window", class.context_window.map(Count::get), Length::MAX.into())?;
     at_most("turns", Some(max_turns.into()), MAX_TURNS.into())?;
     at_most("prefix_tokens", class.prefix_tokens.map(u64::from), Length::MAX.into())?;

@@ -27,7 +27,7 @@ pub enum Outcome<'a> {
 /// Why a run says nothing certain about its objectives, or if it has none, about the server.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum NoVerdict<'a> {
-    /// No measured request succeeded.
+    /// No measured request succeeded or was abandoned.
     NoSuccess,
     /// A batch has no figure for some engine or size.
     MissingBatch,
@@ -94,7 +94,7 @@ impl Report {
         if lacks_a_batch {
             return Some(NoVerdict::MissingBatch);
         }
-        if self.steps.iter().all(|step| step.figures.requests.ok == 0) {
+        if self.steps.iter().all(|step| step.figures.requests.ok + step.figures.requests.abandoned == 0) {
             return Some(NoVerdict::NoSuccess);
         }
         if self.meta.slo.is_empty() {

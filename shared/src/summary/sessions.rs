@@ -31,7 +31,7 @@ pub struct Session {
     pub compactions: u32,
     /// The server refused a turn because it did not fit the model's context window.
     pub is_beyond_context: bool,
-    /// The tokens of all the attempts at its turns.
+    /// The tokens of all the attempts at its turns. An abandoned reply counts with the tokens that came.
     pub tokens: Tokens,
     /// The time in which at least one of its requests was at the server. Only a finished session has this.
     pub at_server: Duration,
@@ -117,7 +117,11 @@ impl Session {
 impl SessionExample {
     fn add(&mut self, record: &Record, sample: &Sample, place: SessionTurn) {
         let session = &mut self.session;
-        session.tokens += record.billed_tokens();
+        let mut tokens = record.billed_tokens();
+        if record.hang_up.is_some() {
+            tokens.output = record.useful_tokens().into();
+        }
+        session.tokens += tokens;
         if !record.is_last() || session.outcome.is_some() {
             return;
         }
@@ -132,7 +136,7 @@ impl SessionExample {
         let SessionTurn { agent, pause, has_tool_results, is_compacted, .. } = place;
         // The wait for a retry is the server's doing.
         let began = if record.attempt > 0 { record.due } else { sample.tried() };
-        let (first_token, ended, tokens) = (record.first_token(), record.ended, record.billed_tokens());
+        let (first_token, ended) = (record.first_token(), record.ended);
         self.turns.push(TurnTimes {
             agent,
             pause,

@@ -13,6 +13,7 @@ use super::confidence::{
 use crate::base::stats::{one_percentile, ratio};
 use crate::base::units::{Share, mean};
 use crate::log::check::{Grade, RequestKind};
+use crate::log::step::StepKind;
 use crate::plan::MAX_IN_FLIGHT;
 use crate::plan::metric::{Metric, PerMetric};
 use crate::plan::slo::{DEFAULT_ERRORS, Objective, Objectives, Slo};
@@ -391,7 +392,9 @@ impl Judgement {
             let may_have_it =
                 |sample: Sample| !result.objective.is_on_correctness() || sample.kind.has_answer();
             let class = &step.classes[&result.class];
-            let may_come = result.objective.is_on_sessions() && !class.sessions.is_empty();
+            // The sync step is too short for whole sessions, so it cannot show that there are none.
+            let may_have_sessions = step.kind == StepKind::Sync || !class.sessions.is_empty();
+            let may_come = result.objective.is_on_sessions() && may_have_sessions;
             result.determined == 0 && !may_come && class.requests.iter().any(may_have_it)
         };
         self.verdict.is_none() && self.objectives.iter().any(is_unmeasured)

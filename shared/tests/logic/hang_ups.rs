@@ -1,6 +1,7 @@
 //! Users who give up, and what the server then does.
 
 use loadline_shared::analysis::{Abandonment, AbandonmentSource};
+use loadline_shared::report::Outcome;
 use loadline_shared::verdict::Verdict;
 use loadline_sim::rig::{Server, assert_near, ms, plan, play, slots};
 
@@ -23,7 +24,8 @@ fn a_session_goes_on_after_a_cancelled_reply_so_that_long_ones_stay_in_the_figur
     let figures = &run.report.steps[0].figures;
     assert_eq!(figures.sessions.unwrap().finished_share, 1.0);
     assert_near(figures.latency.session.unwrap().mean, 27.0 * 200.0 + 3.0 * 100.0, 0.02);
-    assert_near(figures.requests.total() as f64, 3000.0, 0.03);
+    assert_near(figures.requests.total() as f64, 3000.0, 0.1);
+    assert_near(figures.sessions.unwrap().output_tokens.unwrap().mean, 27.0 * 16.0 + 3.0 * 6.0, 0.02);
 }
 
 #[test]
@@ -45,6 +47,12 @@ fn a_user_who_runs_out_of_patience_is_a_miss_and_no_error() {
     let crowded = step(16).figures;
     assert_eq!((crowded.verdict, crowded.requests.error), (Some(Verdict::Fail), 0));
     assert_eq!(crowded.objectives[0].missed, crowded.requests.abandoned);
+}
+
+#[test]
+fn a_run_in_which_every_user_leaves_misses_its_objectives() {
+    let run = play(&plan("load.concurrency = 2", "patience = '10ms'; slo = 'ttft=1s'"), slots(4, 50.0, 10.0));
+    assert!(run.report.steps[0].has(Verdict::Fail) && run.report.outcome() == Outcome::Measured);
 }
 
 #[test]

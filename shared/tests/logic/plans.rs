@@ -128,6 +128,7 @@ fn each_mistake_in_a_plan_is_named() {
         ("load.concurrency = 2_000_000", "at most 1000000"),
         ("load.rate = 1\n[[class]]\n[[class]]", "two classes are named default"),
         ("load.rate = 1\n[[class]]\nturns = 1001", "at most 1000"),
+        ("load.rate = 1\n[[class]]\nworkload = 'coding-agent'\ncontext_window = 8000", "prefix alone fills"),
         ("load.rate = 1\n[[class]]\nthink = '5s..1s'", "not a time to wait"),
         ("load.rate = 1\n[[class]]\nname = 'a:b'", "a name for a class"),
         ("load.rate = 1\n[[class]]\n[[class]]\nname = 'b'\nweight = 0", "class b: its weight"),

@@ -72,6 +72,17 @@ fn a_sweep_without_an_objective_on_sessions_sees_long_ones_to_their_end() {
 }
 
 #[test]
+fn a_sweep_of_long_sessions_finds_the_capacity_and_does_not_flood_the_server() {
+    for turns in ["4", "15", "30", "'1..60'"] {
+        let run =
+            sweep(slots(4, 50.0, 10.0), "load.steps = 0", &format!("output_tokens = 16; turns = {turns}"));
+        let cancelled: u64 = run.report.steps.iter().map(|step| step.figures.requests.cancelled).sum();
+        assert!(cancelled < 50, "{turns}: {cancelled}");
+        assert_near(run.report.capacity.unwrap().rps, 20.0, 0.03);
+    }
+}
+
+#[test]
 fn a_session_with_a_failed_turn_has_failed_and_misses_its_objective() {
     let plan = plan("load.concurrency = 4", &format!("{FOUR_TURNS}; slo = 'session.p90=2s,errors=50%'"));
     let run = play(&plan, slots(64, 50.0, 10.0));

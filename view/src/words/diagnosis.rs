@@ -152,7 +152,7 @@ fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures) -> String {
         Evidence::ThroughputFlat => {
             "throughput stopped rising, although latency hardly rose and no request failed".into()
         }
-        Evidence::NothingEnded => "no request ended before the step was cut short".into(),
+        Evidence::NothingEnded => "no request ended before the step was cut short or its user hung up".into(),
         Evidence::GeneratorLag => format!(
             "the objectives were missed only because loadline had errors or was late (by {} at p99)",
             milliseconds(figures.lag_ms.and_then(|lag| lag.p99))

@@ -1,7 +1,7 @@
 //! A dataset in memory: the turns of each row, ready to be sent, and their lengths.
 
 use loadline_shared::analysis::warning::files::{FileWarning, RowChange};
-use loadline_shared::base::format::{count, number};
+use loadline_shared::base::format::count;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::load::workload::{DatasetLengths, History, ReplyLength, RowTurn};
 use loadline_shared::log::workload_info::WorkloadInfo;
@@ -233,7 +233,7 @@ fn describe(outline: &DatasetLengths) -> String {
     };
     let lengths = [(given, "the file"), (recorded, "the recorded reply")];
     let lengths = lengths.iter().filter(|&&(turns, _)| turns > 0).map(|(turns, source)| {
-        format!("; the reply length of {} comes from {source}", number(*turns as f64))
+        format!("; for {}, the reply’s length comes from {source}", count(*turns as u64, "request"))
     });
     let mean = count(mean_input(outline).round() as u64, "token");
     format!("{rows} of about {mean}{}", lengths.collect::<String>())

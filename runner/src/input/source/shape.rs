@@ -120,11 +120,15 @@ impl RowParser<'_> {
     pub fn shape(self, mut row: Row, notes: &mut Notes) -> Result<ParsedRow> {
         let answer = self.answer_field.map(|field| field.take(&mut row)).transpose()?.flatten();
         let body = if self.prompt_field.is_none() { take_object(&mut row, &BODY_FIELDS)? } else { None };
+        // A list of messages under `input` is a request of the Responses API.
+        let has_input_list =
+            row.fields.iter().any(|(name, value)| names_match(name, "input") && value[0]["role"].is_string());
+        let is_responses_row = body.is_none() && !row.has(&PROMPT_FIELDS) && has_input_list;
         let is_request = body.is_some();
         if let Some(body) = body {
             notes.add_remaining_as_unused(FieldScope::Row, &std::mem::replace(&mut row, body));
         }
-        let mut dataset_turns = self.take_turns(&mut row, is_request, notes)?;
+        let mut dataset_turns = self.take_turns(&mut row, is_request || is_responses_row, notes)?;
         let last_message = dataset_turns.last_mut().and_then(|turn| turn.messages.last_mut());
         if let (Some(RowAnswer { listed_choices: Some(choices), .. }), Some(message)) =
             (&answer, last_message)
@@ -133,8 +137,10 @@ impl RowParser<'_> {
         }
         let Some(first) = dataset_turns.first_mut() else { return Ok(ParsedRow::default()) };
         if !first.messages.iter().any(is_system)
-            && let Some(system) =
-                row.take_if(&SYSTEM_FIELDS, |value| prompt::texts(value).next().is_some())?
+            && let Some(system) = row.take_if(
+                if is_responses_row { &["instructions", "system"] } else { &SYSTEM_FIELDS },
+                |value| prompt::texts(value).next().is_some(),
+            )?
         {
             first.messages.insert(0, prompt::message("system", prompt::texts(&system).collect()));
         }

@@ -34,8 +34,9 @@ pub enum StepWarning {
     SpreadBurst { planned_rps: f64, actual_rps: f64 },
     /// Most replies of a step lack a metric that has an objective.
     NotMeasured(Metric),
-    /// The largest step, or the largest that passed, had too few `requests` to show `percentile`.
-    FewSamples { requests: u64, percentile: Share, has_passed: bool },
+    /// The largest step, or the largest that passed, had too few `requests` to show `percentile`. They are
+    /// sessions if the objective `is_on_sessions`.
+    FewSamples { requests: u64, is_on_sessions: bool, percentile: Share, has_passed: bool },
     /// The interval of a sweep's SLO load, from `low` to `high`, is too wide to be confident.
     WideInterval { low: f64, high: Option<f64>, cause: WideIntervalCause },
     /// The verdicts of `steps` are not confident. Steps of the length `needed` would probably settle them.
@@ -128,16 +129,22 @@ fn few_samples(analysis: Analysis<'_>) -> Option<StepWarning> {
         analysis.steps.sound().max_by_key(|step| (step.has(Verdict::Pass), step.figures.requests.total()))?;
     let judged = largest.figures.objectives.iter().filter_map(|result| match result.objective {
         Objective::Latency { metric, percentile, .. } if !metric.is_pooled() => {
-            Some((percentile, result.determined))
+            Some((percentile, result.determined, result.objective.is_on_sessions()))
         }
         _ => None,
     });
     // Without objectives, the table of steps still shows a percentile.
-    let shown = analysis.objectives.is_empty().then_some((DEFAULT_PERCENTILE, largest.figures.requests.ok));
-    let (percentile, requests) = judged
+    let shown =
+        analysis.objectives.is_empty().then_some((DEFAULT_PERCENTILE, largest.figures.requests.ok, false));
+    let (percentile, requests, is_on_sessions) = judged
         .chain(shown)
-        .find(|&(percentile, requests)| requests > 0 && !percentile.rest().covers(1, requests))?;
-    Some(StepWarning::FewSamples { requests, percentile, has_passed: largest.has(Verdict::Pass) })
+        .find(|&(percentile, requests, _)| requests > 0 && !percentile.rest().covers(1, requests))?;
+    Some(StepWarning::FewSamples {
+        requests,
+        is_on_sessions,
+        percentile,
+        has_passed: largest.has(Verdict::Pass),
+    })
 }
 
 fn wide_interval(summary: &Summary, analysis: Analysis<'_>) -> Option<StepWarning> {

@@ -1,10 +1,13 @@
 //! The ramp: evenly spaced arrivals at a rate that keeps doubling.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::Tick;
 use super::effort::PhaseTimes;
 use super::throughput::{Replies, TokenReading};
+use crate::base::stats::ratio;
+use crate::base::units::Time;
 use crate::load::arrivals::Pace;
 use crate::load::step::{Load, Step};
 use crate::log::event::Bound;
@@ -23,6 +26,8 @@ pub struct Ramp {
     /// The reading at the start of the period that is being measured, and the replies since.
     stretch: Option<(TokenReading, Replies)>,
     generator_is_behind: bool,
+    /// The time and the number of started requests at each tick of the last period.
+    starts: VecDeque<(Time, u64)>,
     /// The most tokens a second in any period so far.
     pub best: Option<f64>,
 }
@@ -38,6 +43,7 @@ impl Ramp {
             max_concurrency: limits.concurrency_cap(),
             stretch: None,
             generator_is_behind: false,
+            starts: VecDeque::new(),
             best: None,
         }
     }
@@ -52,9 +58,12 @@ impl Ramp {
     }
 
     pub fn observe(&mut self, tick: &Tick<'_>) {
+        let period = (self.times.latency * 2).max(Duration::from_secs(1));
+        self.starts.push_back((tick.now, tick.started));
+        while self.starts.pop_front_if(|&mut (at, _)| at + period < tick.now).is_some() {}
         let (from, replies) = self.stretch.get_or_insert((TokenReading::of(tick), Replies::default()));
         replies.add(tick.ended);
-        if tick.now >= from.at + (self.times.latency * 2).max(Duration::from_secs(1)) {
+        if tick.now >= from.at + period {
             self.best = Some(from.rate_until(TokenReading::of(tick)).max(self.best.unwrap_or(0.0)));
             self.generator_is_behind = replies.generator_is_behind();
             self.stretch = Some((TokenReading::of(tick), Replies::default()));
@@ -65,7 +74,12 @@ impl Ramp {
     pub fn is_queueing(&self, tick: &Tick<'_>) -> bool {
         // A server that keeps up holds the requests of the last latency, which were sent at about the rate of half a
         // latency ago.
-        let rate = self.pace.rate_at(tick.elapsed().saturating_sub(self.times.latency / 2));
+        let planned = self.pace.rate_at(tick.elapsed().saturating_sub(self.times.latency / 2));
+        // Later turns wait for earlier ones, so conversations send far less than the planned rate to a full server.
+        let actual = self.starts.front().filter(|_| self.times.mix.turns > 1.0).and_then(|&(at, started)| {
+            ratio(tick.started.saturating_sub(started) as f64, tick.now.saturating_sub(at).as_secs_f64())
+        });
+        let rate = actual.map_or(planned, |actual| actual.min(planned));
         tick.in_flight as f64 > QUEUE_FACTOR * rate * self.times.latency.as_secs_f64() + 1.0
     }
 

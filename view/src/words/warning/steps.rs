@@ -56,12 +56,13 @@ pub(super) fn text(warning: &StepWarning, report: &Report) -> WarningText {
             ),
             "TTFT and the time to the answer need a streamed reply. TPOT, ITL and stall need at least two chunks that were not buffered or read late.",
         ),
-        StepWarning::FewSamples { requests, percentile, has_passed } => {
+        StepWarning::FewSamples { requests, is_on_sessions, percentile, has_passed } => {
+            let noun = if *is_on_sessions { "session" } else { "request" };
             let (step, consequence) = match has_passed {
-                true => ("load that passed", "The step may have passed by luck"),
-                false => ("tested load", "The figure shown is close to the slowest request"),
+                true => ("load that passed", "The step may have passed by luck".into()),
+                false => ("tested load", format!("The figure shown is close to the slowest {noun}")),
             };
-            let (requests, percentile) = (count(*requests, "request"), percentile.as_percent());
+            let (requests, percentile) = (count(*requests, noun), percentile.as_percent());
             WarningText::new(
                 "few_samples",
                 &format!(

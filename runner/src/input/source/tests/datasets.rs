@@ -145,6 +145,16 @@ fn a_transcript_is_one_request_unless_turns_are_asked_for() {
 }
 
 #[test]
+fn a_row_may_be_a_request_of_the_responses_api() {
+    let row = json!({"instructions": "Be brief.", "input": [{"role": "user", "content": "Go."}]});
+    let (prompt, _) = read("a.jsonl", row.to_string(), "").unwrap().0.remove(0).remove(0);
+    assert_eq!(
+        json!(prompt.messages),
+        json!([{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Go."}])
+    );
+}
+
+#[test]
 fn a_call_whose_id_was_used_before_gets_a_new_one() {
     let (prompt, _) =
         read("a.jsonl", json!({"messages": transcript()}).to_string(), "").unwrap().0.remove(0).remove(0);
